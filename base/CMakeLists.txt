@@ -1,0 +1,9 @@
+add_library(outseal_base STATIC
+    buffer.c
+    clock.c
+    dir.c
+    error.c
+    io.c
+    text.c
+    units.c)
+target_link_libraries(outseal_base PUBLIC outseal_flags)

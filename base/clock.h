@@ -1,0 +1,15 @@
+/* A steady clock for limits, and the calendar for receipts. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+/* RFC 3339 in UTC, to the millisecond. */
+struct timestamp {
+    char text[40];
+};
+
+uint64_t clock_ms(void);
+void clock_sleep_ms(unsigned ms);
+struct timestamp clock_format(struct timespec time);
+struct timestamp clock_now(void);

@@ -1,0 +1,9 @@
+/* Builds a file into the program, as the bytes from `name` to `name_end`, where a NUL follows. */
+#pragma once
+
+#define EMBED_FILE(name, path) \
+    __asm__(".pushsection .rodata\n" \
+            ".balign 16\n" #name ": .incbin \"" path "\"\n" #name "_end: .byte 0\n" \
+            ".popsection"); \
+    extern const char name[] __attribute__((visibility("hidden"))); \
+    extern const char name##_end[] __attribute__((visibility("hidden")))

@@ -1,0 +1,128 @@
+#include "base/io.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+int sink_write(const struct sink *sink, const void *data, size_t size, struct error *err)
+{
+    return sink && sink->write && size > 0 ? sink->write(sink->context, data, size, err) : 0;
+}
+
+static int write_to_buffer(void *buffer, const void *data, size_t size, struct error *err)
+{
+    buffer_append(buffer, data, size);
+    return buffer_check(buffer, err);
+}
+
+struct sink sink_to_buffer(struct buffer *buffer)
+{
+    return (struct sink){write_to_buffer, buffer};
+}
+
+static int write_to_fd(void *fd, const void *data, size_t size, struct error *err)
+{
+    return io_write(*(int *)fd, data, size) < 0 ? error_errno(err, errno, "cannot write") : 0;
+}
+
+struct sink sink_to_fd(int *fd)
+{
+    return (struct sink){write_to_fd, fd};
+}
+
+static bool worth_retrying(int fd, short events)
+{
+    if (errno != EAGAIN)
+        return errno == EINTR;
+    return poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1) >= 0 || errno == EINTR;
+}
+
+ssize_t io_read(int fd, void *data, size_t size)
+{
+    for (;;) {
+        ssize_t got = read(fd, data, size);
+        if (got >= 0 || !worth_retrying(fd, POLLIN))
+            return got;
+    }
+}
+
+int io_write(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = write(fd, (const char *)data + done, size - done);
+        if (put >= 0)
+            done += (size_t)put;
+        else if (!worth_retrying(fd, POLLOUT))
+            return -1;
+    }
+    return 0;
+}
+
+int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err)
+{
+    char block[64 * 1024];
+    for (uint64_t total = 0;;) {
+        ssize_t got = io_read(fd, block, sizeof block);
+        if (got <= 0)
+            return got < 0 ? error_errno(err, errno, "cannot read") : 0;
+        total += (uint64_t)got;
+        if (total > limit) {
+            error_record(err, ERROR_INVALID, "larger than the limit of %" PRIu64 " bytes", limit);
+            err->code = EFBIG;
+            return -1;
+        }
+        if (sink_write(to, block, (size_t)got, err) < 0)
+            return -1;
+    }
+}
+
+int io_read_file(int dir, const char *name, size_t limit, struct buffer *to, struct error *err)
+{
+    OWNED_FD fd = openat(dir, name, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, errno, "cannot read %s", name);
+    struct sink sink = sink_to_buffer(to);
+    return io_drain(fd, limit, &sink, err) < 0 ? error_wrap(err, "%s", name) : 0;
+}
+
+int io_read_setting(int dir, const char *name, char *text, size_t room)
+{
+    text[0] = '\0';
+    OWNED_FD fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : io_read(fd, text, room - 1);
+    if (got < 0)
+        return -1;
+    text[got] = '\0';
+    return 0;
+}
+
+int io_write_setting(int dir, const char *name, const char *format, ...)
+{
+    char text[128];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    OWNED_FD fd = openat(dir, name, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : io_write(fd, text, strlen(text));
+}
+
+uint64_t io_setting_field(const char *text, const char *key)
+{
+    for (const char *at = strstr(text, key); at; at = strstr(at + 1, key))
+        if (at == text || at[-1] == '\n')
+            return strtoull(at + strlen(key), NULL, 10);
+    return 0;
+}
+
+int io_memory_file(const void *data, size_t size)
+{
+    OWNED_FD fd = memfd_create("outseal", MFD_CLOEXEC);
+    if (fd < 0 || io_write(fd, data, size) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return -1;
+    return fd_take(&fd);
+}

@@ -1,0 +1,154 @@
+#include "base/text.h"
+
+#include <iconv.h>
+#include <string.h>
+
+enum {
+    NOT_UTF8 = 0,
+    CUT_SHORT = -1,
+};
+
+/* The length of the character at `data`, or one of the two values above. */
+static int decode(const char *data, size_t size, uint32_t *point)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    uint8_t first = (uint8_t)data[0];
+    *point = first;
+    if (first < 0x80)
+        return 1;
+    if (first < 0xc2 || first > 0xf4)
+        return NOT_UTF8;
+    int length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    *point &= 0x7fU >> length;
+    for (int i = 1; i < length; i++) {
+        if ((size_t)i == size)
+            return CUT_SHORT;
+        if ((data[i] & 0xc0) != 0x80)
+            return NOT_UTF8;
+        *point = *point << 6 | (data[i] & 0x3f);
+    }
+    bool surrogate = *point >= 0xd800 && *point <= 0xdfff;
+    return *point < least[length] || *point > 0x10ffff || surrogate ? NOT_UTF8 : length;
+}
+
+bool text_is_utf8(const char *data, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        uint32_t point;
+        int length = decode(data + at, size - at, &point);
+        if (length <= 0)
+            return false;
+        at += (size_t)length;
+    }
+    return true;
+}
+
+void text_append_lossy(struct buffer *to, const char *data, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        uint32_t point;
+        int length = decode(data + at, size - at, &point);
+        if (length > 0)
+            buffer_append(to, data + at, (size_t)length);
+        else
+            buffer_append(to, "\xef\xbf\xbd", 3);
+        at += length > 0 ? (size_t)length : 1;
+    }
+}
+
+static bool is_control(uint32_t point)
+{
+    return point < 0x20 || (point >= 0x7f && point <= 0x9f) ||
+           (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+}
+
+/* Returns how many bytes it took: all, unless `more` may complete the last character. */
+static size_t escape(struct buffer *to, const char *data, size_t size, bool layout, bool more)
+{
+    size_t at = 0;
+    while (at < size) {
+        uint32_t point;
+        int length = decode(data + at, size - at, &point);
+        if (length == CUT_SHORT && more)
+            break;
+        bool spacing = point == '\n' || point == '\r' || point == '\t';
+        if (length > 0 && (!is_control(point) || (layout && spacing))) {
+            buffer_append(to, data + at, (size_t)length);
+            at += (size_t)length;
+        } else {
+            buffer_printf(to, "\\x%02x", (uint8_t)data[at++]);
+        }
+    }
+    return at;
+}
+
+void text_append_escaped(struct buffer *to, const char *data, size_t size)
+{
+    escape(to, data, size, false, false);
+}
+
+void text_append_word(struct buffer *to, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789_-+=/.,:@%";
+    if (*word && word[strspn(word, plain)] == '\0') {
+        buffer_printf(to, "%s", word);
+        return;
+    }
+    buffer_printf(to, "'");
+    for (; *word; word++) {
+        if (*word == '\'')
+            buffer_printf(to, "'\\''");
+        else
+            buffer_append(to, word, 1);
+    }
+    buffer_printf(to, "'");
+}
+
+void text_filter_append(struct text_filter *filter, struct buffer *to, const char *data,
+                        size_t size)
+{
+    OWNED_BUFFER joined = {0};
+    buffer_append(&joined, filter->held, filter->count);
+    buffer_append(&joined, data, size);
+    if (joined.failed) {
+        to->failed = true;
+        return;
+    }
+    size_t taken = escape(to, joined.data, joined.size, true, size > 0);
+    filter->count = joined.size - taken;
+    memcpy(filter->held, joined.data + taken, filter->count);
+}
+
+static bool starts_with(const struct buffer *text, const char *mark)
+{
+    return strncmp(buffer_text(text), mark, strlen(mark)) == 0;
+}
+
+int text_decode_saved(struct buffer *text, struct error *err)
+{
+    if (starts_with(text, "\xef\xbb\xbf")) {
+        memmove(text->data, text->data + 3, text->size - 3);
+        buffer_truncate(text, text->size - 3);
+    }
+    if (!starts_with(text, "\xff\xfe") && !starts_with(text, "\xfe\xff"))
+        return 0;
+
+    OWNED_BUFFER plain = {0};
+    size_t left = text->size;
+    size_t room = 2 * text->size;
+    char *from = text->data;
+    char *to = buffer_extend(&plain, room);
+    if (!to)
+        return error_memory(err);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return error_errno(err, errno, "cannot decode UTF-16; save the file as UTF-8");
+    iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    if (left > 0)
+        return error_set(err, ERROR_INVALID, "not valid UTF-16; save the file as UTF-8");
+    buffer_truncate(text, 0);
+    buffer_append(text, plain.data, plain.size - room);
+    return buffer_check(text, err);
+}

@@ -1,0 +1,27 @@
+/* Bytes that anyone may have chosen, made safe for each kind of output. */
+#pragma once
+
+#include "base/buffer.h"
+
+bool text_is_utf8(const char *data, size_t size);
+/* Appends valid UTF-8, with U+FFFD for each byte that is not. */
+void text_append_lossy(struct buffer *to, const char *data, size_t size);
+
+/* Appends a name or message as one line for a terminal. Control characters, marks that reorder
+ * text and bytes that are not UTF-8 become \xNN. */
+void text_append_escaped(struct buffer *to, const char *data, size_t size);
+/* Appends one word of a command, quoted where a shell would need it. */
+void text_append_word(struct buffer *to, const char *word);
+
+/* The same filter for a program's output: tabs and line ends pass, and a character may be split
+ * between calls. A call with no data ends the stream. */
+struct text_filter {
+    char held[4];
+    size_t count;
+};
+
+void text_filter_append(struct text_filter *filter, struct buffer *to, const char *data,
+                        size_t size);
+
+/* Rewrites a text file as editors and shells save it (a byte order mark, UTF-16) as plain UTF-8. */
+int text_decode_saved(struct buffer *text, struct error *err);

@@ -1,0 +1,29 @@
+/* Sizes, times and counts as people type and read them. Results stay under 2^53, so that they are
+ * exact in any JSON reader. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+#define TIB (1024 * GIB)
+
+/* "512m", "512MiB", "1.5 GB". Every prefix is a power of 1024, and a bare number is bytes. */
+int units_parse_size(const char *text, uint64_t *bytes, struct error *err);
+/* "90", "90s", "1.5m", "250ms", "1h30m". A bare number is seconds. */
+int units_parse_time(const char *text, uint64_t *ms, struct error *err);
+/* "2", "0.5". */
+int units_parse_thousandths(const char *text, uint64_t *thousandths, struct error *err);
+int units_parse_count(const char *text, uint64_t *count, struct error *err);
+
+struct units_text {
+    char text[32];
+};
+
+struct units_text units_size(uint64_t bytes);
+struct units_text units_time(uint64_t ms);
+struct units_text units_thousandths(uint64_t thousandths);
+struct units_text units_count(uint64_t count);
