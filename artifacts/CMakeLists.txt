@@ -1,0 +1,42 @@
+add_library(outseal_artifacts STATIC
+    checkout.c
+    chunker.c
+    content.c
+    db.c
+    diff.c
+    digest.c
+    entry.c
+    index.c
+    intent.c
+    key.c
+    log.c
+    merge.c
+    migrate.c
+    object.c
+    receipt.c
+    scan.c
+    skipped.c
+    statement_decode.c
+    statement_encode.c
+    store.c
+    tar.c
+    tree.c
+    value.c)
+target_link_libraries(outseal_artifacts
+    PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto
+    PRIVATE PkgConfig::sqlite3 PkgConfig::libzstd PkgConfig::libarchive PkgConfig::libsodium
+            Threads::Threads)
+
+# Embeds the migrations, in the order of their numbers.
+file(GLOB migrations CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/schema/migrations/*.sql")
+set(embedded "")
+set(names "")
+foreach(path IN LISTS migrations)
+    list(LENGTH names number)
+    string(APPEND embedded "EMBED_FILE(migration_${number}, \"${path}\");\n")
+    list(APPEND names migration_${number})
+endforeach()
+list(JOIN names ", " names)
+file(CONFIGURE OUTPUT "${GENERATED_DIR}/migrations.inc"
+     CONTENT "${embedded}static const char *const migrations[] = {${names}};\n" @ONLY)
+set_source_files_properties(migrate.c PROPERTIES OBJECT_DEPENDS "${migrations}")

@@ -1,0 +1,31 @@
+/* From a stored tree to files on disk.
+ *
+ * A checkout makes a folder equal to a tree, whatever the folder held. It keeps a file only if it
+ * is exactly what a fresh copy would be, so a warm folder, an empty one and one edited by hand all
+ * end the same. Nothing else may be writing there, and no link is followed. */
+#pragma once
+
+#include "artifacts/index.h"
+#include "artifacts/skipped.h"
+#include "artifacts/tree.h"
+#include "base/dir.h"
+
+#define CHECKOUT_SAME_OWNER ((uid_t)-1)
+
+struct checkout {
+    struct store *store;
+    uid_t owner;               /* user and group of all that is made, or CHECKOUT_SAME_OWNER */
+    const struct index *known; /* optional: spares reading the files that it lists */
+    struct index *seen;        /* optional: gets a record of every file */
+    struct skipped *unsafe;    /* if set, links that may lead outside go here and are not made */
+    struct dir_usage usage;    /* the result: what the folder now holds */
+};
+
+/* The mode and owner of `dir` itself are the caller's business. */
+int checkout_tree(struct checkout *checkout, const struct digest *root, int dir, struct error *err);
+/* The same, for a tree of this one entry. */
+int checkout_entry(struct checkout *checkout, const struct tree_entry *entry, int dir,
+                   struct error *err);
+
+/* Whether a link in a folder `depth` below the top surely stays beneath the top. */
+bool checkout_link_is_safe(const char *target, unsigned depth);

@@ -1,0 +1,201 @@
+#include "artifacts/db.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+enum {
+    MAX_STATEMENTS = 48,
+    /* Writers hold the lock for milliseconds, so a wait this long means a stuck process. */
+    BUSY_PATIENCE_MS = 60000,
+};
+
+struct db {
+    sqlite3 *handle;
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[MAX_STATEMENTS];
+};
+
+static int failure(const struct db *db, struct error *err)
+{
+    const char *said = sqlite3_errmsg(db->handle);
+    int system = sqlite3_system_errno(db->handle);
+    switch (sqlite3_errcode(db->handle)) {
+    case SQLITE_NOMEM:
+        return error_memory(err);
+    case SQLITE_FULL:
+        return error_errno(err, ENOSPC, "cannot write store.db");
+    case SQLITE_NOTADB:
+        return error_set(err, ERROR_INVALID,
+                         "store.db is not an Outseal store; choose another folder with --store");
+    case SQLITE_CORRUPT:
+    case SQLITE_ERROR:
+        return error_set(err, ERROR_DAMAGED, "store.db is damaged (%s); restore it from a copy",
+                         said);
+    case SQLITE_BUSY:
+        return error_set(err, ERROR_SYSTEM, "another process keeps store.db locked; end it");
+    case SQLITE_IOERR:
+    case SQLITE_CANTOPEN:
+        if (system != 0)
+            return error_errno(err, system, "cannot use store.db");
+        break;
+    default:
+        break;
+    }
+    return error_set(err, ERROR_SYSTEM, "store.db: %s", said);
+}
+
+/* SQLite's own handler backs off to 100 ms, which starves a small commit beside a large seal. */
+static int wait_for_lock(void *context, int attempts)
+{
+    clock_sleep_ms(1);
+    return attempts < BUSY_PATIENCE_MS;
+}
+
+static int connect_to(struct db *db, const char *path, struct error *err)
+{
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(path, &db->handle, flags, NULL) != SQLITE_OK)
+        return failure(db, err);
+    sqlite3_busy_handler(db->handle, wait_for_lock, NULL);
+    /* A store may come from someone else, so nothing in its schema gets to run. */
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
+    return db_script(db, "PRAGMA journal_size_limit = 16777216", err);
+}
+
+int db_open(const char *path, struct db **db, struct error *err)
+{
+    *db = calloc(1, sizeof **db);
+    if (!*db)
+        return error_memory(err);
+    if (connect_to(*db, path, err) == 0)
+        return 0;
+    db_close(TAKE(*db));
+    return -1;
+}
+
+void db_close(struct db *db)
+{
+    if (!db)
+        return;
+    for (size_t i = 0; i < MAX_STATEMENTS; i++)
+        sqlite3_finalize(db->prepared[i].statement);
+    sqlite3_close(db->handle);
+    free(db);
+}
+
+int db_script(struct db *db, const char *sql, struct error *err)
+{
+    return sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : failure(db, err);
+}
+
+static int prepare(struct db *db, const char *sql, sqlite3_stmt **statement, struct error *err)
+{
+    size_t i = 0;
+    while (i < MAX_STATEMENTS && db->prepared[i].sql && db->prepared[i].sql != sql)
+        i++;
+    if (i == MAX_STATEMENTS)
+        return error_set(err, ERROR_SYSTEM, "too many prepared statements");
+    if (!db->prepared[i].sql &&
+        sqlite3_prepare_v2(db->handle, sql, -1, &db->prepared[i].statement, NULL) != SQLITE_OK)
+        return failure(db, err);
+    db->prepared[i].sql = sql;
+    *statement = db->prepared[i].statement;
+    return 0;
+}
+
+static int bind(sqlite3_stmt *statement, int index, char type, va_list *args)
+{
+    if (type == 'i')
+        return sqlite3_bind_int64(statement, index, va_arg(*args, int64_t));
+    if (type == 't')
+        return sqlite3_bind_text(statement, index, va_arg(*args, const char *), -1, SQLITE_STATIC);
+    const void *data = va_arg(*args, const void *);
+    size_t size = type == 'd' ? sizeof(struct digest) : va_arg(*args, size_t);
+    return sqlite3_bind_blob64(statement, index, size > 0 ? data : "", size, SQLITE_STATIC);
+}
+
+static int start(struct db *db, sqlite3_stmt **row, struct error *err, const char *sql,
+                 const char *types, va_list *args)
+{
+    if (prepare(db, sql, row, err) < 0)
+        return -1;
+    for (int i = 0; types[i]; i++)
+        if (bind(*row, i + 1, types[i], args) != SQLITE_OK)
+            return failure(db, err);
+    return db_next(db, *row, err);
+}
+
+int db_query(struct db *db, sqlite3_stmt **row, struct error *err, const char *sql,
+             const char *types, ...)
+{
+    va_list args;
+    va_start(args, types);
+    int found = start(db, row, err, sql, types, &args);
+    va_end(args);
+    return found;
+}
+
+int db_change(struct db *db, struct error *err, const char *sql, const char *types, ...)
+{
+    OWNED_ROW *row = NULL;
+    va_list args;
+    va_start(args, types);
+    int found = start(db, &row, err, sql, types, &args);
+    va_end(args);
+    return found < 0 ? -1 : 0;
+}
+
+int db_next(struct db *db, sqlite3_stmt *row, struct error *err)
+{
+    int result = sqlite3_step(row);
+    return result == SQLITE_ROW ? 1 : result == SQLITE_DONE ? 0 : failure(db, err);
+}
+
+void db_row_done(sqlite3_stmt **row)
+{
+    if (*row)
+        sqlite3_reset(TAKE(*row));
+}
+
+int db_column_bytes(sqlite3_stmt *row, int column, void *to, size_t size, struct error *err)
+{
+    const void *data = sqlite3_column_blob(row, column);
+    if (!data || (size_t)sqlite3_column_bytes(row, column) != size)
+        return error_set(err, ERROR_DAMAGED, "store.db is damaged: a %s has the wrong length",
+                         sqlite3_column_name(row, column));
+    memcpy(to, data, size);
+    return 0;
+}
+
+void db_column_append(sqlite3_stmt *row, int column, struct buffer *to)
+{
+    const void *data = sqlite3_column_blob(row, column);
+    buffer_append(to, data, (size_t)sqlite3_column_bytes(row, column));
+}
+
+const char *db_column_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? text : "";
+}
+
+int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
+                   void *context, struct error *err)
+{
+    const char *begin = commit == DB_DURABLE ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
+                                             : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE";
+    if (db_script(db, begin, err) < 0)
+        return -1;
+    if (work(context, err) == 0 && db_script(db, "COMMIT", err) == 0)
+        return 0;
+    sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+    return -1;
+}

@@ -1,0 +1,35 @@
+/* What differs between two states. Folders with the same digest are never opened. */
+#pragma once
+
+#include "artifacts/tree.h"
+
+enum change_kind {
+    CHANGE_ADDED,
+    CHANGE_MODIFIED,
+    CHANGE_DELETED,
+    CHANGE_KINDS,
+};
+
+/* A file whose mtime alone moved has not changed. A folder is a change of its own only if its mode
+ * differs or it comes or goes empty; otherwise its contents speak for it. */
+struct change {
+    enum change_kind kind;
+    const char *path;
+    const struct tree_entry *entry;          /* as it is now; for a deletion, as it was */
+    const struct tree_entry *const *parents; /* the folders that lead to it, outermost first */
+    size_t depth;                            /* how many of those there are */
+};
+
+/* Returns 0 to go on, DIFF_STOP to end the walk early, or -1. */
+typedef int change_visitor(void *context, const struct change *change, struct error *err);
+
+enum {
+    DIFF_STOP = 1,
+};
+
+/* Changes come in byte order of their paths, with a slash after each folder. `before` may be NULL
+ * for an empty state. Returns what the last visit did. */
+int diff_states(struct store *store, const struct digest *before, const struct digest *after,
+                change_visitor *visit, void *context, struct error *err);
+
+const char *diff_kind_name(enum change_kind kind);

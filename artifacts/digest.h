@@ -1,0 +1,43 @@
+/* SHA-256: the address of everything that is stored. */
+#pragma once
+
+#include <openssl/sha.h>
+
+#include "base/io.h"
+
+struct digest {
+    uint8_t bytes[32];
+};
+
+struct hasher {
+    SHA256_CTX context;
+};
+
+void hasher_start(struct hasher *hasher);
+void hasher_add(struct hasher *hasher, const void *data, size_t size);
+struct digest hasher_finish(struct hasher *hasher);
+
+struct digest digest_of(const void *data, size_t size);
+int digest_of_file(int fd, struct digest *digest, struct error *err);
+bool digest_equal(const struct digest *a, const struct digest *b);
+
+struct digest_text {
+    char text[sizeof "sha256:" + 64];
+};
+
+struct digest_text digest_hex(const struct digest *digest);
+struct digest_text digest_name(const struct digest *digest); /* with "sha256:" before it */
+bool digest_parse(const char *hex, struct digest *digest);
+
+/* A zeroed set is empty. */
+struct digest_set {
+    struct digest_slot *slots;
+    size_t capacity;
+    size_t count;
+    uint8_t seed[16];
+};
+
+void digest_set_free(struct digest_set *set);
+bool digest_set_has(const struct digest_set *set, const struct digest *digest);
+/* 1 if the digest is new, 0 if it was there already. */
+int digest_set_add(struct digest_set *set, const struct digest *digest, struct error *err);

@@ -1,0 +1,96 @@
+/* An entry: what a receipt says, about a run or any other step of a channel. */
+#pragma once
+
+#include <jansson.h>
+
+#include "artifacts/tree.h"
+#include "base/clock.h"
+
+enum {
+    ENTRY_ID_DIGITS = 24,
+    CHANNEL_MAX = 128,
+    INPUT_NAME_MAX = 128,
+};
+
+#define ENTRY_ID_PREFIX "run_"
+
+enum entry_kind {
+    ENTRY_RUN,
+    ENTRY_PUT,
+    ENTRY_FORK,
+    ENTRY_RESET,
+    ENTRY_KINDS,
+};
+
+/* Names an entry. The digest is what binds; an empty id means that there is none. */
+struct entry_link {
+    char id[sizeof ENTRY_ID_PREFIX + ENTRY_ID_DIGITS];
+    struct digest digest;
+};
+
+struct entry_input {
+    char name[INPUT_NAME_MAX + 1];
+    enum node_type type;
+    struct digest digest;
+    struct entry_link from; /* none for a file of the host */
+};
+
+struct entry_stream {
+    struct object kept;
+    uint64_t produced;
+    bool cut; /* `kept` is the head and the tail, with a marker between them */
+};
+
+struct entry_outcome {
+    char status[24];
+    int exit_code;
+    int signal; /* or 0 */
+    char error[sizeof(struct error)];
+    uint64_t wall_ms;
+    uint64_t cpu_ms;
+    uint64_t peak_memory;
+};
+
+struct entry {
+    struct entry_link self; /* the digest is set once it is signed */
+    enum entry_kind kind;
+    char origin[33];
+    uint64_t log_index;
+    char channel[CHANNEL_MAX + 1]; /* or empty */
+    bool advanced;
+    struct entry_link previous;
+    struct entry_link parent;
+    struct timestamp started;
+    struct timestamp finished;
+
+    struct digest parent_state;
+    struct digest state;
+    struct digest artifact;
+    json_t *files; /* the written files that are subjects too; see statement.h */
+    bool files_complete;
+    json_t *skipped; /* a list that may have been spilled; see value.h */
+    uint64_t skipped_count;
+
+    /* What was asked for and how it was enforced. These are signed as the broker wrote them. */
+    json_t *request;
+    json_t *execution;
+
+    /* Runs only. */
+    struct entry_input *inputs;
+    size_t input_count;
+    struct digest inbox;
+    bool has_stdin;
+    struct digest stdin_digest;
+    struct entry_stream streams[2]; /* stdout, stderr */
+    struct entry_outcome outcome;
+};
+
+#define OWNED_ENTRY OWNED(entry_free) struct entry
+
+void entry_free(struct entry *entry);
+/* Gives a zeroed entry a new id, and the time. */
+void entry_start(struct entry *entry, enum entry_kind kind, const char *origin);
+bool entry_id_is_valid(const char *id);
+bool entry_link_is_set(const struct entry_link *link);
+const char *entry_kind_name(enum entry_kind kind);
+const char *entry_stream_name(size_t stream);

@@ -1,0 +1,33 @@
+/* Remembers which digest a file on disk had, so that an untouched one is not read again.
+ *
+ * Code can forge a file's mtime, but not its ctime. A record holds only while inode, size and ctime
+ * are all the same, and only if:
+ *  - the ctime was already in the past when the index was settled, so that no later write could
+ *    have been given the same one;
+ *  - the file system is one where every way of writing is known to move ctime;
+ *  - the host has not rebooted, since the files were never synced.
+ * An index is only a short cut. An empty one is always correct. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "artifacts/digest.h"
+
+struct index {
+    struct buffer records;
+};
+
+#define OWNED_INDEX OWNED(index_free) struct index
+
+void index_free(struct index *index);
+void index_add(struct index *index, const struct stat *status, const struct digest *digest);
+/* Makes the added records ready for look-up. Nothing may be writing to their files. `dir` is a
+ * folder on their file system, whose times are used to read its clock. */
+void index_settle(struct index *index, int dir);
+bool index_find(const struct index *index, const struct stat *status, struct digest *digest);
+
+/* A failure of either just leaves the next index empty. */
+void index_save(const struct index *index, int dir, const char *name);
+void index_load(struct index *index, int dir, const char *name);
+
+bool index_trusts(int dir);

@@ -1,0 +1,107 @@
+#include "artifacts/merge.h"
+
+#include <string.h>
+
+#include "base/dir.h"
+
+struct merge {
+    struct store *store;
+    struct timespec now;
+    struct buffer path;
+};
+
+static int merge_folders(struct merge *merge, const struct digest *base, const struct digest *over,
+                         struct digest *merged, struct error *err);
+
+static int merge_entry(struct merge *merge, const struct tree_entry *old,
+                       const struct tree_entry *new, struct tree_entry *merged, struct error *err)
+{
+    if ((old->type == NODE_FOLDER) != (new->type == NODE_FOLDER))
+        return error_set(
+            err, ERROR_CONFLICT, "%s is a %s, and a %s cannot replace it; remove it first",
+            buffer_text(&merge->path), tree_type_name(old->type), tree_type_name(new->type));
+    if (old->type == NODE_FOLDER) {
+        *merged = *old;
+        return merge_folders(merge, &old->digest, &new->digest, &merged->digest, err);
+    }
+    *merged = *new;
+    bool same = old->type == NODE_FILE && digest_equal(&old->digest, &new->digest);
+    merged->mtime = same ? old->mtime : merge->now;
+    return 0;
+}
+
+static int merge_folders(struct merge *merge, const struct digest *base, const struct digest *over,
+                         struct digest *merged, struct error *err)
+{
+    OWNED_TREE old = {0};
+    OWNED_TREE new = {0};
+    if (tree_load(merge->store, base, &old, err) < 0 ||
+        tree_load(merge->store, over, &new, err) < 0)
+        return -1;
+
+    OWNED_BUFFER node = {0};
+    tree_start(&node);
+    for (size_t i = 0, j = 0; i < old.count || j < new.count;) {
+        int order = i == old.count   ? 1
+                    : j == new.count ? -1
+                                     : strcmp(old.entries[i].name, new.entries[j].name);
+        if (order != 0) {
+            tree_add(&node, order < 0 ? &old.entries[i++] : &new.entries[j++]);
+            continue;
+        }
+        struct tree_entry entry;
+        size_t mark = buffer_push_name(&merge->path, old.entries[i].name);
+        if (merge_entry(merge, &old.entries[i++], &new.entries[j++], &entry, err) < 0)
+            return -1;
+        buffer_truncate(&merge->path, mark);
+        tree_add(&node, &entry);
+    }
+    return tree_save(merge->store, &node, merged, err);
+}
+
+static int count_entries(struct store *store, const struct digest *node, uint64_t *count,
+                         struct error *err)
+{
+    OWNED_TREE tree = {0};
+    if (tree_load(store, node, &tree, err) < 0)
+        return -1;
+    *count += tree.count;
+    if (*count > DIR_MAX_ENTRIES)
+        return error_set(err, ERROR_INVALID, "a state holds at most %d entries; put less",
+                         DIR_MAX_ENTRIES);
+    for (size_t i = 0; i < tree.count; i++)
+        if (tree.entries[i].type == NODE_FOLDER &&
+            count_entries(store, &tree.entries[i].digest, count, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* By halves, so that a put of n paths does not rewrite its top folder n times. */
+static int merge_all(struct merge *merge, const struct digest *trees, size_t count,
+                     struct digest *merged, struct error *err)
+{
+    if (count == 1) {
+        *merged = *trees;
+        return 0;
+    }
+    struct digest first;
+    struct digest second;
+    if (merge_all(merge, trees, count / 2, &first, err) < 0 ||
+        merge_all(merge, trees + count / 2, count - count / 2, &second, err) < 0)
+        return -1;
+    return merge_folders(merge, &first, &second, merged, err);
+}
+
+int merge_trees(struct store *store, const struct digest *base, const struct digest *over,
+                size_t count, struct timespec now, struct digest *merged, struct error *err)
+{
+    if (count == 0)
+        return error_set(err, ERROR_INVALID, "there is nothing to put; name a file or folder");
+    struct merge merge = {.store = store, .now = now};
+    struct digest all;
+    uint64_t entries = 0;
+    bool done = merge_all(&merge, over, count, &all, err) == 0 &&
+                merge_folders(&merge, base, &all, merged, err) == 0;
+    buffer_free(&merge.path);
+    return done ? count_entries(store, merged, &entries, err) : -1;
+}

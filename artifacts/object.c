@@ -1,0 +1,230 @@
+#include "artifacts/object.h"
+
+#include <string.h>
+
+#include "artifacts/chunker.h"
+#include "artifacts/content.h"
+
+/* Each list is a thousandth of what it lists, so no real object has more levels. */
+enum {
+    MAX_LIST_LEVELS = 6,
+};
+
+void object_writer_free(struct object_writer *writer)
+{
+    if (writer->list)
+        object_writer_free(writer->list);
+    free(writer->list);
+    buffer_free(&writer->pending);
+}
+
+/* Stores chunks from the front of what is pending, until no more than `keep` bytes are left. */
+static int cut_chunks(struct object_writer *writer, size_t keep, struct error *err)
+{
+    if (!writer->list) {
+        writer->list = calloc(1, sizeof *writer->list);
+        if (!writer->list)
+            return error_memory(err);
+        writer->list->store = writer->store;
+        hasher_start(&writer->whole);
+    }
+    const uint8_t *at = (const uint8_t *)writer->pending.data;
+    size_t left = writer->pending.size;
+    while (left > keep) {
+        size_t size = chunker_cut(at, left);
+        struct digest digest;
+        hasher_add(&writer->whole, at, size);
+        if (content_put_chunk(writer->store, at, size, &digest, err) < 0 ||
+            object_write(writer->list, &digest, sizeof digest, err) < 0)
+            return -1;
+        at += size;
+        left -= size;
+    }
+    memmove(writer->pending.data, at, left);
+    buffer_truncate(&writer->pending, left);
+    return 0;
+}
+
+int object_write(struct object_writer *writer, const void *data, size_t size, struct error *err)
+{
+    buffer_append(&writer->pending, data, size);
+    writer->size += size;
+    if (buffer_check(&writer->pending, err) < 0)
+        return -1;
+    return writer->pending.size > (size_t)4 * CHUNK_MAX ? cut_chunks(writer, CHUNK_MAX, err) : 0;
+}
+
+int object_finish(struct object_writer *writer, struct object *object, struct error *err)
+{
+    object->size = writer->size;
+    if (writer->size <= CHUNK_MAX)
+        return content_put_chunk(writer->store, buffer_text(&writer->pending), writer->pending.size,
+                                 &object->digest, err);
+
+    struct object list;
+    if (cut_chunks(writer, 0, err) < 0 || object_finish(writer->list, &list, err) < 0)
+        return -1;
+    object->digest = hasher_finish(&writer->whole);
+    struct composite row = {object->digest, object->size, list.digest};
+    return content_put_composite(writer->store, CONTENT_OBJECTS, &row, err);
+}
+
+static int write_to_object(void *writer, const void *data, size_t size, struct error *err)
+{
+    return object_write(writer, data, size, err);
+}
+
+struct sink object_sink(struct object_writer *writer)
+{
+    return (struct sink){write_to_object, writer};
+}
+
+int object_put(struct store *store, const void *data, size_t size, struct object *object,
+               struct error *err)
+{
+    OWNED_WRITER writer = {.store = store};
+    for (size_t at = 0; at < size; at += CHUNK_MAX)
+        if (object_write(&writer, (const char *)data + at,
+                         size - at < CHUNK_MAX ? size - at : CHUNK_MAX, err) < 0)
+            return -1;
+    return object_finish(&writer, object, err);
+}
+
+int object_put_file(struct store *store, int fd, uint64_t limit, struct object *object,
+                    struct error *err)
+{
+    OWNED_WRITER writer = {.store = store};
+    struct sink sink = object_sink(&writer);
+    return io_drain(fd, limit, &sink, err) < 0 ? -1 : object_finish(&writer, object, err);
+}
+
+struct object_reader {
+    struct store *store;
+    struct digest digest;
+    struct buffer chunk;
+    size_t offset;   /* of the first byte of `chunk` that has not been handed on */
+    uint64_t unread; /* bytes in chunks still to come */
+    struct hasher whole;
+    struct object_reader *list;
+};
+
+void object_reader_close(struct object_reader **reader)
+{
+    if (!*reader)
+        return;
+    object_reader_close(&(*reader)->list);
+    buffer_free(&(*reader)->chunk);
+    free(TAKE(*reader));
+}
+
+static int open_level(struct store *store, const struct digest *digest, unsigned level,
+                      struct object_reader **out, struct error *err)
+{
+    struct object_reader *reader = *out = calloc(1, sizeof *reader);
+    if (!reader)
+        return error_memory(err);
+    reader->store = store;
+    reader->digest = *digest;
+    int found = content_get_chunk(store, digest, &reader->chunk, err);
+    if (found != 0)
+        return found < 0 ? -1 : 0;
+
+    struct composite row;
+    found = content_get_composite(store, CONTENT_OBJECTS, digest, &row, err);
+    if (found < 0)
+        return -1;
+    if (found == 0) {
+        content_damaged(digest, "it is missing", err);
+        err->code = level == 0 ? ENOENT : 0;
+        return -1;
+    }
+    if (row.size <= CHUNK_MAX || level == MAX_LIST_LEVELS)
+        return content_damaged(digest, "its list of chunks is malformed", err);
+    reader->unread = row.size;
+    hasher_start(&reader->whole);
+    return open_level(store, &row.parts, level + 1, &reader->list, err);
+}
+
+int object_open(struct store *store, const struct digest *digest, struct object_reader **reader,
+                struct error *err)
+{
+    if (open_level(store, digest, 0, reader, err) == 0)
+        return 0;
+    object_reader_close(reader);
+    return -1;
+}
+
+/* Returns 1 once `chunk` has bytes to hand on, or 0 at the end. */
+static int refill(struct object_reader *reader, struct error *err)
+{
+    if (reader->offset < reader->chunk.size)
+        return 1;
+    if (reader->unread == 0)
+        return 0;
+
+    struct digest next;
+    int found = object_take(reader->list, &next, sizeof next, err);
+    if (found > 0)
+        found = content_get_chunk(reader->store, &next, &reader->chunk, err);
+    if (found < 0)
+        return -1;
+    if (found == 0 || reader->chunk.size == 0 || reader->chunk.size > reader->unread)
+        return content_damaged(&reader->digest, "a chunk of it is missing", err);
+
+    reader->offset = 0;
+    reader->unread -= reader->chunk.size;
+    hasher_add(&reader->whole, reader->chunk.data, reader->chunk.size);
+    if (reader->unread > 0)
+        return 1;
+    struct digest actual = hasher_finish(&reader->whole);
+    if (!digest_equal(&actual, &reader->digest))
+        return content_damaged(&reader->digest, "its chunks add up to another digest", err);
+    return 1;
+}
+
+int object_take(struct object_reader *reader, void *to, size_t size, struct error *err)
+{
+    for (size_t done = 0; done < size;) {
+        int more = refill(reader, err);
+        if (more == 0 && done > 0)
+            return content_damaged(&reader->digest, "it ends in the middle of a record", err);
+        if (more <= 0)
+            return more;
+        size_t part = reader->chunk.size - reader->offset;
+        part = part < size - done ? part : size - done;
+        memcpy((char *)to + done, reader->chunk.data + reader->offset, part);
+        reader->offset += part;
+        done += part;
+    }
+    return 1;
+}
+
+static int pour(struct object_reader *reader, const struct sink *to, struct error *err)
+{
+    int more;
+    while ((more = refill(reader, err)) > 0) {
+        if (sink_write(to, reader->chunk.data, reader->chunk.size, err) < 0)
+            return -1;
+        reader->offset = reader->chunk.size;
+    }
+    return more;
+}
+
+int object_read(struct store *store, const struct digest *digest, const struct sink *to,
+                struct error *err)
+{
+    OWNED_READER *reader = NULL;
+    return object_open(store, digest, &reader, err) < 0 ? -1 : pour(reader, to, err);
+}
+
+int object_load(struct store *store, const struct digest *digest, size_t limit, struct buffer *to,
+                struct error *err)
+{
+    OWNED_READER *reader = NULL;
+    if (object_open(store, digest, &reader, err) < 0)
+        return -1;
+    if (reader->chunk.size + reader->unread > limit)
+        return content_damaged(digest, "it is too large for its kind", err);
+    struct sink sink = sink_to_buffer(to);
+    return pour(reader, &sink, err);
+}

@@ -1,0 +1,197 @@
+#include "artifacts/scan.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/dir.h"
+
+struct scan {
+    struct store *store;
+    struct skipped *skipped;
+    const struct index *known; /* these two are set for an outbox only */
+    struct index *seen;
+    struct stat store_folder; /* and this one for a host path */
+    struct buffer path;
+    unsigned depth;
+    uint64_t entries;
+};
+
+static void skip(struct scan *scan, const char *reason)
+{
+    skipped_add(scan->skipped, scan->path.size > 0 ? scan->path.data : ".", reason);
+}
+
+static int unreadable(const struct scan *scan, struct error *err)
+{
+    return error_errno(err, errno, "cannot read %s", scan->path.size ? scan->path.data : ".");
+}
+
+/* Returns whether the state says all that there is to say about the open file or folder. */
+static bool note_extras(struct scan *scan, int fd, const struct stat *status)
+{
+    bool special = status->st_mode & (S_ISUID | S_ISGID | S_ISVTX);
+    bool attributes = dir_has_attributes(fd);
+    if (special)
+        skip(scan, "special_mode_bits");
+    if (attributes)
+        skip(scan, "extended_attributes");
+    return !special && !attributes;
+}
+
+static int store_file(struct scan *scan, int dir, const char *name, struct stat *status,
+                      struct tree_entry *entry, struct error *err)
+{
+    if (scan->seen && !(status->st_mode & S_IRUSR) &&
+        fchmodat(dir, name, status->st_mode | S_IRUSR, 0) < 0)
+        return unreadable(scan, err);
+    /* A host file may turn into a FIFO under us, and opening that must not wait. */
+    OWNED_FD file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (file < 0 || fstat(file, status) < 0)
+        return unreadable(scan, err);
+    if (!S_ISREG(status->st_mode))
+        return error_set(err, ERROR_CONFLICT, "%s changed while it was read", scan->path.data);
+
+    struct object object;
+    if (object_put_file(scan->store, file, UINT64_MAX, &object, err) < 0)
+        return error_wrap(err, "%s", scan->path.data);
+    entry->digest = object.digest;
+    entry->size = object.size;
+    if (note_extras(scan, file, status) && scan->seen)
+        index_add(scan->seen, status, &entry->digest);
+    return 0;
+}
+
+static int scan_file(struct scan *scan, int dir, const char *name, struct stat *status,
+                     struct tree_entry *entry, struct error *err)
+{
+    if (scan->known && index_find(scan->known, status, &entry->digest)) {
+        entry->size = (uint64_t)status->st_size;
+        index_add(scan->seen, status, &entry->digest);
+    } else if (store_file(scan, dir, name, status, entry, err) < 0) {
+        return -1;
+    }
+    entry->type = NODE_FILE;
+    entry->mode = (status->st_mode & MODE_BITS) | MODE_FILE_FLOOR;
+    entry->mtime = status->st_mtim;
+    return 0;
+}
+
+static int scan_entry(struct scan *scan, int dir, const char *name, struct tree_item *item,
+                      struct error *err);
+
+static int scan_contents(struct scan *scan, int dir, struct digest *digest, struct error *err)
+{
+    OWNED(dir_names_free) struct dir_names list = {0};
+    if (dir_list(dir, &list, err) < 0)
+        return error_wrap(err, "%s", buffer_text(&scan->path));
+    scan->entries += list.count;
+    if (scan->entries > DIR_MAX_ENTRIES || (list.count > 0 && scan->depth >= DIR_MAX_DEPTH))
+        return error_set(err, ERROR_INVALID,
+                         "a state holds at most %d entries, %d deep, and %s goes past that",
+                         DIR_MAX_ENTRIES, DIR_MAX_DEPTH, buffer_text(&scan->path));
+
+    OWNED_BUFFER node = {0};
+    tree_start(&node);
+    scan->depth++;
+    for (size_t i = 0; i < list.count; i++) {
+        struct tree_item item;
+        size_t mark = buffer_push_name(&scan->path, list.names[i]);
+        int kept = scan_entry(scan, dir, list.names[i], &item, err);
+        if (kept < 0)
+            return -1;
+        if (kept)
+            tree_add(&node, &item.entry);
+        buffer_truncate(&scan->path, mark);
+    }
+    scan->depth--;
+    return tree_save(scan->store, &node, digest, err);
+}
+
+static int scan_folder(struct scan *scan, int dir, const char *name, struct tree_entry *entry,
+                       struct error *err)
+{
+    struct stat status;
+    OWNED_FD folder =
+        scan->seen ? dir_open_forced(dir, name, MODE_FOLDER_FLOOR, &status) : dir_open(dir, name);
+    if (folder < 0 || fstat(folder, &status) < 0)
+        return unreadable(scan, err);
+    if (status.st_dev == scan->store_folder.st_dev && status.st_ino == scan->store_folder.st_ino) {
+        skip(scan, "store");
+        return 0;
+    }
+    note_extras(scan, folder, &status);
+    entry->type = NODE_FOLDER;
+    entry->mode = (status.st_mode & MODE_BITS) | MODE_FOLDER_FLOOR;
+    return scan_contents(scan, folder, &entry->digest, err) < 0 ? -1 : 1;
+}
+
+/* Returns 1 with `item` filled, or 0 if the entry was skipped. */
+static int scan_entry(struct scan *scan, int dir, const char *name, struct tree_item *item,
+                      struct error *err)
+{
+    struct stat status;
+    if (buffer_check(&scan->path, err) < 0)
+        return -1;
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return unreadable(scan, err);
+    item->entry = (struct tree_entry){.name = name};
+
+    if (S_ISDIR(status.st_mode))
+        return scan_folder(scan, dir, name, &item->entry, err);
+    if (S_ISREG(status.st_mode))
+        return scan_file(scan, dir, name, &status, &item->entry, err) < 0 ? -1 : 1;
+    if (!S_ISLNK(status.st_mode)) {
+        skip(scan, S_ISFIFO(status.st_mode)   ? "fifo"
+                   : S_ISSOCK(status.st_mode) ? "socket"
+                                              : "device");
+        return 0;
+    }
+    ssize_t size = readlinkat(dir, name, item->target, sizeof item->target - 1);
+    if (size <= 0)
+        return unreadable(scan, err);
+    item->target[size] = '\0';
+    item->entry.type = NODE_LINK;
+    item->entry.target = item->target;
+    return 1;
+}
+
+int scan_outbox(struct store *store, int dir, const struct index *known, struct index *seen,
+                struct skipped *skipped, struct digest *state, struct error *err)
+{
+    struct scan scan = {.store = store, .skipped = skipped, .known = known, .seen = seen};
+    if (dir_has_attributes(dir))
+        skip(&scan, "extended_attributes");
+    int result = scan_contents(&scan, dir, state, err);
+    buffer_free(&scan.path);
+    return result;
+}
+
+int scan_host_path(struct store *store, const char *path, const char *name, bool follow,
+                   struct skipped *skipped, struct tree_item *item, struct error *err)
+{
+    struct scan scan = {.store = store, .skipped = skipped, .depth = name[0] ? 1 : 0};
+    struct stat status;
+    if ((follow ? stat(path, &status) : lstat(path, &status)) < 0 ||
+        fstat(store_dir(store), &scan.store_folder) < 0)
+        return error_errno(err, errno, "cannot read %s", path);
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode))
+        return error_set(err, ERROR_INVALID, "%s is not a file or a folder; save it to one", path);
+
+    OWNED_MEMORY char *real = S_ISLNK(status.st_mode) ? strdup(path) : realpath(path, NULL);
+    if (!real)
+        return error_errno(err, errno, "cannot read %s", path);
+    if (!S_ISLNK(status.st_mode) && dir_contains(store_path(store), real))
+        return error_set(err, ERROR_REFUSED, "%s is part of the store, which no run may see", path);
+
+    buffer_printf(&scan.path, "%s", name);
+    struct tree_item found;
+    int kept = scan_entry(&scan, AT_FDCWD, real, &found, err);
+    buffer_free(&scan.path);
+    if (kept < 0)
+        return error_wrap(err, "storing %s", path);
+    if (kept == 0)
+        return error_set(err, ERROR_REFUSED, "%s is not something that can be stored", path);
+    found.entry.name = name;
+    tree_item_set(item, &found.entry);
+    return 0;
+}

@@ -1,0 +1,17 @@
+/* The list of what was left out of a state, and why. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Zeroed is empty. Past 1 MiB it only counts, since code can make a million FIFOs. */
+struct skipped {
+    struct buffer items; /* a path, then its reason, for each */
+    uint64_t count;
+};
+
+#define OWNED_SKIPPED OWNED(skipped_free) struct skipped
+
+void skipped_free(struct skipped *skipped);
+void skipped_add(struct skipped *skipped, const char *path, const char *reason);
+/* Steps through the list. Start with both NULL. */
+bool skipped_next(const struct skipped *skipped, const char **path, const char **reason);

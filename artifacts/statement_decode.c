@@ -1,0 +1,189 @@
+#include "artifacts/statement.h"
+
+#include <string.h>
+
+#include "artifacts/value.h"
+
+/* Unknown fields are passed over. A known one that is absent or misshapen fails the whole. */
+
+static const json_t *get(const json_t *object, const char *key)
+{
+    return json_object_get(object, key);
+}
+
+static bool is_text(const json_t *value, const char *text)
+{
+    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
+}
+
+static bool copy_text(const char *text, char *to, size_t room)
+{
+    if (!text || strlen(text) >= room)
+        return false;
+    memcpy(to, text, strlen(text) + 1);
+    return true;
+}
+
+static bool read_text(const json_t *value, char *to, size_t room)
+{
+    return copy_text(json_string_value(value), to, room);
+}
+
+static bool read_count(const json_t *value, uint64_t *to)
+{
+    *to = (uint64_t)json_integer_value(value);
+    return json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
+static bool read_flag(const json_t *value, bool *to)
+{
+    *to = json_is_true(value);
+    return json_is_boolean(value);
+}
+
+static bool read_id(const json_t *value, struct entry_link *link)
+{
+    return read_text(value, link->id, sizeof link->id) && entry_id_is_valid(link->id);
+}
+
+static bool read_link(const json_t *value, struct entry_link *link)
+{
+    return json_is_null(value) ||
+           (read_id(get(value, "id"), link) && value_to_digest(value, &link->digest));
+}
+
+static const json_t *find(const json_t *resources, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(resources); i++)
+        if (is_text(get(json_array_get(resources, i), "name"), name))
+            return json_array_get(resources, i);
+    return NULL;
+}
+
+static bool read_digest(const json_t *resource, struct digest *digest)
+{
+    return value_to_digest(get(resource, "digest"), digest);
+}
+
+bool statement_read_file(const json_t *file, struct buffer *name, struct digest *digest)
+{
+    const json_t *exact = get(get(file, "annotations"), "path");
+    if (exact)
+        buffer_printf(name, STATEMENT_FILE_PREFIX);
+    return value_to_bytes(exact ? exact : get(file, "name"), name) && read_digest(file, digest);
+}
+
+static bool read_subjects(const json_t *subjects, struct entry *entry)
+{
+    entry->files = json_array();
+    for (size_t i = 2; i < json_array_size(subjects); i++)
+        value_push(&entry->files, json_incref(json_array_get(subjects, i)));
+    return entry->files && read_digest(find(subjects, STATEMENT_ARTIFACT), &entry->artifact) &&
+           read_digest(find(subjects, STATEMENT_STATE), &entry->state);
+}
+
+static bool read_place(const json_t *internal, struct entry *entry)
+{
+    const json_t *channel = get(internal, "channel");
+    entry->execution = json_incref(json_object_get(internal, "execution"));
+    return read_text(get(internal, "origin"), entry->origin, sizeof entry->origin) &&
+           read_count(get(internal, "logIndex"), &entry->log_index) &&
+           (json_is_null(channel) || read_text(channel, entry->channel, sizeof entry->channel)) &&
+           read_link(get(internal, "previous"), &entry->previous) &&
+           read_link(get(internal, "parent"), &entry->parent) &&
+           read_flag(get(internal, "advanced"), &entry->advanced) &&
+           read_flag(get(internal, "subjectsComplete"), &entry->files_complete);
+}
+
+static bool read_inputs(const json_t *dependencies, struct entry *entry)
+{
+    static const char prefix[] = "inbox/";
+    entry->inputs = calloc(json_array_size(dependencies) + 1, sizeof *entry->inputs);
+    for (size_t i = 0; entry->inputs && i < json_array_size(dependencies); i++) {
+        const json_t *resource = json_array_get(dependencies, i);
+        const json_t *notes = get(resource, "annotations");
+        const char *name = json_string_value(get(resource, "name"));
+        if (!name || strncmp(name, prefix, strlen(prefix)) != 0)
+            continue;
+        struct entry_input *input = &entry->inputs[entry->input_count++];
+        input->type = is_text(get(notes, "type"), "file") ? NODE_FILE : NODE_FOLDER;
+        if (!copy_text(name + strlen(prefix), input->name, sizeof input->name) ||
+            !is_text(get(notes, "type"), tree_type_name(input->type)) ||
+            !read_digest(resource, &input->digest) || !read_link(get(notes, "from"), &input->from))
+            return false;
+    }
+    const json_t *standard_input = find(dependencies, "stdin");
+    entry->has_stdin = standard_input;
+    return entry->inputs && read_digest(find(dependencies, "inbox"), &entry->inbox) &&
+           (!standard_input || read_digest(standard_input, &entry->stdin_digest));
+}
+
+static bool read_outcome(const json_t *notes, struct entry_outcome *outcome)
+{
+    const json_t *error = get(notes, "error");
+    outcome->exit_code = (int)json_integer_value(get(notes, "exitCode"));
+    outcome->signal = (int)json_integer_value(get(notes, "signal"));
+    if (json_is_string(error))
+        snprintf(outcome->error, sizeof outcome->error, "%s", json_string_value(error));
+    return json_is_integer(get(notes, "exitCode")) &&
+           read_text(get(notes, "status"), outcome->status, sizeof outcome->status) &&
+           read_count(get(notes, "wallMs"), &outcome->wall_ms) &&
+           read_count(get(notes, "cpuMs"), &outcome->cpu_ms) &&
+           read_count(get(notes, "peakMemory"), &outcome->peak_memory);
+}
+
+static bool read_stream(const json_t *resource, struct entry_stream *stream)
+{
+    const json_t *notes = get(resource, "annotations");
+    return read_digest(resource, &stream->kept.digest) &&
+           read_count(get(notes, "size"), &stream->kept.size) &&
+           read_count(get(notes, "produced"), &stream->produced) &&
+           read_flag(get(notes, "cut"), &stream->cut);
+}
+
+static bool read_details(const json_t *details, struct entry *entry)
+{
+    const json_t *metadata = get(details, "metadata");
+    const json_t *byproducts = get(details, "byproducts");
+    const json_t *skipped = get(find(byproducts, "skipped"), "annotations");
+    entry->skipped = json_incref(json_object_get(skipped, "items"));
+    if (!read_id(get(metadata, "invocationId"), &entry->self) ||
+        !read_text(get(metadata, "startedOn"), entry->started.text, sizeof entry->started) ||
+        !read_text(get(metadata, "finishedOn"), entry->finished.text, sizeof entry->finished) ||
+        !entry->skipped || !read_count(get(skipped, "count"), &entry->skipped_count))
+        return false;
+    if (entry->kind != ENTRY_RUN)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
+        if (!read_stream(find(byproducts, entry_stream_name(i)), &entry->streams[i]))
+            return false;
+    return read_outcome(get(find(byproducts, "outcome"), "annotations"), &entry->outcome);
+}
+
+int statement_decode(const struct buffer *statement, struct entry *entry, struct error *err)
+{
+    json_auto_t *root =
+        json_loadb(buffer_text(statement), statement->size, JSON_REJECT_DUPLICATES, NULL);
+    const json_t *predicate = get(root, "predicate");
+    const json_t *definition = get(predicate, "buildDefinition");
+    const json_t *internal = get(definition, "internalParameters");
+    const json_t *dependencies = get(definition, "resolvedDependencies");
+    if (!is_text(get(definition, "buildType"), "urn:outseal:entry"))
+        return error_set(err, ERROR_DAMAGED, "the signed statement is not one of Outseal's");
+
+    while (entry->kind < ENTRY_KINDS &&
+           !is_text(get(internal, "kind"), entry_kind_name(entry->kind)))
+        entry->kind++;
+    if (entry->kind == ENTRY_KINDS ||
+        json_integer_value(get(internal, "version")) != STATEMENT_VERSION)
+        return error_set(err, ERROR_REFUSED,
+                         "the receipt is from a newer version of Outseal; upgrade Outseal");
+
+    entry->request = json_incref(json_object_get(definition, "externalParameters"));
+    if (!json_is_object(entry->request) || !read_subjects(get(root, "subject"), entry) ||
+        !read_place(internal, entry) || !read_details(get(predicate, "runDetails"), entry) ||
+        !read_digest(find(dependencies, "parent-state"), &entry->parent_state) ||
+        (entry->kind == ENTRY_RUN && !read_inputs(dependencies, entry)))
+        return error_set(err, ERROR_DAMAGED, "the signed statement is malformed");
+    return 0;
+}

@@ -1,0 +1,146 @@
+#include "artifacts/statement.h"
+
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/text.h"
+
+static json_t *resource(const char *name, const struct digest *digest, json_t *annotations)
+{
+    json_t *out = json_pack("{ss so}", "name", name, "digest", value_from_digest(digest));
+    value_set(&out, "annotations", annotations);
+    return out;
+}
+
+static json_t *bare_resource(const char *name, const struct digest *digest)
+{
+    return json_pack("{ss so}", "name", name, "digest", value_from_digest(digest));
+}
+
+json_t *statement_file(const char *path, const struct digest *digest)
+{
+    OWNED_BUFFER name = {0};
+    buffer_printf(&name, STATEMENT_FILE_PREFIX);
+    text_append_lossy(&name, path, strlen(path));
+    if (name.failed)
+        return NULL;
+    if (text_is_utf8(path, strlen(path)))
+        return bare_resource(name.data, digest);
+    return resource(name.data, digest, json_pack("{so}", "path", value_from_bytes(path)));
+}
+
+static json_t *encode_subjects(const struct entry *entry)
+{
+    json_t *subjects = json_pack("[oo]", bare_resource(STATEMENT_ARTIFACT, &entry->artifact),
+                                 bare_resource(STATEMENT_STATE, &entry->state));
+    for (size_t i = 0; i < json_array_size(entry->files); i++)
+        value_push(&subjects, json_incref(json_array_get(entry->files, i)));
+    return subjects;
+}
+
+static json_t *encode_link(const struct entry_link *link)
+{
+    if (!entry_link_is_set(link))
+        return json_null();
+    return json_pack("{ss ss}", "id", link->id, "sha256", digest_hex(&link->digest).text);
+}
+
+static json_t *encode_internal(const struct entry *entry)
+{
+    json_t *out = json_object();
+    value_set(&out, "version", json_integer(STATEMENT_VERSION));
+    value_set(&out, "kind", json_string(entry_kind_name(entry->kind)));
+    value_set(&out, "origin", json_string(entry->origin));
+    value_set(&out, "logIndex", json_integer((json_int_t)entry->log_index));
+    value_set(&out, "channel", entry->channel[0] ? json_string(entry->channel) : json_null());
+    value_set(&out, "previous", encode_link(&entry->previous));
+    value_set(&out, "parent", encode_link(&entry->parent));
+    value_set(&out, "advanced", json_boolean(entry->advanced));
+    value_set(&out, "subjectsComplete", json_boolean(entry->files_complete));
+    if (entry->execution)
+        value_set(&out, "execution", json_incref(entry->execution));
+    return out;
+}
+
+static json_t *encode_input(const struct entry_input *input)
+{
+    OWNED_BUFFER name = {0};
+    buffer_printf(&name, "inbox/%s", input->name);
+    return resource(name.failed ? NULL : name.data, &input->digest,
+                    json_pack("{ss so}", "type", tree_type_name(input->type), "from",
+                              encode_link(&input->from)));
+}
+
+static json_t *encode_dependencies(const struct entry *entry)
+{
+    json_t *list = json_array();
+    if (entry_link_is_set(&entry->parent))
+        value_push(&list, bare_resource("parent", &entry->parent.digest));
+    value_push(&list, bare_resource("parent-state", &entry->parent_state));
+    if (entry->kind != ENTRY_RUN)
+        return list;
+
+    value_push(&list, json_pack("{ss ss s{sb}}", "name", "image", "uri", "urn:outseal:image:host",
+                                "annotations", "pinned", false));
+    value_push(&list, bare_resource("inbox", &entry->inbox));
+    for (size_t i = 0; i < entry->input_count; i++)
+        value_push(&list, encode_input(&entry->inputs[i]));
+    if (entry->has_stdin)
+        value_push(&list, bare_resource("stdin", &entry->stdin_digest));
+    return list;
+}
+
+static json_t *encode_outcome(const struct entry_outcome *outcome)
+{
+    json_t *out = json_pack("{ss si}", "status", outcome->status, "exitCode", outcome->exit_code);
+    value_set(&out, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
+    value_set(&out, "error",
+              outcome->error[0] ? value_from_lossy(outcome->error, strlen(outcome->error))
+                                : json_null());
+    value_set(&out, "wallMs", json_integer((json_int_t)outcome->wall_ms));
+    value_set(&out, "cpuMs", json_integer((json_int_t)outcome->cpu_ms));
+    value_set(&out, "peakMemory", json_integer((json_int_t)outcome->peak_memory));
+    return json_pack("{ss ss so}", "name", "outcome", "uri", "urn:outseal:outcome", "annotations",
+                     out);
+}
+
+static json_t *encode_byproducts(const struct entry *entry)
+{
+    json_t *list = json_array();
+    if (entry->kind == ENTRY_RUN) {
+        value_push(&list, encode_outcome(&entry->outcome));
+        for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
+            const struct entry_stream *stream = &entry->streams[i];
+            json_t *sizes = json_pack("{sI sI sb}", "size", (json_int_t)stream->kept.size,
+                                      "produced", (json_int_t)stream->produced, "cut", stream->cut);
+            value_push(&list, resource(entry_stream_name(i), &stream->kept.digest, sizes));
+        }
+    }
+    json_t *items = entry->skipped ? json_incref(entry->skipped) : json_array();
+    value_push(&list,
+               json_pack("{ss ss s{sI so}}", "name", "skipped", "uri", "urn:outseal:skipped",
+                         "annotations", "count", (json_int_t)entry->skipped_count, "items", items));
+    return list;
+}
+
+int statement_encode(const struct entry *entry, struct buffer *to, struct error *err)
+{
+    json_t *definition = json_pack("{ss}", "buildType", "urn:outseal:entry");
+    value_set(&definition, "externalParameters", json_incref(entry->request));
+    value_set(&definition, "internalParameters", encode_internal(entry));
+    value_set(&definition, "resolvedDependencies", encode_dependencies(entry));
+
+    json_t *details = json_pack("{s{ss s{ss}}}", "builder", "id", "urn:outseal:broker", "version",
+                                "outseal", OUTSEAL_VERSION);
+    value_set(&details, "metadata",
+              json_pack("{ss ss ss}", "invocationId", entry->self.id, "startedOn",
+                        entry->started.text, "finishedOn", entry->finished.text));
+    value_set(&details, "byproducts", encode_byproducts(entry));
+
+    json_auto_t *statement = json_pack("{ss}", "_type", "https://in-toto.io/Statement/v1");
+    value_set(&statement, "subject", encode_subjects(entry));
+    value_set(&statement, "predicateType", json_string("https://slsa.dev/provenance/v1"));
+    value_set(&statement, "predicate",
+              json_pack("{so so}", "buildDefinition", definition, "runDetails", details));
+    return value_dump(statement, JSON_COMPACT, to, err);
+}

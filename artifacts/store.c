@@ -1,0 +1,183 @@
+#include "artifacts/store.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "artifacts/migrate.h"
+#include "artifacts/store_private.h"
+#include "base/dir.h"
+
+#define DATABASE "store.db"
+#define NEW_DATABASE "store.db.new"
+#define KEY "signing.key"
+
+static int open_folder(struct store *store, const char *path, struct error *err)
+{
+    if (access(path, F_OK) < 0 && errno == ENOENT && dir_make_path(path, 0700, err) < 0)
+        return -1;
+    store->path = realpath(path, NULL);
+    store->dir = store->path ? dir_open(AT_FDCWD, store->path) : -1;
+    struct stat status;
+    if (store->dir < 0 && errno == ENOTDIR)
+        return error_set(err, ERROR_INVALID, "it is a file, not a store; give --store a folder");
+    if (store->dir < 0 || fstat(store->dir, &status) < 0)
+        return error_errno(err, errno, "cannot open it");
+    store->ours = status.st_uid == geteuid();
+    return 0;
+}
+
+static bool has(const struct store *store, const char *name)
+{
+    return faccessat(store->dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
+}
+
+/* A mistyped --store must not take over somebody's folder. */
+static int check_vacant(const struct store *store, struct error *err)
+{
+    static const char *const expected[] = {NEW_DATABASE, KEY, "policy.json", "cache", "lost+found"};
+    if (!store->ours)
+        return error_set(err, ERROR_REFUSED, "it belongs to another user; choose your own folder");
+    OWNED(dir_names_free) struct dir_names list = {0};
+    if (dir_list(store->dir, &list, err) < 0)
+        return -1;
+    for (size_t i = 0; i < list.count; i++) {
+        bool known = false;
+        for (size_t j = 0; j < COUNT_OF(expected); j++)
+            known |= strncmp(list.names[i], expected[j], strlen(expected[j])) == 0;
+        if (!known)
+            return error_set(err, ERROR_INVALID,
+                             "it is not a store, and it holds '%s'; choose a new or empty folder",
+                             list.names[i]);
+    }
+    return 0;
+}
+
+static int open_database(const struct store *store, const char *name, struct db **db,
+                         struct error *err)
+{
+    OWNED_BUFFER path = {0};
+    buffer_printf(&path, "%s/%s", store->path, name);
+    return buffer_check(&path, err) < 0 ? -1 : db_open(path.data, db, err);
+}
+
+static int create_database(const struct store *store, struct error *err)
+{
+    unlinkat(store->dir, NEW_DATABASE "-journal", 0);
+    OWNED_FD file = openat(store->dir, NEW_DATABASE,
+                           O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (file < 0)
+        return error_errno(err, errno, "cannot make " DATABASE);
+    fd_close(&file);
+
+    struct db *db;
+    if (open_database(store, NEW_DATABASE, &db, err) < 0)
+        return -1;
+    int made = migrate_create(db, err);
+    db_close(db);
+    if (made < 0)
+        return -1;
+    if (renameat(store->dir, NEW_DATABASE, store->dir, DATABASE) < 0 || fsync(store->dir) < 0)
+        return error_errno(err, errno, "cannot make " DATABASE);
+    OWNED_FD parent = dir_open(store->dir, "..");
+    if (parent >= 0)
+        fsync(parent);
+    return 0;
+}
+
+static int create(const struct store *store, struct error *err)
+{
+    OWNED_FD lock = dir_open(store->dir, ".");
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return error_errno(err, errno, "cannot lock it");
+    if (has(store, DATABASE))
+        return 0;
+    if (check_vacant(store, err) < 0)
+        return -1;
+    if (fchmod(store->dir, 0700) < 0)
+        return error_errno(err, errno, "cannot make it private");
+    if (!has(store, KEY) && key_create(store->dir, KEY, err) < 0)
+        return -1;
+    return create_database(store, err);
+}
+
+static int read_origin(struct store *store, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found = db_query(store->db, &row, err, "SELECT origin FROM store", "");
+    if (found <= 0)
+        return found < 0 ? -1 : error_set(err, ERROR_DAMAGED, "store.db has lost its origin");
+    return db_column_bytes(row, 0, store->origin, sizeof store->origin - 1, err);
+}
+
+int store_open(const char *path, struct store **store, struct error *err)
+{
+    struct store *new = calloc(1, sizeof *new);
+    if (!new || sodium_init() < 0) {
+        free(new);
+        return error_memory(err);
+    }
+    new->dir = -1;
+    if (open_folder(new, path, err) < 0 || (!has(new, DATABASE) && create(new, err) < 0) ||
+        open_database(new, DATABASE, &new->db, err) < 0 || migrate_open(new->db, err) < 0 ||
+        read_origin(new, err) < 0) {
+        store_close(new);
+        return error_wrap(err, "the store at %s", path);
+    }
+    *store = new;
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    db_close(store->db);
+    key_free(store->key);
+    buffer_free(&store->staged);
+    buffer_free(&store->spare);
+    digest_set_free(&store->staged_digests);
+    ZSTD_freeCCtx(store->compressor);
+    ZSTD_freeDCtx(store->decompressor);
+    fd_close(&store->dir);
+    free(store->path);
+    free(store);
+}
+
+int store_dir(const struct store *store)
+{
+    return store->dir;
+}
+
+const char *store_path(const struct store *store)
+{
+    return store->path;
+}
+
+const char *store_origin(const struct store *store)
+{
+    return store->origin;
+}
+
+bool store_is_ours(const struct store *store)
+{
+    return store->ours;
+}
+
+int store_key(struct store *store, const struct signing_key **key, struct error *err)
+{
+    if (!store->key && key_load(store->dir, KEY, &store->key, err) < 0)
+        return error_set(err, ERROR_REFUSED,
+                         "the store at %s: %s; put its own key back, readable by you alone",
+                         store->path, err->message);
+    *key = store->key;
+    return 0;
+}
+
+void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context)
+{
+    store->tick = tick;
+    store->tick_context = context;
+}

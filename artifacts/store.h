@@ -1,0 +1,26 @@
+/* The store's folder: its database and its signing key, both made on first use.
+ *
+ * Invariants:
+ *  - store.db appears whole or not at all, and never before signing.key.
+ *  - A key is made only with a new database. A lost key is an error, not a reason for another.
+ *  - A database of another program or a newer version is never written to.
+ * A handle belongs to one thread, and does not cross a fork. */
+#pragma once
+
+#include "artifacts/key.h"
+
+struct store;
+
+int store_open(const char *path, struct store **store, struct error *err);
+void store_close(struct store *store);
+
+int store_dir(const struct store *store);
+const char *store_path(const struct store *store); /* canonical */
+const char *store_origin(const struct store *store);
+bool store_is_ours(const struct store *store);
+
+/* Read when first asked for, so that checking a store against a given key needs no secret. */
+int store_key(struct store *store, const struct signing_key **key, struct error *err);
+
+/* `tick` hears of every piece of content that is stored or read. */
+void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context);

@@ -1,0 +1,268 @@
+#include "artifacts/tar.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <locale.h>
+#include <string.h>
+
+#include "artifacts/content.h"
+#include "artifacts/diff.h"
+
+/* A stored tar is a series of records: a four-byte length and that many literal bytes, or a zero
+ * length and the digest of a file body. */
+enum {
+    LENGTH_SIZE = 4,
+    MAX_LITERAL = 64 * 1024,
+};
+
+/* Where a tar's bytes go, counted and hashed on the way. */
+struct outlet {
+    const struct sink *to;
+    struct hasher whole;
+    uint64_t size;
+};
+
+static int write_to_outlet(void *context, const void *data, size_t size, struct error *err)
+{
+    struct outlet *outlet = context;
+    hasher_add(&outlet->whole, data, size);
+    outlet->size += size;
+    return sink_write(outlet->to, data, size, err);
+}
+
+struct packer {
+    struct store *store;
+    struct archive *archive;
+    struct outlet outlet;
+    struct object_writer *records; /* NULL when the tar is only streamed */
+    struct buffer literal;
+    bool in_body;
+    struct buffer last; /* the path of the last entry written */
+    bool failed;        /* `err` is set, and libarchive's own message would hide it */
+    struct error *err;
+};
+
+static int add_record(struct packer *packer, size_t length, const void *data, size_t size,
+                      struct error *err)
+{
+    OWNED_BUFFER record = {0};
+    buffer_append_number(&record, length, LENGTH_SIZE);
+    buffer_append(&record, data, size);
+    if (buffer_check(&record, err) < 0)
+        return -1;
+    return object_write(packer->records, record.data, record.size, err);
+}
+
+static int record_literal(struct packer *packer, struct error *err)
+{
+    if (buffer_check(&packer->literal, err) < 0)
+        return -1;
+    for (size_t at = 0; at < packer->literal.size; at += MAX_LITERAL) {
+        size_t left = packer->literal.size - at;
+        size_t size = left < MAX_LITERAL ? left : MAX_LITERAL;
+        if (add_record(packer, size, packer->literal.data + at, size, err) < 0)
+            return -1;
+    }
+    buffer_truncate(&packer->literal, 0);
+    return 0;
+}
+
+/* With blocking off, libarchive hands over each header, body and padding as it is made. */
+static la_ssize_t on_output(struct archive *archive, void *context, const void *data, size_t size)
+{
+    struct packer *packer = context;
+    if (packer->failed)
+        return -1;
+    if (packer->records && !packer->in_body)
+        buffer_append(&packer->literal, data, size);
+    packer->failed = write_to_outlet(&packer->outlet, data, size, packer->err) < 0;
+    return packer->failed ? -1 : (la_ssize_t)size;
+}
+
+static int archive_failure(const struct packer *packer, struct error *err)
+{
+    const char *said = archive_error_string(packer->archive);
+    if (packer->failed)
+        return -1;
+    return error_set(err, ERROR_SYSTEM, "cannot write a tar: %s", said ? said : "out of memory");
+}
+
+static int write_to_archive(void *context, const void *data, size_t size, struct error *err)
+{
+    struct packer *packer = context;
+    la_ssize_t taken = archive_write_data(packer->archive, data, size);
+    return taken == (la_ssize_t)size ? 0 : archive_failure(packer, err);
+}
+
+static int pack_body(struct packer *packer, const struct tree_entry *file, struct error *err)
+{
+    if (packer->records && (record_literal(packer, err) < 0 ||
+                            add_record(packer, 0, &file->digest, sizeof file->digest, err) < 0))
+        return -1;
+    uint64_t start = packer->outlet.size;
+    packer->in_body = true;
+    if (object_read(packer->store, &file->digest, &(struct sink){write_to_archive, packer}, err) <
+        0)
+        return -1;
+    packer->in_body = false;
+    if (packer->outlet.size - start != file->size)
+        return content_damaged(&file->digest, "its size is not the one in the state", err);
+    return 0;
+}
+
+static int pack_header(struct packer *packer, const char *path, size_t path_size,
+                       const struct tree_entry *entry, struct error *err)
+{
+    buffer_truncate(&packer->last, 0);
+    buffer_append(&packer->last, path, path_size);
+    if (entry->type == NODE_FOLDER)
+        buffer_append(&packer->last, "/", 1);
+    struct archive_entry *header = packer->last.failed ? NULL : archive_entry_new();
+    if (!header)
+        return error_memory(err);
+
+    archive_entry_copy_pathname(header, packer->last.data);
+    archive_entry_set_mtime(header, 0, 0);
+    archive_entry_set_size(header, (la_int64_t)entry->size);
+    if (entry->type == NODE_LINK) {
+        archive_entry_set_mode(header, AE_IFLNK | MODE_BITS);
+        archive_entry_copy_symlink(header, entry->target);
+    } else {
+        archive_entry_set_mode(header,
+                               (entry->type == NODE_FILE ? AE_IFREG : AE_IFDIR) | entry->mode);
+    }
+    /* A name that is not UTF-8 draws a warning, and is stored as it is. */
+    int result = archive_write_header(packer->archive, header);
+    archive_entry_free(header);
+    if (result < ARCHIVE_WARN || packer->failed)
+        return archive_failure(packer, err);
+    return packer->records && packer->literal.size >= MAX_LITERAL ? record_literal(packer, err) : 0;
+}
+
+static int pack_change(void *context, const struct change *change, struct error *err)
+{
+    struct packer *packer = context;
+    if (change->kind == CHANGE_DELETED)
+        return 0;
+
+    /* Changes come sorted, so a parent is in the tar already just if it leads the last path. */
+    size_t end = 0;
+    for (size_t i = 0; i < change->depth; i++) {
+        end += strlen(change->parents[i]->name) + 1;
+        if (strncmp(buffer_text(&packer->last), change->path, end) != 0 &&
+            pack_header(packer, change->path, end - 1, change->parents[i], err) < 0)
+            return -1;
+    }
+    if (pack_header(packer, change->path, strlen(change->path), change->entry, err) < 0)
+        return -1;
+    if (change->entry->size > 0 && pack_body(packer, change->entry, err) < 0)
+        return error_wrap(err, "%s", change->path);
+    return 0;
+}
+
+static int write_archive(struct packer *packer, const struct digest *before,
+                         const struct digest *after, struct error *err)
+{
+    if (archive_write_set_format_pax_restricted(packer->archive) != ARCHIVE_OK ||
+        archive_write_set_bytes_per_block(packer->archive, 0) != ARCHIVE_OK ||
+        archive_write_open(packer->archive, packer, NULL, on_output, NULL) != ARCHIVE_OK)
+        return archive_failure(packer, err);
+    if (diff_states(packer->store, before, after, pack_change, packer, err) < 0)
+        return -1;
+    if (archive_write_close(packer->archive) != ARCHIVE_OK)
+        return archive_failure(packer, err);
+    return packer->records ? record_literal(packer, err) : 0;
+}
+
+static int pack(struct packer *packer, const struct digest *before, const struct digest *after,
+                struct error *err)
+{
+    /* libarchive encodes names by the locale, so the caller's must not reach it. */
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    if (!utf8)
+        return error_set(err, ERROR_REFUSED, "the C.UTF-8 locale is missing; install it");
+    locale_t callers = uselocale(utf8);
+
+    hasher_start(&packer->outlet.whole);
+    packer->err = err;
+    packer->archive = archive_write_new();
+    int result = packer->archive ? write_archive(packer, before, after, err) : error_memory(err);
+    /* Freeing would finish a broken tar, and make it look whole. */
+    packer->failed = true;
+    archive_write_free(packer->archive);
+    buffer_free(&packer->literal);
+    buffer_free(&packer->last);
+    uselocale(callers);
+    freelocale(utf8);
+    return result;
+}
+
+int tar_stream(struct store *store, const struct digest *before, const struct digest *after,
+               const struct sink *to, struct error *err)
+{
+    struct packer packer = {.store = store, .outlet.to = to};
+    return pack(&packer, before, after, err);
+}
+
+int tar_store(struct store *store, const struct digest *before, const struct digest *after,
+              struct object *tar, struct error *err)
+{
+    OWNED_WRITER records = {.store = store};
+    struct packer packer = {.store = store, .records = &records};
+    struct object parts;
+    if (pack(&packer, before, after, err) < 0 || object_finish(&records, &parts, err) < 0)
+        return -1;
+    *tar = (struct object){hasher_finish(&packer.outlet.whole), packer.outlet.size};
+    struct composite row = {tar->digest, tar->size, parts.digest};
+    return content_put_composite(store, CONTENT_TARS, &row, err);
+}
+
+/* Returns 1, or 0 after the last record. */
+static int unpack_record(struct store *store, struct object_reader *records,
+                         const struct sink *outlet, struct error *err)
+{
+    char data[MAX_LITERAL];
+    int found = object_take(records, data, LENGTH_SIZE, err);
+    if (found <= 0)
+        return found;
+    size_t length = cursor_number(&(struct cursor){.at = data, .left = LENGTH_SIZE}, LENGTH_SIZE);
+
+    struct digest body;
+    if (length == 0)
+        found = object_take(records, &body, sizeof body, err);
+    else
+        found = length <= sizeof data ? object_take(records, data, length, err) : 0;
+    if (found <= 0)
+        return found < 0 ? -1 : error_set(err, ERROR_DAMAGED, "a stored tar is malformed");
+    int result = length == 0 ? object_read(store, &body, outlet, err)
+                             : sink_write(outlet, data, length, err);
+    return result < 0 ? -1 : 1;
+}
+
+int tar_read(struct store *store, const struct digest *digest, const struct sink *to,
+             struct error *err)
+{
+    struct composite row;
+    int more = content_get_composite(store, CONTENT_TARS, digest, &row, err);
+    if (more == 0) {
+        content_damaged(digest, "it is missing", err);
+        err->code = ENOENT;
+    }
+    if (more <= 0)
+        return -1;
+
+    OWNED_READER *records = NULL;
+    struct outlet outlet = {.to = to};
+    hasher_start(&outlet.whole);
+    more = object_open(store, &row.parts, &records, err) < 0 ? -1 : 1;
+    while (more > 0 && outlet.size <= row.size)
+        more = unpack_record(store, records, &(struct sink){write_to_outlet, &outlet}, err);
+    if (more < 0) {
+        err->code = err->code == ENOENT ? 0 : err->code; /* the tar is there, and a part is not */
+        return -1;
+    }
+    struct digest actual = hasher_finish(&outlet.whole);
+    if (outlet.size != row.size || !digest_equal(&actual, digest))
+        return content_damaged(digest, "its parts add up to another digest", err);
+    return 0;
+}

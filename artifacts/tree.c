@@ -1,0 +1,183 @@
+#include "artifacts/tree.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/dir.h"
+
+static const char header[] = "outseal-tree-1\n";
+
+/* A full folder of files with the longest names. Only links with long targets can pass it. */
+#define MAX_NODE_SIZE ((size_t)DIR_MAX_ENTRIES * (NAME_MAX + 64))
+
+void tree_free(struct tree *tree)
+{
+    free(tree->entries);
+    buffer_free(&tree->bytes);
+    *tree = (struct tree){0};
+}
+
+bool tree_name_is_valid(const char *name)
+{
+    return name[0] && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&
+           strcmp(name, "..") != 0;
+}
+
+static bool parse_entry(struct cursor *from, struct tree_entry *entry)
+{
+    *entry = (struct tree_entry){.type = (enum node_type)cursor_number(from, 1)};
+    entry->name = cursor_item(from);
+    if (!tree_name_is_valid(entry->name))
+        return false;
+    if (entry->type == NODE_LINK) {
+        entry->target = cursor_item(from);
+        return entry->target[0] && strlen(entry->target) < PATH_MAX;
+    }
+
+    entry->mode = (unsigned)cursor_number(from, 2);
+    cursor_copy(from, &entry->digest, sizeof entry->digest);
+    unsigned floor = entry->type == NODE_FILE ? MODE_FILE_FLOOR : MODE_FOLDER_FLOOR;
+    if (entry->mode > MODE_BITS || (entry->mode & floor) != floor)
+        return false;
+    if (entry->type != NODE_FILE)
+        return entry->type == NODE_FOLDER;
+
+    entry->size = cursor_number(from, 8);
+    entry->mtime.tv_sec = (time_t)cursor_number(from, 8);
+    entry->mtime.tv_nsec = (long)cursor_number(from, 4);
+    return entry->size < UINT64_C(1) << 53 && entry->mtime.tv_nsec < 1000000000;
+}
+
+int tree_parse(struct tree *tree, struct error *err)
+{
+    size_t skip = strlen(header);
+    if (strncmp(buffer_text(&tree->bytes), header, skip) != 0)
+        return error_set(err, ERROR_DAMAGED, "not a tree node of a known version");
+
+    struct cursor from = {.at = tree->bytes.data + skip, .left = tree->bytes.size - skip};
+    OWNED_BUFFER entries = {0};
+    for (const char *last = ""; from.left > 0;) {
+        struct tree_entry entry;
+        if (!parse_entry(&from, &entry) || from.failed || strcmp(last, entry.name) >= 0)
+            return error_set(err, ERROR_DAMAGED, "a tree node is malformed");
+        buffer_append(&entries, &entry, sizeof entry);
+        last = entry.name;
+    }
+    if (buffer_check(&entries, err) < 0)
+        return -1;
+    tree->count = entries.size / sizeof *tree->entries;
+    tree->entries = (struct tree_entry *)TAKE(entries.data);
+    return 0;
+}
+
+int tree_load(struct store *store, const struct digest *digest, struct tree *tree,
+              struct error *err)
+{
+    if (object_load(store, digest, MAX_NODE_SIZE, &tree->bytes, err) < 0)
+        return -1;
+    return tree_parse(tree, err);
+}
+
+static int compare_to_name(const void *name, const void *entry)
+{
+    return strcmp(name, ((const struct tree_entry *)entry)->name);
+}
+
+const struct tree_entry *tree_find(const struct tree *tree, const char *name)
+{
+    if (tree->count == 0)
+        return NULL;
+    return bsearch(name, tree->entries, tree->count, sizeof *tree->entries, compare_to_name);
+}
+
+void tree_start(struct buffer *node)
+{
+    buffer_append(node, header, strlen(header));
+}
+
+void tree_add(struct buffer *node, const struct tree_entry *entry)
+{
+    buffer_append_number(node, entry->type, 1);
+    buffer_append_item(node, entry->name);
+    if (entry->type == NODE_LINK) {
+        buffer_append_item(node, entry->target);
+        return;
+    }
+    buffer_append_number(node, entry->mode, 2);
+    buffer_append(node, &entry->digest, sizeof entry->digest);
+    if (entry->type == NODE_FILE) {
+        buffer_append_number(node, entry->size, 8);
+        buffer_append_number(node, (uint64_t)entry->mtime.tv_sec, 8);
+        buffer_append_number(node, (uint64_t)entry->mtime.tv_nsec, 4);
+    }
+}
+
+int tree_save(struct store *store, const struct buffer *node, struct digest *digest,
+              struct error *err)
+{
+    if (node->size > MAX_NODE_SIZE)
+        return error_set(err, ERROR_INVALID, "a folder has too many long links; split it");
+    struct object object;
+    if (buffer_check(node, err) < 0 || object_put(store, node->data, node->size, &object, err) < 0)
+        return -1;
+    *digest = object.digest;
+    return 0;
+}
+
+int tree_save_empty(struct store *store, struct digest *digest, struct error *err)
+{
+    OWNED_BUFFER node = {0};
+    tree_start(&node);
+    return tree_save(store, &node, digest, err);
+}
+
+struct digest tree_empty(void)
+{
+    return digest_of(header, strlen(header));
+}
+
+void tree_item_set(struct tree_item *item, const struct tree_entry *entry)
+{
+    snprintf(item->name, sizeof item->name, "%s", entry->name);
+    snprintf(item->target, sizeof item->target, "%s", entry->target ? entry->target : "");
+    item->entry = *entry;
+    item->entry.name = item->name;
+    item->entry.target = item->target;
+}
+
+static int descend(struct store *store, struct tree_item *item, const char *name, struct error *err)
+{
+    if (item->entry.type == NODE_LINK)
+        return error_set(err, ERROR_NOT_FOUND, "'%s' is a link to '%s', and links are not followed",
+                         item->name, item->target);
+    if (item->entry.type != NODE_FOLDER)
+        return error_set(err, ERROR_NOT_FOUND, "'%s' is a file, not a folder", item->name);
+    OWNED_TREE tree = {0};
+    if (tree_load(store, &item->entry.digest, &tree, err) < 0)
+        return -1;
+    const struct tree_entry *entry = tree_find(&tree, name);
+    if (!entry)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "no such file or folder; 'outseal ls' shows what is there");
+    tree_item_set(item, entry);
+    return 0;
+}
+
+int tree_lookup(struct store *store, const struct digest *root, const char *path,
+                struct tree_item *item, struct error *err)
+{
+    tree_item_set(item, &(struct tree_entry){"", NODE_FOLDER, .mode = 0755, .digest = *root});
+    OWNED_MEMORY char *names = strdup(path);
+    if (!names)
+        return error_memory(err);
+    char *rest = NULL;
+    for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest))
+        if (descend(store, item, name, err) < 0)
+            return -1;
+    return 0;
+}
+
+const char *tree_type_name(enum node_type type)
+{
+    return type == NODE_FILE ? "file" : type == NODE_FOLDER ? "folder" : "link";
+}

@@ -1,0 +1,68 @@
+/* State trees. A node describes one folder, and its digest covers everything beneath it. A node
+ * has exactly one encoding, and one that could name anything outside its folder does not parse. */
+#pragma once
+
+#include <linux/limits.h>
+#include <time.h>
+
+#include "artifacts/object.h"
+
+enum node_type {
+    NODE_FILE = 'f',
+    NODE_FOLDER = 'd',
+    NODE_LINK = 'l',
+};
+
+/* The owner can always read what is sealed. */
+enum {
+    MODE_FILE_FLOOR = 0400,
+    MODE_FOLDER_FLOOR = 0500,
+    MODE_BITS = 0777,
+};
+
+struct tree_entry {
+    const char *name;
+    enum node_type type;
+    unsigned mode;         /* files and folders */
+    struct digest digest;  /* a file's bytes, or a folder's node */
+    uint64_t size;         /* files */
+    struct timespec mtime; /* files */
+    const char *target;    /* links */
+};
+
+struct tree {
+    struct tree_entry *entries; /* sorted by name; their strings point into `bytes` */
+    size_t count;
+    struct buffer bytes;
+};
+
+#define OWNED_TREE OWNED(tree_free) struct tree
+
+void tree_free(struct tree *tree);
+int tree_parse(struct tree *tree, struct error *err); /* from its `bytes` */
+int tree_load(struct store *store, const struct digest *digest, struct tree *tree,
+              struct error *err);
+const struct tree_entry *tree_find(const struct tree *tree, const char *name);
+bool tree_name_is_valid(const char *name);
+
+/* To write a node: start it, add its entries in order of name, and save it. */
+void tree_start(struct buffer *node);
+void tree_add(struct buffer *node, const struct tree_entry *entry);
+int tree_save(struct store *store, const struct buffer *node, struct digest *digest,
+              struct error *err);
+int tree_save_empty(struct store *store, struct digest *digest, struct error *err);
+struct digest tree_empty(void);
+
+/* An entry that owns its strings. It points into itself, so copy it with tree_item_set. */
+struct tree_item {
+    struct tree_entry entry;
+    char name[NAME_MAX + 1];
+    char target[PATH_MAX];
+};
+
+void tree_item_set(struct tree_item *item, const struct tree_entry *entry);
+/* Finds `path` without following links. An empty path is the root: a folder with no name. */
+int tree_lookup(struct store *store, const struct digest *root, const char *path,
+                struct tree_item *item, struct error *err);
+
+const char *tree_type_name(enum node_type type);

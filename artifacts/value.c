@@ -1,0 +1,131 @@
+#include "artifacts/value.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "artifacts/object.h"
+#include "base/text.h"
+
+enum {
+    MAX_INLINE_LIST = 64 * 1024,
+    MAX_STORED_LIST = 64 * 1024 * 1024,
+};
+
+json_t *value_from_bytes(const char *text)
+{
+    size_t size = strlen(text);
+    if (text_is_utf8(text, size))
+        return json_string(text);
+    return json_pack("{so}", "base64", value_from_base64(text, size));
+}
+
+json_t *value_from_items(const struct buffer *strings)
+{
+    json_t *list = json_array();
+    for (const char *item = NULL; (item = buffer_next_item(strings, item));)
+        value_push(&list, value_from_bytes(item));
+    return list;
+}
+
+bool value_to_bytes(const json_t *value, struct buffer *to)
+{
+    if (json_is_string(value)) {
+        buffer_append(to, json_string_value(value), json_string_length(value));
+        return !to->failed;
+    }
+    const char *encoded = json_string_value(json_object_get(value, "base64"));
+    return encoded && value_decode_base64(encoded, to);
+}
+
+json_t *value_from_lossy(const char *data, size_t size)
+{
+    OWNED_BUFFER text = {0};
+    text_append_lossy(&text, data, size);
+    return text.failed ? NULL : json_stringn(buffer_text(&text), text.size);
+}
+
+json_t *value_from_base64(const void *data, size_t size)
+{
+    size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
+    OWNED_MEMORY char *text = malloc(room);
+    if (!text)
+        return NULL;
+    return json_string(sodium_bin2base64(text, room, data, size, sodium_base64_VARIANT_ORIGINAL));
+}
+
+bool value_decode_base64(const char *text, struct buffer *to)
+{
+    size_t before = to->size;
+    size_t room = strlen(text);
+    size_t size = 0;
+    uint8_t *bytes = buffer_extend(to, room);
+    bool valid = bytes && sodium_base642bin(bytes, room, text, room, NULL, &size, NULL,
+                                            sodium_base64_VARIANT_ORIGINAL) == 0;
+    buffer_truncate(to, before + size);
+    return valid;
+}
+
+json_t *value_from_digest(const struct digest *digest)
+{
+    return json_pack("{ss}", "sha256", digest_hex(digest).text);
+}
+
+bool value_to_digest(const json_t *value, struct digest *digest)
+{
+    const char *hex = json_string_value(json_object_get(value, "sha256"));
+    return hex && digest_parse(hex, digest);
+}
+
+void value_push(json_t **array, json_t *item)
+{
+    if (json_array_append_new(*array, item) < 0)
+        json_decref(TAKE(*array));
+}
+
+void value_set(json_t **object, const char *key, json_t *item)
+{
+    if (json_object_set_new(*object, key, item) < 0)
+        json_decref(TAKE(*object));
+}
+
+int value_spill(struct store *store, json_t **list, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    if (value_dump(*list, JSON_COMPACT, &text, err) < 0)
+        return -1;
+    if (text.size <= MAX_INLINE_LIST)
+        return 0;
+    struct object object;
+    if (object_put(store, text.data, text.size, &object, err) < 0)
+        return -1;
+    json_decref(*list);
+    *list = value_from_digest(&object.digest);
+    return *list ? 0 : error_memory(err);
+}
+
+int value_unspill(struct store *store, json_t *list, json_t **array, struct error *err)
+{
+    struct digest digest;
+    if (!value_to_digest(list, &digest)) {
+        *array = json_is_array(list) ? json_incref(list) : json_array();
+        return *array ? 0 : error_memory(err);
+    }
+    OWNED_BUFFER text = {0};
+    if (object_load(store, &digest, MAX_STORED_LIST, &text, err) < 0)
+        return -1;
+    *array = json_loadb(buffer_text(&text), text.size, 0, NULL);
+    return json_is_array(*array) ? 0 : error_set(err, ERROR_DAMAGED, "a stored list is malformed");
+}
+
+static int append_piece(const char *data, size_t size, void *buffer)
+{
+    buffer_append(buffer, data, size);
+    return 0;
+}
+
+int value_dump(const json_t *value, size_t flags, struct buffer *to, struct error *err)
+{
+    if (!value || json_dump_callback(value, append_piece, to, flags) < 0)
+        return error_memory(err);
+    return buffer_check(to, err);
+}

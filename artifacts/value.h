@@ -1,0 +1,32 @@
+/* How bytes, digests and long lists are written in signed JSON. Constructors return NULL when
+ * memory runs out, which jansson's own constructors pass on, so a document is checked once. */
+#pragma once
+
+#include <jansson.h>
+
+#include "artifacts/digest.h"
+#include "artifacts/store.h"
+
+/* A string if `text` is UTF-8, and {"base64": ...} if it is not. */
+json_t *value_from_bytes(const char *text);
+json_t *value_from_items(const struct buffer *strings); /* an array of those */
+bool value_to_bytes(const json_t *value, struct buffer *to);
+
+json_t *value_from_lossy(const char *data, size_t size);
+json_t *value_from_base64(const void *data, size_t size);
+bool value_decode_base64(const char *text, struct buffer *to);
+
+/* {"sha256": HEX} */
+json_t *value_from_digest(const struct digest *digest);
+bool value_to_digest(const json_t *value, struct digest *digest);
+
+/* Takes `item`. If that fails, the array is released and set to NULL. */
+void value_push(json_t **array, json_t *item);
+/* The same, for a member of an object. */
+void value_set(json_t **object, const char *key, json_t *item);
+
+/* A long array moves into a stored object and leaves its digest, to keep receipts small. */
+int value_spill(struct store *store, json_t **list, struct error *err);
+int value_unspill(struct store *store, json_t *list, json_t **array, struct error *err);
+
+int value_dump(const json_t *value, size_t flags, struct buffer *to, struct error *err);

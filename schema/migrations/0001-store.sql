@@ -1,0 +1,62 @@
+-- Digests are 32 raw bytes of SHA-256. No row is believed: content is checked against its digest
+-- and entries against their signature on every read. docs/formats.md describes the blobs.
+
+CREATE TABLE store (
+    id     INTEGER PRIMARY KEY CHECK (id = 1),
+    origin TEXT NOT NULL
+) STRICT;
+
+INSERT INTO store VALUES (1, lower(hex(randomblob(16))));
+
+-- A piece of content. `data` is zstd if it is shorter than `size`, and plain otherwise.
+CREATE TABLE chunks (
+    digest BLOB NOT NULL UNIQUE,
+    size   INTEGER NOT NULL,
+    data   BLOB NOT NULL
+) STRICT;
+
+-- Content too large for one chunk. `parts` names an object that lists its chunks.
+CREATE TABLE objects (
+    digest BLOB PRIMARY KEY,
+    size   INTEGER NOT NULL,
+    parts  BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- An artifact. `parts` names an object that holds its headers and points at its file bodies.
+CREATE TABLE tars (
+    digest BLOB PRIMARY KEY,
+    size   INTEGER NOT NULL,
+    parts  BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Receipts. `id`, `digest` and `channel` repeat what the statement says, for look-up.
+CREATE TABLE entries (
+    id        TEXT NOT NULL UNIQUE,
+    digest    BLOB NOT NULL UNIQUE,
+    channel   TEXT,
+    key_id    TEXT NOT NULL,
+    signature BLOB NOT NULL,
+    statement BLOB NOT NULL
+) STRICT;
+
+CREATE INDEX entries_by_channel ON entries (channel);
+
+-- Every entry that this store signed, in order, from position 0.
+CREATE TABLE log (
+    position INTEGER PRIMARY KEY,
+    entry    BLOB NOT NULL UNIQUE REFERENCES entries (digest)
+) STRICT;
+
+-- The last entry of each channel that advanced it.
+CREATE TABLE heads (
+    channel TEXT PRIMARY KEY,
+    entry   BLOB NOT NULL REFERENCES entries (digest)
+) STRICT, WITHOUT ROWID;
+
+-- Runs that have begun and have no receipt yet. They are signed, so that editing the database
+-- cannot talk the next process into signing an `interrupted` run that never was.
+CREATE TABLE intents (
+    id        TEXT PRIMARY KEY,
+    signature BLOB NOT NULL,
+    statement BLOB NOT NULL
+) STRICT;
