@@ -1,0 +1,31 @@
+# The seccomp filters are compiled into the init, and the init into the engine, so that outseal is
+# one file that works from anywhere.
+add_executable(filter_compiler init/filter_compiler.c)
+target_link_libraries(filter_compiler PRIVATE PkgConfig::libseccomp)
+add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
+                   COMMAND filter_compiler "${GENERATED_DIR}/filters.inc"
+                   DEPENDS filter_compiler VERBATIM)
+
+add_executable(outseal_init init/init.c "${GENERATED_DIR}/filters.inc")
+target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
+set(init_path "${CMAKE_CURRENT_BINARY_DIR}/outseal_init")
+
+add_library(outseal_executor STATIC
+    bubblewrap.c
+    census.c
+    cgroup.c
+    cgroup_home.c
+    container.c
+    diagnosis.c
+    engine.c
+    host_image.c
+    launch.c
+    limits.c
+    pipes.c
+    volume.c
+    watchdog.c)
+target_link_libraries(outseal_executor PUBLIC outseal_base PRIVATE Threads::Threads)
+add_dependencies(outseal_executor outseal_init)
+set_source_files_properties(bubblewrap.c PROPERTIES
+    COMPILE_DEFINITIONS "OUTSEAL_INIT_PATH=\"${init_path}\""
+    OBJECT_DEPENDS "${init_path}")

@@ -1,0 +1,250 @@
+/* The default engine. bubblewrap makes the namespaces and the mounts; the init does the rest. */
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/embed.h"
+#include "executor/diagnosis.h"
+#include "executor/host_image.h"
+#include "executor/launch.h"
+#include "executor/pipes.h"
+#include "executor/watchdog.h"
+
+EMBED_FILE(init_program, OUTSEAL_INIT_PATH);
+
+#define INIT_PATH "/.outseal-init"
+
+/* A bubblewrap command line in the making, and the files in memory that it refers to. */
+struct setup {
+    struct buffer program;
+    struct buffer argv;
+    struct launch launch;
+    int files[LAUNCH_MAX_FDS];
+    size_t file_count;
+    int failure; /* the first errno */
+};
+
+static void setup_free(struct setup *setup)
+{
+    buffer_free(&setup->program);
+    buffer_free(&setup->argv);
+    while (setup->file_count > 0)
+        fd_close(&setup->files[--setup->file_count]);
+}
+
+static void __attribute__((sentinel)) add_words(struct setup *setup, ...)
+{
+    va_list words;
+    va_start(words, setup);
+    for (const char *word; (word = va_arg(words, const char *));)
+        buffer_append_item(&setup->argv, word);
+    va_end(words);
+}
+
+#define ADD(setup, ...) add_words(setup, __VA_ARGS__, NULL)
+
+static int hold_in_memory(struct setup *setup, const void *data, size_t size)
+{
+    int file = setup->files[setup->file_count++] = io_memory_file(data, size);
+    if (file < 0 && setup->failure == 0)
+        setup->failure = errno;
+    return file;
+}
+
+static void add_file(struct setup *setup, const char *mode, const char *path, const void *data,
+                     size_t size)
+{
+    char number[24];
+    snprintf(number, sizeof number, "%zu", setup->launch.fd_count);
+    setup->launch.fds[setup->launch.fd_count++] = hold_in_memory(setup, data, size);
+    ADD(setup, "--perms", mode, "--file", number, path);
+}
+
+static void add_image(struct setup *setup)
+{
+    OWNED_BUFFER paths = {0};
+    host_image_paths(&paths);
+    setup->argv.failed |= paths.failed;
+    ADD(setup, "--dir", "/etc");
+    for (const char *path = NULL; (path = buffer_next_item(&paths, path));) {
+        /* Where /bin and its kin are links into /usr, a link is all that they need. */
+        char target[PATH_MAX] = "";
+        if (readlink(path, target, sizeof target - 1) > 0 && !dir_contains("/etc", path) &&
+            (dir_contains("usr", target) || dir_contains("/usr", target)))
+            ADD(setup, "--symlink", target, path);
+        else
+            ADD(setup, "--ro-bind-try", path, path);
+    }
+    for (const struct image_file *file = host_image_files;
+         file < host_image_files + IMAGE_FILE_COUNT; file++)
+        add_file(setup, "0444", file->path, file->text, strlen(file->text));
+    add_file(setup, "0555", INIT_PATH, init_program, (size_t)(init_program_end - init_program));
+}
+
+static void add_bind(struct setup *setup, const char *how, const char *name, const char *path)
+{
+    ADD(setup, how);
+    buffer_printf(&setup->argv, "%s/", launch_folder_path(setup->launch.folder));
+    ADD(setup, name, path);
+}
+
+static void add_container(struct setup *setup, const struct job *job)
+{
+    /* Each by name: --unshare-all goes on without the user and cgroup ones if they fail. */
+    ADD(setup, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
+        "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL");
+    ADD(setup, "--uid", IMAGE_USER_ID, "--gid", IMAGE_USER_ID, "--hostname", IMAGE_HOSTNAME);
+    ADD(setup, "--as-pid-1", "--die-with-parent", "--new-session");
+    add_image(setup);
+
+    ADD(setup, "--proc", "/proc", "--dev", "/dev");
+    if (access("/proc/keys", F_OK) == 0) /* it lists the names of the caller's kernel keys */
+        ADD(setup, "--ro-bind", "/dev/null", "/proc/keys");
+    add_bind(setup, "--ro-bind", JOB_INBOX, "/inbox");
+    add_bind(setup, "--bind", JOB_OUTBOX, "/outbox");
+    if (job->scratch) {
+        add_bind(setup, "--bind", JOB_TMP, "/tmp");
+        add_bind(setup, "--bind", JOB_SHM, "/dev/shm");
+    } else {
+        ADD(setup, "--dir", "/tmp");
+    }
+    ADD(setup, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
+    ADD(setup, "--chdir", "/outbox", "--", INIT_PATH);
+}
+
+static uint32_t count_items(const struct buffer *list)
+{
+    uint32_t count = 0;
+    for (const char *item = NULL; (item = buffer_next_item(list, item));)
+        count++;
+    return count;
+}
+
+/* The command and its variables go to the init alone: bubblewrap never parses them, and they do
+ * not show in its command line. */
+static int hold_spec(struct setup *setup, const struct job *job)
+{
+    struct init_spec spec = {job->limits.of[LIMIT_TIMEOUT], job->limits.of[LIMIT_PIDS],
+                             count_items(job->argv), count_items(job->environment)};
+    OWNED_BUFFER bytes = {0};
+    buffer_append(&bytes, &spec, sizeof spec);
+    buffer_append(&bytes, job->argv->data, job->argv->size);
+    buffer_append(&bytes, job->environment->data, job->environment->size);
+    setup->argv.failed |= bytes.failed;
+    return hold_in_memory(setup, bytes.data, bytes.size);
+}
+
+static int start(const struct job *job, const struct plan *plan, const struct pipes *pipes,
+                 int complaints, struct container *container, struct error *err)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
+        return error_errno(err, errno, "cannot make a socket");
+    OWNED_FD ours = sockets[0];
+    OWNED_FD theirs = sockets[1];
+    OWNED_FD nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    OWNED(setup_free) struct setup setup = {.failure = nothing < 0 ? errno : 0};
+    setup.launch = (struct launch){
+        .argv = &setup.argv,
+        .fds = {nothing, nothing, complaints, theirs, hold_spec(&setup, job), pipes->inner[0],
+                pipes->inner[1], pipes->inner[2]},
+        .fd_count = INIT_FD_END,
+        .cgroup = plan->cgroup,
+        .folder = job->folder,
+    };
+    add_container(&setup, job);
+    if (setup.failure != 0)
+        return error_errno(err, setup.failure, "cannot prepare the container");
+    if (buffer_check(&setup.argv, err) < 0 || diagnosis_find_bubblewrap(&setup.program, err) < 0)
+        return -1;
+
+    pid_t monitor;
+    setup.launch.program = setup.program.data;
+    if (launch_start(&setup.launch, &monitor, err) < 0)
+        return -1;
+    container_adopt(container, monitor, fd_take(&ours), plan->cgroup);
+    return 0;
+}
+
+static int explain_failure(int complaints, const struct outcome *outcome, struct error *err)
+{
+    char said[512] = "";
+    if (pread(complaints, said, sizeof said - 1, 0) < 0)
+        return -1;
+    if (!outcome->started)
+        return diagnosis_explain(said, err);
+    return said[0] ? error_wrap(err, "%.*s", (int)strcspn(said, "\n"), said) : -1;
+}
+
+static int run_job(const struct job *job, const struct plan *plan, struct outcome *outcome,
+                   struct error *err)
+{
+    OWNED(pipes_close) struct pipes pipes;
+    if (pipes_open(&pipes, job, err) < 0)
+        return -1;
+    OWNED(volume_close) struct volume volume;
+    if (volume_open(&volume, job, err) < 0 || cgroup_create(plan->cgroup, &job->limits, err) < 0)
+        return -1;
+    OWNED_FD complaints = io_memory_file("", 0);
+    if (complaints < 0)
+        return error_errno(err, errno, "cannot prepare the container");
+
+    struct container container;
+    if (start(job, plan, &pipes, complaints, &container, err) < 0)
+        return -1;
+    if (pipes_start(&pipes, err) < 0) {
+        container_end(&container);
+        outcome->started = container.ready;
+        return -1;
+    }
+    if (watchdog_run(job, &container, &volume, outcome, err) < 0)
+        return explain_failure(complaints, outcome, err);
+    return 0;
+}
+
+static int plan_job(const char *id, struct plan *plan, struct error *err)
+{
+    OWNED_BUFFER program = {0};
+    if (diagnosis_check_kernel(err) < 0 || diagnosis_find_bubblewrap(&program, err) < 0 ||
+        cgroup_plan(id, &plan->cgroup, &plan->residue, err) < 0)
+        return -1;
+    enum enforcement *how = plan->enforcement;
+    how[LIMIT_TIMEOUT] = how[LIMIT_LOG_SIZE] = ENFORCED_BROKER;
+    how[LIMIT_OUTBOX_SIZE] = ENFORCED_WATCHDOG;
+    how[LIMIT_MEMORY] = cgroup_enforcement(plan->cgroup, CONTROLLER_MEMORY, ENFORCED_SAMPLED);
+    how[LIMIT_CPUS] = cgroup_enforcement(plan->cgroup, CONTROLLER_CPU, ENFORCED_SAMPLED);
+    how[LIMIT_PIDS] = cgroup_enforcement(plan->cgroup, CONTROLLER_PIDS, ENFORCED_RLIMIT);
+    return 0;
+}
+
+static void release_plan(struct plan *plan)
+{
+    cgroup_free(TAKE(plan->cgroup));
+    buffer_free(&plan->residue);
+}
+
+static int sweep_residue(const struct buffer *residue, struct error *err)
+{
+    /* Last first: that is the freezer, and nothing can leave the others until it thaws. */
+    const char *paths[CONTROLLER_COUNT];
+    size_t count = 0;
+    for (const char *path = NULL;
+         count < COUNT_OF(paths) && (path = buffer_next_item(residue, path));)
+        paths[count++] = path;
+    while (count > 0)
+        if (cgroup_sweep(paths[--count], err) < 0)
+            return -1;
+    return 0;
+}
+
+const struct engine bubblewrap_engine = {
+    .name = "bubblewrap",
+    .plan = plan_job,
+    .run = run_job,
+    .release = release_plan,
+    .sweep = sweep_residue,
+};

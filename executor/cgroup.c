@@ -1,0 +1,207 @@
+#include "executor/cgroup.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+enum {
+    CPU_PERIOD_US = 100000,
+    /* bubblewrap's monitor and the init are in the cgroup too, and are not the command's. */
+    OWN_PROCESSES = 2,
+    FREEZE_PATIENCE_MS = 100,
+    REMOVAL_PATIENCE_MS = 2000,
+};
+
+struct cgroup {
+    struct cgroup_home home;
+    struct member {
+        struct buffer path; /* empty if the controller cannot be had */
+        int dir;
+        bool unified;
+        bool shared; /* with an earlier controller, which makes and removes it */
+    } of[CONTROLLER_COUNT];
+};
+
+int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, struct error *err)
+{
+    struct cgroup *cgroup = *out = calloc(1, sizeof *cgroup);
+    if (!cgroup)
+        return error_memory(err);
+    cgroup_home_find(&cgroup->home);
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        struct member *member = &cgroup->of[i];
+        const char *home = cgroup->home.of[i].path;
+        member->dir = -1;
+        member->unified = cgroup->home.of[i].unified;
+        for (size_t j = 0; j < i; j++)
+            member->shared |= strcmp(home, cgroup->home.of[j].path) == 0;
+        if (home[0])
+            buffer_printf(&member->path, "%s/outseal-%s", home, id);
+        if (home[0] && !member->shared)
+            buffer_append_item(residue, buffer_text(&member->path));
+        residue->failed |= member->path.failed;
+    }
+    return buffer_check(residue, err);
+}
+
+bool cgroup_has(const struct cgroup *cgroup, enum controller controller)
+{
+    return cgroup->of[controller].path.size > 0;
+}
+
+enum enforcement cgroup_enforcement(const struct cgroup *cgroup, enum controller controller,
+                                    enum enforcement otherwise)
+{
+    if (!cgroup_has(cgroup, controller))
+        return otherwise;
+    return cgroup->of[controller].unified ? ENFORCED_CGROUP_V2 : ENFORCED_CGROUP_V1;
+}
+
+static int limit_memory(const struct member *member, const struct limits *limits)
+{
+    uint64_t bytes = limits->of[LIMIT_MEMORY];
+    const char *setting = member->unified ? "memory.max" : "memory.limit_in_bytes";
+    if (io_write_setting(member->dir, setting, "%" PRIu64, bytes) < 0)
+        return -1;
+    /* Swap would be a way round the limit. A kernel that does not count it lacks these files. */
+    if (member->unified)
+        return io_write_setting(member->dir, "memory.swap.max", "0") < 0 && errno != ENOENT ? -1
+                                                                                            : 0;
+    if (io_write_setting(member->dir, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes) == 0)
+        return 0;
+    return io_write_setting(member->dir, "memory.swappiness", "0");
+}
+
+static int limit_cpu(const struct member *member, const struct limits *limits)
+{
+    uint64_t quota = limits->of[LIMIT_CPUS] * CPU_PERIOD_US / 1000;
+    if (member->unified)
+        return io_write_setting(member->dir, "cpu.max", "%" PRIu64 " %d", quota, CPU_PERIOD_US);
+    if (io_write_setting(member->dir, "cpu.cfs_period_us", "%d", CPU_PERIOD_US) < 0)
+        return -1;
+    /* v1 refuses a quota above an ancestor's, and then that tighter one holds. */
+    int result = io_write_setting(member->dir, "cpu.cfs_quota_us", "%" PRIu64, quota);
+    return result < 0 && errno != EINVAL ? -1 : 0;
+}
+
+static int limit_pids(const struct member *member, const struct limits *limits)
+{
+    return io_write_setting(member->dir, "pids.max", "%" PRIu64,
+                            limits->of[LIMIT_PIDS] + OWN_PROCESSES);
+}
+
+int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *err)
+{
+    static int (*const setters[CONTROLLER_COUNT])(const struct member *, const struct limits *) = {
+        [CONTROLLER_MEMORY] = limit_memory,
+        [CONTROLLER_CPU] = limit_cpu,
+        [CONTROLLER_PIDS] = limit_pids,
+    };
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        struct member *member = &cgroup->of[i];
+        if (!cgroup_has(cgroup, i))
+            continue;
+        if (member->shared || mkdir(member->path.data, 0755) == 0)
+            member->dir = dir_open(AT_FDCWD, member->path.data);
+        if (member->dir < 0 || (setters[i] && setters[i](member, limits) < 0))
+            return error_errno(err, errno, "cannot set up the cgroup %s", member->path.data);
+    }
+    return 0;
+}
+
+static int set_frozen(int dir, bool unified, bool frozen)
+{
+    if (unified)
+        return io_write_setting(dir, "cgroup.freeze", "%d", frozen);
+    return io_write_setting(dir, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
+}
+
+int cgroup_sweep(const char *path, struct error *err)
+{
+    if (rmdir(path) == 0 || errno == ENOENT)
+        return 0;
+    /* The container was killed along with its broker, but under v1 it cannot die while frozen. */
+    OWNED_FD dir = dir_open(AT_FDCWD, path);
+    set_frozen(dir, false, false);
+    io_write_setting(dir, "cgroup.kill", "1");
+    for (uint64_t end = clock_ms() + REMOVAL_PATIENCE_MS; rmdir(path) < 0; clock_sleep_ms(1)) {
+        if (errno == ENOENT)
+            break;
+        if (errno != EBUSY || clock_ms() > end)
+            return error_errno(err, errno, "cannot remove the cgroup %s", path);
+    }
+    return 0;
+}
+
+void cgroup_free(struct cgroup *cgroup)
+{
+    if (!cgroup)
+        return;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        struct member *member = &cgroup->of[i];
+        struct error ignored;
+        fd_close(&member->dir);
+        if (cgroup_has(cgroup, i) && !member->shared)
+            cgroup_sweep(member->path.data, &ignored);
+        buffer_free(&member->path);
+    }
+    cgroup_home_leave(&cgroup->home);
+    free(cgroup);
+}
+
+int cgroup_enter(const struct cgroup *cgroup)
+{
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        const struct member *member = &cgroup->of[i];
+        /* The child has one thread, and moving a thread spares v1 a slow global lock. */
+        if (cgroup_has(cgroup, i) && !member->shared &&
+            io_write_setting(member->dir, member->unified ? "cgroup.procs" : "tasks", "0") < 0)
+            return -1;
+    }
+    return 0;
+}
+
+bool cgroup_freeze(const struct cgroup *cgroup)
+{
+    const struct member *member = &cgroup->of[CONTROLLER_FREEZER];
+    if (set_frozen(member->dir, member->unified, true) < 0)
+        return false;
+    for (uint64_t end = clock_ms() + FREEZE_PATIENCE_MS; clock_ms() < end; clock_sleep_ms(1)) {
+        char text[128];
+        io_read_setting(member->dir, member->unified ? "cgroup.events" : "freezer.state", text,
+                        sizeof text);
+        if (strstr(text, member->unified ? "frozen 1" : "FROZEN"))
+            return true;
+    }
+    return false;
+}
+
+void cgroup_thaw(const struct cgroup *cgroup)
+{
+    const struct member *member = &cgroup->of[CONTROLLER_FREEZER];
+    set_frozen(member->dir, member->unified, false);
+}
+
+static uint64_t memory_figure(const struct cgroup *cgroup, const char *v1, const char *v2,
+                              const char *key)
+{
+    const struct member *member = &cgroup->of[CONTROLLER_MEMORY];
+    char text[512];
+    if (!cgroup_has(cgroup, CONTROLLER_MEMORY) ||
+        io_read_setting(member->dir, member->unified ? v2 : v1, text, sizeof text) < 0)
+        return 0;
+    return io_setting_field(text, key);
+}
+
+bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
+{
+    return memory_figure(cgroup, "memory.oom_control", "memory.events", "oom_kill ") > 0;
+}
+
+uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
+{
+    return memory_figure(cgroup, "memory.max_usage_in_bytes", "memory.peak", "");
+}

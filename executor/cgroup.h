@@ -1,0 +1,27 @@
+/* The cgroups of one job, under v1, v2 or a mix. A host may offer any of the controllers, or none.
+ * They are named before they are made, so that the names can be recorded first. */
+#pragma once
+
+#include "executor/cgroup_home.h"
+#include "executor/engine.h"
+
+struct cgroup;
+
+/* Adds each folder that cgroup_create will make to `residue`. */
+int cgroup_plan(const char *id, struct cgroup **cgroup, struct buffer *residue, struct error *err);
+int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *err);
+void cgroup_free(struct cgroup *cgroup); /* removes what was made */
+/* Removes one folder of a dead broker's residue, once its processes have gone. */
+int cgroup_sweep(const char *path, struct error *err);
+
+bool cgroup_has(const struct cgroup *cgroup, enum controller controller);
+enum enforcement cgroup_enforcement(const struct cgroup *cgroup, enum controller controller,
+                                    enum enforcement otherwise);
+
+/* For a forked child, on itself. It fails with errno set. */
+int cgroup_enter(const struct cgroup *cgroup);
+
+bool cgroup_freeze(const struct cgroup *cgroup); /* whether it took hold */
+void cgroup_thaw(const struct cgroup *cgroup);
+bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
+uint64_t cgroup_peak_memory(const struct cgroup *cgroup); /* 0 if unknown */

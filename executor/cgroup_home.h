@@ -1,0 +1,26 @@
+/* Finds where this process may make cgroups: always beneath its own, which for a login session
+ * under cgroup v2 means first asking systemd for a user scope. */
+#pragma once
+
+#include <linux/limits.h>
+#include <stdbool.h>
+
+enum controller {
+    CONTROLLER_MEMORY,
+    CONTROLLER_CPU,
+    CONTROLLER_PIDS,
+    CONTROLLER_FREEZER,
+    CONTROLLER_COUNT,
+};
+
+struct cgroup_home {
+    struct {
+        char path[PATH_MAX]; /* empty if this controller cannot be had */
+        bool unified;
+    } of[CONTROLLER_COUNT];
+    char vacated[PATH_MAX]; /* the v2 cgroup that this process stepped out of, if it did */
+};
+
+void cgroup_home_find(struct cgroup_home *home);
+/* Puts this process back, once the cgroups made beneath the home are gone. */
+void cgroup_home_leave(struct cgroup_home *home);

@@ -1,0 +1,123 @@
+#include "executor/container.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+
+/* The init answers in microseconds, unless it is queued behind the command for a CPU. */
+enum {
+    PAUSE_PATIENCE_MS = 100,
+    END_PATIENCE_MS = 250,
+};
+
+void container_adopt(struct container *container, pid_t monitor, int control,
+                     const struct cgroup *cgroup)
+{
+    *container = (struct container){.monitor = monitor, .control = control, .cgroup = cgroup};
+    for (size_t i = 0; i < INIT_VIEWS; i++)
+        container->views[i] = -1;
+}
+
+static enum init_news receive(struct container *container)
+{
+    struct init_report report = {0};
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof container->views)];
+    struct msghdr message = {.msg_iov = &(struct iovec){&report, sizeof report},
+                             .msg_iovlen = 1,
+                             .msg_control = space,
+                             .msg_controllen = container->ready ? 0 : sizeof space};
+    ssize_t size = recvmsg(container->control, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    /* An init that leaves an order unread resets the socket, with its last word still queued. */
+    if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
+        return 0;
+
+    const struct cmsghdr *header = size == sizeof report ? CMSG_FIRSTHDR(&message) : NULL;
+    if (header && report.news == INIT_READY) {
+        size_t sent = header->cmsg_len - CMSG_LEN(0);
+        memcpy(container->views, CMSG_DATA(header),
+               sent < sizeof container->views ? sent : sizeof container->views);
+        container->ready = true;
+    } else if (size != sizeof report || report.news != INIT_PAUSED) {
+        container->report = size == sizeof report ? report : (struct init_report){0};
+        container->over = true;
+    }
+    return report.news;
+}
+
+void container_listen(struct container *container)
+{
+    receive(container);
+}
+
+static bool is_readable(int fd, int patience_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms) > 0;
+}
+
+/* Listens until `news` comes, the init is done, or patience runs out. */
+static void await(struct container *container, enum init_news news, unsigned patience_ms)
+{
+    uint64_t end = clock_ms() + patience_ms;
+    for (uint64_t now; !container->over && (now = clock_ms()) < end;)
+        if (is_readable(container->control, (int)(end - now)) && receive(container) == news)
+            return;
+}
+
+static void order(const struct container *container, char what)
+{
+    send(container->control, &what, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void container_pause(struct container *container)
+{
+    container->paused = true;
+    if (cgroup_has(container->cgroup, CONTROLLER_FREEZER)) {
+        cgroup_freeze(container->cgroup);
+    } else {
+        order(container, INIT_PAUSE);
+        await(container, INIT_PAUSED, PAUSE_PATIENCE_MS);
+    }
+}
+
+void container_resume(struct container *container)
+{
+    if (!container->paused)
+        return;
+    container->paused = false;
+    if (cgroup_has(container->cgroup, CONTROLLER_FREEZER))
+        cgroup_thaw(container->cgroup);
+    else
+        order(container, INIT_RESUME);
+}
+
+void container_end(struct container *container)
+{
+    /* Ask first, because an init that ends the container itself can say what it used. */
+    shutdown(container->control, SHUT_WR);
+    container_resume(container);
+    await(container, INIT_STOPPED, END_PATIENCE_MS);
+
+    /* The kernel lets a PID 1 finish dying only after everything else in its namespace has. An init
+     * that was never ready cannot start the command once the socket is closed. */
+    shutdown(container->control, SHUT_RD);
+    await(container, INIT_STOPPED, END_PATIENCE_MS);
+    int init = container->views[INIT_VIEW_PIDFD];
+    if (init >= 0) {
+        syscall(SYS_pidfd_send_signal, init, SIGKILL, NULL, 0);
+        while (!is_readable(init, -1))
+            ;
+    } else {
+        kill(container->monitor, SIGKILL);
+    }
+    while (waitpid(container->monitor, NULL, 0) < 0 && errno == EINTR)
+        ;
+
+    fd_close(&container->control);
+    for (size_t i = 0; i < INIT_VIEWS; i++)
+        fd_close(&container->views[i]);
+}

@@ -1,0 +1,78 @@
+#include "executor/diagnosis.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/io.h"
+
+int diagnosis_check_kernel(struct error *err)
+{
+    struct utsname system;
+    if (uname(&system) < 0)
+        return error_errno(err, errno, "cannot read the kernel's version");
+    if (strverscmp(system.release, "5.14") < 0)
+        return error_set(err, ERROR_REFUSED,
+                         "Linux %s cannot limit a container's processes; use 5.14 or newer",
+                         system.release);
+    return 0;
+}
+
+int diagnosis_find_bubblewrap(struct buffer *path, struct error *err)
+{
+    const char *folders = getenv("PATH");
+    for (const char *at = folders ? folders : "/usr/local/bin:/usr/bin:/bin"; *at;) {
+        int size = (int)strcspn(at, ":");
+        buffer_truncate(path, 0);
+        buffer_printf(path, "%.*s/bwrap", size, at);
+        /* A relative folder could be one that `outseal get` has just filled. */
+        if (at[0] == '/' && !path->failed && access(path->data, X_OK) == 0)
+            return 0;
+        at += size + (at[size] == ':');
+    }
+    return error_set(
+        err, ERROR_REFUSED,
+        "bwrap is not on PATH; install bubblewrap 0.8 or newer (apt install bubblewrap)");
+}
+
+static bool setting_is(const char *path, const char *value)
+{
+    char text[32];
+    return io_read_setting(AT_FDCWD, path, text, sizeof text) == 0 && strcmp(text, value) == 0;
+}
+
+static const char *find_cure(const char *said)
+{
+    if (strstr(said, "Unknown option"))
+        return "this bubblewrap is too old; install 0.8 or newer";
+    if (strstr(said, "cannot run bwrap"))
+        return "install bubblewrap where every user can run it";
+    if (strstr(said, "cannot drop root") || strstr(said, "cannot make a mount namespace"))
+        return "root here lacks the privilege to drop to another user; run as an ordinary user";
+    if (setting_is("/proc/sys/user/max_user_namespaces", "0\n"))
+        return "user namespaces are turned off; allow some with "
+               "'sysctl user.max_user_namespaces=4096'";
+    if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
+        return "user namespaces are turned off; allow them with "
+               "'sysctl kernel.unprivileged_userns_clone=1'";
+    if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
+        return "AppArmor forbids user namespaces here; allow them for bubblewrap alone with: "
+               "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' "
+               "| sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap";
+    if (strstr(said, "mount proc"))
+        return "an outer container masks parts of /proc; start it with "
+               "'--security-opt systempaths=unconfined'";
+    if (strstr(said, "namespace") || strstr(said, "uid map") || strstr(said, "RTM_NEWADDR"))
+        return "user namespaces are forbidden or used up here; let bubblewrap make them in the "
+               "AppArmor or seccomp profile that holds this process, or raise "
+               "user.max_user_namespaces";
+    return "'outseal doctor' shows what this host can do";
+}
+
+int diagnosis_explain(const char *said, struct error *err)
+{
+    int line = (int)strcspn(said, "\n");
+    return error_set(err, ERROR_REFUSED, "cannot start a container (%.*s): %s", line ? line : 64,
+                     line ? said : "bwrap gave no reason", find_cure(said));
+}

@@ -1,0 +1,83 @@
+/* Runs one command in one new container. An engine is handed folders, and knows of no store.
+ *
+ * Every engine promises: one writable volume, no network, never the host's root user, every limit
+ * enforced or the job refused, and no process left when `run` returns. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/dir.h"
+#include "base/io.h"
+#include "executor/limits.h"
+
+/* The folders that the caller makes beneath `job.folder`. */
+#define JOB_VOLUME "volume"
+#define JOB_OUTBOX JOB_VOLUME "/outbox"
+#define JOB_TMP JOB_VOLUME "/tmp"
+#define JOB_SHM JOB_VOLUME "/shm"
+#define JOB_INBOX "inbox"
+
+struct job {
+    const char *folder;
+    const struct buffer *argv; /* these two are lists of strings */
+    const struct buffer *environment;
+    struct limits limits;
+    bool scratch;
+    struct dir_usage start; /* what the outbox holds already, which may be over the quota */
+    int stdin_fd;           /* a file to feed the command, or -1 */
+    int cancel_fd;          /* turns readable to cancel the job, or -1 */
+    /* stdout and stderr. Each is written from a thread of its own, and may block without holding up
+     * a limit. If one fails, the command finds its pipe closed. */
+    struct sink streams[2];
+};
+
+enum enforcement {
+    ENFORCED_BROKER,   /* exactly, by the broker itself */
+    ENFORCED_WATCHDOG, /* by looking, as it is on every host; it can overshoot */
+    ENFORCED_SAMPLED,  /* by looking, for want of a cgroup */
+    ENFORCED_RLIMIT,
+    ENFORCED_CGROUP_V1,
+    ENFORCED_CGROUP_V2,
+};
+
+/* How a job is going to be run on this host. */
+struct plan {
+    enum enforcement enforcement[LIMIT_COUNT];
+    struct buffer residue; /* what a dead broker would leave behind, as a list for `sweep` */
+    struct cgroup *cgroup;
+};
+
+enum job_status {
+    JOB_EXITED,
+    JOB_SIGNALED,
+    JOB_TIMEOUT,
+    JOB_MEMORY_LIMIT,
+    JOB_OUTBOX_LIMIT,
+    JOB_CANCELLED,
+};
+
+struct outcome {
+    bool started; /* even if `run` then failed */
+    enum job_status status;
+    int code;         /* the exit code or the signal */
+    char detail[256]; /* which part of the volume's limit was hit */
+    uint64_t wall_ms;
+    uint64_t cpu_ms;
+    uint64_t peak_memory;
+};
+
+struct engine {
+    const char *name;
+    /* Refuses if a promise cannot be kept. `release` follows, whatever the result. */
+    int (*plan)(const char *id, struct plan *plan, struct error *err);
+    int (*run)(const struct job *job, const struct plan *plan, struct outcome *outcome,
+               struct error *err);
+    void (*release)(struct plan *plan);
+    int (*sweep)(const struct buffer *residue, struct error *err);
+};
+
+extern const struct engine bubblewrap_engine;
+
+/* The user and group on the host that a job's files must belong to, or -1 for the caller's own. */
+uid_t engine_host_id(void);
+const char *engine_enforcement_name(enum enforcement enforcement);

@@ -1,0 +1,178 @@
+/* The seccomp policy. This program runs at build time and prints it as C arrays for the init.
+ *
+ * There are two filters, and a call must pass both. The allowlist answers ENOSYS to whatever it
+ * does not name, as an older kernel would, so that libraries fall back; calls of a foreign ABI
+ * kill the process. The guard refuses particular uses of calls that the allowlist names. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+#include <sys/socket.h>
+
+#include "base/owned.h"
+
+/* Not here on purpose: mounts and namespaces, keyrings, BPF, perf, userfaultfd, io_uring (which
+ * goes round seccomp), file handles, and clone3 (whose flags a filter cannot see). */
+static const char *const allowed[] = {
+    /* files */
+    "access faccessat faccessat2 chdir fchdir getcwd chmod fchmod fchmodat chown fchown fchownat "
+    "lchown close close_range creat open openat openat2 dup dup2 dup3 fcntl flock ioctl fsync "
+    "fdatasync sync_file_range fadvise64 readahead ftruncate truncate getdents getdents64 link "
+    "linkat symlink symlinkat readlink readlinkat lseek mkdir mkdirat mknod mknodat rename "
+    "renameat "
+    "renameat2 rmdir unlink unlinkat stat fstat lstat newfstatat statx statfs fstatfs umask utime "
+    "utimes utimensat futimesat sync syncfs fallocate",
+    "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr "
+    "removexattr lremovexattr fremovexattr",
+    /* reading, writing and waiting */
+    "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 copy_file_range "
+    "sendfile splice tee pipe pipe2 poll ppoll select pselect6 epoll_create epoll_create1 "
+    "epoll_ctl "
+    "epoll_wait epoll_pwait epoll_pwait2 eventfd eventfd2 inotify_init inotify_init1 "
+    "inotify_add_watch inotify_rm_watch io_setup io_destroy io_submit io_cancel io_getevents",
+    /* memory */
+    "brk mmap mremap munmap mprotect madvise mincore msync mlock mlock2 mlockall munlock "
+    "munlockall "
+    "membarrier memfd_create get_mempolicy pkey_alloc pkey_free pkey_mprotect",
+    /* processes and threads */
+    "clone fork vfork execve execveat exit exit_group wait4 waitid arch_prctl prctl futex "
+    "futex_waitv get_robust_list set_robust_list set_tid_address rseq getpid getppid gettid "
+    "getpgid "
+    "getpgrp getsid setpgid setsid pidfd_open pidfd_send_signal ptrace process_vm_readv "
+    "process_vm_writev restart_syscall riscv_flush_icache",
+    "getcpu getpriority setpriority ioprio_get sched_yield sched_getaffinity sched_setaffinity "
+    "sched_getattr sched_getparam sched_setparam sched_getscheduler sched_setscheduler "
+    "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getrlimit setrlimit "
+    "prlimit64 getrusage times sysinfo uname getrandom",
+    /* identity, of which there is only one to choose, and ways to give up more */
+    "getuid geteuid getgid getegid getgroups getresuid getresgid setuid setgid setreuid setregid "
+    "setresuid setresgid setfsuid setfsgid setgroups capget capset seccomp landlock_add_rule "
+    "landlock_create_ruleset landlock_restrict_self",
+    /* signals and time */
+    "kill tkill tgkill pause alarm rt_sigaction rt_sigpending rt_sigprocmask rt_sigqueueinfo "
+    "rt_tgsigqueueinfo rt_sigreturn rt_sigsuspend rt_sigtimedwait sigaltstack signalfd signalfd4 "
+    "clock_getres clock_gettime clock_nanosleep nanosleep gettimeofday time getitimer setitimer "
+    "timer_create timer_delete timer_getoverrun timer_gettime timer_settime timerfd_create "
+    "timerfd_gettime timerfd_settime",
+    /* sockets and IPC, inside the container's own namespaces */
+    "accept accept4 bind connect listen shutdown getpeername getsockname getsockopt setsockopt "
+    "recvfrom recvmsg recvmmsg sendto sendmsg sendmmsg shmget shmat shmdt shmctl semget semop "
+    "semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend mq_timedreceive "
+    "mq_notify mq_getsetattr",
+};
+
+static void require(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "cannot compile the seccomp filter: %s\n", what);
+    exit(1);
+}
+
+#define RULE(filter, action, call, ...) \
+    require(seccomp_rule_add_array(filter, action, SCMP_SYS(call), \
+                                   COUNT_OF(((struct scmp_arg_cmp[]){__VA_ARGS__})), \
+                                   (struct scmp_arg_cmp[]){__VA_ARGS__}) == 0, \
+            #call)
+
+static struct scmp_arg_cmp equal(unsigned argument, uint64_t value)
+{
+    return (struct scmp_arg_cmp){argument, SCMP_CMP_EQ, value, 0};
+}
+
+/* The kernel ignores the top half of an int, so a refusal must ignore it too. */
+static struct scmp_arg_cmp masked(unsigned argument, uint32_t mask, uint32_t value)
+{
+    return (struct scmp_arg_cmp){argument, SCMP_CMP_MASKED_EQ, mask, value};
+}
+
+static void allow_calls(scmp_filter_ctx filter)
+{
+    for (size_t i = 0; i < COUNT_OF(allowed); i++) {
+        OWNED_MEMORY char *names = strdup(allowed[i]);
+        require(names, "out of memory");
+        for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+            /* A negative number is a call that this architecture does not have. */
+            int call = seccomp_syscall_resolve_name(name);
+            require(call < 0 || seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0) == 0, name);
+        }
+    }
+
+    /* Other families are not all namespaced (vsock reaches the hypervisor), and rare families and
+     * protocols make the kernel load modules. */
+    static const int protocols[] = {0, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6};
+    for (size_t i = 0; i < COUNT_OF(protocols); i++) {
+        RULE(filter, SCMP_ACT_ALLOW, socket, equal(0, AF_INET), equal(2, protocols[i]));
+        RULE(filter, SCMP_ACT_ALLOW, socket, equal(0, AF_INET6), equal(2, protocols[i]));
+    }
+    RULE(filter, SCMP_ACT_ALLOW, socket, equal(0, AF_NETLINK), equal(2, NETLINK_ROUTE));
+    RULE(filter, SCMP_ACT_ALLOW, socket, equal(0, AF_UNIX));
+    RULE(filter, SCMP_ACT_ALLOW, socketpair, equal(0, AF_UNIX));
+
+    /* Debuggers and sanitizers ask for a fixed address space. */
+    RULE(filter, SCMP_ACT_ALLOW, personality, masked(0, ~(uint32_t)ADDR_NO_RANDOMIZE, 0));
+    RULE(filter, SCMP_ACT_ALLOW, personality, masked(0, UINT32_MAX, UINT32_MAX));
+}
+
+static void guard_calls(scmp_filter_ctx filter)
+{
+    static const uint32_t namespaces[] = {CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWPID,   CLONE_NEWNET,
+                                          CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP};
+    for (size_t i = 0; i < COUNT_OF(namespaces); i++)
+        RULE(filter, SCMP_ACT_ERRNO(EPERM), clone, masked(0, namespaces[i], namespaces[i]));
+
+    /* File-system ioctls (generic and ext4, XFS, Btrfs, F2FS) can change content without moving
+     * ctime, and set flags that no state records. */
+    static const uint32_t file_system_types[] = {'f', 'X', 0x94, 0xf5};
+    for (size_t i = 0; i < COUNT_OF(file_system_types); i++)
+        RULE(filter, SCMP_ACT_ERRNO(ENOTTY), ioctl, masked(1, 0xff00, file_system_types[i] << 8));
+    RULE(filter, SCMP_ACT_ERRNO(ENOTTY), ioctl, masked(1, 0xffff, 'v' << 8 | 2)); /* SETVERSION */
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCSTI));
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCLINUX));
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCSETD));
+
+    /* It takes a whole disk faster than any watchdog can look. glibc falls back to writing. */
+    RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, masked(0, 0, 0));
+
+    /* The init shares the command's user, which would let the command starve it. */
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), prlimit64, masked(0, UINT32_MAX, 1));
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setaffinity, masked(0, UINT32_MAX, 1));
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setscheduler, masked(0, UINT32_MAX, 1));
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), setpriority, masked(1, UINT32_MAX, 1));
+}
+
+static void print_filter(const char *name, uint32_t otherwise, void (*add_rules)(scmp_filter_ctx))
+{
+    scmp_filter_ctx filter = seccomp_init(otherwise);
+    FILE *compiled = tmpfile();
+    require(filter && compiled, name);
+    require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, name);
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search, where it can */
+    add_rules(filter);
+    require(seccomp_export_bpf(filter, fileno(compiled)) == 0, name);
+    seccomp_release(filter);
+
+    rewind(compiled);
+    printf("static const struct sock_filter %s[] = {\n", name);
+    for (struct sock_filter step; fread(&step, sizeof step, 1, compiled) == 1;)
+        printf("    {%#x, %u, %u, %#x},\n", step.code, step.jt, step.jf, step.k);
+    printf("};\n");
+    fclose(compiled);
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 2 && freopen(argv[1], "w", stdout), "no file to write");
+    print_filter("guard_filter", SCMP_ACT_ALLOW, guard_calls);
+    print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
+    require(fclose(stdout) == 0, argv[1]);
+    return 0;
+}

@@ -1,0 +1,237 @@
+/* PID 1 of every container. It confines itself, starts the command, reaps orphans, and reports how
+ * the command ended. It is static, so that it runs in any image, and it is built into the broker.
+ *
+ * The command shares its user, so the report is only worth something because the init is not
+ * dumpable: that closes /proc/1/fd, pidfd_getfd and ptrace. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "executor/init/protocol.h"
+
+/* Written by filter_compiler.c at build time: `guard_filter` and `allow_filter`. */
+#include "generated/filters.inc"
+
+enum {
+    OVERDUE_GRACE_S = 1,
+    /* The watchdog looks through every descriptor, so there must not be millions. */
+    MAX_OPEN_FILES = 16384,
+};
+
+struct command {
+    struct init_spec spec;
+    char **argv;
+    char **environment;
+};
+
+static void require(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "init: cannot %s: %s\n", what, strerror(errno));
+    _exit(125);
+}
+
+static char **split_strings(char **at, uint32_t count)
+{
+    char **list = calloc((size_t)count + 1, sizeof *list);
+    require(list, "read the command");
+    for (uint32_t i = 0; i < count; i++, *at += strlen(*at) + 1)
+        list[i] = *at;
+    return list;
+}
+
+static struct command read_command(void)
+{
+    struct stat status;
+    require(fstat(INIT_FD_SPEC, &status) == 0, "read the command");
+    char *at = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, INIT_FD_SPEC, 0);
+    require(at != MAP_FAILED, "read the command");
+
+    struct command command;
+    memcpy(&command.spec, at, sizeof command.spec);
+    at += sizeof command.spec;
+    command.argv = split_strings(&at, command.spec.argument_count);
+    command.environment = split_strings(&at, command.spec.variable_count);
+    return command;
+}
+
+static void cap_resource(int resource, rlim_t most)
+{
+    struct rlimit limit;
+    require(getrlimit(resource, &limit) == 0, "read a resource limit");
+    limit.rlim_cur = limit.rlim_max = most < limit.rlim_max ? most : limit.rlim_max;
+    require(setrlimit(resource, &limit) == 0, "set a resource limit");
+}
+
+static void load_filter(const struct sock_filter *code, size_t size)
+{
+    struct sock_fprog program = {(unsigned short)(size / sizeof *code), (struct sock_filter *)code};
+    require(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0,
+            "load the seccomp filter");
+}
+
+static void confine(const struct init_spec *spec)
+{
+    require(prctl(PR_SET_DUMPABLE, 0) == 0, "shield itself");
+    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "give up new privileges");
+    require(syscall(SYS_close_range, INIT_FD_END, ~0U, 0) == 0, "close descriptors");
+    for (int fd = INIT_FD_CONTROL; fd < INIT_FD_END; fd++)
+        require(fcntl(fd, F_SETFD, FD_CLOEXEC) == 0, "find its descriptors");
+
+    /* Since Linux 5.14 this counts the processes of this user namespace alone. We are one. */
+    cap_resource(RLIMIT_NPROC, spec->pids + 1);
+    cap_resource(RLIMIT_NOFILE, MAX_OPEN_FILES);
+    /* 1 is too small for a core file, and unlike 0 it also keeps the host's core handler away. */
+    cap_resource(RLIMIT_CORE, 1);
+    umask(022);
+}
+
+static void announce(void)
+{
+    int views[INIT_VIEWS] = {
+        [INIT_VIEW_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0),
+        [INIT_VIEW_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+        [INIT_VIEW_SYSV_SHM] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC),
+    };
+    require(views[INIT_VIEW_PIDFD] >= 0 && views[INIT_VIEW_PROC] >= 0, "open /proc");
+    size_t size = views[INIT_VIEW_SYSV_SHM] < 0 ? sizeof views - sizeof(int) : sizeof views;
+
+    struct init_report report = {.news = INIT_READY};
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof views)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&report, sizeof report},
+                             .msg_iovlen = 1,
+                             .msg_control = space,
+                             .msg_controllen = CMSG_SPACE(size)};
+    struct cmsghdr *header = (struct cmsghdr *)space;
+    *header = (struct cmsghdr){CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), views, size);
+    require(sendmsg(INIT_FD_CONTROL, &message, MSG_NOSIGNAL) >= 0, "reach the supervisor");
+}
+
+static _Noreturn void become_command(const struct command *command)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    require(sigprocmask(SIG_SETMASK, &none, NULL) == 0 && setsid() >= 0, "start a session");
+    for (int fd = 0; fd <= 2; fd++)
+        require(dup2(INIT_FD_STDIN + fd, fd) == fd, "connect the command");
+
+    environ = command->environment;
+    execvp(command->argv[0], command->argv);
+    bool absent = errno == ENOENT || errno == ENOTDIR;
+    fprintf(stderr, "outseal: %s: %s\n", command->argv[0],
+            absent ? "command not found" : strerror(errno));
+    _exit(absent ? 127 : 126);
+}
+
+static void tell(const struct init_report *report)
+{
+    send(INIT_FD_CONTROL, report, sizeof *report, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* Returns whether the supervisor is still there. */
+static bool obey(void)
+{
+    char order;
+    if (recv(INIT_FD_CONTROL, &order, 1, 0) != 1)
+        return false;
+    kill(-1, order == INIT_PAUSE ? SIGSTOP : SIGCONT);
+    if (order == INIT_PAUSE)
+        tell(&(struct init_report){.news = INIT_PAUSED});
+    return true;
+}
+
+static struct init_report watch(pid_t command, int children, int timer)
+{
+    struct pollfd events[] = {
+        {.fd = INIT_FD_CONTROL, .events = POLLIN},
+        {.fd = timer, .events = POLLIN},
+        {.fd = children, .events = POLLIN},
+    };
+    for (;;) {
+        require(poll(events, 3, -1) >= 0 || errno == EINTR, "wait");
+        struct signalfd_siginfo ignored;
+        require(read(children, &ignored, sizeof ignored) >= 0 || errno == EAGAIN, "wait");
+
+        int status;
+        for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+            if (ended == command && WIFEXITED(status))
+                return (struct init_report){INIT_EXITED, .code = (uint32_t)WEXITSTATUS(status)};
+            if (ended == command && WIFSIGNALED(status))
+                return (struct init_report){INIT_SIGNALED, .code = (uint32_t)WTERMSIG(status)};
+            /* A child that called PTRACE_TRACEME has made us its tracer. Let it go. */
+            if (WIFSTOPPED(status))
+                syscall(SYS_ptrace, PTRACE_DETACH, ended, 0, WSTOPSIG(status));
+        }
+        if (events[0].revents && !obey())
+            return (struct init_report){.news = INIT_STOPPED};
+        if (events[1].revents)
+            return (struct init_report){.news = INIT_OVERDUE};
+    }
+}
+
+static void end_the_rest(struct init_report *report)
+{
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
+        ;
+    struct rusage usage = {0};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    report->cpu_ms = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
+                                (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000);
+    report->peak_memory = (uint64_t)usage.ru_maxrss * 1024;
+}
+
+int main(void)
+{
+    errno = EPERM;
+    require(getpid() == 1, "run except as PID 1");
+    struct command command = read_command();
+    confine(&command.spec);
+
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, NULL);
+    int children = signalfd(-1, &child_signal, SFD_NONBLOCK | SFD_CLOEXEC);
+    int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    struct itimerspec overdue = {
+        .it_value = {(time_t)(command.spec.timeout_ms / 1000 + OVERDUE_GRACE_S),
+                     (long)(command.spec.timeout_ms % 1000 * 1000000)}};
+    require(children >= 0 && timerfd_settime(timer, 0, &overdue, NULL) == 0, "set a timer");
+
+    load_filter(guard_filter, sizeof guard_filter);
+    load_filter(allow_filter, sizeof allow_filter);
+    announce();
+
+    pid_t child = fork();
+    require(child >= 0, "start the command");
+    if (child == 0)
+        become_command(&command);
+    for (int fd = INIT_FD_SPEC; fd < INIT_FD_END; fd++)
+        close(fd);
+
+    struct init_report report = watch(child, children, timer);
+    end_the_rest(&report);
+    tell(&report);
+    return 0;
+}

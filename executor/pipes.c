@@ -1,0 +1,81 @@
+#include "executor/pipes.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+static int open_pipe(int *read_end, int *write_end)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *read_end = ends[0];
+    *write_end = ends[1];
+    /* Opening /dev/stdout checks the pipe's owner. */
+    return fchown(ends[0], engine_host_id(), engine_host_id());
+}
+
+static int open_stdin(struct pipes *pipes, int source)
+{
+    if (source < 0)
+        return pipes->inner[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    pipes->pumps[0].from = fcntl(source, F_DUPFD_CLOEXEC, 0);
+    return pipes->pumps[0].from < 0 ? -1 : open_pipe(&pipes->inner[0], &pipes->pumps[0].to);
+}
+
+int pipes_open(struct pipes *pipes, const struct job *job, struct error *err)
+{
+    for (size_t i = 0; i < 3; i++) {
+        pipes->inner[i] = -1;
+        pipes->pumps[i] = (struct pump){-1, -1, .sink = i > 0 ? &job->streams[i - 1] : NULL};
+    }
+    if (open_stdin(pipes, job->stdin_fd) < 0 ||
+        open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
+        open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0)
+        return error_errno(err, errno, "cannot make the container's pipes");
+    return 0;
+}
+
+/* A sink that fails keeps its own record of why. Here it only means that the pipe closes. */
+static void *run_pump(void *context)
+{
+    struct pump *pump = context;
+    struct sink feed = sink_to_fd(&pump->to);
+    struct error ignored;
+    io_drain(pump->from, UINT64_MAX, pump->sink ? pump->sink : &feed, &ignored);
+    fd_close(&pump->from);
+    fd_close(&pump->to);
+    return NULL;
+}
+
+int pipes_start(struct pipes *pipes, struct error *err)
+{
+    /* The threads take no signals, SIGPIPE among them. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = 0;
+    for (size_t i = 0; i < 3; i++) {
+        struct pump *pump = &pipes->pumps[i];
+        fd_close(&pipes->inner[i]);
+        if (pump->from >= 0 && failure == 0) {
+            failure = pthread_create(&pump->thread, NULL, run_pump, pump);
+            pump->running = failure == 0;
+        }
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure ? error_errno(err, failure, "cannot start a thread") : 0;
+}
+
+void pipes_close(struct pipes *pipes)
+{
+    for (size_t i = 0; i < 3; i++) {
+        struct pump *pump = &pipes->pumps[i];
+        fd_close(&pipes->inner[i]);
+        if (pump->running)
+            pthread_join(pump->thread, NULL);
+        pump->running = false;
+        fd_close(&pump->from);
+        fd_close(&pump->to);
+    }
+}

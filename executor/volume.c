@@ -1,0 +1,182 @@
+#include "executor/volume.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+
+#define MAX_RESERVE (512 * MIB)
+/* A volume at its quota would otherwise be counted for every byte that a neighbour writes. */
+#define LEAST_DROP_WORTH_COUNTING MIB
+
+enum {
+    RUNNING_COUNT_MS = 5,
+};
+
+static uint64_t reserve_of(const struct statvfs *system)
+{
+    uint64_t twentieth = (uint64_t)system->f_blocks * system->f_frsize / 20;
+    return twentieth < MAX_RESERVE ? twentieth : MAX_RESERVE;
+}
+
+int volume_space(int dir, uint64_t *free_bytes, uint64_t *reserve, struct error *err)
+{
+    struct statvfs system;
+    if (fstatvfs(dir, &system) < 0)
+        return error_errno(err, errno, "cannot read the disk's free space");
+    *free_bytes = (uint64_t)system.f_bavail * system.f_frsize;
+    *reserve = reserve_of(&system);
+    if (*free_bytes < *reserve)
+        return error_set(err, ERROR_REFUSED,
+                         "the store's disk is full: %s free, and runs leave %s alone; free some "
+                         "disk space and retry",
+                         units_size(*free_bytes).text, units_size(*reserve).text);
+    return 0;
+}
+
+int volume_open(struct volume *volume, const struct job *job, struct error *err)
+{
+    uint64_t quota = job->limits.of[LIMIT_OUTBOX_SIZE];
+    *volume = (struct volume){
+        .dir = -1,
+        .quota = quota,
+        /* A run may start over its quota, as long as it does not grow. */
+        .allowed = {job->start.bytes > quota ? job->start.bytes : quota, DIR_MAX_ENTRIES},
+        .used = job->start,
+    };
+    OWNED_FD folder = dir_open(AT_FDCWD, job->folder);
+    struct stat status;
+    volume->dir = folder < 0 ? -1 : dir_open(folder, JOB_VOLUME);
+    if (volume->dir < 0 || fstat(volume->dir, &status) < 0)
+        return error_errno(err, errno, "cannot open the volume in %s", job->folder);
+    volume->device = status.st_dev;
+    if (volume_space(volume->dir, &volume->free.bytes, &volume->reserve, err) < 0)
+        return -1;
+    volume_poll(volume);
+    return 0;
+}
+
+void volume_close(struct volume *volume)
+{
+    fd_close(&volume->dir);
+}
+
+static void PRINTF_LIKE(2, 3) exceed(struct volume *volume, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    if (!volume->excess[0])
+        vsnprintf(volume->excess, sizeof volume->excess, format, args);
+    va_end(args);
+}
+
+/* Only drops add up, so that a neighbour who frees space does not hide what the job takes. */
+static void track(uint64_t *free_before, uint64_t free_now, uint64_t *lost)
+{
+    *lost += *free_before > free_now ? *free_before - free_now : 0;
+    *free_before = free_now;
+}
+
+bool volume_poll(struct volume *volume)
+{
+    struct statvfs system;
+    if (fstatvfs(volume->dir, &system) < 0)
+        return true;
+    track(&volume->free.bytes, (uint64_t)system.f_bavail * system.f_frsize, &volume->lost.bytes);
+    track(&volume->free.entries, system.f_favail, &volume->lost.entries);
+    /* Code can hide space from the count, but not from this. */
+    if (volume->free.bytes < volume->reserve)
+        exceed(volume, "the store's disk has less than %s free; free some disk space",
+               units_size(volume->reserve).text);
+    if (volume->free.entries < system.f_files / 100 && volume->lost.entries > 0)
+        exceed(volume, "the store's disk is nearly out of inodes; delete some files");
+    return (volume->lost.bytes >= LEAST_DROP_WORTH_COUNTING &&
+            volume->used.bytes + volume->lost.bytes > volume->allowed.bytes) ||
+           volume->used.entries + volume->lost.entries > volume->allowed.entries;
+}
+
+struct count {
+    struct volume *volume;
+    struct dir_usage sum;
+    uint64_t give_up_at; /* or 0 for never */
+    bool partial;
+};
+
+static void add(struct count *count, uint64_t bytes, unsigned depth)
+{
+    struct volume *volume = count->volume;
+    count->sum.bytes += bytes; /* stops at the first excess, so it cannot wrap */
+    count->sum.entries += depth > 0;
+    if (count->sum.bytes > volume->allowed.bytes)
+        exceed(volume, "the outbox and scratch hold more than %s; raise --outbox-size",
+               units_size(volume->quota).text);
+    if (count->sum.entries > volume->allowed.entries)
+        exceed(volume, "the outbox and scratch hold more than %d entries", DIR_MAX_ENTRIES);
+    if (depth > DIR_MAX_DEPTH)
+        exceed(volume, "folders are nested more than %d deep", DIR_MAX_DEPTH);
+}
+
+/* The entries of `dir` are at `depth`. At 0 they are the volume's own corners. */
+static void count_folder(struct count *count, int dir, unsigned depth);
+
+static void count_subfolder(struct count *count, int parent, const char *name,
+                            const struct stat *status, unsigned depth)
+{
+    mode_t needed = S_IRUSR | S_IXUSR;
+    bool locked = (status->st_mode & needed) != needed && geteuid() != 0;
+    if (locked && count->give_up_at) {
+        count->partial = true;
+        return;
+    }
+    struct stat before;
+    OWNED_FD dir = dir_open_forced(parent, name, locked ? needed : 0, &before);
+    if (dir < 0) {
+        count->partial |= errno != ENOENT && errno != ENOTDIR && errno != ELOOP;
+        return;
+    }
+    count_folder(count, dir, depth + 1);
+    if (locked)
+        fchmod(dir, before.st_mode);
+}
+
+static void count_folder(struct count *count, int dir, unsigned depth)
+{
+    OWNED_STREAM *stream = dir_stream(dir);
+    count->partial |= !stream;
+    for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
+        count->partial |= count->give_up_at && clock_ms() > count->give_up_at;
+        if (count->partial || count->volume->excess[0])
+            return;
+        struct stat status;
+        if (fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+            count->partial |= errno != ENOENT;
+            continue;
+        }
+        add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, depth);
+        if (S_ISDIR(status.st_mode) && !count->volume->excess[0])
+            count_subfolder(count, dir, entry->d_name, &status, depth);
+    }
+}
+
+bool volume_count(struct volume *volume, enum volume_pace pace, uint64_t unnamed)
+{
+    struct count count = {volume,
+                          .give_up_at = pace == VOLUME_RUNNING ? clock_ms() + RUNNING_COUNT_MS : 0};
+    volume_poll(volume);
+    add(&count, unnamed, 0);
+    count_folder(&count, volume->dir, 0);
+
+    /* A file that is moved during a running count can be met twice, so only a still one convicts.
+     */
+    if (pace == VOLUME_RUNNING && volume->excess[0]) {
+        volume->excess[0] = '\0';
+        return false;
+    }
+    if (count.partial)
+        return false;
+    volume->used = count.sum;
+    volume->lost = (struct dir_usage){0};
+    return true;
+}
