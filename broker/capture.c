@@ -1,0 +1,98 @@
+#include "broker/capture.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+int capture_open(struct capture *capture, int dir, const char *name, uint64_t limit,
+                 const struct sink *live, struct error *err)
+{
+    *capture = (struct capture){.limit = limit, .live = live};
+    capture->file = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return capture->file < 0 ? error_errno(err, errno, "cannot record %s", name) : 0;
+}
+
+void capture_close(struct capture *capture)
+{
+    fd_close(&capture->file);
+}
+
+/* Where in the file the stream's byte number `position` goes. */
+static uint64_t offset_of(const struct capture *capture, uint64_t position)
+{
+    uint64_t head = capture->limit / 2;
+    return position < head ? position : head + (position - head) % (capture->limit - head);
+}
+
+static int write_to_capture(void *context, const void *data, size_t size, struct error *err)
+{
+    struct capture *capture = context;
+    uint64_t start = capture->produced;
+    uint64_t ring = capture->limit - capture->limit / 2;
+    capture->produced += size;
+    for (size_t done = 0; done < size;) {
+        if (start + done >= capture->limit / 2 && size - done > ring)
+            done = size - ring; /* the rest would only be overwritten */
+        uint64_t offset = offset_of(capture, start + done);
+        size_t part = size - done < capture->limit - offset ? size - done : capture->limit - offset;
+        ssize_t written = pwrite(capture->file, (const char *)data + done, part, (off_t)offset);
+        if (written < 0) {
+            capture->failure = errno;
+            return error_errno(err, errno, "cannot record the output");
+        }
+        done += (size_t)written;
+    }
+    return sink_write(capture->live, data, size, err);
+}
+
+struct sink capture_sink(struct capture *capture)
+{
+    return (struct sink){write_to_capture, capture};
+}
+
+static int copy_range(const struct capture *capture, uint64_t from, uint64_t to,
+                      struct object_writer *writer, struct error *err)
+{
+    char block[64 * 1024];
+    while (from < to) {
+        size_t wanted = to - from < sizeof block ? to - from : sizeof block;
+        ssize_t got = pread(capture->file, block, wanted, (off_t)from);
+        if (got <= 0)
+            return error_errno(err, got < 0 ? errno : EIO, "cannot read the recorded output");
+        if (object_write(writer, block, (size_t)got, err) < 0)
+            return -1;
+        from += (uint64_t)got;
+    }
+    return 0;
+}
+
+void capture_mark_cut(struct buffer *to, uint64_t bytes)
+{
+    buffer_printf(to, "\n[outseal: %" PRIu64 " bytes cut]\n", bytes);
+}
+
+static int copy_head_and_tail(const struct capture *capture, struct object_writer *writer,
+                              struct error *err)
+{
+    uint64_t head = capture->limit / 2;
+    uint64_t oldest = offset_of(capture, capture->produced);
+    OWNED_BUFFER marker = {0};
+    capture_mark_cut(&marker, capture->produced - capture->limit);
+    if (buffer_check(&marker, err) < 0 || copy_range(capture, 0, head, writer, err) < 0 ||
+        object_write(writer, marker.data, marker.size, err) < 0 ||
+        copy_range(capture, oldest, capture->limit, writer, err) < 0)
+        return -1;
+    return copy_range(capture, head, oldest, writer, err);
+}
+
+int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
+                  struct error *err)
+{
+    if (capture->failure)
+        return error_errno(err, capture->failure, "cannot record the output");
+    OWNED_WRITER writer = {.store = store};
+    stream->produced = capture->produced;
+    stream->cut = capture->produced > capture->limit;
+    int result = stream->cut ? copy_head_and_tail(capture, &writer, err)
+                             : copy_range(capture, 0, capture->produced, &writer, err);
+    return result < 0 ? -1 : object_finish(&writer, &stream->kept, err);
+}

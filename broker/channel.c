@@ -1,0 +1,125 @@
+#include "broker/channel.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/log.h"
+#include "broker/lock.h"
+
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+int channel_check_name(const char *name, struct error *err)
+{
+    if (strcmp(name, "sha256") == 0 || strncmp(name, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) == 0)
+        return error_set(err, ERROR_INVALID,
+                         "'%s' would be read as a digest or an id; choose another channel name",
+                         name);
+    if (strlen(name) > CHANNEL_MAX)
+        return error_set(err, ERROR_INVALID, "a channel's name has at most %d bytes", CHANNEL_MAX);
+    for (const char *at = name; strspn(at, LETTERS_AND_DIGITS) > 0; at++) {
+        at += strspn(at, LETTERS_AND_DIGITS "._-");
+        if (*at == '\0')
+            return 0;
+        if (*at != '/')
+            break;
+    }
+    return error_set(err, ERROR_INVALID,
+                     "'%s' is not a channel name; use letters, digits, '.', '_' and '-', in parts "
+                     "joined by '/' that each begin with a letter or digit",
+                     name);
+}
+
+int channel_head(const struct broker *broker, const char *name, struct entry *head,
+                 struct error *err)
+{
+    struct digest digest;
+    int found = log_find_head(broker->store, name, &digest, err);
+    if (found <= 0)
+        return found;
+    if (broker_read(broker, &digest, head, err) < 0)
+        return error_wrap(err, "the head of '%s'", name);
+    if (!head->advanced || strcmp(head->channel, name) != 0)
+        return error_set(err, ERROR_DAMAGED, "'%s' points at %s, which was never its head", name,
+                         head->self.id);
+    return 1;
+}
+
+static int no_such_channel(const char *name, struct error *err)
+{
+    return error_set(err, ERROR_NOT_FOUND,
+                     "there is no channel '%s'; 'outseal channels' lists them", name);
+}
+
+static int check_head(const struct placement *place, const struct entry *head, struct error *err)
+{
+    bool exists = entry_link_is_set(&head->self);
+    if (exists && place->rule == CHANNEL_MUST_BE_NEW)
+        return error_set(err, ERROR_CONFLICT,
+                         "channel '%s' exists already; choose a new name, or move it with "
+                         "'outseal reset'",
+                         place->channel);
+    if (!exists && place->rule == CHANNEL_MUST_EXIST)
+        return no_such_channel(place->channel, err);
+    if (place->expect && !digest_equal(&place->expect->self.digest, &head->self.digest))
+        return error_set(err, ERROR_CONFLICT,
+                         "the head of '%s' is %s, not the expected %s; see 'outseal log %s'",
+                         place->channel, exists ? head->self.id : "absent", place->expect->self.id,
+                         place->channel);
+    return 0;
+}
+
+int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
+                  struct entry *entry, int *turn, struct error *err)
+{
+    OWNED_ENTRY head = {0};
+    if (place->channel &&
+        ((*turn = lock_channel(broker, place->channel, err)) < 0 ||
+         channel_head(broker, place->channel, &head, err) < 0 || check_head(place, &head, err) < 0))
+        return -1;
+
+    entry_start(entry, kind, store_origin(broker->store));
+    snprintf(entry->channel, sizeof entry->channel, "%s", place->channel ? place->channel : "");
+    const struct entry *parent = place->from ? place->from : &head;
+    entry->previous = head.self;
+    entry->parent = parent->self;
+    entry->parent_state = parent->state;
+    if (entry_link_is_set(&parent->self))
+        return 0;
+    return tree_save_empty(broker->store, &entry->parent_state, err);
+}
+
+int channel_list(const struct broker *broker, entry_visitor *visit, void *context,
+                 struct error *err)
+{
+    char name[CHANNEL_MAX + 1] = "";
+    int more;
+    while ((more = log_next_channel(broker->store, name, err)) > 0) {
+        OWNED_ENTRY head = {0};
+        if (channel_head(broker, name, &head, err) < 0 || visit(context, &head, err) < 0)
+            return -1;
+    }
+    return more;
+}
+
+int channel_history(const struct broker *broker, const char *name, uint64_t most,
+                    entry_visitor *visit, void *context, struct error *err)
+{
+    if (name && channel_check_name(name, err) < 0)
+        return -1;
+    int64_t place = INT64_MAX;
+    for (uint64_t shown = 0; shown < most; shown++) {
+        OWNED_ENTRY entry = {0};
+        struct digest digest;
+        int more = log_step_back(broker->store, name, &place, &digest, err);
+        if (more <= 0)
+            return more == 0 && name && shown == 0 ? no_such_channel(name, err) : more;
+        if (broker_read(broker, &digest, &entry, err) < 0)
+            return -1;
+        if (name ? strcmp(entry.channel, name) != 0 : entry.log_index != (uint64_t)place)
+            return error_set(err, ERROR_DAMAGED, "%s is filed where it does not belong",
+                             entry.self.id);
+        if (visit(context, &entry, err) < 0)
+            return -1;
+    }
+    return 0;
+}

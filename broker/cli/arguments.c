@@ -1,0 +1,163 @@
+#include "broker/cli/arguments.h"
+
+#include <string.h>
+
+static const struct flag store_flag = {"store", .value = "DIR"};
+
+void arguments_free(struct arguments *arguments)
+{
+    for (size_t i = 0; i < MAX_FLAGS; i++)
+        buffer_free(&arguments->values[i]);
+    buffer_free(&arguments->operands);
+}
+
+static bool names_flag(const char *word, const struct flag *flag, const char **attached)
+{
+    size_t size = strlen(flag->name);
+    if (word[1] == '-' && strncmp(word + 2, flag->name, size) == 0) {
+        *attached = word[2 + size] == '=' ? word + 3 + size : NULL;
+        return *attached || word[2 + size] == '\0';
+    }
+    *attached = word[2] ? word + 2 : NULL;
+    return word[1] == flag->letter;
+}
+
+/* Takes the flag at `*words`, and leaves that at the last word that it used. */
+static int take_flag(char ***words, struct arguments *arguments, struct error *err)
+{
+    const char *word = **words;
+    const char *value = NULL;
+    const struct command *command = arguments->command;
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+        arguments->help = true;
+        return 0;
+    }
+    const struct flag *flag = command ? command->flags : NULL;
+    while (flag && flag->name && !names_flag(word, flag, &value))
+        flag++;
+    if (!flag || !flag->name)
+        flag = names_flag(word, &store_flag, &value) ? &store_flag : NULL;
+    if (!flag)
+        return error_set(err, ERROR_INVALID, "there is no flag '%s'; see 'outseal %s%s--help'",
+                         word, command ? command->name : "", command ? " " : "");
+
+    if (value && !flag->value)
+        return error_set(err, ERROR_INVALID, "--%s takes no value; write it alone", flag->name);
+    if (flag->value && !value) {
+        if (!(*words)[1] || strcmp((*words)[1], "--") == 0)
+            return error_set(err, ERROR_INVALID, "%s needs a value: %s %s", word, word,
+                             flag->value);
+        value = *++*words;
+    }
+    if (flag == &store_flag) {
+        arguments->store = value;
+        return 0;
+    }
+    struct buffer *values = &arguments->values[flag - command->flags];
+    if (flag->value && !flag->repeats && values->size > 0)
+        return error_set(err, ERROR_INVALID, "--%s is given twice; keep one", flag->name);
+    buffer_append_item(values, value ? value : "");
+    return buffer_check(values, err);
+}
+
+static bool is_flag(const char *word)
+{
+    return word[0] == '-' && word[1] != '\0';
+}
+
+/* Returns how many words name the command. */
+static int find_command(char **words, struct arguments *arguments, struct error *err)
+{
+    const struct command *near = NULL;
+    for (const struct command *const *command = commands; *command; command++) {
+        const char *name = (*command)->name;
+        size_t first = strcspn(name, " ");
+        if (strlen(words[0]) != first || strncmp(words[0], name, first) != 0)
+            continue;
+        if (!name[first] || (words[1] && strcmp(words[1], name + first + 1) == 0)) {
+            arguments->command = *command;
+            return name[first] ? 2 : 1;
+        }
+        near = near ? near : *command;
+    }
+    if (near && (arguments->help || (words[1] && strcmp(words[1], "--help") == 0))) {
+        arguments->command = near;
+        return 1;
+    }
+    if (near)
+        return error_set(err, ERROR_INVALID, "'%s' needs a second word, as in 'outseal %s'",
+                         words[0], near->name);
+    return error_set(err, ERROR_INVALID, "there is no command '%s'; see 'outseal --help'",
+                     words[0]);
+}
+
+static int take_rest(char **words, struct arguments *arguments, struct error *err)
+{
+    const struct command *command = arguments->command;
+    int count = 0;
+    for (bool flags = true; *words; words++) {
+        if (flags && strcmp(*words, "--") == 0) {
+            flags = false;
+        } else if (flags && is_flag(*words)) {
+            if (take_flag(&words, arguments, err) < 0)
+                return -1;
+        } else {
+            buffer_append_item(&arguments->operands, *words);
+            flags &= !command->runs_command;
+            count++;
+        }
+    }
+    if (!arguments->help &&
+        (count < command->least || (command->most != ANY_NUMBER && count > command->most)))
+        return error_set(err, ERROR_INVALID, "too %s arguments; write: outseal %s %s",
+                         count < command->least ? "few" : "many", command->name, command->operands);
+    return buffer_check(&arguments->operands, err);
+}
+
+int arguments_parse(char **words, struct arguments *arguments, struct error *err)
+{
+    bool json = false;
+    for (; *words && (is_flag(*words) || strcmp(*words, "help") == 0); words++) {
+        if (strcmp(*words, "help") == 0)
+            arguments->help = true;
+        else if (strcmp(*words, "--json") == 0)
+            json = true;
+        else if (take_flag(&words, arguments, err) < 0)
+            return -1;
+    }
+    if (!*words)
+        return 0;
+    int used = find_command(words, arguments, err);
+    char **early = (char *[]){(char[]){"--json"}, NULL};
+    if (used < 0 || (json && take_flag(&early, arguments, err) < 0))
+        return -1;
+    return take_rest(words + used, arguments, err);
+}
+
+const struct buffer *arguments_list(const struct arguments *arguments, const char *flag)
+{
+    static const struct buffer none;
+    const struct flag *flags = arguments->command->flags;
+    for (size_t i = 0; flags && flags[i].name; i++)
+        if (strcmp(flags[i].name, flag) == 0)
+            return &arguments->values[i];
+    return &none;
+}
+
+const char *arguments_value(const struct arguments *arguments, const char *flag)
+{
+    return buffer_next_item(arguments_list(arguments, flag), NULL);
+}
+
+bool arguments_has(const struct arguments *arguments, const char *flag)
+{
+    return arguments_value(arguments, flag);
+}
+
+const char *arguments_operand(const struct arguments *arguments, size_t index)
+{
+    const char *operand = buffer_next_item(&arguments->operands, NULL);
+    for (; operand && index > 0; index--)
+        operand = buffer_next_item(&arguments->operands, operand);
+    return operand;
+}

@@ -1,0 +1,15 @@
+/* Reads a command line against the table of commands. Unlike getopt_long it takes no abbreviations:
+ * a script that relied on one would break when a later flag began the same way. */
+#pragma once
+
+#include "broker/cli/command.h"
+
+void arguments_free(struct arguments *arguments);
+/* `command` is set as soon as it is known, even on failure, and stays NULL for the general help. */
+int arguments_parse(char **words, struct arguments *arguments, struct error *err);
+
+const struct buffer *arguments_list(const struct arguments *arguments, const char *flag);
+/* These two give NULL for what is absent. */
+const char *arguments_value(const struct arguments *arguments, const char *flag);
+const char *arguments_operand(const struct arguments *arguments, size_t index);
+bool arguments_has(const struct arguments *arguments, const char *flag);

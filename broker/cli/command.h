@@ -1,0 +1,52 @@
+/* The commands. One description of each drives its parsing, its help and its dispatch. */
+#pragma once
+
+#include "broker/broker.h"
+
+struct flag {
+    const char *name;
+    const char *value; /* what it takes, or NULL for a switch */
+    const char *help;
+    char letter;
+    bool repeats;
+};
+
+#define FLAG_JSON \
+    { \
+        "json", .help = "Print JSON" \
+    }
+
+enum {
+    MAX_FLAGS = 24,
+    ANY_NUMBER = -1,
+};
+
+struct arguments {
+    const struct command *command;
+    struct buffer values[MAX_FLAGS]; /* a list of strings for each flag */
+    struct buffer operands;
+    const char *store;
+    bool help;
+};
+
+struct command {
+    const char *name; /* may be two words */
+    const char *operands;
+    int least;
+    int most;
+    const char *summary;
+    const char *details;      /* or NULL */
+    const struct flag *flags; /* ends with a zeroed one; or NULL */
+    /* Returns the exit code, or -1. The broker is open, unless `opens_store_itself`. */
+    int (*execute)(struct broker *broker, const struct arguments *arguments, struct error *err);
+    bool opens_store_itself;
+    /* Its operands are a command line, whose flags and exit codes are that command's own. */
+    bool runs_command;
+};
+
+extern const struct command command_run, command_put, command_fork, command_reset, command_ls,
+    command_cat, command_get, command_tar, command_diff, command_channels, command_log,
+    command_show, command_receipt, command_verify, command_key_show, command_doctor;
+
+/* Ends with NULL. */
+extern const struct command *const commands[];

@@ -1,0 +1,53 @@
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/doctor.h"
+
+static json_t *describe_checkup(const struct checkup *checkup)
+{
+    json_t *checks = json_array();
+    for (size_t i = 0; i < checkup->count; i++) {
+        const struct finding *finding = &checkup->findings[i];
+        value_push(&checks, json_pack("{ss ss so ss?}", "name", finding->name, "level",
+                                      doctor_level_name(finding->level), "detail",
+                                      value_from_lossy(finding->detail, strlen(finding->detail)),
+                                      "cure", finding->cure));
+    }
+    return json_pack("{sb so}", "ok", checkup->can_run, "checks", checks);
+}
+
+static void print_checkup(const struct checkup *checkup)
+{
+    for (size_t i = 0; i < checkup->count; i++) {
+        const struct finding *finding = &checkup->findings[i];
+        output_line(stdout, "%-7s %-12s %s", doctor_level_name(finding->level), finding->name,
+                    finding->detail);
+        bool next_shares_it = i + 1 < checkup->count && finding[1].cure == finding->cure;
+        if (finding->cure && !next_shares_it)
+            output_line(stdout, "%20s cure: %s", "", finding->cure);
+    }
+}
+
+static int doctor(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct checkup checkup;
+    doctor_examine(broker, &checkup);
+    if (!arguments_has(arguments, "json"))
+        print_checkup(&checkup);
+    else if (output_json(describe_checkup(&checkup), err) < 0)
+        return -1;
+    return checkup.can_run ? 0 : 1;
+}
+
+const struct command command_doctor = {
+    "doctor",
+    "",
+    0,
+    0,
+    "Show what this host can enforce, and the cure for what it cannot",
+    "It starts a real container, and adds no entry. Exits with 1 if runs would be refused.\n",
+    (const struct flag[]){FLAG_JSON, {0}},
+    .execute = doctor,
+};

@@ -1,0 +1,76 @@
+/* put, fork and reset. */
+#include "broker/cli/arguments.h"
+#include "broker/cli/report.h"
+#include "broker/edit.h"
+
+static const struct flag flags[] = {
+    {"quiet", NULL, "Print no summary", .letter = 'q'},
+    FLAG_JSON,
+    {0},
+};
+
+static int report(const struct broker *broker, const struct arguments *arguments,
+                  const struct entry *entry, struct error *err)
+{
+    if (arguments_has(arguments, "json"))
+        return report_as_json(broker, entry, err);
+    return arguments_has(arguments, "quiet") ? 0 : report_summary(broker, entry, stdout, "", err);
+}
+
+static int put(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_BUFFER paths = {0};
+    const char *channel = arguments_operand(arguments, 0);
+    for (const char *path = channel; (path = buffer_next_item(&arguments->operands, path));)
+        buffer_append_item(&paths, path);
+    OWNED_ENTRY entry = {0};
+    if (edit_put(broker, channel, &paths, &entry, err) < 0)
+        return -1;
+    return report(broker, arguments, &entry, err);
+}
+
+const struct command command_put = {
+    "put",
+    "CHANNEL PATH...",
+    2,
+    ANY_NUMBER,
+    "Copy the host's files into a channel",
+    "As with cp -r, folders merge, links are copied as links, and DIR/. means the\n"
+    "contents of DIR. A new channel is made if need be.\n",
+    flags,
+    .execute = put,
+};
+
+static int fork_channel(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (edit_fork(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1), &entry,
+                  err) < 0)
+        return -1;
+    return report(broker, arguments, &entry, err);
+}
+
+const struct command command_fork = {
+    "fork", "REF CHANNEL",           2, 2, "Start a new channel from REF's state", NULL,
+    flags,  .execute = fork_channel,
+};
+
+static int reset(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (edit_reset(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1), &entry,
+                   err) < 0)
+        return -1;
+    return report(broker, arguments, &entry, err);
+}
+
+const struct command command_reset = {
+    "reset",
+    "CHANNEL REF",
+    2,
+    2,
+    "Give a channel REF's state",
+    "Nothing is lost: the reset is one more entry, and CHANNEL~1 is the old head.\n",
+    flags,
+    .execute = reset,
+};

@@ -1,0 +1,161 @@
+/* ls, cat, get, tar and diff. */
+#include <inttypes.h>
+
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/describe.h"
+#include "broker/retrieve.h"
+
+static int list_briefly(void *listing, const char *path, const struct tree_entry *entry,
+                        struct error *err)
+{
+    if (((struct listing *)listing)->json)
+        return listing_add(listing, describe_file(path, entry), err);
+    output_line(stdout, "%s", entry->name);
+    return 0;
+}
+
+static int list_at_length(void *listing, const char *path, const struct tree_entry *entry,
+                          struct error *err)
+{
+    if (entry->type == NODE_FILE)
+        output_line(stdout, "file   %04o %12" PRIu64 "  %.19sZ  %s", entry->mode, entry->size,
+                    clock_format(entry->mtime).text, entry->name);
+    else if (entry->type == NODE_FOLDER)
+        output_line(stdout, "folder %04o %34s  %s", entry->mode, "", entry->name);
+    else
+        output_line(stdout, "link   %39s  %s -> %s", "", entry->name, entry->target);
+    return 0;
+}
+
+static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct listing listing = {.json = arguments_has(arguments, "json")};
+    bool at_length = arguments_has(arguments, "long") && !listing.json;
+    if (retrieve_listing(broker, arguments_operand(arguments, 0),
+                         at_length ? list_at_length : list_briefly, &listing, err) < 0)
+        return -1;
+    listing_end(&listing);
+    return 0;
+}
+
+static const struct flag ls_flags[] = {
+    {"long", NULL, "Show types, modes, sizes and times", .letter = 'l'},
+    FLAG_JSON,
+    {0},
+};
+
+const struct command command_ls = {
+    "ls", "REF[:PATH]", 1, 1, "List a folder of a state", NULL, ls_flags, .execute = list,
+};
+
+static int cat(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED(outlet_close) struct outlet outlet;
+    struct sink sink = outlet_open(&outlet, STDOUT_FILENO);
+    return retrieve_bytes(broker, arguments_operand(arguments, 0), &sink, err);
+}
+
+const struct command command_cat = {
+    "cat",
+    "REF:PATH|sha256:HEX",
+    1,
+    1,
+    "Print a file, or anything stored under a digest",
+    "Control characters are escaped if stdout is a terminal, and only then.\n",
+    .execute = cat,
+};
+
+static int get(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_SKIPPED unsafe = {0};
+    if (retrieve_files(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
+                       arguments_has(arguments, "unsafe-links") ? NULL : &unsafe, err) < 0)
+        return -1;
+    uint64_t unnamed = unsafe.count;
+    for (const char *path = NULL, *why = NULL; skipped_next(&unsafe, &path, &why); unnamed--)
+        output_line(stderr,
+                    "outseal: warning: left out the link %s, which may lead outside; "
+                    "--unsafe-links makes it",
+                    path);
+    if (unnamed > 0)
+        output_line(stderr, "outseal: warning: left out %" PRIu64 " more links", unnamed);
+    return 0;
+}
+
+static const struct flag get_flags[] = {
+    {"unsafe-links", .help = "Also make the links that may lead outside DIR"},
+    {0},
+};
+
+const struct command command_get = {
+    "get",
+    "REF[:PATH] DIR",
+    2,
+    2,
+    "Copy files out of a state",
+    "DIR must be new or empty. It gets a folder's contents, or the one file.\n",
+    get_flags,
+    .execute = get,
+};
+
+static int tar(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED(outlet_close) struct outlet outlet;
+    struct sink sink = outlet_open(&outlet, STDOUT_FILENO);
+    struct stat out;
+    if (outlet.terminal)
+        return error_set(err, ERROR_INVALID,
+                         "a tar is not for a terminal; add '> FILE' or '| tar t'");
+    /* The reader of a pipe may be printing on the same terminal. */
+    if (fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode))
+        broker_phase(broker, "writing");
+    return retrieve_tar(broker, arguments_operand(arguments, 0), arguments_has(arguments, "state"),
+                        &sink, err);
+}
+
+static const struct flag tar_flags[] = {
+    {"state", .help = "The whole outbox, in place of the signed artifact"},
+    {0},
+};
+
+const struct command command_tar = {
+    "tar",
+    "REF",
+    1,
+    1,
+    "Print the signed tar of what REF added or changed",
+    "Its links are as the code made them. 'outseal get' is the careful way to unpack.\n",
+    tar_flags,
+    .execute = tar,
+};
+
+static int print_change(void *listing, const struct change *change, struct error *err)
+{
+    if (((struct listing *)listing)->json)
+        return listing_add(listing, describe_change(change), err);
+    output_line(stdout, "%-8s  %s%s", diff_kind_name(change->kind), change->path,
+                change->entry->type == NODE_FOLDER ? "/" : "");
+    return 0;
+}
+
+static int diff(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct listing listing = {.json = arguments_has(arguments, "json")};
+    if (retrieve_changes(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
+                         print_change, &listing, err) < 0)
+        return -1;
+    listing_end(&listing);
+    return 0;
+}
+
+const struct command command_diff = {
+    "diff",
+    "REF REF",
+    2,
+    2,
+    "List what differs between two states",
+    "A file whose mtime alone differs is not listed.\n",
+    (const struct flag[]){FLAG_JSON, {0}},
+    .execute = diff,
+};

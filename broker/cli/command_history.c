@@ -1,0 +1,111 @@
+/* channels, log and show. */
+#include "broker/channel.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/cli/report.h"
+#include "broker/describe.h"
+#include "broker/ref.h"
+
+static const struct flag json_only[] = {FLAG_JSON, {0}};
+
+struct rows {
+    const struct broker *broker;
+    struct listing listing;
+};
+
+static int print_channel(void *context, const struct entry *head, struct error *err)
+{
+    struct rows *rows = context;
+    if (!rows->listing.json) {
+        output_line(stdout, "%-20s  %s  %.19sZ  %s", head->channel, head->self.id,
+                    head->finished.text, report_verdict(head).text);
+        return 0;
+    }
+    return listing_add(&rows->listing,
+                       json_pack("{ss ss ss ss}", "name", head->channel, "head", head->self.id,
+                                 "state", digest_name(&head->state).text, "updated",
+                                 head->finished.text),
+                       err);
+}
+
+static int list_channels(struct broker *broker, const struct arguments *arguments,
+                         struct error *err)
+{
+    struct rows rows = {broker, {.json = arguments_has(arguments, "json")}};
+    if (channel_list(broker, print_channel, &rows, err) < 0)
+        return -1;
+    listing_end(&rows.listing);
+    return 0;
+}
+
+const struct command command_channels = {
+    "channels",
+    "",
+    0,
+    0,
+    "List the channels and their heads",
+    NULL,
+    json_only,
+    .execute = list_channels,
+};
+
+static int print_entry(void *context, const struct entry *entry, struct error *err)
+{
+    struct rows *rows = context;
+    if (!rows->listing.json)
+        return report_row(rows->broker, entry, err);
+    json_auto_t *summary = NULL;
+    if (describe_summary(rows->broker, entry, &summary, err) < 0)
+        return -1;
+    return listing_add(&rows->listing, TAKE(summary), err);
+}
+
+static int list_entries(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct rows rows = {broker, {.json = arguments_has(arguments, "json")}};
+    const char *count = arguments_value(arguments, "count");
+    uint64_t most = UINT64_MAX;
+    if (count && units_parse_count(count, &most, err) < 0)
+        return error_wrap(err, "--count");
+    if (channel_history(broker, arguments_operand(arguments, 0), most, print_entry, &rows, err) < 0)
+        return -1;
+    listing_end(&rows.listing);
+    return 0;
+}
+
+static const struct flag log_flags[] = {
+    {"count", "N", "Only the newest N", .letter = 'n'},
+    FLAG_JSON,
+    {0},
+};
+
+const struct command command_log = {
+    "log",
+    "[CHANNEL]",
+    0,
+    1,
+    "List the entries of a channel or of the store, newest first",
+    "Runs that did not advance their channel are listed too. CHANNEL~N passes over them.\n",
+    log_flags,
+    .execute = list_entries,
+};
+
+static int show(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (ref_resolve(broker, arguments_operand(arguments, 0), &entry, err) < 0)
+        return -1;
+    return arguments_has(arguments, "json") ? report_as_json(broker, &entry, err)
+                                            : report_in_full(broker, &entry, err);
+}
+
+const struct command command_show = {
+    "show",
+    "REF",
+    1,
+    1,
+    "Show an entry: its command, outcome, changes and output",
+    NULL,
+    json_only,
+    .execute = show,
+};

@@ -1,0 +1,77 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+
+#include "broker/cli/arguments.h"
+#include "broker/cli/help.h"
+#include "broker/cli/meter.h"
+#include "broker/cli/output.h"
+#include "broker/status.h"
+
+enum {
+    EXIT_CHECK_FAILED = 1,
+    EXIT_ERROR = 2,
+};
+
+const struct command *const commands[] = {
+    &command_run,    &command_put,   &command_ls,       &command_cat,    &command_get,
+    &command_tar,    &command_diff,  &command_channels, &command_log,    &command_show,
+    &command_fork,   &command_reset, &command_receipt,  &command_verify, &command_key_show,
+    &command_doctor, NULL,
+};
+
+/* Undoes whatever the caller left us with. A closed descriptor 0 to 2 would be taken by the next
+ * file that we open, and a run's output would then land in it. */
+static int start_clean(struct error *err)
+{
+    for (int fd = 0; fd <= 2; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return error_errno(err, errno, "cannot open /dev/null");
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
+    umask(umask(0) & 077);
+    return 0;
+}
+
+static int dispatch(const struct arguments *arguments, struct error *err)
+{
+    const struct command *command = arguments->command;
+    if (!command) {
+        help_general();
+        return arguments->help ? 0 : EXIT_ERROR;
+    }
+    if (arguments->help) {
+        help_command(command);
+        return 0;
+    }
+    OWNED_BROKER broker = {.progress = meter_progress()};
+    if (!command->opens_store_itself && broker_open(&broker, arguments->store, err) < 0)
+        return -1;
+    return command->execute(&broker, arguments, err);
+}
+
+int main(int argc, char **argv)
+{
+    struct error err;
+    OWNED(arguments_free) struct arguments arguments = {0};
+    int code = start_clean(&err);
+    if (code == 0 && argc == 2 && strcmp(argv[1], "--version") == 0)
+        puts("outseal " OUTSEAL_VERSION);
+    else if (code == 0)
+        code = arguments_parse(argv + (argc > 0), &arguments, &err) < 0
+                   ? -1
+                   : dispatch(&arguments, &err);
+    meter_hide();
+    if (code >= 0 && output_finish(&err) == 0)
+        return code;
+
+    fflush(stdout);
+    output_line(stderr, "outseal: %s", err.message);
+    if (arguments.command && arguments.command->runs_command)
+        return EXIT_REFUSED;
+    return err.kind == ERROR_DAMAGED ? EXIT_CHECK_FAILED : EXIT_ERROR;
+}

@@ -1,0 +1,89 @@
+#include "broker/cli/output.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/cli/meter.h"
+
+void output_line(FILE *to, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = NULL;
+    int size = vasprintf(&text, format, args);
+    va_end(args);
+
+    OWNED_BUFFER line = {0};
+    if (size >= 0) {
+        text_append_escaped(&line, text, (size_t)size);
+        free(text);
+    }
+    meter_hide();
+    fprintf(to, "%s\n", size < 0 || line.failed ? "(out of memory)" : buffer_text(&line));
+}
+
+int output_finish(struct error *err)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return error_errno(err, errno ? errno : EIO, "cannot write to stdout");
+    return 0;
+}
+
+static int print_json(const char *before, json_t *value, const char *after, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    int result = value_dump(value, JSON_ENSURE_ASCII, &text, err);
+    json_decref(value);
+    meter_hide();
+    if (result == 0)
+        printf("%s%s%s", before, text.data, after);
+    return result;
+}
+
+int output_json(json_t *value, struct error *err)
+{
+    return print_json("", value, "\n", err);
+}
+
+int listing_add(struct listing *listing, json_t *value, struct error *err)
+{
+    return print_json(listing->count++ == 0 ? "[" : ",\n ", value, "", err);
+}
+
+void listing_end(const struct listing *listing)
+{
+    if (listing->json)
+        printf("%s]\n", listing->count == 0 ? "[" : "");
+}
+
+static int write_to_outlet(void *context, const void *data, size_t size, struct error *err)
+{
+    struct outlet *outlet = context;
+    OWNED_BUFFER filtered = {0};
+    if (outlet->terminal) {
+        text_filter_append(&outlet->filter, &filtered, data, size);
+        data = filtered.data;
+        size = filtered.size;
+    }
+    if (filtered.failed || io_write(outlet->fd, data, size) < 0) {
+        outlet->failure = errno;
+        return error_errno(err, errno, "cannot write the output");
+    }
+    if (size > 0)
+        outlet->mid_line = ((const char *)data)[size - 1] != '\n';
+    return 0;
+}
+
+struct sink outlet_open(struct outlet *outlet, int fd)
+{
+    *outlet = (struct outlet){.fd = fd, .terminal = isatty(fd)};
+    return (struct sink){write_to_outlet, outlet};
+}
+
+void outlet_close(struct outlet *outlet)
+{
+    struct error ignored;
+    if (outlet->filter.count > 0)
+        write_to_outlet(outlet, "", 0, &ignored);
+}

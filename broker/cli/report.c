@@ -1,0 +1,196 @@
+#include "broker/cli/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "broker/cli/output.h"
+#include "broker/describe.h"
+
+enum {
+    ROW_COMMAND_BYTES = 60,
+};
+
+struct verdict report_verdict(const struct entry *entry)
+{
+    const struct entry_outcome *outcome = &entry->outcome;
+    struct verdict out;
+    if (entry->kind != ENTRY_RUN)
+        snprintf(out.text, sizeof out.text, "%s", entry_kind_name(entry->kind));
+    else if (outcome->signal)
+        snprintf(out.text, sizeof out.text, "signal %d", outcome->signal);
+    else if (strcmp(outcome->status, "exited") == 0)
+        snprintf(out.text, sizeof out.text, "exit %d", outcome->exit_code);
+    else
+        snprintf(out.text, sizeof out.text, "%s", outcome->status);
+    return out;
+}
+
+/* The flag to raise, after a run that met a limit. */
+static void add_hint(struct buffer *line, const struct entry *entry, const char *status,
+                     enum limit limit)
+{
+    const struct limit_rule *rule = &limit_rules[limit];
+    const json_t *value = json_object_get(json_object_get(entry->request, "limits"), rule->field);
+    if (strcmp(entry->outcome.status, status) == 0)
+        buffer_printf(line, " (--%s is %s)", rule->flag,
+                      rule->format((uint64_t)json_integer_value(value)).text);
+}
+
+int report_summary(const struct broker *broker, const struct entry *entry, FILE *to,
+                   const char *prefix, struct error *err)
+{
+    uint64_t counts[CHANGE_KINDS];
+    if (describe_counts(broker, entry, counts, err) < 0)
+        return -1;
+    OWNED_BUFFER line = {0};
+    buffer_printf(&line, "%s%s%s%s: %s", prefix, entry->self.id, entry->channel[0] ? " on " : "",
+                  entry->channel, report_verdict(entry).text);
+    if (entry->kind == ENTRY_RUN)
+        buffer_printf(&line, " after %s", units_time(entry->outcome.wall_ms).text);
+    else if (entry->kind != ENTRY_PUT)
+        buffer_printf(&line, " with the state of %s", entry->parent.id);
+    add_hint(&line, entry, "timeout", LIMIT_TIMEOUT);
+    add_hint(&line, entry, "memory_limit", LIMIT_MEMORY);
+    if (entry->outcome.error[0])
+        buffer_printf(&line, " (%s)", entry->outcome.error);
+
+    for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
+        if (counts[kind] > 0)
+            buffer_printf(&line, ", %" PRIu64 " %s", counts[kind], diff_kind_name(kind));
+    if (entry->skipped_count > 0)
+        buffer_printf(&line, ", %" PRIu64 " skipped", entry->skipped_count);
+    if (entry->streams[0].cut || entry->streams[1].cut)
+        buffer_printf(&line, ", log cut");
+    if (entry->channel[0] && !entry->advanced)
+        buffer_printf(&line, ", channel not moved");
+    output_line(to, "%s", buffer_text(&line));
+    return buffer_check(&line, err);
+}
+
+static const char *text_of(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static uint64_t number_of(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static void add_command(struct buffer *line, const json_t *description)
+{
+    const json_t *argv = json_object_get(description, "argv");
+    for (size_t i = 0; i < json_array_size(argv); i++) {
+        buffer_printf(line, "%s", i > 0 ? " " : "");
+        text_append_word(line, json_string_value(json_array_get(argv, i)));
+    }
+}
+
+int report_row(const struct broker *broker, const struct entry *entry, struct error *err)
+{
+    json_auto_t *description = NULL;
+    if (describe_summary(broker, entry, &description, err) < 0)
+        return -1;
+    OWNED_BUFFER what = {0};
+    add_command(&what, description);
+    if (what.size > ROW_COMMAND_BYTES) {
+        size_t end = ROW_COMMAND_BYTES;
+        while ((what.data[end] & 0xc0) == 0x80)
+            end--;
+        buffer_truncate(&what, end);
+        buffer_printf(&what, "...");
+    }
+    if (entry->kind == ENTRY_FORK || entry->kind == ENTRY_RESET)
+        buffer_printf(&what, "from %s", entry->parent.id);
+    output_line(stdout, "%s  %.19sZ  %-12s  %-12s  %s%s", entry->self.id, entry->started.text,
+                entry->channel[0] ? entry->channel : "-", report_verdict(entry).text,
+                entry->channel[0] && !entry->advanced ? "(not advanced) " : "", buffer_text(&what));
+    return buffer_check(&what, err);
+}
+
+static void print_field(const char *label, const char *text)
+{
+    if (text[0])
+        output_line(stdout, "%-10s %s", label, text);
+}
+
+static void print_run(const struct entry *entry, const json_t *description)
+{
+    OWNED_BUFFER line = {0};
+    add_command(&line, description);
+    print_field("command", buffer_text(&line));
+    output_line(stdout, "%-10s %s, %s of CPU, %s of memory", "usage",
+                units_time(entry->outcome.wall_ms).text, units_time(entry->outcome.cpu_ms).text,
+                units_size(entry->outcome.peak_memory).text);
+    for (const struct limit_rule *rule = limit_rules; rule < limit_rules + LIMIT_COUNT; rule++) {
+        const json_t *limit = json_object_get(json_object_get(description, "limits"), rule->field);
+        output_line(stdout, "%-10s %s %s (%s)", rule == limit_rules ? "limits" : "", rule->flag,
+                    rule->format(number_of(limit, "value")).text, text_of(limit, "enforced"));
+    }
+    for (size_t i = 0; i < entry->input_count; i++) {
+        const struct entry_input *input = &entry->inputs[i];
+        output_line(stdout, "%-10s %s %s from %s", "input", input->name,
+                    digest_name(&input->digest).text,
+                    entry_link_is_set(&input->from) ? input->from.id : "the host");
+    }
+}
+
+static void print_paths(const json_t *items, const char *label, const char *note, bool cut)
+{
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+        output_line(stdout, "%-10s %s: %s", i == 0 ? label : "", text_of(item, note),
+                    text_of(item, "path"));
+    }
+    if (cut)
+        output_line(stdout, "%-10s and more", "");
+}
+
+/* Each line gets a margin, so that output cannot pass for a field. */
+static void print_stream(const char *name, const json_t *text)
+{
+    const char *at = json_string_value(text);
+    for (size_t left = json_string_length(text); left > 0; name = "") {
+        const char *end = memchr(at, '\n', left);
+        size_t size = end ? (size_t)(end - at) : left;
+        OWNED_BUFFER line = {0};
+        text_append_escaped(&line, at, size);
+        output_line(stdout, "%-10s | %s", name, buffer_text(&line));
+        at += size + (end ? 1 : 0);
+        left -= size + (end ? 1 : 0);
+    }
+}
+
+int report_in_full(const struct broker *broker, const struct entry *entry, struct error *err)
+{
+    static const char *const fields[] = {"error",   "channel", "previous", "parent",
+                                         "started", "entry",   "artifact", "state"};
+    json_auto_t *description = NULL;
+    if (describe_entry(broker, entry, &description, err) < 0)
+        return -1;
+    print_field("id", entry->self.id);
+    print_field(entry->kind == ENTRY_RUN ? "outcome" : "kind", report_verdict(entry).text);
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        print_field(fields[i], text_of(description, fields[i]));
+    print_field("advanced", entry->advanced ? "yes" : "no");
+    if (entry->kind == ENTRY_RUN)
+        print_run(entry, description);
+
+    const json_t *skipped = json_object_get(description, "skipped");
+    print_paths(
+        json_object_get(description, "changes"), "changes", "change",
+        json_is_true(json_object_get(json_object_get(description, "truncated"), "changes")));
+    print_paths(skipped, "skipped", "reason", entry->skipped_count > json_array_size(skipped));
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
+        print_stream(entry_stream_name(i), json_object_get(description, entry_stream_name(i)));
+    return 0;
+}
+
+int report_as_json(const struct broker *broker, const struct entry *entry, struct error *err)
+{
+    json_auto_t *description = NULL;
+    if (describe_entry(broker, entry, &description, err) < 0)
+        return -1;
+    return output_json(TAKE(description), err);
+}

@@ -1,0 +1,274 @@
+#include "broker/describe.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/text.h"
+#include "broker/capture.h"
+
+enum {
+    MAX_INLINE_TEXT = 64 * 1024,
+    MAX_INLINE_ITEMS = 1000,
+    MAX_INLINE_PATH_BYTES = 256 * 1024,
+};
+
+void describe_bytes(json_t **object, const char *key, const char *text)
+{
+    size_t size = strlen(text);
+    value_set(object, key, value_from_lossy(text, size));
+    if (text_is_utf8(text, size))
+        return;
+    char exact[64];
+    snprintf(exact, sizeof exact, "%s_base64", key);
+    value_set(object, exact, value_from_base64(text, size));
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text[0] ? value_from_lossy(text, strlen(text)) : json_null();
+}
+
+static json_t *number(uint64_t value)
+{
+    return json_integer((json_int_t)value);
+}
+
+static json_t *digest_string(const struct digest *digest)
+{
+    return json_string(digest_name(digest).text);
+}
+
+json_t *describe_change(const struct change *change)
+{
+    const struct tree_entry *entry = change->entry;
+    bool has_content = entry->type == NODE_FILE && change->kind != CHANGE_DELETED;
+    json_t *out = json_object();
+    describe_bytes(&out, "path", change->path);
+    value_set(&out, "change", json_string(diff_kind_name(change->kind)));
+    value_set(&out, "size", has_content ? number(entry->size) : json_null());
+    value_set(&out, "digest", has_content ? digest_string(&entry->digest) : json_null());
+    if (entry->type != NODE_FILE)
+        value_set(&out, "type", json_string(tree_type_name(entry->type)));
+    return out;
+}
+
+json_t *describe_file(const char *path, const struct tree_entry *entry)
+{
+    bool file = entry->type == NODE_FILE;
+    bool link = entry->type == NODE_LINK;
+    json_t *out = json_object();
+    describe_bytes(&out, "name", entry->name);
+    describe_bytes(&out, "path", path);
+    value_set(&out, "type", json_string(tree_type_name(entry->type)));
+    value_set(&out, "mode", link ? json_null() : json_sprintf("%04o", entry->mode));
+    value_set(&out, "size", file ? number(entry->size) : json_null());
+    value_set(&out, "mtime", file ? json_string(clock_format(entry->mtime).text) : json_null());
+    value_set(&out, "digest", link ? json_null() : digest_string(&entry->digest));
+    if (link)
+        describe_bytes(&out, "target", entry->target);
+    return out;
+}
+
+static int describe_argv(struct store *store, const struct entry *entry, json_t **out,
+                         struct error *err)
+{
+    json_auto_t *signed_words = NULL;
+    if (value_unspill(store, json_object_get(entry->request, "argv"), &signed_words, err) < 0)
+        return -1;
+    json_t *words = json_array();
+    for (size_t i = 0; i < json_array_size(signed_words); i++) {
+        OWNED_BUFFER word = {0};
+        bool valid = value_to_bytes(json_array_get(signed_words, i), &word);
+        value_push(&words, valid ? value_from_lossy(word.data, word.size) : NULL);
+    }
+    value_set(out, "argv", words);
+    return 0;
+}
+
+json_t *describe_outcome(const struct entry *entry)
+{
+    const struct entry_outcome *outcome = &entry->outcome;
+    json_t *out = json_pack("{ss ss}", "id", entry->self.id, "kind", entry_kind_name(entry->kind));
+    value_set(&out, "channel", text_or_null(entry->channel));
+    value_set(&out, "previous", text_or_null(entry->previous.id));
+    value_set(&out, "parent", text_or_null(entry->parent.id));
+    value_set(&out, "advanced", json_boolean(entry->advanced));
+    /* An entry that ran nothing reads as a success, so that a client needs one test for all. */
+    value_set(&out, "status", json_string(entry->kind == ENTRY_RUN ? outcome->status : "exited"));
+    value_set(&out, "exit_code", json_integer(outcome->exit_code));
+    value_set(&out, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
+    value_set(&out, "error", text_or_null(outcome->error));
+    value_set(&out, "entry", digest_string(&entry->self.digest));
+    value_set(&out, "artifact", digest_string(&entry->artifact));
+    value_set(&out, "state", digest_string(&entry->state));
+    value_set(&out, "started", json_string(entry->started.text));
+    value_set(&out, "finished", json_string(entry->finished.text));
+    value_set(&out, "usage",
+              json_pack("{so so so}", "wall_ms", number(outcome->wall_ms), "cpu_ms",
+                        number(outcome->cpu_ms), "peak_memory", number(outcome->peak_memory)));
+    return out;
+}
+
+int describe_summary(const struct broker *broker, const struct entry *entry, json_t **out,
+                     struct error *err)
+{
+    *out = describe_outcome(entry);
+    if (describe_argv(broker->store, entry, out, err) < 0)
+        return -1;
+    return *out ? 0 : error_memory(err);
+}
+
+/* Keeps the start and the end of a stream, whose size is known. */
+struct excerpt {
+    uint64_t position;
+    uint64_t tail_start;
+    struct buffer head;
+    struct buffer tail;
+};
+
+static void excerpt_free(struct excerpt *excerpt)
+{
+    buffer_free(&excerpt->head);
+    buffer_free(&excerpt->tail);
+}
+
+static int write_to_excerpt(void *context, const void *data, size_t size, struct error *err)
+{
+    struct excerpt *excerpt = context;
+    size_t room = MAX_INLINE_TEXT / 2 - excerpt->head.size;
+    buffer_append(&excerpt->head, data, size < room ? size : room);
+    uint64_t before =
+        excerpt->tail_start > excerpt->position ? excerpt->tail_start - excerpt->position : 0;
+    if (before < size && excerpt->tail.size < MAX_INLINE_TEXT)
+        buffer_append(&excerpt->tail, (const char *)data + before, size - before);
+    excerpt->position += size;
+    return buffer_check(&excerpt->tail, err);
+}
+
+static int describe_stream(struct store *store, const struct entry *entry, size_t which,
+                           json_t **out, json_t **truncated, struct error *err)
+{
+    const struct entry_stream *stream = &entry->streams[which];
+    bool too_long = stream->kept.size > MAX_INLINE_TEXT;
+    OWNED(excerpt_free)
+    struct excerpt excerpt = {.tail_start = too_long ? stream->kept.size - MAX_INLINE_TEXT / 2
+                                                     : MAX_INLINE_TEXT / 2};
+    if (entry->kind == ENTRY_RUN &&
+        object_read(store, &stream->kept.digest, &(struct sink){write_to_excerpt, &excerpt}, err) <
+            0)
+        return error_wrap(err, "%s", entry_stream_name(which));
+    if (too_long)
+        capture_mark_cut(&excerpt.head, stream->produced > MAX_INLINE_TEXT
+                                            ? stream->produced - MAX_INLINE_TEXT
+                                            : 0);
+    buffer_append(&excerpt.head, excerpt.tail.data, excerpt.tail.size);
+    value_set(out, entry_stream_name(which),
+              value_from_lossy(excerpt.head.data, excerpt.head.size));
+    value_set(truncated, entry_stream_name(which), json_boolean(too_long || stream->cut));
+    return buffer_check(&excerpt.head, err);
+}
+
+struct change_list {
+    json_t *items;
+    size_t path_bytes;
+};
+
+static int add_change(void *context, const struct change *change, struct error *err)
+{
+    struct change_list *list = context;
+    list->path_bytes += strlen(change->path);
+    if (json_array_size(list->items) == MAX_INLINE_ITEMS ||
+        list->path_bytes > MAX_INLINE_PATH_BYTES)
+        return DIFF_STOP;
+    value_push(&list->items, describe_change(change));
+    return list->items ? 0 : error_memory(err);
+}
+
+static int count_change(void *counts, const struct change *change, struct error *err)
+{
+    ((uint64_t *)counts)[change->kind]++;
+    return 0;
+}
+
+int describe_counts(const struct broker *broker, const struct entry *entry,
+                    uint64_t counts[CHANGE_KINDS], struct error *err)
+{
+    memset(counts, 0, CHANGE_KINDS * sizeof *counts);
+    return diff_states(broker->store, &entry->parent_state, &entry->state, count_change, counts,
+                       err);
+}
+
+static int describe_skipped(struct store *store, const struct entry *entry, json_t **out,
+                            struct error *err)
+{
+    json_auto_t *all = NULL;
+    if (value_unspill(store, entry->skipped, &all, err) < 0)
+        return -1;
+    json_t *items = json_array();
+    for (size_t i = 0; i < json_array_size(all) && i < MAX_INLINE_ITEMS; i++) {
+        OWNED_BUFFER path = {0};
+        json_t *item = json_object();
+        value_to_bytes(json_object_get(json_array_get(all, i), "path"), &path);
+        describe_bytes(&item, "path", buffer_text(&path));
+        value_set(&item, "reason", json_incref(json_object_get(json_array_get(all, i), "reason")));
+        value_push(&items, item);
+    }
+    value_set(out, "skipped", items);
+    value_set(out, "skipped_count", number(entry->skipped_count));
+    return 0;
+}
+
+static void describe_run(const struct entry *entry, json_t **out)
+{
+    json_t *logs = json_object();
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
+        const struct entry_stream *stream = &entry->streams[i];
+        value_set(&logs, entry_stream_name(i),
+                  json_pack("{so so so}", "digest", digest_string(&stream->kept.digest), "size",
+                            number(stream->kept.size), "produced", number(stream->produced)));
+    }
+    value_set(out, "logs", logs);
+
+    json_t *inputs = json_array();
+    for (size_t i = 0; i < entry->input_count; i++) {
+        const struct entry_input *input = &entry->inputs[i];
+        value_push(&inputs,
+                   json_pack("{ss ss so so}", "name", input->name, "type",
+                             tree_type_name(input->type), "digest", digest_string(&input->digest),
+                             "from", text_or_null(input->from.id)));
+    }
+    value_set(out, "inputs", inputs);
+
+    const json_t *values = json_object_get(entry->request, "limits");
+    const json_t *means = json_object_get(entry->execution, "enforcement");
+    json_t *limits = json_object();
+    for (const struct limit_rule *rule = limit_rules; rule < limit_rules + LIMIT_COUNT; rule++)
+        value_set(&limits, rule->field,
+                  json_pack("{sO? sO?}", "value", json_object_get(values, rule->field), "enforced",
+                            json_object_get(means, rule->field)));
+    value_set(out, "limits", limits);
+}
+
+int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,
+                   struct error *err)
+{
+    if (describe_summary(broker, entry, out, err) < 0)
+        return -1;
+    json_auto_t *truncated = json_object();
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
+        if (describe_stream(broker->store, entry, i, out, &truncated, err) < 0)
+            return -1;
+
+    struct change_list changes = {.items = json_array()};
+    int stopped =
+        diff_states(broker->store, &entry->parent_state, &entry->state, add_change, &changes, err);
+    value_set(out, "changes", changes.items);
+    value_set(&truncated, "changes", json_boolean(stopped));
+    value_set(out, "truncated", TAKE(truncated));
+    if (stopped < 0 || describe_skipped(broker->store, entry, out, err) < 0)
+        return -1;
+    if (entry->kind == ENTRY_RUN)
+        describe_run(entry, out);
+    return *out ? 0 : error_memory(err);
+}

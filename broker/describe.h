@@ -1,0 +1,26 @@
+/* The JSON that callers see. Every front gives the same objects, and their fields are a promise.
+ * Inline text and lists are bounded and are valid UTF-8; the exact bytes stay in the store.
+ * Functions without a `struct error` return NULL when memory runs out. */
+#pragma once
+
+#include "artifacts/diff.h"
+#include "broker/broker.h"
+
+/* What the receipt alone can tell. */
+json_t *describe_outcome(const struct entry *entry);
+/* That and the command: a row of a listing. */
+int describe_summary(const struct broker *broker, const struct entry *entry, json_t **out,
+                     struct error *err);
+/* The summary, and the output, changes and skipped files. */
+int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,
+                   struct error *err);
+
+/* How many changes of each kind the entry made. */
+int describe_counts(const struct broker *broker, const struct entry *entry,
+                    uint64_t counts[CHANGE_KINDS], struct error *err);
+
+json_t *describe_change(const struct change *change);
+json_t *describe_file(const char *path, const struct tree_entry *entry);
+
+/* Sets `key` to the text, and `key`_base64 too if it is not UTF-8. */
+void describe_bytes(json_t **object, const char *key, const char *text);

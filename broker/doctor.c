@@ -1,0 +1,118 @@
+#include "broker/doctor.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "broker/environment.h"
+#include "broker/lock.h"
+#include "broker/run.h"
+#include "broker/workspace.h"
+#include "executor/volume.h"
+
+static struct finding *PRINTF_LIKE(4, 5) note(struct checkup *checkup, const char *name,
+                                              enum finding_level level, const char *format, ...)
+{
+    struct finding *finding = &checkup->findings[checkup->count++];
+    *finding = (struct finding){.name = name, .level = level};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(finding->detail, sizeof finding->detail, format, args);
+    va_end(args);
+    checkup->can_run &= level != FINDING_BROKEN;
+    return finding;
+}
+
+static void examine_store(const struct broker *broker, struct checkup *checkup)
+{
+    struct store *store = broker->store;
+    struct error err;
+    if (run_check_store(broker, &err) < 0)
+        note(checkup, "store", FINDING_BROKEN, "%s", err.message);
+    else
+        note(checkup, "store", FINDING_OK, "%s", store_path(store));
+
+    uint64_t free_bytes;
+    uint64_t reserve;
+    if (volume_space(store_dir(store), &free_bytes, &reserve, &err) < 0)
+        note(checkup, "disk", FINDING_BROKEN, "%s", err.message);
+    else
+        note(checkup, "disk", FINDING_OK, "%s free; runs end if it falls below %s",
+             units_size(free_bytes).text, units_size(reserve).text);
+
+    if (index_trusts(store_dir(store)))
+        note(checkup, "changes", FINDING_OK, "found by ctime, so only changed files are read");
+    else
+        note(checkup, "changes", FINDING_WEAK, "found by reading every file, at every run")->cure =
+            "keep the store on ext4, XFS or Btrfs";
+}
+
+static int try_container(const struct broker *broker, const char *id, const struct plan *plan,
+                         struct error *err)
+{
+    OWNED_BUFFER argv = {0};
+    OWNED_BUFFER environment = {0};
+    OWNED_FD alive = lock_run(broker, id, err);
+    OWNED_WORKSPACE workspace = {0};
+    buffer_append_item(&argv, "true");
+    if (alive < 0 || buffer_check(&argv, err) < 0 ||
+        environment_build(&(struct buffer){0}, &environment, err) < 0 ||
+        workspace_create(&workspace, broker, id, "", err) < 0)
+        return -1;
+
+    struct job job = {workspace.path.data, &argv,          &environment,   limits_default(),
+                      .scratch = true,     .stdin_fd = -1, .cancel_fd = -1};
+    struct outcome outcome = {0};
+    if (broker->engine->run(&job, plan, &outcome, err) < 0)
+        return -1;
+    if (outcome.status != JOB_EXITED || outcome.code != 0)
+        return error_set(err, ERROR_REFUSED,
+                         "'true' fails in a container; its programs must be under /usr or /bin");
+    return 0;
+}
+
+static void examine_limits(const struct plan *plan, struct checkup *checkup)
+{
+    for (size_t i = 0; i < LIMIT_COUNT; i++) {
+        const char *flag = limit_rules[i].flag;
+        const char *how = engine_enforcement_name(plan->enforcement[i]);
+        if (plan->enforcement[i] != ENFORCED_SAMPLED)
+            note(checkup, flag, FINDING_OK, "%s", how);
+        else
+            note(checkup, flag, FINDING_WEAK, "%s, so it can overshoot", how)->cure =
+                "give Outseal a cgroup of its own: run it in a systemd login session, in a unit "
+                "with Delegate=yes, or under 'systemd-run --scope -p Delegate=yes'; cgroup v1 "
+                "needs root";
+    }
+}
+
+static void examine_engine(const struct broker *broker, struct checkup *checkup)
+{
+    struct error err;
+    struct plan plan = {0};
+    OWNED_ENTRY trial = {0};
+    entry_start(&trial, ENTRY_RUN, "");
+    if (broker->engine->plan(trial.self.id, &plan, &err) < 0 ||
+        try_container(broker, trial.self.id, &plan, &err) < 0) {
+        note(checkup, "container", FINDING_BROKEN, "%s", err.message);
+    } else {
+        uid_t id = geteuid() == 0 ? engine_host_id() : geteuid();
+        note(checkup, "container", FINDING_OK, "%s, with seccomp, as the host's uid %u",
+             broker->engine->name, id);
+        examine_limits(&plan, checkup);
+    }
+    broker->engine->release(&plan);
+}
+
+void doctor_examine(const struct broker *broker, struct checkup *checkup)
+{
+    *checkup = (struct checkup){.can_run = true};
+    examine_store(broker, checkup);
+    if (store_is_ours(broker->store))
+        examine_engine(broker, checkup);
+}
+
+const char *doctor_level_name(enum finding_level level)
+{
+    static const char *const names[] = {"ok", "weak", "broken"};
+    return names[level];
+}

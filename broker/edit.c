@@ -1,0 +1,127 @@
+#include "broker/edit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/log.h"
+#include "artifacts/merge.h"
+#include "artifacts/scan.h"
+#include "artifacts/value.h"
+#include "broker/channel.h"
+#include "broker/lock.h"
+#include "broker/ref.h"
+#include "broker/seal.h"
+
+/* Returns the lease. */
+static int prepare(const struct broker *broker, const char *channel, struct error *err)
+{
+    if (channel_check_name(channel, err) < 0 || log_check_signer(broker->store, err) < 0)
+        return -1;
+    return lock_lease(broker, err);
+}
+
+static int commit(const struct broker *broker, struct entry *entry, const struct digest *state,
+                  const struct skipped *skipped, struct error *err)
+{
+    broker_phase(broker, "signing");
+    entry->advanced = true;
+    if (seal_state(broker, entry, state, skipped, err) < 0)
+        return -1;
+    return log_append(broker->store, entry, err);
+}
+
+/* The name that cp would give the copy: empty for a path that ends in "." or "..". */
+static void name_of_copy(const char *path, char name[static NAME_MAX + 1])
+{
+    size_t end = strlen(path);
+    while (end > 0 && path[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && path[start - 1] != '/')
+        start--;
+    snprintf(name, NAME_MAX + 1, "%.*s", (int)(end - start), path + start);
+    if (!tree_name_is_valid(name))
+        name[0] = '\0';
+}
+
+/* Stores one path, as a tree that holds just its copy. */
+static int store_path_as_tree(struct store *store, const char *path, struct buffer *names,
+                              struct skipped *skipped, struct digest *tree, struct error *err)
+{
+    char name[NAME_MAX + 1];
+    struct tree_item item;
+    name_of_copy(path, name);
+    buffer_append_item(names, name[0] ? name : ".");
+    if (scan_host_path(store, path, name, false, skipped, &item, err) < 0)
+        return -1;
+    *tree = item.entry.digest;
+    if (!name[0])
+        return 0;
+    OWNED_BUFFER node = {0};
+    tree_start(&node);
+    tree_add(&node, &item.entry);
+    return tree_save(store, &node, tree, err);
+}
+
+int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
+             struct entry *entry, struct error *err)
+{
+    struct store *store = broker->store;
+    OWNED_FD lease = prepare(broker, channel, err);
+    if (lease < 0 || buffer_check(paths, err) < 0)
+        return -1;
+
+    broker_phase(broker, "storing");
+    OWNED_SKIPPED skipped = {0};
+    OWNED_BUFFER names = {0};
+    OWNED_BUFFER trees = {0};
+    for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
+        struct digest *tree = buffer_extend(&trees, sizeof *tree);
+        if (!tree)
+            return error_memory(err);
+        if (store_path_as_tree(store, path, &names, &skipped, tree, err) < 0)
+            return -1;
+    }
+
+    OWNED_FD turn = -1;
+    if (buffer_check(&names, err) < 0 ||
+        channel_begin(broker, ENTRY_PUT, &(struct placement){.channel = channel}, entry, &turn,
+                      err) < 0)
+        return -1;
+    struct timespec now;
+    struct digest state;
+    clock_gettime(CLOCK_REALTIME, &now);
+    entry->request = seal_request(entry);
+    if (merge_trees(store, &entry->parent_state, (const struct digest *)trees.data,
+                    trees.size / sizeof state, now, &state, err) < 0 ||
+        seal_add_list(broker, entry, "names", value_from_items(&names), err) < 0)
+        return -1;
+    return commit(broker, entry, &state, &skipped, err);
+}
+
+static int point_channel(const struct broker *broker, enum entry_kind kind, const char *channel,
+                         const char *ref, struct entry *entry, struct error *err)
+{
+    OWNED_FD lease = prepare(broker, channel, err);
+    OWNED_FD turn = -1;
+    OWNED_ENTRY from = {0};
+    struct placement place = {
+        channel, kind == ENTRY_FORK ? CHANNEL_MUST_BE_NEW : CHANNEL_MUST_EXIST, .from = &from};
+    if (lease < 0 || ref_resolve(broker, ref, &from, err) < 0 ||
+        channel_begin(broker, kind, &place, entry, &turn, err) < 0)
+        return -1;
+    entry->request = seal_request(entry);
+    return commit(broker, entry, &from.state, NULL, err);
+}
+
+int edit_fork(const struct broker *broker, const char *ref, const char *channel,
+              struct entry *entry, struct error *err)
+{
+    return point_channel(broker, ENTRY_FORK, channel, ref, entry, err);
+}
+
+int edit_reset(const struct broker *broker, const char *channel, const char *ref,
+               struct entry *entry, struct error *err)
+{
+    return point_channel(broker, ENTRY_RESET, channel, ref, entry, err);
+}

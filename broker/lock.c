@@ -1,0 +1,53 @@
+/* A lock is one byte of one empty file, chosen by hashing its name, so locks leave no litter. */
+#include "broker/lock.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "broker/cache.h"
+
+static int take(const struct broker *broker, off_t byte, short type, const char *waiting,
+                struct error *err)
+{
+    OWNED_FD cache = cache_open(broker, NULL, err);
+    if (cache < 0)
+        return -1;
+    OWNED_FD file = openat(cache, "locks", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (file < 0)
+        return error_errno(err, errno, "cannot open %s/cache/locks", store_path(broker->store));
+
+    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    if (fcntl(file, F_OFD_SETLK, &range) == 0)
+        return fd_take(&file);
+    if (errno == EAGAIN && !waiting)
+        return error_set(err, ERROR_CONFLICT, "the run is live");
+    broker_phase(broker, waiting);
+    while (errno == EAGAIN || errno == EINTR)
+        if (fcntl(file, F_OFD_SETLKW, &range) == 0)
+            return fd_take(&file);
+    return error_errno(err, errno, "cannot lock the store");
+}
+
+/* No channel is named like a run, and none lands on the lease's byte. */
+static off_t byte_of(const char *name)
+{
+    struct digest digest = digest_of(name, strlen(name));
+    uint64_t number;
+    memcpy(&number, digest.bytes, sizeof number);
+    return (off_t)(number >> 2) + 1;
+}
+
+int lock_channel(const struct broker *broker, const char *channel, struct error *err)
+{
+    return take(broker, byte_of(channel), F_WRLCK, "waiting for the channel", err);
+}
+
+int lock_run(const struct broker *broker, const char *id, struct error *err)
+{
+    return take(broker, byte_of(id), F_WRLCK, NULL, err);
+}
+
+int lock_lease(const struct broker *broker, struct error *err)
+{
+    return take(broker, 0, F_RDLCK, "waiting for the store", err);
+}

@@ -1,0 +1,120 @@
+#include "broker/ref.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/log.h"
+#include "broker/channel.h"
+
+enum {
+    LEAST_ID_DIGITS = 6,
+};
+
+/* Returns 1, or 0 if `name` is no prefix of any id. */
+static int resolve_id(const struct broker *broker, const char *name, struct entry *entry,
+                      struct error *err)
+{
+    size_t mark = strlen(ENTRY_ID_PREFIX);
+    bool marked = strncasecmp(name, ENTRY_ID_PREFIX, mark) == 0;
+    const char *digits = marked ? name + mark : name;
+    size_t count = strspn(digits, "0123456789abcdefABCDEF");
+    if (digits[count] != '\0' || count > ENTRY_ID_DIGITS)
+        return 0;
+    if (count < LEAST_ID_DIGITS)
+        return marked ? error_set(err, ERROR_INVALID, "'%s' is too short; give %d digits or more",
+                                  name, LEAST_ID_DIGITS)
+                      : 0;
+
+    char prefix[sizeof entry->self.id] = ENTRY_ID_PREFIX;
+    for (size_t i = 0; i < count; i++)
+        prefix[mark + i] = (char)tolower((uint8_t)digits[i]);
+    struct digest digest;
+    int found = log_find_id(broker->store, prefix, &digest, err);
+    if (found <= 0)
+        return found;
+    if (broker_read(broker, &digest, entry, err) < 0)
+        return -1;
+    if (strncmp(entry->self.id, prefix, strlen(prefix)) != 0)
+        return error_set(err, ERROR_DAMAGED, "%s is filed under another id", entry->self.id);
+    return 1;
+}
+
+static int step_back(const struct broker *broker, const char *ref, uint64_t steps,
+                     struct entry *entry, struct error *err)
+{
+    for (uint64_t done = 0; done < steps; done++) {
+        struct entry_link previous = entry->previous;
+        if (!entry_link_is_set(&previous))
+            return error_set(err, ERROR_NOT_FOUND,
+                             "'%s' is before the start of the channel; the first is ~%" PRIu64, ref,
+                             done);
+        entry_free(entry);
+        if (broker_read(broker, &previous.digest, entry, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ref_resolve(const struct broker *broker, const char *ref, struct entry *entry,
+                struct error *err)
+{
+    size_t size = strcspn(ref, "~");
+    const char *count = ref[size] ? ref + size + 1 : "0";
+    if (size == 0 || size > CHANNEL_MAX || strchr(ref, ':') || count[strspn(count, "0123456789")])
+        return error_set(err, ERROR_INVALID, "'%s' is not a REF; write CHANNEL, CHANNEL~N or an id",
+                         ref);
+    char name[CHANNEL_MAX + 1];
+    snprintf(name, sizeof name, "%.*s", (int)size, ref);
+
+    int found = channel_head(broker, name, entry, err);
+    if (found == 0)
+        found = resolve_id(broker, name, entry, err);
+    if (found == 0)
+        return error_set(
+            err, ERROR_NOT_FOUND,
+            "there is no channel or id '%s'; 'outseal channels' and 'outseal log' list "
+            "them",
+            name);
+    if (found < 0)
+        return -1;
+    return step_back(broker, ref, *count ? strtoull(count, NULL, 10) : 1, entry, err);
+}
+
+void location_free(struct location *location)
+{
+    entry_free(&location->entry);
+    buffer_free(&location->path);
+}
+
+static int tidy_path(char *path, struct buffer *to, struct error *err)
+{
+    if (dir_contains("/outbox", path))
+        path += strlen("/outbox");
+    char *rest = NULL;
+    for (char *name = strtok_r(path, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+        if (strcmp(name, "..") == 0)
+            return error_set(err, ERROR_INVALID, "write the path from the top, without '..'");
+        if (strcmp(name, ".") != 0)
+            buffer_push_name(to, name);
+    }
+    return buffer_check(to, err);
+}
+
+int ref_locate(const struct broker *broker, const char *text, struct location *location,
+               struct error *err)
+{
+    OWNED_MEMORY char *copy = strdup(text);
+    if (!copy)
+        return error_memory(err);
+    char *path = copy;
+    const char *ref = strsep(&path, ":");
+    if (ref_resolve(broker, ref, &location->entry, err) < 0)
+        return -1;
+    if ((path && tidy_path(path, &location->path, err) < 0) ||
+        tree_lookup(broker->store, &location->entry.state, buffer_text(&location->path),
+                    &location->item, err) < 0)
+        return error_wrap(err, "%s", text);
+    return 0;
+}

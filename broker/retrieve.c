@@ -1,0 +1,140 @@
+#include "broker/retrieve.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "artifacts/checkout.h"
+#include "artifacts/log.h"
+#include "artifacts/tar.h"
+#include "broker/ref.h"
+
+int retrieve_listing(const struct broker *broker, const char *where, listing_visitor *visit,
+                     void *context, struct error *err)
+{
+    OWNED_LOCATION found = {0};
+    if (ref_locate(broker, where, &found, err) < 0)
+        return -1;
+    if (found.item.entry.type != NODE_FOLDER)
+        return visit(context, found.path.data, &found.item.entry, err);
+
+    OWNED_TREE tree = {0};
+    if (tree_load(broker->store, &found.item.entry.digest, &tree, err) < 0)
+        return -1;
+    for (size_t i = 0; i < tree.count; i++) {
+        size_t mark = buffer_push_name(&found.path, tree.entries[i].name);
+        if (buffer_check(&found.path, err) < 0 ||
+            visit(context, found.path.data, &tree.entries[i], err) < 0)
+            return -1;
+        buffer_truncate(&found.path, mark);
+    }
+    return 0;
+}
+
+static bool was_absent(const struct error *err)
+{
+    return err->kind == ERROR_DAMAGED && err->code == ENOENT;
+}
+
+static int retrieve_by_digest(struct store *store, const char *hex, const struct sink *to,
+                              struct error *err)
+{
+    struct digest digest;
+    if (!digest_parse(hex, &digest))
+        return error_set(err, ERROR_INVALID, "'%s' is not a digest; give all 64 hex digits", hex);
+    if (object_read(store, &digest, to, err) == 0 ||
+        (was_absent(err) && tar_read(store, &digest, to, err) == 0))
+        return 0;
+    if (!was_absent(err))
+        return -1;
+    return error_set(err, ERROR_NOT_FOUND, "nothing in this store has the digest sha256:%s", hex);
+}
+
+int retrieve_bytes(const struct broker *broker, const char *where, const struct sink *to,
+                   struct error *err)
+{
+    if (strncmp(where, "sha256:", strlen("sha256:")) == 0)
+        return retrieve_by_digest(broker->store, where + strlen("sha256:"), to, err);
+
+    OWNED_LOCATION found = {0};
+    if (ref_locate(broker, where, &found, err) < 0)
+        return -1;
+    if (found.item.entry.type == NODE_FOLDER)
+        return error_set(err, ERROR_INVALID, "%s is a folder; name a file in it, as REF:PATH",
+                         where);
+    if (found.item.entry.type == NODE_LINK)
+        return error_set(err, ERROR_INVALID, "%s is a link to '%s', and links are not followed",
+                         where, found.item.target);
+    if (object_read(broker->store, &found.item.entry.digest, to, err) < 0)
+        return error_wrap(err, "%s", where);
+    return 0;
+}
+
+static int open_empty_folder(const char *folder, struct error *err)
+{
+    OWNED_FD dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_STREAM *stream = dir < 0 ? NULL : dir_stream(dir);
+    if (!stream && errno != ENOTDIR)
+        return error_errno(err, errno, "cannot open the folder %s", folder);
+    if (!stream || dir_next(stream))
+        return error_set(err, ERROR_CONFLICT, "%s is not an empty folder; name a new or empty one",
+                         folder);
+    return fd_take(&dir);
+}
+
+int retrieve_files(const struct broker *broker, const char *where, const char *folder,
+                   struct skipped *unsafe, struct error *err)
+{
+    OWNED_LOCATION found = {0};
+    if (ref_locate(broker, where, &found, err) < 0)
+        return -1;
+    bool absent = access(folder, F_OK) < 0;
+    if (absent && dir_make_path(folder, 0777, err) < 0)
+        return -1;
+    OWNED_FD dir = open_empty_folder(folder, err);
+    if (dir < 0)
+        return -1;
+
+    broker_phase(broker, "writing");
+    const struct tree_entry *entry = &found.item.entry;
+    struct checkout checkout = {broker->store, CHECKOUT_SAME_OWNER, .unsafe = unsafe};
+    int result = entry->type == NODE_FOLDER ? checkout_tree(&checkout, &entry->digest, dir, err)
+                                            : checkout_entry(&checkout, entry, dir, err);
+    if (result == 0)
+        return 0;
+    if (dir_clear(dir) == 0 && absent)
+        rmdir(folder);
+    return error_wrap(err, "%s", where);
+}
+
+int retrieve_tar(const struct broker *broker, const char *ref, bool whole_state,
+                 const struct sink *to, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (ref_resolve(broker, ref, &entry, err) < 0)
+        return -1;
+    return whole_state ? tar_stream(broker->store, NULL, &entry.state, to, err)
+                       : tar_read(broker->store, &entry.artifact, to, err);
+}
+
+int retrieve_changes(const struct broker *broker, const char *before, const char *after,
+                     change_visitor *visit, void *context, struct error *err)
+{
+    OWNED_ENTRY old = {0};
+    OWNED_ENTRY new = {0};
+    if (ref_resolve(broker, before, &old, err) < 0 || ref_resolve(broker, after, &new, err) < 0)
+        return -1;
+    return diff_states(broker->store, &old.state, &new.state, visit, context, err);
+}
+
+int retrieve_receipt(const struct broker *broker, const char *ref, struct buffer *to,
+                     struct error *err)
+{
+    OWNED_ENTRY found = {0};
+    OWNED_ENTRY again = {0};
+    OWNED_RECEIPT receipt = {0};
+    struct keyring trusted;
+    if (ref_resolve(broker, ref, &found, err) < 0 || broker_trusted(broker, &trusted, err) < 0 ||
+        log_read(broker->store, &trusted, &found.self.digest, &again, &receipt, err) < 0)
+        return -1;
+    return receipt_format(&receipt, to, err);
+}

@@ -1,0 +1,79 @@
+#include "broker/seal.h"
+
+#include <string.h>
+
+#include "artifacts/diff.h"
+#include "artifacts/statement.h"
+#include "artifacts/tar.h"
+#include "artifacts/value.h"
+
+/* With the other bounded parts, this keeps every receipt under its limit. */
+enum {
+    MAX_SUBJECT_BYTES = 256 * 1024,
+};
+
+struct subjects {
+    struct entry *entry;
+    size_t bytes;
+};
+
+static int add_subject(void *context, const struct change *change, struct error *err)
+{
+    struct subjects *subjects = context;
+    struct entry *entry = subjects->entry;
+    if (change->kind == CHANGE_DELETED || change->entry->type != NODE_FILE)
+        return 0;
+    json_auto_t *file = statement_file(change->path, &change->entry->digest);
+    if (!file)
+        return error_memory(err);
+    subjects->bytes += json_dumpb(file, NULL, 0, JSON_COMPACT);
+    if (json_array_size(entry->files) == STATEMENT_MAX_FILES || subjects->bytes > MAX_SUBJECT_BYTES)
+        return DIFF_STOP;
+    return json_array_append(entry->files, file) < 0 ? error_memory(err) : 0;
+}
+
+static int list_skipped(const struct broker *broker, struct entry *entry,
+                        const struct skipped *skipped, struct error *err)
+{
+    json_decref(entry->skipped);
+    entry->skipped = json_array();
+    entry->skipped_count = skipped->count;
+    for (const char *path = NULL, *reason = NULL; skipped_next(skipped, &path, &reason);)
+        value_push(&entry->skipped,
+                   json_pack("{so ss}", "path", value_from_bytes(path), "reason", reason));
+    if (buffer_check(&skipped->items, err) < 0)
+        return -1;
+    return value_spill(broker->store, &entry->skipped, err);
+}
+
+int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
+               const struct skipped *skipped, struct error *err)
+{
+    struct object artifact;
+    if (tar_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
+        return -1;
+    entry->state = *state;
+    entry->artifact = artifact.digest;
+
+    json_decref(entry->files);
+    entry->files = json_array();
+    int stopped = diff_states(broker->store, &entry->parent_state, state, add_subject,
+                              &(struct subjects){.entry = entry}, err);
+    entry->files_complete = stopped == 0;
+    if (stopped < 0)
+        return -1;
+    return list_skipped(broker, entry, skipped ? skipped : &(struct skipped){0}, err);
+}
+
+json_t *seal_request(const struct entry *entry)
+{
+    return json_pack("{ss? s[]}", "channel", entry->channel[0] ? entry->channel : NULL, "grants");
+}
+
+int seal_add_list(const struct broker *broker, struct entry *entry, const char *key, json_t *list,
+                  struct error *err)
+{
+    int result = value_spill(broker->store, &list, err);
+    value_set(&entry->request, key, list);
+    return result < 0 ? -1 : entry->request ? 0 : error_memory(err);
+}

@@ -1,0 +1,16 @@
+/* The last step of every entry: from its state to its artifact, its subjects and its signature. */
+#pragma once
+
+#include "artifacts/skipped.h"
+#include "broker/broker.h"
+
+/* Sets the state, and derives the rest from its difference to the parent's. `skipped` may be NULL.
+ */
+int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
+               const struct skipped *skipped, struct error *err);
+
+/* The start of what an entry was asked to do: its channel, and its grants. */
+json_t *seal_request(const struct entry *entry);
+/* Adds a list to the request, as a stored object if it is long. Takes `list`. */
+int seal_add_list(const struct broker *broker, struct entry *entry, const char *key, json_t *list,
+                  struct error *err);

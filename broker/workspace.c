@@ -1,0 +1,147 @@
+#include "broker/workspace.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/checkout.h"
+#include "artifacts/scan.h"
+#include "broker/cache.h"
+
+struct index_name {
+    char text[sizeof(struct digest_text) + sizeof ".index"];
+};
+
+static struct index_name index_name(const struct workspace *workspace)
+{
+    struct index_name name;
+    snprintf(name.text, sizeof name.text, "%s.index", workspace->cached_as.text);
+    return name;
+}
+
+/* Opens a folder, making it if it is absent, and leaves it as a new one would be: whatever the
+ * umask, the parent's ACL or an earlier run made of it. */
+static int open_as_new(int parent, const char *name, mode_t mode, uid_t owner)
+{
+    struct stat status;
+    if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
+        return -1;
+    OWNED_FD dir = dir_open_forced(parent, name, S_IRWXU, &status);
+    if (dir < 0 || dir_drop_attributes(dir) < 0 || fchown(dir, owner, owner) < 0 ||
+        fchmod(dir, mode) < 0 || futimens(dir, NULL) < 0)
+        return -1;
+    return fd_take(&dir);
+}
+
+static void claim_cached_outbox(struct workspace *workspace)
+{
+    struct error ignored;
+    struct stat status;
+    const char *name = workspace->cached_as.text;
+    OWNED_FD cache = cache_open(workspace->broker, CACHE_CHANNELS, &ignored);
+    OWNED_FD cached = dir_open_forced(cache, name, S_IRWXU, &status);
+    if (cached >= 0 && renameat(cache, name, workspace->dir, JOB_OUTBOX) == 0)
+        index_load(&workspace->index, cache, index_name(workspace).text);
+    dir_remove(cache, index_name(workspace).text);
+}
+
+static int make_folders(struct workspace *workspace, int runs)
+{
+    uid_t owner = engine_host_id();
+    workspace->dir = open_as_new(runs, workspace->id, 0711, (uid_t)-1);
+    OWNED_FD volume = open_as_new(workspace->dir, JOB_VOLUME, 0711, (uid_t)-1);
+    if (volume < 0)
+        return -1;
+    static const char *const corners[] = {JOB_TMP, JOB_SHM, JOB_INBOX};
+    for (size_t i = 0; i < COUNT_OF(corners); i++) {
+        OWNED_FD corner = open_as_new(workspace->dir, corners[i], 0755, owner);
+        if (corner < 0)
+            return -1;
+    }
+    if (workspace->cached_as.text[0])
+        claim_cached_outbox(workspace);
+    return workspace->outbox = open_as_new(workspace->dir, JOB_OUTBOX, 0755, owner);
+}
+
+int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
+                     const char *channel, struct error *err)
+{
+    *workspace = (struct workspace){broker, id, .dir = -1, .outbox = -1};
+    if (channel[0]) {
+        struct digest digest = digest_of(channel, strlen(channel));
+        workspace->cached_as = digest_hex(&digest);
+    }
+    buffer_printf(&workspace->path, "%s/cache/" CACHE_RUNS "/%s", store_path(broker->store), id);
+    OWNED_FD runs = cache_open(broker, CACHE_RUNS, err);
+    if (runs < 0 || buffer_check(&workspace->path, err) < 0)
+        return -1;
+    if (make_folders(workspace, runs) >= 0)
+        return 0;
+    if (geteuid() == 0 && (errno == EINVAL || errno == EPERM))
+        return error_set(err, ERROR_REFUSED,
+                         "root here cannot hand files to the unprivileged id %u, and code never "
+                         "runs as root; run as an ordinary user",
+                         engine_host_id());
+    return error_errno(err, errno, "cannot make a workspace in %s/cache",
+                       store_path(broker->store));
+}
+
+int workspace_fill(struct workspace *workspace, const struct digest *state,
+                   const struct digest *inbox, struct error *err)
+{
+    struct store *store = workspace->broker->store;
+    OWNED_INDEX known = workspace->index;
+    workspace->index = (struct index){0};
+    struct checkout outbox = {store, engine_host_id(), .known = &known, .seen = &workspace->index};
+    if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
+        return error_wrap(err, "restoring the outbox");
+    workspace->usage = outbox.usage;
+
+    OWNED_FD dir = dir_open(workspace->dir, JOB_INBOX);
+    if (checkout_tree(&(struct checkout){store, .owner = engine_host_id()}, inbox, dir, err) < 0)
+        return error_wrap(err, "preparing the inbox");
+    index_settle(&workspace->index, workspace->dir);
+    return 0;
+}
+
+int workspace_scan(struct workspace *workspace, struct skipped *skipped, struct digest *state,
+                   struct error *err)
+{
+    OWNED_INDEX known = workspace->index;
+    workspace->index = (struct index){0};
+    /* Scratch goes first, since the store may need its room. */
+    dir_remove(workspace->dir, JOB_TMP);
+    dir_remove(workspace->dir, JOB_SHM);
+    struct stat status;
+    OWNED_FD outbox = dir_open_forced(workspace->dir, JOB_OUTBOX, S_IRWXU, &status);
+    if (outbox < 0)
+        return error_errno(err, errno, "cannot read the outbox");
+    return scan_outbox(workspace->broker->store, outbox, &known, &workspace->index, skipped, state,
+                       err);
+}
+
+void workspace_keep(struct workspace *workspace)
+{
+    const char *name = workspace->cached_as.text;
+    struct error ignored;
+    OWNED_FD cache = name[0] ? cache_open(workspace->broker, CACHE_CHANNELS, &ignored) : -1;
+    if (cache < 0 || dir_remove(cache, name) < 0 ||
+        renameat(workspace->dir, JOB_OUTBOX, cache, name) < 0)
+        return;
+    index_settle(&workspace->index, workspace->dir);
+    index_save(&workspace->index, cache, index_name(workspace).text);
+}
+
+/* What cannot be removed now is swept by the next process to open the store. */
+void workspace_remove(struct workspace *workspace)
+{
+    if (!workspace->broker)
+        return;
+    fd_close(&workspace->outbox);
+    fd_close(&workspace->dir);
+    if (!workspace->path.failed)
+        dir_remove(AT_FDCWD, workspace->path.data);
+    buffer_free(&workspace->path);
+    index_free(&workspace->index);
+    workspace->broker = NULL;
+}

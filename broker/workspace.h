@@ -1,0 +1,35 @@
+/* The folders of one run: its outbox, scratch corners and inbox.
+ *
+ * A channel's outbox is moved out of the cache for the run, and moved back only after a seal. So
+ * what a dead broker or an overflowing run left is never met by another run. */
+#pragma once
+
+#include "artifacts/index.h"
+#include "artifacts/skipped.h"
+#include "broker/broker.h"
+
+struct workspace {
+    const struct broker *broker;
+    const char *id;
+    struct buffer path;
+    int dir;
+    int outbox;
+    struct digest_text cached_as; /* the outbox's name in the cache, or empty */
+    struct index index;
+    struct dir_usage usage;
+};
+
+#define OWNED_WORKSPACE OWNED(workspace_remove) struct workspace
+
+/* Takes a zeroed workspace. The caller holds the run's lock; `channel` may be empty. */
+int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
+                     const char *channel, struct error *err);
+/* Makes the outbox exactly `state`, and the inbox exactly `inbox`. */
+int workspace_fill(struct workspace *workspace, const struct digest *state,
+                   const struct digest *inbox, struct error *err);
+/* Stores the outbox. No process of the run may be left. */
+int workspace_scan(struct workspace *workspace, struct skipped *skipped, struct digest *state,
+                   struct error *err);
+/* Hands the scanned outbox back to the cache, for the channel's next run. */
+void workspace_keep(struct workspace *workspace);
+void workspace_remove(struct workspace *workspace);
