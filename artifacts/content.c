@@ -4,6 +4,7 @@
 
 #include "artifacts/chunker.h"
 #include "artifacts/store_private.h"
+#include "base/disk.h"
 
 enum {
     /* Small enough to hold the write lock for a few milliseconds only. */
@@ -15,7 +16,8 @@ static const struct {
     const char *put;
     const char *get;
 } tables[] = {
-    [CONTENT_CHUNKS] = {"REPLACE INTO chunks (digest, size, data) VALUES (?, ?, ?)",
+    [CONTENT_CHUNKS] = {"INSERT INTO chunks (digest, size, data) VALUES (?1, ?2, ?3) "
+                        "ON CONFLICT (digest) DO UPDATE SET size = ?2, data = ?3",
                         "SELECT size, data FROM chunks WHERE digest = ?"},
     [CONTENT_OBJECTS] = {"REPLACE INTO objects (digest, size, parts) VALUES (?, ?, ?)",
                          "SELECT size, parts FROM objects WHERE digest = ?"},
@@ -69,7 +71,66 @@ static int stage(struct store *store, const struct staged_row *row, const void *
     buffer_append(&store->staged, blob, row->blob_size);
     if (buffer_check(&store->staged, err) < 0)
         return -1;
-    return store->staged.size >= STAGE_BYTES ? content_flush(store, err) : 0;
+    if (store->staged.size < STAGE_BYTES)
+        return 0;
+    /* Bulk stops short of the reserve, which leaves room to record the failure. A batch is on the
+     * disk twice until its checkpoint, and the one before it may be too. */
+    struct disk disk;
+    return disk_require(store->dir, 3 * store->staged.size, &disk, err) < 0
+               ? -1
+               : content_flush(store, err);
+}
+
+static int read_mark(struct store *store, struct content_mark *mark, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    if (db_query(store->db, &row, err,
+                 "SELECT (SELECT max(rowid) FROM chunks), (SELECT max(rowid) FROM entries)",
+                 "") < 0)
+        return -1;
+    *mark = (struct content_mark){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    return 0;
+}
+
+int content_mark(struct store *store, struct content_mark *mark, struct error *err)
+{
+    return content_flush(store, err) < 0 ? -1 : read_mark(store, mark, err);
+}
+
+struct roll_back {
+    struct store *store;
+    const struct content_mark *mark;
+    const char *intent;
+};
+
+static int delete_since(void *context, struct error *err)
+{
+    const struct roll_back *undo = context;
+    struct db *db = undo->store->db;
+    if (db_change(db, err,
+                  "DELETE FROM chunks WHERE rowid > ?1 "
+                  "AND ?2 = (SELECT coalesce(max(rowid), 0) FROM entries) "
+                  "AND NOT EXISTS (SELECT 1 FROM intents WHERE id IS NOT ?3)",
+                  "iit", undo->mark->chunks, undo->mark->entries, undo->intent) < 0)
+        return -1;
+    return db_script(db, "PRAGMA incremental_vacuum", err);
+}
+
+int content_roll_back(struct store *store, const struct content_mark *mark, const char *intent,
+                      struct error *err)
+{
+    struct content_mark now;
+    if (read_mark(store, &now, err) < 0)
+        return -1;
+    if (now.chunks == mark->chunks)
+        return 0;
+    /* Overwriting what is deleted would take as much disk again. */
+    if (db_script(store->db, "PRAGMA secure_delete = FAST", err) < 0 ||
+        db_transaction(store->db, DB_STAGED, delete_since, &(struct roll_back){store, mark, intent},
+                       err) < 0)
+        return -1;
+    db_shrink(store->db);
+    return 0;
 }
 
 int content_damaged(const struct digest *digest, const char *how, struct error *err)

@@ -38,4 +38,16 @@ int content_flush(struct store *store, struct error *err);
 /* Forgets what was not yet flushed, after the work that staged it has failed. */
 void content_discard(struct store *store);
 
+/* How far the store had got, at some moment. */
+struct content_mark {
+    int64_t chunks;
+    int64_t entries;
+};
+
+int content_mark(struct store *store, struct content_mark *mark, struct error *err);
+/* Deletes the chunks added since `mark`, provided that nothing can name them: there is no newer
+ * entry, and no intent other than `intent`. No one else may be staging. */
+int content_roll_back(struct store *store, const struct content_mark *mark, const char *intent,
+                      struct error *err);
+
 int content_damaged(const struct digest *digest, const char *how, struct error *err);

@@ -199,3 +199,10 @@ int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, str
     sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
     return -1;
 }
+
+void db_shrink(struct db *db)
+{
+    sqlite3_busy_handler(db->handle, NULL, NULL);
+    sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_handler(db->handle, wait_for_lock, NULL);
+}

@@ -33,3 +33,6 @@ enum db_commit {
 /* Runs `work` under the write lock, and commits if it succeeds. */
 int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
                    void *context, struct error *err);
+
+/* Hands the write-ahead log's space back to the disk, if no reader is in the way. */
+void db_shrink(struct db *db);

@@ -2,6 +2,7 @@ add_library(outseal_base STATIC
     buffer.c
     clock.c
     dir.c
+    disk.c
     error.c
     io.c
     text.c

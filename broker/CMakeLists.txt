@@ -8,6 +8,7 @@ add_library(outseal_broker STATIC
     edit.c
     environment.c
     inputs.c
+    lease.c
     lock.c
     recovery.c
     ref.c

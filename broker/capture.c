@@ -37,6 +37,9 @@ static int write_to_capture(void *context, const void *data, size_t size, struct
         ssize_t written = pwrite(capture->file, (const char *)data + done, part, (off_t)offset);
         if (written < 0) {
             capture->failure = errno;
+            capture->produced = start + size <= capture->limit || start < capture->limit / 2
+                                    ? start
+                                    : capture->limit / 2;
             return error_errno(err, errno, "cannot record the output");
         }
         done += (size_t)written;
@@ -87,8 +90,6 @@ static int copy_head_and_tail(const struct capture *capture, struct object_write
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
                   struct error *err)
 {
-    if (capture->failure)
-        return error_errno(err, capture->failure, "cannot record the output");
     OWNED_WRITER writer = {.store = store};
     stream->produced = capture->produced;
     stream->cut = capture->produced > capture->limit;

@@ -9,7 +9,7 @@ struct capture {
     uint64_t limit;
     uint64_t produced;
     const struct sink *live; /* or NULL */
-    int failure;             /* the errno of a write to `file` */
+    int failure;             /* the errno of a write to `file`, after which the record ends */
 };
 
 /* `name` is made in `dir` to hold the record. */

@@ -3,11 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/disk.h"
 #include "broker/environment.h"
 #include "broker/lock.h"
 #include "broker/run.h"
 #include "broker/workspace.h"
-#include "executor/volume.h"
 
 static struct finding *PRINTF_LIKE(4, 5) note(struct checkup *checkup, const char *name,
                                               enum finding_level level, const char *format, ...)
@@ -31,13 +31,12 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
     else
         note(checkup, "store", FINDING_OK, "%s", store_path(store));
 
-    uint64_t free_bytes;
-    uint64_t reserve;
-    if (volume_space(store_dir(store), &free_bytes, &reserve, &err) < 0)
+    struct disk disk;
+    if (disk_require(store_dir(store), 0, &disk, &err) < 0)
         note(checkup, "disk", FINDING_BROKEN, "%s", err.message);
     else
         note(checkup, "disk", FINDING_OK, "%s free; runs end if it falls below %s",
-             units_size(free_bytes).text, units_size(reserve).text);
+             units_size(disk.free_bytes).text, units_size(disk.reserve_bytes).text);
 
     if (index_trusts(store_dir(store)))
         note(checkup, "changes", FINDING_OK, "found by ctime, so only changed files are read");

@@ -8,16 +8,16 @@
 #include "artifacts/scan.h"
 #include "artifacts/value.h"
 #include "broker/channel.h"
-#include "broker/lock.h"
+#include "broker/lease.h"
 #include "broker/ref.h"
 #include "broker/seal.h"
 
-/* Returns the lease. */
-static int prepare(const struct broker *broker, const char *channel, struct error *err)
+static int prepare(const struct broker *broker, const char *channel, struct lease *lease,
+                   struct error *err)
 {
     if (channel_check_name(channel, err) < 0 || log_check_signer(broker->store, err) < 0)
         return -1;
-    return lock_lease(broker, err);
+    return lease_begin(broker, lease, err);
 }
 
 static int commit(const struct broker *broker, struct entry *entry, const struct digest *state,
@@ -63,13 +63,10 @@ static int store_path_as_tree(struct store *store, const char *path, struct buff
     return tree_save(store, &node, tree, err);
 }
 
-int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
-             struct entry *entry, struct error *err)
+static int put_paths(const struct broker *broker, const char *channel, const struct buffer *paths,
+                     struct entry *entry, struct error *err)
 {
     struct store *store = broker->store;
-    OWNED_FD lease = prepare(broker, channel, err);
-    if (lease < 0 || buffer_check(paths, err) < 0)
-        return -1;
 
     broker_phase(broker, "storing");
     OWNED_SKIPPED skipped = {0};
@@ -99,15 +96,26 @@ int edit_put(const struct broker *broker, const char *channel, const struct buff
     return commit(broker, entry, &state, &skipped, err);
 }
 
+int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
+             struct entry *entry, struct error *err)
+{
+    OWNED_LEASE lease = {0};
+    if (buffer_check(paths, err) == 0 && prepare(broker, channel, &lease, err) == 0 &&
+        put_paths(broker, channel, paths, entry, err) == 0)
+        return 0;
+    lease_give_back(&lease, NULL);
+    return -1;
+}
+
 static int point_channel(const struct broker *broker, enum entry_kind kind, const char *channel,
                          const char *ref, struct entry *entry, struct error *err)
 {
-    OWNED_FD lease = prepare(broker, channel, err);
+    OWNED_LEASE lease = {0};
     OWNED_FD turn = -1;
     OWNED_ENTRY from = {0};
     struct placement place = {
         channel, kind == ENTRY_FORK ? CHANNEL_MUST_BE_NEW : CHANNEL_MUST_EXIST, .from = &from};
-    if (lease < 0 || ref_resolve(broker, ref, &from, err) < 0 ||
+    if (prepare(broker, channel, &lease, err) < 0 || ref_resolve(broker, ref, &from, err) < 0 ||
         channel_begin(broker, kind, &place, entry, &turn, err) < 0)
         return -1;
     entry->request = seal_request(entry);

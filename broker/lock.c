@@ -28,7 +28,7 @@ static int take(const struct broker *broker, off_t byte, short type, const char 
     return error_errno(err, errno, "cannot lock the store");
 }
 
-/* No channel is named like a run, and none lands on the lease's byte. */
+/* No channel is named like a run, and none lands on the store's byte, which is 0. */
 static off_t byte_of(const char *name)
 {
     struct digest digest = digest_of(name, strlen(name));
@@ -47,7 +47,13 @@ int lock_run(const struct broker *broker, const char *id, struct error *err)
     return take(broker, byte_of(id), F_WRLCK, NULL, err);
 }
 
-int lock_lease(const struct broker *broker, struct error *err)
+int lock_store(const struct broker *broker, struct error *err)
 {
     return take(broker, 0, F_RDLCK, "waiting for the store", err);
+}
+
+bool lock_store_alone(int lock, bool alone)
+{
+    struct flock range = {.l_type = alone ? F_WRLCK : F_RDLCK, .l_whence = SEEK_SET, .l_len = 1};
+    return fcntl(lock, F_OFD_SETLK, &range) == 0;
 }

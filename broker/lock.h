@@ -10,6 +10,8 @@
 int lock_channel(const struct broker *broker, const char *channel, struct error *err);
 /* Marks a run as live. It does not wait, and fails with ERROR_CONFLICT if another holds it. */
 int lock_run(const struct broker *broker, const char *id, struct error *err);
-/* Shared by all who stage content, until their entry is committed. Staged content looks unused, so
- * nothing may be deleted from the store without holding byte 0 of cache/locks exclusively. */
-int lock_lease(const struct broker *broker, struct error *err);
+/* The lock behind lease.h, shared. */
+int lock_store(const struct broker *broker, struct error *err);
+
+/* Makes that one exclusive, or shared again, if it can without waiting. */
+bool lock_store_alone(int lock, bool alone);

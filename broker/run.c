@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "artifacts/content.h"
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/value.h"
@@ -10,6 +9,7 @@
 #include "broker/channel.h"
 #include "broker/environment.h"
 #include "broker/inputs.h"
+#include "broker/lease.h"
 #include "broker/lock.h"
 #include "broker/ref.h"
 #include "broker/seal.h"
@@ -28,7 +28,7 @@ struct run {
     struct workspace workspace;
     struct capture captures[2];
     struct outcome outcome;
-    int lease;
+    struct lease lease;
     int turn;
     int alive;
     int stdin_file;
@@ -45,10 +45,9 @@ static void run_free(struct run *run)
     skipped_free(&run->skipped);
     json_decref(run->inputs);
     buffer_free(&run->environment);
-    content_discard(run->broker->store);
     fd_close(&run->alive);
     fd_close(&run->turn);
-    fd_close(&run->lease);
+    lease_end(&run->lease);
 }
 
 int run_check_store(const struct broker *broker, struct error *err)
@@ -77,10 +76,11 @@ static int check_request(struct run *run, struct error *err)
 static int store_inputs(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
-    run->lease = lock_lease(run->broker, err);
+    if (lease_begin(run->broker, &run->lease, err) < 0)
+        return -1;
     broker_phase(run->broker, "storing inputs");
-    if (run->lease < 0 || inputs_store(run->broker, request->inputs, run->entry, &run->inputs,
-                                       &run->skipped, err) < 0)
+    if (inputs_store(run->broker, request->inputs, run->entry, &run->inputs, &run->skipped, err) <
+        0)
         return -1;
     if (request->stdin_fd < 0)
         return 0;
@@ -221,6 +221,9 @@ static int seal(struct run *run, struct error *err)
         return store_output(run, err) < 0 ? -1 : log_append(run->broker->store, entry, err);
     }
 
+    for (size_t i = 0; i < COUNT_OF(run->captures); i++)
+        if (run->captures[i].failure)
+            return error_errno(err, run->captures[i].failure, "cannot record the output");
     struct digest state;
     if (workspace_scan(&run->workspace, &run->skipped, &state, err) < 0 ||
         store_output(run, err) < 0)
@@ -241,22 +244,25 @@ static int record_failure(struct run *run, const struct error *cause)
     struct store *store = run->broker->store;
     struct error err;
     workspace_remove(&run->workspace);
-    content_discard(store);
+    lease_give_back(&run->lease, run->entry->self.id);
     if (seal_nothing(run, &err) < 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
     if (store_output(run, &err) == 0 && log_append(store, run->entry, &err) == 0)
         return 0;
-    content_discard(store);
+    lease_give_back(&run->lease, run->entry->self.id);
     return seal_nothing(run, &err) < 0 ? -1 : log_append(store, run->entry, &err);
 }
 
-static int withdraw_intent(struct run *run)
+/* For code that never started, and so gets no entry. */
+static int refuse(struct run *run)
 {
     struct error ignored;
     workspace_remove(&run->workspace);
     run->broker->engine->release(&run->plan);
-    intent_drop(run->broker->store, run->entry->self.id, &ignored);
+    if (run->alive >= 0)
+        intent_drop(run->broker->store, run->entry->self.id, &ignored);
+    lease_give_back(&run->lease, NULL);
     return -1;
 }
 
@@ -265,15 +271,14 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
 {
     OWNED(run_free)
     struct run run = {
-        broker,      request,    entry,       .captures = {{.file = -1}, {.file = -1}},
-        .lease = -1, .turn = -1, .alive = -1, .stdin_file = -1,
+        broker,      request,          entry, .captures = {{.file = -1}, {.file = -1}}, .turn = -1,
+        .alive = -1, .stdin_file = -1,
     };
     if (check_request(&run, err) < 0 || store_inputs(&run, err) < 0 || take_turn(&run, err) < 0 ||
-        record_intent(&run, err) < 0)
-        return -1;
-    if (prepare_outbox(&run, err) < 0)
-        return withdraw_intent(&run);
+        record_intent(&run, err) < 0 || prepare_outbox(&run, err) < 0 ||
+        lease_keep(&run.lease, err) < 0)
+        return refuse(&run);
     if (execute(&run, err) < 0)
-        return run.outcome.started ? record_failure(&run, err) : withdraw_intent(&run);
+        return run.outcome.started ? record_failure(&run, err) : refuse(&run);
     return seal(&run, err) < 0 ? record_failure(&run, err) : 0;
 }

@@ -3,38 +3,15 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 
 #include "base/clock.h"
 
-#define MAX_RESERVE (512 * MIB)
 /* A volume at its quota would otherwise be counted for every byte that a neighbour writes. */
 #define LEAST_DROP_WORTH_COUNTING MIB
 
 enum {
     RUNNING_COUNT_MS = 5,
 };
-
-static uint64_t reserve_of(const struct statvfs *system)
-{
-    uint64_t twentieth = (uint64_t)system->f_blocks * system->f_frsize / 20;
-    return twentieth < MAX_RESERVE ? twentieth : MAX_RESERVE;
-}
-
-int volume_space(int dir, uint64_t *free_bytes, uint64_t *reserve, struct error *err)
-{
-    struct statvfs system;
-    if (fstatvfs(dir, &system) < 0)
-        return error_errno(err, errno, "cannot read the disk's free space");
-    *free_bytes = (uint64_t)system.f_bavail * system.f_frsize;
-    *reserve = reserve_of(&system);
-    if (*free_bytes < *reserve)
-        return error_set(err, ERROR_REFUSED,
-                         "the store's disk is full: %s free, and runs leave %s alone; free some "
-                         "disk space and retry",
-                         units_size(*free_bytes).text, units_size(*reserve).text);
-    return 0;
-}
 
 int volume_open(struct volume *volume, const struct job *job, struct error *err)
 {
@@ -52,10 +29,7 @@ int volume_open(struct volume *volume, const struct job *job, struct error *err)
     if (volume->dir < 0 || fstat(volume->dir, &status) < 0)
         return error_errno(err, errno, "cannot open the volume in %s", job->folder);
     volume->device = status.st_dev;
-    if (volume_space(volume->dir, &volume->free.bytes, &volume->reserve, err) < 0)
-        return -1;
-    volume_poll(volume);
-    return 0;
+    return disk_require(volume->dir, 0, &volume->disk, err);
 }
 
 void volume_close(struct volume *volume)
@@ -73,24 +47,25 @@ static void PRINTF_LIKE(2, 3) exceed(struct volume *volume, const char *format, 
 }
 
 /* Only drops add up, so that a neighbour who frees space does not hide what the job takes. */
-static void track(uint64_t *free_before, uint64_t free_now, uint64_t *lost)
+static uint64_t drop(uint64_t before, uint64_t now)
 {
-    *lost += *free_before > free_now ? *free_before - free_now : 0;
-    *free_before = free_now;
+    return before > now ? before - now : 0;
 }
 
 bool volume_poll(struct volume *volume)
 {
-    struct statvfs system;
-    if (fstatvfs(volume->dir, &system) < 0)
+    struct disk now;
+    struct error ignored;
+    if (disk_measure(volume->dir, &now, &ignored) < 0)
         return true;
-    track(&volume->free.bytes, (uint64_t)system.f_bavail * system.f_frsize, &volume->lost.bytes);
-    track(&volume->free.entries, system.f_favail, &volume->lost.entries);
+    volume->lost.bytes += drop(volume->disk.free_bytes, now.free_bytes);
+    volume->lost.entries += drop(volume->disk.free_inodes, now.free_inodes);
+    volume->disk = now;
     /* Code can hide space from the count, but not from this. */
-    if (volume->free.bytes < volume->reserve)
+    if (now.free_bytes < now.reserve_bytes)
         exceed(volume, "the store's disk has less than %s free; free some disk space",
-               units_size(volume->reserve).text);
-    if (volume->free.entries < system.f_files / 100 && volume->lost.entries > 0)
+               units_size(now.reserve_bytes).text);
+    if (now.free_inodes < now.reserve_inodes && volume->lost.entries > 0)
         exceed(volume, "the store's disk is nearly out of inodes; delete some files");
     return (volume->lost.bytes >= LEAST_DROP_WORTH_COUNTING &&
             volume->used.bytes + volume->lost.bytes > volume->allowed.bytes) ||

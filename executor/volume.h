@@ -4,6 +4,7 @@
  * polls the latter, and counts when enough has gone that the quota could have been passed. */
 #pragma once
 
+#include "base/disk.h"
 #include "executor/engine.h"
 
 struct volume {
@@ -13,9 +14,8 @@ struct volume {
     uint64_t quota;
     struct dir_usage used; /* at the last count */
     struct dir_usage lost; /* by the whole file system, since then */
-    struct dir_usage free;
-    uint64_t reserve;
-    char excess[256]; /* what went over, or empty */
+    struct disk disk;      /* at the last poll */
+    char excess[256];      /* what went over, or empty */
 };
 
 /* Refuses if the disk is below its reserve already. */
@@ -32,6 +32,3 @@ enum volume_pace {
 
 /* Returns whether the count was complete. `unnamed` is the size of deleted files held open. */
 bool volume_count(struct volume *volume, enum volume_pace pace, uint64_t unnamed);
-
-/* Free bytes on the file system of `dir`, and how many of them no run may take. */
-int volume_space(int dir, uint64_t *free_bytes, uint64_t *reserve, struct error *err);

@@ -1,0 +1,28 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+add_library(unit_fixture STATIC unit/fixture.c)
+target_link_libraries(unit_fixture PUBLIC outseal_broker PkgConfig::cmocka PkgConfig::sqlite3)
+foreach(source IN LISTS unit_tests)
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name} "${source}")
+    target_link_libraries(${name} PRIVATE unit_fixture)
+    add_test(NAME unit/${name} COMMAND ${name})
+endforeach()
+
+# The distribution's Python, which is the one that has the distribution's pytest.
+find_program(PYTHON python3 HINTS /usr/bin REQUIRED)
+set(pytest "${PYTHON}" -B -m pytest -q -rs -p no:cacheprovider)
+if(OUTSEAL_SANITIZE)
+    list(APPEND pytest -m "not unsanitized")
+endif()
+
+# Those in extended/ need more than the distribution's packages; scripts/test --all runs them.
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+     e2e/test_*.py e2e/extended/test_*.py)
+foreach(suite IN LISTS suites)
+    string(REGEX REPLACE "\\.py$" "" name "${suite}")
+    add_test(NAME ${name} COMMAND ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}/${suite}")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "OUTSEAL_BUILD=${PROJECT_BINARY_DIR}"
+                         TIMEOUT 900)
+endforeach()

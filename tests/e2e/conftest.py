@@ -1,0 +1,89 @@
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import BUILD, Box, in_private_mounts, need_root, need_tools  # noqa: E402
+
+ORDINARY_USER = 64123
+V1_CONTROLLERS = ("memory", "cpu", "pids", "freezer")
+
+
+@pytest.fixture(scope="session")
+def base():
+    """A folder on a real disk that every user can enter, with the program in it."""
+    need_tools("bwrap")
+    os.umask(0o022)
+    path = Path(tempfile.mkdtemp(prefix="outseal-test-", dir="/var/tmp"))
+    path.chmod(0o755)
+    shutil.copy(BUILD / "outseal", path)
+    (path / "outseal").chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@contextlib.contextmanager
+def open_box(base, who):
+    home = Path(tempfile.mkdtemp(dir=base))
+    uid, become = os.geteuid(), []
+    if who == "root":
+        need_root()
+    elif who == "user" and uid == 0:
+        uid = ORDINARY_USER
+        become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        os.chown(home, uid, uid)
+    with contextlib.closing(Box(base / "outseal", home, uid, become)) as box:
+        yield box
+
+
+@pytest.fixture(params=["root", "user"])
+def box(request, base):
+    with open_box(base, request.param) as box:
+        yield box
+
+
+@pytest.fixture
+def user(base):
+    with open_box(base, "user") as box:
+        yield box
+
+
+@pytest.fixture
+def solo(base):
+    """For what does not depend on who runs it."""
+    with open_box(base, "whoever") as box:
+        yield box
+
+
+def own_v1_cgroups():
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    own = {name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")}
+    if not all(name in own for name in V1_CONTROLLERS):
+        pytest.skip("this host has no cgroup v1; the extended tests boot one with v2")
+    return [Path(f"/sys/fs/cgroup/{name}{own[name]}") for name in V1_CONTROLLERS]
+
+
+@pytest.fixture(params=["root-cgroups", "root-sampled", "user-cgroups", "user-sampled"])
+def limited(request, base):
+    """Each user, with cgroups and without. `sampled` says which."""
+    who, how = request.param.split("-")
+    with contextlib.ExitStack() as cleanup, open_box(base, who) as box:
+        box.sampled = how == "sampled"
+        if box.sampled and os.geteuid() == 0:
+            box.setup = in_private_mounts("mount -t tmpfs none /sys/fs/cgroup")
+        elif not box.sampled:
+            need_root()
+            script = ""
+            for parent in own_v1_cgroups():
+                delegated = parent / f"outseal-test-{box.home.name}"
+                delegated.mkdir()
+                cleanup.callback(delegated.rmdir)  # fails if a run left anything in it
+                os.chown(delegated, box.uid, box.uid)
+                script += f"echo 0 > {delegated}/tasks\n"
+            box.setup = ["sh", "-ec", script + 'exec "$@"', "sh"]
+        yield box

@@ -1,0 +1,76 @@
+"""The limits under cgroup v2 and systemd, in a virtual machine, however Outseal is started."""
+
+import json
+import shlex
+
+import pytest
+import vm
+from harness import BUILD, need
+
+pytestmark = pytest.mark.unsanitized
+
+OUTSEAL = "/mnt/share/outseal"
+WAYS = {
+    "user's login": ("login", ""),
+    "user's own scope": ("login", "systemd-run --user -q --scope -p Delegate=yes"),
+    "root's scope": ("sh", "systemd-run -q --scope -p Delegate=yes"),
+    "delegated service": ("sh", "systemd-run -qP --wait -p Delegate=yes -p User=tester"),
+}
+LEFT = "find /sys/fs/cgroup -name 'outseal-run_*' -o -name outseal-broker"
+
+
+@pytest.fixture(scope="module")
+def guest(base, tmp_path_factory):
+    absent = vm.missing(BUILD / "vm")
+    need(not absent, ", ".join(absent))
+    with vm.Guest(tmp_path_factory.mktemp("vm"), base, BUILD / "vm") as guest:
+        yield guest
+
+
+def runner(guest, shell, prefix):
+    def run(script, flags=""):
+        store = "/var/tmp/root" if shell == "sh" and "User=" not in prefix else "/var/tmp/tester"
+        command = f"{prefix} {OUTSEAL} run --store {store} --json {flags} sh -c {shlex.quote(script)}"
+        result = getattr(guest, shell)(f"{command}; code=$?; {LEFT} >&2; exit $code")
+        assert result.stderr == ""
+        return json.loads(result.stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_kernel_enforces_the_limits(guest, way):
+    run = runner(guest, *WAYS[way])
+    hog = run("head -c 256M /dev/zero | tail; sleep 20", "--memory 48M")
+    assert {hog["limits"][name]["enforced"] for name in ("memory", "millicpus", "pids")} == {
+        "cgroup-v2"
+    }
+    assert (hog["status"], hog["exit_code"]) == ("memory_limit", 137)
+    assert 40 << 20 < hog["usage"]["peak_memory"] < 50 << 20
+
+    forks = run("for n in $(seq 50); do sleep 30 & echo $n; done", "--pids 10")
+    assert forks["stdout"].split()[-1] == "9" and "fork" in forks["stderr"]
+
+    spin = run("while :; do :; done", "--cpus 0.2 --timeout 3")
+    assert spin["status"] == "timeout" and 200 < spin["usage"]["cpu_ms"] < 900
+
+    filler = run("head -c 512M /dev/zero >big; sleep 20", "--outbox-size 16M")
+    assert filler["status"] == "outbox_limit"
+
+
+def test_a_shared_service_cgroup_falls_back_to_sampling(guest):
+    hog = runner(guest, "sh", "")("head -c 256M /dev/zero | tail; sleep 20", "--memory 48M")
+    assert (hog["status"], hog["limits"]["memory"]["enforced"]) == ("memory_limit", "sampled")
+
+
+def test_a_killed_broker_leaves_no_cgroup(guest):
+    result = guest.login(f"""
+        export OUTSEAL_STORE=~/killed
+        {OUTSEAL} run -c c sh -c 'echo started; sleep 60' >out 2>&1 &
+        until [ -s out ]; do sleep 0.1; done
+        {LEFT} | grep -c outseal-run_
+        kill -9 $!; wait
+        {OUTSEAL} log | grep -o interrupted
+        sleep 2; {LEFT}
+    """)
+    assert result.stdout == "1\ninterrupted\n"

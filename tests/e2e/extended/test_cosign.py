@@ -1,0 +1,47 @@
+"""Stock cosign, which knows nothing of Outseal, agrees with its receipts."""
+
+import shutil
+import subprocess
+
+import pytest
+from harness import BUILD, need
+
+
+@pytest.fixture
+def cosign(solo):
+    program = shutil.which("cosign", path=BUILD / "tools/bin") or shutil.which("cosign")
+    need(program, "cosign")
+
+    def accepts(*what, receipt=("--bundle", "receipt.json")):
+        command = "verify-blob-attestation --key key.pem --insecure-ignore-tlog --type slsaprovenance1"
+        argv = [program, *command.split(), *receipt, *what]
+        result = subprocess.run(argv, cwd=solo.home, env=solo.env, capture_output=True, timeout=60)
+        return result.returncode == 0 and b"Verified OK" in result.stderr
+
+    return accepts
+
+
+def test_the_tar_and_a_file_pass_and_changed_ones_do_not(solo, cosign):
+    run = solo.run([b"sh", b"-c", b"echo 42 >answer; touch '\xff'; mkfifo p"])
+    solo.export_proof()
+    solo.host("echo 42 >answer; echo 43 >changed; sed s/42/43/ artifact.tar >changed.tar")
+    assert cosign("artifact.tar") and cosign("answer")
+    assert cosign("--digest", run["artifact"][7:], "--digestAlg", "sha256")
+    assert not cosign("changed") and not cosign("changed.tar")
+
+    solo.host("jq .dsseEnvelope receipt.json >envelope.json")
+    assert cosign("answer", receipt=("--signature", "envelope.json"))
+    (solo.home / "key.pem").write_bytes(solo.out("--store", "other", "key", "show"))
+    assert not cosign("answer")
+
+
+def test_every_kind_of_entry_and_a_full_list_of_subjects_pass(solo, cosign):
+    solo.host("touch f")
+    solo.call("put", "c", "f")
+    solo.sh("for n in $(seq 2000); do echo $n >$n; done", "-i", "f=@c:f", "--stdin", feed=b"")
+    assert len(solo.statement()["subject"]) == 1024
+    solo.call("fork", "c", "d")
+    solo.call("reset", "c", "c~1")
+    for entry in solo.json("log"):
+        solo.export_proof(entry["id"])
+        assert cosign("artifact.tar"), entry["kind"]

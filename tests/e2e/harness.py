@@ -1,0 +1,207 @@
+"""Drives the real program, as some user, on a store of its own."""
+
+import base64
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import time
+import uuid
+import zipfile
+from pathlib import Path
+
+import pytest
+
+REPO = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("OUTSEAL_BUILD", REPO / "build"))
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+MIB = 1 << 20
+
+
+def need(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need_tools(*names):
+    for name in names:
+        need(shutil.which(name, path=SYSTEM_PATH), name)
+
+
+def need_root():
+    need(os.geteuid() == 0, "root")
+
+
+def sha256(data):
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def wait_for(condition, seconds=20):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "waited too long"
+        time.sleep(0.01)
+
+
+def unique_seconds():
+    """An argument for `sleep` by which its process can be found from outside."""
+    return f"99.{uuid.uuid4().int % 10**12}"
+
+
+def processes_with(word):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if word.encode() in path.read_bytes().split(b"\0"):
+                found.append(path.parent)
+    return found
+
+
+def cgroups_of(run_id):
+    return [top for top, _, _ in os.walk("/sys/fs/cgroup") if top.endswith(run_id)]
+
+
+def in_private_mounts(script):
+    """A prefix that runs a command after `script`, in a mount namespace of its own."""
+    return ["unshare", "--mount", "sh", "-ec", script + '\nexec "$@"', "sh"]
+
+
+def make_wheel(folder):
+    path = folder / "greet-1.0-py3-none-any.whl"
+    info = "greet-1.0.dist-info"
+    files = {
+        "greet.py": "def main():\n    print('hello from the wheel')\n",
+        f"{info}/METADATA": "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": "[console_scripts]\ngreet = greet:main\n",
+        f"{info}/RECORD": "",
+    }
+    with zipfile.ZipFile(path, "w") as wheel:
+        for name, text in files.items():
+            wheel.writestr(name, text)
+    return path
+
+
+class Box:
+    """A home folder, a store in it, and the words that come before `outseal`."""
+
+    def __init__(self, program, home, uid, become):
+        self.program = program
+        self.home = home
+        self.uid = uid
+        self.store = home / "store"
+        self.setup = []  # runs as the tests' own user
+        self.become = become
+        # Built from nothing, so that PYTHONUNBUFFERED and the like cannot help a test along.
+        self.env = {
+            "PATH": SYSTEM_PATH,
+            "HOME": str(home),
+            "OUTSEAL_STORE": str(self.store),
+            "ASAN_OPTIONS": "exitcode=99",
+            "UBSAN_OPTIONS": "exitcode=99",
+        }
+        self.started = []
+
+    def argv(self, *args):
+        return [*self.setup, *self.become, self.program, *args]
+
+    def host(self, script):
+        """Runs a shell script outside any container, as the same user."""
+        argv = [*self.become, "sh", "-ec", script]
+        return subprocess.check_output(argv, cwd=self.home, env=self.env, text=True)
+
+    def start(self, *args, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(self.argv(*args), cwd=self.home, env=self.env, **pipes | options)
+        self.started.append(process)
+        return process
+
+    def call(self, *args, code=0, feed=None, **options):
+        if feed is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.start(*args, **options)
+        out, err = process.communicate(feed, timeout=300)
+        assert process.returncode != 99, err.decode(errors="replace")
+        assert code is None or process.returncode == code, (process.returncode, out, err)
+        return subprocess.CompletedProcess(args, process.returncode, out, err)
+
+    def out(self, *args):
+        return self.call(*args).stdout
+
+    def text(self, *args):
+        return self.out(*args).decode()
+
+    def json(self, *args):
+        return json.loads(self.out(*args, "--json"))
+
+    def refused(self, *args, code, says):
+        """Checks for the exit code, one line that `says` the cause, and nothing on stdout."""
+        result = self.call(*args, code=code)
+        lines = result.stderr.decode().splitlines()
+        assert len(lines) == 1 and lines[0].startswith("outseal: "), lines
+        assert says in lines[0]
+        assert result.stdout == b""
+        return lines[0]
+
+    def run(self, argv, *flags, channel="c", code=0, **options):
+        on = ["-c", channel] if channel else []
+        result = self.call("run", "--json", *on, *flags, "--", *argv, code=code, **options)
+        run = json.loads(result.stdout)
+        assert run["exit_code"] == result.returncode
+        return run
+
+    def sh(self, script, *flags, **options):
+        return self.run(["sh", "-ec", script], *flags, **options)
+
+    def py(self, source, *flags, **options):
+        return self.run(["python3", "-c", source], *flags, **options)
+
+    def start_sh(self, script, *flags, channel="c"):
+        """Returns once the script has printed its first line."""
+        process = self.start("run", "-c", channel, *flags, "--", "sh", "-c", script)
+        assert process.stdout.readline(), process.stderr.read()
+        return process
+
+    def names(self, where="c"):
+        return [entry["name"] for entry in self.json("ls", where)]
+
+    def statement(self, ref="c"):
+        envelope = json.loads(self.out("receipt", ref))["dsseEnvelope"]
+        return json.loads(base64.b64decode(envelope["payload"]))
+
+    def export_proof(self, ref="c"):
+        (self.home / "key.pem").write_bytes(self.out("key", "show"))
+        (self.home / "receipt.json").write_bytes(self.out("receipt", ref))
+        (self.home / "artifact.tar").write_bytes(self.out("tar", ref))
+
+    def sql(self, query, *values):
+        with contextlib.closing(sqlite3.connect(self.store / "store.db")) as db, db:
+            return db.execute(query, values).fetchall()
+
+    def cached_outbox(self, channel="c"):
+        return self.store / "cache/channels" / hashlib.sha256(channel.encode()).hexdigest()
+
+    def drop_cache(self):
+        self.host("chmod -R u+rwX store/cache; rm -r store/cache")
+
+    def workspaces(self):
+        return list((self.store / "cache/runs").iterdir())
+
+    def peak_memory(self, *args, **options):
+        """Returns the result, and the most memory that any one of its processes held."""
+        need_tools("time")
+        report = self.home / "peak"
+        self.setup = ["time", "-f", "%M", "-o", report]
+        result = self.call(*args, **options)
+        self.setup = []
+        return result, int(report.read_text()) * 1024
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+        subprocess.run(["chmod", "-R", "u+rwX", self.home], capture_output=True, check=False)
+        subprocess.run(["rm", "-rf", self.home], check=True)

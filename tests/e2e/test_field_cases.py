@@ -1,0 +1,183 @@
+"""Faults that users have reported against tools of this kind, as root and as an ordinary user."""
+
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import (
+    MIB,
+    in_private_mounts,
+    make_wheel,
+    need,
+    need_root,
+    processes_with,
+    unique_seconds,
+    wait_for,
+)
+
+
+def need_module(box, name):
+    need(box.py(f"import {name}", channel=None, code=None)["exit_code"] == 0, f"Python's {name}")
+
+
+def test_output_survives_a_timeout(box):
+    source = "import time; print('A'); time.sleep(99)"
+    live = box.call("run", "-q", "-c", "c", "--timeout", "1", "python3", "-c", source, code=124)
+    stored = box.json("show", "c")
+    assert live.stdout == b"A\n"
+    assert (stored["status"], stored["stdout"]) == ("timeout", "A\n")
+
+
+def test_a_timeout_cannot_be_ignored(box):
+    began = time.monotonic()
+    run = box.sh("trap '' TERM; sleep 30; touch late", "--timeout", "1s", code=124)
+    assert 1000 <= run["usage"]["wall_ms"] < 2000
+    assert time.monotonic() - began < 10
+    assert box.names() == []
+
+
+def test_children_do_not_outlive_the_run(box):
+    seconds = unique_seconds()
+    process = box.start_sh(f"setsid sleep {seconds} & echo; wait", "--timeout", "1")
+    wait_for(lambda: processes_with(seconds))
+    assert process.wait() == 124
+    assert processes_with(seconds) == []
+
+
+def test_a_background_job_does_not_hold_the_caller(box):
+    seconds = unique_seconds()
+    began = time.monotonic()
+    assert box.sh(f"echo x; sleep {seconds} &")["stdout"] == "x\n"
+    assert time.monotonic() - began < 10
+    assert processes_with(seconds) == []
+
+
+def test_an_open_stdin_does_not_hold_the_caller(box):
+    process = box.start("run", "-c", "c", "echo", "ok", stdin=subprocess.PIPE)
+    assert process.wait(10) == 0
+    assert process.stdout.read() == b"ok\n"
+    process = box.start("run", "-c", "c", "python3", "-c", "input()", stdin=subprocess.PIPE)
+    assert process.wait(10) == 1
+    assert b"EOFError" in process.stderr.read()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_cancelling_ends_the_run_and_seals_it(box, number):
+    process = box.start_sh("touch early; echo; sleep 5; touch late")
+    process.send_signal(number)
+    assert process.wait(4) == 130
+    assert box.json("show", "c")["status"] == "cancelled"
+    assert box.sh("ls")["stdout"] == "early\n"
+
+
+def test_output_is_bytes(box):
+    script = r"printf '\342\202'; sleep 0.2; printf '\254\377\000'"
+    live = box.call("run", "-c", "c", "sh", "-c", script)
+    run = box.json("show", "c")
+    assert live.stdout == box.out("cat", run["logs"]["stdout"]["digest"]) == b"\xe2\x82\xac\xff\0"
+    assert run["stdout"] == "\u20ac\ufffd\0"
+
+
+HUGE = "echo START; yes | head -c 200000000; echo END"
+
+
+def test_huge_output_keeps_its_head_and_tail(box):
+    run = box.sh(HUGE)
+    kept = box.out("cat", run["logs"]["stdout"]["digest"])
+    assert run["truncated"] == {"stdout": True, "stderr": False, "changes": False}
+    assert run["logs"]["stdout"]["produced"] == 200_000_010
+    assert 16 * MIB < len(kept) < 16 * MIB + 64
+    assert len(run["stdout"]) < 66_000
+    for text in (kept.decode(), run["stdout"]):
+        assert text.startswith("START\n") and text.endswith("END\n") and "bytes cut]" in text
+
+
+@pytest.mark.unsanitized
+def test_huge_output_takes_little_memory(box):
+    result, peak = box.peak_memory("run", "--json", "sh", "-c", HUGE)
+    assert json.loads(result.stdout)["stdout"].endswith("END\n")
+    assert peak < 32 * MIB
+
+
+def test_state_survives_every_resume(box):
+    counts = [box.sh("echo x >>n; wc -l <n")["stdout"] for _ in range(5)]
+    assert counts == ["1\n", "2\n", "3\n", "4\n", "5\n"]
+
+
+def test_writes_survive_a_timeout(box):
+    box.sh("echo kept >f; sleep 99", "--timeout", "1", code=124)
+    assert box.sh("cat f")["stdout"] == "kept\n"
+
+
+def test_a_plain_pip_install_lasts(box):
+    need_module(box, "pip")
+    wheel = make_wheel(box.home)
+    box.sh(f"python3 -m pip install /inbox/{wheel.name}", "-i", f"{wheel.name}={wheel}")
+    assert box.py("import greet; greet.main()")["stdout"] == "hello from the wheel\n"
+    assert box.sh("greet")["stdout"] == "hello from the wheel\n"
+
+
+def test_links_are_recorded_and_never_followed(box):
+    box.sh("mkdir d; ln -s d e; ln -s loop loop; ln -s /etc/passwd out")
+    targets = {entry["name"]: entry.get("target") for entry in box.json("ls", "c")}
+    assert targets == {"d": None, "e": "d", "loop": "loop", "out": "/etc/passwd"}
+    assert b"root:" not in box.out("tar", "c")
+    box.refused("cat", "c:out", code=2, says="not followed")
+    box.refused("ls", "c:e/x", code=2, says="not followed")
+    box.call("verify", "c")
+
+
+def test_a_crash_leaves_no_litter(box):
+    sealed = box.sh("echo one >kept")
+    seconds = unique_seconds()
+    process = box.start_sh(f"echo two >kept; touch litter .hidden; echo; sleep {seconds}")
+    wait_for(lambda: processes_with(seconds))
+    process.kill()
+    process.wait()
+    wait_for(lambda: not processes_with(seconds))
+
+    after = box.sh("ls -A; cat kept")
+    assert (after["stdout"], after["previous"]) == ("kept\none\n", sealed["id"])
+    lost = box.json("log", "c")[1]
+    assert (lost["status"], lost["advanced"]) == ("interrupted", False)
+    assert (lost["state"], lost["parent"]) == (sealed["state"], sealed["id"])
+    assert seconds in lost["argv"][-1]
+    assert box.workspaces() == []
+    box.call("verify", lost["id"])
+
+
+def test_semaphores_work(box):
+    source = "import multiprocessing; print(multiprocessing.Pool(2).map(abs, [-1, -2]))"
+    assert box.py(source)["stdout"] == "[1, 2]\n"
+
+
+def test_matplotlib_leaves_only_its_picture(box):
+    need_module(box, "matplotlib")
+    box.py("import matplotlib.pyplot as p; p.plot([1, 2]); p.savefig('a.png'); p.show()")
+    assert box.names() == ["a.png"]
+    assert box.out("cat", "c:a.png").startswith(b"\x89PNG")
+
+
+def test_forbidden_namespaces_are_refused_with_the_cure(user):
+    user.become += ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]
+    user.refused("run", "-c", "c", "true", code=125, says="user.max_user_namespaces")
+    assert b"user.max_user_namespaces" in user.call("doctor", code=1).stdout
+    assert user.json("log") == []
+    assert user.workspaces() == []
+
+
+def test_apparmors_restriction_is_refused_with_a_narrow_cure(box, base):
+    """Stands in for Ubuntu's kernel: its setting, and what bubblewrap says under it."""
+    need_root()
+    fake = base / f"{box.home.name}-bwrap"
+    fake.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n")
+    fake.chmod(0o755)
+    box.setup = in_private_mounts(
+        f"mount --bind {fake} $(command -v bwrap)\n"
+        "mount -t tmpfs none /proc/sys/kernel\n"
+        "echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+    )
+    line = box.refused("run", "true", code=125, says="AppArmor")
+    assert "profile bwrap" in line and "sysctl" not in line

@@ -1,0 +1,265 @@
+"""The limits, for each user, with cgroups and without. Every hog here ends by itself."""
+
+import os
+import signal
+import time
+
+import pytest
+from harness import MIB, cgroups_of, need_tools, processes_with, unique_seconds, wait_for
+
+
+def assert_healthy(box, run):
+    assert box.workspaces() == []
+    assert cgroups_of(run["id"]) == []
+    assert box.sh("echo fine")["stdout"] == "fine\n"
+
+
+def test_the_receipt_says_how_each_limit_was_enforced(limited):
+    limited.sh("true", "--memory", "512MiB", "--cpus", "0.5", "--timeout", "2m", "--pids", "9")
+    definition = limited.statement()["predicate"]["buildDefinition"]
+    how = definition["internalParameters"]["execution"]["enforcement"]
+    assert definition["externalParameters"]["limits"] == {
+        "timeout_ms": 120_000,
+        "memory": 512 * MIB,
+        "millicpus": 500,
+        "pids": 9,
+        "outbox_size": 4096 * MIB,
+        "log_size": 16 * MIB,
+    }
+    expected = ["sampled", "sampled", "rlimit"] if limited.sampled else ["cgroup-v1"] * 3
+    assert [how["memory"], how["millicpus"], how["pids"]] == expected
+    memory = next(check for check in limited.json("doctor")["checks"] if check["name"] == "memory")
+    assert (memory["level"], bool(memory["cure"])) == (
+        ("weak", True) if limited.sampled else ("ok", False)
+    )
+
+
+def test_a_fork_loop_stops_at_the_limit(limited):
+    source = """
+import os, time
+for made in range(200):
+    try:
+        if os.fork() == 0:
+            time.sleep(30)
+            os._exit(0)
+    except BlockingIOError:
+        break
+print(made)
+"""
+    run = limited.py(source, "--pids", "20")
+    assert run["stdout"] == "19\n"
+    assert_healthy(limited, run)
+
+
+def test_a_fork_storm_ends_on_time(limited):
+    """Eight generations, so at most 256 processes even with no limit at all."""
+    seconds = unique_seconds()
+    source = f"""
+import os
+for generation in range(8):
+    for attempt in range(2000):
+        try:
+            os.fork()
+            break
+        except BlockingIOError:
+            pass
+os.execvp("sleep", ["sleep", "{seconds}"])
+"""
+    run = limited.py(source, "--pids", "32", "--timeout", "1", code=124)
+    assert run["usage"]["wall_ms"] < 3000
+    assert processes_with(seconds) == []
+    assert_healthy(limited, run)
+
+
+HOGS = {
+    "heap": "held = [bytearray(b'x') * (8 << 20) for _ in range(64)]",
+    "children": "[os.fork() for _ in range(4)]; held = bytearray(b'x') * (32 << 20)",
+    "memfd": "fd = os.memfd_create('m'); [os.write(fd, bytes(8 << 20)) for _ in range(64)]",
+    "segments": """
+libc = ctypes.CDLL(None)
+libc.shmat.restype = ctypes.c_void_p
+for _ in range(64):
+    at = ctypes.c_void_p(libc.shmat(libc.shmget(0, 8 << 20, 0o600), None, 0))
+    ctypes.memset(at, 1, 8 << 20)
+    libc.shmdt(at)
+""",
+    "orphan thread": """
+def hog():
+    time.sleep(0.1)
+    held = [bytearray(b'x') * (8 << 20) for _ in range(64)]
+    time.sleep(10)
+threading.Thread(target=hog).start()
+ctypes.CDLL(None).pthread_exit(None)
+""",
+}
+
+
+@pytest.mark.parametrize("hog", HOGS)
+def test_a_memory_hog_is_ended(limited, hog):
+    start = "import ctypes, os, threading, time\nopen('before', 'w').close()\n"
+    run = limited.py(f"{start}{HOGS[hog]}\ntime.sleep(10)", "--memory", "96M", code=137)
+    assert (run["status"], run["advanced"]) == ("memory_limit", True)
+    assert 90 * MIB < run["usage"]["peak_memory"] < (400 if limited.sampled else 100) * MIB
+    assert limited.names() == ["before"]
+    assert_healthy(limited, run)
+
+
+def test_shared_pages_and_file_cache_are_not_a_hog(limited):
+    source = """
+import os, time
+held = bytearray(b'x') * (48 << 20)
+for _ in range(6):
+    if os.fork() == 0:
+        time.sleep(0.5)
+        os._exit(0)
+os.system("head -c 200M /dev/zero >/tmp/big")
+os.wait()
+"""
+    assert limited.py(source, "--memory", "128M")["status"] == "exited"
+
+
+def test_node_runs_in_little_memory(limited):
+    need_tools("node")
+    assert limited.run(["node", "-p", "6 * 7"], "--memory", "128M")["stdout"] == "42\n"
+
+
+def test_cpu_is_throttled(limited):
+    source = """
+import os, time
+child = os.fork()
+began = time.monotonic()
+while time.process_time() < 0.25:
+    pass
+if child:
+    os.wait()
+    print(time.monotonic() - began)
+"""
+    run = limited.py(source, "--cpus", "0.25")
+    assert 1.5 < float(run["stdout"]) < 5
+    assert 450 < run["usage"]["cpu_ms"] < 1000
+
+
+WAKER = """
+#include <signal.h>
+#include <time.h>
+int main(void) {
+    timer_t timer;
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = SIGCONT}, &timer);
+    timer_settime(timer, 0, &(struct itimerspec){{0, 200000}, {0, 200000}}, 0);
+    signal(SIGCONT, (void (*)(int))clock);
+    while (clock() < 3 * CLOCKS_PER_SEC) {}
+}
+"""
+
+
+def test_code_that_wakes_itself_gets_no_more_cpu(limited):
+    need_tools("gcc")
+    limited.sh("gcc -x c - -o waker", "--stdin", feed=WAKER.encode())
+    run = limited.run(["./waker"], "--cpus", "0.1", "--timeout", "3", code=124)
+    assert run["usage"]["cpu_ms"] < 600
+
+
+FILLERS = {
+    "outbox": "head -c 1G /dev/zero >big; sleep 10",
+    "scratch": "head -c 40M /dev/zero >/tmp/a; head -c 40M /dev/zero >/dev/shm/b; sleep 10",
+    "locked folder": "mkdir d; exec >d/big; chmod 0 d; head -c 1G /dev/zero; sleep 10",
+    "deleted file": "exec >big; rm big; head -c 1G /dev/zero; sleep 10",
+    "sparse": "truncate -s 1T big",
+    "sparse and staying": "truncate -s 1T big; sleep 10",
+    "hard links": "head -c 1M /dev/zero >f; for i in $(seq 100); do ln f $i; done",
+    "depth": "mkdir -p $(printf 'd/%.0s' $(seq 2000))",
+}
+
+
+@pytest.mark.parametrize("filler", FILLERS)
+def test_a_disk_filler_is_ended_and_the_state_stays(limited, filler):
+    before = limited.sh("echo one >kept")
+    size = (limited.store / "store.db").stat().st_size
+    run = limited.sh(f"echo two >kept; echo hi; {FILLERS[filler]}", "--outbox-size", "64M", code=137)
+    assert (run["status"], run["advanced"], run["stdout"]) == ("outbox_limit", False, "hi\n")
+    assert (run["state"], run["changes"]) == (before["state"], [])
+    assert run["error"] and run["usage"]["wall_ms"] < 5000
+    assert (limited.store / "store.db").stat().st_size - size < MIB
+    assert limited.sh("ls -A; cat kept")["stdout"] == "kept\none\n"
+    limited.call("verify", run["id"])
+    assert_healthy(limited, run)
+
+
+def test_a_filler_does_not_get_far_past_the_quota(limited):
+    source = """
+file = open("big", "wb", buffering=0)
+for written in range(1, 2048):
+    file.write(bytes(1 << 20))
+    print(written)
+"""
+    run = limited.py(source, "--outbox-size", "64M", code=137)
+    assert 63 <= int(run["stdout"].split()[-1]) < 400
+
+
+def test_the_quota_and_the_depth_are_exact(box):
+    box.sh("truncate -s 1M f", "--outbox-size", "1M")
+    box.sh("echo >>f", "--outbox-size", "1M", code=137)
+    box.sh(f"mkdir -p {'d/' * 127}; touch {'d/' * 127}f")
+    box.drop_cache()
+    box.sh(f"mkdir {'d/' * 128}")
+    box.sh(f"touch {'d/' * 128}f", code=137)
+    box.call("verify", "c")
+
+
+def test_a_run_may_start_over_its_quota_and_shrink(box):
+    box.sh("head -c 8M /dev/zero >a; cp a b")
+    box.sh("sleep 0.3; rm a", "--outbox-size", "1M")
+    box.sh("echo >>b", "--outbox-size", "1M", code=137)
+    assert box.names() == ["b"]
+
+
+def test_a_count_leaves_locked_folders_as_they_were(box):
+    assert box.sh("mkdir d; chmod 0 d; sleep 0.6; stat -c %a d")["stdout"] == "0\n"
+
+
+def test_each_log_has_its_own_limit_and_the_live_stream_has_none(box):
+    script = "seq 1000; echo short >&2"
+    live = box.call("run", "-q", "-c", "c", "--log-size", "16", "sh", "-c", script)
+    run = box.json("show", "c")
+    assert live.stdout.split() == [b"%d" % n for n in range(1, 1001)]
+    assert run["stdout"] == "1\n2\n3\n4\n\n[outseal: 3877 bytes cut]\n99\n1000\n"
+    assert (run["stderr"], run["truncated"]["stderr"]) == ("short\n", False)
+
+
+def test_a_caller_who_stops_reading_does_not_stop_the_clock(box):
+    seconds = unique_seconds()
+    process = box.start_sh(f"sleep {seconds} & yes", "--timeout", "1")
+    wait_for(lambda: processes_with(seconds))
+    wait_for(lambda: not processes_with(seconds), 5)
+    process.communicate()
+    assert process.returncode == 124
+
+
+def test_a_suspended_broker_does_not_stop_the_clock(box):
+    seconds = unique_seconds()
+    process = box.start_sh(f"echo; sleep {seconds}", "--timeout", "0.5")
+    wait_for(lambda: processes_with(seconds))
+    process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: not processes_with(seconds), 5)
+    process.send_signal(signal.SIGCONT)
+    assert process.wait() == 124
+
+
+def test_a_broker_killed_during_a_pause_leaves_nothing(limited):
+    seconds = unique_seconds()
+    process = limited.start_sh(f"echo; exec sleep {seconds}")
+    wait_for(lambda: processes_with(seconds))
+    run_id = limited.workspaces()[0].name
+    assert limited.sampled or len(cgroups_of(run_id)) == 4
+    process.send_signal(signal.SIGSTOP)
+    os.kill(int(processes_with(seconds)[0].name), signal.SIGSTOP)
+    for path in cgroups_of(run_id):
+        if "/freezer/" in path:
+            with open(f"{path}/freezer.state", "w") as state:
+                state.write("FROZEN")
+    time.sleep(0.1)
+    process.kill()
+    process.wait()
+    assert limited.json("show", run_id)["status"] == "interrupted"
+    wait_for(lambda: not processes_with(seconds), 5)
+    assert_healthy(limited, {"id": run_id})

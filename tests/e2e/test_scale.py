@@ -1,0 +1,77 @@
+"""Large files cost neither memory nor, when they change a little, disk."""
+
+import json
+import subprocess
+import time
+
+import pytest
+from harness import MIB, need_tools
+
+pytestmark = pytest.mark.unsanitized
+
+
+def noise(size):
+    """Bytes that neither compress nor repeat, faster than /dev/urandom gives them."""
+    need_tools("openssl")
+    return f"head -c {size} /dev/zero | openssl enc -aes-128-ctr -K {'0' * 32} -iv {'0' * 32}"
+
+
+def digest_of_output(box, *args):
+    with subprocess.Popen(["openssl", "sha256", "-r"], stdin=-1, stdout=-1) as hasher:
+        _, peak = box.peak_memory(*args, stdout=hasher.stdin)
+        return "sha256:" + hasher.communicate()[0][:64].decode(), peak
+
+
+def test_2_gib_is_sealed_and_read_back_in_64_mib(solo):
+    script = f"{noise('2G')} >big; openssl sha256 -r big"
+    result, sealing = solo.peak_memory("run", "--json", "--timeout=5m", "-c", "c", "sh", "-c", script)
+    run = json.loads(result.stdout)
+    written = "sha256:" + run["stdout"][:64]
+    assert (run["changes"][0]["size"], run["changes"][0]["digest"]) == (2048 * MIB, written)
+    solo.drop_cache()
+
+    read, reading = digest_of_output(solo, "cat", "c:big")
+    packed, packing = digest_of_output(solo, "tar", "c")
+    result, restoring = solo.peak_memory("run", "-c", "c", "openssl", "sha256", "-r", "big")
+    assert (read, packed, result.stdout.decode()) == (written, run["artifact"], run["stdout"])
+    print("peak MiB:", [round(n / MIB, 1) for n in (sealing, reading, packing, restoring)])
+    assert max(sealing, reading, packing, restoring) < 64 * MIB
+
+
+def test_appending_1_kib_to_256_mib_costs_under_1_mib(solo):
+    def stored():
+        return sum(path.stat().st_size for path in solo.store.glob("store.db*"))
+
+    solo.sh(f"{noise('256M')} >big")
+    before = stored()
+    run = solo.sh("head -c 1024 /dev/urandom >>big")
+    print("growth in KiB:", (stored() - before) // 1024)
+    assert run["changes"][0]["size"] == 256 * MIB + 1024
+    assert before > 256 * MIB and stored() - before < MIB
+    solo.call("verify", "c")
+
+
+def test_a_large_seal_does_not_stall_other_channels(solo):
+    solo.sh("true")
+    large = solo.start_sh(f"{noise('512M')} >big; echo", channel="large")
+    began, waits = time.monotonic(), []
+    while large.poll() is None:
+        started = time.monotonic()
+        solo.sh("echo x >>n")
+        waits.append(time.monotonic() - started)
+    assert large.returncode == 0
+    assert len(waits) >= 5 and max(waits) < (time.monotonic() - began) / 2
+
+
+def test_more_than_a_million_entries_is_over_the_limit(solo):
+    source = """
+import os
+for folder in range(1001):
+    os.mkdir(str(folder))
+    open(f"{folder}/0", "w").close()
+    for name in range(1, 999):
+        os.link(f"{folder}/0", f"{folder}/{name}")
+"""
+    run = solo.py(source, "--timeout", "5m", code=137)
+    assert "1000000 entries" in run["error"]
+    assert solo.workspaces() == []
