@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Shared by the scripts here: installing what is missing, and building.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+say() {
+    printf '\n== %s\n' "$*"
+}
+
+# Installs those of the named Debian or Ubuntu packages that are not there yet.
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian or Ubuntu, so nothing is installed. You need the likes of: $*" >&2
+        return
+    fi
+    local name absent=() as_root=()
+    for name in "$@"; do
+        if [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) != installed* ]]; then
+            absent+=("$name")
+        fi
+    done
+    ((${#absent[@]})) || return 0
+
+    say "Installing ${absent[*]}"
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "There is no sudo here. As root, run: apt-get install ${absent[*]}" >&2
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${absent[@]}" >/dev/null
+}
+
+# Takes any further packages to install in the same go.
+install_build_packages() {
+    install_packages gcc libc6-dev make cmake pkg-config bubblewrap libarchive-dev libjansson-dev \
+        libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev libzstd-dev "$@"
+}
+
+# build FOLDER [CMAKE FLAG...]
+build() {
+    say "Building in $1"
+    cmake -S . -B "$@" --log-level=WARNING >/dev/null
+    cmake --build "$1" --parallel "$(nproc)" >/dev/null
+}
+
+# In CI a warning is an error. In a user's build, with who knows what compiler, it is not.
+build_with_tests() {
+    build "$@" -DOUTSEAL_TESTS=ON -DOUTSEAL_WERROR="$([[ ${CI:-} ]] && echo ON || echo OFF)"
+}
