@@ -67,7 +67,9 @@ static int connect_to(struct db *db, const char *path, struct error *err)
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
-    return db_script(db, "PRAGMA journal_size_limit = 16777216", err);
+    /* A checkpoint every 4 MiB, and a log that shrinks again after a reader held one up. */
+    return db_script(db, "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 16777216",
+                     err);
 }
 
 int db_open(const char *path, struct db **db, struct error *err)

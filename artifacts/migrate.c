@@ -50,8 +50,9 @@ static int apply(void *db, struct error *err)
 
 int migrate_create(struct db *db, struct error *err)
 {
-    /* Incremental vacuum can only be chosen now, and lets deleted content go back to the disk. */
-    if (db_script(db, "PRAGMA auto_vacuum = INCREMENTAL", err) < 0 ||
+    /* Both can only be chosen now. Large pages quarter the system calls that a chunk takes, and
+     * incremental vacuum lets deleted content go back to the disk. */
+    if (db_script(db, "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL", err) < 0 ||
         db_transaction(db, DB_DURABLE, apply, db, err) < 0)
         return -1;
     /* Last, so that the whole schema is in the main file when that is moved into place. */

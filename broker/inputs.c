@@ -97,11 +97,11 @@ static int take_from_host(const struct broker *broker, const struct spec *spec,
     return buffer_check(&path, err);
 }
 
-int inputs_store(const struct broker *broker, const struct buffer *texts, struct entry *entry,
+int inputs_store(const struct broker *broker, const struct buffer *given, struct entry *entry,
                  json_t **asked, struct skipped *skipped, struct error *err)
 {
     struct spec specs[INPUTS_MAX];
-    int count = parse_specs(texts, specs, err);
+    int count = parse_specs(given, specs, err);
     if (count < 0)
         return -1;
     *asked = json_array();

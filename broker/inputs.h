@@ -9,7 +9,7 @@ enum {
     INPUTS_MAX = 256,
 };
 
-/* `specs` lists NAME=PATH and NAME=@REF[:PATH]. Fills the entry's inputs and inbox, and `asked`
+/* `given` lists NAME=PATH and NAME=@REF[:PATH]. Fills the entry's inputs and inbox, and `asked`
  * with a description of each for the request. A host's paths stay out of the receipt. */
-int inputs_store(const struct broker *broker, const struct buffer *specs, struct entry *entry,
+int inputs_store(const struct broker *broker, const struct buffer *given, struct entry *entry,
                  json_t **asked, struct skipped *skipped, struct error *err);

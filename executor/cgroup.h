@@ -8,7 +8,7 @@
 struct cgroup;
 
 /* Adds each folder that cgroup_create will make to `residue`. */
-int cgroup_plan(const char *id, struct cgroup **cgroup, struct buffer *residue, struct error *err);
+int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, struct error *err);
 int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *err);
 void cgroup_free(struct cgroup *cgroup); /* removes what was made */
 /* Removes one folder of a dead broker's residue, once its processes have gone. */

@@ -152,7 +152,13 @@ def small_disk(box):
     mount = f"mount -t tmpfs -o size=32M,uid={box.uid},mode=700 none {box.store}; touch ready"
     with subprocess.Popen([*in_private_mounts(mount), "cat"], cwd=box.home, stdin=-1) as holder:
         wait_for((box.home / "ready").exists)
-        box.become = ["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt", "env", "-C", box.home] + box.become
+        box.become = [
+            "nsenter",
+            f"--mount=/proc/{holder.pid}/ns/mnt",
+            "env",
+            "-C",
+            box.home,
+        ] + box.become
         box.sh("echo kept >f")
         yield box
 
@@ -178,7 +184,9 @@ def test_a_run_that_fills_the_disk_is_ended(small_disk):
 
 
 def test_a_seal_that_fills_the_disk_fails_and_moves_nothing(small_disk):
-    result = small_disk.call("run", "-q", "-c", "c", "sh", "-c", "head -c 20M /dev/urandom >g", code=125)
+    result = small_disk.call(
+        "run", "-q", "-c", "c", "sh", "-c", "head -c 20M /dev/urandom >g", code=125
+    )
     assert result.stderr.count(b"\n") == 1 and b"free some disk space" in result.stderr
     assert small_disk.json("log")[0]["status"] == "failed"
     assert_nothing_lost(small_disk)

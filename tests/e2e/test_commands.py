@@ -198,7 +198,9 @@ def test_the_default_store_follows_xdg(solo):
 
 def test_hostile_text_stays_text_on_a_terminal(solo):
     evil = "\x1b]0;owned\x07\u009b2J"
-    script = f"echo '{evil}' | tee f '{evil}' /dev/stderr; ln -s '/{evil}' 'l{evil}'; mkfifo 'p{evil}'"
+    script = (
+        f"echo '{evil}' | tee f '{evil}' /dev/stderr; ln -s '/{evil}' 'l{evil}'; mkfifo 'p{evil}'"
+    )
     solo.sh("true")
     for command in [
         ["run", "-c", "c", "sh", "-c", script],

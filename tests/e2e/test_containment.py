@@ -111,7 +111,9 @@ print(server.accept()[0].recv(2))
 def test_two_runs_side_by_side_share_nothing(box):
     need_tools("ipcmk", "ipcs")
     seconds = unique_seconds()
-    listen = "import socket,time; s=socket.create_server(('127.0.0.1',4711)); print(); time.sleep(60)"
+    listen = (
+        "import socket,time; s=socket.create_server(('127.0.0.1',4711)); print(); time.sleep(60)"
+    )
     first = box.start_sh(
         f"touch mark /tmp/mark /dev/shm/mark; ipcmk -M 4096 -Q >/dev/null; sleep {seconds} &"
         f'python3 -c "{listen}"',
@@ -145,7 +147,9 @@ def test_the_code_is_never_the_hosts_root(box):
     process = box.start_sh(f"echo >/dev/stdout; exec sleep {seconds}")
     wait_for(lambda: processes_with(seconds))
     lines = (processes_with(seconds)[0] / "status").read_text().splitlines()
-    ids = {n for line in lines if line.startswith(("Uid", "Gid", "Groups")) for n in line.split()[1:]}
+    ids = {
+        n for line in lines if line.startswith(("Uid", "Gid", "Groups")) for n in line.split()[1:]
+    }
     process.terminate()
     assert process.wait() == 130
     assert ids and "0" not in ids

@@ -175,7 +175,9 @@ FILLERS = {
 def test_a_disk_filler_is_ended_and_the_state_stays(limited, filler):
     before = limited.sh("echo one >kept")
     size = (limited.store / "store.db").stat().st_size
-    run = limited.sh(f"echo two >kept; echo hi; {FILLERS[filler]}", "--outbox-size", "64M", code=137)
+    run = limited.sh(
+        f"echo two >kept; echo hi; {FILLERS[filler]}", "--outbox-size", "64M", code=137
+    )
     assert (run["status"], run["advanced"], run["stdout"]) == ("outbox_limit", False, "hi\n")
     assert (run["state"], run["changes"]) == (before["state"], [])
     assert run["error"] and run["usage"]["wall_ms"] < 5000

@@ -24,7 +24,9 @@ def digest_of_output(box, *args):
 
 def test_2_gib_is_sealed_and_read_back_in_64_mib(solo):
     script = f"{noise('2G')} >big; openssl sha256 -r big"
-    result, sealing = solo.peak_memory("run", "--json", "--timeout=5m", "-c", "c", "sh", "-c", script)
+    result, sealing = solo.peak_memory(
+        "run", "--json", "--timeout=5m", "-c", "c", "sh", "-c", script
+    )
     run = json.loads(result.stdout)
     written = "sha256:" + run["stdout"][:64]
     assert (run["changes"][0]["size"], run["changes"][0]["digest"]) == (2048 * MIB, written)

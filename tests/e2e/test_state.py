@@ -52,7 +52,9 @@ def test_a_folders_mtime_is_not_carried(box):
 
 
 def test_the_owner_can_read_all_that_is_sealed(box):
-    box.sh("mkdir -p d/e ro; echo x >d/e/f; echo y >ro/g; chmod 0 d/e/f d/e d; chmod 555 ro; chmod 0 .")
+    box.sh(
+        "mkdir -p d/e ro; echo x >d/e/f; echo y >ro/g; chmod 0 d/e/f d/e d; chmod 555 ro; chmod 0 ."
+    )
     for _ in range(2):
         assert box.sh("stat -c %a d d/e/f ro; cat d/e/f")["stdout"] == "500\n400\n555\nx\n"
         box.drop_cache()
@@ -189,7 +191,9 @@ def test_other_channels_do_not_wait(box):
 def test_ten_first_uses_make_one_store_and_one_key(box):
     for attempt in range(5):
         store = box.home / f"new{attempt}/deep/store"
-        jobs = [["key", "show"] if n % 2 else ["run", "-q", "-c", f"c{n}", "true"] for n in range(10)]
+        jobs = [
+            ["key", "show"] if n % 2 else ["run", "-q", "-c", f"c{n}", "true"] for n in range(10)
+        ]
         racers = [box.start("--store", store, *job) for job in jobs]
         results = [(*racer.communicate(), racer.returncode) for racer in racers]
         key = box.out("--store", store, "key", "show")

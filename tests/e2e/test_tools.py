@@ -41,7 +41,9 @@ def test_make_and_gcc_rebuild_only_what_was_edited(box, step):
     (source / "Makefile").write_text(
         "app: main.o n.o\n\t@gcc -o $@ $^\n%.o: %.c\n\t@echo $<; gcc -c $<\n"
     )
-    (source / "main.c").write_text("#include <stdio.h>\nextern int n; int main() { printf(\"%d\", n); }")
+    (source / "main.c").write_text(
+        '#include <stdio.h>\nextern int n; int main() { printf("%d", n); }'
+    )
     (source / "n.c").write_text("int n = 1;")
     (box.home / "n.c").write_text("int n = 3;")
     box.call("put", "c", "src/.")

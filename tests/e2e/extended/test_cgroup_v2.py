@@ -30,7 +30,9 @@ def guest(base, tmp_path_factory):
 def runner(guest, shell, prefix):
     def run(script, flags=""):
         store = "/var/tmp/root" if shell == "sh" and "User=" not in prefix else "/var/tmp/tester"
-        command = f"{prefix} {OUTSEAL} run --store {store} --json {flags} sh -c {shlex.quote(script)}"
+        command = (
+            f"{prefix} {OUTSEAL} run --store {store} --json {flags} sh -c {shlex.quote(script)}"
+        )
         result = getattr(guest, shell)(f"{command}; code=$?; {LEFT} >&2; exit $code")
         assert result.stderr == ""
         return json.loads(result.stdout)

@@ -13,7 +13,9 @@ def cosign(solo):
     need(program, "cosign")
 
     def accepts(*what, receipt=("--bundle", "receipt.json")):
-        command = "verify-blob-attestation --key key.pem --insecure-ignore-tlog --type slsaprovenance1"
+        command = (
+            "verify-blob-attestation --key key.pem --insecure-ignore-tlog --type slsaprovenance1"
+        )
         argv = [program, *command.split(), *receipt, *what]
         result = subprocess.run(argv, cwd=solo.home, env=solo.env, capture_output=True, timeout=60)
         return result.returncode == 0 and b"Verified OK" in result.stderr
