@@ -38,6 +38,7 @@ struct watchdog {
     uint64_t host_shared; /* the host's shared memory, at the last count */
     bool over_memory;
     uint64_t cpu_seen_ms;
+    bool cpu_dropped;
     int64_t cpu_credit_us;
 };
 
@@ -130,10 +131,13 @@ static void check_memory(struct watchdog *dog, uint64_t quick)
 
 static void check_cpu(struct watchdog *dog, uint64_t seen_ms, uint64_t now)
 {
-    /* The sum drops when a process goes that nobody waits for. */
+    /* The sum drops for good when a process goes that nobody waits for. It also dips for one sample
+     * when a child is reaped in the middle of it, and that child must not be charged twice. */
     uint64_t spent_ms = seen_ms > dog->cpu_seen_ms ? seen_ms - dog->cpu_seen_ms : 0;
     uint64_t rate = limit_of(dog, LIMIT_CPUS);
-    dog->cpu_seen_ms = seen_ms;
+    dog->cpu_dropped = seen_ms < dog->cpu_seen_ms && !dog->cpu_dropped;
+    if (!dog->cpu_dropped)
+        dog->cpu_seen_ms = seen_ms;
     dog->outcome->cpu_ms += spent_ms;
     dog->cpu_credit_us += (int64_t)((now - dog->sampled_at) * rate) - (int64_t)spent_ms * 1000;
     if (dog->cpu_credit_us > (int64_t)(CPU_BURST_MS * rate))

@@ -52,7 +52,7 @@ const struct command command_ls = {
 static int cat(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED(outlet_close) struct outlet outlet;
-    struct sink sink = outlet_open(&outlet, STDOUT_FILENO);
+    struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
     return retrieve_bytes(broker, arguments_operand(arguments, 0), &sink, err);
 }
 
@@ -102,7 +102,7 @@ const struct command command_get = {
 static int tar(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED(outlet_close) struct outlet outlet;
-    struct sink sink = outlet_open(&outlet, STDOUT_FILENO);
+    struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
     struct stat out;
     if (outlet.terminal)
         return error_set(err, ERROR_INVALID,

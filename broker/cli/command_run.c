@@ -84,7 +84,8 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
 {
     struct outlet out;
     struct outlet errors;
-    struct sink sinks[] = {outlet_open(&out, STDOUT_FILENO), outlet_open(&errors, STDERR_FILENO)};
+    struct sink sinks[] = {outlet_open(&out, STDOUT_FILENO, cancellation),
+                           outlet_open(&errors, STDERR_FILENO, cancellation)};
     request->live[0] = &sinks[0];
     request->live[1] = &sinks[1];
     OWNED_ENTRY entry = {0};
@@ -98,7 +99,8 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
     if (out.failure && out.failure != EPIPE)
         return error_errno(err, out.failure, "%s is sealed, but its stdout could not be written",
                            entry.self.id);
-    if (quiet && !status_is_our_fault(&entry.outcome))
+    /* The two may be one pipe, and the summary would then wait for the same reader. */
+    if (out.abandoned || errors.abandoned || (quiet && !status_is_our_fault(&entry.outcome)))
         return entry.outcome.exit_code;
     if (errors.mid_line || (out.terminal && errors.terminal && out.mid_line))
         fputc('\n', stderr);

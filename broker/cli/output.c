@@ -1,10 +1,16 @@
 #include "broker/cli/output.h"
 
+#include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "artifacts/value.h"
 #include "broker/cli/meter.h"
+
+enum {
+    CANCELLED_PATIENCE_MS = 500,
+};
 
 void output_line(FILE *to, const char *format, ...)
 {
@@ -57,6 +63,29 @@ void listing_end(const struct listing *listing)
         printf("%s]\n", listing->count == 0 ? "[" : "");
 }
 
+static bool wait_for_room(const struct outlet *outlet)
+{
+    struct pollfd events[] = {{.fd = outlet->fd, .events = POLLOUT},
+                              {.fd = outlet->cancel_fd, .events = POLLIN}};
+    while (poll(events, COUNT_OF(events), -1) < 0 && errno == EINTR)
+        ;
+    return events[0].revents || poll(events, 1, CANCELLED_PATIENCE_MS) != 0;
+}
+
+/* A pipe that has room takes PIPE_BUF bytes without blocking, and may block on more. */
+static int pass_on(struct outlet *outlet, const char *data, size_t size)
+{
+    if (outlet->cancel_fd < 0)
+        return io_write(outlet->fd, data, size);
+    for (size_t at = 0; at < size && !outlet->abandoned; at += PIPE_BUF) {
+        outlet->abandoned = !wait_for_room(outlet);
+        if (!outlet->abandoned &&
+            io_write(outlet->fd, data + at, size - at < PIPE_BUF ? size - at : PIPE_BUF) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int write_to_outlet(void *context, const void *data, size_t size, struct error *err)
 {
     struct outlet *outlet = context;
@@ -66,7 +95,7 @@ static int write_to_outlet(void *context, const void *data, size_t size, struct 
         data = filtered.data;
         size = filtered.size;
     }
-    if (filtered.failed || io_write(outlet->fd, data, size) < 0) {
+    if (filtered.failed || pass_on(outlet, data, size) < 0) {
         outlet->failure = errno;
         return error_errno(err, errno, "cannot write the output");
     }
@@ -75,9 +104,9 @@ static int write_to_outlet(void *context, const void *data, size_t size, struct 
     return 0;
 }
 
-struct sink outlet_open(struct outlet *outlet, int fd)
+struct sink outlet_open(struct outlet *outlet, int fd, int cancel_fd)
 {
-    *outlet = (struct outlet){.fd = fd, .terminal = isatty(fd)};
+    *outlet = (struct outlet){.fd = fd, .terminal = isatty(fd), .cancel_fd = cancel_fd};
     return (struct sink){write_to_outlet, outlet};
 }
 

@@ -29,9 +29,11 @@ struct outlet {
     int fd;
     bool terminal;
     bool mid_line;
+    int cancel_fd; /* once this is readable, a reader who has stalled is not waited for */
+    bool abandoned;
     int failure; /* the errno of a write */
     struct text_filter filter;
 };
 
-struct sink outlet_open(struct outlet *outlet, int fd);
+struct sink outlet_open(struct outlet *outlet, int fd, int cancel_fd);
 void outlet_close(struct outlet *outlet);

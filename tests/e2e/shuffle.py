@@ -8,6 +8,7 @@ import shutil
 import sys
 
 NAMES = [b"a", b"a.b", b"a-", b"b", b"\xff\n", "\u00e9".encode(), "e\u0301".encode(), b"L" * 200]
+ACTIONS = "write write write mkdir mkdir link hard move remove edit edit append touch chmod"
 SIZES = [0, 1, 100, 100, 100, 5000, 300_000]
 
 
@@ -50,9 +51,7 @@ def step(rng):
     files = [path for path in everything if is_file(path)]
     folders = [path for path in everything if is_folder(path)]
     place = os.path.join(rng.choice([b".", *folders]), rng.choice(NAMES))
-    action = rng.choice(
-        "write write write mkdir mkdir link hard move remove edit edit append touch chmod".split()
-    )
+    action = rng.choice(ACTIONS.split())
     file = rng.choice(files) if files else None
     stamp = (0, rng.randrange(-(10**17), 2 * 10**18))
     if action == "write" or not file:

@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 
 import pytest
+
 from harness import in_private_mounts, need_root, wait_for
 
 MISTAKES = [

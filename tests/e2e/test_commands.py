@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import pytest
+
 from harness import BUILD, need_tools, sha256
 
 

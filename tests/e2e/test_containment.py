@@ -8,6 +8,7 @@ import socket
 import subprocess
 
 import pytest
+
 from harness import (
     in_private_mounts,
     need_root,
@@ -205,7 +206,8 @@ PROBE = r"""
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#define TRY(name, ...) printf("%s %s\n", name, syscall(__VA_ARGS__) < 0 ? strerrorname_np(errno) : "ok")
+#define TRY(name, ...) \
+    printf("%s %s\n", name, syscall(__VA_ARGS__) < 0 ? strerrorname_np(errno) : "ok")
 int main(void) {
     long zero[32] = {0}, high = 1L << 32;
     int file = open("f", O_RDWR | O_CREAT, 0600);
@@ -243,7 +245,8 @@ def test_seccomp_refuses_what_it_should(box):
         answers.setdefault(answer, []).append(name)
     assert {answer: " ".join(names) for answer, names in answers.items()} == {
         "ok": "getpid",
-        "ENOSYS": "unshare clone3 mount keyctl bpf io_uring userfaultfd vsock vsock_high init_getfd",
+        "ENOSYS": "unshare clone3 mount keyctl bpf io_uring userfaultfd "
+        "vsock vsock_high init_getfd",
         "EPERM": "clone tiocsti init_ptrace init_limits",
         "EOPNOTSUPP": "fallocate",
         "ENOTTY": "getflags getflags_high getxflags reflink",

@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+
 from harness import MIB, cgroups_of, need_tools, processes_with, unique_seconds, wait_for
 
 
@@ -235,6 +236,14 @@ def test_a_caller_who_stops_reading_does_not_stop_the_clock(box):
     wait_for(lambda: not processes_with(seconds), 5)
     process.communicate()
     assert process.returncode == 124
+
+
+def test_a_caller_who_stops_reading_can_still_cancel(box):
+    process = box.start_sh("touch f; yes >&2 & yes")
+    time.sleep(0.2)
+    process.terminate()
+    assert process.wait(10) == 130
+    assert box.names() == ["f"]
 
 
 def test_a_suspended_broker_does_not_stop_the_clock(box):

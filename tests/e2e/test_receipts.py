@@ -11,6 +11,7 @@ import subprocess
 import tarfile
 
 import pytest
+
 from harness import MIB, need_tools, sha256
 
 ODD_NAMES = [b"plain", b"\xff\xfe", b"new\nline", "\u00e9".encode(), "e\u0301".encode(), b"L" * 255]
@@ -54,7 +55,8 @@ def test_deletions_and_mtimes_show_only_in_the_state(solo):
     assert second["state"] != first["state"]
     assert solo.out("tar", "c") == bytes(1024)
     solo.sh("chmod +x d/c")
-    assert tarfile.open(fileobj=io.BytesIO(solo.out("tar", "c"))).getnames() == ["d", "d/c"]
+    with tarfile.open(fileobj=io.BytesIO(solo.out("tar", "c"))) as tar:
+        assert tar.getnames() == ["d", "d/c"]
 
 
 def test_every_kind_of_entry_signs_its_place(solo):

@@ -5,9 +5,8 @@ import subprocess
 import time
 
 import pytest
-from harness import MIB, need_tools
 
-pytestmark = pytest.mark.unsanitized
+from harness import MIB, need_tools
 
 
 def noise(size):
@@ -22,6 +21,7 @@ def digest_of_output(box, *args):
         return "sha256:" + hasher.communicate()[0][:64].decode(), peak
 
 
+@pytest.mark.unsanitized
 def test_2_gib_is_sealed_and_read_back_in_64_mib(solo):
     script = f"{noise('2G')} >big; openssl sha256 -r big"
     result, sealing = solo.peak_memory(
@@ -53,6 +53,7 @@ def test_appending_1_kib_to_256_mib_costs_under_1_mib(solo):
     solo.call("verify", "c")
 
 
+@pytest.mark.unsanitized
 def test_a_large_seal_does_not_stall_other_channels(solo):
     solo.sh("true")
     large = solo.start_sh(f"{noise('512M')} >big; echo", channel="large")
@@ -65,6 +66,7 @@ def test_a_large_seal_does_not_stall_other_channels(solo):
     assert len(waits) >= 5 and max(waits) < (time.monotonic() - began) / 2
 
 
+@pytest.mark.unsanitized
 def test_more_than_a_million_entries_is_over_the_limit(solo):
     source = """
 import os

@@ -5,6 +5,7 @@ import subprocess
 import time
 
 import pytest
+
 from formats import state_digest
 from harness import MIB, in_private_mounts, need_root, need_tools, wait_for
 

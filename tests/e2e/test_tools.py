@@ -1,6 +1,7 @@
 """Real tools across steps, with the cache warm and with it deleted before every step."""
 
 import pytest
+
 from harness import make_wheel, need_tools
 
 

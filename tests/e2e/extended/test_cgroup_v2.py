@@ -4,6 +4,7 @@ import json
 import shlex
 
 import pytest
+
 import vm
 from harness import BUILD, need
 
