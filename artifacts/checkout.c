@@ -180,9 +180,9 @@ static int place(struct walk *walk, int dir, const struct tree_entry *entry, boo
 {
     if (buffer_check(&walk->path, err) < 0)
         return -1;
-    if (++walk->job->usage.entries > DIR_MAX_ENTRIES || walk->depth > DIR_MAX_DEPTH)
-        return error_set(err, ERROR_INVALID, "more than %d entries, or deeper than %d; use less",
-                         DIR_MAX_ENTRIES, DIR_MAX_DEPTH);
+    /* An inbox holds whole states, one level down. */
+    if (++walk->job->usage.entries > DIR_MAX_ENTRIES + 1 || walk->depth > DIR_MAX_DEPTH + 1)
+        return dir_too_large(err);
     struct stat found = {0}; /* a mode of 0 stands for nothing there */
     if (may_exist && fstatat(dir, entry->name, &found, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
         return unwritable(walk, err);

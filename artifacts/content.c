@@ -12,17 +12,23 @@ enum {
     COMPRESSION_LEVEL = 3,
 };
 
+/* A row that is replaced keeps its rowid, so that a roll-back does not take it for a new one. */
+#define STATEMENTS(table, blob) \
+    { \
+        "INSERT INTO " table " (digest, size, " blob ") VALUES (?1, ?2, ?3) " \
+        "ON CONFLICT (digest) DO UPDATE SET size = ?2, " blob " = ?3", \
+            "SELECT size, " blob " FROM " table " WHERE digest = ?", \
+            "DELETE FROM " table " WHERE rowid > ?" \
+    }
+
 static const struct {
     const char *put;
     const char *get;
-} tables[] = {
-    [CONTENT_CHUNKS] = {"INSERT INTO chunks (digest, size, data) VALUES (?1, ?2, ?3) "
-                        "ON CONFLICT (digest) DO UPDATE SET size = ?2, data = ?3",
-                        "SELECT size, data FROM chunks WHERE digest = ?"},
-    [CONTENT_OBJECTS] = {"REPLACE INTO objects (digest, size, parts) VALUES (?, ?, ?)",
-                         "SELECT size, parts FROM objects WHERE digest = ?"},
-    [CONTENT_TARS] = {"REPLACE INTO tars (digest, size, parts) VALUES (?, ?, ?)",
-                      "SELECT size, parts FROM tars WHERE digest = ?"},
+    const char *delete_after;
+} tables[CONTENT_TABLES] = {
+    [CONTENT_CHUNKS] = STATEMENTS("chunks", "data"),
+    [CONTENT_OBJECTS] = STATEMENTS("objects", "parts"),
+    [CONTENT_TARS] = STATEMENTS("tars", "parts"),
 };
 
 /* In the staging buffer, each of these is followed by its blob. */
@@ -85,10 +91,13 @@ static int read_mark(struct store *store, struct content_mark *mark, struct erro
 {
     OWNED_ROW *row = NULL;
     if (db_query(store->db, &row, err,
-                 "SELECT (SELECT max(rowid) FROM chunks), (SELECT max(rowid) FROM entries)",
+                 "SELECT (SELECT max(rowid) FROM chunks), (SELECT max(rowid) FROM objects), "
+                 "(SELECT max(rowid) FROM tars), (SELECT max(rowid) FROM entries)",
                  "") < 0)
         return -1;
-    *mark = (struct content_mark){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    for (int i = 0; i < CONTENT_TABLES; i++)
+        mark->rows[i] = sqlite3_column_int64(row, i);
+    mark->entries = sqlite3_column_int64(row, CONTENT_TABLES);
     return 0;
 }
 
@@ -107,12 +116,16 @@ static int delete_since(void *context, struct error *err)
 {
     const struct roll_back *undo = context;
     struct db *db = undo->store->db;
-    if (db_change(db, err,
-                  "DELETE FROM chunks WHERE rowid > ?1 "
-                  "AND ?2 = (SELECT coalesce(max(rowid), 0) FROM entries) "
-                  "AND NOT EXISTS (SELECT 1 FROM intents WHERE id IS NOT ?3)",
-                  "iit", undo->mark->chunks, undo->mark->entries, undo->intent) < 0)
-        return -1;
+    OWNED_ROW *row = NULL;
+    int needed = db_query(db, &row, err,
+                          "SELECT 1 WHERE ? != (SELECT coalesce(max(rowid), 0) FROM entries) "
+                          "OR EXISTS (SELECT 1 FROM intents WHERE id IS NOT ?)",
+                          "it", undo->mark->entries, undo->intent);
+    if (needed != 0)
+        return needed < 0 ? -1 : 0;
+    for (size_t i = 0; i < CONTENT_TABLES; i++)
+        if (db_change(db, err, tables[i].delete_after, "i", undo->mark->rows[i]) < 0)
+            return -1;
     return db_script(db, "PRAGMA incremental_vacuum", err);
 }
 
@@ -122,7 +135,7 @@ int content_roll_back(struct store *store, const struct content_mark *mark, cons
     struct content_mark now;
     if (read_mark(store, &now, err) < 0)
         return -1;
-    if (now.chunks == mark->chunks)
+    if (now.rows[CONTENT_CHUNKS] == mark->rows[CONTENT_CHUNKS])
         return 0;
     /* Overwriting what is deleted would take as much disk again. */
     if (db_script(store->db, "PRAGMA secure_delete = FAST", err) < 0 ||
@@ -236,12 +249,17 @@ static int read_composite(struct store *store, enum content_table table,
 }
 
 int content_put_composite(struct store *store, enum content_table table,
-                          const struct composite *composite, struct error *err)
+                          const struct composite *composite, content_reader *read,
+                          struct error *err)
 {
     struct composite stored;
-    if (read_composite(store, table, &composite->digest, &stored, err) > 0 &&
-        stored.size == composite->size && digest_equal(&stored.parts, &composite->parts))
-        return 0;
+    if (read_composite(store, table, &composite->digest, &stored, err) > 0) {
+        if ((stored.size == composite->size && digest_equal(&stored.parts, &composite->parts)) ||
+            read(store, &composite->digest, NULL, err) == 0)
+            return 0;
+        if (err->kind != ERROR_DAMAGED)
+            return -1;
+    }
     struct staged_row row = {table, composite->digest, composite->size, sizeof composite->parts};
     return stage(store, &row, &composite->parts, err);
 }

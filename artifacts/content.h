@@ -14,6 +14,7 @@ enum content_table {
     CONTENT_CHUNKS,
     CONTENT_OBJECTS,
     CONTENT_TARS,
+    CONTENT_TABLES,
 };
 
 struct composite {
@@ -24,8 +25,13 @@ struct composite {
 
 int content_put_chunk(struct store *store, const void *data, size_t size, struct digest *digest,
                       struct error *err);
+
+/* The same bytes may be stored already in other parts. Those stay, unless `read` finds damage. */
+typedef int content_reader(struct store *store, const struct digest *digest, const struct sink *to,
+                           struct error *err);
 int content_put_composite(struct store *store, enum content_table table,
-                          const struct composite *composite, struct error *err);
+                          const struct composite *composite, content_reader *read,
+                          struct error *err);
 
 /* Both return 1, or 0 if there is no such row. The chunk replaces what `to` held. */
 int content_get_chunk(struct store *store, const struct digest *digest, struct buffer *to,
@@ -40,12 +46,12 @@ void content_discard(struct store *store);
 
 /* How far the store had got, at some moment. */
 struct content_mark {
-    int64_t chunks;
+    int64_t rows[CONTENT_TABLES];
     int64_t entries;
 };
 
 int content_mark(struct store *store, struct content_mark *mark, struct error *err);
-/* Deletes the chunks added since `mark`, provided that nothing can name them: there is no newer
+/* Deletes the rows added since `mark`, provided that nothing can name them: there is no newer
  * entry, and no intent other than `intent`. No one else may be staging. */
 int content_roll_back(struct store *store, const struct content_mark *mark, const char *intent,
                       struct error *err);

@@ -35,6 +35,8 @@ static int failure(const struct db *db, struct error *err)
     case SQLITE_ERROR:
         return error_set(err, ERROR_DAMAGED, "store.db is damaged (%s); restore it from a copy",
                          said);
+    case SQLITE_READONLY:
+        return error_set(err, ERROR_REFUSED, "store.db is read-only; work on a writable copy");
     case SQLITE_BUSY:
         return error_set(err, ERROR_SYSTEM, "another process keeps store.db locked; end it");
     case SQLITE_IOERR:
@@ -55,10 +57,18 @@ static int wait_for_lock(void *context, int attempts)
     return attempts < BUSY_PATIENCE_MS;
 }
 
-static int connect_to(struct db *db, const char *path, struct error *err)
+static int connect_to(struct db *db, const char *path, bool frozen, struct error *err)
 {
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(path, &db->handle, flags, NULL) != SQLITE_OK)
+    OWNED_BUFFER uri = {0};
+    buffer_printf(&uri, "file://");
+    for (; *path; path++)
+        buffer_printf(&uri, strchr("%?#", *path) ? "%%%02x" : "%c", *path);
+    buffer_printf(&uri, "%s", frozen ? "?immutable=1" : "");
+    if (buffer_check(&uri, err) < 0)
+        return -1;
+    int flags = (frozen ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) | SQLITE_OPEN_URI |
+                SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(uri.data, &db->handle, flags, NULL) != SQLITE_OK)
         return failure(db, err);
     sqlite3_busy_handler(db->handle, wait_for_lock, NULL);
     /* A store may come from someone else, so nothing in its schema gets to run. */
@@ -72,12 +82,12 @@ static int connect_to(struct db *db, const char *path, struct error *err)
                      err);
 }
 
-int db_open(const char *path, struct db **db, struct error *err)
+int db_open(const char *path, bool frozen, struct db **db, struct error *err)
 {
     *db = calloc(1, sizeof **db);
     if (!*db)
         return error_memory(err);
-    if (connect_to(*db, path, err) == 0)
+    if (connect_to(*db, path, frozen, err) == 0)
         return 0;
     db_close(TAKE(*db));
     return -1;

@@ -7,7 +7,8 @@
 
 struct db;
 
-int db_open(const char *path, struct db **db, struct error *err);
+/* A `frozen` database is read with no locks and no files beside it, and is never written. */
+int db_open(const char *path, bool frozen, struct db **db, struct error *err);
 void db_close(struct db *db);
 int db_script(struct db *db, const char *sql, struct error *err);
 

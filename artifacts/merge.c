@@ -59,20 +59,21 @@ static int merge_folders(struct merge *merge, const struct digest *base, const s
     return tree_save(merge->store, &node, merged, err);
 }
 
-static int count_entries(struct store *store, const struct digest *node, uint64_t *count,
-                         struct error *err)
+/* Here the bytes of `sum` are those of link targets alone. */
+static int check_limits(struct store *store, const struct digest *node, struct dir_usage *sum,
+                        struct error *err)
 {
     OWNED_TREE tree = {0};
     if (tree_load(store, node, &tree, err) < 0)
         return -1;
-    *count += tree.count;
-    if (*count > DIR_MAX_ENTRIES)
-        return error_set(err, ERROR_INVALID, "a state holds at most %d entries; put less",
-                         DIR_MAX_ENTRIES);
-    for (size_t i = 0; i < tree.count; i++)
-        if (tree.entries[i].type == NODE_FOLDER &&
-            count_entries(store, &tree.entries[i].digest, count, err) < 0)
+    for (size_t i = 0; i < tree.count; i++) {
+        const struct tree_entry *entry = &tree.entries[i];
+        sum->bytes += entry->type == NODE_LINK ? strlen(entry->target) : 0;
+        if (++sum->entries > DIR_MAX_ENTRIES || sum->bytes > DIR_MAX_LINK_BYTES)
+            return dir_too_large(err);
+        if (entry->type == NODE_FOLDER && check_limits(store, &entry->digest, sum, err) < 0)
             return -1;
+    }
     return 0;
 }
 
@@ -99,9 +100,9 @@ int merge_trees(struct store *store, const struct digest *base, const struct dig
         return error_set(err, ERROR_INVALID, "there is nothing to put; name a file or folder");
     struct merge merge = {.store = store, .now = now};
     struct digest all;
-    uint64_t entries = 0;
+
     bool done = merge_all(&merge, over, count, &all, err) == 0 &&
                 merge_folders(&merge, base, &all, merged, err) == 0;
     buffer_free(&merge.path);
-    return done ? count_entries(store, merged, &entries, err) : -1;
+    return done ? check_limits(store, merged, &(struct dir_usage){0}, err) : -1;
 }

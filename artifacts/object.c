@@ -66,7 +66,7 @@ int object_finish(struct object_writer *writer, struct object *object, struct er
         return -1;
     object->digest = hasher_finish(&writer->whole);
     struct composite row = {object->digest, object->size, list.digest};
-    return content_put_composite(writer->store, CONTENT_OBJECTS, &row, err);
+    return content_put_composite(writer->store, CONTENT_OBJECTS, &row, object_read, err);
 }
 
 static int write_to_object(void *writer, const void *data, size_t size, struct error *err)

@@ -14,6 +14,7 @@ struct scan {
     struct buffer path;
     unsigned depth;
     uint64_t entries;
+    uint64_t link_bytes;
 };
 
 static void skip(struct scan *scan, const char *reason)
@@ -86,9 +87,7 @@ static int scan_contents(struct scan *scan, int dir, struct digest *digest, stru
         return error_wrap(err, "%s", buffer_text(&scan->path));
     scan->entries += list.count;
     if (scan->entries > DIR_MAX_ENTRIES || (list.count > 0 && scan->depth >= DIR_MAX_DEPTH))
-        return error_set(err, ERROR_INVALID,
-                         "a state holds at most %d entries, %d deep, and %s goes past that",
-                         DIR_MAX_ENTRIES, DIR_MAX_DEPTH, buffer_text(&scan->path));
+        return dir_too_large(err);
 
     OWNED_BUFFER node = {0};
     tree_start(&node);
@@ -149,6 +148,9 @@ static int scan_entry(struct scan *scan, int dir, const char *name, struct tree_
     ssize_t size = readlinkat(dir, name, item->target, sizeof item->target - 1);
     if (size <= 0)
         return unreadable(scan, err);
+    scan->link_bytes += (uint64_t)size;
+    if (scan->link_bytes > DIR_MAX_LINK_BYTES)
+        return dir_too_large(err);
     item->target[size] = '\0';
     item->entry.type = NODE_LINK;
     item->entry.target = item->target;

@@ -37,7 +37,9 @@ static bool has(const struct store *store, const char *name)
 /* A mistyped --store must not take over somebody's folder. */
 static int check_vacant(const struct store *store, struct error *err)
 {
-    static const char *const expected[] = {NEW_DATABASE, KEY, "policy.json", "cache", "lost+found"};
+    static const char *const expected[] = {
+        NEW_DATABASE, (NEW_DATABASE "-journal"), KEY, (KEY ".new"), "policy.json", "cache",
+        "lost+found"};
     if (!store->ours)
         return error_set(err, ERROR_REFUSED, "it belongs to another user; choose your own folder");
     OWNED(dir_names_free) struct dir_names list = {0};
@@ -46,7 +48,7 @@ static int check_vacant(const struct store *store, struct error *err)
     for (size_t i = 0; i < list.count; i++) {
         bool known = false;
         for (size_t j = 0; j < COUNT_OF(expected); j++)
-            known |= strncmp(list.names[i], expected[j], strlen(expected[j])) == 0;
+            known |= strcmp(list.names[i], expected[j]) == 0;
         if (!known)
             return error_set(err, ERROR_INVALID,
                              "it is not a store, and it holds '%s'; choose a new or empty folder",
@@ -60,7 +62,9 @@ static int open_database(const struct store *store, const char *name, struct db 
 {
     OWNED_BUFFER path = {0};
     buffer_printf(&path, "%s/%s", store->path, name);
-    return buffer_check(&path, err) < 0 ? -1 : db_open(path.data, db, err);
+    /* Even a reader makes files beside the database, which on read-only media it cannot. */
+    bool frozen = faccessat(store->dir, ".", W_OK, AT_EACCESS) < 0 && !has(store, DATABASE "-wal");
+    return buffer_check(&path, err) < 0 ? -1 : db_open(path.data, frozen, db, err);
 }
 
 static int create_database(const struct store *store, struct error *err)

@@ -7,6 +7,7 @@
 
 #include "artifacts/content.h"
 #include "artifacts/diff.h"
+#include "base/text.h"
 
 /* A stored tar is a series of records: a four-byte length and that many literal bytes, or a zero
  * length and the digest of a file body. */
@@ -32,7 +33,11 @@ static int write_to_outlet(void *context, const void *data, size_t size, struct 
 
 struct packer {
     struct store *store;
-    struct archive *archive;
+    /* libarchive "repairs" some names that are not UTF-8, such as paired surrogates, and cannot be
+     * told to stop for one entry. So those entries come from a second writer, in binary mode. */
+    struct archive *text_writer;
+    struct archive *binary_writer;
+    struct archive *archive; /* the one in use */
     struct outlet outlet;
     struct object_writer *records; /* NULL when the tar is only streamed */
     struct buffer literal;
@@ -107,7 +112,9 @@ static int pack_body(struct packer *packer, const struct tree_entry *file, struc
     packer->in_body = false;
     if (packer->outlet.size - start != file->size)
         return content_damaged(&file->digest, "its size is not the one in the state", err);
-    return 0;
+    /* The padding, which must come before any header of the other writer. */
+    return archive_write_finish_entry(packer->archive) == ARCHIVE_OK ? 0
+                                                                     : archive_failure(packer, err);
 }
 
 static int pack_header(struct packer *packer, const char *path, size_t path_size,
@@ -131,10 +138,12 @@ static int pack_header(struct packer *packer, const char *path, size_t path_size
         archive_entry_set_mode(header,
                                (entry->type == NODE_FILE ? AE_IFREG : AE_IFDIR) | entry->mode);
     }
-    /* A name that is not UTF-8 draws a warning, and is stored as it is. */
+    bool is_text = text_is_utf8(path, path_size) &&
+                   (entry->type != NODE_LINK || text_is_utf8(entry->target, strlen(entry->target)));
+    packer->archive = is_text ? packer->text_writer : packer->binary_writer;
     int result = archive_write_header(packer->archive, header);
     archive_entry_free(header);
-    if (result < ARCHIVE_WARN || packer->failed)
+    if (result != ARCHIVE_OK || packer->failed)
         return archive_failure(packer, err);
     return packer->records && packer->literal.size >= MAX_LITERAL ? record_literal(packer, err) : 0;
 }
@@ -160,13 +169,27 @@ static int pack_change(void *context, const struct change *change, struct error 
     return 0;
 }
 
+static int open_writer(struct packer *packer, bool binary, struct archive **writer,
+                       struct error *err)
+{
+    packer->archive = *writer = archive_write_new();
+    if (!*writer)
+        return error_memory(err);
+    if (archive_write_set_format_pax_restricted(*writer) != ARCHIVE_OK ||
+        (binary &&
+         archive_write_set_format_option(*writer, "pax", "hdrcharset", "BINARY") != ARCHIVE_OK) ||
+        archive_write_set_bytes_per_block(*writer, 0) != ARCHIVE_OK ||
+        archive_write_open(*writer, packer, NULL, on_output, NULL) != ARCHIVE_OK)
+        return archive_failure(packer, err);
+    return 0;
+}
+
 static int write_archive(struct packer *packer, const struct digest *before,
                          const struct digest *after, struct error *err)
 {
-    if (archive_write_set_format_pax_restricted(packer->archive) != ARCHIVE_OK ||
-        archive_write_set_bytes_per_block(packer->archive, 0) != ARCHIVE_OK ||
-        archive_write_open(packer->archive, packer, NULL, on_output, NULL) != ARCHIVE_OK)
-        return archive_failure(packer, err);
+    if (open_writer(packer, true, &packer->binary_writer, err) < 0 ||
+        open_writer(packer, false, &packer->text_writer, err) < 0)
+        return -1;
     if (diff_states(packer->store, before, after, pack_change, packer, err) < 0)
         return -1;
     if (archive_write_close(packer->archive) != ARCHIVE_OK)
@@ -185,11 +208,11 @@ static int pack(struct packer *packer, const struct digest *before, const struct
 
     hasher_start(&packer->outlet.whole);
     packer->err = err;
-    packer->archive = archive_write_new();
-    int result = packer->archive ? write_archive(packer, before, after, err) : error_memory(err);
-    /* Freeing would finish a broken tar, and make it look whole. */
+    int result = write_archive(packer, before, after, err);
+    /* Freeing a writer would end the tar again, or make a broken one look whole. */
     packer->failed = true;
-    archive_write_free(packer->archive);
+    archive_write_free(packer->text_writer);
+    archive_write_free(packer->binary_writer);
     buffer_free(&packer->literal);
     buffer_free(&packer->last);
     uselocale(callers);
@@ -214,7 +237,7 @@ int tar_store(struct store *store, const struct digest *before, const struct dig
         return -1;
     *tar = (struct object){hasher_finish(&packer.outlet.whole), packer.outlet.size};
     struct composite row = {tar->digest, tar->size, parts.digest};
-    return content_put_composite(store, CONTENT_TARS, &row, err);
+    return content_put_composite(store, CONTENT_TARS, &row, tar_read, err);
 }
 
 /* Returns 1, or 0 after the last record. */

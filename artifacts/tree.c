@@ -7,8 +7,8 @@
 
 static const char header[] = "outseal-tree-1\n";
 
-/* A full folder of files with the longest names. Only links with long targets can pass it. */
-#define MAX_NODE_SIZE ((size_t)DIR_MAX_ENTRIES * (NAME_MAX + 64))
+/* A whole state in one folder, with the longest names. */
+#define MAX_NODE_SIZE ((size_t)DIR_MAX_ENTRIES * (NAME_MAX + 64) + DIR_MAX_LINK_BYTES)
 
 void tree_free(struct tree *tree)
 {
@@ -115,8 +115,6 @@ void tree_add(struct buffer *node, const struct tree_entry *entry)
 int tree_save(struct store *store, const struct buffer *node, struct digest *digest,
               struct error *err)
 {
-    if (node->size > MAX_NODE_SIZE)
-        return error_set(err, ERROR_INVALID, "a folder has too many long links; split it");
     struct object object;
     if (buffer_check(node, err) < 0 || object_put(store, node->data, node->size, &object, err) < 0)
         return -1;

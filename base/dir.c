@@ -6,6 +6,14 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+int dir_too_large(struct error *err)
+{
+    return error_set(
+        err, ERROR_INVALID,
+        "a state holds at most %d entries, %d deep, with %d MiB of link targets; use less",
+        DIR_MAX_ENTRIES, DIR_MAX_DEPTH, DIR_MAX_LINK_BYTES >> 20);
+}
+
 int dir_open(int parent, const char *name)
 {
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -12,12 +12,15 @@
 enum {
     DIR_MAX_DEPTH = 128,
     DIR_MAX_ENTRIES = 1000000,
+    DIR_MAX_LINK_BYTES = 32 * 1024 * 1024, /* all targets together, since tree nodes hold them */
 };
 
 struct dir_usage {
     uint64_t bytes; /* apparent sizes of files and links */
     uint64_t entries;
 };
+
+int dir_too_large(struct error *err); /* fails, naming those limits */
 
 int dir_open(int parent, const char *name);
 /* Opens a folder of ours whatever its mode, by giving its owner the bits `needed`. `before` gets

@@ -34,7 +34,9 @@ int broker_open(struct broker *broker, const char *path, struct error *err)
         return -1;
     broker->engine = &bubblewrap_engine;
     store_watch(broker->store, broker->progress.tick, broker->progress.context);
-    recovery_run(broker);
+    /* Someone who checks a store against keys of their own does not mean to sign in it. */
+    if (broker->given.count == 0)
+        recovery_run(broker);
     return 0;
 }
 

@@ -29,13 +29,43 @@ int channel_check_name(const char *name, struct error *err)
                      name);
 }
 
+/* The table of heads is an index. No signed entry of the channel may have advanced past its row,
+ * or be there with no row: the next entry would fork the chain for ever. */
+static int check_newest(const struct broker *broker, const char *name, const struct digest *indexed,
+                        struct error *err)
+{
+    int64_t place = INT64_MAX;
+    struct digest digest;
+    int more;
+    while ((more = log_step_back(broker->store, name, &place, &digest, err)) > 0 &&
+           !digest_equal(&digest, indexed)) {
+        OWNED_ENTRY entry = {0};
+        if (broker_read(broker, &digest, &entry, err) < 0)
+            return -1;
+        if (!entry.advanced)
+            continue;
+        /* A reader holds no lock, so the channel may just have moved. */
+        struct digest now = {0};
+        if (log_find_head(broker->store, name, &now, err) < 0)
+            return -1;
+        if (!digest_equal(&now, indexed))
+            return 0;
+        return error_set(err, ERROR_DAMAGED,
+                         "store.db has lost track of '%s', whose head is %s; fork that id", name,
+                         entry.self.id);
+    }
+    return more < 0 ? -1 : 0;
+}
+
 int channel_head(const struct broker *broker, const char *name, struct entry *head,
                  struct error *err)
 {
-    struct digest digest;
+    struct digest digest = {0};
     int found = log_find_head(broker->store, name, &digest, err);
-    if (found <= 0)
-        return found;
+    if (found < 0 || check_newest(broker, name, &digest, err) < 0)
+        return -1;
+    if (found == 0)
+        return 0;
     if (broker_read(broker, &digest, head, err) < 0)
         return error_wrap(err, "the head of '%s'", name);
     if (!head->advanced || strcmp(head->channel, name) != 0)

@@ -77,7 +77,7 @@ static void examine_limits(const struct plan *plan, struct checkup *checkup)
         if (plan->enforcement[i] != ENFORCED_SAMPLED)
             note(checkup, flag, FINDING_OK, "%s", how);
         else
-            note(checkup, flag, FINDING_WEAK, "%s, so it can overshoot", how)->cure =
+            note(checkup, flag, FINDING_WEAK, "%s, so it can overshoot or be evaded", how)->cure =
                 "give Outseal a cgroup of its own: run it in a systemd login session, in a unit "
                 "with Delegate=yes, or under 'systemd-run --scope -p Delegate=yes'; cgroup v1 "
                 "needs root";

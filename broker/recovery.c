@@ -16,7 +16,7 @@ static void recover(const struct broker *broker, int runs, const char *id)
     OWNED_BUFFER residue = {0};
     bool unfinished = intent_read(broker->store, id, &entry, &residue, &ignored) > 0;
     if (unfinished)
-        broker->engine->sweep(&residue, &ignored);
+        broker->engine->sweep(id, &residue, &ignored);
     if (runs >= 0)
         dir_remove(runs, id);
     if (unfinished)

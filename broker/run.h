@@ -2,7 +2,7 @@
  *
  * Invariants:
  *  - Code that has started gets exactly one entry: sealed here, or `interrupted` by the next
- *    process to open the store. Code that never started gets none.
+ *    process to open the store. A run that is refused gets none.
  *  - The outbox is read only once no process of the run is left.
  *  - A channel moves in the same durable commit as the receipt, or not at all. */
 #pragma once

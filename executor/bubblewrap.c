@@ -125,9 +125,11 @@ static uint32_t count_items(const struct buffer *list)
 
 /* The command and its variables go to the init alone: bubblewrap never parses them, and they do
  * not show in its command line. */
-static int hold_spec(struct setup *setup, const struct job *job)
+static int hold_spec(struct setup *setup, const struct job *job, const struct plan *plan)
 {
+    bool sampled = plan->enforcement[LIMIT_CPUS] == ENFORCED_SAMPLED;
     struct init_spec spec = {job->limits.of[LIMIT_TIMEOUT], job->limits.of[LIMIT_PIDS],
+                             sampled ? (job->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
                              count_items(job->argv), count_items(job->environment)};
     OWNED_BUFFER bytes = {0};
     buffer_append(&bytes, &spec, sizeof spec);
@@ -150,7 +152,7 @@ static int start(const struct job *job, const struct plan *plan, const struct pi
     OWNED(setup_free) struct setup setup = {.failure = nothing < 0 ? errno : 0};
     setup.launch = (struct launch){
         .argv = &setup.argv,
-        .fds = {nothing, nothing, complaints, theirs, hold_spec(&setup, job), pipes->inner[0],
+        .fds = {nothing, nothing, complaints, theirs, hold_spec(&setup, job, plan), pipes->inner[0],
                 pipes->inner[1], pipes->inner[2]},
         .fd_count = INIT_FD_END,
         .cgroup = plan->cgroup,
@@ -227,7 +229,7 @@ static void release_plan(struct plan *plan)
     buffer_free(&plan->residue);
 }
 
-static int sweep_residue(const struct buffer *residue, struct error *err)
+static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
 {
     /* Last first: that is the freezer, and nothing can leave the others until it thaws. */
     const char *paths[CONTROLLER_COUNT];
@@ -236,7 +238,7 @@ static int sweep_residue(const struct buffer *residue, struct error *err)
          count < COUNT_OF(paths) && (path = buffer_next_item(residue, path));)
         paths[count++] = path;
     while (count > 0)
-        if (cgroup_sweep(paths[--count], err) < 0)
+        if (cgroup_sweep(id, paths[--count], err) < 0)
             return -1;
     return 0;
 }

@@ -36,20 +36,22 @@ static int open_live_thread(int process, char *status, size_t room)
     return -1;
 }
 
-static uint64_t memory_of(int process, bool exact)
+static void add_memory(int process, bool exact, struct census *census)
 {
     char text[4096];
     OWNED_FD thread = open_live_thread(process, text, sizeof text);
     if (thread < 0)
-        return 0;
+        return;
     uint64_t tables = io_setting_field(text, "VmPTE:");
-    uint64_t pages = io_setting_field(text, "RssAnon:") + io_setting_field(text, "RssShmem:") +
-                     io_setting_field(text, "VmSwap:");
+    uint64_t own = io_setting_field(text, "RssAnon:") + io_setting_field(text, "VmSwap:");
+    uint64_t shared = io_setting_field(text, "RssShmem:");
     if (exact && io_read_setting(thread, "smaps_rollup", text, sizeof text) == 0 &&
-        strstr(text, "\nPss_Anon:"))
-        pages = io_setting_field(text, "Pss_Anon:") + io_setting_field(text, "Pss_Shmem:") +
-                io_setting_field(text, "SwapPss:");
-    return (tables + pages) * 1024;
+        strstr(text, "\nPss_Anon:")) {
+        own = io_setting_field(text, "Pss_Anon:") + io_setting_field(text, "SwapPss:");
+        shared = io_setting_field(text, "Pss_Shmem:");
+    }
+    census->own_memory += (tables + own) * 1024;
+    census->shared_memory += shared * 1024;
 }
 
 static uint64_t sum_columns(const char *line, unsigned first, unsigned last)
@@ -76,13 +78,14 @@ static uint64_t ticks_of(int process)
 struct census census_take(int proc, bool exact)
 {
     uint64_t ticks = 0;
-    uint64_t memory = 0;
+    struct census census = {0};
     OWNED_STREAM *stream = dir_stream(proc);
     for (int process; (process = next_numbered(stream)) >= 0; close(process)) {
         ticks += ticks_of(process);
-        memory += memory_of(process, exact);
+        add_memory(process, exact, &census);
     }
-    return (struct census){ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK), memory};
+    census.cpu_ms = ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    return census;
 }
 
 struct held {
@@ -133,10 +136,9 @@ struct unnamed census_unnamed(int proc, dev_t volume)
     return total;
 }
 
-uint64_t census_detached_segments(int table)
+uint64_t census_segments(int table)
 {
     enum {
-        ATTACHED = 6,
         RESIDENT = 14,
         SWAPPED = 15,
     };
@@ -148,7 +150,6 @@ uint64_t census_detached_segments(int table)
         return 0;
     uint64_t bytes = 0;
     for (const char *line = buffer_text(&text); (line = strchr(line, '\n')) && *++line;)
-        if (sum_columns(line, ATTACHED, ATTACHED) == 0)
-            bytes += sum_columns(line, RESIDENT, SWAPPED);
+        bytes += sum_columns(line, RESIDENT, SWAPPED);
     return bytes;
 }

@@ -8,7 +8,9 @@
 
 struct census {
     uint64_t cpu_ms;
-    uint64_t memory; /* all that the kernel could not simply drop; page cache is left out */
+    /* Together, all that the kernel could not simply drop. Page cache is left out. */
+    uint64_t own_memory;
+    uint64_t shared_memory;
 };
 
 /* The quick figure counts a shared page once for each process. The exact one shares it out. */
@@ -21,6 +23,5 @@ struct unnamed {
 };
 
 struct unnamed census_unnamed(int proc, dev_t volume);
-/* `table` is the container's /proc/sysvipc/shm. Segments that are attached count as memory above.
- */
-uint64_t census_detached_segments(int table);
+/* `table` is the container's /proc/sysvipc/shm. */
+uint64_t census_segments(int table);

@@ -2,10 +2,14 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #include "base/clock.h"
+
+#define NAME_PREFIX "/outseal-"
 
 enum {
     CPU_PERIOD_US = 100000,
@@ -39,7 +43,7 @@ int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, str
         for (size_t j = 0; j < i; j++)
             member->shared |= strcmp(home, cgroup->home.of[j].path) == 0;
         if (home[0])
-            buffer_printf(&member->path, "%s/outseal-%s", home, id);
+            buffer_printf(&member->path, "%s" NAME_PREFIX "%s", home, id);
         if (home[0] && !member->shared)
             buffer_append_item(residue, buffer_text(&member->path));
         residue->failed |= member->path.failed;
@@ -119,7 +123,7 @@ static int set_frozen(int dir, bool unified, bool frozen)
     return io_write_setting(dir, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
 }
 
-int cgroup_sweep(const char *path, struct error *err)
+static int remove_cgroup(const char *path, struct error *err)
 {
     if (rmdir(path) == 0 || errno == ENOENT)
         return 0;
@@ -136,6 +140,21 @@ int cgroup_sweep(const char *path, struct error *err)
     return 0;
 }
 
+int cgroup_sweep(const char *id, const char *path, struct error *err)
+{
+    struct statfs system;
+    if (statfs(path, &system) < 0)
+        return errno == ENOENT ? 0 : error_errno(err, errno, "cannot find the cgroup %s", path);
+    const char *name = strrchr(path, '/');
+    size_t prefix = strlen(NAME_PREFIX);
+    OWNED_FD no_link = dir_open(AT_FDCWD, path);
+    if ((system.f_type != CGROUP_SUPER_MAGIC && system.f_type != CGROUP2_SUPER_MAGIC) ||
+        no_link < 0 || !name || strncmp(name, NAME_PREFIX, prefix) != 0 ||
+        strcmp(name + prefix, id) != 0)
+        return error_set(err, ERROR_REFUSED, "%s is not a cgroup of %s", path, id);
+    return remove_cgroup(path, err);
+}
+
 void cgroup_free(struct cgroup *cgroup)
 {
     if (!cgroup)
@@ -145,7 +164,7 @@ void cgroup_free(struct cgroup *cgroup)
         struct error ignored;
         fd_close(&member->dir);
         if (cgroup_has(cgroup, i) && !member->shared)
-            cgroup_sweep(member->path.data, &ignored);
+            remove_cgroup(member->path.data, &ignored);
         buffer_free(&member->path);
     }
     cgroup_home_leave(&cgroup->home);

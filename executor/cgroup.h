@@ -11,8 +11,9 @@ struct cgroup;
 int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, struct error *err);
 int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *err);
 void cgroup_free(struct cgroup *cgroup); /* removes what was made */
-/* Removes one folder of a dead broker's residue, once its processes have gone. */
-int cgroup_sweep(const char *path, struct error *err);
+/* Removes one folder of a dead broker's residue, once its processes have gone. It refuses a path
+ * that is not a cgroup of job `id`. */
+int cgroup_sweep(const char *id, const char *path, struct error *err);
 
 bool cgroup_has(const struct cgroup *cgroup, enum controller controller);
 enum enforcement cgroup_enforcement(const struct cgroup *cgroup, enum controller controller,

@@ -73,7 +73,8 @@ struct engine {
     int (*run)(const struct job *job, const struct plan *plan, struct outcome *outcome,
                struct error *err);
     void (*release)(struct plan *plan);
-    int (*sweep)(const struct buffer *residue, struct error *err);
+    /* The residue was read from a store, so it is believed only where it bears the job's id. */
+    int (*sweep)(const char *id, const struct buffer *residue, struct error *err);
 };
 
 extern const struct engine bubblewrap_engine;

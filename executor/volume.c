@@ -10,7 +10,7 @@
 #define LEAST_DROP_WORTH_COUNTING MIB
 
 enum {
-    RUNNING_COUNT_MS = 5,
+    SLICE_MS = 5,
 };
 
 int volume_open(struct volume *volume, const struct job *job, struct error *err)
@@ -75,8 +75,11 @@ bool volume_poll(struct volume *volume)
 struct count {
     struct volume *volume;
     struct dir_usage sum;
-    uint64_t give_up_at; /* or 0 for never */
+    uint64_t link_bytes;
     bool partial;
+    bool (*meanwhile)(void *); /* set while the job runs */
+    void *context;
+    uint64_t slice_end;
 };
 
 static void add(struct count *count, uint64_t bytes, unsigned depth)
@@ -89,6 +92,9 @@ static void add(struct count *count, uint64_t bytes, unsigned depth)
                units_size(volume->quota).text);
     if (count->sum.entries > volume->allowed.entries)
         exceed(volume, "the outbox and scratch hold more than %d entries", DIR_MAX_ENTRIES);
+    if (count->link_bytes > DIR_MAX_LINK_BYTES)
+        exceed(volume, "the targets of links add up to more than %s",
+               units_size(DIR_MAX_LINK_BYTES).text);
     if (depth > DIR_MAX_DEPTH)
         exceed(volume, "folders are nested more than %d deep", DIR_MAX_DEPTH);
 }
@@ -101,10 +107,8 @@ static void count_subfolder(struct count *count, int parent, const char *name,
 {
     mode_t needed = S_IRUSR | S_IXUSR;
     bool locked = (status->st_mode & needed) != needed && geteuid() != 0;
-    if (locked && count->give_up_at) {
-        count->partial = true;
+    if (locked && count->meanwhile)
         return;
-    }
     struct stat before;
     OWNED_FD dir = dir_open_forced(parent, name, locked ? needed : 0, &before);
     if (dir < 0) {
@@ -121,7 +125,10 @@ static void count_folder(struct count *count, int dir, unsigned depth)
     OWNED_STREAM *stream = dir_stream(dir);
     count->partial |= !stream;
     for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
-        count->partial |= count->give_up_at && clock_ms() > count->give_up_at;
+        if (count->meanwhile && !count->partial && clock_ms() > count->slice_end) {
+            count->partial = !count->meanwhile(count->context);
+            count->slice_end = clock_ms() + SLICE_MS;
+        }
         if (count->partial || count->volume->excess[0])
             return;
         struct stat status;
@@ -129,29 +136,32 @@ static void count_folder(struct count *count, int dir, unsigned depth)
             count->partial |= errno != ENOENT;
             continue;
         }
+        count->link_bytes += S_ISLNK(status.st_mode) ? (uint64_t)status.st_size : 0;
         add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, depth);
         if (S_ISDIR(status.st_mode) && !count->volume->excess[0])
             count_subfolder(count, dir, entry->d_name, &status, depth);
     }
 }
 
-bool volume_count(struct volume *volume, enum volume_pace pace, uint64_t unnamed)
+bool volume_count(struct volume *volume, uint64_t unnamed)
 {
-    struct count count = {volume,
-                          .give_up_at = pace == VOLUME_RUNNING ? clock_ms() + RUNNING_COUNT_MS : 0};
+    struct count count = {.volume = volume};
     volume_poll(volume);
     add(&count, unnamed, 0);
     count_folder(&count, volume->dir, 0);
-
-    /* A file that is moved during a running count can be met twice, so only a still one convicts.
-     */
-    if (pace == VOLUME_RUNNING && volume->excess[0]) {
-        volume->excess[0] = '\0';
-        return false;
-    }
     if (count.partial)
         return false;
     volume->used = count.sum;
     volume->lost = (struct dir_usage){0};
     return true;
+}
+
+bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*meanwhile)(void *),
+                       void *context)
+{
+    struct volume trial = *volume;
+    struct count count = {&trial, .meanwhile = meanwhile, context, clock_ms() + SLICE_MS};
+    add(&count, unnamed, 0);
+    count_folder(&count, trial.dir, 0);
+    return trial.excess[0];
 }

@@ -25,10 +25,11 @@ void volume_close(struct volume *volume);
 /* Checks the reserve, and returns whether it is time to count. */
 bool volume_poll(struct volume *volume);
 
-enum volume_pace {
-    VOLUME_RUNNING, /* gives up soon, and at any folder that its owner cannot read */
-    VOLUME_STILL,   /* nothing is writing */
-};
+/* In both, `unnamed` is the size of the deleted files that the job holds open. */
 
-/* Returns whether the count was complete. `unnamed` is the size of deleted files held open. */
-bool volume_count(struct volume *volume, enum volume_pace pace, uint64_t unnamed);
+/* Counts while nothing is writing, and returns whether the count was complete. */
+bool volume_count(struct volume *volume, uint64_t unnamed);
+/* Counts while the job runs. Files move meanwhile, so this is only grounds for a real count. Every
+ * few milliseconds it calls `meanwhile`, and gives up if that returns false. */
+bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*meanwhile)(void *),
+                       void *context);

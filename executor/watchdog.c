@@ -26,6 +26,7 @@ struct watchdog {
     struct volume *volume;
     struct outcome *outcome;
     bool verdict; /* the watchdog has decided the status */
+    uint64_t deadline;
     uint64_t started;
 
     uint64_t count_allowed;
@@ -33,8 +34,8 @@ struct watchdog {
 
     uint64_t sample_due;
     uint64_t sampled_at;
-    uint64_t memory;      /* mapped by processes, at the last sample */
-    uint64_t held_memory; /* in memfds and detached segments, at the last count */
+    struct census mapped; /* at the last sample */
+    uint64_t held_memory; /* in memfds and System V segments, at the last count */
     uint64_t host_shared; /* the host's shared memory, at the last count */
     bool over_memory;
     uint64_t cpu_seen_ms;
@@ -70,63 +71,44 @@ static uint64_t host_shared_memory(void)
     return sysinfo(&host) == 0 ? (uint64_t)host.sharedram * host.mem_unit : 0;
 }
 
-static bool count_once(struct watchdog *dog, enum volume_pace pace)
+/* Returns what the job holds of the volume in deleted files, and notes what it holds of memory. */
+static uint64_t count_unnamed(struct watchdog *dog)
 {
     const int *views = dog->container->views;
     dog->host_shared = host_shared_memory();
     struct unnamed unnamed = census_unnamed(views[INIT_VIEW_PROC], dog->volume->device);
-    dog->held_memory = unnamed.in_memory + census_detached_segments(views[INIT_VIEW_SYSV_SHM]);
-    return volume_count(dog->volume, pace, unnamed.on_volume);
+    dog->held_memory = unnamed.in_memory + census_segments(views[INIT_VIEW_SYSV_SHM]);
+    return unnamed.on_volume;
 }
 
-/* A routine count tries without a pause first, since code can notice one that is made of signals.
- */
-static void count(struct watchdog *dog, bool urgent)
+/* What is held may be mapped too, and must not count twice. */
+static uint64_t memory_used(const struct watchdog *dog)
 {
-    uint64_t began = clock_ms();
-    if (urgent || !count_once(dog, VOLUME_RUNNING)) {
-        container_pause(dog->container);
-        count_once(dog, VOLUME_STILL);
-    }
-    uint64_t now = clock_ms();
-    uint64_t took = now - began;
-    dog->count_allowed = now + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
-    dog->count_due = now + larger(ROUTINE_COUNT_MS, ROUTINE_COUNT_SHARE * took);
+    return dog->mapped.own_memory + larger(dog->mapped.shared_memory, dog->held_memory);
 }
 
 /* A memfd shows in no process's figures, but it does in the host's, as a file does in statvfs. */
-static bool may_hide_memory(const struct watchdog *dog)
+static bool count_is_urgent(struct watchdog *dog)
 {
     uint64_t shared = is_sampled(dog, CONTROLLER_MEMORY) ? host_shared_memory() : 0;
-    return shared > dog->host_shared + MIB &&
-           dog->memory + dog->held_memory + (shared - dog->host_shared) >
-               limit_of(dog, LIMIT_MEMORY);
+    return volume_poll(dog->volume) ||
+           (shared > dog->host_shared + MIB &&
+            memory_used(dog) + (shared - dog->host_shared) > limit_of(dog, LIMIT_MEMORY));
 }
 
-static void check_volume(struct watchdog *dog, uint64_t now)
-{
-    bool urgent = volume_poll(dog->volume) || may_hide_memory(dog);
-    if (!dog->volume->excess[0] && now >= (urgent ? dog->count_allowed : dog->count_due))
-        count(dog, urgent);
-    if (dog->volume->excess[0])
-        decide(dog, JOB_OUTBOX_LIMIT);
-}
-
-static void check_memory(struct watchdog *dog, uint64_t quick)
+static void check_memory(struct watchdog *dog)
 {
     uint64_t limit = limit_of(dog, LIMIT_MEMORY);
-    dog->memory = quick;
-    if (quick + dog->held_memory > limit) {
+    if (memory_used(dog) > limit) {
         /* The exact figure is slow to take, and a hog must not grow meanwhile. */
         container_pause(dog->container);
-        dog->memory = census_take(dog->container->views[INIT_VIEW_PROC], true).memory;
+        dog->mapped = census_take(dog->container->views[INIT_VIEW_PROC], true);
     }
-    uint64_t total = dog->memory + dog->held_memory;
-    dog->outcome->peak_memory = larger(dog->outcome->peak_memory, total);
+    dog->outcome->peak_memory = larger(dog->outcome->peak_memory, memory_used(dog));
     /* Twice running, because a child between vfork and exec doubles its parent's figure. */
-    if (total > limit && dog->over_memory)
+    if (memory_used(dog) > limit && dog->over_memory)
         decide(dog, JOB_MEMORY_LIMIT);
-    dog->over_memory = total > limit;
+    dog->over_memory = memory_used(dog) > limit;
 }
 
 static void check_cpu(struct watchdog *dog, uint64_t seen_ms, uint64_t now)
@@ -153,26 +135,13 @@ static void check_cpu(struct watchdog *dog, uint64_t seen_ms, uint64_t now)
 
 static void sample(struct watchdog *dog, uint64_t now)
 {
-    struct census census = census_take(dog->container->views[INIT_VIEW_PROC], false);
+    dog->mapped = census_take(dog->container->views[INIT_VIEW_PROC], false);
     if (is_sampled(dog, CONTROLLER_MEMORY))
-        check_memory(dog, census.memory);
+        check_memory(dog);
     if (is_sampled(dog, CONTROLLER_CPU))
-        check_cpu(dog, census.cpu_ms, now);
+        check_cpu(dog, dog->mapped.cpu_ms, now);
     dog->sampled_at = now;
     dog->sample_due = dog->over_memory ? now : now + 3 * (clock_ms() - now);
-}
-
-static void tick(struct watchdog *dog, uint64_t now)
-{
-    if (cgroup_ran_out_of_memory(dog->container->cgroup))
-        decide(dog, JOB_MEMORY_LIMIT);
-    if (!dog->verdict)
-        check_volume(dog, now);
-    if (!dog->verdict && now >= dog->sample_due &&
-        (is_sampled(dog, CONTROLLER_MEMORY) || is_sampled(dog, CONTROLLER_CPU)))
-        sample(dog, clock_ms());
-    if (!dog->verdict && dog->cpu_credit_us >= 0)
-        container_resume(dog->container);
 }
 
 /* Returns after one piece of news, a cancellation, or `until`. */
@@ -191,29 +160,71 @@ static void wait_until(struct watchdog *dog, uint64_t until)
         decide(dog, JOB_CANCELLED);
 }
 
+static bool goes_on(const struct watchdog *dog)
+{
+    return !dog->container->over && !dog->verdict;
+}
+
+/* Every limit but the volume's. */
+static void check_processes(struct watchdog *dog)
+{
+    uint64_t now = clock_ms();
+    if (cgroup_ran_out_of_memory(dog->container->cgroup))
+        decide(dog, JOB_MEMORY_LIMIT);
+    if (goes_on(dog) && now >= dog->deadline)
+        decide(dog, JOB_TIMEOUT);
+    if (goes_on(dog) && now >= dog->sample_due &&
+        (is_sampled(dog, CONTROLLER_MEMORY) || is_sampled(dog, CONTROLLER_CPU)))
+        sample(dog, now);
+    if (goes_on(dog) && dog->cpu_credit_us >= 0)
+        container_resume(dog->container);
+}
+
+static bool during_count(void *context)
+{
+    struct watchdog *dog = context;
+    wait_until(dog, 0);
+    check_processes(dog);
+    return goes_on(dog) && !count_is_urgent(dog) && !dog->volume->excess[0];
+}
+
+/* Code can notice a pause that is made of signals, so a job that is near no limit gets none. */
+static void check_volume(struct watchdog *dog)
+{
+    uint64_t began = clock_ms();
+    bool urgent = count_is_urgent(dog);
+    if (!urgent && began >= dog->count_due) {
+        urgent = volume_seems_over(dog->volume, count_unnamed(dog), during_count, dog);
+        dog->count_due =
+            clock_ms() + larger(ROUTINE_COUNT_MS, ROUTINE_COUNT_SHARE * (clock_ms() - began));
+    }
+    if (urgent && goes_on(dog) && !dog->volume->excess[0] && began >= dog->count_allowed) {
+        container_pause(dog->container);
+        volume_count(dog->volume, count_unnamed(dog));
+        uint64_t took = clock_ms() - began;
+        dog->count_allowed = clock_ms() + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
+    }
+    if (dog->volume->excess[0])
+        decide(dog, JOB_OUTBOX_LIMIT);
+}
+
 static void watch(struct watchdog *dog)
 {
-    struct container *container = dog->container;
     uint64_t patience = clock_ms() + START_PATIENCE_MS;
-    while (!container->ready && !container->over && !dog->verdict && clock_ms() < patience)
+    while (!dog->container->ready && goes_on(dog) && clock_ms() < patience)
         wait_until(dog, patience);
 
     dog->started = dog->sampled_at = clock_ms();
+    dog->deadline = dog->started + limit_of(dog, LIMIT_TIMEOUT);
     dog->count_due = dog->started + ROUTINE_COUNT_MS;
     dog->host_shared = host_shared_memory();
-    uint64_t deadline = dog->started + limit_of(dog, LIMIT_TIMEOUT);
-    uint64_t next = dog->started + TICK_MS;
-    while (container->ready && !container->over && !dog->verdict) {
-        wait_until(dog, next < deadline ? next : deadline);
-        uint64_t now = clock_ms();
-        if (container->over)
-            break;
-        if (now >= deadline) {
-            decide(dog, JOB_TIMEOUT);
-        } else if (now >= next) {
-            tick(dog, now);
-            next = clock_ms() + (dog->over_memory ? 1 : TICK_MS);
-        }
+    dog->cpu_credit_us = (int64_t)(CPU_BURST_MS * limit_of(dog, LIMIT_CPUS));
+    while (dog->container->ready && goes_on(dog)) {
+        uint64_t next = clock_ms() + (dog->over_memory ? 1 : TICK_MS);
+        wait_until(dog, next < dog->deadline ? next : dog->deadline);
+        if (goes_on(dog))
+            check_volume(dog);
+        check_processes(dog);
     }
 }
 
@@ -233,7 +244,7 @@ static int conclude(struct watchdog *dog, struct error *err)
         return error_set(err, ERROR_SYSTEM, "the container ended without a report");
 
     /* This overrides any other status: what is over the quota must not even be read. */
-    if (!dog->volume->excess[0] && !volume_count(dog->volume, VOLUME_STILL, 0))
+    if (!dog->volume->excess[0] && !volume_count(dog->volume, 0))
         return error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
     if (dog->volume->excess[0]) {
         outcome->status = JOB_OUTBOX_LIMIT;

@@ -149,6 +149,12 @@ static void guard_calls(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), setpriority, masked(1, UINT32_MAX, 1));
 }
 
+/* A third filter, for a command that is held to some of the cores. */
+static void keep_cores(scmp_filter_ctx filter)
+{
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setaffinity, masked(0, 0, 0));
+}
+
 static void print_filter(const char *name, uint32_t otherwise, void (*add_rules)(scmp_filter_ctx))
 {
     scmp_filter_ctx filter = seccomp_init(otherwise);
@@ -173,6 +179,7 @@ int main(int argc, char **argv)
     require(argc == 2 && freopen(argv[1], "w", stdout), "no file to write");
     print_filter("guard_filter", SCMP_ACT_ALLOW, guard_calls);
     print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
+    print_filter("cores_filter", SCMP_ACT_ALLOW, keep_cores);
     require(fclose(stdout) == 0, argv[1]);
     return 0;
 }

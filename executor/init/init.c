@@ -8,6 +8,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -27,7 +28,7 @@
 
 #include "executor/init/protocol.h"
 
-/* Written by filter_compiler.c at build time: `guard_filter` and `allow_filter`. */
+/* Written by filter_compiler.c at build time: `guard_filter`, `allow_filter`, `cores_filter`. */
 #include "generated/filters.inc"
 
 enum {
@@ -127,11 +128,34 @@ static void announce(void)
     require(sendmsg(INIT_FD_CONTROL, &message, MSG_NOSIGNAL) >= 0, "reach the supervisor");
 }
 
+/* Sampling misses processes that live and die between two looks, so where there is no cgroup the
+ * command is also held to whole cores. They start at the one that the scheduler just picked, which
+ * spreads runs over the machine. */
+static void hold_to_cores(uint64_t wanted)
+{
+    cpu_set_t allowed[8];
+    cpu_set_t chosen[8] = {0};
+    size_t size = sizeof allowed;
+    require(sched_getaffinity(0, size, allowed) == 0, "list the CPUs");
+    if ((uint64_t)CPU_COUNT_S(size, allowed) <= wanted)
+        return;
+    for (size_t cpu = (size_t)sched_getcpu(); wanted > 0; cpu = (cpu + 1) % (8 * size)) {
+        if (CPU_ISSET_S(cpu, size, allowed)) {
+            CPU_SET_S(cpu, size, chosen);
+            wanted--;
+        }
+    }
+    require(sched_setaffinity(0, size, chosen) == 0, "choose CPUs");
+    load_filter(cores_filter, sizeof cores_filter);
+}
+
 static _Noreturn void become_command(const struct command *command)
 {
     sigset_t none;
     sigemptyset(&none);
     require(sigprocmask(SIG_SETMASK, &none, NULL) == 0 && setsid() >= 0, "start a session");
+    if (command->spec.cores > 0)
+        hold_to_cores(command->spec.cores);
     for (int fd = 0; fd <= 2; fd++)
         require(dup2(INIT_FD_STDIN + fd, fd) == fd, "connect the command");
 

@@ -17,6 +17,7 @@ enum {
 struct init_spec {
     uint64_t timeout_ms;
     uint64_t pids;
+    uint64_t cores; /* how many the command is held to, or 0 for all */
     uint32_t argument_count;
     uint32_t variable_count;
 };

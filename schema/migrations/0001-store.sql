@@ -1,5 +1,6 @@
 -- Digests are 32 raw bytes of SHA-256. No row is believed: content is checked against its digest
 -- and entries against their signature on every read. docs/formats.md describes the blobs.
+-- The order of rowids is the order of arrival, in the content tables and in `entries`.
 
 CREATE TABLE store (
     id     INTEGER PRIMARY KEY CHECK (id = 1),
@@ -17,17 +18,17 @@ CREATE TABLE chunks (
 
 -- Content too large for one chunk. `parts` names an object that lists its chunks.
 CREATE TABLE objects (
-    digest BLOB PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
     size   INTEGER NOT NULL,
     parts  BLOB NOT NULL
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 -- An artifact. `parts` names an object that holds its headers and points at its file bodies.
 CREATE TABLE tars (
-    digest BLOB PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
     size   INTEGER NOT NULL,
     parts  BLOB NOT NULL
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 -- Receipts. `id`, `digest` and `channel` repeat what the statement says, for look-up.
 CREATE TABLE entries (

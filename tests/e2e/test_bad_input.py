@@ -125,7 +125,7 @@ def test_what_is_not_a_store_is_left_alone(solo, kind):
         solo.store.write_text("my notes")
     else:
         solo.store.mkdir()
-        name = "notes.txt" if kind == "folder" else "store.db"
+        name = "cache of notes" if kind == "folder" else "store.db"
         (solo.store / name).write_text("my notes" * 100 if kind in ("folder", "junk") else "")
     if kind == "foreign":
         sqlite3.connect(solo.store / "store.db").executescript("CREATE TABLE t (n)").close()

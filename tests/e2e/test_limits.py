@@ -107,8 +107,13 @@ def test_a_memory_hog_is_ended(limited, hog):
 
 def test_shared_pages_and_file_cache_are_not_a_hog(limited):
     source = """
-import os, time
-held = bytearray(b'x') * (48 << 20)
+import mmap, os, time
+held = bytearray(b'x') * (32 << 20)
+fd = os.memfd_create("m")
+os.ftruncate(fd, 56 << 20)
+mapped = mmap.mmap(fd, 0)
+for at in range(0, len(mapped), 4096):
+    mapped[at] = 1
 for _ in range(6):
     if os.fork() == 0:
         time.sleep(0.5)
@@ -140,6 +145,25 @@ if child:
     assert 450 < run["usage"]["cpu_ms"] < 1000
 
 
+def test_children_that_nobody_waits_for_get_no_more_cores(limited):
+    source = """
+import contextlib, os, signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+with contextlib.suppress(PermissionError):
+    os.sched_setaffinity(0, range(os.cpu_count()))
+began = time.monotonic()
+for _ in range(200):
+    if os.fork() == 0:
+        while time.process_time() < 0.005:
+            pass
+        os._exit(0)
+with contextlib.suppress(ChildProcessError):
+    os.wait()
+print(time.monotonic() - began)
+"""
+    assert float(limited.py(source, "--cpus", "1")["stdout"]) > 0.85
+
+
 WAKER = """
 #include <signal.h>
 #include <time.h>
@@ -168,6 +192,7 @@ FILLERS = {
     "sparse": "truncate -s 1T big",
     "sparse and staying": "truncate -s 1T big; sleep 10",
     "hard links": "head -c 1M /dev/zero >f; for i in $(seq 100); do ln f $i; done",
+    "long links": "python3 -c \"import os; [os.symlink('x' * 4000, str(n)) for n in range(9000)]\"",
     "depth": "mkdir -p $(printf 'd/%.0s' $(seq 2000))",
 }
 
@@ -204,6 +229,7 @@ def test_the_quota_and_the_depth_are_exact(box):
     box.sh("echo >>f", "--outbox-size", "1M", code=137)
     box.sh(f"mkdir -p {'d/' * 127}; touch {'d/' * 127}f")
     box.drop_cache()
+    box.sh(f"test -f /inbox/all/{'d/' * 127}f", "-i", "all=@c", channel=None)
     box.sh(f"mkdir {'d/' * 128}")
     box.sh(f"touch {'d/' * 128}f", code=137)
     box.call("verify", "c")
@@ -217,7 +243,21 @@ def test_a_run_may_start_over_its_quota_and_shrink(box):
 
 
 def test_a_count_leaves_locked_folders_as_they_were(box):
-    assert box.sh("mkdir d; chmod 0 d; sleep 0.6; stat -c %a d")["stdout"] == "0\n"
+    churn = "for n in $(seq 20); do head -c 4M /dev/zero >f; sleep 0.02; rm f; sleep 0.02; done"
+    run = box.sh(f"mkdir d; chmod 0 d; {churn}; stat -c %a d", "--outbox-size", "8M")
+    assert run["stdout"] == "0\n"
+
+
+def test_a_large_outbox_is_counted_without_stopping_the_code(user):
+    source = """
+import os, signal, time
+signal.signal(signal.SIGCONT, lambda *_: print("paused"))
+open("f", "w").close()
+for name in range(20000):
+    os.link("f", f"{name}")
+time.sleep(1.5)
+"""
+    assert user.py(source, "--outbox-size", "1T")["stdout"] == ""
 
 
 def test_each_log_has_its_own_limit_and_the_live_stream_has_none(box):

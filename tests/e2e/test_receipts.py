@@ -15,12 +15,13 @@ import pytest
 from harness import MIB, need_tools, sha256
 
 ODD_NAMES = [b"plain", b"\xff\xfe", b"new\nline", "\u00e9".encode(), "e\u0301".encode(), b"L" * 255]
+ODD_NAMES += ["\U0001f600".encode(), b"\xed\xa0\xbd\xed\xb8\x80"]  # and that as two surrogates
 WRITE_ODD = f"""
 import os
 os.mkdir("D" * 200)
 for name in {ODD_NAMES}:
     open(b"D" * 200 + b"/" + name, "wb").write(name)
-os.symlink(b"\\xff" * 300, "link")
+os.symlink({ODD_NAMES[-1]} * 50, "link")
 """
 PROOF = ["verify", "--key", "key.pem", "--receipt", "receipt.json"]
 
@@ -38,7 +39,7 @@ def test_the_tar_is_what_was_signed_and_others_read_it(box):
     assert bodies == {name: name for name in ODD_NAMES}
     subprocess.run(["tar", "x"], input=data, cwd=box.home, check=True)
     assert sorted(os.listdir(os.fsencode(box.home / ("D" * 200)))) == sorted(ODD_NAMES)
-    assert os.readlink(os.fsencode(box.home / "link")) == b"\xff" * 300
+    assert os.readlink(os.fsencode(box.home / "link")) == ODD_NAMES[-1] * 50
 
 
 def test_the_same_output_has_the_same_digest(solo, user):
@@ -228,3 +229,25 @@ def test_verify_follows_parents_and_inputs(solo):
         solo.call("verify", "c", code=1)
         shutil.copy(solo.home / "whole.db", solo.store / "store.db")
     solo.call("verify", "c")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    ["UPDATE heads SET entry = (SELECT entry FROM log WHERE position = 0)", "DELETE FROM heads"],
+)
+def test_the_index_of_heads_is_not_believed_over_the_log(solo, edit):
+    solo.sh("touch a")
+    head = solo.sh("touch b")
+    solo.sh("false", "--atomic", code=1)
+    solo.sql(edit)
+    solo.refused("verify", "c", code=1, says=head["id"])
+    solo.refused("run", "-c", "c", "true", code=125, says=head["id"])
+    solo.call("fork", head["id"], "rescued")
+    assert solo.names("rescued") == ["a", "b"]
+
+
+def test_a_store_that_cannot_be_written_can_be_checked(user):
+    user.sh("echo x >f")
+    user.export_proof()
+    user.host("mkdir 'copy?%41'; cp store/store.db 'copy?%41'; chmod -R a-w 'copy?%41'")
+    user.call("--store", "copy?%41", "verify", "c", "--key", "key.pem")

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from formats import state_digest
-from harness import MIB, in_private_mounts, need_root, need_tools, wait_for
+from harness import MIB, in_private_mounts, need_root, need_tools, sha256, wait_for
 
 LOOK = "find . -printf '%p %y %m %n %u %l\\n' | sort; find . -type f -printf '%p %T@\\n' | sort"
 ATTRIBUTES = "import os; print([os.listxattr(p) for p in ('.', 'd', 'plain')])"
@@ -208,11 +208,12 @@ def test_ten_first_uses_make_one_store_and_one_key(box):
 
 def test_a_refused_run_gives_back_what_it_staged_unless_another_may_need_it(solo):
     def refuse():
-        solo.refused("run", "-i", "a=big", "-i", "b=absent", "true", code=125, says="absent")
+        solo.refused("run", "-ia=big", "-ib=more", "-ic=absent", "true", code=125, says="absent")
         return (solo.store / "store.db").stat().st_size
 
-    solo.host("head -c 16M /dev/urandom >big")
+    solo.host("head -c 16M /dev/urandom >big; head -c 5M /dev/urandom >more")
     assert refuse() < MIB
+    solo.refused("cat", sha256((solo.home / "big").read_bytes()), code=2, says="nothing")
     other = solo.start_sh("echo; sleep 60", channel="other")
     assert refuse() > 8 * MIB
     other.terminate()

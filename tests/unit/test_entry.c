@@ -128,6 +128,17 @@ static void an_edited_intent_is_never_signed(void **state)
                  ERROR_DAMAGED);
 }
 
+static void a_sweep_touches_nothing_but_cgroups(void **state)
+{
+    static const char id[] = "run_0123456789abcdef01234567";
+    struct fixture *fixture = *state;
+    OWNED_BUFFER residue = {0};
+    buffer_printf(&residue, "%s/outseal-%s", fixture->path, id);
+    assert_int_equal(mkdir(residue.data, 0700), 0);
+    assert_fails(bubblewrap_engine.sweep(id, &residue, &problem), ERROR_REFUSED);
+    assert_int_equal(access(residue.data, F_OK), 0);
+}
+
 static void channel_names_follow_the_rule(void **state)
 {
     static const char *const good[] = {"a", "0", "team/job-1.x_y", "run", "sha256/x", "a..b"};
@@ -179,6 +190,7 @@ int main(void)
         STORE_TEST(a_head_moves_only_from_where_it_is),
         STORE_TEST(an_id_prefix_must_be_unique),
         STORE_TEST(an_edited_intent_is_never_signed),
+        STORE_TEST(a_sweep_touches_nothing_but_cgroups),
         cmocka_unit_test(channel_names_follow_the_rule),
         STORE_TEST(a_log_keeps_its_head_and_tail_however_it_is_written),
     };
