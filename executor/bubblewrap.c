@@ -97,7 +97,9 @@ static void add_container(struct setup *setup, const struct job *job)
     ADD(setup, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
         "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL");
     ADD(setup, "--uid", IMAGE_USER_ID, "--gid", IMAGE_USER_ID, "--hostname", IMAGE_HOSTNAME);
-    ADD(setup, "--as-pid-1", "--die-with-parent", "--new-session");
+    /* Not --die-with-parent: a monitor killed just after its fork leaves the child waiting for it
+     * for ever. The init ends the container when the broker's socket closes. */
+    ADD(setup, "--as-pid-1", "--new-session");
     add_image(setup);
 
     ADD(setup, "--proc", "/proc", "--dev", "/dev");

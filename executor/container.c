@@ -112,7 +112,9 @@ void container_end(struct container *container)
         while (!is_readable(init, -1))
             ;
     } else {
+        /* Its process group too, which holds a child that is still setting up. */
         kill(container->monitor, SIGKILL);
+        kill(-container->monitor, SIGKILL);
     }
     while (waitpid(container->monitor, NULL, 0) < 0 && errno == EINTR)
         ;

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -64,7 +63,7 @@ static void arrange_descriptors(const struct launch *launch)
     require(syscall(SYS_close_range, launch->fd_count, ~0U, 0) == 0, 2, "close descriptors");
 }
 
-static _Noreturn void become(const struct launch *launch, char *const *argv, pid_t parent)
+static _Noreturn void become(const struct launch *launch, char *const *argv)
 {
     int complaints = launch->fds[2];
     require(setsid() >= 0 && chdir("/") == 0, complaints, "start a session");
@@ -74,10 +73,6 @@ static _Noreturn void become(const struct launch *launch, char *const *argv, pid
     io_write_setting(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     if (engine_host_id() != (uid_t)-1)
         leave_root(launch->folder, engine_host_id(), complaints);
-
-    /* After the change of user, which clears it. */
-    require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent, complaints,
-            "follow the broker");
     arrange_descriptors(launch);
     execve(launch->program, argv, (char *[]){NULL});
     require(false, 2, "run bwrap");
@@ -100,10 +95,9 @@ int launch_start(const struct launch *launch, pid_t *pid, struct error *err)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t parent = getpid();
     *pid = fork();
     if (*pid == 0)
-        become(launch, (char *const *)argv.data, parent);
+        become(launch, (char *const *)argv.data);
     int cause = errno;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return *pid < 0 ? error_errno(err, cause, "cannot start a process") : 0;

@@ -1,13 +1,16 @@
 """A run sees exactly its parent's signed state, and a channel moves only as it should."""
 
+import contextlib
 import json
+import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from formats import state_digest
-from harness import MIB, in_private_mounts, need_root, need_tools, sha256, wait_for
+from harness import MIB, cgroups_of, in_private_mounts, need_root, need_tools, sha256, wait_for
 
 LOOK = "find . -printf '%p %y %m %n %u %l\\n' | sort; find . -type f -printf '%p %T@\\n' | sort"
 ATTRIBUTES = "import os; print([os.listxattr(p) for p in ('.', 'd', 'plain')])"
@@ -235,6 +238,32 @@ def test_the_commit_is_synced_before_the_result_is_reported(solo):
     assert on_log[-2].startswith("pwrite64") and "sync(" in on_log[-1]
     holder.terminate()
     holder.wait()
+
+
+def children(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return []
+
+
+def is_alive(pid):
+    with contextlib.suppress(OSError):
+        return b"bwrap" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_signal_while_the_container_is_made_leaves_no_process(box, number):
+    for _ in range(25):
+        process = box.start("run", "-c", "c", "sleep", "20")
+        inner = []
+        while not inner:
+            assert process.poll() is None
+            inner = [pid for monitor in children(process.pid) for pid in children(monitor)]
+        process.send_signal(number)
+        assert process.wait(10) in (130, -signal.SIGKILL)
+        wait_for(lambda pid=inner[0]: not is_alive(pid), 5)
+    assert [path for entry in box.json("log") for path in cgroups_of(entry["id"])] == []
 
 
 def test_a_kill_at_any_moment_leaves_the_old_state_or_the_new(box):
