@@ -131,6 +131,8 @@ struct units_text units_time(uint64_t ms)
     struct units_text out;
     if (ms < 1000)
         snprintf(out.text, sizeof out.text, "%" PRIu64 " ms", ms);
+    else if (ms > 86400000 && ms % 86400000 == 0)
+        snprintf(out.text, sizeof out.text, "%" PRIu64 " days", ms / 86400000);
     else
         snprintf(out.text, sizeof out.text, "%.*f s", ms % 1000 ? 1 : 0, (double)ms / 1000);
     return out;

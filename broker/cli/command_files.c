@@ -94,7 +94,8 @@ const struct command command_get = {
     2,
     2,
     "Copy files out of a state",
-    "DIR must be new or empty. It gets a folder's contents, or the one file.\n",
+    "DIR must be new or empty. It gets a folder's contents, or the one file.\n"
+    "To save a file under another name: outseal cat REF:PATH > FILE\n",
     get_flags,
     .execute = get,
 };

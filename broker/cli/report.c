@@ -58,7 +58,8 @@ int report_summary(const struct broker *broker, const struct entry *entry, FILE 
         if (counts[kind] > 0)
             buffer_printf(&line, ", %" PRIu64 " %s", counts[kind], diff_kind_name(kind));
     if (entry->skipped_count > 0)
-        buffer_printf(&line, ", %" PRIu64 " skipped", entry->skipped_count);
+        buffer_printf(&line, ", %" PRIu64 " skipped ('outseal show' says why)",
+                      entry->skipped_count);
     if (entry->streams[0].cut || entry->streams[1].cut)
         buffer_printf(&line, ", log cut");
     if (entry->channel[0] && !entry->advanced)

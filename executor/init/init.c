@@ -162,8 +162,10 @@ static _Noreturn void become_command(const struct command *command)
     environ = command->environment;
     execvp(command->argv[0], command->argv);
     bool absent = errno == ENOENT || errno == ENOTDIR;
-    fprintf(stderr, "outseal: %s: %s\n", command->argv[0],
-            absent ? "command not found" : strerror(errno));
+    bool script = absent && strchr(command->argv[0], ' ');
+    fprintf(stderr, "outseal: %s: %s%s\n", command->argv[0],
+            absent ? "command not found" : strerror(errno),
+            script ? "; a shell's command line needs 'sh -c' before it" : "");
     _exit(absent ? 127 : 126);
 }
 

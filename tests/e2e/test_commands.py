@@ -250,7 +250,10 @@ def test_doctor_tries_a_container_and_adds_no_entry(box):
 @pytest.mark.unsanitized
 def test_the_installed_program_works_and_is_hardened(solo):
     need_tools("readelf")
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", solo.home / "opt"], check=True)
+    # Naming the component leaves the manifest of a real install alone.
+    install = ["cmake", "--install", BUILD, "--component", "Unspecified"]
+    subprocess.run([*install, "--prefix", solo.home / "opt"], check=True)
+    (BUILD / "install_manifest_Unspecified.txt").unlink()
     solo.program = solo.home / "opt/bin/outseal"
     assert solo.sh("echo installed")["stdout"] == "installed\n"
     elf = solo.host(f"readelf -W --dynamic --segments --dyn-syms {solo.program}")
