@@ -151,9 +151,8 @@ static int describe_stream(struct store *store, const struct entry *entry, size_
 {
     const struct entry_stream *stream = &entry->streams[which];
     bool too_long = stream->kept.size > MAX_INLINE_TEXT;
-    OWNED(excerpt_free)
-    struct excerpt excerpt = {.tail_start = too_long ? stream->kept.size - MAX_INLINE_TEXT / 2
-                                                     : MAX_INLINE_TEXT / 2};
+    OWNED(excerpt_free) struct excerpt excerpt = {0};
+    excerpt.tail_start = too_long ? stream->kept.size - MAX_INLINE_TEXT / 2 : MAX_INLINE_TEXT / 2;
     if (entry->kind == ENTRY_RUN &&
         object_read(store, &stream->kept.digest, &(struct sink){write_to_excerpt, &excerpt}, err) <
             0)

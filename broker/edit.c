@@ -67,7 +67,6 @@ static int put_paths(const struct broker *broker, const char *channel, const str
                      struct entry *entry, struct error *err)
 {
     struct store *store = broker->store;
-
     broker_phase(broker, "storing");
     OWNED_SKIPPED skipped = {0};
     OWNED_BUFFER names = {0};

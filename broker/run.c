@@ -269,11 +269,9 @@ static int refuse(struct run *run)
 int run_execute(const struct broker *broker, const struct run_request *request, struct entry *entry,
                 struct error *err)
 {
-    OWNED(run_free)
-    struct run run = {
-        broker,      request,          entry, .captures = {{.file = -1}, {.file = -1}}, .turn = -1,
-        .alive = -1, .stdin_file = -1,
-    };
+    OWNED(run_free) struct run run = {broker, request, .entry = entry};
+    run.turn = run.alive = run.stdin_file = run.captures[0].file = run.captures[1].file = -1;
+
     if (check_request(&run, err) < 0 || store_inputs(&run, err) < 0 || take_turn(&run, err) < 0 ||
         record_intent(&run, err) < 0 || prepare_outbox(&run, err) < 0 ||
         lease_keep(&run.lease, err) < 0)
