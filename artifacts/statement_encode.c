@@ -5,16 +5,16 @@
 #include "artifacts/value.h"
 #include "base/text.h"
 
-static json_t *resource(const char *name, const struct digest *digest, json_t *annotations)
-{
-    json_t *out = json_pack("{ss so}", "name", name, "digest", value_from_digest(digest));
-    value_set(&out, "annotations", annotations);
-    return out;
-}
-
 static json_t *bare_resource(const char *name, const struct digest *digest)
 {
     return json_pack("{ss so}", "name", name, "digest", value_from_digest(digest));
+}
+
+static json_t *resource(const char *name, const struct digest *digest, json_t *annotations)
+{
+    json_t *out = bare_resource(name, digest);
+    value_set(&out, "annotations", annotations);
+    return out;
 }
 
 json_t *statement_file(const char *path, const struct digest *digest)
@@ -52,7 +52,7 @@ static json_t *encode_internal(const struct entry *entry)
     value_set(&out, "kind", json_string(entry_kind_name(entry->kind)));
     value_set(&out, "origin", json_string(entry->origin));
     value_set(&out, "logIndex", json_integer((json_int_t)entry->log_index));
-    value_set(&out, "channel", entry->channel[0] ? json_string(entry->channel) : json_null());
+    value_set(&out, "channel", value_or_null(entry->channel));
     value_set(&out, "previous", encode_link(&entry->previous));
     value_set(&out, "parent", encode_link(&entry->parent));
     value_set(&out, "advanced", json_boolean(entry->advanced));
@@ -94,9 +94,7 @@ static json_t *encode_outcome(const struct entry_outcome *outcome)
 {
     json_t *out = json_pack("{ss si}", "status", outcome->status, "exitCode", outcome->exit_code);
     value_set(&out, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
-    value_set(&out, "error",
-              outcome->error[0] ? value_from_lossy(outcome->error, strlen(outcome->error))
-                                : json_null());
+    value_set(&out, "error", value_or_null(outcome->error));
     value_set(&out, "wallMs", json_integer((json_int_t)outcome->wall_ms));
     value_set(&out, "cpuMs", json_integer((json_int_t)outcome->cpu_ms));
     value_set(&out, "peakMemory", json_integer((json_int_t)outcome->peak_memory));

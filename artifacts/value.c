@@ -44,6 +44,11 @@ json_t *value_from_lossy(const char *data, size_t size)
     return text.failed ? NULL : json_stringn(buffer_text(&text), text.size);
 }
 
+json_t *value_or_null(const char *text)
+{
+    return text[0] ? value_from_lossy(text, strlen(text)) : json_null();
+}
+
 json_t *value_from_base64(const void *data, size_t size)
 {
     size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);

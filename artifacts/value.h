@@ -13,6 +13,7 @@ json_t *value_from_items(const struct buffer *strings); /* an array of those */
 bool value_to_bytes(const json_t *value, struct buffer *to);
 
 json_t *value_from_lossy(const char *data, size_t size);
+json_t *value_or_null(const char *text); /* lossy too, and null for an empty text */
 json_t *value_from_base64(const void *data, size_t size);
 bool value_decode_base64(const char *text, struct buffer *to);
 

@@ -39,7 +39,7 @@ void error_record(struct error *err, enum error_kind kind, const char *format, .
     va_start(args, format);
     format_within(message, sizeof message, format, args);
     va_end(args);
-    set_message(err, "%s", message);
+    memcpy(err->message, message, strlen(message) + 1);
     err->kind = kind;
     err->code = 0;
 }

@@ -63,11 +63,17 @@ int broker_trusted(const struct broker *broker, struct keyring *trusted, struct 
     return 0;
 }
 
-int broker_read(const struct broker *broker, const struct digest *digest, struct entry *entry,
-                struct error *err)
+int broker_read_receipt(const struct broker *broker, const struct digest *digest,
+                        struct entry *entry, struct receipt *receipt, struct error *err)
 {
     struct keyring trusted;
     if (broker_trusted(broker, &trusted, err) < 0)
         return -1;
-    return log_read(broker->store, &trusted, digest, entry, NULL, err);
+    return log_read(broker->store, &trusted, digest, entry, receipt, err);
+}
+
+int broker_read(const struct broker *broker, const struct digest *digest, struct entry *entry,
+                struct error *err)
+{
+    return broker_read_receipt(broker, digest, entry, NULL, err);
 }

@@ -2,7 +2,7 @@
  * Every operation is written once, against this; a front only parses and prints. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt.h"
 #include "artifacts/store.h"
 #include "executor/engine.h"
 
@@ -23,7 +23,7 @@ struct broker {
 #define OWNED_BROKER OWNED(broker_close) struct broker
 
 /* Set `given` and `progress`, and zero the rest. A NULL path means the default store. Runs whose
- * broker died are recorded and cleaned up on the way. */
+ * broker died are recorded and cleaned up on the way, unless keys are given. */
 int broker_open(struct broker *broker, const char *path, struct error *err);
 void broker_close(struct broker *broker);
 
@@ -32,3 +32,6 @@ int broker_trusted(const struct broker *broker, struct keyring *trusted, struct 
 /* The entry with this digest, if a trusted key signed it. */
 int broker_read(const struct broker *broker, const struct digest *digest, struct entry *entry,
                 struct error *err);
+/* The same, with the receipt that it came from. */
+int broker_read_receipt(const struct broker *broker, const struct digest *digest,
+                        struct entry *entry, struct receipt *receipt, struct error *err);

@@ -24,11 +24,6 @@ void describe_bytes(json_t **object, const char *key, const char *text)
     value_set(object, exact, value_from_base64(text, size));
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text[0] ? value_from_lossy(text, strlen(text)) : json_null();
-}
-
 static json_t *number(uint64_t value)
 {
     return json_integer((json_int_t)value);
@@ -90,15 +85,15 @@ json_t *describe_outcome(const struct entry *entry)
 {
     const struct entry_outcome *outcome = &entry->outcome;
     json_t *out = json_pack("{ss ss}", "id", entry->self.id, "kind", entry_kind_name(entry->kind));
-    value_set(&out, "channel", text_or_null(entry->channel));
-    value_set(&out, "previous", text_or_null(entry->previous.id));
-    value_set(&out, "parent", text_or_null(entry->parent.id));
+    value_set(&out, "channel", value_or_null(entry->channel));
+    value_set(&out, "previous", value_or_null(entry->previous.id));
+    value_set(&out, "parent", value_or_null(entry->parent.id));
     value_set(&out, "advanced", json_boolean(entry->advanced));
     /* An entry that ran nothing reads as a success, so that a client needs one test for all. */
     value_set(&out, "status", json_string(entry->kind == ENTRY_RUN ? outcome->status : "exited"));
     value_set(&out, "exit_code", json_integer(outcome->exit_code));
     value_set(&out, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
-    value_set(&out, "error", text_or_null(outcome->error));
+    value_set(&out, "error", value_or_null(outcome->error));
     value_set(&out, "entry", digest_string(&entry->self.digest));
     value_set(&out, "artifact", digest_string(&entry->artifact));
     value_set(&out, "state", digest_string(&entry->state));
@@ -235,7 +230,7 @@ static void describe_run(const struct entry *entry, json_t **out)
         value_push(&inputs,
                    json_pack("{ss ss so so}", "name", input->name, "type",
                              tree_type_name(input->type), "digest", digest_string(&input->digest),
-                             "from", text_or_null(input->from.id)));
+                             "from", value_or_null(input->from.id)));
     }
     value_set(out, "inputs", inputs);
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "artifacts/checkout.h"
-#include "artifacts/log.h"
 #include "artifacts/tar.h"
 #include "broker/ref.h"
 
@@ -132,9 +131,8 @@ int retrieve_receipt(const struct broker *broker, const char *ref, struct buffer
     OWNED_ENTRY found = {0};
     OWNED_ENTRY again = {0};
     OWNED_RECEIPT receipt = {0};
-    struct keyring trusted;
-    if (ref_resolve(broker, ref, &found, err) < 0 || broker_trusted(broker, &trusted, err) < 0 ||
-        log_read(broker->store, &trusted, &found.self.digest, &again, &receipt, err) < 0)
+    if (ref_resolve(broker, ref, &found, err) < 0 ||
+        broker_read_receipt(broker, &found.self.digest, &again, &receipt, err) < 0)
         return -1;
     return receipt_format(&receipt, to, err);
 }

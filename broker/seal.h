@@ -1,4 +1,4 @@
-/* The last step of every entry: from its state to its artifact, its subjects and its signature. */
+/* The last step of every entry: from its state to its artifact, its subjects and its lists. */
 #pragma once
 
 #include "artifacts/skipped.h"

@@ -152,9 +152,7 @@ static int check_entry(struct audit *audit, const struct digest *digest, struct 
 {
     OWNED_ENTRY entry = {0};
     OWNED_RECEIPT receipt = {0};
-    struct keyring trusted;
-    if (broker_trusted(audit->broker, &trusted, err) < 0 ||
-        log_read(audit->broker->store, &trusted, digest, &entry, &receipt, err) < 0)
+    if (broker_read_receipt(audit->broker, digest, &entry, &receipt, err) < 0)
         return -1;
     if (check_links(audit, &entry, err) < 0 || check_content(audit, &entry, err) < 0)
         return error_wrap(err, "%s", entry.self.id);

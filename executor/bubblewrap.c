@@ -19,7 +19,6 @@ EMBED_FILE(init_program, OUTSEAL_INIT_PATH);
 
 /* A bubblewrap command line in the making, and the files in memory that it refers to. */
 struct setup {
-    struct buffer program;
     struct buffer argv;
     struct launch launch;
     int files[LAUNCH_MAX_FDS];
@@ -29,7 +28,6 @@ struct setup {
 
 static void setup_free(struct setup *setup)
 {
-    buffer_free(&setup->program);
     buffer_free(&setup->argv);
     while (setup->file_count > 0)
         fd_close(&setup->files[--setup->file_count]);
@@ -153,6 +151,7 @@ static int start(const struct job *job, const struct plan *plan, const struct pi
 
     OWNED(setup_free) struct setup setup = {.failure = nothing < 0 ? errno : 0};
     setup.launch = (struct launch){
+        .program = plan->program.data,
         .argv = &setup.argv,
         .fds = {nothing, nothing, complaints, theirs, hold_spec(&setup, job, plan), pipes->inner[0],
                 pipes->inner[1], pipes->inner[2]},
@@ -163,11 +162,10 @@ static int start(const struct job *job, const struct plan *plan, const struct pi
     add_container(&setup, job);
     if (setup.failure != 0)
         return error_errno(err, setup.failure, "cannot prepare the container");
-    if (buffer_check(&setup.argv, err) < 0 || diagnosis_find_bubblewrap(&setup.program, err) < 0)
+    if (buffer_check(&setup.argv, err) < 0)
         return -1;
 
     pid_t monitor;
-    setup.launch.program = setup.program.data;
     if (launch_start(&setup.launch, &monitor, err) < 0)
         return -1;
     container_adopt(container, monitor, fd_take(&ours), plan->cgroup);
@@ -212,8 +210,7 @@ static int run_job(const struct job *job, const struct plan *plan, struct outcom
 
 static int plan_job(const char *id, struct plan *plan, struct error *err)
 {
-    OWNED_BUFFER program = {0};
-    if (diagnosis_check_kernel(err) < 0 || diagnosis_find_bubblewrap(&program, err) < 0 ||
+    if (diagnosis_check_kernel(err) < 0 || diagnosis_find_bubblewrap(&plan->program, err) < 0 ||
         cgroup_plan(id, &plan->cgroup, &plan->residue, err) < 0)
         return -1;
     enum enforcement *how = plan->enforcement;
@@ -229,6 +226,7 @@ static void release_plan(struct plan *plan)
 {
     cgroup_free(TAKE(plan->cgroup));
     buffer_free(&plan->residue);
+    buffer_free(&plan->program);
 }
 
 static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)

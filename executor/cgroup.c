@@ -127,7 +127,7 @@ static int remove_cgroup(const char *path, struct error *err)
 {
     if (rmdir(path) == 0 || errno == ENOENT)
         return 0;
-    /* The container was killed along with its broker, but under v1 it cannot die while frozen. */
+    /* The init ends the container once its broker is gone, but it cannot while it is frozen. */
     OWNED_FD dir = dir_open(AT_FDCWD, path);
     set_frozen(dir, false, false);
     io_write_setting(dir, "cgroup.kill", "1");
@@ -183,19 +183,18 @@ int cgroup_enter(const struct cgroup *cgroup)
     return 0;
 }
 
-bool cgroup_freeze(const struct cgroup *cgroup)
+void cgroup_freeze(const struct cgroup *cgroup)
 {
     const struct member *member = &cgroup->of[CONTROLLER_FREEZER];
     if (set_frozen(member->dir, member->unified, true) < 0)
-        return false;
+        return;
     for (uint64_t end = clock_ms() + FREEZE_PATIENCE_MS; clock_ms() < end; clock_sleep_ms(1)) {
         char text[128];
         io_read_setting(member->dir, member->unified ? "cgroup.events" : "freezer.state", text,
                         sizeof text);
         if (strstr(text, member->unified ? "frozen 1" : "FROZEN"))
-            return true;
+            return;
     }
-    return false;
 }
 
 void cgroup_thaw(const struct cgroup *cgroup)

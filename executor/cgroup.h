@@ -22,7 +22,7 @@ enum enforcement cgroup_enforcement(const struct cgroup *cgroup, enum controller
 /* For a forked child, on itself. It fails with errno set. */
 int cgroup_enter(const struct cgroup *cgroup);
 
-bool cgroup_freeze(const struct cgroup *cgroup); /* whether it took hold */
+void cgroup_freeze(const struct cgroup *cgroup); /* waits a moment for it to take hold */
 void cgroup_thaw(const struct cgroup *cgroup);
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup); /* 0 if unknown */

@@ -23,7 +23,7 @@ void container_adopt(struct container *container, pid_t monitor, int control,
         container->views[i] = -1;
 }
 
-static enum init_news receive(struct container *container)
+enum init_news container_listen(struct container *container)
 {
     struct init_report report = {0};
     _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof container->views)];
@@ -49,11 +49,6 @@ static enum init_news receive(struct container *container)
     return report.news;
 }
 
-void container_listen(struct container *container)
-{
-    receive(container);
-}
-
 static bool is_readable(int fd, int patience_ms)
 {
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms) > 0;
@@ -64,7 +59,8 @@ static void await(struct container *container, enum init_news news, unsigned pat
 {
     uint64_t end = clock_ms() + patience_ms;
     for (uint64_t now; !container->over && (now = clock_ms()) < end;)
-        if (is_readable(container->control, (int)(end - now)) && receive(container) == news)
+        if (is_readable(container->control, (int)(end - now)) &&
+            container_listen(container) == news)
             return;
 }
 

@@ -18,8 +18,8 @@ struct container {
 /* Takes `control`. container_end must follow. */
 void container_adopt(struct container *container, pid_t monitor, int control,
                      const struct cgroup *cgroup);
-/* Takes in what the init has to say, once `control` is readable. */
-void container_listen(struct container *container);
+/* Takes in what the init has to say, once `control` is readable, and returns it or 0. */
+enum init_news container_listen(struct container *container);
 
 /* Pausing again stops whatever has woken itself meanwhile. */
 void container_pause(struct container *container);

@@ -44,6 +44,7 @@ enum enforcement {
 struct plan {
     enum enforcement enforcement[LIMIT_COUNT];
     struct buffer residue; /* what a dead broker would leave behind, as a list for `sweep` */
+    struct buffer program; /* the engine's own, as found on this host */
     struct cgroup *cgroup;
 };
 

@@ -20,7 +20,7 @@ int volume_open(struct volume *volume, const struct job *job, struct error *err)
         .dir = -1,
         .quota = quota,
         /* A run may start over its quota, as long as it does not grow. */
-        .allowed = {job->start.bytes > quota ? job->start.bytes : quota, DIR_MAX_ENTRIES},
+        .allowed = job->start.bytes > quota ? job->start.bytes : quota,
         .used = job->start,
     };
     OWNED_FD folder = dir_open(AT_FDCWD, job->folder);
@@ -68,8 +68,8 @@ bool volume_poll(struct volume *volume)
     if (now.free_inodes < now.reserve_inodes && volume->lost.entries > 0)
         exceed(volume, "the store's disk is nearly out of inodes; delete some files");
     return (volume->lost.bytes >= LEAST_DROP_WORTH_COUNTING &&
-            volume->used.bytes + volume->lost.bytes > volume->allowed.bytes) ||
-           volume->used.entries + volume->lost.entries > volume->allowed.entries;
+            volume->used.bytes + volume->lost.bytes > volume->allowed) ||
+           volume->used.entries + volume->lost.entries > DIR_MAX_ENTRIES;
 }
 
 struct count {
@@ -87,10 +87,10 @@ static void add(struct count *count, uint64_t bytes, unsigned depth)
     struct volume *volume = count->volume;
     count->sum.bytes += bytes; /* stops at the first excess, so it cannot wrap */
     count->sum.entries += depth > 0;
-    if (count->sum.bytes > volume->allowed.bytes)
+    if (count->sum.bytes > volume->allowed)
         exceed(volume, "the outbox and scratch hold more than %s; raise --outbox-size",
                units_size(volume->quota).text);
-    if (count->sum.entries > volume->allowed.entries)
+    if (count->sum.entries > DIR_MAX_ENTRIES)
         exceed(volume, "the outbox and scratch hold more than %d entries", DIR_MAX_ENTRIES);
     if (count->link_bytes > DIR_MAX_LINK_BYTES)
         exceed(volume, "the targets of links add up to more than %s",

@@ -10,8 +10,8 @@
 struct volume {
     int dir;
     dev_t device;
-    struct dir_usage allowed;
     uint64_t quota;
+    uint64_t allowed;      /* the quota, or what the job started with if that is more */
     struct dir_usage used; /* at the last count */
     struct dir_usage lost; /* by the whole file system, since then */
     struct disk disk;      /* at the last poll */

@@ -111,8 +111,9 @@ static void check_memory(struct watchdog *dog)
     dog->over_memory = memory_used(dog) > limit;
 }
 
-static void check_cpu(struct watchdog *dog, uint64_t seen_ms, uint64_t now)
+static void check_cpu(struct watchdog *dog, uint64_t now)
 {
+    uint64_t seen_ms = dog->mapped.cpu_ms;
     /* The sum drops for good when a process goes that nobody waits for. It also dips for one sample
      * when a child is reaped in the middle of it, and that child must not be charged twice. */
     uint64_t spent_ms = seen_ms > dog->cpu_seen_ms ? seen_ms - dog->cpu_seen_ms : 0;
@@ -139,7 +140,7 @@ static void sample(struct watchdog *dog, uint64_t now)
     if (is_sampled(dog, CONTROLLER_MEMORY))
         check_memory(dog);
     if (is_sampled(dog, CONTROLLER_CPU))
-        check_cpu(dog, dog->mapped.cpu_ms, now);
+        check_cpu(dog, now);
     dog->sampled_at = now;
     dog->sample_due = dog->over_memory ? now : now + 3 * (clock_ms() - now);
 }

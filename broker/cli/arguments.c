@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+const struct flag json_only[] = {FLAG_JSON, {0}};
+
 static const struct flag store_flag = {"store", .value = "DIR"};
 
 void arguments_free(struct arguments *arguments)

@@ -16,6 +16,8 @@ struct flag {
         "json", .help = "Print JSON" \
     }
 
+extern const struct flag json_only[];
+
 enum {
     MAX_FLAGS = 24,
     ANY_NUMBER = -1,

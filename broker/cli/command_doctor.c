@@ -48,6 +48,6 @@ const struct command command_doctor = {
     0,
     "Show what this host can enforce, and the cure for what it cannot",
     "It starts a real container, and adds no entry. Exits with 1 if runs would be refused.\n",
-    (const struct flag[]){FLAG_JSON, {0}},
+    json_only,
     .execute = doctor,
 };

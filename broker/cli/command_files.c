@@ -157,6 +157,6 @@ const struct command command_diff = {
     2,
     "List what differs between two states",
     "A file whose mtime alone differs is not listed.\n",
-    (const struct flag[]){FLAG_JSON, {0}},
+    json_only,
     .execute = diff,
 };

@@ -6,8 +6,6 @@
 #include "broker/describe.h"
 #include "broker/ref.h"
 
-static const struct flag json_only[] = {FLAG_JSON, {0}};
-
 struct rows {
     const struct broker *broker;
     struct listing listing;

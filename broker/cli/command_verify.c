@@ -49,13 +49,7 @@ static int print_key(struct broker *broker, const struct arguments *arguments, s
 }
 
 const struct command command_key_show = {
-    "key show",
-    "",
-    0,
-    0,
-    "Print the store's public key as PEM",
-    NULL,
-    (const struct flag[]){FLAG_JSON, {0}},
+    "key show",           "", 0, 0, "Print the store's public key as PEM", NULL, json_only,
     .execute = print_key,
 };
 

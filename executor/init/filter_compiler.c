@@ -27,26 +27,22 @@ static const char *const allowed[] = {
     "lchown close close_range creat open openat openat2 dup dup2 dup3 fcntl flock ioctl fsync "
     "fdatasync sync_file_range fadvise64 readahead ftruncate truncate getdents getdents64 link "
     "linkat symlink symlinkat readlink readlinkat lseek mkdir mkdirat mknod mknodat rename "
-    "renameat "
-    "renameat2 rmdir unlink unlinkat stat fstat lstat newfstatat statx statfs fstatfs umask utime "
-    "utimes utimensat futimesat sync syncfs fallocate",
+    "renameat renameat2 rmdir unlink unlinkat stat fstat lstat newfstatat statx statfs fstatfs "
+    "umask utime utimes utimensat futimesat sync syncfs fallocate",
     "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr "
     "removexattr lremovexattr fremovexattr",
     /* reading, writing and waiting */
     "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 copy_file_range "
     "sendfile splice tee pipe pipe2 poll ppoll select pselect6 epoll_create epoll_create1 "
-    "epoll_ctl "
-    "epoll_wait epoll_pwait epoll_pwait2 eventfd eventfd2 inotify_init inotify_init1 "
+    "epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd eventfd2 inotify_init inotify_init1 "
     "inotify_add_watch inotify_rm_watch io_setup io_destroy io_submit io_cancel io_getevents",
     /* memory */
     "brk mmap mremap munmap mprotect madvise mincore msync mlock mlock2 mlockall munlock "
-    "munlockall "
-    "membarrier memfd_create get_mempolicy pkey_alloc pkey_free pkey_mprotect",
+    "munlockall membarrier memfd_create get_mempolicy pkey_alloc pkey_free pkey_mprotect",
     /* processes and threads */
     "clone fork vfork execve execveat exit exit_group wait4 waitid arch_prctl prctl futex "
     "futex_waitv get_robust_list set_robust_list set_tid_address rseq getpid getppid gettid "
-    "getpgid "
-    "getpgrp getsid setpgid setsid pidfd_open pidfd_send_signal ptrace process_vm_readv "
+    "getpgid getpgrp getsid setpgid setsid pidfd_open pidfd_send_signal ptrace process_vm_readv "
     "process_vm_writev restart_syscall riscv_flush_icache",
     "getcpu getpriority setpriority ioprio_get sched_yield sched_getaffinity sched_setaffinity "
     "sched_getattr sched_getparam sched_setparam sched_getscheduler sched_setscheduler "
