@@ -1,26 +1,41 @@
 add_library(outseal_artifacts STATIC
+    bundle.c
     checkout.c
+    checkpoint.c
     chunker.c
     content.c
     db.c
     diff.c
     digest.c
     entry.c
+    imports.c
     index.c
     intent.c
     key.c
+    keydir.c
     log.c
+    log_append.c
+    log_audit.c
     merge.c
+    merkle.c
     migrate.c
+    note.c
     object.c
+    pack.c
+    pack_read.c
+    pack_write.c
     receipt.c
+    rotation.c
     scan.c
+    signer.c
     skipped.c
     statement_decode.c
     statement_encode.c
     store.c
     tar.c
+    tar_read.c
     tree.c
+    trust.c
     value.c)
 target_link_libraries(outseal_artifacts
     PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto

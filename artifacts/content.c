@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/chunker.h"
+#include "artifacts/pack.h"
 #include "artifacts/store_private.h"
 #include "base/disk.h"
 
@@ -148,8 +149,20 @@ int content_roll_back(struct store *store, const struct content_mark *mark, cons
 
 int content_damaged(const struct digest *digest, const char *how, struct error *err)
 {
-    return error_set(err, ERROR_DAMAGED, "the stored content %s is damaged: %s",
-                     digest_name(digest).text, how);
+    return error_set(err, ERROR_DAMAGED, "the content %s is damaged: %s", digest_name(digest).text,
+                     how);
+}
+
+int content_missing(const struct digest *digest, struct error *err)
+{
+    content_damaged(digest, "it is missing", err);
+    err->code = ENOENT;
+    return -1;
+}
+
+bool content_was_missing(const struct error *err)
+{
+    return err->kind == ERROR_DAMAGED && err->code == ENOENT;
 }
 
 /* Leaves the comparison with the digest to the caller. */
@@ -179,12 +192,6 @@ static int read_chunk(struct store *store, const struct digest *digest, struct b
     return 1;
 }
 
-static void tick(const struct store *store, size_t bytes)
-{
-    if (store->tick)
-        store->tick(store->tick_context, bytes);
-}
-
 int content_get_chunk(struct store *store, const struct digest *digest, struct buffer *to,
                       struct error *err)
 {
@@ -196,7 +203,7 @@ int content_get_chunk(struct store *store, const struct digest *digest, struct b
     struct digest actual = digest_of(to->data, to->size);
     if (!digest_equal(&actual, digest))
         return content_damaged(digest, "its bytes have another digest", err);
-    tick(store, to->size);
+    store_tick(store, to->size);
     return 1;
 }
 
@@ -215,7 +222,7 @@ int content_put_chunk(struct store *store, const void *data, size_t size, struct
                       struct error *err)
 {
     *digest = digest_of(data, size);
-    tick(store, size);
+    store_tick(store, size);
     int stored = is_stored(store, digest, data, size, err);
     if (stored != 0)
         return stored < 0 ? -1 : 0;
@@ -268,6 +275,10 @@ int content_get_composite(struct store *store, enum content_table table,
                           const struct digest *digest, struct composite *composite,
                           struct error *err)
 {
+    if (store->pack) {
+        composite->digest = *digest;
+        return pack_read_artifact(store->pack, digest, &composite->parts, &composite->size, err);
+    }
     if (content_flush(store, err) < 0)
         return -1;
     return read_composite(store, table, digest, composite, err);

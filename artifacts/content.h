@@ -57,3 +57,5 @@ int content_roll_back(struct store *store, const struct content_mark *mark, cons
                       struct error *err);
 
 int content_damaged(const struct digest *digest, const char *how, struct error *err);
+int content_missing(const struct digest *digest, struct error *err); /* with the code ENOENT */
+bool content_was_missing(const struct error *err);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 enum {
-    MAX_STATEMENTS = 48,
+    MAX_STATEMENTS = 64,
     /* Writers hold the lock for milliseconds, so a wait this long means a stuck process. */
     BUSY_PATIENCE_MS = 60000,
 };
@@ -202,9 +202,12 @@ const char *db_column_text(sqlite3_stmt *row, int column)
 int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
                    void *context, struct error *err)
 {
-    const char *begin = commit == DB_DURABLE ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
-                                             : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE";
-    if (db_script(db, begin, err) < 0)
+    static const char *const begin[] = {
+        [DB_DURABLE] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+        [DB_STAGED] = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
+        [DB_SNAPSHOT] = "BEGIN",
+    };
+    if (db_script(db, begin[commit], err) < 0)
         return -1;
     if (work(context, err) == 0 && db_script(db, "COMMIT", err) == 0)
         return 0;

@@ -13,7 +13,7 @@ void db_close(struct db *db);
 int db_script(struct db *db, const char *sql, struct error *err);
 
 /* `sql` is a string constant, and one row of it is open at a time. `types` has a letter for each
- * parameter: i int64_t, t text or NULL, d digest pointer, b blob pointer then size_t.
+ * parameter: i int64_t, t text or NULL, d digest pointer or NULL, b blob pointer then size_t.
  * Returns 1 with `row` on the first result, or 0 if there is none. */
 #define OWNED_ROW OWNED(db_row_done) sqlite3_stmt
 int db_query(struct db *db, sqlite3_stmt **row, struct error *err, const char *sql,
@@ -28,7 +28,8 @@ const char *db_column_text(sqlite3_stmt *row, int column); /* never NULL */
 
 enum db_commit {
     DB_DURABLE,
-    DB_STAGED, /* not synced: the next durable commit carries it to the disk */
+    DB_STAGED,   /* not synced: the next durable commit carries it to the disk */
+    DB_SNAPSHOT, /* only reads, all of one moment, and takes no lock */
 };
 
 /* Runs `work` under the write lock, and commits if it succeeds. */

@@ -11,6 +11,7 @@ struct diff {
     struct buffer path;
     const struct tree_entry *parents[DIR_MAX_DEPTH];
     size_t depth;
+    size_t pairs; /* a few nodes can name each other so often as to stand for any number */
 };
 
 /* Either side may be NULL. Where both are set, both are folders or neither is. */
@@ -53,21 +54,22 @@ static bool same(const struct tree_entry *a, const struct tree_entry *b)
     return a->mode == b->mode && digest_equal(&a->digest, &b->digest);
 }
 
-static const struct tree_entry *counterpart(const struct tree *tree, const struct tree_entry *entry)
+static void add_pair(struct buffer *pairs, const struct tree_entry *before,
+                     const struct tree_entry *after)
 {
-    const struct tree_entry *other = tree_find(tree, entry->name);
-    return other && is_folder(other) == is_folder(entry) ? other : NULL;
+    buffer_append(pairs, &(struct pair){before, after}, sizeof(struct pair));
 }
 
 static void pair_up(const struct tree *before, const struct tree *after, struct buffer *pairs)
 {
-    for (size_t i = 0; i < before->count; i++)
-        if (!counterpart(after, &before->entries[i]))
-            buffer_append(pairs, &(struct pair){&before->entries[i], NULL}, sizeof(struct pair));
-    for (size_t i = 0; i < after->count; i++) {
-        struct pair pair = {counterpart(before, &after->entries[i]), &after->entries[i]};
-        if (!pair.before || !same(pair.before, pair.after))
-            buffer_append(pairs, &pair, sizeof pair);
+    for (size_t i = 0, j = 0; i < before->count || j < after->count;) {
+        int order = tree_compare_at(before, i, after, j);
+        const struct tree_entry *old = order <= 0 ? &before->entries[i++] : NULL;
+        const struct tree_entry *new = order >= 0 ? &after->entries[j++] : NULL;
+        if (old && new &&is_folder(old) != is_folder(new))
+            add_pair(pairs, TAKE(old), NULL);
+        if (!old || !new || !same(old, new))
+            add_pair(pairs, old, new);
     }
 }
 
@@ -88,6 +90,8 @@ static int diff_pair(struct diff *diff, const struct pair *pair, struct error *e
 {
     if (diff->depth == DIR_MAX_DEPTH)
         return error_set(err, ERROR_DAMAGED, "a state is nested deeper than the limit");
+    if (++diff->pairs > 2 * DIR_MAX_ENTRIES)
+        return error_set(err, ERROR_DAMAGED, "a state has more entries than the limit");
     if (buffer_check(&diff->path, err) < 0)
         return -1;
     enum change_kind kind = !pair->before ? CHANGE_ADDED

@@ -2,6 +2,7 @@
  * load OpenSSL's configuration and providers into every short run. */
 #include "artifacts/digest.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
 
@@ -30,6 +31,16 @@ struct digest digest_of(const void *data, size_t size)
     return hasher_finish(&hasher);
 }
 
+struct digest digest_of_text(const char *text)
+{
+    return digest_of(text, strlen(text));
+}
+
+struct digest digest_pair(const struct digest *a, const struct digest *b)
+{
+    return digest_of((struct digest[]){*a, *b}, 2 * sizeof *a);
+}
+
 static int write_to_hasher(void *hasher, const void *data, size_t size, struct error *err)
 {
     hasher_add(hasher, data, size);
@@ -44,6 +55,18 @@ int digest_of_file(int fd, struct digest *digest, struct error *err)
         return -1;
     *digest = hasher_finish(&hasher);
     return 0;
+}
+
+int digest_of_path(const char *path, struct digest *digest, struct error *err)
+{
+    OWNED_FD file = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    if (file < 0)
+        return error_errno(err, errno, "cannot read %s", path);
+    if (digest_of_file(file, digest, err) == 0)
+        return 0;
+    if (err->code == EISDIR)
+        return error_set(err, ERROR_INVALID, "%s is a folder; name a file in it", path);
+    return error_wrap(err, "%s", path);
 }
 
 bool digest_equal(const struct digest *a, const struct digest *b)
@@ -74,7 +97,7 @@ bool digest_parse(const char *hex, struct digest *digest)
 
 struct digest_slot {
     struct digest digest;
-    bool used;
+    uint32_t number; /* from 1, in order of addition; 0 in a free slot */
 };
 
 void digest_set_free(struct digest_set *set)
@@ -91,14 +114,19 @@ static struct digest_slot *find_slot(const struct digest_set *set, const struct 
     crypto_shorthash((uint8_t *)&at, digest->bytes, sizeof digest->bytes, set->seed);
     for (;; at++) {
         struct digest_slot *slot = &set->slots[at & (set->capacity - 1)];
-        if (!slot->used || digest_equal(&slot->digest, digest))
+        if (!slot->number || digest_equal(&slot->digest, digest))
             return slot;
     }
 }
 
+ssize_t digest_set_find(const struct digest_set *set, const struct digest *digest)
+{
+    return set->count > 0 ? (ssize_t)find_slot(set, digest)->number - 1 : -1;
+}
+
 bool digest_set_has(const struct digest_set *set, const struct digest *digest)
 {
-    return set->count > 0 && find_slot(set, digest)->used;
+    return digest_set_find(set, digest) >= 0;
 }
 
 static int grow(struct digest_set *set, struct error *err)
@@ -110,7 +138,7 @@ static int grow(struct digest_set *set, struct error *err)
         return error_memory(err);
     randombytes_buf(larger.seed, sizeof larger.seed);
     for (size_t i = 0; i < set->capacity; i++)
-        if (set->slots[i].used)
+        if (set->slots[i].number)
             *find_slot(&larger, &set->slots[i].digest) = set->slots[i];
     free(set->slots);
     *set = larger;
@@ -122,9 +150,8 @@ int digest_set_add(struct digest_set *set, const struct digest *digest, struct e
     if (4 * set->count >= 3 * set->capacity && grow(set, err) < 0)
         return -1;
     struct digest_slot *slot = find_slot(set, digest);
-    if (slot->used)
+    if (slot->number)
         return 0;
-    *slot = (struct digest_slot){*digest, true};
-    set->count++;
+    *slot = (struct digest_slot){*digest, (uint32_t)++set->count};
     return 1;
 }

@@ -18,7 +18,10 @@ void hasher_add(struct hasher *hasher, const void *data, size_t size);
 struct digest hasher_finish(struct hasher *hasher);
 
 struct digest digest_of(const void *data, size_t size);
+struct digest digest_of_text(const char *text);
+struct digest digest_pair(const struct digest *a, const struct digest *b); /* as a key of a set */
 int digest_of_file(int fd, struct digest *digest, struct error *err);
+int digest_of_path(const char *path, struct digest *digest, struct error *err);
 bool digest_equal(const struct digest *a, const struct digest *b);
 
 struct digest_text {
@@ -41,3 +44,5 @@ void digest_set_free(struct digest_set *set);
 bool digest_set_has(const struct digest_set *set, const struct digest *digest);
 /* 1 if the digest is new, 0 if it was there already. */
 int digest_set_add(struct digest_set *set, const struct digest *digest, struct error *err);
+/* How many were added before this one, or -1. An array beside the set thus makes it a map. */
+ssize_t digest_set_find(const struct digest_set *set, const struct digest *digest);

@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/merkle.h"
+#include "artifacts/value.h"
+
 void entry_free(struct entry *entry)
 {
     json_decref(entry->files);
@@ -38,13 +41,39 @@ bool entry_link_is_set(const struct entry_link *link)
     return link->id[0] != '\0';
 }
 
+struct digest entry_leaf(const struct digest *entry)
+{
+    return merkle_leaf(entry, sizeof *entry);
+}
+
 const char *entry_kind_name(enum entry_kind kind)
 {
-    static const char *const names[ENTRY_KINDS] = {"run", "put", "fork", "reset"};
+    static const char *const names[] = {"run", "put", "fork", "reset", "import", "key", "unknown"};
     return names[kind];
 }
 
 const char *entry_stream_name(size_t stream)
 {
     return stream == 0 ? "stdout" : "stderr";
+}
+
+int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, void *context,
+                        struct error *err)
+{
+    static const char *const lists[] = {"argv", "env", "inputs", "names", "entries", "omitted"};
+    struct digest list;
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        if (value_to_digest(json_object_get(entry->request, lists[i]), &list) &&
+            visit(context, &list, err) < 0)
+            return error_wrap(err, "the list '%s'", lists[i]);
+    if (value_to_digest(entry->skipped, &list) && visit(context, &list, err) < 0)
+        return error_wrap(err, "the list 'skipped'");
+    if (entry->kind != ENTRY_RUN)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
+        if (visit(context, &entry->streams[i].kept.digest, err) < 0)
+            return error_wrap(err, "%s", entry_stream_name(i));
+    if (entry->has_stdin && visit(context, &entry->stdin_digest, err) < 0)
+        return error_wrap(err, "stdin");
+    return 0;
 }

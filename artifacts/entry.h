@@ -3,11 +3,13 @@
 
 #include <jansson.h>
 
+#include "artifacts/key.h"
 #include "artifacts/tree.h"
 #include "base/clock.h"
 
 enum {
     ENTRY_ID_DIGITS = 24,
+    ORIGIN_DIGITS = 32,
     CHANNEL_MAX = 128,
     INPUT_NAME_MAX = 128,
 };
@@ -19,7 +21,9 @@ enum entry_kind {
     ENTRY_PUT,
     ENTRY_FORK,
     ENTRY_RESET,
-    ENTRY_KINDS,
+    ENTRY_IMPORT,
+    ENTRY_KEY,
+    ENTRY_UNKNOWN, /* from a later version: only what all kinds share is read */
 };
 
 /* Names an entry. The digest is what binds; an empty id means that there is none. */
@@ -54,8 +58,9 @@ struct entry_outcome {
 struct entry {
     struct entry_link self; /* the digest is set once it is signed */
     enum entry_kind kind;
-    char origin[33];
+    char origin[ORIGIN_DIGITS + 1];
     uint64_t log_index;
+    struct digest log_root;        /* of the entries before it */
     char channel[CHANNEL_MAX + 1]; /* or empty */
     bool advanced;
     struct entry_link previous;
@@ -83,6 +88,13 @@ struct entry {
     struct digest stdin_digest;
     struct entry_stream streams[2]; /* stdout, stderr */
     struct entry_outcome outcome;
+    struct entry_link replays; /* the run that it ran again, if any */
+    bool image_pinned;
+
+    /* Not in the statement: who signed it, and the import that brought it, if one did. */
+    struct key_id signer;
+    bool imported;
+    struct digest import;
 };
 
 #define OWNED_ENTRY OWNED(entry_free) struct entry
@@ -92,5 +104,11 @@ void entry_free(struct entry *entry);
 void entry_start(struct entry *entry, enum entry_kind kind, const char *origin);
 bool entry_id_is_valid(const char *id);
 bool entry_link_is_set(const struct entry_link *link);
+struct digest entry_leaf(const struct digest *entry); /* its hash in a log's tree */
 const char *entry_kind_name(enum entry_kind kind);
 const char *entry_stream_name(size_t stream);
+
+/* Visits the stored objects that the entry names, other than through a tree or its artifact. */
+typedef int entry_object_visitor(void *context, const struct digest *digest, struct error *err);
+int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, void *context,
+                        struct error *err);

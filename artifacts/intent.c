@@ -14,34 +14,40 @@
 struct change {
     struct store *store;
     const char *id;
-    struct signature signature;
     const struct buffer *payload;
 };
 
+static int sign_and_store(const struct change *change, const struct signing_key *key,
+                          struct error *err)
+{
+    OWNED_BUFFER bytes = {0};
+    if (receipt_signed_bytes(PAYLOAD_TYPE, change->payload, &bytes, err) < 0)
+        return -1;
+    struct signature signature = key_sign(key, &bytes);
+    return db_change(change->store->db, err,
+                     "REPLACE INTO intents (id, signature, statement) VALUES (?, ?, ?)", "tbb",
+                     change->id, &signature, sizeof signature, change->payload->data,
+                     change->payload->size);
+}
+
+/* The key is taken under the write lock, where no rotation can come between. */
 static int insert(void *context, struct error *err)
 {
     const struct change *change = context;
-    return db_change(change->store->db, err,
-                     "INSERT INTO intents (id, signature, statement) VALUES (?, ?, ?)", "tbb",
-                     change->id, &change->signature, sizeof change->signature,
-                     change->payload->data, change->payload->size);
+    const struct signing_key *key;
+    return store_key(change->store, &key, err) < 0 ? -1 : sign_and_store(change, key, err);
 }
 
 int intent_record(struct store *store, const struct entry *entry, const struct buffer *residue,
                   struct error *err)
 {
     OWNED_BUFFER payload = {0};
-    OWNED_BUFFER bytes = {0};
-    const struct signing_key *key;
-    if (store_key(store, &key, err) < 0 || statement_encode(entry, &payload, err) < 0)
+    if (statement_encode(entry, &payload, err) < 0 || content_flush(store, err) < 0)
         return -1;
     buffer_append(&payload, "", 1);
     buffer_append(&payload, residue->data, residue->size);
-    if (receipt_signed_bytes(PAYLOAD_TYPE, &payload, &bytes, err) < 0 ||
-        content_flush(store, err) < 0)
-        return -1;
-    struct change change = {store, entry->self.id, key_sign(key, &bytes), &payload};
-    return db_transaction(store->db, DB_STAGED, insert, &change, err);
+    return db_transaction(store->db, DB_STAGED, insert,
+                          &(struct change){store, entry->self.id, &payload}, err);
 }
 
 int intent_list(struct store *store, struct buffer *ids, struct error *err)
@@ -53,8 +59,9 @@ int intent_list(struct store *store, struct buffer *ids, struct error *err)
     return found < 0 ? -1 : buffer_check(ids, err);
 }
 
-int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *residue,
-                struct error *err)
+/* Returns 1, or 0 if it has ended. */
+static int read_payload(struct store *store, const char *id, const struct signing_key *key,
+                        struct buffer *payload, struct error *err)
 {
     OWNED_ROW *row = NULL;
     int found = db_query(store->db, &row, err,
@@ -64,17 +71,25 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
     if (found <= 0)
         return found;
 
-    OWNED_BUFFER payload = {0};
     OWNED_BUFFER bytes = {0};
     struct signature signature;
-    const struct signing_key *key;
-    db_column_append(row, 1, &payload);
+    db_column_append(row, 1, payload);
     if (db_column_bytes(row, 0, &signature, sizeof signature, err) < 0 ||
-        store_key(store, &key, err) < 0 ||
-        receipt_signed_bytes(PAYLOAD_TYPE, &payload, &bytes, err) < 0)
+        receipt_signed_bytes(PAYLOAD_TYPE, payload, &bytes, err) < 0)
         return -1;
     if (!public_key_verifies(key_public(key), &bytes, &signature))
         return error_set(err, ERROR_DAMAGED, "the intent of %s was changed", id);
+    return 1;
+}
+
+int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *residue,
+                struct error *err)
+{
+    OWNED_BUFFER payload = {0};
+    const struct signing_key *key;
+    int found = store_key(store, &key, err) < 0 ? -1 : read_payload(store, id, key, &payload, err);
+    if (found <= 0)
+        return found;
 
     size_t end = strlen(payload.data);
     buffer_append(residue, payload.data + end + 1, payload.size - end - 1);
@@ -96,4 +111,20 @@ int intent_drop(struct store *store, const char *id, struct error *err)
 {
     return db_transaction(store->db, DB_STAGED, erase, &(struct change){.store = store, .id = id},
                           err);
+}
+
+int intent_hand_over(struct store *store, const struct signing_key *from,
+                     const struct signing_key *to, struct error *err)
+{
+    OWNED_BUFFER ids = {0};
+    if (intent_list(store, &ids, err) < 0)
+        return -1;
+    for (const char *id = NULL; (id = buffer_next_item(&ids, id));) {
+        OWNED_BUFFER payload = {0};
+        int found = read_payload(store, id, from, &payload, err);
+        if ((found < 0 && err->kind != ERROR_DAMAGED) ||
+            (found > 0 && sign_and_store(&(struct change){store, id, &payload}, to, err) < 0))
+            return -1;
+    }
+    return 0;
 }

@@ -1,11 +1,9 @@
 #include "artifacts/key.h"
 
-#include <fcntl.h>
+#include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sodium.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "artifacts/digest.h"
 #include "base/text.h"
@@ -52,80 +50,85 @@ static void encode(const struct key_form *form, const uint8_t key[KEY_SIZE], str
     sodium_memzero(line, sizeof line);
 }
 
-/* A key pasted from a mail or a YAML file comes indented, or with other line ends. */
-static void tidy_lines(struct buffer *text)
+/* Returns 1 with the next key, 0 at the end of the text, or -1 for anything else in PEM form. */
+static int decode(BIO *source, const struct key_form *form, struct buffer *keys)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < text->size; i++) {
-        char byte = text->data[i];
-        bool line_start = kept == 0 || text->data[kept - 1] == '\n';
-        if (!line_start || !strchr(" \t\r\n", byte))
-            text->data[kept++] = (char)(byte == '\r' ? '\n' : byte);
-    }
-    buffer_truncate(text, kept);
-}
-
-static int read_key(int dir, const char *name, const struct key_form *form, uint8_t key[KEY_SIZE],
-                    struct error *err)
-{
-    OWNED(wipe) struct buffer text = {0};
-    if (io_read_file(dir, name, MAX_KEY_FILE, &text, err) < 0)
-        return -1;
-    if (text_decode_saved(&text, err) < 0)
-        return error_wrap(err, "%s", name);
-    tidy_lines(&text);
-
-    BIO *source = BIO_new_mem_buf(buffer_text(&text), (int)text.size);
     char *label = NULL;
     char *header = NULL;
     uint8_t *der = NULL;
     long size = 0;
-    bool valid = source && PEM_read_bio(source, &label, &header, &der, &size) &&
-                 strcmp(label, form->label) == 0 && (size_t)size == form->prefix_size + KEY_SIZE &&
+    ERR_clear_error();
+    if (!PEM_read_bio(source, &label, &header, &der, &size))
+        return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE ? 0 : -1;
+    bool valid = strcmp(label, form->label) == 0 && (size_t)size == form->prefix_size + KEY_SIZE &&
                  memcmp(der, form->prefix, form->prefix_size) == 0;
     if (valid)
-        memcpy(key, der + form->prefix_size, KEY_SIZE);
+        buffer_append(keys, der + form->prefix_size, KEY_SIZE);
     OPENSSL_free(label);
     OPENSSL_free(header);
     OPENSSL_clear_free(der, (size_t)size);
+    return valid ? 1 : -1;
+}
+
+/* Appends the 32 bytes of each key in the file. */
+static int read_keys(int dir, const char *name, const struct key_form *form, struct buffer *keys,
+                     struct error *err)
+{
+    OWNED(wipe) struct buffer text = {0};
+    if (io_read_file(dir, name, MAX_KEY_FILE, &text, err) < 0)
+        return -1;
+    if (text_decode_saved(&text, err) < 0 || text_tidy_lines(&text, err) < 0)
+        return error_wrap(err, "%s", name);
+
+    size_t before = keys->size;
+    BIO *source = BIO_new_mem_buf(buffer_text(&text), (int)text.size);
+    int more = source ? decode(source, form, keys) : -1;
+    while (more > 0 && BIO_pending(source) > 0)
+        more = decode(source, form, keys);
     BIO_free(source);
-    if (!valid)
+    if (buffer_check(keys, err) < 0)
+        return -1;
+    if (more < 0 || keys->size == before)
         return error_set(err, ERROR_INVALID, "%s is not an Ed25519 %s in PEM form", name,
                          form->label);
     return 0;
 }
 
-int key_create(int dir, const char *name, struct error *err)
+static int key_from_seed(const void *seed, struct signing_key **key, struct error *err)
+{
+    /* Guarded memory: kept out of swap and core dumps, and wiped when freed. */
+    *key = sodium_malloc(sizeof **key);
+    if (!*key)
+        return error_memory(err);
+    crypto_sign_seed_keypair((*key)->public.bytes, (*key)->secret, seed);
+    return 0;
+}
+
+int key_generate(struct signing_key **key, struct error *err)
+{
+    uint8_t seed[KEY_SIZE];
+    randombytes_buf(seed, sizeof seed);
+    int result = key_from_seed(seed, key, err);
+    sodium_memzero(seed, sizeof seed);
+    return result;
+}
+
+int key_save(const struct signing_key *key, int dir, const char *name, struct error *err)
 {
     uint8_t seed[KEY_SIZE];
     OWNED(wipe) struct buffer pem = {0};
-    randombytes_buf(seed, sizeof seed);
+    crypto_sign_ed25519_sk_to_seed(seed, key->secret);
     encode(&private_form, seed, &pem);
     sodium_memzero(seed, sizeof seed);
-    if (buffer_check(&pem, err) < 0)
-        return -1;
-
-    char draft[64];
-    snprintf(draft, sizeof draft, "%s.new", name);
-    unlinkat(dir, draft, 0);
-    OWNED_FD file = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file < 0 || io_write(file, pem.data, pem.size) < 0 || fsync(file) < 0 ||
-        renameat(dir, draft, dir, name) < 0 || fsync(dir) < 0)
-        return error_errno(err, errno, "cannot write %s", name);
-    return 0;
+    return io_save_file(dir, name, &pem, err);
 }
 
 int key_load(int dir, const char *name, struct signing_key **key, struct error *err)
 {
-    uint8_t seed[KEY_SIZE];
-    if (read_key(dir, name, &private_form, seed, err) < 0)
+    OWNED(wipe) struct buffer seed = {0};
+    if (read_keys(dir, name, &private_form, &seed, err) < 0)
         return -1;
-    /* Guarded memory: kept out of swap and core dumps, and wiped when freed. */
-    *key = sodium_malloc(sizeof **key);
-    if (*key)
-        crypto_sign_seed_keypair((*key)->public.bytes, (*key)->secret, seed);
-    sodium_memzero(seed, sizeof seed);
-    return *key ? 0 : error_memory(err);
+    return key_from_seed(seed.data, key, err);
 }
 
 void key_free(struct signing_key *key)
@@ -147,12 +150,12 @@ struct signature key_sign(const struct signing_key *key, const struct buffer *me
     return signature;
 }
 
-int public_key_load(const char *path, struct public_key *key, struct error *err)
+int public_keys_load(int dir, const char *path, struct buffer *keys, struct error *err)
 {
     if (sodium_init() < 0)
         return error_memory(err);
-    if (read_key(AT_FDCWD, path, &public_form, key->bytes, err) < 0)
-        return error_set(err, err->kind, "%s; 'outseal key show' prints the key", err->message);
+    if (read_keys(dir, path, &public_form, keys, err) < 0)
+        return error_advise(err, "'outseal key show' prints the key");
     return 0;
 }
 
@@ -170,11 +173,21 @@ struct key_id public_key_id(const struct public_key *key)
     hasher_add(&hasher, key->bytes, sizeof key->bytes);
     struct digest digest = hasher_finish(&hasher);
 
-    struct key_id id = {"SHA256:"};
+    struct key_id id = {KEY_ID_PREFIX};
     size_t used = strlen(id.text);
     sodium_bin2base64(id.text + used, sizeof id.text - used, digest.bytes, sizeof digest.bytes,
                       sodium_base64_VARIANT_ORIGINAL_NO_PADDING);
     return id;
+}
+
+bool public_key_is(const struct public_key *key, const struct key_id *id)
+{
+    return strcmp(public_key_id(key).text, id->text) == 0;
+}
+
+bool public_key_equal(const struct public_key *a, const struct public_key *b)
+{
+    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
 bool public_key_verifies(const struct public_key *key, const struct buffer *message,
@@ -182,4 +195,49 @@ bool public_key_verifies(const struct public_key *key, const struct buffer *mess
 {
     return crypto_sign_verify_detached(signature->bytes, (const uint8_t *)message->data,
                                        message->size, key->bytes) == 0;
+}
+
+struct keyring keyring_of(const struct buffer *keys)
+{
+    return (struct keyring){(const struct public_key *)buffer_text(keys),
+                            keys->size / sizeof(struct public_key)};
+}
+
+void keyring_add(struct buffer *keys, const struct public_key *key)
+{
+    struct keyring ring = keyring_of(keys);
+    if (!keyring_has(&ring, key))
+        buffer_append(keys, key, sizeof *key);
+}
+
+bool keyring_has(const struct keyring *ring, const struct public_key *key)
+{
+    for (size_t i = 0; i < ring->count; i++)
+        if (public_key_equal(&ring->keys[i], key))
+            return true;
+    return false;
+}
+
+const struct public_key *keyring_find(const struct keyring *ring, const struct key_id *id)
+{
+    for (size_t i = 0; i < ring->count; i++)
+        if (public_key_is(&ring->keys[i], id))
+            return &ring->keys[i];
+    return NULL;
+}
+
+int keyring_refuse(const struct key_id *signer, struct error *err)
+{
+    error_record(err, ERROR_DAMAGED, "it names the signer %s, which is not a trusted key",
+                 signer->text);
+    err->code = ENOKEY;
+    return -1;
+}
+
+void keyring_advise(struct error *err, const char *cure)
+{
+    if (err->code != ENOKEY)
+        return;
+    error_record_cure(err, "%s", cure);
+    err->code = 0;
 }

@@ -11,22 +11,29 @@ struct signature {
     uint8_t bytes[64];
 };
 
+#define KEY_ID_PREFIX "SHA256:"
+
 /* The key's OpenSSH fingerprint. */
 struct key_id {
-    char text[sizeof "SHA256:" + 43];
+    char text[sizeof KEY_ID_PREFIX + 43];
 };
 
 struct signing_key;
 
-int key_create(int dir, const char *name, struct error *err); /* durable on return */
+int key_generate(struct signing_key **key, struct error *err);
+/* Durable on return. */
+int key_save(const struct signing_key *key, int dir, const char *name, struct error *err);
 int key_load(int dir, const char *name, struct signing_key **key, struct error *err);
 void key_free(struct signing_key *key);
 const struct public_key *key_public(const struct signing_key *key);
 struct signature key_sign(const struct signing_key *key, const struct buffer *message);
 
-int public_key_load(const char *path, struct public_key *key, struct error *err);
+/* Appends a `struct public_key` for each that the file holds, which is one or more. */
+int public_keys_load(int dir, const char *path, struct buffer *keys, struct error *err);
 void public_key_pem(const struct public_key *key, struct buffer *to);
 struct key_id public_key_id(const struct public_key *key);
+bool public_key_is(const struct public_key *key, const struct key_id *id);
+bool public_key_equal(const struct public_key *a, const struct public_key *b);
 bool public_key_verifies(const struct public_key *key, const struct buffer *message,
                          const struct signature *signature);
 
@@ -35,3 +42,13 @@ struct keyring {
     const struct public_key *keys;
     size_t count;
 };
+
+/* A view of an array of keys. */
+struct keyring keyring_of(const struct buffer *keys);
+void keyring_add(struct buffer *keys, const struct public_key *key); /* unless it is there */
+bool keyring_has(const struct keyring *ring, const struct public_key *key);
+const struct public_key *keyring_find(const struct keyring *ring, const struct key_id *id);
+/* Fails, saying that this signer is not trusted, with the code ENOKEY. */
+int keyring_refuse(const struct key_id *signer, struct error *err);
+/* If that is why `err` failed, adds the cure, unless it has been given one. */
+void keyring_advise(struct error *err, const char *cure);

@@ -1,8 +1,8 @@
 #include "artifacts/log.h"
 
+#include <stdio.h>
 #include <string.h>
 
-#include "artifacts/content.h"
 #include "artifacts/store_private.h"
 
 static int take_digest(int found, sqlite3_stmt *row, struct digest *digest, struct error *err)
@@ -47,8 +47,8 @@ int log_step_back(struct store *store, const char *channel, int64_t *place, stru
 {
     OWNED_ROW *row = NULL;
     int found = channel ? db_query(store->db, &row, err,
-                                   "SELECT digest, rowid FROM entries WHERE channel = ? "
-                                   "AND rowid < ? ORDER BY rowid DESC LIMIT 1",
+                                   "SELECT entry, position FROM log WHERE channel = ? "
+                                   "AND position < ? ORDER BY position DESC LIMIT 1",
                                    "ti", channel, *place)
                         : db_query(store->db, &row, err,
                                    "SELECT entry, position FROM log WHERE position < ? "
@@ -63,7 +63,8 @@ int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], 
 {
     OWNED_ROW *row = NULL;
     int found = db_query(store->db, &row, err,
-                         "SELECT channel FROM heads WHERE channel > ? ORDER BY channel LIMIT 1",
+                         "SELECT channel FROM heads WHERE channel > ?1 UNION ALL "
+                         "SELECT channel FROM log WHERE channel > ?1 ORDER BY 1 LIMIT 1",
                          "t", channel);
     if (found <= 0)
         return found;
@@ -74,110 +75,37 @@ int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], 
     return 1;
 }
 
-static int read_receipt(struct store *store, const struct digest *digest, struct receipt *receipt,
-                        struct error *err)
+int log_list_rotations(struct store *store, struct buffer *digests, struct error *err)
 {
     OWNED_ROW *row = NULL;
+    struct digest digest;
     int found =
         db_query(store->db, &row, err,
-                 "SELECT key_id, signature, statement FROM entries WHERE digest = ?", "d", digest);
-    if (found <= 0)
-        return found < 0 ? -1 : error_set(err, ERROR_DAMAGED, "it is missing from the store");
-    snprintf(receipt->signer.text, sizeof receipt->signer.text, "%s", db_column_text(row, 0));
-    db_column_append(row, 2, &receipt->statement);
-    return db_column_bytes(row, 1, &receipt->signature, sizeof receipt->signature, err);
+                 "SELECT entry FROM rotations LEFT JOIN log USING (entry) ORDER BY position", "");
+    for (; (found = take_digest(found, row, &digest, err)) > 0;
+         found = db_next(store->db, row, err))
+        buffer_append(digests, &digest, sizeof digest);
+    return found < 0 ? -1 : buffer_check(digests, err);
 }
 
-int log_read(struct store *store, const struct keyring *trusted, const struct digest *digest,
-             struct entry *entry, struct receipt *receipt, struct error *err)
+int log_fetch(struct store *store, const struct digest *digest, struct entry *entry,
+              struct receipt *receipt, struct error *err)
 {
-    OWNED_RECEIPT own = {0};
-    receipt = receipt ? receipt : &own;
-    if (read_receipt(store, digest, receipt, err) < 0 ||
-        receipt_open(receipt, trusted, entry, err) < 0)
-        return error_wrap(err, "the receipt %.19s", digest_name(digest).text);
-    if (!digest_equal(&entry->self.digest, digest))
-        return error_set(err, ERROR_DAMAGED, "the receipt %.19s was swapped for that of %s",
-                         digest_name(digest).text, entry->self.id);
-    return 0;
-}
-
-static int find_end(struct store *store, const struct signing_key **key, uint64_t *position,
-                    struct error *err)
-{
-    if (!store->ours)
-        return error_set(err, ERROR_REFUSED,
-                         "the store at %s belongs to another user; run as that user, or choose "
-                         "your own with --store",
-                         store->path);
-    if (store_key(store, key, err) < 0)
-        return -1;
     OWNED_ROW *row = NULL;
-    int found = db_query(store->db, &row, err,
-                         "SELECT position, key_id FROM log LEFT JOIN entries ON digest = entry "
-                         "ORDER BY position DESC LIMIT 1",
-                         "");
-    *position = found > 0 ? (uint64_t)sqlite3_column_int64(row, 0) + 1 : 0;
-    if (found > 0 && strcmp(db_column_text(row, 1), public_key_id(key_public(*key)).text) != 0)
-        return error_set(err, ERROR_REFUSED,
-                         "%s/signing.key is not the key that signed this store; put its own back",
-                         store->path);
-    return found < 0 ? -1 : 0;
-}
-
-int log_check_signer(struct store *store, struct error *err)
-{
-    const struct signing_key *key;
-    uint64_t position;
-    return find_end(store, &key, &position, err);
-}
-
-static int move_head(struct store *store, const struct entry *entry, struct error *err)
-{
-    struct digest head;
-    int found = log_find_head(store, entry->channel, &head, err);
+    int found = db_query(
+        store->db, &row, err,
+        "SELECT key_id, signature, statement, import FROM entries WHERE digest = ?", "d", digest);
     if (found < 0)
         return -1;
-    if (found ? !digest_equal(&head, &entry->previous.digest) : entry_link_is_set(&entry->previous))
-        return error_set(err, ERROR_CONFLICT, "channel '%s' moved meanwhile; try again",
-                         entry->channel);
-    return db_change(store->db, err, "REPLACE INTO heads (channel, entry) VALUES (?, ?)", "td",
-                     entry->channel, &entry->self.digest);
-}
-
-struct appending {
-    struct store *store;
-    struct entry *entry;
-};
-
-static int append(void *context, struct error *err)
-{
-    struct store *store = ((struct appending *)context)->store;
-    struct entry *entry = ((struct appending *)context)->entry;
-    const struct signing_key *key;
-    OWNED_RECEIPT receipt = {0};
-    entry->finished = clock_now();
-    if (find_end(store, &key, &entry->log_index, err) < 0 ||
-        receipt_sign(entry, key, &receipt, err) < 0)
+    if (found == 0) {
+        error_record(err, ERROR_DAMAGED, "it is missing from the store");
+        err->code = ENOENT;
         return -1;
-
-    if (db_change(store->db, err,
-                  "INSERT INTO entries (id, digest, channel, key_id, signature, statement) "
-                  "VALUES (?, ?, ?, ?, ?, ?)",
-                  "tdttbb", entry->self.id, &entry->self.digest,
-                  entry->channel[0] ? entry->channel : NULL, receipt.signer.text,
-                  &receipt.signature, sizeof receipt.signature, receipt.statement.data,
-                  receipt.statement.size) < 0 ||
-        db_change(store->db, err, "INSERT INTO log (position, entry) VALUES (?, ?)", "id",
-                  (int64_t)entry->log_index, &entry->self.digest) < 0 ||
-        db_change(store->db, err, "DELETE FROM intents WHERE id = ?", "t", entry->self.id) < 0)
+    }
+    snprintf(receipt->signer.text, sizeof receipt->signer.text, "%s", db_column_text(row, 0));
+    db_column_append(row, 2, &receipt->statement);
+    entry->imported = sqlite3_column_type(row, 3) != SQLITE_NULL;
+    if (entry->imported && db_column_bytes(row, 3, &entry->import, sizeof entry->import, err) < 0)
         return -1;
-    return entry->advanced ? move_head(store, entry, err) : 0;
-}
-
-int log_append(struct store *store, struct entry *entry, struct error *err)
-{
-    if (content_flush(store, err) < 0)
-        return -1;
-    return db_transaction(store->db, DB_DURABLE, append, &(struct appending){store, entry}, err);
+    return db_column_bytes(row, 1, &receipt->signature, sizeof receipt->signature, err);
 }

@@ -42,9 +42,7 @@ static int merge_folders(struct merge *merge, const struct digest *base, const s
     OWNED_BUFFER node = {0};
     tree_start(&node);
     for (size_t i = 0, j = 0; i < old.count || j < new.count;) {
-        int order = i == old.count   ? 1
-                    : j == new.count ? -1
-                                     : strcmp(old.entries[i].name, new.entries[j].name);
+        int order = tree_compare_at(&old, i, &new, j);
         if (order != 0) {
             tree_add(&node, order < 0 ? &old.entries[i++] : &new.entries[j++]);
             continue;

@@ -4,6 +4,8 @@
 
 #include "artifacts/chunker.h"
 #include "artifacts/content.h"
+#include "artifacts/pack.h"
+#include "artifacts/store_private.h"
 
 /* Each list is a thousandth of what it lists, so no real object has more levels. */
 enum {
@@ -106,6 +108,7 @@ struct object_reader {
     uint64_t unread; /* bytes in chunks still to come */
     struct hasher whole;
     struct object_reader *list;
+    uint64_t position; /* in a bundle, of the bytes still to come */
 };
 
 void object_reader_close(struct object_reader **reader)
@@ -117,6 +120,26 @@ void object_reader_close(struct object_reader **reader)
     free(TAKE(*reader));
 }
 
+static int check_whole(struct object_reader *reader, struct error *err)
+{
+    struct digest actual = hasher_finish(&reader->whole);
+    if (!digest_equal(&actual, &reader->digest))
+        return content_damaged(&reader->digest, "its bytes add up to another digest", err);
+    return 0;
+}
+
+static int open_packed(struct object_reader *reader, struct error *err)
+{
+    const struct pack_member *member =
+        pack_find(reader->store->pack, PACK_OBJECT, digest_hex(&reader->digest).text);
+    if (!member)
+        return content_missing(&reader->digest, err);
+    reader->position = member->offset;
+    reader->unread = member->body.size;
+    hasher_start(&reader->whole);
+    return reader->unread == 0 ? check_whole(reader, err) : 0;
+}
+
 static int open_level(struct store *store, const struct digest *digest, unsigned level,
                       struct object_reader **out, struct error *err)
 {
@@ -125,6 +148,8 @@ static int open_level(struct store *store, const struct digest *digest, unsigned
         return error_memory(err);
     reader->store = store;
     reader->digest = *digest;
+    if (store->pack)
+        return open_packed(reader, err);
     int found = content_get_chunk(store, digest, &reader->chunk, err);
     if (found != 0)
         return found < 0 ? -1 : 0;
@@ -133,11 +158,9 @@ static int open_level(struct store *store, const struct digest *digest, unsigned
     found = content_get_composite(store, CONTENT_OBJECTS, digest, &row, err);
     if (found < 0)
         return -1;
-    if (found == 0) {
-        content_damaged(digest, "it is missing", err);
-        err->code = level == 0 ? ENOENT : 0;
-        return -1;
-    }
+    if (found == 0)
+        return level == 0 ? content_missing(digest, err)
+                          : content_damaged(digest, "it is missing", err);
     if (row.size <= CHUNK_MAX || level == MAX_LIST_LEVELS)
         return content_damaged(digest, "its list of chunks is malformed", err);
     reader->unread = row.size;
@@ -154,14 +177,17 @@ int object_open(struct store *store, const struct digest *digest, struct object_
     return -1;
 }
 
-/* Returns 1 once `chunk` has bytes to hand on, or 0 at the end. */
-static int refill(struct object_reader *reader, struct error *err)
+static int read_packed(struct object_reader *reader, struct error *err)
 {
-    if (reader->offset < reader->chunk.size)
-        return 1;
-    if (reader->unread == 0)
-        return 0;
+    size_t size = reader->unread < CHUNK_MAX ? reader->unread : CHUNK_MAX;
+    buffer_truncate(&reader->chunk, 0);
+    reader->position += size;
+    store_tick(reader->store, size);
+    return pack_read(reader->store->pack, reader->position - size, size, &reader->chunk, err);
+}
 
+static int read_listed(struct object_reader *reader, struct error *err)
+{
     struct digest next;
     int found = object_take(reader->list, &next, sizeof next, err);
     if (found > 0)
@@ -170,16 +196,38 @@ static int refill(struct object_reader *reader, struct error *err)
         return -1;
     if (found == 0 || reader->chunk.size == 0 || reader->chunk.size > reader->unread)
         return content_damaged(&reader->digest, "a chunk of it is missing", err);
+    return 0;
+}
 
+/* Returns 1 once `chunk` has bytes to hand on, or 0 at the end. */
+static int refill(struct object_reader *reader, struct error *err)
+{
+    if (reader->offset < reader->chunk.size)
+        return 1;
+    if (reader->unread == 0)
+        return 0;
+    if ((reader->list ? read_listed(reader, err) : read_packed(reader, err)) < 0)
+        return -1;
     reader->offset = 0;
     reader->unread -= reader->chunk.size;
     hasher_add(&reader->whole, reader->chunk.data, reader->chunk.size);
-    if (reader->unread > 0)
-        return 1;
-    struct digest actual = hasher_finish(&reader->whole);
-    if (!digest_equal(&actual, &reader->digest))
-        return content_damaged(&reader->digest, "its chunks add up to another digest", err);
-    return 1;
+    return reader->unread == 0 && check_whole(reader, err) < 0 ? -1 : 1;
+}
+
+uint64_t object_left(const struct object_reader *reader)
+{
+    return reader->chunk.size - reader->offset + reader->unread;
+}
+
+int object_next(struct object_reader *reader, struct piece *piece, struct error *err)
+{
+    int more = refill(reader, err);
+    if (more > 0) {
+        *piece = (struct piece){reader->chunk.data + reader->offset,
+                                reader->chunk.size - reader->offset};
+        reader->offset = reader->chunk.size;
+    }
+    return more;
 }
 
 int object_take(struct object_reader *reader, void *to, size_t size, struct error *err)
@@ -199,14 +247,13 @@ int object_take(struct object_reader *reader, void *to, size_t size, struct erro
     return 1;
 }
 
-static int pour(struct object_reader *reader, const struct sink *to, struct error *err)
+int object_pour(struct object_reader *reader, const struct sink *to, struct error *err)
 {
+    struct piece piece;
     int more;
-    while ((more = refill(reader, err)) > 0) {
-        if (sink_write(to, reader->chunk.data, reader->chunk.size, err) < 0)
+    while ((more = object_next(reader, &piece, err)) > 0)
+        if (sink_write(to, piece.data, piece.size, err) < 0)
             return -1;
-        reader->offset = reader->chunk.size;
-    }
     return more;
 }
 
@@ -214,7 +261,7 @@ int object_read(struct store *store, const struct digest *digest, const struct s
                 struct error *err)
 {
     OWNED_READER *reader = NULL;
-    return object_open(store, digest, &reader, err) < 0 ? -1 : pour(reader, to, err);
+    return object_open(store, digest, &reader, err) < 0 ? -1 : object_pour(reader, to, err);
 }
 
 int object_load(struct store *store, const struct digest *digest, size_t limit, struct buffer *to,
@@ -223,8 +270,8 @@ int object_load(struct store *store, const struct digest *digest, size_t limit, 
     OWNED_READER *reader = NULL;
     if (object_open(store, digest, &reader, err) < 0)
         return -1;
-    if (reader->chunk.size + reader->unread > limit)
+    if (object_left(reader) > limit)
         return content_damaged(digest, "it is too large for its kind", err);
     struct sink sink = sink_to_buffer(to);
-    return pour(reader, &sink, err);
+    return object_pour(reader, &sink, err);
 }

@@ -35,7 +35,8 @@ int object_put_file(struct store *store, int fd, uint64_t limit, struct object *
                     struct error *err);
 
 /* Each chunk is checked before it is handed on, and the whole before the last one is. An object
- * that is not there is damage, with the code ENOENT. */
+ * that is not there is damage, with the code ENOENT. A bundle has no chunks, so
+ * what is read from one counts only once it has been read to its end. */
 struct object_reader;
 
 #define OWNED_READER OWNED(object_reader_close) struct object_reader
@@ -43,6 +44,17 @@ struct object_reader;
 int object_open(struct store *store, const struct digest *digest, struct object_reader **reader,
                 struct error *err);
 void object_reader_close(struct object_reader **reader);
+uint64_t object_left(const struct object_reader *reader);
+
+/* Good until the next call on its reader. */
+struct piece {
+    const void *data;
+    size_t size;
+};
+
+/* Returns 1, or 0 at the end. */
+int object_next(struct object_reader *reader, struct piece *piece, struct error *err);
+int object_pour(struct object_reader *reader, const struct sink *to, struct error *err);
 /* Fills `to` and returns 1, or returns 0 at the end. An end in the middle of `size` is damage. */
 int object_take(struct object_reader *reader, void *to, size_t size, struct error *err);
 

@@ -1,6 +1,7 @@
 #include "artifacts/receipt.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/statement.h"
@@ -8,6 +9,7 @@
 #include "base/text.h"
 
 #define MEDIA_TYPE "application/vnd.dev.sigstore.bundle.v0.3+json"
+#define SIGNED_HEADING "DSSEv1 %zu %s %zu "
 
 enum {
     /* What is left of RECEIPT_MAX after base64 and the envelope. */
@@ -24,9 +26,21 @@ void receipt_free(struct receipt *receipt)
 int receipt_signed_bytes(const char *type, const struct buffer *payload, struct buffer *to,
                          struct error *err)
 {
-    buffer_printf(to, "DSSEv1 %zu %s %zu ", strlen(type), type, payload->size);
+    buffer_printf(to, SIGNED_HEADING, strlen(type), type, payload->size);
     buffer_append(to, payload->data, payload->size);
     return buffer_check(payload, err) < 0 ? -1 : buffer_check(to, err);
+}
+
+struct digest receipt_digest(const struct buffer *statement)
+{
+    char heading[80];
+    int size = snprintf(heading, sizeof heading, SIGNED_HEADING, strlen(RECEIPT_PAYLOAD_TYPE),
+                        RECEIPT_PAYLOAD_TYPE, statement->size);
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add(&hasher, heading, (size_t)size);
+    hasher_add(&hasher, buffer_text(statement), statement->size);
+    return hasher_finish(&hasher);
 }
 
 int receipt_sign(struct entry *entry, const struct signing_key *key, struct receipt *receipt,
@@ -39,29 +53,36 @@ int receipt_sign(struct entry *entry, const struct signing_key *key, struct rece
     if (receipt->statement.size > MAX_STATEMENT)
         return error_set(err, ERROR_INVALID, "the receipt would be larger than 1 MiB");
     receipt->signature = key_sign(key, &bytes);
-    receipt->signer = public_key_id(key_public(key));
-    entry->self.digest = digest_of(bytes.data, bytes.size);
+    entry->signer = receipt->signer = public_key_id(key_public(key));
+    entry->self.digest = receipt_digest(&receipt->statement);
     return 0;
 }
 
 int receipt_open(const struct receipt *receipt, const struct keyring *trusted, struct entry *entry,
                  struct error *err)
 {
-    const struct public_key *key = NULL;
-    for (size_t i = 0; i < trusted->count; i++)
-        if (strcmp(public_key_id(&trusted->keys[i]).text, receipt->signer.text) == 0)
-            key = &trusted->keys[i];
+    const struct public_key *key = keyring_find(trusted, &receipt->signer);
     if (!key)
-        return error_set(err, ERROR_DAMAGED, "it names the signer %s, which is not a trusted key",
-                         receipt->signer.text);
+        return keyring_refuse(&receipt->signer, err);
 
     OWNED_BUFFER bytes = {0};
     if (receipt_signed_bytes(RECEIPT_PAYLOAD_TYPE, &receipt->statement, &bytes, err) < 0)
         return -1;
     if (!public_key_verifies(key, &bytes, &receipt->signature))
         return error_set(err, ERROR_DAMAGED, "its signature does not hold: it was changed");
-    entry->self.digest = digest_of(bytes.data, bytes.size);
+    entry->signer = receipt->signer;
+    entry->self.digest = receipt_digest(&receipt->statement);
     return statement_decode(&receipt->statement, entry, err);
+}
+
+int receipt_open_as(const struct receipt *receipt, const struct keyring *trusted,
+                    const struct digest *digest, struct entry *entry, struct error *err)
+{
+    if (receipt_open(receipt, trusted, entry, err) < 0)
+        return -1;
+    if (!digest_equal(&entry->self.digest, digest))
+        return error_set(err, ERROR_DAMAGED, "it was swapped for that of %s", entry->self.id);
+    return 0;
 }
 
 int receipt_format(const struct receipt *receipt, struct buffer *to, struct error *err)
@@ -108,11 +129,9 @@ int receipt_parse(const struct buffer *text, struct receipt *receipt, struct err
     if (strcmp(hint, signer) != 0 || strlen(signer) != sizeof receipt->signer.text - 1)
         return not_a_receipt("its key id is malformed", err);
 
-    OWNED_BUFFER raw = {0};
     if (!value_decode_base64(payload, &receipt->statement) ||
-        !value_decode_base64(signature, &raw) || raw.size != sizeof receipt->signature)
+        !value_decode_exactly(signature, &receipt->signature, sizeof receipt->signature))
         return not_a_receipt("its payload or signature is malformed", err);
-    memcpy(&receipt->signature, raw.data, raw.size);
     memcpy(receipt->signer.text, signer, sizeof receipt->signer.text);
     return 0;
 }

@@ -24,12 +24,19 @@ void receipt_free(struct receipt *receipt);
 int receipt_signed_bytes(const char *type, const struct buffer *payload, struct buffer *to,
                          struct error *err);
 
+/* An entry's digest: that of its signed bytes. */
+struct digest receipt_digest(const struct buffer *statement);
+
 /* Sets the entry's digest too. */
 int receipt_sign(struct entry *entry, const struct signing_key *key, struct receipt *receipt,
                  struct error *err);
-/* The only way from a receipt to an entry: the signature is checked before a byte is parsed. */
+/* The only way from a receipt to an entry: the signature is checked before a byte is parsed. If
+ * its signer is not trusted, the code is ENOKEY. */
 int receipt_open(const struct receipt *receipt, const struct keyring *trusted, struct entry *entry,
                  struct error *err);
+/* The same, for one that was asked for by its entry's digest. */
+int receipt_open_as(const struct receipt *receipt, const struct keyring *trusted,
+                    const struct digest *digest, struct entry *entry, struct error *err);
 
 int receipt_format(const struct receipt *receipt, struct buffer *to, struct error *err);
 int receipt_parse(const struct buffer *text, struct receipt *receipt, struct error *err);

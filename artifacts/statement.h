@@ -8,6 +8,11 @@
 #define STATEMENT_STATE "state"
 #define STATEMENT_FILE_PREFIX "outbox/"
 
+/* Text that a statement holds, as it is written, if the entry has that property. */
+#define STATEMENT_IS_ROTATION "\"kind\":\"key\""
+#define STATEMENT_LACKS_FILES "\"subjectsComplete\":false"
+#define STATEMENT_IS_ON_CHANNEL "\"channel\":\"%s\""
+
 enum {
     STATEMENT_VERSION = 1,
     /* cosign takes 1,024 subjects, and the artifact and the state are two of them. */
@@ -21,3 +26,6 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
 /* To and from the items of `entry.files`. The name that comes back has the prefix above. */
 json_t *statement_file(const char *path, const struct digest *digest);
 bool statement_read_file(const json_t *file, struct buffer *name, struct digest *digest);
+
+json_t *statement_link(const struct entry_link *link);
+bool statement_read_link(const json_t *value, struct entry_link *link);

@@ -46,10 +46,14 @@ static bool read_id(const json_t *value, struct entry_link *link)
     return read_text(value, link->id, sizeof link->id) && entry_id_is_valid(link->id);
 }
 
+bool statement_read_link(const json_t *value, struct entry_link *link)
+{
+    return read_id(get(value, "id"), link) && value_to_digest(value, &link->digest);
+}
+
 static bool read_link(const json_t *value, struct entry_link *link)
 {
-    return json_is_null(value) ||
-           (read_id(get(value, "id"), link) && value_to_digest(value, &link->digest));
+    return json_is_null(value) || statement_read_link(value, link);
 }
 
 static const json_t *find(const json_t *resources, const char *name)
@@ -78,16 +82,22 @@ static bool read_subjects(const json_t *subjects, struct entry *entry)
     entry->files = json_array();
     for (size_t i = 2; i < json_array_size(subjects); i++)
         value_push(&entry->files, json_incref(json_array_get(subjects, i)));
-    return entry->files && read_digest(find(subjects, STATEMENT_ARTIFACT), &entry->artifact) &&
-           read_digest(find(subjects, STATEMENT_STATE), &entry->state);
+    const json_t *artifact = json_array_get(subjects, 0);
+    const json_t *state = json_array_get(subjects, 1);
+    return entry->files && is_text(get(artifact, "name"), STATEMENT_ARTIFACT) &&
+           is_text(get(state, "name"), STATEMENT_STATE) &&
+           read_digest(artifact, &entry->artifact) && read_digest(state, &entry->state);
 }
 
 static bool read_place(const json_t *internal, struct entry *entry)
 {
     const json_t *channel = get(internal, "channel");
+    const json_t *replays = get(internal, "replays");
     entry->execution = json_incref(json_object_get(internal, "execution"));
     return read_text(get(internal, "origin"), entry->origin, sizeof entry->origin) &&
            read_count(get(internal, "logIndex"), &entry->log_index) &&
+           value_to_digest(get(internal, "logRoot"), &entry->log_root) &&
+           (!replays || read_link(replays, &entry->replays)) &&
            (json_is_null(channel) || read_text(channel, entry->channel, sizeof entry->channel)) &&
            read_link(get(internal, "previous"), &entry->previous) &&
            read_link(get(internal, "parent"), &entry->parent) &&
@@ -114,6 +124,8 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
     }
     const json_t *standard_input = find(dependencies, "stdin");
     entry->has_stdin = standard_input;
+    entry->image_pinned =
+        json_is_true(get(get(find(dependencies, "image"), "annotations"), "pinned"));
     return entry->inputs && read_digest(find(dependencies, "inbox"), &entry->inbox) &&
            (!standard_input || read_digest(standard_input, &entry->stdin_digest));
 }
@@ -171,11 +183,10 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
     if (!is_text(get(definition, "buildType"), "urn:outseal:entry"))
         return error_set(err, ERROR_DAMAGED, "the signed statement is not one of Outseal's");
 
-    while (entry->kind < ENTRY_KINDS &&
+    while (entry->kind < ENTRY_UNKNOWN &&
            !is_text(get(internal, "kind"), entry_kind_name(entry->kind)))
         entry->kind++;
-    if (entry->kind == ENTRY_KINDS ||
-        json_integer_value(get(internal, "version")) != STATEMENT_VERSION)
+    if (json_integer_value(get(internal, "version")) != STATEMENT_VERSION)
         return error_set(err, ERROR_REFUSED,
                          "the receipt is from a newer version of Outseal; upgrade Outseal");
 

@@ -38,7 +38,7 @@ static json_t *encode_subjects(const struct entry *entry)
     return subjects;
 }
 
-static json_t *encode_link(const struct entry_link *link)
+json_t *statement_link(const struct entry_link *link)
 {
     if (!entry_link_is_set(link))
         return json_null();
@@ -52,11 +52,14 @@ static json_t *encode_internal(const struct entry *entry)
     value_set(&out, "kind", json_string(entry_kind_name(entry->kind)));
     value_set(&out, "origin", json_string(entry->origin));
     value_set(&out, "logIndex", json_integer((json_int_t)entry->log_index));
+    value_set(&out, "logRoot", value_from_digest(&entry->log_root));
     value_set(&out, "channel", value_or_null(entry->channel));
-    value_set(&out, "previous", encode_link(&entry->previous));
-    value_set(&out, "parent", encode_link(&entry->parent));
+    value_set(&out, "previous", statement_link(&entry->previous));
+    value_set(&out, "parent", statement_link(&entry->parent));
     value_set(&out, "advanced", json_boolean(entry->advanced));
     value_set(&out, "subjectsComplete", json_boolean(entry->files_complete));
+    if (entry_link_is_set(&entry->replays))
+        value_set(&out, "replays", statement_link(&entry->replays));
     if (entry->execution)
         value_set(&out, "execution", json_incref(entry->execution));
     return out;
@@ -68,7 +71,7 @@ static json_t *encode_input(const struct entry_input *input)
     buffer_printf(&name, "inbox/%s", input->name);
     return resource(name.failed ? NULL : name.data, &input->digest,
                     json_pack("{ss so}", "type", tree_type_name(input->type), "from",
-                              encode_link(&input->from)));
+                              statement_link(&input->from)));
 }
 
 static json_t *encode_dependencies(const struct entry *entry)
@@ -81,7 +84,7 @@ static json_t *encode_dependencies(const struct entry *entry)
         return list;
 
     value_push(&list, json_pack("{ss ss s{sb}}", "name", "image", "uri", "urn:outseal:image:host",
-                                "annotations", "pinned", false));
+                                "annotations", "pinned", entry->image_pinned));
     value_push(&list, bare_resource("inbox", &entry->inbox));
     for (size_t i = 0; i < entry->input_count; i++)
         value_push(&list, encode_input(&entry->inputs[i]));

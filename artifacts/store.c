@@ -12,7 +12,6 @@
 
 #define DATABASE "store.db"
 #define NEW_DATABASE "store.db.new"
-#define KEY "signing.key"
 
 static int open_folder(struct store *store, const char *path, struct error *err)
 {
@@ -37,9 +36,11 @@ static bool has(const struct store *store, const char *name)
 /* A mistyped --store must not take over somebody's folder. */
 static int check_vacant(const struct store *store, struct error *err)
 {
-    static const char *const expected[] = {
-        NEW_DATABASE, (NEW_DATABASE "-journal"), KEY, (KEY ".new"), "policy.json", "cache",
-        "lost+found"};
+    static const char *const expected[] = {NEW_DATABASE,  (NEW_DATABASE "-journal"),
+                                           STORE_KEY,     (STORE_KEY ".new"),
+                                           "policy.json", "cache",
+                                           "trusted",     "distrusted",
+                                           "lost+found"};
     if (!store->ours)
         return error_set(err, ERROR_REFUSED, "it belongs to another user; choose your own folder");
     OWNED(dir_names_free) struct dir_names list = {0};
@@ -91,7 +92,7 @@ static int create_database(const struct store *store, struct error *err)
     return 0;
 }
 
-static int create(const struct store *store, struct error *err)
+static int create(struct store *store, struct error *err)
 {
     OWNED_FD lock = dir_open(store->dir, ".");
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
@@ -102,7 +103,8 @@ static int create(const struct store *store, struct error *err)
         return -1;
     if (fchmod(store->dir, 0700) < 0)
         return error_errno(err, errno, "cannot make it private");
-    if (!has(store, KEY) && key_create(store->dir, KEY, err) < 0)
+    if (!has(store, STORE_KEY) && (key_generate(&store->key, err) < 0 ||
+                                   key_save(store->key, store->dir, STORE_KEY, err) < 0))
         return -1;
     return create_database(store, err);
 }
@@ -131,6 +133,15 @@ int store_open(const char *path, struct store **store, struct error *err)
         return error_wrap(err, "the store at %s", path);
     }
     *store = new;
+    return 0;
+}
+
+int store_open_pack(struct pack *pack, struct store **store, struct error *err)
+{
+    *store = calloc(1, sizeof **store);
+    if (!*store)
+        return error_memory(err);
+    **store = (struct store){.dir = -1, .pack = pack};
     return 0;
 }
 
@@ -170,13 +181,12 @@ bool store_is_ours(const struct store *store)
     return store->ours;
 }
 
-int store_key(struct store *store, const struct signing_key **key, struct error *err)
+/* SQLite syncs a commit before others can see it, unless its writer died between the two. */
+int store_sync(const struct store *store, struct error *err)
 {
-    if (!store->key && key_load(store->dir, KEY, &store->key, err) < 0)
-        return error_set(err, ERROR_REFUSED,
-                         "the store at %s: %s; put its own key back, readable by you alone",
-                         store->path, err->message);
-    *key = store->key;
+    OWNED_FD journal = openat(store->dir, DATABASE "-wal", O_RDONLY | O_CLOEXEC);
+    if (journal >= 0 && fdatasync(journal) < 0 && errno != EINVAL && errno != EROFS)
+        return error_errno(err, errno, "cannot sync " DATABASE);
     return 0;
 }
 
@@ -184,4 +194,10 @@ void store_watch(struct store *store, void (*tick)(void *context, size_t bytes),
 {
     store->tick = tick;
     store->tick_context = context;
+}
+
+void store_tick(const struct store *store, size_t bytes)
+{
+    if (store->tick)
+        store->tick(store->tick_context, bytes);
 }

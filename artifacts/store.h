@@ -2,16 +2,20 @@
  *
  * Invariants:
  *  - store.db appears whole or not at all, and never before signing.key.
- *  - A key is made only with a new database. A lost key is an error, not a reason for another.
+ *  - A key is made only with a new database, or by a rotation. A lost key is an error, not a
+ *    reason for another.
  *  - A database of another program or a newer version is never written to.
  * A handle belongs to one thread, and does not cross a fork. */
 #pragma once
 
 #include "artifacts/key.h"
 
+struct pack;
 struct store;
 
 int store_open(const char *path, struct store **store, struct error *err);
+/* A store in name only, through which the objects, trees and tars of a bundle can be read. */
+int store_open_pack(struct pack *pack, struct store **store, struct error *err);
 void store_close(struct store *store);
 
 int store_dir(const struct store *store);
@@ -19,8 +23,12 @@ const char *store_path(const struct store *store); /* canonical */
 const char *store_origin(const struct store *store);
 bool store_is_ours(const struct store *store);
 
-/* Read when first asked for, so that checking a store against a given key needs no secret. */
+/* Read when first asked for, so that checking a store against a given key needs no secret.
+ * The key is good until the next call, which follows any rotation since. */
 int store_key(struct store *store, const struct signing_key **key, struct error *err);
+
+/* Makes durable all that has been read from the database. */
+int store_sync(const struct store *store, struct error *err);
 
 /* `tick` hears of every piece of content that is stored or read. */
 void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context);

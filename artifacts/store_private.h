@@ -6,6 +6,8 @@
 #include "artifacts/db.h"
 #include "artifacts/store.h"
 
+#define STORE_KEY "signing.key"
+
 struct store {
     int dir;
     char *path;
@@ -13,6 +15,7 @@ struct store {
     bool ours;
     struct db *db;
     struct signing_key *key;
+    struct pack *pack; /* if it is set, content comes from there, and there is nothing else */
 
     /* Content that waits for the next staging transaction. */
     struct buffer staged;
@@ -25,3 +28,10 @@ struct store {
     void (*tick)(void *context, size_t bytes);
     void *tick_context;
 };
+
+/* Writes a new key beside the present one. It takes over once it has signed the log's last entry.
+ */
+int store_stage_key(struct store *store, struct signing_key **key, struct error *err);
+void store_unstage_key(struct store *store, const struct signing_key *key);
+
+void store_tick(const struct store *store, size_t bytes);

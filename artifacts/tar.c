@@ -6,15 +6,7 @@
 #include <string.h>
 
 #include "artifacts/content.h"
-#include "artifacts/diff.h"
 #include "base/text.h"
-
-/* A stored tar is a series of records: a four-byte length and that many literal bytes, or a zero
- * length and the digest of a file body. */
-enum {
-    LENGTH_SIZE = 4,
-    MAX_LITERAL = 64 * 1024,
-};
 
 /* Where a tar's bytes go, counted and hashed on the way. */
 struct outlet {
@@ -51,7 +43,7 @@ static int add_record(struct packer *packer, size_t length, const void *data, si
                       struct error *err)
 {
     OWNED_BUFFER record = {0};
-    buffer_append_number(&record, length, LENGTH_SIZE);
+    buffer_append_number(&record, length, TAR_LENGTH_SIZE);
     buffer_append(&record, data, size);
     if (buffer_check(&record, err) < 0)
         return -1;
@@ -62,9 +54,9 @@ static int record_literal(struct packer *packer, struct error *err)
 {
     if (buffer_check(&packer->literal, err) < 0)
         return -1;
-    for (size_t at = 0; at < packer->literal.size; at += MAX_LITERAL) {
+    for (size_t at = 0; at < packer->literal.size; at += TAR_MAX_LITERAL) {
         size_t left = packer->literal.size - at;
-        size_t size = left < MAX_LITERAL ? left : MAX_LITERAL;
+        size_t size = left < TAR_MAX_LITERAL ? left : TAR_MAX_LITERAL;
         if (add_record(packer, size, packer->literal.data + at, size, err) < 0)
             return -1;
     }
@@ -117,18 +109,14 @@ static int pack_body(struct packer *packer, const struct tree_entry *file, struc
                                                                      : archive_failure(packer, err);
 }
 
-static int pack_header(struct packer *packer, const char *path, size_t path_size,
-                       const struct tree_entry *entry, struct error *err)
+static int pack_header(struct packer *packer, const char *path, const struct tree_entry *entry,
+                       struct error *err)
 {
-    buffer_truncate(&packer->last, 0);
-    buffer_append(&packer->last, path, path_size);
-    if (entry->type == NODE_FOLDER)
-        buffer_append(&packer->last, "/", 1);
-    struct archive_entry *header = packer->last.failed ? NULL : archive_entry_new();
+    struct archive_entry *header = archive_entry_new();
     if (!header)
         return error_memory(err);
 
-    archive_entry_copy_pathname(header, packer->last.data);
+    archive_entry_copy_pathname(header, path);
     archive_entry_set_mtime(header, 0, 0);
     archive_entry_set_size(header, (la_int64_t)entry->size);
     if (entry->type == NODE_LINK) {
@@ -138,35 +126,59 @@ static int pack_header(struct packer *packer, const char *path, size_t path_size
         archive_entry_set_mode(header,
                                (entry->type == NODE_FILE ? AE_IFREG : AE_IFDIR) | entry->mode);
     }
-    bool is_text = text_is_utf8(path, path_size) &&
+    bool is_text = text_is_utf8(path, strlen(path)) &&
                    (entry->type != NODE_LINK || text_is_utf8(entry->target, strlen(entry->target)));
     packer->archive = is_text ? packer->text_writer : packer->binary_writer;
     int result = archive_write_header(packer->archive, header);
     archive_entry_free(header);
     if (result != ARCHIVE_OK || packer->failed)
         return archive_failure(packer, err);
-    return packer->records && packer->literal.size >= MAX_LITERAL ? record_literal(packer, err) : 0;
+    return packer->records && packer->literal.size >= TAR_MAX_LITERAL ? record_literal(packer, err)
+                                                                      : 0;
+}
+
+static int pack_member(void *packer, const char *path, const struct tree_entry *entry,
+                       struct error *err)
+{
+    if (pack_header(packer, path, entry, err) < 0)
+        return -1;
+    return entry->size > 0 && pack_body(packer, entry, err) < 0 ? error_wrap(err, "%s", path) : 0;
+}
+
+static int name_member(struct buffer *last, const char *path, size_t size,
+                       const struct tree_entry *entry, struct error *err)
+{
+    buffer_truncate(last, 0);
+    buffer_append(last, path, size);
+    if (entry->type == NODE_FOLDER)
+        buffer_append(last, "/", 1);
+    return buffer_check(last, err);
+}
+
+int tar_visit_members(const struct change *change, struct buffer *last, tar_member_visitor *visit,
+                      void *context, struct error *err)
+{
+    if (change->kind == CHANGE_DELETED)
+        return 0;
+    /* Changes come sorted, so a parent is in the tar already just if it leads the last path. */
+    size_t end = 0;
+    for (size_t i = 0; i < change->depth; i++) {
+        const struct tree_entry *parent = change->parents[i];
+        end += strlen(parent->name) + 1;
+        if (strncmp(buffer_text(last), change->path, end) != 0 &&
+            (name_member(last, change->path, end - 1, parent, err) < 0 ||
+             visit(context, last->data, parent, err) < 0))
+            return -1;
+    }
+    if (name_member(last, change->path, strlen(change->path), change->entry, err) < 0)
+        return -1;
+    return visit(context, last->data, change->entry, err);
 }
 
 static int pack_change(void *context, const struct change *change, struct error *err)
 {
     struct packer *packer = context;
-    if (change->kind == CHANGE_DELETED)
-        return 0;
-
-    /* Changes come sorted, so a parent is in the tar already just if it leads the last path. */
-    size_t end = 0;
-    for (size_t i = 0; i < change->depth; i++) {
-        end += strlen(change->parents[i]->name) + 1;
-        if (strncmp(buffer_text(&packer->last), change->path, end) != 0 &&
-            pack_header(packer, change->path, end - 1, change->parents[i], err) < 0)
-            return -1;
-    }
-    if (pack_header(packer, change->path, strlen(change->path), change->entry, err) < 0)
-        return -1;
-    if (change->entry->size > 0 && pack_body(packer, change->entry, err) < 0)
-        return error_wrap(err, "%s", change->path);
-    return 0;
+    return tar_visit_members(change, &packer->last, pack_member, packer, err);
 }
 
 static int open_writer(struct packer *packer, bool binary, struct archive **writer,
@@ -238,54 +250,4 @@ int tar_store(struct store *store, const struct digest *before, const struct dig
     *tar = (struct object){hasher_finish(&packer.outlet.whole), packer.outlet.size};
     struct composite row = {tar->digest, tar->size, parts.digest};
     return content_put_composite(store, CONTENT_TARS, &row, tar_read, err);
-}
-
-/* Returns 1, or 0 after the last record. */
-static int unpack_record(struct store *store, struct object_reader *records,
-                         const struct sink *outlet, struct error *err)
-{
-    char data[MAX_LITERAL];
-    int found = object_take(records, data, LENGTH_SIZE, err);
-    if (found <= 0)
-        return found;
-    size_t length = cursor_number(&(struct cursor){.at = data, .left = LENGTH_SIZE}, LENGTH_SIZE);
-
-    struct digest body;
-    if (length == 0)
-        found = object_take(records, &body, sizeof body, err);
-    else
-        found = length <= sizeof data ? object_take(records, data, length, err) : 0;
-    if (found <= 0)
-        return found < 0 ? -1 : error_set(err, ERROR_DAMAGED, "a stored tar is malformed");
-    int result = length == 0 ? object_read(store, &body, outlet, err)
-                             : sink_write(outlet, data, length, err);
-    return result < 0 ? -1 : 1;
-}
-
-int tar_read(struct store *store, const struct digest *digest, const struct sink *to,
-             struct error *err)
-{
-    struct composite row;
-    int more = content_get_composite(store, CONTENT_TARS, digest, &row, err);
-    if (more == 0) {
-        content_damaged(digest, "it is missing", err);
-        err->code = ENOENT;
-    }
-    if (more <= 0)
-        return -1;
-
-    OWNED_READER *records = NULL;
-    struct outlet outlet = {.to = to};
-    hasher_start(&outlet.whole);
-    more = object_open(store, &row.parts, &records, err) < 0 ? -1 : 1;
-    while (more > 0 && outlet.size <= row.size)
-        more = unpack_record(store, records, &(struct sink){write_to_outlet, &outlet}, err);
-    if (more < 0) {
-        err->code = err->code == ENOENT ? 0 : err->code; /* the tar is there, and a part is not */
-        return -1;
-    }
-    struct digest actual = hasher_finish(&outlet.whole);
-    if (outlet.size != row.size || !digest_equal(&actual, digest))
-        return content_damaged(digest, "its parts add up to another digest", err);
-    return 0;
 }

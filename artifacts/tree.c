@@ -90,6 +90,11 @@ const struct tree_entry *tree_find(const struct tree *tree, const char *name)
     return bsearch(name, tree->entries, tree->count, sizeof *tree->entries, compare_to_name);
 }
 
+int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j)
+{
+    return i == a->count ? 1 : j == b->count ? -1 : strcmp(a->entries[i].name, b->entries[j].name);
+}
+
 void tree_start(struct buffer *node)
 {
     buffer_append(node, header, strlen(header));
@@ -131,7 +136,7 @@ int tree_save_empty(struct store *store, struct digest *digest, struct error *er
 
 struct digest tree_empty(void)
 {
-    return digest_of(header, strlen(header));
+    return digest_of_text(header);
 }
 
 void tree_item_set(struct tree_item *item, const struct tree_entry *entry)
@@ -172,6 +177,40 @@ int tree_lookup(struct store *store, const struct digest *root, const char *path
     for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest))
         if (descend(store, item, name, err) < 0)
             return -1;
+    return 0;
+}
+
+static int walk_entry(const struct tree_walk *walk, const struct tree_entry *entry,
+                      struct buffer *path, unsigned depth, struct error *err)
+{
+    if (entry->type != NODE_FOLDER)
+        return walk->visit(walk->context, entry, err);
+    if (digest_set_has(walk->seen, &entry->digest))
+        return 0;
+    if (depth > DIR_MAX_DEPTH + 1) /* an inbox holds states, one level down */
+        return error_set(err, ERROR_DAMAGED, "it is nested deeper than the limit");
+    OWNED_TREE tree = {0};
+    if (tree_load(walk->store, &entry->digest, &tree, err) < 0 ||
+        walk->visit(walk->context, entry, err) < 0)
+        return -1;
+    for (size_t i = 0; i < tree.count; i++) {
+        if (walk_entry(walk, &tree.entries[i], path, depth + 1, err) == 0)
+            continue;
+        OWNED_BUFFER below = *path;
+        *path = (struct buffer){0};
+        buffer_printf(path, "/%s%s", tree.entries[i].name, buffer_text(&below));
+        return -1;
+    }
+    return digest_set_add(walk->seen, &entry->digest, err) < 0 ? -1 : 0;
+}
+
+int tree_walk(const struct tree_walk *walk, const char *name, const struct digest *root,
+              struct error *err)
+{
+    OWNED_BUFFER path = {0};
+    if (walk_entry(walk, &(struct tree_entry){name, NODE_FOLDER, .digest = *root}, &path, 0, err) <
+        0)
+        return error_wrap(err, "%s%s", name, buffer_text(&path));
     return 0;
 }
 

@@ -43,6 +43,8 @@ int tree_parse(struct tree *tree, struct error *err); /* from its `bytes` */
 int tree_load(struct store *store, const struct digest *digest, struct tree *tree,
               struct error *err);
 const struct tree_entry *tree_find(const struct tree *tree, const char *name);
+/* For walking two nodes side by side: orders an entry of each, with a node's end after any name. */
+int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j);
 bool tree_name_is_valid(const char *name);
 
 /* To write a node: start it, add its entries in order of name, and save it. */
@@ -64,5 +66,18 @@ void tree_item_set(struct tree_item *item, const struct tree_entry *entry);
 /* Finds `path` without following links. An empty path is the root: a folder with no name. */
 int tree_lookup(struct store *store, const struct digest *root, const char *path,
                 struct tree_item *item, struct error *err);
+
+/* Visits the root and all beneath it, but never enters a folder that is in `seen`, and adds those
+ * that it finishes. An error gives the path, from `name`. */
+typedef int tree_visitor(void *context, const struct tree_entry *entry, struct error *err);
+struct tree_walk {
+    struct store *store;
+    struct digest_set *seen;
+    tree_visitor *visit;
+    void *context;
+};
+
+int tree_walk(const struct tree_walk *walk, const char *name, const struct digest *root,
+              struct error *err);
 
 const char *tree_type_name(enum node_type type);

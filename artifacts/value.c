@@ -34,7 +34,9 @@ bool value_to_bytes(const json_t *value, struct buffer *to)
         return !to->failed;
     }
     const char *encoded = json_string_value(json_object_get(value, "base64"));
-    return encoded && value_decode_base64(encoded, to);
+    size_t before = to->size;
+    return encoded && value_decode_base64(encoded, to) &&
+           strlen(to->data + before) == to->size - before;
 }
 
 json_t *value_from_lossy(const char *data, size_t size)
@@ -49,13 +51,19 @@ json_t *value_or_null(const char *text)
     return text[0] ? value_from_lossy(text, strlen(text)) : json_null();
 }
 
-json_t *value_from_base64(const void *data, size_t size)
+void value_append_base64(struct buffer *to, const void *data, size_t size)
 {
     size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
-    OWNED_MEMORY char *text = malloc(room);
-    if (!text)
-        return NULL;
-    return json_string(sodium_bin2base64(text, room, data, size, sodium_base64_VARIANT_ORIGINAL));
+    char *text = buffer_extend(to, room - 1);
+    if (text)
+        sodium_bin2base64(text, room, data, size, sodium_base64_VARIANT_ORIGINAL);
+}
+
+json_t *value_from_base64(const void *data, size_t size)
+{
+    OWNED_BUFFER text = {0};
+    value_append_base64(&text, data, size);
+    return text.failed ? NULL : json_string(text.data);
 }
 
 bool value_decode_base64(const char *text, struct buffer *to)
@@ -68,6 +76,25 @@ bool value_decode_base64(const char *text, struct buffer *to)
                                             sodium_base64_VARIANT_ORIGINAL) == 0;
     buffer_truncate(to, before + size);
     return valid;
+}
+
+bool value_decode_exactly(const char *base64, void *to, size_t size)
+{
+    size_t decoded = 0;
+    return sodium_base642bin(to, size, base64, strlen(base64), NULL, &decoded, NULL,
+                             sodium_base64_VARIANT_ORIGINAL) == 0 &&
+           decoded == size;
+}
+
+const char *value_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+uint64_t value_number(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
 json_t *value_from_digest(const struct digest *digest)
@@ -118,7 +145,7 @@ int value_unspill(struct store *store, json_t *list, json_t **array, struct erro
     OWNED_BUFFER text = {0};
     if (object_load(store, &digest, MAX_STORED_LIST, &text, err) < 0)
         return -1;
-    *array = json_loadb(buffer_text(&text), text.size, 0, NULL);
+    *array = json_loadb(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES, NULL);
     return json_is_array(*array) ? 0 : error_set(err, ERROR_DAMAGED, "a stored list is malformed");
 }
 

@@ -9,13 +9,19 @@
 
 /* A string if `text` is UTF-8, and {"base64": ...} if it is not. */
 json_t *value_from_bytes(const char *text);
-json_t *value_from_items(const struct buffer *strings); /* an array of those */
-bool value_to_bytes(const json_t *value, struct buffer *to);
+json_t *value_from_items(const struct buffer *strings);      /* an array of those */
+bool value_to_bytes(const json_t *value, struct buffer *to); /* fails on a NUL */
 
 json_t *value_from_lossy(const char *data, size_t size);
 json_t *value_or_null(const char *text); /* lossy too, and null for an empty text */
 json_t *value_from_base64(const void *data, size_t size);
+void value_append_base64(struct buffer *to, const void *data, size_t size);
 bool value_decode_base64(const char *text, struct buffer *to);
+bool value_decode_exactly(const char *base64, void *to, size_t size);
+
+/* A member of an object, or "" and 0 if it has none of that type. */
+const char *value_text(const json_t *object, const char *key);
+uint64_t value_number(const json_t *object, const char *key);
 
 /* {"sha256": HEX} */
 json_t *value_from_digest(const struct digest *digest);

@@ -3,6 +3,7 @@ add_library(outseal_base STATIC
     clock.c
     dir.c
     disk.c
+    draft.c
     error.c
     io.c
     text.c

@@ -94,6 +94,14 @@ const char *buffer_next_item(const struct buffer *buffer, const char *item)
     return next < buffer->size ? buffer->data + next : NULL;
 }
 
+bool buffer_has_item(const struct buffer *buffer, const char *text)
+{
+    for (const char *item = NULL; (item = buffer_next_item(buffer, item));)
+        if (strcmp(item, text) == 0)
+            return true;
+    return false;
+}
+
 const char *buffer_text(const struct buffer *buffer)
 {
     return buffer->data ? buffer->data : "";

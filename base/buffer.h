@@ -31,8 +31,14 @@ void buffer_truncate(struct buffer *buffer, size_t size);
 size_t buffer_push_name(struct buffer *path, const char *name);
 /* The item of a list of strings after `item`: the first for NULL, and NULL after the last. */
 const char *buffer_next_item(const struct buffer *buffer, const char *item);
+bool buffer_has_item(const struct buffer *buffer, const char *text);
 const char *buffer_text(const struct buffer *buffer); /* never NULL */
 int buffer_check(const struct buffer *buffer, struct error *err);
+
+/* For a buffer that is an array of `type`. It must not grow during the loop. */
+#define BUFFER_EACH(type, item, buffer) \
+    for (type *item = (type *)(buffer)->data; \
+         item && (const char *)item < (buffer)->data + (buffer)->size; item++)
 
 /* Reading past the end sets `failed` and yields zeros, so a parser too checks once. */
 struct cursor {

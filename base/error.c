@@ -66,3 +66,13 @@ void error_record_context(struct error *err, const char *format, ...)
     va_end(args);
     set_message(err, "%s: %s", context, err->message);
 }
+
+void error_record_cure(struct error *err, const char *format, ...)
+{
+    char cure[sizeof err->message / 4];
+    va_list args;
+    va_start(args, format);
+    format_within(cure, sizeof cure, format, args);
+    va_end(args);
+    set_message(err, "%s; %s", err->message, cure);
+}

@@ -24,6 +24,7 @@ void error_record(struct error *err, enum error_kind kind, const char *format, .
     PRINTF_LIKE(3, 4);
 void error_record_errno(struct error *err, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 void error_record_context(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+void error_record_cure(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
 static inline int error_result(void)
 {
@@ -34,4 +35,5 @@ static inline int error_result(void)
 #define error_set(...) (error_record(__VA_ARGS__), error_result())
 #define error_errno(...) (error_record_errno(__VA_ARGS__), error_result())
 #define error_wrap(...) (error_record_context(__VA_ARGS__), error_result())
+#define error_advise(...) (error_record_cure(__VA_ARGS__), error_result())
 #define error_memory(err) error_set(err, ERROR_SYSTEM, "out of memory")

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -87,6 +88,20 @@ int io_read_file(int dir, const char *name, size_t limit, struct buffer *to, str
         return error_errno(err, errno, "cannot read %s", name);
     struct sink sink = sink_to_buffer(to);
     return io_drain(fd, limit, &sink, err) < 0 ? error_wrap(err, "%s", name) : 0;
+}
+
+int io_save_file(int dir, const char *name, const struct buffer *content, struct error *err)
+{
+    char draft[NAME_MAX + 1];
+    snprintf(draft, sizeof draft, "%s.new", name);
+    if (buffer_check(content, err) < 0)
+        return -1;
+    unlinkat(dir, draft, 0);
+    OWNED_FD file = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0 || io_write(file, content->data, content->size) < 0 || fsync(file) < 0 ||
+        renameat(dir, draft, dir, name) < 0 || fsync(dir) < 0)
+        return error_errno(err, errno, "cannot write %s", name);
+    return 0;
 }
 
 int io_read_setting(int dir, const char *name, char *text, size_t room)

@@ -22,6 +22,8 @@ int io_write(int fd, const void *data, size_t size);
 /* Pours `fd` into `to` until its end. Past `limit` bytes it fails with the code EFBIG. */
 int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err);
 int io_read_file(int dir, const char *name, size_t limit, struct buffer *to, struct error *err);
+/* Replaces a private file, whole or not at all. Durable on return. */
+int io_save_file(int dir, const char *name, const struct buffer *content, struct error *err);
 
 /* For the small files of /proc and /sys. Both fail with errno set. */
 int io_read_setting(int dir, const char *name, char *text, size_t room);

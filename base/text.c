@@ -105,6 +105,20 @@ void text_append_word(struct buffer *to, const char *word)
     buffer_printf(to, "'");
 }
 
+void text_append_html(struct buffer *to, const char *data, size_t size, bool layout)
+{
+    OWNED_BUFFER plain = {0};
+    escape(&plain, data, size, layout, false);
+    to->failed |= plain.failed;
+    for (const char *at = buffer_text(&plain); *at;) {
+        size_t harmless = strcspn(at, "<>&\"'");
+        buffer_append(to, at, harmless);
+        at += harmless;
+        if (*at)
+            buffer_printf(to, "&#%d;", *at++);
+    }
+}
+
 void text_filter_append(struct text_filter *filter, struct buffer *to, const char *data,
                         size_t size)
 {
@@ -150,5 +164,32 @@ int text_decode_saved(struct buffer *text, struct error *err)
         return error_set(err, ERROR_INVALID, "not valid UTF-16; save the file as UTF-8");
     buffer_truncate(text, 0);
     buffer_append(text, plain.data, plain.size - room);
+    return buffer_check(text, err);
+}
+
+static bool is_space(char byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+/* In place, so that it leaves no copy of a secret. */
+int text_tidy_lines(struct buffer *text, struct error *err)
+{
+    buffer_append(text, "\n", 1);
+    size_t kept = 0;
+    for (size_t i = 0; i < text->size; i++) {
+        char byte = text->data[i];
+        bool line_end = byte == '\n' || byte == '\r';
+        bool line_start = kept == 0 || text->data[kept - 1] == '\n';
+        if ((byte == '\r' && text->data[i + 1] == '\n') || (line_start && is_space(byte)) ||
+            (line_end && kept == 0))
+            continue;
+        while (line_end && is_space(text->data[kept - 1]))
+            kept--;
+        text->data[kept++] = (char)(line_end ? '\n' : byte);
+    }
+    while (kept > 1 && text->data[kept - 2] == '\n')
+        kept--;
+    buffer_truncate(text, kept);
     return buffer_check(text, err);
 }

@@ -13,8 +13,12 @@ void text_append_escaped(struct buffer *to, const char *data, size_t size);
 /* Appends one word of a command, quoted where a shell would need it. */
 void text_append_word(struct buffer *to, const char *word);
 
-/* The same filter for a program's output: tabs and line ends pass, and a character may be split
- * between calls. A call with no data ends the stream. */
+/* Appends text for a web page, safe in an element and in a quoted attribute. What a terminal would
+ * not be shown is escaped here too, but for tabs and line ends if `layout` is set. */
+void text_append_html(struct buffer *to, const char *data, size_t size, bool layout);
+
+/* The terminal's filter for a program's output: tabs and line ends pass, and a character may be
+ * split between calls. A call with no data ends the stream. */
 struct text_filter {
     char held[4];
     size_t count;
@@ -25,3 +29,6 @@ void text_filter_append(struct text_filter *filter, struct buffer *to, const cha
 
 /* Rewrites a text file as editors and shells save it (a byte order mark, UTF-16) as plain UTF-8. */
 int text_decode_saved(struct buffer *text, struct error *err);
+/* Undoes what a mail, an editor or a YAML file does to lines: each loses the spaces around it and
+ * ends in one line feed, and blank ones at the start and the end go. */
+int text_tidy_lines(struct buffer *text, struct error *err);

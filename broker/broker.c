@@ -2,7 +2,6 @@
 
 #include <pwd.h>
 
-#include "artifacts/log.h"
 #include "broker/recovery.h"
 
 static int default_path(struct buffer *path, struct error *err)
@@ -24,24 +23,27 @@ static int default_path(struct buffer *path, struct error *err)
     return buffer_check(path, err);
 }
 
-int broker_open(struct broker *broker, const char *path, struct error *err)
+int broker_open(struct broker *broker, const char *path, const struct keyring *given,
+                struct error *err)
 {
     OWNED_BUFFER usual = {0};
     if (path && !*path)
         return error_set(err, ERROR_INVALID, "the store's path is empty; give --store a folder");
     if ((!path && default_path(&usual, err) < 0) ||
-        store_open(path ? path : usual.data, &broker->store, err) < 0)
+        store_open(path ? path : usual.data, &broker->store, err) < 0 ||
+        trust_open(broker->store, given, &broker->trust, err) < 0)
         return -1;
     broker->engine = &bubblewrap_engine;
     store_watch(broker->store, broker->progress.tick, broker->progress.context);
     /* Someone who checks a store against keys of their own does not mean to sign in it. */
-    if (broker->given.count == 0)
+    if (given->count == 0)
         recovery_run(broker);
     return 0;
 }
 
 void broker_close(struct broker *broker)
 {
+    trust_close(TAKE(broker->trust));
     store_close(TAKE(broker->store));
 }
 
@@ -51,29 +53,8 @@ void broker_phase(const struct broker *broker, const char *doing)
         broker->progress.phase(broker->progress.context, doing);
 }
 
-int broker_trusted(const struct broker *broker, struct keyring *trusted, struct error *err)
-{
-    *trusted = broker->given;
-    if (trusted->count > 0)
-        return 0;
-    const struct signing_key *key;
-    if (store_key(broker->store, &key, err) < 0)
-        return -1;
-    *trusted = (struct keyring){key_public(key), 1};
-    return 0;
-}
-
-int broker_read_receipt(const struct broker *broker, const struct digest *digest,
-                        struct entry *entry, struct receipt *receipt, struct error *err)
-{
-    struct keyring trusted;
-    if (broker_trusted(broker, &trusted, err) < 0)
-        return -1;
-    return log_read(broker->store, &trusted, digest, entry, receipt, err);
-}
-
 int broker_read(const struct broker *broker, const struct digest *digest, struct entry *entry,
                 struct error *err)
 {
-    return broker_read_receipt(broker, digest, entry, NULL, err);
+    return trust_read(broker->trust, digest, entry, NULL, err);
 }

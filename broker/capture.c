@@ -68,7 +68,7 @@ static int copy_range(const struct capture *capture, uint64_t from, uint64_t to,
     return 0;
 }
 
-void capture_mark_cut(struct buffer *to, uint64_t bytes)
+static void mark_cut(struct buffer *to, uint64_t bytes)
 {
     buffer_printf(to, "\n[outseal: %" PRIu64 " bytes cut]\n", bytes);
 }
@@ -79,7 +79,7 @@ static int copy_head_and_tail(const struct capture *capture, struct object_write
     uint64_t head = capture->limit / 2;
     uint64_t oldest = offset_of(capture, capture->produced);
     OWNED_BUFFER marker = {0};
-    capture_mark_cut(&marker, capture->produced - capture->limit);
+    mark_cut(&marker, capture->produced - capture->limit);
     if (buffer_check(&marker, err) < 0 || copy_range(capture, 0, head, writer, err) < 0 ||
         object_write(writer, marker.data, marker.size, err) < 0 ||
         copy_range(capture, oldest, capture->limit, writer, err) < 0)
@@ -96,4 +96,28 @@ int capture_store(const struct capture *capture, struct store *store, struct ent
     int result = stream->cut ? copy_head_and_tail(capture, &writer, err)
                              : copy_range(capture, 0, capture->produced, &writer, err);
     return result < 0 ? -1 : object_finish(&writer, &stream->kept, err);
+}
+
+int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
+                    struct buffer *to, struct error *err)
+{
+    OWNED_READER *reader = NULL;
+    if (object_open(store, &stream->kept.digest, &reader, err) < 0)
+        return -1;
+    uint64_t size = object_left(reader);
+    uint64_t head = size > limit ? limit / 2 : size;
+    uint64_t tail = size > limit ? size - limit / 2 : size;
+    struct piece piece;
+    int more;
+    for (uint64_t at = 0; (more = object_next(reader, &piece, err)) > 0; at += piece.size) {
+        uint64_t end = at + piece.size;
+        if (at < head)
+            buffer_append(to, piece.data, (end < head ? end : head) - at);
+        if (size > limit && at <= tail && tail < end)
+            mark_cut(to, stream->produced > limit ? stream->produced - limit : 0);
+        if (end > tail)
+            buffer_append(to, (const char *)piece.data + (tail > at ? tail - at : 0),
+                          end - (tail > at ? tail : at));
+    }
+    return more < 0 ? -1 : buffer_check(to, err);
 }

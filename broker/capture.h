@@ -21,5 +21,6 @@ struct sink capture_sink(struct capture *capture);
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
                   struct error *err);
 
-/* What stands between a head and a tail. */
-void capture_mark_cut(struct buffer *to, uint64_t bytes);
+/* Appends a stored log to an empty buffer, cut as above if it is longer than `limit`. */
+int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
+                    struct buffer *to, struct error *err);

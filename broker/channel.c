@@ -1,10 +1,12 @@
 #include "broker/channel.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "artifacts/log.h"
 #include "broker/lock.h"
+#include "broker/omitted.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -68,7 +70,7 @@ int channel_head(const struct broker *broker, const char *name, struct entry *he
         return 0;
     if (broker_read(broker, &digest, head, err) < 0)
         return error_wrap(err, "the head of '%s'", name);
-    if (!head->advanced || strcmp(head->channel, name) != 0)
+    if (!head->advanced || head->imported || strcmp(head->channel, name) != 0)
         return error_set(err, ERROR_DAMAGED, "'%s' points at %s, which was never its head", name,
                          head->self.id);
     return 1;
@@ -102,6 +104,8 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
                   struct entry *entry, int *turn, struct error *err)
 {
     OWNED_ENTRY head = {0};
+    if (place->from && omitted_check_files(broker, place->from, NULL, err) < 0)
+        return -1;
     if (place->channel &&
         ((*turn = lock_channel(broker, place->channel, err)) < 0 ||
          channel_head(broker, place->channel, &head, err) < 0 || check_head(place, &head, err) < 0))
@@ -125,29 +129,69 @@ int channel_list(const struct broker *broker, entry_visitor *visit, void *contex
     int more;
     while ((more = log_next_channel(broker->store, name, err)) > 0) {
         OWNED_ENTRY head = {0};
-        if (channel_head(broker, name, &head, err) < 0 || visit(context, &head, err) < 0)
+        int found = channel_head(broker, name, &head, err);
+        if (found < 0 || (found > 0 && visit(context, &head, err) < 0))
             return -1;
     }
     return more;
 }
 
+/* Where a walk back through the log has got to. */
+struct trail {
+    int64_t place;
+    struct entry_link due; /* on a channel: the next entry that advanced must be this one */
+    bool started;
+};
+
+static int lost(const struct trail *trail, struct error *err)
+{
+    return error_set(err, ERROR_DAMAGED, "%s was removed from its channel", trail->due.id);
+}
+
+/* Fills a zeroed entry, or returns 0. The index only proposes, and a gap in it is damage. */
+static int step_back(const struct broker *broker, const char *name, struct trail *trail,
+                     struct entry *entry, struct error *err)
+{
+    struct digest digest;
+    int64_t from = trail->place;
+    int more = log_step_back(broker->store, name, &trail->place, &digest, err);
+    if (more >= 0 && !name && (more ? trail->place : -1) != from - 1)
+        return error_set(err, ERROR_DAMAGED, "entry %" PRId64 " was removed from the log",
+                         from - 1);
+    if (more <= 0)
+        return more == 0 && entry_link_is_set(&trail->due) ? lost(trail, err) : more;
+    if (broker_read(broker, &digest, entry, err) < 0)
+        return -1;
+    if (entry->imported || entry->log_index != (uint64_t)trail->place ||
+        (name && strcmp(entry->channel, name) != 0))
+        return error_set(err, ERROR_DAMAGED, "%s is filed where it does not belong",
+                         entry->self.id);
+    if (name && entry->advanced && trail->started && !digest_equal(&digest, &trail->due.digest))
+        return lost(trail, err);
+    trail->due = name ? entry->previous : trail->due;
+    trail->started = true;
+    return 1;
+}
+
 int channel_history(const struct broker *broker, const char *name, uint64_t most,
                     entry_visitor *visit, void *context, struct error *err)
 {
-    if (name && channel_check_name(name, err) < 0)
+    /* The head first, so that it is within the size. */
+    OWNED_ENTRY head = {0};
+    uint64_t size;
+    if ((name &&
+         (channel_check_name(name, err) < 0 || channel_head(broker, name, &head, err) < 0)) ||
+        log_size(broker->store, &size, err) < 0)
         return -1;
-    int64_t place = INT64_MAX;
+    struct trail trail = {.place = (int64_t)size};
     for (uint64_t shown = 0; shown < most; shown++) {
         OWNED_ENTRY entry = {0};
-        struct digest digest;
-        int more = log_step_back(broker->store, name, &place, &digest, err);
+        int more = step_back(broker, name, &trail, &entry, err);
+        if (more >= 0 && shown == 0 && entry_link_is_set(&head.self) &&
+            (!more || entry.log_index < head.log_index))
+            return lost(&(struct trail){.due = head.self}, err);
         if (more <= 0)
             return more == 0 && name && shown == 0 ? no_such_channel(name, err) : more;
-        if (broker_read(broker, &digest, &entry, err) < 0)
-            return -1;
-        if (name ? strcmp(entry.channel, name) != 0 : entry.log_index != (uint64_t)place)
-            return error_set(err, ERROR_DAMAGED, "%s is filed where it does not belong",
-                             entry.self.id);
         if (visit(context, &entry, err) < 0)
             return -1;
     }

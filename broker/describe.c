@@ -3,13 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/imports.h"
 #include "artifacts/value.h"
 #include "base/text.h"
 #include "broker/capture.h"
+#include "broker/status.h"
 
 enum {
     MAX_INLINE_TEXT = 64 * 1024,
-    MAX_INLINE_ITEMS = 1000,
     MAX_INLINE_PATH_BYTES = 256 * 1024,
 };
 
@@ -81,6 +82,33 @@ static int describe_argv(struct store *store, const struct entry *entry, json_t 
     return 0;
 }
 
+void describe_command(const json_t *summary, size_t most, struct buffer *to)
+{
+    const json_t *argv = json_object_get(summary, "argv");
+    size_t start = to->size;
+    for (size_t i = 0; i < json_array_size(argv) && to->size - start <= most; i++) {
+        buffer_printf(to, "%s", i > 0 ? " " : "");
+        text_append_word(to, json_string_value(json_array_get(argv, i)));
+    }
+    if (to->size - start <= most)
+        return;
+    size_t end = start + most;
+    while ((to->data[end] & 0xc0) == 0x80)
+        end--;
+    buffer_truncate(to, end);
+    buffer_printf(to, "...");
+}
+
+void describe_grants(const json_t *summary, struct buffer *to)
+{
+    const json_t *grants = json_object_get(summary, "grants");
+    struct error ignored;
+    if (json_is_array(grants) && json_array_size(grants) == 0)
+        buffer_printf(to, "none");
+    else if (value_dump(grants, JSON_ENCODE_ANY, to, &ignored) < 0)
+        buffer_printf(to, "not known");
+}
+
 json_t *describe_outcome(const struct entry *entry)
 {
     const struct entry_outcome *outcome = &entry->outcome;
@@ -90,8 +118,12 @@ json_t *describe_outcome(const struct entry *entry)
     value_set(&out, "parent", value_or_null(entry->parent.id));
     value_set(&out, "advanced", json_boolean(entry->advanced));
     /* An entry that ran nothing reads as a success, so that a client needs one test for all. */
-    value_set(&out, "status", json_string(entry->kind == ENTRY_RUN ? outcome->status : "exited"));
-    value_set(&out, "exit_code", json_integer(outcome->exit_code));
+    bool unknown = entry->kind == ENTRY_UNKNOWN;
+    value_set(&out, "status",
+              json_string(entry->kind == ENTRY_RUN ? outcome->status
+                          : unknown                ? "unknown"
+                                                   : "exited"));
+    value_set(&out, "exit_code", json_integer(unknown ? EXIT_REFUSED : outcome->exit_code));
     value_set(&out, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
     value_set(&out, "error", value_or_null(outcome->error));
     value_set(&out, "entry", digest_string(&entry->self.digest));
@@ -99,9 +131,19 @@ json_t *describe_outcome(const struct entry *entry)
     value_set(&out, "state", digest_string(&entry->state));
     value_set(&out, "started", json_string(entry->started.text));
     value_set(&out, "finished", json_string(entry->finished.text));
+    value_set(&out, "signer", json_string(entry->signer.text));
+    value_set(&out, "imported", json_boolean(entry->imported));
+    value_set(&out, "replays", value_or_null(entry->replays.id));
+    value_set(&out, "grants",
+              json_incref(json_object_get(entry->request, "grants")) ?: json_null());
     value_set(&out, "usage",
               json_pack("{so so so}", "wall_ms", number(outcome->wall_ms), "cpu_ms",
                         number(outcome->cpu_ms), "peak_memory", number(outcome->peak_memory)));
+    struct rotation half;
+    if (rotation_read(entry, &half)) {
+        value_set(&out, "retired", json_string(public_key_id(&half.retired).text));
+        value_set(&out, "successor", json_string(public_key_id(&half.successor).text));
+    }
     return out;
 }
 
@@ -114,53 +156,17 @@ int describe_summary(const struct broker *broker, const struct entry *entry, jso
     return *out ? 0 : error_memory(err);
 }
 
-/* Keeps the start and the end of a stream, whose size is known. */
-struct excerpt {
-    uint64_t position;
-    uint64_t tail_start;
-    struct buffer head;
-    struct buffer tail;
-};
-
-static void excerpt_free(struct excerpt *excerpt)
-{
-    buffer_free(&excerpt->head);
-    buffer_free(&excerpt->tail);
-}
-
-static int write_to_excerpt(void *context, const void *data, size_t size, struct error *err)
-{
-    struct excerpt *excerpt = context;
-    size_t room = MAX_INLINE_TEXT / 2 - excerpt->head.size;
-    buffer_append(&excerpt->head, data, size < room ? size : room);
-    uint64_t before =
-        excerpt->tail_start > excerpt->position ? excerpt->tail_start - excerpt->position : 0;
-    if (before < size && excerpt->tail.size < MAX_INLINE_TEXT)
-        buffer_append(&excerpt->tail, (const char *)data + before, size - before);
-    excerpt->position += size;
-    return buffer_check(&excerpt->tail, err);
-}
-
 static int describe_stream(struct store *store, const struct entry *entry, size_t which,
                            json_t **out, json_t **truncated, struct error *err)
 {
     const struct entry_stream *stream = &entry->streams[which];
-    bool too_long = stream->kept.size > MAX_INLINE_TEXT;
-    OWNED(excerpt_free) struct excerpt excerpt = {0};
-    excerpt.tail_start = too_long ? stream->kept.size - MAX_INLINE_TEXT / 2 : MAX_INLINE_TEXT / 2;
-    if (entry->kind == ENTRY_RUN &&
-        object_read(store, &stream->kept.digest, &(struct sink){write_to_excerpt, &excerpt}, err) <
-            0)
+    OWNED_BUFFER text = {0};
+    if (entry->kind == ENTRY_RUN && capture_excerpt(store, stream, MAX_INLINE_TEXT, &text, err) < 0)
         return error_wrap(err, "%s", entry_stream_name(which));
-    if (too_long)
-        capture_mark_cut(&excerpt.head, stream->produced > MAX_INLINE_TEXT
-                                            ? stream->produced - MAX_INLINE_TEXT
-                                            : 0);
-    buffer_append(&excerpt.head, excerpt.tail.data, excerpt.tail.size);
-    value_set(out, entry_stream_name(which),
-              value_from_lossy(excerpt.head.data, excerpt.head.size));
-    value_set(truncated, entry_stream_name(which), json_boolean(too_long || stream->cut));
-    return buffer_check(&excerpt.head, err);
+    value_set(out, entry_stream_name(which), value_from_lossy(text.data, text.size));
+    value_set(truncated, entry_stream_name(which),
+              json_boolean(stream->kept.size > MAX_INLINE_TEXT || stream->cut));
+    return 0;
 }
 
 struct change_list {
@@ -172,7 +178,7 @@ static int add_change(void *context, const struct change *change, struct error *
 {
     struct change_list *list = context;
     list->path_bytes += strlen(change->path);
-    if (json_array_size(list->items) == MAX_INLINE_ITEMS ||
+    if (json_array_size(list->items) == DESCRIBE_MAX_ITEMS ||
         list->path_bytes > MAX_INLINE_PATH_BYTES)
         return DIFF_STOP;
     value_push(&list->items, describe_change(change));
@@ -200,7 +206,7 @@ static int describe_skipped(struct store *store, const struct entry *entry, json
     if (value_unspill(store, entry->skipped, &all, err) < 0)
         return -1;
     json_t *items = json_array();
-    for (size_t i = 0; i < json_array_size(all) && i < MAX_INLINE_ITEMS; i++) {
+    for (size_t i = 0; i < json_array_size(all) && i < DESCRIBE_MAX_ITEMS; i++) {
         OWNED_BUFFER path = {0};
         json_t *item = json_object();
         value_to_bytes(json_object_get(json_array_get(all, i), "path"), &path);
@@ -210,6 +216,42 @@ static int describe_skipped(struct store *store, const struct entry *entry, json
     }
     value_set(out, "skipped", items);
     value_set(out, "skipped_count", number(entry->skipped_count));
+    return 0;
+}
+
+int describe_inputs(const struct broker *broker, const struct entry *entry, json_t **out,
+                    struct error *err)
+{
+    json_auto_t *asked = NULL;
+    if (value_unspill(broker->store, json_object_get(entry->request, "inputs"), &asked, err) < 0)
+        return -1;
+    json_t *inputs = json_array();
+    for (size_t i = 0; i < entry->input_count; i++) {
+        const struct entry_input *input = &entry->inputs[i];
+        OWNED_BUFFER path = {0};
+        json_t *item = json_pack(
+            "{ss ss so so}", "name", input->name, "type", tree_type_name(input->type), "digest",
+            digest_string(&input->digest), "from", value_or_null(input->from.id));
+        if (value_to_bytes(json_object_get(json_array_get(asked, i), "path"), &path))
+            describe_bytes(&item, "path", buffer_text(&path));
+        value_push(&inputs, item);
+    }
+    value_set(out, "inputs", inputs);
+    return *out ? 0 : error_memory(err);
+}
+
+static int describe_import(struct store *store, const struct entry *entry, json_t **out,
+                           struct error *err)
+{
+    OWNED_BUFFER links = {0};
+    if (imports_list(store, entry, &links, err) < 0)
+        return -1;
+    json_t *ids = json_array();
+    BUFFER_EACH (const struct entry_link, link, &links)
+        if (json_array_size(ids) < DESCRIBE_MAX_ITEMS)
+            value_push(&ids, json_string(link->id));
+    value_set(out, "brought", ids);
+    value_set(out, "brought_count", number(links.size / sizeof(struct entry_link)));
     return 0;
 }
 
@@ -223,16 +265,6 @@ static void describe_run(const struct entry *entry, json_t **out)
                             number(stream->kept.size), "produced", number(stream->produced)));
     }
     value_set(out, "logs", logs);
-
-    json_t *inputs = json_array();
-    for (size_t i = 0; i < entry->input_count; i++) {
-        const struct entry_input *input = &entry->inputs[i];
-        value_push(&inputs,
-                   json_pack("{ss ss so so}", "name", input->name, "type",
-                             tree_type_name(input->type), "digest", digest_string(&input->digest),
-                             "from", value_or_null(input->from.id)));
-    }
-    value_set(out, "inputs", inputs);
 
     const json_t *values = json_object_get(entry->request, "limits");
     const json_t *means = json_object_get(entry->execution, "enforcement");
@@ -264,5 +296,8 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
         return -1;
     if (entry->kind == ENTRY_RUN)
         describe_run(entry, out);
+    if ((entry->kind == ENTRY_RUN && describe_inputs(broker, entry, out, err) < 0) ||
+        (entry->kind == ENTRY_IMPORT && describe_import(broker->store, entry, out, err) < 0))
+        return -1;
     return *out ? 0 : error_memory(err);
 }

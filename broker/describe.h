@@ -6,6 +6,10 @@
 #include "artifacts/diff.h"
 #include "broker/broker.h"
 
+enum {
+    DESCRIBE_MAX_ITEMS = 1000,
+};
+
 /* What the receipt alone can tell. */
 json_t *describe_outcome(const struct entry *entry);
 /* That and the command: a row of a listing. */
@@ -14,6 +18,14 @@ int describe_summary(const struct broker *broker, const struct entry *entry, jso
 /* The summary, and the output, changes and skipped files. */
 int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,
                    struct error *err);
+
+/* Adds a run's inputs to a summary. */
+int describe_inputs(const struct broker *broker, const struct entry *entry, json_t **out,
+                    struct error *err);
+/* Appends a summary's command as a shell would take it, cut if it is longer than `most` bytes. */
+void describe_command(const json_t *summary, size_t most, struct buffer *to);
+/* Appends its grants in words. */
+void describe_grants(const json_t *summary, struct buffer *to);
 
 /* How many changes of each kind the entry made. */
 int describe_counts(const struct broker *broker, const struct entry *entry,

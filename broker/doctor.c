@@ -54,7 +54,7 @@ static int try_container(const struct broker *broker, const char *id, const stru
     OWNED_WORKSPACE workspace = {0};
     buffer_append_item(&argv, "true");
     if (alive < 0 || buffer_check(&argv, err) < 0 ||
-        environment_build(&(struct buffer){0}, &environment, err) < 0 ||
+        environment_build(&(struct buffer){0}, true, &environment, err) < 0 ||
         workspace_create(&workspace, broker, id, "", err) < 0)
         return -1;
 

@@ -18,16 +18,20 @@ static bool is_overridden(const char *variable, const struct buffer *given, cons
     return false;
 }
 
-int environment_build(const struct buffer *given, struct buffer *all, struct error *err)
+int environment_build(const struct buffer *given, bool with_image, struct buffer *all,
+                      struct error *err)
 {
+    size_t most = MAX_VARIABLES;
+    for (const char *const *item = host_image_environment; !with_image && *item; item++)
+        most++;
     size_t count = 0;
     for (const char *item = NULL; (item = buffer_next_item(given, item));) {
         if (item[0] == '=' || !strchr(item, '='))
             return error_set(err, ERROR_INVALID, "'%s' is not a variable; write NAME=VALUE", item);
-        if (++count > MAX_VARIABLES)
+        if (++count > most)
             return error_set(err, ERROR_INVALID, "a run takes at most %d variables", MAX_VARIABLES);
     }
-    for (const char *const *item = host_image_environment; *item; item++)
+    for (const char *const *item = host_image_environment; with_image && *item; item++)
         if (!is_overridden(*item, given, NULL))
             buffer_append_item(all, *item);
     for (const char *item = NULL; (item = buffer_next_item(given, item));)

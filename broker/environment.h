@@ -4,5 +4,7 @@
 
 #include "base/buffer.h"
 
-/* Both are lists of strings. Of two values for one name, the later wins. */
-int environment_build(const struct buffer *given, struct buffer *all, struct error *err);
+/* Both are lists of strings. Of two values for one name, the later wins. Without
+ * `with_image`, `given` is the whole of an environment that was built before. */
+int environment_build(const struct buffer *given, bool with_image, struct buffer *all,
+                      struct error *err);

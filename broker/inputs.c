@@ -6,6 +6,7 @@
 #include "artifacts/scan.h"
 #include "artifacts/value.h"
 #include "base/text.h"
+#include "broker/omitted.h"
 #include "broker/ref.h"
 
 struct spec {
@@ -62,7 +63,8 @@ static int parse_specs(const struct buffer *texts, struct spec specs[INPUTS_MAX]
 static int find_in_store(const struct broker *broker, const struct spec *spec,
                          struct location *found, json_t **asked, struct error *err)
 {
-    if (ref_locate(broker, spec->source + 1, found, err) < 0)
+    if (ref_locate(broker, spec->source + 1, found, err) < 0 ||
+        omitted_check_files(broker, &found->entry, &found->item.entry, err) < 0)
         return -1;
     if (found->item.entry.type == NODE_LINK)
         return error_set(err, ERROR_INVALID, "%s is a link to '%s'; name a file or folder",
@@ -128,4 +130,18 @@ int inputs_store(const struct broker *broker, const struct buffer *given, struct
         input->from = found.entry.self;
     }
     return tree_save(broker->store, &node, &entry->inbox, err);
+}
+
+int inputs_repeat(const struct broker *broker, const struct entry *original, struct entry *entry,
+                  json_t **asked, struct error *err)
+{
+    entry->inputs = calloc(original->input_count + 1, sizeof *entry->inputs);
+    if (!entry->inputs)
+        return error_memory(err);
+    entry->input_count = original->input_count;
+    memcpy(entry->inputs, original->inputs, entry->input_count * sizeof *entry->inputs);
+    entry->inbox = original->inbox;
+    entry->has_stdin = original->has_stdin;
+    entry->stdin_digest = original->stdin_digest;
+    return value_unspill(broker->store, json_object_get(original->request, "inputs"), asked, err);
 }

@@ -13,3 +13,6 @@ enum {
  * with a description of each for the request. A host's paths stay out of the receipt. */
 int inputs_store(const struct broker *broker, const struct buffer *given, struct entry *entry,
                  json_t **asked, struct skipped *skipped, struct error *err);
+/* The same, with the stored inputs and stdin of an earlier run. */
+int inputs_repeat(const struct broker *broker, const struct entry *original, struct entry *entry,
+                  json_t **asked, struct error *err);

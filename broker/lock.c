@@ -31,7 +31,7 @@ static int take(const struct broker *broker, off_t byte, short type, const char 
 /* No channel is named like a run, and none lands on the store's byte, which is 0. */
 static off_t byte_of(const char *name)
 {
-    struct digest digest = digest_of(name, strlen(name));
+    struct digest digest = digest_of_text(name);
     uint64_t number;
     memcpy(&number, digest.bytes, sizeof number);
     return (off_t)(number >> 2) + 1;

@@ -50,9 +50,14 @@ static int step_back(const struct broker *broker, const char *ref, uint64_t step
             return error_set(err, ERROR_NOT_FOUND,
                              "'%s' is before the start of the channel; the first is ~%" PRIu64, ref,
                              done);
+        bool imported = entry->imported;
         entry_free(entry);
-        if (broker_read(broker, &previous.digest, entry, err) < 0)
+        if (broker_read(broker, &previous.digest, entry, err) == 0)
+            continue;
+        if (!imported || err->code != ENOENT)
             return -1;
+        return error_set(err, ERROR_NOT_FOUND, "'%s' leads to %s, which no bundle has brought", ref,
+                         previous.id);
     }
     return 0;
 }
@@ -88,8 +93,12 @@ void location_free(struct location *location)
     buffer_free(&location->path);
 }
 
-static int tidy_path(char *path, struct buffer *to, struct error *err)
+int ref_tidy_path(const char *given, struct buffer *to, struct error *err)
 {
+    OWNED_MEMORY char *copy = strdup(given);
+    char *path = copy;
+    if (!path)
+        return error_memory(err);
     if (dir_contains("/outbox", path))
         path += strlen("/outbox");
     char *rest = NULL;
@@ -112,7 +121,7 @@ int ref_locate(const struct broker *broker, const char *text, struct location *l
     const char *ref = strsep(&path, ":");
     if (ref_resolve(broker, ref, &location->entry, err) < 0)
         return -1;
-    if ((path && tidy_path(path, &location->path, err) < 0) ||
+    if ((path && ref_tidy_path(path, &location->path, err) < 0) ||
         tree_lookup(broker->store, &location->entry.state, buffer_text(&location->path),
                     &location->item, err) < 0)
         return error_wrap(err, "%s", text);

@@ -7,9 +7,12 @@
 int ref_resolve(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);
 
+/* Appends a path as it is in a state: with no /outbox before it, and no "." or doubled slash. */
+int ref_tidy_path(const char *given, struct buffer *to, struct error *err);
+
 struct location {
     struct entry entry;
-    struct buffer path; /* from the state's root, with no "." or doubled slash */
+    struct buffer path; /* tidied */
     struct tree_item item;
 };
 

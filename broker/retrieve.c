@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "artifacts/checkout.h"
+#include "artifacts/content.h"
 #include "artifacts/tar.h"
+#include "broker/omitted.h"
 #include "broker/ref.h"
 
 int retrieve_listing(const struct broker *broker, const char *where, listing_visitor *visit,
@@ -29,11 +31,6 @@ int retrieve_listing(const struct broker *broker, const char *where, listing_vis
     return 0;
 }
 
-static bool was_absent(const struct error *err)
-{
-    return err->kind == ERROR_DAMAGED && err->code == ENOENT;
-}
-
 static int retrieve_by_digest(struct store *store, const char *hex, const struct sink *to,
                               struct error *err)
 {
@@ -41,9 +38,9 @@ static int retrieve_by_digest(struct store *store, const char *hex, const struct
     if (!digest_parse(hex, &digest))
         return error_set(err, ERROR_INVALID, "'%s' is not a digest; give all 64 hex digits", hex);
     if (object_read(store, &digest, to, err) == 0 ||
-        (was_absent(err) && tar_read(store, &digest, to, err) == 0))
+        (content_was_missing(err) && tar_read(store, &digest, to, err) == 0))
         return 0;
-    if (!was_absent(err))
+    if (!content_was_missing(err))
         return -1;
     return error_set(err, ERROR_NOT_FOUND, "nothing in this store has the digest sha256:%s", hex);
 }
@@ -63,9 +60,10 @@ int retrieve_bytes(const struct broker *broker, const char *where, const struct 
     if (found.item.entry.type == NODE_LINK)
         return error_set(err, ERROR_INVALID, "%s is a link to '%s', and links are not followed",
                          where, found.item.target);
-    if (object_read(broker->store, &found.item.entry.digest, to, err) < 0)
-        return error_wrap(err, "%s", where);
-    return 0;
+    if (object_read(broker->store, &found.item.entry.digest, to, err) == 0)
+        return 0;
+    omitted_explain(broker, &found.entry, &found.item.entry.digest, err);
+    return error_wrap(err, "%s", where);
 }
 
 static int open_empty_folder(const char *folder, struct error *err)
@@ -84,7 +82,8 @@ int retrieve_files(const struct broker *broker, const char *where, const char *f
                    struct skipped *unsafe, struct error *err)
 {
     OWNED_LOCATION found = {0};
-    if (ref_locate(broker, where, &found, err) < 0)
+    if (ref_locate(broker, where, &found, err) < 0 ||
+        omitted_check_files(broker, &found.entry, &found.item.entry, err) < 0)
         return -1;
     bool absent = access(folder, F_OK) < 0;
     if (absent && dir_make_path(folder, 0777, err) < 0)
@@ -111,8 +110,14 @@ int retrieve_tar(const struct broker *broker, const char *ref, bool whole_state,
     OWNED_ENTRY entry = {0};
     if (ref_resolve(broker, ref, &entry, err) < 0)
         return -1;
-    return whole_state ? tar_stream(broker->store, NULL, &entry.state, to, err)
-                       : tar_read(broker->store, &entry.artifact, to, err);
+    if (whole_state)
+        return omitted_check_files(broker, &entry, NULL, err) < 0
+                   ? -1
+                   : tar_stream(broker->store, NULL, &entry.state, to, err);
+    if (tar_read(broker->store, &entry.artifact, to, err) == 0)
+        return 0;
+    omitted_explain(broker, &entry, &entry.artifact, err);
+    return error_wrap(err, "the artifact");
 }
 
 int retrieve_changes(const struct broker *broker, const char *before, const char *after,
@@ -132,7 +137,7 @@ int retrieve_receipt(const struct broker *broker, const char *ref, struct buffer
     OWNED_ENTRY again = {0};
     OWNED_RECEIPT receipt = {0};
     if (ref_resolve(broker, ref, &found, err) < 0 ||
-        broker_read_receipt(broker, &found.self.digest, &again, &receipt, err) < 0)
+        trust_read(broker->trust, &found.self.digest, &again, &receipt, err) < 0)
         return -1;
     return receipt_format(&receipt, to, err);
 }

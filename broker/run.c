@@ -67,7 +67,7 @@ static int check_request(struct run *run, struct error *err)
     if (request->expect && !request->channel)
         return error_set(err, ERROR_INVALID, "--expect is about a channel; name one with -c");
     if ((request->channel && channel_check_name(request->channel, err) < 0) ||
-        environment_build(request->variables, &run->environment, err) < 0)
+        environment_build(request->variables, !request->repeats, &run->environment, err) < 0)
         return -1;
     return run_check_store(run->broker, err);
 }
@@ -78,6 +78,10 @@ static int store_inputs(struct run *run, struct error *err)
     const struct run_request *request = run->request;
     if (lease_begin(run->broker, &run->lease, err) < 0)
         return -1;
+    if (request->repeats) {
+        run->entry->replays = request->repeats->self;
+        return inputs_repeat(run->broker, request->repeats, run->entry, &run->inputs, err);
+    }
     broker_phase(run->broker, "storing inputs");
     if (inputs_store(run->broker, request->inputs, run->entry, &run->inputs, &run->skipped, err) <
         0)

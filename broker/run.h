@@ -20,6 +20,9 @@ struct run_request {
     bool atomic;
     bool scratch;
     int stdin_fd; /* read to its end before the run, or -1 */
+    /* Optional: the run that this one replays. Its inputs and stdin then stand in for those above,
+     * and `variables` is the whole environment. */
+    const struct entry *repeats;
 
     const struct sink *live[2]; /* optional; written from other threads, as engine.h says */
     int cancel_fd;              /* or -1 */

@@ -48,7 +48,27 @@ bool status_is_success(const struct entry_outcome *outcome)
     return strcmp(outcome->status, "exited") == 0 && outcome->exit_code == 0;
 }
 
+bool status_is_cancelled(const struct entry_outcome *outcome)
+{
+    return strcmp(outcome->status, "cancelled") == 0;
+}
+
 bool status_is_our_fault(const struct entry_outcome *outcome)
 {
     return strcmp(outcome->status, "failed") == 0;
+}
+
+struct verdict status_verdict(const struct entry *entry)
+{
+    const struct entry_outcome *outcome = &entry->outcome;
+    struct verdict out;
+    if (entry->kind != ENTRY_RUN)
+        snprintf(out.text, sizeof out.text, "%s", entry_kind_name(entry->kind));
+    else if (outcome->signal)
+        snprintf(out.text, sizeof out.text, "signal %d", outcome->signal);
+    else if (strcmp(outcome->status, "exited") == 0)
+        snprintf(out.text, sizeof out.text, "exit %d", outcome->exit_code);
+    else
+        snprintf(out.text, sizeof out.text, "%s", outcome->status);
+    return out;
 }

@@ -68,7 +68,7 @@ int workspace_create(struct workspace *workspace, const struct broker *broker, c
 {
     *workspace = (struct workspace){broker, id, .dir = -1, .outbox = -1};
     if (channel[0]) {
-        struct digest digest = digest_of(channel, strlen(channel));
+        struct digest digest = digest_of_text(channel);
         workspace->cached_as = digest_hex(&digest);
     }
     buffer_printf(&workspace->path, "%s/cache/" CACHE_RUNS "/%s", store_path(broker->store), id);

@@ -1,16 +1,23 @@
 add_executable(outseal
     arguments.c
+    cancel.c
+    command_bundle.c
     command_doctor.c
     command_edit.c
     command_files.c
     command_history.c
+    command_keys.c
+    command_replay.c
+    command_report.c
     command_run.c
     command_verify.c
+    command_why.c
+    findings.c
     help.c
     main.c
     meter.c
     output.c
-    report.c)
+    present.c)
 target_link_libraries(outseal PRIVATE outseal_broker)
 set_target_properties(outseal PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 install(TARGETS outseal)

@@ -1,8 +1,11 @@
 #include "broker/cli/arguments.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 const struct flag json_only[] = {FLAG_JSON, {0}};
+const struct flag quiet_or_json[] = {
+    {"quiet", NULL, "Print no summary", .letter = 'q'}, FLAG_JSON, {0}};
 
 static const struct flag store_flag = {"store", .value = "DIR"};
 
@@ -162,4 +165,13 @@ const char *arguments_operand(const struct arguments *arguments, size_t index)
     for (; operand && index > 0; index--)
         operand = buffer_next_item(&arguments->operands, operand);
     return operand;
+}
+
+int arguments_keys(const struct arguments *arguments, struct buffer *keys, struct error *err)
+{
+    const struct buffer *paths = arguments_list(arguments, "key");
+    for (const char *path = NULL; (path = buffer_next_item(paths, path));)
+        if (public_keys_load(AT_FDCWD, path, keys, err) < 0)
+            return -1;
+    return 0;
 }

@@ -13,3 +13,5 @@ const struct buffer *arguments_list(const struct arguments *arguments, const cha
 const char *arguments_value(const struct arguments *arguments, const char *flag);
 const char *arguments_operand(const struct arguments *arguments, size_t index);
 bool arguments_has(const struct arguments *arguments, const char *flag);
+/* Appends a `struct public_key` for each that --key gives. */
+int arguments_keys(const struct arguments *arguments, struct buffer *keys, struct error *err);

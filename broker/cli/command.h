@@ -16,7 +16,16 @@ struct flag {
         "json", .help = "Print JSON" \
     }
 
-extern const struct flag json_only[];
+#define FLAG_KEY \
+    { \
+        "key", "PEM", "Trust just the keys in this file, not the store's own", .repeats = true \
+    }
+#define FLAG_CHECKPOINT \
+    { \
+        "checkpoint", "FILE", .help = "Prove that the log has only grown since this checkpoint" \
+    }
+
+extern const struct flag json_only[], quiet_or_json[];
 
 enum {
     MAX_FLAGS = 24,
@@ -48,7 +57,9 @@ struct command {
 
 extern const struct command command_run, command_put, command_fork, command_reset, command_ls,
     command_cat, command_get, command_tar, command_diff, command_channels, command_log,
-    command_show, command_receipt, command_verify, command_key_show, command_doctor;
+    command_show, command_receipt, command_verify, command_why, command_replay, command_report,
+    command_export, command_import, command_checkpoint, command_key_show, command_key_ls,
+    command_key_rotate, command_key_trust, command_key_distrust, command_doctor;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

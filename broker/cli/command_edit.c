@@ -1,20 +1,14 @@
 /* put, fork and reset. */
 #include "broker/cli/arguments.h"
-#include "broker/cli/report.h"
+#include "broker/cli/present.h"
 #include "broker/edit.h"
-
-static const struct flag flags[] = {
-    {"quiet", NULL, "Print no summary", .letter = 'q'},
-    FLAG_JSON,
-    {0},
-};
 
 static int report(const struct broker *broker, const struct arguments *arguments,
                   const struct entry *entry, struct error *err)
 {
     if (arguments_has(arguments, "json"))
-        return report_as_json(broker, entry, err);
-    return arguments_has(arguments, "quiet") ? 0 : report_summary(broker, entry, stdout, "", err);
+        return present_as_json(broker, entry, err);
+    return arguments_has(arguments, "quiet") ? 0 : present_summary(broker, entry, stdout, "", err);
 }
 
 static int put(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -37,7 +31,7 @@ const struct command command_put = {
     "Copy the host's files into a channel",
     "As with cp -r, folders merge, links are copied as links, and DIR/. means the\n"
     "contents of DIR. A new channel is made if need be.\n",
-    flags,
+    quiet_or_json,
     .execute = put,
 };
 
@@ -51,8 +45,8 @@ static int fork_channel(struct broker *broker, const struct arguments *arguments
 }
 
 const struct command command_fork = {
-    "fork", "REF CHANNEL",           2, 2, "Start a new channel from REF's state", NULL,
-    flags,  .execute = fork_channel,
+    "fork",        "REF CHANNEL",           2, 2, "Start a new channel from REF's state", NULL,
+    quiet_or_json, .execute = fork_channel,
 };
 
 static int reset(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -71,6 +65,6 @@ const struct command command_reset = {
     2,
     "Give a channel REF's state",
     "Nothing is lost: the reset is one more entry, and CHANNEL~1 is the old head.\n",
-    flags,
+    quiet_or_json,
     .execute = reset,
 };

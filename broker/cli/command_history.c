@@ -2,9 +2,10 @@
 #include "broker/channel.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
-#include "broker/cli/report.h"
+#include "broker/cli/present.h"
 #include "broker/describe.h"
 #include "broker/ref.h"
+#include "broker/status.h"
 
 struct rows {
     const struct broker *broker;
@@ -16,7 +17,7 @@ static int print_channel(void *context, const struct entry *head, struct error *
     struct rows *rows = context;
     if (!rows->listing.json) {
         output_line(stdout, "%-20s  %s  %.19sZ  %s", head->channel, head->self.id,
-                    head->finished.text, report_verdict(head).text);
+                    head->finished.text, status_verdict(head).text);
         return 0;
     }
     return listing_add(&rows->listing,
@@ -51,7 +52,7 @@ static int print_entry(void *context, const struct entry *entry, struct error *e
 {
     struct rows *rows = context;
     if (!rows->listing.json)
-        return report_row(rows->broker, entry, err);
+        return present_row(rows->broker, entry, err);
     json_auto_t *summary = NULL;
     if (describe_summary(rows->broker, entry, &summary, err) < 0)
         return -1;
@@ -93,8 +94,8 @@ static int show(struct broker *broker, const struct arguments *arguments, struct
     OWNED_ENTRY entry = {0};
     if (ref_resolve(broker, arguments_operand(arguments, 0), &entry, err) < 0)
         return -1;
-    return arguments_has(arguments, "json") ? report_as_json(broker, &entry, err)
-                                            : report_in_full(broker, &entry, err);
+    return arguments_has(arguments, "json") ? present_as_json(broker, &entry, err)
+                                            : present_in_full(broker, &entry, err);
 }
 
 const struct command command_show = {

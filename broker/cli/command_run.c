@@ -1,47 +1,11 @@
-#include <signal.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
 #include "broker/cli/arguments.h"
+#include "broker/cli/cancel.h"
 #include "broker/cli/output.h"
-#include "broker/cli/report.h"
+#include "broker/cli/present.h"
 #include "broker/run.h"
 #include "broker/status.h"
-
-static int cancellation = -1;
-static volatile sig_atomic_t code_is_running;
-
-/* Until the code starts there is nothing to lose. After that, what it wrote is sealed first. */
-static void on_signal(int number)
-{
-    int saved = errno;
-    if (!code_is_running)
-        _exit(EXIT_CANCELLED);
-    eventfd_write(cancellation, 1);
-    errno = saved;
-}
-
-static void on_start(void)
-{
-    code_is_running = true;
-    /* Ctrl-Z would suspend the watchdog and leave the code running. */
-    signal(SIGTSTP, SIG_IGN);
-    signal(SIGTTOU, SIG_IGN);
-}
-
-static int listen_for_cancel(struct error *err)
-{
-    cancellation = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (cancellation < 0)
-        return error_errno(err, errno, "cannot listen for signals");
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup is honoured */
-        sigaction(SIGHUP, &action, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    return 0;
-}
 
 static int check_choice(const struct arguments *arguments, const char *flag, const char *only,
                         struct error *err)
@@ -66,8 +30,6 @@ static int read_request(const struct broker *broker, const struct arguments *arg
         .atomic = arguments_has(arguments, "atomic"),
         .scratch = !arguments_has(arguments, "no-scratch"),
         .stdin_fd = arguments_has(arguments, "stdin") ? STDIN_FILENO : -1,
-        .cancel_fd = cancellation,
-        .on_start = on_start,
     };
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
         const char *text = arguments_value(arguments, limit_rules[limit].flag);
@@ -84,8 +46,8 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
 {
     struct outlet out;
     struct outlet errors;
-    struct sink sinks[] = {outlet_open(&out, STDOUT_FILENO, cancellation),
-                           outlet_open(&errors, STDERR_FILENO, cancellation)};
+    struct sink sinks[] = {outlet_open(&out, STDOUT_FILENO, request->cancel_fd),
+                           outlet_open(&errors, STDERR_FILENO, request->cancel_fd)};
     request->live[0] = &sinks[0];
     request->live[1] = &sinks[1];
     OWNED_ENTRY entry = {0};
@@ -104,8 +66,8 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
         return entry.outcome.exit_code;
     if (errors.mid_line || (out.terminal && errors.terminal && out.mid_line))
         fputc('\n', stderr);
-    return report_summary(broker, &entry, stderr, "outseal: ", err) < 0 ? -1
-                                                                        : entry.outcome.exit_code;
+    return present_summary(broker, &entry, stderr, "outseal: ", err) < 0 ? -1
+                                                                         : entry.outcome.exit_code;
 }
 
 static int run(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -114,13 +76,13 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
     bool quiet = arguments_has(arguments, "quiet");
     if (quiet)
         broker->progress.phase = NULL;
-    if (listen_for_cancel(err) < 0 || read_request(broker, arguments, &request, err) < 0)
+    if (read_request(broker, arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
         return -1;
     if (!arguments_has(arguments, "json"))
         return run_live(broker, &request, quiet, err);
 
     OWNED_ENTRY entry = {0};
-    if (run_execute(broker, &request, &entry, err) < 0 || report_as_json(broker, &entry, err) < 0)
+    if (run_execute(broker, &request, &entry, err) < 0 || present_as_json(broker, &entry, err) < 0)
         return -1;
     return entry.outcome.exit_code;
 }

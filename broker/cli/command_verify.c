@@ -1,14 +1,13 @@
-/* receipt, verify and key show: what it takes to check a result. */
-#include <inttypes.h>
+/* receipt and verify. */
 #include <string.h>
 
 #include "artifacts/value.h"
 #include "broker/cli/arguments.h"
+#include "broker/cli/findings.h"
 #include "broker/cli/output.h"
-#include "broker/cli/report.h"
 #include "broker/describe.h"
+#include "broker/keys.h"
 #include "broker/retrieve.h"
-#include "broker/verify.h"
 
 static int print_receipt(struct broker *broker, const struct arguments *arguments,
                          struct error *err)
@@ -32,173 +31,143 @@ const struct command command_receipt = {
     .execute = print_receipt,
 };
 
-static int print_key(struct broker *broker, const struct arguments *arguments, struct error *err)
-{
-    struct keyring own;
-    OWNED_BUFFER pem = {0};
-    if (broker_trusted(broker, &own, err) < 0)
-        return -1;
-    public_key_pem(own.keys, &pem);
-    if (buffer_check(&pem, err) < 0)
-        return -1;
-    if (arguments_has(arguments, "json"))
-        return output_json(
-            json_pack("{ss ss}", "id", public_key_id(own.keys).text, "pem", pem.data), err);
-    fputs(pem.data, stdout);
-    return 0;
-}
-
-const struct command command_key_show = {
-    "key show",           "", 0, 0, "Print the store's public key as PEM", NULL, json_only,
-    .execute = print_key,
+struct matching {
+    json_t **subjects;
+    const char *file; /* or NULL */
 };
-
-/* Nothing is printed until all has passed, so that no line of a failed check reads as a pass. */
-struct findings {
-    struct verification result;
-    json_t *subjects; /* for a receipt only */
-    const char *file; /* the one being matched, or NULL */
-};
-
-static void findings_free(struct findings *findings)
-{
-    verification_free(&findings->result);
-    json_decref(findings->subjects);
-}
 
 static int note_subject(void *context, const char *name, const struct digest *digest,
                         struct error *err)
 {
-    struct findings *findings = context;
+    const struct matching *matching = context;
     json_t *subject = json_object();
     describe_bytes(&subject, "name", name);
     value_set(&subject, "digest", json_string(digest_name(digest).text));
-    if (findings->file)
-        describe_bytes(&subject, "file", findings->file);
-    value_push(&findings->subjects, subject);
-    return findings->subjects ? 0 : error_memory(err);
+    if (matching->file)
+        describe_bytes(&subject, "file", matching->file);
+    value_push(matching->subjects, subject);
+    return *matching->subjects ? 0 : error_memory(err);
 }
 
-static int check_receipt(const struct broker *broker, const struct arguments *arguments,
-                         struct findings *findings, struct error *err)
+static int check_receipt(const struct keyring *given, const char *path, struct findings *findings,
+                         struct error *err)
 {
+    const struct verify_request *request = &findings->request;
     const struct entry *entry = &findings->result.entry;
-    if (broker->given.count == 0)
-        return error_set(err, ERROR_INVALID,
-                         "a receipt cannot vouch for itself; give the signer's key with --key PEM");
-    if (verify_receipt(&broker->given, arguments_value(arguments, "receipt"), &findings->result,
-                       err) < 0)
+    struct matching matching = {.subjects = &findings->subjects};
+    if (verify_receipt(given, path, request->required, &findings->result, err) < 0)
         return -1;
     findings->subjects = json_array();
-    if (arguments->operands.size == 0)
-        return verify_subjects(entry, note_subject, findings, err);
-    while ((findings->file = buffer_next_item(&arguments->operands, findings->file)))
-        if (verify_file(entry, findings->file, note_subject, findings, err) < 0)
+    if (request->files->size == 0)
+        return verify_subjects(entry, note_subject, &matching, err);
+    while ((matching.file = buffer_next_item(request->files, matching.file)))
+        if (verify_file(entry, matching.file, note_subject, &matching, err) < 0)
             return -1;
     return 0;
 }
 
-static int check_ref(struct broker *broker, const struct arguments *arguments,
-                     struct findings *findings, struct error *err)
+static int check_bundle(const struct broker *broker, const struct keyring *given, const char *path,
+                        struct findings *findings, struct error *err)
 {
-    if (!arguments_operand(arguments, 0) || arguments_operand(arguments, 1))
-        return error_set(err, ERROR_INVALID,
-                         "write 'outseal verify REF', or 'outseal verify --key PEM --receipt FILE "
-                         "[FILE...]'");
-    if (broker_open(broker, arguments->store, err) < 0)
+    OWNED_BUNDLE bundle = BUNDLE_CLOSED;
+    broker_phase(broker, "verifying");
+    if (bundle_open(&bundle, path, given, err) < 0)
+        return error_wrap(err, "%s", path);
+    store_watch(bundle.content, broker->progress.tick, broker->progress.context);
+    if (verify_bundle(&bundle, &findings->request, &findings->result, err) < 0)
+        return error_wrap(err, "%s", path);
+    return 0;
+}
+
+static int check_ref(struct broker *broker, const struct keyring *given,
+                     const struct arguments *arguments, struct findings *findings,
+                     struct error *err)
+{
+    if (broker_open(broker, arguments->store, given, err) < 0 ||
+        verify_ref(broker, arguments_operand(arguments, 0), &findings->request, &findings->result,
+                   err) < 0)
         return -1;
-    return verify_lineage(broker, arguments_operand(arguments, 0), &findings->result, err);
+    return given->count == 0 ? keys_list(broker, &findings->known, err) : 0;
 }
 
-static void print_findings(const struct findings *findings, bool own_key)
+static size_t count_items(const struct buffer *list)
 {
-    const struct verification *result = &findings->result;
-    const struct entry *entry = &result->entry;
-    output_line(stdout, "verified %s%s%s: %s", entry->self.id, entry->channel[0] ? " on " : "",
-                entry->channel, report_verdict(entry).text);
-    for (const char *id = NULL; (id = buffer_next_item(&result->signers, id));)
-        output_line(stdout, "  signed by %s%s", id,
-                    own_key ? " (the store's own key; pin one with --key)" : "");
-    if (!findings->subjects)
-        output_line(stdout, "  lineage: %" PRIu64 " %s, with %s of content", result->entries,
-                    result->entries == 1 ? "entry" : "entries", units_size(result->bytes).text);
-    for (const char *id = NULL; (id = buffer_next_item(&result->puts, id));)
-        output_line(stdout, "  outside source: %s put files in from the host", id);
-
-    for (size_t i = 0; i < json_array_size(findings->subjects); i++) {
-        const json_t *subject = json_array_get(findings->subjects, i);
-        const char *name = json_string_value(json_object_get(subject, "name"));
-        const char *file = json_string_value(json_object_get(subject, "file"));
-        if (file)
-            output_line(stdout, "  %s is signed as %s", file, name);
-        else
-            output_line(stdout, "  %s  %s", json_string_value(json_object_get(subject, "digest")),
-                        name);
-    }
-    if (findings->subjects && !entry->files_complete)
-        output_line(stdout, "  the receipt lists only the first files; the artifact has them all");
+    size_t count = 0;
+    for (const char *item = NULL; (item = buffer_next_item(list, item));)
+        count++;
+    return count;
 }
 
-static json_t *describe_findings(const struct findings *findings, bool own_key)
+/* `files` gets the operands that are not the REF. */
+static int read_request(const struct arguments *arguments, struct buffer *files,
+                        struct verify_request *request, struct error *err)
 {
-    const struct verification *result = &findings->result;
-    json_t *out = json_pack("{sb}", "ok", true);
-    json_auto_t *head = describe_outcome(&result->entry);
-    if (json_object_update(out, head) < 0)
-        json_decref(TAKE(out));
-    value_set(&out, "signers", value_from_items(&result->signers));
-    value_set(&out, "own_key", json_boolean(own_key));
-    if (findings->subjects) {
-        value_set(&out, "subjects", json_incref(findings->subjects));
-        value_set(&out, "subjects_complete", json_boolean(result->entry.files_complete));
-    } else {
-        value_set(&out, "entries", json_integer((json_int_t)result->entries));
-        value_set(&out, "bytes", json_integer((json_int_t)result->bytes));
-        value_set(&out, "outside_sources", value_from_items(&result->puts));
-    }
-    return out;
-}
+    bool receipt = arguments_has(arguments, "receipt");
+    bool bundle = arguments_has(arguments, "bundle");
+    const char *operand = receipt || bundle ? NULL : arguments_operand(arguments, 0);
+    *request = (struct verify_request){arguments_value(arguments, "checkpoint"),
+                                       .paths = arguments_list(arguments, "path"), .files = files};
+    if (receipt + bundle + (operand != NULL) != 1)
+        return error_set(err, ERROR_INVALID,
+                         "write 'outseal verify REF', or with --key PEM, one of --bundle FILE and "
+                         "--receipt FILE");
+    while ((operand = buffer_next_item(&arguments->operands, operand)))
+        buffer_append_item(files, operand);
 
-static int load_keys(const struct buffer *paths, struct buffer *keys, struct error *err)
-{
-    for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
-        struct public_key *key = buffer_extend(keys, sizeof *key);
-        if (!key)
-            return error_memory(err);
-        if (public_key_load(path, key, err) < 0)
-            return -1;
-    }
-    return 0;
+    if ((receipt || bundle) && !arguments_has(arguments, "key"))
+        return error_set(err, ERROR_INVALID,
+                         "a %s cannot vouch for itself; give the signer's key with --key PEM",
+                         receipt ? "receipt" : "bundle");
+    if (receipt && (request->checkpoint || request->paths->size > 0))
+        return error_set(err, ERROR_INVALID,
+                         "--checkpoint and --path need a REF or a --bundle, not a receipt");
+    if (!receipt && count_items(request->paths) != count_items(files))
+        return error_set(err, ERROR_INVALID,
+                         "write 'outseal verify REF' or '--bundle FILE', and '--path PATH FILE' "
+                         "for each file to check");
+    return buffer_check(files, err) < 0
+               ? -1
+               : requirements_parse(arguments_list(arguments, "require"), &request->required, err);
 }
 
 static int verify(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_BUFFER keys = {0};
-    if (load_keys(arguments_list(arguments, "key"), &keys, err) < 0)
+    OWNED_BUFFER files = {0};
+    OWNED_FINDINGS findings = {0};
+    if (read_request(arguments, &files, &findings.request, err) < 0 ||
+        arguments_keys(arguments, &keys, err) < 0)
         return -1;
-    broker->given = (struct keyring){(const struct public_key *)keys.data,
-                                     keys.size / sizeof(struct public_key)};
 
-    OWNED(findings_free) struct findings findings = {0};
+    struct keyring given = keyring_of(&keys);
+    const char *receipt = arguments_value(arguments, "receipt");
+    const char *bundle = arguments_value(arguments, "bundle");
     bool json = arguments_has(arguments, "json");
-    int result = arguments_has(arguments, "receipt")
-                     ? check_receipt(broker, arguments, &findings, err)
-                     : check_ref(broker, arguments, &findings, err);
-    broker->given = (struct keyring){0};
-    if (result < 0 && json && err->kind == ERROR_DAMAGED)
+    int result = receipt  ? check_receipt(&given, receipt, &findings, err)
+                 : bundle ? check_bundle(broker, &given, bundle, &findings, err)
+                          : check_ref(broker, &given, arguments, &findings, err);
+    if (result == 0 && json)
+        return output_json(findings_describe(&findings), err);
+    if (result == 0) {
+        findings_print(&findings);
+        return 0;
+    }
+    if (given.count > 0)
+        keyring_advise(err, "if it should be, add it with --key ('outseal key show --all' prints a "
+                            "store's earlier keys)");
+    if (json && err->kind == ERROR_DAMAGED)
         output_json(json_pack("{sb so}", "ok", false, "error",
                               value_from_lossy(err->message, strlen(err->message))),
                     err);
-    if (result < 0)
-        return -1;
-    if (json)
-        return output_json(describe_findings(&findings, keys.size == 0), err);
-    print_findings(&findings, keys.size == 0);
-    return 0;
+    return -1;
 }
 
 static const struct flag verify_flags[] = {
-    {"key", "PEM", "Trust this public key, and not the store's own", .repeats = true},
+    FLAG_KEY,
+    FLAG_CHECKPOINT,
+    {"require", "LIST", "Fail unless these hold, as below", .repeats = true},
+    {"path", "PATH FILE", "Check that the state has FILE's content at PATH", .repeats = true},
+    {"bundle", "FILE", .help = "Check this bundle, with no store"},
     {"receipt", "FILE", .help = "Check this receipt, and each FILE against it, with no store"},
     FLAG_JSON,
     {0},
@@ -206,12 +175,18 @@ static const struct flag verify_flags[] = {
 
 const struct command command_verify = {
     "verify",
-    "REF | --key PEM --receipt FILE [FILE...]",
+    "REF | --key PEM --bundle FILE | --key PEM --receipt FILE [FILE...]",
     0,
     ANY_NUMBER,
-    "Check an entry and all that it came from, or files against a receipt",
+    "Check an entry and all that it came from, in the store or in a file",
     "Exits with 0 if all holds, 1 if something does not, and 2 if it could not check.\n"
-    "A run that failed verifies too: its outcome is printed, and is part of what is signed.\n",
+    "A run that failed verifies too, unless more is required. LIST takes, with commas:\n\n"
+    "  success       REF exited with 0\n"
+    "  all-success   every run in its lineage did\n"
+    "  no-network    none had a host, a gateway or a URL input\n"
+    "  pinned-image  none ran on the host image\n"
+    "  hermetic      both of those, and none had a mount or a secret\n"
+    "  complete      no content was omitted from a bundle\n",
     verify_flags,
     verify,
     .opens_store_itself = true,

@@ -27,7 +27,7 @@ void help_general(void)
            "Usage: outseal COMMAND [FLAGS] ...\n\n"
            "Commands:\n");
     for (const struct command *const *command = commands; *command; command++)
-        printf("  %-10s %s\n", (*command)->name, (*command)->summary);
+        printf("  %-13s %s\n", (*command)->name, (*command)->summary);
     printf("\nFlags:\n");
     print_flags(common_flags);
     print_flags((const struct flag[]){{"version", .help = "Show the version"}, {0}});

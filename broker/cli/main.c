@@ -8,16 +8,16 @@
 #include "broker/cli/output.h"
 #include "broker/status.h"
 
-enum {
-    EXIT_CHECK_FAILED = 1,
-    EXIT_ERROR = 2,
-};
-
 const struct command *const commands[] = {
-    &command_run,    &command_put,   &command_ls,       &command_cat,    &command_get,
-    &command_tar,    &command_diff,  &command_channels, &command_log,    &command_show,
-    &command_fork,   &command_reset, &command_receipt,  &command_verify, &command_key_show,
-    &command_doctor, NULL,
+    &command_run,          &command_put,        &command_ls,
+    &command_cat,          &command_get,        &command_tar,
+    &command_diff,         &command_channels,   &command_log,
+    &command_show,         &command_fork,       &command_reset,
+    &command_verify,       &command_why,        &command_replay,
+    &command_report,       &command_receipt,    &command_export,
+    &command_import,       &command_checkpoint, &command_key_show,
+    &command_key_ls,       &command_key_rotate, &command_key_trust,
+    &command_key_distrust, &command_doctor,     NULL,
 };
 
 /* Undoes whatever the caller left us with. A closed descriptor 0 to 2 would be taken by the next
@@ -49,7 +49,8 @@ static int dispatch(const struct arguments *arguments, struct error *err)
         return 0;
     }
     OWNED_BROKER broker = {.progress = meter_progress()};
-    if (!command->opens_store_itself && broker_open(&broker, arguments->store, err) < 0)
+    if (!command->opens_store_itself &&
+        broker_open(&broker, arguments->store, &(struct keyring){0}, err) < 0)
         return -1;
     return command->execute(&broker, arguments, err);
 }
@@ -70,6 +71,7 @@ int main(int argc, char **argv)
         return code;
 
     fflush(stdout);
+    keyring_advise(&err, "'outseal key ls' shows whose signatures count");
     output_line(stderr, "outseal: %s", err.message);
     if (arguments.command && arguments.command->runs_command)
         return EXIT_REFUSED;

@@ -2,12 +2,15 @@
 -- and entries against their signature on every read. docs/formats.md describes the blobs.
 -- The order of rowids is the order of arrival, in the content tables and in `entries`.
 
+-- `log_peaks` holds the perfect subtrees of the log as it was before its last entry.
 CREATE TABLE store (
-    id     INTEGER PRIMARY KEY CHECK (id = 1),
-    origin TEXT NOT NULL
+    id        INTEGER PRIMARY KEY CHECK (id = 1),
+    origin    TEXT NOT NULL,
+    log_size  INTEGER NOT NULL,
+    log_peaks BLOB NOT NULL
 ) STRICT;
 
-INSERT INTO store VALUES (1, lower(hex(randomblob(16))));
+INSERT INTO store VALUES (1, lower(hex(randomblob(16))), 0, x'');
 
 -- A piece of content. `data` is zstd if it is shorter than `size`, and plain otherwise.
 CREATE TABLE chunks (
@@ -30,23 +33,32 @@ CREATE TABLE tars (
     parts  BLOB NOT NULL
 ) STRICT;
 
--- Receipts. `id`, `digest` and `channel` repeat what the statement says, for look-up.
+-- Receipts. `id` and `digest` repeat what the statement says, for look-up. An entry is either in
+-- `log`, or was brought by the entry in `import`.
 CREATE TABLE entries (
     id        TEXT NOT NULL UNIQUE,
     digest    BLOB NOT NULL UNIQUE,
-    channel   TEXT,
+    import    BLOB REFERENCES entries (digest),
     key_id    TEXT NOT NULL,
     signature BLOB NOT NULL,
     statement BLOB NOT NULL
 ) STRICT;
 
-CREATE INDEX entries_by_channel ON entries (channel);
+CREATE INDEX entries_imported ON entries (import) WHERE import IS NOT NULL;
 
 -- Every entry that this store signed, in order, from position 0.
 CREATE TABLE log (
     position INTEGER PRIMARY KEY,
-    entry    BLOB NOT NULL UNIQUE REFERENCES entries (digest)
+    entry    BLOB NOT NULL UNIQUE REFERENCES entries (digest),
+    channel  TEXT
 ) STRICT;
+
+CREATE INDEX log_by_channel ON log (channel);
+
+-- The entries of the kind `key`, whether logged or imported.
+CREATE TABLE rotations (
+    entry BLOB PRIMARY KEY REFERENCES entries (digest)
+) STRICT, WITHOUT ROWID;
 
 -- The last entry of each channel that advanced it.
 CREATE TABLE heads (

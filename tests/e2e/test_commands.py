@@ -228,9 +228,10 @@ def test_long_work_shows_progress_only_on_a_terminal(solo):
 
 def test_every_command_has_help(solo):
     overview = solo.text("--help")
-    names = re.findall(r"^  (\w+(?: show)?) +[A-Z]", overview, re.MULTILINE)
+    names = re.findall(r"^  (\w+(?: [a-z]+)?) +[A-Z]", overview, re.MULTILINE)
     assert " ".join(names) == (
-        "run put ls cat get tar diff channels log show fork reset receipt verify key show doctor"
+        "run put ls cat get tar diff channels log show fork reset verify why replay report receipt "
+        "export import checkpoint key show key ls key rotate key trust key distrust doctor"
     )
     for name in names:
         assert f"Usage: outseal {name} " in solo.text(*name.split(), "--help")

@@ -72,7 +72,7 @@ static void no_byte_of_a_receipt_can_change(void **state)
     OWNED_BUFFER text = {0};
     start_run(fixture, &entry);
     assert_ok(log_append(fixture->store, &entry, &problem));
-    assert_ok(log_read(fixture->store, &keys, &entry.self.digest, &read, &receipt, &problem));
+    assert_ok(log_fetch(fixture->store, &entry.self.digest, &read, &receipt, &problem));
     assert_ok(receipt_format(&receipt, &text, &problem));
 
     assert_ok(open_text(&text, &keys));

@@ -1,27 +1,38 @@
-#include <fcntl.h>
-
 #include "artifacts/receipt.h"
 #include "artifacts/statement.h"
-#include "broker/verify.h"
+#include "broker/verify/verify.h"
 
-void verification_free(struct verification *verification)
+/* What the receipt cannot show does not hold. */
+static void judge_alone(struct requirements *all, const struct entry *entry)
 {
-    entry_free(&verification->entry);
-    buffer_free(&verification->signers);
-    buffer_free(&verification->puts);
+    bool has_past = entry_link_is_set(&entry->parent);
+    for (size_t i = 0; i < entry->input_count; i++)
+        has_past |= entry_link_is_set(&entry->inputs[i].from);
+    requirements_judge(all, entry);
+    if (entry->kind == ENTRY_RUN && !status_is_success(&entry->outcome))
+        requirements_break(all, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s", entry->self.id,
+                           status_verdict(entry).text);
+    unsigned unknown = has_past ? EVERY_REQUIREMENT : REQUIREMENT(REQUIRE_COMPLETE);
+    if (entry->kind == ENTRY_RUN || entry->kind == ENTRY_PUT)
+        unknown &= ~REQUIREMENT(REQUIRE_SUCCESS);
+    requirements_break(all, unknown, "a receipt alone cannot show it; verify a bundle");
 }
 
-int verify_receipt(const struct keyring *trusted, const char *path, struct verification *result,
-                   struct error *err)
+int verify_receipt(const struct keyring *trusted, const char *path, unsigned required,
+                   struct verification *result, struct error *err)
 {
     OWNED_RECEIPT receipt = {0};
     if (receipt_load(path, &receipt, err) < 0)
         return -1;
     if (receipt_open(&receipt, trusted, &result->entry, err) < 0)
         return error_wrap(err, "%s", path);
-    result->entries = 1;
     buffer_append_item(&result->signers, receipt.signer.text);
-    return buffer_check(&result->signers, err);
+    if (result->entry.kind == ENTRY_UNKNOWN)
+        buffer_append_item(&result->unknown, result->entry.self.id);
+    judge_alone(&result->requirements, &result->entry);
+    if (result->signers.failed || result->unknown.failed)
+        return error_memory(err);
+    return requirements_check(&result->requirements, required, err);
 }
 
 int verify_subjects(const struct entry *entry, subject_visitor *visit, void *context,
@@ -62,12 +73,8 @@ int verify_file(const struct entry *entry, const char *path, subject_visitor *vi
                 struct error *err)
 {
     struct search search = {.visit = visit, .context = context};
-    OWNED_FD file = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-    if (file < 0)
-        return error_errno(err, errno, "cannot read %s", path);
-    if (digest_of_file(file, &search.wanted, err) < 0)
-        return error_wrap(err, "%s", path);
-    if (verify_subjects(entry, visit_if_wanted, &search, err) < 0)
+    if (digest_of_path(path, &search.wanted, err) < 0 ||
+        verify_subjects(entry, visit_if_wanted, &search, err) < 0)
         return -1;
     if (search.found)
         return 0;

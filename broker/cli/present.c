@@ -1,27 +1,21 @@
-#include "broker/cli/report.h"
+#include "broker/cli/present.h"
 
 #include <inttypes.h>
 #include <string.h>
 
+#include "artifacts/value.h"
 #include "broker/cli/output.h"
 #include "broker/describe.h"
+#include "broker/status.h"
 
 enum {
     ROW_COMMAND_BYTES = 60,
 };
 
-struct verdict report_verdict(const struct entry *entry)
+struct units_text present_entries(uint64_t count)
 {
-    const struct entry_outcome *outcome = &entry->outcome;
-    struct verdict out;
-    if (entry->kind != ENTRY_RUN)
-        snprintf(out.text, sizeof out.text, "%s", entry_kind_name(entry->kind));
-    else if (outcome->signal)
-        snprintf(out.text, sizeof out.text, "signal %d", outcome->signal);
-    else if (strcmp(outcome->status, "exited") == 0)
-        snprintf(out.text, sizeof out.text, "exit %d", outcome->exit_code);
-    else
-        snprintf(out.text, sizeof out.text, "%s", outcome->status);
+    struct units_text out;
+    snprintf(out.text, sizeof out.text, "%" PRIu64 " %s", count, count == 1 ? "entry" : "entries");
     return out;
 }
 
@@ -36,15 +30,15 @@ static void add_hint(struct buffer *line, const struct entry *entry, const char 
                       rule->format((uint64_t)json_integer_value(value)).text);
 }
 
-int report_summary(const struct broker *broker, const struct entry *entry, FILE *to,
-                   const char *prefix, struct error *err)
+int present_summary(const struct broker *broker, const struct entry *entry, FILE *to,
+                    const char *prefix, struct error *err)
 {
     uint64_t counts[CHANGE_KINDS];
     if (describe_counts(broker, entry, counts, err) < 0)
         return -1;
     OWNED_BUFFER line = {0};
     buffer_printf(&line, "%s%s%s%s: %s", prefix, entry->self.id, entry->channel[0] ? " on " : "",
-                  entry->channel, report_verdict(entry).text);
+                  entry->channel, status_verdict(entry).text);
     if (entry->kind == ENTRY_RUN)
         buffer_printf(&line, " after %s", units_time(entry->outcome.wall_ms).text);
     else if (entry->kind != ENTRY_PUT)
@@ -68,45 +62,23 @@ int report_summary(const struct broker *broker, const struct entry *entry, FILE 
     return buffer_check(&line, err);
 }
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static uint64_t number_of(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-static void add_command(struct buffer *line, const json_t *description)
-{
-    const json_t *argv = json_object_get(description, "argv");
-    for (size_t i = 0; i < json_array_size(argv); i++) {
-        buffer_printf(line, "%s", i > 0 ? " " : "");
-        text_append_word(line, json_string_value(json_array_get(argv, i)));
-    }
-}
-
-int report_row(const struct broker *broker, const struct entry *entry, struct error *err)
+int present_row(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     json_auto_t *description = NULL;
     if (describe_summary(broker, entry, &description, err) < 0)
         return -1;
     OWNED_BUFFER what = {0};
-    add_command(&what, description);
-    if (what.size > ROW_COMMAND_BYTES) {
-        size_t end = ROW_COMMAND_BYTES;
-        while ((what.data[end] & 0xc0) == 0x80)
-            end--;
-        buffer_truncate(&what, end);
-        buffer_printf(&what, "...");
-    }
-    if (entry->kind == ENTRY_FORK || entry->kind == ENTRY_RESET)
+    describe_command(description, ROW_COMMAND_BYTES, &what);
+    if (entry->kind == ENTRY_FORK || entry->kind == ENTRY_RESET || entry->kind == ENTRY_IMPORT)
         buffer_printf(&what, "from %s", entry->parent.id);
+    if (entry->kind == ENTRY_KEY)
+        buffer_printf(&what, "%s %s", value_text(entry->request, "action"), entry->signer.text);
     output_line(stdout, "%s  %.19sZ  %-12s  %-12s  %s%s", entry->self.id, entry->started.text,
-                entry->channel[0] ? entry->channel : "-", report_verdict(entry).text,
-                entry->channel[0] && !entry->advanced ? "(not advanced) " : "", buffer_text(&what));
+                entry->channel[0] ? entry->channel : "-", status_verdict(entry).text,
+                entry_link_is_set(&entry->replays)      ? "(replay) "
+                : entry->channel[0] && !entry->advanced ? "(not advanced) "
+                                                        : "",
+                buffer_text(&what));
     return buffer_check(&what, err);
 }
 
@@ -119,15 +91,18 @@ static void print_field(const char *label, const char *text)
 static void print_run(const struct entry *entry, const json_t *description)
 {
     OWNED_BUFFER line = {0};
-    add_command(&line, description);
+    describe_command(description, SIZE_MAX, &line);
     print_field("command", buffer_text(&line));
+    buffer_truncate(&line, 0);
+    describe_grants(description, &line);
+    print_field("grants", buffer_text(&line));
     output_line(stdout, "%-10s %s, %s of CPU, %s of memory", "usage",
                 units_time(entry->outcome.wall_ms).text, units_time(entry->outcome.cpu_ms).text,
                 units_size(entry->outcome.peak_memory).text);
     for (const struct limit_rule *rule = limit_rules; rule < limit_rules + LIMIT_COUNT; rule++) {
         const json_t *limit = json_object_get(json_object_get(description, "limits"), rule->field);
         output_line(stdout, "%-10s %s %s (%s)", rule == limit_rules ? "limits" : "", rule->flag,
-                    rule->format(number_of(limit, "value")).text, text_of(limit, "enforced"));
+                    rule->format(value_number(limit, "value")).text, value_text(limit, "enforced"));
     }
     for (size_t i = 0; i < entry->input_count; i++) {
         const struct entry_input *input = &entry->inputs[i];
@@ -141,8 +116,8 @@ static void print_paths(const json_t *items, const char *label, const char *note
 {
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        output_line(stdout, "%-10s %s: %s", i == 0 ? label : "", text_of(item, note),
-                    text_of(item, "path"));
+        output_line(stdout, "%-10s %s: %s", i == 0 ? label : "", value_text(item, note),
+                    value_text(item, "path"));
     }
     if (cut)
         output_line(stdout, "%-10s and more", "");
@@ -163,18 +138,22 @@ static void print_stream(const char *name, const json_t *text)
     }
 }
 
-int report_in_full(const struct broker *broker, const struct entry *entry, struct error *err)
+int present_in_full(const struct broker *broker, const struct entry *entry, struct error *err)
 {
-    static const char *const fields[] = {"error",   "channel", "previous", "parent",
-                                         "started", "entry",   "artifact", "state"};
+    static const char *const fields[] = {"error",   "channel", "previous",  "parent",
+                                         "replays", "retired", "successor", "started",
+                                         "signer",  "entry",   "artifact",  "state"};
     json_auto_t *description = NULL;
     if (describe_entry(broker, entry, &description, err) < 0)
         return -1;
     print_field("id", entry->self.id);
-    print_field(entry->kind == ENTRY_RUN ? "outcome" : "kind", report_verdict(entry).text);
+    print_field(entry->kind == ENTRY_RUN ? "outcome" : "kind", status_verdict(entry).text);
     for (size_t i = 0; i < COUNT_OF(fields); i++)
-        print_field(fields[i], text_of(description, fields[i]));
+        print_field(fields[i], value_text(description, fields[i]));
     print_field("advanced", entry->advanced ? "yes" : "no");
+    print_field("imported", entry->imported ? "yes; its channel is another store's" : "");
+    if (entry->kind == ENTRY_IMPORT)
+        print_field("brought", present_entries(value_number(description, "brought_count")).text);
     if (entry->kind == ENTRY_RUN)
         print_run(entry, description);
 
@@ -188,7 +167,7 @@ int report_in_full(const struct broker *broker, const struct entry *entry, struc
     return 0;
 }
 
-int report_as_json(const struct broker *broker, const struct entry *entry, struct error *err)
+int present_as_json(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     json_auto_t *description = NULL;
     if (describe_entry(broker, entry, &description, err) < 0)

@@ -1,0 +1,220 @@
+#include <string.h>
+
+#include "artifacts/content.h"
+#include "artifacts/intent.h"
+#include "artifacts/log.h"
+#include "artifacts/rotation.h"
+#include "artifacts/store_private.h"
+
+/* What the next entry is added to, and signed with. */
+struct log_end {
+    struct store *store;
+    const struct signing_key *key;
+    struct merkle_peaks peaks;
+};
+
+static int read_last(struct log_end *end, uint64_t position, struct entry *last, struct error *err)
+{
+    struct store *store = end->store;
+    OWNED_RECEIPT receipt = {0};
+    struct digest digest = {0};
+    if (log_find_at(store, position, &digest, err) < 0 ||
+        log_fetch(store, &digest, last, &receipt, err) < 0)
+        return error_wrap(err, "the log's last entry");
+    if (!public_key_is(key_public(end->key), &receipt.signer))
+        return error_set(err, ERROR_REFUSED,
+                         "%s/signing.key is not the key that signed this store; put its own back",
+                         store->path);
+    if (receipt_open_as(&receipt, &(struct keyring){key_public(end->key), 1}, &digest, last, err) <
+        0)
+        return error_wrap(err, "the log's last entry");
+    if (last->log_index != position || strcmp(last->origin, store->origin) != 0)
+        return error_set(err, ERROR_DAMAGED,
+                         "store.db was edited: %s is not at its signed place in the log",
+                         last->self.id);
+    return 0;
+}
+
+/* The row of peaks only saves reading every leaf, which is done if the row does not add up. */
+static int read_peaks(struct log_end *end, const struct entry *last, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    end->peaks.size = last->log_index;
+    size_t size = merkle_peaks_count(end->peaks.size) * sizeof *end->peaks.hashes;
+    if (db_query(end->store->db, &row, err, "SELECT log_peaks FROM store", "") > 0 && size > 0)
+        db_column_bytes(row, 0, end->peaks.hashes, size, err);
+    struct digest root = merkle_peaks_root(&end->peaks);
+    if (digest_equal(&root, &last->log_root))
+        return 0;
+
+    OWNED_MERKLE tree = {0};
+    if (log_load_tree(end->store, last->log_index + 1, &tree, err) < 0)
+        return -1;
+    if (log_check_place(&tree, last, err) < 0)
+        return error_wrap(err, "%s", last->self.id);
+    end->peaks = merkle_peaks_at(&tree, last->log_index);
+    return 0;
+}
+
+static int find_end(void *context, struct error *err)
+{
+    struct log_end *end = context;
+    struct store *store = end->store;
+    uint64_t size;
+    if (log_size(store, &size, err) < 0 || store_key(store, &end->key, err) < 0)
+        return -1;
+    if (size == 0)
+        return 0;
+    OWNED_ENTRY last = {0};
+    if (read_last(end, size - 1, &last, err) < 0 || read_peaks(end, &last, err) < 0)
+        return -1;
+    struct digest leaf = entry_leaf(&last.self.digest);
+    merkle_peaks_add(&end->peaks, &leaf);
+    return 0;
+}
+
+int log_check_signer(struct store *store, struct error *err)
+{
+    if (!store->ours)
+        return error_set(err, ERROR_REFUSED,
+                         "the store at %s belongs to another user; run as that user, or choose "
+                         "your own with --store",
+                         store->path);
+    /* A rotation can change the key under a snapshot, so only a failure under the lock counts. */
+    if (db_transaction(store->db, DB_SNAPSHOT, find_end, &(struct log_end){.store = store}, err) ==
+        0)
+        return 0;
+    return db_transaction(store->db, DB_STAGED, find_end, &(struct log_end){.store = store}, err);
+}
+
+static int move_head(struct store *store, const struct entry *entry, struct error *err)
+{
+    struct digest head;
+    int found = log_find_head(store, entry->channel, &head, err);
+    if (found < 0)
+        return -1;
+    if (found ? !digest_equal(&head, &entry->previous.digest) : entry_link_is_set(&entry->previous))
+        return error_set(err, ERROR_CONFLICT, "channel '%s' moved meanwhile; try again",
+                         entry->channel);
+    return db_change(store->db, err, "REPLACE INTO heads (channel, entry) VALUES (?, ?)", "td",
+                     entry->channel, &entry->self.digest);
+}
+
+static int file_receipt(struct store *store, const struct entry *entry,
+                        const struct receipt *receipt, const struct digest *import,
+                        struct error *err)
+{
+    if (db_change(store->db, err,
+                  "INSERT INTO entries (id, digest, import, key_id, signature, statement) "
+                  "VALUES (?, ?, ?, ?, ?, ?)",
+                  "tddtbb", entry->self.id, &entry->self.digest, import, receipt->signer.text,
+                  &receipt->signature, sizeof receipt->signature, receipt->statement.data,
+                  receipt->statement.size) < 0)
+        return -1;
+    if (entry->kind != ENTRY_KEY)
+        return 0;
+    return db_change(store->db, err, "INSERT INTO rotations (entry) VALUES (?)", "d",
+                     &entry->self.digest);
+}
+
+static int write_entry(struct log_end *end, struct entry *entry, struct error *err)
+{
+    struct db *db = end->store->db;
+    OWNED_RECEIPT receipt = {0};
+    entry->finished = clock_now();
+    entry->log_index = end->peaks.size;
+    entry->log_root = merkle_peaks_root(&end->peaks);
+    int64_t position = (int64_t)entry->log_index;
+    if (receipt_sign(entry, end->key, &receipt, err) < 0 ||
+        file_receipt(end->store, entry, &receipt, NULL, err) < 0 ||
+        db_change(db, err, "INSERT INTO log (position, entry, channel) VALUES (?, ?, ?)", "idt",
+                  position, &entry->self.digest, entry->channel[0] ? entry->channel : NULL) < 0 ||
+        db_change(db, err, "UPDATE store SET log_size = ?, log_peaks = ?", "ib", position + 1,
+                  end->peaks.hashes,
+                  merkle_peaks_count(end->peaks.size) * sizeof *end->peaks.hashes) < 0 ||
+        db_change(db, err, "DELETE FROM intents WHERE id = ?", "t", entry->self.id) < 0)
+        return -1;
+    struct digest leaf = entry_leaf(&entry->self.digest);
+    merkle_peaks_add(&end->peaks, &leaf);
+    return entry->advanced ? move_head(end->store, entry, err) : 0;
+}
+
+struct appending {
+    struct store *store;
+    struct entry *entry;
+    log_supplier *supply; /* or NULL */
+    void *context;
+};
+
+/* Returns 1, or 0 when there are no more. */
+static int file_next_import(const struct appending *job, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_RECEIPT receipt = {0};
+    int more = job->supply(job->context, &entry, &receipt, err);
+    if (more <= 0)
+        return more;
+    return file_receipt(job->store, &entry, &receipt, &job->entry->self.digest, err) < 0 ? -1 : 1;
+}
+
+static int append(void *context, struct error *err)
+{
+    const struct appending *job = context;
+    struct log_end end = {.store = job->store};
+    if (find_end(&end, err) < 0 || write_entry(&end, job->entry, err) < 0)
+        return -1;
+    int more = job->supply ? 1 : 0;
+    while (more > 0)
+        more = file_next_import(job, err);
+    return more;
+}
+
+int log_append_import(struct store *store, struct entry *import, log_supplier *supply,
+                      void *context, struct error *err)
+{
+    if (content_flush(store, err) < 0)
+        return -1;
+    return db_transaction(store->db, DB_DURABLE, append,
+                          &(struct appending){store, import, supply, context}, err);
+}
+
+int log_append(struct store *store, struct entry *entry, struct error *err)
+{
+    return log_append_import(store, entry, NULL, NULL, err);
+}
+
+struct rotating {
+    struct store *store;
+    struct entry *halves;
+    struct signing_key *successor;
+    bool written;
+};
+
+static int rotate(void *context, struct error *err)
+{
+    struct rotating *job = context;
+    struct log_end end = {.store = job->store};
+    if (find_end(&end, err) < 0 ||
+        rotation_describe(job->halves, key_public(end.key), key_public(job->successor), err) < 0 ||
+        intent_hand_over(job->store, end.key, job->successor, err) < 0 ||
+        write_entry(&end, &job->halves[0], err) < 0)
+        return -1;
+    end.key = job->successor;
+    job->written = write_entry(&end, &job->halves[1], err) == 0;
+    return job->written ? 0 : -1;
+}
+
+int log_append_rotation(struct store *store, struct entry halves[static 2], struct error *err)
+{
+    struct rotating job = {store, .halves = halves};
+    const struct signing_key *installed;
+    bool done = content_flush(store, err) == 0 &&
+                store_stage_key(store, &job.successor, err) == 0 &&
+                db_transaction(store->db, DB_DURABLE, rotate, &job, err) == 0 &&
+                store_key(store, &installed, err) == 0;
+    /* A commit that reports failure may still turn up after a crash, and then needs its key. */
+    if (job.successor && !job.written)
+        store_unstage_key(store, job.successor);
+    key_free(job.successor);
+    return done ? 0 : -1;
+}

@@ -1,0 +1,172 @@
+/* libarchive finds the members, with no filter and no format but tar. What it steps over must be
+ * zeros, so that no byte of a bundle can change unnoticed. */
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "artifacts/pack.h"
+
+enum {
+    BLOCK = 512,
+    MAX_END = 64 * 1024, /* two blocks, and whatever a tar program rounds that up to */
+    MAX_HEADERS = 8 * BLOCK,
+};
+
+struct scan {
+    struct pack *pack;
+    struct archive *archive;
+    uint64_t size;
+    uint64_t end; /* of the last member's body */
+    struct hasher roll;
+    bool sealed; /* the manifest has been seen */
+};
+
+static void scan_free(struct scan *scan)
+{
+    archive_read_free(scan->archive);
+}
+
+static int cut_short(struct error *err)
+{
+    return error_set(err, ERROR_DAMAGED, "it is cut short; copy it again");
+}
+
+static int not_a_bundle(const struct scan *scan, struct error *err)
+{
+    static const char *const compressed[] = {"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd\x37zXZ", "BZh",
+                                             "PK\x03\x04"};
+    char start[8] = "";
+    bool readable = pread(scan->pack->file, start, sizeof start - 1, 0) > 0;
+    for (size_t i = 0; readable && i < COUNT_OF(compressed); i++)
+        if (strncmp(start, compressed[i], strlen(compressed[i])) == 0)
+            return error_set(err, ERROR_INVALID, "it is compressed; decompress it first");
+    return error_set(err, ERROR_DAMAGED, "it is not a bundle; 'outseal export' makes one");
+}
+
+static int check_zeros(const struct scan *scan, uint64_t until, struct error *err)
+{
+    OWNED_BUFFER gap = {0};
+    if (until < scan->end || until - scan->end > MAX_END)
+        return error_set(err, ERROR_DAMAGED, "it holds bytes that belong to no member");
+    if (pack_read(scan->pack, scan->end, until - scan->end, &gap, err) < 0)
+        return -1;
+    for (size_t i = 0; i < gap.size; i++)
+        if (gap.data[i])
+            return error_set(err, ERROR_DAMAGED, "it holds bytes that belong to no member");
+    return 0;
+}
+
+static int check_format(const struct buffer *body, struct error *err)
+{
+    if (body->size == strlen(PACK_FORMAT_TEXT) && strcmp(body->data, PACK_FORMAT_TEXT) == 0)
+        return 0;
+    const char *version = strrchr(PACK_FORMAT_TEXT, '-') + 1;
+    size_t stem = strlen(PACK_FORMAT_TEXT) - strlen(version);
+    if (strncmp(body->data, PACK_FORMAT_TEXT, stem) == 0 && strtol(body->data + stem, NULL, 10) > 1)
+        return error_set(err, ERROR_REFUSED,
+                         "it is from a newer version of Outseal; upgrade Outseal");
+    return error_set(err, ERROR_DAMAGED, "its member 'format' was changed");
+}
+
+static int hash_member(const struct scan *scan, const char *key, struct pack_member *member,
+                       struct error *err)
+{
+    if (member->kind == PACK_OBJECT) {
+        digest_parse(key, &member->body.digest);
+        return 0;
+    }
+    OWNED_BUFFER body = {0};
+    if (pack_read(scan->pack, member->offset, member->body.size, &body, err) < 0)
+        return -1;
+    member->body.digest = digest_of(body.data, body.size);
+    member->used = member->kind == PACK_FORMAT;
+    return member->kind == PACK_FORMAT ? check_format(&body, err) : 0;
+}
+
+static int add_member(struct scan *scan, struct archive_entry *header, struct error *err)
+{
+    struct pack *pack = scan->pack;
+    const char *name = archive_entry_pathname(header) ? archive_entry_pathname(header) : "";
+    uint64_t start = (uint64_t)archive_read_header_position(scan->archive);
+    struct pack_name key;
+    struct pack_member member = {.key = pack->keys.size,
+                                 .offset = (uint64_t)archive_filter_bytes(scan->archive, 0),
+                                 .body.size = (uint64_t)archive_entry_size(header)};
+    if (pack_parse_name(name, member.body.size, &member.kind, &key, err) < 0)
+        return start > 0 ? -1 : error_advise(err, "'outseal export' makes one");
+    if (start == 0 && member.kind != PACK_FORMAT)
+        return error_set(err, ERROR_DAMAGED, "it does not begin with its member 'format'");
+    if (archive_entry_filetype(header) != AE_IFREG || archive_entry_hardlink(header) ||
+        archive_entry_sparse_count(header) > 0 || member.offset - start > MAX_HEADERS)
+        return error_set(err, ERROR_DAMAGED, "its member %s is not a plain file", name);
+    if (member.body.size > scan->size - member.offset)
+        return cut_short(err);
+    if (scan->sealed)
+        return error_set(err, ERROR_DAMAGED, "its member %s comes after the manifest", name);
+    if (pack->names.count == PACK_MAX_MEMBERS)
+        return error_set(err, ERROR_DAMAGED, "it has more than %d members", PACK_MAX_MEMBERS);
+
+    struct digest named = digest_of_text(name);
+    int fresh = digest_set_add(&pack->names, &named, err);
+    if (fresh == 0)
+        return error_set(err, ERROR_DAMAGED, "it holds %s twice", name);
+    if (fresh < 0 || check_zeros(scan, start, err) < 0 ||
+        hash_member(scan, key.text, &member, err) < 0)
+        return -1;
+    scan->end = member.offset + member.body.size;
+    scan->sealed = member.kind == PACK_MANIFEST;
+    if (!scan->sealed)
+        pack_add_to_roll(&scan->roll, name, &member.body);
+    buffer_append_item(&pack->keys, key.text);
+    buffer_append(&pack->members, &member, sizeof member);
+    return buffer_check(&pack->keys, err) < 0 ? -1 : buffer_check(&pack->members, err);
+}
+
+static int add_members(struct scan *scan, struct error *err)
+{
+    struct archive_entry *header;
+    int result = ARCHIVE_FATAL;
+    if (archive_read_support_format_tar(scan->archive) == ARCHIVE_OK &&
+        archive_read_open_fd(scan->archive, scan->pack->file, 8 * BLOCK) == ARCHIVE_OK)
+        while ((result = archive_read_next_header(scan->archive, &header)) == ARCHIVE_OK ||
+               result == ARCHIVE_WARN)
+            if (add_member(scan, header, err) < 0)
+                return -1;
+
+    uint64_t next = (scan->end + BLOCK - 1) / BLOCK * BLOCK;
+    if (scan->pack->names.count == 0)
+        return not_a_bundle(scan, err);
+    if (scan->size < next + 2 * BLOCK || scan->size % BLOCK != 0)
+        return scan->sealed && scan->size > next + 2 * BLOCK
+                   ? error_set(err, ERROR_DAMAGED, "it has bytes after its end")
+                   : cut_short(err);
+    if (result != ARCHIVE_EOF)
+        return error_set(err, ERROR_DAMAGED, "a header of its tar is damaged");
+    if (!scan->sealed)
+        return error_set(err, ERROR_DAMAGED, "it ends without its manifest");
+    return check_zeros(scan, scan->size, err);
+}
+
+int pack_open(struct pack *pack, const char *path, struct error *err)
+{
+    struct stat status;
+    pack->file = open(path, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (pack->file < 0 || fstat(pack->file, &status) < 0)
+        return error_errno(err, errno, "cannot read it");
+    if (!S_ISREG(status.st_mode))
+        return error_set(err, ERROR_INVALID, "it is not a plain file; %s",
+                         S_ISDIR(status.st_mode) ? "give the tar, without unpacking it"
+                                                 : "save the bundle to one, and give that");
+
+    OWNED(scan_free)
+    struct scan scan = {pack, archive_read_new(), .size = (uint64_t)status.st_size};
+    if (!scan.archive)
+        return error_memory(err);
+    hasher_start(&scan.roll);
+    if (add_members(&scan, err) < 0)
+        return -1;
+    pack->roll = hasher_finish(&scan.roll);
+    return 0;
+}

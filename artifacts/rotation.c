@@ -1,0 +1,135 @@
+#include "artifacts/rotation.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "artifacts/statement.h"
+#include "artifacts/value.h"
+
+static const char *const actions[] = {"retire", "accept"};
+
+void rotations_free(struct rotations *list)
+{
+    free(list->halves);
+    *list = (struct rotations){0};
+}
+
+int rotations_add(struct rotations *list, const struct rotation *half, struct error *err)
+{
+    struct rotation *longer = reallocarray(list->halves, list->count + 1, sizeof *longer);
+    if (!longer)
+        return error_memory(err);
+    list->halves = longer;
+    longer[list->count++] = *half;
+    return 0;
+}
+
+int rotation_describe(struct entry halves[static 2], const struct public_key *retired,
+                      const struct public_key *successor, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(actions); i++) {
+        json_t **request = &halves[i].request;
+        value_set(request, "action", json_string(actions[i]));
+        value_set(request, "retired", value_from_base64(retired, sizeof *retired));
+        value_set(request, "successor", value_from_base64(successor, sizeof *successor));
+        if (!*request)
+            return error_memory(err);
+    }
+    return 0;
+}
+
+bool rotation_read(const struct entry *entry, struct rotation *half)
+{
+    const char *action = value_text(entry->request, "action");
+    *half =
+        (struct rotation){entry->self, .log_index = entry->log_index, .log_root = entry->log_root,
+                          .accepts = strcmp(action, actions[1]) == 0};
+    memcpy(half->origin, entry->origin, sizeof half->origin);
+    return entry->kind == ENTRY_KEY && strcmp(action, actions[half->accepts]) == 0 &&
+           value_decode_exactly(value_text(entry->request, "retired"), &half->retired,
+                                sizeof half->retired) &&
+           value_decode_exactly(value_text(entry->request, "successor"), &half->successor,
+                                sizeof half->successor);
+}
+
+const struct public_key *rotation_signer(const struct rotation *half)
+{
+    return half->accepts ? &half->successor : &half->retired;
+}
+
+int rotation_open(const struct receipt *receipt, struct entry *entry, struct rotation *half,
+                  struct error *err)
+{
+    OWNED_ENTRY claim = {0};
+    if (statement_decode(&receipt->statement, &claim, err) < 0)
+        return -1;
+    if (!rotation_read(&claim, half) || !public_key_is(rotation_signer(half), &receipt->signer))
+        return error_set(err, ERROR_DAMAGED, "it is not the rotation that it is filed as");
+    if (receipt_open(receipt, &(struct keyring){rotation_signer(half), 1}, entry, err) < 0)
+        return -1;
+    half->self = entry->self;
+    return 0;
+}
+
+bool rotation_concerns(const struct rotation *half, const char *origin, const struct keyring *keys)
+{
+    return strcmp(half->origin, origin) == 0 ||
+           (!half->accepts && keyring_has(keys, &half->retired));
+}
+
+bool rotations_have(const struct rotations *list, const struct rotation *half)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (digest_equal(&list->halves[i].self.digest, &half->self.digest))
+            return true;
+    return false;
+}
+
+const struct rotation *rotations_find_retirement(const struct rotations *list,
+                                                 const struct key_id *key)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!list->halves[i].accepts && public_key_is(&list->halves[i].retired, key))
+            return &list->halves[i];
+    return NULL;
+}
+
+static bool follows(const struct rotation *half, const struct rotation *before)
+{
+    if (strcmp(half->origin, before->origin) != 0)
+        return false;
+    if (!half->accepts)
+        return half->log_index > before->log_index &&
+               public_key_equal(&half->retired, &before->successor);
+    return half->log_index == before->log_index + 1 &&
+           public_key_equal(&half->retired, &before->retired) &&
+           public_key_equal(&half->successor, &before->successor);
+}
+
+int rotations_check_chain(const struct rotations *chain, struct buffer *keys, struct error *err)
+{
+    for (size_t i = 0; i < chain->count; i++) {
+        const struct rotation *half = &chain->halves[i];
+        if (half->accepts != (i % 2 == 1) || (i > 0 && !follows(half, half - 1)) ||
+            (i == chain->count - 1 && !half->accepts))
+            return error_set(err, ERROR_DAMAGED, "the log's rotations are broken at %s",
+                             half->self.id);
+        if (i == 0 || half->accepts)
+            buffer_append(keys, rotation_signer(half), sizeof half->retired);
+    }
+    return buffer_check(keys, err);
+}
+
+int rotations_check_turn(const struct rotations *chain, const struct key_id *only, uint64_t index,
+                         const struct key_id *signer, struct error *err)
+{
+    struct key_id due = *only;
+    for (size_t i = 0; i < chain->count; i++)
+        if (i == 0 || chain->halves[i].log_index <= index)
+            due = public_key_id(rotation_signer(&chain->halves[i]));
+    if (strcmp(due.text, signer->text) == 0)
+        return 0;
+    return error_set(err, ERROR_DAMAGED,
+                     "it is signed by %s, but at entry %" PRIu64 " the log's key was %s",
+                     signer->text, index, due.text);
+}

@@ -1,0 +1,261 @@
+#include "artifacts/trust.h"
+
+#include <string.h>
+
+#include "artifacts/imports.h"
+#include "artifacts/keydir.h"
+#include "artifacts/log.h"
+
+/* What is read when an entry is met that the store's present key did not sign. */
+struct keys {
+    bool loaded;
+    size_t listed; /* bytes in the list of rotations, to tell when another process has added one */
+    struct buffer signers;
+    struct buffer keepers;
+    struct key_id only; /* the log's key, if it has had no other; empty until that is known */
+    struct rotations own;
+    struct rotations imported;
+    struct merkle_tree settled; /* the log, up to its last rotation */
+};
+
+struct trust {
+    struct store *store;
+    struct buffer given;
+    struct keys keys;
+    struct imports imports;
+};
+
+static void keys_free(struct keys *keys)
+{
+    buffer_free(&keys->signers);
+    buffer_free(&keys->keepers);
+    rotations_free(&keys->own);
+    rotations_free(&keys->imported);
+    merkle_free(&keys->settled);
+    *keys = (struct keys){0};
+}
+
+int trust_open(struct store *store, const struct keyring *given, struct trust **trust,
+               struct error *err)
+{
+    *trust = calloc(1, sizeof **trust);
+    if (!*trust)
+        return error_memory(err);
+    (*trust)->store = store;
+    buffer_append(&(*trust)->given, given->keys, given->count * sizeof *given->keys);
+    return buffer_check(&(*trust)->given, err);
+}
+
+void trust_close(struct trust *trust)
+{
+    if (!trust)
+        return;
+    buffer_free(&trust->given);
+    keys_free(&trust->keys);
+    imports_free(&trust->imports);
+    free(trust);
+}
+
+static int load_rotation(struct store *store, const struct digest *digest, struct keys *keys,
+                         struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_RECEIPT receipt = {0};
+    struct rotation half;
+    if (log_fetch(store, digest, &entry, &receipt, err) < 0 ||
+        rotation_open(&receipt, &entry, &half, err) < 0)
+        return -1;
+    if (entry.imported)
+        return rotations_add(&keys->imported, &half, err);
+    if (log_load_tree(store, entry.log_index + 1, &keys->settled, err) < 0 ||
+        log_check_place(&keys->settled, &entry, err) < 0)
+        return -1;
+    return rotations_add(&keys->own, &half, err);
+}
+
+/* The keys that are taken on trust, before any row is looked at. A store that has come without its
+ * secret can still be read with those that were given or trusted. */
+static int load_roots(struct trust *trust, struct buffer *roots, struct key_id *own,
+                      struct error *err)
+{
+    const struct signing_key *key = NULL;
+    buffer_append(roots, trust->given.data, trust->given.size);
+    if (roots->size == 0 && keydir_load(trust->store, KEYDIR_TRUSTED, roots, err) < 0)
+        return -1;
+    if (store_key(trust->store, &key, err) < 0)
+        return roots->size > 0 ? 0 : -1;
+    buffer_append(roots, key_public(key), sizeof(struct public_key));
+    if (trust->given.size == 0)
+        *own = public_key_id(key_public(key));
+    return 0;
+}
+
+/* Each rotation is signed by both of its keys, so one good key in the chain vouches for the rest.
+ */
+static int choose_keepers(struct keys *keys, const struct buffer *roots, struct error *err)
+{
+    struct keyring known = keyring_of(roots);
+    if (rotations_check_chain(&keys->own, &keys->keepers, err) < 0)
+        return -1;
+    struct keyring chain = keyring_of(&keys->keepers);
+    if (chain.count == 0) {
+        BUFFER_EACH (const struct public_key, key, roots)
+            if (!keys->only.text[0] || public_key_is(key, &keys->only))
+                keyring_add(&keys->keepers, key);
+        return 0;
+    }
+    if (keys->only.text[0] && !public_key_is(&chain.keys[chain.count - 1], &keys->only))
+        return error_set(err, ERROR_DAMAGED,
+                         "the log's rotations do not end in signing.key; put its newest key back");
+    BUFFER_EACH (const struct public_key, key, &keys->keepers)
+        if (keyring_has(&known, key))
+            return 0;
+    buffer_truncate(&keys->keepers, 0);
+    return 0;
+}
+
+static int choose_signers(struct trust *trust, struct buffer *roots, struct error *err)
+{
+    struct keys *keys = &trust->keys;
+    buffer_append(&keys->signers, trust->given.data, trust->given.size);
+    if (trust->given.size > 0)
+        return 0;
+    OWNED_BUFFER distrusted = {0};
+    if (keydir_load(trust->store, KEYDIR_DISTRUSTED, &distrusted, err) < 0)
+        return -1;
+    struct keyring barred = keyring_of(&distrusted);
+    if (keys->only.text[0])
+        buffer_append(roots, keys->keepers.data, keys->keepers.size);
+    BUFFER_EACH (const struct public_key, key, roots)
+        if (!keyring_has(&barred, key))
+            keyring_add(&keys->signers, key);
+    return 0;
+}
+
+static int load_once(struct trust *trust, const struct buffer *listed, struct error *err)
+{
+    struct keys *keys = &trust->keys;
+    OWNED_BUFFER roots = {0};
+    keys_free(keys);
+    if (load_roots(trust, &roots, &keys->only, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct digest, digest, listed)
+        if (load_rotation(trust->store, digest, keys, err) < 0)
+            return error_wrap(err, "the rotation %.19s", digest_name(digest).text);
+    if (choose_keepers(keys, &roots, err) < 0 || choose_signers(trust, &roots, err) < 0)
+        return -1;
+    keys->loaded = !roots.failed && !keys->keepers.failed && !keys->signers.failed;
+    return keys->loaded ? 0 : error_memory(err);
+}
+
+/* Loads until the list of rotations has held still, since the key on disk goes with it. */
+static int load_keys(struct trust *trust, struct error *err)
+{
+    for (bool tried = false;; tried = true) {
+        OWNED_BUFFER listed = {0};
+        if (log_list_rotations(trust->store, &listed, err) < 0)
+            return -1;
+        if (listed.size == trust->keys.listed && (tried || trust->keys.loaded))
+            return trust->keys.loaded ? 0 : -1;
+        load_once(trust, &listed, err);
+        trust->keys.listed = listed.size;
+    }
+}
+
+int trust_view(struct trust *trust, struct trust_view *view, struct error *err)
+{
+    struct keys *keys = &trust->keys;
+    if (load_keys(trust, err) < 0)
+        return -1;
+    *view = (struct trust_view){keyring_of(&keys->signers), keyring_of(&keys->keepers), &keys->own,
+                                &keys->imported};
+    return 0;
+}
+
+int trust_check_turn(struct trust *trust, uint64_t index, const struct key_id *signer,
+                     struct error *err)
+{
+    struct keys *keys = &trust->keys;
+    if (!keys->loaded && load_keys(trust, err) < 0)
+        return -1;
+    if (!keys->only.text[0])
+        keys->only = *signer;
+    return rotations_check_turn(&keys->own, &keys->only, index, signer, err);
+}
+
+static int check_logged(struct trust *trust, const struct entry *entry, struct error *err)
+{
+    const struct merkle_tree *settled = &trust->keys.settled;
+    if (trust_check_turn(trust, entry->log_index, &entry->signer, err) < 0)
+        return -1;
+    return entry->log_index < settled->size ? log_check_place(settled, entry, err) : 0;
+}
+
+static int check_imported(struct trust *trust, const struct entry *entry, struct error *err)
+{
+    OWNED_ENTRY import = {0};
+    if (!imports_has(&trust->imports, &entry->import) &&
+        (trust_read_record(trust, &entry->import, &import, NULL, err) < 0 ||
+         imports_add(&trust->imports, trust->store, &import, err) < 0))
+        return error_wrap(err, "its import");
+    if (!imports_brought(&trust->imports, &entry->import, &entry->self.digest))
+        return error_set(err, ERROR_DAMAGED, "it is filed under an import that did not bring it");
+    return 0;
+}
+
+static int open_fetched(struct trust *trust, bool as_record, const struct digest *digest,
+                        const struct receipt *receipt, struct entry *entry, struct error *err)
+{
+    /* The usual case, which costs the same however long the log and its list of keys are. */
+    const struct signing_key *own;
+    if (trust->given.size == 0 && !entry->imported && store_key(trust->store, &own, err) == 0 &&
+        public_key_is(key_public(own), &receipt->signer))
+        return receipt_open_as(receipt, &(struct keyring){key_public(own), 1}, digest, entry, err);
+
+    struct trust_view view;
+    if (as_record && entry->imported)
+        return error_set(err, ERROR_DAMAGED, "it is filed as imported, and should be in the log");
+    if (trust_view(trust, &view, err) < 0 ||
+        receipt_open_as(receipt, as_record ? &view.keepers : &view.signers, digest, entry, err) < 0)
+        return -1;
+    return entry->imported ? check_imported(trust, entry, err) : check_logged(trust, entry, err);
+}
+
+static int read_entry(struct trust *trust, bool as_record, const struct digest *digest,
+                      struct entry *entry, struct receipt *receipt, struct error *err)
+{
+    OWNED_RECEIPT own = {0};
+    receipt = receipt ? receipt : &own;
+    if (log_fetch(trust->store, digest, entry, receipt, err) == 0 &&
+        open_fetched(trust, as_record, digest, receipt, entry, err) == 0)
+        return 0;
+    return err->kind == ERROR_DAMAGED
+               ? error_wrap(err, "the receipt %.19s", digest_name(digest).text)
+               : -1;
+}
+
+int trust_read(struct trust *trust, const struct digest *digest, struct entry *entry,
+               struct receipt *receipt, struct error *err)
+{
+    return read_entry(trust, false, digest, entry, receipt, err);
+}
+
+int trust_read_record(struct trust *trust, const struct digest *digest, struct entry *entry,
+                      struct receipt *receipt, struct error *err)
+{
+    return read_entry(trust, true, digest, entry, receipt, err);
+}
+
+int trust_read_rotation(struct trust *trust, const struct digest *digest, struct entry *entry,
+                        struct receipt *receipt, struct error *err)
+{
+    struct rotation half;
+    if (log_fetch(trust->store, digest, entry, receipt, err) < 0)
+        return -1;
+    return rotation_open(receipt, entry, &half, err);
+}
+
+bool trust_omits(const struct trust *trust, const struct entry *entry, const struct digest *content)
+{
+    return entry->imported && imports_omitted(&trust->imports, &entry->import, content);
+}

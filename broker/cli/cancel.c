@@ -1,0 +1,42 @@
+#include "broker/cli/cancel.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "broker/status.h"
+
+static int cancellation = -1;
+static volatile sig_atomic_t code_is_running;
+
+static void on_signal(int number)
+{
+    int saved = errno;
+    if (!code_is_running)
+        _exit(EXIT_CANCELLED);
+    eventfd_write(cancellation, 1);
+    errno = saved;
+}
+
+static void on_start(void)
+{
+    code_is_running = true;
+    /* Ctrl-Z would suspend the watchdog and leave the code running. */
+    signal(SIGTSTP, SIG_IGN);
+    signal(SIGTTOU, SIG_IGN);
+}
+
+int cancel_listen(struct run_request *request, struct error *err)
+{
+    cancellation = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (cancellation < 0)
+        return error_errno(err, errno, "cannot listen for signals");
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup is honoured */
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    request->cancel_fd = cancellation;
+    request->on_start = on_start;
+    return 0;
+}

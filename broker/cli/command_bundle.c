@@ -1,0 +1,121 @@
+/* export and import. */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/draft.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/cli/present.h"
+#include "broker/export.h"
+#include "broker/import.h"
+
+static bool is_stdout(const char *path)
+{
+    struct stat named;
+    struct stat out;
+    return strcmp(path, "-") == 0 || (stat(path, &named) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
+                                      named.st_dev == out.st_dev && named.st_ino == out.st_ino);
+}
+
+static int export_to_stdout(const struct broker *broker, const struct export_request *request,
+                            const struct arguments *arguments, struct error *err)
+{
+    OWNED_EXPORT result = {0};
+    int out = STDOUT_FILENO;
+    struct sink sink = sink_to_fd(&out);
+    if (isatty(out))
+        return error_set(err, ERROR_INVALID, "a bundle is not for a terminal; name a file");
+    if (arguments_has(arguments, "json"))
+        return error_set(err, ERROR_INVALID,
+                         "the bundle and --json cannot share stdout; name a file");
+    return export_bundle(broker, request, &sink, &result, err);
+}
+
+static int report_export(const struct export_result *result, const char *path,
+                         const struct arguments *arguments, struct error *err)
+{
+    if (arguments_has(arguments, "json"))
+        return output_json(json_pack("{ss sI sI sb}", "id", result->entry.self.id, "entries",
+                                     (json_int_t)result->entries, "size", (json_int_t)result->size,
+                                     "complete", result->complete),
+                           err);
+    if (!arguments_has(arguments, "quiet"))
+        output_line(stdout, "%s: %s, with a lineage of %s, in %s%s", path, result->entry.self.id,
+                    present_entries(result->entries).text, units_size(result->size).text,
+                    result->complete ? "" : "; files of earlier states need --complete");
+    return 0;
+}
+
+static int export(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    const char *path = arguments_operand(arguments, 1);
+    struct export_request request = {arguments_operand(arguments, 0),
+                                     arguments_has(arguments, "complete"),
+                                     arguments_value(arguments, "checkpoint")};
+    if (is_stdout(path))
+        return export_to_stdout(broker, &request, arguments, err);
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
+        !pack_is_at(path))
+        return error_set(err, ERROR_CONFLICT, "%s exists and is not a bundle; choose another name",
+                         path);
+
+    OWNED_DRAFT draft = DRAFT_NONE;
+    OWNED_EXPORT result = {0};
+    struct sink sink = sink_to_fd(&draft.file);
+    if (draft_open(&draft, path, err) < 0 ||
+        export_bundle(broker, &request, &sink, &result, err) < 0 || draft_publish(&draft, err) < 0)
+        return -1;
+    return report_export(&result, path, arguments, err);
+}
+
+static const struct flag export_flags[] = {
+    {"complete", .help = "Also the files of earlier states, even those since deleted"},
+    {"checkpoint", "FILE", .help = "Also the proof that the log has only grown since this"},
+    {"quiet", NULL, "Print no summary", .letter = 'q'},
+    FLAG_JSON,
+    {0},
+};
+
+const struct command command_export = {
+    "export",
+    "REF FILE",
+    2,
+    2,
+    "Write REF's state and lineage as one tar, for someone else to check",
+    "It holds every earlier command, variable, log, input and file name. FILE may be '-'.\n"
+    "They check it with: outseal verify --key PEM --bundle FILE\n",
+    export_flags,
+    .execute = export,
+};
+
+static int import(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_VERIFICATION result = {0};
+    if (import_bundle(broker, arguments_operand(arguments, 0), &entry, &result, err) < 0)
+        return -1;
+    if (arguments_has(arguments, "json"))
+        return present_as_json(broker, &entry, err);
+    if (arguments_has(arguments, "quiet"))
+        return 0;
+    const struct entry *head = &result.entry;
+    output_line(stdout, "imported %s (%s), with a lineage of %s", head->self.id,
+                status_verdict(head).text, present_entries(result.lineage.count).text);
+    for (const char *id = NULL; (id = buffer_next_item(&result.signers, id));)
+        output_line(stdout, "  signed by %s", id);
+    output_line(stdout, "  to go on from it: outseal fork %s CHANNEL", head->self.id);
+    return 0;
+}
+
+const struct command command_import = {
+    "import",
+    "FILE",
+    1,
+    1,
+    "Take in a bundle, if all of it verifies",
+    "Trust its signer first, with 'outseal key trust PEM'. No channel moves: go on from the\n"
+    "id that is printed, with 'outseal fork' or 'outseal run --from'.\n",
+    quiet_or_json,
+    .execute = import,
+};

@@ -1,0 +1,84 @@
+/* replay. */
+#include "artifacts/value.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/cancel.h"
+#include "broker/cli/output.h"
+#include "broker/describe.h"
+#include "broker/replay.h"
+#include "broker/status.h"
+
+static int print_difference(void *context, const struct change *change, struct error *err)
+{
+    static const char *const words[CHANGE_KINDS] = {"only in the replay", "differs",
+                                                    "only in the original"};
+    output_line(stdout, "  %s: %s%s", words[change->kind], change->path,
+                change->entry->type == NODE_FOLDER ? "/" : "");
+    return 0;
+}
+
+static int print_replay(const struct broker *broker, const struct replay *replay, struct error *err)
+{
+    const struct entry *original = &replay->original;
+    const struct entry *again = &replay->again;
+    output_line(stdout, "replayed %s as %s: %s", original->self.id, again->self.id,
+                replay_is_same(replay) ? "the same files, stdout and exit code" : "not the same");
+    if (!replay->same_exit)
+        output_line(stdout, "  outcome: %s, and now %s", status_verdict(original).text,
+                    status_verdict(again).text);
+    if (!replay->same_stdout)
+        output_line(stdout, "  stdout differs: 'outseal show' has each");
+    return diff_states(broker->store, &original->state, &again->state, print_difference, NULL, err);
+}
+
+static int add_difference(void *context, const struct change *change, struct error *err)
+{
+    json_t **list = context;
+    if (json_array_size(*list) == DESCRIBE_MAX_ITEMS)
+        return DIFF_STOP;
+    value_push(list, describe_change(change));
+    return 0;
+}
+
+static int print_replay_as_json(const struct broker *broker, const struct replay *replay,
+                                struct error *err)
+{
+    json_auto_t *again = NULL;
+    json_auto_t *differences = json_array();
+    int cut = diff_states(broker->store, &replay->original.state, &replay->again.state,
+                          add_difference, &differences, err);
+    if (cut < 0 || describe_entry(broker, &replay->again, &again, err) < 0)
+        return -1;
+    return output_json(json_pack("{sb sb sb sb sO sb ss sO}", "same", replay_is_same(replay),
+                                 "same_files", replay->same_files, "same_stdout",
+                                 replay->same_stdout, "same_exit", replay->same_exit, "differences",
+                                 differences, "truncated", cut, "original",
+                                 replay->original.self.id, "replay", again),
+                       err);
+}
+
+static int replay(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_REPLAY result = {0};
+    struct run_request manner = {0};
+    if (cancel_listen(&manner, err) < 0 ||
+        replay_execute(broker, arguments_operand(arguments, 0), &manner, &result, err) < 0 ||
+        (arguments_has(arguments, "json") ? print_replay_as_json : print_replay)(broker, &result,
+                                                                                 err) < 0)
+        return -1;
+    if (status_is_cancelled(&result.again.outcome))
+        return EXIT_CANCELLED;
+    return replay_is_same(&result) ? 0 : EXIT_CHECK_FAILED;
+}
+
+const struct command command_replay = {
+    "replay",
+    "REF",
+    1,
+    1,
+    "Run a step again, and say whether it gives the same result",
+    "It gets the recorded state, inputs, stdin, variables and limits, and no grant. It is\n"
+    "logged as a run on no channel. Exits with 0 if its files (mtimes aside), stdout and\n"
+    "exit code are the same, 1 if not, and 2 if it could not be run.\n",
+    json_only,
+    .execute = replay,
+};

@@ -1,0 +1,33 @@
+/* report. */
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/report/report.h"
+
+static int report(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_BUFFER keys = {0};
+    OWNED(outlet_close) struct outlet outlet;
+    struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
+    if (arguments_keys(arguments, &keys, err) < 0)
+        return -1;
+    struct keyring given = keyring_of(&keys);
+    if (broker_open(broker, arguments->store, &given, err) < 0)
+        return -1;
+    return report_write(broker, arguments_operand(arguments, 0),
+                        arguments_value(arguments, "checkpoint"), &sink, err);
+}
+
+static const struct flag report_flags[] = {FLAG_KEY, FLAG_CHECKPOINT, {0}};
+
+const struct command command_report = {
+    "report",
+    "REF",
+    1,
+    1,
+    "Print REF's lineage as one web page, for a reviewer",
+    "It verifies as it goes. If that fails, the page says where, and the exit code is 1.\n\n"
+    "  outseal report job > job.html\n",
+    report_flags,
+    report,
+    .opens_store_itself = true,
+};

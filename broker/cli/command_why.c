@@ -1,0 +1,140 @@
+/* why. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/describe.h"
+#include "broker/why.h"
+
+enum {
+    USUAL_DEPTH = 2,
+    BRANCH_COMMAND_BYTES = 200,
+};
+
+/* Prints one branch, and extends the margin for what hangs from it. */
+static void branch(struct buffer *margin, bool last, const struct buffer *text)
+{
+    output_line(stdout, "%s%s %s", buffer_text(margin), last ? "\u2514\u2500" : "\u251c\u2500",
+                buffer_text(text));
+    buffer_printf(margin, "%s  ", last ? " " : "\u2502");
+}
+
+static void name_entry(struct buffer *text, const char *id, const json_t *entry)
+{
+    const char *channel = value_text(entry, "channel");
+    buffer_printf(text, "%s%s%s", id, channel[0] ? " on " : "", channel);
+    if (entry)
+        buffer_printf(text, ": %s%s", value_text(entry, "verdict"),
+                      json_is_true(json_object_get(entry, "imported")) ? ", imported" : "");
+}
+
+static const json_t *word_input(struct buffer *text, const json_t *input)
+{
+    const json_t *from = json_object_get(input, "from_entry");
+    const char *path = value_text(input, "path");
+    buffer_printf(text, "input %s: ", value_text(input, "name"));
+    if (!json_is_string(json_object_get(input, "from"))) {
+        buffer_printf(text, "a %s from the host, %.19s", value_text(input, "type"),
+                      value_text(input, "digest"));
+        return NULL;
+    }
+    buffer_printf(text, "%s of ", path[0] ? path : "the state");
+    name_entry(text, value_text(input, "from"), from);
+    return from;
+}
+
+/* An entry's branches: for a run its command and grants, then each input, then its parent. */
+static void print_branches(struct buffer *margin, const json_t *entry)
+{
+    const json_t *inputs = json_object_get(entry, "inputs");
+    size_t facts = strcmp(value_text(entry, "kind"), "run") == 0 ? 2 : 0;
+    size_t count =
+        facts + json_array_size(inputs) + json_is_string(json_object_get(entry, "parent"));
+    for (size_t i = 0, mark = margin->size; i < count; i++, buffer_truncate(margin, mark)) {
+        OWNED_BUFFER text = {0};
+        const json_t *earlier = NULL;
+        if (i < facts) {
+            buffer_printf(&text, "%s: ", i == 0 ? "command" : "grants");
+            if (i == 0)
+                describe_command(entry, BRANCH_COMMAND_BYTES, &text);
+            else
+                describe_grants(entry, &text);
+        } else if (i - facts < json_array_size(inputs)) {
+            earlier = word_input(&text, json_array_get(inputs, i - facts));
+        } else {
+            buffer_printf(&text, "started from ");
+            name_entry(&text, value_text(entry, "parent"),
+                       earlier = json_object_get(entry, "parent_entry"));
+        }
+        branch(margin, i == count - 1, &text);
+        if (earlier)
+            print_branches(margin, earlier);
+    }
+}
+
+static void word_match(struct buffer *text, const json_t *match)
+{
+    if (json_is_string(json_object_get(match, "path")))
+        buffer_printf(text, "written as %s by ", value_text(match, "path"));
+    else
+        buffer_printf(text, "the %s of ", value_text(match, "role"));
+}
+
+static void print_why(const char *path, const json_t *writer)
+{
+    OWNED_BUFFER margin = {0};
+    OWNED_BUFFER text = {0};
+    output_line(stdout, "%s  %s", path, value_text(writer, "digest"));
+    word_match(&text, writer);
+    name_entry(&text, value_text(writer, "id"), writer);
+    buffer_printf(&text, ", at %.19sZ", value_text(writer, "finished"));
+    branch(&margin, true, &text);
+    print_branches(&margin, writer);
+
+    const json_t *others = json_object_get(writer, "others");
+    for (size_t i = 0; i < json_array_size(others); i++) {
+        buffer_truncate(&text, 0);
+        word_match(&text, json_array_get(others, i));
+        output_line(stdout, "also %s%s", buffer_text(&text),
+                    value_text(json_array_get(others, i), "id"));
+    }
+    if (value_number(writer, "others_count") > json_array_size(others))
+        output_line(stdout, "and by %" PRIu64 " more",
+                    value_number(writer, "others_count") - json_array_size(others));
+}
+
+static int why(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    const char *path = arguments_operand(arguments, 0);
+    const char *levels = arguments_value(arguments, "depth");
+    uint64_t depth = USUAL_DEPTH;
+    json_auto_t *writer = NULL;
+    if (levels && units_parse_count(levels, &depth, err) < 0)
+        return error_wrap(err, "--depth");
+    if (why_file(broker, path, depth, &writer, err) < 0)
+        return -1;
+    if (arguments_has(arguments, "json"))
+        return output_json(TAKE(writer), err);
+    print_why(path, writer);
+    return 0;
+}
+
+static const struct flag why_flags[] = {
+    {"depth", "N", .help = "How many steps back to describe (2)"},
+    FLAG_JSON,
+    {0},
+};
+
+const struct command command_why = {
+    "why",
+    "FILE",
+    1,
+    1,
+    "Find the step that wrote a file, and what it came from",
+    "The file is found by its content, so it may have been copied or renamed. Exits with 1\n"
+    "if no entry wrote it. 'outseal verify ID' then checks the whole lineage.\n",
+    why_flags,
+    .execute = why,
+};

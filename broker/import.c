@@ -1,0 +1,213 @@
+#include "broker/import.h"
+
+#include <string.h>
+
+#include "artifacts/content.h"
+#include "artifacts/log.h"
+#include "artifacts/tar.h"
+#include "broker/lease.h"
+#include "broker/seal.h"
+
+/* An entry of the bundle that is not this store's own. */
+struct arrival {
+    struct entry_link link;
+    enum entry_kind kind;
+    enum pack_kind member;
+};
+
+struct intake {
+    const struct broker *broker;
+    struct bundle bundle;
+    struct digest_set ids; /* paired with their digests, and alone */
+    struct buffer arrivals;
+    size_t filed;
+    struct lease lease;
+};
+
+static void intake_free(struct intake *intake)
+{
+    bundle_close(&intake->bundle);
+    digest_set_free(&intake->ids);
+    buffer_free(&intake->arrivals);
+    lease_end(&intake->lease);
+}
+
+static int clash(const struct entry_link *link, struct error *err)
+{
+    return error_set(err, ERROR_DAMAGED, "its %s is not the entry that is known by that id",
+                     link->id);
+}
+
+/* Returns 1 if the store has the entry, and fails if it has another of that id. */
+static int is_known(struct store *store, const struct entry_link *link, struct error *err)
+{
+    struct digest filed;
+    int found = log_find_id(store, link->id, &filed, err);
+    return found > 0 && !digest_equal(&filed, &link->digest) ? clash(link, err) : found;
+}
+
+/* A thief of a retired key can sign anything, but not a log that holds the true retirement. */
+static int check_not_retired(const struct intake *intake, const struct entry *entry,
+                             struct error *err)
+{
+    struct trust_view view;
+    if (trust_view(intake->broker->trust, &view, err) < 0)
+        return -1;
+    const struct rotation *end = rotations_find_retirement(view.own, &entry->signer);
+    end = end ? end : rotations_find_retirement(view.imported, &entry->signer);
+    if (!end || rotations_have(&intake->bundle.own, end) ||
+        rotations_have(&intake->bundle.others, end))
+        return 0;
+    return error_set(err, ERROR_DAMAGED,
+                     "its %s is signed by %s, which was retired by %s; ask for a bundle that was "
+                     "exported since",
+                     entry->self.id, entry->signer.text, end->self.id);
+}
+
+static int consider(struct intake *intake, enum pack_kind member, const struct entry *entry,
+                    struct error *err)
+{
+    struct store *store = intake->broker->store;
+    struct digest id = digest_of_text(entry->self.id);
+    struct digest both = digest_pair(&id, &entry->self.digest);
+    if (digest_set_has(&intake->ids, &both))
+        return 0;
+    int fresh = digest_set_add(&intake->ids, &id, err);
+    if (fresh <= 0 || digest_set_add(&intake->ids, &both, err) < 0)
+        return fresh == 0 ? clash(&entry->self, err) : -1;
+
+    OWNED_ENTRY filed = {0};
+    OWNED_RECEIPT receipt = {0};
+    int known = is_known(store, &entry->self, err);
+    if (known < 0 || (known ? log_fetch(store, &entry->self.digest, &filed, &receipt, err)
+                            : check_not_retired(intake, entry, err)) < 0)
+        return -1;
+    if (!known || filed.imported)
+        buffer_append(&intake->arrivals, &(struct arrival){entry->self, entry->kind, member},
+                      sizeof(struct arrival));
+    return buffer_check(&intake->arrivals, err);
+}
+
+/* What trusted keys have said of their own rotations comes along, to be held against them later. */
+static int consider_rotations(struct intake *intake, const struct rotations *list,
+                              struct error *err)
+{
+    struct keyring trusted = keyring_of(&intake->bundle.trusted);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct public_key *signer = rotation_signer(&list->halves[i]);
+        struct entry half = {list->halves[i].self, ENTRY_KEY, .signer = public_key_id(signer)};
+        if (keyring_has(&trusted, signer) && consider(intake, PACK_ROTATION, &half, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int consider_all(struct intake *intake, const struct lineage *lineage, struct error *err)
+{
+    for (size_t rank = 0; rank < lineage->count; rank++) {
+        const struct step *step = lineage_at(lineage, rank);
+        struct entry entry = {step->link, step->kind, .signer = step->signer};
+        if (consider(intake, PACK_RECEIPT, &entry, err) < 0)
+            return -1;
+    }
+    if (consider_rotations(intake, &intake->bundle.own, err) < 0)
+        return -1;
+    return consider_rotations(intake, &intake->bundle.others, err);
+}
+
+static int copy_member(const struct intake *intake, const struct pack_member *member,
+                       struct error *err)
+{
+    struct store *from = intake->bundle.content;
+    struct store *to = intake->broker->store;
+    struct digest digest;
+    digest_parse(pack_key(&intake->bundle.pack, member), &digest);
+    if (member->kind == PACK_ARTIFACT) {
+        struct composite tar;
+        if (content_get_composite(from, CONTENT_TARS, &digest, &tar, err) < 0)
+            return -1;
+        return content_put_composite(to, CONTENT_TARS, &tar, tar_read, err);
+    }
+    OWNED_WRITER writer = {.store = to};
+    struct sink sink = object_sink(&writer);
+    struct object copy;
+    return object_read(from, &digest, &sink, err) < 0 ? -1 : object_finish(&writer, &copy, err);
+}
+
+static int copy_all(const struct intake *intake, enum pack_kind kind, struct error *err)
+{
+    BUFFER_EACH (const struct pack_member, member, &intake->bundle.pack.members)
+        if (member->kind == kind && copy_member(intake, member, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* Under the write lock, where it is settled what the store has. */
+static int supply(void *context, struct entry *entry, struct receipt *receipt, struct error *err)
+{
+    struct intake *intake = context;
+    while (intake->filed < intake->arrivals.size / sizeof(struct arrival)) {
+        const struct arrival *next =
+            (const struct arrival *)intake->arrivals.data + intake->filed++;
+        int known = is_known(intake->broker->store, &next->link, err);
+        if (known > 0)
+            continue;
+        *entry = (struct entry){next->link, .kind = next->kind};
+        return known < 0 ||
+                       bundle_fetch(&intake->bundle, next->member, next->link.id, receipt, err) < 0
+                   ? -1
+                   : 1;
+    }
+    return 0;
+}
+
+static int commit(struct intake *intake, const struct verification *result, struct entry *import,
+                  struct error *err)
+{
+    struct store *store = intake->broker->store;
+    OWNED_BUFFER links = {0};
+    BUFFER_EACH (const struct arrival, arrival, &intake->arrivals)
+        buffer_append(&links, &arrival->link, sizeof arrival->link);
+    entry_start(import, ENTRY_IMPORT, store_origin(store));
+    import->parent = result->entry.self;
+    import->parent_state = result->entry.state;
+    import->request = seal_request(import);
+    if (imports_describe(store, import, &links, &result->omitted, err) < 0 ||
+        seal_state(intake->broker, import, &import->parent_state, NULL, err) < 0)
+        return -1;
+    return log_append_import(store, import, supply, intake, err);
+}
+
+static int check(struct intake *intake, const char *path, struct verification *result,
+                 struct error *err)
+{
+    const struct broker *broker = intake->broker;
+    struct trust_view view;
+    broker_phase(broker, "verifying");
+    if (trust_view(broker->trust, &view, err) < 0 ||
+        bundle_open(&intake->bundle, path, &view.signers, err) < 0)
+        return -1;
+    store_watch(intake->bundle.content, broker->progress.tick, broker->progress.context);
+    if (verify_bundle(&intake->bundle, &(struct verify_request){0}, result, err) < 0)
+        return -1;
+    store_watch(intake->bundle.content, NULL, NULL);
+    return consider_all(intake, &result->lineage, err);
+}
+
+int import_bundle(const struct broker *broker, const char *path, struct entry *import,
+                  struct verification *result, struct error *err)
+{
+    OWNED(intake_free) struct intake intake = {broker, .bundle = BUNDLE_CLOSED};
+    if (log_check_signer(broker->store, err) < 0)
+        return -1;
+    if (check(&intake, path, result, err) < 0) {
+        keyring_advise(err, "to trust it, get its PEM and run 'outseal key trust PEM'");
+        return error_wrap(err, "%s", path);
+    }
+    broker_phase(broker, "storing");
+    if (lease_begin(broker, &intake.lease, err) == 0 && copy_all(&intake, PACK_OBJECT, err) == 0 &&
+        copy_all(&intake, PACK_ARTIFACT, err) == 0 && commit(&intake, result, import, err) == 0)
+        return 0;
+    lease_give_back(&intake.lease, NULL);
+    return error_wrap(err, "%s", path);
+}

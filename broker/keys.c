@@ -1,0 +1,111 @@
+#include "broker/keys.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "artifacts/keydir.h"
+#include "artifacts/log.h"
+#include "broker/lease.h"
+#include "broker/ledger.h"
+#include "broker/seal.h"
+
+const char *keys_role_name(enum key_role role)
+{
+    static const char *const names[] = {"own", "retired", "trusted", "distrusted"};
+    return names[role];
+}
+
+static const struct known_key *find(const struct buffer *known, const struct public_key *key)
+{
+    BUFFER_EACH (const struct known_key, item, known)
+        if (public_key_equal(&item->key, key))
+            return item;
+    return NULL;
+}
+
+static void add(struct buffer *known, const struct public_key *key, enum key_role role,
+                const struct keyring *distrusted)
+{
+    role = role != KEY_OWN && keyring_has(distrusted, key) ? KEY_DISTRUSTED : role;
+    if (!find(known, key))
+        buffer_append(known, &(struct known_key){*key, role}, sizeof(struct known_key));
+}
+
+int keys_list(const struct broker *broker, struct buffer *known, struct error *err)
+{
+    OWNED_BUFFER trusted = {0};
+    OWNED_BUFFER distrusted = {0};
+    if (keydir_load(broker->store, KEYDIR_TRUSTED, &trusted, err) < 0 ||
+        keydir_load(broker->store, KEYDIR_DISTRUSTED, &distrusted, err) < 0)
+        return -1;
+    struct keyring barred = keyring_of(&distrusted);
+
+    /* A store that has come without its secret has no key of its own. */
+    const struct signing_key *own;
+    struct trust_view view = {0};
+    if (store_key(broker->store, &own, err) == 0 && trust_view(broker->trust, &view, err) < 0)
+        return -1;
+    for (size_t i = view.keepers.count; i-- > 0;)
+        add(known, &view.keepers.keys[i], i == view.keepers.count - 1 ? KEY_OWN : KEY_RETIRED,
+            &barred);
+    buffer_append(&trusted, distrusted.data, distrusted.size);
+    BUFFER_EACH (const struct public_key, key, &trusted)
+        add(known, key, KEY_TRUSTED, &barred);
+    return buffer_check(&trusted, err) < 0 ? -1 : buffer_check(known, err);
+}
+
+int keys_rotate(const struct broker *broker, struct entry halves[static 2], struct error *err)
+{
+    OWNED_LEASE lease = {0};
+    struct trust_view view;
+    /* Whoever reads an old entry will need the rotations so far, and the log beneath them. */
+    OWNED_LEDGER ledger = {0};
+    if (log_check_signer(broker->store, err) < 0 || ledger_load(broker, &ledger, err) < 0 ||
+        trust_view(broker->trust, &view, err) < 0 || lease_begin(broker, &lease, err) < 0)
+        return -1;
+    for (struct entry *half = halves; half < halves + 2; half++) {
+        entry_start(half, ENTRY_KEY, store_origin(broker->store));
+        half->request = seal_request(half);
+        if (tree_save_empty(broker->store, &half->parent_state, err) < 0 ||
+            seal_state(broker, half, &half->parent_state, NULL, err) < 0)
+            return -1;
+    }
+    return log_append_rotation(broker->store, halves, err);
+}
+
+static int choose(const struct buffer *known, const char *which, struct buffer *keys,
+                  struct error *err)
+{
+    if (strncmp(which, KEY_ID_PREFIX, strlen(KEY_ID_PREFIX)) != 0)
+        return public_keys_load(AT_FDCWD, which, keys, err);
+    BUFFER_EACH (const struct known_key, item, known)
+        if (strcmp(public_key_id(&item->key).text, which) == 0)
+            keyring_add(keys, &item->key);
+    if (keys->size == 0)
+        return error_set(err, ERROR_NOT_FOUND, "'outseal key ls' has no key %s; give its PEM file",
+                         which);
+    return 0;
+}
+
+int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
+                   struct buffer *changed, struct error *err)
+{
+    OWNED_BUFFER known = {0};
+    OWNED_BUFFER keys = {0};
+    if (keys_list(broker, &known, err) < 0 || choose(&known, which, &keys, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct public_key, key, &keys) {
+        const struct known_key *item = find(&known, key);
+        if (!trusted && item && item->role == KEY_OWN)
+            return error_set(err, ERROR_INVALID,
+                             "%s is this store's own key; retire it with 'outseal key rotate'",
+                             public_key_id(key).text);
+    }
+    BUFFER_EACH (const struct public_key, key, &keys) {
+        if (keydir_move(broker->store, trusted ? KEYDIR_TRUSTED : KEYDIR_DISTRUSTED, key, err) < 0)
+            return -1;
+        buffer_append(changed, &(struct known_key){*key, trusted ? KEY_TRUSTED : KEY_DISTRUSTED},
+                      sizeof(struct known_key));
+    }
+    return buffer_check(changed, err);
+}

@@ -1,0 +1,28 @@
+/* The store's own key, and the keys of others that it takes bundles from. */
+#pragma once
+
+#include "broker/broker.h"
+
+enum key_role {
+    KEY_OWN,
+    KEY_RETIRED,
+    KEY_TRUSTED,
+    KEY_DISTRUSTED,
+};
+
+struct known_key {
+    struct public_key key;
+    enum key_role role;
+};
+
+const char *keys_role_name(enum key_role role);
+/* Appends a `struct known_key` for each: the store's own from the newest, then the rest. */
+int keys_list(const struct broker *broker, struct buffer *known, struct error *err);
+
+/* Hands the log to a new key, and deletes the old secret. Fills two zeroed entries. */
+int keys_rotate(const struct broker *broker, struct entry halves[static 2], struct error *err);
+
+/* `which` is the path of a PEM file, or the id of a key in the list. Appends a `struct known_key`
+ * for each key that it names, as it stands afterwards. */
+int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
+                   struct buffer *changed, struct error *err);

@@ -1,0 +1,169 @@
+#include "broker/lineage.h"
+
+#include <string.h>
+
+void lineage_free(struct lineage *lineage)
+{
+    BUFFER_EACH (struct step, step, &lineage->steps)
+        free(step->problem);
+    digest_set_free(&lineage->known);
+    buffer_free(&lineage->steps);
+    buffer_free(&lineage->edges);
+    buffer_free(&lineage->by_rank);
+}
+
+static struct step *numbered(const struct lineage *lineage, size_t number)
+{
+    return (struct step *)lineage->steps.data + number;
+}
+
+static size_t number_in(const struct buffer *numbers, size_t index)
+{
+    return ((const size_t *)numbers->data)[index];
+}
+
+struct step *lineage_at(const struct lineage *lineage, size_t rank)
+{
+    return numbered(lineage, number_in(&lineage->by_rank, rank));
+}
+
+const struct step *lineage_edge(const struct lineage *lineage, const struct step *step, size_t edge)
+{
+    return numbered(lineage, number_in(&lineage->edges, step->first_edge + edge));
+}
+
+/* With the id in it, so that a link with the wrong one is a step of its own, and fails. */
+static struct digest key_of(const struct entry_link *link)
+{
+    struct digest id = digest_of_text(link->id);
+    return digest_pair(&link->digest, &id);
+}
+
+const struct step *lineage_find(const struct lineage *lineage, const struct entry_link *link)
+{
+    struct digest key = key_of(link);
+    ssize_t number = digest_set_find(&lineage->known, &key);
+    return number < 0 ? NULL : numbered(lineage, (size_t)number);
+}
+
+static int read_linked(const struct source *source, const struct entry_link *link,
+                       struct entry *entry, struct error *err)
+{
+    if (source->read(source->context, link, entry, err) < 0)
+        return -1;
+    if (strcmp(entry->self.id, link->id) != 0)
+        return error_set(err, ERROR_DAMAGED, "its digest is that of %s", entry->self.id);
+    return 0;
+}
+
+int lineage_read(const struct source *source, const struct lineage *lineage,
+                 const struct step *step, struct entry *entry, struct error *err)
+{
+    if (read_linked(source, &step->link, entry, err) == 0)
+        return 0;
+    const struct step *later = numbered(lineage, step->needed_by);
+    if (later == step)
+        return error_wrap(err, "%s", step->link.id);
+    bool parent = later->has_parent && lineage_edge(lineage, later, 0) == step;
+    return error_wrap(err, "%s, %s of %s", step->link.id, parent ? "the parent" : "an input",
+                      later->link.id);
+}
+
+/* Returns the step's number. */
+static ssize_t meet(struct lineage *lineage, const struct entry_link *link, size_t needed_by,
+                    struct error *err)
+{
+    struct digest key = key_of(link);
+    int fresh = digest_set_add(&lineage->known, &key, err);
+    if (fresh > 0)
+        buffer_append(&lineage->steps, &(struct step){*link, SIZE_MAX, .needed_by = needed_by},
+                      sizeof(struct step));
+    if (fresh < 0 || buffer_check(&lineage->steps, err) < 0)
+        return -1;
+    return digest_set_find(&lineage->known, &key);
+}
+
+static int add_edge(struct lineage *lineage, size_t from, const struct entry_link *link,
+                    struct error *err)
+{
+    if (!entry_link_is_set(link))
+        return 0;
+    ssize_t to = meet(lineage, link, from, err);
+    if (to < 0)
+        return -1;
+    buffer_append(&lineage->edges, &(size_t){(size_t)to}, sizeof(size_t));
+    numbered(lineage, from)->edge_count++;
+    return buffer_check(&lineage->edges, err);
+}
+
+static int explore(const struct source *source, struct lineage *lineage, size_t number,
+                   struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    struct step *step = numbered(lineage, number);
+    if (read_linked(source, &step->link, &entry, err) < 0)
+        return err->kind == ERROR_DAMAGED ? 0 : -1;
+    step->readable = true;
+    step->kind = entry.kind;
+    step->signer = entry.signer;
+    step->state = entry.state;
+    step->verdict = status_verdict(&entry);
+    step->failed = entry.kind == ENTRY_RUN && !status_is_success(&entry.outcome);
+    step->has_parent = entry_link_is_set(&entry.parent);
+    step->first_edge = lineage->edges.size / sizeof number;
+    if (add_edge(lineage, number, &entry.parent, err) < 0)
+        return -1;
+    for (size_t i = 0; i < entry.input_count; i++)
+        if (add_edge(lineage, number, &entry.inputs[i].from, err) < 0)
+            return -1;
+    return 0;
+}
+
+struct visit {
+    size_t number;
+    size_t edges_taken;
+};
+
+/* Depth first, ranking a step when all that it came from is ranked. There are no cycles, since a
+ * link is a digest of what it links to. */
+int lineage_trace(const struct source *source, const struct entry_link *head,
+                  struct lineage *lineage, struct error *err)
+{
+    OWNED_BUFFER stack = {0};
+    if (meet(lineage, head, 0, err) < 0 || explore(source, lineage, 0, err) < 0)
+        return -1;
+    buffer_append(&stack, &(struct visit){0}, sizeof(struct visit));
+    while (stack.size > 0 && !stack.failed) {
+        struct visit *visit = (struct visit *)(stack.data + stack.size) - 1;
+        struct step *step = numbered(lineage, visit->number);
+        if (visit->edges_taken == step->edge_count) {
+            step->rank = lineage->count++;
+            buffer_append(&lineage->by_rank, &visit->number, sizeof visit->number);
+            buffer_truncate(&stack, stack.size - sizeof *visit);
+            continue;
+        }
+        size_t next = number_in(&lineage->edges, step->first_edge + visit->edges_taken++);
+        if (numbered(lineage, next)->rank != SIZE_MAX)
+            continue;
+        if (explore(source, lineage, next, err) < 0)
+            return -1;
+        buffer_append(&stack, &(struct visit){.number = next}, sizeof(struct visit));
+    }
+    return buffer_check(&stack, err) < 0 ? -1 : buffer_check(&lineage->by_rank, err);
+}
+
+static int read_from_store(void *trust, const struct entry_link *link, struct entry *entry,
+                           struct error *err)
+{
+    return trust_read(trust, &link->digest, entry, NULL, err);
+}
+
+static bool store_omits(void *trust, const struct entry *entry, const struct digest *content)
+{
+    return trust_omits(trust, entry, content);
+}
+
+struct source lineage_store_source(const struct broker *broker)
+{
+    return (struct source){broker->store, read_from_store, store_omits, .context = broker->trust};
+}

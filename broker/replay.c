@@ -1,0 +1,116 @@
+#include "broker/replay.h"
+
+#include <string.h>
+
+#include "artifacts/diff.h"
+#include "artifacts/value.h"
+#include "broker/ref.h"
+#include "broker/status.h"
+
+void replay_free(struct replay *replay)
+{
+    entry_free(&replay->original);
+    entry_free(&replay->again);
+}
+
+bool replay_is_same(const struct replay *replay)
+{
+    return replay->same_files && replay->same_stdout && replay->same_exit;
+}
+
+static int check_repeatable(const struct broker *broker, const struct entry *entry,
+                            struct error *err)
+{
+    const json_t *grants = json_object_get(entry->request, "grants");
+    if (entry->kind != ENTRY_RUN)
+        return error_set(err, ERROR_INVALID,
+                         "it is of the kind '%s', which runs nothing; name a run",
+                         entry_kind_name(entry->kind));
+    if (!json_is_array(grants) || json_array_size(grants) > 0 || entry->image_pinned)
+        return error_set(
+            err, ERROR_REFUSED,
+            "it had grants or an image that this version cannot give; upgrade Outseal");
+    OWNED_ENTRY parent = {.state = tree_empty()};
+    if (entry_link_is_set(&entry->parent) &&
+        broker_read(broker, &entry->parent.digest, &parent, err) < 0)
+        return error_wrap(err, "its parent %s", entry->parent.id);
+    if (!digest_equal(&parent.state, &entry->parent_state) ||
+        strcmp(parent.self.id, entry->parent.id) != 0)
+        return error_set(err, ERROR_DAMAGED, "it did not start from its parent's state");
+    return 0;
+}
+
+static int read_list(struct store *store, const struct entry *entry, const char *name,
+                     struct buffer *strings, struct error *err)
+{
+    json_auto_t *list = NULL;
+    if (value_unspill(store, json_object_get(entry->request, name), &list, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!value_to_bytes(json_array_get(list, i), strings))
+            return error_set(err, ERROR_DAMAGED, "its list '%s' is malformed", name);
+        buffer_append_item(strings, "");
+    }
+    return buffer_check(strings, err);
+}
+
+/* The receipt may be a stranger's, so its limits are bounded as a caller's are. */
+static int read_limits(const struct entry *entry, struct limits *limits, struct error *err)
+{
+    for (size_t i = 0; i < LIMIT_COUNT; i++) {
+        const struct limit_rule *rule = &limit_rules[i];
+        limits->of[i] = value_number(json_object_get(entry->request, "limits"), rule->field);
+        if (limits->of[i] < rule->least || limits->of[i] > rule->most)
+            return error_set(err, ERROR_REFUSED, "its --%s is outside what a run may have",
+                             rule->flag);
+    }
+    return 0;
+}
+
+static int stop_at_first(void *context, const struct change *change, struct error *err)
+{
+    return DIFF_STOP;
+}
+
+static int compare(const struct broker *broker, struct replay *replay, struct error *err)
+{
+    const struct entry *a = &replay->original;
+    const struct entry *b = &replay->again;
+    int differs = diff_states(broker->store, &a->state, &b->state, stop_at_first, NULL, err);
+    replay->same_files = differs == 0;
+    replay->same_stdout = digest_equal(&a->streams[0].kept.digest, &b->streams[0].kept.digest) &&
+                          a->streams[0].produced == b->streams[0].produced;
+    replay->same_exit = a->outcome.exit_code == b->outcome.exit_code &&
+                        strcmp(a->outcome.status, b->outcome.status) == 0;
+    return differs < 0 ? -1 : 0;
+}
+
+int replay_execute(const struct broker *broker, const char *ref, const struct run_request *manner,
+                   struct replay *replay, struct error *err)
+{
+    const struct entry *original = &replay->original;
+    OWNED_BUFFER argv = {0};
+    OWNED_BUFFER variables = {0};
+    if (ref_resolve(broker, ref, &replay->original, err) < 0)
+        return -1;
+    struct run_request request = {
+        .repeats = original,
+        .from = entry_link_is_set(&original->parent) ? original->parent.id : NULL,
+        .argv = &argv,
+        .variables = &variables,
+        .scratch = json_is_true(json_object_get(original->request, "scratch")),
+        .stdin_fd = -1,
+        .cancel_fd = manner->cancel_fd,
+        .on_start = manner->on_start,
+    };
+    if (check_repeatable(broker, original, err) < 0 ||
+        read_list(broker->store, original, "argv", &argv, err) < 0 ||
+        read_list(broker->store, original, "env", &variables, err) < 0 ||
+        read_limits(original, &request.limits, err) < 0 ||
+        run_execute(broker, &request, &replay->again, err) < 0)
+        return error_wrap(err, "cannot replay %s", original->self.id);
+    if (status_is_our_fault(&replay->again.outcome))
+        return error_set(err, ERROR_SYSTEM, "the replay %s failed: %s", replay->again.self.id,
+                         replay->again.outcome.error);
+    return compare(broker, replay, err);
+}

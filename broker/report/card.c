@@ -1,0 +1,234 @@
+#include "broker/report/card.h"
+
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/capture.h"
+#include "broker/describe.h"
+#include "broker/report/files.h"
+#include "broker/report/html.h"
+#include "broker/status.h"
+#include "executor/host_image.h"
+
+enum {
+    LINE_COMMAND_BYTES = 160,
+    BLOCK_BYTES = 16 * 1024, /* of a command, its variables, and each log */
+};
+
+struct card {
+    const struct broker *broker;
+    const struct entry *entry;
+    struct allowance *allowance;
+    json_t *summary;
+    struct buffer *page;
+};
+
+static void card_free(struct card *card)
+{
+    json_decref(card->summary);
+}
+
+/* What the entry did: its command, or words for a kind that has none. */
+static void describe_action(const struct card *card, size_t most, struct buffer *to)
+{
+    static const char *const actions[] = {
+        [ENTRY_PUT] = "Files put in from the host",
+        [ENTRY_FORK] = "A new channel, at its parent's state",
+        [ENTRY_RESET] = "The channel, set to its parent's state",
+        [ENTRY_IMPORT] = "A bundle, taken in from another store",
+        [ENTRY_KEY] = "The log, handed to a new key",
+        [ENTRY_UNKNOWN] = "An entry from a later version of Outseal",
+    };
+    if (card->entry->kind == ENTRY_RUN)
+        describe_command(card->summary, most, to);
+    else
+        buffer_printf(to, "%s", actions[card->entry->kind]);
+}
+
+static int tolerate(int result, const struct error *err)
+{
+    return result < 0 && err->kind != ERROR_DAMAGED ? -1 : 0;
+}
+
+int card_add_line(const struct broker *broker, const struct entry *entry, struct buffer *page,
+                  struct error *err)
+{
+    static const char *const signs[CHANGE_KINDS] = {"+", "~", "\u2212"};
+    OWNED(card_free) struct card card = {broker, .entry = entry};
+    OWNED_BUFFER action = {0};
+    uint64_t counts[CHANGE_KINDS];
+    if (tolerate(describe_summary(broker, entry, &card.summary, err), err) < 0 ||
+        tolerate(describe_counts(broker, entry, counts, err), err) < 0)
+        return -1;
+    describe_action(&card, LINE_COMMAND_BYTES, &action);
+    for (char *at = action.data; at && (at = strpbrk(at, "\n\t")); at++)
+        *at = ' ';
+    html_add(page, "<span class=\"%s\">%s</span><span class=\"counts\">",
+             entry->kind == ENTRY_RUN ? "action command" : "action", buffer_text(&action));
+    for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
+        if (counts[kind] > 0)
+            html_add(page, "<span class=\"%s\" title=\"%s\">%s%s</span>", diff_kind_name(kind),
+                     diff_kind_name(kind), signs[kind], units_count(counts[kind]).text);
+    html_add(page, "</span><span class=\"channel\">%s</span>", entry->channel);
+    return buffer_check(&action, err);
+}
+
+static void add_block(const struct card *card, const char *title, const char *class,
+                      const struct buffer *text)
+{
+    if (text->size == 0)
+        return;
+    html_add(card->page, "<h3>%s</h3>", title);
+    if (text->size > card->allowance->text) {
+        html_add(card->page,
+                 "<p class=\"note\">Left out to keep this page small. "
+                 "<code>outseal show %s</code> has it.</p>",
+                 card->entry->self.id);
+        return;
+    }
+    card->allowance->text -= text->size;
+    html_add_block(card->page, class, text);
+}
+
+static bool is_usual(const char *variable)
+{
+    for (const char *const *usual = host_image_environment; *usual; usual++)
+        if (strcmp(*usual, variable) == 0)
+            return true;
+    return false;
+}
+
+static int add_command(const struct card *card, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    json_auto_t *variables = NULL;
+    if (card->entry->kind != ENTRY_RUN)
+        return 0;
+    describe_action(card, BLOCK_BYTES, &text);
+    add_block(card, "Command", "command", &text);
+    if (value_unspill(card->broker->store, json_object_get(card->entry->request, "env"), &variables,
+                      err) < 0)
+        return -1;
+    buffer_truncate(&text, 0);
+    for (size_t i = 0; i < json_array_size(variables); i++) {
+        OWNED_BUFFER variable = {0};
+        if (value_to_bytes(json_array_get(variables, i), &variable) && !is_usual(variable.data))
+            buffer_printf(&text, "%s\n", variable.data);
+    }
+    if (text.size > BLOCK_BYTES) {
+        buffer_truncate(&text, BLOCK_BYTES);
+        buffer_printf(&text, "...");
+    }
+    add_block(card, "Variables", "command", &text);
+    return 0;
+}
+
+static int add_inputs(struct card *card, struct error *err)
+{
+    struct buffer *page = card->page;
+    if (card->entry->input_count == 0)
+        return 0;
+    if (describe_inputs(card->broker, card->entry, &card->summary, err) < 0)
+        return -1;
+    html_add(page, "<h3>Inputs</h3><table>");
+    for (size_t i = 0; i < card->entry->input_count; i++) {
+        const struct entry_input *input = &card->entry->inputs[i];
+        const char *path =
+            value_text(json_array_get(json_object_get(card->summary, "inputs"), i), "path");
+        html_add(page, "<tr><td class=\"path\">/inbox/%s%s<td>", input->name,
+                 input->type == NODE_FOLDER ? "/" : "");
+        if (entry_link_is_set(&input->from)) {
+            html_add(page, "<span class=\"path\">%s</span> of ", path[0] ? path : "/outbox");
+            html_add_link(page, input->from.id);
+        } else {
+            html_add(page, "from the host");
+        }
+        files_add_digest(page, &input->digest);
+    }
+    html_add(page, "</table>");
+    return 0;
+}
+
+static int add_files(const struct card *card, struct error *err)
+{
+    return files_add(card->broker, card->entry, card->allowance, card->page, err);
+}
+
+static int add_logs(const struct card *card, struct error *err)
+{
+    const struct entry *entry = card->entry;
+    for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++) {
+        OWNED_BUFFER text = {0};
+        if (capture_excerpt(card->broker->store, &entry->streams[i], BLOCK_BYTES, &text, err) < 0)
+            return error_wrap(err, "%s", entry_stream_name(i));
+        add_block(card, entry_stream_name(i), "log", &text);
+    }
+    return 0;
+}
+
+static void add_run_facts(const struct card *card)
+{
+    const struct entry *entry = card->entry;
+    const struct entry_outcome *outcome = &entry->outcome;
+    struct buffer *page = card->page;
+    OWNED_BUFFER grants = {0};
+    describe_grants(card->summary, &grants);
+    html_add(page, "<dt>Outcome<dd>%s after %s, with %s of CPU and %s of memory%s%s",
+             status_verdict(entry).text, units_time(outcome->wall_ms).text,
+             units_time(outcome->cpu_ms).text, units_size(outcome->peak_memory).text,
+             outcome->error[0] ? ": " : "", outcome->error);
+    html_add(page, "<dt>Grants<dd>%s<dt>Container<dd>%s, on %s<dt>Limits<dd>", buffer_text(&grants),
+             value_text(entry->execution, "engine"),
+             entry->image_pinned ? "a pinned image" : "the host image, which is not pinned");
+    for (const struct limit_rule *rule = limit_rules; rule < limit_rules + LIMIT_COUNT; rule++)
+        html_add(
+            page, "%s%s %s (%s)", rule == limit_rules ? "" : ", ", rule->flag,
+            rule->format(value_number(json_object_get(entry->request, "limits"), rule->field)).text,
+            value_text(json_object_get(entry->execution, "enforcement"), rule->field));
+    if (entry->has_stdin)
+        html_add(page, "<dt>Stdin<dd class=\"id\">%s", digest_name(&entry->stdin_digest).text);
+    if (entry_link_is_set(&entry->replays))
+        html_add(page, "<dt>Replay of<dd class=\"id\">%s", entry->replays.id);
+}
+
+static void add_facts(const struct card *card)
+{
+    const struct entry *entry = card->entry;
+    struct buffer *page = card->page;
+    html_add(page, "<dl>");
+    if (entry->kind == ENTRY_RUN)
+        add_run_facts(card);
+    html_add(page, "<dt>Started<dd>%s, from ", entry->started.text);
+    if (entry_link_is_set(&entry->parent))
+        html_add_link(page, entry->parent.id);
+    else
+        html_add(page, "an empty outbox");
+    if (entry->channel[0] && !entry->advanced)
+        html_add(page, "; it did not advance its channel");
+    html_add(page, "<dt>Receipt<dd><span class=\"id\">%s</span>, entry %s in the log of %s",
+             entry->self.id, units_count(entry->log_index).text,
+             entry->imported ? "the store that it was imported from" : "this store");
+    html_add(page, "<dt>Signer<dd class=\"id\">%s<dt>State<dd class=\"id\">%s</dl>",
+             entry->signer.text, digest_name(&entry->state).text);
+}
+
+static int say_if_damaged(const struct card *card, int result, const struct error *err)
+{
+    if (result < 0)
+        html_add(card->page, "<p class=\"problem\">Cannot be shown: %s</p>", err->message);
+    return tolerate(result, err);
+}
+
+int card_add_body(const struct broker *broker, const struct entry *entry,
+                  struct allowance *allowance, struct buffer *page, struct error *err)
+{
+    OWNED(card_free) struct card card = {broker, entry, allowance, .page = page};
+    if (say_if_damaged(&card, describe_summary(broker, entry, &card.summary, err), err) < 0 ||
+        say_if_damaged(&card, add_command(&card, err), err) < 0 ||
+        say_if_damaged(&card, add_inputs(&card, err), err) < 0 ||
+        say_if_damaged(&card, add_files(&card, err), err) < 0 ||
+        say_if_damaged(&card, add_logs(&card, err), err) < 0)
+        return -1;
+    add_facts(&card);
+    return 0;
+}

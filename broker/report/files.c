@@ -1,0 +1,150 @@
+#include "broker/report/files.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/diff.h"
+#include "artifacts/value.h"
+#include "broker/report/html.h"
+
+enum {
+    MOST_ROWS = 100,
+    MOST_IMAGES = 8,
+    MOST_IMAGE_BYTES = 1024 * 1024,
+};
+
+struct table {
+    struct store *store;
+    struct allowance *allowance;
+    struct buffer rows;
+    struct buffer figures;
+    uint64_t changes;
+    uint64_t shown;
+    unsigned images;
+    unsigned images_left_out;
+};
+
+static void table_free(struct table *table)
+{
+    buffer_free(&table->rows);
+    buffer_free(&table->figures);
+}
+
+void files_add_digest(struct buffer *page, const struct digest *digest)
+{
+    char start[13];
+    snprintf(start, sizeof start, "%.12s", digest_hex(digest).text);
+    html_add(page, "<td class=\"digest\" title=\"%s\">%s", digest_name(digest).text, start);
+}
+
+static bool is_named_as_image(const char *name)
+{
+    static const char *const endings[] = {".png", ".jpg", ".jpeg", ".gif", ".webp"};
+    const char *ending = strrchr(name, '.');
+    for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    return false;
+}
+
+static const char *image_type(const struct buffer *image)
+{
+    static const struct {
+        size_t offset;
+        const char *mark;
+        const char *type;
+    } types[] = {{0, "\x89PNG\r\n\x1a\n", "png"},
+                 {0, "\xff\xd8\xff", "jpeg"},
+                 {0, "GIF8", "gif"},
+                 {8, "WEBP", "webp"}};
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (image->size > types[i].offset &&
+            strncmp(image->data + types[i].offset, types[i].mark, strlen(types[i].mark)) == 0)
+            return types[i].type;
+    return NULL;
+}
+
+/* One that is omitted or damaged is passed over: the entry's verdict says which. */
+static int add_figure(struct table *table, const struct change *change, struct error *err)
+{
+    OWNED_BUFFER image = {0};
+    uint64_t size = change->entry->size;
+    if (table->images == MOST_IMAGES || size > MOST_IMAGE_BYTES ||
+        size > table->allowance->images) {
+        table->images_left_out++;
+        return 0;
+    }
+    if (object_load(table->store, &change->entry->digest, size, &image, err) < 0)
+        return err->kind == ERROR_DAMAGED ? 0 : -1;
+    const char *type = image_type(&image);
+    if (!type)
+        return 0;
+    table->images++;
+    table->allowance->images -= size;
+    html_add(&table->figures,
+             "<figure><img alt=\"%s\" loading=\"lazy\" src=\"data:image/%s;base64,", change->path,
+             type);
+    value_append_base64(&table->figures, image.data, image.size);
+    html_add(&table->figures, "\"><figcaption class=\"path\">%s</figcaption></figure>",
+             change->path);
+    return 0;
+}
+
+static void add_row(struct buffer *rows, const struct change *change)
+{
+    const struct tree_entry *entry = change->entry;
+    const char *kind = diff_kind_name(change->kind);
+    html_add(rows, "<tr><td class=\"change %s\">%s<td class=\"path\">%s%s", kind, kind,
+             change->path, entry->type == NODE_FOLDER ? "/" : "");
+    if (entry->type == NODE_LINK)
+        html_add(rows, " <span class=\"note\">links to</span> %s", entry->target);
+    if (entry->type != NODE_FILE || change->kind == CHANGE_DELETED) {
+        html_add(rows, "<td><td>");
+        return;
+    }
+    html_add(rows, "<td class=\"size\">%s", units_size(entry->size).text);
+    files_add_digest(rows, &entry->digest);
+}
+
+static int add_change(void *context, const struct change *change, struct error *err)
+{
+    struct table *table = context;
+    table->changes++;
+    if (table->shown < MOST_ROWS && table->rows.size < table->allowance->text) {
+        add_row(&table->rows, change);
+        table->shown++;
+    }
+    bool picture = change->kind != CHANGE_DELETED && change->entry->type == NODE_FILE &&
+                   is_named_as_image(change->entry->name);
+    return picture ? add_figure(table, change, err) : 0;
+}
+
+int files_add(const struct broker *broker, const struct entry *entry, struct allowance *allowance,
+              struct buffer *page, struct error *err)
+{
+    OWNED(table_free) struct table table = {broker->store, .allowance = allowance};
+    if (diff_states(broker->store, &entry->parent_state, &entry->state, add_change, &table, err) <
+            0 ||
+        buffer_check(&table.rows, err) < 0 || buffer_check(&table.figures, err) < 0)
+        return -1;
+    allowance->text -= table.rows.size < allowance->text ? table.rows.size : allowance->text;
+
+    html_add(page, "<h3>Files</h3><table>");
+    buffer_append(page, table.rows.data, table.rows.size);
+    html_add(page, "</table>");
+    if (table.changes == 0)
+        html_add(page, "<p class=\"note\">None changed.</p>");
+    if (table.shown < table.changes)
+        html_add(page, "<p class=\"note\">%s more are not listed here.</p>",
+                 units_count(table.changes - table.shown).text);
+    if (entry->skipped_count > 0)
+        html_add(
+            page,
+            "<p class=\"note\">%s could not be kept. <code>outseal show %s</code> says why.</p>",
+            units_count(entry->skipped_count).text, entry->self.id);
+    buffer_append(page, table.figures.data, table.figures.size);
+    if (table.images_left_out > 0)
+        html_add(page, "<p class=\"note\">Images too large or too many to show here: %d.</p>",
+                 (int)table.images_left_out);
+    return 0;
+}

@@ -1,0 +1,226 @@
+#include "broker/report/report.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/embed.h"
+#include "broker/report/card.h"
+#include "broker/report/graph.h"
+#include "broker/report/html.h"
+#include "broker/verify/verify.h"
+
+EMBED_FILE(report_style, REPORT_STYLE_PATH);
+
+enum {
+    ALL_OPEN_UP_TO = 5, /* in a longer lineage, only the head and the broken steps start open */
+    MOST_NOTABLE = 8,
+    TEXT_BYTES = 16 * 1024 * 1024,
+    IMAGE_BYTES = 16 * 1024 * 1024,
+};
+
+struct report {
+    const struct broker *broker;
+    const char *checkpoint;
+    struct verification result;
+    bool holds;
+    struct error problem;
+    struct allowance allowance;
+    struct graph graph;
+    struct buffer page; /* what is not yet written */
+};
+
+static void report_free(struct report *report)
+{
+    verification_free(&report->result);
+    graph_free(&report->graph);
+    buffer_free(&report->page);
+}
+
+static void add_head(struct report *report)
+{
+    const struct entry *entry = &report->result.entry;
+    const char *name = entry->channel[0] ? entry->channel : entry->self.id;
+    struct buffer *page = &report->page;
+    html_add(page,
+             "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
+             "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+             "img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'\">\n"
+             "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+             "<title>%s: Outseal report</title>\n<style>\n",
+             name);
+    buffer_append(page, report_style, (size_t)(report_style_end - report_style));
+    html_add(page, ":root { --gutter: %dpx }\n</style>\n", graph_width(&report->result.lineage));
+    html_add(
+        page,
+        "<header><p class=\"note\">Outseal report</p><h1>%s</h1><p><span class=\"id\">%s</span> "
+        "<span class=\"note\">finished %s</span></p></header>\n",
+        name, entry->self.id, entry->finished.text);
+}
+
+static void add_verdict(struct report *report)
+{
+    const struct verification *result = &report->result;
+    struct buffer *page = &report->page;
+    if (!report->holds) {
+        html_add(page, "<p class=\"verdict broken\"><strong>Not verified.</strong> %s</p>\n",
+                 report->problem.message);
+        return;
+    }
+    html_add(page,
+             "<p class=\"verdict\"><strong>Verified.</strong> Every signature and link of %s %s "
+             "holds, and %s of content matches its digests.",
+             units_count(result->lineage.count).text,
+             result->lineage.count == 1 ? "entry" : "entries", units_size(result->bytes).text);
+    if (result->omitted.size > 0)
+        html_add(page, " Some files of earlier states were omitted from a bundle.");
+    if (report->checkpoint)
+        html_add(page, " The log has only grown since the checkpoint of %s entries.",
+                 units_count(result->growth.since.head.size).text);
+    html_add(page, "</p>\n");
+}
+
+static bool is_broken(const struct step *step)
+{
+    return step->problem;
+}
+
+static bool is_failure(const struct step *step)
+{
+    return step->failed;
+}
+
+static bool is_put(const struct step *step)
+{
+    return step->readable && step->kind == ENTRY_PUT;
+}
+
+static void add_notable(struct report *report, const char *title, bool (*is)(const struct step *))
+{
+    const struct lineage *lineage = &report->result.lineage;
+    uint64_t count = 0;
+    for (size_t rank = 0; rank < lineage->count; rank++) {
+        const struct step *step = lineage_at(lineage, rank);
+        if (!is(step) || count++ >= MOST_NOTABLE)
+            continue;
+        if (count == 1)
+            html_add(&report->page, "<dt>%s<dd class=\"list\">", title);
+        html_add_link(&report->page, step->link.id);
+    }
+    if (count > MOST_NOTABLE)
+        html_add(&report->page, "<span>and %s more</span>", units_count(count - MOST_NOTABLE).text);
+}
+
+static void add_overview(struct report *report)
+{
+    const struct verification *result = &report->result;
+    struct buffer *page = &report->page;
+    html_add(page, "<dl class=\"overview\">");
+    if (report->holds)
+        html_add(page, "<dt>Properties<dd class=\"list\">");
+    for (enum requirement which = 0; report->holds && which < REQUIREMENT_COUNT; which++) {
+        const char *breach = result->requirements.breach[which];
+        html_add(page, "<span class=\"property %s\" title=\"%s\">%s %s</span>",
+                 breach[0] ? "unmet" : "met", breach[0] ? breach : "holds",
+                 breach[0] ? "\u2717" : "\u2713", requirement_name(which));
+    }
+    html_add(page, "<dt>Signed by<dd class=\"list\">");
+    for (const char *id = NULL; (id = buffer_next_item(&result->signers, id));)
+        html_add(page, "<span class=\"id\">%s</span>", id);
+    add_notable(report, "Broken", is_broken);
+    add_notable(report, "Failed runs", is_failure);
+    add_notable(report, "Put from outside", is_put);
+    html_add(
+        page,
+        "</dl>\n<h2>Lineage <span class=\"note\">newest first; a solid line leads to the state "
+        "that a step started from, and a dashed one to an input</span></h2>\n<ol>\n");
+}
+
+static const char *look_of(const struct step *step)
+{
+    return step->problem             ? "broken"
+           : step->failed            ? "failed"
+           : step->kind == ENTRY_RUN ? "passed"
+                                     : "other";
+}
+
+static void add_check(struct buffer *page, const struct step *step)
+{
+    if (step->problem)
+        html_add(page, "<p class=\"problem\"><strong>Not verified.</strong> %s</p>", step->problem);
+    else if (step->after_broken)
+        html_add(page, "<p class=\"problem\">Its own checks pass, but it builds on a step that is "
+                       "broken.</p>");
+    else
+        html_add(page, "<p class=\"check\">\u2713 Verified: its signature, its links and %s.</p>",
+                 step->omits ? "its content, but for what a bundle omitted" : "all of its content");
+}
+
+static int add_step(struct report *report, const struct step *step, struct error *err)
+{
+    const struct lineage *lineage = &report->result.lineage;
+    struct buffer *page = &report->page;
+    OWNED_ENTRY entry = {0};
+    char short_id[9];
+    snprintf(short_id, sizeof short_id, "%.8s", step->link.id + strlen(ENTRY_ID_PREFIX));
+    if (step->readable && broker_read(report->broker, &step->link.digest, &entry, err) < 0)
+        return -1;
+
+    bool open =
+        lineage->count <= ALL_OPEN_UP_TO || step->rank == lineage->count - 1 || step->problem;
+    html_add(page, "<li>");
+    graph_draw_row(&report->graph, step, look_of(step), page);
+    html_add(page,
+             "<details%s><summary><span class=\"id\">%s</span><span class=\"badge %s\">%s</span>",
+             open ? " open" : "", short_id, look_of(step),
+             step->problem ? "broken" : step->verdict.text);
+    if (step->readable && card_add_line(report->broker, &entry, page, err) < 0)
+        return -1;
+    /* The anchor is inside, since a browser opens what hides the target of a link. */
+    html_add(page, "</summary><div class=\"card\" id=\"%s\">", step->link.id);
+    add_check(page, step);
+    if (step->readable && card_add_body(report->broker, &entry, &report->allowance, page, err) < 0)
+        return -1;
+    html_add(page, "</div></details>\n");
+    return 0;
+}
+
+static int flush(struct report *report, const struct sink *to, struct error *err)
+{
+    if (buffer_check(&report->page, err) < 0 ||
+        sink_write(to, report->page.data, report->page.size, err) < 0)
+        return -1;
+    buffer_truncate(&report->page, 0);
+    return 0;
+}
+
+int report_write(const struct broker *broker, const char *ref, const char *checkpoint,
+                 const struct sink *to, struct error *err)
+{
+    OWNED(report_free)
+    struct report report = {broker, checkpoint, .allowance = {TEXT_BYTES, IMAGE_BYTES}};
+    const struct lineage *lineage = report.graph.lineage = &report.result.lineage;
+    struct verify_request request = {checkpoint, .every_step = true};
+    report.holds = verify_ref(broker, ref, &request, &report.result, &report.problem) == 0;
+    if (!report.holds && (report.problem.kind != ERROR_DAMAGED || lineage->count == 0)) {
+        *err = report.problem;
+        return -1;
+    }
+
+    broker_phase(broker, NULL);
+    add_head(&report);
+    add_verdict(&report);
+    add_overview(&report);
+    for (size_t rank = lineage->count; rank-- > 0;)
+        if (add_step(&report, lineage_at(lineage, rank), err) < 0 || flush(&report, to, err) < 0)
+            return -1;
+    html_add(&report.page,
+             "</ol>\n<footer class=\"note\">Made by Outseal %s at %s. This page is not signed, and "
+             "proves nothing by itself. To check it, get the public key by a route that you trust, "
+             "ask for <code>outseal export %s FILE</code>, and run "
+             "<code>outseal verify --key PEM --bundle FILE</code>.</footer>\n</html>\n",
+             OUTSEAL_VERSION, clock_now().text, report.result.entry.self.id);
+    if (flush(&report, to, err) < 0)
+        return -1;
+    *err = report.problem;
+    return report.holds ? 0 : -1;
+}

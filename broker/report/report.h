@@ -1,0 +1,10 @@
+/* A lineage as one web page, for someone who has to decide whether to rely on it. The page has no
+ * script and loads nothing, and tells the browser to allow neither. */
+#pragma once
+
+#include "broker/broker.h"
+
+/* Verifies REF, and writes the page whether or not that passed. If it did not, this then fails as
+ * `verify` would. `checkpoint` may be NULL. */
+int report_write(const struct broker *broker, const char *ref, const char *checkpoint,
+                 const struct sink *to, struct error *err);

@@ -1,0 +1,211 @@
+#include "broker/verify/audit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/rotation.h"
+#include "artifacts/value.h"
+#include "broker/ref.h"
+#include "broker/verify/stock.h"
+
+void verification_free(struct verification *verification)
+{
+    entry_free(&verification->entry);
+    lineage_free(&verification->lineage);
+    buffer_free(&verification->omitted);
+    buffer_free(&verification->signers);
+    buffer_free(&verification->puts);
+    buffer_free(&verification->unknown);
+}
+
+static int check_parent(const struct lineage *lineage, const struct entry *entry, struct error *err)
+{
+    const struct step *parent = lineage_find(lineage, &entry->parent);
+    struct digest expected = parent ? parent->state : tree_empty();
+    if (parent && !parent->readable)
+        return error_set(err, ERROR_DAMAGED, "its parent %s cannot be read", entry->parent.id);
+    if (!digest_equal(&expected, &entry->parent_state))
+        return error_set(err, ERROR_DAMAGED, "it did not start from its parent's state");
+
+    bool writes =
+        entry->kind == ENTRY_RUN || entry->kind == ENTRY_PUT || entry->kind == ENTRY_UNKNOWN;
+    if (!writes && !digest_equal(&entry->state, &entry->parent_state))
+        return error_set(err, ERROR_DAMAGED, "it changed the state, which no %s does",
+                         entry_kind_name(entry->kind));
+    return 0;
+}
+
+static int check_source(const struct source *source, const struct lineage *lineage,
+                        const struct entry_input *input, const json_t *asked, struct error *err)
+{
+    const struct step *from = lineage_find(lineage, &input->from);
+    if (strcmp(value_text(asked, "id"), input->from.id) != 0)
+        return error_set(err, ERROR_DAMAGED, "it is not from the entry that was asked for");
+    if (!from)
+        return 0;
+    if (!from->readable)
+        return error_set(err, ERROR_DAMAGED, "its source %s cannot be read", input->from.id);
+
+    OWNED_BUFFER path = {0};
+    struct tree_item item;
+    bool named = value_to_bytes(json_object_get(asked, "path"), &path);
+    int found =
+        named ? tree_lookup(source->content, &from->state, buffer_text(&path), &item, err) : -1;
+    if (named && found < 0 && err->kind != ERROR_NOT_FOUND)
+        return -1;
+    if (found < 0 || item.entry.type != input->type ||
+        !digest_equal(&item.entry.digest, &input->digest))
+        return error_set(err, ERROR_DAMAGED, "it is not what %s has at '%s'", input->from.id,
+                         buffer_text(&path));
+    return 0;
+}
+
+/* An input is named three times: in the request, among the dependencies, and in the inbox. */
+static int check_inputs(const struct source *source, const struct lineage *lineage,
+                        const struct entry *entry, struct error *err)
+{
+    json_auto_t *asked = NULL;
+    OWNED_TREE inbox = {0};
+    if (value_unspill(source->content, json_object_get(entry->request, "inputs"), &asked, err) <
+            0 ||
+        tree_load(source->content, &entry->inbox, &inbox, err) < 0)
+        return -1;
+    if (inbox.count != entry->input_count || json_array_size(asked) != entry->input_count)
+        return error_set(err, ERROR_DAMAGED, "its inbox is not its list of inputs");
+    for (size_t i = 0; i < entry->input_count; i++) {
+        const struct entry_input *input = &entry->inputs[i];
+        const struct tree_entry *given = &inbox.entries[i];
+        if (strcmp(input->name, given->name) != 0 || input->type != given->type ||
+            !digest_equal(&input->digest, &given->digest) ||
+            strcmp(input->name, value_text(json_array_get(asked, i), "name")) != 0)
+            return error_set(err, ERROR_DAMAGED, "its inbox is not its list of inputs");
+        if (check_source(source, lineage, input, json_array_get(asked, i), err) < 0)
+            return error_wrap(err, "the input '%s'", input->name);
+    }
+    return 0;
+}
+
+static int check_rotation(const struct entry *entry, struct error *err)
+{
+    struct rotation half;
+    if (!rotation_read(entry, &half) || !public_key_is(rotation_signer(&half), &entry->signer))
+        return error_set(err, ERROR_DAMAGED, "it is not half of a rotation of its signer's");
+    return 0;
+}
+
+static void take_note(struct verification *result, const struct entry *entry)
+{
+    if (!buffer_has_item(&result->signers, entry->signer.text))
+        buffer_append_item(&result->signers, entry->signer.text);
+    if (entry->kind == ENTRY_PUT)
+        buffer_append_item(&result->puts, entry->self.id);
+    if (entry->kind == ENTRY_UNKNOWN)
+        buffer_append_item(&result->unknown, entry->self.id);
+    result->imported += entry->imported;
+    requirements_judge(&result->requirements, entry);
+}
+
+static int check_step(struct stock *stock, const struct step *step, struct error *err)
+{
+    const struct source *source = stock->source;
+    const struct lineage *lineage = &stock->result->lineage;
+    OWNED_ENTRY entry = {0};
+    if (lineage_read(source, lineage, step, &entry, err) < 0)
+        return -1;
+    if (!step->readable)
+        return error_set(err, ERROR_DAMAGED, "%s changed while it was being read", step->link.id);
+    take_note(stock->result, &entry);
+    bool is_head = step->rank == lineage->count - 1;
+    if ((source->check_place && source->check_place(source->context, &entry, err) < 0) ||
+        check_parent(lineage, &entry, err) < 0 || stock_check(stock, &entry, err) < 0 ||
+        (entry.kind == ENTRY_RUN && check_inputs(source, lineage, &entry, err) < 0) ||
+        (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
+        (is_head && stock_check_whole(stock, &entry, err) < 0))
+        return error_wrap(err, "%s", entry.self.id);
+    return 0;
+}
+
+static bool builds_on_broken(const struct lineage *lineage, const struct step *step)
+{
+    for (size_t edge = 0; edge < step->edge_count; edge++) {
+        const struct step *earlier = lineage_edge(lineage, step, edge);
+        if (earlier->problem || earlier->after_broken)
+            return true;
+    }
+    return false;
+}
+
+/* A fork, a reset or an import does nothing but name a state, so it cannot launder a failure. */
+static void judge_head(struct verification *result)
+{
+    const struct step *step = lineage_at(&result->lineage, result->lineage.count - 1);
+    while (step->has_parent && step->kind != ENTRY_RUN && step->kind != ENTRY_PUT)
+        step = lineage_edge(&result->lineage, step, 0);
+    if (step->failed)
+        requirements_break(&result->requirements, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s",
+                           step->link.id, step->verdict.text);
+    if (result->omitted.size > 0)
+        requirements_break(&result->requirements, REQUIREMENT(REQUIRE_COMPLETE),
+                           "files of earlier states were omitted from a bundle, as they are "
+                           "without 'export --complete'");
+}
+
+int audit_lineage(const struct source *source, const struct verify_request *request,
+                  struct verification *result, struct error *err)
+{
+    OWNED(stock_free) struct stock stock = {source, .result = result};
+    if (lineage_trace(source, &result->entry.self, &result->lineage, err) < 0)
+        return -1;
+    bool broken = false;
+    for (size_t rank = 0; rank < result->lineage.count; rank++) {
+        struct step *step = lineage_at(&result->lineage, rank);
+        struct error problem;
+        int checked = check_step(&stock, step, &problem);
+        step->omits = stock.entry_omits;
+        step->after_broken = builds_on_broken(&result->lineage, step);
+        if (checked == 0)
+            continue;
+        if (!broken || problem.kind != ERROR_DAMAGED)
+            *err = problem;
+        if (!request->every_step || problem.kind != ERROR_DAMAGED)
+            return -1;
+        broken = true;
+        if (!(step->problem = strdup(problem.message)))
+            return error_memory(err);
+    }
+    judge_head(result);
+    if (result->signers.failed || result->puts.failed || result->unknown.failed)
+        return error_memory(err);
+    return broken ? -1 : 0;
+}
+
+static int check_path(struct store *content, const struct entry *entry, const char *path,
+                      const char *file, struct error *err)
+{
+    OWNED_BUFFER tidy = {0};
+    struct tree_item item;
+    struct digest actual;
+    if (digest_of_path(file, &actual, err) < 0 || ref_tidy_path(path, &tidy, err) < 0)
+        return -1;
+    int found = tree_lookup(content, &entry->state, buffer_text(&tidy), &item, err);
+    if (found < 0 && err->kind != ERROR_NOT_FOUND)
+        return -1;
+    if (found < 0 || item.entry.type != NODE_FILE)
+        return error_set(err, ERROR_DAMAGED, "%s has no file '%s'", entry->self.id, path);
+    if (!digest_equal(&item.entry.digest, &actual))
+        return error_set(err, ERROR_DAMAGED, "%s differs from what %s has at '%s'", file,
+                         entry->self.id, path);
+    return 0;
+}
+
+int audit_claims(struct store *content, const struct verify_request *request,
+                 const struct verification *result, struct error *err)
+{
+    const char *file = NULL;
+    for (const char *path = NULL;
+         request->paths && (path = buffer_next_item(request->paths, path));)
+        if (check_path(content, &result->entry, path, file = buffer_next_item(request->files, file),
+                       err) < 0)
+            return -1;
+    return requirements_check(&result->requirements, request->required, err);
+}

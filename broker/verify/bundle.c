@@ -1,0 +1,36 @@
+#include "broker/verify/audit.h"
+
+static int read_entry(void *bundle, const struct entry_link *link, struct entry *entry,
+                      struct error *err)
+{
+    return bundle_read(bundle, link, entry, err);
+}
+
+/* The manifest has signed what the bundle holds, and so what it does not. */
+static bool omits(void *bundle, const struct entry *entry, const struct digest *content)
+{
+    return true;
+}
+
+static int check_growth(const struct bundle *bundle, const char *path, struct growth *growth,
+                        struct error *err)
+{
+    struct keyring keys = keyring_of(&bundle->keepers);
+    growth->now = bundle->checkpoint;
+    if (checkpoint_load(path, &keys, &growth->since, err) < 0)
+        return -1;
+    return bundle_check_growth(bundle, &growth->since, &growth->proof, err);
+}
+
+int verify_bundle(struct bundle *bundle, const struct verify_request *request,
+                  struct verification *result, struct error *err)
+{
+    struct source source = {bundle->content, read_entry, omits, .context = bundle};
+    if (bundle_read(bundle, &bundle->head, &result->entry, err) < 0)
+        return error_wrap(err, "%s", bundle->head.id);
+    if ((request->checkpoint &&
+         check_growth(bundle, request->checkpoint, &result->growth, err) < 0) ||
+        audit_lineage(&source, request, result, err) < 0 || bundle_check_all_used(bundle, err) < 0)
+        return -1;
+    return audit_claims(bundle->content, request, result, err);
+}
