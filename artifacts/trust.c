@@ -56,6 +56,11 @@ void trust_close(struct trust *trust)
     free(trust);
 }
 
+bool trust_is_pinned(const struct trust *trust)
+{
+    return trust->given.size > 0;
+}
+
 static int load_rotation(struct store *store, const struct digest *digest, struct keys *keys,
                          struct error *err)
 {

@@ -17,6 +17,7 @@ struct trust;
 int trust_open(struct store *store, const struct keyring *given, struct trust **trust,
                struct error *err);
 void trust_close(struct trust *trust);
+bool trust_is_pinned(const struct trust *trust); /* keys were given */
 
 /* Fills a zeroed entry. `receipt` may be NULL. */
 int trust_read(struct trust *trust, const struct digest *digest, struct entry *entry,

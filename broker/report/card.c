@@ -135,7 +135,7 @@ static int add_inputs(struct card *card, struct error *err)
         const struct entry_input *input = &card->entry->inputs[i];
         const char *path =
             value_text(json_array_get(json_object_get(card->summary, "inputs"), i), "path");
-        html_add(page, "<tr><td class=\"path\">/inbox/%s%s<td>", input->name,
+        html_add(page, "<tr><td class=\"path input\">/inbox/%s%s<td>", input->name,
                  input->type == NODE_FOLDER ? "/" : "");
         if (entry_link_is_set(&input->from)) {
             html_add(page, "<span class=\"path\">%s</span> of ", path[0] ? path : "/outbox");

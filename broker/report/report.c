@@ -14,6 +14,7 @@ EMBED_FILE(report_style, REPORT_STYLE_PATH);
 enum {
     ALL_OPEN_UP_TO = 5, /* in a longer lineage, only the head and the broken steps start open */
     MOST_NOTABLE = 8,
+    MOST_ON_MAP = 2000,
     TEXT_BYTES = 16 * 1024 * 1024,
     IMAGE_BYTES = 16 * 1024 * 1024,
 };
@@ -110,6 +111,30 @@ static void add_notable(struct report *report, const char *title, bool (*is)(con
         html_add(&report->page, "<span>and %s more</span>", units_count(count - MOST_NOTABLE).text);
 }
 
+static const char *look_of(const struct step *step)
+{
+    return step->problem             ? "broken"
+           : step->failed            ? "failed"
+           : step->kind == ENTRY_RUN ? "passed"
+                                     : "other";
+}
+
+/* A mark for each step, oldest first, so that a long lineage can be taken in at a glance. */
+static void add_map(struct report *report)
+{
+    const struct lineage *lineage = &report->result.lineage;
+    if (lineage->count <= ALL_OPEN_UP_TO || lineage->count > MOST_ON_MAP)
+        return;
+    html_add(&report->page, "<dt>First to last<dd class=\"map\">");
+    for (size_t rank = 0; rank < lineage->count; rank++) {
+        const struct step *step = lineage_at(lineage, rank);
+        html_add(&report->page,
+                 "<a class=\"%s\" href=\"#%s\" title=\"%s: %s\" tabindex=\"-1\"></a>",
+                 look_of(step), step->link.id, step->link.id,
+                 step->problem ? "broken" : step->verdict.text);
+    }
+}
+
 static void add_overview(struct report *report)
 {
     const struct verification *result = &report->result;
@@ -126,6 +151,10 @@ static void add_overview(struct report *report)
     html_add(page, "<dt>Signed by<dd class=\"list\">");
     for (const char *id = NULL; (id = buffer_next_item(&result->signers, id));)
         html_add(page, "<span class=\"id\">%s</span>", id);
+    html_add(page, "<span class=\"note\">checked against %s</span>",
+             trust_is_pinned(report->broker->trust) ? "the keys that were given"
+                                                    : "the store's own list of keys");
+    add_map(report);
     add_notable(report, "Broken", is_broken);
     add_notable(report, "Failed runs", is_failure);
     add_notable(report, "Put from outside", is_put);
@@ -133,14 +162,6 @@ static void add_overview(struct report *report)
         page,
         "</dl>\n<h2>Lineage <span class=\"note\">newest first; a solid line leads to the state "
         "that a step started from, and a dashed one to an input</span></h2>\n<ol>\n");
-}
-
-static const char *look_of(const struct step *step)
-{
-    return step->problem             ? "broken"
-           : step->failed            ? "failed"
-           : step->kind == ENTRY_RUN ? "passed"
-                                     : "other";
 }
 
 static void add_check(struct buffer *page, const struct step *step)
