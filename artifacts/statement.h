@@ -4,6 +4,10 @@
 
 #include "artifacts/entry.h"
 
+#define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
+#define STATEMENT_PREDICATE_TYPE "https://slsa.dev/provenance/v1"
+#define STATEMENT_BUILD_TYPE "urn:outseal:entry"
+
 #define STATEMENT_ARTIFACT "artifact.tar"
 #define STATEMENT_STATE "state"
 #define STATEMENT_FILE_PREFIX "outbox/"

@@ -64,6 +64,16 @@ static const json_t *find(const json_t *resources, const char *name)
     return NULL;
 }
 
+/* Or another reader might find another item. */
+static bool has_unique_names(const json_t *resources)
+{
+    json_auto_t *seen = json_object();
+    for (size_t i = 0; i < json_array_size(resources); i++)
+        json_object_set_new(seen, json_string_value(get(json_array_get(resources, i), "name")),
+                            json_null());
+    return json_object_size(seen) == json_array_size(resources);
+}
+
 static bool read_digest(const json_t *resource, struct digest *digest)
 {
     return value_to_digest(get(resource, "digest"), digest);
@@ -103,6 +113,17 @@ static bool read_place(const json_t *internal, struct entry *entry)
            read_link(get(internal, "parent"), &entry->parent) &&
            read_flag(get(internal, "advanced"), &entry->advanced) &&
            read_flag(get(internal, "subjectsComplete"), &entry->files_complete);
+}
+
+/* Tools that know SLSA and not Outseal read the parent here. */
+static bool read_start(const json_t *dependencies, struct entry *entry)
+{
+    const json_t *parent = find(dependencies, "parent");
+    struct digest named;
+    return read_digest(find(dependencies, "parent-state"), &entry->parent_state) &&
+           (entry_link_is_set(&entry->parent)
+                ? read_digest(parent, &named) && digest_equal(&named, &entry->parent.digest)
+                : !parent);
 }
 
 static bool read_inputs(const json_t *dependencies, struct entry *entry)
@@ -159,7 +180,7 @@ static bool read_details(const json_t *details, struct entry *entry)
     const json_t *byproducts = get(details, "byproducts");
     const json_t *skipped = get(find(byproducts, "skipped"), "annotations");
     entry->skipped = json_incref(json_object_get(skipped, "items"));
-    if (!read_id(get(metadata, "invocationId"), &entry->self) ||
+    if (!has_unique_names(byproducts) || !read_id(get(metadata, "invocationId"), &entry->self) ||
         !read_text(get(metadata, "startedOn"), entry->started.text, sizeof entry->started) ||
         !read_text(get(metadata, "finishedOn"), entry->finished.text, sizeof entry->finished) ||
         !entry->skipped || !read_count(get(skipped, "count"), &entry->skipped_count))
@@ -180,7 +201,9 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
     const json_t *definition = get(predicate, "buildDefinition");
     const json_t *internal = get(definition, "internalParameters");
     const json_t *dependencies = get(definition, "resolvedDependencies");
-    if (!is_text(get(definition, "buildType"), "urn:outseal:entry"))
+    if (!is_text(get(root, "_type"), STATEMENT_TYPE) ||
+        !is_text(get(root, "predicateType"), STATEMENT_PREDICATE_TYPE) ||
+        !is_text(get(definition, "buildType"), STATEMENT_BUILD_TYPE))
         return error_set(err, ERROR_DAMAGED, "the signed statement is not one of Outseal's");
 
     while (entry->kind < ENTRY_UNKNOWN &&
@@ -193,7 +216,7 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
     entry->request = json_incref(json_object_get(definition, "externalParameters"));
     if (!json_is_object(entry->request) || !read_subjects(get(root, "subject"), entry) ||
         !read_place(internal, entry) || !read_details(get(predicate, "runDetails"), entry) ||
-        !read_digest(find(dependencies, "parent-state"), &entry->parent_state) ||
+        !read_start(dependencies, entry) || !has_unique_names(dependencies) ||
         (entry->kind == ENTRY_RUN && !read_inputs(dependencies, entry)))
         return error_set(err, ERROR_DAMAGED, "the signed statement is malformed");
     return 0;

@@ -126,7 +126,7 @@ static json_t *encode_byproducts(const struct entry *entry)
 
 int statement_encode(const struct entry *entry, struct buffer *to, struct error *err)
 {
-    json_t *definition = json_pack("{ss}", "buildType", "urn:outseal:entry");
+    json_t *definition = json_pack("{ss}", "buildType", STATEMENT_BUILD_TYPE);
     value_set(&definition, "externalParameters", json_incref(entry->request));
     value_set(&definition, "internalParameters", encode_internal(entry));
     value_set(&definition, "resolvedDependencies", encode_dependencies(entry));
@@ -138,9 +138,9 @@ int statement_encode(const struct entry *entry, struct buffer *to, struct error 
                         entry->started.text, "finishedOn", entry->finished.text));
     value_set(&details, "byproducts", encode_byproducts(entry));
 
-    json_auto_t *statement = json_pack("{ss}", "_type", "https://in-toto.io/Statement/v1");
+    json_auto_t *statement = json_pack("{ss}", "_type", STATEMENT_TYPE);
     value_set(&statement, "subject", encode_subjects(entry));
-    value_set(&statement, "predicateType", json_string("https://slsa.dev/provenance/v1"));
+    value_set(&statement, "predicateType", json_string(STATEMENT_PREDICATE_TYPE));
     value_set(&statement, "predicate",
               json_pack("{so so}", "buildDefinition", definition, "runDetails", details));
     return value_dump(statement, JSON_COMPACT, to, err);

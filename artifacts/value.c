@@ -139,7 +139,9 @@ int value_unspill(struct store *store, json_t *list, json_t **array, struct erro
 {
     struct digest digest;
     if (!value_to_digest(list, &digest)) {
-        *array = json_is_array(list) ? json_incref(list) : json_array();
+        if (list && !json_is_array(list))
+            return error_set(err, ERROR_DAMAGED, "a list is malformed");
+        *array = list ? json_incref(list) : json_array();
         return *array ? 0 : error_memory(err);
     }
     OWNED_BUFFER text = {0};

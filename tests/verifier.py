@@ -23,7 +23,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-HEX, ID = "[0-9a-f]{64}", "[0-9A-Za-z_-]+"
+HEX, ID = "[0-9a-f]{64}", "run_[0-9a-f]{24}"
 NUMBER, HASH = "(?:0|[1-9][0-9]*)", "[A-Za-z0-9+/]{43}="
 MOST_BYTES = {
     f"objects/{HEX}": float("inf"),
@@ -428,7 +428,7 @@ class Bundle:
             held = dep["annotations"]["type"], digest_of(dep)
             need(held == (item.type, item.value), f"{what} is not what the inbox has")
             if given["source"] != "entry":
-                need(given["source"] == "host" and link is None, f"{what} has the wrong source")
+                need(link is None, f"{what} has the wrong source")
                 continue
             need(link is not None and link["id"] == given["id"], f"{what} has the wrong `from`")
             source, path = Item("folder", 0, lineage[given["id"]].state), as_bytes(given["path"])

@@ -39,7 +39,9 @@ static int check_source(const struct source *source, const struct lineage *linea
                         const struct entry_input *input, const json_t *asked, struct error *err)
 {
     const struct step *from = lineage_find(lineage, &input->from);
-    if (strcmp(value_text(asked, "id"), input->from.id) != 0)
+    bool from_entry = strcmp(value_text(asked, "source"), "entry") == 0;
+    if (from_entry != entry_link_is_set(&input->from) ||
+        strcmp(value_text(asked, "id"), input->from.id) != 0)
         return error_set(err, ERROR_DAMAGED, "it is not from the entry that was asked for");
     if (!from)
         return 0;
@@ -85,6 +87,19 @@ static int check_inputs(const struct source *source, const struct lineage *linea
     return 0;
 }
 
+static int check_command(struct store *content, const struct entry *entry, struct error *err)
+{
+    static const char *const lists[] = {"argv", "env"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        json_auto_t *list = NULL;
+        if (value_unspill(content, json_object_get(entry->request, lists[i]), &list, err) < 0)
+            return error_wrap(err, "the list '%s'", lists[i]);
+        if (json_array_size(list) == 0)
+            return error_set(err, ERROR_DAMAGED, "the list '%s' is empty", lists[i]);
+    }
+    return 0;
+}
+
 static int check_rotation(const struct entry *entry, struct error *err)
 {
     struct rotation half;
@@ -118,7 +133,8 @@ static int check_step(struct stock *stock, const struct step *step, struct error
     bool is_head = step->rank == lineage->count - 1;
     if ((source->check_place && source->check_place(source->context, &entry, err) < 0) ||
         check_parent(lineage, &entry, err) < 0 || stock_check(stock, &entry, err) < 0 ||
-        (entry.kind == ENTRY_RUN && check_inputs(source, lineage, &entry, err) < 0) ||
+        (entry.kind == ENTRY_RUN && (check_command(source->content, &entry, err) < 0 ||
+                                     check_inputs(source, lineage, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
         (is_head && stock_check_whole(stock, &entry, err) < 0))
         return error_wrap(err, "%s", entry.self.id);

@@ -33,17 +33,21 @@ static int check_object(void *context, const struct digest *digest, struct error
     return buffer_check(&stock->sizes, err);
 }
 
-static int check_file(void *context, const struct tree_entry *file, struct error *err)
+static int check_sized(struct stock *stock, const struct object *object, struct error *err)
 {
-    struct stock *stock = context;
-    if (file->type != NODE_FILE)
-        return 0;
-    if (check_object(stock, &file->digest, err) < 0)
+    if (check_object(stock, &object->digest, err) < 0)
         return -1;
     const uint64_t *sizes = (const uint64_t *)stock->sizes.data;
-    if (sizes[digest_set_find(&stock->objects, &file->digest)] != file->size)
-        return content_damaged(&file->digest, "its size is not the one in the state", err);
+    if (sizes[digest_set_find(&stock->objects, &object->digest)] != object->size)
+        return content_damaged(&object->digest, "its size is not the one that was signed", err);
     return 0;
+}
+
+static int check_file(void *stock, const struct tree_entry *file, struct error *err)
+{
+    return file->type == NODE_FILE
+               ? check_sized(stock, &(struct object){file->digest, file->size}, err)
+               : 0;
 }
 
 static int check_tree(struct stock *stock, const char *name, const struct digest *root,
@@ -166,7 +170,12 @@ int stock_check(struct stock *stock, const struct entry *entry, struct error *er
     if (compare_once(stock, entry, err) < 0 ||
         entry_visit_objects(entry, check_object, stock, err) < 0)
         return -1;
-    return entry->kind == ENTRY_RUN ? check_tree(stock, "/inbox", &entry->inbox, err) : 0;
+    if (entry->kind != ENTRY_RUN)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
+        if (check_sized(stock, &entry->streams[i].kept, err) < 0)
+            return error_wrap(err, "%s", entry_stream_name(i));
+    return check_tree(stock, "/inbox", &entry->inbox, err);
 }
 
 int stock_check_whole(struct stock *stock, const struct entry *entry, struct error *err)
