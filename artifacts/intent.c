@@ -101,6 +101,33 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
     return 1;
 }
 
+static int check_one(struct store *store, const char *id, struct error *err)
+{
+    const struct signing_key *key;
+    /* It is read again if the key was rotated meanwhile, as the intent was then signed anew. */
+    for (struct key_id tried = {0}; store_key(store, &key, &(struct error){0}) == 0;) {
+        OWNED_ENTRY entry = {0};
+        OWNED_BUFFER residue = {0};
+        if (public_key_is(key_public(key), &tried))
+            return error_advise(err, "that run never finished, and cannot now be recorded");
+        tried = public_key_id(key_public(key));
+        if (intent_read(store, id, &entry, &residue, err) >= 0)
+            break;
+    }
+    return 0;
+}
+
+int intent_check_all(struct store *store, struct error *err)
+{
+    OWNED_BUFFER ids = {0};
+    if (intent_list(store, &ids, err) < 0)
+        return -1;
+    for (const char *id = NULL; (id = buffer_next_item(&ids, id));)
+        if (check_one(store, id, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int erase(void *context, struct error *err)
 {
     const struct change *change = context;

@@ -14,6 +14,9 @@ int intent_list(struct store *store, struct buffer *ids, struct error *err);
 /* Returns 1, or 0 if it has ended. One that the store's key did not sign is damage. */
 int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *residue,
                 struct error *err);
+/* Fails if one is damaged, since its run will then never be recorded. A store without its secret
+ * records none anyway, and passes. */
+int intent_check_all(struct store *store, struct error *err);
 int intent_drop(struct store *store, const char *id, struct error *err);
 
 /* Within a rotation's transaction: signs each intent again, so that the old key's need not count.

@@ -3,10 +3,11 @@
  *
  *   an id          every leaf, which shows an entry that was removed, replaced or moved
  *   a channel      each receipt is hashed too, and the channel's are opened, to find its true head
- *   a checkpoint   every receipt is opened, and held against every index */
+ *   a checkpoint   every receipt is opened, and held against every index; so are the intents */
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/statement.h"
 #include "broker/omitted.h"
@@ -118,7 +119,8 @@ static int check_records(struct inspection *inspection, struct error *err)
     struct store *store = inspection->broker->store;
     OWNED_BUFFER words = {0};
     OWNED_BUFFER found = {0};
-    if (inspection->everything && log_search(store, LOG_IMPORTED, &words, &found, err) < 0)
+    if (inspection->everything && (intent_check_all(store, err) < 0 ||
+                                   log_search(store, LOG_IMPORTED, &words, &found, err) < 0))
         return -1;
     if (!inspection->everything)
         buffer_printf(&words, STATEMENT_IS_ON_CHANNEL, inspection->channel);
