@@ -9,6 +9,9 @@ foreach(source IN LISTS unit_tests)
     target_link_libraries(${name} PRIVATE unit_fixture)
     add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
+set(OUTSEAL_MERKLE_VECTORS "${PROJECT_SOURCE_DIR}/../shared/vectors/merkle" CACHE PATH
+    "Optional: a copy of transparency-dev/merkle, for the proofs in its testdata")
+target_compile_definitions(test_merkle PRIVATE MERKLE_VECTORS="${OUTSEAL_MERKLE_VECTORS}")
 
 # The distribution's Python, which is the one that has the distribution's pytest.
 find_program(PYTHON python3 HINTS /usr/bin REQUIRED)
@@ -17,7 +20,7 @@ if(OUTSEAL_SANITIZE)
     list(APPEND pytest -m "not unsanitized")
 endif()
 
-# Those in extended/ need more than the distribution's packages; scripts/test --all runs them.
+# Those in extended/ are slow or need large tools; scripts/test --all runs them.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
      e2e/test_*.py e2e/extended/test_*.py)
 foreach(suite IN LISTS suites)

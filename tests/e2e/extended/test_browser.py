@@ -1,0 +1,78 @@
+"""The report in Chromium."""
+
+import os
+
+import pytest
+
+from harness import need_tools
+from test_report import HOSTILE, leave_hostile_things
+
+FLAGS = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-proxy-server"]
+FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    need_tools("chromium", "chromedriver")
+    from selenium import webdriver
+    from selenium.webdriver.chrome.service import Service
+
+    options = webdriver.ChromeOptions()
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:
+        yield driver
+
+
+def show(browser, box, width=1100):
+    size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    (box.home / "report.html").write_bytes(box.out("report", "c"))
+    browser.get((box.home / "report.html").as_uri())
+    assert browser.get_log("browser") == []  # which is where a refused script or load would show
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    return lambda selector: browser.find_elements("css selector", selector)
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+def test_three_runs_with_hostile_names(solo, browser, width):
+    leave_hostile_things(solo)
+    solo.sh("touch " + "w" * 250)
+    find = show(browser, solo, width)
+    assert len(find("details[open]")) == 3 and not find("script")
+    [image] = find("img")
+    browser.execute_script("arguments[0].scrollIntoView(); return arguments[0].decode()", image)
+    assert image.get_property("naturalWidth") == 1
+    assert [log.text for log in find("pre.log")] == [f"</pre>{HOSTILE}"] * 2
+
+
+def test_the_page_would_not_run_a_script_that_got_in(solo, browser):
+    solo.sh("true")
+    page = solo.out("report", "c") + b"<script>document.title = 'ran'</script>"
+    (solo.home / "report.html").write_bytes(page)
+    browser.get((solo.home / "report.html").as_uri())
+    assert browser.title == "c: Outseal report"
+    assert "Content Security Policy" in browser.get_log("browser")[0]["message"]
+
+
+def test_three_hundred_runs(solo, browser):
+    for n in range(300):
+        if n % 50 == 10:
+            solo.sh("true", channel="side")
+        flags = ["-i", "side=@side"] * (n % 50 == 10)
+        solo.sh(f"echo step {n}; test {n} != 123", *flags, code=int(n == 123))
+    find = show(browser, solo)
+    assert (len(find("details")), len(find(".map a")), len(find("details[open]"))) == (306, 306, 1)
+    off_centre = """return [...document.querySelectorAll("li")].filter(row => {
+        const place = selector => row.querySelector(selector).getBoundingClientRect()
+        const dot = place("circle"), line = place("summary")
+        return Math.abs(dot.top + dot.bottom - line.top - line.bottom) > 2 || dot.right > line.left
+    }).length"""
+    assert browser.execute_script(off_centre) == 0
+
+    [failed] = find(".map .failed")
+    failed.click()
+    log = find("details[open] pre.log")[-1]
+    assert log.text == "step 123"
+    assert 0 < browser.execute_script("return arguments[0].getBoundingClientRect().top", log) < 800

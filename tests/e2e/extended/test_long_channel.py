@@ -1,0 +1,57 @@
+"""Ten thousand real runs are checked in time that grows with them alone, on a small stack."""
+
+import json
+import resource
+import time
+
+import pytest
+
+from harness import MIB
+from verifiers import judge_bundle
+
+RUNS = 10_000
+CONSTANT = 16 * MIB  # in every state, so that to read each state whole would take minutes
+
+
+def measure(box, *words):
+    """Returns the least CPU time of three tries, and the result."""
+    times = []
+    for _ in range(3):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        result = box.call(*words)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        times.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+    return min(times), result
+
+
+@pytest.mark.unsanitized
+def test_ten_thousand_runs(solo):
+    solo.sh(f"head -c {CONSTANT} /dev/urandom >constant")
+    deadline = time.monotonic() + 780
+    seconds = {}
+    for count in range(2, RUNS + 1):
+        assert time.monotonic() < deadline
+        solo.call("run", "-c", "c", "sh", "-c", f"echo {count} >n")
+        if count in (RUNS // 4, RUNS):
+            solo.setup = ["prlimit", "--stack=524288"]
+            seconds[count], result = measure(solo, "verify", "c", "--json")
+            solo.setup = []
+            distinct = CONSTANT + sum(len(f"{n}\n") for n in range(2, count + 1))
+            assert [json.loads(result.stdout)[key] for key in ("entries", "bytes")] == [
+                count,
+                distinct,
+            ]
+    _, peak = solo.peak_memory("verify", "c")
+    print("verify, CPU seconds:", seconds, "peak MiB:", round(peak / MIB, 1))
+    assert seconds[RUNS] < 6 * seconds[RUNS // 4]  # 4 if linear, and 16 if quadratic
+    assert peak < 64 * MIB
+
+    solo.setup = ["prlimit", "--stack=524288"]
+    solo.host(f"echo {RUNS} >n")
+    assert solo.json("why", "n", "--depth", "100000")["path"] == "n"
+    assert solo.out("report", "c").count(b"<details") == RUNS
+    solo.call("export", "c", "b.tar")
+    assert judge_bundle(solo, "b.tar")["entries"] == RUNS
+    solo.call("key", "trust", "own.pem", "--store", "other")
+    entry = solo.json("import", "b.tar", "--store", "other")
+    assert solo.json("verify", entry["id"], "--store", "other")["entries"] == RUNS + 1

@@ -1,0 +1,25 @@
+"""Asks both `outseal verify` and the independent verifier about a bundle. They must agree."""
+
+import pytest
+
+import verifier
+
+
+def judge_bundle(box, name, *, keys=None, checkpoint=None, says=None):
+    """With `says`, both must refuse it, and Outseal in those words. Keys default to the box's."""
+    if not keys:
+        keys = ["own.pem"]
+        (box.home / "own.pem").write_bytes(box.out("key", "show", "--all"))
+    words = ["verify", "--store", "no-store", "--bundle", name, *(f"--key={key}" for key in keys)]
+    words += ["--checkpoint", checkpoint] if checkpoint else []
+    pems = [(box.home / key).read_text() for key in keys]
+    old = checkpoint and (box.home / checkpoint).read_bytes()
+    if says is not None:
+        with pytest.raises(verifier.Refused):
+            verifier.verify(box.home / name, pems, old)
+        return box.refused(*words, code=1, says=says)
+    ours = box.json(*words)
+    theirs = verifier.verify(box.home / name, pems, old)
+    assert theirs == {field: ours[field] for field in ("id", "entries", "omitted")}
+    assert not (box.home / "no-store").exists()
+    return ours
