@@ -106,8 +106,8 @@ void digest_set_free(struct digest_set *set)
     *set = (struct digest_set){0};
 }
 
-/* Code can grind files until their digests share a few bits, so slots are picked by a keyed hash.
- */
+/* Code can grind files until their digests share a few bits, so slots are picked by
+ * a keyed hash. */
 static struct digest_slot *find_slot(const struct digest_set *set, const struct digest *digest)
 {
     uint64_t at;

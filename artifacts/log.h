@@ -5,8 +5,8 @@
  *    which is durable on return and comes after all the content that the entry names.
  *  - A head moves only to an entry whose `previous` is that head.
  *  - The log is a Merkle tree of the entries' digests, and each entry signs the root of those
- * before it. So the last one vouches for all, and a root is signed only if it grows from that
- * one's.
+ *    before it. So the last one vouches for all, and a root is signed only if it grows from that
+ *    one's.
  *  - The look-ups give digests, which prove nothing. trust.h turns a digest into an entry. */
 #pragma once
 

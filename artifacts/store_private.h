@@ -29,8 +29,8 @@ struct store {
     void *tick_context;
 };
 
-/* Writes a new key beside the present one. It takes over once it has signed the log's last entry.
- */
+/* Writes a new key beside the present one. It takes over once it has signed the
+ * log's last entry. */
 int store_stage_key(struct store *store, struct signing_key **key, struct error *err);
 void store_unstage_key(struct store *store, const struct signing_key *key);
 

@@ -95,8 +95,8 @@ static int load_roots(struct trust *trust, struct buffer *roots, struct key_id *
     return 0;
 }
 
-/* Each rotation is signed by both of its keys, so one good key in the chain vouches for the rest.
- */
+/* Each rotation is signed by both of its keys, so one good key in the chain vouches
+ * for the rest. */
 static int choose_keepers(struct keys *keys, const struct buffer *roots, struct error *err)
 {
     struct keyring known = keyring_of(roots);

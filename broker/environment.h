@@ -1,5 +1,5 @@
-/* The variables of a run: the image's, then the caller's NAME=VALUE pairs, and nothing inherited.
- */
+/* The variables of a run: the image's, then the caller's NAME=VALUE pairs,
+ * and nothing inherited. */
 #pragma once
 
 #include "base/buffer.h"

@@ -4,8 +4,8 @@
 #include "artifacts/skipped.h"
 #include "broker/broker.h"
 
-/* Sets the state, and derives the rest from its difference to the parent's. `skipped` may be NULL.
- */
+/* Sets the state, and derives the rest from its difference to the parent's. `skipped`
+ * may be NULL. */
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
                const struct skipped *skipped, struct error *err);
 

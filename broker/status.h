@@ -1,5 +1,5 @@
-/* How a run ended, as receipts and callers are told: a status, and the code that `run` exits with.
- */
+/* How a run ended, as receipts and callers are told: a status, and the code that
+ * `run` exits with. */
 #pragma once
 
 #include "artifacts/entry.h"

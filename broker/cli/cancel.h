@@ -1,6 +1,6 @@
 /* SIGINT, SIGTERM and SIGHUP, for a command that runs code. Until the code starts there is nothing
- * to lose, and they end the program. After that they cancel the run, and what it wrote is sealed.
- */
+ * to lose, and they end the program. After that they cancel the run, and what it
+ * wrote is sealed. */
 #pragma once
 
 #include "broker/run.h"

@@ -1,5 +1,4 @@
-/* The checks that a lineage gets wherever it is kept: each signature, each link, and its content.
- */
+/* The checks that a lineage gets wherever it is kept: its signatures, links and content. */
 #pragma once
 
 #include "broker/verify/verify.h"
