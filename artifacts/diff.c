@@ -65,11 +65,11 @@ static void pair_up(const struct tree *before, const struct tree *after, struct 
     for (size_t i = 0, j = 0; i < before->count || j < after->count;) {
         int order = tree_compare_at(before, i, after, j);
         const struct tree_entry *old = order <= 0 ? &before->entries[i++] : NULL;
-        const struct tree_entry *new = order >= 0 ? &after->entries[j++] : NULL;
-        if (old && new &&is_folder(old) != is_folder(new))
+        const struct tree_entry *fresh = order >= 0 ? &after->entries[j++] : NULL;
+        if (old && fresh && is_folder(old) != is_folder(fresh))
             add_pair(pairs, TAKE(old), NULL);
-        if (!old || !new || !same(old, new))
-            add_pair(pairs, old, new);
+        if (!old || !fresh || !same(old, fresh))
+            add_pair(pairs, old, fresh);
     }
 }
 
@@ -115,13 +115,13 @@ static int diff_folders(struct diff *diff, const struct digest *before, const st
     if (before && after && digest_equal(before, after))
         return 0;
     OWNED_TREE old = {0};
-    OWNED_TREE new = {0};
+    OWNED_TREE fresh = {0};
     if ((before && tree_load(diff->store, before, &old, err) < 0) ||
-        (after && tree_load(diff->store, after, &new, err) < 0))
+        (after && tree_load(diff->store, after, &fresh, err) < 0))
         return -1;
 
     OWNED_BUFFER list = {0};
-    pair_up(&old, &new, &list);
+    pair_up(&old, &fresh, &list);
     struct pair *pairs = (struct pair *)list.data;
     size_t count = list.size / sizeof *pairs;
     if (count > 0)

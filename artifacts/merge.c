@@ -14,18 +14,18 @@ static int merge_folders(struct merge *merge, const struct digest *base, const s
                          struct digest *merged, struct error *err);
 
 static int merge_entry(struct merge *merge, const struct tree_entry *old,
-                       const struct tree_entry *new, struct tree_entry *merged, struct error *err)
+                       const struct tree_entry *fresh, struct tree_entry *merged, struct error *err)
 {
-    if ((old->type == NODE_FOLDER) != (new->type == NODE_FOLDER))
+    if ((old->type == NODE_FOLDER) != (fresh->type == NODE_FOLDER))
         return error_set(
             err, ERROR_CONFLICT, "%s is a %s, and a %s cannot replace it; remove it first",
-            buffer_text(&merge->path), tree_type_name(old->type), tree_type_name(new->type));
+            buffer_text(&merge->path), tree_type_name(old->type), tree_type_name(fresh->type));
     if (old->type == NODE_FOLDER) {
         *merged = *old;
-        return merge_folders(merge, &old->digest, &new->digest, &merged->digest, err);
+        return merge_folders(merge, &old->digest, &fresh->digest, &merged->digest, err);
     }
-    *merged = *new;
-    bool same = old->type == NODE_FILE && digest_equal(&old->digest, &new->digest);
+    *merged = *fresh;
+    bool same = old->type == NODE_FILE && digest_equal(&old->digest, &fresh->digest);
     merged->mtime = same ? old->mtime : merge->now;
     return 0;
 }
@@ -34,22 +34,22 @@ static int merge_folders(struct merge *merge, const struct digest *base, const s
                          struct digest *merged, struct error *err)
 {
     OWNED_TREE old = {0};
-    OWNED_TREE new = {0};
+    OWNED_TREE fresh = {0};
     if (tree_load(merge->store, base, &old, err) < 0 ||
-        tree_load(merge->store, over, &new, err) < 0)
+        tree_load(merge->store, over, &fresh, err) < 0)
         return -1;
 
     OWNED_BUFFER node = {0};
     tree_start(&node);
-    for (size_t i = 0, j = 0; i < old.count || j < new.count;) {
-        int order = tree_compare_at(&old, i, &new, j);
+    for (size_t i = 0, j = 0; i < old.count || j < fresh.count;) {
+        int order = tree_compare_at(&old, i, &fresh, j);
         if (order != 0) {
-            tree_add(&node, order < 0 ? &old.entries[i++] : &new.entries[j++]);
+            tree_add(&node, order < 0 ? &old.entries[i++] : &fresh.entries[j++]);
             continue;
         }
         struct tree_entry entry;
         size_t mark = buffer_push_name(&merge->path, old.entries[i].name);
-        if (merge_entry(merge, &old.entries[i++], &new.entries[j++], &entry, err) < 0)
+        if (merge_entry(merge, &old.entries[i++], &fresh.entries[j++], &entry, err) < 0)
             return -1;
         buffer_truncate(&merge->path, mark);
         tree_add(&node, &entry);

@@ -11,8 +11,7 @@
 #include "broker/omitted.h"
 #include "broker/ref.h"
 
-struct export
-{
+struct packing {
     const struct broker *broker;
     const struct export_request *request;
     struct export_result *result;
@@ -31,16 +30,16 @@ struct export
     bool has_every_file;
 };
 
-static void export_free(struct export *export)
+static void packing_free(struct packing *job)
 {
-    lineage_free(&export->lineage);
-    ledger_free(&export->ledger);
-    buffer_free(&export->note);
-    pack_writer_free(&export->writer);
-    buffer_free(&export->origins);
-    digest_set_free(&export->imports);
-    digest_set_free(&export->whole);
-    digest_set_free(&export->outline);
+    lineage_free(&job->lineage);
+    ledger_free(&job->ledger);
+    buffer_free(&job->note);
+    pack_writer_free(&job->writer);
+    buffer_free(&job->origins);
+    digest_set_free(&job->imports);
+    digest_set_free(&job->whole);
+    digest_set_free(&job->outline);
 }
 
 void export_result_free(struct export_result *result)
@@ -50,217 +49,211 @@ void export_result_free(struct export_result *result)
 
 static int add_object(void *context, const struct digest *digest, struct error *err)
 {
-    struct export *export = context;
-    return pack_add_object(&export->writer, export->broker->store, digest, err);
+    struct packing *job = context;
+    return pack_add_object(&job->writer, job->broker->store, digest, err);
 }
 
-static int add_node_or_file(void *export, const struct tree_entry *entry, struct error *err)
+static int add_node_or_file(void *job, const struct tree_entry *entry, struct error *err)
 {
-    return entry->type == NODE_LINK ? 0 : add_object(export, &entry->digest, err);
+    return entry->type == NODE_LINK ? 0 : add_object(job, &entry->digest, err);
 }
 
-static int add_node(void *export, const struct tree_entry *entry, struct error *err)
+static int add_node(void *job, const struct tree_entry *entry, struct error *err)
 {
-    return entry->type == NODE_FOLDER ? add_object(export, &entry->digest, err) : 0;
+    return entry->type == NODE_FOLDER ? add_object(job, &entry->digest, err) : 0;
 }
 
-static int add_whole(struct export *export, const char *name, const struct digest *root,
+static int add_whole(struct packing *job, const char *name, const struct digest *root,
                      struct error *err)
 {
-    return tree_walk(
-        &(struct tree_walk){export->broker->store, &export->whole, add_node_or_file, export}, name,
-        root, err);
+    return tree_walk(&(struct tree_walk){job->broker->store, &job->whole, add_node_or_file, job},
+                     name, root, err);
 }
 
-static int add_proof(struct export *export, const struct entry *entry, struct error *err)
+static int add_proof(struct packing *job, const struct entry *entry, struct error *err)
 {
-    const struct merkle_tree *tree = &export->ledger.tree;
+    const struct merkle_tree *tree = &job->ledger.tree;
     OWNED_BUFFER text = {0};
     if (log_check_place(tree, entry, err) < 0)
         return -1;
     struct merkle_proof proof = merkle_prove_inclusion(tree, entry->log_index);
-    if (checkpoint_write_proof(PROOF_OF_INCLUSION, entry->log_index, &proof, &export->note, &text,
+    if (checkpoint_write_proof(PROOF_OF_INCLUSION, entry->log_index, &proof, &job->note, &text,
                                err) < 0)
         return -1;
-    return pack_add(&export->writer, PACK_PROOF, entry->self.id, &text, err);
+    return pack_add(&job->writer, PACK_PROOF, entry->self.id, &text, err);
 }
 
 /* With its proof, if it is this store's own. Fills a zeroed entry. */
-static int add_receipt(struct export *export, enum pack_kind kind, const struct digest *digest,
+static int add_receipt(struct packing *job, enum pack_kind kind, const struct digest *digest,
                        struct entry *entry, struct error *err)
 {
-    struct trust *trust = export->broker->trust;
+    struct trust *trust = job->broker->trust;
     OWNED_RECEIPT receipt = {0};
     OWNED_BUFFER text = {0};
     int read = kind == PACK_RECEIPT  ? trust_read(trust, digest, entry, &receipt, err)
                : kind == PACK_IMPORT ? trust_read_record(trust, digest, entry, &receipt, err)
                                      : trust_read_rotation(trust, digest, entry, &receipt, err);
     if (read < 0 || receipt_format(&receipt, &text, err) < 0 ||
-        pack_add(&export->writer, kind, entry->self.id, &text, err) < 0)
+        pack_add(&job->writer, kind, entry->self.id, &text, err) < 0)
         return -1;
-    return entry->imported ? 0 : add_proof(export, entry, err);
+    return entry->imported ? 0 : add_proof(job, entry, err);
 }
 
 /* An imported entry has no proof here. The import that brought it has, and lists it. */
-static int add_import(struct export *export, const struct entry *entry, struct error *err)
+static int add_import(struct packing *job, const struct entry *entry, struct error *err)
 {
     OWNED_ENTRY import = {0};
-    if (!buffer_has_item(&export->origins, entry->origin))
-        buffer_append_item(&export->origins, entry->origin);
-    int fresh = digest_set_add(&export->imports, &entry->import, err);
-    if (fresh > 0 && (add_receipt(export, PACK_IMPORT, &entry->import, &import, err) < 0 ||
-                      entry_visit_objects(&import, add_object, export, err) < 0))
+    if (!buffer_has_item(&job->origins, entry->origin))
+        buffer_append_item(&job->origins, entry->origin);
+    int fresh = digest_set_add(&job->imports, &entry->import, err);
+    if (fresh > 0 && (add_receipt(job, PACK_IMPORT, &entry->import, &import, err) < 0 ||
+                      entry_visit_objects(&import, add_object, job, err) < 0))
         return error_wrap(err, "its import");
-    return fresh < 0 ? -1 : buffer_check(&export->origins, err);
+    return fresh < 0 ? -1 : buffer_check(&job->origins, err);
 }
 
-static int add_entry(struct export *export, const struct entry *entry, struct error *err)
+static int add_entry(struct packing *job, const struct entry *entry, struct error *err)
 {
     OWNED_ENTRY again = {0};
-    struct tree_walk outline = {export->broker->store, &export->outline, add_node, export};
-    if (add_receipt(export, PACK_RECEIPT, &entry->self.digest, &again, err) < 0 ||
-        (entry->imported && add_import(export, entry, err) < 0) ||
-        entry_visit_objects(entry, add_object, export, err) < 0 ||
+    struct tree_walk outline = {job->broker->store, &job->outline, add_node, job};
+    if (add_receipt(job, PACK_RECEIPT, &entry->self.digest, &again, err) < 0 ||
+        (entry->imported && add_import(job, entry, err) < 0) ||
+        entry_visit_objects(entry, add_object, job, err) < 0 ||
         tree_walk(&outline, "/outbox", &entry->parent_state, err) < 0 ||
         tree_walk(&outline, "/outbox", &entry->state, err) < 0)
         return -1;
-    return entry->kind == ENTRY_RUN ? add_whole(export, "/inbox", &entry->inbox, err) : 0;
+    return entry->kind == ENTRY_RUN ? add_whole(job, "/inbox", &entry->inbox, err) : 0;
 }
 
 static int add_written_file(void *context, const struct change *change, struct error *err)
 {
-    struct export *export = context;
+    struct packing *job = context;
     const struct digest *digest = &change->entry->digest;
     if (change->kind == CHANGE_DELETED || change->entry->type != NODE_FILE)
         return 0;
-    if (export->request->complete && add_object(export, digest, err) < 0) {
-        omitted_explain(export->broker, export->entry, digest, err);
+    if (job->request->complete && add_object(job, digest, err) < 0) {
+        omitted_explain(job->broker, job->entry, digest, err);
         return error_wrap(err, "/outbox/%s", change->path);
     }
-    export->has_every_file &=
-        pack_writer_has(&export->writer, PACK_OBJECT, digest_hex(digest).text);
+    job->has_every_file &= pack_writer_has(&job->writer, PACK_OBJECT, digest_hex(digest).text);
     return 0;
 }
 
 /* It goes in if all of its files have, since it is only their headers and pointers to them. */
-static int add_artifact(struct export *export, const struct entry *entry, struct error *err)
+static int add_artifact(struct packing *job, const struct entry *entry, struct error *err)
 {
-    struct store *store = export->broker->store;
-    export->entry = entry;
-    export->has_every_file = true;
-    if (diff_states(store, &entry->parent_state, &entry->state, add_written_file, export, err) < 0)
+    struct store *store = job->broker->store;
+    job->entry = entry;
+    job->has_every_file = true;
+    if (diff_states(store, &entry->parent_state, &entry->state, add_written_file, job, err) < 0)
         return -1;
     struct composite tar;
-    int found = export->has_every_file
+    int found = job->has_every_file
                     ? content_get_composite(store, CONTENT_TARS, &entry->artifact, &tar, err)
                     : 0;
-    if (found == 0 && export->has_every_file &&
-        (export->request->complete ||
-         !trust_omits(export->broker->trust, entry, &entry->artifact))) {
+    if (found == 0 && job->has_every_file &&
+        (job->request->complete || !trust_omits(job->broker->trust, entry, &entry->artifact))) {
         content_missing(&entry->artifact, err);
-        omitted_explain(export->broker, entry, &entry->artifact, err);
+        omitted_explain(job->broker, entry, &entry->artifact, err);
         return error_wrap(err, "its artifact");
     }
-    export->result->complete &= found > 0;
+    job->result->complete &= found > 0;
     struct digest_text key = digest_hex(&entry->artifact);
-    if (found <= 0 || pack_writer_has(&export->writer, PACK_ARTIFACT, key.text))
+    if (found <= 0 || pack_writer_has(&job->writer, PACK_ARTIFACT, key.text))
         return found < 0 ? -1 : 0;
 
     /* Its row is not signed, so it is read through before the manifest vouches for it. */
     OWNED_BUFFER line = {0};
     pack_write_artifact(&tar.parts, tar.size, &line);
-    if (tar_read(store, &entry->artifact, NULL, err) < 0 || add_object(export, &tar.parts, err) < 0)
+    if (tar_read(store, &entry->artifact, NULL, err) < 0 || add_object(job, &tar.parts, err) < 0)
         return error_wrap(err, "its artifact");
-    return pack_add(&export->writer, PACK_ARTIFACT, key.text, &line, err);
+    return pack_add(&job->writer, PACK_ARTIFACT, key.text, &line, err);
 }
 
-static int add_each(struct export *export,
-                    int (*add)(struct export *, const struct entry *, struct error *),
+static int add_each(struct packing *job,
+                    int (*add)(struct packing *, const struct entry *, struct error *),
                     struct error *err)
 {
-    struct source source = lineage_store_source(export->broker);
-    for (size_t rank = 0; rank < export->lineage.count; rank++) {
+    struct source source = lineage_store_source(job->broker);
+    for (size_t rank = 0; rank < job->lineage.count; rank++) {
         OWNED_ENTRY entry = {0};
-        if (lineage_read(&source, &export->lineage, lineage_at(&export->lineage, rank), &entry,
-                         err) < 0)
+        if (lineage_read(&source, &job->lineage, lineage_at(&job->lineage, rank), &entry, err) < 0)
             return -1;
-        if (add(export, &entry, err) < 0)
+        if (add(job, &entry, err) < 0)
             return error_wrap(err, "%s", entry.self.id);
     }
     return 0;
 }
 
 /* All of this store's, and what it has heard of those in the logs that the lineage came from. */
-static int add_rotations(struct export *export, struct error *err)
+static int add_rotations(struct packing *job, struct error *err)
 {
     struct trust_view view;
     OWNED_BUFFER digests = {0};
-    if (trust_view(export->broker->trust, &view, err) < 0)
+    if (trust_view(job->broker->trust, &view, err) < 0)
         return -1;
     for (const struct rotation *half = view.own->halves; half != view.own->halves + view.own->count;
          half++)
-        if (half->log_index < export->checkpoint.head.size)
+        if (half->log_index < job->checkpoint.head.size)
             buffer_append(&digests, &half->self.digest, sizeof half->self.digest);
     for (size_t i = 0; i < view.imported->count; i++) {
         const struct rotation *half = &view.imported->halves[i];
-        if (buffer_has_item(&export->origins, half->origin) &&
-            !rotation_concerns(half, export->checkpoint.origin, &view.keepers))
+        if (buffer_has_item(&job->origins, half->origin) &&
+            !rotation_concerns(half, job->checkpoint.origin, &view.keepers))
             buffer_append(&digests, &half->self.digest, sizeof half->self.digest);
     }
     BUFFER_EACH (const struct digest, digest, &digests) {
         OWNED_ENTRY entry = {0};
-        if (add_receipt(export, PACK_ROTATION, digest, &entry, err) < 0)
+        if (add_receipt(job, PACK_ROTATION, digest, &entry, err) < 0)
             return -1;
     }
     return buffer_check(&digests, err);
 }
 
-static int prove_growth(const struct export *export, struct buffer *text, struct error *err)
+static int prove_growth(const struct packing *job, struct buffer *text, struct error *err)
 {
     struct growth growth;
-    if (ledger_check_growth(export->broker, &export->ledger, export->request->checkpoint, &growth,
-                            err) < 0)
+    if (ledger_check_growth(job->broker, &job->ledger, job->request->checkpoint, &growth, err) < 0)
         return -1;
     return checkpoint_write_proof(PROOF_OF_CONSISTENCY, growth.since.head.size, &growth.proof,
-                                  &export->note, text, err);
+                                  &job->note, text, err);
 }
 
-static int seal(struct export *export, struct error *err)
+static int seal(struct packing *job, struct error *err)
 {
     const struct signing_key *key;
-    if (store_key(export->broker->store, &key, err) < 0)
+    if (store_key(job->broker->store, &key, err) < 0)
         return -1;
-    if (!public_key_is(key_public(key), &export->checkpoint.signer))
+    if (!public_key_is(key_public(key), &job->checkpoint.signer))
         return error_set(err, ERROR_CONFLICT, "the store's key was rotated meanwhile; try again");
-    if (bundle_seal(&export->writer, &export->result->entry.self, key, err) < 0)
+    if (bundle_seal(&job->writer, &job->result->entry.self, key, err) < 0)
         return -1;
-    export->result->size = export->writer.size;
+    job->result->size = job->writer.size;
     return 0;
 }
 
 int export_bundle(const struct broker *broker, const struct export_request *request,
                   const struct sink *to, struct export_result *result, struct error *err)
 {
-    OWNED(export_free) struct export export = {broker, request, .result = result};
+    OWNED(packing_free) struct packing job = {broker, request, .result = result};
     OWNED_BUFFER growth = {0};
     const struct entry *head = &result->entry;
     struct source source = lineage_store_source(broker);
     broker_phase(broker, "exporting");
     if (ref_resolve(broker, request->ref, &result->entry, err) < 0 ||
         omitted_check_files(broker, head, NULL, err) < 0 ||
-        lineage_trace(&source, &head->self, &export.lineage, err) < 0 ||
-        ledger_sign(broker, &export.ledger, &export.checkpoint, &export.note, err) < 0 ||
-        (request->checkpoint && prove_growth(&export, &growth, err) < 0))
+        lineage_trace(&source, &head->self, &job.lineage, err) < 0 ||
+        ledger_sign(broker, &job.ledger, &job.checkpoint, &job.note, err) < 0 ||
+        (request->checkpoint && prove_growth(&job, &growth, err) < 0))
         return -1;
-    result->entries = export.lineage.count;
+    result->entries = job.lineage.count;
     result->complete = true;
 
-    if (pack_writer_open(&export.writer, to, err) < 0 ||
-        pack_add(&export.writer, PACK_CHECKPOINT, "", &export.note, err) < 0 ||
-        (request->checkpoint && pack_add(&export.writer, PACK_CONSISTENCY, "", &growth, err) < 0) ||
-        add_each(&export, add_entry, err) < 0 ||
-        add_whole(&export, "/outbox", &head->state, err) < 0 ||
-        add_each(&export, add_artifact, err) < 0 || add_rotations(&export, err) < 0)
+    if (pack_writer_open(&job.writer, to, err) < 0 ||
+        pack_add(&job.writer, PACK_CHECKPOINT, "", &job.note, err) < 0 ||
+        (request->checkpoint && pack_add(&job.writer, PACK_CONSISTENCY, "", &growth, err) < 0) ||
+        add_each(&job, add_entry, err) < 0 || add_whole(&job, "/outbox", &head->state, err) < 0 ||
+        add_each(&job, add_artifact, err) < 0 || add_rotations(&job, err) < 0)
         return -1;
-    return seal(&export, err);
+    return seal(&job, err);
 }
