@@ -7,7 +7,8 @@
 struct draft {
     int file;
     struct buffer path;
-    struct buffer temporary; /* empty when there is nothing to move or remove */
+    struct buffer temporary; /* empty for a pipe or a device */
+    bool named;              /* the file is there under that name */
 };
 
 #define OWNED_DRAFT OWNED(draft_discard) struct draft
