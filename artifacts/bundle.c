@@ -53,10 +53,11 @@ void bundle_close(struct bundle *bundle)
     buffer_free(&bundle->trusted);
     buffer_free(&bundle->note);
     buffer_free(&bundle->keepers);
-    buffer_free(&bundle->import_links);
+    buffer_free(&bundle->distrusted);
     rotations_free(&bundle->own);
     rotations_free(&bundle->others);
-    imports_free(&bundle->imports);
+    digest_set_free(&bundle->lists);
+    digest_set_free(&bundle->brought);
 }
 
 int bundle_fetch(const struct bundle *bundle, enum pack_kind kind, const char *id,
@@ -65,6 +66,18 @@ int bundle_fetch(const struct bundle *bundle, enum pack_kind kind, const char *i
     OWNED_BUFFER text = {0};
     return pack_load(&bundle->pack, kind, id, &text, err) < 0 ? -1
                                                               : receipt_parse(&text, receipt, err);
+}
+
+bool bundle_has_proof(const struct bundle *bundle, const char *id)
+{
+    return pack_has(&bundle->pack, PACK_PROOF, id);
+}
+
+static int check_id(const struct entry *entry, const char *id, struct error *err)
+{
+    if (strcmp(entry->self.id, id) != 0)
+        return error_set(err, ERROR_DAMAGED, "it was swapped for that of %s", entry->self.id);
+    return 0;
 }
 
 /* Those with a proof are the exporter's own. */
@@ -76,12 +89,9 @@ static int load_rotation(struct bundle *bundle, const char *id, struct error *er
     if (bundle->own.count + bundle->others.count == MAX_ROTATION_HALVES)
         return error_set(err, ERROR_DAMAGED, "there are more than %d", MAX_ROTATION_HALVES);
     if (bundle_fetch(bundle, PACK_ROTATION, id, &receipt, err) < 0 ||
-        rotation_open(&receipt, &entry, &half, err) < 0)
+        rotation_open(&receipt, &entry, &half, err) < 0 || check_id(&entry, id, err) < 0)
         return -1;
-    if (strcmp(entry.self.id, id) != 0)
-        return error_set(err, ERROR_DAMAGED, "it was swapped for that of %s", entry.self.id);
-    return rotations_add(pack_find(&bundle->pack, PACK_PROOF, id) ? &bundle->own : &bundle->others,
-                         &half, err);
+    return rotations_add(bundle_has_proof(bundle, id) ? &bundle->own : &bundle->others, &half, err);
 }
 
 static int load_each(struct bundle *bundle, enum pack_kind kind,
@@ -99,8 +109,10 @@ static int load_each(struct bundle *bundle, enum pack_kind kind,
 static int find_exporter(struct bundle *bundle, const struct key_id *claimed, struct error *err)
 {
     struct keyring trusted = keyring_of(&bundle->trusted);
+    struct keyring distrusted = keyring_of(&bundle->distrusted);
     const struct public_key *only = keyring_find(&trusted, claimed);
-    if (rotations_check_chain(&bundle->own, &bundle->keepers, err) < 0)
+    if (keyring_refuse_among(&distrusted, claimed, err) < 0 ||
+        rotations_check_chain(&bundle->own, &bundle->keepers, err) < 0)
         return -1;
     if (bundle->keepers.size == 0 && only)
         keyring_add(&bundle->keepers, only);
@@ -201,19 +213,20 @@ static int load_import(struct bundle *bundle, const char *id, struct error *err)
     OWNED_ENTRY entry = {0};
     struct keyring keepers = keyring_of(&bundle->keepers);
     if (bundle_fetch(bundle, PACK_IMPORT, id, &receipt, err) < 0 ||
-        receipt_open(&receipt, &keepers, &entry, err) < 0 ||
-        check_logged(bundle, &entry, err) < 0 ||
-        imports_add(&bundle->imports, bundle->content, &entry, err) < 0)
+        receipt_open(&receipt, &keepers, &entry, err) < 0 || check_id(&entry, id, err) < 0 ||
+        check_logged(bundle, &entry, err) < 0)
         return -1;
-    buffer_append(&bundle->import_links, &entry.self, sizeof entry.self);
-    return buffer_check(&bundle->import_links, err);
+    return imports_pool(bundle->content, &entry, &bundle->lists, &bundle->brought, err);
 }
 
 int bundle_open(struct bundle *bundle, const char *path, const struct keyring *trusted,
-                struct error *err)
+                const struct keyring *distrusted, struct error *err)
 {
     buffer_append(&bundle->trusted, trusted->keys, trusted->count * sizeof *trusted->keys);
-    if (buffer_check(&bundle->trusted, err) < 0 || pack_open(&bundle->pack, path, err) < 0 ||
+    buffer_append(&bundle->distrusted, distrusted->keys,
+                  distrusted->count * sizeof *distrusted->keys);
+    if (buffer_check(&bundle->trusted, err) < 0 || buffer_check(&bundle->distrusted, err) < 0 ||
+        pack_open(&bundle->pack, path, err) < 0 ||
         store_open_pack(&bundle->pack, &bundle->content, err) < 0 ||
         load_each(bundle, PACK_ROTATION, load_rotation, err) < 0 ||
         check_manifest(bundle, err) < 0 || load_checkpoint(bundle, err) < 0)
@@ -223,14 +236,10 @@ int bundle_open(struct bundle *bundle, const char *path, const struct keyring *t
 
 static int check_imported(const struct bundle *bundle, struct entry *entry, struct error *err)
 {
-    BUFFER_EACH (const struct entry_link, import, &bundle->import_links) {
-        if (imports_brought(&bundle->imports, &import->digest, &entry->self.digest)) {
-            entry->imported = true;
-            entry->import = import->digest;
-            return 0;
-        }
-    }
-    return error_set(err, ERROR_DAMAGED, "it has no proof, and no import brought it");
+    if (!digest_set_has(&bundle->brought, &entry->self.digest))
+        return error_set(err, ERROR_DAMAGED, "it has no proof, and no import brought it");
+    entry->imported = true;
+    return rotations_check_claim(&bundle->others, entry, err);
 }
 
 int bundle_read(struct bundle *bundle, const struct entry_link *link, struct entry *entry,
@@ -238,11 +247,13 @@ int bundle_read(struct bundle *bundle, const struct entry_link *link, struct ent
 {
     OWNED_RECEIPT receipt = {0};
     struct keyring trusted = keyring_of(&bundle->trusted);
+    struct keyring distrusted = keyring_of(&bundle->distrusted);
     if (bundle_fetch(bundle, PACK_RECEIPT, link->id, &receipt, err) < 0 ||
+        keyring_refuse_among(&distrusted, &receipt.signer, err) < 0 ||
         receipt_open_as(&receipt, &trusted, &link->digest, entry, err) < 0)
         return error_wrap(err, "its receipt");
-    return pack_find(&bundle->pack, PACK_PROOF, link->id) ? check_logged(bundle, entry, err)
-                                                          : check_imported(bundle, entry, err);
+    return bundle_has_proof(bundle, link->id) ? check_logged(bundle, entry, err)
+                                              : check_imported(bundle, entry, err);
 }
 
 int bundle_check_growth(const struct bundle *bundle, const struct checkpoint *old,

@@ -42,7 +42,8 @@ struct entry_input {
 struct entry_stream {
     struct object kept;
     uint64_t produced;
-    bool cut; /* `kept` is the head and the tail, with a marker between them */
+    struct digest whole; /* of all that was produced */
+    bool cut;            /* `kept` is the head and the tail, with a marker between them */
 };
 
 struct entry_outcome {

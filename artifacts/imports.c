@@ -48,6 +48,29 @@ int imports_list(struct store *store, const struct entry *import, struct buffer 
     return buffer_check(links, err);
 }
 
+int imports_pool(struct store *store, const struct entry *import, struct digest_set *read,
+                 struct digest_set *brought, struct error *err)
+{
+    struct digest omitted;
+    struct digest entries;
+    if (import->kind != ENTRY_IMPORT ||
+        !value_to_digest(json_object_get(import->request, "omitted"), &omitted))
+        return malformed(import, err);
+    int fresh = digest_set_add(read, &omitted, err);
+    if (fresh < 0 || (fresh && object_read(store, &omitted, NULL, err) < 0))
+        return error_wrap(err, "the list of %s", import->self.id);
+
+    OWNED_BUFFER links = {0};
+    bool stored = value_to_digest(json_object_get(import->request, "entries"), &entries);
+    fresh = stored ? digest_set_add(read, &entries, err) : 1;
+    if (fresh < 0 || (fresh && imports_list(store, import, &links, err) < 0))
+        return -1;
+    BUFFER_EACH (const struct entry_link, link, &links)
+        if (digest_set_add(brought, &link->digest, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int add_pair(struct digest_set *set, const struct entry *import, const struct digest *digest,
                     struct error *err)
 {

@@ -20,6 +20,11 @@ int imports_describe(struct store *store, struct entry *import, const struct buf
 int imports_list(struct store *store, const struct entry *import, struct buffer *links,
                  struct error *err);
 
+/* For a bundle, where it does not matter which import brought an entry. Checks both lists, and adds
+ * the entries to `brought`. Many imports may name one list, so those in `read` are passed over. */
+int imports_pool(struct store *store, const struct entry *import, struct digest_set *read,
+                 struct digest_set *brought, struct error *err);
+
 /* Takes in an import whose signature has been checked. */
 int imports_add(struct imports *imports, struct store *store, const struct entry *import,
                 struct error *err);

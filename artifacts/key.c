@@ -80,6 +80,14 @@ static int read_keys(int dir, const char *name, const struct key_form *form, str
     if (text_decode_saved(&text, err) < 0 || text_tidy_lines(&text, err) < 0)
         return error_wrap(err, "%s", name);
 
+    if (strlen(buffer_text(&text)) != text.size)
+        return error_set(err, ERROR_INVALID,
+                         "%s is not text, or joins files of different encodings", name);
+    if (form == &public_form && strstr(buffer_text(&text), "PRIVATE KEY-----"))
+        return error_set(err, ERROR_INVALID,
+                         "%s is not an Ed25519 PUBLIC KEY, but a secret one: send it to nobody",
+                         name);
+
     size_t before = keys->size;
     BIO *source = BIO_new_mem_buf(buffer_text(&text), (int)text.size);
     int more = source ? decode(source, form, keys) : -1;
@@ -232,6 +240,22 @@ int keyring_refuse(const struct key_id *signer, struct error *err)
                  signer->text);
     err->code = ENOKEY;
     return -1;
+}
+
+int keyring_refuse_among(const struct keyring *distrusted, const struct key_id *signer,
+                         struct error *err)
+{
+    if (!keyring_find(distrusted, signer))
+        return 0;
+    error_record(err, ERROR_DAMAGED, "it is signed by %s, which this store distrusts",
+                 signer->text);
+    err->code = EKEYREJECTED;
+    return -1;
+}
+
+bool keyring_refused(const struct error *err)
+{
+    return err->code == ENOKEY || err->code == EKEYREJECTED || err->code == EKEYEXPIRED;
 }
 
 void keyring_advise(struct error *err, const char *cure)

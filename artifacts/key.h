@@ -48,7 +48,12 @@ struct keyring keyring_of(const struct buffer *keys);
 void keyring_add(struct buffer *keys, const struct public_key *key); /* unless it is there */
 bool keyring_has(const struct keyring *ring, const struct public_key *key);
 const struct public_key *keyring_find(const struct keyring *ring, const struct key_id *id);
-/* Fails, saying that this signer is not trusted, with the code ENOKEY. */
+
+/* A signature may be good and still not count. The error's code then says why: ENOKEY if the key is
+ * not trusted, EKEYREJECTED if it is distrusted, and EKEYEXPIRED if it had retired. */
 int keyring_refuse(const struct key_id *signer, struct error *err);
-/* If that is why `err` failed, adds the cure, unless it has been given one. */
+int keyring_refuse_among(const struct keyring *distrusted, const struct key_id *signer,
+                         struct error *err);
+bool keyring_refused(const struct error *err); /* for any of the three */
+/* If the key was not trusted, adds the cure, unless it has been given one. */
 void keyring_advise(struct error *err, const char *cure);

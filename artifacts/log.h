@@ -61,6 +61,7 @@ enum log_part {
 };
 
 /* Checks every statement against its digest, and appends the digests of those that hold one of the
- * `words`, a list of strings. No index can hide an entry from this, and nothing is parsed. */
+ * `words`, a list of strings, or of all for NULL. No index can hide an entry of the log from this,
+ * and nothing is parsed. */
 int log_search(struct store *store, enum log_part part, const struct buffer *words,
                struct buffer *digests, struct error *err);

@@ -75,11 +75,8 @@ static int find_end(void *context, struct error *err)
 
 int log_check_signer(struct store *store, struct error *err)
 {
-    if (!store->ours)
-        return error_set(err, ERROR_REFUSED,
-                         "the store at %s belongs to another user; run as that user, or choose "
-                         "your own with --store",
-                         store->path);
+    if (store_check_ours(store, err) < 0)
+        return -1;
     /* A rotation can change the key under a snapshot, so only a failure under the lock counts. */
     if (db_transaction(store->db, DB_SNAPSHOT, find_end, &(struct log_end){.store = store}, err) ==
         0)

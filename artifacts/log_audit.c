@@ -23,6 +23,11 @@ int log_size(struct store *store, uint64_t *size, struct error *err)
     return 0;
 }
 
+static int removed(uint64_t place, struct error *err)
+{
+    return error_set(err, ERROR_DAMAGED, "entry %" PRIu64 " was removed from the log", place);
+}
+
 int log_load_tree(struct store *store, uint64_t size, struct merkle_tree *tree, struct error *err)
 {
     OWNED_ROW *row = NULL;
@@ -32,8 +37,7 @@ int log_load_tree(struct store *store, uint64_t size, struct merkle_tree *tree, 
     for (; found >= 0 && tree->size < size; found = db_next(store->db, row, err)) {
         struct digest digest;
         if (!found || (uint64_t)sqlite3_column_int64(row, 0) != tree->size)
-            return error_set(err, ERROR_DAMAGED, "entry %" PRIu64 " was removed from the log",
-                             tree->size);
+            return removed(tree->size, err);
         if (db_column_bytes(row, 1, &digest, sizeof digest, err) < 0)
             return -1;
         struct digest leaf = entry_leaf(&digest);
@@ -112,15 +116,19 @@ int log_search(struct store *store, enum log_part part, const struct buffer *wor
                struct buffer *digests, struct error *err)
 {
     static const char *const queries[] = {
-        [LOG_OWN] = "SELECT entry, statement, coalesce(id, 'entry ' || position || ' of the log') "
-                    "FROM log LEFT JOIN entries ON digest = entry ORDER BY position",
+        [LOG_OWN] = "SELECT entry, statement, coalesce(id, 'entry ' || position || ' of the log'), "
+                    "position FROM log LEFT JOIN entries ON digest = entry ORDER BY position",
         [LOG_IMPORTED] = "SELECT digest, statement, id FROM entries INDEXED BY entries_imported "
                          "WHERE import IS NOT NULL",
     };
     OWNED_BUFFER statement = {0};
     OWNED_ROW *row = NULL;
-    int found = db_query(store->db, &row, err, queries[part], "");
-    for (; found > 0; found = db_next(store->db, row, err)) {
+    uint64_t size;
+    int found =
+        log_size(store, &size, err) < 0 ? -1 : db_query(store->db, &row, err, queries[part], "");
+    for (uint64_t place = 0; found > 0; place++, found = db_next(store->db, row, err)) {
+        if (part == LOG_OWN && (uint64_t)sqlite3_column_int64(row, 3) != place)
+            return removed(place, err);
         struct digest digest;
         buffer_truncate(&statement, 0);
         db_column_append(row, 1, &statement);
@@ -131,8 +139,8 @@ int log_search(struct store *store, enum log_part part, const struct buffer *wor
         if (!digest_equal(&actual, &digest))
             return error_set(err, ERROR_DAMAGED, "the receipt of %s was %s", db_column_text(row, 2),
                              statement.size > 0 ? "changed" : "removed");
-        if (holds_any(&statement, words))
+        if (!words || holds_any(&statement, words))
             buffer_append(digests, &digest, sizeof digest);
     }
-    return found < 0 || buffer_check(words, err) < 0 ? -1 : buffer_check(digests, err);
+    return found < 0 || (words && buffer_check(words, err) < 0) ? -1 : buffer_check(digests, err);
 }

@@ -79,18 +79,44 @@ static int check_signature(const char *encoded, const struct buffer *text,
     return 0;
 }
 
+/* Where the signatures begin, or NULL. */
+static const char *find_signatures(const struct buffer *note)
+{
+    const char *last = NULL;
+    for (const char *at = buffer_text(note); (at = strstr(at, "\n\n")); at++)
+        last = at + 2;
+    return last;
+}
+
+int note_mend_dashes(struct buffer *note, struct error *err)
+{
+    const char *line = find_signatures(note);
+    if (!line)
+        return 0;
+    OWNED_BUFFER mended = {0};
+    buffer_append(&mended, note->data, (size_t)(line - note->data));
+    while (*line) {
+        size_t size = strcspn(line, "\n");
+        const char *space = memchr(line, ' ', size);
+        const char *rest = space ? space + 1 : line;
+        line += size + (line[size] ? 1 : 0);
+        buffer_printf(&mended, DASH "%.*s", (int)(line - rest), rest);
+    }
+    buffer_truncate(note, 0);
+    buffer_append(note, mended.data, mended.size);
+    return buffer_check(&mended, err) < 0 ? -1 : buffer_check(note, err);
+}
+
 int note_open(const struct buffer *note, const struct keyring *trusted, struct buffer *text,
               struct key_id *signer, struct error *err)
 {
-    const char *blank = NULL;
-    for (const char *at = buffer_text(note); (at = strstr(at, "\n\n")); at++)
-        blank = at + 1;
-    if (!blank || !blank[1] || note->data[note->size - 1] != '\n' || !is_plain_text(note))
+    const char *signatures = find_signatures(note);
+    if (!signatures || !*signatures || note->data[note->size - 1] != '\n' || !is_plain_text(note))
         return malformed(err);
 
     OWNED_BUFFER ours = {0};
-    OWNED_MEMORY char *lines = strdup(blank + 1);
-    buffer_append(text, note->data, (size_t)(blank - note->data));
+    OWNED_MEMORY char *lines = strdup(signatures);
+    buffer_append(text, note->data, (size_t)(signatures - 1 - note->data));
     start_line(&ours, note->data);
     if (!lines || ours.failed || text->failed)
         return error_memory(err);

@@ -131,7 +131,7 @@ static int check_whole(struct object_reader *reader, struct error *err)
 static int open_packed(struct object_reader *reader, struct error *err)
 {
     const struct pack_member *member =
-        pack_find(reader->store->pack, PACK_OBJECT, digest_hex(&reader->digest).text);
+        pack_use(reader->store->pack, PACK_OBJECT, digest_hex(&reader->digest).text);
     if (!member)
         return content_missing(&reader->digest, err);
     reader->position = member->offset;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "artifacts/receipt.h"
 #include "base/units.h"
@@ -76,8 +77,10 @@ void pack_add_to_roll(struct hasher *roll, const char *name, const struct object
 bool pack_is_at(const char *path)
 {
     char start[1024];
-    OWNED_FD file = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-    return file >= 0 && io_read(file, start, sizeof start) == sizeof start &&
+    OWNED_FD file = open(path, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    return file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+           io_read(file, start, sizeof start) == sizeof start &&
            strncmp(start, forms[PACK_FORMAT].prefix, sizeof start) == 0 &&
            memmem(start, sizeof start, PACK_FORMAT_TEXT, strlen(PACK_FORMAT_TEXT));
 }
@@ -95,14 +98,23 @@ const char *pack_key(const struct pack *pack, const struct pack_member *member)
     return pack->keys.data + member->key;
 }
 
-struct pack_member *pack_find(const struct pack *pack, enum pack_kind kind, const char *key)
+static struct pack_member *find(const struct pack *pack, enum pack_kind kind, const char *key)
 {
     struct digest name = digest_of_text(pack_name(kind, key).text);
     ssize_t number = digest_set_find(&pack->names, &name);
-    if (number < 0)
-        return NULL;
-    struct pack_member *member = (struct pack_member *)pack->members.data + number;
-    member->used = true;
+    return number < 0 ? NULL : (struct pack_member *)pack->members.data + number;
+}
+
+bool pack_has(const struct pack *pack, enum pack_kind kind, const char *key)
+{
+    return find(pack, kind, key);
+}
+
+const struct pack_member *pack_use(const struct pack *pack, enum pack_kind kind, const char *key)
+{
+    struct pack_member *member = find(pack, kind, key);
+    if (member)
+        member->used = true;
     return member;
 }
 
@@ -126,7 +138,7 @@ int pack_read(const struct pack *pack, uint64_t offset, size_t size, struct buff
 int pack_load(const struct pack *pack, enum pack_kind kind, const char *key, struct buffer *to,
               struct error *err)
 {
-    const struct pack_member *member = pack_find(pack, kind, key);
+    const struct pack_member *member = pack_use(pack, kind, key);
     if (!member)
         return error_set(err, ERROR_DAMAGED, "the bundle lacks %s", pack_name(kind, key).text);
     if (pack_read(pack, member->offset, member->body.size, to, err) < 0)
@@ -147,14 +159,20 @@ int pack_read_artifact(const struct pack *pack, const struct digest *digest, str
 {
     OWNED_BUFFER line = {0};
     struct digest_text key = digest_hex(digest);
-    if (!pack_find(pack, PACK_ARTIFACT, key.text))
+    if (!pack_has(pack, PACK_ARTIFACT, key.text))
         return 0;
     if (pack_load(pack, PACK_ARTIFACT, key.text, &line, err) < 0)
         return -1;
-    char *rest = line.data;
-    if (!digest_parse(strsep(&rest, " "), records) || !rest)
+    OWNED_BUFFER again = {0};
+    struct digest_text hex;
+    char digits[20];
+    if (sscanf(buffer_text(&line), "%64s %19[0-9]", hex.text, digits) == 2 &&
+        digest_parse(hex.text, records)) {
+        *size = strtoull(digits, NULL, 10);
+        pack_write_artifact(records, *size, &again);
+    }
+    if (again.size == 0 || again.size != line.size || strcmp(again.data, line.data) != 0)
         return error_set(err, ERROR_DAMAGED, "%s is malformed",
                          pack_name(PACK_ARTIFACT, key.text).text);
-    *size = strtoull(rest, NULL, 10);
     return 1;
 }

@@ -42,7 +42,7 @@ bool pack_is_at(const char *path);
 
 struct pack_member {
     enum pack_kind kind;
-    bool used;  /* it has been found or loaded */
+    bool used;  /* by pack_use or pack_load */
     size_t key; /* where it begins, in `keys` */
     uint64_t offset;
     struct object body; /* for an object, the digest is still its name's claim */
@@ -61,7 +61,9 @@ int pack_open(struct pack *pack, const char *path, struct error *err);
 void pack_close(struct pack *pack);
 
 const char *pack_key(const struct pack *pack, const struct pack_member *member);
-struct pack_member *pack_find(const struct pack *pack, enum pack_kind kind, const char *key);
+bool pack_has(const struct pack *pack, enum pack_kind kind, const char *key);
+/* For a caller that goes on to check the member, which is marked as used. NULL if there is none. */
+const struct pack_member *pack_use(const struct pack *pack, enum pack_kind kind, const char *key);
 /* Gives the very bytes that went into the roll. A member that is not there is damage. */
 int pack_load(const struct pack *pack, enum pack_kind kind, const char *key, struct buffer *to,
               struct error *err);

@@ -1,5 +1,5 @@
 /* libarchive finds the members, with no filter and no format but tar. What it steps over must be
- * zeros, so that no byte of a bundle can change unnoticed. */
+ * zeros, so that nothing can be hidden between the members or after them. */
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
@@ -95,7 +95,7 @@ static int add_member(struct scan *scan, struct archive_entry *header, struct er
                                  .offset = (uint64_t)archive_filter_bytes(scan->archive, 0),
                                  .body.size = (uint64_t)archive_entry_size(header)};
     if (pack_parse_name(name, member.body.size, &member.kind, &key, err) < 0)
-        return start > 0 ? -1 : error_advise(err, "'outseal export' makes one");
+        return error_advise(err, "give the tar just as 'outseal export' made it");
     if (start == 0 && member.kind != PACK_FORMAT)
         return error_set(err, ERROR_DAMAGED, "it does not begin with its member 'format'");
     if (archive_entry_filetype(header) != AE_IFREG || archive_entry_hardlink(header) ||
@@ -152,7 +152,8 @@ static int add_members(struct scan *scan, struct error *err)
 int pack_open(struct pack *pack, const char *path, struct error *err)
 {
     struct stat status;
-    pack->file = open(path, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    pack->file = open(strcmp(path, "-") == 0 ? "/dev/stdin" : path,
+                      O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
     if (pack->file < 0 || fstat(pack->file, &status) < 0)
         return error_errno(err, errno, "cannot read it");
     if (!S_ISREG(status.st_mode))

@@ -77,7 +77,7 @@ bool rotation_concerns(const struct rotation *half, const char *origin, const st
            (!half->accepts && keyring_has(keys, &half->retired));
 }
 
-bool rotations_have(const struct rotations *list, const struct rotation *half)
+static bool rotations_have(const struct rotations *list, const struct rotation *half)
 {
     for (size_t i = 0; i < list->count; i++)
         if (digest_equal(&list->halves[i].self.digest, &half->self.digest))
@@ -85,13 +85,37 @@ bool rotations_have(const struct rotations *list, const struct rotation *half)
     return false;
 }
 
+static bool retires(const struct rotation *half, const struct key_id *key)
+{
+    return !half->accepts && public_key_is(&half->retired, key);
+}
+
 const struct rotation *rotations_find_retirement(const struct rotations *list,
-                                                 const struct key_id *key)
+                                                 const struct key_id *key,
+                                                 const struct rotations *except)
 {
     for (size_t i = 0; i < list->count; i++)
-        if (!list->halves[i].accepts && public_key_is(&list->halves[i].retired, key))
+        if (retires(&list->halves[i], key) && !(except && rotations_have(except, &list->halves[i])))
             return &list->halves[i];
     return NULL;
+}
+
+int rotations_check_claim(const struct rotations *list, const struct entry *entry,
+                          struct error *err)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const struct rotation *end = &list->halves[i];
+        bool before = strcmp(entry->origin, end->origin) == 0 && entry->log_index < end->log_index;
+        if (before || digest_equal(&entry->self.digest, &end->self.digest) ||
+            !retires(end, &entry->signer))
+            continue;
+        error_record(err, ERROR_DAMAGED,
+                     "it is signed by %s, and is not in that key's log before %s retired it",
+                     entry->signer.text, end->self.id);
+        err->code = EKEYEXPIRED;
+        return -1;
+    }
+    return 0;
 }
 
 static bool follows(const struct rotation *half, const struct rotation *before)

@@ -38,10 +38,13 @@ const struct public_key *rotation_signer(const struct rotation *half);
 /* Whether the half is of this log, or retires one of its keys. */
 bool rotation_concerns(const struct rotation *half, const char *origin, const struct keyring *keys);
 
-bool rotations_have(const struct rotations *list, const struct rotation *half);
-/* The half in which this key retired, or NULL. */
+/* A half in which this key retired, and that `except` lacks; or NULL. `except` may be NULL. */
 const struct rotation *rotations_find_retirement(const struct rotations *list,
-                                                 const struct key_id *key);
+                                                 const struct key_id *key,
+                                                 const struct rotations *except);
+/* For an entry that has no proof: fails if it owns to a place outside its signer's turn. */
+int rotations_check_claim(const struct rotations *list, const struct entry *entry,
+                          struct error *err);
 
 /* The rest take the halves of one log, in its order. */
 

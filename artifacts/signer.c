@@ -37,7 +37,8 @@ static int load(struct store *store, struct error *err)
     struct signing_key *key;
     if (key_load(store->dir, STORE_KEY, &key, err) < 0)
         return error_set(err, ERROR_REFUSED,
-                         "the store at %s: %s; put its own key back, readable by you alone",
+                         "the store at %s: %s; put its own key back, readable by you alone, or "
+                         "just to read it, 'outseal key trust' its public key",
                          store->path, err->message);
     key_free(store->key);
     store->key = key;
@@ -55,6 +56,9 @@ int store_key(struct store *store, const struct signing_key **key, struct error 
     if (last_signer(store, &wanted, err) < 0 || (!store->key && load(store, err) < 0))
         return -1;
     if (!holds(store, &wanted)) {
+        /* The old secret goes only once the rotation is sure to outlast a power cut. */
+        if (store_sync(store, err) < 0)
+            return -1;
         if (renameat(store->dir, waiting_name(wanted.text).text, store->dir, STORE_KEY) == 0)
             fsync(store->dir);
         if (load(store, err) < 0)

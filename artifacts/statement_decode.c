@@ -168,10 +168,11 @@ static bool read_outcome(const json_t *notes, struct entry_outcome *outcome)
 static bool read_stream(const json_t *resource, struct entry_stream *stream)
 {
     const json_t *notes = get(resource, "annotations");
-    return read_digest(resource, &stream->kept.digest) &&
+    return read_digest(resource, &stream->kept.digest) && read_digest(resource, &stream->whole) &&
            read_count(get(notes, "size"), &stream->kept.size) &&
            read_count(get(notes, "produced"), &stream->produced) &&
-           read_flag(get(notes, "cut"), &stream->cut);
+           read_flag(get(notes, "cut"), &stream->cut) &&
+           (!stream->cut || value_to_digest(get(notes, "whole"), &stream->whole));
 }
 
 static bool read_details(const json_t *details, struct entry *entry)

@@ -114,6 +114,8 @@ static json_t *encode_byproducts(const struct entry *entry)
             const struct entry_stream *stream = &entry->streams[i];
             json_t *sizes = json_pack("{sI sI sb}", "size", (json_int_t)stream->kept.size,
                                       "produced", (json_int_t)stream->produced, "cut", stream->cut);
+            if (stream->cut)
+                value_set(&sizes, "whole", value_from_digest(&stream->whole));
             value_push(&list, resource(entry_stream_name(i), &stream->kept.digest, sizes));
         }
     }

@@ -120,19 +120,19 @@ static int read_origin(struct store *store, struct error *err)
 
 int store_open(const char *path, struct store **store, struct error *err)
 {
-    struct store *new = calloc(1, sizeof *new);
-    if (!new || sodium_init() < 0) {
-        free(new);
+    struct store *opened = calloc(1, sizeof *opened);
+    if (!opened || sodium_init() < 0) {
+        free(opened);
         return error_memory(err);
     }
-    new->dir = -1;
-    if (open_folder(new, path, err) < 0 || (!has(new, DATABASE) && create(new, err) < 0) ||
-        open_database(new, DATABASE, &new->db, err) < 0 || migrate_open(new->db, err) < 0 ||
-        read_origin(new, err) < 0) {
-        store_close(new);
+    opened->dir = -1;
+    if (open_folder(opened, path, err) < 0 || (!has(opened, DATABASE) && create(opened, err) < 0) ||
+        open_database(opened, DATABASE, &opened->db, err) < 0 ||
+        migrate_open(opened->db, err) < 0 || read_origin(opened, err) < 0) {
+        store_close(opened);
         return error_wrap(err, "the store at %s", path);
     }
-    *store = new;
+    *store = opened;
     return 0;
 }
 
@@ -179,6 +179,16 @@ const char *store_origin(const struct store *store)
 bool store_is_ours(const struct store *store)
 {
     return store->ours;
+}
+
+int store_check_ours(const struct store *store, struct error *err)
+{
+    if (!store->ours)
+        return error_set(err, ERROR_REFUSED,
+                         "the store at %s belongs to another user; run as that user, or choose "
+                         "your own with --store",
+                         store->path);
+    return 0;
 }
 
 /* SQLite syncs a commit before others can see it, unless its writer died between the two. */

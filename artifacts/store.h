@@ -21,6 +21,7 @@ void store_close(struct store *store);
 int store_dir(const struct store *store);
 const char *store_path(const struct store *store); /* canonical */
 const char *store_origin(const struct store *store);
+int store_check_ours(const struct store *store, struct error *err);
 bool store_is_ours(const struct store *store);
 
 /* Read when first asked for, so that checking a store against a given key needs no secret.

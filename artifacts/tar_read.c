@@ -201,7 +201,9 @@ int tar_list(struct store *store, const struct digest *digest, struct digest *li
     uselocale(callers);
     freelocale(plain);
 
-    if (reader.failed || pour(&reader, NULL, err) < 0)
+    if (reader.failed)
         return -1;
-    return whole ? 0 : error_set(err, ERROR_DAMAGED, "it is not a tar of files, folders and links");
+    /* Records can stand for far more than they hold, so what is already wrong is not read on. */
+    return whole ? pour(&reader, NULL, err)
+                 : error_set(err, ERROR_DAMAGED, "it is not a tar of files, folders and links");
 }

@@ -10,9 +10,11 @@
 struct keys {
     bool loaded;
     size_t listed; /* bytes in the list of rotations, to tell when another process has added one */
-    struct buffer signers;
-    struct buffer keepers;
-    struct key_id only; /* the log's key, if it has had no other; empty until that is known */
+    struct buffer signers; /* whose entries count */
+    struct buffer distrusted;
+    struct buffer keepers; /* who have had the log, trusted or not */
+    struct key_id present; /* signing.key; empty if the store has none, or keys were given */
+    struct key_id sole;    /* of a log with no rotation: `present`, or else the first signer met */
     struct rotations own;
     struct rotations imported;
     struct merkle_tree settled; /* the log, up to its last rotation */
@@ -28,6 +30,7 @@ struct trust {
 static void keys_free(struct keys *keys)
 {
     buffer_free(&keys->signers);
+    buffer_free(&keys->distrusted);
     buffer_free(&keys->keepers);
     rotations_free(&keys->own);
     rotations_free(&keys->imported);
@@ -105,11 +108,11 @@ static int choose_keepers(struct keys *keys, const struct buffer *roots, struct 
     struct keyring chain = keyring_of(&keys->keepers);
     if (chain.count == 0) {
         BUFFER_EACH (const struct public_key, key, roots)
-            if (!keys->only.text[0] || public_key_is(key, &keys->only))
+            if (!keys->present.text[0] || public_key_is(key, &keys->present))
                 keyring_add(&keys->keepers, key);
         return 0;
     }
-    if (keys->only.text[0] && !public_key_is(&chain.keys[chain.count - 1], &keys->only))
+    if (keys->present.text[0] && !public_key_is(&chain.keys[chain.count - 1], &keys->present))
         return error_set(err, ERROR_DAMAGED,
                          "the log's rotations do not end in signing.key; put its newest key back");
     BUFFER_EACH (const struct public_key, key, &keys->keepers)
@@ -125,11 +128,10 @@ static int choose_signers(struct trust *trust, struct buffer *roots, struct erro
     buffer_append(&keys->signers, trust->given.data, trust->given.size);
     if (trust->given.size > 0)
         return 0;
-    OWNED_BUFFER distrusted = {0};
-    if (keydir_load(trust->store, KEYDIR_DISTRUSTED, &distrusted, err) < 0)
+    if (keydir_load(trust->store, KEYDIR_DISTRUSTED, &keys->distrusted, err) < 0)
         return -1;
-    struct keyring barred = keyring_of(&distrusted);
-    if (keys->only.text[0])
+    struct keyring barred = keyring_of(&keys->distrusted);
+    if (keys->present.text[0])
         buffer_append(roots, keys->keepers.data, keys->keepers.size);
     BUFFER_EACH (const struct public_key, key, roots)
         if (!keyring_has(&barred, key))
@@ -142,8 +144,9 @@ static int load_once(struct trust *trust, const struct buffer *listed, struct er
     struct keys *keys = &trust->keys;
     OWNED_BUFFER roots = {0};
     keys_free(keys);
-    if (load_roots(trust, &roots, &keys->only, err) < 0)
+    if (load_roots(trust, &roots, &keys->present, err) < 0)
         return -1;
+    keys->sole = keys->present;
     BUFFER_EACH (const struct digest, digest, listed)
         if (load_rotation(trust->store, digest, keys, err) < 0)
             return error_wrap(err, "the rotation %.19s", digest_name(digest).text);
@@ -156,13 +159,14 @@ static int load_once(struct trust *trust, const struct buffer *listed, struct er
 /* Loads until the list of rotations has held still, since the key on disk goes with it. */
 static int load_keys(struct trust *trust, struct error *err)
 {
+    int result = 0;
     for (bool tried = false;; tried = true) {
         OWNED_BUFFER listed = {0};
         if (log_list_rotations(trust->store, &listed, err) < 0)
             return -1;
         if (listed.size == trust->keys.listed && (tried || trust->keys.loaded))
-            return trust->keys.loaded ? 0 : -1;
-        load_once(trust, &listed, err);
+            return result;
+        result = load_once(trust, &listed, err);
         trust->keys.listed = listed.size;
     }
 }
@@ -172,8 +176,8 @@ int trust_view(struct trust *trust, struct trust_view *view, struct error *err)
     struct keys *keys = &trust->keys;
     if (load_keys(trust, err) < 0)
         return -1;
-    *view = (struct trust_view){keyring_of(&keys->signers), keyring_of(&keys->keepers), &keys->own,
-                                &keys->imported};
+    *view = (struct trust_view){keyring_of(&keys->signers), keyring_of(&keys->distrusted),
+                                keyring_of(&keys->keepers), &keys->own, &keys->imported};
     return 0;
 }
 
@@ -183,9 +187,9 @@ int trust_check_turn(struct trust *trust, uint64_t index, const struct key_id *s
     struct keys *keys = &trust->keys;
     if (!keys->loaded && load_keys(trust, err) < 0)
         return -1;
-    if (!keys->only.text[0])
-        keys->only = *signer;
-    return rotations_check_turn(&keys->own, &keys->only, index, signer, err);
+    if (!keys->sole.text[0])
+        keys->sole = *signer;
+    return rotations_check_turn(&keys->own, &keys->sole, index, signer, err);
 }
 
 static int check_logged(struct trust *trust, const struct entry *entry, struct error *err)
@@ -205,7 +209,7 @@ static int check_imported(struct trust *trust, const struct entry *entry, struct
         return error_wrap(err, "its import");
     if (!imports_brought(&trust->imports, &entry->import, &entry->self.digest))
         return error_set(err, ERROR_DAMAGED, "it is filed under an import that did not bring it");
-    return 0;
+    return rotations_check_claim(&trust->keys.imported, entry, err);
 }
 
 static int open_fetched(struct trust *trust, bool as_record, const struct digest *digest,
@@ -221,6 +225,7 @@ static int open_fetched(struct trust *trust, bool as_record, const struct digest
     if (as_record && entry->imported)
         return error_set(err, ERROR_DAMAGED, "it is filed as imported, and should be in the log");
     if (trust_view(trust, &view, err) < 0 ||
+        (!as_record && keyring_refuse_among(&view.distrusted, &receipt->signer, err) < 0) ||
         receipt_open_as(receipt, as_record ? &view.keepers : &view.signers, digest, entry, err) < 0)
         return -1;
     return entry->imported ? check_imported(trust, entry, err) : check_logged(trust, entry, err);

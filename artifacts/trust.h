@@ -5,7 +5,8 @@
  *    that it took over from, and the trusted ones, less the distrusted.
  *  - An entry of the store's log is signed by the key whose turn it was. If that key has retired,
  *    the entry is under the root that its successor signed, so stealing it later gains nothing.
- *  - Any other entry is listed by an import in the log. */
+ *  - Any other entry is listed by an import in the log, and does not own to a place after its
+ *    key's retirement. */
 #pragma once
 
 #include "artifacts/rotation.h"
@@ -38,6 +39,7 @@ bool trust_omits(const struct trust *trust, const struct entry *entry,
 /* Good until the next call on the trust. */
 struct trust_view {
     struct keyring signers;
+    struct keyring distrusted;
     struct keyring keepers; /* every key that the store's log has had, oldest first */
     const struct rotations *own;
     const struct rotations *imported;

@@ -5,6 +5,7 @@
 
 #include "artifacts/object.h"
 #include "base/text.h"
+#include "base/units.h"
 
 enum {
     MAX_INLINE_LIST = 64 * 1024,
@@ -128,6 +129,9 @@ int value_spill(struct store *store, json_t **list, struct error *err)
     if (text.size <= MAX_INLINE_LIST)
         return 0;
     struct object object;
+    if (text.size > MAX_STORED_LIST)
+        return error_set(err, ERROR_INVALID, "a list would be over the limit of %s",
+                         units_size(MAX_STORED_LIST).text);
     if (object_put(store, text.data, text.size, &object, err) < 0)
         return -1;
     json_decref(*list);

@@ -7,6 +7,7 @@ int capture_open(struct capture *capture, int dir, const char *name, uint64_t li
                  const struct sink *live, struct error *err)
 {
     *capture = (struct capture){.limit = limit, .live = live};
+    hasher_start(&capture->whole);
     capture->file = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return capture->file < 0 ? error_errno(err, errno, "cannot record %s", name) : 0;
 }
@@ -29,6 +30,7 @@ static int write_to_capture(void *context, const void *data, size_t size, struct
     uint64_t start = capture->produced;
     uint64_t ring = capture->limit - capture->limit / 2;
     capture->produced += size;
+    hasher_add(&capture->whole, data, size);
     for (size_t done = 0; done < size;) {
         if (start + done >= capture->limit / 2 && size - done > ring)
             done = size - ring; /* the rest would only be overwritten */
@@ -95,7 +97,11 @@ int capture_store(const struct capture *capture, struct store *store, struct ent
     stream->cut = capture->produced > capture->limit;
     int result = stream->cut ? copy_head_and_tail(capture, &writer, err)
                              : copy_range(capture, 0, capture->produced, &writer, err);
-    return result < 0 ? -1 : object_finish(&writer, &stream->kept, err);
+    if (result < 0 || object_finish(&writer, &stream->kept, err) < 0)
+        return -1;
+    struct hasher whole = capture->whole;
+    stream->whole = stream->cut ? hasher_finish(&whole) : stream->kept.digest;
+    return 0;
 }
 
 int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,

@@ -8,6 +8,7 @@ struct capture {
     int file;
     uint64_t limit;
     uint64_t produced;
+    struct hasher whole;
     const struct sink *live; /* or NULL */
     int failure;             /* the errno of a write to `file`, after which the record ends */
 };

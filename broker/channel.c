@@ -31,6 +31,14 @@ int channel_check_name(const char *name, struct error *err)
                      name);
 }
 
+/* What the log holds can be listed, and a channel moved on from it, though its key is distrusted.
+ */
+static int read_record(const struct broker *broker, const struct digest *digest,
+                       struct entry *entry, struct error *err)
+{
+    return trust_read_record(broker->trust, digest, entry, NULL, err);
+}
+
 /* The table of heads is an index. No signed entry of the channel may have advanced past its row,
  * or be there with no row: the next entry would fork the chain for ever. */
 static int check_newest(const struct broker *broker, const char *name, const struct digest *indexed,
@@ -42,7 +50,7 @@ static int check_newest(const struct broker *broker, const char *name, const str
     while ((more = log_step_back(broker->store, name, &place, &digest, err)) > 0 &&
            !digest_equal(&digest, indexed)) {
         OWNED_ENTRY entry = {0};
-        if (broker_read(broker, &digest, &entry, err) < 0)
+        if (read_record(broker, &digest, &entry, err) < 0)
             return -1;
         if (!entry.advanced)
             continue;
@@ -59,8 +67,8 @@ static int check_newest(const struct broker *broker, const char *name, const str
     return more < 0 ? -1 : 0;
 }
 
-int channel_head(const struct broker *broker, const char *name, struct entry *head,
-                 struct error *err)
+static int find_head(const struct broker *broker, const char *name, bool as_record,
+                     struct entry *head, struct error *err)
 {
     struct digest digest = {0};
     int found = log_find_head(broker->store, name, &digest, err);
@@ -68,12 +76,18 @@ int channel_head(const struct broker *broker, const char *name, struct entry *he
         return -1;
     if (found == 0)
         return 0;
-    if (broker_read(broker, &digest, head, err) < 0)
+    if ((as_record ? read_record : broker_read)(broker, &digest, head, err) < 0)
         return error_wrap(err, "the head of '%s'", name);
     if (!head->advanced || head->imported || strcmp(head->channel, name) != 0)
         return error_set(err, ERROR_DAMAGED, "'%s' points at %s, which was never its head", name,
                          head->self.id);
     return 1;
+}
+
+int channel_head(const struct broker *broker, const char *name, struct entry *head,
+                 struct error *err)
+{
+    return find_head(broker, name, false, head, err);
 }
 
 static int no_such_channel(const char *name, struct error *err)
@@ -106,9 +120,9 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
     OWNED_ENTRY head = {0};
     if (place->from && omitted_check_files(broker, place->from, NULL, err) < 0)
         return -1;
-    if (place->channel &&
-        ((*turn = lock_channel(broker, place->channel, err)) < 0 ||
-         channel_head(broker, place->channel, &head, err) < 0 || check_head(place, &head, err) < 0))
+    if (place->channel && ((*turn = lock_channel(broker, place->channel, err)) < 0 ||
+                           find_head(broker, place->channel, place->from, &head, err) < 0 ||
+                           check_head(place, &head, err) < 0))
         return -1;
 
     entry_start(entry, kind, store_origin(broker->store));
@@ -129,7 +143,7 @@ int channel_list(const struct broker *broker, entry_visitor *visit, void *contex
     int more;
     while ((more = log_next_channel(broker->store, name, err)) > 0) {
         OWNED_ENTRY head = {0};
-        int found = channel_head(broker, name, &head, err);
+        int found = find_head(broker, name, true, &head, err);
         if (found < 0 || (found > 0 && visit(context, &head, err) < 0))
             return -1;
     }
@@ -160,7 +174,7 @@ static int step_back(const struct broker *broker, const char *name, struct trail
                          from - 1);
     if (more <= 0)
         return more == 0 && entry_link_is_set(&trail->due) ? lost(trail, err) : more;
-    if (broker_read(broker, &digest, entry, err) < 0)
+    if (read_record(broker, &digest, entry, err) < 0)
         return -1;
     if (entry->imported || entry->log_index != (uint64_t)trail->place ||
         (name && strcmp(entry->channel, name) != 0))
@@ -180,7 +194,7 @@ int channel_history(const struct broker *broker, const char *name, uint64_t most
     OWNED_ENTRY head = {0};
     uint64_t size;
     if ((name &&
-         (channel_check_name(name, err) < 0 || channel_head(broker, name, &head, err) < 0)) ||
+         (channel_check_name(name, err) < 0 || find_head(broker, name, true, &head, err) < 0)) ||
         log_size(broker->store, &size, err) < 0)
         return -1;
     struct trail trail = {.place = (int64_t)size};

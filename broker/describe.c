@@ -7,6 +7,7 @@
 #include "artifacts/value.h"
 #include "base/text.h"
 #include "broker/capture.h"
+#include "broker/environment.h"
 #include "broker/status.h"
 
 enum {
@@ -66,11 +67,11 @@ json_t *describe_file(const char *path, const struct tree_entry *entry)
     return out;
 }
 
-static int describe_argv(struct store *store, const struct entry *entry, json_t **out,
-                         struct error *err)
+static int describe_words(struct store *store, const struct entry *entry, const char *list,
+                          json_t **out, struct error *err)
 {
     json_auto_t *signed_words = NULL;
-    if (value_unspill(store, json_object_get(entry->request, "argv"), &signed_words, err) < 0)
+    if (value_unspill(store, json_object_get(entry->request, list), &signed_words, err) < 0)
         return -1;
     json_t *words = json_array();
     for (size_t i = 0; i < json_array_size(signed_words); i++) {
@@ -78,18 +79,18 @@ static int describe_argv(struct store *store, const struct entry *entry, json_t 
         bool valid = value_to_bytes(json_array_get(signed_words, i), &word);
         value_push(&words, valid ? value_from_lossy(word.data, word.size) : NULL);
     }
-    value_set(out, "argv", words);
+    value_set(out, list, words);
     return 0;
 }
 
-void describe_command(const json_t *summary, size_t most, struct buffer *to)
+static void append_word(struct buffer *to, size_t start, const json_t *word)
 {
-    const json_t *argv = json_object_get(summary, "argv");
-    size_t start = to->size;
-    for (size_t i = 0; i < json_array_size(argv) && to->size - start <= most; i++) {
-        buffer_printf(to, "%s", i > 0 ? " " : "");
-        text_append_word(to, json_string_value(json_array_get(argv, i)));
-    }
+    buffer_printf(to, "%s", to->size > start ? " " : "");
+    text_append_word(to, json_string_value(word));
+}
+
+static void shorten(struct buffer *to, size_t start, size_t most)
+{
     if (to->size - start <= most)
         return;
     size_t end = start + most;
@@ -97,6 +98,25 @@ void describe_command(const json_t *summary, size_t most, struct buffer *to)
         end--;
     buffer_truncate(to, end);
     buffer_printf(to, "...");
+}
+
+void describe_command(const json_t *summary, size_t most, struct buffer *to)
+{
+    const json_t *argv = json_object_get(summary, "argv");
+    size_t start = to->size;
+    for (size_t i = 0; i < json_array_size(argv) && to->size - start <= most; i++)
+        append_word(to, start, json_array_get(argv, i));
+    shorten(to, start, most);
+}
+
+void describe_variables(const json_t *description, size_t most, struct buffer *to)
+{
+    const json_t *all = json_object_get(description, "env");
+    size_t start = to->size;
+    for (size_t i = 0; i < json_array_size(all) && to->size - start <= most; i++)
+        if (!environment_is_usual(json_string_value(json_array_get(all, i))))
+            append_word(to, start, json_array_get(all, i));
+    shorten(to, start, most);
 }
 
 void describe_grants(const json_t *summary, struct buffer *to)
@@ -151,7 +171,7 @@ int describe_summary(const struct broker *broker, const struct entry *entry, jso
                      struct error *err)
 {
     *out = describe_outcome(entry);
-    if (describe_argv(broker->store, entry, out, err) < 0)
+    if (describe_words(broker->store, entry, "argv", out, err) < 0)
         return -1;
     return *out ? 0 : error_memory(err);
 }
@@ -237,6 +257,9 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
         value_push(&inputs, item);
     }
     value_set(out, "inputs", inputs);
+    value_set(out, "stdin", entry->has_stdin ? digest_string(&entry->stdin_digest) : json_null());
+    if (describe_words(broker->store, entry, "env", out, err) < 0)
+        return -1;
     return *out ? 0 : error_memory(err);
 }
 

@@ -19,11 +19,13 @@ int describe_summary(const struct broker *broker, const struct entry *entry, jso
 int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,
                    struct error *err);
 
-/* Adds a run's inputs to a summary. */
+/* Adds a run's inputs, stdin and variables to a summary. */
 int describe_inputs(const struct broker *broker, const struct entry *entry, json_t **out,
                     struct error *err);
 /* Appends a summary's command as a shell would take it, cut if it is longer than `most` bytes. */
 void describe_command(const json_t *summary, size_t most, struct buffer *to);
+/* The same for the variables that describe_inputs has added, less those that every run has. */
+void describe_variables(const json_t *description, size_t most, struct buffer *to);
 /* Appends its grants in words. */
 void describe_grants(const json_t *summary, struct buffer *to);
 

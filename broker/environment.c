@@ -39,3 +39,11 @@ int environment_build(const struct buffer *given, bool with_image, struct buffer
             buffer_append_item(all, item);
     return buffer_check(all, err);
 }
+
+bool environment_is_usual(const char *variable)
+{
+    for (const char *const *usual = host_image_environment; *usual; usual++)
+        if (strcmp(*usual, variable) == 0)
+            return true;
+    return false;
+}

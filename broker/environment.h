@@ -8,3 +8,5 @@
  * `with_image`, `given` is the whole of an environment that was built before. */
 int environment_build(const struct buffer *given, bool with_image, struct buffer *all,
                       struct error *err);
+/* Whether every run has this NAME=VALUE unless it is told otherwise. */
+bool environment_is_usual(const char *variable);

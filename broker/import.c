@@ -12,13 +12,16 @@
 struct arrival {
     struct entry_link link;
     enum entry_kind kind;
+    struct key_id signer;
     enum pack_kind member;
 };
 
 struct intake {
     const struct broker *broker;
     struct bundle bundle;
-    struct digest_set ids; /* paired with their digests, and alone */
+    struct digest_set ids;   /* that have been considered */
+    struct digest_set links; /* the same, each paired with its digest */
+    bool exporter_checked;
     struct buffer arrivals;
     size_t filed;
     struct lease lease;
@@ -28,6 +31,7 @@ static void intake_free(struct intake *intake)
 {
     bundle_close(&intake->bundle);
     digest_set_free(&intake->ids);
+    digest_set_free(&intake->links);
     buffer_free(&intake->arrivals);
     lease_end(&intake->lease);
 }
@@ -46,45 +50,74 @@ static int is_known(struct store *store, const struct entry_link *link, struct e
     return found > 0 && !digest_equal(&filed, &link->digest) ? clash(link, err) : found;
 }
 
-/* A thief of a retired key can sign anything, but not a log that holds the true retirement. */
-static int check_not_retired(const struct intake *intake, const struct entry *entry,
+static const struct rotation *find_retirement(const struct trust_view *view,
+                                              const struct key_id *key,
+                                              const struct rotations *except)
+{
+    return rotations_find_retirement(view->own, key, except)
+               ?: rotations_find_retirement(view->imported, key, except);
+}
+
+/* A thief of a retired key can sign anything, and give it any place in the log, but cannot make a
+ * log that holds both that and the true retirement. So the exporter's log must hold every
+ * known retirement of its keys. */
+static int check_exporter(const struct bundle *bundle, const struct trust_view *view,
+                          struct error *err)
+{
+    BUFFER_EACH (const struct public_key, key, &bundle->keepers) {
+        struct key_id id = public_key_id(key);
+        const struct rotation *end = find_retirement(view, &id, &bundle->own);
+        if (end)
+            return error_set(
+                err, ERROR_DAMAGED,
+                "it rests on %s, which was retired by %s; ask for a bundle that was exported since",
+                id.text, end->self.id);
+    }
+    return 0;
+}
+
+/* A new entry by a retired key must be proved in such a log, not passed on by another store. */
+static int check_not_retired(struct intake *intake, const struct arrival *arrival,
                              struct error *err)
 {
     struct trust_view view;
-    if (trust_view(intake->broker->trust, &view, err) < 0)
+    if (trust_view(intake->broker->trust, &view, err) < 0 ||
+        (!intake->exporter_checked && check_exporter(&intake->bundle, &view, err) < 0))
         return -1;
-    const struct rotation *end = rotations_find_retirement(view.own, &entry->signer);
-    end = end ? end : rotations_find_retirement(view.imported, &entry->signer);
-    if (!end || rotations_have(&intake->bundle.own, end) ||
-        rotations_have(&intake->bundle.others, end))
+    intake->exporter_checked = true;
+    if (bundle_has_proof(&intake->bundle, arrival->link.id))
         return 0;
-    return error_set(err, ERROR_DAMAGED,
-                     "its %s is signed by %s, which was retired by %s; ask for a bundle that was "
-                     "exported since",
-                     entry->self.id, entry->signer.text, end->self.id);
+    const struct rotation *end = find_retirement(&view, &arrival->signer, NULL);
+    if (end)
+        return error_set(
+            err, ERROR_DAMAGED,
+            "its %s is signed by %s, which was retired by %s; first import a new bundle "
+            "of that entry from the store that signed it",
+            arrival->link.id, arrival->signer.text, end->self.id);
+    return 0;
 }
 
-static int consider(struct intake *intake, enum pack_kind member, const struct entry *entry,
-                    struct error *err)
+static int consider(struct intake *intake, const struct arrival *arrival, struct error *err)
 {
     struct store *store = intake->broker->store;
-    struct digest id = digest_of_text(entry->self.id);
-    struct digest both = digest_pair(&id, &entry->self.digest);
-    if (digest_set_has(&intake->ids, &both))
-        return 0;
-    int fresh = digest_set_add(&intake->ids, &id, err);
-    if (fresh <= 0 || digest_set_add(&intake->ids, &both, err) < 0)
-        return fresh == 0 ? clash(&entry->self, err) : -1;
+    const struct entry_link *link = &arrival->link;
+    struct digest id = digest_of_text(link->id);
+    struct digest both = digest_pair(&id, &link->digest);
+    int fresh = digest_set_add(&intake->links, &both, err);
+    if (fresh <= 0)
+        return fresh;
+    fresh = digest_set_add(&intake->ids, &id, err);
+    if (fresh <= 0)
+        return fresh == 0 ? clash(link, err) : -1;
 
     OWNED_ENTRY filed = {0};
     OWNED_RECEIPT receipt = {0};
-    int known = is_known(store, &entry->self, err);
-    if (known < 0 || (known ? log_fetch(store, &entry->self.digest, &filed, &receipt, err)
-                            : check_not_retired(intake, entry, err)) < 0)
+    int known = is_known(store, link, err);
+    if (known < 0 || (known ? log_fetch(store, &link->digest, &filed, &receipt, err)
+                            : check_not_retired(intake, arrival, err)) < 0)
         return -1;
     if (!known || filed.imported)
-        buffer_append(&intake->arrivals, &(struct arrival){entry->self, entry->kind, member},
-                      sizeof(struct arrival));
+        buffer_append(&intake->arrivals, arrival, sizeof *arrival);
     return buffer_check(&intake->arrivals, err);
 }
 
@@ -95,8 +128,9 @@ static int consider_rotations(struct intake *intake, const struct rotations *lis
     struct keyring trusted = keyring_of(&intake->bundle.trusted);
     for (size_t i = 0; i < list->count; i++) {
         const struct public_key *signer = rotation_signer(&list->halves[i]);
-        struct entry half = {list->halves[i].self, ENTRY_KEY, .signer = public_key_id(signer)};
-        if (keyring_has(&trusted, signer) && consider(intake, PACK_ROTATION, &half, err) < 0)
+        struct arrival half = {list->halves[i].self, ENTRY_KEY, public_key_id(signer),
+                               PACK_ROTATION};
+        if (keyring_has(&trusted, signer) && consider(intake, &half, err) < 0)
             return -1;
     }
     return 0;
@@ -106,8 +140,8 @@ static int consider_all(struct intake *intake, const struct lineage *lineage, st
 {
     for (size_t rank = 0; rank < lineage->count; rank++) {
         const struct step *step = lineage_at(lineage, rank);
-        struct entry entry = {step->link, step->kind, .signer = step->signer};
-        if (consider(intake, PACK_RECEIPT, &entry, err) < 0)
+        if (consider(intake, &(struct arrival){step->link, step->kind, step->signer, PACK_RECEIPT},
+                     err) < 0)
             return -1;
     }
     if (consider_rotations(intake, &intake->bundle.own, err) < 0)
@@ -185,7 +219,7 @@ static int check(struct intake *intake, const char *path, struct verification *r
     struct trust_view view;
     broker_phase(broker, "verifying");
     if (trust_view(broker->trust, &view, err) < 0 ||
-        bundle_open(&intake->bundle, path, &view.signers, err) < 0)
+        bundle_open(&intake->bundle, path, &view.signers, &view.distrusted, err) < 0)
         return -1;
     store_watch(intake->bundle.content, broker->progress.tick, broker->progress.context);
     if (verify_bundle(&intake->bundle, &(struct verify_request){0}, result, err) < 0)

@@ -82,7 +82,8 @@ static int choose(const struct buffer *known, const char *which, struct buffer *
         if (strcmp(public_key_id(&item->key).text, which) == 0)
             keyring_add(keys, &item->key);
     if (keys->size == 0)
-        return error_set(err, ERROR_NOT_FOUND, "'outseal key ls' has no key %s; give its PEM file",
+        return error_set(err, ERROR_NOT_FOUND,
+                         "'outseal key ls' has no key %s; give its PEM file, or its whole id",
                          which);
     return 0;
 }
@@ -92,7 +93,8 @@ int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
 {
     OWNED_BUFFER known = {0};
     OWNED_BUFFER keys = {0};
-    if (keys_list(broker, &known, err) < 0 || choose(&known, which, &keys, err) < 0)
+    if (store_check_ours(broker->store, err) < 0 || keys_list(broker, &known, err) < 0 ||
+        choose(&known, which, &keys, err) < 0)
         return -1;
     BUFFER_EACH (const struct public_key, key, &keys) {
         const struct known_key *item = find(&known, key);
@@ -104,8 +106,14 @@ int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
     BUFFER_EACH (const struct public_key, key, &keys) {
         if (keydir_move(broker->store, trusted ? KEYDIR_TRUSTED : KEYDIR_DISTRUSTED, key, err) < 0)
             return -1;
-        buffer_append(changed, &(struct known_key){*key, trusted ? KEY_TRUSTED : KEY_DISTRUSTED},
-                      sizeof(struct known_key));
+    }
+    buffer_truncate(&known, 0);
+    if (keys_list(broker, &known, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct public_key, key, &keys) {
+        const struct known_key *item = find(&known, key);
+        if (item)
+            buffer_append(changed, item, sizeof *item);
     }
     return buffer_check(changed, err);
 }

@@ -59,7 +59,7 @@ int ledger_check_growth(const struct broker *broker, const struct ledger *ledger
 {
     struct trust_view view;
     if (trust_view(broker->trust, &view, err) < 0 ||
-        checkpoint_load(path, &view.signers, &growth->since, err) < 0)
+        checkpoint_load(path, &view.keepers, &growth->since, err) < 0)
         return -1;
     uint64_t size = growth->since.head.size;
     growth->now = present(broker, ledger);

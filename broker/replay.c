@@ -78,8 +78,7 @@ static int compare(const struct broker *broker, struct replay *replay, struct er
     const struct entry *b = &replay->again;
     int differs = diff_states(broker->store, &a->state, &b->state, stop_at_first, NULL, err);
     replay->same_files = differs == 0;
-    replay->same_stdout = digest_equal(&a->streams[0].kept.digest, &b->streams[0].kept.digest) &&
-                          a->streams[0].produced == b->streams[0].produced;
+    replay->same_stdout = digest_equal(&a->streams[0].whole, &b->streams[0].whole);
     replay->same_exit = a->outcome.exit_code == b->outcome.exit_code &&
                         strcmp(a->outcome.status, b->outcome.status) == 0;
     return differs < 0 ? -1 : 0;

@@ -143,6 +143,7 @@ static int seal_nothing(struct run *run, struct error *err)
     struct entry_stream silence = {0};
     if (object_put(run->broker->store, "", 0, &silence.kept, err) < 0)
         return -1;
+    silence.whole = silence.kept.digest;
     entry->streams[0] = entry->streams[1] = silence;
     entry->advanced = false;
     return seal_state(run->broker, entry, &entry->parent_state, NULL, err);

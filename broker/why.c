@@ -98,8 +98,12 @@ static int examine(struct inquiry *inquiry, const struct digest *digest, struct 
         return error_wrap(err, "%s", entry.self.id);
     offer(inquiry, &entry.artifact, LIKE_AN_ARTIFACT, "artifact", "");
     for (size_t i = 0; entry.kind == ENTRY_RUN && i < COUNT_OF(entry.streams); i++)
-        if (entry.streams[i].produced > 0)
+        if (entry.streams[i].produced > 0) {
             offer(inquiry, &entry.streams[i].kept.digest, LIKE_A_LOG, entry_stream_name(i), "");
+            offer(inquiry, &entry.streams[i].whole, LIKE_A_LOG, entry_stream_name(i), "");
+        }
+    if (entry.has_stdin && digest_equal(&entry.stdin_digest, &inquiry->digest))
+        inquiry->reader = entry.self;
     for (size_t i = 0; i < entry.input_count; i++)
         if (digest_equal(&entry.inputs[i].digest, &inquiry->digest))
             inquiry->reader = entry.self;
@@ -135,7 +139,7 @@ static int find_writers(struct inquiry *inquiry, struct error *err)
     bool untrusted = false;
     BUFFER_EACH (const struct digest, digest, &candidates) {
         bool failed = examine(inquiry, digest, err) < 0;
-        if (failed && err->code != ENOKEY)
+        if (failed && !keyring_refused(err))
             return -1;
         untrusted |= failed;
     }
@@ -164,8 +168,13 @@ static int add_earlier(struct inquiry *inquiry, const struct entry_link *link, u
     if (!entry_link_is_set(link) || depth == 0 || inquiry->described.count == MAX_DESCRIBED ||
         digest_set_has(&inquiry->described, &link->digest))
         return 0;
-    if (describe_step(inquiry, link, depth - 1, &earlier, err) < 0)
-        return -1;
+    if (describe_step(inquiry, link, depth - 1, &earlier, err) < 0) {
+        if (!keyring_refused(err))
+            return -1;
+        json_decref(earlier);
+        earlier = json_pack("{ss sb ss}", "id", link->id, "trusted", false, "verdict",
+                            "its key is not trusted");
+    }
     return json_object_set(to, key, earlier) < 0 ? error_memory(err) : 0;
 }
 
@@ -179,6 +188,7 @@ static int describe_step(struct inquiry *inquiry, const struct entry_link *link,
         describe_inputs(broker, &entry, out, err) < 0 ||
         digest_set_add(&inquiry->described, &link->digest, err) < 0)
         return error_wrap(err, "%s", link->id);
+    value_set(out, "trusted", json_true());
     value_set(out, "verdict", json_string(status_verdict(&entry).text));
     if (!*out)
         return error_memory(err);
@@ -204,7 +214,11 @@ int why_file(const struct broker *broker, const char *path, uint64_t depth, json
 {
     OWNED(inquiry_free) struct inquiry inquiry = {broker, .file = path};
     broker_phase(broker, "searching");
-    if (digest_of_path(path, &inquiry.digest, err) < 0 || find_writers(&inquiry, err) < 0)
+    if (digest_of_path(path, &inquiry.digest, err) < 0)
+        return err->code == ENOENT && strchr(path, ':')
+                   ? error_advise(err, "give a file on disk, as 'outseal get REF:PATH DIR' makes")
+                   : -1;
+    if (find_writers(&inquiry, err) < 0)
         return -1;
     const struct match *matches = (const struct match *)inquiry.matches.data;
     size_t count = inquiry.matches.size / sizeof *matches;

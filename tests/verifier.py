@@ -316,6 +316,7 @@ class Bundle:
         checkpoint = open_checkpoint(self.read("checkpoint"), [key], "the checkpoint")
         self.origin, self.size, self.root = checkpoint
 
+        self.ends = [h for h in rotations if h not in own and h.external["action"] == "retire"]
         for half in rotations:
             if self.has_proof(half):
                 self.check_logged(half)
@@ -352,6 +353,10 @@ class Bundle:
                     self.check_logged(entry)
                 else:
                     need(entry.digest in self.vouched, f"{entry.id} is neither logged nor imported")
+                    for end in self.ends:
+                        before = entry.origin == end.origin and entry.index < end.index
+                        good = before or entry.key != end.key or entry.digest == end.digest
+                        need(good, f"{entry.id} was signed after its key retired")
                 sources = [dep["annotations"]["from"] for dep in entry.inputs.values()]
                 links += [x for x in (entry.parent, *sources) if x is not None]
             need(found[link["id"]].digest == link["sha256"], f"a link to {link['id']} is wrong")

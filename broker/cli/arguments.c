@@ -175,3 +175,11 @@ int arguments_keys(const struct arguments *arguments, struct buffer *keys, struc
             return -1;
     return 0;
 }
+
+void arguments_advise_keys(const struct arguments *arguments, struct error *err)
+{
+    keyring_advise(err, arguments->command && arguments_has(arguments, "key")
+                            ? "if it should be, add it with --key ('outseal key show --all' prints "
+                              "a store's earlier keys)"
+                            : "'outseal key ls' shows whose signatures count");
+}

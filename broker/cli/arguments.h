@@ -15,3 +15,5 @@ const char *arguments_operand(const struct arguments *arguments, size_t index);
 bool arguments_has(const struct arguments *arguments, const char *flag);
 /* Appends a `struct public_key` for each that --key gives. */
 int arguments_keys(const struct arguments *arguments, struct buffer *keys, struct error *err);
+/* If `err` is of a key that is not trusted, adds the cure that fits how the keys were chosen. */
+void arguments_advise_keys(const struct arguments *arguments, struct error *err);

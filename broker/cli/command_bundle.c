@@ -46,6 +46,16 @@ static int report_export(const struct export_result *result, const char *path,
     return 0;
 }
 
+static bool looks_compressed(const char *path)
+{
+    static const char *const suffixes[] = {".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip"};
+    const char *suffix = strrchr(path, '.');
+    for (size_t i = 0; suffix && i < COUNT_OF(suffixes); i++)
+        if (strcasecmp(suffix, suffixes[i]) == 0)
+            return true;
+    return false;
+}
+
 static int export(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     const char *path = arguments_operand(arguments, 1);
@@ -54,6 +64,9 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
                                      arguments_value(arguments, "checkpoint")};
     if (is_stdout(path))
         return export_to_stdout(broker, &request, arguments, err);
+    if (looks_compressed(path))
+        return error_set(err, ERROR_INVALID,
+                         "a bundle is a plain tar; name it .tar, and compress that");
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
         !pack_is_at(path))

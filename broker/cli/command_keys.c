@@ -36,8 +36,7 @@ static int show(struct broker *broker, const struct arguments *arguments, struct
     bool all = arguments_has(arguments, "all");
     if (all && arguments_has(arguments, "json"))
         return error_set(err, ERROR_INVALID, "for every key as JSON, run 'outseal key ls --json'");
-    if ((all && trust_view(broker->trust, &view, err) < 0) ||
-        store_key(broker->store, &key, err) < 0)
+    if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return show_as_json(broker, &(struct known_key){*key_public(key), KEY_OWN}, err);
@@ -45,13 +44,14 @@ static int show(struct broker *broker, const struct arguments *arguments, struct
     OWNED_BUFFER pem = {0};
     struct keyring keys = all ? view.keepers : (struct keyring){key_public(key), 1};
     for (size_t i = keys.count; i-- > 0;)
-        public_key_pem(&keys.keys[i], &pem);
+        if (!keyring_has(&view.distrusted, &keys.keys[i]))
+            public_key_pem(&keys.keys[i], &pem);
     fputs(buffer_text(&pem), stdout);
     return buffer_check(&pem, err);
 }
 
 static const struct flag show_flags[] = {
-    {"all", .help = "Its retired keys too, which older entries need"},
+    {"all", .help = "Its retired keys too, but for any that it distrusts"},
     FLAG_JSON,
     {0},
 };
@@ -149,7 +149,7 @@ const struct command command_key_distrust = {
     1,
     1,
     "Stop believing what this key signed",
-    "Its entries stay in the store, but cannot be read, and no lineage that holds one\n"
+    "Its entries stay in the store, but cannot be opened, and no lineage that holds one\n"
     "verifies. 'outseal key trust' undoes it.\n",
     json_only,
     .execute = set_trust,

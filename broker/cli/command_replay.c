@@ -1,4 +1,6 @@
 /* replay. */
+#include <string.h>
+
 #include "artifacts/value.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/cancel.h"
@@ -25,6 +27,8 @@ static int print_replay(const struct broker *broker, const struct replay *replay
     if (!replay->same_exit)
         output_line(stdout, "  outcome: %s, and now %s", status_verdict(original).text,
                     status_verdict(again).text);
+    if (replay->same_exit && strcmp(again->outcome.status, "outbox_limit") == 0)
+        output_line(stdout, "  both went over --outbox-size, so neither kept what it wrote");
     if (!replay->same_stdout)
         output_line(stdout, "  stdout differs: 'outseal show' has each");
     return diff_states(broker->store, &original->state, &again->state, print_difference, NULL, err);
@@ -78,7 +82,7 @@ const struct command command_replay = {
     "Run a step again, and say whether it gives the same result",
     "It gets the recorded state, inputs, stdin, variables and limits, and no grant. It is\n"
     "logged as a run on no channel. Exits with 0 if its files (mtimes aside), stdout and\n"
-    "exit code are the same, 1 if not, and 2 if it could not be run.\n",
+    "exit code are the same, 1 if not or if the record fails a check, and 2 for other errors.\n",
     json_only,
     .execute = replay,
 };

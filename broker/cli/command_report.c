@@ -21,7 +21,7 @@ static const struct flag report_flags[] = {FLAG_KEY, FLAG_CHECKPOINT, {0}};
 
 const struct command command_report = {
     "report",
-    "REF",
+    "REF > FILE",
     1,
     1,
     "Print REF's lineage as one web page, for a reviewer",

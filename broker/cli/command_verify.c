@@ -71,7 +71,7 @@ static int check_bundle(const struct broker *broker, const struct keyring *given
 {
     OWNED_BUNDLE bundle = BUNDLE_CLOSED;
     broker_phase(broker, "verifying");
-    if (bundle_open(&bundle, path, given, err) < 0)
+    if (bundle_open(&bundle, path, given, &(struct keyring){0}, err) < 0)
         return error_wrap(err, "%s", path);
     store_watch(bundle.content, broker->progress.tick, broker->progress.context);
     if (verify_bundle(&bundle, &findings->request, &findings->result, err) < 0)
@@ -152,9 +152,11 @@ static int verify(struct broker *broker, const struct arguments *arguments, stru
         findings_print(&findings);
         return 0;
     }
-    if (given.count > 0)
-        keyring_advise(err, "if it should be, add it with --key ('outseal key show --all' prints a "
-                            "store's earlier keys)");
+    arguments_advise_keys(arguments, err);
+    if (err->kind == ERROR_NOT_FOUND && !receipt && !bundle &&
+        pack_is_at(arguments_operand(arguments, 0)))
+        return error_set(err, ERROR_INVALID, "%s is a bundle, not a REF; give it with --bundle",
+                         arguments_operand(arguments, 0));
     if (json && err->kind == ERROR_DAMAGED)
         output_json(json_pack("{sb so}", "ok", false, "error",
                               value_from_lossy(err->message, strlen(err->message))),

@@ -14,10 +14,10 @@ enum {
 };
 
 /* Prints one branch, and extends the margin for what hangs from it. */
-static void branch(struct buffer *margin, bool last, const struct buffer *text)
+static void branch(struct buffer *margin, bool last, const char *text)
 {
     output_line(stdout, "%s%s %s", buffer_text(margin), last ? "\u2514\u2500" : "\u251c\u2500",
-                buffer_text(text));
+                text);
     buffer_printf(margin, "%s  ", last ? " " : "\u2502");
 }
 
@@ -45,30 +45,45 @@ static const json_t *word_input(struct buffer *text, const json_t *input)
     return from;
 }
 
-/* An entry's branches: for a run its command and grants, then each input, then its parent. */
+/* Appends a line for each fact of a run, to a list of strings. */
+static void word_run(struct buffer *lines, const json_t *entry)
+{
+    OWNED_BUFFER variables = {0};
+    describe_variables(entry, BRANCH_COMMAND_BYTES, &variables);
+    buffer_printf(lines, "command: ");
+    describe_command(entry, BRANCH_COMMAND_BYTES, lines);
+    if (variables.size > 0)
+        buffer_printf(lines, "%cvariables: %s", '\0', variables.data);
+    buffer_printf(lines, "%cgrants: ", '\0');
+    describe_grants(entry, lines);
+    if (json_is_string(json_object_get(entry, "stdin")))
+        buffer_printf(lines, "%cstdin: %.19s", '\0', value_text(entry, "stdin"));
+    buffer_printf(lines, "%c", '\0');
+}
+
+/* An entry's branches: the facts of a run, then each input, then its parent. */
 static void print_branches(struct buffer *margin, const json_t *entry)
 {
+    OWNED_BUFFER facts = {0};
+    if (strcmp(value_text(entry, "kind"), "run") == 0)
+        word_run(&facts, entry);
     const json_t *inputs = json_object_get(entry, "inputs");
-    size_t facts = strcmp(value_text(entry, "kind"), "run") == 0 ? 2 : 0;
-    size_t count =
-        facts + json_array_size(inputs) + json_is_string(json_object_get(entry, "parent"));
-    for (size_t i = 0, mark = margin->size; i < count; i++, buffer_truncate(margin, mark)) {
+    size_t count = json_array_size(inputs) + json_is_string(json_object_get(entry, "parent"));
+    size_t mark = margin->size;
+    for (const char *fact = NULL; (fact = buffer_next_item(&facts, fact));
+         buffer_truncate(margin, mark))
+        branch(margin, count == 0 && !buffer_next_item(&facts, fact), fact);
+    for (size_t i = 0; i < count; i++, buffer_truncate(margin, mark)) {
         OWNED_BUFFER text = {0};
         const json_t *earlier = NULL;
-        if (i < facts) {
-            buffer_printf(&text, "%s: ", i == 0 ? "command" : "grants");
-            if (i == 0)
-                describe_command(entry, BRANCH_COMMAND_BYTES, &text);
-            else
-                describe_grants(entry, &text);
-        } else if (i - facts < json_array_size(inputs)) {
-            earlier = word_input(&text, json_array_get(inputs, i - facts));
+        if (i < json_array_size(inputs)) {
+            earlier = word_input(&text, json_array_get(inputs, i));
         } else {
             buffer_printf(&text, "started from ");
             name_entry(&text, value_text(entry, "parent"),
                        earlier = json_object_get(entry, "parent_entry"));
         }
-        branch(margin, i == count - 1, &text);
+        branch(margin, i == count - 1, buffer_text(&text));
         if (earlier)
             print_branches(margin, earlier);
     }
@@ -90,7 +105,7 @@ static void print_why(const char *path, const json_t *writer)
     word_match(&text, writer);
     name_entry(&text, value_text(writer, "id"), writer);
     buffer_printf(&text, ", at %.19sZ", value_text(writer, "finished"));
-    branch(&margin, true, &text);
+    branch(&margin, true, buffer_text(&text));
     print_branches(&margin, writer);
 
     const json_t *others = json_object_get(writer, "others");

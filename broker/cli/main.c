@@ -71,7 +71,7 @@ int main(int argc, char **argv)
         return code;
 
     fflush(stdout);
-    keyring_advise(&err, "'outseal key ls' shows whose signatures count");
+    arguments_advise_keys(&arguments, &err);
     output_line(stderr, "outseal: %s", err.message);
     if (arguments.command && arguments.command->runs_command)
         return EXIT_REFUSED;

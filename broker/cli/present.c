@@ -94,6 +94,10 @@ static void print_run(const struct entry *entry, const json_t *description)
     describe_command(description, SIZE_MAX, &line);
     print_field("command", buffer_text(&line));
     buffer_truncate(&line, 0);
+    describe_variables(description, SIZE_MAX, &line);
+    print_field("variables", buffer_text(&line));
+    print_field("stdin", value_text(description, "stdin"));
+    buffer_truncate(&line, 0);
     describe_grants(description, &line);
     print_field("grants", buffer_text(&line));
     output_line(stdout, "%-10s %s, %s of CPU, %s of memory", "usage",

@@ -5,10 +5,10 @@
 #include "artifacts/value.h"
 #include "broker/capture.h"
 #include "broker/describe.h"
+#include "broker/environment.h"
 #include "broker/report/files.h"
 #include "broker/report/html.h"
 #include "broker/status.h"
-#include "executor/host_image.h"
 
 enum {
     LINE_COMMAND_BYTES = 160,
@@ -90,14 +90,6 @@ static void add_block(const struct card *card, const char *title, const char *cl
     html_add_block(card->page, class, text);
 }
 
-static bool is_usual(const char *variable)
-{
-    for (const char *const *usual = host_image_environment; *usual; usual++)
-        if (strcmp(*usual, variable) == 0)
-            return true;
-    return false;
-}
-
 static int add_command(const struct card *card, struct error *err)
 {
     OWNED_BUFFER text = {0};
@@ -112,7 +104,8 @@ static int add_command(const struct card *card, struct error *err)
     buffer_truncate(&text, 0);
     for (size_t i = 0; i < json_array_size(variables); i++) {
         OWNED_BUFFER variable = {0};
-        if (value_to_bytes(json_array_get(variables, i), &variable) && !is_usual(variable.data))
+        if (value_to_bytes(json_array_get(variables, i), &variable) &&
+            !environment_is_usual(variable.data))
             buffer_printf(&text, "%s\n", variable.data);
     }
     if (text.size > BLOCK_BYTES) {

@@ -133,7 +133,8 @@ int files_add(const struct broker *broker, const struct entry *entry, struct all
     buffer_append(page, table.rows.data, table.rows.size);
     html_add(page, "</table>");
     if (table.changes == 0)
-        html_add(page, "<p class=\"note\">None changed.</p>");
+        html_add(page, "<p class=\"note\">None changed%s.</p>",
+                 entry->kind == ENTRY_RESET ? " since the entry that it went back to" : "");
     if (table.shown < table.changes)
         html_add(page, "<p class=\"note\">%s more are not listed here.</p>",
                  units_count(table.changes - table.shown).text);

@@ -63,7 +63,7 @@ static int check_source(const struct source *source, const struct lineage *linea
 }
 
 /* An input is named three times: in the request, among the dependencies, and in the inbox. */
-static int check_inputs(const struct source *source, const struct lineage *lineage,
+static int check_inputs(const struct source *source, struct verification *result,
                         const struct entry *entry, struct error *err)
 {
     json_auto_t *asked = NULL;
@@ -72,6 +72,7 @@ static int check_inputs(const struct source *source, const struct lineage *linea
             0 ||
         tree_load(source->content, &entry->inbox, &inbox, err) < 0)
         return -1;
+    requirements_judge_inputs(&result->requirements, entry, asked);
     if (inbox.count != entry->input_count || json_array_size(asked) != entry->input_count)
         return error_set(err, ERROR_DAMAGED, "its inbox is not its list of inputs");
     for (size_t i = 0; i < entry->input_count; i++) {
@@ -81,7 +82,7 @@ static int check_inputs(const struct source *source, const struct lineage *linea
             !digest_equal(&input->digest, &given->digest) ||
             strcmp(input->name, value_text(json_array_get(asked, i), "name")) != 0)
             return error_set(err, ERROR_DAMAGED, "its inbox is not its list of inputs");
-        if (check_source(source, lineage, input, json_array_get(asked, i), err) < 0)
+        if (check_source(source, &result->lineage, input, json_array_get(asked, i), err) < 0)
             return error_wrap(err, "the input '%s'", input->name);
     }
     return 0;
@@ -134,7 +135,7 @@ static int check_step(struct stock *stock, const struct step *step, struct error
     if ((source->check_place && source->check_place(source->context, &entry, err) < 0) ||
         check_parent(lineage, &entry, err) < 0 || stock_check(stock, &entry, err) < 0 ||
         (entry.kind == ENTRY_RUN && (check_command(source->content, &entry, err) < 0 ||
-                                     check_inputs(source, lineage, &entry, err) < 0)) ||
+                                     check_inputs(source, stock->result, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
         (is_head && stock_check_whole(stock, &entry, err) < 0))
         return error_wrap(err, "%s", entry.self.id);
@@ -201,13 +202,18 @@ static int check_path(struct store *content, const struct entry *entry, const ch
     OWNED_BUFFER tidy = {0};
     struct tree_item item;
     struct digest actual;
-    if (digest_of_path(file, &actual, err) < 0 || ref_tidy_path(path, &tidy, err) < 0)
+    if (digest_of_path(file, &actual, err) < 0)
+        return error_advise(err, "--path takes the path in the state, and then the file on disk");
+    if (ref_tidy_path(path, &tidy, err) < 0)
         return -1;
     int found = tree_lookup(content, &entry->state, buffer_text(&tidy), &item, err);
     if (found < 0 && err->kind != ERROR_NOT_FOUND)
         return -1;
-    if (found < 0 || item.entry.type != NODE_FILE)
+    if (found < 0)
         return error_set(err, ERROR_DAMAGED, "%s has no file '%s'", entry->self.id, path);
+    if (item.entry.type != NODE_FILE)
+        return error_set(err, ERROR_DAMAGED, "%s has no file '%s', but a %s", entry->self.id, path,
+                         tree_type_name(item.entry.type));
     if (!digest_equal(&item.entry.digest, &actual))
         return error_set(err, ERROR_DAMAGED, "%s differs from what %s has at '%s'", file,
                          entry->self.id, path);

@@ -102,6 +102,19 @@ void requirements_judge(struct requirements *all, const struct entry *entry)
                            "%s ran on the host image, which is not pinned", id);
 }
 
+void requirements_judge_inputs(struct requirements *all, const struct entry *entry,
+                               const json_t *inputs)
+{
+    bool known = json_is_array(inputs);
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        const char *source = value_text(json_array_get(inputs, i), "source");
+        known &= strcmp(source, "host") == 0 || strcmp(source, "entry") == 0;
+    }
+    if (!known)
+        requirements_break(all, EVERY_REQUIREMENT, "%s had an input from an unknown source",
+                           entry->self.id);
+}
+
 int requirements_check(const struct requirements *all, unsigned wanted, struct error *err)
 {
     OWNED_BUFFER unmet = {0};

@@ -22,12 +22,15 @@ struct inspection {
     struct ledger ledger;
     bool log_is_sound; /* if not, that is said after the lineage has had its turn */
     struct digest_set placed;
+    struct digest_set
+        succeeded; /* each channel's name, paired with each head that it moved on from */
 };
 
 static void inspection_free(struct inspection *inspection)
 {
     ledger_free(&inspection->ledger);
     digest_set_free(&inspection->placed);
+    digest_set_free(&inspection->succeeded);
 }
 
 static int read_entry(void *context, const struct entry_link *link, struct entry *entry,
@@ -53,6 +56,21 @@ static int check_previous(const struct broker *broker, const struct entry *entry
     return 0;
 }
 
+/* If a head is set back and the broker then goes on from it, every index agrees again. */
+static int check_sole_successor(struct inspection *inspection, const struct entry *entry,
+                                struct error *err)
+{
+    struct digest channel = digest_of_text(entry->channel);
+    struct digest pair = digest_pair(&channel, &entry->previous.digest);
+    int fresh = entry->advanced ? digest_set_add(&inspection->succeeded, &pair, err) : 1;
+    if (fresh == 0)
+        return error_set(
+            err, ERROR_DAMAGED,
+            "it is one of two entries that follow %s: the head of '%s' was moved back between them",
+            entry_link_is_set(&entry->previous) ? entry->previous.id : "the start", entry->channel);
+    return fresh < 0 ? -1 : 0;
+}
+
 static int check_place(void *context, const struct entry *entry, struct error *err)
 {
     struct inspection *inspection = context;
@@ -63,7 +81,8 @@ static int check_place(void *context, const struct entry *entry, struct error *e
         return 0;
     bool asked_about = inspection->everything || strcmp(entry->channel, inspection->channel) == 0;
     if ((inspection->log_is_sound && log_check_place(&inspection->ledger.tree, entry, err) < 0) ||
-        (asked_about && log_check_head(store, entry, err) < 0) ||
+        (asked_about && (log_check_head(store, entry, err) < 0 ||
+                         check_sole_successor(inspection, entry, err) < 0)) ||
         check_previous(inspection->broker, entry, err) < 0)
         return -1;
     return digest_set_add(&inspection->placed, &entry->self.digest, err) < 0 ? -1 : 0;
@@ -81,7 +100,7 @@ static int check_brought(const struct broker *broker, const struct entry_link *l
     if (!found || !digest_equal(&filed, &link->digest))
         return error_set(err, ERROR_DAMAGED, "it is missing from the store");
     if (broker_read(broker, &link->digest, &entry, err) < 0)
-        return err->code == ENOKEY ? 0 : -1;
+        return keyring_refused(err) ? 0 : -1;
     return log_check_filing(broker->store, &entry, err);
 }
 
@@ -122,11 +141,11 @@ static int check_records(struct inspection *inspection, struct error *err)
     if (inspection->everything && (intent_check_all(store, err) < 0 ||
                                    log_search(store, LOG_IMPORTED, &words, &found, err) < 0))
         return -1;
-    if (!inspection->everything)
-        buffer_printf(&words, STATEMENT_IS_ON_CHANNEL, inspection->channel);
-    buffer_append_item(&words, "");
+    char on_channel[sizeof STATEMENT_IS_ON_CHANNEL + CHANNEL_MAX];
+    snprintf(on_channel, sizeof on_channel, STATEMENT_IS_ON_CHANNEL, inspection->channel);
+    buffer_append_item(&words, on_channel);
     buffer_append_item(&words, STATEMENT_IS_ROTATION);
-    if (log_search(store, LOG_OWN, &words, &found, err) < 0)
+    if (log_search(store, LOG_OWN, inspection->everything ? NULL : &words, &found, err) < 0)
         return inspection->everything
                    ? -1
                    : error_advise(err, "it may have been on '%s', so verify an id",

@@ -11,7 +11,7 @@ import pytest
 
 import forge
 from forge import Bundle, Key
-from harness import MIB, sha256
+from harness import MIB, need_tools, sha256
 from verifiers import judge_bundle
 
 EVERY_SHAPE = r"""
@@ -172,8 +172,27 @@ def test_what_is_not_a_bundle_gets_a_cure(solo, job):
     solo.refused(*check, "store", code=2, says="without unpacking it")
     solo.refused(*check, "pipe", code=2, says="not a plain file")
     solo.refused(*check, "newer.tar", code=2, says="upgrade Outseal")
-    for name in "artifact.tar", "receipt.json":
-        solo.refused(*check, name, code=1, says="'outseal export' makes one")
+    solo.refused(*check, "artifact.tar", code=1, says="just as 'outseal export' made it")
+    solo.refused(*check, "receipt.json", code=1, says="'outseal export' makes one")
+
+
+def test_records_that_stand_for_a_terabyte_of_rubbish_are_refused_at_once(solo, job):
+    block = random.randbytes(MIB)
+    records = (bytes(4) + forge.digest(block)) * MIB
+    job.update({f"objects/{forge.digest(body).hex()}": body for body in (block, records)})
+    for name in job.named("artifacts/"):
+        job[name] = f"{forge.digest(records).hex()} {MIB * MIB}\n".encode()
+    (solo.home / "bad.tar").write_bytes(job.seal(Key(solo.store)).tar())
+    solo.setup = ["timeout", "10"]
+    solo.refused("verify", "--key", "key.pem", "--bundle", "bad.tar", code=1, says="not a tar")
+
+
+def test_an_artifacts_line_has_one_spelling(solo, job):
+    name = job.named("artifacts/")[0]
+    line = job[name]
+    for spelling in line.replace(b" ", b" +"), line.replace(b" ", b" 0"), line + b"x", b"":
+        job[name] = spelling
+        judge(solo, job.seal(Key(solo.store)).tar(), "malformed")
 
 
 def test_a_proof_is_for_one_entry_and_one_log(solo, job):
@@ -218,6 +237,21 @@ def test_export_replaces_only_a_bundle_and_only_when_it_is_done(solo, job):
         solo.refused("export", "c", name, code=1, says="/outbox/second")
     assert set(os.listdir(solo.home)) == names and (solo.home / "b.tar").read_bytes() == before
     judge(solo, solo.call("export", "c", "-", code=1).stdout, "bad.tar")
+
+
+def test_an_export_that_is_killed_leaves_nothing(solo, job):
+    need_tools("strace")
+    names = set(os.listdir(solo.home))
+    solo.setup = ["strace", "-o", "/dev/null", "--inject=fsync:signal=KILL"]
+    solo.call("export", "c", "new.tar", code=-9)
+    assert set(os.listdir(solo.home)) == names
+
+
+def test_a_bundle_on_stdin_and_in_the_wrong_place(solo, job):
+    with open(solo.home / "b.tar", "rb") as bundle:
+        solo.call("verify", "--key", "key.pem", "--bundle", "-", stdin=bundle)
+    solo.refused("verify", "--key", "key.pem", "b.tar", code=2, says="give it with --bundle")
+    solo.refused("export", "c", "b.tar.gz", code=2, says="a plain tar")
 
 
 def test_gnu_tar_reads_it(solo, job):

@@ -66,7 +66,11 @@ def test_only_a_trusted_key_is_taken_or_believed(solo, runs):
     solo.call("fork", take(solo, "theirs")["id"], "d")
     solo.call("key", "distrust", runs[0]["signer"])
     for command in ["verify", "d"], ["cat", runs[1]["id"] + ":count"], ["import", "theirs.tar"]:
-        solo.refused(*command, code=1, says="not a trusted key")
+        solo.refused(*command, code=1, says="which this store distrusts")
+    solo.sh("echo mine >mine", channel="d")
+    solo.host("echo mine >mine")
+    earlier = solo.json("why", "mine", "--depth", "9")["parent_entry"]["parent_entry"]
+    assert (earlier["trusted"], earlier["parent_entry"]["trusted"]) == (True, False)
     (solo.home / "checkpoint").write_bytes(solo.out("checkpoint"))
     solo.call("verify", "c", "--checkpoint", "checkpoint")
     solo.call("key", "trust", runs[0]["signer"])

@@ -1,15 +1,18 @@
 """Rotating the store's key, and what a thief of the old one can do afterwards."""
 
+import copy
 import shutil
 
 import pytest
 
 import forge
 from forge import Bundle, Key
-from harness import need_tools
+from harness import need_root, need_tools
 from verifiers import judge_bundle
 
 THIEF = ["--store", "thief"]
+FRIEND = ["--store", "friend"]
+MIDDLE = ["--store", "middle"]
 
 
 def save_key(box, name, *flags):
@@ -91,22 +94,83 @@ def test_a_retired_key_cannot_seal_a_bundle_that_knows_of_its_successor(solo, st
 
 
 def test_a_store_that_knows_of_the_rotation_takes_nothing_from_the_thief(solo, stolen):
-    friend = ["--store", "friend"]
     solo.sh("echo false >f", *THIEF)
     solo.call("export", "c", "false.tar", *THIEF)
     solo.call("export", "c", "true.tar")
-    solo.call("key", "trust", "all.pem", *friend)
-    solo.call("import", "true.tar", *friend)
-    for store in friend, []:
+    solo.call("key", "trust", "all.pem", *FRIEND)
+    solo.call("import", "true.tar", *FRIEND)
+    for store in FRIEND, []:
         solo.refused("import", "false.tar", *store, code=1, says="which was retired")
     (solo.home / "checkpoint").write_bytes(solo.out("checkpoint"))
     judge_bundle(solo, "false.tar", checkpoint="checkpoint", says="checkpoint")
 
 
+def pass_on(box, bundle, id):
+    """Has a third store import the bundle, and export the entry as via.tar."""
+    save_key(box, "middle.pem", *MIDDLE)
+    box.call("key", "trust", "all.pem", *MIDDLE)
+    box.call("import", bundle, *MIDDLE)
+    box.call("export", id, "via.tar", *MIDDLE)
+
+
+def test_a_late_entry_stops_counting_when_the_rotation_arrives(solo, stolen):
+    late = solo.sh("echo false >f", *THIEF)["id"]
+    solo.call("export", "c", "false.tar", *THIEF)
+    solo.call("export", "c", "true.tar")
+    pass_on(solo, "false.tar", late)
+    keys = ["all.pem", "middle.pem"]
+    judge_bundle(solo, "via.tar", keys=keys)
+
+    via, true = Bundle(solo.home / "via.tar"), Bundle(solo.home / "true.tar")
+    via.update({name: true[name] for name in true.named("rotations/")})
+    (solo.home / "via.tar").write_bytes(via.seal(Key(solo.home / "middle")).tar())
+    judge_bundle(solo, "via.tar", keys=keys, says="retired it")
+
+    early = solo.json("import", "true.tar", *MIDDLE)["parent"]
+    for command in ["verify", late], ["cat", f"{late}:f"], ["export", late, "x.tar"]:
+        solo.refused(*command, *MIDDLE, code=1, says="retired it")
+    (solo.home / "checkpoint").write_bytes(solo.out("checkpoint", *MIDDLE))
+    solo.call("verify", early, "--checkpoint", "checkpoint", *MIDDLE)
+
+
+def test_a_backdated_entry_cannot_come_in_through_another_store(solo, stolen):
+    thief = copy.copy(solo)
+    thief.store = solo.home / "thief"
+    forge.cut_log(thief, 0)
+    false = solo.sh("echo false >f", *THIEF)["id"]
+    solo.call("export", "c", "false.tar", *THIEF)
+    solo.call("export", "c", "true.tar")
+    pass_on(solo, "false.tar", false)
+    solo.call("import", "true.tar", *MIDDLE)
+    solo.call("export", false, "via.tar", *MIDDLE)
+    assert Bundle(solo.home / "via.tar").named("rotations/")
+
+    solo.call("key", "trust", "all.pem", *FRIEND)
+    solo.call("import", "true.tar", *FRIEND)
+    for store in FRIEND, []:
+        solo.call("key", "trust", "middle.pem", *store)
+        solo.refused("import", "via.tar", *store, code=1, says="which was retired")
+
+
+def test_an_honest_early_entry_comes_in_once_its_own_store_has_proved_it(solo, stolen):
+    early = solo.json("show", "c")["id"]
+    solo.call("export", "c", "early.tar", *THIEF)
+    solo.call("export", "other", "later.tar")
+    pass_on(solo, "early.tar", early)
+    for key in "all.pem", "middle.pem":
+        solo.call("key", "trust", key, *FRIEND)
+    solo.call("import", "later.tar", *FRIEND)
+    solo.refused("import", "early.tar", *FRIEND, code=1, says="exported since")
+    solo.refused("import", "via.tar", *FRIEND, code=1, says="from the store that signed it")
+    solo.call("export", early, "new.tar")
+    for bundle in "new.tar", "via.tar", "early.tar":
+        solo.call("import", bundle, *FRIEND)
+
+
 def test_an_old_key_put_back_signs_nothing(solo, stolen):
     shutil.copy(solo.home / "thief/signing.key", solo.store)
     solo.refused("run", "true", code=125, says="signing.key is not the key")
-    for command in ["checkpoint"], ["key", "rotate"], ["export", "c", "b.tar"]:
+    for command in ["checkpoint"], ["key", "show"], ["key", "rotate"], ["export", "c", "b.tar"]:
         assert b"signing.key" in solo.call(*command, code=None).stderr
 
 
@@ -160,6 +224,8 @@ def test_trusting_keys(solo):
 
     solo.refused("key", "distrust", "own.pem", code=2, says="key rotate")
     solo.refused("key", "trust", "a/signing.key", code=2, says="not an Ed25519 PUBLIC KEY")
+    (solo.home / "mixed.pem").write_bytes(pems[0].encode() + pems[1].encode("utf-16"))
+    solo.refused("key", "trust", "mixed.pem", code=2, says="different encodings")
     solo.refused("key", "trust", "SHA256:unheard-of", code=2, says="give its PEM")
     solo.refused("key", "trust", "store/store.db", code=2, says="store.db")
     assert roles == {key["id"]: key["role"] for key in solo.json("key", "ls")}
@@ -167,5 +233,30 @@ def test_trusting_keys(solo):
 
 def test_a_retired_key_can_be_distrusted(solo, stolen):
     solo.call("key", "distrust", stolen.id)
-    solo.refused("verify", "c", code=1, says="not a trusted key")
+    solo.refused("verify", "c", code=1, says="which this store distrusts")
+    solo.refused("run", "-c", "c", "true", code=125, says="which this store distrusts")
     solo.call("verify", "other")
+    assert solo.out("key", "show", "--all") == solo.out("key", "show")
+    assert [channel["name"] for channel in solo.json("channels")] == ["c", "other"]
+    assert len(solo.json("log")) == 4
+    solo.call("reset", "c", "other")
+    solo.call("verify", "c")
+    assert [key["role"] for key in solo.json("key", "trust", stolen.id)] == ["retired"]
+
+
+def test_a_distrusted_successor_is_not_vouched_for_by_the_key_before_it(solo, stolen):
+    save_key(solo, "old.pem", *THIEF)
+    save_key(solo, "new.pem")
+    solo.call("export", "c", "b.tar")
+    solo.call("key", "trust", "old.pem", *FRIEND)
+    solo.call("key", "distrust", "new.pem", *FRIEND)
+    solo.refused("import", "b.tar", *FRIEND, code=1, says="which this store distrusts")
+
+
+def test_only_the_owner_changes_whom_a_store_trusts(user):
+    need_root()
+    save_key(user, "other.pem", "--store", "other")
+    user.sh("true")
+    user.become = []
+    user.refused("key", "trust", "other.pem", code=2, says="belongs to another user")
+    assert not (user.store / "trusted").exists()

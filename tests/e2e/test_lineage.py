@@ -209,6 +209,15 @@ def test_an_entry_of_an_unknown_kind_meets_no_requirement(solo):
     assert solo.json("show", "c~1")["exit_code"] != 0
 
 
+def test_an_input_from_an_unknown_source_meets_no_requirement(solo):
+    solo.host("touch f")
+    solo.sh("true", "-i", "f=f")
+    forge.rewrite(solo, "c", lambda statement: request(statement)["inputs"][0].update(source="?"))
+    solo.export_proof()
+    for what in ["c"], ["--receipt", "receipt.json"]:
+        assert solo.json("verify", "--key", "key.pem", *what)["holds"] == []
+
+
 def test_a_path_is_checked_against_the_whole_state(solo):
     solo.sh("mkdir d; echo old >d/f")
     solo.sh("echo new >g")
@@ -298,7 +307,29 @@ def test_a_head_moved_back_is_caught_though_its_index_is_edited_too(solo):
     solo.refused("verify", "c", code=1, says="filed under another")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_head_moved_back_is_caught_after_the_broker_has_gone_on_from_it(solo):
+    first = solo.sh("touch a")
+    solo.sh("touch b")
+    solo.sh("true", channel="other")
+    solo.sql("UPDATE log SET channel = NULL WHERE position = 1")
+    solo.sql(
+        "UPDATE heads SET entry = (SELECT entry FROM log WHERE position = 0) WHERE channel = 'c'"
+    )
+    assert solo.sh("true")["previous"] == first["id"]
+    solo.sql("UPDATE log SET channel = 'c' WHERE position = 1")
+    for command in ["verify", "c"], keep_checkpoint(solo):
+        solo.refused(*command, code=1, says=f"two entries that follow {first['id']}")
+
+
+def test_a_checkpoint_outlasts_a_wrong_code_page(solo):
+    solo.sh("true")
+    check = keep_checkpoint(solo)
+    path = solo.home / "checkpoint"
+    path.write_text(path.read_bytes().decode("cp437"), encoding="utf-16", newline="\r\n")
+    solo.call(*check)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_checkpoint_works_as_people_save_it(solo, encoding):
     solo.sh("true")
     check = keep_checkpoint(solo)

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from harness import processes_with, unique_seconds, wait_for
+from harness import processes_with, sha256, unique_seconds, wait_for
 
 
 def test_why_finds_the_writer_and_not_the_last_to_hold_it(solo):
@@ -38,6 +38,27 @@ def test_why_says_when_no_step_wrote_it(solo):
     solo.refused("why", "unknown", code=1, says="no entry wrote unknown")
     solo.refused("why", "absent", code=2, says="absent")
     solo.refused("why", "store", code=2, says="store")
+
+
+def test_variables_and_stdin_are_shown(solo):
+    run = solo.sh("echo $SEED >f", "-e", "SEED=4 2", "--stdin", feed=b"fed\n")
+    solo.host("echo 4 2 >f; echo fed >fed")
+    assert run["stdin"] == sha256(b"fed\n") and run["env"][-1] == "SEED=4 2"
+    assert solo.text("why", "f").splitlines()[3:] == [
+        "   ├─ variables: 'SEED=4 2'",
+        "   ├─ grants: none",
+        f"   └─ stdin: {run['stdin'][:19]}",
+    ]
+    assert f"variables  'SEED=4 2'\nstdin      {run['stdin']}\n" in solo.text("show", "c")
+    solo.refused("why", "fed", code=1, says=f"as an input of {run['id']}")
+
+
+def test_why_does_not_name_a_later_writer_when_the_first_is_removed(solo):
+    for channel in "a", "b":
+        solo.sh("echo same >f", channel=channel)
+    solo.host("echo same >f")
+    solo.sql("DELETE FROM log WHERE position = 0")
+    solo.refused("why", "f", code=1, says="entry 0 was removed")
 
 
 def test_why_prefers_the_same_name_and_then_the_first(solo):
@@ -105,6 +126,14 @@ def test_a_replay_names_what_differs(solo):
     result = replay(solo, code=1)
     assert [result[f"same_{part}"] for part in ("files", "stdout", "exit")] == [True, False, True]
     solo.sh("date +%N >&2")
+    replay(solo)
+
+
+def test_the_part_of_stdout_that_was_cut_counts_too(solo):
+    solo.sh("seq 5000; od -N16 /dev/urandom; seq 5000", "--log-size", "1K")
+    assert not replay(solo, code=1)["same_stdout"]
+    (solo.home / "saved").write_bytes(solo.out("run", "-c", "c", "--log-size", "1K", "seq", "5000"))
+    assert solo.json("why", "saved")["role"] == "stdout"
     replay(solo)
 
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "artifacts/imports.h"
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/statement.h"
@@ -33,7 +34,7 @@ static void a_statement_reads_back_as_it_was_written(void **state)
     entry.inputs[entry.input_count++] =
         (struct entry_input){"data", NODE_FOLDER, digest_of("i", 1), entry.parent};
     entry.has_stdin = true;
-    entry.streams[1] = (struct entry_stream){{digest_of("e", 1), 5}, 50, true};
+    entry.streams[1] = (struct entry_stream){{digest_of("e", 1), 5}, 50, digest_of("w", 1), true};
     entry.files = json_pack("[o]", statement_file("caf\xe9", &entry.parent.digest));
 
     OWNED_BUFFER first = {0};
@@ -171,6 +172,8 @@ static void assert_captures(struct fixture *fixture, size_t limit, size_t step, 
     assert_ok(object_load(fixture->store, &stream.kept.digest, 100, &kept, &problem));
     assert_string_equal(kept.data, wanted);
     assert_int_equal(stream.cut, limit < 26);
+    struct digest whole = digest_of(output, 26);
+    assert_true(digest_equal(&stream.whole, &whole));
 }
 
 static void a_log_keeps_its_head_and_tail_however_it_is_written(void **state)
@@ -180,6 +183,38 @@ static void a_log_keeps_its_head_and_tail_however_it_is_written(void **state)
         assert_captures(*state, 7, step, "abc\n[outseal: 19 bytes cut]\nwxyz");
         assert_captures(*state, 26, step, "abcdefghijklmnopqrstuvwxyz");
     }
+}
+
+static void count_bytes(void *total, size_t bytes)
+{
+    *(size_t *)total += bytes;
+}
+
+static void lists_that_many_imports_name_are_read_once(void **state)
+{
+    struct store *store = ((struct fixture *)*state)->store;
+    OWNED_BUFFER links = {0};
+    OWNED_BUFFER omitted = {0};
+    for (int i = 0; i < 1000; i++) {
+        struct entry_link link = {"run_0123456789abcdef01234567", digest_of(&i, sizeof i)};
+        buffer_append(&links, &link, sizeof link);
+        buffer_append(&omitted, &link.digest, sizeof link.digest);
+    }
+    OWNED_ENTRY import = {.kind = ENTRY_IMPORT, .request = json_object()};
+    assert_ok(imports_describe(store, &import, &links, &omitted, &problem));
+
+    OWNED(digest_set_free) struct digest_set lists = {0};
+    OWNED(digest_set_free) struct digest_set brought = {0};
+    size_t total = 0;
+    store_watch(store, count_bytes, &total);
+    assert_ok(imports_pool(store, &import, &lists, &brought, &problem));
+    assert_true(total > omitted.size);
+    total = 0;
+    import.self.digest = digest_of_text("another");
+    assert_ok(imports_pool(store, &import, &lists, &brought, &problem));
+    store_watch(store, NULL, NULL);
+    assert_int_equal(total, 0);
+    assert_int_equal(brought.count, 1000);
 }
 
 int main(void)
@@ -193,6 +228,7 @@ int main(void)
         STORE_TEST(a_sweep_touches_nothing_but_cgroups),
         cmocka_unit_test(channel_names_follow_the_rule),
         STORE_TEST(a_log_keeps_its_head_and_tail_however_it_is_written),
+        STORE_TEST(lists_that_many_imports_name_are_read_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
