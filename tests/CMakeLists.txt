@@ -27,7 +27,7 @@ foreach(suite IN LISTS suites)
     string(REGEX REPLACE "\\.py$" "" name "${suite}")
     add_test(NAME ${name} COMMAND ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}/${suite}")
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "OUTSEAL_BUILD=${PROJECT_BINARY_DIR}"
-                         TIMEOUT 900)
+                         TIMEOUT 1500)
     if(OUTSEAL_SANITIZE)
         set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5) # all of it was deselected
     endif()

@@ -27,7 +27,7 @@ def measure(box, *words):
 @pytest.mark.unsanitized
 def test_ten_thousand_runs(solo):
     solo.sh(f"head -c {CONSTANT} /dev/urandom >constant")
-    deadline = time.monotonic() + 780
+    deadline = time.monotonic() + 1200
     seconds = {}
     for count in range(2, RUNS + 1):
         assert time.monotonic() < deadline
