@@ -14,6 +14,7 @@ struct arrival {
     enum entry_kind kind;
     struct key_id signer;
     enum pack_kind member;
+    bool known; /* an earlier import brought it too */
 };
 
 struct intake {
@@ -21,7 +22,7 @@ struct intake {
     struct bundle bundle;
     struct digest_set ids;   /* that have been considered */
     struct digest_set links; /* the same, each paired with its digest */
-    bool exporter_checked;
+
     struct buffer arrivals;
     size_t filed;
     struct lease lease;
@@ -77,27 +78,52 @@ static int check_exporter(const struct bundle *bundle, const struct trust_view *
 }
 
 /* A new entry by a retired key must be proved in such a log, not passed on by another store. */
-static int check_not_retired(struct intake *intake, const struct arrival *arrival,
-                             struct error *err)
+static int check_unproved(struct bundle *bundle, const struct trust_view *view,
+                          const struct arrival *arrival, struct error *err)
 {
-    struct trust_view view;
-    if (trust_view(intake->broker->trust, &view, err) < 0 ||
-        (!intake->exporter_checked && check_exporter(&intake->bundle, &view, err) < 0))
-        return -1;
-    intake->exporter_checked = true;
-    if (bundle_has_proof(&intake->bundle, arrival->link.id))
-        return 0;
-    const struct rotation *end = find_retirement(&view, &arrival->signer, NULL);
+    const struct rotation *end = find_retirement(view, &arrival->signer, NULL);
     if (end)
         return error_set(
             err, ERROR_DAMAGED,
             "its %s is signed by %s, which was retired by %s; first import a new bundle "
             "of that entry from the store that signed it",
             arrival->link.id, arrival->signer.text, end->self.id);
+
+    /* The exporter's own rotations come along too, and would make such an entry unreadable. */
+    OWNED_ENTRY entry = {0};
+    if (arrival->member != PACK_RECEIPT ||
+        !rotations_find_retirement(&bundle->own, &arrival->signer, NULL))
+        return 0;
+    if (bundle_read(bundle, &arrival->link, &entry, err) == 0 &&
+        rotations_check_claim(&bundle->own, &entry, err) == 0)
+        return 0;
+    error_record_cure(err,
+                      "the exporter can 'outseal put' its files in a new channel, and export that");
+    return error_wrap(err, "its %s", arrival->link.id);
+}
+
+/* Newest first, since a bundle of the entry that is named brings those before it too. */
+static int check_retirements(struct intake *intake, struct error *err)
+{
+    struct bundle *bundle = &intake->bundle;
+    const struct arrival *arrivals = (const struct arrival *)intake->arrivals.data;
+    struct trust_view view;
+    bool exporter_checked = false;
+    if (trust_view(intake->broker->trust, &view, err) < 0)
+        return -1;
+    for (size_t i = intake->arrivals.size / sizeof *arrivals; i-- > 0;) {
+        if (arrivals[i].known)
+            continue;
+        if ((!exporter_checked && check_exporter(bundle, &view, err) < 0) ||
+            (!bundle_has_proof(bundle, arrivals[i].link.id) &&
+             check_unproved(bundle, &view, &arrivals[i], err) < 0))
+            return -1;
+        exporter_checked = true;
+    }
     return 0;
 }
 
-static int consider(struct intake *intake, const struct arrival *arrival, struct error *err)
+static int consider(struct intake *intake, struct arrival *arrival, struct error *err)
 {
     struct store *store = intake->broker->store;
     const struct entry_link *link = &arrival->link;
@@ -113,24 +139,27 @@ static int consider(struct intake *intake, const struct arrival *arrival, struct
     OWNED_ENTRY filed = {0};
     OWNED_RECEIPT receipt = {0};
     int known = is_known(store, link, err);
-    if (known < 0 || (known ? log_fetch(store, &link->digest, &filed, &receipt, err)
-                            : check_not_retired(intake, arrival, err)) < 0)
+    if (known < 0 || (known && log_fetch(store, &link->digest, &filed, &receipt, err) < 0))
         return -1;
+    arrival->known = known;
     if (!known || filed.imported)
         buffer_append(&intake->arrivals, arrival, sizeof *arrival);
     return buffer_check(&intake->arrivals, err);
 }
 
-/* What trusted keys have said of their own rotations comes along, to be held against them later. */
+/* Rotations come along, to be held against their keys later: all of the exporter's, in case its
+ * older keys come to be trusted, and the others that name a trusted key. */
 static int consider_rotations(struct intake *intake, const struct rotations *list,
                               struct error *err)
 {
     struct keyring trusted = keyring_of(&intake->bundle.trusted);
     for (size_t i = 0; i < list->count; i++) {
-        const struct public_key *signer = rotation_signer(&list->halves[i]);
-        struct arrival half = {list->halves[i].self, ENTRY_KEY, public_key_id(signer),
-                               PACK_ROTATION};
-        if (keyring_has(&trusted, signer) && consider(intake, &half, err) < 0)
+        const struct rotation *half = &list->halves[i];
+        struct arrival arrival = {half->self, ENTRY_KEY, public_key_id(rotation_signer(half)),
+                                  .member = PACK_ROTATION};
+        bool wanted = list == &intake->bundle.own || keyring_has(&trusted, &half->retired) ||
+                      keyring_has(&trusted, &half->successor);
+        if (wanted && consider(intake, &arrival, err) < 0)
             return -1;
     }
     return 0;
@@ -140,8 +169,10 @@ static int consider_all(struct intake *intake, const struct lineage *lineage, st
 {
     for (size_t rank = 0; rank < lineage->count; rank++) {
         const struct step *step = lineage_at(lineage, rank);
-        if (consider(intake, &(struct arrival){step->link, step->kind, step->signer, PACK_RECEIPT},
-                     err) < 0)
+        if (consider(
+                intake,
+                &(struct arrival){step->link, step->kind, step->signer, .member = PACK_RECEIPT},
+                err) < 0)
             return -1;
     }
     if (consider_rotations(intake, &intake->bundle.own, err) < 0)
@@ -225,7 +256,7 @@ static int check(struct intake *intake, const char *path, struct verification *r
     if (verify_bundle(&intake->bundle, &(struct verify_request){0}, result, err) < 0)
         return -1;
     store_watch(intake->bundle.content, NULL, NULL);
-    return consider_all(intake, &result->lineage, err);
+    return consider_all(intake, &result->lineage, err) < 0 ? -1 : check_retirements(intake, err);
 }
 
 int import_bundle(const struct broker *broker, const char *path, struct entry *import,

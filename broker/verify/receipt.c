@@ -5,12 +5,13 @@
 /* What the receipt cannot show does not hold. */
 static void judge_alone(struct requirements *all, const struct entry *entry)
 {
-    bool has_past = entry_link_is_set(&entry->parent);
+    const json_t *inputs = json_object_get(entry->request, "inputs");
+    bool stored_apart = entry->kind == ENTRY_RUN && !json_is_array(inputs);
+    bool has_past = entry_link_is_set(&entry->parent) || stored_apart;
     for (size_t i = 0; i < entry->input_count; i++)
         has_past |= entry_link_is_set(&entry->inputs[i].from);
     requirements_judge(all, entry);
-    if (entry->kind == ENTRY_RUN)
-        requirements_judge_inputs(all, entry, json_object_get(entry->request, "inputs"));
+    requirements_judge_inputs(all, entry, inputs);
     if (entry->kind == ENTRY_RUN && !status_is_success(&entry->outcome))
         requirements_break(all, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s", entry->self.id,
                            status_verdict(entry).text);

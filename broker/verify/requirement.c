@@ -105,7 +105,7 @@ void requirements_judge(struct requirements *all, const struct entry *entry)
 void requirements_judge_inputs(struct requirements *all, const struct entry *entry,
                                const json_t *inputs)
 {
-    bool known = json_is_array(inputs);
+    bool known = true;
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         const char *source = value_text(json_array_get(inputs, i), "source");
         known &= strcmp(source, "host") == 0 || strcmp(source, "entry") == 0;

@@ -31,7 +31,7 @@ void requirements_break(struct requirements *all, unsigned which, const char *fo
     PRINTF_LIKE(3, 4);
 /* Judges what one entry of the lineage can break: all but `success` and `complete`. */
 void requirements_judge(struct requirements *all, const struct entry *entry);
-/* For a run. `inputs` is the array that it asked for, and anything else cannot be judged. */
+/* `inputs` is the array that a run asked for. */
 void requirements_judge_inputs(struct requirements *all, const struct entry *entry,
                                const json_t *inputs);
 int requirements_check(const struct requirements *all, unsigned wanted, struct error *err);

@@ -167,6 +167,45 @@ def test_an_honest_early_entry_comes_in_once_its_own_store_has_proved_it(solo, s
         solo.call("import", bundle, *FRIEND)
 
 
+def test_the_entry_that_is_asked_for_brings_all_the_others(solo):
+    last = [solo.sh(f"touch {name}") for name in "abc"][-1]["id"]
+    solo.call("export", "c", "early.tar")
+    solo.call("key", "rotate")
+    solo.call("export", solo.sh("true", channel="other")["id"], "later.tar")
+    save_key(solo, "all.pem", "--all")
+    pass_on(solo, "early.tar", last)
+    for key in "all.pem", "middle.pem":
+        solo.call("key", "trust", key, *FRIEND)
+    solo.call("import", "later.tar", *FRIEND)
+    solo.refused("import", "via.tar", *FRIEND, code=1, says=f"its {last} is signed")
+
+
+def test_a_rotation_is_remembered_though_its_old_key_is_not_trusted_yet(solo, stolen):
+    solo.sh("echo false >f", *THIEF)
+    solo.call("export", "c", "false.tar", *THIEF)
+    solo.call("export", "other", "true.tar")
+    save_key(solo, "new.pem")
+    solo.call("key", "trust", "new.pem", *FRIEND)
+    solo.call("import", "true.tar", *FRIEND)
+    solo.call("key", "trust", "all.pem", *FRIEND)
+    solo.refused("import", "false.tar", *FRIEND, code=1, says="which was retired")
+
+
+def test_an_import_takes_nothing_that_it_could_not_read(solo):
+    restored = ["--store", "restored"]
+    solo.sh("true")
+    shutil.copytree(solo.store, solo.home / "restored")
+    lost = [solo.sh(f"touch {name}") for name in "abc"][-1]["id"]
+    solo.call("export", "c", "lost.tar")
+    solo.call("import", "lost.tar", *restored)
+    solo.call("key", "rotate", *restored)
+    solo.call("verify", lost, *restored)
+    solo.call("export", lost, "b.tar", *restored)
+    save_key(solo, "all.pem", "--all", *restored)
+    solo.call("key", "trust", "all.pem", *FRIEND)
+    solo.refused("import", "b.tar", *FRIEND, code=1, says="its files in a new channel")
+
+
 def test_an_old_key_put_back_signs_nothing(solo, stolen):
     shutil.copy(solo.home / "thief/signing.key", solo.store)
     solo.refused("run", "true", code=125, says="signing.key is not the key")

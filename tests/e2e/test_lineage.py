@@ -218,6 +218,15 @@ def test_an_input_from_an_unknown_source_meets_no_requirement(solo):
         assert solo.json("verify", "--key", "key.pem", *what)["holds"] == []
 
 
+def test_a_receipt_shows_success_though_its_list_of_inputs_is_stored_apart(solo):
+    folder = "/".join(["d" * 100] * 3)
+    solo.sh(f"mkdir -p {folder}")
+    solo.sh("true", *(f"--input=i{n}=@c:{folder}" for n in range(200)))
+    assert "sha256" in request(solo.statement())["inputs"]
+    solo.export_proof()
+    solo.call("verify", "--key", "key.pem", "--receipt", "receipt.json", "--require=success")
+
+
 def test_a_path_is_checked_against_the_whole_state(solo):
     solo.sh("mkdir d; echo old >d/f")
     solo.sh("echo new >g")
