@@ -253,9 +253,9 @@ int keyring_refuse_among(const struct keyring *distrusted, const struct key_id *
     return -1;
 }
 
-bool keyring_refused(const struct error *err)
+bool keyring_disowned(const struct error *err)
 {
-    return err->code == ENOKEY || err->code == EKEYREJECTED || err->code == EKEYEXPIRED;
+    return err->code == EKEYREJECTED || err->code == EKEYEXPIRED;
 }
 
 void keyring_advise(struct error *err, const char *cure)

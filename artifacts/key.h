@@ -54,6 +54,7 @@ const struct public_key *keyring_find(const struct keyring *ring, const struct k
 int keyring_refuse(const struct key_id *signer, struct error *err);
 int keyring_refuse_among(const struct keyring *distrusted, const struct key_id *signer,
                          struct error *err);
-bool keyring_refused(const struct error *err); /* for any of the three */
+/* For the last two. Only the first can come of an edit to the name of the signer. */
+bool keyring_disowned(const struct error *err);
 /* If the key was not trusted, adds the cure, unless it has been given one. */
 void keyring_advise(struct error *err, const char *cure);

@@ -224,11 +224,20 @@ static int open_fetched(struct trust *trust, bool as_record, const struct digest
     struct trust_view view;
     if (as_record && entry->imported)
         return error_set(err, ERROR_DAMAGED, "it is filed as imported, and should be in the log");
-    if (trust_view(trust, &view, err) < 0 ||
-        (!as_record && keyring_refuse_among(&view.distrusted, &receipt->signer, err) < 0) ||
-        receipt_open_as(receipt, as_record ? &view.keepers : &view.signers, digest, entry, err) < 0)
+    if (trust_view(trust, &view, err) < 0)
         return -1;
-    return entry->imported ? check_imported(trust, entry, err) : check_logged(trust, entry, err);
+
+    /* One by a distrusted key is checked like any other first, so that damage cannot pass for that.
+     */
+    const struct public_key *found =
+        as_record ? NULL : keyring_find(&view.distrusted, &receipt->signer);
+    struct public_key barred = found ? *found : (struct public_key){0};
+    struct keyring distrusted = {&barred, found ? 1 : 0};
+    const struct keyring *keys = as_record ? &view.keepers : found ? &distrusted : &view.signers;
+    if (receipt_open_as(receipt, keys, digest, entry, err) < 0 ||
+        (entry->imported ? check_imported : check_logged)(trust, entry, err) < 0)
+        return -1;
+    return keyring_refuse_among(&distrusted, &receipt->signer, err);
 }
 
 static int read_entry(struct trust *trust, bool as_record, const struct digest *digest,

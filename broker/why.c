@@ -139,7 +139,7 @@ static int find_writers(struct inquiry *inquiry, struct error *err)
     bool untrusted = false;
     BUFFER_EACH (const struct digest, digest, &candidates) {
         bool failed = examine(inquiry, digest, err) < 0;
-        if (failed && !keyring_refused(err))
+        if (failed && !keyring_disowned(err))
             return -1;
         untrusted |= failed;
     }
@@ -169,11 +169,11 @@ static int add_earlier(struct inquiry *inquiry, const struct entry_link *link, u
         digest_set_has(&inquiry->described, &link->digest))
         return 0;
     if (describe_step(inquiry, link, depth - 1, &earlier, err) < 0) {
-        if (!keyring_refused(err))
+        if (!keyring_disowned(err))
             return -1;
         json_decref(earlier);
         earlier = json_pack("{ss sb ss}", "id", link->id, "trusted", false, "verdict",
-                            "its key is not trusted");
+                            "its signature no longer counts");
     }
     return json_object_set(to, key, earlier) < 0 ? error_memory(err) : 0;
 }

@@ -100,7 +100,7 @@ static int check_brought(const struct broker *broker, const struct entry_link *l
     if (!found || !digest_equal(&filed, &link->digest))
         return error_set(err, ERROR_DAMAGED, "it is missing from the store");
     if (broker_read(broker, &link->digest, &entry, err) < 0)
-        return keyring_refused(err) ? 0 : -1;
+        return err->code == ENOKEY || keyring_disowned(err) ? 0 : -1;
     return log_check_filing(broker->store, &entry, err);
 }
 

@@ -61,6 +61,18 @@ def test_why_does_not_name_a_later_writer_when_the_first_is_removed(solo):
     solo.refused("why", "f", code=1, says="entry 0 was removed")
 
 
+def test_why_does_not_take_an_edited_signer_for_a_distrusted_one(solo):
+    (solo.home / "other.pem").write_bytes(solo.out("key", "show", "--store", "other"))
+    [distrusted] = solo.json("key", "distrust", "other.pem")
+    first = solo.sh("echo same >f")
+    solo.sh("echo same >g; echo later >h")
+    solo.host("echo same >f; echo later >h")
+    for signer in first["signer"][:-1], distrusted["id"]:
+        solo.sql("UPDATE entries SET key_id = ? WHERE id = ?", signer, first["id"])
+        for name in "f", "h":
+            solo.refused("why", name, code=1, says="the receipt")
+
+
 def test_why_prefers_the_same_name_and_then_the_first(solo):
     first, second, third = [solo.sh(f"echo same >{name}") for name in ("a", "b", "c")]
     solo.host("echo same >b; echo same >z")
