@@ -203,12 +203,12 @@ void cgroup_thaw(const struct cgroup *cgroup)
     set_frozen(member->dir, member->unified, false);
 }
 
-static uint64_t memory_figure(const struct cgroup *cgroup, const char *v1, const char *v2,
-                              const char *key)
+static uint64_t figure(const struct cgroup *cgroup, enum controller which, const char *v1,
+                       const char *v2, const char *key)
 {
-    const struct member *member = &cgroup->of[CONTROLLER_MEMORY];
+    const struct member *member = &cgroup->of[which];
     char text[512];
-    if (!cgroup_has(cgroup, CONTROLLER_MEMORY) ||
+    if (!cgroup_has(cgroup, which) ||
         io_read_setting(member->dir, member->unified ? v2 : v1, text, sizeof text) < 0)
         return 0;
     return io_setting_field(text, key);
@@ -216,10 +216,19 @@ static uint64_t memory_figure(const struct cgroup *cgroup, const char *v1, const
 
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
 {
-    return memory_figure(cgroup, "memory.oom_control", "memory.events", "oom_kill ") > 0;
+    return figure(cgroup, CONTROLLER_MEMORY, "memory.oom_control", "memory.events", "oom_kill ") >
+           0;
 }
 
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
 {
-    return memory_figure(cgroup, "memory.max_usage_in_bytes", "memory.peak", "");
+    return figure(cgroup, CONTROLLER_MEMORY, "memory.max_usage_in_bytes", "memory.peak", "");
+}
+
+uint64_t cgroup_cpu_ms(const struct cgroup *cgroup)
+{
+    bool unified = cgroup->of[CONTROLLER_CPU].unified;
+    return figure(cgroup, CONTROLLER_CPU, "cpuacct.usage", "cpu.stat",
+                  unified ? "usage_usec " : "") /
+           (unified ? 1000 : 1000000);
 }

@@ -220,6 +220,7 @@ static void watch(struct watchdog *dog)
     dog->count_due = dog->started + ROUTINE_COUNT_MS;
     dog->host_shared = host_shared_memory();
     dog->cpu_credit_us = (int64_t)(CPU_BURST_MS * limit_of(dog, LIMIT_CPUS));
+    uint64_t setup_cpu_ms = cgroup_cpu_ms(dog->container->cgroup);
     while (dog->container->ready && goes_on(dog)) {
         uint64_t next = clock_ms() + (dog->over_memory ? 1 : TICK_MS);
         wait_until(dog, next < dog->deadline ? next : dog->deadline);
@@ -227,6 +228,10 @@ static void watch(struct watchdog *dog)
             check_volume(dog);
         check_processes(dog);
     }
+
+    /* A throttled init may be killed before it can say what was used. */
+    uint64_t cpu_ms = larger(cgroup_cpu_ms(dog->container->cgroup), setup_cpu_ms) - setup_cpu_ms;
+    dog->outcome->cpu_ms = larger(dog->outcome->cpu_ms, cpu_ms);
 }
 
 static int conclude(struct watchdog *dog, struct error *err)

@@ -61,6 +61,12 @@ def test_the_kernel_enforces_the_limits(guest, way):
     assert filler["status"] == "outbox_limit"
 
 
+def test_the_cgroup_counts_cpu_that_the_init_cannot_report(guest):
+    unwaited = '$SIG{CHLD} = "IGNORE"; if (!fork) { 1 while (times)[0] < 2; exit } wait'
+    run = runner(guest, *WAYS["root's scope"])(f"perl -e {shlex.quote(unwaited)}")
+    assert run["usage"]["cpu_ms"] >= 1900
+
+
 def test_a_shared_service_cgroup_falls_back_to_sampling(guest):
     hog = runner(guest, "sh", "")("head -c 256M /dev/zero | tail; sleep 20", "--memory 48M")
     assert (hog["status"], hog["limits"]["memory"]["enforced"]) == ("memory_limit", "sampled")
