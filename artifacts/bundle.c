@@ -105,13 +105,19 @@ static int load_each(struct bundle *bundle, enum pack_kind kind,
     return 0;
 }
 
+static int check_not_distrusted(const struct bundle *bundle, const struct key_id *signer,
+                                struct error *err)
+{
+    struct keyring distrusted = keyring_of(&bundle->distrusted);
+    return keyring_find(&distrusted, signer) ? keyring_refuse_distrusted(signer, err) : 0;
+}
+
 /* Leaves the exporter's key last among the keepers. */
 static int find_exporter(struct bundle *bundle, const struct key_id *claimed, struct error *err)
 {
     struct keyring trusted = keyring_of(&bundle->trusted);
-    struct keyring distrusted = keyring_of(&bundle->distrusted);
     const struct public_key *only = keyring_find(&trusted, claimed);
-    if (keyring_refuse_among(&distrusted, claimed, err) < 0 ||
+    if (check_not_distrusted(bundle, claimed, err) < 0 ||
         rotations_check_chain(&bundle->own, &bundle->keepers, err) < 0)
         return -1;
     if (bundle->keepers.size == 0 && only)
@@ -247,9 +253,8 @@ int bundle_read(struct bundle *bundle, const struct entry_link *link, struct ent
 {
     OWNED_RECEIPT receipt = {0};
     struct keyring trusted = keyring_of(&bundle->trusted);
-    struct keyring distrusted = keyring_of(&bundle->distrusted);
     if (bundle_fetch(bundle, PACK_RECEIPT, link->id, &receipt, err) < 0 ||
-        keyring_refuse_among(&distrusted, &receipt.signer, err) < 0 ||
+        check_not_distrusted(bundle, &receipt.signer, err) < 0 ||
         receipt_open_as(&receipt, &trusted, &link->digest, entry, err) < 0)
         return error_wrap(err, "its receipt");
     return bundle_has_proof(bundle, link->id) ? check_logged(bundle, entry, err)

@@ -150,3 +150,8 @@ const char *diff_kind_name(enum change_kind kind)
     static const char *const names[] = {"added", "modified", "deleted"};
     return names[kind];
 }
+
+bool diff_writes_file(const struct change *change)
+{
+    return change->kind != CHANGE_DELETED && change->entry->type == NODE_FILE;
+}

@@ -33,3 +33,4 @@ int diff_states(struct store *store, const struct digest *before, const struct d
                 change_visitor *visit, void *context, struct error *err);
 
 const char *diff_kind_name(enum change_kind kind);
+bool diff_writes_file(const struct change *change); /* adds or modifies one */

@@ -41,6 +41,12 @@ bool entry_link_is_set(const struct entry_link *link)
     return link->id[0] != '\0';
 }
 
+struct digest entry_link_key(const struct entry_link *link)
+{
+    struct digest id = digest_of_text(link->id);
+    return digest_pair(&link->digest, &id);
+}
+
 struct digest entry_leaf(const struct digest *entry)
 {
     return merkle_leaf(entry, sizeof *entry);
@@ -55,6 +61,12 @@ const char *entry_kind_name(enum entry_kind kind)
 const char *entry_stream_name(size_t stream)
 {
     return stream == 0 ? "stdout" : "stderr";
+}
+
+int entry_list(struct store *store, const struct entry *entry, const char *name, json_t **array,
+               struct error *err)
+{
+    return value_unspill(store, json_object_get(entry->request, name), array, err);
 }
 
 int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, void *context,

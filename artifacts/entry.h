@@ -106,9 +106,14 @@ void entry_free(struct entry *entry);
 void entry_start(struct entry *entry, enum entry_kind kind, const char *origin);
 bool entry_id_is_valid(const char *id);
 bool entry_link_is_set(const struct entry_link *link);
-struct digest entry_leaf(const struct digest *entry); /* its hash in a log's tree */
+struct digest entry_link_key(const struct entry_link *link); /* of its id and digest, for a set */
+struct digest entry_leaf(const struct digest *entry);        /* its hash in a log's tree */
 const char *entry_kind_name(enum entry_kind kind);
 const char *entry_stream_name(size_t stream);
+
+/* Gives a list of the entry's request, from the store if it was too long for the receipt. */
+int entry_list(struct store *store, const struct entry *entry, const char *name, json_t **array,
+               struct error *err);
 
 /* Visits the stored objects that the entry names, other than through a tree or its artifact. */
 typedef int entry_object_visitor(void *context, const struct digest *digest, struct error *err);

@@ -37,7 +37,7 @@ int imports_list(struct store *store, const struct entry *import, struct buffer 
     json_auto_t *list = NULL;
     if (import->kind != ENTRY_IMPORT)
         return malformed(import, err);
-    if (value_unspill(store, json_object_get(import->request, "entries"), &list, err) < 0)
+    if (entry_list(store, import, "entries", &list, err) < 0)
         return error_wrap(err, "the list of %s", import->self.id);
     for (size_t i = 0; i < json_array_size(list); i++) {
         struct entry_link link = {0};

@@ -242,11 +242,8 @@ int keyring_refuse(const struct key_id *signer, struct error *err)
     return -1;
 }
 
-int keyring_refuse_among(const struct keyring *distrusted, const struct key_id *signer,
-                         struct error *err)
+int keyring_refuse_distrusted(const struct key_id *signer, struct error *err)
 {
-    if (!keyring_find(distrusted, signer))
-        return 0;
     error_record(err, ERROR_DAMAGED, "it is signed by %s, which this store distrusts",
                  signer->text);
     err->code = EKEYREJECTED;

@@ -52,8 +52,7 @@ const struct public_key *keyring_find(const struct keyring *ring, const struct k
 /* A signature may be good and still not count. The error's code then says why: ENOKEY if the key is
  * not trusted, EKEYREJECTED if it is distrusted, and EKEYEXPIRED if it had retired. */
 int keyring_refuse(const struct key_id *signer, struct error *err);
-int keyring_refuse_among(const struct keyring *distrusted, const struct key_id *signer,
-                         struct error *err);
+int keyring_refuse_distrusted(const struct key_id *signer, struct error *err);
 /* For the last two. Only the first can come of an edit to the name of the signer. */
 bool keyring_disowned(const struct error *err);
 /* If the key was not trusted, adds the cure, unless it has been given one. */

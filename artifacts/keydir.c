@@ -5,6 +5,7 @@
 
 #include "artifacts/digest.h"
 #include "base/dir.h"
+#include "base/text.h"
 
 #define SUFFIX ".pem"
 
@@ -20,8 +21,7 @@ static int failure(const struct store *store, enum keydir which, struct error *e
 
 static bool is_key_file(const char *name)
 {
-    const char *suffix = strrchr(name, '.');
-    return suffix && strcasecmp(suffix, SUFFIX) == 0;
+    return text_has_ending(name, (const char *[]){SUFFIX}, 1);
 }
 
 int keydir_load(const struct store *store, enum keydir which, struct buffer *keys,

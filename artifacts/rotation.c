@@ -147,10 +147,11 @@ int rotations_check_chain(const struct rotations *chain, struct buffer *keys, st
 int rotations_check_turn(const struct rotations *chain, const struct key_id *only, uint64_t index,
                          const struct key_id *signer, struct error *err)
 {
-    struct key_id due = *only;
+    const struct rotation *latest = NULL;
     for (size_t i = 0; i < chain->count; i++)
         if (i == 0 || chain->halves[i].log_index <= index)
-            due = public_key_id(rotation_signer(&chain->halves[i]));
+            latest = &chain->halves[i];
+    struct key_id due = latest ? public_key_id(rotation_signer(latest)) : *only;
     if (strcmp(due.text, signer->text) == 0)
         return 0;
     return error_set(err, ERROR_DAMAGED,

@@ -227,17 +227,15 @@ static int open_fetched(struct trust *trust, bool as_record, const struct digest
     if (trust_view(trust, &view, err) < 0)
         return -1;
 
-    /* One by a distrusted key is checked like any other first, so that damage cannot pass for that.
-     */
-    const struct public_key *found =
-        as_record ? NULL : keyring_find(&view.distrusted, &receipt->signer);
-    struct public_key barred = found ? *found : (struct public_key){0};
-    struct keyring distrusted = {&barred, found ? 1 : 0};
-    const struct keyring *keys = as_record ? &view.keepers : found ? &distrusted : &view.signers;
+    /* A distrusted key's is checked like any other first, so that damage cannot pass for that. */
+    bool distrusted = !as_record && keyring_find(&view.distrusted, &receipt->signer);
+    const struct keyring *keys = as_record    ? &view.keepers
+                                 : distrusted ? &view.distrusted
+                                              : &view.signers;
     if (receipt_open_as(receipt, keys, digest, entry, err) < 0 ||
         (entry->imported ? check_imported : check_logged)(trust, entry, err) < 0)
         return -1;
-    return keyring_refuse_among(&distrusted, &receipt->signer, err);
+    return distrusted ? keyring_refuse_distrusted(&receipt->signer, err) : 0;
 }
 
 static int read_entry(struct trust *trust, bool as_record, const struct digest *digest,

@@ -105,6 +105,15 @@ void text_append_word(struct buffer *to, const char *word)
     buffer_printf(to, "'");
 }
 
+bool text_has_ending(const char *name, const char *const endings[], size_t count)
+{
+    const char *ending = strrchr(name, '.');
+    for (size_t i = 0; ending && i < count; i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    return false;
+}
+
 void text_append_html(struct buffer *to, const char *data, size_t size, bool layout)
 {
     OWNED_BUFFER plain = {0};

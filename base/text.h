@@ -13,6 +13,9 @@ void text_append_escaped(struct buffer *to, const char *data, size_t size);
 /* Appends one word of a command, quoted where a shell would need it. */
 void text_append_word(struct buffer *to, const char *word);
 
+/* Whether the name ends in one of these, in any letter case. Each begins with its only dot. */
+bool text_has_ending(const char *name, const char *const endings[], size_t count);
+
 /* Appends text for a web page, safe in an element and in a quoted attribute. What a terminal would
  * not be shown is escaped here too, but for tabs and line ends if `layout` is set. */
 void text_append_html(struct buffer *to, const char *data, size_t size, bool layout);

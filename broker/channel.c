@@ -31,8 +31,7 @@ int channel_check_name(const char *name, struct error *err)
                      name);
 }
 
-/* What the log holds can be listed, and a channel moved on from it, though its key is distrusted.
- */
+/* What the log holds can be listed, and a channel moved off it, though its key is distrusted. */
 static int read_record(const struct broker *broker, const struct digest *digest,
                        struct entry *entry, struct error *err)
 {

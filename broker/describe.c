@@ -39,7 +39,7 @@ static json_t *digest_string(const struct digest *digest)
 json_t *describe_change(const struct change *change)
 {
     const struct tree_entry *entry = change->entry;
-    bool has_content = entry->type == NODE_FILE && change->kind != CHANGE_DELETED;
+    bool has_content = diff_writes_file(change);
     json_t *out = json_object();
     describe_bytes(&out, "path", change->path);
     value_set(&out, "change", json_string(diff_kind_name(change->kind)));
@@ -71,7 +71,7 @@ static int describe_words(struct store *store, const struct entry *entry, const 
                           json_t **out, struct error *err)
 {
     json_auto_t *signed_words = NULL;
-    if (value_unspill(store, json_object_get(entry->request, list), &signed_words, err) < 0)
+    if (entry_list(store, entry, list, &signed_words, err) < 0)
         return -1;
     json_t *words = json_array();
     for (size_t i = 0; i < json_array_size(signed_words); i++) {
@@ -243,7 +243,7 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
                     struct error *err)
 {
     json_auto_t *asked = NULL;
-    if (value_unspill(broker->store, json_object_get(entry->request, "inputs"), &asked, err) < 0)
+    if (entry_list(broker->store, entry, "inputs", &asked, err) < 0)
         return -1;
     json_t *inputs = json_array();
     for (size_t i = 0; i < entry->input_count; i++) {

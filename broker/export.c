@@ -129,7 +129,7 @@ static int add_written_file(void *context, const struct change *change, struct e
 {
     struct packing *job = context;
     const struct digest *digest = &change->entry->digest;
-    if (change->kind == CHANGE_DELETED || change->entry->type != NODE_FILE)
+    if (!diff_writes_file(change))
         return 0;
     if (job->request->complete && add_object(job, digest, err) < 0) {
         omitted_explain(job->broker, job->entry, digest, err);

@@ -128,7 +128,7 @@ static int consider(struct intake *intake, struct arrival *arrival, struct error
     struct store *store = intake->broker->store;
     const struct entry_link *link = &arrival->link;
     struct digest id = digest_of_text(link->id);
-    struct digest both = digest_pair(&id, &link->digest);
+    struct digest both = entry_link_key(link);
     int fresh = digest_set_add(&intake->links, &both, err);
     if (fresh <= 0)
         return fresh;
@@ -248,12 +248,9 @@ static int check(struct intake *intake, const char *path, struct verification *r
 {
     const struct broker *broker = intake->broker;
     struct trust_view view;
-    broker_phase(broker, "verifying");
     if (trust_view(broker->trust, &view, err) < 0 ||
-        bundle_open(&intake->bundle, path, &view.signers, &view.distrusted, err) < 0)
-        return -1;
-    store_watch(intake->bundle.content, broker->progress.tick, broker->progress.context);
-    if (verify_bundle(&intake->bundle, &(struct verify_request){0}, result, err) < 0)
+        verify_bundle(broker, path, &view.signers, &view.distrusted, &intake->bundle,
+                      &(struct verify_request){0}, result, err) < 0)
         return -1;
     store_watch(intake->bundle.content, NULL, NULL);
     return consider_all(intake, &result->lineage, err) < 0 ? -1 : check_retirements(intake, err);

@@ -143,5 +143,5 @@ int inputs_repeat(const struct broker *broker, const struct entry *original, str
     entry->inbox = original->inbox;
     entry->has_stdin = original->has_stdin;
     entry->stdin_digest = original->stdin_digest;
-    return value_unspill(broker->store, json_object_get(original->request, "inputs"), asked, err);
+    return entry_list(broker->store, original, "inputs", asked, err);
 }

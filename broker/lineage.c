@@ -32,16 +32,10 @@ const struct step *lineage_edge(const struct lineage *lineage, const struct step
     return numbered(lineage, number_in(&lineage->edges, step->first_edge + edge));
 }
 
-/* With the id in it, so that a link with the wrong one is a step of its own, and fails. */
-static struct digest key_of(const struct entry_link *link)
-{
-    struct digest id = digest_of_text(link->id);
-    return digest_pair(&link->digest, &id);
-}
-
+/* The key has the id in it, so a link with the wrong one is a step of its own, and fails. */
 const struct step *lineage_find(const struct lineage *lineage, const struct entry_link *link)
 {
-    struct digest key = key_of(link);
+    struct digest key = entry_link_key(link);
     ssize_t number = digest_set_find(&lineage->known, &key);
     return number < 0 ? NULL : numbered(lineage, (size_t)number);
 }
@@ -73,7 +67,7 @@ int lineage_read(const struct source *source, const struct lineage *lineage,
 static ssize_t meet(struct lineage *lineage, const struct entry_link *link, size_t needed_by,
                     struct error *err)
 {
-    struct digest key = key_of(link);
+    struct digest key = entry_link_key(link);
     int fresh = digest_set_add(&lineage->known, &key, err);
     if (fresh > 0)
         buffer_append(&lineage->steps, &(struct step){*link, SIZE_MAX, .needed_by = needed_by},

@@ -44,7 +44,7 @@ static int read_list(struct store *store, const struct entry *entry, const char 
                      struct buffer *strings, struct error *err)
 {
     json_auto_t *list = NULL;
-    if (value_unspill(store, json_object_get(entry->request, name), &list, err) < 0)
+    if (entry_list(store, entry, name, &list, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
         if (!value_to_bytes(json_array_get(list, i), strings))

@@ -21,7 +21,7 @@ static int add_subject(void *context, const struct change *change, struct error 
 {
     struct subjects *subjects = context;
     struct entry *entry = subjects->entry;
-    if (change->kind == CHANGE_DELETED || change->entry->type != NODE_FILE)
+    if (!diff_writes_file(change))
         return 0;
     json_auto_t *file = statement_file(change->path, &change->entry->digest);
     if (!file)

@@ -81,7 +81,7 @@ static int offer_subject(void *inquiry, const char *name, const struct digest *d
 
 static int offer_change(void *inquiry, const struct change *change, struct error *err)
 {
-    if (change->kind != CHANGE_DELETED && change->entry->type == NODE_FILE)
+    if (diff_writes_file(change))
         offer(inquiry, &change->entry->digest, LIKE_A_FILE, "file", change->path);
     return 0;
 }

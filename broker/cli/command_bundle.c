@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/draft.h"
+#include "base/text.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/cli/present.h"
@@ -49,11 +50,7 @@ static int report_export(const struct export_result *result, const char *path,
 static bool looks_compressed(const char *path)
 {
     static const char *const suffixes[] = {".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip"};
-    const char *suffix = strrchr(path, '.');
-    for (size_t i = 0; suffix && i < COUNT_OF(suffixes); i++)
-        if (strcasecmp(suffix, suffixes[i]) == 0)
-            return true;
-    return false;
+    return text_has_ending(path, suffixes, COUNT_OF(suffixes));
 }
 
 static int export(struct broker *broker, const struct arguments *arguments, struct error *err)

@@ -70,11 +70,8 @@ static int check_bundle(const struct broker *broker, const struct keyring *given
                         struct findings *findings, struct error *err)
 {
     OWNED_BUNDLE bundle = BUNDLE_CLOSED;
-    broker_phase(broker, "verifying");
-    if (bundle_open(&bundle, path, given, &(struct keyring){0}, err) < 0)
-        return error_wrap(err, "%s", path);
-    store_watch(bundle.content, broker->progress.tick, broker->progress.context);
-    if (verify_bundle(&bundle, &findings->request, &findings->result, err) < 0)
+    if (verify_bundle(broker, path, given, &(struct keyring){0}, &bundle, &findings->request,
+                      &findings->result, err) < 0)
         return error_wrap(err, "%s", path);
     return 0;
 }

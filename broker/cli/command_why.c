@@ -52,13 +52,18 @@ static void word_run(struct buffer *lines, const json_t *entry)
     describe_variables(entry, BRANCH_COMMAND_BYTES, &variables);
     buffer_printf(lines, "command: ");
     describe_command(entry, BRANCH_COMMAND_BYTES, lines);
-    if (variables.size > 0)
-        buffer_printf(lines, "%cvariables: %s", '\0', variables.data);
-    buffer_printf(lines, "%cgrants: ", '\0');
+    buffer_append_item(lines, "");
+    if (variables.size > 0) {
+        buffer_printf(lines, "variables: ");
+        buffer_append_item(lines, variables.data);
+    }
+    buffer_printf(lines, "grants: ");
     describe_grants(entry, lines);
-    if (json_is_string(json_object_get(entry, "stdin")))
-        buffer_printf(lines, "%cstdin: %.19s", '\0', value_text(entry, "stdin"));
-    buffer_printf(lines, "%c", '\0');
+    buffer_append_item(lines, "");
+    if (json_is_string(json_object_get(entry, "stdin"))) {
+        buffer_printf(lines, "stdin: %.19s", value_text(entry, "stdin"));
+        buffer_append_item(lines, "");
+    }
 }
 
 /* An entry's branches: the facts of a run, then each input, then its parent. */

@@ -98,8 +98,7 @@ static int add_command(const struct card *card, struct error *err)
         return 0;
     describe_action(card, BLOCK_BYTES, &text);
     add_block(card, "Command", "command", &text);
-    if (value_unspill(card->broker->store, json_object_get(card->entry->request, "env"), &variables,
-                      err) < 0)
+    if (entry_list(card->broker->store, card->entry, "env", &variables, err) < 0)
         return -1;
     buffer_truncate(&text, 0);
     for (size_t i = 0; i < json_array_size(variables); i++) {

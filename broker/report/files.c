@@ -5,6 +5,7 @@
 
 #include "artifacts/diff.h"
 #include "artifacts/value.h"
+#include "base/text.h"
 #include "broker/report/html.h"
 
 enum {
@@ -40,11 +41,7 @@ void files_add_digest(struct buffer *page, const struct digest *digest)
 static bool is_named_as_image(const char *name)
 {
     static const char *const endings[] = {".png", ".jpg", ".jpeg", ".gif", ".webp"};
-    const char *ending = strrchr(name, '.');
-    for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
-        if (strcasecmp(ending, endings[i]) == 0)
-            return true;
-    return false;
+    return text_has_ending(name, endings, COUNT_OF(endings));
 }
 
 static const char *image_type(const struct buffer *image)
@@ -98,7 +95,7 @@ static void add_row(struct buffer *rows, const struct change *change)
              change->path, entry->type == NODE_FOLDER ? "/" : "");
     if (entry->type == NODE_LINK)
         html_add(rows, " <span class=\"note\">links to</span> %s", entry->target);
-    if (entry->type != NODE_FILE || change->kind == CHANGE_DELETED) {
+    if (!diff_writes_file(change)) {
         html_add(rows, "<td><td>");
         return;
     }
@@ -114,8 +111,7 @@ static int add_change(void *context, const struct change *change, struct error *
         add_row(&table->rows, change);
         table->shown++;
     }
-    bool picture = change->kind != CHANGE_DELETED && change->entry->type == NODE_FILE &&
-                   is_named_as_image(change->entry->name);
+    bool picture = diff_writes_file(change) && is_named_as_image(change->entry->name);
     return picture ? add_figure(table, change, err) : 0;
 }
 

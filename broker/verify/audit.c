@@ -68,8 +68,7 @@ static int check_inputs(const struct source *source, struct verification *result
 {
     json_auto_t *asked = NULL;
     OWNED_TREE inbox = {0};
-    if (value_unspill(source->content, json_object_get(entry->request, "inputs"), &asked, err) <
-            0 ||
+    if (entry_list(source->content, entry, "inputs", &asked, err) < 0 ||
         tree_load(source->content, &entry->inbox, &inbox, err) < 0)
         return -1;
     requirements_judge_inputs(&result->requirements, entry, asked);
@@ -93,7 +92,7 @@ static int check_command(struct store *content, const struct entry *entry, struc
     static const char *const lists[] = {"argv", "env"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         json_auto_t *list = NULL;
-        if (value_unspill(content, json_object_get(entry->request, lists[i]), &list, err) < 0)
+        if (entry_list(content, entry, lists[i], &list, err) < 0)
             return error_wrap(err, "the list '%s'", lists[i]);
         if (json_array_size(list) == 0)
             return error_set(err, ERROR_DAMAGED, "the list '%s' is empty", lists[i]);

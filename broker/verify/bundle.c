@@ -22,9 +22,15 @@ static int check_growth(const struct bundle *bundle, const char *path, struct gr
     return bundle_check_growth(bundle, &growth->since, &growth->proof, err);
 }
 
-int verify_bundle(struct bundle *bundle, const struct verify_request *request,
-                  struct verification *result, struct error *err)
+int verify_bundle(const struct broker *broker, const char *path, const struct keyring *trusted,
+                  const struct keyring *distrusted, struct bundle *bundle,
+                  const struct verify_request *request, struct verification *result,
+                  struct error *err)
 {
+    broker_phase(broker, "verifying");
+    if (bundle_open(bundle, path, trusted, distrusted, err) < 0)
+        return -1;
+    store_watch(bundle->content, broker->progress.tick, broker->progress.context);
     struct source source = {bundle->content, read_entry, omits, .context = bundle};
     if (bundle_read(bundle, &bundle->head, &result->entry, err) < 0)
         return error_wrap(err, "%s", bundle->head.id);

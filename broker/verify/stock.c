@@ -102,7 +102,7 @@ static int compare_change(void *context, const struct change *change, struct err
     const struct tree_entry *file = change->entry;
     if (tar_visit_members(change, &job->last, tar_list_member, &job->listing, err) < 0)
         return -1;
-    if (change->kind == CHANGE_DELETED || file->type != NODE_FILE)
+    if (!diff_writes_file(change))
         return 0;
     const json_t *subject = json_array_get(job->entry->files, job->files++);
     if (subject ? !is_subject(subject, change) : job->entry->files_complete)

@@ -2,7 +2,8 @@
  * change of state that it stands for.
  *
  * Entries come oldest first, so only what differs from the parent's state is looked at, and damage
- * is laid at the entry that wrote the file. Nothing that has passed is read twice. */
+ * is laid at the entry that wrote the file. A file is read once by itself, and once for each
+ * distinct artifact that holds it. */
 #pragma once
 
 #include "broker/verify/verify.h"

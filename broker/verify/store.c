@@ -16,14 +16,12 @@
 
 struct inspection {
     const struct broker *broker;
-    struct source store;
     char channel[CHANNEL_MAX + 1]; /* or empty */
     bool everything;
     struct ledger ledger;
     bool log_is_sound; /* if not, that is said after the lineage has had its turn */
     struct digest_set placed;
-    struct digest_set
-        succeeded; /* each channel's name, paired with each head that it moved on from */
+    struct digest_set succeeded; /* each channel, paired with each head that it moved on from */
 };
 
 static void inspection_free(struct inspection *inspection)
@@ -36,14 +34,12 @@ static void inspection_free(struct inspection *inspection)
 static int read_entry(void *context, const struct entry_link *link, struct entry *entry,
                       struct error *err)
 {
-    const struct source *store = &((struct inspection *)context)->store;
-    return store->read(store->context, link, entry, err);
+    return broker_read(((struct inspection *)context)->broker, &link->digest, entry, err);
 }
 
 static bool omits(void *context, const struct entry *entry, const struct digest *content)
 {
-    const struct source *store = &((struct inspection *)context)->store;
-    return store->omits(store->context, entry, content);
+    return trust_omits(((struct inspection *)context)->broker->trust, entry, content);
 }
 
 static int check_previous(const struct broker *broker, const struct entry *entry, struct error *err)
@@ -174,8 +170,7 @@ int verify_ref(const struct broker *broker, const char *ref, const struct verify
                struct verification *result, struct error *err)
 {
     OWNED(inspection_free)
-    struct inspection inspection = {broker, lineage_store_source(broker),
-                                    .everything = request->checkpoint};
+    struct inspection inspection = {broker, .everything = request->checkpoint};
     struct source source = {broker->store, read_entry, omits, check_place, &inspection};
     if (strncmp(ref, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) != 0)
         snprintf(inspection.channel, sizeof inspection.channel, "%.*s", (int)strcspn(ref, "~"),

@@ -36,9 +36,11 @@ void verification_free(struct verification *verification);
 
 int verify_ref(const struct broker *broker, const char *ref, const struct verify_request *request,
                struct verification *result, struct error *err);
-/* Takes an open bundle, and reads every byte of it. */
-int verify_bundle(struct bundle *bundle, const struct verify_request *request,
-                  struct verification *result, struct error *err);
+/* Opens a closed `bundle`, and reads every byte of it. The broker need have no store. */
+int verify_bundle(const struct broker *broker, const char *path, const struct keyring *trusted,
+                  const struct keyring *distrusted, struct bundle *bundle,
+                  const struct verify_request *request, struct verification *result,
+                  struct error *err);
 int verify_receipt(const struct keyring *trusted, const char *path, unsigned required,
                    struct verification *result, struct error *err);
 
