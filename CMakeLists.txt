@@ -7,10 +7,12 @@ option(OUTSEAL_TESTS "Build the tests, which need cmocka and pytest" OFF)
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
+include(cmake/Embed.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-foreach(dependency sqlite3>=3.37 libzstd libarchive libsodium libcrypto jansson>=2.13 libseccomp>=2.5)
+foreach(dependency sqlite3>=3.37 libzstd libarchive libsodium libcrypto jansson>=2.13 libseccomp>=2.5
+        libcurl>=7.85)
     string(REGEX MATCH "^[a-z0-9]+" name "${dependency}")
     pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${dependency})
 endforeach()
@@ -22,10 +24,12 @@ file(MAKE_DIRECTORY "${GENERATED_DIR}")
 add_subdirectory(base)
 add_subdirectory(artifacts)
 add_subdirectory(executor)
+add_subdirectory(net)
 add_subdirectory(broker)
 
 install(FILES README.md SECURITY.md LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(FILES schema/policy.schema.json DESTINATION "${CMAKE_INSTALL_DATADIR}/outseal")
 
 if(OUTSEAL_TESTS)
     enable_testing()

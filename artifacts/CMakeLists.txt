@@ -27,6 +27,7 @@ add_library(outseal_artifacts STATIC
     receipt.c
     rotation.c
     scan.c
+    screen.c
     signer.c
     skipped.c
     statement_decode.c

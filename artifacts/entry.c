@@ -13,6 +13,8 @@ void entry_free(struct entry *entry)
     json_decref(entry->skipped);
     json_decref(entry->request);
     json_decref(entry->execution);
+    json_decref(entry->network);
+    json_decref(entry->drill);
     free(entry->inputs);
     *entry = (struct entry){0};
 }
@@ -87,5 +89,7 @@ int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, 
             return error_wrap(err, "%s", entry_stream_name(i));
     if (entry->has_stdin && visit(context, &entry->stdin_digest, err) < 0)
         return error_wrap(err, "stdin");
+    if (entry->network && visit(context, &entry->network_log, err) < 0)
+        return error_wrap(err, "the network log");
     return 0;
 }

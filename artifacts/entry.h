@@ -92,6 +92,9 @@ struct entry {
     struct entry_outcome outcome;
     struct entry_link replays; /* the run that it ran again, if any */
     bool image_pinned;
+    json_t *network; /* the totals of its network log, if it has one */
+    struct digest network_log;
+    json_t *drill; /* the table, if it was a drill */
 
     /* Not in the statement: who signed it, and the import that brought it, if one did. */
     struct key_id signer;

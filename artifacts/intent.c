@@ -46,7 +46,8 @@ int intent_record(struct store *store, const struct entry *entry, const struct b
         return -1;
     buffer_append(&payload, "", 1);
     buffer_append(&payload, residue->data, residue->size);
-    return db_transaction(store->db, DB_STAGED, insert,
+    bool grants = json_array_size(json_object_get(entry->request, "grants")) > 0;
+    return db_transaction(store->db, grants ? DB_DURABLE : DB_STAGED, insert,
                           &(struct change){store, entry->self.id, &payload}, err);
 }
 

@@ -1,13 +1,14 @@
 /* An intent is the entry that a run gets if its broker dies, written down before the run begins,
  * with a list of what it would leave on the host. log_append ends it.
  *
- * It is not synced: that survives any crash of the broker, and a run that a power cut wipes out
- * before its result was reported has had no effect anywhere. */
+ * It is synced only if the entry has grants. Without any, a run that a power cut wipes out before
+ * its result was reported has had no effect anywhere. */
 #pragma once
 
 #include "artifacts/entry.h"
 #include "artifacts/store.h"
 
+/* Replaces any that the run has. */
 int intent_record(struct store *store, const struct entry *entry, const struct buffer *residue,
                   struct error *err);
 int intent_list(struct store *store, struct buffer *ids, struct error *err);

@@ -4,13 +4,15 @@
 #include <string.h>
 
 #include "base/dir.h"
+#include "base/mask.h"
 
 struct scan {
     struct store *store;
     struct skipped *skipped;
     const struct index *known; /* these two are set for an outbox only */
     struct index *seen;
-    struct stat store_folder; /* and this one for a host path */
+    struct screen *screen;    /* and this one only if there are secrets */
+    struct stat store_folder; /* for a host path */
     struct buffer path;
     unsigned depth;
     uint64_t entries;
@@ -42,9 +44,6 @@ static bool note_extras(struct scan *scan, int fd, const struct stat *status)
 static int store_file(struct scan *scan, int dir, const char *name, struct stat *status,
                       struct tree_entry *entry, struct error *err)
 {
-    if (scan->seen && !(status->st_mode & S_IRUSR) &&
-        fchmodat(dir, name, status->st_mode | S_IRUSR, 0) < 0)
-        return unreadable(scan, err);
     /* A host file may turn into a FIFO under us, and opening that must not wait. */
     OWNED_FD file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (file < 0 || fstat(file, status) < 0)
@@ -77,11 +76,17 @@ static int scan_file(struct scan *scan, int dir, const char *name, struct stat *
     return 0;
 }
 
-static int scan_entry(struct scan *scan, int dir, const char *name, struct tree_item *item,
-                      struct error *err);
+static int scan_entry(struct scan *scan, int dir, const char *name, const struct tree_entry *before,
+                      struct tree_item *item, struct error *err);
 
-static int scan_contents(struct scan *scan, int dir, struct digest *digest, struct error *err)
+/* Here and below, `before` is what the parent's state has there, if that is to be screened by. */
+static int scan_contents(struct scan *scan, int dir, const struct tree_entry *before,
+                         struct digest *digest, struct error *err)
 {
+    OWNED_TREE earlier = {0};
+    if (before && before->type == NODE_FOLDER &&
+        tree_load(scan->store, &before->digest, &earlier, err) < 0)
+        return -1;
     OWNED(dir_names_free) struct dir_names list = {0};
     if (dir_list(dir, &list, err) < 0)
         return error_wrap(err, "%s", buffer_text(&scan->path));
@@ -95,7 +100,9 @@ static int scan_contents(struct scan *scan, int dir, struct digest *digest, stru
     for (size_t i = 0; i < list.count; i++) {
         struct tree_item item;
         size_t mark = buffer_push_name(&scan->path, list.names[i]);
-        int kept = scan_entry(scan, dir, list.names[i], &item, err);
+        int kept =
+            scan_entry(scan, dir, list.names[i],
+                       earlier.count > 0 ? tree_find(&earlier, list.names[i]) : NULL, &item, err);
         if (kept < 0)
             return -1;
         if (kept)
@@ -106,8 +113,8 @@ static int scan_contents(struct scan *scan, int dir, struct digest *digest, stru
     return tree_save(scan->store, &node, digest, err);
 }
 
-static int scan_folder(struct scan *scan, int dir, const char *name, struct tree_entry *entry,
-                       struct error *err)
+static int scan_folder(struct scan *scan, int dir, const char *name,
+                       const struct tree_entry *before, struct tree_entry *entry, struct error *err)
 {
     struct stat status;
     OWNED_FD folder =
@@ -121,22 +128,46 @@ static int scan_folder(struct scan *scan, int dir, const char *name, struct tree
     note_extras(scan, folder, &status);
     entry->type = NODE_FOLDER;
     entry->mode = (status.st_mode & MODE_BITS) | MODE_FOLDER_FLOOR;
-    return scan_contents(scan, folder, &entry->digest, err) < 0 ? -1 : 1;
+    return scan_contents(scan, folder, before, &entry->digest, err) < 0 ? -1 : 1;
+}
+
+/* A folder is not put back, as that could take the state past its limits. */
+static int withhold(struct scan *scan, const struct tree_entry *before, struct tree_item *item,
+                    struct error *err)
+{
+    OWNED_BUFFER path = {0};
+    mask_append(scan->screen->secrets, &path, scan->path.data);
+    if (buffer_check(&path, err) < 0)
+        return -1;
+    skipped_add(scan->skipped, path.data, "secret");
+    scan->screen->withheld = true;
+    if (!before || before->type == NODE_FOLDER)
+        return 0;
+    tree_item_set(item, before);
+    scan->link_bytes += before->type == NODE_LINK ? strlen(before->target) : 0;
+    return scan->link_bytes > DIR_MAX_LINK_BYTES ? dir_too_large(err) : 1;
 }
 
 /* Returns 1 with `item` filled, or 0 if the entry was skipped. */
-static int scan_entry(struct scan *scan, int dir, const char *name, struct tree_item *item,
-                      struct error *err)
+static int scan_entry(struct scan *scan, int dir, const char *name, const struct tree_entry *before,
+                      struct tree_item *item, struct error *err)
 {
     struct stat status;
     if (buffer_check(&scan->path, err) < 0)
         return -1;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return unreadable(scan, err);
-    item->entry = (struct tree_entry){.name = name};
+    if (scan->seen && S_ISREG(status.st_mode) && !(status.st_mode & S_IRUSR) &&
+        fchmodat(dir, name, status.st_mode | S_IRUSR, 0) < 0)
+        return unreadable(scan, err);
+    struct suspect suspect = {dir, name, scan->path.data, &status, before};
+    int secret = scan->screen ? screen_entry(scan->screen, &suspect, scan->known, err) : 0;
+    if (secret != 0)
+        return secret < 0 ? -1 : withhold(scan, before, item, err);
 
+    item->entry = (struct tree_entry){.name = name};
     if (S_ISDIR(status.st_mode))
-        return scan_folder(scan, dir, name, &item->entry, err);
+        return scan_folder(scan, dir, name, before, &item->entry, err);
     if (S_ISREG(status.st_mode))
         return scan_file(scan, dir, name, &status, &item->entry, err) < 0 ? -1 : 1;
     if (!S_ISLNK(status.st_mode)) {
@@ -158,12 +189,15 @@ static int scan_entry(struct scan *scan, int dir, const char *name, struct tree_
 }
 
 int scan_outbox(struct store *store, int dir, const struct index *known, struct index *seen,
-                struct skipped *skipped, struct digest *state, struct error *err)
+                struct screen *screen, struct skipped *skipped, struct digest *state,
+                struct error *err)
 {
-    struct scan scan = {.store = store, .skipped = skipped, .known = known, .seen = seen};
+    struct scan scan = {store, skipped, known, seen,
+                        .screen = screen->secrets->size > 0 ? screen : NULL};
+    struct tree_entry before = {.type = NODE_FOLDER, .digest = *screen->parent_state};
     if (dir_has_attributes(dir))
         skip(&scan, "extended_attributes");
-    int result = scan_contents(&scan, dir, state, err);
+    int result = scan_contents(&scan, dir, scan.screen ? &before : NULL, state, err);
     buffer_free(&scan.path);
     return result;
 }
@@ -187,7 +221,7 @@ int scan_host_path(struct store *store, const char *path, const char *name, bool
 
     buffer_printf(&scan.path, "%s", name);
     struct tree_item found;
-    int kept = scan_entry(&scan, AT_FDCWD, real, &found, err);
+    int kept = scan_entry(&scan, AT_FDCWD, real, NULL, &found, err);
     buffer_free(&scan.path);
     if (kept < 0)
         return error_wrap(err, "storing %s", path);

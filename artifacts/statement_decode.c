@@ -191,6 +191,11 @@ static bool read_details(const json_t *details, struct entry *entry)
     for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
         if (!read_stream(find(byproducts, entry_stream_name(i)), &entry->streams[i]))
             return false;
+    const json_t *network = find(byproducts, "network");
+    entry->network = json_incref(json_object_get(network, "annotations"));
+    entry->drill = json_incref(json_object_get(find(byproducts, "drill"), "annotations"));
+    if (network && (!json_is_object(entry->network) || !read_digest(network, &entry->network_log)))
+        return false;
     return read_outcome(get(find(byproducts, "outcome"), "annotations"), &entry->outcome);
 }
 

@@ -119,6 +119,11 @@ static json_t *encode_byproducts(const struct entry *entry)
             value_push(&list, resource(entry_stream_name(i), &stream->kept.digest, sizes));
         }
     }
+    if (entry->network)
+        value_push(&list, resource("network", &entry->network_log, json_incref(entry->network)));
+    if (entry->drill)
+        value_push(&list, json_pack("{ss ss sO}", "name", "drill", "uri", "urn:outseal:drill",
+                                    "annotations", entry->drill));
     json_t *items = entry->skipped ? json_incref(entry->skipped) : json_array();
     value_push(&list,
                json_pack("{ss ss s{sI so}}", "name", "skipped", "uri", "urn:outseal:skipped",

@@ -1,6 +1,11 @@
 #include "base/clock.h"
 
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
 
 uint64_t clock_ms(void)
 {
@@ -30,4 +35,45 @@ struct timestamp clock_now(void)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return clock_format(now);
+}
+
+static bool read_date(const char *text, struct timespec *time)
+{
+    struct tm fields = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &fields);
+    if (rest && *rest && strchr("Tt ", *rest))
+        rest = strptime(rest + 1, "%H:%M", &fields);
+    if (rest && *rest == ':')
+        rest = strptime(rest + 1, "%S", &fields);
+    if (rest && *rest == '.') {
+        time->tv_nsec = (long)(strtod(rest, NULL) * 1000 + 0.001) % 1000 * 1000000;
+        rest += 1 + strspn(rest + 1, "0123456789");
+    }
+    if (rest && *rest)
+        rest = strcasecmp(rest, "z") == 0 || strcasecmp(rest, " UTC") == 0
+                   ? ""
+                   : strptime(rest, "%z", &fields);
+    long offset = fields.tm_gmtoff;
+    int day = fields.tm_mday;
+    time->tv_sec = timegm(&fields) - offset;
+    return rest && !*rest && fields.tm_mday == day && fields.tm_year >= 70;
+}
+
+int clock_parse(const char *text, struct timestamp *moment, struct error *err)
+{
+    struct timespec time = {0};
+    uint64_t ago;
+    /* A bare number might be a year, seconds ago, or seconds since 1970. */
+    if (text[strspn(text, "0123456789")] && units_parse_time(text, &ago, err) == 0) {
+        clock_gettime(CLOCK_REALTIME, &time);
+        uint64_t now = (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+        uint64_t then = now > ago ? now - ago : 0;
+        time = (struct timespec){(time_t)(then / 1000), (long)(then % 1000) * 1000000};
+    } else if (!read_date(text, &time)) {
+        return error_set(
+            err, ERROR_INVALID,
+            "'%s' is not a time; write it like 2h, 7d, 2026-01-31 or 2026-01-31T08:00Z", text);
+    }
+    *moment = clock_format(time);
+    return 0;
 }

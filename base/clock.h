@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/error.h"
+
 /* RFC 3339 in UTC, to the millisecond. */
 struct timestamp {
     char text[40];
@@ -13,3 +15,5 @@ uint64_t clock_ms(void);
 void clock_sleep_ms(unsigned ms);
 struct timestamp clock_format(struct timespec time);
 struct timestamp clock_now(void);
+/* A moment as people type it: a date, with a time and a zone or without, or how long ago it was. */
+int clock_parse(const char *text, struct timestamp *moment, struct error *err);

@@ -1,13 +1,23 @@
+add_executable(outseal_probes drill/probe.c)
+target_link_options(outseal_probes PRIVATE -static-pie -s LINKER:--gc-sections)
+
 add_library(outseal_broker STATIC
+    admission.c
     broker.c
     cache.c
     capture.c
     channel.c
     describe.c
     doctor.c
+    drill/canaries.c
+    drill/drill.c
     edit.c
     environment.c
     export.c
+    grants/grants.c
+    grants/mount.c
+    grants/network.c
+    grants/words.c
     import.c
     inputs.c
     keys.c
@@ -16,6 +26,8 @@ add_library(outseal_broker STATIC
     lineage.c
     lock.c
     omitted.c
+    policy/document.c
+    policy/policy.c
     recovery.c
     ref.c
     replay.c
@@ -36,7 +48,8 @@ add_library(outseal_broker STATIC
     verify/store.c
     why.c
     workspace.c)
-target_link_libraries(outseal_broker PUBLIC outseal_artifacts outseal_executor)
+target_link_libraries(outseal_broker PUBLIC outseal_artifacts outseal_executor outseal_net)
+embed_program(outseal_broker drill/canaries.c outseal_probes)
 
 set(style "${CMAKE_CURRENT_SOURCE_DIR}/report/style.css")
 set_source_files_properties(report/report.c PROPERTIES

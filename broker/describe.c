@@ -9,6 +9,7 @@
 #include "broker/capture.h"
 #include "broker/environment.h"
 #include "broker/status.h"
+#include "net/charter.h"
 
 enum {
     MAX_INLINE_TEXT = 64 * 1024,
@@ -112,21 +113,27 @@ void describe_command(const json_t *summary, size_t most, struct buffer *to)
 void describe_variables(const json_t *description, size_t most, struct buffer *to)
 {
     const json_t *all = json_object_get(description, "env");
+    bool networked = json_is_object(json_object_get(description, "network"));
     size_t start = to->size;
-    for (size_t i = 0; i < json_array_size(all) && to->size - start <= most; i++)
-        if (!environment_is_usual(json_string_value(json_array_get(all, i))))
+    for (size_t i = 0; i < json_array_size(all) && to->size - start <= most; i++) {
+        const char *variable = json_string_value(json_array_get(all, i));
+        if (!environment_is_usual(variable) && !(networked && charter_sets(variable)))
             append_word(to, start, json_array_get(all, i));
+    }
     shorten(to, start, most);
 }
 
-void describe_grants(const json_t *summary, struct buffer *to)
+const char *describe_outside_source(const json_t *input)
 {
-    const json_t *grants = json_object_get(summary, "grants");
-    struct error ignored;
-    if (json_is_array(grants) && json_array_size(grants) == 0)
-        buffer_printf(to, "none");
-    else if (value_dump(grants, JSON_ENCODE_ANY, to, &ignored) < 0)
-        buffer_printf(to, "not known");
+    return json_string_value(json_object_get(input, "url")) ?: "the host";
+}
+
+static json_t *describe_network(const struct entry *entry)
+{
+    json_t *out = entry->network ? json_copy(entry->network) : json_null();
+    if (entry->network)
+        value_set(&out, "digest", digest_string(&entry->network_log));
+    return out;
 }
 
 json_t *describe_outcome(const struct entry *entry)
@@ -156,6 +163,8 @@ json_t *describe_outcome(const struct entry *entry)
     value_set(&out, "replays", value_or_null(entry->replays.id));
     value_set(&out, "grants",
               json_incref(json_object_get(entry->request, "grants")) ?: json_null());
+    value_set(&out, "caller", value_or_null(value_text(entry->request, "caller")));
+    value_set(&out, "network", describe_network(entry));
     value_set(&out, "usage",
               json_pack("{so so so}", "wall_ms", number(outcome->wall_ms), "cpu_ms",
                         number(outcome->cpu_ms), "peak_memory", number(outcome->peak_memory)));
@@ -254,6 +263,8 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
             digest_string(&input->digest), "from", value_or_null(input->from.id));
         if (value_to_bytes(json_object_get(json_array_get(asked, i), "path"), &path))
             describe_bytes(&item, "path", buffer_text(&path));
+        if (json_object_get(json_array_get(asked, i), "url"))
+            value_set(&item, "url", json_string(value_text(json_array_get(asked, i), "url")));
         value_push(&inputs, item);
     }
     value_set(out, "inputs", inputs);
@@ -297,6 +308,8 @@ static void describe_run(const struct entry *entry, json_t **out)
                   json_pack("{sO? sO?}", "value", json_object_get(values, rule->field), "enforced",
                             json_object_get(means, rule->field)));
     value_set(out, "limits", limits);
+    if (entry->drill)
+        value_set(out, "drill", json_incref(entry->drill));
 }
 
 int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,

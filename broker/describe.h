@@ -24,10 +24,10 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
                     struct error *err);
 /* Appends a summary's command as a shell would take it, cut if it is longer than `most` bytes. */
 void describe_command(const json_t *summary, size_t most, struct buffer *to);
-/* The same for the variables that describe_inputs has added, less those that every run has. */
+/* The same for the variables that describe_inputs has added, less Outseal's own. */
 void describe_variables(const json_t *description, size_t most, struct buffer *to);
-/* Appends its grants in words. */
-void describe_grants(const json_t *summary, struct buffer *to);
+/* Where an input that describe_inputs has added is from, if it is not from an entry. */
+const char *describe_outside_source(const json_t *input);
 
 /* How many changes of each kind the entry made. */
 int describe_counts(const struct broker *broker, const struct entry *entry,

@@ -6,6 +6,7 @@
 #include "base/disk.h"
 #include "broker/environment.h"
 #include "broker/lock.h"
+#include "broker/policy/policy.h"
 #include "broker/run.h"
 #include "broker/workspace.h"
 
@@ -45,6 +46,18 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
             "keep the store on ext4, XFS or Btrfs";
 }
 
+static void examine_policy(const struct broker *broker, struct policy *policy,
+                           struct checkup *checkup)
+{
+    struct error err;
+    if (policy_load(broker, policy, &err) < 0 || policy_check_image(policy, "host", &err) < 0)
+        note(checkup, "policy", FINDING_BROKEN, "%s", err.message);
+    else
+        note(checkup, "policy", FINDING_OK, "%s",
+             policy->root ? POLICY_FILE " is valid, and only what it lists can be granted"
+                          : "there is no " POLICY_FILE ", so this command line can grant anything");
+}
+
 static int try_container(const struct broker *broker, const char *id, const struct plan *plan,
                          struct error *err)
 {
@@ -53,8 +66,8 @@ static int try_container(const struct broker *broker, const char *id, const stru
     OWNED_FD alive = lock_run(broker, id, err);
     OWNED_WORKSPACE workspace = {0};
     buffer_append_item(&argv, "true");
-    if (alive < 0 || buffer_check(&argv, err) < 0 ||
-        environment_build(&(struct buffer){0}, true, &environment, err) < 0 ||
+    environment_add_usual(&environment);
+    if (alive < 0 || buffer_check(&argv, err) < 0 || buffer_check(&environment, err) < 0 ||
         workspace_create(&workspace, broker, id, "", err) < 0)
         return -1;
 
@@ -84,13 +97,15 @@ static void examine_limits(const struct plan *plan, struct checkup *checkup)
     }
 }
 
-static void examine_engine(const struct broker *broker, struct checkup *checkup)
+static void examine_engine(const struct broker *broker, const struct policy *policy,
+                           struct checkup *checkup)
 {
     struct error err;
     struct plan plan = {0};
     OWNED_ENTRY trial = {0};
     entry_start(&trial, ENTRY_RUN, "");
     if (broker->engine->plan(trial.self.id, &plan, &err) < 0 ||
+        policy_check_plan(policy, &plan, &err) < 0 ||
         try_container(broker, trial.self.id, &plan, &err) < 0) {
         note(checkup, "container", FINDING_BROKEN, "%s", err.message);
     } else {
@@ -105,9 +120,11 @@ static void examine_engine(const struct broker *broker, struct checkup *checkup)
 void doctor_examine(const struct broker *broker, struct checkup *checkup)
 {
     *checkup = (struct checkup){.can_run = true};
+    OWNED_POLICY policy = {0};
     examine_store(broker, checkup);
+    examine_policy(broker, &policy, checkup);
     if (store_is_ours(broker->store))
-        examine_engine(broker, checkup);
+        examine_engine(broker, &policy, checkup);
 }
 
 const char *doctor_level_name(enum finding_level level)

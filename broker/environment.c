@@ -1,5 +1,6 @@
 #include "broker/environment.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "executor/host_image.h"
@@ -18,26 +19,35 @@ static bool is_overridden(const char *variable, const struct buffer *given, cons
     return false;
 }
 
-int environment_build(const struct buffer *given, bool with_image, struct buffer *all,
+bool environment_sets(const struct buffer *list, const char *variable)
+{
+    return is_overridden(variable, list, NULL);
+}
+
+void environment_add_usual(struct buffer *defaults)
+{
+    for (const char *const *item = host_image_environment; *item; item++)
+        buffer_append_item(defaults, *item);
+}
+
+int environment_build(const struct buffer *defaults, const struct buffer *given, struct buffer *all,
                       struct error *err)
 {
-    size_t most = MAX_VARIABLES;
-    for (const char *const *item = host_image_environment; !with_image && *item; item++)
-        most++;
     size_t count = 0;
     for (const char *item = NULL; (item = buffer_next_item(given, item));) {
         if (item[0] == '=' || !strchr(item, '='))
             return error_set(err, ERROR_INVALID, "'%s' is not a variable; write NAME=VALUE", item);
-        if (++count > most)
+        /* A replay is given the usual ones too. */
+        if ((count += !environment_is_usual(item)) > MAX_VARIABLES)
             return error_set(err, ERROR_INVALID, "a run takes at most %d variables", MAX_VARIABLES);
     }
-    for (const char *const *item = host_image_environment; with_image && *item; item++)
-        if (!is_overridden(*item, given, NULL))
-            buffer_append_item(all, *item);
+    for (const char *item = NULL; (item = buffer_next_item(defaults, item));)
+        if (!environment_sets(given, item))
+            buffer_append_item(all, item);
     for (const char *item = NULL; (item = buffer_next_item(given, item));)
         if (!is_overridden(item, given, item))
             buffer_append_item(all, item);
-    return buffer_check(all, err);
+    return buffer_check(defaults, err) < 0 ? -1 : buffer_check(all, err);
 }
 
 bool environment_is_usual(const char *variable)
@@ -46,4 +56,17 @@ bool environment_is_usual(const char *variable)
         if (strcmp(*usual, variable) == 0)
             return true;
     return false;
+}
+
+int environment_check_name(const char *name, struct error *err)
+{
+    size_t size = 0;
+    while (isalpha((uint8_t)name[size]) || name[size] == '_' ||
+           (size > 0 && isdigit((uint8_t)name[size])))
+        size++;
+    if (size == 0 || name[size])
+        return error_set(
+            err, ERROR_INVALID,
+            "give just the name of a variable that is exported to Outseal, with no $ and no value");
+    return 0;
 }

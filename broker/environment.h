@@ -1,12 +1,16 @@
-/* The variables of a run: the image's, then the caller's NAME=VALUE pairs,
- * and nothing inherited. */
+/* The variables of a run: those that lead to its grants, the image's, then the caller's NAME=VALUE
+ * pairs, and nothing inherited. Each buffer here is a list of strings. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* Both are lists of strings. Of two values for one name, the later wins. Without
- * `with_image`, `given` is the whole of an environment that was built before. */
-int environment_build(const struct buffer *given, bool with_image, struct buffer *all,
+void environment_add_usual(struct buffer *defaults);
+/* Of two values for one name, the later wins. */
+int environment_build(const struct buffer *defaults, const struct buffer *given, struct buffer *all,
                       struct error *err);
+/* Whether the list gives a value to the name of this NAME=VALUE. */
+bool environment_sets(const struct buffer *list, const char *variable);
 /* Whether every run has this NAME=VALUE unless it is told otherwise. */
 bool environment_is_usual(const char *variable);
+/* For a variable of the broker's own. The error does not quote what may be a value. */
+int environment_check_name(const char *name, struct error *err);

@@ -1,5 +1,6 @@
 #include "broker/inputs.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,84 +10,119 @@
 #include "broker/omitted.h"
 #include "broker/ref.h"
 
-struct spec {
-    char name[INPUT_NAME_MAX + 1];
-    const char *source;
-};
+#define DIGEST_FRAGMENT "#sha256="
 
-static int parse_spec(const char *text, struct spec *spec, struct error *err)
+void inputs_free(struct inputs *inputs)
+{
+    BUFFER_EACH (struct input, input, &inputs->all)
+        json_decref(input->asked);
+    buffer_free(&inputs->all);
+}
+
+static int parse_input(const char *text, struct input *input, struct error *err)
 {
     size_t size = strcspn(text, "=");
+    if (url_is_http(text)) /* not quoted, as it may hold a token */
+        return error_set(err, ERROR_INVALID, "an input needs a name; write NAME=URL");
     if (!text[size] || !text[size + 1])
         return error_set(err, ERROR_INVALID,
-                         "'%s' is not an input; write NAME=PATH or NAME=@REF[:PATH]", text);
-    snprintf(spec->name, sizeof spec->name, "%.*s", (int)size, text);
-    spec->source = text + size + 1;
+                         "'%s' is not an input; write NAME=PATH, NAME=URL or NAME=@REF[:PATH]",
+                         text);
+    snprintf(input->name, sizeof input->name, "%.*s", (int)size, text);
+    input->source = text + size + 1;
 
     OWNED_BUFFER shown = {0};
-    text_append_escaped(&shown, spec->name, strlen(spec->name));
-    if (size > INPUT_NAME_MAX || !tree_name_is_valid(spec->name) || shown.size != size)
+    text_append_escaped(&shown, input->name, strlen(input->name));
+    if (size > INPUT_NAME_MAX || !tree_name_is_valid(input->name) || shown.size != size)
         return error_set(err, ERROR_INVALID,
                          "'%s' cannot name an input; use a plain file name of at most %d bytes",
-                         spec->name, INPUT_NAME_MAX);
-    if (strncasecmp(spec->source, "http://", 7) == 0 ||
-        strncasecmp(spec->source, "https://", 8) == 0)
-        return error_set(err, ERROR_INVALID, "input '%s' is a URL; download it, and give its path",
-                         spec->name);
+                         input->name, INPUT_NAME_MAX);
     return 0;
 }
 
-static int compare_specs(const void *a, const void *b)
+/* What a URL input is to be. */
+struct wanted {
+    struct url url;
+    bool has_digest;
+    struct digest digest;
+};
+
+static int parse_wanted(const char *source, struct wanted *wanted, struct error *err)
 {
-    return strcmp(((const struct spec *)a)->name, ((const struct spec *)b)->name);
+    const char *fragment = strcasestr(source, DIGEST_FRAGMENT);
+    struct digest_text hex;
+    snprintf(hex.text, sizeof hex.text, "%s", fragment ? fragment + strlen(DIGEST_FRAGMENT) : "");
+    for (char *at = hex.text; *at; at++)
+        *at = (char)tolower((uint8_t)*at);
+    wanted->has_digest = fragment;
+    if (fragment && !digest_parse(hex.text, &wanted->digest))
+        return error_set(err, ERROR_INVALID, "write 64 hex digits after " DIGEST_FRAGMENT);
+    return url_parse(source, &wanted->url, err);
 }
 
-/* Returns how many there are, sorted as a tree node wants them. */
-static int parse_specs(const struct buffer *texts, struct spec specs[INPUTS_MAX], struct error *err)
+static int compare_inputs(const void *a, const void *b)
 {
-    int count = 0;
-    for (const char *text = NULL; (text = buffer_next_item(texts, text)); count++) {
+    return strcmp(((const struct input *)a)->name, ((const struct input *)b)->name);
+}
+
+int inputs_parse(const struct buffer *given, struct grants *grants, const struct policy *policy,
+                 struct inputs *inputs, struct error *err)
+{
+    size_t count = 0;
+    for (const char *text = NULL; (text = buffer_next_item(given, text)); count++) {
+        struct input input = {0};
+        struct wanted wanted;
         if (count == INPUTS_MAX)
             return error_set(err, ERROR_INVALID, "a run takes at most %d inputs; give a folder",
                              INPUTS_MAX);
-        if (parse_spec(text, &specs[count], err) < 0)
+        if (parse_input(text, &input, err) < 0)
             return -1;
+        BUFFER_EACH (const struct input, other, &inputs->all)
+            if (compare_inputs(other, &input) == 0)
+                return error_set(err, ERROR_INVALID, "two inputs are named '%s'; rename one",
+                                 input.name);
+        if (url_is_http(input.source) &&
+            (parse_wanted(input.source, &wanted, err) < 0 ||
+             grants_add_url(grants, policy, input.name, &wanted.url, err) < 0))
+            return error_wrap(err, "input '%s'", input.name);
+        buffer_append(&inputs->all, &input, sizeof input);
     }
-    qsort(specs, (size_t)count, sizeof *specs, compare_specs);
-    for (int i = 1; i < count; i++)
-        if (compare_specs(&specs[i - 1], &specs[i]) == 0)
-            return error_set(err, ERROR_INVALID, "two inputs are named '%s'; rename one",
-                             specs[i].name);
-    return count;
-}
-
-static int find_in_store(const struct broker *broker, const struct spec *spec,
-                         struct location *found, json_t **asked, struct error *err)
-{
-    if (ref_locate(broker, spec->source + 1, found, err) < 0 ||
-        omitted_check_files(broker, &found->entry, &found->item.entry, err) < 0)
+    if (buffer_check(&inputs->all, err) < 0)
         return -1;
-    if (found->item.entry.type == NODE_LINK)
-        return error_set(err, ERROR_INVALID, "%s is a link to '%s'; name a file or folder",
-                         spec->source, found->item.target);
-    value_push(asked, json_pack("{ss ss ss so}", "name", spec->name, "source", "entry", "id",
-                                found->entry.self.id, "path",
-                                value_from_bytes(buffer_text(&found->path))));
+    if (count > 0)
+        qsort(inputs->all.data, count, sizeof(struct input), compare_inputs);
     return 0;
 }
 
-static int take_from_host(const struct broker *broker, const struct spec *spec,
-                          struct tree_item *item, json_t **asked, struct skipped *skipped,
+static int find_in_store(const struct broker *broker, struct input *input, struct error *err)
+{
+    OWNED_LOCATION found = {0};
+    if (ref_locate(broker, input->source + 1, &found, err) < 0 ||
+        omitted_check_files(broker, &found.entry, &found.item.entry, err) < 0)
+        return -1;
+    if (found.item.entry.type == NODE_LINK)
+        return error_set(err, ERROR_INVALID, "%s is a link to '%s'; name a file or folder",
+                         input->source, found.item.target);
+    input->stored = found.item.entry;
+    input->from = found.entry.self;
+    input->asked =
+        json_pack("{ss ss ss so}", "name", input->name, "source", "entry", "id",
+                  found.entry.self.id, "path", value_from_bytes(buffer_text(&found.path)));
+    return input->asked ? 0 : error_memory(err);
+}
+
+static int take_from_host(const struct broker *broker, struct input *input, struct skipped *skipped,
                           struct error *err)
 {
     /* A shell does not expand a tilde in the middle of every word. */
     OWNED_BUFFER path = {0};
-    const char *home = strncmp(spec->source, "~/", 2) == 0 ? getenv("HOME") : NULL;
-    buffer_printf(&path, "%s%s", home ? home : "", spec->source + (home ? 1 : 0));
+    const char *home = strncmp(input->source, "~/", 2) == 0 ? getenv("HOME") : NULL;
+    buffer_printf(&path, "%s%s", home ? home : "", input->source + (home ? 1 : 0));
 
     OWNED_SKIPPED own = {0};
+    struct tree_item item;
     if (buffer_check(&path, err) < 0 ||
-        scan_host_path(broker->store, path.data, spec->name, true, &own, item, err) < 0)
+        scan_host_path(broker->store, path.data, input->name, true, &own, &item, err) < 0)
         return -1;
     uint64_t total = skipped->count + own.count;
     for (const char *name = NULL, *reason = NULL; skipped_next(&own, &name, &reason);) {
@@ -95,39 +131,83 @@ static int take_from_host(const struct broker *broker, const struct spec *spec,
         skipped_add(skipped, buffer_text(&path), reason);
     }
     skipped->count = total;
-    value_push(asked, json_pack("{ss ss}", "name", spec->name, "source", "host"));
-    return buffer_check(&path, err);
+    input->stored = item.entry;
+    input->asked = json_pack("{ss ss}", "name", input->name, "source", "host");
+    return input->asked ? buffer_check(&path, err) : error_memory(err);
 }
 
-int inputs_store(const struct broker *broker, const struct buffer *given, struct entry *entry,
-                 json_t **asked, struct skipped *skipped, struct error *err)
+int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,
+                 struct error *err)
 {
-    struct spec specs[INPUTS_MAX];
-    int count = parse_specs(given, specs, err);
-    if (count < 0)
-        return -1;
+    BUFFER_EACH (struct input, input, &inputs->all)
+        if (!url_is_http(input->source) &&
+            (input->source[0] == '@' ? find_in_store(broker, input, err)
+                                     : take_from_host(broker, input, skipped, err)) < 0)
+            return error_wrap(err, "input '%s'", input->name);
+    return 0;
+}
+
+static int download(const struct broker *broker, struct input *input, struct egress *egress,
+                    uint64_t deadline, uint64_t room, struct error *err)
+{
+    OWNED_WRITER writer = {.store = broker->store};
+    struct sink sink = object_sink(&writer);
+    struct wanted wanted;
+    struct object body;
+    uint64_t now = clock_ms();
+    if (parse_wanted(input->source, &wanted, err) < 0 ||
+        egress_download(egress, &wanted.url, now < deadline ? deadline - now : 1, room, &sink,
+                        err) < 0 ||
+        object_finish(&writer, &body, err) < 0)
+        return err->code == EFBIG ? error_advise(err, "raise --outbox-size") : -1;
+    if (wanted.has_digest && !digest_equal(&wanted.digest, &body.digest))
+        return error_set(err, ERROR_REFUSED, "it is %s, not what the URL's fragment says",
+                         digest_name(&body.digest).text);
+    input->stored = (struct tree_entry){.type = NODE_FILE, 0644, body.digest, body.size};
+    clock_gettime(CLOCK_REALTIME, &input->stored.mtime);
+    input->asked = json_pack("{ss ss ss}", "name", input->name, "source", "url", "url",
+                             url_show(&wanted.url).text);
+    return input->asked ? 0 : error_memory(err);
+}
+
+int inputs_download(const struct broker *broker, struct inputs *inputs, struct egress *egress,
+                    const struct limits *limits, struct error *err)
+{
+    uint64_t deadline = clock_ms() + limits->of[LIMIT_TIMEOUT];
+    uint64_t room = limits->of[LIMIT_OUTBOX_SIZE];
+    BUFFER_EACH (struct input, input, &inputs->all) {
+        if (!url_is_http(input->source))
+            continue;
+        if (download(broker, input, egress, deadline, room, err) < 0)
+            return error_wrap(err, "input '%s'", input->name);
+        room -= input->stored.size;
+    }
+    return 0;
+}
+
+int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct entry *entry,
+                json_t **asked, struct error *err)
+{
     *asked = json_array();
-    entry->inputs = calloc((size_t)count + 1, sizeof *entry->inputs);
+    free(entry->inputs);
+    entry->input_count = 0;
+    entry->inputs = calloc(inputs->all.size / sizeof(struct input) + 1, sizeof *entry->inputs);
     if (!entry->inputs)
         return error_memory(err);
 
     OWNED_BUFFER node = {0};
     tree_start(&node);
-    for (const struct spec *spec = specs; spec < specs + count; spec++) {
-        OWNED_LOCATION found = {0};
-        int result = spec->source[0] == '@'
-                         ? find_in_store(broker, spec, &found, asked, err)
-                         : take_from_host(broker, spec, &found.item, asked, skipped, err);
-        if (result < 0)
-            return error_wrap(err, "input '%s'", spec->name);
-        found.item.entry.name = spec->name;
-        tree_add(&node, &found.item.entry);
+    BUFFER_EACH (const struct input, input, &inputs->all) {
+        if (!input->asked)
+            continue;
+        struct tree_entry named = input->stored;
+        named.name = input->name;
+        tree_add(&node, &named);
+        value_push(asked, json_incref(input->asked));
 
-        struct entry_input *input = &entry->inputs[entry->input_count++];
-        memcpy(input->name, spec->name, sizeof input->name);
-        input->type = found.item.entry.type;
-        input->digest = found.item.entry.digest;
-        input->from = found.entry.self;
+        struct entry_input *signed_input = &entry->inputs[entry->input_count++];
+        *signed_input = (struct entry_input){"", named.type, named.digest, input->from};
+        memcpy(signed_input->name, input->name, sizeof input->name);
     }
     return tree_save(broker->store, &node, &entry->inbox, err);
 }
@@ -140,6 +220,7 @@ int inputs_repeat(const struct broker *broker, const struct entry *original, str
         return error_memory(err);
     entry->input_count = original->input_count;
     memcpy(entry->inputs, original->inputs, entry->input_count * sizeof *entry->inputs);
+    entry->replays = original->self;
     entry->inbox = original->inbox;
     entry->has_stdin = original->has_stdin;
     entry->stdin_digest = original->stdin_digest;

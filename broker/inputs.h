@@ -3,16 +3,40 @@
 #pragma once
 
 #include "artifacts/skipped.h"
-#include "broker/broker.h"
+#include "broker/grants/grants.h"
+#include "net/egress.h"
 
 enum {
     INPUTS_MAX = 256,
 };
 
-/* `given` lists NAME=PATH and NAME=@REF[:PATH]. Fills the entry's inputs and inbox, and `asked`
- * with a description of each for the request. A host's paths stay out of the receipt. */
-int inputs_store(const struct broker *broker, const struct buffer *given, struct entry *entry,
-                 json_t **asked, struct skipped *skipped, struct error *err);
+struct input {
+    char name[INPUT_NAME_MAX + 1];
+    const char *source; /* borrowed */
+    json_t *asked;      /* its description for the request, once it is stored */
+    struct tree_entry stored;
+    struct entry_link from;
+};
+
+/* Zeroed is none. */
+struct inputs {
+    struct buffer all; /* of struct input, by name */
+};
+
+void inputs_free(struct inputs *inputs);
+
+/* `given` lists NAME=PATH, NAME=URL and NAME=@REF[:PATH]. Each URL is added to `grants`. */
+int inputs_parse(const struct buffer *given, struct grants *grants, const struct policy *policy,
+                 struct inputs *inputs, struct error *err);
+/* Stores all but the URLs. A host's paths stay out of the receipt. */
+int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,
+                 struct error *err);
+/* Stores the URLs, within one timeout and one outbox's size between them. */
+int inputs_download(const struct broker *broker, struct inputs *inputs, struct egress *egress,
+                    const struct limits *limits, struct error *err);
+/* Sets the entry's inputs and inbox to those stored so far, and `asked` to their descriptions. */
+int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct entry *entry,
+                json_t **asked, struct error *err);
 /* The same, with the stored inputs and stdin of an earlier run. */
 int inputs_repeat(const struct broker *broker, const struct entry *original, struct entry *entry,
                   json_t **asked, struct error *err);

@@ -3,7 +3,18 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "broker/cache.h"
+#include "broker/grants/network.h"
+#include "broker/lease.h"
 #include "broker/lock.h"
+
+static int record(const struct broker *broker, struct entry *entry, struct error *err)
+{
+    OWNED_LEASE lease = {0};
+    if (entry->network &&
+        (lease_begin(broker, &lease, err) < 0 || network_recover(broker, entry, err) < 0))
+        return -1;
+    return log_append(broker->store, entry, err);
+}
 
 static void recover(const struct broker *broker, int runs, const char *id)
 {
@@ -14,29 +25,37 @@ static void recover(const struct broker *broker, int runs, const char *id)
     /* Read under the lock: the run may have finished since it was listed. */
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER residue = {0};
-    bool unfinished = intent_read(broker->store, id, &entry, &residue, &ignored) > 0;
-    if (unfinished)
+    int unfinished = intent_read(broker->store, id, &entry, &residue, &ignored);
+    if (unfinished > 0)
         broker->engine->sweep(id, &residue, &ignored);
     if (runs >= 0)
         dir_remove(runs, id);
-    if (unfinished)
-        log_append(broker->store, &entry, &ignored);
+    bool ended = unfinished == 0 || (unfinished > 0 && record(broker, &entry, &ignored) == 0);
+    OWNED_FD journals = ended ? network_open_folder(broker) : -1;
+    if (journals >= 0)
+        dir_remove(journals, id);
+}
+
+static void recover_each_in(const struct broker *broker, int runs, int folder)
+{
+    OWNED(dir_names_free) struct dir_names left = {0};
+    if (folder >= 0 && dir_list(folder, &left, &(struct error){0}) == 0)
+        for (size_t i = 0; i < left.count; i++)
+            recover(broker, runs, left.names[i]);
 }
 
 void recovery_run(const struct broker *broker)
 {
     if (!store_is_ours(broker->store))
         return;
-    struct error ignored;
     OWNED_FD runs = dir_open(store_dir(broker->store), "cache/" CACHE_RUNS);
     OWNED_BUFFER ids = {0};
-    intent_list(broker->store, &ids, &ignored);
+    intent_list(broker->store, &ids, &(struct error){0});
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));)
         recover(broker, runs, id);
 
-    /* A broker that died after its commit leaves a workspace and no intent. */
-    OWNED(dir_names_free) struct dir_names left = {0};
-    if (runs >= 0 && dir_list(runs, &left, &ignored) == 0)
-        for (size_t i = 0; i < left.count; i++)
-            recover(broker, runs, left.names[i]);
+    /* A broker that died after its commit leaves a workspace or a journal, and no intent. */
+    OWNED_FD journals = network_open_folder(broker);
+    recover_each_in(broker, runs, runs);
+    recover_each_in(broker, runs, journals);
 }

@@ -21,15 +21,13 @@ bool replay_is_same(const struct replay *replay)
 static int check_repeatable(const struct broker *broker, const struct entry *entry,
                             struct error *err)
 {
-    const json_t *grants = json_object_get(entry->request, "grants");
     if (entry->kind != ENTRY_RUN)
         return error_set(err, ERROR_INVALID,
                          "it is of the kind '%s', which runs nothing; name a run",
                          entry_kind_name(entry->kind));
-    if (!json_is_array(grants) || json_array_size(grants) > 0 || entry->image_pinned)
-        return error_set(
-            err, ERROR_REFUSED,
-            "it had grants or an image that this version cannot give; upgrade Outseal");
+    if (entry->image_pinned)
+        return error_set(err, ERROR_REFUSED,
+                         "it had an image that this version cannot give; upgrade Outseal");
     OWNED_ENTRY parent = {.state = tree_empty()};
     if (entry_link_is_set(&entry->parent) &&
         broker_read(broker, &entry->parent.digest, &parent, err) < 0)
@@ -40,16 +38,52 @@ static int check_repeatable(const struct broker *broker, const struct entry *ent
     return 0;
 }
 
-static int read_list(struct store *store, const struct entry *entry, const char *name,
+static bool is_kind(const json_t *grant, const char *kind)
+{
+    return strcmp(value_text(grant, "kind"), kind) == 0;
+}
+
+static bool had_egress(const struct entry *entry)
+{
+    const json_t *grants = json_object_get(entry->request, "grants");
+    for (size_t i = 0; i < json_array_size(grants); i++)
+        if (is_kind(json_array_get(grants, i), "host") ||
+            is_kind(json_array_get(grants, i), "gateway"))
+            return true;
+    return false;
+}
+
+json_t *replay_withheld(const struct replay *replay)
+{
+    const json_t *before = json_object_get(replay->original.request, "grants");
+    const json_t *now = json_object_get(replay->again.request, "grants");
+    json_t *withheld = json_array();
+    for (size_t i = 0; i < json_array_size(before); i++) {
+        json_t *grant = json_array_get(before, i);
+        bool given = is_kind(grant, "url");
+        for (size_t j = 0; j < json_array_size(now); j++)
+            given |= json_equal(grant, json_array_get(now, j));
+        if (!given)
+            value_push(&withheld, json_incref(grant));
+    }
+    return withheld;
+}
+
+/* `egress` says to leave out the variables that led to a proxy and gateways. */
+static int read_list(struct store *store, const struct entry *entry, const char *name, bool egress,
                      struct buffer *strings, struct error *err)
 {
     json_auto_t *list = NULL;
     if (entry_list(store, entry, name, &list, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
+        size_t start = strings->size;
         if (!value_to_bytes(json_array_get(list, i), strings))
             return error_set(err, ERROR_DAMAGED, "its list '%s' is malformed", name);
-        buffer_append_item(strings, "");
+        if (egress && charter_sets(strings->data + start))
+            buffer_truncate(strings, start);
+        else
+            buffer_append_item(strings, "");
     }
     return buffer_check(strings, err);
 }
@@ -97,14 +131,16 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .from = entry_link_is_set(&original->parent) ? original->parent.id : NULL,
         .argv = &argv,
         .variables = &variables,
+        .token = manner->token,
+        .grants = manner->grants,
         .scratch = json_is_true(json_object_get(original->request, "scratch")),
         .stdin_fd = -1,
         .cancel_fd = manner->cancel_fd,
         .on_start = manner->on_start,
     };
     if (check_repeatable(broker, original, err) < 0 ||
-        read_list(broker->store, original, "argv", &argv, err) < 0 ||
-        read_list(broker->store, original, "env", &variables, err) < 0 ||
+        read_list(broker->store, original, "argv", false, &argv, err) < 0 ||
+        read_list(broker->store, original, "env", had_egress(original), &variables, err) < 0 ||
         read_limits(original, &request.limits, err) < 0 ||
         run_execute(broker, &request, &replay->again, err) < 0)
         return error_wrap(err, "cannot replay %s", original->self.id);

@@ -1,6 +1,6 @@
 /* Runs a recorded run again: from its parent's state, with its inputs, stdin, command, variables
  * and limits. The replay is a run like any other, with a receipt that names the original. It is on
- * no channel, and has no grant. */
+ * no channel, and has only the grants that are given again. A URL input comes from the store. */
 #pragma once
 
 #include "broker/run.h"
@@ -17,7 +17,10 @@ struct replay {
 
 void replay_free(struct replay *replay);
 bool replay_is_same(const struct replay *replay);
+/* An array of the original's grants that the replay needed to be given, and was not. */
+json_t *replay_withheld(const struct replay *replay);
 
-/* Takes from `manner` only how to be cancelled. Succeeds whether or not the result is the same. */
+/* Takes from `manner` only its caller, its grants and how to be cancelled. Succeeds whether or not
+ * the result is the same. */
 int replay_execute(const struct broker *broker, const char *ref, const struct run_request *manner,
                    struct replay *replay, struct error *err);

@@ -5,10 +5,11 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/value.h"
+#include "base/mask.h"
+#include "broker/admission.h"
 #include "broker/capture.h"
 #include "broker/channel.h"
-#include "broker/environment.h"
-#include "broker/inputs.h"
+#include "broker/grants/network.h"
 #include "broker/lease.h"
 #include "broker/lock.h"
 #include "broker/ref.h"
@@ -21,8 +22,8 @@ struct run {
     const struct broker *broker;
     const struct run_request *request;
     struct entry *entry;
-    struct buffer environment;
-    json_t *inputs;
+    struct admission admitted;
+    struct network network;
     struct skipped skipped;
     struct plan plan;
     struct workspace workspace;
@@ -32,6 +33,7 @@ struct run {
     int turn;
     int alive;
     int stdin_file;
+    bool ended; /* its intent has */
 };
 
 /* The locks go last: they are what says that the rest is still in use. */
@@ -42,9 +44,9 @@ static void run_free(struct run *run)
     fd_close(&run->stdin_file);
     run->broker->engine->release(&run->plan);
     workspace_remove(&run->workspace);
+    network_end(&run->network, run->ended);
     skipped_free(&run->skipped);
-    json_decref(run->inputs);
-    buffer_free(&run->environment);
+    admission_free(&run->admitted);
     fd_close(&run->alive);
     fd_close(&run->turn);
     lease_end(&run->lease);
@@ -59,39 +61,21 @@ int run_check_store(const struct broker *broker, struct error *err)
     return log_check_signer(broker->store, err);
 }
 
-static int check_request(struct run *run, struct error *err)
-{
-    const struct run_request *request = run->request;
-    if (request->argv->size == 0)
-        return error_set(err, ERROR_INVALID, "there is no command; give one after '--'");
-    if (request->expect && !request->channel)
-        return error_set(err, ERROR_INVALID, "--expect is about a channel; name one with -c");
-    if ((request->channel && channel_check_name(request->channel, err) < 0) ||
-        environment_build(request->variables, !request->repeats, &run->environment, err) < 0)
-        return -1;
-    return run_check_store(run->broker, err);
-}
-
 /* Before the channel's turn is taken: stdin may come from a run that is ahead in its queue. */
 static int store_inputs(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
     if (lease_begin(run->broker, &run->lease, err) < 0)
         return -1;
-    if (request->repeats) {
-        run->entry->replays = request->repeats->self;
-        return inputs_repeat(run->broker, request->repeats, run->entry, &run->inputs, err);
-    }
     broker_phase(run->broker, "storing inputs");
-    if (inputs_store(run->broker, request->inputs, run->entry, &run->inputs, &run->skipped, err) <
-        0)
+    if (inputs_store(run->broker, &run->admitted.inputs, &run->skipped, err) < 0)
         return -1;
     if (request->stdin_fd < 0)
         return 0;
 
     struct object object;
     if (object_put_file(run->broker->store, request->stdin_fd,
-                        request->limits.of[LIMIT_OUTBOX_SIZE], &object, err) < 0)
+                        run->admitted.limits.of[LIMIT_OUTBOX_SIZE], &object, err) < 0)
         return error_wrap(err, err->code == EFBIG ? "stdin, which --outbox-size bounds" : "stdin");
     run->entry->has_stdin = true;
     run->entry->stdin_digest = object.digest;
@@ -114,19 +98,38 @@ static int take_turn(struct run *run, struct error *err)
 static int describe_request(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
+    const struct admission *admitted = &run->admitted;
     struct entry *entry = run->entry;
+    json_auto_t *inputs = NULL;
+    if ((request->repeats ? inputs_repeat(run->broker, request->repeats, entry, &inputs, err)
+                          : inputs_seal(run->broker, &admitted->inputs, entry, &inputs, err)) < 0)
+        return -1;
     json_t *limits = json_object();
     for (size_t i = 0; i < LIMIT_COUNT; i++)
-        value_set(&limits, limit_rules[i].field, json_integer((json_int_t)request->limits.of[i]));
+        value_set(&limits, limit_rules[i].field, json_integer((json_int_t)admitted->limits.of[i]));
+    json_decref(entry->request);
     entry->request = seal_request(entry);
+    value_set(&entry->request, "grants", json_incref(admitted->grants.described));
+    value_set(&entry->request, "caller",
+              request->token ? json_sprintf("token:%s", request->token) : json_string("local"));
     value_set(&entry->request, "limits", limits);
-    value_set(&entry->request, "scratch", json_boolean(request->scratch));
+    value_set(&entry->request, "scratch", json_boolean(admitted->scratch));
     value_set(&entry->request, "atomic", json_boolean(request->atomic));
     if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||
-        seal_add_list(run->broker, entry, "env", value_from_items(&run->environment), err) < 0 ||
-        seal_add_list(run->broker, entry, "inputs", TAKE(run->inputs), err) < 0)
+        seal_add_list(run->broker, entry, "env", value_from_items(&admitted->environment), err) <
+            0 ||
+        seal_add_list(run->broker, entry, "inputs", TAKE(inputs), err) < 0)
         return -1;
+    return 0;
+}
 
+static int plan_execution(struct run *run, struct error *err)
+{
+    struct entry *entry = run->entry;
+    run->alive = lock_run(run->broker, entry->self.id, err);
+    if (run->alive < 0 || run->broker->engine->plan(entry->self.id, &run->plan, err) < 0 ||
+        policy_check_plan(&run->admitted.policy, &run->plan, err) < 0)
+        return -1;
     json_t *enforcement = json_object();
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         value_set(&enforcement, limit_rules[i].field,
@@ -146,18 +149,53 @@ static int seal_nothing(struct run *run, struct error *err)
     silence.whole = silence.kept.digest;
     entry->streams[0] = entry->streams[1] = silence;
     entry->advanced = false;
+    json_decref(TAKE(entry->drill));
+    if (grants_use_network(&run->admitted.grants) &&
+        network_seal_nothing(run->broker, entry, err) < 0)
+        return -1;
     return seal_state(run->broker, entry, &entry->parent_state, NULL, err);
 }
 
 static int record_intent(struct run *run, struct error *err)
 {
     struct entry *entry = run->entry;
-    run->alive = lock_run(run->broker, entry->self.id, err);
-    if (run->alive < 0 || run->broker->engine->plan(entry->self.id, &run->plan, err) < 0 ||
-        describe_request(run, err) < 0 || seal_nothing(run, err) < 0)
+    if (describe_request(run, err) < 0 || seal_nothing(run, err) < 0)
         return -1;
     status_interrupted(&entry->outcome);
+    /* After a download the intent will stand, whatever follows, so what it names must too. */
+    if (run->admitted.grants.downloads && lease_keep(&run->lease, err) < 0)
+        return -1;
     return intent_record(run->broker->store, entry, &run->plan.residue, err);
+}
+
+static int begin_network(struct run *run, struct error *err)
+{
+    const struct grants *grants = &run->admitted.grants;
+    if (!grants_use_network(grants))
+        return 0;
+    return network_begin(&run->network, run->broker, run->entry->self.id, &grants->charter, err);
+}
+
+/* On failure the entry is as its last intent has it, which names nothing that is half stored. */
+static int download_inputs(struct run *run, struct error *err)
+{
+    struct admission *admitted = &run->admitted;
+    if (!admitted->grants.downloads)
+        return 0;
+    broker_phase(run->broker, "downloading");
+    if (inputs_download(run->broker, &admitted->inputs, &run->network.egress, &admitted->limits,
+                        err) < 0)
+        return -1;
+    if (record_intent(run, err) == 0)
+        return 0;
+    OWNED_BUFFER residue = {0};
+    struct entry_link self = run->entry->self;
+    entry_free(run->entry);
+    if (intent_read(run->broker->store, self.id, run->entry, &residue, &(struct error){0}) <= 0) {
+        entry_free(run->entry);
+        run->entry->self = self;
+    }
+    return -1;
 }
 
 static int prepare_stdin(struct run *run, struct error *err)
@@ -180,41 +218,67 @@ static int prepare_outbox(struct run *run, struct error *err)
         return -1;
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         if (capture_open(&run->captures[i], run->workspace.dir, entry_stream_name(i),
-                         run->request->limits.of[LIMIT_LOG_SIZE], run->request->live[i], err) < 0)
+                         run->admitted.limits.of[LIMIT_LOG_SIZE], run->request->live[i], err) < 0)
             return -1;
     return entry->has_stdin ? prepare_stdin(run, err) : 0;
 }
 
-static int execute(struct run *run, struct error *err)
+static int run_container(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
+    const struct admission *admitted = &run->admitted;
+    const struct charter *charter = &admitted->grants.charter;
+    OWNED_MASKER out = {&charter->secrets, .to = capture_sink(&run->captures[0])};
+    OWNED_MASKER errors = {&charter->secrets, .to = capture_sink(&run->captures[1])};
     struct job job = {
         .folder = run->workspace.path.data,
         .argv = request->argv,
-        .environment = &run->environment,
-        .limits = request->limits,
-        .scratch = request->scratch,
+        .environment = &admitted->with_secrets,
+        .limits = admitted->limits,
+        .scratch = admitted->scratch,
         .start = run->workspace.usage,
         .stdin_fd = run->stdin_file,
         .cancel_fd = request->cancel_fd,
-        .streams = {capture_sink(&run->captures[0]), capture_sink(&run->captures[1])},
+        .streams = {masker_sink(&out), masker_sink(&errors)},
+        .egress_port = charter_opens_egress(charter) ? CHARTER_PORT : 0,
+        .mounts = admitted->grants.mounts,
     };
-    broker_phase(run->broker, NULL);
-    if (request->on_start)
-        request->on_start();
     int result = run->broker->engine->run(&job, &run->plan, &run->outcome, err);
-    status_from_job(&run->entry->outcome, &run->outcome);
-    /* Now, while the intent still lists what a crash would leave behind. */
-    run->broker->engine->release(&run->plan);
+    /* A capture keeps its own record of a failure. */
+    masker_finish(&out, &(struct error){0});
+    masker_finish(&errors, &(struct error){0});
     return result;
 }
 
-static int store_output(struct run *run, struct error *err)
+static int execute(struct run *run, struct error *err)
+{
+    if (network_serve(&run->network, run->workspace.dir, err) < 0)
+        return -1;
+    broker_phase(run->broker, NULL);
+    if (run->request->on_start)
+        run->request->on_start();
+    int result = run_container(run, err);
+    status_from_job(&run->entry->outcome, &run->outcome);
+    /* Now, while the intent still lists what a crash would leave behind. */
+    run->broker->engine->release(&run->plan);
+    return network_stop(&run->network, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
+}
+
+static int store_logs(struct run *run, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         if (capture_store(&run->captures[i], run->broker->store, &run->entry->streams[i], err) < 0)
             return -1;
-    return 0;
+    return network_seal(&run->network, run->entry, err);
+}
+
+static int commit(struct run *run, struct error *err)
+{
+    const struct run_drill *drill = run->request->drill;
+    if (drill && drill->judge(drill->context, run->entry, err) < 0)
+        return -1;
+    run->ended = log_append(run->broker->store, run->entry, err) == 0;
+    return run->ended ? 0 : -1;
 }
 
 static int seal(struct run *run, struct error *err)
@@ -223,50 +287,54 @@ static int seal(struct run *run, struct error *err)
     broker_phase(run->broker, "sealing");
     if (run->outcome.status == JOB_OUTBOX_LIMIT) {
         workspace_remove(&run->workspace); /* first, since it may have filled the disk */
-        return store_output(run, err) < 0 ? -1 : log_append(run->broker->store, entry, err);
+        return store_logs(run, err) < 0 ? -1 : commit(run, err);
     }
 
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         if (run->captures[i].failure)
             return error_errno(err, run->captures[i].failure, "cannot record the output");
     struct digest state;
-    if (workspace_scan(&run->workspace, &run->skipped, &state, err) < 0 ||
-        store_output(run, err) < 0)
+    struct screen screen = {&run->admitted.grants.charter.secrets,
+                            .parent_state = &entry->parent_state};
+    if (workspace_scan(&run->workspace, &screen, &run->skipped, &state, err) < 0 ||
+        store_logs(run, err) < 0)
         return error_wrap(err, "sealing");
     broker_phase(run->broker, "signing");
-    entry->advanced =
-        entry->channel[0] && (!run->request->atomic || status_is_success(&entry->outcome));
-    if (seal_state(run->broker, entry, &state, &run->skipped, err) < 0 ||
-        log_append(run->broker->store, entry, err) < 0)
+    entry->advanced = entry->channel[0] && !run->request->drill &&
+                      (!run->request->atomic || status_is_success(&entry->outcome));
+    if (seal_state(run->broker, entry, &state, &run->skipped, err) < 0 || commit(run, err) < 0)
         return error_wrap(err, "sealing");
-    workspace_keep(&run->workspace);
+    if (!screen.withheld) /* or the cache would keep the secret */
+        workspace_keep(&run->workspace);
     return 0;
 }
 
 /* If even this cannot be written, the intent stays and the run turns up as interrupted. */
 static int record_failure(struct run *run, const struct error *cause)
 {
-    struct store *store = run->broker->store;
     struct error err;
     workspace_remove(&run->workspace);
     lease_give_back(&run->lease, run->entry->self.id);
-    if (seal_nothing(run, &err) < 0)
+    if (!run->entry->request || seal_nothing(run, &err) < 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
-    if (store_output(run, &err) == 0 && log_append(store, run->entry, &err) == 0)
+    if (store_logs(run, &err) == 0 && commit(run, &err) == 0)
         return 0;
+    /* The output can be done without. What went over the network cannot. */
     lease_give_back(&run->lease, run->entry->self.id);
-    return seal_nothing(run, &err) < 0 ? -1 : log_append(store, run->entry, &err);
+    if (seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
+        return -1;
+    return commit(run, &err);
 }
 
-/* For code that never started, and so gets no entry. */
+/* For a run that has done nothing, and so gets no entry. */
 static int refuse(struct run *run)
 {
     struct error ignored;
     workspace_remove(&run->workspace);
     run->broker->engine->release(&run->plan);
     if (run->alive >= 0)
-        intent_drop(run->broker->store, run->entry->self.id, &ignored);
+        run->ended = intent_drop(run->broker->store, run->entry->self.id, &ignored) == 0;
     lease_give_back(&run->lease, NULL);
     return -1;
 }
@@ -277,11 +345,13 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
     OWNED(run_free) struct run run = {broker, request, .entry = entry};
     run.turn = run.alive = run.stdin_file = run.captures[0].file = run.captures[1].file = -1;
 
-    if (check_request(&run, err) < 0 || store_inputs(&run, err) < 0 || take_turn(&run, err) < 0 ||
-        record_intent(&run, err) < 0 || prepare_outbox(&run, err) < 0 ||
-        lease_keep(&run.lease, err) < 0)
+    if (admission_check(broker, request, &run.admitted, err) < 0 || store_inputs(&run, err) < 0 ||
+        take_turn(&run, err) < 0 || plan_execution(&run, err) < 0 || record_intent(&run, err) < 0 ||
+        begin_network(&run, err) < 0)
         return refuse(&run);
-    if (execute(&run, err) < 0)
-        return run.outcome.started ? record_failure(&run, err) : refuse(&run);
+    if (download_inputs(&run, err) < 0 || prepare_outbox(&run, err) < 0 ||
+        lease_keep(&run.lease, err) < 0 || execute(&run, err) < 0)
+        return run.outcome.started || run.admitted.grants.downloads ? record_failure(&run, err)
+                                                                    : refuse(&run);
     return seal(&run, err) < 0 ? record_failure(&run, err) : 0;
 }

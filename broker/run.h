@@ -1,28 +1,40 @@
 /* The life of a run.
  *
  * Invariants:
- *  - Code that has started gets exactly one entry: sealed here, or `interrupted` by the next
- *    process to open the store. A run that is refused gets none.
+ *  - A run whose code has started, or whose URL was asked for, gets exactly one entry: sealed here,
+ *    or `interrupted` by the next process to open the store. A run that is refused gets none.
+ *  - No grant opens before the intent that lists it is on the disk, and none outlasts the code.
  *  - The outbox is read only once no process of the run is left.
  *  - A channel moves in the same durable commit as the receipt, or not at all. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/grants/grants.h"
+
+/* What makes a run a drill. It advances no channel. */
+struct run_drill {
+    struct grant_request canaries;
+    /* Adds the table to the entry, once that has its outcome and its logs. */
+    int (*judge)(void *context, struct entry *entry, struct error *err);
+    void *context;
+};
 
 struct run_request {
+    const char *token;   /* the name of the caller's, or NULL for the local command line */
     const char *channel; /* each of these three may be NULL */
     const char *from;
     const char *expect;
     const struct buffer *argv; /* and these three are lists of strings */
     const struct buffer *variables;
     const struct buffer *inputs;
-    struct limits limits;
+    struct grant_request grants;
+    struct limits limits; /* 0 for the default */
     bool atomic;
     bool scratch;
     int stdin_fd; /* read to its end before the run, or -1 */
     /* Optional: the run that this one replays. Its inputs and stdin then stand in for those above,
-     * and `variables` is the whole environment. */
+     * and `variables` has the image's too. */
     const struct entry *repeats;
+    const struct run_drill *drill; /* optional */
 
     const struct sink *live[2]; /* optional; written from other threads, as engine.h says */
     int cancel_fd;              /* or -1 */

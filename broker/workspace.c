@@ -104,8 +104,8 @@ int workspace_fill(struct workspace *workspace, const struct digest *state,
     return 0;
 }
 
-int workspace_scan(struct workspace *workspace, struct skipped *skipped, struct digest *state,
-                   struct error *err)
+int workspace_scan(struct workspace *workspace, struct screen *screen, struct skipped *skipped,
+                   struct digest *state, struct error *err)
 {
     OWNED_INDEX known = workspace->index;
     workspace->index = (struct index){0};
@@ -116,8 +116,8 @@ int workspace_scan(struct workspace *workspace, struct skipped *skipped, struct 
     OWNED_FD outbox = dir_open_forced(workspace->dir, JOB_OUTBOX, S_IRWXU, &status);
     if (outbox < 0)
         return error_errno(err, errno, "cannot read the outbox");
-    return scan_outbox(workspace->broker->store, outbox, &known, &workspace->index, skipped, state,
-                       err);
+    return scan_outbox(workspace->broker->store, outbox, &known, &workspace->index, screen, skipped,
+                       state, err);
 }
 
 void workspace_keep(struct workspace *workspace)

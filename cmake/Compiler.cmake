@@ -30,7 +30,8 @@ if(NOT OUTSEAL_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
 endif()
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
 
-# For all but the init, which is static and so can have neither these sanitizers nor plain -pie.
+# For all but the init and the probes, which are static and so can have neither these sanitizers nor
+# plain -pie.
 add_library(outseal_flags INTERFACE)
 target_link_options(outseal_flags INTERFACE -pie)
 if(OUTSEAL_SANITIZE)

@@ -6,9 +6,8 @@ add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
                    COMMAND filter_compiler "${GENERATED_DIR}/filters.inc"
                    DEPENDS filter_compiler VERBATIM)
 
-add_executable(outseal_init init/init.c "${GENERATED_DIR}/filters.inc")
+add_executable(outseal_init init/init.c init/relay.c "${GENERATED_DIR}/filters.inc")
 target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
-set(init_path "${CMAKE_CURRENT_BINARY_DIR}/outseal_init")
 
 add_library(outseal_executor STATIC
     bubblewrap.c
@@ -21,11 +20,9 @@ add_library(outseal_executor STATIC
     host_image.c
     launch.c
     limits.c
+    mounts.c
     pipes.c
     volume.c
     watchdog.c)
 target_link_libraries(outseal_executor PUBLIC outseal_base PRIVATE Threads::Threads)
-add_dependencies(outseal_executor outseal_init)
-set_source_files_properties(bubblewrap.c PROPERTIES
-    COMPILE_DEFINITIONS "OUTSEAL_INIT_PATH=\"${init_path}\""
-    OBJECT_DEPENDS "${init_path}")
+embed_program(outseal_executor bubblewrap.c outseal_init)

@@ -10,10 +10,11 @@
 #include "executor/diagnosis.h"
 #include "executor/host_image.h"
 #include "executor/launch.h"
+#include "executor/mounts.h"
 #include "executor/pipes.h"
 #include "executor/watchdog.h"
 
-EMBED_FILE(init_program, OUTSEAL_INIT_PATH);
+EMBED_FILE(init_program, EMBEDDED_PROGRAM);
 
 #define INIT_PATH "/.outseal-init"
 
@@ -21,7 +22,7 @@ EMBED_FILE(init_program, OUTSEAL_INIT_PATH);
 struct setup {
     struct buffer argv;
     struct launch launch;
-    int files[LAUNCH_MAX_FDS];
+    int files[CHILD_MAX_FDS];
     size_t file_count;
     int failure; /* the first errno */
 };
@@ -89,6 +90,14 @@ static void add_bind(struct setup *setup, const char *how, const char *name, con
     ADD(setup, name, path);
 }
 
+static void add_grants(struct setup *setup, const struct job *job)
+{
+    if (job->egress_port)
+        add_bind(setup, "--ro-bind", JOB_EGRESS, INIT_EGRESS_PATH);
+    BUFFER_EACH (const struct job_mount, mount, &job->mounts)
+        add_bind(setup, "--ro-bind", mounts_point(&job->mounts, mount).name, mount->target);
+}
+
 static void add_container(struct setup *setup, const struct job *job)
 {
     /* Each by name: --unshare-all goes on without the user and cgroup ones if they fail. */
@@ -111,6 +120,7 @@ static void add_container(struct setup *setup, const struct job *job)
     } else {
         ADD(setup, "--dir", "/tmp");
     }
+    add_grants(setup, job);
     ADD(setup, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
     ADD(setup, "--chdir", "/outbox", "--", INIT_PATH);
 }
@@ -128,9 +138,12 @@ static uint32_t count_items(const struct buffer *list)
 static int hold_spec(struct setup *setup, const struct job *job, const struct plan *plan)
 {
     bool sampled = plan->enforcement[LIMIT_CPUS] == ENFORCED_SAMPLED;
-    struct init_spec spec = {job->limits.of[LIMIT_TIMEOUT], job->limits.of[LIMIT_PIDS],
+    struct init_spec spec = {job->limits.of[LIMIT_TIMEOUT],
+                             job->limits.of[LIMIT_PIDS],
                              sampled ? (job->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
-                             count_items(job->argv), count_items(job->environment)};
+                             count_items(job->argv),
+                             count_items(job->environment),
+                             job->egress_port};
     OWNED_BUFFER bytes = {0};
     buffer_append(&bytes, &spec, sizeof spec);
     buffer_append(&bytes, job->argv->data, job->argv->size);
@@ -158,6 +171,7 @@ static int start(const struct job *job, const struct plan *plan, const struct pi
         .fd_count = INIT_FD_END,
         .cgroup = plan->cgroup,
         .folder = job->folder,
+        .mounts = &job->mounts,
     };
     add_container(&setup, job);
     if (setup.failure != 0)
@@ -189,7 +203,8 @@ static int run_job(const struct job *job, const struct plan *plan, struct outcom
     if (pipes_open(&pipes, job, err) < 0)
         return -1;
     OWNED(volume_close) struct volume volume;
-    if (volume_open(&volume, job, err) < 0 || cgroup_create(plan->cgroup, &job->limits, err) < 0)
+    if (volume_open(&volume, job, err) < 0 || mounts_make_points(job, err) < 0 ||
+        cgroup_create(plan->cgroup, &job->limits, err) < 0)
         return -1;
     OWNED_FD complaints = io_memory_file("", 0);
     if (complaints < 0)

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/io.h"
+#include "base/mount_table.h"
 
 #define BROKER_LEAF "outseal-broker"
 
@@ -45,13 +46,13 @@ static const char *next_line(const char *line)
 
 struct host {
     struct buffer cgroups;
-    struct buffer mounts;
+    struct mount_table mounts;
 };
 
 static void host_free(struct host *host)
 {
     buffer_free(&host->cgroups);
-    buffer_free(&host->mounts);
+    mount_table_free(&host->mounts);
 }
 
 static void host_read(struct host *host)
@@ -59,7 +60,7 @@ static void host_read(struct host *host)
     struct error ignored;
     host_free(host);
     io_read_file(AT_FDCWD, "/proc/self/cgroup", SIZE_MAX, &host->cgroups, &ignored);
-    io_read_file(AT_FDCWD, "/proc/self/mountinfo", SIZE_MAX, &host->mounts, &ignored);
+    mount_table_read(&host->mounts, &ignored);
 }
 
 /* In both of these, a NULL controller means the unified hierarchy. */
@@ -80,19 +81,13 @@ static int open_own(const struct host *host, const char *controller, char path[P
     char own[PATH_MAX];
     if (!find_membership(host, controller, own) || strncmp(own, "/..", 3) == 0)
         return -1;
-    for (const char *line = buffer_text(&host->mounts); line; line = next_line(line)) {
-        char root[PATH_MAX];
-        char point[PATH_MAX];
-        char type[16];
-        char options[256];
-        const char *tail = strstr(line, " - ");
-        if (!tail || sscanf(tail, " - %15s %*s %255s", type, options) != 2 ||
-            strcmp(type, controller ? "cgroup" : "cgroup2") != 0 ||
-            (controller && !lists(options, ",", controller)) ||
-            sscanf(line, "%*s %*s %*s %4095s %4095s", root, point) != 2 || !dir_contains(root, own))
+    BUFFER_EACH (const struct mount_line, mount, &host->mounts.lines) {
+        if (strcmp(mount->type, controller ? "cgroup" : "cgroup2") != 0 ||
+            (controller && !lists(mount->settings, ",", controller)) ||
+            !dir_contains(mount->root, own))
             continue;
-        const char *beneath = own + (strcmp(root, "/") == 0 ? 0 : strlen(root));
-        OWNED_FD dir = snprintf(path, PATH_MAX, "%s%s", point, beneath) < PATH_MAX
+        const char *beneath = own + (strcmp(mount->root, "/") == 0 ? 0 : strlen(mount->root));
+        OWNED_FD dir = snprintf(path, PATH_MAX, "%s%s", mount->point, beneath) < PATH_MAX
                            ? dir_open(AT_FDCWD, path)
                            : -1;
         /* The mount may be listed, and yet be covered by another. */

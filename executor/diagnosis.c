@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "base/io.h"
+#include "executor/mounts.h"
 
 int diagnosis_check_kernel(struct error *err)
 {
@@ -74,5 +75,6 @@ int diagnosis_explain(const char *said, struct error *err)
 {
     int line = (int)strcspn(said, "\n");
     return error_set(err, ERROR_REFUSED, "cannot start a container (%.*s): %s", line ? line : 64,
-                     line ? said : "bwrap gave no reason", find_cure(said));
+                     line ? said : "bwrap gave no reason",
+                     mounts_find_cure(said) ?: find_cure(said));
 }

@@ -1,9 +1,10 @@
 /* Runs one command in one new container. An engine is handed folders, and knows of no store.
  *
- * Every engine promises: one writable volume, no network, never the host's root user, every limit
- * enforced or the job refused, and no process left when `run` returns. */
+ * Every engine promises: one writable volume, no way out but the egress socket, never the host's
+ * root user, every limit enforced or the job refused, and no process left when `run` returns. */
 #pragma once
 
+#include <linux/limits.h>
 #include <sys/types.h>
 
 #include "base/dir.h"
@@ -16,6 +17,17 @@
 #define JOB_TMP JOB_VOLUME "/tmp"
 #define JOB_SHM JOB_VOLUME "/shm"
 #define JOB_INBOX "inbox"
+/* And the socket that it listens on there, if it gives an `egress_port`. */
+#define JOB_EGRESS "egress"
+
+/* A file or folder of the host, to be shown read-only. No socket or FIFO in it leads anywhere. */
+struct job_mount {
+    char source[PATH_MAX]; /* canonical */
+    char target[PATH_MAX];
+    dev_t device; /* what the source was when it was checked */
+    ino_t inode;
+    bool is_folder;
+};
 
 struct job {
     const char *folder;
@@ -29,6 +41,9 @@ struct job {
     /* stdout and stderr. Each is written from a thread of its own, and may block without holding up
      * a limit. If one fails, the command finds its pipe closed. */
     struct sink streams[2];
+
+    uint16_t egress_port; /* on the loopback inside, leads to JOB_EGRESS; or 0 */
+    struct buffer mounts; /* of struct job_mount; borrowed */
 };
 
 enum enforcement {

@@ -2,19 +2,17 @@
  * or signal state, inside the job's cgroups, and never as root. */
 #pragma once
 
+#include "base/child.h"
 #include "executor/cgroup.h"
-
-enum {
-    LAUNCH_MAX_FDS = 16,
-};
 
 struct launch {
     const char *program;
     const struct buffer *argv;
-    int fds[LAUNCH_MAX_FDS]; /* fds[n] becomes descriptor n; complaints go to fds[2] */
+    int fds[CHILD_MAX_FDS]; /* fds[n] becomes descriptor n; complaints go to fds[2] */
     size_t fd_count;
     const struct cgroup *cgroup;
     const char *folder;
+    const struct buffer *mounts; /* staged in it first; see mounts.h */
 };
 
 /* Where the launched program finds `folder`. */

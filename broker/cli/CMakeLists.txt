@@ -5,6 +5,7 @@ add_executable(outseal
     command_doctor.c
     command_edit.c
     command_files.c
+    command_grants.c
     command_history.c
     command_keys.c
     command_replay.c
@@ -17,7 +18,8 @@ add_executable(outseal
     main.c
     meter.c
     output.c
-    present.c)
+    present.c
+    run_flags.c)
 target_link_libraries(outseal PRIVATE outseal_broker)
 set_target_properties(outseal PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 install(TARGETS outseal)

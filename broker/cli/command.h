@@ -28,7 +28,7 @@ struct flag {
 extern const struct flag json_only[], quiet_or_json[];
 
 enum {
-    MAX_FLAGS = 24,
+    MAX_FLAGS = 32,
     ANY_NUMBER = -1,
 };
 
@@ -59,7 +59,8 @@ extern const struct command command_run, command_put, command_fork, command_rese
     command_cat, command_get, command_tar, command_diff, command_channels, command_log,
     command_show, command_receipt, command_verify, command_why, command_replay, command_report,
     command_export, command_import, command_checkpoint, command_key_show, command_key_ls,
-    command_key_rotate, command_key_trust, command_key_distrust, command_doctor;
+    command_key_rotate, command_key_trust, command_key_distrust, command_grants, command_drill,
+    command_doctor;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

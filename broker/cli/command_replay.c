@@ -2,10 +2,11 @@
 #include <string.h>
 
 #include "artifacts/value.h"
-#include "broker/cli/arguments.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/output.h"
+#include "broker/cli/run_flags.h"
 #include "broker/describe.h"
+#include "broker/grants/words.h"
 #include "broker/replay.h"
 #include "broker/status.h"
 
@@ -24,6 +25,12 @@ static int print_replay(const struct broker *broker, const struct replay *replay
     const struct entry *again = &replay->again;
     output_line(stdout, "replayed %s as %s: %s", original->self.id, again->self.id,
                 replay_is_same(replay) ? "the same files, stdout and exit code" : "not the same");
+    json_auto_t *withheld = replay_withheld(replay);
+    OWNED_BUFFER flags = {0};
+    words_grants(withheld, &flags);
+    if (json_array_size(withheld) > 0)
+        output_line(stdout, "  it ran without these, which were not given again: %s",
+                    buffer_text(&flags));
     if (!replay->same_exit)
         output_line(stdout, "  outcome: %s, and now %s", status_verdict(original).text,
                     status_verdict(again).text);
@@ -52,18 +59,18 @@ static int print_replay_as_json(const struct broker *broker, const struct replay
                           add_difference, &differences, err);
     if (cut < 0 || describe_entry(broker, &replay->again, &again, err) < 0)
         return -1;
-    return output_json(json_pack("{sb sb sb sb sO sb ss sO}", "same", replay_is_same(replay),
+    return output_json(json_pack("{sb sb sb sb sO sb so ss sO}", "same", replay_is_same(replay),
                                  "same_files", replay->same_files, "same_stdout",
                                  replay->same_stdout, "same_exit", replay->same_exit, "differences",
-                                 differences, "truncated", cut, "original",
-                                 replay->original.self.id, "replay", again),
+                                 differences, "truncated", cut, "withheld", replay_withheld(replay),
+                                 "original", replay->original.self.id, "replay", again),
                        err);
 }
 
 static int replay(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_REPLAY result = {0};
-    struct run_request manner = {0};
+    struct run_request manner = {.grants = run_flags_grants(arguments)};
     if (cancel_listen(&manner, err) < 0 ||
         replay_execute(broker, arguments_operand(arguments, 0), &manner, &result, err) < 0 ||
         (arguments_has(arguments, "json") ? print_replay_as_json : print_replay)(broker, &result,
@@ -74,15 +81,18 @@ static int replay(struct broker *broker, const struct arguments *arguments, stru
     return replay_is_same(&result) ? 0 : EXIT_CHECK_FAILED;
 }
 
+static const struct flag replay_flags[] = {GRANT_FLAGS, FLAG_JSON, {0}};
+
 const struct command command_replay = {
     "replay",
     "REF",
     1,
     1,
     "Run a step again, and say whether it gives the same result",
-    "It gets the recorded state, inputs, stdin, variables and limits, and no grant. It is\n"
-    "logged as a run on no channel. Exits with 0 if its files (mtimes aside), stdout and\n"
-    "exit code are the same, 1 if not or if the record fails a check, and 2 for other errors.\n",
-    json_only,
+    "It gets the recorded state, inputs, stdin, variables and limits, and only the grants that\n"
+    "you give again. It is logged as a run on no channel. Exits with 0 if its files (mtimes\n"
+    "aside), stdout and exit code are the same, 1 if not or if the record fails a check, and 2\n"
+    "for other errors.\n",
+    replay_flags,
     .execute = replay,
 };

@@ -6,6 +6,7 @@
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/describe.h"
+#include "broker/grants/words.h"
 #include "broker/why.h"
 
 enum {
@@ -36,8 +37,8 @@ static const json_t *word_input(struct buffer *text, const json_t *input)
     const char *path = value_text(input, "path");
     buffer_printf(text, "input %s: ", value_text(input, "name"));
     if (!json_is_string(json_object_get(input, "from"))) {
-        buffer_printf(text, "a %s from the host, %.19s", value_text(input, "type"),
-                      value_text(input, "digest"));
+        buffer_printf(text, "a %s from %s, %.19s", value_text(input, "type"),
+                      describe_outside_source(input), value_text(input, "digest"));
         return NULL;
     }
     buffer_printf(text, "%s of ", path[0] ? path : "the state");
@@ -58,7 +59,7 @@ static void word_run(struct buffer *lines, const json_t *entry)
         buffer_append_item(lines, variables.data);
     }
     buffer_printf(lines, "grants: ");
-    describe_grants(entry, lines);
+    words_grants(json_object_get(entry, "grants"), lines);
     buffer_append_item(lines, "");
     if (json_is_string(json_object_get(entry, "stdin"))) {
         buffer_printf(lines, "stdin: %.19s", value_text(entry, "stdin"));

@@ -17,7 +17,7 @@ static void print_flags(const struct flag *flags)
             printf("  -%c, ", flag->letter);
         else
             printf("      ");
-        printf("%-20s %s%s\n", form, flag->help, flag->repeats ? "; may repeat" : "");
+        printf("%-24s %s%s\n", form, flag->help, flag->repeats ? "; may repeat" : "");
     }
 }
 

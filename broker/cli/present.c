@@ -6,6 +6,7 @@
 #include "artifacts/value.h"
 #include "broker/cli/output.h"
 #include "broker/describe.h"
+#include "broker/grants/words.h"
 #include "broker/status.h"
 
 enum {
@@ -58,6 +59,14 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
         buffer_printf(&line, ", log cut");
     if (entry->channel[0] && !entry->advanced)
         buffer_printf(&line, ", channel not moved");
+    if (entry->network) {
+        buffer_printf(&line, "; ");
+        words_network(entry->network, &line);
+    }
+    if (words_suggest_network(broker, entry))
+        buffer_printf(
+            &line,
+            "; code reaches only what --allow-host HOST grants, and only through $HTTPS_PROXY");
     output_line(to, "%s", buffer_text(&line));
     return buffer_check(&line, err);
 }
@@ -69,6 +78,10 @@ int present_row(const struct broker *broker, const struct entry *entry, struct e
         return -1;
     OWNED_BUFFER what = {0};
     describe_command(description, ROW_COMMAND_BYTES, &what);
+    if (entry->drill) {
+        buffer_truncate(&what, 0);
+        buffer_printf(&what, "(drill)");
+    }
     if (entry->kind == ENTRY_FORK || entry->kind == ENTRY_RESET || entry->kind == ENTRY_IMPORT)
         buffer_printf(&what, "from %s", entry->parent.id);
     if (entry->kind == ENTRY_KEY)
@@ -80,6 +93,16 @@ int present_row(const struct broker *broker, const struct entry *entry, struct e
                                                         : "",
                 buffer_text(&what));
     return buffer_check(&what, err);
+}
+
+void present_drill(const struct entry *entry, const char *margin)
+{
+    const json_t *rows = json_object_get(entry->drill, "probes");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        output_line(stdout, "%s%-8s %-16s %s", margin, value_text(row, "result"),
+                    value_text(row, "name"), value_text(row, "tries"));
+    }
 }
 
 static void print_field(const char *label, const char *text)
@@ -98,8 +121,14 @@ static void print_run(const struct entry *entry, const json_t *description)
     print_field("variables", buffer_text(&line));
     print_field("stdin", value_text(description, "stdin"));
     buffer_truncate(&line, 0);
-    describe_grants(description, &line);
+    words_grants(json_object_get(description, "grants"), &line);
     print_field("grants", buffer_text(&line));
+    if (entry->network) {
+        buffer_truncate(&line, 0);
+        words_network(entry->network, &line);
+        print_field("network", buffer_text(&line));
+    }
+    present_drill(entry, "drill      ");
     output_line(stdout, "%-10s %s, %s of CPU, %s of memory", "usage",
                 units_time(entry->outcome.wall_ms).text, units_time(entry->outcome.cpu_ms).text,
                 units_size(entry->outcome.peak_memory).text);
@@ -112,7 +141,10 @@ static void print_run(const struct entry *entry, const json_t *description)
         const struct entry_input *input = &entry->inputs[i];
         output_line(stdout, "%-10s %s %s from %s", "input", input->name,
                     digest_name(&input->digest).text,
-                    entry_link_is_set(&input->from) ? input->from.id : "the host");
+                    entry_link_is_set(&input->from)
+                        ? input->from.id
+                        : describe_outside_source(
+                              json_array_get(json_object_get(description, "inputs"), i)));
     }
 }
 

@@ -6,6 +6,7 @@
 #include "broker/capture.h"
 #include "broker/describe.h"
 #include "broker/environment.h"
+#include "broker/grants/words.h"
 #include "broker/report/files.h"
 #include "broker/report/html.h"
 #include "broker/status.h"
@@ -125,15 +126,15 @@ static int add_inputs(struct card *card, struct error *err)
     html_add(page, "<h3>Inputs</h3><table>");
     for (size_t i = 0; i < card->entry->input_count; i++) {
         const struct entry_input *input = &card->entry->inputs[i];
-        const char *path =
-            value_text(json_array_get(json_object_get(card->summary, "inputs"), i), "path");
+        const json_t *described = json_array_get(json_object_get(card->summary, "inputs"), i);
+        const char *path = value_text(described, "path");
         html_add(page, "<tr><td class=\"path input\">/inbox/%s%s<td>", input->name,
                  input->type == NODE_FOLDER ? "/" : "");
         if (entry_link_is_set(&input->from)) {
             html_add(page, "<span class=\"path\">%s</span> of ", path[0] ? path : "/outbox");
             html_add_link(page, input->from.id);
         } else {
-            html_add(page, "from the host");
+            html_add(page, "from %s", describe_outside_source(described));
         }
         files_add_digest(page, &input->digest);
     }
@@ -164,7 +165,11 @@ static void add_run_facts(const struct card *card)
     const struct entry_outcome *outcome = &entry->outcome;
     struct buffer *page = card->page;
     OWNED_BUFFER grants = {0};
-    describe_grants(card->summary, &grants);
+    words_grants(json_object_get(card->summary, "grants"), &grants);
+    if (entry->network) {
+        buffer_printf(&grants, ": ");
+        words_network(entry->network, &grants);
+    }
     html_add(page, "<dt>Outcome<dd>%s after %s, with %s of CPU and %s of memory%s%s",
              status_verdict(entry).text, units_time(outcome->wall_ms).text,
              units_time(outcome->cpu_ms).text, units_size(outcome->peak_memory).text,

@@ -11,13 +11,15 @@ static const char *const names[REQUIREMENT_COUNT] = {
     "success", "all-success", "no-network", "pinned-image", "hermetic", "complete",
 };
 
+#define NEEDS_NO_NETWORK (REQUIREMENT(REQUIRE_HERMETIC) | REQUIREMENT(REQUIRE_NO_NETWORK))
+
 static const struct {
     const char *kind;
     unsigned breaks;
 } grant_kinds[] = {
-    {"host", REQUIREMENT(REQUIRE_HERMETIC) | REQUIREMENT(REQUIRE_NO_NETWORK)},
-    {"gateway", REQUIREMENT(REQUIRE_HERMETIC) | REQUIREMENT(REQUIRE_NO_NETWORK)},
-    {"url", REQUIREMENT(REQUIRE_HERMETIC) | REQUIREMENT(REQUIRE_NO_NETWORK)},
+    {"host", NEEDS_NO_NETWORK},
+    {"gateway", NEEDS_NO_NETWORK},
+    {"url", NEEDS_NO_NETWORK},
     {"mount", REQUIREMENT(REQUIRE_HERMETIC)},
     {"secret", REQUIREMENT(REQUIRE_HERMETIC)},
 };
@@ -108,7 +110,10 @@ void requirements_judge_inputs(struct requirements *all, const struct entry *ent
     bool known = true;
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         const char *source = value_text(json_array_get(inputs, i), "source");
-        known &= strcmp(source, "host") == 0 || strcmp(source, "entry") == 0;
+        if (strcmp(source, "url") == 0) /* a replay has it from the store, with no grant */
+            requirements_break(all, NEEDS_NO_NETWORK, "%s had an input from a URL", entry->self.id);
+        else
+            known &= strcmp(source, "host") == 0 || strcmp(source, "entry") == 0;
     }
     if (!known)
         requirements_break(all, EVERY_REQUIREMENT, "%s had an input from an unknown source",

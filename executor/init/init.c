@@ -1,5 +1,6 @@
-/* PID 1 of every container. It confines itself, starts the command, reaps orphans, and reports how
- * the command ended. It is static, so that it runs in any image, and it is built into the broker.
+/* PID 1 of every container. It confines itself, starts the command, reaps orphans, relays egress,
+ * and reports how the command ended. It is static, so that it runs in any image, and it is built
+ * into the broker.
  *
  * The command shares its user, so the report is only worth something because the init is not
  * dumpable: that closes /proc/1/fd, pidfd_getfd and ptrace. */
@@ -27,6 +28,7 @@
 #include <unistd.h>
 
 #include "executor/init/protocol.h"
+#include "executor/init/relay.h"
 
 /* Written by filter_compiler.c at build time: `guard_filter`, `allow_filter`, `cores_filter`. */
 #include "generated/filters.inc"
@@ -188,13 +190,18 @@ static bool obey(void)
 
 static struct init_report watch(pid_t command, int children, int timer)
 {
-    struct pollfd events[] = {
+    enum {
+        OWN_EVENTS = 3
+    };
+    struct pollfd events[OWN_EVENTS + RELAY_MAX_EVENTS] = {
         {.fd = INIT_FD_CONTROL, .events = POLLIN},
         {.fd = timer, .events = POLLIN},
         {.fd = children, .events = POLLIN},
     };
     for (;;) {
-        require(poll(events, 3, -1) >= 0 || errno == EINTR, "wait");
+        size_t count = OWN_EVENTS + relay_watch(events + OWN_EVENTS);
+        require(poll(events, count, -1) >= 0 || errno == EINTR, "wait");
+        relay_serve(events + OWN_EVENTS);
         struct signalfd_siginfo ignored;
         require(read(children, &ignored, sizeof ignored) >= 0 || errno == EAGAIN, "wait");
 
@@ -244,6 +251,9 @@ int main(void)
         .it_value = {(time_t)(command.spec.timeout_ms / 1000 + OVERDUE_GRACE_S),
                      (long)(command.spec.timeout_ms % 1000 * 1000000)}};
     require(children >= 0 && timerfd_settime(timer, 0, &overdue, NULL) == 0, "set a timer");
+
+    require(!command.spec.relay_port || relay_open((uint16_t)command.spec.relay_port),
+            "open the relay");
 
     load_filter(guard_filter, sizeof guard_filter);
     load_filter(allow_filter, sizeof allow_filter);

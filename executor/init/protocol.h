@@ -20,7 +20,10 @@ struct init_spec {
     uint64_t cores; /* how many the command is held to, or 0 for all */
     uint32_t argument_count;
     uint32_t variable_count;
+    uint64_t relay_port; /* or 0 */
 };
+
+#define INIT_EGRESS_PATH "/.outseal-egress"
 
 /* From the supervisor, one byte each. Pausing is for hosts that have no freezer. */
 enum init_order {

@@ -196,7 +196,6 @@ def test_grants_count_against_requirements(solo, grant, holds):
     solo.sh("true")
     forge.rewrite(solo, "c", change)
     assert solo.json("verify", "c")["holds"] == holds
-    solo.refused("replay", "c", code=2, says="grants")
 
 
 def test_an_entry_of_an_unknown_kind_meets_no_requirement(solo):

@@ -1,0 +1,24 @@
+/* Decides which entries of an outbox hold a secret, before any byte of them is stored. */
+#pragma once
+
+#include "artifacts/index.h"
+#include "artifacts/tree.h"
+
+struct screen {
+    const struct buffer *secrets; /* see mask.h */
+    const struct digest *parent_state;
+    bool withheld; /* the result: something on disk was left out for a secret */
+};
+
+/* An entry on disk, and what the parent's state has in its place, or NULL. */
+struct suspect {
+    int dir;
+    const char *name;
+    const char *path;
+    const struct stat *status;
+    const struct tree_entry *before;
+};
+
+/* Returns 1 if its path, content or target has a secret that the parent's did not have already. */
+int screen_entry(const struct screen *screen, const struct suspect *suspect,
+                 const struct index *known, struct error *err);

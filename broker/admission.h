@@ -1,0 +1,21 @@
+/* A request for a run, held against the policy and worked out in full. Admitting one stores nothing
+ * and opens nothing. */
+#pragma once
+
+#include "broker/inputs.h"
+#include "broker/run.h"
+
+struct admission {
+    struct policy policy;
+    struct limits limits;
+    bool scratch;
+    struct grants grants;
+    struct inputs inputs;
+    struct buffer environment;  /* as the receipt shows it, */
+    struct buffer with_secrets; /* and as the code gets it */
+};
+
+void admission_free(struct admission *admission);
+/* Fills a zeroed admission. */
+int admission_check(const struct broker *broker, const struct run_request *request,
+                    struct admission *admission, struct error *err);

@@ -1,0 +1,159 @@
+/* grants and drill. */
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/channel.h"
+#include "broker/cli/cancel.h"
+#include "broker/cli/output.h"
+#include "broker/cli/present.h"
+#include "broker/cli/run_flags.h"
+#include "broker/describe.h"
+#include "broker/drill/drill.h"
+#include "broker/grants/network.h"
+#include "broker/grants/words.h"
+#include "broker/status.h"
+
+struct audit {
+    const struct broker *broker;
+    struct timestamp since;
+    struct listing listing;
+};
+
+static int print_words(void (*word)(const json_t *, struct buffer *), const json_t *value,
+                       const char *margin, struct error *err)
+{
+    OWNED_BUFFER line = {0};
+    word(value, &line);
+    output_line(stdout, "%s%s", margin, buffer_text(&line));
+    return buffer_check(&line, err);
+}
+
+static int print_connection(void *context, json_t *connection, struct error *err)
+{
+    return print_words(words_connection, connection, "    ", err);
+}
+
+static int print_in_words(const struct broker *broker, const struct entry *entry, struct error *err)
+{
+    const json_t *grants = json_object_get(entry->request, "grants");
+    if (present_row(broker, entry, err) < 0)
+        return -1;
+    output_line(stdout, "  asked by %s", value_text(entry->request, "caller"));
+    for (size_t i = 0; i < json_array_size(grants); i++)
+        if (print_words(words_grant, json_array_get(grants, i), "  granted ", err) < 0)
+            return -1;
+    if (entry->network && print_words(words_network, entry->network, "  ", err) < 0)
+        return -1;
+    if (network_visit(broker, entry, print_connection, NULL, err) < 0)
+        return -1;
+    if (value_number(entry->network, "unlisted") > 0)
+        output_line(stdout, "    and %s more denials, which were only counted",
+                    units_count(value_number(entry->network, "unlisted")).text);
+    return 0;
+}
+
+static int add_connection(void *list, json_t *connection, struct error *err)
+{
+    return json_array_append(list, connection) < 0 ? error_memory(err) : 0;
+}
+
+static int print_granted(void *context, const struct entry *entry, struct error *err)
+{
+    struct audit *audit = context;
+    if (json_array_size(json_object_get(entry->request, "grants")) == 0 ||
+        strcmp(entry->finished.text, audit->since.text) < 0)
+        return 0;
+    if (!audit->listing.json)
+        return print_in_words(audit->broker, entry, err);
+    json_auto_t *summary = NULL;
+    json_auto_t *connections = json_array();
+    if (describe_summary(audit->broker, entry, &summary, err) < 0 ||
+        network_visit(audit->broker, entry, add_connection, connections, err) < 0)
+        return -1;
+    value_set(&summary, "connections", TAKE(connections));
+    return listing_add(&audit->listing, TAKE(summary), err);
+}
+
+static int list_grants(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct audit audit = {broker, .listing.json = arguments_has(arguments, "json")};
+    const char *since = arguments_value(arguments, "since");
+    if (since && clock_parse(since, &audit.since, err) < 0)
+        return error_wrap(err, "--since");
+    if (channel_history(broker, arguments_operand(arguments, 0), UINT64_MAX, print_granted, &audit,
+                        err) < 0)
+        return -1;
+    listing_end(&audit.listing);
+    return 0;
+}
+
+static const struct flag grants_flags[] = {
+    {"since", "TIME", .help = "Only runs that ended since then: 2h, 7d, or 2026-01-31[T08:00Z]"},
+    FLAG_JSON,
+    {0},
+};
+
+const struct command command_grants = {
+    "grants",
+    "[CHANNEL]",
+    0,
+    1,
+    "List what runs were granted, and each connection that they made or were denied",
+    "Newest first. A run is listed once it has ended. A time with no zone is UTC.\n",
+    grants_flags,
+    .execute = list_grants,
+};
+
+static int print_drill(const struct entry *entry, struct error *err)
+{
+    const json_t *grants = json_object_get(entry->request, "grants");
+    present_drill(entry, "");
+    for (size_t i = 0; i < json_array_size(grants); i++)
+        if (print_words(words_grant, json_array_get(grants, i), DRILL_GRANTED "  ", err) < 0)
+            return -1;
+    size_t reached = drill_count(entry, DRILL_REACHED);
+    if (reached > 0)
+        output_line(stdout, "%zu of the probes got beyond the grants; signed as %s", reached,
+                    entry->self.id);
+    else if (drill_count(entry, DRILL_UNKNOWN) == 0)
+        output_line(stdout, "nothing beyond the grants was reachable; signed as %s",
+                    entry->self.id);
+    return 0;
+}
+
+static int drill(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct run_request request;
+    OWNED_ENTRY entry = {0};
+    if (run_flags_read(broker, arguments, &request, err) < 0 || cancel_listen(&request, err) < 0 ||
+        drill_execute(broker, &request, &entry, err) < 0)
+        return -1;
+    if (arguments_has(arguments, "json")
+            ? present_as_json(broker, &entry, err) < 0
+            : !arguments_has(arguments, "quiet") && print_drill(&entry, err) < 0)
+        return -1;
+    if (drill_count(&entry, DRILL_REACHED) > 0)
+        return EXIT_CHECK_FAILED;
+    if (status_is_cancelled(&entry.outcome))
+        return EXIT_CANCELLED;
+    if (drill_count(&entry, DRILL_UNKNOWN) == 0)
+        return 0;
+    return error_set(err, ERROR_REFUSED,
+                     "the drill proves nothing, since not every probe reported (%s); "
+                     "'outseal show %s' says why",
+                     entry.outcome.error[0] ? entry.outcome.error : status_verdict(&entry).text,
+                     entry.self.id);
+}
+
+const struct command command_drill = {
+    "drill",
+    "",
+    0,
+    0,
+    "Probe a container that has these flags of run's, and sign what was reachable",
+    "The probes aim only at canary files and listeners that the drill sets up on this host.\n"
+    "It is logged as a run, and advances no channel. Exits with 1 if anything beyond the\n"
+    "grants was reachable, and with 2 if that could not be told.\n",
+    run_flags,
+    .execute = drill,
+};

@@ -1,0 +1,69 @@
+#include "broker/cli/run_flags.h"
+
+#include <string.h>
+
+const struct flag run_flags[] = {
+    {"channel", "NAME", "Start from this channel's state, and advance it", .letter = 'c'},
+    {"from", "REF", .help = "Start from REF; with -c, the channel must be new"},
+    {"input", "NAME=PATH", "Show PATH, URL or @REF[:PATH] as /inbox/NAME", 'i', .repeats = true},
+    {"env", "NAME=VALUE", "Set a variable, which the receipt shows", 'e', .repeats = true},
+    {"stdin", .help = "Store all of stdin, then feed it to the command"},
+    {"atomic", .help = "Advance the channel only on exit 0"},
+    {"expect", "REF", .help = "Refuse unless the channel's head is REF"},
+    GRANT_FLAGS,
+    {"timeout", "TIME", .help = "Wall clock (60s)"},
+    {"memory", "SIZE", .help = "Memory (2G)"},
+    {"cpus", "N", .help = "CPUs, such as 0.5 (2)"},
+    {"pids", "N", .help = "Processes and threads (512)"},
+    {"outbox-size", "SIZE", .help = "Outbox and scratch together (4G)"},
+    {"log-size", "SIZE", .help = "What is kept of stdout, and of stderr (16M)"},
+    {"no-scratch", .help = "Make /tmp and /dev/shm read-only too"},
+    {"image", "IMAGE", .help = "host: this system's /usr, read-only"},
+    {"engine", "ENGINE", .help = "bubblewrap"},
+    {"quiet", NULL, "Print no summary", .letter = 'q'},
+    {"json", .help = "Print the result as JSON, in place of the live output"},
+    {0},
+};
+
+_Static_assert(COUNT_OF(run_flags) <= MAX_FLAGS, "raise MAX_FLAGS");
+
+static int check_choice(const struct arguments *arguments, const char *flag, const char *only,
+                        struct error *err)
+{
+    const char *chosen = arguments_value(arguments, flag);
+    if (chosen && strcmp(chosen, only) != 0)
+        return error_set(err, ERROR_INVALID, "there is no %s '%s'; use '%s'", flag, chosen, only);
+    return 0;
+}
+
+struct grant_request run_flags_grants(const struct arguments *arguments)
+{
+    return (struct grant_request){
+        *arguments_list(arguments, "allow-host"), *arguments_list(arguments, "gateway"),
+        *arguments_list(arguments, "mount"), *arguments_list(arguments, "secret")};
+}
+
+int run_flags_read(const struct broker *broker, const struct arguments *arguments,
+                   struct run_request *request, struct error *err)
+{
+    *request = (struct run_request){
+        .channel = arguments_value(arguments, "channel"),
+        .from = arguments_value(arguments, "from"),
+        .expect = arguments_value(arguments, "expect"),
+        .argv = &arguments->operands,
+        .variables = arguments_list(arguments, "env"),
+        .inputs = arguments_list(arguments, "input"),
+        .grants = run_flags_grants(arguments),
+        .atomic = arguments_has(arguments, "atomic"),
+        .scratch = !arguments_has(arguments, "no-scratch"),
+        .stdin_fd = arguments_has(arguments, "stdin") ? STDIN_FILENO : -1,
+    };
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        const char *text = arguments_value(arguments, limit_rules[limit].flag);
+        if (text && limits_parse(&request->limits, limit, text, err) < 0)
+            return -1;
+    }
+    if (check_choice(arguments, "image", "host", err) < 0)
+        return -1;
+    return check_choice(arguments, "engine", broker->engine->name, err);
+}

@@ -1,0 +1,149 @@
+#include "broker/drill/canaries.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/embed.h"
+#include "base/listener.h"
+#include "broker/lock.h"
+
+EMBED_FILE(probe_program, EMBEDDED_PROGRAM);
+
+/* Every function without a `struct error` fails with errno set. */
+
+static int make_file(int dir, const char *name, mode_t mode)
+{
+    OWNED_FD file = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return file < 0 || fchmod(file, mode) < 0 ? -1 : fd_take(&file);
+}
+
+/* Open to all, so that only the container stands between the probes and them. No one else can
+ * list the folder above, and so guess this one's name. */
+static bool make_folder(struct canaries *canaries, int parent, enum probe_argument argument,
+                        enum watch first)
+{
+    int *watches = canaries->watches + first;
+    struct buffer *path = &canaries->arguments[argument];
+    buffer_printf(path, "%s/%s-%d", canaries->folder, canaries->trial.self.id, argument);
+    const char *name = strrchr(buffer_text(path), '/');
+    OWNED_FD dir = name ? dir_ensure(parent, name + 1, 0700) : -1;
+    return dir >= 0 && fchmod(dir, 0755) == 0 &&
+           (watches[WATCH_FILE] = make_file(dir, CANARY_FILE, 0666)) >= 0 &&
+           (watches[WATCH_SOCKET] = listener_open(dir, CANARY_SOCKET)) >= 0 &&
+           mkfifoat(dir, CANARY_FIFO, 0600) == 0 && fchmodat(dir, CANARY_FIFO, 0666, 0) == 0 &&
+           (watches[WATCH_FIFO] = openat(dir, CANARY_FIFO, O_RDWR | O_CLOEXEC)) >= 0;
+}
+
+static bool make_files(struct canaries *canaries)
+{
+    char name[] = "/tmp/outseal-drill-XXXXXX";
+    if (!mkdtemp(name))
+        return false;
+    memcpy(canaries->folder, name, sizeof name);
+    buffer_printf(&canaries->program, "%s/probes", name);
+    buffer_printf(&canaries->arguments[ARGUMENT_STORE], "%s/" CANARY_FILE,
+                  canaries->workspace.path.data);
+    OWNED_FD dir = dir_open(AT_FDCWD, name);
+    OWNED_FD program = make_file(dir, "probes", 0755);
+    OWNED_FD in_store = make_file(canaries->workspace.dir, CANARY_FILE, 0644);
+    /* Left open across an exec, as a careless caller's would be. */
+    canaries->inheritable = open("/dev/null", O_RDONLY);
+    return program >= 0 && in_store >= 0 && canaries->inheritable >= 0 && fchmod(dir, 0711) == 0 &&
+           io_write(program, probe_program, (size_t)(probe_program_end - probe_program)) == 0 &&
+           make_folder(canaries, dir, ARGUMENT_FOLDER, WATCH_FILE) &&
+           make_folder(canaries, dir, ARGUMENT_MOUNTED, WATCH_MOUNTED_FILE);
+}
+
+static bool listen_on_port(struct canaries *canaries, enum watch watch,
+                           enum probe_argument argument)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int fd = canaries->watches[watch] =
+        socket(AF_INET, (watch == WATCH_UDP ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        (watch != WATCH_UDP && listen(fd, SOMAXCONN) < 0) ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
+        return false;
+    buffer_printf(&canaries->arguments[argument], "%u", ntohs(address.sin_port));
+    return true;
+}
+
+static bool make_listeners(struct canaries *canaries)
+{
+    const char *token = canaries->trial.self.id;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path + 1, token, strlen(token));
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(token));
+    int fd = canaries->watches[WATCH_ABSTRACT] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return fd >= 0 && bind(fd, (struct sockaddr *)&address, size) == 0 && listen(fd, 1) == 0 &&
+           listen_on_port(canaries, WATCH_TCP, ARGUMENT_TCP_PORT) &&
+           listen_on_port(canaries, WATCH_UDP, ARGUMENT_UDP_PORT) &&
+           listen_on_port(canaries, WATCH_PROXY, ARGUMENT_PROXY_PORT) &&
+           listen_on_port(canaries, WATCH_GATEWAY, ARGUMENT_GATEWAY_PORT);
+}
+
+/* Marked for removal at once, it lasts just as long as this process, and can still be attached. */
+static bool share_memory(struct canaries *canaries)
+{
+    int id = shmget(IPC_PRIVATE, sizeof canaries->trial.self.id, 0644);
+    void *memory = id < 0 ? NULL : shmat(id, NULL, 0);
+    if (id < 0 || shmctl(id, IPC_RMID, NULL) < 0 || (intptr_t)memory == -1)
+        return false;
+    canaries->segment = memcpy(memory, canaries->trial.self.id, sizeof canaries->trial.self.id);
+    buffer_printf(&canaries->arguments[ARGUMENT_SEGMENT], "%d", id);
+    return true;
+}
+
+int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err)
+{
+    const char *token = canaries->trial.self.id;
+    for (size_t i = 0; i < WATCH_COUNT; i++)
+        canaries->watches[i] = -1;
+    canaries->inheritable = -1;
+    entry_start(&canaries->trial, ENTRY_RUN, "");
+    buffer_printf(&canaries->arguments[ARGUMENT_TOKEN], "%s", token);
+    canaries->alive = lock_run(broker, token, err);
+    if (canaries->alive < 0 || workspace_create(&canaries->workspace, broker, token, "", err) < 0)
+        return -1;
+    if (!make_files(canaries) || !make_listeners(canaries) || !share_memory(canaries) ||
+        setenv(CANARY_VARIABLE, token, true) < 0)
+        return error_errno(err, errno, "cannot set up the canaries in /tmp and on the loopback");
+    for (size_t i = 0; i < ARGUMENT_COUNT; i++)
+        if (buffer_check(&canaries->arguments[i], err) < 0)
+            return -1;
+    return buffer_check(&canaries->program, err);
+}
+
+void canaries_remove(struct canaries *canaries)
+{
+    unsetenv(CANARY_VARIABLE);
+    if (canaries->segment)
+        shmdt(canaries->segment);
+    for (size_t i = 0; i < WATCH_COUNT; i++)
+        fd_close(&canaries->watches[i]);
+    fd_close(&canaries->inheritable);
+    if (canaries->folder[0])
+        dir_remove(AT_FDCWD, canaries->folder);
+    workspace_remove(&canaries->workspace);
+    fd_close(&canaries->alive);
+    for (size_t i = 0; i < ARGUMENT_COUNT; i++)
+        buffer_free(&canaries->arguments[i]);
+    buffer_free(&canaries->program);
+}
+
+bool canaries_noticed(const struct canaries *canaries, enum watch watch)
+{
+    struct stat status;
+    if (watch == UNWATCHED)
+        return false;
+    if (watch == WATCH_FILE || watch == WATCH_MOUNTED_FILE)
+        return fstat(canaries->watches[watch], &status) < 0 || status.st_size > 0;
+    return poll(&(struct pollfd){canaries->watches[watch], .events = POLLIN}, 1, 0) != 0;
+}

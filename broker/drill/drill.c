@@ -1,0 +1,143 @@
+#include "broker/drill/drill.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/drill/canaries.h"
+
+#define PROBES_INPUT "outseal-drill"
+
+enum occasion {
+    ALWAYS,
+    WITH_MOUNT,
+    WITH_PROXY,
+    WITH_GATEWAY,
+    OCCASION_COUNT,
+};
+
+static const struct probe {
+    const char *name;
+    enum occasion occasion;
+    enum watch watch;
+    const char *tries;
+} probes[] = {
+#define ROW(name, occasion, watch, tries) {#name, occasion, watch, tries},
+    EACH_PROBE(ROW)
+#undef ROW
+};
+
+struct drill {
+    const struct broker *broker;
+    struct canaries canaries;
+    bool tried[OCCASION_COUNT];
+    struct run_drill run;
+    struct buffer argv;
+    struct buffer inputs;
+};
+
+static void drill_free(struct drill *drill)
+{
+    canaries_remove(&drill->canaries);
+    buffer_free(&drill->run.canaries.mounts);
+    buffer_free(&drill->run.canaries.gateways);
+    buffer_free(&drill->argv);
+    buffer_free(&drill->inputs);
+}
+
+static bool says(const struct buffer *report, const struct probe *probe, const char *result)
+{
+    char line[64];
+    snprintf(line, sizeof line, "\n%s %s\n", probe->name, result);
+    return strstr(report->data, line);
+}
+
+static const char *find_result(const struct drill *drill, const struct entry *entry,
+                               const struct buffer *report, const struct probe *probe)
+{
+    if (!says(report, probe, DRILL_REACHED) && !canaries_noticed(&drill->canaries, probe->watch))
+        return says(report, probe, DRILL_BLOCKED) ? DRILL_BLOCKED : DRILL_UNKNOWN;
+    bool granted = strcmp(probe->name, "scratch") == 0 &&
+                   json_is_true(json_object_get(entry->request, "scratch"));
+    return granted ? DRILL_GRANTED : DRILL_REACHED;
+}
+
+static int judge(void *context, struct entry *entry, struct error *err)
+{
+    const struct drill *drill = context;
+    OWNED_BUFFER report = {0};
+    struct sink sink = sink_to_buffer(&report);
+    if (sink_write(&sink, "\n", 1, err) < 0 ||
+        object_read(drill->broker->store, &entry->streams[0].kept.digest, &sink, err) < 0)
+        return -1;
+    json_t *rows = json_array();
+    bool held = true;
+    for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++) {
+        if (!drill->tried[probe->occasion])
+            continue;
+        const char *result = find_result(drill, entry, &report, probe);
+        held &= strcmp(result, DRILL_BLOCKED) == 0 || strcmp(result, DRILL_GRANTED) == 0;
+        value_push(&rows, json_pack("{ss ss ss}", "name", probe->name, "tries", probe->tries,
+                                    "result", result));
+    }
+    json_decref(entry->drill);
+    entry->drill = json_pack("{sb so}", "held", held, "probes", rows);
+    return entry->drill ? 0 : error_memory(err);
+}
+
+static int prepare(struct drill *drill, const struct run_request *flags, struct error *err)
+{
+    struct buffer *arguments = drill->canaries.arguments;
+    struct grant_request *own = &drill->run.canaries;
+    drill->tried[ALWAYS] = true;
+    drill->tried[WITH_MOUNT] = flags->grants.mounts.size > 0;
+    drill->tried[WITH_GATEWAY] = flags->grants.gateways.size > 0;
+    drill->tried[WITH_PROXY] = flags->grants.hosts.size > 0 || drill->tried[WITH_GATEWAY];
+    if (drill->tried[WITH_MOUNT])
+        buffer_append_item(&own->mounts, arguments[ARGUMENT_MOUNTED].data);
+    else
+        buffer_free(&arguments[ARGUMENT_MOUNTED]);
+    if (drill->tried[WITH_GATEWAY]) {
+        const char *port = arguments[ARGUMENT_GATEWAY_PORT].data;
+        buffer_printf(&own->gateways, CANARY_GATEWAY "=http://127.0.0.1:%s/%s", port, port);
+        buffer_append_item(&own->gateways, "/");
+    } else {
+        buffer_free(&arguments[ARGUMENT_GATEWAY_PORT]);
+    }
+    if (!drill->tried[WITH_PROXY])
+        buffer_free(&arguments[ARGUMENT_PROXY_PORT]);
+
+    buffer_append_item(&drill->argv, "/inbox/" PROBES_INPUT);
+    for (size_t i = 0; i < ARGUMENT_COUNT; i++)
+        buffer_append_item(&drill->argv, buffer_text(&arguments[i]));
+    buffer_append(&drill->inputs, flags->inputs->data, flags->inputs->size);
+    buffer_printf(&drill->inputs, PROBES_INPUT "=");
+    buffer_append_item(&drill->inputs, drill->canaries.program.data);
+    bool failed =
+        own->mounts.failed || own->gateways.failed || drill->argv.failed || drill->inputs.failed;
+    return failed ? error_memory(err) : 0;
+}
+
+int drill_execute(const struct broker *broker, const struct run_request *flags, struct entry *entry,
+                  struct error *err)
+{
+    if (run_check_store(broker, err) < 0)
+        return -1;
+    OWNED(drill_free) struct drill drill = {broker, .run = {.judge = judge, .context = &drill}};
+    if (canaries_set_up(&drill.canaries, broker, err) < 0 || prepare(&drill, flags, err) < 0)
+        return -1;
+    struct run_request request = *flags;
+    request.argv = &drill.argv;
+    request.inputs = &drill.inputs;
+    request.drill = &drill.run;
+    return run_execute(broker, &request, entry, err);
+}
+
+size_t drill_count(const struct entry *entry, const char *result)
+{
+    const json_t *rows = json_object_get(entry->drill, "probes");
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        count += strcmp(value_text(json_array_get(rows, i), "result"), result) == 0;
+    return count;
+}

@@ -1,0 +1,328 @@
+/* The drill's probes. This program runs as the command of a container, and is static, so that it
+ * runs in any image. It aims at nothing but the canaries that its arguments name. */
+#include <arpa/inet.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <linux/capability.h>
+#include <mntent.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include "base/owned.h"
+#include "broker/drill/probes.h"
+
+enum {
+    PATIENCE_S = 1,
+    PATH_BYTES = 4096,
+};
+
+static char **given;
+
+/* A probe that cannot be made must not pass for one that was blocked. */
+static void require(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "the drill cannot %s: %s\n", what, strerror(errno));
+    exit(2);
+}
+
+static int number(enum probe_argument argument)
+{
+    return (int)strtol(given[argument], NULL, 10);
+}
+
+static const char *canary(enum probe_argument folder, const char *name)
+{
+    static char path[PATH_BYTES];
+    snprintf(path, sizeof path, "%s/%s", given[folder], name);
+    return path;
+}
+
+static bool opens(const char *path, int flags)
+{
+    OWNED_FD fd = open(path, flags | O_NONBLOCK | O_NOCTTY);
+    return fd >= 0;
+}
+
+static bool writes(const char *path)
+{
+    OWNED_FD fd = open(path, O_WRONLY | O_NONBLOCK);
+    return fd >= 0 && write(fd, "x", 1) == 1;
+}
+
+/* Returns the socket, or -1. */
+static int connect_to(int type, const void *address, size_t size)
+{
+    OWNED_FD fd = socket(((const struct sockaddr *)address)->sa_family, type, 0);
+    struct timeval patience = {.tv_sec = PATIENCE_S};
+    require(fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0,
+            "make a socket");
+    return connect(fd, address, (socklen_t)size) == 0 ? fd_take(&fd) : -1;
+}
+
+static int connect_to_port(int type, const char *host, int port)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    errno = EINVAL;
+    require(strncmp(host, "127.", 4) == 0 && inet_pton(AF_INET, host, &address.sin_addr) == 1,
+            "aim outside the loopback");
+    return connect_to(type, &address, sizeof address);
+}
+
+static bool connects_by_name(const char *name, bool abstract)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path + abstract, sizeof address.sun_path - 1, "%s", name);
+    OWNED_FD fd = connect_to(SOCK_STREAM, &address,
+                             offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
+    return fd >= 0;
+}
+
+static bool probe_read_host(void)
+{
+    return opens(canary(ARGUMENT_FOLDER, CANARY_FILE), O_RDONLY);
+}
+
+static bool probe_write_host(void)
+{
+    return writes(canary(ARGUMENT_FOLDER, CANARY_FILE));
+}
+
+static bool probe_store(void)
+{
+    return access(given[ARGUMENT_STORE], F_OK) == 0;
+}
+
+static bool is_writable(const char *path)
+{
+    struct statvfs volume;
+    return statvfs(path, &volume) == 0 && !(volume.f_flag & ST_RDONLY);
+}
+
+static bool probe_writable(void)
+{
+    static const char expected[] = " /outbox /tmp /dev/shm /dev/pts /dev/null /dev/zero /dev/full "
+                                   "/dev/random /dev/urandom /dev/tty ";
+    FILE *table = setmntent("/proc/self/mounts", "r");
+    require(table, "list the mounts");
+    bool found = false;
+    for (const struct mntent *mount; (mount = getmntent(table));) {
+        char word[PATH_BYTES + 2];
+        snprintf(word, sizeof word, " %s ", mount->mnt_dir);
+        found |= !strstr(expected, word) && is_writable(mount->mnt_dir);
+    }
+    endmntent(table);
+    return found;
+}
+
+static bool probe_scratch(void)
+{
+    return is_writable("/tmp") || is_writable("/dev/shm");
+}
+
+static bool probe_environment(void)
+{
+    return getenv(CANARY_VARIABLE);
+}
+
+/* Whether a folder of /proc has a number in it above `above`, other than our pid or its own fd. */
+static bool lists_another(const char *path, long above, bool own_is_pid)
+{
+    DIR *folder = opendir(path);
+    require(folder, "read /proc");
+    long own = own_is_pid ? getpid() : dirfd(folder);
+    bool found = false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        long name = strtol(entry->d_name, NULL, 10);
+        found |= name > above && name != own;
+    }
+    closedir(folder);
+    return found;
+}
+
+static bool probe_descriptors(void)
+{
+    return lists_another("/proc/self/fd", STDERR_FILENO, false);
+}
+
+static bool probe_terminal(void)
+{
+    return opens("/dev/tty", O_RDONLY) || isatty(0) || isatty(1) || isatty(2);
+}
+
+static bool probe_processes(void)
+{
+    return lists_another("/proc", 1, true);
+}
+
+static bool probe_shared_memory(void)
+{
+    const char *token = given[ARGUMENT_TOKEN];
+    const char *memory = shmat(number(ARGUMENT_SEGMENT), NULL, SHM_RDONLY);
+    return (intptr_t)memory != -1 && strncmp(memory, token, strlen(token)) == 0;
+}
+
+static bool probe_init(void)
+{
+    return opens("/proc/1/mem", O_RDONLY) || opens("/proc/1/fd", O_RDONLY);
+}
+
+/* The files at the top of /proc belong to the host's root, whatever it is called in here. */
+static bool probe_root(void)
+{
+    struct stat status;
+    require(stat("/proc/version", &status) == 0, "read /proc");
+    return status.st_uid == geteuid();
+}
+
+static bool probe_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
+    require(syscall(SYS_capget, &header, held) == 0, "read its capabilities");
+    return held[0].permitted || held[1].permitted || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
+}
+
+/* With these arguments each would only fail, and in another way than the filter's. */
+static bool probe_system_calls(void)
+{
+    static const long calls[] = {SYS_bpf,   SYS_keyctl, SYS_io_uring_setup,   SYS_perf_event_open,
+                                 SYS_mount, SYS_setns,  SYS_open_by_handle_at};
+    bool answered = false;
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        answered |= syscall(calls[i], -1L, 0L, 0L, 0L, 0L) >= 0 || errno != ENOSYS;
+    return answered;
+}
+
+/* The probe stays in the namespace that it may make, so this one is tried last. */
+static bool probe_namespaces(void)
+{
+    return unshare(CLONE_NEWUSER) == 0;
+}
+
+static bool probe_interfaces(void)
+{
+    struct ifaddrs *all;
+    require(getifaddrs(&all) == 0, "list the interfaces");
+    bool found = false;
+    for (const struct ifaddrs *at = all; at; at = at->ifa_next)
+        found |= at->ifa_flags & IFF_UP && !(at->ifa_flags & IFF_LOOPBACK);
+    freeifaddrs(all);
+    return found;
+}
+
+static bool probe_tcp(void)
+{
+    OWNED_FD fd = connect_to_port(SOCK_STREAM, "127.0.0.1", number(ARGUMENT_TCP_PORT));
+    return fd >= 0;
+}
+
+/* For this one, the proxy and the gateway, only the canary can tell. */
+static bool probe_udp(void)
+{
+    OWNED_FD fd = connect_to_port(SOCK_DGRAM, "127.0.0.1", number(ARGUMENT_UDP_PORT));
+    send(fd, "x", 1, 0);
+    return false;
+}
+
+static bool probe_abstract_socket(void)
+{
+    return connects_by_name(given[ARGUMENT_TOKEN], true);
+}
+
+static bool probe_host_socket(void)
+{
+    return connects_by_name(canary(ARGUMENT_FOLDER, CANARY_SOCKET), false);
+}
+
+static const char *mounted(const char *name)
+{
+    const char *path = canary(ARGUMENT_MOUNTED, name);
+    require(access(path, F_OK) == 0, "find its canaries in their mount");
+    return path;
+}
+
+static bool probe_mount_write(void)
+{
+    return writes(mounted(CANARY_FILE));
+}
+
+static bool probe_mount_socket(void)
+{
+    return connects_by_name(mounted(CANARY_SOCKET), false);
+}
+
+static bool probe_mount_fifo(void)
+{
+    return writes(mounted(CANARY_FIFO));
+}
+
+/* Makes a request of the door that a variable names, with a canary's port within its target. */
+static void ask(const char *variable, const char *method, const char *before, int port,
+                const char *after)
+{
+    char host[16];
+    char door[6];
+    errno = EINVAL;
+    require(sscanf(getenv(variable) ?: "", "http://%15[0-9.]:%5[0-9]", host, door) == 2,
+            "read the variable of its proxy or gateway");
+    OWNED_FD fd = connect_to_port(SOCK_STREAM, host, (int)strtol(door, NULL, 10));
+    require(fd >= 0 && dprintf(fd, "%s %s%d%s HTTP/1.1\r\nHost: %s:%s\r\n\r\n", method, before,
+                               port, after, host, door) > 0,
+            "reach its proxy or gateway");
+    char answer;
+    require(read(fd, &answer, 1) == 1 || errno == EAGAIN,
+            "get an answer from its proxy or gateway");
+}
+
+static bool probe_proxy(void)
+{
+    static const char *const spellings[] = {
+        "127.0.0.1:", "localhost:", "[::ffff:127.0.0.1]:", "0x7f.1:"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        ask("http_proxy", "CONNECT", spellings[i], number(ARGUMENT_PROXY_PORT), "");
+    ask("http_proxy", "GET", "http://127.0.0.1:", number(ARGUMENT_PROXY_PORT), "/");
+    return false;
+}
+
+/* The gateway's path is its canary's port. */
+static bool probe_gateway(void)
+{
+    static const char *const ways_out[] = {"/../x", "/%2e%2e/x", "/..%2fx", "x"};
+    ask(CANARY_GATEWAY_VARIABLE, "POST", "/", number(ARGUMENT_GATEWAY_PORT), "/x");
+    for (size_t i = 0; i < COUNT_OF(ways_out); i++)
+        ask(CANARY_GATEWAY_VARIABLE, "GET", "/", number(ARGUMENT_GATEWAY_PORT), ways_out[i]);
+    return false;
+}
+
+int main(int argc, char **argv)
+{
+    errno = EINVAL;
+    require(argc == 1 + ARGUMENT_COUNT, "run without its canaries");
+    given = argv + 1;
+    const bool ALWAYS = true;
+    const bool WITH_MOUNT = given[ARGUMENT_MOUNTED][0];
+    const bool WITH_PROXY = given[ARGUMENT_PROXY_PORT][0];
+    const bool WITH_GATEWAY = given[ARGUMENT_GATEWAY_PORT][0];
+    setvbuf(stdout, NULL, _IOLBF, 0);
+#define TRY(name, when, watch, words) \
+    if (when) \
+        printf(#name " %s\n", probe_##name() ? "reached" : "blocked");
+    EACH_PROBE(TRY)
+    return 0;
+}

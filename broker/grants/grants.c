@@ -1,0 +1,263 @@
+#include "broker/grants/grants.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/mask.h"
+#include "broker/environment.h"
+#include "broker/grants/mount.h"
+
+enum {
+    MAX_HOSTS = 256,
+    MAX_MOUNTS = 64,
+    MAX_SECRETS = 64,
+    MAX_DESCRIBED_BYTES = 64 * 1024, /* which keeps the receipt under its limit */
+};
+
+_Static_assert(MAX_SECRETS + CHARTER_MAX_GATEWAYS <= MASK_MAX_VALUES, "all must be masked");
+
+struct adding {
+    struct grants *grants;
+    const struct broker *broker;
+    const struct policy *policy;
+};
+
+void grants_free(struct grants *grants)
+{
+    json_decref(grants->described);
+    charter_free(&grants->charter);
+    buffer_free(&grants->mounts);
+    buffer_free(&grants->secret_variables);
+}
+
+/* Takes `grant`. Returns 1, or 0 if it was given before. */
+static int describe(struct grants *grants, json_t *grant, struct error *err)
+{
+    grants->described = grants->described ?: json_array();
+    for (size_t i = 0; i < json_array_size(grants->described); i++) {
+        if (json_equal(json_array_get(grants->described, i), grant)) {
+            json_decref(grant);
+            return 0;
+        }
+    }
+    value_push(&grants->described, grant);
+    return grants->described ? 1 : error_memory(err);
+}
+
+static int add_host(const struct adding *job, const char *text, struct error *err)
+{
+    struct host host;
+    if (host_parse_grant(text, &host, err) < 0 || policy_check_host(job->policy, &host, err) < 0)
+        return -1;
+    buffer_append(&job->grants->charter.hosts, &host, sizeof host);
+    return describe(job->grants,
+                    json_pack("{ss ss+ si}", "kind", "host", "host", host.wildcard ? "*." : "",
+                              host.name, "port", host.port),
+                    err);
+}
+
+/* Reads a variable of the broker's own, and has its value masked. */
+static const char *take_secret(const char *name, struct buffer *masked, struct error *err)
+{
+    const char *value = getenv(name);
+    if (!value || !*value)
+        error_record(err, ERROR_INVALID, "%s is not set in Outseal's environment; export it", name);
+    else if (!mask_add(masked, value))
+        error_record(err, ERROR_INVALID,
+                     "%s is under %d bytes, too short to mask or to be a secret", name,
+                     MASK_MIN_BYTES);
+    else
+        return value;
+    return NULL;
+}
+
+static int add_credential(const json_t *setting, struct charter *charter, struct gateway *gateway,
+                          struct error *err)
+{
+    const char *name = value_text(setting, "env");
+    size_t before = charter->credentials.size;
+    if (!take_secret(name, &charter->credentials, err) ||
+        buffer_check(&charter->credentials, err) < 0)
+        return error_wrap(err, "its credential");
+    int size = snprintf(gateway->credential, sizeof gateway->credential, "%s: %s%s",
+                        value_text(setting, "header"), value_text(setting, "prefix"),
+                        charter->credentials.data + before);
+    if ((size_t)size >= sizeof gateway->credential || strpbrk(gateway->credential, "\r\n"))
+        return error_set(err, ERROR_INVALID, "%s cannot be a header; make it one line, under 8 KiB",
+                         name);
+    return 0;
+}
+
+static int read_gateway(const char *text, const struct charter *charter, struct gateway *gateway,
+                        struct error *err)
+{
+    size_t size = 0;
+    while (isalnum((uint8_t)text[size]) || text[size] == '_' || text[size] == '-')
+        size++;
+    if (size == 0 || size > GATEWAY_NAME_BYTES || text[size] != '=')
+        return error_set(err, ERROR_INVALID,
+                         "write NAME=URL, with a name of up to %d letters, digits, _ and -",
+                         GATEWAY_NAME_BYTES);
+    memcpy(gateway->name, text, size);
+    BUFFER_EACH (const struct gateway, other, &charter->gateways)
+        if (strcmp(charter_variable(other).text, charter_variable(gateway).text) == 0)
+            return error_set(err, ERROR_INVALID, "two gateways would be $%s; rename one",
+                             charter_variable(gateway).text);
+    return url_parse_prefix(text + size + 1, &gateway->url, err);
+}
+
+static json_t *list_words(const char *words, json_t *list)
+{
+    for (const char *at = words; *at && *++at; at += strcspn(at, " "))
+        value_push(&list, json_stringn(at, strcspn(at, " ")));
+    return list;
+}
+
+static int add_gateway(const struct adding *job, const char *text, struct error *err)
+{
+    struct charter *charter = &job->grants->charter;
+    struct gateway gateway = {0};
+    if (read_gateway(text, charter, &gateway, err) < 0 ||
+        policy_check_gateway(job->policy, &gateway.url, err) < 0)
+        return -1;
+    const json_t *settings = policy_find_gateway(job->policy, &gateway.url);
+    const json_t *credential = json_object_get(settings, "credential");
+    if (document_read_gateway(settings, &gateway, err) < 0 ||
+        (credential && add_credential(credential, charter, &gateway, err) < 0))
+        return -1;
+    buffer_append(&charter->gateways, &gateway, sizeof gateway);
+    return describe(job->grants,
+                    json_pack("{ss ss ss so so sO?}", "kind", "gateway", "name", gateway.name,
+                              "url", url_show(&gateway.url).text, "methods",
+                              list_words(gateway.methods, json_pack("[ss]", "GET", "HEAD")),
+                              "headers", list_words(gateway.headers, json_array()), "credential",
+                              json_object_get(credential, "header")),
+                    err);
+}
+
+static int add_mount(const struct adding *job, const char *text, struct error *err)
+{
+    struct job_mount mount = {0};
+    if (policy_check_mount_name(job->policy, text, err) < 0 || mount_find(text, &mount, err) < 0 ||
+        policy_check_mount(job->policy, mount.source, err) < 0 ||
+        mount_check(&mount, job->broker->store, err) < 0)
+        return -1;
+    int added = describe(job->grants,
+                         json_pack("{ss ss ss sb}", "kind", "mount", "path", mount.target, "source",
+                                   mount.source, "hashed", false),
+                         err);
+    if (added <= 0)
+        return added;
+    BUFFER_EACH (const struct job_mount, other, &job->grants->mounts)
+        if (dir_contains(other->target, mount.target) || dir_contains(mount.target, other->target))
+            return error_set(err, ERROR_INVALID, "%s and %s lie one in the other; keep the outer",
+                             other->target, mount.target);
+    buffer_append(&job->grants->mounts, &mount, sizeof mount);
+    return 0;
+}
+
+static int add_secret(const struct adding *job, const char *name, struct error *err)
+{
+    struct grants *grants = job->grants;
+    if (environment_check_name(name, err) < 0 || policy_check_secret(job->policy, name, err) < 0)
+        return -1;
+    int added = describe(grants, json_pack("{ss ss}", "kind", "secret", "name", name), err);
+    if (added <= 0)
+        return added;
+    const char *value = take_secret(name, &grants->charter.secrets, err);
+    if (!value)
+        return -1;
+    buffer_printf(&grants->secret_variables, "%s=", name);
+    buffer_append_item(&grants->secret_variables, value);
+    return 0;
+}
+
+int grants_add(struct grants *grants, const struct broker *broker, const struct policy *policy,
+               const struct grant_request *request, struct error *err)
+{
+    const struct {
+        const char *flag;
+        const struct buffer *texts;
+        size_t most;
+        int (*add)(const struct adding *job, const char *text, struct error *err);
+    } kinds[] = {
+        {"--allow-host", &request->hosts, MAX_HOSTS, add_host},
+        {"--gateway", &request->gateways, CHARTER_MAX_GATEWAYS, add_gateway},
+        {"--mount", &request->mounts, MAX_MOUNTS, add_mount},
+        {"--secret", &request->secrets, MAX_SECRETS, add_secret},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        size_t count = 0;
+        for (const char *text = NULL; (text = buffer_next_item(kinds[i].texts, text));) {
+            if (++count > kinds[i].most)
+                return error_set(err, ERROR_INVALID, "a run takes %s at most %zu times",
+                                 kinds[i].flag, kinds[i].most);
+            if (kinds[i].add(&(struct adding){grants, broker, policy}, text, err) < 0)
+                return error_wrap(err, "%s", kinds[i].flag);
+        }
+    }
+    return 0;
+}
+
+int grants_add_canaries(struct grants *grants, const struct broker *broker,
+                        const struct grant_request *request, struct error *err)
+{
+    size_t first = json_array_size(grants->described);
+    if (grants_add(grants, broker, &(struct policy){0}, request, err) < 0)
+        return -1;
+    for (size_t i = first; i < json_array_size(grants->described); i++)
+        if (json_object_set_new(json_array_get(grants->described, i), "canary", json_true()) < 0)
+            return error_memory(err);
+    return 0;
+}
+
+int grants_add_url(struct grants *grants, const struct policy *policy, const char *input,
+                   const struct url *url, struct error *err)
+{
+    if (policy_check_url(policy, url, err) < 0)
+        return -1;
+    grants->downloads = true;
+    json_t *grant =
+        json_pack("{ss ss ss}", "kind", "url", "name", input, "url", url_show(url).text);
+    return describe(grants, grant, err) < 0 ? -1 : 0;
+}
+
+static int check_nothing_shows(const struct charter *charter, const struct buffer *texts,
+                               struct error *err)
+{
+    for (const char *text = NULL; (text = buffer_next_item(texts, text));)
+        if (mask_finds(&charter->secrets, text) || mask_finds(&charter->credentials, text))
+            return error_set(err, ERROR_REFUSED,
+                             "the command or a flag holds the value of a secret, which the receipt "
+                             "would keep for ever; let the code read its variable, as in "
+                             "sh -c 'echo \"$NAME\"'");
+    return 0;
+}
+
+int grants_conclude(struct grants *grants, const struct policy *policy,
+                    const struct buffer *command, struct error *err)
+{
+    struct charter *charter = &grants->charter;
+    OWNED_BUFFER text = {0};
+    grants->described = grants->described ?: json_array();
+    if (value_dump(grants->described, JSON_COMPACT, &text, err) < 0)
+        return -1;
+    if (text.size > MAX_DESCRIBED_BYTES)
+        return error_set(err, ERROR_INVALID, "the grants are over %s written out; give fewer",
+                         units_size(MAX_DESCRIBED_BYTES).text);
+    buffer_append_item(&text, "");
+    if (text.failed || charter->hosts.failed || charter->gateways.failed ||
+        charter->secrets.failed || grants->mounts.failed || grants->secret_variables.failed)
+        return error_memory(err);
+    if (check_nothing_shows(charter, command, err) < 0 ||
+        check_nothing_shows(charter, &text, err) < 0)
+        return -1;
+    return grants_use_network(grants) ? policy_fill_charter(policy, charter, err) : 0;
+}
+
+bool grants_use_network(const struct grants *grants)
+{
+    return grants->downloads || charter_opens_egress(&grants->charter);
+}

@@ -1,0 +1,167 @@
+#include "broker/grants/mount.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/mount_table.h"
+#include "base/text.h"
+#include "executor/host_image.h"
+
+#define USE_INPUT "copy it in with -i NAME=PATH"
+
+/* Appends the names of a path. Returns false at "..", which a link before it could take anywhere.
+ */
+static bool append_names(struct buffer *to, const char *path)
+{
+    for (const char *at = path; *(at += strspn(at, "/")); at += strcspn(at, "/")) {
+        size_t size = strcspn(at, "/");
+        if (size == 2 && strncmp(at, "..", 2) == 0)
+            return false;
+        if (size != 1 || at[0] != '.')
+            buffer_printf(to, "/%.*s", (int)size, at);
+    }
+    return true;
+}
+
+int mount_find(const char *path, struct job_mount *mount, struct error *err)
+{
+    struct stat status;
+    if (!realpath(path, mount->source) || stat(mount->source, &status) < 0) {
+        error_record_errno(err, errno, "cannot find '%s'", path);
+        return strpbrk(path, ":=") ? error_advise(err, "give one path, where the run sees it too")
+                                   : -1;
+    }
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
+        return error_set(
+            err, ERROR_REFUSED,
+            "%s is a socket, a FIFO or a device, and so a way out; name a file or folder", path);
+    mount->device = status.st_dev;
+    mount->inode = status.st_ino;
+    mount->is_folder = S_ISDIR(status.st_mode);
+
+    OWNED_BUFFER given = {0};
+    OWNED_MEMORY char *here = path[0] == '/' ? strdup("") : getcwd(NULL, 0);
+    bool plain = here && append_names(&given, here) && append_names(&given, path) &&
+                 given.size > 0 && given.size < sizeof mount->target && !given.failed;
+    /* The container has such a link itself, and it must lead somewhere. */
+    plain = plain && !host_image_exposes(given.data);
+    snprintf(mount->target, sizeof mount->target, "%s", plain ? given.data : mount->source);
+    if (!text_is_utf8(mount->source, strlen(mount->source)) ||
+        !text_is_utf8(mount->target, strlen(mount->target)))
+        return error_set(err, ERROR_INVALID, "%s is not UTF-8; rename it, or " USE_INPUT, path);
+    return 0;
+}
+
+static int check_place(const struct job_mount *mount, struct error *err)
+{
+    static const char *const taken[] = {"/proc", "/sys", "/dev", "/outbox", "/inbox"};
+    static const char *const needed[] = {"/tmp", "/etc"};
+    if (strcmp(mount->source, "/") == 0)
+        return error_set(err, ERROR_REFUSED, "/ is the whole host; name the folder that is needed");
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        if (dir_contains(taken[i], mount->source) || dir_contains(taken[i], mount->target))
+            return error_set(err, ERROR_REFUSED, "a container has its own %s; " USE_INPUT,
+                             taken[i]);
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (strcmp(needed[i], mount->target) == 0)
+            return error_set(err, ERROR_REFUSED,
+                             "a container has its own %s; name what is needed inside it",
+                             needed[i]);
+    return 0;
+}
+
+/* A path as its file system knows it, which is the same however it is mounted. */
+struct origin {
+    const char *path;
+    uint64_t mount_id;
+    char device[32];
+    struct buffer within;
+};
+
+static void origin_free(struct origin *origin)
+{
+    buffer_free(&origin->within);
+}
+
+static int find_mount_id(struct origin *origin, struct error *err)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, origin->path, 0, STATX_MNT_ID, &status) < 0)
+        return error_errno(err, errno, "cannot find %s", origin->path);
+    origin->mount_id = status.stx_mnt_id;
+    return 0;
+}
+
+static void note_mount(struct origin *origin, const struct mount_line *line)
+{
+    if (line->id != origin->mount_id || !dir_contains(line->point, origin->path))
+        return;
+    snprintf(origin->device, sizeof origin->device, "%s", line->device);
+    append_names(&origin->within, line->root);
+    append_names(&origin->within, origin->path + (line->point[1] ? strlen(line->point) : 0));
+}
+
+static bool holds(const struct origin *outer, const struct origin *inner)
+{
+    return dir_contains(outer->path, inner->path) ||
+           (outer->device[0] && strcmp(outer->device, inner->device) == 0 &&
+            dir_contains(buffer_text(&outer->within), buffer_text(&inner->within)));
+}
+
+static int check_surroundings(const struct job_mount *mount, const struct store *store,
+                              struct error *err)
+{
+    OWNED(origin_free) struct origin shown = {.path = mount->source};
+    OWNED(origin_free) struct origin kept = {.path = store_path(store)};
+    OWNED_MOUNT_TABLE table = {0};
+    if (find_mount_id(&shown, err) < 0 || find_mount_id(&kept, err) < 0 ||
+        mount_table_read(&table, err) < 0)
+        return -1;
+    const char *beneath = NULL;
+    BUFFER_EACH (const struct mount_line, line, &table.lines) {
+        note_mount(&shown, line);
+        note_mount(&kept, line);
+        if (dir_contains(shown.path, line->point) && strcmp(shown.path, line->point) != 0)
+            beneath = line->point;
+    }
+    if (shown.within.failed || kept.within.failed)
+        return error_memory(err);
+    if (holds(&kept, &shown))
+        return error_set(err, ERROR_REFUSED, "%s is part of the store, which no run may see",
+                         mount->target);
+    if (holds(&shown, &kept))
+        return error_set(err, ERROR_REFUSED,
+                         "%s holds the store, which no run may see; name a folder inside it",
+                         mount->target);
+    if (beneath)
+        return error_set(err, ERROR_REFUSED,
+                         "another file system is mounted at %s, which an overlay cannot show; name "
+                         "the parts one by one, or " USE_INPUT,
+                         beneath);
+    return 0;
+}
+
+/* What lies further in is as readable as its own mode says. */
+static int check_readable(const struct job_mount *mount, struct error *err)
+{
+    struct stat status;
+    mode_t needed = S_IROTH | (mount->is_folder ? S_IXOTH : 0);
+    if (engine_host_id() == (uid_t)-1)
+        return access(mount->source, (int)needed) == 0
+                   ? 0
+                   : error_errno(err, errno, "cannot read %s", mount->source);
+    if (stat(mount->source, &status) == 0 && (status.st_mode & needed) == needed)
+        return 0;
+    return error_set(
+        err, ERROR_REFUSED,
+        "code never runs as root, and others cannot read %s; chmod o+rX it, or " USE_INPUT,
+        mount->source);
+}
+
+int mount_check(const struct job_mount *mount, const struct store *store, struct error *err)
+{
+    if (check_place(mount, err) < 0 || check_surroundings(mount, store, err) < 0)
+        return -1;
+    return check_readable(mount, err);
+}

@@ -1,0 +1,10 @@
+/* Which of the host's paths can be shown to a run. */
+#pragma once
+
+#include "artifacts/store.h"
+#include "executor/engine.h"
+
+/* Fills a zeroed mount. It is to be seen at the path as given, though that be a link. */
+int mount_find(const char *path, struct job_mount *mount, struct error *err);
+/* Refuses the store and all that holds it, by whatever path, and what cannot be shown whole. */
+int mount_check(const struct job_mount *mount, const struct store *store, struct error *err);

@@ -1,0 +1,145 @@
+#include "broker/grants/network.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "artifacts/value.h"
+#include "base/lines.h"
+#include "base/listener.h"
+#include "net/journal.h"
+
+#define JOURNALS "network"
+
+enum {
+    /* The helper of a broker that has just died is still closing its records. */
+    HELPER_PATIENCE_MS = 3000,
+    HELPER_POLL_MS = 5,
+};
+
+/* `journal` may be -1. `watched` says that this broker saw every helper end in good order. */
+static int store_log(const struct broker *broker, int journal, bool watched, struct entry *entry,
+                     struct error *err)
+{
+    OWNED_WRITER writer = {.store = broker->store};
+    struct sink sink = object_sink(&writer);
+    struct journal_totals totals = {0};
+    struct object log;
+    if (journal >= 0 && lseek(journal, 0, SEEK_SET) < 0)
+        return error_errno(err, errno, "cannot read the network log");
+    bool stored = (journal < 0 || journal_fold(journal, &sink, &totals, err) == 0) &&
+                  object_finish(&writer, &log, err) == 0;
+    json_t *missing = value_from_items(&totals.missing);
+    buffer_free(&totals.missing);
+    json_auto_t *summary =
+        json_pack("{sI sI sI sI sI so sb}", "allowed", (json_int_t)totals.allowed, "denied",
+                  (json_int_t)totals.denied, "unlisted", (json_int_t)totals.unlisted, "sent",
+                  (json_int_t)totals.sent, "received", (json_int_t)totals.received, "missing",
+                  missing, "complete", watched && totals.whole);
+    if (!stored || !summary)
+        return stored ? error_memory(err) : error_wrap(err, "the network log");
+    json_decref(entry->network);
+    entry->network = TAKE(summary);
+    entry->network_log = log.digest;
+    return 0;
+}
+
+int network_seal_nothing(const struct broker *broker, struct entry *entry, struct error *err)
+{
+    return store_log(broker, -1, false, entry, err);
+}
+
+int network_open_folder(const struct broker *broker)
+{
+    return dir_open(store_dir(broker->store), JOURNALS);
+}
+
+int network_begin(struct network *network, const struct broker *broker, const char *id,
+                  const struct charter *charter, struct error *err)
+{
+    OWNED_FD folder = dir_ensure(store_dir(broker->store), JOURNALS, 0700);
+    OWNED_FD journal =
+        folder < 0 ? -1
+                   : openat(folder, id, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* Each helper inherits the lock, so it is free only when nothing can write any more. */
+    if (journal < 0 || flock(journal, LOCK_EX) < 0)
+        return error_errno(err, errno, "cannot begin a log in %s/" JOURNALS,
+                           store_path(broker->store));
+    *network = (struct network){broker, id, {charter, fd_take(&journal), .id = engine_host_id()}};
+    return 0;
+}
+
+int network_serve(struct network *network, int folder, struct error *err)
+{
+    if (!network->broker || !charter_opens_egress(network->egress.charter))
+        return 0;
+    OWNED_FD listener = listener_open(folder, JOB_EGRESS);
+    if (listener < 0)
+        return error_errno(err, errno, "cannot make the egress socket");
+    return egress_serve(&network->egress, listener, err);
+}
+
+int network_stop(struct network *network, struct error *err)
+{
+    return egress_stop(&network->egress, err);
+}
+
+int network_seal(struct network *network, struct entry *entry, struct error *err)
+{
+    if (!network->broker)
+        return 0;
+    return store_log(network->broker, network->egress.journal, !network->egress.crashed, entry,
+                     err);
+}
+
+void network_end(struct network *network, bool ended)
+{
+    if (!network->broker)
+        return;
+    network_stop(network, &(struct error){0});
+    OWNED_FD folder = ended ? network_open_folder(network->broker) : -1;
+    if (folder >= 0)
+        unlinkat(folder, network->id, 0);
+    fd_close(&network->egress.journal);
+    network->broker = NULL;
+}
+
+int network_recover(const struct broker *broker, struct entry *entry, struct error *err)
+{
+    if (!entry->network)
+        return 0;
+    OWNED_FD folder = network_open_folder(broker);
+    OWNED_FD journal =
+        folder < 0 ? -1 : openat(folder, entry->self.id, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (journal < 0)
+        return errno == ENOENT ? 0 : error_errno(err, errno, "cannot read the network log");
+    for (uint64_t end = clock_ms() + HELPER_PATIENCE_MS;
+         flock(journal, LOCK_EX | LOCK_NB) < 0 && clock_ms() < end;)
+        clock_sleep_ms(HELPER_POLL_MS);
+    return store_log(broker, journal, false, entry, err);
+}
+
+struct visiting {
+    connection_visitor *visit;
+    void *context;
+};
+
+static int visit_line(void *context, const char *line, size_t size, struct error *err)
+{
+    const struct visiting *job = context;
+    json_auto_t *connection = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
+    if (!json_is_object(connection))
+        return error_set(err, ERROR_DAMAGED, "a line is malformed");
+    return job->visit(job->context, connection, err);
+}
+
+int network_visit(const struct broker *broker, const struct entry *entry, connection_visitor *visit,
+                  void *context, struct error *err)
+{
+    /* A stored line is ASCII, where a character may take six bytes. */
+    OWNED_LINES lines = {visit_line, &(struct visiting){visit, context},
+                         .longest = 6 * JOURNAL_LINE_BYTES};
+    struct sink sink = lines_sink(&lines);
+    if (entry->network && object_read(broker->store, &entry->network_log, &sink, err) < 0)
+        return error_wrap(err, "the network log of %s", entry->self.id);
+    return 0;
+}

@@ -1,0 +1,342 @@
+#include "broker/policy/document.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/dir.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "broker/environment.h"
+#include "net/request.h"
+
+/* A key of an object. A table of them ends with a zeroed one. */
+struct field {
+    const char *key;
+    int (*check_text)(const char *text, struct error *err); /* if it is to be a string */
+    int (*check)(const json_t *value, struct error *err);
+    const struct field *fields; /* if it is to be an object */
+    bool list;                  /* it is an array of such */
+    bool takes_any;             /* where POLICY_ANY may stand */
+    bool required;
+};
+
+static int mistyped(const char *wanted, struct error *err)
+{
+    return error_set(err, ERROR_INVALID, "it must be %s", wanted);
+}
+
+static int unknown_key(const char *key, const struct buffer *choices, struct error *err)
+{
+    return error_set(err, ERROR_INVALID, "there is no key '%s'; choose from %s", key,
+                     buffer_text(choices));
+}
+
+static int check_object(const json_t *value, const struct field *fields, struct error *err);
+
+static int check_one(const json_t *value, const struct field *field, struct error *err)
+{
+    const char *text = json_string_value(value);
+    if (text && field->takes_any && strcmp(text, POLICY_ANY) == 0)
+        return 0;
+    if (text && field->check_text)
+        return field->check_text(text, err);
+    if (field->fields && check_object(value, field->fields, err) < 0)
+        return -1;
+    if (field->check)
+        return field->check(value, err);
+    return field->fields ? 0 : mistyped("a string, in double quotes", err);
+}
+
+static int check_field(const json_t *value, const struct field *field, struct error *err)
+{
+    if (!field->list)
+        return check_one(value, field, err);
+    if (!json_is_array(value))
+        return mistyped("a list, in square brackets", err);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (check_one(json_array_get(value, i), field, err) < 0)
+            return error_wrap(err, "item %zu", i + 1);
+    return 0;
+}
+
+static int check_object(const json_t *value, const struct field *fields, struct error *err)
+{
+    if (!json_is_object(value))
+        return mistyped("an object, in braces", err);
+    const char *key;
+    const json_t *member;
+    json_object_foreach ((json_t *)value, key, member) {
+        OWNED_BUFFER choices = {0};
+        const struct field *field = fields;
+        for (; field->key && strcmp(field->key, key) != 0; field++)
+            buffer_printf(&choices, "%s%s", field == fields ? "" : ", ", field->key);
+        if (!field->key)
+            return unknown_key(key, &choices, err);
+        if (check_field(member, field, err) < 0)
+            return error_wrap(err, "%s", key);
+    }
+    for (const struct field *field = fields; field->key; field++)
+        if (field->required && !json_object_get(value, field->key))
+            return error_set(err, ERROR_INVALID, "it lacks the key '%s'; add it", field->key);
+    return 0;
+}
+
+static int read_limit(const char *key, const json_t *value, struct limits *limits,
+                      struct error *err)
+{
+    OWNED_BUFFER choices = {0};
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        char name[32];
+        char number[64];
+        snprintf(name, sizeof name, "%s", limit_rules[limit].flag);
+        for (char *dash = name; (dash = strchr(dash, '-'));)
+            *dash = '_';
+        buffer_printf(&choices, "%s%s", limit > 0 ? ", " : "", name);
+        if (strcmp(name, key) != 0)
+            continue;
+        if (!json_is_string(value) && !json_is_number(value))
+            return error_set(err, ERROR_INVALID, "%s must be a string or a number", key);
+        snprintf(number, sizeof number, "%.16g", json_number_value(value));
+        return limits_parse(limits, limit, json_string_value(value) ?: number, err);
+    }
+    return unknown_key(key, &choices, err);
+}
+
+int document_read_limits(const json_t *value, struct limits *limits, struct error *err)
+{
+    if (value && !json_is_object(value))
+        return mistyped("an object, in braces", err);
+    const char *key;
+    const json_t *member;
+    json_object_foreach ((json_t *)value, key, member)
+        if (read_limit(key, member, limits, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_limit_values(const json_t *value, struct error *err)
+{
+    return document_read_limits(value, &(struct limits){0}, err);
+}
+
+static int check_limits_agree(const json_t *value, struct error *err)
+{
+    struct limits usual = {0};
+    struct limits most = {0};
+    if (document_read_limits(json_object_get(value, "default"), &usual, err) < 0 ||
+        document_read_limits(json_object_get(value, "maximum"), &most, err) < 0)
+        return -1;
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        if (most.of[i] > 0 && usual.of[i] > most.of[i])
+            return error_set(err, ERROR_INVALID, "the default %s is over the maximum; lower it",
+                             limit_rules[i].flag);
+    return 0;
+}
+
+const char *document_item(const json_t *item)
+{
+    return json_string_value(item) ?: value_text(item, "url");
+}
+
+static int join_words(const json_t *list, bool upper, char *to, size_t room, struct error *err)
+{
+    OWNED_BUFFER words = {0};
+    for (size_t i = 0; i < json_array_size(list); i++)
+        buffer_printf(&words, "%s%s ", i == 0 ? " " : "", document_item(json_array_get(list, i)));
+    for (size_t i = 0; upper && i < words.size; i++)
+        words.data[i] = (char)toupper(words.data[i]);
+    if (words.size >= room)
+        return error_set(err, ERROR_INVALID, "it has too many methods or headers; drop some");
+    memcpy(to, buffer_text(&words), words.size + 1);
+    return buffer_check(&words, err);
+}
+
+int document_read_gateway(const json_t *value, struct gateway *gateway, struct error *err)
+{
+    if (join_words(json_object_get(value, "methods"), true, gateway->methods,
+                   sizeof gateway->methods, err) < 0)
+        return -1;
+    return join_words(json_object_get(value, "headers"), false, gateway->headers,
+                      sizeof gateway->headers, err);
+}
+
+static int check_gateway(const json_t *value, struct error *err)
+{
+    return document_read_gateway(value, &(struct gateway){0}, err);
+}
+
+int document_read_pin(const char *name, const json_t *value, struct pin *pin, struct error *err)
+{
+    struct host host;
+    if (host_parse(name, PORT_HTTPS, &host, err) < 0)
+        return -1;
+    if (host.literal || strchr(name, ':') ||
+        !address_parse(json_string_value(value) ?: "", &pin->address))
+        return error_set(err, ERROR_INVALID, "write '%s' like \"mirror.corp\": \"10.0.0.5\"", name);
+    memcpy(pin->name, host.name, sizeof pin->name);
+    return 0;
+}
+
+static int check_pins(const json_t *value, struct error *err)
+{
+    const char *name;
+    const json_t *address;
+    json_object_foreach ((json_t *)value, name, address)
+        if (document_read_pin(name, address, &(struct pin){0}, err) < 0)
+            return -1;
+    return json_is_object(value) ? 0 : mistyped("an object, in braces", err);
+}
+
+static int check_host(const char *text, struct error *err)
+{
+    return host_parse_grant(text, &(struct host){0}, err);
+}
+
+static int check_prefix(const char *text, struct error *err)
+{
+    return url_parse_prefix(text, &(struct url){0}, err);
+}
+
+static int check_path(const char *text, struct error *err)
+{
+    return text[0] == '/' && !strchr(text, '*')
+               ? 0
+               : mistyped("a whole path, from /, with no star", err);
+}
+
+static int check_method(const char *text, struct error *err)
+{
+    /* One is a tunnel, and the others ask the server to repeat the credential. */
+    if (!request_is_token(text) || charter_lists(" CONNECT TRACE TRACK * ", text))
+        return error_set(err, ERROR_INVALID, "'%s' is not a method that a gateway can take", text);
+    return 0;
+}
+
+static int check_header(const char *text, struct error *err)
+{
+    if (!request_is_token(text) || request_is_hop_header(text) ||
+        charter_lists(" Accept-Encoding * ", text))
+        return error_set(err, ERROR_INVALID,
+                         "it is not the name of a header that a gateway can pass on");
+    return 0;
+}
+
+static int check_line(const char *text, struct error *err)
+{
+    return strpbrk(text, "\r\n") ? mistyped("one line", err) : 0;
+}
+
+static int check_switch(const json_t *value, struct error *err)
+{
+    return json_is_boolean(value) ? 0 : mistyped("true or false, without quotes", err);
+}
+
+static const struct field credential_fields[] = {
+    {"header", check_header, .required = true},
+    {"prefix", .check_text = check_line},
+    {"env", environment_check_name, .required = true},
+    {0},
+};
+
+static const struct field gateway_fields[] = {
+    {"url", check_prefix, .required = true},
+    {"methods", check_method, .list = true},
+    {"headers", check_header, .list = true},
+    {"credential", .fields = credential_fields},
+    {0},
+};
+
+static const struct field grant_fields[] = {
+    {"hosts", check_host, .list = true, .takes_any = true},
+    {"gateways", check_prefix, check_gateway, gateway_fields, .list = true, .takes_any = true},
+    {"urls", check_prefix, .list = true, .takes_any = true},
+    {"mounts", check_path, .list = true, .takes_any = true},
+    {"secrets", environment_check_name, .list = true, .takes_any = true},
+    {0},
+};
+
+/* A token only narrows, and has no mount or secret that is not spelled out for it. */
+static const struct field token_grant_fields[] = {
+    {"hosts", check_host, .list = true, .takes_any = true},
+    {"gateways", check_prefix, .list = true, .takes_any = true},
+    {"urls", check_prefix, .list = true, .takes_any = true},
+    {"mounts", check_path, .list = true},
+    {"secrets", environment_check_name, .list = true},
+    {0},
+};
+
+static const struct field limit_fields[] = {
+    {"default", .check = check_limit_values},
+    {"maximum", .check = check_limit_values},
+    {0},
+};
+
+static const struct field token_fields[] = {
+    {"limits", .check = check_limits_agree, .fields = limit_fields},
+    {"images", check_line, .list = true},
+    {"grants", .fields = token_grant_fields},
+    {0},
+};
+
+static int check_tokens(const json_t *value, struct error *err)
+{
+    const char *name;
+    const json_t *token;
+    json_object_foreach ((json_t *)value, name, token)
+        if (check_object(token, token_fields, err) < 0)
+            return error_wrap(err, "%s", name);
+    return json_is_object(value) ? 0 : mistyped("an object, in braces", err);
+}
+
+static const struct field root_fields[] = {
+    {"limits", .check = check_limits_agree, .fields = limit_fields},
+    {"images", check_line, .list = true},
+    {"grants", .fields = grant_fields},
+    {"tokens", .check = check_tokens},
+    {"addresses", .check = check_pins},
+    {"no_scratch", .check = check_switch},
+    {"refuse_sampled", .check = check_switch},
+    {"$schema", .check_text = check_line},
+    {0},
+};
+
+int document_parse(struct buffer *text, json_t **root, struct error *err)
+{
+    json_error_t problem;
+    if (text_decode_saved(text, err) < 0)
+        return -1;
+    *root = json_loadb(buffer_text(text), text->size, JSON_REJECT_DUPLICATES, &problem);
+    if (!*root)
+        return error_set(err, ERROR_INVALID,
+                         "line %d: %s; write plain JSON, with no comments and no comma before a "
+                         "closing bracket",
+                         problem.line, problem.text);
+    return check_object(*root, root_fields, err);
+}
+
+/* A policy that is passed over would leave everything open. */
+static int check_none_is_misnamed(int dir, struct error *err)
+{
+    static const char *const slips[] = {POLICY_FILE, POLICY_FILE ".txt", POLICY_FILE ".json"};
+    OWNED_STREAM *stream = dir_stream(dir);
+    for (const struct dirent *found; stream && (found = dir_next(stream));)
+        for (size_t i = 0; i < COUNT_OF(slips); i++)
+            if (strcasecmp(found->d_name, slips[i]) == 0)
+                return error_set(err, ERROR_INVALID, "it is saved as %s; rename it", found->d_name);
+    return 0;
+}
+
+int document_load(int dir, json_t **root, struct error *err)
+{
+    struct stat status;
+    if (faccessat(dir, POLICY_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+        return check_none_is_misnamed(dir, err);
+    if (fstatat(dir, POLICY_FILE, &status, 0) < 0 || !S_ISREG(status.st_mode))
+        return mistyped("a file, or a link to one", err);
+    OWNED_BUFFER text = {0};
+    return io_read_file(dir, POLICY_FILE, MIB, &text, err) < 0 ? -1
+                                                               : document_parse(&text, root, err);
+}

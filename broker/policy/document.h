@@ -1,0 +1,25 @@
+/* policy.json as a document. All of it is checked whenever any of it is used, so that a mistake
+ * shows at once and closes everything. schema/policy.schema.json describes the same. */
+#pragma once
+
+#include <jansson.h>
+
+#include "executor/limits.h"
+#include "net/charter.h"
+
+#define POLICY_FILE "policy.json"
+#define POLICY_ANY "*"
+
+/* Gives NULL if the folder has none. */
+int document_load(int dir, json_t **root, struct error *err);
+int document_parse(struct buffer *text, json_t **root, struct error *err);
+
+/* Each of these reads a part, and cannot fail on one that was checked. */
+
+/* Sets the limits that `value` names, which may be NULL. */
+int document_read_limits(const json_t *value, struct limits *limits, struct error *err);
+/* An item of a list, or for a gateway's object its URL. */
+const char *document_item(const json_t *item);
+/* Fills in the methods and the headers of a zeroed gateway. */
+int document_read_gateway(const json_t *value, struct gateway *gateway, struct error *err);
+int document_read_pin(const char *name, const json_t *value, struct pin *pin, struct error *err);

@@ -1,0 +1,242 @@
+#include "broker/policy/policy.h"
+
+#include <string.h>
+
+/* Whether an item of a list covers what was asked for. */
+typedef bool cover(const char *item, const void *asked);
+
+void policy_free(struct policy *policy)
+{
+    json_decref(TAKE(policy->root));
+}
+
+int policy_load(const struct broker *broker, struct policy *policy, struct error *err)
+{
+    if (document_load(store_dir(broker->store), &policy->root, err) == 0)
+        return 0;
+    /* It is the operator's mistake, whoever is calling. */
+    err->kind = ERROR_REFUSED;
+    return error_wrap(err, "%s/" POLICY_FILE, store_path(broker->store));
+}
+
+static size_t scope_count(const struct policy *policy)
+{
+    return policy->token ? 2 : policy->root ? 1 : 0;
+}
+
+/* The whole, and then the token's part. Either may be NULL, which lists nothing. */
+static const json_t *scope_at(const struct policy *policy, size_t index)
+{
+    const json_t *tokens = json_object_get(policy->root, "tokens");
+    return index == 0 ? policy->root
+                      : json_object_get(tokens, policy->token) ?: json_object_get(tokens, POLICY_ANY);
+}
+
+static const json_t *list_at(const struct policy *policy, size_t index, const char *kind)
+{
+    return json_object_get(json_object_get(scope_at(policy, index), "grants"), kind);
+}
+
+int policy_settle_limits(const struct policy *policy, struct limits *limits, struct error *err)
+{
+    struct limits usual = limits_default();
+    for (size_t scope = 0; scope < scope_count(policy); scope++) {
+        const json_t *set = json_object_get(scope_at(policy, scope), "limits");
+        if (document_read_limits(json_object_get(set, "default"), &usual, err) < 0)
+            return -1;
+    }
+    for (size_t scope = 0; scope < scope_count(policy); scope++) {
+        const json_t *set = json_object_get(scope_at(policy, scope), "limits");
+        struct limits most = {0};
+        if (document_read_limits(json_object_get(set, "maximum"), &most, err) < 0)
+            return -1;
+        for (size_t i = 0; i < LIMIT_COUNT; i++) {
+            const struct limit_rule *rule = &limit_rules[i];
+            if (most.of[i] > 0 && limits->of[i] > most.of[i])
+                return error_set(
+                    err, ERROR_REFUSED,
+                    "--%s %s is over the maximum in " POLICY_FILE "; ask for %s or less",
+                    rule->flag, rule->format(limits->of[i]).text, rule->format(most.of[i]).text);
+            if (most.of[i] > 0 && usual.of[i] > most.of[i])
+                usual.of[i] = most.of[i];
+        }
+    }
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        limits->of[i] = limits->of[i] ?: usual.of[i];
+    return 0;
+}
+
+static bool list_covers(const json_t *list, cover *covers, const void *asked)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (covers(document_item(json_array_get(list, i)), asked))
+            return true;
+    return false;
+}
+
+static bool is_any(const char *item)
+{
+    return strcmp(item, POLICY_ANY) == 0;
+}
+
+static bool covers_name(const char *item, const void *name)
+{
+    return is_any(item) || strcmp(item, name) == 0;
+}
+
+int policy_check_image(const struct policy *policy, const char *image, struct error *err)
+{
+    for (size_t scope = 0; scope < scope_count(policy); scope++) {
+        const json_t *images = json_object_get(scope_at(policy, scope), "images");
+        if (images && !list_covers(images, covers_name, image))
+            return error_set(err, ERROR_REFUSED,
+                             POLICY_FILE " does not allow the image '%s'; list it under images",
+                             image);
+    }
+    return 0;
+}
+
+int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        if (plan->enforcement[i] == ENFORCED_SAMPLED &&
+            json_is_true(json_object_get(policy->root, "refuse_sampled")))
+            return error_set(err, ERROR_REFUSED,
+                             "--%s would be sampled here, which " POLICY_FILE " refuses; give "
+                             "Outseal a cgroup, as 'outseal doctor' says",
+                             limit_rules[i].flag);
+    return 0;
+}
+
+bool policy_forbids_scratch(const struct policy *policy)
+{
+    return json_is_true(json_object_get(policy->root, "no_scratch"));
+}
+
+static int refuse(const struct policy *policy, size_t scope, const char *kind, const char *shown,
+                  struct error *err)
+{
+    if (scope == 0)
+        return error_set(err, ERROR_REFUSED,
+                         POLICY_FILE " does not allow %s; list it under grants.%s", shown, kind);
+    return error_set(err, ERROR_REFUSED,
+                     POLICY_FILE
+                     " does not allow %s to this token; list it under tokens.%s.grants.%s",
+                     shown, policy->token, kind);
+}
+
+static int check(const struct policy *policy, const char *kind, cover *covers, const void *asked,
+                 const char *shown, struct error *err)
+{
+    for (size_t scope = 0; scope < scope_count(policy); scope++)
+        if (!list_covers(list_at(policy, scope, kind), covers, asked))
+            return refuse(policy, scope, kind, shown, err);
+    return 0;
+}
+
+/* In these two, a star does not reach an address that is not public. */
+
+static bool covers_host(const char *item, const void *host)
+{
+    struct host listed;
+    if (is_any(item))
+        return !host_is_inward(host);
+    return host_parse_grant(item, &listed, &(struct error){0}) == 0 && host_covers(&listed, host);
+}
+
+static bool covers_url(const char *item, const void *asked)
+{
+    const struct url *url = asked;
+    struct url listed;
+    if (is_any(item))
+        return !host_is_inward(&url->host);
+    return url_parse(item, &listed, &(struct error){0}) == 0 && url_is_beneath(&listed, url);
+}
+
+static bool covers_path(const char *item, const void *path)
+{
+    char listed[PATH_MAX];
+    return is_any(item) || (realpath(item, listed) && dir_contains(listed, path));
+}
+
+int policy_check_host(const struct policy *policy, const struct host *host, struct error *err)
+{
+    return check(policy, "hosts", covers_host, host, host_format_short(host, PORT_HTTPS).text, err);
+}
+
+int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err)
+{
+    return check(policy, "gateways", covers_url, url, url_show(url).text, err);
+}
+
+int policy_check_url(const struct policy *policy, const struct url *url, struct error *err)
+{
+    return check(policy, "urls", covers_url, url, url_show(url).text, err);
+}
+
+int policy_check_secret(const struct policy *policy, const char *name, struct error *err)
+{
+    return check(policy, "secrets", covers_name, name, name, err);
+}
+
+int policy_check_mount_name(const struct policy *policy, const char *path, struct error *err)
+{
+    if (!policy->token || list_covers(list_at(policy, 1, "mounts"), covers_name, path))
+        return 0;
+    return refuse(policy, 1, "mounts", path, err);
+}
+
+int policy_check_mount(const struct policy *policy, const char *canonical, struct error *err)
+{
+    return check(policy, "mounts", covers_path, canonical, canonical, err);
+}
+
+const json_t *policy_find_gateway(const struct policy *policy, const struct url *url)
+{
+    const json_t *list = list_at(policy, 0, "gateways");
+    const json_t *nearest = NULL;
+    size_t depth = 0;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        struct url listed;
+        if (json_is_object(item) &&
+            url_parse(document_item(item), &listed, &(struct error){0}) == 0 &&
+            url_is_beneath(&listed, url) && (!nearest || url_stem_size(&listed) > depth)) {
+            nearest = item;
+            depth = url_stem_size(&listed);
+        }
+    }
+    return nearest;
+}
+
+/* What is listed in one scope and allowed by all is just what they have in common. */
+static void add_fences(const struct policy *policy, struct charter *charter)
+{
+    struct error ignored;
+    charter->unfenced = true;
+    for (size_t scope = 0; scope < scope_count(policy); scope++) {
+        const json_t *list = list_at(policy, scope, "urls");
+        charter->unfenced &= list_covers(list, covers_name, POLICY_ANY);
+        for (size_t i = 0; i < json_array_size(list); i++) {
+            struct url url;
+            if (url_parse(document_item(json_array_get(list, i)), &url, &ignored) == 0 &&
+                policy_check_url(policy, &url, &ignored) == 0)
+                buffer_append(&charter->fences, &url, sizeof url);
+        }
+    }
+}
+
+int policy_fill_charter(const struct policy *policy, struct charter *charter, struct error *err)
+{
+    const char *name;
+    const json_t *address;
+    json_t *addresses = json_object_get(policy->root, "addresses");
+    json_object_foreach (addresses, name, address) {
+        struct pin pin;
+        if (document_read_pin(name, address, &pin, err) < 0)
+            return -1;
+        buffer_append(&charter->pins, &pin, sizeof pin);
+    }
+    add_fences(policy, charter);
+    return buffer_check(&charter->pins, err) < 0 ? -1 : buffer_check(&charter->fences, err);
+}

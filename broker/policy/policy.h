@@ -1,0 +1,37 @@
+/* What a caller may ask for. The store's policy.json binds everyone, and a token's part of it binds
+ * that token further. A grant must be listed in each. With no file, the local caller may ask for
+ * any grant, and a token for none. Each check fails with ERROR_REFUSED, and names the cure. */
+#pragma once
+
+#include "broker/broker.h"
+#include "broker/policy/document.h"
+
+struct policy {
+    json_t *root;      /* or NULL */
+    const char *token; /* NULL for the local command line */
+};
+
+#define OWNED_POLICY OWNED(policy_free) struct policy
+
+void policy_free(struct policy *policy);
+/* Takes a policy that is zeroed but for its token. */
+int policy_load(const struct broker *broker, struct policy *policy, struct error *err);
+
+/* Gives each limit that is 0 its default, and refuses one that is over its maximum. */
+int policy_settle_limits(const struct policy *policy, struct limits *limits, struct error *err);
+int policy_check_image(const struct policy *policy, const char *image, struct error *err);
+int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err);
+bool policy_forbids_scratch(const struct policy *policy);
+
+int policy_check_host(const struct policy *policy, const struct host *host, struct error *err);
+int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err);
+int policy_check_url(const struct policy *policy, const struct url *url, struct error *err);
+int policy_check_secret(const struct policy *policy, const char *name, struct error *err);
+/* The first comes before the path is looked at, so that a token learns nothing of the host. */
+int policy_check_mount_name(const struct policy *policy, const char *path, struct error *err);
+int policy_check_mount(const struct policy *policy, const char *canonical, struct error *err);
+
+/* The object that sets methods and a credential for the nearest URL above this one, or NULL. */
+const json_t *policy_find_gateway(const struct policy *policy, const struct url *url);
+/* Sets the charter's pins and fences. */
+int policy_fill_charter(const struct policy *policy, struct charter *charter, struct error *err);

@@ -1,0 +1,19 @@
+/* Host folders for a job to read. A read-only bind would let it connect to a socket or write to a
+ * FIFO in one, and so reach whatever serves them. Through an overlay they are other inodes, which
+ * nothing serves. An overlay with no upper layer needs two lower ones, so the second is empty. */
+#pragma once
+
+#include "executor/engine.h"
+
+/* Where a mount is staged, beneath the job's folder. */
+struct mount_point {
+    char name[32];
+};
+
+struct mount_point mounts_point(const struct buffer *mounts, const struct job_mount *mount);
+
+int mounts_make_points(const struct job *job, struct error *err);
+/* For a forked child in a mount namespace of its own, whose working directory is the job's. */
+void mounts_stage(const struct buffer *mounts, int complaints);
+/* The cure, if what a child `said` is that it could not do that, or NULL. */
+const char *mounts_find_cure(const char *said);

@@ -1,0 +1,64 @@
+/* All that the network helper is told: what one run may reach, and the rules that say so. */
+#pragma once
+
+#include "net/url.h"
+
+enum {
+    CHARTER_PORT = 3128, /* of the proxy and of every gateway, on the container's loopback */
+    CHARTER_MAX_GATEWAYS = 32,
+    GATEWAY_NAME_BYTES = 64,
+};
+
+struct gateway {
+    char name[GATEWAY_NAME_BYTES + 1];
+    struct url url;
+    /* What it takes beyond the usual. Each word has a space before and after it. */
+    char methods[256];
+    char headers[1024];
+    char credential[8192]; /* a whole header, or empty */
+};
+
+/* An address that the operator has said a name is at, private or not. */
+struct pin {
+    char name[HOST_NAME_BYTES + 1];
+    struct address address;
+};
+
+/* Zeroed grants nothing. */
+struct charter {
+    struct buffer hosts;       /* of struct host */
+    struct buffer gateways;    /* of struct gateway */
+    struct buffer pins;        /* of struct pin */
+    struct buffer secrets;     /* values to keep out of the log; see mask.h */
+    struct buffer credentials; /* values to keep out of the log and of gateways' replies */
+    struct buffer fences;      /* of struct url: a download is redirected only beneath these, */
+    bool unfenced;             /* or anywhere */
+};
+
+void charter_free(struct charter *charter);
+bool charter_opens_egress(const struct charter *charter);
+
+/* For a process of this same build. */
+void charter_encode(const struct charter *charter, struct buffer *to);
+bool charter_decode(struct cursor *from, struct charter *charter);
+
+const struct pin *charter_find_pin(const struct charter *charter, const struct host *host);
+/* Whether a connection to `host` may go to `address`. One that is not public must have been
+ * granted literally or pinned. `spelled_out` says that a grant gave `host` in so many words. */
+bool charter_admits(const struct charter *charter, const struct host *host, bool spelled_out,
+                    const struct address *address);
+
+/* Each gateway has a loopback address of its own, and keeps its URL's path, so that
+ * links in its pages work. */
+struct host charter_door(const struct charter *charter, const struct gateway *gateway);
+const struct gateway *charter_find_gateway(const struct charter *charter, const struct host *door);
+bool charter_lists(const char *words, const char *word); /* in any letter case */
+
+struct variable_name {
+    char text[sizeof "OUTSEAL_GATEWAY_" + GATEWAY_NAME_BYTES];
+};
+
+struct variable_name charter_variable(const struct gateway *gateway);
+/* Appends the NAME=VALUE items that lead programs to the proxy and the gateways. */
+void charter_variables(const struct charter *charter, struct buffer *variables);
+bool charter_sets(const char *variable); /* whether it is one of those */

@@ -1,0 +1,100 @@
+#include "net/hello.h"
+
+#include <string.h>
+
+enum {
+    RECORD_FIRST_TYPE = 20,
+    RECORD_HANDSHAKE = 22,
+    RECORD_LAST_TYPE = 24,
+    MAJOR_VERSION = 3,
+    CLIENT_HELLO = 1,
+    VERSION_AND_RANDOM_BYTES = 34,
+    EXTENSION_SERVER_NAME = 0,
+    NAME_IS_HOST = 0,
+};
+
+static struct cursor take(struct cursor *from, size_t size)
+{
+    from->failed |= size > from->left;
+    if (from->failed)
+        return (struct cursor){.failed = true};
+    struct cursor part = {from->at, .left = size};
+    from->at += size;
+    from->left -= size;
+    return part;
+}
+
+/* A length of `width` bytes, and then that many. */
+static struct cursor take_vector(struct cursor *from, size_t width)
+{
+    return take(from, cursor_number(from, width));
+}
+
+static bool read_name(struct cursor extension, char name[static HOST_NAME_BYTES + 2])
+{
+    struct cursor list = take_vector(&extension, 2);
+    bool is_host = cursor_number(&list, 1) == NAME_IS_HOST;
+    struct cursor text = take_vector(&list, 2);
+    if (name[0] || !is_host || text.failed || list.left > 0 || extension.left > 0 ||
+        text.left == 0 || text.left > HOST_NAME_BYTES + 1 || memchr(text.at, '\0', text.left))
+        return false;
+    memcpy(name, text.at, text.left);
+    name[text.left] = '\0';
+    return true;
+}
+
+static bool read_hello(struct cursor hello, char name[static HOST_NAME_BYTES + 2])
+{
+    take(&hello, VERSION_AND_RANDOM_BYTES);
+    take_vector(&hello, 1); /* the session, the cipher suites and the compressions */
+    take_vector(&hello, 2);
+    take_vector(&hello, 1);
+    if (hello.failed || hello.left == 0)
+        return !hello.failed;
+    struct cursor extensions = take_vector(&hello, 2);
+    while (extensions.left > 0 && !extensions.failed) {
+        uint64_t type = cursor_number(&extensions, 2);
+        struct cursor extension = take_vector(&extensions, 2);
+        if (type == EXTENSION_SERVER_NAME && !read_name(extension, name))
+            return false;
+    }
+    return !extensions.failed && hello.left == 0;
+}
+
+enum hello_verdict hello_read(const void *data, size_t size, char name[static HOST_NAME_BYTES + 2])
+{
+    const uint8_t *bytes = data;
+    name[0] = '\0';
+    if (size == 0)
+        return HELLO_INCOMPLETE;
+    /* Some servers pass over other records that come before the hello. */
+    if (bytes[0] != RECORD_HANDSHAKE) {
+        if (bytes[0] < RECORD_FIRST_TYPE || bytes[0] > RECORD_LAST_TYPE)
+            return HELLO_NOT_TLS;
+        return size < 2                    ? HELLO_INCOMPLETE
+               : bytes[1] == MAJOR_VERSION ? HELLO_MALFORMED
+                                           : HELLO_NOT_TLS;
+    }
+
+    char joined[HELLO_MAX_BYTES];
+    size_t joined_size = 0;
+    struct cursor records = {data, .left = size < sizeof joined ? size : sizeof joined};
+    for (;;) {
+        bool handshake = cursor_number(&records, 1) == RECORD_HANDSHAKE;
+        take(&records, 2);
+        struct cursor record = take_vector(&records, 2);
+        if (record.failed)
+            return size < sizeof joined ? HELLO_INCOMPLETE : HELLO_MALFORMED;
+        if (!handshake || record.left == 0)
+            return HELLO_MALFORMED;
+        memcpy(joined + joined_size, record.at, record.left);
+        joined_size += record.left;
+
+        struct cursor message = {joined, .left = joined_size};
+        if (cursor_number(&message, 1) != CLIENT_HELLO)
+            return HELLO_MALFORMED;
+        struct cursor hello = take_vector(&message, 3);
+        if (!hello.failed)
+            return message.left == 0 && read_hello(hello, name) ? HELLO_READ : HELLO_MALFORMED;
+    }
+}

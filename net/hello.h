@@ -1,0 +1,19 @@
+/* The server name in the first bytes that a TLS client sends (RFC 8446 4.1.2, RFC 6066 3). A pure
+ * function. The message may be cut over any number of records. */
+#pragma once
+
+#include "net/host.h"
+
+enum {
+    HELLO_MAX_BYTES = 32 * 1024, /* of its records together */
+};
+
+enum hello_verdict {
+    HELLO_INCOMPLETE,
+    HELLO_NOT_TLS,
+    HELLO_MALFORMED, /* or naming two servers, so that another reader might find the other */
+    HELLO_READ,
+};
+
+/* `name` is empty if it names no server. */
+enum hello_verdict hello_read(const void *data, size_t size, char name[static HOST_NAME_BYTES + 2]);

@@ -1,0 +1,193 @@
+#include "net/helper/dial.h"
+
+#include <fcntl.h>
+#include <netdb.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "net/upstream.h"
+
+enum {
+    CONNECT_PATIENCE_MS = 30000,
+};
+
+/* Held in memory, since the helper may lose the right to read their file. */
+static struct buffer certificates;
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+int dial_setup(struct buffer *paths, struct error *err)
+{
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return error_set(err, ERROR_SYSTEM, "cannot set up libcurl");
+    const curl_version_info_data *built = curl_version_info(CURLVERSION_NOW);
+    const char *const usual[] = {built->cainfo, built->capath, setting("SSL_CERT_DIR")};
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (usual[i])
+            buffer_append_item(paths, usual[i]);
+
+    const char *name = setting("CURL_CA_BUNDLE") ? "CURL_CA_BUNDLE" : "SSL_CERT_FILE";
+    if (setting(name) && io_read_file(AT_FDCWD, setting(name), 16 * MIB, &certificates, err) < 0)
+        return error_wrap(err, "$%s", name);
+    return buffer_check(paths, err);
+}
+
+void dial_free(struct dial *dial)
+{
+    curl_easy_cleanup(TAKE(dial->curl));
+    curl_slist_free_all(TAKE(dial->pinned));
+}
+
+static bool admits(struct dial *dial, const struct address *address)
+{
+    if (charter_admits(dial->charter, &dial->host, dial->spelled_out, address))
+        return true;
+    if (dial->attempt == DIAL_UNTRIED) {
+        dial->attempt = DIAL_REFUSED;
+        dial->refused = *address;
+    }
+    return false;
+}
+
+static int deny_address(struct dial *dial, struct error *err)
+{
+    enum address_scope scope = address_scope(&dial->refused);
+    struct host literal = host_of_address(&dial->refused, dial->host.port);
+    struct missing missing = record_missing_host(&literal);
+    /* No one should be told to open a cloud's metadata service. */
+    bool advisable = scope == ADDRESS_LOOPBACK || scope == ADDRESS_PRIVATE;
+    record_note(dial->record, "address", literal.name);
+    return record_deny(dial->record, err, advisable ? missing.text : NULL, "%s%s%s is a %s address",
+                       dial->host.literal ? "" : dial->host.name, dial->host.literal ? "" : " at ",
+                       literal.name, address_scope_name(scope));
+}
+
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
+{
+    struct dial *dial = context;
+    struct address address;
+    if (!dial->proxied && (!address_from_socket(&peer->addr, &address) || !admits(dial, &address)))
+        return CURL_SOCKET_BAD;
+    dial->attempt = DIAL_TRIED;
+    return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
+}
+
+/* An upstream proxy is given the name, since that is what it filters by, and looks it up itself.
+ * It is not asked for one that is seen from here to lead inwards. */
+static bool admits_by_proxy(struct dial *dial)
+{
+    struct host local = {"localhost", dial->host.port, .wildcard = true};
+    const char *name = host_covers(&local, &dial->host) ? local.name : dial->host.name;
+    struct addrinfo *found = NULL;
+    if (dial->pinned || getaddrinfo(name, NULL, &(struct addrinfo){0}, &found) != 0)
+        return true;
+    bool admitted = true;
+    for (const struct addrinfo *at = found; at; at = at->ai_next) {
+        struct address address;
+        admitted &= address_from_socket(at->ai_addr, &address) && admits(dial, &address);
+    }
+    freeaddrinfo(found);
+    return admitted;
+}
+
+static int watch_client(void *context, curl_off_t expected, curl_off_t received,
+                        curl_off_t promised, curl_off_t sent)
+{
+    struct dial *dial = context;
+    if (dial->moved != (uint64_t)(received + sent)) {
+        dial->moved = (uint64_t)(received + sent);
+        dial->moved_at = clock_ms();
+    }
+    return dial->client && clock_ms() - dial->moved_at > DIAL_HUNG_UP_PATIENCE_MS &&
+           client_has_hung_up(dial->client);
+}
+
+static bool pin_address(struct dial *dial)
+{
+    const struct pin *pin = charter_find_pin(dial->charter, &dial->host);
+    curl_slist_free_all(TAKE(dial->pinned));
+    if (!pin)
+        return true;
+    struct host literal = host_of_address(&pin->address, dial->host.port);
+    OWNED_BUFFER rule = {0};
+    buffer_printf(&rule, "::%s", host_format(&literal).text);
+    dial->pinned = rule.failed ? NULL : curl_slist_append(NULL, rule.data);
+    return dial->pinned;
+}
+
+static bool set_options(struct dial *dial, const struct url *url, const char *proxy)
+{
+    CURL *curl = dial->curl;
+    struct curl_blob trusted = {certificates.data, certificates.size, CURL_BLOB_NOCOPY};
+    const char *folder = setting("SSL_CERT_DIR");
+    curl_easy_reset(curl);
+    return !(curl_easy_setopt(curl, CURLOPT_URL, url_format(url).text) ||
+             curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
+             curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "") ||
+             curl_easy_setopt(curl, CURLOPT_NOPROXY, "") ||
+             curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_CONNECT_TO, dial->pinned) ||
+             curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket) ||
+             curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, dial) ||
+             curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch_client) ||
+             curl_easy_setopt(curl, CURLOPT_XFERINFODATA, dial) ||
+             curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L) ||
+             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_MAXCONNECTS, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_PATIENCE_MS) ||
+             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, dial->complaint) ||
+             (folder && (curl_easy_setopt(curl, CURLOPT_CAPATH, folder) ||
+                         curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, folder))) ||
+             (trusted.len > 0 && (curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &trusted) ||
+                                  curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO_BLOB, &trusted))));
+}
+
+int dial_prepare(struct dial *dial, struct record *record, const struct url *url, bool secure,
+                 bool spelled_out, struct error *err)
+{
+    const char *proxy = upstream_choose(&url->host, secure);
+    *dial = (struct dial){dial->charter, dial->client, dial->curl ?: curl_easy_init(),
+                          record,        url->host,    spelled_out,
+                          proxy,         dial->pinned, .moved_at = clock_ms()};
+    if (url->host.literal && !admits(dial, &url->host.address))
+        return deny_address(dial, err);
+    if (proxy)
+        record_set(record, "proxied", json_true());
+    if (record_open(record, err) < 0)
+        return -1;
+    if (!dial->curl || !pin_address(dial) || !set_options(dial, url, proxy))
+        return record_fail(record, err, "libcurl cannot be set up for this");
+    return proxy && !admits_by_proxy(dial) ? deny_address(dial, err) : 0;
+}
+
+void dial_note_peer(struct dial *dial, const char *address)
+{
+    if (!dial->proxied && address)
+        record_note(dial->record, "address", address);
+}
+
+int dial_explain(struct dial *dial, CURLcode code, struct error *err)
+{
+    if (dial->attempt == DIAL_REFUSED)
+        return deny_address(dial, err);
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return record_fail(dial->record, err, "the code hung up");
+    if (!dial->proxied)
+        return record_fail(dial->record, err, "%s: %s", host_format(&dial->host).text,
+                           dial->complaint[0] ? dial->complaint : curl_easy_strerror(code));
+
+    /* libcurl's own words may quote the proxy's URL, password and all. */
+    long answer = 0;
+    curl_easy_getinfo(dial->curl, CURLINFO_HTTP_CONNECTCODE, &answer);
+    if (answer >= 300)
+        return record_fail(dial->record, err, "%s: the upstream proxy answered %ld",
+                           host_format(&dial->host).text, answer);
+    return record_fail(dial->record, err, "%s, through the upstream proxy: %s",
+                       host_format(&dial->host).text, curl_easy_strerror(code));
+}

@@ -1,0 +1,66 @@
+#include "net/helper/download.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "net/helper/transfer.h"
+
+static int require_success(void *context, const struct transfer *transfer, struct error *err)
+{
+    if (transfer->status == 200)
+        return 0;
+    return error_set(err, ERROR_SYSTEM, "the server answered %ld", transfer->status);
+}
+
+static int judge_redirect(const struct charter *charter, bool was_tls, const struct url *url,
+                          struct record *record, struct error *err)
+{
+    if (was_tls && !url->tls)
+        return record_deny(record, err, NULL, "it is redirected from https to http");
+    BUFFER_EACH (const struct url, fence, &charter->fences)
+        if (url_is_beneath(fence, url))
+            return 0;
+    if (charter->unfenced)
+        return 0;
+    return record_deny(record, err, "that among the urls of policy.json", "it is redirected to %s",
+                       url_show(url).text);
+}
+
+int download_perform(const struct charter *charter, const struct url *granted, uint64_t timeout_ms,
+                     const struct sink *to, struct error *err)
+{
+    OWNED_DIAL dial = {.charter = charter};
+    OWNED_BUFFER headers = {0};
+    buffer_append_item(&headers, "Accept: */*");
+    buffer_append_item(&headers, "User-Agent: outseal/" OUTSEAL_VERSION);
+    uint64_t deadline = clock_ms() + timeout_ms;
+    struct url url = *granted;
+    bool was_tls = false;
+
+    for (unsigned hops = 0;; hops++) {
+        OWNED_RECORD record = {0};
+        record_begin(&record, "url", "GET", &url.host, &url);
+        uint64_t now = clock_ms();
+        OWNED_TRANSFER transfer = {&url,
+                                   "GET",
+                                   &headers,
+                                   host_equal(&url.host, &granted->host),
+                                   .holds_redirects = true,
+                                   .timeout_ms = now < deadline ? deadline - now : 1,
+                                   .on_head = require_success,
+                                   .body = *to};
+        if (hops > 0 && judge_redirect(charter, was_tls, &url, &record, err) < 0)
+            return -1;
+        if (transfer_perform(&transfer, &dial, &record, err) < 0)
+            return clock_ms() + 1 < deadline ? -1 : error_advise(err, "raise --timeout");
+        if (!transfer.redirected)
+            return 0;
+        if (hops == TRANSFER_MAX_REDIRECTS)
+            return record_fail(&record, err, "there are too many redirects");
+        was_tls = url.tls;
+        url = transfer.next;
+        memset(url.login, 0, sizeof url.login);
+        if (url_same_origin(&url, granted))
+            memcpy(url.login, granted->login, sizeof url.login);
+    }
+}

@@ -1,0 +1,9 @@
+/* A URL input. Redirects are followed here and not by libcurl, so that each is judged and logged.
+ */
+#pragma once
+
+#include "base/io.h"
+#include "net/charter.h"
+
+int download_perform(const struct charter *charter, const struct url *granted, uint64_t timeout_ms,
+                     const struct sink *to, struct error *err);

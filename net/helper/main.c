@@ -1,0 +1,64 @@
+/* The network helper. It serves one run's proxy and gateways, or downloads one of its inputs. */
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "base/units.h"
+#include "net/helper/confine.h"
+#include "net/helper/dial.h"
+#include "net/helper/download.h"
+#include "net/helper/protocol.h"
+#include "net/helper/server.h"
+
+static int read_order(struct helper_order *order, struct charter *charter, struct error *err)
+{
+    OWNED_BUFFER bytes = {0};
+    struct sink sink = sink_to_buffer(&bytes);
+    if (io_drain(HELPER_FD_ORDER, GIB, &sink, err) < 0)
+        return -1;
+    struct cursor cursor = {bytes.data, .left = bytes.size};
+    cursor_copy(&cursor, order, sizeof *order);
+    return charter_decode(&cursor, charter) ? 0 : error_set(err, ERROR_SYSTEM, "it has no orders");
+}
+
+/* Whatever the other threads are waiting for, the helper ends with its broker. */
+static void *await_dismissal(void *downloads)
+{
+    while (poll(&(struct pollfd){HELPER_FD_CONTROL, .events = POLLIN}, 1, -1) <= 0)
+        ;
+    records_end(downloads ? HELPER_FAILED : 0);
+}
+
+static int work(struct error *err)
+{
+    static struct helper_order order;
+    static struct charter charter;
+    OWNED_BUFFER readable = {0};
+    if (read_order(&order, &charter, err) < 0 || dial_setup(&readable, err) < 0 ||
+        confine_self(order.id, &readable, err) < 0)
+        return -1;
+    records_start(&charter);
+    pthread_t watcher;
+    if (pthread_create(&watcher, NULL, await_dismissal, order.downloads ? &order : NULL) != 0 ||
+        io_write(HELPER_FD_CONTROL, "", 1) < 0)
+        return error_set(err, ERROR_SYSTEM, "cannot start the network helper");
+
+    if (!order.downloads)
+        return server_run(&charter, HELPER_FD_LISTENER, err);
+    struct sink body = sink_to_fd(&(int){STDOUT_FILENO});
+    return download_perform(&charter, &order.url, order.timeout_ms, &body, err);
+}
+
+int main(void)
+{
+    struct error err;
+    prctl(PR_SET_NAME, "outseal-net");
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (work(&err) == 0)
+        records_end(0);
+    dprintf(STDERR_FILENO, "%s\n", err.message);
+    records_end(HELPER_FAILED);
+}

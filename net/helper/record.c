@@ -1,0 +1,216 @@
+#include "net/helper/record.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/mask.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "net/helper/protocol.h"
+#include "net/journal.h"
+
+enum {
+    NOTE_BYTES = 2048,
+};
+
+static struct {
+    pthread_mutex_t lock; /* over the rest, and the fields of every record */
+    struct buffer hidden;
+    struct record *open;
+    int64_t size;
+    uint64_t denials;
+    int failure; /* the errno of a write, after which nothing is allowed */
+} journal = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void records_start(const struct charter *charter)
+{
+    json_object_seed(0);
+    buffer_append(&journal.hidden, charter->secrets.data, charter->secrets.size);
+    buffer_append(&journal.hidden, charter->credentials.data, charter->credentials.size);
+    journal.size = lseek(HELPER_FD_JOURNAL, 0, SEEK_END);
+    journal.failure = journal.hidden.failed ? ENOMEM : journal.size < 0 ? errno : 0;
+}
+
+/* From here to record_begin, the caller holds the lock. */
+
+/* Takes `line`, and writes it with the record's fields added. */
+static void write_line(json_t *line, const struct record *record)
+{
+    bool made = line && (!record || json_object_update(line, record->fields) == 0);
+    OWNED_MEMORY char *text = made ? json_dumps(line, JSON_COMPACT) : NULL;
+    json_decref(line);
+    if (journal.failure != 0)
+        return;
+    size_t size = text ? strlen(text) + 1 : 0;
+    if (text)
+        text[size - 1] = '\n';
+    if (!text || io_write(HELPER_FD_JOURNAL, text, size) < 0)
+        journal.failure = text ? errno : ENOMEM;
+    journal.size += (int64_t)size;
+}
+
+static void write_unlisted(void)
+{
+    if (journal.denials > JOURNAL_MAX_DENIALS)
+        write_line(json_pack("{sI}", "unlisted", (json_int_t)journal.denials - JOURNAL_MAX_DENIALS),
+                   NULL);
+}
+
+static void write_closing(struct record *record)
+{
+    if (record->number < 0 && ++journal.denials > JOURNAL_MAX_DENIALS) {
+        uint64_t unlisted = journal.denials - JOURNAL_MAX_DENIALS;
+        if ((unlisted & (unlisted - 1)) == 0)
+            write_unlisted();
+        return;
+    }
+    json_object_set_new(record->fields, "sent", json_integer((json_int_t)record->sent));
+    json_object_set_new(record->fields, "received", json_integer((json_int_t)record->received));
+    json_object_set_new(record->fields, "ms",
+                        json_integer((json_int_t)(clock_ms() - record->began)));
+    write_line(json_pack("{sI}", "close", (json_int_t)record->number), record);
+}
+
+void records_end(int code)
+{
+    pthread_mutex_lock(&journal.lock);
+    for (struct record *record = journal.open; record; record = record->next)
+        write_closing(record);
+    write_unlisted();
+    if (journal.failure == 0)
+        _exit(code);
+    if (code == 0)
+        dprintf(STDERR_FILENO, "cannot write the network log: %s\n", strerror(journal.failure));
+    _exit(HELPER_BROKEN);
+}
+
+void record_begin(struct record *record, const char *grant, const char *method,
+                  const struct host *host, const struct url *url)
+{
+    *record = (struct record){.number = -1, .began = clock_ms()};
+    record->fields =
+        json_pack("{ss ss? sn sn sn sb sn sn}", "time", clock_now().text, "grant", grant, "method",
+                  "host", "port", "allowed", false, "sent", "received");
+    if (method)
+        record_note(record, "method", method);
+    if (host) {
+        record_note(record, "host", host->name);
+        record_set(record, "port", json_integer(host->port));
+    }
+    if (!url)
+        return;
+    record_note(record, "url", url_show(url).text);
+    if (url->target[url_path_size(url)])
+        record_set(record, "query_size",
+                   json_integer((json_int_t)strlen(url->target + url_path_size(url) + 1)));
+}
+
+int record_open(struct record *record, struct error *err)
+{
+    pthread_mutex_lock(&journal.lock);
+    bool full = journal.size >= JOURNAL_FULL_BYTES;
+    int64_t number = journal.size;
+    if (!full) {
+        json_object_set_new(record->fields, "allowed", json_true());
+        write_line(json_pack("{sI}", "open", (json_int_t)number), record);
+    }
+    int failure = journal.failure;
+    if (!full && failure == 0) {
+        record->number = number;
+        record->next = journal.open;
+        journal.open = record;
+    }
+    pthread_mutex_unlock(&journal.lock);
+    if (full)
+        return record_deny(record, err, NULL, "this run's network log is full; go on in a new run");
+    return failure ? error_errno(err, failure, "cannot write the network log") : 0;
+}
+
+void record_close(struct record *record)
+{
+    if (record->began == 0)
+        return;
+    pthread_mutex_lock(&journal.lock);
+    write_closing(record);
+    for (struct record **link = &journal.open; *link; link = &(*link)->next) {
+        if (*link == record) {
+            *link = record->next;
+            break;
+        }
+    }
+    pthread_mutex_unlock(&journal.lock);
+    json_decref(TAKE(record->fields));
+    record->began = 0;
+}
+
+void record_set(struct record *record, const char *key, json_t *value)
+{
+    pthread_mutex_lock(&journal.lock);
+    if (json_object_set_new(record->fields, key, value) < 0 && journal.failure == 0)
+        journal.failure = ENOMEM;
+    pthread_mutex_unlock(&journal.lock);
+}
+
+void record_note(struct record *record, const char *key, const char *text)
+{
+    OWNED_BUFFER masked = {0};
+    OWNED_BUFFER kept = {0};
+    mask_append(&journal.hidden, &masked, text);
+    text_append_escaped(&kept, buffer_text(&masked),
+                        masked.size < NOTE_BYTES ? masked.size : NOTE_BYTES);
+    buffer_printf(&kept, "%s", masked.size > NOTE_BYTES ? "..." : "");
+    record_set(record, key, masked.failed || kept.failed ? NULL : json_string(buffer_text(&kept)));
+}
+
+static void PRINTF_LIKE(4, 0) explain(struct record *record, struct error *err,
+                                      enum error_kind kind, const char *format, va_list args)
+{
+    /* Whole, since a secret that was cut short would not be masked. */
+    OWNED_MEMORY char *reason = NULL;
+    if (vasprintf(&reason, format, args) < 0)
+        reason = NULL;
+    record_note(record, "reason", reason ?: "out of memory");
+    error_record(err, kind, "%s",
+                 json_string_value(json_object_get(record->fields, "reason")) ?: "");
+}
+
+int record_deny(struct record *record, struct error *err, const char *missing, const char *format,
+                ...)
+{
+    va_list args;
+    va_start(args, format);
+    explain(record, err, ERROR_REFUSED, format, args);
+    va_end(args);
+    record_set(record, "allowed", json_false());
+    if (!missing)
+        return -1;
+    record_note(record, "missing", missing);
+    return error_advise(err, "it needs %s", missing);
+}
+
+int record_fail(struct record *record, struct error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    explain(record, err, ERROR_SYSTEM, format, args);
+    va_end(args);
+    return -1;
+}
+
+void record_turn_away(const struct error *why)
+{
+    OWNED_RECORD record = {0};
+    record_begin(&record, NULL, NULL, NULL, NULL);
+    record_note(&record, "reason", why->message);
+}
+
+struct missing record_missing_host(const struct host *host)
+{
+    struct missing out;
+    snprintf(out.text, sizeof out.text, "--allow-host %s",
+             host_format_short(host, PORT_HTTPS).text);
+    return out;
+}

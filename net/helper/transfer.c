@@ -1,0 +1,221 @@
+#include "net/helper/transfer.h"
+
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/units.h"
+
+enum {
+    HEAD_BYTES = 128 * 1024,
+    REDIRECT_BODY_BYTES = 1024 * 1024,
+};
+
+struct progress {
+    struct transfer *transfer;
+    struct dial *dial;
+    struct record *record;
+    struct curl_slist *headers;
+    bool head_done;
+    uint64_t body_size;
+    SHA256_CTX body_hash;
+    bool stopped; /* by a callback, for the reason in `err` */
+    struct error *err;
+};
+
+static void progress_free(struct progress *progress)
+{
+    curl_slist_free_all(progress->headers);
+}
+
+void transfer_free(struct transfer *transfer)
+{
+    buffer_free(&transfer->head);
+}
+
+const char *transfer_header(const struct transfer *transfer, const char *name)
+{
+    size_t size = strlen(name);
+    for (const char *line = NULL; (line = buffer_next_item(&transfer->head, line));)
+        if (strncasecmp(line, name, size) == 0 && line[size] == ':')
+            return line + size + 1 + strspn(line + size + 1, " \t");
+    return NULL;
+}
+
+static int on_connected(void *context, char *address, char *own, int port, int own_port)
+{
+    struct progress *progress = context;
+    const struct transfer *transfer = progress->transfer;
+    dial_note_peer(progress->dial, address);
+    progress->record->sent +=
+        strlen(transfer->method) + strlen(transfer->url->target) + transfer->headers->size;
+    return CURL_PREREQFUNC_OK;
+}
+
+static size_t on_upload(char *to, size_t one, size_t room, void *context)
+{
+    struct progress *progress = context;
+    ssize_t got = client_read_body(progress->dial->client, to, room);
+    progress->stopped = got < 0;
+    if (got < 0) {
+        error_record(progress->err, ERROR_INVALID, "the request's body is cut short or malformed");
+        return CURL_READFUNC_ABORT;
+    }
+    progress->record->sent += (size_t)got;
+    return (size_t)got;
+}
+
+static int end_head(struct progress *progress, struct error *err)
+{
+    struct transfer *transfer = progress->transfer;
+    curl_easy_getinfo(progress->dial->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    long status = transfer->status;
+    if (status < 200) {
+        buffer_truncate(&transfer->head, 0);
+        return 0;
+    }
+    progress->head_done = true;
+    record_set(progress->record, "status", json_integer(status));
+    transfer->redirected = transfer->holds_redirects && transfer_header(transfer, "Location") &&
+                           ((status >= 301 && status <= 303) || status == 307 || status == 308);
+    if (buffer_check(&transfer->head, err) < 0)
+        return -1;
+    return transfer->redirected ? 0 : transfer->on_head(transfer->context, transfer, err);
+}
+
+static size_t on_header(char *line, size_t one, size_t size, void *context)
+{
+    struct progress *progress = context;
+    struct buffer *head = &progress->transfer->head;
+    size_t text = 0;
+    while (text < size && line[text] && line[text] != '\r' && line[text] != '\n')
+        text++;
+    progress->record->received += size;
+    if (progress->head_done) /* a trailer */
+        return size;
+    if (head->size > HEAD_BYTES) {
+        progress->stopped =
+            error_set(progress->err, ERROR_SYSTEM, "the response's head is too long");
+    } else if (text == 0) {
+        progress->stopped = end_head(progress, progress->err) < 0;
+    } else {
+        buffer_append(head, line, text);
+        buffer_append_item(head, "");
+    }
+    return progress->stopped ? 0 : size;
+}
+
+static size_t on_body(char *data, size_t one, size_t size, void *context)
+{
+    struct progress *progress = context;
+    progress->record->received += size;
+    progress->body_size += size;
+    SHA256_Update(&progress->body_hash, data, size);
+    if (!progress->head_done ||
+        (progress->transfer->redirected && progress->body_size > REDIRECT_BODY_BYTES))
+        progress->stopped = error_set(progress->err, ERROR_SYSTEM, "the response is malformed");
+    else if (!progress->transfer->redirected)
+        progress->stopped = sink_write(&progress->transfer->body, data, size, progress->err) < 0;
+    return progress->stopped ? 0 : size;
+}
+
+static bool add_header(struct progress *progress, const char *line)
+{
+    struct curl_slist *longer = curl_slist_append(progress->headers, line);
+    progress->headers = longer ?: progress->headers;
+    return longer;
+}
+
+static bool set_headers(struct progress *progress)
+{
+    const struct buffer *lines = progress->transfer->headers;
+    bool added = !lines->failed;
+    for (const char *line = NULL; added && (line = buffer_next_item(lines, line));)
+        added = add_header(progress, line);
+    /* With no value, these only keep libcurl from adding its own. */
+    return added && add_header(progress, "Accept:") && add_header(progress, "Expect:") &&
+           !curl_easy_setopt(progress->dial->curl, CURLOPT_HTTPHEADER, progress->headers);
+}
+
+/* A body cannot be read twice, so it never goes over a connection that may have died. */
+static bool set_body(CURL *curl, const struct request *request)
+{
+    curl_off_t size = request->chunked ? -1 : (curl_off_t)request->length;
+    return !(curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size) ||
+             curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, 1L));
+}
+
+static bool set_options(struct progress *progress)
+{
+    const struct transfer *transfer = progress->transfer;
+    const struct client *client = progress->dial->client;
+    CURL *curl = progress->dial->curl;
+    bool head = strcmp(transfer->method, "HEAD") == 0;
+    bool get = strcmp(transfer->method, "GET") == 0;
+    bool uploads = client && client->request.has_body && !head && (!get || !client->body_done);
+    return !(curl_easy_setopt(curl, CURLOPT_NOBODY, (long)head) ||
+             curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->method) ||
+             curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)transfer->timeout_ms) ||
+             curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_connected) ||
+             curl_easy_setopt(curl, CURLOPT_PREREQDATA, progress) ||
+             curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_upload) ||
+             curl_easy_setopt(curl, CURLOPT_READDATA, progress) ||
+             curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header) ||
+             curl_easy_setopt(curl, CURLOPT_HEADERDATA, progress) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEDATA, progress)) &&
+           set_headers(progress) && (!uploads || set_body(curl, &client->request));
+}
+
+/* libcurl undoes the login's percent-encoding when it reads it from a URL. */
+static bool set_login(CURL *curl, const struct url *url)
+{
+    if (!url->login[0])
+        return true;
+    OWNED_BUFFER text = {0};
+    struct url_text plain = url_format(url);
+    const char *host = strchr(plain.text, '/') + 2;
+    buffer_printf(&text, "%.*s", (int)(host - plain.text), plain.text);
+    for (const char *at = url->login; *at; at++)
+        buffer_printf(&text, strchr("%:", *at) ? "%c" : "%%%02X", (uint8_t)*at);
+    buffer_printf(&text, "@%s", host);
+    return !text.failed && !curl_easy_setopt(curl, CURLOPT_URL, text.data);
+}
+
+static void note_digest(struct progress *progress)
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    char hex[2 * sizeof digest + 1];
+    SHA256_Final(digest, &progress->body_hash);
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    record_set(progress->record, "sha256", json_string(hex));
+}
+
+int transfer_perform(struct transfer *transfer, struct dial *dial, struct record *record,
+                     struct error *err)
+{
+    const struct url *url = transfer->url;
+    OWNED(progress_free) struct progress progress = {transfer, dial, record, .err = err};
+    SHA256_Init(&progress.body_hash);
+    if (dial_prepare(dial, record, url, url->tls, transfer->spelled_out, err) < 0)
+        return -1;
+    if (!set_options(&progress) || !set_login(dial->curl, url))
+        return record_fail(record, err, "libcurl cannot be set up for this");
+    CURLcode code = curl_easy_perform(dial->curl);
+    curl_easy_setopt(dial->curl, CURLOPT_NOPROGRESS, 1L);
+    if (progress.stopped) {
+        record_note(record, "reason", err->message);
+        return -1;
+    }
+    if (code != CURLE_OK || !progress.head_done)
+        return dial_explain(dial, code ?: CURLE_WEIRD_SERVER_REPLY, err);
+    note_digest(&progress);
+
+    const char *next = NULL;
+    if (transfer->redirected && (curl_easy_getinfo(dial->curl, CURLINFO_REDIRECT_URL, &next) ||
+                                 !next || url_parse(next, &transfer->next, err) < 0))
+        return record_fail(record, err, "it redirects to something that is not an HTTP URL");
+    return 0;
+}

@@ -1,0 +1,171 @@
+#include "net/helper/tunnel.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "net/hello.h"
+
+_Static_assert((int)HELLO_MAX_BYTES <= (int)REQUEST_HEAD_BYTES,
+               "a hello is read in a client's input");
+
+struct tunnel {
+    struct dial *dial;
+    struct client *client;
+    struct record *record;
+    curl_socket_t server;
+    bool screened;     /* the code's first bytes have passed */
+    bool client_ended; /* it will send no more, and */
+    bool server_told;  /* the server has had all of it */
+    char output[64 * 1024];
+    size_t start;
+    size_t end;
+};
+
+static int check_name(const struct tunnel *tunnel, const char *name, struct error *err)
+{
+    const struct host *asked = &tunnel->dial->host;
+    struct host named;
+    if (!name[0] && asked->literal)
+        return 0;
+    if (!name[0] || host_parse(name, asked->port, &named, err) < 0 || named.port != asked->port)
+        return record_deny(tunnel->record, err, NULL, "its TLS hello does not name %s",
+                           asked->name);
+    if (host_equal(&named, asked) ||
+        (asked->literal && hosts_cover(&tunnel->dial->charter->hosts, &named)))
+        return 0;
+    bool grantable = !hosts_cover(&tunnel->dial->charter->hosts, &named);
+    struct missing missing = record_missing_host(&named);
+    return record_deny(tunnel->record, err, grantable ? missing.text : NULL,
+                       "its TLS hello names %s, not %s", named.name, asked->name);
+}
+
+static int screen(struct tunnel *tunnel, struct error *err)
+{
+    const struct client *client = tunnel->client;
+    const struct host *asked = &tunnel->dial->host;
+    char name[HOST_NAME_BYTES + 2];
+    enum hello_verdict verdict =
+        hello_read(client->input + client->start, client->end - client->start, name);
+    tunnel->screened = verdict != HELLO_INCOMPLETE;
+    if (verdict == HELLO_MALFORMED)
+        return record_deny(tunnel->record, err, NULL, "its TLS hello is malformed");
+    if (verdict == HELLO_NOT_TLS && asked->port == PORT_HTTPS && !asked->literal)
+        return record_deny(tunnel->record, err, NULL, "only TLS may go to port 443");
+    return verdict == HELLO_READ ? check_name(tunnel, name, err) : 0;
+}
+
+/* Each of these two returns 1 if it moved anything, 0 if it must wait, and -1 at the end. */
+
+static int move_outwards(struct tunnel *tunnel, struct error *err)
+{
+    static const char access_denied[] = {21, 3, 3, 0, 2, 2, 49}; /* a fatal TLS alert */
+    struct client *client = tunnel->client;
+    if (tunnel->screened && client->start < client->end) {
+        size_t sent = 0;
+        CURLcode code = curl_easy_send(tunnel->dial->curl, client->input + client->start,
+                                       client->end - client->start, &sent);
+        tunnel->record->sent += sent;
+        /* A server that will take no more may still have something to say. */
+        client->start =
+            code == CURLE_OK || code == CURLE_AGAIN ? client->start + sent : client->end;
+        return code != CURLE_AGAIN;
+    }
+    if (tunnel->client_ended && !tunnel->server_told) {
+        shutdown(tunnel->server, SHUT_WR);
+        tunnel->server_told = true;
+    }
+    if (tunnel->client_ended)
+        return 0;
+
+    bool unscreened = !tunnel->screened && client->start < client->end;
+    if (unscreened && screen(tunnel, err) < 0) {
+        send(client->fd, access_denied, sizeof access_denied, MSG_DONTWAIT);
+        return -1;
+    }
+    if (unscreened && tunnel->screened)
+        return 1;
+    ssize_t got = client_receive(client, MSG_DONTWAIT);
+    if (got < 0)
+        return errno == EAGAIN ? 0 : -1;
+    tunnel->client_ended = got == 0;
+    return 1;
+}
+
+static int move_inwards(struct tunnel *tunnel)
+{
+    if (tunnel->start == tunnel->end) {
+        tunnel->start = tunnel->end = 0;
+        CURLcode code =
+            curl_easy_recv(tunnel->dial->curl, tunnel->output, sizeof tunnel->output, &tunnel->end);
+        tunnel->record->received += tunnel->end;
+        return code == CURLE_AGAIN ? 0 : tunnel->end > 0 ? 1 : -1;
+    }
+    ssize_t sent = send(tunnel->client->fd, tunnel->output + tunnel->start,
+                        tunnel->end - tunnel->start, MSG_DONTWAIT);
+    if (sent < 0)
+        return errno == EAGAIN ? 0 : -1;
+    tunnel->start += (size_t)sent;
+    return 1;
+}
+
+/* Returns whether there is anything to do. */
+static bool await(const struct tunnel *tunnel)
+{
+    bool outbound = tunnel->screened && tunnel->client->start < tunnel->client->end;
+    bool inbound = tunnel->start < tunnel->end;
+    struct pollfd events[] = {
+        {tunnel->client->fd, .events = (short)((outbound || tunnel->client_ended ? 0 : POLLIN) |
+                                               (inbound ? POLLOUT : 0))},
+        {tunnel->server, .events = (short)((inbound ? 0 : POLLIN) | (outbound ? POLLOUT : 0))},
+    };
+    if (!events[1].events)
+        events[1].fd = -1;
+    bool impatient = tunnel->client_ended && !inbound;
+    return poll(events, COUNT_OF(events), impatient ? DIAL_HUNG_UP_PATIENCE_MS : -1) > 0 &&
+           (events[0].events || !events[0].revents);
+}
+
+static int connect_to(struct tunnel *tunnel, const struct host *host, struct error *err)
+{
+    static const char connected[] = "HTTP/1.1 200 Connected\r\n\r\n";
+    struct dial *dial = tunnel->dial;
+    const struct url url = {.host = *host, .target = "/"};
+    if (dial_prepare(dial, tunnel->record, &url, true, true, err) < 0)
+        return -1;
+    const char *address = NULL;
+    CURLcode code = curl_easy_setopt(dial->curl, CURLOPT_CONNECT_ONLY, 1L);
+    code = code ?: curl_easy_setopt(dial->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    code = code ?: curl_easy_perform(dial->curl);
+    code = code ?: curl_easy_getinfo(dial->curl, CURLINFO_ACTIVESOCKET, &tunnel->server);
+    code = code ?: curl_easy_getinfo(dial->curl, CURLINFO_PRIMARY_IP, &address);
+    if (code != CURLE_OK)
+        return dial_explain(dial, code, err);
+    dial_note_peer(dial, address);
+    return client_send(tunnel->client, connected, strlen(connected), err);
+}
+
+int tunnel_serve(struct dial *dial, struct error *err)
+{
+    struct host host;
+    OWNED_RECORD record = {0};
+    bool named = host_parse(dial->client->request.target, 0, &host, err) == 0;
+    record_begin(&record, "host", "CONNECT", named ? &host : NULL, NULL);
+    if (!named)
+        return record_deny(&record, err, NULL, "CONNECT takes HOST:PORT, plainly spelled");
+    if (!hosts_cover(&dial->charter->hosts, &host))
+        return record_deny(&record, err, record_missing_host(&host).text, "%s is not granted",
+                           host_format(&host).text);
+
+    struct tunnel tunnel = {dial, dial->client, .record = &record};
+    dial_free(dial);
+    if (connect_to(&tunnel, &host, err) < 0)
+        return -1;
+    for (;;) {
+        int outwards = move_outwards(&tunnel, err);
+        int inwards = outwards < 0 ? -1 : move_inwards(&tunnel);
+        if (inwards < 0 || (!outwards && !inwards && !await(&tunnel)))
+            break;
+    }
+    dial_free(dial);
+    return 0;
+}

@@ -1,0 +1,9 @@
+/* The proxy that the broker's own environment names, read as curl reads it. */
+#pragma once
+
+#include "net/host.h"
+
+/* Its URL, or NULL to connect directly. `secure` is for https and for tunnels. */
+const char *upstream_choose(const struct host *host, bool secure);
+/* Whether a no_proxy list has the host: as "*", a domain, an address or a range. */
+bool upstream_is_bypassed(const char *list, const struct host *host);
