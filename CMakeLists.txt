@@ -12,7 +12,7 @@ include(cmake/Embed.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 foreach(dependency sqlite3>=3.37 libzstd libarchive libsodium libcrypto jansson>=2.13 libseccomp>=2.5
-        libcurl>=7.85)
+        libcurl>=7.85 libssl)
     string(REGEX MATCH "^[a-z0-9]+" name "${dependency}")
     pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${dependency})
 endforeach()

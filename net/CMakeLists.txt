@@ -12,6 +12,7 @@ target_link_libraries(outseal_net_rules PUBLIC outseal_base)
 # Loading libcurl takes as long as starting a container, so it is linked to this helper alone. The
 # helper is built into outseal, as the init is.
 add_executable(outseal_net_helper
+    helper/certificates.c
     helper/client.c
     helper/confine.c
     helper/dial.c
@@ -24,7 +25,7 @@ add_executable(outseal_net_helper
     helper/transfer.c
     helper/tunnel.c)
 target_link_libraries(outseal_net_helper PRIVATE outseal_net_rules PkgConfig::libcurl
-    PkgConfig::libcrypto PkgConfig::jansson Threads::Threads)
+    PkgConfig::libssl PkgConfig::libcrypto PkgConfig::jansson Threads::Threads)
 target_link_options(outseal_net_helper PRIVATE LINKER:--strip-debug)
 
 add_library(outseal_net STATIC egress.c journal.c)

@@ -98,9 +98,11 @@ bool address_is_within(const struct address *address, const char *range)
     unsigned long bits = 128;
     if (range[size]) {
         char *end;
-        bits = (uint8_t)strtoul(range + size + 1, &end, 10) + (strchr(range, ':') ? 0 : 96);
-        if (*end || end == range + size + 1 || bits > 128)
+        unsigned long mapped = strchr(range, ':') ? 0 : 8 * IPV4_AT;
+        bits = strtoul(range + size + 1, &end, 10);
+        if (*end || end == range + size + 1 || bits > 128 - mapped)
             return false;
+        bits += mapped;
     }
     for (size_t i = 0; i < bits; i++)
         if ((address->bytes[i / 8] ^ base.bytes[i / 8]) & (0x80 >> i % 8))

@@ -16,16 +16,22 @@ static const char *const proxy_variables[] = {
 };
 static const char *const bypass_names[] = {"NO_PROXY=", "no_proxy="};
 
-#define EACH_PART(charter) \
-    { \
-        &(charter)->hosts, &(charter)->gateways, &(charter)->pins, &(charter)->secrets, \
-            &(charter)->credentials, &(charter)->fences, NULL \
-    }
+/* Where each of its buffers is. */
+static const size_t parts[] = {
+    offsetof(struct charter, hosts),       offsetof(struct charter, gateways),
+    offsetof(struct charter, pins),        offsetof(struct charter, secrets),
+    offsetof(struct charter, credentials), offsetof(struct charter, fences),
+};
+
+static struct buffer *part_at(const struct charter *charter, size_t index)
+{
+    return (struct buffer *)((const char *)charter + parts[index]);
+}
 
 void charter_free(struct charter *charter)
 {
-    for (struct buffer **part = (struct buffer *[])EACH_PART(charter); *part; part++)
-        buffer_free(*part);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        buffer_free(part_at(charter, i));
 }
 
 bool charter_opens_egress(const struct charter *charter)
@@ -35,19 +41,20 @@ bool charter_opens_egress(const struct charter *charter)
 
 void charter_encode(const struct charter *charter, struct buffer *to)
 {
-    for (const struct buffer **part = (const struct buffer *[])EACH_PART(charter); *part; part++) {
-        to->failed |= (*part)->failed;
-        buffer_append_number(to, (*part)->size, 4);
-        buffer_append(to, buffer_text(*part), (*part)->size);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const struct buffer *part = part_at(charter, i);
+        to->failed |= part->failed;
+        buffer_append_number(to, part->size, 4);
+        buffer_append(to, part->data, part->size);
     }
     buffer_append_number(to, charter->unfenced, 1);
 }
 
 bool charter_decode(struct cursor *from, struct charter *charter)
 {
-    for (struct buffer **part = (struct buffer *[])EACH_PART(charter); *part; part++) {
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
         size_t size = cursor_number(from, 4);
-        void *bytes = buffer_extend(*part, size);
+        void *bytes = buffer_extend(part_at(charter, i), size);
         if (!bytes)
             return false;
         cursor_copy(from, bytes, size);

@@ -1,41 +1,15 @@
 #include "net/helper/dial.h"
 
-#include <fcntl.h>
 #include <netdb.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/units.h"
+#include "net/helper/certificates.h"
 #include "net/upstream.h"
 
 enum {
     CONNECT_PATIENCE_MS = 30000,
 };
-
-/* Held in memory, since the helper may lose the right to read their file. */
-static struct buffer certificates;
-
-static const char *setting(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-int dial_setup(struct buffer *paths, struct error *err)
-{
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        return error_set(err, ERROR_SYSTEM, "cannot set up libcurl");
-    const curl_version_info_data *built = curl_version_info(CURLVERSION_NOW);
-    const char *const usual[] = {built->cainfo, built->capath, setting("SSL_CERT_DIR")};
-    for (size_t i = 0; i < COUNT_OF(usual); i++)
-        if (usual[i])
-            buffer_append_item(paths, usual[i]);
-
-    const char *name = setting("CURL_CA_BUNDLE") ? "CURL_CA_BUNDLE" : "SSL_CERT_FILE";
-    if (setting(name) && io_read_file(AT_FDCWD, setting(name), 16 * MIB, &certificates, err) < 0)
-        return error_wrap(err, "$%s", name);
-    return buffer_check(paths, err);
-}
 
 void dial_free(struct dial *dial)
 {
@@ -123,8 +97,6 @@ static bool pin_address(struct dial *dial)
 static bool set_options(struct dial *dial, const struct url *url, const char *proxy)
 {
     CURL *curl = dial->curl;
-    struct curl_blob trusted = {certificates.data, certificates.size, CURL_BLOB_NOCOPY};
-    const char *folder = setting("SSL_CERT_DIR");
     curl_easy_reset(curl);
     return !(curl_easy_setopt(curl, CURLOPT_URL, url_format(url).text) ||
              curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) ||
@@ -141,11 +113,8 @@ static bool set_options(struct dial *dial, const struct url *url, const char *pr
              curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
              curl_easy_setopt(curl, CURLOPT_MAXCONNECTS, 1L) ||
              curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_PATIENCE_MS) ||
-             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, dial->complaint) ||
-             (folder && (curl_easy_setopt(curl, CURLOPT_CAPATH, folder) ||
-                         curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, folder))) ||
-             (trusted.len > 0 && (curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &trusted) ||
-                                  curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO_BLOB, &trusted))));
+             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, dial->complaint)) &&
+           certificates_attach(curl);
 }
 
 int dial_prepare(struct dial *dial, struct record *record, const struct url *url, bool secure,

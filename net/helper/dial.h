@@ -37,9 +37,6 @@ enum {
     DIAL_HUNG_UP_PATIENCE_MS = 20000,
 };
 
-/* Once, before any thread: loads libcurl and the certificates that the environment names.
- * Appends the paths that it will go on reading to a list of strings. */
-int dial_setup(struct buffer *paths, struct error *err);
 void dial_free(struct dial *dial);
 
 /* Opens the record, and readies `curl` for the caller's own options. `secure` is for https and for

@@ -6,10 +6,11 @@
 #include <sys/prctl.h>
 
 #include "base/units.h"
+#include "net/helper/certificates.h"
 #include "net/helper/confine.h"
-#include "net/helper/dial.h"
 #include "net/helper/download.h"
 #include "net/helper/protocol.h"
+#include "net/helper/record.h"
 #include "net/helper/server.h"
 
 static int read_order(struct helper_order *order, struct charter *charter, struct error *err)
@@ -36,7 +37,9 @@ static int work(struct error *err)
     static struct helper_order order;
     static struct charter charter;
     OWNED_BUFFER readable = {0};
-    if (read_order(&order, &charter, err) < 0 || dial_setup(&readable, err) < 0 ||
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return error_set(err, ERROR_SYSTEM, "cannot set up libcurl");
+    if (read_order(&order, &charter, err) < 0 || certificates_read(&readable, err) < 0 ||
         confine_self(order.id, &readable, err) < 0)
         return -1;
     records_start(&charter);

@@ -168,19 +168,14 @@ static bool set_options(struct progress *progress)
            set_headers(progress) && (!uploads || set_body(curl, &client->request));
 }
 
-/* libcurl undoes the login's percent-encoding when it reads it from a URL. */
 static bool set_login(CURL *curl, const struct url *url)
 {
     if (!url->login[0])
         return true;
-    OWNED_BUFFER text = {0};
-    struct url_text plain = url_format(url);
-    const char *host = strchr(plain.text, '/') + 2;
-    buffer_printf(&text, "%.*s", (int)(host - plain.text), plain.text);
-    for (const char *at = url->login; *at; at++)
-        buffer_printf(&text, strchr("%:", *at) ? "%c" : "%%%02X", (uint8_t)*at);
-    buffer_printf(&text, "@%s", host);
-    return !text.failed && !curl_easy_setopt(curl, CURLOPT_URL, text.data);
+    char *plain = curl_easy_unescape(curl, url->login, 0, NULL);
+    bool set = plain && !curl_easy_setopt(curl, CURLOPT_USERPWD, plain);
+    curl_free(plain);
+    return set;
 }
 
 static void note_digest(struct progress *progress)
