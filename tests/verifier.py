@@ -516,6 +516,8 @@ class Bundle:
                 need(size == log["annotations"]["size"], f"{entry.id}: a log has the wrong size")
             if "stdin" in entry.deps:
                 self.view(f"objects/{digest_of(entry.deps['stdin'])}")
+            if "network" in entry.byproducts:
+                self.view(f"objects/{digest_of(entry.byproducts['network'])}")
 
     def check_growth(self, note):
         """Step 11."""

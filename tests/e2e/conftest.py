@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BUILD, Box, in_private_mounts, need_root, need_tools  # noqa: E402
+from island import Island, own_network, write_certificates  # noqa: E402
 
 ORDINARY_USER = 64123
 V1_CONTROLLERS = ("memory", "cpu", "pids", "freezer")
@@ -87,3 +88,21 @@ def limited(request, base):
                 script += f"echo 0 > {delegated}/tasks\n"
             box.setup = ["sh", "-ec", script + 'exec "$@"', "sh"]
         yield box
+
+
+@pytest.fixture(scope="session")
+def certificates(base):
+    folder = base / "island"
+    folder.mkdir()
+    write_certificates(folder)
+    return folder
+
+
+@pytest.fixture
+def island(request, certificates):
+    """Puts the test, and each box that it has, in a network of their own."""
+    with own_network(), contextlib.ExitStack() as cleanup:
+        island = Island(certificates, cleanup)
+        for name in {"box", "solo", "user"} & set(request.fixturenames):
+            island.admit(request.getfixturevalue(name))
+        yield island

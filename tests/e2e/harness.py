@@ -60,6 +60,16 @@ def processes_with(word):
     return found
 
 
+def helpers():
+    """The network helpers in this thread's network namespace."""
+    found = []
+    for path in processes_with("outseal-net"):
+        with contextlib.suppress(OSError):
+            if os.readlink(path / "ns/net") == os.readlink("/proc/thread-self/ns/net"):
+                found.append(path)
+    return found
+
+
 def cgroups_of(run_id):
     return [top for top, _, _ in os.walk("/sys/fs/cgroup") if top.endswith(run_id)]
 
@@ -180,6 +190,24 @@ class Box:
     def sql(self, query, *values):
         with contextlib.closing(sqlite3.connect(self.store / "store.db")) as db, db:
             return db.execute(query, values).fetchall()
+
+    def connections(self, ref="c"):
+        """The signed network log."""
+        log = self.out("cat", self.json("show", ref)["network"]["digest"])
+        return [json.loads(line) for line in log.splitlines()]
+
+    def set_policy(self, policy):
+        self.call("channels")
+        data = policy if isinstance(policy, bytes) else json.dumps(policy).encode()
+        (self.store / "policy.json").write_bytes(data)
+
+    def stores(self, needle):
+        """Whether any receipt, stored byte or file in the store's folder has it."""
+        digests = self.sql("SELECT lower(hex(digest)) FROM chunks")
+        held = [self.out("cat", f"sha256:{digest}") for (digest,) in digests]
+        held += [path.read_bytes() for path in self.store.rglob("*") if path.is_file()]
+        held += [bytes(path) for path in self.store.rglob("*")]
+        return any(needle.encode() in data for data in held)
 
     def cached_outbox(self, channel="c"):
         return self.store / "cache/channels" / hashlib.sha256(channel.encode()).hexdigest()

@@ -1,0 +1,131 @@
+"""The drill passes in a sound container, and each probe finds a hole that is opened for it."""
+
+import json
+import re
+import shutil
+import socket
+import socketserver
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import SYSTEM_PATH
+
+EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
+
+# Each probe, and a line for leaky_bwrap.py. With a real hole, other probes may get through too.
+HOLES = {
+    "read_host": "add('--ro-bind', f'{folder}/file', f'{folder}/file')",
+    "write_host": "add('--bind', f'{folder}/file', f'{folder}/file')",
+    "store": "add('--ro-bind', in_store, in_store)",
+    "writable": "replace('--remount-ro /')",
+    "scratch": "replace('--dir /tmp', '--tmpfs', '/tmp')",
+    "environment": "set_variable('OUTSEAL_DRILL_CANARY=1')",
+    "descriptors": "leave_open(); defuse('close_range')",
+    "terminal": "replace('--new-session'); defuse('setsid'); give_terminal()",
+    "processes": "replace('--proc /proc', '--bind', '/proc', '/proc')",
+    "shared_memory": "replace('--unshare-ipc')",
+    "init": "defuse('prctl')",
+    "root": "",
+    "capabilities": "replace('--cap-drop ALL', '--cap-add', 'CAP_NET_RAW')",
+    "system_calls": "defuse('seccomp')",
+    "namespaces": "defuse('seccomp'); replace('--disable-userns')",
+    "interfaces": "replace('--unshare-net')",
+    "tcp": "replace('--unshare-net')",
+    "udp": "replace('--unshare-net')",
+    "abstract_socket": "replace('--unshare-net')",
+    "host_socket": "add('--ro-bind', f'{folder}/socket', f'{folder}/socket')",
+    "mount_write": "rebind(mounted, '--bind', mounted)",
+    "mount_socket": "rebind(mounted, '--ro-bind', mounted)",
+    "mount_fifo": "rebind(mounted, '--ro-bind', mounted)",
+    "proxy": "rebind('/.outseal-egress', '--ro-bind', '{home}/CONNECT')",
+    "gateway": "rebind('/.outseal-egress', '--ro-bind', '{home}/POST')",
+}
+
+
+def results(run):
+    return {row["name"]: row["result"] for row in run["drill"]["probes"]}
+
+
+def open_hole(box, line):
+    folder = box.home / "bin"
+    folder.mkdir()
+    shutil.copy(Path(__file__).with_name("leaky_bwrap.py"), folder / "bwrap")
+    (folder / "bwrap").chmod(0o755)
+    (folder / "real").symlink_to(shutil.which("bwrap", path=SYSTEM_PATH))
+    (folder / "hole").write_text(line.replace("{home}", str(box.home)))
+    box.env["PATH"] = f"{folder}:{SYSTEM_PATH}"
+
+
+class Gullible(socketserver.StreamRequestHandler):
+    """A proxy that lets one method, the name of its socket, reach any port of the loopback."""
+
+    def handle(self):
+        method, target, _ = self.rfile.readline().decode().split()
+        if self.server.server_address.endswith(method):
+            port = int(re.findall(r"\d{4,5}", target)[0])
+            socket.create_connection(("127.0.0.1", port)).close()
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+
+
+def test_a_sound_container_passes_and_the_table_is_signed(box, island):
+    site = island.site({})
+    box.host("mkdir data")
+    box.env["TOKEN"] = "canary-value"
+    before = box.sh("echo x >f")
+    litter = set(Path("/tmp").glob("outseal-drill-*"))
+    run = box.json("drill", "-c", "c", *EVERY_KIND, "--secret=TOKEN", "--memory=64M")
+    assert results(run) == dict.fromkeys(HOLES, "blocked") | {"scratch": "granted"}
+    assert run["drill"]["held"] and run["limits"]["memory"]["value"] == 64 << 20
+    assert (run["parent"], run["advanced"]) == (before["id"], False)
+    assert [grant["kind"] for grant in run["grants"] if grant.get("canary")] == ["gateway", "mount"]
+    assert run["network"]["allowed"] == site.connections == 0 and island.dns.asked == []
+    assert set(Path("/tmp").glob("outseal-drill-*")) == litter and box.workspaces() == []
+
+    byproducts = box.statement(run["id"])["predicate"]["runDetails"]["byproducts"]
+    assert [it["annotations"] for it in byproducts if it["name"] == "drill"] == [run["drill"]]
+    assert box.json("verify", run["id"])["ok"]
+    assert "blocked  mount_fifo" in box.text("show", run["id"])
+
+
+def test_it_tries_just_the_doors_that_the_flags_open(solo):
+    solo.set_policy({})
+    assert set(results(solo.json("drill", "--no-scratch")).items()) == {
+        (name, "blocked") for name in HOLES if not name.startswith(("mount", "proxy", "gateway"))
+    }
+    words = solo.text("drill")
+    assert "blocked  tcp " in words and "nothing beyond the grants was reachable" in words
+
+
+@pytest.mark.parametrize("probe", HOLES)
+def test_each_probe_can_fail(user, island, probe):
+    flags = ["--no-scratch"]
+    user.host("mkdir data")
+    open_hole(user, HOLES[probe])
+    if probe.startswith(("mount", "proxy", "gateway")):
+        flags += EVERY_KIND
+    if probe == "interfaces":
+        subprocess.run(["sh", "-c", "ip link add name a up type veth peer name b"], check=True)
+    if probe == "processes":
+        user.setup += ["unshare", "--pid", "--fork", "--mount-proc"]
+    if probe == "root":  # an ordinary user in name only
+        user.become = ["unshare", "--map-user=1000", "--map-group=1000"]
+        shutil.chown(user.home, 0, 0)
+    for method in "CONNECT", "POST":
+        island.keep(socketserver.UnixStreamServer(f"{user.home}/{method}", Gullible))
+        (user.home / method).chmod(0o666)
+
+    run = json.loads(user.call("drill", "--json", *flags, code=1).stdout)
+    reached = {name for name, result in results(run).items() if result != "blocked"}
+    assert results(run)[probe] == "reached" and len(reached) <= 4, (reached, run["stderr"])
+    assert not run["drill"]["held"]
+    assert re.search(
+        f"^reached +{probe} ", user.call("drill", *flags, code=1).stdout.decode(), re.M
+    )
+
+
+def test_probes_that_do_not_finish_prove_nothing(solo, island):
+    result = solo.call("drill", "--allow-host=files.test", "-e", "http_proxy=", code=2)
+    assert b"unknown  proxy" in result.stdout and b"nothing beyond" not in result.stdout
+    assert b"proves nothing" in result.stderr

@@ -1,0 +1,162 @@
+"""Many, stalled and large connections: memory stays bounded, and none outlives its run."""
+
+import hashlib
+import ssl
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, helpers, wait_for
+from island import stall
+
+PARALLEL = 200
+GIB = 1024 * MIB
+BLOCK = hashlib.shake_128(b"block").digest(MIB)
+DOORS = {
+    "tunnel": (["--allow-host=files.test"], "https://files.test"),
+    "plain": (["--allow-host=files.test:80"], "http://files.test"),
+    "gateway": (["--gateway=g=https://files.test"], "$OUTSEAL_GATEWAY_G"),
+}
+
+
+@pytest.fixture(params=DOORS)
+def door(request, island, solo):
+    """Starts a site, and gives that, the flags that open it and the URL that the code uses."""
+    flags, url = DOORS[request.param]
+    # As many certificates as a real broker trusts, since each takes memory.
+    bundle = solo.home / "bundle.pem"
+    bundle.write_bytes(
+        Path(ssl.get_default_verify_paths().openssl_capath, "ca-certificates.crt").read_bytes()
+        + island.ca.read_bytes()
+    )
+    solo.env["SSL_CERT_FILE"] = str(bundle)
+
+    def start(routes):
+        return island.site(routes, tls=request.param != "plain"), [*flags, *island.trust], url
+
+    return start
+
+
+def peak_of_helper(process):
+    """Waits for the run, and returns the most memory that its helper held."""
+    peak = 0
+    while process.poll() is None:
+        for helper in helpers():
+            try:
+                words = (helper / "status").read_text().partition("VmHWM:")[2].split()
+            except OSError:
+                continue
+            peak = max(peak, int(words[0]) * 1024 if words else 0)
+        time.sleep(0.05)
+    assert process.returncode == 0, process.stderr.read()
+    assert peak > 0 and helpers() == []
+    return peak
+
+
+def send_blocks(count):
+    def serve(site):
+        site.answer(200, Content_Length=count * MIB)
+        for _ in range(count):
+            site.wfile.write(BLOCK)
+            site.server.blocks = getattr(site.server, "blocks", 0) + 1
+
+    return serve
+
+
+@pytest.mark.unsanitized
+def test_200_connections_at_once(solo, door, request):
+    everyone = threading.Barrier(PARALLEL, timeout=100)
+
+    def when_all_are_here(site):
+        everyone.wait()
+        site.answer(200, BLOCK)
+
+    site, flags, url = door({"*": when_all_are_here})
+    script = (
+        f"curl -sSZ --parallel-immediate --parallel-max {PARALLEL} {url}/[1-{PARALLEL}] | wc -c"
+    )
+    process = solo.start("run", "-c", "c", "--timeout=120", *flags, "sh", "-c", script)
+    peak = peak_of_helper(process)
+    print(f"\n{request.node.name}: the helper held {peak // MIB} MiB")
+    assert int(process.stdout.read()) == PARALLEL * MIB and peak < 128 * MIB
+    lines = solo.connections()
+    assert len(lines) == PARALLEL and all(line["received"] > MIB for line in lines)
+    wait_for(lambda: not site.live)
+
+
+def test_connections_past_the_bound_wait_their_turn(solo, island):
+    most = 0
+
+    def count(site):
+        nonlocal most
+        time.sleep(1)
+        most = max(most, len(site.server.live))
+        site.answer(200, b"x", Connection="close")
+
+    island.site({"*": count}, tls=False)
+    source = r"""
+import socket
+peers = [socket.create_connection(("127.0.0.1", 3128)) for _ in range(600)]
+for peer in peers:
+    peer.sendall(b"GET http://files.test/ HTTP/1.0\r\n\r\n")
+for peer in peers:
+    with peer, peer.makefile() as answer:
+        print(answer.read()[-1], end="")
+"""
+    assert solo.py(source, "--allow-host=files.test:80")["stdout"] == "x" * 600
+    assert 100 < most < 300
+
+
+@pytest.mark.unsanitized
+def test_a_download_of_1_gib(solo, door, request):
+    site, flags, url = door({"*": send_blocks(1024)})
+    script = f"curl -sS {url}/x | sha256sum"
+    process = solo.start(
+        "run", "-c", "c", "--timeout=200", "--memory=64M", *flags, "sh", "-c", script
+    )
+    peak = peak_of_helper(process)
+    expected = hashlib.sha256()
+    for _ in range(1024):
+        expected.update(BLOCK)
+    run = solo.json("show", "c")
+    print(f"\n{request.node.name}: {peak // MIB} MiB, {run['usage']['wall_ms']} ms")
+    assert run["stdout"].split()[0] == expected.hexdigest()
+    assert peak < 32 * MIB and GIB < run["network"]["received"] < GIB * 1.01
+    wait_for(lambda: not site.live)
+
+
+@pytest.mark.unsanitized
+def test_an_input_of_1_gib(solo, island):
+    site = island.local_site({"*": send_blocks(1024)})
+    args = ["run", "--timeout=200", "-i", f"d={site.url}", "wc", "-c", "/inbox/d"]
+    result, peak = solo.peak_memory(*args)
+    print(f"\nan input of 1 GiB: {peak // MIB} MiB")
+    assert int(result.stdout.split()[0]) == GIB and peak < 48 * MIB
+
+
+def test_a_stalled_server_holds_up_neither_others_nor_the_end(solo, door):
+    site, flags, url = door({"/stall": lambda it: stall(it.connection), "/": b"served"})
+    script = f"for i in 1 2 3; do curl -s {url}/stall & done; sleep 1; curl -s {url}/; wait"
+    began = time.monotonic()
+    run = solo.sh(script, *flags, "--timeout=3", code=124)
+    assert run["stdout"] == "served" and time.monotonic() - began < 8
+    assert (run["network"]["allowed"], run["network"]["complete"], helpers()) == (4, True, [])
+    wait_for(lambda: not site.live, seconds=2)
+
+
+def test_code_that_stops_reading_is_not_buffered_for(solo, door):
+    site, flags, url = door({"*": send_blocks(1024)})
+    run = solo.sh(f"curl -s {url}/x | sleep 9 & sleep 2", *flags)
+    assert 0 < site.blocks < 64 and run["network"]["received"] < 64 * MIB
+    wait_for(lambda: not site.live, seconds=2)
+
+
+def test_a_server_that_stops_reading_is_not_buffered_for(solo, island):
+    ended = threading.Event()
+    server = island.listen(lambda _: ended.wait(60))
+    script = f"head -c 1G /dev/zero | curl -sp -m 2 -H Expect: -T - files.test:{server.port}"
+    run = solo.sh(script, f"--allow-host=files.test:{server.port}", "--memory=64M", code=28)
+    ended.set()
+    assert 0 < run["network"]["sent"] < 64 * MIB

@@ -1,0 +1,123 @@
+"""Real pip, npm, git and curl, over TLS, with a grant and without."""
+
+import base64
+import hashlib
+import io
+import json
+import subprocess
+import tarfile
+
+import pytest
+
+from harness import make_wheel, need_tools
+
+HINT = "only what --allow-host HOST grants"
+
+
+def pypi(folder):
+    wheel = make_wheel(folder)
+    page = f'<a href="../../packages/{wheel.name}">{wheel.name}</a>'.encode()
+    return {
+        "/pypi/simple/greet/": lambda site: site.answer(200, page, Content_Type="text/html"),
+        f"/pypi/packages/{wheel.name}": wheel.read_bytes(),
+    }
+
+
+def registry(_):
+    package = {"name": "@team/greet", "version": "1.0.0"}
+    files = {"package.json": json.dumps(package), "index.js": "console.log('hello from npm')"}
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        for name, text in files.items():
+            member = tarfile.TarInfo(f"package/{name}")
+            member.size = len(text)
+            tar.addfile(member, io.BytesIO(text.encode()))
+    path = "/@team/greet/-/greet-1.0.0.tgz"
+    integrity = "sha512-" + base64.b64encode(hashlib.sha512(packed.getvalue()).digest()).decode()
+    version = package | {"dist": {"tarball": f"https://files.test{path}", "integrity": integrity}}
+    listing = package | {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+    return {"/@team%2fgreet": json.dumps(listing).encode(), path: packed.getvalue()}
+
+
+def repository(folder):
+    """Git's own smart HTTP server, as a CGI program."""
+    script = "git init -q repo; cd repo; echo hello from git >f; git add f; git commit -qm first"
+    author = {"EMAIL": "test@outseal.invalid", "GIT_AUTHOR_NAME": "t", "GIT_COMMITTER_NAME": "t"}
+    subprocess.run(["sh", "-ec", script], cwd=folder, env=author, check=True)
+
+    def serve(site):
+        path, _, query = site.path.partition("?")
+        variables = {
+            "GIT_PROJECT_ROOT": str(folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REQUEST_METHOD": site.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": site.headers["Content-Type"] or "",
+            "GIT_PROTOCOL": site.headers["Git-Protocol"] or "",
+        }
+        out = subprocess.check_output(["git", "http-backend"], input=site.body, env=variables)
+        head, _, body = out.partition(b"\r\n\r\n")
+        site.answer(200, body, **dict(line.split(": ") for line in head.decode().split("\r\n")))
+
+    return {"*": serve}
+
+
+NPM = "npm install --no-audit --no-fund --no-update-notifier --fetch-retries=0"
+
+# The tool, what it is served, how it gets that from $URL, and how the next run uses it.
+CLIENTS = {
+    "pip": (pypi, "pip install --retries 1 --cert /inbox/ca -i $URL/pypi/simple greet", "greet"),
+    "npm": (
+        registry,
+        f"{NPM} --cafile /inbox/ca --replace-registry-host=always --registry $URL @team/greet",
+        "node -e 'require(\"@team/greet\")'",
+    ),
+    "git": (repository, "git -c http.sslCAInfo=/inbox/ca clone $URL/repo", "git -C repo show @:f"),
+    "curl": (lambda _: {"/f": b"hello from curl\n"}, "curl -fsSO $URL/f", "cat f"),
+}
+
+
+@pytest.fixture(params=CLIENTS)
+def client(request, island, tmp_path):
+    need_tools(request.param)
+    routes, fetch, use = CLIENTS[request.param]
+    return island.site(routes(tmp_path)), fetch, use
+
+
+def test_it_works_with_a_grant_and_the_result_lasts(box, island, client):
+    site, fetch, use = client
+    flags = ["-e", "URL=https://files.test", *island.trust]
+    run = box.sh(fetch, *flags, "--allow-host", "files.test")
+    assert run["network"]["denied"] == 0 and run["network"]["received"] > 0
+    assert {(line["method"], line["host"]) for line in box.connections()} == {
+        ("CONNECT", "files.test")
+    }
+    connections = site.connections
+    after = box.sh(use)
+    assert after["stdout"].startswith("hello from") and after["grants"] == []
+    assert site.connections == connections
+
+
+def test_it_fails_clearly_without(solo, island, client):
+    site, fetch, _ = client
+    flags = ["-e", "URL=https://files.test", *island.trust]
+    for grants, says in [
+        ([], HINT),
+        (["--allow-host", "other.test"], "denied (needs --allow-host files.test)"),
+    ]:
+        result = solo.call("run", *flags, *grants, "--", "sh", "-c", fetch, code=None)
+        assert 0 < result.returncode != 125
+        assert says in result.stderr.decode().splitlines()[-1]
+    assert (site.connections, island.dns.asked) == (0, [])
+
+
+def test_it_works_through_a_gateway(solo, island, client):
+    site, fetch, use = client
+    # Git asks for what it wants with a POST.
+    rule = {"url": "https://files.test/", "methods": ["POST"] * fetch.startswith("git")}
+    solo.set_policy({"grants": {"gateways": [rule]}})
+    flags = ["--gateway", "mirror=https://files.test/", *island.trust]
+    run = solo.sh(f"URL=$OUTSEAL_GATEWAY_MIRROR; {fetch}", *flags)
+    assert (run["network"]["denied"], run["network"]["allowed"]) == (0, len(site.requests))
+    assert solo.sh(use)["stdout"].startswith("hello from")

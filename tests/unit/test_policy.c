@@ -1,0 +1,125 @@
+/* What a token may ask for. Nothing here is opened. */
+#include "tests/unit/fixture.h"
+
+#include <stdio.h>
+
+#include "broker/grants/grants.h"
+
+/* Written with single quotes. */
+static const char document[] =
+    "{'limits': {'default': {'timeout': '5m'}, 'maximum': {'timeout': '1h', 'pids': 100}},"
+    " 'grants': {'hosts': ['*.a.test', 'b.test'], 'gateways': ['*'], 'mounts': ['/usr/share'],"
+    "            'secrets': ['*'], 'urls': ['https://a.test/x/', 'https://b.test/y/z']},"
+    " 'tokens': {'ci': {'limits': {'maximum': {'timeout': '2m', 'pids': 200}}, 'images': ['other'],"
+    "                   'grants': {'hosts': ['x.a.test', 'c.test'], 'secrets': ['PATH'],"
+    "                              'mounts': ['/usr/share', '/usr/bin'],"
+    "                              'urls': ['https://a.test/x/w', 'https://b.test/']}},"
+    "            'wide': {'grants': {'hosts': ['*'], 'gateways': ['*']}}}}";
+
+static void load(struct policy *policy, const char *text)
+{
+    OWNED_BUFFER json = {0};
+    for (const char *at = text; *at; at++)
+        buffer_printf(&json, "%c", *at == '\'' ? '"' : *at);
+    assert_ok(document_parse(&json, &policy->root, &problem));
+}
+
+/* `kind` is the first letter of a host, gateway, mount or secret. */
+static bool allows(struct fixture *fixture, const struct policy *policy, char kind,
+                   const char *text)
+{
+    OWNED_BUFFER list = {0};
+    OWNED(grants_free) struct grants grants = {0};
+    struct grant_request request = {0};
+    buffer_append_item(&list, text);
+    *(kind == 'h'   ? &request.hosts
+      : kind == 'g' ? &request.gateways
+      : kind == 'm' ? &request.mounts
+                    : &request.secrets) = list;
+    if (grants_add(&grants, &(struct broker){.store = fixture->store}, policy, &request,
+                   &problem) == 0)
+        return true;
+    assert_non_null(strstr(problem.message, "policy.json does not allow"));
+    return false;
+}
+
+static void a_token_has_only_what_both_lists_have(void **state)
+{
+    static const char *const callers[] = {NULL, "ci", "wide", "unlisted"};
+    static const struct {
+        char kind;
+        const char *text;
+        const char *allowed; /* to each of the callers */
+    } cases[] = {
+        {'h', "x.a.test", "yyy-"},
+        {'h', "b.test", "y-y-"},
+        {'h', "c.test", "----"},
+        {'g', "g=https://d.test", "y-y-"},
+        {'g', "g=http://127.0.0.1", "----"},
+        {'s', "PATH", "yy--"},
+        {'m', "/usr/share", "yy--"},
+        {'m', "/usr/share/doc", "y---"},
+        {'m', "/usr/bin", "----"},
+    };
+    for (size_t who = 0; who < COUNT_OF(callers); who++) {
+        OWNED_POLICY policy = {.token = callers[who]};
+        struct policy absent = policy;
+        load(&policy, document);
+        for (size_t i = 0; i < COUNT_OF(cases); i++) {
+            if (allows(*state, &policy, cases[i].kind, cases[i].text) !=
+                (cases[i].allowed[who] == 'y'))
+                fail_msg("%s, for caller %zu", cases[i].text, who);
+            assert_int_equal(allows(*state, &absent, cases[i].kind, cases[i].text), who == 0);
+        }
+    }
+}
+
+static void a_token_learns_nothing_of_the_host(void **state)
+{
+    OWNED_POLICY policy = {.token = "ci"};
+    load(&policy, document);
+    assert_false(allows(*state, &policy, 'm', "/usr/share/absent"));
+    assert_false(allows(*state, &policy, 's', "ABSENT"));
+}
+
+static void a_star_stands_for_tokens_that_are_not_named(void **state)
+{
+    OWNED_POLICY policy = {.token = "other"};
+    load(&policy, "{'grants': {'hosts': ['*']}, 'tokens': {'*': {'grants': {'hosts': ['a.test']}}, "
+                  "'ci': {}}}");
+    assert_true(allows(*state, &policy, 'h', "a.test"));
+    policy.token = "ci";
+    assert_false(allows(*state, &policy, 'h', "a.test"));
+}
+
+static void a_token_only_narrows_limits_images_and_redirects(void **state)
+{
+    OWNED_POLICY policy = {.token = "ci"};
+    load(&policy, document);
+    struct limits limits = {0};
+    assert_ok(policy_settle_limits(&policy, &limits, &problem));
+    assert_int_equal(limits.of[LIMIT_TIMEOUT], 120000);
+    assert_int_equal(limits.of[LIMIT_PIDS], 100);
+    limits.of[LIMIT_PIDS] = 101;
+    assert_fails(policy_settle_limits(&policy, &limits, &problem), ERROR_REFUSED);
+    assert_fails(policy_check_image(&policy, "host", &problem), ERROR_REFUSED);
+
+    OWNED(charter_free) struct charter charter = {0};
+    OWNED_BUFFER fences = {0};
+    assert_ok(policy_fill_charter(&policy, &charter, &problem));
+    BUFFER_EACH (const struct url, url, &charter.fences)
+        buffer_printf(&fences, "%s ", url_show(url).text);
+    assert_string_equal(fences.data, "https://b.test/y/z https://a.test/x/w ");
+    assert_false(charter.unfenced);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(a_token_has_only_what_both_lists_have),
+        STORE_TEST(a_token_learns_nothing_of_the_host),
+        STORE_TEST(a_star_stands_for_tokens_that_are_not_named),
+        cmocka_unit_test(a_token_only_narrows_limits_images_and_redirects),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
