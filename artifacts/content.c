@@ -127,7 +127,29 @@ static int delete_since(void *context, struct error *err)
     for (size_t i = 0; i < CONTENT_TABLES; i++)
         if (db_change(db, err, tables[i].delete_after, "i", undo->mark->rows[i]) < 0)
             return -1;
-    return db_script(db, "PRAGMA incremental_vacuum", err);
+    return 0;
+}
+
+static int count_free_pages(struct db *db, int64_t *count, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found = db_query(db, &row, err, "PRAGMA freelist_count", "");
+    *count = found > 0 ? sqlite3_column_int64(row, 0) : 0;
+    return found < 0 ? -1 : 0;
+}
+
+/* A few pages at a time, since each goes through the journal, and the disk may be full. */
+static int hand_back_pages(struct db *db, struct error *err)
+{
+    for (int64_t left, before = INT64_MAX;; before = left) {
+        db_shrink(db);
+        if (count_free_pages(db, &left, err) < 0)
+            return -1;
+        if (left == 0 || left >= before)
+            return 0;
+        if (db_script(db, "PRAGMA incremental_vacuum(128)", err) < 0)
+            return -1;
+    }
 }
 
 int content_roll_back(struct store *store, const struct content_mark *mark, const char *intent,
@@ -143,8 +165,7 @@ int content_roll_back(struct store *store, const struct content_mark *mark, cons
         db_transaction(store->db, DB_STAGED, delete_since, &(struct roll_back){store, mark, intent},
                        err) < 0)
         return -1;
-    db_shrink(store->db);
-    return 0;
+    return hand_back_pages(store->db, err);
 }
 
 int content_damaged(const struct digest *digest, const char *how, struct error *err)

@@ -86,6 +86,7 @@ MISTAKES = [
     ("run --gateway g=https://a.test/a/../b true", "'..'"),
     ("run --gateway a-b=http://a.test --gateway A_B=http://b.test true", "$OUTSEAL_GATEWAY_A_B"),
     ("run -i https://a.test/?a=b true", "write NAME=URL"),
+    ("run -i x=ftp://me:word@a.test/ true", "input 'x': only a URL that begins with https://"),
     ("run -i x=https://a.test:x/ true", "host or port is malformed"),
     ("run -i x=https://a.test/#sha256=abc true", "64 hex digits"),
     (f"run -i x=https://a.test/{'x' * 9000} true", "too long"),
@@ -97,7 +98,7 @@ MISTAKES = [
     ("run --secret HOME true", "plain variable HOME"),
     ("grants --since 2026", "like 2h"),
     ("grants --since 2026-02-30", "not a time"),
-    ("drill true", "too many"),
+    ("drill true", "no command"),
     ("drill --allow-host a/b", "HOST:PORT"),
 ]
 
@@ -236,6 +237,9 @@ def test_a_seal_that_fills_the_disk_fails_and_moves_nothing(small_disk):
 
 
 def test_a_put_too_large_for_the_disk_leaves_it_usable(small_disk):
-    small_disk.host("head -c 64M /dev/urandom >big")
+    small_disk.host("head -c 200M /dev/urandom >big")
+    mounts = small_disk.become[:2]
+    subprocess.run([*mounts, "mount", "-o", "remount,size=128M", small_disk.store], check=True)
     small_disk.refused("put", "c", "big", code=2, says="free some disk space")
     assert_nothing_lost(small_disk)
+    assert int(small_disk.host("du -sk store").split()[0]) < 1024
