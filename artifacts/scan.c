@@ -11,8 +11,8 @@ struct scan {
     struct skipped *skipped;
     const struct index *known; /* these two are set for an outbox only */
     struct index *seen;
-    struct screen *screen;    /* and this one only if there are secrets */
-    struct stat store_folder; /* for a host path */
+    const struct screen *screen; /* and this one only if there are secrets */
+    struct stat store_folder;    /* for a host path */
     struct buffer path;
     unsigned depth;
     uint64_t entries;
@@ -131,7 +131,7 @@ static int scan_folder(struct scan *scan, int dir, const char *name,
     return scan_contents(scan, folder, before, &entry->digest, err) < 0 ? -1 : 1;
 }
 
-/* A folder is not put back, as that could take the state past its limits. */
+/* A folder is not put back, as that could take the state past its limit of entries. */
 static int withhold(struct scan *scan, const struct tree_entry *before, struct tree_item *item,
                     struct error *err)
 {
@@ -140,7 +140,7 @@ static int withhold(struct scan *scan, const struct tree_entry *before, struct t
     if (buffer_check(&path, err) < 0)
         return -1;
     skipped_add(scan->skipped, path.data, "secret");
-    scan->screen->withheld = true;
+
     if (!before || before->type == NODE_FOLDER)
         return 0;
     tree_item_set(item, before);
@@ -189,7 +189,7 @@ static int scan_entry(struct scan *scan, int dir, const char *name, const struct
 }
 
 int scan_outbox(struct store *store, int dir, const struct index *known, struct index *seen,
-                struct screen *screen, struct skipped *skipped, struct digest *state,
+                const struct screen *screen, struct skipped *skipped, struct digest *state,
                 struct error *err)
 {
     struct scan scan = {store, skipped, known, seen,

@@ -9,7 +9,7 @@
  * in `known` are not read; `seen` gets a record of every file that is now as the state says.
  * What `screen` finds a secret in is skipped, and the parent's file or link stays in its place. */
 int scan_outbox(struct store *store, int dir, const struct index *known, struct index *seen,
-                struct screen *screen, struct skipped *skipped, struct digest *state,
+                const struct screen *screen, struct skipped *skipped, struct digest *state,
                 struct error *err);
 
 /* Stores a file or folder of the caller's, changing nothing in it. The store itself is left out

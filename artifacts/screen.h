@@ -7,7 +7,6 @@
 struct screen {
     const struct buffer *secrets; /* see mask.h */
     const struct digest *parent_state;
-    bool withheld; /* the result: something on disk was left out for a secret */
 };
 
 /* An entry on disk, and what the parent's state has in its place, or NULL. */

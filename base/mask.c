@@ -52,10 +52,14 @@ static void hunt_from(struct hunt *hunt, const struct buffer *held, size_t from)
     hunt->next = found ? (size_t)(found - held->data) : held->size;
 }
 
-/* The first place from which the rest is the beginning of the value, or the end. */
-static size_t first_doubt(const struct hunt *hunt, const struct buffer *held)
+/* The first place from which the rest could be the beginning of the value, or the end. */
+static size_t first_doubt(const struct hunt *hunt, const struct buffer *held, bool blind)
 {
     size_t at = held->size >= hunt->size ? held->size - hunt->size + 1 : 0;
+    if (blind) {
+        const char *line_end = memrchr(held->data + at, '\n', held->size - at);
+        return line_end ? (size_t)(line_end - held->data) + 1 : at;
+    }
     while (at < held->size && memcmp(held->data + at, hunt->value, held->size - at) != 0)
         at++;
     return at;
@@ -75,7 +79,7 @@ static void settle(struct masker *masker, bool at_end, struct buffer *out)
         }
         hunts[count] = (struct hunt){value, .size = strlen(value)};
         hunt_from(&hunts[count], held, 0);
-        size_t doubt = at_end ? held->size : first_doubt(&hunts[count], held);
+        size_t doubt = at_end ? held->size : first_doubt(&hunts[count], held, masker->blind);
         settled = doubt < settled ? doubt : settled;
     }
 

@@ -17,10 +17,15 @@ bool mask_add(struct buffer *values, const char *secret);
 bool mask_finds(const struct buffer *values, const char *text);
 void mask_append(const struct buffer *values, struct buffer *to, const char *text);
 
-/* Set the first two, and zero the rest. Bytes are held back only while they could begin a value. */
+/* Set the first three, and zero the rest. Bytes are held back only while they could begin a value.
+ */
 struct masker {
     const struct buffer *values;
     struct sink to;
+    /* For a reader who does not know the values, and could learn them by what is held back. All
+     * that follows the last line feed is then held, up to a value's length. No value may have one.
+     */
+    bool blind;
     struct buffer held;
     size_t covered; /* how many of those a mark stands for already */
     bool found;

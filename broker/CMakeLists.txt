@@ -15,6 +15,7 @@ add_library(outseal_broker STATIC
     environment.c
     export.c
     grants/grants.c
+    grants/history.c
     grants/mount.c
     grants/network.c
     grants/words.c

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/mask.h"
 #include "broker/channel.h"
 #include "broker/environment.h"
 
@@ -34,14 +35,39 @@ static int check_grants(const struct broker *broker, const struct run_request *r
         (!request->repeats &&
          inputs_parse(request->inputs, grants, policy, &admission->inputs, err) < 0))
         return -1;
+    return grants_conclude(grants, policy, err);
+}
 
-    OWNED_BUFFER shown = {0};
-    buffer_append(&shown, request->argv->data, request->argv->size);
-    buffer_append(&shown, request->variables->data, request->variables->size);
-    buffer_append_item(&shown, request->channel ?: "");
-    BUFFER_EACH (const struct input, input, &admission->inputs.all)
-        buffer_append_item(&shown, input->name);
-    return buffer_check(&shown, err) < 0 ? -1 : grants_conclude(grants, policy, &shown, err);
+/* As it was typed, since a receipt may spell it otherwise and still give it away. */
+static void list_signed_texts(const struct run_request *request, const struct admission *admission,
+                              struct buffer *texts)
+{
+    const struct buffer *const lists[] = {request->argv, request->variables, &request->grants.hosts,
+                                          &request->grants.gateways};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        buffer_append(texts, lists[i]->data, lists[i]->size);
+    buffer_append_item(texts, request->channel ?: "");
+    BUFFER_EACH (const struct job_mount, mount, &admission->grants.mounts) {
+        buffer_append_item(texts, mount->source);
+        buffer_append_item(texts, mount->target);
+    }
+    inputs_list_signed(&admission->inputs, texts);
+}
+
+static int check_no_secret_shows(const struct run_request *request,
+                                 const struct admission *admission, struct error *err)
+{
+    const struct charter *charter = &admission->grants.charter;
+    OWNED_BUFFER texts = {0};
+    if (charter->secrets.size > 0 || charter->credentials.size > 0)
+        list_signed_texts(request, admission, &texts);
+    for (const char *text = NULL; (text = buffer_next_item(&texts, text));)
+        if (mask_finds(&charter->secrets, text) || mask_finds(&charter->credentials, text))
+            return error_set(err, ERROR_REFUSED,
+                             "the command or a flag holds the value of a secret, which the receipt "
+                             "would keep for ever; let the code read its variable, as in "
+                             "sh -c 'echo \"$NAME\"'");
+    return buffer_check(&texts, err);
 }
 
 static int build_environment(const struct run_request *request, struct admission *admission,
@@ -76,6 +102,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
         policy_settle_limits(policy, &admission->limits, err) < 0 ||
         policy_check_image(policy, "host", err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
+        check_no_secret_shows(request, admission, err) < 0 ||
         build_environment(request, admission, err) < 0)
         return -1;
     admission->scratch = request->scratch && !policy_forbids_scratch(policy);

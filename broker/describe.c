@@ -9,7 +9,6 @@
 #include "broker/capture.h"
 #include "broker/environment.h"
 #include "broker/status.h"
-#include "net/charter.h"
 
 enum {
     MAX_INLINE_TEXT = 64 * 1024,
@@ -113,13 +112,11 @@ void describe_command(const json_t *summary, size_t most, struct buffer *to)
 void describe_variables(const json_t *description, size_t most, struct buffer *to)
 {
     const json_t *all = json_object_get(description, "env");
-    bool networked = json_is_object(json_object_get(description, "network"));
     size_t start = to->size;
-    for (size_t i = 0; i < json_array_size(all) && to->size - start <= most; i++) {
-        const char *variable = json_string_value(json_array_get(all, i));
-        if (!environment_is_usual(variable) && !(networked && charter_sets(variable)))
+    for (size_t i = environment_count_granted(all);
+         i < json_array_size(all) && to->size - start <= most; i++)
+        if (!environment_is_usual(json_string_value(json_array_get(all, i))))
             append_word(to, start, json_array_get(all, i));
-    }
     shorten(to, start, most);
 }
 

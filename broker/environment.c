@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "executor/host_image.h"
+#include "net/charter.h"
 
 enum {
     MAX_VARIABLES = 4096,
@@ -50,6 +51,14 @@ int environment_build(const struct buffer *defaults, const struct buffer *given,
     return buffer_check(defaults, err) < 0 ? -1 : buffer_check(all, err);
 }
 
+size_t environment_count_granted(const json_t *signed_list)
+{
+    size_t count = 0;
+    while (charter_sets(json_string_value(json_array_get(signed_list, count)) ?: ""))
+        count++;
+    return count;
+}
+
 bool environment_is_usual(const char *variable)
 {
     for (const char *const *usual = host_image_environment; *usual; usual++)
@@ -65,8 +74,7 @@ int environment_check_name(const char *name, struct error *err)
            (size > 0 && isdigit((uint8_t)name[size])))
         size++;
     if (size == 0 || name[size])
-        return error_set(
-            err, ERROR_INVALID,
-            "give just the name of a variable that is exported to Outseal, with no $ and no value");
+        return error_set(err, ERROR_INVALID,
+                         "give just the name of one variable, with no $, no star and no value");
     return 0;
 }

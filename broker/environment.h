@@ -2,6 +2,8 @@
  * pairs, and nothing inherited. Each buffer here is a list of strings. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/buffer.h"
 
 void environment_add_usual(struct buffer *defaults);
@@ -10,6 +12,8 @@ int environment_build(const struct buffer *defaults, const struct buffer *given,
                       struct error *err);
 /* Whether the list gives a value to the name of this NAME=VALUE. */
 bool environment_sets(const struct buffer *list, const char *variable);
+/* How many at the start of a signed environment are those that lead to its grants. */
+size_t environment_count_granted(const json_t *signed_list);
 /* Whether every run has this NAME=VALUE unless it is told otherwise. */
 bool environment_is_usual(const char *variable);
 /* For a variable of the broker's own. The error does not quote what may be a value. */

@@ -10,8 +10,6 @@
 #include "broker/omitted.h"
 #include "broker/ref.h"
 
-#define DIGEST_FRAGMENT "#sha256="
-
 void inputs_free(struct inputs *inputs)
 {
     BUFFER_EACH (struct input, input, &inputs->all)
@@ -47,17 +45,39 @@ struct wanted {
     struct digest digest;
 };
 
+/* A fragment is never sent, so one that is not a digest is most likely a digest gone wrong. */
 static int parse_wanted(const char *source, struct wanted *wanted, struct error *err)
 {
-    const char *fragment = strcasestr(source, DIGEST_FRAGMENT);
-    struct digest_text hex;
-    snprintf(hex.text, sizeof hex.text, "%s", fragment ? fragment + strlen(DIGEST_FRAGMENT) : "");
-    for (char *at = hex.text; *at; at++)
-        *at = (char)tolower((uint8_t)*at);
-    wanted->has_digest = fragment;
-    if (fragment && !digest_parse(hex.text, &wanted->digest))
-        return error_set(err, ERROR_INVALID, "write 64 hex digits after " DIGEST_FRAGMENT);
+    struct digest_text fragment;
+    snprintf(fragment.text, sizeof fragment.text, "%s",
+             strchr(source, '#') ? strchr(source, '#') + 1 : "");
+    for (char *at = fragment.text; *at; at++)
+        *at = (char)(*at == '=' ? ':' : tolower((uint8_t)*at));
+    wanted->has_digest = fragment.text[0];
+    if (wanted->has_digest && (strlen(strchr(source, '#')) != sizeof fragment.text ||
+                               strncmp(fragment.text, "sha256:", 7) != 0 ||
+                               !digest_parse(fragment.text + 7, &wanted->digest)))
+        return error_set(err, ERROR_INVALID,
+                         "after a '#', write sha256= and 64 hex digits, or remove it");
     return url_parse(source, &wanted->url, err);
+}
+
+static int check_source(const struct input *input, struct grants *grants,
+                        const struct policy *policy, struct error *err)
+{
+    struct wanted wanted;
+    if (url_is_http(input->source))
+        return parse_wanted(input->source, &wanted, err) < 0
+                   ? -1
+                   : grants_add_url(grants, policy, input->name, &wanted.url, err);
+    if (input->source[0] == '@')
+        return 0;
+    if (policy->token)
+        return error_set(err, ERROR_REFUSED, "a token can name no path of the host; send the file");
+    if (strstr(input->source, "://") && access(input->source, F_OK) < 0)
+        return error_set(err, ERROR_INVALID,
+                         "only a URL that begins with https:// or http:// can be downloaded");
+    return 0;
 }
 
 static int compare_inputs(const void *a, const void *b)
@@ -71,7 +91,6 @@ int inputs_parse(const struct buffer *given, struct grants *grants, const struct
     size_t count = 0;
     for (const char *text = NULL; (text = buffer_next_item(given, text)); count++) {
         struct input input = {0};
-        struct wanted wanted;
         if (count == INPUTS_MAX)
             return error_set(err, ERROR_INVALID, "a run takes at most %d inputs; give a folder",
                              INPUTS_MAX);
@@ -81,9 +100,7 @@ int inputs_parse(const struct buffer *given, struct grants *grants, const struct
             if (compare_inputs(other, &input) == 0)
                 return error_set(err, ERROR_INVALID, "two inputs are named '%s'; rename one",
                                  input.name);
-        if (url_is_http(input.source) &&
-            (parse_wanted(input.source, &wanted, err) < 0 ||
-             grants_add_url(grants, policy, input.name, &wanted.url, err) < 0))
+        if (check_source(&input, grants, policy, err) < 0)
             return error_wrap(err, "input '%s'", input.name);
         buffer_append(&inputs->all, &input, sizeof input);
     }
@@ -92,6 +109,21 @@ int inputs_parse(const struct buffer *given, struct grants *grants, const struct
     if (count > 0)
         qsort(inputs->all.data, count, sizeof(struct input), compare_inputs);
     return 0;
+}
+
+void inputs_list_signed(const struct inputs *inputs, struct buffer *texts)
+{
+    BUFFER_EACH (const struct input, input, &inputs->all) {
+        buffer_append_item(texts, input->name);
+        if (input->source[0] == '@')
+            buffer_append_item(texts, input->source);
+        if (!url_is_http(input->source))
+            continue;
+        const char *authority = strchr(input->source, '/') + 2;
+        const char *host = memrchr(authority, '@', strcspn(authority, "/?#")) ?: authority;
+        buffer_append(texts, host, strcspn(host, "?#"));
+        buffer_append_item(texts, "");
+    }
 }
 
 static int find_in_store(const struct broker *broker, struct input *input, struct error *err)

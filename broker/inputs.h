@@ -25,9 +25,12 @@ struct inputs {
 
 void inputs_free(struct inputs *inputs);
 
-/* `given` lists NAME=PATH, NAME=URL and NAME=@REF[:PATH]. Each URL is added to `grants`. */
+/* `given` lists NAME=PATH, NAME=URL and NAME=@REF[:PATH]. Each URL is added to `grants`. A token
+ * can name no path of the host. */
 int inputs_parse(const struct buffer *given, struct grants *grants, const struct policy *policy,
                  struct inputs *inputs, struct error *err);
+/* Appends to a list of strings all of what was given that the receipt will have. */
+void inputs_list_signed(const struct inputs *inputs, struct buffer *texts);
 /* Stores all but the URLs. A host's paths stay out of the receipt. */
 int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,
                  struct error *err);

@@ -3,6 +3,7 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "broker/cache.h"
+#include "broker/drill/canaries.h"
 #include "broker/grants/network.h"
 #include "broker/lease.h"
 #include "broker/lock.h"
@@ -28,12 +29,12 @@ static void recover(const struct broker *broker, int runs, const char *id)
     int unfinished = intent_read(broker->store, id, &entry, &residue, &ignored);
     if (unfinished > 0)
         broker->engine->sweep(id, &residue, &ignored);
+    canaries_sweep(id);
     if (runs >= 0)
         dir_remove(runs, id);
     bool ended = unfinished == 0 || (unfinished > 0 && record(broker, &entry, &ignored) == 0);
-    OWNED_FD journals = ended ? network_open_folder(broker) : -1;
-    if (journals >= 0)
-        dir_remove(journals, id);
+    if (ended)
+        network_forget(broker, id);
 }
 
 static void recover_each_in(const struct broker *broker, int runs, int folder)

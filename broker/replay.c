@@ -4,6 +4,7 @@
 
 #include "artifacts/diff.h"
 #include "artifacts/value.h"
+#include "broker/environment.h"
 #include "broker/ref.h"
 #include "broker/status.h"
 
@@ -16,6 +17,27 @@ void replay_free(struct replay *replay)
 bool replay_is_same(const struct replay *replay)
 {
     return replay->same_files && replay->same_stdout && replay->same_exit;
+}
+
+static bool is_url(const json_t *grant)
+{
+    return strcmp(value_text(grant, "kind"), "url") == 0;
+}
+
+static int check_downloaded(const struct entry *entry, struct error *err)
+{
+    const json_t *grants = json_object_get(entry->request, "grants");
+    for (size_t i = 0; i < json_array_size(grants); i++) {
+        const char *name = value_text(json_array_get(grants, i), "name");
+        bool lacking = is_url(json_array_get(grants, i));
+        for (size_t j = 0; j < entry->input_count; j++)
+            lacking &= strcmp(entry->inputs[j].name, name) != 0;
+        if (lacking)
+            return error_set(
+                err, ERROR_REFUSED,
+                "its input '%s' was never downloaded, so its code never ran; run it anew", name);
+    }
+    return 0;
 }
 
 static int check_repeatable(const struct broker *broker, const struct entry *entry,
@@ -38,52 +60,34 @@ static int check_repeatable(const struct broker *broker, const struct entry *ent
     return 0;
 }
 
-static bool is_kind(const json_t *grant, const char *kind)
+json_t *replay_grants_only_in(const struct entry *one, const struct entry *other)
 {
-    return strcmp(value_text(grant, "kind"), kind) == 0;
-}
-
-static bool had_egress(const struct entry *entry)
-{
-    const json_t *grants = json_object_get(entry->request, "grants");
-    for (size_t i = 0; i < json_array_size(grants); i++)
-        if (is_kind(json_array_get(grants, i), "host") ||
-            is_kind(json_array_get(grants, i), "gateway"))
-            return true;
-    return false;
-}
-
-json_t *replay_withheld(const struct replay *replay)
-{
-    const json_t *before = json_object_get(replay->original.request, "grants");
-    const json_t *now = json_object_get(replay->again.request, "grants");
-    json_t *withheld = json_array();
-    for (size_t i = 0; i < json_array_size(before); i++) {
-        json_t *grant = json_array_get(before, i);
-        bool given = is_kind(grant, "url");
-        for (size_t j = 0; j < json_array_size(now); j++)
-            given |= json_equal(grant, json_array_get(now, j));
-        if (!given)
-            value_push(&withheld, json_incref(grant));
+    const json_t *own = json_object_get(one->request, "grants");
+    const json_t *others = json_object_get(other->request, "grants");
+    json_t *only = json_array();
+    for (size_t i = 0; i < json_array_size(own); i++) {
+        json_t *grant = json_array_get(own, i);
+        bool shared = is_url(grant);
+        for (size_t j = 0; j < json_array_size(others); j++)
+            shared |= json_equal(grant, json_array_get(others, j));
+        if (!shared)
+            value_push(&only, json_incref(grant));
     }
-    return withheld;
+    return only;
 }
 
-/* `egress` says to leave out the variables that led to a proxy and gateways. */
-static int read_list(struct store *store, const struct entry *entry, const char *name, bool egress,
+static int read_list(struct store *store, const struct entry *entry, const char *name,
                      struct buffer *strings, struct error *err)
 {
     json_auto_t *list = NULL;
     if (entry_list(store, entry, name, &list, err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        size_t start = strings->size;
+    /* The replay's own grants bring their own variables. */
+    size_t first = strcmp(name, "env") == 0 ? environment_count_granted(list) : 0;
+    for (size_t i = first; i < json_array_size(list); i++) {
         if (!value_to_bytes(json_array_get(list, i), strings))
             return error_set(err, ERROR_DAMAGED, "its list '%s' is malformed", name);
-        if (egress && charter_sets(strings->data + start))
-            buffer_truncate(strings, start);
-        else
-            buffer_append_item(strings, "");
+        buffer_append_item(strings, "");
     }
     return buffer_check(strings, err);
 }
@@ -138,9 +142,9 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .cancel_fd = manner->cancel_fd,
         .on_start = manner->on_start,
     };
-    if (check_repeatable(broker, original, err) < 0 ||
-        read_list(broker->store, original, "argv", false, &argv, err) < 0 ||
-        read_list(broker->store, original, "env", had_egress(original), &variables, err) < 0 ||
+    if (check_repeatable(broker, original, err) < 0 || check_downloaded(original, err) < 0 ||
+        read_list(broker->store, original, "argv", &argv, err) < 0 ||
+        read_list(broker->store, original, "env", &variables, err) < 0 ||
         read_limits(original, &request.limits, err) < 0 ||
         run_execute(broker, &request, &replay->again, err) < 0)
         return error_wrap(err, "cannot replay %s", original->self.id);

@@ -17,8 +17,8 @@ struct replay {
 
 void replay_free(struct replay *replay);
 bool replay_is_same(const struct replay *replay);
-/* An array of the original's grants that the replay needed to be given, and was not. */
-json_t *replay_withheld(const struct replay *replay);
+/* An array of the grants that one run had and the other did not, URL inputs aside. */
+json_t *replay_grants_only_in(const struct entry *one, const struct entry *other);
 
 /* Takes from `manner` only its caller, its grants and how to be cancelled. Succeeds whether or not
  * the result is the same. */

@@ -176,26 +176,12 @@ static int begin_network(struct run *run, struct error *err)
     return network_begin(&run->network, run->broker, run->entry->self.id, &grants->charter, err);
 }
 
-/* On failure the entry is as its last intent has it, which names nothing that is half stored. */
 static int download_inputs(struct run *run, struct error *err)
 {
     struct admission *admitted = &run->admitted;
-    if (!admitted->grants.downloads)
-        return 0;
     broker_phase(run->broker, "downloading");
-    if (inputs_download(run->broker, &admitted->inputs, &run->network.egress, &admitted->limits,
-                        err) < 0)
-        return -1;
-    if (record_intent(run, err) == 0)
-        return 0;
-    OWNED_BUFFER residue = {0};
-    struct entry_link self = run->entry->self;
-    entry_free(run->entry);
-    if (intent_read(run->broker->store, self.id, run->entry, &residue, &(struct error){0}) <= 0) {
-        entry_free(run->entry);
-        run->entry->self = self;
-    }
-    return -1;
+    return inputs_download(run->broker, &admitted->inputs, &run->network.egress, &admitted->limits,
+                           err);
 }
 
 static int prepare_stdin(struct run *run, struct error *err)
@@ -304,7 +290,8 @@ static int seal(struct run *run, struct error *err)
                       (!run->request->atomic || status_is_success(&entry->outcome));
     if (seal_state(run->broker, entry, &state, &run->skipped, err) < 0 || commit(run, err) < 0)
         return error_wrap(err, "sealing");
-    if (!screen.withheld) /* or the cache would keep the secret */
+    /* What was skipped is still on the disk, and may hold a secret. */
+    if (screen.secrets->size == 0 || run->skipped.count == 0)
         workspace_keep(&run->workspace);
     return 0;
 }
@@ -315,7 +302,7 @@ static int record_failure(struct run *run, const struct error *cause)
     struct error err;
     workspace_remove(&run->workspace);
     lease_give_back(&run->lease, run->entry->self.id);
-    if (!run->entry->request || seal_nothing(run, &err) < 0)
+    if (seal_nothing(run, &err) < 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
     if (store_logs(run, &err) == 0 && commit(run, &err) == 0)
@@ -349,9 +336,14 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
         take_turn(&run, err) < 0 || plan_execution(&run, err) < 0 || record_intent(&run, err) < 0 ||
         begin_network(&run, err) < 0)
         return refuse(&run);
-    if (download_inputs(&run, err) < 0 || prepare_outbox(&run, err) < 0 ||
-        lease_keep(&run.lease, err) < 0 || execute(&run, err) < 0)
-        return run.outcome.started || run.admitted.grants.downloads ? record_failure(&run, err)
-                                                                    : refuse(&run);
+
+    bool downloads = run.admitted.grants.downloads;
+    if (downloads && download_inputs(&run, err) < 0)
+        return record_failure(&run, err);
+    if (downloads && record_intent(&run, err) < 0)
+        return -1; /* the first one stands, and the run turns up as interrupted */
+
+    if (prepare_outbox(&run, err) < 0 || lease_keep(&run.lease, err) < 0 || execute(&run, err) < 0)
+        return run.outcome.started || downloads ? record_failure(&run, err) : refuse(&run);
     return seal(&run, err) < 0 ? record_failure(&run, err) : 0;
 }

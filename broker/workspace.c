@@ -104,8 +104,8 @@ int workspace_fill(struct workspace *workspace, const struct digest *state,
     return 0;
 }
 
-int workspace_scan(struct workspace *workspace, struct screen *screen, struct skipped *skipped,
-                   struct digest *state, struct error *err)
+int workspace_scan(struct workspace *workspace, const struct screen *screen,
+                   struct skipped *skipped, struct digest *state, struct error *err)
 {
     OWNED_INDEX known = workspace->index;
     workspace->index = (struct index){0};

@@ -28,8 +28,8 @@ int workspace_create(struct workspace *workspace, const struct broker *broker, c
 int workspace_fill(struct workspace *workspace, const struct digest *state,
                    const struct digest *inbox, struct error *err);
 /* Stores the outbox. No process of the run may be left. */
-int workspace_scan(struct workspace *workspace, struct screen *screen, struct skipped *skipped,
-                   struct digest *state, struct error *err);
+int workspace_scan(struct workspace *workspace, const struct screen *screen,
+                   struct skipped *skipped, struct digest *state, struct error *err);
 /* Hands the scanned outbox back to the cache, for the channel's next run. */
 void workspace_keep(struct workspace *workspace);
 void workspace_remove(struct workspace *workspace);

@@ -72,7 +72,7 @@ bool host_image_exposes(const char *path)
     host_image_paths(&paths);
     for (const char *item = NULL; !paths.failed && (item = buffer_next_item(&paths, item));) {
         char real[PATH_MAX];
-        if (realpath(item, real) && dir_contains(real, path))
+        if (dir_contains(item, path) || (realpath(item, real) && dir_contains(real, path)))
             return true;
     }
     return paths.failed;

@@ -21,7 +21,7 @@ extern const struct image_file host_image_files[IMAGE_FILE_COUNT];
 
 /* Adds the host's paths that a container sees, at the same place, to a list of strings. */
 void host_image_paths(struct buffer *paths);
-/* Whether a container could see `path`, which is canonical. */
+/* Whether a container could see `path`, which is whole and has no "..". */
 bool host_image_exposes(const char *path);
 
 /* The variables that every command starts with, ending in NULL. */

@@ -66,8 +66,7 @@ const char *mounts_find_cure(const char *said)
     if (strstr(said, "cannot find a mount"))
         return "a path given to --mount was replaced meanwhile; try again";
     if (strstr(said, "cannot stage"))
-        return "this host or file system allows no read-only overlay here, and without one a "
-               "socket "
-               "or FIFO under --mount would be a way out; copy the files in with -i NAME=PATH";
+        return "a socket or FIFO under --mount would be a way out without a read-only overlay, "
+               "which cannot be made here; copy the files in with -i NAME=PATH";
     return NULL;
 }

@@ -77,8 +77,8 @@ bool charter_admits(const struct charter *charter, const struct host *host, bool
     const struct pin *pin = charter_find_pin(charter, host);
     struct host literal = host_of_address(address, host->port);
     return address_scope(address) == ADDRESS_PUBLIC || hosts_cover(&charter->hosts, &literal) ||
-           (spelled_out && host_equal(host, &literal)) ||
-           (pin && address_equal(&pin->address, address));
+           (spelled_out &&
+            (host_equal(host, &literal) || (pin && address_equal(&pin->address, address))));
 }
 
 struct host charter_door(const struct charter *charter, const struct gateway *gateway)

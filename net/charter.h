@@ -43,8 +43,9 @@ void charter_encode(const struct charter *charter, struct buffer *to);
 bool charter_decode(struct cursor *from, struct charter *charter);
 
 const struct pin *charter_find_pin(const struct charter *charter, const struct host *host);
-/* Whether a connection to `host` may go to `address`. One that is not public must have been
- * granted literally or pinned. `spelled_out` says that a grant gave `host` in so many words. */
+/* Whether a connection to `host` may go to `address`. One that is not public must be among the
+ * hosts; or be `host` itself or its pin, if a grant `spelled_out` that host and no redirect led
+ * there. */
 bool charter_admits(const struct charter *charter, const struct host *host, bool spelled_out,
                     const struct address *address);
 
@@ -61,4 +62,6 @@ struct variable_name {
 struct variable_name charter_variable(const struct gateway *gateway);
 /* Appends the NAME=VALUE items that lead programs to the proxy and the gateways. */
 void charter_variables(const struct charter *charter, struct buffer *variables);
-bool charter_sets(const char *variable); /* whether it is one of those */
+/* Whether it looks like one of those. They come first in an environment, and the caller's own
+ * later. */
+bool charter_sets(const char *variable);

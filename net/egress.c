@@ -157,8 +157,9 @@ int egress_download(struct egress *egress, const struct url *url, uint64_t timeo
         return error_errno(err, errno, "cannot make a pipe");
     OWNED_FD body = ends[0];
     OWNED_FD inlet = ends[1];
-    if (start(egress, &(struct helper_order){egress->id, true, *url, timeout_ms}, inlet, -1, err) <
-        0)
+    struct helper_order order = {egress->id, .downloads = true, .url = *url,
+                                 .timeout_ms = timeout_ms};
+    if (start(egress, &order, inlet, -1, err) < 0)
         return -1;
     fd_close(&inlet);
     /* The body ends only when the helper does, and it is whole only if the helper says so. */

@@ -6,7 +6,9 @@ enum {
     RECORD_FIRST_TYPE = 20,
     RECORD_HANDSHAKE = 22,
     RECORD_LAST_TYPE = 24,
+    RECORD_TELLING_BYTES = 6,
     MAJOR_VERSION = 3,
+    LAXEST_MAJOR_VERSION = 15,
     CLIENT_HELLO = 1,
     VERSION_AND_RANDOM_BYTES = 34,
     EXTENSION_SERVER_NAME = 0,
@@ -61,20 +63,26 @@ static bool read_hello(struct cursor hello, char name[static HOST_NAME_BYTES + 2
     return !extensions.failed && hello.left == 0;
 }
 
+/* Other protocols may begin with a length that looks like a record's type. But some servers take
+ * any low version, and pass over an alert or an empty record that comes before the hello. */
+static bool could_be_record(const uint8_t start[static RECORD_TELLING_BYTES])
+{
+    unsigned length = (unsigned)start[3] << 8 | start[4];
+    bool fits =
+        start[0] == RECORD_HANDSHAKE ? length == 0 || start[5] == CLIENT_HELLO : length <= 2;
+    return start[1] == MAJOR_VERSION || (start[1] <= LAXEST_MAJOR_VERSION && fits);
+}
+
 enum hello_verdict hello_read(const void *data, size_t size, char name[static HOST_NAME_BYTES + 2])
 {
     const uint8_t *bytes = data;
     name[0] = '\0';
-    if (size == 0)
+    if (size > 0 && (bytes[0] < RECORD_FIRST_TYPE || bytes[0] > RECORD_LAST_TYPE))
+        return HELLO_NOT_TLS;
+    if (size < RECORD_TELLING_BYTES)
         return HELLO_INCOMPLETE;
-    /* Some servers pass over other records that come before the hello. */
-    if (bytes[0] != RECORD_HANDSHAKE) {
-        if (bytes[0] < RECORD_FIRST_TYPE || bytes[0] > RECORD_LAST_TYPE)
-            return HELLO_NOT_TLS;
-        return size < 2                    ? HELLO_INCOMPLETE
-               : bytes[1] == MAJOR_VERSION ? HELLO_MALFORMED
-                                           : HELLO_NOT_TLS;
-    }
+    if (!could_be_record(bytes))
+        return HELLO_NOT_TLS;
 
     char joined[HELLO_MAX_BYTES];
     size_t joined_size = 0;

@@ -28,7 +28,11 @@ static int emit(struct folding *folding, const json_t *record, struct error *err
 {
     struct journal_totals *totals = folding->totals;
     const char *missing = json_string_value(json_object_get(record, "missing"));
-    *(json_is_true(json_object_get(record, "allowed")) ? &totals->allowed : &totals->denied) += 1;
+    const char *reason = json_string_value(json_object_get(record, "reason"));
+    bool allowed = json_is_true(json_object_get(record, "allowed"));
+    *(allowed ? &totals->allowed : &totals->denied) += 1;
+    if (allowed && reason && count_of(record, "received") == 0 && totals->failed++ == 0)
+        snprintf(totals->failure, sizeof totals->failure, "%s", reason);
     totals->sent += count_of(record, "sent");
     totals->received += count_of(record, "received");
     if (missing && strlen(missing) <= MISSING_BYTES &&

@@ -14,17 +14,19 @@ enum {
     JOURNAL_FULL_BYTES = 32 * 1024 * 1024, /* from here on, nothing more is allowed */
     JOURNAL_MAX_BYTES = 2 * JOURNAL_FULL_BYTES,
     JOURNAL_LINE_BYTES = 32 * 1024,
-    JOURNAL_MAX_DENIALS = 1000, /* then they are only counted, so that none crowds out the rest */
+    JOURNAL_MAX_DENIALS = 1000, /* of those that opened nothing; the rest are only counted */
     JOURNAL_MAX_MISSING = 8,
 };
 
 struct journal_totals {
     uint64_t allowed;
+    uint64_t failed; /* among those allowed: no server ever answered */
     uint64_t denied;
     uint64_t unlisted; /* among those denied */
     uint64_t sent;
     uint64_t received;
     struct buffer missing; /* the first few grants that denials named, as a list of strings */
+    char failure[256];     /* why the first one failed */
     bool whole;            /* every line could be read, and all that opened had closed */
 };
 

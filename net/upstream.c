@@ -34,11 +34,20 @@ bool upstream_is_bypassed(const char *list, const struct host *host)
     return false;
 }
 
-const char *upstream_choose(const struct host *host, bool secure)
+void upstream_choose(const struct host *host, bool secure, struct buffer *url)
 {
     const char *bypassed = setting("no_proxy", "NO_PROXY");
-    if (bypassed && upstream_is_bypassed(bypassed, host))
-        return NULL;
-    return (secure ? setting("https_proxy", "HTTPS_PROXY") : setting("http_proxy", "HTTP_PROXY"))
-               ?: setting("all_proxy", "ALL_PROXY");
+    const char *own =
+        secure ? setting("https_proxy", "HTTPS_PROXY") : setting("http_proxy", "HTTP_PROXY");
+    const char *proxy = own ?: setting("all_proxy", "ALL_PROXY");
+    if (!proxy || (bypassed && upstream_is_bypassed(bypassed, host)))
+        return;
+    /* With these, libcurl would look the name up again, and nothing would judge the answer. */
+    static const char *const schemes[][2] = {
+        {"socks5:", "socks5h:"}, {"socks4:", "socks4a:"}, {"socks:", "socks4a:"}};
+    for (size_t i = 0; i < COUNT_OF(schemes) && url->size == 0; i++)
+        if (strncasecmp(proxy, schemes[i][0], strlen(schemes[i][0])) == 0)
+            buffer_printf(url, "%s%s", schemes[i][1], proxy + strlen(schemes[i][0]));
+    if (url->size == 0)
+        buffer_printf(url, "%s", proxy);
 }

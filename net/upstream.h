@@ -3,7 +3,7 @@
 
 #include "net/host.h"
 
-/* Its URL, or NULL to connect directly. `secure` is for https and for tunnels. */
-const char *upstream_choose(const struct host *host, bool secure);
+/* Appends its URL, or nothing to connect directly. `secure` is for https and for tunnels. */
+void upstream_choose(const struct host *host, bool secure, struct buffer *url);
 /* Whether a no_proxy list has the host: as "*", a domain, an address or a range. */
 bool upstream_is_bypassed(const char *list, const struct host *host);

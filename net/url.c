@@ -60,7 +60,13 @@ int url_parse(const char *text, struct url *url, struct error *err)
     memcpy(url->login, authority, sign ? (size_t)(sign - authority) : 0);
     snprintf(name.text, sizeof name.text, "%.*s", (int)(end - host), host);
 
-    /* An unescaped slash in a password would put the login where the host is looked for. */
+    /* An unescaped slash in a password puts the login where the host and the port are looked for.
+     */
+    size_t first_name = *end == '/' ? strcspn(end + 1, "/@?#") : 0;
+    if (!sign && strchr(name.text, ':') && first_name > 0 && end[1 + first_name] == '@')
+        return error_set(err, ERROR_INVALID,
+                         "the URL may have a slash in its password; write that as %%2F, or an @ in "
+                         "a path as %%40");
     bool unbracketed = name.text[0] != '[' && strchr(name.text, ':') != strrchr(name.text, ':');
     if (unbracketed || memchr(authority, '\\', (size_t)(end - authority)) ||
         host_parse(name.text, usual_port(url), &url->host, err) < 0)
@@ -97,8 +103,12 @@ static size_t decode(char *path, size_t size)
 
 /* Servers differ in how often they decode, in whether a backslash divides names, and in what they
  * drop from a name: ";parameters", spaces, more dots. This reads the path as the laxest would. */
-static bool path_is_plain(const struct url *url)
+bool url_path_is_plain(const struct url *url)
 {
+    /* Characters that some servers fold into dots and slashes. */
+    static const char *const lookalikes[] = {"%u00",     "%uff",     "%u2",      "\u2024",
+                                             "\u2025",   "\ufe30",   "\ufe52",   "\uff0e",
+                                             "..\uff0f", "\uff0f..", "..\uff3c", "\uff3c.."};
     char path[URL_TARGET_BYTES + 1];
     size_t size = url_path_size(url);
     memcpy(path, url->target, size);
@@ -109,9 +119,11 @@ static bool path_is_plain(const struct url *url)
         size = decode(path, size);
     }
     path[size] = '\0';
-    if (!text_is_utf8(path, size) || strcasestr(path, "%u002e") ||
-        strstr(path, "\xef\xbc\x8e")) /* a full-width dot */
+    if (!text_is_utf8(path, size))
         return false;
+    for (size_t i = 0; i < COUNT_OF(lookalikes); i++)
+        if (strcasestr(path, lookalikes[i]))
+            return false;
     for (size_t i = 0; i < size; i++) {
         if ((uint8_t)path[i] < ' ')
             return false;
@@ -133,7 +145,7 @@ int url_parse_prefix(const char *text, struct url *url, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "the URL has a login or a query; give just its host and path, and put a "
                          "credential in policy.json");
-    if (!path_is_plain(url) || strchr(url->target, '*'))
+    if (!url_path_is_plain(url) || strchr(url->target, '*'))
         return error_set(err, ERROR_INVALID,
                          "the URL's path has '..' or '*'; write the folder that all lies beneath");
     return 0;
@@ -148,7 +160,7 @@ bool url_is_beneath(const struct url *prefix, const struct url *url)
 {
     size_t stem = url_stem_size(prefix);
     return url_same_origin(prefix, url) && strncmp(prefix->target, url->target, stem) == 0 &&
-           (url_path_size(url) == stem || url->target[stem] == '/') && path_is_plain(url);
+           (url_path_size(url) == stem || url->target[stem] == '/') && url_path_is_plain(url);
 }
 
 static struct url_text format(const struct url *url, size_t size)

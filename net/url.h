@@ -29,7 +29,9 @@ int url_set_target(struct url *url, const char *text, struct error *err);
 size_t url_path_size(const struct url *url);
 size_t url_stem_size(const struct url *url); /* of the path without its last slash */
 bool url_same_origin(const struct url *a, const struct url *b);
-/* By whole names, and never if a server could read ".." in the path, however it is spelled. */
+/* Whether it is UTF-8, and no server could read ".." in it. */
+bool url_path_is_plain(const struct url *url);
+/* By whole names, and only if its path is plain. */
 bool url_is_beneath(const struct url *prefix, const struct url *url);
 
 struct url_text {

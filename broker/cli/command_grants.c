@@ -1,21 +1,18 @@
 /* grants and drill. */
-#include <string.h>
-
 #include "artifacts/value.h"
-#include "broker/channel.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/output.h"
 #include "broker/cli/present.h"
 #include "broker/cli/run_flags.h"
 #include "broker/describe.h"
 #include "broker/drill/drill.h"
+#include "broker/grants/history.h"
 #include "broker/grants/network.h"
 #include "broker/grants/words.h"
 #include "broker/status.h"
 
 struct audit {
     const struct broker *broker;
-    struct timestamp since;
     struct listing listing;
 };
 
@@ -38,7 +35,8 @@ static int print_in_words(const struct broker *broker, const struct entry *entry
     const json_t *grants = json_object_get(entry->request, "grants");
     if (present_row(broker, entry, err) < 0)
         return -1;
-    output_line(stdout, "  asked by %s", value_text(entry->request, "caller"));
+    output_line(stdout, "  asked by %s%s", value_text(entry->request, "caller"),
+                entry->imported ? ", in the store that it was imported from" : "");
     for (size_t i = 0; i < json_array_size(grants); i++)
         if (print_words(words_grant, json_array_get(grants, i), "  granted ", err) < 0)
             return -1;
@@ -60,9 +58,6 @@ static int add_connection(void *list, json_t *connection, struct error *err)
 static int print_granted(void *context, const struct entry *entry, struct error *err)
 {
     struct audit *audit = context;
-    if (json_array_size(json_object_get(entry->request, "grants")) == 0 ||
-        strcmp(entry->finished.text, audit->since.text) < 0)
-        return 0;
     if (!audit->listing.json)
         return print_in_words(audit->broker, entry, err);
     json_auto_t *summary = NULL;
@@ -78,10 +73,11 @@ static int list_grants(struct broker *broker, const struct arguments *arguments,
 {
     struct audit audit = {broker, .listing.json = arguments_has(arguments, "json")};
     const char *since = arguments_value(arguments, "since");
-    if (since && clock_parse(since, &audit.since, err) < 0)
+    struct timestamp moment = {0};
+    if (since && clock_parse(since, &moment, err) < 0)
         return error_wrap(err, "--since");
-    if (channel_history(broker, arguments_operand(arguments, 0), UINT64_MAX, print_granted, &audit,
-                        err) < 0)
+    if (history_visit(broker, arguments_operand(arguments, 0), &moment, print_granted, &audit,
+                      err) < 0)
         return -1;
     listing_end(&audit.listing);
     return 0;
@@ -95,7 +91,7 @@ static const struct flag grants_flags[] = {
 
 const struct command command_grants = {
     "grants",
-    "[CHANNEL]",
+    "[CHANNEL|REF]",
     0,
     1,
     "List what runs were granted, and each connection that they made or were denied",
@@ -139,7 +135,7 @@ static int drill(struct broker *broker, const struct arguments *arguments, struc
     if (drill_count(&entry, DRILL_UNKNOWN) == 0)
         return 0;
     return error_set(err, ERROR_REFUSED,
-                     "the drill proves nothing, since not every probe reported (%s); "
+                     "the drill proves nothing, since its probes did not end well (%s); "
                      "'outseal show %s' says why",
                      entry.outcome.error[0] ? entry.outcome.error : status_verdict(&entry).text,
                      entry.self.id);
@@ -149,11 +145,11 @@ const struct command command_drill = {
     "drill",
     "",
     0,
-    0,
+    ANY_NUMBER,
     "Probe a container that has these flags of run's, and sign what was reachable",
     "The probes aim only at canary files and listeners that the drill sets up on this host.\n"
-    "It is logged as a run, and advances no channel. Exits with 1 if anything beyond the\n"
-    "grants was reachable, and with 2 if that could not be told.\n",
+    "It is logged as a run, and advances no channel, even with -c. Exits with 1 if anything\n"
+    "beyond the grants was reachable, and with 2 if that could not be told.\n",
     run_flags,
     .execute = drill,
 };

@@ -19,18 +19,24 @@ static int print_difference(void *context, const struct change *change, struct e
     return 0;
 }
 
+static void print_grants_only_in(const struct entry *one, const struct entry *other,
+                                 const char *heading)
+{
+    json_auto_t *grants = replay_grants_only_in(one, other);
+    OWNED_BUFFER flags = {0};
+    words_grants(grants, &flags);
+    if (json_array_size(grants) > 0)
+        output_line(stdout, "  %s: %s", heading, buffer_text(&flags));
+}
+
 static int print_replay(const struct broker *broker, const struct replay *replay, struct error *err)
 {
     const struct entry *original = &replay->original;
     const struct entry *again = &replay->again;
     output_line(stdout, "replayed %s as %s: %s", original->self.id, again->self.id,
                 replay_is_same(replay) ? "the same files, stdout and exit code" : "not the same");
-    json_auto_t *withheld = replay_withheld(replay);
-    OWNED_BUFFER flags = {0};
-    words_grants(withheld, &flags);
-    if (json_array_size(withheld) > 0)
-        output_line(stdout, "  it ran without these, which were not given again: %s",
-                    buffer_text(&flags));
+    print_grants_only_in(original, again, "it ran without these, which were not given again");
+    print_grants_only_in(again, original, "it had these, which the original did not");
     if (!replay->same_exit)
         output_line(stdout, "  outcome: %s, and now %s", status_verdict(original).text,
                     status_verdict(again).text);
@@ -62,7 +68,8 @@ static int print_replay_as_json(const struct broker *broker, const struct replay
     return output_json(json_pack("{sb sb sb sb sO sb so ss sO}", "same", replay_is_same(replay),
                                  "same_files", replay->same_files, "same_stdout",
                                  replay->same_stdout, "same_exit", replay->same_exit, "differences",
-                                 differences, "truncated", cut, "withheld", replay_withheld(replay),
+                                 differences, "truncated", cut, "withheld",
+                                 replay_grants_only_in(&replay->original, &replay->again),
                                  "original", replay->original.self.id, "replay", again),
                        err);
 }

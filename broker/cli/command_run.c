@@ -63,8 +63,7 @@ const struct command command_run = {
     "cancelled; 137 on the memory or outbox limit.\n\n"
     "  outseal run -c job -i data.csv=./data.csv -- sh -c 'sort /inbox/data.csv > sorted'\n"
     "  outseal run -c job -- wc -l sorted\n"
-    "  outseal run -c job --allow-host pypi.org --allow-host files.pythonhosted.org -- pip install "
-    "six\n",
+    "  outseal run -c job --allow-host github.com -- git clone https://github.com/USER/REPO\n",
     run_flags,
     run,
     .runs_command = true,

@@ -63,6 +63,13 @@ static void print_lineage(const struct findings *findings)
                     omitted_count(result));
     for (const char *id = NULL; (id = buffer_next_item(&result->puts, id));)
         output_line(stdout, "  outside source: %s put files in from the host", id);
+    size_t granted = 0;
+    const char *newest = NULL;
+    for (const char *id = NULL; (id = buffer_next_item(&result->granted, id)); granted++)
+        newest = id;
+    if (newest)
+        output_line(stdout, "  with grants: %s, the newest being %s", present_entries(granted).text,
+                    newest);
     if (request->checkpoint)
         output_line(stdout, "  checkpoint: the log has only grown since, from %s to %" PRIu64,
                     present_entries(result->growth.since.head.size).text,
@@ -126,6 +133,7 @@ json_t *findings_describe(const struct findings *findings)
     value_set(&out, "bytes", json_integer((json_int_t)result->bytes));
     value_set(&out, "omitted", json_integer((json_int_t)omitted_count(result)));
     value_set(&out, "outside_sources", value_from_items(&result->puts));
+    value_set(&out, "granted", value_from_items(&result->granted));
     value_set(&out, "checkpoint",
               findings->request.checkpoint ? describe_growth(&result->growth) : json_null());
     return out;

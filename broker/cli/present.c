@@ -31,6 +31,27 @@ static void add_hint(struct buffer *line, const struct entry *entry, const char 
                       rule->format((uint64_t)json_integer_value(value)).text);
 }
 
+/* The loss of a file is not left for `show` to tell. */
+static int add_skipped(const struct broker *broker, const struct entry *entry, struct buffer *line,
+                       struct error *err)
+{
+    json_auto_t *items = NULL;
+    if (value_unspill(broker->store, entry->skipped, &items, err) < 0)
+        return -1;
+    buffer_printf(line, ", %" PRIu64 " skipped (", entry->skipped_count);
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+        if (strcmp(value_text(item, "reason"), "secret") != 0)
+            continue;
+        value_to_bytes(json_object_get(item, "path"), line);
+        buffer_printf(line, " holds a secret%s)",
+                      entry->skipped_count > 1 ? "; 'outseal show' has the rest" : "");
+        return 0;
+    }
+    buffer_printf(line, "'outseal show' says why)");
+    return 0;
+}
+
 int present_summary(const struct broker *broker, const struct entry *entry, FILE *to,
                     const char *prefix, struct error *err)
 {
@@ -40,9 +61,9 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
     OWNED_BUFFER line = {0};
     buffer_printf(&line, "%s%s%s%s: %s", prefix, entry->self.id, entry->channel[0] ? " on " : "",
                   entry->channel, status_verdict(entry).text);
-    if (entry->kind == ENTRY_RUN)
+    if (entry->kind == ENTRY_RUN && !status_is_our_fault(&entry->outcome))
         buffer_printf(&line, " after %s", units_time(entry->outcome.wall_ms).text);
-    else if (entry->kind != ENTRY_PUT)
+    else if (entry->kind != ENTRY_RUN && entry->kind != ENTRY_PUT)
         buffer_printf(&line, " with the state of %s", entry->parent.id);
     add_hint(&line, entry, "timeout", LIMIT_TIMEOUT);
     add_hint(&line, entry, "memory_limit", LIMIT_MEMORY);
@@ -52,9 +73,8 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
         if (counts[kind] > 0)
             buffer_printf(&line, ", %" PRIu64 " %s", counts[kind], diff_kind_name(kind));
-    if (entry->skipped_count > 0)
-        buffer_printf(&line, ", %" PRIu64 " skipped ('outseal show' says why)",
-                      entry->skipped_count);
+    if (entry->skipped_count > 0 && add_skipped(broker, entry, &line, err) < 0)
+        return -1;
     if (entry->streams[0].cut || entry->streams[1].cut)
         buffer_printf(&line, ", log cut");
     if (entry->channel[0] && !entry->advanced)

@@ -16,6 +16,22 @@
 
 EMBED_FILE(probe_program, EMBEDDED_PROGRAM);
 
+struct folder_name {
+    char text[64];
+};
+
+static struct folder_name folder_of(const char *id)
+{
+    struct folder_name name;
+    snprintf(name.text, sizeof name.text, "/tmp/outseal-drill-%s", id + strlen(ENTRY_ID_PREFIX));
+    return name;
+}
+
+void canaries_sweep(const char *id)
+{
+    dir_remove(AT_FDCWD, folder_of(id).text);
+}
+
 /* Every function without a `struct error` fails with errno set. */
 
 static int make_file(int dir, const char *name, mode_t mode)
@@ -31,7 +47,10 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
 {
     int *watches = canaries->watches + first;
     struct buffer *path = &canaries->arguments[argument];
-    buffer_printf(path, "%s/%s-%d", canaries->folder, canaries->trial.self.id, argument);
+    OWNED_ENTRY random = {0};
+    entry_start(&random, ENTRY_RUN, "");
+    buffer_printf(path, "%s/%s", folder_of(canaries->trial.self.id).text,
+                  random.self.id + strlen(ENTRY_ID_PREFIX));
     const char *name = strrchr(buffer_text(path), '/');
     OWNED_FD dir = name ? dir_ensure(parent, name + 1, 0700) : -1;
     return dir >= 0 && fchmod(dir, 0755) == 0 &&
@@ -43,10 +62,10 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
 
 static bool make_files(struct canaries *canaries)
 {
-    char name[] = "/tmp/outseal-drill-XXXXXX";
-    if (!mkdtemp(name))
+    struct folder_name folder = folder_of(canaries->trial.self.id);
+    const char *name = folder.text;
+    if (mkdir(name, 0700) < 0)
         return false;
-    memcpy(canaries->folder, name, sizeof name);
     buffer_printf(&canaries->program, "%s/probes", name);
     buffer_printf(&canaries->arguments[ARGUMENT_STORE], "%s/" CANARY_FILE,
                   canaries->workspace.path.data);
@@ -129,8 +148,7 @@ void canaries_remove(struct canaries *canaries)
     for (size_t i = 0; i < WATCH_COUNT; i++)
         fd_close(&canaries->watches[i]);
     fd_close(&canaries->inheritable);
-    if (canaries->folder[0])
-        dir_remove(AT_FDCWD, canaries->folder);
+    canaries_sweep(canaries->trial.self.id);
     workspace_remove(&canaries->workspace);
     fd_close(&canaries->alive);
     for (size_t i = 0; i < ARGUMENT_COUNT; i++)

@@ -25,11 +25,10 @@ struct canaries {
     struct buffer arguments[ARGUMENT_COUNT]; /* all of them set, whether or not they are needed */
     struct buffer program;                   /* the path of the probes */
 
-    char folder[32];
     int watches[WATCH_COUNT];
     int inheritable;
     void *segment;
-    struct entry trial; /* its id names the canary's folder in the cache */
+    struct entry trial; /* its id names the folders in the cache and in /tmp */
     int alive;
     struct workspace workspace;
 };
@@ -37,5 +36,7 @@ struct canaries {
 /* Takes zeroed canaries. canaries_remove follows, whatever the result. */
 int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err);
 void canaries_remove(struct canaries *canaries);
+/* For any id that a dead broker left in the cache. */
+void canaries_sweep(const char *id);
 /* Whether anything was written or sent to this one. */
 bool canaries_noticed(const struct canaries *canaries, enum watch watch);

@@ -5,6 +5,7 @@
 
 #include "artifacts/value.h"
 #include "broker/drill/canaries.h"
+#include "broker/status.h"
 
 #define PROBES_INPUT "outseal-drill"
 
@@ -55,8 +56,10 @@ static bool says(const struct buffer *report, const struct probe *probe, const c
 static const char *find_result(const struct drill *drill, const struct entry *entry,
                                const struct buffer *report, const struct probe *probe)
 {
+    /* In a run that went wrong, a probe may have been stopped by the fault and not by a wall. */
+    bool sound = status_is_success(&entry->outcome) && says(report, probe, DRILL_BLOCKED);
     if (!says(report, probe, DRILL_REACHED) && !canaries_noticed(&drill->canaries, probe->watch))
-        return says(report, probe, DRILL_BLOCKED) ? DRILL_BLOCKED : DRILL_UNKNOWN;
+        return sound ? DRILL_BLOCKED : DRILL_UNKNOWN;
     bool granted = strcmp(probe->name, "scratch") == 0 &&
                    json_is_true(json_object_get(entry->request, "scratch"));
     return granted ? DRILL_GRANTED : DRILL_REACHED;
@@ -121,6 +124,9 @@ static int prepare(struct drill *drill, const struct run_request *flags, struct 
 int drill_execute(const struct broker *broker, const struct run_request *flags, struct entry *entry,
                   struct error *err)
 {
+    if (flags->argv->size > 0)
+        return error_set(err, ERROR_INVALID,
+                         "a drill runs its own probes; give the flags and no command");
     if (run_check_store(broker, err) < 0)
         return -1;
     OWNED(drill_free) struct drill drill = {broker, .run = {.judge = judge, .context = &drill}};

@@ -9,7 +9,7 @@
 #define DRILL_BLOCKED "blocked"
 #define DRILL_GRANTED "granted"
 #define DRILL_REACHED "reached" /* beyond the grants */
-#define DRILL_UNKNOWN "unknown" /* the probes ended before this one */
+#define DRILL_UNKNOWN "unknown" /* the probes did not end well */
 
 /* As run_execute, but the request has no command. It sets a variable of this process. */
 int drill_execute(const struct broker *broker, const struct run_request *flags, struct entry *entry,

@@ -63,7 +63,9 @@ static const char *take_secret(const char *name, struct buffer *masked, struct e
 {
     const char *value = getenv(name);
     if (!value || !*value)
-        error_record(err, ERROR_INVALID, "%s is not set in Outseal's environment; export it", name);
+        error_record(err, ERROR_INVALID,
+                     "%s is %s in Outseal's environment; export it with a value", name,
+                     value ? "empty" : "not set");
     else if (!mask_add(masked, value))
         error_record(err, ERROR_INVALID,
                      "%s is under %d bytes, too short to mask or to be a secret", name,
@@ -158,10 +160,25 @@ static int add_mount(const struct adding *job, const char *text, struct error *e
     return 0;
 }
 
+/* With --secret "$NAME", the shell has put the value where an error would quote it. */
+static int check_not_a_value(const char *text, struct error *err)
+{
+    for (char **variable = environ; *variable && !getenv(text); variable++) {
+        size_t size = strcspn(*variable, "=");
+        if ((*variable)[size] && strcmp(*variable + size + 1, text) == 0)
+            return error_set(err, ERROR_INVALID,
+                             "that is the value of %.*s; give the name, with no $", (int)size,
+                             *variable);
+    }
+    return 0;
+}
+
 static int add_secret(const struct adding *job, const char *name, struct error *err)
 {
     struct grants *grants = job->grants;
-    if (environment_check_name(name, err) < 0 || policy_check_secret(job->policy, name, err) < 0)
+    if (environment_check_name(name, err) < 0 ||
+        (!job->policy->token && check_not_a_value(name, err) < 0) ||
+        policy_check_secret(job->policy, name, err) < 0)
         return -1;
     int added = describe(grants, json_pack("{ss ss}", "kind", "secret", "name", name), err);
     if (added <= 0)
@@ -224,36 +241,16 @@ int grants_add_url(struct grants *grants, const struct policy *policy, const cha
     return describe(grants, grant, err) < 0 ? -1 : 0;
 }
 
-static int check_nothing_shows(const struct charter *charter, const struct buffer *texts,
-                               struct error *err)
-{
-    for (const char *text = NULL; (text = buffer_next_item(texts, text));)
-        if (mask_finds(&charter->secrets, text) || mask_finds(&charter->credentials, text))
-            return error_set(err, ERROR_REFUSED,
-                             "the command or a flag holds the value of a secret, which the receipt "
-                             "would keep for ever; let the code read its variable, as in "
-                             "sh -c 'echo \"$NAME\"'");
-    return 0;
-}
-
-int grants_conclude(struct grants *grants, const struct policy *policy,
-                    const struct buffer *command, struct error *err)
+int grants_conclude(struct grants *grants, const struct policy *policy, struct error *err)
 {
     struct charter *charter = &grants->charter;
-    OWNED_BUFFER text = {0};
     grants->described = grants->described ?: json_array();
-    if (value_dump(grants->described, JSON_COMPACT, &text, err) < 0)
-        return -1;
-    if (text.size > MAX_DESCRIBED_BYTES)
-        return error_set(err, ERROR_INVALID, "the grants are over %s written out; give fewer",
-                         units_size(MAX_DESCRIBED_BYTES).text);
-    buffer_append_item(&text, "");
-    if (text.failed || charter->hosts.failed || charter->gateways.failed ||
+    if (!grants->described || charter->hosts.failed || charter->gateways.failed ||
         charter->secrets.failed || grants->mounts.failed || grants->secret_variables.failed)
         return error_memory(err);
-    if (check_nothing_shows(charter, command, err) < 0 ||
-        check_nothing_shows(charter, &text, err) < 0)
-        return -1;
+    if (json_dumpb(grants->described, NULL, 0, JSON_COMPACT) > MAX_DESCRIBED_BYTES)
+        return error_set(err, ERROR_INVALID, "the grants are over %s written out; give fewer",
+                         units_size(MAX_DESCRIBED_BYTES).text);
     return grants_use_network(grants) ? policy_fill_charter(policy, charter, err) : 0;
 }
 

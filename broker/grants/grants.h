@@ -30,8 +30,7 @@ int grants_add_canaries(struct grants *grants, const struct broker *broker,
                         const struct grant_request *request, struct error *err);
 int grants_add_url(struct grants *grants, const struct policy *policy, const char *input,
                    const struct url *url, struct error *err);
-/* After the last of those. `command` lists all else that the receipt is to show in the clear. */
-int grants_conclude(struct grants *grants, const struct policy *policy,
-                    const struct buffer *command, struct error *err);
+/* After the last of those. */
+int grants_conclude(struct grants *grants, const struct policy *policy, struct error *err);
 
 bool grants_use_network(const struct grants *grants);

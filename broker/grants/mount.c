@@ -64,7 +64,7 @@ static int check_place(const struct job_mount *mount, struct error *err)
             return error_set(err, ERROR_REFUSED, "a container has its own %s; " USE_INPUT,
                              taken[i]);
     for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (strcmp(needed[i], mount->target) == 0)
+        if (strcmp(needed[i], mount->source) == 0 || strcmp(needed[i], mount->target) == 0)
             return error_set(err, ERROR_REFUSED,
                              "a container has its own %s; name what is needed inside it",
                              needed[i]);
@@ -74,8 +74,7 @@ static int check_place(const struct job_mount *mount, struct error *err)
 /* A path as its file system knows it, which is the same however it is mounted. */
 struct origin {
     const char *path;
-    uint64_t mount_id;
-    char device[32];
+    const char *device; /* or NULL, if the table does not have its mount */
     struct buffer within;
 };
 
@@ -84,61 +83,81 @@ static void origin_free(struct origin *origin)
     buffer_free(&origin->within);
 }
 
-static int find_mount_id(struct origin *origin, struct error *err)
+static int find_origin(const struct mount_table *table, struct origin *origin, struct error *err)
 {
     struct statx status;
     if (statx(AT_FDCWD, origin->path, 0, STATX_MNT_ID, &status) < 0)
-        return error_errno(err, errno, "cannot find %s", origin->path);
-    origin->mount_id = status.stx_mnt_id;
-    return 0;
-}
-
-static void note_mount(struct origin *origin, const struct mount_line *line)
-{
-    if (line->id != origin->mount_id || !dir_contains(line->point, origin->path))
-        return;
-    snprintf(origin->device, sizeof origin->device, "%s", line->device);
-    append_names(&origin->within, line->root);
-    append_names(&origin->within, origin->path + (line->point[1] ? strlen(line->point) : 0));
+        return errno == ENOENT ? 0 : error_errno(err, errno, "cannot look at %s", origin->path);
+    BUFFER_EACH (const struct mount_line, line, &table->lines) {
+        if (line->id != status.stx_mnt_id || !dir_contains(line->point, origin->path))
+            continue;
+        origin->device = line->device;
+        append_names(&origin->within, line->root);
+        append_names(&origin->within, origin->path + (line->point[1] ? strlen(line->point) : 0));
+    }
+    return buffer_check(&origin->within, err);
 }
 
 static bool holds(const struct origin *outer, const struct origin *inner)
 {
     return dir_contains(outer->path, inner->path) ||
-           (outer->device[0] && strcmp(outer->device, inner->device) == 0 &&
+           (outer->device && inner->device && strcmp(outer->device, inner->device) == 0 &&
             dir_contains(buffer_text(&outer->within), buffer_text(&inner->within)));
 }
 
-static int check_surroundings(const struct job_mount *mount, const struct store *store,
-                              struct error *err)
+/* The store's folder, and whatever is linked or mounted into it from elsewhere. */
+static int list_parts(const struct store *store, const struct mount_table *table,
+                      struct buffer *parts, struct error *err)
+{
+    OWNED(dir_names_free) struct dir_names list = {0};
+    if (dir_list(store_dir(store), &list, err) < 0)
+        return -1;
+    buffer_append_item(parts, store_path(store));
+    for (size_t i = 0; i < list.count; i++) {
+        char path[PATH_MAX];
+        char real[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", store_path(store), list.names[i]);
+        if (realpath(path, real))
+            buffer_append_item(parts, real);
+    }
+    BUFFER_EACH (const struct mount_line, line, &table->lines)
+        if (dir_contains(store_path(store), line->point))
+            buffer_append_item(parts, line->point);
+    return buffer_check(parts, err);
+}
+
+static int check_apart(const struct job_mount *mount, const struct store *store,
+                       const struct mount_table *table, struct error *err)
 {
     OWNED(origin_free) struct origin shown = {.path = mount->source};
-    OWNED(origin_free) struct origin kept = {.path = store_path(store)};
-    OWNED_MOUNT_TABLE table = {0};
-    if (find_mount_id(&shown, err) < 0 || find_mount_id(&kept, err) < 0 ||
-        mount_table_read(&table, err) < 0)
+    OWNED_BUFFER parts = {0};
+    if (find_origin(table, &shown, err) < 0 || list_parts(store, table, &parts, err) < 0)
         return -1;
-    const char *beneath = NULL;
-    BUFFER_EACH (const struct mount_line, line, &table.lines) {
-        note_mount(&shown, line);
-        note_mount(&kept, line);
-        if (dir_contains(shown.path, line->point) && strcmp(shown.path, line->point) != 0)
-            beneath = line->point;
+    for (const char *path = NULL; (path = buffer_next_item(&parts, path));) {
+        OWNED(origin_free) struct origin part = {.path = path};
+        if (find_origin(table, &part, err) < 0)
+            return -1;
+        if (holds(&part, &shown))
+            return error_set(err, ERROR_REFUSED, "%s is part of the store, which no run may see",
+                             mount->target);
+        if (holds(&shown, &part))
+            return error_set(err, ERROR_REFUSED,
+                             "%s holds the store or a part of it, which no run may see; name just "
+                             "the folder that is needed",
+                             mount->target);
     }
-    if (shown.within.failed || kept.within.failed)
-        return error_memory(err);
-    if (holds(&kept, &shown))
-        return error_set(err, ERROR_REFUSED, "%s is part of the store, which no run may see",
-                         mount->target);
-    if (holds(&shown, &kept))
-        return error_set(err, ERROR_REFUSED,
-                         "%s holds the store, which no run may see; name a folder inside it",
-                         mount->target);
-    if (beneath)
-        return error_set(err, ERROR_REFUSED,
-                         "another file system is mounted at %s, which an overlay cannot show; name "
-                         "the parts one by one, or " USE_INPUT,
-                         beneath);
+    return 0;
+}
+
+static int check_whole(const struct job_mount *mount, const struct mount_table *table,
+                       struct error *err)
+{
+    BUFFER_EACH (const struct mount_line, line, &table->lines)
+        if (dir_contains(mount->source, line->point) && strcmp(mount->source, line->point) != 0)
+            return error_set(err, ERROR_REFUSED,
+                             "another file system is mounted at %s, which an overlay cannot show; "
+                             "name the parts one by one, or " USE_INPUT,
+                             line->point);
     return 0;
 }
 
@@ -161,7 +180,9 @@ static int check_readable(const struct job_mount *mount, struct error *err)
 
 int mount_check(const struct job_mount *mount, const struct store *store, struct error *err)
 {
-    if (check_place(mount, err) < 0 || check_surroundings(mount, store, err) < 0)
+    OWNED_MOUNT_TABLE table = {0};
+    if (check_place(mount, err) < 0 || mount_table_read(&table, err) < 0 ||
+        check_apart(mount, store, &table, err) < 0 || check_whole(mount, &table, err) < 0)
         return -1;
     return check_readable(mount, err);
 }

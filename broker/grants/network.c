@@ -16,7 +16,26 @@ enum {
     HELPER_POLL_MS = 5,
 };
 
-/* `journal` may be -1. `watched` says that this broker saw every helper end in good order. */
+/* `watched` says that this broker saw every helper end in good order. */
+static json_t *describe_totals(const struct journal_totals *totals, bool watched)
+{
+    const struct {
+        const char *name;
+        uint64_t count;
+    } counts[] = {
+        {"allowed", totals->allowed},   {"failed", totals->failed}, {"denied", totals->denied},
+        {"unlisted", totals->unlisted}, {"sent", totals->sent},     {"received", totals->received},
+    };
+    json_t *out = json_object();
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        value_set(&out, counts[i].name, json_integer((json_int_t)counts[i].count));
+    value_set(&out, "missing", value_from_items(&totals->missing));
+    value_set(&out, "failure", value_or_null(totals->failure));
+    value_set(&out, "complete", json_boolean(watched && totals->whole));
+    return out;
+}
+
+/* `journal` may be -1. */
 static int store_log(const struct broker *broker, int journal, bool watched, struct entry *entry,
                      struct error *err)
 {
@@ -28,13 +47,8 @@ static int store_log(const struct broker *broker, int journal, bool watched, str
         return error_errno(err, errno, "cannot read the network log");
     bool stored = (journal < 0 || journal_fold(journal, &sink, &totals, err) == 0) &&
                   object_finish(&writer, &log, err) == 0;
-    json_t *missing = value_from_items(&totals.missing);
+    json_auto_t *summary = describe_totals(&totals, watched);
     buffer_free(&totals.missing);
-    json_auto_t *summary =
-        json_pack("{sI sI sI sI sI so sb}", "allowed", (json_int_t)totals.allowed, "denied",
-                  (json_int_t)totals.denied, "unlisted", (json_int_t)totals.unlisted, "sent",
-                  (json_int_t)totals.sent, "received", (json_int_t)totals.received, "missing",
-                  missing, "complete", watched && totals.whole);
     if (!stored || !summary)
         return stored ? error_memory(err) : error_wrap(err, "the network log");
     json_decref(entry->network);
@@ -51,6 +65,13 @@ int network_seal_nothing(const struct broker *broker, struct entry *entry, struc
 int network_open_folder(const struct broker *broker)
 {
     return dir_open(store_dir(broker->store), JOURNALS);
+}
+
+void network_forget(const struct broker *broker, const char *id)
+{
+    OWNED_FD folder = network_open_folder(broker);
+    if (folder >= 0)
+        dir_remove(folder, id);
 }
 
 int network_begin(struct network *network, const struct broker *broker, const char *id,
@@ -96,17 +117,14 @@ void network_end(struct network *network, bool ended)
     if (!network->broker)
         return;
     network_stop(network, &(struct error){0});
-    OWNED_FD folder = ended ? network_open_folder(network->broker) : -1;
-    if (folder >= 0)
-        unlinkat(folder, network->id, 0);
+    if (ended)
+        network_forget(network->broker, network->id);
     fd_close(&network->egress.journal);
     network->broker = NULL;
 }
 
 int network_recover(const struct broker *broker, struct entry *entry, struct error *err)
 {
-    if (!entry->network)
-        return 0;
     OWNED_FD folder = network_open_folder(broker);
     OWNED_FD journal =
         folder < 0 ? -1 : openat(folder, entry->self.id, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

@@ -89,6 +89,9 @@ void words_network(const json_t *totals, struct buffer *to)
         add_bytes(totals, to);
         buffer_printf(to, ")");
     }
+    if (value_number(totals, "failed") > 0)
+        buffer_printf(to, ", %s failed (%s)", units_count(value_number(totals, "failed")).text,
+                      value_text(totals, "failure"));
     if (value_number(totals, "denied") > 0)
         buffer_printf(to, ", %s denied", units_count(value_number(totals, "denied")).text);
     const json_t *missing = json_object_get(totals, "missing");

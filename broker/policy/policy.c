@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+enum {
+    SCOPE_WHOLE,
+    SCOPE_TOKEN,
+    SCOPE_COUNT,
+};
+
 /* Whether an item of a list covers what was asked for. */
 typedef bool cover(const char *item, const void *asked);
 
@@ -21,14 +27,14 @@ int policy_load(const struct broker *broker, struct policy *policy, struct error
 
 static size_t scope_count(const struct policy *policy)
 {
-    return policy->token ? 2 : policy->root ? 1 : 0;
+    return policy->token ? SCOPE_COUNT : policy->root ? SCOPE_WHOLE + 1 : 0;
 }
 
-/* The whole, and then the token's part. Either may be NULL, which lists nothing. */
+/* Either may be NULL, which lists nothing. */
 static const json_t *scope_at(const struct policy *policy, size_t index)
 {
     const json_t *tokens = json_object_get(policy->root, "tokens");
-    return index == 0 ? policy->root
+    return index == SCOPE_WHOLE ? policy->root
                       : json_object_get(tokens, policy->token) ?: json_object_get(tokens, POLICY_ANY);
 }
 
@@ -84,11 +90,16 @@ static bool covers_name(const char *item, const void *name)
     return is_any(item) || strcmp(item, name) == 0;
 }
 
+static bool covers_image(const char *item, const void *image)
+{
+    return is_any(item) || strcasecmp(item, image) == 0;
+}
+
 int policy_check_image(const struct policy *policy, const char *image, struct error *err)
 {
     for (size_t scope = 0; scope < scope_count(policy); scope++) {
         const json_t *images = json_object_get(scope_at(policy, scope), "images");
-        if (images && !list_covers(images, covers_name, image))
+        if (images && !list_covers(images, covers_image, image))
             return error_set(err, ERROR_REFUSED,
                              POLICY_FILE " does not allow the image '%s'; list it under images",
                              image);
@@ -116,7 +127,7 @@ bool policy_forbids_scratch(const struct policy *policy)
 static int refuse(const struct policy *policy, size_t scope, const char *kind, const char *shown,
                   struct error *err)
 {
-    if (scope == 0)
+    if (scope == SCOPE_WHOLE)
         return error_set(err, ERROR_REFUSED,
                          POLICY_FILE " does not allow %s; list it under grants.%s", shown, kind);
     return error_set(err, ERROR_REFUSED,
@@ -134,23 +145,44 @@ static int check(const struct policy *policy, const char *kind, cover *covers, c
     return 0;
 }
 
-/* In these two, a star does not reach an address that is not public. */
+/* A host, or a URL, as it was asked for. */
+struct target {
+    const struct host *host;
+    const struct url *url;
+    bool by_star; /* a star covers it */
+};
 
-static bool covers_host(const char *item, const void *host)
+/* A star reaches no address that is not public, be it given outright or through a pinned name. */
+static struct target target_of(const struct policy *policy, const struct host *host,
+                               const struct url *url)
 {
-    struct host listed;
-    if (is_any(item))
-        return !host_is_inward(host);
-    return host_parse_grant(item, &listed, &(struct error){0}) == 0 && host_covers(&listed, host);
+    struct target target = {host, url, .by_star = !host_is_inward(host)};
+    const char *name;
+    const json_t *address;
+    json_t *addresses = json_object_get(policy->root, "addresses");
+    json_object_foreach (addresses, name, address) {
+        struct pin pin;
+        struct host pinned = {.port = host->port};
+        if (document_read_pin(name, address, &pin, &(struct error){0}) < 0)
+            continue;
+        memcpy(pinned.name, pin.name, sizeof pinned.name);
+        target.by_star &=
+            !host_covers(host, &pinned) || address_scope(&pin.address) == ADDRESS_PUBLIC;
+    }
+    return target;
 }
 
-static bool covers_url(const char *item, const void *asked)
+static bool covers_target(const char *item, const void *asked)
 {
-    const struct url *url = asked;
+    const struct target *target = asked;
+    struct error ignored;
     struct url listed;
     if (is_any(item))
-        return !host_is_inward(&url->host);
-    return url_parse(item, &listed, &(struct error){0}) == 0 && url_is_beneath(&listed, url);
+        return target->by_star;
+    if (target->url)
+        return url_parse(item, &listed, &ignored) == 0 && url_is_beneath(&listed, target->url);
+    return host_parse_grant(item, &listed.host, &ignored) == 0 &&
+           host_covers(&listed.host, target->host);
 }
 
 static bool covers_path(const char *item, const void *path)
@@ -161,17 +193,21 @@ static bool covers_path(const char *item, const void *path)
 
 int policy_check_host(const struct policy *policy, const struct host *host, struct error *err)
 {
-    return check(policy, "hosts", covers_host, host, host_format_short(host, PORT_HTTPS).text, err);
+    struct target target = target_of(policy, host, NULL);
+    return check(policy, "hosts", covers_target, &target, host_format_short(host, PORT_HTTPS).text,
+                 err);
 }
 
 int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err)
 {
-    return check(policy, "gateways", covers_url, url, url_show(url).text, err);
+    struct target target = target_of(policy, &url->host, url);
+    return check(policy, "gateways", covers_target, &target, url_show(url).text, err);
 }
 
 int policy_check_url(const struct policy *policy, const struct url *url, struct error *err)
 {
-    return check(policy, "urls", covers_url, url, url_show(url).text, err);
+    struct target target = target_of(policy, &url->host, url);
+    return check(policy, "urls", covers_target, &target, url_show(url).text, err);
 }
 
 int policy_check_secret(const struct policy *policy, const char *name, struct error *err)
@@ -181,9 +217,9 @@ int policy_check_secret(const struct policy *policy, const char *name, struct er
 
 int policy_check_mount_name(const struct policy *policy, const char *path, struct error *err)
 {
-    if (!policy->token || list_covers(list_at(policy, 1, "mounts"), covers_name, path))
+    if (!policy->token || list_covers(list_at(policy, SCOPE_TOKEN, "mounts"), covers_name, path))
         return 0;
-    return refuse(policy, 1, "mounts", path, err);
+    return refuse(policy, SCOPE_TOKEN, "mounts", path, err);
 }
 
 int policy_check_mount(const struct policy *policy, const char *canonical, struct error *err)
@@ -193,7 +229,10 @@ int policy_check_mount(const struct policy *policy, const char *canonical, struc
 
 const json_t *policy_find_gateway(const struct policy *policy, const struct url *url)
 {
-    const json_t *list = list_at(policy, 0, "gateways");
+    if (policy->token && !list_covers(list_at(policy, SCOPE_TOKEN, "gateways"), covers_target,
+                                      &(struct target){.url = url}))
+        return NULL;
+    const json_t *list = list_at(policy, SCOPE_WHOLE, "gateways");
     const json_t *nearest = NULL;
     size_t depth = 0;
     for (size_t i = 0; i < json_array_size(list); i++) {

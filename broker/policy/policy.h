@@ -31,7 +31,8 @@ int policy_check_secret(const struct policy *policy, const char *name, struct er
 int policy_check_mount_name(const struct policy *policy, const char *path, struct error *err);
 int policy_check_mount(const struct policy *policy, const char *canonical, struct error *err);
 
-/* The object that sets methods and a credential for the nearest URL above this one, or NULL. */
+/* The object that sets methods and a credential for the nearest URL above this one, or NULL. A
+ * token gets none by a star. */
 const json_t *policy_find_gateway(const struct policy *policy, const struct url *url);
 /* Sets the charter's pins and fences. */
 int policy_fill_charter(const struct policy *policy, struct charter *charter, struct error *err);

@@ -6,6 +6,7 @@
 #include "broker/capture.h"
 #include "broker/describe.h"
 #include "broker/environment.h"
+#include "broker/grants/network.h"
 #include "broker/grants/words.h"
 #include "broker/report/files.h"
 #include "broker/report/html.h"
@@ -102,7 +103,7 @@ static int add_command(const struct card *card, struct error *err)
     if (entry_list(card->broker->store, card->entry, "env", &variables, err) < 0)
         return -1;
     buffer_truncate(&text, 0);
-    for (size_t i = 0; i < json_array_size(variables); i++) {
+    for (size_t i = environment_count_granted(variables); i < json_array_size(variables); i++) {
         OWNED_BUFFER variable = {0};
         if (value_to_bytes(json_array_get(variables, i), &variable) &&
             !environment_is_usual(variable.data))
@@ -156,6 +157,25 @@ static int add_logs(const struct card *card, struct error *err)
             return error_wrap(err, "%s", entry_stream_name(i));
         add_block(card, entry_stream_name(i), "log", &text);
     }
+    return 0;
+}
+
+static int add_connection(void *text, json_t *connection, struct error *err)
+{
+    struct buffer *lines = text;
+    if (lines->size > BLOCK_BYTES)
+        return 0;
+    words_connection(connection, lines);
+    buffer_printf(lines, lines->size > BLOCK_BYTES ? "\n..." : "\n");
+    return buffer_check(lines, err);
+}
+
+static int add_connections(const struct card *card, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    if (network_visit(card->broker, card->entry, add_connection, &text, err) < 0)
+        return -1;
+    add_block(card, "Connections", "log", &text);
     return 0;
 }
 
@@ -224,7 +244,8 @@ int card_add_body(const struct broker *broker, const struct entry *entry,
         say_if_damaged(&card, add_command(&card, err), err) < 0 ||
         say_if_damaged(&card, add_inputs(&card, err), err) < 0 ||
         say_if_damaged(&card, add_files(&card, err), err) < 0 ||
-        say_if_damaged(&card, add_logs(&card, err), err) < 0)
+        say_if_damaged(&card, add_logs(&card, err), err) < 0 ||
+        say_if_damaged(&card, add_connections(&card, err), err) < 0)
         return -1;
     add_facts(&card);
     return 0;

@@ -15,6 +15,7 @@ void verification_free(struct verification *verification)
     buffer_free(&verification->omitted);
     buffer_free(&verification->signers);
     buffer_free(&verification->puts);
+    buffer_free(&verification->granted);
     buffer_free(&verification->unknown);
 }
 
@@ -114,6 +115,8 @@ static void take_note(struct verification *result, const struct entry *entry)
         buffer_append_item(&result->signers, entry->signer.text);
     if (entry->kind == ENTRY_PUT)
         buffer_append_item(&result->puts, entry->self.id);
+    if (json_array_size(json_object_get(entry->request, "grants")) > 0)
+        buffer_append_item(&result->granted, entry->self.id);
     if (entry->kind == ENTRY_UNKNOWN)
         buffer_append_item(&result->unknown, entry->self.id);
     result->imported += entry->imported;
@@ -190,7 +193,8 @@ int audit_lineage(const struct source *source, const struct verify_request *requ
             return error_memory(err);
     }
     judge_head(result);
-    if (result->signers.failed || result->puts.failed || result->unknown.failed)
+    if (result->signers.failed || result->puts.failed || result->granted.failed ||
+        result->unknown.failed)
         return error_memory(err);
     return broken ? -1 : 0;
 }

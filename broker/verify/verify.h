@@ -23,8 +23,9 @@ struct verification {
     uint64_t bytes;
     uint64_t imported;     /* how many of the lineage came by an import */
     struct buffer omitted; /* the digests of content that a bundle left out */
-    struct buffer signers; /* these three are lists of strings */
+    struct buffer signers; /* these four are lists of strings */
     struct buffer puts;    /* the ids of the entries that brought files in from outside */
+    struct buffer granted; /* the ids of those that had grants */
     struct buffer unknown; /* the ids of those whose kind is from a later version */
     struct requirements requirements;
     struct growth growth; /* if a checkpoint was given */

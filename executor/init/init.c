@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/limits.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
@@ -165,6 +166,10 @@ static _Noreturn void become_command(const struct command *command)
     execvp(command->argv[0], command->argv);
     bool absent = errno == ENOENT || errno == ENOTDIR;
     bool script = absent && strchr(command->argv[0], ' ');
+    char target[PATH_MAX] = "";
+    if (absent && readlink(command->argv[0], target, sizeof target - 1) > 0)
+        fprintf(stderr, "outseal: %s is a link to %s, which leads nowhere in the container\n",
+                command->argv[0], target);
     fprintf(stderr, "outseal: %s: %s%s\n", command->argv[0],
             absent ? "command not found" : strerror(errno),
             script ? "; a shell's command line needs 'sh -c' before it" : "");

@@ -45,7 +45,9 @@ size_t relay_watch(struct pollfd events[static RELAY_MAX_EVENTS])
         for (int side = INNER; side <= OUTER; side++) {
             int wanted = (link->stalled[side] || link->ended[side] ? 0 : POLLIN) |
                          (link->stalled[!side] ? POLLOUT : 0);
-            *event++ = (struct pollfd){wanted ? link->fd[side] : -1, .events = (short)wanted};
+            /* The code may reset a connection that we are not reading. */
+            bool watched = wanted || (side == INNER && !link->ended[OUTER]);
+            *event++ = (struct pollfd){watched ? link->fd[side] : -1, .events = (short)wanted};
         }
     }
     return (size_t)(event - events);
@@ -68,8 +70,8 @@ static void carry(struct link *link, int from)
     link->ended[from] = true;
     shutdown(link->fd[!from], SHUT_WR);
     /* A code that has gone needs no more. One whose request was cut off still needs its answer. */
-    if (from == INNER ? size < 0 : sent < 0)
-        link->ended[!from] = true;
+    bool inner_failed = from == INNER ? size < 0 : sent < 0;
+    link->ended[!from] |= inner_failed;
 }
 
 static void admit(void)
@@ -94,11 +96,12 @@ void relay_serve(const struct pollfd *events)
     /* Last first, since the last takes the place of one that ends. */
     for (size_t i = link_count; i-- > 0;) {
         struct link *link = &links[i];
+        const struct pollfd *own = events + 1 + 2 * i;
         for (int side = INNER; side <= OUTER; side++)
-            if (!link->ended[side] &&
-                events[1 + 2 * i + (size_t)(link->stalled[side] ? !side : side)].revents)
+            if (!link->ended[side] && own[link->stalled[side] ? !side : side].revents)
                 carry(link, side);
-        if (link->ended[INNER] && link->ended[OUTER]) {
+        bool reset = !own[INNER].events && own[INNER].revents;
+        if (reset || (link->ended[INNER] && link->ended[OUTER])) {
             close(link->fd[INNER]);
             close(link->fd[OUTER]);
             *link = links[--link_count];

@@ -36,14 +36,22 @@ static bool receive_by(struct client *client, uint64_t deadline)
            client_receive(client, 0) > 0;
 }
 
+/* Returns its size, or 0. Line ends before it are passed over, as some clients send them. */
+static size_t find_head(struct client *client)
+{
+    while (client->start < client->end &&
+           (client->input[client->start] == '\r' || client->input[client->start] == '\n'))
+        client->start++;
+    return request_head_size(client->input + client->start, client->end - client->start);
+}
+
 int client_next_request(struct client *client, struct error *err)
 {
     uint64_t deadline = clock_ms() + HEAD_PATIENCE_MS;
     size_t size;
     client->replied = client->body_begun = false;
     client->request = (struct request){0};
-    while (
-        !(size = request_head_size(client->input + client->start, client->end - client->start))) {
+    while (!(size = find_head(client))) {
         /* TLS or SOCKS, which would wait for an answer for ever. */
         if (client->end > client->start && (uint8_t)client->input[client->start] < ' ')
             return error_set(err, ERROR_INVALID, "only plain HTTP is spoken at this address");

@@ -1,6 +1,7 @@
 #include "net/helper/dial.h"
 
 #include <netdb.h>
+#include <resolv.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -30,15 +31,21 @@ static bool admits(struct dial *dial, const struct address *address)
 
 static int deny_address(struct dial *dial, struct error *err)
 {
+    const struct host *host = &dial->host;
     enum address_scope scope = address_scope(&dial->refused);
-    struct host literal = host_of_address(&dial->refused, dial->host.port);
-    struct missing missing = record_missing_host(&literal);
-    /* No one should be told to open a cloud's metadata service. */
+    struct host literal = host_of_address(&dial->refused, host->port);
+    OWNED_BUFFER missing = {0};
+    /* No one is told to open a cloud's metadata service, nor to open a whole host for a gateway. */
     bool advisable = scope == ADDRESS_LOOPBACK || scope == ADDRESS_PRIVATE;
+    if (advisable && (host->literal || hosts_cover(&dial->charter->hosts, host)))
+        buffer_printf(&missing, "%s", record_missing_host(&literal).text);
+    else if (advisable)
+        buffer_printf(&missing, "%s in the URL, or as the address of %s in policy.json",
+                      literal.name, host->name);
     record_note(dial->record, "address", literal.name);
-    return record_deny(dial->record, err, advisable ? missing.text : NULL, "%s%s%s is a %s address",
-                       dial->host.literal ? "" : dial->host.name, dial->host.literal ? "" : " at ",
-                       literal.name, address_scope_name(scope));
+    return record_deny(dial->record, err, missing.data, "%s%s%s is a %s address",
+                       host->literal ? "" : host->name, host->literal ? "" : " at ", literal.name,
+                       address_scope_name(scope));
 }
 
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
@@ -51,14 +58,31 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
 }
 
+/* Where only a proxy leads out, DNS often gets no answer. So it has one short try, and no more. */
+static bool look_up_briefly(const char *name, struct addrinfo **found)
+{
+    static atomic_bool silent;
+    if (silent || res_init() < 0)
+        return false;
+    _res.retrans = _res.retry = 1; /* this thread's own */
+    int result = getaddrinfo(name, NULL, &(struct addrinfo){0}, found);
+    if (result == EAI_AGAIN)
+        silent = true;
+    return result == 0;
+}
+
 /* An upstream proxy is given the name, since that is what it filters by, and looks it up itself.
  * It is not asked for one that is seen from here to lead inwards. */
 static bool admits_by_proxy(struct dial *dial)
 {
+    const struct pin *pin = charter_find_pin(dial->charter, &dial->host);
     struct host local = {"localhost", dial->host.port, .wildcard = true};
-    const char *name = host_covers(&local, &dial->host) ? local.name : dial->host.name;
-    struct addrinfo *found = NULL;
-    if (dial->pinned || getaddrinfo(name, NULL, &(struct addrinfo){0}, &found) != 0)
+    struct address loopback;
+    address_parse("127.0.0.1", &loopback);
+    if (pin || strcmp(dial->host.name, local.name) == 0 || host_covers(&local, &dial->host))
+        return admits(dial, pin ? &pin->address : &loopback);
+    struct addrinfo *found;
+    if (!look_up_briefly(dial->host.name, &found))
         return true;
     bool admitted = true;
     for (const struct addrinfo *at = found; at; at = at->ai_next) {
@@ -117,20 +141,26 @@ static bool set_options(struct dial *dial, const struct url *url, const char *pr
            certificates_attach(curl);
 }
 
-int dial_prepare(struct dial *dial, struct record *record, const struct url *url, bool secure,
-                 bool spelled_out, struct error *err)
+int dial_prepare(struct dial *dial, struct record *record, const struct url *url,
+                 struct dial_manner manner, struct error *err)
 {
-    const char *proxy = upstream_choose(&url->host, secure);
-    *dial = (struct dial){dial->charter, dial->client, dial->curl ?: curl_easy_init(),
-                          record,        url->host,    spelled_out,
-                          proxy,         dial->pinned, .moved_at = clock_ms()};
+    OWNED_BUFFER upstream = {0};
+    upstream_choose(&url->host, manner.secure, &upstream);
+    const char *proxy = upstream.data;
+    dial->curl = dial->curl ?: curl_easy_init();
+    dial->record = record;
+    dial->host = url->host;
+    dial->spelled_out = manner.spelled_out;
+    dial->proxied = proxy != NULL;
+    dial->attempt = DIAL_UNTRIED;
+    dial->moved_at = clock_ms();
     if (url->host.literal && !admits(dial, &url->host.address))
         return deny_address(dial, err);
     if (proxy)
         record_set(record, "proxied", json_true());
     if (record_open(record, err) < 0)
         return -1;
-    if (!dial->curl || !pin_address(dial) || !set_options(dial, url, proxy))
+    if (upstream.failed || !dial->curl || !pin_address(dial) || !set_options(dial, url, proxy))
         return record_fail(record, err, "libcurl cannot be set up for this");
     return proxy && !admits_by_proxy(dial) ? deny_address(dial, err) : 0;
 }

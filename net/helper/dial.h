@@ -8,6 +8,11 @@
 #include "net/helper/client.h"
 #include "net/helper/record.h"
 
+struct dial_manner {
+    bool secure;      /* https, or a tunnel */
+    bool spelled_out; /* see charter_admits */
+};
+
 /* Set the first two, and zero the rest. It keeps a connection for the next request. */
 struct dial {
     const struct charter *charter;
@@ -39,10 +44,9 @@ enum {
 
 void dial_free(struct dial *dial);
 
-/* Opens the record, and readies `curl` for the caller's own options. `secure` is for https and for
- * tunnels; `spelled_out` is as in charter_admits. */
-int dial_prepare(struct dial *dial, struct record *record, const struct url *url, bool secure,
-                 bool spelled_out, struct error *err);
+/* Opens the record, and readies `curl` for the caller's own options. */
+int dial_prepare(struct dial *dial, struct record *record, const struct url *url,
+                 struct dial_manner manner, struct error *err);
 /* Notes in the record where a connection went, once there is one. */
 void dial_note_peer(struct dial *dial, const char *address);
 /* Fails with the meaning of a libcurl error, which the record gets too. */

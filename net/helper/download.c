@@ -12,18 +12,24 @@ static int require_success(void *context, const struct transfer *transfer, struc
     return error_set(err, ERROR_SYSTEM, "the server answered %ld", transfer->status);
 }
 
+static bool is_fenced_in(const struct charter *charter, const struct url *url)
+{
+    BUFFER_EACH (const struct url, fence, &charter->fences)
+        if (url_is_beneath(fence, url))
+            return true;
+    return false;
+}
+
 static int judge_redirect(const struct charter *charter, bool was_tls, const struct url *url,
                           struct record *record, struct error *err)
 {
     if (was_tls && !url->tls)
         return record_deny(record, err, NULL, "it is redirected from https to http");
-    BUFFER_EACH (const struct url, fence, &charter->fences)
-        if (url_is_beneath(fence, url))
-            return 0;
-    if (charter->unfenced)
+    if (charter->unfenced || is_fenced_in(charter, url))
         return 0;
-    return record_deny(record, err, "that among the urls of policy.json", "it is redirected to %s",
-                       url_show(url).text);
+    OWNED_BUFFER missing = {0};
+    buffer_printf(&missing, "%s among the urls of policy.json", url_show(url).text);
+    return record_deny(record, err, missing.data, "it is redirected");
 }
 
 int download_perform(const struct charter *charter, const struct url *granted, uint64_t timeout_ms,
@@ -32,6 +38,7 @@ int download_perform(const struct charter *charter, const struct url *granted, u
     OWNED_DIAL dial = {.charter = charter};
     OWNED_BUFFER headers = {0};
     buffer_append_item(&headers, "Accept: */*");
+    buffer_append_item(&headers, TRANSFER_UNCOMPRESSED);
     buffer_append_item(&headers, "User-Agent: outseal/" OUTSEAL_VERSION);
     uint64_t deadline = clock_ms() + timeout_ms;
     struct url url = *granted;
@@ -41,10 +48,11 @@ int download_perform(const struct charter *charter, const struct url *granted, u
         OWNED_RECORD record = {0};
         record_begin(&record, "url", "GET", &url.host, &url);
         uint64_t now = clock_ms();
-        OWNED_TRANSFER transfer = {&url,
-                                   "GET",
-                                   &headers,
-                                   host_equal(&url.host, &granted->host),
+        OWNED_TRANSFER transfer = {.url = &url,
+                                   .method = "GET",
+                                   .headers = &headers,
+                                   .spelled_out = host_equal(&url.host, &granted->host) ||
+                                                  is_fenced_in(charter, &url),
                                    .holds_redirects = true,
                                    .timeout_ms = now < deadline ? deadline - now : 1,
                                    .on_head = require_success,

@@ -5,10 +5,12 @@
 #include "net/helper/reply.h"
 
 /* Other headers can turn a GET into something else (X-HTTP-Method-Override), or lead to another
- * path or account. Without Accept-Encoding, the digest in the log is that of the file itself. */
+ * path or account. */
 #define GATEWAY_HEADERS \
     " Accept Accept-Language Cache-Control Content-Encoding Content-Type Git-Protocol If-Match" \
-    " If-Modified-Since If-None-Match If-Range If-Unmodified-Since Pragma Range User-Agent "
+    " If-Modified-Since If-None-Match If-Unmodified-Since Pragma User-Agent "
+/* With these, a credential that the server repeats could be had in parts. */
+#define RANGE_HEADERS " If-Range Range "
 
 static const struct buffer no_values;
 
@@ -17,7 +19,8 @@ static bool gateway_passes(const struct gateway *gateway, const char *name)
     size_t size = strlen(name);
     if (strncasecmp(gateway->credential, name, size) == 0 && gateway->credential[size] == ':')
         return false;
-    return charter_lists(GATEWAY_HEADERS, name) || charter_lists(gateway->headers, name);
+    return charter_lists(GATEWAY_HEADERS, name) || charter_lists(gateway->headers, name) ||
+           (!gateway->credential[0] && charter_lists(RANGE_HEADERS, name));
 }
 
 /* `gateway` may be NULL. */
@@ -33,6 +36,8 @@ static void choose_headers(const struct request *request, const struct gateway *
         buffer_printf(lines, "%s%s", header->name, header->value[0] ? ": " : ";");
         buffer_append_item(lines, header->value);
     }
+    if (gateway)
+        buffer_append_item(lines, TRANSFER_UNCOMPRESSED);
     if (gateway && gateway->credential[0])
         buffer_append_item(lines, gateway->credential);
 }
@@ -66,37 +71,52 @@ static int judge(const struct gateway *gateway, const struct client *client, con
     if (!url_same_origin(&gateway->url, url))
         return record_deny(record, err, record_missing_host(&url->host).text,
                            "gateway '%s' was redirected to another host", gateway->name);
+    if (!url_path_is_plain(url))
+        return record_deny(record, err, NULL,
+                           "the path is not UTF-8, or a server could read '..' in it");
     OWNED_BUFFER missing = {0};
     if (!url_is_beneath(&gateway->url, url)) {
         buffer_printf(&missing, "a wider --gateway %s", gateway->name);
-        return record_deny(record, err, missing.data, "the path is not plainly beneath %s",
+        return record_deny(record, err, missing.data, "the path is not beneath %s",
                            url_show(&gateway->url).text);
     }
     if (only_reads(&client->request))
         return client->body_done ? 0 : record_deny(record, err, NULL, "a %s has no body", method);
     if (charter_lists(gateway->methods, method))
         return 0;
-    buffer_printf(&missing, "%s among the methods of gateway '%s' in policy.json", method,
-                  gateway->name);
+    buffer_printf(&missing, "%s among the methods for %s in policy.json", method,
+                  url_show(&gateway->url).text);
     return record_deny(record, err, missing.data, "gateway '%s' takes no %s", gateway->name,
                        method);
 }
 
-/* Whether the code is to follow a redirect itself, and if so, to where. It does when another grant
- * leads there, or when the request had a body, which is not kept. */
-static bool hand_over(const struct dial *dial, const struct gateway *own, struct url *next)
+static bool same_folder(const struct url *a, const struct url *b)
 {
+    const char *a_end = memrchr(a->target, '/', url_path_size(a));
+    const char *b_end = memrchr(b->target, '/', url_path_size(b));
+    size_t size = (size_t)(a_end - a->target);
+    return b_end == b->target + size && strncmp(a->target, b->target, size) == 0;
+}
+
+/* The code follows a redirect itself if another grant leads there, if the request had a body, which
+ * is not kept, or if the page's relative links would otherwise go wrong. Returns whether it is to,
+ * and then sets `location` to where it should ask. */
+static bool find_location(const struct dial *dial, const struct gateway *own,
+                          const struct transfer *transfer, struct url *location)
+{
+    const struct url *next = &transfer->next;
     const struct gateway *door = url_is_beneath(&own->url, next) ? own : NULL;
-    if (door && only_reads(&dial->client->request))
+    if (door && only_reads(&dial->client->request) && same_folder(transfer->url, next))
         return false;
     BUFFER_EACH (const struct gateway, gateway, &dial->charter->gateways)
         if (!door && url_is_beneath(&gateway->url, next))
             door = gateway;
-    if (!door)
-        return hosts_cover(&dial->charter->hosts, &next->host);
-    next->tls = false;
-    next->host = charter_door(dial->charter, door);
-    return true;
+    *location = *next;
+    if (door) {
+        location->tls = false;
+        location->host = charter_door(dial->charter, door);
+    }
+    return door || hosts_cover(&dial->charter->hosts, &next->host);
 }
 
 static int serve_gateway(struct dial *dial, const struct gateway *gateway, struct url *url,
@@ -115,15 +135,17 @@ static int serve_gateway(struct dial *dial, const struct gateway *gateway, struc
         record_note(&record, "name", gateway->name);
         OWNED_REPLY reply = {dial->client, .drops_cookies = true};
         reply.masker.values = gateway->credential[0] ? &dial->charter->credentials : &no_values;
-        OWNED_TRANSFER transfer = {url, request->method, &headers, true, .holds_redirects = true};
+        OWNED_TRANSFER transfer = {url, request->method, &headers, .spelled_out = true,
+                                   .holds_redirects = true};
         reply_attach(&reply, &transfer);
         if (judge(gateway, dial->client, url, &record, err) < 0 ||
             transfer_perform(&transfer, dial, &record, err) < 0)
             return -1;
         if (!transfer.redirected)
             return reply_finish(&reply, err);
-        if (hand_over(dial, gateway, &transfer.next))
-            return reply_redirect(&reply, transfer.status, &transfer.next, err);
+        struct url location;
+        if (find_location(dial, gateway, &transfer, &location))
+            return reply_redirect(&reply, transfer.status, &location, err);
         if (hops == TRANSFER_MAX_REDIRECTS)
             return record_fail(&record, err, "there are too many redirects");
         *url = transfer.next;
@@ -146,6 +168,11 @@ static int read_url(const struct dial *dial, struct url *url, const struct gatew
         return error_set(err, ERROR_INVALID,
                          "this is a proxy, and the Host header names no gateway; use "
                          "$OUTSEAL_GATEWAY_NAME as it is");
+    /* A link in a gateway's pages may spell out its URL. */
+    BUFFER_EACH (const struct gateway, other, &dial->charter->gateways)
+        if (!*gateway && url_is_beneath(&other->url, url) &&
+            !hosts_cover(&dial->charter->hosts, &url->host))
+            *gateway = other;
     if (!*gateway)
         return 0;
     url->tls = (*gateway)->url.tls;

@@ -25,11 +25,12 @@ static int read_order(struct helper_order *order, struct charter *charter, struc
 }
 
 /* Whatever the other threads are waiting for, the helper ends with its broker. */
-static void *await_dismissal(void *downloads)
+static void *await_dismissal(void *context)
 {
+    const struct helper_order *order = context;
     while (poll(&(struct pollfd){HELPER_FD_CONTROL, .events = POLLIN}, 1, -1) <= 0)
         ;
-    records_end(downloads ? HELPER_FAILED : 0);
+    records_end(order->downloads ? HELPER_FAILED : 0);
 }
 
 static int work(struct error *err)
@@ -44,7 +45,7 @@ static int work(struct error *err)
         return -1;
     records_start(&charter);
     pthread_t watcher;
-    if (pthread_create(&watcher, NULL, await_dismissal, order.downloads ? &order : NULL) != 0 ||
+    if (pthread_create(&watcher, NULL, await_dismissal, &order) != 0 ||
         io_write(HELPER_FD_CONTROL, "", 1) < 0)
         return error_set(err, ERROR_SYSTEM, "cannot start the network helper");
 

@@ -154,15 +154,30 @@ void record_set(struct record *record, const char *key, json_t *value)
     pthread_mutex_unlock(&journal.lock);
 }
 
-void record_note(struct record *record, const char *key, const char *text)
+static void make_fit(const char *text, struct buffer *kept)
 {
     OWNED_BUFFER masked = {0};
-    OWNED_BUFFER kept = {0};
     mask_append(&journal.hidden, &masked, text);
-    text_append_escaped(&kept, buffer_text(&masked),
+    text_append_escaped(kept, buffer_text(&masked),
                         masked.size < NOTE_BYTES ? masked.size : NOTE_BYTES);
-    buffer_printf(&kept, "%s", masked.size > NOTE_BYTES ? "..." : "");
-    record_set(record, key, masked.failed || kept.failed ? NULL : json_string(buffer_text(&kept)));
+    buffer_printf(kept, "%s", masked.size > NOTE_BYTES ? "..." : "");
+    kept->failed |= masked.failed;
+}
+
+void record_note(struct record *record, const char *key, const char *text)
+{
+    OWNED_BUFFER kept = {0};
+    make_fit(text, &kept);
+    record_set(record, key, kept.failed ? NULL : json_string(buffer_text(&kept)));
+}
+
+/* Notes a text, and gives it back as it was noted: it may quote a server, and so a credential. */
+static const char *note_and_tell(struct record *record, const char *key, const char *text,
+                                 struct buffer *told)
+{
+    record_note(record, key, text);
+    make_fit(text, told);
+    return buffer_text(told);
 }
 
 static void PRINTF_LIKE(4, 0) explain(struct record *record, struct error *err,
@@ -170,11 +185,11 @@ static void PRINTF_LIKE(4, 0) explain(struct record *record, struct error *err,
 {
     /* Whole, since a secret that was cut short would not be masked. */
     OWNED_MEMORY char *reason = NULL;
+    OWNED_BUFFER told = {0};
     if (vasprintf(&reason, format, args) < 0)
         reason = NULL;
-    record_note(record, "reason", reason ?: "out of memory");
     error_record(err, kind, "%s",
-                 json_string_value(json_object_get(record->fields, "reason")) ?: "");
+                 note_and_tell(record, "reason", reason ?: "out of memory", &told));
 }
 
 int record_deny(struct record *record, struct error *err, const char *missing, const char *format,
@@ -185,10 +200,10 @@ int record_deny(struct record *record, struct error *err, const char *missing, c
     explain(record, err, ERROR_REFUSED, format, args);
     va_end(args);
     record_set(record, "allowed", json_false());
-    if (!missing)
-        return -1;
-    record_note(record, "missing", missing);
-    return error_advise(err, "it needs %s", missing);
+    OWNED_BUFFER told = {0};
+    return missing
+               ? error_advise(err, "it needs %s", note_and_tell(record, "missing", missing, &told))
+               : -1;
 }
 
 int record_fail(struct record *record, struct error *err, const char *format, ...)

@@ -83,6 +83,7 @@ static int pass_body(void *context, const void *data, size_t size, struct error 
 void reply_attach(struct reply *reply, struct transfer *transfer)
 {
     reply->masker.to = (struct sink){pass_body, reply};
+    reply->masker.blind = true;
     transfer->on_head = pass_head;
     transfer->context = reply;
     transfer->body = masker_sink(&reply->masker);
@@ -94,7 +95,8 @@ int reply_finish(struct reply *reply, struct error *err)
     if (masker_finish(&reply->masker, err) < 0 ||
         (reply->chunked && client_send(reply->client, "0\r\n\r\n", 5, err) < 0))
         return -1;
-    return reply->left == 0 && client->body_done && !client->request.closes;
+    bool reusable = reply->left == 0 && client->body_done && !client->request.closes;
+    return reusable ? 1 : 0;
 }
 
 int reply_redirect(struct reply *reply, long status, const struct url *to, struct error *err)

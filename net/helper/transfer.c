@@ -83,39 +83,46 @@ static int end_head(struct progress *progress, struct error *err)
     return transfer->redirected ? 0 : transfer->on_head(transfer->context, transfer, err);
 }
 
-static size_t on_header(char *line, size_t one, size_t size, void *context)
+static int take_header(struct progress *progress, const char *line, size_t size, struct error *err)
 {
-    struct progress *progress = context;
     struct buffer *head = &progress->transfer->head;
     size_t text = 0;
     while (text < size && line[text] && line[text] != '\r' && line[text] != '\n')
         text++;
+    if (head->size > HEAD_BYTES)
+        return error_set(err, ERROR_SYSTEM, "the response's head is too long");
+    if (text == 0)
+        return end_head(progress, err);
+    buffer_append(head, line, text);
+    buffer_append_item(head, "");
+    return 0;
+}
+
+static size_t on_header(char *line, size_t one, size_t size, void *context)
+{
+    struct progress *progress = context;
     progress->record->received += size;
-    if (progress->head_done) /* a trailer */
-        return size;
-    if (head->size > HEAD_BYTES) {
-        progress->stopped =
-            error_set(progress->err, ERROR_SYSTEM, "the response's head is too long");
-    } else if (text == 0) {
-        progress->stopped = end_head(progress, progress->err) < 0;
-    } else {
-        buffer_append(head, line, text);
-        buffer_append_item(head, "");
-    }
+    /* After the head, it is a trailer. */
+    progress->stopped =
+        !progress->head_done && take_header(progress, line, size, progress->err) < 0;
     return progress->stopped ? 0 : size;
+}
+
+static int take_body(struct progress *progress, const char *data, size_t size, struct error *err)
+{
+    const struct transfer *transfer = progress->transfer;
+    progress->body_size += size;
+    SHA256_Update(&progress->body_hash, data, size);
+    if (!progress->head_done || (transfer->redirected && progress->body_size > REDIRECT_BODY_BYTES))
+        return error_set(err, ERROR_SYSTEM, "the response is malformed");
+    return transfer->redirected ? 0 : sink_write(&transfer->body, data, size, err);
 }
 
 static size_t on_body(char *data, size_t one, size_t size, void *context)
 {
     struct progress *progress = context;
     progress->record->received += size;
-    progress->body_size += size;
-    SHA256_Update(&progress->body_hash, data, size);
-    if (!progress->head_done ||
-        (progress->transfer->redirected && progress->body_size > REDIRECT_BODY_BYTES))
-        progress->stopped = error_set(progress->err, ERROR_SYSTEM, "the response is malformed");
-    else if (!progress->transfer->redirected)
-        progress->stopped = sink_write(&progress->transfer->body, data, size, progress->err) < 0;
+    progress->stopped = take_body(progress, data, size, progress->err) < 0;
     return progress->stopped ? 0 : size;
 }
 
@@ -137,13 +144,11 @@ static bool set_headers(struct progress *progress)
            !curl_easy_setopt(progress->dial->curl, CURLOPT_HTTPHEADER, progress->headers);
 }
 
-/* A body cannot be read twice, so it never goes over a connection that may have died. */
 static bool set_body(CURL *curl, const struct request *request)
 {
     curl_off_t size = request->chunked ? -1 : (curl_off_t)request->length;
     return !(curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size) ||
-             curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, 1L));
+             curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size));
 }
 
 static bool set_options(struct progress *progress)
@@ -154,7 +159,10 @@ static bool set_options(struct progress *progress)
     bool head = strcmp(transfer->method, "HEAD") == 0;
     bool get = strcmp(transfer->method, "GET") == 0;
     bool uploads = client && client->request.has_body && !head && (!get || !client->body_done);
+    /* If a connection that it kept has died, libcurl sends the request again. */
+    bool repeatable = (head || get) && !uploads;
     return !(curl_easy_setopt(curl, CURLOPT_NOBODY, (long)head) ||
+             curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!repeatable) ||
              curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->method) ||
              curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)transfer->timeout_ms) ||
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_connected) ||
@@ -194,7 +202,8 @@ int transfer_perform(struct transfer *transfer, struct dial *dial, struct record
     const struct url *url = transfer->url;
     OWNED(progress_free) struct progress progress = {transfer, dial, record, .err = err};
     SHA256_Init(&progress.body_hash);
-    if (dial_prepare(dial, record, url, url->tls, transfer->spelled_out, err) < 0)
+    if (dial_prepare(dial, record, url, (struct dial_manner){url->tls, transfer->spelled_out},
+                     err) < 0)
         return -1;
     if (!set_options(&progress) || !set_login(dial->curl, url))
         return record_fail(record, err, "libcurl cannot be set up for this");

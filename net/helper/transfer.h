@@ -3,6 +3,9 @@
 
 #include "net/helper/dial.h"
 
+/* A header, so that the digest in the log is that of the file itself. */
+#define TRANSFER_UNCOMPRESSED "Accept-Encoding: identity"
+
 enum {
     TRANSFER_MAX_REDIRECTS = 10,
 };

@@ -14,8 +14,8 @@ struct tunnel {
     struct record *record;
     curl_socket_t server;
     bool screened;     /* the code's first bytes have passed */
-    bool client_ended; /* it will send no more, and */
-    bool server_told;  /* the server has had all of it */
+    bool client_ended; /* it will send no more, and the server has had all of it */
+    bool server_ended; /* the reverse */
     char output[64 * 1024];
     size_t start;
     size_t end;
@@ -27,7 +27,7 @@ static int check_name(const struct tunnel *tunnel, const char *name, struct erro
     struct host named;
     if (!name[0] && asked->literal)
         return 0;
-    if (!name[0] || host_parse(name, asked->port, &named, err) < 0 || named.port != asked->port)
+    if (host_parse(name, asked->port, &named, err) < 0 || (strchr(name, ':') && !named.literal))
         return record_deny(tunnel->record, err, NULL, "its TLS hello does not name %s",
                            asked->name);
     if (host_equal(&named, asked) ||
@@ -39,7 +39,7 @@ static int check_name(const struct tunnel *tunnel, const char *name, struct erro
                        "its TLS hello names %s, not %s", named.name, asked->name);
 }
 
-static int screen(struct tunnel *tunnel, struct error *err)
+static int judge_start(struct tunnel *tunnel, struct error *err)
 {
     const struct client *client = tunnel->client;
     const struct host *asked = &tunnel->dial->host;
@@ -54,52 +54,71 @@ static int screen(struct tunnel *tunnel, struct error *err)
     return verdict == HELLO_READ ? check_name(tunnel, name, err) : 0;
 }
 
-/* Each of these two returns 1 if it moved anything, 0 if it must wait, and -1 at the end. */
-
-static int move_outwards(struct tunnel *tunnel, struct error *err)
+static int screen(struct tunnel *tunnel, struct error *err)
 {
     static const char access_denied[] = {21, 3, 3, 0, 2, 2, 49}; /* a fatal TLS alert */
-    struct client *client = tunnel->client;
-    if (tunnel->screened && client->start < client->end) {
-        size_t sent = 0;
-        CURLcode code = curl_easy_send(tunnel->dial->curl, client->input + client->start,
-                                       client->end - client->start, &sent);
-        tunnel->record->sent += sent;
-        /* A server that will take no more may still have something to say. */
-        client->start =
-            code == CURLE_OK || code == CURLE_AGAIN ? client->start + sent : client->end;
-        return code != CURLE_AGAIN;
-    }
-    if (tunnel->client_ended && !tunnel->server_told) {
-        shutdown(tunnel->server, SHUT_WR);
-        tunnel->server_told = true;
-    }
-    if (tunnel->client_ended)
+    if (tunnel->screened || judge_start(tunnel, err) == 0)
         return 0;
+    send(tunnel->client->fd, access_denied, sizeof access_denied, MSG_DONTWAIT);
+    return -1;
+}
 
-    bool unscreened = !tunnel->screened && client->start < client->end;
-    if (unscreened && screen(tunnel, err) < 0) {
-        send(client->fd, access_denied, sizeof access_denied, MSG_DONTWAIT);
-        return -1;
-    }
-    if (unscreened && tunnel->screened)
-        return 1;
-    ssize_t got = client_receive(client, MSG_DONTWAIT);
+static bool has_outbound(const struct tunnel *tunnel)
+{
+    return tunnel->screened && tunnel->client->start < tunnel->client->end;
+}
+
+static bool has_inbound(const struct tunnel *tunnel)
+{
+    return tunnel->start < tunnel->end;
+}
+
+/* Each of these four returns 1 if anything happened, 0 if it must wait, and -1 at the end. */
+
+static int read_client(struct tunnel *tunnel)
+{
+    ssize_t got = tunnel->client_ended ? -1 : client_receive(tunnel->client, MSG_DONTWAIT);
     if (got < 0)
-        return errno == EAGAIN ? 0 : -1;
+        return tunnel->client_ended || errno == EAGAIN ? 0 : -1;
     tunnel->client_ended = got == 0;
+    if (tunnel->client_ended)
+        shutdown(tunnel->server, SHUT_WR);
     return 1;
 }
 
-static int move_inwards(struct tunnel *tunnel)
+static int write_server(struct tunnel *tunnel)
 {
-    if (tunnel->start == tunnel->end) {
-        tunnel->start = tunnel->end = 0;
-        CURLcode code =
-            curl_easy_recv(tunnel->dial->curl, tunnel->output, sizeof tunnel->output, &tunnel->end);
-        tunnel->record->received += tunnel->end;
-        return code == CURLE_AGAIN ? 0 : tunnel->end > 0 ? 1 : -1;
-    }
+    struct client *client = tunnel->client;
+    size_t sent = 0;
+    CURLcode code = curl_easy_send(tunnel->dial->curl, client->input + client->start,
+                                   client->end - client->start, &sent);
+    tunnel->record->sent += sent;
+    client->start += sent;
+    if (code == CURLE_OK || code == CURLE_AGAIN)
+        return code == CURLE_OK;
+    /* A server that will take no more may still have something to say. */
+    client->start = client->end;
+    return tunnel->server_ended ? -1 : 1;
+}
+
+static int read_server(struct tunnel *tunnel)
+{
+    if (tunnel->server_ended)
+        return tunnel->client_ended ? -1 : 0;
+    tunnel->start = tunnel->end = 0;
+    CURLcode code =
+        curl_easy_recv(tunnel->dial->curl, tunnel->output, sizeof tunnel->output, &tunnel->end);
+    if (code != CURLE_OK)
+        return code == CURLE_AGAIN ? 0 : -1;
+    tunnel->record->received += tunnel->end;
+    tunnel->server_ended = tunnel->end == 0;
+    if (tunnel->server_ended)
+        shutdown(tunnel->client->fd, SHUT_WR);
+    return 1;
+}
+
+static int write_client(struct tunnel *tunnel)
+{
     ssize_t sent = send(tunnel->client->fd, tunnel->output + tunnel->start,
                         tunnel->end - tunnel->start, MSG_DONTWAIT);
     if (sent < 0)
@@ -108,21 +127,26 @@ static int move_inwards(struct tunnel *tunnel)
     return 1;
 }
 
+static short wanted(bool reads, bool writes)
+{
+    return (short)((reads ? POLLIN : 0) | (writes ? POLLOUT : 0));
+}
+
 /* Returns whether there is anything to do. */
 static bool await(const struct tunnel *tunnel)
 {
-    bool outbound = tunnel->screened && tunnel->client->start < tunnel->client->end;
-    bool inbound = tunnel->start < tunnel->end;
-    struct pollfd events[] = {
-        {tunnel->client->fd, .events = (short)((outbound || tunnel->client_ended ? 0 : POLLIN) |
-                                               (inbound ? POLLOUT : 0))},
-        {tunnel->server, .events = (short)((inbound ? 0 : POLLIN) | (outbound ? POLLOUT : 0))},
-    };
-    if (!events[1].events)
-        events[1].fd = -1;
-    bool impatient = tunnel->client_ended && !inbound;
-    return poll(events, COUNT_OF(events), impatient ? DIAL_HUNG_UP_PATIENCE_MS : -1) > 0 &&
-           (events[0].events || !events[0].revents);
+    bool outbound = has_outbound(tunnel);
+    bool inbound = has_inbound(tunnel);
+    short of_client = wanted(!outbound && !tunnel->client_ended, inbound);
+    short of_server = wanted(!inbound && !tunnel->server_ended, outbound);
+    struct pollfd events[] = {{tunnel->client->fd, .events = of_client},
+                              {of_server ? tunnel->server : -1, .events = of_server}};
+    bool half_closed = (tunnel->client_ended && !inbound) || (tunnel->server_ended && !outbound);
+    if (poll(events, COUNT_OF(events), half_closed ? DIAL_HUNG_UP_PATIENCE_MS : -1) <= 0)
+        return false;
+    /* What it sent before it went is still passed on, while the server takes it. */
+    bool client_gone = !of_client && events[0].revents;
+    return !client_gone || (outbound && poll(&events[1], 1, DIAL_HUNG_UP_PATIENCE_MS) > 0);
 }
 
 static int connect_to(struct tunnel *tunnel, const struct host *host, struct error *err)
@@ -130,7 +154,8 @@ static int connect_to(struct tunnel *tunnel, const struct host *host, struct err
     static const char connected[] = "HTTP/1.1 200 Connected\r\n\r\n";
     struct dial *dial = tunnel->dial;
     const struct url url = {.host = *host, .target = "/"};
-    if (dial_prepare(dial, tunnel->record, &url, true, true, err) < 0)
+    if (dial_prepare(dial, tunnel->record, &url,
+                     (struct dial_manner){.secure = true, .spelled_out = true}, err) < 0)
         return -1;
     const char *address = NULL;
     CURLcode code = curl_easy_setopt(dial->curl, CURLOPT_CONNECT_ONLY, 1L);
@@ -160,10 +185,10 @@ int tunnel_serve(struct dial *dial, struct error *err)
     dial_free(dial);
     if (connect_to(&tunnel, &host, err) < 0)
         return -1;
-    for (;;) {
-        int outwards = move_outwards(&tunnel, err);
-        int inwards = outwards < 0 ? -1 : move_inwards(&tunnel);
-        if (inwards < 0 || (!outwards && !inwards && !await(&tunnel)))
+    while (screen(&tunnel, err) == 0) {
+        int outwards = has_outbound(&tunnel) ? write_server(&tunnel) : read_client(&tunnel);
+        int inwards = has_inbound(&tunnel) ? write_client(&tunnel) : read_server(&tunnel);
+        if (outwards < 0 || inwards < 0 || (!outwards && !inwards && !await(&tunnel)))
             break;
     }
     dial_free(dial);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SYSTEM_PATH
+from harness import SYSTEM_PATH, in_private_mounts, wait_for
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
 
@@ -129,3 +129,23 @@ def test_probes_that_do_not_finish_prove_nothing(solo, island):
     result = solo.call("drill", "--allow-host=files.test", "-e", "http_proxy=", code=2)
     assert b"unknown  proxy" in result.stdout and b"nothing beyond" not in result.stdout
     assert b"proves nothing" in result.stderr
+
+
+def test_a_proxy_that_is_broken_proves_nothing(solo, island):
+    solo.call("channels")
+    folder = solo.store / "network"
+    script = f"mkdir {folder}; mount -t tmpfs -o size=4k none {folder}; echo >{folder}/ballast"
+    solo.setup += in_private_mounts(script)
+    result = solo.call("drill", "--json", "--allow-host=files.test", code=2)
+    assert not json.loads(result.stdout)["drill"]["held"]
+    assert b"cannot write the network log" in result.stderr
+
+
+def test_the_canaries_of_a_killed_drill_are_swept(solo):
+    before = set(Path("/tmp").glob("outseal-drill-*"))
+    process = solo.start("drill", "--stdin", stdin=subprocess.PIPE)
+    wait_for(lambda: set(Path("/tmp").glob("outseal-drill-*")) - before)
+    process.kill()
+    process.wait()
+    solo.call("channels")
+    assert set(Path("/tmp").glob("outseal-drill-*")) == before

@@ -60,7 +60,7 @@ def test_nothing_outside_its_url_is_asked_for(solo, island):
         solo, script + "curl -s -H 'Host: files.test' $G; curl -s https://files.test/pub/", code=56
     )
     assert run["stdout"].count("403\n") == len(ways)
-    assert run["stdout"].count(f"not plainly beneath {URL}") == len(ways) + 2
+    assert run["stdout"].count(f"not beneath {URL}; it needs a wider --gateway my-files") == 3
     assert (site.connections, run["network"]["denied"]) == (0, len(ways) + 4)
     assert through(solo, "curl -s $G/@scope%2fname $G/a..b $G/.a $G/x?p=/../")["stdout"] == "xxxx"
 
@@ -69,7 +69,7 @@ def test_it_is_read_only_unless_policy_adds_methods(solo, island):
     site = island.site({"*": b"ok"})
     tries = ["-d x", "-X PUT", "-X DELETE", "-X get", "-X TRACE", "-X GET -d x", "-T /etc/passwd"]
     run = through(solo, "".join(f"curl -s {flags} $G/x\n" for flags in tries))
-    assert "takes no POST; it needs POST among the methods of gateway 'my-files'" in run["stdout"]
+    assert "takes no POST; it needs POST among the methods for " + URL in run["stdout"]
     assert (site.connections, run["network"]["denied"]) == (0, len(tries))
 
     with_settings(solo, methods=["post"])
@@ -86,10 +86,18 @@ def test_only_harmless_headers_pass(solo, island):
     script = "curl -si --compressed $G/x " + " ".join(f"-H '{name}: v'" for name in names.split())
     out = through(solo, script)["stdout"]
     assert "ETag: e" in out and "session" not in out
-    assert sorted(site.requests[0].headers) == ["Accept", "Host", "Range", "User-Agent"]
+    assert sorted(site.requests[0].headers) == [
+        "Accept",
+        "Accept-Encoding",
+        "Host",
+        "Range",
+        "User-Agent",
+    ]
+    assert site.requests[0].headers.get_all("Accept-Encoding") == ["identity"]
     with_settings(solo, headers=["x-api-version", "Authorization"])
     through(solo, script)
     assert site.requests[1].headers["X-Api-Version"] == "v"
+    assert "Range" not in site.requests[1].headers
     assert site.requests[1].headers.get_all("Authorization") == [f"Bearer {KEY}"]
 
 
@@ -108,6 +116,22 @@ def test_redirects_stay_beneath_it(solo, island):
     assert (local.connections, plain.connections) == (0, 0)
     assert [line["status"] for line in solo.connections()[:2]] == [301, 200]
     assert "--allow-host other.test" in run["network"]["missing"]
+
+
+def test_links_in_its_pages_work(solo, island):
+    island.site({"/pub/d": redirect("d/"), "/pub/d/": b"", "/pub/a": b"read "}, tls=False)
+    script = "curl -s files.test/pub/a; curl -sLw %{url_effective} $OUTSEAL_GATEWAY_G/d"
+    run = solo.sh(script, "--gateway", "g=http://files.test/pub")
+    assert run["stdout"] == "read http://127.128.0.1:3128/pub/d/"
+    assert {line["grant"] for line in solo.connections()} == {"gateway"}
+
+
+def test_the_way_a_reply_is_cut_tells_nothing_of_the_credential(solo, island):
+    island.site({"*": lambda site: site.answer(404, b"no such thing as " + site.path.encode())})
+    with_settings(solo)
+    replies = [through(solo, f"curl -s --raw $G/{guess}")["stdout"] for guess in ("sk-ca", "xxxxx")]
+    good, bad = (reply.split("\r\n")[::2] for reply in replies)
+    assert good == bad and len(good) > 2
 
 
 def test_a_redirect_to_another_grant_is_handed_over_without_the_credential(solo, island):
@@ -161,7 +185,7 @@ def test_settings_are_bound_to_a_url_and_not_to_a_name(solo, island, url, sent):
 def test_it_keeps_the_address_rules_and_checks_certificates(solo, island):
     inner, site = island.site({"*": b"x"}, "127.0.0.1"), island.site({"*": b"x"})
     run = solo.sh("curl -s $OUTSEAL_GATEWAY_G", "--gateway", "g=https://inner.test/")
-    assert "loopback address" in run["stdout"] and inner.connections == 0
+    assert "it needs 127.0.0.1 in the URL" in run["stdout"] and inner.connections == 0
     assert solo.sh("curl -s $OUTSEAL_GATEWAY_G", "--gateway=g=https://127.0.0.1")["stdout"] == "x"
     island.dns.names["unnamed.test"] = [OUTSIDE]
     run = solo.sh("curl -s $OUTSEAL_GATEWAY_G", "--gateway", "g=https://unnamed.test/")

@@ -1,7 +1,9 @@
 """--allow-host: the proxy, its address rules, and what it makes of TLS."""
 
 import os
+import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -123,7 +125,11 @@ def test_an_inward_name_needs_its_address_granted_or_pinned(solo, island):
     solo.sh(*fetch, "--allow-host", "127.0.0.1:444", code=56)
     assert solo.sh(*fetch, "--allow-host", "127.0.0.1")["stdout"] == "ok"
     del island.dns.names["inner.test"]
-    solo.set_policy({"grants": {"hosts": ["*"]}, "addresses": {"Inner.test": "127.0.0.1"}})
+    pins = {"addresses": {"Inner.test": "127.0.0.1"}}
+    solo.set_policy({"grants": {"hosts": ["*"]}} | pins)
+    for host in "inner.test", "*.test":
+        solo.refused("run", "--allow-host", host, "true", code=125, says="does not allow")
+    solo.set_policy({"grants": {"hosts": ["inner.test"]}} | pins)
     assert solo.sh(*fetch)["stdout"] == "ok"
 
 
@@ -146,6 +152,7 @@ for host in {odd} + ["127.0.0.1", "[::ffff:7f00:1]"]:
         ('hello("other.test")', "names other.test, not files.test"),
         ('hello("files.test.other.test")', "names files.test.other.test"),
         ("hello(None)", "does not name files.test"),
+        ('hello("files.test:443")', "does not name files.test"),
         ('cut(hello("other.test"))', "names other.test"),
         ('b"\\x15\\x03\\x01\\x00\\x02\\x01\\x00" + hello("other.test")', "malformed"),
         ('b"\\x16\\x03\\x01\\x40\\x00\\x01\\xff\\xff\\xff" * 9000', "malformed"),
@@ -198,12 +205,40 @@ print(peer.makefile("rb").read(len(data)) == data)
     assert counted == {counter.port: (3000000, 9), mirror.port: ((8 << 20) + 1,) * 2}
 
 
+def test_a_server_that_has_finished_speaking_still_hears(solo, island):
+    heard = []
+
+    def speak_then_count(peer):
+        peer.sendall(b"hi")
+        peer.shutdown(socket.SHUT_WR)
+        heard.append(sum(iter(lambda: len(peer.recv(65536)), 0)))
+
+    server = island.listen(speak_then_count)
+    source = f"""{RAW}
+with tunnel("files.test:{server.port}") as peer:
+    print(peer.recv(9), peer.recv(9))
+    peer.sendall(b"x" * 1000000)
+time.sleep(1)
+"""
+    assert solo.py(source, f"--allow-host=files.test:{server.port}")["stdout"] == "b'hi' b''\n"
+    assert heard == [1000000]
+
+
+def test_a_request_that_changes_something_is_never_sent_twice(solo, island):
+    def hang_up(site):
+        site.close_connection = True
+
+    site = island.site({"/a": b"", "/pay": hang_up}, tls=False)
+    solo.sh("curl -s files.test/a --next -s -X POST files.test/pay", "--allow-host=files.test:80")
+    assert [request.path for request in site.requests] == ["/a", "/pay"]
+
+
 def test_each_plain_request_is_judged_and_written_anew(solo, island):
     site = island.site({"*": b"ok"}, tls=False)
     source = rf"""{RAW}
 peer = send("POST http://files.test/a?b HTTP/1.1\r\nHost: other.test\r\nX-Mine: 1\r\nX-Empty:\r\n"
     "Proxy-Authorization: x\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1;x\r\nc\r\n0\r\n\r\n"
-    "PUT http://files.test/ HTTP/1.1\r\nContent-Length: 2\r\n\r\nde"
+    "PUT http://files.test/ HTTP/1.1\r\nContent-Length: 2\r\n\r\nde\r\n"
     "GET http://other.test/ HTTP/1.1\r\nHost: files.test\r\n\r\n")
 print(peer.makefile().read())
 """
@@ -240,7 +275,9 @@ def test_a_server_that_is_down_is_told_from_a_denial(solo, island):
     run = solo.sh(script, "--allow-host", "files.test:81", "--allow-host", "nowhere.test:81")
     down, unknown = run["stdout"].splitlines()
     assert "connect" in down and "resolve" in unknown
-    assert (run["network"]["allowed"], run["network"]["denied"]) == (2, 0)
+    assert [run["network"][key] for key in ("allowed", "failed", "denied")] == [2, 2, 0]
+    summary = solo.call("run", "--allow-host=nowhere.test", "curl", "https://nowhere.test", code=56)
+    assert b"1 failed (nowhere.test:443: Could not resolve" in summary.stderr
 
 
 @pytest.fixture
@@ -295,6 +332,15 @@ def test_an_upstream_proxys_refusal_is_explained_without_its_password(
     run = solo.py(source, "--allow-host", "files.test")
     assert " 502 " in run["stdout"] and "upstream proxy" in run["stdout"]
     assert site.connections == 0 and not solo.stores("wrong-word")
+
+
+def test_behind_a_proxy_a_silent_resolver_costs_one_short_wait(solo, island, upstream):
+    island.site({"/": b"x"}, tls=False)
+    island.dns.RequestHandlerClass = lambda *_: None
+    solo.env["http_proxy"] = "http://me:sesame@127.0.0.1:8888"
+    began = time.monotonic()
+    assert solo.sh("curl -s other.test/?[1-9]", "--allow-host=other.test:80")["stdout"] == "x" * 9
+    assert time.monotonic() - began < 6
 
 
 def test_the_helper_has_neither_the_store_nor_root_nor_the_environment(box, island):

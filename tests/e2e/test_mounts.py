@@ -33,6 +33,12 @@ def test_a_link_is_shown_where_it_was_named_and_programs_run(box):
     assert (run["stdout"], run["grants"][0]["source"]) == ("ran\n", f"{box.home}/real")
 
 
+def test_a_link_that_leads_out_of_it_is_explained(solo):
+    solo.host("mkdir venv; ln -s /opt/absent/python venv/python")
+    run = solo.run([f"{solo.home}/venv/python"], "--mount", "venv", "--mount", "/bin", code=127)
+    assert "is a link to /opt/absent/python, which leads nowhere" in run["stderr"]
+
+
 def test_a_mount_under_tmp_leaves_scratch_as_it_was(box):
     folder = box.host("d=$(mktemp -d -p /tmp); chmod 755 $d; echo x >$d/f; echo $d").strip()
     try:
@@ -100,11 +106,12 @@ def test_no_socket_or_fifo_beneath_it_leads_out(box):
         ("/sys/kernel", "its own /sys"),
         ("/tmp", "its own /tmp"),
         ("/etc", "its own /etc"),
+        ("to-etc", "its own /etc"),
     ],
 )
 def test_what_cannot_be_mounted_is_refused(solo, path, says):
     solo.sh("true")
-    solo.host("ln -s store to-store")
+    solo.host("ln -s store to-store; ln -s /etc to-etc")
     solo.refused("run", "--mount", path, "true", code=125, says=says)
     assert len(solo.json("log")) == 1
 
@@ -114,6 +121,9 @@ def test_what_cannot_be_mounted_is_refused(solo, path, says):
     [
         ("mount --bind . alias", "holds the store"),
         ("mount --bind store/cache alias", "part of the store"),
+        ("mv store/signing.key alias; ln -s ../alias/signing.key store", "holds the store"),
+        ("mount --bind alias store/cache", "part of the store"),
+        ("mount --bind alias store/cache/channels", "part of the store"),
         (
             "mkdir -p alias/real; cp -a store/. alias/real; mount --bind alias/real store",
             "holds the",

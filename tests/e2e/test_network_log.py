@@ -51,7 +51,10 @@ def test_grants_lists_who_had_what_and_each_connection(solo, island):
         "denied  GET http://other.test/: other.test:80 is not granted; it needs --allow-host",
     ):
         assert line in words
-    assert "1 denied" in solo.text("show", "a~1") and "1 denied" in solo.text("report", "a")
+    assert ids(first["id"]) == ids(first["id"][4:12]) == ids("a~1") == [first["id"]]
+    assert "1 denied" in solo.text("show", "a~1")
+    assert "denied  GET http://other.test/" in solo.text("report", "a")
+    assert f"with grants: 1 entry, the newest being {first['id']}" in solo.text("verify", "a")
     solo.refused("grants", "nowhere", code=2, says="no channel")
 
 
@@ -64,6 +67,12 @@ def test_it_is_signed_and_travels_in_bundles(solo, island):
     solo.call("export", "c", "c.tar")
     judge_bundle(solo, "c.tar")
     assert f"objects/{digest}" in solo.host("tar tf c.tar")
+
+    solo.call("key", "trust", "own.pem", "--store=other")
+    for _ in range(2):
+        solo.call("import", "c.tar", "--store=other")
+    (brought,) = solo.json("grants", "--store=other")
+    assert brought["imported"] and brought["connections"] == solo.connections()
 
     solo.sql("UPDATE chunks SET data = zeroblob(size) WHERE digest = ?", bytes.fromhex(digest))
     assert "the network log" in solo.call("verify", "c", code=1).stderr.decode()
@@ -101,6 +110,14 @@ def test_a_garbled_journal_does_not_keep_the_rest_from_being_signed(solo, island
     journal.write_bytes(b"[]\n" + journal.read_bytes() + b"\0" * 99999)
     (run,) = solo.json("grants")
     assert [line["host"] for line in run["connections"]] == ["other.test"]
+
+
+def test_a_log_with_a_garbled_line_is_not_complete(solo, island):
+    process = solo.start_sh("echo; sleep 60", "--allow-host=files.test")
+    (journal,) = (solo.store / "network").iterdir()
+    journal.write_bytes(b"[]\n")
+    process.terminate()
+    assert process.wait() == 130 and not solo.json("show", "c")["network"]["complete"]
 
 
 def test_a_helper_that_dies_fails_the_run(solo, island):
@@ -179,7 +196,10 @@ def test_nothing_gets_out_that_cannot_be_logged(solo, island):
 def test_a_replay_has_only_the_grants_that_are_given_again(solo, island):
     site = island.local_site({"/": b"x"})
     flags = ["--gateway", f"g={site.url}", "--allow-host", "files.test"]
-    run = solo.sh(f"env; curl -sf ${{OUTSEAL_GATEWAY_G:-{site.url}}}", *flags)
+    run = solo.sh(
+        f"env; curl -sf ${{OUTSEAL_GATEWAY_G:-{site.url}}}", *flags, "-e", "NO_PROXY=mine"
+    )
+    assert "variables  NO_PROXY=mine\n" in solo.text("show", "c")
     without = solo.call("replay", "c", code=1).stdout.decode()
     assert f"not given again: --allow-host files.test, --gateway g={site.url}/" in without
     assert site.connections == 1
@@ -190,3 +210,5 @@ def test_a_replay_has_only_the_grants_that_are_given_again(solo, island):
         run["grants"],
     )
     assert site.connections == 2
+    wider = solo.call("replay", "c", *flags, "--allow-host=other.test").stdout
+    assert b"which the original did not: --allow-host other.test" in wider

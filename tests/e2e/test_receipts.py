@@ -179,6 +179,25 @@ for n in range(3000):
     solo.call("verify", "c")
 
 
+def test_a_receipt_with_every_part_nearly_full_is_within_its_limit(solo, island):
+    solo.sh("touch " + "f" * 40)
+    flags = [f"-i{n:03}{'i' * 125}=@c:{'f' * 40}" for n in range(256)]
+    flags += [f"--gateway=g{n}=http://a.test/{'g' * 7900}" for n in range(8)]
+    source = """
+import os, socket
+for n in range(3000):
+    open(f"{n:04}" + "x" * 200, "w")
+for n in range(270):
+    os.mkfifo(f"{n:04}" + "p" * 200)
+for n in range(9):
+    peer = socket.create_connection(("127.0.0.1", 3128))
+    peer.sendall(f"CONNECT {n}{'.'.join(['h' * 60] * 4)}:1 HTTP/1.1\\n\\n".encode())
+    peer.recv(1)
+"""
+    solo.run(["python3", "-c", source, "a" * 64000], *flags)
+    assert 0.85 * MIB < len(solo.out("receipt", "c")) < 0.9 * MIB  # 64 KiB of env adds 0.085
+
+
 def test_bytes_that_are_not_utf8_are_signed_reversibly(solo):
     run = solo.run([b"touch", b"caf\xe9"])
     exact = base64.b64encode(b"caf\xe9").decode()

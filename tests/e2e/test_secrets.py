@@ -107,6 +107,7 @@ def test_it_stays_out_of_the_network_log(solo, island):
     [
         ["echo", f"Bearer {VALUE}"],
         ["-e", f"COPY={VALUE}", "true"],
+        ["-i", f"d=@c:{VALUE}", "true"],
         ["--gateway", f"g=https://files.test/{VALUE}", "true"],
         ["-i", f"d=https://files.test/{VALUE}", "true"],
     ],
@@ -119,5 +120,24 @@ def test_a_request_that_would_sign_it_is_refused(solo, island, words):
 def test_a_mistake_does_not_print_it(solo):
     for slip in f"TOKEN={VALUE}", VALUE:
         assert VALUE not in solo.refused("run", "--secret", slip, "true", code=125, says="the name")
+    solo.env["TOKEN"] = "ghp_canary"
+    line = solo.refused("run", "--secret", "ghp_canary", "true", code=125, says="value of TOKEN")
+    assert "ghp_canary" not in line
     solo.env["TOKEN"] = "1"
     solo.refused("run", *SECRET, "true", code=125, says="too short")
+
+
+def test_what_is_signed_is_compared_as_it_was_typed(solo, island):
+    site = island.local_site({"/": b""})
+    solo.env["TOKEN"] = "secret"
+    solo.sh("true", *SECRET, "-i", f"d=http://me:secret@{site.host}/?secret")
+    solo.env["TOKEN"] = 'a "Quoted" value'
+    gateway = f"--gateway=g=https://files.test/{solo.env['TOKEN']}"
+    solo.refused("run", *SECRET, gateway, "true", code=125, says="holds the value")
+
+
+def test_the_summary_names_a_lost_file_and_the_cache_keeps_no_attribute(solo):
+    result = solo.call("run", "-c", "c", *SECRET, "sh", "-c", 'echo "$TOKEN" >config')
+    assert b"1 skipped (config holds a secret)" in result.stderr
+    solo.py("import os; os.setxattr('.', 'user.a', os.environb[b'TOKEN'])", *SECRET)
+    assert not solo.cached_outbox().exists()

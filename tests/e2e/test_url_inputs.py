@@ -17,13 +17,14 @@ def failure(box, url, *flags):
     assert (run["status"], run["advanced"], run["stdout"]) == ("failed", False, "")
     assert run["state"] == before["state"] and run["grants"][-1]["kind"] == "url"
     assert run["network"]["complete"] and box.json("verify", run["id"])["ok"]
+    box.refused("replay", run["id"], code=2, says="never downloaded")
     return run
 
 
 def test_it_is_hashed_stored_and_named_in_the_receipt(box, island):
     body = os.urandom(3 << 20)
     site = island.site({"/a%20b": redirect("https://other.test/c"), "/c": body})
-    url = "https://me:p%40ss-word@files.test/a b?sig=hush-hush#part"
+    url = "https://me:p%40ss-word@files.test/a b?sig=hush-hush"
     run = box.sh("cp /inbox/data out; env | grep -ci proxy || true", "-i", f"data={url}")
     assert run["stdout"] == "0\n" and box.out("cat", "c:out") == body
     shown = "https://files.test/a%20b"
@@ -53,6 +54,9 @@ def test_a_digest_in_the_fragment_is_checked(solo, island):
     site = island.local_site({"/": b"data"})
     good, bad = (sha256(data).replace(":", "=") for data in (b"data", b"other"))
     assert solo.sh("cat /inbox/d", "-i", f"d={site.url}/#{good.upper()}")["stdout"] == "data"
+    assert "fragment says" in failure(solo, f"{site.url}/#{sha256(b'other')}")["error"]
+    for slip in f"{good}0", good.removeprefix("sha256="), "md5=" + "0" * 32:
+        solo.refused("run", "-i", f"d={site.url}/#{slip}", "true", code=125, says="64 hex digits")
     assert "not what the URL's fragment says" in failure(solo, f"{site.url}/#{bad}")["error"]
 
 
@@ -92,6 +96,16 @@ def test_policy_fences_redirects_too(solo, island):
     assert len(site.requests) == 1
     solo.set_policy({"grants": {"urls": ["https://files.test/pub", "https://other.test"]}})
     assert solo.sh("cat /inbox/d", "-i", "d=https://files.test/pub/a")["stdout"] == "ok"
+
+
+def test_a_redirect_reaches_a_pinned_name_only_if_policy_lists_it(solo, island):
+    island.site({"/": redirect("https://inner.test/")})
+    island.site({"/": b"inner"}, "127.0.0.1")
+    pins = {"addresses": {"inner.test": "127.0.0.1"}}
+    solo.set_policy({"grants": {"urls": ["*"]}} | pins)
+    assert "loopback address" in failure(solo, "https://files.test/")["error"]
+    solo.set_policy({"grants": {"urls": ["*", "https://inner.test"]}} | pins)
+    assert solo.sh("cat /inbox/d", "-i", "d=https://files.test/")["stdout"] == "inner"
 
 
 def test_half_a_download_is_no_input(solo, island):

@@ -190,7 +190,8 @@ static void an_inward_address_is_admitted_only_as_itself(void **state)
         {"192.168.0.1", "192.168.0.1", true, true},
         {"192.168.0.1", "192.168.0.1", false, false},
         {"192.168.0.1", "192.168.0.2", true, false},
-        {"pinned.test", "10.0.0.9", false, true},
+        {"pinned.test", "10.0.0.9", true, true},
+        {"pinned.test", "10.0.0.9", false, false},
         {"pinned.test", "10.0.0.8", true, false},
         {"a.test", "10.0.0.9", true, false},
     };
@@ -214,6 +215,7 @@ static void a_url_is_shown_without_its_login_and_query(void **state)
         {"http://me:a@b@a.test:80?q#f", "http://a.test/?q", "http://a.test/"},
         {"https://[::1]:80/a b/\u00e9?x=/#@b.test", "https://[::1]:80/a%20b/%C3%A9?x=/",
          "https://[::1]:80/a%20b/%C3%A9"},
+        {"http://a.test:1/@b/c@1", "http://a.test:1/@b/c@1", "http://a.test:1/@b/c@1"},
         {"https://a.test#@b.test/", "https://a.test/", "https://a.test/"},
     };
     struct url url;
@@ -230,6 +232,7 @@ static void a_url_is_shown_without_its_login_and_query(void **state)
         "http://::1/",
         "http://a.test\\@b.test",
         "http://me:hush/hush@a.test",
+        "http://me:123/hush@a.test",
         "http://a.test/\r\nX: y",
         "http://0x7f.1/",
         "http://*.a.test/",
@@ -276,6 +279,9 @@ static void beneath_means_by_whole_names_with_no_way_up(void **state)
         "/pub/%ef%bc%8e%ef%bc%8e/",
         "/pub/..%3f",
         "/pub/%%32e%%32e/",
+        "/pub/..%u002fa",
+        "/pub/..%ef%bc%8fa",
+        "/pub/%e2%80%a5/a",
     };
     struct url prefix;
     assert_ok(url_parse_prefix("https://a.test/pub/", &prefix, &problem));
@@ -312,6 +318,16 @@ static void no_proxy_is_read_as_people_write_it(void **state)
     }
 }
 
+static void a_socks_proxy_is_given_the_name(void **state)
+{
+    struct host host = grant("a.test");
+    OWNED_BUFFER url = {0};
+    setenv("no_proxy", "b.test", true);
+    setenv("https_proxy", "SOCKS5://proxy.test:1", true);
+    upstream_choose(&host, true, &url);
+    assert_string_equal(url.data, "socks5h://proxy.test:1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -324,6 +340,7 @@ int main(void)
         cmocka_unit_test(a_url_is_shown_without_its_login_and_query),
         cmocka_unit_test(beneath_means_by_whole_names_with_no_way_up),
         cmocka_unit_test(no_proxy_is_read_as_people_write_it),
+        cmocka_unit_test(a_socks_proxy_is_given_the_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

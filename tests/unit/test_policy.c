@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "broker/grants/grants.h"
+#include "broker/inputs.h"
 
 /* Written with single quotes. */
 static const char document[] =
@@ -80,6 +80,12 @@ static void a_token_learns_nothing_of_the_host(void **state)
     load(&policy, document);
     assert_false(allows(*state, &policy, 'm', "/usr/share/absent"));
     assert_false(allows(*state, &policy, 's', "ABSENT"));
+
+    OWNED_BUFFER given = {0};
+    OWNED(inputs_free) struct inputs inputs = {0};
+    buffer_append_item(&given, "a=/usr/share");
+    assert_fails(inputs_parse(&given, &(struct grants){0}, &policy, &inputs, &problem),
+                 ERROR_REFUSED);
 }
 
 static void a_star_stands_for_tokens_that_are_not_named(void **state)
@@ -90,6 +96,20 @@ static void a_star_stands_for_tokens_that_are_not_named(void **state)
     assert_true(allows(*state, &policy, 'h', "a.test"));
     policy.token = "ci";
     assert_false(allows(*state, &policy, 'h', "a.test"));
+}
+
+static void a_token_gets_no_credential_by_a_star(void **state)
+{
+    OWNED_POLICY policy = {0};
+    load(&policy, "{'grants': {'gateways': [{'url': 'https://a.test'}]}, 'tokens': {"
+                  "'wide': {'grants': {'gateways': ['*']}}, 'ci': {'grants': {'gateways': "
+                  "['https://a.test']}}}}");
+    struct url url;
+    assert_ok(url_parse("https://a.test/v1", &url, &problem));
+    policy.token = "ci";
+    assert_non_null(policy_find_gateway(&policy, &url));
+    policy.token = "wide";
+    assert_null(policy_find_gateway(&policy, &url));
 }
 
 static void a_token_only_narrows_limits_images_and_redirects(void **state)
@@ -119,6 +139,7 @@ int main(void)
         STORE_TEST(a_token_has_only_what_both_lists_have),
         STORE_TEST(a_token_learns_nothing_of_the_host),
         STORE_TEST(a_star_stands_for_tokens_that_are_not_named),
+        cmocka_unit_test(a_token_gets_no_credential_by_a_star),
         cmocka_unit_test(a_token_only_narrows_limits_images_and_redirects),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -124,6 +124,8 @@ static void a_hello_is_read_only_when_whole_however_it_is_cut(void **state)
         }
     }
     assert_int_equal(hello_read("SSH-2.0", 7, name), HELLO_NOT_TLS);
+    /* A message that begins with the length 278. */
+    assert_int_equal(hello_read("\x16\x01\x00\x00\x07\x00", 6, name), HELLO_NOT_TLS);
 }
 
 static void a_hello_that_could_name_another_host_is_malformed(void **state)
@@ -139,8 +141,11 @@ static void a_hello_that_could_name_another_host_is_malformed(void **state)
     add_name(&extensions, "a.test\0.b.test", 14);
     make_hello(&hello, &extensions, 999);
     assert_int_equal(hello_read(hello.data, hello.size, name), HELLO_MALFORMED);
-    assert_int_equal(hello_read("\x17\x03\x03\x00\x00", 5, name), HELLO_MALFORMED);
-    assert_int_equal(hello_read("\x16\x03\x03\x00\x00", 5, name), HELLO_MALFORMED);
+    static const char *const preludes[] = {
+        "\x17\x03\x03\x00\x00\x16\x03", "\x16\x03\x03\x00\x00\x16\x03",
+        "\x15\x02\x00\x00\x02\x01\x5a", "\x14\x00\x00\x00\x01\x01\x16"};
+    for (size_t i = 0; i < COUNT_OF(preludes); i++)
+        assert_int_equal(hello_read(preludes[i], 7, name), HELLO_MALFORMED);
 }
 
 static void secrets_are_masked_however_they_overlap_and_are_cut(void **state)
@@ -159,7 +164,7 @@ static void secrets_are_masked_however_they_overlap_and_are_cut(void **state)
         size_t size = strlen(text);
         for (unsigned cuts = 0; cuts < 1U << size; cuts++) {
             OWNED_BUFFER out = {0};
-            OWNED_MASKER masker = {&values, .to = sink_to_buffer(&out)};
+            OWNED_MASKER masker = {&values, sink_to_buffer(&out), .blind = cuts & 1};
             struct sink sink = masker_sink(&masker);
             for (size_t from = 0, to = 1; to <= size; to++) {
                 if (to < size && !(cuts & 1U << to))
@@ -174,6 +179,23 @@ static void secrets_are_masked_however_they_overlap_and_are_cut(void **state)
     }
 }
 
+static void a_blind_mask_holds_back_a_good_guess_like_a_bad_one(void **state)
+{
+    static const char *const cases[][2] = {{"guess=sk-9f3", "guess"},
+                                           {"guess=sk-9f4", "guess"},
+                                           {"guess=......", "guess"},
+                                           {"event\n\nsk", "event\n\n"}};
+    OWNED_BUFFER values = {0};
+    mask_add(&values, "sk-9f3a7");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        OWNED_BUFFER out = {0};
+        OWNED_MASKER masker = {&values, sink_to_buffer(&out), .blind = true};
+        struct sink sink = masker_sink(&masker);
+        assert_ok(sink_write(&sink, cases[i][0], strlen(cases[i][0]), &problem));
+        assert_string_equal(out.data, cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +204,7 @@ int main(void)
         cmocka_unit_test(a_hello_is_read_only_when_whole_however_it_is_cut),
         cmocka_unit_test(a_hello_that_could_name_another_host_is_malformed),
         cmocka_unit_test(secrets_are_masked_however_they_overlap_and_are_cut),
+        cmocka_unit_test(a_blind_mask_holds_back_a_good_guess_like_a_bad_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

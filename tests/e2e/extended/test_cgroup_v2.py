@@ -61,6 +61,14 @@ def test_the_kernel_enforces_the_limits(guest, way):
     assert filler["status"] == "outbox_limit"
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_the_network_helper_and_a_mount_work_beside_them(guest, way):
+    flags = "--allow-host files.test --mount /usr/share/doc"
+    run = runner(guest, *WAYS[way])("curl -s other.test", flags)
+    assert run["limits"]["memory"]["enforced"] == "cgroup-v2"
+    assert run["network"]["missing"] == ["--allow-host other.test:80"]
+
+
 def test_the_cgroup_counts_cpu_that_the_init_cannot_report(guest):
     unwaited = '$SIG{CHLD} = "IGNORE"; if (!fork) { 1 while (times)[0] < 2; exit } wait'
     run = runner(guest, *WAYS["root's scope"])(f"perl -e {shlex.quote(unwaited)}")

@@ -1,0 +1,65 @@
+#include "broker/grants/history.h"
+
+#include <string.h>
+
+#include "artifacts/imports.h"
+#include "broker/ref.h"
+
+struct search {
+    const struct broker *broker;
+    const struct timestamp *since;
+    entry_visitor *visit;
+    void *context;
+    struct digest_set brought; /* which several imports may have */
+};
+
+static void search_free(struct search *search)
+{
+    digest_set_free(&search->brought);
+}
+
+static int visit_if_granted(const struct search *search, const struct entry *entry,
+                            struct error *err)
+{
+    bool wanted = json_array_size(json_object_get(entry->request, "grants")) > 0 &&
+                  strcmp(entry->finished.text, search->since->text) >= 0;
+    return wanted ? search->visit(search->context, entry, err) : 0;
+}
+
+static int visit_brought(struct search *search, const struct entry_link *link, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    int first = digest_set_add(&search->brought, &link->digest, err);
+    if (first <= 0)
+        return first;
+    if (broker_read(search->broker, &link->digest, &entry, err) < 0)
+        return keyring_disowned(err) ? 0 : error_wrap(err, "%s", link->id);
+    return visit_if_granted(search, &entry, err);
+}
+
+static int examine(void *context, const struct entry *entry, struct error *err)
+{
+    struct search *search = context;
+    OWNED_BUFFER links = {0};
+    if (entry->kind != ENTRY_IMPORT || entry->imported)
+        return visit_if_granted(search, entry, err);
+    if (imports_list(search->broker->store, entry, &links, err) < 0)
+        return -1;
+    for (size_t i = links.size / sizeof(struct entry_link); i-- > 0;)
+        if (visit_brought(search, (const struct entry_link *)links.data + i, err) < 0)
+            return -1;
+    return 0;
+}
+
+int history_visit(const struct broker *broker, const char *what, const struct timestamp *since,
+                  entry_visitor *visit, void *context, struct error *err)
+{
+    OWNED(search_free) struct search search = {broker, since, visit, .context = context};
+    if (!what || channel_check_name(what, err) == 0) {
+        int result = channel_history(broker, what, UINT64_MAX, examine, &search, err);
+        if (result == 0 || !what || err->kind != ERROR_NOT_FOUND)
+            return result;
+    }
+    OWNED_ENTRY entry = {0};
+    return ref_resolve(broker, what, &entry, err) < 0 ? -1 : examine(&search, &entry, err);
+}
