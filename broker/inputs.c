@@ -59,7 +59,7 @@ static int parse_wanted(const char *source, struct wanted *wanted, struct error 
                                !digest_parse(fragment.text + 7, &wanted->digest)))
         return error_set(err, ERROR_INVALID,
                          "after a '#', write sha256= and 64 hex digits, or remove it");
-    return url_parse(source, &wanted->url, err);
+    return url_parse_typed(source, &wanted->url, err);
 }
 
 static int check_source(const struct input *input, struct grants *grants,

@@ -340,8 +340,10 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
     bool downloads = run.admitted.grants.downloads;
     if (downloads && download_inputs(&run, err) < 0)
         return record_failure(&run, err);
-    if (downloads && record_intent(&run, err) < 0)
+    if (downloads && record_intent(&run, err) < 0) {
+        lease_give_back(&run.lease, entry->self.id);
         return -1; /* the first one stands, and the run turns up as interrupted */
+    }
 
     if (prepare_outbox(&run, err) < 0 || lease_keep(&run.lease, err) < 0 || execute(&run, err) < 0)
         return run.outcome.started || downloads ? record_failure(&run, err) : refuse(&run);

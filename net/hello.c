@@ -8,7 +8,6 @@ enum {
     RECORD_LAST_TYPE = 24,
     RECORD_TELLING_BYTES = 6,
     MAJOR_VERSION = 3,
-    LAXEST_MAJOR_VERSION = 15,
     CLIENT_HELLO = 1,
     VERSION_AND_RANDOM_BYTES = 34,
     EXTENSION_SERVER_NAME = 0,
@@ -63,26 +62,28 @@ static bool read_hello(struct cursor hello, char name[static HOST_NAME_BYTES + 2
     return !extensions.failed && hello.left == 0;
 }
 
-/* Other protocols may begin with a length that looks like a record's type. But some servers take
- * any low version, and pass over an alert or an empty record that comes before the hello. */
-static bool could_be_record(const uint8_t start[static RECORD_TELLING_BYTES])
+/* Whether bytes that begin with a record's type could go on as a record. Other protocols may begin
+ * with a length that looks like one. But some servers take any version, and pass over a warning, a
+ * change of cipher or an empty record that comes before the hello. Each of those begins with 1. */
+static bool could_be_record(const uint8_t *bytes, size_t size)
 {
-    unsigned length = (unsigned)start[3] << 8 | start[4];
-    bool fits =
-        start[0] == RECORD_HANDSHAKE ? length == 0 || start[5] == CLIENT_HELLO : length <= 2;
-    return start[1] == MAJOR_VERSION || (start[1] <= LAXEST_MAJOR_VERSION && fits);
+    if (size < 4 || bytes[1] == MAJOR_VERSION)
+        return true;
+    if (size < RECORD_TELLING_BYTES)
+        return bytes[0] == RECORD_HANDSHAKE || bytes[3] == 0;
+    unsigned length = (unsigned)bytes[3] << 8 | bytes[4];
+    return length == 0 || (bytes[5] == 1 && (bytes[0] == RECORD_HANDSHAKE || length <= 2));
 }
 
 enum hello_verdict hello_read(const void *data, size_t size, char name[static HOST_NAME_BYTES + 2])
 {
     const uint8_t *bytes = data;
     name[0] = '\0';
-    if (size > 0 && (bytes[0] < RECORD_FIRST_TYPE || bytes[0] > RECORD_LAST_TYPE))
+    if (size > 0 && (bytes[0] < RECORD_FIRST_TYPE || bytes[0] > RECORD_LAST_TYPE ||
+                     !could_be_record(bytes, size)))
         return HELLO_NOT_TLS;
     if (size < RECORD_TELLING_BYTES)
         return HELLO_INCOMPLETE;
-    if (!could_be_record(bytes))
-        return HELLO_NOT_TLS;
 
     char joined[HELLO_MAX_BYTES];
     size_t joined_size = 0;

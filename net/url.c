@@ -60,13 +60,6 @@ int url_parse(const char *text, struct url *url, struct error *err)
     memcpy(url->login, authority, sign ? (size_t)(sign - authority) : 0);
     snprintf(name.text, sizeof name.text, "%.*s", (int)(end - host), host);
 
-    /* An unescaped slash in a password puts the login where the host and the port are looked for.
-     */
-    size_t first_name = *end == '/' ? strcspn(end + 1, "/@?#") : 0;
-    if (!sign && strchr(name.text, ':') && first_name > 0 && end[1 + first_name] == '@')
-        return error_set(err, ERROR_INVALID,
-                         "the URL may have a slash in its password; write that as %%2F, or an @ in "
-                         "a path as %%40");
     bool unbracketed = name.text[0] != '[' && strchr(name.text, ':') != strrchr(name.text, ':');
     if (unbracketed || memchr(authority, '\\', (size_t)(end - authority)) ||
         host_parse(name.text, usual_port(url), &url->host, err) < 0)
@@ -74,6 +67,25 @@ int url_parse(const char *text, struct url *url, struct error *err)
                          "the URL's host or port is malformed; write it like "
                          "https://example.org:8443/path, in ASCII");
     return url_set_target(url, end, err);
+}
+
+int url_parse_typed(const char *text, struct url *url, struct error *err)
+{
+    if (url_parse(text, url, err) < 0)
+        return -1;
+    /* USER:123/REST@HOST has the start of its password for a port, and the real host in its path.
+     */
+    const char *sign = url->target + 1 + strcspn(url->target + 1, "/@?");
+    struct host_text after;
+    struct host host;
+    snprintf(after.text, sizeof after.text, "%.*s", (int)strcspn(sign, "/?"), sign);
+    if (!url->login[0] && url->host.port != usual_port(url) && sign > url->target + 1 &&
+        after.text[0] == '@' && strchr(after.text, '.') &&
+        host_parse(after.text + 1, PORT_HTTPS, &host, err) == 0)
+        return error_set(err, ERROR_INVALID,
+                         "the URL may have a slash in its password; write that as %%2F, or an @ in "
+                         "a path as %%40");
+    return 0;
 }
 
 size_t url_path_size(const struct url *url)
@@ -139,7 +151,7 @@ bool url_path_is_plain(const struct url *url)
 
 int url_parse_prefix(const char *text, struct url *url, struct error *err)
 {
-    if (url_parse(text, url, err) < 0)
+    if (url_parse_typed(text, url, err) < 0)
         return -1;
     if (url->login[0] || url->target[url_path_size(url)])
         return error_set(err, ERROR_INVALID,

@@ -21,7 +21,9 @@ struct url {
 bool url_is_http(const char *text);
 /* Drops a fragment. Errors do not quote the URL, which may hold a password or a token. */
 int url_parse(const char *text, struct url *url, struct error *err);
-/* The same for a URL that others lie beneath: it has no login, no query and a plain path. */
+/* The same for one that a person typed, and that may not be what it seems. */
+int url_parse_typed(const char *text, struct url *url, struct error *err);
+/* The same again for a URL that others lie beneath: it has no login, no query and a plain path. */
 int url_parse_prefix(const char *text, struct url *url, struct error *err);
 /* Sets the path and the query. */
 int url_set_target(struct url *url, const char *text, struct error *err);

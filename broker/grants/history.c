@@ -10,6 +10,7 @@ struct search {
     const struct timestamp *since;
     entry_visitor *visit;
     void *context;
+    bool begun;
     struct digest_set brought; /* which several imports may have */
 };
 
@@ -41,6 +42,7 @@ static int examine(void *context, const struct entry *entry, struct error *err)
 {
     struct search *search = context;
     OWNED_BUFFER links = {0};
+    search->begun = true;
     if (entry->kind != ENTRY_IMPORT || entry->imported)
         return visit_if_granted(search, entry, err);
     if (imports_list(search->broker->store, entry, &links, err) < 0)
@@ -57,7 +59,7 @@ int history_visit(const struct broker *broker, const char *what, const struct ti
     OWNED(search_free) struct search search = {broker, since, visit, .context = context};
     if (!what || channel_check_name(what, err) == 0) {
         int result = channel_history(broker, what, UINT64_MAX, examine, &search, err);
-        if (result == 0 || !what || err->kind != ERROR_NOT_FOUND)
+        if (result == 0 || !what || search.begun || err->kind != ERROR_NOT_FOUND)
             return result;
     }
     OWNED_ENTRY entry = {0};

@@ -1,6 +1,7 @@
 #include "net/helper/dial.h"
 
 #include <netdb.h>
+#include <pthread.h>
 #include <resolv.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 
 enum {
     CONNECT_PATIENCE_MS = 30000,
+    UNANSWERED_BYTES = 16 * 1024,
 };
 
 void dial_free(struct dial *dial)
@@ -58,16 +60,28 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
 }
 
-/* Where only a proxy leads out, DNS often gets no answer. So it has one short try, and no more. */
+/* Returns whether the name is among those that DNS gave no answer for, after adding it if `add`. */
+static bool is_unanswered(const char *name, bool add)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct buffer names;
+    pthread_mutex_lock(&lock);
+    if (add && names.size < UNANSWERED_BYTES)
+        buffer_append_item(&names, name);
+    bool listed = buffer_has_item(&names, name);
+    pthread_mutex_unlock(&lock);
+    return listed;
+}
+
+/* Where only a proxy leads out, DNS often gives no answer. So a name has one short try. */
 static bool look_up_briefly(const char *name, struct addrinfo **found)
 {
-    static atomic_bool silent;
-    if (silent || res_init() < 0)
+    if (is_unanswered(name, false) || res_init() < 0)
         return false;
     _res.retrans = _res.retry = 1; /* this thread's own */
     int result = getaddrinfo(name, NULL, &(struct addrinfo){0}, found);
     if (result == EAI_AGAIN)
-        silent = true;
+        is_unanswered(name, true);
     return result == 0;
 }
 
@@ -75,12 +89,11 @@ static bool look_up_briefly(const char *name, struct addrinfo **found)
  * It is not asked for one that is seen from here to lead inwards. */
 static bool admits_by_proxy(struct dial *dial)
 {
-    const struct pin *pin = charter_find_pin(dial->charter, &dial->host);
     struct host local = {"localhost", dial->host.port, .wildcard = true};
     struct address loopback;
     address_parse("127.0.0.1", &loopback);
-    if (pin || strcmp(dial->host.name, local.name) == 0 || host_covers(&local, &dial->host))
-        return admits(dial, pin ? &pin->address : &loopback);
+    if (strcmp(dial->host.name, local.name) == 0 || host_covers(&local, &dial->host))
+        return admits(dial, &loopback);
     struct addrinfo *found;
     if (!look_up_briefly(dial->host.name, &found))
         return true;
@@ -105,9 +118,8 @@ static int watch_client(void *context, curl_off_t expected, curl_off_t received,
            client_has_hung_up(dial->client);
 }
 
-static bool pin_address(struct dial *dial)
+static bool pin_address(struct dial *dial, const struct pin *pin)
 {
-    const struct pin *pin = charter_find_pin(dial->charter, &dial->host);
     curl_slist_free_all(TAKE(dial->pinned));
     if (!pin)
         return true;
@@ -154,15 +166,20 @@ int dial_prepare(struct dial *dial, struct record *record, const struct url *url
     dial->proxied = proxy != NULL;
     dial->attempt = DIAL_UNTRIED;
     dial->moved_at = clock_ms();
-    if (url->host.literal && !admits(dial, &url->host.address))
+    /* An address that is known already is judged now, as a kept connection opens no socket. */
+    const struct pin *pin = charter_find_pin(dial->charter, &url->host);
+    const struct address *known = pin                 ? &pin->address
+                                  : url->host.literal ? &url->host.address
+                                                      : NULL;
+    if (known && !admits(dial, known))
         return deny_address(dial, err);
     if (proxy)
         record_set(record, "proxied", json_true());
     if (record_open(record, err) < 0)
         return -1;
-    if (upstream.failed || !dial->curl || !pin_address(dial) || !set_options(dial, url, proxy))
+    if (upstream.failed || !dial->curl || !pin_address(dial, pin) || !set_options(dial, url, proxy))
         return record_fail(record, err, "libcurl cannot be set up for this");
-    return proxy && !admits_by_proxy(dial) ? deny_address(dial, err) : 0;
+    return proxy && !known && !admits_by_proxy(dial) ? deny_address(dial, err) : 0;
 }
 
 void dial_note_peer(struct dial *dial, const char *address)

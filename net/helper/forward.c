@@ -106,7 +106,9 @@ static bool find_location(const struct dial *dial, const struct gateway *own,
 {
     const struct url *next = &transfer->next;
     const struct gateway *door = url_is_beneath(&own->url, next) ? own : NULL;
-    if (door && only_reads(&dial->client->request) && same_folder(transfer->url, next))
+    /* From the code, the stem would mean the granted URL again. */
+    bool to_stem = strlen(next->target) == url_stem_size(&own->url);
+    if (door && only_reads(&dial->client->request) && (to_stem || same_folder(transfer->url, next)))
         return false;
     BUFFER_EACH (const struct gateway, gateway, &dial->charter->gateways)
         if (!door && url_is_beneath(&gateway->url, next))

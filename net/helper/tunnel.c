@@ -47,7 +47,8 @@ static int judge_start(struct tunnel *tunnel, struct error *err)
     enum hello_verdict verdict =
         hello_read(client->input + client->start, client->end - client->start, name);
     tunnel->screened = verdict != HELLO_INCOMPLETE;
-    if (verdict == HELLO_MALFORMED)
+    bool cut_short = !tunnel->screened && tunnel->client_ended && client->start < client->end;
+    if (verdict == HELLO_MALFORMED || cut_short)
         return record_deny(tunnel->record, err, NULL, "its TLS hello is malformed");
     if (verdict == HELLO_NOT_TLS && asked->port == PORT_HTTPS && !asked->literal)
         return record_deny(tunnel->record, err, NULL, "only TLS may go to port 443");
@@ -97,6 +98,7 @@ static int write_server(struct tunnel *tunnel)
     if (code == CURLE_OK || code == CURLE_AGAIN)
         return code == CURLE_OK;
     /* A server that will take no more may still have something to say. */
+    record_note(tunnel->record, "reason", "the server stopped taking bytes");
     client->start = client->end;
     return tunnel->server_ended ? -1 : 1;
 }
@@ -108,8 +110,10 @@ static int read_server(struct tunnel *tunnel)
     tunnel->start = tunnel->end = 0;
     CURLcode code =
         curl_easy_recv(tunnel->dial->curl, tunnel->output, sizeof tunnel->output, &tunnel->end);
+    if (code == CURLE_AGAIN)
+        return 0;
     if (code != CURLE_OK)
-        return code == CURLE_AGAIN ? 0 : -1;
+        return record_fail(tunnel->record, &(struct error){0}, "the server reset the connection");
     tunnel->record->received += tunnel->end;
     tunnel->server_ended = tunnel->end == 0;
     if (tunnel->server_ended)
@@ -141,9 +145,11 @@ static bool await(const struct tunnel *tunnel)
     short of_server = wanted(!inbound && !tunnel->server_ended, outbound);
     struct pollfd events[] = {{tunnel->client->fd, .events = of_client},
                               {of_server ? tunnel->server : -1, .events = of_server}};
-    bool half_closed = (tunnel->client_ended && !inbound) || (tunnel->server_ended && !outbound);
-    if (poll(events, COUNT_OF(events), half_closed ? DIAL_HUNG_UP_PATIENCE_MS : -1) <= 0)
+    bool half_closed = (tunnel->client_ended && !inbound) || tunnel->server_ended;
+    if (poll(events, COUNT_OF(events), half_closed ? DIAL_HUNG_UP_PATIENCE_MS : -1) <= 0) {
+        record_note(tunnel->record, "reason", "one side hung up, and the other fell silent");
         return false;
+    }
     /* What it sent before it went is still passed on, while the server takes it. */
     bool client_gone = !of_client && events[0].revents;
     return !client_gone || (outbound && poll(&events[1], 1, DIAL_HUNG_UP_PATIENCE_MS) > 0);

@@ -33,7 +33,7 @@ def test_it_reads_and_logs_each_url_with_its_digest(box, island):
         ("GET", "/pub/a?token=hush"),
         ("HEAD", "/pub/a"),
     ]
-    line = box.connections()[2]
+    (line,) = [line for line in box.connections() if "query_size" in line]
     assert (line["grant"], line["name"], line["url"]) == ("gateway", "my-files", URL + "a")
     assert (line["status"], line["sha256"]) == (200, hashlib.sha256(body).hexdigest())
     assert len(body) < line["received"] < len(body) + 500 and line["query_size"] == 10
@@ -124,6 +124,11 @@ def test_links_in_its_pages_work(solo, island):
     run = solo.sh(script, "--gateway", "g=http://files.test/pub")
     assert run["stdout"] == "read http://127.128.0.1:3128/pub/d/"
     assert {line["grant"] for line in solo.connections()} == {"gateway"}
+
+
+def test_a_redirect_to_its_own_stem_is_no_loop(solo, island):
+    island.site({"/pub/": redirect("/pub"), "/pub": b"index"})
+    assert through(solo, "curl -sL $G/")["stdout"] == "index"
 
 
 def test_the_way_a_reply_is_cut_tells_nothing_of_the_credential(solo, island):

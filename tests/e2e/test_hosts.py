@@ -2,6 +2,7 @@
 
 import os
 import socket
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -224,6 +225,24 @@ time.sleep(1)
     assert heard == [1000000]
 
 
+def test_a_tunnel_that_breaks_says_so_in_the_log(solo, island):
+    def reset(peer):
+        peer.recv(1)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    server = island.listen(reset)
+    source = rf"""{RAW}
+for first in b"x", b"\x16\x03":
+    peer = tunnel("files.test:{server.port}")
+    peer.sendall(first)
+    peer.shutdown(socket.SHUT_WR)
+    peer.makefile("rb").read()
+"""
+    solo.py(source, f"--allow-host=files.test:{server.port}")
+    reasons = [line["reason"] for line in solo.connections()]
+    assert reasons == ["the server reset the connection", "its TLS hello is malformed"]
+
+
 def test_a_request_that_changes_something_is_never_sent_twice(solo, island):
     def hang_up(site):
         site.close_connection = True
@@ -341,6 +360,15 @@ def test_behind_a_proxy_a_silent_resolver_costs_one_short_wait(solo, island, ups
     began = time.monotonic()
     assert solo.sh("curl -s other.test/?[1-9]", "--allow-host=other.test:80")["stdout"] == "x" * 9
     assert time.monotonic() - began < 6
+
+
+def test_behind_a_proxy_one_name_with_no_answer_excuses_no_other(solo, island, upstream):
+    inner = island.site({"/": b"x"}, "127.0.0.1", tls=False)
+    answer = island.dns.RequestHandlerClass
+    island.dns.RequestHandlerClass = lambda *it: b"other" in it[0][0] or answer(*it)
+    solo.env["http_proxy"] = "http://me:sesame@127.0.0.1:8888"
+    run = solo.sh("curl -s other.test inner.test", "--allow-host=*.test:80")
+    assert "inner.test at 127.0.0.1 is a loopback" in run["stdout"] and inner.connections == 0
 
 
 def test_the_helper_has_neither_the_store_nor_root_nor_the_environment(box, island):

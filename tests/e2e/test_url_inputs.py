@@ -99,13 +99,17 @@ def test_policy_fences_redirects_too(solo, island):
 
 
 def test_a_redirect_reaches_a_pinned_name_only_if_policy_lists_it(solo, island):
-    island.site({"/": redirect("https://inner.test/")})
-    island.site({"/": b"inner"}, "127.0.0.1")
+    island.site({"/": redirect("https://inner.test/"), "/far": redirect("https://inner.test/pub")})
+    inner = island.site({"/": b"inner"}, "127.0.0.1")
     pins = {"addresses": {"inner.test": "127.0.0.1"}}
     solo.set_policy({"grants": {"urls": ["*"]}} | pins)
     assert "loopback address" in failure(solo, "https://files.test/")["error"]
     solo.set_policy({"grants": {"urls": ["*", "https://inner.test"]}} | pins)
     assert solo.sh("cat /inbox/d", "-i", "d=https://files.test/")["stdout"] == "inner"
+    inner.routes |= {"/pub": redirect("/admin"), "/admin": b""}
+    solo.set_policy({"grants": {"urls": ["*", "https://inner.test/pub"]}} | pins)
+    assert "loopback address" in failure(solo, "https://files.test/far")["error"]
+    assert [request.path for request in inner.requests] == ["/", "/pub"]
 
 
 def test_half_a_download_is_no_input(solo, island):

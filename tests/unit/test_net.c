@@ -232,7 +232,7 @@ static void a_url_is_shown_without_its_login_and_query(void **state)
         "http://::1/",
         "http://a.test\\@b.test",
         "http://me:hush/hush@a.test",
-        "http://me:123/hush@a.test",
+
         "http://a.test/\r\nX: y",
         "http://0x7f.1/",
         "http://*.a.test/",
@@ -242,6 +242,9 @@ static void a_url_is_shown_without_its_login_and_query(void **state)
         assert_fails(url_parse(bad[i], &url, &problem), ERROR_INVALID);
         assert_null(strstr(problem.message, "hush"));
     }
+    assert_fails(url_parse_typed("http://me:123/hush@a.test/", &url, &problem), ERROR_INVALID);
+    assert_ok(url_parse("http://a.test:1/icon@2x.png", &url, &problem));
+    assert_ok(url_parse_typed("http://a.test:1/react@18.2.0/a", &url, &problem));
 }
 
 static void beneath_means_by_whole_names_with_no_way_up(void **state)

@@ -124,8 +124,19 @@ static void a_hello_is_read_only_when_whole_however_it_is_cut(void **state)
         }
     }
     assert_int_equal(hello_read("SSH-2.0", 7, name), HELLO_NOT_TLS);
-    /* A message that begins with the length 278. */
-    assert_int_equal(hello_read("\x16\x01\x00\x00\x07\x00", 6, name), HELLO_NOT_TLS);
+    assert_int_equal(hello_read("\x14"
+                                "abc",
+                                4, name),
+                     HELLO_NOT_TLS);
+    /* As MongoDB begins: a length and a number, lowest byte first. */
+    for (uint8_t length = 20; length <= 24; length++)
+        for (uint8_t number = 1; number < 9; number++)
+            assert_int_equal(hello_read((uint8_t[]){length, 1, 0, 0, number, 0}, 6, name),
+                             HELLO_NOT_TLS);
+    for (unsigned version = 0; version < 256; version++) {
+        hello.data[1] = (char)version;
+        assert_int_equal(hello_read(hello.data, hello.size, name), HELLO_READ);
+    }
 }
 
 static void a_hello_that_could_name_another_host_is_malformed(void **state)
