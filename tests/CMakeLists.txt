@@ -29,6 +29,9 @@ foreach(suite IN LISTS suites)
     add_test(NAME ${name} COMMAND ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}/${suite}")
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "OUTSEAL_BUILD=${PROJECT_BINARY_DIR}"
                          TIMEOUT 1500)
+    if(name MATCHES "long_channel|cgroup_v2|scale|limits|network_load") # the slowest go first
+        set_tests_properties(${name} PROPERTIES COST 1000)
+    endif()
     if(OUTSEAL_SANITIZE)
         set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5) # all of it was deselected
     endif()

@@ -22,7 +22,8 @@ BOOT_TIMEOUT = 300
 REPLY_GRACE = 60  # The guest enforces timeouts; this margin only catches a hung guest.
 PACKAGES = """bubblewrap busybox-static dbus dbus-user-session e2fsprogs libpam-systemd python3
     qemu-system-x86 systemd"""
-MODULES = "virtio_pci virtio_blk virtio_console 9pnet_virtio 9p crc32c_generic ext4"
+MODULES = "virtio_pci virtio_blk virtio_console 9pnet_virtio 9p crc32c_generic ext4 overlay"
+KERNEL = "-".join(["kernel", *MODULES.split()])  # the folder that keeps it with just those
 # Every other unit that the host's /usr would start at boot is masked.
 UNITS = """dbus.service dbus.socket systemd-journald.service systemd-journald.socket
     systemd-journald-dev-log.socket systemd-logind.service systemd-sysctl.service
@@ -148,14 +149,14 @@ def missing(cache: Path = CACHE) -> list[str]:
         return tools
     rows = _output("dpkg-query", "-Wf", "${Package} ${db:Status-Status}\n").decode().splitlines()
     absent = [name for name in PACKAGES.split() if f"{name} installed" not in rows]
-    if not (cache / "kernel").exists() and not _kernel_package():
+    if not (cache / KERNEL).exists() and not _kernel_package():
         absent.append("linux-image-amd64 (in apt's lists only: run apt-get update)")
     return absent
 
 
 def _kernel(cache: Path) -> Path:
     """Unpack the kernel package once; installing it would run boot hooks on the host."""
-    kernel = cache / "kernel"
+    kernel = cache / KERNEL
     if kernel.exists():
         return kernel
     cache.mkdir(parents=True, exist_ok=True)
