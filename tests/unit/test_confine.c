@@ -24,9 +24,10 @@ static void it_can_read_the_system_and_not_the_store(void **state)
         skip();
     assert_true(opens(fixture->path, "store/signing.key", O_RDONLY));
     pid_t child = fork();
+    if (child == 0 && confine_self((uid_t)-1, &(struct buffer){0}, &problem) < 0)
+        _exit(1);
     if (child == 0)
-        _exit((confine_self((uid_t)-1, &(struct buffer){0}, &problem) < 0) |
-              !opens("/etc", "passwd", O_RDONLY) << 1 |
+        _exit(!opens("/etc", "passwd", O_RDONLY) << 1 |
               opens(fixture->path, "store/signing.key", O_RDONLY) << 2 |
               opens(fixture->path, "new", O_WRONLY | O_CREAT) << 3);
     int status;
