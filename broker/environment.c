@@ -34,12 +34,15 @@ void environment_add_usual(struct buffer *defaults)
 int environment_build(const struct buffer *defaults, const struct buffer *given, struct buffer *all,
                       struct error *err)
 {
+    /* A replay has the usual ones among those it is given, and not among its defaults. */
+    size_t most = MAX_VARIABLES;
+    for (const char *const *usual = host_image_environment; *usual; usual++)
+        most += !environment_sets(defaults, *usual);
     size_t count = 0;
     for (const char *item = NULL; (item = buffer_next_item(given, item));) {
         if (item[0] == '=' || !strchr(item, '='))
             return error_set(err, ERROR_INVALID, "'%s' is not a variable; write NAME=VALUE", item);
-        /* A replay is given the usual ones too. */
-        if ((count += !environment_is_usual(item)) > MAX_VARIABLES)
+        if (++count > most)
             return error_set(err, ERROR_INVALID, "a run takes at most %d variables", MAX_VARIABLES);
     }
     for (const char *item = NULL; (item = buffer_next_item(defaults, item));)

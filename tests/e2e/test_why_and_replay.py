@@ -172,3 +172,11 @@ def test_only_a_run_can_be_replayed(solo):
     solo.refused("replay", "c", code=2, says="name a run")
     solo.refused("replay", "absent", code=2, says="no channel")
     assert len(solo.json("log")) == 1
+
+
+def test_a_run_with_the_most_variables_can_be_replayed(solo):
+    most = [f"--env=V{i}=x" for i in range(4096)]
+    solo.sh('test "$V4095" = x', *most)
+    replay(solo)
+    for extra in ("--env=V4096=x", "--env=TZ=UTC"):
+        solo.refused("run", *most, extra, "true", code=125, says="at most 4096 variables")
