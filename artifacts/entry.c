@@ -38,6 +38,11 @@ bool entry_id_is_valid(const char *id)
            strspn(id + prefix, "0123456789abcdef") == ENTRY_ID_DIGITS;
 }
 
+bool entry_has_grants(const struct entry *entry)
+{
+    return json_array_size(json_object_get(entry->request, "grants")) > 0;
+}
+
 bool entry_link_is_set(const struct entry_link *link)
 {
     return link->id[0] != '\0';

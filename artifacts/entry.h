@@ -108,6 +108,7 @@ void entry_free(struct entry *entry);
 /* Gives a zeroed entry a new id, and the time. */
 void entry_start(struct entry *entry, enum entry_kind kind, const char *origin);
 bool entry_id_is_valid(const char *id);
+bool entry_has_grants(const struct entry *entry);
 bool entry_link_is_set(const struct entry_link *link);
 struct digest entry_link_key(const struct entry_link *link); /* of its id and digest, for a set */
 struct digest entry_leaf(const struct digest *entry);        /* its hash in a log's tree */

@@ -46,8 +46,7 @@ int intent_record(struct store *store, const struct entry *entry, const struct b
         return -1;
     buffer_append(&payload, "", 1);
     buffer_append(&payload, residue->data, residue->size);
-    bool grants = json_array_size(json_object_get(entry->request, "grants")) > 0;
-    return db_transaction(store->db, grants ? DB_DURABLE : DB_STAGED, insert,
+    return db_transaction(store->db, entry_has_grants(entry) ? DB_DURABLE : DB_STAGED, insert,
                           &(struct change){store, entry->self.id, &payload}, err);
 }
 

@@ -101,8 +101,7 @@ static int scan_contents(struct scan *scan, int dir, const struct tree_entry *be
         struct tree_item item;
         size_t mark = buffer_push_name(&scan->path, list.names[i]);
         int kept =
-            scan_entry(scan, dir, list.names[i],
-                       earlier.count > 0 ? tree_find(&earlier, list.names[i]) : NULL, &item, err);
+            scan_entry(scan, dir, list.names[i], tree_find(&earlier, list.names[i]), &item, err);
         if (kept < 0)
             return -1;
         if (kept)

@@ -37,7 +37,7 @@ int mount_table_read(struct mount_table *table, struct error *err)
         line.device = take_field(&rest);
         line.root = take_field(&rest);
         line.point = take_field(&rest);
-        line.options = take_field(&rest);
+        /* Its options and its tags end at a dash. */
         while (rest && strcmp(take_field(&rest), "-") != 0)
             ;
         line.type = take_field(&rest);

@@ -8,7 +8,6 @@ struct mount_line {
     const char *device; /* MAJOR:MINOR */
     const char *root;   /* the folder of its file system that is mounted */
     const char *point;
-    const char *options; /* of this mount */
     const char *type;
     const char *settings; /* of its file system */
 };

@@ -2,19 +2,20 @@
 
 #include <pwd.h>
 
+#include "base/variable.h"
 #include "broker/recovery.h"
 
 static int default_path(struct buffer *path, struct error *err)
 {
-    const char *chosen = getenv("OUTSEAL_STORE");
-    const char *data = getenv("XDG_DATA_HOME");
-    const char *home = getenv("HOME");
-    if (chosen && *chosen) {
+    const char *chosen = variable_get("OUTSEAL_STORE");
+    const char *data = variable_get("XDG_DATA_HOME");
+    const char *home = variable_get("HOME");
+    if (chosen) {
         buffer_printf(path, "%s", chosen);
     } else if (data && data[0] == '/') {
         buffer_printf(path, "%s/outseal", data);
     } else {
-        const struct passwd *user = home && *home ? NULL : getpwuid(geteuid());
+        const struct passwd *user = home ? NULL : getpwuid(geteuid());
         home = user ? user->pw_dir : home;
         if (!home || !*home)
             return error_set(err, ERROR_INVALID, "there is no home folder; give --store a folder");

@@ -48,15 +48,15 @@ struct wanted {
 /* A fragment is never sent, so one that is not a digest is most likely a digest gone wrong. */
 static int parse_wanted(const char *source, struct wanted *wanted, struct error *err)
 {
+    const char *mark = strchr(source, '#') ?: "#";
     struct digest_text fragment;
-    snprintf(fragment.text, sizeof fragment.text, "%s",
-             strchr(source, '#') ? strchr(source, '#') + 1 : "");
+    snprintf(fragment.text, sizeof fragment.text, "%s", mark + 1);
     for (char *at = fragment.text; *at; at++)
         *at = (char)(*at == '=' ? ':' : tolower((uint8_t)*at));
     wanted->has_digest = fragment.text[0];
-    if (wanted->has_digest && (strlen(strchr(source, '#')) != sizeof fragment.text ||
-                               strncmp(fragment.text, "sha256:", 7) != 0 ||
-                               !digest_parse(fragment.text + 7, &wanted->digest)))
+    if (wanted->has_digest &&
+        (strlen(mark) != sizeof fragment.text || strncmp(fragment.text, "sha256:", 7) != 0 ||
+         !digest_parse(fragment.text + 7, &wanted->digest)))
         return error_set(err, ERROR_INVALID,
                          "after a '#', write sha256= and 64 hex digits, or remove it");
     return url_parse_typed(source, &wanted->url, err);

@@ -138,10 +138,10 @@ void charter_variables(const struct charter *charter, struct buffer *variables)
         return;
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         buffer_append_item(variables, proxy_variables[i]);
+    OWNED_BUFFER list = {0};
+    list_bypassed(charter, &list);
+    variables->failed |= list.failed;
     for (size_t i = 0; i < COUNT_OF(bypass_names); i++) {
-        OWNED_BUFFER list = {0};
-        list_bypassed(charter, &list);
-        variables->failed |= list.failed;
         buffer_printf(variables, "%s", bypass_names[i]);
         buffer_append_item(variables, buffer_text(&list));
     }

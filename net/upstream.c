@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/variable.h"
+
 static const char *setting(const char *lower, const char *upper)
 {
-    const char *value = getenv(lower);
-    value = value && *value ? value : getenv(upper);
-    return value && *value ? value : NULL;
+    return variable_get(lower) ?: variable_get(upper);
 }
 
 static bool item_has(const char *item, const struct host *host)

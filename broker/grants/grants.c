@@ -163,7 +163,9 @@ static int add_mount(const struct adding *job, const char *text, struct error *e
 /* With --secret "$NAME", the shell has put the value where an error would quote it. */
 static int check_not_a_value(const char *text, struct error *err)
 {
-    for (char **variable = environ; *variable && !getenv(text); variable++) {
+    if (getenv(text))
+        return 0;
+    for (char **variable = environ; *variable; variable++) {
         size_t size = strcspn(*variable, "=");
         if ((*variable)[size] && strcmp(*variable + size + 1, text) == 0)
             return error_set(err, ERROR_INVALID,

@@ -22,8 +22,7 @@ static void search_free(struct search *search)
 static int visit_if_granted(const struct search *search, const struct entry *entry,
                             struct error *err)
 {
-    bool wanted = json_array_size(json_object_get(entry->request, "grants")) > 0 &&
-                  strcmp(entry->finished.text, search->since->text) >= 0;
+    bool wanted = entry_has_grants(entry) && strcmp(entry->finished.text, search->since->text) >= 0;
     return wanted ? search->visit(search->context, entry, err) : 0;
 }
 

@@ -115,7 +115,7 @@ static void take_note(struct verification *result, const struct entry *entry)
         buffer_append_item(&result->signers, entry->signer.text);
     if (entry->kind == ENTRY_PUT)
         buffer_append_item(&result->puts, entry->self.id);
-    if (json_array_size(json_object_get(entry->request, "grants")) > 0)
+    if (entry_has_grants(entry))
         buffer_append_item(&result->granted, entry->self.id);
     if (entry->kind == ENTRY_UNKNOWN)
         buffer_append_item(&result->unknown, entry->self.id);

@@ -48,8 +48,7 @@ static int serve_host(struct dial *dial, const struct url *url, struct error *er
     OWNED_RECORD record = {0};
     record_begin(&record, "host", request->method, &url->host, url);
     if (!hosts_cover(&dial->charter->hosts, &url->host))
-        return record_deny(&record, err, record_missing_host(&url->host).text, "%s is not granted",
-                           host_format(&url->host).text);
+        return record_deny_host(&record, err, &url->host);
 
     OWNED_BUFFER headers = {0};
     choose_headers(request, NULL, &headers);
@@ -98,6 +97,14 @@ static bool same_folder(const struct url *a, const struct url *b)
     return b_end == b->target + size && strncmp(a->target, b->target, size) == 0;
 }
 
+static const struct gateway *gateway_above(const struct charter *charter, const struct url *url)
+{
+    BUFFER_EACH (const struct gateway, gateway, &charter->gateways)
+        if (url_is_beneath(&gateway->url, url))
+            return gateway;
+    return NULL;
+}
+
 /* The code follows a redirect itself if another grant leads there, if the request had a body, which
  * is not kept, or if the page's relative links would otherwise go wrong. Returns whether it is to,
  * and then sets `location` to where it should ask. */
@@ -110,9 +117,7 @@ static bool find_location(const struct dial *dial, const struct gateway *own,
     bool to_stem = strlen(next->target) == url_stem_size(&own->url);
     if (door && only_reads(&dial->client->request) && (to_stem || same_folder(transfer->url, next)))
         return false;
-    BUFFER_EACH (const struct gateway, gateway, &dial->charter->gateways)
-        if (!door && url_is_beneath(&gateway->url, next))
-            door = gateway;
+    door = door ?: gateway_above(dial->charter, next);
     *location = *next;
     if (door) {
         location->tls = false;
@@ -171,10 +176,8 @@ static int read_url(const struct dial *dial, struct url *url, const struct gatew
                          "this is a proxy, and the Host header names no gateway; use "
                          "$OUTSEAL_GATEWAY_NAME as it is");
     /* A link in a gateway's pages may spell out its URL. */
-    BUFFER_EACH (const struct gateway, other, &dial->charter->gateways)
-        if (!*gateway && url_is_beneath(&other->url, url) &&
-            !hosts_cover(&dial->charter->hosts, &url->host))
-            *gateway = other;
+    if (!*gateway && !hosts_cover(&dial->charter->hosts, &url->host))
+        *gateway = gateway_above(dial->charter, url);
     if (!*gateway)
         return 0;
     url->tls = (*gateway)->url.tls;

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/mask.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "net/helper/protocol.h"
 #include "net/journal.h"
 
@@ -154,30 +153,24 @@ void record_set(struct record *record, const char *key, json_t *value)
     pthread_mutex_unlock(&journal.lock);
 }
 
-static void make_fit(const char *text, struct buffer *kept)
-{
-    OWNED_BUFFER masked = {0};
-    mask_append(&journal.hidden, &masked, text);
-    text_append_escaped(kept, buffer_text(&masked),
-                        masked.size < NOTE_BYTES ? masked.size : NOTE_BYTES);
-    buffer_printf(kept, "%s", masked.size > NOTE_BYTES ? "..." : "");
-    kept->failed |= masked.failed;
-}
-
-void record_note(struct record *record, const char *key, const char *text)
-{
-    OWNED_BUFFER kept = {0};
-    make_fit(text, &kept);
-    record_set(record, key, kept.failed ? NULL : json_string(buffer_text(&kept)));
-}
-
 /* Notes a text, and gives it back as it was noted: it may quote a server, and so a credential. */
 static const char *note_and_tell(struct record *record, const char *key, const char *text,
                                  struct buffer *told)
 {
-    record_note(record, key, text);
-    make_fit(text, told);
+    OWNED_BUFFER masked = {0};
+    mask_append(&journal.hidden, &masked, text);
+    text_append_escaped(told, buffer_text(&masked),
+                        masked.size < NOTE_BYTES ? masked.size : NOTE_BYTES);
+    buffer_printf(told, "%s", masked.size > NOTE_BYTES ? "..." : "");
+    told->failed |= masked.failed;
+    record_set(record, key, told->failed ? NULL : json_string(buffer_text(told)));
     return buffer_text(told);
+}
+
+void record_note(struct record *record, const char *key, const char *text)
+{
+    OWNED_BUFFER told = {0};
+    note_and_tell(record, key, text, &told);
 }
 
 static void PRINTF_LIKE(4, 0) explain(struct record *record, struct error *err,
@@ -213,6 +206,12 @@ int record_fail(struct record *record, struct error *err, const char *format, ..
     explain(record, err, ERROR_SYSTEM, format, args);
     va_end(args);
     return -1;
+}
+
+int record_deny_host(struct record *record, struct error *err, const struct host *host)
+{
+    return record_deny(record, err, record_missing_host(host).text, "%s is not granted",
+                       host_format(host).text);
 }
 
 void record_turn_away(const struct error *why)

@@ -39,6 +39,8 @@ int record_deny(struct record *record, struct error *err, const char *missing, c
 int record_fail(struct record *record, struct error *err, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+/* The denial of a host that no grant covers. */
+int record_deny_host(struct record *record, struct error *err, const struct host *host);
 /* Logs the denial of something that could not be read as a request. */
 void record_turn_away(const struct error *why);
 

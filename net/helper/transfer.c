@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/units.h"
-
 enum {
     HEAD_BYTES = 128 * 1024,
     REDIRECT_BODY_BYTES = 1024 * 1024,

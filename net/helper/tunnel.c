@@ -30,12 +30,11 @@ static int check_name(const struct tunnel *tunnel, const char *name, struct erro
     if (host_parse(name, asked->port, &named, err) < 0 || (strchr(name, ':') && !named.literal))
         return record_deny(tunnel->record, err, NULL, "its TLS hello does not name %s",
                            asked->name);
-    if (host_equal(&named, asked) ||
-        (asked->literal && hosts_cover(&tunnel->dial->charter->hosts, &named)))
+    bool granted = hosts_cover(&tunnel->dial->charter->hosts, &named);
+    if (host_equal(&named, asked) || (asked->literal && granted))
         return 0;
-    bool grantable = !hosts_cover(&tunnel->dial->charter->hosts, &named);
     struct missing missing = record_missing_host(&named);
-    return record_deny(tunnel->record, err, grantable ? missing.text : NULL,
+    return record_deny(tunnel->record, err, granted ? NULL : missing.text,
                        "its TLS hello names %s, not %s", named.name, asked->name);
 }
 
@@ -184,8 +183,7 @@ int tunnel_serve(struct dial *dial, struct error *err)
     if (!named)
         return record_deny(&record, err, NULL, "CONNECT takes HOST:PORT, plainly spelled");
     if (!hosts_cover(&dial->charter->hosts, &host))
-        return record_deny(&record, err, record_missing_host(&host).text, "%s is not granted",
-                           host_format(&host).text);
+        return record_deny_host(&record, err, &host);
 
     struct tunnel tunnel = {dial, dial->client, .record = &record};
     dial_free(dial);
