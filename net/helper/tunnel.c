@@ -81,7 +81,8 @@ static int read_client(struct tunnel *tunnel)
     if (got < 0)
         return tunnel->client_ended || errno == EAGAIN ? 0 : -1;
     tunnel->client_ended = got == 0;
-    if (tunnel->client_ended)
+    /* Bytes that are still held are a hello cut short, which is denied before the server acts. */
+    if (tunnel->client_ended && tunnel->client->start == tunnel->client->end)
         shutdown(tunnel->server, SHUT_WR);
     return 1;
 }
