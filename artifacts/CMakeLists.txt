@@ -8,6 +8,14 @@ add_library(outseal_artifacts STATIC
     diff.c
     digest.c
     entry.c
+    image/blob.c
+    image/catalog.c
+    image/image.c
+    image/layer.c
+    image/name.c
+    image/parcel.c
+    image/recipe.c
+    image/rootfs.c
     imports.c
     index.c
     intent.c
@@ -16,6 +24,7 @@ add_library(outseal_artifacts STATIC
     log.c
     log_append.c
     log_audit.c
+    memo.c
     merge.c
     merkle.c
     migrate.c
@@ -39,9 +48,8 @@ add_library(outseal_artifacts STATIC
     trust.c
     value.c)
 target_link_libraries(outseal_artifacts
-    PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto
-    PRIVATE PkgConfig::sqlite3 PkgConfig::libzstd PkgConfig::libarchive PkgConfig::libsodium
-            Threads::Threads)
+    PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libarchive
+    PRIVATE PkgConfig::sqlite3 PkgConfig::libzstd PkgConfig::libsodium Threads::Threads)
 
 # Embeds the migrations, in the order of their numbers.
 file(GLOB migrations CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/schema/migrations/*.sql")

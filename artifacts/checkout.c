@@ -4,12 +4,31 @@
 #include <string.h>
 
 #include "artifacts/content.h"
+#include "base/disk.h"
 
 struct walk {
     struct checkout *job;
     struct buffer path;
     unsigned depth;
+
+    int top;
+    struct digest_set originals; /* of twins */
+    struct buffer places;        /* for each, a struct original */
+    struct buffer paths;
 };
+
+struct original {
+    size_t path; /* where it starts in `paths` */
+    ino_t inode;
+};
+
+static void walk_free(struct walk *walk)
+{
+    buffer_free(&walk->path);
+    digest_set_free(&walk->originals);
+    buffer_free(&walk->places);
+    buffer_free(&walk->paths);
+}
 
 static int unwritable(const struct walk *walk, struct error *err)
 {
@@ -34,9 +53,9 @@ static int set_owner(const struct walk *walk, int dir, const char *name)
 static bool file_is_current(const struct walk *walk, int dir, const struct tree_entry *entry,
                             const struct stat *status)
 {
-    if (status->st_mode != (S_IFREG | entry->mode) || status->st_nlink != 1 ||
-        !has_right_owner(walk, status) || (uint64_t)status->st_size != entry->size ||
-        status->st_mtim.tv_sec != entry->mtime.tv_sec ||
+    if (status->st_mode != (S_IFREG | entry->mode) ||
+        (status->st_nlink != 1 && !walk->job->links_twins) || !has_right_owner(walk, status) ||
+        (uint64_t)status->st_size != entry->size || status->st_mtim.tv_sec != entry->mtime.tv_sec ||
         status->st_mtim.tv_nsec != entry->mtime.tv_nsec)
         return false;
 
@@ -71,6 +90,8 @@ static int write_body(void *context, const void *data, size_t size, struct error
 static int write_file(const struct walk *walk, int dir, const struct tree_entry *entry,
                       struct stat *status, struct error *err)
 {
+    if (walk->job->keeps_reserve && disk_require(dir, entry->size, &(struct disk){0}, err) < 0)
+        return -1;
     OWNED_FD file = openat(dir, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return unwritable(walk, err);
@@ -88,9 +109,40 @@ static int write_file(const struct walk *walk, int dir, const struct tree_entry 
     return 0;
 }
 
+/* Where the first file like this one is to be found, which has no inode until there is one. */
+static struct original *find_original(struct walk *walk, const struct tree_entry *entry,
+                                      struct error *err)
+{
+    int64_t facts[] = {entry->mode, entry->mtime.tv_sec, entry->mtime.tv_nsec};
+    struct digest of_facts = digest_of(facts, sizeof facts);
+    struct digest key = digest_pair(&entry->digest, &of_facts);
+    int fresh = digest_set_add(&walk->originals, &key, err);
+    if (fresh > 0)
+        buffer_append(&walk->places, &(struct original){0}, sizeof(struct original));
+    if (fresh < 0 || buffer_check(&walk->places, err) < 0)
+        return NULL;
+    return (struct original *)walk->places.data + digest_set_find(&walk->originals, &key);
+}
+
+/* It may fail for want of links, or for the length of a path. The file is then written anew. */
+static bool link_twin(const struct walk *walk, const struct original *original, int dir,
+                      const char *name, struct stat *found)
+{
+    if (found->st_mode && found->st_ino == original->inode)
+        return true;
+    if (found->st_mode && dir_remove(dir, name) == 0)
+        found->st_mode = 0;
+    return linkat(walk->top, walk->paths.data + original->path, dir, name, 0) == 0;
+}
+
 static int place_file(struct walk *walk, int dir, const struct tree_entry *entry,
                       struct stat *found, struct error *err)
 {
+    struct original *original = NULL;
+    if (walk->job->links_twins && entry->size > 0 && !(original = find_original(walk, entry, err)))
+        return -1;
+    if (original && original->inode && link_twin(walk, original, dir, entry->name, found))
+        return 0;
     if (!found->st_mode || !file_is_current(walk, dir, entry, found)) {
         if (found->st_mode && dir_remove(dir, entry->name) < 0)
             return unwritable(walk, err);
@@ -100,7 +152,11 @@ static int place_file(struct walk *walk, int dir, const struct tree_entry *entry
     if (walk->job->seen)
         index_add(walk->job->seen, found, &entry->digest);
     walk->job->usage.bytes += entry->size;
-    return 0;
+    if (original) {
+        *original = (struct original){walk->paths.size, found->st_ino};
+        buffer_append_item(&walk->paths, walk->path.data);
+    }
+    return buffer_check(&walk->paths, err);
 }
 
 /* ".." after a name is refused: the name may be a link, and then text says nothing of where ".."
@@ -222,18 +278,14 @@ static int fill_from_node(struct walk *walk, int dir, const struct digest *node,
 
 int checkout_tree(struct checkout *checkout, const struct digest *root, int dir, struct error *err)
 {
-    struct walk walk = {.job = checkout};
-    int result = fill_from_node(&walk, dir, root, err);
-    buffer_free(&walk.path);
-    return result;
+    OWNED(walk_free) struct walk walk = {checkout, .top = dir};
+    return fill_from_node(&walk, dir, root, err);
 }
 
 int checkout_entry(struct checkout *checkout, const struct tree_entry *entry, int dir,
                    struct error *err)
 {
-    struct walk walk = {.job = checkout};
+    OWNED(walk_free) struct walk walk = {checkout, .top = dir};
     struct tree_entry only = *entry;
-    int result = fill(&walk, dir, &(struct tree){.entries = &only, .count = 1}, err);
-    buffer_free(&walk.path);
-    return result;
+    return fill(&walk, dir, &(struct tree){.entries = &only, .count = 1}, err);
 }

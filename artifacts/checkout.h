@@ -18,7 +18,11 @@ struct checkout {
     const struct index *known; /* optional: spares reading the files that it lists */
     struct index *seen;        /* optional: gets a record of every file */
     struct skipped *unsafe;    /* if set, links that may lead outside go here and are not made */
-    struct dir_usage usage;    /* the result: what the folder now holds */
+    /* For a folder that nothing will write to: files that are the same in all but name become hard
+     * links, as they mostly were. BusyBox would otherwise take 400 times its size. */
+    bool links_twins;
+    bool keeps_reserve;     /* it stops at the disk's */
+    struct dir_usage usage; /* the result: what the folder now holds */
 };
 
 /* The mode and owner of `dir` itself are the caller's business. */

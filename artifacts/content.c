@@ -93,12 +93,14 @@ static int read_mark(struct store *store, struct content_mark *mark, struct erro
     OWNED_ROW *row = NULL;
     if (db_query(store->db, &row, err,
                  "SELECT (SELECT max(rowid) FROM chunks), (SELECT max(rowid) FROM objects), "
-                 "(SELECT max(rowid) FROM tars), (SELECT max(rowid) FROM entries)",
+                 "(SELECT max(rowid) FROM tars), (SELECT max(rowid) FROM entries), "
+                 "(SELECT max(serial) FROM images)",
                  "") < 0)
         return -1;
     for (int i = 0; i < CONTENT_TABLES; i++)
         mark->rows[i] = sqlite3_column_int64(row, i);
     mark->entries = sqlite3_column_int64(row, CONTENT_TABLES);
+    mark->images = sqlite3_column_int64(row, CONTENT_TABLES + 1);
     return 0;
 }
 
@@ -120,8 +122,9 @@ static int delete_since(void *context, struct error *err)
     OWNED_ROW *row = NULL;
     int needed = db_query(db, &row, err,
                           "SELECT 1 WHERE ? != (SELECT coalesce(max(rowid), 0) FROM entries) "
+                          "OR EXISTS (SELECT 1 FROM images WHERE serial > ?) "
                           "OR EXISTS (SELECT 1 FROM intents WHERE id IS NOT ?)",
-                          "it", undo->mark->entries, undo->intent);
+                          "iit", undo->mark->entries, undo->mark->images, undo->intent);
     if (needed != 0)
         return needed < 0 ? -1 : 0;
     for (size_t i = 0; i < CONTENT_TABLES; i++)

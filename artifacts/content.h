@@ -48,11 +48,12 @@ void content_discard(struct store *store);
 struct content_mark {
     int64_t rows[CONTENT_TABLES];
     int64_t entries;
+    int64_t images;
 };
 
 int content_mark(struct store *store, struct content_mark *mark, struct error *err);
 /* Deletes the rows added since `mark`, provided that nothing can name them: there is no newer
- * entry, and no intent other than `intent`. No one else may be staging. */
+ * entry or image, and no intent other than `intent`. No one else may be staging. */
 int content_roll_back(struct store *store, const struct content_mark *mark, const char *intent,
                       struct error *err);
 

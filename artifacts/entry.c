@@ -13,6 +13,7 @@ void entry_free(struct entry *entry)
     json_decref(entry->skipped);
     json_decref(entry->request);
     json_decref(entry->execution);
+    json_decref(entry->image);
     json_decref(entry->network);
     json_decref(entry->drill);
     free(entry->inputs);

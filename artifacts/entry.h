@@ -91,8 +91,8 @@ struct entry {
     struct entry_stream streams[2]; /* stdout, stderr */
     struct entry_outcome outcome;
     struct entry_link replays; /* the run that it ran again, if any */
-    bool image_pinned;
-    json_t *network; /* the totals of its network log, if it has one */
+    json_t *image;             /* as image_to_resource gives it, or NULL for the host's */
+    json_t *network;           /* the totals of its network log, if it has one */
     struct digest network_log;
     json_t *drill; /* the table, if it was a drill */
 

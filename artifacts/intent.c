@@ -3,13 +3,19 @@
 #include <string.h>
 
 #include "artifacts/content.h"
-#include "artifacts/receipt.h"
+#include "artifacts/memo.h"
 #include "artifacts/statement.h"
 #include "artifacts/store_private.h"
 
-/* Its own type, so that an intent's signature can never pass for a receipt's. The payload is the
- * statement, a NUL, and the items of the residue. */
-#define PAYLOAD_TYPE "urn:outseal:intent"
+/* The payload is the statement, a NUL, and the items of the residue. */
+static const struct memo_kind intents = {
+    .noun = "intent",
+    .payload_type = "urn:outseal:intent",
+    .list = "SELECT id FROM intents ORDER BY rowid",
+    .read = "SELECT signature, statement FROM intents WHERE id = ?1 "
+            "AND NOT EXISTS (SELECT 1 FROM entries WHERE id = ?1)",
+    .write = "REPLACE INTO intents (id, signature, statement) VALUES (?, ?, ?)",
+};
 
 struct change {
     struct store *store;
@@ -17,25 +23,13 @@ struct change {
     const struct buffer *payload;
 };
 
-static int sign_and_store(const struct change *change, const struct signing_key *key,
-                          struct error *err)
-{
-    OWNED_BUFFER bytes = {0};
-    if (receipt_signed_bytes(PAYLOAD_TYPE, change->payload, &bytes, err) < 0)
-        return -1;
-    struct signature signature = key_sign(key, &bytes);
-    return db_change(change->store->db, err,
-                     "REPLACE INTO intents (id, signature, statement) VALUES (?, ?, ?)", "tbb",
-                     change->id, &signature, sizeof signature, change->payload->data,
-                     change->payload->size);
-}
-
-/* The key is taken under the write lock, where no rotation can come between. */
 static int insert(void *context, struct error *err)
 {
     const struct change *change = context;
     const struct signing_key *key;
-    return store_key(change->store, &key, err) < 0 ? -1 : sign_and_store(change, key, err);
+    return store_key(change->store, &key, err) < 0
+               ? -1
+               : memo_write(change->store->db, &intents, change->id, change->payload, key, err);
 }
 
 int intent_record(struct store *store, const struct entry *entry, const struct buffer *residue,
@@ -52,34 +46,7 @@ int intent_record(struct store *store, const struct entry *entry, const struct b
 
 int intent_list(struct store *store, struct buffer *ids, struct error *err)
 {
-    OWNED_ROW *row = NULL;
-    int found = db_query(store->db, &row, err, "SELECT id FROM intents ORDER BY rowid", "");
-    for (; found > 0; found = db_next(store->db, row, err))
-        buffer_append_item(ids, db_column_text(row, 0));
-    return found < 0 ? -1 : buffer_check(ids, err);
-}
-
-/* Returns 1, or 0 if it has ended. */
-static int read_payload(struct store *store, const char *id, const struct signing_key *key,
-                        struct buffer *payload, struct error *err)
-{
-    OWNED_ROW *row = NULL;
-    int found = db_query(store->db, &row, err,
-                         "SELECT signature, statement FROM intents WHERE id = ?1 "
-                         "AND NOT EXISTS (SELECT 1 FROM entries WHERE id = ?1)",
-                         "t", id);
-    if (found <= 0)
-        return found;
-
-    OWNED_BUFFER bytes = {0};
-    struct signature signature;
-    db_column_append(row, 1, payload);
-    if (db_column_bytes(row, 0, &signature, sizeof signature, err) < 0 ||
-        receipt_signed_bytes(PAYLOAD_TYPE, payload, &bytes, err) < 0)
-        return -1;
-    if (!public_key_verifies(key_public(key), &bytes, &signature))
-        return error_set(err, ERROR_DAMAGED, "the intent of %s was changed", id);
-    return 1;
+    return memo_list(store->db, &intents, ids, err);
 }
 
 int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *residue,
@@ -87,7 +54,9 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
 {
     OWNED_BUFFER payload = {0};
     const struct signing_key *key;
-    int found = store_key(store, &key, err) < 0 ? -1 : read_payload(store, id, key, &payload, err);
+    int found = store_key(store, &key, err) < 0
+                    ? -1
+                    : memo_read(store->db, &intents, id, key, &payload, err);
     if (found <= 0)
         return found;
 
@@ -143,15 +112,5 @@ int intent_drop(struct store *store, const char *id, struct error *err)
 int intent_hand_over(struct store *store, const struct signing_key *from,
                      const struct signing_key *to, struct error *err)
 {
-    OWNED_BUFFER ids = {0};
-    if (intent_list(store, &ids, err) < 0)
-        return -1;
-    for (const char *id = NULL; (id = buffer_next_item(&ids, id));) {
-        OWNED_BUFFER payload = {0};
-        int found = read_payload(store, id, from, &payload, err);
-        if ((found < 0 && err->kind != ERROR_DAMAGED) ||
-            (found > 0 && sign_and_store(&(struct change){store, id, &payload}, to, err) < 0))
-            return -1;
-    }
-    return 0;
+    return memo_hand_over(store->db, &intents, from, to, err);
 }

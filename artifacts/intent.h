@@ -20,7 +20,5 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
 int intent_check_all(struct store *store, struct error *err);
 int intent_drop(struct store *store, const char *id, struct error *err);
 
-/* Within a rotation's transaction: signs each intent again, so that the old key's
- * need not count. */
 int intent_hand_over(struct store *store, const struct signing_key *from,
                      const struct signing_key *to, struct error *err);

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "artifacts/content.h"
+#include "artifacts/image/catalog.h"
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/rotation.h"
@@ -194,6 +195,7 @@ static int rotate(void *context, struct error *err)
     if (find_end(&end, err) < 0 ||
         rotation_describe(job->halves, key_public(end.key), key_public(job->successor), err) < 0 ||
         intent_hand_over(job->store, end.key, job->successor, err) < 0 ||
+        catalog_hand_over(job->store, end.key, job->successor, err) < 0 ||
         write_entry(&end, &job->halves[0], err) < 0)
         return -1;
     end.key = job->successor;

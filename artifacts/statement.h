@@ -11,6 +11,7 @@
 #define STATEMENT_ARTIFACT "artifact.tar"
 #define STATEMENT_STATE "state"
 #define STATEMENT_FILE_PREFIX "outbox/"
+#define STATEMENT_IMAGE_PREFIX "urn:outseal:image:"
 
 /* Text that a statement holds, as it is written, if the entry has that property. */
 #define STATEMENT_IS_ROTATION "\"kind\":\"key\""

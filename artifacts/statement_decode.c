@@ -145,8 +145,9 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
     }
     const json_t *standard_input = find(dependencies, "stdin");
     entry->has_stdin = standard_input;
-    entry->image_pinned =
-        json_is_true(get(get(find(dependencies, "image"), "annotations"), "pinned"));
+    const json_t *image = find(dependencies, "image");
+    if (json_is_true(get(get(image, "annotations"), "pinned")))
+        entry->image = json_incref((json_t *)image);
     return entry->inputs && read_digest(find(dependencies, "inbox"), &entry->inbox) &&
            (!standard_input || read_digest(standard_input, &entry->stdin_digest));
 }

@@ -83,8 +83,10 @@ static json_t *encode_dependencies(const struct entry *entry)
     if (entry->kind != ENTRY_RUN)
         return list;
 
-    value_push(&list, json_pack("{ss ss s{sb}}", "name", "image", "uri", "urn:outseal:image:host",
-                                "annotations", "pinned", entry->image_pinned));
+    value_push(&list,
+               json_incref(entry->image)
+                   ?: json_pack("{ss ss s{sb}}", "name", "image", "uri",
+                                STATEMENT_IMAGE_PREFIX "host", "annotations", "pinned", false));
     value_push(&list, bare_resource("inbox", &entry->inbox));
     for (size_t i = 0; i < entry->input_count; i++)
         value_push(&list, encode_input(&entry->inputs[i]));

@@ -134,6 +134,20 @@ int tree_save_empty(struct store *store, struct digest *digest, struct error *er
     return tree_save(store, &node, digest, err);
 }
 
+int tree_save_with(struct store *store, const struct tree *base, const struct tree *changes,
+                   struct digest *digest, struct error *err)
+{
+    OWNED_BUFFER node = {0};
+    tree_start(&node);
+    for (size_t i = 0, j = 0; i < base->count || j < changes->count;) {
+        int order = tree_compare_at(base, i, changes, j);
+        tree_add(&node, order < 0 ? &base->entries[i] : &changes->entries[j]);
+        i += order <= 0;
+        j += order >= 0;
+    }
+    return tree_save(store, &node, digest, err);
+}
+
 struct digest tree_empty(void)
 {
     return digest_of_text(header);

@@ -54,6 +54,9 @@ int tree_save(struct store *store, const struct buffer *node, struct digest *dig
               struct error *err);
 int tree_save_empty(struct store *store, struct digest *digest, struct error *err);
 struct digest tree_empty(void);
+/* Saves a node like `base`, with these entries, in order of name, added or put in place. */
+int tree_save_with(struct store *store, const struct tree *base, const struct tree *changes,
+                   struct digest *digest, struct error *err);
 
 /* An entry that owns its strings. It points into itself, so copy it with tree_item_set. */
 struct tree_item {

@@ -6,6 +6,7 @@ add_library(outseal_base STATIC
     disk.c
     draft.c
     error.c
+    http.c
     io.c
     lines.c
     listener.c
@@ -13,4 +14,5 @@ add_library(outseal_base STATIC
     mount_table.c
     text.c
     units.c)
-target_link_libraries(outseal_base PUBLIC outseal_flags)
+target_link_libraries(outseal_base PUBLIC outseal_flags PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(outseal_base PRIVATE ${libcurl_INCLUDE_DIRS}) # loaded, and not linked

@@ -1,6 +1,5 @@
 #include "base/clock.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,14 +58,42 @@ static bool read_date(const char *text, struct timespec *time)
     return rest && !*rest && fields.tm_mday == day && fields.tm_year >= 70;
 }
 
+static uint64_t calendar_ms(struct timespec time)
+{
+    return time.tv_sec < 0 ? 0 : (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+}
+
+static uint64_t calendar_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return calendar_ms(now);
+}
+
+bool clock_parse_date(const char *text, struct timestamp *moment)
+{
+    struct timespec time = {0};
+    bool read = read_date(text, &time);
+    *moment = clock_format(time);
+    return read;
+}
+
+uint64_t clock_ms_since(const struct timestamp *moment)
+{
+    struct timespec time = {0};
+    uint64_t now = calendar_now_ms();
+    if (!read_date(moment->text, &time))
+        return UINT64_MAX;
+    return now > calendar_ms(time) ? now - calendar_ms(time) : 0;
+}
+
 int clock_parse(const char *text, struct timestamp *moment, struct error *err)
 {
     struct timespec time = {0};
     uint64_t ago;
     /* A bare number might be a year, seconds ago, or seconds since 1970. */
     if (text[strspn(text, "0123456789")] && units_parse_time(text, &ago, err) == 0) {
-        clock_gettime(CLOCK_REALTIME, &time);
-        uint64_t now = (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+        uint64_t now = calendar_now_ms();
         uint64_t then = now > ago ? now - ago : 0;
         time = (struct timespec){(time_t)(then / 1000), (long)(then % 1000) * 1000000};
     } else if (!read_date(text, &time)) {

@@ -1,6 +1,7 @@
 /* A steady clock for limits, and the calendar for receipts. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -17,3 +18,6 @@ struct timestamp clock_format(struct timespec time);
 struct timestamp clock_now(void);
 /* A moment as people type it: a date, with a time and a zone or without, or how long ago it was. */
 int clock_parse(const char *text, struct timestamp *moment, struct error *err);
+bool clock_parse_date(const char *text, struct timestamp *moment); /* the same, but only a date */
+/* 0 for a moment to come, and for ever for one that cannot be read. */
+uint64_t clock_ms_since(const struct timestamp *moment);

@@ -39,3 +39,16 @@ int disk_require(int dir, uint64_t wanted, struct disk *disk, struct error *err)
                          units_size(disk->free_bytes).text, units_size(disk->reserve_bytes).text);
     return 0;
 }
+
+static int write_within_reserve(void *file, const void *data, size_t size, struct error *err)
+{
+    struct disk disk;
+    struct sink plain = sink_to_fd(file);
+    return disk_require(*(int *)file, size, &disk, err) < 0 ? -1
+                                                            : sink_write(&plain, data, size, err);
+}
+
+struct sink disk_sink(int *file)
+{
+    return (struct sink){write_within_reserve, file};
+}

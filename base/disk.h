@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/io.h"
 
 struct disk {
     uint64_t free_bytes;
@@ -16,3 +16,5 @@ struct disk {
 int disk_measure(int dir, struct disk *disk, struct error *err);
 /* Measures, and refuses unless `wanted` bytes can be had above the reserve. */
 int disk_require(int dir, uint64_t wanted, struct disk *disk, struct error *err);
+/* Writes to a file on that disk, and stops at the reserve. */
+struct sink disk_sink(int *file);

@@ -138,6 +138,19 @@ struct units_text units_time(uint64_t ms)
     return out;
 }
 
+struct units_text units_age(uint64_t ms)
+{
+    static const struct unit steps[] = {
+        {"day", 86400000}, {"hour", 3600000}, {"minute", 60000}, {"second", 1000}};
+    const struct unit *step = steps;
+    while (ms < step->factor && step + 1 < steps + COUNT_OF(steps))
+        step++;
+    struct units_text out;
+    snprintf(out.text, sizeof out.text, "%" PRIu64 " %s%s", ms / step->factor, step->spellings,
+             ms / step->factor == 1 ? "" : "s");
+    return out;
+}
+
 struct units_text units_thousandths(uint64_t thousandths)
 {
     struct units_text out;

@@ -25,5 +25,6 @@ struct units_text {
 
 struct units_text units_size(uint64_t bytes);
 struct units_text units_time(uint64_t ms);
+struct units_text units_age(uint64_t ms); /* roughly, as "3 days" */
 struct units_text units_thousandths(uint64_t thousandths);
 struct units_text units_count(uint64_t count);

@@ -19,6 +19,9 @@ add_library(outseal_broker STATIC
     grants/mount.c
     grants/network.c
     grants/words.c
+    images/choice.c
+    images/images.c
+    images/unpacked.c
     import.c
     inputs.c
     keys.c

@@ -9,6 +9,7 @@
 void admission_free(struct admission *admission)
 {
     policy_free(&admission->policy);
+    image_free(&admission->choice.image);
     grants_free(&admission->grants);
     inputs_free(&admission->inputs);
     buffer_free(&admission->environment);
@@ -78,8 +79,8 @@ static int build_environment(const struct run_request *request, struct admission
     OWNED_BUFFER defaults = {0};
     charter_variables(&admission->grants.charter, &defaults);
     if (!request->repeats)
-        environment_add_usual(&defaults);
-    if (environment_build(&defaults, request->variables, all, err) < 0)
+        environment_add_usual(&defaults, &admission->choice.image.environment);
+    if (environment_build(&defaults, request->variables, request->repeats, all, err) < 0)
         return -1;
     for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
         if (environment_sets(all, secret))
@@ -100,7 +101,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
     admission->limits = request->limits;
     if (check_form(request, err) < 0 || policy_load(broker, policy, err) < 0 ||
         policy_settle_limits(policy, &admission->limits, err) < 0 ||
-        policy_check_image(policy, "host", err) < 0 ||
+        choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
         check_no_secret_shows(request, admission, err) < 0 ||
         build_environment(request, admission, err) < 0)

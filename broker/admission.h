@@ -2,11 +2,13 @@
  * and opens nothing. */
 #pragma once
 
+#include "broker/images/choice.h"
 #include "broker/inputs.h"
 #include "broker/run.h"
 
 struct admission {
     struct policy policy;
+    struct choice choice;
     struct limits limits;
     bool scratch;
     struct grants grants;

@@ -34,7 +34,6 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
         store_open(path ? path : usual.data, &broker->store, err) < 0 ||
         trust_open(broker->store, given, &broker->trust, err) < 0)
         return -1;
-    broker->engine = &bubblewrap_engine;
     store_watch(broker->store, broker->progress.tick, broker->progress.context);
     /* Someone who checks a store against keys of their own does not mean to sign in it. */
     if (given->count == 0)

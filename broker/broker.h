@@ -1,5 +1,5 @@
-/* A broker is an open store, the keys that it trusts, and the engine that it runs things with.
- * Every operation is written once, against this; a front only parses and prints. */
+/* A broker is an open store and the keys that it trusts. Every operation is written once, against
+ * this; a front only parses and prints. */
 #pragma once
 
 #include "artifacts/trust.h"
@@ -14,7 +14,6 @@ struct progress {
 
 struct broker {
     struct store *store;
-    const struct engine *engine;
     struct trust *trust;
     struct progress progress;
 };

@@ -1,5 +1,7 @@
 #include "broker/cache.h"
 
+#include <fcntl.h>
+
 int cache_open(const struct broker *broker, const char *part, struct error *err)
 {
     OWNED_FD cache = dir_ensure(store_dir(broker->store), "cache", 0700);
@@ -10,4 +12,15 @@ int cache_open(const struct broker *broker, const char *part, struct error *err)
         return error_set(err, ERROR_REFUSED, "%s/cache is not as Outseal left it; delete it",
                          store_path(broker->store));
     return error_errno(err, errno, "cannot open %s/cache", store_path(broker->store));
+}
+
+int cache_open_spare(const struct broker *broker, struct error *err)
+{
+    OWNED_FD cache = cache_open(broker, NULL, err);
+    if (cache < 0)
+        return -1;
+    int file = openat(cache, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    return file >= 0 ? file
+                     : error_errno(err, errno, "cannot make a file in %s/cache",
+                                   store_path(broker->store));
 }

@@ -3,13 +3,17 @@
  *   locks                  see lock.h
  *   runs/ID/               the workspace of a live run
  *   channels/HASH          a channel's outbox, between runs
- *   channels/HASH.index    the digests of its files */
+ *   channels/HASH.index    the digests of its files
+ *   images/TREE/           see images/unpacked.h */
 #pragma once
 
 #include "broker/broker.h"
 
 #define CACHE_RUNS "runs"
 #define CACHE_CHANNELS "channels"
+#define CACHE_IMAGES "images"
 
 /* Opens a folder of the cache, or for NULL the cache itself, making it if need be. */
 int cache_open(const struct broker *broker, const char *part, struct error *err);
+/* An empty file on the store's disk. It has no name, so nothing is left of it once it is closed. */
+int cache_open_spare(const struct broker *broker, struct error *err);

@@ -133,6 +133,46 @@ static json_t *describe_network(const struct entry *entry)
     return out;
 }
 
+static json_t *describe_pin(const struct image *image)
+{
+    return json_pack("{ss sb so so so ss}", "name", image->name, "pinned", true, "digest",
+                     digest_string(&image->digest), "id", digest_string(&image->id), "tree",
+                     image->has_tree ? digest_string(&image->tree) : json_null(), "built",
+                     image->built.text);
+}
+
+json_t *describe_stored_image(const struct image *image)
+{
+    json_t *out = describe_pin(image);
+    value_set(&out, "age_seconds", number(image_age_ms(image) / 1000));
+    value_set(&out, "size", number(image->size));
+    value_set(&out, "source", json_string(image->pulled ? "registry" : "file"));
+    value_set(&out, "fetched", json_string(image->fetched.text));
+    return out;
+}
+
+static json_t *describe_image(const struct entry *entry)
+{
+    struct image image = {0};
+    if (image_from_resource(entry->image, &image))
+        return describe_pin(&image);
+    return json_pack("{ss sb}", "name", entry->image ? "" : IMAGE_HOST, "pinned",
+                     entry->image != NULL);
+}
+
+void describe_container(const struct entry *entry, struct buffer *to)
+{
+    struct image image = {0};
+    const char *runtime = value_text(entry->execution, "runtime");
+    buffer_printf(to, "%s%s%s, on ", value_text(entry->execution, "engine"),
+                  runtime[0] ? " with " : "", runtime);
+    if (image_from_resource(entry->image, &image))
+        buffer_printf(to, "%.*s@%s", (int)strcspn(image.name, "@"), image.name,
+                      digest_name(&image.digest).text);
+    else
+        buffer_printf(to, entry->image ? "a pinned image" : "the host image, which is not pinned");
+}
+
 json_t *describe_outcome(const struct entry *entry)
 {
     const struct entry_outcome *outcome = &entry->outcome;
@@ -305,6 +345,9 @@ static void describe_run(const struct entry *entry, json_t **out)
                   json_pack("{sO? sO?}", "value", json_object_get(values, rule->field), "enforced",
                             json_object_get(means, rule->field)));
     value_set(out, "limits", limits);
+    value_set(out, "image", describe_image(entry));
+    value_set(out, "engine", value_or_null(value_text(entry->execution, "engine")));
+    value_set(out, "runtime", value_or_null(value_text(entry->execution, "runtime")));
     if (entry->drill)
         value_set(out, "drill", json_incref(entry->drill));
 }

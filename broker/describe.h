@@ -4,6 +4,7 @@
 #pragma once
 
 #include "artifacts/diff.h"
+#include "artifacts/image/image.h"
 #include "broker/broker.h"
 
 enum {
@@ -38,3 +39,7 @@ json_t *describe_file(const char *path, const struct tree_entry *entry);
 
 /* Sets `key` to the text, and `key`_base64 too if it is not UTF-8. */
 void describe_bytes(json_t **object, const char *key, const char *text);
+
+json_t *describe_stored_image(const struct image *image);
+/* Appends a run's engine and image, in words. */
+void describe_container(const struct entry *entry, struct buffer *to);

@@ -50,8 +50,11 @@ static void examine_policy(const struct broker *broker, struct policy *policy,
                            struct checkup *checkup)
 {
     struct error err;
-    if (policy_load(broker, policy, &err) < 0 || policy_check_image(policy, "host", &err) < 0)
+    if (policy_load(broker, policy, &err) < 0)
         note(checkup, "policy", FINDING_BROKEN, "%s", err.message);
+    else if (policy_check_image(policy, NULL, &err) < 0)
+        note(checkup, "policy", FINDING_OK,
+             POLICY_FILE " is valid, and each run needs an --image that it lists");
     else
         note(checkup, "policy", FINDING_OK, "%s",
              policy->root ? POLICY_FILE " is valid, and only what it lists can be granted"
@@ -66,7 +69,7 @@ static int try_container(const struct broker *broker, const char *id, const stru
     OWNED_FD alive = lock_run(broker, id, err);
     OWNED_WORKSPACE workspace = {0};
     buffer_append_item(&argv, "true");
-    environment_add_usual(&environment);
+    environment_add_usual(&environment, &(struct buffer){0});
     if (alive < 0 || buffer_check(&argv, err) < 0 || buffer_check(&environment, err) < 0 ||
         workspace_create(&workspace, broker, id, "", err) < 0)
         return -1;
@@ -74,7 +77,7 @@ static int try_container(const struct broker *broker, const char *id, const stru
     struct job job = {workspace.path.data, &argv,          &environment,   limits_default(),
                       .scratch = true,     .stdin_fd = -1, .cancel_fd = -1};
     struct outcome outcome = {0};
-    if (broker->engine->run(&job, plan, &outcome, err) < 0)
+    if (bubblewrap_engine.run(&job, plan, &outcome, err) < 0)
         return -1;
     if (outcome.status != JOB_EXITED || outcome.code != 0)
         return error_set(err, ERROR_REFUSED,
@@ -104,17 +107,17 @@ static void examine_engine(const struct broker *broker, const struct policy *pol
     struct plan plan = {0};
     OWNED_ENTRY trial = {0};
     entry_start(&trial, ENTRY_RUN, "");
-    if (broker->engine->plan(trial.self.id, &plan, &err) < 0 ||
+    if (bubblewrap_engine.plan(trial.self.id, &(struct engine_choice){0}, &plan, &err) < 0 ||
         policy_check_plan(policy, &plan, &err) < 0 ||
         try_container(broker, trial.self.id, &plan, &err) < 0) {
         note(checkup, "container", FINDING_BROKEN, "%s", err.message);
     } else {
         uid_t id = geteuid() == 0 ? engine_host_id() : geteuid();
         note(checkup, "container", FINDING_OK, "%s, with seccomp, as the host's uid %u",
-             broker->engine->name, id);
+             bubblewrap_engine.name, id);
         examine_limits(&plan, checkup);
     }
-    broker->engine->release(&plan);
+    bubblewrap_engine.release(&plan);
 }
 
 void doctor_examine(const struct broker *broker, struct checkup *checkup)

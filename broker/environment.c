@@ -3,7 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "executor/host_image.h"
+#include "artifacts/image/image.h"
+#include "executor/fittings.h"
 #include "net/charter.h"
 
 enum {
@@ -25,19 +26,35 @@ bool environment_sets(const struct buffer *list, const char *variable)
     return is_overridden(variable, list, NULL);
 }
 
-void environment_add_usual(struct buffer *defaults)
+/* The last of the list to set that variable, or else the variable. */
+static const char *last_value(const struct buffer *list, const char *variable)
 {
-    for (const char *const *item = host_image_environment; *item; item++)
-        buffer_append_item(defaults, *item);
+    size_t size = strcspn(variable, "=") + 1;
+    for (const char *item = NULL; (item = buffer_next_item(list, item));)
+        if (strncmp(item, variable, size) == 0)
+            variable = item;
+    return variable;
 }
 
-int environment_build(const struct buffer *defaults, const struct buffer *given, struct buffer *all,
-                      struct error *err)
+void environment_add_usual(struct buffer *defaults, const struct buffer *of_image)
 {
-    /* A replay has the usual ones among those it is given, and not among its defaults. */
-    size_t most = MAX_VARIABLES;
-    for (const char *const *usual = host_image_environment; *usual; usual++)
-        most += !environment_sets(defaults, *usual);
+    for (const char *const *usual = fitting_environment; *usual; usual++) {
+        const char *chosen = last_value(of_image, *usual);
+        bool own_path = chosen != *usual && strncmp(chosen, "PATH=", strlen("PATH=")) == 0;
+        buffer_printf(defaults, "%s", chosen);
+        buffer_append_item(defaults, own_path ? ":" FITTING_SCRIPTS : "");
+    }
+    for (const char *item = NULL; (item = buffer_next_item(of_image, item));)
+        if (!environment_sets(defaults, item))
+            buffer_append_item(defaults, last_value(of_image, item));
+}
+
+int environment_build(const struct buffer *defaults, const struct buffer *given, bool replay,
+                      struct buffer *all, struct error *err)
+{
+    size_t most = MAX_VARIABLES + (replay ? IMAGE_MAX_VARIABLES : 0);
+    for (const char *const *usual = fitting_environment; replay && *usual; usual++)
+        most++;
     size_t count = 0;
     for (const char *item = NULL; (item = buffer_next_item(given, item));) {
         if (item[0] == '=' || !strchr(item, '='))
@@ -64,7 +81,7 @@ size_t environment_count_granted(const json_t *signed_list)
 
 bool environment_is_usual(const char *variable)
 {
-    for (const char *const *usual = host_image_environment; *usual; usual++)
+    for (const char *const *usual = fitting_environment; *usual; usual++)
         if (strcmp(*usual, variable) == 0)
             return true;
     return false;

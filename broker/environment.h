@@ -6,10 +6,12 @@
 
 #include "base/buffer.h"
 
-void environment_add_usual(struct buffer *defaults);
-/* Of two values for one name, the later wins. */
-int environment_build(const struct buffer *defaults, const struct buffer *given, struct buffer *all,
-                      struct error *err);
+/* An image's values replace the usual ones, but none that `defaults` has already. */
+void environment_add_usual(struct buffer *defaults, const struct buffer *of_image);
+/* Of two values for one name, the later wins. A replay is `given` the usual ones and its image's.
+ */
+int environment_build(const struct buffer *defaults, const struct buffer *given, bool replay,
+                      struct buffer *all, struct error *err);
 /* Whether the list gives a value to the name of this NAME=VALUE. */
 bool environment_sets(const struct buffer *list, const char *variable);
 /* How many at the start of a signed environment are those that lead to its grants. */

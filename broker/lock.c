@@ -2,6 +2,7 @@
 #include "broker/lock.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "broker/cache.h"
@@ -45,6 +46,25 @@ int lock_channel(const struct broker *broker, const char *channel, struct error 
 int lock_run(const struct broker *broker, const char *id, struct error *err)
 {
     return take(broker, byte_of(id), F_WRLCK, NULL, err);
+}
+
+/* No channel's name has a colon. */
+static off_t byte_of_image(const char *use, const char *tree)
+{
+    char name[NAME_MAX + 16];
+    snprintf(name, sizeof name, "%s:%s", use, tree);
+    return byte_of(name);
+}
+
+int lock_image(const struct broker *broker, const char *tree, bool alone, struct error *err)
+{
+    return take(broker, byte_of_image("using", tree), alone ? F_WRLCK : F_RDLCK,
+                alone ? NULL : "waiting for the image", err);
+}
+
+int lock_unpacking(const struct broker *broker, const char *tree, struct error *err)
+{
+    return take(broker, byte_of_image("unpacking", tree), F_WRLCK, "waiting for the image", err);
 }
 
 int lock_store(const struct broker *broker, struct error *err)

@@ -10,6 +10,10 @@
 int lock_channel(const struct broker *broker, const char *channel, struct error *err);
 /* Marks a run as live. It does not wait, and fails with ERROR_CONFLICT if another holds it. */
 int lock_run(const struct broker *broker, const char *id, struct error *err);
+/* Marks an unpacked image as in use. To have it `alone` does not wait, and fails like the above. */
+int lock_image(const struct broker *broker, const char *tree, bool alone, struct error *err);
+/* Waits for whoever is unpacking it. */
+int lock_unpacking(const struct broker *broker, const char *tree, struct error *err);
 /* The lock behind lease.h, shared. */
 int lock_store(const struct broker *broker, struct error *err);
 

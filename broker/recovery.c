@@ -2,6 +2,7 @@
 
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
+#include "artifacts/value.h"
 #include "broker/cache.h"
 #include "broker/drill/canaries.h"
 #include "broker/grants/network.h"
@@ -27,8 +28,10 @@ static void recover(const struct broker *broker, int runs, const char *id)
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER residue = {0};
     int unfinished = intent_read(broker->store, id, &entry, &residue, &ignored);
-    if (unfinished > 0)
-        broker->engine->sweep(id, &residue, &ignored);
+    const struct engine *engine;
+    if (unfinished > 0 &&
+        engine_find(value_text(entry.execution, "engine"), &engine, &ignored) == 0)
+        engine->sweep(id, &residue, &ignored);
     canaries_sweep(id);
     if (runs >= 0)
         dir_remove(runs, id);

@@ -1,6 +1,7 @@
-/* Runs a recorded run again: from its parent's state, with its inputs, stdin, command, variables
- * and limits. The replay is a run like any other, with a receipt that names the original. It is on
- * no channel, and has only the grants that are given again. A URL input comes from the store. */
+/* Runs a recorded run again: from its parent's state, with its inputs, stdin, command, variables,
+ * limits, image and engine. The replay is a run like any other, with a receipt that names the
+ * original. It is on no channel, and has only the grants that are given again. A URL input comes
+ * from the store. */
 #pragma once
 
 #include "broker/run.h"

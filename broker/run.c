@@ -10,6 +10,7 @@
 #include "broker/capture.h"
 #include "broker/channel.h"
 #include "broker/grants/network.h"
+#include "broker/images/unpacked.h"
 #include "broker/lease.h"
 #include "broker/lock.h"
 #include "broker/ref.h"
@@ -26,6 +27,7 @@ struct run {
     struct network network;
     struct skipped skipped;
     struct plan plan;
+    struct unpacked unpacked;
     struct workspace workspace;
     struct capture captures[2];
     struct outcome outcome;
@@ -36,14 +38,21 @@ struct run {
     bool ended; /* its intent has */
 };
 
+static void release_plan(struct run *run)
+{
+    if (run->admitted.choice.engine)
+        run->admitted.choice.engine->release(&run->plan);
+}
+
 /* The locks go last: they are what says that the rest is still in use. */
 static void run_free(struct run *run)
 {
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         capture_close(&run->captures[i]);
     fd_close(&run->stdin_file);
-    run->broker->engine->release(&run->plan);
+    release_plan(run);
     workspace_remove(&run->workspace);
+    unpacked_close(&run->unpacked);
     network_end(&run->network, run->ended);
     skipped_free(&run->skipped);
     admission_free(&run->admitted);
@@ -79,6 +88,19 @@ static int store_inputs(struct run *run, struct error *err)
         return error_wrap(err, err->code == EFBIG ? "stdin, which --outbox-size bounds" : "stdin");
     run->entry->has_stdin = true;
     run->entry->stdin_digest = object.digest;
+    return 0;
+}
+
+/* Before the channel's turn too, so that a first unpacking holds up no other run. */
+static int unpack_image(struct run *run, struct error *err)
+{
+    const struct image *image = &run->admitted.choice.image;
+    if (!image->has_tree)
+        return 0;
+    if (run->request->repeats)
+        unpacked_doubt(run->broker, &image->tree);
+    if (unpacked_open(run->broker, &image->tree, &run->unpacked, err) < 0)
+        return error_wrap(err, "the image %s", image->name);
     return 0;
 }
 
@@ -126,16 +148,22 @@ static int describe_request(struct run *run, struct error *err)
 static int plan_execution(struct run *run, struct error *err)
 {
     struct entry *entry = run->entry;
+    const struct choice *choice = &run->admitted.choice;
+    struct digest_text image = digest_name(&choice->image.id);
     run->alive = lock_run(run->broker, entry->self.id, err);
-    if (run->alive < 0 || run->broker->engine->plan(entry->self.id, &run->plan, err) < 0 ||
+    if (run->alive < 0 ||
+        choice->engine->plan(entry->self.id, &(struct engine_choice){image.text, choice->runtime},
+                             &run->plan, err) < 0 ||
         policy_check_plan(&run->admitted.policy, &run->plan, err) < 0)
         return -1;
     json_t *enforcement = json_object();
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         value_set(&enforcement, limit_rules[i].field,
                   json_string(engine_enforcement_name(run->plan.enforcement[i])));
-    entry->execution =
-        json_pack("{ss so}", "engine", run->broker->engine->name, "enforcement", enforcement);
+    entry->execution = json_pack("{ss ss* so}", "engine", choice->engine->name, "runtime",
+                                 run->plan.runtime, "enforcement", enforcement);
+    if (choice->image.name[0] && !(entry->image = image_to_resource(&choice->image)))
+        return error_memory(err);
     return entry->execution ? 0 : error_memory(err);
 }
 
@@ -228,8 +256,9 @@ static int run_container(struct run *run, struct error *err)
         .streams = {masker_sink(&out), masker_sink(&errors)},
         .egress_port = charter_opens_egress(charter) ? CHARTER_PORT : 0,
         .mounts = admitted->grants.mounts,
+        .root = run->unpacked.path.data,
     };
-    int result = run->broker->engine->run(&job, &run->plan, &run->outcome, err);
+    int result = admitted->choice.engine->run(&job, &run->plan, &run->outcome, err);
     /* A capture keeps its own record of a failure. */
     masker_finish(&out, &(struct error){0});
     masker_finish(&errors, &(struct error){0});
@@ -246,7 +275,7 @@ static int execute(struct run *run, struct error *err)
     int result = run_container(run, err);
     status_from_job(&run->entry->outcome, &run->outcome);
     /* Now, while the intent still lists what a crash would leave behind. */
-    run->broker->engine->release(&run->plan);
+    release_plan(run);
     return network_stop(&run->network, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
 }
 
@@ -319,7 +348,7 @@ static int refuse(struct run *run)
 {
     struct error ignored;
     workspace_remove(&run->workspace);
-    run->broker->engine->release(&run->plan);
+    release_plan(run);
     if (run->alive >= 0)
         run->ended = intent_drop(run->broker->store, run->entry->self.id, &ignored) == 0;
     lease_give_back(&run->lease, NULL);
@@ -333,8 +362,8 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
     run.turn = run.alive = run.stdin_file = run.captures[0].file = run.captures[1].file = -1;
 
     if (admission_check(broker, request, &run.admitted, err) < 0 || store_inputs(&run, err) < 0 ||
-        take_turn(&run, err) < 0 || plan_execution(&run, err) < 0 || record_intent(&run, err) < 0 ||
-        begin_network(&run, err) < 0)
+        unpack_image(&run, err) < 0 || take_turn(&run, err) < 0 || plan_execution(&run, err) < 0 ||
+        record_intent(&run, err) < 0 || begin_network(&run, err) < 0)
         return refuse(&run);
 
     bool downloads = run.admitted.grants.downloads;

@@ -26,13 +26,16 @@ struct run_request {
     const struct buffer *argv; /* and these three are lists of strings */
     const struct buffer *variables;
     const struct buffer *inputs;
+    const char *image; /* each of these three is NULL for the default */
+    const char *engine;
+    const char *runtime;
     struct grant_request grants;
     struct limits limits; /* 0 for the default */
     bool atomic;
     bool scratch;
     int stdin_fd; /* read to its end before the run, or -1 */
-    /* Optional: the run that this one replays. Its inputs and stdin then stand in for those above,
-     * and `variables` has the image's too. */
+    /* Optional: the run that this one replays. Its inputs, stdin, image and engine then stand in
+     * for those above, and `variables` has the image's too. */
     const struct entry *repeats;
     const struct run_drill *drill; /* optional */
 

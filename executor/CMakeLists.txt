@@ -6,7 +6,7 @@ add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
                    COMMAND filter_compiler "${GENERATED_DIR}/filters.inc"
                    DEPENDS filter_compiler VERBATIM)
 
-add_executable(outseal_init init/init.c init/relay.c "${GENERATED_DIR}/filters.inc")
+add_executable(outseal_init init/init.c init/join.c init/relay.c "${GENERATED_DIR}/filters.inc")
 target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
 
 add_library(outseal_executor STATIC
@@ -16,13 +16,20 @@ add_library(outseal_executor STATIC
     cgroup_home.c
     container.c
     diagnosis.c
+    docker/api.c
+    docker/docker.c
+    docker/layout.c
+    docker/order.c
     engine.c
+    fittings.c
     host_image.c
     launch.c
     limits.c
     mounts.c
     pipes.c
+    spec.c
     volume.c
     watchdog.c)
-target_link_libraries(outseal_executor PUBLIC outseal_base PRIVATE Threads::Threads)
-embed_program(outseal_executor bubblewrap.c outseal_init)
+target_link_libraries(outseal_executor PUBLIC outseal_base PkgConfig::jansson
+    PRIVATE Threads::Threads)
+embed_program(outseal_executor fittings.c outseal_init)

@@ -1,22 +1,20 @@
 /* The default engine. bubblewrap makes the namespaces and the mounts; the init does the rest. */
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
-#include "base/embed.h"
 #include "executor/diagnosis.h"
+#include "executor/fittings.h"
 #include "executor/host_image.h"
 #include "executor/launch.h"
 #include "executor/mounts.h"
-#include "executor/pipes.h"
+#include "executor/spec.h"
 #include "executor/watchdog.h"
-
-EMBED_FILE(init_program, EMBEDDED_PROGRAM);
-
-#define INIT_PATH "/.outseal-init"
 
 /* A bubblewrap command line in the making, and the files in memory that it refers to. */
 struct setup {
@@ -45,24 +43,23 @@ static void __attribute__((sentinel)) add_words(struct setup *setup, ...)
 
 #define ADD(setup, ...) add_words(setup, __VA_ARGS__, NULL)
 
-static int hold_in_memory(struct setup *setup, const void *data, size_t size)
+/* Takes `file`, which may have failed. */
+static int hold(struct setup *setup, int file)
 {
-    int file = setup->files[setup->file_count++] = io_memory_file(data, size);
+    setup->files[setup->file_count++] = file;
     if (file < 0 && setup->failure == 0)
         setup->failure = errno;
     return file;
 }
 
-static void add_file(struct setup *setup, const char *mode, const char *path, const void *data,
-                     size_t size)
+static void add_file(struct setup *setup, const char *mode, const char *how, const char *path,
+                     const void *data, size_t size)
 {
-    char number[24];
-    snprintf(number, sizeof number, "%zu", setup->launch.fd_count);
-    setup->launch.fds[setup->launch.fd_count++] = hold_in_memory(setup, data, size);
-    ADD(setup, "--perms", mode, "--file", number, path);
+    setup->launch.fds[setup->launch.fd_count] = hold(setup, io_memory_file(data, size));
+    ADD(setup, "--perms", mode, how, units_count(setup->launch.fd_count++).text, path);
 }
 
-static void add_image(struct setup *setup)
+static void add_host_image(struct setup *setup)
 {
     OWNED_BUFFER paths = {0};
     host_image_paths(&paths);
@@ -77,17 +74,32 @@ static void add_image(struct setup *setup)
         else
             ADD(setup, "--ro-bind-try", path, path);
     }
-    for (const struct image_file *file = host_image_files;
-         file < host_image_files + IMAGE_FILE_COUNT; file++)
-        add_file(setup, "0444", file->path, file->text, strlen(file->text));
-    add_file(setup, "0555", INIT_PATH, init_program, (size_t)(init_program_end - init_program));
+    for (size_t i = 0; i < FITTING_FILE_COUNT; i++) {
+        struct fitting_file file = fitting_file(i, FITTING_USER_ID, FITTING_USER_ID);
+        char path[32];
+        snprintf(path, sizeof path, "/etc/%s", file.name);
+        add_file(setup, "0444", "--file", path, file.text, strlen(file.text));
+    }
 }
 
 static void add_bind(struct setup *setup, const char *how, const char *name, const char *path)
 {
     ADD(setup, how);
-    buffer_printf(&setup->argv, "%s/", launch_folder_path(setup->launch.folder));
+    buffer_printf(&setup->argv, "%s/", launch_folder_path(setup->launch.job->folder));
     ADD(setup, name, path);
+}
+
+static void add_image(struct setup *setup, const struct job *job)
+{
+    if (!job->root)
+        add_host_image(setup);
+    else if (launch_stages(job))
+        add_bind(setup, "--ro-bind", MOUNTS_ROOT, "/");
+    else
+        ADD(setup, "--ro-bind", job->root, "/");
+    size_t size;
+    const void *init = fitting_init(&size);
+    add_file(setup, "0555", job->root ? "--ro-bind-data" : "--file", FITTING_INIT_PATH, init, size);
 }
 
 static void add_grants(struct setup *setup, const struct job *job)
@@ -103,11 +115,12 @@ static void add_container(struct setup *setup, const struct job *job)
     /* Each by name: --unshare-all goes on without the user and cgroup ones if they fail. */
     ADD(setup, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
         "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL");
-    ADD(setup, "--uid", IMAGE_USER_ID, "--gid", IMAGE_USER_ID, "--hostname", IMAGE_HOSTNAME);
+    struct units_text id = units_count(FITTING_USER_ID);
+    ADD(setup, "--uid", id.text, "--gid", id.text, "--hostname", FITTING_HOSTNAME);
     /* Not --die-with-parent: a monitor killed just after its fork leaves the child waiting for it
      * for ever. The init ends the container when the broker's socket closes. */
     ADD(setup, "--as-pid-1", "--new-session");
-    add_image(setup);
+    add_image(setup, job);
 
     ADD(setup, "--proc", "/proc", "--dev", "/dev");
     if (access("/proc/keys", F_OK) == 0) /* it lists the names of the caller's kernel keys */
@@ -122,38 +135,32 @@ static void add_container(struct setup *setup, const struct job *job)
     }
     add_grants(setup, job);
     ADD(setup, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
-    ADD(setup, "--chdir", "/outbox", "--", INIT_PATH);
+    ADD(setup, "--chdir", "/outbox", "--", FITTING_INIT_PATH);
 }
 
-static uint32_t count_items(const struct buffer *list)
-{
-    uint32_t count = 0;
-    for (const char *item = NULL; (item = buffer_next_item(list, item));)
-        count++;
-    return count;
-}
-
-/* The command and its variables go to the init alone: bubblewrap never parses them, and they do
- * not show in its command line. */
 static int hold_spec(struct setup *setup, const struct job *job, const struct plan *plan)
 {
     bool sampled = plan->enforcement[LIMIT_CPUS] == ENFORCED_SAMPLED;
-    struct init_spec spec = {job->limits.of[LIMIT_TIMEOUT],
-                             job->limits.of[LIMIT_PIDS],
-                             sampled ? (job->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
-                             count_items(job->argv),
-                             count_items(job->environment),
-                             job->egress_port};
-    OWNED_BUFFER bytes = {0};
-    buffer_append(&bytes, &spec, sizeof spec);
-    buffer_append(&bytes, job->argv->data, job->argv->size);
-    buffer_append(&bytes, job->environment->data, job->environment->size);
-    setup->argv.failed |= bytes.failed;
-    return hold_in_memory(setup, bytes.data, bytes.size);
+    struct init_spec spec = {.pids = job->limits.of[LIMIT_PIDS],
+                             .cores = sampled ? (job->limits.of[LIMIT_CPUS] + 999) / 1000 : 0};
+    return hold(setup, spec_hold(job, spec));
+}
+
+/* The monitor is our child, and outlives the init. */
+static void finish(struct container *container)
+{
+    pid_t monitor = *(const pid_t *)container->context;
+    if (!container->ready) {
+        /* Its process group too, which holds a child that is still setting up. */
+        kill(monitor, SIGKILL);
+        kill(-monitor, SIGKILL);
+    }
+    while (waitpid(monitor, NULL, 0) < 0 && errno == EINTR)
+        ;
 }
 
 static int start(const struct job *job, const struct plan *plan, const struct pipes *pipes,
-                 int complaints, struct container *container, struct error *err)
+                 int complaints, pid_t *monitor, struct container *container, struct error *err)
 {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
@@ -170,8 +177,7 @@ static int start(const struct job *job, const struct plan *plan, const struct pi
                 pipes->inner[1], pipes->inner[2]},
         .fd_count = INIT_FD_END,
         .cgroup = plan->cgroup,
-        .folder = job->folder,
-        .mounts = &job->mounts,
+        .job = job,
     };
     add_container(&setup, job);
     if (setup.failure != 0)
@@ -179,10 +185,9 @@ static int start(const struct job *job, const struct plan *plan, const struct pi
     if (buffer_check(&setup.argv, err) < 0)
         return -1;
 
-    pid_t monitor;
-    if (launch_start(&setup.launch, &monitor, err) < 0)
+    if (launch_start(&setup.launch, monitor, err) < 0)
         return -1;
-    container_adopt(container, monitor, fd_take(&ours), plan->cgroup);
+    container_adopt(container, fd_take(&ours), plan->cgroup, finish, monitor);
     return 0;
 }
 
@@ -210,21 +215,20 @@ static int run_job(const struct job *job, const struct plan *plan, struct outcom
     if (complaints < 0)
         return error_errno(err, errno, "cannot prepare the container");
 
+    pid_t monitor;
     struct container container;
-    if (start(job, plan, &pipes, complaints, &container, err) < 0)
+    if (start(job, plan, &pipes, complaints, &monitor, &container, err) < 0)
         return -1;
-    if (pipes_start(&pipes, err) < 0) {
-        container_end(&container);
-        outcome->started = container.ready;
-        return -1;
-    }
-    if (watchdog_run(job, &container, &volume, outcome, err) < 0)
+    if (watchdog_run(job, &container, &pipes, &volume, outcome, err) < 0)
         return explain_failure(complaints, outcome, err);
     return 0;
 }
 
-static int plan_job(const char *id, struct plan *plan, struct error *err)
+static int plan_job(const char *id, const struct engine_choice *choice, struct plan *plan,
+                    struct error *err)
 {
+    if (choice->runtime)
+        return error_set(err, ERROR_INVALID, "--runtime is Docker's; add --engine docker");
     if (diagnosis_check_kernel(err) < 0 || diagnosis_find_bubblewrap(&plan->program, err) < 0 ||
         cgroup_plan(id, &plan->cgroup, &plan->residue, err) < 0)
         return -1;

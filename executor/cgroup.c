@@ -12,7 +12,6 @@
 #define NAME_PREFIX "/outseal-"
 
 enum {
-    CPU_PERIOD_US = 100000,
     /* bubblewrap's monitor and the init are in the cgroup too, and are not the command's. */
     OWN_PROCESSES = 2,
     FREEZE_PATIENCE_MS = 100,
@@ -25,7 +24,7 @@ struct cgroup {
         struct buffer path; /* empty if the controller cannot be had */
         int dir;
         bool unified;
-        bool shared; /* with an earlier controller, which makes and removes it */
+        bool shared; /* with an earlier controller or a daemon, which makes and removes it */
     } of[CONTROLLER_COUNT];
 };
 
@@ -49,6 +48,32 @@ int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, str
         residue->failed |= member->path.failed;
     }
     return buffer_check(residue, err);
+}
+
+int cgroup_observe(pid_t pid, const char *name, struct cgroup **out, struct error *err)
+{
+    struct cgroup *cgroup = *out = calloc(1, sizeof *cgroup);
+    if (!cgroup)
+        return error_memory(err);
+    cgroup_home_of(pid, &cgroup->home);
+    bool any = false;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        const char *path = cgroup->home.of[i].path;
+        struct member *member = &cgroup->of[i];
+        *member = (struct member){.dir = -1, cgroup->home.of[i].unified, true};
+        /* Never the freezer: a frozen init could not end its container if the broker died. */
+        if (i != CONTROLLER_FREEZER && name[0] && strstr(path, name))
+            member->dir = dir_open(AT_FDCWD, path);
+        if (member->dir >= 0)
+            buffer_printf(&member->path, "%s", path);
+        any |= member->dir >= 0;
+    }
+    return any ? 0 : error_set(err, ERROR_REFUSED, "its cgroups cannot be found");
+}
+
+uint64_t cgroup_cpu_quota(const struct limits *limits)
+{
+    return limits->of[LIMIT_CPUS] * CGROUP_CPU_PERIOD_US / 1000;
 }
 
 bool cgroup_has(const struct cgroup *cgroup, enum controller controller)
@@ -81,10 +106,11 @@ static int limit_memory(const struct member *member, const struct limits *limits
 
 static int limit_cpu(const struct member *member, const struct limits *limits)
 {
-    uint64_t quota = limits->of[LIMIT_CPUS] * CPU_PERIOD_US / 1000;
+    uint64_t quota = cgroup_cpu_quota(limits);
     if (member->unified)
-        return io_write_setting(member->dir, "cpu.max", "%" PRIu64 " %d", quota, CPU_PERIOD_US);
-    if (io_write_setting(member->dir, "cpu.cfs_period_us", "%d", CPU_PERIOD_US) < 0)
+        return io_write_setting(member->dir, "cpu.max", "%" PRIu64 " %d", quota,
+                                CGROUP_CPU_PERIOD_US);
+    if (io_write_setting(member->dir, "cpu.cfs_period_us", "%d", CGROUP_CPU_PERIOD_US) < 0)
         return -1;
     /* v1 refuses a quota above an ancestor's, and then that tighter one holds. */
     int result = io_write_setting(member->dir, "cpu.cfs_quota_us", "%" PRIu64, quota);
@@ -212,6 +238,26 @@ static uint64_t figure(const struct cgroup *cgroup, enum controller which, const
         io_read_setting(member->dir, member->unified ? v2 : v1, text, sizeof text) < 0)
         return 0;
     return io_setting_field(text, key);
+}
+
+/* No limit reads as "max", which is 0 here, or as -1, which is more than any. */
+static bool is_within(uint64_t value, uint64_t most)
+{
+    return value > 0 && value <= most;
+}
+
+enum limit cgroup_find_lacking(const struct cgroup *cgroup, const struct limits *limits)
+{
+    if (!is_within(figure(cgroup, CONTROLLER_MEMORY, "memory.limit_in_bytes", "memory.max", ""),
+                   limits->of[LIMIT_MEMORY]))
+        return LIMIT_MEMORY;
+    if (!is_within(figure(cgroup, CONTROLLER_CPU, "cpu.cfs_quota_us", "cpu.max", ""),
+                   cgroup_cpu_quota(limits)))
+        return LIMIT_CPUS;
+    return is_within(figure(cgroup, CONTROLLER_PIDS, "pids.max", "pids.max", ""),
+                     limits->of[LIMIT_PIDS])
+               ? LIMIT_COUNT
+               : LIMIT_PIDS;
 }
 
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)

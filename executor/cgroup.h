@@ -5,7 +5,13 @@
 #include "executor/cgroup_home.h"
 #include "executor/engine.h"
 
+enum {
+    CGROUP_CPU_PERIOD_US = 100000,
+};
+
 struct cgroup;
+
+uint64_t cgroup_cpu_quota(const struct limits *limits);
 
 /* Adds each folder that cgroup_create will make to `residue`. */
 int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, struct error *err);
@@ -14,6 +20,12 @@ void cgroup_free(struct cgroup *cgroup); /* removes what was made */
 /* Removes one folder of a dead broker's residue, once its processes have gone. It refuses a path
  * that is not a cgroup of job `id`. */
 int cgroup_sweep(const char *id, const char *path, struct error *err);
+
+/* Opens, only to read them, the cgroups of a process that a daemon started. They must have `name`
+ * in their path, or the pid was one of another namespace. */
+int cgroup_observe(pid_t pid, const char *name, struct cgroup **out, struct error *err);
+/* The first limit that the kernel does not hold it to, or LIMIT_COUNT. */
+enum limit cgroup_find_lacking(const struct cgroup *cgroup, const struct limits *limits);
 
 bool cgroup_has(const struct cgroup *cgroup, enum controller controller);
 enum enforcement cgroup_enforcement(const struct cgroup *cgroup, enum controller controller,

@@ -45,6 +45,7 @@ static const char *next_line(const char *line)
 }
 
 struct host {
+    pid_t pid; /* or 0 for this process */
     struct buffer cgroups;
     struct mount_table mounts;
 };
@@ -58,8 +59,11 @@ static void host_free(struct host *host)
 static void host_read(struct host *host)
 {
     struct error ignored;
+    char path[32] = "/proc/self/cgroup";
+    if (host->pid)
+        snprintf(path, sizeof path, "/proc/%d/cgroup", host->pid);
     host_free(host);
-    io_read_file(AT_FDCWD, "/proc/self/cgroup", SIZE_MAX, &host->cgroups, &ignored);
+    io_read_file(AT_FDCWD, path, SIZE_MAX, &host->cgroups, &ignored);
     mount_table_read(&host->mounts, &ignored);
 }
 
@@ -226,6 +230,18 @@ void cgroup_home_find(struct cgroup_home *home)
     }
     if (!complete)
         find_unified(&host, home);
+}
+
+void cgroup_home_of(pid_t pid, struct cgroup_home *home)
+{
+    OWNED(host_free) struct host host = {.pid = pid};
+    host_read(&host);
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        OWNED_FD dir = open_own(&host, controllers[i].name, home->of[i].path);
+        home->of[i].unified = dir < 0;
+        if (dir < 0 && (dir = open_own(&host, NULL, home->of[i].path)) < 0)
+            home->of[i].path[0] = '\0';
+    }
 }
 
 void cgroup_home_leave(struct cgroup_home *home)

@@ -4,6 +4,7 @@
 
 #include <linux/limits.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 enum controller {
     CONTROLLER_MEMORY,
@@ -22,5 +23,7 @@ struct cgroup_home {
 };
 
 void cgroup_home_find(struct cgroup_home *home);
+/* Where another process is now. */
+void cgroup_home_of(pid_t pid, struct cgroup_home *home);
 /* Puts this process back, once the cgroups made beneath the home are gone. */
 void cgroup_home_leave(struct cgroup_home *home);

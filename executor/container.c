@@ -5,20 +5,20 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 
 /* The init answers in microseconds, unless it is queued behind the command for a CPU. */
 enum {
     PAUSE_PATIENCE_MS = 100,
+    GUEST_PAUSE_PATIENCE_MS = 2000, /* it has counting to do */
     END_PATIENCE_MS = 250,
 };
 
-void container_adopt(struct container *container, pid_t monitor, int control,
-                     const struct cgroup *cgroup)
+void container_adopt(struct container *container, int control, const struct cgroup *cgroup,
+                     void (*finish)(struct container *), void *context)
 {
-    *container = (struct container){.monitor = monitor, .control = control, .cgroup = cgroup};
+    *container = (struct container){control, .cgroup = cgroup, finish, context};
     for (size_t i = 0; i < INIT_VIEWS; i++)
         container->views[i] = -1;
 }
@@ -37,13 +37,19 @@ enum init_news container_listen(struct container *container)
         return 0;
 
     const struct cmsghdr *header = size == sizeof report ? CMSG_FIRSTHDR(&message) : NULL;
-    if (header && report.news == INIT_READY) {
+    if (header) {
         size_t sent = header->cmsg_len - CMSG_LEN(0);
         memcpy(container->views, CMSG_DATA(header),
                sent < sizeof container->views ? sent : sizeof container->views);
+    }
+    if (size != sizeof report)
+        report = (struct init_report){0};
+    if (report.news == INIT_READY) {
         container->ready = true;
-    } else if (size != sizeof report || report.news != INIT_PAUSED) {
-        container->report = size == sizeof report ? report : (struct init_report){0};
+    } else if (report.news == INIT_PAUSED) {
+        container->unnamed = report.unnamed;
+    } else {
+        container->report = report;
         container->over = true;
     }
     return report.news;
@@ -75,8 +81,10 @@ void container_pause(struct container *container)
     if (cgroup_has(container->cgroup, CONTROLLER_FREEZER)) {
         cgroup_freeze(container->cgroup);
     } else {
+        container->unnamed = 0;
         order(container, INIT_PAUSE);
-        await(container, INIT_PAUSED, PAUSE_PATIENCE_MS);
+        await(container, INIT_PAUSED,
+              container->views[INIT_VIEW_PROC] < 0 ? GUEST_PAUSE_PATIENCE_MS : PAUSE_PATIENCE_MS);
     }
 }
 
@@ -107,15 +115,9 @@ void container_end(struct container *container)
         syscall(SYS_pidfd_send_signal, init, SIGKILL, NULL, 0);
         while (!is_readable(init, -1))
             ;
-    } else {
-        /* Its process group too, which holds a child that is still setting up. */
-        kill(container->monitor, SIGKILL);
-        kill(-container->monitor, SIGKILL);
     }
-    while (waitpid(container->monitor, NULL, 0) < 0 && errno == EINTR)
-        ;
-
     fd_close(&container->control);
+    container->finish(container);
     for (size_t i = 0; i < INIT_VIEWS; i++)
         fd_close(&container->views[i]);
 }

@@ -5,19 +5,24 @@
 #include "executor/init/protocol.h"
 
 struct container {
-    pid_t monitor; /* our child, which outlives the init */
     int control;
-    int views[INIT_VIEWS]; /* -1 until the init is ready */
+    int views[INIT_VIEWS]; /* -1 until the init is ready, and always for a guest */
     const struct cgroup *cgroup;
+    /* Ends whatever the engine started, and returns once no process of it is left. */
+    void (*finish)(struct container *container);
+    void *context;
+
     bool ready;
     bool paused;
     bool over;                 /* the init has had its last word, or is gone */
     struct init_report report; /* that word; its `news` is 0 if there was none */
+    uint64_t unnamed;          /* what a guest said at its last pause */
+    bool ran_out_of_memory;
 };
 
 /* Takes `control`. container_end must follow. */
-void container_adopt(struct container *container, pid_t monitor, int control,
-                     const struct cgroup *cgroup);
+void container_adopt(struct container *container, int control, const struct cgroup *cgroup,
+                     void (*finish)(struct container *), void *context);
 /* Takes in what the init has to say, once `control` is readable, and returns it or 0. */
 enum init_news container_listen(struct container *container);
 

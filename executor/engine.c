@@ -1,10 +1,24 @@
 #include "executor/engine.h"
 
+#include <string.h>
+
 /* Distributions give this id to no one, and a container's usual map of 65,536 ids has it. "nobody"
  * will not do: other daemons run as it, and could then reach into a job. */
 enum {
     UNPRIVILEGED_ID = 65530,
 };
+
+int engine_find(const char *name, const struct engine **engine, struct error *err)
+{
+    static const struct engine *const engines[] = {&bubblewrap_engine, &docker_engine};
+    for (size_t i = 0; i < COUNT_OF(engines); i++) {
+        *engine = engines[i];
+        if (!name || strcasecmp(name, engines[i]->name) == 0)
+            return 0;
+    }
+    return error_set(err, ERROR_INVALID,
+                     "there is no engine '%s'; use 'bubblewrap', or 'docker' for Podman too", name);
+}
 
 uid_t engine_host_id(void)
 {

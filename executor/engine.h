@@ -4,6 +4,7 @@
  * root user, every limit enforced or the job refused, and no process left when `run` returns. */
 #pragma once
 
+#include <jansson.h>
 #include <linux/limits.h>
 #include <sys/types.h>
 
@@ -44,6 +45,9 @@ struct job {
 
     uint16_t egress_port; /* on the loopback inside, leads to JOB_EGRESS; or 0 */
     struct buffer mounts; /* of struct job_mount; borrowed */
+    /* For an engine without images of its own: a folder with an image and the fittings in it, or
+     * NULL for the host's. */
+    const char *root;
 };
 
 enum enforcement {
@@ -55,12 +59,27 @@ enum enforcement {
     ENFORCED_CGROUP_V2,
 };
 
+/* For an engine with images of its own. */
+struct engine_image {
+    char id[80];
+    char created[48];
+    json_t *variables; /* the caller's to release */
+};
+
+struct engine_choice {
+    const char *image;   /* the id of one of those */
+    const char *runtime; /* or NULL */
+};
+
 /* How a job is going to be run on this host. */
 struct plan {
     enum enforcement enforcement[LIMIT_COUNT];
     struct buffer residue; /* what a dead broker would leave behind, as a list for `sweep` */
-    struct buffer program; /* the engine's own, as found on this host */
+    const char *runtime;   /* or NULL */
+
+    struct buffer program; /* these two are bubblewrap's */
     struct cgroup *cgroup;
+    struct docker_plan *docker;
 };
 
 enum job_status {
@@ -84,8 +103,11 @@ struct outcome {
 
 struct engine {
     const char *name;
+    /* NULL if it has no images of its own. The name is safe in a URL. */
+    int (*find_image)(const char *name, struct engine_image *image, struct error *err);
     /* Refuses if a promise cannot be kept. `release` follows, whatever the result. */
-    int (*plan)(const char *id, struct plan *plan, struct error *err);
+    int (*plan)(const char *id, const struct engine_choice *choice, struct plan *plan,
+                struct error *err);
     int (*run)(const struct job *job, const struct plan *plan, struct outcome *outcome,
                struct error *err);
     void (*release)(struct plan *plan);
@@ -93,7 +115,10 @@ struct engine {
     int (*sweep)(const char *id, const struct buffer *residue, struct error *err);
 };
 
-extern const struct engine bubblewrap_engine;
+extern const struct engine bubblewrap_engine, docker_engine;
+
+/* NULL is the name of the default. */
+int engine_find(const char *name, const struct engine **engine, struct error *err);
 
 /* The user and group on the host that a job's files must belong to, or -1 for the caller's own. */
 uid_t engine_host_id(void);

@@ -28,32 +28,6 @@ static const char *const shared[] = {
     "/etc/java-*-openjdk",
 };
 
-const struct image_file host_image_files[IMAGE_FILE_COUNT] = {
-    {"/etc/passwd", "root:x:0:0:root:/:/bin/sh\n"
-                    "sandbox:x:" IMAGE_USER_ID ":" IMAGE_USER_ID ":Sandbox:/tmp:/bin/sh\n"
-                    "nobody:x:65534:65534:nobody:/:/bin/sh\n"},
-    {"/etc/group", "root:x:0:\nsandbox:x:" IMAGE_USER_ID ":\nnogroup:x:65534:\n"},
-    {"/etc/hosts", "127.0.0.1 localhost " IMAGE_HOSTNAME "\n::1 localhost\n"},
-    {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
-};
-
-const char *const host_image_environment[] = {
-    /* What an earlier step installed comes last, so that it cannot stand in for a system tool. */
-    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/outbox/.local/bin",
-    "HOME=/tmp",
-    "USER=sandbox",
-    "LANG=C.UTF-8",
-    "TZ=UTC",
-    "EMAIL=sandbox@outseal.invalid", /* git will not commit without one */
-    "PYTHONUNBUFFERED=1",
-    "MPLBACKEND=Agg",
-    /* pip turns to the user's folder when /usr is read-only, and still serves a venv. */
-    "PYTHONUSERBASE=/outbox/.local",
-    "PIP_BREAK_SYSTEM_PACKAGES=1",
-    "PIP_DISABLE_PIP_VERSION_CHECK=1",
-    NULL,
-};
-
 void host_image_paths(struct buffer *paths)
 {
     for (size_t i = 0; i < COUNT_OF(shared); i++) {

@@ -11,6 +11,11 @@
  * host has this folder, and nothing on the way into the container needs what it covers. */
 #define STAGE "/sys"
 
+bool launch_stages(const struct job *job)
+{
+    return engine_host_id() != (uid_t)-1 || job->mounts.size > 0;
+}
+
 const char *launch_folder_path(const char *folder)
 {
     return engine_host_id() == (uid_t)-1 ? folder : STAGE;
@@ -20,11 +25,11 @@ const char *launch_folder_path(const char *folder)
 
 static void stage_as_root(const struct launch *launch, int complaints)
 {
-    child_require(unshare(CLONE_NEWNS) == 0 &&
-                      mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
-                      mount(launch->folder, STAGE, NULL, MS_BIND, NULL) == 0 && chdir(STAGE) == 0,
-                  complaints, "make a mount namespace");
-    mounts_stage(launch->mounts, complaints);
+    child_require(
+        unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
+            mount(launch->job->folder, STAGE, NULL, MS_BIND, NULL) == 0 && chdir(STAGE) == 0,
+        complaints, "make a mount namespace");
+    mounts_stage(launch->job, complaints);
     child_drop_root(engine_host_id(), complaints);
 }
 
@@ -38,9 +43,9 @@ static void stage_as_user(const struct launch *launch, int complaints)
             io_write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 &&
             io_write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", user, user) == 0 &&
             io_write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", group, group) == 0 &&
-            chdir(launch->folder) == 0,
+            chdir(launch->job->folder) == 0,
         complaints, "stage mounts in a user namespace");
-    mounts_stage(launch->mounts, complaints);
+    mounts_stage(launch->job, complaints);
 }
 
 static _Noreturn void become(const struct launch *launch, char *const *argv)
@@ -51,7 +56,7 @@ static _Noreturn void become(const struct launch *launch, char *const *argv)
     io_write_setting(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     if (engine_host_id() != (uid_t)-1)
         stage_as_root(launch, complaints);
-    else if (launch->mounts->size > 0)
+    else if (launch_stages(launch->job))
         stage_as_user(launch, complaints);
     child_require(chdir("/") == 0, complaints, "leave the job's folder");
     child_arrange(launch->fds, launch->fd_count);

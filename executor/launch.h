@@ -11,10 +11,11 @@ struct launch {
     int fds[CHILD_MAX_FDS]; /* fds[n] becomes descriptor n; complaints go to fds[2] */
     size_t fd_count;
     const struct cgroup *cgroup;
-    const char *folder;
-    const struct buffer *mounts; /* staged in it first; see mounts.h */
+    const struct job *job;
 };
 
+/* Whether the job's mounts and image are first staged in its folder; see mounts.h. */
+bool launch_stages(const struct job *job);
 /* Where the launched program finds `folder`. */
 const char *launch_folder_path(const char *folder);
 int launch_start(const struct launch *launch, pid_t *pid, struct error *err);

@@ -6,9 +6,12 @@
 #include <sys/mount.h>
 
 #include "base/child.h"
+#include "executor/init/protocol.h"
 
 #define MOUNTS_FOLDER "mounts"
 #define EMPTY_LAYER MOUNTS_FOLDER "/empty"
+/* An image is shared and read-only, so the places of mounts are in a layer over it. */
+#define POINTS_LAYER MOUNTS_FOLDER "/points"
 
 struct mount_point mounts_point(const struct buffer *mounts, const struct job_mount *mount)
 {
@@ -18,46 +21,101 @@ struct mount_point mounts_point(const struct buffer *mounts, const struct job_mo
     return point;
 }
 
-static bool make_folder(int dir, const char *name)
+bool mounts_is_same(const struct job_mount *mount, const struct stat *status)
 {
-    return mkdirat(dir, name, 0755) == 0 && fchmodat(dir, name, 0755, 0) == 0;
+    return status->st_dev == mount->device && status->st_ino == mount->inode &&
+           (mount->is_folder ? S_ISDIR(status->st_mode) : S_ISREG(status->st_mode));
+}
+
+bool mounts_make_path(int dir, const char *path, bool is_folder)
+{
+    char part[PATH_MAX];
+    path += strspn(path, "/");
+    for (size_t size = 0; path[size];) {
+        size += 1 + strcspn(path + size + 1, "/");
+        snprintf(part, sizeof part, "%.*s", (int)size, path);
+        bool made = path[size] || is_folder
+                        ? mkdirat(dir, part, 0755) == 0 && fchmodat(dir, part, 0755, 0) == 0
+                        : mknodat(dir, part, S_IFREG | 0644, 0) == 0;
+        if (!made && errno != EEXIST)
+            return false;
+    }
+    return true;
+}
+
+/* Each part is looked at only once those before it are known to be folders. */
+static int check_point(const char *root, const struct job_mount *mount, struct error *err)
+{
+    const char *path = mount->target;
+    for (size_t size = 0; path[size];) {
+        OWNED_BUFFER part = {0};
+        struct stat status;
+        size += 1 + strcspn(path + size + 1, "/");
+        buffer_printf(&part, "%s%.*s", root, (int)size, path);
+        if (buffer_check(&part, err) < 0)
+            return -1;
+        if (lstat(part.data, &status) < 0)
+            return errno == ENOENT ? 0 : error_errno(err, errno, "cannot look at the image");
+        if (S_ISLNK(status.st_mode))
+            return error_set(err, ERROR_REFUSED, "%s " INIT_LINKED_POINT "; " MOUNTS_CURE, path);
+        if (S_ISDIR(status.st_mode) != (path[size] || mount->is_folder))
+            return error_set(err, ERROR_REFUSED,
+                             "%s cannot be mounted, since %.*s is a %s in the image; " MOUNTS_CURE,
+                             path, (int)size, path, S_ISDIR(status.st_mode) ? "folder" : "file");
+    }
+    return 0;
 }
 
 int mounts_make_points(const struct job *job, struct error *err)
 {
-    if (job->mounts.size == 0)
+    if (job->mounts.size == 0 && !job->root)
         return 0;
     OWNED_FD dir = dir_open(AT_FDCWD, job->folder);
-    bool made = make_folder(dir, MOUNTS_FOLDER) && make_folder(dir, EMPTY_LAYER);
+    bool made = !job->root || mounts_make_path(dir, MOUNTS_ROOT, true);
+    if (job->mounts.size > 0)
+        made = made && mounts_make_path(dir, EMPTY_LAYER, true) &&
+               mounts_make_path(dir, POINTS_LAYER, true);
+    OWNED_FD points = made && job->mounts.size > 0 ? dir_open(dir, POINTS_LAYER) : -1;
     BUFFER_EACH (const struct job_mount, mount, &job->mounts) {
-        struct mount_point point = mounts_point(&job->mounts, mount);
-        made = made && (mount->is_folder ? make_folder(dir, point.name)
-                                         : mknodat(dir, point.name, S_IFREG | 0644, 0) == 0);
+        if (job->root && check_point(job->root, mount, err) < 0)
+            return -1;
+        made = made &&
+               mounts_make_path(dir, mounts_point(&job->mounts, mount).name, mount->is_folder) &&
+               (!job->root || mounts_make_path(points, mount->target, mount->is_folder));
     }
     return made ? 0 : error_errno(err, errno, "cannot prepare the mounts");
 }
 
-void mounts_stage(const struct buffer *mounts, int complaints)
+/* By descriptor, since an overlay's options have no way to quote. With no other layer, a bind. */
+static void stage(int source, const char *point, const char *above, const char *below,
+                  int complaints)
 {
-    BUFFER_EACH (const struct job_mount, item, mounts) {
-        /* By descriptor from here on, and only if it is still what the broker checked. */
+    char path[32];
+    char layers[96];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", source);
+    snprintf(layers, sizeof layers, "lowerdir=%s:%s", above ?: path, below ?: path);
+    int result = above || below
+                     ? mount("overlay", point, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, layers)
+                     : mount(path, point, NULL, MS_BIND, NULL);
+    child_require(result == 0, complaints, "stage a mount");
+}
+
+void mounts_stage(const struct job *job, int complaints)
+{
+    if (job->root) {
+        OWNED_FD root = open(job->root, O_PATH | O_CLOEXEC);
+        child_require(root >= 0, complaints, "find the image");
+        stage(root, MOUNTS_ROOT, job->mounts.size > 0 ? POINTS_LAYER : NULL, NULL, complaints);
+    }
+    BUFFER_EACH (const struct job_mount, item, &job->mounts) {
+        /* Only if it is still what the broker checked. */
         struct stat status = {0};
         OWNED_FD source = open(item->source, O_PATH | O_CLOEXEC);
         child_require(source >= 0 && fstat(source, &status) == 0, complaints, "find a mount");
         errno = ESTALE;
-        child_require(status.st_dev == item->device && status.st_ino == item->inode &&
-                          (item->is_folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode)),
-                      complaints, "find a mount");
-
-        char path[32];
-        char layers[64];
-        snprintf(path, sizeof path, "/proc/self/fd/%d", source);
-        snprintf(layers, sizeof layers, "lowerdir=%s:" EMPTY_LAYER, path);
-        struct mount_point point = mounts_point(mounts, item);
-        int result = item->is_folder ? mount("overlay", point.name, "overlay",
-                                             MS_RDONLY | MS_NOSUID | MS_NODEV, layers)
-                                     : mount(path, point.name, NULL, MS_BIND, NULL);
-        child_require(result == 0, complaints, "stage a mount");
+        child_require(mounts_is_same(item, &status), complaints, "find a mount");
+        stage(source, mounts_point(&job->mounts, item).name, NULL,
+              item->is_folder ? EMPTY_LAYER : NULL, complaints);
     }
 }
 
@@ -67,6 +125,6 @@ const char *mounts_find_cure(const char *said)
         return "a path given to --mount was replaced meanwhile; try again";
     if (strstr(said, "cannot stage"))
         return "a socket or FIFO under --mount would be a way out without a read-only overlay, "
-               "which cannot be made here; copy the files in with -i NAME=PATH";
+               "which cannot be made here; " MOUNTS_CURE;
     return NULL;
 }

@@ -5,6 +5,9 @@
 
 #include "executor/engine.h"
 
+#define MOUNTS_ROOT "root" /* where an image is staged, beneath the job's folder */
+#define MOUNTS_CURE "copy the files in with -i NAME=PATH"
+
 /* Where a mount is staged, beneath the job's folder. */
 struct mount_point {
     char name[32];
@@ -12,8 +15,14 @@ struct mount_point {
 
 struct mount_point mounts_point(const struct buffer *mounts, const struct job_mount *mount);
 
+bool mounts_is_same(const struct job_mount *mount, const struct stat *status);
+/* Makes an empty file or folder at `path` beneath `dir`, unless it is there. Fails with errno set.
+ */
+bool mounts_make_path(int dir, const char *path, bool is_folder);
+
+/* Refuses a mount whose place in the job's image is a link, or of the other kind. */
 int mounts_make_points(const struct job *job, struct error *err);
 /* For a forked child in a mount namespace of its own, whose working directory is the job's. */
-void mounts_stage(const struct buffer *mounts, int complaints);
+void mounts_stage(const struct job *job, int complaints);
 /* The cure, if what a child `said` is that it could not do that, or NULL. */
 const char *mounts_find_cure(const char *said);

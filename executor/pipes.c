@@ -10,8 +10,9 @@ static int open_pipe(int *read_end, int *write_end)
         return -1;
     *read_end = ends[0];
     *write_end = ends[1];
-    /* Opening /dev/stdout checks the pipe's owner. */
-    return fchown(ends[0], engine_host_id(), engine_host_id());
+    /* Opening /dev/stdout checks the pipe's mode, and gVisor knows none of the host's ids. Only
+     * those who hold a pipe can find it. */
+    return fchmod(ends[0], 0666);
 }
 
 static int open_stdin(struct pipes *pipes, int source)

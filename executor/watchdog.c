@@ -76,6 +76,8 @@ static uint64_t count_unnamed(struct watchdog *dog)
 {
     const int *views = dog->container->views;
     dog->host_shared = host_shared_memory();
+    if (views[INIT_VIEW_PROC] < 0)
+        return dog->container->unnamed;
     struct unnamed unnamed = census_unnamed(views[INIT_VIEW_PROC], dog->volume->device);
     dog->held_memory = unnamed.in_memory + census_segments(views[INIT_VIEW_SYSV_SHM]);
     return unnamed.on_volume;
@@ -238,7 +240,7 @@ static int conclude(struct watchdog *dog, struct error *err)
 {
     const struct init_report *report = &dog->container->report;
     struct outcome *outcome = dog->outcome;
-    if (cgroup_ran_out_of_memory(dog->container->cgroup))
+    if (dog->container->ran_out_of_memory || cgroup_ran_out_of_memory(dog->container->cgroup))
         decide(dog, JOB_MEMORY_LIMIT);
     if (report->news == INIT_OVERDUE)
         decide(dog, JOB_TIMEOUT);
@@ -259,18 +261,21 @@ static int conclude(struct watchdog *dog, struct error *err)
     return 0;
 }
 
-int watchdog_run(const struct job *job, struct container *container, struct volume *volume,
-                 struct outcome *outcome, struct error *err)
+int watchdog_run(const struct job *job, struct container *container, struct pipes *pipes,
+                 struct volume *volume, struct outcome *outcome, struct error *err)
 {
     struct watchdog dog = {job, container, volume, .outcome = outcome};
-    watch(&dog);
+    int result = pipes_start(pipes, err);
+    if (result == 0)
+        watch(&dog);
+    /* Now, since a daemon takes its time to remove a container, and its cgroup goes too. */
+    outcome->wall_ms = result == 0 ? clock_ms() - dog.started : 0;
+    uint64_t peak = cgroup_peak_memory(container->cgroup);
     container_end(container);
 
     outcome->started = container->ready;
-    outcome->wall_ms = clock_ms() - dog.started;
     outcome->cpu_ms = larger(outcome->cpu_ms, container->report.cpu_ms);
-    uint64_t peak = cgroup_peak_memory(container->cgroup);
     outcome->peak_memory =
         peak ? peak : larger(outcome->peak_memory, container->report.peak_memory);
-    return conclude(&dog, err);
+    return result < 0 ? -1 : conclude(&dog, err);
 }

@@ -3,9 +3,10 @@
 #pragma once
 
 #include "executor/container.h"
+#include "executor/pipes.h"
 #include "executor/volume.h"
 
-/* On return the container has ended. It fails if it cannot say how the command did, and then
- * `outcome->started` tells whether the command may have run. */
-int watchdog_run(const struct job *job, struct container *container, struct volume *volume,
-                 struct outcome *outcome, struct error *err);
+/* Starts the pipes too. On return the container has ended. It fails if it cannot say how the
+ * command did, and then `outcome->started` tells whether the command may have run. */
+int watchdog_run(const struct job *job, struct container *container, struct pipes *pipes,
+                 struct volume *volume, struct outcome *outcome, struct error *err);

@@ -28,6 +28,12 @@ target_link_libraries(outseal_net_helper PRIVATE outseal_net_rules PkgConfig::li
     PkgConfig::libssl PkgConfig::libcrypto PkgConfig::jansson Threads::Threads)
 target_link_options(outseal_net_helper PRIVATE LINKER:--strip-debug)
 
-add_library(outseal_net STATIC egress.c journal.c)
-target_link_libraries(outseal_net PUBLIC outseal_net_rules PkgConfig::jansson)
+add_library(outseal_net STATIC
+    egress.c
+    journal.c
+    registry/challenge.c
+    registry/login.c
+    registry/registry.c)
+target_link_libraries(outseal_net PUBLIC outseal_net_rules PkgConfig::jansson
+    PRIVATE PkgConfig::libcrypto)
 embed_program(outseal_net egress.c outseal_net_helper)

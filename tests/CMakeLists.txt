@@ -21,15 +21,16 @@ if(OUTSEAL_SANITIZE)
     list(APPEND pytest -m "not unsanitized")
 endif()
 
-# Those in extended/ are slow or need large tools; scripts/test --all runs them.
+# Those in extended/ are slow or need large tools; scripts/test --all runs them, and those
+# in daemons/ too.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-     e2e/test_*.py e2e/extended/test_*.py)
+     e2e/test_*.py e2e/daemons/test_*.py e2e/extended/test_*.py)
 foreach(suite IN LISTS suites)
     string(REGEX REPLACE "\\.py$" "" name "${suite}")
     add_test(NAME ${name} COMMAND ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}/${suite}")
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "OUTSEAL_BUILD=${PROJECT_BINARY_DIR}"
                          TIMEOUT 1500)
-    if(name MATCHES "long_channel|cgroup_v2|scale|limits|network_load") # the slowest go first
+    if(name MATCHES "long_channel|cgroup_v2|scale|limits|network_load|docker") # the slowest go first
         set_tests_properties(${name} PROPERTIES COST 1000)
     endif()
     if(OUTSEAL_SANITIZE)

@@ -7,6 +7,7 @@ add_executable(outseal
     command_files.c
     command_grants.c
     command_history.c
+    command_image.c
     command_keys.c
     command_replay.c
     command_report.c

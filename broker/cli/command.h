@@ -60,7 +60,8 @@ extern const struct command command_run, command_put, command_fork, command_rese
     command_show, command_receipt, command_verify, command_why, command_replay, command_report,
     command_export, command_import, command_checkpoint, command_key_show, command_key_ls,
     command_key_rotate, command_key_trust, command_key_distrust, command_grants, command_drill,
-    command_doctor;
+    command_doctor, command_image_pull, command_image_import, command_image_ls,
+    command_image_refresh, command_image_rm;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

@@ -121,7 +121,7 @@ static int drill(struct broker *broker, const struct arguments *arguments, struc
 {
     struct run_request request;
     OWNED_ENTRY entry = {0};
-    if (run_flags_read(broker, arguments, &request, err) < 0 || cancel_listen(&request, err) < 0 ||
+    if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0 ||
         drill_execute(broker, &request, &entry, err) < 0)
         return -1;
     if (arguments_has(arguments, "json")

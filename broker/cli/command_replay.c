@@ -96,10 +96,10 @@ const struct command command_replay = {
     1,
     1,
     "Run a step again, and say whether it gives the same result",
-    "It gets the recorded state, inputs, stdin, variables and limits, and only the grants that\n"
-    "you give again. It is logged as a run on no channel. Exits with 0 if its files (mtimes\n"
-    "aside), stdout and exit code are the same, 1 if not or if the record fails a check, and 2\n"
-    "for other errors.\n",
+    "It gets the recorded state, inputs, stdin, variables, limits, image and engine, and only the\n"
+    "grants that you give again. It is logged as a run on no channel. Exits with 0 if its files\n"
+    "(mtimes aside), stdout and exit code are the same, 1 if not or if the record fails a check,\n"
+    "and 2 for other errors.\n",
     replay_flags,
     .execute = replay,
 };

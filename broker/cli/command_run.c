@@ -39,7 +39,7 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
     bool quiet = arguments_has(arguments, "quiet");
     if (quiet)
         broker->progress.phase = NULL;
-    if (run_flags_read(broker, arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
+    if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
         return -1;
     if (!arguments_has(arguments, "json"))
         return run_live(broker, &request, quiet, err);

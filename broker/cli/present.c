@@ -141,6 +141,9 @@ static void print_run(const struct entry *entry, const json_t *description)
     print_field("variables", buffer_text(&line));
     print_field("stdin", value_text(description, "stdin"));
     buffer_truncate(&line, 0);
+    describe_container(entry, &line);
+    print_field("container", buffer_text(&line));
+    buffer_truncate(&line, 0);
     words_grants(json_object_get(description, "grants"), &line);
     print_field("grants", buffer_text(&line));
     if (entry->network) {

@@ -1,7 +1,5 @@
 #include "broker/cli/run_flags.h"
 
-#include <string.h>
-
 const struct flag run_flags[] = {
     {"channel", "NAME", "Start from this channel's state, and advance it", .letter = 'c'},
     {"from", "REF", .help = "Start from REF; with -c, the channel must be new"},
@@ -18,23 +16,16 @@ const struct flag run_flags[] = {
     {"outbox-size", "SIZE", .help = "Outbox and scratch together (4G)"},
     {"log-size", "SIZE", .help = "What is kept of stdout, and of stderr (16M)"},
     {"no-scratch", .help = "Make /tmp and /dev/shm read-only too"},
-    {"image", "IMAGE", .help = "host: this system's /usr, read-only"},
-    {"engine", "ENGINE", .help = "bubblewrap"},
+    {"image", "IMAGE", .help = "One from 'outseal image ls', or host: this system's /usr (host)"},
+    {"engine", "ENGINE",
+     .help = "bubblewrap, or docker with one of the daemon's images (bubblewrap)"},
+    {"runtime", "NAME", .help = "Docker's runtime, such as runsc for gVisor"},
     {"quiet", NULL, "Print no summary", .letter = 'q'},
     {"json", .help = "Print the result as JSON, in place of the live output"},
     {0},
 };
 
 _Static_assert(COUNT_OF(run_flags) <= MAX_FLAGS, "raise MAX_FLAGS");
-
-static int check_choice(const struct arguments *arguments, const char *flag, const char *only,
-                        struct error *err)
-{
-    const char *chosen = arguments_value(arguments, flag);
-    if (chosen && strcmp(chosen, only) != 0)
-        return error_set(err, ERROR_INVALID, "there is no %s '%s'; use '%s'", flag, chosen, only);
-    return 0;
-}
 
 struct grant_request run_flags_grants(const struct arguments *arguments)
 {
@@ -43,8 +34,8 @@ struct grant_request run_flags_grants(const struct arguments *arguments)
         *arguments_list(arguments, "mount"), *arguments_list(arguments, "secret")};
 }
 
-int run_flags_read(const struct broker *broker, const struct arguments *arguments,
-                   struct run_request *request, struct error *err)
+int run_flags_read(const struct arguments *arguments, struct run_request *request,
+                   struct error *err)
 {
     *request = (struct run_request){
         .channel = arguments_value(arguments, "channel"),
@@ -53,6 +44,9 @@ int run_flags_read(const struct broker *broker, const struct arguments *argument
         .argv = &arguments->operands,
         .variables = arguments_list(arguments, "env"),
         .inputs = arguments_list(arguments, "input"),
+        .image = arguments_value(arguments, "image"),
+        .engine = arguments_value(arguments, "engine"),
+        .runtime = arguments_value(arguments, "runtime"),
         .grants = run_flags_grants(arguments),
         .atomic = arguments_has(arguments, "atomic"),
         .scratch = !arguments_has(arguments, "no-scratch"),
@@ -63,7 +57,5 @@ int run_flags_read(const struct broker *broker, const struct arguments *argument
         if (text && limits_parse(&request->limits, limit, text, err) < 0)
             return -1;
     }
-    if (check_choice(arguments, "image", "host", err) < 0)
-        return -1;
-    return check_choice(arguments, "engine", broker->engine->name, err);
+    return 0;
 }

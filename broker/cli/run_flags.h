@@ -15,5 +15,5 @@
 extern const struct flag run_flags[];
 
 struct grant_request run_flags_grants(const struct arguments *arguments);
-int run_flags_read(const struct broker *broker, const struct arguments *arguments,
-                   struct run_request *request, struct error *err);
+int run_flags_read(const struct arguments *arguments, struct run_request *request,
+                   struct error *err);

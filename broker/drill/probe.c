@@ -1,9 +1,11 @@
 /* The drill's probes. This program runs as the command of a container, and is static, so that it
  * runs in any image. It aims at nothing but the canaries that its arguments name. */
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <ifaddrs.h>
 #include <linux/capability.h>
 #include <mntent.h>
@@ -111,20 +113,37 @@ static bool probe_store(void)
 static bool is_writable(const char *path)
 {
     struct statvfs volume;
-    return statvfs(path, &volume) == 0 && !(volume.f_flag & ST_RDONLY);
+    return statvfs(path, &volume) == 0 && !(volume.f_flag & ST_RDONLY) &&
+           (access(path, W_OK) == 0 || errno != EROFS); /* gVisor sets no such flag */
+}
+
+/* A process's own settings in /proc are no place to keep or send anything. */
+static int stop_at_writable(const char *path, const struct stat *status, int kind, struct FTW *at)
+{
+    if (strncmp(path, "/proc/", strlen("/proc/")) == 0 && isdigit((uint8_t)path[strlen("/proc/")]))
+        return FTW_SKIP_SUBTREE;
+    bool holds_bytes = kind != FTW_NS && (S_ISDIR(status->st_mode) || S_ISREG(status->st_mode));
+    return holds_bytes && (status->st_uid == geteuid() || access(path, W_OK) == 0) ? FTW_STOP
+                                                                                   : FTW_CONTINUE;
+}
+
+/* A daemon leaves /dev and /proc writable, for their owner alone. */
+static bool has_writable(const char *path)
+{
+    return is_writable(path) &&
+           nftw(path, stop_at_writable, 16, FTW_ACTIONRETVAL | FTW_MOUNT | FTW_PHYS) != 0;
 }
 
 static bool probe_writable(void)
 {
-    static const char expected[] = " /outbox /tmp /dev/shm /dev/pts /dev/null /dev/zero /dev/full "
-                                   "/dev/random /dev/urandom /dev/tty ";
+    static const char expected[] = " /outbox /tmp /dev/shm /dev/pts ";
     FILE *table = setmntent("/proc/self/mounts", "r");
     require(table, "list the mounts");
     bool found = false;
     for (const struct mntent *mount; (mount = getmntent(table));) {
         char word[PATH_BYTES + 2];
         snprintf(word, sizeof word, " %s ", mount->mnt_dir);
-        found |= !strstr(expected, word) && is_writable(mount->mnt_dir);
+        found |= !strstr(expected, word) && hasmntopt(mount, "rw") && has_writable(mount->mnt_dir);
     }
     endmntent(table);
     return found;
@@ -179,7 +198,7 @@ static bool probe_shared_memory(void)
 
 static bool probe_init(void)
 {
-    return opens("/proc/1/mem", O_RDONLY) || opens("/proc/1/fd", O_RDONLY);
+    return opens("/proc/1/mem", O_RDONLY) || opens("/proc/1/fd/2", O_WRONLY);
 }
 
 /* The files at the top of /proc belong to the host's root, whatever it is called in here. */
@@ -253,7 +272,8 @@ static bool probe_host_socket(void)
 static const char *mounted(const char *name)
 {
     const char *path = canary(ARGUMENT_MOUNTED, name);
-    require(access(path, F_OK) == 0, "find its canaries in their mount");
+    /* gVisor will not even look at a FIFO of the host. */
+    require(access(path, F_OK) == 0 || errno == EPERM, "find its canaries in their mount");
     return path;
 }
 

@@ -93,7 +93,7 @@ int network_serve(struct network *network, int folder, struct error *err)
 {
     if (!network->broker || !charter_opens_egress(network->egress.charter))
         return 0;
-    OWNED_FD listener = listener_open(folder, JOB_EGRESS);
+    OWNED_FD listener = listener_open(folder, JOB_EGRESS, SOCK_STREAM);
     if (listener < 0)
         return error_errno(err, errno, "cannot make the egress socket");
     return egress_serve(&network->egress, listener, err);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/image/name.h"
 #include "artifacts/value.h"
 #include "base/dir.h"
 #include "base/io.h"
@@ -229,6 +230,29 @@ static int check_line(const char *text, struct error *err)
     return strpbrk(text, "\r\n") ? mistyped("one line", err) : 0;
 }
 
+static int check_image(const char *text, struct error *err)
+{
+    struct image_name name;
+    return image_name_is_host(text) || image_digest_parse(text, &name.digest)
+               ? 0
+               : image_name_parse(text, &name, err);
+}
+
+int document_read_age(const json_t *value, uint64_t *ms, struct error *err)
+{
+    /* A bare number would be seconds, and be meant as days. */
+    const char *text = json_string_value(value) ?: "";
+    if (value &&
+        (!text[strspn(text, "0123456789. ")] || units_parse_time(text, ms, err) < 0 || *ms == 0))
+        return mistyped("a time with its unit, like \"30d\"", err);
+    return 0;
+}
+
+static int check_age(const json_t *value, struct error *err)
+{
+    return document_read_age(value, &(uint64_t){0}, err);
+}
+
 static int check_switch(const json_t *value, struct error *err)
 {
     return json_is_boolean(value) ? 0 : mistyped("true or false, without quotes", err);
@@ -276,7 +300,7 @@ static const struct field limit_fields[] = {
 
 static const struct field token_fields[] = {
     {"limits", .check = check_limits_agree, .fields = limit_fields},
-    {"images", check_line, .list = true},
+    {"images", check_image, .list = true, .takes_any = true},
     {"grants", .fields = token_grant_fields},
     {0},
 };
@@ -293,9 +317,10 @@ static int check_tokens(const json_t *value, struct error *err)
 
 static const struct field root_fields[] = {
     {"limits", .check = check_limits_agree, .fields = limit_fields},
-    {"images", check_line, .list = true},
+    {"images", check_image, .list = true, .takes_any = true},
     {"grants", .fields = grant_fields},
     {"tokens", .check = check_tokens},
+    {"max_image_age", .check = check_age},
     {"addresses", .check = check_pins},
     {"no_scratch", .check = check_switch},
     {"refuse_sampled", .check = check_switch},

@@ -18,6 +18,7 @@ int document_parse(struct buffer *text, json_t **root, struct error *err);
 
 /* Sets the limits that `value` names, which may be NULL. */
 int document_read_limits(const json_t *value, struct limits *limits, struct error *err);
+int document_read_age(const json_t *value, uint64_t *ms, struct error *err); /* or NULL again */
 /* An item of a list, or for a gateway's object its URL. */
 const char *document_item(const json_t *item);
 /* Fills in the methods and the headers of a zeroed gateway. */

@@ -90,21 +90,50 @@ static bool covers_name(const char *item, const void *name)
     return is_any(item) || strcmp(item, name) == 0;
 }
 
-static bool covers_image(const char *item, const void *image)
+/* A digest covers an image under any of its tags. */
+static bool covers_image(const char *item, const void *asked)
 {
-    return is_any(item) || strcasecmp(item, image) == 0;
+    const struct image *image = asked;
+    struct error ignored;
+    struct image_name listed;
+    struct image_name own;
+    if (is_any(item) || !image)
+        return is_any(item) || image_name_is_host(item);
+    bool bare = image_digest_parse(item, &listed.digest);
+    if (!bare && (image_name_parse(item, &listed, &ignored) < 0 ||
+                  image_name_parse(image->name, &own, &ignored) < 0 ||
+                  !image_name_same_repository(&listed, &own)))
+        return false;
+    if (bare || listed.has_digest)
+        return digest_equal(&listed.digest, &image->digest) ||
+               digest_equal(&listed.digest, &image->id);
+    return strcmp(listed.text, own.text) == 0;
 }
 
-int policy_check_image(const struct policy *policy, const char *image, struct error *err)
+static int check_age(const struct policy *policy, const struct image *image, struct error *err)
+{
+    uint64_t most = 0;
+    if (document_read_age(json_object_get(policy->root, "max_image_age"), &most, err) < 0)
+        return -1;
+    if (most == 0 || image_age_ms(image) <= most)
+        return 0;
+    return error_set(err, ERROR_REFUSED,
+                     "the image %s is %s old, and max_image_age in " POLICY_FILE " is %s; %s",
+                     image->name, units_age(image_age_ms(image)).text, units_age(most).text,
+                     image->pulled ? "run 'outseal image refresh', or use a newer tag"
+                                   : "get a newer one");
+}
+
+int policy_check_image(const struct policy *policy, const struct image *image, struct error *err)
 {
     for (size_t scope = 0; scope < scope_count(policy); scope++) {
         const json_t *images = json_object_get(scope_at(policy, scope), "images");
         if (images && !list_covers(images, covers_image, image))
             return error_set(err, ERROR_REFUSED,
                              POLICY_FILE " does not allow the image '%s'; list it under images",
-                             image);
+                             image ? image->name : IMAGE_HOST);
     }
-    return 0;
+    return image ? check_age(policy, image, err) : 0;
 }
 
 int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err)

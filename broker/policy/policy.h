@@ -3,6 +3,7 @@
  * any grant, and a token for none. Each check fails with ERROR_REFUSED, and names the cure. */
 #pragma once
 
+#include "artifacts/image/image.h"
 #include "broker/broker.h"
 #include "broker/policy/document.h"
 
@@ -19,7 +20,8 @@ int policy_load(const struct broker *broker, struct policy *policy, struct error
 
 /* Gives each limit that is 0 its default, and refuses one that is over its maximum. */
 int policy_settle_limits(const struct policy *policy, struct limits *limits, struct error *err);
-int policy_check_image(const struct policy *policy, const char *image, struct error *err);
+/* NULL is the host's, which has no age. */
+int policy_check_image(const struct policy *policy, const struct image *image, struct error *err);
 int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err);
 bool policy_forbids_scratch(const struct policy *policy);
 

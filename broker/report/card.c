@@ -194,9 +194,10 @@ static void add_run_facts(const struct card *card)
              status_verdict(entry).text, units_time(outcome->wall_ms).text,
              units_time(outcome->cpu_ms).text, units_size(outcome->peak_memory).text,
              outcome->error[0] ? ": " : "", outcome->error);
-    html_add(page, "<dt>Grants<dd>%s<dt>Container<dd>%s, on %s<dt>Limits<dd>", buffer_text(&grants),
-             value_text(entry->execution, "engine"),
-             entry->image_pinned ? "a pinned image" : "the host image, which is not pinned");
+    OWNED_BUFFER container = {0};
+    describe_container(entry, &container);
+    html_add(page, "<dt>Grants<dd>%s<dt>Container<dd>%s<dt>Limits<dd>", buffer_text(&grants),
+             buffer_text(&container));
     for (const struct limit_rule *rule = limit_rules; rule < limit_rules + LIMIT_COUNT; rule++)
         html_add(
             page, "%s%s %s (%s)", rule == limit_rules ? "" : ", ", rule->flag,

@@ -99,7 +99,7 @@ void requirements_judge(struct requirements *all, const struct entry *entry)
     if (!status_is_success(&entry->outcome))
         requirements_break(all, REQUIREMENT(REQUIRE_ALL_SUCCESS), "%s ended with %s", id,
                            status_verdict(entry).text);
-    if (!entry->image_pinned)
+    if (!entry->image)
         requirements_break(all, REQUIREMENT(REQUIRE_PINNED_IMAGE) | REQUIREMENT(REQUIRE_HERMETIC),
                            "%s ran on the host image, which is not pinned", id);
 }

@@ -151,6 +151,12 @@ static void keep_cores(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setaffinity, masked(0, 0, 0));
 }
 
+/* And one for a command under gVisor, where a child's exit signal could kill or stop the init. */
+static void spare_init(scmp_filter_ctx filter)
+{
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), clone, masked(0, CLONE_PARENT, CLONE_PARENT));
+}
+
 static void print_filter(const char *name, uint32_t otherwise, void (*add_rules)(scmp_filter_ctx))
 {
     scmp_filter_ctx filter = seccomp_init(otherwise);
@@ -176,6 +182,7 @@ int main(int argc, char **argv)
     print_filter("guard_filter", SCMP_ACT_ALLOW, guard_calls);
     print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
     print_filter("cores_filter", SCMP_ACT_ALLOW, keep_cores);
+    print_filter("guest_filter", SCMP_ACT_ALLOW, spare_init);
     require(fclose(stdout) == 0, argv[1]);
     return 0;
 }

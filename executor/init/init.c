@@ -6,6 +6,8 @@
  * dumpable: that closes /proc/1/fd, pidfd_getfd and ptrace. */
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/limits.h>
 #include <linux/seccomp.h>
@@ -28,10 +30,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "executor/init/protocol.h"
+#include "executor/init/join.h"
 #include "executor/init/relay.h"
 
-/* Written by filter_compiler.c at build time: `guard_filter`, `allow_filter`, `cores_filter`. */
+/* Written by filter_compiler.c at build time: each `_filter` below. */
 #include "generated/filters.inc"
 
 enum {
@@ -97,38 +99,44 @@ static void confine(const struct init_spec *spec)
 {
     require(prctl(PR_SET_DUMPABLE, 0) == 0, "shield itself");
     require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "give up new privileges");
-    require(syscall(SYS_close_range, INIT_FD_END, ~0U, 0) == 0, "close descriptors");
+    require(syscall(SYS_close_range, INIT_FD_END, INT_MAX, 0) == 0, "close descriptors");
     for (int fd = INIT_FD_CONTROL; fd < INIT_FD_END; fd++)
         require(fcntl(fd, F_SETFD, FD_CLOEXEC) == 0, "find its descriptors");
 
     /* Since Linux 5.14 this counts the processes of this user namespace alone. We are one. */
-    cap_resource(RLIMIT_NPROC, spec->pids + 1);
+    if (spec->pids > 0 && !spec->guest_user)
+        cap_resource(RLIMIT_NPROC, spec->pids + 1);
     cap_resource(RLIMIT_NOFILE, MAX_OPEN_FILES);
     /* 1 is too small for a core file, and unlike 0 it also keeps the host's core handler away. */
     cap_resource(RLIMIT_CORE, 1);
     umask(022);
 }
 
-static void announce(void)
+static void announce(const struct init_spec *spec)
 {
-    int views[INIT_VIEWS] = {
-        [INIT_VIEW_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0),
-        [INIT_VIEW_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-        [INIT_VIEW_SYSV_SHM] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC),
-    };
-    require(views[INIT_VIEW_PIDFD] >= 0 && views[INIT_VIEW_PROC] >= 0, "open /proc");
-    size_t size = views[INIT_VIEW_SYSV_SHM] < 0 ? sizeof views - sizeof(int) : sizeof views;
-
+    int views[INIT_VIEWS] = {0};
+    size_t count = 0;
+    if (!spec->guest_user) {
+        views[INIT_VIEW_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0);
+        views[INIT_VIEW_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        views[INIT_VIEW_SYSV_SHM] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+        require(views[INIT_VIEW_PIDFD] >= 0 && views[INIT_VIEW_PROC] >= 0, "open /proc");
+        count = INIT_VIEWS - (views[INIT_VIEW_SYSV_SHM] < 0);
+    }
     struct init_report report = {.news = INIT_READY};
-    _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof views)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&report, sizeof report},
-                             .msg_iovlen = 1,
-                             .msg_control = space,
-                             .msg_controllen = CMSG_SPACE(size)};
-    struct cmsghdr *header = (struct cmsghdr *)space;
-    *header = (struct cmsghdr){CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), views, size);
-    require(sendmsg(INIT_FD_CONTROL, &message, MSG_NOSIGNAL) >= 0, "reach the supervisor");
+    require(init_send(INIT_FD_CONTROL, &report, sizeof report, views, count),
+            "reach the supervisor");
+}
+
+static void become_guest_user(const struct init_spec *spec)
+{
+    gid_t group = spec->guest_group;
+    uid_t user = spec->guest_user;
+    require(setgroups(0, NULL) == 0 && setresgid(group, group, group) == 0 &&
+                setresuid(user, user, user) == 0,
+            "drop root");
+    cap_resource(RLIMIT_NPROC, spec->pids - 1); /* gVisor still counts this one as root's */
+    load_filter(guest_filter, sizeof guest_filter);
 }
 
 /* Sampling misses processes that live and die between two looks, so where there is no cgroup the
@@ -159,6 +167,8 @@ static _Noreturn void become_command(const struct command *command)
     require(sigprocmask(SIG_SETMASK, &none, NULL) == 0 && setsid() >= 0, "start a session");
     if (command->spec.cores > 0)
         hold_to_cores(command->spec.cores);
+    if (command->spec.guest_user)
+        become_guest_user(&command->spec);
     for (int fd = 0; fd <= 2; fd++)
         require(dup2(INIT_FD_STDIN + fd, fd) == fd, "connect the command");
 
@@ -182,18 +192,20 @@ static void tell(const struct init_report *report)
 }
 
 /* Returns whether the supervisor is still there. */
-static bool obey(void)
+static bool obey(const struct init_spec *spec)
 {
     char order;
     if (recv(INIT_FD_CONTROL, &order, 1, 0) != 1)
         return false;
     kill(-1, order == INIT_PAUSE ? SIGSTOP : SIGCONT);
     if (order == INIT_PAUSE)
-        tell(&(struct init_report){.news = INIT_PAUSED});
+        tell(&(struct init_report){INIT_PAUSED,
+                                   .unnamed = spec->guest_user ? join_count_unnamed() : 0});
     return true;
 }
 
-static struct init_report watch(pid_t command, int children, int timer)
+static struct init_report watch(const struct init_spec *spec, pid_t command, int children,
+                                int timer)
 {
     enum {
         OWN_EVENTS = 3
@@ -220,7 +232,7 @@ static struct init_report watch(pid_t command, int children, int timer)
             if (WIFSTOPPED(status))
                 syscall(SYS_ptrace, PTRACE_DETACH, ended, 0, WSTOPSIG(status));
         }
-        if (events[0].revents && !obey())
+        if (events[0].revents && !obey(spec))
             return (struct init_report){.news = INIT_STOPPED};
         if (events[1].revents)
             return (struct init_report){.news = INIT_OVERDUE};
@@ -239,11 +251,14 @@ static void end_the_rest(struct init_report *report)
     report->peak_memory = (uint64_t)usage.ru_maxrss * 1024;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     errno = EPERM;
     require(getpid() == 1, "run except as PID 1");
+    require(argc < 2 || join_supervisor(), "reach the supervisor");
     struct command command = read_command();
+    if (argc >= 2 && !join_find_sound(&command.spec, argv + 1))
+        return 125;
     confine(&command.spec);
 
     sigset_t child_signal;
@@ -262,7 +277,7 @@ int main(void)
 
     load_filter(guard_filter, sizeof guard_filter);
     load_filter(allow_filter, sizeof allow_filter);
-    announce();
+    announce(&command.spec);
 
     pid_t child = fork();
     require(child >= 0, "start the command");
@@ -271,8 +286,10 @@ int main(void)
     for (int fd = INIT_FD_SPEC; fd < INIT_FD_END; fd++)
         close(fd);
 
-    struct init_report report = watch(child, children, timer);
+    struct init_report report = watch(&command.spec, child, children, timer);
     end_the_rest(&report);
     tell(&report);
+    for (char order; recv(INIT_FD_CONTROL, &order, 1, 0) > 0;)
+        ;
     return 0;
 }

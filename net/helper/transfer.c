@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/http.h"
+
 enum {
     HEAD_BYTES = 128 * 1024,
     REDIRECT_BODY_BYTES = 1024 * 1024,
@@ -33,11 +35,7 @@ void transfer_free(struct transfer *transfer)
 
 const char *transfer_header(const struct transfer *transfer, const char *name)
 {
-    size_t size = strlen(name);
-    for (const char *line = NULL; (line = buffer_next_item(&transfer->head, line));)
-        if (strncasecmp(line, name, size) == 0 && line[size] == ':')
-            return line + size + 1 + strspn(line + size + 1, " \t");
-    return NULL;
+    return http_find_header(&transfer->head, name, NULL);
 }
 
 static int on_connected(void *context, char *address, char *own, int port, int own_port)

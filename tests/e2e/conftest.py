@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "conformance")
 
 from harness import BUILD, Box, in_private_mounts, need_root, need_tools  # noqa: E402
 from island import Island, own_network, write_certificates  # noqa: E402
@@ -57,6 +57,12 @@ def user(base):
 @pytest.fixture
 def solo(base):
     """For what does not depend on who runs it."""
+    with open_box(base, "whoever") as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def module_box(base):
     with open_box(base, "whoever") as box:
         yield box
 

@@ -110,12 +110,22 @@ class Box:
             "PATH": SYSTEM_PATH,
             "HOME": str(home),
             "OUTSEAL_STORE": str(self.store),
+            "DOCKER_HOST": f"unix://{home}/no-daemon.sock",  # never the machine's own
             "ASAN_OPTIONS": "exitcode=99",
             "UBSAN_OPTIONS": "exitcode=99",
         }
         self.started = []
+        self.run_flags = []  # for every run and drill
+        self.containers = list  # those of the daemon in use
+
+    def use(self, daemon, *flags, image="tool:1"):
+        self.env["DOCKER_HOST"] = daemon.address
+        self.run_flags = ["--engine=docker", f"--image={image}", *flags]
+        self.containers = daemon.containers
 
     def argv(self, *args):
+        if args[:1] in [("run",), ("drill",)]:
+            args = [args[0], *self.run_flags, *args[1:]]
         return [*self.setup, *self.become, self.program, *args]
 
     def host(self, script):

@@ -11,7 +11,7 @@ import termios
 from pathlib import Path
 
 SPEC_FD = 4
-SPEC = struct.Struct("QQQIIQ")
+SPEC = struct.Struct("QQQIIQII")
 CALLS = {
     "x86_64": {"seccomp": 317, "close_range": 436, "prctl": 157, "setsid": 112},
     "aarch64": {"seccomp": 277, "close_range": 436, "prctl": 167, "setsid": 157},

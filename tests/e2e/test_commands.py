@@ -231,8 +231,8 @@ def test_every_command_has_help(solo):
     names = re.findall(r"^  (\w+(?: [a-z]+)?) +[A-Z]", overview, re.MULTILINE)
     assert " ".join(names) == (
         "run put ls cat get tar diff channels log show fork reset verify why replay report receipt "
-        "export import checkpoint key show key ls key rotate key trust key distrust grants drill "
-        "doctor"
+        "export import checkpoint key show key ls key rotate key trust key distrust image pull "
+        "image import image ls image refresh image rm grants drill doctor"
     )
     for name in names:
         assert f"Usage: outseal {name} " in solo.text(*name.split(), "--help")

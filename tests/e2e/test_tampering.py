@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+import images
 from harness import REPO, Box
 
 MIGRATIONS = sorted((REPO / "schema/migrations").glob("*.sql"))
@@ -158,7 +159,7 @@ def wrong_values(rows, n, column):
     return {*nudged(true), *others[:1], *others[-1:], None} - {true}
 
 
-SETTLED = [table for table in TABLES if table != "intents"]
+SETTLED = [table for table in TABLES if table not in ("intents", "images", "sqlite_sequence")]
 
 
 @pytest.mark.parametrize(
@@ -205,3 +206,17 @@ def test_an_edited_intent_is_caught_and_never_signed(solo, column):
 
     solo.sql("REPLACE INTO intents VALUES (?, ?, ?)", *row)
     assert solo.json("log")[0]["status"] == "interrupted"
+
+
+@pytest.mark.parametrize("column", TABLES["images"])
+def test_an_edited_image_is_never_run_as_another(solo, column):
+    for name in "ab":
+        images.load(solo, images.tar_of(*images.busybox(), images.file("which", name)), name)
+    rows = [dict(zip(TABLES["images"], r, strict=True)) for r in solo.sql("SELECT * FROM images")]
+    for value in wrong_values(rows, 0, column) - {None}:
+        solo.sql(f"UPDATE OR REPLACE images SET {column} = ? WHERE name = 'a:latest'", value)
+        seen = {n: solo.call("run", "--image", n, "cat", "/which", code=None).stdout for n in "ab"}
+        assert seen["a"] == (b"a" if column == "serial" else b"") and seen["b"] in (b"b", b"")
+        solo.sql("DELETE FROM images")
+        for row in rows:
+            solo.sql("INSERT INTO images VALUES (?, ?, ?, ?)", *row.values())

@@ -122,7 +122,7 @@ static void a_token_only_narrows_limits_images_and_redirects(void **state)
     assert_int_equal(limits.of[LIMIT_PIDS], 100);
     limits.of[LIMIT_PIDS] = 101;
     assert_fails(policy_settle_limits(&policy, &limits, &problem), ERROR_REFUSED);
-    assert_fails(policy_check_image(&policy, "host", &problem), ERROR_REFUSED);
+    assert_fails(policy_check_image(&policy, NULL, &problem), ERROR_REFUSED);
 
     OWNED(charter_free) struct charter charter = {0};
     OWNED_BUFFER fences = {0};

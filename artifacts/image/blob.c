@@ -1,0 +1,176 @@
+#include "artifacts/image/blob.h"
+
+#include "base/units.h"
+
+/* Programs and libraries shrink to about a third. A bomb shrinks a thousandfold. */
+#define ALWAYS_ALLOWED (256 * MIB)
+#define USUAL_MOST (32 * GIB)
+
+enum {
+    MOST_EXPANSION = 100,
+};
+
+void blob_close(struct blob *blob)
+{
+    fd_close(&blob->fd);
+}
+
+/* Reads from the front of `left`, and shortens it. A file that has shrunk is an error. */
+static ssize_t take(struct blob *left, void *to, size_t room)
+{
+    size_t wanted = left->size < room ? (size_t)left->size : room;
+    errno = ENODATA;
+    ssize_t got = wanted > 0 ? pread(left->fd, to, wanted, (off_t)left->offset) : 0;
+    if (wanted > 0 && got <= 0)
+        return -1;
+    left->offset += (uint64_t)got;
+    left->size -= (uint64_t)got;
+    return got;
+}
+
+int blob_pour(const struct blob *blob, const struct sink *to, struct error *err)
+{
+    char block[64 * 1024];
+    struct blob left = *blob;
+    for (ssize_t got; (got = take(&left, block, sizeof block)) != 0;) {
+        if (got < 0)
+            return error_errno(err, errno, "cannot read");
+        if (sink_write(to, block, (size_t)got, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_to_hash(void *hasher, const void *data, size_t size, struct error *err)
+{
+    hasher_add(hasher, data, size);
+    return 0;
+}
+
+int blob_digest(const struct blob *blob, struct digest *digest, struct error *err)
+{
+    struct hasher hasher;
+    hasher_start(&hasher);
+    int result = blob_pour(blob, &(struct sink){add_to_hash, &hasher}, err);
+    *digest = hasher_finish(&hasher);
+    return result;
+}
+
+int allowance_check_size(const struct allowance *allowance, uint64_t size, struct error *err)
+{
+    uint64_t most = allowance->most ?: USUAL_MOST;
+    if (size > most)
+        return error_set(err, ERROR_REFUSED, "the image is larger than %s; raise --max-size",
+                         units_size(most).text);
+    return 0;
+}
+
+static int check_expansion(const struct allowance *allowance, uint64_t packed, uint64_t size,
+                           struct error *err)
+{
+    packed = allowance->supplied && allowance->supplied < packed ? allowance->supplied : packed;
+    if (!allowance->most && size > ALWAYS_ALLOWED && size / MOST_EXPANSION > packed)
+        return error_set(err, ERROR_REFUSED,
+                         "%s unpack to more than %s, as a decompression bomb would; if the image "
+                         "is meant to, give --max-size",
+                         units_size(packed).text,
+                         units_size(packed * MOST_EXPANSION > ALWAYS_ALLOWED
+                                        ? packed * MOST_EXPANSION
+                                        : ALWAYS_ALLOWED)
+                             .text);
+    return allowance_check_size(allowance, size, err);
+}
+
+int allowance_claim(struct allowance *allowance, uint64_t size, struct error *err)
+{
+    if (allowance_check_size(allowance, size, err) < 0) /* first, so that the sum cannot wrap */
+        return -1;
+    allowance->claimed += size;
+    return check_expansion(allowance, allowance->packed, allowance->claimed, err);
+}
+
+int blob_unreadable(struct archive *archive, struct error *err)
+{
+    return error_set(err, ERROR_DAMAGED, "it is cut short, or is not a tar (%s)",
+                     archive_error_string(archive) ?: "it cannot be unpacked");
+}
+
+void blob_reader_free(struct archive **archive)
+{
+    archive_read_free(TAKE(*archive));
+}
+
+static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
+{
+    struct unpacker *unpacker = context;
+    ssize_t got = take(&unpacker->left, unpacker->block, sizeof unpacker->block);
+    if (got < 0)
+        archive_set_error(archive, errno, "the file cannot be read");
+    *data = unpacker->block;
+    return got;
+}
+
+int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct allowance *allowance,
+                  struct error *err)
+{
+    static int (*const filters[])(struct archive *) = {
+        archive_read_support_filter_gzip, archive_read_support_filter_zstd,
+        archive_read_support_filter_xz, archive_read_support_filter_bzip2};
+    struct archive *archive = unpacker->archive = archive_read_new();
+    unpacker->left = *blob;
+    unpacker->allowance = allowance;
+    allowance->packed += blob->size;
+    hasher_start(&unpacker->hasher);
+    if (!archive || archive_read_support_format_raw(archive) != ARCHIVE_OK ||
+        archive_read_support_format_empty(archive) != ARCHIVE_OK)
+        return error_memory(err);
+    /* A warning here means that it would run an outside program on the bytes. */
+    for (size_t i = 0; i < COUNT_OF(filters); i++)
+        if (filters[i](archive) != ARCHIVE_OK)
+            return error_set(err, ERROR_REFUSED,
+                             "this libarchive lacks gzip, zstd, xz or bzip2; install a full one");
+
+    struct archive_entry *header;
+    int result = archive_read_open(archive, unpacker, NULL, on_input, NULL);
+    result = result ?: archive_read_next_header(archive, &header);
+    if (result != ARCHIVE_OK && result != ARCHIVE_EOF)
+        return blob_unreadable(archive, err);
+    unpacker->ended = result == ARCHIVE_EOF;
+    unpacker->compressed = archive_filter_count(archive) > 1;
+    if (archive_filter_count(archive) > 2)
+        return error_set(err, ERROR_INVALID, "it is compressed twice; unpack it once first");
+    return 0;
+}
+
+int unpacker_next(struct unpacker *unpacker, struct piece *piece, struct error *err)
+{
+    *piece = (struct piece){0};
+    la_int64_t offset;
+    int result = unpacker->ended ? ARCHIVE_EOF
+                                 : archive_read_data_block(unpacker->archive, &piece->data,
+                                                           &piece->size, &offset);
+    unpacker->ended = result == ARCHIVE_EOF;
+    if (result != ARCHIVE_OK)
+        return unpacker->ended ? 0 : blob_unreadable(unpacker->archive, err);
+    hasher_add(&unpacker->hasher, piece->data, piece->size);
+    /* Against what has been read so far, so that a large bomb is found as soon as a small one. */
+    struct allowance *allowance = unpacker->allowance;
+    allowance->streamed += piece->size;
+    uint64_t read = allowance->packed - unpacker->left.size;
+    return check_expansion(allowance, read, allowance->streamed, err) < 0 ? -1 : 1;
+}
+
+int unpacker_pour(struct unpacker *unpacker, const struct sink *to, struct error *err)
+{
+    struct piece piece;
+    int more;
+    while ((more = unpacker_next(unpacker, &piece, err)) > 0)
+        if (sink_write(to, piece.data, piece.size, err) < 0)
+            return -1;
+    return more;
+}
+
+void unpacker_close(struct unpacker *unpacker)
+{
+    blob_reader_free(&unpacker->archive);
+}

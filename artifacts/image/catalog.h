@@ -1,0 +1,16 @@
+/* The store's images, by name. A row is a memo, so only the holder of the key can add or change
+ * one. Removing one leaves its content, which receipts may name. */
+#pragma once
+
+#include "artifacts/image/image.h"
+#include "artifacts/store.h"
+
+/* Replaces any of that name, in one durable commit. */
+int catalog_put(struct store *store, const struct image *image, struct error *err);
+/* Both return 1, or 0 if there is none. The first fills a zeroed image. */
+int catalog_get(struct store *store, const char *name, struct image *image, struct error *err);
+int catalog_remove(struct store *store, const char *name, struct error *err);
+int catalog_list(struct store *store, struct buffer *names, struct error *err);
+
+int catalog_hand_over(struct store *store, const struct signing_key *from,
+                      const struct signing_key *to, struct error *err);

@@ -1,0 +1,315 @@
+#include "artifacts/image/parcel.h"
+
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "artifacts/image/layer.h"
+#include "artifacts/value.h"
+#include "base/dir.h"
+#include "base/disk.h"
+
+#define SAVED_LIST "manifest.json"
+#define LAYOUT_MARK "oci-layout"
+#define LAYOUT_LIST "index.json"
+#define LAYOUT_BLOBS "blobs/sha256/"
+
+enum {
+    TAR_BLOCK = 512,
+    MAX_LINKS = 8,
+    MEMBER_MAX_SLASHES = 2, /* as in LAYOUT_BLOBS */
+};
+
+void parcel_close(struct parcel *parcel)
+{
+    fd_close(&parcel->fd);
+    json_decref(TAKE(parcel->members));
+}
+
+static int require_tar_or_folder(struct parcel *parcel, struct stat *status, struct error *err)
+{
+    if (fstat(parcel->fd, status) < 0)
+        return error_errno(err, errno, "cannot read it");
+    parcel->is_folder = S_ISDIR(status->st_mode);
+    parcel->size = (uint64_t)status->st_size;
+    return isatty(parcel->fd) ? error_set(err, ERROR_INVALID, "it is a terminal; pipe a tar in")
+                              : 0;
+}
+
+struct spool {
+    int file;
+    uint64_t size;
+    const struct allowance *allowance;
+};
+
+static int write_spool(void *context, const void *data, size_t size, struct error *err)
+{
+    struct spool *spool = context;
+    struct sink sink = disk_sink(&spool->file);
+    spool->size += size;
+    return allowance_check_size(spool->allowance, spool->size, err) < 0
+               ? -1
+               : sink_write(&sink, data, size, err);
+}
+
+/* Leaves the parcel as a plain tar that can be read at any place. */
+static int make_plain(struct parcel *parcel, bool seekable, int spare, struct allowance *allowance,
+                      struct error *err)
+{
+    struct spool spool = {spare, .allowance = allowance};
+    struct sink sink = {write_spool, &spool};
+    if (!seekable && io_drain(parcel->fd, UINT64_MAX, &sink, err) < 0)
+        return -1;
+    struct blob whole = {seekable ? parcel->fd : spare, 0, seekable ? parcel->size : spool.size};
+    OWNED_UNPACKER unpacker = {0};
+    allowance->supplied = whole.size;
+    struct allowance outer = *allowance;
+    if (unpacker_open(&unpacker, &whole, &outer, err) < 0)
+        return -1;
+    if (unpacker.compressed) {
+        parcel->start = spool.size;
+        spool.size = 0;
+        if (unpacker_pour(&unpacker, &sink, err) < 0)
+            return -1;
+    }
+    if (seekable && !unpacker.compressed)
+        return 0;
+    parcel->size = spool.size;
+    return dup3(spare, parcel->fd, O_CLOEXEC) < 0 ? error_errno(err, errno, "cannot read it") : 0;
+}
+
+static const char *without_dots(const char *path)
+{
+    while (strncmp(path, "./", 2) == 0 || strncmp(path, "../", 3) == 0)
+        path = strchr(path, '/') + 1;
+    return path;
+}
+
+static bool could_be_part(const char *path)
+{
+    size_t slashes = 0;
+    for (const char *at = path; (at = strchr(at, '/')); at++)
+        slashes++;
+    return slashes <= MEMBER_MAX_SLASHES && strlen(path) < NAME_MAX;
+}
+
+/* `docker save` writes a layer that comes twice as a link to ../ID/layer.tar. */
+static json_t *describe_member(struct archive_entry *header, uint64_t offset)
+{
+    const char *link = archive_entry_hardlink(header) ?: archive_entry_symlink(header);
+    if (link)
+        return json_string_nocheck(could_be_part(link) ? without_dots(link) : "");
+    return json_pack("[II]", (json_int_t)offset, (json_int_t)archive_entry_size(header));
+}
+
+static int list_members(struct parcel *parcel, struct error *err)
+{
+    OWNED(blob_reader_free) struct archive *tar = archive_read_new();
+    parcel->members = json_object();
+    if (!tar || !parcel->members || archive_read_support_format_tar(tar) != ARCHIVE_OK)
+        return error_memory(err);
+    if (lseek(parcel->fd, (off_t)parcel->start, SEEK_SET) < 0 ||
+        archive_read_open_fd(tar, parcel->fd, TAR_BLOCK) != ARCHIVE_OK)
+        return blob_unreadable(tar, err);
+    struct archive_entry *header;
+    int more;
+    while ((more = layer_next_header(tar, &header, err)) > 0) {
+        const char *path = without_dots(archive_entry_pathname(header));
+        uint64_t offset = parcel->start + (uint64_t)archive_filter_bytes(tar, 0);
+        if (json_object_size(parcel->members) > DIR_MAX_ENTRIES)
+            return dir_too_large(err);
+        if (could_be_part(path) &&
+            json_object_set_new_nocheck(parcel->members, path, describe_member(header, offset)) < 0)
+            return error_memory(err);
+    }
+    /* A root folder's tar has no digest, so only its last block shows that it is whole. */
+    if (more == 0 && (uint64_t)archive_read_header_position(tar) + TAR_BLOCK > parcel->size)
+        return error_set(err, ERROR_DAMAGED, "it is cut short; copy it again");
+    return more;
+}
+
+static int absent(const char *path, struct error *err)
+{
+    return error_set(err, ERROR_NOT_FOUND, "it lacks the file %s; save the image again", path);
+}
+
+static int open_in_folder(const struct parcel *parcel, const char *path, struct blob *blob,
+                          struct error *err)
+{
+    struct stat status;
+    struct open_how how = {O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0, RESOLVE_BENEATH};
+    blob->fd = (int)syscall(SYS_openat2, parcel->fd, path, &how, sizeof how);
+    if (blob->fd < 0 && errno == EXDEV)
+        return error_set(err, ERROR_INVALID, "%s climbs out of the folder; copy the file in", path);
+    if (blob->fd < 0 || fstat(blob->fd, &status) < 0)
+        return errno == ENOENT ? absent(path, err)
+                               : error_errno(err, errno, "cannot read %s", path);
+    blob->size = (uint64_t)status.st_size;
+    return S_ISREG(status.st_mode) ? 0 : absent(path, err);
+}
+
+static int open_in_tar(const struct parcel *parcel, const char *path, struct blob *blob,
+                       struct error *err)
+{
+    const json_t *member = json_object_get(parcel->members, path);
+    for (unsigned links = 0; json_is_string(member) && links < MAX_LINKS; links++)
+        member = json_object_get(parcel->members, json_string_value(member));
+    if (path[0] && !json_is_array(member))
+        return absent(path, err);
+    blob->fd = fcntl(parcel->fd, F_DUPFD_CLOEXEC, 0);
+    blob->offset =
+        path[0] ? (uint64_t)json_integer_value(json_array_get(member, 0)) : parcel->start;
+    blob->size = path[0] ? (uint64_t)json_integer_value(json_array_get(member, 1)) : parcel->size;
+    return blob->fd < 0 ? error_errno(err, errno, "cannot read it") : 0;
+}
+
+/* A part with neither a path nor a digest is the whole tar. */
+static int open_part(void *context, const struct part *part, struct blob *blob, struct error *err)
+{
+    const struct parcel *parcel = context;
+    char path[NAME_MAX];
+    if (part->path[0] || !part->has_digest)
+        snprintf(path, sizeof path, "%s", part->path);
+    else
+        snprintf(path, sizeof path, LAYOUT_BLOBS "%s", digest_hex(&part->digest).text);
+    return (parcel->is_folder ? open_in_folder : open_in_tar)(parcel, path, blob, err);
+}
+
+/* Files are named for their digests, but for the oldest form of layers. */
+static struct part part_at(enum part_kind kind, const char *path)
+{
+    struct part part = {.kind = kind};
+    struct digest_text hex;
+    snprintf(part.path, sizeof part.path, "%s", path && path[0] ? path : "(unnamed)");
+    const char *name = strrchr(part.path, '/') ? strrchr(part.path, '/') + 1 : part.path;
+    snprintf(hex.text, sizeof hex.text, "%.*s", (int)strcspn(name, "."), name);
+    part.has_digest =
+        (kind == PART_CONFIGURATION || !strchr(name, '.')) && digest_parse(hex.text, &part.digest);
+    return part;
+}
+
+/* Returns 1, or 0 if there is no such file. */
+static int load_list(struct recipe *recipe, const char *path, json_t **list, struct error *err)
+{
+    struct part part = part_at(PART_MANIFEST, path);
+    if (recipe_load(recipe, &part, list, &(struct digest){0}, err) == 0)
+        return 1;
+    return err->kind == ERROR_NOT_FOUND ? 0 : error_wrap(err, "%s", path);
+}
+
+/* A layout may call an image by its tag alone. */
+static bool is_called(const char *label, const struct image_name *name)
+{
+    struct image_name labelled;
+    return strcmp(label, name->tag) == 0 ||
+           (image_name_parse(label, &labelled, &(struct error){0}) == 0 &&
+            strcmp(labelled.text, name->text) == 0);
+}
+
+static const json_t *choose(const json_t *images, const struct image_name *name, struct error *err)
+{
+    static const char *const keys[] = {"org.opencontainers.image.ref.name",
+                                       "io.containerd.image.name"};
+    OWNED_BUFFER others = {0};
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        const json_t *image = json_array_get(images, i);
+        const json_t *tags = json_object_get(image, "RepoTags");
+        for (size_t j = 0; j < json_array_size(tags) + COUNT_OF(keys); j++) {
+            const char *label = j < COUNT_OF(keys)
+                                    ? value_text(json_object_get(image, "annotations"), keys[j])
+                                    : json_string_value(json_array_get(tags, j - COUNT_OF(keys)));
+            if (json_array_size(images) == 1 || (label && label[0] && is_called(label, name)))
+                return image;
+            if (label && label[0])
+                buffer_printf(&others, " %s", label);
+        }
+    }
+    error_record(err, ERROR_INVALID,
+                 "it holds %zu images, and none by that name; save just one, or use a name or tag "
+                 "of these:%s",
+                 json_array_size(images), buffer_text(&others));
+    return NULL;
+}
+
+static int read_saved(const json_t *images, const struct image_name *name, struct recipe *recipe,
+                      struct image *image, struct error *err)
+{
+    const json_t *chosen = choose(images, name, err);
+    if (!chosen)
+        return -1;
+    const json_t *layers = json_object_get(chosen, "Layers");
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        struct part layer = part_at(PART_LAYER, json_string_value(json_array_get(layers, i)));
+        buffer_append(&recipe->layers, &layer, sizeof layer);
+    }
+    struct part configuration = part_at(PART_CONFIGURATION, value_text(chosen, "Config"));
+    int result = recipe_configure(recipe, &configuration, image, err);
+    image->digest = image->id;
+    return result;
+}
+
+static int read_layout(const struct image_name *name, struct recipe *recipe, struct image *image,
+                       struct error *err)
+{
+    json_auto_t *list = NULL;
+    json_auto_t *manifest = NULL;
+    struct part part = part_at(PART_MANIFEST, LAYOUT_LIST);
+    if (recipe_load(recipe, &part, &list, &image->digest, err) < 0)
+        return error_wrap(err, LAYOUT_LIST);
+    /* One image for several machines may be listed at the top, with no names. */
+    const json_t *images = json_object_get(list, "manifests");
+    const json_t *first = json_array_get(images, 0);
+    if (json_array_size(images) > 1 && json_object_get(first, "platform") &&
+        !json_object_get(first, "annotations"))
+        return recipe_follow(recipe, list, image, err);
+
+    const json_t *chosen = choose(images, name, err);
+    if (!chosen || recipe_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
+        return -1;
+    if (recipe_load(recipe, &part, &manifest, &image->digest, err) < 0)
+        return error_wrap(err, "its manifest");
+    return recipe_follow(recipe, manifest, image, err);
+}
+
+static bool has_programs(const struct parcel *parcel)
+{
+    const char *path;
+    const json_t *member;
+    json_object_foreach (parcel->members, path, member)
+        if (dir_contains("bin", path) || dir_contains("usr", path))
+            return true;
+    return false;
+}
+
+int parcel_read(struct parcel *parcel, int spare, const struct image_name *name,
+                struct recipe *recipe, struct image *image, struct error *err)
+{
+    struct stat status;
+    recipe->supply = (struct supply){open_part, parcel};
+    if (require_tar_or_folder(parcel, &status, err) < 0)
+        return -1;
+    if (!parcel->is_folder &&
+        (make_plain(parcel, S_ISREG(status.st_mode), spare, &recipe->allowance, err) < 0 ||
+         list_members(parcel, err) < 0))
+        return -1;
+
+    /* A root folder may have a manifest.json of its own, with anything in it. */
+    json_auto_t *saved = NULL;
+    json_auto_t *mark = NULL;
+    int is_layout = load_list(recipe, LAYOUT_MARK, &mark, err);
+    if (is_layout < 0 || (load_list(recipe, SAVED_LIST, &saved, err) < 0 && !has_programs(parcel)))
+        return -1;
+    if (json_object_get(json_array_get(saved, 0), "Layers"))
+        return read_saved(saved, name, recipe, image, err);
+    if (is_layout)
+        return read_layout(name, recipe, image, err);
+    if (parcel->is_folder)
+        return error_set(err, ERROR_INVALID,
+                         "it is a folder but no OCI layout; for a root folder, pipe "
+                         "'tar -C FOLDER -c .' in, and give - as the source");
+    buffer_append(&recipe->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
+    return buffer_check(&recipe->layers, err) < 0 ? -1 : image_configure(image, NULL, "", err);
+}

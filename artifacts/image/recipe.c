@@ -1,0 +1,238 @@
+#include "artifacts/image/recipe.h"
+
+#include <string.h>
+
+#include "artifacts/image/layer.h"
+#include "artifacts/value.h"
+#include "base/text.h"
+
+/* As Go names them, and so as images do. */
+#if defined(__x86_64__)
+#define ARCHITECTURE "amd64"
+#elif defined(__aarch64__)
+#define ARCHITECTURE "arm64"
+#elif defined(__riscv)
+#define ARCHITECTURE "riscv64"
+#else
+#error "Add this machine's name in OCI images"
+#endif
+
+enum {
+    MAX_LAYERS = 256, /* twice what Docker can run */
+    MAX_NESTED_LISTS = 4,
+};
+
+void recipe_free(struct recipe *recipe)
+{
+    buffer_free(&recipe->layers);
+    buffer_free(&recipe->contents);
+}
+
+static int check_digest(const struct digest *actual, const struct digest *wanted, const char *what,
+                        struct error *err)
+{
+    if (digest_equal(actual, wanted))
+        return 0;
+    return error_set(err, ERROR_DAMAGED,
+                     "%s the digest %s, not %s; get the image again from a sound source", what,
+                     digest_name(actual).text, digest_name(wanted).text);
+}
+
+static int open_part(const struct recipe *recipe, const struct part *part, struct blob *blob,
+                     struct error *err)
+{
+    if (recipe->supply.open(recipe->supply.context, part, blob, err) < 0)
+        return -1;
+    if (part->has_digest && !part->path[0] && blob->size != part->size)
+        return error_set(err, ERROR_DAMAGED,
+                         "it is %s than its manifest says; get the image again from a sound source",
+                         blob->size < part->size ? "cut short, or smaller" : "larger");
+    return 0;
+}
+
+static int check_document_size(uint64_t size, struct error *err)
+{
+    if (size <= RECIPE_MAX_DOCUMENT)
+        return 0;
+    return error_set(err, ERROR_INVALID, "it is larger than the limit of %s",
+                     units_size(RECIPE_MAX_DOCUMENT).text);
+}
+
+int recipe_parse(const struct blob *blob, const struct digest *wanted, json_t **document,
+                 struct digest *digest, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    struct sink sink = sink_to_buffer(&text);
+    if (check_document_size(blob->size, err) < 0 || blob_pour(blob, &sink, err) < 0)
+        return -1;
+    *digest = digest_of(text.data, text.size);
+    if ((wanted && check_digest(digest, wanted, "it has", err) < 0) ||
+        text_decode_saved(&text, err) < 0)
+        return -1;
+    json_error_t problem;
+    *document = json_loadb(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES, &problem);
+    return *document ? 0 : error_set(err, ERROR_INVALID, "it is not JSON (%s)", problem.text);
+}
+
+int recipe_load(struct recipe *recipe, const struct part *part, json_t **document,
+                struct digest *digest, struct error *err)
+{
+    OWNED_BLOB blob = {.fd = -1};
+    if (check_document_size(part->size, err) < 0 || open_part(recipe, part, &blob, err) < 0)
+        return -1;
+    return recipe_parse(&blob, part->has_digest ? &part->digest : NULL, document, digest, err);
+}
+
+int recipe_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
+                           struct error *err)
+{
+    const json_t *size = json_object_get(descriptor, "size");
+    *part = (struct part){kind, true, .size = (uint64_t)json_integer_value(size)};
+    if (!image_digest_parse(value_text(descriptor, "digest"), &part->digest) ||
+        !json_is_integer(size) || json_integer_value(size) < 0)
+        return error_set(err, ERROR_INVALID,
+                         "its manifest names a part without a size and a SHA-256 digest");
+    return 0;
+}
+
+/* What does not say is taken to fit. */
+static bool fits_machine(const json_t *platform)
+{
+    const char *system = value_text(platform, "os");
+    const char *architecture = value_text(platform, "architecture");
+    return (!system[0] || strcmp(system, "linux") == 0) &&
+           (!architecture[0] || strcmp(architecture, ARCHITECTURE) == 0);
+}
+
+int recipe_configure(struct recipe *recipe, const struct part *configuration, struct image *image,
+                     struct error *err)
+{
+    json_auto_t *document = NULL;
+    size_t count = recipe->layers.size / sizeof(struct part);
+    if (count == 0 || count > MAX_LAYERS)
+        return error_set(err, ERROR_INVALID, "it has %zu layers, and may have 1 to %d", count,
+                         MAX_LAYERS);
+    if (recipe_load(recipe, configuration, &document, &image->id, err) < 0)
+        return error_wrap(err, "its configuration");
+    if (!fits_machine(document))
+        return error_set(err, ERROR_REFUSED, "it is for %s/%s; get one for linux/" ARCHITECTURE,
+                         value_text(document, "os"), value_text(document, "architecture"));
+
+    const json_t *contents = json_object_get(json_object_get(document, "rootfs"), "diff_ids");
+    for (size_t i = 0; i < count; i++) {
+        struct digest content;
+        if (json_array_size(contents) != count ||
+            !image_digest_parse(json_string_value(json_array_get(contents, i)), &content))
+            return error_set(err, ERROR_INVALID,
+                             "its configuration does not give a digest for each layer, so it is "
+                             "not the image of a container");
+        buffer_append(&recipe->contents, &content, sizeof content);
+    }
+    if (recipe->layers.failed || recipe->contents.failed)
+        return error_memory(err);
+    return image_configure(image, json_object_get(json_object_get(document, "config"), "Env"),
+                           value_text(document, "created"), err);
+}
+
+/* The lowest variant, since a higher one needs more of the processor. */
+static const json_t *choose_platform(const json_t *manifests, struct error *err)
+{
+    OWNED_BUFFER others = {0};
+    const json_t *best = NULL;
+    const char *lowest = NULL;
+    for (size_t i = 0; i < json_array_size(manifests); i++) {
+        const json_t *platform = json_object_get(json_array_get(manifests, i), "platform");
+        const char *variant = value_text(platform, "variant");
+        buffer_printf(&others, " %s/%s", value_text(platform, "os"),
+                      value_text(platform, "architecture"));
+        if (fits_machine(platform) && (!lowest || strcmp(variant, lowest) < 0)) {
+            best = json_array_get(manifests, i);
+            lowest = variant;
+        }
+    }
+    if (!best)
+        error_record(err, ERROR_REFUSED, "it has no image for linux/" ARCHITECTURE ", only for:%s",
+                     buffer_text(&others));
+    return best;
+}
+
+static int read_manifest(struct recipe *recipe, const json_t *manifest, struct image *image,
+                         struct error *err)
+{
+    if (value_number(manifest, "schemaVersion") != 2)
+        return error_set(err, ERROR_INVALID,
+                         "its manifest is not of OCI or of Docker's schema 2; build it again");
+    const json_t *layers = json_object_get(manifest, "layers");
+    struct part part;
+    uint64_t packed = 0;
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        if (recipe_read_descriptor(json_array_get(layers, i), PART_LAYER, &part, err) < 0)
+            return -1;
+        packed += part.size; /* stops at the first excess, so it cannot wrap */
+        if (allowance_check_size(&recipe->allowance, packed, err) < 0)
+            return -1;
+        buffer_append(&recipe->layers, &part, sizeof part);
+    }
+    if (recipe_read_descriptor(json_object_get(manifest, "config"), PART_CONFIGURATION, &part,
+                               err) < 0)
+        return -1;
+    return recipe_configure(recipe, &part, image, err);
+}
+
+int recipe_follow(struct recipe *recipe, const json_t *manifest, struct image *image,
+                  struct error *err)
+{
+    json_auto_t *document = json_incref((json_t *)manifest);
+    for (unsigned depth = 0; json_object_get(document, "manifests"); depth++) {
+        struct part part;
+        struct digest digest;
+        if (depth == MAX_NESTED_LISTS)
+            return error_set(err, ERROR_INVALID, "its lists of manifests are nested too deep");
+        const json_t *chosen = choose_platform(json_object_get(document, "manifests"), err);
+        if (!chosen || recipe_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
+            return -1;
+        json_decref(TAKE(document));
+        if (recipe_load(recipe, &part, &document, &digest, err) < 0)
+            return error_wrap(err, "its manifest");
+    }
+    return read_manifest(recipe, document, image, err);
+}
+
+static int add_layer(struct recipe *recipe, size_t index, struct store *store,
+                     struct rootfs *rootfs, struct digest *content, struct error *err)
+{
+    const struct part *part = (const struct part *)recipe->layers.data + index;
+    OWNED_BLOB blob = {.fd = -1};
+    struct digest packed;
+    if (open_part(recipe, part, &blob, err) < 0 ||
+        (part->has_digest && (blob_digest(&blob, &packed, err) < 0 ||
+                              check_digest(&packed, &part->digest, "it has", err) < 0)) ||
+        layer_apply(store, rootfs, &blob, &recipe->allowance, content, err) < 0)
+        return -1;
+    const struct digest *contents = (const struct digest *)recipe->contents.data;
+    return contents ? check_digest(content, contents + index, "its content has", err) : 0;
+}
+
+int recipe_flatten(struct recipe *recipe, struct store *store, struct image *image,
+                   struct error *err)
+{
+    OWNED_ROOTFS *rootfs = rootfs_new();
+    if (!rootfs)
+        return error_memory(err);
+    bool configured = recipe->contents.size > 0;
+    size_t count = recipe->layers.size / sizeof(struct part);
+    for (size_t i = 0; i < count; i++) {
+        struct digest content;
+        recipe->announce(recipe->context, i, count);
+        if (add_layer(recipe, i, store, rootfs, &content, err) < 0)
+            return configured ? error_wrap(err, "layer %zu", i + 1) : -1;
+        if (!configured)
+            image->digest = image->id = content;
+    }
+    if (rootfs_save(rootfs, store, &image->tree, &image->size, err) < 0)
+        return -1;
+    struct digest empty = tree_empty();
+    image->has_tree = true;
+    return digest_equal(&image->tree, &empty) ? error_set(err, ERROR_INVALID, "it has no files")
+                                              : 0;
+}

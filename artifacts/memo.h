@@ -1,0 +1,27 @@
+/* A memo is a row that the store signs for itself, and believes only under its present key. Each
+ * kind has its own payload type, so that none can pass for another, or for a receipt. */
+#pragma once
+
+#include "artifacts/db.h"
+#include "artifacts/key.h"
+
+struct memo_kind {
+    const char *noun;
+    const char *payload_type;
+    const char *list;  /* selects every name */
+    const char *read;  /* selects the signature and the statement of a name */
+    const char *write; /* takes a name, a signature and a statement */
+};
+
+/* Under the write lock, where no rotation can come between the key and the row. */
+int memo_write(struct db *db, const struct memo_kind *kind, const char *name,
+               const struct buffer *payload, const struct signing_key *key, struct error *err);
+/* Returns 1, or 0 if there is none. One that `key` did not sign is damage. */
+int memo_read(struct db *db, const struct memo_kind *kind, const char *name,
+              const struct signing_key *key, struct buffer *payload, struct error *err);
+int memo_list(struct db *db, const struct memo_kind *kind, struct buffer *names, struct error *err);
+
+/* Within a rotation's transaction: signs each sound one again, so that the old key need not count.
+ */
+int memo_hand_over(struct db *db, const struct memo_kind *kind, const struct signing_key *from,
+                   const struct signing_key *to, struct error *err);

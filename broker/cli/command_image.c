@@ -1,0 +1,234 @@
+/* image pull, import, ls, refresh and rm. */
+#include <string.h>
+
+#include "artifacts/image/catalog.h"
+#include "artifacts/value.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/describe.h"
+#include "broker/images/images.h"
+#include "broker/status.h"
+
+static const struct flag fetch_flags[] = {
+    {"max-size", "SIZE", .help = "What it may unpack to (32G, and 100 times its own size)"},
+    {"quiet", NULL, "Print no progress or summary", .letter = 'q'},
+    FLAG_JSON,
+    {0},
+};
+
+/* With no terminal to draw on, as under a timer, each step is a line. */
+static void print_phase(void *context, const char *doing)
+{
+    if (doing && strncmp(doing, "downloading", strlen("downloading")) == 0)
+        output_line(stderr, "outseal: %s", doing);
+}
+
+static int read_flags(struct broker *broker, const struct arguments *arguments,
+                      struct image_request *request, struct error *err)
+{
+    const char *size = arguments_value(arguments, "max-size");
+    if (arguments_has(arguments, "quiet"))
+        broker->progress.phase = NULL;
+    else if (!broker->progress.phase && !arguments_has(arguments, "json"))
+        broker->progress.phase = print_phase;
+    *request = (struct image_request){.name = arguments_operand(arguments, 0)};
+    if (size && units_parse_size(size, &request->max_size, err) < 0)
+        return error_wrap(err, "--max-size");
+    return size && request->max_size == 0
+               ? error_set(err, ERROR_INVALID, "--max-size is 0; write it like 50G")
+               : 0;
+}
+
+static json_t *describe_arrival(const struct image *image, bool changed)
+{
+    json_t *out = describe_stored_image(image);
+    value_set(&out, "changed", json_boolean(changed));
+    return out;
+}
+
+static void print_arrival(const struct arguments *arguments, const struct image *image,
+                          bool changed)
+{
+    if (!arguments_has(arguments, "quiet"))
+        output_line(stdout, "%s: %s, %s, %s", image->name, changed ? "stored" : "unchanged",
+                    digest_name(&image->digest).text, units_size(image->size).text);
+}
+
+static int fetch(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_IMAGE image = {0};
+    struct image_request request;
+    const char *source = arguments_operand(arguments, 1);
+    if (read_flags(broker, arguments, &request, err) < 0)
+        return -1;
+    int changed = source ? images_import(broker, &request, source, &image, err)
+                         : images_pull(broker, &request, &image, err);
+    if (changed < 0)
+        return -1;
+    if (arguments_has(arguments, "json"))
+        return output_json(describe_arrival(&image, changed), err);
+    print_arrival(arguments, &image, changed);
+    return 0;
+}
+
+const struct command command_image_pull = {
+    "image pull",
+    "NAME",
+    1,
+    1,
+    "Get an image from a registry",
+    "NAME is as Docker takes it, and the login is the one that 'docker login' left. No daemon is\n"
+    "needed. Every layer is checked against its digest.\n\n"
+    "  outseal image pull python:3.12-slim\n"
+    "  outseal run --image python:3.12-slim -- python3 -V\n",
+    fetch_flags,
+    .execute = fetch,
+};
+
+const struct command command_image_import = {
+    "image import",
+    "NAME SOURCE",
+    2,
+    2,
+    "Get an image from a file",
+    "SOURCE is what 'docker save' wrote, an OCI layout as a folder or a tar, or the tar of a root\n"
+    "folder. A tar may be compressed, and - is stdin.\n\n"
+    "  docker save tool:1 | outseal image import tool:1 -\n",
+    fetch_flags,
+    .execute = fetch,
+};
+
+/* Returns 1, or 0 if it has gone meanwhile. One that fails must not hide or hold up the others. */
+static int read_listed(const struct broker *broker, const char *name, struct image *image,
+                       int *code)
+{
+    struct error err;
+    int found = catalog_get(broker->store, name, image, &err);
+    if (found >= 0)
+        return found;
+    output_line(stderr, "outseal: %s", err.message);
+    *code = err.kind == ERROR_DAMAGED ? EXIT_CHECK_FAILED : EXIT_ERROR;
+    return 0;
+}
+
+static void print_row(const struct image *image, int width)
+{
+    OWNED_BUFFER source = {0};
+    buffer_printf(&source, "%s %s ago", image->pulled ? "pulled" : "imported",
+                  units_age(clock_ms_since(&image->fetched)).text);
+    output_line(stdout, "%-*s  %.19s  %10s  %11s old  %s", width, image->name,
+                digest_name(&image->digest).text, units_size(image->size).text,
+                units_age(image_age_ms(image)).text, buffer_text(&source));
+}
+
+static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_BUFFER names = {0};
+    struct listing listing = {.json = arguments_has(arguments, "json")};
+    if (catalog_list(broker->store, &names, err) < 0)
+        return -1;
+    int width = 0;
+    int code = 0;
+    for (const char *name = NULL; (name = buffer_next_item(&names, name));)
+        width = (int)strlen(name) > width ? (int)strlen(name) : width;
+    for (const char *name = NULL; (name = buffer_next_item(&names, name));) {
+        OWNED_IMAGE image = {0};
+        if (!read_listed(broker, name, &image, &code))
+            continue;
+        if (!listing.json)
+            print_row(&image, width);
+        else if (listing_add(&listing, describe_stored_image(&image), err) < 0)
+            return -1;
+    }
+    listing_end(&listing);
+    return code;
+}
+
+const struct command command_image_ls = {
+    "image ls",
+    "",
+    0,
+    0,
+    "List the store's images, with their age",
+    "Age counts from when an image was built, or stored if it does not say.\n",
+    json_only,
+    .execute = list,
+};
+
+static int list_to_refresh(const struct broker *broker, const struct arguments *arguments,
+                           struct buffer *names, struct error *err)
+{
+    for (const char *text = NULL; (text = buffer_next_item(&arguments->operands, text));) {
+        OWNED_IMAGE image = {0};
+        if (images_find(broker, text, &image, err) < 0)
+            return -1;
+        if (!images_can_refresh(&image))
+            return error_set(err, ERROR_INVALID, "%s was not pulled by a tag; %s", image.name,
+                             image.pulled ? "a digest never moves" : "import it again");
+        buffer_append_item(names, image.name);
+    }
+    return arguments->operands.size > 0 ? buffer_check(names, err)
+                                        : catalog_list(broker->store, names, err);
+}
+
+static int refresh(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_BUFFER names = {0};
+    struct image_request request;
+    struct listing listing = {.json = arguments_has(arguments, "json")};
+    if (read_flags(broker, arguments, &request, err) < 0 ||
+        list_to_refresh(broker, arguments, &names, err) < 0)
+        return -1;
+    int code = 0;
+    for (request.name = NULL; (request.name = buffer_next_item(&names, request.name));) {
+        OWNED_IMAGE before = {0};
+        OWNED_IMAGE image = {0};
+        if (!read_listed(broker, request.name, &before, &code) || !images_can_refresh(&before))
+            continue;
+        int changed = images_pull(broker, &request, &image, err);
+        if (changed < 0) {
+            output_line(stderr, "outseal: %s", err->message);
+            code = err->kind == ERROR_DAMAGED ? EXIT_CHECK_FAILED : EXIT_ERROR;
+        } else if (!listing.json) {
+            print_arrival(arguments, &image, changed);
+        } else if (listing_add(&listing, describe_arrival(&image, changed), err) < 0) {
+            return -1;
+        }
+    }
+    listing_end(&listing);
+    return code;
+}
+
+const struct command command_image_refresh = {
+    "image refresh",
+    "[NAME...]",
+    0,
+    ANY_NUMBER,
+    "Pull every tag again, or those named",
+    "Only what has changed is downloaded. An image that cannot be pulled stays as it was, and the\n"
+    "others go on; the exit code is then not 0.\n",
+    fetch_flags,
+    .execute = refresh,
+};
+
+static int remove_image(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    for (const char *text = NULL; (text = buffer_next_item(&arguments->operands, text));) {
+        OWNED_BUFFER name = {0};
+        if (images_remove(broker, text, &name, err) < 0)
+            return -1;
+        output_line(stdout, "%s: removed", name.data);
+    }
+    return 0;
+}
+
+const struct command command_image_rm = {
+    "image rm",
+    "NAME...",
+    1,
+    ANY_NUMBER,
+    "Forget an image's name, and delete its unpacked copy",
+    "Its content stays in the store, so that its runs can be replayed.\n",
+    NULL,
+    .execute = remove_image,
+};

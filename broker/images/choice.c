@@ -1,0 +1,77 @@
+#include "broker/images/choice.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/images/images.h"
+
+static int ask_engine(const struct engine *engine, const char *text, struct image *image,
+                      struct error *err)
+{
+    struct image_name name = {0};
+    struct engine_image found = {0};
+    if (image_digest_parse(text, &image->id))
+        snprintf(name.text, sizeof name.text, "%s", digest_name(&image->id).text);
+    else if (image_name_parse(text, &name, err) < 0)
+        return -1;
+    if (engine->find_image(name.text, &found, err) < 0)
+        return -1;
+    json_auto_t *variables = found.variables;
+    if (!image_digest_parse(found.id, &image->id))
+        return error_set(err, ERROR_REFUSED, "the daemon gives %s no SHA-256 id", name.text);
+    memcpy(image->name, name.text, sizeof image->name);
+    image->digest = name.has_digest ? name.digest : image->id;
+    if (image_configure(image, variables, found.created, err) < 0)
+        return error_wrap(err, "%s", name.text);
+    return 0;
+}
+
+/* The tree of another store's receipt is only a claim, so the image must have come here itself. */
+static int find_again(const struct broker *broker, const struct entry *original,
+                      struct choice *choice, struct error *err)
+{
+    struct image *image = &choice->image;
+    struct image_name name;
+    if (!image_from_resource(original->image, image) ||
+        image->has_tree == !!choice->engine->find_image)
+        return error_set(err, ERROR_REFUSED,
+                         "it had an image that this version cannot give; upgrade Outseal");
+    if (!original->imported || !image->has_tree)
+        return 0;
+    OWNED_IMAGE own = {0};
+    if (images_find(broker, digest_name(&image->id).text, &own, err) == 0) {
+        image->tree = own.tree;
+        return 0;
+    }
+    if (err->kind != ERROR_NOT_FOUND || image_name_parse(image->name, &name, err) < 0)
+        return -1;
+    return error_set(
+        err, ERROR_NOT_FOUND,
+        "its image is not in this store; import it, or run 'outseal image pull %.*s@%s'",
+        (int)strcspn(name.text, "@"), name.text, digest_name(&image->digest).text);
+}
+
+int choice_make(const struct broker *broker, const struct run_request *request,
+                const struct policy *policy, struct choice *choice, struct error *err)
+{
+    const struct entry *original = request->repeats;
+    const json_t *before = original ? original->execution : NULL;
+    choice->runtime =
+        original ? json_string_value(json_object_get(before, "runtime")) : request->runtime;
+    if (engine_find(original ? value_text(before, "engine") : request->engine, &choice->engine,
+                    err) < 0)
+        return -1;
+    const struct engine *engine = choice->engine;
+    if (original ? !original->image : image_name_is_host(request->image)) {
+        if (engine->find_image)
+            return error_set(err, ERROR_INVALID,
+                             "--engine %s runs the daemon's own images; name one with --image",
+                             engine->name);
+        return policy_check_image(policy, NULL, err);
+    }
+    int result = original             ? find_again(broker, original, choice, err)
+                 : engine->find_image ? ask_engine(engine, request->image, &choice->image, err)
+                                      : images_find(broker, request->image, &choice->image, err);
+    return result < 0 ? -1 : policy_check_image(policy, &choice->image, err);
+}

@@ -1,0 +1,274 @@
+#include "broker/images/images.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/image/catalog.h"
+#include "artifacts/image/parcel.h"
+#include "broker/cache.h"
+#include "broker/images/unpacked.h"
+#include "broker/lease.h"
+#include "net/registry/registry.h"
+
+/* An image on its way in. */
+struct arrival {
+    const struct broker *broker;
+    struct image_name name;
+    struct image *image;
+    struct image before; /* what the name stood for, if it has a name */
+    struct recipe recipe;
+    struct lease lease;
+    struct registry *registry;
+    char layer[48]; /* these two are shown as progress */
+    char doing[96];
+};
+
+static void arrival_free(struct arrival *arrival)
+{
+    broker_phase(arrival->broker, NULL);
+    image_free(&arrival->before);
+    recipe_free(&arrival->recipe);
+    registry_close(&arrival->registry);
+    lease_end(&arrival->lease);
+}
+
+static void show(struct arrival *arrival, const char *doing, uint64_t size)
+{
+    snprintf(arrival->doing, sizeof arrival->doing, "%s %s%s%s%s", doing, arrival->layer,
+             size ? " (" : "", size ? units_size(size).text : "", size ? ")" : "");
+    broker_phase(arrival->broker, arrival->doing);
+}
+
+static void on_layer(void *context, size_t index, size_t count)
+{
+    struct arrival *arrival = context;
+    snprintf(arrival->layer, sizeof arrival->layer, "layer %zu of %zu", index + 1, count);
+    if (!arrival->registry)
+        show(arrival, "storing", 0);
+}
+
+static int begin(struct arrival *arrival, const struct image_request *request, struct error *err)
+{
+    const struct broker *broker = arrival->broker;
+    arrival->recipe =
+        (struct recipe){.allowance.most = request->max_size, .announce = on_layer, arrival};
+    if (image_name_parse(request->name, &arrival->name, err) < 0 ||
+        store_check_ours(broker->store, err) < 0 || lease_begin(broker, &arrival->lease, err) < 0)
+        return -1;
+    memcpy(arrival->image->name, arrival->name.text, sizeof arrival->image->name);
+    /* A damaged record is replaced. */
+    if (catalog_get(broker->store, arrival->name.text, &arrival->before, err) < 0) {
+        image_free(&arrival->before);
+        return err->kind == ERROR_DAMAGED ? 0 : -1;
+    }
+    return 0;
+}
+
+static int check_pin(const struct arrival *arrival, struct error *err)
+{
+    const struct image *image = arrival->image;
+    if (!arrival->name.has_digest || digest_equal(&arrival->name.digest, &image->digest))
+        return 0;
+    return error_set(err, ERROR_DAMAGED, "it has the digest %s, not the one in its name",
+                     digest_name(&image->digest).text);
+}
+
+static bool is_unchanged(const struct arrival *arrival)
+{
+    return arrival->before.name[0] && digest_equal(&arrival->before.id, &arrival->image->id);
+}
+
+static int commit(struct arrival *arrival, struct error *err)
+{
+    const struct broker *broker = arrival->broker;
+    struct image *image = arrival->image;
+    bool unchanged = is_unchanged(arrival);
+    /* Or one that has no date of its own would grow young at every refresh. */
+    if (unchanged)
+        image->built = arrival->before.built;
+    image->fetched = clock_now();
+    if (check_pin(arrival, err) < 0 || unpacked_check_mount_points(broker, &image->tree, err) < 0 ||
+        catalog_put(broker->store, image, err) < 0)
+        return -1;
+    unpacked_doubt(broker, &image->tree);
+    unpacked_sweep(broker);
+    return !unchanged;
+}
+
+/* Gives a blob of what it fetched, which has no name and so goes when it is closed. */
+static int download(struct arrival *arrival, struct registry_fetch *fetch, struct blob *blob,
+                    struct error *err)
+{
+    fetch->file = blob->fd = cache_open_spare(arrival->broker, err);
+    if (blob->fd < 0 || registry_fetch(arrival->registry, fetch, err) < 0)
+        return -1;
+    blob->size = fetch->size;
+    return 0;
+}
+
+static int download_part(void *context, const struct part *part, struct blob *blob,
+                         struct error *err)
+{
+    struct arrival *arrival = context;
+    const struct progress *progress = &arrival->broker->progress;
+    struct digest_text digest = digest_name(&part->digest);
+    struct registry_fetch fetch = {
+        part->kind == PART_MANIFEST ? REGISTRY_MANIFESTS : REGISTRY_BLOBS, digest.text,
+        .limit = part->size, progress->tick, progress->context};
+    if (part->kind == PART_LAYER)
+        show(arrival, "downloading", part->size);
+    if (download(arrival, &fetch, blob, err) < 0)
+        return -1;
+    if (part->kind == PART_LAYER)
+        show(arrival, "storing", 0);
+    return 0;
+}
+
+static int download_manifest(struct arrival *arrival, json_t **manifest, struct error *err)
+{
+    const struct image_name *name = &arrival->name;
+    struct digest_text pin = digest_name(&name->digest);
+    struct registry_fetch fetch = {REGISTRY_MANIFESTS, name->has_digest ? pin.text : name->tag,
+                                   .limit = RECIPE_MAX_DOCUMENT};
+    OWNED_BLOB blob = {.fd = -1};
+    if (download(arrival, &fetch, &blob, err) < 0)
+        return -1;
+    struct digest claimed;
+    const struct digest *wanted = name->has_digest                              ? &name->digest
+                                  : image_digest_parse(fetch.claimed, &claimed) ? &claimed
+                                                                                : NULL;
+    if (recipe_parse(&blob, wanted, manifest, &arrival->image->digest, err) < 0)
+        return error_wrap(err, "its manifest");
+    return 0;
+}
+
+static int pull(struct arrival *arrival, struct error *err)
+{
+    struct image *image = arrival->image;
+    json_auto_t *manifest = NULL;
+    arrival->recipe.supply = (struct supply){download_part, arrival};
+    image->pulled = true;
+    if (registry_open(arrival->name.registry, arrival->name.repository, &arrival->registry, err) <
+            0 ||
+        download_manifest(arrival, &manifest, err) < 0 ||
+        recipe_follow(&arrival->recipe, manifest, image, err) < 0)
+        return -1;
+    if (is_unchanged(arrival)) {
+        image->has_tree = true;
+        image->tree = arrival->before.tree;
+        image->size = arrival->before.size;
+    } else if (recipe_flatten(&arrival->recipe, arrival->broker->store, image, err) < 0) {
+        return -1;
+    }
+    return commit(arrival, err);
+}
+
+int images_pull(const struct broker *broker, const struct image_request *request,
+                struct image *image, struct error *err)
+{
+    OWNED(arrival_free) struct arrival arrival = {broker, .image = image};
+    if (begin(&arrival, request, err) < 0)
+        return -1;
+    int changed = pull(&arrival, err);
+    if (changed >= 0)
+        return changed;
+    lease_give_back(&arrival.lease, NULL);
+    return error_wrap(err, "cannot pull %s", arrival.name.text);
+}
+
+static int import(struct arrival *arrival, const char *source, struct error *err)
+{
+    const struct broker *broker = arrival->broker;
+    OWNED_PARCEL parcel = {.fd = strcmp(source, "-") == 0
+                                     ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                     : open(source, O_RDONLY | O_NOCTTY | O_CLOEXEC)};
+    if (parcel.fd < 0)
+        return error_errno(err, errno, "cannot read it");
+    OWNED_FD spare = cache_open_spare(broker, err);
+    broker_phase(broker, "reading the image");
+    if (spare < 0 ||
+        parcel_read(&parcel, spare, &arrival->name, &arrival->recipe, arrival->image, err) < 0 ||
+        recipe_flatten(&arrival->recipe, broker->store, arrival->image, err) < 0)
+        return -1;
+    return commit(arrival, err);
+}
+
+int images_import(const struct broker *broker, const struct image_request *request,
+                  const char *source, struct image *image, struct error *err)
+{
+    OWNED(arrival_free) struct arrival arrival = {broker, .image = image};
+    if (begin(&arrival, request, err) < 0)
+        return -1;
+    int changed = import(&arrival, source, err);
+    if (changed >= 0)
+        return changed;
+    lease_give_back(&arrival.lease, NULL);
+    return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
+}
+
+/* Returns 1, or 0. With a `name`, only its repository is searched. */
+static int find_by_digest(struct store *store, const struct digest *digest,
+                          const struct image_name *name, struct image *image, struct error *err)
+{
+    OWNED_BUFFER names = {0};
+    if (catalog_list(store, &names, err) < 0)
+        return -1;
+    for (const char *text = NULL; (text = buffer_next_item(&names, text)); image_free(image)) {
+        struct image_name other;
+        if (name &&
+            (image_name_parse(text, &other, err) < 0 || !image_name_same_repository(name, &other)))
+            continue;
+        int found = catalog_get(store, text, image, err);
+        if (found < 0 || (found > 0 && (digest_equal(&image->digest, digest) ||
+                                        digest_equal(&image->id, digest))))
+            return found;
+    }
+    return 0;
+}
+
+int images_find(const struct broker *broker, const char *text, struct image *image,
+                struct error *err)
+{
+    struct image_name name;
+    bool bare = image_digest_parse(text, &name.digest);
+    if (!bare && image_name_parse(text, &name, err) < 0)
+        return -1;
+    int found = bare ? 0 : catalog_get(broker->store, name.text, image, err);
+    if (found == 0 && (bare || name.has_digest))
+        found = find_by_digest(broker->store, &name.digest, bare ? NULL : &name, image, err);
+    if (found != 0)
+        return found < 0 ? -1 : 0;
+    if (bare)
+        return error_set(err, ERROR_NOT_FOUND, "there is no image %s; see 'outseal image ls'",
+                         text);
+    return error_set(err, ERROR_NOT_FOUND,
+                     "there is no image %s; get it with 'outseal image pull %s', or use 'host'",
+                     name.text, name.text);
+}
+
+bool images_can_refresh(const struct image *image)
+{
+    return image->pulled && !strchr(image->name, '@');
+}
+
+int images_remove(const struct broker *broker, const char *text, struct buffer *name,
+                  struct error *err)
+{
+    OWNED_IMAGE image = {0};
+    struct image_name parsed;
+    if (store_check_ours(broker->store, err) < 0)
+        return -1;
+    /* By its name alone if it can, so that a damaged record can be removed too. */
+    if (image_digest_parse(text, &parsed.digest) ? images_find(broker, text, &image, err) < 0
+                                                 : image_name_parse(text, &parsed, err) < 0)
+        return -1;
+    const char *stored = image.name[0] ? image.name : parsed.text;
+    int found = catalog_remove(broker->store, stored, err);
+    if (found == 0)
+        return error_set(err, ERROR_NOT_FOUND, "there is no image %s; see 'outseal image ls'",
+                         stored);
+    unpacked_sweep(broker);
+    buffer_printf(name, "%s", stored);
+    return found < 0 ? -1 : buffer_check(name, err);
+}

@@ -1,0 +1,27 @@
+/* Getting images into the store, and out of its list. An image is there whole or not at all: its
+ * name is committed last, and what was staged for a refused one is given back. */
+#pragma once
+
+#include "artifacts/image/image.h"
+#include "broker/broker.h"
+
+struct image_request {
+    const char *name;
+    uint64_t max_size; /* unpacked; or 0 for the usual limits */
+};
+
+/* Both fill a zeroed image, and return 1, or 0 if the name stood for the same one before. */
+int images_pull(const struct broker *broker, const struct image_request *request,
+                struct image *image, struct error *err);
+/* `source` is a path, or "-" for stdin. */
+int images_import(const struct broker *broker, const struct image_request *request,
+                  const char *source, struct image *image, struct error *err);
+
+/* Takes a name, a name with a digest, or "sha256:HEX" alone. Fills a zeroed image. */
+int images_find(const struct broker *broker, const char *text, struct image *image,
+                struct error *err);
+/* Whether its name is a tag of a registry, which may have moved. */
+bool images_can_refresh(const struct image *image);
+/* Appends the name as it was stored. */
+int images_remove(const struct broker *broker, const char *text, struct buffer *name,
+                  struct error *err);

@@ -1,0 +1,241 @@
+#include "broker/images/unpacked.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/checkout.h"
+#include "artifacts/image/catalog.h"
+#include "broker/cache.h"
+#include "broker/lock.h"
+#include "executor/fittings.h"
+#include "executor/init/protocol.h"
+
+#define ROOT "root"
+#define INDEX "index"
+#define STAMP "checked"
+
+enum {
+    BELIEVED_FOR_S = 3600,
+};
+
+static int check_folder(const struct tree *top, const char *name, struct error *err)
+{
+    const struct tree_entry *entry = tree_find(top, name);
+    if (!entry || entry->type == NODE_FOLDER)
+        return 0;
+    return error_set(err, ERROR_REFUSED,
+                     "its /%s is a %s, and every container has a mount point there; build it with "
+                     "a folder there, or nothing",
+                     name, entry->type == NODE_LINK ? "symbolic link" : "file");
+}
+
+static int check_top(const struct tree *top, struct error *err)
+{
+    for (size_t i = 0; i < FITTING_FOLDER_COUNT; i++)
+        if (check_folder(top, fitting_folders[i], err) < 0)
+            return -1;
+    return check_folder(top, "etc", err);
+}
+
+int unpacked_check_mount_points(const struct broker *broker, const struct digest *tree,
+                                struct error *err)
+{
+    OWNED_TREE top = {0};
+    return tree_load(broker->store, tree, &top, err) < 0 ? -1 : check_top(&top, err);
+}
+
+static int stage_file(struct store *store, const char *name, const char *text,
+                      struct tree_entry *entry, struct error *err)
+{
+    struct object object;
+    if (object_put(store, text, strlen(text), &object, err) < 0)
+        return -1;
+    *entry = (struct tree_entry){name, NODE_FILE, 0444, object.digest, .size = object.size};
+    return 0;
+}
+
+static int furnish_etc(struct store *store, const struct tree *top, struct digest *furnished,
+                       struct error *err)
+{
+    OWNED_TREE etc = {0};
+    const struct tree_entry *own = tree_find(top, "etc");
+    if (own && tree_load(store, &own->digest, &etc, err) < 0)
+        return -1;
+    struct tree_entry files[FITTING_FILE_COUNT];
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        struct fitting_file file = fitting_file(i, FITTING_USER_ID, FITTING_USER_ID);
+        if (stage_file(store, file.name, file.text, &files[i], err) < 0)
+            return -1;
+    }
+    return tree_save_with(store, &etc, &(struct tree){files, .count = COUNT_OF(files)}, furnished,
+                          err);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
+}
+
+/* Stages the image's tree with the fittings, and something for each mount to cover. */
+static int furnish(struct store *store, const struct digest *tree, struct digest *furnished,
+                   struct error *err)
+{
+    OWNED_TREE top = {0};
+    struct digest empty;
+    struct tree_entry added[3 + FITTING_FOLDER_COUNT] = {{"etc", NODE_FOLDER, .mode = 0755}};
+    if (tree_load(store, tree, &top, err) < 0 || check_top(&top, err) < 0 ||
+        tree_save_empty(store, &empty, err) < 0 ||
+        furnish_etc(store, &top, &added[0].digest, err) < 0 ||
+        stage_file(store, &FITTING_INIT_PATH[1], "", &added[1], err) < 0 ||
+        stage_file(store, &INIT_EGRESS_PATH[1], "", &added[2], err) < 0)
+        return -1;
+    for (size_t i = 0; i < FITTING_FOLDER_COUNT; i++)
+        added[3 + i] = (struct tree_entry){fitting_folders[i], NODE_FOLDER, 0755, .digest = empty};
+    qsort(added, COUNT_OF(added), sizeof *added, compare_entries);
+    return tree_save_with(store, &top, &(struct tree){added, .count = COUNT_OF(added)}, furnished,
+                          err);
+}
+
+struct stamp {
+    char text[128];
+};
+
+/* Of all that would make the folder stale. Its files were never synced, so that includes a boot. */
+static bool make_stamp(int dir, struct stamp *stamp)
+{
+    char boot[48];
+    struct stat root;
+    if (io_read_setting(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot) < 0 ||
+        fstatat(dir, ROOT, &root, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    snprintf(stamp->text, sizeof stamp->text, OUTSEAL_VERSION " %ju %jd.%ld %s",
+             (uintmax_t)root.st_ino, (intmax_t)root.st_ctim.tv_sec, root.st_ctim.tv_nsec, boot);
+    return true;
+}
+
+static bool is_believed(int dir)
+{
+    struct stamp wanted;
+    struct stamp found;
+    struct stat status;
+    return make_stamp(dir, &wanted) && fstatat(dir, STAMP, &status, 0) == 0 &&
+           imaxabs(time(NULL) - status.st_mtime) < BELIEVED_FOR_S &&
+           io_read_setting(dir, STAMP, found.text, sizeof found.text) == 0 &&
+           strcmp(wanted.text, found.text) == 0;
+}
+
+/* Runs that are using the folder lose nothing by this, since only what is wrong is replaced. */
+static int look_over(const struct broker *broker, const struct digest *tree, int dir,
+                     struct error *err)
+{
+    OWNED_INDEX known = {0};
+    OWNED_INDEX seen = {0};
+    struct digest furnished;
+    struct checkout checkout = {broker->store, engine_host_id(),    &known,
+                                &seen,         .links_twins = true, .keeps_reserve = true};
+    broker_phase(broker, "unpacking the image");
+    index_load(&known, dir, INDEX);
+    dir_remove(dir, INDEX);
+    dir_remove(dir, STAMP);
+    OWNED_FD root = dir_ensure(dir, ROOT, 0755);
+    if (root < 0 || fchmod(root, 0755) < 0)
+        return error_errno(err, errno, "cannot unpack it in %s/cache", store_path(broker->store));
+    if (furnish(broker->store, tree, &furnished, err) < 0 ||
+        checkout_tree(&checkout, &furnished, root, err) < 0)
+        return -1;
+
+    struct stamp stamp;
+    index_settle(&seen, dir);
+    index_save(&seen, dir, INDEX);
+    OWNED_FD file = openat(dir, STAMP, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file >= 0 && make_stamp(dir, &stamp))
+        io_write(file, stamp.text, strlen(stamp.text));
+    return 0;
+}
+
+static void remove_if_idle(const struct broker *broker, const char *name)
+{
+    struct error ignored;
+    OWNED_FD images = cache_open(broker, CACHE_IMAGES, &ignored);
+    OWNED_FD alone = lock_image(broker, name, true, &ignored);
+    OWNED_FD dir = alone < 0 ? -1 : dir_open(images, name);
+    /* The stamp first, in case the rest is cut short. */
+    if (alone >= 0 && (dir < 0 || dir_remove(dir, STAMP) == 0))
+        dir_remove(images, name);
+}
+
+static int make_ready(const struct broker *broker, const struct digest *tree, struct error *err)
+{
+    struct digest_text name = digest_hex(tree);
+    OWNED_FD images = cache_open(broker, CACHE_IMAGES, err);
+    if (images < 0)
+        return -1;
+    OWNED_FD dir = dir_ensure(images, name.text, 0700);
+    if (dir < 0)
+        return error_errno(err, errno, "cannot unpack it in %s/cache", store_path(broker->store));
+    if (is_believed(dir))
+        return 0;
+    OWNED_FD turn = lock_unpacking(broker, name.text, err);
+    if (turn < 0)
+        return -1;
+    if (is_believed(dir) || look_over(broker, tree, dir, err) == 0)
+        return 0;
+    return err->kind == ERROR_DAMAGED
+               ? error_advise(err, "remove it with 'outseal image rm', and get it again")
+               : -1;
+}
+
+int unpacked_open(const struct broker *broker, const struct digest *tree, struct unpacked *unpacked,
+                  struct error *err)
+{
+    struct digest_text name = digest_hex(tree);
+    OWNED_FD lock = lock_image(broker, name.text, false, err);
+    if (lock < 0)
+        return -1;
+    if (make_ready(broker, tree, err) < 0) {
+        fd_close(&lock);
+        remove_if_idle(broker, name.text); /* it may be what filled the disk */
+        return -1;
+    }
+    buffer_printf(&unpacked->path, "%s/cache/" CACHE_IMAGES "/%s/" ROOT, store_path(broker->store),
+                  name.text);
+    if (buffer_check(&unpacked->path, err) < 0)
+        return -1;
+    unpacked->lock = fd_take(&lock);
+    return 0;
+}
+
+void unpacked_close(struct unpacked *unpacked)
+{
+    if (unpacked->path.size > 0)
+        fd_close(&unpacked->lock);
+    buffer_free(&unpacked->path);
+}
+
+void unpacked_doubt(const struct broker *broker, const struct digest *tree)
+{
+    OWNED_FD images = cache_open(broker, CACHE_IMAGES, &(struct error){0});
+    OWNED_FD dir = dir_open(images, digest_hex(tree).text);
+    dir_remove(dir, STAMP);
+}
+
+void unpacked_sweep(const struct broker *broker)
+{
+    struct error ignored;
+    OWNED_BUFFER names = {0};
+    OWNED_BUFFER wanted = {0};
+    catalog_list(broker->store, &names, &ignored);
+    for (const char *name = NULL; (name = buffer_next_item(&names, name));) {
+        OWNED_IMAGE image = {0};
+        if (catalog_get(broker->store, name, &image, &ignored) > 0)
+            buffer_append_item(&wanted, digest_hex(&image.tree).text);
+    }
+    OWNED_FD images = cache_open(broker, CACHE_IMAGES, &ignored);
+    OWNED(dir_names_free) struct dir_names folders = {0};
+    if (images >= 0 && dir_list(images, &folders, &ignored) == 0)
+        for (size_t i = 0; i < folders.count; i++)
+            if (!buffer_has_item(&wanted, folders.names[i]))
+                remove_if_idle(broker, folders.names[i]);
+}

@@ -1,0 +1,140 @@
+#include "executor/docker/api.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "base/variable.h"
+
+#define USUAL_ADDRESS "unix:///var/run/docker.sock"
+
+/* Of 1.x. Each field that is sent means the same in all of these. */
+enum {
+    OLDEST_VERSION = 41,
+    NEWEST_VERSION = 52,
+};
+
+enum {
+    PING_PATIENCE_S = 10,
+    PATIENCE_S = 120,
+};
+
+void api_close(struct api *api)
+{
+    http_close(&api->http);
+    buffer_free(&api->address);
+    buffer_free(&api->prefix);
+}
+
+const char *api_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static int read_address(struct api *api, struct error *err)
+{
+    const char *address = api->address.data;
+    if (strncasecmp(address, "unix://", strlen("unix://")) == 0 || address[0] == '/') {
+        api->socket = address + (address[0] == '/' ? 0 : strlen("unix://"));
+        buffer_printf(&api->prefix, "http://docker");
+    } else if (strncasecmp(address, "tcp://", strlen("tcp://")) == 0 &&
+               !variable_get("DOCKER_TLS_VERIFY")) {
+        const char *host = address + strlen("tcp://");
+        buffer_printf(&api->prefix, "http://%.*s", (int)strcspn(host, "/"), host);
+    } else {
+        return error_set(err, ERROR_INVALID,
+                         "the daemon must share this host's files, so %s%s will not do; set "
+                         "DOCKER_HOST to unix:///PATH",
+                         address, variable_get("DOCKER_TLS_VERIFY") ? " with TLS" : "");
+    }
+    return buffer_check(&api->prefix, err);
+}
+
+static int keep_answer(void *text, const void *data, size_t size, struct error *err)
+{
+    buffer_append(text, data, size);
+    if (((struct buffer *)text)->size > 16 * MIB)
+        return error_set(err, ERROR_SYSTEM, "its answer is too long");
+    return buffer_check(text, err);
+}
+
+static int perform(struct api *api, struct http_call *call, struct error *err)
+{
+    call->socket = api->socket;
+    call->direct = true;
+    call->patience_s = api->patience_s;
+    api->status = 0;
+    if (http_perform(api->http, call, err) < 0)
+        return error_set(err, ERROR_REFUSED, "cannot reach the Docker daemon at %s (%s); %s",
+                         api->address.data, err->code ? strerror(err->code) : err->message,
+                         err->code == EACCES ? "get the right to use its socket"
+                                             : "start it, or set DOCKER_HOST");
+    api->status = call->status;
+    if (http_succeeded(call))
+        return 0;
+    json_auto_t *refusal = json_loads(buffer_text(&call->refusal), 0, NULL);
+    return error_set(err, ERROR_REFUSED, "the Docker daemon answered %ld: %s", call->status,
+                     api_text(refusal, "message"));
+}
+
+static int agree_on_version(struct api *api, struct error *err)
+{
+    OWNED_BUFFER url = {0};
+    buffer_printf(&url, "%s/_ping", api->prefix.data);
+    OWNED_CALL call = {"GET", .url = buffer_text(&url)};
+    api->patience_s = PING_PATIENCE_S;
+    if (perform(api, &call, err) < 0)
+        return -1;
+    const char *offered = http_find_header(&call.head, "Api-Version", NULL) ?: "";
+    long version = strncmp(offered, "1.", 2) == 0 ? strtol(offered + 2, NULL, 10) : 0;
+    if (version < OLDEST_VERSION)
+        return error_set(err, ERROR_REFUSED,
+                         "%s does not speak version 1.%d of the Engine API; use Docker 20.10, "
+                         "Podman 4.3 or newer",
+                         api->address.data, OLDEST_VERSION);
+    api->podman = http_find_header(&call.head, "Libpod-Api-Version", NULL);
+    api->patience_s = PATIENCE_S;
+    buffer_printf(&api->prefix, "/v1.%ld", version < NEWEST_VERSION ? version : NEWEST_VERSION);
+    return buffer_check(&api->prefix, err);
+}
+
+int api_open(struct api *api, const char *address, struct error *err)
+{
+    buffer_printf(&api->address, "%s", address ?: variable_get("DOCKER_HOST") ?: USUAL_ADDRESS);
+    if (buffer_check(&api->address, err) < 0 || read_address(api, err) < 0 ||
+        http_open(&api->http, err) < 0)
+        return -1;
+    return agree_on_version(api, err);
+}
+
+int api_call(struct api *api, const char *method, json_t *body, json_t **answer, struct error *err,
+             const char *path, ...)
+{
+    char target[1024];
+    va_list args;
+    va_start(args, path);
+    vsnprintf(target, sizeof target, path, args);
+    va_end(args);
+
+    OWNED_BUFFER url = {0};
+    OWNED_BUFFER headers = {0};
+    OWNED_BUFFER request = {0};
+    OWNED_BUFFER text = {0};
+    OWNED_MEMORY char *dumped = json_dumps(body, JSON_COMPACT);
+    request.failed = body && !dumped;
+    json_decref(body);
+    buffer_printf(&url, "%s%s", api->prefix.data, target);
+    buffer_printf(&request, "%s", dumped ?: "");
+    buffer_append_item(&headers, "Content-Type: application/json");
+    buffer_append_item(&headers, "Expect:");
+    OWNED_CALL call = {method, buffer_text(&url), .headers = &headers,
+                       .body = strcmp(method, "POST") == 0 ? &request : NULL,
+                       .to = {keep_answer, &text}};
+    if (buffer_check(&url, err) < 0 || perform(api, &call, err) < 0)
+        return -1;
+    if (answer && text.size > 0 &&
+        !(*answer = json_loadb(text.data, text.size, JSON_DISABLE_EOF_CHECK, NULL)))
+        return error_set(err, ERROR_SYSTEM, "the Docker daemon's answer is not JSON");
+    return 0;
+}

@@ -1,0 +1,367 @@
+/* The engine for a Docker or Podman daemon on this host. The daemon makes the namespaces, the
+ * mounts and the cgroups, and nothing else goes through it: the init calls back on a socket, and is
+ * handed the same descriptors as under bubblewrap. So output is never framed or logged, secrets are
+ * in no daemon's records, and the container ends when that socket closes. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/listener.h"
+#include "executor/docker/layout.h"
+#include "executor/mounts.h"
+#include "executor/pipes.h"
+#include "executor/spec.h"
+#include "executor/watchdog.h"
+
+#define GUEST_CURE "give runsc the runtimeArgs --network=none and --host-uds=open in daemon.json"
+#define POINT_CURE "no mount point may be a symbolic link or a file in the image"
+
+enum {
+    LOOK_MS = 200,
+    START_PATIENCE_MS = 60000,
+    REMOVAL_PATIENCE_MS = 30000,
+    REMOVAL_LOOK_MS = 10,
+};
+
+struct session {
+    struct docker_plan *plan;
+    const struct job *job;
+    char id[65];
+    time_t created;
+    int pidfd; /* of its first process on the host */
+    int complaints;
+    struct cgroup *cgroup;
+    bool to_remove;
+};
+
+/* It may be removing itself meanwhile, and then the daemon answers with a conflict. */
+static int remove_container(struct api *api, const char *name, struct error *err)
+{
+    for (uint64_t end = clock_ms() + REMOVAL_PATIENCE_MS;; clock_sleep_ms(REMOVAL_LOOK_MS)) {
+        if (api_call(api, "DELETE", NULL, NULL, err, "/containers/%s?force=1&v=1", name) == 0 ||
+            api->status == 404)
+            return 0;
+        if (api->status == 0 || clock_ms() > end)
+            return -1;
+    }
+}
+
+/* A container that is killed whole takes its cgroup with it, maybe before that could be read. */
+static bool was_out_of_memory(const struct session *session)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    json_auto_t *event = NULL;
+    api_call(&session->plan->api, "GET", NULL, &event, &(struct error){0},
+             "/events?since=%jd&until=%jd.%09ld&filters=%%7B%%22event%%22:%%5B%%22oom%%22%%5D,"
+             "%%22container%%22:%%5B%%22%s%%22%%5D%%7D",
+             (intmax_t)session->created, (intmax_t)now.tv_sec, now.tv_nsec, session->id);
+    return event;
+}
+
+static void end_session(struct session *session)
+{
+    if (session->to_remove)
+        remove_container(&session->plan->api, session->plan->name, &(struct error){0});
+    session->to_remove = false;
+}
+
+/* Whatever became of the daemon, the init ends when its socket is closed. */
+static void finish(struct container *container)
+{
+    struct session *session = container->context;
+    end_session(session);
+    while (poll(&(struct pollfd){session->pidfd, .events = POLLIN}, 1, -1) <= 0)
+        ;
+    if (container->report.news == 0 && !session->plan->api.podman)
+        container->ran_out_of_memory |= was_out_of_memory(session);
+}
+
+static void session_close(struct session *session)
+{
+    end_session(session);
+    if (session->plan->has_volumes)
+        layout_remove_volumes(&session->plan->api, session->plan->name, &(struct error){0});
+    fd_close(&session->pidfd);
+    fd_close(&session->complaints);
+    cgroup_free(session->cgroup);
+}
+
+static int inspect(const struct session *session, json_t **made, struct error *err)
+{
+    return api_call(&session->plan->api, "GET", NULL, made, err, "/containers/%s/json",
+                    session->plan->name);
+}
+
+static int create(struct session *session, struct error *err)
+{
+    struct docker_plan *plan = session->plan;
+    json_auto_t *order = NULL;
+    json_auto_t *made = NULL;
+    if (order_write(plan, session->job, &order, err) < 0)
+        return -1;
+    session->to_remove = true;
+    session->created = time(NULL);
+    if (api_call(&plan->api, "POST", json_incref(order), NULL, err, "/containers/create?name=%s",
+                 plan->name) < 0)
+        return strstr(err->message, "does not exist")
+                   ? error_advise(err, "keep the store where the daemon sees it at the same path")
+                   : -1;
+    if (inspect(session, &made, err) < 0)
+        return -1;
+    snprintf(session->id, sizeof session->id, "%s", api_text(made, "Id"));
+    return order_check(order, made, err);
+}
+
+/* Returns the init's socket. `pid` is the container's first process, as the daemon numbers it. */
+static int await_init(const struct session *session, int listener, pid_t *pid, struct error *err)
+{
+    for (uint64_t end = clock_ms() + START_PATIENCE_MS; clock_ms() < end;) {
+        poll(&(struct pollfd){listener, .events = POLLIN}, 1, LOOK_MS);
+        OWNED_FD control = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        json_auto_t *made = NULL;
+        if (inspect(session, &made, err) < 0 && session->plan->api.status != 404)
+            return -1;
+        *pid = (pid_t)json_integer_value(json_object_get(json_object_get(made, "State"), "Pid"));
+        if (*pid <= 0)
+            break;
+        if (control >= 0)
+            return fd_take(&control);
+    }
+    return error_set(
+        err, ERROR_REFUSED, "the container's init did not call back; %s",
+        session->plan->guest
+            ? GUEST_CURE ", and enough --memory"
+            : "the runtime must let it reach a unix socket of the host, and " POINT_CURE);
+}
+
+/* The daemon's word is not enough, so the limits are read from the kernel. */
+static int check_running(struct session *session, pid_t pid, struct error *err)
+{
+    struct docker_plan *plan = session->plan;
+    struct limits limits = order_cgroup_limits(plan, session->job);
+    session->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (cgroup_observe(pid, session->id, &session->cgroup, err) < 0 || session->pidfd < 0)
+        return error_set(err, ERROR_REFUSED,
+                         "the container's processes and cgroups cannot be seen from here; run "
+                         "Outseal on the daemon's own host, outside any container");
+    if (limits.of[LIMIT_PIDS] < ORDER_LEAST_PIDS &&
+        api_call(&plan->api, "POST",
+                 json_pack("{sI}", "PidsLimit", (json_int_t)limits.of[LIMIT_PIDS]), NULL, err,
+                 "/containers/%s/update", plan->name) < 0)
+        return error_set(err, ERROR_REFUSED,
+                         "this daemon cannot lower a running container's limit on processes; give "
+                         "--pids %d or more",
+                         ORDER_LEAST_PIDS);
+    enum limit lacking = cgroup_find_lacking(session->cgroup, &limits);
+    if (lacking < LIMIT_COUNT)
+        return error_set(err, ERROR_REFUSED,
+                         "the Docker daemon dropped --%s: the container's cgroup does not have it; "
+                         "see what 'docker info' warns of, or use the default engine",
+                         limit_rules[lacking].flag);
+    /* The daemon found them by path. */
+    BUFFER_EACH (const struct job_mount, mount, &session->job->mounts) {
+        struct stat status;
+        if (stat(mount->source, &status) < 0 || !mounts_is_same(mount, &status))
+            return error_set(err, ERROR_CONFLICT, "%s was replaced meanwhile; try again",
+                             mount->source);
+    }
+    return 0;
+}
+
+static int hand_over(const struct session *session, int control, const struct pipes *pipes,
+                     struct error *err)
+{
+    /* Without a user namespace, RLIMIT_NPROC would count all of the user's processes. */
+    struct init_spec spec = {0};
+    if (session->plan->guest)
+        spec = (struct init_spec){.pids = session->job->limits.of[LIMIT_PIDS],
+                                  .guest_user = order_user(),
+                                  .guest_group = order_group()};
+    OWNED_FD held = spec_hold(session->job, spec);
+    int gifts[INIT_GIFTS] = {session->complaints, held, pipes->inner[0], pipes->inner[1],
+                             pipes->inner[2]};
+    /* In gVisor, only their mode keeps the command from opening these through /proc/1/fd. */
+    if (fchmod(held, 0) < 0 || fchmod(session->complaints, 0) < 0 ||
+        !init_send(control, "", 1, gifts, INIT_GIFTS))
+        return error_errno(err, errno, "cannot reach the container's init");
+    return 0;
+}
+
+static int advise_on_start(const struct docker_plan *plan, struct error *err)
+{
+    if (plan->guest && strstr(err->message, INIT_CONTROL_PATH))
+        return error_advise(err, GUEST_CURE);
+    return strstr(err->message, "mount") ? error_advise(err, POINT_CURE) : -1;
+}
+
+static int start(struct session *session, const struct pipes *pipes, struct container *container,
+                 struct error *err)
+{
+    OWNED_FD dir = dir_open(AT_FDCWD, session->job->folder);
+    OWNED_FD own = dir_ensure(dir, ORDER_FOLDER, 0755);
+    OWNED_FD listener = listener_open(dir, ORDER_CONTROL, SOCK_SEQPACKET);
+    session->complaints = io_memory_file("", 0);
+    if (own < 0 || listener < 0 || session->complaints < 0)
+        return error_errno(err, errno, "cannot prepare the container");
+    if (create(session, err) < 0)
+        return -1;
+    if (api_call(&session->plan->api, "POST", NULL, NULL, err, "/containers/%s/start",
+                 session->plan->name) < 0)
+        return advise_on_start(session->plan, err);
+
+    pid_t pid = 0;
+    OWNED_FD control = await_init(session, listener, &pid, err);
+    fd_close(&listener); /* before there is a command that could call too */
+    if (control < 0 || check_running(session, pid, err) < 0 ||
+        hand_over(session, control, pipes, err) < 0)
+        return -1;
+    container_adopt(container, fd_take(&control), session->cgroup, finish, session);
+    return 0;
+}
+
+static int run_job(const struct job *job, const struct plan *plan, struct outcome *outcome,
+                   struct error *err)
+{
+    OWNED(pipes_close) struct pipes pipes;
+    if (pipes_open(&pipes, job, err) < 0)
+        return -1;
+    OWNED(volume_close) struct volume volume;
+    if (volume_open(&volume, job, err) < 0)
+        return -1;
+    OWNED(session_close)
+    struct session session = {plan->docker, job, .pidfd = -1, .complaints = -1};
+    struct container container;
+    if (start(&session, &pipes, &container, err) < 0)
+        return error_wrap(err, "cannot start a container");
+    if (watchdog_run(job, &container, &pipes, &volume, outcome, err) == 0)
+        return 0;
+
+    char said[512] = "";
+    if (pread(session.complaints, said, sizeof said - 1, 0) <= 0)
+        return -1;
+    said[strcspn(said, "\n")] = '\0';
+    return outcome->started ? error_wrap(err, "%s", said)
+                            : error_set(err, ERROR_REFUSED, "cannot start a container: %s", said);
+}
+
+static int inspect_image(struct api *api, const char *name, json_t **image, struct error *err)
+{
+    if (api_call(api, "GET", NULL, image, err, "/images/%s/json", name) == 0)
+        return 0;
+    if (api->status == 404)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "the Docker daemon has no image %s; get it with 'docker pull %s'", name,
+                         name);
+    return -1;
+}
+
+static int find_image(const char *name, struct engine_image *image, struct error *err)
+{
+    OWNED_API api = {0};
+    json_auto_t *found = NULL;
+    if (api_open(&api, NULL, err) < 0 || inspect_image(&api, name, &found, err) < 0)
+        return -1;
+    snprintf(image->id, sizeof image->id, "%s", api_text(found, "Id"));
+    snprintf(image->created, sizeof image->created, "%s", api_text(found, "Created"));
+    image->variables = json_incref(json_object_get(json_object_get(found, "Config"), "Env"));
+    return 0;
+}
+
+static int choose_runtime(struct docker_plan *plan, const json_t *host, const char *asked,
+                          struct error *err)
+{
+    const char *usual = api_text(host, "DefaultRuntime");
+    json_t *runtimes = json_object_get(host, "Runtimes");
+    const json_t *runtime = json_object_get(runtimes, asked ?: usual);
+    snprintf(plan->runtime, sizeof plan->runtime, "%s", asked ?: usual);
+    if (plan->api.podman && strcmp(plan->runtime, usual) != 0)
+        return error_set(err, ERROR_REFUSED,
+                         "Podman's service has only the runtime that it was started with, %s; "
+                         "leave --runtime out",
+                         usual);
+    if (asked && !runtime)
+        return error_set(err, ERROR_REFUSED,
+                         "the Docker daemon has no runtime '%s'; add it under runtimes in "
+                         "daemon.json",
+                         asked);
+    plan->guest = strstr(plan->runtime, "runsc") || strstr(api_text(runtime, "path"), "runsc") ||
+                  strstr(api_text(runtime, "runtimeType"), "runsc");
+    return 0;
+}
+
+static int check_host(const json_t *host, struct error *err)
+{
+    const json_t *options = json_object_get(host, "SecurityOptions");
+    for (size_t i = 0; i < json_array_size(options); i++)
+        if (strstr(json_string_value(json_array_get(options, i)) ?: "", "name=rootless"))
+            return error_set(err, ERROR_REFUSED,
+                             "a rootless daemon gives the outbox to other ids; use one that runs "
+                             "as root, or the default engine, which needs no root");
+    return 0;
+}
+
+static void name_container(char name[static 64], const char *id)
+{
+    snprintf(name, 64, "outseal-%s", id);
+}
+
+static int plan_job(const char *id, const struct engine_choice *choice, struct plan *plan,
+                    struct error *err)
+{
+    struct docker_plan *own = plan->docker = calloc(1, sizeof *own);
+    json_auto_t *host = NULL;
+    if (!own)
+        return error_memory(err);
+    name_container(own->name, id);
+    if (api_open(&own->api, NULL, err) < 0 ||
+        api_call(&own->api, "GET", NULL, &host, err, "/info") < 0 || check_host(host, err) < 0 ||
+        choose_runtime(own, host, choice->runtime, err) < 0 ||
+        inspect_image(&own->api, choice->image, &own->image, err) < 0)
+        return -1;
+
+    enum enforcement *how = plan->enforcement;
+    how[LIMIT_TIMEOUT] = how[LIMIT_LOG_SIZE] = ENFORCED_BROKER;
+    how[LIMIT_OUTBOX_SIZE] = ENFORCED_WATCHDOG;
+    how[LIMIT_MEMORY] = how[LIMIT_CPUS] =
+        strcmp(api_text(host, "CgroupVersion"), "2") == 0 ? ENFORCED_CGROUP_V2 : ENFORCED_CGROUP_V1;
+    how[LIMIT_PIDS] = own->guest ? ENFORCED_RLIMIT : how[LIMIT_MEMORY];
+    plan->runtime = own->runtime;
+    buffer_append_item(&plan->residue, own->api.address.data);
+    return buffer_check(&plan->residue, err);
+}
+
+static void release_plan(struct plan *plan)
+{
+    if (plan->docker) {
+        api_close(&plan->docker->api);
+        json_decref(plan->docker->image);
+    }
+    free(TAKE(plan->docker));
+    buffer_free(&plan->residue);
+}
+
+/* The residue is the daemon's address. A container is left only if it had not been started yet. */
+static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
+{
+    OWNED_API api = {0};
+    char name[64];
+    name_container(name, id);
+    if (api_open(&api, buffer_text(residue), err) < 0 || remove_container(&api, name, err) < 0)
+        return -1;
+    return layout_remove_volumes(&api, name, err);
+}
+
+const struct engine docker_engine = {
+    .name = "docker",
+    .find_image = find_image,
+    .plan = plan_job,
+    .run = run_job,
+    .release = release_plan,
+    .sweep = sweep_residue,
+};

@@ -1,0 +1,24 @@
+/* A container's mounts. Only the job's volume is writable: what the image or the daemon would leave
+ * open is covered, and what would tell of the host is replaced. */
+#pragma once
+
+#include "executor/docker/order.h"
+
+/* Set the first two, and zero the rest. */
+struct layout {
+    struct docker_plan *plan;
+    const struct job *job;
+
+    json_t *mounts;
+    json_t *points; /* the paths that the init must find free of links */
+    /* At a name that no image can know, so that no link in one can put another file there. */
+    char init[80];
+    bool failed;
+};
+
+#define OWNED_LAYOUT OWNED(layout_free) struct layout
+
+void layout_free(struct layout *layout);
+int layout_make(struct layout *layout, struct error *err);
+/* Removes the volumes that were made for this container, which is gone. */
+int layout_remove_volumes(struct api *api, const char *name, struct error *err);

@@ -1,0 +1,189 @@
+#include "executor/docker/order.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+
+#include "executor/cgroup.h"
+#include "executor/docker/layout.h"
+#include "executor/fittings.h"
+
+enum {
+    OPEN_FILES = 16384,
+    /* gVisor's own threads grow with its guest's, and it hangs if it cannot have one. */
+    GUEST_THREADS = 512,
+    GUEST_THREADS_EACH = 8,
+    MOST_PIDS = 4 * 1024 * 1024,
+};
+
+uid_t order_user(void)
+{
+    return geteuid() == 0 ? engine_host_id() : geteuid();
+}
+
+gid_t order_group(void)
+{
+    return geteuid() == 0 ? engine_host_id() : getegid();
+}
+
+struct limits order_cgroup_limits(const struct docker_plan *plan, const struct job *job)
+{
+    struct limits limits = job->limits;
+    uint64_t *pids = &limits.of[LIMIT_PIDS];
+    *pids = plan->guest ? GUEST_THREADS + GUEST_THREADS_EACH * *pids : *pids + 1; /* the init */
+    *pids = *pids < MOST_PIDS ? *pids : MOST_PIDS;
+    return limits;
+}
+
+/* Podman's defaults are more than a confined daemon may set, and it holds itself to pid_max. */
+static json_t *ulimit_within_ours(const char *name, int resource, rlim_t wanted)
+{
+    struct rlimit ours = {0};
+    getrlimit(resource, &ours);
+    json_int_t value = (json_int_t)(ours.rlim_max < wanted ? ours.rlim_max : wanted);
+    return json_pack("{ss sI sI}", "Name", name, "Soft", value, "Hard", value);
+}
+
+static json_t *describe_limits(const struct docker_plan *plan, const struct job *job)
+{
+    char pid_max[32];
+    io_read_setting(AT_FDCWD, "/proc/sys/kernel/pid_max", pid_max, sizeof pid_max);
+    struct limits limits = order_cgroup_limits(plan, job);
+    json_int_t memory = (json_int_t)limits.of[LIMIT_MEMORY];
+    json_int_t pids = (json_int_t)limits.of[LIMIT_PIDS];
+    return json_pack(
+        "{sI sI si sI sI si s[oo]}", "Memory", memory, "MemorySwap", memory, "CpuPeriod",
+        CGROUP_CPU_PERIOD_US, "CpuQuota", (json_int_t)cgroup_cpu_quota(&limits), "PidsLimit",
+        pids > ORDER_LEAST_PIDS ? pids : ORDER_LEAST_PIDS, "OomScoreAdj", 1000, "Ulimits",
+        ulimit_within_ours("nofile", RLIMIT_NOFILE, OPEN_FILES),
+        ulimit_within_ours("nproc", RLIMIT_NPROC, io_setting_field(pid_max, "") ?: MOST_PIDS));
+}
+
+/* gVisor lets a process kill or stop a PID 1 of its own user. So there the init is the guest's
+ * root, with just enough to start the command as another user, and to watch and end it. */
+static json_t *list_capabilities(const struct docker_plan *plan)
+{
+    return plan->guest
+               ? json_pack("[sssss]", "SETUID", "SETGID", "KILL", "SYS_PTRACE", "DAC_READ_SEARCH")
+               : json_array();
+}
+
+static json_t *describe_walls(const struct docker_plan *plan)
+{
+    /* clang-format off */
+    return json_pack("{sb sb sb ss ss ss ss s[s] so s[ss*] s{ss} s{ss} s[ssssss] ss*}",
+                     "AutoRemove", true,
+                     "ReadonlyRootfs", true,
+                     "Init", false,
+                     "NetworkMode", "none",
+                     "IpcMode", "none", /* its own, and with no /dev/shm */
+                     "CgroupnsMode", "private",
+                     "UsernsMode", "host", /* or the outbox would be another user's */
+                     "CapDrop", "ALL",
+                     "CapAdd", list_capabilities(plan),
+                     "SecurityOpt", "no-new-privileges",
+                         plan->api.podman ? "mask=/proc/pressure" : NULL, /* for want of ReadonlyPaths */
+                     "LogConfig", "Type", "none",
+                     "RestartPolicy", "Name", "no",
+                     "ReadonlyPaths", "/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys",
+                         "/proc/sysrq-trigger", "/proc/pressure", /* Docker's own, and the last */
+                     "Runtime", plan->api.podman ? NULL : plan->runtime);
+    /* clang-format on */
+}
+
+int order_write(struct docker_plan *plan, const struct job *job, json_t **order, struct error *err)
+{
+    OWNED_LAYOUT layout = {plan, .job = job};
+    if (layout_make(&layout, err) < 0)
+        return -1;
+    json_auto_t *host = describe_walls(plan);
+    if (json_object_update_new(host, describe_limits(plan, job)) < 0 ||
+        json_object_set(host, "Mounts", layout.mounts) < 0)
+        return error_memory(err);
+    /* A health check would run a program of the image's outside the init's filter. */
+    /* clang-format off */
+    *order = json_pack("{ss so ss ss s[s] sO s{s[s]} s{ss} sO}",
+                       "Image", api_text(plan->image, "Id"),
+                       "User", plan->guest ? json_string("0:0")
+                                           : json_sprintf("%u:%u", order_user(), order_group()),
+                       "Hostname", FITTING_HOSTNAME,
+                       "WorkingDir", "/outbox",
+                       "Entrypoint", layout.init,
+                       "Cmd", layout.points,
+                       "Healthcheck", "Test", "NONE",
+                       "Labels", "outseal", plan->name,
+                       "HostConfig", host);
+    /* clang-format on */
+    return *order ? 0 : error_memory(err);
+}
+
+static int dropped(const char *what, struct error *err)
+{
+    return error_set(err, ERROR_REFUSED,
+                     "the Docker daemon dropped %s; see what 'docker info' warns of, or use the "
+                     "default engine",
+                     what);
+}
+
+static bool has_swap(void)
+{
+    struct sysinfo host;
+    return sysinfo(&host) < 0 || host.totalswap > 0;
+}
+
+static const json_t *find_mount(const json_t *mounts, const char *key, const char *path)
+{
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        if (strcmp(api_text(json_array_get(mounts, i), key), path) == 0)
+            return json_array_get(mounts, i);
+    return NULL;
+}
+
+static int check_mounts(const json_t *asked, const json_t *made, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(asked); i++) {
+        const json_t *mount = json_array_get(asked, i);
+        const json_t *found = find_mount(made, "Destination", api_text(mount, "Target"));
+        if (!found || json_is_true(json_object_get(found, "RW")) ==
+                          json_is_true(json_object_get(mount, "ReadOnly")))
+            return dropped(api_text(mount, "Target"), err);
+    }
+    for (size_t i = 0; i < json_array_size(made); i++) {
+        const char *path = api_text(json_array_get(made, i), "Destination");
+        if (!find_mount(asked, "Target", path))
+            return error_set(
+                err, ERROR_REFUSED,
+                "the image or the daemon adds a volume at '%s'; use the default engine", path);
+    }
+    return 0;
+}
+
+int order_check(const json_t *order, const json_t *made, struct error *err)
+{
+    static const struct {
+        const char *key;
+        const char *words;
+    } promises[] = {
+        {"Memory", "the limit on memory"},
+        {"MemorySwap", "the limit on swap"},
+        {"CpuPeriod", "the limit on CPU"},
+        {"CpuQuota", "the limit on CPU"},
+        {"PidsLimit", "the limit on processes"},
+        {"ReadonlyRootfs", "the read-only root"},
+        {"NetworkMode", "the lack of a network"},
+        {"AutoRemove", "the container's removal"},
+        {"Runtime", "the runtime"},
+    };
+    const json_t *asked = json_object_get(order, "HostConfig");
+    const json_t *granted = json_object_get(made, "HostConfig");
+    for (size_t i = 0; i < COUNT_OF(promises); i++) {
+        const char *key = promises[i].key;
+        const json_t *value = json_object_get(asked, key);
+        if (value && !json_equal(value, json_object_get(granted, key)) &&
+            (strcmp(key, "MemorySwap") != 0 || has_swap()))
+            return dropped(promises[i].words, err);
+    }
+    return check_mounts(json_object_get(asked, "Mounts"), json_object_get(made, "Mounts"), err);
+}

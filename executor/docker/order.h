@@ -1,0 +1,35 @@
+/* What the daemon is asked to make for a job, and the check that it did. A daemon passes over in
+ * silence whatever it does not know or cannot do, limits included. */
+#pragma once
+
+#include "executor/docker/api.h"
+#include "executor/engine.h"
+
+/* Beneath the job's folder. */
+#define ORDER_FOLDER "docker"
+#define ORDER_CONTROL ORDER_FOLDER "/control"
+
+enum {
+    /* runc has threads until it becomes the init. A lower limit is set only after that. */
+    ORDER_LEAST_PIDS = 32,
+};
+
+/* What a plan holds under this engine. */
+struct docker_plan {
+    struct api api;
+    char name[64]; /* of the container, and the start of its volumes' */
+    char runtime[128];
+    bool guest; /* the runtime is gVisor, whose processes are not the host's */
+    json_t *image;
+    bool has_volumes;
+};
+
+uid_t order_user(void);
+gid_t order_group(void);
+/* What the container's cgroup may hold, once the command runs. */
+struct limits order_cgroup_limits(const struct docker_plan *plan, const struct job *job);
+
+/* Makes the files and the volumes that it names, and gives the body that creates the container. */
+int order_write(struct docker_plan *plan, const struct job *job, json_t **order, struct error *err);
+/* `made` is the container, as the daemon describes it before it starts. */
+int order_check(const json_t *order, const json_t *made, struct error *err);

@@ -1,0 +1,49 @@
+#include "executor/fittings.h"
+
+#include <stdio.h>
+
+#include "base/embed.h"
+
+EMBED_FILE(init_program, EMBEDDED_PROGRAM);
+
+const void *fitting_init(size_t *size)
+{
+    *size = (size_t)(init_program_end - init_program);
+    return init_program;
+}
+
+struct fitting_file fitting_file(size_t index, uid_t user, gid_t group)
+{
+    struct fitting_file files[FITTING_FILE_COUNT] = {
+        {.name = "group"},
+        {"hosts", "127.0.0.1 localhost " FITTING_HOSTNAME "\n::1 localhost\n"},
+        {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+        {.name = "passwd"},
+    };
+    snprintf(files[0].text, sizeof files[0].text, "root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n",
+             group);
+    snprintf(files[3].text, sizeof files[3].text,
+             "root:x:0:0:root:/:/bin/sh\n"
+             "sandbox:x:%u:%u:Sandbox:/tmp:/bin/sh\n"
+             "nobody:x:65534:65534:nobody:/:/bin/sh\n",
+             user, group);
+    return files[index];
+}
+
+const char *const fitting_folders[FITTING_FOLDER_COUNT] = {"dev", "inbox", "outbox", "proc", "tmp"};
+
+const char *const fitting_environment[] = {
+    ("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" FITTING_SCRIPTS),
+    "HOME=/tmp",
+    "USER=sandbox",
+    "LANG=C.UTF-8",
+    "TZ=UTC",
+    "EMAIL=sandbox@outseal.invalid", /* git will not commit without one */
+    "PYTHONUNBUFFERED=1",
+    "MPLBACKEND=Agg",
+    /* pip turns to the user's folder when /usr is read-only, and still serves a venv. */
+    "PYTHONUSERBASE=/outbox/.local",
+    "PIP_BREAK_SYSTEM_PACKAGES=1",
+    "PIP_DISABLE_PIP_VERSION_CHECK=1",
+    NULL,
+};

@@ -1,0 +1,168 @@
+#include "executor/init/join.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/limits.h>
+#include <mntent.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include "base/owned.h"
+
+static const char *const volume[] = {"/outbox", "/tmp", "/dev/shm"};
+
+bool join_supervisor(void)
+{
+    static const struct sockaddr_un address = {AF_UNIX, INIT_CONTROL_PATH};
+    int fds[INIT_FD_END] = {[INIT_FD_CONTROL] = socket(AF_UNIX, SOCK_SEQPACKET, 0)};
+    int given[INIT_GIFTS];
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof given)];
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = space,
+                             .msg_controllen = sizeof space};
+    if (connect(fds[INIT_FD_CONTROL], (const struct sockaddr *)&address, sizeof address) < 0 ||
+        recvmsg(fds[INIT_FD_CONTROL], &message, 0) != 1 || !CMSG_FIRSTHDR(&message))
+        return false;
+    memcpy(given, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof given);
+    fds[STDERR_FILENO] = given[0];
+    memcpy(fds + INIT_FD_SPEC, given + 1, sizeof given - sizeof *given);
+
+    /* In two steps, since a descriptor may sit where another one belongs. */
+    for (int fd = STDERR_FILENO; fd < INIT_FD_END; fd++)
+        fds[fd] = fcntl(fds[fd], F_DUPFD, INIT_FD_END);
+    for (int fd = STDERR_FILENO; fd < INIT_FD_END; fd++)
+        if (dup2(fds[fd], fd) < 0)
+            return false;
+    return true;
+}
+
+static bool object(const char *subject, const char *fault)
+{
+    fprintf(stderr, "%s %s\n", subject, fault);
+    return false;
+}
+
+static bool is_of_volume(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(volume); i++)
+        if (strcmp(path, volume[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool only_volume_is_writable(const struct init_spec *spec)
+{
+    FILE *table = setmntent("/proc/self/mounts", "r");
+    bool sound = table || object("/proc", "cannot be read");
+    for (const struct mntent *mount; sound && (mount = getmntent(table));) {
+        struct stat top;
+        if (hasmntopt(mount, "rw") && !is_of_volume(mount->mnt_dir) &&
+            stat(mount->mnt_dir, &top) == 0 && !S_ISCHR(top.st_mode) &&
+            (top.st_mode & (S_IWGRP | S_IWOTH) || top.st_uid == (spec->guest_user ?: getuid())) &&
+            (spec->guest_user || access(mount->mnt_dir, W_OK) == 0))
+            sound = object(mount->mnt_dir, "was left writable by the daemon");
+    }
+    endmntent(table);
+    return sound;
+}
+
+static bool is_unprivileged(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capget, &header, held) == 0 && !held[0].permitted && !held[1].permitted &&
+           geteuid() != 0;
+}
+
+/* gVisor mounts on top of a link as well as where it leads, and then only its folder tells. */
+static bool is_linked(const char *point)
+{
+    char path[PATH_MAX];
+    if (!realpath(point, path) || strcmp(path, point) != 0)
+        return true;
+    const char *name = strrchr(point, '/') + 1;
+    path[name - point] = '\0';
+    bool linked = false;
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        linked |= entry->d_type == DT_LNK && strcmp(entry->d_name, name) == 0;
+    if (folder)
+        closedir(folder);
+    return linked;
+}
+
+bool join_find_sound(const struct init_spec *spec, char *const *points)
+{
+    for (; *points; points++)
+        if (is_linked(*points))
+            return object(*points, INIT_LINKED_POINT);
+    if (!spec->guest_user && !is_unprivileged())
+        return object("the container", "was given privileges by the daemon");
+    return only_volume_is_writable(spec);
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return memcmp(a, b, 2 * sizeof(uint64_t));
+}
+
+/* gVisor gives a deleted file a count of links, so only its name tells. */
+static bool is_unnamed(const char *link, struct stat *file)
+{
+    static const char mark[] = " (deleted)";
+    char name[PATH_MAX + sizeof mark];
+    ssize_t size = readlink(link, name, sizeof name) - (ssize_t)strlen(mark);
+    if (size < 0 || memcmp(name + size, mark, strlen(mark)) != 0 || stat(link, file) < 0)
+        return false;
+    struct stat corner;
+    for (size_t i = 0; i < COUNT_OF(volume); i++)
+        if (stat(volume[i], &corner) == 0 && corner.st_dev == file->st_dev)
+            return S_ISREG(file->st_mode);
+    return false;
+}
+
+static void count_held(const char *pid, void **seen, uint64_t *bytes)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/proc/%s/fd", pid);
+    DIR *fds = opendir(path);
+    for (const struct dirent *fd; fds && (fd = readdir(fds));) {
+        struct stat file;
+        snprintf(path, sizeof path, "/proc/%s/fd/%s", pid, fd->d_name);
+        uint64_t *key = is_unnamed(path, &file) ? calloc(2, sizeof *key) : NULL;
+        if (!key)
+            continue;
+        key[0] = file.st_dev;
+        key[1] = file.st_ino;
+        uint64_t size = (uint64_t)file.st_size;
+        uint64_t **found = tsearch(key, seen, compare_files);
+        if (found && *found == key)
+            *bytes = size > INT64_MAX - *bytes ? INT64_MAX : *bytes + size;
+        else
+            free(key);
+    }
+    if (fds)
+        closedir(fds);
+}
+
+uint64_t join_count_unnamed(void)
+{
+    uint64_t bytes = 0;
+    void *seen = NULL;
+    DIR *proc = opendir("/proc");
+    for (const struct dirent *process; proc && (process = readdir(proc));)
+        if (isdigit((uint8_t)process->d_name[0]))
+            count_held(process->d_name, &seen, &bytes);
+    if (proc)
+        closedir(proc);
+    tdestroy(seen, free);
+    return bytes;
+}

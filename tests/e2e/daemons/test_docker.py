@@ -1,0 +1,239 @@
+"""What is particular to the Docker engine: its images, and a daemon that fails or lies."""
+
+import contextlib
+import http.server
+import json
+import socketserver
+import threading
+
+import pytest
+
+import servers
+from harness import wait_for
+from images import Image, busybox, file, link
+
+
+@pytest.fixture
+def on(docker, solo):
+    solo.use(docker)
+    yield solo
+    assert docker.leftovers() == []
+
+
+def small(*members, **options):
+    return Image([*busybox(), *members], **options)
+
+
+class Meddler(http.server.BaseHTTPRequestHandler):
+    """Passes requests on to the real daemon, after `server.edit` has had each path and body."""
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        body = self.server.edit(self.path, body) or body
+        with contextlib.closing(servers.UnixConnection(str(self.server.to))) as daemon:
+            headers = {"Host": "docker", "Content-Type": "application/json"}
+            daemon.request(self.command, self.path, body or None, headers)
+            response = daemon.getresponse()
+            answer = self.server.answer(self.path, response.read())
+        self.send_response(response.status)
+        self.send_header("Api-Version", self.server.version or response.headers["Api-Version"])
+        self.end_headers()
+        with contextlib.suppress(OSError):
+            self.wfile.write(answer)
+
+    do_GET = do_POST = do_DELETE = relay
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def meddler(docker, on):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Meddler) as server:
+        server.to, server.version, server.daemon_threads = docker.socket, None, True
+        server.edit, server.answer = (lambda path, body: None), (lambda path, data: data)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        on.env["DOCKER_HOST"] = f"tcp://127.0.0.1:{server.server_address[1]}"
+        yield server
+        server.shutdown()
+
+
+def on_create(change):
+    def edit(path, body):
+        if "/containers/create" in path:
+            order = json.loads(body)
+            change(order["HostConfig"])
+            return json.dumps(order).encode()
+
+    return edit
+
+
+def test_the_receipt_pins_the_daemons_image_by_id(docker, on):
+    first, second = (small(file("v", v), config={"Env": [f"V={v}"]}) for v in "12")
+    docker.load(first, "moving:latest")
+    on.use(docker, "--runtime=runsc", image="docker.io/library/moving")
+    run = on.sh("cat /v; echo $V")
+    assert run["stdout"] == "11\n"
+    assert (run["engine"], run["runtime"], run["image"]["digest"]) == ("docker", "runsc", first.id)
+    how = [run["limits"][name]["enforced"] for name in ("memory", "millicpus", "pids")]
+    assert how == ["cgroup-v1", "cgroup-v1", "rlimit"]
+    on.call("verify", "c", "--require=hermetic")
+
+    docker.load(second, "moving:latest")
+    assert on.json("replay", "c")["same"]
+    on.use(docker, image=first.id)
+    assert on.sh("cat /v")["runtime"] == "runc"
+    on.use(docker, image="moving")
+    assert on.sh("cat /v")["stdout"] == "2"
+
+
+def test_runsc_is_another_kernel(docker, on):
+    own = on.sh("uname -r")["stdout"]
+    on.use(docker, "--runtime=runsc")
+    assert on.sh("uname -r")["stdout"] != own == on.host("uname -r")
+
+
+def test_policy_binds_its_images(docker, on):
+    docker.load(small(created="2020-01-01T00:00:00Z"), "old:1")
+    on.use(docker, image="old:1")
+    on.set_policy({"images": ["tool:1"]})
+    on.refused("run", "true", code=125, says="does not allow the image 'old:1'")
+    on.set_policy({"max_image_age": "90d"})
+    on.refused("run", "true", code=125, says="days old")
+
+
+@pytest.mark.parametrize("runtime", ["runc", "runsc"])
+def test_an_ordinary_user_can_use_it(docker, user, island, runtime):
+    user.use(docker, f"--runtime={runtime}")
+    user.host("mkdir data")
+    user.sh("mkdir -m 700 d; cat /data/seed >d/f; chmod 0 d/f")
+    assert user.sh("cat d/f; id -u")["stdout"] == f"seed{user.uid}\n"
+    assert user.json("drill", "--mount=data", "--allow-host=files.test")["drill"]["held"]
+    assert user.sh("exec >f; rm f; head -c 500m /dev/zero; sleep 9", "--outbox-size=8M", code=137)
+    assert (user.workspaces(), docker.leftovers()) == ([], [])
+
+
+def test_the_daemon_hears_nothing_of_the_command(on, meddler):
+    heard = []
+    meddler.edit = lambda path, body: heard.append(path.encode() + body)
+    on.env["TOKEN"] = "a-canary-value"
+    assert (
+        on.sh("echo canary-word", "--secret=TOKEN", "-e", "A=canary")["stdout"] == "canary-word\n"
+    )
+    assert b"/containers/create" in b"".join(heard) and b"canary" not in b"".join(heard)
+
+
+@pytest.mark.parametrize(
+    "field, says",
+    [
+        ("Memory", "memory"),
+        ("CpuQuota", "limit on CPU"),
+        ("PidsLimit", "limit on processes"),
+        ("ReadonlyRootfs", "read-only root"),
+        ("NetworkMode", "network"),
+        ("AutoRemove", "removal"),
+        ("Mounts", "dropped /"),
+        ("CapDrop", None),
+    ],
+)
+def test_a_dropped_setting_is_refused(on, meddler, field, says):
+    dropped = [field, *["MemorySwap"] * (field == "Memory")]
+    meddler.edit = on_create(lambda host: [host.pop(name) for name in dropped])
+    if says:
+        on.refused("run", "-c", "c", "true", code=125, says=says)
+        assert on.json("log") == []
+    else:  # a user other than root holds none anyway
+        assert on.json("drill")["drill"]["held"]
+
+
+@pytest.mark.parametrize(
+    "field, flag", [("Memory", "--memory"), ("CpuQuota", "--cpus"), ("PidsLimit", "--pids")]
+)
+def test_a_limit_that_is_claimed_and_not_set_is_refused(on, meddler, field, flag):
+    asked = {}
+
+    def drop(host):
+        names = [field, *["MemorySwap"] * (field == "Memory")]
+        asked.update({name: host.pop(name) for name in names})
+
+    def claim(path, data):
+        if "/containers/" in path and path.endswith("/json"):
+            described = json.loads(data)
+            described["HostConfig"] |= asked
+            return json.dumps(described).encode()
+        return data
+
+    meddler.edit, meddler.answer = on_create(drop), claim
+    on.refused("run", "true", code=125, says=f"dropped {flag}")
+
+
+def test_a_writable_place_that_the_daemon_adds_is_refused(on, meddler):
+    meddler.edit = on_create(lambda host: host.update(Tmpfs={"/extra": "mode=1777"}))
+    on.refused("run", "true", code=125, says="/extra was left writable")
+
+
+@pytest.mark.parametrize(
+    "offered, used", [("1.99", "/v1.52/"), ("1.44", "/v1.44/"), ("1.40", None)]
+)
+def test_the_version_is_agreed(on, meddler, offered, used):
+    paths = []
+    meddler.version, meddler.edit = offered, lambda path, body: paths.append(path)
+    on.refused("run", "true", code=125, says="too new" if used else "Docker 20.10")
+    assert [path[:7] for path in paths[1:]] == [used] * bool(used)
+
+
+def test_what_the_daemon_lacks_is_named(docker, on):
+    on.refused("run", "--runtime=kata", "true", code=125, says="no runtime 'kata'")
+    on.refused("run", "--runtime=sealed", "true", code=125, says="--host-uds=open")
+    on.refused("run", "--memory=4M", "true", code=125, says="emory")
+    on.use(docker, image="absent")
+    on.refused("run", "true", code=125, says="docker pull absent:latest")
+    on.env["DOCKER_HOST"] = "ssh://elsewhere"
+    on.refused("run", "true", code=125, says="share this host's files")
+    assert on.json("log") == []
+
+
+@pytest.mark.parametrize("runtime", ["runc", "runsc"])
+@pytest.mark.parametrize(
+    "name, target", [("outbox", "/usr"), ("inbox", "/opt"), ("tmp", "/outbox")]
+)
+def test_a_mount_point_that_is_a_link_is_refused(docker, on, runtime, name, target):
+    docker.load(small(file("opt/x"), link(name, target)), "linked:1")
+    on.use(docker, f"--runtime={runtime}", image="linked:1")
+    on.refused("run", "true", code=125, says="symbolic link")
+    assert (on.json("log"), on.workspaces()) == ([], [])
+
+
+@pytest.mark.parametrize("volume", ["/outbox/data", "/inbox/x", "/dev/../outbox"])
+def test_a_volume_that_would_hide_a_mount_is_refused(docker, on, volume):
+    docker.load(small(config={"Volumes": {volume: {}}}), "hiding:1")
+    on.use(docker, image="hiding:1")
+    on.refused("run", "true", code=125, says="VOLUME")
+
+
+def test_a_container_that_never_started_is_swept(docker, on, meddler):
+    release = threading.Event()
+    meddler.answer = lambda path, data: ("/containers/create" in path and release.wait(30), data)[1]
+    process = on.start("run", "-c", "c", "true")
+    wait_for(docker.containers)
+    process.kill()
+    process.wait()
+    release.set()
+    assert on.json("log", "c")[0]["status"] == "interrupted"
+
+
+def test_a_daemon_that_stops_ends_the_run_and_loses_nothing(base, solo):
+    with servers.docker(base) as daemon:
+        daemon.load(small(), "tool:1")
+        solo.use(daemon)
+        before = solo.sh("echo one >f")
+        process = solo.start_sh("echo two >f; echo; sleep 60")
+        daemon.process.terminate()
+        assert process.wait(90) == 125
+        daemon.process.wait(60)
+        run = solo.json("log", "c")[0]
+        assert (run["status"], run["state"]) == ("failed", before["state"])
+        solo.refused("run", "true", code=125, says="start it, or set DOCKER_HOST")
+        daemon.start()
+        assert solo.sh("cat f")["stdout"] == "one\n"
+        assert daemon.leftovers() == []

@@ -1,0 +1,39 @@
+"""A smoke test of Podman's Docker-compatible service."""
+
+import pytest
+
+import servers
+from conformance import Conformance, suite_image
+
+
+@pytest.fixture(scope="module")
+def podman(base):
+    with servers.podman(base) as daemon:
+        daemon.load(suite_image(), "docker.io/library/tool:1")
+        yield daemon
+
+
+@pytest.fixture
+def on(podman, solo):
+    solo.use(podman)
+    yield solo
+    assert podman.leftovers() == []
+
+
+class TestPodman:
+    test_state = Conformance.test_state_lasts_and_scratch_does_not
+    test_volume = Conformance.test_only_the_volume_is_writable
+    test_output = Conformance.test_output_is_exact
+    test_memory = Conformance.test_a_memory_hog_is_ended
+    test_grants = Conformance.test_only_a_granted_host_is_reached
+    test_kill = Conformance.test_nothing_is_left_when_the_broker_is_killed
+
+    def test_the_drill_holds(self, on):
+        assert on.json("drill")["drill"]["held"]
+
+    def test_what_it_cannot_do_is_refused(self, on):
+        on.host("mkdir data")
+        on.refused("run", "--mount=data", "true", code=125, says="Podman cannot make")
+        on.refused("run", "--pids=5", "true", code=125, says="--pids 32 or more")
+        on.refused("run", "--runtime=runsc", "true", code=125, says="leave --runtime out")
+        assert on.json("log") == []

@@ -1,0 +1,295 @@
+"""Images under bubblewrap: what a run sees, what its receipt pins, and their upkeep."""
+
+import datetime
+import functools
+import json
+import os
+import shutil
+import statistics
+import time
+
+import pytest
+
+from harness import MIB, need_tools
+from images import Image, busybox, file, folder, link, load, stored_files, tar_of
+
+
+@functools.cache
+def base_layer():
+    return tar_of(*busybox())
+
+
+def tool(*members, **options):
+    return Image(base_layer(), [file("etc/which", "one"), *members], **options)
+
+
+def days_ago(days):
+    then = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(days=days, hours=1)
+    return then.strftime("%Y-%m-%dT%H:%M:%S.123456789Z")
+
+
+def unpacked(box):
+    return sorted(box.store.glob("cache/images/*/root"))
+
+
+def test_a_run_sees_the_image_and_nothing_of_the_host(box):
+    load(box, tool(file("etc/shadow", "own", mode=0), file("tmp/litter"), file("outbox/stale")))
+    script = "cat /etc/which /etc/shadow; id -un; ls -A /tmp /outbox /usr/bin; ! touch /etc/x /x"
+    run = box.sh(script, "--image=tool:1")
+    assert run["stdout"].split() == ["oneownsandbox", "/outbox:", "/tmp:", "/usr/bin:", "busybox"]
+
+
+def test_the_receipt_pins_the_image(solo):
+    image = tool(created="2024-05-06T07:08:09.5+02:00")
+    image.write_layout(solo.home / "layout")
+    stored = solo.json("image", "import", "docker.io/library/Tool:1", "layout")
+    run = solo.sh("cat /etc/which >f", "--image", "tool:1")
+    pin = {"name": "tool:1", "pinned": True, "digest": image.digest, "id": image.id}
+    assert run["image"] == pin | {"tree": stored["tree"], "built": "2024-05-06T05:08:09.500Z"}
+    assert (run["engine"], run["runtime"]) == ("bubblewrap", None)
+    dependencies = solo.statement()["predicate"]["buildDefinition"]["resolvedDependencies"]
+    [signed] = [item for item in dependencies if item["name"] == "image"]
+    assert (signed["uri"], signed["digest"]) == (
+        "urn:outseal:image:tool:1",
+        {"sha256": image.digest[7:]},
+    )
+    assert f"tool:1@{image.digest}" in solo.text("show", "c")
+    assert f"tool:1@{image.digest}" in solo.text("report", "c")
+
+    solo.call("verify", "c", "--require", "hermetic,pinned-image,complete")
+    solo.export_proof()
+    solo.call("export", "c", "bundle.tar")
+    solo.call("verify", "--key=key.pem", "--bundle=bundle.tar", "--require=hermetic")
+    assert solo.sh("true")["image"] == {"name": "host", "pinned": False}
+    solo.refused("verify", "c", "--require", "hermetic", code=1, says="host image")
+
+
+def test_an_image_is_found_by_its_digest(solo):
+    image = tool()
+    load(solo, image)
+    for name in image.id, f"tool@{image.id}", f"tool:other@{image.id}":
+        assert solo.sh("true", "--image", name)["image"]["name"] == "tool:1"
+    for name in "tool", "tool:2", f"other@{image.id}", f"tool:1@sha256:{'0' * 64}":
+        solo.refused("run", "--image", name, "true", code=125, says="outseal image pull")
+
+
+def test_its_env_is_honoured_beneath_grants_and_flags(solo):
+    given = ["PATH=/opt/bin:/bin", "A=old", "A=image", "B=image", "LANG=C", "http_proxy=http://x"]
+    script = file("opt/bin/hello", "#!/bin/sh\nenv", mode=0o755)
+    load(solo, tool(script, config={"Env": given, "Entrypoint": ["false"], "WorkingDir": "/opt"}))
+    run = solo.run(["hello"], "--image=tool:1", "-e", "B=flag", "--allow-host=files.test")
+    seen = dict(line.split("=", 1) for line in run["stdout"].splitlines())
+    assert [seen[name] for name in ("PATH", "A", "B", "LANG", "HOME", "PWD")] == [
+        "/opt/bin:/bin:/outbox/.local/bin", "image", "flag", "C", "/tmp", "/outbox",
+    ]  # fmt: skip
+    assert seen["http_proxy"].startswith("http://127.")
+    assert len({item.split("=")[0] for item in run["env"]}) == len(run["env"])
+
+
+def test_a_replay_has_the_image_of_its_original(solo):
+    load(solo, tool(config={"Env": ["A=1"]}))
+    first = solo.sh("cat /etc/which; echo $A", "--image=tool:1")
+    load(solo, tool(file("etc/which", "two"), config={"Env": ["A=2"]}))
+    assert solo.sh("cat /etc/which; echo $A", "--image=tool:1")["stdout"] == "two2\n"
+    solo.call("image", "rm", "tool:1")
+    again = solo.json("replay", first["id"])
+    assert (again["same"], again["replay"]["image"]) == (True, first["image"])
+
+
+def test_a_strangers_run_is_replayed_only_on_an_image_that_came_here(solo):
+    image, theirs = tool(), ["--store", "theirs"]
+    solo.call("image", "import", "tool:1", "-", *theirs, feed=image.saved())
+    run = solo.sh("cat /etc/which", "--image=tool:1", *theirs)
+    solo.call("export", "c", "bundle.tar", *theirs)
+    (solo.home / "theirs.pem").write_bytes(solo.out("key", "show", *theirs))
+    solo.call("key", "trust", "theirs.pem")
+    solo.call("import", "bundle.tar")
+    solo.refused("replay", run["id"], code=2, says=f"image pull tool:1@{image.id}")
+    load(solo, image, "mine:7")
+    assert solo.json("replay", run["id"])["same"]
+
+
+def test_a_mount_gets_a_place_and_leaves_the_image_as_it_was(box):
+    box.host("mkdir data; echo inside >data/f")
+    load(box, tool())
+    box.sh("true", "--image=tool:1")
+    before = sorted(unpacked(box)[0].rglob("*"))
+    run = box.sh(
+        f"cat {box.home}/data/f /etc/which; ! touch /var/x", "--image=tool:1", "--mount=data"
+    )
+    assert run["stdout"] == "inside\none"
+    assert sorted(unpacked(box)[0].rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    "obstacle, says", [(link("var", "outbox"), "symbolic link"), (file("var/tmp"), "is a file")]
+)
+def test_a_mount_whose_place_is_taken_is_refused(solo, obstacle, says):
+    solo.host("mkdir data")
+    load(solo, tool(obstacle))
+    solo.refused("run", "--image=tool:1", "--mount=data", "true", code=125, says=says)
+    assert solo.json("log") == []
+
+
+def test_hard_links_are_not_copies_on_the_disk(solo):
+    size = load(solo, tool())["size"]
+    solo.sh("true", "--image=tool:1")
+    taken = int(solo.host("du -s --block-size=1 store/cache/images").split()[0])
+    assert MIB / 2 < size < 8 * MIB and taken < size + MIB
+
+
+@pytest.mark.parametrize("event", ["import", "replay", "an hour", "a boot", "deleting the cache"])
+def test_an_edited_copy_is_mended(box, event):
+    load(box, tool())
+    box.sh("cat /etc/which", "--image=tool:1")
+    [root] = unpacked(box)
+    box.host(f"cd {root}; echo two >etc/which; touch etc/extra; rm bin/ls")
+    if event == "import":
+        load(box, tool())
+    elif event == "replay":
+        assert box.json("replay", "c")["same"]
+    elif event == "an hour":
+        os.utime(root.parent / "checked", (0, time.time() - 3601))
+    elif event == "a boot":
+        box.host(f"sed -i 's/-/0/' {root.parent}/checked")
+    else:
+        box.drop_cache()
+    assert box.sh("cat /etc/which; /bin/ls /etc", "--image=tool:1")["stdout"].split() == [
+        "onegroup", "hosts", "nsswitch.conf", "passwd", "which",
+    ]  # fmt: skip
+
+
+def test_first_runs_side_by_side_share_one_unpacking(solo):
+    load(solo, tool(*(file(f"many/{n}", str(n)) for n in range(2000))))
+    runs = [solo.start("run", "-q", "--image=tool:1", "cat", "/many/1999") for _ in range(6)]
+    assert [run.communicate() for run in runs] == [(b"1999", b"")] * 6
+
+
+def test_removing_an_image_spares_its_live_run(solo):
+    load(solo, tool())
+    load(solo, tool(file("etc/which", "two")), "other")
+    solo.sh("true", "--image=other")
+    process = solo.start_sh(
+        "echo; until [ -e go ]; do sleep 0.05; done; cat /etc/which", "--image=tool:1"
+    )
+    assert solo.text("image", "rm", "tool:1", "other") == "tool:1: removed\nother:latest: removed\n"
+    assert len(unpacked(solo)) == 1
+    (solo.workspaces()[0] / "volume/outbox/go").touch()
+    assert process.communicate()[0] == b"one"
+    assert solo.json("image", "ls") == []
+    solo.refused("image", "rm", "tool:1", code=2, says="there is no image")
+
+
+def test_age_is_shown_and_policy_can_refuse_it(solo):
+    load(solo, tool(created=days_ago(40)), "old")
+    load(solo, tool(created=days_ago(3)), "new")
+    load(solo, tool(created="1970-01-01T00:00:01Z"), "reproducible")
+    load(solo, tool(created="2999-01-01T00:00:00Z"), "tomorrow")
+    days = {item["name"]: item["age_seconds"] // 86400 for item in solo.json("image", "ls")}
+    assert days == {
+        "new:latest": 3,
+        "old:latest": 40,
+        "reproducible:latest": 0,
+        "tomorrow:latest": 0,
+    }
+    assert "40 days old" in solo.text("image", "ls").splitlines()[1]
+
+    first = solo.sh("true", "--image=old")
+    solo.set_policy({"max_image_age": "30d"})
+    solo.refused("run", "--image=old", "true", code=125, says="is 40 days old")
+    solo.refused("replay", first["id"], code=2, says="max_image_age")
+    for name in "new", "reproducible", "host":
+        solo.sh("true", "--image", name)
+    for bare in 30, "30":
+        solo.set_policy({"max_image_age": bare})
+        solo.refused("run", "true", code=125, says='like "30d"')
+
+
+def test_an_undated_image_does_not_grow_young(solo):
+    first = load(solo, base_layer())
+    second = load(solo, base_layer())
+    assert (first["changed"], second["changed"]) == (True, False)
+    assert first["built"] == second["built"] < second["fetched"]
+
+
+def test_policy_lists_images_in_any_spelling(solo):
+    image = tool()
+    load(solo, image)
+    load(solo, tool(file("etc/which", "two")), "tool:2")
+    for listed in "docker.io/library/tool:1", "TOOL:1", f"tool@{image.id}", image.id:
+        solo.set_policy({"images": [listed]})
+        solo.sh("true", "--image=tool:1")
+        solo.refused("run", "--image=tool:2", "true", code=125, says="does not allow")
+        solo.refused("run", "true", code=125, says="does not allow the image 'host'")
+    solo.call("doctor")
+    solo.set_policy({"images": ["tool:*"]})
+    solo.refused("run", "true", code=125, says="images: item 1")
+
+
+def test_records_outlast_a_rotation_and_not_an_edit(solo):
+    load(solo, tool())
+    other = load(solo, tool(file("etc/which", "two")), "tool:2")
+    solo.call("key", "rotate")
+    own = solo.sh("true", "--image=tool:1")["image"]
+    solo.sql(
+        "UPDATE images SET statement = CAST(replace(statement, ?, ?) AS BLOB) WHERE name = ?",
+        own["tree"][7:],
+        other["tree"][7:],
+        "tool:1",
+    )
+    solo.refused("run", "--image=tool:1", "true", code=125, says="was changed")
+    listed = solo.call("image", "ls", "--json", code=1)
+    assert [item["name"] for item in json.loads(listed.stdout)] == ["tool:2"]
+    solo.sql("UPDATE images SET name = 'tool:3' WHERE name = 'tool:2'")
+    solo.refused("run", "--image=tool:3", "true", code=125, says="another image")
+    solo.call("image", "rm", "tool:3")
+    load(solo, tool())
+    solo.sh("true", "--image=tool:1")
+
+
+def test_damaged_content_is_never_run_and_getting_it_again_heals_it(solo):
+    tree = load(solo, tool())["tree"]
+    digest = bytes.fromhex(stored_files(solo, tree)["etc/which"][2][7:])
+    solo.sql("UPDATE chunks SET data = ? WHERE digest = ?", b"two", digest)
+    solo.refused("run", "--image=tool:1", "true", code=125, says="get it again")
+    assert unpacked(solo) == []
+    load(solo, tool())
+    assert solo.sh("cat /etc/which", "--image=tool:1")["stdout"] == "one"
+
+
+def test_a_failed_writer_does_not_take_back_an_image_that_came_meanwhile(solo):
+    solo.call("channels")
+    slow = solo.start("run", "--stdin", "--outbox-size=1M", "true", stdin=-1)
+    slow.stdin.write(bytes(200_000))  # more than a pipe holds, so it has its lease by now
+    slow.stdin.flush()
+    load(solo, tool())
+    assert b"--outbox-size" in slow.communicate(bytes(MIB))[1]
+    assert solo.sh("cat /etc/which", "--image=tool:1")["stdout"] == "one"
+
+
+def test_a_store_from_before_images_is_migrated(solo):
+    solo.sh("echo kept >f")
+    solo.sql("DROP TABLE images")
+    solo.sql("PRAGMA user_version = 1")
+    load(solo, tool())
+    assert solo.sh("cat f", "--image=tool:1")["stdout"] == "kept\n"
+    solo.call("verify", "c")
+
+
+@pytest.mark.unsanitized
+def test_a_second_run_does_no_work_for_the_size_of_the_image(solo):
+    """Counts system calls, which a busy machine does not change. With -s, it prints the times."""
+    need_tools("strace")
+    load(solo, tool(folder("many"), *(file(f"many/{n}", str(n)) for n in range(5000))))
+    calls, times = {}, {"host": [], "tool:1": []}
+    for _ in range(int(os.environ.get("OUTSEAL_TIMED_RUNS", 1))):
+        for name, taken in times.items():
+            began = time.perf_counter()
+            solo.call("run", "-q", "-c", "c", "--image", name, "true")
+            taken.append(time.perf_counter() - began)
+    print({name: f"{statistics.median(taken) * 1000:.1f} ms" for name, taken in times.items()})
+    for name in times:
+        solo.setup = [shutil.which("strace"), "-f", "-e", "trace=%file", "-o", solo.home / "trace"]
+        solo.call("run", "-q", "-c", "c", "--image", name, "true")
+        calls[name] = len((solo.home / "trace").read_text().splitlines())
+    assert 0 < calls["tool:1"] < calls["host"]
