@@ -30,6 +30,8 @@ add_subdirectory(broker)
 install(FILES README.md SECURITY.md LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(FILES schema/policy.schema.json DESTINATION "${CMAKE_INSTALL_DATADIR}/outseal")
+install(DIRECTORY packaging/images DESTINATION "${CMAKE_INSTALL_DATADIR}/outseal"
+        USE_SOURCE_PERMISSIONS)
 
 if(OUTSEAL_TESTS)
     enable_testing()

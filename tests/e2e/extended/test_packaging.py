@@ -1,0 +1,71 @@
+"""The recipe of the Python image, from this host's own apt sources, and the refresh timer."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from harness import MIB, REPO, make_wheel, need, need_root, need_tools
+from images import Image, file
+
+HERE = REPO / "packaging/images"
+
+
+def test_the_python_recipe_builds_a_small_image_that_works(solo):
+    need_root()
+    need_tools("mmdebstrap")
+    release = dict(line.split("=", 1) for line in Path("/etc/os-release").read_text().splitlines())
+    need(release["ID"] == "debian", "Debian's apt sources")
+    sources = [Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list")]
+    settings = {
+        "SUITE": release["VERSION_CODENAME"],
+        "MIRROR": str(next(filter(Path.exists, sources))),
+    }
+    built = subprocess.run(
+        [HERE / "build-python", solo.home / "python.tar", "python3-six"],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert built.returncode == 0, built.stderr[-3000:]
+    size = solo.json("image", "import", "python:minimal", "python.tar")["size"]
+    print(f"{size / MIB:.0f} MiB")
+    assert size < 100 * MIB
+
+    solo.run_flags = ["--image=python:minimal"]
+    wheel = make_wheel(solo.home)
+    solo.sh(
+        f"pip install /inbox/{wheel.name}; ! which apt dpkg-query perl",
+        "-i",
+        f"{wheel.name}={wheel}",
+    )
+    source = (
+        "import six, sqlite3, ssl; print(len(ssl.create_default_context().get_ca_certs()) > 50)"
+    )
+    assert solo.sh(f"greet; python -c '{source}'")["stdout"] == "hello from the wheel\nTrue\n"
+    assert solo.json("drill")["drill"]["held"]
+    solo.call("verify", "c", "--require=hermetic")
+
+
+def test_the_timers_units_are_sound_and_its_command_refreshes(solo, island):
+    need_tools("systemd-analyze")
+    units = sorted(HERE.glob("outseal-image-refresh.*"))
+    checked = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, check=True)
+    assert (len(units), checked.stdout + checked.stderr) == (2, b"")
+
+    def publish(text):
+        image = Image([file("v", text)])
+        site.routes = {f"/v2/tool/blobs/{digest}": data for digest, data in image.blobs.items()}
+        site.routes["/v2/tool/manifests/latest"] = image.blobs[image.digest]
+        return image.id
+
+    site = island.local_site({})
+    publish("1")
+    solo.call("image", "pull", f"{site.host}/tool")
+    newer = publish("2")
+    service = dict(line.split("=", 1) for line in units[0].read_text().splitlines() if "=" in line)
+    solo.host(f"mkdir -p .local/bin; ln -s {solo.program} .local/bin")
+    path = shlex.quote(service["Environment"].replace("%h", str(solo.home)))
+    solo.host(f"env {path} {service['ExecStart']}")
+    assert solo.json("image", "ls")[0]["id"] == newer
