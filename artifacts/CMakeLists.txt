@@ -12,6 +12,7 @@ add_library(outseal_artifacts STATIC
     image/catalog.c
     image/image.c
     image/layer.c
+    image/members.c
     image/name.c
     image/parcel.c
     image/recipe.c

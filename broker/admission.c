@@ -78,8 +78,15 @@ static int build_environment(const struct run_request *request, struct admission
     struct buffer *all = &admission->environment;
     OWNED_BUFFER defaults = {0};
     charter_variables(&admission->grants.charter, &defaults);
+    /* An image often has a secret's variable, to show that it is wanted. */
+    OWNED_BUFFER of_image = {0};
+    const struct buffer *offered = &admission->choice.image.environment;
+    for (const char *item = NULL; (item = buffer_next_item(offered, item));)
+        if (!environment_sets(secrets, item))
+            buffer_append_item(&of_image, item);
+    defaults.failed |= of_image.failed;
     if (!request->repeats)
-        environment_add_usual(&defaults, &admission->choice.image.environment);
+        environment_add_usual(&defaults, &of_image);
     if (environment_build(&defaults, request->variables, request->repeats, all, err) < 0)
         return -1;
     for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)

@@ -237,9 +237,10 @@ void cgroup_home_of(pid_t pid, struct cgroup_home *home)
     OWNED(host_free) struct host host = {.pid = pid};
     host_read(&host);
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
-        OWNED_FD dir = open_own(&host, controllers[i].name, home->of[i].path);
-        home->of[i].unified = dir < 0;
-        if (dir < 0 && (dir = open_own(&host, NULL, home->of[i].path)) < 0)
+        OWNED_FD v1 = open_own(&host, controllers[i].name, home->of[i].path);
+        OWNED_FD v2 = v1 < 0 ? open_own(&host, NULL, home->of[i].path) : -1;
+        home->of[i].unified = v2 >= 0;
+        if (v1 < 0 && v2 < 0)
             home->of[i].path[0] = '\0';
     }
 }

@@ -15,11 +15,10 @@ void blob_close(struct blob *blob)
     fd_close(&blob->fd);
 }
 
-/* Reads from the front of `left`, and shortens it. A file that has shrunk is an error. */
-static ssize_t take(struct blob *left, void *to, size_t room)
+ssize_t blob_take(struct blob *left, void *to, size_t room)
 {
     size_t wanted = left->size < room ? (size_t)left->size : room;
-    errno = ENODATA;
+    errno = ENODATA; /* if the file has shrunk */
     ssize_t got = wanted > 0 ? pread(left->fd, to, wanted, (off_t)left->offset) : 0;
     if (wanted > 0 && got <= 0)
         return -1;
@@ -32,7 +31,7 @@ int blob_pour(const struct blob *blob, const struct sink *to, struct error *err)
 {
     char block[64 * 1024];
     struct blob left = *blob;
-    for (ssize_t got; (got = take(&left, block, sizeof block)) != 0;) {
+    for (ssize_t got; (got = blob_take(&left, block, sizeof block)) != 0;) {
         if (got < 0)
             return error_errno(err, errno, "cannot read");
         if (sink_write(to, block, (size_t)got, err) < 0)
@@ -95,15 +94,10 @@ int blob_unreadable(struct archive *archive, struct error *err)
                      archive_error_string(archive) ?: "it cannot be unpacked");
 }
 
-void blob_reader_free(struct archive **archive)
-{
-    archive_read_free(TAKE(*archive));
-}
-
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
 {
     struct unpacker *unpacker = context;
-    ssize_t got = take(&unpacker->left, unpacker->block, sizeof unpacker->block);
+    ssize_t got = blob_take(&unpacker->left, unpacker->block, sizeof unpacker->block);
     if (got < 0)
         archive_set_error(archive, errno, "the file cannot be read");
     *data = unpacker->block;
@@ -172,5 +166,5 @@ int unpacker_pour(struct unpacker *unpacker, const struct sink *to, struct error
 
 void unpacker_close(struct unpacker *unpacker)
 {
-    blob_reader_free(&unpacker->archive);
+    archive_read_free(TAKE(unpacker->archive));
 }

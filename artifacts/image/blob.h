@@ -14,6 +14,8 @@ struct blob {
 #define OWNED_BLOB OWNED(blob_close) struct blob
 
 void blob_close(struct blob *blob);
+/* Reads from the front of a blob, and shortens it. Fails with errno set. */
+ssize_t blob_take(struct blob *left, void *to, size_t room);
 int blob_pour(const struct blob *blob, const struct sink *to, struct error *err);
 int blob_digest(const struct blob *blob, struct digest *digest, struct error *err);
 
@@ -54,4 +56,3 @@ void unpacker_close(struct unpacker *unpacker);
 
 /* For a reader of libarchive's that has failed. */
 int blob_unreadable(struct archive *archive, struct error *err);
-void blob_reader_free(struct archive **archive);

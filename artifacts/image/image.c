@@ -9,6 +9,10 @@
 /* Reproducible builds say 1970, or 1980 for the sake of zip. */
 #define EARLIEST_TRUE_DATE "1981"
 
+enum {
+    MAX_VARIABLE_BYTES = 128 * 1024, /* the most that the kernel takes in one */
+};
+
 void image_free(struct image *image)
 {
     buffer_free(&image->environment);
@@ -33,11 +37,12 @@ int image_configure(struct image *image, const json_t *variables, const char *cr
                          IMAGE_MAX_VARIABLES);
     for (size_t i = 0; i < json_array_size(variables); i++) {
         const char *variable = json_string_value(json_array_get(variables, i)) ?: "";
-        if (variable[0] == '=' || !strchr(variable, '='))
-            return error_set(err, ERROR_INVALID, "its Env has '%s', which is not NAME=VALUE",
-                             variable);
-        buffer_append_item(&image->environment, variable);
+        /* Docker writes a bare name for a variable that is not set. */
+        if (variable[0] != '=' && strchr(variable, '='))
+            buffer_append_item(&image->environment, variable);
     }
+    if (image->environment.size > MAX_VARIABLE_BYTES)
+        return error_set(err, ERROR_INVALID, "its Env has more than %d bytes", MAX_VARIABLE_BYTES);
     return buffer_check(&image->environment, err);
 }
 

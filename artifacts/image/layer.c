@@ -1,68 +1,39 @@
 #include "artifacts/image/layer.h"
 
-#include <archive_entry.h>
-#include <string.h>
+#include "artifacts/image/members.h"
+
+enum {
+    /* A file system may take no more links to one file, and a checkout then writes it again. */
+    LINKS_PER_COPY = 32000,
+};
 
 struct layer {
     struct store *store;
     struct rootfs *rootfs;
-    struct archive *tar;
-    bool failed; /* in libarchive's callback, for the reason in `cause` */
-    struct error cause;
+    struct members members;
     struct unpacker unpacker;
 };
 
 static void layer_free(struct layer *layer)
 {
-    blob_reader_free(&layer->tar);
+    members_close(&layer->members);
     unpacker_close(&layer->unpacker);
 }
 
-static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
+static int next_piece(void *unpacker, struct piece *piece, struct error *err)
 {
-    struct layer *layer = context;
-    struct piece piece = {0};
-    layer->failed = layer->failed || unpacker_next(&layer->unpacker, &piece, &layer->cause) < 0;
-    *data = piece.data;
-    return layer->failed ? -1 : (la_ssize_t)piece.size;
-}
-
-/* The program sets no locale. In this one libarchive leaves a name's bytes alone, and warns of each
- * that is not ASCII. Any other warning is of a header that it could not read whole. */
-int layer_next_header(struct archive *tar, struct archive_entry **header, struct error *err)
-{
-    int result = archive_read_next_header(tar, header);
-    if (result == ARCHIVE_EOF)
-        return 0;
-    bool of_name = result == ARCHIVE_WARN && strstr(archive_error_string(tar) ?: "", "locale");
-    if ((result != ARCHIVE_OK && !of_name) || !archive_entry_pathname(*header))
-        return blob_unreadable(tar, err);
-    return 1;
+    return unpacker_next(unpacker, piece, err);
 }
 
 static int store_body(struct layer *layer, struct archive_entry *header, struct tree_entry *entry,
                       struct error *err)
 {
-    uint64_t size = (uint64_t)archive_entry_size(header);
-    if (allowance_claim(layer->unpacker.allowance, size, err) < 0)
-        return -1;
-
     OWNED_WRITER writer = {.store = layer->store};
-    char block[64 * 1024];
-    for (la_ssize_t got; (got = archive_read_data(layer->tar, block, sizeof block)) != 0;) {
-        if (got < 0 || (uint64_t)got > size - writer.size)
-            return blob_unreadable(layer->tar, err);
-        if (object_write(&writer, block, (size_t)got, err) < 0)
-            return -1;
-    }
-    /* A sparse file may end in a hole, which libarchive does not give. */
-    memset(block, 0, writer.size < size ? sizeof block : 0);
-    for (uint64_t left; (left = size - writer.size) > 0;)
-        if (object_write(&writer, block, left < sizeof block ? left : sizeof block, err) < 0)
-            return -1;
-
+    struct sink sink = object_sink(&writer);
     struct object object;
-    if (object_finish(&writer, &object, err) < 0)
+    if (allowance_claim(layer->unpacker.allowance, (uint64_t)archive_entry_size(header), err) < 0 ||
+        members_pour(&layer->members, header, &sink, err) < 0 ||
+        object_finish(&writer, &object, err) < 0)
         return -1;
     entry->digest = object.digest;
     entry->size = object.size;
@@ -72,8 +43,12 @@ static int store_body(struct layer *layer, struct archive_entry *header, struct 
 static int apply_member(struct layer *layer, struct archive_entry *header, struct error *err)
 {
     const char *path = archive_entry_pathname(header);
-    if (archive_entry_hardlink(header))
-        return rootfs_add_hard_link(layer->rootfs, path, archive_entry_hardlink(header), err);
+    const char *first = archive_entry_hardlink(header);
+    uint64_t size;
+    if (first)
+        return rootfs_add_hard_link(layer->rootfs, path, first, &size, err) < 0
+                   ? -1
+                   : allowance_claim(layer->unpacker.allowance, size / LINKS_PER_COPY, err);
 
     struct tree_entry entry = {.type = ROOTFS_VOID, .mode = archive_entry_perm(header) & MODE_BITS};
     switch (archive_entry_filetype(header)) {
@@ -99,32 +74,21 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
     return rootfs_add(layer->rootfs, path, &entry, err);
 }
 
-static int apply_members(struct layer *layer, struct error *err)
-{
-    if (archive_read_open(layer->tar, layer, NULL, on_input, NULL) != ARCHIVE_OK)
-        return blob_unreadable(layer->tar, err);
-    struct archive_entry *header;
-    int more;
-    while ((more = layer_next_header(layer->tar, &header, err)) > 0)
-        if (apply_member(layer, header, err) < 0)
-            return error_wrap(err, "%s", archive_entry_pathname(header));
-    return more;
-}
-
 int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *blob,
                 struct allowance *allowance, struct digest *content, struct error *err)
 {
-    OWNED(layer_free) struct layer layer = {store, rootfs, .tar = archive_read_new()};
-    if (!layer.tar || archive_read_support_format_tar(layer.tar) != ARCHIVE_OK ||
-        archive_read_support_format_empty(layer.tar) != ARCHIVE_OK)
-        return error_memory(err);
+    OWNED(layer_free)
+    struct layer layer = {store, rootfs, .members = {next_piece, .context = &layer.unpacker}};
     rootfs_begin_layer(rootfs);
-    if (unpacker_open(&layer.unpacker, blob, allowance, err) < 0)
+    if (unpacker_open(&layer.unpacker, blob, allowance, err) < 0 ||
+        members_open(&layer.members, err) < 0)
         return -1;
-    int result = apply_members(&layer, err);
-    if (layer.failed)
-        *err = layer.cause;
-    if (result < 0 || layer.failed || unpacker_pour(&layer.unpacker, NULL, err) < 0)
+    struct archive_entry *header;
+    int more;
+    while ((more = members_next(&layer.members, &header, err)) > 0)
+        if (apply_member(&layer, header, err) < 0)
+            return error_wrap(err, "%s", archive_entry_pathname(header));
+    if (more < 0 || unpacker_pour(&layer.unpacker, NULL, err) < 0)
         return -1;
     *content = hasher_finish(&layer.unpacker.hasher);
     return 0;

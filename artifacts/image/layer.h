@@ -8,6 +8,3 @@
 /* Stages its files in the store. `content` is the digest of the tar without its compression. */
 int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *blob,
                 struct allowance *allowance, struct digest *content, struct error *err);
-
-/* Returns 1, or 0 at the end of a tar. Names come as the bytes that are in it. */
-int layer_next_header(struct archive *tar, struct archive_entry **header, struct error *err);

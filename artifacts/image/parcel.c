@@ -1,13 +1,12 @@
 #include "artifacts/image/parcel.h"
 
-#include <archive_entry.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "artifacts/image/layer.h"
+#include "artifacts/image/members.h"
 #include "artifacts/value.h"
 #include "base/dir.h"
 #include "base/disk.h"
@@ -18,7 +17,6 @@
 #define LAYOUT_BLOBS "blobs/sha256/"
 
 enum {
-    TAR_BLOCK = 512,
     MAX_LINKS = 8,
     MEMBER_MAX_SLASHES = 2, /* as in LAYOUT_BLOBS */
 };
@@ -105,20 +103,41 @@ static json_t *describe_member(struct archive_entry *header, uint64_t offset)
     return json_pack("[II]", (json_int_t)offset, (json_int_t)archive_entry_size(header));
 }
 
+struct scan {
+    struct blob left;
+    char block[4096];
+};
+
+static int next_block(void *context, struct piece *piece, struct error *err)
+{
+    struct scan *scan = context;
+    ssize_t got = blob_take(&scan->left, scan->block, sizeof scan->block);
+    *piece = (struct piece){scan->block, got > 0 ? (size_t)got : 0};
+    return got < 0 ? error_errno(err, errno, "cannot read it") : got > 0;
+}
+
+static uint64_t skip_body(void *context, uint64_t size)
+{
+    struct blob *left = &((struct scan *)context)->left;
+    size = size < left->size ? size : left->size;
+    left->offset += size;
+    left->size -= size;
+    return size;
+}
+
 static int list_members(struct parcel *parcel, struct error *err)
 {
-    OWNED(blob_reader_free) struct archive *tar = archive_read_new();
-    parcel->members = json_object();
-    if (!tar || !parcel->members || archive_read_support_format_tar(tar) != ARCHIVE_OK)
+    struct scan scan = {.left = {parcel->fd, parcel->start, parcel->size}};
+    OWNED_MEMBERS tar = {next_block, skip_body, .context = &scan};
+    if (!(parcel->members = json_object()))
         return error_memory(err);
-    if (lseek(parcel->fd, (off_t)parcel->start, SEEK_SET) < 0 ||
-        archive_read_open_fd(tar, parcel->fd, TAR_BLOCK) != ARCHIVE_OK)
-        return blob_unreadable(tar, err);
+    if (members_open(&tar, err) < 0)
+        return -1;
     struct archive_entry *header;
     int more;
-    while ((more = layer_next_header(tar, &header, err)) > 0) {
+    while ((more = members_next(&tar, &header, err)) > 0) {
         const char *path = without_dots(archive_entry_pathname(header));
-        uint64_t offset = parcel->start + (uint64_t)archive_filter_bytes(tar, 0);
+        uint64_t offset = parcel->start + members_offset(&tar);
         if (json_object_size(parcel->members) > DIR_MAX_ENTRIES)
             return dir_too_large(err);
         if (could_be_part(path) &&
@@ -126,7 +145,7 @@ static int list_members(struct parcel *parcel, struct error *err)
             return error_memory(err);
     }
     /* A root folder's tar has no digest, so only its last block shows that it is whole. */
-    if (more == 0 && (uint64_t)archive_read_header_position(tar) + TAR_BLOCK > parcel->size)
+    if (more == 0 && !members_ended_well(&tar))
         return error_set(err, ERROR_DAMAGED, "it is cut short; copy it again");
     return more;
 }
@@ -200,37 +219,59 @@ static int load_list(struct recipe *recipe, const char *path, json_t **list, str
     return err->kind == ERROR_NOT_FOUND ? 0 : error_wrap(err, "%s", path);
 }
 
-/* A layout may call an image by its tag alone. */
-static bool is_called(const char *label, const struct image_name *name)
-{
-    struct image_name labelled;
-    return strcmp(label, name->tag) == 0 ||
-           (image_name_parse(label, &labelled, &(struct error){0}) == 0 &&
-            strcmp(labelled.text, name->text) == 0);
-}
+enum likeness {
+    UNLIKE,
+    SAME_TAG, /* which is all that a layout may call an image by */
+    SAME_NAME,
+};
 
-static const json_t *choose(const json_t *images, const struct image_name *name, struct error *err)
+/* Also appends what it is called. */
+static enum likeness compare_labels(const json_t *image, const struct image_name *name,
+                                    struct buffer *labels)
 {
     static const char *const keys[] = {"org.opencontainers.image.ref.name",
                                        "io.containerd.image.name"};
-    OWNED_BUFFER others = {0};
+    const json_t *tags = json_object_get(image, "RepoTags");
+    enum likeness best = UNLIKE;
+    for (size_t i = 0; i < COUNT_OF(keys) + json_array_size(tags); i++) {
+        const char *label = i < COUNT_OF(keys)
+                                ? value_text(json_object_get(image, "annotations"), keys[i])
+                                : json_string_value(json_array_get(tags, i - COUNT_OF(keys)));
+        struct image_name parsed;
+        if (!label || !label[0])
+            continue;
+        buffer_printf(labels, " %s", label);
+        bool valid = image_name_parse(label, &parsed, &(struct error){0}) == 0;
+        if (valid && strcmp(parsed.text, name->text) == 0)
+            best = SAME_NAME;
+        else if (best == UNLIKE && strcmp(label, name->tag) == 0)
+            best = SAME_TAG;
+    }
+    return best;
+}
+
+/* Of those for this machine, the one that is most like the name, if there is just one. */
+static const json_t *choose(const json_t *images, const struct image_name *name, struct error *err)
+{
+    OWNED_BUFFER labels = {0};
+    const json_t *last[SAME_NAME + 1] = {0};
+    size_t count[SAME_NAME + 1] = {0};
     for (size_t i = 0; i < json_array_size(images); i++) {
         const json_t *image = json_array_get(images, i);
-        const json_t *tags = json_object_get(image, "RepoTags");
-        for (size_t j = 0; j < json_array_size(tags) + COUNT_OF(keys); j++) {
-            const char *label = j < COUNT_OF(keys)
-                                    ? value_text(json_object_get(image, "annotations"), keys[j])
-                                    : json_string_value(json_array_get(tags, j - COUNT_OF(keys)));
-            if (json_array_size(images) == 1 || (label && label[0] && is_called(label, name)))
-                return image;
-            if (label && label[0])
-                buffer_printf(&others, " %s", label);
-        }
+        if (!recipe_fits_machine(json_object_get(image, "platform")))
+            continue;
+        enum likeness likeness = compare_labels(image, name, &labels);
+        last[likeness] = image;
+        count[likeness]++;
     }
+    enum likeness best = count[SAME_NAME] ? SAME_NAME : count[SAME_TAG] ? SAME_TAG : UNLIKE;
+    if (count[best] == 1)
+        return last[best];
+    if (count[best] == 0)
+        return recipe_choose_platform(images, err);
     error_record(err, ERROR_INVALID,
-                 "it holds %zu images, and none by that name; save just one, or use a name or tag "
-                 "of these:%s",
-                 json_array_size(images), buffer_text(&others));
+                 "it holds several images, and the name picks none; save just one%s%s",
+                 labels.size > 0 ? ", or use a name or tag of these:" : "", buffer_text(&labels));
     return NULL;
 }
 
@@ -259,14 +300,7 @@ static int read_layout(const struct image_name *name, struct recipe *recipe, str
     struct part part = part_at(PART_MANIFEST, LAYOUT_LIST);
     if (recipe_load(recipe, &part, &list, &image->digest, err) < 0)
         return error_wrap(err, LAYOUT_LIST);
-    /* One image for several machines may be listed at the top, with no names. */
-    const json_t *images = json_object_get(list, "manifests");
-    const json_t *first = json_array_get(images, 0);
-    if (json_array_size(images) > 1 && json_object_get(first, "platform") &&
-        !json_object_get(first, "annotations"))
-        return recipe_follow(recipe, list, image, err);
-
-    const json_t *chosen = choose(images, name, err);
+    const json_t *chosen = choose(json_object_get(list, "manifests"), name, err);
     if (!chosen || recipe_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
         return -1;
     if (recipe_load(recipe, &part, &manifest, &image->digest, err) < 0)
@@ -282,6 +316,22 @@ static bool has_programs(const struct parcel *parcel)
         if (dir_contains("bin", path) || dir_contains("usr", path))
             return true;
     return false;
+}
+
+/* Or it would pass for a root folder, with nothing in it to run. */
+static int check_not_wrapped(const struct parcel *parcel, struct error *err)
+{
+    const char *path;
+    const json_t *member;
+    json_object_foreach (parcel->members, path, member) {
+        const char *rest = strchr(path, '/') ?: "";
+        if (strcmp(rest, "/" LAYOUT_MARK) == 0 || strcmp(rest, "/repositories") == 0)
+            return error_set(err, ERROR_INVALID,
+                             "its image is inside the folder %.*s; import that folder, or make the "
+                             "tar from within it",
+                             (int)(rest - path), path);
+    }
+    return 0;
 }
 
 int parcel_read(struct parcel *parcel, int spare, const struct image_name *name,
@@ -310,6 +360,8 @@ int parcel_read(struct parcel *parcel, int spare, const struct image_name *name,
         return error_set(err, ERROR_INVALID,
                          "it is a folder but no OCI layout; for a root folder, pipe "
                          "'tar -C FOLDER -c .' in, and give - as the source");
+    if (!has_programs(parcel) && check_not_wrapped(parcel, err) < 0)
+        return -1;
     buffer_append(&recipe->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
     return buffer_check(&recipe->layers, err) < 0 ? -1 : image_configure(image, NULL, "", err);
 }

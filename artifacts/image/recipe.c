@@ -70,7 +70,8 @@ int recipe_parse(const struct blob *blob, const struct digest *wanted, json_t **
         text_decode_saved(&text, err) < 0)
         return -1;
     json_error_t problem;
-    *document = json_loadb(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES, &problem);
+    *document = json_loadb(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
+                           &problem);
     return *document ? 0 : error_set(err, ERROR_INVALID, "it is not JSON (%s)", problem.text);
 }
 
@@ -95,8 +96,7 @@ int recipe_read_descriptor(const json_t *descriptor, enum part_kind kind, struct
     return 0;
 }
 
-/* What does not say is taken to fit. */
-static bool fits_machine(const json_t *platform)
+bool recipe_fits_machine(const json_t *platform)
 {
     const char *system = value_text(platform, "os");
     const char *architecture = value_text(platform, "architecture");
@@ -114,7 +114,7 @@ int recipe_configure(struct recipe *recipe, const struct part *configuration, st
                          MAX_LAYERS);
     if (recipe_load(recipe, configuration, &document, &image->id, err) < 0)
         return error_wrap(err, "its configuration");
-    if (!fits_machine(document))
+    if (!recipe_fits_machine(document))
         return error_set(err, ERROR_REFUSED, "it is for %s/%s; get one for linux/" ARCHITECTURE,
                          value_text(document, "os"), value_text(document, "architecture"));
 
@@ -135,7 +135,7 @@ int recipe_configure(struct recipe *recipe, const struct part *configuration, st
 }
 
 /* The lowest variant, since a higher one needs more of the processor. */
-static const json_t *choose_platform(const json_t *manifests, struct error *err)
+const json_t *recipe_choose_platform(const json_t *manifests, struct error *err)
 {
     OWNED_BUFFER others = {0};
     const json_t *best = NULL;
@@ -145,7 +145,7 @@ static const json_t *choose_platform(const json_t *manifests, struct error *err)
         const char *variant = value_text(platform, "variant");
         buffer_printf(&others, " %s/%s", value_text(platform, "os"),
                       value_text(platform, "architecture"));
-        if (fits_machine(platform) && (!lowest || strcmp(variant, lowest) < 0)) {
+        if (recipe_fits_machine(platform) && (!lowest || strcmp(variant, lowest) < 0)) {
             best = json_array_get(manifests, i);
             lowest = variant;
         }
@@ -188,7 +188,7 @@ int recipe_follow(struct recipe *recipe, const json_t *manifest, struct image *i
         struct digest digest;
         if (depth == MAX_NESTED_LISTS)
             return error_set(err, ERROR_INVALID, "its lists of manifests are nested too deep");
-        const json_t *chosen = choose_platform(json_object_get(document, "manifests"), err);
+        const json_t *chosen = recipe_choose_platform(json_object_get(document, "manifests"), err);
         if (!chosen || recipe_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
             return -1;
         json_decref(TAKE(document));

@@ -51,6 +51,10 @@ int recipe_load(struct recipe *recipe, const struct part *part, json_t **documen
 int recipe_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
                            struct error *err);
 
+bool recipe_fits_machine(const json_t *platform); /* as does one that does not say */
+/* The item of a list of manifests that is for this machine, or NULL. */
+const json_t *recipe_choose_platform(const json_t *manifests, struct error *err);
+
 /* Both fill in the image's id, date and variables. The first takes an image's manifest, or a list
  * of them from which it picks this machine's. The second follows the listing of the layers. */
 int recipe_follow(struct recipe *recipe, const json_t *manifest, struct image *image,

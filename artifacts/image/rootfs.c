@@ -11,6 +11,7 @@
 
 enum {
     MAX_STEPS = 4 * DIR_MAX_DEPTH, /* names in one path, with those of the links on its way */
+    MAX_DETOUR = 2 * PATH_MAX,     /* bytes in the targets of those links */
     ROOM_FOR_MOUNT_POINTS = 64,
 };
 
@@ -19,6 +20,7 @@ struct node {
     struct node *parent;
     void *children; /* a tree of <search.h> */
     unsigned depth;
+    unsigned path_size;
     unsigned written; /* the last layer to write it, or anything beneath it */
     unsigned cleared; /* the last layer to remove the older things beneath it */
     bool hard_link;
@@ -118,6 +120,10 @@ static struct node *put(struct rootfs *rootfs, struct node *folder, const char *
         if (rootfs->entries > DIR_MAX_ENTRIES - ROOM_FOR_MOUNT_POINTS ||
             rootfs->link_bytes > DIR_MAX_LINK_BYTES || folder->depth == DIR_MAX_DEPTH)
             return dir_too_large(err), NULL;
+        unsigned path_size = folder->path_size + 1 + (unsigned)strlen(name);
+        if (path_size >= PATH_MAX)
+            return error_record(err, ERROR_INVALID, "its path has %d bytes or more", PATH_MAX),
+                   NULL;
         /* First, since `entry` may be that of the old one, or of something beneath it. */
         node = node_new(name, entry);
         if (node && old)
@@ -126,6 +132,7 @@ static struct node *put(struct rootfs *rootfs, struct node *folder, const char *
             free(node);
             return error_memory(err), NULL;
         }
+        node->path_size = path_size;
         node->parent = folder;
         node->depth = folder->depth + 1;
     }
@@ -185,12 +192,13 @@ struct way {
     struct rootfs *rootfs;
     struct node *at;
     unsigned steps;
+    size_t detour;
     char name[NAME_MAX + 1];
 };
 
 static int take_name(struct way *way, const char *name, size_t size, struct error *err)
 {
-    if (++way->steps > MAX_STEPS)
+    if (++way->steps > MAX_STEPS || way->detour > MAX_DETOUR)
         return error_set(err, ERROR_INVALID, "it lies beneath a loop of links, or too deep");
     if (size > NAME_MAX)
         return error_set(err, ERROR_INVALID, "it has a name of more than %d bytes", NAME_MAX);
@@ -206,6 +214,7 @@ static int enter(struct way *way, struct error *err)
     if (!next || (next->entry.type != NODE_FOLDER && next->entry.type != NODE_LINK))
         return 0;
     const char *target = next->entry.target;
+    way->detour += strlen(target);
     way->at = next->entry.type == NODE_FOLDER ? next
               : target[0] == '/'              ? way->rootfs->root
                                               : way->at;
@@ -229,8 +238,9 @@ static int approach(struct way *way, const char *path, bool make, struct error *
             return -1;
         int found = way->name[0] ? enter(way, err) : 1;
         if (found == 0 && make)
-            return error_set(err, ERROR_INVALID,
-                             "it lies beneath a file, or a link that leads out of the image");
+            return error_set(
+                err, ERROR_INVALID,
+                "it lies beneath a file, or a link that leads to nothing in the image");
         if (found <= 0)
             return found;
         if (take_name(way, name, size, err) < 0)
@@ -294,7 +304,7 @@ int rootfs_add(struct rootfs *rootfs, const char *path, const struct tree_entry 
 }
 
 int rootfs_add_hard_link(struct rootfs *rootfs, const char *path, const char *target,
-                         struct error *err)
+                         uint64_t *size, struct error *err)
 {
     struct way way = {rootfs, .at = rootfs->root};
     int found = approach(&way, target, false, err);
@@ -304,6 +314,7 @@ int rootfs_add_hard_link(struct rootfs *rootfs, const char *path, const char *ta
     if (!first || first->entry.type == NODE_FOLDER)
         return error_set(err, ERROR_INVALID,
                          "it is a hard link to %s, which is no file of the image", target);
+    *size = first->entry.size;
     return add(rootfs, path, &first->entry, true, err);
 }
 
@@ -319,7 +330,8 @@ static int save_folder(const struct node *folder, struct store *store, struct di
         struct tree_entry entry = (*child)->entry;
         if (entry.type == NODE_FOLDER && save_folder(*child, store, &entry.digest, size, err) < 0)
             return -1;
-        if (entry.type != ROOTFS_VOID)
+        /* AUFS keeps the targets of hard links in a folder that is named like a whiteout. */
+        if (entry.type != ROOTFS_VOID && !is_whiteout(entry.name))
             tree_add(&bytes, &entry);
         *size += (*child)->hard_link ? 0 : entry.size;
     }

@@ -21,8 +21,9 @@ void rootfs_begin_layer(struct rootfs *rootfs);
 /* A whiteout's name removes what lower layers put there. The entry's own name is not used. */
 int rootfs_add(struct rootfs *rootfs, const char *path, const struct tree_entry *entry,
                struct error *err);
+/* `size` is that of the target. */
 int rootfs_add_hard_link(struct rootfs *rootfs, const char *path, const char *target,
-                         struct error *err);
+                         uint64_t *size, struct error *err);
 
 /* `size` is that of the files, without their hard links. */
 int rootfs_save(const struct rootfs *rootfs, struct store *store, struct digest *tree,

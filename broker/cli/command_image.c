@@ -160,7 +160,7 @@ static int list_to_refresh(const struct broker *broker, const struct arguments *
 {
     for (const char *text = NULL; (text = buffer_next_item(&arguments->operands, text));) {
         OWNED_IMAGE image = {0};
-        if (images_find(broker, text, &image, err) < 0)
+        if (images_find(broker, NULL, text, &image, err) < 0)
             return -1;
         if (!images_can_refresh(&image))
             return error_set(err, ERROR_INVALID, "%s was not pulled by a tag; %s", image.name,
@@ -205,8 +205,9 @@ const struct command command_image_refresh = {
     0,
     ANY_NUMBER,
     "Pull every tag again, or those named",
-    "Only what has changed is downloaded. An image that cannot be pulled stays as it was, and the\n"
-    "others go on; the exit code is then not 0.\n",
+    "An image is downloaded only if it has changed. One that cannot be pulled stays as it was, "
+    "and\n"
+    "the others go on; the exit code is then not 0.\n",
     fetch_flags,
     .execute = refresh,
 };
@@ -214,10 +215,11 @@ const struct command command_image_refresh = {
 static int remove_image(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     for (const char *text = NULL; (text = buffer_next_item(&arguments->operands, text));) {
-        OWNED_BUFFER name = {0};
-        if (images_remove(broker, text, &name, err) < 0)
+        OWNED_BUFFER names = {0};
+        if (images_remove(broker, text, &names, err) < 0)
             return -1;
-        output_line(stdout, "%s: removed", name.data);
+        for (const char *name = NULL; (name = buffer_next_item(&names, name));)
+            output_line(stdout, "%s: removed", name);
     }
     return 0;
 }

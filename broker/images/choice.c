@@ -27,29 +27,40 @@ static int ask_engine(const struct engine *engine, const char *text, struct imag
     return 0;
 }
 
-/* The tree of another store's receipt is only a claim, so the image must have come here itself. */
-static int find_again(const struct broker *broker, const struct entry *original,
-                      struct choice *choice, struct error *err)
+static int find(const struct broker *broker, const struct policy *policy, const char *text,
+                struct choice *choice, struct error *err)
 {
-    struct image *image = &choice->image;
-    struct image_name name;
-    if (!image_from_resource(original->image, image) ||
-        image->has_tree == !!choice->engine->find_image)
+    image_free(&choice->image);
+    return choice->engine->find_image ? ask_engine(choice->engine, text, &choice->image, err)
+                                      : images_find(broker, policy, text, &choice->image, err);
+}
+
+/* What another store's receipt says of an image is only a claim. So the image must have come here
+ * itself, and has the name and the age that it has here. */
+static int find_again(const struct broker *broker, const struct policy *policy,
+                      const struct entry *original, struct choice *choice, struct error *err)
+{
+    struct image claimed = {0};
+    if (!image_from_resource(original->image, &claimed) ||
+        claimed.has_tree == (choice->engine->find_image != NULL))
         return error_set(err, ERROR_REFUSED,
                          "it had an image that this version cannot give; upgrade Outseal");
-    if (!original->imported || !image->has_tree)
-        return 0;
-    OWNED_IMAGE own = {0};
-    if (images_find(broker, digest_name(&image->id).text, &own, err) == 0) {
-        image->tree = own.tree;
+    if (!original->imported) {
+        choice->image = claimed;
         return 0;
     }
-    if (err->kind != ERROR_NOT_FOUND || image_name_parse(image->name, &name, err) < 0)
+    if ((find(broker, policy, claimed.name, choice, err) == 0 &&
+         digest_equal(&choice->image.id, &claimed.id)) ||
+        find(broker, policy, digest_name(&claimed.id).text, choice, err) == 0)
+        return 0;
+    if (err->kind != ERROR_NOT_FOUND)
         return -1;
-    return error_set(
-        err, ERROR_NOT_FOUND,
-        "its image is not in this store; import it, or run 'outseal image pull %.*s@%s'",
-        (int)strcspn(name.text, "@"), name.text, digest_name(&image->digest).text);
+    error_record(err, ERROR_NOT_FOUND, "its image %s, with the id %s, is not here", claimed.name,
+                 digest_name(&claimed.id).text);
+    if (digest_equal(&claimed.digest, &claimed.id))
+        return error_advise(err, "get it from whoever made the run");
+    return error_advise(err, "pull %.*s@%s", (int)strcspn(claimed.name, "@"), claimed.name,
+                        digest_name(&claimed.digest).text);
 }
 
 int choice_make(const struct broker *broker, const struct run_request *request,
@@ -70,8 +81,7 @@ int choice_make(const struct broker *broker, const struct run_request *request,
                              engine->name);
         return policy_check_image(policy, NULL, err);
     }
-    int result = original             ? find_again(broker, original, choice, err)
-                 : engine->find_image ? ask_engine(engine, request->image, &choice->image, err)
-                                      : images_find(broker, request->image, &choice->image, err);
+    int result = original ? find_again(broker, policy, original, choice, err)
+                          : find(broker, policy, request->image, choice, err);
     return result < 0 ? -1 : policy_check_image(policy, &choice->image, err);
 }

@@ -207,9 +207,11 @@ int images_import(const struct broker *broker, const struct image_request *reque
     return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
 }
 
-/* Returns 1, or 0. With a `name`, only its repository is searched. */
+/* Returns 1, or 0. With a `name` only its repository counts, and with a `policy` what that allows.
+ */
 static int find_by_digest(struct store *store, const struct digest *digest,
-                          const struct image_name *name, struct image *image, struct error *err)
+                          const struct image_name *name, const struct policy *policy,
+                          struct image *image, struct error *err)
 {
     OWNED_BUFFER names = {0};
     if (catalog_list(store, &names, err) < 0)
@@ -220,28 +222,35 @@ static int find_by_digest(struct store *store, const struct digest *digest,
             (image_name_parse(text, &other, err) < 0 || !image_name_same_repository(name, &other)))
             continue;
         int found = catalog_get(store, text, image, err);
-        if (found < 0 || (found > 0 && (digest_equal(&image->digest, digest) ||
-                                        digest_equal(&image->id, digest))))
+        bool same = digest_equal(&image->digest, digest) || digest_equal(&image->id, digest);
+        if (found < 0 ||
+            (found > 0 && same && (!policy || policy_check_image(policy, image, err) == 0)))
             return found;
     }
     return 0;
 }
 
-int images_find(const struct broker *broker, const char *text, struct image *image,
-                struct error *err)
+static int not_listed(const char *name, struct error *err)
+{
+    return error_set(err, ERROR_NOT_FOUND, "there is no image %s; see 'outseal image ls'", name);
+}
+
+int images_find(const struct broker *broker, const struct policy *policy, const char *text,
+                struct image *image, struct error *err)
 {
     struct image_name name;
     bool bare = image_digest_parse(text, &name.digest);
     if (!bare && image_name_parse(text, &name, err) < 0)
         return -1;
     int found = bare ? 0 : catalog_get(broker->store, name.text, image, err);
+    const struct image_name *within = bare ? NULL : &name;
     if (found == 0 && (bare || name.has_digest))
-        found = find_by_digest(broker->store, &name.digest, bare ? NULL : &name, image, err);
+        found = find_by_digest(broker->store, &name.digest, within, policy, image, err)
+                    ?: find_by_digest(broker->store, &name.digest, within, NULL, image, err);
     if (found != 0)
         return found < 0 ? -1 : 0;
     if (bare)
-        return error_set(err, ERROR_NOT_FOUND, "there is no image %s; see 'outseal image ls'",
-                         text);
+        return not_listed(text, err);
     return error_set(err, ERROR_NOT_FOUND,
                      "there is no image %s; get it with 'outseal image pull %s', or use 'host'",
                      name.text, name.text);
@@ -252,23 +261,39 @@ bool images_can_refresh(const struct image *image)
     return image->pulled && !strchr(image->name, '@');
 }
 
-int images_remove(const struct broker *broker, const char *text, struct buffer *name,
+/* Both return 1, or 0 if there is no such image. By its name, even a damaged record can go. */
+static int remove_by_name(struct store *store, const char *name, struct buffer *names,
+                          struct error *err)
+{
+    int found = catalog_remove(store, name, err);
+    if (found > 0)
+        buffer_append_item(names, name);
+    return found;
+}
+
+static int remove_by_digest(struct store *store, const struct digest *digest, struct buffer *names,
+                            struct error *err)
+{
+    for (int any = 0;; any = 1) {
+        OWNED_IMAGE image = {0};
+        int found = find_by_digest(store, digest, NULL, NULL, &image, err);
+        if (found <= 0 || remove_by_name(store, image.name, names, err) < 0)
+            return found == 0 ? any : -1;
+    }
+}
+
+int images_remove(const struct broker *broker, const char *text, struct buffer *names,
                   struct error *err)
 {
-    OWNED_IMAGE image = {0};
-    struct image_name parsed;
-    if (store_check_ours(broker->store, err) < 0)
+    struct image_name name;
+    bool bare = image_digest_parse(text, &name.digest);
+    if (store_check_ours(broker->store, err) < 0 ||
+        (!bare && image_name_parse(text, &name, err) < 0))
         return -1;
-    /* By its name alone if it can, so that a damaged record can be removed too. */
-    if (image_digest_parse(text, &parsed.digest) ? images_find(broker, text, &image, err) < 0
-                                                 : image_name_parse(text, &parsed, err) < 0)
-        return -1;
-    const char *stored = image.name[0] ? image.name : parsed.text;
-    int found = catalog_remove(broker->store, stored, err);
+    int found = bare ? remove_by_digest(broker->store, &name.digest, names, err)
+                     : remove_by_name(broker->store, name.text, names, err);
     if (found == 0)
-        return error_set(err, ERROR_NOT_FOUND, "there is no image %s; see 'outseal image ls'",
-                         stored);
+        return not_listed(bare ? text : name.text, err);
     unpacked_sweep(broker);
-    buffer_printf(name, "%s", stored);
-    return found < 0 ? -1 : buffer_check(name, err);
+    return found < 0 ? -1 : buffer_check(names, err);
 }

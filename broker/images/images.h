@@ -3,7 +3,7 @@
 #pragma once
 
 #include "artifacts/image/image.h"
-#include "broker/broker.h"
+#include "broker/policy/policy.h"
 
 struct image_request {
     const char *name;
@@ -17,11 +17,12 @@ int images_pull(const struct broker *broker, const struct image_request *request
 int images_import(const struct broker *broker, const struct image_request *request,
                   const char *source, struct image *image, struct error *err);
 
-/* Takes a name, a name with a digest, or "sha256:HEX" alone. Fills a zeroed image. */
-int images_find(const struct broker *broker, const char *text, struct image *image,
-                struct error *err);
+/* Takes a name, a name with a digest, or "sha256:HEX" alone. Of several names for one digest, it
+ * prefers one that `policy` allows, which may be NULL. Fills a zeroed image. */
+int images_find(const struct broker *broker, const struct policy *policy, const char *text,
+                struct image *image, struct error *err);
 /* Whether its name is a tag of a registry, which may have moved. */
 bool images_can_refresh(const struct image *image);
-/* Appends the name as it was stored. */
-int images_remove(const struct broker *broker, const char *text, struct buffer *name,
+/* A digest alone removes each of its names. Adds those that went to a list of strings. */
+int images_remove(const struct broker *broker, const char *text, struct buffer *names,
                   struct error *err);

@@ -78,6 +78,7 @@ struct errand {
     struct sink to;
 
     struct http_call call; /* the last */
+    struct host_text host;
     bool at_origin;
 };
 
@@ -94,6 +95,7 @@ static int run_errand(const struct registry *registry, struct errand *errand, st
     for (unsigned hops = 0; hops <= MAX_REDIRECTS; hops++) {
         struct url_text text = url_format(&url);
         errand->at_origin = url_same_origin(&url, &errand->url);
+        errand->host = host_format_short(&url.host, PORT_HTTPS);
         buffer_truncate(&errand->headers, common);
         if (errand->at_origin && errand->authorization[0])
             buffer_append_item(&errand->headers, errand->authorization);
@@ -106,7 +108,7 @@ static int run_errand(const struct registry *registry, struct errand *errand, st
                                           PATIENCE_S,
                                           errand->to};
         if (http_perform(registry->http, &errand->call, err) < 0)
-            return error_wrap(err, "%s", host_format_short(&url.host, PORT_HTTPS).text);
+            return error_wrap(err, "%s", errand->host.text);
         if (errand->call.location.size == 0 || errand->form)
             return 0;
         bool was_tls = url.tls;
@@ -136,9 +138,15 @@ static int denied(const struct registry *registry, struct error *err)
 }
 
 /* `wait_ms` is set if it is worth trying again. */
-static int explain_status(const struct registry *registry, const struct http_call *call,
+static int explain_status(const struct registry *registry, const struct errand *errand,
                           unsigned *wait_ms, struct error *err)
 {
+    const struct http_call *call = &errand->call;
+    if (!errand->at_origin && call->status >= 401 && call->status <= 404)
+        return error_set(err, ERROR_REFUSED,
+                         "it is redirected to %s, which answered %ld and is given no login; try "
+                         "again, or pull from there by name",
+                         errand->host.text, call->status);
     if (call->status == 401 || call->status == 403)
         return denied(registry, err);
     if (call->status == 404)
@@ -152,8 +160,8 @@ static int explain_status(const struct registry *registry, const struct http_cal
     json_auto_t *answer = json_loads(buffer_text(&call->refusal), 0, NULL);
     const char *said = json_string_value(
         json_object_get(json_array_get(json_object_get(answer, "errors"), 0), "message"));
-    return error_set(err, ERROR_SYSTEM, "%s answered %ld%s%.200s; try again later", registry->host,
-                     call->status, said ? ": " : "", said ?: "");
+    return error_set(err, ERROR_SYSTEM, "%s answered %ld%s%.200s; try again later",
+                     errand->host.text, call->status, said ? ": " : "", said ?: "");
 }
 
 static int write_token_answer(void *text, const void *data, size_t size, struct error *err)
@@ -208,7 +216,7 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
         return -1;
     }
     if (!http_succeeded(&errand.call))
-        return explain_status(registry, &errand.call, wait_ms, err);
+        return explain_status(registry, &errand, wait_ms, err);
 
     json_auto_t *found = json_loads(buffer_text(&answer), 0, NULL);
     const char *token = json_string_value(json_object_get(found, "token")) ?: "";
@@ -318,9 +326,11 @@ static int try_once(struct registry *registry, struct registry_fetch *fetch, uns
         return -1;
     }
     if (!http_succeeded(call))
-        return explain_status(registry, call, wait_ms, err);
-    snprintf(fetch->claimed, sizeof fetch->claimed, "%s",
-             http_find_header(&call->head, "Docker-Content-Digest", NULL) ?: "");
+        return explain_status(registry, &download.errand, wait_ms, err);
+    /* The digest of a manifest of schema 1 leaves its signatures out. */
+    if (!strstr(http_find_header(&call->head, "Content-Type", NULL) ?: "", "v1+prettyjws"))
+        snprintf(fetch->claimed, sizeof fetch->claimed, "%s",
+                 http_find_header(&call->head, "Docker-Content-Digest", NULL) ?: "");
     return 0;
 }
 

@@ -46,7 +46,7 @@ class Daemon:
     def start(self):
         with open(self.folder / "log", "ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.process = subprocess.Popen(self.argv, env=self.env, **streams)
+            self.process = subprocess.Popen(self.argv, env=self.env, cwd=self.folder, **streams)
         wait_for(self.answers, 60)
         self.socket.chmod(0o666)
 

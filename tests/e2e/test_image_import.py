@@ -69,6 +69,26 @@ def test_one_of_several_images_is_chosen_by_name(solo):
     solo.refused("image", "import", "c", "both", code=2, says="a:1 example.org/b:2")
 
 
+def test_a_layout_is_searched_by_machine_then_name_then_tag(solo):
+    first, second, foreign = (Image([file(name)]) for name in "abc")
+    files, listed = {}, []
+    for image, name, machine in (foreign, "b", "s390x"), (first, "a", ""), (second, "b", ""):
+        labels = {"org.opencontainers.image.ref.name": "1", "io.containerd.image.name": f"{name}:1"}
+        listed.append(image.top | {"annotations": labels, "platform": {"architecture": machine}})
+        files |= image.layout_files()
+    files["index.json"] = json.dumps({"manifests": listed})
+    (solo.home / "all").write_bytes(tar_of(*(file(name, data) for name, data in files.items())))
+    assert solo.json("image", "import", "b:1", "all")["id"] == second.id
+    solo.refused("image", "import", "c:1", "all", code=2, says="several images")
+
+
+def test_what_other_builders_leave_is_taken(solo):
+    unpadded = tar_of(file("f", "abc"))[:515]
+    aufs = [file(".wh..wh.plnk/1.2", "shared"), hard_link("g", ".wh..wh.plnk/1.2")]
+    assert names(solo, unpadded, b"", aufs) == {"f": "abc", "g": "shared"}
+    assert load(solo, Image(LOWER, config={"Env": ["UNSET"], "Labels": {"a": "\0"}}))["changed"]
+
+
 def test_a_layer_that_comes_twice_is_a_link(solo):
     image = Image([file("a", "1")], [file("a", "2")], [file("a", "1")])
     members, item = image.saved_members()
@@ -175,6 +195,11 @@ def bomb():
     return layout_tar(Image(LOWER, b"", pack=[bytes, lambda _: some * 1024]))
 
 
+def sparse_map():
+    marks = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0", "GNU.sparse.realsize": "1"}
+    return tar_of(file("f", b"2000000\n" + b"0\n0\n" * 2_000_000, pax_headers=marks))
+
+
 def with_layer(*members):
     return lambda: Image(LOWER, list(members)).saved()
 
@@ -199,11 +224,11 @@ BAD = {
     "a link that climbs": (with_layer(link("etc/l", "../../canary")), 2, "climbs out"),
     "a hard link that climbs": (with_layer(hard_link("l", "../canary")), 2, "climb out"),
     "a hard link to the host": (with_layer(hard_link("l", "/etc/shadow")), 2, "no file of the"),
-    "a way through a link": (with_layer(link("l", "/var/tmp"), file("l/x")), 2, "leads out"),
+    "a way through a link": (with_layer(link("l", "/var/tmp"), file("l/x")), 2, "leads to nothing"),
     "a way up through two": (
         with_layer(link("etc/top", "/"), link("l", "etc/top/.."), file("l/x")),
         2,
-        "leads out",
+        "leads to nothing",
     ),
     "a whiteout that climbs": (with_layer(file("etc/.wh...")), 2, "whiteout"),
     "a loop": (with_layer(link("l", "l"), file("l/x")), 2, "loop of links"),
@@ -215,7 +240,17 @@ BAD = {
     },
     "/outbox as a file": (with_layer(file("outbox")), 2, "mount point"),
     "another machine": (lambda: Image(LOWER, architecture="s390x").saved(), 2, "linux/s390x"),
-    "a bad variable": (lambda: Image(LOWER, config={"Env": ["A"]}).saved(), 2, "NAME=VALUE"),
+    "a huge variable": (lambda: Image(LOWER, config={"Env": ["A=" * 70_000]}).saved(), 2, "Env"),
+    "a long path": (with_layer(file(f"{'n' * 250}/" * 17 + "f")), 2, "4096 bytes"),
+    "a long way round": (with_layer(link("l", "./" * 2000), file("l/" * 9 + "f")), 2, "too deep"),
+    "a huge sparse map": (lambda: Image(sparse_map()).saved(), 2, "header of more than"),
+    "a huge sparse map around it all": (sparse_map, 2, "header of more than"),
+    "a file cut by a byte": (lambda: Image(tar_of(file("f", "abc"))[:514]).saved(), 1, "cut short"),
+    "a layout in a folder": (
+        lambda: tar_of(*(file(f"img/{n}", d) for n, d in Image(LOWER).layout_files().items())),
+        2,
+        "inside the folder img",
+    ),
     "no layers": (lambda: Image().saved(), 2, "0 layers"),
     "a missing layer": (
         lambda: Image(LOWER).saved().replace(b'/layer.tar"', b'/other.tar"'),

@@ -153,7 +153,7 @@ def test_a_redirect_carries_no_login_to_another_origin(solo, island, image, orig
     asks = f'Bearer realm="{origin}/token"'
     storage.routes = {"*": lambda site: site.answer(401, WWW_Authenticate=asks)}
     solo.call("image", "rm", NAME)
-    solo.call("image", "pull", NAME, code=2)
+    solo.refused("image", "pull", "-q", NAME, code=2, says=f"{origin[8:]}, which answered 401")
     assert [request.headers["Authorization"] for request in storage.requests] == [None, None]
 
 
@@ -204,6 +204,12 @@ def endless(site):
         site.wfile.write(bytes(MIB))
 
 
+def signed_schema_1(site):
+    kind = "application/vnd.docker.distribution.manifest.v1+prettyjws"
+    of_a_part = "sha256:" + "0" * 64
+    site.answer(200, b'{"schemaVersion": 1}', Content_Type=kind, Docker_Content_Digest=of_a_part)
+
+
 def refusal(status, **headers):
     said = json.dumps({"errors": [{"message": "slow\x1b[2J down"}]}).encode()
     return lambda site: site.answer(status, said, **headers)
@@ -220,7 +226,7 @@ BAD = {
         "its manifest: it has the digest",
     ),
     "a web page": (lambda i: {TOP: b"<html>"}, 2, "not JSON"),
-    "schema 1": (lambda i: {TOP: b'{"schemaVersion": 1}'}, 2, "schema 2"),
+    "schema 1": (lambda i: {TOP: signed_schema_1}, 2, "schema 2"),
     "a path for a digest": (
         lambda i: {TOP: i.blobs[i.digest].replace(i.id.encode(), b"sha256:../../x")},
         2,

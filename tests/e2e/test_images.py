@@ -104,9 +104,27 @@ def test_a_strangers_run_is_replayed_only_on_an_image_that_came_here(solo):
     (solo.home / "theirs.pem").write_bytes(solo.out("key", "show", *theirs))
     solo.call("key", "trust", "theirs.pem")
     solo.call("import", "bundle.tar")
-    solo.refused("replay", run["id"], code=2, says=f"image pull tool:1@{image.id}")
+    solo.refused("replay", run["id"], code=2, says=f"with the id {image.id}, is not here")
     load(solo, image, "mine:7")
-    assert solo.json("replay", run["id"])["same"]
+    again = solo.json("replay", run["id"])
+    assert (again["same"], again["replay"]["image"]["name"]) == (True, "mine:7")
+    solo.set_policy({"images": ["tool:1"]})
+    solo.refused("replay", run["id"], code=2, says="does not allow the image 'mine:7'")
+
+
+def test_a_digest_may_have_several_names(solo):
+    image = tool()
+    for name in "a:1", "z:1":
+        load(solo, image, name)
+    solo.set_policy({"images": ["z:1"]})
+    assert solo.sh("true", "--image", image.id)["image"]["name"] == "z:1"
+    assert solo.text("image", "rm", image.id) == "a:1: removed\nz:1: removed\n"
+
+
+def test_a_secret_replaces_the_images_placeholder(solo):
+    load(solo, tool(config={"Env": ["API_KEY="]}))
+    solo.env["API_KEY"] = "a-canary-value"
+    assert solo.sh("echo ${#API_KEY}", "--image=tool:1", "--secret=API_KEY")["stdout"] == "14\n"
 
 
 def test_a_mount_gets_a_place_and_leaves_the_image_as_it_was(box):

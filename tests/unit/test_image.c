@@ -79,7 +79,7 @@ static void a_hard_link_may_replace_the_folder_of_its_target(void **state)
     struct tree_entry link = {"d", NODE_LINK, .target = "somewhere"};
     rootfs_begin_layer(rootfs);
     assert_ok(rootfs_add(rootfs, "d/l", &link, &problem));
-    assert_ok(rootfs_add_hard_link(rootfs, "d", "d/l", &problem));
+    assert_ok(rootfs_add_hard_link(rootfs, "d", "d/l", &(uint64_t){0}, &problem));
 
     struct digest tree;
     uint64_t size;
