@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <curl/curl.h>
 #include <dlfcn.h>
+#include <poll.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -107,6 +108,12 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
     return call->refusal.size > REFUSAL_BYTES || call->refusal.failed ? 0 : size;
 }
 
+static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+    const int *cancel_fd = ((struct exchange *)context)->call->cancel_fd;
+    return poll(&(struct pollfd){*cancel_fd, .events = POLLIN}, 1, 0) > 0;
+}
+
 static bool set_headers(struct exchange *exchange)
 {
     const struct buffer *lines = exchange->call->headers ?: &(struct buffer){0};
@@ -151,6 +158,9 @@ static bool set_options(struct exchange *exchange)
              curl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)call->patience_s) ||
              curl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 100L) ||
              curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, exchange->http->problem) ||
+             curl.easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!call->cancel_fd) ||
+             curl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress) ||
+             curl.easy_setopt(handle, CURLOPT_XFERINFODATA, exchange) ||
              curl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header) ||
              curl.easy_setopt(handle, CURLOPT_HEADERDATA, exchange) ||
              curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body) ||

@@ -26,7 +26,8 @@ struct http_call {
     const struct buffer *headers; /* optional: a list of whole lines */
     const struct buffer *body;    /* optional */
     unsigned patience_s;          /* how long nothing may happen */
-    struct sink to;               /* gets the body of a success, once `status` is set */
+    const int *cancel_fd; /* optional: once it is readable, the call fails within a second */
+    struct sink to;       /* gets the body of a success, once `status` is set */
 
     long status;
     struct buffer head;     /* each header, as a list of strings */

@@ -19,6 +19,7 @@ add_library(outseal_executor STATIC
     docker/api.c
     docker/docker.c
     docker/layout.c
+    docker/litter.c
     docker/order.c
     engine.c
     fittings.c

@@ -46,7 +46,8 @@ enum init_news container_listen(struct container *container)
         report = (struct init_report){0};
     if (report.news == INIT_READY) {
         container->ready = true;
-    } else if (report.news == INIT_PAUSED) {
+    } else if (report.news == INIT_PAUSED || report.news == INIT_COUNTED) {
+        container->counting &= report.news != INIT_COUNTED;
         container->unnamed = report.unnamed;
     } else {
         container->report = report;
@@ -86,6 +87,15 @@ void container_pause(struct container *container)
         await(container, INIT_PAUSED,
               container->views[INIT_VIEW_PROC] < 0 ? GUEST_PAUSE_PATIENCE_MS : PAUSE_PATIENCE_MS);
     }
+}
+
+uint64_t container_unnamed(struct container *container)
+{
+    if (!container->paused && !container->counting) {
+        container->counting = true;
+        order(container, INIT_COUNT);
+    }
+    return container->unnamed;
 }
 
 void container_resume(struct container *container)

@@ -16,7 +16,8 @@ struct container {
     bool paused;
     bool over;                 /* the init has had its last word, or is gone */
     struct init_report report; /* that word; its `news` is 0 if there was none */
-    uint64_t unnamed;          /* what a guest said at its last pause */
+    uint64_t unnamed;          /* what a guest last said */
+    bool counting;
     bool ran_out_of_memory;
 };
 
@@ -29,6 +30,10 @@ enum init_news container_listen(struct container *container);
 /* Pausing again stops whatever has woken itself meanwhile. */
 void container_pause(struct container *container);
 void container_resume(struct container *container);
+
+/* For a guest, whose /proc is out of sight: the size of the deleted files that it holds. Unless it
+ * is paused, that is an earlier figure, and a new one is asked for. */
+uint64_t container_unnamed(struct container *container);
 
 /* On return, no process of the container is left. */
 void container_end(struct container *container);

@@ -77,7 +77,7 @@ static uint64_t count_unnamed(struct watchdog *dog)
     const int *views = dog->container->views;
     dog->host_shared = host_shared_memory();
     if (views[INIT_VIEW_PROC] < 0)
-        return dog->container->unnamed;
+        return container_unnamed(dog->container);
     struct unnamed unnamed = census_unnamed(views[INIT_VIEW_PROC], dog->volume->device);
     dog->held_memory = unnamed.in_memory + census_segments(views[INIT_VIEW_SYSV_SHM]);
     return unnamed.on_volume;

@@ -32,6 +32,17 @@ const char *api_text(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key)) ?: "";
 }
 
+struct api_filter api_filter(const char *key, const char *value, const char *other_key,
+                             const char *other_value)
+{
+    /* {"KEY":["VALUE"],"KEY":["VALUE"]} */
+    struct api_filter filter;
+    snprintf(filter.text, sizeof filter.text,
+             "filters=%%7B%%22%s%%22:%%5B%%22%s%%22%%5D,%%22%s%%22:%%5B%%22%s%%22%%5D%%7D", key,
+             value, other_key, other_value);
+    return filter;
+}
+
 static int read_address(struct api *api, struct error *err)
 {
     const char *address = api->address.data;
@@ -64,6 +75,7 @@ static int perform(struct api *api, struct http_call *call, struct error *err)
     call->socket = api->socket;
     call->direct = true;
     call->patience_s = api->patience_s;
+    call->cancel_fd = api->cancel_fd;
     api->status = 0;
     if (http_perform(api->http, call, err) < 0)
         return error_set(err, ERROR_REFUSED, "cannot reach the Docker daemon at %s (%s); %s",

@@ -11,7 +11,8 @@ struct api {
     struct buffer address; /* as $DOCKER_HOST spells it */
     struct buffer prefix;  /* of every URL */
     const char *socket;
-    unsigned patience_s;
+    unsigned patience_s; /* these two may be changed between calls */
+    const int *cancel_fd;
     bool podman;
     long status; /* of the last answer, or 0 if none came */
 };
@@ -25,6 +26,14 @@ void api_close(struct api *api);
 /* Takes `body`, which is NULL for none. `answer` may be NULL too; of a stream it gets the first. */
 int api_call(struct api *api, const char *method, json_t *body, json_t **answer, struct error *err,
              const char *path, ...) PRINTF_LIKE(6, 7);
+
+struct api_filter {
+    char text[512];
+};
+
+/* "filters=", for two conditions that need no escaping. */
+struct api_filter api_filter(const char *key, const char *value, const char *other_key,
+                             const char *other_value);
 
 /* A member of an object, or "". */
 const char *api_text(const json_t *object, const char *key);

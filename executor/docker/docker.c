@@ -5,14 +5,17 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/listener.h"
-#include "executor/docker/layout.h"
+#include "executor/docker/litter.h"
+#include "executor/docker/order.h"
 #include "executor/mounts.h"
 #include "executor/pipes.h"
 #include "executor/spec.h"
@@ -24,8 +27,7 @@
 enum {
     LOOK_MS = 200,
     START_PATIENCE_MS = 60000,
-    REMOVAL_PATIENCE_MS = 30000,
-    REMOVAL_LOOK_MS = 10,
+    CLEAN_UP_PATIENCE_S = 5, /* what a slower daemon keeps is stale litter */
 };
 
 struct session {
@@ -39,18 +41,6 @@ struct session {
     bool to_remove;
 };
 
-/* It may be removing itself meanwhile, and then the daemon answers with a conflict. */
-static int remove_container(struct api *api, const char *name, struct error *err)
-{
-    for (uint64_t end = clock_ms() + REMOVAL_PATIENCE_MS;; clock_sleep_ms(REMOVAL_LOOK_MS)) {
-        if (api_call(api, "DELETE", NULL, NULL, err, "/containers/%s?force=1&v=1", name) == 0 ||
-            api->status == 404)
-            return 0;
-        if (api->status == 0 || clock_ms() > end)
-            return -1;
-    }
-}
-
 /* A container that is killed whole takes its cgroup with it, maybe before that could be read. */
 static bool was_out_of_memory(const struct session *session)
 {
@@ -58,35 +48,41 @@ static bool was_out_of_memory(const struct session *session)
     clock_gettime(CLOCK_REALTIME, &now);
     json_auto_t *event = NULL;
     api_call(&session->plan->api, "GET", NULL, &event, &(struct error){0},
-             "/events?since=%jd&until=%jd.%09ld&filters=%%7B%%22event%%22:%%5B%%22oom%%22%%5D,"
-             "%%22container%%22:%%5B%%22%s%%22%%5D%%7D",
-             (intmax_t)session->created, (intmax_t)now.tv_sec, now.tv_nsec, session->id);
+             "/events?since=%jd&until=%jd.%09ld&%s", (intmax_t)session->created,
+             (intmax_t)now.tv_sec, now.tv_nsec,
+             api_filter("event", "oom", "container", session->id).text);
     return event;
 }
 
-static void end_session(struct session *session)
+/* Returns whether the daemon still answers. */
+static bool end_session(struct session *session)
 {
+    struct api *api = &session->plan->api;
+    api->cancel_fd = NULL;
+    api->patience_s = CLEAN_UP_PATIENCE_S;
     if (session->to_remove)
-        remove_container(&session->plan->api, session->plan->name, &(struct error){0});
+        litter_remove_container(api, session->plan->name, &(struct error){0});
     session->to_remove = false;
+    return api->status != 0;
 }
 
-/* Whatever became of the daemon, the init ends when its socket is closed. */
+/* Whatever became of the daemon, the init ends now that its socket is closed. */
 static void finish(struct container *container)
 {
     struct session *session = container->context;
-    end_session(session);
+    bool answers = end_session(session);
+    if (!answers)
+        syscall(SYS_pidfd_send_signal, session->pidfd, SIGKILL, NULL, 0);
     while (poll(&(struct pollfd){session->pidfd, .events = POLLIN}, 1, -1) <= 0)
         ;
-    if (container->report.news == 0 && !session->plan->api.podman)
+    if (answers && container->report.news == 0 && !session->plan->api.podman)
         container->ran_out_of_memory |= was_out_of_memory(session);
 }
 
 static void session_close(struct session *session)
 {
-    end_session(session);
-    if (session->plan->has_volumes)
-        layout_remove_volumes(&session->plan->api, session->plan->name, &(struct error){0});
+    if (end_session(session) && session->plan->has_volumes)
+        litter_remove_volumes(&session->plan->api, session->plan->name, &(struct error){0});
     fd_close(&session->pidfd);
     fd_close(&session->complaints);
     cgroup_free(session->cgroup);
@@ -118,10 +114,17 @@ static int create(struct session *session, struct error *err)
     return order_check(order, made, err);
 }
 
+static bool is_cancelled(const struct job *job)
+{
+    return poll(&(struct pollfd){job->cancel_fd, .events = POLLIN}, 1, 0) > 0;
+}
+
 /* Returns the init's socket. `pid` is the container's first process, as the daemon numbers it. */
 static int await_init(const struct session *session, int listener, pid_t *pid, struct error *err)
 {
     for (uint64_t end = clock_ms() + START_PATIENCE_MS; clock_ms() < end;) {
+        if (is_cancelled(session->job))
+            break;
         poll(&(struct pollfd){listener, .events = POLLIN}, 1, LOOK_MS);
         OWNED_FD control = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         json_auto_t *made = NULL;
@@ -197,6 +200,8 @@ static int advise_on_start(const struct docker_plan *plan, struct error *err)
 {
     if (plan->guest && strstr(err->message, INIT_CONTROL_PATH))
         return error_advise(err, GUEST_CURE);
+    if (plan->guest && strstr(err->message, "status 137"))
+        return error_advise(err, "gVisor itself needs some of --memory; raise that");
     return strstr(err->message, "mount") ? error_advise(err, POINT_CURE) : -1;
 }
 
@@ -209,6 +214,11 @@ static int start(struct session *session, const struct pipes *pipes, struct cont
     session->complaints = io_memory_file("", 0);
     if (own < 0 || listener < 0 || session->complaints < 0)
         return error_errno(err, errno, "cannot prepare the container");
+    struct statvfs disk;
+    if (session->plan->guest && fstatvfs(dir, &disk) == 0 && disk.f_flag & ST_NOEXEC)
+        return error_set(
+            err, ERROR_REFUSED,
+            "gVisor cannot run the init from a file system that is noexec; move the store");
     if (create(session, err) < 0)
         return -1;
     if (api_call(&session->plan->api, "POST", NULL, NULL, err, "/containers/%s/start",
@@ -237,8 +247,11 @@ static int run_job(const struct job *job, const struct plan *plan, struct outcom
     OWNED(session_close)
     struct session session = {plan->docker, job, .pidfd = -1, .complaints = -1};
     struct container container;
-    if (start(&session, &pipes, &container, err) < 0)
-        return error_wrap(err, "cannot start a container");
+    plan->docker->api.cancel_fd = &job->cancel_fd;
+    if (start(&session, &pipes, &container, err) < 0) {
+        outcome->status = JOB_CANCELLED;
+        return is_cancelled(job) ? 0 : error_wrap(err, "cannot start a container");
+    }
     if (watchdog_run(job, &container, &pipes, &volume, outcome, err) == 0)
         return 0;
 
@@ -308,7 +321,7 @@ static int check_host(const json_t *host, struct error *err)
 
 static void name_container(char name[static 64], const char *id)
 {
-    snprintf(name, 64, "outseal-%s", id);
+    snprintf(name, 64, LITTER_LABEL "-%s", id);
 }
 
 static int plan_job(const char *id, const struct engine_choice *choice, struct plan *plan,
@@ -325,6 +338,7 @@ static int plan_job(const char *id, const struct engine_choice *choice, struct p
         inspect_image(&own->api, choice->image, &own->image, err) < 0)
         return -1;
 
+    litter_remove_stale(&own->api);
     enum enforcement *how = plan->enforcement;
     how[LIMIT_TIMEOUT] = how[LIMIT_LOG_SIZE] = ENFORCED_BROKER;
     how[LIMIT_OUTBOX_SIZE] = ENFORCED_WATCHDOG;
@@ -352,9 +366,10 @@ static int sweep_residue(const char *id, const struct buffer *residue, struct er
     OWNED_API api = {0};
     char name[64];
     name_container(name, id);
-    if (api_open(&api, buffer_text(residue), err) < 0 || remove_container(&api, name, err) < 0)
+    if (api_open(&api, buffer_text(residue), err) < 0 ||
+        litter_remove_container(&api, name, err) < 0)
         return -1;
-    return layout_remove_volumes(&api, name, err);
+    return litter_remove_volumes(&api, name, err);
 }
 
 const struct engine docker_engine = {

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/text.h"
+#include "executor/docker/litter.h"
 #include "executor/fittings.h"
 #include "executor/init/protocol.h"
 #include "executor/mounts.h"
@@ -23,12 +25,8 @@ static void add_mount(struct layout *layout, const char *type, json_t *source, c
 {
     json_t *mount = json_pack("{ss so ss sb}", "Type", type, "Source", source, "Target", target,
                               "ReadOnly", !writable);
-    layout->failed |= json_array_append_new(layout->mounts, mount) < 0;
-}
-
-static void add_point(struct layout *layout, const char *path)
-{
-    layout->failed |= json_array_append_new(layout->points, json_string(path)) < 0;
+    layout->failed |= json_array_append_new(layout->mounts, mount) < 0 ||
+                      json_array_append_new(layout->points, json_string(target)) < 0;
 }
 
 static void add_bind(struct layout *layout, const char *name, const char *target, bool writable)
@@ -59,7 +57,9 @@ static int add_files(struct layout *layout, int dir)
         struct fitting_file file = fitting_file(i, order_user(), order_group());
         char path[32];
         snprintf(path, sizeof path, "/etc/%s", file.name);
-        if (add_file(layout, dir, path, 0444, file.text, strlen(file.text)) < 0)
+        /* Any will do with no network, and Fedora's is a link. */
+        if (strcmp(file.name, "nsswitch.conf") != 0 &&
+            add_file(layout, dir, path, 0444, file.text, strlen(file.text)) < 0)
             return -1;
     }
     /* The daemon's is a copy of the host's. */
@@ -79,12 +79,8 @@ static void add_own_mounts(struct layout *layout)
         {EMPTY, "/dev/mqueue", false},         {ORDER_CONTROL, INIT_CONTROL_PATH, false},
         {JOB_EGRESS, INIT_EGRESS_PATH, false},
     };
-    for (size_t i = 0; i < COUNT_OF(binds) - !job->egress_port; i++) {
+    for (size_t i = 0; i < COUNT_OF(binds) - !job->egress_port; i++)
         add_bind(layout, binds[i].name, binds[i].target, binds[i].writable);
-        add_point(layout, binds[i].target);
-    }
-    add_point(layout, "/etc");
-    add_point(layout, "/proc");
 }
 
 /* Podman puts a tmpfs on each of these if the root is read-only, and its own files in the first. */
@@ -92,8 +88,6 @@ static int cover_podmans(struct layout *layout, int dir)
 {
     add_bind(layout, ORDER_FOLDER "/run", "/run", false);
     add_bind(layout, EMPTY, "/var/tmp", false);
-    add_point(layout, "/run");
-    add_point(layout, "/var/tmp");
     return mounts_make_path(dir, ORDER_FOLDER "/run/.containerenv", false) &&
                    mounts_make_path(dir, ORDER_FOLDER "/run/secrets", true)
                ? 0
@@ -108,7 +102,7 @@ static int add_volume(struct layout *layout, const char *target, json_t *options
     json_auto_t *made = NULL;
     json_auto_t *name = json_sprintf("%s-%zu", plan->name, json_array_size(layout->mounts));
     json_t *body = json_pack("{sO ss sO s{ss}}", "Name", name, "Driver", "local", "DriverOpts",
-                             wanted, "Labels", "outseal", plan->name);
+                             wanted, "Labels", LITTER_LABEL, plan->name);
     if (!body)
         return error_memory(err);
     plan->has_volumes = true;
@@ -131,7 +125,6 @@ static int add_granted(struct layout *layout, int dir, const struct job_mount *m
                        struct error *err)
 {
     const char *folder = layout->job->folder;
-    add_point(layout, mount->target);
     /* The daemon would make these in scratch as root, and a user could not remove them. */
     OWNED_FD scratch = dir_contains("/tmp", mount->target) ? dir_open(dir, JOB_TMP) : -1;
     if (scratch >= 0 &&
@@ -160,8 +153,22 @@ static int add_granted(struct layout *layout, int dir, const struct job_mount *m
         err);
 }
 
+/* The daemon finds a mount by its path, and may have a /tmp or an /opt of its own. */
+static int add_likeness(struct layout *layout, const struct job_mount *mount, struct error *err)
+{
+    struct stat status;
+    time_t now = time(NULL);
+    if (stat(mount->source, &status) < 0)
+        return error_errno(err, errno, "cannot find %s", mount->source);
+    json_t *likeness = json_sprintf("%jd %ld %jd", (intmax_t)status.st_ctim.tv_sec,
+                                    status.st_ctim.tv_nsec, (intmax_t)now);
+    layout->failed |= json_array_append_new(layout->points, likeness) < 0;
+    return 0;
+}
+
 /* The daemon would make each of the image's VOLUMEs writable, on its own disk. */
-static int cover_volume(struct layout *layout, const char *declared, struct error *err)
+static int cover_volume(struct layout *layout, size_t own_points, const char *declared,
+                        struct error *err)
 {
     OWNED_BUFFER path = {0};
     buffer_printf(&path, "%s%s", declared,
@@ -174,14 +181,14 @@ static int cover_volume(struct layout *layout, const char *declared, struct erro
                          "the image has a VOLUME at '%s'; build it with a plain, whole path there",
                          declared);
     buffer_truncate(&path, path.size - 1);
-    for (size_t i = 0; i < json_array_size(layout->points); i++) {
+    for (size_t i = 0; i < own_points; i++) {
         const char *point = json_string_value(json_array_get(layout->points, i));
-        if (strcmp(point, "/etc") == 0 || !dir_contains(point, path.data))
-            continue;
         if (strcmp(point, path.data) == 0)
             return 0;
+        if (point[0] != '/' || (!dir_contains(point, path.data) && !dir_contains(path.data, point)))
+            continue;
         return error_set(err, ERROR_REFUSED,
-                         "the image has a VOLUME at %s, which would hide a part of %s; use the "
+                         "the image has a VOLUME at %s, which is in the way of %s; use the "
                          "default engine",
                          declared, point);
     }
@@ -194,36 +201,21 @@ int layout_make(struct layout *layout, struct error *err)
     if (!text_is_utf8(job->folder, strlen(job->folder)))
         return error_set(err, ERROR_REFUSED, "Docker takes only paths in UTF-8; move the store");
     layout->mounts = json_array();
-    layout->points = json_array();
+    layout->points = json_pack("[s]", "/proc");
     OWNED_FD dir = dir_open(AT_FDCWD, job->folder);
     if (add_files(layout, dir) < 0 || (layout->plan->api.podman && cover_podmans(layout, dir) < 0))
         return error_errno(err, errno, "cannot prepare the container");
     add_own_mounts(layout);
     BUFFER_EACH (const struct job_mount, mount, &job->mounts)
-        if (add_granted(layout, dir, mount, err) < 0)
+        if (add_granted(layout, dir, mount, err) < 0 || add_likeness(layout, mount, err) < 0)
             return -1;
 
     const char *path;
     const json_t *unused;
+    size_t own_points = json_array_size(layout->points);
     json_t *volumes = json_object_get(json_object_get(layout->plan->image, "Config"), "Volumes");
     json_object_foreach (volumes, path, unused)
-        if (cover_volume(layout, path, err) < 0)
+        if (cover_volume(layout, own_points, path, err) < 0)
             return -1;
     return layout->failed ? error_memory(err) : 0;
-}
-
-int layout_remove_volumes(struct api *api, const char *name, struct error *err)
-{
-    json_auto_t *found = NULL;
-    if (api_call(api, "GET", NULL, &found, err,
-                 "/volumes?filters=%%7B%%22label%%22:%%5B%%22outseal=%s%%22%%5D%%7D", name) < 0)
-        return -1;
-    const json_t *volumes = json_object_get(found, "Volumes");
-    for (size_t i = 0; i < json_array_size(volumes); i++) {
-        const char *volume = api_text(json_array_get(volumes, i), "Name");
-        if (strncmp(volume, name, strlen(name)) == 0 &&
-            api_call(api, "DELETE", NULL, NULL, err, "/volumes/%s", volume) < 0)
-            return -1;
-    }
-    return 0;
 }

@@ -10,7 +10,7 @@ struct layout {
     const struct job *job;
 
     json_t *mounts;
-    json_t *points; /* the paths that the init must find free of links */
+    json_t *points; /* the init's arguments; see init/protocol.h */
     /* At a name that no image can know, so that no link in one can put another file there. */
     char init[80];
     bool failed;
@@ -20,5 +20,3 @@ struct layout {
 
 void layout_free(struct layout *layout);
 int layout_make(struct layout *layout, struct error *err);
-/* Removes the volumes that were made for this container, which is gone. */
-int layout_remove_volumes(struct api *api, const char *name, struct error *err);

@@ -8,6 +8,7 @@
 
 #include "executor/cgroup.h"
 #include "executor/docker/layout.h"
+#include "executor/docker/litter.h"
 #include "executor/fittings.h"
 
 enum {
@@ -113,7 +114,7 @@ int order_write(struct docker_plan *plan, const struct job *job, json_t **order,
                        "Entrypoint", layout.init,
                        "Cmd", layout.points,
                        "Healthcheck", "Test", "NONE",
-                       "Labels", "outseal", plan->name,
+                       "Labels", LITTER_LABEL, plan->name,
                        "HostConfig", host);
     /* clang-format on */
     return *order ? 0 : error_memory(err);

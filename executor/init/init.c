@@ -197,9 +197,10 @@ static bool obey(const struct init_spec *spec)
     char order;
     if (recv(INIT_FD_CONTROL, &order, 1, 0) != 1)
         return false;
-    kill(-1, order == INIT_PAUSE ? SIGSTOP : SIGCONT);
-    if (order == INIT_PAUSE)
-        tell(&(struct init_report){INIT_PAUSED,
+    if (order != INIT_COUNT)
+        kill(-1, order == INIT_PAUSE ? SIGSTOP : SIGCONT);
+    if (order != INIT_RESUME)
+        tell(&(struct init_report){order == INIT_PAUSE ? INIT_PAUSED : INIT_COUNTED,
                                    .unnamed = spec->guest_user ? join_count_unnamed() : 0});
     return true;
 }

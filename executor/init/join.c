@@ -64,6 +64,10 @@ static bool only_volume_is_writable(const struct init_spec *spec)
     bool sound = table || object("/proc", "cannot be read");
     for (const struct mntent *mount; sound && (mount = getmntent(table));) {
         struct stat top;
+        if (spec->guest_user && is_of_volume(mount->mnt_dir) &&
+            (strcmp(mount->mnt_type, "overlay") == 0 || strcmp(mount->mnt_type, "tmpfs") == 0))
+            sound = object(mount->mnt_dir, "would not reach the host; give runsc no --overlay, "
+                                           "and no --overlay2=all");
         if (hasmntopt(mount, "rw") && !is_of_volume(mount->mnt_dir) &&
             stat(mount->mnt_dir, &top) == 0 && !S_ISCHR(top.st_mode) &&
             (top.st_mode & (S_IWGRP | S_IWOTH) || top.st_uid == (spec->guest_user ?: getuid())) &&
@@ -99,11 +103,26 @@ static bool is_linked(const char *point)
     return linked;
 }
 
+/* Its inode and device differ through an overlay. Its ctime is the same, unless it has changed. */
+static bool is_like(const char *point, char *likeness)
+{
+    long long seconds = strtoll(likeness, &likeness, 10);
+    long long nanoseconds = strtoll(likeness, &likeness, 10);
+    struct stat status;
+    return stat(point, &status) == 0 &&
+           ((status.st_ctim.tv_sec == seconds && status.st_ctim.tv_nsec == nanoseconds) ||
+            status.st_ctim.tv_sec >= strtoll(likeness, NULL, 10));
+}
+
 bool join_find_sound(const struct init_spec *spec, char *const *points)
 {
-    for (; *points; points++)
-        if (is_linked(*points))
+    for (; *points; points++) {
+        if (**points != '/' && !is_like(points[-1], *points))
+            return object(points[-1],
+                          "is another file to the daemon; copy it in with -i NAME=PATH");
+        if (**points == '/' && is_linked(*points))
             return object(*points, INIT_LINKED_POINT);
+    }
     if (!spec->guest_user && !is_unprivileged())
         return object("the container", "was given privileges by the daemon");
     return only_volume_is_writable(spec);
@@ -119,10 +138,13 @@ static bool is_unnamed(const char *link, struct stat *file)
 {
     static const char mark[] = " (deleted)";
     char name[PATH_MAX + sizeof mark];
-    ssize_t size = readlink(link, name, sizeof name) - (ssize_t)strlen(mark);
+    ssize_t size = readlink(link, name, sizeof name - 1) - (ssize_t)strlen(mark);
     if (size < 0 || memcmp(name + size, mark, strlen(mark)) != 0 || stat(link, file) < 0)
         return false;
     struct stat corner;
+    name[(size_t)size + strlen(mark)] = '\0';
+    if (lstat(name, &corner) == 0 && corner.st_ino == file->st_ino) /* it is just called that */
+        return false;
     for (size_t i = 0; i < COUNT_OF(volume); i++)
         if (stat(volume[i], &corner) == 0 && corner.st_dev == file->st_dev)
             return S_ISREG(file->st_mode);

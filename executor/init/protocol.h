@@ -17,7 +17,8 @@ enum {
     INIT_FD_END,
 };
 
-/* Under a daemon the init has arguments, which are its mount points. It then connects to this
+/* Under a daemon the init has arguments, which are its mount points. One of the host's is followed
+ * by "SECONDS NANOSECONDS WHEN": its ctime, and when that was read. The init then connects to this
  * socket, and is sent a stderr and the descriptors from INIT_FD_SPEC on. */
 #define INIT_CONTROL_PATH "/.outseal-control"
 #define INIT_LINKED_POINT \
@@ -45,6 +46,7 @@ struct init_spec {
 enum init_order {
     INIT_PAUSE = 'p',
     INIT_RESUME = 'r',
+    INIT_COUNT = 'c', /* for a guest */
 };
 
 /* INIT_READY comes before the command starts and carries these, as the container sees them, unless
@@ -59,6 +61,7 @@ enum {
 enum init_news {
     INIT_READY = 1,
     INIT_PAUSED,
+    INIT_COUNTED,
     /* Each of the rest is the last word, and is sent once every other process is gone. The init
      * then stays until its socket closes, so that its cgroup can still be read. */
     INIT_EXITED,
@@ -72,7 +75,8 @@ struct init_report {
     uint32_t code;
     uint64_t cpu_ms;
     uint64_t peak_memory;
-    uint64_t unnamed; /* from a paused guest: the size of the deleted files that it holds */
+    uint64_t
+        unnamed; /* from a guest, paused or counted: the size of the deleted files that it holds */
 };
 
 /* Sends one message with up to INIT_GIFTS descriptors. Fails with errno set. */

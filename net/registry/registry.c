@@ -106,7 +106,7 @@ static int run_errand(const struct registry *registry, struct errand *errand, st
                                           &errand->headers,
                                           errand->form,
                                           PATIENCE_S,
-                                          errand->to};
+                                          .to = errand->to};
         if (http_perform(registry->http, &errand->call, err) < 0)
             return error_wrap(err, "%s", errand->host.text);
         if (errand->call.location.size == 0 || errand->form)

@@ -238,6 +238,7 @@ print(stalled > 1)
             "head -c 1000000000 /dev/zero >big",
             "head -c 40000000 /dev/zero >/tmp/a; head -c 40000000 /dev/zero >/dev/shm/b",
             "exec >big; rm big; head -c 1000000000 /dev/zero",
+            "exec 3>big; rm big; python3 -c 'import os; os.ftruncate(3, 1 << 30)'",
         ],
     )
     def test_a_disk_filler_is_ended(self, on, filler):
@@ -245,6 +246,10 @@ print(stalled > 1)
         assert (run["status"], run["changes"]) == ("outbox_limit", [])
         assert run["usage"]["wall_ms"] < 8000
         assert (on.store / "store.db").stat().st_size < 200 * MIB
+
+    def test_a_file_that_is_called_deleted_counts_once(self, on):
+        churn = "for n in 1 2 3 4 5; do head -c 2000000 /dev/zero >b; sleep 0.1; rm b; done"
+        on.sh(f"exec 3>'a (deleted)'; head -c 5000000 /dev/zero >&3; {churn}", "--outbox-size=8M")
 
     def test_only_a_granted_host_is_reached(self, on, island):
         granted, other = (island.site({"/": b"hello"}, port=port, tls=False) for port in (80, 81))

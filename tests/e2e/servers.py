@@ -108,7 +108,7 @@ def running(base, cgroup, describe):
 
 
 def docker(base):
-    """With the runtimes `runsc`, and `sealed`: a runsc that reaches no socket of the host."""
+    """With the runtimes `runsc`, and `sealed` and `overlaid`, which are runsc set up wrongly."""
     need_tools("dockerd", "runc", "runsc")
     cgroup = f"outseal-docker-{uuid.uuid4().hex[:8]}"  # a relative parent is beneath our own
 
@@ -117,6 +117,10 @@ def docker(base):
         runtimes = {
             "runsc": {"path": runsc, "runtimeArgs": ["--network=none", "--host-uds=open"]},
             "sealed": {"path": runsc, "runtimeArgs": ["--network=none"]},
+        }
+        runtimes["overlaid"] = {
+            "path": runsc,
+            "runtimeArgs": [*runtimes["runsc"]["runtimeArgs"], "--overlay"],
         }
         settings = {"deprecated-key-path": f"{folder}/key.json", "runtimes": runtimes}
         (folder / "daemon.json").write_text(json.dumps(settings))

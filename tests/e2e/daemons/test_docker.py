@@ -3,13 +3,16 @@
 import contextlib
 import http.server
 import json
+import re
+import signal
 import socketserver
 import threading
+import time
 
 import pytest
 
 import servers
-from harness import wait_for
+from harness import in_private_mounts, wait_for
 from images import Image, busybox, file, link
 
 
@@ -185,7 +188,7 @@ def test_the_version_is_agreed(on, meddler, offered, used):
 def test_what_the_daemon_lacks_is_named(docker, on):
     on.refused("run", "--runtime=kata", "true", code=125, says="no runtime 'kata'")
     on.refused("run", "--runtime=sealed", "true", code=125, says="--host-uds=open")
-    on.refused("run", "--memory=4M", "true", code=125, says="emory")
+    on.refused("run", "--runtime=overlaid", "true", code=125, says="would not reach the host")
     on.use(docker, image="absent")
     on.refused("run", "true", code=125, says="docker pull absent:latest")
     on.env["DOCKER_HOST"] = "ssh://elsewhere"
@@ -195,16 +198,25 @@ def test_what_the_daemon_lacks_is_named(docker, on):
 
 @pytest.mark.parametrize("runtime", ["runc", "runsc"])
 @pytest.mark.parametrize(
-    "name, target", [("outbox", "/usr"), ("inbox", "/opt"), ("tmp", "/outbox")]
+    "name, target",
+    [
+        ("outbox", "/usr"),
+        ("inbox", "/opt"),
+        ("tmp", "/outbox"),
+        ("etc/group", "/outbox/a/b"),
+        ("v", "/outbox"),
+    ],
 )
 def test_a_mount_point_that_is_a_link_is_refused(docker, on, runtime, name, target):
-    docker.load(small(file("opt/x"), link(name, target)), "linked:1")
+    docker.load(
+        small(file("opt/x"), link(name, target), config={"Volumes": {"/v/sub": {}}}), "linked:1"
+    )
     on.use(docker, f"--runtime={runtime}", image="linked:1")
     on.refused("run", "true", code=125, says="symbolic link")
     assert (on.json("log"), on.workspaces()) == ([], [])
 
 
-@pytest.mark.parametrize("volume", ["/outbox/data", "/inbox/x", "/dev/../outbox"])
+@pytest.mark.parametrize("volume", ["/outbox/data", "/inbox/x", "/dev/../outbox", "/etc"])
 def test_a_volume_that_would_hide_a_mount_is_refused(docker, on, volume):
     docker.load(small(config={"Volumes": {volume: {}}}), "hiding:1")
     on.use(docker, image="hiding:1")
@@ -220,6 +232,51 @@ def test_a_container_that_never_started_is_swept(docker, on, meddler):
     process.wait()
     release.set()
     assert on.json("log", "c")[0]["status"] == "interrupted"
+
+
+def test_litter_that_no_sweep_reached_goes_when_it_is_stale(docker, on, meddler):
+    def age(path, data):
+        data = re.sub(rb'"Created":\d+', b'"Created":1', data)
+        return re.sub(rb'"CreatedAt":"\d{4}', b'"CreatedAt":"2001', data)
+
+    release = threading.Event()
+    meddler.answer = lambda path, data: ("/containers/create" in path and release.wait(30), data)[1]
+    process = on.start("run", "--store=lost", "true")
+    wait_for(docker.containers)
+    process.kill()
+    release.set()
+    on.sh("true")
+    assert len(docker.leftovers()) == 2
+    meddler.answer = age
+    on.sh("true")
+
+
+@pytest.mark.parametrize("runtime", ["runc", "runsc"])
+def test_a_mount_that_is_another_file_to_the_daemon_is_refused(docker, on, runtime):
+    on.use(docker, f"--runtime={runtime}")
+    on.host("mkdir theirs; touch theirs/f; sleep 1.1; mkdir ours; touch ours/f")
+    on.setup = in_private_mounts("mount --bind ours theirs")
+    for path in "theirs", "theirs/f":
+        on.refused("run", "--mount", path, "true", code=125, says="another file to the daemon")
+
+
+def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on, meddler):
+    process = on.start_sh("touch f; echo; sleep 1")
+    docker.process.send_signal(signal.SIGSTOP)
+    try:
+        assert process.wait(20) == 0
+    finally:
+        docker.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: not docker.containers())
+    for volume in docker.leftovers():
+        docker.call("DELETE", f"/volumes/{volume['Name']}")
+
+    meddler.edit = lambda path, body: path.endswith("/start") and time.sleep(8)
+    process = on.start("run", "-c", "c", "touch", "late")
+    wait_for(docker.containers)
+    process.terminate()
+    assert process.wait(6) == 130
+    assert on.names() == ["f"]
 
 
 def test_a_daemon_that_stops_ends_the_run_and_loses_nothing(base, solo):

@@ -1,0 +1,14 @@
+/* Removing what a run made in a daemon. A container that has started removes itself; one that has
+ * not, and any volume, must be asked for. All carry the label `outseal`, with the container's name.
+ */
+#pragma once
+
+#include "executor/docker/api.h"
+
+#define LITTER_LABEL "outseal"
+
+int litter_remove_container(struct api *api, const char *name, struct error *err);
+int litter_remove_volumes(struct api *api, const char *name, struct error *err);
+/* Of any store: what has been idle for too long to be a live run's. A daemon may have been out of
+ * reach when its run was cleaned up. */
+void litter_remove_stale(struct api *api);
