@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SYSTEM_PATH, need_root, need_tools, wait_for
+from harness import SYSTEM_PATH, need_root, need_tools, processes_with, wait_for
 
 
 def own_hierarchies():
@@ -100,6 +101,10 @@ def running(base, cgroup, describe):
         yield daemon
     finally:
         daemon.stop()
+        # A start that was given up half way can leave its shim behind.
+        for shim in processes_with(f"{folder}/x/containerd/containerd.sock"):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(shim.name), signal.SIGKILL)
         for own in hierarchies.values():
             for top, _, _ in os.walk(own / cgroup, topdown=False):
                 with contextlib.suppress(OSError):

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import shutil
-import statistics
 import time
 
 import pytest
@@ -296,17 +295,12 @@ def test_a_store_from_before_images_is_migrated(solo):
 
 @pytest.mark.unsanitized
 def test_a_second_run_does_no_work_for_the_size_of_the_image(solo):
-    """Counts system calls, which a busy machine does not change. With -s, it prints the times."""
+    """Counts system calls, which a busy machine does not change."""
     need_tools("strace")
     load(solo, tool(folder("many"), *(file(f"many/{n}", str(n)) for n in range(5000))))
-    calls, times = {}, {"host": [], "tool:1": []}
-    for _ in range(int(os.environ.get("OUTSEAL_TIMED_RUNS", 1))):
-        for name, taken in times.items():
-            began = time.perf_counter()
-            solo.call("run", "-q", "-c", "c", "--image", name, "true")
-            taken.append(time.perf_counter() - began)
-    print({name: f"{statistics.median(taken) * 1000:.1f} ms" for name, taken in times.items()})
-    for name in times:
+    solo.sh("true", "--image=tool:1")
+    calls = {}
+    for name in "host", "tool:1":
         solo.setup = [shutil.which("strace"), "-f", "-e", "trace=%file", "-o", solo.home / "trace"]
         solo.call("run", "-q", "-c", "c", "--image", name, "true")
         calls[name] = len((solo.home / "trace").read_text().splitlines())
