@@ -12,6 +12,7 @@
 enum {
     HEAD_BYTES = 128 * 1024,
     REFUSAL_BYTES = 1024 * 1024,
+    KEPT_BYTES = 16 * 1024 * 1024,
 };
 
 /* clang-format off */
@@ -207,6 +208,19 @@ int http_perform(struct http *http, struct http_call *call, struct error *err)
     curl.easy_getinfo(http->handle, CURLINFO_REDIRECT_URL, &location);
     buffer_printf(&call->location, "%s", location ?: "");
     return buffer_check(&call->location, err);
+}
+
+static int keep(void *answer, const void *data, size_t size, struct error *err)
+{
+    buffer_append(answer, data, size);
+    if (((struct buffer *)answer)->size > KEPT_BYTES)
+        return error_set(err, ERROR_SYSTEM, "its answer is too long");
+    return buffer_check(answer, err);
+}
+
+struct sink http_keep_in(struct buffer *answer)
+{
+    return (struct sink){keep, answer};
 }
 
 const char *http_find_header(const struct buffer *head, const char *name, const char *after)

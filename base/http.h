@@ -43,6 +43,9 @@ void http_call_free(struct http_call *call);
 int http_perform(struct http *http, struct http_call *call, struct error *err);
 bool http_succeeded(const struct http_call *call);
 
+/* For a short answer, which is held whole. It takes up to 16 MiB. */
+struct sink http_keep_in(struct buffer *answer);
+
 /* The value of the next header of this name after `after`, which may be NULL; or NULL. */
 const char *http_find_header(const struct buffer *head, const char *name, const char *after);
 /* Appends a text as one value of a query or a form. */

@@ -21,6 +21,7 @@ add_library(outseal_executor STATIC
     docker/layout.c
     docker/litter.c
     docker/order.c
+    docker/session.c
     engine.c
     fittings.c
     host_image.c

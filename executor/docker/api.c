@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/units.h"
 #include "base/variable.h"
 
 #define USUAL_ADDRESS "unix:///var/run/docker.sock"
@@ -60,14 +59,6 @@ static int read_address(struct api *api, struct error *err)
                          address, variable_get("DOCKER_TLS_VERIFY") ? " with TLS" : "");
     }
     return buffer_check(&api->prefix, err);
-}
-
-static int keep_answer(void *text, const void *data, size_t size, struct error *err)
-{
-    buffer_append(text, data, size);
-    if (((struct buffer *)text)->size > 16 * MIB)
-        return error_set(err, ERROR_SYSTEM, "its answer is too long");
-    return buffer_check(text, err);
 }
 
 static int perform(struct api *api, struct http_call *call, struct error *err)
@@ -142,7 +133,7 @@ int api_call(struct api *api, const char *method, json_t *body, json_t **answer,
     buffer_append_item(&headers, "Expect:");
     OWNED_CALL call = {method, buffer_text(&url), .headers = &headers,
                        .body = strcmp(method, "POST") == 0 ? &request : NULL,
-                       .to = {keep_answer, &text}};
+                       .to = http_keep_in(&text)};
     if (buffer_check(&url, err) < 0 || perform(api, &call, err) < 0)
         return -1;
     if (answer && text.size > 0 &&

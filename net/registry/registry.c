@@ -24,7 +24,6 @@ enum {
     FIRST_WAIT_MS = 250,
     LONGEST_WAIT_S = 30,
     PATIENCE_S = 30,
-    TOKEN_ANSWER_BYTES = 256 * 1024,
 };
 
 struct registry {
@@ -164,14 +163,6 @@ static int explain_status(const struct registry *registry, const struct errand *
                      errand->host.text, call->status, said ? ": " : "", said ?: "");
 }
 
-static int write_token_answer(void *text, const void *data, size_t size, struct error *err)
-{
-    buffer_append(text, data, size);
-    if (((struct buffer *)text)->size > TOKEN_ANSWER_BYTES)
-        return error_set(err, ERROR_SYSTEM, "its answer is too long");
-    return buffer_check(text, err);
-}
-
 /* The scope is ours and not the challenge's, so that no token is good for more than this pull. */
 static void write_token_request(const struct registry *registry, const struct challenge *challenge,
                                 struct buffer *to)
@@ -204,7 +195,7 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     OWNED(errand_free)
     struct errand errand = {.authorization = buffer_text(&basic),
                             .form = posts ? &request : NULL,
-                            .to = {write_token_answer, &answer}};
+                            .to = http_keep_in(&answer)};
     if (buffer_check(&request, err) < 0 ||
         url_parse(posts ? realm : request.data, &errand.url, err) < 0)
         return error_wrap(err, "the registry's token service");
