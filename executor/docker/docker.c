@@ -111,7 +111,7 @@ static int sweep_residue(const char *id, const struct buffer *residue, struct er
     char name[64];
     name_container(name, id);
     if (api_open(&api, buffer_text(residue), err) < 0 ||
-        litter_remove_container(&api, name, err) < 0)
+        litter_remove_container(&api, name, false, err) < 0)
         return -1;
     return litter_remove_volumes(&api, name, err);
 }

@@ -7,21 +7,30 @@
 #define NAME_START LITTER_LABEL "-run_"
 
 enum {
-    REMOVAL_PATIENCE_MS = 30000,
+    REMOVAL_PATIENCE_MS = 10000,
     REMOVAL_LOOK_MS = 10,
     STALE_AFTER_S = 600,
 };
 
-/* It may be removing itself meanwhile, and then the daemon answers with a conflict. */
-int litter_remove_container(struct api *api, const char *name, struct error *err)
+/* The daemon answers with a conflict while a container is removing itself, and for its volumes a
+ * moment longer. */
+static int remove_patiently(struct api *api, const char *kind, const char *name, const char *query,
+                            struct error *err)
 {
     for (uint64_t end = clock_ms() + REMOVAL_PATIENCE_MS;; clock_sleep_ms(REMOVAL_LOOK_MS)) {
-        if (api_call(api, "DELETE", NULL, NULL, err, "/containers/%s?force=1&v=1", name) == 0 ||
+        if (api_call(api, "DELETE", NULL, NULL, err, "/%s/%s%s", kind, name, query) == 0 ||
             api->status == 404)
             return 0;
         if (api->status == 0 || clock_ms() > end)
             return -1;
     }
+}
+
+int litter_remove_container(struct api *api, const char *name, bool ended, struct error *err)
+{
+    if (ended && (remove_patiently(api, "containers", name, "?v=1", err) == 0 || api->status == 0))
+        return api->status == 0 ? -1 : 0;
+    return remove_patiently(api, "containers", name, "?force=1&v=1", err);
 }
 
 static bool is_ours(const char *name, const char *start)
@@ -30,21 +39,27 @@ static bool is_ours(const char *name, const char *start)
            !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")];
 }
 
-/* The daemon keeps any that a container has. */
-static int remove_volumes(struct api *api, const char *start, uint64_t least_age_s,
-                          struct error *err)
+static bool is_stale(const json_t *volume)
+{
+    struct timestamp made;
+    return clock_parse_date(api_text(volume, "CreatedAt"), &made) &&
+           clock_ms_since(&made) / 1000 >= STALE_AFTER_S;
+}
+
+/* Those of the container `own`, or for NULL the stale ones that no container has. */
+static int remove_volumes(struct api *api, const char *own, struct error *err)
 {
     json_auto_t *found = NULL;
     if (api_call(api, "GET", NULL, &found, err, "/volumes?%s",
-                 api_filter("label", LITTER_LABEL, "dangling", "true").text) < 0)
+                 api_filter("label", LITTER_LABEL, own ? "name" : "dangling", own ?: "true").text) <
+        0)
         return -1;
     const json_t *volumes = json_object_get(found, "Volumes");
     for (size_t i = 0; i < json_array_size(volumes); i++) {
-        const char *name = api_text(json_array_get(volumes, i), "Name");
-        struct timestamp made;
-        bool dated = clock_parse_date(api_text(json_array_get(volumes, i), "CreatedAt"), &made);
-        if (is_ours(name, start) && (dated ? clock_ms_since(&made) / 1000 : 0) >= least_age_s &&
-            api_call(api, "DELETE", NULL, NULL, err, "/volumes/%s", name) < 0)
+        const json_t *volume = json_array_get(volumes, i);
+        const char *name = api_text(volume, "Name");
+        if (is_ours(name, own ?: NAME_START) && (own || is_stale(volume)) &&
+            remove_patiently(api, "volumes", name, "", err) < 0)
             return -1;
     }
     return 0;
@@ -52,7 +67,7 @@ static int remove_volumes(struct api *api, const char *start, uint64_t least_age
 
 int litter_remove_volumes(struct api *api, const char *name, struct error *err)
 {
-    return remove_volumes(api, name, 0, err);
+    return remove_volumes(api, name, err);
 }
 
 void litter_remove_stale(struct api *api)
@@ -67,7 +82,7 @@ void litter_remove_stale(struct api *api)
         const char *name = api_text(json_object_get(container, "Labels"), LITTER_LABEL);
         if (is_ours(name, NAME_START) &&
             time(NULL) - json_integer_value(json_object_get(container, "Created")) >= STALE_AFTER_S)
-            litter_remove_container(api, name, &ignored);
+            litter_remove_container(api, name, false, &ignored);
     }
-    remove_volumes(api, NAME_START, STALE_AFTER_S, &ignored);
+    remove_volumes(api, NULL, &ignored);
 }

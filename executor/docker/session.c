@@ -25,7 +25,9 @@
 enum {
     LOOK_MS = 200,
     START_PATIENCE_MS = 60000,
-    CLEAN_UP_PATIENCE_S = 5, /* what a slower daemon keeps is stale litter */
+    EXIT_PATIENCE_MS = 1000,
+    /* Docker may wait ten for a kill. What a slower daemon keeps is stale litter. */
+    CLEAN_UP_PATIENCE_S = 12,
 };
 
 struct session {
@@ -52,6 +54,11 @@ static bool was_out_of_memory(const struct session *session)
     return event;
 }
 
+static bool has_ended(const struct session *session, int patience_ms)
+{
+    return poll(&(struct pollfd){session->pidfd, .events = POLLIN}, 1, patience_ms) > 0;
+}
+
 /* Returns whether the daemon still answers. */
 static bool end_session(struct session *session)
 {
@@ -59,7 +66,8 @@ static bool end_session(struct session *session)
     api->cancel_fd = NULL;
     api->patience_s = CLEAN_UP_PATIENCE_S;
     if (session->to_remove)
-        litter_remove_container(api, session->plan->name, &(struct error){0});
+        litter_remove_container(api, session->plan->name, has_ended(session, 0),
+                                &(struct error){0});
     session->to_remove = false;
     return api->status != 0;
 }
@@ -68,10 +76,11 @@ static bool end_session(struct session *session)
 static void finish(struct container *container)
 {
     struct session *session = container->context;
+    if (!has_ended(session, EXIT_PATIENCE_MS) &&
+        syscall(SYS_pidfd_send_signal, session->pidfd, SIGKILL, NULL, 0) == 0)
+        has_ended(session, EXIT_PATIENCE_MS);
     bool answers = end_session(session);
-    if (!answers)
-        syscall(SYS_pidfd_send_signal, session->pidfd, SIGKILL, NULL, 0);
-    while (poll(&(struct pollfd){session->pidfd, .events = POLLIN}, 1, -1) <= 0)
+    while (!has_ended(session, -1))
         ;
     if (answers && container->report.news == 0 && !session->plan->api.podman)
         container->ran_out_of_memory |= was_out_of_memory(session);

@@ -113,6 +113,18 @@ class Conformance:
         on.call("verify", "c")
         assert on.json("replay", "c")["same"]
 
+    def test_a_write_through_a_mapping_is_kept(self, on):
+        source = """
+import mmap, os, time
+file = os.open("f", os.O_RDWR | os.O_CREAT)
+os.write(file, b"....")
+held = mmap.mmap(file, 4)
+held[:] = b"kept"
+time.sleep(30)
+"""
+        on.py(source, "--timeout=2", code=124)
+        assert on.out("cat", "c:f") == b"kept"
+
     def test_the_code_has_a_name_a_home_and_nothing_of_the_brokers(self, on):
         on.env["CANARY"] = "do-not-leak"
         source = """

@@ -259,7 +259,8 @@ class Guest:
             -drive file=disk.img,format=raw,if=virtio,cache=unsafe -device virtio-serial
             -chardev socket,id=port,fd={theirs.fileno()} -device virtserialport,chardev=port"""
         argv = [*argv.split(), "-kernel", str(kernel / "vmlinuz"), "-append"]
-        argv += ["console=ttyS0 quiet panic=-1 cgroup_no_v1=all systemd.unit=agent.service"]
+        settings = "apparmor=0 cgroup_no_v1=all"  # Docker would need AppArmor's tools.
+        argv += [f"console=ttyS0 quiet panic=-1 {settings} systemd.unit=agent.service"]
         for tag, path in ("usr", "/usr"), ("share", str(self.share).replace(",", ",,")):
             options = "security_model=none,readonly=on,multidevs=remap"
             argv += ["-virtfs", f"local,path={path},mount_tag={tag},{options}"]

@@ -264,7 +264,7 @@ def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on,
     process = on.start_sh("touch f; echo; sleep 1")
     docker.process.send_signal(signal.SIGSTOP)
     try:
-        assert process.wait(20) == 0
+        assert process.wait(30) == 0
     finally:
         docker.process.send_signal(signal.SIGCONT)
     wait_for(lambda: not docker.containers())

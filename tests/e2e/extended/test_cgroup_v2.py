@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
+import images
 import vm
-from harness import BUILD, need
+from harness import BUILD, need, need_tools
 
 pytestmark = pytest.mark.unsanitized
 
@@ -91,3 +92,25 @@ def test_a_killed_broker_leaves_no_cgroup(guest):
         sleep 2; {LEFT}
     """)
     assert result.stdout == "1\ninterrupted\n"
+
+
+def test_docker_with_systemds_cgroups(guest, base):
+    need_tools("dockerd", "runc", "curl")
+    (base / "tool.tar").write_bytes(images.Image(images.busybox()).saved("tool:1"))
+    api = "curl -sf --unix-socket /run/docker.sock"
+    started = guest.sh(
+        f"""systemd-run -q -p Delegate=yes dockerd --data-root /var/tmp/docker \\
+            --iptables=false --bridge=none --ip-forward=false --ip-masq=false
+        until {api} http://docker/_ping; do sleep 1; done
+        {api} -X POST -T /mnt/share/tool.tar http://docker/images/load >&2
+        {api} http://docker/info""",
+        timeout=300,
+    )
+    assert '"CgroupDriver":"systemd"' in started.stdout
+    run, on = runner(guest, "sh", ""), "--engine docker --image tool:1"
+    hog = run("dd if=/dev/zero of=/dev/null bs=256M count=1; true", f"{on} --memory 48M")
+    assert (hog["status"], hog["limits"]["memory"]["enforced"]) == ("memory_limit", "cgroup-v2")
+    forks = run("for n in $(seq 50); do sleep 30 & echo $n; done", f"{on} --pids 10")
+    assert forks["stdout"].split()[-1] == "9" and "fork" in forks["stderr"]
+    drill = guest.sh(f"{OUTSEAL} drill --store /var/tmp/root {on} --mount /mnt/share/tool.tar")
+    assert drill.returncode == 0, drill.stdout + drill.stderr
