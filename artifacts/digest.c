@@ -47,6 +47,11 @@ static int write_to_hasher(void *hasher, const void *data, size_t size, struct e
     return 0;
 }
 
+struct sink hasher_sink(struct hasher *hasher)
+{
+    return (struct sink){write_to_hasher, hasher};
+}
+
 int digest_of_file(int fd, struct digest *digest, struct error *err)
 {
     struct hasher hasher;

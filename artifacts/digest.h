@@ -15,6 +15,7 @@ struct hasher {
 
 void hasher_start(struct hasher *hasher);
 void hasher_add(struct hasher *hasher, const void *data, size_t size);
+struct sink hasher_sink(struct hasher *hasher);
 struct digest hasher_finish(struct hasher *hasher);
 
 struct digest digest_of(const void *data, size_t size);

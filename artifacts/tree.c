@@ -90,6 +90,11 @@ const struct tree_entry *tree_find(const struct tree *tree, const char *name)
     return bsearch(name, tree->entries, tree->count, sizeof *tree->entries, compare_to_name);
 }
 
+int tree_compare_entries(const void *a, const void *b)
+{
+    return compare_to_name(((const struct tree_entry *)a)->name, b);
+}
+
 int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j)
 {
     return i == a->count ? 1 : j == b->count ? -1 : strcmp(a->entries[i].name, b->entries[j].name);

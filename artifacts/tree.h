@@ -45,6 +45,7 @@ int tree_load(struct store *store, const struct digest *digest, struct tree *tre
 const struct tree_entry *tree_find(const struct tree *tree, const char *name);
 /* For walking two nodes side by side: orders an entry of each, with a node's end after any name. */
 int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j);
+int tree_compare_entries(const void *a, const void *b); /* by name, for qsort and its kin */
 bool tree_name_is_valid(const char *name);
 
 /* To write a node: start it, add its entries in order of name, and save it. */

@@ -40,17 +40,12 @@ int blob_pour(const struct blob *blob, const struct sink *to, struct error *err)
     return 0;
 }
 
-static int add_to_hash(void *hasher, const void *data, size_t size, struct error *err)
-{
-    hasher_add(hasher, data, size);
-    return 0;
-}
-
 int blob_digest(const struct blob *blob, struct digest *digest, struct error *err)
 {
     struct hasher hasher;
     hasher_start(&hasher);
-    int result = blob_pour(blob, &(struct sink){add_to_hash, &hasher}, err);
+    struct sink sink = hasher_sink(&hasher);
+    int result = blob_pour(blob, &sink, err);
     *digest = hasher_finish(&hasher);
     return result;
 }

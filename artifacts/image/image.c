@@ -19,6 +19,11 @@ void image_free(struct image *image)
     *image = (struct image){0};
 }
 
+bool image_answers_to(const struct image *image, const struct digest *digest)
+{
+    return digest_equal(&image->digest, digest) || digest_equal(&image->id, digest);
+}
+
 uint64_t image_age_ms(const struct image *image)
 {
     return clock_ms_since(&image->built);

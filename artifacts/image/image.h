@@ -28,6 +28,7 @@ struct image {
 #define OWNED_IMAGE OWNED(image_free) struct image
 
 void image_free(struct image *image);
+bool image_answers_to(const struct image *image, const struct digest *digest); /* or as its id */
 uint64_t image_age_ms(const struct image *image);
 
 /* Takes `Env` and the date from a configuration. An image that gives no date in the past, or that

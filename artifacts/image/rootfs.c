@@ -34,11 +34,6 @@ struct rootfs {
     uint64_t link_bytes;
 };
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
-}
-
 static void node_free(void *item)
 {
     struct node *node = item;
@@ -63,13 +58,13 @@ static struct node *node_new(const char *name, const struct tree_entry *entry)
 static struct node *find_child(const struct node *folder, const char *name)
 {
     struct node **found =
-        tfind(&(struct tree_entry){.name = name}, &folder->children, compare_names);
+        tfind(&(struct tree_entry){.name = name}, &folder->children, tree_compare_entries);
     return found ? *found : NULL;
 }
 
 static void remove_node(struct node *node)
 {
-    tdelete(node, &node->parent->children, compare_names);
+    tdelete(node, &node->parent->children, tree_compare_entries);
     node_free(node);
 }
 
@@ -128,7 +123,7 @@ static struct node *put(struct rootfs *rootfs, struct node *folder, const char *
         node = node_new(name, entry);
         if (node && old)
             remove_node(old);
-        if (!node || !tsearch(node, &folder->children, compare_names)) {
+        if (!node || !tsearch(node, &folder->children, tree_compare_entries)) {
             free(node);
             return error_memory(err), NULL;
         }

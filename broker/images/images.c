@@ -222,7 +222,7 @@ static int find_by_digest(struct store *store, const struct digest *digest,
             (image_name_parse(text, &other, err) < 0 || !image_name_same_repository(name, &other)))
             continue;
         int found = catalog_get(store, text, image, err);
-        bool same = digest_equal(&image->digest, digest) || digest_equal(&image->id, digest);
+        bool same = image_answers_to(image, digest);
         if (found < 0 ||
             (found > 0 && same && (!policy || policy_check_image(policy, image, err) == 0)))
             return found;

@@ -73,11 +73,6 @@ static int furnish_etc(struct store *store, const struct tree *top, struct diges
                           err);
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
-}
-
 /* Stages the image's tree with the fittings, and something for each mount to cover. */
 static int furnish(struct store *store, const struct digest *tree, struct digest *furnished,
                    struct error *err)
@@ -93,7 +88,7 @@ static int furnish(struct store *store, const struct digest *tree, struct digest
         return -1;
     for (size_t i = 0; i < FITTING_FOLDER_COUNT; i++)
         added[3 + i] = (struct tree_entry){fitting_folders[i], NODE_FOLDER, 0755, .digest = empty};
-    qsort(added, COUNT_OF(added), sizeof *added, compare_entries);
+    qsort(added, COUNT_OF(added), sizeof *added, tree_compare_entries);
     return tree_save_with(store, &top, &(struct tree){added, .count = COUNT_OF(added)}, furnished,
                           err);
 }

@@ -105,8 +105,7 @@ static bool covers_image(const char *item, const void *asked)
                   !image_name_same_repository(&listed, &own)))
         return false;
     if (bare || listed.has_digest)
-        return digest_equal(&listed.digest, &image->digest) ||
-               digest_equal(&listed.digest, &image->id);
+        return image_answers_to(image, &listed.digest);
     return strcmp(listed.text, own.text) == 0;
 }
 
