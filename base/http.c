@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <curl/curl.h>
 #include <dlfcn.h>
-#include <poll.h>
 #include <pthread.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/variable.h"
 
 enum {
@@ -74,7 +74,8 @@ struct exchange {
     struct http *http;
     struct http_call *call;
     struct curl_slist *headers;
-    bool stopped; /* by a callback, for the reason in `err` */
+    bool stopped;     /* by a callback, for the reason in `err` */
+    uint64_t give_up; /* when to, once it is cancelled */
     struct error *err;
 };
 
@@ -111,8 +112,10 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
 
 static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
 {
-    const int *cancel_fd = ((struct exchange *)context)->call->cancel_fd;
-    return poll(&(struct pollfd){*cancel_fd, .events = POLLIN}, 1, 0) > 0;
+    struct exchange *exchange = context;
+    if (!exchange->give_up && io_is_ready(*exchange->call->cancel_fd))
+        exchange->give_up = clock_ms() + exchange->call->grace_s * UINT64_C(1000);
+    return exchange->give_up && clock_ms() >= exchange->give_up;
 }
 
 static bool set_headers(struct exchange *exchange)

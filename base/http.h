@@ -27,6 +27,7 @@ struct http_call {
     const struct buffer *body;    /* optional */
     unsigned patience_s;          /* how long nothing may happen */
     const int *cancel_fd; /* optional: once it is readable, the call fails within a second */
+    unsigned grace_s;     /* or so much later, for a request that must not be left half done */
     struct sink to;       /* gets the body of a success, once `status` is set */
 
     long status;

@@ -63,6 +63,11 @@ int io_write(int fd, const void *data, size_t size)
     return 0;
 }
 
+bool io_is_ready(int fd)
+{
+    return poll(&(struct pollfd){fd, .events = POLLIN}, 1, 0) > 0;
+}
+
 int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err)
 {
     char block[64 * 1024];

@@ -19,6 +19,8 @@ struct sink sink_to_fd(int *fd);
 ssize_t io_read(int fd, void *data, size_t size);
 int io_write(int fd, const void *data, size_t size);
 
+bool io_is_ready(int fd); /* to be read, now. -1 never is */
+
 /* Pours `fd` into `to` until its end. Past `limit` bytes it fails with the code EFBIG. */
 int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err);
 int io_read_file(int dir, const char *name, size_t limit, struct buffer *to, struct error *err);

@@ -17,6 +17,7 @@ enum {
 enum {
     PING_PATIENCE_S = 10,
     PATIENCE_S = 120,
+    CREATION_GRACE_S = 12,
 };
 
 void api_close(struct api *api)
@@ -134,6 +135,8 @@ int api_call(struct api *api, const char *method, json_t *body, json_t **answer,
     OWNED_CALL call = {method, buffer_text(&url), .headers = &headers,
                        .body = strcmp(method, "POST") == 0 ? &request : NULL,
                        .to = http_keep_in(&text)};
+    /* The daemon goes on if we hang up, and would finish after the removal had found nothing. */
+    call.grace_s = strcmp(method, "POST") == 0 && strstr(target, "/create") ? CREATION_GRACE_S : 0;
     if (buffer_check(&url, err) < 0 || perform(api, &call, err) < 0)
         return -1;
     if (answer && text.size > 0 &&

@@ -121,16 +121,11 @@ static int create(struct session *session, struct error *err)
     return order_check(order, made, err);
 }
 
-static bool is_cancelled(const struct job *job)
-{
-    return poll(&(struct pollfd){job->cancel_fd, .events = POLLIN}, 1, 0) > 0;
-}
-
 /* Returns the init's socket. `pid` is the container's first process, as the daemon numbers it. */
 static int await_init(const struct session *session, int listener, pid_t *pid, struct error *err)
 {
     for (uint64_t end = clock_ms() + START_PATIENCE_MS; clock_ms() < end;) {
-        if (is_cancelled(session->job))
+        if (io_is_ready(session->job->cancel_fd))
             break;
         poll(&(struct pollfd){listener, .events = POLLIN}, 1, LOOK_MS);
         OWNED_FD control = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
@@ -257,7 +252,7 @@ int session_run(const struct job *job, const struct plan *plan, struct outcome *
     plan->docker->api.cancel_fd = &job->cancel_fd;
     if (start(&session, &pipes, &container, err) < 0) {
         outcome->status = JOB_CANCELLED;
-        return is_cancelled(job) ? 0 : error_wrap(err, "cannot start a container");
+        return io_is_ready(job->cancel_fd) ? 0 : error_wrap(err, "cannot start a container");
     }
     if (watchdog_run(job, &container, &pipes, &volume, outcome, err) == 0)
         return 0;

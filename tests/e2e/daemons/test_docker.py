@@ -271,12 +271,26 @@ def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on,
     for volume in docker.leftovers():
         docker.call("DELETE", f"/volumes/{volume['Name']}")
 
-    meddler.edit = lambda path, body: path.endswith("/start") and time.sleep(8)
+    asked = threading.Event()
+    meddler.edit = lambda path, body: path.endswith("/start") and (asked.set() or time.sleep(8))
     process = on.start("run", "-c", "c", "touch", "late")
-    wait_for(docker.containers)
+    assert asked.wait(20)
     process.terminate()
     assert process.wait(6) == 130
     assert on.names() == ["f"]
+
+
+@pytest.mark.parametrize("call", ["/volumes/create", "/containers/create"])
+def test_a_run_cancelled_while_something_is_made_leaves_nothing(docker, on, meddler, call):
+    asked, made = threading.Event(), threading.Event()
+    meddler.edit = lambda path, body: call in path and (asked.set() or time.sleep(2.5))
+    meddler.answer = lambda path, data: call in path and made.set() or data
+    process = on.start("run", "-c", "c", "touch", "late")
+    assert asked.wait(20)
+    process.terminate()
+    assert process.wait(20) == 130
+    assert made.wait(20)
+    assert (docker.leftovers(), on.names()) == ([], [])
 
 
 def test_a_daemon_that_stops_ends_the_run_and_loses_nothing(base, solo):
