@@ -181,8 +181,9 @@ static int step_back(const struct broker *broker, const char *name, struct trail
                          entry->self.id);
     if (name && entry->advanced && trail->started && !digest_equal(&digest, &trail->due.digest))
         return lost(trail, err);
-    trail->due = name ? entry->previous : trail->due;
-    trail->started = true;
+    /* One that did not advance may have been recorded late, after the channel had moved on. */
+    trail->due = name && entry->advanced ? entry->previous : trail->due;
+    trail->started |= entry->advanced;
     return 1;
 }
 

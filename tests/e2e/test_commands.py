@@ -6,10 +6,11 @@ import pty
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, need_tools, sha256
+from harness import BUILD, need_tools, sha256, wait_for
 
 
 def on_terminal(box, *args):
@@ -262,3 +263,16 @@ def test_the_installed_program_works_and_is_hardened(solo):
     for mark in "NOW PIE", "GNU_RELRO", "__stack_chk_fail", "printf_chk":
         assert mark in elf
     assert re.search(r"GNU_STACK .* RW ", elf)
+
+
+def test_a_run_that_is_recorded_after_its_channel_moved_on_is_listed(solo):
+    first = solo.sh("true")
+    doomed = solo.start_sh("echo; sleep 60")
+    waiting = solo.start("run", "-c", "c", "true")
+    locks = f":{(solo.store / 'cache/locks').stat().st_ino} "
+    wait_for(lambda: re.search(f"->.*{locks}", Path("/proc/locks").read_text()))
+    doomed.kill()
+    assert waiting.wait(30) == 0
+    late, _, oldest = solo.json("log", "c")
+    assert (late["status"], late["previous"], oldest["id"]) == ("interrupted", *[first["id"]] * 2)
+    solo.call("verify", "c")
