@@ -45,6 +45,7 @@ add_library(outseal_artifacts STATIC
     store.c
     tar.c
     tar_read.c
+    token.c
     tree.c
     trust.c
     value.c)

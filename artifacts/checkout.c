@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/single_threaded.h>
 
 #include "artifacts/content.h"
 #include "base/disk.h"
@@ -87,6 +89,19 @@ static int write_body(void *context, const void *data, size_t size, struct error
     return 0;
 }
 
+/* A child that another thread forks meanwhile has the file open for writing too, until its exec,
+ * and so long the file cannot be run. A lock is shared by such copies, and outlasts them all. */
+static int close_everywhere(int dir, const char *name, int file)
+{
+    bool shared = !__libc_single_threaded && flock(file, LOCK_EX) == 0;
+    if (close(file) < 0)
+        return -1;
+    OWNED_FD again = shared ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (again >= 0 && flock(again, LOCK_SH) == 0)
+        flock(again, LOCK_UN);
+    return 0;
+}
+
 static int write_file(const struct walk *walk, int dir, const struct tree_entry *entry,
                       struct stat *status, struct error *err)
 {
@@ -104,7 +119,8 @@ static int write_file(const struct walk *walk, int dir, const struct tree_entry 
     struct timespec times[] = {{.tv_nsec = UTIME_NOW}, entry->mtime};
     if ((body.has_holes && ftruncate(file, (off_t)body.size) < 0) ||
         set_owner(walk, file, "") < 0 || fchmod(file, entry->mode) < 0 ||
-        futimens(file, times) < 0 || fstat(file, status) < 0 || close(fd_take(&file)) < 0)
+        futimens(file, times) < 0 || fstat(file, status) < 0 ||
+        close_everywhere(dir, entry->name, fd_take(&file)) < 0)
         return unwritable(walk, err);
     return 0;
 }

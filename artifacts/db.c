@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 enum {
-    MAX_STATEMENTS = 64,
+    MAX_STATEMENTS = 96,
     /* Writers hold the lock for milliseconds, so a wait this long means a stuck process. */
     BUSY_PATIENCE_MS = 60000,
 };

@@ -33,15 +33,15 @@ static int insert(void *context, struct error *err)
 }
 
 int intent_record(struct store *store, const struct entry *entry, const struct buffer *residue,
-                  struct error *err)
+                  bool promised, struct error *err)
 {
     OWNED_BUFFER payload = {0};
     if (statement_encode(entry, &payload, err) < 0 || content_flush(store, err) < 0)
         return -1;
     buffer_append(&payload, "", 1);
     buffer_append(&payload, residue->data, residue->size);
-    return db_transaction(store->db, entry_has_grants(entry) ? DB_DURABLE : DB_STAGED, insert,
-                          &(struct change){store, entry->self.id, &payload}, err);
+    return db_transaction(store->db, promised || entry_has_grants(entry) ? DB_DURABLE : DB_STAGED,
+                          insert, &(struct change){store, entry->self.id, &payload}, err);
 }
 
 int intent_list(struct store *store, struct buffer *ids, struct error *err)

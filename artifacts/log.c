@@ -29,17 +29,30 @@ int log_find_at(struct store *store, uint64_t position, struct digest *digest, s
     return take_digest(found, row, digest, err);
 }
 
-int log_find_id(struct store *store, const char *prefix, struct digest *digest, struct error *err)
+int log_find_id(struct store *store, const char *id, struct digest *digest, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found = db_query(store->db, &row, err, "SELECT digest FROM entries WHERE id = ?", "t", id);
+    return take_digest(found, row, digest, err);
+}
+
+static int take_digests(struct store *store, int found, sqlite3_stmt *row, struct buffer *digests,
+                        struct error *err)
+{
+    struct digest digest;
+    for (; (found = take_digest(found, row, &digest, err)) > 0;
+         found = db_next(store->db, row, err))
+        buffer_append(digests, &digest, sizeof digest);
+    return found < 0 ? -1 : buffer_check(digests, err);
+}
+
+int log_list_ids(struct store *store, const char *prefix, struct buffer *digests, struct error *err)
 {
     OWNED_ROW *row = NULL;
     int found =
         db_query(store->db, &row, err,
                  "SELECT digest FROM entries WHERE id >= ?1 AND id < ?1 || 'g'", "t", prefix);
-    found = take_digest(found, row, digest, err);
-    int another = found > 0 ? db_next(store->db, row, err) : 0;
-    if (another > 0)
-        return error_set(err, ERROR_INVALID, "several ids begin with %s; give more digits", prefix);
-    return another < 0 ? -1 : found;
+    return take_digests(store, found, row, digests, err);
 }
 
 int log_step_back(struct store *store, const char *channel, int64_t *place, struct digest *digest,
@@ -54,6 +67,22 @@ int log_step_back(struct store *store, const char *channel, int64_t *place, stru
                                    "SELECT entry, position FROM log WHERE position < ? "
                                    "ORDER BY position DESC LIMIT 1",
                                    "i", *place);
+    if (found > 0)
+        *place = sqlite3_column_int64(row, 1);
+    return take_digest(found, row, digest, err);
+}
+
+int log_step_back_within(struct store *store, const char *prefix, int64_t *place,
+                         struct digest *digest, struct error *err)
+{
+    /* '0' comes straight after '/'. The plus keeps SQLite to the order of positions. */
+    OWNED_ROW *row = NULL;
+    int found = db_query(store->db, &row, err,
+                         "SELECT entry, position FROM log WHERE position < ?2 AND "
+                         "(+channel IS NULL OR +channel = ?1 OR "
+                         "(+channel > ?1 || '/' AND +channel < ?1 || '0')) "
+                         "ORDER BY position DESC LIMIT 1",
+                         "ti", prefix, *place);
     if (found > 0)
         *place = sqlite3_column_int64(row, 1);
     return take_digest(found, row, digest, err);
@@ -78,14 +107,10 @@ int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], 
 int log_list_rotations(struct store *store, struct buffer *digests, struct error *err)
 {
     OWNED_ROW *row = NULL;
-    struct digest digest;
     int found =
         db_query(store->db, &row, err,
                  "SELECT entry FROM rotations LEFT JOIN log USING (entry) ORDER BY position", "");
-    for (; (found = take_digest(found, row, &digest, err)) > 0;
-         found = db_next(store->db, row, err))
-        buffer_append(digests, &digest, sizeof digest);
-    return found < 0 ? -1 : buffer_check(digests, err);
+    return take_digests(store, found, row, digests, err);
 }
 
 int log_fetch(struct store *store, const struct digest *digest, struct entry *entry,

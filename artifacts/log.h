@@ -35,13 +35,19 @@ int log_fetch(struct store *store, const struct digest *digest, struct entry *en
 /* Each of these returns 1, or 0 if there is no such entry. */
 int log_find_head(struct store *store, const char *channel, struct digest *digest,
                   struct error *err);
-int log_find_id(struct store *store, const char *prefix, struct digest *digest, struct error *err);
+int log_find_id(struct store *store, const char *id, struct digest *digest, struct error *err);
 int log_find_at(struct store *store, uint64_t position, struct digest *digest, struct error *err);
 /* Steps back in time, through one channel or, for NULL, all. Start `place` at INT64_MAX. */
 int log_step_back(struct store *store, const char *channel, int64_t *place, struct digest *digest,
                   struct error *err);
+/* The same, through the channels at and beneath `prefix`, and the entries that are on none. */
+int log_step_back_within(struct store *store, const char *prefix, int64_t *place,
+                         struct digest *digest, struct error *err);
 /* Replaces `channel` with the next name in byte order, which may have no head. Start empty. */
 int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], struct error *err);
+/* Appends the digest of each entry whose id begins so. */
+int log_list_ids(struct store *store, const char *prefix, struct buffer *digests,
+                 struct error *err);
 /* Appends the digest of each entry of the kind `key`: the store's own in order, and imported. */
 int log_list_rotations(struct store *store, struct buffer *digests, struct error *err);
 

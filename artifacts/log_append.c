@@ -6,6 +6,7 @@
 #include "artifacts/log.h"
 #include "artifacts/rotation.h"
 #include "artifacts/store_private.h"
+#include "artifacts/token.h"
 
 /* What the next entry is added to, and signed with. */
 struct log_end {
@@ -196,6 +197,7 @@ static int rotate(void *context, struct error *err)
         rotation_describe(job->halves, key_public(end.key), key_public(job->successor), err) < 0 ||
         intent_hand_over(job->store, end.key, job->successor, err) < 0 ||
         catalog_hand_over(job->store, end.key, job->successor, err) < 0 ||
+        token_hand_over(job->store, end.key, job->successor, err) < 0 ||
         write_entry(&end, &job->halves[0], err) < 0)
         return -1;
     end.key = job->successor;

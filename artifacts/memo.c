@@ -1,6 +1,7 @@
 #include "artifacts/memo.h"
 
 #include "artifacts/receipt.h"
+#include "artifacts/store_private.h"
 
 int memo_write(struct db *db, const struct memo_kind *kind, const char *name,
                const struct buffer *payload, const struct signing_key *key, struct error *err)
@@ -39,6 +40,56 @@ int memo_list(struct db *db, const struct memo_kind *kind, struct buffer *names,
     for (; found > 0; found = db_next(db, row, err))
         buffer_append_item(names, db_column_text(row, 0));
     return found < 0 ? -1 : buffer_check(names, err);
+}
+
+struct access {
+    struct store *store;
+    const struct memo_kind *kind;
+    const char *name;
+    const struct buffer *from;
+    struct buffer *to;
+    int found;
+};
+
+static int transfer(void *context, struct error *err)
+{
+    struct access *job = context;
+    const struct signing_key *key;
+    if (store_key(job->store, &key, err) < 0)
+        return -1;
+    job->found = job->from ? memo_write(job->store->db, job->kind, job->name, job->from, key, err)
+                           : memo_read(job->store->db, job->kind, job->name, key, job->to, err);
+    return job->found < 0 ? -1 : 0;
+}
+
+int memo_put(struct store *store, const struct memo_kind *kind, const char *name,
+             const struct buffer *payload, struct error *err)
+{
+    return db_transaction(store->db, DB_DURABLE, transfer,
+                          &(struct access){store, kind, name, .from = payload}, err);
+}
+
+/* Under a snapshot, so that the key is that of the row even while it is being rotated. */
+int memo_get(struct store *store, const struct memo_kind *kind, const char *name,
+             struct buffer *payload, struct error *err)
+{
+    struct access job = {store, kind, name, .to = payload};
+    return db_transaction(store->db, DB_SNAPSHOT, transfer, &job, err) < 0 ? -1 : job.found;
+}
+
+static int erase(void *context, struct error *err)
+{
+    struct access *job = context;
+    OWNED_ROW *row = NULL;
+    job->found = db_query(job->store->db, &row, err, job->kind->erase, "t", job->name);
+    return job->found < 0 ? -1 : 0;
+}
+
+int memo_remove(struct store *store, const struct memo_kind *kind, const char *name,
+                struct error *err)
+{
+    struct access job = {store, kind, .name = name};
+    return db_transaction(store->db, DB_DURABLE, erase, &job, err) < 0 ? -1 : job.found;
 }
 
 int memo_hand_over(struct db *db, const struct memo_kind *kind, const struct signing_key *from,

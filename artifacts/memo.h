@@ -3,7 +3,7 @@
 #pragma once
 
 #include "artifacts/db.h"
-#include "artifacts/key.h"
+#include "artifacts/store.h"
 
 struct memo_kind {
     const char *noun;
@@ -11,6 +11,7 @@ struct memo_kind {
     const char *list;  /* selects every name */
     const char *read;  /* selects the signature and the statement of a name */
     const char *write; /* takes a name, a signature and a statement */
+    const char *erase; /* takes a name, and returns a row if there was one */
 };
 
 /* Under the write lock, where no rotation can come between the key and the row. */
@@ -20,6 +21,14 @@ int memo_write(struct db *db, const struct memo_kind *kind, const char *name,
 int memo_read(struct db *db, const struct memo_kind *kind, const char *name,
               const struct signing_key *key, struct buffer *payload, struct error *err);
 int memo_list(struct db *db, const struct memo_kind *kind, struct buffer *names, struct error *err);
+
+/* The same, each in a transaction of its own. A change is durable on return. */
+int memo_put(struct store *store, const struct memo_kind *kind, const char *name,
+             const struct buffer *payload, struct error *err);
+int memo_get(struct store *store, const struct memo_kind *kind, const char *name,
+             struct buffer *payload, struct error *err);
+int memo_remove(struct store *store, const struct memo_kind *kind, const char *name,
+                struct error *err);
 
 /* Within a rotation's transaction: signs each sound one again, so that the old key need not count.
  */

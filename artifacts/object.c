@@ -171,6 +171,8 @@ static int open_level(struct store *store, const struct digest *digest, unsigned
 int object_open(struct store *store, const struct digest *digest, struct object_reader **reader,
                 struct error *err)
 {
+    if (store->tap)
+        buffer_append(store->tap, digest, sizeof *digest);
     if (open_level(store, digest, 0, reader, err) == 0)
         return 0;
     object_reader_close(reader);

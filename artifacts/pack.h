@@ -58,6 +58,8 @@ struct pack {
 
 /* Reads all but the objects' bodies. Takes a pack that is zeroed, with a `file` of -1. */
 int pack_open(struct pack *pack, const char *path, struct error *err);
+/* The same for an excerpt, which has no manifest, in a plain file that the pack now owns. */
+int pack_open_excerpt(struct pack *pack, int file, struct error *err);
 void pack_close(struct pack *pack);
 
 const char *pack_key(const struct pack *pack, const struct pack_member *member);

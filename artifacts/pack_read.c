@@ -21,6 +21,7 @@ struct scan {
     uint64_t end; /* of the last member's body */
     struct hasher roll;
     bool sealed; /* the manifest has been seen */
+    bool excerpt;
 };
 
 static void scan_free(struct scan *scan)
@@ -144,16 +145,14 @@ static int add_members(struct scan *scan, struct error *err)
                    : cut_short(err);
     if (result != ARCHIVE_EOF)
         return error_set(err, ERROR_DAMAGED, "a header of its tar is damaged");
-    if (!scan->sealed)
+    if (!scan->sealed && !scan->excerpt)
         return error_set(err, ERROR_DAMAGED, "it ends without its manifest");
     return check_zeros(scan, scan->size, err);
 }
 
-int pack_open(struct pack *pack, const char *path, struct error *err)
+static int scan_file(struct pack *pack, bool excerpt, struct error *err)
 {
     struct stat status;
-    pack->file = open(strcmp(path, "-") == 0 ? "/dev/stdin" : path,
-                      O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
     if (pack->file < 0 || fstat(pack->file, &status) < 0)
         return error_errno(err, errno, "cannot read it");
     if (!S_ISREG(status.st_mode))
@@ -162,7 +161,8 @@ int pack_open(struct pack *pack, const char *path, struct error *err)
                                                  : "save the bundle to one, and give that");
 
     OWNED(scan_free)
-    struct scan scan = {pack, archive_read_new(), .size = (uint64_t)status.st_size};
+    struct scan scan = {pack, archive_read_new(), .size = (uint64_t)status.st_size,
+                        .excerpt = excerpt};
     if (!scan.archive)
         return error_memory(err);
     hasher_start(&scan.roll);
@@ -170,4 +170,17 @@ int pack_open(struct pack *pack, const char *path, struct error *err)
         return -1;
     pack->roll = hasher_finish(&scan.roll);
     return 0;
+}
+
+int pack_open(struct pack *pack, const char *path, struct error *err)
+{
+    pack->file = open(strcmp(path, "-") == 0 ? "/dev/stdin" : path,
+                      O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    return scan_file(pack, false, err);
+}
+
+int pack_open_excerpt(struct pack *pack, int file, struct error *err)
+{
+    pack->file = file;
+    return scan_file(pack, true, err);
 }

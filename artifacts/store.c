@@ -139,7 +139,7 @@ int store_open(const char *path, struct store **store, struct error *err)
 int store_open_pack(struct pack *pack, struct store **store, struct error *err)
 {
     *store = calloc(1, sizeof **store);
-    if (!*store)
+    if (!*store || sodium_init() < 0)
         return error_memory(err);
     **store = (struct store){.dir = -1, .pack = pack};
     return 0;
@@ -204,6 +204,11 @@ void store_watch(struct store *store, void (*tick)(void *context, size_t bytes),
 {
     store->tick = tick;
     store->tick_context = context;
+}
+
+void store_tap(struct store *store, struct buffer *digests)
+{
+    store->tap = digests;
 }
 
 void store_tick(const struct store *store, size_t bytes)

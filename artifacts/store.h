@@ -33,3 +33,5 @@ int store_sync(const struct store *store, struct error *err);
 
 /* `tick` hears of every piece of content that is stored or read. */
 void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context);
+/* Until this is called with NULL, the digest of every object that is opened is appended. */
+void store_tap(struct store *store, struct buffer *digests);

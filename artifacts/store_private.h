@@ -27,6 +27,7 @@ struct store {
 
     void (*tick)(void *context, size_t bytes);
     void *tick_context;
+    struct buffer *tap;
 };
 
 /* Writes a new key beside the present one. It takes over once it has signed the

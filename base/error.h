@@ -8,6 +8,8 @@ enum error_kind {
     ERROR_INVALID,   /* the request makes no sense */
     ERROR_NOT_FOUND, /* it names something that is not there */
     ERROR_CONFLICT,  /* it lost against the present state of a channel or folder */
+    ERROR_DENIED,    /* policy, or the caller's token, does not allow it */
+    ERROR_BUSY,      /* a server has no room for it now */
     ERROR_REFUSED,   /* it cannot be done safely on this host or store */
     ERROR_DAMAGED,   /* a digest, signature or link does not hold */
 };

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/variable.h"
@@ -147,6 +148,16 @@ static bool set_body(CURL *handle, const struct buffer *body)
              curl.easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)body->size));
 }
 
+static bool set_upload(CURL *handle, FILE *file)
+{
+    struct stat status;
+    return !file ||
+           !(fseek(file, 0, SEEK_SET) < 0 || fstat(fileno(file), &status) < 0 ||
+             curl.easy_setopt(handle, CURLOPT_UPLOAD, 1L) ||
+             curl.easy_setopt(handle, CURLOPT_READDATA, file) ||
+             curl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)status.st_size));
+}
+
 static bool set_options(struct exchange *exchange)
 {
     const struct http_call *call = exchange->call;
@@ -159,7 +170,9 @@ static bool set_options(struct exchange *exchange)
              curl.easy_setopt(handle, CURLOPT_USERAGENT, "outseal/" OUTSEAL_VERSION) ||
              curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) ||
              curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)call->patience_s) ||
-             curl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)call->patience_s) ||
+             curl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
+                              call->waits ? 0L : (long)call->patience_s) ||
+             curl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, (long)call->waits) ||
              curl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 100L) ||
              curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, exchange->http->problem) ||
              curl.easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!call->cancel_fd) ||
@@ -169,7 +182,8 @@ static bool set_options(struct exchange *exchange)
              curl.easy_setopt(handle, CURLOPT_HEADERDATA, exchange) ||
              curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body) ||
              curl.easy_setopt(handle, CURLOPT_WRITEDATA, exchange)) &&
-           set_headers(exchange) && set_trust(handle) && set_body(handle, call->body);
+           set_headers(exchange) && set_trust(handle) && set_body(handle, call->body) &&
+           set_upload(handle, call->upload);
 }
 
 static int explain(const struct http *http, struct http_call *call, CURLcode code,
@@ -239,4 +253,21 @@ void http_append_escaped(struct buffer *to, const char *text)
 {
     for (const uint8_t *at = (const uint8_t *)text; *at; at++)
         buffer_printf(to, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
+}
+
+bool http_append_unescaped(struct buffer *to, const char *text, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        char byte = text[i];
+        if (byte == '%') {
+            if (size - i < 3 || !isxdigit((uint8_t)text[i + 1]) || !isxdigit((uint8_t)text[i + 2]))
+                return false;
+            byte = (char)strtol((char[]){text[i + 1], text[i + 2], '\0'}, NULL, 16);
+            i += 2;
+        }
+        if (!byte)
+            return false;
+        buffer_append(to, &byte, 1);
+    }
+    return !to->failed;
 }

@@ -1,6 +1,9 @@
-/* HTTP requests of the broker's own, to a registry or a daemon. libcurl is loaded at the first one,
- * since that takes as long as starting a container. Nothing that code sends comes through here. */
+/* HTTP requests of the broker's own, to a registry, a daemon or a server. libcurl is loaded at the
+ * first one, since that takes as long as starting a container. Nothing that code sends comes
+ * through here. */
 #pragma once
+
+#include <stdio.h>
 
 #include "base/io.h"
 
@@ -29,6 +32,8 @@ struct http_call {
     const int *cancel_fd; /* optional: once it is readable, the call fails within a second */
     unsigned grace_s;     /* or so much later, for a request that must not be left half done */
     struct sink to;       /* gets the body of a success, once `status` is set */
+    FILE *upload;         /* optional, in place of a body: a plain file, sent whole */
+    bool waits;           /* once connected, the answer may take any time */
 
     long status;
     struct buffer head;     /* each header, as a list of strings */
@@ -51,3 +56,5 @@ struct sink http_keep_in(struct buffer *answer);
 const char *http_find_header(const struct buffer *head, const char *name, const char *after);
 /* Appends a text as one value of a query or a form. */
 void http_append_escaped(struct buffer *to, const char *text);
+/* Undoes that. Fails on a stray % and on a NUL. */
+bool http_append_unescaped(struct buffer *to, const char *text, size_t size);

@@ -68,10 +68,25 @@ bool io_is_ready(int fd)
     return poll(&(struct pollfd){fd, .events = POLLIN}, 1, 0) > 0;
 }
 
+int io_cancelled(struct error *err)
+{
+    error_record(err, ERROR_CONFLICT, "it was cancelled before it started");
+    err->code = ECANCELED;
+    return -1;
+}
+
 int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err)
 {
+    return io_drain_until(fd, -1, limit, to, err);
+}
+
+int io_drain_until(int fd, int cancel_fd, uint64_t limit, const struct sink *to, struct error *err)
+{
     char block[64 * 1024];
+    struct pollfd events[] = {{fd, .events = POLLIN}, {cancel_fd, .events = POLLIN}};
     for (uint64_t total = 0;;) {
+        if (cancel_fd >= 0 && poll(events, COUNT_OF(events), -1) > 0 && events[1].revents)
+            return io_cancelled(err);
         ssize_t got = io_read(fd, block, sizeof block);
         if (got <= 0)
             return got < 0 ? error_errno(err, errno, "cannot read") : 0;

@@ -23,6 +23,9 @@ bool io_is_ready(int fd); /* to be read, now. -1 never is */
 
 /* Pours `fd` into `to` until its end. Past `limit` bytes it fails with the code EFBIG. */
 int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err);
+/* The same, but once `cancel_fd` is readable it fails with the code ECANCELED. */
+int io_drain_until(int fd, int cancel_fd, uint64_t limit, const struct sink *to, struct error *err);
+int io_cancelled(struct error *err); /* fails so */
 int io_read_file(int dir, const char *name, size_t limit, struct buffer *to, struct error *err);
 /* Replaces a private file, whole or not at all. Durable on return. */
 int io_save_file(int dir, const char *name, const struct buffer *content, struct error *err);

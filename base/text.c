@@ -43,6 +43,15 @@ bool text_is_utf8(const char *data, size_t size)
     return true;
 }
 
+size_t text_whole_size(const char *data, size_t size)
+{
+    uint32_t point;
+    for (size_t tail = 1; tail < 4 && tail <= size; tail++)
+        if (decode(data + size - tail, tail, &point) == CUT_SHORT)
+            return size - tail;
+    return size;
+}
+
 void text_append_lossy(struct buffer *to, const char *data, size_t size)
 {
     for (size_t at = 0; at < size;) {

@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 
 bool text_is_utf8(const char *data, size_t size);
+/* The size without a last character that is cut short, which the next bytes may finish. */
+size_t text_whole_size(const char *data, size_t size);
 /* Appends valid UTF-8, with U+FFFD for each byte that is not. */
 void text_append_lossy(struct buffer *to, const char *data, size_t size);
 

@@ -5,14 +5,17 @@ add_library(outseal_broker STATIC
     admission.c
     broker.c
     cache.c
+    caller.c
     capture.c
     channel.c
     describe.c
+    describe_words.c
     doctor.c
     drill/canaries.c
     drill/drill.c
     edit.c
     environment.c
+    excerpt.c
     export.c
     grants/grants.c
     grants/history.c
@@ -29,11 +32,19 @@ add_library(outseal_broker STATIC
     ledger.c
     lineage.c
     lock.c
+    media.c
     omitted.c
     policy/document.c
     policy/policy.c
     recovery.c
     ref.c
+    remote/form.c
+    remote/link.c
+    remote/listing.c
+    remote/parcel.c
+    remote/pins.c
+    remote/remote.c
+    remote/run.c
     replay.c
     report/card.c
     report/files.c
@@ -42,14 +53,25 @@ add_library(outseal_broker STATIC
     report/report.c
     retrieve.c
     run.c
+    run_record.c
     seal.c
+    sent.c
+    service/handles.c
+    service/order.c
+    service/pool.c
+    service/service.c
+    shape.c
     status.c
+    ticket.c
+    tokens.c
     verify/audit.c
     verify/bundle.c
+    verify/findings.c
     verify/receipt.c
     verify/requirement.c
     verify/stock.c
     verify/store.c
+    verify/veil.c
     why.c
     workspace.c)
 target_link_libraries(outseal_broker PUBLIC outseal_artifacts outseal_executor outseal_net)
@@ -59,4 +81,6 @@ set(style "${CMAKE_CURRENT_SOURCE_DIR}/report/style.css")
 set_source_files_properties(report/report.c PROPERTIES
     COMPILE_DEFINITIONS REPORT_STYLE_PATH="${style}" OBJECT_DEPENDS "${style}")
 
+add_subdirectory(http)
+add_subdirectory(mcp)
 add_subdirectory(cli)

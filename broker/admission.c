@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mask.h"
+#include "broker/caller.h"
 #include "broker/channel.h"
 #include "broker/environment.h"
 
@@ -16,13 +17,17 @@ void admission_free(struct admission *admission)
     buffer_free(&admission->with_secrets);
 }
 
-static int check_form(const struct run_request *request, struct error *err)
+static int check_form(const struct broker *broker, const struct run_request *request,
+                      struct error *err)
 {
     if (request->argv->size == 0)
         return error_set(err, ERROR_INVALID, "there is no command; give one after '--'");
     if (request->expect && !request->channel)
         return error_set(err, ERROR_INVALID, "--expect is about a channel; name one with -c");
-    return request->channel ? channel_check_name(request->channel, err) : 0;
+    if (request->channel && (channel_check_name(request->channel, err) < 0 ||
+                             caller_check_channel(broker, request->channel, err) < 0))
+        return -1;
+    return 0;
 }
 
 static int check_grants(const struct broker *broker, const struct run_request *request,
@@ -30,11 +35,13 @@ static int check_grants(const struct broker *broker, const struct run_request *r
 {
     struct grants *grants = &admission->grants;
     const struct policy *policy = &admission->policy;
-    if (grants_add(grants, broker, policy, &request->grants, err) < 0 ||
+    if (grants_add(grants, broker, &(struct policy){.root = policy->root}, &request->standing,
+                   err) < 0 ||
+        grants_add(grants, broker, policy, &request->grants, err) < 0 ||
         (request->drill &&
          grants_add_canaries(grants, broker, &request->drill->canaries, err) < 0) ||
-        (!request->repeats &&
-         inputs_parse(request->inputs, grants, policy, &admission->inputs, err) < 0))
+        (!request->repeats && inputs_parse(request->inputs, request->sent_inputs, grants, policy,
+                                           &admission->inputs, err) < 0))
         return -1;
     return grants_conclude(grants, policy, err);
 }
@@ -43,8 +50,12 @@ static int check_grants(const struct broker *broker, const struct run_request *r
 static void list_signed_texts(const struct run_request *request, const struct admission *admission,
                               struct buffer *texts)
 {
-    const struct buffer *const lists[] = {request->argv, request->variables, &request->grants.hosts,
-                                          &request->grants.gateways};
+    const struct buffer *const lists[] = {request->argv,
+                                          request->variables,
+                                          &request->grants.hosts,
+                                          &request->grants.gateways,
+                                          &request->standing.hosts,
+                                          &request->standing.gateways};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_append(texts, lists[i]->data, lists[i]->size);
     buffer_append_item(texts, request->channel ?: "");
@@ -104,10 +115,10 @@ int admission_check(const struct broker *broker, const struct run_request *reque
                     struct admission *admission, struct error *err)
 {
     struct policy *policy = &admission->policy;
-    policy->token = request->token;
+    policy->token = broker->caller ? broker->caller->token.name : NULL;
     admission->limits = request->limits;
-    if (check_form(request, err) < 0 || policy_load(broker, policy, err) < 0 ||
-        policy_settle_limits(policy, &admission->limits, err) < 0 ||
+    if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
+        policy_settle_limits(policy, &request->ceiling, &admission->limits, err) < 0 ||
         choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
         check_no_secret_shows(request, admission, err) < 0 ||

@@ -4,6 +4,7 @@
 
 #include "base/variable.h"
 #include "broker/recovery.h"
+#include "broker/remote/remote.h"
 
 static int default_path(struct buffer *path, struct error *err)
 {
@@ -45,6 +46,7 @@ void broker_close(struct broker *broker)
 {
     trust_close(TAKE(broker->trust));
     store_close(TAKE(broker->store));
+    remote_close(TAKE(broker->remote));
 }
 
 void broker_phase(const struct broker *broker, const char *doing)

@@ -16,6 +16,9 @@ struct broker {
     struct store *store;
     struct trust *trust;
     struct progress progress;
+    const struct caller *caller; /* whom the operation is for, or NULL for the store's owner */
+    const struct ticket *ticket; /* optional: the id of the entry that it is to make */
+    struct remote *remote;       /* if set, the store is only what a server has sent and proved */
 };
 
 #define OWNED_BROKER OWNED(broker_close) struct broker

@@ -7,6 +7,7 @@
 #include "artifacts/log.h"
 #include "broker/lock.h"
 #include "broker/omitted.h"
+#include "broker/ticket.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -69,6 +70,8 @@ static int check_newest(const struct broker *broker, const char *name, const str
 static int find_head(const struct broker *broker, const char *name, bool as_record,
                      struct entry *head, struct error *err)
 {
+    if (!caller_sees_channel(broker, name))
+        return 0;
     struct digest digest = {0};
     int found = log_find_head(broker->store, name, &digest, err);
     if (found < 0 || check_newest(broker, name, &digest, err) < 0)
@@ -119,12 +122,16 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
     OWNED_ENTRY head = {0};
     if (place->from && omitted_check_files(broker, place->from, NULL, err) < 0)
         return -1;
-    if (place->channel && ((*turn = lock_channel(broker, place->channel, err)) < 0 ||
-                           find_head(broker, place->channel, place->from, &head, err) < 0 ||
-                           check_head(place, &head, err) < 0))
+    if (place->channel &&
+        (caller_check_channel(broker, place->channel, err) < 0 ||
+         (turn && (*turn = lock_channel(broker, place->channel, place->cancel_fd, err)) < 0) ||
+         find_head(broker, place->channel, place->from, &head, err) < 0 ||
+         check_head(place, &head, err) < 0))
         return -1;
 
     entry_start(entry, kind, store_origin(broker->store));
+    if (broker->ticket)
+        entry->self = broker->ticket->self;
     snprintf(entry->channel, sizeof entry->channel, "%s", place->channel ? place->channel : "");
     const struct entry *parent = place->from ? place->from : &head;
     entry->previous = head.self;
@@ -135,16 +142,18 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
     return tree_save_empty(broker->store, &entry->parent_state, err);
 }
 
-int channel_list(const struct broker *broker, entry_visitor *visit, void *context,
-                 struct error *err)
+int channel_list(const struct broker *broker, const char *after, entry_visitor *visit,
+                 void *context, struct error *err)
 {
-    char name[CHANNEL_MAX + 1] = "";
+    char name[CHANNEL_MAX + 1];
+    snprintf(name, sizeof name, "%s", after);
     int more;
     while ((more = log_next_channel(broker->store, name, err)) > 0) {
         OWNED_ENTRY head = {0};
         int found = find_head(broker, name, true, &head, err);
-        if (found < 0 || (found > 0 && visit(context, &head, err) < 0))
-            return -1;
+        int visited = found > 0 ? visit(context, &head, err) : found;
+        if (visited != 0)
+            return visited;
     }
     return more;
 }
@@ -161,14 +170,22 @@ static int lost(const struct trail *trail, struct error *err)
     return error_set(err, ERROR_DAMAGED, "%s was removed from its channel", trail->due.id);
 }
 
+static int propose(const struct broker *broker, const char *name, int64_t *place,
+                   struct digest *digest, struct error *err)
+{
+    if (!name && caller_prefix(broker))
+        return log_step_back_within(broker->store, caller_prefix(broker), place, digest, err);
+    return log_step_back(broker->store, name, place, digest, err);
+}
+
 /* Fills a zeroed entry, or returns 0. The index only proposes, and a gap in it is damage. */
 static int step_back(const struct broker *broker, const char *name, struct trail *trail,
                      struct entry *entry, struct error *err)
 {
     struct digest digest;
     int64_t from = trail->place;
-    int more = log_step_back(broker->store, name, &trail->place, &digest, err);
-    if (more >= 0 && !name && (more ? trail->place : -1) != from - 1)
+    int more = propose(broker, name, &trail->place, &digest, err);
+    if (more >= 0 && !name && !caller_prefix(broker) && (more ? trail->place : -1) != from - 1)
         return error_set(err, ERROR_DAMAGED, "entry %" PRId64 " was removed from the log",
                          from - 1);
     if (more <= 0)
@@ -187,27 +204,38 @@ static int step_back(const struct broker *broker, const char *name, struct trail
     return 1;
 }
 
-int channel_history(const struct broker *broker, const char *name, uint64_t most,
+int channel_history(const struct broker *broker, const char *name, struct span *span,
                     entry_visitor *visit, void *context, struct error *err)
 {
+    if (name && channel_check_name(name, err) < 0)
+        return -1;
+    if (name && !caller_sees_channel(broker, name))
+        return no_such_channel(name, err);
     /* The head first, so that it is within the size. */
     OWNED_ENTRY head = {0};
     uint64_t size;
-    if ((name &&
-         (channel_check_name(name, err) < 0 || find_head(broker, name, true, &head, err) < 0)) ||
+    bool from_end = span->before == 0;
+    if ((name && find_head(broker, name, true, &head, err) < 0) ||
         log_size(broker->store, &size, err) < 0)
         return -1;
-    struct trail trail = {.place = (int64_t)size};
-    for (uint64_t shown = 0; shown < most; shown++) {
+    struct trail trail = {.place =
+                              (int64_t)(from_end || span->before > size ? size : span->before)};
+    span->before = 0;
+    int visited = 0;
+    for (uint64_t seen = 0; seen < span->most && visited == 0; seen++) {
         OWNED_ENTRY entry = {0};
+        bool first = from_end && seen == 0;
         int more = step_back(broker, name, &trail, &entry, err);
-        if (more >= 0 && shown == 0 && entry_link_is_set(&head.self) &&
+        if (more >= 0 && first && entry_link_is_set(&head.self) &&
             (!more || entry.log_index < head.log_index))
             return lost(&(struct trail){.due = head.self}, err);
         if (more <= 0)
-            return more == 0 && name && shown == 0 ? no_such_channel(name, err) : more;
-        if (visit(context, &entry, err) < 0)
+            return more == 0 && name && first ? no_such_channel(name, err) : more;
+        if (caller_sees(broker, &entry) && (visited = visit(context, &entry, err)) < 0)
             return -1;
     }
-    return 0;
+    int64_t next = trail.place;
+    int more = propose(broker, name, &next, &(struct digest){0}, err);
+    span->before = more > 0 ? (uint64_t)trail.place : 0;
+    return more < 0 ? -1 : 0;
 }

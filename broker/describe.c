@@ -6,8 +6,10 @@
 #include "artifacts/imports.h"
 #include "artifacts/value.h"
 #include "base/text.h"
+#include "broker/caller.h"
 #include "broker/capture.h"
-#include "broker/environment.h"
+#include "broker/grants/network.h"
+#include "broker/remote/remote.h"
 #include "broker/status.h"
 
 enum {
@@ -83,48 +85,6 @@ static int describe_words(struct store *store, const struct entry *entry, const 
     return 0;
 }
 
-static void append_word(struct buffer *to, size_t start, const json_t *word)
-{
-    buffer_printf(to, "%s", to->size > start ? " " : "");
-    text_append_word(to, json_string_value(word));
-}
-
-static void shorten(struct buffer *to, size_t start, size_t most)
-{
-    if (to->size - start <= most)
-        return;
-    size_t end = start + most;
-    while ((to->data[end] & 0xc0) == 0x80)
-        end--;
-    buffer_truncate(to, end);
-    buffer_printf(to, "...");
-}
-
-void describe_command(const json_t *summary, size_t most, struct buffer *to)
-{
-    const json_t *argv = json_object_get(summary, "argv");
-    size_t start = to->size;
-    for (size_t i = 0; i < json_array_size(argv) && to->size - start <= most; i++)
-        append_word(to, start, json_array_get(argv, i));
-    shorten(to, start, most);
-}
-
-void describe_variables(const json_t *description, size_t most, struct buffer *to)
-{
-    const json_t *all = json_object_get(description, "env");
-    size_t start = to->size;
-    for (size_t i = environment_count_granted(all);
-         i < json_array_size(all) && to->size - start <= most; i++)
-        if (!environment_is_usual(json_string_value(json_array_get(all, i))))
-            append_word(to, start, json_array_get(all, i));
-    shorten(to, start, most);
-}
-
-const char *describe_outside_source(const json_t *input)
-{
-    return json_string_value(json_object_get(input, "url")) ?: "the host";
-}
-
 static json_t *describe_network(const struct entry *entry)
 {
     json_t *out = entry->network ? json_copy(entry->network) : json_null();
@@ -160,26 +120,41 @@ static json_t *describe_image(const struct entry *entry)
                      entry->image != NULL);
 }
 
-void describe_container(const struct entry *entry, struct buffer *to)
+static json_t *describe_link(const struct broker *broker, const struct entry_link *link)
 {
-    struct image image = {0};
-    const char *runtime = value_text(entry->execution, "runtime");
-    buffer_printf(to, "%s%s%s, on ", value_text(entry->execution, "engine"),
-                  runtime[0] ? " with " : "", runtime);
-    if (image_from_resource(entry->image, &image))
-        buffer_printf(to, "%.*s@%s", (int)strcspn(image.name, "@"), image.name,
-                      digest_name(&image.digest).text);
-    else
-        buffer_printf(to, entry->image ? "a pinned image" : "the host image, which is not pinned");
+    return value_or_null(caller_name_link(broker, link).text);
 }
 
-json_t *describe_outcome(const struct entry *entry)
+json_t *describe_channel(const struct entry *head)
+{
+    return json_pack("{ss ss so ss}", "name", head->channel, "head", head->self.id, "state",
+                     digest_string(&head->state), "updated", head->finished.text);
+}
+
+json_t *describe_pending(const char *id, bool running, const char *channel, const char *caller,
+                         const struct buffer *argv)
+{
+    static const char *const unknown[] = {"previous", "parent",   "exit_code", "signal", "error",
+                                          "entry",    "artifact", "state",     "usage"};
+    json_t *out =
+        json_pack("{ss ss ss? sb ss ss ss ss s{sb sb sb} s[] s[]}", "id", id, "kind", "run",
+                  "channel", channel, "advanced", false, "status", running ? "running" : "queued",
+                  "caller", caller, "stdout", "", "stderr", "", "truncated", "stdout", false,
+                  "stderr", false, "changes", false, "changes", "skipped");
+    for (size_t i = 0; i < COUNT_OF(unknown); i++)
+        value_set(&out, unknown[i], json_null());
+    if (argv)
+        value_set(&out, "argv", value_from_items(argv));
+    return out;
+}
+
+json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
 {
     const struct entry_outcome *outcome = &entry->outcome;
     json_t *out = json_pack("{ss ss}", "id", entry->self.id, "kind", entry_kind_name(entry->kind));
     value_set(&out, "channel", value_or_null(entry->channel));
     value_set(&out, "previous", value_or_null(entry->previous.id));
-    value_set(&out, "parent", value_or_null(entry->parent.id));
+    value_set(&out, "parent", describe_link(broker, &entry->parent));
     value_set(&out, "advanced", json_boolean(entry->advanced));
     /* An entry that ran nothing reads as a success, so that a client needs one test for all. */
     bool unknown = entry->kind == ENTRY_UNKNOWN;
@@ -197,7 +172,7 @@ json_t *describe_outcome(const struct entry *entry)
     value_set(&out, "finished", json_string(entry->finished.text));
     value_set(&out, "signer", json_string(entry->signer.text));
     value_set(&out, "imported", json_boolean(entry->imported));
-    value_set(&out, "replays", value_or_null(entry->replays.id));
+    value_set(&out, "replays", describe_link(broker, &entry->replays));
     value_set(&out, "grants",
               json_incref(json_object_get(entry->request, "grants")) ?: json_null());
     value_set(&out, "caller", value_or_null(value_text(entry->request, "caller")));
@@ -216,9 +191,25 @@ json_t *describe_outcome(const struct entry *entry)
 int describe_summary(const struct broker *broker, const struct entry *entry, json_t **out,
                      struct error *err)
 {
-    *out = describe_outcome(entry);
+    *out = describe_outcome(broker, entry);
     if (describe_words(broker->store, entry, "argv", out, err) < 0)
         return -1;
+    return *out ? 0 : error_memory(err);
+}
+
+static int add_connection(void *list, json_t *connection, struct error *err)
+{
+    return json_array_append(list, connection) < 0 ? error_memory(err) : 0;
+}
+
+int describe_granted(const struct broker *broker, const struct entry *entry, json_t **out,
+                     struct error *err)
+{
+    json_auto_t *connections = json_array();
+    if (describe_summary(broker, entry, out, err) < 0 ||
+        network_visit(broker, entry, add_connection, connections, err) < 0)
+        return -1;
+    value_set(out, "connections", TAKE(connections));
     return *out ? 0 : error_memory(err);
 }
 
@@ -257,12 +248,19 @@ static int count_change(void *counts, const struct change *change, struct error 
     return 0;
 }
 
+const struct digest *describe_base(const struct broker *broker, const struct entry *entry)
+{
+    bool hidden = broker->remote ? !remote_has(broker->remote, &entry->parent_state)
+                                 : !caller_sees_link(broker, &entry->parent);
+    return hidden ? &entry->state : &entry->parent_state;
+}
+
 int describe_counts(const struct broker *broker, const struct entry *entry,
                     uint64_t counts[CHANGE_KINDS], struct error *err)
 {
     memset(counts, 0, CHANGE_KINDS * sizeof *counts);
-    return diff_states(broker->store, &entry->parent_state, &entry->state, count_change, counts,
-                       err);
+    return diff_states(broker->store, describe_base(broker, entry), &entry->state, count_change,
+                       counts, err);
 }
 
 static int describe_skipped(struct store *store, const struct entry *entry, json_t **out,
@@ -297,8 +295,11 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
         OWNED_BUFFER path = {0};
         json_t *item = json_pack(
             "{ss ss so so}", "name", input->name, "type", tree_type_name(input->type), "digest",
-            digest_string(&input->digest), "from", value_or_null(input->from.id));
-        if (value_to_bytes(json_object_get(json_array_get(asked, i), "path"), &path))
+            digest_string(&input->digest), "from", describe_link(broker, &input->from));
+        if (strcmp(value_text(json_array_get(asked, i), "source"), "caller") == 0)
+            value_set(&item, "sent", json_true());
+        if (caller_sees_link(broker, &input->from) &&
+            value_to_bytes(json_object_get(json_array_get(asked, i), "path"), &path))
             describe_bytes(&item, "path", buffer_text(&path));
         if (json_object_get(json_array_get(asked, i), "url"))
             value_set(&item, "url", json_string(value_text(json_array_get(asked, i), "url")));
@@ -363,10 +364,11 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
             return -1;
 
     struct change_list changes = {.items = json_array()};
-    int stopped =
-        diff_states(broker->store, &entry->parent_state, &entry->state, add_change, &changes, err);
+    const struct digest *base = describe_base(broker, entry);
+    int stopped = diff_states(broker->store, base, &entry->state, add_change, &changes, err);
     value_set(out, "changes", changes.items);
-    value_set(&truncated, "changes", json_boolean(stopped));
+    value_set(&truncated, "changes",
+              json_boolean(stopped || !digest_equal(base, &entry->parent_state)));
     value_set(out, "truncated", TAKE(truncated));
     if (stopped < 0 || describe_skipped(broker->store, entry, out, err) < 0)
         return -1;

@@ -11,8 +11,11 @@ enum {
     DESCRIBE_MAX_ITEMS = 1000,
 };
 
+/* A run that has no entry yet, with the same fields, most of them null. `argv` is optional. */
+json_t *describe_pending(const char *id, bool running, const char *channel, const char *caller,
+                         const struct buffer *argv);
 /* What the receipt alone can tell. */
-json_t *describe_outcome(const struct entry *entry);
+json_t *describe_outcome(const struct broker *broker, const struct entry *entry);
 /* That and the command: a row of a listing. */
 int describe_summary(const struct broker *broker, const struct entry *entry, json_t **out,
                      struct error *err);
@@ -30,10 +33,17 @@ void describe_variables(const json_t *description, size_t most, struct buffer *t
 /* Where an input that describe_inputs has added is from, if it is not from an entry. */
 const char *describe_outside_source(const json_t *input);
 
+/* The state that an entry's changes are told from. That is its parent's, unless the caller may not
+ * see the parent: then it is its own, and none are told. */
+const struct digest *describe_base(const struct broker *broker, const struct entry *entry);
 /* How many changes of each kind the entry made. */
 int describe_counts(const struct broker *broker, const struct entry *entry,
                     uint64_t counts[CHANGE_KINDS], struct error *err);
 
+json_t *describe_channel(const struct entry *head);
+/* A summary, with each connection of its network log. */
+int describe_granted(const struct broker *broker, const struct entry *entry, json_t **out,
+                     struct error *err);
 json_t *describe_change(const struct change *change);
 json_t *describe_file(const char *path, const struct tree_entry *entry);
 

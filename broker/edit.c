@@ -7,6 +7,7 @@
 #include "artifacts/merge.h"
 #include "artifacts/scan.h"
 #include "artifacts/value.h"
+#include "broker/caller.h"
 #include "broker/channel.h"
 #include "broker/lease.h"
 #include "broker/ref.h"
@@ -15,7 +16,9 @@
 static int prepare(const struct broker *broker, const char *channel, struct lease *lease,
                    struct error *err)
 {
-    if (channel_check_name(channel, err) < 0 || log_check_signer(broker->store, err) < 0)
+    if ((channel && (channel_check_name(channel, err) < 0 ||
+                     caller_check_channel(broker, channel, err) < 0)) ||
+        log_check_signer(broker->store, err) < 0)
         return -1;
     return lease_begin(broker, lease, err);
 }
@@ -24,14 +27,12 @@ static int commit(const struct broker *broker, struct entry *entry, const struct
                   const struct skipped *skipped, struct error *err)
 {
     broker_phase(broker, "signing");
-    entry->advanced = true;
     if (seal_state(broker, entry, state, skipped, err) < 0)
         return -1;
     return log_append(broker->store, entry, err);
 }
 
-/* The name that cp would give the copy: empty for a path that ends in "." or "..". */
-static void name_of_copy(const char *path, char name[static NAME_MAX + 1])
+void edit_name_of_copy(const char *path, char name[static NAME_MAX + 1])
 {
     size_t end = strlen(path);
     while (end > 0 && path[end - 1] == '/')
@@ -50,7 +51,7 @@ static int store_path_as_tree(struct store *store, const char *path, struct buff
 {
     char name[NAME_MAX + 1];
     struct tree_item item;
-    name_of_copy(path, name);
+    edit_name_of_copy(path, name);
     buffer_append_item(names, name[0] ? name : ".");
     if (scan_host_path(store, path, name, false, skipped, &item, err) < 0)
         return -1;
@@ -61,6 +62,30 @@ static int store_path_as_tree(struct store *store, const char *path, struct buff
     tree_start(&node);
     tree_add(&node, &item.entry);
     return tree_save(store, &node, tree, err);
+}
+
+/* `names` says what was put, and the trees are laid over the parent's state in order. */
+static int commit_put(const struct broker *broker, struct entry *entry, const struct buffer *trees,
+                      const struct buffer *names, const struct skipped *skipped, struct error *err)
+{
+    struct timespec now;
+    struct digest state;
+    clock_gettime(CLOCK_REALTIME, &now);
+    entry->request = seal_request(broker, entry);
+    if (buffer_check(names, err) < 0 || buffer_check(trees, err) < 0 ||
+        merge_trees(broker->store, &entry->parent_state, (const struct digest *)trees->data,
+                    trees->size / sizeof state, now, &state, err) < 0 ||
+        seal_add_list(broker, entry, "names", value_from_items(names), err) < 0)
+        return -1;
+    return commit(broker, entry, &state, skipped, err);
+}
+
+static int begin_put(const struct broker *broker, const char *channel, struct entry *entry,
+                     int *turn, struct error *err)
+{
+    entry->advanced = channel;
+    return channel_begin(broker, ENTRY_PUT, &(struct placement){.channel = channel}, entry, turn,
+                         err);
 }
 
 static int put_paths(const struct broker *broker, const char *channel, const struct buffer *paths,
@@ -80,19 +105,9 @@ static int put_paths(const struct broker *broker, const char *channel, const str
     }
 
     OWNED_FD turn = -1;
-    if (buffer_check(&names, err) < 0 ||
-        channel_begin(broker, ENTRY_PUT, &(struct placement){.channel = channel}, entry, &turn,
-                      err) < 0)
+    if (begin_put(broker, channel, entry, &turn, err) < 0)
         return -1;
-    struct timespec now;
-    struct digest state;
-    clock_gettime(CLOCK_REALTIME, &now);
-    entry->request = seal_request(entry);
-    if (merge_trees(store, &entry->parent_state, (const struct digest *)trees.data,
-                    trees.size / sizeof state, now, &state, err) < 0 ||
-        seal_add_list(broker, entry, "names", value_from_items(&names), err) < 0)
-        return -1;
-    return commit(broker, entry, &state, &skipped, err);
+    return commit_put(broker, entry, &trees, &names, &skipped, err);
 }
 
 int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
@@ -106,6 +121,51 @@ int edit_put(const struct broker *broker, const char *channel, const struct buff
     return -1;
 }
 
+static int commit_tree(const struct broker *broker, struct entry *entry, const struct digest *tree,
+                       struct error *err)
+{
+    OWNED_TREE top = {0};
+    OWNED_BUFFER names = {0};
+    OWNED_BUFFER trees = {0};
+    if (tree_load(broker->store, tree, &top, err) < 0)
+        return -1;
+    for (size_t i = 0; i < top.count; i++)
+        buffer_append_item(&names, top.entries[i].name);
+    buffer_append(&trees, tree, sizeof *tree);
+    return commit_put(broker, entry, &trees, &names, NULL, err);
+}
+
+int edit_put_sent(const struct broker *broker, const char *channel, const struct sent *sent,
+                  struct entry *entry, struct error *err)
+{
+    OWNED_LEASE lease = {0};
+    OWNED_FD turn = -1;
+    struct digest tree;
+    if (prepare(broker, channel, &lease, err) == 0 &&
+        sent_store(broker->store, sent, &tree, err) == 0 &&
+        begin_put(broker, channel, entry, &turn, err) == 0 &&
+        commit_tree(broker, entry, &tree, err) == 0)
+        return 0;
+    lease_give_back(&lease, NULL);
+    return -1;
+}
+
+int edit_put_before(const struct broker *broker, const struct digest *tree, struct entry *run,
+                    struct error *err)
+{
+    struct broker unticketed = *broker;
+    unticketed.ticket = NULL;
+    OWNED_ENTRY put = {
+        .previous = run->previous, .parent = run->parent, .parent_state = run->parent_state};
+    entry_start(&put, ENTRY_PUT, run->origin);
+    memcpy(put.channel, run->channel, sizeof put.channel);
+    if (commit_tree(&unticketed, &put, tree, err) < 0)
+        return -1;
+    run->parent = put.self;
+    run->parent_state = put.state;
+    return 0;
+}
+
 static int point_channel(const struct broker *broker, enum entry_kind kind, const char *channel,
                          const char *ref, struct entry *entry, struct error *err)
 {
@@ -117,7 +177,8 @@ static int point_channel(const struct broker *broker, enum entry_kind kind, cons
     if (prepare(broker, channel, &lease, err) < 0 || ref_resolve(broker, ref, &from, err) < 0 ||
         channel_begin(broker, kind, &place, entry, &turn, err) < 0)
         return -1;
-    entry->request = seal_request(entry);
+    entry->request = seal_request(broker, entry);
+    entry->advanced = true;
     return commit(broker, entry, &from.state, NULL, err);
 }
 

@@ -6,6 +6,7 @@
 #include "artifacts/content.h"
 #include "artifacts/log.h"
 #include "artifacts/tar.h"
+#include "broker/caller.h"
 #include "broker/ledger.h"
 #include "broker/lineage.h"
 #include "broker/omitted.h"
@@ -213,7 +214,16 @@ static int add_rotations(struct packing *job, struct error *err)
 static int prove_growth(const struct packing *job, struct buffer *text, struct error *err)
 {
     struct growth growth;
-    if (ledger_check_growth(job->broker, &job->ledger, job->request->checkpoint, &growth, err) < 0)
+    const uint64_t *since = job->request->since;
+    if (since && *since > job->ledger.tree.size)
+        return error_set(err, ERROR_CONFLICT,
+                         "the log has fewer entries than the checkpoint: it was cut short, or is "
+                         "another store's");
+    if (since)
+        growth = (struct growth){.since.head.size = *since,
+                                 .proof = merkle_prove_consistency(&job->ledger.tree, *since)};
+    else if (ledger_check_growth(job->broker, &job->ledger, job->request->checkpoint, &growth,
+                                 err) < 0)
         return -1;
     return checkpoint_write_proof(PROOF_OF_CONSISTENCY, growth.since.head.size, &growth.proof,
                                   &job->note, text, err);
@@ -232,26 +242,40 @@ static int seal(struct packing *job, struct error *err)
     return 0;
 }
 
+/* A bundle cannot leave out a receipt, and a receipt tells all. */
+static int check_in_view(const struct packing *job, struct error *err)
+{
+    BUFFER_EACH (const struct step, step, &job->lineage.steps)
+        if (!caller_sees_link(job->broker, &step->link))
+            return error_set(err, ERROR_DENIED,
+                             "a bundle would hold the ancestor %s, which is out of this token's "
+                             "scope; ask for one with a wider token",
+                             digest_name(&step->link.digest).text);
+    return 0;
+}
+
 int export_bundle(const struct broker *broker, const struct export_request *request,
                   const struct sink *to, struct export_result *result, struct error *err)
 {
     OWNED(packing_free) struct packing job = {broker, request, .result = result};
     OWNED_BUFFER growth = {0};
+    bool proves = request->checkpoint || request->since;
     const struct entry *head = &result->entry;
     struct source source = lineage_store_source(broker);
     broker_phase(broker, "exporting");
     if (ref_resolve(broker, request->ref, &result->entry, err) < 0 ||
         omitted_check_files(broker, head, NULL, err) < 0 ||
         lineage_trace(&source, &head->self, &job.lineage, err) < 0 ||
+        check_in_view(&job, err) < 0 ||
         ledger_sign(broker, &job.ledger, &job.checkpoint, &job.note, err) < 0 ||
-        (request->checkpoint && prove_growth(&job, &growth, err) < 0))
+        (proves && prove_growth(&job, &growth, err) < 0))
         return -1;
     result->entries = job.lineage.count;
     result->complete = true;
 
     if (pack_writer_open(&job.writer, to, err) < 0 ||
         pack_add(&job.writer, PACK_CHECKPOINT, "", &job.note, err) < 0 ||
-        (request->checkpoint && pack_add(&job.writer, PACK_CONSISTENCY, "", &growth, err) < 0) ||
+        (proves && pack_add(&job.writer, PACK_CONSISTENCY, "", &growth, err) < 0) ||
         add_each(&job, add_entry, err) < 0 || add_whole(&job, "/outbox", &head->state, err) < 0 ||
         add_each(&job, add_artifact, err) < 0 || add_rotations(&job, err) < 0)
         return -1;

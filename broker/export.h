@@ -9,6 +9,7 @@ struct export_request {
     const char *ref;
     bool complete;
     const char *checkpoint; /* the path of one to prove growth from, or NULL */
+    const uint64_t *since;  /* or, optionally, just the size of one */
 };
 
 struct export_result {

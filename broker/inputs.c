@@ -17,6 +17,18 @@ void inputs_free(struct inputs *inputs)
     buffer_free(&inputs->all);
 }
 
+static int set_name(struct input *input, const char *name, size_t size, struct error *err)
+{
+    OWNED_BUFFER shown = {0};
+    snprintf(input->name, sizeof input->name, "%.*s", (int)size, name);
+    text_append_escaped(&shown, input->name, strlen(input->name));
+    if (size > INPUT_NAME_MAX || !tree_name_is_valid(input->name) || shown.size != size)
+        return error_set(err, ERROR_INVALID,
+                         "'%s' cannot name an input; use a plain file name of at most %d bytes",
+                         input->name, INPUT_NAME_MAX);
+    return 0;
+}
+
 static int parse_input(const char *text, struct input *input, struct error *err)
 {
     size_t size = strcspn(text, "=");
@@ -26,16 +38,8 @@ static int parse_input(const char *text, struct input *input, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "'%s' is not an input; write NAME=PATH, NAME=URL or NAME=@REF[:PATH]",
                          text);
-    snprintf(input->name, sizeof input->name, "%.*s", (int)size, text);
     input->source = text + size + 1;
-
-    OWNED_BUFFER shown = {0};
-    text_append_escaped(&shown, input->name, strlen(input->name));
-    if (size > INPUT_NAME_MAX || !tree_name_is_valid(input->name) || shown.size != size)
-        return error_set(err, ERROR_INVALID,
-                         "'%s' cannot name an input; use a plain file name of at most %d bytes",
-                         input->name, INPUT_NAME_MAX);
-    return 0;
+    return set_name(input, text, size, err);
 }
 
 /* What a URL input is to be. */
@@ -73,7 +77,9 @@ static int check_source(const struct input *input, struct grants *grants,
     if (input->source[0] == '@')
         return 0;
     if (policy->token)
-        return error_set(err, ERROR_REFUSED, "a token can name no path of the host; send the file");
+        return error_set(
+            err, ERROR_DENIED,
+            "a caller can name no path of the host; send the file, or write @REF:PATH");
     if (strstr(input->source, "://") && access(input->source, F_OK) < 0)
         return error_set(err, ERROR_INVALID,
                          "only a URL that begins with https:// or http:// can be downloaded");
@@ -85,29 +91,39 @@ static int compare_inputs(const void *a, const void *b)
     return strcmp(((const struct input *)a)->name, ((const struct input *)b)->name);
 }
 
-int inputs_parse(const struct buffer *given, struct grants *grants, const struct policy *policy,
-                 struct inputs *inputs, struct error *err)
+static int add_input(struct inputs *inputs, const struct input *input, struct error *err)
 {
-    size_t count = 0;
-    for (const char *text = NULL; (text = buffer_next_item(given, text)); count++) {
+    if (inputs->all.size / sizeof *input == INPUTS_MAX)
+        return error_set(err, ERROR_INVALID, "a run takes at most %d inputs; give a folder",
+                         INPUTS_MAX);
+    BUFFER_EACH (const struct input, other, &inputs->all)
+        if (compare_inputs(other, input) == 0)
+            return error_set(err, ERROR_INVALID, "two inputs are named '%s'; rename one",
+                             input->name);
+    buffer_append(&inputs->all, input, sizeof *input);
+    return buffer_check(&inputs->all, err);
+}
+
+int inputs_parse(const struct buffer *given, const struct sent *sent, struct grants *grants,
+                 const struct policy *policy, struct inputs *inputs, struct error *err)
+{
+    for (const char *text = NULL; (text = buffer_next_item(given, text));) {
         struct input input = {0};
-        if (count == INPUTS_MAX)
-            return error_set(err, ERROR_INVALID, "a run takes at most %d inputs; give a folder",
-                             INPUTS_MAX);
-        if (parse_input(text, &input, err) < 0)
+        if (parse_input(text, &input, err) < 0 || add_input(inputs, &input, err) < 0)
             return -1;
-        BUFFER_EACH (const struct input, other, &inputs->all)
-            if (compare_inputs(other, &input) == 0)
-                return error_set(err, ERROR_INVALID, "two inputs are named '%s'; rename one",
-                                 input.name);
         if (check_source(&input, grants, policy, err) < 0)
             return error_wrap(err, "input '%s'", input.name);
-        buffer_append(&inputs->all, &input, sizeof input);
     }
-    if (buffer_check(&inputs->all, err) < 0)
-        return -1;
-    if (count > 0)
-        qsort(inputs->all.data, count, sizeof(struct input), compare_inputs);
+    const struct sent *files = sent ?: &(struct sent){0};
+    BUFFER_EACH (const struct sent_file, file, &files->files) {
+        struct input input = {.source = "", .sent = file};
+        if (set_name(&input, file->path.data, file->path.size, err) < 0 ||
+            add_input(inputs, &input, err) < 0)
+            return -1;
+    }
+    if (inputs->all.size > 0)
+        qsort(inputs->all.data, inputs->all.size / sizeof(struct input), sizeof(struct input),
+              compare_inputs);
     return 0;
 }
 
@@ -168,13 +184,22 @@ static int take_from_host(const struct broker *broker, struct input *input, stru
     return input->asked ? buffer_check(&path, err) : error_memory(err);
 }
 
+static int take_sent(const struct broker *broker, struct input *input, struct error *err)
+{
+    if (sent_store_file(broker->store, input->sent, &input->stored, err) < 0)
+        return -1;
+    input->asked = json_pack("{ss ss}", "name", input->name, "source", "caller");
+    return input->asked ? 0 : error_memory(err);
+}
+
 int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,
                  struct error *err)
 {
     BUFFER_EACH (struct input, input, &inputs->all)
         if (!url_is_http(input->source) &&
-            (input->source[0] == '@' ? find_in_store(broker, input, err)
-                                     : take_from_host(broker, input, skipped, err)) < 0)
+            (input->sent               ? take_sent(broker, input, err)
+             : input->source[0] == '@' ? find_in_store(broker, input, err)
+                                       : take_from_host(broker, input, skipped, err)) < 0)
             return error_wrap(err, "input '%s'", input->name);
     return 0;
 }

@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "artifacts/checkpoint.h"
 #include "artifacts/keydir.h"
 #include "artifacts/log.h"
+#include "artifacts/note.h"
+#include "artifacts/value.h"
 #include "broker/lease.h"
 #include "broker/ledger.h"
 #include "broker/seal.h"
@@ -65,7 +68,7 @@ int keys_rotate(const struct broker *broker, struct entry halves[static 2], stru
         return -1;
     for (struct entry *half = halves; half < halves + 2; half++) {
         entry_start(half, ENTRY_KEY, store_origin(broker->store));
-        half->request = seal_request(half);
+        half->request = seal_request(broker, half);
         if (tree_save_empty(broker->store, &half->parent_state, err) < 0 ||
             seal_state(broker, half, &half->parent_state, NULL, err) < 0)
             return -1;
@@ -116,4 +119,40 @@ int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
             buffer_append(changed, item, sizeof *item);
     }
     return buffer_check(changed, err);
+}
+
+json_t *keys_describe(const struct known_key *known)
+{
+    OWNED_BUFFER pem = {0};
+    public_key_pem(&known->key, &pem);
+    return json_pack("{ss ss ss}", "id", public_key_id(&known->key).text, "role",
+                     keys_role_name(known->role), "pem", pem.failed ? NULL : pem.data);
+}
+
+int keys_describe_own(const struct broker *broker, json_t **out, struct error *err)
+{
+    struct trust_view view;
+    const struct signing_key *key;
+    if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
+        return -1;
+    OWNED_BUFFER name = {0};
+    OWNED_BUFFER verifier = {0};
+    buffer_printf(&name, CHECKPOINT_NAME_PREFIX "%s", store_origin(broker->store));
+    note_append_verifier(&verifier, buffer_text(&name), key_public(key));
+    *out = keys_describe(&(struct known_key){*key_public(key), KEY_OWN});
+    value_set(out, "verifier", name.failed || verifier.failed ? NULL : json_string(verifier.data));
+    return *out ? 0 : error_memory(err);
+}
+
+int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, struct error *err)
+{
+    struct trust_view view;
+    const struct signing_key *key;
+    if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
+        return -1;
+    struct keyring keys = all ? view.keepers : (struct keyring){key_public(key), 1};
+    for (size_t i = keys.count; i-- > 0;)
+        if (!keyring_has(&view.distrusted, &keys.keys[i]))
+            public_key_pem(&keys.keys[i], to);
+    return buffer_check(to, err);
 }

@@ -26,3 +26,9 @@ int keys_rotate(const struct broker *broker, struct entry halves[static 2], stru
  * for each key that it names, as it stands afterwards. */
 int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
                    struct buffer *changed, struct error *err);
+
+json_t *keys_describe(const struct known_key *known);
+/* The store's present key, with the form of it that checks a checkpoint. */
+int keys_describe_own(const struct broker *broker, json_t **out, struct error *err);
+/* Appends the present key as PEM, or `all` that its log has had but for the distrusted. */
+int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, struct error *err);

@@ -54,6 +54,14 @@ int ledger_sign(const struct broker *broker, struct ledger *ledger, struct check
     return store_sync(broker->store, err) < 0 ? -1 : checkpoint_sign(checkpoint, key, note, err);
 }
 
+json_t *ledger_describe(const struct checkpoint *checkpoint, const struct buffer *note)
+{
+    return json_pack("{ss sI ss ss ss}", "origin", checkpoint->origin, "size",
+                     (json_int_t)checkpoint->head.size, "root",
+                     digest_name(&checkpoint->head.root).text, "signer", checkpoint->signer.text,
+                     "checkpoint", note->data);
+}
+
 int ledger_check_growth(const struct broker *broker, const struct ledger *ledger, const char *path,
                         struct growth *growth, struct error *err)
 {

@@ -19,6 +19,7 @@ int ledger_load(const struct broker *broker, struct ledger *ledger, struct error
 /* Loads, and signs a checkpoint of all that was loaded. */
 int ledger_sign(const struct broker *broker, struct ledger *ledger, struct checkpoint *checkpoint,
                 struct buffer *note, struct error *err);
+json_t *ledger_describe(const struct checkpoint *checkpoint, const struct buffer *note);
 
 /* That the log has only grown since a checkpoint. */
 struct growth {

@@ -22,6 +22,14 @@ static size_t number_in(const struct buffer *numbers, size_t index)
     return ((const size_t *)numbers->data)[index];
 }
 
+struct digest_text lineage_name(const struct step *step)
+{
+    struct digest_text name = digest_name(&step->link.digest);
+    if (!step->hidden)
+        memcpy(name.text, step->link.id, sizeof step->link.id);
+    return name;
+}
+
 struct step *lineage_at(const struct lineage *lineage, size_t rank)
 {
     return numbered(lineage, number_in(&lineage->by_rank, rank));

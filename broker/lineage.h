@@ -27,6 +27,7 @@ struct step {
     char *problem; /* or NULL */
     bool after_broken;
     bool omits;
+    bool hidden; /* from the caller, who is told only its digest and whether it holds */
 
     /* The rest is set only if its receipt could be read. */
     bool readable;
@@ -58,6 +59,7 @@ int lineage_trace(const struct source *source, const struct entry_link *head,
 int lineage_read(const struct source *source, const struct lineage *lineage,
                  const struct step *step, struct entry *entry, struct error *err);
 
+struct digest_text lineage_name(const struct step *step); /* its id, or if hidden its digest */
 struct step *lineage_at(const struct lineage *lineage, size_t rank); /* the head is the last */
 const struct step *lineage_edge(const struct lineage *lineage, const struct step *step,
                                 size_t edge);

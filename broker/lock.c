@@ -2,10 +2,15 @@
 #include "broker/lock.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "broker/cache.h"
+
+enum {
+    RETRY_MS = 10,
+};
 
 static int take(const struct broker *broker, off_t byte, short type, const char *waiting,
                 struct error *err)
@@ -38,9 +43,18 @@ static off_t byte_of(const char *name)
     return (off_t)(number >> 2) + 1;
 }
 
-int lock_channel(const struct broker *broker, const char *channel, struct error *err)
+int lock_channel(const struct broker *broker, const char *channel, const int *cancel_fd,
+                 struct error *err)
 {
-    return take(broker, byte_of(channel), F_WRLCK, "waiting for the channel", err);
+    if (!cancel_fd)
+        return take(broker, byte_of(channel), F_WRLCK, "waiting for the channel", err);
+    /* The kernel's own wait ends only for a signal. */
+    int lock;
+    while ((lock = take(broker, byte_of(channel), F_WRLCK, NULL, err)) < 0 &&
+           err->kind == ERROR_CONFLICT)
+        if (poll(&(struct pollfd){*cancel_fd, .events = POLLIN}, 1, RETRY_MS) > 0)
+            return io_cancelled(err);
+    return lock;
 }
 
 int lock_run(const struct broker *broker, const char *id, struct error *err)

@@ -6,8 +6,9 @@
 
 /* Each returns the descriptor, or -1. */
 
-/* Waits for whoever is adding to the channel. */
-int lock_channel(const struct broker *broker, const char *channel, struct error *err);
+/* Waits for whoever is adding to the channel, or until the optional `cancel_fd` is readable. */
+int lock_channel(const struct broker *broker, const char *channel, const int *cancel_fd,
+                 struct error *err);
 /* Marks a run as live. It does not wait, and fails with ERROR_CONFLICT if another holds it. */
 int lock_run(const struct broker *broker, const char *id, struct error *err);
 /* Marks an unpacked image as in use. To have it `alone` does not wait, and fails like the above. */

@@ -18,48 +18,60 @@ static int record(const struct broker *broker, struct entry *entry, struct error
     return log_append(broker->store, entry, err);
 }
 
-static void recover(const struct broker *broker, int runs, const char *id)
+static int open_runs(const struct broker *broker)
 {
-    struct error ignored;
-    OWNED_FD dead = entry_id_is_valid(id) ? lock_run(broker, id, &ignored) : -1;
-    if (dead < 0)
-        return;
+    return dir_open(store_dir(broker->store), "cache/" CACHE_RUNS);
+}
+
+int recovery_of_held(const struct broker *broker, const char *id, struct error *err)
+{
     /* Read under the lock: the run may have finished since it was listed. */
+    struct error ignored;
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER residue = {0};
-    int unfinished = intent_read(broker->store, id, &entry, &residue, &ignored);
+    int unfinished = intent_read(broker->store, id, &entry, &residue, err);
     const struct engine *engine;
-    if (unfinished > 0 &&
+    if (unfinished > 0 && residue.size > 0 &&
         engine_find(value_text(entry.execution, "engine"), &engine, &ignored) == 0)
         engine->sweep(id, &residue, &ignored);
     canaries_sweep(id);
+    OWNED_FD runs = open_runs(broker);
     if (runs >= 0)
         dir_remove(runs, id);
-    bool ended = unfinished == 0 || (unfinished > 0 && record(broker, &entry, &ignored) == 0);
-    if (ended)
-        network_forget(broker, id);
+    if (unfinished < 0 || (unfinished > 0 && record(broker, &entry, err) < 0))
+        return -1;
+    network_forget(broker, id);
+    return 0;
 }
 
-static void recover_each_in(const struct broker *broker, int runs, int folder)
+static void recover(const struct broker *broker, const char *id)
+{
+    struct error ignored;
+    OWNED_FD dead = entry_id_is_valid(id) ? lock_run(broker, id, &ignored) : -1;
+    if (dead >= 0)
+        recovery_of_held(broker, id, &ignored);
+}
+
+static void recover_each_in(const struct broker *broker, int folder)
 {
     OWNED(dir_names_free) struct dir_names left = {0};
     if (folder >= 0 && dir_list(folder, &left, &(struct error){0}) == 0)
         for (size_t i = 0; i < left.count; i++)
-            recover(broker, runs, left.names[i]);
+            recover(broker, left.names[i]);
 }
 
 void recovery_run(const struct broker *broker)
 {
     if (!store_is_ours(broker->store))
         return;
-    OWNED_FD runs = dir_open(store_dir(broker->store), "cache/" CACHE_RUNS);
+    OWNED_FD runs = open_runs(broker);
     OWNED_BUFFER ids = {0};
     intent_list(broker->store, &ids, &(struct error){0});
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));)
-        recover(broker, runs, id);
+        recover(broker, id);
 
     /* A broker that died after its commit leaves a workspace or a journal, and no intent. */
     OWNED_FD journals = network_open_folder(broker);
-    recover_each_in(broker, runs, runs);
-    recover_each_in(broker, runs, journals);
+    recover_each_in(broker, runs);
+    recover_each_in(broker, journals);
 }

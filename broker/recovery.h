@@ -6,3 +6,5 @@
 #include "broker/broker.h"
 
 void recovery_run(const struct broker *broker);
+/* The same for one run, whose lock the caller holds. Fails if it keeps its intent. */
+int recovery_of_held(const struct broker *broker, const char *id, struct error *err);

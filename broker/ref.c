@@ -6,11 +6,34 @@
 #include <string.h>
 
 #include "artifacts/log.h"
+#include "broker/caller.h"
 #include "broker/channel.h"
+#include "broker/remote/remote.h"
 
-enum {
-    LEAST_ID_DIGITS = 6,
-};
+/* Ids that the caller cannot see make no prefix ambiguous, which would give them away. */
+static int find_by_prefix(const struct broker *broker, const char *prefix, struct entry *entry,
+                          struct error *err)
+{
+    OWNED_BUFFER digests = {0};
+    const struct digest *chosen = NULL;
+    if (log_list_ids(broker->store, prefix, &digests, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct digest, digest, &digests) {
+        if (!caller_sees_link(broker, &(struct entry_link){ENTRY_ID_PREFIX, *digest}))
+            continue;
+        if (chosen)
+            return error_set(err, ERROR_INVALID, "several ids begin with %s; give more digits",
+                             prefix);
+        chosen = digest;
+    }
+    if (!chosen)
+        return 0;
+    if (broker_read(broker, chosen, entry, err) < 0)
+        return -1;
+    if (strncmp(entry->self.id, prefix, strlen(prefix)) != 0)
+        return error_set(err, ERROR_DAMAGED, "%s is filed under another id", entry->self.id);
+    return 1;
+}
 
 /* Returns 1, or 0 if `name` is no prefix of any id. */
 static int resolve_id(const struct broker *broker, const char *name, struct entry *entry,
@@ -22,23 +45,15 @@ static int resolve_id(const struct broker *broker, const char *name, struct entr
     size_t count = strspn(digits, "0123456789abcdefABCDEF");
     if (digits[count] != '\0' || count > ENTRY_ID_DIGITS)
         return 0;
-    if (count < LEAST_ID_DIGITS)
+    if (count < REF_LEAST_DIGITS)
         return marked ? error_set(err, ERROR_INVALID, "'%s' is too short; give %d digits or more",
-                                  name, LEAST_ID_DIGITS)
+                                  name, REF_LEAST_DIGITS)
                       : 0;
 
     char prefix[sizeof entry->self.id] = ENTRY_ID_PREFIX;
     for (size_t i = 0; i < count; i++)
         prefix[mark + i] = (char)tolower((uint8_t)digits[i]);
-    struct digest digest;
-    int found = log_find_id(broker->store, prefix, &digest, err);
-    if (found <= 0)
-        return found;
-    if (broker_read(broker, &digest, entry, err) < 0)
-        return -1;
-    if (strncmp(entry->self.id, prefix, strlen(prefix)) != 0)
-        return error_set(err, ERROR_DAMAGED, "%s is filed under another id", entry->self.id);
-    return 1;
+    return find_by_prefix(broker, prefix, entry, err);
 }
 
 static int step_back(const struct broker *broker, const char *ref, uint64_t steps,
@@ -62,16 +77,28 @@ static int step_back(const struct broker *broker, const char *ref, uint64_t step
     return 0;
 }
 
-int ref_resolve(const struct broker *broker, const char *ref, struct entry *entry,
-                struct error *err)
+int ref_check(const char *ref, struct error *err)
 {
     size_t size = strcspn(ref, "~");
-    const char *count = ref[size] ? ref + size + 1 : "0";
+    const char *count = ref[size] ? ref + size + 1 : "";
     if (size == 0 || size > CHANNEL_MAX || strchr(ref, ':') || count[strspn(count, "0123456789")])
         return error_set(err, ERROR_INVALID, "'%s' is not a REF; write CHANNEL, CHANNEL~N or an id",
                          ref);
+    return 0;
+}
+
+int ref_resolve(const struct broker *broker, const char *ref, struct entry *entry,
+                struct error *err)
+{
+    if (ref_check(ref, err) < 0)
+        return -1;
+    size_t size = strcspn(ref, "~");
+    const char *count = ref[size] ? ref + size + 1 : "0";
     char name[CHANNEL_MAX + 1];
     snprintf(name, sizeof name, "%.*s", (int)size, ref);
+    uint64_t steps = *count ? strtoull(count, NULL, 10) : 1;
+    if (broker->remote)
+        return remote_resolve(broker->remote, name, steps, entry, err);
 
     int found = channel_head(broker, name, entry, err);
     if (found == 0)
@@ -84,7 +111,7 @@ int ref_resolve(const struct broker *broker, const char *ref, struct entry *entr
             name);
     if (found < 0)
         return -1;
-    return step_back(broker, ref, *count ? strtoull(count, NULL, 10) : 1, entry, err);
+    return step_back(broker, ref, steps, entry, err);
 }
 
 void location_free(struct location *location)

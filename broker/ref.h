@@ -3,6 +3,11 @@
 
 #include "broker/broker.h"
 
+enum {
+    REF_LEAST_DIGITS = 6,
+};
+
+int ref_check(const char *ref, struct error *err); /* only its form */
 /* Fills a zeroed entry, whose signature has been checked, as has that of each step to it. */
 int ref_resolve(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);

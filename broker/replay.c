@@ -132,7 +132,6 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .from = entry_link_is_set(&original->parent) ? original->parent.id : NULL,
         .argv = &argv,
         .variables = &variables,
-        .token = manner->token,
         .grants = manner->grants,
         .scratch = json_is_true(json_object_get(original->request, "scratch")),
         .stdin_fd = -1,

@@ -21,7 +21,7 @@ bool replay_is_same(const struct replay *replay);
 /* An array of the grants that one run had and the other did not, URL inputs aside. */
 json_t *replay_grants_only_in(const struct entry *one, const struct entry *other);
 
-/* Takes from `manner` only its caller, its grants and how to be cancelled. Succeeds whether or not
+/* Takes from `manner` only its grants and how to be cancelled. Succeeds whether or not
  * the result is the same. */
 int replay_execute(const struct broker *broker, const char *ref, const struct run_request *manner,
                    struct replay *replay, struct error *err);

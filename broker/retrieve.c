@@ -23,9 +23,10 @@ int retrieve_listing(const struct broker *broker, const char *where, listing_vis
         return -1;
     for (size_t i = 0; i < tree.count; i++) {
         size_t mark = buffer_push_name(&found.path, tree.entries[i].name);
-        if (buffer_check(&found.path, err) < 0 ||
-            visit(context, found.path.data, &tree.entries[i], err) < 0)
-            return -1;
+        int visited = buffer_check(&found.path, err)
+                          ?: visit(context, found.path.data, &tree.entries[i], err);
+        if (visited != 0)
+            return visited;
         buffer_truncate(&found.path, mark);
     }
     return 0;
@@ -45,21 +46,30 @@ static int retrieve_by_digest(struct store *store, const char *hex, const struct
     return error_set(err, ERROR_NOT_FOUND, "nothing in this store has the digest sha256:%s", hex);
 }
 
+int retrieve_find_file(const struct broker *broker, const char *where, struct location *found,
+                       struct error *err)
+{
+    if (ref_locate(broker, where, found, err) < 0)
+        return -1;
+    if (found->item.entry.type == NODE_FOLDER)
+        return error_set(err, ERROR_INVALID, "%s is a folder; name a file in it, as REF:PATH",
+                         where);
+    if (found->item.entry.type == NODE_LINK)
+        return error_set(err, ERROR_INVALID, "%s is a link to '%s', and links are not followed",
+                         where, found->item.target);
+    return 0;
+}
+
 int retrieve_bytes(const struct broker *broker, const char *where, const struct sink *to,
                    struct error *err)
 {
-    if (strncmp(where, "sha256:", strlen("sha256:")) == 0)
+    /* A digest says nothing of whose the content is, so only the store's owner may ask by one. */
+    if (!broker->caller && strncmp(where, "sha256:", strlen("sha256:")) == 0)
         return retrieve_by_digest(broker->store, where + strlen("sha256:"), to, err);
 
     OWNED_LOCATION found = {0};
-    if (ref_locate(broker, where, &found, err) < 0)
+    if (retrieve_find_file(broker, where, &found, err) < 0)
         return -1;
-    if (found.item.entry.type == NODE_FOLDER)
-        return error_set(err, ERROR_INVALID, "%s is a folder; name a file in it, as REF:PATH",
-                         where);
-    if (found.item.entry.type == NODE_LINK)
-        return error_set(err, ERROR_INVALID, "%s is a link to '%s', and links are not followed",
-                         where, found.item.target);
     if (object_read(broker->store, &found.item.entry.digest, to, err) == 0)
         return 0;
     omitted_explain(broker, &found.entry, &found.item.entry.digest, err);

@@ -4,14 +4,18 @@
 
 #include "artifacts/diff.h"
 #include "artifacts/skipped.h"
-#include "broker/broker.h"
+#include "broker/ref.h"
 
+/* Returns 0 to go on. Anything else ends the listing, which returns it. */
 typedef int listing_visitor(void *context, const char *path, const struct tree_entry *entry,
                             struct error *err);
 
 /* What is in the folder at REF[:PATH], or the one file or link that is there. */
 int retrieve_listing(const struct broker *broker, const char *where, listing_visitor *visit,
                      void *context, struct error *err);
+/* Fails unless REF:PATH is a plain file. */
+int retrieve_find_file(const struct broker *broker, const char *where, struct location *found,
+                       struct error *err);
 /* `where` is REF:PATH, or sha256:HEX for a file, log or artifact. */
 int retrieve_bytes(const struct broker *broker, const char *where, const struct sink *to,
                    struct error *err);

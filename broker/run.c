@@ -4,39 +4,16 @@
 
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
-#include "artifacts/value.h"
 #include "base/mask.h"
-#include "broker/admission.h"
-#include "broker/capture.h"
 #include "broker/channel.h"
-#include "broker/grants/network.h"
-#include "broker/images/unpacked.h"
-#include "broker/lease.h"
+#include "broker/edit.h"
 #include "broker/lock.h"
 #include "broker/ref.h"
+#include "broker/run_private.h"
 #include "broker/seal.h"
 #include "broker/status.h"
-#include "broker/workspace.h"
+#include "broker/ticket.h"
 #include "executor/host_image.h"
-
-struct run {
-    const struct broker *broker;
-    const struct run_request *request;
-    struct entry *entry;
-    struct admission admitted;
-    struct network network;
-    struct skipped skipped;
-    struct plan plan;
-    struct unpacked unpacked;
-    struct workspace workspace;
-    struct capture captures[2];
-    struct outcome outcome;
-    struct lease lease;
-    int turn;
-    int alive;
-    int stdin_file;
-    bool ended; /* its intent has */
-};
 
 static void release_plan(struct run *run)
 {
@@ -79,12 +56,17 @@ static int store_inputs(struct run *run, struct error *err)
     broker_phase(run->broker, "storing inputs");
     if (inputs_store(run->broker, &run->admitted.inputs, &run->skipped, err) < 0)
         return -1;
-    if (request->stdin_fd < 0)
+    if (!sent_is_empty(request->files) &&
+        sent_store(run->broker->store, request->files, &run->files, err) < 0)
+        return error_wrap(err, "files");
+    const struct buffer *bytes = request->stdin_bytes;
+    if (request->stdin_fd < 0 && !bytes)
         return 0;
 
     struct object object;
-    if (object_put_file(run->broker->store, request->stdin_fd,
-                        run->admitted.limits.of[LIMIT_OUTBOX_SIZE], &object, err) < 0)
+    if ((bytes ? object_put(run->broker->store, buffer_text(bytes), bytes->size, &object, err)
+               : object_put_file(run->broker->store, request->stdin_fd,
+                                 run->admitted.limits.of[LIMIT_OUTBOX_SIZE], &object, err)) < 0)
         return error_wrap(err, err->code == EFBIG ? "stdin, which --outbox-size bounds" : "stdin");
     run->entry->has_stdin = true;
     run->entry->stdin_digest = object.digest;
@@ -104,7 +86,8 @@ static int unpack_image(struct run *run, struct error *err)
     return 0;
 }
 
-static int take_turn(struct run *run, struct error *err)
+/* With no `turn` to take, the entry is placed after what is the head now. */
+static int take_turn(struct run *run, int *turn, struct error *err)
 {
     const struct run_request *request = run->request;
     OWNED_ENTRY from = {0};
@@ -113,87 +96,31 @@ static int take_turn(struct run *run, struct error *err)
         (request->expect && ref_resolve(run->broker, request->expect, &expect, err) < 0))
         return -1;
     struct placement place = {request->channel, request->from ? CHANNEL_MUST_BE_NEW : CHANNEL_ANY,
-                              request->from ? &from : NULL, request->expect ? &expect : NULL};
-    return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, &run->turn, err);
-}
-
-static int describe_request(struct run *run, struct error *err)
-{
-    const struct run_request *request = run->request;
-    const struct admission *admitted = &run->admitted;
-    struct entry *entry = run->entry;
-    json_auto_t *inputs = NULL;
-    if ((request->repeats ? inputs_repeat(run->broker, request->repeats, entry, &inputs, err)
-                          : inputs_seal(run->broker, &admitted->inputs, entry, &inputs, err)) < 0)
-        return -1;
-    json_t *limits = json_object();
-    for (size_t i = 0; i < LIMIT_COUNT; i++)
-        value_set(&limits, limit_rules[i].field, json_integer((json_int_t)admitted->limits.of[i]));
-    json_decref(entry->request);
-    entry->request = seal_request(entry);
-    value_set(&entry->request, "grants", json_incref(admitted->grants.described));
-    value_set(&entry->request, "caller",
-              request->token ? json_sprintf("token:%s", request->token) : json_string("local"));
-    value_set(&entry->request, "limits", limits);
-    value_set(&entry->request, "scratch", json_boolean(admitted->scratch));
-    value_set(&entry->request, "atomic", json_boolean(request->atomic));
-    if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||
-        seal_add_list(run->broker, entry, "env", value_from_items(&admitted->environment), err) <
-            0 ||
-        seal_add_list(run->broker, entry, "inputs", TAKE(inputs), err) < 0)
-        return -1;
-    return 0;
+                              request->from ? &from : NULL, request->expect ? &expect : NULL,
+                              run->broker->caller ? &request->cancel_fd : NULL};
+    return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, turn, err);
 }
 
 static int plan_execution(struct run *run, struct error *err)
 {
-    struct entry *entry = run->entry;
+    const char *id = run->entry->self.id;
     const struct choice *choice = &run->admitted.choice;
     struct digest_text image = digest_name(&choice->image.id);
-    run->alive = lock_run(run->broker, entry->self.id, err);
-    if (run->alive < 0 ||
-        choice->engine->plan(entry->self.id, &(struct engine_choice){image.text, choice->runtime},
-                             &run->plan, err) < 0 ||
+    /* A ticket has the run's lock already. */
+    if ((!run->broker->ticket && (run->alive = lock_run(run->broker, id, err)) < 0) ||
+        choice->engine->plan(id, &(struct engine_choice){image.text, choice->runtime}, &run->plan,
+                             err) < 0 ||
         policy_check_plan(&run->admitted.policy, &run->plan, err) < 0)
         return -1;
-    json_t *enforcement = json_object();
-    for (size_t i = 0; i < LIMIT_COUNT; i++)
-        value_set(&enforcement, limit_rules[i].field,
-                  json_string(engine_enforcement_name(run->plan.enforcement[i])));
-    entry->execution = json_pack("{ss ss* so}", "engine", choice->engine->name, "runtime",
-                                 run->plan.runtime, "enforcement", enforcement);
-    if (choice->image.name[0] && !(entry->image = image_to_resource(&choice->image)))
-        return error_memory(err);
-    return entry->execution ? 0 : error_memory(err);
+    return run_describe_execution(run, true, err);
 }
 
-/* Makes the entry say that the run left nothing: no output, and its parent's state. */
-static int seal_nothing(struct run *run, struct error *err)
+static int write_files(struct run *run, struct error *err)
 {
-    struct entry *entry = run->entry;
-    struct entry_stream silence = {0};
-    if (object_put(run->broker->store, "", 0, &silence.kept, err) < 0)
-        return -1;
-    silence.whole = silence.kept.digest;
-    entry->streams[0] = entry->streams[1] = silence;
-    entry->advanced = false;
-    json_decref(TAKE(entry->drill));
-    if (grants_use_network(&run->admitted.grants) &&
-        network_seal_nothing(run->broker, entry, err) < 0)
-        return -1;
-    return seal_state(run->broker, entry, &entry->parent_state, NULL, err);
-}
-
-static int record_intent(struct run *run, struct error *err)
-{
-    struct entry *entry = run->entry;
-    if (describe_request(run, err) < 0 || seal_nothing(run, err) < 0)
-        return -1;
-    status_interrupted(&entry->outcome);
-    /* After a download the intent will stand, whatever follows, so what it names must too. */
-    if (run->admitted.grants.downloads && lease_keep(&run->lease, err) < 0)
-        return -1;
-    return intent_record(run->broker->store, entry, &run->plan.residue, err);
+    if (sent_is_empty(run->request->files))
+        return 0;
+    return edit_put_before(run->broker, &run->files, run->entry, err) < 0 ? error_wrap(err, "files")
+                                                                          : 0;
 }
 
 static int begin_network(struct run *run, struct error *err)
@@ -201,7 +128,8 @@ static int begin_network(struct run *run, struct error *err)
     const struct grants *grants = &run->admitted.grants;
     if (!grants_use_network(grants))
         return 0;
-    return network_begin(&run->network, run->broker, run->entry->self.id, &grants->charter, err);
+    return network_begin(&run->network, run->broker, run->entry->self.id, &grants->charter,
+                         run->request->cancel_fd, err);
 }
 
 static int download_inputs(struct run *run, struct error *err)
@@ -279,30 +207,13 @@ static int execute(struct run *run, struct error *err)
     return network_stop(&run->network, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
 }
 
-static int store_logs(struct run *run, struct error *err)
-{
-    for (size_t i = 0; i < COUNT_OF(run->captures); i++)
-        if (capture_store(&run->captures[i], run->broker->store, &run->entry->streams[i], err) < 0)
-            return -1;
-    return network_seal(&run->network, run->entry, err);
-}
-
-static int commit(struct run *run, struct error *err)
-{
-    const struct run_drill *drill = run->request->drill;
-    if (drill && drill->judge(drill->context, run->entry, err) < 0)
-        return -1;
-    run->ended = log_append(run->broker->store, run->entry, err) == 0;
-    return run->ended ? 0 : -1;
-}
-
 static int seal(struct run *run, struct error *err)
 {
     struct entry *entry = run->entry;
     broker_phase(run->broker, "sealing");
     if (run->outcome.status == JOB_OUTBOX_LIMIT) {
         workspace_remove(&run->workspace); /* first, since it may have filled the disk */
-        return store_logs(run, err) < 0 ? -1 : commit(run, err);
+        return run_store_logs(run, err) < 0 ? -1 : run_commit(run, err);
     }
 
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
@@ -312,12 +223,12 @@ static int seal(struct run *run, struct error *err)
     struct screen screen = {&run->admitted.grants.charter.secrets,
                             .parent_state = &entry->parent_state};
     if (workspace_scan(&run->workspace, &screen, &run->skipped, &state, err) < 0 ||
-        store_logs(run, err) < 0)
+        run_store_logs(run, err) < 0)
         return error_wrap(err, "sealing");
     broker_phase(run->broker, "signing");
     entry->advanced = entry->channel[0] && !run->request->drill &&
                       (!run->request->atomic || status_is_success(&entry->outcome));
-    if (seal_state(run->broker, entry, &state, &run->skipped, err) < 0 || commit(run, err) < 0)
+    if (seal_state(run->broker, entry, &state, &run->skipped, err) < 0 || run_commit(run, err) < 0)
         return error_wrap(err, "sealing");
     /* What was skipped is still on the disk, and may hold a secret. */
     if (screen.secrets->size == 0 || run->skipped.count == 0)
@@ -325,56 +236,70 @@ static int seal(struct run *run, struct error *err)
     return 0;
 }
 
-/* If even this cannot be written, the intent stays and the run turns up as interrupted. */
-static int record_failure(struct run *run, const struct error *cause)
+/* For a run that has done nothing, and so gets no entry unless one was promised. */
+static int refuse(struct run *run, const struct error *cause)
 {
-    struct error err;
-    workspace_remove(&run->workspace);
-    lease_give_back(&run->lease, run->entry->self.id);
-    if (seal_nothing(run, &err) < 0)
-        return -1;
-    status_failed(&run->entry->outcome, cause);
-    if (store_logs(run, &err) == 0 && commit(run, &err) == 0)
-        return 0;
-    /* The output can be done without. What went over the network cannot. */
-    lease_give_back(&run->lease, run->entry->self.id);
-    if (seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
-        return -1;
-    return commit(run, &err);
-}
-
-/* For a run that has done nothing, and so gets no entry. */
-static int refuse(struct run *run)
-{
-    struct error ignored;
+    const struct ticket *ticket = run->broker->ticket;
     workspace_remove(&run->workspace);
     release_plan(run);
-    if (run->alive >= 0)
-        run->ended = intent_drop(run->broker->store, run->entry->self.id, &ignored) == 0;
+    if (ticket && ticket->announced)
+        return run_record_refusal(run, cause);
+    if (run->entry->execution)
+        run->ended = intent_drop(run->broker->store, run->entry->self.id, &(struct error){0}) == 0;
     lease_give_back(&run->lease, NULL);
     return -1;
+}
+
+static struct run run_new(const struct broker *broker, const struct run_request *request,
+                          struct entry *entry)
+{
+    struct run run = {broker, request, .entry = entry};
+    run.turn = run.alive = run.stdin_file = run.captures[0].file = run.captures[1].file = -1;
+    return run;
+}
+
+static int admit(struct run *run, struct error *err)
+{
+    if (io_is_ready(run->request->cancel_fd))
+        return io_cancelled(err);
+    return admission_check(run->broker, run->request, &run->admitted, err);
+}
+
+int run_check(const struct broker *broker, const struct run_request *request, struct error *err)
+{
+    OWNED(admission_free) struct admission admission = {0};
+    return admission_check(broker, request, &admission, err);
+}
+
+int run_announce(const struct broker *broker, const struct run_request *request, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED(run_free) struct run run = run_new(broker, request, &entry);
+    if (admit(&run, err) < 0 || store_inputs(&run, err) < 0 || take_turn(&run, NULL, err) < 0 ||
+        run_describe_execution(&run, false, err) < 0 || run_record_intent(&run, true, err) < 0)
+        return refuse(&run, err);
+    return 0;
 }
 
 int run_execute(const struct broker *broker, const struct run_request *request, struct entry *entry,
                 struct error *err)
 {
-    OWNED(run_free) struct run run = {broker, request, .entry = entry};
-    run.turn = run.alive = run.stdin_file = run.captures[0].file = run.captures[1].file = -1;
-
-    if (admission_check(broker, request, &run.admitted, err) < 0 || store_inputs(&run, err) < 0 ||
-        unpack_image(&run, err) < 0 || take_turn(&run, err) < 0 || plan_execution(&run, err) < 0 ||
-        record_intent(&run, err) < 0 || begin_network(&run, err) < 0)
-        return refuse(&run);
+    OWNED(run_free) struct run run = run_new(broker, request, entry);
+    if (admit(&run, err) < 0 || store_inputs(&run, err) < 0 || unpack_image(&run, err) < 0 ||
+        take_turn(&run, &run.turn, err) < 0 || plan_execution(&run, err) < 0 ||
+        write_files(&run, err) < 0 || run_record_intent(&run, false, err) < 0 ||
+        begin_network(&run, err) < 0)
+        return refuse(&run, err);
 
     bool downloads = run.admitted.grants.downloads;
     if (downloads && download_inputs(&run, err) < 0)
-        return record_failure(&run, err);
-    if (downloads && record_intent(&run, err) < 0) {
+        return run_record_failure(&run, err);
+    if (downloads && run_record_intent(&run, false, err) < 0) {
         lease_give_back(&run.lease, entry->self.id);
         return -1; /* the first one stands, and the run turns up as interrupted */
     }
 
     if (prepare_outbox(&run, err) < 0 || lease_keep(&run.lease, err) < 0 || execute(&run, err) < 0)
-        return run.outcome.started || downloads ? record_failure(&run, err) : refuse(&run);
-    return seal(&run, err) < 0 ? record_failure(&run, err) : 0;
+        return run.outcome.started || downloads ? run_record_failure(&run, err) : refuse(&run, err);
+    return seal(&run, err) < 0 ? run_record_failure(&run, err) : 0;
 }

@@ -2,13 +2,15 @@
  *
  * Invariants:
  *  - A run whose code has started, or whose URL was asked for, gets exactly one entry: sealed here,
- *    or `interrupted` by the next process to open the store. A run that is refused gets none.
+ *    or `interrupted` by the next process to open the store. A run that is refused gets none,
+ *    unless it was announced.
  *  - No grant opens before the intent that lists it is on the disk, and none outlasts the code.
  *  - The outbox is read only once no process of the run is left.
  *  - A channel moves in the same durable commit as the receipt, or not at all. */
 #pragma once
 
 #include "broker/grants/grants.h"
+#include "broker/sent.h"
 
 /* What makes a run a drill. It advances no channel. */
 struct run_drill {
@@ -19,21 +21,27 @@ struct run_drill {
 };
 
 struct run_request {
-    const char *token;   /* the name of the caller's, or NULL for the local command line */
     const char *channel; /* each of these three may be NULL */
     const char *from;
     const char *expect;
     const struct buffer *argv; /* and these three are lists of strings */
     const struct buffer *variables;
     const struct buffer *inputs;
-    const char *image; /* each of these three is NULL for the default */
+    const struct sent *sent_inputs; /* these two are optional */
+    const struct sent *files;       /* to write first */
+    const char *image;              /* each of these three is NULL for the default */
     const char *engine;
     const char *runtime;
     struct grant_request grants;
     struct limits limits; /* 0 for the default */
+    /* An operator's own: grants that the caller's part of the policy has no say in, and limits that
+     * the caller can only lower. */
+    struct grant_request standing;
+    struct limits ceiling;
     bool atomic;
     bool scratch;
-    int stdin_fd; /* read to its end before the run, or -1 */
+    int stdin_fd;                     /* read to its end before the run, or -1 */
+    const struct buffer *stdin_bytes; /* optional, in place of that */
     /* Optional: the run that this one replays. Its inputs, stdin, image and engine then stand in
      * for those above, and `variables` has the image's too. */
     const struct entry *repeats;
@@ -41,12 +49,17 @@ struct run_request {
 
     const struct sink *live[2]; /* optional; written from other threads, as engine.h says */
     int cancel_fd;              /* or -1 */
-    void (*on_start)(void);     /* optional; from then on, cancel_fd is listened to */
+    void (*on_start)(void);     /* optional: called just before the code starts */
 };
 
 /* Whether runs can be kept in this store, and kept from it. */
 int run_check_store(const struct broker *broker, struct error *err);
 
+/* Fails as run_execute would if policy or the request's own form is against it. */
+int run_check(const struct broker *broker, const struct run_request *request, struct error *err);
+/* For a run that is to wait, under the broker's ticket. From here on it is on record, and gets an
+ * entry even if the power fails. Mark the ticket as announced, and run_execute must follow. */
+int run_announce(const struct broker *broker, const struct run_request *request, struct error *err);
 /* Succeeds if there is a receipt, whatever became of the command. Fills a zeroed entry. */
 int run_execute(const struct broker *broker, const struct run_request *request, struct entry *entry,
                 struct error *err);

@@ -6,6 +6,7 @@
 #include "artifacts/statement.h"
 #include "artifacts/tar.h"
 #include "artifacts/value.h"
+#include "broker/caller.h"
 
 /* With the other bounded parts, this keeps every receipt under its limit. */
 enum {
@@ -65,9 +66,12 @@ int seal_state(const struct broker *broker, struct entry *entry, const struct di
     return list_skipped(broker, entry, skipped ? skipped : &(struct skipped){0}, err);
 }
 
-json_t *seal_request(const struct entry *entry)
+json_t *seal_request(const struct broker *broker, const struct entry *entry)
 {
-    return json_pack("{ss? s[]}", "channel", entry->channel[0] ? entry->channel : NULL, "grants");
+    json_t *request =
+        json_pack("{ss? s[]}", "channel", entry->channel[0] ? entry->channel : NULL, "grants");
+    caller_stamp(broker, entry, &request);
+    return request;
 }
 
 int seal_add_list(const struct broker *broker, struct entry *entry, const char *key, json_t *list,

@@ -9,8 +9,8 @@
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
                const struct skipped *skipped, struct error *err);
 
-/* The start of what an entry was asked to do: its channel, and its grants. */
-json_t *seal_request(const struct entry *entry);
+/* The start of what an entry was asked to do: its channel, its grants, and by whom. */
+json_t *seal_request(const struct broker *broker, const struct entry *entry);
 /* Adds a list to the request, as a stored object if it is long. Takes `list`. */
 int seal_add_list(const struct broker *broker, struct entry *entry, const char *key, json_t *list,
                   struct error *err);

@@ -40,7 +40,10 @@ void status_interrupted(struct entry_outcome *to)
 
 void status_failed(struct entry_outcome *to, const struct error *cause)
 {
-    set(to, "failed", EXIT_REFUSED, cause->message);
+    if (cause->code == ECANCELED)
+        set(to, "cancelled", EXIT_CANCELLED, "");
+    else
+        set(to, "failed", EXIT_REFUSED, cause->message);
 }
 
 bool status_is_success(const struct entry_outcome *outcome)

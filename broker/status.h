@@ -17,7 +17,7 @@ enum {
 
 void status_from_job(struct entry_outcome *to, const struct outcome *outcome);
 void status_interrupted(struct entry_outcome *to);
-void status_failed(struct entry_outcome *to, const struct error *cause);
+void status_failed(struct entry_outcome *to, const struct error *cause); /* or was cancelled */
 bool status_is_success(const struct entry_outcome *outcome);
 bool status_is_cancelled(const struct entry_outcome *outcome);
 bool status_is_our_fault(const struct entry_outcome *outcome);

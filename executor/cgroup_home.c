@@ -216,8 +216,21 @@ static void find_unified(struct host *host, struct cgroup_home *home)
     }
 }
 
+static struct cgroup_home held_home;
+static bool is_held;
+
+void cgroup_home_hold(bool held)
+{
+    (held ? cgroup_home_find : cgroup_home_leave)(&held_home);
+    is_held = held;
+}
+
 void cgroup_home_find(struct cgroup_home *home)
 {
+    if (is_held) {
+        memcpy(home->of, held_home.of, sizeof home->of);
+        return;
+    }
     OWNED(host_free) struct host host = {0};
     host_read(&host);
     bool complete = true;

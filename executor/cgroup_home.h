@@ -27,3 +27,7 @@ void cgroup_home_find(struct cgroup_home *home);
 void cgroup_home_of(pid_t pid, struct cgroup_home *home);
 /* Puts this process back, once the cgroups made beneath the home are gone. */
 void cgroup_home_leave(struct cgroup_home *home);
+
+/* Finding and leaving move the whole process. So one with runs side by side holds its home from
+ * before its first thread until after its last, and meanwhile those two only look it up. */
+void cgroup_home_hold(bool held);

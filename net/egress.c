@@ -163,7 +163,7 @@ int egress_download(struct egress *egress, const struct url *url, uint64_t timeo
         return -1;
     fd_close(&inlet);
     /* The body ends only when the helper does, and it is whole only if the helper says so. */
-    if (io_drain(body, limit, to, err) == 0)
+    if (io_drain_until(body, egress->cancel_fd, limit, to, err) == 0)
         return egress_stop(egress, err);
     egress_stop(egress, &(struct error){0});
     return -1;

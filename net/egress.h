@@ -5,11 +5,12 @@
 #include "base/io.h"
 #include "net/charter.h"
 
-/* Set the first three, and zero the rest. */
+/* Set the first four, and zero the rest. */
 struct egress {
     const struct charter *charter;
-    int journal; /* open for appending */
-    uid_t id;    /* whom a helper runs as, or -1 for the caller */
+    int journal;   /* open for appending */
+    uid_t id;      /* whom a helper runs as, or -1 for the caller */
+    int cancel_fd; /* ends a download; or -1 */
 
     pid_t helper;
     int control;

@@ -10,6 +10,7 @@ foreach(source IN LISTS unit_tests)
     add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
 target_sources(test_confine PRIVATE "${PROJECT_SOURCE_DIR}/net/helper/confine.c")
+target_link_libraries(test_service PRIVATE outseal_http)
 set(OUTSEAL_MERKLE_VECTORS "${PROJECT_SOURCE_DIR}/../shared/vectors/merkle" CACHE PATH
     "Optional: a copy of transparency-dev/merkle, for the proofs in its testdata")
 target_compile_definitions(test_merkle PRIVATE MERKLE_VECTORS="${OUTSEAL_MERKLE_VECTORS}")

@@ -14,23 +14,8 @@ static const struct memo_kind images = {
     .list = "SELECT name FROM images ORDER BY name",
     .read = "SELECT signature, statement FROM images WHERE name = ?",
     .write = "REPLACE INTO images (name, signature, statement) VALUES (?, ?, ?)",
+    .erase = "DELETE FROM images WHERE name = ? RETURNING 1",
 };
-
-struct access {
-    struct store *store;
-    const char *name;
-    struct buffer *payload;
-    int found;
-};
-
-static int insert(void *context, struct error *err)
-{
-    const struct access *access = context;
-    const struct signing_key *key;
-    if (store_key(access->store, &key, err) < 0)
-        return -1;
-    return memo_write(access->store->db, &images, access->name, access->payload, key, err);
-}
 
 int catalog_put(struct store *store, const struct image *image, struct error *err)
 {
@@ -41,19 +26,7 @@ int catalog_put(struct store *store, const struct image *image, struct error *er
                   image->fetched.text, "pulled", image->pulled);
     if (value_dump(record, JSON_COMPACT, &payload, err) < 0 || content_flush(store, err) < 0)
         return -1;
-    return db_transaction(store->db, DB_DURABLE, insert,
-                          &(struct access){store, image->name, .payload = &payload}, err);
-}
-
-/* Under a snapshot, so that the key is that of the row even while it is being rotated. */
-static int fetch(void *context, struct error *err)
-{
-    struct access *access = context;
-    const struct signing_key *key;
-    if (store_key(access->store, &key, err) < 0)
-        return -1;
-    access->found = memo_read(access->store->db, &images, access->name, key, access->payload, err);
-    return access->found < 0 ? -1 : 0;
+    return memo_put(store, &images, image->name, &payload, err);
 }
 
 static int decode(const struct buffer *payload, const char *name, struct image *image,
@@ -75,26 +48,15 @@ static int decode(const struct buffer *payload, const char *name, struct image *
 int catalog_get(struct store *store, const char *name, struct image *image, struct error *err)
 {
     OWNED_BUFFER payload = {0};
-    struct access access = {store, name, .payload = &payload};
-    if (db_transaction(store->db, DB_SNAPSHOT, fetch, &access, err) == 0 &&
-        (!access.found || decode(&payload, name, image, err) == 0))
-        return access.found;
+    int found = memo_get(store, &images, name, &payload, err);
+    if (found == 0 || (found > 0 && decode(&payload, name, image, err) == 0))
+        return found;
     return err->kind == ERROR_DAMAGED ? error_advise(err, "pull or import that image again") : -1;
-}
-
-static int erase(void *context, struct error *err)
-{
-    struct access *access = context;
-    OWNED_ROW *row = NULL;
-    access->found = db_query(access->store->db, &row, err,
-                             "DELETE FROM images WHERE name = ? RETURNING 1", "t", access->name);
-    return access->found < 0 ? -1 : 0;
 }
 
 int catalog_remove(struct store *store, const char *name, struct error *err)
 {
-    struct access access = {store, .name = name};
-    return db_transaction(store->db, DB_DURABLE, erase, &access, err) < 0 ? -1 : access.found;
+    return memo_remove(store, &images, name, err);
 }
 
 int catalog_list(struct store *store, struct buffer *names, struct error *err)

@@ -44,11 +44,13 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
 {
     const char *path = archive_entry_pathname(header);
     const char *first = archive_entry_hardlink(header);
+    bool plain = rootfs_is_plain(layer->rootfs); /* where each link is a copy */
     uint64_t size;
     if (first)
         return rootfs_add_hard_link(layer->rootfs, path, first, &size, err) < 0
                    ? -1
-                   : allowance_claim(layer->unpacker.allowance, size / LINKS_PER_COPY, err);
+                   : allowance_claim(layer->unpacker.allowance,
+                                     plain ? size : size / LINKS_PER_COPY, err);
 
     struct tree_entry entry = {.type = ROOTFS_VOID, .mode = archive_entry_perm(header) & MODE_BITS};
     switch (archive_entry_filetype(header)) {
@@ -69,6 +71,8 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
         entry.target = archive_entry_symlink(header) ?: "";
         break;
     default:
+        if (plain)
+            return error_set(err, ERROR_INVALID, "it is a device or a FIFO; leave it out");
         break;
     }
     return rootfs_add(layer->rootfs, path, &entry, err);

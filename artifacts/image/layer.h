@@ -1,5 +1,5 @@
 /* One layer of an image: a tar, read once. Owners, attributes, setuid bits, devices and FIFOs are
- * dropped, as they are from any state. */
+ * dropped, as they are from any state. A plain tree refuses the last two. */
 #pragma once
 
 #include "artifacts/image/blob.h"

@@ -216,7 +216,7 @@ static int add_layer(struct recipe *recipe, size_t index, struct store *store,
 int recipe_flatten(struct recipe *recipe, struct store *store, struct image *image,
                    struct error *err)
 {
-    OWNED_ROOTFS *rootfs = rootfs_new();
+    OWNED_ROOTFS *rootfs = rootfs_new(false);
     if (!rootfs)
         return error_memory(err);
     bool configured = recipe->contents.size > 0;

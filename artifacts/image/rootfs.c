@@ -29,6 +29,7 @@ struct node {
 
 struct rootfs {
     struct node *root;
+    bool plain;
     unsigned layer;
     uint64_t entries; /* these two count what was later removed as well */
     uint64_t link_bytes;
@@ -83,10 +84,18 @@ static int list_children(const struct node *folder, struct buffer *list, struct 
 
 static const struct tree_entry implied_folder = {.type = NODE_FOLDER, .mode = 0755};
 
-struct rootfs *rootfs_new(void)
+struct rootfs *rootfs_new(bool plain)
 {
     OWNED_MEMORY struct rootfs *rootfs = calloc(1, sizeof *rootfs);
-    return rootfs && (rootfs->root = node_new("", &implied_folder)) ? TAKE(rootfs) : NULL;
+    if (!rootfs || !(rootfs->root = node_new("", &implied_folder)))
+        return NULL;
+    rootfs->plain = plain;
+    return TAKE(rootfs);
+}
+
+bool rootfs_is_plain(const struct rootfs *rootfs)
+{
+    return rootfs->plain;
 }
 
 void rootfs_free(struct rootfs **rootfs)
@@ -206,7 +215,8 @@ static int enter(struct way *way, struct error *err)
 {
     struct node *next =
         strcmp(way->name, "..") == 0 ? way->at->parent : find_child(way->at, way->name);
-    if (!next || (next->entry.type != NODE_FOLDER && next->entry.type != NODE_LINK))
+    bool follows = next && next->entry.type == NODE_LINK && !way->rootfs->plain;
+    if (!next || (next->entry.type != NODE_FOLDER && !follows))
         return 0;
     const char *target = next->entry.target;
     way->detour += strlen(target);
@@ -233,9 +243,8 @@ static int approach(struct way *way, const char *path, bool make, struct error *
             return -1;
         int found = way->name[0] ? enter(way, err) : 1;
         if (found == 0 && make)
-            return error_set(
-                err, ERROR_INVALID,
-                "it lies beneath a file, or a link that leads to nothing in the image");
+            return error_set(err, ERROR_INVALID, "it lies beneath a file, or a link%s",
+                             way->rootfs->plain ? "" : " that leads to nothing in the image");
         if (found <= 0)
             return found;
         if (take_name(way, name, size, err) < 0)
@@ -259,19 +268,19 @@ static int white_out(const struct way *way, struct error *err)
     return 0;
 }
 
-static bool is_whiteout(const char *path)
+static bool is_whiteout(const struct rootfs *rootfs, const char *path)
 {
     const char *last = "";
     for (const char *name; next_name(&path, &name) > 0;)
         last = name;
-    return strncmp(last, WHITEOUT, strlen(WHITEOUT)) == 0;
+    return !rootfs->plain && strncmp(last, WHITEOUT, strlen(WHITEOUT)) == 0;
 }
 
 static int add(struct rootfs *rootfs, const char *path, const struct tree_entry *entry,
                bool hard_link, struct error *err)
 {
     struct way way = {rootfs, .at = rootfs->root};
-    bool removes = is_whiteout(path);
+    bool removes = is_whiteout(rootfs, path);
     int found = approach(&way, path, !removes, err);
     if (found <= 0)
         return found;
@@ -283,7 +292,7 @@ static int add(struct rootfs *rootfs, const char *path, const struct tree_entry 
                    : error_set(err, ERROR_INVALID, "the root is not a folder");
     if (entry->type == NODE_LINK && (!entry->target[0] || strlen(entry->target) >= PATH_MAX))
         return error_set(err, ERROR_INVALID, "it is a link with no target, or too long a one");
-    if (entry->type == NODE_LINK && climbs_out(entry->target, way.at->depth))
+    if (entry->type == NODE_LINK && !rootfs->plain && climbs_out(entry->target, way.at->depth))
         return error_set(err, ERROR_INVALID, "it is a link to %s, which climbs out of the image",
                          entry->target);
     struct node *node = put(rootfs, way.at, way.name, entry, err);
@@ -307,14 +316,14 @@ int rootfs_add_hard_link(struct rootfs *rootfs, const char *path, const char *ta
         return error_wrap(err, "its target %s", target);
     const struct node *first = found ? find_child(way.at, way.name) : NULL;
     if (!first || first->entry.type == NODE_FOLDER)
-        return error_set(err, ERROR_INVALID,
-                         "it is a hard link to %s, which is no file of the image", target);
+        return error_set(err, ERROR_INVALID, "it is a hard link to %s, which is no file of the %s",
+                         target, rootfs->plain ? "tar" : "image");
     *size = first->entry.size;
     return add(rootfs, path, &first->entry, true, err);
 }
 
-static int save_folder(const struct node *folder, struct store *store, struct digest *digest,
-                       uint64_t *size, struct error *err)
+static int save_folder(const struct rootfs *rootfs, const struct node *folder, struct store *store,
+                       struct digest *digest, uint64_t *size, struct error *err)
 {
     OWNED_BUFFER children = {0};
     OWNED_BUFFER bytes = {0};
@@ -323,10 +332,11 @@ static int save_folder(const struct node *folder, struct store *store, struct di
     tree_start(&bytes);
     BUFFER_EACH (struct node *, child, &children) {
         struct tree_entry entry = (*child)->entry;
-        if (entry.type == NODE_FOLDER && save_folder(*child, store, &entry.digest, size, err) < 0)
+        if (entry.type == NODE_FOLDER &&
+            save_folder(rootfs, *child, store, &entry.digest, size, err) < 0)
             return -1;
         /* AUFS keeps the targets of hard links in a folder that is named like a whiteout. */
-        if (entry.type != ROOTFS_VOID && !is_whiteout(entry.name))
+        if (entry.type != ROOTFS_VOID && !is_whiteout(rootfs, entry.name))
             tree_add(&bytes, &entry);
         *size += (*child)->hard_link ? 0 : entry.size;
     }
@@ -337,5 +347,5 @@ int rootfs_save(const struct rootfs *rootfs, struct store *store, struct digest 
                 uint64_t *size, struct error *err)
 {
     *size = 0;
-    return save_folder(rootfs->root, store, tree, size, err);
+    return save_folder(rootfs, rootfs->root, store, tree, size, err);
 }

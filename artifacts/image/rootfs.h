@@ -2,7 +2,10 @@
  * bodies by digest, so no path or link of a layer ever meets the host's file system.
  *
  * Links in a path are followed as the container would. A path with "..", a link that climbs above
- * the root, and a path through a link that leads to nothing in the image are refused. */
+ * the root, and a path through a link that leads to nothing in the image are refused.
+ *
+ * The same builds a `plain` tree, of what a caller sends. There a whiteout is a name like any
+ * other, and a link may lead anywhere, since none is followed. */
 #pragma once
 
 #include "artifacts/tree.h"
@@ -14,7 +17,8 @@ struct rootfs;
 
 #define OWNED_ROOTFS OWNED(rootfs_free) struct rootfs
 
-struct rootfs *rootfs_new(void);
+struct rootfs *rootfs_new(bool plain);
+bool rootfs_is_plain(const struct rootfs *rootfs);
 void rootfs_free(struct rootfs **rootfs);
 void rootfs_begin_layer(struct rootfs *rootfs);
 

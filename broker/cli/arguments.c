@@ -7,13 +7,24 @@ const struct flag json_only[] = {FLAG_JSON, {0}};
 const struct flag quiet_or_json[] = {
     {"quiet", NULL, "Print no summary", .letter = 'q'}, FLAG_JSON, {0}};
 
-static const struct flag store_flag = {"store", .value = "DIR"};
+const struct flag common_flags[] = {
+    {"store", "DIR", .help = "The store (else $OUTSEAL_STORE, or $XDG_DATA_HOME/outseal)"},
+    {"remote", "URL", .help = "A server instead (else $OUTSEAL_URL), with $OUTSEAL_TOKEN"},
+    {"key", "PEM", "The server's key (else $OUTSEAL_KEY, or the one first seen)", .repeats = true},
+    {0},
+};
+
+enum {
+    COMMON_STORE,
+    COMMON_REMOTE,
+};
 
 void arguments_free(struct arguments *arguments)
 {
     for (size_t i = 0; i < MAX_FLAGS; i++)
         buffer_free(&arguments->values[i]);
     buffer_free(&arguments->operands);
+    buffer_free(&arguments->keys);
 }
 
 static bool names_flag(const char *word, const struct flag *flag, const char **attached)
@@ -27,6 +38,15 @@ static bool names_flag(const char *word, const struct flag *flag, const char **a
     return word[1] == flag->letter;
 }
 
+static const struct flag *find_flag(const char *word, const struct flag *flags,
+                                    const char **attached)
+{
+    for (const struct flag *flag = flags; flag && flag->name; flag++)
+        if (names_flag(word, flag, attached))
+            return flag;
+    return NULL;
+}
+
 /* Takes the flag at `*words`, and leaves that at the last word that it used. */
 static int take_flag(char ***words, struct arguments *arguments, struct error *err)
 {
@@ -37,11 +57,8 @@ static int take_flag(char ***words, struct arguments *arguments, struct error *e
         arguments->help = true;
         return 0;
     }
-    const struct flag *flag = command ? command->flags : NULL;
-    while (flag && flag->name && !names_flag(word, flag, &value))
-        flag++;
-    if (!flag || !flag->name)
-        flag = names_flag(word, &store_flag, &value) ? &store_flag : NULL;
+    const struct flag *own = find_flag(word, command ? command->flags : NULL, &value);
+    const struct flag *flag = own ?: find_flag(word, common_flags, &value);
     if (!flag)
         return error_set(err, ERROR_INVALID, "there is no flag '%s'; see 'outseal %s%s--help'",
                          word, command ? command->name : "", command ? " " : "");
@@ -54,11 +71,11 @@ static int take_flag(char ***words, struct arguments *arguments, struct error *e
                              flag->value);
         value = *++*words;
     }
-    if (flag == &store_flag) {
-        arguments->store = value;
+    if (flag == &common_flags[COMMON_STORE] || flag == &common_flags[COMMON_REMOTE]) {
+        *(flag == &common_flags[COMMON_STORE] ? &arguments->store : &arguments->remote) = value;
         return 0;
     }
-    struct buffer *values = &arguments->values[flag - command->flags];
+    struct buffer *values = own ? &arguments->values[own - command->flags] : &arguments->keys;
     if (flag->value && !flag->repeats && values->size > 0)
         return error_set(err, ERROR_INVALID, "--%s is given twice; keep one", flag->name);
     buffer_append_item(values, value ? value : "");
@@ -169,10 +186,11 @@ const char *arguments_operand(const struct arguments *arguments, size_t index)
 
 int arguments_keys(const struct arguments *arguments, struct buffer *keys, struct error *err)
 {
-    const struct buffer *paths = arguments_list(arguments, "key");
-    for (const char *path = NULL; (path = buffer_next_item(paths, path));)
-        if (public_keys_load(AT_FDCWD, path, keys, err) < 0)
-            return -1;
+    const struct buffer *const lists[] = {&arguments->keys, arguments_list(arguments, "key")};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const char *path = NULL; (path = buffer_next_item(lists[i], path));)
+            if (public_keys_load(AT_FDCWD, path, keys, err) < 0)
+                return -1;
     return 0;
 }
 

@@ -25,7 +25,7 @@ struct flag {
         "checkpoint", "FILE", .help = "Prove that the log has only grown since this checkpoint" \
     }
 
-extern const struct flag json_only[], quiet_or_json[];
+extern const struct flag common_flags[], json_only[], quiet_or_json[];
 
 enum {
     MAX_FLAGS = 32,
@@ -37,6 +37,8 @@ struct arguments {
     struct buffer values[MAX_FLAGS]; /* a list of strings for each flag */
     struct buffer operands;
     const char *store;
+    const char *remote;
+    struct buffer keys; /* of a server, for a command that has no --key of its own */
     bool help;
 };
 
@@ -53,6 +55,11 @@ struct command {
     bool opens_store_itself;
     /* Its operands are a command line, whose flags and exit codes are that command's own. */
     bool runs_command;
+    enum {
+        REMOTE_REFUSED,
+        REMOTE_WORKS,
+        REMOTE_IGNORED
+    } remote; /* the last, by $OUTSEAL_URL */
 };
 
 extern const struct command command_run, command_put, command_fork, command_reset, command_ls,
@@ -61,7 +68,8 @@ extern const struct command command_run, command_put, command_fork, command_rese
     command_export, command_import, command_checkpoint, command_key_show, command_key_ls,
     command_key_rotate, command_key_trust, command_key_distrust, command_grants, command_drill,
     command_doctor, command_image_pull, command_image_import, command_image_ls,
-    command_image_refresh, command_image_rm;
+    command_image_refresh, command_image_rm, command_serve, command_mcp, command_token_create,
+    command_token_ls, command_token_revoke;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

@@ -9,6 +9,7 @@
 #include "broker/cli/present.h"
 #include "broker/export.h"
 #include "broker/import.h"
+#include "broker/remote/remote.h"
 
 static bool is_stdout(const char *path)
 {
@@ -16,6 +17,12 @@ static bool is_stdout(const char *path)
     struct stat out;
     return strcmp(path, "-") == 0 || (stat(path, &named) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
                                       named.st_dev == out.st_dev && named.st_ino == out.st_ino);
+}
+
+static int write_bundle(const struct broker *broker, const struct export_request *request,
+                        const struct sink *to, struct export_result *result, struct error *err)
+{
+    return (broker->remote ? remote_export : export_bundle)(broker, request, to, result, err);
 }
 
 static int export_to_stdout(const struct broker *broker, const struct export_request *request,
@@ -29,7 +36,7 @@ static int export_to_stdout(const struct broker *broker, const struct export_req
     if (arguments_has(arguments, "json"))
         return error_set(err, ERROR_INVALID,
                          "the bundle and --json cannot share stdout; name a file");
-    return export_bundle(broker, request, &sink, &result, err);
+    return write_bundle(broker, request, &sink, &result, err);
 }
 
 static int report_export(const struct export_result *result, const char *path,
@@ -58,7 +65,7 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
     const char *path = arguments_operand(arguments, 1);
     struct export_request request = {arguments_operand(arguments, 0),
                                      arguments_has(arguments, "complete"),
-                                     arguments_value(arguments, "checkpoint")};
+                                     .checkpoint = arguments_value(arguments, "checkpoint")};
     if (is_stdout(path))
         return export_to_stdout(broker, &request, arguments, err);
     if (looks_compressed(path))
@@ -74,7 +81,7 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
     OWNED_EXPORT result = {0};
     struct sink sink = sink_to_fd(&draft.file);
     if (draft_open(&draft, path, err) < 0 ||
-        export_bundle(broker, &request, &sink, &result, err) < 0 || draft_publish(&draft, err) < 0)
+        write_bundle(broker, &request, &sink, &result, err) < 0 || draft_publish(&draft, err) < 0)
         return -1;
     return report_export(&result, path, arguments, err);
 }
@@ -97,6 +104,7 @@ const struct command command_export = {
     "They check it with: outseal verify --key PEM --bundle FILE\n",
     export_flags,
     .execute = export,
+    .remote = REMOTE_WORKS,
 };
 
 static int import(struct broker *broker, const struct arguments *arguments, struct error *err)

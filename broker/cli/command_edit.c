@@ -2,6 +2,7 @@
 #include "broker/cli/arguments.h"
 #include "broker/cli/present.h"
 #include "broker/edit.h"
+#include "broker/remote/remote.h"
 
 static int report(const struct broker *broker, const struct arguments *arguments,
                   const struct entry *entry, struct error *err)
@@ -18,7 +19,7 @@ static int put(struct broker *broker, const struct arguments *arguments, struct 
     for (const char *path = channel; (path = buffer_next_item(&arguments->operands, path));)
         buffer_append_item(&paths, path);
     OWNED_ENTRY entry = {0};
-    if (edit_put(broker, channel, &paths, &entry, err) < 0)
+    if ((broker->remote ? remote_put : edit_put)(broker, channel, &paths, &entry, err) < 0)
         return -1;
     return report(broker, arguments, &entry, err);
 }
@@ -33,27 +34,37 @@ const struct command command_put = {
     "contents of DIR. A new channel is made if need be.\n",
     quiet_or_json,
     .execute = put,
+    .remote = REMOTE_WORKS,
 };
 
 static int fork_channel(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (edit_fork(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1), &entry,
-                  err) < 0)
+    if ((broker->remote ? remote_fork : edit_fork)(broker, arguments_operand(arguments, 0),
+                                                   arguments_operand(arguments, 1), &entry,
+                                                   err) < 0)
         return -1;
     return report(broker, arguments, &entry, err);
 }
 
 const struct command command_fork = {
-    "fork",        "REF CHANNEL",           2, 2, "Start a new channel from REF's state", NULL,
-    quiet_or_json, .execute = fork_channel,
+    "fork",
+    "REF CHANNEL",
+    2,
+    2,
+    "Start a new channel from REF's state",
+    NULL,
+    quiet_or_json,
+    .execute = fork_channel,
+    .remote = REMOTE_WORKS,
 };
 
 static int reset(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (edit_reset(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1), &entry,
-                   err) < 0)
+    if ((broker->remote ? remote_reset : edit_reset)(broker, arguments_operand(arguments, 0),
+                                                     arguments_operand(arguments, 1), &entry,
+                                                     err) < 0)
         return -1;
     return report(broker, arguments, &entry, err);
 }
@@ -67,4 +78,5 @@ const struct command command_reset = {
     "Nothing is lost: the reset is one more entry, and CHANNEL~1 is the old head.\n",
     quiet_or_json,
     .execute = reset,
+    .remote = REMOTE_WORKS,
 };

@@ -4,6 +4,7 @@
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/describe.h"
+#include "broker/remote/remote.h"
 #include "broker/retrieve.h"
 
 static int list_briefly(void *listing, const char *path, const struct tree_entry *entry,
@@ -32,7 +33,8 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
 {
     struct listing listing = {.json = arguments_has(arguments, "json")};
     bool at_length = arguments_has(arguments, "long") && !listing.json;
-    if (retrieve_listing(broker, arguments_operand(arguments, 0),
+    if (remote_bring(broker, EXCERPT_LISTING, arguments_operand(arguments, 0), NULL, err) < 0 ||
+        retrieve_listing(broker, arguments_operand(arguments, 0),
                          at_length ? list_at_length : list_briefly, &listing, err) < 0)
         return -1;
     listing_end(&listing);
@@ -46,13 +48,23 @@ static const struct flag ls_flags[] = {
 };
 
 const struct command command_ls = {
-    "ls", "REF[:PATH]", 1, 1, "List a folder of a state", NULL, ls_flags, .execute = list,
+    "ls",
+    "REF[:PATH]",
+    1,
+    1,
+    "List a folder of a state",
+    NULL,
+    ls_flags,
+    .execute = list,
+    .remote = REMOTE_WORKS,
 };
 
 static int cat(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED(outlet_close) struct outlet outlet;
     struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
+    if (remote_bring(broker, EXCERPT_FILE, arguments_operand(arguments, 0), NULL, err) < 0)
+        return -1;
     return retrieve_bytes(broker, arguments_operand(arguments, 0), &sink, err);
 }
 
@@ -64,12 +76,14 @@ const struct command command_cat = {
     "Print a file, or anything stored under a digest",
     "Control characters are escaped if stdout is a terminal, and only then.\n",
     .execute = cat,
+    .remote = REMOTE_WORKS,
 };
 
 static int get(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_SKIPPED unsafe = {0};
-    if (retrieve_files(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
+    if (remote_bring(broker, EXCERPT_TREE, arguments_operand(arguments, 0), NULL, err) < 0 ||
+        retrieve_files(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
                        arguments_has(arguments, "unsafe-links") ? NULL : &unsafe, err) < 0)
         return -1;
     uint64_t unnamed = unsafe.count;
@@ -98,6 +112,7 @@ const struct command command_get = {
     "To save a file under another name: outseal cat REF:PATH > FILE\n",
     get_flags,
     .execute = get,
+    .remote = REMOTE_WORKS,
 };
 
 static int tar(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -111,8 +126,13 @@ static int tar(struct broker *broker, const struct arguments *arguments, struct 
     /* The reader of a pipe may be printing on the same terminal. */
     if (fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode))
         broker_phase(broker, "writing");
-    return retrieve_tar(broker, arguments_operand(arguments, 0), arguments_has(arguments, "state"),
-                        &sink, err);
+    const char *ref = arguments_operand(arguments, 0);
+    bool whole_state = arguments_has(arguments, "state");
+    if (broker->remote && !whole_state)
+        return remote_artifact(broker, ref, &sink, err);
+    if (remote_bring(broker, EXCERPT_TREE, ref, NULL, err) < 0)
+        return -1;
+    return retrieve_tar(broker, ref, whole_state, &sink, err);
 }
 
 static const struct flag tar_flags[] = {
@@ -129,6 +149,7 @@ const struct command command_tar = {
     "Its links are as the code made them. 'outseal get' is the careful way to unpack.\n",
     tar_flags,
     .execute = tar,
+    .remote = REMOTE_WORKS,
 };
 
 static int print_change(void *listing, const struct change *change, struct error *err)
@@ -143,7 +164,9 @@ static int print_change(void *listing, const struct change *change, struct error
 static int diff(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct listing listing = {.json = arguments_has(arguments, "json")};
-    if (retrieve_changes(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
+    if (remote_bring(broker, EXCERPT_CHANGES, arguments_operand(arguments, 1),
+                     arguments_operand(arguments, 0), err) < 0 ||
+        retrieve_changes(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
                          print_change, &listing, err) < 0)
         return -1;
     listing_end(&listing);
@@ -159,4 +182,5 @@ const struct command command_diff = {
     "A file whose mtime alone differs is not listed.\n",
     json_only,
     .execute = diff,
+    .remote = REMOTE_WORKS,
 };

@@ -9,6 +9,7 @@
 #include "broker/grants/history.h"
 #include "broker/grants/network.h"
 #include "broker/grants/words.h"
+#include "broker/remote/remote.h"
 #include "broker/status.h"
 
 struct audit {
@@ -50,22 +51,14 @@ static int print_in_words(const struct broker *broker, const struct entry *entry
     return 0;
 }
 
-static int add_connection(void *list, json_t *connection, struct error *err)
-{
-    return json_array_append(list, connection) < 0 ? error_memory(err) : 0;
-}
-
 static int print_granted(void *context, const struct entry *entry, struct error *err)
 {
     struct audit *audit = context;
     if (!audit->listing.json)
         return print_in_words(audit->broker, entry, err);
     json_auto_t *summary = NULL;
-    json_auto_t *connections = json_array();
-    if (describe_summary(audit->broker, entry, &summary, err) < 0 ||
-        network_visit(audit->broker, entry, add_connection, connections, err) < 0)
+    if (describe_granted(audit->broker, entry, &summary, err) < 0)
         return -1;
-    value_set(&summary, "connections", TAKE(connections));
     return listing_add(&audit->listing, TAKE(summary), err);
 }
 
@@ -76,8 +69,9 @@ static int list_grants(struct broker *broker, const struct arguments *arguments,
     struct timestamp moment = {0};
     if (since && clock_parse(since, &moment, err) < 0)
         return error_wrap(err, "--since");
-    if (history_visit(broker, arguments_operand(arguments, 0), &moment, print_granted, &audit,
-                      err) < 0)
+    if ((broker->remote ? remote_grants : history_visit)(
+            broker, arguments_operand(arguments, 0), &moment, &(struct span){.most = UINT64_MAX},
+            print_granted, &audit, err) < 0)
         return -1;
     listing_end(&audit.listing);
     return 0;
@@ -98,6 +92,7 @@ const struct command command_grants = {
     "Newest first. A run is listed once it has ended. A time with no zone is UTC.\n",
     grants_flags,
     .execute = list_grants,
+    .remote = REMOTE_WORKS,
 };
 
 static int print_drill(const struct entry *entry, struct error *err)

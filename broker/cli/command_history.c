@@ -5,6 +5,7 @@
 #include "broker/cli/present.h"
 #include "broker/describe.h"
 #include "broker/ref.h"
+#include "broker/remote/remote.h"
 #include "broker/status.h"
 
 struct rows {
@@ -20,18 +21,15 @@ static int print_channel(void *context, const struct entry *head, struct error *
                     head->finished.text, status_verdict(head).text);
         return 0;
     }
-    return listing_add(&rows->listing,
-                       json_pack("{ss ss ss ss}", "name", head->channel, "head", head->self.id,
-                                 "state", digest_name(&head->state).text, "updated",
-                                 head->finished.text),
-                       err);
+    return listing_add(&rows->listing, describe_channel(head), err);
 }
 
 static int list_channels(struct broker *broker, const struct arguments *arguments,
                          struct error *err)
 {
     struct rows rows = {broker, {.json = arguments_has(arguments, "json")}};
-    if (channel_list(broker, print_channel, &rows, err) < 0)
+    if ((broker->remote ? remote_channels(broker, print_channel, &rows, err)
+                        : channel_list(broker, "", print_channel, &rows, err)) < 0)
         return -1;
     listing_end(&rows.listing);
     return 0;
@@ -46,6 +44,7 @@ const struct command command_channels = {
     NULL,
     json_only,
     .execute = list_channels,
+    .remote = REMOTE_WORKS,
 };
 
 static int print_entry(void *context, const struct entry *entry, struct error *err)
@@ -63,10 +62,11 @@ static int list_entries(struct broker *broker, const struct arguments *arguments
 {
     struct rows rows = {broker, {.json = arguments_has(arguments, "json")}};
     const char *count = arguments_value(arguments, "count");
-    uint64_t most = UINT64_MAX;
-    if (count && units_parse_count(count, &most, err) < 0)
+    struct span span = {.most = UINT64_MAX};
+    if (count && units_parse_count(count, &span.most, err) < 0)
         return error_wrap(err, "--count");
-    if (channel_history(broker, arguments_operand(arguments, 0), most, print_entry, &rows, err) < 0)
+    if ((broker->remote ? remote_history : channel_history)(broker, arguments_operand(arguments, 0),
+                                                            &span, print_entry, &rows, err) < 0)
         return -1;
     listing_end(&rows.listing);
     return 0;
@@ -87,12 +87,14 @@ const struct command command_log = {
     "Runs that did not advance their channel are listed too. CHANNEL~N passes over them.\n",
     log_flags,
     .execute = list_entries,
+    .remote = REMOTE_WORKS,
 };
 
 static int show(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (ref_resolve(broker, arguments_operand(arguments, 0), &entry, err) < 0)
+    if (ref_resolve(broker, arguments_operand(arguments, 0), &entry, err) < 0 ||
+        remote_bring_entry(broker, &entry, err) < 0)
         return -1;
     return arguments_has(arguments, "json") ? present_as_json(broker, &entry, err)
                                             : present_in_full(broker, &entry, err);
@@ -107,4 +109,5 @@ const struct command command_show = {
     NULL,
     json_only,
     .execute = show,
+    .remote = REMOTE_WORKS,
 };

@@ -1,53 +1,28 @@
 /* key show, ls, rotate, trust and distrust; and checkpoint. */
-#include "artifacts/checkpoint.h"
-#include "artifacts/note.h"
-#include "artifacts/value.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/cli/present.h"
 #include "broker/keys.h"
 #include "broker/ledger.h"
+#include "broker/remote/remote.h"
 
 #define KEY_COMMANDS "The key commands are show, ls, rotate, trust and distrust.\n"
 
-static json_t *describe_key(const struct known_key *known)
-{
-    OWNED_BUFFER pem = {0};
-    public_key_pem(&known->key, &pem);
-    return json_pack("{ss ss ss}", "id", public_key_id(&known->key).text, "role",
-                     keys_role_name(known->role), "pem", pem.failed ? NULL : pem.data);
-}
-
-static int show_as_json(const struct broker *broker, const struct known_key *own, struct error *err)
-{
-    OWNED_BUFFER name = {0};
-    OWNED_BUFFER verifier = {0};
-    buffer_printf(&name, CHECKPOINT_NAME_PREFIX "%s", store_origin(broker->store));
-    note_append_verifier(&verifier, buffer_text(&name), &own->key);
-    json_t *out = describe_key(own);
-    value_set(&out, "verifier", name.failed || verifier.failed ? NULL : json_string(verifier.data));
-    return output_json(out, err);
-}
-
 static int show(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    const struct signing_key *key;
-    struct trust_view view;
     bool all = arguments_has(arguments, "all");
     if (all && arguments_has(arguments, "json"))
         return error_set(err, ERROR_INVALID, "for every key as JSON, run 'outseal key ls --json'");
-    if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
+    json_auto_t *key = NULL;
+    OWNED_BUFFER pem = {0};
+    if (broker->remote ? remote_key(broker->remote, all, &key, &pem, err) < 0
+                       : keys_describe_own(broker, &key, err) < 0 ||
+                             keys_write_pem(broker, all, &pem, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
-        return show_as_json(broker, &(struct known_key){*key_public(key), KEY_OWN}, err);
-
-    OWNED_BUFFER pem = {0};
-    struct keyring keys = all ? view.keepers : (struct keyring){key_public(key), 1};
-    for (size_t i = keys.count; i-- > 0;)
-        if (!keyring_has(&view.distrusted, &keys.keys[i]))
-            public_key_pem(&keys.keys[i], &pem);
+        return output_json(TAKE(key), err);
     fputs(buffer_text(&pem), stdout);
-    return buffer_check(&pem, err);
+    return 0;
 }
 
 static const struct flag show_flags[] = {
@@ -57,8 +32,15 @@ static const struct flag show_flags[] = {
 };
 
 const struct command command_key_show = {
-    "key show",      "", 0, 0, "Print the store's public key as PEM", KEY_COMMANDS, show_flags,
+    "key show",
+    "",
+    0,
+    0,
+    "Print the store's public key as PEM",
+    KEY_COMMANDS,
+    show_flags,
     .execute = show,
+    .remote = REMOTE_WORKS,
 };
 
 static int print_keys(const struct buffer *keys, const struct arguments *arguments,
@@ -69,7 +51,7 @@ static int print_keys(const struct buffer *keys, const struct arguments *argumen
         if (!listing.json)
             output_line(stdout, "%-10s  %s", keys_role_name(known->role),
                         public_key_id(&known->key).text);
-        else if (listing_add(&listing, describe_key(known), err) < 0)
+        else if (listing_add(&listing, keys_describe(known), err) < 0)
             return -1;
     }
     listing_end(&listing);
@@ -160,14 +142,11 @@ static int checkpoint(struct broker *broker, const struct arguments *arguments, 
     OWNED_LEDGER ledger = {0};
     OWNED_BUFFER note = {0};
     struct checkpoint made;
-    if (ledger_sign(broker, &ledger, &made, &note, err) < 0)
+    if ((broker->remote ? remote_checkpoint(broker->remote, &made, &note, err)
+                        : ledger_sign(broker, &ledger, &made, &note, err)) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
-        return output_json(json_pack("{ss sI ss ss ss}", "origin", made.origin, "size",
-                                     (json_int_t)made.head.size, "root",
-                                     digest_name(&made.head.root).text, "signer", made.signer.text,
-                                     "checkpoint", note.data),
-                           err);
+        return output_json(ledger_describe(&made, &note), err);
     fputs(note.data, stdout);
     return 0;
 }
@@ -181,4 +160,5 @@ const struct command command_checkpoint = {
     "With it, 'outseal verify REF --checkpoint FILE' proves that the store has only grown.\n",
     json_only,
     .execute = checkpoint,
+    .remote = REMOTE_WORKS,
 };

@@ -1,20 +1,19 @@
 /* report. */
 #include "broker/cli/arguments.h"
+#include "broker/cli/opening.h"
 #include "broker/cli/output.h"
 #include "broker/report/report.h"
 
 static int report(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    OWNED_BUFFER keys = {0};
     OWNED(outlet_close) struct outlet outlet;
     struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
-    if (arguments_keys(arguments, &keys, err) < 0)
-        return -1;
-    struct keyring given = keyring_of(&keys);
-    if (broker_open(broker, arguments->store, &given, err) < 0)
+    if (opening_open(broker, arguments, err) < 0)
         return -1;
     return report_write(broker, arguments_operand(arguments, 0),
-                        arguments_value(arguments, "checkpoint"), &sink, err);
+                        arguments_value(arguments, "checkpoint"), &sink, err) == 0
+               ? 0
+               : -1;
 }
 
 static const struct flag report_flags[] = {FLAG_KEY, FLAG_CHECKPOINT, {0}};

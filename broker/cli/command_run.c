@@ -2,7 +2,14 @@
 #include "broker/cli/output.h"
 #include "broker/cli/present.h"
 #include "broker/cli/run_flags.h"
+#include "broker/remote/remote.h"
 #include "broker/status.h"
+
+static int execute(const struct broker *broker, const struct run_request *request,
+                   struct entry *entry, struct error *err)
+{
+    return (broker->remote ? remote_run : run_execute)(broker, request, entry, err);
+}
 
 static int run_live(const struct broker *broker, struct run_request *request, bool quiet,
                     struct error *err)
@@ -14,7 +21,7 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
     request->live[0] = &sinks[0];
     request->live[1] = &sinks[1];
     OWNED_ENTRY entry = {0};
-    int result = run_execute(broker, request, &entry, err);
+    int result = execute(broker, request, &entry, err);
     outlet_close(&out);
     outlet_close(&errors);
     if (result < 0)
@@ -45,7 +52,7 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
         return run_live(broker, &request, quiet, err);
 
     OWNED_ENTRY entry = {0};
-    if (run_execute(broker, &request, &entry, err) < 0 || present_as_json(broker, &entry, err) < 0)
+    if (execute(broker, &request, &entry, err) < 0 || present_as_json(broker, &entry, err) < 0)
         return -1;
     return entry.outcome.exit_code;
 }
@@ -67,4 +74,5 @@ const struct command command_run = {
     run_flags,
     run,
     .runs_command = true,
+    .remote = REMOTE_WORKS,
 };

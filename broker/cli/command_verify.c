@@ -4,16 +4,19 @@
 #include "artifacts/value.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/findings.h"
+#include "broker/cli/opening.h"
 #include "broker/cli/output.h"
 #include "broker/describe.h"
 #include "broker/keys.h"
+#include "broker/remote/remote.h"
 #include "broker/retrieve.h"
 
 static int print_receipt(struct broker *broker, const struct arguments *arguments,
                          struct error *err)
 {
     OWNED_BUFFER text = {0};
-    if (retrieve_receipt(broker, arguments_operand(arguments, 0), &text, err) < 0)
+    if ((broker->remote ? remote_receipt : retrieve_receipt)(
+            broker, arguments_operand(arguments, 0), &text, err) < 0)
         return -1;
     puts(text.data);
     return 0;
@@ -29,6 +32,7 @@ const struct command command_receipt = {
     "It holds the command and its variables in the clear.\n",
     (const struct flag[]){{"json", .help = "No effect: a receipt is JSON"}, {0}},
     .execute = print_receipt,
+    .remote = REMOTE_WORKS,
 };
 
 struct matching {
@@ -80,11 +84,13 @@ static int check_ref(struct broker *broker, const struct keyring *given,
                      const struct arguments *arguments, struct findings *findings,
                      struct error *err)
 {
-    if (broker_open(broker, arguments->store, given, err) < 0 ||
-        verify_ref(broker, arguments_operand(arguments, 0), &findings->request, &findings->result,
-                   err) < 0)
+    const char *ref = arguments_operand(arguments, 0);
+    if (opening_open(broker, arguments, err) < 0)
         return -1;
-    return given->count == 0 ? keys_list(broker, &findings->known, err) : 0;
+    if ((broker->remote ? remote_verify : verify_ref)(broker, ref, &findings->request,
+                                                      &findings->result, err) < 0)
+        return -1;
+    return given->count == 0 && !broker->remote ? keys_list(broker, &findings->known, err) : 0;
 }
 
 static size_t count_items(const struct buffer *list)
@@ -111,7 +117,7 @@ static int read_request(const struct arguments *arguments, struct buffer *files,
     while ((operand = buffer_next_item(&arguments->operands, operand)))
         buffer_append_item(files, operand);
 
-    if ((receipt || bundle) && !arguments_has(arguments, "key"))
+    if ((receipt || bundle) && !arguments_has(arguments, "key") && arguments->keys.size == 0)
         return error_set(err, ERROR_INVALID,
                          "a %s cannot vouch for itself; give the signer's key with --key PEM",
                          receipt ? "receipt" : "bundle");
@@ -144,7 +150,7 @@ static int verify(struct broker *broker, const struct arguments *arguments, stru
                  : bundle ? check_bundle(broker, &given, bundle, &findings, err)
                           : check_ref(broker, &given, arguments, &findings, err);
     if (result == 0 && json)
-        return output_json(findings_describe(&findings), err);
+        return output_json(findings_describe(broker, &findings), err);
     if (result == 0) {
         findings_print(&findings);
         return 0;
@@ -155,9 +161,7 @@ static int verify(struct broker *broker, const struct arguments *arguments, stru
         return error_set(err, ERROR_INVALID, "%s is a bundle, not a REF; give it with --bundle",
                          arguments_operand(arguments, 0));
     if (json && err->kind == ERROR_DAMAGED)
-        output_json(json_pack("{sb so}", "ok", false, "error",
-                              value_from_lossy(err->message, strlen(err->message))),
-                    err);
+        output_json(findings_describe_failure(err), err);
     return -1;
 }
 
@@ -189,4 +193,5 @@ const struct command command_verify = {
     verify_flags,
     verify,
     .opens_store_itself = true,
+    .remote = REMOTE_WORKS,
 };

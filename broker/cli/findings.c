@@ -6,20 +6,7 @@
 #include "artifacts/value.h"
 #include "broker/cli/output.h"
 #include "broker/cli/present.h"
-#include "broker/describe.h"
 #include "broker/keys.h"
-
-void findings_free(struct findings *findings)
-{
-    verification_free(&findings->result);
-    buffer_free(&findings->known);
-    json_decref(findings->subjects);
-}
-
-static uint64_t omitted_count(const struct verification *result)
-{
-    return result->omitted.size / sizeof(struct digest);
-}
 
 static const char *whose(const struct findings *findings, const char *signer)
 {
@@ -57,10 +44,10 @@ static void print_lineage(const struct findings *findings)
                 present_entries(result->lineage.count).text, units_size(result->bytes).text);
     if (result->imported > 0)
         output_line(stdout, "  imported: %s", present_entries(result->imported).text);
-    if (omitted_count(result) > 0)
+    if (findings_omitted(result) > 0)
         output_line(stdout,
                     "  omitted from a bundle: %" PRIu64 " of the earlier files and artifacts",
-                    omitted_count(result));
+                    findings_omitted(result));
     for (const char *id = NULL; (id = buffer_next_item(&result->puts, id));)
         output_line(stdout, "  outside source: %s put files in from the host", id);
     size_t granted = 0;
@@ -97,44 +84,4 @@ void findings_print(const struct findings *findings)
     for (enum requirement which = 0; which < REQUIREMENT_COUNT; which++)
         if (findings->request.required & REQUIREMENT(which))
             output_line(stdout, "  holds: %s", requirement_name(which));
-}
-
-static json_t *describe_growth(const struct growth *growth)
-{
-    json_t *proof = json_array();
-    for (size_t i = 0; i < growth->proof.count; i++)
-        value_push(&proof, json_string(digest_name(&growth->proof.hashes[i]).text));
-    return json_pack("{sI sI ss so}", "old_size", (json_int_t)growth->since.head.size, "size",
-                     (json_int_t)growth->now.head.size, "root",
-                     digest_name(&growth->now.head.root).text, "proof", proof);
-}
-
-json_t *findings_describe(const struct findings *findings)
-{
-    const struct verification *result = &findings->result;
-    json_t *out = json_pack("{sb}", "ok", true);
-    json_auto_t *head = describe_outcome(&result->entry);
-    if (json_object_update(out, head) < 0)
-        json_decref(TAKE(out));
-    json_t *holding = json_array();
-    for (enum requirement which = 0; which < REQUIREMENT_COUNT; which++)
-        if (!result->requirements.breach[which][0])
-            value_push(&holding, json_string(requirement_name(which)));
-    value_set(&out, "signers", value_from_items(&result->signers));
-    value_set(&out, "own_key", json_boolean(findings->known.size > 0));
-    value_set(&out, "holds", holding);
-    value_set(&out, "unknown", value_from_items(&result->unknown));
-    if (findings->subjects) {
-        value_set(&out, "subjects", json_incref(findings->subjects));
-        value_set(&out, "subjects_complete", json_boolean(result->entry.files_complete));
-        return out;
-    }
-    value_set(&out, "entries", json_integer((json_int_t)result->lineage.count));
-    value_set(&out, "bytes", json_integer((json_int_t)result->bytes));
-    value_set(&out, "omitted", json_integer((json_int_t)omitted_count(result)));
-    value_set(&out, "outside_sources", value_from_items(&result->puts));
-    value_set(&out, "granted", value_from_items(&result->granted));
-    value_set(&out, "checkpoint",
-              findings->request.checkpoint ? describe_growth(&result->growth) : json_null());
-    return out;
 }

@@ -1,24 +1,31 @@
 #include "broker/cli/help.h"
 
 #include <stdio.h>
+#include <string.h>
 
-static const struct flag common_flags[] = {
-    {"store", "DIR", .help = "The store (else $OUTSEAL_STORE, or $XDG_DATA_HOME/outseal)"},
-    {"help", NULL, "Show this help", .letter = 'h'},
-    {0},
-};
-
-static void print_flags(const struct flag *flags)
+static void print_flag(const struct flag *flag)
 {
-    for (const struct flag *flag = flags; flag && flag->name; flag++) {
-        char form[64];
-        snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ? flag->value : "");
-        if (flag->letter)
-            printf("  -%c, ", flag->letter);
-        else
-            printf("      ");
-        printf("%-24s %s%s\n", form, flag->help, flag->repeats ? "; may repeat" : "");
+    char form[64];
+    snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ? flag->value : "");
+    if (flag->letter)
+        printf("  -%c, ", flag->letter);
+    else
+        printf("      ");
+    printf("%-24s %s%s\n", form, flag->help, flag->repeats ? "; may repeat" : "");
+}
+
+/* A command that cannot use a server is shown only --store of the common ones. */
+static void print_flags(const struct flag *own, bool remote)
+{
+    bool has_key = false;
+    for (const struct flag *flag = own; flag && flag->name; flag++) {
+        print_flag(flag);
+        has_key |= strcmp(flag->name, "key") == 0;
     }
+    for (const struct flag *flag = common_flags; flag->name; flag++)
+        if (flag == common_flags || (remote && !(has_key && strcmp(flag->name, "key") == 0)))
+            print_flag(flag);
+    print_flag(&(struct flag){"help", NULL, "Show this help", .letter = 'h'});
 }
 
 void help_general(void)
@@ -29,8 +36,8 @@ void help_general(void)
     for (const struct command *const *command = commands; *command; command++)
         printf("  %-13s %s\n", (*command)->name, (*command)->summary);
     printf("\nFlags:\n");
-    print_flags(common_flags);
-    print_flags((const struct flag[]){{"version", .help = "Show the version"}, {0}});
+    print_flags(NULL, true);
+    print_flag(&(struct flag){"version", .help = "Show the version"});
     printf("\nA REF is CHANNEL, CHANNEL~N for N steps back, or six or more digits of an id.\n"
            "'outseal COMMAND --help' tells more. To begin:\n\n"
            "  outseal run -c hello -- sh -c 'echo hi > a.txt'\n"
@@ -42,8 +49,7 @@ void help_command(const struct command *command)
 {
     printf("%s.\n\nUsage: outseal %s [FLAGS]%s%s\n\nFlags:\n", command->summary, command->name,
            command->operands[0] ? " " : "", command->operands);
-    print_flags(command->flags);
-    print_flags(common_flags);
+    print_flags(command->flags, command->remote == REMOTE_WORKS);
     if (command->details)
         printf("\n%s", command->details);
 }

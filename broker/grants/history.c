@@ -46,21 +46,27 @@ static int examine(void *context, const struct entry *entry, struct error *err)
         return visit_if_granted(search, entry, err);
     if (imports_list(search->broker->store, entry, &links, err) < 0)
         return -1;
-    for (size_t i = links.size / sizeof(struct entry_link); i-- > 0;)
-        if (visit_brought(search, (const struct entry_link *)links.data + i, err) < 0)
+    /* A listing can go on only from a place in the log, so it stops after all of these. */
+    int stop = 0;
+    for (size_t i = links.size / sizeof(struct entry_link); i-- > 0;) {
+        int visited = visit_brought(search, (const struct entry_link *)links.data + i, err);
+        if (visited < 0)
             return -1;
-    return 0;
+        stop |= visited;
+    }
+    return stop;
 }
 
 int history_visit(const struct broker *broker, const char *what, const struct timestamp *since,
-                  entry_visitor *visit, void *context, struct error *err)
+                  struct span *span, entry_visitor *visit, void *context, struct error *err)
 {
     OWNED(search_free) struct search search = {broker, since, visit, .context = context};
     if (!what || channel_check_name(what, err) == 0) {
-        int result = channel_history(broker, what, UINT64_MAX, examine, &search, err);
+        int result = channel_history(broker, what, span, examine, &search, err);
         if (result == 0 || !what || search.begun || err->kind != ERROR_NOT_FOUND)
             return result;
     }
     OWNED_ENTRY entry = {0};
-    return ref_resolve(broker, what, &entry, err) < 0 ? -1 : examine(&search, &entry, err);
+    span->before = 0;
+    return ref_resolve(broker, what, &entry, err) < 0 || examine(&search, &entry, err) < 0 ? -1 : 0;
 }

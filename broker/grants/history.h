@@ -7,4 +7,4 @@
  * for the whole store. An import stands for the entries that it brought, if their keys still count.
  */
 int history_visit(const struct broker *broker, const char *what, const struct timestamp *since,
-                  entry_visitor *visit, void *context, struct error *err);
+                  struct span *span, entry_visitor *visit, void *context, struct error *err);

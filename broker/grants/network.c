@@ -75,7 +75,7 @@ void network_forget(const struct broker *broker, const char *id)
 }
 
 int network_begin(struct network *network, const struct broker *broker, const char *id,
-                  const struct charter *charter, struct error *err)
+                  const struct charter *charter, int cancel_fd, struct error *err)
 {
     OWNED_FD folder = dir_ensure(store_dir(broker->store), JOURNALS, 0700);
     OWNED_FD journal =
@@ -85,7 +85,8 @@ int network_begin(struct network *network, const struct broker *broker, const ch
     if (journal < 0 || flock(journal, LOCK_EX) < 0)
         return error_errno(err, errno, "cannot begin a log in %s/" JOURNALS,
                            store_path(broker->store));
-    *network = (struct network){broker, id, {charter, fd_take(&journal), .id = engine_host_id()}};
+    *network = (struct network){
+        broker, id, {charter, fd_take(&journal), engine_host_id(), .cancel_fd = cancel_fd}};
     return 0;
 }
 

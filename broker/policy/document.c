@@ -11,78 +11,16 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "broker/environment.h"
+#include "broker/shape.h"
 #include "net/request.h"
 
-/* A key of an object. A table of them ends with a zeroed one. */
-struct field {
-    const char *key;
-    int (*check_text)(const char *text, struct error *err); /* if it is to be a string */
-    int (*check)(const json_t *value, struct error *err);
-    const struct field *fields; /* if it is to be an object */
-    bool list;                  /* it is an array of such */
-    bool takes_any;             /* where POLICY_ANY may stand */
-    bool required;
-};
-
-static int mistyped(const char *wanted, struct error *err)
+struct units_text document_limit_key(enum limit limit)
 {
-    return error_set(err, ERROR_INVALID, "it must be %s", wanted);
-}
-
-static int unknown_key(const char *key, const struct buffer *choices, struct error *err)
-{
-    return error_set(err, ERROR_INVALID, "there is no key '%s'; choose from %s", key,
-                     buffer_text(choices));
-}
-
-static int check_object(const json_t *value, const struct field *fields, struct error *err);
-
-static int check_one(const json_t *value, const struct field *field, struct error *err)
-{
-    const char *text = json_string_value(value);
-    if (text && field->takes_any && strcmp(text, POLICY_ANY) == 0)
-        return 0;
-    if (text && field->check_text)
-        return field->check_text(text, err);
-    if (field->fields && check_object(value, field->fields, err) < 0)
-        return -1;
-    if (field->check)
-        return field->check(value, err);
-    return field->fields ? 0 : mistyped("a string, in double quotes", err);
-}
-
-static int check_field(const json_t *value, const struct field *field, struct error *err)
-{
-    if (!field->list)
-        return check_one(value, field, err);
-    if (!json_is_array(value))
-        return mistyped("a list, in square brackets", err);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (check_one(json_array_get(value, i), field, err) < 0)
-            return error_wrap(err, "item %zu", i + 1);
-    return 0;
-}
-
-static int check_object(const json_t *value, const struct field *fields, struct error *err)
-{
-    if (!json_is_object(value))
-        return mistyped("an object, in braces", err);
-    const char *key;
-    const json_t *member;
-    json_object_foreach ((json_t *)value, key, member) {
-        OWNED_BUFFER choices = {0};
-        const struct field *field = fields;
-        for (; field->key && strcmp(field->key, key) != 0; field++)
-            buffer_printf(&choices, "%s%s", field == fields ? "" : ", ", field->key);
-        if (!field->key)
-            return unknown_key(key, &choices, err);
-        if (check_field(member, field, err) < 0)
-            return error_wrap(err, "%s", key);
-    }
-    for (const struct field *field = fields; field->key; field++)
-        if (field->required && !json_object_get(value, field->key))
-            return error_set(err, ERROR_INVALID, "it lacks the key '%s'; add it", field->key);
-    return 0;
+    struct units_text key;
+    snprintf(key.text, sizeof key.text, "%s", limit_rules[limit].flag);
+    for (char *dash = key.text; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return key;
 }
 
 static int read_limit(const char *key, const json_t *value, struct limits *limits,
@@ -90,26 +28,23 @@ static int read_limit(const char *key, const json_t *value, struct limits *limit
 {
     OWNED_BUFFER choices = {0};
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        char name[32];
+        struct units_text name = document_limit_key(limit);
         char number[64];
-        snprintf(name, sizeof name, "%s", limit_rules[limit].flag);
-        for (char *dash = name; (dash = strchr(dash, '-'));)
-            *dash = '_';
-        buffer_printf(&choices, "%s%s", limit > 0 ? ", " : "", name);
-        if (strcmp(name, key) != 0)
+        buffer_printf(&choices, "%s%s", limit > 0 ? ", " : "", name.text);
+        if (strcmp(name.text, key) != 0)
             continue;
         if (!json_is_string(value) && !json_is_number(value))
             return error_set(err, ERROR_INVALID, "%s must be a string or a number", key);
         snprintf(number, sizeof number, "%.16g", json_number_value(value));
         return limits_parse(limits, limit, json_string_value(value) ?: number, err);
     }
-    return unknown_key(key, &choices, err);
+    return shape_unknown_key(key, &choices, err);
 }
 
 int document_read_limits(const json_t *value, struct limits *limits, struct error *err)
 {
     if (value && !json_is_object(value))
-        return mistyped("an object, in braces", err);
+        return shape_mistyped("an object, in braces", err);
     const char *key;
     const json_t *member;
     json_object_foreach ((json_t *)value, key, member)
@@ -188,7 +123,7 @@ static int check_pins(const json_t *value, struct error *err)
     json_object_foreach ((json_t *)value, name, address)
         if (document_read_pin(name, address, &(struct pin){0}, err) < 0)
             return -1;
-    return json_is_object(value) ? 0 : mistyped("an object, in braces", err);
+    return json_is_object(value) ? 0 : shape_mistyped("an object, in braces", err);
 }
 
 static int check_host(const char *text, struct error *err)
@@ -205,7 +140,7 @@ static int check_path(const char *text, struct error *err)
 {
     return text[0] == '/' && !strchr(text, '*')
                ? 0
-               : mistyped("a whole path, from /, with no star", err);
+               : shape_mistyped("a whole path, from /, with no star", err);
 }
 
 static int check_method(const char *text, struct error *err)
@@ -227,7 +162,7 @@ static int check_header(const char *text, struct error *err)
 
 static int check_line(const char *text, struct error *err)
 {
-    return strpbrk(text, "\r\n") ? mistyped("one line", err) : 0;
+    return strpbrk(text, "\r\n") ? shape_mistyped("one line", err) : 0;
 }
 
 static int check_image(const char *text, struct error *err)
@@ -244,18 +179,13 @@ int document_read_age(const json_t *value, uint64_t *ms, struct error *err)
     const char *text = json_string_value(value) ?: "";
     if (value &&
         (!text[strspn(text, "0123456789. ")] || units_parse_time(text, ms, err) < 0 || *ms == 0))
-        return mistyped("a time with its unit, like \"30d\"", err);
+        return shape_mistyped("a time with its unit, like \"30d\"", err);
     return 0;
 }
 
 static int check_age(const json_t *value, struct error *err)
 {
     return document_read_age(value, &(uint64_t){0}, err);
-}
-
-static int check_switch(const json_t *value, struct error *err)
-{
-    return json_is_boolean(value) ? 0 : mistyped("true or false, without quotes", err);
 }
 
 static const struct field credential_fields[] = {
@@ -310,9 +240,9 @@ static int check_tokens(const json_t *value, struct error *err)
     const char *name;
     const json_t *token;
     json_object_foreach ((json_t *)value, name, token)
-        if (check_object(token, token_fields, err) < 0)
+        if (shape_check(token, token_fields, err) < 0)
             return error_wrap(err, "%s", name);
-    return json_is_object(value) ? 0 : mistyped("an object, in braces", err);
+    return json_is_object(value) ? 0 : shape_mistyped("an object, in braces", err);
 }
 
 static const struct field root_fields[] = {
@@ -322,8 +252,8 @@ static const struct field root_fields[] = {
     {"tokens", .check = check_tokens},
     {"max_image_age", .check = check_age},
     {"addresses", .check = check_pins},
-    {"no_scratch", .check = check_switch},
-    {"refuse_sampled", .check = check_switch},
+    {"no_scratch", .check = shape_check_switch},
+    {"refuse_sampled", .check = shape_check_switch},
     {"$schema", .check_text = check_line},
     {0},
 };
@@ -339,7 +269,7 @@ int document_parse(struct buffer *text, json_t **root, struct error *err)
                          "line %d: %s; write plain JSON, with no comments and no comma before a "
                          "closing bracket",
                          problem.line, problem.text);
-    return check_object(*root, root_fields, err);
+    return shape_check(*root, root_fields, err);
 }
 
 /* A policy that is passed over would leave everything open. */
@@ -360,7 +290,7 @@ int document_load(int dir, json_t **root, struct error *err)
     if (faccessat(dir, POLICY_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
         return check_none_is_misnamed(dir, err);
     if (fstatat(dir, POLICY_FILE, &status, 0) < 0 || !S_ISREG(status.st_mode))
-        return mistyped("a file, or a link to one", err);
+        return shape_mistyped("a file, or a link to one", err);
     OWNED_BUFFER text = {0};
     return io_read_file(dir, POLICY_FILE, MIB, &text, err) < 0 ? -1
                                                                : document_parse(&text, root, err);

@@ -14,6 +14,8 @@
 int document_load(int dir, json_t **root, struct error *err);
 int document_parse(struct buffer *text, json_t **root, struct error *err);
 
+struct units_text document_limit_key(enum limit limit);
+
 /* Each of these reads a part, and cannot fail on one that was checked. */
 
 /* Sets the limits that `value` names, which may be NULL. */

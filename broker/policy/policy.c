@@ -43,13 +43,22 @@ static const json_t *list_at(const struct policy *policy, size_t index, const ch
     return json_object_get(json_object_get(scope_at(policy, index), "grants"), kind);
 }
 
-int policy_settle_limits(const struct policy *policy, struct limits *limits, struct error *err)
+int policy_settle_limits(const struct policy *policy, const struct limits *ceiling,
+                         struct limits *limits, struct error *err)
 {
     struct limits usual = limits_default();
     for (size_t scope = 0; scope < scope_count(policy); scope++) {
         const json_t *set = json_object_get(scope_at(policy, scope), "limits");
         if (document_read_limits(json_object_get(set, "default"), &usual, err) < 0)
             return -1;
+    }
+    for (size_t i = 0; i < LIMIT_COUNT; i++) {
+        const struct limit_rule *rule = &limit_rules[i];
+        usual.of[i] = ceiling->of[i] ?: usual.of[i];
+        if (ceiling->of[i] > 0 && limits->of[i] > ceiling->of[i])
+            return error_set(
+                err, ERROR_DENIED, "--%s %s is over what the operator has set; ask for %s or less",
+                rule->flag, rule->format(limits->of[i]).text, rule->format(ceiling->of[i]).text);
     }
     for (size_t scope = 0; scope < scope_count(policy); scope++) {
         const json_t *set = json_object_get(scope_at(policy, scope), "limits");
@@ -60,7 +69,7 @@ int policy_settle_limits(const struct policy *policy, struct limits *limits, str
             const struct limit_rule *rule = &limit_rules[i];
             if (most.of[i] > 0 && limits->of[i] > most.of[i])
                 return error_set(
-                    err, ERROR_REFUSED,
+                    err, ERROR_DENIED,
                     "--%s %s is over the maximum in " POLICY_FILE "; ask for %s or less",
                     rule->flag, rule->format(limits->of[i]).text, rule->format(most.of[i]).text);
             if (most.of[i] > 0 && usual.of[i] > most.of[i])
@@ -116,11 +125,10 @@ static int check_age(const struct policy *policy, const struct image *image, str
         return -1;
     if (most == 0 || image_age_ms(image) <= most)
         return 0;
-    return error_set(err, ERROR_REFUSED,
-                     "the image %s is %s old, and max_image_age in " POLICY_FILE " is %s; %s",
-                     image->name, units_age(image_age_ms(image)).text, units_age(most).text,
-                     image->pulled ? "run 'outseal image refresh', or use a newer tag"
-                                   : "get a newer one");
+    return error_set(
+        err, ERROR_DENIED, "the image %s is %s old, and max_image_age in " POLICY_FILE " is %s; %s",
+        image->name, units_age(image_age_ms(image)).text, units_age(most).text,
+        image->pulled ? "run 'outseal image refresh', or use a newer tag" : "get a newer one");
 }
 
 int policy_check_image(const struct policy *policy, const struct image *image, struct error *err)
@@ -128,7 +136,7 @@ int policy_check_image(const struct policy *policy, const struct image *image, s
     for (size_t scope = 0; scope < scope_count(policy); scope++) {
         const json_t *images = json_object_get(scope_at(policy, scope), "images");
         if (images && !list_covers(images, covers_image, image))
-            return error_set(err, ERROR_REFUSED,
+            return error_set(err, ERROR_DENIED,
                              POLICY_FILE " does not allow the image '%s'; list it under images",
                              image ? image->name : IMAGE_HOST);
     }
@@ -147,6 +155,11 @@ int policy_check_plan(const struct policy *policy, const struct plan *plan, stru
     return 0;
 }
 
+const json_t *policy_own_grants(const struct policy *policy)
+{
+    return json_object_get(scope_at(policy, SCOPE_TOKEN), "grants");
+}
+
 bool policy_forbids_scratch(const struct policy *policy)
 {
     return json_is_true(json_object_get(policy->root, "no_scratch"));
@@ -156,9 +169,9 @@ static int refuse(const struct policy *policy, size_t scope, const char *kind, c
                   struct error *err)
 {
     if (scope == SCOPE_WHOLE)
-        return error_set(err, ERROR_REFUSED,
+        return error_set(err, ERROR_DENIED,
                          POLICY_FILE " does not allow %s; list it under grants.%s", shown, kind);
-    return error_set(err, ERROR_REFUSED,
+    return error_set(err, ERROR_DENIED,
                      POLICY_FILE
                      " does not allow %s to this token; list it under tokens.%s.grants.%s",
                      shown, policy->token, kind);

@@ -1,6 +1,6 @@
 /* What a caller may ask for. The store's policy.json binds everyone, and a token's part of it binds
  * that token further. A grant must be listed in each. With no file, the local caller may ask for
- * any grant, and a token for none. Each check fails with ERROR_REFUSED, and names the cure. */
+ * any grant, and a token for none. Each check fails with ERROR_DENIED, and names the cure. */
 #pragma once
 
 #include "artifacts/image/image.h"
@@ -18,11 +18,14 @@ void policy_free(struct policy *policy);
 /* Takes a policy that is zeroed but for its token. */
 int policy_load(const struct broker *broker, struct policy *policy, struct error *err);
 
-/* Gives each limit that is 0 its default, and refuses one that is over its maximum. */
-int policy_settle_limits(const struct policy *policy, struct limits *limits, struct error *err);
+/* Gives each limit that is 0 its default, and refuses one that is over its maximum. What is not 0
+ * in `ceiling` is both a default and a maximum. */
+int policy_settle_limits(const struct policy *policy, const struct limits *ceiling,
+                         struct limits *limits, struct error *err);
 /* NULL is the host's, which has no age. */
 int policy_check_image(const struct policy *policy, const struct image *image, struct error *err);
 int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err);
+const json_t *policy_own_grants(const struct policy *policy); /* a token's lists, or NULL */
 bool policy_forbids_scratch(const struct policy *policy);
 
 int policy_check_host(const struct policy *policy, const struct host *host, struct error *err);

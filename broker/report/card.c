@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/value.h"
+#include "broker/caller.h"
 #include "broker/capture.h"
 #include "broker/describe.h"
 #include "broker/environment.h"
@@ -34,7 +35,7 @@ static void card_free(struct card *card)
 static void describe_action(const struct card *card, size_t most, struct buffer *to)
 {
     static const char *const actions[] = {
-        [ENTRY_PUT] = "Files put in from the host",
+        [ENTRY_PUT] = "Files put in from outside",
         [ENTRY_FORK] = "A new channel, at its parent's state",
         [ENTRY_RESET] = "The channel, set to its parent's state",
         [ENTRY_IMPORT] = "A bundle, taken in from another store",
@@ -132,8 +133,10 @@ static int add_inputs(struct card *card, struct error *err)
         html_add(page, "<tr><td class=\"path input\">/inbox/%s%s<td>", input->name,
                  input->type == NODE_FOLDER ? "/" : "");
         if (entry_link_is_set(&input->from)) {
-            html_add(page, "<span class=\"path\">%s</span> of ", path[0] ? path : "/outbox");
-            html_add_link(page, input->from.id);
+            if (json_object_get(described, "path"))
+                html_add(page, "<span class=\"path\">%s</span> ", path[0] ? path : "/outbox");
+            html_add(page, "of ");
+            html_add_link(page, value_text(described, "from"));
         } else {
             html_add(page, "from %s", describe_outside_source(described));
         }
@@ -218,7 +221,7 @@ static void add_facts(const struct card *card)
         add_run_facts(card);
     html_add(page, "<dt>Started<dd>%s, from ", entry->started.text);
     if (entry_link_is_set(&entry->parent))
-        html_add_link(page, entry->parent.id);
+        html_add_link(page, caller_name_link(card->broker, &entry->parent).text);
     else
         html_add(page, "an empty outbox");
     if (entry->channel[0] && !entry->advanced)

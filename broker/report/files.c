@@ -5,7 +5,8 @@
 
 #include "artifacts/diff.h"
 #include "artifacts/value.h"
-#include "base/text.h"
+#include "broker/describe.h"
+#include "broker/media.h"
 #include "broker/report/html.h"
 
 enum {
@@ -38,29 +39,6 @@ void files_add_digest(struct buffer *page, const struct digest *digest)
     html_add(page, "<td class=\"digest\" title=\"%s\">%s", digest_name(digest).text, start);
 }
 
-static bool is_named_as_image(const char *name)
-{
-    static const char *const endings[] = {".png", ".jpg", ".jpeg", ".gif", ".webp"};
-    return text_has_ending(name, endings, COUNT_OF(endings));
-}
-
-static const char *image_type(const struct buffer *image)
-{
-    static const struct {
-        size_t offset;
-        const char *mark;
-        const char *type;
-    } types[] = {{0, "\x89PNG\r\n\x1a\n", "png"},
-                 {0, "\xff\xd8\xff", "jpeg"},
-                 {0, "GIF8", "gif"},
-                 {8, "WEBP", "webp"}};
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (image->size > types[i].offset &&
-            strncmp(image->data + types[i].offset, types[i].mark, strlen(types[i].mark)) == 0)
-            return types[i].type;
-    return NULL;
-}
-
 /* One that is omitted or damaged is passed over: the entry's verdict says which. */
 static int add_figure(struct table *table, const struct change *change, struct error *err)
 {
@@ -73,14 +51,13 @@ static int add_figure(struct table *table, const struct change *change, struct e
     }
     if (object_load(table->store, &change->entry->digest, size, &image, err) < 0)
         return err->kind == ERROR_DAMAGED ? 0 : -1;
-    const char *type = image_type(&image);
+    const char *type = media_image_type(&image);
     if (!type)
         return 0;
     table->images++;
     table->allowance->images -= size;
-    html_add(&table->figures,
-             "<figure><img alt=\"%s\" loading=\"lazy\" src=\"data:image/%s;base64,", change->path,
-             type);
+    html_add(&table->figures, "<figure><img alt=\"%s\" loading=\"lazy\" src=\"data:%s;base64,",
+             change->path, type);
     value_append_base64(&table->figures, image.data, image.size);
     html_add(&table->figures, "\"><figcaption class=\"path\">%s</figcaption></figure>",
              change->path);
@@ -111,7 +88,7 @@ static int add_change(void *context, const struct change *change, struct error *
         add_row(&table->rows, change);
         table->shown++;
     }
-    bool picture = diff_writes_file(change) && is_named_as_image(change->entry->name);
+    bool picture = diff_writes_file(change) && media_is_named_as_image(change->entry->name);
     return picture ? add_figure(table, change, err) : 0;
 }
 
@@ -119,6 +96,10 @@ int files_add(const struct broker *broker, const struct entry *entry, struct all
               struct buffer *page, struct error *err)
 {
     OWNED(table_free) struct table table = {broker->store, .allowance = allowance};
+    if (!digest_equal(describe_base(broker, entry), &entry->parent_state)) {
+        html_add(page, "<h3>Files</h3><p class=\"note\">Its parent is out of scope.</p>");
+        return 0;
+    }
     if (diff_states(broker->store, &entry->parent_state, &entry->state, add_change, &table, err) <
             0 ||
         buffer_check(&table.rows, err) < 0 || buffer_check(&table.figures, err) < 0)

@@ -105,7 +105,7 @@ static void add_notable(struct report *report, const char *title, bool (*is)(con
             continue;
         if (count == 1)
             html_add(&report->page, "<dt>%s<dd class=\"list\">", title);
-        html_add_link(&report->page, step->link.id);
+        html_add_link(&report->page, lineage_name(step).text);
     }
     if (count > MOST_NOTABLE)
         html_add(&report->page, "<span>and %s more</span>", units_count(count - MOST_NOTABLE).text);
@@ -130,7 +130,7 @@ static void add_map(struct report *report)
         const struct step *step = lineage_at(lineage, rank);
         html_add(&report->page,
                  "<a class=\"%s\" href=\"#%s\" title=\"%s: %s\" tabindex=\"-1\"></a>",
-                 look_of(step), step->link.id, step->link.id,
+                 look_of(step), lineage_name(step).text, lineage_name(step).text,
                  step->problem ? "broken" : step->verdict.text);
     }
 }
@@ -181,8 +181,9 @@ static int add_step(struct report *report, const struct step *step, struct error
     const struct lineage *lineage = &report->result.lineage;
     struct buffer *page = &report->page;
     OWNED_ENTRY entry = {0};
+    struct digest_text name = lineage_name(step);
     char short_id[9];
-    snprintf(short_id, sizeof short_id, "%.8s", step->link.id + strlen(ENTRY_ID_PREFIX));
+    snprintf(short_id, sizeof short_id, "%.8s", name.text + strcspn(name.text, "_:") + 1);
     if (step->readable && broker_read(report->broker, &step->link.digest, &entry, err) < 0)
         return -1;
 
@@ -197,7 +198,9 @@ static int add_step(struct report *report, const struct step *step, struct error
     if (step->readable && card_add_line(report->broker, &entry, page, err) < 0)
         return -1;
     /* The anchor is inside, since a browser opens what hides the target of a link. */
-    html_add(page, "</summary><div class=\"card\" id=\"%s\">", step->link.id);
+    html_add(page, "</summary><div class=\"card\" id=\"%s\">", name.text);
+    if (step->hidden)
+        html_add(page, "<p class=\"id\">%s</p>", name.text);
     add_check(page, step);
     if (step->readable && card_add_body(report->broker, &entry, &report->allowance, page, err) < 0)
         return -1;
@@ -243,5 +246,5 @@ int report_write(const struct broker *broker, const char *ref, const char *check
     if (flush(&report, to, err) < 0)
         return -1;
     *err = report.problem;
-    return report.holds ? 0 : -1;
+    return !report.holds;
 }

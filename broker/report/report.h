@@ -4,7 +4,7 @@
 
 #include "broker/broker.h"
 
-/* Verifies REF, and writes the page whether or not that passed. If it did not, this then fails as
- * `verify` would. `checkpoint` may be NULL. */
+/* Verifies REF, and writes the page whether or not that passed. If it did not, this then returns
+ * 1, with the reason in `err`. `checkpoint` may be NULL. */
 int report_write(const struct broker *broker, const char *ref, const char *checkpoint,
                  const struct sink *to, struct error *err);

@@ -10,9 +10,11 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/statement.h"
+#include "broker/caller.h"
 #include "broker/omitted.h"
 #include "broker/ref.h"
 #include "broker/verify/audit.h"
+#include "broker/verify/veil.h"
 
 struct inspection {
     const struct broker *broker;
@@ -166,12 +168,24 @@ static int check_log(struct inspection *inspection, const struct verify_request 
     return inspection->everything || inspection->channel[0] ? check_records(inspection, err) : 0;
 }
 
+static int audit(struct inspection *inspection, const struct verify_request *request,
+                 struct verification *result, struct error *err)
+{
+    const struct broker *broker = inspection->broker;
+    struct source source = {broker->store, read_entry, omits, check_place, inspection};
+    bool holds = omitted_check_files(broker, &result->entry, NULL, err) == 0 &&
+                 audit_lineage(&source, request, result, err) == 0;
+    /* Here, a state that is not whole is a check that fails. */
+    if (!holds && err->kind == ERROR_NOT_FOUND)
+        err->kind = ERROR_DAMAGED;
+    return veil_ancestors(broker, result, holds ? NULL : err, err) < 0 || !holds ? -1 : 0;
+}
+
 int verify_ref(const struct broker *broker, const char *ref, const struct verify_request *request,
                struct verification *result, struct error *err)
 {
     OWNED(inspection_free)
     struct inspection inspection = {broker, .everything = request->checkpoint};
-    struct source source = {broker->store, read_entry, omits, check_place, &inspection};
     if (strncmp(ref, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) != 0)
         snprintf(inspection.channel, sizeof inspection.channel, "%.*s", (int)strcspn(ref, "~"),
                  ref);
@@ -180,15 +194,10 @@ int verify_ref(const struct broker *broker, const char *ref, const struct verify
     /* A REF that is not there may have been taken away, which the log would then show. */
     struct error absence;
     bool found = ref_resolve(broker, ref, &result->entry, &absence) == 0;
-    if (found || absence.kind == ERROR_NOT_FOUND) {
+    if (found || (absence.kind == ERROR_NOT_FOUND && !caller_prefix(broker))) {
         inspection.log_is_sound = ledger_load(broker, &inspection.ledger, err) == 0;
-        if (found && (omitted_check_files(broker, &result->entry, NULL, err) < 0 ||
-                      audit_lineage(&source, request, result, err) < 0)) {
-            /* Here, a state that is not whole is a check that fails. */
-            err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_DAMAGED : err->kind;
-            return -1;
-        }
-        if (check_log(&inspection, request, result, err) < 0)
+        if ((found && audit(&inspection, request, result, err) < 0) ||
+            check_log(&inspection, request, result, err) < 0)
             return -1;
     }
     if (found)

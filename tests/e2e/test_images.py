@@ -287,6 +287,7 @@ def test_a_failed_writer_does_not_take_back_an_image_that_came_meanwhile(solo):
 def test_a_store_from_before_images_is_migrated(solo):
     solo.sh("echo kept >f")
     solo.sql("DROP TABLE images")
+    solo.sql("DROP TABLE tokens")
     solo.sql("PRAGMA user_version = 1")
     load(solo, tool())
     assert solo.sh("cat f", "--image=tool:1")["stdout"] == "kept\n"

@@ -159,7 +159,8 @@ def wrong_values(rows, n, column):
     return {*nudged(true), *others[:1], *others[-1:], None} - {true}
 
 
-SETTLED = [table for table in TABLES if table not in ("intents", "images", "sqlite_sequence")]
+UNLOGGED = ("intents", "images", "tokens", "sqlite_sequence")
+SETTLED = [table for table in TABLES if table not in UNLOGGED]
 
 
 @pytest.mark.parametrize(

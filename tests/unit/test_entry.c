@@ -6,8 +6,10 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/statement.h"
+#include "broker/caller.h"
 #include "broker/capture.h"
 #include "broker/channel.h"
+#include "broker/ref.h"
 
 static void start_run(struct fixture *fixture, struct entry *entry)
 {
@@ -102,17 +104,28 @@ static void a_head_moves_only_from_where_it_is(void **state)
 static void an_id_prefix_must_be_unique(void **state)
 {
     struct fixture *fixture = *state;
-    struct digest digest;
     for (int i = 0; i < 2; i++) {
         OWNED_ENTRY entry = {0};
         start_run(fixture, &entry);
         entry.advanced = false;
+        memcpy(entry.channel, i ? "mine2c" : "mine/c", sizeof "mine/c");
         memcpy(entry.self.id, i ? "run_ffffff0" : "run_fffffff", 11);
         assert_ok(log_append(fixture->store, &entry, &problem));
     }
-    assert_fails(log_find_id(fixture->store, "run_ffffff", &digest, &problem), ERROR_INVALID);
-    assert_int_equal(log_find_id(fixture->store, "run_fffffff", &digest, &problem), 1);
-    assert_int_equal(log_find_id(fixture->store, "run_fffffe", &digest, &problem), 0);
+    OWNED_BROKER broker = {0};
+    OWNED_ENTRY found = {0};
+    assert_ok(broker_open(&broker, store_path(fixture->store), &(struct keyring){0}, &problem));
+    assert_fails(ref_resolve(&broker, "run_ffffff", &found, &problem), ERROR_INVALID);
+    assert_fails(ref_resolve(&broker, "run_fffffe", &found, &problem), ERROR_NOT_FOUND);
+    assert_ok(ref_resolve(&broker, "run_fffffff", &found, &problem));
+    assert_string_equal(found.channel, "mine/c");
+
+    /* To a caller who sees only one of them, the other is not there. */
+    entry_free(&found);
+    broker.caller = &(struct caller){.token.prefix = "mine"};
+    assert_fails(ref_resolve(&broker, "run_ffffff0", &found, &problem), ERROR_NOT_FOUND);
+    assert_ok(ref_resolve(&broker, "run_ffffff", &found, &problem));
+    assert_string_equal(found.channel, "mine/c");
 }
 
 static void an_edited_intent_is_never_signed(void **state)
@@ -122,7 +135,7 @@ static void an_edited_intent_is_never_signed(void **state)
     OWNED_ENTRY read = {0};
     OWNED_BUFFER residue = {0};
     start_run(fixture, &entry);
-    assert_ok(intent_record(fixture->store, &entry, &residue, &problem));
+    assert_ok(intent_record(fixture->store, &entry, &residue, false, &problem));
     assert_int_equal(intent_read(fixture->store, entry.self.id, &read, &residue, &problem), 1);
     fixture_sql(fixture, "UPDATE intents SET statement = CAST(statement || 'x' AS BLOB)");
     assert_fails(intent_read(fixture->store, entry.self.id, &read, &residue, &problem),

@@ -75,7 +75,7 @@ static void a_challenge_is_read_as_registries_write_it(void **state)
 static void a_hard_link_may_replace_the_folder_of_its_target(void **state)
 {
     struct fixture *fixture = *state;
-    OWNED_ROOTFS *rootfs = rootfs_new();
+    OWNED_ROOTFS *rootfs = rootfs_new(false);
     struct tree_entry link = {"d", NODE_LINK, .target = "somewhere"};
     rootfs_begin_layer(rootfs);
     assert_ok(rootfs_add(rootfs, "d/l", &link, &problem));

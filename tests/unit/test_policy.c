@@ -84,8 +84,8 @@ static void a_token_learns_nothing_of_the_host(void **state)
     OWNED_BUFFER given = {0};
     OWNED(inputs_free) struct inputs inputs = {0};
     buffer_append_item(&given, "a=/usr/share");
-    assert_fails(inputs_parse(&given, &(struct grants){0}, &policy, &inputs, &problem),
-                 ERROR_REFUSED);
+    assert_fails(inputs_parse(&given, NULL, &(struct grants){0}, &policy, &inputs, &problem),
+                 ERROR_DENIED);
 }
 
 static void a_star_stands_for_tokens_that_are_not_named(void **state)
@@ -117,12 +117,13 @@ static void a_token_only_narrows_limits_images_and_redirects(void **state)
     OWNED_POLICY policy = {.token = "ci"};
     load(&policy, document);
     struct limits limits = {0};
-    assert_ok(policy_settle_limits(&policy, &limits, &problem));
+    assert_ok(policy_settle_limits(&policy, &(struct limits){0}, &limits, &problem));
     assert_int_equal(limits.of[LIMIT_TIMEOUT], 120000);
     assert_int_equal(limits.of[LIMIT_PIDS], 100);
     limits.of[LIMIT_PIDS] = 101;
-    assert_fails(policy_settle_limits(&policy, &limits, &problem), ERROR_REFUSED);
-    assert_fails(policy_check_image(&policy, NULL, &problem), ERROR_REFUSED);
+    assert_fails(policy_settle_limits(&policy, &(struct limits){0}, &limits, &problem),
+                 ERROR_DENIED);
+    assert_fails(policy_check_image(&policy, NULL, &problem), ERROR_DENIED);
 
     OWNED(charter_free) struct charter charter = {0};
     OWNED_BUFFER fences = {0};

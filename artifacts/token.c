@@ -1,0 +1,139 @@
+/* A token is "outseal_", its name, "_" and 256 random bits in hex. With so many, a fast hash is as
+ * good as a slow one. */
+#include "artifacts/token.h"
+
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/memo.h"
+#include "artifacts/store_private.h"
+#include "artifacts/value.h"
+
+#define MARK "outseal_"
+
+struct hash {
+    uint8_t bytes[crypto_generichash_BYTES];
+};
+
+static const struct memo_kind tokens = {
+    .noun = "record",
+    .payload_type = "urn:outseal:token",
+    .list = "SELECT name FROM tokens ORDER BY name",
+    .read = "SELECT signature, statement FROM tokens WHERE name = ?",
+    .write = "REPLACE INTO tokens (name, signature, statement) VALUES (?, ?, ?)",
+    .erase = "DELETE FROM tokens WHERE name = ? RETURNING 1",
+};
+
+static struct hash hash_of(const char *text)
+{
+    struct hash hash;
+    crypto_generichash(hash.bytes, sizeof hash, (const uint8_t *)text, strlen(text), NULL, 0);
+    return hash;
+}
+
+json_t *token_describe(const struct token *token)
+{
+    return json_pack("{ss so sb ss so}", "name", token->name, "prefix",
+                     value_or_null(token->prefix), "read_only", token->read_only, "created",
+                     token->created.text, "expires", value_or_null(token->expires.text));
+}
+
+bool token_has_expired(const struct token *token)
+{
+    return token->expires.text[0] && clock_ms_since(&token->expires) > 0;
+}
+
+struct creation {
+    struct store *store;
+    const char *name;
+    const struct buffer *payload;
+};
+
+static int insert(void *context, struct error *err)
+{
+    const struct creation *job = context;
+    const struct signing_key *key;
+    OWNED_BUFFER names = {0};
+    if (token_list(job->store, &names, err) < 0 || store_key(job->store, &key, err) < 0)
+        return -1;
+    if (buffer_has_item(&names, job->name))
+        return error_set(err, ERROR_CONFLICT,
+                         "there is a token '%s' already; revoke it, or choose another name",
+                         job->name);
+    return memo_write(job->store->db, &tokens, job->name, job->payload, key, err);
+}
+
+int token_create(struct store *store, const struct token *token, struct buffer *text,
+                 struct error *err)
+{
+    struct digest secret;
+    randombytes_buf(&secret, sizeof secret);
+    buffer_printf(text, MARK "%s_%s", token->name, digest_hex(&secret).text);
+    struct hash hash = hash_of(buffer_text(text));
+
+    OWNED_BUFFER payload = {0};
+    json_auto_t *record = token_describe(token);
+    value_set(&record, "blake2b", value_from_base64(&hash, sizeof hash));
+    if (buffer_check(text, err) < 0 || value_dump(record, JSON_COMPACT, &payload, err) < 0)
+        return -1;
+    return db_transaction(store->db, DB_DURABLE, insert,
+                          &(struct creation){store, token->name, &payload}, err);
+}
+
+int token_list(struct store *store, struct buffer *names, struct error *err)
+{
+    return memo_list(store->db, &tokens, names, err);
+}
+
+static int load(struct store *store, const char *name, struct token *token, struct hash *hash,
+                struct error *err)
+{
+    OWNED_BUFFER payload = {0};
+    int found = memo_get(store, &tokens, name, &payload, err);
+    if (found <= 0)
+        return found;
+    json_auto_t *record = json_loadb(buffer_text(&payload), payload.size, 0, NULL);
+    if (strcmp(value_text(record, "name"), name) != 0 ||
+        !value_decode_exactly(value_text(record, "blake2b"), hash, sizeof *hash))
+        return error_set(err, ERROR_DAMAGED, "the record of %s is that of another token", name);
+    token->read_only = json_is_true(json_object_get(record, "read_only"));
+    snprintf(token->name, sizeof token->name, "%s", name);
+    snprintf(token->prefix, sizeof token->prefix, "%s", value_text(record, "prefix"));
+    snprintf(token->created.text, sizeof token->created.text, "%s", value_text(record, "created"));
+    snprintf(token->expires.text, sizeof token->expires.text, "%s", value_text(record, "expires"));
+    return 1;
+}
+
+int token_get(struct store *store, const char *name, struct token *token, struct error *err)
+{
+    int found = load(store, name, token, &(struct hash){0}, err);
+    return found < 0 && err->kind == ERROR_DAMAGED ? error_advise(err, "revoke that token") : found;
+}
+
+int token_recognise(struct store *store, const char *text, struct token *token, struct error *err)
+{
+    const char *start = strncmp(text, MARK, strlen(MARK)) == 0 ? text + strlen(MARK) : "";
+    const char *end = strrchr(start, '_');
+    if (!end || end - start > TOKEN_NAME_MAX)
+        return 0;
+    char name[sizeof token->name];
+    snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
+    struct hash kept;
+    struct hash given = hash_of(text);
+    int found = load(store, name, token, &kept, err);
+    if (found < 0)
+        return err->kind == ERROR_DAMAGED ? 0 : -1;
+    return found && sodium_memcmp(&kept, &given, sizeof kept) == 0;
+}
+
+int token_remove(struct store *store, const char *name, struct error *err)
+{
+    return memo_remove(store, &tokens, name, err);
+}
+
+int token_hand_over(struct store *store, const struct signing_key *from,
+                    const struct signing_key *to, struct error *err)
+{
+    return memo_hand_over(store->db, &tokens, from, to, err);
+}

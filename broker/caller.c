@@ -1,0 +1,69 @@
+#include "broker/caller.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/ticket.h"
+
+struct caller_label caller_label(const struct caller *caller)
+{
+    struct caller_label label = {"local"};
+    if (caller)
+        snprintf(label.text, sizeof label.text, "%s%s", caller->presented ? "token:" : "",
+                 caller->token.name);
+    return label;
+}
+
+void caller_stamp(const struct broker *broker, const struct entry *entry, json_t **request)
+{
+    if (broker->caller || entry->kind == ENTRY_RUN)
+        value_set(request, "caller", json_string(caller_label(broker->caller).text));
+    if (caller_prefix(broker) && !entry->channel[0])
+        value_set(request, "scope", json_string(caller_prefix(broker)));
+    if (broker->ticket && broker->ticket->keyed)
+        value_set(request, TICKET_FIELD, value_from_digest(&broker->ticket->fingerprint));
+}
+
+const char *caller_prefix(const struct broker *broker)
+{
+    return broker->caller && broker->caller->token.prefix[0] ? broker->caller->token.prefix : NULL;
+}
+
+bool caller_sees_channel(const struct broker *broker, const char *channel)
+{
+    return !caller_prefix(broker) || dir_contains(caller_prefix(broker), channel);
+}
+
+/* What an imported entry says of channels and scopes is another store's word. */
+bool caller_sees(const struct broker *broker, const struct entry *entry)
+{
+    const char *place = entry->channel[0] ? entry->channel : value_text(entry->request, "scope");
+    return !caller_prefix(broker) || (!entry->imported && caller_sees_channel(broker, place));
+}
+
+bool caller_sees_link(const struct broker *broker, const struct entry_link *link)
+{
+    OWNED_ENTRY entry = {0};
+    return !caller_prefix(broker) || !entry_link_is_set(link) ||
+           (trust_read_record(broker->trust, &link->digest, &entry, NULL, &(struct error){0}) ==
+                0 &&
+            caller_sees(broker, &entry));
+}
+
+int caller_check_channel(const struct broker *broker, const char *channel, struct error *err)
+{
+    if (caller_sees_channel(broker, channel))
+        return 0;
+    return error_set(err, ERROR_NOT_FOUND,
+                     "there is no such channel for this caller; use '%s', or a name beneath '%s/'",
+                     caller_prefix(broker), caller_prefix(broker));
+}
+
+struct digest_text caller_name_link(const struct broker *broker, const struct entry_link *link)
+{
+    struct digest_text name = digest_name(&link->digest);
+    if (caller_sees_link(broker, link))
+        snprintf(name.text, sizeof name.text, "%s", link->id);
+    return name;
+}

@@ -1,0 +1,127 @@
+/* serve and mcp. */
+#include <sys/sysinfo.h>
+
+#include "broker/caller.h"
+#include "broker/cli/run_flags.h"
+#include "broker/http/server.h"
+#include "broker/mcp/session.h"
+
+enum {
+    LEAST_USUAL_WORKERS = 4,
+    MOST_WORKERS = 512,
+    MOST_QUEUE = 10000,
+};
+
+static int read_number(const struct arguments *arguments, const char *flag,
+                       int (*parse)(const char *, uint64_t *, struct error *), uint64_t least,
+                       uint64_t most, uint64_t *value, struct error *err)
+{
+    const char *text = arguments_value(arguments, flag);
+    if (text && parse(text, value, err) < 0)
+        return error_wrap(err, "--%s", flag);
+    if (*value < least)
+        return error_set(err, ERROR_INVALID, "--%s must be more than 0", flag);
+    if (*value > most)
+        return error_set(err, ERROR_INVALID, "--%s can be at most %s", flag,
+                         units_count(most).text);
+    return 0;
+}
+
+static int serve(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct run_request terms;
+    uint64_t workers = 2 * (uint64_t)get_nprocs();
+    struct server_settings settings = {
+        .listen = arguments_value(arguments, "listen"),
+        .certificate = arguments_value(arguments, "tls-cert"),
+        .key = arguments_value(arguments, "tls-key"),
+        .workers = workers < LEAST_USUAL_WORKERS ? LEAST_USUAL_WORKERS
+                   : workers > MOST_WORKERS      ? MOST_WORKERS
+                                                 : workers,
+        .queue = 256,
+        .max_upload = 4 * GIB,
+        .patience_ms = 30000,
+        .drain_ms = 30000,
+        .terms = &terms,
+    };
+    if (!settings.listen)
+        return error_set(err, ERROR_INVALID,
+                         "say where, as in --listen 127.0.0.1:8080 or --listen unix:PATH");
+    if (!settings.certificate != !settings.key)
+        return error_set(err, ERROR_INVALID, "TLS needs both --tls-cert and --tls-key");
+    if (run_flags_read(arguments, &terms, err) < 0 ||
+        read_number(arguments, "workers", units_parse_count, 1, MOST_WORKERS, &settings.workers,
+                    err) < 0 ||
+        read_number(arguments, "queue", units_parse_count, 0, MOST_QUEUE, &settings.queue, err) <
+            0 ||
+        read_number(arguments, "max-upload", units_parse_size, 1, UINT64_MAX, &settings.max_upload,
+                    err) < 0 ||
+        read_number(arguments, "client-timeout", units_parse_time, 1, UINT64_MAX,
+                    &settings.patience_ms, err) < 0 ||
+        read_number(arguments, "drain", units_parse_time, 0, UINT64_MAX, &settings.drain_ms, err) <
+            0)
+        return -1;
+    return server_run(broker, &settings, err);
+}
+
+static const struct flag serve_flags[] = {
+    {"listen", "ADDRESS", .help = "HOST:PORT, where port 0 picks a free one, or unix:PATH"},
+    {"tls-cert", "PEM", .help = "Serve HTTPS with this certificate and its chain"},
+    {"tls-key", "PEM", .help = "The certificate's private key"},
+    {"workers", "N", .help = "Runs at once (twice the CPUs, and at least 4)"},
+    {"queue", "N", .help = "Runs that may wait for a worker (256)"},
+    {"max-upload", "SIZE", .help = "The largest file or tar (4G)"},
+    {"client-timeout", "TIME", .help = "How long a client may be idle or too slow (30s)"},
+    {"drain", "TIME", .help = "After SIGTERM, how long runs may go on (30s)"},
+    ENV_FLAG,
+    GRANT_FLAGS,
+    CONTAINER_FLAGS,
+    {0},
+};
+
+_Static_assert(COUNT_OF(serve_flags) <= MAX_FLAGS, "raise MAX_FLAGS");
+
+const struct command command_serve = {
+    "serve",
+    "--listen HOST:PORT|unix:PATH",
+    0,
+    0,
+    "Serve the store over HTTP",
+    "Over TCP every caller needs a token. The flags from --env on apply to every run of every\n"
+    "caller, and a limit that is given is also the most that a caller can ask for.\n\n"
+    "  outseal token create ci --prefix ci\n"
+    "  outseal serve --listen 127.0.0.1:8080\n"
+    "  OUTSEAL_TOKEN=... outseal --remote http://127.0.0.1:8080 run -c ci/job -- uname\n",
+    serve_flags,
+    serve,
+    .remote = REMOTE_IGNORED,
+};
+
+static int mcp(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct run_request terms;
+    if (run_flags_read(arguments, &terms, err) < 0)
+        return -1;
+    return session_serve(broker, terms.channel ?: CALLER_MCP, &terms, err);
+}
+
+static const struct flag mcp_flags[] = {
+    {"channel", "NAME", "The model sees only this channel, and those beneath it (mcp)",
+     .letter = 'c'},
+    ENV_FLAG,
+    GRANT_FLAGS,
+    CONTAINER_FLAGS,
+    {0},
+};
+
+const struct command command_mcp = {
+    "mcp",
+    "",
+    0,
+    0,
+    "Give a model tools to run code with, over MCP on stdin and stdout",
+    "The flags apply to every run, and the model cannot widen them. Configure a client with:\n\n"
+    "  {\"mcpServers\": {\"outseal\": {\"command\": \"outseal\", \"args\": [\"mcp\"]}}}\n",
+    mcp_flags,
+    .execute = mcp,
+};

@@ -1,0 +1,110 @@
+/* token create, ls and revoke. */
+#include "artifacts/value.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/tokens.h"
+
+#define TOKEN_COMMANDS "The token commands are create, ls and revoke.\n"
+
+static json_t *describe(const struct token *token)
+{
+    json_t *out = token_describe(token);
+    value_set(&out, "expired", json_boolean(token_has_expired(token)));
+    return out;
+}
+
+static int create(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct token token;
+    OWNED_BUFFER text = {0};
+    struct token_request request = {
+        arguments_operand(arguments, 0), arguments_value(arguments, "prefix"),
+        arguments_value(arguments, "expires"), arguments_has(arguments, "read-only")};
+    if (tokens_create(broker, &request, &token, &text, err) < 0)
+        return -1;
+    if (!arguments_has(arguments, "json")) {
+        puts(text.data);
+        return 0;
+    }
+    json_t *out = describe(&token);
+    value_set(&out, "token", json_string(text.data));
+    return output_json(out, err);
+}
+
+static const struct flag create_flags[] = {
+    {"prefix", "CHANNEL", .help = "Reach only this channel, and those beneath it"},
+    {"read-only", .help = "Run nothing, and change nothing"},
+    {"expires", "TIME", .help = "Stop working then: 12h, 30d, or 2030-01-31[T08:00Z]"},
+    FLAG_JSON,
+    {0},
+};
+
+const struct command command_token_create = {
+    "token create",
+    "NAME",
+    1,
+    1,
+    "Make a token for calling 'outseal serve', and print it this once",
+    "Its name goes into the receipt of all that it does. It can ask for no grant unless\n"
+    "policy.json lists one under tokens.NAME.\n" TOKEN_COMMANDS,
+    create_flags,
+    create,
+    .remote = REMOTE_IGNORED,
+};
+
+static void print_token(const struct token *token)
+{
+    output_line(stdout, "%-16s  %-10s  %-20s  %s %.19s%s", token->name,
+                token->read_only ? "read-only" : "read-write",
+                token->prefix[0] ? token->prefix : "(every channel)",
+                token_has_expired(token) ? "expired" : "expires",
+                token->expires.text[0] ? token->expires.text : "never",
+                token->expires.text[0] ? "Z" : "");
+}
+
+static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_BUFFER names = {0};
+    struct listing listing = {.json = arguments_has(arguments, "json")};
+    if (token_list(broker->store, &names, err) < 0)
+        return -1;
+    for (const char *name = NULL; (name = buffer_next_item(&names, name));) {
+        struct token token;
+        int found = token_get(broker->store, name, &token, err);
+        if (found < 0 ||
+            (found && listing.json && listing_add(&listing, describe(&token), err) < 0))
+            return -1;
+        if (found && !listing.json)
+            print_token(&token);
+    }
+    listing_end(&listing);
+    return 0;
+}
+
+const struct command command_token_ls = {
+    "token ls",
+    "",
+    0,
+    0,
+    "List the tokens, without their secrets",
+    TOKEN_COMMANDS,
+    json_only,
+    list,
+    .remote = REMOTE_IGNORED,
+};
+
+static int withdraw(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    return tokens_revoke(broker, arguments_operand(arguments, 0), err);
+}
+
+const struct command command_token_revoke = {
+    "token revoke",
+    "NAME",
+    1,
+    1,
+    "End a token, from a server's next request on",
+    "Runs and downloads that it has begun go on.\n" TOKEN_COMMANDS,
+    .execute = withdraw,
+    .remote = REMOTE_IGNORED,
+};

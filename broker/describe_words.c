@@ -1,0 +1,64 @@
+/* The parts of a description that are for people. */
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/text.h"
+#include "broker/describe.h"
+#include "broker/environment.h"
+
+static void append_word(struct buffer *to, size_t start, const json_t *word)
+{
+    buffer_printf(to, "%s", to->size > start ? " " : "");
+    text_append_word(to, json_string_value(word));
+}
+
+static void shorten(struct buffer *to, size_t start, size_t most)
+{
+    if (to->size - start <= most)
+        return;
+    size_t end = start + most;
+    while ((to->data[end] & 0xc0) == 0x80)
+        end--;
+    buffer_truncate(to, end);
+    buffer_printf(to, "...");
+}
+
+void describe_command(const json_t *summary, size_t most, struct buffer *to)
+{
+    const json_t *argv = json_object_get(summary, "argv");
+    size_t start = to->size;
+    for (size_t i = 0; i < json_array_size(argv) && to->size - start <= most; i++)
+        append_word(to, start, json_array_get(argv, i));
+    shorten(to, start, most);
+}
+
+void describe_variables(const json_t *description, size_t most, struct buffer *to)
+{
+    const json_t *all = json_object_get(description, "env");
+    size_t start = to->size;
+    for (size_t i = environment_count_granted(all);
+         i < json_array_size(all) && to->size - start <= most; i++)
+        if (!environment_is_usual(json_string_value(json_array_get(all, i))))
+            append_word(to, start, json_array_get(all, i));
+    shorten(to, start, most);
+}
+
+const char *describe_outside_source(const json_t *input)
+{
+    return json_string_value(json_object_get(input, "url"))
+               ?: json_object_get(input, "sent") ? "the caller"
+                                                 : "the host";
+}
+
+void describe_container(const struct entry *entry, struct buffer *to)
+{
+    struct image image = {0};
+    const char *runtime = value_text(entry->execution, "runtime");
+    buffer_printf(to, "%s%s%s, on ", value_text(entry->execution, "engine"),
+                  runtime[0] ? " with " : "", runtime);
+    if (image_from_resource(entry->image, &image))
+        buffer_printf(to, "%.*s@%s", (int)strcspn(image.name, "@"), image.name,
+                      digest_name(&image.digest).text);
+    else
+        buffer_printf(to, entry->image ? "a pinned image" : "the host image, which is not pinned");
+}

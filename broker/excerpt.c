@@ -1,0 +1,80 @@
+/* The read is made here first, and what it opens is noted. So an excerpt holds nothing that the
+ * caller could not have read anyway. */
+#include "broker/excerpt.h"
+
+#include <string.h>
+
+#include "artifacts/pack.h"
+#include "broker/describe.h"
+#include "broker/omitted.h"
+#include "broker/ref.h"
+#include "broker/retrieve.h"
+
+const char *const excerpt_part_names[EXCERPT_PARTS] = {"entry", "summary", "listing",
+                                                       "file",  "tree",    "changes"};
+
+int excerpt_find_part(const char *name, enum excerpt_part *part, struct error *err)
+{
+    for (*part = 0; *part < EXCERPT_PARTS; ++*part)
+        if (strcmp(name, excerpt_part_names[*part]) == 0)
+            return 0;
+    return error_set(err, ERROR_INVALID, "choose entry, summary, listing, file, tree or changes");
+}
+
+static int note_file(void *digests, const struct tree_entry *entry, struct error *err)
+{
+    if (entry->type == NODE_FILE)
+        buffer_append(digests, &entry->digest, sizeof entry->digest);
+    return 0;
+}
+
+static int pass_over(void *context, const struct change *change, struct error *err)
+{
+    return 0;
+}
+
+static int rehearse(const struct broker *broker, enum excerpt_part part, const char *where,
+                    const char *since, struct buffer *digests, struct error *err)
+{
+    if (part == EXCERPT_CHANGES)
+        return retrieve_changes(broker, since, where, pass_over, NULL, err);
+    OWNED_LOCATION found = {0};
+    if (ref_locate(broker, where, &found, err) < 0)
+        return -1;
+    const struct tree_entry *item = &found.item.entry;
+    if (part == EXCERPT_ENTRY || part == EXCERPT_SUMMARY) {
+        json_auto_t *unused = NULL;
+        return (part == EXCERPT_ENTRY ? describe_entry : describe_granted)(broker, &found.entry,
+                                                                           &unused, err);
+    }
+    if (item->type == NODE_FOLDER && part != EXCERPT_TREE) {
+        buffer_append(digests, &item->digest, sizeof item->digest);
+        return 0;
+    }
+    if (part == EXCERPT_LISTING)
+        return 0;
+    if (omitted_check_files(broker, &found.entry, item, err) < 0)
+        return -1;
+    if (item->type != NODE_FOLDER)
+        return note_file(digests, item, err);
+    OWNED(digest_set_free) struct digest_set seen = {0};
+    return tree_walk(&(struct tree_walk){broker->store, &seen, note_file, digests}, where,
+                     &item->digest, err);
+}
+
+int excerpt_write(const struct broker *broker, enum excerpt_part part, const char *where,
+                  const char *since, const struct sink *to, struct error *err)
+{
+    OWNED_BUFFER digests = {0};
+    store_tap(broker->store, &digests);
+    int result = rehearse(broker, part, where, since, &digests, err);
+    store_tap(broker->store, NULL);
+
+    OWNED(pack_writer_free) struct pack_writer writer = {0};
+    if (result < 0 || buffer_check(&digests, err) < 0 || pack_writer_open(&writer, to, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct digest, digest, &digests)
+        if (pack_add_object(&writer, broker->store, digest, err) < 0)
+            return -1;
+    return pack_writer_finish(&writer, err);
+}

@@ -1,0 +1,270 @@
+#include "broker/http/daemon.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "broker/http/exchange.h"
+#include "broker/http/watch.h"
+
+enum {
+    HEAD_BYTES = 64 * 1024, /* for a connection's headers and buffers together */
+    BLOCK_BYTES = 32 * 1024,
+    SPARE_CONNECTIONS = 256, /* for those that have been hung up on, and are not yet gone */
+    LINGER_MS = 2000,
+};
+
+/* clang-format off */
+#define EACH_FUNCTION(DO) \
+    DO(start_daemon) DO(stop_daemon) DO(get_connection_info) DO(get_connection_values) \
+    DO(create_response_from_callback) DO(add_response_header) DO(queue_response) DO(destroy_response)
+/* clang-format on */
+
+static struct {
+#define DECLARE(name) __typeof__(MHD_##name) *name;
+    EACH_FUNCTION(DECLARE)
+} mhd;
+
+struct daemon {
+    struct MHD_Daemon *running;
+    struct buffer certificate;
+    struct buffer key;
+    atomic_bool started;
+    char complaint[256]; /* its first, while it was starting */
+};
+
+/* A request, from its first line until its answer has gone. */
+struct visit {
+    struct exchange exchange;
+    struct watched *watched;
+    bool begun;
+    bool body_unread;
+};
+
+static int load(struct error *err)
+{
+    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
+    bool found = library;
+#define FIND(name) found = found && (*(void **)&mhd.name = dlsym(library, "MHD_" #name));
+    EACH_FUNCTION(FIND)
+    if (!found)
+        return error_set(err, ERROR_REFUSED, "cannot load libmicrohttpd.so.12; install it");
+    return 0;
+}
+
+static int socket_of(struct MHD_Connection *connection)
+{
+    return mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **watched,
+                          enum MHD_ConnectionNotificationCode news)
+{
+    struct server *server = context;
+    if (news == MHD_CONNECTION_NOTIFY_STARTED)
+        *watched = watch_add(server->watch, socket_of(connection), server->settings.patience_ms,
+                             SERVER_MAX_CONNECTIONS);
+    else if (*watched)
+        watch_remove(*watched);
+}
+
+static void name_peer(struct exchange *exchange, int socket)
+{
+    struct sockaddr_storage address = {0};
+    struct ucred peer = {.uid = (uid_t)-1};
+    socklen_t size = sizeof address;
+    getpeername(socket, (struct sockaddr *)&address, &size);
+    if (address.ss_family != AF_UNIX) {
+        if (getnameinfo((struct sockaddr *)&address, size, exchange->peer, sizeof exchange->peer,
+                        NULL, 0, NI_NUMERICHOST) != 0)
+            snprintf(exchange->peer, sizeof exchange->peer, "-");
+        return;
+    }
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    snprintf(exchange->peer, sizeof exchange->peer, "uid:%u", peer.uid);
+    exchange->from_owner = peer.uid == geteuid() || peer.uid == 0;
+}
+
+/* This alone is given the target as it was sent, where %2F is not yet a slash. */
+static void *on_target(void *server, const char *target, struct MHD_Connection *connection)
+{
+    struct watched *watched =
+        mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct visit *visit = watched ? calloc(1, sizeof *visit) : NULL;
+    if (!visit)
+        return NULL;
+    visit->watched = watched;
+    exchange_open(&visit->exchange, server, target);
+    name_peer(&visit->exchange, socket_of(connection));
+    return visit;
+}
+
+static enum MHD_Result on_header(void *head, enum MHD_ValueKind kind, const char *name,
+                                 const char *value)
+{
+    size_t size = strlen(value ?: "");
+    while (size > 0 && (value[size - 1] == ' ' || value[size - 1] == '\t'))
+        size--;
+    buffer_printf(head, "%s: %.*s", name, (int)size, value ?: "");
+    buffer_append_item(head, "");
+    return MHD_YES;
+}
+
+static ssize_t on_room(void *context, uint64_t position, char *to, size_t room)
+{
+    struct visit *visit = context;
+    watch_pause(visit->watched);
+    ssize_t size = reply_read(&visit->exchange.reply, to, room);
+    watch_resume(visit->watched);
+    if (size <= 0)
+        return size == 0 ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
+    watch_credit(visit->watched, (uint64_t)size);
+    return size;
+}
+
+static enum MHD_Result answer(struct visit *visit, struct MHD_Connection *connection)
+{
+    const struct reply *reply = &visit->exchange.reply;
+    watch_await_body(visit->watched);
+    struct MHD_Response *response = mhd.create_response_from_callback(
+        reply->length == REPLY_UNSIZED ? MHD_SIZE_UNKNOWN : reply->length, BLOCK_BYTES, on_room,
+        visit, NULL);
+    bool whole = response && !reply->headers.failed;
+    for (const char *name, *value = NULL;
+         whole && (name = buffer_next_item(&reply->headers, value));)
+        whole = mhd.add_response_header(response, name,
+                                        value = buffer_next_item(&reply->headers, name));
+    whole = whole && mhd.queue_response(connection, reply->status, response);
+    if (response)
+        mhd.destroy_response(response);
+    return whole ? MHD_YES : MHD_NO;
+}
+
+/* Called for the head, for each piece of the body, and at its end. Only the first and the last can
+ * be answered. */
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *url,
+                                  const char *method, const char *version, const char *data,
+                                  size_t *size, void **context)
+{
+    struct visit *visit = *context;
+    if (!visit)
+        return MHD_NO;
+    struct exchange *exchange = &visit->exchange;
+    watch_pause(visit->watched);
+    if (!visit->begun) {
+        visit->begun = true;
+        mhd.get_connection_values(connection, MHD_HEADER_KIND, on_header, &exchange->head);
+        visit->body_unread = !exchange_admit(exchange, method);
+        if (visit->body_unread)
+            return answer(visit, connection);
+        watch_await_body(visit->watched);
+        return MHD_YES;
+    }
+    if (*size == 0) {
+        exchange_serve(exchange);
+        return answer(visit, connection);
+    }
+    bool goes_on = exchange_take(exchange, data, *size);
+    watch_resume(visit->watched);
+    watch_credit(visit->watched, *size);
+    *size = 0;
+    return goes_on ? MHD_YES : MHD_NO;
+}
+
+/* Closing with a body unread resets the connection, and most clients then never see the answer. */
+static void linger(int socket)
+{
+    char block[BLOCK_BYTES];
+    for (uint64_t now, end = clock_ms() + LINGER_MS; (now = clock_ms()) < end;)
+        if (poll(&(struct pollfd){socket, .events = POLLIN}, 1, (int)(end - now)) <= 0 ||
+            recv(socket, block, sizeof block, MSG_DONTWAIT) <= 0)
+            break;
+}
+
+static void on_end(void *server, struct MHD_Connection *connection, void **context,
+                   enum MHD_RequestTerminationCode how)
+{
+    struct visit *visit = TAKE(*context);
+    if (!visit)
+        return;
+    bool well = how == MHD_REQUEST_TERMINATED_COMPLETED_OK;
+    watch_pause(visit->watched);
+    exchange_close(&visit->exchange, well);
+    watch_await_request(visit->watched);
+    if (well && visit->body_unread)
+        linger(socket_of(connection));
+    free(visit);
+}
+
+/* Later complaints are of clients that have gone, and each request has its one line already. */
+static void PRINTF_LIKE(2, 0) on_complaint(void *context, const char *format, va_list args)
+{
+    struct daemon *daemon = context;
+    if (!daemon->started && !daemon->complaint[0])
+        vsnprintf(daemon->complaint, sizeof daemon->complaint, format, args);
+}
+
+static int read_pem(const char *flag, const char *path, struct buffer *to, struct error *err)
+{
+    if (io_read_file(AT_FDCWD, path, MIB, to, err) < 0 || text_decode_saved(to, err) < 0)
+        return error_wrap(err, "%s", flag);
+    if (!strstr(buffer_text(to), "-----BEGIN "))
+        return error_set(err, ERROR_INVALID, "%s: %s is not in PEM form; convert it", flag, path);
+    return 0;
+}
+
+int daemon_start(struct server *server, struct door *door, struct daemon **out, struct error *err)
+{
+    const struct server_settings *settings = &server->settings;
+    struct daemon *daemon = *out = calloc(1, sizeof *daemon);
+    bool tls = settings->certificate;
+    if (!daemon)
+        return error_memory(err);
+    if (load(err) < 0 ||
+        (tls && (read_pem("--tls-cert", settings->certificate, &daemon->certificate, err) < 0 ||
+                 read_pem("--tls-key", settings->key, &daemon->key, err) < 0)))
+        return -1;
+    struct MHD_OptionItem secure[] = {
+        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, daemon->certificate.data},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, daemon->key.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, (char[]){"NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"}},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    /* clang-format off */
+    daemon->running = mhd.start_daemon(
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
+            MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0),
+        0, NULL, NULL, on_request, server,
+        MHD_OPTION_EXTERNAL_LOGGER, on_complaint, daemon,
+        MHD_OPTION_LISTEN_SOCKET, fd_take(&door->socket),
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)(SERVER_MAX_CONNECTIONS + SPARE_CONNECTIONS),
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEAD_BYTES,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
+        MHD_OPTION_NOTIFY_COMPLETED, on_end, server,
+        MHD_OPTION_ARRAY, secure,
+        MHD_OPTION_END);
+    /* clang-format on */
+    daemon->started = true;
+    if (daemon->running)
+        return 0;
+    return error_set(err, ERROR_INVALID, "cannot start (%.*s)%s",
+                     (int)strcspn(daemon->complaint, "\n"), daemon->complaint,
+                     tls ? "; --tls-key must be the certificate's own, with no password" : "");
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    if (!daemon)
+        return;
+    if (daemon->running)
+        mhd.stop_daemon(daemon->running);
+    buffer_free(&daemon->certificate);
+    buffer_free(&daemon->key);
+    free(daemon);
+}

@@ -1,0 +1,13 @@
+/* The one place that knows libmicrohttpd. It is loaded here, since with the TLS library behind it,
+ * it would slow the start of every other command. */
+#pragma once
+
+#include "broker/http/door.h"
+#include "broker/http/server_private.h"
+
+struct daemon;
+
+/* Takes the door's socket. daemon_stop follows, whatever the result. */
+int daemon_start(struct server *server, struct door *door, struct daemon **daemon,
+                 struct error *err);
+void daemon_stop(struct daemon *daemon);

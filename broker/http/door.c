@@ -1,0 +1,117 @@
+#include "broker/http/door.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define UNIX_MARK "unix:"
+
+/* A socket that a killed server left, and nothing else. */
+static bool is_stale(const struct sockaddr_un *address)
+{
+    struct stat status;
+    OWNED_FD probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return lstat(address->sun_path, &status) == 0 && S_ISSOCK(status.st_mode) &&
+           connect(probe, (const struct sockaddr *)address, sizeof *address) < 0 &&
+           errno == ECONNREFUSED;
+}
+
+static int bind_unix(struct door *door, const char *path, struct error *err)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    path += strncmp(path, "///", 3) == 0 ? 2 : 0;
+    if (!path[0] || strlen(path) >= sizeof address.sun_path)
+        return error_set(err, ERROR_INVALID, "a socket's path has 1 to %zu bytes; choose another",
+                         sizeof address.sun_path - 1);
+    memcpy(address.sun_path, path, strlen(path));
+    if (is_stale(&address))
+        unlink(path);
+    /* On Linux, the file takes the mode of the socket. */
+    door->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (door->socket < 0 || fchmod(door->socket, 0600) < 0 ||
+        bind(door->socket, (struct sockaddr *)&address, sizeof address) < 0)
+        return error_errno(err, errno, "cannot bind it");
+    door->path = path;
+    buffer_printf(&door->address, UNIX_MARK "%s", path);
+    return 0;
+}
+
+static int describe_tcp(struct door *door, bool tls, struct error *err)
+{
+    struct sockaddr_storage bound = {0};
+    socklen_t size = sizeof bound;
+    char host[NI_MAXHOST];
+    char port[NI_MAXSERV];
+    if (getsockname(door->socket, (struct sockaddr *)&bound, &size) < 0 ||
+        getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return error_errno(err, errno, "cannot name it");
+    buffer_printf(&door->address, strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s",
+                  tls ? "https" : "http", host, port);
+    door->exposed = strncmp(host, "127.", strlen("127.")) != 0 && strcmp(host, "::1") != 0;
+    return 0;
+}
+
+static void addresses_free(struct addrinfo **list)
+{
+    if (*list)
+        freeaddrinfo(*list);
+}
+
+static int bind_tcp(struct door *door, const char *text, bool tls, struct error *err)
+{
+    const char *colon = strrchr(text, ':');
+    const char *port = colon ? colon + 1 : "";
+    int bracket = text[0] == '[' && colon && colon[-1] == ']';
+    char host[NI_MAXHOST];
+    snprintf(host, sizeof host, "%.*s", colon ? (int)(colon - text) - 2 * bracket : 0,
+             text + bracket);
+    if (!host[0] || strchr(host, '/') || !port[0] || port[strspn(port, "0123456789")] ||
+        strtoul(port, NULL, 10) > UINT16_MAX)
+        return error_set(err, ERROR_INVALID,
+                         "write HOST:PORT, like 127.0.0.1:8080 or 0.0.0.0:8080, or unix:PATH");
+    OWNED(addresses_free) struct addrinfo *found = NULL;
+    struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    int failure = getaddrinfo(host, port, &hints, &found);
+    if (failure)
+        return error_set(err, ERROR_INVALID, "%s; give an address of this host",
+                         gai_strerror(failure));
+    /* Of a name's addresses, every client tries the IPv4 one sooner or later. */
+    const struct addrinfo *chosen = found;
+    while (chosen && chosen->ai_family != AF_INET)
+        chosen = chosen->ai_next;
+    chosen = chosen ?: found;
+    door->socket = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (door->socket < 0 ||
+        setsockopt(door->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(door->socket, chosen->ai_addr, chosen->ai_addrlen) < 0)
+        return error_errno(err, errno, "cannot bind it");
+    return describe_tcp(door, tls, err);
+}
+
+int door_open(struct door *door, const struct server_settings *settings, struct error *err)
+{
+    const char *text = settings->listen;
+    bool local = strncasecmp(text, UNIX_MARK, strlen(UNIX_MARK)) == 0;
+    if (local && settings->certificate)
+        return error_set(err, ERROR_INVALID,
+                         "TLS is for HOST:PORT; leave it out for a unix socket");
+    int result = local ? bind_unix(door, text + strlen(UNIX_MARK), err)
+                       : bind_tcp(door, text, settings->certificate, err);
+    if (result == 0 && listen(door->socket, SOMAXCONN) < 0)
+        result = error_errno(err, errno, "cannot listen");
+    if (result < 0 && err->code == EADDRINUSE)
+        error_record_cure(err, "end what has it, or choose another");
+    return result < 0 ? error_wrap(err, "--listen %s", text) : buffer_check(&door->address, err);
+}
+
+void door_close(struct door *door)
+{
+    fd_close(&door->socket);
+    if (door->path)
+        unlink(door->path);
+    buffer_free(&door->address);
+}

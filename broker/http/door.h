@@ -1,0 +1,15 @@
+/* The socket that a server listens on. */
+#pragma once
+
+#include "broker/http/server.h"
+
+/* Set `socket` to -1, and zero the rest. */
+struct door {
+    int socket;
+    struct buffer address; /* as a client would give it */
+    const char *path;      /* of a unix socket, once it is ours to remove */
+    bool exposed;          /* beyond the loopback */
+};
+
+int door_open(struct door *door, const struct server_settings *settings, struct error *err);
+void door_close(struct door *door);

@@ -1,0 +1,67 @@
+/* The runs that a server has taken on, and that are not yet in the log.
+ *
+ * Invariants:
+ *  - A run is here until its entry is committed, so whoever looks here and then in the log finds
+ * it.
+ *  - No more are held than there are workers and places in the queue.
+ *  - A run does not depend on the connection that brought it. */
+#pragma once
+
+#include "broker/http/server_private.h"
+#include "broker/service/order.h"
+#include "broker/ticket.h"
+
+enum errand_phase {
+    ERRAND_ARRIVING,
+    ERRAND_QUEUED,
+    ERRAND_RUNNING,
+    ERRAND_DONE,
+};
+
+enum {
+    ERRAND_MAX_OUTPUT = 64 * 1024 * 1024, /* of each stream, for those who follow it */
+};
+
+struct errand;
+struct errands;
+
+#define OWNED_ERRAND OWNED(errand_release) struct errand
+
+struct errands *errands_new(struct server *server);
+void errands_free(struct errands *errands);
+void errands_close(struct errands *errands); /* to new runs */
+void errands_cancel_all(struct errands *errands);
+
+struct errand_counts {
+    size_t held;
+    size_t running;
+};
+
+struct errand_counts errands_count(struct errands *errands);
+
+/* Takes on the run in `document`, which has the right shape and was `size` bytes, under a ticket
+ * that is not yet claimed. If that ticket is here or in the log already, it gives that one instead.
+ */
+int errands_submit(struct errands *errands, const struct broker *broker,
+                   const struct ticket *ticket, json_t *document, uint64_t size,
+                   struct errand **errand, struct error *err);
+/* By its whole id, if the broker's caller may see it; or NULL. */
+struct errand *errands_find(struct errands *errands, const struct broker *broker, const char *id);
+json_t *errands_describe(struct errands *errands, const struct broker *broker);
+void errand_release(struct errand **errand);
+
+const char *errand_id(const struct errand *errand);
+/* Waits until it has got so far. Fails if it has ended with no entry, with the reason. */
+int errand_await(struct errand *errand, enum errand_phase phase, struct error *err);
+/* The run object as it stands, or JSON's null once it is done. */
+json_t *errand_describe(struct errand *errand);
+void errand_cancel(struct errand *errand);
+
+struct errand_output {
+    int file; /* good while the errand is held */
+    uint64_t size;
+};
+
+/* Waits up to `ms` for more output than `seen`, which it updates, and returns whether it is done.
+ */
+bool errand_watch(struct errand *errand, struct errand_output seen[static 2], unsigned ms);

@@ -1,0 +1,159 @@
+/* A run's output as server-sent events. An event's id says how many bytes of each stream have been
+ * sent, so a client that comes back goes on from there. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/text.h"
+#include "broker/describe.h"
+#include "broker/http/errands.h"
+#include "broker/http/exchange.h"
+#include "broker/ref.h"
+
+enum {
+    /* Also how soon it is noticed that a client has gone. */
+    KEEP_ALIVE_MS = 2000,
+    EVENT_BYTES = 32 * 1024,
+};
+
+struct teller {
+    const struct sink *to;
+    uint64_t told[2];
+    struct buffer held[2]; /* the start of a character */
+    size_t stream;         /* that is being written */
+    uint64_t position;     /* in that one */
+};
+
+static void teller_free(struct teller *teller)
+{
+    buffer_free(&teller->held[0]);
+    buffer_free(&teller->held[1]);
+}
+
+/* Takes `data`. */
+static int tell(const struct teller *teller, const char *event, json_t *data, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    json_auto_t *owned = data;
+    buffer_printf(&text, "event: %s\nid: %" PRIu64 "-%" PRIu64 "\ndata: ", event, teller->told[0],
+                  teller->told[1]);
+    if (value_dump(owned, JSON_COMPACT | JSON_ENSURE_ASCII, &text, err) < 0)
+        return -1;
+    buffer_printf(&text, "\n\n");
+    return buffer_check(&text, err) < 0 ? -1 : sink_write(teller->to, text.data, text.size, err);
+}
+
+static int tell_held(struct teller *teller, size_t stream, bool all, struct error *err)
+{
+    struct buffer *held = &teller->held[stream];
+    size_t size = all ? held->size : text_whole_size(held->data, held->size);
+    if (size == 0)
+        return buffer_check(held, err);
+    json_t *data = json_pack("{so}", "text", value_from_lossy(held->data, size));
+    if (!text_is_utf8(held->data, size))
+        value_set(&data, "base64", value_from_base64(held->data, size));
+    teller->told[stream] += size;
+    memmove(held->data, held->data + size, held->size - size);
+    buffer_truncate(held, held->size - size);
+    return tell(teller, entry_stream_name(stream), data, err);
+}
+
+static uint64_t taken(const struct teller *teller, size_t stream)
+{
+    return teller->told[stream] + teller->held[stream].size;
+}
+
+/* Passes over what the client has. */
+static int write_to_teller(void *context, const void *data, size_t size, struct error *err)
+{
+    struct teller *teller = context;
+    uint64_t start = teller->position;
+    teller->position += size;
+    for (uint64_t from; (from = taken(teller, teller->stream)) < teller->position;) {
+        uint64_t left = teller->position - from;
+        buffer_append(&teller->held[teller->stream], (const char *)data + (from - start),
+                      left < EVENT_BYTES ? left : EVENT_BYTES);
+        if (buffer_check(&teller->held[teller->stream], err) < 0 ||
+            tell_held(teller, teller->stream, false, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int follow(struct teller *teller, struct errand *errand, struct error *err)
+{
+    static const char nothing[] = ": waiting\n\n";
+    struct errand_output seen[2] = {0};
+    for (bool done = false, quiet = true; !done;) {
+        if (quiet && sink_write(teller->to, nothing, strlen(nothing), err) < 0)
+            return -1;
+        done = errand_watch(errand, seen, KEEP_ALIVE_MS);
+        quiet = true;
+        for (size_t i = 0; i < COUNT_OF(seen); i++) {
+            teller->stream = i;
+            teller->position = taken(teller, i);
+            if (seen[i].size <= teller->position)
+                continue;
+            quiet = false;
+            struct blob fresh = {seen[i].file, teller->position, seen[i].size - teller->position};
+            if (blob_pour(&fresh, &(struct sink){write_to_teller, teller}, err) < 0)
+                return -1;
+        }
+    }
+    return errand_await(errand, ERRAND_DONE, err);
+}
+
+static int replay(struct teller *teller, const struct broker *broker, const struct entry *entry,
+                  struct error *err)
+{
+    for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++) {
+        teller->stream = i;
+        teller->position = 0;
+        if (object_read(broker->store, &entry->streams[i].kept.digest,
+                        &(struct sink){write_to_teller, teller}, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_last_id(struct exchange *exchange, struct teller *teller, struct error *err)
+{
+    const char *text = exchange_header(exchange, "Last-Event-ID") ?: "0";
+    if (strcmp(text, "0") == 0)
+        return 0;
+    size_t first = strspn(text, "0123456789");
+    size_t second = text[first] == '-' ? strspn(text + first + 1, "0123456789") : 0;
+    if (first == 0 || first > 15 || second == 0 || second > 15 || text[first + 1 + second]) {
+        exchange->failure_status = 400;
+        return error_set(err, ERROR_INVALID, "Last-Event-ID is not the id of an event, like 12-0");
+    }
+    teller->told[0] = strtoull(text, NULL, 10);
+    teller->told[1] = strtoull(text + first + 1, NULL, 10);
+    return 0;
+}
+
+int route_events(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED(teller_free) struct teller teller = {.to = exchange->out};
+    const char *ref = exchange->match.name.data;
+    OWNED_ERRAND *errand = errands_find(exchange->server->errands, broker, ref);
+    if (read_last_id(exchange, &teller, err) < 0)
+        return -1;
+    reply_begin(&exchange->reply, 200, "text/event-stream", REPLY_UNSIZED);
+    reply_header(&exchange->reply, "X-Accel-Buffering", "no"); /* for nginx */
+    /* A brief request's turn is never held while a client is waited for. */
+    exchange_give_back(exchange);
+    if (errand ? follow(&teller, errand, err) < 0 : exchange_make_long(exchange, err) < 0)
+        return -1;
+
+    OWNED_ENTRY entry = {0};
+    json_auto_t *description = NULL;
+    if (!(broker = exchange_broker(exchange, err)) || ref_resolve(broker, ref, &entry, err) < 0 ||
+        describe_entry(broker, &entry, &description, err) < 0 ||
+        (!errand && replay(&teller, broker, &entry, err) < 0))
+        return -1;
+    exchange_give_back(exchange);
+    if (tell_held(&teller, 0, true, err) < 0 || tell_held(&teller, 1, true, err) < 0)
+        return -1;
+    return tell(&teller, "end", TAKE(description), err);
+}

@@ -1,0 +1,59 @@
+/* One request and its answer. Who is asking, and whether they may, is settled from the head alone,
+ * before a byte of the body is taken. */
+#pragma once
+
+#include "broker/http/reply.h"
+#include "broker/http/routes.h"
+#include "broker/http/server_private.h"
+#include "broker/ticket.h"
+
+struct exchange {
+    struct server *server;
+    uint64_t began_ms;
+    char peer[64];
+    bool from_owner; /* over a unix socket, as the server's own user or as root */
+
+    char method[16];
+    struct buffer target; /* as it was sent */
+    struct buffer head;   /* a list of lines */
+    struct match match;
+    struct caller caller;
+
+    struct blob body; /* in `small` if it has no file */
+    struct buffer small;
+    struct hasher body_hasher;
+
+    bool counted; /* among the server's requests */
+    bool is_long; /* it counts among the server's long requests */
+    struct reply reply;
+    unsigned failure_status; /* for a handler's error, if not that of its kind */
+    struct entry_link made;  /* for the log: the id of the entry that it made */
+    struct error cause;      /* and why it failed, if that was the server's fault */
+    const struct sink *out;  /* for a route that streams, once it has begun its reply */
+    struct loan loan;
+    bool has_turn; /* as a brief request */
+};
+
+/* For daemon.c, in this order. If it is not admitted, or has been served, it has its reply. */
+void exchange_open(struct exchange *exchange, struct server *server, const char *target);
+bool exchange_admit(struct exchange *exchange, const char *method);
+bool exchange_take(struct exchange *exchange, const char *data, size_t size); /* false: hang up */
+void exchange_serve(struct exchange *exchange);
+void exchange_close(struct exchange *exchange, bool delivered);
+
+/* The rest is for handlers. These three give NULL or false for what is absent. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+const char *exchange_query(const struct exchange *exchange, const char *name);
+bool exchange_switch(const struct exchange *exchange, const char *name);
+
+/* A handler has a broker for its caller. It gives that back before it waits for a run. */
+const struct broker *exchange_broker(struct exchange *exchange, struct error *err);
+void exchange_give_back(struct exchange *exchange);
+/* For a brief one that turns out not to be, and has given its broker back. */
+int exchange_make_long(struct exchange *exchange, struct error *err);
+
+int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, struct error *),
+                       json_t **document, struct error *err);
+struct ticket exchange_ticket(struct exchange *exchange, const struct broker *broker);
+int exchange_reply_entry(struct exchange *exchange, const struct broker *broker,
+                         const struct entry *entry, struct error *err);

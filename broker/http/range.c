@@ -1,0 +1,34 @@
+#include "broker/http/range.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define UNIT "bytes="
+#define DIGITS "0123456789"
+
+struct range range_parse(const char *header, uint64_t size)
+{
+    struct range whole = {RANGE_WHOLE, 0, size};
+    if (!header || strncasecmp(header, UNIT, strlen(UNIT)) != 0)
+        return whole;
+    const char *first = header + strlen(UNIT);
+    const char *dash = first + strspn(first, DIGITS);
+    if (*dash != '-' || dash[1 + strspn(dash + 1, DIGITS)] || (dash == first && !dash[1]))
+        return whole;
+    /* A number that is too large stays at the largest, which is past any end. */
+    uint64_t start = dash > first ? strtoull(first, NULL, 10) : 0;
+    uint64_t last = dash[1] ? strtoull(dash + 1, NULL, 10) : UINT64_MAX;
+    if (dash == first) {
+        start = last < size ? size - last : 0;
+        last = UINT64_MAX;
+    }
+    if (last < start)
+        return whole;
+    return (struct range){start < size ? RANGE_PART : RANGE_OUTSIDE, start,
+                          last < size ? last + 1 : size};
+}
+
+bool range_lists_tag(const char *header, const char *tag)
+{
+    return header && (strcmp(header, "*") == 0 || strstr(header, tag));
+}

@@ -1,0 +1,117 @@
+/* Stored bytes: files, logs, tars and excerpts. Code chose them, so a browser may only save them.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "broker/excerpt.h"
+#include "broker/http/exchange.h"
+#include "broker/http/range.h"
+#include "broker/omitted.h"
+#include "broker/ref.h"
+#include "broker/retrieve.h"
+
+/* Only the whole of an object has a signed digest. So all of it is read, and the last byte of the
+ * range is kept back until that has been checked. */
+struct window {
+    const struct sink *to;
+    struct range range;
+    uint64_t position;
+    char last;
+};
+
+static int write_to_window(void *context, const void *data, size_t size, struct error *err)
+{
+    struct window *window = context;
+    uint64_t start = window->position;
+    uint64_t end = window->position += size;
+    uint64_t last = window->range.end - 1;
+    if (start <= last && last < end)
+        window->last = ((const char *)data)[last - start];
+    uint64_t from = start > window->range.start ? start : window->range.start;
+    uint64_t until = end < last ? end : last;
+    return from < until
+               ? sink_write(window->to, (const char *)data + (from - start), until - from, err)
+               : 0;
+}
+
+static int refuse_range(struct exchange *exchange, uint64_t size, struct error *err)
+{
+    error_record(err, ERROR_INVALID, "the range lies beyond the %" PRIu64 " bytes that there are",
+                 size);
+    reply_problem(&exchange->reply, 416, err);
+    reply_header(&exchange->reply, "Content-Range", "bytes */%" PRIu64, size);
+    return 0;
+}
+
+static int send_object(struct exchange *exchange, const struct broker *broker,
+                       const struct entry *entry, const struct object *object, struct error *err)
+{
+    struct reply *reply = &exchange->reply;
+    char tag[sizeof(struct digest_text) + 2];
+    snprintf(tag, sizeof tag, "\"%s\"", digest_name(&object->digest).text);
+    bool unchanged = range_lists_tag(exchange_header(exchange, "If-None-Match"), tag);
+    bool partial = !unchanged && strcmp(exchange_header(exchange, "If-Range") ?: tag, tag) == 0;
+    struct range range =
+        range_parse(partial ? exchange_header(exchange, "Range") : NULL, object->size);
+    if (range.kind == RANGE_OUTSIDE)
+        return refuse_range(exchange, object->size, err);
+
+    reply_begin_download(reply, "application/octet-stream", range.end - range.start);
+    reply->status = unchanged ? 304 : range.kind == RANGE_PART ? 206 : 200;
+    reply_header(reply, "ETag", "%s", tag);
+    reply_header(reply, "Accept-Ranges", "bytes");
+    if (range.kind == RANGE_PART)
+        reply_header(reply, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, range.start,
+                     range.end - 1, object->size);
+    if (unchanged || object->size == 0 || strcmp(exchange->method, "HEAD") == 0)
+        return 0;
+    struct window window = {exchange->out, .range = range};
+    if (object_read(broker->store, &object->digest, &(struct sink){write_to_window, &window}, err) <
+        0)
+        return omitted_explain(broker, entry, &object->digest, err);
+    return sink_write(exchange->out, &window.last, 1, err);
+}
+
+int route_file(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_BUFFER where = {0};
+    OWNED_LOCATION found = {0};
+    buffer_printf(&where, "%s:%s", exchange->match.name.data, exchange->match.path.data);
+    if (retrieve_find_file(broker, buffer_text(&where), &found, err) < 0)
+        return -1;
+    const struct tree_entry *file = &found.item.entry;
+    return send_object(exchange, broker, &found.entry, &(struct object){file->digest, file->size},
+                       err);
+}
+
+int route_log(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0)
+        return -1;
+    const struct object *log =
+        &entry.streams[!strstr(exchange->match.route->pattern, "stdout")].kept;
+    struct object silence = {digest_of("", 0), 0};
+    return send_object(exchange, broker, &entry, entry.kind == ENTRY_RUN ? log : &silence, err);
+}
+
+int route_tar(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
+    return retrieve_tar(broker, exchange->match.name.data, exchange_switch(exchange, "state"),
+                        exchange->out, err);
+}
+
+int route_excerpt(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    enum excerpt_part part;
+    OWNED_BUFFER where = {0};
+    const char *ref = exchange->match.name.data;
+    if (excerpt_find_part(exchange_query(exchange, "part") ?: "entry", &part, err) < 0)
+        return -1;
+    buffer_printf(&where, "%s:%s", ref, exchange_query(exchange, "path") ?: "");
+    reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
+    return excerpt_write(broker, part, part == EXCERPT_CHANGES ? ref : buffer_text(&where),
+                         exchange_query(exchange, "since") ?: ref, exchange->out, err);
+}

@@ -1,0 +1,177 @@
+/* Paged listings: {"items": [...], "next": CURSOR or null}. */
+#include "artifacts/value.h"
+#include "broker/describe.h"
+#include "broker/grants/history.h"
+#include "broker/http/exchange.h"
+#include "broker/retrieve.h"
+
+enum {
+    PAGE_BYTES = 4 * 1024 * 1024,
+    /* A page may be short of what was asked for, if few of so many entries belong on it. */
+    PAGE_LOOKS = 2000,
+};
+
+struct page {
+    const struct broker *broker;
+    json_t *items;
+    uint64_t limit;
+    size_t bytes;
+    uint64_t cursor;
+    uint64_t seen; /* for listings whose cursor is a count */
+};
+
+#define OWNED_PAGE OWNED(page_free) struct page
+
+static void page_free(struct page *page)
+{
+    json_decref(page->items);
+}
+
+static struct page page_new(const struct exchange *exchange, const struct broker *broker)
+{
+    const char *limit = exchange_query(exchange, "limit");
+    return (struct page){broker, json_array(), limit ? strtoull(limit, NULL, 10) : PAGE_USUAL,
+                         .cursor = strtoull(exchange_query(exchange, "cursor") ?: "", NULL, 10)};
+}
+
+static bool is_full(const struct page *page)
+{
+    return json_array_size(page->items) >= page->limit || page->bytes >= PAGE_BYTES;
+}
+
+/* Takes `item`. */
+static int add(struct page *page, json_t *item, struct error *err)
+{
+    page->bytes += json_dumpb(item, NULL, 0, JSON_COMPACT);
+    value_push(&page->items, item);
+    return page->items ? 0 : error_memory(err);
+}
+
+/* Takes `next`. */
+static int send_page(struct exchange *exchange, struct page *page, json_t *next, struct error *err)
+{
+    return reply_json(&exchange->reply, 200,
+                      json_pack("{sO so}", "items", page->items, "next", next), err);
+}
+
+static json_t *number_or_null(uint64_t number)
+{
+    return number > 0 ? json_string(units_count(number).text) : json_null();
+}
+
+static int add_channel(void *page, const struct entry *head, struct error *err)
+{
+    return is_full(page) ? VISIT_STOP : add(page, describe_channel(head), err);
+}
+
+int route_channels(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_PAGE page = page_new(exchange, broker);
+    int more =
+        channel_list(broker, exchange_query(exchange, "cursor") ?: "", add_channel, &page, err);
+    if (more < 0)
+        return -1;
+    const json_t *last = json_array_get(page.items, json_array_size(page.items) - 1);
+    return send_page(exchange, &page, value_or_null(more ? value_text(last, "name") : ""), err);
+}
+
+static int add_summary(void *context, const struct entry *entry, struct error *err)
+{
+    struct page *page = context;
+    json_auto_t *row = NULL;
+    if (describe_summary(page->broker, entry, &row, err) < 0 || add(page, TAKE(row), err) < 0)
+        return -1;
+    return is_full(page) ? VISIT_STOP : 0;
+}
+
+int route_history(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_PAGE page = page_new(exchange, broker);
+    struct span span = {PAGE_LOOKS, page.cursor};
+    if (channel_history(broker, exchange->match.name.data, &span, add_summary, &page, err) < 0)
+        return -1;
+    return send_page(exchange, &page, number_or_null(span.before), err);
+}
+
+static int add_granted(void *context, const struct entry *entry, struct error *err)
+{
+    struct page *page = context;
+    json_auto_t *row = NULL;
+    if (describe_granted(page->broker, entry, &row, err) < 0 || add(page, TAKE(row), err) < 0)
+        return -1;
+    return is_full(page) ? VISIT_STOP : 0;
+}
+
+int route_grants(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_PAGE page = page_new(exchange, broker);
+    struct span span = {PAGE_LOOKS, page.cursor};
+    struct timestamp moment = {0};
+    const char *since = exchange_query(exchange, "since");
+    if (since && clock_parse(since, &moment, err) < 0)
+        return error_wrap(err, "since");
+    if (history_visit(broker, exchange_query(exchange, "of"), &moment, &span, add_granted, &page,
+                      err) < 0)
+        return -1;
+    return send_page(exchange, &page, number_or_null(span.before), err);
+}
+
+/* These two count through one state. The page names its entry, to ask the next page of. */
+static int send_counted(struct exchange *exchange, struct page *page, const struct entry *entry,
+                        int more, struct error *err)
+{
+    if (more < 0)
+        return -1;
+    uint64_t next = more ? page->cursor + json_array_size(page->items) : 0;
+    return reply_json(&exchange->reply, 200,
+                      json_pack("{ss sO so}", "id", entry->self.id, "items", page->items, "next",
+                                number_or_null(next)),
+                      err);
+}
+
+static int add_file(void *context, const char *path, const struct tree_entry *entry,
+                    struct error *err)
+{
+    struct page *page = context;
+    if (page->seen++ < page->cursor)
+        return 0;
+    return is_full(page) ? VISIT_STOP : add(page, describe_file(path, entry), err);
+}
+
+int route_tree(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_PAGE page = page_new(exchange, broker);
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER where = {0};
+    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0)
+        return -1;
+    buffer_printf(&where, "%s:%s", entry.self.id, exchange_query(exchange, "path") ?: "");
+    return send_counted(exchange, &page, &entry,
+                        retrieve_listing(broker, buffer_text(&where), add_file, &page, err), err);
+}
+
+static int add_change(void *context, const struct change *change, struct error *err)
+{
+    struct page *page = context;
+    if (page->seen++ < page->cursor)
+        return 0;
+    return is_full(page) ? DIFF_STOP : add(page, describe_change(change), err);
+}
+
+int route_changes(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_PAGE page = page_new(exchange, broker);
+    OWNED_ENTRY entry = {0};
+    OWNED_ENTRY earlier = {0};
+    const char *since = exchange_query(exchange, "since");
+    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0 ||
+        (since && ref_resolve(broker, since, &earlier, err) < 0))
+        return -1;
+    const struct digest *base = since ? &earlier.state : describe_base(broker, &entry);
+    if (!since && !digest_equal(base, &entry.parent_state))
+        return error_set(err, ERROR_NOT_FOUND,
+                         "its parent is out of this token's scope; name another REF with since");
+    return send_counted(exchange, &page, &entry,
+                        diff_states(broker->store, base, &entry.state, add_change, &page, err),
+                        err);
+}

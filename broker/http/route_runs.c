@@ -1,0 +1,73 @@
+/* Asking for a run, looking at one, and cancelling one. */
+#include "broker/http/errands.h"
+#include "broker/http/exchange.h"
+#include "broker/ref.h"
+
+static int reply_logged(struct exchange *exchange, const char *ref, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    const struct broker *broker = exchange_broker(exchange, err);
+    if (!broker || ref_resolve(broker, ref, &entry, err) < 0)
+        return -1;
+    return exchange_reply_entry(exchange, broker, &entry, err);
+}
+
+/* `pending` is the status for a run that has not ended. */
+static int reply_errand(struct exchange *exchange, struct errand *errand, bool waits,
+                        unsigned pending, struct error *err)
+{
+    exchange_give_back(exchange);
+    if (errand_await(errand, waits ? ERRAND_DONE : ERRAND_QUEUED, err) < 0)
+        return -1;
+    json_t *description = errand_describe(errand);
+    if (!json_is_null(description))
+        return reply_json(&exchange->reply, pending, description, err);
+    return errand_await(errand, ERRAND_DONE, err) < 0
+               ? -1
+               : reply_logged(exchange, errand_id(errand), err);
+}
+
+int route_run(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    json_auto_t *document = NULL;
+    OWNED_ERRAND *errand = NULL;
+    struct ticket ticket = exchange_ticket(exchange, broker);
+    if (exchange_read_json(exchange, order_check_shape, &document, err) < 0 ||
+        errands_submit(exchange->server->errands, broker, &ticket, document, exchange->body.size,
+                       &errand, err) < 0)
+        return -1;
+    bool waits = !json_is_false(json_object_get(document, "wait"));
+    json_decref(TAKE(document));
+    if (reply_errand(exchange, errand, waits, 202, err) < 0)
+        return -1;
+    /* However soon it ended, so that a caller who does not wait has one status to expect. */
+    exchange->reply.status = waits ? 200 : 202;
+    exchange->made = ticket.self;
+    reply_header(&exchange->reply, "Location", "/v1/runs/%s", ticket.self.id);
+    return 0;
+}
+
+int route_show(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    const char *ref = exchange->match.name.data;
+    OWNED_ERRAND *errand = errands_find(exchange->server->errands, broker, ref);
+    return errand ? reply_errand(exchange, errand, exchange_switch(exchange, "wait"), 200, err)
+                  : reply_logged(exchange, ref, err);
+}
+
+int route_cancel(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    const char *ref = exchange->match.name.data;
+    OWNED_ERRAND *errand = errands_find(exchange->server->errands, broker, ref);
+    if (!errand)
+        return reply_logged(exchange, ref, err);
+    exchange_give_back(exchange);
+    errand_cancel(errand);
+    return reply_errand(exchange, errand, true, 200, err);
+}
+
+int route_queue(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    json_t *items = errands_describe(exchange->server->errands, broker);
+    return reply_json(&exchange->reply, 200, json_pack("{so sn}", "items", items, "next"), err);
+}

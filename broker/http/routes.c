@@ -1,0 +1,228 @@
+#include "broker/http/routes.h"
+
+#include <string.h>
+
+#include "base/embed.h"
+#include "base/http.h"
+#include "broker/channel.h"
+#include "broker/excerpt.h"
+#include "broker/http/exchange.h"
+#include "broker/ref.h"
+#include "broker/verify/requirement.h"
+
+EMBED_FILE(openapi, OPENAPI_PATH);
+
+static int route_health(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    if (exchange->server->draining)
+        return error_set(err, ERROR_REFUSED, "the server is shutting down");
+    return reply_json(&exchange->reply, 200, json_pack("{ss}", "status", "ok"), err);
+}
+
+static int route_openapi(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    buffer_append(&text, openapi, (size_t)(openapi_end - openapi));
+    return reply_text(&exchange->reply, "application/yaml", &text, err);
+}
+
+static int check_switch(const char *text, struct error *err)
+{
+    bool known = strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0;
+    return known ? 0 : shape_mistyped("true or false", err);
+}
+
+static int check_number(const char *text, struct error *err)
+{
+    size_t digits = strspn(text, "0123456789");
+    return digits > 0 && digits < 16 && !text[digits] ? 0 : shape_mistyped("a whole number", err);
+}
+
+static int check_limit(const char *text, struct error *err)
+{
+    uint64_t limit = check_number(text, err) < 0 ? 0 : strtoull(text, NULL, 10);
+    return limit > 0 && limit <= PAGE_MAX ? 0 : shape_mistyped("a number from 1 to 1000", err);
+}
+
+static int check_part(const char *text, struct error *err)
+{
+    return excerpt_find_part(text, &(enum excerpt_part){0}, err);
+}
+
+static int check_requirements(const char *text, struct error *err)
+{
+    OWNED_BUFFER list = {0};
+    buffer_append_item(&list, text);
+    return requirements_parse(&list, &(unsigned){0}, err);
+}
+
+/* clang-format off */
+#define QUERY(...) .query = (const struct field[]){__VA_ARGS__, {0}}
+#define TAKES(name, checker) {name, .check_text = checker}
+#define PAGED TAKES("limit", check_limit), TAKES("cursor", check_number)
+#define DOWNLOAD .manner = MANNER_LONG, .streams = true
+
+const struct route routes[] = {
+    {"POST", "/v1/runs", route_run, .access = ACCESS_WRITE, .body = BODY_JSON},
+    {"GET", "/v1/runs", route_history, QUERY(PAGED)},
+    {"GET", "/v1/queue", .handle = route_queue},
+    {"GET", "/v1/runs/{ref}", route_show, QUERY(TAKES("wait", check_switch))},
+    {"GET", "/v1/runs/{ref}/events", route_events, .streams = true},
+    {"POST", "/v1/runs/{ref}/cancel", route_cancel, .access = ACCESS_WRITE},
+    {"GET", "/v1/runs/{ref}/stdout", route_log, DOWNLOAD},
+    {"GET", "/v1/runs/{ref}/stderr", route_log, DOWNLOAD},
+    {"GET", "/v1/runs/{ref}/files", route_tree, QUERY(PAGED, TAKES("path", shape_check_any_text))},
+    {"GET", "/v1/runs/{ref}/files/{path}", route_file, DOWNLOAD},
+    {"GET", "/v1/runs/{ref}/changes", route_changes, .manner = MANNER_LONG,
+     QUERY(PAGED, TAKES("since", ref_check))},
+    {"GET", "/v1/runs/{ref}/tar", route_tar, DOWNLOAD, QUERY(TAKES("state", check_switch))},
+    {"GET", "/v1/runs/{ref}/receipt", .handle = route_receipt},
+    {"GET", "/v1/runs/{ref}/excerpt", route_excerpt, DOWNLOAD,
+     QUERY(TAKES("part", check_part), TAKES("path", shape_check_any_text), TAKES("since", ref_check))},
+    {"GET", "/v1/runs/{ref}/bundle", route_bundle, DOWNLOAD,
+     QUERY(TAKES("complete", check_switch), TAKES("since", check_number))},
+    {"GET", "/v1/runs/{ref}/verification", route_verification, .manner = MANNER_LONG,
+     QUERY(TAKES("require", check_requirements))},
+    {"GET", "/v1/runs/{ref}/report", route_report, DOWNLOAD},
+    {"GET", "/v1/channels", route_channels,
+     QUERY(TAKES("limit", check_limit), TAKES("cursor", channel_check_name))},
+    {"GET", "/v1/channels/{channel}/history", route_history, QUERY(PAGED)},
+    {"POST", "/v1/channels/{channel}/fork", route_fork, ACCESS_WRITE, BODY_JSON, .manner = MANNER_LONG},
+    {"POST", "/v1/channels/{channel}/reset", route_reset, ACCESS_WRITE, BODY_JSON, .manner = MANNER_LONG},
+    {"POST", "/v1/channels/{channel}/files", route_put_tar, ACCESS_WRITE, BODY_BYTES,
+     .manner = MANNER_LONG},
+    {"PUT", "/v1/channels/{channel}/files/{path}", route_put_file, ACCESS_WRITE, BODY_BYTES, MANNER_LONG,
+     QUERY(TAKES("executable", check_switch))},
+    {"POST", "/v1/uploads", route_put_tar, ACCESS_WRITE, BODY_BYTES, .manner = MANNER_LONG},
+    {"GET", "/v1/grants", route_grants, .manner = MANNER_LONG,
+     QUERY(PAGED, TAKES("of", ref_check), TAKES("since", shape_check_any_text))},
+    {"GET", "/v1/checkpoint", route_checkpoint, .manner = MANNER_LONG},
+    {"GET", "/v1/key", .handle = route_key},
+    {"GET", "/v1/openapi.yaml", .handle = route_openapi},
+    {"GET", "/healthz", route_health, .access = ACCESS_OPEN},
+    {"GET", "/metrics", route_metrics, .access = ACCESS_WHOLE},
+    {0},
+};
+/* clang-format on */
+
+_Static_assert(COUNT_OF(routes) <= ROUTES_MAX, "raise ROUTES_MAX");
+
+void match_free(struct match *match)
+{
+    buffer_free(&match->name);
+    buffer_free(&match->path);
+    buffer_free(&match->query);
+    buffer_free(&match->allowed);
+}
+
+const char *match_query(const struct match *match, const char *name)
+{
+    for (const char *key, *value = NULL; (key = buffer_next_item(&match->query, value));) {
+        value = buffer_next_item(&match->query, key);
+        if (strcmp(key, name) == 0)
+            return value;
+    }
+    return NULL;
+}
+
+struct stretch {
+    const char *start;
+    size_t size;
+};
+
+/* `found` gets the name and the path, still escaped. */
+static bool fits(const char *pattern, const char *at, struct stretch found[static 2])
+{
+    found[0] = found[1] = (struct stretch){"", 0};
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *at++)
+                return false;
+            continue;
+        }
+        bool rest = strcmp(pattern, "{path}") == 0;
+        found[rest] = (struct stretch){at, strcspn(at, rest ? "?" : "/?")};
+        if (found[rest].size == 0)
+            return false;
+        at += found[rest].size;
+        pattern = strchr(pattern, '}') + 1;
+    }
+    return *at == '\0' || *at == '?';
+}
+
+static int unescape(struct buffer *to, const char *text, size_t size, struct error *err)
+{
+    if (http_append_unescaped(to, text, size))
+        return 0;
+    return error_set(err, ERROR_INVALID, "the URL has a NUL, or a %% that is not written %%25");
+}
+
+static int read_parameter(struct match *match, char *pair, struct error *err)
+{
+    OWNED_BUFFER name = {0};
+    OWNED_BUFFER value = {0};
+    OWNED_BUFFER choices = {0};
+    for (char *plus = pair; (plus = strchr(plus, '+'));)
+        *plus = ' ';
+    const char *key = strsep(&pair, "=");
+    if (unescape(&name, key, strlen(key), err) < 0 ||
+        unescape(&value, pair ?: "", strlen(pair ?: ""), err) < 0)
+        return -1;
+    const struct field *field = match->route->query;
+    for (; field && field->key && strcmp(field->key, buffer_text(&name)) != 0; field++)
+        buffer_printf(&choices, "%s%s", choices.size > 0 ? ", " : "", field->key);
+    if (!field)
+        return error_set(err, ERROR_INVALID, "this route takes none; leave out '%s'",
+                         buffer_text(&name));
+    if (!field->key)
+        return shape_unknown_key(buffer_text(&name), &choices, err);
+    if (match_query(match, field->key))
+        return error_set(err, ERROR_INVALID, "%s is given twice; keep one", field->key);
+    buffer_append_item(&match->query, field->key);
+    buffer_append_item(&match->query, buffer_text(&value));
+    return field->check_text(buffer_text(&value), err) < 0 ? error_wrap(err, "%s", field->key)
+                                                           : buffer_check(&match->query, err);
+}
+
+static int read_target(struct match *match, const char *target,
+                       const struct stretch found[static 2], struct error *err)
+{
+    const char *pattern = match->route->pattern;
+    if (unescape(&match->name, found[0].start, found[0].size, err) < 0 ||
+        unescape(&match->path, found[1].start, found[1].size, err) < 0 ||
+        (strstr(pattern, "{ref}") && ref_check(match->name.data, err) < 0) ||
+        (strstr(pattern, "{channel}") && channel_check_name(match->name.data, err) < 0))
+        return -1;
+    OWNED_MEMORY char *query = strdup(target + strcspn(target, "?"));
+    if (!query)
+        return error_memory(err);
+    for (char *pair, *rest = query + (*query == '?'); (pair = strsep(&rest, "&"));)
+        if (*pair && read_parameter(match, pair, err) < 0)
+            return error_wrap(err, "the query");
+    return 0;
+}
+
+unsigned routes_match(const char *method, const char *target, struct match *match,
+                      struct error *err)
+{
+    for (const struct route *route = routes; route->method; route++) {
+        struct stretch found[2];
+        bool reads = strcmp(route->method, "GET") == 0;
+        if (!fits(route->pattern, target, found))
+            continue;
+        if (strcmp(method, route->method) == 0 || (reads && strcmp(method, "HEAD") == 0)) {
+            match->route = route;
+            return read_target(match, target, found, err) < 0 ? 400 : 0;
+        }
+        buffer_printf(&match->allowed, "%s%s%s", match->allowed.size > 0 ? ", " : "", route->method,
+                      reads ? ", HEAD" : "");
+    }
+    if (match->allowed.size > 0) {
+        error_record(err, ERROR_INVALID, "this path takes only %s", match->allowed.data);
+        return 405;
+    }
+    error_record(err, ERROR_NOT_FOUND,
+                 "there is no such route; /v1/openapi.yaml lists them, and a slash in a channel's "
+                 "name is written %%2F");
+    return 404;
+}

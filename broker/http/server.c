@@ -1,0 +1,117 @@
+/* A server's life: start, watch over slow clients, and drain. */
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "broker/http/daemon.h"
+#include "broker/http/errands.h"
+#include "broker/http/watch.h"
+
+enum {
+    TICK_MS = 250,
+    DRAIN_TICK_MS = 20,
+    /* After the last run, its caller may still come for the receipt. */
+    QUIET_MS = 250,
+    MOST_LINGER_MS = 2000,
+    LAST_ANSWERS_MS = 5000,
+};
+
+void server_log(const char *format, ...)
+{
+    char text[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    OWNED_BUFFER line = {0};
+    text_append_escaped(&line, text, strlen(text));
+    buffer_append(&line, "\n", 1);
+    io_write(STDERR_FILENO, line.data, line.size);
+}
+
+/* Returns whether a signal came. */
+static bool tick(struct server *server, int ms)
+{
+    poll(&(struct pollfd){server->service.signals, .events = POLLIN}, 1, ms);
+    watch_sweep(server->watch);
+    return service_take_signal(&server->service);
+}
+
+static bool is_quiet(const struct server *server, uint64_t idle_since)
+{
+    uint64_t now = clock_ms();
+    return server->requests == 0 &&
+           (now >= server->last_request_ms + QUIET_MS || now >= idle_since + MOST_LINGER_MS);
+}
+
+/* It keeps listening, so that callers can fetch their results. Returns whether all were answered.
+ */
+static bool drain(struct server *server)
+{
+    server->draining = true;
+    errands_close(server->errands);
+    server_log("outseal: draining; another signal cancels the runs that are left");
+    uint64_t end = clock_ms() + server->settings.drain_ms;
+    bool cancelled = false;
+    for (uint64_t idle_since = clock_ms();;) {
+        bool hurry = tick(server, DRAIN_TICK_MS);
+        bool busy = errands_count(server->errands).held > 0;
+        if (!cancelled && (hurry || clock_ms() >= end)) {
+            errands_cancel_all(server->errands);
+            cancelled = true;
+            idle_since = clock_ms();
+        }
+        if (busy)
+            idle_since = clock_ms();
+        else if (is_quiet(server, idle_since))
+            return true;
+        else if (cancelled && clock_ms() >= idle_since + LAST_ANSWERS_MS)
+            return false;
+    }
+}
+
+static int start(struct server *server, const struct broker *broker, struct error *err)
+{
+    const struct server_settings *settings = &server->settings;
+    if (service_start(&server->service, broker, settings->terms, settings->workers, err) < 0)
+        return -1;
+    server->owner = broker;
+    server->errands = errands_new(server);
+    server->watch = watch_new();
+    return server->errands && server->watch ? 0 : error_memory(err);
+}
+
+int server_run(const struct broker *broker, const struct server_settings *settings,
+               struct error *err)
+{
+    struct server *server = calloc(1, sizeof *server);
+    if (!server)
+        return error_memory(err);
+    server->settings = *settings;
+    sem_init(&server->brief, 0, SERVER_MAX_BRIEF);
+    OWNED(door_close) struct door door = {.socket = -1};
+    struct daemon *daemon = NULL;
+    int result = start(server, broker, err) < 0 || door_open(&door, settings, err) < 0
+                     ? -1
+                     : daemon_start(server, &door, &daemon, err);
+    if (result == 0) {
+        if (door.exposed && !settings->certificate)
+            server_log("outseal: warning: tokens will cross the network in the clear; give "
+                       "--tls-cert and --tls-key, or put a proxy with TLS in front");
+        server_log("outseal: listening on %s", door.address.data);
+        while (!tick(server, TICK_MS))
+            ;
+        /* A thread that waits for another process's lock cannot be woken. It has promised nothing,
+         * so it ends with the process. */
+        if (!drain(server))
+            return 0;
+    }
+    daemon_stop(daemon);
+    service_stop(&server->service);
+    errands_free(server->errands);
+    watch_free(server->watch);
+    free(server);
+    return result;
+}

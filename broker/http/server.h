@@ -1,0 +1,23 @@
+/* The HTTP front. schema/openapi.yaml describes what it serves.
+ *
+ * Each connection has a thread, which may wait. What is scarce has a bound of its own: runs, the
+ * requests that take long, the brief ones, and connections. */
+#pragma once
+
+#include "broker/run.h"
+
+struct server_settings {
+    const char *listen;
+    const char *certificate; /* the paths of two PEM files, or both NULL */
+    const char *key;
+    uint64_t workers;
+    uint64_t queue;
+    uint64_t max_upload;
+    uint64_t patience_ms; /* with a client */
+    uint64_t drain_ms;
+    const struct run_request *terms; /* see service.h */
+};
+
+/* Returns after a signal, once it has drained. Its log goes to stderr. */
+int server_run(const struct broker *broker, const struct server_settings *settings,
+               struct error *err);

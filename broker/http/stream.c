@@ -1,0 +1,79 @@
+#include "broker/http/stream.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+
+struct stream {
+    stream_source *source;
+    void *context;
+    int ends[2];
+    pthread_t thread;
+    bool running;
+    int result;
+    struct error failure;
+};
+
+static void *produce(void *context)
+{
+    struct stream *stream = context;
+    struct sink sink = sink_to_fd(&stream->ends[1]);
+    stream->result = stream->source(stream->context, &sink, &stream->failure);
+    fd_close(&stream->ends[1]);
+    return NULL;
+}
+
+static int finish(struct stream *stream)
+{
+    if (stream->running)
+        pthread_join(stream->thread, NULL);
+    stream->running = false;
+    return stream->result < 0 ? -1 : 0;
+}
+
+int stream_start(stream_source *source, void *context, struct stream **out, struct error *err)
+{
+    struct stream *stream = malloc(sizeof *stream);
+    if (!stream)
+        return error_memory(err);
+    *stream = (struct stream){source, context, .ends = {-1, -1}};
+    int failure = pipe2(stream->ends, O_CLOEXEC) < 0
+                      ? errno
+                      : pthread_create(&stream->thread, NULL, produce, stream);
+    stream->running = failure == 0;
+    if (failure)
+        stream->result = error_errno(&stream->failure, failure, "cannot start a thread");
+
+    struct pollfd first = {stream->ends[0], .events = POLLIN};
+    while (stream->running && poll(&first, 1, -1) < 0 && errno == EINTR)
+        ;
+    if (first.revents & POLLIN) {
+        *out = stream;
+        return 1;
+    }
+    int result = finish(stream);
+    *err = stream->failure;
+    stream_free(stream);
+    return result;
+}
+
+ssize_t stream_read(struct stream *stream, char *to, size_t room)
+{
+    ssize_t size = io_read(stream->ends[0], to, room);
+    return size == 0 ? finish(stream) : size;
+}
+
+const struct error *stream_failure(const struct stream *stream)
+{
+    return stream && !stream->running && stream->result < 0 ? &stream->failure : NULL;
+}
+
+void stream_free(struct stream *stream)
+{
+    if (!stream)
+        return;
+    fd_close(&stream->ends[0]);
+    finish(stream);
+    fd_close(&stream->ends[1]);
+    free(stream);
+}

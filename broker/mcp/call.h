@@ -1,0 +1,48 @@
+/* One request of a client's, and the methods that serve it. */
+#pragma once
+
+#include "broker/service/service.h"
+
+enum rpc_code {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_METHOD_NOT_FOUND = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
+    RPC_UNSUPPORTED_VERSION = -32022,
+};
+
+struct call {
+    const struct broker *broker; /* whose caller is the model */
+    const struct run_request *terms;
+    const json_t *params;
+    const char *version; /* of the protocol */
+    int cancel_fd;
+
+    enum rpc_code code; /* for a failure, if not that of its kind */
+    json_t *data;       /* and what goes with it, if anything */
+};
+
+/* Sets `result`, which is NULL if memory ran out. */
+typedef int method_handler(struct call *call, json_t **result, struct error *err);
+
+struct method {
+    const char *name;
+    method_handler *handle;
+    bool slow;     /* it gets a thread */
+    bool cachable; /* its result says for how long */
+};
+
+const struct method *methods_find(const char *name); /* or NULL */
+/* `agreed` is what the last `initialize` settled on, or NULL. Sets the call's version. */
+int methods_choose_version(struct call *call, const char **agreed, const struct method *method,
+                           struct error *err);
+/* Calls the handler, and adds what the call's version wants in every result. */
+int methods_call(const struct method *method, struct call *call, json_t **result,
+                 struct error *err);
+bool methods_since(const struct call *call, const char *version);
+
+method_handler tools_list, tools_call, resources_list, resources_list_templates, resources_read;
+/* The channel that a call is about, for its place in line. Empty if none. */
+void tools_find_lane(const struct caller *caller, const json_t *params,
+                     char lane[static CHANNEL_MAX + 1]);

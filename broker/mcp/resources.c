@@ -1,0 +1,150 @@
+/* Files and logs as resources: outseal://ID/files/PATH, outseal://ID/stdout and
+ * outseal://ID/stderr. A link names a step, so what it leads to never changes. */
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/http.h"
+#include "base/text.h"
+#include "broker/channel.h"
+#include "broker/mcp/tools.h"
+#include "broker/media.h"
+#include "broker/retrieve.h"
+
+#define SCHEME "outseal://"
+#define FILES "files/"
+#define FIRST_WITH_LINKS "2025-06-18"
+
+enum {
+    MAX_READ_BYTES = 4 * 1024 * 1024,
+    MOST_LISTED = 100,
+};
+
+static json_t *describe_resource(const char *id, const char *what, const char *path, uint64_t size)
+{
+    OWNED_BUFFER uri = {0};
+    OWNED_MEMORY char *names = strdup(path);
+    buffer_printf(&uri, SCHEME "%s/%s", id, what);
+    for (char *name, *rest = names; (name = strsep(&rest, "/"));) {
+        http_append_escaped(&uri, name);
+        buffer_printf(&uri, "%s", rest ? "/" : "");
+    }
+    const char *name = path[0] ? path : what;
+    return json_pack("{ss so ss* sI}", "uri", names && !uri.failed ? uri.data : NULL, "name",
+                     value_from_lossy(name, strlen(name)), "mimeType",
+                     path[0] ? media_guess_type(path) : "text/plain", "size", (json_int_t)size);
+}
+
+void use_add_link(struct use *use, const char *id, const char *what, const char *path,
+                  uint64_t size)
+{
+    if (!methods_since(use->call, FIRST_WITH_LINKS))
+        return;
+    json_t *link = describe_resource(id, what, path, size);
+    value_set(&link, "type", json_string("resource_link"));
+    value_push(&use->extras, link);
+}
+
+int use_add_picture(struct use *use, const struct tree_entry *file, struct error *err)
+{
+    OWNED_BUFFER bytes = {0};
+    if (!media_is_named_as_image(file->name) || file->size > PICTURE_MAX_BYTES)
+        return 0;
+    if (object_load(use->broker->store, &file->digest, file->size, &bytes, err) < 0)
+        return -1;
+    const char *type = media_image_type(&bytes);
+    if (type)
+        value_push(&use->extras,
+                   json_pack("{ss so ss}", "type", "image", "data",
+                             value_from_base64(bytes.data, bytes.size), "mimeType", type));
+    return type != NULL;
+}
+
+struct shelf {
+    const char *id;
+    json_t *list;
+};
+
+static int add_file(void *context, const char *path, const struct tree_entry *entry,
+                    struct error *err)
+{
+    struct shelf *shelf = context;
+    if (entry->type == NODE_FILE)
+        value_push(&shelf->list, describe_resource(shelf->id, FILES, path, entry->size));
+    return json_array_size(shelf->list) == MOST_LISTED;
+}
+
+/* The files at the top of the main channel, for a client that lets its user pick one. */
+int resources_list(struct call *call, json_t **result, struct error *err)
+{
+    OWNED_ENTRY head = {0};
+    struct shelf shelf = {head.self.id, json_array()};
+    int found = channel_head(call->broker, caller_prefix(call->broker), &head, err);
+    if (found > 0)
+        found = retrieve_listing(call->broker, head.self.id, add_file, &shelf, err);
+    *result = json_pack("{so}", "resources", shelf.list);
+    return found < 0 ? -1 : 0;
+}
+
+int resources_list_templates(struct call *call, json_t **result, struct error *err)
+{
+    *result = json_pack("{s[{ss ss ss}]}", "resourceTemplates", "uriTemplate",
+                        SCHEME "{step}/" FILES "{+path}", "name", "file", "description",
+                        "A file as it was after a step");
+    return 0;
+}
+
+static int locate(const struct broker *broker, const char *uri, struct location *found,
+                  struct object *object, struct error *err)
+{
+    const char *id = strncasecmp(uri, SCHEME, strlen(SCHEME)) == 0 ? uri + strlen(SCHEME) : "";
+    size_t size = strcspn(id, "/:");
+    const char *what = id[size] == '/' ? id + size + 1 : "";
+    OWNED_BUFFER where = {0};
+    buffer_append(&where, id, size);
+    for (size_t i = 0; i < COUNT_OF(found->entry.streams); i++) {
+        if (strcmp(what, entry_stream_name(i)) != 0)
+            continue;
+        if (ref_resolve(broker, buffer_text(&where), &found->entry, err) < 0)
+            return -1;
+        *object = found->entry.streams[i].kept;
+        return found->entry.kind == ENTRY_RUN
+                   ? 0
+                   : error_set(err, ERROR_NOT_FOUND, "that step ran nothing");
+    }
+    buffer_printf(&where, ":");
+    if (strncmp(what, FILES, strlen(FILES)) != 0 ||
+        !http_append_unescaped(&where, what + strlen(FILES), strlen(what) - strlen(FILES)))
+        return error_set(err, ERROR_INVALID, "write a resource as " SCHEME "ID/" FILES "PATH");
+    if (retrieve_find_file(broker, where.data, found, err) < 0)
+        return -1;
+    *object = (struct object){found->item.entry.digest, found->item.entry.size};
+    return 0;
+}
+
+int resources_read(struct call *call, json_t **result, struct error *err)
+{
+    const char *uri = value_text(call->params, "uri");
+    OWNED_LOCATION found = {0};
+    OWNED_BUFFER bytes = {0};
+    struct object object;
+    if (locate(call->broker, uri, &found, &object, err) < 0)
+        return -1;
+    if (object.size > MAX_READ_BYTES)
+        return error_set(
+            err, ERROR_INVALID,
+            "it is over the limit of %s; read a file in parts with read_file, or copy it "
+            "out with 'outseal get'",
+            units_size(MAX_READ_BYTES).text);
+    if (object_load(call->broker->store, &object.digest, object.size, &bytes, err) < 0)
+        return -1;
+    const char *data = buffer_text(&bytes);
+    bool text = strlen(data) == bytes.size && text_is_utf8(data, bytes.size);
+    const char *type = media_guess_type(buffer_text(&found.path));
+    *result = json_pack("{s[{ss ss so}]}", "contents", "uri", uri, "mimeType",
+                        type
+                            ?: text ? "text/plain"
+                                    : "application/octet-stream",
+                        text ? "text" : "blob",
+                        text ? json_string(data) : value_from_base64(data, bytes.size));
+    return 0;
+}

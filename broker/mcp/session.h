@@ -1,0 +1,11 @@
+/* The MCP front: JSON-RPC, one message a line, on stdin and stdout.
+ *
+ * The model is a caller like any other, confined to one channel and those beneath it. Its calls on
+ * a channel are carried out in the order in which they came. */
+#pragma once
+
+#include "broker/run.h"
+
+/* `terms` is as in service.h. Returns at the end of stdin or after a signal, with no run left. */
+int session_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
+                  struct error *err);

@@ -1,0 +1,139 @@
+/* write_file, read_file and list_files. */
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/text.h"
+#include "broker/describe.h"
+#include "broker/edit.h"
+#include "broker/mcp/tools.h"
+#include "broker/retrieve.h"
+
+enum {
+    TEXT_BYTES = 16 * 1024,
+    MOST_FILES = 200,
+    MOST_NAME_BYTES = 8 * 1024, /* of all those together */
+};
+
+int tool_write_file(struct use *use, struct error *err)
+{
+    OWNED_SENT sent = {0};
+    OWNED_ENTRY entry = {0};
+    const json_t *content = json_object_get(use->arguments, "content");
+    struct sent_file *file = sent_add(&sent, value_text(use->arguments, "path"), err);
+    if (!file)
+        return -1;
+    file->executable = json_is_true(json_object_get(use->arguments, "executable"));
+    if (!json_is_true(json_object_get(use->arguments, "base64")))
+        value_to_bytes(content, &file->bytes);
+    else if (strlen(json_string_value(content)) != json_string_length(content) ||
+             !value_decode_base64(json_string_value(content), &file->bytes))
+        return error_set(err, ERROR_INVALID,
+                         "content is not base64, on one line and with its padding");
+    if (buffer_check(&file->bytes, err) < 0 ||
+        edit_put_sent(use->broker, use->channel, &sent, &entry, err) < 0)
+        return -1;
+    use->answer = json_pack("{ss ss ss sI}", "id", entry.self.id, "channel", entry.channel, "path",
+                            file->path.data, "size", (json_int_t)file->bytes.size);
+    return 0;
+}
+
+struct slice {
+    uint64_t skip;
+    struct buffer bytes;
+};
+
+static void slice_free(struct slice *slice)
+{
+    buffer_free(&slice->bytes);
+}
+
+static int write_to_slice(void *context, const void *data, size_t size, struct error *err)
+{
+    struct slice *slice = context;
+    size_t skipped = slice->skip < size ? slice->skip : size;
+    size_t room = TEXT_BYTES - slice->bytes.size;
+    slice->skip -= skipped;
+    buffer_append(&slice->bytes, (const char *)data + skipped,
+                  size - skipped < room ? size - skipped : room);
+    return buffer_check(&slice->bytes, err);
+}
+
+static bool is_text(const struct buffer *bytes)
+{
+    size_t odd = 0;
+    for (size_t i = 0; i < bytes->size; i++)
+        odd += (uint8_t)bytes->data[i] < ' ' && !memchr("\n\r\t", bytes->data[i], 3);
+    return strlen(buffer_text(bytes)) == bytes->size && odd <= 8 + bytes->size / 16;
+}
+
+int tool_read_file(struct use *use, struct error *err)
+{
+    OWNED_LOCATION found = {0};
+    if (use_is_on_new_channel(use))
+        return error_set(err, ERROR_NOT_FOUND, "there are no files in '%s' yet", use->channel);
+    buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
+    if (retrieve_find_file(use->broker, use->ref.data, &found, err) < 0)
+        return -1;
+    const struct tree_entry *file = &found.item.entry;
+    use->answer = json_pack("{sI}", "size", (json_int_t)file->size);
+    describe_bytes(&use->answer, "path", found.path.data);
+    int shown = use_add_picture(use, file, err);
+    if (shown != 0)
+        return shown < 0 ? -1 : 0;
+
+    uint64_t offset = use_number(use, "offset", 0);
+    OWNED(slice_free) struct slice slice = {.skip = offset};
+    if (object_read(use->broker->store, &file->digest, &(struct sink){write_to_slice, &slice},
+                    err) < 0)
+        return -1;
+    if (!is_text(&slice.bytes)) {
+        value_set(&use->answer, "note", json_string("It is not text. Look into it with run_code."));
+        use_add_link(use, found.entry.self.id, "files/", found.path.data, file->size);
+        return 0;
+    }
+    bool more = offset + slice.bytes.size < file->size;
+    size_t size = more ? text_whole_size(slice.bytes.data, slice.bytes.size) : slice.bytes.size;
+    value_set(&use->answer, "text", value_from_lossy(slice.bytes.data, size));
+    if (more)
+        value_set(&use->answer, "next_offset", json_integer((json_int_t)(offset + size)));
+    return 0;
+}
+
+struct rows {
+    json_t *list;
+    uint64_t skip;
+    size_t bytes;
+};
+
+static int add_row(void *context, const char *path, const struct tree_entry *entry,
+                   struct error *err)
+{
+    struct rows *rows = context;
+    if (rows->skip > 0) {
+        rows->skip--;
+        return 0;
+    }
+    if (json_array_size(rows->list) == MOST_FILES || rows->bytes > MOST_NAME_BYTES)
+        return 1;
+    json_t *row = json_pack("{so ss}", "name", value_from_lossy(entry->name, strlen(entry->name)),
+                            "type", tree_type_name(entry->type));
+    if (entry->type == NODE_FILE)
+        value_set(&row, "size", json_integer((json_int_t)entry->size));
+    rows->bytes += strlen(entry->name);
+    value_push(&rows->list, row);
+    return 0;
+}
+
+int tool_list_files(struct use *use, struct error *err)
+{
+    uint64_t offset = use_number(use, "offset", 0);
+    struct rows rows = {json_array(), .skip = offset};
+    bool empty = use_is_on_new_channel(use);
+    buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
+    int more = empty ? 0 : retrieve_listing(use->broker, use->ref.data, add_row, &rows, err);
+    uint64_t next = offset + json_array_size(rows.list);
+    use->answer = json_pack("{so}", "files", rows.list);
+    if (more > 0)
+        value_set(&use->answer, "next_offset", json_integer((json_int_t)next));
+    return more < 0 ? -1 : 0;
+}

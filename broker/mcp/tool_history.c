@@ -1,0 +1,136 @@
+/* history, fork, rollback and verify. */
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/text.h"
+#include "broker/channel.h"
+#include "broker/describe.h"
+#include "broker/edit.h"
+#include "broker/mcp/tools.h"
+#include "broker/status.h"
+#include "broker/verify/findings.h"
+
+enum {
+    USUAL_STEPS = 20,
+    MOST_STEPS = 100,
+    MOST_CHANNELS = 50,
+    WHAT_BYTES = 120,
+};
+
+struct rows {
+    const struct broker *broker;
+    json_t *list;
+};
+
+/* The command of a run_code is always the same, so the start of its code stands for it. */
+static const struct digest *code_of(const struct entry *entry)
+{
+    if (strcmp(value_text(entry->request, "caller"), CALLER_MCP) != 0)
+        return NULL;
+    return entry->input_count > 0 ? &entry->inputs[0].digest
+           : entry->has_stdin     ? &entry->stdin_digest
+                                  : NULL;
+}
+
+static int describe_deed(const struct broker *broker, const struct entry *entry, struct buffer *to,
+                         struct error *err)
+{
+    json_auto_t *details = NULL;
+    if (entry->kind == ENTRY_PUT) {
+        if (entry_list(broker->store, entry, "names", &details, err) < 0)
+            return -1;
+        value_to_bytes(json_array_get(details, 0), to);
+    } else if (entry->kind != ENTRY_RUN) {
+        buffer_printf(to, "the files of %s", caller_name_link(broker, &entry->parent).text);
+    } else if (code_of(entry)) {
+        return object_read(broker->store, code_of(entry), (struct sink[]){sink_to_buffer(to)}, err);
+    } else if (describe_summary(broker, entry, &details, err) == 0) {
+        describe_command(details, WHAT_BYTES, to);
+    } else {
+        return -1;
+    }
+    return 0;
+}
+
+static int add_step(void *context, const struct entry *entry, struct error *err)
+{
+    struct rows *rows = context;
+    OWNED_BUFFER what = {0};
+    if (describe_deed(rows->broker, entry, &what, err) < 0)
+        return -1;
+    if (what.size > WHAT_BYTES + strlen("...")) {
+        buffer_truncate(&what, text_whole_size(what.data, WHAT_BYTES));
+        buffer_printf(&what, "...");
+    }
+    value_push(&rows->list,
+               json_pack("{ss ss so ss}", "id", entry->self.id, "outcome",
+                         status_verdict(entry).text, "what", value_from_lossy(what.data, what.size),
+                         "finished", entry->finished.text));
+    return 0;
+}
+
+static int add_channel(void *names, const struct entry *head, struct error *err)
+{
+    if (json_array_append_new(names, json_string(head->channel)) < 0)
+        return error_memory(err);
+    return json_array_size(names) == MOST_CHANNELS ? VISIT_STOP : 0;
+}
+
+int tool_history(struct use *use, struct error *err)
+{
+    uint64_t limit = use_number(use, "limit", 0) ?: USUAL_STEPS;
+    struct span span = {limit < MOST_STEPS ? limit : MOST_STEPS, use_number(use, "before", 0)};
+    struct rows rows = {use->broker, json_array()};
+    json_auto_t *channels = json_array();
+    bool listed = channel_history(use->broker, use->channel, &span, add_step, &rows, err) == 0 ||
+                  (err->kind == ERROR_NOT_FOUND && use_is_on_new_channel(use));
+    use->answer =
+        json_pack("{ss so sO}", "channel", use->channel, "steps", rows.list, "channels", channels);
+    if (span.before > 0)
+        value_set(&use->answer, "next_before", json_integer((json_int_t)span.before));
+    return !listed || channel_list(use->broker, "", add_channel, channels, err) < 0 ? -1 : 0;
+}
+
+static int report_move(struct use *use, const struct entry *entry)
+{
+    use->answer = json_pack("{ss ss ss}", "id", entry->self.id, "channel", entry->channel,
+                            "files_of", entry->parent.id);
+    return 0;
+}
+
+int tool_fork(struct use *use, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    char channel[CHANNEL_MAX + 1];
+    if (tools_name_channel(use->broker->caller, value_text(use->arguments, "new_channel"), channel,
+                           err) < 0 ||
+        edit_fork(use->broker, use->ref.data, channel, &entry, err) < 0)
+        return -1;
+    return report_move(use, &entry);
+}
+
+int tool_rollback(struct use *use, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (!value_text(use->arguments, "step")[0])
+        buffer_printf(&use->ref, "~1");
+    if (edit_reset(use->broker, use->channel, use->ref.data, &entry, err) < 0)
+        return -1;
+    return report_move(use, &entry);
+}
+
+int tool_verify(struct use *use, struct error *err)
+{
+    static const char *const told[] = {"ok", "id", "entries", "bytes", "holds", "signers"};
+    OWNED_BUFFER required = {0};
+    json_auto_t *verdict = NULL;
+    if (value_text(use->arguments, "require")[0])
+        buffer_append_item(&required, value_text(use->arguments, "require"));
+    if (findings_check(use->broker, use->ref.data, &required, &verdict, err) < 0)
+        return -1;
+    use->failed = !json_is_true(json_object_get(verdict, "ok"));
+    use->answer = use->failed ? json_incref(verdict) : json_object();
+    for (size_t i = 0; !use->failed && i < COUNT_OF(told); i++)
+        value_set(&use->answer, told[i], json_incref(json_object_get(verdict, told[i])));
+    return 0;
+}

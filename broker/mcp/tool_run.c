@@ -1,0 +1,195 @@
+/* run_code and run_command. Each writes the order that a caller over HTTP would. */
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/capture.h"
+#include "broker/describe.h"
+#include "broker/grants/words.h"
+#include "broker/mcp/tools.h"
+#include "broker/service/order.h"
+#include "broker/status.h"
+
+enum {
+    STREAM_BYTES = 8 * 1024,
+    MOST_CHANGES = 50,
+    MOST_PATH_BYTES = 4096, /* of all those together */
+    MOST_LINKS = 10,
+    MOST_PICTURES = 4,
+};
+
+struct tally {
+    struct use *use;
+    const struct entry *entry;
+    json_t *changes;
+    uint64_t count;
+    size_t path_bytes;
+    unsigned links;
+    unsigned pictures;
+};
+
+/* Installed packages and caches would crowd out what the model made. */
+static bool is_clutter(const char *path)
+{
+    return path[0] == '.' || strstr(path, "/.") || strstr(path, "__pycache__/") ||
+           strstr(path, "node_modules/");
+}
+
+static int add_change(void *context, const struct change *change, struct error *err)
+{
+    struct tally *tally = context;
+    tally->count++;
+    bool top_file = !strchr(change->path, '/');
+    if ((is_clutter(change->path) && !top_file) ||
+        json_array_size(tally->changes) == MOST_CHANGES ||
+        tally->path_bytes + strlen(change->path) > MOST_PATH_BYTES)
+        return 0;
+    tally->path_bytes += strlen(change->path);
+    json_t *row = describe_change(change);
+    json_object_del(row, "digest");
+    value_push(&tally->changes, row);
+    if (!diff_writes_file(change))
+        return 0;
+    int shown =
+        tally->pictures < MOST_PICTURES ? use_add_picture(tally->use, change->entry, err) : 0;
+    tally->pictures += shown > 0;
+    if (tally->links++ < MOST_LINKS)
+        use_add_link(tally->use, tally->entry->self.id, "files/", change->path,
+                     change->entry->size);
+    return shown < 0 ? -1 : 0;
+}
+
+static int add_streams(struct use *use, const struct entry *entry, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
+        OWNED_BUFFER text = {0};
+        const struct entry_stream *stream = &entry->streams[i];
+        if (capture_excerpt(use->broker->store, stream, STREAM_BYTES, &text, err) < 0)
+            return -1;
+        /* As JSON it would take six times the room, and mean nothing. */
+        for (size_t at = 0; at < text.size; at++)
+            if ((uint8_t)text.data[at] < ' ' && !memchr("\n\r\t", text.data[at], 3))
+                text.data[at] = '?';
+        value_set(&use->answer, entry_stream_name(i), value_from_lossy(text.data, text.size));
+        if (stream->kept.size > STREAM_BYTES)
+            use_add_link(use, entry->self.id, entry_stream_name(i), "", stream->kept.size);
+    }
+    return 0;
+}
+
+static void add_note(struct use *use, const struct entry *entry, const struct limits *limits)
+{
+    OWNED_BUFFER note = {0};
+    if (strcmp(entry->outcome.status, "timeout") == 0)
+        buffer_printf(&note, "It ran out of time; a run can have %s. ",
+                      units_time(limits->of[LIMIT_TIMEOUT]).text);
+    if (strcmp(entry->outcome.status, "memory_limit") == 0)
+        buffer_printf(&note, "It ran out of memory; a run has %s. ",
+                      units_size(limits->of[LIMIT_MEMORY]).text);
+    if (entry->outcome.error[0])
+        buffer_printf(&note, "%s; its files were not kept. ", entry->outcome.error);
+    if (entry->skipped_count > 0)
+        buffer_printf(&note, "%s of its files could not be kept as they were. ",
+                      units_count(entry->skipped_count).text);
+    if (words_suggest_network(use->broker, entry))
+        buffer_printf(&note, "Code reaches only the hosts that the operator has granted. ");
+    if (json_array_size(json_object_get(entry->network, "missing")) > 0)
+        words_network(entry->network, &note);
+    if (note.size > 0)
+        value_set(&use->answer, "note",
+                  value_from_lossy(note.data, note.size - (note.data[note.size - 1] == ' ')));
+}
+
+static int report(struct use *use, const struct entry *entry, const struct limits *limits,
+                  struct error *err)
+{
+    use->failed = !status_is_success(&entry->outcome);
+    use->answer = json_pack("{ss ss ss si}", "id", entry->self.id, "channel", entry->channel,
+                            "status", entry->outcome.status, "exit_code", entry->outcome.exit_code);
+    struct tally tally = {use, entry, .changes = json_array()};
+    int result = add_streams(use, entry, err) < 0
+                     ? -1
+                     : diff_states(use->broker->store, describe_base(use->broker, entry),
+                                   &entry->state, add_change, &tally, err);
+    uint64_t unlisted = tally.count - json_array_size(tally.changes);
+    value_set(&use->answer, "changes", tally.changes);
+    if (unlisted > 0)
+        value_set(&use->answer, "more_changes", json_integer((json_int_t)unlisted));
+    add_note(use, entry, limits);
+    return result;
+}
+
+/* Takes `document`, which has the command. */
+static int run(struct use *use, json_t *document, struct error *err)
+{
+    json_auto_t *whole = document;
+    json_t *timeout = json_object_get(use->arguments, "timeout");
+    json_t *grants = json_object_get(use->arguments, "grants");
+    value_set(&whole, "channel", json_string(use->channel));
+    value_set(&whole, "limits", json_pack("{sO*}", "timeout", timeout));
+    value_set(&whole, "grants", json_incref(grants) ?: json_object());
+    if (!whole)
+        return error_memory(err);
+
+    OWNED_POLICY policy = {0};
+    OWNED_ORDER order = {0};
+    OWNED_ENTRY entry = {0};
+    if (order_check_shape(whole, err) < 0 || order_read(&order, whole, use->call->terms, err) < 0 ||
+        tools_find_terms(use->call, &policy, &order.request.ceiling, err) < 0)
+        return -1;
+    order.request.cancel_fd = use->call->cancel_fd;
+    if (run_execute(use->broker, &order.request, &entry, err) < 0)
+        return -1;
+    return report(use, &entry, &order.request.ceiling, err);
+}
+
+int tool_run_command(struct use *use, struct error *err)
+{
+    return run(
+        use, json_pack("{s[sss]}", "argv", "sh", "-c", value_text(use->arguments, "command")), err);
+}
+
+/* A script finds its modules beside itself, and this one is in the inbox. */
+static json_t *python_path(const struct buffer *variables)
+{
+    const char *theirs = NULL;
+    for (const char *item = NULL; (item = buffer_next_item(variables, item));)
+        if (strncmp(item, "PYTHONPATH=", strlen("PYTHONPATH=")) == 0)
+            theirs = strchr(item, '=') + 1;
+    return json_pack("{ss++}", "PYTHONPATH", "/outbox", theirs ? ":" : "", theirs ?: "");
+}
+
+int tool_run_code(struct use *use, struct error *err)
+{
+    static const struct {
+        const char *names;
+        const char *program;
+        const char *file; /* or NULL for stdin, from where Node resolves paths in the outbox */
+    } languages[] = {
+        {" python python3 py ", "python3", "main.py"},
+        {" bash shell ", "bash", "main.sh"},
+        {" sh ", "sh", "main.sh"},
+        {" javascript js node nodejs ", "node", NULL},
+    };
+    const char *asked = value_text(use->arguments, "language");
+    const char *code = value_text(use->arguments, "code");
+    OWNED_BUFFER word = {0};
+    buffer_printf(&word, " %s ", asked[0] ? asked : "python");
+    for (size_t i = 0; i < COUNT_OF(languages); i++) {
+        const char *file = languages[i].file;
+        if (!strcasestr(languages[i].names, buffer_text(&word)))
+            continue;
+        if (!file)
+            return run(use,
+                       json_pack("{s[ss] ss}", "argv", languages[i].program, "-", "stdin", code),
+                       err);
+        return run(use,
+                   json_pack("{s[ss+] s{s{ss}} so}", "argv", languages[i].program, "/inbox/", file,
+                             "inputs", file, "text", code, "env",
+                             i == 0 ? python_path(use->call->terms->variables) : json_object()),
+                   err);
+    }
+    return error_set(err, ERROR_INVALID,
+                     "'%s' cannot be run; choose python, bash, sh or javascript, or use write_file "
+                     "and run_command",
+                     asked);
+}

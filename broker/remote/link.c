@@ -1,0 +1,146 @@
+#include "broker/remote/link.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/disk.h"
+#include "base/variable.h"
+#include "net/url.h"
+
+#define UNIX_MARK "unix:"
+
+enum {
+    PATIENCE_S = 60,
+};
+
+static int read_url(struct remote *remote, struct error *err)
+{
+    struct url url;
+    if (!url_is_http(remote->settings.address))
+        return error_set(err, ERROR_INVALID,
+                         "write a server as https://HOST[:PORT], http://HOST[:PORT] or unix:PATH");
+    if (url_parse_prefix(remote->settings.address, &url, err) < 0)
+        return error_wrap(err, "the server's URL");
+    url.target[url_stem_size(&url)] = '\0';
+    buffer_printf(&remote->base, "%s", url_format(&url).text);
+    remote->nearby = host_is_inward(&url.host) || strcmp(url.host.name, "localhost") == 0;
+    return 0;
+}
+
+int link_open(struct remote *remote, struct error *err)
+{
+    const char *address = remote->settings.address;
+    for (const char *at = remote->settings.token ?: ""; *at; at++)
+        if (*at <= ' ' || *at > '~')
+            return error_set(err, ERROR_INVALID,
+                             "OUTSEAL_TOKEN is not a token; set it to the one word that 'outseal "
+                             "token create' printed");
+    if (strncasecmp(address, UNIX_MARK, strlen(UNIX_MARK)) == 0) {
+        remote->socket = address + strlen(UNIX_MARK);
+        remote->socket += strncmp(remote->socket, "///", 3) == 0 ? 2 : 0;
+        remote->nearby = true;
+        buffer_printf(&remote->base, "http://localhost");
+    } else if (read_url(remote, err) < 0) {
+        return -1;
+    }
+    return buffer_check(&remote->base, err) < 0 ? -1 : http_open(&remote->http, err);
+}
+
+static int explain_refusal(const struct remote *remote, const struct http_call *call,
+                           struct error *err)
+{
+    static const struct {
+        long status;
+        enum error_kind kind;
+    } kinds[] = {{400, ERROR_INVALID},   {401, ERROR_DENIED},   {403, ERROR_DENIED},
+                 {404, ERROR_NOT_FOUND}, {409, ERROR_CONFLICT}, {413, ERROR_INVALID},
+                 {422, ERROR_INVALID},   {429, ERROR_BUSY},     {503, ERROR_REFUSED}};
+    json_auto_t *problem = json_loads(buffer_text(&call->refusal), 0, NULL);
+    const char *detail = value_text(problem, "detail");
+    if (!detail[0])
+        return error_set(err, ERROR_SYSTEM,
+                         "%s answered %ld, and not as Outseal does; check the URL",
+                         remote->settings.address, call->status);
+    enum error_kind kind =
+        strcmp(value_text(problem, "code"), "damaged") == 0 ? ERROR_DAMAGED : ERROR_SYSTEM;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        kind = kinds[i].status == call->status ? kinds[i].kind : kind;
+    return error_set(err, kind, "%s%s", detail, call->status == 401 ? "; set OUTSEAL_TOKEN" : "");
+}
+
+int link_call(struct remote *remote, struct http_call *call, const char *target, const char *header,
+              struct error *err)
+{
+    OWNED_BUFFER url = {0};
+    OWNED_BUFFER headers = {0};
+    buffer_printf(&url, "%s%s", remote->base.data, target);
+    if (remote->settings.token) {
+        buffer_printf(&headers, "Authorization: Bearer ");
+        buffer_append_item(&headers, remote->settings.token);
+    }
+    if (header)
+        buffer_append_item(&headers, header);
+    if (call->body || call->upload)
+        buffer_append_item(&headers, call->body ? "Content-Type: application/json"
+                                                : "Content-Type: application/x-tar");
+    call->url = buffer_text(&url);
+    call->headers = &headers;
+    call->socket = remote->socket;
+    call->direct = remote->nearby;
+    call->patience_s = PATIENCE_S;
+    int result = buffer_check(&url, err) < 0 ? -1 : http_perform(remote->http, call, err);
+    call->url = NULL;
+    call->headers = NULL;
+    if (result < 0)
+        return error_wrap(err, "the server at %s", remote->settings.address);
+    return http_succeeded(call) ? 0 : explain_refusal(remote, call, err);
+}
+
+int link_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
+                  struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    OWNED_CALL call = {"GET", .to = http_keep_in(&text)};
+    if (buffer_check(target, err) < 0 || link_call(remote, &call, target->data, NULL, err) < 0)
+        return -1;
+    *answer = json_loadb(buffer_text(&text), text.size, JSON_ALLOW_NUL, NULL);
+    return *answer ? 0 : link_lied("its answer is not JSON", err);
+}
+
+int link_open_spare(struct error *err)
+{
+    OWNED_BUFFER path = {0};
+    const char *folder = variable_get("TMPDIR")
+                             ?: access("/var/tmp", W_OK) == 0 ? "/var/tmp"
+                                                              : "/tmp";
+    buffer_printf(&path, "%s/outseal-XXXXXX", folder);
+    if (buffer_check(&path, err) < 0)
+        return -1;
+    int file = mkostemp(path.data, O_CLOEXEC);
+    if (file < 0)
+        return error_errno(err, errno, "cannot make a file in %s, for want of a TMPDIR", folder);
+    unlink(path.data);
+    return file;
+}
+
+int link_download(struct remote *remote, const struct buffer *target, struct error *err)
+{
+    OWNED_FD file = link_open_spare(err);
+    OWNED_CALL call = {"GET", .waits = true, .to = disk_sink(&file)};
+    if (file < 0 || buffer_check(target, err) < 0 ||
+        link_call(remote, &call, target->data, NULL, err) < 0)
+        return -1;
+    return lseek(file, 0, SEEK_SET) < 0 ? error_errno(err, errno, "cannot read") : fd_take(&file);
+}
+
+void link_append(struct buffer *target, const char *before, const char *text)
+{
+    buffer_printf(target, "%s", before);
+    http_append_escaped(target, text);
+}
+
+int link_lied(const char *how, struct error *err)
+{
+    return error_set(err, ERROR_DAMAGED, "the server is not to be believed: %s", how);
+}

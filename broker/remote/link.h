@@ -1,0 +1,58 @@
+/* The inside of a remote broker, and its requests. A refusal comes back as the error that it was.
+ */
+#pragma once
+
+#include "artifacts/pack.h"
+#include "artifacts/receipt.h"
+#include "base/http.h"
+#include "broker/remote/remote.h"
+
+struct remote {
+    struct remote_settings settings;
+    struct http *http;
+    struct buffer base; /* of every URL */
+    const char *socket;
+    bool nearby;          /* so no proxy can be meant for it */
+    struct buffer keys;   /* once they are known */
+    struct buffer pinned; /* the file that they are from, if they were not given */
+    json_t *resolved;     /* the receipt for each name that was looked up */
+    struct pack excerpt;
+};
+
+int link_open(struct remote *remote, struct error *err);
+
+/* Takes a call with no URL. `target` is from /v1 on, and `header` is an optional whole line. */
+int link_call(struct remote *remote, struct http_call *call, const char *target, const char *header,
+              struct error *err);
+int link_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
+                  struct error *err);
+/* Returns a file with no name that holds the answer. */
+int link_download(struct remote *remote, const struct buffer *target, struct error *err);
+int link_open_spare(struct error *err);
+/* Appends `before`, and then the text as one part of a path or one value of a query. */
+void link_append(struct buffer *target, const char *before, const char *text);
+
+/* Fills a zeroed entry with what the server has for a channel or an id. `text` gets its receipt. */
+int link_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
+                     struct buffer *text, struct error *err);
+int link_bring(struct remote *remote, const struct buffer *target, struct error *err);
+int link_lied(const char *how, struct error *err); /* fails */
+
+/* A request that makes an entry. It has an idempotency key, so it is repeated if the line breaks.
+ */
+struct order_form {
+    struct buffer target;
+    json_t *json; /* one of these two */
+    FILE *tar;
+
+    struct digest fingerprint;
+    struct entry_link made; /* only the id */
+};
+
+#define OWNED_FORM OWNED(form_free) struct order_form
+
+void form_free(struct order_form *form);
+int form_send(struct remote *remote, struct order_form *form, struct error *err);
+/* Fills a zeroed entry, if its receipt signs that very request. */
+int form_confirm(struct remote *remote, const struct order_form *form, struct entry *entry,
+                 struct error *err);

@@ -1,0 +1,81 @@
+/* The keys that a server's receipts must be signed with. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/draft.h"
+#include "base/variable.h"
+#include "broker/remote/link.h"
+
+int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem, struct error *err)
+{
+    OWNED_BUFFER target = {0};
+    OWNED_BUFFER keys = {0};
+    OWNED_BUFFER path = {0};
+    buffer_printf(&target, "/v1/key");
+    if (link_get_json(remote, &target, own, err) < 0)
+        return -1;
+    /* Read and written anew, so that nothing but keys is passed on. */
+    const char *text = value_text(*own, all ? "all" : "pem");
+    OWNED_FD file = io_memory_file(text, strlen(text));
+    buffer_printf(&path, "/proc/self/fd/%d", file);
+    if (public_keys_load(AT_FDCWD, buffer_text(&path), &keys, err) < 0)
+        return link_lied("what it gives as its key is none", err);
+    json_object_del(*own, "all");
+    BUFFER_EACH (const struct public_key, key, &keys)
+        public_key_pem(key, pem);
+    return buffer_check(pem, err);
+}
+
+static int find_folder(struct buffer *path, struct error *err)
+{
+    const char *config = variable_get("XDG_CONFIG_HOME");
+    if (config && config[0] == '/')
+        buffer_printf(path, "%s/outseal/servers", config);
+    else if (variable_get("HOME"))
+        buffer_printf(path, "%s/.config/outseal/servers", variable_get("HOME"));
+    else
+        return error_set(err, ERROR_INVALID, "there is no home folder to keep it in");
+    return buffer_check(path, err);
+}
+
+static int pin_first_seen(struct remote *remote, struct error *err)
+{
+    json_auto_t *own = NULL;
+    OWNED_BUFFER pem = {0};
+    OWNED_BUFFER folder = {0};
+    OWNED_DRAFT draft = DRAFT_NONE;
+    if (remote_key(remote, true, &own, &pem, err) < 0)
+        return -1;
+    if (find_folder(&folder, err) < 0 || dir_make_path(folder.data, 0700, err) < 0 ||
+        draft_open(&draft, remote->pinned.data, err) < 0 ||
+        sink_write((struct sink[]){sink_to_fd(&draft.file)}, pem.data, pem.size, err) < 0 ||
+        draft_publish(&draft, err) < 0)
+        return error_advise(err, "give the server's key with --key PEM");
+    return 0;
+}
+
+static int load_pins(struct remote *remote, struct error *err)
+{
+    OWNED_MEMORY char *socket = remote->socket ? realpath(remote->socket, NULL) : NULL;
+    struct digest name = digest_of_text(socket ?: remote->socket ?: remote->base.data);
+    if (find_folder(&remote->pinned, err) < 0)
+        return error_advise(err, "give the server's key with --key PEM");
+    buffer_printf(&remote->pinned, "/%.32s.pem", digest_hex(&name).text);
+    bool first = access(buffer_text(&remote->pinned), F_OK) < 0;
+    if (buffer_check(&remote->pinned, err) < 0 || (first && pin_first_seen(remote, err) < 0) ||
+        public_keys_load(AT_FDCWD, remote->pinned.data, &remote->keys, err) < 0)
+        return -1;
+    if (first)
+        remote->settings.on_pin(public_key_id(keyring_of(&remote->keys).keys).text,
+                                remote->pinned.data);
+    return 0;
+}
+
+int remote_keys(struct remote *remote, struct keyring *keys, struct error *err)
+{
+    if (remote->keys.size == 0 && load_pins(remote, err) < 0)
+        return -1;
+    *keys = keyring_of(&remote->keys);
+    return 0;
+}

@@ -1,0 +1,280 @@
+/* From a REF to a signed entry, and from that to its content. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/ref.h"
+#include "broker/remote/link.h"
+
+int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err)
+{
+    struct remote *remote = broker->remote = calloc(1, sizeof *remote);
+    if (!remote)
+        return error_memory(err);
+    *remote = (struct remote){*settings, .resolved = json_object(), .excerpt.file = -1};
+    remote->settings.keys = (struct keyring){0};
+    buffer_append(&remote->keys, settings->keys.keys,
+                  settings->keys.count * sizeof *settings->keys.keys);
+    if (buffer_check(&remote->keys, err) < 0 || link_open(remote, err) < 0)
+        return -1;
+    return store_open_pack(&remote->excerpt, &broker->store, err);
+}
+
+void remote_close(struct remote *remote)
+{
+    if (!remote)
+        return;
+    http_close(&remote->http);
+    buffer_free(&remote->base);
+    buffer_free(&remote->keys);
+    buffer_free(&remote->pinned);
+    json_decref(remote->resolved);
+    pack_close(&remote->excerpt);
+    free(remote);
+}
+
+static int advise_on_keys(const struct remote *remote, struct error *err)
+{
+    OWNED_BUFFER cure = {0};
+    buffer_printf(&cure, "if the server's operator confirms that key, add it to %s",
+                  remote->pinned.data ?: "those of --key");
+    keyring_advise(err, buffer_text(&cure));
+    return -1;
+}
+
+static int open_receipt(struct remote *remote, const struct buffer *text, struct entry *entry,
+                        struct error *err)
+{
+    OWNED_RECEIPT receipt = {0};
+    struct keyring keys;
+    if (remote_keys(remote, &keys, err) < 0)
+        return -1;
+    if (receipt_parse(text, &receipt, err) == 0 && receipt_open(&receipt, &keys, entry, err) == 0)
+        return 0;
+    advise_on_keys(remote, err);
+    return error_wrap(err, "the server's receipt");
+}
+
+static bool answers_to(const struct entry *entry, const char *name)
+{
+    size_t mark = strlen(ENTRY_ID_PREFIX);
+    const char *digits = strncasecmp(name, ENTRY_ID_PREFIX, mark) == 0 ? name + mark : name;
+    return (entry->advanced && strcmp(entry->channel, name) == 0) ||
+           (strlen(digits) >= REF_LEAST_DIGITS &&
+            strncasecmp(entry->self.id + mark, digits, strlen(digits)) == 0);
+}
+
+int link_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
+                     struct buffer *text, struct error *err)
+{
+    OWNED_BUFFER target = {0};
+    OWNED_CALL call = {"GET", .to = http_keep_in(text)};
+    link_append(&target, "/v1/runs/", name);
+    buffer_printf(&target, "/receipt");
+    if (buffer_check(&target, err) < 0 || link_call(remote, &call, target.data, NULL, err) < 0 ||
+        open_receipt(remote, text, entry, err) < 0)
+        return -1;
+    return answers_to(entry, name) ? 0 : link_lied("it gave the receipt of another entry", err);
+}
+
+static int recall(struct remote *remote, const char *name, struct entry *entry, struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    if (value_to_bytes(json_object_get(remote->resolved, name), &text))
+        return open_receipt(remote, &text, entry, err);
+    if (link_fetch_entry(remote, name, entry, &text, err) < 0)
+        return -1;
+    value_set(&remote->resolved, name, json_string(text.data));
+    value_set(&remote->resolved, entry->self.id, json_string(text.data));
+    return remote->resolved ? 0 : error_memory(err);
+}
+
+int remote_resolve(struct remote *remote, const char *name, uint64_t steps, struct entry *entry,
+                   struct error *err)
+{
+    if (recall(remote, name, entry, err) < 0)
+        return -1;
+    for (uint64_t done = 0; done < steps; done++) {
+        struct entry_link previous = entry->previous;
+        if (!entry_link_is_set(&previous))
+            return error_set(err, ERROR_NOT_FOUND,
+                             "that is before the start of '%s'; the first is ~%" PRIu64, name,
+                             done);
+        entry_free(entry);
+        if (recall(remote, previous.id, entry, err) < 0)
+            return -1;
+        if (!digest_equal(&entry->self.digest, &previous.digest))
+            return link_lied("it has two entries with one id", err);
+    }
+    return 0;
+}
+
+bool remote_has(const struct remote *remote, const struct digest *object)
+{
+    return pack_has(&remote->excerpt, PACK_OBJECT, digest_hex(object).text);
+}
+
+/* An object of a pack counts only once it is read to its end, and `cat` must not print before. */
+int link_bring(struct remote *remote, const struct buffer *target, struct error *err)
+{
+    int file = link_download(remote, target, err);
+    if (file < 0)
+        return -1;
+    pack_close(&remote->excerpt);
+    remote->excerpt = (struct pack){0};
+    struct store *content = NULL;
+    int result = pack_open_excerpt(&remote->excerpt, file, err) < 0
+                     ? -1
+                     : store_open_pack(&remote->excerpt, &content, err);
+    BUFFER_EACH (const struct pack_member, member, &remote->excerpt.members)
+        if (result == 0 && member->kind == PACK_OBJECT)
+            result = object_read(content, &member->body.digest, NULL, err);
+    store_close(content);
+    return result < 0 ? error_wrap(err, "what the server sent") : 0;
+}
+
+static int aim(const struct broker *broker, const char *ref, const char *what, struct entry *entry,
+               struct buffer *target, struct error *err)
+{
+    if (ref_resolve(broker, ref, entry, err) < 0)
+        return -1;
+    buffer_printf(target, "/v1/runs/%s/%s", entry->self.id, what);
+    return 0;
+}
+
+int remote_bring(const struct broker *broker, enum excerpt_part part, const char *where,
+                 const char *since, struct error *err)
+{
+    if (!broker->remote)
+        return 0;
+    if (strncmp(where, "sha256:", strlen("sha256:")) == 0)
+        return error_set(err, ERROR_INVALID, "a server gives nothing by digest; write REF:PATH");
+    OWNED_ENTRY entry = {0};
+    OWNED_ENTRY earlier = {0};
+    OWNED_BUFFER ref = {0};
+    OWNED_BUFFER target = {0};
+    buffer_printf(&ref, "%.*s", (int)strcspn(where, ":"), where);
+    if (aim(broker, buffer_text(&ref), "excerpt?part=", &entry, &target, err) < 0 ||
+        (since && ref_resolve(broker, since, &earlier, err) < 0))
+        return -1;
+    buffer_printf(&target, "%s", excerpt_part_names[part]);
+    if (where[ref.size] && part != EXCERPT_CHANGES)
+        link_append(&target, "&path=", where + ref.size + 1);
+    if (since)
+        link_append(&target, "&since=", earlier.self.id);
+    return link_bring(broker->remote, &target, err);
+}
+
+int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err)
+{
+    OWNED_BUFFER target = {0};
+    buffer_printf(&target, "/v1/runs/%s/excerpt?part=entry", entry->self.id);
+    return broker->remote ? link_bring(broker->remote, &target, err) : 0;
+}
+
+int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, struct buffer *note,
+                      struct error *err)
+{
+    OWNED_BUFFER target = {0};
+    json_auto_t *answer = NULL;
+    struct keyring keys;
+    buffer_printf(&target, "/v1/checkpoint");
+    if (remote_keys(remote, &keys, err) < 0 || link_get_json(remote, &target, &answer, err) < 0)
+        return -1;
+    buffer_printf(note, "%s", value_text(answer, "checkpoint"));
+    if (checkpoint_open(note, &keys, checkpoint, err) == 0)
+        return 0;
+    advise_on_keys(remote, err);
+    return error_wrap(err, "the server's checkpoint");
+}
+
+int remote_receipt(const struct broker *broker, const char *ref, struct buffer *to,
+                   struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER text = {0};
+    OWNED_RECEIPT receipt = {0};
+    if (ref_resolve(broker, ref, &entry, err) < 0)
+        return -1;
+    value_to_bytes(json_object_get(broker->remote->resolved, entry.self.id), &text);
+    return receipt_parse(&text, &receipt, err) < 0 ? -1 : receipt_format(&receipt, to, err);
+}
+
+static int pass_on(int file, const struct sink *to, struct error *err)
+{
+    if (lseek(file, 0, SEEK_SET) < 0)
+        return error_errno(err, errno, "cannot read");
+    return io_drain(file, UINT64_MAX, to, err);
+}
+
+int remote_artifact(const struct broker *broker, const char *ref, const struct sink *to,
+                    struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER target = {0};
+    if (aim(broker, ref, "tar", &entry, &target, err) < 0)
+        return -1;
+    struct digest digest;
+    OWNED_FD file = link_download(broker->remote, &target, err);
+    if (file < 0 || digest_of_file(file, &digest, err) < 0)
+        return -1;
+    if (!digest_equal(&digest, &entry.artifact))
+        return link_lied("the tar is not the one that the receipt signs", err);
+    return pass_on(file, to, err);
+}
+
+/* Returns the file that holds it. */
+static int fetch_bundle(const struct broker *broker, const char *ref, bool complete,
+                        const struct verify_request *request, struct verification *result,
+                        struct error *err)
+{
+    struct remote *remote = broker->remote;
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER target = {0};
+    struct keyring keys;
+    if (aim(broker, ref, "bundle", &entry, &target, err) < 0 || remote_keys(remote, &keys, err) < 0)
+        return -1;
+    buffer_printf(&target, "?complete=%s", complete ? "true" : "false");
+    struct checkpoint old;
+    if (request->checkpoint && checkpoint_load(request->checkpoint, &keys, &old, err) < 0)
+        return -1;
+    if (request->checkpoint)
+        buffer_printf(&target, "&since=%" PRIu64, old.head.size);
+
+    OWNED_FD file = link_download(remote, &target, err);
+    OWNED_BUFFER path = {0};
+    OWNED_BUNDLE bundle = BUNDLE_CLOSED;
+    buffer_printf(&path, "/proc/self/fd/%d", file);
+    if (file < 0 && request->checkpoint && err->kind == ERROR_CONFLICT)
+        err->kind = ERROR_DAMAGED; /* the log is shorter than it was */
+    if (file < 0 || verify_bundle(broker, buffer_text(&path), &keys, &(struct keyring){0}, &bundle,
+                                  request, result, err) < 0)
+        return advise_on_keys(remote, err);
+    if (!digest_equal(&result->entry.self.digest, &entry.self.digest))
+        return link_lied("it gave the bundle of another entry", err);
+    return fd_take(&file);
+}
+
+int remote_verify(const struct broker *broker, const char *ref,
+                  const struct verify_request *request, struct verification *result,
+                  struct error *err)
+{
+    bool complete = request->required & REQUIREMENT(REQUIRE_COMPLETE);
+    OWNED_FD file = fetch_bundle(broker, ref, complete, request, result, err);
+    return file < 0 ? -1 : 0;
+}
+
+int remote_export(const struct broker *broker, const struct export_request *request,
+                  const struct sink *to, struct export_result *result, struct error *err)
+{
+    OWNED_VERIFICATION found = {0};
+    struct verify_request asked = {
+        request->checkpoint, .required = request->complete ? REQUIREMENT(REQUIRE_COMPLETE) : 0};
+    OWNED_FD file = fetch_bundle(broker, request->ref, request->complete, &asked, &found, err);
+    if (file < 0 || pass_on(file, to, err) < 0)
+        return -1;
+    *result = (struct export_result){found.entry, found.lineage.count,
+                                     (uint64_t)lseek(file, 0, SEEK_END), found.omitted.size == 0};
+    found.entry = (struct entry){0};
+    return 0;
+}

@@ -1,0 +1,73 @@
+/* A broker whose store is a server's. Nothing that the server says is passed on as it stands: an
+ * entry comes from its receipt, under a pinned key, and content by the digests that this signs.
+ *
+ * A server can still hold things back: deny that an entry or a file exists, leave entries out of a
+ * listing, or give an older head as a channel's newest. */
+#pragma once
+
+#include "artifacts/checkpoint.h"
+#include "broker/channel.h"
+#include "broker/excerpt.h"
+#include "broker/export.h"
+#include "broker/run.h"
+#include "broker/verify/verify.h"
+
+struct remote_settings {
+    const char *address; /* a URL, or unix:PATH */
+    const char *token;   /* or NULL */
+    /* With none, those that the server had at the first meeting are kept, and `on_pin` is told. */
+    struct keyring keys;
+    void (*on_pin)(const char *id, const char *path);
+    void (*on_skip)(const char *path, const char *reason); /* of what cannot be uploaded */
+};
+
+/* In place of broker_open. It does not connect yet. */
+int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err);
+void remote_close(struct remote *remote);
+int remote_keys(struct remote *remote, struct keyring *keys, struct error *err);
+
+/* For ref.h and describe.h. A name stands for the same entry for as long as the broker is open. */
+int remote_resolve(struct remote *remote, const char *name, uint64_t steps, struct entry *entry,
+                   struct error *err);
+bool remote_has(const struct remote *remote, const struct digest *object);
+
+/* Makes one read possible, in place of the last. Both do nothing for a local broker. */
+int remote_bring(const struct broker *broker, enum excerpt_part part, const char *where,
+                 const char *since, struct error *err);
+int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err);
+
+/* Each of the rest is as the local operation that it stands for. */
+
+/* This one is not checked, as it is what the others are checked against. */
+int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem,
+               struct error *err);
+int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, struct buffer *note,
+                      struct error *err);
+int remote_receipt(const struct broker *broker, const char *ref, struct buffer *to,
+                   struct error *err);
+int remote_artifact(const struct broker *broker, const char *ref, const struct sink *to,
+                    struct error *err);
+/* Both verify REF's bundle here. */
+int remote_verify(const struct broker *broker, const char *ref,
+                  const struct verify_request *request, struct verification *result,
+                  struct error *err);
+int remote_export(const struct broker *broker, const struct export_request *request,
+                  const struct sink *to, struct export_result *result, struct error *err);
+
+int remote_channels(const struct broker *broker, entry_visitor *visit, void *context,
+                    struct error *err);
+int remote_history(const struct broker *broker, const char *name, struct span *span,
+                   entry_visitor *visit, void *context, struct error *err);
+int remote_grants(const struct broker *broker, const char *what, const struct timestamp *since,
+                  struct span *span, entry_visitor *visit, void *context, struct error *err);
+
+/* These check that the receipt is for the very request that was sent, and bring its entry. */
+int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,
+               struct entry *entry, struct error *err);
+int remote_fork(const struct broker *broker, const char *ref, const char *channel,
+                struct entry *entry, struct error *err);
+int remote_reset(const struct broker *broker, const char *channel, const char *ref,
+                 struct entry *entry, struct error *err);
+/* Live output cannot be checked until the run has ended. If it was false, this fails then. */
+int remote_run(const struct broker *broker, const struct run_request *request, struct entry *entry,
+               struct error *err);

@@ -1,0 +1,266 @@
+/* A run on a server: ask for it, follow its output, and hold both against its receipt. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/lines.h"
+#include "base/text.h"
+#include "broker/policy/document.h"
+#include "broker/remote/link.h"
+#include "broker/remote/parcel.h"
+#include "broker/status.h"
+
+enum {
+    MAX_STDIN = 5 * 1024 * 1024, /* as base64, it leaves room in a request for the rest */
+    MAX_EVENT = 64 * 1024 * 1024,
+    MOST_RETRIES = 30,
+    REST_MS = 1000,
+};
+
+static int check_texts(const struct run_request *request, struct error *err)
+{
+    const struct buffer *const lists[] = {request->argv,           request->variables,
+                                          &request->grants.hosts,  &request->grants.gateways,
+                                          &request->grants.mounts, &request->grants.secrets};
+    if (request->engine || request->runtime)
+        return error_set(err, ERROR_INVALID,
+                         "a server's operator chooses --engine and --runtime; leave them out");
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        if (!text_is_utf8(buffer_text(lists[i]), lists[i]->size))
+            return error_set(err, ERROR_INVALID,
+                             "a server takes only UTF-8 in a command and its flags; give other "
+                             "bytes with -i or --stdin");
+    return 0;
+}
+
+/* From a list of NAME=VALUE. Only a variable may be given twice. */
+static int add_pairs(json_t **object, const struct buffer *list, const char *flag,
+                     struct error *err)
+{
+    for (const char *item = NULL; (item = buffer_next_item(list, item));) {
+        size_t size = strcspn(item, "=");
+        OWNED_MEMORY char *name = strndup(item, size);
+        if (size == 0 || !item[size] || !text_is_utf8(item, strlen(item)))
+            return error_set(err, ERROR_INVALID, "--%s takes NAME=VALUE, in UTF-8", flag);
+        if (strcmp(flag, "env") != 0 && json_object_get(*object, name))
+            return error_set(err, ERROR_INVALID, "--%s has two named '%s'; rename one", flag, name);
+        value_set(object, name, json_string(item + size + 1));
+    }
+    return 0;
+}
+
+/* Those of this host go up first, in one put that is on no channel. */
+static int add_inputs(struct remote *remote, const struct buffer *given, json_t **inputs,
+                      struct error *err)
+{
+    OWNED_BUFFER items = {0};
+    if (add_pairs(inputs, given, "input", err) < 0)
+        return -1;
+    const char *name;
+    json_t *value;
+    json_object_foreach (*inputs, name, value) {
+        const char *source = json_string_value(value);
+        const char *home = strncmp(source, "~/", 2) == 0 ? getenv("HOME") : NULL;
+        if (source[0] == '@' || url_is_http(source))
+            continue;
+        if (!tree_name_is_valid(name))
+            return error_set(err, ERROR_INVALID, "'%s' cannot name an input; use a plain file name",
+                             name);
+        buffer_append_item(&items, name);
+        buffer_printf(&items, "%s", home ?: "");
+        buffer_append_item(&items, source + (home ? 1 : 0));
+    }
+    if (items.size == 0)
+        return 0;
+    OWNED_FORM form = {0};
+    OWNED_ENTRY upload = {0};
+    buffer_printf(&form.target, "/v1/uploads");
+    if (parcel_pack(&items, true, remote->settings.on_skip, &form.tar, err) < 0 ||
+        form_send(remote, &form, err) < 0 || form_confirm(remote, &form, &upload, err) < 0)
+        return error_wrap(err, "uploading the inputs");
+    for (const char *path = NULL; (name = buffer_next_item(&items, path));) {
+        path = buffer_next_item(&items, name);
+        value_set(inputs, name, json_sprintf("@%s:%s", upload.self.id, name));
+    }
+    return 0;
+}
+
+static int add_stdin(int fd, json_t **order, struct error *err)
+{
+    OWNED_BUFFER bytes = {0};
+    struct sink sink = sink_to_buffer(&bytes);
+    if (io_drain(fd, MAX_STDIN, &sink, err) < 0)
+        return err->code != EFBIG
+                   ? error_wrap(err, "stdin")
+                   : error_set(err, ERROR_INVALID,
+                               "a server takes %s of stdin; give more as -i NAME=FILE",
+                               units_size(MAX_STDIN).text);
+    value_set(order, "stdin",
+              json_pack("{so}", "base64", value_from_base64(buffer_text(&bytes), bytes.size)));
+    return 0;
+}
+
+static json_t *describe_limits(const struct limits *limits)
+{
+    json_t *out = json_object();
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        uint64_t value = limits->of[limit];
+        bool thousandths = limit == LIMIT_TIMEOUT || limit == LIMIT_CPUS;
+        if (value > 0)
+            value_set(&out, document_limit_key(limit).text,
+                      thousandths ? json_real((double)value / 1000)
+                                  : json_integer((json_int_t)value));
+    }
+    return out;
+}
+
+static int write_order(struct remote *remote, const struct run_request *request, json_t **order,
+                       struct error *err)
+{
+    const struct grant_request *grants = &request->grants;
+    json_auto_t *variables = json_object();
+    json_auto_t *gateways = json_object();
+    json_auto_t *inputs = json_object();
+    if (check_texts(request, err) < 0 ||
+        add_pairs(&variables, request->variables, "env", err) < 0 ||
+        add_pairs(&gateways, &grants->gateways, "gateway", err) < 0 ||
+        add_inputs(remote, request->inputs, &inputs, err) < 0)
+        return -1;
+    *order = json_pack(
+        "{so sO sO so s{so sO so so} sb sb sb}", "argv", value_from_items(request->argv), "env",
+        variables, "inputs", inputs, "limits", describe_limits(&request->limits), "grants", "hosts",
+        value_from_items(&grants->hosts), "gateways", gateways, "mounts",
+        value_from_items(&grants->mounts), "secrets", value_from_items(&grants->secrets), "atomic",
+        request->atomic, "scratch", request->scratch, "wait", false);
+    const char *const texts[][2] = {{"channel", request->channel},
+                                    {"from", request->from},
+                                    {"expect", request->expect},
+                                    {"image", request->image}};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (texts[i][1])
+            value_set(order, texts[i][0], value_from_lossy(texts[i][1], strlen(texts[i][1])));
+    return request->stdin_fd < 0 ? 0 : add_stdin(request->stdin_fd, order, err);
+}
+
+struct follower {
+    const struct run_request *request;
+    char event[16];
+    bool ended;
+    bool unheard; /* the reader has gone, where a local command would get SIGPIPE */
+    bool cancelled;
+    struct shown {
+        struct hasher hasher;
+        uint64_t size;
+    } shown[2];
+};
+
+static int take_output(struct follower *follower, size_t stream, const char *data,
+                       struct error *err)
+{
+    json_auto_t *piece = json_loads(data, JSON_ALLOW_NUL, NULL);
+    OWNED_BUFFER bytes = {0};
+    const char *exact = json_string_value(json_object_get(piece, "base64"));
+    if (exact ? !value_decode_base64(exact, &bytes)
+              : !value_to_bytes(json_object_get(piece, "text"), &bytes))
+        return link_lied("an event is malformed", err);
+    hasher_add(&follower->shown[stream].hasher, buffer_text(&bytes), bytes.size);
+    follower->shown[stream].size += bytes.size;
+    /* A sink that fails keeps its own record of why. */
+    bool unheard = sink_write(follower->request->live[stream], bytes.data, bytes.size, err) < 0;
+    follower->unheard |= unheard;
+    return unheard && !follower->cancelled ? -1 : 0;
+}
+
+static int take_line(void *context, const char *line, size_t size, struct error *err)
+{
+    struct follower *follower = context;
+    if (strncmp(line, "event: ", strlen("event: ")) == 0)
+        snprintf(follower->event, sizeof follower->event, "%s", line + strlen("event: "));
+    if (strncmp(line, "data: ", strlen("data: ")) != 0)
+        return 0;
+    follower->ended |= strcmp(follower->event, "end") == 0;
+    for (size_t i = 0; i < COUNT_OF(follower->shown); i++)
+        if (strcmp(follower->event, entry_stream_name(i)) == 0)
+            return take_output(follower, i, line + strlen("data: "), err);
+    return 0;
+}
+
+static int cancel(struct remote *remote, const char *id, struct error *err)
+{
+    char target[64];
+    snprintf(target, sizeof target, "/v1/runs/%s/cancel", id);
+    OWNED_CALL call = {"POST", .body = &(struct buffer){0}};
+    return link_call(remote, &call, target, NULL, err);
+}
+
+static bool must_cancel(const struct follower *follower)
+{
+    return !follower->cancelled && (follower->unheard || io_is_ready(follower->request->cancel_fd));
+}
+
+/* It goes on from where it was, if the line breaks. */
+static int follow(struct remote *remote, const char *id, struct follower *follower,
+                  struct error *err)
+{
+    char target[64];
+    snprintf(target, sizeof target, "/v1/runs/%s/events", id);
+    for (int retries = 0;;) {
+        if (must_cancel(follower)) {
+            if (cancel(remote, id, err) < 0)
+                return error_wrap(err, "cannot cancel %s", id);
+            follower->cancelled = true;
+        }
+        const int *cancel_fd = follower->cancelled ? NULL : &follower->request->cancel_fd;
+        char header[64];
+        snprintf(header, sizeof header, "Last-Event-ID: %" PRIu64 "-%" PRIu64,
+                 follower->shown[0].size, follower->shown[1].size);
+        OWNED_LINES lines = {take_line, follower, .longest = MAX_EVENT};
+        OWNED_CALL call = {"GET", .waits = true, .cancel_fd = cancel_fd, .to = lines_sink(&lines)};
+        int result = link_call(remote, &call, target, header, err);
+        if (follower->ended)
+            return 0;
+        if (must_cancel(follower))
+            continue;
+        if (result == 0)
+            error_record(err, ERROR_SYSTEM, "the server ended its output early");
+        if ((err->kind != ERROR_SYSTEM && err->kind != ERROR_BUSY) || ++retries > MOST_RETRIES)
+            return error_wrap(err, "lost sight of %s, which may still be running", id);
+        clock_sleep_ms(REST_MS);
+    }
+}
+
+static int check_shown(struct follower *follower, const struct entry *entry, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(follower->shown); i++) {
+        const struct entry_stream *stream = &entry->streams[i];
+        struct digest shown = hasher_finish(&follower->shown[i].hasher);
+        if (!follower->request->live[i] || digest_equal(&shown, &stream->whole) ||
+            digest_equal(&shown, &stream->kept.digest))
+            continue;
+        return error_set(
+            err, ERROR_DAMAGED,
+            "%s ended with %s, but the %s that was shown is not what its receipt signs%s",
+            entry->self.id, status_verdict(entry).text, entry_stream_name(i),
+            stream->cut ? "; a server passes on only so much, so write more to a file" : "");
+    }
+    return 0;
+}
+
+int remote_run(const struct broker *broker, const struct run_request *request, struct entry *entry,
+               struct error *err)
+{
+    struct remote *remote = broker->remote;
+    OWNED_FORM form = {0};
+    struct follower follower = {.request = request};
+    for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
+        hasher_start(&follower.shown[i].hasher);
+    buffer_printf(&form.target, "/v1/runs");
+    if (write_order(remote, request, &form.json, err) < 0)
+        return -1;
+    if (request->on_start)
+        request->on_start();
+    if (form_send(remote, &form, err) < 0 || follow(remote, form.made.id, &follower, err) < 0 ||
+        form_confirm(remote, &form, entry, err) < 0 || check_shown(&follower, entry, err) < 0)
+        return -1;
+    return remote_bring_entry(broker, entry, err);
+}

@@ -1,0 +1,124 @@
+#include "artifacts/intent.h"
+#include "artifacts/log.h"
+#include "artifacts/value.h"
+#include "broker/run_private.h"
+#include "broker/seal.h"
+#include "broker/status.h"
+#include "broker/ticket.h"
+
+static int describe_request(struct run *run, struct error *err)
+{
+    const struct run_request *request = run->request;
+    const struct admission *admitted = &run->admitted;
+    struct entry *entry = run->entry;
+    json_auto_t *inputs = NULL;
+    if ((request->repeats ? inputs_repeat(run->broker, request->repeats, entry, &inputs, err)
+                          : inputs_seal(run->broker, &admitted->inputs, entry, &inputs, err)) < 0)
+        return -1;
+    json_t *limits = json_object();
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        value_set(&limits, limit_rules[i].field, json_integer((json_int_t)admitted->limits.of[i]));
+    json_decref(entry->request);
+    entry->request = seal_request(run->broker, entry);
+    value_set(&entry->request, "grants", json_incref(admitted->grants.described));
+    value_set(&entry->request, "limits", limits);
+    value_set(&entry->request, "scratch", json_boolean(admitted->scratch));
+    value_set(&entry->request, "atomic", json_boolean(request->atomic));
+    if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||
+        seal_add_list(run->broker, entry, "env", value_from_items(&admitted->environment), err) <
+            0 ||
+        seal_add_list(run->broker, entry, "inputs", TAKE(inputs), err) < 0)
+        return -1;
+    return 0;
+}
+
+int run_describe_execution(struct run *run, bool planned, struct error *err)
+{
+    struct entry *entry = run->entry;
+    const struct choice *choice = &run->admitted.choice;
+    json_t *enforcement = json_object();
+    for (size_t i = 0; planned && i < LIMIT_COUNT; i++)
+        value_set(&enforcement, limit_rules[i].field,
+                  json_string(engine_enforcement_name(run->plan.enforcement[i])));
+    entry->execution =
+        json_pack("{ss ss* so}", "engine", choice->engine->name, "runtime",
+                  planned ? run->plan.runtime : choice->runtime, "enforcement", enforcement);
+    if (choice->image.name[0] && !(entry->image = image_to_resource(&choice->image)))
+        return error_memory(err);
+    return entry->execution ? 0 : error_memory(err);
+}
+
+/* Makes the entry say that the run left nothing: no output, and its parent's state. */
+static int seal_nothing(struct run *run, struct error *err)
+{
+    struct entry *entry = run->entry;
+    struct entry_stream silence = {0};
+    if (object_put(run->broker->store, "", 0, &silence.kept, err) < 0)
+        return -1;
+    silence.whole = silence.kept.digest;
+    entry->streams[0] = entry->streams[1] = silence;
+    entry->advanced = false;
+    json_decref(TAKE(entry->drill));
+    if (grants_use_network(&run->admitted.grants) &&
+        network_seal_nothing(run->broker, entry, err) < 0)
+        return -1;
+    return seal_state(run->broker, entry, &entry->parent_state, NULL, err);
+}
+
+int run_record_intent(struct run *run, bool promised, struct error *err)
+{
+    struct entry *entry = run->entry;
+    if (describe_request(run, err) < 0 || seal_nothing(run, err) < 0)
+        return -1;
+    status_interrupted(&entry->outcome);
+    /* After a download the intent will stand, whatever follows, so what it names must too. */
+    if (run->admitted.grants.downloads && lease_keep(&run->lease, err) < 0)
+        return -1;
+    return intent_record(run->broker->store, entry, &run->plan.residue, promised, err);
+}
+
+int run_store_logs(struct run *run, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(run->captures); i++)
+        if (capture_store(&run->captures[i], run->broker->store, &run->entry->streams[i], err) < 0)
+            return -1;
+    return network_seal(&run->network, run->entry, err);
+}
+
+int run_commit(struct run *run, struct error *err)
+{
+    const struct run_drill *drill = run->request->drill;
+    if (drill && drill->judge(drill->context, run->entry, err) < 0)
+        return -1;
+    run->ended = log_append(run->broker->store, run->entry, err) == 0;
+    return run->ended ? 0 : -1;
+}
+
+int run_record_failure(struct run *run, const struct error *cause)
+{
+    struct error err;
+    workspace_remove(&run->workspace);
+    lease_give_back(&run->lease, run->entry->self.id);
+    if (seal_nothing(run, &err) < 0)
+        return -1;
+    status_failed(&run->entry->outcome, cause);
+    if (run_store_logs(run, &err) == 0 && run_commit(run, &err) == 0)
+        return 0;
+    /* The output can be done without. What went over the network cannot. */
+    lease_give_back(&run->lease, run->entry->self.id);
+    if (seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
+        return -1;
+    return run_commit(run, &err);
+}
+
+int run_record_refusal(struct run *run, const struct error *cause)
+{
+    struct error err;
+    struct store *store = run->broker->store;
+    OWNED_BUFFER residue = {0};
+    entry_free(run->entry);
+    if (intent_read(store, run->broker->ticket->self.id, run->entry, &residue, &err) <= 0)
+        return -1;
+    status_failed(&run->entry->outcome, cause);
+    return run_commit(run, &err);
+}

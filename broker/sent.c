@@ -1,0 +1,79 @@
+#include "broker/sent.h"
+
+#include "artifacts/image/layer.h"
+#include "broker/ref.h"
+
+void sent_free(struct sent *sent)
+{
+    BUFFER_EACH (struct sent_file, file, &sent->files) {
+        buffer_free(&file->path);
+        buffer_free(&file->bytes);
+    }
+    buffer_free(&sent->files);
+}
+
+bool sent_is_empty(const struct sent *sent)
+{
+    return !sent || (sent->files.size == 0 && !sent->tar);
+}
+
+struct sent_file *sent_add(struct sent *sent, const char *path, struct error *err)
+{
+    struct sent_file *file = buffer_extend(&sent->files, sizeof *file);
+    if (!file)
+        return error_memory(err), NULL;
+    *file = (struct sent_file){0};
+    if (ref_tidy_path(path, &file->path, err) < 0)
+        return NULL;
+    /* Made relative, /tmp/x would land where no one looks for it. */
+    if (file->path.size == 0 || (path[0] == '/' && !dir_contains("/outbox", path)))
+        return error_record(err, ERROR_INVALID,
+                            "write a file's path within /outbox, like src/a.py"),
+               NULL;
+    return file;
+}
+
+int sent_store_file(struct store *store, const struct sent_file *file, struct tree_entry *entry,
+                    struct error *err)
+{
+    OWNED_WRITER writer = {.store = store};
+    struct sink sink = object_sink(&writer);
+    struct object body;
+    if (file->spooled
+            ? blob_pour(file->spooled, &sink, err) < 0 || object_finish(&writer, &body, err) < 0
+            : object_put(store, buffer_text(&file->bytes), file->bytes.size, &body, err) < 0)
+        return -1;
+    *entry = (struct tree_entry){
+        .type = NODE_FILE, file->executable ? 0755 : 0644, body.digest, body.size};
+    clock_gettime(CLOCK_REALTIME, &entry->mtime);
+    return 0;
+}
+
+static int add_tar(struct store *store, struct rootfs *all, const struct sent *sent,
+                   struct error *err)
+{
+    struct allowance allowance = {.most = sent->most};
+    if (layer_apply(store, all, sent->tar, &allowance, &(struct digest){0}, err) == 0)
+        return 0;
+    if (err->kind == ERROR_REFUSED)
+        return error_set(err, ERROR_INVALID, "the tar unpacks to more than %s; send it in parts",
+                         units_size(sent->most).text);
+    err->kind = err->kind == ERROR_DAMAGED ? ERROR_INVALID : err->kind; /* the store is not */
+    return error_wrap(err, "the tar");
+}
+
+int sent_store(struct store *store, const struct sent *sent, struct digest *tree, struct error *err)
+{
+    OWNED_ROOTFS *all = rootfs_new(true);
+    if (!all)
+        return error_memory(err);
+    if (sent->tar && add_tar(store, all, sent, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct sent_file, file, &sent->files) {
+        struct tree_entry entry;
+        if (sent_store_file(store, file, &entry, err) < 0 ||
+            rootfs_add(all, file->path.data, &entry, err) < 0)
+            return error_wrap(err, "%s", file->path.data);
+    }
+    return rootfs_save(all, store, tree, &(uint64_t){0}, err);
+}

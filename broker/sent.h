@@ -1,0 +1,32 @@
+/* Files that a caller has sent, since it can name none of the host's. */
+#pragma once
+
+#include "artifacts/image/blob.h"
+#include "artifacts/tree.h"
+
+struct sent_file {
+    struct buffer path;
+    struct buffer bytes;
+    const struct blob *spooled; /* optional: stands in for `bytes` */
+    bool executable;
+};
+
+/* Zeroed is nothing. */
+struct sent {
+    struct buffer files;    /* of struct sent_file */
+    const struct blob *tar; /* optional, and may be compressed */
+    uint64_t most;          /* that the tar may unpack to */
+};
+
+#define OWNED_SENT OWNED(sent_free) struct sent
+
+void sent_free(struct sent *sent);
+bool sent_is_empty(const struct sent *sent);
+/* Adds an empty file for the caller to fill, which is good until the next. NULL on failure. */
+struct sent_file *sent_add(struct sent *sent, const char *path, struct error *err);
+
+int sent_store_file(struct store *store, const struct sent_file *file, struct tree_entry *entry,
+                    struct error *err);
+/* Stores all of it as one tree. */
+int sent_store(struct store *store, const struct sent *sent, struct digest *tree,
+               struct error *err);

@@ -1,0 +1,56 @@
+#include "broker/service/handles.h"
+
+#include <pthread.h>
+
+enum {
+    MOST_IDLE = 24,
+};
+
+struct handles {
+    const char *path;
+    pthread_mutex_t mutex;
+    struct store *idle[MOST_IDLE];
+    size_t count;
+};
+
+struct handles *handles_new(const char *path)
+{
+    struct handles *handles = malloc(sizeof *handles);
+    if (handles)
+        *handles = (struct handles){path, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    return handles;
+}
+
+void handles_free(struct handles *handles)
+{
+    while (handles && handles->count > 0)
+        store_close(handles->idle[--handles->count]);
+    free(handles);
+}
+
+/* Whose keys count is read anew each time, since the command line may change it meanwhile. */
+int loan_begin(struct handles *handles, const struct caller *caller, struct loan *loan,
+               struct error *err)
+{
+    struct broker *broker = &loan->broker;
+    *loan = (struct loan){.broker.caller = caller, .from = handles};
+    pthread_mutex_lock(&handles->mutex);
+    broker->store = handles->count > 0 ? handles->idle[--handles->count] : NULL;
+    pthread_mutex_unlock(&handles->mutex);
+    if (!broker->store && store_open(handles->path, &broker->store, err) < 0)
+        return -1;
+    return trust_open(broker->store, &(struct keyring){0}, &broker->trust, err);
+}
+
+void loan_end(struct loan *loan)
+{
+    struct handles *handles = TAKE(loan->from);
+    if (!handles)
+        return;
+    trust_close(TAKE(loan->broker.trust));
+    pthread_mutex_lock(&handles->mutex);
+    if (loan->broker.store && handles->count < MOST_IDLE)
+        handles->idle[handles->count++] = TAKE(loan->broker.store);
+    pthread_mutex_unlock(&handles->mutex);
+    broker_close(&loan->broker);
+}

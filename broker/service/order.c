@@ -1,0 +1,251 @@
+#include "broker/service/order.h"
+
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/channel.h"
+#include "broker/policy/document.h"
+#include "broker/ref.h"
+#include "broker/shape.h"
+
+void order_free(struct order *order)
+{
+    json_decref(order->document);
+    buffer_free(&order->argv);
+    buffer_free(&order->variables);
+    buffer_free(&order->inputs);
+    buffer_free(&order->stdin_bytes);
+    buffer_free(&order->request.grants.hosts);
+    buffer_free(&order->request.grants.gateways);
+    buffer_free(&order->request.grants.mounts);
+    buffer_free(&order->request.grants.secrets);
+    sent_free(&order->sent_inputs);
+    sent_free(&order->files);
+    *order = (struct order){0};
+}
+
+/* Unlike a field's own text, this may hold a NUL. */
+static int check_string(const json_t *value, struct error *err)
+{
+    return json_is_string(value) ? 0 : shape_mistyped("a string, in double quotes", err);
+}
+
+static int check_base64(const char *text, struct error *err)
+{
+    OWNED_BUFFER bytes = {0};
+    return value_decode_base64(text, &bytes) ? 0 : shape_mistyped("base64, with its padding", err);
+}
+
+static int check_content(const json_t *value, struct error *err)
+{
+    static const struct field fields[] = {
+        {"text", .check = check_string},
+        {"base64", .check_text = check_base64},
+        {"executable", .check = shape_check_switch},
+        {0},
+    };
+    if (json_is_string(value))
+        return 0;
+    if (json_is_object(value) && shape_check(value, fields, err) < 0)
+        return -1;
+    if (!json_object_get(value, "text") == !json_object_get(value, "base64"))
+        return shape_mistyped("a string, or an object with one of text and base64", err);
+    return 0;
+}
+
+/* An object whose keys are the caller's own. */
+static int check_map(const json_t *map, const struct field *each, bool takes_paths,
+                     struct error *err)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach ((json_t *)map, key, value) {
+        if (!key[0] || (!takes_paths && strchr(key, '=')))
+            return error_set(err, ERROR_INVALID, "'%s' is not a name", key);
+        if (shape_check_value(value, each, err) < 0)
+            return error_wrap(err, "%s", key);
+    }
+    return json_is_object(map) ? 0 : shape_mistyped("an object, in braces", err);
+}
+
+static int check_texts(const json_t *map, struct error *err)
+{
+    return check_map(map, &(struct field){.check_text = shape_check_any_text}, false, err);
+}
+
+static int check_files(const json_t *map, struct error *err)
+{
+    return check_map(map, &(struct field){.check = check_content}, true, err);
+}
+
+static int check_source(const char *text, struct error *err)
+{
+    if (text[0] == '@' || url_is_http(text))
+        return 0;
+    return error_set(err, ERROR_INVALID,
+                     "a caller can name no path of the host; write @REF[:PATH] or a URL, or send "
+                     "the file as {\"text\": ...} or {\"base64\": ...}");
+}
+
+static int check_inputs(const json_t *map, struct error *err)
+{
+    return check_map(map, &(struct field){.check_text = check_source, check_content}, false, err);
+}
+
+static int check_limit(const json_t *value, struct error *err)
+{
+    return json_is_number(value) ? 0 : shape_mistyped("a string or a number", err);
+}
+
+static int check_limits(const json_t *limits, struct error *err)
+{
+    struct units_text keys[LIMIT_COUNT];
+    struct field fields[LIMIT_COUNT + 1] = {0};
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        keys[limit] = document_limit_key(limit);
+        fields[limit] =
+            (struct field){keys[limit].text, shape_check_any_text, .check = check_limit};
+    }
+    return shape_check(limits, fields, err);
+}
+
+int order_check_shape(const json_t *document, struct error *err)
+{
+    static const struct field grant_fields[] = {
+        {"hosts", shape_check_any_text, .list = true},
+        {"gateways", .check = check_texts},
+        {"mounts", shape_check_any_text, .list = true},
+        {"secrets", shape_check_any_text, .list = true},
+        {0},
+    };
+    static const struct field fields[] = {
+        {"argv", shape_check_any_text, .list = true, .required = true},
+        {"channel", .check_text = channel_check_name},
+        {"from", .check_text = ref_check},
+        {"expect", .check_text = ref_check},
+        {"atomic", .check = shape_check_switch},
+        {"env", .check = check_texts},
+        {"stdin", .check = check_content},
+        {"inputs", .check = check_inputs},
+        {"files", .check = check_files},
+        {"limits", .check = check_limits},
+        {"grants", .fields = grant_fields},
+        {"image", .check_text = shape_check_any_text},
+        {"scratch", .check = shape_check_switch},
+        {"wait", .check = shape_check_switch},
+        {0},
+    };
+    if (shape_check(document, fields, err) < 0)
+        return -1;
+    if (json_array_size(json_object_get(document, "argv")) == 0)
+        return error_set(err, ERROR_INVALID,
+                         "argv is empty; give a command, like [\"ls\", \"-l\"]");
+    return 0;
+}
+
+static void read_list(const json_t *list, struct buffer *to)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        buffer_append_item(to, json_string_value(json_array_get(list, i)));
+}
+
+/* Its strings, as NAME=VALUE. */
+static void read_pairs(json_t *map, struct buffer *to)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach (map, key, value) {
+        if (!json_is_string(value))
+            continue;
+        buffer_printf(to, "%s=", key);
+        buffer_append_item(to, json_string_value(value));
+    }
+}
+
+static int read_content(const json_t *value, struct buffer *to, struct error *err)
+{
+    const char *base64 = json_string_value(json_object_get(value, "base64"));
+    if (base64 ? value_decode_base64(base64, to)
+               : value_to_bytes(json_object_get(value, "text") ?: value, to))
+        return 0;
+    return error_memory(err);
+}
+
+static int read_files(json_t *map, bool objects_only, struct sent *to, struct error *err)
+{
+    const char *path;
+    const json_t *value;
+    json_object_foreach (map, path, value) {
+        if (objects_only && !json_is_object(value))
+            continue;
+        struct sent_file *file = sent_add(to, path, err);
+        if (!file || read_content(value, &file->bytes, err) < 0)
+            return error_wrap(err, "%s", path);
+        file->executable = json_is_true(json_object_get(value, "executable"));
+    }
+    return 0;
+}
+
+static int apply_terms(struct run_request *request, const struct run_request *terms,
+                       struct error *err)
+{
+    if (terms->image && request->image && strcmp(terms->image, request->image) != 0)
+        return error_set(err, ERROR_DENIED, "this server runs only the image %s; leave image out",
+                         terms->image);
+    request->image = terms->image ?: request->image;
+    request->engine = terms->engine;
+    request->runtime = terms->runtime;
+    request->standing = terms->grants;
+    request->ceiling = terms->limits;
+    request->scratch &= terms->scratch;
+    return 0;
+}
+
+int order_read(struct order *order, json_t *document, const struct run_request *terms,
+               struct error *err)
+{
+    struct run_request *request = &order->request;
+    const json_t *grants = json_object_get(document, "grants");
+    const json_t *feed = json_object_get(document, "stdin");
+    order->waits = !json_is_false(json_object_get(document, "wait"));
+    /* Only what is borrowed is kept, since an order may wait long. */
+    order->document = json_object();
+    static const char *const borrowed[] = {"channel", "from", "expect", "image"};
+    for (size_t i = 0; i < COUNT_OF(borrowed); i++)
+        value_set(&order->document, borrowed[i],
+                  json_deep_copy(json_object_get(document, borrowed[i]) ?: json_null()));
+    *request = (struct run_request){
+        .channel = json_string_value(json_object_get(order->document, "channel")),
+        .from = json_string_value(json_object_get(order->document, "from")),
+        .expect = json_string_value(json_object_get(order->document, "expect")),
+        .image = json_string_value(json_object_get(order->document, "image")),
+        .argv = &order->argv,
+        .variables = &order->variables,
+        .inputs = &order->inputs,
+        .sent_inputs = &order->sent_inputs,
+        .files = &order->files,
+        .atomic = json_is_true(json_object_get(document, "atomic")),
+        .scratch = !json_is_false(json_object_get(document, "scratch")),
+        .stdin_fd = -1,
+        .stdin_bytes = feed ? &order->stdin_bytes : NULL,
+        .cancel_fd = -1,
+    };
+    read_list(json_object_get(document, "argv"), &order->argv);
+    buffer_append(&order->variables, terms->variables->data, terms->variables->size);
+    read_pairs(json_object_get(document, "env"), &order->variables);
+    read_pairs(json_object_get(document, "inputs"), &order->inputs);
+    read_list(json_object_get(grants, "hosts"), &request->grants.hosts);
+    read_pairs(json_object_get(grants, "gateways"), &request->grants.gateways);
+    read_list(json_object_get(grants, "mounts"), &request->grants.mounts);
+    read_list(json_object_get(grants, "secrets"), &request->grants.secrets);
+    if (!order->document || order->argv.failed || order->variables.failed || order->inputs.failed ||
+        request->grants.hosts.failed || request->grants.gateways.failed ||
+        request->grants.mounts.failed || request->grants.secrets.failed)
+        return error_memory(err);
+    if ((feed && read_content(feed, &order->stdin_bytes, err) < 0) ||
+        read_files(json_object_get(document, "inputs"), true, &order->sent_inputs, err) < 0 ||
+        read_files(json_object_get(document, "files"), false, &order->files, err) < 0 ||
+        document_read_limits(json_object_get(document, "limits"), &request->limits, err) < 0)
+        return -1;
+    return apply_terms(request, terms, err);
+}

@@ -1,0 +1,81 @@
+#include "broker/service/service.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "broker/images/choice.h"
+#include "executor/cgroup_home.h"
+
+enum {
+    MOST_ARENAS = 4,
+    OWN_MAPPING_FROM = 1024 * 1024,
+};
+
+static int check_terms(const struct broker *broker, const struct run_request *terms,
+                       struct error *err)
+{
+    OWNED_POLICY policy = {0};
+    OWNED(grants_free) struct grants grants = {0};
+    struct limits limits = terms->limits;
+    struct choice choice = {0};
+    bool sound = policy_load(broker, &policy, err) == 0 &&
+                 policy_settle_limits(&policy, &(struct limits){0}, &limits, err) == 0 &&
+                 grants_add(&grants, broker, &policy, &terms->grants, err) == 0 &&
+                 (terms->image ? choice_make(broker, terms, &policy, &choice, err)
+                               : engine_find(terms->engine, &choice.engine, err)) == 0;
+    image_free(&choice.image);
+    return sound ? run_check_store(broker, err) : -1;
+}
+
+static int listen_for_signals(struct error *err)
+{
+    sigset_t ending;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    sigaddset(&ending, SIGINT);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup is honoured */
+        sigaddset(&ending, SIGHUP);
+    signal(SIGPIPE, SIG_IGN);
+    /* These would suspend the watchdogs, and leave the code running. */
+    signal(SIGTSTP, SIG_IGN);
+    signal(SIGTTOU, SIG_IGN);
+    sigprocmask(SIG_BLOCK, &ending, NULL);
+    int signals = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
+    return signals < 0 ? error_errno(err, errno, "cannot listen for signals") : signals;
+}
+
+int service_start(struct service *service, const struct broker *broker,
+                  const struct run_request *terms, size_t workers, struct error *err)
+{
+    *service = (struct service){terms, handles_new(store_path(broker->store)), .signals = -1};
+    if (!service->handles)
+        return error_memory(err);
+    if (check_terms(broker, terms, err) < 0)
+        return -1;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* Left alone, glibc keeps the peak of every thread, and each fork copies the tables of it. */
+    mallopt(M_ARENA_MAX, MOST_ARENAS);
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_FROM);
+    json_object_seed(0);
+    cgroup_home_hold(true);
+    service->signals = listen_for_signals(err);
+    return service->signals < 0 ? -1 : pool_start(workers, &service->pool, err);
+}
+
+bool service_take_signal(const struct service *service)
+{
+    struct signalfd_siginfo news;
+    return read(service->signals, &news, sizeof news) > 0;
+}
+
+void service_stop(struct service *service)
+{
+    pool_stop(TAKE(service->pool));
+    handles_free(TAKE(service->handles));
+    fd_close(&service->signals);
+    cgroup_home_hold(false);
+}

@@ -1,0 +1,34 @@
+/* An entry's id, settled before the entry is made, so that a caller can be told it early and can
+ * repeat a request safely.
+ *
+ * With an idempotency key, the id is a hash of that key and of who gave it, and the receipt signs a
+ * fingerprint of the request. The log itself thus says whether the request was carried out, and no
+ * crash can come between the two. */
+#pragma once
+
+#include "broker/caller.h"
+
+#define TICKET_FIELD "idempotency"
+
+struct ticket {
+    struct entry_link self; /* only the id */
+    bool keyed;
+    struct digest fingerprint;
+    int lock;       /* the run's, or -1 */
+    bool announced; /* it has an intent, and so must get an entry whatever happens */
+};
+
+#define OWNED_TICKET OWNED(ticket_release) struct ticket
+
+struct digest ticket_fingerprint(const char *key, const char *method, const char *target,
+                                 const struct digest *body);
+/* `key` may be NULL, and `fingerprint` is then not read. */
+struct ticket ticket_make(const struct broker *broker, const char *key,
+                          const struct digest *fingerprint);
+/* Returns 0 with the ticket held, or 1 with the entry that it has already, in a zeroed one. A key
+ * that is in use, or was used for another request, is a conflict. */
+int ticket_claim(const struct broker *broker, struct ticket *ticket, struct entry *entry,
+                 struct error *err);
+int ticket_check_same(const struct ticket *ticket, const struct digest *fingerprint,
+                      struct error *err);
+void ticket_release(struct ticket *ticket);

@@ -1,0 +1,1133 @@
+openapi: 3.1.0
+info:
+  title: Outseal
+  version: '1'
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+  description: |
+    Runs untrusted code in fresh containers, and keeps what it leaves in a signed store.
+    `docs/server.md` has the scope of tokens and the server's limits.
+
+    - An unknown field or query parameter is refused. Pass over those that you do not know in an
+      answer, and take an unknown `status` as a failure.
+    - A slash in a REF or a channel's name is written `%2F` in a path.
+    - A listing has more for as long as `next` is not null, even after a short or empty page.
+    - Every GET also takes HEAD.
+    - A download that meets damage after its first byte is broken off.
+security:
+  - token: []
+paths:
+  /v1/runs:
+    post:
+      operationId: run
+      summary: Run a command in a new container
+      description: |
+        A command that fails is an outcome and no error: read `status` and `exit_code`.
+        The run goes on if the caller hangs up.
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+            example: {argv: [sh, -c, echo hello > out.txt], channel: job}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '202':
+          description: |
+            `wait` was false. The run is on disk now, and will get an entry whatever happens:
+            `failed` if it cannot start, and `interrupted` if the server dies first.
+          headers:
+            Location: {required: true, schema: {type: string}}
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+    get:
+      operationId: listRuns
+      summary: List all entries in view, newest first
+      parameters:
+        - $ref: '#/components/parameters/Limit'
+        - $ref: '#/components/parameters/Cursor'
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/EntryPage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/queue:
+    get:
+      operationId: listQueue
+      summary: List the runs in view that are queued or running
+      responses:
+        '200':
+          description: All of them, without `argv`
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/EntryPage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}:
+    get:
+      operationId: show
+      summary: Show an entry, or a run that has not ended
+      description: |
+        A run that has not ended is found only by its whole id.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: wait
+          in: query
+          description: Answer only once it has ended
+          schema: {type: boolean, default: false}
+      responses:
+        '200':
+          description: The entry
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/runs/{ref}/events:
+    get:
+      operationId: follow
+      summary: Follow a run's output as server-sent events
+      description: |
+        Events `stdout` and `stderr` have `{"text": ...}`, and the exact bytes as `base64` too if
+        they are not UTF-8. The last event is `end`, with the run object.
+
+        All output so far comes first, up to 64 MiB of each stream. For a run that has ended, the
+        logs that were kept are sent, stdout before stderr.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: Last-Event-ID
+          in: header
+          description: To go on after this event, or from 0. An id counts the bytes of the two streams
+          schema: {type: string, pattern: '^(0|[0-9]{1,15}-[0-9]{1,15})$'}
+      responses:
+        '200':
+          description: The stream
+          content:
+            text/event-stream:
+              schema:
+                description: Each event
+                type: object
+                required: [event, id, data]
+                properties:
+                  event: {type: string, examples: [stdout, stderr, end]}
+                  id: {type: string, pattern: '^[0-9]+-[0-9]+$'}
+                  data: {type: string, contentMediaType: application/json}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/cancel:
+    post:
+      operationId: cancel
+      summary: Cancel a run, and wait until it has ended
+      description: |
+        What the code had written is sealed. A run that had not started moves no channel.
+        One that has ended is left as it is.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+      responses:
+        '200':
+          description: The entry
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/runs/{ref}/stdout:
+    get:
+      operationId: readStdout
+      summary: Download the exact stdout that was kept
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Range'
+        - $ref: '#/components/parameters/IfRange'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        '206': {$ref: '#/components/responses/Part'}
+        '304': {$ref: '#/components/responses/Unchanged'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '416': {$ref: '#/components/responses/BadRange'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/stderr:
+    get:
+      operationId: readStderr
+      summary: Download the exact stderr that was kept
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Range'
+        - $ref: '#/components/parameters/IfRange'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        '206': {$ref: '#/components/responses/Part'}
+        '304': {$ref: '#/components/responses/Unchanged'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '416': {$ref: '#/components/responses/BadRange'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/files:
+    get:
+      operationId: listFiles
+      summary: List one folder of a state
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Within'
+        - $ref: '#/components/parameters/Limit'
+        - $ref: '#/components/parameters/Cursor'
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FilePage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/files/{path}:
+    get:
+      operationId: readFile
+      summary: Download a file of a state
+      description: |
+        Links are not followed. The whole file is checked against its digest even for a range,
+        and the last byte is sent only if that holds.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Path'
+        - $ref: '#/components/parameters/Range'
+        - $ref: '#/components/parameters/IfRange'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        '206': {$ref: '#/components/responses/Part'}
+        '304': {$ref: '#/components/responses/Unchanged'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '416': {$ref: '#/components/responses/BadRange'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/changes:
+    get:
+      operationId: listChanges
+      summary: List all that an entry changed
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Since'
+        - $ref: '#/components/parameters/Limit'
+        - $ref: '#/components/parameters/Cursor'
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ChangePage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/tar:
+    get:
+      operationId: readTar
+      summary: Download the signed artifact
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: state
+          in: query
+          description: The whole state, in place of what the entry added or changed
+          schema: {type: boolean, default: false}
+      responses:
+        '200': {$ref: '#/components/responses/Tar'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/receipt:
+    get:
+      operationId: readReceipt
+      summary: Download the receipt
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+      responses:
+        '200':
+          description: A Sigstore bundle
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Receipt'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/excerpt:
+    get:
+      operationId: readExcerpt
+      summary: Download the objects that one read needs
+      description: |
+        For a client that believes only the receipt: a tar of `objects/HEX`, with which it can go
+        from the signed digests to what it asked for.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: part
+          in: query
+          description: The read
+          schema: {enum: [entry, summary, listing, file, tree, changes], default: entry}
+        - $ref: '#/components/parameters/Within'
+        - $ref: '#/components/parameters/Since'
+      responses:
+        '200': {$ref: '#/components/responses/Tar'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/bundle:
+    get:
+      operationId: readBundle
+      summary: Download a bundle of the whole lineage
+      description: |
+        It is denied if any of the lineage is out of the token's scope.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: complete
+          in: query
+          description: With every file and artifact of every step
+          schema: {type: boolean, default: false}
+        - name: since
+          in: query
+          description: With a proof that the log only grew from this many entries
+          schema: {$ref: '#/components/schemas/Number'}
+      responses:
+        '200': {$ref: '#/components/responses/Tar'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/verification:
+    get:
+      operationId: verify
+      summary: Have the server verify a lineage
+      description: |
+        This is the server's word. To check for yourself, verify the bundle.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: require
+          in: query
+          description: What else must hold
+          explode: false
+          schema:
+            type: array
+            minItems: 1
+            items: {enum: [success, all-success, no-network, pinned-image, hermetic, complete]}
+      responses:
+        '200':
+          description: The verdict, good or bad
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Verdict'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/report:
+    get:
+      operationId: readReport
+      summary: Draw a lineage as one page, with no script
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+      responses:
+        '200':
+          description: The page
+          content:
+            text/html:
+              schema: {type: string}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/channels:
+    get:
+      operationId: listChannels
+      summary: List the channels in view, by name
+      parameters:
+        - $ref: '#/components/parameters/Limit'
+        - name: cursor
+          in: query
+          description: The last page's `next`
+          schema: {$ref: '#/components/schemas/ChannelName'}
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ChannelPage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/channels/{channel}/history:
+    get:
+      operationId: history
+      summary: List a channel's entries, newest first
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/Limit'
+        - $ref: '#/components/parameters/Cursor'
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/EntryPage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/channels/{channel}/fork:
+    post:
+      operationId: fork
+      summary: Start this new channel at another entry's state
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Fork'}
+            example: {from: job}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/channels/{channel}/reset:
+    post:
+      operationId: reset
+      summary: Give this channel another entry's state
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Reset'}
+            example: {to: job}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/channels/{channel}/files:
+    post:
+      operationId: putTar
+      summary: Unpack a tar into a channel
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody: {$ref: '#/components/requestBodies/Tar'}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/channels/{channel}/files/{path}:
+    put:
+      operationId: putFile
+      summary: Write one file into a channel
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/Path'
+        - $ref: '#/components/parameters/IdempotencyKey'
+        - name: executable
+          in: query
+          description: Give it mode 0755, and not 0644
+          schema: {type: boolean, default: false}
+      requestBody:
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/uploads:
+    post:
+      operationId: upload
+      summary: Store a tar on no channel
+      description: |
+        A run can then take any of it as the input `@ID:PATH`.
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody: {$ref: '#/components/requestBodies/Tar'}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/grants:
+    get:
+      operationId: listGrants
+      summary: List the runs that had grants, each with its `connections`
+      parameters:
+        - name: of
+          in: query
+          description: Only this channel, or this entry
+          schema: {$ref: '#/components/schemas/Ref'}
+        - name: since
+          in: query
+          description: Only from this date, or for this long past
+          schema: {type: string, examples: [2h]}
+        - $ref: '#/components/parameters/Limit'
+        - $ref: '#/components/parameters/Cursor'
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/EntryPage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/checkpoint:
+    get:
+      operationId: checkpoint
+      summary: Sign the log as it is now
+      responses:
+        '200':
+          description: The checkpoint
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Checkpoint'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/key:
+    get:
+      operationId: key
+      summary: Show the public key
+      responses:
+        '200':
+          description: The key
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Key'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/openapi.yaml:
+    get:
+      operationId: describe
+      summary: Download this document
+      responses:
+        '200':
+          description: The document
+          content:
+            application/yaml: {}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /healthz:
+    get:
+      operationId: health
+      summary: Say whether runs are being taken
+      security: []
+      responses:
+        '200':
+          description: They are
+          content:
+            application/json:
+              schema: {type: object, required: [status], properties: {status: {const: ok}}}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Counters for Prometheus
+      description: |
+        It needs a token with no prefix, which may be read-only.
+      responses:
+        '200':
+          description: Prometheus's text format
+          content:
+            text/plain:
+              schema: {type: string}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+components:
+  securitySchemes:
+    token:
+      type: http
+      scheme: bearer
+      description: From `outseal token create`. On a unix socket, the server's own user needs none
+
+  parameters:
+    Ref:
+      name: ref
+      in: path
+      required: true
+      schema: {$ref: '#/components/schemas/Ref'}
+      example: job
+    Channel:
+      name: channel
+      in: path
+      required: true
+      schema: {$ref: '#/components/schemas/ChannelName'}
+      example: job
+    Path:
+      name: path
+      in: path
+      required: true
+      description: Within the outbox. Its slashes need no escaping
+      schema: {type: string, minLength: 1, pattern: '^[^\x00]*$'}
+      example: out.txt
+    Within:
+      name: path
+      in: query
+      description: Within the outbox, if not its top
+      schema: {$ref: '#/components/schemas/Text'}
+    Since:
+      name: since
+      in: query
+      description: The entry to compare with
+      schema: {$ref: '#/components/schemas/Ref'}
+    Limit:
+      name: limit
+      in: query
+      schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+    Cursor:
+      name: cursor
+      in: query
+      description: The last page's `next`
+      schema: {type: string, pattern: '^[0-9]{1,15}$'}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: |
+        A request that is repeated with its key is carried out once, and gets the same entry, for
+        as long as the store lasts. It must be the same byte for byte, or it is a conflict.
+        A request that was refused does not use up its key.
+      schema: {type: string, maxLength: 255, pattern: '^[!-~]([ -~]*[!-~])?$'}
+    Range:
+      name: Range
+      in: header
+      description: One range of bytes. Anything else gets the whole file
+      schema: {type: string, examples: [bytes=0-3]}
+    IfRange: {name: If-Range, in: header, schema: {type: string}}
+    IfNoneMatch: {name: If-None-Match, in: header, schema: {type: string}}
+
+  requestBodies:
+    Tar:
+      required: true
+      description: Plain, gzip or zstd. Files, folders and links are kept, with their modes
+      content:
+        application/x-tar:
+          schema: {type: string, format: binary}
+
+  responses:
+    Run:
+      description: The entry, which is on disk and signed
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Run'}
+      links:
+        show: {operationId: show, parameters: &made {ref: '$response.body#/id'}}
+        files: {operationId: listFiles, parameters: *made}
+        receipt: {operationId: readReceipt, parameters: *made}
+        verification: {operationId: verify, parameters: *made}
+    Bytes:
+      description: All of it, as an attachment
+      headers:
+        ETag: &tag
+          description: Its digest
+          required: true
+          schema: {type: string, pattern: '^"sha256:[0-9a-f]{64}"$'}
+      content: &bytes
+        application/octet-stream:
+          schema: {type: string, format: binary}
+    Part:
+      description: The range
+      headers:
+        ETag: *tag
+        Content-Range: {required: true, schema: {type: string}}
+      content: *bytes
+    Unchanged:
+      description: It has one of the tags in If-None-Match
+      headers:
+        ETag: *tag
+    Tar:
+      description: The tar, as an attachment
+      content:
+        application/x-tar:
+          schema: {type: string, format: binary}
+    Malformed:
+      description: The request is not as this document says
+      content: &problem
+        application/problem+json:
+          schema: {$ref: '#/components/schemas/Problem'}
+    Unauthorized:
+      description: The token is missing, wrong, expired or revoked
+      headers:
+        WWW-Authenticate: {required: true, schema: {type: string}}
+      content: *problem
+    Denied:
+      description: The token, the policy or the operator does not allow it
+      content: *problem
+    NotFound:
+      description: It is absent, or out of the token's scope
+      content: *problem
+    Conflict:
+      description: The channel exists, its head has moved, or the key was used for another request
+      content: *problem
+    TooLarge:
+      description: The body is over 8 MiB of JSON, or over the limit for uploads
+      content: *problem
+    Encoded:
+      description: The body has a Content-Encoding
+      content: *problem
+    BadRange:
+      description: The range lies past the end
+      content: *problem
+    Invalid:
+      description: It has the right form but cannot be done, as with a broken tar
+      content: *problem
+    Busy:
+      description: The queue is full, or too many transfers are under way. Nothing was done
+      headers:
+        Retry-After: {required: true, schema: {type: integer}}
+      content: *problem
+    Fault:
+      description: The server failed, or its store is damaged
+      content: *problem
+    Unavailable:
+      description: The server is draining, or its host cannot do it
+      content: *problem
+
+  schemas:
+    Text: {type: string, pattern: '^[^\x00]*$'}
+    Texts: {type: array, items: {$ref: '#/components/schemas/Text'}}
+    Name: {type: string, pattern: '^[^=\x00]+$'}
+    Number: {type: integer, minimum: 0, maximum: 999999999999999}
+    Id: {type: string, pattern: '^run_[0-9a-f]{24}$'}
+    Digest: {type: string, pattern: '^sha256:[0-9a-f]{64}$'}
+    DigestOrNull: {type: [string, 'null'], pattern: '^sha256:[0-9a-f]{64}$'}
+    Time: {type: string, format: date-time}
+    Link:
+      description: An entry's id, or its digest if it is out of the token's scope
+      type: [string, 'null']
+    Ref:
+      description: A channel's head, `CHANNEL~N` for N heads back, an id, or six digits of one
+      type: string
+      pattern: '^[A-Za-z0-9._/-]{1,128}(~[0-9]*)?$'
+    ChannelName:
+      type: string
+      maxLength: 128
+      pattern: '^(?!run_|sha256$)[A-Za-z0-9][A-Za-z0-9._-]*(/[A-Za-z0-9][A-Za-z0-9._-]*)*$'
+    Amount:
+      description: As its flag takes it, like "512M" or "90s"; or bytes, seconds or a count
+      anyOf: [{$ref: '#/components/schemas/Text'}, {type: number}]
+    Sent:
+      oneOf:
+        - type: object
+          required: [text]
+          additionalProperties: false
+          properties:
+            text: {type: string}
+            executable: {type: boolean}
+        - type: object
+          required: [base64]
+          additionalProperties: false
+          properties:
+            base64:
+              type: string
+              pattern: '^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$'
+            executable: {type: boolean}
+    Content:
+      anyOf: [{type: string}, {$ref: '#/components/schemas/Sent'}]
+
+    Order:
+      type: object
+      required: [argv]
+      additionalProperties: false
+      properties:
+        argv: {type: array, minItems: 1, items: {$ref: '#/components/schemas/Text'}}
+        channel: {$ref: '#/components/schemas/ChannelName'}
+        from:
+          $ref: '#/components/schemas/Ref'
+          description: The state to start from. The channel, if there is one, must be new
+        expect:
+          $ref: '#/components/schemas/Ref'
+          description: Refuse unless this is the channel's head
+        atomic: {type: boolean, default: false, description: Move the channel only on exit 0}
+        env:
+          type: object
+          description: The receipt has these in the clear
+          propertyNames: {$ref: '#/components/schemas/Name'}
+          additionalProperties: {$ref: '#/components/schemas/Text'}
+        stdin: {$ref: '#/components/schemas/Content'}
+        inputs:
+          type: object
+          description: Each is /inbox/NAME, from `@REF[:PATH]`, a URL, or what is sent here
+          propertyNames: {$ref: '#/components/schemas/Name'}
+          additionalProperties:
+            anyOf:
+              - {type: string, pattern: '^(@|[Hh][Tt][Tt][Pp][Ss]?://)[^\x00]*$'}
+              - $ref: '#/components/schemas/Sent'
+        files:
+          type: object
+          description: |
+            Written into the outbox first, by path. They are signed as a put, which is the run's
+            parent. Nothing can come between the two, and only the run moves the channel.
+          propertyNames: {minLength: 1, pattern: '^[^\x00]*$'}
+          additionalProperties: {$ref: '#/components/schemas/Content'}
+        limits:
+          type: object
+          additionalProperties: false
+          properties:
+            timeout: {$ref: '#/components/schemas/Amount'}
+            memory: {$ref: '#/components/schemas/Amount'}
+            cpus: {$ref: '#/components/schemas/Amount'}
+            pids: {$ref: '#/components/schemas/Amount'}
+            outbox_size: {$ref: '#/components/schemas/Amount'}
+            log_size: {$ref: '#/components/schemas/Amount'}
+        grants:
+          type: object
+          description: Only those that policy.json lists for the token
+          additionalProperties: false
+          properties:
+            hosts: {$ref: '#/components/schemas/Texts'}
+            gateways:
+              type: object
+              description: A URL for each name
+              propertyNames: {$ref: '#/components/schemas/Name'}
+              additionalProperties: {$ref: '#/components/schemas/Text'}
+            mounts: {$ref: '#/components/schemas/Texts'}
+            secrets: {$ref: '#/components/schemas/Texts'}
+        image:
+          $ref: '#/components/schemas/Text'
+          description: One that the server has already
+        scratch: {type: boolean, default: true, description: Whether /tmp and /dev/shm are writable}
+        wait: {type: boolean, default: true}
+    Fork:
+      type: object
+      required: [from]
+      additionalProperties: false
+      properties:
+        from: {$ref: '#/components/schemas/Ref'}
+    Reset:
+      type: object
+      required: [to]
+      additionalProperties: false
+      properties:
+        to: {$ref: '#/components/schemas/Ref'}
+
+    Entry:
+      description: As `log --json` prints it. `docs/commands.md` explains each field
+      type: object
+      required:
+        [id, kind, channel, previous, parent, advanced, status, exit_code, signal, error, entry,
+         artifact, state, caller, usage]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        kind: {type: string, examples: [run, put, fork, reset, import, key]}
+        channel: {type: [string, 'null']}
+        previous: {$ref: '#/components/schemas/Link'}
+        parent: {$ref: '#/components/schemas/Link'}
+        advanced: {type: boolean}
+        status:
+          type: string
+          examples:
+            [queued, running, exited, signaled, timeout, memory_limit, outbox_limit, cancelled,
+             interrupted, failed]
+        exit_code: {type: [integer, 'null']}
+        signal: {type: [integer, 'null']}
+        error: {type: [string, 'null']}
+        entry: {$ref: '#/components/schemas/DigestOrNull'}
+        artifact: {$ref: '#/components/schemas/DigestOrNull'}
+        state: {$ref: '#/components/schemas/DigestOrNull'}
+        caller: {type: [string, 'null']}
+        usage:
+          type: [object, 'null']
+          required: [wall_ms, cpu_ms, peak_memory]
+          properties:
+            wall_ms: {type: integer}
+            cpu_ms: {type: integer}
+            peak_memory: {type: integer}
+        argv: {type: array, items: {type: string}}
+        started: {$ref: '#/components/schemas/Time'}
+        finished: {$ref: '#/components/schemas/Time'}
+        signer: {type: string}
+        imported: {type: boolean}
+        replays: {$ref: '#/components/schemas/Link'}
+        grants: {type: [array, 'null'], items: {type: object, required: [kind]}}
+        network: {type: [object, 'null']}
+        connections: {type: array, items: {type: object}}
+    Run:
+      description: As `show --json` prints it. Until a run has ended, what is unknown is null
+      $ref: '#/components/schemas/Entry'
+      required: [stdout, stderr, truncated, changes, skipped]
+      properties:
+        stdout: {type: string, description: Up to 64 KiB of head and tail}
+        stderr: {type: string}
+        truncated:
+          type: object
+          required: [stdout, stderr, changes]
+          additionalProperties: {type: boolean}
+        changes: {type: array, maxItems: 1000, items: {$ref: '#/components/schemas/Change'}}
+        skipped:
+          type: array
+          maxItems: 1000
+          items:
+            type: object
+            required: [path, reason]
+            additionalProperties: {type: string}
+        skipped_count: {type: integer}
+        logs: {type: object, required: [stdout, stderr]}
+        limits: {type: object, additionalProperties: {type: object, required: [value, enforced]}}
+        image: {type: object, required: [name, pinned]}
+        engine: {type: [string, 'null']}
+        runtime: {type: [string, 'null']}
+        inputs: {type: array, items: {type: object, required: [name, type, digest, from]}}
+        stdin: {$ref: '#/components/schemas/DigestOrNull'}
+        env: {type: array, items: {type: string}}
+    Change:
+      type: object
+      required: [path, change, size, digest]
+      properties:
+        path: {type: string}
+        path_base64: {type: string, description: Only if the path is not UTF-8}
+        change: {enum: [added, modified, deleted]}
+        size: {type: [integer, 'null']}
+        digest: {$ref: '#/components/schemas/DigestOrNull'}
+        type: {enum: [folder, link]}
+    File:
+      type: object
+      required: [name, path, type, mode, size, mtime, digest]
+      properties:
+        name: {type: string}
+        path: {type: string}
+        path_base64: {type: string, description: Only if the path is not UTF-8}
+        type: {enum: [file, folder, link]}
+        mode: {type: [string, 'null']}
+        size: {type: [integer, 'null']}
+        mtime: {type: [string, 'null']}
+        digest: {$ref: '#/components/schemas/DigestOrNull'}
+        target: {type: string}
+    Channel:
+      type: object
+      required: [name, head, state, updated]
+      properties:
+        name: {$ref: '#/components/schemas/ChannelName'}
+        head: {$ref: '#/components/schemas/Id'}
+        state: {$ref: '#/components/schemas/Digest'}
+        updated: {$ref: '#/components/schemas/Time'}
+
+    Page:
+      type: object
+      required: [items, next]
+      properties:
+        next: {type: [string, 'null']}
+    StatePage:
+      $ref: '#/components/schemas/Page'
+      required: [id]
+      properties:
+        id:
+          $ref: '#/components/schemas/Id'
+          description: Ask for the next page by this, since a channel may have moved
+    EntryPage:
+      $ref: '#/components/schemas/Page'
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Entry'}}
+    ChannelPage:
+      $ref: '#/components/schemas/Page'
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Channel'}}
+    FilePage:
+      $ref: '#/components/schemas/StatePage'
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/File'}}
+    ChangePage:
+      $ref: '#/components/schemas/StatePage'
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Change'}}
+
+    Receipt:
+      description: '`docs/formats.md` describes it'
+      type: object
+      required: [mediaType, verificationMaterial, dsseEnvelope]
+    Verdict:
+      description: As `verify --json` prints it
+      type: object
+      required: [ok]
+      properties:
+        ok: {type: boolean}
+        error: {type: [string, 'null']}
+        id: {$ref: '#/components/schemas/Id'}
+        signers: {type: array, items: {type: string}}
+        holds: {type: array, items: {type: string}}
+        entries: {type: integer}
+        bytes: {type: integer}
+    Checkpoint:
+      type: object
+      required: [origin, size, root, signer, checkpoint]
+      properties:
+        origin: {type: string}
+        size: {type: integer}
+        root: {$ref: '#/components/schemas/Digest'}
+        signer: {type: string}
+        checkpoint: {type: string, description: The signed note}
+    Key:
+      type: object
+      required: [id, pem, verifier, all]
+      properties:
+        id: {type: string}
+        pem: {type: string}
+        verifier: {type: string}
+        all: {type: string, description: The PEM of this key and of each retired one}
+    Problem:
+      description: RFC 9457
+      type: object
+      required: [type, title, status, code, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        code:
+          type: string
+          examples:
+            [malformed, unauthorized, denied, not_found, method, conflict, too_large, media_type,
+             range, invalid, busy, system, damaged, unavailable]
+        detail: {type: string, description: The cause and the cure}
