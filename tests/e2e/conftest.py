@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "conformance")
+pytest.register_assert_rewrite("harness", "conformance", "serving", "mcp_client")
 
 from harness import BUILD, Box, in_private_mounts, need_root, need_tools  # noqa: E402
 from island import Island, own_network, write_certificates  # noqa: E402
+from serving import Server  # noqa: E402
 
 ORDINARY_USER = 64123
 V1_CONTROLLERS = ("memory", "cpu", "pids", "freezer")
@@ -65,6 +66,22 @@ def solo(base):
 def module_box(base):
     with open_box(base, "whoever") as box:
         yield box
+
+
+@pytest.fixture
+def serve(solo):
+    """Starts servers, which must end cleanly."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(*flags, **options):
+            return cleanup.enter_context(contextlib.closing(Server(solo, *flags, **options)))
+
+        yield start
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
 
 
 def own_v1_cgroups():

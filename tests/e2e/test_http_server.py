@@ -1,0 +1,244 @@
+"""The server itself: bad input, bounds, slow clients, TLS, its log and its end."""
+
+import contextlib
+import re
+import resource
+import select
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import MIB, processes_with, unique_seconds, wait_for
+from serving import Client, Server
+
+HOLD = "echo started; sleep 60"
+TRUE = '{"argv": ["true"], '
+
+
+@pytest.fixture(scope="module")
+def shared(module_box):
+    with contextlib.closing(Server(module_box, "--max-upload=1M")) as server:
+        yield server
+
+
+BAD_ORDERS = [
+    ("", 400, "malformed at line 1"),
+    ('{"argv": ["true"]', 400, "malformed at line 1"),
+    (b'{"argv": ["\xff"]}', 400, "malformed"),
+    (TRUE + '"argv": ["false"]}', 400, "duplicate"),
+    ("[" * 100_000, 400, "nested"),
+    ('{"argv": [' + "0," * 200_000 + "0]}", 400, "values"),
+    ("[]", 400, "an object"),
+    ("{}", 400, "argv"),
+    ('{"argv": []}', 400, "argv is empty"),
+    ('{"argv": "ls -l"}', 400, "argv: it must be a list"),
+    ('{"argv": ["a\\u0000b"]}', 400, "NUL"),
+    (TRUE + '"chanel": "c"}', 400, "no key 'chanel'"),
+    (TRUE + '"engine": "docker"}', 400, "no key 'engine'"),
+    (TRUE + '"channel": "../c"}', 400, "not a channel name"),
+    (TRUE + '"wait": "false"}', 400, "true or false"),
+    (TRUE + '"env": {"A": 1}}', 400, "env: A"),
+    (TRUE + '"limits": {"ram": 1}}', 400, "no key 'ram'"),
+    (TRUE + '"files": {"a": {"base64": "!"}}}', 400, "base64"),
+    (TRUE + '"files": {"a": {"base64": "YQ==\\u0000"}}}', 400, "NUL"),
+    (TRUE + '"limits": {"memory": "lots"}}', 422, "memory"),
+    (TRUE + '"limits": {"timeout": -1}}', 422, "timeout"),
+    (TRUE + '"files": {"../a": ""}}', 422, "../a"),
+    (TRUE + '"inputs": {"../a": {"text": ""}}}', 422, "../a"),
+    (TRUE + '"image": "absent:1"}', 404, "absent:1"),
+    (" " * 9 * MIB, 413, "8 MiB"),
+]
+
+
+@pytest.mark.parametrize("body, status, says", BAD_ORDERS, ids=range(len(BAD_ORDERS)))
+def test_a_bad_order_is_refused_with_its_cause(shared, body, status, says):
+    began = time.monotonic()
+    shared.post("/v1/runs", body, status=status, says=says)
+    assert time.monotonic() - began < 5 and shared.every("/v1/runs") == []
+
+
+@pytest.mark.parametrize(
+    "method, target, status, says",
+    [
+        ("GET", "/", 404, "openapi.yaml"),
+        ("GET", "/v1/channels/a/b/history", 404, "%2F"),
+        ("DELETE", "/v1/runs", 405, "POST, GET, HEAD"),
+        ("GET", "/v1/runs?limt=1", 400, "no key 'limt'"),
+        ("GET", "/v1/runs?limit=1001", 400, "1 to 1000"),
+        ("GET", "/v1/runs?limit=1&limit=2", 400, "twice"),
+        ("GET", "/v1/runs/c?wait=1", 400, "true or false"),
+        ("GET", "/v1/runs/c/files/a%00b", 400, "NUL"),
+        ("GET", "/v1/runs/c/files/100%", 400, "%25"),
+        ("GET", "/v1/runs/c/verification?require=luck", 400, "luck"),
+        ("GET", "/v1/grants?since=soon", 422, "since"),
+    ],
+)
+def test_a_bad_target_is_refused_with_its_cause(shared, method, target, status, says):
+    shared.call(method, target, status=status, says=says)
+
+
+def test_a_body_past_the_limit_is_refused_with_or_without_a_length(shared):
+    target = "/v1/channels/c/files/f"
+    head = f"PUT {target} HTTP/1.1\r\nHost: x\r\nTOKEN\r\nContent-Length: {1 << 40}\r\n\r\n"
+    with shared.raw(head) as peer:
+        assert peer.recv(12) == b"HTTP/1.1 413"
+    shared.call("PUT", target, iter([bytes(MIB), b"x"]), 413, "--max-upload")
+    shared.call("PUT", target, b"x", 415, Content_Encoding="gzip")
+    shared.call("PUT", target, b"x", 400, "Idempotency-Key", Idempotency_Key="k" * 256)
+    with shared.raw(head.replace("TOKEN", "A: b").replace(str(1 << 40), "9")) as peer:
+        assert peer.recv(12) == b"HTTP/1.1 401"  # before the body
+    assert shared.every("/v1/runs") == []
+
+
+def test_json_as_editors_save_it(server):
+    assert (
+        server.post("/v1/runs", '\ufeff{\r\n"argv": ["true"]\r\n}\r\n'.encode())["exit_code"] == 0
+    )
+
+
+def test_a_cut_upload_stores_nothing(server, solo):
+    head = (
+        "PUT /v1/channels/c/files/f HTTP/1.1\r\nHost: x\r\nTOKEN\r\nContent-Length: 200000\r\n\r\n"
+    )
+    server.raw(head + "x" * 100_000).close()
+    wait_for(lambda: "cut off" in server.log.read_text())
+    assert solo.json("log") == []
+
+
+def test_a_full_queue_says_when_to_come_back(serve):
+    server = serve("--workers=1", "--queue=1")
+    first, second = server.start(HOLD), server.submit("true", channel="d")
+    busy = server.call("POST", "/v1/runs", {"argv": ["true"]}, 429, "queue", Idempotency_Key="k")
+    assert busy.headers["Retry-After"] == "1"
+    assert [server.metric(f"outseal_runs_{name}") for name in ("running", "queued")] == [1, 1]
+    server.call("PUT", "/v1/channels/e/files/f", b"others are served")
+    server.post(f"/v1/runs/{first}/cancel")
+    server.finish(second)
+    assert server.post("/v1/runs", {"argv": ["true"]}, Idempotency_Key="k")["exit_code"] == 0
+    assert server.metric('outseal_runs_total{status="exited"}') == 2
+    assert server.metric('outseal_http_requests_total{method="POST",route="/v1/runs",code="429"}')
+
+
+def test_slow_clients_are_dropped_and_slow_runs_are_not(serve):
+    server = serve("--client-timeout=1s")
+    server.sh("head -c 30M /dev/zero >big")
+    put = "PUT /v1/channels/c/files/f HTTP/1.1\r\nHost: x\r\nTOKEN\r\nContent-Length: 9999\r\n\r\n"
+    with contextlib.ExitStack() as stack:
+        silent = stack.enter_context(server.raw())
+        stack.enter_context(server.raw("GET /v1/runs/c/tar HTTP/1.1\r\nHost: x\r\nTOKEN\r\n\r\n"))
+        for start in ("GET /healthz HTTP/1.1\r\nX: ", put):
+            peer, began = stack.enter_context(server.raw(start)), time.monotonic()
+            while not select.select([peer], [], [], 0.1)[0]:
+                peer.send(b"x")
+                assert time.monotonic() - began < 10
+        assert silent.recv(1) == b""
+        wait_for(lambda: re.search(r"/tar 200 .*cut off", server.log.read_text()))
+    assert server.sh("sleep 2; echo done")["stdout"] == "done\n"
+    assert server.events(server.submit("sleep 2.5"))[-1].data["exit_code"] == 0
+
+
+@pytest.mark.unsanitized
+def test_idle_connections_shut_nobody_out(server):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with contextlib.ExitStack() as stack:
+        for _ in range(1200):
+            stack.enter_context(server.raw("GET /"))
+        assert server.sh("true")["exit_code"] == 0
+        assert server.metric("outseal_http_connections") <= 1024
+    wait_for(lambda: server.metric("process_open_fds") < 100)
+
+
+def test_stalled_downloads_are_bounded_and_runs_go_on(server):
+    server.sh("head -c 30M /dev/zero >big")
+    with contextlib.ExitStack() as stack:
+        for _ in range(64):
+            assert stack.enter_context(server.open("GET", "/v1/runs/c/files/big")).status == 200
+        server.get("/v1/runs/c/files/big", status=429)
+        assert server.sh("true")["exit_code"] == 0
+    wait_for(lambda: server.call("HEAD", "/v1/runs/c/files/big", status=None).status == 200)
+
+
+def test_each_request_is_one_line_with_no_token(server):
+    run = server.sh("true")
+    Client(server.url, "wrong-secret").get(f"/v1/runs?token={server.token}", status=401)
+    with server.raw("GET /\x1b[2J HTTP/1.1\r\nHost: x\r\n\r\n") as peer:
+        peer.recv(1000)
+    server.close()
+    text = server.log.read_text()
+    lines = sorted(line.split()[2:] for line in text.splitlines() if line[0].isdigit())
+    assert [line[:4] for line in lines] == [
+        ["-", "GET", "/\\x1b[2J", "401"],
+        ["-", "GET", "/v1/runs", "401"],
+        ["token:all", "POST", "/v1/runs", "200"],
+    ]
+    assert lines[2][-1] == run["id"] and server.token not in text and "wrong-secret" not in text
+
+
+def test_a_drain_finishes_what_was_taken_and_takes_no_more(server, solo):
+    with ThreadPoolExecutor() as pool:
+        waited = pool.submit(server.sh, "sleep 2; echo 1 >a")
+        wait_for(lambda: server.every("/v1/queue"))
+        queued = server.submit("cp a b")
+        server.process.terminate()
+        wait_for(lambda: server.call("GET", "/healthz", status=None).status == 503)
+        server.sh("true", status=503, says="shutting down")
+        server.call("PUT", "/v1/channels/d/files/f", b"x", 503)
+        assert server.finish(queued)["exit_code"] == waited.result()["exit_code"] == 0
+    assert server.process.wait(20) == 0 and solo.names() == ["a", "b"]
+
+
+@pytest.mark.parametrize("flags", [["--drain=0.3s"], []], ids=["deadline", "second signal"])
+def test_a_drain_ends_by_cancelling(serve, solo, flags):
+    server, mark = serve(*flags), unique_seconds()
+    running = server.start(f"echo 1 >a; echo started; sleep {mark}")
+    queued = server.submit("true")
+    server.process.terminate()
+    wait_for(lambda: "draining" in server.log.read_text())
+    if not flags:
+        server.process.send_signal(signal.SIGINT)
+    assert server.process.wait(20) == 0 and not processes_with(mark)
+    assert [solo.json("show", run)["status"] for run in (running, queued)] == ["cancelled"] * 2
+
+
+def test_tls(serve, solo, certificates):
+    pem = solo.home / "saved.pem"
+    pem.write_bytes(b"\xef\xbb\xbf" + (certificates / "server.pem").read_bytes())
+    pem.write_bytes(pem.read_bytes().replace(b"\n", b"\r\n"))
+    server = serve("--tls-cert", pem, "--tls-key", certificates / "server.key")
+    server.ca = certificates / "ca.pem"
+    assert server.url.startswith("https://") and server.sh("echo hi")["stdout"] == "hi\n"
+    with pytest.raises(OSError):
+        Client(server.url.replace("https", "http")).get("/healthz")
+    flags = "--listen=127.0.0.1:0", "--tls-cert", pem, "--tls-key", certificates / "ca.key"
+    solo.refused("serve", *flags, code=2, says="the certificate's own")
+
+
+def test_a_socket_is_taken_over_only_from_a_dead_server(serve, solo):
+    listen = f"unix:{solo.home}/api.sock"
+    first = serve(listen=listen)
+    solo.refused("serve", "--listen", listen, code=2, says="in use")
+    first.get("/healthz")
+    first.kill()
+    serve(listen=listen).close()
+    assert not (solo.home / "api.sock").exists()
+    (solo.home / "api.sock").write_text("a file")
+    solo.refused("serve", "--listen", listen, code=2, says="in use")
+    assert (solo.home / "api.sock").read_text() == "a file"
+
+
+@pytest.mark.parametrize(
+    "flags, says",
+    [
+        ([], "--listen"),
+        (["--listen=8080"], "HOST:PORT"),
+        (["--listen=127.0.0.1:99999"], "HOST:PORT"),
+        (["--listen=unix:s", "--workers=0"], "--workers"),
+        (["--listen=unix:s", "--tls-cert=c"], "both"),
+        (["--listen=unix:s", "--image=absent:1"], "absent:1"),
+        (["--listen=unix:s", "--secret=UNSET"], "UNSET"),
+    ],
+)
+def test_a_server_that_could_not_work_does_not_start(solo, flags, says):
+    solo.refused("serve", *flags, code=2, says=says)

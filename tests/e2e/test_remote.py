@@ -1,0 +1,242 @@
+"""The command line against a server, honest or not."""
+
+import base64
+import contextlib
+import json
+import signal
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from harness import MIB, Box, wait_for
+from island import redirect
+from verifiers import judge_bundle
+
+
+@pytest.fixture
+def far(solo):
+    """Makes a user who has no store, for a server."""
+    with contextlib.ExitStack() as cleanup:
+
+        def make(server, pinned=True):
+            box = Box(solo.program, Path(tempfile.mkdtemp(dir=solo.home)), solo.uid, [])
+            box.env |= {"OUTSEAL_URL": server.url, "OUTSEAL_TOKEN": server.token}
+            if pinned:
+                (box.home / "key.pem").write_bytes(solo.out("key", "show"))
+                box.env["OUTSEAL_KEY"] = "key.pem"
+            return cleanup.enter_context(contextlib.closing(box))
+
+        yield make
+
+
+READS = [
+    *[(verb, "c", "--json") for verb in ("ls", "show", "log", "grants")],
+    ("ls", "c:d", "--json"),
+    ("show", "c~1", "--json"),
+    ("cat", "c:d/big"),
+    ("cat", "c~1:old"),
+    ("tar", "c"),
+    ("tar", "c", "--state"),
+    ("diff", "c~1", "c"),
+    ("receipt", "c"),
+    ("channels", "--json"),
+    ("log",),
+    ("checkpoint",),
+    ("key", "show"),
+]
+
+
+def live_a_little(box):
+    box.sh("mkdir d; echo older-content >old; seq 200000 >d/big; ln -s old link")
+    box.sh("rm old; echo true-content >f; echo true-output", "--mount=/usr/share")
+
+
+def test_each_read_is_as_on_the_host(server, solo, far):
+    live_a_little(solo)
+    box = far(server)
+    for words in READS:
+        assert box.out(*words) == solo.out(*words), words
+    box.call("get", "c~1", "out")
+    assert box.host("cat out/link; wc -l <out/d/big") == "older-content\n200000\n"
+    assert box.json("verify", "c", "--require=success")["entries"] == 2
+    box.refused("verify", "c", "--require=hermetic", code=1, says="hermetic")
+    box.call("export", "c", solo.home / "b.tar")
+    assert judge_bundle(solo, "b.tar")["entries"] == 2 and not box.store.exists()
+
+
+def test_a_job_of_several_steps(server, solo, far):
+    box = far(server)
+    box.host("mkdir -p src/d; echo 1 >src/d/a; ln -s d/a src/link; echo 'echo tool' >t; chmod +x t")
+    assert box.json("put", "c", "src/.", "t")["caller"] == "token:all"
+    script = r"./t; cat link /inbox/in/d/a -; printf '\377%s' $V; echo err >&2; echo 2 >d/a; exit 7"
+    flags = "-q", "-c", "c", "-i", "in=src", "-e", "V=v", "--stdin", "--timeout=9.5s"
+    result = box.call("run", *flags, "sh", "-c", script, feed=b"\0fed\n", code=7)
+    assert (result.stdout, result.stderr) == (b"tool\n1\n1\n\0fed\n\xffv", b"err\n")
+    assert solo.json("show", "c")["limits"]["timeout_ms"]["value"] == 9500
+    assert box.sh("sleep 9", "--timeout=.2", "--atomic", code=124) == solo.json(
+        "show", solo.json("log")[0]["id"]
+    )
+    box.call("fork", "c", "team/d")
+    box.call("reset", "team/d", "c~1")
+    assert box.sh("cat d/a /inbox/a", "-i", "a=@c:d/a", channel="team/d")["stdout"] == "1\n2\n"
+    assert box.json("verify", "team/d")["ok"]
+
+
+def test_output_is_live_and_ctrl_c_cancels(server, solo, far):
+    process = far(server).start_sh("echo 1 >a; echo started; sleep 60")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(20) == 130 and solo.json("show", "c")["status"] == "cancelled"
+
+
+def test_a_closed_pipe_does_not_leave_the_code_running(server, solo, far):
+    process = far(server).start_sh("while echo y; do sleep .01; done")
+    process.stdout.close()
+    assert process.wait(20) == 130 and server.every("/v1/queue") == []
+
+
+def test_large_output_arrives_exactly(server, far):
+    script = "head -c 3M /dev/urandom | tee f"
+    box = far(server)
+    out = box.out("run", "-c", "c", "--log-size=1M", "sh", "-c", script)
+    assert len(out) == 3 * MIB and out == box.out("cat", "c:f")
+
+
+def test_a_restart_in_the_middle_is_ridden_out(serve, solo, far):
+    listen = f"unix:{solo.home}/api.sock"
+    server = serve(listen=listen)
+    process = far(server).start_sh("echo started; sleep 60")
+    server.kill()
+    serve(listen=listen)
+    assert process.wait(40) == 125 and b"interrupted" in process.stderr.read()
+
+
+def test_a_full_queue_is_waited_for(serve, far):
+    server = serve("--workers=1", "--queue=0")
+    held = server.start("echo started; sleep 60")
+    process = far(server).start("run", "-q", "echo", "hi")
+    wait_for(lambda: " 429 " in server.log.read_text())
+    server.post(f"/v1/runs/{held}/cancel")
+    assert process.communicate(timeout=30) == (b"hi\n", b"")
+
+
+def test_a_scoped_token_works_on_a_fork_from_outside(server, solo, far):
+    solo.sh("echo 1 >f", channel="theirs")
+    solo.call("fork", "theirs", "c")
+    box = far(server.client("mine", "--prefix=c"))
+    box.host("echo 2 >in")
+    assert box.sh("cat f /inbox/i", "-i", "i=in")["stdout"] == "1\n2\n"
+    assert [entry["kind"] for entry in box.json("log", "c")] == ["run", "fork"]
+    assert box.json("show", "c~1")["kind"] == "fork"
+    box.refused("verify", "c", code=2, says="scope")
+    box.refused("ls", "theirs", code=2, says="no channel")
+
+
+def test_the_first_key_is_pinned_and_another_is_refused(server, solo, far):
+    box = far(server, pinned=False)
+    assert b"is now pinned" in box.call("run", "-c", "c", "true").stderr
+    assert box.call("ls", "c").stderr == b""
+    solo.call("key", "rotate")
+    solo.sh("true")
+    (pins,) = (box.home / ".config/outseal/servers").iterdir()
+    box.refused("ls", "c", code=1, says=str(pins))
+    pins.write_bytes(pins.read_bytes() + solo.out("key", "show"))
+    assert box.json("verify", "c")["entries"] == 2
+
+
+def test_tls_is_checked(serve, certificates, far):
+    pem = certificates / "server.pem"
+    box = far(serve("--tls-cert", pem, "--tls-key", pem))
+    box.refused("channels", code=2, says="certificate")
+    box.env["SSL_CERT_FILE"] = str(certificates / "ca.pem")
+    assert box.sh("echo hi")["stdout"] == "hi\n"
+
+
+def test_mistakes_are_named(server, far):
+    box = far(server)
+    box.refused("why", "key.pem", code=2, says="does not work through a server")
+    box.refused("cat", "sha256:" + "0" * 64, code=2, says="nothing by digest")
+    box.refused("run", "--mount=/usr/share", "true", code=125, says="policy")
+    box.refused("run", "-i", "a=absent", "true", code=125, says="absent")
+    box.refused("--remote=127.0.0.1:1", "log", code=2, says="https://HOST")
+    assert box.json("log", "--store=mine") == []
+    box.env["OUTSEAL_TOKEN"] = "wrong"
+    box.refused("log", code=2, says="OUTSEAL_TOKEN")
+    server.close()
+    box.refused("log", code=2, says=server.url)
+
+
+@pytest.fixture
+def liar(island, serve, solo, far):
+    """A proxy that passes each target, body and answer through its `edit`."""
+    server = serve()
+    live_a_little(solo)
+
+    def relay(site):
+        names = ("Idempotency-Key", "Last-Event-ID")
+        headers = {name: site.headers[name] for name in names if name in site.headers}
+        target, body = liar.edit(site.path.encode()).decode(), liar.edit(site.body)
+        answer = server.call(site.command, target, body, None, **headers)
+        site.answer(answer.status, liar.edit(answer.data))
+
+    site = island.local_site({"*": relay})
+    box = far(SimpleNamespace(url=site.url, token=server.token))
+    liar = SimpleNamespace(box=box, site=site, edit=lambda data: data)
+    assert box.text("cat", "c:f") == "true-content\n"
+    return liar
+
+
+def test_changed_content_is_never_passed_on(liar):
+    liar.edit = lambda data: data.replace(b"true-", b"fake-")
+    for words in [
+        ("cat", "c:f"),
+        ("get", "c", "out"),
+        ("tar", "c"),
+        ("tar", "c", "--state"),
+        ("show", "c"),
+        ("verify", "c"),
+        ("export", "c", "b.tar"),
+    ]:
+        result = liar.box.call(*words, code=1)
+        assert b"fake-" not in result.stdout, words
+    assert liar.box.host("cat out/f b.tar 2>/dev/null || true") == ""
+
+
+def test_a_changed_receipt_is_refused(liar):
+    def edit(data):
+        if b"dsseEnvelope" not in data:
+            return data
+        receipt = json.loads(data)
+        statement = base64.b64decode(receipt["dsseEnvelope"]["payload"])
+        changed = statement.replace(b'"exitCode":0', b'"exitCode":1')
+        receipt["dsseEnvelope"]["payload"] = base64.b64encode(changed).decode()
+        return json.dumps(receipt).encode()
+
+    liar.edit = edit
+    for verb in ("show", "log", "ls", "receipt"):
+        liar.box.refused(verb, "c", code=1, says="signature")
+
+
+def test_a_true_receipt_of_something_else_is_refused(liar, solo):
+    solo.sh("echo other >f", channel="d")
+    liar.edit = lambda data: data.replace(b"/runs/c/", b"/runs/d/")
+    liar.box.refused("cat", "c:f", code=1, says="another entry")
+    liar.edit = lambda data: data.replace(b"/channels/c/", b"/channels/d/")
+    liar.box.refused("log", "c", code=1, says="another channel")
+    liar.box.refused("put", "c", "key.pem", code=1, says="another request")
+    liar.edit = lambda data: data.replace(b'"false"', b'"true"')
+    liar.box.refused("run", "false", code=125, says="another request")
+
+
+def test_false_live_output_fails_the_run(liar):
+    liar.edit = lambda data: data.replace(b'{"text":"4', b'{"text":"5')
+    result = liar.box.call("run", "expr", "2", "+", "2", code=125)
+    assert b"not what its receipt signs" in result.stderr
+
+
+def test_the_token_follows_no_redirect(liar, island):
+    other = island.local_site({})
+    liar.site.routes["*"] = redirect(other.url)
+    liar.box.refused("log", code=2, says="302")
+    assert other.connections == 0
