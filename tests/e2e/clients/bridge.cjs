@@ -1,0 +1,36 @@
+// As bridge.py, for the official TypeScript SDK. Its arguments are 1 or 2, and the server's command.
+const readline = require("node:readline");
+
+const [major, command, ...args] = process.argv.slice(2);
+const modern = major === "2";
+const root = modern ? "@modelcontextprotocol/client" : "@modelcontextprotocol/sdk/client";
+const { Client } = require(modern ? root : `${root}/index.js`);
+const { StdioClientTransport } = require(modern ? `${root}/stdio` : `${root}/stdio.js`);
+
+async function main() {
+  const options = modern ? { versionNegotiation: { mode: "auto" } } : {};
+  const client = new Client({ name: "bridge", version: "1" }, options);
+  const transport = new StdioClientTransport({ command, args, env: process.env });
+  let version;
+  transport.setProtocolVersion ??= (agreed) => (version = agreed);
+  await client.connect(transport);
+  console.log(JSON.stringify(modern ? client.getNegotiatedProtocolVersion() : version));
+
+  const names = { "tools/list": "listTools", "tools/call": "callTool", "resources/read": "readResource" };
+  let controller;
+  for await (const line of readline.createInterface({ input: process.stdin })) {
+    const [method, params] = JSON.parse(line);
+    if (method === "start") {
+      controller = new AbortController();
+      const rest = [...(modern ? [] : [undefined]), { signal: controller.signal }];
+      client.callTool({ name: "run_command", arguments: params }, ...rest).catch(() => {});
+    } else if (method === "cancel") {
+      controller.abort();
+    } else {
+      console.log(JSON.stringify(await client[names[method]](params)));
+    }
+  }
+  await client.close();
+}
+
+main();

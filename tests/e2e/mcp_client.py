@@ -1,0 +1,121 @@
+"""MCP by hand, and the job that every client must be able to do."""
+
+import base64
+import itertools
+import json
+import subprocess
+
+from harness import cgroups_of, processes_with, unique_seconds, wait_for
+
+MODERN = "2026-07-28"
+TOOLS = "run_code run_command write_file read_file list_files history fork rollback verify"
+
+
+class Tools:
+    """Needs `ask(method, params)`, which returns a result."""
+
+    def call(self, name, fails=False, **arguments):
+        result = self.ask("tools/call", {"name": name, "arguments": arguments})
+        assert result["isError"] == fails, result
+        return result
+
+    def use(self, name, **arguments):
+        result = self.call(name, **arguments)
+        assert json.loads(result["content"][0]["text"]) == result["structuredContent"]
+        return result["structuredContent"]
+
+    def refused(self, name, says, **arguments):
+        assert says in self.call(name, fails=True, **arguments)["content"][0]["text"]
+
+
+class Session(Tools):
+    def __init__(self, box, *flags, version=MODERN):
+        self.process = box.start("mcp", *flags, stdin=subprocess.PIPE)
+        self.ids = itertools.count()
+        self.meta = {}
+        if version == MODERN:
+            self.meta = {"_meta": {"io.modelcontextprotocol/protocolVersion": version}}
+        else:
+            self.greeting = self.ask("initialize", {"protocolVersion": version})
+            self.send(method="notifications/initialized")
+
+    def write(self, data):
+        self.process.stdin.write(data)
+        self.process.stdin.flush()
+
+    def send(self, **message):
+        self.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+    def receive(self):
+        return json.loads(self.process.stdout.readline())
+
+    def begin(self, method, params):
+        self.send(id=(number := next(self.ids)), method=method, params=self.meta | params)
+        return number
+
+    def exchange(self, method, params):
+        number = self.begin(method, params)
+        answer = self.receive()
+        assert answer["id"] == number
+        return answer
+
+    def ask(self, method, params):
+        return self.exchange(method, params)["result"]
+
+    def start(self, command):
+        self.last = self.begin(
+            "tools/call", {"name": "run_command", "arguments": {"command": command}}
+        )
+
+    def cancel(self):
+        self.send(method="notifications/cancelled", params={"requestId": self.last})
+
+    def close(self):
+        self.process.stdin.close()
+        assert self.process.wait(20) == 0 and self.process.stderr.read() == b""
+
+
+def do_a_job(client, box):
+    assert " ".join(tool["name"] for tool in client.ask("tools/list", {})["tools"]) == TOOLS
+    client.use("write_file", path="data/in.csv", content="3\n4\n")
+    client.use("write_file", path="helper.py", content="def total(f): return sum(map(int, f))\n")
+    code = "import helper; print(helper.total(open('data/in.csv')), file=open('sum', 'w'))"
+    summed = client.use("run_code", code=code)
+    assert {"path": "sum", "change": "added", "size": 2} in summed["changes"]
+    assert client.use("read_file", path="sum")["text"] == "7\n"
+
+    plot = "import matplotlib.pyplot as p; p.plot([3, 4]); p.savefig('my plot.png')"
+    content = {item["type"]: item for item in client.call("run_code", code=plot)["content"]}
+    (read,) = client.ask("resources/read", {"uri": content["resource_link"]["uri"]})["contents"]
+    assert content["image"]["mimeType"] == read["mimeType"] == "image/png"
+    picture = box.out("cat", "mcp:my plot.png")
+    assert base64.b64decode(content["image"]["data"]) == base64.b64decode(read["blob"]) == picture
+
+    client.use("fork", new_channel="try", step=summed["id"])
+    failed = client.use("run_command", fails=True, command="rm sum; exit 3", channel="try")
+    assert (failed["exit_code"], failed["channel"]) == (3, "mcp/try")
+    client.use("rollback", channel="try")
+    assert "sum" in [file["name"] for file in client.use("list_files", channel="try")["files"]]
+    assert client.use("history")["steps"][1]["what"] == code
+    assert client.use("verify", require="all-success,no-network")["entries"] == 4
+    assert box.json("show", "mcp")["caller"] == "mcp"
+
+
+def cancel_a_run(client, box):
+    mark = unique_seconds()
+    client.start(f"echo partial >p; sleep {mark}")
+    wait_for(lambda: processes_with(mark))
+    client.cancel()
+    wait_for(lambda: not processes_with(mark))
+    assert client.use("read_file", path="p")["text"] == "partial\n"
+    assert box.json("show", "mcp")["status"] == "cancelled"
+
+
+def leave_in_the_middle(client, box):
+    mark = unique_seconds()
+    client.start(f"trap '' TERM HUP; setsid sleep {mark} & sleep {mark}")
+    wait_for(lambda: len(processes_with(mark)) == 2)
+    client.close()
+    assert not processes_with(mark) and not box.workspaces()
+    (last,) = box.json("log", "-n1")
+    assert last["status"] == "cancelled" and not cgroups_of(last["id"])
