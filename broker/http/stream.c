@@ -3,21 +3,31 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 struct stream {
     stream_source *source;
     void *context;
     int ends[2];
     pthread_t thread;
+    atomic_bool begun; /* publishes what the source did before its first byte */
     bool running;
     int result;
     struct error failure;
 };
 
+static int write_to_pipe(void *context, const void *data, size_t size, struct error *err)
+{
+    struct stream *stream = context;
+    struct sink pipe = sink_to_fd(&stream->ends[1]);
+    stream->begun = true;
+    return sink_write(&pipe, data, size, err);
+}
+
 static void *produce(void *context)
 {
     struct stream *stream = context;
-    struct sink sink = sink_to_fd(&stream->ends[1]);
+    struct sink sink = {write_to_pipe, stream};
     stream->result = stream->source(stream->context, &sink, &stream->failure);
     fd_close(&stream->ends[1]);
     return NULL;
@@ -47,7 +57,7 @@ int stream_start(stream_source *source, void *context, struct stream **out, stru
     struct pollfd first = {stream->ends[0], .events = POLLIN};
     while (stream->running && poll(&first, 1, -1) < 0 && errno == EINTR)
         ;
-    if (first.revents & POLLIN) {
+    if ((first.revents & POLLIN) && stream->begun) {
         *out = stream;
         return 1;
     }

@@ -119,7 +119,8 @@ static void work(struct task *task)
     pending_free(pending);
 }
 
-static int defer(struct session *session, const struct method *method, json_t *message,
+/* Takes the message if it succeeds. */
+static int defer(struct session *session, const struct method *method, json_t **message,
                  const struct call *call, struct error *err)
 {
     HOLD(&session->mutex);
@@ -130,8 +131,8 @@ static int defer(struct session *session, const struct method *method, json_t *m
     struct pending *pending = cancel < 0 ? NULL : malloc(sizeof *pending);
     if (!pending)
         return error_errno(err, errno, "cannot take on the request");
-    *pending = (struct pending){
-        .task.work = work, .session = session, method, json_incref(message), *call};
+    *pending =
+        (struct pending){.task.work = work, .session = session, method, TAKE(*message), *call};
     pending->call.cancel_fd = fd_take(&cancel);
     tools_find_lane(&session->caller, call->params, pending->task.lane);
     LIST_INSERT_HEAD(&session->pending, pending, link);
@@ -152,9 +153,9 @@ static void cancel(struct session *session, const json_t *id)
     }
 }
 
-static int serve(struct session *session, json_t *message, struct call *call, struct error *err)
+static int serve(struct session *session, json_t **message, struct call *call, struct error *err)
 {
-    const char *name = value_text(message, "method");
+    const char *name = value_text(*message, "method");
     const struct method *method = methods_find(name);
     json_auto_t *result = NULL;
     if (!method) {
@@ -169,12 +170,13 @@ static int serve(struct session *session, json_t *message, struct call *call, st
         return defer(session, method, message, call, err);
     if (carry_out(session, method, call, &result, err) < 0)
         return -1;
-    respond(session, json_object_get(message, "id"), "result", TAKE(result));
+    respond(session, json_object_get(*message, "id"), "result", TAKE(result));
     return 0;
 }
 
-static void take_message(struct session *session, json_t *message)
+static void take_message(struct session *session, json_t *given)
 {
+    json_auto_t *message = given;
     struct error err;
     const json_t *id = json_object_get(message, "id");
     const json_t *method = json_object_get(message, "method");
@@ -192,7 +194,7 @@ static void take_message(struct session *session, json_t *message)
     } else if (!id) {
         if (strcmp(json_string_value(method), "notifications/cancelled") == 0)
             cancel(session, json_object_get(call.params, "requestId") ?: json_null());
-    } else if (serve(session, message, &call, &err) < 0) {
+    } else if (serve(session, &message, &call, &err) < 0) {
         respond_failure(session, id, &call, &err);
     }
 }
@@ -206,7 +208,7 @@ static void take_line(struct session *session)
         if (buffer_check(line, &err) < 0 || shape_parse(line->data, line->size, &message, &err) < 0)
             respond_error(session, NULL, RPC_PARSE_ERROR, NULL, &err);
         else
-            take_message(session, message);
+            take_message(session, TAKE(message));
     }
     buffer_free(&session->line);
     session->overlong = false;

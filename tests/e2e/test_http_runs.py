@@ -129,11 +129,13 @@ def test_output_is_followed_live_and_can_be_resumed(server):
     run_id = server.submit(r"printf 'a\303'; sleep .2; printf '\251'; printf '\377.' >&2; sleep 60")
     with server.open("GET", f"/v1/runs/{run_id}/events") as response:
         events = read_events(response)
-        early = [next(events) for _ in range(3)]
+        early = [next(events)]
+        while early[-1].id != "3-2":
+            early.append(next(events))
         assert server.get(f"/v1/runs/{run_id}")["status"] == "running"
-        assert [(event.kind, event.data["text"]) for event in early][-1] == ("stderr", "\ufffd.")
-        assert early[-1].data["base64"] == "/y4=" and early[-1].id == "3-2"
-        assert early[0].data["text"] + early[1].data["text"] == "aé"
+        assert "".join(event.data["text"] for event in early if event.kind == "stdout") == "aé"
+        errors = [event.data for event in early if event.kind == "stderr"]
+        assert errors == [{"text": "\ufffd.", "base64": "/y4="}]
         cancelled = server.post(f"/v1/runs/{run_id}/cancel")
         assert [(event.kind, event.data) for event in events] == [("end", cancelled)]
     rest = server.events(run_id, Last_Event_ID="1-2")

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import need_tools
+from harness import need_tools, wait_for
 from test_report import HOSTILE, leave_hostile_things
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-proxy-server"]
@@ -76,3 +76,19 @@ def test_three_hundred_runs(solo, browser):
     log = find("details[open] pre.log")[-1]
     assert log.text == "step 123"
     assert 0 < browser.execute_script("return arguments[0].getBoundingClientRect().top", log) < 800
+
+
+def test_a_served_report_shows_and_a_served_file_never_runs(solo, server, browser):
+    leave_hostile_things(solo)
+    solo.sh("echo '<script>document.title = \"ran\"</script>' >page.html")
+    url = server.url.replace("127.0.0.1", "localhost") + "/v1/runs/c"
+    browser.execute_cdp_cmd("Network.enable", {})
+    headers = {"Authorization": f"Bearer {server.token}"}
+    browser.execute_cdp_cmd("Network.setExtraHTTPHeaders", {"headers": headers})
+    saving = {"behavior": "allow", "downloadPath": str(solo.home)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", saving)
+    browser.get(f"{url}/report")
+    assert len(browser.find_elements("css selector", "details[open]")) == 3
+    browser.get(f"{url}/files/page.html")
+    wait_for((solo.home / "page.html").exists)
+    assert browser.title != "ran" and browser.current_url == f"{url}/report"

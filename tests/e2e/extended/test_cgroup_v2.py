@@ -19,6 +19,7 @@ WAYS = {
     "delegated service": ("sh", "systemd-run -qP --wait -p Delegate=yes -p User=tester"),
 }
 LEFT = "find /sys/fs/cgroup -name 'outseal-run_*' -o -name outseal-broker"
+PEER = f"grep -als '^{OUTSEAL}.serve' /proc/[0-9]*/cmdline | cut -d/ -f3"
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +93,25 @@ def test_a_killed_broker_leaves_no_cgroup(guest):
         sleep 2; {LEFT}
     """)
     assert result.stdout == "1\ninterrupted\n"
+
+
+@pytest.mark.parametrize("way", ["user's login", "delegated service"])
+def test_a_server_limits_runs_side_by_side(guest, base, way):
+    shell, prefix = WAYS[way]
+    hog = {"argv": ["sh", "-c", "head -c 256M /dev/zero | tail; sleep 20"]}
+    (base / "hog.json").write_text(json.dumps(hog))
+    post = "curl -s --unix-socket api.sock -d @/mnt/share/hog.json localhost/v1/runs"
+    result = getattr(guest, shell)(f"""
+        rm -rf /var/tmp/served; mkdir -m 777 /var/tmp/served; cd /var/tmp/served
+        {prefix} {OUTSEAL} serve --store $PWD/store --listen unix:$PWD/api.sock --memory 48M 2>log &
+        for n in $(seq 600); do grep -q listening log && break; sleep 0.1; done
+        {post} >1 & first=$!; {post} >2; wait $first; {post} >3
+        kill $({PEER}); wait
+        cat 1 2 3; {LEFT} >&2
+    """)
+    runs = [json.loads(line) for line in result.stdout.splitlines()]
+    outcomes = [(run["status"], run["limits"]["memory"]["enforced"]) for run in runs]
+    assert outcomes == [("memory_limit", "cgroup-v2")] * 3 and result.stderr == ""
 
 
 def test_docker_with_systemds_cgroups(guest, base):
