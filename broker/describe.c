@@ -250,8 +250,9 @@ static int count_change(void *counts, const struct change *change, struct error 
 
 const struct digest *describe_base(const struct broker *broker, const struct entry *entry)
 {
-    bool hidden = broker->remote ? !remote_has(broker->remote, &entry->parent_state)
-                                 : !caller_sees_link(broker, &entry->parent);
+    bool hidden = entry_link_is_set(&entry->parent) &&
+                  (broker->remote ? !remote_has(broker->remote, &entry->parent_state)
+                                  : !caller_sees_link(broker, &entry->parent));
     return hidden ? &entry->state : &entry->parent_state;
 }
 

@@ -129,18 +129,24 @@ json_t *keys_describe(const struct known_key *known)
                      keys_role_name(known->role), "pem", pem.failed ? NULL : pem.data);
 }
 
+json_t *keys_describe_keeper(const struct public_key *key, const char *origin)
+{
+    OWNED_BUFFER name = {0};
+    OWNED_BUFFER verifier = {0};
+    buffer_printf(&name, CHECKPOINT_NAME_PREFIX "%s", origin);
+    note_append_verifier(&verifier, buffer_text(&name), key);
+    json_t *out = keys_describe(&(struct known_key){*key, KEY_OWN});
+    value_set(&out, "verifier", name.failed || verifier.failed ? NULL : json_string(verifier.data));
+    return out;
+}
+
 int keys_describe_own(const struct broker *broker, json_t **out, struct error *err)
 {
     struct trust_view view;
     const struct signing_key *key;
     if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
         return -1;
-    OWNED_BUFFER name = {0};
-    OWNED_BUFFER verifier = {0};
-    buffer_printf(&name, CHECKPOINT_NAME_PREFIX "%s", store_origin(broker->store));
-    note_append_verifier(&verifier, buffer_text(&name), key_public(key));
-    *out = keys_describe(&(struct known_key){*key_public(key), KEY_OWN});
-    value_set(out, "verifier", name.failed || verifier.failed ? NULL : json_string(verifier.data));
+    *out = keys_describe_keeper(key_public(key), store_origin(broker->store));
     return *out ? 0 : error_memory(err);
 }
 

@@ -29,6 +29,7 @@ int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
 
 json_t *keys_describe(const struct known_key *known);
 /* The store's present key, with the form of it that checks a checkpoint. */
+json_t *keys_describe_keeper(const struct public_key *key, const char *origin); /* of that log */
 int keys_describe_own(const struct broker *broker, json_t **out, struct error *err);
 /* Appends the present key as PEM, or `all` that its log has had but for the distrusted. */
 int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, struct error *err);

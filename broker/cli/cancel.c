@@ -7,12 +7,14 @@
 
 static int cancellation = -1;
 static volatile sig_atomic_t code_is_running;
+static volatile sig_atomic_t may_leave;
 
 static void on_signal(int number)
 {
     int saved = errno;
     if (!code_is_running)
         _exit(EXIT_CANCELLED);
+    code_is_running = !may_leave;
     eventfd_write(cancellation, 1);
     errno = saved;
 }
@@ -39,4 +41,9 @@ int cancel_listen(struct run_request *request, struct error *err)
     request->cancel_fd = cancellation;
     request->on_start = on_start;
     return 0;
+}
+
+void cancel_allow_leaving(void)
+{
+    may_leave = true;
 }

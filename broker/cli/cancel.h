@@ -7,3 +7,5 @@
 
 /* Sets the request's `cancel_fd` and `on_start`. */
 int cancel_listen(struct run_request *request, struct error *err);
+/* For a run that does not need this process to end well: a second signal exits at once. */
+void cancel_allow_leaving(void);

@@ -40,6 +40,15 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
                                                                          : entry.outcome.exit_code;
 }
 
+static int run_as_json(const struct broker *broker, const struct run_request *request,
+                       struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (execute(broker, request, &entry, err) < 0 || present_as_json(broker, &entry, err) < 0)
+        return -1;
+    return entry.outcome.exit_code;
+}
+
 static int run(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct run_request request;
@@ -48,13 +57,11 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
         broker->progress.phase = NULL;
     if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
         return -1;
-    if (!arguments_has(arguments, "json"))
-        return run_live(broker, &request, quiet, err);
-
-    OWNED_ENTRY entry = {0};
-    if (execute(broker, &request, &entry, err) < 0 || present_as_json(broker, &entry, err) < 0)
-        return -1;
-    return entry.outcome.exit_code;
+    if (broker->remote)
+        cancel_allow_leaving();
+    int code = arguments_has(arguments, "json") ? run_as_json(broker, &request, err)
+                                                : run_live(broker, &request, quiet, err);
+    return code < 0 && err->code == ECANCELED ? EXIT_CANCELLED : code;
 }
 
 const struct command command_run = {

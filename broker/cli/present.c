@@ -73,6 +73,8 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
         if (counts[kind] > 0)
             buffer_printf(&line, ", %" PRIu64 " %s", counts[kind], diff_kind_name(kind));
+    if (!digest_equal(describe_base(broker, entry), &entry->parent_state))
+        buffer_printf(&line, ", changes withheld");
     if (entry->skipped_count > 0 && add_skipped(broker, entry, &line, err) < 0)
         return -1;
     if (entry->streams[0].cut || entry->streams[1].cut)
@@ -178,7 +180,9 @@ static void print_paths(const json_t *items, const char *label, const char *note
         output_line(stdout, "%-10s %s: %s", i == 0 ? label : "", value_text(item, note),
                     value_text(item, "path"));
     }
-    if (cut)
+    if (cut && json_array_size(items) == 0)
+        output_line(stdout, "%-10s withheld", label);
+    else if (cut)
         output_line(stdout, "%-10s and more", "");
 }
 

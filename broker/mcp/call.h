@@ -1,16 +1,10 @@
 /* One request of a client's, and the methods that serve it. */
 #pragma once
 
+#include "broker/mcp/wire.h"
 #include "broker/service/service.h"
 
-enum rpc_code {
-    RPC_PARSE_ERROR = -32700,
-    RPC_INVALID_REQUEST = -32600,
-    RPC_METHOD_NOT_FOUND = -32601,
-    RPC_INVALID_PARAMS = -32602,
-    RPC_INTERNAL_ERROR = -32603,
-    RPC_UNSUPPORTED_VERSION = -32022,
-};
+#define FIRST_MODERN "2026-07-28" /* the first version with no handshake */
 
 struct call {
     const struct broker *broker; /* whose caller is the model */
@@ -43,6 +37,10 @@ int methods_call(const struct method *method, struct call *call, json_t **result
 bool methods_since(const struct call *call, const char *version);
 
 method_handler tools_list, tools_call, resources_list, resources_list_templates, resources_read;
-/* The channel that a call is about, for its place in line. Empty if none. */
-void tools_find_lane(const struct caller *caller, const json_t *params,
-                     char lane[static CHANNEL_MAX + 1]);
+/* The channels that a call is about, for its place in line. Each may be empty. */
+struct touched {
+    char channel[CHANNEL_MAX + 1];
+    char made[CHANNEL_MAX + 1];
+};
+
+struct touched tools_find_touched(const struct caller *caller, const json_t *params);

@@ -6,7 +6,6 @@
 #include "broker/mcp/call.h"
 
 #define META "io.modelcontextprotocol/"
-#define FIRST_MODERN "2026-07-28"
 
 /* Newest first. */
 static const char *const versions[] = {FIRST_MODERN, "2025-11-25", "2025-06-18", "2025-03-26",

@@ -127,8 +127,11 @@ int resources_read(struct call *call, json_t **result, struct error *err)
     OWNED_LOCATION found = {0};
     OWNED_BUFFER bytes = {0};
     struct object object;
-    if (locate(call->broker, uri, &found, &object, err) < 0)
+    if (locate(call->broker, uri, &found, &object, err) < 0) {
+        if (err->kind == ERROR_NOT_FOUND && !methods_since(call, FIRST_MODERN))
+            call->code = RPC_NO_SUCH_RESOURCE;
         return -1;
+    }
     if (object.size > MAX_READ_BYTES)
         return error_set(
             err, ERROR_INVALID,

@@ -1,6 +1,5 @@
 #include "broker/mcp/session.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -10,7 +9,6 @@
 #include "base/mutex.h"
 #include "broker/channel.h"
 #include "broker/mcp/call.h"
-#include "broker/shape.h"
 
 enum {
     WORKERS = 4,
@@ -21,10 +19,6 @@ struct session {
     struct service service;
     struct caller caller;
     const char *agreed; /* the version of the last `initialize` */
-    struct buffer line;
-    bool overlong; /* the rest of this line is dropped */
-
-    pthread_mutex_t output;
     pthread_mutex_t mutex;
     LIST_HEAD(, pending) pending;
     size_t pending_count;
@@ -38,39 +32,15 @@ struct pending {
     const struct method *method;
     json_t *message;
     struct call call;
+    struct touched touched;
     bool withdrawn; /* by the client, who must then hear no more of it */
 };
 
-/* Takes `body`. A client that has gone is noticed on stdin. */
-static void respond(struct session *session, const json_t *id, const char *key, json_t *body)
-{
-    OWNED_BUFFER line = {0};
-    json_auto_t *message = json_pack("{ss so so}", "jsonrpc", "2.0", "id",
-                                     json_deep_copy(id ?: json_null()), key, body);
-    if (value_dump(message, JSON_COMPACT | JSON_ENSURE_ASCII, &line, &(struct error){0}) < 0)
-        return;
-    buffer_append(&line, "\n", 1);
-    HOLD(&session->output);
-    io_write(STDOUT_FILENO, line.data, line.size);
-}
-
-static void respond_error(struct session *session, const json_t *id, enum rpc_code code,
-                          json_t *data, const struct error *problem)
-{
-    respond(session, id, "error",
-            json_pack("{si so so*}", "code", code, "message",
-                      value_from_lossy(problem->message, strlen(problem->message)), "data", data));
-}
-
-static void respond_failure(struct session *session, const json_t *id, struct call *call,
-                            const struct error *problem)
+static void send_failure(const json_t *id, struct call *call, const struct error *problem)
 {
     bool theirs = problem->kind == ERROR_INVALID || problem->kind == ERROR_NOT_FOUND;
-    respond_error(session, id,
-                  call->code
-                      ?: theirs ? RPC_INVALID_PARAMS
-                                : RPC_INTERNAL_ERROR,
-                  TAKE(call->data), problem);
+    enum rpc_code usual = theirs ? RPC_INVALID_PARAMS : RPC_INTERNAL_ERROR;
+    wire_send_error(id, call->code ?: usual, TAKE(call->data), problem);
 }
 
 static int carry_out(struct session *session, const struct method *method, struct call *call,
@@ -113,10 +83,20 @@ static void work(struct task *task)
                       : carry_out(pending->session, pending->method, &pending->call, &result, &err);
     bool wanted = !is_withdrawn(pending);
     if (wanted && outcome < 0)
-        respond_failure(pending->session, id, &pending->call, &err);
+        send_failure(id, &pending->call, &err);
     else if (wanted)
-        respond(pending->session, id, "result", TAKE(result));
+        wire_send_result(id, TAKE(result));
     pending_free(pending);
+}
+
+/* That of the last call to touch the channel, which may be the fork that is to make it. */
+static const char *find_lane(const struct session *session, const char *channel)
+{
+    for (struct pending *each = LIST_FIRST(&session->pending); each && channel[0];
+         each = LIST_NEXT(each, link))
+        if (strcmp(each->touched.channel, channel) == 0 || strcmp(each->touched.made, channel) == 0)
+            return each->task.lane;
+    return channel;
 }
 
 /* Takes the message if it succeeds. */
@@ -134,7 +114,9 @@ static int defer(struct session *session, const struct method *method, json_t **
     *pending =
         (struct pending){.task.work = work, .session = session, method, TAKE(*message), *call};
     pending->call.cancel_fd = fd_take(&cancel);
-    tools_find_lane(&session->caller, call->params, pending->task.lane);
+    pending->touched = tools_find_touched(&session->caller, call->params);
+    memcpy(pending->task.lane, find_lane(session, pending->touched.channel),
+           sizeof pending->task.lane);
     LIST_INSERT_HEAD(&session->pending, pending, link);
     session->pending_count++;
     pool_add(session->service.pool, &pending->task);
@@ -170,12 +152,13 @@ static int serve(struct session *session, json_t **message, struct call *call, s
         return defer(session, method, message, call, err);
     if (carry_out(session, method, call, &result, err) < 0)
         return -1;
-    respond(session, json_object_get(*message, "id"), "result", TAKE(result));
+    wire_send_result(json_object_get(*message, "id"), TAKE(result));
     return 0;
 }
 
-static void take_message(struct session *session, json_t *given)
+static void take_message(void *context, json_t *given)
 {
+    struct session *session = context;
     json_auto_t *message = given;
     struct error err;
     const json_t *id = json_object_get(message, "id");
@@ -190,66 +173,12 @@ static void take_message(struct session *session, json_t *given)
         error_record(&err, ERROR_INVALID,
                      "a request is one object, with jsonrpc \"2.0\", a method, and an id that is a "
                      "string or a number");
-        respond_error(session, has_id ? id : NULL, RPC_INVALID_REQUEST, NULL, &err);
+        wire_send_error(has_id ? id : NULL, RPC_INVALID_REQUEST, NULL, &err);
     } else if (!id) {
         if (strcmp(json_string_value(method), "notifications/cancelled") == 0)
             cancel(session, json_object_get(call.params, "requestId") ?: json_null());
     } else if (serve(session, &message, &call, &err) < 0) {
-        respond_failure(session, id, &call, &err);
-    }
-}
-
-static void take_line(struct session *session)
-{
-    struct error err;
-    json_auto_t *message = NULL;
-    const struct buffer *line = &session->line;
-    if (!session->overlong && strspn(buffer_text(line), " \t\r") < line->size) {
-        if (buffer_check(line, &err) < 0 || shape_parse(line->data, line->size, &message, &err) < 0)
-            respond_error(session, NULL, RPC_PARSE_ERROR, NULL, &err);
-        else
-            take_message(session, TAKE(message));
-    }
-    buffer_free(&session->line);
-    session->overlong = false;
-}
-
-static void take_bytes(struct session *session, const char *at, size_t size)
-{
-    for (const char *stop = at + size; at < stop;) {
-        const char *end = memchr(at, '\n', (size_t)(stop - at));
-        if (!session->overlong)
-            buffer_append(&session->line, at, (size_t)((end ?: stop) - at));
-        if (!session->overlong && session->line.size > SHAPE_MAX_BYTES) {
-            struct error err;
-            error_record(&err, ERROR_INVALID,
-                         "a message is over the limit of %s; send less at once",
-                         units_size(SHAPE_MAX_BYTES).text);
-            respond_error(session, NULL, RPC_INVALID_REQUEST, NULL, &err);
-            session->overlong = true;
-        }
-        if (!end)
-            break;
-        take_line(session);
-        at = end + 1;
-    }
-}
-
-static void listen_to_client(struct session *session)
-{
-    char block[64 * 1024];
-    /* Nothing is asked of stdout. It is there to say when its reader has gone. */
-    struct pollfd events[] = {{STDIN_FILENO, .events = POLLIN},
-                              {session->service.signals, .events = POLLIN},
-                              {.fd = STDOUT_FILENO}};
-    while ((poll(events, COUNT_OF(events), -1) >= 0 || errno == EINTR) && !events[1].revents &&
-           !events[2].revents) {
-        ssize_t size = events[0].revents ? io_read(STDIN_FILENO, block, sizeof block) : 0;
-        if (events[0].revents && size <= 0) {
-            take_line(session);
-            break;
-        }
-        take_bytes(session, block, (size_t)size);
+        send_failure(id, &call, &err);
     }
 }
 
@@ -257,16 +186,15 @@ int session_serve(const struct broker *broker, const char *channel, const struct
                   struct error *err)
 {
     struct session session = {.caller.token.name = CALLER_MCP,
-                              .output = PTHREAD_MUTEX_INITIALIZER,
+
                               .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (channel_check_name(channel, err) < 0)
         return -1;
     snprintf(session.caller.token.prefix, sizeof session.caller.token.prefix, "%s", channel);
     int result = service_start(&session.service, broker, terms, WORKERS, err);
     if (result == 0)
-        listen_to_client(&session);
+        wire_listen(session.service.signals, take_message, &session);
     cancel(&session, NULL);
     service_stop(&session.service);
-    buffer_free(&session.line);
     return result;
 }

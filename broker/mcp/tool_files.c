@@ -7,12 +7,22 @@
 #include "broker/edit.h"
 #include "broker/mcp/tools.h"
 #include "broker/retrieve.h"
+#include <sys/stat.h>
 
 enum {
     TEXT_BYTES = 16 * 1024,
     MOST_FILES = 200,
-    MOST_NAME_BYTES = 8 * 1024, /* of all those together */
+    MOST_ROW_BYTES = 14 * 1024, /* of all those together */
 };
+
+static bool was_executable(const struct use *use, const char *path)
+{
+    OWNED_BUFFER where = {0};
+    OWNED_LOCATION found = {0};
+    buffer_printf(&where, "%s:%s", use->channel, path);
+    return retrieve_find_file(use->broker, buffer_text(&where), &found, &(struct error){0}) == 0 &&
+           (found.item.entry.mode & S_IXUSR);
+}
 
 int tool_write_file(struct use *use, struct error *err)
 {
@@ -22,7 +32,8 @@ int tool_write_file(struct use *use, struct error *err)
     struct sent_file *file = sent_add(&sent, value_text(use->arguments, "path"), err);
     if (!file)
         return -1;
-    file->executable = json_is_true(json_object_get(use->arguments, "executable"));
+    const json_t *executable = json_object_get(use->arguments, "executable");
+    file->executable = executable ? json_is_true(executable) : was_executable(use, file->path.data);
     if (!json_is_true(json_object_get(use->arguments, "base64")))
         value_to_bytes(content, &file->bytes);
     else if (strlen(json_string_value(content)) != json_string_length(content) ||
@@ -34,6 +45,9 @@ int tool_write_file(struct use *use, struct error *err)
         return -1;
     use->answer = json_pack("{ss ss ss sI}", "id", entry.self.id, "channel", entry.channel, "path",
                             file->path.data, "size", (json_int_t)file->bytes.size);
+    OWNED_BUFFER note = {0};
+    use_note_new_channel(use, &entry, &note);
+    use_add_note(use, &note);
     return 0;
 }
 
@@ -113,13 +127,13 @@ static int add_row(void *context, const char *path, const struct tree_entry *ent
         rows->skip--;
         return 0;
     }
-    if (json_array_size(rows->list) == MOST_FILES || rows->bytes > MOST_NAME_BYTES)
+    if (json_array_size(rows->list) == MOST_FILES || rows->bytes > MOST_ROW_BYTES)
         return 1;
     json_t *row = json_pack("{so ss}", "name", value_from_lossy(entry->name, strlen(entry->name)),
                             "type", tree_type_name(entry->type));
     if (entry->type == NODE_FILE)
         value_set(&row, "size", json_integer((json_int_t)entry->size));
-    rows->bytes += strlen(entry->name);
+    rows->bytes += json_dumpb(row, NULL, 0, JSON_COMPACT);
     value_push(&rows->list, row);
     return 0;
 }

@@ -8,11 +8,12 @@
 #include "broker/mcp/tools.h"
 #include "broker/service/order.h"
 #include "broker/status.h"
+#include <limits.h>
 
 enum {
     STREAM_BYTES = 8 * 1024,
     MOST_CHANGES = 50,
-    MOST_PATH_BYTES = 4096, /* of all those together */
+    MOST_CHANGE_BYTES = 6 * 1024, /* of all those together */
     MOST_LINKS = 10,
     MOST_PICTURES = 4,
 };
@@ -22,7 +23,7 @@ struct tally {
     const struct entry *entry;
     json_t *changes;
     uint64_t count;
-    size_t path_bytes;
+    size_t bytes;
     unsigned links;
     unsigned pictures;
 };
@@ -34,25 +35,31 @@ static bool is_clutter(const char *path)
            strstr(path, "node_modules/");
 }
 
+static bool list_change(struct tally *tally, const struct change *change)
+{
+    if (json_array_size(tally->changes) == MOST_CHANGES || tally->bytes > MOST_CHANGE_BYTES)
+        return false;
+    json_auto_t *row = describe_change(change);
+    json_object_del(row, "digest");
+    tally->bytes += json_dumpb(row, NULL, 0, JSON_COMPACT);
+    if (tally->bytes <= MOST_CHANGE_BYTES)
+        value_push(&tally->changes, TAKE(row));
+    return tally->bytes <= MOST_CHANGE_BYTES;
+}
+
 static int add_change(void *context, const struct change *change, struct error *err)
 {
     struct tally *tally = context;
     tally->count++;
-    bool top_file = !strchr(change->path, '/');
-    if ((is_clutter(change->path) && !top_file) ||
-        json_array_size(tally->changes) == MOST_CHANGES ||
-        tally->path_bytes + strlen(change->path) > MOST_PATH_BYTES)
+    if (is_clutter(change->path) && strchr(change->path, '/'))
         return 0;
-    tally->path_bytes += strlen(change->path);
-    json_t *row = describe_change(change);
-    json_object_del(row, "digest");
-    value_push(&tally->changes, row);
+    bool listed = list_change(tally, change);
     if (!diff_writes_file(change))
         return 0;
     int shown =
         tally->pictures < MOST_PICTURES ? use_add_picture(tally->use, change->entry, err) : 0;
     tally->pictures += shown > 0;
-    if (tally->links++ < MOST_LINKS)
+    if ((shown > 0 && strlen(change->path) < NAME_MAX) || (listed && tally->links++ < MOST_LINKS))
         use_add_link(tally->use, tally->entry->self.id, "files/", change->path,
                      change->entry->size);
     return shown < 0 ? -1 : 0;
@@ -79,6 +86,7 @@ static int add_streams(struct use *use, const struct entry *entry, struct error 
 static void add_note(struct use *use, const struct entry *entry, const struct limits *limits)
 {
     OWNED_BUFFER note = {0};
+    use_note_new_channel(use, entry, &note);
     if (strcmp(entry->outcome.status, "timeout") == 0)
         buffer_printf(&note, "It ran out of time; a run can have %s. ",
                       units_time(limits->of[LIMIT_TIMEOUT]).text);
@@ -94,9 +102,7 @@ static void add_note(struct use *use, const struct entry *entry, const struct li
         buffer_printf(&note, "Code reaches only the hosts that the operator has granted. ");
     if (json_array_size(json_object_get(entry->network, "missing")) > 0)
         words_network(entry->network, &note);
-    if (note.size > 0)
-        value_set(&use->answer, "note",
-                  value_from_lossy(note.data, note.size - (note.data[note.size - 1] == ' ')));
+    use_add_note(use, &note);
 }
 
 static int report(struct use *use, const struct entry *entry, const struct limits *limits,

@@ -8,6 +8,7 @@
 #include "broker/channel.h"
 #include "broker/ref.h"
 #include "broker/shape.h"
+#include "net/charter.h"
 
 enum {
     MAX_PARAMETERS = 6,
@@ -82,7 +83,7 @@ static const struct tool {
       STEP("To start from an earlier step."), CHANNEL}},
     {"rollback", tool_rollback, WRITES,
      "Put every file back as it was after an earlier step. Nothing is lost: a rollback is one more "
-     "step, and can itself be rolled back.",
+     "step, so a second one with no step undoes the first. To go further back, name a step.",
      {STEP("Where to go back to, if not to before the last step."), CHANNEL}},
     {"verify", tool_verify, READS,
      "Check the signatures and the content of the files as they are now, and of every step that led "
@@ -115,9 +116,12 @@ static void describe_terms(const struct run_request *terms, const struct limits 
         buffer_printf(to, " It has no network, so nothing can be downloaded or installed.");
     for (const char *item = NULL; (item = buffer_next_item(&grants->hosts, item));)
         buffer_printf(to, " It can reach %s.", item);
-    for (const char *item = NULL; (item = buffer_next_item(&grants->gateways, item));)
-        buffer_printf(to, " It has the gateway %s, at the URL in $OUTSEAL_GATEWAY_ and that name.",
-                      item);
+    for (const char *item = NULL; (item = buffer_next_item(&grants->gateways, item));) {
+        struct gateway gateway = {0};
+        snprintf(gateway.name, sizeof gateway.name, "%.*s", (int)strcspn(item, "="), item);
+        buffer_printf(to, " It can reach %s through the URL in $%s.",
+                      item + strlen(gateway.name) + 1, charter_variable(&gateway).text);
+    }
     for (const char *item = NULL; (item = buffer_next_item(&grants->mounts, item));)
         buffer_printf(to, " It can read %s.", item);
     for (const char *item = NULL; (item = buffer_next_item(&grants->secrets, item));)
@@ -220,6 +224,7 @@ int tools_name_channel(const struct caller *caller, const char *given,
 {
     const char *prefix = caller->token.prefix;
     OWNED_BUFFER name = {0};
+    given = strcmp(given, "main") == 0 ? prefix : given;
     if (!dir_contains(prefix, given))
         buffer_printf(&name, "%s%s", prefix, given[0] ? "/" : "");
     buffer_printf(&name, "%s", given);
@@ -229,12 +234,31 @@ int tools_name_channel(const struct caller *caller, const char *given,
     return 0;
 }
 
-void tools_find_lane(const struct caller *caller, const json_t *params,
-                     char lane[static CHANNEL_MAX + 1])
+struct touched tools_find_touched(const struct caller *caller, const json_t *params)
 {
+    struct touched touched = {0};
+    const json_t *arguments = json_object_get(params, "arguments");
+    const char *made = value_text(arguments, "new_channel");
     if (json_object_get(params, "name"))
-        tools_name_channel(caller, value_text(json_object_get(params, "arguments"), "channel"),
-                           lane, &(struct error){0});
+        tools_name_channel(caller, value_text(arguments, "channel"), touched.channel,
+                           &(struct error){0});
+    if (made[0])
+        tools_name_channel(caller, made, touched.made, &(struct error){0});
+    return touched;
+}
+
+void use_note_new_channel(const struct use *use, const struct entry *entry, struct buffer *note)
+{
+    if (!entry_link_is_set(&entry->previous) &&
+        strcmp(use->channel, caller_prefix(use->broker)) != 0)
+        buffer_printf(note, "This channel is new, and began with no files; fork copies them. ");
+}
+
+void use_add_note(struct use *use, const struct buffer *note)
+{
+    if (note->size > 0)
+        value_set(&use->answer, "note",
+                  value_from_lossy(note->data, note->size - (note->data[note->size - 1] == ' ')));
 }
 
 uint64_t use_number(const struct use *use, const char *name, uint64_t usual)
@@ -270,6 +294,14 @@ static int apply(const struct tool *tool, struct use *use, json_t *arguments, st
     return tool->handle(use, err);
 }
 
+/* A cure that takes the command line is none for a model. */
+static size_t size_without_commands(const char *message)
+{
+    const char *command = strstr(message, "'outseal ");
+    const char *cure = command ? memrchr(message, ';', (size_t)(command - message)) : NULL;
+    return cure ? (size_t)(cure - message) : strlen(message);
+}
+
 /* A tool that fails says so in its result, where the model can read why and do better. */
 int tools_call(struct call *call, json_t **result, struct error *err)
 {
@@ -287,7 +319,8 @@ int tools_call(struct call *call, json_t **result, struct error *err)
     OWNED_BUFFER text = {0};
     if (apply(tool, &use, arguments, err) < 0) {
         *result = json_pack("{s[{ss so}] sb}", "content", "type", "text", "text",
-                            value_from_lossy(err->message, strlen(err->message)), "isError", true);
+                            value_from_lossy(err->message, size_without_commands(err->message)),
+                            "isError", true);
         return 0;
     }
     if (value_dump(use.answer, JSON_COMPACT, &text, err) < 0 ||

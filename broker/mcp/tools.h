@@ -22,7 +22,7 @@ typedef int tool_handler(struct use *use, struct error *err);
 tool_handler tool_run_code, tool_run_command, tool_write_file, tool_read_file, tool_list_files,
     tool_history, tool_fork, tool_rollback, tool_verify;
 
-/* A name is taken to be beneath the caller's channel, unless it says so itself. */
+/* A name is taken to be beneath the caller's channel, unless it says so itself or is "main". */
 int tools_name_channel(const struct caller *caller, const char *given,
                        char channel[static CHANNEL_MAX + 1], struct error *err);
 /* The model's part of the policy, and the limits that a run gets and cannot pass. */
@@ -31,6 +31,9 @@ int tools_find_terms(const struct call *call, struct policy *policy, struct limi
 /* A whole number that is at least 0, or `usual` if it was not given. */
 uint64_t use_number(const struct use *use, const char *name, uint64_t usual);
 bool use_is_on_new_channel(const struct use *use); /* and names no step */
+
+void use_note_new_channel(const struct use *use, const struct entry *entry, struct buffer *note);
+void use_add_note(struct use *use, const struct buffer *note); /* unless it is empty */
 
 enum {
     PICTURE_MAX_BYTES = 1024 * 1024,

@@ -8,6 +8,7 @@
 #include "broker/remote/link.h"
 #include "broker/remote/parcel.h"
 #include "broker/ticket.h"
+#include <poll.h>
 
 #define KEY_HEADER "Idempotency-Key: "
 
@@ -54,7 +55,8 @@ int form_send(struct remote *remote, struct order_form *form, struct error *err)
     form->fingerprint =
         ticket_fingerprint(header + strlen(KEY_HEADER), "POST", form->target.data, &body);
 
-    for (int tries = 1;; tries++, clock_sleep_ms(REST_MS)) {
+    bool unsure = false; /* whether it has been taken, so that it must be seen through */
+    for (int tries = 1;; tries++) {
         OWNED_BUFFER answer = {0};
         OWNED_CALL call = {"POST", .body = form->tar ? NULL : &text, .upload = form->tar,
                            .waits = true, .to = http_keep_in(&answer)};
@@ -68,6 +70,11 @@ int form_send(struct remote *remote, struct order_form *form, struct error *err)
                        (tries > 1 && (call.status == 0 || call.status == 503));
         if (!passing || tries == MOST_TRIES)
             return -1;
+        unsure |= err->kind != ERROR_BUSY;
+        struct pollfd cancel = {form->cancel_fd && !unsure ? *form->cancel_fd : -1,
+                                .events = POLLIN};
+        if (poll(&cancel, 1, REST_MS) > 0 || io_is_ready(cancel.fd))
+            return io_cancelled(err);
     }
 }
 

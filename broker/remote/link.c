@@ -12,6 +12,7 @@
 
 enum {
     PATIENCE_S = 60,
+    DOWNLOAD_PATIENCE_S = 15 * 60, /* a bundle is verified before its first byte */
 };
 
 static int read_url(struct remote *remote, struct error *err)
@@ -88,7 +89,7 @@ int link_call(struct remote *remote, struct http_call *call, const char *target,
     call->headers = &headers;
     call->socket = remote->socket;
     call->direct = remote->nearby;
-    call->patience_s = PATIENCE_S;
+    call->patience_s = call->patience_s ?: PATIENCE_S;
     int result = buffer_check(&url, err) < 0 ? -1 : http_perform(remote->http, call, err);
     call->url = NULL;
     call->headers = NULL;
@@ -127,7 +128,7 @@ int link_open_spare(struct error *err)
 int link_download(struct remote *remote, const struct buffer *target, struct error *err)
 {
     OWNED_FD file = link_open_spare(err);
-    OWNED_CALL call = {"GET", .waits = true, .to = disk_sink(&file)};
+    OWNED_CALL call = {"GET", .patience_s = DOWNLOAD_PATIENCE_S, .to = disk_sink(&file)};
     if (file < 0 || buffer_check(target, err) < 0 ||
         link_call(remote, &call, target->data, NULL, err) < 0)
         return -1;

@@ -36,7 +36,8 @@ void link_append(struct buffer *target, const char *before, const char *text);
 int link_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
                      struct buffer *text, struct error *err);
 int link_bring(struct remote *remote, const struct buffer *target, struct error *err);
-int link_lied(const char *how, struct error *err); /* fails */
+int link_advise_on_keys(const struct remote *remote, struct error *err); /* fails */
+int link_lied(const char *how, struct error *err);                       /* fails */
 
 /* A request that makes an entry. It has an idempotency key, so it is repeated if the line breaks.
  */
@@ -44,6 +45,7 @@ struct order_form {
     struct buffer target;
     json_t *json; /* one of these two */
     FILE *tar;
+    const int *cancel_fd; /* optional: ends the wait for a place in the queue */
 
     struct digest fingerprint;
     struct entry_link made; /* only the id */

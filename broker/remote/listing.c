@@ -1,29 +1,65 @@
-/* Only the ids are taken from a server's listing. Each row is then made from its own receipt. */
+/* Only the ids are taken from a server's listing. Each row is then made from its own receipt, and
+ * must belong where it stands. */
 #include <string.h>
 
 #include "artifacts/value.h"
+#include "broker/ref.h"
 #include "broker/remote/link.h"
 
 struct listing {
     const struct broker *broker;
-    struct buffer target; /* ends in a query */
-    const char *id_field;
-    const char *channel; /* optional: every entry must be on it */
-    bool with_network;
+    bool (*belongs)(const struct listing *listing, const struct entry *entry);
     uint64_t most;
     entry_visitor *visit;
     void *context;
+    const char *of;                /* optional: a channel, or for grants a REF */
+    const struct timestamp *since; /* for grants alone */
+    struct buffer target;          /* ends in a query */
+    struct entry last;
+    struct digest_set cursors;
 };
+
+#define OWNED_LISTING OWNED(listing_free) struct listing
 
 static void listing_free(struct listing *listing)
 {
     buffer_free(&listing->target);
+    entry_free(&listing->last);
+    digest_set_free(&listing->cursors);
 }
 
-static int visit_row(const struct listing *listing, const json_t *row, struct error *err)
+static bool is_next_head(const struct listing *listing, const struct entry *entry)
+{
+    return entry->advanced && strcmp(entry->channel, listing->last.channel) > 0;
+}
+
+/* What imports brought has its places in other logs. */
+static bool is_older(const struct listing *listing, const struct entry *entry)
+{
+    return strcmp(entry->origin, listing->last.origin) != 0 ||
+           entry->log_index < listing->last.log_index;
+}
+
+static bool is_next_step(const struct listing *listing, const struct entry *entry)
+{
+    return is_older(listing, entry) && strcmp(entry->channel, listing->of ?: entry->channel) == 0;
+}
+
+static bool is_next_granted(const struct listing *listing, const struct entry *entry)
+{
+    OWNED_ENTRY named = {0};
+    if (!entry_has_grants(entry) || strcmp(entry->finished.text, listing->since->text) < 0)
+        return false;
+    return is_next_step(listing, entry) ||
+           (listing->of && is_older(listing, entry) &&
+            ref_resolve(listing->broker, listing->of, &named, &(struct error){0}) == 0 &&
+            (named.kind == ENTRY_IMPORT || digest_equal(&named.self.digest, &entry->self.digest)));
+}
+
+static int visit_row(struct listing *listing, const json_t *row, struct error *err)
 {
     struct remote *remote = listing->broker->remote;
-    const char *id = value_text(row, listing->id_field);
+    const char *id = value_text(row, listing->belongs == is_next_head ? "head" : "id");
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER text = {0};
     OWNED_BUFFER target = {0};
@@ -31,16 +67,16 @@ static int visit_row(const struct listing *listing, const json_t *row, struct er
         return link_lied("a listing is malformed", err);
     if (link_fetch_entry(remote, id, &entry, &text, err) < 0)
         return -1;
-    if (listing->channel && strcmp(entry.channel, listing->channel) != 0)
-        return link_lied("it lists an entry of another channel", err);
-    if (strcmp(listing->id_field, "head") == 0 && !entry.advanced)
-        return link_lied("it lists a head that never was one", err);
+    if (!listing->belongs(listing, &entry))
+        return link_lied("it lists an entry out of its place", err);
     bool spilled = json_is_object(json_object_get(entry.request, "argv"));
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=summary", id);
-    if ((spilled || (listing->with_network && entry.network)) &&
-        link_bring(remote, &target, err) < 0)
+    if ((spilled || (listing->since && entry.network)) && link_bring(remote, &target, err) < 0)
         return -1;
-    return listing->visit(listing->context, &entry, err);
+    entry_free(&listing->last);
+    listing->last = entry;
+    entry = (struct entry){0};
+    return listing->visit(listing->context, &listing->last, err);
 }
 
 static int visit_pages(struct listing *listing, struct error *err)
@@ -51,13 +87,18 @@ static int visit_pages(struct listing *listing, struct error *err)
         if (link_get_json(listing->broker->remote, &listing->target, &page, err) < 0)
             return -1;
         const json_t *rows = json_object_get(page, "items");
+        const char *next = value_text(page, "next");
+        struct digest cursor = digest_of_text(next);
+        int fresh = digest_set_add(&listing->cursors, &cursor, err);
+        if (fresh <= 0 || !json_is_array(rows))
+            return fresh < 0 ? -1 : link_lied("a listing is malformed", err);
         for (size_t i = 0; i < json_array_size(rows) && listing->most > 0; i++, listing->most--)
             if (visit_row(listing, json_array_get(rows, i), err) < 0)
                 return -1;
-        if (!value_text(page, "next")[0])
+        if (!next[0])
             break;
         buffer_truncate(&listing->target, stem);
-        link_append(&listing->target, "&cursor=", value_text(page, "next"));
+        link_append(&listing->target, "&cursor=", next);
     }
     return 0;
 }
@@ -65,8 +106,7 @@ static int visit_pages(struct listing *listing, struct error *err)
 int remote_channels(const struct broker *broker, entry_visitor *visit, void *context,
                     struct error *err)
 {
-    OWNED(listing_free)
-    struct listing listing = {broker, .id_field = "head", .most = UINT64_MAX, visit, context};
+    OWNED_LISTING listing = {broker, is_next_head, UINT64_MAX, visit, .context = context};
     buffer_printf(&listing.target, "/v1/channels?limit=100");
     return visit_pages(&listing, err);
 }
@@ -74,8 +114,7 @@ int remote_channels(const struct broker *broker, entry_visitor *visit, void *con
 int remote_history(const struct broker *broker, const char *name, struct span *span,
                    entry_visitor *visit, void *context, struct error *err)
 {
-    OWNED(listing_free)
-    struct listing listing = {broker, .id_field = "id", name, .most = span->most, visit, context};
+    OWNED_LISTING listing = {broker, is_next_step, span->most, visit, context, .of = name};
     if (name && channel_check_name(name, err) < 0)
         return -1;
     link_append(&listing.target, name ? "/v1/channels/" : "/v1/runs", name ?: "");
@@ -86,9 +125,8 @@ int remote_history(const struct broker *broker, const char *name, struct span *s
 int remote_grants(const struct broker *broker, const char *what, const struct timestamp *since,
                   struct span *span, entry_visitor *visit, void *context, struct error *err)
 {
-    OWNED(listing_free)
-    struct listing listing = {broker, .id_field = "id", .with_network = true, span->most,
-                              visit,  context};
+    OWNED_LISTING listing = {broker, is_next_granted, span->most, visit, context,
+                             what,   .since = since};
     buffer_printf(&listing.target, "/v1/grants?limit=100");
     if (what)
         link_append(&listing.target, "&of=", what);

@@ -66,6 +66,12 @@ static int add_file(struct packer *packer, int dir, const char *name, struct err
     return 0;
 }
 
+static bool is_store(int folder)
+{
+    return faccessat(folder, "store.db", F_OK, 0) == 0 &&
+           faccessat(folder, "signing.key", F_OK, 0) == 0;
+}
+
 static int add(struct packer *packer, int dir, const char *name, unsigned depth, struct error *err);
 
 static int add_folder(struct packer *packer, int dir, const char *name, const struct stat *status,
@@ -75,8 +81,7 @@ static int add_folder(struct packer *packer, int dir, const char *name, const st
     OWNED(dir_names_free) struct dir_names list = {0};
     if (folder < 0)
         return unreadable(packer, err);
-    if (faccessat(folder, "store.db", F_OK, 0) == 0 &&
-        faccessat(folder, "signing.key", F_OK, 0) == 0) {
+    if (is_store(folder)) {
         packer->on_skip(packer->path.size ? packer->path.data : ".", "a store");
         return 0;
     }
@@ -109,10 +114,36 @@ static int add(struct packer *packer, int dir, const char *name, unsigned depth,
         return add_file(packer, dir, name, err);
     if (S_ISLNK(status.st_mode))
         return add_header(packer, &status, target, err);
-    if (depth == 0)
-        return error_set(err, ERROR_INVALID, "%s is not a file or a folder; save it to one", name);
     packer->on_skip(packer->path.data, "not a file, a folder or a link");
     return 0;
+}
+
+static bool lies_in_store(const char *real)
+{
+    OWNED_MEMORY char *path = strdup(real);
+    for (char *slash; path && (slash = strrchr(path, '/')); *slash = '\0') {
+        OWNED_FD folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (is_store(folder))
+            return true;
+    }
+    return !path;
+}
+
+static int add_operand(struct packer *packer, const char *path, bool follow, struct error *err)
+{
+    struct stat status;
+    if ((follow ? stat : lstat)(path, &status) < 0)
+        return error_errno(err, errno, "cannot read %s", path);
+    if (S_ISLNK(status.st_mode))
+        return add(packer, AT_FDCWD, path, 0, err);
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return error_set(err, ERROR_INVALID, "%s is not a file or a folder; save it to one", path);
+    OWNED_MEMORY char *real = realpath(path, NULL);
+    if (!real)
+        return error_errno(err, errno, "cannot read %s", path);
+    if (lies_in_store(real))
+        return error_set(err, ERROR_REFUSED, "%s is part of a store, which no run may see", path);
+    return add(packer, AT_FDCWD, real, 0, err);
 }
 
 int parcel_pack(const struct buffer *items, bool follow, skip_listener *on_skip, FILE **tar,
@@ -129,13 +160,9 @@ int parcel_pack(const struct buffer *items, bool follow, skip_listener *on_skip,
         return error_memory(err);
     for (const char *name, *path = NULL; (name = buffer_next_item(items, path));) {
         path = buffer_next_item(items, name);
-        struct stat status;
-        OWNED_MEMORY char *real = follow ? realpath(path, NULL) : NULL;
-        if ((follow && !real) || lstat(real ?: path, &status) < 0)
-            return error_errno(err, errno, "cannot read %s", path);
         buffer_truncate(&packer.path, 0);
         buffer_printf(&packer.path, "%s", name);
-        if (add(&packer, AT_FDCWD, real ?: path, 0, err) < 0)
+        if (add_operand(&packer, path, follow, err) < 0)
             return -1;
     }
     if (archive_write_close(packer.archive) != ARCHIVE_OK)

@@ -2,29 +2,28 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "artifacts/checkpoint.h"
 #include "artifacts/value.h"
 #include "base/draft.h"
 #include "base/variable.h"
+#include "broker/keys.h"
 #include "broker/remote/link.h"
 
-int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem, struct error *err)
+/* The server's word. With `all`, its retired keys follow its own. */
+static int ask_keys(struct remote *remote, bool all, json_t **answer, struct buffer *keys,
+                    struct error *err)
 {
     OWNED_BUFFER target = {0};
-    OWNED_BUFFER keys = {0};
     OWNED_BUFFER path = {0};
     buffer_printf(&target, "/v1/key");
-    if (link_get_json(remote, &target, own, err) < 0)
+    if (link_get_json(remote, &target, answer, err) < 0)
         return -1;
-    /* Read and written anew, so that nothing but keys is passed on. */
-    const char *text = value_text(*own, all ? "all" : "pem");
+    const char *text = value_text(*answer, all ? "all" : "pem");
     OWNED_FD file = io_memory_file(text, strlen(text));
     buffer_printf(&path, "/proc/self/fd/%d", file);
-    if (public_keys_load(AT_FDCWD, buffer_text(&path), &keys, err) < 0)
+    if (public_keys_load(AT_FDCWD, buffer_text(&path), keys, err) < 0)
         return link_lied("what it gives as its key is none", err);
-    json_object_del(*own, "all");
-    BUFFER_EACH (const struct public_key, key, &keys)
-        public_key_pem(key, pem);
-    return buffer_check(pem, err);
+    return 0;
 }
 
 static int find_folder(struct buffer *path, struct error *err)
@@ -41,13 +40,17 @@ static int find_folder(struct buffer *path, struct error *err)
 
 static int pin_first_seen(struct remote *remote, struct error *err)
 {
-    json_auto_t *own = NULL;
+    json_auto_t *answer = NULL;
+    OWNED_BUFFER keys = {0};
     OWNED_BUFFER pem = {0};
     OWNED_BUFFER folder = {0};
     OWNED_DRAFT draft = DRAFT_NONE;
-    if (remote_key(remote, true, &own, &pem, err) < 0)
+    if (ask_keys(remote, true, &answer, &keys, err) < 0)
         return -1;
-    if (find_folder(&folder, err) < 0 || dir_make_path(folder.data, 0700, err) < 0 ||
+    BUFFER_EACH (const struct public_key, key, &keys)
+        public_key_pem(key, &pem);
+    if (buffer_check(&pem, err) < 0 || find_folder(&folder, err) < 0 ||
+        dir_make_path(folder.data, 0700, err) < 0 ||
         draft_open(&draft, remote->pinned.data, err) < 0 ||
         sink_write((struct sink[]){sink_to_fd(&draft.file)}, pem.data, pem.size, err) < 0 ||
         draft_publish(&draft, err) < 0)
@@ -78,4 +81,35 @@ int remote_keys(struct remote *remote, struct keyring *keys, struct error *err)
         return -1;
     *keys = keyring_of(&remote->keys);
     return 0;
+}
+
+int link_advise_on_keys(const struct remote *remote, struct error *err)
+{
+    OWNED_BUFFER cure = {0};
+    buffer_printf(&cure, "if the server's operator confirms that key, add it to %s",
+                  remote->pinned.data ?: "those of --key");
+    keyring_advise(err, buffer_text(&cure));
+    return -1;
+}
+
+int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem, struct error *err)
+{
+    struct keyring pins;
+    json_auto_t *answer = NULL;
+    OWNED_BUFFER keys = {0};
+    if (remote_keys(remote, &pins, err) < 0 || ask_keys(remote, all, &answer, &keys, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct public_key, key, &keys) {
+        struct key_id id = public_key_id(key);
+        if (!keyring_has(&pins, key)) {
+            keyring_refuse(&id, err);
+            return link_advise_on_keys(remote, err);
+        }
+        public_key_pem(key, pem);
+    }
+    char origin[ORIGIN_DIGITS + 1];
+    if (sscanf(value_text(answer, "verifier"), CHECKPOINT_NAME_PREFIX "%32[0-9a-f]", origin) != 1)
+        return link_lied("its key names no log", err);
+    *own = keys_describe_keeper(keyring_of(&keys).keys, origin);
+    return *own ? buffer_check(pem, err) : error_memory(err);
 }

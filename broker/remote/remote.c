@@ -33,15 +33,6 @@ void remote_close(struct remote *remote)
     free(remote);
 }
 
-static int advise_on_keys(const struct remote *remote, struct error *err)
-{
-    OWNED_BUFFER cure = {0};
-    buffer_printf(&cure, "if the server's operator confirms that key, add it to %s",
-                  remote->pinned.data ?: "those of --key");
-    keyring_advise(err, buffer_text(&cure));
-    return -1;
-}
-
 static int open_receipt(struct remote *remote, const struct buffer *text, struct entry *entry,
                         struct error *err)
 {
@@ -51,7 +42,7 @@ static int open_receipt(struct remote *remote, const struct buffer *text, struct
         return -1;
     if (receipt_parse(text, &receipt, err) == 0 && receipt_open(&receipt, &keys, entry, err) == 0)
         return 0;
-    advise_on_keys(remote, err);
+    link_advise_on_keys(remote, err);
     return error_wrap(err, "the server's receipt");
 }
 
@@ -184,7 +175,7 @@ int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, stru
     buffer_printf(note, "%s", value_text(answer, "checkpoint"));
     if (checkpoint_open(note, &keys, checkpoint, err) == 0)
         return 0;
-    advise_on_keys(remote, err);
+    link_advise_on_keys(remote, err);
     return error_wrap(err, "the server's checkpoint");
 }
 
@@ -249,7 +240,7 @@ static int fetch_bundle(const struct broker *broker, const char *ref, bool compl
         err->kind = ERROR_DAMAGED; /* the log is shorter than it was */
     if (file < 0 || verify_bundle(broker, buffer_text(&path), &keys, &(struct keyring){0}, &bundle,
                                   request, result, err) < 0)
-        return advise_on_keys(remote, err);
+        return link_advise_on_keys(remote, err);
     if (!digest_equal(&result->entry.self.digest, &entry.self.digest))
         return link_lied("it gave the bundle of another entry", err);
     return fd_take(&file);

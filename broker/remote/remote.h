@@ -38,7 +38,6 @@ int remote_bring_entry(const struct broker *broker, const struct entry *entry, s
 
 /* Each of the rest is as the local operation that it stands for. */
 
-/* This one is not checked, as it is what the others are checked against. */
 int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem,
                struct error *err);
 int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, struct buffer *note,

@@ -189,7 +189,7 @@ static int cancel(struct remote *remote, const char *id, struct error *err)
 {
     char target[64];
     snprintf(target, sizeof target, "/v1/runs/%s/cancel", id);
-    OWNED_CALL call = {"POST", .body = &(struct buffer){0}};
+    OWNED_CALL call = {"POST", .body = &(struct buffer){0}, .waits = true};
     return link_call(remote, &call, target, NULL, err);
 }
 
@@ -250,7 +250,7 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
                struct error *err)
 {
     struct remote *remote = broker->remote;
-    OWNED_FORM form = {0};
+    OWNED_FORM form = {.cancel_fd = &request->cancel_fd};
     struct follower follower = {.request = request};
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
         hasher_start(&follower.shown[i].hasher);

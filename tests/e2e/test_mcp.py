@@ -81,7 +81,7 @@ open('big', 'w').write('é' * 10001)
         model.call("read_file", path="big"),
     ]
     assert all(len(result["content"][0]["text"].encode()) < 24 * 1024 for result in results)
-    assert len(results[0]["content"]) < 20
+    assert len(results[0]["content"]) <= 21
     first = results[-1]["structuredContent"]
     rest = model.use("read_file", path="big", offset=first["next_offset"])
     assert first["text"] + rest["text"] == "é" * 10001 and "next_offset" not in rest
@@ -172,6 +172,54 @@ def test_a_bad_line_gets_its_cause_and_the_session_goes_on(model):
     model.send(method="notifications/unknown")
     model.send(method="notifications/cancelled", params={"requestId": 99})
     assert model.use("run_command", command="echo hi")["stdout"] == "hi\n"
+
+
+@pytest.mark.parametrize(
+    "params",
+    ["1" * 30, r'"\ud83d"', '{"id": 1, "id": 2}', '"' + r"\\\",\"id\":3}" * MIB + '"'],
+    ids=["large number", "half a character", "duplicate", "too long"],
+)
+def test_a_line_that_cannot_be_read_is_answered_by_its_id(model, params):
+    for line in (f' {{"id": "x", "params": {params}}}', f'{{"params": {params}, "id" : "x" }}'):
+        model.write(line.encode() + b"\n")
+        assert model.receive()["id"] == "x"
+    model.write(f'{{"params": {params}}}\n'.encode())
+    assert "id" not in model.receive()
+
+
+def test_a_call_on_a_fork_waits_for_the_fork(model):
+    model.start("sleep .5; echo 1 >f")
+    for name, arguments in [
+        ("fork", {"new_channel": "a"}),
+        ("fork", {"new_channel": "b", "channel": "a"}),
+        ("run_command", {"command": "cat f", "channel": "b"}),
+    ]:
+        model.begin("tools/call", {"name": name, "arguments": arguments})
+    assert [model.receive()["result"] for _ in range(4)][-1]["structuredContent"]["stdout"] == "1\n"
+
+
+def test_what_models_take_for_granted(connect):
+    model = connect("--gateway=my-api=https://files.test/")
+    assert "$OUTSEAL_GATEWAY_MY_API" in model.ask("tools/list", {})["tools"][0]["description"]
+    model = connect()
+    assert "note" not in model.use("write_file", path="t", content="echo 1", executable=True)
+    model.use("write_file", path="t", content="#!/bin/sh\necho 2", channel="main")
+    assert model.use("run_command", command="./t")["stdout"] == "2\n"
+    assert "new" in model.use("run_command", command="true", channel="typo")["note"]
+    assert "outseal" not in model.call("read_file", fails=True, path="u")["content"][0]["text"]
+    result = model.call("run_command", command="touch $(seq 100); echo GIF89a >plot.gif")
+    assert [item["type"] for item in result["content"]].count("image") == 1
+    assert result["content"][-1]["name"] == "plot.gif"
+
+
+@pytest.mark.parametrize("how", ["stdin", "signal"])
+def test_a_client_that_does_not_read_cannot_keep_it_alive(solo, how):
+    session = Session(solo)
+    link = session.call("run_command", command="seq 300000 >f")["content"][1]
+    session.begin("resources/read", {"uri": link["uri"]})
+    session.process.stdout.read(1)
+    session.process.stdin.close() if how == "stdin" else session.process.terminate()
+    assert session.process.wait(20) == 0
 
 
 def test_a_bad_argument_is_explained_to_the_model(model, solo):

@@ -45,6 +45,7 @@ READS = [
     ("log",),
     ("checkpoint",),
     ("key", "show"),
+    ("key", "show", "--json"),
 ]
 
 
@@ -121,6 +122,31 @@ def test_a_full_queue_is_waited_for(serve, far):
     assert process.communicate(timeout=30) == (b"hi\n", b"")
 
 
+def test_ctrl_c_ends_the_wait_for_a_queue_and_twice_for_a_silent_server(serve, far):
+    server = serve("--workers=1", "--queue=0")
+    box = far(server)
+    running, waiting = box.start_sh("echo started; sleep 60"), box.start("run", "true")
+    wait_for(lambda: " 429 " in server.log.read_text())
+    waiting.send_signal(signal.SIGINT)
+    assert waiting.wait(5) == 130 and len(server.every("/v1/queue")) == 1
+    server.process.send_signal(signal.SIGSTOP)
+    running.send_signal(signal.SIGINT)
+    running.send_signal(signal.SIGTERM)
+    assert running.wait(5) == 130
+    server.kill()
+
+
+def test_no_part_of_a_store_is_uploaded(server, solo, far):
+    box = far(server)
+    box.call("run", "--store=mine", "true")
+    box.host("ln -s mine/signing.key link")
+    for path in ("mine/signing.key", "mine", "mine/cache/.."):
+        box.refused("put", "c", path, code=2, says="part of a store")
+    box.refused("run", "-i", "k=link", "true", code=125, says="part of a store")
+    assert b"left out mine" in box.call("put", "c", ".").stderr
+    assert solo.names() == ["key.pem", "link"]
+
+
 def test_a_scoped_token_works_on_a_fork_from_outside(server, solo, far):
     solo.sh("echo 1 >f", channel="theirs")
     solo.call("fork", "theirs", "c")
@@ -141,6 +167,7 @@ def test_the_first_key_is_pinned_and_another_is_refused(server, solo, far):
     solo.sh("true")
     (pins,) = (box.home / ".config/outseal/servers").iterdir()
     box.refused("ls", "c", code=1, says=str(pins))
+    box.refused("key", "show", code=1, says=str(pins))
     pins.write_bytes(pins.read_bytes() + solo.out("key", "show"))
     assert box.json("verify", "c")["entries"] == 2
 
@@ -223,10 +250,35 @@ def test_a_true_receipt_of_something_else_is_refused(liar, solo):
     liar.edit = lambda data: data.replace(b"/runs/c/", b"/runs/d/")
     liar.box.refused("cat", "c:f", code=1, says="another entry")
     liar.edit = lambda data: data.replace(b"/channels/c/", b"/channels/d/")
-    liar.box.refused("log", "c", code=1, says="another channel")
+    liar.box.refused("log", "c", code=1, says="out of its place")
     liar.box.refused("put", "c", "key.pem", code=1, says="another request")
     liar.edit = lambda data: data.replace(b'"false"', b'"true"')
     liar.box.refused("run", "false", code=125, says="another request")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda page: page | {"items": page["items"] + page["items"]},
+        lambda page: {"items": [], "next": "1"},
+        lambda page: {},
+    ],
+    ids=["repeated", "endless", "no items"],
+)
+def test_a_listing_must_be_in_order_and_end(liar, change):
+    def edit(data):
+        return json.dumps(change(json.loads(data))).encode() if b'"items"' in data else data
+
+    liar.edit = edit
+    for verb in ("log", "channels", "grants"):
+        assert b"not to be believed" in liar.box.call(verb, code=1).stderr
+
+
+def test_changes_that_are_withheld_are_not_taken_for_none(liar, solo):
+    liar.edit = lambda data: data.replace(b"part=entry", b"part=tree")
+    solo.sh("echo 2 >f; touch stdout; echo 2")
+    solo.sh("echo 2 >stderr; : >empty; rm f; echo 2")
+    assert "changes    withheld" in liar.box.text("show", "c")
 
 
 def test_false_live_output_fails_the_run(liar):

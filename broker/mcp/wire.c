@@ -1,0 +1,156 @@
+#include "broker/mcp/wire.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "base/io.h"
+#include "base/mutex.h"
+#include "base/units.h"
+#include "broker/shape.h"
+
+/* There is one stdout. */
+static pthread_mutex_t output = PTHREAD_MUTEX_INITIALIZER;
+static int stop_fd = -1;
+static bool abandoned;
+
+/* A client that is leaving, and does not read, is not waited for. */
+static void send_line(const struct buffer *line)
+{
+    HOLD(&output);
+    struct pollfd events[] = {{STDOUT_FILENO, .events = POLLOUT},
+                              {STDIN_FILENO, .events = POLLRDHUP},
+                              {stop_fd, .events = POLLIN}};
+    for (size_t at = 0; at < line->size && !abandoned;) {
+        size_t size = line->size - at < PIPE_BUF ? line->size - at : PIPE_BUF;
+        if (poll(events, COUNT_OF(events), -1) < 0 && errno == EINTR)
+            continue;
+        abandoned = !events[0].revents || io_write(STDOUT_FILENO, line->data + at, size) < 0;
+        at += size;
+    }
+}
+
+static void send_message(const json_t *id, const char *key, json_t *body)
+{
+    OWNED_BUFFER line = {0};
+    json_auto_t *message =
+        json_pack("{ss so* so}", "jsonrpc", "2.0", "id", json_deep_copy(id), key, body);
+    if (value_dump(message, JSON_COMPACT | JSON_ENSURE_ASCII, &line, &(struct error){0}) < 0)
+        return;
+    buffer_append(&line, "\n", 1);
+    send_line(&line);
+}
+
+void wire_send_result(const json_t *id, json_t *result)
+{
+    send_message(id, "result", result);
+}
+
+void wire_send_error(const json_t *id, enum rpc_code code, json_t *data,
+                     const struct error *problem)
+{
+    json_t *text = value_from_lossy(problem->message, strlen(problem->message));
+    send_message(id, "error",
+                 json_pack("{si so so*}", "code", code, "message", text, "data", data));
+}
+
+/* Clients wait for ever on an error that has no id. So each short member of the outermost object is
+ * read by itself, in case the whole cannot be. */
+struct skim {
+    int64_t depth;
+    bool quoted;
+    bool escaped;
+    char member[256];
+    size_t size;
+    json_t *id;
+};
+
+static void skim_member(struct skim *skim)
+{
+    if (skim->id || skim->size == sizeof skim->member ||
+        !memmem(skim->member, skim->size, "\"id\"", 4))
+        return;
+    skim->member[0] = '{';
+    skim->member[skim->size] = '}';
+    json_auto_t *object = json_loadb(skim->member, skim->size + 1, 0, NULL);
+    json_t *id = json_object_get(object, "id");
+    skim->id = json_is_string(id) || json_is_number(id) ? json_incref(id) : NULL;
+}
+
+static void skim_byte(struct skim *skim, char byte)
+{
+    bool bare = !skim->quoted;
+    skim->quoted ^= byte == '"' && !skim->escaped;
+    skim->escaped = skim->quoted && byte == '\\' && !skim->escaped;
+    if (bare && skim->depth == 1 && (byte == ',' || byte == '}')) {
+        skim_member(skim);
+        skim->size = 0;
+    }
+    skim->depth += bare ? (byte == '{' || byte == '[') - (byte == '}' || byte == ']') : 0;
+    if (skim->depth > 0 && skim->size < sizeof skim->member)
+        skim->member[skim->size++] = byte;
+}
+
+struct reader {
+    wire_listener *listener;
+    void *context;
+    struct buffer line; /* which stops growing once it is too long */
+    struct skim skim;
+};
+
+static void end_line(struct reader *reader)
+{
+    OWNED_BUFFER line = reader->line;
+    json_auto_t *id = reader->skim.id;
+    *reader = (struct reader){reader->listener, .context = reader->context};
+    struct error err;
+    json_t *message;
+    if (line.size > SHAPE_MAX_BYTES) {
+        error_record(&err, ERROR_INVALID, "a message is over the limit of %s; send less at once",
+                     units_size(SHAPE_MAX_BYTES).text);
+        wire_send_error(id, RPC_INVALID_REQUEST, NULL, &err);
+    } else if (strspn(buffer_text(&line), " \t\r") == line.size) {
+        return;
+    } else if (buffer_check(&line, &err) < 0 ||
+               shape_parse(line.data, line.size, &message, &err) < 0) {
+        wire_send_error(id, RPC_PARSE_ERROR, NULL, &err);
+    } else {
+        reader->listener(reader->context, message);
+    }
+}
+
+static void take_bytes(struct reader *reader, const char *at, size_t size)
+{
+    for (const char *stop = at + size; at < stop; at++) {
+        const char *end = memchr(at, '\n', (size_t)(stop - at)) ?: stop;
+        if (reader->line.size <= SHAPE_MAX_BYTES)
+            buffer_append(&reader->line, at, (size_t)(end - at));
+        while (at < end)
+            skim_byte(&reader->skim, *at++);
+        if (end == stop)
+            break;
+        end_line(reader);
+    }
+}
+
+void wire_listen(int signals, wire_listener *listener, void *context)
+{
+    char block[64 * 1024];
+    struct reader reader = {listener, .context = context};
+    /* Nothing is asked of stdout. It is there to say when its reader has gone. */
+    struct pollfd events[] = {
+        {STDIN_FILENO, .events = POLLIN}, {signals, .events = POLLIN}, {.fd = STDOUT_FILENO}};
+    stop_fd = signals;
+    while ((poll(events, COUNT_OF(events), -1) >= 0 || errno == EINTR) && !events[1].revents &&
+           !events[2].revents) {
+        ssize_t size = events[0].revents ? io_read(STDIN_FILENO, block, sizeof block) : 0;
+        if (events[0].revents && size <= 0) {
+            end_line(&reader);
+            break;
+        }
+        take_bytes(&reader, block, (size_t)size);
+    }
+    buffer_free(&reader.line);
+    json_decref(reader.skim.id);
+}

@@ -1,0 +1,27 @@
+/* JSON-RPC messages on stdin and stdout, one to a line. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+enum rpc_code {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_METHOD_NOT_FOUND = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
+    RPC_NO_SUCH_RESOURCE = -32002, /* up to 2025 */
+    RPC_UNSUPPORTED_VERSION = -32022,
+};
+
+typedef void wire_listener(void *context, json_t *message); /* takes the message */
+
+/* Answers each line that it cannot read, and hands on the rest. Returns once the client has gone,
+ * or `signals` is readable. */
+void wire_listen(int signals, wire_listener *listener, void *context);
+
+/* For any thread. Each takes its last JSON value, and an error's `id` and `data` may be NULL. */
+void wire_send_result(const json_t *id, json_t *result);
+void wire_send_error(const json_t *id, enum rpc_code code, json_t *data,
+                     const struct error *problem);
