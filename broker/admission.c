@@ -75,7 +75,7 @@ static int check_no_secret_shows(const struct run_request *request,
         list_signed_texts(request, admission, &texts);
     for (const char *text = NULL; (text = buffer_next_item(&texts, text));)
         if (mask_finds(&charter->secrets, text) || mask_finds(&charter->credentials, text))
-            return error_set(err, ERROR_REFUSED,
+            return error_set(err, ERROR_INVALID,
                              "the command or a flag holds the value of a secret, which the receipt "
                              "would keep for ever; let the code read its variable, as in "
                              "sh -c 'echo \"$NAME\"'");

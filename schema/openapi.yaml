@@ -119,7 +119,8 @@ paths:
         they are not UTF-8. The last event is `end`, with the run object.
 
         All output so far comes first, up to 64 MiB of each stream. For a run that has ended, the
-        logs that were kept are sent, stdout before stderr.
+        logs that were kept are sent, stdout before stderr. If one was cut, its mark stands for
+        the missing bytes, and the ids jump over them.
       parameters:
         - $ref: '#/components/parameters/Ref'
         - name: Last-Event-ID

@@ -13,6 +13,8 @@ enum {
     MAX_STEPS = 4 * DIR_MAX_DEPTH, /* names in one path, with those of the links on its way */
     MAX_DETOUR = 2 * PATH_MAX,     /* bytes in the targets of those links */
     ROOM_FOR_MOUNT_POINTS = 64,
+    /* Beyond one for each member of an upload. A few bytes of path could else cost 127 folders. */
+    SPARE_IMPLIED = 10000,
 };
 
 struct node {
@@ -33,6 +35,7 @@ struct rootfs {
     unsigned layer;
     uint64_t entries; /* these two count what was later removed as well */
     uint64_t link_bytes;
+    uint64_t implied;
 };
 
 static void node_free(void *item)
@@ -124,6 +127,13 @@ static struct node *put(struct rootfs *rootfs, struct node *folder, const char *
         if (rootfs->entries > DIR_MAX_ENTRIES - ROOM_FOR_MOUNT_POINTS ||
             rootfs->link_bytes > DIR_MAX_LINK_BYTES || folder->depth == DIR_MAX_DEPTH)
             return dir_too_large(err), NULL;
+        rootfs->implied += entry == &implied_folder;
+        if (rootfs->plain && 2 * rootfs->implied > rootfs->entries + SPARE_IMPLIED)
+            return error_record(err, ERROR_INVALID,
+                                "the paths imply over %d more folders than there are files; send "
+                                "fewer at once",
+                                SPARE_IMPLIED),
+                   NULL;
         unsigned path_size = folder->path_size + 1 + (unsigned)strlen(name);
         if (path_size >= PATH_MAX)
             return error_record(err, ERROR_INVALID, "its path has %d bytes or more", PATH_MAX),

@@ -103,14 +103,62 @@ static int follow(struct teller *teller, struct errand *errand, struct error *er
     return errand_await(errand, ERRAND_DONE, err);
 }
 
+/* A log that was cut is a head, a mark and a tail. The mark takes up the ids of what is missing, so
+ * that each byte has the id that it had live. */
+struct kept {
+    struct teller *teller;
+    uint64_t at;
+    uint64_t mark_start;
+    uint64_t mark_end;
+    uint64_t tail_start; /* in the whole stream */
+};
+
+static int pass_mark(struct kept *kept, const char *data, size_t size, struct error *err)
+{
+    struct teller *teller = kept->teller;
+    struct buffer *held = &teller->held[teller->stream];
+    teller->position = kept->tail_start;
+    if (teller->told[teller->stream] >= kept->tail_start)
+        return 0;
+    buffer_append(held, data, size);
+    if (kept->at + size < kept->mark_end)
+        return 0;
+    teller->told[teller->stream] = kept->tail_start - held->size;
+    return tell_held(teller, teller->stream, true, err);
+}
+
+static int write_kept(void *context, const void *data, size_t size, struct error *err)
+{
+    struct kept *kept = context;
+    for (size_t done = 0, part; done < size; done += part, kept->at += part) {
+        const char *piece = (const char *)data + done;
+        uint64_t until = kept->at < kept->mark_start ? kept->mark_start : kept->mark_end;
+        part = kept->at < until && until - kept->at < size - done ? until - kept->at : size - done;
+        bool marks = kept->at >= kept->mark_start && kept->at < kept->mark_end;
+        if ((marks ? pass_mark(kept, piece, part, err)
+                   : write_to_teller(kept->teller, piece, part, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int replay(struct teller *teller, const struct broker *broker, const struct entry *entry,
                   struct error *err)
 {
+    const json_t *limits = json_object_get(entry->request, "limits");
+    uint64_t limit =
+        (uint64_t)json_integer_value(json_object_get(limits, limit_rules[LIMIT_LOG_SIZE].field));
     for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++) {
         teller->stream = i;
         teller->position = 0;
-        if (object_read(broker->store, &entry->streams[i].kept.digest,
-                        &(struct sink){write_to_teller, teller}, err) < 0)
+        const struct entry_stream *stream = &entry->streams[i];
+        uint64_t tail = limit - limit / 2;
+        struct kept kept = {.teller = teller};
+        if (stream->cut && limit < stream->kept.size && limit < stream->produced)
+            kept = (struct kept){teller, 0, limit / 2, stream->kept.size - tail,
+                                 stream->produced - tail};
+        if (object_read(broker->store, &stream->kept.digest, &(struct sink){write_kept, &kept},
+                        err) < 0)
             return -1;
     }
     return 0;

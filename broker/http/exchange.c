@@ -182,6 +182,15 @@ static void reply_failure(struct exchange *exchange, const struct error *failure
         reply_header(&exchange->reply, "Allow", "%s", buffer_text(&exchange->match.allowed));
     if (exchange->reply.status >= 500)
         exchange->cause = *failure;
+
+    /* It may be about the policy, which names other callers. */
+    if (exchange->reply.status >= 500 && exchange->caller.token.prefix[0] &&
+        strstr(failure->message, store_path(exchange->server->owner->store))) {
+        struct error vague;
+        error_record(&vague, failure->kind,
+                     "the store or its policy has a fault; the server's log has the cause");
+        reply_problem(&exchange->reply, 0, &vague);
+    }
 }
 
 static int admit(struct exchange *exchange, struct error *err)
@@ -272,6 +281,9 @@ void exchange_serve(struct exchange *exchange)
     exchange->reply.stream = stream;
     if (result < 0)
         reply_failure(exchange, &err);
+    /* Any number of clients may be slow to read. */
+    if (!stream && exchange->reply.body.size > SMALL_BODY)
+        reply_spool(&exchange->reply, cache_open_spare(exchange->server->owner, &err));
 }
 
 /* The query is left out, in case someone has put a token there. */

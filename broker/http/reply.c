@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "artifacts/value.h"
+#include "base/disk.h"
 #include "broker/http/stream.h"
 
 static const struct problem {
@@ -33,6 +34,8 @@ void reply_free(struct reply *reply)
     stream_free(TAKE(reply->stream));
     buffer_free(&reply->headers);
     buffer_free(&reply->body);
+    if (reply->spooled)
+        fd_close(&reply->file);
 }
 
 void reply_header(struct reply *reply, const char *name, const char *format, ...)
@@ -106,11 +109,24 @@ void reply_problem(struct reply *reply, unsigned status, const struct error *pro
         reply_header(reply, "Retry-After", "1");
 }
 
+void reply_spool(struct reply *reply, int file)
+{
+    OWNED_FD spare = file;
+    struct sink disk = disk_sink(&spare);
+    if (spare < 0 || sink_write(&disk, reply->body.data, reply->body.size, &(struct error){0}) < 0)
+        return;
+    buffer_free(&reply->body);
+    reply->file = fd_take(&spare);
+    reply->spooled = true;
+}
+
 ssize_t reply_read(struct reply *reply, char *to, size_t room)
 {
     ssize_t size;
     if (reply->stream) {
         size = stream_read(reply->stream, to, room);
+    } else if (reply->spooled) {
+        size = pread(reply->file, to, room, (off_t)reply->sent);
     } else {
         size = (ssize_t)(reply->body.size - reply->sent < room ? reply->body.size - reply->sent
                                                                : room);

@@ -14,6 +14,8 @@ struct reply {
     uint64_t length;
     struct buffer body;
     struct stream *stream; /* if it is set, the body comes from there */
+    bool spooled;          /* or from `file` */
+    int file;
     uint64_t sent;
 };
 
@@ -28,6 +30,9 @@ int reply_text(struct reply *reply, const char *type, const struct buffer *text,
 int reply_json(struct reply *reply, unsigned status, json_t *value, struct error *err);
 /* An RFC 9457 document. A `status` of 0 is the one for the error's kind. */
 void reply_problem(struct reply *reply, unsigned status, const struct error *problem);
+
+/* Moves the body to a file, which it takes, unless that fails. */
+void reply_spool(struct reply *reply, int file);
 
 /* The next of the body: 0 at its end, and -1 if it broke off. */
 ssize_t reply_read(struct reply *reply, char *to, size_t room);

@@ -27,12 +27,25 @@ static int reply_errand(struct exchange *exchange, struct errand *errand, bool w
                : reply_logged(exchange, errand_id(errand), err);
 }
 
+/* What a run brings is stored before its 202, which may take long. */
+static int make_room(struct exchange *exchange, const json_t *document,
+                     const struct broker **broker, struct error *err)
+{
+    if (!json_is_false(json_object_get(document, "wait")) ||
+        (exchange->body.fd < 0 && json_object_size(json_object_get(document, "files")) == 0))
+        return 0;
+    exchange_give_back(exchange);
+    return exchange_make_long(exchange, err) < 0 || !(*broker = exchange_broker(exchange, err)) ? -1
+                                                                                                : 0;
+}
+
 int route_run(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     json_auto_t *document = NULL;
     OWNED_ERRAND *errand = NULL;
     struct ticket ticket = exchange_ticket(exchange, broker);
     if (exchange_read_json(exchange, order_check_shape, &document, err) < 0 ||
+        make_room(exchange, document, &broker, err) < 0 ||
         errands_submit(exchange->server->errands, broker, &ticket, document, exchange->body.size,
                        &errand, err) < 0)
         return -1;

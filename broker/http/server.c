@@ -8,10 +8,12 @@
 #include "broker/http/daemon.h"
 #include "broker/http/errands.h"
 #include "broker/http/watch.h"
+#include "broker/recovery.h"
 
 enum {
     TICK_MS = 250,
     DRAIN_TICK_MS = 20,
+    RECOVERY_TICKS = 20,
     /* After the last run, its caller may still come for the receipt. */
     QUIET_MS = 250,
     MOST_LINGER_MS = 2000,
@@ -37,6 +39,14 @@ static bool tick(struct server *server, int ms)
     poll(&(struct pollfd){server->service.signals, .events = POLLIN}, 1, ms);
     watch_sweep(server->watch);
     return service_take_signal(&server->service);
+}
+
+/* Another process may have died with runs in hand, and no command need ever come by. */
+static void recover_others(struct server *server)
+{
+    OWNED_LOAN loan = {0};
+    if (loan_begin(server->service.handles, NULL, &loan, &(struct error){0}) == 0)
+        recovery_run(&loan.broker);
 }
 
 static bool is_quiet(const struct server *server, uint64_t idle_since)
@@ -101,8 +111,9 @@ int server_run(const struct broker *broker, const struct server_settings *settin
             server_log("outseal: warning: tokens will cross the network in the clear; give "
                        "--tls-cert and --tls-key, or put a proxy with TLS in front");
         server_log("outseal: listening on %s", door.address.data);
-        while (!tick(server, TICK_MS))
-            ;
+        for (unsigned ticks = 1; !tick(server, TICK_MS); ticks++)
+            if (ticks % RECOVERY_TICKS == 0)
+                recover_others(server);
         /* A thread that waits for another process's lock cannot be woken. It has promised nothing,
          * so it ends with the process. */
         if (!drain(server))

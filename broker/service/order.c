@@ -8,6 +8,10 @@
 #include "broker/ref.h"
 #include "broker/shape.h"
 
+enum {
+    MAX_WORD_BYTES = 1024 * 1024, /* every answer about the run repeats them */
+};
+
 void order_free(struct order *order)
 {
     json_decref(order->document);
@@ -242,6 +246,10 @@ int order_read(struct order *order, json_t *document, const struct run_request *
         request->grants.hosts.failed || request->grants.gateways.failed ||
         request->grants.mounts.failed || request->grants.secrets.failed)
         return error_memory(err);
+    if (order->argv.size + order->variables.size > MAX_WORD_BYTES)
+        return error_set(err, ERROR_INVALID,
+                         "argv and env are over the limit of %s; send code as a file or as stdin",
+                         units_size(MAX_WORD_BYTES).text);
     if ((feed && read_content(feed, &order->stdin_bytes, err) < 0) ||
         read_files(json_object_get(document, "inputs"), true, &order->sent_inputs, err) < 0 ||
         read_files(json_object_get(document, "files"), false, &order->files, err) < 0 ||

@@ -115,6 +115,7 @@ def test_a_token_gets_only_the_grants_that_policy_lists_for_it(island, serve, so
         inputs={"i": "http://files.test/"},
     )
     assert run["stdout"] == "pagepage***\n"
+    server.sh("echo a-long-secret", grants={"secrets": ["KEY"]}, status=422, says="secret")
     assert server.every("/v1/grants") == solo.json("grants")
     assert len(server.get("/v1/grants?of=c&since=1h")["items"][0]["connections"]) == 2
     server.client("other").sh("true", status=403, **asked[0])
@@ -140,6 +141,22 @@ def test_output_is_followed_live_and_can_be_resumed(server):
         assert [(event.kind, event.data) for event in events] == [("end", cancelled)]
     rest = server.events(run_id, Last_Event_ID="1-2")
     assert [event.data for event in rest] == [{"text": "é"}, cancelled]
+
+
+def test_a_log_that_was_cut_keeps_the_ids_that_it_had_live(server):
+    run = server.sh("seq 100000", limits={"log_size": "64K"})
+    whole = "".join(f"{n}\n" for n in range(1, 100001))
+    kept = server.read("/v1/runs/c/stdout").decode()
+    for seen, wanted in {
+        0: kept,
+        100: kept[100:],
+        40000: kept[32768:],
+        len(whole) - 7: "100000\n",
+        len(whole): "",
+    }.items():
+        *events, end = server.events(run["id"], Last_Event_ID=f"{seen}-0")
+        assert "".join(event.data["text"] for event in events) == wanted
+        assert end.id == f"{len(whole)}-0"
 
 
 def test_a_follower_who_does_not_read_holds_up_nothing(server):
@@ -263,6 +280,15 @@ def test_every_accepted_run_is_recorded_after_a_kill(serve, solo):
     assert server.submit("touch a", key="queued", files={"f": "1"}) == queued
     assert len(solo.json("log")) == 2 and not cgroups_of(running) and not solo.workspaces()
     assert all(solo.json("verify", run)["ok"] for run in (running, queued))
+
+
+def test_a_server_records_the_runs_of_one_that_died(serve):
+    first, second = serve(), serve()
+    run_id, live = first.start(HOLD), second.start(HOLD, channel="d")
+    first.kill()
+    wait_for(lambda: second.call("GET", f"/v1/runs/{run_id}", status=None).status == 200)
+    assert second.get(f"/v1/runs/{run_id}")["status"] == "interrupted"
+    assert second.post(f"/v1/runs/{live}/cancel")["status"] == "cancelled"
 
 
 def test_a_new_key_counts_without_a_restart(server, solo):

@@ -1,10 +1,12 @@
 """The server itself: bad input, bounds, slow clients, TLS, its log and its end."""
 
 import contextlib
+import json
 import re
 import resource
 import select
 import signal
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,6 +25,7 @@ def shared(module_box):
         yield server
 
 
+DEEP = {f"{n}/{'a/' * 120}f": "" for n in range(2000)}
 BAD_ORDERS = [
     ("", 400, "malformed at line 1"),
     ('{"argv": ["true"]', 400, "malformed at line 1"),
@@ -48,6 +51,8 @@ BAD_ORDERS = [
     (TRUE + '"files": {"../a": ""}}', 422, "../a"),
     (TRUE + '"inputs": {"../a": {"text": ""}}}', 422, "../a"),
     (TRUE + '"image": "absent:1"}', 404, "absent:1"),
+    (json.dumps({"argv": ["x" * 1000] * 1100}), 422, "1 MiB"),
+    (TRUE + f'"wait": false, "files": {json.dumps(DEEP)}}}', 422, "folders"),
     (" " * 9 * MIB, 413, "8 MiB"),
 ]
 
@@ -158,6 +163,27 @@ def test_stalled_downloads_are_bounded_and_runs_go_on(server):
         server.get("/v1/runs/c/files/big", status=429)
         assert server.sh("true")["exit_code"] == 0
     wait_for(lambda: server.call("HEAD", "/v1/runs/c/files/big", status=None).status == 200)
+
+
+@pytest.mark.unsanitized
+def test_large_answers_that_are_not_read_hold_no_memory(server):
+    run = server.post("/v1/runs", {"argv": ["true", *["\1" * 100_000] * 10], "channel": "c"})
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(server.open("GET", "/v1/runs/c")) for _ in range(30)]
+        assert server.metric("process_resident_memory_bytes") < 100 * MIB  # of 180 in all
+        assert json.load(held[0]) == run
+
+
+def test_runs_that_are_slow_to_store_hold_up_no_brief_request(server):
+    with contextlib.closing(sqlite3.connect(server.box.store / "store.db")) as db:
+        db.execute("BEGIN IMMEDIATE")
+        with ThreadPoolExecutor(10) as pool:
+            runs = [pool.submit(server.submit, "true", files={"f": "1"}) for _ in range(10)]
+            time.sleep(1)
+            server.get("/v1/key")
+            assert not any(run.done() for run in runs)
+            db.rollback()
+    assert all(server.finish(run.result())["exit_code"] == 0 for run in runs)
 
 
 def test_each_request_is_one_line_with_no_token(server):

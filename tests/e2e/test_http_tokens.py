@@ -165,6 +165,13 @@ def test_hidden_and_absent_give_the_same_answer(server):
         assert answers(seen) == answers(unseen)
 
 
+def test_a_broken_policy_is_not_quoted_to_a_scoped_token(server, solo):
+    solo.set_policy({"tokens": {"neighbour": {"grant": {}}}})
+    server.sh("true", status=503, says="neighbour")
+    problem = server.client("mine", "--prefix=c").sh("true", status=503, says="server's log")
+    assert "neighbour" not in problem["detail"] and str(solo.home) not in problem["detail"]
+
+
 def test_nothing_is_given_by_digest(server):
     mine = server.client("mine", "--prefix=mine")
     run = server.sh("echo classified >f", channel="theirs")
