@@ -75,7 +75,8 @@ static int take_flag(char ***words, struct arguments *arguments, struct error *e
         *(flag == &common_flags[COMMON_STORE] ? &arguments->store : &arguments->remote) = value;
         return 0;
     }
-    struct buffer *values = own ? &arguments->values[own - command->flags] : &arguments->keys;
+    struct buffer *values =
+        command && own ? &arguments->values[own - command->flags] : &arguments->keys;
     if (flag->value && !flag->repeats && values->size > 0)
         return error_set(err, ERROR_INVALID, "--%s is given twice; keep one", flag->name);
     buffer_append_item(values, value ? value : "");

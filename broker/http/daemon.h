@@ -8,6 +8,5 @@
 struct daemon;
 
 /* Takes the door's socket. daemon_stop follows, whatever the result. */
-int daemon_start(struct server *server, struct door *door, struct daemon **daemon,
-                 struct error *err);
+int daemon_start(struct server *server, struct door *door, struct daemon **out, struct error *err);
 void daemon_stop(struct daemon *daemon);

@@ -76,7 +76,7 @@ static int bind_tcp(struct door *door, const char *text, bool tls, struct error 
     OWNED(addresses_free) struct addrinfo *found = NULL;
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     int failure = getaddrinfo(host, port, &hints, &found);
-    if (failure)
+    if (failure || !found)
         return error_set(err, ERROR_INVALID, "%s; give an address of this host",
                          gai_strerror(failure));
     /* Of a name's addresses, every client tries the IPv4 one sooner or later. */

@@ -44,11 +44,11 @@ struct errand_counts errands_count(struct errands *errands);
  */
 int errands_submit(struct errands *errands, const struct broker *broker,
                    const struct ticket *ticket, json_t *document, uint64_t size,
-                   struct errand **errand, struct error *err);
+                   struct errand **out, struct error *err);
 /* By its whole id, if the broker's caller may see it; or NULL. */
 struct errand *errands_find(struct errands *errands, const struct broker *broker, const char *id);
 json_t *errands_describe(struct errands *errands, const struct broker *broker);
-void errand_release(struct errand **errand);
+void errand_release(struct errand **held);
 
 const char *errand_id(const struct errand *errand);
 /* Waits until it has got so far. Fails if it has ended with no entry, with the reason. */

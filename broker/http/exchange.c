@@ -202,7 +202,7 @@ static int admit(struct exchange *exchange, struct error *err)
     unsigned status = routes_match(exchange->method, exchange->target.data, match, &misfit);
     if (!(match->route && match->route->access == ACCESS_OPEN) && authenticate(exchange, err) < 0)
         return -1;
-    if (status != 0) {
+    if (status != 0 || !match->route) {
         *err = misfit;
         return fail(exchange, status);
     }

@@ -11,7 +11,7 @@ typedef int stream_source(void *context, const struct sink *to, struct error *er
 
 /* Waits for the first byte, and returns 1. If the source ends without one, it returns as that did,
  * and there is no stream. So an early failure can still get a status of its own. */
-int stream_start(stream_source *source, void *context, struct stream **stream, struct error *err);
+int stream_start(stream_source *source, void *context, struct stream **out, struct error *err);
 /* 0 at the end, and -1 if the source failed. */
 ssize_t stream_read(struct stream *stream, char *to, size_t room);
 const struct error *stream_failure(const struct stream *stream); /* after that -1, or NULL */

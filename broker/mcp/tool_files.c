@@ -76,7 +76,7 @@ static bool is_text(const struct buffer *bytes)
 {
     size_t odd = 0;
     for (size_t i = 0; i < bytes->size; i++)
-        odd += (uint8_t)bytes->data[i] < ' ' && !memchr("\n\r\t", bytes->data[i], 3);
+        odd += tools_is_noise(bytes->data[i]);
     return strlen(buffer_text(bytes)) == bytes->size && odd <= 8 + bytes->size / 16;
 }
 
@@ -109,7 +109,7 @@ int tool_read_file(struct use *use, struct error *err)
     size_t size = more ? text_whole_size(slice.bytes.data, slice.bytes.size) : slice.bytes.size;
     value_set(&use->answer, "text", value_from_lossy(slice.bytes.data, size));
     if (more)
-        value_set(&use->answer, "next_offset", json_integer((json_int_t)(offset + size)));
+        value_set(&use->answer, "next_offset", json_integer((json_int_t)offset + (json_int_t)size));
     return 0;
 }
 

@@ -74,7 +74,7 @@ static int add_streams(struct use *use, const struct entry *entry, struct error 
             return -1;
         /* As JSON it would take six times the room, and mean nothing. */
         for (size_t at = 0; at < text.size; at++)
-            if ((uint8_t)text.data[at] < ' ' && !memchr("\n\r\t", text.data[at], 3))
+            if (tools_is_noise(text.data[at]))
                 text.data[at] = '?';
         value_set(&use->answer, entry_stream_name(i), value_from_lossy(text.data, text.size));
         if (stream->kept.size > STREAM_BYTES)

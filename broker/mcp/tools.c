@@ -261,6 +261,11 @@ void use_add_note(struct use *use, const struct buffer *note)
                   value_from_lossy(note->data, note->size - (note->data[note->size - 1] == ' ')));
 }
 
+bool tools_is_noise(char byte)
+{
+    return (uint8_t)byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
+}
+
 uint64_t use_number(const struct use *use, const char *name, uint64_t usual)
 {
     const json_t *value = json_object_get(use->arguments, name);

@@ -28,6 +28,8 @@ int tools_name_channel(const struct caller *caller, const char *given,
 /* The model's part of the policy, and the limits that a run gets and cannot pass. */
 int tools_find_terms(const struct call *call, struct policy *policy, struct limits *limits,
                      struct error *err);
+bool tools_is_noise(char byte); /* a control character that lays out no text */
+
 /* A whole number that is at least 0, or `usual` if it was not given. */
 uint64_t use_number(const struct use *use, const char *name, uint64_t usual);
 bool use_is_on_new_channel(const struct use *use); /* and names no step */

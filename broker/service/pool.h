@@ -12,7 +12,7 @@ struct task {
 
 struct pool;
 
-int pool_start(size_t threads, struct pool **pool, struct error *err);
+int pool_start(size_t threads, struct pool **out, struct error *err);
 void pool_add(struct pool *pool, struct task *task);
 /* Returns whether it was still waiting. If so, it is the caller's again. */
 bool pool_withdraw(struct pool *pool, struct task *task);
