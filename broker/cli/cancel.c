@@ -33,6 +33,7 @@ int cancel_listen(struct run_request *request, struct error *err)
     if (cancellation < 0)
         return error_errno(err, errno, "cannot listen for signals");
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup is honoured */

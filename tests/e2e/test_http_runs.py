@@ -222,11 +222,13 @@ def test_an_accepted_run_that_cannot_start_still_gets_an_entry(server):
     assert (run["status"], run["advanced"]) == ("failed", False) and head in run["error"]
 
 
-def test_a_run_outlives_its_connection(server):
+def test_a_run_outlives_its_connection(server, solo):
+    ahead = solo.start_sh(HOLD)
     body = json.dumps({"argv": ["sh", "-c", "sleep .5; echo 1 >a"], "channel": "c"})
     head = f"POST /v1/runs HTTP/1.1\r\nHost: x\r\nTOKEN\r\nContent-Length: {len(body)}\r\n\r\n"
     with server.raw(head + body):
         wait_for(lambda: server.every("/v1/queue"))
+    ahead.terminate()
     assert server.sh("cat a")["stdout"] == "1\n"
 
 

@@ -203,15 +203,18 @@ def test_each_request_is_one_line_with_no_token(server):
 
 
 def test_a_drain_finishes_what_was_taken_and_takes_no_more(server, solo):
+    ahead = solo.start_sh(HOLD)
     with ThreadPoolExecutor() as pool:
-        waited = pool.submit(server.sh, "sleep 2; echo 1 >a")
+        waited = pool.submit(server.sh, "echo 1 >a")
         wait_for(lambda: server.every("/v1/queue"))
         queued = server.submit("cp a b")
+        polled = pool.submit(server.finish, queued)
         server.process.terminate()
         wait_for(lambda: server.call("GET", "/healthz", status=None).status == 503)
         server.sh("true", status=503, says="shutting down")
         server.call("PUT", "/v1/channels/d/files/f", b"x", 503)
-        assert server.finish(queued)["exit_code"] == waited.result()["exit_code"] == 0
+        ahead.terminate()
+        assert polled.result()["exit_code"] == waited.result()["exit_code"] == 0
     assert server.process.wait(20) == 0 and solo.names() == ["a", "b"]
 
 

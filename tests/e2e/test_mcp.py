@@ -143,10 +143,12 @@ def test_the_model_sees_only_its_own_channels(connect, solo):
     assert model.use("history")["channels"] == ["mine/theirs"]
 
 
-def test_calls_keep_their_order_and_a_ping_waits_for_none(model):
+def test_calls_keep_their_order_and_a_ping_waits_for_none(model, solo):
+    ahead = solo.start_sh("echo started; sleep 60", channel="mcp")
     for n in range(5):
-        model.start(f"sleep .2; echo {n} >>order")
+        model.start(f"echo {n} >>order")
     model.ask("ping", {})  # which checks that its answer is the next
+    ahead.terminate()
     assert [model.receive()["id"] for _ in range(5)] == list(range(5))
     assert model.use("read_file", path="order")["text"].split() == list("01234")
 
