@@ -31,7 +31,8 @@ foreach(suite IN LISTS suites)
     add_test(NAME ${name} COMMAND ${pytest} "${CMAKE_CURRENT_SOURCE_DIR}/${suite}")
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "OUTSEAL_BUILD=${PROJECT_BINARY_DIR}"
                          TIMEOUT 1500)
-    if(name MATCHES "long_channel|cgroup_v2|scale|limits|network_load|docker") # the slowest go first
+    # The slowest go first.
+    if(name MATCHES "long_channel|cgroup_v2|scale|limits|_load|docker|tampering|property")
         set_tests_properties(${name} PROPERTIES COST 1000)
     endif()
     if(OUTSEAL_SANITIZE)

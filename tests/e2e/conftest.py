@@ -92,7 +92,13 @@ def own_v1_cgroups():
     return [Path(f"/sys/fs/cgroup/{name}{own[name]}") for name in V1_CONTROLLERS]
 
 
-@pytest.fixture(params=["root-cgroups", "root-sampled", "user-cgroups", "user-sampled"])
+# Two of the four pass through all the code, which is what the sanitizers need.
+CROSSED = [
+    pytest.param(way, marks=pytest.mark.unsanitized) for way in ("root-sampled", "user-cgroups")
+]
+
+
+@pytest.fixture(params=["root-cgroups", "user-sampled", *CROSSED])
 def limited(request, base):
     """Each user, with cgroups and without. `sampled` says which."""
     who, how = request.param.split("-")

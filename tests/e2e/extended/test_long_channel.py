@@ -25,13 +25,15 @@ def measure(box, *words):
 
 
 @pytest.mark.unsanitized
-def test_ten_thousand_runs(solo):
+def test_ten_thousand_runs(solo, server):
     solo.sh(f"head -c {CONSTANT} /dev/urandom >constant")
     deadline = time.monotonic() + 1200
     seconds = {}
     for count in range(2, RUNS + 1):
         assert time.monotonic() < deadline
-        solo.call("run", "-c", "c", "sh", "-c", f"echo {count} >n")
+        order = {"argv": ["sh", "-c", f"echo {count} >n"], "channel": "c"}
+        with server.open("POST", "/v1/runs", order) as response:
+            assert json.load(response)["exit_code"] == 0
         if count in (RUNS // 4, RUNS):
             solo.setup = ["prlimit", "--stack=524288"]
             seconds[count], result = measure(solo, "verify", "c", "--json")
