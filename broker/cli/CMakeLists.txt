@@ -1,6 +1,7 @@
-add_executable(outseal
+add_library(outseal_cli STATIC
     arguments.c
     cancel.c
+    command.c
     command_bundle.c
     command_doctor.c
     command_edit.c
@@ -18,12 +19,17 @@ add_executable(outseal
     command_why.c
     findings.c
     help.c
-    main.c
     meter.c
     opening.c
     output.c
     present.c
     run_flags.c)
-target_link_libraries(outseal PRIVATE outseal_broker outseal_http outseal_mcp)
+target_link_libraries(outseal_cli PUBLIC outseal_broker outseal_http outseal_mcp)
+
+add_executable(outseal main.c)
+target_link_libraries(outseal PRIVATE outseal_cli)
 set_target_properties(outseal PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-install(TARGETS outseal)
+
+# Runs during the build, to write the manual page and the completions.
+add_executable(outseal_scribe scribe/completions.c scribe/main.c scribe/manual.c)
+target_link_libraries(outseal_scribe PRIVATE outseal_cli)

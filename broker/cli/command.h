@@ -1,4 +1,5 @@
-/* The commands. One description of each drives its parsing, its help and its dispatch. */
+/* The commands. One description of each drives its parsing, its dispatch, its help, its part of
+ * the manual page and its completions. */
 #pragma once
 
 #include "broker/broker.h"

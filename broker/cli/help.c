@@ -15,17 +15,20 @@ static void print_flag(const struct flag *flag)
 }
 
 /* A command that cannot use a server is shown only --store of the common ones. */
-static void print_flags(const struct flag *own, bool remote)
+void help_each_flag(const struct command *command, void (*visit)(const struct flag *flag))
 {
+    bool remote = !command || command->remote == REMOTE_WORKS;
     bool has_key = false;
-    for (const struct flag *flag = own; flag && flag->name; flag++) {
-        print_flag(flag);
+    for (const struct flag *flag = command ? command->flags : NULL; flag && flag->name; flag++) {
+        visit(flag);
         has_key |= strcmp(flag->name, "key") == 0;
     }
     for (const struct flag *flag = common_flags; flag->name; flag++)
         if (flag == common_flags || (remote && !(has_key && strcmp(flag->name, "key") == 0)))
-            print_flag(flag);
-    print_flag(&(struct flag){"help", NULL, "Show this help", .letter = 'h'});
+            visit(flag);
+    visit(&(struct flag){"help", NULL, "Show this help", .letter = 'h'});
+    if (!command)
+        visit(&(struct flag){"version", .help = "Show the version"});
 }
 
 void help_general(void)
@@ -36,8 +39,7 @@ void help_general(void)
     for (const struct command *const *command = commands; *command; command++)
         printf("  %-13s %s\n", (*command)->name, (*command)->summary);
     printf("\nFlags:\n");
-    print_flags(NULL, true);
-    print_flag(&(struct flag){"version", .help = "Show the version"});
+    help_each_flag(NULL, print_flag);
     printf("\nA REF is CHANNEL, CHANNEL~N for N steps back, or six or more digits of an id.\n"
            "'outseal COMMAND --help' tells more. To begin:\n\n"
            "  outseal run -c hello -- sh -c 'echo hi > a.txt'\n"
@@ -49,7 +51,7 @@ void help_command(const struct command *command)
 {
     printf("%s.\n\nUsage: outseal %s [FLAGS]%s%s\n\nFlags:\n", command->summary, command->name,
            command->operands[0] ? " " : "", command->operands);
-    print_flags(command->flags, command->remote == REMOTE_WORKS);
+    help_each_flag(command, print_flag);
     if (command->details)
         printf("\n%s", command->details);
 }

@@ -4,3 +4,5 @@
 
 void help_general(void);
 void help_command(const struct command *command);
+/* The flags that help lists: a command's own, then the common ones. NULL is for no command. */
+void help_each_flag(const struct command *command, void (*visit)(const struct flag *flag));

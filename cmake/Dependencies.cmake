@@ -1,0 +1,43 @@
+# Finds the libraries. All that are missing are named at once, with the command that installs them.
+set(missing "")
+set(packages "")
+macro(lack what package)
+    list(APPEND missing "${what}")
+    list(APPEND packages ${package})
+endmacro()
+
+# Makes the target PkgConfig::NAME. `package` is Debian's and Ubuntu's.
+macro(find_library_of module package)
+    string(REGEX MATCH "^[a-z0-9]+" name "${module}")
+    if(PKG_CONFIG_FOUND)
+        pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
+    endif()
+    if(NOT ${name}_FOUND)
+        lack("${module}" ${package})
+    endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig QUIET)
+if(NOT PKG_CONFIG_FOUND)
+    lack(pkg-config pkg-config)
+endif()
+find_library_of(jansson>=2.13 libjansson-dev)
+find_library_of(libarchive libarchive-dev)
+find_library_of(libcrypto libssl-dev)
+find_library_of(libcurl>=7.85 libcurl4-openssl-dev)
+find_library_of(libmicrohttpd>=0.9.75 libmicrohttpd-dev)
+find_library_of(libseccomp>=2.5 libseccomp-dev)
+find_library_of(libsodium libsodium-dev)
+find_library_of(libssl libssl-dev)
+find_library_of(libzstd libzstd-dev)
+find_library_of(sqlite3>=3.37 libsqlite3-dev)
+
+if(missing)
+    list(REMOVE_DUPLICATES packages)
+    list(JOIN missing ", " missing)
+    list(JOIN packages " " packages)
+    message(FATAL_ERROR "These are missing or too old: ${missing}. "
+                        "On Debian 12 or Ubuntu 24.04 and newer, run:\n"
+                        "  sudo apt install ${packages}\n")
+endif()
