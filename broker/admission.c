@@ -115,7 +115,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
                     struct admission *admission, struct error *err)
 {
     struct policy *policy = &admission->policy;
-    policy->token = broker->caller ? broker->caller->token.name : NULL;
+    policy->token = broker->caller && !broker->caller->local ? broker->caller->token.name : NULL;
     admission->limits = request->limits;
     if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
         policy_settle_limits(policy, &request->ceiling, &admission->limits, err) < 0 ||

@@ -9,7 +9,7 @@
 struct caller_label caller_label(const struct caller *caller)
 {
     struct caller_label label = {"local"};
-    if (caller)
+    if (caller && !caller->local)
         snprintf(label.text, sizeof label.text, "%s%s", caller->presented ? "token:" : "",
                  caller->token.name);
     return label;

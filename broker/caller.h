@@ -15,6 +15,7 @@
 struct caller {
     struct token token;
     bool presented; /* it is a real one */
+    bool local;     /* the owner of a private server, whom policy treats as the command line */
 };
 
 struct caller_label {

@@ -1,4 +1,6 @@
 /* serve and mcp. */
+#include <limits.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #include "broker/caller.h"
@@ -27,9 +29,25 @@ static int read_number(const struct arguments *arguments, const char *flag,
     return 0;
 }
 
+/* PR_SET_PDEATHSIG would end the server with the thread that started it, and a pipe would be kept
+ * open by the owner's forks. */
+static int find_owner(const struct arguments *arguments, int *pidfd, struct error *err)
+{
+    uint64_t pid = 0;
+    if (!arguments_value(arguments, "owner"))
+        return 0;
+    if (read_number(arguments, "owner", units_parse_count, 1, INT_MAX, &pid, err) < 0)
+        return -1;
+    *pidfd = (int)syscall(SYS_pidfd_open, (pid_t)pid, 0);
+    return *pidfd < 0 ? error_errno(err, errno, "--owner: cannot watch process %d", (int)pid) : 0;
+}
+
 static int serve(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct run_request terms;
+    OWNED_FD owner = -1;
+    if (find_owner(arguments, &owner, err) < 0)
+        return -1;
     uint64_t workers = 2 * (uint64_t)get_nprocs();
     struct server_settings settings = {
         .listen = arguments_value(arguments, "listen"),
@@ -41,7 +59,8 @@ static int serve(struct broker *broker, const struct arguments *arguments, struc
         .queue = 256,
         .max_upload = 4 * GIB,
         .patience_ms = 30000,
-        .drain_ms = 30000,
+        .drain_ms = owner < 0 ? 30000 : 0,
+        .parent = owner,
         .terms = &terms,
     };
     if (!settings.listen)
@@ -73,6 +92,7 @@ static const struct flag serve_flags[] = {
     {"max-upload", "SIZE", .help = "The largest file or tar (4G)"},
     {"client-timeout", "TIME", .help = "How long a client may be idle or too slow (30s)"},
     {"drain", "TIME", .help = "After SIGTERM, how long runs may go on (30s)"},
+    {"owner", "PID", .help = "End with this process, and let the socket's user grant as 'run' may"},
     ENV_FLAG,
     GRANT_FLAGS,
     CONTAINER_FLAGS,

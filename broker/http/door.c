@@ -99,6 +99,9 @@ int door_open(struct door *door, const struct server_settings *settings, struct 
     if (local && settings->certificate)
         return error_set(err, ERROR_INVALID,
                          "TLS is for HOST:PORT; leave it out for a unix socket");
+    if (!local && settings->parent >= 0)
+        return error_set(err, ERROR_INVALID,
+                         "--owner is for a unix socket; use --listen unix:PATH");
     int result = local ? bind_unix(door, text + strlen(UNIX_MARK), err)
                        : bind_tcp(door, text, settings->certificate, err);
     if (result == 0 && listen(door->socket, SOMAXCONN) < 0)

@@ -97,7 +97,8 @@ static int authenticate(struct exchange *exchange, struct error *err)
         return check_token(exchange, given + strlen(BEARER) + strspn(given + strlen(BEARER), " "),
                            err);
     if (!given && exchange->from_owner) {
-        exchange->caller = (struct caller){.token.name = CALLER_SOCKET};
+        exchange->caller = (struct caller){.token.name = CALLER_SOCKET,
+                                           .local = exchange->server->settings.parent >= 0};
         return 0;
     }
     error_record(

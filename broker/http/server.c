@@ -33,12 +33,14 @@ void server_log(const char *format, ...)
     io_write(STDERR_FILENO, line.data, line.size);
 }
 
-/* Returns whether a signal came. */
+/* Returns whether a signal came, or the parent ended. */
 static bool tick(struct server *server, int ms)
 {
-    poll(&(struct pollfd){server->service.signals, .events = POLLIN}, 1, ms);
+    struct pollfd news[] = {{server->service.signals, .events = POLLIN},
+                            {server->draining ? -1 : server->settings.parent, .events = POLLIN}};
+    poll(news, COUNT_OF(news), ms);
     watch_sweep(server->watch);
-    return service_take_signal(&server->service);
+    return service_take_signal(&server->service) || news[1].revents;
 }
 
 /* Another process may have died with runs in hand, and no command need ever come by. */
@@ -53,7 +55,8 @@ static bool is_quiet(const struct server *server, uint64_t idle_since)
 {
     uint64_t now = clock_ms();
     return server->requests == 0 &&
-           (now >= server->last_request_ms + QUIET_MS || now >= idle_since + MOST_LINGER_MS);
+           (server->settings.parent >= 0 || now >= server->last_request_ms + QUIET_MS ||
+            now >= idle_since + MOST_LINGER_MS);
 }
 
 /* It keeps listening, so that callers can fetch their results. Returns whether all were answered.

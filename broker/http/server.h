@@ -15,9 +15,10 @@ struct server_settings {
     uint64_t max_upload;
     uint64_t patience_ms; /* with a client */
     uint64_t drain_ms;
+    int parent; /* the pidfd of the process that a private server belongs to, or -1 */
     const struct run_request *terms; /* see service.h */
 };
 
-/* Returns after a signal, once it has drained. Its log goes to stderr. */
+/* Returns after a signal or its parent's end, once it has drained. Its log goes to stderr. */
 int server_run(const struct broker *broker, const struct server_settings *settings,
                struct error *err);

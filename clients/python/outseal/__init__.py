@@ -1,0 +1,33 @@
+"""Run untrusted code in fresh containers, and keep what it leaves in a signed store.
+
+Adapters are in `outseal.autogen`, `outseal.ag2`, `outseal.crewai` and `outseal.langchain`.
+"""
+
+from outseal.aio import AsyncChannel, AsyncJob, AsyncOutseal, AsyncRun
+from outseal.client import Channel, Job, Outseal, Run
+from outseal.errors import Conflict, Denied, NotFound, OutsealError, VerificationError
+from outseal.options import Options, RunOptions, Settings
+from outseal.results import Change, Entry, File, Output
+
+__all__ = [
+    "AsyncChannel",
+    "AsyncJob",
+    "AsyncOutseal",
+    "AsyncRun",
+    "Change",
+    "Channel",
+    "Conflict",
+    "Denied",
+    "Entry",
+    "File",
+    "Job",
+    "NotFound",
+    "Options",
+    "Output",
+    "Outseal",
+    "OutsealError",
+    "Run",
+    "RunOptions",
+    "Settings",
+    "VerificationError",
+]

@@ -1,0 +1,232 @@
+"""The way to a broker: its HTTP API, and the program for what a broker's word is not enough for.
+
+Each request has a connection of its own, so a link is safe in any thread. No redirect is followed.
+"""
+
+import contextlib
+import hashlib
+import http.client
+import json
+import os
+import re
+import secrets
+import socket
+import ssl
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from outseal._program import PrivateBroker, complaint, find_program, log
+from outseal.errors import OutsealError, error_of
+
+Json = dict[str, Any]
+Body = bytes | IO[bytes] | None
+
+CONNECT_SECONDS = 15
+SILENCE_SECONDS = 300
+BUSY_SECONDS = 60  # for how long a full queue is tried again
+BROKEN_SECONDS = 10  # and a line that has worked before
+BLOCK = 1 << 16
+BROKEN = (OSError, http.client.HTTPException)
+
+
+def segment(text: str) -> str:
+    return quote(os.fsencode(text), safe="")
+
+
+class _UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path: str) -> None:
+        super().__init__("localhost", blocksize=BLOCK)
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.connect(self._path)
+
+
+def _problem(response: http.client.HTTPResponse) -> OutsealError:
+    try:
+        with response:
+            problem = json.loads(response.read(BLOCK))
+        return error_of(problem["code"], problem["detail"])
+    except (ValueError, KeyError, TypeError, *BROKEN):
+        code = "too_large" if response.status in (413, 414, 431) else "unavailable"
+        return OutsealError(f"the answer was HTTP {response.status}, and not Outseal's", code)
+
+
+class Link:
+    """What is the same for a private broker and for a server."""
+
+    name = "the broker"
+    _token: str | None = None
+    _has_answered = False
+
+    def open(self) -> None:
+        self.get("/v1/key")
+
+    def close(self) -> None:
+        pass
+
+    def _connection(self) -> tuple[http.client.HTTPConnection, str]:
+        """And what comes before each route's path."""
+        raise NotImplementedError
+
+    def _place(self) -> list[str]:
+        """The flags that send the program to the same store."""
+        raise NotImplementedError
+
+    def _send(
+        self, method: str, target: str, body: Body, headers: Mapping[str, str]
+    ) -> http.client.HTTPResponse:
+        connection, prefix = self._connection()
+        try:
+            connection.connect()
+            connection.sock.settimeout(SILENCE_SECONDS)
+            # A body that is refused may have its answer all the same.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, prefix + target, body, headers)
+            return connection.getresponse()
+        finally:
+            if connection.sock:
+                connection.sock.close()  # it stays open for the response
+
+    def request(
+        self, method: str, target: str, body: Body = None, headers: Mapping[str, str] | None = None
+    ) -> http.client.HTTPResponse:
+        """Tries again while that may help. Its key keeps a change from being made twice."""
+        headers = {"Idempotency-Key": secrets.token_hex(16), **(headers or {})}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        start = 0
+        if body is not None and not isinstance(body, bytes):
+            start = body.tell()
+            headers["Content-Length"] = str(body.seek(0, os.SEEK_END) - start)
+        pause, patience = 0.02, 0.0
+        while True:
+            if body is not None and not isinstance(body, bytes):
+                body.seek(start)
+            try:
+                response = self._send(method, target, body, headers)
+            except TimeoutError as cause:
+                raise OutsealError(f"{self.name} does not answer", "silent") from cause
+            except BROKEN as cause:
+                if not self._has_answered or patience > BROKEN_SECONDS:
+                    raise self.broken(cause) from cause
+            else:
+                self._has_answered = True
+                if response.status < 300:
+                    return response
+                problem = _problem(response)
+                if problem.code != "busy" or patience > BUSY_SECONDS:
+                    raise problem
+            time.sleep(pause)
+            pause, patience = min(2 * pause, 1), patience + pause
+
+    def broken(self, cause: Exception) -> OutsealError:
+        return OutsealError(f"the line to {self.name} failed: {cause}", "unavailable")
+
+    def call(self, method: str, target: str, body: Body | Json = None) -> Json:
+        data = json.dumps(body).encode() if isinstance(body, dict) else body
+        with self.request(method, target, data) as response:
+            try:
+                answer: Json = json.load(response)
+            except BROKEN as cause:
+                raise self.broken(cause) from cause
+            except ValueError as cause:
+                raise OutsealError(f"{self.name} is not Outseal", "unavailable") from cause
+        return answer
+
+    def get(self, target: str, **query: str | bytes | int) -> Json:
+        return self.call("GET", f"{target}?{urlencode(query, quote_via=quote)}".rstrip("?"))
+
+    def pages(self, target: str, **query: str | bytes | int) -> Iterator[Json]:
+        while True:
+            page = self.get(target, **{"limit": 1000, **query})
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            query["cursor"] = page["next"]
+            if "id" in page:  # the channel may move meanwhile
+                target = f"/v1/runs/{page['id']}/{target.rpartition('/')[2]}"
+
+    def copy(self, target: str, to: IO[bytes]) -> None:
+        """Fails if the bytes are cut or changed, and some may have been written by then."""
+        digest = hashlib.sha256()
+        with self.request("GET", target) as response:
+            while True:
+                try:
+                    block = response.read(BLOCK)
+                except BROKEN as cause:
+                    raise self.broken(cause) from cause
+                if not block:
+                    break
+                digest.update(block)
+                to.write(block)
+        if f"sha256:{digest.hexdigest()}" not in response.headers.get("ETag", ""):
+            raise error_of("damaged", "a download was cut or changed; try again, and then verify")
+
+    def command(self, name: str, *words: str) -> bytes:
+        """Runs the program on the same store, and returns its stdout."""
+        done = subprocess.run(
+            [find_program(), name, *self._place(), *words],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env={**os.environ, "OUTSEAL_TOKEN": self._token or "", "OUTSEAL_URL": ""},
+        )
+        if done.returncode == 0:
+            for line in done.stderr.splitlines():
+                log.warning("%s", complaint(line))
+            return done.stdout
+        raise error_of("damaged" if done.returncode == 1 else "invalid", complaint(done.stderr))
+
+
+class PrivateLink(Link):
+    def __init__(self, store: str, engine: str | None, runtime: str | None) -> None:
+        self._store = f"--store={store}"
+        chosen = {"engine": engine, "runtime": runtime}
+        flags = [f"--{flag}={value}" for flag, value in chosen.items() if value]
+        self._broker = PrivateBroker([self._store, *flags])
+
+    def close(self) -> None:
+        self._broker.stop()
+
+    def _connection(self) -> tuple[http.client.HTTPConnection, str]:
+        return _UnixConnection(self._broker.path()), ""
+
+    def _place(self) -> list[str]:
+        return [self._store]
+
+
+class ServerLink(Link):
+    def __init__(self, url: str, token: str | None, key: str | None) -> None:
+        self._url = urlsplit(url.strip())
+        if self._url.scheme != "unix" and (
+            self._url.scheme not in ("http", "https")
+            or not self._url.hostname
+            or re.search(r"[@?#\s]", url.strip())
+        ):
+            raise ValueError(
+                "a server's URL is http://HOST:PORT, https://HOST or unix:PATH, with no user and "
+                "no query; give a token as token=, and a store's folder as store="
+            )
+        self._token = (token or "").strip("\ufeff \t\r\n") or None
+        if self._token and not re.fullmatch(r"[!-~]+", self._token):
+            raise ValueError("that is no token; give just what 'outseal token create' printed")
+        self._key = key
+        self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
+        self.name = url.strip()
+
+    def _connection(self) -> tuple[http.client.HTTPConnection, str]:
+        if self._url.scheme == "unix":
+            return _UnixConnection(re.sub("^//(?=/)", "", self.name[len("unix:") :])), ""
+        host, prefix = self._url.netloc, self._url.path.rstrip("/")
+        if self._tls:
+            return http.client.HTTPSConnection(
+                host, timeout=CONNECT_SECONDS, context=self._tls, blocksize=BLOCK
+            ), prefix
+        return http.client.HTTPConnection(host, timeout=CONNECT_SECONDS, blocksize=BLOCK), prefix
+
+    def _place(self) -> list[str]:
+        return [f"--remote={self.name}", *([f"--key={self._key}"] if self._key else [])]

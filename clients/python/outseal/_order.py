@@ -1,0 +1,122 @@
+"""Turns a command or a piece of code, and its options, into a request for a run."""
+
+import base64
+import os
+import posixpath
+import re
+import tarfile
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from outseal import _venv
+from outseal._link import Json, Link
+from outseal.errors import OutsealError
+
+LIMITS = ("timeout", "memory", "cpus", "pids", "outbox_size", "log_size")
+GRANTS = {"allow_hosts": "hosts", "gateways": "gateways", "mounts": "mounts", "secrets": "secrets"}
+PROGRAMS = {
+    **dict.fromkeys(["python", "python3", "py"], "python3"),
+    **dict.fromkeys(["bash", "shell"], "bash"),
+    "sh": "sh",
+    **dict.fromkeys(["javascript", "js", "node", "nodejs"], "node"),
+}
+PYTHON_SHIM = b'#!/bin/sh\nexec python3 "$@"\n'
+
+
+def outbox_path(path: str | os.PathLike[str]) -> str:
+    """From the top of the outbox, which is "". The code's own name for it will do too."""
+    given = os.fspath(path)
+    plain = re.sub("^/+outbox(/|$)", "", posixpath.normpath(given))
+    if plain.startswith("/") or plain.split("/")[0] == ".." or "\0" in plain:
+        raise OutsealError(f"{given!r} is outside /outbox; name a path within it", "invalid")
+    return "" if plain == "." else plain
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode(errors="replace") if isinstance(content, str) else content
+
+
+def _sent(content: str | bytes) -> Json:
+    return {"base64": base64.b64encode(as_bytes(content)).decode()}
+
+
+def _input(link: Link, name: str, source: object) -> str | Json:
+    if isinstance(source, bytes):
+        return _sent(source)
+    if isinstance(source, str) and re.match("@|https?://", source, re.I):
+        return source
+    if not isinstance(source, os.PathLike) or os.path.isdir(source):
+        raise TypeError(
+            f"the input {name!r} must be bytes, a file's Path, a URL or '@REF:PATH'; upload() a "
+            "folder to a channel, and give '@CHANNEL:FOLDER'"
+        )
+    with tempfile.TemporaryFile() as parcel:
+        with tarfile.open(fileobj=parcel, mode="w", dereference=True) as tar:
+            tar.add(source, "input")
+        parcel.seek(0)
+        return f"@{link.call('POST', '/v1/uploads', parcel)['id']}:input"
+
+
+def _search(*paths: str | None) -> str:
+    return ":".join(filter(None, paths))
+
+
+def for_command(link: Link, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
+    order = {
+        **{key: options[key] for key in ("image", "scratch", "atomic", "expect") if key in options},
+        "argv": ["sh", "-c", command] if isinstance(command, str) else [*map(os.fspath, command)],
+        "env": dict(options.get("env", {})),
+        "limits": {limit: options[limit] for limit in LIMITS if limit in options},
+        "grants": {key: options[name] for name, key in GRANTS.items() if name in options},
+        "files": {outbox_path(at): _sent(data) for at, data in options.get("files", {}).items()},
+        "inputs": {key: _input(link, key, item) for key, item in options.get("inputs", {}).items()},
+    }
+    if "stdin" in options:
+        order["stdin"] = _sent(options["stdin"])
+    if options.get("venv"):
+        if options.get("image", "host") != "host":
+            raise ValueError("venv=True needs this host's own libraries; leave out image=")
+        order["grants"]["mounts"] = [*dict.fromkeys([*options.get("mounts", []), *_venv.mounts()])]
+        usual = _venv.variables()
+        path = _search(order["env"].get("PYTHONPATH"), usual["PYTHONPATH"])
+        order["env"] = {**usual, **order["env"], "PYTHONPATH": path}
+    return order
+
+
+def program_for(language: str) -> str | None:
+    return PROGRAMS.get(re.sub(r"^python3\.\d+$", "python", language.strip().lower()))
+
+
+def for_code(
+    link: Link, code: str, language: str, filename: str | None, options: Mapping[str, Any]
+) -> Json:
+    program = program_for(language)
+    if not program:
+        which = f"{language[:40]!r} code" if language.strip() else "code with no language"
+        raise OutsealError(f"{which} cannot be run; use python, bash, sh or javascript", "invalid")
+    shell = program in ("bash", "sh")
+    code = code.removeprefix("\ufeff")
+    if shell and "\n" not in code.replace("\r\n", ""):
+        code = code.replace("\r\n", "\n")
+
+    order = for_command(link, [program], options)
+    if filename is not None:
+        order["files"][outbox_path(filename)] = _sent(code)
+        order["argv"].append(f"./{outbox_path(filename)}")
+    elif program == "node" and "stdin" not in order:  # so it finds its modules in the outbox
+        order["stdin"] = _sent(code)
+        order["argv"].append("-")
+    else:
+        name = "main.sh" if shell else "main.js" if program == "node" else "main.py"
+        if name in order["inputs"]:
+            raise ValueError(f"the code itself is the input {name!r}; give yours another name")
+        order["inputs"][name] = _sent(code)
+        order["argv"].append(f"/inbox/{name}")
+
+    if program == "python3":  # a script looks for modules beside itself
+        order["env"]["PYTHONPATH"] = _search("/outbox", order["env"].get("PYTHONPATH"))
+    if shell and re.search(r"\bpython\b", code):  # Debian has no such command, and models use it
+        order["inputs"].setdefault("python", {**_sent(PYTHON_SHIM), "executable": True})
+        order["argv"] = ["sh", "-c", 'PATH="$PATH:/inbox" exec "$@"', "sh", *order["argv"]]
+    return order

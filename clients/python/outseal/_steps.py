@@ -1,0 +1,188 @@
+"""What the adapters share: a model's code goes in, and bounded words come out.
+
+A mistake of the model's is an answer that it can read. Any other trouble is raised.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from outseal import _order, _summary
+from outseal._program import log
+from outseal._threads import Cancellation, cancellable
+from outseal.aio import AsyncChannel
+from outseal.client import Channel, Outseal, Run
+from outseal.errors import OutsealError
+from outseal.options import Options, Settings, merged
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+T = TypeVar("T")
+Where = str | Channel | AsyncChannel | None
+
+MOST_CHARS = 16_000
+MOST_BLOCKS = 20
+MISTAKES = ("invalid", "malformed", "too_large", "conflict")
+CANCELLED = 130
+HEADER = re.compile(r"[\s\ufeff]*(#|//|<!--|/\*)[ \t]*filename:([^\n]*)", re.IGNORECASE)
+
+
+@contextlib.contextmanager
+def importing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as cause:
+        cure = f"install Outseal with its extra [{extra}]"
+        raise ModuleNotFoundError(f"{cause}; {cure}", name=cause.name) from cause
+
+
+@dataclass(frozen=True)
+class Block:
+    code: str
+    language: str
+    stdin: str | None = None
+
+    @property
+    def filename(self) -> str | None:
+        header = HEADER.match(self.code)
+        return header and re.sub(r"(-->|\*/)$", "", header[2].strip()).strip(" \t'\"`") or None
+
+
+@dataclass(frozen=True)
+class Report:
+    exit_code: int
+    text: str
+    cancelled: bool = False
+
+
+def refusal(error: OutsealError) -> Report:
+    log.warning("a step was not run: %s", error)
+    return Report(1, f"[outseal: not run: {_summary.clip(str(error), 1000)}]")
+
+
+def report(run: Run, most: int = MOST_CHARS, saved: str | None = None) -> Report:
+    text = _summary.output(run, most) + _summary.footer(run, saved)
+    return Report(run.exit_code, text, run.status == "cancelled")
+
+
+class Steps:
+    """Starts nothing until the first step, and again after `close`."""
+
+    def __init__(self, channel: Where, family: str, settings: Mapping[str, Any]) -> None:
+        self._live: set[Cancellation] = set()
+        channel = channel.sync if isinstance(channel, AsyncChannel) else channel
+        self._owns_box = not isinstance(channel, Channel)
+        if isinstance(channel, Channel):
+            options = merged(channel._options, settings, Options)
+            self.channel = Channel(channel._box, channel.name, options)
+        else:
+            box = Outseal(**merged({}, settings, Settings))
+            unique = f"{family}/{secrets.token_hex(6)}"
+            self.channel = box.channel(unique if channel is None else channel)
+
+    def settings(self) -> dict[str, Any]:
+        """As JSON, and with no token."""
+        known = {**self.channel._box._place, **self.channel._options}
+        plain: dict[str, Any] = json.loads(json.dumps(known, default=os.fspath))
+        return plain
+
+    def cancel(self) -> None:
+        for stop in list(self._live):
+            stop.request()
+
+    def close(self) -> None:
+        self.cancel()
+        if self._owns_box:
+            self.channel._box.close()
+
+    def call(self, work: Callable[[Cancellation], T], stop: Cancellation | None = None) -> T:
+        stop = stop or Cancellation()
+        self._live.add(stop)
+        try:
+            return work(stop)
+        finally:
+            self._live.discard(stop)
+
+    async def acall(self, work: Callable[[Cancellation], T], stop: Cancellation | None = None) -> T:
+        own = stop or Cancellation()
+        self._live.add(own)  # `cancel` may come before the thread has begun
+        return await cancellable(lambda: self.call(work, own), own)
+
+    def run(self, *blocks: Block) -> Report:
+        return self.call(lambda stop: self._run_all(blocks, stop))
+
+    async def arun(self, *blocks: Block, stop: Cancellation | None = None) -> Report:
+        return await self.acall(lambda stop: self._run_all(blocks, stop), stop)
+
+    def _run_all(self, blocks: Sequence[Block], stop: Cancellation) -> Report:
+        if not 0 < len(blocks) <= MOST_BLOCKS:
+            cure = f"{len(blocks)} code blocks; send from 1 to {MOST_BLOCKS} at a time"
+            return refusal(OutsealError(cure))
+        texts: list[str] = []
+        for done, block in enumerate(blocks):
+            share = (MOST_CHARS - sum(map(len, texts))) // (len(blocks) - done)
+            last = self._run_one(block, max(share, 200), stop)
+            texts.append(last.text)
+            if last.exit_code != 0:
+                break
+        if left := len(blocks) - len(texts):
+            texts.append(f"[outseal: {left} later block{'s were' if left > 1 else ' was'} not run]")
+        return Report(last.exit_code, "\n".join(texts), last.cancelled)
+
+    def _run_one(self, block: Block, most: int, stop: Cancellation) -> Report:
+        if stop.requested:
+            return Report(CANCELLED, "[outseal: not run: it was cancelled]", cancelled=True)
+        name = block.filename
+        try:
+            if name and not _order.program_for(block.language):
+                entry = self.channel.write(name, _without_header(block.code))
+                return Report(0, f"[outseal {entry.id}: saved as {_summary.name(name)}; not run]")
+            stdin: Any = {"stdin": block.stdin}
+            job = self.channel.start_code(block.code, block.language, filename=name, **stdin)
+            return report(stop.wait(job), most, name)
+        except OutsealError as error:
+            if error.code not in MISTAKES:
+                raise
+            return refusal(error)
+
+
+def _without_header(code: str) -> str:
+    """JSON and CSV have no comments."""
+    header = HEADER.match(code)
+    return code[header.end() + 1 :] if header else code
+
+
+class Adapter:
+    """`channel` is a name, a `Channel` whose client is then shared, or None for a new one."""
+
+    _family = ""
+
+    def __init__(self, channel: Where = None, **settings: Unpack[Settings]) -> None:
+        self._steps = Steps(channel, self._family, settings)
+
+    @property
+    def channel(self) -> Channel:
+        """To put files in, take them out, and verify."""
+        return self._steps.channel
+
+    def cancel(self) -> None:
+        """Ends the steps that are under way, from any thread. What they wrote is kept."""
+        self._steps.cancel()
+
+    def close(self) -> None:
+        """Cancels, and ends its private broker. The channel stays."""
+        self._steps.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,53 @@
+"""The mounts and variables that make this process's Python the container's."""
+
+import os
+import sys
+from pathlib import Path
+
+from outseal.errors import OutsealError
+
+KEPT = "/outbox/.local"
+SYSTEM = ("/usr", "/bin", "/lib")  # the host image has these already
+
+
+def _within(path: str, folders: list[str] | tuple[str, ...]) -> bool:
+    return any(Path(path).is_relative_to(folder) for folder in folders)
+
+
+def _steps_to_interpreter() -> list[str]:
+    """Each link must lead somewhere in the container too."""
+    steps = [sys.executable]
+    while os.path.islink(steps[-1]):
+        steps.append(os.path.normpath(Path(steps[-1]).parent / os.readlink(steps[-1])))
+    return steps
+
+
+def mounts() -> list[str]:
+    wanted = [sys.prefix, sys.base_prefix]
+    for step in _steps_to_interpreter():
+        prefix = str(Path(step).parent.parent)
+        wanted.append(prefix if os.path.samefile(prefix, sys.base_prefix) else step)
+    found: list[str] = []
+    for path in wanted:
+        if _within(path, SYSTEM) or _within(path, found):
+            continue
+        for private in (Path.cwd(), Path.home(), Path.home() / ".local/share"):
+            if private.resolve().is_relative_to(Path(path).resolve()):
+                raise OutsealError(
+                    f"venv=True would show the code all of {path}, which holds {private}; keep "
+                    "the environment in a folder of its own, as 'python -m venv .venv' does",
+                    "denied",
+                )
+        found.append(path)
+    return found
+
+
+def variables() -> dict[str, str]:
+    """The environment is read-only and has no user site, so pip gets a prefix in the outbox."""
+    version = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    system = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    return {
+        "PATH": f"{os.path.dirname(sys.executable)}:{system}:{KEPT}/bin",
+        "PYTHONPATH": f"{KEPT}/lib/{version}/site-packages",
+        **({"PIP_USER": "0", "PIP_PREFIX": KEPT} if sys.prefix != sys.base_prefix else {}),
+    }

@@ -1,0 +1,145 @@
+"""The client for asyncio. Each class mirrors the one in `outseal.client`, which explains it.
+
+Cancelling a task cancels the run that it waits for.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from outseal._threads import Cancellation, cancellable, in_thread
+from outseal.client import Channel, Job, Outseal, Run, State
+from outseal.options import BrokerSettings, Options
+from outseal.results import Outcome, Output
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+P = ParamSpec("P")
+S = TypeVar("S")
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def _awaited_as(
+    method: Callable[Concatenate[S, P], T], wrap: Callable[[T], U]
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, U]]:
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> U:
+        return wrap(await in_thread(lambda: method(self.sync, *args, **options)))
+
+    return call
+
+
+def _awaited(
+    method: Callable[Concatenate[S, P], T],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    return _awaited_as(method, lambda result: result)
+
+
+def _started(
+    method: Callable[Concatenate[Channel, P], Job],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, AsyncJob]]:
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> AsyncJob:
+        stop = Cancellation()
+        job = await cancellable(lambda: stop.watch(method(self.sync, *args, **options)), stop)
+        return AsyncJob(job)
+
+    return call
+
+
+def _finished(
+    method: Callable[Concatenate[Channel, P], Job],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, AsyncRun]]:
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> AsyncRun:
+        stop = Cancellation()
+        run = await cancellable(lambda: stop.wait(method(self.sync, *args, **options)), stop)
+        return AsyncRun(run)
+
+    return call
+
+
+class AsyncState:
+    sync: State
+
+    read = _awaited(State.read)
+    read_text = _awaited(State.read_text)
+    ls = _awaited(State.ls)
+    download = _awaited(State.download)
+    verify = _awaited(State.verify)
+    receipt = _awaited(State.receipt)
+
+    async def fork(self, name: str) -> AsyncChannel:
+        return AsyncChannel(await in_thread(lambda: self.sync.fork(name)))
+
+
+class AsyncRun(Outcome, AsyncState):
+    sync: Run
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.data, run.stdout, run.stderr)
+        self.sync = run
+
+    log = _awaited(Run.log)
+    diff = _awaited(Run.diff)
+
+    def _repr_html_(self) -> str:
+        return self.sync._repr_html_()
+
+
+class AsyncJob:
+    def __init__(self, job: Job) -> None:
+        self.sync = job
+        self.id = job.id
+
+    cancel = _awaited_as(Job.cancel, AsyncRun)
+
+    async def wait(self) -> AsyncRun:
+        stop = Cancellation()
+        return AsyncRun(await cancellable(lambda: stop.wait(self.sync), stop))
+
+    async def __aiter__(self) -> AsyncIterator[Output]:
+        stop = Cancellation()
+        pieces = iter(stop.watch(self.sync))
+        while piece := await cancellable(lambda: next(pieces, None), stop):
+            yield piece
+
+
+class AsyncChannel(AsyncState):
+    sync: Channel
+
+    def __init__(self, channel: Channel) -> None:
+        self.sync = channel
+        self.name = channel.name
+
+    start = _started(Channel.start)
+    start_code = _started(Channel.start_code)
+    run = _finished(Channel.start)
+    run_code = _finished(Channel.start_code)
+    write = _awaited(Channel.write)
+    upload = _awaited(Channel.upload)
+    reset = _awaited(Channel.reset)
+    history = _awaited(Channel.history)
+
+
+class AsyncOutseal:
+    def __init__(self, url: str | None = None, **settings: Unpack[BrokerSettings]) -> None:
+        self.sync = Outseal(url, **settings)
+
+    async def __aenter__(self) -> Self:
+        await in_thread(self.sync.__enter__)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def channel(self, name: str, **options: Unpack[Options]) -> AsyncChannel:
+        return AsyncChannel(self.sync.channel(name, **options))
+
+    close = _awaited(Outseal.close)
+    channels = _awaited(Outseal.channels)
+    show = _awaited_as(Outseal.show, AsyncRun)

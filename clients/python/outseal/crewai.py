@@ -1,0 +1,119 @@
+"""For CrewAI: `Agent(tools=[OutsealCodeTool("job")])`, and `@contained` in place of `@tool`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
+
+from outseal import _functions
+from outseal._steps import Adapter, Block, Steps, Where, importing
+from outseal.options import Settings
+
+with importing("crewai"):
+    from crewai.tools import BaseTool, tool
+    from crewai.tools.base_tool import Tool
+    from pydantic import BaseModel, Field, PrivateAttr
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["ContainedTool", "OutsealCodeTool", "contained"]
+
+Function = Callable[..., Any] | Tool[Any, Any]
+KEPT_FIELDS = {"name", "description", "args_schema", "result_as_answer", "max_usage_count"}
+
+
+def never_cache(arguments: object = None, result: object = None) -> bool:
+    """The same code may have another result, now that the files have changed.
+
+    CrewAI also refuses a call whose arguments equal the last one's. It keeps this very dictionary
+    for that, and so a mark in it lets the next call through.
+    """
+    if isinstance(arguments, dict):
+        arguments["outseal_has_run"] = True
+    return False
+
+
+class _Tool(BaseTool, Adapter):
+    """Takes Outseal's settings and CrewAI's fields side by side."""
+
+    outseal: dict[str, Any] = Field(default={}, description="What a checkpoint needs; no token.")
+    _steps: Steps = PrivateAttr()
+
+    def __init__(self, channel: Where = None, **given: Any) -> None:
+        given.pop("tool_type", None)
+        fields = {name: given.pop(name) for name in type(self).model_fields if name in given}
+        settings = {**fields.get("outseal", {}), **given}
+        saved_channel = settings.pop("channel", None)
+        steps = Steps(saved_channel if channel is None else channel, "crewai", settings)
+        fields["outseal"] = {"channel": steps.channel.name, **steps.settings()}
+        super().__init__(**{"cache_function": never_cache, **fields})
+        self._steps = steps
+
+
+class CodeArguments(BaseModel):
+    code: str = Field(description="The whole program. Print what you want to see.")
+    language: str = Field(default="python", description="python or bash")
+
+
+class OutsealCodeTool(_Tool):
+    name: str = "run_code"
+    description: str = (
+        "Run a program in a new container, and get its output and the files that it changed. Files "
+        "in the working directory are kept for later calls; variables are not."
+    )
+    args_schema: type[BaseModel] = CodeArguments
+
+    def _run(self, code: str, language: str = "python") -> str:
+        return self._steps.run(Block(code, language)).text
+
+    async def _arun(self, code: str, language: str = "python") -> str:
+        return (await self._steps.arun(Block(code, language))).text
+
+
+class ContainedTool(_Tool):
+    """What `contained` makes."""
+
+    program: str
+
+    def _block(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Block:
+        return Block(self.program, "python", _functions.stdin_for(args, kwargs))
+
+    def _run(self, /, *args: object, **kwargs: object) -> str:
+        return self._steps.run(self._block(args, kwargs)).text
+
+    async def _arun(self, /, *args: object, **kwargs: object) -> str:
+        return (await self._steps.arun(self._block(args, kwargs))).text
+
+
+@overload
+def contained(function: Function, /, **settings: Unpack[Settings]) -> ContainedTool: ...
+@overload
+def contained(
+    channel: Where = None, **settings: Unpack[Settings]
+) -> Callable[[Function], ContainedTool]: ...
+@overload
+def contained(
+    function: Function, /, *, channel: Where, **settings: Unpack[Settings]
+) -> ContainedTool: ...
+def contained(
+    first: Function | Where = None, /, channel: Where = None, **settings: Any
+) -> ContainedTool | Callable[[Function], ContainedTool]:
+    """Makes a tool of a function, or of what `@tool` made, that runs only in a container.
+
+    Only its own source goes there, so it must import what it uses. The model gets what it prints
+    and returns, as text.
+    """
+
+    def decorate(function: Function) -> ContainedTool:
+        if isinstance(function, BaseTool) and not isinstance(function, Tool):
+            raise TypeError(f"{function.name} is a class's tool; write its work as a function")
+        program = _functions.program_of(function.func if isinstance(function, Tool) else function)
+        plain = function if isinstance(function, Tool) else tool(function)
+        fields = {name: getattr(plain, name) for name in KEPT_FIELDS}
+        return ContainedTool(channel, program=program, **fields, **settings)
+
+    if isinstance(first, BaseTool) or callable(first):
+        return decorate(first)
+    channel = channel if first is None else first
+    return decorate

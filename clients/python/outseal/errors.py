@@ -1,0 +1,36 @@
+"""What Outseal raises. Code that fails, times out or is cancelled is an outcome, and no error."""
+
+
+class OutsealError(Exception):
+    """Outseal refused or failed. The message names the cause, and `code` its kind."""
+
+    def __init__(self, message: str, code: str = "system") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NotFound(OutsealError):
+    """There is no such channel, entry, file or image, or it is out of the token's scope."""
+
+
+class Denied(OutsealError):
+    """The token, the policy or the server's operator does not allow it."""
+
+
+class Conflict(OutsealError):
+    """The channel exists already, its head has moved, or a file and a folder share a name."""
+
+
+class VerificationError(OutsealError):
+    """A signature, a link, a digest or a requirement does not hold."""
+
+
+def error_of(code: str, message: str) -> OutsealError:
+    kinds = {
+        "not_found": NotFound,
+        "denied": Denied,
+        "unauthorized": Denied,
+        "conflict": Conflict,
+        "damaged": VerificationError,
+    }
+    return kinds.get(code, OutsealError)(message, code)

@@ -1,0 +1,206 @@
+"""For Deep Agents, on LangGraph: `create_deep_agent(model, backend=OutsealSandbox("job"))`.
+
+Only /outbox lasts from one step to the next, and Deep Agents and its models write to paths such
+as /notes.md. So the file tools take any other path to lie within /outbox, unless it is mounted.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Any
+
+from outseal import _steps, _summary
+from outseal._threads import Cancellation, in_thread
+from outseal.client import Run
+from outseal.errors import NotFound, OutsealError
+
+with _steps.importing("langchain"):
+    from deepagents.backends.protocol import (
+        DeleteResult,
+        EditResult,
+        ExecuteOffloadResult,
+        ExecuteResponse,
+        FileDownloadResponse,
+        FileUploadResponse,
+        GlobResult,
+        GrepResult,
+        LsResult,
+        ReadResult,
+        WriteResult,
+    )
+    from deepagents.backends.sandbox import BaseSandbox
+
+__all__ = ["OutsealSandbox"]
+
+MOST_EXACT_CHARS = 4 << 20  # a page of read_file is 500 KiB, and may be escaped as JSON
+SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _seconds(amount: object) -> float:
+    parts = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|[smhd]?)\s*", str(amount).lower())
+    if not parts:
+        raise ValueError(f"timeout={amount!r} is no time; write it as 30, '90s' or '5m'")
+    return float(parts[1]) * SECONDS[parts[2]]
+
+
+def _exact(run: Run) -> ExecuteResponse:
+    """For programs, such as the file tools, which parse it."""
+    text = run.stdout + run.stderr
+    logs = run.data["logs"].values()
+    cut = len(text) > MOST_EXACT_CHARS or any(log["produced"] > log["size"] for log in logs)
+    note = "" if run.status == "exited" else f"\n{_summary.footer(run)}"
+    return ExecuteResponse(text[:MOST_EXACT_CHARS] + note, run.exit_code, cut)
+
+
+def _for_model(run: Run) -> ExecuteResponse:
+    return ExecuteResponse(_steps.report(run).text, run.exit_code)
+
+
+class OutsealSandbox(_steps.Adapter, BaseSandbox):
+    """Each command runs in a fresh container, and so do the tools that read, search and edit."""
+
+    _family = "langchain"
+    shell = "bash"  # set it to "sh" for an image that has no other
+
+    @property
+    def id(self) -> str:
+        return self.channel.name
+
+    def _command(
+        self, command: str, timeout: int | None, word: Callable[[Run], ExecuteResponse]
+    ) -> Callable[[Cancellation], ExecuteResponse]:
+        asked: dict[str, Any] = {}
+        if timeout and timeout < _seconds(self.channel._options.get("timeout", timeout + 1)):
+            asked["timeout"] = timeout
+
+        def work(stop: Cancellation) -> ExecuteResponse:
+            try:
+                return word(stop.wait(self.channel.start_code(command, self.shell, **asked)))
+            except OutsealError as error:
+                if error.code not in _steps.MISTAKES and not (asked and error.code == "denied"):
+                    raise
+                return ExecuteResponse(_steps.refusal(error).text, 1)
+
+        return work
+
+    def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        """`timeout` cannot exceed one that the sandbox was given."""
+        return self._steps.call(self._command(command, timeout, _exact))
+
+    async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        return await self._steps.acall(self._command(command, timeout, _exact))
+
+    # These two are what the model's `execute` tool calls.
+    def execute_with_offload(
+        self, command: str, capture_path: str, *, timeout: int | None = None, **sizes: int | None
+    ) -> ExecuteOffloadResult:
+        response = self._steps.call(self._command(command, timeout, _for_model))
+        return ExecuteOffloadResult(offloaded=False, response=response)
+
+    async def aexecute_with_offload(
+        self, command: str, capture_path: str, *, timeout: int | None = None, **sizes: int | None
+    ) -> ExecuteOffloadResult:
+        response = await self._steps.acall(self._command(command, timeout, _for_model))
+        return ExecuteOffloadResult(offloaded=False, response=response)
+
+    def _placed(self, path: str | None) -> str:
+        plain = posixpath.normpath("/" + (path or "").lstrip("/"))
+        seen = ["/outbox", *self.channel._options.get("mounts", [])]
+        if any(PurePosixPath(plain).is_relative_to(folder) for folder in seen):
+            return plain
+        return f"/outbox{plain}".rstrip("/")
+
+    def _upload(self, path: str, content: bytes) -> FileUploadResponse:
+        if not path.startswith("/"):
+            return FileUploadResponse(path, "invalid_path")
+        if not self._placed(path).startswith("/outbox"):
+            return FileUploadResponse(path, "permission_denied")
+        try:
+            self.channel.write(self._placed(path), content)
+        except OutsealError as error:
+            if error.code not in _steps.MISTAKES:
+                raise
+            return FileUploadResponse(path, str(error))
+        return FileUploadResponse(path)
+
+    def _download(self, path: str) -> FileDownloadResponse:
+        if not path.startswith("/"):
+            return FileDownloadResponse(path, error="invalid_path")
+        try:
+            return FileDownloadResponse(path, self.channel.read(self._placed(path)))
+        except NotFound:
+            return FileDownloadResponse(path, error="file_not_found")
+        except OutsealError as error:
+            if error.code not in _steps.MISTAKES:
+                raise
+            is_folder = "is a folder" in str(error)
+            return FileDownloadResponse(path, error="is_directory" if is_folder else "invalid_path")
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
+        return [self._upload(path, content) for path, content in files]
+
+    def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
+        return [self._download(path) for path in paths]
+
+    def write(self, file_path: str, content: str) -> WriteResult:
+        path = self._placed(file_path)
+        if error := self._upload(path, content.encode(errors="replace")).error:
+            return WriteResult(error=f"Cannot write {path}: {error}")
+        return WriteResult(path=path)
+
+    async def awrite(self, file_path: str, content: str) -> WriteResult:
+        return await in_thread(lambda: self.write(file_path, content))
+
+    # The base passes a large edit through /tmp, which is gone by the next step.
+    _edit_via_upload = BaseSandbox._edit_inline
+    _aedit_via_upload = BaseSandbox._aedit_inline
+
+    def edit(self, file_path: str, *args: Any, **kwargs: Any) -> EditResult:
+        return super().edit(self._placed(file_path), *args, **kwargs)
+
+    async def aedit(self, file_path: str, *args: Any, **kwargs: Any) -> EditResult:
+        return await super().aedit(self._placed(file_path), *args, **kwargs)
+
+    def read(self, file_path: str, *args: int, **kwargs: int) -> ReadResult:
+        return super().read(self._placed(file_path), *args, **kwargs)
+
+    async def aread(self, file_path: str, *args: int, **kwargs: int) -> ReadResult:
+        return await super().aread(self._placed(file_path), *args, **kwargs)
+
+    def delete(self, file_path: str) -> DeleteResult:
+        return super().delete(self._placed(file_path))
+
+    def ls(self, path: str) -> LsResult:
+        return super().ls(self._placed(path))
+
+    async def als(self, path: str) -> LsResult:
+        return await super().als(self._placed(path))
+
+    def glob(self, pattern: str, path: str | None = None) -> GlobResult:
+        return super().glob(pattern, self._placed(path))
+
+    async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
+        return await super().aglob(pattern, self._placed(path))
+
+    def grep(
+        self,
+        pattern: str,
+        path: str | None = None,
+        glob: str | None = None,
+        *,
+        max_count: int | None = None,
+    ) -> GrepResult:
+        return super().grep(pattern, self._placed(path), glob, max_count=max_count)
+
+    async def agrep(
+        self,
+        pattern: str,
+        path: str | None = None,
+        glob: str | None = None,
+        *,
+        max_count: int | None = None,
+    ) -> GrepResult:
+        return await super().agrep(pattern, self._placed(path), glob, max_count=max_count)
