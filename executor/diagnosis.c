@@ -43,8 +43,37 @@ static bool setting_is(const char *path, const char *value)
     return io_read_setting(AT_FDCWD, path, text, sizeof text) == 0 && strcmp(text, value) == 0;
 }
 
-static const char *find_cure(const char *said)
+static bool apparmor_restricts(void)
 {
+    return setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n");
+}
+
+/* The profile of packaging/apparmor, for wherever this program is. One for bubblewrap would open
+ * user namespaces to all that start it, and replace Ubuntu's own. Each copy of the program needs
+ * another name for its profile, and gets that from its path. */
+static const char *word_profile(struct buffer *room)
+{
+    /* What neither the shell nor AppArmor reads a meaning into. */
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+                                "0123456789/._+- ";
+    OWNED_MEMORY char *path = realpath("/proc/self/exe", NULL);
+    uint32_t hash = 0;
+    for (const char *at = path; at && *at; at++)
+        hash = hash * 31 + (unsigned char)*at;
+    buffer_printf(room,
+                  "AppArmor forbids user namespaces here; allow them for this program alone with: "
+                  "echo 'abi <abi/4.0>, profile outseal-%08x \"%s\" flags=(unconfined) "
+                  "{ userns, }' | sudo tee /etc/apparmor.d/outseal-%08x | sudo apparmor_parser -r",
+                  hash, path && !path[strspn(path, plain)] ? path : "/PATH/OF/outseal", hash);
+    return buffer_text(room);
+}
+
+static const char *find_cure(const char *said, struct buffer *room)
+{
+    if (strstr(said, "stage mounts in a user namespace") && apparmor_restricts())
+        return word_profile(room);
+    if (mounts_find_cure(said))
+        return mounts_find_cure(said);
     if (strstr(said, "Unknown option"))
         return "this bubblewrap is too old; install 0.8 or newer";
     if (strstr(said, "cannot run bwrap"))
@@ -57,10 +86,8 @@ static const char *find_cure(const char *said)
     if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
         return "user namespaces are turned off; allow them with "
                "'sysctl kernel.unprivileged_userns_clone=1'";
-    if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
-        return "AppArmor forbids user namespaces here; allow them for bubblewrap alone with: "
-               "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' "
-               "| sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap";
+    if (apparmor_restricts())
+        return word_profile(room);
     if (strstr(said, "mount proc"))
         return "an outer container masks parts of /proc; start it with "
                "'--security-opt systempaths=unconfined'";
@@ -73,8 +100,8 @@ static const char *find_cure(const char *said)
 
 int diagnosis_explain(const char *said, struct error *err)
 {
+    OWNED_BUFFER room = {0};
     int line = (int)strcspn(said, "\n");
     return error_set(err, ERROR_REFUSED, "cannot start a container (%.*s): %s", line ? line : 64,
-                     line ? said : "bwrap gave no reason",
-                     mounts_find_cure(said) ?: find_cure(said));
+                     line ? said : "bwrap gave no reason", find_cure(said, &room));
 }

@@ -1,6 +1,8 @@
 """Faults that users have reported against tools of this kind, as root and as an ordinary user."""
 
 import json
+import os
+import re
 import signal
 import subprocess
 import time
@@ -169,16 +171,48 @@ def test_forbidden_namespaces_are_refused_with_the_cure(user):
     assert user.workspaces() == []
 
 
-def test_apparmors_restriction_is_refused_with_a_narrow_cure(box, base):
-    """Stands in for Ubuntu's kernel: its setting, and what bubblewrap says under it."""
+# Stands in for Ubuntu's kernel, with the two settings that bubblewrap reads there.
+APPARMOR_RESTRICTS = """
+mount -t tmpfs none /proc/sys/kernel
+echo 65534 | tee /proc/sys/kernel/overflowuid > /proc/sys/kernel/overflowgid
+echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
+"""
+
+
+def restrict_bubblewrap(box, base):
+    """Has it say what it says under Ubuntu's restriction."""
     need_root()
     fake = base / f"{box.home.name}-bwrap"
     fake.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n")
     fake.chmod(0o755)
-    box.setup = in_private_mounts(
-        f"mount --bind {fake} $(command -v bwrap)\n"
-        "mount -t tmpfs none /proc/sys/kernel\n"
-        "echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns"
-    )
+    box.setup = in_private_mounts(f"mount --bind {fake} $(command -v bwrap){APPARMOR_RESTRICTS}")
+
+
+def test_apparmors_restriction_is_refused_with_a_narrow_cure(box, base):
+    restrict_bubblewrap(box, base)
     line = box.refused("run", "true", code=125, says="AppArmor")
-    assert "profile bwrap" in line and "sysctl" not in line
+    assert f'"{box.program}" flags=(unconfined)' in line and "sysctl" not in line
+    assert line[line.index("echo '") :].strip() in box.call("doctor", code=1).stdout.decode()
+
+
+def test_apparmors_cure_names_each_copy_and_no_path_that_has_a_meaning(solo, base):
+    restrict_bubblewrap(solo, base)
+    cures = []
+    for folder in "my venv", "it's", "any*":
+        (solo.home / folder).mkdir()
+        os.link(base / "outseal", solo.home / folder / "outseal")
+        solo.program = solo.home / folder / "outseal"
+        line = solo.refused("run", "true", code=125, says="AppArmor")
+        cures += re.findall(r'profile (\S+) "(.*)" .* /etc/apparmor.d/\1 ', line)
+    names, paths = zip(*cures, strict=True)
+    assert len(set(names)) == 3
+    assert paths == (f"{solo.home}/my venv/outseal", "/PATH/OF/outseal", "/PATH/OF/outseal")
+
+
+def test_a_mount_that_apparmor_keeps_from_being_staged_gets_the_same_cure(user):
+    need_root()
+    user.host("mkdir data")
+    user.setup = in_private_mounts(APPARMOR_RESTRICTS)
+    user.become += ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]
+    line = user.refused("run", "--mount", user.home / "data", "true", code=125, says="AppArmor")
+    assert "stage mounts" in line and f'"{user.program}"' in line
