@@ -18,7 +18,7 @@ _outseal_listed() {
     : ${folder:=${OUTSEAL_STORE:-${XDG_DATA_HOME:-$HOME/.local/share}/outseal}}
     [[ -f $folder/store.db ]] || return
     names=(${(f)"$(${program/#\~\//$HOME/} $@ --store $folder 2>/dev/null </dev/null)"})
-    names=(${names%% *})
+    names=(${${names%% *}:#*[^A-Za-z0-9._/:@-]*})
     _wanted ${tag}s expl $tag compadd ${ending:+-S$ending} -a names
 }
 
@@ -36,7 +36,7 @@ _outseal_value() {
     image) _outseal_listed image '' image ls ;;
     token) _outseal_listed token '' token ls ;;
     file) _files ;;
-    folder) _files -/ ;;
+    folder) _wanted directories expl folder _path_files -/ ;;
     input)
         if compset -P 1 '*=@'; then
             _outseal_listed channel '' channels
@@ -49,7 +49,8 @@ _outseal_value() {
     variable) _parameters -g '*export*' ;;
     engine) _wanted engines expl engine compadd -a _outseal_engines ;;
     requirement) _values -s , requirement $_outseal_requirements ;;
-    *) _message -e values value ;;
+    # A message would keep a flag in an operand's place from being completed.
+    *) [[ $PREFIX != -* ]] && _message -e values value ;;
     esac
 }
 
