@@ -8,6 +8,7 @@ import pytest
 import images
 import vm
 from harness import BUILD, need, need_tools
+from installing import MAIN_JOB, MAIN_JOB_SAYS, make_deb
 
 pytestmark = pytest.mark.unsanitized
 
@@ -134,3 +135,60 @@ def test_docker_with_systemds_cgroups(guest, base):
     assert forks["stdout"].split()[-1] == "9" and "fork" in forks["stderr"]
     drill = guest.sh(f"{OUTSEAL} drill --store /var/tmp/root {on} --mount /mnt/share/tool.tar")
     assert drill.returncode == 0, drill.stdout + drill.stderr
+
+
+def test_the_debs_units(guest, base):
+    """Last, since it leaves a layer over the guest's /usr for dpkg to write in."""
+    deb = make_deb(base / "package").rename(base / "outseal.deb")
+    installed = guest.sh(f"""set -e
+        mkdir -p /var/tmp/usr/{{upper,work}} /var/lib/dpkg
+        mount -t overlay -o lowerdir=/usr,upperdir=/var/tmp/usr/upper,workdir=/var/tmp/usr/work \\
+            usr /usr
+        mount -t tmpfs none /usr/local
+        rm -f /usr/sbin/policy-rc.d  # a container image's, which holds packages back from services
+        dpkg --force-depends -i /mnt/share/{deb.name} >&2
+        systemctl is-enabled outseal || systemctl is-active outseal || id -un outseal
+    """)
+    assert installed.stdout == "disabled\ninactive\noutseal\n", installed.stderr
+
+    served = guest.sh(
+        f"""set -e; trap 'journalctl -n 30 >&2' ERR
+        up() {{ curl -sf --retry 60 --retry-delay 1 --retry-all-errors -o up "$@"; }}
+        echo 'OUTSEAL_SERVE_FLAGS="--listen 127.0.0.1:8080 --mount /usr/share/outseal \\
+            --allow-host files.test"' >>/etc/default/outseal
+        systemctl start outseal; up 127.0.0.1:8080/healthz
+        export OUTSEAL_URL=http://127.0.0.1:8080 OUTSEAL_TOKEN=$(setpriv --reuid=outseal \\
+            --regid=outseal --clear-groups outseal token create all --store /var/lib/outseal)
+        {MAIN_JOB}
+        systemctl kill -s KILL --kill-whom=main outseal; up 127.0.0.1:8080/healthz
+        outseal run --json --memory 48M sh -c 'head -c 256M /dev/zero | tail; sleep 20' || true
+        systemctl start outseal-image-refresh
+        systemctl show -P User -P Result outseal-image-refresh | sort | xargs
+        systemctl show -P NRestarts outseal
+
+        outseal run -q -c late sh -c 'echo begun; sleep 3; echo drained' >late &
+        until [ -s late ]; do sleep 0.1; done
+        systemctl restart outseal; wait $!; tail -1 late
+
+        older=$(systemctl show -P MainPID outseal)
+        dpkg --force-depends -i /mnt/share/{deb.name} >&2; up 127.0.0.1:8080/healthz
+        [ ! -e /proc/$older ]; outseal cat job:sum
+
+        systemctl -q enable outseal; dpkg --purge outseal >&2
+        systemctl is-active outseal || find /etc -name 'outseal*'; ls /var/lib/outseal/store.db
+        """,
+        timeout=300,
+    )
+    assert served.returncode == 0, served.stdout + served.stderr
+    total, hog, *rest = served.stdout.splitlines()
+    hog = json.loads(hog)
+    assert total + "\n" == MAIN_JOB_SAYS
+    assert (hog["status"], hog["limits"]["memory"]["enforced"]) == ("memory_limit", "cgroup-v2")
+    assert rest == [
+        "outseal success",
+        "1",
+        "drained",
+        "42",
+        "inactive",
+        "/var/lib/outseal/store.db",
+    ]
