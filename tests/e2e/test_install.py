@@ -1,4 +1,4 @@
-"""`cmake --install`, in a tree that was moved afterwards: the program, its page and its completions."""
+"""`cmake --install`, in a tree that was then moved: the program, its page and its completions."""
 
 import contextlib
 import os
@@ -116,7 +116,9 @@ class Shell:
 
 @pytest.fixture(scope="module")
 def tree(base):
-    succeed("cmake", "--install", BUILD, "--prefix", base / "first")
+    """By component, which spares the install_manifest.txt of a real install from this build."""
+    for component in "program", "Unspecified":
+        succeed("cmake", "--install", BUILD, "--prefix", base / "first", "--component", component)
     return (base / "first").rename(base / "moved here")
 
 
@@ -237,11 +239,12 @@ def test_tab_evaluates_neither_names_nor_the_line(open_shell, solo):
 
 
 def test_a_build_that_lacks_libraries_names_their_packages(tmp_path):
-    for module in "jansson libarchive libcrypto libcurl libseccomp libssl sqlite3".split():
+    present = "jansson libarchive libcrypto libseccomp libssl libzstd sqlite3"
+    for module in present.split():
         (tmp_path / f"{module}.pc").write_text(f"Name: {module}\nDescription:\nVersion: 99\n")
-    (tmp_path / "libzstd.pc").write_text("Name: libzstd\nDescription:\nVersion: 1\n")
+    (tmp_path / "libcurl.pc").write_text("Name: too old\nDescription:\nVersion: 7.81\n")
     env = {"PATH": os.environ["PATH"], "PKG_CONFIG_LIBDIR": str(tmp_path)}
     argv = ["cmake", "-S", REPO, "-B", tmp_path / "build"]
     done = subprocess.run(argv, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 1
-    assert "sudo apt install libmicrohttpd-dev libsodium-dev\n" in done.stderr
+    assert "sudo apt install libcurl4-openssl-dev libmicrohttpd-dev libsodium-dev\n" in done.stderr
