@@ -203,7 +203,9 @@ static int explain(const struct http *http, struct http_call *call, CURLcode cod
                  : http->problem[0]        ? http->problem
                                            : curl.easy_strerror(code));
     if (code == CURLE_PEER_FAILED_VERIFICATION)
-        return error_advise(err, "if it has a private authority, set SSL_CERT_FILE to that");
+        return error_advise(err, variable_get("CURL_CA_BUNDLE")
+                                     ? "if it has a private authority, set CURL_CA_BUNDLE to that"
+                                     : "if it has a private authority, set SSL_CERT_FILE to that");
     long cause = 0;
     curl.easy_getinfo(http->handle, CURLINFO_OS_ERRNO, &cause);
     err->code = (int)cause;

@@ -52,3 +52,35 @@ build() {
 build_with_tests() {
     build "$@" -DOUTSEAL_TESTS=ON -DOUTSEAL_WERROR="$([[ ${CI:-} ]] && echo ON || echo OFF)"
 }
+
+# install_python_packages VENV PACKAGE...
+# uv takes seconds where pip takes minutes. It reads none of pip's settings, so it is given these.
+install_python_packages() {
+    local uv=build/clients/uv index
+    if [[ ! -x $uv/bin/uv ]]; then
+        /usr/bin/python3 -m venv --clear $uv
+        $uv/bin/pip install -q uv==0.13.15
+    fi
+    index=${PIP_INDEX_URL:-$($uv/bin/pip config get global.index-url 2>/dev/null || true)}
+    $uv/bin/uv pip install -q --native-tls ${index:+--default-index "$index"} --python "$@"
+}
+
+# install_client NAME PACKAGE...: from npm if NAME is node, and else from PyPI, each by itself.
+install_client() {
+    local home=build/clients/$1
+    shift
+    [[ $(cat "$home/installed" 2>/dev/null) != "$*" ]] || return 0
+    say "Installing $*"
+    if [[ $home == */node ]]; then
+        npm install --silent --no-audit --ignore-scripts --prefix "$home" "$@"
+    else
+        /usr/bin/python3 -m venv --clear --without-pip "$home"
+        install_python_packages "$home" "$@"
+    fi
+    echo "$*" >"$home/installed"
+}
+
+install_frameworks() {
+    install_client frameworks ag2==1.2.1 autogen==0.14.1 autogen-agentchat==0.7.5 \
+        autogen-ext==0.7.5 crewai==1.15.44 deepagents==0.7.32 ipython==9.19.1 langchain-tests==1.1.9
+}

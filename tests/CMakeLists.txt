@@ -32,7 +32,7 @@ foreach(suite IN LISTS suites)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "OUTSEAL_BUILD=${PROJECT_BINARY_DIR}"
                          TIMEOUT 1500)
     # The slowest go first.
-    if(name MATCHES "long_channel|cgroup_v2|scale|limits|_load|docker|tampering|property")
+    if(name MATCHES "long_channel|cgroup_v2|scale|limits|_load|docker|tampering|property|wheel|frameworks")
         set_tests_properties(${name} PROPERTIES COST 1000)
     endif()
     if(OUTSEAL_SANITIZE)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "conformance", "serving", "mcp_client")
+pytest.register_assert_rewrite("harness", "conformance", "serving", "mcp_client", "agent_suite")
 
-from harness import BUILD, Box, in_private_mounts, need_root, need_tools  # noqa: E402
+from harness import BUILD, Box, as_client_of, in_private_mounts, need_root, need_tools  # noqa: E402
 from island import Island, own_network, write_certificates  # noqa: E402
 from serving import Server  # noqa: E402
 
@@ -60,6 +60,13 @@ def solo(base):
     """For what does not depend on who runs it."""
     with open_box(base, "whoever") as box:
         yield box
+
+
+@pytest.fixture
+def here(solo):
+    """Has the Python client, in this process and its children, use `solo`'s program and store."""
+    with as_client_of(solo):
+        yield solo
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -18,6 +19,7 @@ import pytest
 REPO = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OUTSEAL_BUILD", REPO / "build"))
 CLIENTS = REPO / "build/clients"
+FRAMEWORKS = CLIENTS / "frameworks/bin/python"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MIB = 1 << 20
 
@@ -34,6 +36,15 @@ def need_tools(*names):
 
 def need_root():
     need(os.geteuid() == 0, "root")
+
+
+def need_frameworks():
+    need(FRAMEWORKS.exists(), "the agent frameworks, which scripts/test --all installs")
+
+
+def snippets(page, language):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", (REPO / page).read_text(), re.M | re.S)
+    return [text for tag, text in found if re.fullmatch(language, tag)]
 
 
 def sha256(data):
@@ -80,12 +91,24 @@ def in_private_mounts(script):
     return ["unshare", "--mount", "sh", "-ec", script + '\nexec "$@"', "sh"]
 
 
-def make_wheel(folder):
-    path = folder / "greet-1.0-py3-none-any.whl"
-    info = "greet-1.0.dist-info"
+@contextlib.contextmanager
+def as_client_of(box):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("OUTSEAL_", "XDG_"))]:
+            patch.delenv(name)
+        client = {"OUTSEAL_PROGRAM": str(box.program), "PYTHONPATH": str(REPO / "clients/python")}
+        for name, value in (box.env | client).items():
+            patch.setenv(name, value)
+        patch.chdir(box.home)
+        yield
+
+
+def make_wheel(folder, project="greet"):
+    path = folder / f"{project}-1.0-py3-none-any.whl"
+    info = f"{project}-1.0.dist-info"
     files = {
         "greet.py": "def main():\n    print('hello from the wheel')\n",
-        f"{info}/METADATA": "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {project}\nVersion: 1.0\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/entry_points.txt": "[console_scripts]\ngreet = greet:main\n",
         f"{info}/RECORD": "",

@@ -7,6 +7,7 @@ import resource
 import select
 import signal
 import sqlite3
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -244,6 +245,22 @@ def test_tls(serve, solo, certificates):
     solo.refused("serve", *flags, code=2, says="the certificate's own")
 
 
+def test_a_private_server_ends_with_its_owner_and_seals_its_runs(serve, solo):
+    owner = subprocess.Popen(["sleep", "60"])
+    solo.started.append(owner)
+    server = serve(f"--owner={owner.pid}", listen=f"unix:{solo.home}/api.sock")
+    grants = {"mounts": ["/usr/share"]}
+    server.sh("true", grants=grants, status=403)  # a token gains nothing
+    run_id = Client(server.url).start(f"touch f; {HOLD}", grants=grants)
+    owner.kill()
+    assert server.process.wait(20) == 0
+    run = solo.json("show", run_id)
+    assert (run["status"], run["caller"], solo.names()) == ("cancelled", "local", ["f"])
+    assert not (solo.home / "api.sock").exists()
+    owner.wait()
+    solo.refused("serve", "--listen=unix:s", f"--owner={owner.pid}", code=2, says="cannot watch")
+
+
 def test_a_socket_is_taken_over_only_from_a_dead_server(serve, solo):
     listen = f"unix:{solo.home}/api.sock"
     first = serve(listen=listen)
@@ -262,6 +279,7 @@ def test_a_socket_is_taken_over_only_from_a_dead_server(serve, solo):
     [
         ([], "--listen"),
         (["--listen=8080"], "HOST:PORT"),
+        (["--listen=127.0.0.1:0", "--owner=1"], "--owner is for a unix socket"),
         (["--listen=127.0.0.1:99999"], "HOST:PORT"),
         (["--listen=unix:s", "--workers=0"], "--workers"),
         (["--listen=unix:s", "--tls-cert=c"], "both"),

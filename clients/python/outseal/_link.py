@@ -215,7 +215,9 @@ class ServerLink(Link):
         if self._token and not re.fullmatch(r"[!-~]+", self._token):
             raise ValueError("that is no token; give just what 'outseal token create' printed")
         self._key = key
-        self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
+        self._tls = None
+        if self._url.scheme == "https":  # as for the program, this comes before SSL_CERT_FILE
+            self._tls = ssl.create_default_context(cafile=os.environ.get("CURL_CA_BUNDLE") or None)
         self.name = url.strip()
 
     def _connection(self) -> tuple[http.client.HTTPConnection, str]:

@@ -88,6 +88,10 @@ class Steps:
             unique = f"{family}/{secrets.token_hex(6)}"
             self.channel = box.channel(unique if channel is None else channel)
 
+    def __deepcopy__(self, memo: object) -> Self:
+        """Frameworks copy their tools, and `cancel` and `close` must reach the copies' steps."""
+        return self
+
     def settings(self) -> dict[str, Any]:
         """As JSON, and with no token."""
         known = {**self.channel._box._place, **self.channel._options}

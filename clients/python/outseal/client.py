@@ -55,7 +55,7 @@ class Outseal:
     ) -> None:
         self._options = merged({}, options, Options)
         url = url or (None if store else os.environ.get("OUTSEAL_URL"))
-        key, store = key and _settled(key), store and _settled(store)
+        key, store = _settled(key) if key else None, _settled(store) if store else None
         place = {"url": url, "key": key, "store": store, "engine": engine, "runtime": runtime}
         self._place = {name: value for name, value in place.items() if value}
         if url and (store or engine or runtime):
@@ -303,7 +303,7 @@ class Channel(State):
 
     def upload(self, *paths: StrPath) -> Entry:
         """Copies this host's files and folders in, as `cp -r` would. "DIR/." is DIR's contents."""
-        printed = self._link.command("put", "--json", "--", self.name, *map(os.fspath, paths))
+        printed = self._link.command("put", "--json", "--", self.name, *map(os.fsdecode, paths))
         return Entry(json.loads(printed))
 
     def reset(self, to: str | Entry) -> Entry:

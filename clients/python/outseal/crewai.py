@@ -17,9 +17,10 @@ with importing("crewai"):
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    Function = Callable[..., Any] | Tool[..., Any]
+
 __all__ = ["ContainedTool", "OutsealCodeTool", "contained"]
 
-Function = Callable[..., Any] | Tool[Any, Any]
 KEPT_FIELDS = {"name", "description", "args_schema", "result_as_answer", "max_usage_count"}
 
 
@@ -41,7 +42,9 @@ class _Tool(BaseTool, Adapter):
     _steps: Steps = PrivateAttr()
 
     def __init__(self, channel: Where = None, **given: Any) -> None:
-        given.pop("tool_type", None)
+        given.pop("tool_type", None)  # this and a function's name come from a checkpoint
+        if given.get("cache_function") == f"{__name__}.never_cache":
+            del given["cache_function"]
         fields = {name: given.pop(name) for name in type(self).model_fields if name in given}
         settings = {**fields.get("outseal", {}), **given}
         saved_channel = settings.pop("channel", None)
@@ -64,6 +67,10 @@ class OutsealCodeTool(_Tool):
     )
     args_schema: type[BaseModel] = CodeArguments
 
+    if TYPE_CHECKING:  # which would take the fields for its arguments
+
+        def __init__(self, channel: Where = None, **given: Any) -> None: ...
+
     def _run(self, code: str, language: str = "python") -> str:
         return self._steps.run(Block(code, language)).text
 
@@ -76,6 +83,10 @@ class ContainedTool(_Tool):
 
     program: str
 
+    if TYPE_CHECKING:
+
+        def __init__(self, channel: Where = None, **given: Any) -> None: ...
+
     def _block(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Block:
         return Block(self.program, "python", _functions.stdin_for(args, kwargs))
 
@@ -87,17 +98,15 @@ class ContainedTool(_Tool):
 
 
 @overload
-def contained(function: Function, /, **settings: Unpack[Settings]) -> ContainedTool: ...
-@overload
 def contained(
-    channel: Where = None, **settings: Unpack[Settings]
-) -> Callable[[Function], ContainedTool]: ...
-@overload
-def contained(
-    function: Function, /, *, channel: Where, **settings: Unpack[Settings]
+    function: Function, /, *, channel: Where = None, **settings: Unpack[Settings]
 ) -> ContainedTool: ...
+@overload
 def contained(
-    first: Function | Where = None, /, channel: Where = None, **settings: Any
+    *, channel: Where = None, **settings: Unpack[Settings]
+) -> Callable[[Function], ContainedTool]: ...
+def contained(
+    function: Function | None = None, /, *, channel: Where = None, **settings: Any
 ) -> ContainedTool | Callable[[Function], ContainedTool]:
     """Makes a tool of a function, or of what `@tool` made, that runs only in a container.
 
@@ -105,15 +114,11 @@ def contained(
     and returns, as text.
     """
 
-    def decorate(function: Function) -> ContainedTool:
-        if isinstance(function, BaseTool) and not isinstance(function, Tool):
-            raise TypeError(f"{function.name} is a class's tool; write its work as a function")
-        program = _functions.program_of(function.func if isinstance(function, Tool) else function)
-        plain = function if isinstance(function, Tool) else tool(function)
-        fields = {name: getattr(plain, name) for name in KEPT_FIELDS}
-        return ContainedTool(channel, program=program, **fields, **settings)
-
-    if isinstance(first, BaseTool) or callable(first):
-        return decorate(first)
-    channel = channel if first is None else first
-    return decorate
+    if function is None:
+        return lambda later: contained(later, channel=channel, **settings)
+    if not isinstance(function, Tool) and not callable(function):
+        raise TypeError("contained takes a function, or what @tool made; give a name as channel=")
+    program = _functions.program_of(function.func if isinstance(function, Tool) else function)
+    plain = function if isinstance(function, Tool) else tool(function)
+    fields = {name: getattr(plain, name) for name in KEPT_FIELDS}
+    return ContainedTool(channel, program=program, **fields, **settings)

@@ -6,8 +6,8 @@ as /notes.md. So the file tools take any other path to lie within /outbox, unles
 
 from __future__ import annotations
 
+import math
 import posixpath
-import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
@@ -36,14 +36,6 @@ with _steps.importing("langchain"):
 __all__ = ["OutsealSandbox"]
 
 MOST_EXACT_CHARS = 4 << 20  # a page of read_file is 500 KiB, and may be escaped as JSON
-SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _seconds(amount: object) -> float:
-    parts = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|[smhd]?)\s*", str(amount).lower())
-    if not parts:
-        raise ValueError(f"timeout={amount!r} is no time; write it as 30, '90s' or '5m'")
-    return float(parts[1]) * SECONDS[parts[2]]
 
 
 def _exact(run: Run) -> ExecuteResponse:
@@ -73,7 +65,8 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         self, command: str, timeout: int | None, word: Callable[[Run], ExecuteResponse]
     ) -> Callable[[Cancellation], ExecuteResponse]:
         asked: dict[str, Any] = {}
-        if timeout and timeout < _seconds(self.channel._options.get("timeout", timeout + 1)):
+        most = self.channel._options.get("timeout", math.inf)
+        if timeout and not isinstance(most, str) and timeout < most:
             asked["timeout"] = timeout
 
         def work(stop: Cancellation) -> ExecuteResponse:

@@ -78,6 +78,17 @@ def test_it_runs_the_main_job_from_python_and_from_a_shell(user, way, request):
     assert user.host(MAIN_JOB) == MAIN_JOB_SAYS
 
 
+def test_the_readmes_command_in_a_checkout(user, base, url):
+    """Unoptimised, which halves the time."""
+    venv = base / "from-checkout"
+    succeed(sys.executable, "-m", "venv", venv)
+    env = os.environ | {"PATH": f"{venv}/bin:{os.environ['PATH']}"}
+    env["SKBUILD_CMAKE_DEFINE"] = "CMAKE_C_FLAGS_RELEASE=-O0"
+    succeed("sh", "-c", "pip install .", cwd=base / "source", env=env)
+    (user.home / "job.py").write_text(PYTHON_JOB)
+    assert user.host(f"{venv}/bin/python job.py") == "hihi\n"
+
+
 def test_the_wheel_is_for_any_python_and_has_just_the_stripped_program_and_the_client(wheel):
     assert wheel.name.endswith(f"-py3-none-linux_{os.uname().machine}.whl")
     with zipfile.ZipFile(wheel) as archive:

@@ -1,0 +1,56 @@
+"""Runs what needs an agent framework, on the Python that has them and with no network."""
+
+import re
+
+import pytest
+
+from harness import FRAMEWORKS, REPO, need_frameworks, snippets
+from installing import succeed
+from island import own_network
+
+pytestmark = pytest.mark.unsanitized
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    need_frameworks()
+    monkeypatch.setenv("CREWAI_DISABLE_TELEMETRY", "true")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # they take seconds to compile
+    with own_network():
+        yield
+
+
+def test_the_adapters(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    flags = ["-q", "-p", "asyncio", "--asyncio-mode=auto", "-p", "no:cacheprovider"]
+    # Python 3.11.2 can crash while pytest draws its own kind of traceback.
+    flags += ["--tb=native", "--show-capture=no", "--disable-warnings"]
+    said = succeed(FRAMEWORKS, "-m", "pytest", *flags, REPO / "tests/e2e/frameworks")
+    assert "skipped" not in said.splitlines()[-1]
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in REPO.glob("examples/*.py")))
+def test_an_example_carries_on_from_its_channel(here, example):
+    channel = re.search(r'channel="(.*?)"', (REPO / "examples" / example).read_text())[1]
+    here.sh("echo 21 > sales.txt", channel=channel)
+    said = succeed(FRAMEWORKS, REPO / "examples" / example)
+    assert "total 42" in said and f"verified: {here.json('show', channel)['id']}" in said
+
+
+def test_the_manuals_decorator(here):
+    here.sh("echo a b c > words", channel="job")
+    (snippet,) = snippets("docs/frameworks.md", "python")
+    (here.home / "tool.py").write_text(snippet + "print(count_words.run(path='words'))")
+    assert succeed(FRAMEWORKS, "tool.py").startswith("3\n[outseal run_")
+
+
+def test_ipython_shows_a_runs_picture(here):
+    cell = """
+from outseal import AsyncOutseal
+run = await AsyncOutseal().channel("c").run("echo '<svg/>' > a.svg")
+print(get_ipython().display_formatter.formatters["text/html"](run))
+"""
+    plain = "--DisplayFormatter.active_types=text/html"
+    assert '<img src="data:image/svg+xml;base64,' in succeed(
+        FRAMEWORKS, "-m", "IPython", plain, "-c", cell
+    )

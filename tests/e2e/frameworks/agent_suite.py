@@ -1,0 +1,152 @@
+"""What every adapter promises, as seen by a scripted model that drives a real agent.
+
+A subclass gives `adapter`, and `converse`, whose model sends each step in turn. That returns what
+the framework then showed the model, a text for each step.
+"""
+
+import asyncio
+import contextlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import processes_with, unique_seconds, wait_for
+from outseal import Denied, Outseal
+
+RUN_ID = re.compile(r"run_[0-9a-f]{24}")
+COUNT = "echo x >> tally; echo count=$(wc -l < tally)"
+
+
+def sh(script):
+    return "sh", script
+
+
+def py(source):
+    return "python", source
+
+
+def sleeper(seconds):
+    return sh(f"echo begun > partial; sleep {seconds}; touch late")
+
+
+class AgentSuite:
+    def talk(self, adapter, *steps):
+        seen = asyncio.run(self.converse(adapter, steps))
+        assert len(seen) == len(steps), seen
+        return seen
+
+    def cancel(self, task, adapter):
+        """In the way that the framework's users would."""
+        task.cancel()
+
+    @pytest.fixture
+    def coder(self, here):
+        with self.adapter(channel="job") as adapter:
+            yield adapter
+        assert not processes_with(f"--store={here.store}")
+
+    def test_a_job_of_several_steps(self, here, coder):
+        coder.channel.write("sales.csv", "3\n4\n")
+        seen = self.talk(
+            coder,
+            py("open('sum', 'w').write(str(sum(map(int, open('sales.csv')))))"),
+            py("print(unknown_name)"),
+            sh("echo total=$(($(cat sum) * 6)); rm sales.csv"),
+        )
+        assert "added sum" in seen[0]
+        assert "NameError" in seen[1] and "exit code 1" in seen[1]
+        assert "total=42" in seen[2] and "deleted sales.csv" in seen[2]
+        runs = [entry.id for entry in reversed(coder.channel.history(3))]
+        assert [RUN_ID.search(text)[0] for text in seen] == runs
+        assert here.json("verify", "job")["entries"] == 4
+
+    def test_the_same_step_twice_runs_twice(self, coder):
+        first, second = self.talk(coder, sh(COUNT), sh(COUNT))
+        assert "count=1" in first and "count=2" in second
+
+    def test_a_timeout(self, here):
+        seconds = unique_seconds()
+        with self.adapter(channel="job", timeout=1) as coder:
+            seen = self.talk(coder, sleeper(seconds), sh("echo has=$(ls)"))
+            assert coder.channel.history()[1].exit_code == 124
+        assert "ran out of time" in seen[0] and "has=partial\n" in seen[1]
+        assert not processes_with(seconds)
+
+    def test_a_cancellation(self, coder):
+        seconds = unique_seconds()
+
+        async def interrupt():
+            task = asyncio.create_task(self.converse(coder, [sleeper(seconds)]))
+            await asyncio.to_thread(wait_for, lambda: processes_with(seconds) or task.done(), 60)
+            self.cancel(task, coder)
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.wait_for(task, 20)
+
+        asyncio.run(interrupt())
+        wait_for(lambda: not processes_with(seconds), 5)
+        assert "has=partial\n" in self.talk(coder, sh("echo has=$(ls)"))[0]
+        assert [entry.status for entry in coder.channel.history()] == ["exited", "cancelled"]
+
+    def test_a_new_orchestrator_carries_on(self, here, coder):
+        seconds = unique_seconds()
+        kind = type(self)
+        program = f"""
+import sys
+sys.path[:0] = {[str(Path(__file__).parent), str(Path(__file__).parents[1])]}
+from {kind.__module__} import {kind.__name__} as Suite
+Suite().talk(Suite.adapter(channel="job"), {sh(COUNT)}, {sleeper(seconds)})
+"""
+        first = subprocess.Popen([sys.executable, "-c", program])
+        here.started.append(first)
+        wait_for(lambda: processes_with(seconds) or first.poll() is not None, 120)
+        assert first.poll() is None
+        first.kill()
+        (seen,) = self.talk(coder, sh(f"{COUNT}; echo has=$(ls)"))
+        assert "count=2" in seen and "has=partial tally\n" in seen
+        assert not processes_with(seconds)
+        assert here.json("verify", "job")["entries"] == 3
+
+    def test_what_the_model_sees_is_bounded(self, coder):
+        flood = (
+            "import os\nos.write(2, b'\\xe9\\x1b]0;x\\a' * 10**5)\nprint('y' * 3 * 10**6, 'END')"
+        )
+        litter = "for n in range(1500): open('%04d' % n + 'n' * 200, 'w').close()"
+        (seen,) = self.talk(coder, py(f"{flood}\n{litter}"))
+        assert 10_000 < len(seen) < 21_000 and "\x1b" not in seen
+        assert " END\n" in seen and "1,480 unlisted" in seen and RUN_ID.search(seen)
+
+    def test_a_server_and_a_shared_client(self, here, server):
+        token = here.text("token", "create", "agent", "--prefix", "team").strip()
+        with self.adapter(channel="team/job", url=server.url, token=token) as coder:
+            assert "count=1" in self.talk(coder, sh(COUNT))[0]
+        with Outseal(server.url, token=token) as box:
+            assert "count=2" in self.talk(self.adapter(box.channel("team/job")), sh(COUNT))[0]
+            assert box.show("team/job").data["caller"] == "token:agent"
+            with pytest.raises(Denied):
+                self.adapter(box.channel("team/job"), mounts="/usr/share").channel.run("true")
+
+
+class BlockSuite(AgentSuite):
+    """For the adapters whose model names a language."""
+
+    def test_languages(self, coder):
+        tags = ["py", "Python", "python3"]
+        *ran, drawing = self.talk(
+            coder, *[(tag, "print('answer', 6 * 7)") for tag in tags], ("mermaid", "graph A-->B")
+        )
+        assert all("answer 42" in text for text in ran)
+        assert "'mermaid' code cannot be run; use python, bash" in drawing
+
+    def test_a_filename_header(self, coder):
+        saved, used, refused = self.talk(
+            coder,
+            py("# filename: p/m.py\nX=7"),
+            py("from p.m import X\nprint('X is', X)"),
+            py("# filename: ../m.py\nX=8"),
+        )
+        assert "saved as p/m.py" in saved and "X is 7" in used
+        assert "'../m.py' is outside /outbox" in refused
+        assert [entry.kind for entry in coder.channel.history()] == ["run", "run", "put"]

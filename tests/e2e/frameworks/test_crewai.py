@@ -1,0 +1,166 @@
+import asyncio
+import functools
+import json
+from gzip import open
+
+import pytest
+from crewai import Agent, BaseLLM, Crew, Task
+from crewai.tools import BaseTool, tool
+from pydantic import TypeAdapter
+
+from agent_suite import RUN_ID, BlockSuite
+from harness import processes_with, unique_seconds, wait_for
+from outseal.crewai import OutsealCodeTool, contained
+
+
+class Scripted(BaseLLM):
+    """Calls tools natively, or in the words of ReAct."""
+
+    calls: list
+    native: bool
+    seen: list = []
+
+    def supports_function_calling(self):
+        return self.native
+
+    def get_context_window_size(self):
+        return 128_000
+
+    def call(self, messages, *args, **kwargs):
+        results = [item["content"] for item in messages if item["role"] == "tool"]
+        said = [item["content"] or "" for item in messages if item["role"] == "assistant"]
+        self.seen = results or [text.partition("Observation:")[2] for text in said]
+        if len(self.seen) == len(self.calls):
+            return "Thought: That is all.\nFinal Answer: Done."
+        name, arguments = self.calls[len(self.seen)]
+        if self.native:
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            return [{"id": f"call{len(self.seen)}", "type": "function", "function": function}]
+        return f"Thought: Next.\nAction: {name}\nAction Input: {json.dumps(arguments)}"
+
+
+def work(tools, calls, native):
+    model = Scripted(model="scripted", calls=calls, native=native)
+    agent = Agent(role="Coder", goal="Work", backstory="None", llm=model, tools=tools)
+    task = Task(description="Work.", expected_output="A word.", agent=agent)
+    Crew(agents=[agent], tasks=[task], cache=True).kickoff()
+    return model.seen
+
+
+class TestNativeCalls(BlockSuite):
+    adapter = OutsealCodeTool
+    native = True
+
+    async def converse(self, adapter, steps):
+        calls = [("run_code", {"code": code, "language": tag}) for tag, code in steps]
+        return await asyncio.to_thread(work, [adapter], calls, self.native)
+
+    def cancel(self, task, adapter):
+        adapter.cancel()
+
+
+class TestReAct(TestNativeCalls):
+    native = False
+    test_a_new_orchestrator_carries_on = None  # it has no part in that, and is slow to import
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_contained_functions_share_a_channel(here, native):
+    @contained(channel="job")
+    def note(word: str, times: int = 1) -> dict:
+        """Appends a word."""
+        import os
+        import pathlib
+
+        margin = """a
+        b"""
+        path = pathlib.Path("notes")
+        path.write_text((path.read_text() if path.exists() else "") + word * times)
+        return {"notes": path.read_text(), "in": os.getcwd(), "margin": len(margin)}
+
+    @contained(channel="job", timeout=5)
+    @tool("peek", max_usage_count=9)
+    async def read_host(path: str):
+        """Reads a file."""
+        import pathlib
+
+        return pathlib.Path(path).read_text()
+
+    canary = here.home / "canary"
+    canary.write_text("host's own")
+    word = "é'\"); raise SystemExit(#"
+    calls = [("note", {"word": word})] * 2 + [("peek", {"path": p}) for p in ("notes", str(canary))]
+    with note, read_host:
+        once, twice, notes, host = work([note, read_host], calls, native)
+    result = {"notes": word, "in": "/outbox", "margin": 11}
+    assert json.dumps(result, ensure_ascii=False) in once and "added notes" in once
+    assert "modified notes" in twice and word * 2 in notes and RUN_ID.search(notes)
+    assert "FileNotFoundError" in host and "host's own" not in host
+    assert (note.description, read_host.max_usage_count) == ("Appends a word.", 9)
+
+
+def test_functions_that_are_not_self_contained():
+    limit = 3
+
+    def uses_a_module():
+        return [json.dumps(n) for n in (1, 2)]
+
+    def uses_a_closure():
+        return limit
+
+    def uses_a_shadowed_builtin():
+        return open
+
+    def uses_a_default(n=RUN_ID):
+        return n
+
+    @functools.wraps(uses_a_module)
+    def wrapped():
+        return 1
+
+    for function, says in [
+        (uses_a_module, "uses json from outside itself"),
+        (uses_a_closure, "uses limit from"),
+        (uses_a_shadowed_builtin, "uses open from"),
+        (uses_a_default, "uses RUN_ID from"),
+        (lambda: 1, "no plain function"),
+        (wrapped, "has a decorator"),
+        (len, "no plain function"),
+        ("job", "channel="),
+    ]:
+        with pytest.raises(TypeError, match=says):
+            contained(function)
+
+
+def test_a_checkpoint_keeps_the_channel_and_limits_but_no_token(here, server, monkeypatch):
+    @contained(url=server.url, token=server.token, pids=33)
+    def fact(n: int):
+        """Counts its calls."""
+        import os
+
+        os.mkdir(str(len(os.listdir())))
+        return n * fact(n - 1) if n else 1
+
+    assert fact.run(n=3).startswith("6\n")
+    dumped = fact.model_dump_json()
+    assert server.token not in dumped
+    monkeypatch.setenv("OUTSEAL_TOKEN", server.token)
+    (restored,) = TypeAdapter(list[BaseTool]).validate_json(f"[{dumped}]")
+    assert "added 4" in restored.run(n=0)
+    assert here.json("show", fact.channel.name)["limits"]["pids"]["value"] == 33
+
+
+def test_arun_is_cancelled_with_its_task(here):
+    seconds = unique_seconds()
+
+    async def main(coder):
+        task = asyncio.create_task(coder.arun(code=f"sleep {seconds}", language="sh"))
+        await asyncio.to_thread(wait_for, lambda: processes_with(seconds))
+        task.cancel()
+        await asyncio.wait([task])
+
+    with OutsealCodeTool("job", name="shell") as coder:
+        asyncio.run(main(coder))
+        assert (coder.name, coder.channel.history()[0].status) == ("shell", "cancelled")
+    with pytest.raises(TypeError, match="no option 'timout' here; try timeout"):
+        OutsealCodeTool(timout=3)
