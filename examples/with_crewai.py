@@ -39,5 +39,5 @@ with OutsealCodeTool(channel="examples/crewai") as run_code:
         tools=[run_code, add_up],
     )
     task = Task(description="Record a sale, and add them up.", expected_output="A sum", agent=clerk)
-    print(Crew(agents=[clerk], tasks=[task]).kickoff())
+    print(Crew(agents=[clerk], tasks=[task], tracing=False).kickoff())
     print("verified:", run_code.channel.verify()["id"])

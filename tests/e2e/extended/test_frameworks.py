@@ -15,6 +15,7 @@ pytestmark = pytest.mark.unsanitized
 def offline(monkeypatch):
     need_frameworks()
     monkeypatch.setenv("CREWAI_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("CREWAI_TRACING_ENABLED", "false")
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # they take seconds to compile
     with own_network():
         yield
