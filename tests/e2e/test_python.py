@@ -65,7 +65,7 @@ def test_a_job(client, work):
     with pytest.raises(Conflict):
         first.fork("team/idea")
     with pytest.raises(Conflict):
-        work.run("true", expect=first.id)
+        work.run("true", expect=first)
     with pytest.raises(NotFound, match="b.txt"):
         work.read("b.txt")
 
@@ -98,6 +98,45 @@ def test_uploads_and_downloads(here, work):
     with pytest.raises(NotFound):
         work.download("absent", "copy")
     assert (here.home / "copy").read_bytes() == large
+
+
+def test_what_can_be_written(here, own):
+    (here.home / "text").write_text("é" * 9)
+    with open("text") as file, pytest.raises(TypeError, match='open it with "rb"'):
+        own.write("f", file)
+    for content in (None, {"a": 1}, here.home / "text"):
+        with pytest.raises(TypeError, match="text or bytes"):
+            own.write("f", content)
+        with pytest.raises(TypeError, match="text or bytes"):
+            own.run("true", files={"f": content})
+    assert own.history() == []
+    with subprocess.Popen(["echo", "piped"], stdout=subprocess.PIPE) as echo:
+        own.write("a", echo.stdout)
+    own.write("b", bytearray(b"bytes"))
+    assert own.run("cat a b").stdout == "piped\nbytes"
+
+
+def test_modes_are_kept(here, own):
+    own.write("go", "#!/bin/sh\necho 1", executable=True)
+    own.write("go", "#!/bin/sh\necho 2")
+    assert own.run("./go").stdout == "2\n"
+    own.run_code("#!/bin/sh\necho 3", "sh", filename="go")
+    assert subprocess.check_output(own.download("go", "new/folder/")) == b"3\n"
+    (here.home / "private").touch(0o600)
+    assert own.download("go", "private").stat().st_mode & 0o777 == 0o600
+    own.write("go", "", executable=False)
+    assert [file.executable for file in own.ls()] == [False]
+
+
+def test_leaving_a_job_cancels_it(own):
+    with pytest.raises(ZeroDivisionError), own.start("echo; sleep 60") as job:
+        next(iter(job))
+        assert not job.done()
+        raise ZeroDivisionError
+    assert job.done() and job.wait().status == "cancelled"
+    with own.start("true") as job:
+        job.wait()
+    assert job.wait().ok
 
 
 def test_a_planted_link_is_not_followed(here, own):
@@ -154,6 +193,8 @@ def test_options_pass_down_and_are_checked(here):
 
         with pytest.raises(TypeError, match="no option 'timout' here; try timeout"):
             work.run("true", timout=1)
+        with pytest.raises(TypeError, match="True or False"):
+            work.run("true", venv="other/.venv")
         with pytest.raises(TypeError, match="must be bytes, a file's Path"):
             work.run("true", inputs={"a": "/etc/passwd"})
         for call, says in [
@@ -212,6 +253,10 @@ def test_asyncio(place):
             assert "".join([piece.text async for piece in job]) == "42\n"
             run = await job.wait()
             assert (await run.verify())["id"] == run.id
+
+            async with await work.start("sleep 60") as left:
+                assert not await left.done()
+            assert (await left.wait()).status == "cancelled"
 
             forks = [await run.fork(f"fork/{n}") for n in range(3)]
             script = f"touch begun; sleep {seconds}"

@@ -95,7 +95,7 @@ def test_what_cannot_start_says_why(here, monkeypatch):
     ]:
         with pytest.raises(ValueError, match=says):
             Outseal(**settings)
-    with pytest.raises(OutsealError, match="the line to unix:absent failed"):
+    with pytest.raises(OutsealError, match="the connection to unix:absent failed"):
         Outseal("unix:absent").channels()
     monkeypatch.setenv("OUTSEAL_PROGRAM", "absent")
     with pytest.raises(OutsealError, match="OUTSEAL_PROGRAM is 'absent'"):
@@ -141,8 +141,34 @@ print(json.dumps([run.stdout + run.stderr for run in runs]))
     assert "No module named 'mine'" in without and "Read-only" in planted
     assert f"{here.home}/project/.venv" in here.text("grants", "c")
 
+    source_of_one = "print(Outseal(venv=True).channel('c').run_code('import mine').ok)"
+    assert (
+        python(here, source_of_one, f"../{here.home.name}/project/.venv/bin/python").communicate()[
+            0
+        ]
+        == "True\n"
+    )
+
     inside = python(here, source, program, cwd=packages, stderr=subprocess.PIPE).communicate()[1]
     assert "venv=True would show the code all of" in inside
+
+
+def test_an_interpreter_that_is_only_a_link(here):
+    (here.home / "bin").mkdir()
+    (here.home / "bin/snake").symlink_to(sys.executable)
+    source = "print(Outseal(venv=True).channel('c').run_code('print(1)').data['argv'][0])"
+    said = python(here, source, here.home / "bin/snake").communicate()[0]
+    assert said == f"{os.path.realpath(sys.executable)}\n"
+
+
+def test_the_programs_errors_keep_their_kind(here, server):
+    with pytest.raises(NotFound):
+        Outseal().channel("absent").verify()
+    with pytest.raises(Denied):
+        Outseal(server.url, token="wrong").channel("c").upload(sys.executable)
+    with pytest.raises(OutsealError) as raised:
+        Outseal("unix:absent").channel("c").verify()
+    assert raised.value.code == "unavailable"
 
 
 def test_a_server_by_the_environment_and_over_tls(here, serve, certificates, monkeypatch):

@@ -5,8 +5,12 @@ import builtins
 import inspect
 import json
 import symtable
+import typing
 from collections.abc import Iterator, Mapping, Sequence
-from types import FunctionType
+from types import FunctionType, NoneType, UnionType
+
+SCALARS = (str, int, float, bool, NoneType, object, typing.Any)
+PLAIN = (*SCALARS, list, tuple, dict, Sequence, Mapping, UnionType, typing.Union)
 
 MAIN = """
 
@@ -52,6 +56,8 @@ def program_of(function: object) -> str:
         raise TypeError(f"{function!r} is no plain function; write one with def")
     if hasattr(function, "__wrapped__"):
         raise TypeError(f"{function.__name__} has a decorator that cannot go with it; remove that")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{function.__name__} yields; return its result, or print it")
     node = _definition(function)
     node.decorator_list, node.returns = [], None
     for argument in ast.walk(node.args):
@@ -67,6 +73,25 @@ def program_of(function: object) -> str:
             "goes to the container; import or define that inside it, or make it an argument"
         )
     return source + "\n" + MAIN.format(name=node.name)
+
+
+def _plain(kind: object) -> bool:
+    inner = [item for item in typing.get_args(kind) if item is not ...]
+    origin = typing.get_origin(kind)
+    if origin is typing.Annotated:
+        return _plain(inner[0])
+    if origin is typing.Literal:
+        return all(_plain(type(value)) for value in inner)
+    return (origin or kind) in PLAIN and all(map(_plain, inner))
+
+
+def check_parameters(kinds: Mapping[str, object]) -> None:
+    for name, kind in kinds.items():
+        if not _plain(kind):
+            raise TypeError(
+                f"the parameter {name!r} cannot travel as JSON; use text, numbers, lists and "
+                "dictionaries, and convert them inside the function"
+            )
 
 
 def stdin_for(args: Sequence[object], kwargs: Mapping[str, object]) -> str:

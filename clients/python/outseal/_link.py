@@ -27,7 +27,7 @@ Body = bytes | IO[bytes] | None
 CONNECT_SECONDS = 15
 SILENCE_SECONDS = 300
 BUSY_SECONDS = 60  # for how long a full queue is tried again
-BROKEN_SECONDS = 10  # and a line that has worked before
+BROKEN_SECONDS = 10  # and a broker that has answered before
 BLOCK = 1 << 16
 BROKEN = (OSError, http.client.HTTPException)
 
@@ -125,7 +125,7 @@ class Link:
             pause, patience = min(2 * pause, 1), patience + pause
 
     def broken(self, cause: Exception) -> OutsealError:
-        return OutsealError(f"the line to {self.name} failed: {cause}", "unavailable")
+        return OutsealError(f"the connection to {self.name} failed: {cause}", "unavailable")
 
     def call(self, method: str, target: str, body: Body | Json = None) -> Json:
         data = json.dumps(body).encode() if isinstance(body, dict) else body
@@ -167,8 +167,11 @@ class Link:
         if f"sha256:{digest.hexdigest()}" not in response.headers.get("ETag", ""):
             raise error_of("damaged", "a download was cut or changed; try again, and then verify")
 
-    def command(self, name: str, *words: str) -> bytes:
-        """Runs the program on the same store, and returns its stdout."""
+    def command(self, name: str, *words: str, about: str = "/v1/key") -> bytes:
+        """Runs the program on the same store, and returns its stdout.
+
+        Its exit code tells only damage from the rest. The route `about` tells the other kinds.
+        """
         done = subprocess.run(
             [find_program(), name, *self._place(), *words],
             stdin=subprocess.DEVNULL,
@@ -179,7 +182,10 @@ class Link:
             for line in done.stderr.splitlines():
                 log.warning("%s", complaint(line))
             return done.stdout
-        raise error_of("damaged" if done.returncode == 1 else "invalid", complaint(done.stderr))
+        if done.returncode == 1:
+            raise error_of("damaged", complaint(done.stderr))
+        self.get(about)
+        raise error_of("invalid", complaint(done.stderr))
 
 
 class PrivateLink(Link):

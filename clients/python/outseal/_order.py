@@ -7,11 +7,12 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 
 from outseal import _venv
 from outseal._link import Json, Link
 from outseal.errors import OutsealError
+from outseal.results import Entry
 
 LIMITS = ("timeout", "memory", "cpus", "pids", "outbox_size", "log_size")
 GRANTS = {"allow_hosts": "hosts", "gateways": "gateways", "mounts": "mounts", "secrets": "secrets"}
@@ -24,17 +25,48 @@ PROGRAMS = {
 PYTHON_SHIM = b'#!/bin/sh\nexec python3 "$@"\n'
 
 
+class Unfit(OutsealError):
+    """A path or a language that no broker would take."""
+
+    def __init__(self, message: str, code: str = "invalid") -> None:
+        super().__init__(message, code)
+
+
 def outbox_path(path: str | os.PathLike[str]) -> str:
     """From the top of the outbox, which is "". The code's own name for it will do too."""
     given = os.fspath(path)
     plain = re.sub("^/+outbox(/|$)", "", posixpath.normpath(given))
     if plain.startswith("/") or plain.split("/")[0] == ".." or "\0" in plain:
-        raise OutsealError(f"{given!r} is outside /outbox; name a path within it", "invalid")
+        raise Unfit(f"{given!r} is outside /outbox; name a path within it")
+    try:
+        os.fsencode(plain)
+    except UnicodeEncodeError:
+        raise Unfit(f"{given!r} has a character that no name can hold; leave that out") from None
     return "" if plain == "." else plain
 
 
-def as_bytes(content: str | bytes) -> bytes:
-    return content.encode(errors="replace") if isinstance(content, str) else content
+def as_bytes(content: object) -> bytes:
+    if isinstance(content, str):
+        return content.encode(errors="replace")
+    if isinstance(content, bytes | bytearray | memoryview):
+        return bytes(content)
+    raise TypeError(
+        f"content is text or bytes, and not {type(content).__name__}; upload() takes a path"
+    )
+
+
+def as_body(content: str | bytes | IO[bytes]) -> bytes | IO[bytes]:
+    """Its length is sent first, so a file must have one, in bytes."""
+    if isinstance(content, str | bytes) or not hasattr(content, "read"):
+        return as_bytes(content)
+    if not isinstance(content.read(0), bytes):
+        raise TypeError('that file gives text; open it with "rb"')
+    seekable = getattr(content, "seekable", lambda: hasattr(content, "seek"))
+    return content if seekable() else content.read()
+
+
+def ref_of(entry: str | Entry) -> str:
+    return entry.id if isinstance(entry, Entry) else entry
 
 
 def _sent(content: str | bytes) -> Json:
@@ -64,7 +96,7 @@ def _search(*paths: str | None) -> str:
 
 def for_command(link: Link, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
     order = {
-        **{key: options[key] for key in ("image", "scratch", "atomic", "expect") if key in options},
+        **{key: options[key] for key in ("image", "scratch", "atomic") if key in options},
         "argv": ["sh", "-c", command] if isinstance(command, str) else [*map(os.fspath, command)],
         "env": dict(options.get("env", {})),
         "limits": {limit: options[limit] for limit in LIMITS if limit in options},
@@ -72,12 +104,16 @@ def for_command(link: Link, command: str | Sequence[str], options: Mapping[str, 
         "files": {outbox_path(at): _sent(data) for at, data in options.get("files", {}).items()},
         "inputs": {key: _input(link, key, item) for key, item in options.get("inputs", {}).items()},
     }
+    if "expect" in options:
+        order["expect"] = ref_of(options["expect"])
     if "stdin" in options:
         order["stdin"] = _sent(options["stdin"])
     if options.get("venv"):
         if options.get("image", "host") != "host":
             raise ValueError("venv=True needs this host's own libraries; leave out image=")
         order["grants"]["mounts"] = [*dict.fromkeys([*options.get("mounts", []), *_venv.mounts()])]
+        if order["argv"][:1] == ["python3"]:
+            order["argv"][0] = _venv.interpreter()
         usual = _venv.variables()
         path = _search(order["env"].get("PYTHONPATH"), usual["PYTHONPATH"])
         order["env"] = {**usual, **order["env"], "PYTHONPATH": path}
@@ -94,7 +130,7 @@ def for_code(
     program = program_for(language)
     if not program:
         which = f"{language[:40]!r} code" if language.strip() else "code with no language"
-        raise OutsealError(f"{which} cannot be run; use python, bash, sh or javascript", "invalid")
+        raise Unfit(f"{which} cannot be run; use python, bash, sh or javascript")
     shell = program in ("bash", "sh")
     code = code.removeprefix("\ufeff")
     if shell and "\n" not in code.replace("\r\n", ""):

@@ -10,12 +10,14 @@ import json
 import os
 import re
 import secrets
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from outseal import _order, _summary
-from outseal._program import log
+from outseal._program import STOP_SECONDS, log
 from outseal._threads import Cancellation, cancellable
 from outseal.aio import AsyncChannel
 from outseal.client import Channel, Outseal, Run
@@ -30,9 +32,8 @@ Where = str | Channel | AsyncChannel | None
 
 MOST_CHARS = 16_000
 MOST_BLOCKS = 20
-MISTAKES = ("invalid", "malformed", "too_large", "conflict")
 CANCELLED = 130
-HEADER = re.compile(r"[\s\ufeff]*(#|//|<!--|/\*)[ \t]*filename:([^\n]*)", re.IGNORECASE)
+HEADER = re.compile(r"[\s\ufeff]*(#|//|<!--|/\*)[ \t]*filename:([^\r\n]*)\r?\n?", re.IGNORECASE)
 
 
 @contextlib.contextmanager
@@ -48,12 +49,18 @@ def importing(extra: str) -> Iterator[None]:
 class Block:
     code: str
     language: str
-    stdin: str | None = None
 
     @property
     def filename(self) -> str | None:
         header = HEADER.match(self.code)
         return header and re.sub(r"(-->|\*/)$", "", header[2].strip()).strip(" \t'\"`") or None
+
+
+@dataclass(frozen=True)
+class Call(Block):
+    """The operator's own Python. No file that a model left can stand in for a module of it."""
+
+    stdin: str
 
 
 @dataclass(frozen=True)
@@ -63,13 +70,21 @@ class Report:
     cancelled: bool = False
 
 
+def is_mistake(error: OutsealError, chose_more_than_code: bool) -> bool:
+    """Is it the model's? A request is invalid for a path or a limit, and never for its code."""
+    if isinstance(error, _order.Unfit) or error.code in ("too_large", "conflict"):
+        return True
+    return chose_more_than_code and error.code in ("invalid", "malformed")
+
+
 def refusal(error: OutsealError) -> Report:
     log.warning("a step was not run: %s", error)
     return Report(1, f"[outseal: not run: {_summary.clip(str(error), 1000)}]")
 
 
 def report(run: Run, most: int = MOST_CHARS, saved: str | None = None) -> Report:
-    text = _summary.output(run, most) + _summary.footer(run, saved)
+    names = max(_summary.MOST_NAMES * most // MOST_CHARS, 2)
+    text = _summary.output(run, most) + _summary.footer(run, saved, names)
     return Report(run.exit_code, text, run.status == "cancelled")
 
 
@@ -77,7 +92,7 @@ class Steps:
     """Starts nothing until the first step, and again after `close`."""
 
     def __init__(self, channel: Where, family: str, settings: Mapping[str, Any]) -> None:
-        self._live: set[Cancellation] = set()
+        self._live: dict[Cancellation, int | None] = {}  # and the thread of each
         channel = channel.sync if isinstance(channel, AsyncChannel) else channel
         self._owns_box = not isinstance(channel, Channel)
         if isinstance(channel, Channel):
@@ -103,21 +118,30 @@ class Steps:
             stop.request()
 
     def close(self) -> None:
+        live = self._live.copy()
         self.cancel()
-        if self._owns_box:
-            self.channel._box.close()
+        if not self._owns_box:
+            return
+        # A step that still has a request to make would start another broker.
+        others = [stop for stop, thread in live.items() if thread != threading.get_ident()]
+        deadline = time.monotonic() + STOP_SECONDS
+        while time.monotonic() < deadline and any(
+            stop in self._live or stop.is_being_sent() for stop in others
+        ):
+            time.sleep(0.01)
+        self.channel._box.close()
 
     def call(self, work: Callable[[Cancellation], T], stop: Cancellation | None = None) -> T:
         stop = stop or Cancellation()
-        self._live.add(stop)
+        self._live[stop] = threading.get_ident()
         try:
             return work(stop)
         finally:
-            self._live.discard(stop)
+            self._live.pop(stop, None)
 
     async def acall(self, work: Callable[[Cancellation], T], stop: Cancellation | None = None) -> T:
         own = stop or Cancellation()
-        self._live.add(own)  # `cancel` may come before the thread has begun
+        self._live[own] = None  # `cancel` may come before the thread has begun
         return await cancellable(lambda: self.call(work, own), own)
 
     def run(self, *blocks: Block) -> Report:
@@ -149,11 +173,17 @@ class Steps:
             if name and not _order.program_for(block.language):
                 entry = self.channel.write(name, _without_header(block.code))
                 return Report(0, f"[outseal {entry.id}: saved as {_summary.name(name)}; not run]")
-            stdin: Any = {"stdin": block.stdin}
-            job = self.channel.start_code(block.code, block.language, filename=name, **stdin)
+            if isinstance(block, Call):
+                argv, inputs = (
+                    ["python3", "-IBu", "/inbox/main.py"],
+                    {"main.py": block.code.encode()},
+                )
+                job = self.channel.start(argv, inputs=inputs, stdin=block.stdin)
+            else:
+                job = self.channel.start_code(block.code, block.language, filename=name)
             return report(stop.wait(job), most, name)
         except OutsealError as error:
-            if error.code not in MISTAKES:
+            if not is_mistake(error, name is not None):
                 raise
             return refusal(error)
 
@@ -161,7 +191,7 @@ class Steps:
 def _without_header(code: str) -> str:
     """JSON and CSV have no comments."""
     header = HEADER.match(code)
-    return code[header.end() + 1 :] if header else code
+    return code[header.end() :] if header else code
 
 
 class Adapter:

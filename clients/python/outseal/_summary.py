@@ -41,12 +41,13 @@ def clip(text: str, most: int) -> str:
 
 def output(run: Run, most: int) -> str:
     """A short stream leaves its share to the other."""
-    stdout = clip(run.stdout, max(most // 2, most - len(run.stderr)))
-    stderr = clip(run.stderr, max(most // 2, most - len(stdout)))
+    stdout, stderr = COLOUR.sub("", run.stdout), COLOUR.sub("", run.stderr)
+    stdout = clip(stdout, max(most // 2, most - len(stderr)))
+    stderr = clip(stderr, max(most // 2, most - len(stdout)))
     text = "".join(
         part if part.endswith("\n") else f"{part}\n" for part in (stdout, stderr) if part
     )
-    return CONTROL.sub("?", re.sub("\r\n?", "\n", COLOUR.sub("", text)))
+    return CONTROL.sub("?", re.sub("\r\n?", "\n", text))
 
 
 def name(path: str) -> str:
@@ -66,9 +67,9 @@ def notable_changes(run: Run) -> tuple[list[Change], int]:
     return [change for change in changes if not CLUTTER.search(change.path)], len(changes)
 
 
-def _files(run: Run) -> str:
+def _files(run: Run, most: int) -> str:
     notable, count = notable_changes(run)
-    words = [f"{change.change} {name(change.path)}" for change in notable[:MOST_NAMES]]
+    words = [f"{change.change} {name(change.path)}" for change in notable[:most]]
     if count > len(words):
         bound = "at least " if count == MOST_LOOKED_AT else ""
         words.append(f"{bound}{count - len(words):,} unlisted")
@@ -79,11 +80,11 @@ def ending(run: Run) -> str:
     return ENDINGS.get(run.status, "{0}").format(run.status, run.exit_code)
 
 
-def footer(run: Run, saved: str | None = None) -> str:
+def footer(run: Run, saved: str | None = None, names: int = MOST_NAMES) -> str:
     parts = [ending(run)]
     if saved:
         parts.append(f"saved as {name(saved)}")
-    parts.append(_files(run) if run.data["advanced"] else "its files were not kept")
+    parts.append(_files(run, names) if run.data["advanced"] else "its files were not kept")
     if run.data.get("skipped_count"):
         parts.append(f"{run.data['skipped_count']:,} could not be kept as they were")
     if missing := (run.data.get("network") or {}).get("missing"):

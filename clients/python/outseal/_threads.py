@@ -44,12 +44,18 @@ class Cancellation:
     def __init__(self) -> None:
         self.requested = False
         self._job: Job | None = None
+        self._messengers: list[threading.Thread] = []
 
     def request(self) -> None:
         """It never blocks, so it is safe under a lock and in a signal handler."""
         self.requested = True
         if job := self._job:
-            threading.Thread(target=_cancel_quietly, args=[job], daemon=False).start()
+            messenger = threading.Thread(target=_cancel_quietly, args=[job], daemon=False)
+            messenger.start()
+            self._messengers.append(messenger)
+
+    def is_being_sent(self) -> bool:
+        return any(messenger.is_alive() for messenger in self._messengers)
 
     def watch(self, job: Job) -> Job:
         self._job = job

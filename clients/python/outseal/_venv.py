@@ -14,16 +14,23 @@ def _within(path: str, folders: list[str] | tuple[str, ...]) -> bool:
     return any(Path(path).is_relative_to(folder) for folder in folders)
 
 
+def interpreter() -> str:
+    """A virtual environment is found by its link, so only there is that not followed."""
+    in_venv = sys.prefix != sys.base_prefix
+    return os.path.abspath(sys.executable) if in_venv else os.path.realpath(sys.executable)
+
+
 def _steps_to_interpreter() -> list[str]:
     """Each link must lead somewhere in the container too."""
-    steps = [sys.executable]
+    steps = [interpreter()]
     while os.path.islink(steps[-1]):
         steps.append(os.path.normpath(Path(steps[-1]).parent / os.readlink(steps[-1])))
     return steps
 
 
 def mounts() -> list[str]:
-    wanted = [sys.prefix, sys.base_prefix]
+    wanted = [os.path.abspath(sys.prefix), os.path.abspath(sys.base_prefix)]
+    wanted.append(os.path.realpath(sys.base_prefix))
     for step in _steps_to_interpreter():
         prefix = str(Path(step).parent.parent)
         wanted.append(prefix if os.path.samefile(prefix, sys.base_prefix) else step)
@@ -47,7 +54,7 @@ def variables() -> dict[str, str]:
     version = f"python{sys.version_info.major}.{sys.version_info.minor}"
     system = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     return {
-        "PATH": f"{os.path.dirname(sys.executable)}:{system}:{KEPT}/bin",
+        "PATH": f"{os.path.dirname(interpreter())}:{system}:{KEPT}/bin",
         "PYTHONPATH": f"{KEPT}/lib/{version}/site-packages",
         **({"PIP_USER": "0", "PIP_PREFIX": KEPT} if sys.prefix != sys.base_prefix else {}),
     }

@@ -52,9 +52,9 @@ def _started(
 
 
 def _finished(
-    method: Callable[Concatenate[Channel, P], Job],
+    method: Callable[Concatenate[Channel, P], Job], like: Callable[..., Run]
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, AsyncRun]]:
-    @functools.wraps(method)
+    @functools.wraps(like)
     async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> AsyncRun:
         stop = Cancellation()
         run = await cancellable(lambda: stop.wait(method(self.sync, *args, **options)), stop)
@@ -96,7 +96,14 @@ class AsyncJob:
         self.sync = job
         self.id = job.id
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await in_thread(self.sync.__exit__)
+
     cancel = _awaited_as(Job.cancel, AsyncRun)
+    done = _awaited(Job.done)
 
     async def wait(self) -> AsyncRun:
         stop = Cancellation()
@@ -118,8 +125,8 @@ class AsyncChannel(AsyncState):
 
     start = _started(Channel.start)
     start_code = _started(Channel.start_code)
-    run = _finished(Channel.start)
-    run_code = _finished(Channel.start_code)
+    run = _finished(Channel.start, like=Channel.run)
+    run_code = _finished(Channel.start_code, like=Channel.run_code)
     write = _awaited(Channel.write)
     upload = _awaited(Channel.upload)
     reset = _awaited(Channel.reset)

@@ -15,8 +15,8 @@ from typing import IO, TYPE_CHECKING, Any, Literal
 
 from outseal import _notebook, _order
 from outseal._link import BROKEN, Json, Link, PrivateLink, ServerLink, segment
-from outseal.errors import NotFound, OutsealError
-from outseal.options import Options, RunOptions, StrPath, merged
+from outseal.errors import NotFound, OutsealError, error_of
+from outseal.options import Options, RunOptions, StrPath, absolute, merged
 from outseal.results import Change, Entry, File, Outcome, Output
 
 if TYPE_CHECKING:
@@ -29,11 +29,6 @@ def _usual_store() -> str:
     data = os.environ.get("XDG_DATA_HOME", "")
     data = data if os.path.isabs(data) else "~/.local/share"
     return os.environ.get("OUTSEAL_STORE") or f"{data}/outseal"
-
-
-def _settled(path: StrPath) -> str:
-    """The process may change its folder later."""
-    return os.path.abspath(os.path.expanduser(path))
 
 
 class Outseal:
@@ -55,7 +50,7 @@ class Outseal:
     ) -> None:
         self._options = merged({}, options, Options)
         url = url or (None if store else os.environ.get("OUTSEAL_URL"))
-        key, store = _settled(key) if key else None, _settled(store) if store else None
+        key, store = absolute(key) if key else None, absolute(store) if store else None
         place = {"url": url, "key": key, "store": store, "engine": engine, "runtime": runtime}
         self._place = {name: value for name, value in place.items() if value}
         if url and (store or engine or runtime):
@@ -65,7 +60,7 @@ class Outseal:
         self._link: Link = (
             ServerLink(url, token or os.environ.get("OUTSEAL_TOKEN"), key)
             if url
-            else PrivateLink(store or _settled(_usual_store()), engine, runtime)
+            else PrivateLink(store or absolute(_usual_store()), engine, runtime)
         )
 
     def __enter__(self) -> Self:
@@ -103,6 +98,12 @@ class State:
         self._link.copy(f"{self._route}/{route}", content)
         return content.getvalue()
 
+    def _look_up(self, path: str) -> tuple[str, File | None]:
+        """The entry's id, and what is at `path` unless that is a folder."""
+        listing = self._link.get(f"{self._route}/files", path=os.fsencode(path), limit=1)
+        files = map(File.of, listing["items"])
+        return listing["id"], next((file for file in files if file.path == path), None)
+
     def read(self, path: StrPath) -> bytes:
         return self._fetch(f"files/{_file(path)}")
 
@@ -115,19 +116,17 @@ class State:
 
     def download(self, path: StrPath, to: StrPath) -> Path:
         """Saves a file as `to`, or in it. A folder, such as ".", needs a new or empty `to`."""
-        path, to = _order.outbox_path(path), Path(to)
-        listing = self._link.get(f"{self._route}/files", path=os.fsencode(path), limit=1)
-        if [File.of(item).path for item in listing["items"]] != [path]:
-            self._link.command("get", "--", f"{listing['id']}:{path}", str(to))
-            return to
-        to = to / os.path.basename(path) if to.is_dir() else to
-        draft = to.with_name(f".outseal-{secrets.token_hex(8)}")
-        try:
-            with draft.open("xb") as file:
-                self._link.copy(f"/v1/runs/{listing['id']}/files/{_file(path)}", file)
-            return draft.replace(to)
-        finally:
-            draft.unlink(missing_ok=True)
+        path, place = _order.outbox_path(path), Path(to).expanduser()
+        entry, found = self._look_up(path)
+        if not found:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            self._link.command("get", "--", f"{entry}:{path}", str(place))
+            return place
+        if place.is_dir() or os.fspath(to).endswith("/"):
+            place /= os.path.basename(path)
+        with _replacing(place, 0o777 if found.executable else 0o666) as file:
+            self._link.copy(f"/v1/runs/{entry}/files/{_file(path)}", file)
+        return place
 
     def fork(self, name: str) -> Channel:
         """Starts a new channel from these files, with the same options."""
@@ -141,7 +140,8 @@ class State:
         the words of `outseal verify --require`, and the result is its `--json`.
         """
         flags = [f"--require={word}" for word in require]
-        verdict: Json = json.loads(self._link.command("verify", "--json", *flags, "--", self._ref))
+        printed = self._link.command("verify", "--json", *flags, "--", self._ref, about=self._route)
+        verdict: Json = json.loads(printed)
         return verdict
 
     def receipt(self) -> Json:
@@ -150,6 +150,21 @@ class State:
 
 def _file(path: StrPath) -> str:
     return segment(_order.outbox_path(path) or ".")
+
+
+@contextlib.contextmanager
+def _replacing(path: Path, mode: int) -> Iterator[IO[bytes]]:
+    """All or nothing. A file that was there keeps its mode, so a private one stays private."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".outseal-{secrets.token_hex(8)}")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with contextlib.suppress(FileNotFoundError):
+                draft.chmod(path.stat().st_mode & 0o777)
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 class Run(Outcome, State):
@@ -178,13 +193,25 @@ class Run(Outcome, State):
 
 
 class Job:
-    """A run that has been accepted. Iterating gives its output, from the start, as it comes."""
+    """A run that has been accepted. Iterating gives its output, from the start, as it comes.
+
+    Leaving its `with` cancels it, unless it has ended.
+    """
 
     def __init__(self, channel: Channel, order: Json) -> None:
         self._channel, self._link = channel, channel._link
         order = {**order, "channel": channel.name, "wait": False}
         self.id: str = self._link.call("POST", "/v1/runs", order)["id"]
         self._route = f"/v1/runs/{self.id}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._link.call("POST", f"{self._route}/cancel")
+
+    def done(self) -> bool:
+        return self._link.get(self._route)["status"] not in ("queued", "running")
 
     @contextlib.contextmanager
     def _cancelled_by_interrupt(self) -> Iterator[None]:
@@ -198,7 +225,9 @@ class Job:
     def _ended(self, data: Json) -> Run:
         if data["status"] in ("failed", "interrupted"):
             cause = data["error"] or "its broker died, and its files were not kept"
-            raise OutsealError(f"{self.id} {data['status']}: {cause}", data["status"])
+            # A run that failed keeps only its words. This is one of `files` where a folder was.
+            code = "conflict" if "cannot replace it" in cause else data["status"]
+            raise error_of(code, f"{self.id} {data['status']}: {cause}")
         return Run(self._channel._box, data, self._channel._options)
 
     def wait(self) -> Run:
@@ -261,6 +290,13 @@ class Channel(State):
     def __repr__(self) -> str:
         return f"<channel {self.name!r}>"
 
+    def _is_executable(self, path: StrPath) -> bool:
+        try:
+            _, found = self._look_up(_order.outbox_path(path))
+        except OutsealError:  # it is new, or the write will say what is wrong
+            return False
+        return bool(found and found.executable)
+
     def start(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Job:
         """A string is a line of `sh`, and a list is a program and its arguments."""
         settled = merged(self._options, options, RunOptions)
@@ -276,7 +312,10 @@ class Channel(State):
     ) -> Job:
         """Python, bash, sh or JavaScript. With a `filename` it is saved, and run from there."""
         settled = merged(self._options, options, RunOptions)
-        return Job(self, _order.for_code(self._link, code, language, filename, settled))
+        order = _order.for_code(self._link, code, language, filename, settled)
+        if filename is not None and self._is_executable(filename):
+            order["files"][_order.outbox_path(filename)]["executable"] = True
+        return Job(self, order)
 
     def run(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Run:
         """As `start`, and waits."""
@@ -294,10 +333,11 @@ class Channel(State):
         return self.start_code(code, language, filename=filename, **options).wait()
 
     def write(
-        self, path: StrPath, content: str | bytes | IO[bytes], *, executable: bool = False
+        self, path: StrPath, content: str | bytes | IO[bytes], *, executable: bool | None = None
     ) -> Entry:
-        """Makes the folders that it needs. An open file must be seekable."""
-        body = _order.as_bytes(content) if isinstance(content, str) else content
+        """Makes the folders that it needs. A file that was executable stays so, unless told."""
+        body = _order.as_body(content)
+        executable = self._is_executable(path) if executable is None else executable
         query = "?executable=true" if executable else ""
         return Entry(self._link.call("PUT", f"{self._own_route}/files/{_file(path)}{query}", body))
 
@@ -308,8 +348,7 @@ class Channel(State):
 
     def reset(self, to: str | Entry) -> Entry:
         """Goes back to another entry's files, as one more entry."""
-        ref = to.id if isinstance(to, Entry) else to
-        return Entry(self._link.call("POST", f"{self._own_route}/reset", {"to": ref}))
+        return Entry(self._link.call("POST", f"{self._own_route}/reset", {"to": _order.ref_of(to)}))
 
     def history(self, limit: int | None = None) -> list[Entry]:
         """Newest first. A channel that has no step yet has none."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 from outseal import _functions
-from outseal._steps import Adapter, Block, Steps, Where, importing
+from outseal._steps import Adapter, Block, Call, Steps, Where, importing
 from outseal.options import Settings
 
 with importing("crewai"):
@@ -88,7 +88,7 @@ class ContainedTool(_Tool):
         def __init__(self, channel: Where = None, **given: Any) -> None: ...
 
     def _block(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Block:
-        return Block(self.program, "python", _functions.stdin_for(args, kwargs))
+        return Call(self.program, "python", _functions.stdin_for(args, kwargs))
 
     def _run(self, /, *args: object, **kwargs: object) -> str:
         return self._steps.run(self._block(args, kwargs)).text
@@ -120,5 +120,7 @@ def contained(
         raise TypeError("contained takes a function, or what @tool made; give a name as channel=")
     program = _functions.program_of(function.func if isinstance(function, Tool) else function)
     plain = function if isinstance(function, Tool) else tool(function)
+    parameters = plain.args_schema.model_fields
+    _functions.check_parameters({name: field.annotation for name, field in parameters.items()})
     fields = {name: getattr(plain, name) for name in KEPT_FIELDS}
     return ContainedTool(channel, program=program, **fields, **settings)

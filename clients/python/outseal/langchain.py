@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import posixpath
+import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
@@ -36,6 +37,11 @@ with _steps.importing("langchain"):
 __all__ = ["OutsealSandbox"]
 
 MOST_EXACT_CHARS = 4 << 20  # a page of read_file is 500 KiB, and may be escaped as JSON
+
+
+def _clean(text: str) -> str:
+    """A model's JSON can hold half of a surrogate pair, which no encoding takes."""
+    return text.encode(errors="replace").decode()
 
 
 def _exact(run: Run) -> ExecuteResponse:
@@ -73,7 +79,8 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
             try:
                 return word(stop.wait(self.channel.start_code(command, self.shell, **asked)))
             except OutsealError as error:
-                if error.code not in _steps.MISTAKES and not (asked and error.code == "denied"):
+                too_long = asked and error.code == "denied"
+                if not too_long and not _steps.is_mistake(error, bool(asked)):
                     raise
                 return ExecuteResponse(_steps.refusal(error).text, 1)
 
@@ -100,7 +107,7 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         return ExecuteOffloadResult(offloaded=False, response=response)
 
     def _placed(self, path: str | None) -> str:
-        plain = posixpath.normpath("/" + (path or "").lstrip("/"))
+        plain = posixpath.normpath("/" + _clean(path or "").lstrip("/"))
         seen = ["/outbox", *self.channel._options.get("mounts", [])]
         if any(PurePosixPath(plain).is_relative_to(folder) for folder in seen):
             return plain
@@ -114,7 +121,7 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         try:
             self.channel.write(self._placed(path), content)
         except OutsealError as error:
-            if error.code not in _steps.MISTAKES:
+            if not _steps.is_mistake(error, chose_more_than_code=True):
                 raise
             return FileUploadResponse(path, str(error))
         return FileUploadResponse(path)
@@ -127,7 +134,7 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         except NotFound:
             return FileDownloadResponse(path, error="file_not_found")
         except OutsealError as error:
-            if error.code not in _steps.MISTAKES:
+            if not _steps.is_mistake(error, chose_more_than_code=True):
                 raise
             is_folder = "is a folder" in str(error)
             return FileDownloadResponse(path, error="is_directory" if is_folder else "invalid_path")
@@ -147,36 +154,43 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
     async def awrite(self, file_path: str, content: str) -> WriteResult:
         return await in_thread(lambda: self.write(file_path, content))
 
-    # The base passes a large edit through /tmp, which is gone by the next step.
-    _edit_via_upload = BaseSandbox._edit_inline
-    _aedit_via_upload = BaseSandbox._aedit_inline
+    def edit(
+        self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
+    ) -> EditResult:
+        texts = _clean(old_string), _clean(new_string)
+        return _FileTools(self).edit(self._placed(file_path), *texts, replace_all)
 
-    def edit(self, file_path: str, *args: Any, **kwargs: Any) -> EditResult:
-        return super().edit(self._placed(file_path), *args, **kwargs)
-
-    async def aedit(self, file_path: str, *args: Any, **kwargs: Any) -> EditResult:
-        return await super().aedit(self._placed(file_path), *args, **kwargs)
+    async def aedit(
+        self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
+    ) -> EditResult:
+        texts = _clean(old_string), _clean(new_string)
+        return await _FileTools(self).aedit(self._placed(file_path), *texts, replace_all)
 
     def read(self, file_path: str, *args: int, **kwargs: int) -> ReadResult:
-        return super().read(self._placed(file_path), *args, **kwargs)
+        return _FileTools(self).read(self._placed(file_path), *args, **kwargs)
 
     async def aread(self, file_path: str, *args: int, **kwargs: int) -> ReadResult:
-        return await super().aread(self._placed(file_path), *args, **kwargs)
+        return await _FileTools(self).aread(self._placed(file_path), *args, **kwargs)
 
     def delete(self, file_path: str) -> DeleteResult:
         return super().delete(self._placed(file_path))
 
     def ls(self, path: str) -> LsResult:
-        return super().ls(self._placed(path))
+        return _FileTools(self).ls(self._placed(path))
 
     async def als(self, path: str) -> LsResult:
-        return await super().als(self._placed(path))
+        return await _FileTools(self).als(self._placed(path))
+
+    def _globbed(self, pattern: str, path: str | None) -> tuple[str, str]:
+        """A pattern is matched beneath the path, and models start it with what they were shown."""
+        folder = self._placed(path)
+        return re.sub(f"^{re.escape(folder)}/", "/", _clean(pattern)), folder
 
     def glob(self, pattern: str, path: str | None = None) -> GlobResult:
-        return super().glob(pattern, self._placed(path))
+        return _FileTools(self).glob(*self._globbed(pattern, path))
 
     async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
-        return await super().aglob(pattern, self._placed(path))
+        return await _FileTools(self).aglob(*self._globbed(pattern, path))
 
     def grep(
         self,
@@ -186,7 +200,8 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         *,
         max_count: int | None = None,
     ) -> GrepResult:
-        return super().grep(pattern, self._placed(path), glob, max_count=max_count)
+        asked = _clean(pattern), self._placed(path), glob and _clean(glob)
+        return _FileTools(self).grep(*asked, max_count=max_count)
 
     async def agrep(
         self,
@@ -196,4 +211,35 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         *,
         max_count: int | None = None,
     ) -> GrepResult:
-        return await super().agrep(pattern, self._placed(path), glob, max_count=max_count)
+        asked = _clean(pattern), self._placed(path), glob and _clean(glob)
+        return await _FileTools(self).agrep(*asked, max_count=max_count)
+
+
+class _FileTools(BaseSandbox):
+    """The base's tools are `python3 -c`, which would import a model's json.py from the outbox."""
+
+    ISOLATED = 'python3() { command python3 -I "$@"; }\n'
+
+    # The base passes a large edit through /tmp, which is gone by the next step.
+    _edit_via_upload = BaseSandbox._edit_inline
+    _aedit_via_upload = BaseSandbox._aedit_inline
+
+    def __init__(self, sandbox: OutsealSandbox) -> None:
+        self._sandbox = sandbox
+        self.grep_exclude_dirs = sandbox.grep_exclude_dirs
+
+    @property
+    def id(self) -> str:
+        return self._sandbox.id
+
+    def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        return self._sandbox.execute(self.ISOLATED + command, timeout=timeout)
+
+    async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        return await self._sandbox.aexecute(self.ISOLATED + command, timeout=timeout)
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
+        return self._sandbox.upload_files(files)
+
+    def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
+        return self._sandbox.download_files(paths)

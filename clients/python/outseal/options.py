@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
+from outseal.results import Entry
+
 Amount = str | int | float
 StrPath = str | os.PathLike[str]
 
@@ -35,7 +37,7 @@ class RunOptions(Options, total=False):
     inputs: Mapping[str, bytes | StrPath]
     files: Mapping[str, str | bytes]
     stdin: str | bytes
-    expect: str
+    expect: str | Entry
 
 
 class BrokerSettings(Options, total=False):
@@ -52,6 +54,11 @@ class Settings(BrokerSettings, total=False):
     url: str
 
 
+def absolute(path: StrPath) -> str:
+    """The process may change its folder later."""
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) -> dict[str, Any]:
     """`env` adds to the default's, and every other option takes its place."""
     known = kind.__annotations__
@@ -62,8 +69,10 @@ def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) ->
             raise TypeError(f"there is no option {name!r} here; try {', '.join(near)}")
         if value is None:
             continue
+        if name == "venv" and not isinstance(value, bool):
+            raise TypeError("venv= is True or False, and means the one that this process runs in")
         if name in ("allow_hosts", "mounts", "secrets"):
             items = [value] if isinstance(value, str | os.PathLike) else value
-            value = [os.path.abspath(item) if name == "mounts" else item for item in items]
+            value = [absolute(item) if name == "mounts" else item for item in items]
         result[name] = {**result.get(name, {}), **value} if name == "env" else value
     return result

@@ -41,10 +41,13 @@ class File:
     size: int | None
     digest: str | None
     target: str | None
+    executable: bool
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> "File":
-        return cls(_path(data), data["type"], data["size"], data["digest"], data.get("target"))
+        kind, target = data["type"], data.get("target")
+        executable = kind == "file" and bool(int(data["mode"], 8) & 0o100)
+        return cls(_path(data), kind, data["size"], data["digest"], target, executable)
 
 
 class Entry:

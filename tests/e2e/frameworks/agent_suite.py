@@ -9,6 +9,7 @@ import contextlib
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -117,6 +118,15 @@ Suite().talk(Suite.adapter(channel="job"), {sh(COUNT)}, {sleeper(seconds)})
         (seen,) = self.talk(coder, py(f"{flood}\n{litter}"))
         assert 10_000 < len(seen) < 21_000 and "\x1b" not in seen
         assert " END\n" in seen and "1,480 unlisted" in seen and RUN_ID.search(seen)
+
+    def test_closing_during_a_step_leaves_no_broker(self, here, coder):
+        seconds = unique_seconds()
+        with ThreadPoolExecutor() as pool:
+            talking = pool.submit(self.talk, coder, sh(f"seq 500000; sleep {seconds}"))
+            wait_for(lambda: processes_with(seconds) or talking.done(), 60)
+            coder.close()
+            assert "was cancelled" in talking.result()[0]
+        assert not processes_with(f"--store={here.store}")
 
     def test_a_server_and_a_shared_client(self, here, server):
         token = here.text("token", "create", "agent", "--prefix", "team").strip()

@@ -1,7 +1,10 @@
 import asyncio
+import datetime
 import functools
 import json
+import sys
 from gzip import open
+from typing import Literal
 
 import pytest
 from crewai import Agent, BaseLLM, Crew, Task
@@ -99,6 +102,21 @@ def test_contained_functions_share_a_channel(here, native):
     assert (note.description, read_host.max_usage_count) == ("Appends a word.", 9)
 
 
+def test_a_models_files_do_not_replace_a_functions_modules(here):
+    @contained(channel="job")
+    def mean(numbers: list[float] | None, how: Literal["mean", "median"] = "mean"):
+        """Averages."""
+        import statistics
+
+        return getattr(statistics, how)(numbers)
+
+    site = f".local/lib/python3.{sys.version_info.minor}/site-packages"
+    with mean:
+        for name in ("inspect", "json", "statistics", f"{site}/usercustomize"):
+            mean.channel.write(f"{name}.py", "print('planted'); raise SystemExit")
+        assert mean.run(numbers=[1, 2]).startswith("1.5\n")
+
+
 def test_functions_that_are_not_self_contained():
     limit = 3
 
@@ -114,6 +132,13 @@ def test_functions_that_are_not_self_contained():
     def uses_a_default(n=RUN_ID):
         return n
 
+    def yields():
+        yield 1
+
+    def takes_dates(days: list[datetime.date]):
+        """Counts."""
+        return len(days)
+
     @functools.wraps(uses_a_module)
     def wrapped():
         return 1
@@ -123,6 +148,8 @@ def test_functions_that_are_not_self_contained():
         (uses_a_closure, "uses limit from"),
         (uses_a_shadowed_builtin, "uses open from"),
         (uses_a_default, "uses RUN_ID from"),
+        (yields, "yields; return"),
+        (takes_dates, "'days' cannot travel as JSON"),
         (lambda: 1, "no plain function"),
         (wrapped, "has a decorator"),
         (len, "no plain function"),

@@ -50,6 +50,7 @@ def test_the_file_tools_keep_every_path(here, awaited):
     (shared / "given").write_text("mounted")
     large = "x" * 60_000
     with OutsealSandbox("job", mounts=[shared]) as sandbox:
+        sandbox.channel.run("for name in json re base64; do echo 'exit(1)' > $name.py; done")
         wrote, _, ran, read, listed, found, matched, mounted, refused, _ = work(
             sandbox,
             ("write_file", {"file_path": "/tmp/a.py", "content": f"print('old') # {large}"}),
@@ -57,7 +58,7 @@ def test_the_file_tools_keep_every_path(here, awaited):
             ("execute", {"command": "python tmp/a.py"}),
             ("read_file", {"file_path": "/outbox/tmp/a.py"}),
             ("ls", {"path": "/"}),
-            ("glob", {"pattern": "**/*.py"}),
+            ("glob", {"pattern": "/outbox/tmp/*.py"}),
             ("grep", {"pattern": "new"}),
             ("read_file", {"file_path": f"{shared}/given"}),
             ("write_file", {"file_path": f"{shared}/given", "content": "changed"}),
@@ -67,8 +68,23 @@ def test_the_file_tools_keep_every_path(here, awaited):
         assert sandbox.channel.ls("tmp") == []
     assert all("/outbox/tmp/a.py" in text for text in (wrote, found, matched))
     assert ran.startswith("old\n[outseal run_") and "print('old') # new" in read
-    assert listed == "['/outbox/tmp']" and "mounted" in mounted
+    assert "'/outbox/tmp'" in listed and "mounted" in mounted
     assert "permission_denied" in refused and (shared / "given").read_text() == "mounted"
+
+
+def test_half_a_surrogate_pair_ends_no_agent(here):
+    half = "\ud83d"
+    with OutsealSandbox("job") as sandbox:
+        seen = work(
+            sandbox,
+            ("write_file", {"file_path": f"/a{half}", "content": f"x{half}"}),
+            ("edit_file", {"file_path": f"/a{half}", "old_string": half, "new_string": "y"}),
+            ("read_file", {"file_path": f"/a{half}"}),
+            ("glob", {"pattern": half}),
+            ("grep", {"pattern": half, "glob": f"*/{half}"}),
+            ("execute", {"command": f"echo {half}"}),
+        )
+    assert len(seen) == 6 and "xy" in seen[2]
 
 
 @pytest.mark.parametrize(
