@@ -95,6 +95,9 @@ def test_uploads_and_downloads(here, work):
     assert sorted(os.listdir(work.download(".", "all"))) == ["deep", "go", "note", "src"]
     with pytest.raises(OutsealError, match="empty"):
         work.download(".", "project")
+    (here.home / "note").mkdir()
+    with pytest.raises(Conflict):
+        work.upload("note")
     with pytest.raises(NotFound):
         work.download("absent", "copy")
     assert (here.home / "copy").read_bytes() == large

@@ -1,7 +1,11 @@
 """What the adapters share, which needs no framework."""
 
+import signal
+import threading
+
 import pytest
 
+from harness import processes_with, unique_seconds, wait_for
 from outseal import OutsealError
 from outseal._steps import MOST_BLOCKS, Block, Steps
 
@@ -25,8 +29,9 @@ def steps(here):
 )
 def test_the_operators_mistakes_are_raised(here, channel, settings, says):
     steps = Steps(channel, "test", settings)
-    with pytest.raises(OutsealError, match=says):
-        steps.run(Block("true", "sh"))
+    for code in ("true", "# filename: a.sh"):
+        with pytest.raises(OutsealError, match=says):
+            steps.run(Block(code, "sh"))
     steps.close()
 
 
@@ -35,8 +40,25 @@ def test_the_operators_mistakes_are_raised(here, channel, settings, says):
 )
 def test_the_models_mistakes_are_answers(steps, name):
     steps.channel.write("folder/f", "")
-    report = steps.run(Block(f"# filename: {name}\nprint(1)", "python"))
-    assert report.exit_code == 1 and report.text.encode().startswith(b"[outseal: not run: ")
+    for language in ("python", "csv")[: 1 if name == "\udce9.py" else 2]:  # a put takes any bytes
+        report = steps.run(Block(f"# filename: {name}\nprint(1)", language))
+        assert report.exit_code == 1 and report.text.encode().startswith(b"[outseal: not run: ")
+
+
+def test_closing_from_a_signal_handler(here, steps):
+    seconds = unique_seconds()
+
+    def interrupt():
+        wait_for(lambda: processes_with(seconds))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    usual = signal.signal(signal.SIGUSR1, lambda *_: steps.close())
+    threading.Thread(target=interrupt).start()
+    try:
+        assert steps.run(Block(f"seq 500000; sleep {seconds}", "sh")).cancelled
+    finally:
+        signal.signal(signal.SIGUSR1, usual)
+    assert not processes_with(f"--store={here.store}")
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])

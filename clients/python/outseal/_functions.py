@@ -9,8 +9,8 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from types import FunctionType, NoneType, UnionType
 
-SCALARS = (str, int, float, bool, NoneType, object, typing.Any)
-PLAIN = (*SCALARS, list, tuple, dict, Sequence, Mapping, UnionType, typing.Union)
+PLAIN = (str, int, float, NoneType, list, tuple, dict)
+LOOSE = (object, typing.Any, typing.Union, UnionType, Sequence, Mapping)
 
 MAIN = """
 
@@ -76,13 +76,15 @@ def program_of(function: object) -> str:
 
 
 def _plain(kind: object) -> bool:
-    inner = [item for item in typing.get_args(kind) if item is not ...]
-    origin = typing.get_origin(kind)
+    """False only for what is known to arrive as something else."""
+    inner, origin = typing.get_args(kind), typing.get_origin(kind) or kind
     if origin is typing.Annotated:
         return _plain(inner[0])
-    if origin is typing.Literal:
-        return all(_plain(type(value)) for value in inner)
-    return (origin or kind) in PLAIN and all(map(_plain, inner))
+    if origin in (dict, Mapping) and inner and inner[0] in (int, float, bool):
+        return False
+    if isinstance(origin, type) and origin not in LOOSE and not issubclass(origin, PLAIN):
+        return False
+    return all(map(_plain, inner))
 
 
 def check_parameters(kinds: Mapping[str, object]) -> None:
@@ -90,7 +92,7 @@ def check_parameters(kinds: Mapping[str, object]) -> None:
         if not _plain(kind):
             raise TypeError(
                 f"the parameter {name!r} cannot travel as JSON; use text, numbers, lists and "
-                "dictionaries, and convert them inside the function"
+                "dictionaries with text keys, and convert them inside the function"
             )
 
 

@@ -45,6 +45,13 @@ def outbox_path(path: str | os.PathLike[str]) -> str:
     return "" if plain == "." else plain
 
 
+def _file_key(path: str) -> str:
+    plain = outbox_path(path)
+    if not plain or as_bytes(plain).decode() != plain:
+        raise Unfit(f"{path!r} cannot name a file here; write a path in UTF-8, like src/a.py")
+    return plain
+
+
 def as_bytes(content: object) -> bytes:
     if isinstance(content, str):
         return content.encode(errors="replace")
@@ -101,7 +108,7 @@ def for_command(link: Link, command: str | Sequence[str], options: Mapping[str, 
         "env": dict(options.get("env", {})),
         "limits": {limit: options[limit] for limit in LIMITS if limit in options},
         "grants": {key: options[name] for name, key in GRANTS.items() if name in options},
-        "files": {outbox_path(at): _sent(data) for at, data in options.get("files", {}).items()},
+        "files": {_file_key(at): _sent(data) for at, data in options.get("files", {}).items()},
         "inputs": {key: _input(link, key, item) for key, item in options.get("inputs", {}).items()},
     }
     if "expect" in options:
@@ -138,7 +145,7 @@ def for_code(
 
     order = for_command(link, [program], options)
     if filename is not None:
-        order["files"][outbox_path(filename)] = _sent(code)
+        order["files"][_file_key(filename)] = _sent(code)
         order["argv"].append(f"./{outbox_path(filename)}")
     elif program == "node" and "stdin" not in order:  # so it finds its modules in the outbox
         order["stdin"] = _sent(code)

@@ -12,7 +12,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -70,11 +70,11 @@ class Report:
     cancelled: bool = False
 
 
-def is_mistake(error: OutsealError, chose_more_than_code: bool) -> bool:
-    """Is it the model's? A request is invalid for a path or a limit, and never for its code."""
+def is_mistake(error: OutsealError, chosen: str | None = None) -> bool:
+    """Is it the model's? `chosen` is how the broker begins a complaint of what the model chose."""
     if isinstance(error, _order.Unfit) or error.code in ("too_large", "conflict"):
         return True
-    return chose_more_than_code and error.code in ("invalid", "malformed")
+    return chosen is not None and error.code == "invalid" and str(error).startswith(chosen)
 
 
 def refusal(error: OutsealError) -> Report:
@@ -93,6 +93,7 @@ class Steps:
 
     def __init__(self, channel: Where, family: str, settings: Mapping[str, Any]) -> None:
         self._live: dict[Cancellation, int | None] = {}  # and the thread of each
+        self._closing: set[Cancellation] = set()
         channel = channel.sync if isinstance(channel, AsyncChannel) else channel
         self._owns_box = not isinstance(channel, Channel)
         if isinstance(channel, Channel):
@@ -123,10 +124,15 @@ class Steps:
         if not self._owns_box:
             return
         # A step that still has a request to make would start another broker.
-        others = [stop for stop, thread in live.items() if thread != threading.get_ident()]
+        if threading.get_ident() in live.values():  # this is a signal handler, within that step
+            self._closing.update(live)
+            return
+        self._close_after(live)
+
+    def _close_after(self, steps: Collection[Cancellation]) -> None:
         deadline = time.monotonic() + STOP_SECONDS
         while time.monotonic() < deadline and any(
-            stop in self._live or stop.is_being_sent() for stop in others
+            stop in self._live or stop.is_being_sent() for stop in steps
         ):
             time.sleep(0.01)
         self.channel._box.close()
@@ -138,6 +144,9 @@ class Steps:
             return work(stop)
         finally:
             self._live.pop(stop, None)
+            if stop in self._closing:
+                closing, self._closing = self._closing, set()
+                self._close_after(closing)
 
     async def acall(self, work: Callable[[Cancellation], T], stop: Cancellation | None = None) -> T:
         own = stop or Cancellation()
@@ -169,8 +178,9 @@ class Steps:
         if stop.requested:
             return Report(CANCELLED, "[outseal: not run: it was cancelled]", cancelled=True)
         name = block.filename
+        only_saved = not _order.program_for(block.language)
         try:
-            if name and not _order.program_for(block.language):
+            if name and only_saved:
                 entry = self.channel.write(name, _without_header(block.code))
                 return Report(0, f"[outseal {entry.id}: saved as {_summary.name(name)}; not run]")
             if isinstance(block, Call):
@@ -183,7 +193,7 @@ class Steps:
                 job = self.channel.start_code(block.code, block.language, filename=name)
             return report(stop.wait(job), most, name)
         except OutsealError as error:
-            if not is_mistake(error, name is not None):
+            if not is_mistake(error, "" if only_saved else "files: "):
                 raise
             return refusal(error)
 

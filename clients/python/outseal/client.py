@@ -203,12 +203,14 @@ class Job:
         order = {**order, "channel": channel.name, "wait": False}
         self.id: str = self._link.call("POST", "/v1/runs", order)["id"]
         self._route = f"/v1/runs/{self.id}"
+        self._has_ended = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._link.call("POST", f"{self._route}/cancel")
+        if not self._has_ended:
+            self._link.call("POST", f"{self._route}/cancel")
 
     def done(self) -> bool:
         return self._link.get(self._route)["status"] not in ("queued", "running")
@@ -223,11 +225,10 @@ class Job:
             raise
 
     def _ended(self, data: Json) -> Run:
+        self._has_ended = True
         if data["status"] in ("failed", "interrupted"):
             cause = data["error"] or "its broker died, and its files were not kept"
-            # A run that failed keeps only its words. This is one of `files` where a folder was.
-            code = "conflict" if "cannot replace it" in cause else data["status"]
-            raise error_of(code, f"{self.id} {data['status']}: {cause}")
+            raise error_of(data["status"], f"{self.id} {data['status']}: {cause}")
         return Run(self._channel._box, data, self._channel._options)
 
     def wait(self) -> Run:

@@ -33,4 +33,7 @@ def error_of(code: str, message: str) -> OutsealError:
         "conflict": Conflict,
         "damaged": VerificationError,
     }
+    # A run that failed, and the program, give only their words for a file where a folder was.
+    if code in ("failed", "invalid") and message.endswith("cannot replace it; remove it first"):
+        code = "conflict"
     return kinds.get(code, OutsealError)(message, code)

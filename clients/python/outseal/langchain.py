@@ -14,7 +14,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from outseal import _steps, _summary
-from outseal._threads import Cancellation, in_thread
+from outseal._threads import Cancellation
 from outseal.client import Run
 from outseal.errors import NotFound, OutsealError
 
@@ -41,7 +41,12 @@ MOST_EXACT_CHARS = 4 << 20  # a page of read_file is 500 KiB, and may be escaped
 
 def _clean(text: str) -> str:
     """A model's JSON can hold half of a surrogate pair, which no encoding takes."""
-    return text.encode(errors="replace").decode()
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _beneath(folder: str, pattern: str) -> str:
+    """A pattern is matched beneath a folder, and models start it with what they were shown."""
+    return re.sub(f"^{re.escape(folder)}/", "/", _clean(pattern))
 
 
 def _exact(run: Run) -> ExecuteResponse:
@@ -73,14 +78,14 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         asked: dict[str, Any] = {}
         most = self.channel._options.get("timeout", math.inf)
         if timeout and not isinstance(most, str) and timeout < most:
-            asked["timeout"] = timeout
+            asked["timeout"] = max(min(timeout, 10**9), -1)  # JSON's integers have an end
 
         def work(stop: Cancellation) -> ExecuteResponse:
             try:
                 return word(stop.wait(self.channel.start_code(command, self.shell, **asked)))
             except OutsealError as error:
-                too_long = asked and error.code == "denied"
-                if not too_long and not _steps.is_mistake(error, bool(asked)):
+                bad_timeout = asked and str(error).startswith("--timeout")
+                if not bad_timeout and not _steps.is_mistake(error):
                     raise
                 return ExecuteResponse(_steps.refusal(error).text, 1)
 
@@ -121,7 +126,7 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         try:
             self.channel.write(self._placed(path), content)
         except OutsealError as error:
-            if not _steps.is_mistake(error, chose_more_than_code=True):
+            if not _steps.is_mistake(error, chosen=""):
                 raise
             return FileUploadResponse(path, str(error))
         return FileUploadResponse(path)
@@ -134,25 +139,31 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         except NotFound:
             return FileDownloadResponse(path, error="file_not_found")
         except OutsealError as error:
-            if not _steps.is_mistake(error, chose_more_than_code=True):
+            if not _steps.is_mistake(error, chosen=""):
                 raise
             is_folder = "is a folder" in str(error)
             return FileDownloadResponse(path, error="is_directory" if is_folder else "invalid_path")
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
-        return [self._upload(path, content) for path, content in files]
+        return self._steps.call(lambda _: [self._upload(path, data) for path, data in files])
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
-        return [self._download(path) for path in paths]
+        return self._steps.call(lambda _: [self._download(path) for path in paths])
+
+    async def aupload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
+        return await self._steps.acall(lambda _: self.upload_files(files))
+
+    async def adownload_files(self, paths: list[str]) -> list[FileDownloadResponse]:
+        return await self._steps.acall(lambda _: self.download_files(paths))
 
     def write(self, file_path: str, content: str) -> WriteResult:
         path = self._placed(file_path)
-        if error := self._upload(path, content.encode(errors="replace")).error:
+        if error := self.upload_files([(path, _clean(content).encode())])[0].error:
             return WriteResult(error=f"Cannot write {path}: {error}")
         return WriteResult(path=path)
 
     async def awrite(self, file_path: str, content: str) -> WriteResult:
-        return await in_thread(lambda: self.write(file_path, content))
+        return await self._steps.acall(lambda _: self.write(file_path, content))
 
     def edit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
@@ -181,16 +192,13 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
     async def als(self, path: str) -> LsResult:
         return await _FileTools(self).als(self._placed(path))
 
-    def _globbed(self, pattern: str, path: str | None) -> tuple[str, str]:
-        """A pattern is matched beneath the path, and models start it with what they were shown."""
-        folder = self._placed(path)
-        return re.sub(f"^{re.escape(folder)}/", "/", _clean(pattern)), folder
-
     def glob(self, pattern: str, path: str | None = None) -> GlobResult:
-        return _FileTools(self).glob(*self._globbed(pattern, path))
+        folder = self._placed(path)
+        return _FileTools(self).glob(_beneath(folder, pattern), folder)
 
     async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
-        return await _FileTools(self).aglob(*self._globbed(pattern, path))
+        folder = self._placed(path)
+        return await _FileTools(self).aglob(_beneath(folder, pattern), folder)
 
     def grep(
         self,
@@ -200,7 +208,8 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         *,
         max_count: int | None = None,
     ) -> GrepResult:
-        asked = _clean(pattern), self._placed(path), glob and _clean(glob)
+        folder = self._placed(path)
+        asked = _clean(pattern), folder, glob and _beneath(folder, glob)
         return _FileTools(self).grep(*asked, max_count=max_count)
 
     async def agrep(
@@ -211,7 +220,8 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         *,
         max_count: int | None = None,
     ) -> GrepResult:
-        asked = _clean(pattern), self._placed(path), glob and _clean(glob)
+        folder = self._placed(path)
+        asked = _clean(pattern), folder, glob and _beneath(folder, glob)
         return await _FileTools(self).agrep(*asked, max_count=max_count)
 
 

@@ -4,12 +4,13 @@ import functools
 import json
 import sys
 from gzip import open
-from typing import Literal
+from typing import Any, Literal, NewType
 
 import pytest
 from crewai import Agent, BaseLLM, Crew, Task
 from crewai.tools import BaseTool, tool
-from pydantic import TypeAdapter
+from pydantic import JsonValue, TypeAdapter
+from typing_extensions import TypedDict
 
 from agent_suite import RUN_ID, BlockSuite
 from harness import processes_with, unique_seconds, wait_for
@@ -115,6 +116,15 @@ def test_a_models_files_do_not_replace_a_functions_modules(here):
         for name in ("inspect", "json", "statistics", f"{site}/usercustomize"):
             mean.channel.write(f"{name}.py", "print('planted'); raise SystemExit")
         assert mean.run(numbers=[1, 2]).startswith("1.5\n")
+
+
+@pytest.mark.parametrize("kind", [TypedDict("Row", {"a": int}), NewType("Id", int), JsonValue, Any])
+def test_parameters_that_json_holds(here, kind):
+    def echo(value: kind):
+        """Echoes."""
+        return value
+
+    assert "value" in contained(echo).args_schema.model_fields
 
 
 def test_functions_that_are_not_self_contained():

@@ -8,7 +8,8 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
 from agent_suite import AgentSuite
-from harness import as_client_of
+from harness import as_client_of, processes_with
+from outseal import OutsealError
 from outseal.langchain import OutsealSandbox
 
 
@@ -59,7 +60,7 @@ def test_the_file_tools_keep_every_path(here, awaited):
             ("read_file", {"file_path": "/outbox/tmp/a.py"}),
             ("ls", {"path": "/"}),
             ("glob", {"pattern": "/outbox/tmp/*.py"}),
-            ("grep", {"pattern": "new"}),
+            ("grep", {"pattern": "new", "glob": "/outbox/tmp/*.py"}),
             ("read_file", {"file_path": f"{shared}/given"}),
             ("write_file", {"file_path": f"{shared}/given", "content": "changed"}),
             ("delete", {"file_path": "/tmp/a.py"}),
@@ -77,14 +78,14 @@ def test_half_a_surrogate_pair_ends_no_agent(here):
     with OutsealSandbox("job") as sandbox:
         seen = work(
             sandbox,
-            ("write_file", {"file_path": f"/a{half}", "content": f"x{half}"}),
+            ("write_file", {"file_path": f"/a{half}", "content": f"x{half}?"}),
             ("edit_file", {"file_path": f"/a{half}", "old_string": half, "new_string": "y"}),
             ("read_file", {"file_path": f"/a{half}"}),
             ("glob", {"pattern": half}),
             ("grep", {"pattern": half, "glob": f"*/{half}"}),
             ("execute", {"command": f"echo {half}"}),
         )
-    assert len(seen) == 6 and "xy" in seen[2]
+    assert len(seen) == 6 and "xy?" in seen[2]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,26 @@ def test_a_model_cannot_pass_the_timeout_that_was_given(here, given, asked, seco
     with OutsealSandbox("job", timeout=given) as sandbox:
         work(sandbox, ("execute", {"command": "true", "timeout": asked}))
     assert here.json("show", "job")["limits"]["timeout_ms"]["value"] == seconds * 1000
+
+
+def test_only_the_models_mistakes_are_answers(here):
+    with OutsealSandbox("job") as sandbox:
+        assert all("not run" in sandbox.execute("true", timeout=n).output for n in (-5, 10**30))
+    with OutsealSandbox("job", memory="lots") as sandbox, pytest.raises(OutsealError, match="lots"):
+        sandbox.execute("true", timeout=5)
+    with OutsealSandbox("a b") as sandbox, pytest.raises(OutsealError, match="channel"):
+        sandbox.write("/x", "y")
+
+
+def test_closing_during_a_write_leaves_no_broker(here):
+    async def main():
+        with OutsealSandbox("job") as sandbox:
+            writing = asyncio.create_task(sandbox.awrite("/f", "x"))
+            await asyncio.sleep(0)
+        assert (await writing).path == "/outbox/f"
+
+    asyncio.run(main())
+    assert not processes_with(f"--store={here.store}")
 
 
 def test_a_timeout_that_policy_refuses_is_an_answer(here):
