@@ -22,6 +22,7 @@ CLIENTS = REPO / "build/clients"
 FRAMEWORKS = CLIENTS / "frameworks/bin/python"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MIB = 1 << 20
+LONG = bool(os.environ.get("OUTSEAL_LONG"))  # the slowest suites are at their full size
 
 
 def need(present, what):

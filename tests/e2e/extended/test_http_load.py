@@ -1,14 +1,16 @@
-"""The load script, at a fifth of its usual length."""
+"""Runs the load script."""
 
 import subprocess
 import sys
 
 import pytest
 
-from harness import REPO
+from harness import LONG, REPO
+
+RUNS = 10_000 if LONG else 2_000
 
 
 @pytest.mark.unsanitized
 def test_sixty_four_clients_and_a_kill(solo):
-    argv = [sys.executable, REPO / "scripts/load.py", "--program", solo.program, "--runs=2000"]
+    argv = [sys.executable, REPO / "scripts/load.py", "--program", solo.program, f"--runs={RUNS}"]
     assert "none ran twice" in subprocess.check_output(argv, env=solo.env, text=True, timeout=1400)

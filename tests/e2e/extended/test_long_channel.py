@@ -1,4 +1,4 @@
-"""Ten thousand real runs are checked in time that grows with them alone, on a small stack."""
+"""Thousands of real runs are checked in time that grows with them alone, on a small stack."""
 
 import json
 import resource
@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from harness import MIB
+from harness import LONG, MIB
 from verifiers import judge_bundle
 
-RUNS = 10_000
+RUNS = 10_000 if LONG else 2_000
 CONSTANT = 16 * MIB  # in every state, so that to read each state whole would take minutes
 
 
@@ -25,7 +25,7 @@ def measure(box, *words):
 
 
 @pytest.mark.unsanitized
-def test_ten_thousand_runs(solo, server):
+def test_thousands_of_runs(solo, server):
     solo.sh(f"head -c {CONSTANT} /dev/urandom >constant")
     deadline = time.monotonic() + 1200
     seconds = {}

@@ -6,7 +6,9 @@ import time
 
 import pytest
 
-from harness import MIB, need_tools
+from harness import LONG, MIB, need_tools
+
+LARGE = (2048 if LONG else 512) * MIB
 
 
 def noise(size):
@@ -22,14 +24,14 @@ def digest_of_output(box, *args):
 
 
 @pytest.mark.unsanitized
-def test_2_gib_is_sealed_and_read_back_in_64_mib(solo):
-    script = f"{noise('2G')} >big; openssl sha256 -r big"
+def test_a_large_file_is_sealed_and_read_back_in_64_mib(solo):
+    script = f"{noise(LARGE)} >big; openssl sha256 -r big"
     result, sealing = solo.peak_memory(
         "run", "--json", "--timeout=5m", "-c", "c", "sh", "-c", script
     )
     run = json.loads(result.stdout)
     written = "sha256:" + run["stdout"][:64]
-    assert (run["changes"][0]["size"], run["changes"][0]["digest"]) == (2048 * MIB, written)
+    assert (run["changes"][0]["size"], run["changes"][0]["digest"]) == (LARGE, written)
     solo.drop_cache()
 
     read, reading = digest_of_output(solo, "cat", "c:big")
