@@ -5,12 +5,11 @@ import os
 import pty
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, need_tools, sha256, wait_for
+from harness import sha256, wait_for
 
 
 def on_terminal(box, *args):
@@ -249,21 +248,6 @@ def test_doctor_tries_a_container_and_adds_no_entry(box):
     box.become += ["env", "PATH=/nonexistent"]
     assert b"apt install bubblewrap" in box.call("doctor", code=1).stdout
     box.refused("run", "true", code=125, says="apt install bubblewrap")
-
-
-@pytest.mark.unsanitized
-def test_the_installed_program_works_and_is_hardened(solo):
-    need_tools("readelf")
-    # Naming the component leaves the manifest of a real install alone.
-    install = ["cmake", "--install", BUILD, "--component", "Unspecified"]
-    subprocess.run([*install, "--prefix", solo.home / "opt"], check=True)
-    (BUILD / "install_manifest_Unspecified.txt").unlink()
-    solo.program = solo.home / "opt/bin/outseal"
-    assert solo.sh("echo installed")["stdout"] == "installed\n"
-    elf = solo.host(f"readelf -W --dynamic --segments --dyn-syms {solo.program}")
-    for mark in "NOW PIE", "GNU_RELRO", "__stack_chk_fail", "printf_chk":
-        assert mark in elf
-    assert re.search(r"GNU_STACK .* RW ", elf)
 
 
 def test_a_run_that_is_recorded_after_its_channel_moved_on_is_listed(solo):

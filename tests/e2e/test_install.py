@@ -168,6 +168,15 @@ def test_a_moved_tree_has_its_helpers(user, island, tree):
     assert user.json("drill")["drill"]["held"]
 
 
+def test_the_program_is_hardened(tree):
+    need_tools("readelf")
+    argv = ["readelf", "-W", "--dynamic", "--segments", "--dyn-syms", tree / "bin/outseal"]
+    elf = subprocess.check_output(argv, text=True)
+    for mark in "NOW PIE", "GNU_RELRO", "__stack_chk_fail", "printf_chk":
+        assert mark in elf
+    assert re.search(r"GNU_STACK .* RW ", elf)
+
+
 def test_no_installed_text_names_the_prefix_or_the_source(tree):
     texts = [path for path in tree.rglob("*") if path.is_file() and path.parent.name != "bin"]
     places = [bytes(path) + b"/" for path in (tree.parent, REPO, BUILD)]
