@@ -42,15 +42,12 @@ install_build_packages() {
 }
 
 # build FOLDER [CMAKE FLAG...]
+# In CI a warning is an error. In a user's build, with who knows what compiler, it is not.
 build() {
     say "Building in $1"
-    cmake -S . -B "$@" --log-level=WARNING >/dev/null
+    cmake -S . -B "$@" -DOUTSEAL_WERROR="$([[ ${CI:-} ]] && echo ON || echo OFF)" \
+        --log-level=WARNING >/dev/null
     cmake --build "$1" --parallel "$(nproc)" >/dev/null
-}
-
-# In CI a warning is an error. In a user's build, with who knows what compiler, it is not.
-build_with_tests() {
-    build "$@" -DOUTSEAL_TESTS=ON -DOUTSEAL_WERROR="$([[ ${CI:-} ]] && echo ON || echo OFF)"
 }
 
 # install_python_packages VENV PACKAGE...

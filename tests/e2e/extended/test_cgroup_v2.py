@@ -7,7 +7,7 @@ import pytest
 
 import images
 import vm
-from harness import BUILD, need, need_tools
+from harness import BUILD, LONG, need, need_tools
 from installing import MAIN_JOB, MAIN_JOB_SAYS, make_deb
 
 pytestmark = pytest.mark.unsanitized
@@ -19,6 +19,8 @@ WAYS = {
     "root's scope": ("sh", "systemd-run -q --scope -p Delegate=yes"),
     "delegated service": ("sh", "systemd-run -qP --wait -p Delegate=yes -p User=tester"),
 }
+# Emulation is slow. In a login Outseal asks systemd for a scope, and in the rest it has one.
+TRIED = list(WAYS) if LONG else ["user's login", "root's scope"]
 LEFT = "find /sys/fs/cgroup -name 'outseal-run_*' -o -name outseal-broker"
 PEER = f"grep -als '^{OUTSEAL}.serve' /proc/[0-9]*/cmdline | cut -d/ -f3"
 
@@ -44,7 +46,7 @@ def runner(guest, shell, prefix):
     return run
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", TRIED)
 def test_the_kernel_enforces_the_limits(guest, way):
     run = runner(guest, *WAYS[way])
     hog = run("head -c 256M /dev/zero | tail; sleep 20", "--memory 48M")
@@ -64,7 +66,7 @@ def test_the_kernel_enforces_the_limits(guest, way):
     assert filler["status"] == "outbox_limit"
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", TRIED)
 def test_the_network_helper_and_a_mount_work_beside_them(guest, way):
     flags = "--allow-host files.test --mount /usr/share/doc"
     run = runner(guest, *WAYS[way])("curl -s other.test", flags)
@@ -96,7 +98,7 @@ def test_a_killed_broker_leaves_no_cgroup(guest):
     assert result.stdout == "1\ninterrupted\n"
 
 
-@pytest.mark.parametrize("way", ["user's login", "delegated service"])
+@pytest.mark.parametrize("way", ["user's login"] + (["delegated service"] if LONG else []))
 def test_a_server_limits_runs_side_by_side(guest, base, way):
     shell, prefix = WAYS[way]
     hog = {"argv": ["sh", "-c", "head -c 256M /dev/zero | tail; sleep 20"]}
