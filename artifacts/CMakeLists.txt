@@ -1,4 +1,5 @@
 add_library(outseal_artifacts STATIC
+    backup.c
     bundle.c
     checkout.c
     checkpoint.c
@@ -34,6 +35,8 @@ add_library(outseal_artifacts STATIC
     pack.c
     pack_read.c
     pack_write.c
+    prunes.c
+    reach.c
     receipt.c
     rotation.c
     scan.c
@@ -43,12 +46,14 @@ add_library(outseal_artifacts STATIC
     statement_decode.c
     statement_encode.c
     store.c
+    sweep.c
     tar.c
     tar_read.c
     token.c
     tree.c
     trust.c
-    value.c)
+    value.c
+    wiper.c)
 target_link_libraries(outseal_artifacts
     PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libarchive
     PRIVATE PkgConfig::sqlite3 PkgConfig::libzstd PkgConfig::libsodium Threads::Threads)

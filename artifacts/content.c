@@ -18,14 +18,12 @@ enum {
     { \
         "INSERT INTO " table " (digest, size, " blob ") VALUES (?1, ?2, ?3) " \
         "ON CONFLICT (digest) DO UPDATE SET size = ?2, " blob " = ?3", \
-            "SELECT size, " blob " FROM " table " WHERE digest = ?", \
-            "DELETE FROM " table " WHERE rowid > ?" \
+            "SELECT size, " blob " FROM " table " WHERE digest = ?" \
     }
 
 static const struct {
     const char *put;
     const char *get;
-    const char *delete_after;
 } tables[CONTENT_TABLES] = {
     [CONTENT_CHUNKS] = STATEMENTS("chunks", "data"),
     [CONTENT_OBJECTS] = STATEMENTS("objects", "parts"),
@@ -86,89 +84,6 @@ static int stage(struct store *store, const struct staged_row *row, const void *
     return disk_require(store->dir, 3 * store->staged.size, &disk, err) < 0
                ? -1
                : content_flush(store, err);
-}
-
-static int read_mark(struct store *store, struct content_mark *mark, struct error *err)
-{
-    OWNED_ROW *row = NULL;
-    if (db_query(store->db, &row, err,
-                 "SELECT (SELECT max(rowid) FROM chunks), (SELECT max(rowid) FROM objects), "
-                 "(SELECT max(rowid) FROM tars), (SELECT max(rowid) FROM entries), "
-                 "(SELECT max(serial) FROM images)",
-                 "") < 0)
-        return -1;
-    for (int i = 0; i < CONTENT_TABLES; i++)
-        mark->rows[i] = sqlite3_column_int64(row, i);
-    mark->entries = sqlite3_column_int64(row, CONTENT_TABLES);
-    mark->images = sqlite3_column_int64(row, CONTENT_TABLES + 1);
-    return 0;
-}
-
-int content_mark(struct store *store, struct content_mark *mark, struct error *err)
-{
-    return content_flush(store, err) < 0 ? -1 : read_mark(store, mark, err);
-}
-
-struct roll_back {
-    struct store *store;
-    const struct content_mark *mark;
-    const char *intent;
-};
-
-static int delete_since(void *context, struct error *err)
-{
-    const struct roll_back *undo = context;
-    struct db *db = undo->store->db;
-    OWNED_ROW *row = NULL;
-    int needed = db_query(db, &row, err,
-                          "SELECT 1 WHERE ? != (SELECT coalesce(max(rowid), 0) FROM entries) "
-                          "OR EXISTS (SELECT 1 FROM images WHERE serial > ?) "
-                          "OR EXISTS (SELECT 1 FROM intents WHERE id IS NOT ?)",
-                          "iit", undo->mark->entries, undo->mark->images, undo->intent);
-    if (needed != 0)
-        return needed < 0 ? -1 : 0;
-    for (size_t i = 0; i < CONTENT_TABLES; i++)
-        if (db_change(db, err, tables[i].delete_after, "i", undo->mark->rows[i]) < 0)
-            return -1;
-    return 0;
-}
-
-static int count_free_pages(struct db *db, int64_t *count, struct error *err)
-{
-    OWNED_ROW *row = NULL;
-    int found = db_query(db, &row, err, "PRAGMA freelist_count", "");
-    *count = found > 0 ? sqlite3_column_int64(row, 0) : 0;
-    return found < 0 ? -1 : 0;
-}
-
-/* A few pages at a time, since each goes through the journal, and the disk may be full. */
-static int hand_back_pages(struct db *db, struct error *err)
-{
-    for (int64_t left, before = INT64_MAX;; before = left) {
-        db_shrink(db);
-        if (count_free_pages(db, &left, err) < 0)
-            return -1;
-        if (left == 0 || left >= before)
-            return 0;
-        if (db_script(db, "PRAGMA incremental_vacuum(128)", err) < 0)
-            return -1;
-    }
-}
-
-int content_roll_back(struct store *store, const struct content_mark *mark, const char *intent,
-                      struct error *err)
-{
-    struct content_mark now;
-    if (read_mark(store, &now, err) < 0)
-        return -1;
-    if (now.rows[CONTENT_CHUNKS] == mark->rows[CONTENT_CHUNKS])
-        return 0;
-    /* Overwriting what is deleted would take as much disk again. */
-    if (db_script(store->db, "PRAGMA secure_delete = FAST", err) < 0 ||
-        db_transaction(store->db, DB_STAGED, delete_since, &(struct roll_back){store, mark, intent},
-                       err) < 0)
-        return -1;
-    return hand_back_pages(store->db, err);
 }
 
 int content_damaged(const struct digest *digest, const char *how, struct error *err)
@@ -236,6 +151,8 @@ static int is_stored(struct store *store, const struct digest *digest, const voi
 {
     if (digest_set_has(&store->staged_digests, digest))
         return 1;
+    if (store_hold(store, HOLD_OBJECT, digest, err) < 0)
+        return -1;
     int found = read_chunk(store, digest, &store->spare, err);
     if (found <= 0)
         return found < 0 && err->kind != ERROR_DAMAGED ? -1 : 0;
@@ -284,6 +201,9 @@ int content_put_composite(struct store *store, enum content_table table,
                           struct error *err)
 {
     struct composite stored;
+    if (store_hold(store, table == CONTENT_TARS ? HOLD_TAR : HOLD_OBJECT, &composite->digest, err) <
+        0)
+        return -1;
     if (read_composite(store, table, &composite->digest, &stored, err) > 0) {
         if ((stored.size == composite->size && digest_equal(&stored.parts, &composite->parts)) ||
             read(store, &composite->digest, NULL, err) == 0)
@@ -306,4 +226,16 @@ int content_get_composite(struct store *store, enum content_table table,
     if (content_flush(store, err) < 0)
         return -1;
     return read_composite(store, table, digest, composite, err);
+}
+
+int content_part_failed(struct store *store, enum content_table table, const struct digest *whole,
+                        struct error *err)
+{
+    if (err->kind != ERROR_DAMAGED)
+        return -1;
+    if (!store->pack &&
+        read_composite(store, table, whole, &(struct composite){0}, &(struct error){0}) == 0)
+        return content_missing(whole, err);
+    err->code = 0;
+    return -1;
 }

@@ -44,19 +44,10 @@ int content_flush(struct store *store, struct error *err);
 /* Forgets what was not yet flushed, after the work that staged it has failed. */
 void content_discard(struct store *store);
 
-/* How far the store had got, at some moment. */
-struct content_mark {
-    int64_t rows[CONTENT_TABLES];
-    int64_t entries;
-    int64_t images;
-};
-
-int content_mark(struct store *store, struct content_mark *mark, struct error *err);
-/* Deletes the rows added since `mark`, provided that nothing can name them: there is no newer
- * entry or image, and no intent other than `intent`. No one else may be staging. */
-int content_roll_back(struct store *store, const struct content_mark *mark, const char *intent,
-                      struct error *err);
-
 int content_damaged(const struct digest *digest, const char *how, struct error *err);
 int content_missing(const struct digest *digest, struct error *err); /* with the code ENOENT */
 bool content_was_missing(const struct error *err);
+/* After a part of a composite could not be read. That is plain damage, unless the composite has
+ * been swept meanwhile, and is now missing. Yields -1. */
+int content_part_failed(struct store *store, enum content_table table, const struct digest *whole,
+                        struct error *err);

@@ -3,10 +3,11 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "artifacts/wiper.h"
 #include "base/clock.h"
 
 enum {
-    MAX_STATEMENTS = 96,
+    MAX_STATEMENTS = 128,
     /* Writers hold the lock for milliseconds, so a wait this long means a stuck process. */
     BUSY_PATIENCE_MS = 60000,
 };
@@ -17,6 +18,8 @@ struct db {
         const char *sql;
         sqlite3_stmt *statement;
     } prepared[MAX_STATEMENTS];
+    int patience_ms;
+    struct wiper wiper;
 };
 
 static int failure(const struct db *db, struct error *err)
@@ -53,8 +56,11 @@ static int failure(const struct db *db, struct error *err)
 /* SQLite's own handler backs off to 100 ms, which starves a small commit beside a large seal. */
 static int wait_for_lock(void *context, int attempts)
 {
+    const struct db *db = context;
+    if (attempts >= db->patience_ms)
+        return 0;
     clock_sleep_ms(1);
-    return attempts < BUSY_PATIENCE_MS;
+    return 1;
 }
 
 static int connect_to(struct db *db, const char *path, bool frozen, struct error *err)
@@ -70,7 +76,9 @@ static int connect_to(struct db *db, const char *path, bool frozen, struct error
                 SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(uri.data, &db->handle, flags, NULL) != SQLITE_OK)
         return failure(db, err);
-    sqlite3_busy_handler(db->handle, wait_for_lock, NULL);
+    wiper_attach(&db->wiper, db->handle);
+    db->patience_ms = BUSY_PATIENCE_MS;
+    sqlite3_busy_handler(db->handle, wait_for_lock, db);
     /* A store may come from someone else, so nothing in its schema gets to run. */
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -78,7 +86,9 @@ static int connect_to(struct db *db, const char *path, bool frozen, struct error
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
     /* A checkpoint every 4 MiB, and a log that shrinks again after a reader held one up. */
-    return db_script(db, "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 16777216",
+    return db_script(db,
+                     "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 16777216; "
+                     "PRAGMA secure_delete = ON",
                      err);
 }
 
@@ -215,9 +225,27 @@ int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, str
     return -1;
 }
 
-void db_shrink(struct db *db)
+int db_number(struct db *db, const char *sql, int64_t *number, struct error *err)
 {
-    sqlite3_busy_handler(db->handle, NULL, NULL);
-    sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    sqlite3_busy_handler(db->handle, wait_for_lock, NULL);
+    OWNED_ROW *row = NULL;
+    int found = db_query(db, &row, err, sql, "");
+    *number = found > 0 ? sqlite3_column_int64(row, 0) : 0;
+    return found < 0 ? -1 : 0;
+}
+
+int db_shrink(struct db *db, int patience_ms, struct error *err)
+{
+    db->patience_ms = patience_ms;
+    int result =
+        sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    db->patience_ms = BUSY_PATIENCE_MS;
+    return result == SQLITE_OK ? 1 : result == SQLITE_BUSY ? 0 : failure(db, err);
+}
+
+/* In one step, since a copy that is made in several begins again after every commit. */
+int db_copy(struct db *from, struct db *to, struct error *err)
+{
+    sqlite3_backup *copy = sqlite3_backup_init(to->handle, "main", from->handle, "main");
+    int result = copy ? sqlite3_backup_step(copy, -1) : SQLITE_ERROR;
+    return sqlite3_backup_finish(copy) == SQLITE_OK && result == SQLITE_DONE ? 0 : failure(to, err);
 }

@@ -36,5 +36,11 @@ enum db_commit {
 int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
                    void *context, struct error *err);
 
-/* Hands the write-ahead log's space back to the disk, if no reader is in the way. */
-void db_shrink(struct db *db);
+/* Gives the first column of the first row, or 0 if there is none. */
+int db_number(struct db *db, const char *sql, int64_t *number, struct error *err);
+
+/* Empties the write-ahead log into the file, and returns 1, or 0 if others were in the way for so
+ * long. Writers wait meanwhile. */
+int db_shrink(struct db *db, int patience_ms, struct error *err);
+/* Makes the empty database `to` what `from` is at one moment. No writer has to wait. */
+int db_copy(struct db *from, struct db *to, struct error *err);

@@ -160,3 +160,13 @@ int digest_set_add(struct digest_set *set, const struct digest *digest, struct e
     *slot = (struct digest_slot){*digest, (uint32_t)++set->count};
     return 1;
 }
+
+ssize_t digest_set_place(struct digest_set *set, const struct digest *digest, struct buffer *array,
+                         size_t size, struct error *err)
+{
+    int fresh = digest_set_add(set, digest, err);
+    void *item = fresh > 0 ? buffer_extend(array, size) : NULL;
+    if (item)
+        memset(item, 0, size);
+    return fresh < 0 || buffer_check(array, err) < 0 ? -1 : digest_set_find(set, digest);
+}

@@ -47,3 +47,6 @@ bool digest_set_has(const struct digest_set *set, const struct digest *digest);
 int digest_set_add(struct digest_set *set, const struct digest *digest, struct error *err);
 /* How many were added before this one, or -1. An array beside the set thus makes it a map. */
 ssize_t digest_set_find(const struct digest_set *set, const struct digest *digest);
+/* Finds or adds the digest, with `size` zeroed bytes for it in that array. Returns its number. */
+ssize_t digest_set_place(struct digest_set *set, const struct digest *digest, struct buffer *array,
+                         size_t size, struct error *err);

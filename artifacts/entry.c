@@ -20,13 +20,18 @@ void entry_free(struct entry *entry)
     *entry = (struct entry){0};
 }
 
-void entry_start(struct entry *entry, enum entry_kind kind, const char *origin)
+void entry_new_id(struct entry_link *link)
 {
     uint8_t random[ENTRY_ID_DIGITS / 2];
     char digits[ENTRY_ID_DIGITS + 1];
     randombytes_buf(random, sizeof random);
     sodium_bin2hex(digits, sizeof digits, random, sizeof random);
-    snprintf(entry->self.id, sizeof entry->self.id, ENTRY_ID_PREFIX "%s", digits);
+    snprintf(link->id, sizeof link->id, ENTRY_ID_PREFIX "%s", digits);
+}
+
+void entry_start(struct entry *entry, enum entry_kind kind, const char *origin)
+{
+    entry_new_id(&entry->self);
     snprintf(entry->origin, sizeof entry->origin, "%s", origin);
     entry->kind = kind;
     entry->started = clock_now();
@@ -62,7 +67,8 @@ struct digest entry_leaf(const struct digest *entry)
 
 const char *entry_kind_name(enum entry_kind kind)
 {
-    static const char *const names[] = {"run", "put", "fork", "reset", "import", "key", "unknown"};
+    static const char *const names[] = {"run",    "put", "fork",  "reset",
+                                        "import", "key", "prune", "unknown"};
     return names[kind];
 }
 
@@ -77,10 +83,11 @@ int entry_list(struct store *store, const struct entry *entry, const char *name,
     return value_unspill(store, json_object_get(entry->request, name), array, err);
 }
 
-int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, void *context,
+int entry_visit_records(const struct entry *entry, entry_object_visitor *visit, void *context,
                         struct error *err)
 {
-    static const char *const lists[] = {"argv", "env", "inputs", "names", "entries", "omitted"};
+    static const char *const lists[] = {"argv",    "env",     "inputs", "names",
+                                        "entries", "omitted", "pruned"};
     struct digest list;
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         if (value_to_digest(json_object_get(entry->request, lists[i]), &list) &&
@@ -88,6 +95,14 @@ int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, 
             return error_wrap(err, "the list '%s'", lists[i]);
     if (value_to_digest(entry->skipped, &list) && visit(context, &list, err) < 0)
         return error_wrap(err, "the list 'skipped'");
+    if (entry->kind == ENTRY_RUN && entry->network && visit(context, &entry->network_log, err) < 0)
+        return error_wrap(err, "the network log");
+    return 0;
+}
+
+int entry_visit_streams(const struct entry *entry, entry_object_visitor *visit, void *context,
+                        struct error *err)
+{
     if (entry->kind != ENTRY_RUN)
         return 0;
     for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
@@ -95,7 +110,5 @@ int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, 
             return error_wrap(err, "%s", entry_stream_name(i));
     if (entry->has_stdin && visit(context, &entry->stdin_digest, err) < 0)
         return error_wrap(err, "stdin");
-    if (entry->network && visit(context, &entry->network_log, err) < 0)
-        return error_wrap(err, "the network log");
     return 0;
 }

@@ -23,6 +23,7 @@ enum entry_kind {
     ENTRY_RESET,
     ENTRY_IMPORT,
     ENTRY_KEY,
+    ENTRY_PRUNE,
     ENTRY_UNKNOWN, /* from a later version: only what all kinds share is read */
 };
 
@@ -112,6 +113,7 @@ bool entry_has_grants(const struct entry *entry);
 bool entry_link_is_set(const struct entry_link *link);
 struct digest entry_link_key(const struct entry_link *link); /* of its id and digest, for a set */
 struct digest entry_leaf(const struct digest *entry);        /* its hash in a log's tree */
+void entry_new_id(struct entry_link *link);
 const char *entry_kind_name(enum entry_kind kind);
 const char *entry_stream_name(size_t stream);
 
@@ -119,7 +121,11 @@ const char *entry_stream_name(size_t stream);
 int entry_list(struct store *store, const struct entry *entry, const char *name, json_t **array,
                struct error *err);
 
-/* Visits the stored objects that the entry names, other than through a tree or its artifact. */
+/* These two visit the stored objects that the entry names, other than through a tree or its
+ * artifact. Its lists and its network log are kept for ever, as its receipt is. */
 typedef int entry_object_visitor(void *context, const struct digest *digest, struct error *err);
-int entry_visit_objects(const struct entry *entry, entry_object_visitor *visit, void *context,
+int entry_visit_records(const struct entry *entry, entry_object_visitor *visit, void *context,
+                        struct error *err);
+/* Its stdout, stderr and stdin go when it is pruned. */
+int entry_visit_streams(const struct entry *entry, entry_object_visitor *visit, void *context,
                         struct error *err);

@@ -113,6 +113,27 @@ int log_list_rotations(struct store *store, struct buffer *digests, struct error
     return take_digests(store, found, row, digests, err);
 }
 
+int log_list_all(struct store *store, struct buffer *digests, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found = db_query(store->db, &row, err,
+                         "SELECT entry, 0, position FROM log UNION ALL SELECT digest, 1, rowid "
+                         "FROM entries WHERE digest NOT IN (SELECT entry FROM log) ORDER BY 2, 3",
+                         "");
+    return take_digests(store, found, row, digests, err);
+}
+
+struct entry_link log_filed_as(struct store *store, const struct digest *digest)
+{
+    OWNED_ROW *row = NULL;
+    struct entry_link link = {.digest = *digest};
+    if (db_query(store->db, &row, &(struct error){0}, "SELECT id FROM entries WHERE digest = ?",
+                 "d", digest) > 0 &&
+        entry_id_is_valid(db_column_text(row, 0)))
+        memcpy(link.id, db_column_text(row, 0), sizeof link.id);
+    return link;
+}
+
 int log_fetch(struct store *store, const struct digest *digest, struct entry *entry,
               struct receipt *receipt, struct error *err)
 {

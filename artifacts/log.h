@@ -51,6 +51,11 @@ int log_list_ids(struct store *store, const char *prefix, struct buffer *digests
 /* Appends the digest of each entry of the kind `key`: the store's own in order, and imported. */
 int log_list_rotations(struct store *store, struct buffer *digests, struct error *err);
 
+/* Appends the digest of each entry of the log in order, then of each that is filed outside it. */
+int log_list_all(struct store *store, struct buffer *digests, struct error *err);
+/* The id that a receipt is filed under, which is empty if that cannot be found. */
+struct entry_link log_filed_as(struct store *store, const struct digest *digest);
+
 int log_size(struct store *store, uint64_t *size, struct error *err);
 /* Grows `tree` to the log's first `size` leaves. They are claims, until log_check_place. */
 int log_load_tree(struct store *store, uint64_t size, struct merkle_tree *tree, struct error *err);

@@ -4,6 +4,7 @@
 #include "artifacts/image/catalog.h"
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
+#include "artifacts/prunes.h"
 #include "artifacts/rotation.h"
 #include "artifacts/store_private.h"
 #include "artifacts/token.h"
@@ -132,6 +133,8 @@ static int write_entry(struct log_end *end, struct entry *entry, struct error *e
                   end->peaks.hashes,
                   merkle_peaks_count(end->peaks.size) * sizeof *end->peaks.hashes) < 0 ||
         db_change(db, err, "DELETE FROM intents WHERE id = ?", "t", entry->self.id) < 0)
+        return -1;
+    if (entry->kind == ENTRY_PRUNE && prunes_file(end->store, entry, err) < 0)
         return -1;
     struct digest leaf = entry_leaf(&entry->self.digest);
     merkle_peaks_add(&end->peaks, &leaf);

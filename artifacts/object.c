@@ -159,24 +159,26 @@ static int open_level(struct store *store, const struct digest *digest, unsigned
     if (found < 0)
         return -1;
     if (found == 0)
-        return level == 0 ? content_missing(digest, err)
-                          : content_damaged(digest, "it is missing", err);
+        return content_missing(digest, err);
     if (row.size <= CHUNK_MAX || level == MAX_LIST_LEVELS)
         return content_damaged(digest, "its list of chunks is malformed", err);
     reader->unread = row.size;
     hasher_start(&reader->whole);
-    return open_level(store, &row.parts, level + 1, &reader->list, err);
+    return open_level(store, &row.parts, level + 1, &reader->list, err) < 0
+               ? content_part_failed(store, CONTENT_OBJECTS, digest, err)
+               : 0;
 }
 
 int object_open(struct store *store, const struct digest *digest, struct object_reader **reader,
                 struct error *err)
 {
+    if (open_level(store, digest, 0, reader, err) < 0) {
+        object_reader_close(reader);
+        return -1;
+    }
     if (store->tap)
         buffer_append(store->tap, digest, sizeof *digest);
-    if (open_level(store, digest, 0, reader, err) == 0)
-        return 0;
-    object_reader_close(reader);
-    return -1;
+    return 0;
 }
 
 static int read_packed(struct object_reader *reader, struct error *err)
@@ -194,11 +196,11 @@ static int read_listed(struct object_reader *reader, struct error *err)
     int found = object_take(reader->list, &next, sizeof next, err);
     if (found > 0)
         found = content_get_chunk(reader->store, &next, &reader->chunk, err);
-    if (found < 0)
-        return -1;
-    if (found == 0 || reader->chunk.size == 0 || reader->chunk.size > reader->unread)
-        return content_damaged(&reader->digest, "a chunk of it is missing", err);
-    return 0;
+    if (found > 0 && reader->chunk.size > 0 && reader->chunk.size <= reader->unread)
+        return 0;
+    if (found >= 0)
+        content_damaged(&reader->digest, "a chunk of it is missing", err);
+    return content_part_failed(reader->store, CONTENT_OBJECTS, &reader->digest, err);
 }
 
 /* Returns 1 once `chunk` has bytes to hand on, or 0 at the end. */

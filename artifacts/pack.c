@@ -28,6 +28,7 @@ static const struct {
     [PACK_IMPORT] = {"imports/", KEY_ID, ".json", RECEIPT_MAX},
     [PACK_RECEIPT] = {"receipts/", KEY_ID, ".json", RECEIPT_MAX},
     [PACK_PROOF] = {"proofs/", KEY_ID, ".tlog-proof", 4 * KIB},
+    [PACK_PRUNED] = {"pruned/", KEY_ID, "", 0},
     [PACK_OBJECT] = {"objects/", KEY_DIGEST, "", INT64_MAX},
     [PACK_ARTIFACT] = {"artifacts/", KEY_DIGEST, "", 128},
     [PACK_MANIFEST] = {"manifest", KEY_NONE, "", KIB},

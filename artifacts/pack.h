@@ -22,6 +22,7 @@ enum pack_kind {
     PACK_IMPORT,
     PACK_RECEIPT,
     PACK_PROOF,
+    PACK_PRUNED,
     PACK_OBJECT,
     PACK_ARTIFACT,
     PACK_MANIFEST,

@@ -16,6 +16,7 @@ struct scan {
     struct buffer path;
     unsigned depth;
     uint64_t entries;
+    uint64_t file_bytes;
     uint64_t link_bytes;
 };
 
@@ -70,6 +71,7 @@ static int scan_file(struct scan *scan, int dir, const char *name, struct stat *
     } else if (store_file(scan, dir, name, status, entry, err) < 0) {
         return -1;
     }
+    scan->file_bytes += entry->size;
     entry->type = NODE_FILE;
     entry->mode = (status->st_mode & MODE_BITS) | MODE_FILE_FLOOR;
     entry->mtime = status->st_mtim;
@@ -189,7 +191,7 @@ static int scan_entry(struct scan *scan, int dir, const char *name, const struct
 
 int scan_outbox(struct store *store, int dir, const struct index *known, struct index *seen,
                 const struct screen *screen, struct skipped *skipped, struct digest *state,
-                struct error *err)
+                struct dir_usage *usage, struct error *err)
 {
     struct scan scan = {store, skipped, known, seen,
                         .screen = screen->secrets->size > 0 ? screen : NULL};
@@ -197,6 +199,7 @@ int scan_outbox(struct store *store, int dir, const struct index *known, struct 
     if (dir_has_attributes(dir))
         skip(&scan, "extended_attributes");
     int result = scan_contents(&scan, dir, scan.screen ? &before : NULL, state, err);
+    *usage = (struct dir_usage){scan.file_bytes + scan.link_bytes, scan.entries};
     buffer_free(&scan.path);
     return result;
 }

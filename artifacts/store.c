@@ -10,8 +10,7 @@
 #include "artifacts/store_private.h"
 #include "base/dir.h"
 
-#define DATABASE "store.db"
-#define NEW_DATABASE "store.db.new"
+#define NEW_DATABASE STORE_DATABASE ".new"
 
 static int open_folder(struct store *store, const char *path, struct error *err)
 {
@@ -64,7 +63,8 @@ static int open_database(const struct store *store, const char *name, struct db 
     OWNED_BUFFER path = {0};
     buffer_printf(&path, "%s/%s", store->path, name);
     /* Even a reader makes files beside the database, which on read-only media it cannot. */
-    bool frozen = faccessat(store->dir, ".", W_OK, AT_EACCESS) < 0 && !has(store, DATABASE "-wal");
+    bool frozen =
+        faccessat(store->dir, ".", W_OK, AT_EACCESS) < 0 && !has(store, STORE_DATABASE "-wal");
     return buffer_check(&path, err) < 0 ? -1 : db_open(path.data, frozen, db, err);
 }
 
@@ -74,7 +74,7 @@ static int create_database(const struct store *store, struct error *err)
     OWNED_FD file = openat(store->dir, NEW_DATABASE,
                            O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (file < 0)
-        return error_errno(err, errno, "cannot make " DATABASE);
+        return error_errno(err, errno, "cannot make " STORE_DATABASE);
     fd_close(&file);
 
     struct db *db;
@@ -84,8 +84,8 @@ static int create_database(const struct store *store, struct error *err)
     db_close(db);
     if (made < 0)
         return -1;
-    if (renameat(store->dir, NEW_DATABASE, store->dir, DATABASE) < 0 || fsync(store->dir) < 0)
-        return error_errno(err, errno, "cannot make " DATABASE);
+    if (renameat(store->dir, NEW_DATABASE, store->dir, STORE_DATABASE) < 0 || fsync(store->dir) < 0)
+        return error_errno(err, errno, "cannot make " STORE_DATABASE);
     OWNED_FD parent = dir_open(store->dir, "..");
     if (parent >= 0)
         fsync(parent);
@@ -97,7 +97,7 @@ static int create(struct store *store, struct error *err)
     OWNED_FD lock = dir_open(store->dir, ".");
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return error_errno(err, errno, "cannot lock it");
-    if (has(store, DATABASE))
+    if (has(store, STORE_DATABASE))
         return 0;
     if (check_vacant(store, err) < 0)
         return -1;
@@ -118,6 +118,14 @@ static int read_origin(struct store *store, struct error *err)
     return db_column_bytes(row, 0, store->origin, sizeof store->origin - 1, err);
 }
 
+bool store_is_at(const char *path)
+{
+    struct store probe = {.dir = open(path, O_PATH | O_CLOEXEC)};
+    bool found = probe.dir < 0 ? errno != ENOENT : has(&probe, STORE_DATABASE);
+    fd_close(&probe.dir);
+    return found;
+}
+
 int store_open(const char *path, struct store **store, struct error *err)
 {
     struct store *opened = calloc(1, sizeof *opened);
@@ -126,8 +134,9 @@ int store_open(const char *path, struct store **store, struct error *err)
         return error_memory(err);
     }
     opened->dir = -1;
-    if (open_folder(opened, path, err) < 0 || (!has(opened, DATABASE) && create(opened, err) < 0) ||
-        open_database(opened, DATABASE, &opened->db, err) < 0 ||
+    if (open_folder(opened, path, err) < 0 ||
+        (!has(opened, STORE_DATABASE) && create(opened, err) < 0) ||
+        open_database(opened, STORE_DATABASE, &opened->db, err) < 0 ||
         migrate_open(opened->db, err) < 0 || read_origin(opened, err) < 0) {
         store_close(opened);
         return error_wrap(err, "the store at %s", path);
@@ -194,10 +203,37 @@ int store_check_ours(const struct store *store, struct error *err)
 /* SQLite syncs a commit before others can see it, unless its writer died between the two. */
 int store_sync(const struct store *store, struct error *err)
 {
-    OWNED_FD journal = openat(store->dir, DATABASE "-wal", O_RDONLY | O_CLOEXEC);
+    OWNED_FD journal = openat(store->dir, STORE_DATABASE "-wal", O_RDONLY | O_CLOEXEC);
     if (journal >= 0 && fdatasync(journal) < 0 && errno != EINVAL && errno != EROFS)
-        return error_errno(err, errno, "cannot sync " DATABASE);
+        return error_errno(err, errno, "cannot sync " STORE_DATABASE);
     return 0;
+}
+
+int store_check_pages(struct store *store, struct buffer *problems, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found = db_query(store->db, &row, err, "PRAGMA integrity_check", "");
+    for (; found > 0; found = db_next(store->db, row, err)) {
+        for (const char *at = db_column_text(row, 0); *at && strcmp(at, "ok") != 0;) {
+            int size = (int)strcspn(at, "\n");
+            if (*at != '*') /* a heading */
+                buffer_printf(problems, "%.*s%c", size, at, '\0');
+            at += size + (at[size] != '\0');
+        }
+    }
+    return found < 0 ? -1 : buffer_check(problems, err);
+}
+
+struct store_guard store_set_guard(struct store *store, struct store_guard guard)
+{
+    struct store_guard before = store->guard;
+    store->guard = guard;
+    return before;
+}
+
+int store_hold(struct store *store, enum hold kind, const struct digest *digest, struct error *err)
+{
+    return store->guard.hold ? store->guard.hold(store->guard.context, kind, digest, err) : 0;
 }
 
 void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context)

@@ -8,11 +8,13 @@
  * A handle belongs to one thread, and does not cross a fork. */
 #pragma once
 
+#include "artifacts/digest.h"
 #include "artifacts/key.h"
 
 struct pack;
 struct store;
 
+bool store_is_at(const char *path);
 int store_open(const char *path, struct store **store, struct error *err);
 /* A store in name only, through which the objects, trees and tars of a bundle can be read. */
 int store_open_pack(struct pack *pack, struct store **store, struct error *err);
@@ -30,6 +32,27 @@ int store_key(struct store *store, const struct signing_key **key, struct error 
 
 /* Makes durable all that has been read from the database. */
 int store_sync(const struct store *store, struct error *err);
+
+/* Appends what SQLite finds wrong with its own pages and indexes, as a list of strings. */
+int store_check_pages(struct store *store, struct buffer *problems, struct error *err);
+
+/* What a writer counts on, with all that it is made of. */
+enum hold {
+    HOLD_OBJECT = 'o',
+    HOLD_TAR = 'a',
+    HOLD_TREE = 't',
+};
+
+/* Once `hold` has returned, what is still there of that content stays for the guard's life. */
+struct store_guard {
+    int (*hold)(void *context, enum hold kind, const struct digest *digest, struct error *err);
+    void *context;
+};
+
+/* Returns the one that it replaces. A zeroed guard holds nothing. */
+struct store_guard store_set_guard(struct store *store, struct store_guard guard);
+/* Call it before looking whether the content is there. Storing content holds it too. */
+int store_hold(struct store *store, enum hold kind, const struct digest *digest, struct error *err);
 
 /* `tick` hears of every piece of content that is stored or read. */
 void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context);

@@ -6,6 +6,7 @@
 #include "artifacts/db.h"
 #include "artifacts/store.h"
 
+#define STORE_DATABASE "store.db"
 #define STORE_KEY "signing.key"
 
 struct store {
@@ -28,6 +29,7 @@ struct store {
     void (*tick)(void *context, size_t bytes);
     void *tick_context;
     struct buffer *tap;
+    struct store_guard guard;
 };
 
 /* Writes a new key beside the present one. It takes over once it has signed the

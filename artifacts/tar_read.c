@@ -24,11 +24,9 @@ static void reader_close(struct tar_reader *reader)
     object_reader_close(&reader->body);
 }
 
-/* The tar is there, so a part that is not is plain damage. */
-static int part_failed(struct error *err)
+static int part_failed(const struct tar_reader *reader, struct error *err)
 {
-    err->code = err->code == ENOENT ? 0 : err->code;
-    return -1;
+    return content_part_failed(reader->store, CONTENT_TARS, &reader->row.digest, err);
 }
 
 static int reader_open(struct tar_reader *reader, const struct digest *digest, struct error *err)
@@ -38,7 +36,7 @@ static int reader_open(struct tar_reader *reader, const struct digest *digest, s
         return found < 0 ? -1 : content_missing(digest, err);
     hasher_start(&reader->whole);
     return object_open(reader->store, &reader->row.parts, &reader->records, err) < 0
-               ? part_failed(err)
+               ? part_failed(reader, err)
                : 0;
 }
 
@@ -76,7 +74,7 @@ static int reader_next(struct tar_reader *reader, struct piece *piece, struct er
         }
     }
     if (more < 0)
-        return part_failed(err);
+        return part_failed(reader, err);
     reader->size += piece->size;
     if (more > 0 && reader->size <= reader->row.size) {
         hasher_add(&reader->whole, piece->data, piece->size);

@@ -5,6 +5,7 @@
 #include "artifacts/imports.h"
 #include "artifacts/keydir.h"
 #include "artifacts/log.h"
+#include "artifacts/prunes.h"
 
 /* What is read when an entry is met that the store's present key did not sign. */
 struct keys {
@@ -25,6 +26,7 @@ struct trust {
     struct buffer given;
     struct keys keys;
     struct imports imports;
+    struct prunes prunes;
 };
 
 static void keys_free(struct keys *keys)
@@ -56,6 +58,7 @@ void trust_close(struct trust *trust)
     buffer_free(&trust->given);
     keys_free(&trust->keys);
     imports_free(&trust->imports);
+    prunes_free(&trust->prunes);
     free(trust);
 }
 
@@ -275,4 +278,24 @@ int trust_read_rotation(struct trust *trust, const struct digest *digest, struct
 bool trust_omits(const struct trust *trust, const struct entry *entry, const struct digest *content)
 {
     return entry->imported && imports_omitted(&trust->imports, &entry->import, content);
+}
+
+int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error *err)
+{
+    const struct digest *own = entry->imported ? &entry->import : &entry->self.digest;
+    OWNED_ENTRY prune = {0};
+    struct digest filed;
+    int found = prunes_look_up(trust->store, own, &filed, err);
+    if (found <= 0)
+        return found;
+    if (!digest_set_has(&trust->prunes.added, &filed) &&
+        (trust_read_record(trust, &filed, &prune, NULL, err) < 0 ||
+         log_check_filing(trust->store, &prune, err) < 0 ||
+         prunes_add(&trust->prunes, trust->store, &prune, err) < 0)) {
+        err->code = 0; /* it is not the content that is missing */
+        return error_wrap(err, "its prune");
+    }
+    if (!digest_set_has(&trust->prunes.released, own))
+        return error_set(err, ERROR_DAMAGED, "it is filed under a prune that did not release it");
+    return 1;
 }

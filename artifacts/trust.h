@@ -36,6 +36,9 @@ int trust_read_rotation(struct trust *trust, const struct digest *digest, struct
 bool trust_omits(const struct trust *trust, const struct entry *entry,
                  const struct digest *content);
 
+/* Returns 1 if a prune of the store's log released the entry, or the import that brought it. */
+int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error *err);
+
 /* Good until the next call on the trust. */
 struct trust_view {
     struct keyring signers;

@@ -10,20 +10,23 @@ static int failure(const struct draft *draft, struct error *err)
     return error_errno(err, errno, "cannot write %s", draft->path.data);
 }
 
-/* Where the file system allows, it has no name until it is whole, so a signal leaves nothing. */
-static int open_temporary(struct draft *draft, mode_t mode, struct error *err)
+static int choose_names(struct draft *draft, const char *given, bool follow, struct error *err)
 {
-    const char *path = buffer_text(&draft->path);
+    OWNED_MEMORY char *target = follow ? realpath(given, NULL) : NULL; /* of a link */
+    if (follow && !target && errno == ENOMEM)
+        return error_memory(err);
+    const char *path = target ? target : given;
     const char *slash = strrchr(path, '/');
     int folder_size = slash ? (int)(slash + 1 - path) : 0;
-    OWNED_BUFFER folder = {0};
-    buffer_printf(&folder, "%.*s.", folder_size, path);
+    buffer_printf(&draft->path, "%s", path);
+    buffer_printf(&draft->folder, "%.*s.", folder_size, path);
     buffer_printf(&draft->temporary, "%.*soutseal-%d.part", folder_size, path, (int)getpid());
-    if (buffer_check(&folder, err) < 0 || buffer_check(&draft->temporary, err) < 0)
-        return -1;
-    draft->file = open(folder.data, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
-    if (draft->file >= 0)
-        return 0;
+    return draft->path.failed || draft->folder.failed || draft->temporary.failed ? error_memory(err)
+                                                                                 : 0;
+}
+
+static int open_named(struct draft *draft, mode_t mode, struct error *err)
+{
     draft->file = open(draft->temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     draft->named = draft->file >= 0;
     return draft->named ? 0 : failure(draft, err);
@@ -34,14 +37,23 @@ int draft_open(struct draft *draft, const char *path, struct error *err)
     struct stat status;
     bool exists = stat(path, &status) == 0;
     bool replaceable = !exists || S_ISREG(status.st_mode);
-    OWNED_MEMORY char *target = exists && replaceable ? realpath(path, NULL) : NULL; /* of a link */
-    buffer_printf(&draft->path, "%s", target ? target : path);
-    if (buffer_check(&draft->path, err) < 0)
+    if (choose_names(draft, path, exists && replaceable, err) < 0)
         return -1;
-    if (replaceable)
-        return open_temporary(draft, exists ? status.st_mode & 0666 : 0666, err);
-    draft->file = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-    return draft->file < 0 ? failure(draft, err) : 0;
+    if (!replaceable) {
+        buffer_truncate(&draft->temporary, 0);
+        draft->file = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+        return draft->file < 0 ? failure(draft, err) : 0;
+    }
+    /* Where the file system allows, it has no name until it is whole, so a signal leaves nothing.
+     */
+    mode_t mode = exists ? status.st_mode & 0666 : 0666;
+    draft->file = open(draft->folder.data, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+    return draft->file >= 0 ? 0 : open_named(draft, mode, err);
+}
+
+int draft_open_private(struct draft *draft, const char *path, struct error *err)
+{
+    return choose_names(draft, path, true, err) < 0 ? -1 : open_named(draft, 0600, err);
 }
 
 static int give_name(struct draft *draft)
@@ -61,7 +73,9 @@ int draft_publish(struct draft *draft, struct error *err)
         (moves && rename(draft->temporary.data, draft->path.data) < 0))
         return failure(draft, err);
     draft->named = false;
-    return 0;
+    /* A folder that can be written to but not read cannot be synced. */
+    OWNED_FD folder = moves ? open(draft->folder.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    return folder >= 0 && fsync(folder) < 0 && errno != EINVAL ? failure(draft, err) : 0;
 }
 
 void draft_discard(struct draft *draft)
@@ -70,5 +84,6 @@ void draft_discard(struct draft *draft)
     if (draft->named)
         unlink(draft->temporary.data);
     buffer_free(&draft->temporary);
+    buffer_free(&draft->folder);
     buffer_free(&draft->path);
 }

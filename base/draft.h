@@ -7,6 +7,7 @@
 struct draft {
     int file;
     struct buffer path;
+    struct buffer folder;
     struct buffer temporary; /* empty for a pipe or a device */
     bool named;              /* the file is there under that name */
 };
@@ -18,5 +19,8 @@ struct draft {
     }
 
 int draft_open(struct draft *draft, const char *path, struct error *err);
+/* For a plain file that only its owner may read, and that can be opened again as `temporary`. */
+int draft_open_private(struct draft *draft, const char *path, struct error *err);
+/* Durable on return. */
 int draft_publish(struct draft *draft, struct error *err);
 void draft_discard(struct draft *draft);

@@ -2,9 +2,11 @@ add_executable(outseal_probes drill/probe.c)
 target_link_options(outseal_probes PRIVATE -static-pie -s LINKER:--gc-sections)
 
 add_library(outseal_broker STATIC
+    absence.c
     admission.c
     broker.c
     cache.c
+    cache_bound.c
     caller.c
     capture.c
     channel.c
@@ -33,7 +35,7 @@ add_library(outseal_broker STATIC
     lineage.c
     lock.c
     media.c
-    omitted.c
+    pins.c
     policy/document.c
     policy/policy.c
     recovery.c
@@ -64,9 +66,15 @@ add_library(outseal_broker STATIC
     status.c
     ticket.c
     tokens.c
+    upkeep/collect.c
+    upkeep/fsck.c
+    upkeep/fsck_content.c
+    upkeep/keep.c
+    upkeep/prune.c
     verify/audit.c
     verify/bundle.c
     verify/findings.c
+    verify/inspection.c
     verify/receipt.c
     verify/requirement.c
     verify/stock.c

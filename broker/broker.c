@@ -31,8 +31,13 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
     OWNED_BUFFER usual = {0};
     if (path && !*path)
         return error_set(err, ERROR_INVALID, "the store's path is empty; give --store a folder");
-    if ((!path && default_path(&usual, err) < 0) ||
-        store_open(path ? path : usual.data, &broker->store, err) < 0 ||
+    if (!path && default_path(&usual, err) < 0)
+        return -1;
+    path = path ? path : usual.data;
+    if (broker->must_exist && !store_is_at(path))
+        return error_set(err, ERROR_NOT_FOUND,
+                         "there is no store.db in %s; give --store the folder that has it", path);
+    if (store_open(path, &broker->store, err) < 0 ||
         trust_open(broker->store, given, &broker->trust, err) < 0)
         return -1;
     store_watch(broker->store, broker->progress.tick, broker->progress.context);

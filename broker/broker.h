@@ -19,12 +19,14 @@ struct broker {
     const struct caller *caller; /* whom the operation is for, or NULL for the store's owner */
     const struct ticket *ticket; /* optional: the id of the entry that it is to make */
     struct remote *remote;       /* if set, the store is only what a server has sent and proved */
+    bool must_exist;             /* no store is made for it */
 };
 
 #define OWNED_BROKER OWNED(broker_close) struct broker
 
-/* Set `progress`, and zero the rest. A NULL path means the default store. If keys are `given`, just
- * those are trusted. If not, runs whose broker died are recorded and cleaned up on the way. */
+/* Set `progress` and `must_exist`, and zero the rest. A NULL path means the default store. If keys
+ * are `given`, just those are trusted. If not, runs whose broker died are recorded and cleaned up
+ * on the way. */
 int broker_open(struct broker *broker, const char *path, const struct keyring *given,
                 struct error *err);
 void broker_close(struct broker *broker);

@@ -1,6 +1,14 @@
 #include "broker/cache.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+
+struct cache_name cache_name(const char *hash, const char *ending)
+{
+    struct cache_name name;
+    snprintf(name.text, sizeof name.text, "%s%s", hash, ending);
+    return name;
+}
 
 int cache_open(const struct broker *broker, const char *part, struct error *err)
 {

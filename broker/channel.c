@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "artifacts/log.h"
+#include "broker/absence.h"
 #include "broker/lock.h"
-#include "broker/omitted.h"
 #include "broker/ticket.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -120,13 +120,18 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
                   struct entry *entry, int *turn, struct error *err)
 {
     OWNED_ENTRY head = {0};
-    if (place->from && omitted_check_files(broker, place->from, NULL, err) < 0)
+    if (place->from && absence_check_files(broker, place->from, NULL, err) < 0)
         return -1;
     if (place->channel &&
         (caller_check_channel(broker, place->channel, err) < 0 ||
          (turn && (*turn = lock_channel(broker, place->channel, place->cancel_fd, err)) < 0) ||
          find_head(broker, place->channel, place->from, &head, err) < 0 ||
          check_head(place, &head, err) < 0))
+        return -1;
+
+    /* A head is never pruned, but one whose turn is not taken may stop being the head. */
+    if (!place->from && entry_link_is_set(&head.self) &&
+        absence_check_files(broker, &head, NULL, err) < 0)
         return -1;
 
     entry_start(entry, kind, store_origin(broker->store));

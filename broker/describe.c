@@ -6,6 +6,7 @@
 #include "artifacts/imports.h"
 #include "artifacts/value.h"
 #include "base/text.h"
+#include "broker/absence.h"
 #include "broker/caller.h"
 #include "broker/capture.h"
 #include "broker/grants/network.h"
@@ -180,6 +181,8 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
     value_set(&out, "usage",
               json_pack("{so so so}", "wall_ms", number(outcome->wall_ms), "cpu_ms",
                         number(outcome->cpu_ms), "peak_memory", number(outcome->peak_memory)));
+    if (entry->kind == ENTRY_PRUNE)
+        value_set(&out, "released", number(value_number(entry->request, "count")));
     struct rotation half;
     if (rotation_read(entry, &half)) {
         value_set(&out, "retired", json_string(public_key_id(&half.retired).text));
@@ -213,16 +216,21 @@ int describe_granted(const struct broker *broker, const struct entry *entry, jso
     return *out ? 0 : error_memory(err);
 }
 
-static int describe_stream(struct store *store, const struct entry *entry, size_t which,
+static int describe_stream(const struct broker *broker, const struct entry *entry, size_t which,
                            json_t **out, json_t **truncated, struct error *err)
 {
     const struct entry_stream *stream = &entry->streams[which];
     OWNED_BUFFER text = {0};
-    if (entry->kind == ENTRY_RUN && capture_excerpt(store, stream, MAX_INLINE_TEXT, &text, err) < 0)
+    bool absent = entry->kind == ENTRY_RUN &&
+                  capture_excerpt(broker->store, stream, MAX_INLINE_TEXT, &text, err) < 0;
+    if (absent && absence_excuse(broker, entry, &stream->kept.digest, err) < 0)
         return error_wrap(err, "%s", entry_stream_name(which));
+    if (absent)
+        buffer_truncate(&text, 0);
     value_set(out, entry_stream_name(which), value_from_lossy(text.data, text.size));
     value_set(truncated, entry_stream_name(which),
-              json_boolean(stream->kept.size > MAX_INLINE_TEXT || stream->cut));
+              json_boolean(stream->kept.size > text.size || stream->kept.size > MAX_INLINE_TEXT ||
+                           stream->cut));
     return 0;
 }
 
@@ -361,7 +369,7 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
         return -1;
     json_auto_t *truncated = json_object();
     for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
-        if (describe_stream(broker->store, entry, i, out, &truncated, err) < 0)
+        if (describe_stream(broker, entry, i, out, &truncated, err) < 0)
             return -1;
 
     struct change_list changes = {.items = json_array()};
@@ -371,8 +379,10 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
     value_set(&truncated, "changes",
               json_boolean(stopped || !digest_equal(base, &entry->parent_state)));
     value_set(out, "truncated", TAKE(truncated));
-    if (stopped < 0 || describe_skipped(broker->store, entry, out, err) < 0)
+    int pruned = stopped < 0 ? -1 : absence_is_pruned(broker, entry, err);
+    if (pruned < 0 || describe_skipped(broker->store, entry, out, err) < 0)
         return -1;
+    value_set(out, "pruned", json_boolean(pruned));
     if (entry->kind == ENTRY_RUN)
         describe_run(entry, out);
     if ((entry->kind == ENTRY_RUN && describe_inputs(broker, entry, out, err) < 0) ||

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "artifacts/pack.h"
+#include "broker/absence.h"
 #include "broker/describe.h"
-#include "broker/omitted.h"
 #include "broker/ref.h"
 #include "broker/retrieve.h"
 
@@ -53,7 +53,7 @@ static int rehearse(const struct broker *broker, enum excerpt_part part, const c
     }
     if (part == EXCERPT_LISTING)
         return 0;
-    if (omitted_check_files(broker, &found.entry, item, err) < 0)
+    if (absence_check_files(broker, &found.entry, item, err) < 0)
         return -1;
     if (item->type != NODE_FOLDER)
         return note_file(digests, item, err);
@@ -66,12 +66,22 @@ int excerpt_write(const struct broker *broker, enum excerpt_part part, const cha
                   const char *since, const struct sink *to, struct error *err)
 {
     OWNED_BUFFER digests = {0};
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER ref = {0};
+    buffer_printf(&ref, "%.*s", (int)strcspn(where, ":"), where);
+    /* Asked before the tap, which must not catch a prune's list of others' entries. */
+    int pruned = buffer_check(&ref, err) < 0 || ref_resolve(broker, ref.data, &entry, err) < 0
+                     ? -1
+                     : absence_is_pruned(broker, &entry, err);
+    if (pruned < 0)
+        return -1;
     store_tap(broker->store, &digests);
     int result = rehearse(broker, part, where, since, &digests, err);
     store_tap(broker->store, NULL);
 
     OWNED(pack_writer_free) struct pack_writer writer = {0};
-    if (result < 0 || buffer_check(&digests, err) < 0 || pack_writer_open(&writer, to, err) < 0)
+    if (result < 0 || buffer_check(&digests, err) < 0 || pack_writer_open(&writer, to, err) < 0 ||
+        (pruned && pack_add(&writer, PACK_PRUNED, entry.self.id, &(struct buffer){0}, err) < 0))
         return -1;
     BUFFER_EACH (const struct digest, digest, &digests)
         if (pack_add_object(&writer, broker->store, digest, err) < 0)

@@ -6,10 +6,10 @@
 #include "artifacts/content.h"
 #include "artifacts/log.h"
 #include "artifacts/tar.h"
+#include "broker/absence.h"
 #include "broker/caller.h"
 #include "broker/ledger.h"
 #include "broker/lineage.h"
-#include "broker/omitted.h"
 #include "broker/ref.h"
 
 struct packing {
@@ -25,10 +25,12 @@ struct packing {
     struct digest_set imports; /* that are in, to vouch for those */
     struct digest_set whole;   /* folders that are in, with their files */
     struct digest_set outline; /* and those whose nodes are */
+    struct digest_set remains; /* and those with all their files that were not pruned */
 
     /* For the entry at hand. */
     const struct entry *entry;
     bool has_every_file;
+    bool lacks; /* an input or a stream */
 };
 
 static void packing_free(struct packing *job)
@@ -41,6 +43,7 @@ static void packing_free(struct packing *job)
     digest_set_free(&job->imports);
     digest_set_free(&job->whole);
     digest_set_free(&job->outline);
+    digest_set_free(&job->remains);
 }
 
 void export_result_free(struct export_result *result)
@@ -69,6 +72,48 @@ static int add_whole(struct packing *job, const char *name, const struct digest 
 {
     return tree_walk(&(struct tree_walk){job->broker->store, &job->whole, add_node_or_file, job},
                      name, root, err);
+}
+
+static int mark_pruned(struct packing *job, struct error *err)
+{
+    return pack_add(&job->writer, PACK_PRUNED, job->entry->self.id, &(struct buffer){0}, err);
+}
+
+/* For an input or a stream, which is absent only if it was pruned, here or where it came from. */
+static int add_if_kept(void *context, const struct digest *digest, struct error *err)
+{
+    struct packing *job = context;
+    uint64_t members = job->writer.names.count;
+    if (add_object(job, digest, err) == 0)
+        return 0;
+    if (job->request->complete || job->writer.names.count != members)
+        return absence_explain(job->broker, job->entry, digest, err);
+    job->result->complete = false;
+    job->lacks = true;
+    return absence_excuse(job->broker, job->entry, digest, err) < 0 ? -1 : mark_pruned(job, err);
+}
+
+static int add_input(void *job, const struct tree_entry *entry, struct error *err)
+{
+    return entry->type == NODE_FILE ? add_if_kept(job, &entry->digest, err)
+                                    : add_node(job, entry, err);
+}
+
+static int add_given(struct packing *job, const struct entry *entry, struct error *err)
+{
+    OWNED(digest_set_free) struct digest_set seen = {0};
+    job->entry = entry;
+    job->lacks = false;
+    int pruned = absence_is_pruned(job->broker, entry, err);
+    if (pruned < 0 || (pruned && mark_pruned(job, err) < 0) ||
+        entry_visit_streams(entry, add_if_kept, job, err) < 0)
+        return -1;
+    if (entry->kind != ENTRY_RUN || digest_set_has(&job->whole, &entry->inbox))
+        return 0;
+    struct tree_walk walk = {job->broker->store, pruned ? &job->remains : &seen, add_input, job};
+    if (tree_walk(&walk, "/inbox", &entry->inbox, err) < 0)
+        return -1;
+    return pruned || job->lacks ? 0 : add_whole(job, "/inbox", &entry->inbox, err);
 }
 
 static int add_proof(struct packing *job, const struct entry *entry, struct error *err)
@@ -108,7 +153,7 @@ static int add_import(struct packing *job, const struct entry *entry, struct err
         buffer_append_item(&job->origins, entry->origin);
     int fresh = digest_set_add(&job->imports, &entry->import, err);
     if (fresh > 0 && (add_receipt(job, PACK_IMPORT, &entry->import, &import, err) < 0 ||
-                      entry_visit_objects(&import, add_object, job, err) < 0))
+                      entry_visit_records(&import, add_object, job, err) < 0))
         return error_wrap(err, "its import");
     return fresh < 0 ? -1 : buffer_check(&job->origins, err);
 }
@@ -119,11 +164,11 @@ static int add_entry(struct packing *job, const struct entry *entry, struct erro
     struct tree_walk outline = {job->broker->store, &job->outline, add_node, job};
     if (add_receipt(job, PACK_RECEIPT, &entry->self.digest, &again, err) < 0 ||
         (entry->imported && add_import(job, entry, err) < 0) ||
-        entry_visit_objects(entry, add_object, job, err) < 0 ||
+        entry_visit_records(entry, add_object, job, err) < 0 ||
         tree_walk(&outline, "/outbox", &entry->parent_state, err) < 0 ||
         tree_walk(&outline, "/outbox", &entry->state, err) < 0)
         return -1;
-    return entry->kind == ENTRY_RUN ? add_whole(job, "/inbox", &entry->inbox, err) : 0;
+    return add_given(job, entry, err);
 }
 
 static int add_written_file(void *context, const struct change *change, struct error *err)
@@ -133,7 +178,7 @@ static int add_written_file(void *context, const struct change *change, struct e
     if (!diff_writes_file(change))
         return 0;
     if (job->request->complete && add_object(job, digest, err) < 0) {
-        omitted_explain(job->broker, job->entry, digest, err);
+        absence_explain(job->broker, job->entry, digest, err);
         return error_wrap(err, "/outbox/%s", change->path);
     }
     job->has_every_file &= pack_writer_has(&job->writer, PACK_OBJECT, digest_hex(digest).text);
@@ -152,11 +197,11 @@ static int add_artifact(struct packing *job, const struct entry *entry, struct e
     int found = job->has_every_file
                     ? content_get_composite(store, CONTENT_TARS, &entry->artifact, &tar, err)
                     : 0;
-    if (found == 0 && job->has_every_file &&
-        (job->request->complete || !trust_omits(job->broker->trust, entry, &entry->artifact))) {
+    if (found == 0 && job->has_every_file) {
         content_missing(&entry->artifact, err);
-        omitted_explain(job->broker, entry, &entry->artifact, err);
-        return error_wrap(err, "its artifact");
+        if ((job->request->complete ? absence_explain : absence_excuse)(job->broker, entry,
+                                                                        &entry->artifact, err) < 0)
+            return error_wrap(err, "its artifact");
     }
     job->result->complete &= found > 0;
     struct digest_text key = digest_hex(&entry->artifact);
@@ -264,7 +309,7 @@ int export_bundle(const struct broker *broker, const struct export_request *requ
     struct source source = lineage_store_source(broker);
     broker_phase(broker, "exporting");
     if (ref_resolve(broker, request->ref, &result->entry, err) < 0 ||
-        omitted_check_files(broker, head, NULL, err) < 0 ||
+        absence_check_files(broker, head, NULL, err) < 0 ||
         lineage_trace(&source, &head->self, &job.lineage, err) < 0 ||
         check_in_view(&job, err) < 0 ||
         ledger_sign(broker, &job.ledger, &job.checkpoint, &job.note, err) < 0 ||

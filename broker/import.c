@@ -237,7 +237,7 @@ static int commit(struct intake *intake, const struct verification *result, stru
     import->parent = result->entry.self;
     import->parent_state = result->entry.state;
     import->request = seal_request(intake->broker, import);
-    if (imports_describe(store, import, &links, &result->omitted, err) < 0 ||
+    if (imports_describe(store, import, &links, &result->absent, err) < 0 ||
         seal_state(intake->broker, import, &import->parent_state, NULL, err) < 0)
         return -1;
     return log_append_import(store, import, supply, intake, err);

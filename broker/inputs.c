@@ -7,7 +7,7 @@
 #include "artifacts/scan.h"
 #include "artifacts/value.h"
 #include "base/text.h"
-#include "broker/omitted.h"
+#include "broker/absence.h"
 #include "broker/ref.h"
 
 void inputs_free(struct inputs *inputs)
@@ -146,7 +146,7 @@ static int find_in_store(const struct broker *broker, struct input *input, struc
 {
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, input->source + 1, &found, err) < 0 ||
-        omitted_check_files(broker, &found.entry, &found.item.entry, err) < 0)
+        absence_check_files(broker, &found.entry, &found.item.entry, err) < 0)
         return -1;
     if (found.item.entry.type == NODE_LINK)
         return error_set(err, ERROR_INVALID, "%s is a link to '%s'; name a file or folder",
@@ -272,6 +272,11 @@ int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct
 int inputs_repeat(const struct broker *broker, const struct entry *original, struct entry *entry,
                   json_t **asked, struct error *err)
 {
+    struct tree_entry inbox = {"/inbox", NODE_FOLDER, .digest = original->inbox};
+    struct tree_entry fed = {"stdin", NODE_FILE, .digest = original->stdin_digest};
+    if (absence_check_files(broker, original, &inbox, err) < 0 ||
+        (original->has_stdin && absence_check_files(broker, original, &fed, err) < 0))
+        return -1;
     entry->inputs = calloc(original->input_count + 1, sizeof *entry->inputs);
     if (!entry->inputs)
         return error_memory(err);

@@ -8,12 +8,13 @@ int lease_begin(const struct broker *broker, struct lease *lease, struct error *
     if (lock < 0)
         return -1;
     *lease = (struct lease){broker->store, lock, .mark.entries = -1};
-    return lease_keep(lease, err);
+    lease->outer = store_set_guard(broker->store, pins_guard(&lease->pins));
+    return pins_open(broker, &lease->pins, err) < 0 ? -1 : lease_keep(lease, err);
 }
 
 int lease_keep(struct lease *lease, struct error *err)
 {
-    return content_mark(lease->store, &lease->mark, err);
+    return sweep_mark(lease->store, &lease->mark, err);
 }
 
 void lease_give_back(struct lease *lease, const char *intent)
@@ -23,7 +24,7 @@ void lease_give_back(struct lease *lease, const char *intent)
     struct error ignored;
     content_discard(lease->store);
     if (lock_store_alone(lease->lock, true)) {
-        content_roll_back(lease->store, &lease->mark, intent, &ignored);
+        sweep_roll_back(lease->store, &lease->mark, intent, &ignored);
         lock_store_alone(lease->lock, false);
     }
 }
@@ -32,6 +33,8 @@ void lease_end(struct lease *lease)
 {
     if (!lease->store)
         return;
+    store_set_guard(lease->store, lease->outer);
     content_discard(TAKE(lease->store));
+    pins_close(&lease->pins);
     fd_close(&lease->lock);
 }

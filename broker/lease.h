@@ -1,19 +1,21 @@
-/* Staged content looks unused until an entry names it. So whoever stages holds the lease, shared,
- * until that entry is committed, and nothing is deleted from a store without holding it alone. */
+/* Content looks unused until an entry names it. So whoever writes has a lease until that entry is
+ * committed, which pins all that it stores or builds on. */
 #pragma once
 
-#include "artifacts/content.h"
-#include "broker/broker.h"
+#include "artifacts/sweep.h"
+#include "broker/pins.h"
 
 struct lease {
     struct store *store;
     int lock;
-    struct content_mark mark;
+    struct sweep_mark mark;
+    struct pins pins;
+    struct store_guard outer;
 };
 
 #define OWNED_LEASE OWNED(lease_end) struct lease
 
-/* Takes a zeroed lease. */
+/* Takes a zeroed lease, which must not move. */
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err);
 /* What has been staged so far stays, whatever comes next. */
 int lease_keep(struct lease *lease, struct error *err);

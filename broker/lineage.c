@@ -160,12 +160,19 @@ static int read_from_store(void *trust, const struct entry_link *link, struct en
     return trust_read(trust, &link->digest, entry, NULL, err);
 }
 
-static bool store_omits(void *trust, const struct entry *entry, const struct digest *content)
+static bool store_omits(void *trust, const struct entry *entry, const struct digest *content,
+                        bool written)
 {
     return trust_omits(trust, entry, content);
 }
 
+static int store_pruned(void *trust, const struct entry *entry, struct error *err)
+{
+    return trust_is_pruned(trust, entry, err);
+}
+
 struct source lineage_store_source(const struct broker *broker)
 {
-    return (struct source){broker->store, read_from_store, store_omits, .context = broker->trust};
+    return (struct source){broker->store, read_from_store, store_omits, store_pruned,
+                           .context = broker->trust};
 }

@@ -11,8 +11,12 @@ struct source {
     /* Fills a zeroed entry, if a trusted key signed it. */
     int (*read)(void *context, const struct entry_link *link, struct entry *entry,
                 struct error *err);
-    /* Whether the content may be absent without that being damage. */
-    bool (*omits)(void *context, const struct entry *entry, const struct digest *content);
+    /* Whether the content was left out of a bundle. It is `written` if it is a file of a state, or
+     * an artifact. */
+    bool (*omits)(void *context, const struct entry *entry, const struct digest *content,
+                  bool written);
+    /* Returns 1 if the entry was pruned, or 0. */
+    int (*is_pruned)(void *context, const struct entry *entry, struct error *err);
     /* Optional: whatever `read` leaves unchecked of the entry's place in its log. */
     int (*check_place)(void *context, const struct entry *entry, struct error *err);
     void *context;
@@ -26,7 +30,8 @@ struct step {
     /* What an audit found. */
     char *problem; /* or NULL */
     bool after_broken;
-    bool omits;
+    bool pruned;
+    bool lacks;  /* some of its content, by agreement */
     bool hidden; /* from the caller, who is told only its digest and whether it holds */
 
     /* The rest is set only if its receipt could be read. */

@@ -12,6 +12,18 @@ enum {
     RETRY_MS = 10,
 };
 
+enum {
+    STORE_BYTE,
+    UPKEEP_BYTE,
+    GATE_BYTE,
+    FIRST_NAMED_BYTE,
+};
+
+static struct flock range_of(off_t byte, short type)
+{
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
 static int take(const struct broker *broker, off_t byte, short type, const char *waiting,
                 struct error *err)
 {
@@ -22,7 +34,7 @@ static int take(const struct broker *broker, off_t byte, short type, const char 
     if (file < 0)
         return error_errno(err, errno, "cannot open %s/cache/locks", store_path(broker->store));
 
-    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    struct flock range = range_of(byte, type);
     if (fcntl(file, F_OFD_SETLK, &range) == 0)
         return fd_take(&file);
     if (errno == EAGAIN && !waiting)
@@ -34,13 +46,13 @@ static int take(const struct broker *broker, off_t byte, short type, const char 
     return error_errno(err, errno, "cannot lock the store");
 }
 
-/* No channel is named like a run, and none lands on the store's byte, which is 0. */
+/* No channel is named like a run. */
 static off_t byte_of(const char *name)
 {
     struct digest digest = digest_of_text(name);
     uint64_t number;
     memcpy(&number, digest.bytes, sizeof number);
-    return (off_t)(number >> 2) + 1;
+    return (off_t)(number >> 2) + FIRST_NAMED_BYTE;
 }
 
 int lock_channel(const struct broker *broker, const char *channel, const int *cancel_fd,
@@ -83,11 +95,45 @@ int lock_unpacking(const struct broker *broker, const char *tree, struct error *
 
 int lock_store(const struct broker *broker, struct error *err)
 {
-    return take(broker, 0, F_RDLCK, "waiting for the store", err);
+    return take(broker, STORE_BYTE, F_RDLCK, "waiting for the store", err);
+}
+
+int lock_upkeep(const struct broker *broker, struct error *err)
+{
+    return take(broker, UPKEEP_BYTE, F_WRLCK, "waiting for another prune or gc", err);
+}
+
+int lock_gate(const struct broker *broker, struct error *err)
+{
+    return take(broker, GATE_BYTE, F_WRLCK, "deleting", err);
 }
 
 bool lock_store_alone(int lock, bool alone)
 {
-    struct flock range = {.l_type = alone ? F_WRLCK : F_RDLCK, .l_whence = SEEK_SET, .l_len = 1};
+    struct flock range = range_of(STORE_BYTE, alone ? F_WRLCK : F_RDLCK);
     return fcntl(lock, F_OFD_SETLK, &range) == 0;
+}
+
+static bool is_free(int lock, off_t byte)
+{
+    struct flock range = range_of(byte, F_RDLCK);
+    return fcntl(lock, F_OFD_GETLK, &range) == 0 && range.l_type == F_UNLCK;
+}
+
+bool lock_upkeep_is_idle(int lock)
+{
+    return is_free(lock, UPKEEP_BYTE);
+}
+
+int lock_pass_gate(int lock, struct error *err)
+{
+    if (is_free(lock, GATE_BYTE))
+        return 0;
+    struct flock range = range_of(GATE_BYTE, F_RDLCK);
+    while (fcntl(lock, F_OFD_SETLKW, &range) < 0)
+        if (errno != EINTR)
+            return error_errno(err, errno, "cannot lock the store");
+    range.l_type = F_UNLCK;
+    return fcntl(lock, F_OFD_SETLK, &range) < 0 ? error_errno(err, errno, "cannot unlock the store")
+                                                : 0;
 }

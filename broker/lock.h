@@ -9,7 +9,8 @@
 /* Waits for whoever is adding to the channel, or until the optional `cancel_fd` is readable. */
 int lock_channel(const struct broker *broker, const char *channel, const int *cancel_fd,
                  struct error *err);
-/* Marks a run as live. It does not wait, and fails with ERROR_CONFLICT if another holds it. */
+/* Marks a run, or a file of pins, as live. It does not wait, and fails with ERROR_CONFLICT if
+ * another holds it. */
 int lock_run(const struct broker *broker, const char *id, struct error *err);
 /* Marks an unpacked image as in use. To have it `alone` does not wait, and fails like the above. */
 int lock_image(const struct broker *broker, const char *tree, bool alone, struct error *err);
@@ -18,5 +19,15 @@ int lock_unpacking(const struct broker *broker, const char *tree, struct error *
 /* The lock behind lease.h, shared. */
 int lock_store(const struct broker *broker, struct error *err);
 
-/* Makes that one exclusive, or shared again, if it can without waiting. */
+/* Waits for any other prune or gc. */
+int lock_upkeep(const struct broker *broker, struct error *err);
+/* Stops every writer at its next pin. */
+int lock_gate(const struct broker *broker, struct error *err);
+
+/* The rest take a descriptor from above. */
+
+/* Makes the store's lock exclusive, or shared again, if it can without waiting. */
 bool lock_store_alone(int lock, bool alone);
+bool lock_upkeep_is_idle(int lock);
+/* Returns once no one has the gate. */
+int lock_pass_gate(int lock, struct error *err);

@@ -74,4 +74,5 @@ void recovery_run(const struct broker *broker)
     OWNED_FD journals = network_open_folder(broker);
     recover_each_in(broker, runs);
     recover_each_in(broker, journals);
+    pins_tidy(broker);
 }

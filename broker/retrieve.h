@@ -13,7 +13,7 @@ typedef int listing_visitor(void *context, const char *path, const struct tree_e
 /* What is in the folder at REF[:PATH], or the one file or link that is there. */
 int retrieve_listing(const struct broker *broker, const char *where, listing_visitor *visit,
                      void *context, struct error *err);
-/* Fails unless REF:PATH is a plain file. */
+/* Fails unless REF:PATH is a plain file, and one that was not pruned or omitted. */
 int retrieve_find_file(const struct broker *broker, const char *where, struct location *found,
                        struct error *err);
 /* `where` is REF:PATH, or sha256:HEX for a file, log or artifact. */

@@ -5,6 +5,7 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "base/mask.h"
+#include "broker/cache_bound.h"
 #include "broker/channel.h"
 #include "broker/edit.h"
 #include "broker/lock.h"
@@ -24,6 +25,7 @@ static void release_plan(struct run *run)
 /* The locks go last: they are what says that the rest is still in use. */
 static void run_free(struct run *run)
 {
+    uint64_t cache_size = policy_cache_size(&run->admitted.policy);
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         capture_close(&run->captures[i]);
     fd_close(&run->stdin_file);
@@ -36,6 +38,8 @@ static void run_free(struct run *run)
     fd_close(&run->alive);
     fd_close(&run->turn);
     lease_end(&run->lease);
+    if (run->cache_grew || run->unpacked.fresh)
+        cache_trim(run->broker, cache_size, NULL);
 }
 
 int run_check_store(const struct broker *broker, struct error *err)
@@ -207,6 +211,31 @@ static int execute(struct run *run, struct error *err)
     return network_stop(&run->network, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
 }
 
+static int store_outbox(struct run *run, struct error *err)
+{
+    struct digest state;
+    struct screen screen = {&run->admitted.grants.charter.secrets,
+                            .parent_state = &run->entry->parent_state};
+    if (workspace_scan(&run->workspace, &screen, &run->skipped, &state, err) < 0)
+        return -1;
+    return seal_state(run->broker, run->entry, &state, &run->skipped, err);
+}
+
+/* A file that only moved is not stored again. If its stored copy then proves damaged, the one in
+ * the outbox heals it. */
+static int store_and_heal(struct run *run, struct error *err)
+{
+    struct skipped before = run->skipped;
+    if (store_outbox(run, err) == 0)
+        return 0;
+    if (err->kind != ERROR_DAMAGED)
+        return -1;
+    buffer_truncate(&run->skipped.items, before.items.size);
+    run->skipped.count = before.count;
+    index_free(&run->workspace.index);
+    return store_outbox(run, err);
+}
+
 static int seal(struct run *run, struct error *err)
 {
     struct entry *entry = run->entry;
@@ -219,20 +248,17 @@ static int seal(struct run *run, struct error *err)
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         if (run->captures[i].failure)
             return error_errno(err, run->captures[i].failure, "cannot record the output");
-    struct digest state;
-    struct screen screen = {&run->admitted.grants.charter.secrets,
-                            .parent_state = &entry->parent_state};
-    if (workspace_scan(&run->workspace, &screen, &run->skipped, &state, err) < 0 ||
-        run_store_logs(run, err) < 0)
+    if (store_and_heal(run, err) < 0 || run_store_logs(run, err) < 0)
         return error_wrap(err, "sealing");
     broker_phase(run->broker, "signing");
     entry->advanced = entry->channel[0] && !run->request->drill &&
                       (!run->request->atomic || status_is_success(&entry->outcome));
-    if (seal_state(run->broker, entry, &state, &run->skipped, err) < 0 || run_commit(run, err) < 0)
+    if (run_commit(run, err) < 0)
         return error_wrap(err, "sealing");
     /* What was skipped is still on the disk, and may hold a secret. */
-    if (screen.secrets->size == 0 || run->skipped.count == 0)
-        workspace_keep(&run->workspace);
+    if (run->admitted.grants.charter.secrets.size == 0 || run->skipped.count == 0)
+        run->cache_grew = workspace_keep(&run->workspace, &entry->state,
+                                         policy_cache_size(&run->admitted.policy));
     return 0;
 }
 

@@ -26,6 +26,7 @@ struct run {
     int alive;
     int stdin_file;
     bool ended; /* its intent has */
+    bool cache_grew;
 };
 
 /* Says in the entry how it is to be run, as far as that is planned. */

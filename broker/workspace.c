@@ -7,16 +7,11 @@
 #include "artifacts/checkout.h"
 #include "artifacts/scan.h"
 #include "broker/cache.h"
+#include "broker/cache_bound.h"
 
-struct index_name {
-    char text[sizeof(struct digest_text) + sizeof ".index"];
-};
-
-static struct index_name index_name(const struct workspace *workspace)
+static struct cache_name index_name(const struct workspace *workspace)
 {
-    struct index_name name;
-    snprintf(name.text, sizeof name.text, "%s.index", workspace->cached_as.text);
-    return name;
+    return cache_name(workspace->cached_as.text, CACHE_INDEX_ENDING);
 }
 
 /* Opens a folder, making it if it is absent, and leaves it as a new one would be: whatever the
@@ -117,19 +112,24 @@ int workspace_scan(struct workspace *workspace, const struct screen *screen,
     if (outbox < 0)
         return error_errno(err, errno, "cannot read the outbox");
     return scan_outbox(workspace->broker->store, outbox, &known, &workspace->index, screen, skipped,
-                       state, err);
+                       state, &workspace->usage, err);
 }
 
-void workspace_keep(struct workspace *workspace)
+bool workspace_keep(struct workspace *workspace, const struct digest *state, uint64_t bound)
 {
     const char *name = workspace->cached_as.text;
     struct error ignored;
     OWNED_FD cache = name[0] ? cache_open(workspace->broker, CACHE_CHANNELS, &ignored) : -1;
-    if (cache < 0 || dir_remove(cache, name) < 0 ||
-        renameat(workspace->dir, JOB_OUTBOX, cache, name) < 0)
-        return;
+    if (cache < 0 || dir_remove(cache, name) < 0)
+        return false;
+    struct cache_name note = cache_name(name, CACHE_NOTE_ENDING);
+    bool grown = cache_note(cache, note.text, &workspace->usage, state, bound);
+    if (renameat(workspace->dir, JOB_OUTBOX, cache, name) < 0)
+        return false;
     index_settle(&workspace->index, workspace->dir);
     index_save(&workspace->index, cache, index_name(workspace).text);
+    /* A trim takes the note of an outbox that is in use, and the outbox is then not counted. */
+    return grown || faccessat(cache, note.text, F_OK, 0) < 0;
 }
 
 /* What cannot be removed now is swept by the next process to open the store. */

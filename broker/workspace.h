@@ -30,6 +30,7 @@ int workspace_fill(struct workspace *workspace, const struct digest *state,
 /* Stores the outbox. No process of the run may be left. */
 int workspace_scan(struct workspace *workspace, const struct screen *screen,
                    struct skipped *skipped, struct digest *state, struct error *err);
-/* Hands the scanned outbox back to the cache, for the channel's next run. */
-void workspace_keep(struct workspace *workspace);
+/* Hands the scanned outbox back to the cache, for the channel's next run. Returns whether the cache
+ * may now be over its bound. */
+bool workspace_keep(struct workspace *workspace, const struct digest *state, uint64_t bound);
 void workspace_remove(struct workspace *workspace);

@@ -963,7 +963,7 @@ components:
          artifact, state, caller, usage]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        kind: {type: string, examples: [run, put, fork, reset, import, key]}
+        kind: {type: string, examples: [run, put, fork, reset, import, key, prune]}
         channel: {type: [string, 'null']}
         previous: {$ref: '#/components/schemas/Link'}
         parent: {$ref: '#/components/schemas/Link'}
@@ -995,6 +995,7 @@ components:
         replays: {$ref: '#/components/schemas/Link'}
         grants: {type: [array, 'null'], items: {type: object, required: [kind]}}
         network: {type: [object, 'null']}
+        released: {type: integer, description: How many entries a prune released}
         connections: {type: array, items: {type: object}}
     Run:
       description: As `show --json` prints it. Until a run has ended, what is unknown is null
@@ -1016,6 +1017,7 @@ components:
             required: [path, reason]
             additionalProperties: {type: string}
         skipped_count: {type: integer}
+        pruned: {type: boolean, description: If so its content may be gone}
         logs: {type: object, required: [stdout, stderr]}
         limits: {type: object, additionalProperties: {type: object, required: [value, enforced]}}
         image: {type: object, required: [name, pinned]}
@@ -1101,6 +1103,8 @@ components:
         holds: {type: array, items: {type: string}}
         entries: {type: integer}
         bytes: {type: integer}
+        pruned: {type: integer}
+        omitted: {type: integer}
     Checkpoint:
       type: object
       required: [origin, size, root, signer, checkpoint]

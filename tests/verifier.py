@@ -30,6 +30,7 @@ MOST_BYTES = {
     f"artifacts/{HEX}": 128,
     rf"(receipts|imports)/{ID}\.json": 1 << 20,
     rf"rotations/{ID}\.json": 16384,
+    rf"pruned/{ID}": 0,
     rf"proofs/{ID}\.tlog-proof|consistency": 4096,
     "checkpoint|manifest": 1024,
     "format": 64,
@@ -234,7 +235,7 @@ class Bundle:
     def __init__(self, data):
         """Step 1."""
         self.members, self.roll = {}, hashlib.sha256()
-        self.used, self.omitted = {"consistency"}, set()
+        self.used, self.absent = {"consistency"}, set()
         self.nodes, self.heights = {}, {}
         for member, content in read_tar(data, 65536, "the bundle"):
             name, digest = member.name, sha(content).hex()
@@ -363,7 +364,7 @@ class Bundle:
         return found
 
     def node(self, digest):
-        """Return a node as {name: Item}. Of step 9, check its files' sizes and note the omitted."""
+        """Return a node as {name: Item}. Of step 9, check its files' sizes and note the absent."""
         if digest in self.nodes:
             return self.nodes[digest]
         data, bad = self.read(f"objects/{digest}"), f"node {digest} is malformed"
@@ -389,7 +390,7 @@ class Bundle:
                 if (member := f"objects/{item.value}") in self.members:
                     need(len(self.view(member)) == size, f"{member} has not its node's size")
                 else:
-                    self.omitted.add(item.value)
+                    self.absent.add(item.value)
             items[name], before = item, name
         self.nodes[digest] = items
         return items
@@ -416,7 +417,7 @@ class Bundle:
         need(entry.start == (parent.state if parent else EMPTY), f"{entry.id}: wrong parent-state")
         named = digest_of(entry.deps["parent"]) if "parent" in entry.deps else None
         need(named == (parent and parent.digest), f"{entry.id}: wrong parent dependency")
-        if entry.kind in ("fork", "reset", "import", "key"):
+        if entry.kind in ("fork", "reset", "import", "key", "prune"):
             need(entry.state == entry.start, f"{entry.id} is a {entry.kind} that changes the state")
 
     def check_inputs(self, entry, lineage):
@@ -477,7 +478,7 @@ class Bundle:
 
         name = f"artifacts/{entry.artifact}"
         if name not in self.members:
-            self.omitted.add(entry.artifact)
+            self.absent.add(entry.artifact)
             return
         records, size = match(f"({HEX}) ({NUMBER})\n", self.read(name), name)
         need(sum(map(len, self.expand(records))) == int(size), f"{name} has the wrong size")
@@ -498,24 +499,36 @@ class Bundle:
             need(length <= 65536 and at <= len(data), f"records {records} are malformed")
             yield part if length else self.view(f"objects/{part.hex()}")
 
+    def stream_size(self, digest, pruned):
+        """Return None for one that is absent, which only a pruned run's may be."""
+        if pruned and f"objects/{digest}" not in self.members:
+            self.absent.add(digest)
+            return None
+        return len(self.view(f"objects/{digest}"))
+
     def check_content(self, entry):
         """Step 9, but for the head's files."""
         self.check_tree(entry.start, whole=False)
         self.check_tree(entry.state, whole=False)
         self.array(entry.byproducts["skipped"]["annotations"]["items"])
-        lists = {"run": ["argv", "env"], "put": ["names"]}
+        lists = {"run": ["argv", "env"], "put": ["names"], "prune": ["names"]}
         for field in lists.get(entry.kind, []):
             self.array(entry.external[field])
         if entry.kind == "import":
             self.imported(entry)
+        if entry.kind == "prune":
+            self.view(f"objects/{entry.external['pruned']['sha256']}")
+        pruned = f"pruned/{entry.id}" in self.members
+        self.used.add(f"pruned/{entry.id}")
         if entry.kind == "run":
             need("outcome" in entry.byproducts, f"{entry.id} has no outcome")
-            self.check_tree(digest_of(entry.deps["inbox"]), whole=True)
+            self.check_tree(digest_of(entry.deps["inbox"]), whole=not pruned)
             for log in entry.byproducts["stdout"], entry.byproducts["stderr"]:
-                size = len(self.view(f"objects/{digest_of(log)}"))
-                need(size == log["annotations"]["size"], f"{entry.id}: a log has the wrong size")
+                size = self.stream_size(digest_of(log), pruned)
+                signed = log["annotations"]["size"]
+                need(size in (None, signed), f"{entry.id}: a log has the wrong size")
             if "stdin" in entry.deps:
-                self.view(f"objects/{digest_of(entry.deps['stdin'])}")
+                self.stream_size(digest_of(entry.deps["stdin"]), pruned)
             if "network" in entry.byproducts:
                 self.view(f"objects/{digest_of(entry.byproducts['network'])}")
 
@@ -549,7 +562,7 @@ def describe(member, content):
 
 
 def verify(bundle_path, pem_texts, old_checkpoint=None):
-    """Return the head's id, and counts of the lineage and of what is omitted. Or raise Refused."""
+    """Return the head's id, and counts of the lineage and of what is absent. Or raise Refused."""
     try:
         trusted = {key_id(key): key for key in read_keys(pem_texts)}
         with open(bundle_path, "rb") as file:
@@ -571,7 +584,7 @@ def verify(bundle_path, pem_texts, old_checkpoint=None):
         raise Refused(f"cannot check the bundle: {error}") from error
     except (*MALFORMED, struct.error, tarfile.TarError) as error:
         raise Refused(f"malformed input: {type(error).__name__}: {error}") from error
-    return {"id": head["id"], "entries": len(lineage), "omitted": len(bundle.omitted)}
+    return {"id": head["id"], "entries": len(lineage), "absent": len(bundle.absent)}
 
 
 def main():

@@ -6,6 +6,7 @@ add_library(outseal_cli STATIC
     command_doctor.c
     command_edit.c
     command_files.c
+    command_fsck.c
     command_grants.c
     command_history.c
     command_image.c
@@ -15,6 +16,7 @@ add_library(outseal_cli STATIC
     command_run.c
     command_serve.c
     command_token.c
+    command_upkeep.c
     command_verify.c
     command_why.c
     findings.c

@@ -4,8 +4,7 @@
 #include <string.h>
 
 const struct flag json_only[] = {FLAG_JSON, {0}};
-const struct flag quiet_or_json[] = {
-    {"quiet", NULL, "Print no summary", .letter = 'q'}, FLAG_JSON, {0}};
+const struct flag quiet_or_json[] = {FLAG_QUIET, FLAG_JSON, {0}};
 
 const struct flag common_flags[] = {
     {"store", "DIR", .help = "The store (else $OUTSEAL_STORE, or $XDG_DATA_HOME/outseal)"},

@@ -17,6 +17,10 @@ struct flag {
         "json", .help = "Print JSON" \
     }
 
+#define FLAG_QUIET \
+    { \
+        "quiet", NULL, "Print no summary", .letter = 'q' \
+    }
 #define FLAG_KEY \
     { \
         "key", "PEM", "Trust just the keys in this file, not the store's own", .repeats = true \
@@ -54,6 +58,7 @@ struct command {
     /* Returns the exit code, or -1. The broker is open, unless `opens_store_itself`. */
     int (*execute)(struct broker *broker, const struct arguments *arguments, struct error *err);
     bool opens_store_itself;
+    bool needs_store; /* it makes none: a mistyped path would look sound, or be backed up */
     /* Its operands are a command line, whose flags and exit codes are that command's own. */
     bool runs_command;
     enum {
@@ -70,7 +75,7 @@ extern const struct command command_run, command_put, command_fork, command_rese
     command_key_rotate, command_key_trust, command_key_distrust, command_grants, command_drill,
     command_doctor, command_image_pull, command_image_import, command_image_ls,
     command_image_refresh, command_image_rm, command_serve, command_mcp, command_token_create,
-    command_token_ls, command_token_revoke;
+    command_token_ls, command_token_revoke, command_fsck, command_prune, command_gc, command_backup;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

@@ -89,7 +89,7 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
 static const struct flag export_flags[] = {
     {"complete", .help = "Also the files of earlier states, even those since deleted"},
     {"checkpoint", "FILE", .help = "Also the proof that the log has only grown since this"},
-    {"quiet", NULL, "Print no summary", .letter = 'q'},
+    FLAG_QUIET,
     FLAG_JSON,
     {0},
 };

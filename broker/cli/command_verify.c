@@ -189,7 +189,7 @@ const struct command command_verify = {
     "  no-network    none had a host, a gateway or a URL input\n"
     "  pinned-image  none ran on the host image\n"
     "  hermetic      both of those, and none had a mount or a secret\n"
-    "  complete      no content was omitted from a bundle\n",
+    "  complete      no content was pruned, or omitted from a bundle\n",
     verify_flags,
     verify,
     .opens_store_itself = true,

@@ -44,10 +44,14 @@ static void print_lineage(const struct findings *findings)
                 present_entries(result->lineage.count).text, units_size(result->bytes).text);
     if (result->imported > 0)
         output_line(stdout, "  imported: %s", present_entries(result->imported).text);
-    if (findings_omitted(result) > 0)
+    if (result->pruned > 0)
+        output_line(stdout,
+                    "  pruned: %" PRIu64 " of the earlier files, artifacts, inputs and logs",
+                    result->pruned);
+    if (result->omitted > 0)
         output_line(stdout,
                     "  omitted from a bundle: %" PRIu64 " of the earlier files and artifacts",
-                    findings_omitted(result));
+                    result->omitted);
     for (const char *id = NULL; (id = buffer_next_item(&result->puts, id));)
         output_line(stdout, "  outside source: %s put files in from the host", id);
     size_t granted = 0;

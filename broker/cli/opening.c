@@ -49,5 +49,6 @@ int opening_open(struct broker *broker, const struct arguments *arguments, struc
         return error_set(err, ERROR_INVALID,
                          "here --key pins a server's key; add --remote, or leave it out");
     struct keyring given = keyring_of(&keys);
+    broker->must_exist = arguments->command->needs_store;
     return broker_open(broker, arguments->store, &given, err);
 }

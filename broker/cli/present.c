@@ -106,6 +106,9 @@ int present_row(const struct broker *broker, const struct entry *entry, struct e
     }
     if (entry->kind == ENTRY_FORK || entry->kind == ENTRY_RESET || entry->kind == ENTRY_IMPORT)
         buffer_printf(&what, "from %s", entry->parent.id);
+    if (entry->kind == ENTRY_PRUNE)
+        buffer_printf(&what, "released %s",
+                      present_entries(value_number(description, "released")).text);
     if (entry->kind == ENTRY_KEY)
         buffer_printf(&what, "%s %s", value_text(entry->request, "action"), entry->signer.text);
     output_line(stdout, "%s  %.19sZ  %-12s  %-12s  %s%s", entry->self.id, entry->started.text,
@@ -215,6 +218,11 @@ int present_in_full(const struct broker *broker, const struct entry *entry, stru
         print_field(fields[i], value_text(description, fields[i]));
     print_field("advanced", entry->advanced ? "yes" : "no");
     print_field("imported", entry->imported ? "yes; its channel is another store's" : "");
+    print_field("pruned", json_is_true(json_object_get(description, "pruned"))
+                              ? "yes; its files, inputs and output may be gone"
+                              : "");
+    if (entry->kind == ENTRY_PRUNE)
+        print_field("released", present_entries(value_number(description, "released")).text);
     if (entry->kind == ENTRY_IMPORT)
         print_field("brought", present_entries(value_number(description, "brought_count")).text);
     if (entry->kind == ENTRY_RUN)

@@ -10,7 +10,7 @@ const struct flag run_flags[] = {
     {"expect", "REF", .help = "Refuse unless the channel's head is REF"},
     GRANT_FLAGS,
     CONTAINER_FLAGS,
-    {"quiet", NULL, "Print no summary", .letter = 'q'},
+    FLAG_QUIET,
     {"json", .help = "Print the result as JSON, in place of the live output"},
     {0},
 };

@@ -5,6 +5,7 @@
 
 #include "artifacts/value.h"
 #include "base/text.h"
+#include "broker/absence.h"
 #include "broker/describe.h"
 #include "broker/http/errands.h"
 #include "broker/http/exchange.h"
@@ -158,7 +159,8 @@ static int replay(struct teller *teller, const struct broker *broker, const stru
             kept = (struct kept){teller, 0, limit / 2, stream->kept.size - tail,
                                  stream->produced - tail};
         if (object_read(broker->store, &stream->kept.digest, &(struct sink){write_kept, &kept},
-                        err) < 0)
+                        err) < 0 &&
+            absence_excuse(broker, entry, &stream->kept.digest, err) < 0)
             return -1;
     }
     return 0;

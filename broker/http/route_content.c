@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "broker/absence.h"
 #include "broker/excerpt.h"
 #include "broker/http/exchange.h"
 #include "broker/http/range.h"
-#include "broker/omitted.h"
 #include "broker/ref.h"
 #include "broker/retrieve.h"
 
@@ -69,7 +69,7 @@ static int send_object(struct exchange *exchange, const struct broker *broker,
     struct window window = {exchange->out, .range = range};
     if (object_read(broker->store, &object->digest, &(struct sink){write_to_window, &window}, err) <
         0)
-        return omitted_explain(broker, entry, &object->digest, err);
+        return absence_explain(broker, entry, &object->digest, err);
     return sink_write(exchange->out, &window.last, 1, err);
 }
 

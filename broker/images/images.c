@@ -48,6 +48,20 @@ static void on_layer(void *context, size_t index, size_t count)
         show(arrival, "storing", 0);
 }
 
+/* Its tree may be used again, so it counts only if it is still listed once it is held. */
+static int find_before(struct arrival *arrival, struct error *err)
+{
+    struct store *store = arrival->broker->store;
+    for (struct digest held = {0};; image_free(&arrival->before)) {
+        int found = catalog_get(store, arrival->name.text, &arrival->before, err);
+        if (found <= 0 || digest_equal(&held, &arrival->before.tree))
+            return found < 0 ? -1 : 0;
+        held = arrival->before.tree;
+        if (store_hold(store, HOLD_TREE, &held, err) < 0)
+            return -1;
+    }
+}
+
 static int begin(struct arrival *arrival, const struct image_request *request, struct error *err)
 {
     const struct broker *broker = arrival->broker;
@@ -57,12 +71,10 @@ static int begin(struct arrival *arrival, const struct image_request *request, s
         store_check_ours(broker->store, err) < 0 || lease_begin(broker, &arrival->lease, err) < 0)
         return -1;
     memcpy(arrival->image->name, arrival->name.text, sizeof arrival->image->name);
-    /* A damaged record is replaced. */
-    if (catalog_get(broker->store, arrival->name.text, &arrival->before, err) < 0) {
-        image_free(&arrival->before);
-        return err->kind == ERROR_DAMAGED ? 0 : -1;
-    }
-    return 0;
+    if (find_before(arrival, err) == 0)
+        return 0;
+    image_free(&arrival->before); /* a damaged record is replaced */
+    return err->kind == ERROR_DAMAGED ? 0 : -1;
 }
 
 static int check_pin(const struct arrival *arrival, struct error *err)

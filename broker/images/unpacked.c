@@ -8,6 +8,7 @@
 #include "artifacts/checkout.h"
 #include "artifacts/image/catalog.h"
 #include "broker/cache.h"
+#include "broker/cache_bound.h"
 #include "broker/lock.h"
 #include "executor/fittings.h"
 #include "executor/init/protocol.h"
@@ -142,6 +143,7 @@ static int look_over(const struct broker *broker, const struct digest *tree, int
         return -1;
 
     struct stamp stamp;
+    cache_note(dir, UNPACKED_NOTE, &checkout.usage, tree, 0);
     index_settle(&seen, dir);
     index_save(&seen, dir, INDEX);
     OWNED_FD file = openat(dir, STAMP, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -150,17 +152,17 @@ static int look_over(const struct broker *broker, const struct digest *tree, int
     return 0;
 }
 
-static void remove_if_idle(const struct broker *broker, const char *name)
+bool unpacked_remove(const struct broker *broker, const char *name)
 {
     struct error ignored;
     OWNED_FD images = cache_open(broker, CACHE_IMAGES, &ignored);
     OWNED_FD alone = lock_image(broker, name, true, &ignored);
     OWNED_FD dir = alone < 0 ? -1 : dir_open(images, name);
     /* The stamp first, in case the rest is cut short. */
-    if (alone >= 0 && (dir < 0 || dir_remove(dir, STAMP) == 0))
-        dir_remove(images, name);
+    return alone >= 0 && (dir < 0 || dir_remove(dir, STAMP) == 0) && dir_remove(images, name) == 0;
 }
 
+/* Returns 1 if it had to be looked over. */
 static int make_ready(const struct broker *broker, const struct digest *tree, struct error *err)
 {
     struct digest_text name = digest_hex(tree);
@@ -175,8 +177,10 @@ static int make_ready(const struct broker *broker, const struct digest *tree, st
     OWNED_FD turn = lock_unpacking(broker, name.text, err);
     if (turn < 0)
         return -1;
-    if (is_believed(dir) || look_over(broker, tree, dir, err) == 0)
+    if (is_believed(dir))
         return 0;
+    if (look_over(broker, tree, dir, err) == 0)
+        return 1;
     return err->kind == ERROR_DAMAGED
                ? error_advise(err, "remove it with 'outseal image rm', and get it again")
                : -1;
@@ -187,11 +191,13 @@ int unpacked_open(const struct broker *broker, const struct digest *tree, struct
 {
     struct digest_text name = digest_hex(tree);
     OWNED_FD lock = lock_image(broker, name.text, false, err);
-    if (lock < 0)
+    if (lock < 0 || store_hold(broker->store, HOLD_TREE, tree, err) < 0)
         return -1;
-    if (make_ready(broker, tree, err) < 0) {
+    int made = make_ready(broker, tree, err);
+    unpacked->fresh = made > 0;
+    if (made < 0) {
         fd_close(&lock);
-        remove_if_idle(broker, name.text); /* it may be what filled the disk */
+        unpacked_remove(broker, name.text); /* it may be what filled the disk */
         return -1;
     }
     buffer_printf(&unpacked->path, "%s/cache/" CACHE_IMAGES "/%s/" ROOT, store_path(broker->store),
@@ -232,5 +238,5 @@ void unpacked_sweep(const struct broker *broker)
     if (images >= 0 && dir_list(images, &folders, &ignored) == 0)
         for (size_t i = 0; i < folders.count; i++)
             if (!buffer_has_item(&wanted, folders.names[i]))
-                remove_if_idle(broker, folders.names[i]);
+                unpacked_remove(broker, folders.names[i]);
 }

@@ -7,9 +7,12 @@
 
 #include "broker/broker.h"
 
+#define UNPACKED_NOTE "note" /* in its folder; see cache_bound.h */
+
 struct unpacked {
     struct buffer path; /* empty if it is not open */
     int lock;
+    bool fresh; /* opening it may have added to the cache */
 };
 
 /* The folder stays until it is closed. */
@@ -22,5 +25,7 @@ int unpacked_check_mount_points(const struct broker *broker, const struct digest
                                 struct error *err);
 /* Has the next run look it over. */
 void unpacked_doubt(const struct broker *broker, const struct digest *tree);
+/* Removes a folder of the cache by its name, unless a run is using it. */
+bool unpacked_remove(const struct broker *broker, const char *name);
 /* Removes the folders that no name stands for and no run is using. */
 void unpacked_sweep(const struct broker *broker);

@@ -3,6 +3,7 @@
 
 #include "artifacts/value.h"
 #include "base/text.h"
+#include "broker/absence.h"
 #include "broker/channel.h"
 #include "broker/describe.h"
 #include "broker/edit.h"
@@ -43,7 +44,11 @@ static int describe_deed(const struct broker *broker, const struct entry *entry,
     } else if (entry->kind != ENTRY_RUN) {
         buffer_printf(to, "the files of %s", caller_name_link(broker, &entry->parent).text);
     } else if (code_of(entry)) {
-        return object_read(broker->store, code_of(entry), (struct sink[]){sink_to_buffer(to)}, err);
+        if (object_read(broker->store, code_of(entry), (struct sink[]){sink_to_buffer(to)}, err) ==
+            0)
+            return 0;
+        buffer_printf(to, "(pruned)");
+        return absence_excuse(broker, entry, code_of(entry), err);
     } else if (describe_summary(broker, entry, &details, err) == 0) {
         describe_command(details, WHAT_BYTES, to);
     } else {

@@ -188,6 +188,21 @@ static int check_age(const json_t *value, struct error *err)
     return document_read_age(value, &(uint64_t){0}, err);
 }
 
+int document_read_size(const json_t *value, uint64_t *bytes, struct error *err)
+{
+    if (json_is_integer(value) && json_integer_value(value) >= 0)
+        *bytes = (uint64_t)json_integer_value(value);
+    else if (value &&
+             (!json_is_string(value) || units_parse_size(json_string_value(value), bytes, err) < 0))
+        return shape_mistyped("a size, like \"8G\"", err);
+    return 0;
+}
+
+static int check_size(const json_t *value, struct error *err)
+{
+    return document_read_size(value, &(uint64_t){0}, err);
+}
+
 static const struct field credential_fields[] = {
     {"header", check_header, .required = true},
     {"prefix", .check_text = check_line},
@@ -251,6 +266,7 @@ static const struct field root_fields[] = {
     {"grants", .fields = grant_fields},
     {"tokens", .check = check_tokens},
     {"max_image_age", .check = check_age},
+    {"cache_size", .check = check_size},
     {"addresses", .check = check_pins},
     {"no_scratch", .check = shape_check_switch},
     {"refuse_sampled", .check = shape_check_switch},

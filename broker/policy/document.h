@@ -20,7 +20,8 @@ struct units_text document_limit_key(enum limit limit);
 
 /* Sets the limits that `value` names, which may be NULL. */
 int document_read_limits(const json_t *value, struct limits *limits, struct error *err);
-int document_read_age(const json_t *value, uint64_t *ms, struct error *err); /* or NULL again */
+int document_read_age(const json_t *value, uint64_t *ms, struct error *err);     /* or NULL again */
+int document_read_size(const json_t *value, uint64_t *bytes, struct error *err); /* likewise */
 /* An item of a list, or for a gateway's object its URL. */
 const char *document_item(const json_t *item);
 /* Fills in the methods and the headers of a zeroed gateway. */

@@ -165,6 +165,13 @@ bool policy_forbids_scratch(const struct policy *policy)
     return json_is_true(json_object_get(policy->root, "no_scratch"));
 }
 
+uint64_t policy_cache_size(const struct policy *policy)
+{
+    uint64_t bytes = 8 * GIB;
+    document_read_size(json_object_get(policy->root, "cache_size"), &bytes, &(struct error){0});
+    return bytes;
+}
+
 static int refuse(const struct policy *policy, size_t scope, const char *kind, const char *shown,
                   struct error *err)
 {

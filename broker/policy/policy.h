@@ -27,6 +27,7 @@ int policy_check_image(const struct policy *policy, const struct image *image, s
 int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err);
 const json_t *policy_own_grants(const struct policy *policy); /* a token's lists, or NULL */
 bool policy_forbids_scratch(const struct policy *policy);
+uint64_t policy_cache_size(const struct policy *policy);
 
 int policy_check_host(const struct policy *policy, const struct host *host, struct error *err);
 int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err);

@@ -105,6 +105,11 @@ bool remote_has(const struct remote *remote, const struct digest *object)
     return pack_has(&remote->excerpt, PACK_OBJECT, digest_hex(object).text);
 }
 
+bool remote_says_pruned(const struct remote *remote, const struct entry *entry)
+{
+    return pack_has(&remote->excerpt, PACK_PRUNED, entry->self.id);
+}
+
 /* An object of a pack counts only once it is read to its end, and `cat` must not print before. */
 int link_bring(struct remote *remote, const struct buffer *target, struct error *err)
 {
@@ -265,7 +270,7 @@ int remote_export(const struct broker *broker, const struct export_request *requ
     if (file < 0 || pass_on(file, to, err) < 0)
         return -1;
     *result = (struct export_result){found.entry, found.lineage.count,
-                                     (uint64_t)lseek(file, 0, SEEK_END), found.omitted.size == 0};
+                                     (uint64_t)lseek(file, 0, SEEK_END), found.absent.size == 0};
     found.entry = (struct entry){0};
     return 0;
 }

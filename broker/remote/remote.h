@@ -30,6 +30,7 @@ int remote_keys(struct remote *remote, struct keyring *keys, struct error *err);
 int remote_resolve(struct remote *remote, const char *name, uint64_t steps, struct entry *entry,
                    struct error *err);
 bool remote_has(const struct remote *remote, const struct digest *object);
+bool remote_says_pruned(const struct remote *remote, const struct entry *entry);
 
 /* Makes one read possible, in place of the last. Both do nothing for a local broker. */
 int remote_bring(const struct broker *broker, enum excerpt_part part, const char *where,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/value.h"
+#include "broker/absence.h"
 #include "broker/caller.h"
 #include "broker/capture.h"
 #include "broker/describe.h"
@@ -40,6 +41,7 @@ static void describe_action(const struct card *card, size_t most, struct buffer 
         [ENTRY_RESET] = "The channel, set to its parent's state",
         [ENTRY_IMPORT] = "A bundle, taken in from another store",
         [ENTRY_KEY] = "The log, handed to a new key",
+        [ENTRY_PRUNE] = "The content of earlier entries, released",
         [ENTRY_UNKNOWN] = "An entry from a later version of Outseal",
     };
     if (card->entry->kind == ENTRY_RUN)
@@ -156,9 +158,12 @@ static int add_logs(const struct card *card, struct error *err)
     const struct entry *entry = card->entry;
     for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++) {
         OWNED_BUFFER text = {0};
-        if (capture_excerpt(card->broker->store, &entry->streams[i], BLOCK_BYTES, &text, err) < 0)
+        if (capture_excerpt(card->broker->store, &entry->streams[i], BLOCK_BYTES, &text, err) == 0)
+            add_block(card, entry_stream_name(i), "log", &text);
+        else if (absence_excuse(card->broker, entry, &entry->streams[i].kept.digest, err) < 0)
             return error_wrap(err, "%s", entry_stream_name(i));
-        add_block(card, entry_stream_name(i), "log", &text);
+        else if (entry->streams[i].produced > 0)
+            html_add(card->page, "<h3>%s</h3><p class=\"note\">Pruned.</p>", entry_stream_name(i));
     }
     return 0;
 }

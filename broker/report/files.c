@@ -39,7 +39,7 @@ void files_add_digest(struct buffer *page, const struct digest *digest)
     html_add(page, "<td class=\"digest\" title=\"%s\">%s", digest_name(digest).text, start);
 }
 
-/* One that is omitted or damaged is passed over: the entry's verdict says which. */
+/* One that is absent or damaged is passed over: the entry's verdict says which. */
 static int add_figure(struct table *table, const struct change *change, struct error *err)
 {
     OWNED_BUFFER image = {0};

@@ -72,8 +72,10 @@ static void add_verdict(struct report *report)
              "holds, and %s of content matches its digests.",
              units_count(result->lineage.count).text,
              result->lineage.count == 1 ? "entry" : "entries", units_size(result->bytes).text);
-    if (result->omitted.size > 0)
+    if (result->omitted > 0)
         html_add(page, " Some files of earlier states were omitted from a bundle.");
+    if (result->pruned > 0)
+        html_add(page, " Some content of earlier steps was pruned.");
     if (report->checkpoint)
         html_add(page, " The log has only grown since the checkpoint of %s entries.",
                  units_count(result->growth.since.head.size).text);
@@ -173,7 +175,9 @@ static void add_check(struct buffer *page, const struct step *step)
                        "broken.</p>");
     else
         html_add(page, "<p class=\"check\">\u2713 Verified: its signature, its links and %s.</p>",
-                 step->omits ? "its content, but for what a bundle omitted" : "all of its content");
+                 !step->lacks   ? "all of its content"
+                 : step->pruned ? "its content, but for what was pruned"
+                                : "its content, but for what a bundle omitted");
 }
 
 static int add_step(struct report *report, const struct step *step, struct error *err)

@@ -12,7 +12,7 @@ void verification_free(struct verification *verification)
 {
     entry_free(&verification->entry);
     lineage_free(&verification->lineage);
-    buffer_free(&verification->omitted);
+    buffer_free(&verification->absent);
     buffer_free(&verification->signers);
     buffer_free(&verification->puts);
     buffer_free(&verification->granted);
@@ -123,7 +123,7 @@ static void take_note(struct verification *result, const struct entry *entry)
     requirements_judge(&result->requirements, entry);
 }
 
-static int check_step(struct stock *stock, const struct step *step, struct error *err)
+static int check_step(struct stock *stock, struct step *step, struct error *err)
 {
     const struct source *source = stock->source;
     const struct lineage *lineage = &stock->result->lineage;
@@ -135,7 +135,7 @@ static int check_step(struct stock *stock, const struct step *step, struct error
     take_note(stock->result, &entry);
     bool is_head = step->rank == lineage->count - 1;
     if ((source->check_place && source->check_place(source->context, &entry, err) < 0) ||
-        check_parent(lineage, &entry, err) < 0 || stock_check(stock, &entry, err) < 0 ||
+        check_parent(lineage, &entry, err) < 0 || stock_check(stock, &entry, step, err) < 0 ||
         (entry.kind == ENTRY_RUN && (check_command(source->content, &entry, err) < 0 ||
                                      check_inputs(source, stock->result, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
@@ -163,7 +163,10 @@ static void judge_head(struct verification *result)
     if (step->failed)
         requirements_break(&result->requirements, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s",
                            step->link.id, step->verdict.text);
-    if (result->omitted.size > 0)
+    if (result->pruned > 0)
+        requirements_break(&result->requirements, REQUIREMENT(REQUIRE_COMPLETE),
+                           "content of earlier entries was pruned");
+    if (result->omitted > 0)
         requirements_break(&result->requirements, REQUIREMENT(REQUIRE_COMPLETE),
                            "files of earlier states were omitted from a bundle, as they are "
                            "without 'export --complete'");
@@ -180,7 +183,6 @@ int audit_lineage(const struct source *source, const struct verify_request *requ
         struct step *step = lineage_at(&result->lineage, rank);
         struct error problem;
         int checked = check_step(&stock, step, &problem);
-        step->omits = stock.entry_omits;
         step->after_broken = builds_on_broken(&result->lineage, step);
         if (checked == 0)
             continue;

@@ -7,9 +7,15 @@ static int read_entry(void *bundle, const struct entry_link *link, struct entry 
 }
 
 /* The manifest has signed what the bundle holds, and so what it does not. */
-static bool omits(void *bundle, const struct entry *entry, const struct digest *content)
+static bool omits(void *bundle, const struct entry *entry, const struct digest *content,
+                  bool written)
 {
-    return true;
+    return written;
+}
+
+static int is_pruned(void *bundle, const struct entry *entry, struct error *err)
+{
+    return pack_use(&((struct bundle *)bundle)->pack, PACK_PRUNED, entry->self.id) != NULL;
 }
 
 static int check_growth(const struct bundle *bundle, const char *path, struct growth *growth,
@@ -31,7 +37,7 @@ int verify_bundle(const struct broker *broker, const char *path, const struct ke
     if (bundle_open(bundle, path, trusted, distrusted, err) < 0)
         return -1;
     store_watch(bundle->content, broker->progress.tick, broker->progress.context);
-    struct source source = {bundle->content, read_entry, omits, .context = bundle};
+    struct source source = {bundle->content, read_entry, omits, is_pruned, .context = bundle};
     if (bundle_read(bundle, &bundle->head, &result->entry, err) < 0)
         return error_wrap(err, "%s", bundle->head.id);
     if ((request->checkpoint &&

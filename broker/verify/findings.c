@@ -13,11 +13,6 @@ void findings_free(struct findings *findings)
     json_decref(findings->subjects);
 }
 
-uint64_t findings_omitted(const struct verification *result)
-{
-    return result->omitted.size / sizeof(struct digest);
-}
-
 static json_t *describe_growth(const struct growth *growth)
 {
     json_t *proof = json_array();
@@ -50,7 +45,8 @@ json_t *findings_describe(const struct broker *broker, const struct findings *fi
     }
     value_set(&out, "entries", json_integer((json_int_t)result->lineage.count));
     value_set(&out, "bytes", json_integer((json_int_t)result->bytes));
-    value_set(&out, "omitted", json_integer((json_int_t)findings_omitted(result)));
+    value_set(&out, "omitted", json_integer((json_int_t)result->omitted));
+    value_set(&out, "pruned", json_integer((json_int_t)result->pruned));
     value_set(&out, "outside_sources", value_from_items(&result->puts));
     value_set(&out, "granted", value_from_items(&result->granted));
     value_set(&out, "checkpoint",

@@ -13,7 +13,6 @@ struct findings {
 #define OWNED_FINDINGS OWNED(findings_free) struct findings
 
 void findings_free(struct findings *findings);
-uint64_t findings_omitted(const struct verification *result);
 json_t *findings_describe(const struct broker *broker, const struct findings *findings);
 json_t *findings_describe_failure(const struct error *failure);
 /* Checks REF against the store's own keys, and gives one of those two. `required` is as

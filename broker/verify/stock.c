@@ -14,7 +14,8 @@ void stock_free(struct stock *stock)
     digest_set_free(&stock->folders);
     digest_set_free(&stock->artifacts);
     digest_set_free(&stock->changes);
-    digest_set_free(&stock->omitted);
+    digest_set_free(&stock->absent);
+    digest_set_free(&stock->remains);
 }
 
 static int check_object(void *context, const struct digest *digest, struct error *err)
@@ -58,18 +59,62 @@ static int check_tree(struct stock *stock, const char *name, const struct digest
         err);
 }
 
-/* Turns the failure to find something into a note of it, if it was left out by agreement. */
-static int excuse(struct stock *stock, const struct entry *entry, const struct digest *content,
+/* Asked again after each miss, since a prune may be under way. */
+static int note_pruned(struct stock *stock, struct error *err)
+{
+    const struct source *source = stock->source;
+    int pruned = stock->step->pruned ? 1 : source->is_pruned(source->context, stock->entry, err);
+    stock->step->pruned = pruned > 0;
+    return pruned < 0 ? -1 : 0;
+}
+
+/* Turns the failure to find something into a note of it, if it is absent by agreement. */
+static int excuse(struct stock *stock, const struct digest *content, bool written,
                   struct error *err)
 {
     const struct source *source = stock->source;
-    if (!content_was_missing(err) || !source->omits(source->context, entry, content))
+    struct verification *result = stock->result;
+    if (!content_was_missing(err) || note_pruned(stock, err) < 0 ||
+        (!stock->step->pruned && !source->omits(source->context, stock->entry, content, written)))
         return -1;
-    stock->entry_omits = true;
-    int fresh = digest_set_add(&stock->omitted, content, err);
-    if (fresh > 0)
-        buffer_append(&stock->result->omitted, content, sizeof *content);
-    return fresh < 0 ? -1 : buffer_check(&stock->result->omitted, err);
+    stock->step->lacks = true;
+    int fresh = digest_set_add(&stock->absent, content, err);
+    if (fresh > 0) {
+        buffer_append(&result->absent, content, sizeof *content);
+        ++*(stock->step->pruned ? &result->pruned : &result->omitted);
+    }
+    return fresh < 0 ? -1 : buffer_check(&result->absent, err);
+}
+
+static int check_written(void *stock, const struct tree_entry *file, struct error *err)
+{
+    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, true, err) : 0;
+}
+
+static int check_input(void *stock, const struct tree_entry *file, struct error *err)
+{
+    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, false, err) : 0;
+}
+
+static int check_stream(void *stock, const struct digest *stream, struct error *err)
+{
+    return check_object(stock, stream, err) < 0 ? excuse(stock, stream, false, err) : 0;
+}
+
+/* A folder that lacks something is not remembered as whole, for an entry that has no excuse. */
+static int check_remains(struct stock *stock, const char *name, const struct digest *root,
+                         tree_visitor *check, struct error *err)
+{
+    OWNED(digest_set_free) struct digest_set seen = {0};
+    if (check_tree(stock, name, root, err) == 0)
+        return 0;
+    if (!content_was_missing(err))
+        return -1;
+    stock->step->lacks = true;
+    return tree_walk(&(struct tree_walk){stock->source->content,
+                                         stock->step->pruned ? &stock->remains : &seen, check,
+                                         stock},
+                     name, root, err);
 }
 
 struct comparison {
@@ -107,8 +152,7 @@ static int compare_change(void *context, const struct change *change, struct err
     const json_t *subject = json_array_get(job->entry->files, job->files++);
     if (subject ? !is_subject(subject, change) : job->entry->files_complete)
         return wrong_subjects(err);
-    if (check_file(job->stock, file, err) < 0 &&
-        excuse(job->stock, job->entry, &file->digest, err) < 0)
+    if (check_written(job->stock, file, err) < 0)
         return error_wrap(err, "/outbox/%s", change->path);
     return 0;
 }
@@ -121,8 +165,7 @@ static int check_artifact(struct stock *stock, const struct entry *entry,
     if (digest_set_has(&stock->artifacts, &pair))
         return 0;
     if (tar_list(stock->source->content, &entry->artifact, &listing, err) < 0)
-        return excuse(stock, entry, &entry->artifact, err) < 0 ? error_wrap(err, "its artifact")
-                                                               : 0;
+        return excuse(stock, &entry->artifact, true, err) < 0 ? error_wrap(err, "its artifact") : 0;
     if (!digest_equal(&listing, expected))
         return error_set(err, ERROR_DAMAGED, "its artifact is not what it changed in the state");
     return digest_set_add(&stock->artifacts, &pair, err) < 0 ? -1 : 0;
@@ -157,25 +200,40 @@ static int compare_once(struct stock *stock, const struct entry *entry, struct e
         return 0;
     if (compare(stock, entry, err) < 0)
         return -1;
-    return !stock->entry_omits && digest_set_add(&stock->changes, &key, err) < 0 ? -1 : 0;
+    return !stock->step->lacks && digest_set_add(&stock->changes, &key, err) < 0 ? -1 : 0;
 }
 
-int stock_check(struct stock *stock, const struct entry *entry, struct error *err)
+static int check_given(struct stock *stock, const struct entry *run, struct error *err)
 {
-    stock->entry_omits = false;
+    if (entry_visit_streams(run, check_stream, stock, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
+        const struct object *log = &run->streams[i].kept;
+        if (digest_set_has(&stock->objects, &log->digest) && check_sized(stock, log, err) < 0)
+            return error_wrap(err, "%s", entry_stream_name(i));
+    }
+    return check_remains(stock, "/inbox", &run->inbox, check_input, err);
+}
+
+int stock_check(struct stock *stock, const struct entry *entry, struct step *step,
+                struct error *err)
+{
+    const struct step *parent = lineage_find(&stock->result->lineage, &entry->parent);
+    stock->entry = entry;
+    stock->step = step;
     /* A state that did not change is not opened, and the first one has no parent to have it. */
-    if (!entry_link_is_set(&entry->parent) &&
-        check_tree(stock, "/outbox", &entry->parent_state, err) < 0)
+    if (note_pruned(stock, err) < 0 ||
+        (!entry_link_is_set(&entry->parent) &&
+         check_tree(stock, "/outbox", &entry->parent_state, err) < 0))
         return -1;
     if (compare_once(stock, entry, err) < 0 ||
-        entry_visit_objects(entry, check_object, stock, err) < 0)
+        entry_visit_records(entry, check_object, stock, err) < 0)
         return -1;
-    if (entry->kind != ENTRY_RUN)
-        return 0;
-    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
-        if (check_sized(stock, &entry->streams[i].kept, err) < 0)
-            return error_wrap(err, "%s", entry_stream_name(i));
-    return check_tree(stock, "/inbox", &entry->inbox, err);
+    /* What a pruned entry wrote, and this one still has, was not pruned. */
+    if (parent && parent->pruned && !step->pruned &&
+        check_remains(stock, "/outbox", &entry->state, check_written, err) < 0)
+        return -1;
+    return entry->kind == ENTRY_RUN ? check_given(stock, entry, err) : 0;
 }
 
 int stock_check_whole(struct stock *stock, const struct entry *entry, struct error *err)

@@ -19,12 +19,18 @@ struct stock {
     struct digest_set folders;
     struct digest_set artifacts; /* each paired with its listing */
     struct digest_set changes;
-    struct digest_set omitted;
-    bool entry_omits; /* the last that was checked lacks something, by agreement */
+    struct digest_set absent;
+    struct digest_set remains; /* folders of pruned entries, with no damage in what is left */
+
+    /* The one at hand. */
+    const struct entry *entry;
+    struct step *step;
 };
 
 void stock_free(struct stock *stock);
 
-int stock_check(struct stock *stock, const struct entry *entry, struct error *err);
-/* Fails unless every file of the entry's state is there, whatever a bundle may have omitted. */
+/* Notes in the step what it lacks. */
+int stock_check(struct stock *stock, const struct entry *entry, struct step *step,
+                struct error *err);
+/* Fails unless every file of the entry's state is there, whatever was pruned or omitted. */
 int stock_check_whole(struct stock *stock, const struct entry *entry, struct error *err);

@@ -22,7 +22,9 @@ struct verification {
     struct lineage lineage;
     uint64_t bytes;
     uint64_t imported;     /* how many of the lineage came by an import */
-    struct buffer omitted; /* the digests of content that a bundle left out */
+    struct buffer absent;  /* the digests of content that is not there, by agreement */
+    uint64_t pruned;       /* how many of those were pruned, */
+    uint64_t omitted;      /* and how many were left out of a bundle */
     struct buffer signers; /* these four are lists of strings */
     struct buffer puts;    /* the ids of the entries that brought files in from outside */
     struct buffer granted; /* the ids of those that had grants */

@@ -20,6 +20,7 @@ def judge_bundle(box, name, *, keys=None, checkpoint=None, says=None):
         return box.refused(*words, code=1, says=says)
     ours = box.json(*words)
     theirs = verifier.verify(box.home / name, pems, old)
-    assert theirs == {field: ours[field] for field in ("id", "entries", "omitted")}
+    absent = ours["omitted"] + ours["pruned"]
+    assert theirs == {"id": ours["id"], "entries": ours["entries"], "absent": absent}
     assert not (box.home / "no-store").exists()
     return ours

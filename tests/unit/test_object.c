@@ -1,7 +1,7 @@
 #include "tests/unit/fixture.h"
 
 #include "artifacts/chunker.h"
-#include "artifacts/content.h"
+#include "artifacts/sweep.h"
 #include "base/units.h"
 
 static struct object put(struct fixture *fixture, const struct buffer *data)
@@ -118,19 +118,19 @@ static void a_roll_back_spares_what_may_be_named(void **state)
 {
     static const char count[] = "SELECT count(*) FROM chunks";
     struct fixture *fixture = *state;
-    struct content_mark mark;
+    struct sweep_mark mark;
     fixture_file(fixture, "", "kept");
-    assert_ok(content_mark(fixture->store, &mark, &problem));
+    assert_ok(sweep_mark(fixture->store, &mark, &problem));
     fixture_file(fixture, "", "staged");
 
     fixture_sql(fixture, "INSERT INTO intents VALUES ('theirs', x'', x'')");
-    assert_ok(content_roll_back(fixture->store, &mark, NULL, &problem));
+    assert_ok(sweep_roll_back(fixture->store, &mark, NULL, &problem));
     assert_int_equal(fixture_sql(fixture, count), 2);
     fixture_sql(fixture, "INSERT INTO entries VALUES ('newer', x'', NULL, '', x'', x'')");
-    assert_ok(content_roll_back(fixture->store, &mark, "theirs", &problem));
+    assert_ok(sweep_roll_back(fixture->store, &mark, "theirs", &problem));
     assert_int_equal(fixture_sql(fixture, count), 2);
     fixture_sql(fixture, "DELETE FROM entries");
-    assert_ok(content_roll_back(fixture->store, &mark, "theirs", &problem));
+    assert_ok(sweep_roll_back(fixture->store, &mark, "theirs", &problem));
     assert_int_equal(fixture_sql(fixture, count), 1);
 }
 

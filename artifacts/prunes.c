@@ -1,0 +1,78 @@
+#include "artifacts/prunes.h"
+
+#include "artifacts/store_private.h"
+#include "artifacts/value.h"
+
+int prunes_describe(struct store *store, struct entry *prune, const struct buffer *released,
+                    struct error *err)
+{
+    struct object list;
+    if (buffer_check(released, err) < 0 ||
+        object_put(store, released->data, released->size, &list, err) < 0)
+        return -1;
+    value_set(&prune->request, "pruned", value_from_digest(&list.digest));
+    value_set(&prune->request, "count", json_integer((json_int_t)(list.size / sizeof list.digest)));
+    return prune->request ? 0 : error_memory(err);
+}
+
+int prunes_visit(struct store *store, const struct entry *prune, entry_object_visitor *visit,
+                 void *context, struct error *err)
+{
+    OWNED_READER *reader = NULL;
+    struct digest digest;
+    if (prune->kind != ENTRY_PRUNE ||
+        !value_to_digest(json_object_get(prune->request, "pruned"), &digest))
+        return error_set(err, ERROR_DAMAGED, "%s is not the prune that it is filed as",
+                         prune->self.id);
+    int more = object_open(store, &digest, &reader, err) < 0 ? -1 : 1;
+    while (more > 0 && (more = object_take(reader, &digest, sizeof digest, err)) > 0)
+        if (visit(context, &digest, err) < 0)
+            return -1;
+    return more < 0 ? error_wrap(err, "the list of %s", prune->self.id) : 0;
+}
+
+struct filing {
+    struct db *db;
+    const struct digest *prune;
+};
+
+static int file_one(void *context, const struct digest *entry, struct error *err)
+{
+    const struct filing *filing = context;
+    return db_change(filing->db, err, "REPLACE INTO pruned (entry, prune) VALUES (?, ?)", "dd",
+                     entry, filing->prune);
+}
+
+int prunes_file(struct store *store, const struct entry *prune, struct error *err)
+{
+    return prunes_visit(store, prune, file_one, &(struct filing){store->db, &prune->self.digest},
+                        err);
+}
+
+int prunes_look_up(struct store *store, const struct digest *entry, struct digest *prune,
+                   struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found =
+        db_query(store->db, &row, err, "SELECT prune FROM pruned WHERE entry = ?", "d", entry);
+    return found > 0 && db_column_bytes(row, 0, prune, sizeof *prune, err) < 0 ? -1 : found;
+}
+
+void prunes_free(struct prunes *prunes)
+{
+    digest_set_free(&prunes->added);
+    digest_set_free(&prunes->released);
+}
+
+static int add_released(void *set, const struct digest *entry, struct error *err)
+{
+    return digest_set_add(set, entry, err);
+}
+
+int prunes_add(struct prunes *prunes, struct store *store, const struct entry *prune,
+               struct error *err)
+{
+    if (prunes_visit(store, prune, add_released, &prunes->released, err) < 0)
+        return -1;
+    return digest_set_add(&prunes->added, &prune->self.digest, err) < 0 ? -1 : 0;
+}

@@ -1,0 +1,124 @@
+#include "artifacts/reach.h"
+
+#include "artifacts/tree.h"
+#include "base/dir.h"
+
+/* One addition, which goes on past damage and keeps the first that it met. */
+struct search {
+    struct reach *reach;
+    bool with_files;
+    bool damaged;
+    struct error damage;
+};
+
+void reach_free(struct reach *reach)
+{
+    digest_set_free(&reach->objects);
+    digest_set_free(&reach->tars);
+    digest_set_free(&reach->folders);
+    digest_set_free(&reach->outlines);
+}
+
+static int go_past(struct search *search, const struct error *err)
+{
+    if (err->kind != ERROR_DAMAGED)
+        return -1;
+    if (!search->damaged)
+        search->damage = *err;
+    search->damaged = true;
+    return 0;
+}
+
+static int add_chunks(struct reach *reach, const struct digest *list, struct error *err)
+{
+    OWNED_READER *reader = NULL;
+    struct digest chunk;
+    int more = object_open(reach->store, list, &reader, err) < 0 ? -1 : 1;
+    while (more > 0 && (more = object_take(reader, &chunk, sizeof chunk, err)) > 0)
+        if (digest_set_add(&reach->objects, &chunk, err) < 0)
+            return -1;
+    return more;
+}
+
+/* A long object's list is an object too, so this follows them until one fits a chunk. */
+static int add_object(struct search *search, const struct digest *digest, struct error *err)
+{
+    struct reach *reach = search->reach;
+    struct composite row = {.parts = *digest};
+    for (;;) {
+        struct digest next = row.parts;
+        int found = digest_set_add(&reach->objects, &next, err);
+        if (found > 0)
+            found = content_get_composite(reach->store, CONTENT_OBJECTS, &next, &row, err);
+        if (found <= 0)
+            return found < 0 ? go_past(search, err) : 0;
+        if (add_chunks(reach, &row.parts, err) < 0 && go_past(search, err) < 0)
+            return -1;
+    }
+}
+
+static int add_tar(struct search *search, const struct digest *digest, struct error *err)
+{
+    struct composite row;
+    int found = digest_set_add(&search->reach->tars, digest, err);
+    if (found > 0)
+        found = content_get_composite(search->reach->store, CONTENT_TARS, digest, &row, err);
+    return found < 0 ? go_past(search, err) : found ? add_object(search, &row.parts, err) : 0;
+}
+
+static int add_folder(struct search *search, const struct digest *node, unsigned depth,
+                      struct error *err)
+{
+    struct reach *reach = search->reach;
+    struct digest_set *seen = search->with_files ? &reach->folders : &reach->outlines;
+    if (digest_set_has(&reach->folders, node) || digest_set_has(seen, node))
+        return 0;
+    if (depth > DIR_MAX_DEPTH + 1) /* an inbox holds states, one level down */
+        return error_set(err, ERROR_DAMAGED, "a tree is nested deeper than the limit");
+    OWNED_TREE tree = {0};
+    if (add_object(search, node, err) < 0 || tree_load(reach->store, node, &tree, err) < 0)
+        return go_past(search, err);
+    for (const struct tree_entry *entry = tree.entries; entry < tree.entries + tree.count;
+         entry++) {
+        if (entry->type == NODE_FOLDER && add_folder(search, &entry->digest, depth + 1, err) < 0)
+            return -1;
+        if (entry->type == NODE_FILE && search->with_files &&
+            add_object(search, &entry->digest, err) < 0)
+            return -1;
+    }
+    return digest_set_add(seen, node, err) < 0 ? -1 : 0;
+}
+
+static int add(struct search *search, enum hold kind, const struct digest *digest,
+               struct error *err)
+{
+    return kind == HOLD_TREE  ? add_folder(search, digest, 0, err)
+           : kind == HOLD_TAR ? add_tar(search, digest, err)
+                              : add_object(search, digest, err);
+}
+
+int reach_add(struct reach *reach, enum hold kind, const struct digest *digest, struct error *err)
+{
+    struct search search = {reach, .with_files = true};
+    if (add(&search, kind, digest, err) < 0)
+        return -1;
+    if (search.damaged)
+        *err = search.damage;
+    return search.damaged ? -1 : 0;
+}
+
+int reach_add_remains(struct reach *reach, enum hold kind, const struct digest *digest,
+                      struct error *err)
+{
+    return add(&(struct search){reach, .with_files = true}, kind, digest, err);
+}
+
+int reach_add_outline(struct reach *reach, const struct digest *root, struct error *err)
+{
+    return add(&(struct search){.reach = reach}, HOLD_TREE, root, err);
+}
+
+bool reach_has(const struct reach *reach, enum content_table table, const struct digest *digest)
+{
+    return digest_set_has(table == CONTENT_TARS ? &reach->tars : &reach->objects, digest);
+}

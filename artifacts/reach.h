@@ -1,0 +1,30 @@
+/* The rows of content that can be reached from some digests, and so must stay. It costs about 100
+ * bytes for each chunk and folder. */
+#pragma once
+
+#include "artifacts/content.h"
+
+/* Set `store` and zero the rest. */
+struct reach {
+    struct store *store;
+    struct digest_set objects; /* and chunks */
+    struct digest_set tars;
+    struct digest_set folders;  /* that are in, with their files */
+    struct digest_set outlines; /* and those whose nodes are */
+};
+
+#define OWNED_REACH OWNED(reach_free) struct reach
+
+void reach_free(struct reach *reach);
+
+/* An object or a tar need not be there. But if a folder's node or a list of chunks is damaged,
+ * there is no telling what it names: all else is added, and then this fails. A tar's files are not
+ * added, since a state has them. */
+int reach_add(struct reach *reach, enum hold kind, const struct digest *digest, struct error *err);
+/* The same, but damage is no failure. */
+int reach_add_remains(struct reach *reach, enum hold kind, const struct digest *digest,
+                      struct error *err);
+/* Likewise, for a tree's nodes without its files. */
+int reach_add_outline(struct reach *reach, const struct digest *root, struct error *err);
+
+bool reach_has(const struct reach *reach, enum content_table table, const struct digest *digest);

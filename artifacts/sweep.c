@@ -1,0 +1,224 @@
+#include "artifacts/sweep.h"
+
+#include "artifacts/store_private.h"
+#include "base/clock.h"
+#include "base/dir.h"
+
+enum {
+    /* What is deleted is overwritten through the write-ahead log, on a disk that may be full. */
+    BATCH_BYTES = 4 * 1024 * 1024,
+    BATCH_ROWS = 256,
+    /* A long read keeps that log from being emptied. */
+    ROWS_A_READ = 50000,
+    /* A waiting writer tries once a millisecond. */
+    GIVE_WAY_MS = 2,
+    READER_PATIENCE_MS = 60000,
+    LONGEST_STALL_MS = 1024,
+};
+
+#define STATEMENTS(table, blob) \
+    { \
+        "SELECT max(rowid) FROM " table, \
+            "SELECT digest, length(" blob "), rowid FROM " table \
+            " WHERE rowid > ? AND rowid <= ? ORDER BY rowid", \
+            "DELETE FROM " table " WHERE digest = ?", "DELETE FROM " table " WHERE rowid > ?" \
+    }
+
+static const struct {
+    const char *end;
+    const char *list;
+    const char *delete;
+    const char *delete_after;
+} tables[CONTENT_TABLES] = {
+    [CONTENT_CHUNKS] = STATEMENTS("chunks", "data"),
+    [CONTENT_OBJECTS] = STATEMENTS("objects", "parts"),
+    [CONTENT_TARS] = STATEMENTS("tars", "parts"),
+};
+
+void sweep_free(struct sweep *sweep)
+{
+    buffer_free(&sweep->batch);
+}
+
+/* Objects are parts of each other, so they all go in one batch. They are few, and their rows small.
+ */
+static bool is_full(const struct sweep *sweep, uint64_t bytes)
+{
+    return sweep->table != CONTENT_OBJECTS &&
+           (bytes >= BATCH_BYTES || sweep->batch.size >= BATCH_ROWS * sizeof(struct stray));
+}
+
+static int read_rows(struct sweep *sweep, uint64_t *bytes, struct error *err)
+{
+    struct db *db = sweep->reach->store->db;
+    int64_t last = sweep->end - sweep->row > ROWS_A_READ ? sweep->row + ROWS_A_READ : sweep->end;
+    OWNED_ROW *row = NULL;
+    int found = db_query(db, &row, err, tables[sweep->table].list, "ii", sweep->row, sweep->end);
+    for (; found > 0; found = db_next(db, row, err)) {
+        struct stray stray = {.bytes = (uint64_t)sqlite3_column_int64(row, 1)};
+        sweep->row = sqlite3_column_int64(row, 2);
+        if (db_column_bytes(row, 0, &stray.digest, sizeof stray.digest, err) < 0)
+            return -1;
+        if (!reach_has(sweep->reach, sweep->table, &stray.digest)) {
+            buffer_append(&sweep->batch, &stray, sizeof stray);
+            *bytes += stray.bytes;
+        }
+        if (sweep->row >= last || is_full(sweep, *bytes))
+            return 0;
+    }
+    sweep->row = sweep->end;
+    return found;
+}
+
+int sweep_next(struct sweep *sweep, struct error *err)
+{
+    static const enum content_table order[] = {CONTENT_TARS, CONTENT_OBJECTS, CONTENT_CHUNKS};
+    buffer_truncate(&sweep->batch, 0);
+    for (uint64_t bytes = 0; !is_full(sweep, bytes);) {
+        if (sweep->row < sweep->end) {
+            if (read_rows(sweep, &bytes, err) < 0)
+                return -1;
+            continue;
+        }
+        if (sweep->batch.size > 0 || sweep->batch.failed || sweep->tables_done == COUNT_OF(order))
+            break;
+        sweep->table = order[sweep->tables_done++];
+        sweep->row = 0;
+        if (db_number(sweep->reach->store->db, tables[sweep->table].end, &sweep->end, err) < 0)
+            return -1;
+    }
+    return buffer_check(&sweep->batch, err) < 0 ? -1 : sweep->batch.size > 0;
+}
+
+struct deletion {
+    const struct sweep *sweep;
+    uint64_t bytes;
+};
+
+static int delete_strays(void *context, struct error *err)
+{
+    struct deletion *deletion = context;
+    const struct sweep *sweep = deletion->sweep;
+    BUFFER_EACH (const struct stray, stray, &sweep->batch) {
+        if (reach_has(sweep->reach, sweep->table, &stray->digest))
+            continue;
+        if (db_change(sweep->reach->store->db, err, tables[sweep->table].delete, "d",
+                      &stray->digest) < 0)
+            return -1;
+        deletion->bytes += stray->bytes;
+    }
+    return 0;
+}
+
+int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err)
+{
+    struct deletion deletion = {.sweep = sweep};
+    if (db_transaction(sweep->reach->store->db, DB_STAGED, delete_strays, &deletion, err) < 0)
+        return -1;
+    *bytes += deletion.bytes;
+    return 0;
+}
+
+static int read_mark(struct store *store, struct sweep_mark *mark, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    if (db_query(store->db, &row, err,
+                 "SELECT (SELECT max(rowid) FROM chunks), (SELECT max(rowid) FROM objects), "
+                 "(SELECT max(rowid) FROM tars), (SELECT max(rowid) FROM entries), "
+                 "(SELECT max(serial) FROM images)",
+                 "") < 0)
+        return -1;
+    for (int i = 0; i < CONTENT_TABLES; i++)
+        mark->rows[i] = sqlite3_column_int64(row, i);
+    mark->entries = sqlite3_column_int64(row, CONTENT_TABLES);
+    mark->images = sqlite3_column_int64(row, CONTENT_TABLES + 1);
+    return 0;
+}
+
+int sweep_mark(struct store *store, struct sweep_mark *mark, struct error *err)
+{
+    return content_flush(store, err) < 0 ? -1 : read_mark(store, mark, err);
+}
+
+struct roll_back {
+    struct store *store;
+    const struct sweep_mark *mark;
+    const char *intent;
+};
+
+static int delete_since(void *context, struct error *err)
+{
+    const struct roll_back *undo = context;
+    struct db *db = undo->store->db;
+    OWNED_ROW *row = NULL;
+    int needed = db_query(db, &row, err,
+                          "SELECT 1 WHERE ? != (SELECT coalesce(max(rowid), 0) FROM entries) "
+                          "OR EXISTS (SELECT 1 FROM images WHERE serial > ?) "
+                          "OR EXISTS (SELECT 1 FROM intents WHERE id IS NOT ?)",
+                          "iit", undo->mark->entries, undo->mark->images, undo->intent);
+    if (needed != 0)
+        return needed < 0 ? -1 : 0;
+    for (size_t i = 0; i < CONTENT_TABLES; i++)
+        if (db_change(db, err, tables[i].delete_after, "i", undo->mark->rows[i]) < 0)
+            return -1;
+    return 0;
+}
+
+/* A few pages at a time, since each goes through the journal, and the disk may be full. */
+static int hand_back_pages(struct db *db, struct error *err)
+{
+    for (int64_t left, before = INT64_MAX;; before = left) {
+        db_shrink(db, 0, &(struct error){0});
+        if (db_number(db, "PRAGMA freelist_count", &left, err) < 0)
+            return -1;
+        if (left == 0 || left == before)
+            return 0;
+        clock_sleep_ms(GIVE_WAY_MS);
+        if (db_script(db, "PRAGMA incremental_vacuum(128)", err) < 0)
+            return -1;
+    }
+}
+
+int sweep_roll_back(struct store *store, const struct sweep_mark *mark, const char *intent,
+                    struct error *err)
+{
+    struct sweep_mark now;
+    if (read_mark(store, &now, err) < 0)
+        return -1;
+    if (now.rows[CONTENT_CHUNKS] == mark->rows[CONTENT_CHUNKS])
+        return 0;
+    /* Overwriting what is deleted would take as much disk again. */
+    bool done = db_script(store->db, "PRAGMA secure_delete = FAST", err) == 0 &&
+                db_transaction(store->db, DB_STAGED, delete_since,
+                               &(struct roll_back){store, mark, intent}, err) == 0 &&
+                hand_back_pages(store->db, err) == 0;
+    return db_script(store->db, "PRAGMA secure_delete = ON", err) == 0 && done ? 0 : -1;
+}
+
+int sweep_settle(struct store *store, struct error *err)
+{
+    if (hand_back_pages(store->db, err) < 0)
+        return -1;
+    /* Writers are held up while this waits for a reader, so it waits in short spells. */
+    uint64_t end = clock_ms() + READER_PATIENCE_MS;
+    for (int spell = 16; clock_ms() < end; spell *= spell < LONGEST_STALL_MS ? 2 : 1) {
+        int emptied = db_shrink(store->db, spell, err);
+        if (emptied != 0)
+            return emptied < 0 ? -1 : 0;
+        clock_sleep_ms((unsigned)spell);
+    }
+    return error_set(err, ERROR_BUSY,
+                     "a long read, such as a backup, still needs what was deleted; try again when "
+                     "it has ended");
+}
+
+uint64_t sweep_store_size(const struct store *store)
+{
+    static const char *const names[] = {STORE_DATABASE, (STORE_DATABASE "-wal")};
+    uint64_t size = 0;
+    struct stat status;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (fstatat(store->dir, names[i], &status, 0) == 0)
+            size += (uint64_t)status.st_size;
+    return size;
+}

@@ -1,0 +1,52 @@
+#include "artifacts/wiper.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+/* From https://sqlite.org/fileformat.html#b_tree_pages. */
+enum {
+    TABLE_LEAF = 13,
+    CELL_COUNT_AT = 3,
+    CELLS_START_AT = 5,
+    LEAF_HEADER_SIZE = 8,
+    LEAST_PAGE_SIZE = 512,
+    /* Other pages begin with a page number, which must be too small to begin with that byte. */
+    MOST_PAGES = (TABLE_LEAF << 24) / 2,
+};
+
+static int two_bytes(const uint8_t *at)
+{
+    return at[0] << 8 | at[1];
+}
+
+static bool is_table_leaf(sqlite3_file *file, const uint8_t *page, int size, sqlite3_int64 offset)
+{
+    sqlite3_int64 end;
+    return offset > 0 && size >= LEAST_PAGE_SIZE && page[0] == TABLE_LEAF &&
+           file->pMethods->xFileSize(file, &end) == SQLITE_OK && end / size < MOST_PAGES;
+}
+
+static int write_wiped(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)
+{
+    struct wiper *wiper = (struct wiper *)file->pMethods;
+    const uint8_t *page = data;
+    if (size <= (int)sizeof wiper->page && is_table_leaf(file, page, size, offset)) {
+        int from = LEAF_HEADER_SIZE + 2 * two_bytes(page + CELL_COUNT_AT);
+        int to = two_bytes(page + CELLS_START_AT);
+        if (from < to && to <= size) {
+            data = memcpy(wiper->page, page, (size_t)size);
+            memset(wiper->page + from, 0, (size_t)(to - from));
+        }
+    }
+    return wiper->real->xWrite(file, data, size, offset);
+}
+
+void wiper_attach(struct wiper *wiper, sqlite3 *handle)
+{
+    sqlite3_file *file = NULL;
+    sqlite3_file_control(handle, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&file);
+    wiper->real = file->pMethods;
+    wiper->methods = *file->pMethods;
+    wiper->methods.xWrite = write_wiped;
+    file->pMethods = &wiper->methods;
+}

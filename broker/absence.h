@@ -1,0 +1,20 @@
+/* Content that is absent by agreement: a prune released its entry, or the bundle that brought the
+ * entry left it out. Asking for it is a mistake with a cure, and not damage. */
+#pragma once
+
+#include "broker/broker.h"
+
+/* Returns 1, or 0. Through a server this is the server's word. */
+int absence_is_pruned(const struct broker *broker, const struct entry *entry, struct error *err);
+
+/* Both follow a failure to read content of the entry's. If it is absent by agreement, the first
+ * returns 0, and the second says why in `err`. Otherwise they yield -1. */
+int absence_excuse(const struct broker *broker, const struct entry *entry,
+                   const struct digest *content, struct error *err);
+int absence_explain(const struct broker *broker, const struct entry *entry,
+                    const struct digest *content, struct error *err);
+
+/* Fails if `item`, of the entry's state or inbox, is or holds such a file. NULL is the whole state.
+ * Under a lease, what passes is held. */
+int absence_check_files(const struct broker *broker, const struct entry *entry,
+                        const struct tree_entry *item, struct error *err);

@@ -1,0 +1,134 @@
+#include "broker/cache_bound.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "broker/cache.h"
+#include "broker/images/unpacked.h"
+#include "broker/lock.h"
+
+enum {
+    BYTES_PER_ENTRY = 4096, /* for its inode, its record in the index and its last block */
+    /* Sizes are rounded up to this share of the bound, which also bounds how many there are. */
+    SHARES = 1024,
+};
+
+struct note {
+    uint64_t bytes;
+    uint64_t bound; /* that it was last held against */
+    struct timespec used;
+    struct digest tree;
+};
+
+struct resident {
+    struct digest_text name;
+    bool image;
+    bool unwanted;
+    struct note note;
+};
+
+static uint64_t shares_of(uint64_t bytes, uint64_t bound)
+{
+    uint64_t share = bound / SHARES;
+    return share == 0 || bytes > bound ? SHARES + 1 : bytes / share + 1;
+}
+
+static bool read_note(int dir, const char *name, struct note *note)
+{
+    OWNED_FD file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return file >= 0 && io_read(file, note, sizeof *note) == sizeof *note;
+}
+
+bool cache_note(int dir, const char *name, const struct dir_usage *usage, const struct digest *tree,
+                uint64_t bound)
+{
+    struct note old;
+    struct note note = {usage->bytes + (usage->entries + 1) * BYTES_PER_ENTRY, bound,
+                        .tree = *tree};
+    clock_gettime(CLOCK_REALTIME, &note.used);
+    bool known = read_note(dir, name, &old);
+    if (!known)
+        dir_remove(dir, name);
+    OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (file < 0 || io_write(file, &note, sizeof note) < 0) {
+        dir_remove(dir, name);
+        return true;
+    }
+    return !known || old.bound != bound ||
+           shares_of(note.bytes, bound) > shares_of(old.bytes, bound);
+}
+
+/* One that has no note is of an unknown size. A note with no folder is that of a live run's. */
+static void list_residents(int folder, bool images, const struct digest_set *kept,
+                           struct buffer *all)
+{
+    OWNED(digest_set_free) struct digest_set met = {0};
+    OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
+    for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
+        struct resident one = {.image = images};
+        struct digest digest;
+        snprintf(one.name.text, sizeof one.name.text, "%.*s", (int)strcspn(entry->d_name, "."),
+                 entry->d_name);
+        if (!digest_parse(one.name.text, &digest) ||
+            digest_set_add(&met, &digest, &(struct error){0}) <= 0)
+            continue;
+        struct cache_name note =
+            cache_name(one.name.text, images ? "/" UNPACKED_NOTE : CACHE_NOTE_ENDING);
+        if (!read_note(folder, note.text, &one.note)) {
+            one.unwanted = true;
+            one.note = (struct note){0};
+        }
+        one.unwanted |= kept && !images && !digest_set_has(kept, &one.note.tree);
+        buffer_append(all, &one, sizeof one);
+    }
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    const struct timespec *a = &((const struct resident *)left)->note.used;
+    const struct timespec *b = &((const struct resident *)right)->note.used;
+    if (a->tv_sec != b->tv_sec)
+        return a->tv_sec > b->tv_sec ? -1 : 1;
+    return a->tv_nsec > b->tv_nsec ? -1 : a->tv_nsec < b->tv_nsec;
+}
+
+/* It is moved out as a run would move it, so no run can get half of it, and if this process dies
+ * the next one removes the rest. */
+static bool remove_outbox(const struct broker *broker, int channels, const char *name)
+{
+    struct error ignored;
+    struct entry_link as;
+    struct stat status;
+    entry_new_id(&as);
+    OWNED_FD alive = lock_run(broker, as.id, &ignored);
+    OWNED_FD runs = cache_open(broker, CACHE_RUNS, &ignored);
+    OWNED_FD movable = dir_open_forced(channels, name, S_IRWXU, &status);
+    dir_remove(channels, cache_name(name, CACHE_INDEX_ENDING).text);
+    dir_remove(channels, cache_name(name, CACHE_NOTE_ENDING).text);
+    return movable >= 0 && alive >= 0 && renameat(channels, name, runs, as.id) == 0 &&
+           dir_remove(runs, as.id) == 0;
+}
+
+uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept)
+{
+    OWNED_FD channels = dir_open(store_dir(broker->store), "cache/" CACHE_CHANNELS);
+    OWNED_FD images = dir_open(store_dir(broker->store), "cache/" CACHE_IMAGES);
+    OWNED_BUFFER all = {0};
+    list_residents(channels, false, kept, &all);
+    list_residents(images, true, kept, &all);
+    if (all.size > 0)
+        qsort(all.data, all.size / sizeof(struct resident), sizeof(struct resident), newest_first);
+
+    uint64_t taken = 0;
+    uint64_t removed = 0;
+    BUFFER_EACH (const struct resident, one, &all) {
+        uint64_t shares = shares_of(one->note.bytes, bound);
+        if (!one->unwanted && taken + shares <= SHARES)
+            taken += shares;
+        else if (one->image ? unpacked_remove(broker, one->name.text)
+                            : remove_outbox(broker, channels, one->name.text))
+            removed += one->note.bytes;
+    }
+    return removed;
+}

@@ -1,0 +1,16 @@
+/* The bound on what cache/ holds between runs: channels' outboxes and unpacked images. Those used
+ * longest ago go first. Each has a note of its size and its tree, so that none has to be walked.
+ * Nothing here can fail, since the cache only saves time. */
+#pragma once
+
+#include "base/dir.h"
+#include "broker/broker.h"
+
+/* Returns whether the cache may now be over `bound`, if it was within it before. So a run that
+ * changes little does not pay for looking at every channel. */
+bool cache_note(int dir, const char *name, const struct dir_usage *usage, const struct digest *tree,
+                uint64_t bound);
+
+/* Removes what no run is using until the rest is within `bound`, and returns the bytes removed. If
+ * there are `kept` trees, an outbox that holds any other goes too. */
+uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept);

@@ -1,0 +1,124 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "artifacts/value.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/output.h"
+#include "broker/cli/present.h"
+#include "broker/describe.h"
+#include "broker/upkeep/fsck.h"
+
+enum {
+    MOST_IN_JSON = 10000,
+};
+
+struct record {
+    json_t *problems; /* NULL for text */
+    struct digest_set met;
+    struct buffer touched; /* ids, as a list of strings */
+    bool content;          /* some is damaged, and can be stored again */
+    bool rest;             /* something else is */
+};
+
+static void record_free(struct record *record)
+{
+    json_decref(record->problems);
+    digest_set_free(&record->met);
+    buffer_free(&record->touched);
+}
+
+static json_t *describe_problem(const struct problem *problem)
+{
+    json_t *out = json_pack("{ss ss? so}", "kind", problem->kind, "id", problem->id, "channel",
+                            value_or_null(problem->channel ?: ""));
+    if (problem->path)
+        describe_bytes(&out, "path", problem->path);
+    else
+        value_set(&out, "path", json_null());
+    value_set(&out, "digest",
+              value_or_null(problem->digest ? digest_name(problem->digest).text : ""));
+    value_set(&out, "error", value_or_null(problem->message));
+    return out;
+}
+
+static void print_problem(const struct problem *problem)
+{
+    bool named = problem->id && problem->channel;
+    output_line(stdout, "%-8s %s%s%s%s%s%s%s", problem->kind, problem->id ?: "",
+                named ? " on " : "", problem->channel ?: "",
+                problem->id || problem->channel ? ": " : "", problem->path ?: "",
+                problem->path ? ": " : "", problem->message);
+}
+
+static int report(void *context, const struct problem *problem, struct error *err)
+{
+    struct record *record = context;
+    struct digest id = digest_of_text(problem->id ?: "");
+    int fresh = problem->id ? digest_set_add(&record->met, &id, err) : 0;
+    if (fresh > 0)
+        buffer_append_item(&record->touched, problem->id);
+    *(problem->digest ? &record->content : &record->rest) = true;
+    if (!record->problems)
+        print_problem(problem);
+    else if (json_array_size(record->problems) < MOST_IN_JSON &&
+             json_array_append_new(record->problems, describe_problem(problem)) < 0)
+        return error_memory(err);
+    return fresh < 0 ? -1 : buffer_check(&record->touched, err);
+}
+
+static json_t *describe(const struct fsck *fsck, const struct record *record)
+{
+    return json_pack("{sb sI sI sI sI sI so sO sI sb}", "ok", fsck->problems == 0, "entries",
+                     (json_int_t)fsck->entries, "pruned", (json_int_t)fsck->pruned, "untrusted",
+                     (json_int_t)fsck->untrusted, "objects", (json_int_t)fsck->objects, "bytes",
+                     (json_int_t)fsck->bytes, "damaged", value_from_items(&record->touched),
+                     "problems", record->problems, "problem_count", (json_int_t)fsck->problems,
+                     "has_key", fsck->has_key);
+}
+
+static void print_summary(const struct fsck *fsck)
+{
+    output_line(stdout, "checked %s, and %" PRIu64 " objects with %s of content%s",
+                present_entries(fsck->entries).text, fsck->objects, units_size(fsck->bytes).text,
+                fsck->problems == 0 ? ": no damage" : "");
+    if (fsck->pruned > 0)
+        output_line(stdout, "  pruned: %s", present_entries(fsck->pruned).text);
+    if (!fsck->has_key)
+        output_line(stdout, "  signing.key cannot be read, so images and tokens were not checked");
+    if (fsck->untrusted > 0)
+        output_line(stdout, "  checked by digest alone, as their key is not trusted: %s",
+                    present_entries(fsck->untrusted).text);
+}
+
+static int check(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    bool json = arguments_has(arguments, "json");
+    OWNED(record_free) struct record record = {.problems = json ? json_array() : NULL};
+    struct fsck fsck = {broker, report, .context = &record};
+    if (json && !record.problems)
+        return error_memory(err);
+    if (fsck_run(&fsck, err) < 0 || (json && output_json(describe(&fsck, &record), err) < 0))
+        return -1;
+    if (!json)
+        print_summary(&fsck);
+    if (fsck.problems == 0)
+        return 0;
+    return error_set(err, ERROR_DAMAGED, "the store is damaged, which touches %s; %s",
+                     present_entries(record.met.count).text,
+                     record.rest ? "restore it from a backup, and meanwhile read the others by id"
+                                 : "'outseal put' the same files again to heal them, or import a "
+                                   "bundle that has them; 'outseal gc' removes what is unused");
+}
+
+const struct command command_fsck = {
+    "fsck",
+    "",
+    0,
+    0,
+    "Check every object, receipt, head and log entry of the store",
+    "It goes on past damage, and prints a line for each entry and file that is touched.\n"
+    "Exits with 0 if all is sound, 1 if something is not, and 2 if it could not check.\n",
+    (const struct flag[]){FLAG_KEY, FLAG_JSON, {0}},
+    .execute = check,
+    .needs_store = true,
+};

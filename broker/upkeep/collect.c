@@ -1,0 +1,42 @@
+#include "broker/upkeep/collect.h"
+
+#include "artifacts/sweep.h"
+#include "broker/cache_bound.h"
+#include "broker/images/unpacked.h"
+#include "broker/policy/policy.h"
+#include "broker/upkeep/keep.h"
+
+static int collect(const struct broker *broker, uint64_t cache_size, struct collection *result,
+                   struct error *err)
+{
+    OWNED_KEEP keep = {0};
+    if (keep_begin(broker, &keep, err) < 0 || keep_survey(&keep, NULL, NULL, err) < 0)
+        return -1;
+    /* An outbox stays as its last run left it, whatever a put or a reset has done since. */
+    broker_phase(broker, "trimming the cache");
+    result->cache_bytes += cache_trim(broker, cache_size, &keep.reach.folders);
+    unpacked_sweep(broker);
+    if (keep_sweep(&keep, false, &result->content_bytes, err) < 0)
+        return -1;
+    broker_phase(broker, "shrinking");
+    return sweep_settle(broker->store, err);
+}
+
+int collect_garbage(const struct broker *broker, bool drop_cache, struct collection *result,
+                    struct error *err)
+{
+    OWNED_POLICY policy = {0};
+    if (store_check_ours(broker->store, err) < 0 ||
+        (!drop_cache && policy_load(broker, &policy, err) < 0))
+        return -1;
+    result->size_before = sweep_store_size(broker->store);
+    /* First, since the rest needs a little room. */
+    if (drop_cache)
+        result->cache_bytes = cache_trim(broker, 0, NULL);
+    if (collect(broker, policy_cache_size(&policy), result, err) < 0)
+        return err->code == ENOSPC && !drop_cache
+                   ? error_advise(err, "--drop-cache may free enough")
+                   : -1;
+    result->size = sweep_store_size(broker->store);
+    return 0;
+}

@@ -1,0 +1,35 @@
+/* The part of fsck that reads content. Each object is read once, and a folder is walked again only
+ * if something is wrong in it, so that damage is reported for every entry that has it. */
+#pragma once
+
+#include "artifacts/reach.h"
+#include "broker/upkeep/fsck.h"
+
+/* Set `fsck` and the reach's store, and zero the rest. */
+struct inventory {
+    struct fsck *fsck;
+    struct reach read;
+    struct digest_set whole;   /* objects and artifacts */
+    struct digest_set broken;  /* and those with... */
+    struct buffer reasons;     /* ...a `struct error` here */
+    struct digest_set folders; /* that are whole, */
+    struct digest_set remains; /* and that lack only what was pruned */
+
+    /* What is being looked at. */
+    struct problem at;
+    const struct entry *entry; /* or NULL */
+    bool pruned;
+    struct buffer path;
+};
+
+void inventory_free(struct inventory *inventory);
+
+int inventory_check_entry(struct inventory *inventory, const struct entry *entry,
+                          struct error *err);
+int inventory_check_image(struct inventory *inventory, const char *name, const struct digest *tree,
+                          struct error *err);
+/* Every row that none of those led to. */
+int inventory_check_rest(struct inventory *inventory, struct error *err);
+
+/* Reports the failure in `err` if it is damage, and otherwise yields -1. */
+int fsck_note(struct fsck *fsck, struct problem problem, struct error *err);

@@ -1,0 +1,213 @@
+#include "broker/upkeep/keep.h"
+
+#include "artifacts/image/catalog.h"
+#include "artifacts/imports.h"
+#include "artifacts/intent.h"
+#include "artifacts/log.h"
+#include "artifacts/prunes.h"
+#include "artifacts/statement.h"
+#include "artifacts/sweep.h"
+#include "broker/ledger.h"
+#include "broker/lock.h"
+
+void keep_free(struct keep *keep)
+{
+    if (!keep->broker)
+        return;
+    reach_free(&keep->reach);
+    pin_reader_free(&keep->pins);
+    digest_set_free(&keep->pruned);
+    for (size_t i = 0; i < COUNT_OF(keep->brought); i++)
+        digest_set_free(&keep->brought[i]);
+    fd_close(&keep->lock);
+    pins_tidy(keep->broker);
+}
+
+int keep_begin(const struct broker *broker, struct keep *keep, struct error *err)
+{
+    if (store_check_ours(broker->store, err) < 0)
+        return -1;
+    *keep = (struct keep){broker, lock_upkeep(broker, err), .reach.store = broker->store,
+                          .pins.broker = broker};
+    if (keep->lock < 0 || pin_reader_catch_up(&keep->pins, err) < 0)
+        return -1;
+    keep->pins.reach = &keep->reach;
+    return 0;
+}
+
+static int add_object(void *reach, const struct digest *digest, struct error *err)
+{
+    return reach_add(reach, HOLD_OBJECT, digest, err);
+}
+
+static int add_remains(void *reach, const struct digest *digest, struct error *err)
+{
+    return reach_add_remains(reach, HOLD_OBJECT, digest, err);
+}
+
+static int add_content(struct reach *reach, const struct entry *entry, struct error *err)
+{
+    struct image image = {0};
+    if (reach_add(reach, HOLD_TREE, &entry->state, err) < 0 ||
+        reach_add(reach, HOLD_TAR, &entry->artifact, err) < 0 ||
+        entry_visit_records(entry, add_object, reach, err) < 0 ||
+        entry_visit_streams(entry, add_object, reach, err) < 0 ||
+        (entry->kind == ENTRY_RUN && reach_add(reach, HOLD_TREE, &entry->inbox, err) < 0))
+        return -1;
+    /* For `replay`, which takes no image on the word of another store's receipt. */
+    if (entry->imported || !image_from_resource(entry->image, &image) || !image.has_tree)
+        return 0;
+    return reach_add_remains(reach, HOLD_TREE, &image.tree, err);
+}
+
+static int add_entry(struct reach *reach, const struct entry *entry, bool pruned, struct error *err)
+{
+    if ((!pruned && add_content(reach, entry, err) < 0) ||
+        entry_visit_records(entry, add_remains, reach, err) < 0 ||
+        reach_add_outline(reach, &entry->state, err) < 0 ||
+        reach_add_outline(reach, &entry->parent_state, err) < 0 ||
+        (entry->kind == ENTRY_RUN && reach_add_outline(reach, &entry->inbox, err) < 0))
+        return error_wrap(err, "%s", entry->self.id);
+    return 0;
+}
+
+/* Its import has signed its digest, so it is kept whether or not its key is still trusted. */
+static int add_brought(struct keep *keep, const struct entry_link *link, bool pruned,
+                       struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_RECEIPT receipt = {0};
+    int fresh = digest_set_add(&keep->brought[pruned], &link->digest, err);
+    if (fresh <= 0)
+        return fresh;
+    if (log_fetch(keep->broker->store, &link->digest, &entry, &receipt, err) < 0 ||
+        buffer_check(&receipt.statement, err) < 0)
+        return error_wrap(err, "the receipt of %s", link->id);
+    struct digest actual = receipt_digest(&receipt.statement);
+    if (!digest_equal(&actual, &link->digest))
+        return error_set(err, ERROR_DAMAGED, "the receipt of %s was changed", link->id);
+    if (statement_decode(&receipt.statement, &entry, err) < 0)
+        return -1;
+    entry.imported = true;
+    return add_entry(&keep->reach, &entry, pruned, err);
+}
+
+static int add_import(struct keep *keep, const struct entry *import, bool pruned, struct error *err)
+{
+    OWNED_BUFFER links = {0};
+    if (imports_list(keep->broker->store, import, &links, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct entry_link, link, &links)
+        if (add_brought(keep, link, pruned, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int note_pruned(void *set, const struct digest *entry, struct error *err)
+{
+    return digest_set_add(set, entry, err);
+}
+
+static int add_logged(struct keep *keep, const struct merkle_tree *log, uint64_t position,
+                      keep_judge *judge, void *context, struct error *err)
+{
+    struct store *store = keep->broker->store;
+    OWNED_ENTRY entry = {0};
+    struct digest digest = {0};
+    if (log_find_at(store, position, &digest, err) < 0 ||
+        trust_read_record(keep->broker->trust, &digest, &entry, NULL, err) < 0 ||
+        log_check_place(log, &entry, err) < 0)
+        return -1;
+    if (entry.kind == ENTRY_UNKNOWN)
+        return error_set(err, ERROR_REFUSED, "%s is of an unknown kind; upgrade Outseal",
+                         entry.self.id);
+    if (entry.kind == ENTRY_PRUNE &&
+        prunes_visit(store, &entry, note_pruned, &keep->pruned, err) < 0)
+        return -1;
+
+    bool pruned = digest_set_has(&keep->pruned, &digest);
+    int released = judge ? judge(context, &entry, pruned, err) : 0;
+    if (released < 0 || add_entry(&keep->reach, &entry, pruned || released, err) < 0)
+        return -1;
+    return entry.kind == ENTRY_IMPORT ? add_import(keep, &entry, pruned || released, err) : 0;
+}
+
+/* One that is damaged will never be recorded, and so needs nothing. But a change of key signs each
+ * anew, and between the two reads of one it looks damaged too. */
+static int add_intent(struct keep *keep, const char *id, struct error *err)
+{
+    for (int tries = 0; tries < 2; tries++) {
+        OWNED_ENTRY entry = {0};
+        OWNED_BUFFER residue = {0};
+        int found = intent_read(keep->broker->store, id, &entry, &residue, err);
+        if (found > 0)
+            return add_entry(&keep->reach, &entry, false, err);
+        if (found == 0 || err->kind != ERROR_DAMAGED)
+            return found;
+    }
+    return 0;
+}
+
+static int add_image(struct keep *keep, const char *name, struct error *err)
+{
+    OWNED_IMAGE image = {0};
+    int found = catalog_get(keep->broker->store, name, &image, err);
+    if (found < 0 || (found && reach_add(&keep->reach, HOLD_TREE, &image.tree, err) < 0))
+        return error_wrap(err, "the image %s", name);
+    return 0;
+}
+
+static int add_each(struct keep *keep, int (*list)(struct store *, struct buffer *, struct error *),
+                    int (*add)(struct keep *, const char *, struct error *), struct error *err)
+{
+    OWNED_BUFFER names = {0};
+    if (list(keep->broker->store, &names, err) < 0)
+        return -1;
+    for (const char *name = NULL; (name = buffer_next_item(&names, name));)
+        if (add(keep, name, err) < 0)
+            return -1;
+    return 0;
+}
+
+int keep_survey(struct keep *keep, keep_judge *judge, void *context, struct error *err)
+{
+    OWNED_LEDGER ledger = {0};
+    broker_phase(keep->broker, "finding what is used");
+    /* The intents before the log, since one may turn into an entry at any moment. */
+    bool sound = add_each(keep, catalog_list, add_image, err) == 0 &&
+                 add_each(keep, intent_list, add_intent, err) == 0 &&
+                 ledger_load(keep->broker, &ledger, err) == 0;
+    for (uint64_t position = ledger.tree.size; sound && position-- > 0;)
+        sound = add_logged(keep, &ledger.tree, position, judge, context, err) == 0;
+    if (!sound && err->kind == ERROR_DAMAGED)
+        return error_advise(err, "nothing is deleted amid damage, so see 'outseal fsck'");
+    return sound ? 0 : -1;
+}
+
+static int delete_batch(struct keep *keep, struct sweep *sweep, uint64_t *bytes, struct error *err)
+{
+    OWNED_FD gate = lock_gate(keep->broker, err);
+    if (gate < 0 || pin_reader_catch_up(&keep->pins, err) < 0)
+        return -1;
+    return sweep_delete(sweep, bytes, err);
+}
+
+int keep_sweep(struct keep *keep, bool rehearsal, uint64_t *bytes, struct error *err)
+{
+    OWNED_SWEEP sweep = {.reach = &keep->reach};
+    broker_phase(keep->broker, rehearsal ? "counting" : "deleting");
+    /* Most pins are read here, while the gate is open. */
+    int more;
+    while ((more = pin_reader_catch_up(&keep->pins, err) < 0 ? -1 : sweep_next(&sweep, err)) > 0) {
+        if (rehearsal) {
+            BUFFER_EACH (const struct stray, stray, &sweep.batch)
+                *bytes += stray->bytes;
+            continue;
+        }
+        uint64_t start = clock_ms();
+        if (delete_batch(keep, &sweep, bytes, err) < 0)
+            return -1;
+        clock_sleep_ms((unsigned)(clock_ms() - start) / 2 + 1); /* the writers' turn */
+    }
+    return more;
+}

@@ -1,0 +1,36 @@
+/* What a store keeps, worked out from signed bytes alone: no index can make content look unused.
+ *
+ *   an entry         its lists, its network log and the nodes of its trees
+ *   unless pruned    also its state, artifact, inputs, streams and image, and for an import all of
+ *                    those for each entry that it brought
+ *   an intent        the same
+ *   an image         its tree
+ *   a live writer    what it has pinned
+ *
+ * Amid damage there is no telling what is used, so a survey then fails and nothing is deleted. */
+#pragma once
+
+#include "broker/pins.h"
+
+/* Hears of each entry of the log, newest first. Returns 1 to release it, or 0. */
+typedef int keep_judge(void *context, const struct entry *entry, bool pruned, struct error *err);
+
+struct keep {
+    const struct broker *broker;
+    int lock;
+    struct reach reach;
+    struct pin_reader pins;
+    struct digest_set pruned;
+    struct digest_set brought[2]; /* by imports that are kept, and by the others */
+};
+
+#define OWNED_KEEP OWNED(keep_free) struct keep
+
+void keep_free(struct keep *keep);
+
+/* Takes a zeroed keep, which must not move, and waits until it is the store's only one. */
+int keep_begin(const struct broker *broker, struct keep *keep, struct error *err);
+/* `judge` may be NULL. */
+int keep_survey(struct keep *keep, keep_judge *judge, void *context, struct error *err);
+/* Deletes all else, beside live writers, or for a `rehearsal` only counts its bytes. */
+int keep_sweep(struct keep *keep, bool rehearsal, uint64_t *bytes, struct error *err);

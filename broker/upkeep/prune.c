@@ -1,0 +1,120 @@
+#include "broker/upkeep/prune.h"
+
+#include <string.h>
+
+#include "artifacts/log.h"
+#include "artifacts/prunes.h"
+#include "artifacts/value.h"
+#include "broker/channel.h"
+#include "broker/lease.h"
+#include "broker/seal.h"
+#include "broker/upkeep/keep.h"
+
+/* Of one channel's, met so far. */
+struct tally {
+    uint64_t entries;
+    uint64_t heads;
+};
+
+struct selection {
+    const struct prune_request *request;
+    struct pruning *result;
+    struct digest_set channels;
+    struct buffer tallies;
+};
+
+void pruning_free(struct pruning *pruning)
+{
+    buffer_free(&pruning->released);
+    entry_free(&pruning->entry);
+}
+
+static void selection_free(struct selection *selection)
+{
+    digest_set_free(&selection->channels);
+    buffer_free(&selection->tallies);
+}
+
+static struct tally *find_tally(struct selection *selection, const char *channel, struct error *err)
+{
+    struct digest key = digest_of_text(channel);
+    ssize_t number = digest_set_place(&selection->channels, &key, &selection->tallies,
+                                      sizeof(struct tally), err);
+    return number < 0 ? NULL : (struct tally *)selection->tallies.data + number;
+}
+
+static int judge(void *context, const struct entry *entry, bool pruned, struct error *err)
+{
+    struct selection *selection = context;
+    const struct prune_request *request = selection->request;
+    if (entry->kind == ENTRY_KEY || entry->kind == ENTRY_PRUNE ||
+        (request->channels->size > 0 && !buffer_has_item(request->channels, entry->channel)))
+        return 0;
+    struct tally *tally = find_tally(selection, entry->channel, err);
+    if (!tally)
+        return -1;
+    bool recent = ++tally->entries <= request->keep;
+    if (entry->advanced)
+        recent |= ++tally->heads <= (request->keep ?: 1);
+    if (pruned || recent ||
+        (request->before.text[0] && strcmp(entry->finished.text, request->before.text) >= 0))
+        return 0;
+    buffer_append(&selection->result->released, &entry->self, sizeof entry->self);
+    return buffer_check(&selection->result->released, err) < 0 ? -1 : 1;
+}
+
+static int pass_over(void *context, const struct entry *entry, struct error *err)
+{
+    return 0;
+}
+
+static int check_channels(const struct broker *broker, const struct buffer *names,
+                          struct error *err)
+{
+    for (const char *name = NULL; (name = buffer_next_item(names, name));)
+        if (channel_history(broker, name, &(struct span){.most = 1}, pass_over, NULL, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int sign(const struct broker *broker, const struct prune_request *request,
+                struct pruning *result, struct error *err)
+{
+    struct entry *entry = &result->entry;
+    OWNED_LEASE lease = {0};
+    OWNED_BUFFER digests = {0};
+    BUFFER_EACH (const struct entry_link, link, &result->released)
+        buffer_append(&digests, &link->digest, sizeof link->digest);
+    broker_phase(broker, "signing");
+    entry_start(entry, ENTRY_PRUNE, store_origin(broker->store));
+    entry->request = seal_request(broker, entry);
+    value_set(&entry->request, "keep", json_integer((json_int_t)request->keep));
+    value_set(&entry->request, "before", value_or_null(request->before.text));
+    if (lease_begin(broker, &lease, err) < 0 ||
+        prunes_describe(broker->store, entry, &digests, err) < 0 ||
+        seal_add_list(broker, entry, "names", value_from_items(request->channels), err) < 0 ||
+        tree_save_empty(broker->store, &entry->parent_state, err) < 0 ||
+        seal_state(broker, entry, &entry->parent_state, NULL, err) < 0)
+        return -1;
+    return log_append(broker->store, entry, err);
+}
+
+int prune_store(const struct broker *broker, const struct prune_request *request,
+                struct pruning *result, struct error *err)
+{
+    OWNED(selection_free) struct selection selection = {request, .result = result};
+    OWNED_KEEP keep = {0};
+    if (buffer_check(request->channels, err) < 0 || log_check_signer(broker->store, err) < 0 ||
+        check_channels(broker, request->channels, err) < 0 || keep_begin(broker, &keep, err) < 0 ||
+        keep_survey(&keep, judge, &selection, err) < 0)
+        return -1;
+    bool signs = result->released.size > 0 && !request->rehearsal;
+    if (signs && sign(broker, request, result, err) < 0)
+        return -1;
+    if (keep_sweep(&keep, request->rehearsal, &result->bytes, err) == 0)
+        return 0;
+    if (signs)
+        error_record_cure(err, "the prune is signed as %s, and 'outseal gc' finishes it",
+                          result->entry.self.id);
+    return -1;
+}

@@ -1,0 +1,111 @@
+#include "broker/verify/inspection.h"
+
+#include <string.h>
+
+#include "artifacts/imports.h"
+#include "artifacts/log.h"
+#include "artifacts/prunes.h"
+
+void inspection_free(struct inspection *inspection)
+{
+    ledger_free(&inspection->ledger);
+    digest_set_free(&inspection->placed);
+    digest_set_free(&inspection->succeeded);
+}
+
+static int check_previous(const struct broker *broker, const struct entry *entry, struct error *err)
+{
+    OWNED_ENTRY previous = {0};
+    if (entry_link_is_set(&entry->previous) &&
+        !digest_equal(&entry->previous.digest, &entry->parent.digest) &&
+        trust_read_record(broker->trust, &entry->previous.digest, &previous, NULL, err) < 0)
+        return error_wrap(err, "the head before it, %s", entry->previous.id);
+    return 0;
+}
+
+/* If a head is set back and the broker then goes on from it, every index agrees again. */
+static int check_sole_successor(struct inspection *inspection, const struct entry *entry,
+                                struct error *err)
+{
+    struct digest channel = digest_of_text(entry->channel);
+    struct digest pair = digest_pair(&channel, &entry->previous.digest);
+    int fresh = entry->advanced ? digest_set_add(&inspection->succeeded, &pair, err) : 1;
+    if (fresh == 0)
+        return error_set(
+            err, ERROR_DAMAGED,
+            "it is one of two entries that follow %s: the head of '%s' was moved back between them",
+            entry_link_is_set(&entry->previous) ? entry->previous.id : "the start", entry->channel);
+    return fresh < 0 ? -1 : 0;
+}
+
+int inspection_check_place(struct inspection *inspection, const struct entry *entry,
+                           struct error *err)
+{
+    struct store *store = inspection->broker->store;
+    if (log_check_filing(store, entry, err) < 0)
+        return -1;
+    if (entry->imported)
+        return 0;
+    bool asked_about = inspection->everything || strcmp(entry->channel, inspection->channel) == 0;
+    if ((inspection->log_is_sound && log_check_place(&inspection->ledger.tree, entry, err) < 0) ||
+        (asked_about && (log_check_head(store, entry, err) < 0 ||
+                         check_sole_successor(inspection, entry, err) < 0)) ||
+        check_previous(inspection->broker, entry, err) < 0)
+        return -1;
+    return digest_set_add(&inspection->placed, &entry->self.digest, err) < 0 ? -1 : 0;
+}
+
+/* One whose key is not trusted here has had its digest checked, and is left at that. */
+static int check_brought(const struct broker *broker, const struct entry_link *link,
+                         struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    struct digest filed;
+    int found = log_find_id(broker->store, link->id, &filed, err);
+    if (found < 0)
+        return -1;
+    if (!found || !digest_equal(&filed, &link->digest))
+        return error_set(err, ERROR_DAMAGED, "it is missing from the store");
+    if (broker_read(broker, &link->digest, &entry, err) < 0)
+        return err->code == ENOKEY || keyring_disowned(err) ? 0 : -1;
+    return log_check_filing(broker->store, &entry, err);
+}
+
+static int check_import(const struct broker *broker, const struct entry *import, struct error *err)
+{
+    OWNED_BUFFER links = {0};
+    if (imports_list(broker->store, import, &links, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct entry_link, link, &links)
+        if (check_brought(broker, link, err) < 0)
+            return error_wrap(err, "%s, which it brought", link->id);
+    return 0;
+}
+
+static int check_released(void *store, const struct digest *entry, struct error *err)
+{
+    int found = prunes_look_up(store, entry, &(struct digest){0}, err);
+    if (found == 0)
+        return error_set(err, ERROR_DAMAGED,
+                         "store.db has lost track of an entry that it released");
+    return found;
+}
+
+int inspection_check_record(struct inspection *inspection, const struct entry *entry,
+                            struct error *err)
+{
+    const struct broker *broker = inspection->broker;
+    /* It may have been added since the tree was read. */
+    if ((inspection->log_is_sound && entry->log_index >= inspection->ledger.tree.size &&
+         ledger_load(broker, &inspection->ledger, err) < 0) ||
+        inspection_check_place(inspection, entry, err) < 0)
+        return -1;
+    if (!inspection->everything)
+        return 0;
+    if (trust_is_pruned(broker->trust, entry, err) < 0)
+        return -1;
+    return entry->kind == ENTRY_IMPORT ? check_import(broker, entry, err)
+           : entry->kind == ENTRY_PRUNE
+               ? prunes_visit(broker->store, entry, check_released, broker->store, err)
+               : 0;
+}
