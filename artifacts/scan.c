@@ -93,8 +93,12 @@ static int scan_contents(struct scan *scan, int dir, const struct tree_entry *be
     if (dir_list(dir, &list, err) < 0)
         return error_wrap(err, "%s", buffer_text(&scan->path));
     scan->entries += list.count;
-    if (scan->entries > DIR_MAX_ENTRIES || (list.count > 0 && scan->depth >= DIR_MAX_DEPTH))
+    if (scan->entries > DIR_MAX_ENTRIES)
         return dir_too_large(err);
+    if (list.count > 0 && scan->depth >= DIR_MAX_DEPTH)
+        return error_set(err, ERROR_INVALID,
+                         "%s: folders are nested more than %d deep; pack them in an archive",
+                         scan->path.data, DIR_MAX_DEPTH);
 
     OWNED_BUFFER node = {0};
     tree_start(&node);
