@@ -40,23 +40,34 @@ static bool read_note(int dir, const char *name, struct note *note)
     return file >= 0 && io_read(file, note, sizeof *note) == sizeof *note;
 }
 
+static bool write_note(int dir, const char *name, struct note note, uint64_t bound)
+{
+    note.bound = bound;
+    clock_gettime(CLOCK_REALTIME, &note.used);
+    OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (file >= 0 && io_write(file, &note, sizeof note) == 0)
+        return true;
+    dir_remove(dir, name);
+    return false;
+}
+
 bool cache_note(int dir, const char *name, const struct dir_usage *usage, const struct digest *tree,
                 uint64_t bound)
 {
     struct note old;
-    struct note note = {usage->bytes + (usage->entries + 1) * BYTES_PER_ENTRY, bound,
-                        .tree = *tree};
-    clock_gettime(CLOCK_REALTIME, &note.used);
+    struct note note = {usage->bytes + (usage->entries + 1) * BYTES_PER_ENTRY, .tree = *tree};
     bool known = read_note(dir, name, &old);
     if (!known)
         dir_remove(dir, name);
-    OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (file < 0 || io_write(file, &note, sizeof note) < 0) {
-        dir_remove(dir, name);
-        return true;
-    }
-    return !known || old.bound != bound ||
+    return !write_note(dir, name, note, bound) || !known || old.bound != bound ||
            shares_of(note.bytes, bound) > shares_of(old.bytes, bound);
+}
+
+bool cache_note_use(int dir, const char *name, uint64_t bound)
+{
+    struct note note;
+    return !read_note(dir, name, &note) || !write_note(dir, name, note, bound) ||
+           note.bound != bound;
 }
 
 /* One that has no note is of an unknown size. A note with no folder is that of a live run's. */
@@ -110,6 +121,15 @@ static bool remove_outbox(const struct broker *broker, int channels, const char 
            dir_remove(runs, as.id) == 0;
 }
 
+/* If a run is using it, that run trims again when it ends. */
+static bool remove_image(const struct broker *broker, int images, const char *name)
+{
+    if (unpacked_remove(broker, name))
+        return true;
+    cache_note_use(images, cache_name(name, "/" UNPACKED_NOTE).text, CACHE_UNCHECKED);
+    return false;
+}
+
 uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept)
 {
     OWNED_FD channels = dir_open(store_dir(broker->store), "cache/" CACHE_CHANNELS);
@@ -126,7 +146,7 @@ uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct di
         uint64_t shares = shares_of(one->note.bytes, bound);
         if (!one->unwanted && taken + shares <= SHARES)
             taken += shares;
-        else if (one->image ? unpacked_remove(broker, one->name.text)
+        else if (one->image ? remove_image(broker, images, one->name.text)
                             : remove_outbox(broker, channels, one->name.text))
             removed += one->note.bytes;
     }

@@ -6,10 +6,13 @@
 #include "base/dir.h"
 #include "broker/broker.h"
 
-/* Returns whether the cache may now be over `bound`, if it was within it before. So a run that
+#define CACHE_UNCHECKED UINT64_MAX /* as a bound: the next use of that note calls for a trim */
+
+/* Both return whether the cache may now be over `bound`, if it was within it before. So a run that
  * changes little does not pay for looking at every channel. */
 bool cache_note(int dir, const char *name, const struct dir_usage *usage, const struct digest *tree,
                 uint64_t bound);
+bool cache_note_use(int dir, const char *name, uint64_t bound); /* of the same size and tree */
 
 /* Removes what no run is using until the rest is within `bound`, and returns the bytes removed. If
  * there are `kept` trees, an outbox that holds any other goes too. */

@@ -31,14 +31,14 @@ static void run_free(struct run *run)
     fd_close(&run->stdin_file);
     release_plan(run);
     workspace_remove(&run->workspace);
-    unpacked_close(&run->unpacked);
+    run->cache_grew |= unpacked_close(&run->unpacked, cache_size);
     network_end(&run->network, run->ended);
     skipped_free(&run->skipped);
     admission_free(&run->admitted);
     fd_close(&run->alive);
     fd_close(&run->turn);
     lease_end(&run->lease);
-    if (run->cache_grew || run->unpacked.fresh)
+    if (run->cache_grew)
         cache_trim(run->broker, cache_size, NULL);
 }
 

@@ -143,7 +143,7 @@ static int look_over(const struct broker *broker, const struct digest *tree, int
         return -1;
 
     struct stamp stamp;
-    cache_note(dir, UNPACKED_NOTE, &checkout.usage, tree, 0);
+    cache_note(dir, UNPACKED_NOTE, &checkout.usage, tree, CACHE_UNCHECKED);
     index_settle(&seen, dir);
     index_save(&seen, dir, INDEX);
     OWNED_FD file = openat(dir, STAMP, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -162,7 +162,6 @@ bool unpacked_remove(const struct broker *broker, const char *name)
     return alone >= 0 && (dir < 0 || dir_remove(dir, STAMP) == 0) && dir_remove(images, name) == 0;
 }
 
-/* Returns 1 if it had to be looked over. */
 static int make_ready(const struct broker *broker, const struct digest *tree, struct error *err)
 {
     struct digest_text name = digest_hex(tree);
@@ -177,10 +176,8 @@ static int make_ready(const struct broker *broker, const struct digest *tree, st
     OWNED_FD turn = lock_unpacking(broker, name.text, err);
     if (turn < 0)
         return -1;
-    if (is_believed(dir))
+    if (is_believed(dir) || look_over(broker, tree, dir, err) == 0)
         return 0;
-    if (look_over(broker, tree, dir, err) == 0)
-        return 1;
     return err->kind == ERROR_DAMAGED
                ? error_advise(err, "remove it with 'outseal image rm', and get it again")
                : -1;
@@ -193,9 +190,7 @@ int unpacked_open(const struct broker *broker, const struct digest *tree, struct
     OWNED_FD lock = lock_image(broker, name.text, false, err);
     if (lock < 0 || store_hold(broker->store, HOLD_TREE, tree, err) < 0)
         return -1;
-    int made = make_ready(broker, tree, err);
-    unpacked->fresh = made > 0;
-    if (made < 0) {
+    if (make_ready(broker, tree, err) < 0) {
         fd_close(&lock);
         unpacked_remove(broker, name.text); /* it may be what filled the disk */
         return -1;
@@ -208,11 +203,16 @@ int unpacked_open(const struct broker *broker, const struct digest *tree, struct
     return 0;
 }
 
-void unpacked_close(struct unpacked *unpacked)
+bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size)
 {
-    if (unpacked->path.size > 0)
-        fd_close(&unpacked->lock);
-    buffer_free(&unpacked->path);
+    OWNED_BUFFER path = unpacked->path;
+    unpacked->path = (struct buffer){0};
+    if (path.size == 0)
+        return false;
+    OWNED_FD lock = unpacked->lock;
+    buffer_truncate(&path, path.size - strlen(ROOT));
+    buffer_printf(&path, UNPACKED_NOTE);
+    return cache_note_use(AT_FDCWD, buffer_text(&path), cache_size);
 }
 
 void unpacked_doubt(const struct broker *broker, const struct digest *tree)

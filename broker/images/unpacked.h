@@ -12,13 +12,13 @@
 struct unpacked {
     struct buffer path; /* empty if it is not open */
     int lock;
-    bool fresh; /* opening it may have added to the cache */
 };
 
 /* The folder stays until it is closed. */
 int unpacked_open(const struct broker *broker, const struct digest *tree, struct unpacked *unpacked,
                   struct error *err);
-void unpacked_close(struct unpacked *unpacked);
+/* Returns whether the cache may be over its bound. */
+bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size);
 
 /* Refuses an image that has a link or a file where a container needs a folder. */
 int unpacked_check_mount_points(const struct broker *broker, const struct digest *tree,

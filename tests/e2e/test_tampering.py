@@ -1,6 +1,6 @@
 """Every column of every table is edited, and every row removed, one at a time.
 
-Either a check then fails, or every command gives the true answer. And whatever the checks say, no
+Either a check then fails, and so does fsck, or every command gives the true answer. And whatever the checks say, no
 command succeeds with a false one. The tables and columns are read from the schema, so a new one is
 covered, or fails for want of rows. Set OUTSEAL_EVERY_ROW to edit all rows, and not a few of each.
 """
@@ -53,6 +53,10 @@ def live_a_little(box):
     box.sh("touch lost; false", "--atomic", code=1)
     box.sh("ln -s kept link", channel="d")
     box.call("reset", "d", "d~1")
+    for text in "first", "second":
+        box.host(f"echo {text} >note")
+        box.call("put", "e", "note")
+    box.call("prune", "e")
     box.call("get", "c", "out")
     (box.home / "checkpoint").write_bytes(box.out("checkpoint"))
 
@@ -73,9 +77,10 @@ class Scene:
         self.box = box
         live_a_little(box)
         ids = [entry["id"] for entry in box.json("log")]
-        self.checks = [("verify", "c"), ("verify", "d")]
+        pruned = box.json("show", "e~1")["id"]
+        self.checks = [("verify", channel) for channel in "cde"]
         self.checks += [("verify", "c", "--checkpoint", "checkpoint")]
-        self.checks += [("verify", id) for id in ids]
+        self.checks += [("verify", id) for id in ids if id != pruned]
         self.questions = [
             *[("log", *where, "--json") for where in ([], ["c"], ["d"])],
             *[(verb, "c", "--json") for verb in ("show", "ls", "receipt")],
@@ -123,6 +128,7 @@ class Scene:
     def judge(self, what):
         """Returns whether a check failed."""
         caught = any(ask(self.box, check)[0] != 0 for check in self.checks)
+        assert (ask(self.box, ("fsck",))[0] != 0) == caught, what
         asked = [*itertools.islice(self.turns, 4)] if caught and not EVERY_ROW else self.questions
         for question in sorted(asked, key=self.questions.index):  # The one that writes is last.
             answer, truth = ask(self.box, question), self.truth[question]

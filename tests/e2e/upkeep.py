@@ -1,0 +1,65 @@
+"""What the suites of prune, gc, fsck and backup share."""
+
+import os
+import random
+import re
+import struct
+import zlib
+from pathlib import Path
+
+from harness import MIB
+
+
+def marker(number):
+    """No two are alike, so that they do not compress."""
+    salt = random.getrandbits(32)
+    body = struct.pack("II", salt, salt ^ number)
+    return b"<m" + body + struct.pack("I", zlib.crc32(body))
+
+
+def noise(size, number):
+    """Bytes that are stored as they are, with markers of that number all through them."""
+    step = 114 if size < 20000 else 4082
+    return b"".join(marker(number) + os.urandom(step) for _ in range(size // (step + 14) + 1))
+
+
+def markers_in(folder):
+    """The number of each marker that any file beneath it holds."""
+    found = set()
+    for path in filter(Path.is_file, folder.rglob("*")):
+        for match in re.findall(rb"<m(?=(.{12}))", path.read_bytes(), re.S):
+            salt, masked, check = struct.unpack("III", match)
+            if check == zlib.crc32(match[:8]):
+                found.add(salt ^ masked)
+    return found
+
+
+def put(box, channel, **files):
+    for name, data in files.items():
+        (box.home / name).write_bytes(data)
+    return box.json("put", channel, *files)["id"]
+
+
+def versions(box, channel, count, size=100):
+    """Puts so many versions of one file, and returns their ids."""
+    return [put(box, channel, data=noise(size, n)) for n in range(count)]
+
+
+def store_size(box):
+    return sum(path.stat().st_size for path in box.store.glob("store.db*")) / MIB
+
+
+def assert_sound(box, *flags):
+    report = box.json("fsck", *flags)
+    assert report["ok"] and report["problems"] == []
+    return report
+
+
+def damage(box, content):
+    """Changes one byte of the chunk that this content begins with."""
+    [(digest, data)] = box.sql(
+        "SELECT digest, data FROM chunks WHERE instr(data, ?) > 0", content[:60]
+    )
+    box.sql(
+        "UPDATE chunks SET data = ? WHERE digest = ?", data[:-1] + bytes([data[-1] ^ 1]), digest
+    )

@@ -1,0 +1,154 @@
+/* A writer beside a collector, one step at a time, in each order that matters. */
+#include "tests/unit/fixture.h"
+
+#include "base/units.h"
+#include "broker/lease.h"
+#include "broker/upkeep/keep.h"
+
+struct scene {
+    struct broker writer;
+    struct broker collector;
+    struct buffer data; /* which is stored, and which nothing names */
+    struct object object;
+    struct keep keep;
+    struct lease lease;
+};
+
+static void scene_free(struct scene *scene)
+{
+    lease_end(&scene->lease);
+    keep_free(&scene->keep);
+    buffer_free(&scene->data);
+    broker_close(&scene->writer);
+    broker_close(&scene->collector);
+}
+
+#define OWNED_SCENE OWNED(scene_free) struct scene
+
+static void write_data(struct scene *scene)
+{
+    struct store *store = scene->writer.store;
+    assert_ok(object_put(store, scene->data.data, scene->data.size, &scene->object, &problem));
+    assert_ok(content_flush(store, &problem));
+}
+
+static void set_up(struct scene *scene, struct fixture *fixture)
+{
+    const char *path = store_path(fixture->store);
+    assert_ok(broker_open(&scene->writer, path, &(struct keyring){0}, &problem));
+    assert_ok(broker_open(&scene->collector, path, &(struct keyring){0}, &problem));
+    fixture_noise(&scene->data, 9 * MIB, 0);
+    write_data(scene);
+}
+
+static void survey(struct scene *scene)
+{
+    assert_ok(keep_begin(&scene->collector, &scene->keep, &problem));
+    assert_ok(keep_survey(&scene->keep, NULL, NULL, &problem));
+}
+
+/* Returns whether the data is still there, which it must be whole or not at all. */
+static bool outlives_sweep(struct scene *scene)
+{
+    assert_ok(keep_sweep(&scene->keep, false, &(uint64_t){0}, &problem));
+    bool there = object_read(scene->writer.store, &scene->object.digest, NULL, &problem) == 0;
+    assert_true(there || content_was_missing(&problem));
+    return there;
+}
+
+static void what_a_writer_left_before_the_survey_goes(void **state)
+{
+    OWNED_SCENE scene = {0};
+    set_up(&scene, *state);
+    assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
+    write_data(&scene);
+    lease_end(&scene.lease);
+    survey(&scene);
+    assert_false(outlives_sweep(&scene));
+    assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
+}
+
+static void what_a_live_writer_found_stored_stays(void **state)
+{
+    OWNED_SCENE scene = {0};
+    set_up(&scene, *state);
+    assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
+    write_data(&scene);
+    survey(&scene);
+    assert_true(outlives_sweep(&scene));
+}
+
+static void a_writer_that_comes_and_goes_after_the_survey_is_heard(void **state)
+{
+    OWNED_SCENE scene = {0};
+    set_up(&scene, *state);
+    survey(&scene);
+    assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
+    write_data(&scene);
+    lease_end(&scene.lease);
+    pins_tidy(&scene.writer);
+    assert_true(outlives_sweep(&scene));
+}
+
+static void a_held_tree_keeps_its_files(void **state)
+{
+    OWNED_SCENE scene = {0};
+    set_up(&scene, *state);
+    struct tree_entry file = {"a", NODE_FILE, 0644, scene.object.digest, .size = scene.object.size};
+    struct tree_entry root = FOLDER(*state, "", FOLDER(*state, "sub", file));
+    assert_ok(content_flush(((struct fixture *)*state)->store, &problem));
+    survey(&scene);
+    assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
+    assert_ok(store_hold(scene.writer.store, HOLD_TREE, &root.digest, &problem));
+    assert_true(outlives_sweep(&scene));
+}
+
+static void a_writer_may_come_between_any_two_batches(void **state)
+{
+    OWNED_SCENE scene = {0};
+    set_up(&scene, *state);
+    survey(&scene);
+    unsigned batches = 0;
+    for (int more = 1; more; batches++) {
+        OWNED_REACH nothing = {.store = scene.collector.store};
+        OWNED_SWEEP sweep = {.reach = &nothing};
+        for (unsigned i = 0; i < batches && (more = sweep_next(&sweep, &problem)); i++)
+            assert_ok(sweep_delete(&sweep, &(uint64_t){0}, &problem));
+        if (batches > 0) {
+            assert_fails(object_read(nothing.store, &scene.object.digest, NULL, &problem),
+                         ERROR_DAMAGED);
+            assert_true(content_was_missing(&problem));
+        }
+        assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
+        write_data(&scene);
+        lease_end(&scene.lease);
+        assert_true(outlives_sweep(&scene));
+    }
+    assert_true(batches > 4);
+}
+
+static void a_reader_takes_a_sweep_for_absence_and_not_for_damage(void **state)
+{
+    OWNED_SCENE scene = {0};
+    OWNED_READER *reader = NULL;
+    set_up(&scene, *state);
+    assert_ok(object_open(scene.writer.store, &scene.object.digest, &reader, &problem));
+    assert_int_equal(object_next(reader, &(struct piece){0}, &problem), 1);
+    survey(&scene);
+    assert_false(outlives_sweep(&scene));
+    assert_fails(object_pour(reader, NULL, &problem), ERROR_DAMAGED);
+    assert_true(content_was_missing(&problem));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(what_a_writer_left_before_the_survey_goes),
+        STORE_TEST(what_a_live_writer_found_stored_stays),
+        STORE_TEST(a_writer_that_comes_and_goes_after_the_survey_is_heard),
+        STORE_TEST(a_held_tree_keeps_its_files),
+        STORE_TEST(a_writer_may_come_between_any_two_batches),
+        STORE_TEST(a_reader_takes_a_sweep_for_absence_and_not_for_damage),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
