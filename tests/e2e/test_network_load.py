@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, helpers, wait_for
+from harness import LONG, MIB, helpers, wait_for
 from island import stall
 
 PARALLEL = 200
-GIB = 1024 * MIB
+LARGE = (1024 if LONG else 192) * MIB
 BLOCK = hashlib.shake_128(b"block").digest(MIB)
 DOORS = {
     "tunnel": (["--allow-host=files.test"], "https://files.test"),
@@ -110,30 +110,30 @@ for peer in peers:
 
 
 @pytest.mark.unsanitized
-def test_a_download_of_1_gib(solo, door, request):
-    site, flags, url = door({"*": send_blocks(1024)})
+def test_a_large_download(solo, door, request):
+    site, flags, url = door({"*": send_blocks(LARGE // MIB)})
     script = f"curl -sS {url}/x | sha256sum"
     process = solo.start(
         "run", "-c", "c", "--timeout=200", "--memory=64M", *flags, "sh", "-c", script
     )
     peak = peak_of_helper(process)
     expected = hashlib.sha256()
-    for _ in range(1024):
+    for _ in range(LARGE // MIB):
         expected.update(BLOCK)
     run = solo.json("show", "c")
     print(f"\n{request.node.name}: {peak // MIB} MiB, {run['usage']['wall_ms']} ms")
     assert run["stdout"].split()[0] == expected.hexdigest()
-    assert peak < 32 * MIB and GIB < run["network"]["received"] < GIB * 1.01
+    assert peak < 32 * MIB and LARGE < run["network"]["received"] < LARGE * 1.01
     wait_for(lambda: not site.live)
 
 
 @pytest.mark.unsanitized
-def test_an_input_of_1_gib(solo, island):
-    site = island.local_site({"*": send_blocks(1024)})
+def test_a_large_input(solo, island):
+    site = island.local_site({"*": send_blocks(LARGE // MIB)})
     args = ["run", "--timeout=200", "-i", f"d={site.url}", "wc", "-c", "/inbox/d"]
     result, peak = solo.peak_memory(*args)
-    print(f"\nan input of 1 GiB: {peak // MIB} MiB")
-    assert int(result.stdout.split()[0]) == GIB and peak < 48 * MIB
+    print(f"\nan input of {LARGE // MIB} MiB: {peak // MIB} MiB")
+    assert int(result.stdout.split()[0]) == LARGE and peak < 48 * MIB
 
 
 def test_a_stalled_server_holds_up_neither_others_nor_the_end(solo, door):

@@ -46,11 +46,19 @@ static void a_list_that_needs_its_own_list_comes_back(void **state)
     static const char zeros[CHUNK_MAX];
     OWNED_WRITER writer = {.store = fixture->store};
     struct object object;
+#ifdef __SANITIZE_ADDRESS__
+    skip(); /* 2 GiB take a minute there */
+#endif
     for (size_t i = 0; i <= CHUNK_MAX / sizeof(struct digest); i++)
         assert_ok(object_write(&writer, zeros, sizeof zeros, &problem));
     assert_ok(object_finish(&writer, &object, &problem));
     assert_int_equal(fixture_sql(fixture, "SELECT count(*) FROM objects"), 2);
     assert_true(fixture_sql(fixture, "SELECT sum(length(data)) FROM chunks") < 1024);
+
+    OWNED_REACH reach = {.store = fixture->store};
+    OWNED_SWEEP sweep = {.reach = &reach};
+    assert_ok(reach_add(&reach, HOLD_OBJECT, &object.digest, &problem));
+    assert_int_equal(sweep_next(&sweep, &problem), 0);
     assert_ok(object_read(fixture->store, &object.digest, NULL, &problem));
 }
 

@@ -8,7 +8,8 @@ import pytest
 
 from harness import LONG, MIB, need_tools
 
-LARGE = (2048 if LONG else 512) * MIB
+LARGE = (2048 if LONG else 192) * MIB
+APPENDED_TO = (256 if LONG else 64) * MIB
 
 
 def noise(size):
@@ -42,23 +43,23 @@ def test_a_large_file_is_sealed_and_read_back_in_64_mib(solo):
     assert max(sealing, reading, packing, restoring) < 64 * MIB
 
 
-def test_appending_1_kib_to_256_mib_costs_under_1_mib(solo):
+def test_appending_1_kib_to_a_large_file_costs_under_1_mib(solo):
     def stored():
         return sum(path.stat().st_size for path in solo.store.glob("store.db*"))
 
-    solo.sh(f"{noise('256M')} >big")
+    solo.sh(f"{noise(APPENDED_TO)} >big")
     before = stored()
     run = solo.sh("head -c 1024 /dev/urandom >>big")
     print("growth in KiB:", (stored() - before) // 1024)
-    assert run["changes"][0]["size"] == 256 * MIB + 1024
-    assert before > 256 * MIB and stored() - before < MIB
+    assert run["changes"][0]["size"] == APPENDED_TO + 1024
+    assert before > APPENDED_TO and stored() - before < MIB
     solo.call("verify", "c")
 
 
 @pytest.mark.unsanitized
 def test_a_large_seal_does_not_stall_other_channels(solo):
     solo.sh("true")
-    large = solo.start_sh(f"{noise('512M')} >big; echo", channel="large")
+    large = solo.start_sh(f"{noise('512M' if LONG else '256M')} >big; echo", channel="large")
     began, waits = time.monotonic(), []
     while large.poll() is None:
         started = time.monotonic()
@@ -69,6 +70,7 @@ def test_a_large_seal_does_not_stall_other_channels(solo):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.skipif(not LONG, reason="a million files take minutes; scripts/test --long has it")
 def test_more_than_a_million_entries_is_over_the_limit(solo):
     source = """
 import os
