@@ -3,14 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/log.h"
 #include "artifacts/store_private.h"
 #include "artifacts/sweep.h"
 #include "base/dir.h"
 #include "base/disk.h"
 #include "base/draft.h"
 #include "base/units.h"
-
-#define LOG_SIZE "SELECT log_size FROM store"
 
 static void close_database(struct db **db)
 {
@@ -24,6 +23,28 @@ static bool has_sibling(const char *path, const char *name)
     OWNED_BUFFER sibling = {0};
     buffer_printf(&sibling, "%.*s/%s", (int)(strrchr(path, '/') - path), path, name);
     return sibling.failed || access(sibling.data, F_OK) == 0;
+}
+
+/* After a restore, a later backup has entries that the store has not, and may be their only copy.
+ */
+static int is_earlier_copy(struct store *store, const char *path, struct error *err)
+{
+    OWNED_DB *old = NULL;
+    OWNED_ROW *row = NULL;
+    int found = db_open(path, true, &old, err) < 0
+                    ? -1
+                    : db_query(old, &row, err,
+                               "SELECT position, entry FROM store LEFT JOIN log WHERE origin = ? "
+                               "ORDER BY position DESC LIMIT 1",
+                               "t", store->origin);
+    if (found <= 0 || sqlite3_column_type(row, 0) == SQLITE_NULL)
+        return found;
+    struct digest last;
+    struct digest ours;
+    if (db_column_bytes(row, 1, &last, sizeof last, err) < 0)
+        return -1;
+    found = log_find_at(store, (uint64_t)sqlite3_column_int64(row, 0), &ours, err);
+    return found > 0 ? digest_equal(&last, &ours) : found;
 }
 
 static int check_replaceable(struct store *store, const char *path, struct error *err)
@@ -44,16 +65,7 @@ static int check_replaceable(struct store *store, const char *path, struct error
     if (status.st_size == 0)
         return 0;
 
-    int64_t entries;
-    OWNED_DB *old = NULL;
-    OWNED_ROW *row = NULL;
-    if (db_number(store->db, LOG_SIZE, &entries, err) < 0)
-        return -1;
-    int found =
-        db_open(real, true, &old, err) < 0
-            ? -1
-            : db_query(old, &row, err, "SELECT 1 FROM store WHERE origin = ? AND log_size <= ?",
-                       "ti", store->origin, entries);
+    int found = is_earlier_copy(store, real, err);
     if (found < 0 && err->kind == ERROR_SYSTEM)
         return -1;
     return found > 0 ? 0

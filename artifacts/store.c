@@ -10,7 +10,7 @@
 #include "artifacts/store_private.h"
 #include "base/dir.h"
 
-#define NEW_DATABASE STORE_DATABASE ".new"
+#define NEW_DATABASE "store.db.new"
 
 static int open_folder(struct store *store, const char *path, struct error *err)
 {

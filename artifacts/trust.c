@@ -6,6 +6,7 @@
 #include "artifacts/keydir.h"
 #include "artifacts/log.h"
 #include "artifacts/prunes.h"
+#include "artifacts/statement.h"
 
 /* What is read when an entry is met that the store's present key did not sign. */
 struct keys {
@@ -203,7 +204,7 @@ static int check_logged(struct trust *trust, const struct entry *entry, struct e
     return entry->log_index < settled->size ? log_check_place(settled, entry, err) : 0;
 }
 
-static int check_imported(struct trust *trust, const struct entry *entry, struct error *err)
+static int check_brought(struct trust *trust, const struct entry *entry, struct error *err)
 {
     OWNED_ENTRY import = {0};
     if (!imports_has(&trust->imports, &entry->import) &&
@@ -212,7 +213,14 @@ static int check_imported(struct trust *trust, const struct entry *entry, struct
         return error_wrap(err, "its import");
     if (!imports_brought(&trust->imports, &entry->import, &entry->self.digest))
         return error_set(err, ERROR_DAMAGED, "it is filed under an import that did not bring it");
-    return rotations_check_claim(&trust->keys.imported, entry, err);
+    return 0;
+}
+
+static int check_imported(struct trust *trust, const struct entry *entry, struct error *err)
+{
+    return check_brought(trust, entry, err) < 0
+               ? -1
+               : rotations_check_claim(&trust->keys.imported, entry, err);
 }
 
 static int open_fetched(struct trust *trust, bool as_record, const struct digest *digest,
@@ -264,6 +272,20 @@ int trust_read_record(struct trust *trust, const struct digest *digest, struct e
                       struct receipt *receipt, struct error *err)
 {
     return read_entry(trust, true, digest, entry, receipt, err);
+}
+
+int trust_read_brought(struct trust *trust, const struct digest *digest, struct entry *entry,
+                       struct error *err)
+{
+    OWNED_RECEIPT receipt = {0};
+    if (log_fetch(trust->store, digest, entry, &receipt, err) < 0 ||
+        buffer_check(&receipt.statement, err) < 0)
+        return -1;
+    entry->self.digest = receipt_digest(&receipt.statement);
+    if (!entry->imported || !digest_equal(&entry->self.digest, digest))
+        return error_set(err, ERROR_DAMAGED, "its receipt was changed");
+    return check_brought(trust, entry, err) < 0 ? -1
+                                                : statement_decode(&receipt.statement, entry, err);
 }
 
 int trust_read_rotation(struct trust *trust, const struct digest *digest, struct entry *entry,

@@ -28,6 +28,11 @@ int trust_read(struct trust *trust, const struct digest *digest, struct entry *e
 int trust_read_record(struct trust *trust, const struct digest *digest, struct entry *entry,
                       struct receipt *receipt, struct error *err);
 
+/* For an imported entry whose content is to be kept or checked, whoever signed it. It counts
+ * because its import lists its digest. */
+int trust_read_brought(struct trust *trust, const struct digest *digest, struct entry *entry,
+                       struct error *err);
+
 /* For half of a rotation, which names its own signer. */
 int trust_read_rotation(struct trust *trust, const struct digest *digest, struct entry *entry,
                         struct receipt *receipt, struct error *err);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 static int failure(const struct draft *draft, struct error *err)
@@ -18,9 +19,12 @@ static int choose_names(struct draft *draft, const char *given, bool follow, str
     const char *path = target ? target : given;
     const char *slash = strrchr(path, '/');
     int folder_size = slash ? (int)(slash + 1 - path) : 0;
+    unsigned random; /* not the pid, which repeats in a container */
+    if (getrandom(&random, sizeof random, 0) < 0)
+        return error_errno(err, errno, "cannot name a draft of %s", path);
     buffer_printf(&draft->path, "%s", path);
     buffer_printf(&draft->folder, "%.*s.", folder_size, path);
-    buffer_printf(&draft->temporary, "%.*soutseal-%d.part", folder_size, path, (int)getpid());
+    buffer_printf(&draft->temporary, "%.*soutseal-%08x.part", folder_size, path, random);
     return draft->path.failed || draft->folder.failed || draft->temporary.failed ? error_memory(err)
                                                                                  : 0;
 }

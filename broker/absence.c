@@ -32,7 +32,7 @@ int absence_explain(const struct broker *broker, const struct entry *entry,
     if (is_omitted(broker, entry, content))
         return error_set(err, ERROR_NOT_FOUND,
                          "it was omitted from the bundle that brought %s; import one that was made "
-                         "with 'outseal export --complete'",
+                         "with 'outseal export --complete', unless its exporter has pruned it",
                          entry->self.id);
     return error_set(err, ERROR_NOT_FOUND,
                      "%s was pruned; use a later entry, or a backup or bundle from before that",

@@ -76,6 +76,7 @@ static int add_whole(struct packing *job, const char *name, const struct digest 
 
 static int mark_pruned(struct packing *job, struct error *err)
 {
+    job->result->pruned = true;
     return pack_add(&job->writer, PACK_PRUNED, job->entry->self.id, &(struct buffer){0}, err);
 }
 
@@ -102,7 +103,6 @@ static int add_input(void *job, const struct tree_entry *entry, struct error *er
 static int add_given(struct packing *job, const struct entry *entry, struct error *err)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
-    job->entry = entry;
     job->lacks = false;
     int pruned = absence_is_pruned(job->broker, entry, err);
     if (pruned < 0 || (pruned && mark_pruned(job, err) < 0) ||
@@ -189,7 +189,6 @@ static int add_written_file(void *context, const struct change *change, struct e
 static int add_artifact(struct packing *job, const struct entry *entry, struct error *err)
 {
     struct store *store = job->broker->store;
-    job->entry = entry;
     job->has_every_file = true;
     if (diff_states(store, &entry->parent_state, &entry->state, add_written_file, job, err) < 0)
         return -1;
@@ -225,7 +224,10 @@ static int add_each(struct packing *job,
         OWNED_ENTRY entry = {0};
         if (lineage_read(&source, &job->lineage, lineage_at(&job->lineage, rank), &entry, err) < 0)
             return -1;
-        if (add(job, &entry, err) < 0)
+        job->entry = &entry;
+        int added = add(job, &entry, err);
+        job->entry = NULL;
+        if (added < 0)
             return error_wrap(err, "%s", entry.self.id);
     }
     return 0;

@@ -17,6 +17,7 @@ struct export_result {
     uint64_t entries;
     uint64_t size;
     bool complete; /* nothing was left out */
+    bool pruned;   /* some entry was */
 };
 
 #define OWNED_EXPORT OWNED(export_result_free) struct export_result

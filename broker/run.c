@@ -8,6 +8,7 @@
 #include "broker/cache_bound.h"
 #include "broker/channel.h"
 #include "broker/edit.h"
+#include "broker/images/images.h"
 #include "broker/lock.h"
 #include "broker/ref.h"
 #include "broker/run_private.h"
@@ -55,7 +56,8 @@ int run_check_store(const struct broker *broker, struct error *err)
 static int store_inputs(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
-    if (lease_begin(run->broker, &run->lease, err) < 0)
+    if (lease_begin(run->broker, &run->lease, err) < 0 ||
+        images_hold(run->broker, &run->admitted.choice.image, err) < 0)
         return -1;
     broker_phase(run->broker, "storing inputs");
     if (inputs_store(run->broker, &run->admitted.inputs, &run->skipped, err) < 0)

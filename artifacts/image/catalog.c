@@ -54,6 +54,14 @@ int catalog_get(struct store *store, const char *name, struct image *image, stru
     return err->kind == ERROR_DAMAGED ? error_advise(err, "pull or import that image again") : -1;
 }
 
+int catalog_has(struct store *store, const char *name, const struct digest *tree, struct error *err)
+{
+    OWNED_IMAGE image = {0};
+    int found = catalog_get(store, name, &image, err);
+    return found < 0 && err->kind != ERROR_DAMAGED ? -1
+                                                   : found > 0 && digest_equal(&image.tree, tree);
+}
+
 int catalog_remove(struct store *store, const char *name, struct error *err)
 {
     return memo_remove(store, &images, name, err);

@@ -10,6 +10,9 @@ int catalog_put(struct store *store, const struct image *image, struct error *er
 /* Both return 1, or 0 if there is none. The first fills a zeroed image. */
 int catalog_get(struct store *store, const char *name, struct image *image, struct error *err);
 int catalog_remove(struct store *store, const char *name, struct error *err);
+/* Returns 1 if the name stands for that tree, and 0 if not, or if its record is damaged. */
+int catalog_has(struct store *store, const char *name, const struct digest *tree,
+                struct error *err);
 int catalog_list(struct store *store, struct buffer *names, struct error *err);
 
 int catalog_hand_over(struct store *store, const struct signing_key *from,

@@ -50,7 +50,9 @@ static int report_export(const struct export_result *result, const char *path,
     if (!arguments_has(arguments, "quiet"))
         output_line(stdout, "%s: %s, with a lineage of %s, in %s%s", path, result->entry.self.id,
                     present_entries(result->entries).text, units_size(result->size).text,
-                    result->complete ? "" : "; files of earlier states need --complete");
+                    result->complete ? ""
+                    : result->pruned ? "; it lacks earlier states, of which some were pruned"
+                                     : "; files of earlier states need --complete");
     return 0;
 }
 

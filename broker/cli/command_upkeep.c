@@ -69,7 +69,7 @@ static int prune(struct broker *broker, const struct arguments *arguments, struc
     if (request.rehearsal && print_released(broker, &result, err) < 0)
         return -1;
     if (request.rehearsal)
-        output_line(stdout, "would release %s, and delete %s", entries.text, bytes.text);
+        output_line(stdout, "would release %s, and delete about %s", entries.text, bytes.text);
     else if (result.released.size == 0)
         output_line(stdout, "no entry to release; deleted %s", bytes.text);
     else

@@ -93,6 +93,9 @@ int route_log(struct exchange *exchange, const struct broker *broker, struct err
     const struct object *log =
         &entry.streams[!strstr(exchange->match.route->pattern, "stdout")].kept;
     struct object silence = {digest_of("", 0), 0};
+    struct tree_entry file = {"its output", NODE_FILE, .digest = log->digest};
+    if (entry.kind == ENTRY_RUN && absence_check_files(broker, &entry, &file, err) < 0)
+        return -1;
     return send_object(exchange, broker, &entry, entry.kind == ENTRY_RUN ? log : &silence, err);
 }
 

@@ -52,14 +52,15 @@ static void on_layer(void *context, size_t index, size_t count)
 static int find_before(struct arrival *arrival, struct error *err)
 {
     struct store *store = arrival->broker->store;
-    for (struct digest held = {0};; image_free(&arrival->before)) {
-        int found = catalog_get(store, arrival->name.text, &arrival->before, err);
-        if (found <= 0 || digest_equal(&held, &arrival->before.tree))
-            return found < 0 ? -1 : 0;
-        held = arrival->before.tree;
-        if (store_hold(store, HOLD_TREE, &held, err) < 0)
-            return -1;
-    }
+    struct image *before = &arrival->before;
+    int found = catalog_get(store, arrival->name.text, before, err);
+    if (found > 0)
+        found = store_hold(store, HOLD_TREE, &before->tree, err) < 0
+                    ? -1
+                    : catalog_has(store, before->name, &before->tree, err);
+    if (found <= 0)
+        image_free(before);
+    return found < 0 && err->kind != ERROR_DAMAGED ? -1 : 0; /* a damaged record is replaced */
 }
 
 static int begin(struct arrival *arrival, const struct image_request *request, struct error *err)
@@ -71,10 +72,7 @@ static int begin(struct arrival *arrival, const struct image_request *request, s
         store_check_ours(broker->store, err) < 0 || lease_begin(broker, &arrival->lease, err) < 0)
         return -1;
     memcpy(arrival->image->name, arrival->name.text, sizeof arrival->image->name);
-    if (find_before(arrival, err) == 0)
-        return 0;
-    image_free(&arrival->before); /* a damaged record is replaced */
-    return err->kind == ERROR_DAMAGED ? 0 : -1;
+    return find_before(arrival, err);
 }
 
 static int check_pin(const struct arrival *arrival, struct error *err)
@@ -266,6 +264,33 @@ int images_find(const struct broker *broker, const struct policy *policy, const 
     return error_set(err, ERROR_NOT_FOUND,
                      "there is no image %s; get it with 'outseal image pull %s', or use 'host'",
                      name.text, name.text);
+}
+
+static int check_there(void *store, const struct tree_entry *file, struct error *err)
+{
+    OWNED_READER *reader = NULL;
+    return file->type == NODE_FILE ? object_open(store, &file->digest, &reader, err) : 0;
+}
+
+int images_hold(const struct broker *broker, const struct image *image, struct error *err)
+{
+    struct store *store = broker->store;
+    if (!image->has_tree)
+        return 0;
+    int listed = store_hold(store, HOLD_TREE, &image->tree, err) < 0
+                     ? -1
+                     : catalog_has(store, image->name, &image->tree, err);
+    if (listed != 0)
+        return listed < 0 ? -1 : 0;
+    OWNED(digest_set_free) struct digest_set seen = {0};
+    if (tree_walk(&(struct tree_walk){store, &seen, check_there, store}, "", &image->tree, err) ==
+        0)
+        return 0;
+    return content_was_missing(err) ? error_set(err, ERROR_NOT_FOUND,
+                                                "its image %s was removed or replaced, and its "
+                                                "files pruned; get it again by its digest, %s",
+                                                image->name, digest_name(&image->digest).text)
+                                    : -1;
 }
 
 bool images_can_refresh(const struct image *image)

@@ -21,6 +21,9 @@ int images_import(const struct broker *broker, const struct image_request *reque
  * prefers one that `policy` allows, which may be NULL. Fills a zeroed image. */
 int images_find(const struct broker *broker, const struct policy *policy, const char *text,
                 struct image *image, struct error *err);
+/* Under a lease: keeps the files of an image that was found before that, or fails if some are gone.
+ */
+int images_hold(const struct broker *broker, const struct image *image, struct error *err);
 /* Whether its name is a tag of a registry, which may have moved. */
 bool images_can_refresh(const struct image *image);
 /* A digest alone removes each of its names. Adds those that went to a list of strings. */

@@ -188,7 +188,7 @@ int unpacked_open(const struct broker *broker, const struct digest *tree, struct
 {
     struct digest_text name = digest_hex(tree);
     OWNED_FD lock = lock_image(broker, name.text, false, err);
-    if (lock < 0 || store_hold(broker->store, HOLD_TREE, tree, err) < 0)
+    if (lock < 0)
         return -1;
     if (make_ready(broker, tree, err) < 0) {
         fd_close(&lock);
@@ -209,10 +209,11 @@ bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size)
     unpacked->path = (struct buffer){0};
     if (path.size == 0)
         return false;
-    OWNED_FD lock = unpacked->lock;
     buffer_truncate(&path, path.size - strlen(ROOT));
     buffer_printf(&path, UNPACKED_NOTE);
-    return cache_note_use(AT_FDCWD, buffer_text(&path), cache_size);
+    bool grown = cache_note_use(AT_FDCWD, buffer_text(&path), cache_size);
+    fd_close(&unpacked->lock);
+    return grown;
 }
 
 void unpacked_doubt(const struct broker *broker, const struct digest *tree)

@@ -269,8 +269,9 @@ int remote_export(const struct broker *broker, const struct export_request *requ
     OWNED_FD file = fetch_bundle(broker, request->ref, request->complete, &asked, &found, err);
     if (file < 0 || pass_on(file, to, err) < 0)
         return -1;
-    *result = (struct export_result){found.entry, found.lineage.count,
-                                     (uint64_t)lseek(file, 0, SEEK_END), found.absent.size == 0};
+    *result =
+        (struct export_result){found.entry, found.lineage.count, (uint64_t)lseek(file, 0, SEEK_END),
+                               found.absent.size == 0, found.pruned > 0};
     found.entry = (struct entry){0};
     return 0;
 }

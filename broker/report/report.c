@@ -231,6 +231,7 @@ int report_write(const struct broker *broker, const char *ref, const char *check
     report.holds = verify_ref(broker, ref, &request, &report.result, &report.problem) == 0;
     if (!report.holds && (report.problem.kind != ERROR_DAMAGED || lineage->count == 0)) {
         *err = report.problem;
+        err->kind = err->code == ENODATA ? ERROR_NOT_FOUND : err->kind;
         return -1;
     }
 

@@ -48,14 +48,22 @@ static int check_pages(struct examination *exam, struct error *err)
 }
 
 /* The store's own entries count under any key that its log has had. */
-static int read_entry(const struct broker *broker, const struct digest *digest, struct entry *entry,
+static int read_entry(struct fsck *fsck, const struct digest *digest, struct entry *entry,
                       struct error *err)
 {
+    struct trust *trust = fsck->broker->trust;
     OWNED_RECEIPT receipt = {0};
-    if (log_fetch(broker->store, digest, entry, &receipt, err) < 0)
+    if (log_fetch(fsck->broker->store, digest, entry, &receipt, err) < 0)
         return error_wrap(err, "the receipt %.19s", digest_name(digest).text);
-    return (entry->imported ? trust_read : trust_read_record)(broker->trust, digest, entry, NULL,
-                                                              err);
+    if (!entry->imported)
+        return trust_read_record(trust, digest, entry, NULL, err);
+    if (trust_read(trust, digest, entry, NULL, err) == 0)
+        return 0;
+    if (err->code != ENOKEY && !keyring_disowned(err))
+        return -1;
+    fsck->untrusted++;
+    entry_free(entry);
+    return trust_read_brought(trust, digest, entry, err);
 }
 
 static int check_entry(struct examination *exam, const struct digest *digest, struct error *err)
@@ -63,13 +71,10 @@ static int check_entry(struct examination *exam, const struct digest *digest, st
     struct fsck *fsck = exam->fsck;
     OWNED_ENTRY entry = {0};
     fsck->entries++;
-    if (read_entry(fsck->broker, digest, &entry, err) < 0) {
+    if (read_entry(fsck, digest, &entry, err) < 0) {
         struct entry_link filed = log_filed_as(fsck->broker->store, digest);
-        if (!entry.imported || (err->code != ENOKEY && !keyring_disowned(err)))
-            return fsck_note(fsck, (struct problem){"receipt", .id = filed.id[0] ? filed.id : NULL},
-                             err);
-        fsck->untrusted++;
-        return 0;
+        return fsck_note(fsck, (struct problem){"receipt", .id = filed.id[0] ? filed.id : NULL},
+                         err);
     }
     struct problem problem = {"log", entry.self.id,
                               .channel =
@@ -85,7 +90,6 @@ static int check_entries(struct examination *exam, struct error *err)
 {
     const struct broker *broker = exam->fsck->broker;
     OWNED_BUFFER digests = {0};
-    OWNED_BUFFER none = {0};
     int loaded = ledger_load(broker, &exam->inspection.ledger, err);
     exam->inspection.log_is_sound = loaded == 0;
     if (note_if_failed(exam, loaded, "log", err) < 0 ||
@@ -94,10 +98,7 @@ static int check_entries(struct examination *exam, struct error *err)
     BUFFER_EACH (const struct digest, digest, &digests)
         if (check_entry(exam, digest, err) < 0)
             return -1;
-    if (exam->fsck->untrusted == 0)
-        return 0;
-    return note_if_failed(exam, log_search(broker->store, LOG_IMPORTED, &none, &digests, err),
-                          "receipt", err);
+    return 0;
 }
 
 static int check_heads(struct examination *exam, struct error *err)
@@ -118,7 +119,7 @@ static int check_image(struct examination *exam, const char *name, struct error 
 {
     OWNED_IMAGE image = {0};
     int found = catalog_get(exam->fsck->broker->store, name, &image, err);
-    return found > 0 ? inventory_check_image(&exam->inventory, name, &image.tree, err) : found;
+    return found > 0 ? inventory_check_image(&exam->inventory, &image, err) : found;
 }
 
 static int check_token(struct examination *exam, const char *name, struct error *err)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "artifacts/image/image.h"
+#include "artifacts/image/catalog.h"
 #include "artifacts/sweep.h"
 #include "artifacts/tar.h"
 #include "base/dir.h"
@@ -61,9 +61,21 @@ static int read_once(struct inventory *inventory, enum hold kind, const struct d
     return -1;
 }
 
+/* An image goes with its nodes, and may have been let go of since the check of it began. */
+static bool image_is_gone(const struct inventory *inventory)
+{
+    const struct broker *broker = inventory->fsck->broker;
+    const struct image *image = inventory->image;
+    struct error ignored;
+    return inventory->entry ? absence_is_pruned(broker, inventory->entry, &ignored) > 0
+                            : catalog_has(broker->store, image->name, &image->tree, &ignored) == 0;
+}
+
 /* This and the next two return a condition, or -1. */
 static int report(struct inventory *inventory, const struct digest *digest, struct error *err)
 {
+    if (inventory->image && content_was_missing(err) && image_is_gone(inventory))
+        return LACKING;
     struct problem problem = inventory->at;
     problem.path = buffer_text(&inventory->path);
     problem.digest = digest;
@@ -137,14 +149,14 @@ static int check_record(void *context, const struct digest *digest, struct error
     return result;
 }
 
-/* An image's nodes are pruned with its files. */
-static int check_image_of(struct inventory *inventory, const struct entry *run, struct error *err)
+static int check_image(struct inventory *inventory, const struct image *image, struct error *err)
 {
-    struct image image = {0};
-    if (inventory->pruned || run->imported || !image_from_resource(run->image, &image) ||
-        !image.has_tree)
-        return 0;
-    return check_part(inventory, "image:", HOLD_TREE, &image.tree, err);
+    inventory->image = image;
+    buffer_truncate(&inventory->path, 0);
+    buffer_printf(&inventory->path, "%s:", image->name);
+    int found = check_folder(inventory, &image->tree, 0, err);
+    inventory->image = NULL;
+    return found < 0 ? -1 : 0;
 }
 
 static int check_run(struct inventory *inventory, const struct entry *run, struct error *err)
@@ -157,7 +169,10 @@ static int check_run(struct inventory *inventory, const struct entry *run, struc
          check_part(inventory, "stdin", HOLD_OBJECT, &run->stdin_digest, err) < 0) ||
         check_part(inventory, "/inbox", HOLD_TREE, &run->inbox, err) < 0)
         return -1;
-    return check_image_of(inventory, run, err);
+    struct image image = {0};
+    bool has_image = !inventory->pruned && !run->imported &&
+                     image_from_resource(run->image, &image) && image.has_tree;
+    return has_image ? check_image(inventory, &image, err) : 0;
 }
 
 int inventory_check_entry(struct inventory *inventory, const struct entry *entry, struct error *err)
@@ -181,15 +196,12 @@ int inventory_check_entry(struct inventory *inventory, const struct entry *entry
     return entry->kind == ENTRY_RUN ? check_run(inventory, entry, err) : 0;
 }
 
-int inventory_check_image(struct inventory *inventory, const char *name, const struct digest *tree,
-                          struct error *err)
+int inventory_check_image(struct inventory *inventory, const struct image *image, struct error *err)
 {
     inventory->at = (struct problem){.kind = "image"};
     inventory->entry = NULL;
     inventory->pruned = false;
-    buffer_truncate(&inventory->path, 0);
-    buffer_printf(&inventory->path, "%s:", name);
-    return check_folder(inventory, tree, 0, err) < 0 ? -1 : 0;
+    return check_image(inventory, image, err);
 }
 
 int inventory_check_rest(struct inventory *inventory, struct error *err)

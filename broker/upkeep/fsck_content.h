@@ -2,6 +2,7 @@
  * if something is wrong in it, so that damage is reported for every entry that has it. */
 #pragma once
 
+#include "artifacts/image/image.h"
 #include "artifacts/reach.h"
 #include "broker/upkeep/fsck.h"
 
@@ -19,6 +20,7 @@ struct inventory {
     struct problem at;
     const struct entry *entry; /* or NULL */
     bool pruned;
+    const struct image *image; /* or NULL */
     struct buffer path;
 };
 
@@ -26,7 +28,7 @@ void inventory_free(struct inventory *inventory);
 
 int inventory_check_entry(struct inventory *inventory, const struct entry *entry,
                           struct error *err);
-int inventory_check_image(struct inventory *inventory, const char *name, const struct digest *tree,
+int inventory_check_image(struct inventory *inventory, const struct image *image,
                           struct error *err);
 /* Every row that none of those led to. */
 int inventory_check_rest(struct inventory *inventory, struct error *err);

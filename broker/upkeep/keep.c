@@ -5,7 +5,6 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/prunes.h"
-#include "artifacts/statement.h"
 #include "artifacts/sweep.h"
 #include "broker/ledger.h"
 #include "broker/lock.h"
@@ -71,24 +70,15 @@ static int add_entry(struct reach *reach, const struct entry *entry, bool pruned
     return 0;
 }
 
-/* Its import has signed its digest, so it is kept whether or not its key is still trusted. */
 static int add_brought(struct keep *keep, const struct entry_link *link, bool pruned,
                        struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    OWNED_RECEIPT receipt = {0};
     int fresh = digest_set_add(&keep->brought[pruned], &link->digest, err);
     if (fresh <= 0)
         return fresh;
-    if (log_fetch(keep->broker->store, &link->digest, &entry, &receipt, err) < 0 ||
-        buffer_check(&receipt.statement, err) < 0)
-        return error_wrap(err, "the receipt of %s", link->id);
-    struct digest actual = receipt_digest(&receipt.statement);
-    if (!digest_equal(&actual, &link->digest))
-        return error_set(err, ERROR_DAMAGED, "the receipt of %s was changed", link->id);
-    if (statement_decode(&receipt.statement, &entry, err) < 0)
-        return -1;
-    entry.imported = true;
+    if (trust_read_brought(keep->broker->trust, &link->digest, &entry, err) < 0)
+        return error_wrap(err, "%s", link->id);
     return add_entry(&keep->reach, &entry, pruned, err);
 }
 

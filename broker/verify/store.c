@@ -95,8 +95,10 @@ static int audit(struct inspection *inspection, const struct verify_request *req
     bool holds = absence_check_files(broker, &result->entry, NULL, err) == 0 &&
                  audit_lineage(&source, request, result, err) == 0;
     /* Here, a state that is not whole is a check that fails. */
-    if (!holds && err->kind == ERROR_NOT_FOUND)
+    if (!holds && err->kind == ERROR_NOT_FOUND) {
         err->kind = ERROR_DAMAGED;
+        err->code = ENODATA;
+    }
     return veil_ancestors(broker, result, holds ? NULL : err, err) < 0 || !holds ? -1 : 0;
 }
 

@@ -37,6 +37,7 @@ struct verification {
 
 void verification_free(struct verification *verification);
 
+/* The code is ENODATA if REF's own state was pruned or omitted. */
 int verify_ref(const struct broker *broker, const char *ref, const struct verify_request *request,
                struct verification *result, struct error *err);
 /* Opens a closed `bundle`, and reads every byte of it. The broker need have no store. */

@@ -17,7 +17,8 @@ def test_the_manuals_steps_restore_it_and_a_later_checkpoint_calls_that_a_rollba
     box.sh("echo early >file")
     box.host("outseal checkpoint >early; mkdir safe")
     box.host(back_up)
-    assert stat.S_IMODE((box.home / "store-backup.db").stat().st_mode) == 0o600
+    for name in "store-backup.db", "safe/keys.tar":
+        assert stat.S_IMODE((box.home / name).stat().st_mode) == 0o600
     secret = (box.store / "signing.key").read_bytes().splitlines()[1]
     assert secret not in (box.home / "store-backup.db").read_bytes()
     box.sh("echo late >file")
@@ -49,6 +50,7 @@ def test_it_replaces_only_an_earlier_backup_of_the_same_store(solo):
     solo.call("backup", "b.db")
     put(solo, "c", data=b"more")
     assert solo.json("backup", "b.db")["entries"] == 2
+    solo.call("put", "another", "data", *RESTORED)
     solo.call("channels", "--store=other")
     (solo.home / "link").symlink_to("store/store.db")
     before = {path: path.read_bytes() for path in solo.home.rglob("*") if path.is_file()}

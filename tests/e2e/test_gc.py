@@ -1,4 +1,4 @@
-"""`gc` and the bound on the cache: space comes back, nothing pruned is left, and no writer loses."""
+"""`gc` and the cache's bound: space comes back, nothing pruned is left, and no writer loses."""
 
 import contextlib
 import os
@@ -146,7 +146,7 @@ def test_images_count_too_and_what_is_in_use_stays(solo):
 
 @pytest.mark.unsanitized
 def test_32_appenders_lose_nothing_beside_upkeep(solo):
-    """Each step also brings back content that was just pruned, which is what a collector is after."""
+    """Each step also brings back content that was just pruned, and so is being deleted."""
     rounds = 30 if LONG else 2
     script = (
         "echo $0 >>lines; yes $1 | head -c 300000 | cat -n >turning; rm -f seen*; echo $1 >seen$1"

@@ -12,6 +12,7 @@ import images
 from forge import Bundle, Key
 from harness import MIB, sha256
 from mcp_client import Session
+from outseal import NotFound, Outseal
 from upkeep import assert_sound, markers_in, noise, put, versions
 from verifiers import judge_bundle
 
@@ -195,7 +196,8 @@ def test_imported_entries_go_with_their_import_and_can_come_again(solo, old):
     solo.call("fork", solo.json("import", "b.tar", *THEIRS)["id"], "d", *THEIRS)
     solo.call("key", "distrust", "key.pem", *THEIRS)
     solo.call("gc", *THEIRS)
-    assert assert_sound(solo, *THEIRS)["untrusted"] == 2
+    report = assert_sound(solo, *THEIRS)
+    assert report["untrusted"] == 2 and report["bytes"] > 2 * MIB
     solo.call("key", "trust", "key.pem", *THEIRS)
     solo.call("verify", "d", "--require=complete", *THEIRS)
 
@@ -219,14 +221,36 @@ def test_an_image_stays_for_its_name_and_for_its_runs(solo):
     solo.call("prune", "--keep=0")
     solo.call("gc")
     assert markers_in(solo.store) == set() and assert_sound(solo)
+    solo.refused("replay", "c~1", code=2, says="its files pruned")
+
+
+def test_a_run_that_waits_for_stdin_keeps_the_image_that_it_chose(solo):
+    images.load(solo, images.tar_of(*images.busybox(), images.file("which", "first")))
+    live = solo.start("run", "--stdin", "--image=tool:1", "cat", "/which", stdin=-1)
+    live.stdin.write(bytes(MIB))  # more than a pipe holds, so it has begun to read
+    live.stdin.flush()
+    images.load(solo, images.tar_of(images.file("which", "second")))
+    solo.call("gc")
+    assert live.communicate()[0] == b"first" and assert_sound(solo)
+
+
+def test_the_python_client_shows_a_pruned_run(here, old):
+    here.call("prune", "c")
+    with Outseal() as box:
+        run = box.show(old["id"])
+        assert (run.exit_code, run.stdout, run.read("kept")) == (0, "", b"kept\n")
+        with pytest.raises(NotFound, match="was pruned"):
+            run.log()
 
 
 def test_servers_and_their_clients_show_it_as_pruned(solo, old, server):
     solo.call("prune", "c")
     at = f"/v1/runs/{old['id']}"
     assert server.get(at)["pruned"] and server.get("/v1/runs/c/verification")["pruned"] == 6
-    for part in "stdout", "files/gone", "tar":
+    for part in "stdout", "files/gone", "tar", "report":
         server.call("GET", f"{at}/{part}", status=404, says="was pruned")
+    with server.open("HEAD", f"{at}/stdout") as response:
+        assert response.status == 404
     assert [event.kind for event in server.events(old["id"])] == ["end"]
 
     local = [solo.json(*words) for words in (["show", "c~1"], ["log"])]

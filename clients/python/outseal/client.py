@@ -175,7 +175,8 @@ class Run(Outcome, State):
         Outcome.__init__(self, data, self._text(data, "stdout"), self._text(data, "stderr"))
 
     def _text(self, data: Json, stream: Literal["stdout", "stderr"]) -> str:
-        cut = data["truncated"][stream]
+        gone = data.get("pruned") and not data[stream]
+        cut = data["truncated"][stream] and not gone
         return self.log(stream).decode(errors="replace") if cut else str(data[stream])
 
     def log(self, stream: Literal["stdout", "stderr"] = "stdout") -> bytes:
