@@ -19,6 +19,7 @@ struct db {
         sqlite3_stmt *statement;
     } prepared[MAX_STATEMENTS];
     int patience_ms;
+    bool in_transaction;
     struct wiper wiper;
 };
 
@@ -44,6 +45,14 @@ static int failure(const struct db *db, struct error *err)
         return error_set(err, ERROR_SYSTEM, "another process keeps store.db locked; end it");
     case SQLITE_IOERR:
     case SQLITE_CANTOPEN:
+        /* SQLite tries to read a file that it could not make, and reports only that. */
+        if (system == ENOENT) {
+            error_record(err, ERROR_SYSTEM,
+                         "cannot make a file beside store.db; if its disk is full or out of "
+                         "inodes, free some disk space and retry");
+            err->code = ENOSPC;
+            return -1;
+        }
         if (system != 0)
             return error_errno(err, system, "cannot use store.db");
         break;
@@ -147,6 +156,9 @@ static int bind(sqlite3_stmt *statement, int index, char type, va_list *args)
 static int start(struct db *db, sqlite3_stmt **row, struct error *err, const char *sql,
                  const char *types, va_list *args)
 {
+    /* After some failures SQLite rolls back by itself, and would commit what follows piecemeal. */
+    if (db->in_transaction && sqlite3_get_autocommit(db->handle))
+        return error_set(err, ERROR_SYSTEM, "store.db: an earlier failure ended the transaction");
     if (prepare(db, sql, row, err) < 0)
         return -1;
     for (int i = 0; types[i]; i++)
@@ -219,7 +231,10 @@ int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, str
     };
     if (db_script(db, begin[commit], err) < 0)
         return -1;
-    if (work(context, err) == 0 && db_script(db, "COMMIT", err) == 0)
+    db->in_transaction = true;
+    int worked = work(context, err);
+    db->in_transaction = false;
+    if (worked == 0 && db_script(db, "COMMIT", err) == 0)
         return 0;
     sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
     return -1;

@@ -44,7 +44,10 @@ static int read_peaks(struct log_end *end, const struct entry *last, struct erro
     OWNED_ROW *row = NULL;
     end->peaks.size = last->log_index;
     size_t size = merkle_peaks_count(end->peaks.size) * sizeof *end->peaks.hashes;
-    if (db_query(end->store->db, &row, err, "SELECT log_peaks FROM store", "") > 0 && size > 0)
+    int found = db_query(end->store->db, &row, err, "SELECT log_peaks FROM store", "");
+    if (found < 0 && err->kind != ERROR_DAMAGED)
+        return -1;
+    if (found > 0 && size > 0)
         db_column_bytes(row, 0, end->peaks.hashes, size, err);
     struct digest root = merkle_peaks_root(&end->peaks);
     if (digest_equal(&root, &last->log_root))
