@@ -44,6 +44,8 @@ static int make_folders(struct workspace *workspace, int runs)
 {
     uid_t owner = engine_host_id();
     workspace->dir = open_as_new(runs, workspace->id, 0711, (uid_t)-1);
+    if (workspace->dir < 0)
+        return -1;
     OWNED_FD volume = open_as_new(workspace->dir, JOB_VOLUME, 0711, (uid_t)-1);
     if (volume < 0)
         return -1;

@@ -26,6 +26,16 @@ static int start_clean(struct error *err)
     return 0;
 }
 
+static int code_if_cut_short;
+
+/* libarchive exits with 1 when it runs out of memory, which would pass for a verdict of ours, or
+ * for the code of a run's command. It has said why. */
+static void correct_exit_code(void)
+{
+    if (code_if_cut_short)
+        _exit(code_if_cut_short);
+}
+
 static int dispatch(const struct arguments *arguments, struct error *err)
 {
     const struct command *command = arguments->command;
@@ -40,7 +50,11 @@ static int dispatch(const struct arguments *arguments, struct error *err)
     OWNED_BROKER broker = {.progress = meter_progress()};
     if (!command->opens_store_itself && opening_open(&broker, arguments, err) < 0)
         return -1;
-    return command->execute(&broker, arguments, err);
+    atexit(correct_exit_code);
+    code_if_cut_short = command->runs_command ? EXIT_REFUSED : EXIT_ERROR;
+    int code = command->execute(&broker, arguments, err);
+    code_if_cut_short = 0;
+    return code;
 }
 
 int main(int argc, char **argv)
@@ -60,7 +74,7 @@ int main(int argc, char **argv)
 
     fflush(stdout);
     arguments_advise_keys(&arguments, &err);
-    output_line(stderr, "outseal: %s", err.message);
+    output_failure(&err);
     if (arguments.command && arguments.command->runs_command)
         return EXIT_REFUSED;
     return err.kind == ERROR_DAMAGED ? EXIT_CHECK_FAILED : EXIT_ERROR;

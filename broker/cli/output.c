@@ -12,6 +12,8 @@ enum {
     CANCELLED_PATIENCE_MS = 500,
 };
 
+static _Atomic bool line_lost; /* for want of memory */
+
 void output_line(FILE *to, const char *format, ...)
 {
     va_list args;
@@ -26,14 +28,25 @@ void output_line(FILE *to, const char *format, ...)
         free(text);
     }
     meter_hide();
-    fprintf(to, "%s\n", size < 0 || line.failed ? "(out of memory)" : buffer_text(&line));
+    if (size >= 0 && !line.failed)
+        fprintf(to, "%s\n", buffer_text(&line));
+    else
+        line_lost = true;
 }
 
 int output_finish(struct error *err)
 {
     if (fflush(stdout) != 0 || ferror(stdout))
         return error_errno(err, errno ? errno : EIO, "cannot write to stdout");
-    return 0;
+    return line_lost ? error_memory(err) : 0;
+}
+
+void output_failure(const struct error *err)
+{
+    line_lost = false;
+    output_line(stderr, "outseal: %s", err->message);
+    if (line_lost)
+        fputs("outseal: out of memory\n", stderr);
 }
 
 static int print_json(const char *before, json_t *value, const char *after, struct error *err)

@@ -12,6 +12,7 @@
 void output_line(FILE *to, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Fails if anything printed so far could not be written. */
 int output_finish(struct error *err);
+void output_failure(const struct error *err); /* the last line of a command that failed */
 
 /* Both take `value`. */
 int output_json(json_t *value, struct error *err);

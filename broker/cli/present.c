@@ -89,8 +89,10 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
         buffer_printf(
             &line,
             "; code reaches only what --allow-host HOST grants, and only through $HTTPS_PROXY");
+    if (buffer_check(&line, err) < 0)
+        return -1;
     output_line(to, "%s", buffer_text(&line));
-    return buffer_check(&line, err);
+    return 0;
 }
 
 int present_row(const struct broker *broker, const struct entry *entry, struct error *err)
