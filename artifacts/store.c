@@ -145,6 +145,15 @@ int store_open(const char *path, struct store **store, struct error *err)
     return 0;
 }
 
+int store_open_folder(const char *path, struct store **store, struct error *err)
+{
+    *store = calloc(1, sizeof **store);
+    if (!*store || sodium_init() < 0)
+        return error_memory(err);
+    (*store)->dir = -1;
+    return open_folder(*store, path, err);
+}
+
 int store_open_pack(struct pack *pack, struct store **store, struct error *err)
 {
     *store = calloc(1, sizeof **store);

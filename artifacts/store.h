@@ -16,6 +16,8 @@ struct store;
 
 bool store_is_at(const char *path);
 int store_open(const char *path, struct store **store, struct error *err);
+/* With no database, and so with no need of room on the disk. Close it even if this fails. */
+int store_open_folder(const char *path, struct store **store, struct error *err);
 /* A store in name only, through which the objects, trees and tars of a bundle can be read. */
 int store_open_pack(struct pack *pack, struct store **store, struct error *err);
 void store_close(struct store *store);

@@ -3,6 +3,7 @@
 #include <pwd.h>
 
 #include "base/variable.h"
+#include "broker/cache_bound.h"
 #include "broker/recovery.h"
 #include "broker/remote/remote.h"
 
@@ -25,6 +26,19 @@ static int default_path(struct buffer *path, struct error *err)
     return buffer_check(path, err);
 }
 
+/* Even to open the database takes two files and a few blocks, which a full disk lacks. */
+static int open_store(struct broker *broker, const char *path, struct error *err)
+{
+    if (store_open(path, &broker->store, err) == 0)
+        return 0;
+    if (!broker->may_drop_cache || err->code != ENOSPC)
+        return -1;
+    if (store_open_folder(path, &broker->store, err) == 0 && store_is_ours(broker->store))
+        broker->dropped_bytes = cache_trim(broker, 0, NULL);
+    store_close(TAKE(broker->store));
+    return store_open(path, &broker->store, err);
+}
+
 int broker_open(struct broker *broker, const char *path, const struct keyring *given,
                 struct error *err)
 {
@@ -37,7 +51,7 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
     if (broker->must_exist && !store_is_at(path))
         return error_set(err, ERROR_NOT_FOUND,
                          "there is no store.db in %s; give --store the folder that has it", path);
-    if (store_open(path, &broker->store, err) < 0 ||
+    if (open_store(broker, path, err) < 0 ||
         trust_open(broker->store, given, &broker->trust, err) < 0)
         return -1;
     store_watch(broker->store, broker->progress.tick, broker->progress.context);

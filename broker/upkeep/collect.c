@@ -32,7 +32,7 @@ int collect_garbage(const struct broker *broker, bool drop_cache, struct collect
     result->size_before = sweep_store_size(broker->store);
     /* First, since the rest needs a little room. */
     if (drop_cache)
-        result->cache_bytes = cache_trim(broker, 0, NULL);
+        result->cache_bytes = broker->dropped_bytes + cache_trim(broker, 0, NULL);
     if (collect(broker, policy_cache_size(&policy), result, err) < 0)
         return err->code == ENOSPC && !drop_cache
                    ? error_advise(err, "--drop-cache may free enough")
