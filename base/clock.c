@@ -6,6 +6,8 @@
 
 #include "base/units.h"
 
+#define LAST_SECOND INT64_C(253402300799) /* of the year 9999 */
+
 uint64_t clock_ms(void)
 {
     struct timespec now;
@@ -55,6 +57,11 @@ static bool read_date(const char *text, struct timespec *time)
     long offset = fields.tm_gmtoff;
     int day = fields.tm_mday;
     time->tv_sec = timegm(&fields) - offset;
+    /* A zone can carry it past either end. Moments are compared as text, where 10000 is early. */
+    if (time->tv_sec < 0)
+        *time = (struct timespec){0};
+    if (time->tv_sec > LAST_SECOND)
+        *time = (struct timespec){LAST_SECOND, 999000000};
     return rest && !*rest && fields.tm_mday == day && fields.tm_year >= 70;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/dir.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -62,6 +63,16 @@ static void doubtful_amounts_are_refused(void **state)
             assert_fails(parsers[j](cases[i], &value, &problem), ERROR_INVALID);
     assert_fails(units_parse_size("16777216T", &value, &problem), ERROR_INVALID);
     assert_fails(units_parse_count("1.5", &value, &problem), ERROR_INVALID);
+}
+
+static void a_zone_carries_no_date_out_of_order(void **state)
+{
+    struct timestamp moment;
+    assert_true(clock_parse_date("9999-12-31T23:59-01:00", &moment));
+    assert_string_equal(moment.text, "9999-12-31T23:59:59.999Z");
+    assert_int_equal(clock_ms_since(&moment), 0);
+    assert_true(clock_parse_date("1970-01-01T00:00:00.5+01:00", &moment));
+    assert_string_equal(moment.text, "1970-01-01T00:00:00.000Z");
 }
 
 static void only_well_formed_utf8_passes(void **state)
@@ -126,6 +137,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(amounts_are_read_as_people_type_them),
         cmocka_unit_test(doubtful_amounts_are_refused),
+        cmocka_unit_test(a_zone_carries_no_date_out_of_order),
         cmocka_unit_test(only_well_formed_utf8_passes),
         cmocka_unit_test(a_name_cannot_drive_a_terminal),
         cmocka_unit_test(the_filter_joins_split_characters),
