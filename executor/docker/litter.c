@@ -81,7 +81,7 @@ void litter_remove_stale(struct api *api)
         const json_t *container = json_array_get(found, i);
         const char *name = api_text(json_object_get(container, "Labels"), LITTER_LABEL);
         if (is_ours(name, NAME_START) &&
-            time(NULL) - json_integer_value(json_object_get(container, "Created")) >= STALE_AFTER_S)
+            json_integer_value(json_object_get(container, "Created")) <= time(NULL) - STALE_AFTER_S)
             litter_remove_container(api, name, false, &ignored);
     }
     remove_volumes(api, NULL, &ignored);
