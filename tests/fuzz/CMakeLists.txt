@@ -1,0 +1,29 @@
+file(GLOB targets CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" fuzz_*.c)
+file(GLOB shared CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
+list(REMOVE_ITEM shared ${targets})
+
+if(NOT OUTSEAL_FUZZ)
+    # Never built. It puts the sources in compile_commands.json, for clang-tidy.
+    add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${targets} ${shared})
+    target_link_libraries(fuzz_sources PRIVATE outseal_broker PkgConfig::libcurl)
+    return()
+endif()
+
+add_library(fuzz_shared STATIC ${shared}
+    "${PROJECT_SOURCE_DIR}/broker/http/range.c"
+    "${PROJECT_SOURCE_DIR}/net/helper/client.c")
+target_link_libraries(fuzz_shared PUBLIC outseal_broker PkgConfig::libsodium)
+target_link_options(fuzz_shared INTERFACE -fsanitize=fuzzer)
+# The fuzzer is not to be steered by these, or slowed.
+set_source_files_properties(${shared} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+foreach(source IN LISTS targets)
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name} "${source}")
+    target_link_libraries(${name} PRIVATE fuzz_shared)
+endforeach()
+
+# These targets stand in for the other end of a socket.
+target_link_options(fuzz_request PRIVATE LINKER:--wrap=recv,--wrap=poll)
+target_link_libraries(fuzz_url PRIVATE PkgConfig::libcurl)
+target_link_options(fuzz_docker PRIVATE
+    LINKER:--wrap=http_open,--wrap=http_perform,--wrap=clock_sleep_ms,--wrap=recvmsg)

@@ -1,0 +1,139 @@
+/* Receipts, the statements in them, and all that shows one to a person. The input is tried as a
+ * receipt, and is then signed here as a statement. */
+#include "artifacts/rotation.h"
+#include "artifacts/statement.h"
+#include "artifacts/value.h"
+#include "broker/describe.h"
+#include "broker/grants/words.h"
+#include "broker/verify/verify.h"
+#include "tests/fuzz/fuzz.h"
+
+static struct broker broker; /* with an empty store */
+static struct buffer genuine;
+
+static void seed_entry(const struct entry *entry)
+{
+    buffer_truncate(&genuine, 0);
+    CHECK_OK(statement_encode(entry, &genuine, &problem));
+    fuzz_seed(genuine.data, genuine.size);
+}
+
+static void seed_run(void)
+{
+    OWNED_ENTRY run = {.channel = "c",
+                       .has_stdin = true,
+                       .streams[1].cut = true,
+                       .outcome = {"signaled", 137, 9, .error = "e"}};
+    entry_start(&run, ENTRY_RUN, "o");
+    run.started = run.finished = (struct timestamp){"2026-01-31T08:00:00.000Z"};
+    run.parent = run.self;
+    run.request = json_loads(
+        "{\"argv\":[\"a b\",{\"base64\":\"/w==\"}],\"env\":[\"A=b\"],\"caller\":\"mcp\",\"inputs\":"
+        "[{\"name\":\"in\",\"source\":\"url\",\"url\":\"u\",\"path\":\"p\"}],\"grants\":[{\"kind\":"
+        "\"host\",\"host\":\"h\"},{\"kind\":\"gateway\",\"url\":\"u\"},{\"kind\":\"mount\"}]}",
+        0, NULL);
+    run.execution = json_pack("{ss ss}", "engine", "docker", "runtime", "runc");
+    run.network = json_pack("{si si s[s]}", "allowed", 1, "denied", 2, "missing", "m");
+    run.image = image_to_resource(&(struct image){.name = "i"});
+    run.files = json_pack("[o]", statement_file("\xff", &run.state));
+    CHECK(run.inputs = malloc(sizeof *run.inputs));
+    run.inputs[run.input_count++] = (struct entry_input){"in", .type = NODE_FILE};
+    seed_entry(&run);
+}
+
+void fuzz_prepare(void)
+{
+    CHECK_OK(broker_open(&broker, fuzz_folder(), &(struct keyring){0}, &problem));
+    seed_run();
+    struct entry halves[2] = {{.request = json_object()}, {.request = json_object()}};
+    CHECK_OK(rotation_describe(halves, key_public(fuzz_key(1)), key_public(fuzz_key(2)), &problem));
+    for (size_t i = 0; i < COUNT_OF(halves); i++) {
+        entry_start(&halves[i], ENTRY_KEY, "o");
+        halves[i].started = (struct timestamp){0};
+        seed_entry(&halves[i]);
+        entry_free(&halves[i]);
+    }
+    OWNED_BUFFER text = {0};
+    fuzz_write_receipt(&genuine, 0, &text);
+    fuzz_seed(text.data, text.size);
+}
+
+/* Key 0 has signed one statement, so nothing else may pass. */
+static void try_receipt(const struct buffer *text)
+{
+    OWNED_RECEIPT receipt = {0};
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER again = {0};
+    struct keyring trusted = fuzz_keyring(1);
+    if (receipt_parse(text, &receipt, &problem) < 0)
+        return;
+    CHECK_OK(receipt_format(&receipt, &again, &problem));
+    json_auto_t *given = json_loadb(text->data, text->size, 0, NULL);
+    json_auto_t *written = json_loadb(again.data, again.size, 0, NULL);
+    CHECK(json_equal(given, written)); /* so nothing unsigned rode along */
+    if (receipt_open(&receipt, &trusted, &entry, &problem) == 0)
+        CHECK(fuzz_same(&receipt.statement, &genuine));
+}
+
+/* What was understood of it is understood the same once it is written again. */
+static void check_round_trip(const struct entry *entry)
+{
+    OWNED_BUFFER first = {0};
+    OWNED_BUFFER second = {0};
+    OWNED_ENTRY again = {0};
+    CHECK_OK(statement_encode(entry, &first, &problem));
+    CHECK_OK(statement_decode(&first, &again, &problem));
+    CHECK_OK(statement_encode(&again, &second, &problem));
+    CHECK(fuzz_same(&first, &second));
+}
+
+/* An imported entry is shown like any other, whatever its signer put in it. */
+static void show(const struct entry *entry)
+{
+    json_auto_t *summary = NULL;
+    OWNED_BUFFER words = {0};
+    if (describe_summary(&broker, entry, &summary, &problem) == 0 &&
+        describe_inputs(&broker, entry, &summary, &problem) == 0) {
+        describe_command(summary, 5, &words);
+        describe_variables(summary, 5, &words);
+        words_network(json_object_get(summary, "network"), &words);
+    }
+    describe_container(entry, &words);
+    words_grants(json_object_get(entry->request, "grants"), &words);
+    CHECK(!words.failed);
+}
+
+static int accept_subject(void *context, const char *name, const struct digest *digest,
+                          struct error *err)
+{
+    return 0;
+}
+
+static void try_statement(const struct buffer *statement)
+{
+    OWNED_BUFFER text = {0};
+    OWNED_VERIFICATION result = {0};
+    const struct entry *entry = &result.entry;
+    struct keyring trusted = fuzz_keyring(2);
+    fuzz_write_receipt(statement, 1, &text);
+    CHECK_OK(verify_receipt(&trusted, fuzz_file(text.data, text.size), 0, &result, &problem));
+    struct digest digest = receipt_digest(statement);
+    CHECK(entry_id_is_valid(entry->self.id) && digest_equal(&entry->self.digest, &digest));
+    CHECK(!entry_has_grants(entry) ||
+          requirements_check(&result.requirements, REQUIREMENT(REQUIRE_HERMETIC), &problem) < 0);
+    if (verify_subjects(entry, accept_subject, NULL, &problem) < 0)
+        CHECK(problem.kind == ERROR_DAMAGED);
+    check_round_trip(entry);
+    show(entry);
+}
+
+void fuzz_one(struct cursor input)
+{
+    OWNED_BUFFER text = fuzz_copy(input.at, input.left);
+    OWNED_ENTRY entry = {0};
+    /* Signing costs most, and would be wasted on these. */
+    if (statement_decode(&text, &entry, &problem) < 0)
+        try_receipt(&text);
+    else
+        try_statement(&text);
+}
