@@ -23,6 +23,7 @@ FRAMEWORKS = CLIENTS / "frameworks/bin/python"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MIB = 1 << 20
 LONG = bool(os.environ.get("OUTSEAL_LONG"))  # the slowest suites are at their full size
+RACES = "tsan-report"
 
 
 def need(present, what):
@@ -138,6 +139,8 @@ class Box:
             "DOCKER_HOST": f"unix://{home}/no-daemon.sock",  # never the machine's own
             "ASAN_OPTIONS": "exitcode=99",
             "UBSAN_OPTIONS": "exitcode=99",
+            # To files, so that the report of a process that is then killed still counts.
+            "TSAN_OPTIONS": f"exitcode=99:atexit_sleep_ms=0:log_path={home}/{RACES}",
         }
         self.started = []
         self.run_flags = []  # for every run and drill
@@ -266,5 +269,7 @@ class Box:
         for process in self.started:
             process.kill()
             process.wait()
+        races = "".join(path.read_text() for path in self.home.glob(f"{RACES}.*"))
         subprocess.run(["chmod", "-R", "u+rwX", self.home], capture_output=True, check=False)
         subprocess.run(["rm", "-rf", self.home], check=True)
+        assert not races, races
