@@ -11,6 +11,7 @@ endif()
 
 add_library(fuzz_shared STATIC ${shared}
     "${PROJECT_SOURCE_DIR}/broker/http/range.c"
+    "${PROJECT_SOURCE_DIR}/broker/mcp/wire.c"
     "${PROJECT_SOURCE_DIR}/net/helper/client.c")
 target_link_libraries(fuzz_shared PUBLIC outseal_broker PkgConfig::libsodium)
 target_link_options(fuzz_shared INTERFACE -fsanitize=fuzzer)
@@ -21,9 +22,10 @@ foreach(source IN LISTS targets)
     add_executable(${name} "${source}")
     target_link_libraries(${name} PRIVATE fuzz_shared)
 endforeach()
-
-# These targets stand in for the other end of a socket.
-target_link_options(fuzz_request PRIVATE LINKER:--wrap=recv,--wrap=poll)
 target_link_libraries(fuzz_url PRIVATE PkgConfig::libcurl)
+
+# These targets stand in for the other end of a socket or a pipe.
+target_link_options(fuzz_request PRIVATE LINKER:--wrap=recv,--wrap=poll)
+target_link_options(fuzz_stream PRIVATE LINKER:--wrap=poll,--wrap=io_read,--wrap=io_write)
 target_link_options(fuzz_docker PRIVATE
     LINKER:--wrap=http_open,--wrap=http_perform,--wrap=clock_sleep_ms,--wrap=recvmsg)
