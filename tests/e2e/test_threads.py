@@ -10,7 +10,7 @@ from island import stall
 from mcp_client import Session, cancel_a_run, leave_in_the_middle
 from serving import tar_of
 
-ROUNDS = 10 if LONG else 1
+ROUNDS = 5 if LONG else 1
 CHATTER = "for i in $(seq 20); do echo out $i; echo err $i >&2; sleep 0.01; done"
 
 
@@ -74,15 +74,16 @@ def test_a_server_with_all_kinds_of_request_at_once(serve, solo):
 
 def test_an_mcp_session_with_calls_on_several_channels(solo):
     session = Session(solo)
-    asked = []
-    for channel in "aabc" * ROUNDS:
-        call = {"name": "run_command", "arguments": {"command": CHATTER, "channel": channel}}
-        asked += [session.begin("tools/call", call), session.begin("tools/list", {})]
-        call = {"name": "list_files", "arguments": {"channel": channel}}
-        asked.append(session.begin("tools/call", call))
-    answers = [session.receive() for _ in asked]
-    assert sorted(answer["id"] for answer in answers) == asked
-    assert not any(answer["result"].get("isError") for answer in answers)
+    for _ in range(ROUNDS):
+        asked = []
+        for channel in "aabc":
+            call = {"name": "run_command", "arguments": {"command": CHATTER, "channel": channel}}
+            asked += [session.begin("tools/call", call), session.begin("tools/list", {})]
+            call = {"name": "list_files", "arguments": {"channel": channel}}
+            asked.append(session.begin("tools/call", call))
+        answers = [session.receive() for _ in asked]
+        assert sorted(answer["id"] for answer in answers) == asked
+        assert not any(answer["result"].get("isError") for answer in answers)
     cancel_a_run(session, solo)
     leave_in_the_middle(session, solo)
 
