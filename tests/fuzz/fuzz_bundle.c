@@ -21,8 +21,10 @@ enum letter {
     IMPORT = 'i',
     RETIRE = 'r',
     ACCEPT = 'n',  /* which the next key signs, as it does all that follows */
-    FOREIGN = 'f', /* by another key, and not in the log */
-    MEMBER = 'm',  /* a kind, a key, a NUL and a body, which goes in as it is */
+    FOREIGN = 'f', /* these two are by another key, and not in the log */
+    FOREIGN_RETIRE = 'g',
+    SINCE = 'k',  /* the verifier has kept the checkpoint of the log so far */
+    MEMBER = 'm', /* a kind, a key, a NUL and a body, which goes in as it is */
     /* These two follow the signing. Each begins with two bytes of offset. */
     PATCH = 'p',
     CUT = 'c',
@@ -37,6 +39,7 @@ struct making {
     struct entry_link logged[FORGE_PARTS];
     struct entry_link head;
     size_t key;
+    uint64_t since;
     struct digest roll;
 };
 
@@ -82,8 +85,9 @@ static void add_artifact(struct making *making, struct forged *part)
 static void add_statement(struct making *making, struct forged *part, enum pack_kind kind)
 {
     OWNED_BUFFER text = {0};
+    bool foreign = part->letter == FOREIGN || part->letter == FOREIGN_RETIRE;
     making->key += part->letter == ACCEPT;
-    fuzz_write_receipt(&part->body, part->letter == FOREIGN ? FUZZ_KEYS - 1 : making->key, &text);
+    fuzz_write_receipt(&part->body, foreign ? FUZZ_KEYS - 1 : making->key, &text);
     struct entry_link link = {.digest = part->digest = receipt_digest(&part->body)};
     const char *id = strstr(part->body.data, ID_IS_NEXT);
     snprintf(link.id, sizeof link.id, "%s", id ? id + strlen(ID_IS_NEXT) : "");
@@ -92,7 +96,7 @@ static void add_statement(struct making *making, struct forged *part, enum pack_
     add(making, kind, link.id, &text);
     if (part->letter == STEP)
         making->head = link;
-    if (part->letter == FOREIGN)
+    if (foreign)
         return;
     struct digest leaf = entry_leaf(&link.digest);
     making->logged[making->log.size] = link;
@@ -118,26 +122,40 @@ static void add_part(struct making *making, struct forged *part)
         add_artifact(making, part);
     else if (part->letter == STEP || part->letter == FOREIGN)
         add_statement(making, part, PACK_RECEIPT);
-    else if (part->letter == RETIRE || part->letter == ACCEPT)
+    else if (part->letter == RETIRE || part->letter == ACCEPT || part->letter == FOREIGN_RETIRE)
         add_statement(making, part, PACK_ROTATION);
     else if (part->letter == IMPORT)
         add_statement(making, part, PACK_IMPORT);
     else if (part->letter == MEMBER)
         add_member(making, &part->body);
+    else if (part->letter == SINCE)
+        making->since = making->log.size;
+}
+
+static void sign_log(const struct making *making, uint64_t size, struct buffer *note)
+{
+    struct checkpoint checkpoint = {ORIGIN, .head = {size, merkle_root(&making->log, size)}};
+    CHECK_OK(checkpoint_sign(&checkpoint, fuzz_key(making->key), note, &problem));
 }
 
 static void seal(struct making *making)
 {
     OWNED_BUFFER note = {0};
     const struct merkle_tree *log = &making->log;
-    struct checkpoint checkpoint = {ORIGIN, .head = {log->size, merkle_root(log, log->size)}};
-    CHECK_OK(checkpoint_sign(&checkpoint, fuzz_key(making->key), &note, &problem));
+    sign_log(making, log->size, &note);
     add(making, PACK_CHECKPOINT, "", &note);
     for (uint64_t i = 0; i < log->size; i++) {
         OWNED_BUFFER text = {0};
         struct merkle_proof proof = merkle_prove_inclusion(log, i);
         CHECK_OK(checkpoint_write_proof(PROOF_OF_INCLUSION, i, &proof, &note, &text, &problem));
         add(making, PACK_PROOF, making->logged[i].id, &text);
+    }
+    if (making->since > 0) {
+        OWNED_BUFFER text = {0};
+        struct merkle_proof proof = merkle_prove_consistency(log, making->since);
+        CHECK_OK(checkpoint_write_proof(PROOF_OF_CONSISTENCY, making->since, &proof, &note, &text,
+                                        &problem));
+        add(making, PACK_CONSISTENCY, "", &text);
     }
     struct hasher roll = making->writer.roll;
     making->roll = hasher_finish(&roll);
@@ -184,12 +202,19 @@ static bool verifies(struct cursor input)
     for (size_t i = 0; i < making.forge.count; i++)
         damage(&making.tar, &making.forge.parts[i]);
 
+    OWNED_BUFFER kept = {0};
+    if (making.since > 0)
+        sign_log(&making, making.since, &kept);
+    OWNED_FD file = io_memory_file(kept.data, kept.size);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    struct verify_request request = {.checkpoint = making.since > 0 ? path : NULL};
+
     OWNED_BUNDLE bundle = BUNDLE_CLOSED;
     OWNED_VERIFICATION result = {0};
     struct keyring trusted = fuzz_keyring(FUZZ_KEYS);
     if (verify_bundle(&(struct broker){0}, fuzz_file(making.tar.data, making.tar.size), &trusted,
-                      &(struct keyring){0}, &bundle, &(struct verify_request){0}, &result,
-                      &problem) < 0) {
+                      &(struct keyring){0}, &bundle, &request, &result, &problem) < 0) {
         CHECK(problem.kind != ERROR_SYSTEM);
         return false;
     }
@@ -244,7 +269,9 @@ static struct entry begin_entry(const struct story *story, enum entry_kind kind,
 static void tell_entry(struct story *story, enum letter letter, struct entry *entry)
 {
     OWNED_BUFFER statement = {0};
-    entry->log_index = letter == FOREIGN ? 0 : story->logged++;
+    entry->log_index = letter == FOREIGN ? 0 : letter == FOREIGN_RETIRE ? 1 : story->logged++;
+    if (letter == FOREIGN || letter == FOREIGN_RETIRE)
+        entry->origin[0] = 'f';
     entry->log_root = forge_stand_in(FORGE_SPARE);
     CHECK_OK(statement_encode(entry, &statement, &problem));
     entry->self.digest = forge_add(&story->seed, (char)letter, statement.data, statement.size);
@@ -311,18 +338,28 @@ static void seed_run(void)
     end_story(&story);
 }
 
+/* With a letter for each half that is to be told. */
+static void tell_rotation(struct story *story, size_t key, const char *letters)
+{
+    struct entry halves[2] = {begin_entry(story, ENTRY_KEY, "{}"),
+                              begin_entry(story, ENTRY_KEY, "{}")};
+    CHECK_OK(rotation_describe(halves, key_public(fuzz_key(key)), key_public(fuzz_key(key + 1)),
+                               &problem));
+    for (size_t i = 0; i < COUNT_OF(halves); i++) {
+        if (i < strlen(letters))
+            tell_entry(story, (enum letter)letters[i], &halves[i]);
+        entry_free(&halves[i]);
+    }
+}
+
 static void seed_rotation_and_import(void)
 {
     struct story story = begin_story();
-    struct entry halves[2] = {begin_entry(&story, ENTRY_KEY, "{}"),
-                              begin_entry(&story, ENTRY_KEY, "{}")};
-    CHECK_OK(rotation_describe(halves, key_public(fuzz_key(0)), key_public(fuzz_key(1)), &problem));
-    for (size_t i = 0; i < COUNT_OF(halves); i++) {
-        tell_entry(&story, i == 0 ? RETIRE : ACCEPT, &halves[i]);
-        entry_free(&halves[i]);
-    }
+    tell_rotation(&story, 0, (const char[]){RETIRE, ACCEPT, '\0'});
     OWNED_ENTRY foreign = begin_entry(&story, ENTRY_PUT, "{}");
     tell_entry(&story, FOREIGN, &foreign);
+    tell_rotation(&story, FUZZ_KEYS - 1, (const char[]){FOREIGN_RETIRE, '\0'});
+    forge_add(&story.seed, SINCE, "", 0);
     OWNED_ENTRY import = begin_entry(&story, ENTRY_IMPORT, "{}");
     struct digest omitted = forge_add(&story.seed, OBJECT, "", 0);
     value_set(&import.request, "entries", json_pack("[o]", statement_link(&foreign.self)));
