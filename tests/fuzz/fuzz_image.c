@@ -1,6 +1,6 @@
 /* An image's tar: its lists, manifests and configuration, and the laying of its layers one over
  * another. The input gives the parts, as forge.h says. */
-#include <stdio.h>
+#include <fcntl.h>
 
 #include "artifacts/content.h"
 #include "artifacts/image/parcel.h"
@@ -23,8 +23,8 @@ enum {
 
 #define TELL(seed, letter, literal) forge_add(seed, letter, literal, sizeof(literal) - 1)
 
+static const char *folder;
 static struct store *store;
-static struct content_mark empty;
 static struct image_name name;
 
 static void write_members(const struct buffer *listed, struct buffer *tar)
@@ -102,13 +102,21 @@ static bool imports(struct cursor input)
     return true;
 }
 
+static void renew_store(void)
+{
+    store_close(TAKE(store));
+    OWNED_FD dir = dir_open(AT_FDCWD, folder);
+    CHECK_OK(dir_clear(dir));
+    CHECK_OK(store_open(folder, &store, &problem));
+}
+
 void fuzz_one(struct cursor input)
 {
     static unsigned count;
     imports(input);
     content_discard(store);
     if (++count % TIDY_EVERY == 0)
-        CHECK_OK(content_roll_back(store, &empty, NULL, &problem));
+        renew_store();
 }
 
 static void save_sound(struct forge_seed *seed)
@@ -154,8 +162,8 @@ void fuzz_prepare(void)
 {
     struct forge_seed seed = {0};
     OWNED_BUFFER text = {0};
-    CHECK_OK(store_open(fuzz_folder(), &store, &problem));
-    CHECK_OK(content_mark(store, &empty, &problem));
+    folder = fuzz_folder();
+    renew_store();
     CHECK_OK(image_name_parse("a:1", &name, &problem));
 
     TELL(&seed, ROOT, "xpax\0\00015 path=bin/ab\n\0000x\0\0text\0002l\0bin\0\0001l/h\0bin/ab\0\0");
