@@ -308,10 +308,11 @@ static struct digest tell_put(struct story *story, struct entry *put)
     return file;
 }
 
-/* Each seed is sound, or the fuzzer would start in front of the check that it fails. */
-static void end_story(struct story *story)
+/* A seed that failed by mistake would leave the fuzzer in front of that check. */
+static void end_story(struct story *story, bool sound)
 {
-    CHECK(verifies((struct cursor){story->seed.bytes.data, .left = story->seed.bytes.size}));
+    CHECK(sound ==
+          verifies((struct cursor){story->seed.bytes.data, .left = story->seed.bytes.size}));
     forge_save(&story->seed);
 }
 
@@ -335,7 +336,7 @@ static void seed_run(void)
     run.parent = put.self;
     run.parent_state = put.state;
     tell_entry(&story, STEP, &run);
-    end_story(&story);
+    end_story(&story, true);
 }
 
 /* With a letter for each half that is to be told. */
@@ -368,26 +369,27 @@ static void seed_rotation_and_import(void)
     OWNED_ENTRY fork = begin_entry(&story, ENTRY_FORK, "{}");
     fork.parent = foreign.self;
     tell_entry(&story, STEP, &fork);
-    end_story(&story);
+    end_story(&story, true);
 }
 
-/* With each kind of damage, though none that matters. */
-static void seed_put(void)
+/* With each kind of damage, which matters only if it is `changed`. */
+static void seed_put(bool changed)
 {
     struct story story = begin_story();
     OWNED_ENTRY put = {0};
     /* Only the roll vouches for this member. Its header is at 0x800, and its body at 0xa00. */
     forge_add(&story.seed, MEMBER, (char[]){PACK_CONSISTENCY, '\0', 'x', 'y', 'z'}, 5);
     tell_put(&story, &put);
-    forge_add(&story.seed, PATCH, "\x0a\0xyz", 5);
+    forge_add(&story.seed, PATCH, changed ? "\x0a\0xyZ" : "\x0a\0xyz", 5);
     forge_add(&story.seed, PATCH, (char[]){0x08, (char)0x88, '1'}, 3);
     forge_add(&story.seed, CUT, "\xff\xff", 2);
-    end_story(&story);
+    end_story(&story, !changed);
 }
 
 void fuzz_prepare(void)
 {
-    seed_put();
+    seed_put(false);
+    seed_put(true);
     seed_run();
     seed_rotation_and_import();
     SEED("m\11\0" PACK_FORMAT_TEXT "head run_0 00\nkey SHA256:k\nroll 00\n");

@@ -20,13 +20,13 @@ static void seed_entry(const struct entry *entry)
 
 static void seed_run(void)
 {
-    OWNED_ENTRY run = {.channel = "c",
-                       .has_stdin = true,
-                       .streams[1].cut = true,
-                       .outcome = {"signaled", 137, 9, .error = "e"}};
+    OWNED_ENTRY run = {
+        .has_stdin = true, .streams[1].cut = true, .outcome = {"signaled", 137, 9, .error = "e"}};
     entry_start(&run, ENTRY_RUN, "o");
     run.started = run.finished = (struct timestamp){"2026-01-31T08:00:00.000Z"};
     run.parent = run.self;
+    memset(run.channel, 'c', CHANNEL_MAX);
+    memset(run.origin, '0', ORIGIN_DIGITS);
     run.request = json_loads(
         "{\"argv\":[\"a b\",{\"base64\":\"/w==\"}],\"env\":[\"A=b\"],\"caller\":\"mcp\",\"inputs\":"
         "[{\"name\":\"in\",\"source\":\"url\",\"url\":\"u\",\"path\":\"p\"}],\"grants\":[{\"kind\":"
@@ -119,6 +119,8 @@ static void try_statement(const struct buffer *statement)
     CHECK_OK(verify_receipt(&trusted, fuzz_file(text.data, text.size), 0, &result, &problem));
     struct digest digest = receipt_digest(statement);
     CHECK(entry_id_is_valid(entry->self.id) && digest_equal(&entry->self.digest, &digest));
+    /* The sanitizer does not see a text run over into the next field. */
+    CHECK(strlen(entry->channel) <= CHANNEL_MAX && strlen(entry->origin) <= ORIGIN_DIGITS);
     CHECK(!entry_has_grants(entry) ||
           requirements_check(&result.requirements, REQUIREMENT(REQUIRE_HERMETIC), &problem) < 0);
     if (verify_subjects(entry, accept_subject, NULL, &problem) < 0)
