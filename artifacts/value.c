@@ -67,14 +67,23 @@ json_t *value_from_base64(const void *data, size_t size)
     return text.failed ? NULL : json_string(text.data);
 }
 
+/* libsodium 1.0.18 reads every byte above 0x7f as a slash. */
+static bool decode_base64(const char *text, void *to, size_t room, size_t *size)
+{
+    for (const char *at = text; *at; at++)
+        if ((uint8_t)*at > 0x7f)
+            return false;
+    return sodium_base642bin(to, room, text, strlen(text), NULL, size, NULL,
+                             sodium_base64_VARIANT_ORIGINAL) == 0;
+}
+
 bool value_decode_base64(const char *text, struct buffer *to)
 {
     size_t before = to->size;
     size_t room = strlen(text);
     size_t size = 0;
     uint8_t *bytes = buffer_extend(to, room);
-    bool valid = bytes && sodium_base642bin(bytes, room, text, room, NULL, &size, NULL,
-                                            sodium_base64_VARIANT_ORIGINAL) == 0;
+    bool valid = bytes && decode_base64(text, bytes, room, &size);
     buffer_truncate(to, before + size);
     return valid;
 }
@@ -82,9 +91,7 @@ bool value_decode_base64(const char *text, struct buffer *to)
 bool value_decode_exactly(const char *base64, void *to, size_t size)
 {
     size_t decoded = 0;
-    return sodium_base642bin(to, size, base64, strlen(base64), NULL, &decoded, NULL,
-                             sodium_base64_VARIANT_ORIGINAL) == 0 &&
-           decoded == size;
+    return decode_base64(base64, to, size, &decoded) && decoded == size;
 }
 
 const char *value_text(const json_t *object, const char *key)

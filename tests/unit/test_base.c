@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "artifacts/value.h"
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/text.h"
@@ -84,6 +85,18 @@ static void only_well_formed_utf8_passes(void **state)
     assert_true(text_is_utf8("a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80", 10));
 }
 
+static void base64_has_one_spelling(void **state)
+{
+    static const char *const others[] = {"AAé", "AA/\xff", "AA// ", "AA__", "AB=="};
+    uint8_t bytes[3];
+    assert_true(value_decode_exactly("AA//", bytes, sizeof bytes));
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        OWNED_BUFFER decoded = {0};
+        assert_false(value_decode_exactly(others[i], bytes, sizeof bytes));
+        assert_false(value_decode_base64(others[i], &decoded));
+    }
+}
+
 static void a_name_cannot_drive_a_terminal(void **state)
 {
     static const char name[] = "\x1b[2J\n\xc2\x9b\xff\xc3\xa9\xe2\x80\xae\xe2\x80\xac";
@@ -139,6 +152,7 @@ int main(void)
         cmocka_unit_test(doubtful_amounts_are_refused),
         cmocka_unit_test(a_zone_carries_no_date_out_of_order),
         cmocka_unit_test(only_well_formed_utf8_passes),
+        cmocka_unit_test(base64_has_one_spelling),
         cmocka_unit_test(a_name_cannot_drive_a_terminal),
         cmocka_unit_test(the_filter_joins_split_characters),
         cmocka_unit_test(a_long_message_keeps_its_cure),
