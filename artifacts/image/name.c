@@ -100,8 +100,10 @@ static void complete(struct image_name *name)
 
     bool official = on_hub && strncmp(repository, OFFICIAL, strlen(OFFICIAL)) == 0 &&
                     !strchr(repository + strlen(OFFICIAL), '/');
-    /* On its own, a first word like a host's name would be read as one. */
-    bool implied = on_hub && strcspn(repository, ".") > strcspn(repository, "/") &&
+    /* On its own, a first word like a host's name would be read as one, and "sha256:TAG" as a
+     * digest. */
+    bool implied = on_hub && strcmp(repository, OFFICIAL "sha256") != 0 &&
+                   strcspn(repository, ".") > strcspn(repository, "/") &&
                    strncmp(repository, "localhost/", strlen("localhost/")) != 0;
     snprintf(name->text, sizeof name->text, "%s%s%s%s%s%s%s", implied ? "" : name->registry,
              implied ? "" : "/", repository + (official ? strlen(OFFICIAL) : 0),

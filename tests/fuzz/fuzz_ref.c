@@ -28,6 +28,7 @@ void fuzz_prepare(void)
     SEED(CHANNEL "~:top/../top");
     SEED(CHANNEL "~18446744073709551617");
     fuzz_seed_long("", 'a', CHANNEL_MAX, "~2:outbox/again");
+    SEED("sha256");
     SEED("docker://index.docker.io/library/python:3.12-slim");
     fuzz_seed_long("[::1]:5000/a__b/c.d:T@sha256:", 'A', 64, "");
     fuzz_seed_long("localhost/", 'a', 151, ":latest");

@@ -22,6 +22,7 @@ static void a_name_has_one_spelling(void **state)
         {"[::1]:5000/a", "[::1]:5000/a:latest", "[::1]:5000", "a"},
         {"a@sha256:" HEX, "a@sha256:" HEX, "docker.io", "library/a"},
         {"a:1@SHA256:" HEX, "a:1@sha256:" HEX, "docker.io", "library/a"},
+        {"library/sha256:" HEX, "docker.io/sha256:" HEX, "docker.io", "library/sha256"},
         {"host:1", "host:1", "docker.io", "library/host"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
