@@ -39,3 +39,5 @@ foreach(suite IN LISTS suites)
         set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5) # all of it was deselected
     endif()
 endforeach()
+# Under --long it makes 500,000 files again and again.
+set_tests_properties(e2e/extended/test_large_outboxes PROPERTIES TIMEOUT 5400 COST 1000)

@@ -171,7 +171,7 @@ class Box:
         if feed is not None:
             options["stdin"] = subprocess.PIPE
         process = self.start(*args, **options)
-        out, err = process.communicate(feed, timeout=300)
+        out, err = process.communicate(feed, timeout=1200 if LONG else 300)
         assert process.returncode != 99, err.decode(errors="replace")
         assert code is None or process.returncode == code, (process.returncode, out, err)
         return subprocess.CompletedProcess(args, process.returncode, out, err)
