@@ -1,13 +1,19 @@
 #include "artifacts/sweep.h"
 
+#include <string.h>
+
 #include "artifacts/store_private.h"
 #include "base/clock.h"
 #include "base/dir.h"
+#include "base/disk.h"
 
 enum {
     /* What is deleted is overwritten through the write-ahead log, on a disk that may be full. */
     BATCH_BYTES = 4 * 1024 * 1024,
-    BATCH_ROWS = 256,
+    /* Each row may rewrite a page of the index too. Many of them, in order, share those pages. */
+    FEW_ROWS = 256,
+    MANY_ROWS = 4096,
+    ROOM_FOR_MANY = 2 * MANY_ROWS * 16384,
     /* A long read keeps that log from being emptied. */
     ROWS_A_READ = 50000,
     /* A waiting writer tries once a millisecond. */
@@ -45,7 +51,7 @@ void sweep_free(struct sweep *sweep)
 static bool is_full(const struct sweep *sweep, uint64_t bytes)
 {
     return sweep->table != CONTENT_OBJECTS &&
-           (bytes >= BATCH_BYTES || sweep->batch.size >= BATCH_ROWS * sizeof(struct stray));
+           (bytes >= BATCH_BYTES || sweep->batch.size >= sweep->most_rows * sizeof(struct stray));
 }
 
 static int read_rows(struct sweep *sweep, uint64_t *bytes, struct error *err)
@@ -70,9 +76,17 @@ static int read_rows(struct sweep *sweep, uint64_t *bytes, struct error *err)
     return found;
 }
 
+static int compare_strays(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct digest));
+}
+
 int sweep_next(struct sweep *sweep, struct error *err)
 {
     static const enum content_table order[] = {CONTENT_TARS, CONTENT_OBJECTS, CONTENT_CHUNKS};
+    bool roomy = disk_require(sweep->reach->store->dir, ROOM_FOR_MANY, &(struct disk){0},
+                              &(struct error){0}) == 0;
+    sweep->most_rows = roomy ? MANY_ROWS : FEW_ROWS;
     buffer_truncate(&sweep->batch, 0);
     for (uint64_t bytes = 0; !is_full(sweep, bytes);) {
         if (sweep->row < sweep->end) {
@@ -87,6 +101,9 @@ int sweep_next(struct sweep *sweep, struct error *err)
         if (db_number(sweep->reach->store->db, tables[sweep->table].end, &sweep->end, err) < 0)
             return -1;
     }
+    if (sweep->batch.size > 0)
+        qsort(sweep->batch.data, sweep->batch.size / sizeof(struct stray), sizeof(struct stray),
+              compare_strays);
     return buffer_check(&sweep->batch, err) < 0 ? -1 : sweep->batch.size > 0;
 }
 

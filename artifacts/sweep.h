@@ -14,6 +14,7 @@ struct sweep {
     int64_t end; /* of the table, when the pass came to it */
 
     enum content_table table;
+    size_t most_rows;
     struct buffer batch; /* of `struct stray` */
 };
 

@@ -26,9 +26,6 @@ CLONE_NEWNS = 0x20000
 
 TRIES = 3
 MOST_GROWTH = 25 if LONG else 20  # of CPU time: 10 if linear, and 100 if quadratic
-# A prune deletes 256 rows at a time, to keep its journal small. As the index grows, fewer of them
-# share a page, until each costs one. At the long sizes it is on the way there, and grows 30 times.
-MOST_GROWTH_OF = {"prune": 50} if LONG else {}
 BYTES_PER_FILE = 640
 CACHES = 8 * MIB  # SQLite's and the staged rows, which a small tree does not fill
 
@@ -290,7 +287,7 @@ def test_ten_times_the_files_cost_ten_times_as_much(box, shape):
     added = count - count // 10
     bounds = {
         step: Cost(
-            MOST_GROWTH_OF.get(step, MOST_GROWTH) * cost.seconds,
+            MOST_GROWTH * cost.seconds,
             cost.memory + CACHES + added * BYTES_PER_FILE,
         )
         for step, cost in small.items()
