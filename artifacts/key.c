@@ -90,12 +90,14 @@ static int read_keys(int dir, const char *name, const struct key_form *form, str
 
     size_t before = keys->size;
     BIO *source = BIO_new_mem_buf(buffer_text(&text), (int)text.size);
+    errno = source ? 0 : ENOMEM; /* OpenSSL's own record of a failure takes memory too */
     int more = source ? decode(source, form, keys) : -1;
     while (more > 0 && BIO_pending(source) > 0)
         more = decode(source, form, keys);
+    bool ran_short = more <= 0 && errno == ENOMEM;
     BIO_free(source);
-    if (buffer_check(keys, err) < 0)
-        return -1;
+    if (ran_short || keys->failed)
+        return error_memory(err);
     if (more < 0 || keys->size == before)
         return error_set(err, ERROR_INVALID, "%s is not an Ed25519 %s in PEM form", name,
                          form->label);

@@ -36,7 +36,10 @@ static int load(struct store *store, struct error *err)
 {
     struct signing_key *key;
     if (key_load(store->dir, STORE_KEY, &key, err) < 0)
-        return error_set(err, ERROR_REFUSED,
+        return err->code == ENOMEM
+                   ? -1
+                   : error_set(
+                         err, ERROR_REFUSED,
                          "the store at %s: %s; put its own key back, readable by you alone, or "
                          "just to read it, 'outseal key trust' its public key",
                          store->path, err->message);

@@ -30,6 +30,7 @@ void *buffer_extend(struct buffer *buffer, size_t size)
 {
     if (buffer->failed || !grow(buffer, size)) {
         buffer->failed = true;
+        error_note_shortage();
         return NULL;
     }
     char *room = buffer->data + buffer->size;

@@ -73,6 +73,8 @@ DIR *dir_stream(int dir)
     DIR *stream = own < 0 ? NULL : fdopendir(own);
     if (stream)
         fd_take(&own);
+    else if (errno == ENOMEM)
+        error_note_shortage();
     return stream;
 }
 

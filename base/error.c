@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,8 +33,20 @@ static void PRINTF_LIKE(2, 3) set_message(struct error *err, const char *format,
     memcpy(err->message, message, strlen(message) + 1);
 }
 
+static _Thread_local bool shortage;
+
+void error_note_shortage(void)
+{
+    shortage = true;
+}
+
 void error_record(struct error *err, enum error_kind kind, const char *format, ...)
 {
+    if (shortage) {
+        shortage = false;
+        *err = (struct error){ERROR_SYSTEM, ENOMEM, "out of memory"};
+        return;
+    }
     char message[sizeof err->message];
     va_list args;
     va_start(args, format);
@@ -55,6 +68,7 @@ void error_record_errno(struct error *err, int code, const char *format, ...)
     set_message(err, "%s: %s%s", action, strerror(code), cure);
     err->kind = code == ENOENT ? ERROR_NOT_FOUND : ERROR_SYSTEM;
     err->code = code;
+    shortage &= code != ENOMEM;
 }
 
 void error_record_context(struct error *err, const char *format, ...)

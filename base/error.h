@@ -28,6 +28,11 @@ void error_record_errno(struct error *err, int code, const char *format, ...) PR
 void error_record_context(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_record_cure(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* For an allocation that fails where there is no error to fill. What was being built is then short
+ * of something, and would be taken for malformed or damaged. So the next error_record of this
+ * thread records the shortage, in place of whatever was concluded from it. */
+void error_note_shortage(void);
+
 static inline int error_result(void)
 {
     return -1;
@@ -38,4 +43,4 @@ static inline int error_result(void)
 #define error_errno(...) (error_record_errno(__VA_ARGS__), error_result())
 #define error_wrap(...) (error_record_context(__VA_ARGS__), error_result())
 #define error_advise(...) (error_record_cure(__VA_ARGS__), error_result())
-#define error_memory(err) error_set(err, ERROR_SYSTEM, "out of memory")
+#define error_memory(err) (error_note_shortage(), error_set(err, ERROR_SYSTEM, "out of memory"))
