@@ -116,8 +116,10 @@ int receipt_parse(const struct buffer *text, struct receipt *receipt, struct err
     const char *signer;
     const char *signature;
     json_error_t problem;
-    json_auto_t *bundle =
-        json_loadb(buffer_text(text), text->size, JSON_REJECT_DUPLICATES, &problem);
+    json_auto_t *bundle = NULL;
+    if (value_parse(buffer_text(text), text->size, JSON_REJECT_DUPLICATES, &bundle, &problem, err) <
+        0)
+        return -1;
     if (!bundle ||
         json_unpack_ex(bundle, &problem, JSON_STRICT, "{ss s{s{ss}} s{ss ss s[{ss ss}]}}",
                        "mediaType", &media_type, "verificationMaterial", "publicKey", "hint", &hint,

@@ -130,7 +130,11 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
 {
     static const char prefix[] = "inbox/";
     entry->inputs = calloc(json_array_size(dependencies) + 1, sizeof *entry->inputs);
-    for (size_t i = 0; entry->inputs && i < json_array_size(dependencies); i++) {
+    if (!entry->inputs) {
+        error_note_shortage();
+        return false;
+    }
+    for (size_t i = 0; i < json_array_size(dependencies); i++) {
         const json_t *resource = json_array_get(dependencies, i);
         const json_t *notes = get(resource, "annotations");
         const char *name = json_string_value(get(resource, "name"));
@@ -148,7 +152,7 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
     const json_t *image = find(dependencies, "image");
     if (json_is_true(get(get(image, "annotations"), "pinned")))
         entry->image = json_incref((json_t *)image);
-    return entry->inputs && read_digest(find(dependencies, "inbox"), &entry->inbox) &&
+    return read_digest(find(dependencies, "inbox"), &entry->inbox) &&
            (!standard_input || read_digest(standard_input, &entry->stdin_digest));
 }
 
@@ -202,8 +206,10 @@ static bool read_details(const json_t *details, struct entry *entry)
 
 int statement_decode(const struct buffer *statement, struct entry *entry, struct error *err)
 {
-    json_auto_t *root =
-        json_loadb(buffer_text(statement), statement->size, JSON_REJECT_DUPLICATES, NULL);
+    json_auto_t *root = NULL;
+    if (value_parse(buffer_text(statement), statement->size, JSON_REJECT_DUPLICATES, &root, NULL,
+                    err) < 0)
+        return -1;
     const json_t *predicate = get(root, "predicate");
     const json_t *definition = get(predicate, "buildDefinition");
     const json_t *internal = get(definition, "internalParameters");

@@ -22,7 +22,7 @@ json_t *value_from_bytes(const char *text)
 
 json_t *value_from_items(const struct buffer *strings)
 {
-    json_t *list = json_array();
+    json_t *list = strings->failed ? NULL : json_array();
     for (const char *item = NULL; (item = buffer_next_item(strings, item));)
         value_push(&list, value_from_bytes(item));
     return list;
@@ -158,8 +158,42 @@ int value_unspill(struct store *store, json_t *list, json_t **array, struct erro
     OWNED_BUFFER text = {0};
     if (object_load(store, &digest, MAX_STORED_LIST, &text, err) < 0)
         return -1;
-    *array = json_loadb(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES, NULL);
+    if (value_parse(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES, array, NULL, err) < 0)
+        return -1;
     return json_is_array(*array) ? 0 : error_set(err, ERROR_DAMAGED, "a stored list is malformed");
+}
+
+static _Thread_local bool parsing;
+static _Thread_local bool ran_short;
+
+/* A parse gets nothing after its first refusal: jansson would read past a string whose closing
+ * quote it had dropped. */
+static void *allocate(size_t size)
+{
+    void *memory = parsing && ran_short ? NULL : malloc(size);
+    if (!memory) {
+        ran_short = true;
+        error_note_shortage();
+    }
+    return memory;
+}
+
+static void __attribute__((constructor)) watch_allocations(void)
+{
+    json_set_alloc_funcs(allocate, free);
+}
+
+int value_parse(const char *text, size_t size, size_t flags, json_t **value, json_error_t *problem,
+                struct error *err)
+{
+    ran_short = false;
+    parsing = true;
+    *value = json_loadb(text, size, flags, problem);
+    parsing = false;
+    if (!ran_short)
+        return 0;
+    json_decref(TAKE(*value));
+    return error_memory(err);
 }
 
 static int append_piece(const char *data, size_t size, void *buffer)

@@ -36,4 +36,9 @@ void value_set(json_t **object, const char *key, json_t *item);
 int value_spill(struct store *store, json_t **list, struct error *err);
 int value_unspill(struct store *store, json_t *list, json_t **array, struct error *err);
 
+/* jansson takes a failed allocation for a syntax error, or drops a byte of a string and goes on.
+ * This fails only for want of memory, and leaves `value` NULL if the text is not JSON. */
+int value_parse(const char *text, size_t size, size_t flags, json_t **value, json_error_t *problem,
+                struct error *err);
+
 int value_dump(const json_t *value, size_t flags, struct buffer *to, struct error *err);
