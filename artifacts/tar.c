@@ -81,7 +81,9 @@ static int archive_failure(const struct packer *packer, struct error *err)
     const char *said = archive_error_string(packer->archive);
     if (packer->failed)
         return -1;
-    return error_set(err, ERROR_SYSTEM, "cannot write a tar: %s", said ? said : "out of memory");
+    if (!said || archive_errno(packer->archive) == ENOMEM)
+        return error_memory(err);
+    return error_set(err, ERROR_SYSTEM, "cannot write a tar: %s", said);
 }
 
 static int write_to_archive(void *context, const void *data, size_t size, struct error *err)
@@ -214,8 +216,9 @@ static int pack(struct packer *packer, const struct digest *before, const struct
 {
     /* libarchive encodes names by the locale, so the caller's must not reach it. */
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-    if (!utf8)
-        return error_set(err, ERROR_REFUSED, "the C.UTF-8 locale is missing; install it");
+    if (!utf8) /* errno does not tell the two apart */
+        return error_set(err, ERROR_REFUSED,
+                         "out of memory, or the C.UTF-8 locale is missing; install it if so");
     locale_t callers = uselocale(utf8);
 
     hasher_start(&packer->outlet.whole);
@@ -250,4 +253,14 @@ int tar_store(struct store *store, const struct digest *before, const struct dig
     *tar = (struct object){hasher_finish(&packer.outlet.whole), packer.outlet.size};
     struct composite row = {tar->digest, tar->size, parts.digest};
     return content_put_composite(store, CONTENT_TARS, &row, tar_read, err);
+}
+
+struct archive *tar_new_reader(void)
+{
+    errno = 0;
+    struct archive *archive = archive_read_new();
+    if (archive && errno != ENOMEM)
+        return archive;
+    archive_read_free(archive);
+    return NULL;
 }
