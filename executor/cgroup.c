@@ -33,7 +33,7 @@ int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, str
     struct cgroup *cgroup = *out = calloc(1, sizeof *cgroup);
     if (!cgroup)
         return error_memory(err);
-    cgroup_home_find(&cgroup->home);
+    int found = cgroup_home_find(&cgroup->home, err);
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         struct member *member = &cgroup->of[i];
         const char *home = cgroup->home.of[i].path;
@@ -47,7 +47,7 @@ int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, str
             buffer_append_item(residue, buffer_text(&member->path));
         residue->failed |= member->path.failed;
     }
-    return buffer_check(residue, err);
+    return found < 0 ? -1 : buffer_check(residue, err);
 }
 
 int cgroup_observe(pid_t pid, const char *name, struct cgroup **out, struct error *err)

@@ -56,7 +56,8 @@ static void host_free(struct host *host)
     mount_table_free(&host->mounts);
 }
 
-static void host_read(struct host *host)
+/* A host that lacks these files has no cgroups to offer. One that is short of memory still has. */
+static int host_read(struct host *host, struct error *err)
 {
     struct error ignored;
     char path[32] = "/proc/self/cgroup";
@@ -65,6 +66,9 @@ static void host_read(struct host *host)
     host_free(host);
     io_read_file(AT_FDCWD, path, SIZE_MAX, &host->cgroups, &ignored);
     mount_table_read(&host->mounts, &ignored);
+    return host->cgroups.failed || host->mounts.text.failed || host->mounts.lines.failed
+               ? error_memory(err)
+               : 0;
 }
 
 /* In both of these, a NULL controller means the unified hierarchy. */
@@ -178,7 +182,7 @@ static bool join_user_scope(struct host *host)
     if (!kind || strcmp(kind, ".scope") != 0 || !getenv("XDG_RUNTIME_DIR") || !ask_for_scope(unit))
         return false;
     for (uint64_t end = clock_ms() + SCOPE_PATIENCE_MS; clock_ms() < end; clock_sleep_ms(1)) {
-        host_read(host);
+        host_read(host, &(struct error){0});
         if (strstr(buffer_text(&host->cgroups), unit))
             return true;
     }
@@ -221,18 +225,20 @@ static bool is_held;
 
 void cgroup_home_hold(bool held)
 {
-    (held ? cgroup_home_find : cgroup_home_leave)(&held_home);
-    is_held = held;
+    if (!held)
+        cgroup_home_leave(&held_home);
+    is_held = held && cgroup_home_find(&held_home, &(struct error){0}) == 0;
 }
 
-void cgroup_home_find(struct cgroup_home *home)
+int cgroup_home_find(struct cgroup_home *home, struct error *err)
 {
     if (is_held) {
         memcpy(home->of, held_home.of, sizeof home->of);
-        return;
+        return 0;
     }
     OWNED(host_free) struct host host = {0};
-    host_read(&host);
+    if (host_read(&host, err) < 0)
+        return -1;
     bool complete = true;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         OWNED_FD dir = open_own(&host, controllers[i].name, home->of[i].path);
@@ -243,12 +249,13 @@ void cgroup_home_find(struct cgroup_home *home)
     }
     if (!complete)
         find_unified(&host, home);
+    return 0;
 }
 
 void cgroup_home_of(pid_t pid, struct cgroup_home *home)
 {
     OWNED(host_free) struct host host = {.pid = pid};
-    host_read(&host);
+    host_read(&host, &(struct error){0});
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         OWNED_FD v1 = open_own(&host, controllers[i].name, home->of[i].path);
         OWNED_FD v2 = v1 < 0 ? open_own(&host, NULL, home->of[i].path) : -1;

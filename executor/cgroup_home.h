@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/error.h"
+
 enum controller {
     CONTROLLER_MEMORY,
     CONTROLLER_CPU,
@@ -22,7 +24,7 @@ struct cgroup_home {
     char vacated[PATH_MAX]; /* the v2 cgroup that this process stepped out of, if it did */
 };
 
-void cgroup_home_find(struct cgroup_home *home);
+int cgroup_home_find(struct cgroup_home *home, struct error *err);
 /* Where another process is now. */
 void cgroup_home_of(pid_t pid, struct cgroup_home *home);
 /* Puts this process back, once the cgroups made beneath the home are gone. */

@@ -28,12 +28,21 @@ static const char *const shared[] = {
     "/etc/java-*-openjdk",
 };
 
+/* glob takes a folder that it has no memory to open for an empty one, unless it is told not to. */
+static int is_shortage(const char *folder, int code)
+{
+    return code == ENOMEM;
+}
+
 void host_image_paths(struct buffer *paths)
 {
     for (size_t i = 0; i < COUNT_OF(shared); i++) {
         glob_t found = {0};
-        int result = glob(shared[i], 0, NULL, &found);
-        paths->failed |= result == GLOB_NOSPACE;
+        int result = glob(shared[i], 0, is_shortage, &found);
+        if (result == GLOB_NOSPACE || result == GLOB_ABORTED) {
+            paths->failed = true;
+            error_note_shortage();
+        }
         for (size_t j = 0; result == 0 && j < found.gl_pathc; j++)
             buffer_append_item(paths, found.gl_pathv[j]);
         globfree(&found);

@@ -65,7 +65,9 @@ int pipes_start(struct pipes *pipes, struct error *err)
         }
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return failure ? error_errno(err, failure, "cannot start a thread") : 0;
+    return failure
+               ? error_errno(err, failure, "cannot start a thread (out of memory or of processes)")
+               : 0;
 }
 
 void pipes_close(struct pipes *pipes)
