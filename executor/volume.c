@@ -65,7 +65,7 @@ bool volume_poll(struct volume *volume)
     if (now.free_bytes < now.reserve_bytes)
         exceed(volume, "the store's disk has less than %s free; free some disk space",
                units_size(now.reserve_bytes).text);
-    if (now.free_inodes < now.reserve_inodes && volume->lost.entries > 0)
+    if (now.free_inodes < now.reserve_inodes && (volume->lost.entries > 0 || now.free_inodes == 0))
         exceed(volume, "the store's disk is nearly out of inodes; delete some files");
     return (volume->lost.bytes >= LEAST_DROP_WORTH_COUNTING &&
             volume->used.bytes + volume->lost.bytes > volume->allowed) ||
