@@ -15,6 +15,11 @@ set(OUTSEAL_MERKLE_VECTORS "${PROJECT_SOURCE_DIR}/../shared/vectors/merkle" CACH
     "Optional: a copy of transparency-dev/merkle, for the proofs in its testdata")
 target_compile_definitions(test_merkle PRIVATE MERKLE_VECTORS="${OUTSEAL_MERKLE_VECTORS}")
 
+# What the fault and power-loss suites preload into the program.
+add_library(faults MODULE faults/calls.c faults/failure.c faults/trace.c)
+target_compile_options(faults PRIVATE -fPIC -fvisibility=hidden)
+target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+
 # The distribution's Python, which is the one that has the distribution's pytest.
 find_program(PYTHON python3 HINTS /usr/bin REQUIRED)
 set(pytest "${PYTHON}" -B -m pytest -q -rs -p no:cacheprovider)
