@@ -118,6 +118,7 @@ static int pack_header(struct packer *packer, const char *path, const struct tre
     if (!header)
         return error_memory(err);
 
+    errno = 0;
     archive_entry_copy_pathname(header, path);
     archive_entry_set_mtime(header, 0, 0);
     archive_entry_set_size(header, (la_int64_t)entry->size);
@@ -132,7 +133,11 @@ static int pack_header(struct packer *packer, const char *path, const struct tre
                    (entry->type != NODE_LINK || text_is_utf8(entry->target, strlen(entry->target)));
     packer->archive = is_text ? packer->text_writer : packer->binary_writer;
     int result = archive_write_header(packer->archive, header);
+    /* libarchive passes over some failed allocations, and writes another header. */
+    bool ran_short = errno == ENOMEM;
     archive_entry_free(header);
+    if (ran_short)
+        return error_memory(err);
     if (result != ARCHIVE_OK || packer->failed)
         return archive_failure(packer, err);
     return packer->records && packer->literal.size >= TAR_MAX_LITERAL ? record_literal(packer, err)
