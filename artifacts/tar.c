@@ -264,7 +264,8 @@ struct archive *tar_new_reader(void)
 {
     errno = 0;
     struct archive *archive = archive_read_new();
-    if (archive && errno != ENOMEM)
+    /* Opening would otherwise make room for the callbacks' data, and not check that it got any. */
+    if (archive && errno != ENOMEM && archive_read_set_callback_data(archive, NULL) == ARCHIVE_OK)
         return archive;
     archive_read_free(archive);
     return NULL;
