@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "artifacts/pack.h"
+#include "artifacts/tar.h"
 
 enum {
     BLOCK = 512,
@@ -129,12 +130,15 @@ static int add_members(struct scan *scan, struct error *err)
 {
     struct archive_entry *header;
     int result = ARCHIVE_FATAL;
+    errno = 0; /* libarchive gives many a failed allocation another cause, or none */
     if (archive_read_support_format_tar(scan->archive) == ARCHIVE_OK &&
         archive_read_open_fd(scan->archive, scan->pack->file, 8 * BLOCK) == ARCHIVE_OK)
         while ((result = archive_read_next_header(scan->archive, &header)) == ARCHIVE_OK ||
                result == ARCHIVE_WARN)
             if (add_member(scan, header, err) < 0)
-                return -1;
+                return errno == ENOMEM ? error_memory(err) : -1;
+    if (result != ARCHIVE_EOF && errno == ENOMEM)
+        return error_memory(err);
 
     uint64_t next = (scan->end + BLOCK - 1) / BLOCK * BLOCK;
     if (scan->pack->names.count == 0)
@@ -161,7 +165,7 @@ static int scan_file(struct pack *pack, bool excerpt, struct error *err)
                                                  : "save the bundle to one, and give that");
 
     OWNED(scan_free)
-    struct scan scan = {pack, archive_read_new(), .size = (uint64_t)status.st_size,
+    struct scan scan = {pack, tar_new_reader(), .size = (uint64_t)status.st_size,
                         .excerpt = excerpt};
     if (!scan.archive)
         return error_memory(err);

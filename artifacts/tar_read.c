@@ -187,13 +187,15 @@ int tar_list(struct store *store, const struct digest *digest, struct digest *li
         return -1;
     /* In a UTF-8 locale libarchive normalises names. In this one it leaves their bytes alone. */
     locale_t plain = newlocale(LC_CTYPE_MASK, "C", NULL);
-    struct archive *archive = plain ? archive_read_new() : NULL;
+    struct archive *archive = plain ? tar_new_reader() : NULL;
     if (!archive)
         return error_memory(err);
     locale_t callers = uselocale(plain);
     struct hasher hasher;
     hasher_start(&hasher);
+    errno = 0; /* libarchive gives many a failed allocation another cause, or none */
     bool whole = list_members(&reader, archive, &hasher);
+    bool ran_short = errno == ENOMEM;
     *listing = hasher_finish(&hasher);
     archive_read_free(archive);
     uselocale(callers);
@@ -201,6 +203,8 @@ int tar_list(struct store *store, const struct digest *digest, struct digest *li
 
     if (reader.failed)
         return -1;
+    if (ran_short)
+        return error_memory(err);
     /* Records can stand for far more than they hold, so what is already wrong is not read on. */
     return whole ? pour(&reader, NULL, err)
                  : error_set(err, ERROR_DAMAGED, "it is not a tar of files, folders and links");

@@ -93,7 +93,9 @@ static int load(struct store *store, const char *name, struct token *token, stru
     int found = memo_get(store, &tokens, name, &payload, err);
     if (found <= 0)
         return found;
-    json_auto_t *record = json_loadb(buffer_text(&payload), payload.size, 0, NULL);
+    json_auto_t *record = NULL;
+    if (value_parse(buffer_text(&payload), payload.size, 0, &record, NULL, err) < 0)
+        return -1;
     if (strcmp(value_text(record, "name"), name) != 0 ||
         !value_decode_exactly(value_text(record, "blake2b"), hash, sizeof *hash))
         return error_set(err, ERROR_DAMAGED, "the record of %s is that of another token", name);

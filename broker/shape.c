@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "artifacts/value.h"
+
 int shape_mistyped(const char *wanted, struct error *err)
 {
     return error_set(err, ERROR_INVALID, "it must be %s", wanted);
@@ -105,10 +107,11 @@ int shape_parse(const char *text, size_t size, json_t **value, struct error *err
     static const char mark[] = "\xef\xbb\xbf";
     size_t skip = size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
     json_error_t problem;
-    if (check_bulk(text, size, err) < 0)
+    if (check_bulk(text, size, err) < 0 ||
+        value_parse(text + skip, size - skip,
+                    JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_ALLOW_NUL, value, &problem,
+                    err) < 0)
         return -1;
-    *value = json_loadb(text + skip, size - skip,
-                        JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
     if (*value)
         return 0;
     /* What follows "near" is the text itself, which may be a secret. */

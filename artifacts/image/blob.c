@@ -1,5 +1,6 @@
 #include "artifacts/image/blob.h"
 
+#include "artifacts/tar.h"
 #include "base/units.h"
 
 /* Programs and libraries shrink to about a third. A bomb shrinks a thousandfold. */
@@ -105,7 +106,7 @@ int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct all
     static int (*const filters[])(struct archive *) = {
         archive_read_support_filter_gzip, archive_read_support_filter_zstd,
         archive_read_support_filter_xz, archive_read_support_filter_bzip2};
-    struct archive *archive = unpacker->archive = archive_read_new();
+    struct archive *archive = unpacker->archive = tar_new_reader();
     unpacker->left = *blob;
     unpacker->allowance = allowance;
     allowance->packed += blob->size;

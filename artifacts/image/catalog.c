@@ -32,7 +32,9 @@ int catalog_put(struct store *store, const struct image *image, struct error *er
 static int decode(const struct buffer *payload, const char *name, struct image *image,
                   struct error *err)
 {
-    json_auto_t *record = json_loadb(buffer_text(payload), payload->size, 0, NULL);
+    json_auto_t *record = NULL;
+    if (value_parse(buffer_text(payload), payload->size, 0, &record, NULL, err) < 0)
+        return -1;
     if (!image_from_resource(json_object_get(record, "image"), image) ||
         strcmp(image->name, name) != 0)
         return error_set(err, ERROR_DAMAGED, "the record of %s is that of another image", name);

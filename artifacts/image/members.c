@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "artifacts/tar.h"
 #include "base/units.h"
 
 /* libarchive holds the map of a sparse file in memory, at twelve times its size. */
@@ -53,7 +54,7 @@ static int unreadable(const struct members *members, struct error *err)
 
 int members_open(struct members *members, struct error *err)
 {
-    members->tar = archive_read_new();
+    members->tar = tar_new_reader();
     if (!members->tar || archive_read_support_format_tar(members->tar) != ARCHIVE_OK ||
         archive_read_support_format_empty(members->tar) != ARCHIVE_OK)
         return error_memory(err);

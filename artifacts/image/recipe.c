@@ -70,8 +70,9 @@ int recipe_parse(const struct blob *blob, const struct digest *wanted, json_t **
         text_decode_saved(&text, err) < 0)
         return -1;
     json_error_t problem;
-    *document = json_loadb(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
-                           &problem);
+    if (value_parse(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
+                    document, &problem, err) < 0)
+        return -1;
     return *document ? 0 : error_set(err, ERROR_INVALID, "it is not JSON (%s)", problem.text);
 }
 

@@ -145,7 +145,9 @@ struct visiting {
 static int visit_line(void *context, const char *line, size_t size, struct error *err)
 {
     const struct visiting *job = context;
-    json_auto_t *connection = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
+    json_auto_t *connection = NULL;
+    if (value_parse(line, size, JSON_REJECT_DUPLICATES, &connection, NULL, err) < 0)
+        return -1;
     if (!json_is_object(connection))
         return error_set(err, ERROR_DAMAGED, "a line is malformed");
     return job->visit(job->context, connection, err);

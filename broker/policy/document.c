@@ -277,9 +277,9 @@ static const struct field root_fields[] = {
 int document_parse(struct buffer *text, json_t **root, struct error *err)
 {
     json_error_t problem;
-    if (text_decode_saved(text, err) < 0)
+    if (text_decode_saved(text, err) < 0 ||
+        value_parse(buffer_text(text), text->size, JSON_REJECT_DUPLICATES, root, &problem, err) < 0)
         return -1;
-    *root = json_loadb(buffer_text(text), text->size, JSON_REJECT_DUPLICATES, &problem);
     if (!*root)
         return error_set(err, ERROR_INVALID,
                          "line %d: %s; write plain JSON, with no comments and no comma before a "
@@ -293,6 +293,8 @@ static int check_none_is_misnamed(int dir, struct error *err)
 {
     static const char *const slips[] = {POLICY_FILE, POLICY_FILE ".txt", POLICY_FILE ".json"};
     OWNED_STREAM *stream = dir_stream(dir);
+    if (!stream && errno == ENOMEM)
+        return error_memory(err);
     for (const struct dirent *found; stream && (found = dir_next(stream));)
         for (size_t i = 0; i < COUNT_OF(slips); i++)
             if (strcasecmp(found->d_name, slips[i]) == 0)
