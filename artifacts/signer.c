@@ -35,11 +35,11 @@ static int last_signer(struct store *store, struct key_id *id, struct error *err
 static int load(struct store *store, struct error *err)
 {
     struct signing_key *key;
-    if (key_load(store->dir, STORE_KEY, &key, err) < 0)
-        return err->code == ENOMEM
-                   ? -1
-                   : error_set(
-                         err, ERROR_REFUSED,
+    int loaded = key_load(store->dir, STORE_KEY, &key, err);
+    if (loaded < 0 && err->code == ENOMEM)
+        return -1;
+    if (loaded < 0)
+        return error_set(err, ERROR_REFUSED,
                          "the store at %s: %s; put its own key back, readable by you alone, or "
                          "just to read it, 'outseal key trust' its public key",
                          store->path, err->message);

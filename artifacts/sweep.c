@@ -10,10 +10,10 @@
 enum {
     /* What is deleted is overwritten through the write-ahead log, on a disk that may be full. */
     BATCH_BYTES = 4 * 1024 * 1024,
-    /* Each row may rewrite a page of the index too. Many of them, in order, share those pages. */
-    FEW_ROWS = 256,
-    MANY_ROWS = 4096,
-    ROOM_FOR_MANY = 2 * MANY_ROWS * 16384,
+    LEAST_ROWS = 256,
+    MOST_ROWS = 32768,
+    BATCHES_A_TABLE = 32,
+    ROOM_FOR_A_ROW = 2 * 16384,
     /* A long read keeps that log from being emptied. */
     ROWS_A_READ = 50000,
     /* A waiting writer tries once a millisecond. */
@@ -50,7 +50,7 @@ void sweep_free(struct sweep *sweep)
  */
 static bool is_full(const struct sweep *sweep, uint64_t bytes)
 {
-    return sweep->table != CONTENT_OBJECTS &&
+    return sweep->table != CONTENT_OBJECTS && sweep->batch.size > 0 &&
            (bytes >= BATCH_BYTES || sweep->batch.size >= sweep->most_rows * sizeof(struct stray));
 }
 
@@ -76,6 +76,18 @@ static int read_rows(struct sweep *sweep, uint64_t *bytes, struct error *err)
     return found;
 }
 
+/* A batch may rewrite a page of the index for each of its rows, up to all of them. So batches grow
+ * with the table, as far as the disk has room for that, and writers can be kept waiting. */
+static size_t choose_batch(const struct sweep *sweep)
+{
+    size_t rows = LEAST_ROWS;
+    while (rows < MOST_ROWS && (int64_t)rows < sweep->end / BATCHES_A_TABLE &&
+           disk_require(sweep->reach->store->dir, 2 * rows * ROOM_FOR_A_ROW, &(struct disk){0},
+                        &(struct error){0}) == 0)
+        rows *= 2;
+    return rows;
+}
+
 static int compare_strays(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct digest));
@@ -84,9 +96,6 @@ static int compare_strays(const void *a, const void *b)
 int sweep_next(struct sweep *sweep, struct error *err)
 {
     static const enum content_table order[] = {CONTENT_TARS, CONTENT_OBJECTS, CONTENT_CHUNKS};
-    bool roomy = disk_require(sweep->reach->store->dir, ROOM_FOR_MANY, &(struct disk){0},
-                              &(struct error){0}) == 0;
-    sweep->most_rows = roomy ? MANY_ROWS : FEW_ROWS;
     buffer_truncate(&sweep->batch, 0);
     for (uint64_t bytes = 0; !is_full(sweep, bytes);) {
         if (sweep->row < sweep->end) {
@@ -100,6 +109,7 @@ int sweep_next(struct sweep *sweep, struct error *err)
         sweep->row = 0;
         if (db_number(sweep->reach->store->db, tables[sweep->table].end, &sweep->end, err) < 0)
             return -1;
+        sweep->most_rows = choose_batch(sweep);
     }
     if (sweep->batch.size > 0)
         qsort(sweep->batch.data, sweep->batch.size / sizeof(struct stray), sizeof(struct stray),

@@ -26,7 +26,8 @@ struct stray {
 #define OWNED_SWEEP OWNED(sweep_free) struct sweep
 
 void sweep_free(struct sweep *sweep);
-/* Finds the next batch, which takes the write lock for milliseconds. Returns 1, or 0 at the end. */
+/* Finds the next batch, which is small enough not to hold up writers. Returns 1, or 0 at the end.
+ */
 int sweep_next(struct sweep *sweep, struct error *err);
 /* Deletes and overwrites those of the batch that are still out of reach, and adds up their bytes.
  */
