@@ -288,6 +288,7 @@ def test_a_store_from_before_images_is_migrated(solo):
     solo.sh("echo kept >f")
     solo.sql("DROP TABLE images")
     solo.sql("DROP TABLE tokens")
+    solo.sql("DROP TABLE pruned")
     solo.sql("PRAGMA user_version = 1")
     load(solo, tool())
     assert solo.sh("cat f", "--image=tool:1")["stdout"] == "kept\n"
