@@ -1,0 +1,116 @@
+"""Measures Outseal beside its peers, which take turns with it, and prints the medians.
+
+A missed target is reported, and is no failure. Work that did not really happen is one.
+"""
+
+import argparse
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bench import files, hardware, python_step, report, served, steps
+from bench.setting import FULL, QUICK, Setting
+from bench.timing import Failure
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+# They always run in this order. `change` alters the trees and stores that the three before it read.
+WORKLOADS: dict[str, Callable[[Setting], Iterator[report.Row]]] = {
+    "empty": steps.empty,
+    "python": python_step.python,
+    "http": served.http,
+    "put": files.put,
+    "size": files.size,
+    "get": files.get,
+    "change": files.change,
+    "large": files.large,
+    "history": steps.history,
+}
+
+
+def absolute(text: str) -> Path:
+    return Path(text).resolve()
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("bench/run", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; by default all but history")
+    add("--quick", action="store_true", help="tiny sizes, whose figures mean little")
+    add("--json", action="store_true", help="an object a line: the hardware, then each row")
+    add("--no-slow-peers", action="store_true", help="leave out slow peers that no target needs")
+    add("--program", type=absolute, metavar="PATH", help="measure this one, and build nothing")
+    add("--folder", type=absolute, default="/var/tmp", help="where the scratch folder is made")
+    add("--real", type=absolute, metavar="PATH", help="the real tree; by default the host's Python")
+    add("--runs", type=int, metavar="N", help=f"in history's store; by default {FULL.runs:,}")
+    add("--history-store", type=absolute, metavar="DIR", help="keep that store here, and top it up")
+    options = parser.parse_intermixed_args()
+    options.program = options.program or Path(__file__).resolve().parents[1] / "build/outseal"
+    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
+        parser.error(f"there is no workload {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if not (options.program.is_file() and os.access(options.program, os.X_OK)):
+        parser.error(f"{options.program} is no program")
+    for folder in options.folder, options.real:
+        if folder and not folder.is_dir():
+            parser.error(f"{folder} is no folder")
+    if options.real and options.folder.is_relative_to(options.real):
+        parser.error("--real holds the scratch folder; give another --folder")
+    if options.runs is not None and options.runs < 1:
+        parser.error("--runs must be at least 1")
+    if (options.runs or options.history_store) and "history" not in options.workloads:
+        parser.error("--runs and --history-store are for the workload history; name it")
+    return options
+
+
+@contextlib.contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """It is also the home of every program, so none reads the user's settings or leaves a cache."""
+    folder = Path(tempfile.mkdtemp(prefix="outseal-bench-", dir=parent))
+    try:
+        path = f"{os.environ.get('PATH', SYSTEM_PATH)}:{SYSTEM_PATH}"
+        os.environ.clear()
+        os.environ.update(PATH=path, HOME=str(folder), TMPDIR=str(folder), LC_ALL="C.UTF-8")
+        yield folder
+    finally:
+        if os.geteuid() != 0:  # a real tree may have read-only folders
+            subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
+        subprocess.run(["rm", "-rf", "--one-file-system", folder], check=True)
+
+
+def main() -> None:
+    options = parse()
+    chosen = options.workloads or [name for name in WORKLOADS if name != "history"]
+    scale = QUICK if options.quick else FULL
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(ending, signal.default_int_handler)
+    with scratch(options.folder) as folder, contextlib.ExitStack() as cleanup:
+        setting = Setting(
+            program=options.program,
+            folder=folder,
+            cleanup=cleanup,
+            scale=scale,
+            slow_peers=not options.no_slow_peers,
+            real=options.real,
+            runs=options.runs or scale.runs,
+            history_store=options.history_store,
+        )
+        printer = report.JsonLines() if options.json else report.Markdown()
+        printer.begin(hardware.describe(folder))
+        for name, workload in WORKLOADS.items():
+            if name in chosen:
+                for row in workload(setting):
+                    printer.add(name, row)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Failure as failure:
+        sys.exit(f"bench: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)
