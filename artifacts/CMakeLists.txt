@@ -4,11 +4,13 @@ add_library(outseal_artifacts STATIC
     checkout.c
     checkpoint.c
     chunker.c
+    clerk.c
     content.c
     db.c
     diff.c
     digest.c
     entry.c
+    forecast.c
     image/blob.c
     image/catalog.c
     image/image.c
@@ -35,14 +37,17 @@ add_library(outseal_artifacts STATIC
     pack.c
     pack_read.c
     pack_write.c
+    packer.c
     prunes.c
     reach.c
     receipt.c
     rotation.c
+    rows.c
     scan.c
     screen.c
     signer.c
     skipped.c
+    squeeze.c
     statement_decode.c
     statement_encode.c
     store.c

@@ -8,20 +8,22 @@
 #include "artifacts/index.h"
 #include "artifacts/skipped.h"
 #include "artifacts/tree.h"
-#include "base/dir.h"
+#include "base/survey.h"
 
 #define CHECKOUT_SAME_OWNER ((uid_t)-1)
 
 struct checkout {
     struct store *store;
-    uid_t owner;               /* user and group of all that is made, or CHECKOUT_SAME_OWNER */
-    const struct index *known; /* optional: spares reading the files that it lists */
-    struct index *seen;        /* optional: gets a record of every file */
-    struct skipped *unsafe;    /* if set, links that may lead outside go here and are not made */
+    uid_t owner;                 /* user and group of all that is made, or CHECKOUT_SAME_OWNER */
+    const struct index *known;   /* optional: spares reading the files that it lists */
+    struct index *seen;          /* optional: gets a record of every file */
+    const struct survey *survey; /* optional: of the folder, as it is */
+    struct skipped *unsafe;      /* if set, links that may lead outside go here and are not made */
     /* For a folder that nothing will write to: files that are the same in all but name become hard
      * links, as they mostly were. BusyBox would otherwise take 400 times its size. */
     bool links_twins;
     bool keeps_reserve;     /* it stops at the disk's */
+    bool never_forks;       /* the process does not, on any thread */
     struct dir_usage usage; /* the result: what the folder now holds */
 };
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/vfs.h>
 
@@ -28,14 +29,41 @@ static struct record record_of(const struct stat *status)
                            .ctime_ns = nanoseconds(status->st_ctim)};
 }
 
-static int compare_records(const void *a, const void *b)
-{
-    return memcmp(a, b, offsetof(struct record, digest));
-}
-
 void index_free(struct index *index)
 {
     buffer_free(&index->records);
+    free(index->slots);
+    *index = (struct index){0};
+}
+
+size_t index_count(const struct index *index)
+{
+    return index->records.size / sizeof(struct record);
+}
+
+/* The slot that has the record, or else the free one where it belongs. */
+static uint32_t *find_slot(const struct index *index, const struct record *wanted)
+{
+    const struct record *records = (const struct record *)index->records.data;
+    for (uint64_t at = (wanted->inode * UINT64_C(0x9e3779b97f4a7c15)) >> 32;; at++) {
+        uint32_t *slot = &index->slots[at & index->mask];
+        if (!*slot || memcmp(&records[*slot - 1], wanted, offsetof(struct record, digest)) == 0)
+            return slot;
+    }
+}
+
+static void make_table(struct index *index)
+{
+    size_t capacity = 64;
+    while (capacity < 2 * index_count(index))
+        capacity *= 2;
+    free(index->slots);
+    index->slots = calloc(capacity, sizeof *index->slots);
+    index->mask = capacity - 1;
+    uint32_t number = 0;
+    if (index->slots)
+        BUFFER_EACH (const struct record, record, &index->records)
+            *find_slot(index, record) = ++number;
 }
 
 void index_add(struct index *index, const struct stat *status, const struct digest *digest)
@@ -65,43 +93,42 @@ void index_settle(struct index *index, int dir)
     }
     struct record *records = (struct record *)index->records.data;
     size_t kept = 0;
-    for (size_t i = 0; i < index->records.size / sizeof *records; i++)
+    for (size_t i = 0; i < index_count(index); i++)
         if (records[i].ctime_ns < nanoseconds(clock.st_ctim))
             records[kept++] = records[i];
     buffer_truncate(&index->records, kept * sizeof *records);
-    qsort(records, kept, sizeof *records, compare_records);
+    make_table(index);
 }
 
 bool index_find(const struct index *index, const struct stat *status, struct digest *digest)
 {
     struct record wanted = record_of(status);
-    size_t count = index->records.size / sizeof wanted;
-    const struct record *found =
-        count ? bsearch(&wanted, index->records.data, count, sizeof wanted, compare_records) : NULL;
-    if (found)
-        *digest = found->digest;
-    return found;
+    uint32_t number = index->slots ? *find_slot(index, &wanted) : 0;
+    if (number)
+        *digest = ((const struct record *)index->records.data)[number - 1].digest;
+    return number;
 }
 
-/* Ends the file, and ties the records to this format and this boot. */
-static bool checksum(const void *records, size_t size, struct digest *sum)
+struct checksum {
+    uint8_t bytes[crypto_onetimeauth_BYTES];
+};
+
+/* Ends the file, and ties the records to this format and this boot. It holds no secret, and is
+ * against accidents, so it can be the fastest that there is at hand. */
+static bool checksum(const void *records, size_t size, struct checksum *sum)
 {
-    char boot[64];
-    if (io_read_setting(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot) < 0)
+    char text[80] = "outseal-index-2 ";
+    size_t used = strlen(text);
+    if (io_read_setting(AT_FDCWD, "/proc/sys/kernel/random/boot_id", text + used,
+                        sizeof text - used) < 0)
         return false;
-    struct hasher hasher;
-    hasher_start(&hasher);
-    hasher_add(&hasher, "outseal-index-1", sizeof "outseal-index-1");
-    hasher_add(&hasher, boot, strlen(boot));
-    hasher_add(&hasher, records, size);
-    *sum = hasher_finish(&hasher);
-    return true;
+    return crypto_onetimeauth(sum->bytes, records, size, digest_of_text(text).bytes) == 0;
 }
 
 void index_save(const struct index *index, int dir, const char *name)
 {
     const struct buffer *records = &index->records;
-    struct digest sum;
+    struct checksum sum;
     if (records->size == 0 || !checksum(records->data, records->size, &sum))
         return;
     OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -113,7 +140,7 @@ void index_load(struct index *index, int dir, const char *name)
 {
     struct buffer *records = &index->records;
     struct stat status;
-    struct digest sum;
+    struct checksum sum;
     struct error ignored;
     size_t limit = DIR_MAX_ENTRIES * sizeof(struct record) + sizeof sum;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode) &&
@@ -122,6 +149,7 @@ void index_load(struct index *index, int dir, const char *name)
         if (checksum(records->data, size, &sum) &&
             memcmp(records->data + size, &sum, sizeof sum) == 0) {
             buffer_truncate(records, size);
+            make_table(index);
             return;
         }
     }

@@ -15,11 +15,14 @@
 
 struct index {
     struct buffer records;
+    uint32_t *slots; /* a hash table of their numbers, from 1; or NULL */
+    size_t mask;
 };
 
 #define OWNED_INDEX OWNED(index_free) struct index
 
 void index_free(struct index *index);
+size_t index_count(const struct index *index);
 void index_add(struct index *index, const struct stat *status, const struct digest *digest);
 /* Makes the added records ready for look-up. Nothing may be writing to their files. `dir` is a
  * folder on their file system, whose times are used to read its clock. */

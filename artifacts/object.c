@@ -6,10 +6,12 @@
 #include "artifacts/content.h"
 #include "artifacts/pack.h"
 #include "artifacts/store_private.h"
+#include "base/task.h"
 
-/* Each list is a thousandth of what it lists, so no real object has more levels. */
 enum {
+    /* Each list is a thousandth of what it lists, so no real object has more levels. */
     MAX_LIST_LEVELS = 6,
+    PENDING_BYTES = 16 * CHUNK_MAX,
 };
 
 void object_writer_free(struct object_writer *writer)
@@ -18,6 +20,44 @@ void object_writer_free(struct object_writer *writer)
         object_writer_free(writer->list);
     free(writer->list);
     buffer_free(&writer->pending);
+}
+
+/* Three passes over what is pending, which have nothing else in common. */
+struct passes {
+    struct object_writer *writer;
+    size_t keep;
+    size_t cut; /* bytes that have been stored */
+    int results[2];
+    struct error errors[2];
+};
+
+static int cut_front(struct passes *passes, struct error *err)
+{
+    struct object_writer *writer = passes->writer;
+    while (writer->pending.size - passes->cut > passes->keep) {
+        const uint8_t *at = (const uint8_t *)writer->pending.data + passes->cut;
+        size_t size = chunker_cut(at, writer->pending.size - passes->cut);
+        struct digest digest;
+        if (content_put_chunk(writer->store, at, size, &digest, err) < 0 ||
+            object_write(writer->list, &digest, sizeof digest, err) < 0)
+            return -1;
+        passes->cut += size;
+    }
+    return 0;
+}
+
+static void make_pass(void *context, size_t pass, size_t hand)
+{
+    struct passes *passes = context;
+    struct object_writer *writer = passes->writer;
+    const char *fresh = writer->pending.data + writer->hashed;
+    size_t size = writer->pending.size - writer->hashed;
+    if (pass == 0)
+        passes->results[0] = cut_front(passes, &passes->errors[0]);
+    else if (pass == 1)
+        hasher_add(&writer->whole, fresh, size);
+    else
+        passes->results[1] = sink_write(writer->tee, fresh, size, &passes->errors[1]);
 }
 
 /* Stores chunks from the front of what is pending, until no more than `keep` bytes are left. */
@@ -30,20 +70,17 @@ static int cut_chunks(struct object_writer *writer, size_t keep, struct error *e
         writer->list->store = writer->store;
         hasher_start(&writer->whole);
     }
-    const uint8_t *at = (const uint8_t *)writer->pending.data;
-    size_t left = writer->pending.size;
-    while (left > keep) {
-        size_t size = chunker_cut(at, left);
-        struct digest digest;
-        hasher_add(&writer->whole, at, size);
-        if (content_put_chunk(writer->store, at, size, &digest, err) < 0 ||
-            object_write(writer->list, &digest, sizeof digest, err) < 0)
+    struct passes passes = {writer, .keep = keep};
+    task_share(3, make_pass, &passes);
+    for (size_t i = 0; i < COUNT_OF(passes.results); i++) {
+        if (passes.results[i] < 0) {
+            *err = passes.errors[i];
             return -1;
-        at += size;
-        left -= size;
+        }
     }
-    memmove(writer->pending.data, at, left);
-    buffer_truncate(&writer->pending, left);
+    writer->hashed = writer->pending.size - passes.cut;
+    memmove(writer->pending.data, writer->pending.data + passes.cut, writer->hashed);
+    buffer_truncate(&writer->pending, writer->hashed);
     return 0;
 }
 
@@ -53,15 +90,18 @@ int object_write(struct object_writer *writer, const void *data, size_t size, st
     writer->size += size;
     if (buffer_check(&writer->pending, err) < 0)
         return -1;
-    return writer->pending.size > (size_t)4 * CHUNK_MAX ? cut_chunks(writer, CHUNK_MAX, err) : 0;
+    return writer->pending.size > PENDING_BYTES ? cut_chunks(writer, CHUNK_MAX, err) : 0;
 }
 
 int object_finish(struct object_writer *writer, struct object *object, struct error *err)
 {
     object->size = writer->size;
-    if (writer->size <= CHUNK_MAX)
-        return content_put_chunk(writer->store, buffer_text(&writer->pending), writer->pending.size,
-                                 &object->digest, err);
+    if (writer->size <= CHUNK_MAX) {
+        const char *data = buffer_text(&writer->pending);
+        if (sink_write(writer->tee, data, object->size, err) < 0)
+            return -1;
+        return content_put_chunk(writer->store, data, object->size, &object->digest, err);
+    }
 
     struct object list;
     if (cut_chunks(writer, 0, err) < 0 || object_finish(writer->list, &list, err) < 0)

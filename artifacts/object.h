@@ -12,10 +12,12 @@ struct object {
     uint64_t size;
 };
 
-/* Set `store` and zero the rest. */
+/* Set `store`, and `tee` if there is one, and zero the rest. */
 struct object_writer {
     struct store *store;
+    const struct sink *tee; /* gets the same bytes, perhaps on another thread */
     struct buffer pending;
+    size_t hashed; /* of those */
     uint64_t size;
     struct hasher whole;
     struct object_writer *list;

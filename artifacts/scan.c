@@ -3,237 +3,382 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/dir.h"
 #include "base/mask.h"
 
-struct scan {
-    struct store *store;
-    struct skipped *skipped;
-    const struct index *known; /* these two are set for an outbox only */
-    struct index *seen;
-    const struct screen *screen; /* and this one only if there are secrets */
-    struct stat store_folder;    /* for a host path */
+struct walk {
+    struct scan *job;
+    bool screens;
+    struct stat store_folder; /* for a host path */
     struct buffer path;
+    const struct tree_entry *parents[DIR_MAX_DEPTH];
     unsigned depth;
-    uint64_t entries;
-    uint64_t file_bytes;
     uint64_t link_bytes;
 };
 
-static void skip(struct scan *scan, const char *reason)
+struct folder {
+    int dir;
+    const struct survey *survey;
+    const struct digest *before; /* the parent's node in its place, or NULL */
+    struct tree earlier;         /* that node, once something has needed it */
+    struct buffer node;
+};
+
+/* An entry on disk. Its name in the state may be another. */
+struct found {
+    struct folder *folder;
+    const char *name;
+    struct stat status;
+};
+
+static void folder_free(struct folder *folder)
 {
-    skipped_add(scan->skipped, scan->path.size > 0 ? scan->path.data : ".", reason);
+    tree_free(&folder->earlier);
+    buffer_free(&folder->node);
 }
 
-static int unreadable(const struct scan *scan, struct error *err)
+static void skip(struct walk *walk, const char *reason)
 {
-    return error_errno(err, errno, "cannot read %s", scan->path.size ? scan->path.data : ".");
+    skipped_add(walk->job->skipped, walk->path.size > 0 ? walk->path.data : ".", reason);
+}
+
+static int unreadable(const struct walk *walk, struct error *err)
+{
+    return error_errno(err, errno, "cannot read %s", walk->path.size ? walk->path.data : ".");
 }
 
 /* Returns whether the state says all that there is to say about the open file or folder. */
-static bool note_extras(struct scan *scan, int fd, const struct stat *status)
+static bool note_extras(struct walk *walk, int fd, const struct stat *status)
 {
     bool special = status->st_mode & (S_ISUID | S_ISGID | S_ISVTX);
     bool attributes = dir_has_attributes(fd);
     if (special)
-        skip(scan, "special_mode_bits");
+        skip(walk, "special_mode_bits");
     if (attributes)
-        skip(scan, "extended_attributes");
+        skip(walk, "extended_attributes");
     return !special && !attributes;
 }
 
-static int store_file(struct scan *scan, int dir, const char *name, struct stat *status,
-                      struct tree_entry *entry, struct error *err)
+/* What the parent's state has in its place, or NULL. Only the screen cannot do without. */
+static int look_back(const struct walk *walk, const struct found *found,
+                     const struct tree_entry **before, struct error *err)
 {
-    /* A host file may turn into a FIFO under us, and opening that must not wait. */
-    OWNED_FD file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (file < 0 || fstat(file, status) < 0)
-        return unreadable(scan, err);
-    if (!S_ISREG(status->st_mode))
-        return error_set(err, ERROR_CONFLICT, "%s changed while it was read", scan->path.data);
-
-    struct object object;
-    if (object_put_file(scan->store, file, UINT64_MAX, &object, err) < 0)
-        return error_wrap(err, "%s", scan->path.data);
-    entry->digest = object.digest;
-    entry->size = object.size;
-    if (note_extras(scan, file, status) && scan->seen)
-        index_add(scan->seen, status, &entry->digest);
+    struct folder *folder = found->folder;
+    const struct digest *unread = TAKE(folder->before);
+    if (unread && tree_load(walk->job->store, unread, &folder->earlier, err) < 0 &&
+        (walk->screens || err->kind != ERROR_DAMAGED))
+        return -1;
+    *before = tree_find(&folder->earlier, found->name);
     return 0;
 }
 
-static int scan_file(struct scan *scan, int dir, const char *name, struct stat *status,
-                     struct tree_entry *entry, struct error *err)
+static struct change change_of(const struct walk *walk, const struct tree_entry *entry)
 {
-    if (scan->known && index_find(scan->known, status, &entry->digest)) {
-        entry->size = (uint64_t)status->st_size;
-        index_add(scan->seen, status, &entry->digest);
-    } else if (store_file(scan, dir, name, status, entry, err) < 0) {
-        return -1;
-    }
-    scan->file_bytes += entry->size;
+    return (struct change){CHANGE_ADDED, walk->path.data, entry, walk->parents, walk->depth};
+}
+
+static int foresee(const struct walk *walk, const struct tree_entry *entry, struct error *err)
+{
+    struct change change = change_of(walk, entry);
+    return forecast_add(walk->job->forecast, &change, err);
+}
+
+static void describe_file(const struct stat *status, struct tree_entry *entry)
+{
     entry->type = NODE_FILE;
     entry->mode = (status->st_mode & MODE_BITS) | MODE_FILE_FLOOR;
+    entry->size = (uint64_t)status->st_size;
     entry->mtime = status->st_mtim;
+}
+
+static bool looks_like(const struct tree_entry *file, const struct tree_entry *before)
+{
+    return before && before->type == NODE_FILE && before->mode == file->mode &&
+           before->size == file->size && before->mtime.tv_sec == file->mtime.tv_sec &&
+           before->mtime.tv_nsec == file->mtime.tv_nsec;
+}
+
+static int store_file(struct walk *walk, const struct found *found, struct tree_entry *entry,
+                      struct error *err)
+{
+    struct scan *job = walk->job;
+    struct stat status;
+    const struct tree_entry *before;
+    if (look_back(walk, found, &before, err) < 0)
+        return -1;
+    /* A host file may turn into a FIFO under us, and opening that must not wait. */
+    OWNED_FD file = openat(found->folder->dir, found->name,
+                           O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status) < 0)
+        return unreadable(walk, err);
+    if (!S_ISREG(status.st_mode))
+        return error_set(err, ERROR_CONFLICT, "%s changed while it was read", walk->path.data);
+
+    describe_file(&status, entry);
+    struct change change = change_of(walk, entry);
+    struct object body;
+    if (forecast_add_file(looks_like(entry, before) ? NULL : job->forecast, job->store, &change,
+                          file, &body, err) < 0)
+        return error_wrap(err, "%s", walk->path.data);
+    entry->digest = body.digest;
+    entry->size = body.size;
+    if (note_extras(walk, file, &status) && job->seen)
+        index_add(job->seen, &status, &entry->digest);
     return 0;
 }
 
-static int scan_entry(struct scan *scan, int dir, const char *name, const struct tree_entry *before,
-                      struct tree_item *item, struct error *err);
-
-/* Here and below, `before` is what the parent's state has there, if that is to be screened by. */
-static int scan_contents(struct scan *scan, int dir, const struct tree_entry *before,
-                         struct digest *digest, struct error *err)
+static int scan_file(struct walk *walk, const struct found *found, struct tree_entry *entry,
+                     struct error *err)
 {
-    OWNED_TREE earlier = {0};
-    if (before && before->type == NODE_FOLDER &&
-        tree_load(scan->store, &before->digest, &earlier, err) < 0)
+    struct scan *job = walk->job;
+    if (job->known && index_find(job->known, &found->status, &entry->digest)) {
+        describe_file(&found->status, entry);
+        index_add(job->seen, &found->status, &entry->digest);
+    } else if (store_file(walk, found, entry, err) < 0) {
         return -1;
-    OWNED(dir_names_free) struct dir_names list = {0};
-    if (dir_list(dir, &list, err) < 0)
-        return error_wrap(err, "%s", buffer_text(&scan->path));
-    scan->entries += list.count;
-    if (scan->entries > DIR_MAX_ENTRIES)
-        return dir_too_large(err);
-    if (list.count > 0 && scan->depth >= DIR_MAX_DEPTH)
-        return error_set(err, ERROR_INVALID,
-                         "%s: folders are nested more than %d deep; pack them in an archive",
-                         scan->path.data, DIR_MAX_DEPTH);
-
-    OWNED_BUFFER node = {0};
-    tree_start(&node);
-    scan->depth++;
-    for (size_t i = 0; i < list.count; i++) {
-        struct tree_item item;
-        size_t mark = buffer_push_name(&scan->path, list.names[i]);
-        int kept =
-            scan_entry(scan, dir, list.names[i], tree_find(&earlier, list.names[i]), &item, err);
-        if (kept < 0)
-            return -1;
-        if (kept)
-            tree_add(&node, &item.entry);
-        buffer_truncate(&scan->path, mark);
     }
-    scan->depth--;
-    return tree_save(scan->store, &node, digest, err);
+    job->usage.bytes += entry->size;
+    return 1;
 }
 
-static int scan_folder(struct scan *scan, int dir, const char *name,
-                       const struct tree_entry *before, struct tree_entry *entry, struct error *err)
+static int count_link(struct walk *walk, const char *target, struct error *err)
+{
+    walk->link_bytes += strlen(target);
+    return walk->link_bytes > DIR_MAX_LINK_BYTES ? dir_too_large(err) : 1;
+}
+
+static int scan_link(struct walk *walk, const struct found *found, struct tree_item *item,
+                     struct error *err)
+{
+    ssize_t size =
+        readlinkat(found->folder->dir, found->name, item->target, sizeof item->target - 1);
+    if (size <= 0)
+        return unreadable(walk, err);
+    item->target[size] = '\0';
+    item->entry.type = NODE_LINK;
+    item->entry.target = item->target;
+    const struct tree_entry *before;
+    if (count_link(walk, item->target, err) < 0 || look_back(walk, found, &before, err) < 0)
+        return -1;
+    bool same = before && before->type == NODE_LINK && strcmp(before->target, item->target) == 0;
+    return same || foresee(walk, &item->entry, err) == 0 ? 1 : -1;
+}
+
+static int scan_contents(struct walk *walk, struct folder *folder, struct digest *digest,
+                         struct error *err);
+
+static int scan_folder(struct walk *walk, const struct found *found, struct tree_entry *entry,
+                       struct error *err)
 {
     struct stat status;
-    OWNED_FD folder =
-        scan->seen ? dir_open_forced(dir, name, MODE_FOLDER_FLOOR, &status) : dir_open(dir, name);
-    if (folder < 0 || fstat(folder, &status) < 0)
-        return unreadable(scan, err);
-    if (status.st_dev == scan->store_folder.st_dev && status.st_ino == scan->store_folder.st_ino) {
-        skip(scan, "store");
+    int parent = found->folder->dir;
+    OWNED_FD dir = walk->job->seen
+                       ? dir_open_forced(parent, found->name, MODE_FOLDER_FLOOR, &status)
+                       : dir_open(parent, found->name);
+    if (dir < 0 || fstat(dir, &status) < 0)
+        return unreadable(walk, err);
+    if (status.st_dev == walk->store_folder.st_dev && status.st_ino == walk->store_folder.st_ino) {
+        skip(walk, "store");
         return 0;
     }
-    note_extras(scan, folder, &status);
+    note_extras(walk, dir, &status);
     entry->type = NODE_FOLDER;
     entry->mode = (status.st_mode & MODE_BITS) | MODE_FOLDER_FLOOR;
-    return scan_contents(scan, folder, before, &entry->digest, err) < 0 ? -1 : 1;
+
+    const struct tree_entry *before;
+    if (look_back(walk, found, &before, err) < 0)
+        return -1;
+    bool was_there = before && before->type == NODE_FOLDER;
+    OWNED(folder_free)
+    struct folder folder = {dir, survey_below(found->folder->survey, found->name),
+                            .before = was_there ? &before->digest : NULL};
+    if (!entry->name[0])
+        return scan_contents(walk, &folder, &entry->digest, err) < 0 ? -1 : 1;
+    if (was_there && before->mode != entry->mode && foresee(walk, entry, err) < 0)
+        return -1;
+    walk->parents[walk->depth++] = entry;
+    if (scan_contents(walk, &folder, &entry->digest, err) < 0)
+        return -1;
+    walk->depth--;
+    struct digest empty = tree_empty();
+    return !was_there && digest_equal(&entry->digest, &empty) && foresee(walk, entry, err) < 0 ? -1
+                                                                                               : 1;
 }
 
 /* A folder is not put back, as that could take the state past its limit of entries. */
-static int withhold(struct scan *scan, const struct tree_entry *before, struct tree_item *item,
+static int withhold(struct walk *walk, const struct tree_entry *before, struct tree_item *item,
                     struct error *err)
 {
     OWNED_BUFFER path = {0};
-    mask_append(scan->screen->secrets, &path, scan->path.data);
+    mask_append(walk->job->screen->secrets, &path, walk->path.data);
     if (buffer_check(&path, err) < 0)
         return -1;
-    skipped_add(scan->skipped, path.data, "secret");
+    skipped_add(walk->job->skipped, path.data, "secret");
 
     if (!before || before->type == NODE_FOLDER)
         return 0;
     tree_item_set(item, before);
-    scan->link_bytes += before->type == NODE_LINK ? strlen(before->target) : 0;
-    return scan->link_bytes > DIR_MAX_LINK_BYTES ? dir_too_large(err) : 1;
+    return count_link(walk, item->target, err);
 }
 
-/* Returns 1 with `item` filled, or 0 if the entry was skipped. */
-static int scan_entry(struct scan *scan, int dir, const char *name, const struct tree_entry *before,
-                      struct tree_item *item, struct error *err)
+/* Returns 1 with `item` filled, which has its name already, or 0 if the entry was skipped. */
+static int scan_entry(struct walk *walk, const struct found *found, struct tree_item *item,
+                      struct error *err)
 {
-    struct stat status;
-    if (buffer_check(&scan->path, err) < 0)
+    mode_t mode = found->status.st_mode;
+    if (buffer_check(&walk->path, err) < 0)
         return -1;
-    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return unreadable(scan, err);
-    if (scan->seen && S_ISREG(status.st_mode) && !(status.st_mode & S_IRUSR) &&
-        fchmodat(dir, name, status.st_mode | S_IRUSR, 0) < 0)
-        return unreadable(scan, err);
-    struct suspect suspect = {dir, name, scan->path.data, &status, before};
-    int secret = scan->screen ? screen_entry(scan->screen, &suspect, scan->known, err) : 0;
-    if (secret != 0)
-        return secret < 0 ? -1 : withhold(scan, before, item, err);
-
-    item->entry = (struct tree_entry){.name = name};
-    if (S_ISDIR(status.st_mode))
-        return scan_folder(scan, dir, name, before, &item->entry, err);
-    if (S_ISREG(status.st_mode))
-        return scan_file(scan, dir, name, &status, &item->entry, err) < 0 ? -1 : 1;
-    if (!S_ISLNK(status.st_mode)) {
-        skip(scan, S_ISFIFO(status.st_mode)   ? "fifo"
-                   : S_ISSOCK(status.st_mode) ? "socket"
-                                              : "device");
-        return 0;
+    if (walk->job->seen && S_ISREG(mode) && !(mode & S_IRUSR) &&
+        fchmodat(found->folder->dir, found->name, mode | S_IRUSR, 0) < 0)
+        return unreadable(walk, err);
+    if (walk->screens) {
+        struct suspect suspect = {found->folder->dir, found->name, walk->path.data,
+                                  .status = &found->status};
+        int secret = look_back(walk, found, &suspect.before, err) < 0
+                         ? -1
+                         : screen_entry(walk->job->screen, &suspect, walk->job->known, err);
+        if (secret != 0)
+            return secret < 0 ? -1 : withhold(walk, suspect.before, item, err);
     }
-    ssize_t size = readlinkat(dir, name, item->target, sizeof item->target - 1);
-    if (size <= 0)
-        return unreadable(scan, err);
-    scan->link_bytes += (uint64_t)size;
-    if (scan->link_bytes > DIR_MAX_LINK_BYTES)
-        return dir_too_large(err);
-    item->target[size] = '\0';
-    item->entry.type = NODE_LINK;
-    item->entry.target = item->target;
-    return 1;
+
+    if (S_ISDIR(mode))
+        return scan_folder(walk, found, &item->entry, err);
+    if (S_ISREG(mode))
+        return scan_file(walk, found, &item->entry, err);
+    if (S_ISLNK(mode))
+        return scan_link(walk, found, item, err);
+    skip(walk, S_ISFIFO(mode) ? "fifo" : S_ISSOCK(mode) ? "socket" : "device");
+    return 0;
 }
 
-int scan_outbox(struct store *store, int dir, const struct index *known, struct index *seen,
-                const struct screen *screen, struct skipped *skipped, struct digest *state,
-                struct dir_usage *usage, struct error *err)
+/* An entry whose turn has not come, and where in its folder's node it belongs. */
+struct waiting {
+    struct found found;
+    size_t place;
+};
+
+static int add_to_node(struct walk *walk, const struct waiting *one, struct error *err)
 {
-    struct scan scan = {store, skipped, known, seen,
-                        .screen = screen->secrets->size > 0 ? screen : NULL};
-    struct tree_entry before = {.type = NODE_FOLDER, .digest = *screen->parent_state};
+    struct buffer *node = &one->found.folder->node;
+    struct tree_item item;
+    item.entry = (struct tree_entry){.name = one->found.name};
+    size_t mark = buffer_push_name(&walk->path, one->found.name);
+    int kept = scan_entry(walk, &one->found, &item, err);
+    if (kept < 0)
+        return -1;
+    buffer_truncate(&walk->path, mark);
+    if (!kept)
+        return 0;
+    OWNED_BUFFER later = {0};
+    if (one->place < node->size)
+        buffer_append(&later, node->data + one->place, node->size - one->place);
+    buffer_truncate(node, one->place);
+    tree_add(node, &item.entry);
+    buffer_append(node, later.data, later.size);
+    return buffer_check(&later, err);
+}
+
+/* A node is in order of names, but a forecast in order of paths, where "a.txt" comes before the
+ * folder "a/". So a folder waits for such names. `next` is NULL after the last. */
+static int add_waiting(struct walk *walk, struct buffer *stack, const char *next, struct error *err)
+{
+    while (stack->size > 0) {
+        const struct waiting *top = (const struct waiting *)(stack->data + stack->size) - 1;
+        size_t size = strlen(top->found.name);
+        if (next && S_ISDIR(top->found.status.st_mode) &&
+            strncmp(next, top->found.name, size) == 0 && (uint8_t)next[size] < '/')
+            break;
+        if (add_to_node(walk, top, err) < 0)
+            return -1;
+        buffer_truncate(stack, stack->size - sizeof *top);
+    }
+    return buffer_check(stack, err);
+}
+
+static int build_node(struct walk *walk, struct folder *folder, const struct dir_names *list,
+                      struct error *err)
+{
+    OWNED_BUFFER stack = {0};
+    tree_start(&folder->node);
+    for (size_t i = 0; i < list->count; i++) {
+        struct waiting one = {{folder, .name = list->names[i]}, .place = folder->node.size};
+        if (survey_stat(folder->survey, i, folder->dir, one.found.name, &one.found.status) < 0) {
+            buffer_push_name(&walk->path, one.found.name);
+            return unreadable(walk, err);
+        }
+        buffer_append(&stack, &one, sizeof one);
+        if (add_waiting(walk, &stack, list->names[i + 1], err) < 0)
+            return -1;
+    }
+    return buffer_check(&folder->node, err);
+}
+
+static int scan_contents(struct walk *walk, struct folder *folder, struct digest *digest,
+                         struct error *err)
+{
+    OWNED(dir_names_free) struct dir_names own = {0};
+    const struct dir_names *list = survey_names(folder->survey) ?: &own;
+    if (list == &own && dir_list(folder->dir, &own, err) < 0)
+        return error_wrap(err, "%s", buffer_text(&walk->path));
+    walk->job->usage.entries += list->count;
+    if (walk->job->usage.entries > DIR_MAX_ENTRIES)
+        return dir_too_large(err);
+    if (list->count > 0 && walk->depth >= DIR_MAX_DEPTH)
+        return error_set(err, ERROR_INVALID,
+                         "%s: folders are nested more than %d deep; pack them in an archive",
+                         walk->path.data, DIR_MAX_DEPTH);
+    if (build_node(walk, folder, list, err) < 0)
+        return -1;
+
+    /* Most folders of a large outbox hold only files that are known, and are as they were. */
+    if (folder->before) {
+        *digest = digest_of(folder->node.data, folder->node.size);
+        if (digest_equal(digest, folder->before))
+            return 0;
+    }
+    return tree_save(walk->job->store, &folder->node, digest, err);
+}
+
+int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err)
+{
+    struct walk walk = {scan, .screens = scan->screen->secrets->size > 0};
+    OWNED(folder_free)
+    struct folder top = {dir, scan->survey, .before = scan->screen->parent_state};
     if (dir_has_attributes(dir))
-        skip(&scan, "extended_attributes");
-    int result = scan_contents(&scan, dir, scan.screen ? &before : NULL, state, err);
-    *usage = (struct dir_usage){scan.file_bytes + scan.link_bytes, scan.entries};
-    buffer_free(&scan.path);
+        skip(&walk, "extended_attributes");
+    int result = scan_contents(&walk, &top, state, err);
+    scan->usage.bytes += walk.link_bytes;
+    buffer_free(&walk.path);
     return result;
 }
 
-int scan_host_path(struct store *store, const char *path, const char *name, bool follow,
-                   struct skipped *skipped, struct tree_item *item, struct error *err)
+int scan_host_path(struct scan *scan, const char *path, const char *name, bool follow,
+                   struct tree_item *item, struct error *err)
 {
-    struct scan scan = {.store = store, .skipped = skipped, .depth = name[0] ? 1 : 0};
-    struct stat status;
-    if ((follow ? stat(path, &status) : lstat(path, &status)) < 0 ||
-        fstat(store_dir(store), &scan.store_folder) < 0)
+    struct walk walk = {.job = scan};
+    scan->usage = (struct dir_usage){0};
+    struct found found = {.folder = &(struct folder){.dir = AT_FDCWD}};
+    if ((follow ? stat(path, &found.status) : lstat(path, &found.status)) < 0 ||
+        fstat(store_dir(scan->store), &walk.store_folder) < 0)
         return error_errno(err, errno, "cannot read %s", path);
-    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode))
+    mode_t mode = found.status.st_mode;
+    if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
         return error_set(err, ERROR_INVALID, "%s is not a file or a folder; save it to one", path);
 
-    OWNED_MEMORY char *real = S_ISLNK(status.st_mode) ? strdup(path) : realpath(path, NULL);
+    OWNED_MEMORY char *real = S_ISLNK(mode) ? strdup(path) : realpath(path, NULL);
     if (!real)
         return error_errno(err, errno, "cannot read %s", path);
-    if (!S_ISLNK(status.st_mode) && dir_contains(store_path(store), real))
+    if (!S_ISLNK(mode) && dir_contains(store_path(scan->store), real))
         return error_set(err, ERROR_REFUSED, "%s is part of the store, which no run may see", path);
 
-    buffer_printf(&scan.path, "%s", name);
-    struct tree_item found;
-    int kept = scan_entry(&scan, AT_FDCWD, real, NULL, &found, err);
-    buffer_free(&scan.path);
+    found.name = real;
+    buffer_printf(&walk.path, "%s", name);
+    struct tree_item scanned = {.entry.name = name};
+    int kept = scan_entry(&walk, &found, &scanned, err);
+    buffer_free(&walk.path);
     if (kept < 0)
         return error_wrap(err, "storing %s", path);
     if (kept == 0)
         return error_set(err, ERROR_REFUSED, "%s is not something that can be stored", path);
-    found.entry.name = name;
-    tree_item_set(item, &found.entry);
+    tree_item_set(item, &scanned.entry);
     return 0;
 }

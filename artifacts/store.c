@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "artifacts/content.h"
 #include "artifacts/migrate.h"
 #include "artifacts/store_private.h"
 #include "base/dir.h"
@@ -145,6 +146,19 @@ int store_open(const char *path, struct store **store, struct error *err)
     return 0;
 }
 
+int store_open_twin(const struct store *store, struct store **twin, struct error *err)
+{
+    *twin = calloc(1, sizeof **twin);
+    if (!*twin)
+        return error_memory(err);
+    if (((*twin)->dir = dir_open(store->dir, ".")) < 0)
+        error_record_errno(err, errno, "cannot open the store at %s", store->path);
+    else if (open_database(store, STORE_DATABASE, &(*twin)->db, err) == 0)
+        return 0;
+    store_close(TAKE(*twin));
+    return -1;
+}
+
 int store_open_folder(const char *path, struct store **store, struct error *err)
 {
     *store = calloc(1, sizeof **store);
@@ -167,12 +181,11 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
+    content_discard(store);
     db_close(store->db);
     key_free(store->key);
-    buffer_free(&store->staged);
     buffer_free(&store->spare);
-    digest_set_free(&store->staged_digests);
-    ZSTD_freeCCtx(store->compressor);
+    squeezer_free(&store->squeezer);
     ZSTD_freeDCtx(store->decompressor);
     fd_close(&store->dir);
     free(store->path);

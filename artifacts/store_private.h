@@ -1,9 +1,8 @@
 /* The inside of a store, for the modules of this folder that own its tables. */
 #pragma once
 
-#include <zstd.h>
-
 #include "artifacts/db.h"
+#include "artifacts/squeeze.h"
 #include "artifacts/store.h"
 
 #define STORE_DATABASE "store.db"
@@ -21,8 +20,10 @@ struct store {
     /* Content that waits for the next staging transaction. */
     struct buffer staged;
     struct digest_set staged_digests;
+    uint64_t unflushed;  /* bytes put, whether or not they were new */
+    struct clerk *clerk; /* while there is one, nothing is staged here */
 
-    ZSTD_CCtx *compressor;
+    struct squeezer squeezer;
     ZSTD_DCtx *decompressor;
     struct buffer spare;
 
@@ -31,6 +32,9 @@ struct store {
     struct buffer *tap;
     struct store_guard guard;
 };
+
+/* Another handle on the same rows, for another thread. It has no path, key or guard. */
+int store_open_twin(const struct store *store, struct store **twin, struct error *err);
 
 /* Writes a new key beside the present one. It takes over once it has signed the
  * log's last entry. */

@@ -28,6 +28,8 @@ typedef int tar_member_visitor(void *context, const char *path, const struct tre
                                struct error *err);
 int tar_visit_members(const struct change *change, struct buffer *last, tar_member_visitor *visit,
                       void *context, struct error *err);
+int tar_visit_all(struct store *store, const struct digest *before, const struct digest *after,
+                  tar_member_visitor *visit, void *context, struct error *err);
 
 /* A tar's listing is a digest of what its members are, whatever bytes spell their headers. This
  * visitor adds one to a `struct hasher`. */

@@ -12,6 +12,8 @@ add_library(outseal_base STATIC
     listener.c
     mask.c
     mount_table.c
+    survey.c
+    task.c
     text.c
     units.c)
 target_link_libraries(outseal_base PUBLIC outseal_flags PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

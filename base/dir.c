@@ -109,10 +109,18 @@ static int compare_names(const void *a, const void *b)
 
 int dir_list(int dir, struct dir_names *list, struct error *err)
 {
+    return dir_list_within(dir, SIZE_MAX, list, err);
+}
+
+int dir_list_within(int dir, size_t most, struct dir_names *list, struct error *err)
+{
     OWNED_STREAM *stream = dir_stream(dir);
     size_t count = 0;
-    for (const struct dirent *entry; stream && (entry = dir_next(stream)); count++)
+    for (const struct dirent *entry; stream && (entry = dir_next(stream)); count++) {
+        if (count == most)
+            return dir_too_large(err);
         buffer_append_item(&list->storage, entry->d_name);
+    }
     if (!stream || errno != 0)
         return error_errno(err, errno, "cannot list the folder");
 
@@ -123,6 +131,13 @@ int dir_list(int dir, struct dir_names *list, struct error *err)
         list->names[list->count++] = name;
     qsort(list->names, list->count, sizeof *list->names, compare_names);
     return 0;
+}
+
+ssize_t dir_names_find(const struct dir_names *list, const char *name)
+{
+    const char **found =
+        bsearch(&name, list->names, list->count, sizeof *list->names, compare_names);
+    return found ? found - list->names : -1;
 }
 
 /* Code can nest folders deeper than any stack or descriptor table reaches. So a removal descends

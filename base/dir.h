@@ -39,13 +39,16 @@ void dir_stream_close(DIR **stream);
 const struct dirent *dir_next(DIR *stream);
 
 struct dir_names {
-    const char **names; /* sorted by bytes */
+    const char **names; /* sorted by bytes, and followed by NULL */
     size_t count;
     struct buffer storage;
 };
 
 void dir_names_free(struct dir_names *list);
 int dir_list(int dir, struct dir_names *list, struct error *err);
+/* Gives up at more than `most` names, as dir_too_large. */
+int dir_list_within(int dir, size_t most, struct dir_names *list, struct error *err);
+ssize_t dir_names_find(const struct dir_names *list, const char *name); /* its place, or -1 */
 
 /* Removes anything, of any depth and mode. An absent name is success. */
 int dir_remove(int parent, const char *name);

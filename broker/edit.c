@@ -23,11 +23,13 @@ static int prepare(const struct broker *broker, const char *channel, struct leas
     return lease_begin(broker, lease, err);
 }
 
+/* `scan` is what the state came from, or NULL. */
 static int commit(const struct broker *broker, struct entry *entry, const struct digest *state,
-                  const struct skipped *skipped, struct error *err)
+                  const struct scan *scan, struct error *err)
 {
     broker_phase(broker, "signing");
-    if (seal_state(broker, entry, state, skipped, err) < 0)
+    if (seal_scanned(broker, entry, state, scan ? scan->skipped : NULL,
+                     scan ? scan->forecast : NULL, err) < 0)
         return -1;
     return log_append(broker->store, entry, err);
 }
@@ -46,14 +48,14 @@ void edit_name_of_copy(const char *path, char name[static NAME_MAX + 1])
 }
 
 /* Stores one path, as a tree that holds just its copy. */
-static int store_path_as_tree(struct store *store, const char *path, struct buffer *names,
-                              struct skipped *skipped, struct digest *tree, struct error *err)
+static int store_path_as_tree(struct scan *scan, const char *path, struct buffer *names,
+                              struct digest *tree, struct error *err)
 {
     char name[NAME_MAX + 1];
     struct tree_item item;
     edit_name_of_copy(path, name);
     buffer_append_item(names, name[0] ? name : ".");
-    if (scan_host_path(store, path, name, false, skipped, &item, err) < 0)
+    if (scan_host_path(scan, path, name, false, &item, err) < 0)
         return -1;
     *tree = item.entry.digest;
     if (!name[0])
@@ -61,12 +63,12 @@ static int store_path_as_tree(struct store *store, const char *path, struct buff
     OWNED_BUFFER node = {0};
     tree_start(&node);
     tree_add(&node, &item.entry);
-    return tree_save(store, &node, tree, err);
+    return tree_save(scan->store, &node, tree, err);
 }
 
 /* `names` says what was put, and the trees are laid over the parent's state in order. */
 static int commit_put(const struct broker *broker, struct entry *entry, const struct buffer *trees,
-                      const struct buffer *names, const struct skipped *skipped, struct error *err)
+                      const struct buffer *names, const struct scan *scan, struct error *err)
 {
     struct timespec now;
     struct digest state;
@@ -77,7 +79,7 @@ static int commit_put(const struct broker *broker, struct entry *entry, const st
                     trees->size / sizeof state, now, &state, err) < 0 ||
         seal_add_list(broker, entry, "names", value_from_items(names), err) < 0)
         return -1;
-    return commit(broker, entry, &state, skipped, err);
+    return commit(broker, entry, &state, scan, err);
 }
 
 static int begin_put(const struct broker *broker, const char *channel, struct entry *entry,
@@ -88,26 +90,50 @@ static int begin_put(const struct broker *broker, const char *channel, struct en
                          err);
 }
 
+/* Whether the artifact will most likely be all of the paths, in their order. The channel's turn is
+ * not taken yet, so its head may still move. */
+static bool seem_new(const struct broker *broker, const char *channel, const struct buffer *paths)
+{
+    struct error ignored;
+    OWNED_ENTRY head = {0};
+    OWNED_TREE top = {0};
+    if (channel && ref_resolve(broker, channel, &head, &ignored) == 0 &&
+        tree_load(broker->store, &head.state, &top, &ignored) < 0)
+        return false;
+    char last[NAME_MAX + 1] = "";
+    for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
+        char name[NAME_MAX + 1];
+        edit_name_of_copy(path, name);
+        if (strcmp(name, last) < 0 || (name[0] ? tree_find(&top, name) != NULL : top.count > 0))
+            return false;
+        memcpy(last, name, sizeof last);
+    }
+    return true;
+}
+
 static int put_paths(const struct broker *broker, const char *channel, const struct buffer *paths,
                      struct entry *entry, struct error *err)
 {
-    struct store *store = broker->store;
     broker_phase(broker, "storing");
     OWNED_SKIPPED skipped = {0};
+    OWNED_FORECAST forecast;
+    forecast_start(&forecast, broker->store);
+    struct scan scan = {broker->store, &skipped,
+                        .forecast = seem_new(broker, channel, paths) ? &forecast : NULL};
     OWNED_BUFFER names = {0};
     OWNED_BUFFER trees = {0};
     for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
         struct digest *tree = buffer_extend(&trees, sizeof *tree);
         if (!tree)
             return error_memory(err);
-        if (store_path_as_tree(store, path, &names, &skipped, tree, err) < 0)
+        if (store_path_as_tree(&scan, path, &names, tree, err) < 0)
             return -1;
     }
 
     OWNED_FD turn = -1;
     if (begin_put(broker, channel, entry, &turn, err) < 0)
         return -1;
-    return commit_put(broker, entry, &trees, &names, &skipped, err);
+    return commit_put(broker, entry, &trees, &names, &scan, err);
 }
 
 int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,

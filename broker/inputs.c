@@ -170,7 +170,8 @@ static int take_from_host(const struct broker *broker, struct input *input, stru
     OWNED_SKIPPED own = {0};
     struct tree_item item;
     if (buffer_check(&path, err) < 0 ||
-        scan_host_path(broker->store, path.data, input->name, true, &own, &item, err) < 0)
+        scan_host_path(&(struct scan){broker->store, .skipped = &own}, path.data, input->name, true,
+                       &item, err) < 0)
         return -1;
     uint64_t total = skipped->count + own.count;
     for (const char *name = NULL, *reason = NULL; skipped_next(&own, &name, &reason);) {

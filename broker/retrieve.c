@@ -104,7 +104,8 @@ int retrieve_files(const struct broker *broker, const char *where, const char *f
 
     broker_phase(broker, "writing");
     const struct tree_entry *entry = &found.item.entry;
-    struct checkout checkout = {broker->store, CHECKOUT_SAME_OWNER, .unsafe = unsafe};
+    struct checkout checkout = {broker->store, CHECKOUT_SAME_OWNER, .unsafe = unsafe,
+                                .never_forks = true};
     int result = entry->type == NODE_FOLDER ? checkout_tree(&checkout, &entry->digest, dir, err)
                                             : checkout_entry(&checkout, entry, dir, err);
     if (result == 0)

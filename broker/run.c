@@ -34,6 +34,7 @@ static void run_free(struct run *run)
     workspace_remove(&run->workspace);
     run->cache_grew |= unpacked_close(&run->unpacked, cache_size);
     network_end(&run->network, run->ended);
+    survey_free(&run->outcome.survey);
     skipped_free(&run->skipped);
     admission_free(&run->admitted);
     fd_close(&run->alive);
@@ -218,9 +219,13 @@ static int store_outbox(struct run *run, struct error *err)
     struct digest state;
     struct screen screen = {&run->admitted.grants.charter.secrets,
                             .parent_state = &run->entry->parent_state};
-    if (workspace_scan(&run->workspace, &screen, &run->skipped, &state, err) < 0)
+    OWNED_FORECAST forecast;
+    forecast_start(&forecast, run->broker->store);
+    struct scan scan = {run->broker->store, &run->skipped, &forecast,
+                        survey_below(run->outcome.survey, JOB_OUTBOX_NAME), .screen = &screen};
+    if (workspace_scan(&run->workspace, &scan, &state, err) < 0)
         return -1;
-    return seal_state(run->broker, run->entry, &state, &run->skipped, err);
+    return seal_scanned(run->broker, run->entry, &state, &run->skipped, &forecast, err);
 }
 
 /* A file that only moved is not stored again. If its stored copy then proves damaged, the one in

@@ -50,8 +50,15 @@ static int list_skipped(const struct broker *broker, struct entry *entry,
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
                const struct skipped *skipped, struct error *err)
 {
+    return seal_scanned(broker, entry, state, skipped, NULL, err);
+}
+
+int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
+                 const struct skipped *skipped, struct forecast *forecast, struct error *err)
+{
     struct object artifact;
-    if (tar_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
+    if (forecast ? forecast_store(forecast, &entry->parent_state, state, &artifact, err) < 0
+                 : tar_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
         return -1;
     entry->state = *state;
     entry->artifact = artifact.digest;

@@ -1,6 +1,7 @@
 /* The last step of every entry: from its state to its artifact, its subjects and its lists. */
 #pragma once
 
+#include "artifacts/forecast.h"
 #include "artifacts/skipped.h"
 #include "broker/broker.h"
 
@@ -8,6 +9,9 @@
  * may be NULL. */
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
                const struct skipped *skipped, struct error *err);
+/* The same, after a scan. `forecast` may be NULL too. */
+int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
+                 const struct skipped *skipped, struct forecast *forecast, struct error *err);
 
 /* The start of what an entry was asked to do: its channel, its grants, and by whom. */
 json_t *seal_request(const struct broker *broker, const struct entry *entry);

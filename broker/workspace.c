@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "artifacts/checkout.h"
-#include "artifacts/scan.h"
 #include "broker/cache.h"
 #include "broker/cache_bound.h"
 
@@ -89,7 +88,9 @@ int workspace_fill(struct workspace *workspace, const struct digest *state,
     struct store *store = workspace->broker->store;
     OWNED_INDEX known = workspace->index;
     workspace->index = (struct index){0};
-    struct checkout outbox = {store, engine_host_id(), .known = &known, .seen = &workspace->index};
+    OWNED_SURVEY *survey = survey_take(workspace->outbox, index_count(&known));
+    struct checkout outbox = {store, engine_host_id(), .known = &known, .seen = &workspace->index,
+                              .survey = survey};
     if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
         return error_wrap(err, "restoring the outbox");
     workspace->usage = outbox.usage;
@@ -101,8 +102,8 @@ int workspace_fill(struct workspace *workspace, const struct digest *state,
     return 0;
 }
 
-int workspace_scan(struct workspace *workspace, const struct screen *screen,
-                   struct skipped *skipped, struct digest *state, struct error *err)
+int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest *state,
+                   struct error *err)
 {
     OWNED_INDEX known = workspace->index;
     workspace->index = (struct index){0};
@@ -113,8 +114,12 @@ int workspace_scan(struct workspace *workspace, const struct screen *screen,
     OWNED_FD outbox = dir_open_forced(workspace->dir, JOB_OUTBOX, S_IRWXU, &status);
     if (outbox < 0)
         return error_errno(err, errno, "cannot read the outbox");
-    return scan_outbox(workspace->broker->store, outbox, &known, &workspace->index, screen, skipped,
-                       state, &workspace->usage, err);
+    scan->known = &known;
+    scan->seen = &workspace->index;
+    int result = scan_outbox(scan, outbox, state, err);
+    scan->known = NULL;
+    workspace->usage = scan->usage;
+    return result;
 }
 
 bool workspace_keep(struct workspace *workspace, const struct digest *state, uint64_t bound)

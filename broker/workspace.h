@@ -4,8 +4,7 @@
  * what a dead broker or an overflowing run left is never met by another run. */
 #pragma once
 
-#include "artifacts/screen.h"
-#include "artifacts/skipped.h"
+#include "artifacts/scan.h"
 #include "broker/broker.h"
 
 struct workspace {
@@ -27,9 +26,9 @@ int workspace_create(struct workspace *workspace, const struct broker *broker, c
 /* Makes the outbox exactly `state`, and the inbox exactly `inbox`. */
 int workspace_fill(struct workspace *workspace, const struct digest *state,
                    const struct digest *inbox, struct error *err);
-/* Stores the outbox. No process of the run may be left. */
-int workspace_scan(struct workspace *workspace, const struct screen *screen,
-                   struct skipped *skipped, struct digest *state, struct error *err);
+/* Stores the outbox, and brings the scan's indexes. No process of the run may be left. */
+int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest *state,
+                   struct error *err);
 /* Hands the scanned outbox back to the cache, for the channel's next run. Returns whether the cache
  * may now be over its bound. */
 bool workspace_keep(struct workspace *workspace, const struct digest *state, uint64_t bound);

@@ -8,13 +8,14 @@
 #include <linux/limits.h>
 #include <sys/types.h>
 
-#include "base/dir.h"
 #include "base/io.h"
+#include "base/survey.h"
 #include "executor/limits.h"
 
 /* The folders that the caller makes beneath `job.folder`. */
 #define JOB_VOLUME "volume"
-#define JOB_OUTBOX JOB_VOLUME "/outbox"
+#define JOB_OUTBOX_NAME "outbox"
+#define JOB_OUTBOX JOB_VOLUME "/" JOB_OUTBOX_NAME
 #define JOB_TMP JOB_VOLUME "/tmp"
 #define JOB_SHM JOB_VOLUME "/shm"
 #define JOB_INBOX "inbox"
@@ -99,6 +100,7 @@ struct outcome {
     uint64_t wall_ms;
     uint64_t cpu_ms;
     uint64_t peak_memory;
+    struct survey *survey; /* of the volume, once no process was left; the caller's to free */
 };
 
 struct engine {

@@ -1,7 +1,6 @@
 #include "executor/pipes.h"
 
 #include <fcntl.h>
-#include <signal.h>
 
 static int open_pipe(int *read_end, int *write_end)
 {
@@ -50,21 +49,13 @@ static void *run_pump(void *context)
 
 int pipes_start(struct pipes *pipes, struct error *err)
 {
-    /* The threads take no signals, SIGPIPE among them. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = 0;
     for (size_t i = 0; i < 3; i++) {
         struct pump *pump = &pipes->pumps[i];
         fd_close(&pipes->inner[i]);
-        if (pump->from >= 0 && failure == 0) {
-            failure = pthread_create(&pump->thread, NULL, run_pump, pump);
-            pump->running = failure == 0;
-        }
+        if (pump->from >= 0 && failure == 0)
+            failure = task_start(&pump->task, run_pump, pump);
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return failure
                ? error_errno(err, failure, "cannot start a thread (out of memory or of processes)")
                : 0;
@@ -75,9 +66,7 @@ void pipes_close(struct pipes *pipes)
     for (size_t i = 0; i < 3; i++) {
         struct pump *pump = &pipes->pumps[i];
         fd_close(&pipes->inner[i]);
-        if (pump->running)
-            pthread_join(pump->thread, NULL);
-        pump->running = false;
+        task_join(&pump->task);
         fd_close(&pump->from);
         fd_close(&pump->to);
     }

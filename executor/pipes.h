@@ -2,8 +2,7 @@
  * slows the command down and never the watchdog. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/task.h"
 #include "executor/engine.h"
 
 struct pipes {
@@ -12,8 +11,7 @@ struct pipes {
         int from;
         int to; /* for stdin; the other two have a sink */
         const struct sink *sink;
-        pthread_t thread;
-        bool running;
+        struct task task;
     } pumps[3];
 };
 

@@ -100,10 +100,10 @@ static void add(struct count *count, uint64_t bytes, unsigned depth)
 }
 
 /* The entries of `dir` are at `depth`. At 0 they are the volume's own corners. */
-static void count_folder(struct count *count, int dir, unsigned depth);
+static void count_folder(struct count *count, int dir, const struct survey *survey, unsigned depth);
 
 static void count_subfolder(struct count *count, int parent, const char *name,
-                            const struct stat *status, unsigned depth)
+                            const struct stat *status, const struct survey *survey, unsigned depth)
 {
     mode_t needed = S_IRUSR | S_IXUSR;
     bool locked = (status->st_mode & needed) != needed && geteuid() != 0;
@@ -115,40 +115,55 @@ static void count_subfolder(struct count *count, int parent, const char *name,
         count->partial |= errno != ENOENT && errno != ENOTDIR && errno != ELOOP;
         return;
     }
-    count_folder(count, dir, depth + 1);
+    count_folder(count, dir, survey, depth + 1);
     if (locked)
         fchmod(dir, before.st_mode);
 }
 
-static void count_folder(struct count *count, int dir, unsigned depth)
+/* Returns whether the count goes on. */
+static bool count_entry(struct count *count, int dir, const struct survey *survey, size_t place,
+                        const char *name, unsigned depth)
 {
-    OWNED_STREAM *stream = dir_stream(dir);
-    count->partial |= !stream;
-    for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
-        if (count->meanwhile && !count->partial && clock_ms() > count->slice_end) {
-            count->partial = !count->meanwhile(count->context);
-            count->slice_end = clock_ms() + SLICE_MS;
-        }
-        if (count->partial || count->volume->excess[0])
-            return;
-        struct stat status;
-        if (fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-            count->partial |= errno != ENOENT;
-            continue;
-        }
-        count->link_bytes += S_ISLNK(status.st_mode) ? (uint64_t)status.st_size : 0;
-        add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, depth);
-        if (S_ISDIR(status.st_mode) && !count->volume->excess[0])
-            count_subfolder(count, dir, entry->d_name, &status, depth);
+    if (count->meanwhile && !count->partial && clock_ms() > count->slice_end) {
+        count->partial = !count->meanwhile(count->context);
+        count->slice_end = clock_ms() + SLICE_MS;
     }
+    if (count->partial || count->volume->excess[0])
+        return false;
+    struct stat status;
+    if (survey_stat(survey, place, dir, name, &status) < 0) {
+        count->partial |= errno != ENOENT;
+        return true;
+    }
+    count->link_bytes += S_ISLNK(status.st_mode) ? (uint64_t)status.st_size : 0;
+    add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, depth);
+    if (S_ISDIR(status.st_mode) && !count->volume->excess[0])
+        count_subfolder(count, dir, name, &status, survey_below(survey, name), depth);
+    return true;
 }
 
-bool volume_count(struct volume *volume, uint64_t unnamed)
+static void count_folder(struct count *count, int dir, const struct survey *survey, unsigned depth)
+{
+    const struct dir_names *list = survey_names(survey);
+    if (list) {
+        for (size_t i = 0;
+             i < list->count && count_entry(count, dir, survey, i, list->names[i], depth);)
+            i++;
+        return;
+    }
+    OWNED_STREAM *stream = dir_stream(dir);
+    count->partial |= !stream;
+    for (const struct dirent *entry; stream && (entry = dir_next(stream));)
+        if (!count_entry(count, dir, NULL, 0, entry->d_name, depth))
+            return;
+}
+
+bool volume_count(struct volume *volume, const struct survey *survey, uint64_t unnamed)
 {
     struct count count = {.volume = volume};
     volume_poll(volume);
     add(&count, unnamed, 0);
-    count_folder(&count, volume->dir, 0);
+    count_folder(&count, volume->dir, survey, 0);
     if (count.partial)
         return false;
     volume->used = count.sum;
@@ -162,6 +177,6 @@ bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*mea
     struct volume trial = *volume;
     struct count count = {&trial, .meanwhile = meanwhile, context, clock_ms() + SLICE_MS};
     add(&count, unnamed, 0);
-    count_folder(&count, trial.dir, 0);
+    count_folder(&count, trial.dir, NULL, 0);
     return trial.excess[0];
 }

@@ -28,7 +28,7 @@ bool volume_poll(struct volume *volume);
 /* In both, `unnamed` is the size of the deleted files that the job holds open. */
 
 /* Counts while nothing is writing, and returns whether the count was complete. */
-bool volume_count(struct volume *volume, uint64_t unnamed);
+bool volume_count(struct volume *volume, const struct survey *survey, uint64_t unnamed);
 /* Counts while the job runs. Files move meanwhile, so this is only grounds for a real count. Every
  * few milliseconds it calls `meanwhile`, and gives up if that returns false. */
 bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*meanwhile)(void *),

@@ -203,7 +203,7 @@ static void check_volume(struct watchdog *dog)
     }
     if (urgent && goes_on(dog) && !dog->volume->excess[0] && began >= dog->count_allowed) {
         container_pause(dog->container);
-        volume_count(dog->volume, count_unnamed(dog));
+        volume_count(dog->volume, NULL, count_unnamed(dog));
         uint64_t took = clock_ms() - began;
         dog->count_allowed = clock_ms() + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
     }
@@ -252,7 +252,9 @@ static int conclude(struct watchdog *dog, struct error *err)
         return error_set(err, ERROR_SYSTEM, "the container ended without a report");
 
     /* This overrides any other status: what is over the quota must not even be read. */
-    if (!dog->volume->excess[0] && !volume_count(dog->volume, 0))
+    if (!dog->volume->excess[0])
+        outcome->survey = survey_take(dog->volume->dir, dog->volume->used.entries);
+    if (!dog->volume->excess[0] && !volume_count(dog->volume, outcome->survey, 0))
         return error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
     if (dog->volume->excess[0]) {
         outcome->status = JOB_OUTBOX_LIMIT;

@@ -1,0 +1,166 @@
+#include "artifacts/clerk.h"
+
+#include <string.h>
+
+#include "artifacts/store_private.h"
+#include "base/task.h"
+
+enum {
+    BATCH_BYTES = 4 * 1024 * 1024,
+};
+
+struct item {
+    struct row row;
+    size_t at; /* of its blob */
+    bool unwanted;
+};
+
+struct batch {
+    struct buffer items;
+    struct buffer blobs;
+};
+
+/* While the task runs, it has all of this but `gathered`. */
+struct clerk {
+    struct batch gathered;
+    struct task task;
+
+    struct store *store;
+    struct batch taken;
+    struct squeezer squeezers[TASK_MAX_HANDS];
+    _Atomic bool ran_short;
+    bool failed;
+    struct error failure;
+};
+
+static void batch_free(struct batch *batch)
+{
+    buffer_free(&batch->items);
+    buffer_free(&batch->blobs);
+}
+
+int clerk_open(const struct store *store, struct clerk **clerk, struct error *err)
+{
+    *clerk = calloc(1, sizeof **clerk);
+    if (!*clerk)
+        return error_memory(err);
+    if (store_open_twin(store, &(*clerk)->store, err) == 0)
+        return 0;
+    free(TAKE(*clerk));
+    return -1;
+}
+
+void clerk_close(struct clerk *clerk)
+{
+    if (!clerk)
+        return;
+    task_join(&clerk->task);
+    store_close(clerk->store);
+    batch_free(&clerk->gathered);
+    batch_free(&clerk->taken);
+    for (size_t i = 0; i < COUNT_OF(clerk->squeezers); i++)
+        squeezer_free(&clerk->squeezers[i]);
+    free(clerk);
+}
+
+/* One snapshot does for all, since it begins after the last of them was held. */
+static int sift(void *context, struct error *err)
+{
+    struct clerk *clerk = context;
+    OWNED(digest_set_free) struct digest_set met = {0};
+    BUFFER_EACH (struct item, item, &clerk->taken.items) {
+        if (item->row.table != CONTENT_CHUNKS)
+            continue;
+        int first = digest_set_add(&met, &item->row.digest, err);
+        int stored = first <= 0 ? 1
+                                : rows_have_chunk(clerk->store, &item->row,
+                                                  clerk->taken.blobs.data + item->at, err);
+        if (first < 0 || stored < 0)
+            return -1;
+        item->unwanted = stored;
+    }
+    return 0;
+}
+
+static void compress_in_place(void *context, size_t number, size_t hand)
+{
+    struct clerk *clerk = context;
+    struct item *item = (struct item *)clerk->taken.items.data + number;
+    if (item->unwanted || item->row.table != CONTENT_CHUNKS)
+        return;
+    char *blob = clerk->taken.blobs.data + item->at;
+    const void *packed = squeeze(&clerk->squeezers[hand], blob, &item->row.blob_size);
+    if (!packed)
+        clerk->ran_short = true;
+    else if (packed != blob)
+        memcpy(blob, packed, item->row.blob_size);
+}
+
+static int file_batch(struct clerk *clerk, struct error *err)
+{
+    if (db_transaction(clerk->store->db, DB_SNAPSHOT, sift, clerk, err) < 0)
+        return -1;
+    task_share(clerk->taken.items.size / sizeof(struct item), compress_in_place, clerk);
+    if (clerk->ran_short)
+        return error_memory(err);
+    BUFFER_EACH (const struct item, item, &clerk->taken.items)
+        if (!item->unwanted &&
+            rows_stage(clerk->store, &item->row, clerk->taken.blobs.data + item->at, err) < 0)
+            return -1;
+    return 0;
+}
+
+static void *work(void *context)
+{
+    struct clerk *clerk = context;
+    clerk->failed = file_batch(clerk, &clerk->failure) < 0;
+    return NULL;
+}
+
+static int await(struct clerk *clerk, struct error *err)
+{
+    task_join(&clerk->task);
+    if (!clerk->failed)
+        return 0;
+    *err = clerk->failure;
+    return -1;
+}
+
+static int check_gathered(const struct clerk *clerk, struct error *err)
+{
+    return buffer_check(&clerk->gathered.items, err) < 0
+               ? -1
+               : buffer_check(&clerk->gathered.blobs, err);
+}
+
+static int hand_over(struct clerk *clerk, struct error *err)
+{
+    if (await(clerk, err) < 0 || check_gathered(clerk, err) < 0)
+        return -1;
+    struct batch spent = clerk->taken;
+    clerk->taken = clerk->gathered;
+    clerk->gathered = spent;
+    buffer_truncate(&clerk->gathered.items, 0);
+    buffer_truncate(&clerk->gathered.blobs, 0);
+    if (task_start(&clerk->task, work, clerk) != 0)
+        work(clerk);
+    return 0;
+}
+
+int clerk_add(struct clerk *clerk, const struct row *row, const void *blob, struct error *err)
+{
+    struct batch *batch = &clerk->gathered;
+    buffer_append(&batch->items, &(struct item){*row, .at = batch->blobs.size},
+                  sizeof(struct item));
+    buffer_append(&batch->blobs, blob, row->blob_size);
+    return batch->items.size + batch->blobs.size < BATCH_BYTES ? check_gathered(clerk, err)
+                                                               : hand_over(clerk, err);
+}
+
+int clerk_finish(struct clerk *clerk, struct error *err)
+{
+    if (hand_over(clerk, err) < 0 || await(clerk, err) < 0)
+        return -1;
+    clerk->failed = rows_write(clerk->store, &clerk->failure) < 0;
+    return await(clerk, err);
+}

@@ -1,0 +1,149 @@
+#include "base/survey.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/task.h"
+
+enum {
+    LEAST_ENTRIES = 1000,
+    MOST_ENTRIES = 250000, /* about 25 MiB */
+    SLICE_ENTRIES = 512,
+};
+
+/* Half the size of a struct stat. A mode of 0 stands for a status that could not be had. */
+struct sighting {
+    dev_t device;
+    ino_t inode;
+    off_t size;
+    struct timespec mtime;
+    struct timespec ctime;
+    mode_t mode;
+    uint32_t links;
+    uid_t user;
+    gid_t group;
+    struct survey *below;
+};
+
+struct survey {
+    struct dir_names list;
+    struct sighting *sightings;
+};
+
+struct visit {
+    atomic_long *allowance; /* of entries, for the whole survey */
+    int dir;
+    unsigned depth;
+    struct survey *survey;
+    size_t *folders; /* their places */
+    atomic_size_t folder_count;
+};
+
+void survey_free(struct survey **survey)
+{
+    if (!*survey)
+        return;
+    for (size_t i = 0; (*survey)->sightings && i < (*survey)->list.count; i++)
+        survey_free(&(*survey)->sightings[i].below);
+    free((*survey)->sightings);
+    dir_names_free(&(*survey)->list);
+    free(TAKE(*survey));
+}
+
+static void stat_slice(void *context, size_t slice, size_t hand)
+{
+    struct visit *visit = context;
+    const struct dir_names *list = &visit->survey->list;
+    for (size_t i = slice * SLICE_ENTRIES; i < list->count && i / SLICE_ENTRIES == slice; i++) {
+        struct stat s;
+        if (fstatat(visit->dir, list->names[i], &s, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        visit->survey->sightings[i] = (struct sighting){s.st_dev,
+                                                        s.st_ino,
+                                                        s.st_size,
+                                                        s.st_mtim,
+                                                        s.st_ctim,
+                                                        s.st_mode,
+                                                        (uint32_t)s.st_nlink,
+                                                        s.st_uid,
+                                                        .group = s.st_gid};
+        if (S_ISDIR(s.st_mode))
+            visit->folders[visit->folder_count++] = i;
+    }
+}
+
+static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowance);
+
+static void descend(void *context, size_t number, size_t hand)
+{
+    const struct visit *visit = context;
+    size_t place = visit->folders[number];
+    OWNED_FD dir =
+        *visit->allowance > 0 ? dir_open(visit->dir, visit->survey->list.names[place]) : -1;
+    if (dir >= 0)
+        visit->survey->sightings[place].below =
+            visit_folder(dir, visit->depth + 1, visit->allowance);
+}
+
+static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowance)
+{
+    struct error failure;
+    OWNED_SURVEY *survey = calloc(1, sizeof *survey);
+    if (!survey)
+        return NULL;
+    if (dir_list_within(dir, MOST_ENTRIES, &survey->list, &failure) < 0) {
+        if (failure.kind == ERROR_INVALID) /* no more time goes on folders like it */
+            *allowance = 0;
+        return NULL;
+    }
+    size_t count = survey->list.count;
+    if ((*allowance -= (long)count) < 0)
+        return NULL;
+    OWNED_MEMORY size_t *folders = calloc(count + 1, sizeof *folders);
+    survey->sightings = calloc(count + 1, sizeof *survey->sightings);
+    if (!folders || !survey->sightings)
+        return NULL;
+
+    struct visit visit = {allowance, dir, depth, survey, .folders = folders};
+    task_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &visit);
+    if (depth <
+        DIR_MAX_DEPTH / TASK_MAX_HANDS) /* all hands hold no more descriptors than one walk */
+        task_share(visit.folder_count, descend, &visit);
+    return TAKE(survey);
+}
+
+struct survey *survey_take(int dir, uint64_t expected)
+{
+    atomic_long allowance = MOST_ENTRIES;
+    return expected < LEAST_ENTRIES ? NULL : visit_folder(dir, 0, &allowance);
+}
+
+const struct dir_names *survey_names(const struct survey *survey)
+{
+    return survey ? &survey->list : NULL;
+}
+
+int survey_stat(const struct survey *survey, size_t place, int dir, const char *name,
+                struct stat *status)
+{
+    const struct sighting *seen = survey ? &survey->sightings[place] : NULL;
+    if (!seen || !seen->mode)
+        return fstatat(dir, name, status, AT_SYMLINK_NOFOLLOW);
+    *status = (struct stat){.st_dev = seen->device,
+                            .st_ino = seen->inode,
+                            .st_size = seen->size,
+                            .st_mtim = seen->mtime,
+                            .st_ctim = seen->ctime,
+                            .st_mode = seen->mode,
+                            .st_nlink = seen->links,
+                            .st_uid = seen->user,
+                            .st_gid = seen->group};
+    return 0;
+}
+
+const struct survey *survey_below(const struct survey *survey, const char *name)
+{
+    ssize_t place = survey ? dir_names_find(&survey->list, name) : -1;
+    return place < 0 ? NULL : survey->sightings[place].below;
+}

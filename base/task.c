@@ -1,0 +1,89 @@
+#include "base/task.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+int task_start(struct task *task, void *(*work)(void *), void *context)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&task->thread, NULL, work, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    task->running = failure == 0;
+    return failure;
+}
+
+void task_join(struct task *task)
+{
+    if (task->running)
+        pthread_join(task->thread, NULL);
+    task->running = false;
+}
+
+static atomic_int spare_cores;
+
+static void count_cores(void)
+{
+    cpu_set_t allowed[8];
+    if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
+        spare_cores = CPU_COUNT_S(sizeof allowed, allowed) - 1;
+}
+
+static bool take_core(void)
+{
+    for (int spare = spare_cores; spare > 0;)
+        if (atomic_compare_exchange_weak(&spare_cores, &spare, spare - 1))
+            return true;
+    return false;
+}
+
+struct share {
+    task_item *work;
+    void *context;
+    size_t count;
+    atomic_size_t next;
+    atomic_size_t hands; /* that have begun */
+    atomic_int busy;
+};
+
+/* The last hand to finish leaves its core to the caller, whichever hand that is. */
+static void work_through(struct share *share, size_t hand)
+{
+    for (size_t item; (item = share->next++) < share->count;)
+        share->work(share->context, item, hand);
+    if (--share->busy > 0)
+        spare_cores++;
+}
+
+static void *help(void *context)
+{
+    struct share *share = context;
+    work_through(share, share->hands++);
+    return NULL;
+}
+
+void task_share(size_t count, task_item *work, void *context)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (count == 0)
+        return;
+    pthread_once(&once, count_cores);
+    struct share share = {work, context, count, .next = 1, .hands = 1, .busy = 1};
+    struct task helpers[TASK_MAX_HANDS - 1];
+    size_t started = 0;
+    for (; started < TASK_MAX_HANDS - 1 && started + 1 < count && take_core(); started++) {
+        share.busy++;
+        if (task_start(&helpers[started], help, &share) != 0) {
+            share.busy--;
+            spare_cores++;
+            break;
+        }
+    }
+    work(context, 0, 0);
+    work_through(&share, 0);
+    while (started > 0)
+        task_join(&helpers[--started]);
+}
