@@ -25,6 +25,7 @@ add_library(outseal_artifacts STATIC
     intent.c
     key.c
     keydir.c
+    libarchive.c
     log.c
     log_append.c
     log_audit.c
@@ -60,8 +61,9 @@ add_library(outseal_artifacts STATIC
     value.c
     wiper.c)
 target_link_libraries(outseal_artifacts
-    PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libarchive
-    PRIVATE PkgConfig::sqlite3 PkgConfig::libzstd PkgConfig::libsodium Threads::Threads)
+    PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto
+    PRIVATE PkgConfig::sqlite3 PkgConfig::libzstd PkgConfig::libsodium Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(outseal_artifacts PUBLIC ${libarchive_INCLUDE_DIRS}) # loaded, and not linked
 
 # Embeds the migrations, in the order of their numbers.
 file(GLOB migrations CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/schema/migrations/*.sql")

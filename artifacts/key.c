@@ -57,9 +57,12 @@ static int decode(BIO *source, const struct key_form *form, struct buffer *keys)
     char *header = NULL;
     uint8_t *der = NULL;
     long size = 0;
-    ERR_clear_error();
-    if (!PEM_read_bio(source, &label, &header, &der, &size))
-        return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE ? 0 : -1;
+    /* OpenSSL's errors are touched only after a failure, as their first use takes a millisecond. */
+    if (!PEM_read_bio(source, &label, &header, &der, &size)) {
+        bool ended = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+        ERR_clear_error();
+        return ended ? 0 : -1;
+    }
     bool valid = strcmp(label, form->label) == 0 && (size_t)size == form->prefix_size + KEY_SIZE &&
                  memcmp(der, form->prefix, form->prefix_size) == 0;
     if (valid)

@@ -1,11 +1,10 @@
 /* libarchive finds the members, with no filter and no format but tar. What it steps over must be
  * zeros, so that nothing can be hidden between the members or after them. */
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "artifacts/libarchive.h"
 #include "artifacts/pack.h"
 #include "artifacts/tar.h"
 
@@ -27,7 +26,7 @@ struct scan {
 
 static void scan_free(struct scan *scan)
 {
-    archive_read_free(scan->archive);
+    libarchive_free(scan->archive);
 }
 
 static int cut_short(struct error *err)
@@ -90,18 +89,18 @@ static int hash_member(const struct scan *scan, const char *key, struct pack_mem
 static int add_member(struct scan *scan, struct archive_entry *header, struct error *err)
 {
     struct pack *pack = scan->pack;
-    const char *name = archive_entry_pathname(header) ? archive_entry_pathname(header) : "";
-    uint64_t start = (uint64_t)archive_read_header_position(scan->archive);
+    const char *name = libarchive.entry_pathname(header) ? libarchive.entry_pathname(header) : "";
+    uint64_t start = (uint64_t)libarchive.read_header_position(scan->archive);
     struct pack_name key;
     struct pack_member member = {.key = pack->keys.size,
-                                 .offset = (uint64_t)archive_filter_bytes(scan->archive, 0),
-                                 .body.size = (uint64_t)archive_entry_size(header)};
+                                 .offset = (uint64_t)libarchive.filter_bytes(scan->archive, 0),
+                                 .body.size = (uint64_t)libarchive.entry_size(header)};
     if (pack_parse_name(name, member.body.size, &member.kind, &key, err) < 0)
         return error_advise(err, "give the tar just as 'outseal export' made it");
     if (start == 0 && member.kind != PACK_FORMAT)
         return error_set(err, ERROR_DAMAGED, "it does not begin with its member 'format'");
-    if (archive_entry_filetype(header) != AE_IFREG || archive_entry_hardlink(header) ||
-        archive_entry_sparse_count(header) > 0 || member.offset - start > MAX_HEADERS)
+    if (libarchive.entry_filetype(header) != AE_IFREG || libarchive.entry_hardlink(header) ||
+        libarchive.entry_sparse_count(header) > 0 || member.offset - start > MAX_HEADERS)
         return error_set(err, ERROR_DAMAGED, "its member %s is not a plain file", name);
     if (member.body.size > scan->size - member.offset)
         return cut_short(err);
@@ -131,9 +130,9 @@ static int add_members(struct scan *scan, struct error *err)
     struct archive_entry *header;
     int result = ARCHIVE_FATAL;
     errno = 0; /* libarchive gives many a failed allocation another cause, or none */
-    if (archive_read_support_format_tar(scan->archive) == ARCHIVE_OK &&
-        archive_read_open_fd(scan->archive, scan->pack->file, 8 * BLOCK) == ARCHIVE_OK)
-        while ((result = archive_read_next_header(scan->archive, &header)) == ARCHIVE_OK ||
+    if (libarchive.read_support_format_tar(scan->archive) == ARCHIVE_OK &&
+        libarchive.read_open_fd(scan->archive, scan->pack->file, 8 * BLOCK) == ARCHIVE_OK)
+        while ((result = libarchive.read_next_header(scan->archive, &header)) == ARCHIVE_OK ||
                result == ARCHIVE_WARN)
             if (add_member(scan, header, err) < 0)
                 return errno == ENOMEM ? error_memory(err) : -1;
@@ -165,10 +164,10 @@ static int scan_file(struct pack *pack, bool excerpt, struct error *err)
                                                  : "save the bundle to one, and give that");
 
     OWNED(scan_free)
-    struct scan scan = {pack, tar_new_reader(), .size = (uint64_t)status.st_size,
+    struct scan scan = {pack, libarchive_new_reader(err), .size = (uint64_t)status.st_size,
                         .excerpt = excerpt};
     if (!scan.archive)
-        return error_memory(err);
+        return -1;
     hasher_start(&scan.roll);
     if (add_members(&scan, err) < 0)
         return -1;

@@ -1,7 +1,7 @@
-#include <archive.h>
-#include <archive_entry.h>
 
 #include "artifacts/pack.h"
+
+#include "artifacts/libarchive.h"
 
 static la_ssize_t on_output(struct archive *archive, void *context, const void *data, size_t size)
 {
@@ -19,13 +19,15 @@ static int outcome(const struct pack_writer *writer, bool done, struct error *er
 
 int pack_writer_open(struct pack_writer *writer, const struct sink *to, struct error *err)
 {
-    *writer = (struct pack_writer){to, archive_write_new(), .err = err};
+    *writer = (struct pack_writer){to, libarchive_new_writer(err), .err = err};
+    if (!writer->archive)
+        return -1;
     hasher_start(&writer->roll);
-    bool opened = writer->archive &&
-                  archive_write_set_format_pax_restricted(writer->archive) == ARCHIVE_OK &&
-                  archive_write_set_bytes_per_block(writer->archive, 64 * 1024) == ARCHIVE_OK &&
-                  archive_write_set_bytes_in_last_block(writer->archive, 1) == ARCHIVE_OK &&
-                  archive_write_open(writer->archive, writer, NULL, on_output, NULL) == ARCHIVE_OK;
+    bool opened =
+        libarchive.write_set_format_pax_restricted(writer->archive) == ARCHIVE_OK &&
+        libarchive.write_set_bytes_per_block(writer->archive, 64 * 1024) == ARCHIVE_OK &&
+        libarchive.write_set_bytes_in_last_block(writer->archive, 1) == ARCHIVE_OK &&
+        libarchive.write_open(writer->archive, writer, NULL, on_output, NULL) == ARCHIVE_OK;
     OWNED_BUFFER format = {0};
     buffer_printf(&format, PACK_FORMAT_TEXT);
     return outcome(writer, opened, err) < 0 ? -1 : pack_add(writer, PACK_FORMAT, "", &format, err);
@@ -34,7 +36,7 @@ int pack_writer_open(struct pack_writer *writer, const struct sink *to, struct e
 void pack_writer_free(struct pack_writer *writer)
 {
     writer->failed = true; /* so that freeing it does not end a broken tar */
-    archive_write_free(writer->archive);
+    libarchive_free(writer->archive);
     digest_set_free(&writer->names);
 }
 
@@ -57,21 +59,21 @@ static int start_member(struct pack_writer *writer, enum pack_kind kind, const c
         return -1;
     pack_add_to_roll(&writer->roll, name.text, body);
 
-    struct archive_entry *header = archive_entry_new();
+    struct archive_entry *header = libarchive.entry_new();
     if (!header)
         return error_memory(err);
-    archive_entry_copy_pathname(header, name.text);
-    archive_entry_set_mode(header, AE_IFREG | 0644);
-    archive_entry_set_size(header, (la_int64_t)body->size);
-    int result = archive_write_header(writer->archive, header);
-    archive_entry_free(header);
+    libarchive.entry_copy_pathname(header, name.text);
+    libarchive.entry_set_mode(header, AE_IFREG | 0644);
+    libarchive.entry_set_size(header, (la_int64_t)body->size);
+    int result = libarchive.write_header(writer->archive, header);
+    libarchive.entry_free(header);
     return outcome(writer, result == ARCHIVE_OK, err);
 }
 
 static int write_body(void *context, const void *data, size_t size, struct error *err)
 {
     struct pack_writer *writer = context;
-    return outcome(writer, archive_write_data(writer->archive, data, size) == (la_ssize_t)size,
+    return outcome(writer, libarchive.write_data(writer->archive, data, size) == (la_ssize_t)size,
                    err);
 }
 
@@ -102,5 +104,5 @@ int pack_add_object(struct pack_writer *writer, struct store *store, const struc
 
 int pack_writer_finish(struct pack_writer *writer, struct error *err)
 {
-    return outcome(writer, archive_write_close(writer->archive) == ARCHIVE_OK, err);
+    return outcome(writer, libarchive.write_close(writer->archive) == ARCHIVE_OK, err);
 }

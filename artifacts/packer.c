@@ -1,10 +1,9 @@
 #include "artifacts/packer.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <string.h>
 
 #include "artifacts/content.h"
+#include "artifacts/libarchive.h"
 #include "artifacts/tar.h"
 #include "base/text.h"
 
@@ -16,10 +15,8 @@ void packer_start(struct packer *packer)
 void packer_free(struct packer *packer)
 {
     packer->failed = true; /* freeing a writer would end the tar again */
-    if (packer->text_writer)
-        archive_write_free(packer->text_writer);
-    if (packer->binary_writer)
-        archive_write_free(packer->binary_writer);
+    libarchive_free(packer->text_writer);
+    libarchive_free(packer->binary_writer);
     if (packer->utf8)
         freelocale(packer->utf8);
     buffer_free(&packer->literal);
@@ -69,10 +66,10 @@ static la_ssize_t on_output(struct archive *archive, void *context, const void *
 
 static int archive_failure(const struct packer *packer, struct error *err)
 {
-    const char *said = archive_error_string(packer->archive);
+    const char *said = libarchive.error_string(packer->archive);
     if (packer->failed)
         return -1;
-    if (!said || archive_errno(packer->archive) == ENOMEM)
+    if (!said || libarchive.error_number(packer->archive) == ENOMEM)
         return error_memory(err);
     return error_set(err, ERROR_SYSTEM, "cannot write a tar: %s", said);
 }
@@ -80,14 +77,14 @@ static int archive_failure(const struct packer *packer, struct error *err)
 static int open_writer(struct packer *packer, bool binary, struct archive **writer,
                        struct error *err)
 {
-    packer->archive = *writer = archive_write_new();
+    packer->archive = *writer = libarchive_new_writer(err);
     if (!*writer)
-        return error_memory(err);
-    if (archive_write_set_format_pax_restricted(*writer) != ARCHIVE_OK ||
-        (binary &&
-         archive_write_set_format_option(*writer, "pax", "hdrcharset", "BINARY") != ARCHIVE_OK) ||
-        archive_write_set_bytes_per_block(*writer, 0) != ARCHIVE_OK ||
-        archive_write_open(*writer, packer, NULL, on_output, NULL) != ARCHIVE_OK)
+        return -1;
+    if (libarchive.write_set_format_pax_restricted(*writer) != ARCHIVE_OK ||
+        (binary && libarchive.write_set_format_option(*writer, "pax", "hdrcharset", "BINARY") !=
+                       ARCHIVE_OK) ||
+        libarchive.write_set_bytes_per_block(*writer, 0) != ARCHIVE_OK ||
+        libarchive.write_open(*writer, packer, NULL, on_output, NULL) != ARCHIVE_OK)
         return archive_failure(packer, err);
     return 0;
 }
@@ -98,28 +95,28 @@ static int write_header(struct packer *packer, const char *path, const struct tr
     if (!packer->archive && (open_writer(packer, true, &packer->binary_writer, err) < 0 ||
                              open_writer(packer, false, &packer->text_writer, err) < 0))
         return -1;
-    struct archive_entry *header = archive_entry_new();
+    struct archive_entry *header = libarchive.entry_new();
     if (!header)
         return error_memory(err);
 
     errno = 0;
-    archive_entry_copy_pathname(header, path);
-    archive_entry_set_mtime(header, 0, 0);
-    archive_entry_set_size(header, (la_int64_t)entry->size);
+    libarchive.entry_copy_pathname(header, path);
+    libarchive.entry_set_mtime(header, 0, 0);
+    libarchive.entry_set_size(header, (la_int64_t)entry->size);
     if (entry->type == NODE_LINK) {
-        archive_entry_set_mode(header, AE_IFLNK | MODE_BITS);
-        archive_entry_copy_symlink(header, entry->target);
+        libarchive.entry_set_mode(header, AE_IFLNK | MODE_BITS);
+        libarchive.entry_copy_symlink(header, entry->target);
     } else {
-        archive_entry_set_mode(header,
-                               (entry->type == NODE_FILE ? AE_IFREG : AE_IFDIR) | entry->mode);
+        libarchive.entry_set_mode(header,
+                                  (entry->type == NODE_FILE ? AE_IFREG : AE_IFDIR) | entry->mode);
     }
     bool is_text = text_is_utf8(path, strlen(path)) &&
                    (entry->type != NODE_LINK || text_is_utf8(entry->target, strlen(entry->target)));
     packer->archive = is_text ? packer->text_writer : packer->binary_writer;
-    int result = archive_write_header(packer->archive, header);
+    int result = libarchive.write_header(packer->archive, header);
     /* libarchive passes over some failed allocations, and writes another header. */
     bool ran_short = errno == ENOMEM;
-    archive_entry_free(header);
+    libarchive.entry_free(header);
     if (ran_short)
         return error_memory(err);
     if (result != ARCHIVE_OK || packer->failed)
@@ -152,7 +149,7 @@ static int write_body(void *context, const void *data, size_t size, struct error
     packer->body_given += size;
     if (packer->body_given > packer->body_size)
         return 0;
-    la_ssize_t taken = archive_write_data(packer->archive, data, size);
+    la_ssize_t taken = libarchive.write_data(packer->archive, data, size);
     return taken == (la_ssize_t)size ? 0 : archive_failure(packer, err);
 }
 
@@ -171,8 +168,9 @@ int packer_end_body(struct packer *packer, const struct digest *body, struct err
         (record_literal(packer, err) < 0 || add_record(packer, 0, body, sizeof *body, err) < 0))
         return -1;
     /* The padding, which must come before any header of the other writer. */
-    return archive_write_finish_entry(packer->archive) == ARCHIVE_OK ? 1
-                                                                     : archive_failure(packer, err);
+    return libarchive.write_finish_entry(packer->archive) == ARCHIVE_OK
+               ? 1
+               : archive_failure(packer, err);
 }
 
 /* The end is written here, so that a tar with no members has no need of libarchive. */

@@ -1,6 +1,5 @@
 #include "artifacts/tar.h"
 
-#include <archive.h>
 #include <string.h>
 
 #include "artifacts/content.h"
@@ -97,15 +96,4 @@ int tar_store(struct store *store, const struct digest *before, const struct dig
     OWNED_WRITER records = {.store = store};
     OWNED_PACKER packer = {store, .records = &records};
     return pack(&packer, before, after, tar, err);
-}
-
-struct archive *tar_new_reader(void)
-{
-    errno = 0;
-    struct archive *archive = archive_read_new();
-    /* Opening would otherwise make room for the callbacks' data, and not check that it got any. */
-    if (archive && errno != ENOMEM && archive_read_set_callback_data(archive, NULL) == ARCHIVE_OK)
-        return archive;
-    archive_read_free(archive);
-    return NULL;
 }

@@ -37,6 +37,3 @@ tar_member_visitor tar_list_member;
 /* Reads a stored tar, as tar_read does, and gives its listing. */
 int tar_list(struct store *store, const struct digest *digest, struct digest *listing,
              struct error *err);
-
-/* archive_read_new, which on its own may return half of a reader if memory runs out. */
-struct archive *tar_new_reader(void);

@@ -1,9 +1,8 @@
-#include <archive.h>
-#include <archive_entry.h>
 #include <locale.h>
 #include <string.h>
 
 #include "artifacts/content.h"
+#include "artifacts/libarchive.h"
 #include "artifacts/tar.h"
 
 struct tar_reader {
@@ -136,7 +135,7 @@ static bool hash_body(struct archive *archive, struct digest *digest)
     size_t size;
     la_int64_t offset;
     int result;
-    while ((result = archive_read_data_block(archive, &data, &size, &offset)) == ARCHIVE_OK)
+    while ((result = libarchive.read_data_block(archive, &data, &size, &offset)) == ARCHIVE_OK)
         hasher_add(&hasher, data, size);
     *digest = hasher_finish(&hasher);
     return result == ARCHIVE_EOF;
@@ -146,37 +145,38 @@ static bool hash_body(struct archive *archive, struct digest *digest)
 static bool read_member(struct archive *archive, struct archive_entry *header,
                         struct tree_entry *entry)
 {
-    mode_t type = archive_entry_filetype(header);
+    mode_t type = libarchive.entry_filetype(header);
     *entry = (struct tree_entry){
-        .name = archive_entry_pathname(header),
+        .name = libarchive.entry_pathname(header),
         .type = type == AE_IFREG   ? NODE_FILE
                 : type == AE_IFDIR ? NODE_FOLDER
                                    : NODE_LINK,
-        .mode = archive_entry_perm(header),
-        .size = (uint64_t)archive_entry_size(header),
-        .target = archive_entry_symlink(header),
+        .mode = libarchive.entry_perm(header),
+        .size = (uint64_t)libarchive.entry_size(header),
+        .target = libarchive.entry_symlink(header),
     };
     return entry->name && (entry->type != NODE_LINK || (type == AE_IFLNK && entry->target)) &&
-           !archive_entry_hardlink(header) && archive_entry_xattr_count(header) == 0 &&
-           archive_entry_sparse_count(header) == 0 && hash_body(archive, &entry->digest);
+           !libarchive.entry_hardlink(header) && libarchive.entry_xattr_count(header) == 0 &&
+           libarchive.entry_sparse_count(header) == 0 && hash_body(archive, &entry->digest);
 }
 
 static bool list_members(struct tar_reader *reader, struct archive *archive, struct hasher *listing)
 {
-    if (archive_read_support_format_tar(archive) != ARCHIVE_OK ||
-        archive_read_open(archive, reader, NULL, on_input, NULL) != ARCHIVE_OK)
+    if (libarchive.read_support_format_tar(archive) != ARCHIVE_OK ||
+        libarchive.read_open(archive, reader, NULL, on_input, NULL) != ARCHIVE_OK)
         return false;
     struct archive_entry *header;
     int result;
     /* It warns of each name that is not ASCII. */
-    while ((result = archive_read_next_header(archive, &header)) == ARCHIVE_OK ||
+    while ((result = libarchive.read_next_header(archive, &header)) == ARCHIVE_OK ||
            result == ARCHIVE_WARN) {
         struct tree_entry entry;
         if (!read_member(archive, header, &entry))
             return false;
         tar_list_member(listing, entry.name, &entry, NULL);
     }
-    return result == ARCHIVE_EOF && (uint64_t)archive_filter_bytes(archive, 0) == reader->row.size;
+    return result == ARCHIVE_EOF &&
+           (uint64_t)libarchive.filter_bytes(archive, 0) == reader->row.size;
 }
 
 int tar_list(struct store *store, const struct digest *digest, struct digest *listing,
@@ -187,9 +187,11 @@ int tar_list(struct store *store, const struct digest *digest, struct digest *li
         return -1;
     /* In a UTF-8 locale libarchive normalises names. In this one it leaves their bytes alone. */
     locale_t plain = newlocale(LC_CTYPE_MASK, "C", NULL);
-    struct archive *archive = plain ? tar_new_reader() : NULL;
-    if (!archive)
+    if (!plain)
         return error_memory(err);
+    struct archive *archive = libarchive_new_reader(err);
+    if (!archive)
+        return -1;
     locale_t callers = uselocale(plain);
     struct hasher hasher;
     hasher_start(&hasher);
@@ -197,7 +199,7 @@ int tar_list(struct store *store, const struct digest *digest, struct digest *li
     bool whole = list_members(&reader, archive, &hasher);
     bool ran_short = errno == ENOMEM;
     *listing = hasher_finish(&hasher);
-    archive_read_free(archive);
+    libarchive_free(archive);
     uselocale(callers);
     freelocale(plain);
 

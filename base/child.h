@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 enum {
-    CHILD_MAX_FDS = 16,
+    CHILD_MAX_FDS = 32,
 };
 
 /* Returns 0 in the child, which is in a session of its own, in the folder "/". */

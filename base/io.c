@@ -9,6 +9,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10U
+#endif
+
 int sink_write(const struct sink *sink, const void *data, size_t size, struct error *err)
 {
     return sink && sink->write && size > 0 ? sink->write(sink->context, data, size, err) : 0;
@@ -160,4 +164,12 @@ int io_memory_file(const void *data, size_t size)
     if (fd < 0 || io_write(fd, data, size) < 0 || lseek(fd, 0, SEEK_SET) < 0)
         return -1;
     return fd_take(&fd);
+}
+
+int io_memory_program(const char *name, const void *data, size_t size)
+{
+    OWNED_FD fd = memfd_create(name, MFD_CLOEXEC | MFD_EXEC);
+    if (fd < 0 && errno == EINVAL) /* before Linux 6.3, all could be executed */
+        fd = memfd_create(name, MFD_CLOEXEC);
+    return fd < 0 || io_write(fd, data, size) < 0 ? -1 : fd_take(&fd);
 }

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "artifacts/libarchive.h"
 #include "base/disk.h"
 #include "broker/environment.h"
 #include "broker/lock.h"
@@ -27,7 +28,7 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
 {
     struct store *store = broker->store;
     struct error err;
-    if (run_check_store(broker, &err) < 0)
+    if (run_check_store(broker, &err) < 0 || libarchive_load(&err) < 0)
         note(checkup, "store", FINDING_BROKEN, "%s", err.message);
     else
         note(checkup, "store", FINDING_OK, "%s", store_path(store));

@@ -16,13 +16,19 @@
 #include "executor/spec.h"
 #include "executor/watchdog.h"
 
-/* A bubblewrap command line in the making, and the files in memory that it refers to. */
+enum {
+    MOST_COPIED_BYTES = 256 * 1024,
+    FDS_AFTER_COPIES = FITTING_FILE_COUNT + 1,
+};
+
+/* A bubblewrap command line in the making, and the open files that it refers to. */
 struct setup {
     struct buffer argv;
     struct launch launch;
     int files[CHILD_MAX_FDS];
     size_t file_count;
-    int failure; /* the first errno */
+    char init[32]; /* its path inside */
+    int failure;   /* the first errno */
 };
 
 static void setup_free(struct setup *setup)
@@ -52,11 +58,34 @@ static int hold(struct setup *setup, int file)
     return file;
 }
 
+/* Takes `file`, and returns its number in bubblewrap. */
+static struct units_text pass_on(struct setup *setup, int file)
+{
+    setup->launch.fds[setup->launch.fd_count] = hold(setup, file);
+    return units_count(setup->launch.fd_count++);
+}
+
 static void add_file(struct setup *setup, const char *mode, const char *how, const char *path,
                      const void *data, size_t size)
 {
-    setup->launch.fds[setup->launch.fd_count] = hold(setup, io_memory_file(data, size));
-    ADD(setup, "--perms", mode, how, units_count(setup->launch.fd_count++).text, path);
+    ADD(setup, "--perms", mode, how, pass_on(setup, io_memory_file(data, size)).text, path);
+}
+
+/* A small file is copied sooner than it is mounted. We may be root, so only if it is one that
+ * anyone could find and read. */
+static bool add_copy(struct setup *setup, const char *path)
+{
+    struct stat status;
+    if (setup->launch.fd_count + FDS_AFTER_COPIES >= CHILD_MAX_FDS ||
+        strrchr(path, '/') != path + strlen("/etc") || !dir_contains("/etc", path))
+        return false;
+    OWNED_FD file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
+        (status.st_mode & 0444) != 0444 || status.st_size > MOST_COPIED_BYTES ||
+        dir_has_attributes(file))
+        return false;
+    ADD(setup, "--perms", "0444", "--file", pass_on(setup, fd_take(&file)).text, path);
+    return true;
 }
 
 static void add_host_image(struct setup *setup)
@@ -71,7 +100,7 @@ static void add_host_image(struct setup *setup)
         if (readlink(path, target, sizeof target - 1) > 0 && !dir_contains("/etc", path) &&
             (dir_contains("usr", target) || dir_contains("/usr", target)))
             ADD(setup, "--symlink", target, path);
-        else
+        else if (!add_copy(setup, path))
             ADD(setup, "--ro-bind-try", path, path);
     }
     for (size_t i = 0; i < FITTING_FILE_COUNT; i++) {
@@ -97,9 +126,20 @@ static void add_image(struct setup *setup, const struct job *job)
         add_bind(setup, "--ro-bind", MOUNTS_ROOT, "/");
     else
         ADD(setup, "--ro-bind", job->root, "/");
+}
+
+/* It is run straight from memory, unless the host forbids that and bubblewrap must copy it. */
+static void add_init(struct setup *setup, const struct job *job)
+{
     size_t size;
     const void *init = fitting_init(&size);
-    add_file(setup, "0555", job->root ? "--ro-bind-data" : "--file", FITTING_INIT_PATH, init, size);
+    int program = io_memory_program("outseal-init", init, size);
+    if (program >= 0 || errno != EACCES) {
+        snprintf(setup->init, sizeof setup->init, "/proc/self/fd/%s", pass_on(setup, program).text);
+        return;
+    }
+    snprintf(setup->init, sizeof setup->init, FITTING_INIT_PATH);
+    add_file(setup, "0555", job->root ? "--ro-bind-data" : "--file", setup->init, init, size);
 }
 
 static void add_grants(struct setup *setup, const struct job *job)
@@ -121,6 +161,7 @@ static void add_container(struct setup *setup, const struct job *job)
      * for ever. The init ends the container when the broker's socket closes. */
     ADD(setup, "--as-pid-1", "--new-session");
     add_image(setup, job);
+    add_init(setup, job);
 
     ADD(setup, "--proc", "/proc", "--dev", "/dev");
     if (access("/proc/keys", F_OK) == 0) /* it lists the names of the caller's kernel keys */
@@ -135,7 +176,7 @@ static void add_container(struct setup *setup, const struct job *job)
     }
     add_grants(setup, job);
     ADD(setup, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
-    ADD(setup, "--chdir", "/outbox", "--", FITTING_INIT_PATH);
+    ADD(setup, "--chdir", "/outbox", "--", setup->init);
 }
 
 static int hold_spec(struct setup *setup, const struct job *job, const struct plan *plan)

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -16,10 +15,6 @@
 EMBED_FILE(helper_program, EMBEDDED_PROGRAM);
 
 #define HELPER_NAME "outseal-net"
-
-#ifndef MFD_EXEC
-#define MFD_EXEC 0x10U
-#endif
 
 enum {
     START_PATIENCE_MS = 30000,
@@ -42,17 +37,6 @@ static void choose_environment(struct buffer *pointers)
                 buffer_append(pointers, variable, sizeof *variable);
     }
     buffer_append(pointers, &(char *){NULL}, sizeof(char *));
-}
-
-static int hold_program(void)
-{
-    OWNED_FD file = memfd_create(HELPER_NAME, MFD_CLOEXEC | MFD_EXEC);
-    if (file < 0 && errno == EINVAL) /* before Linux 6.3, all could be executed */
-        file = memfd_create(HELPER_NAME, MFD_CLOEXEC);
-    if (file < 0 ||
-        io_write(file, helper_program, (size_t)(helper_program_end - helper_program)) < 0)
-        return -1;
-    return fd_take(&file);
 }
 
 static int hold_order(const struct egress *egress, const struct helper_order *order)
@@ -79,7 +63,8 @@ static int start(struct egress *egress, const struct helper_order *order, int bo
 {
     OWNED_BUFFER environment = {0};
     choose_environment(&environment);
-    OWNED_FD program = hold_program();
+    OWNED_FD program = io_memory_program(HELPER_NAME, helper_program,
+                                         (size_t)(helper_program_end - helper_program));
     if (program < 0 && errno == EACCES)
         return error_set(err, ERROR_REFUSED,
                          "this host runs no program from memory, as the network helper is; set "

@@ -1,5 +1,6 @@
 #include "artifacts/image/blob.h"
 
+#include "artifacts/libarchive.h"
 #include "artifacts/tar.h"
 #include "base/units.h"
 
@@ -87,7 +88,7 @@ int allowance_claim(struct allowance *allowance, uint64_t size, struct error *er
 int blob_unreadable(struct archive *archive, struct error *err)
 {
     return error_set(err, ERROR_DAMAGED, "it is cut short, or is not a tar (%s)",
-                     archive_error_string(archive) ?: "it cannot be unpacked");
+                     libarchive.error_string(archive) ?: "it cannot be unpacked");
 }
 
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
@@ -95,7 +96,7 @@ static la_ssize_t on_input(struct archive *archive, void *context, const void **
     struct unpacker *unpacker = context;
     ssize_t got = blob_take(&unpacker->left, unpacker->block, sizeof unpacker->block);
     if (got < 0)
-        archive_set_error(archive, errno, "the file cannot be read");
+        libarchive.set_error(archive, errno, "the file cannot be read");
     *data = unpacker->block;
     return got;
 }
@@ -103,16 +104,18 @@ static la_ssize_t on_input(struct archive *archive, void *context, const void **
 int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct allowance *allowance,
                   struct error *err)
 {
-    static int (*const filters[])(struct archive *) = {
-        archive_read_support_filter_gzip, archive_read_support_filter_zstd,
-        archive_read_support_filter_xz, archive_read_support_filter_bzip2};
-    struct archive *archive = unpacker->archive = tar_new_reader();
+    int (*const filters[])(struct archive *) = {
+        libarchive.read_support_filter_gzip, libarchive.read_support_filter_zstd,
+        libarchive.read_support_filter_xz, libarchive.read_support_filter_bzip2};
+    struct archive *archive = unpacker->archive = libarchive_new_reader(err);
     unpacker->left = *blob;
     unpacker->allowance = allowance;
     allowance->packed += blob->size;
     hasher_start(&unpacker->hasher);
-    if (!archive || archive_read_support_format_raw(archive) != ARCHIVE_OK ||
-        archive_read_support_format_empty(archive) != ARCHIVE_OK)
+    if (!archive)
+        return -1;
+    if (libarchive.read_support_format_raw(archive) != ARCHIVE_OK ||
+        libarchive.read_support_format_empty(archive) != ARCHIVE_OK)
         return error_memory(err);
     /* A warning here means that it would run an outside program on the bytes. */
     for (size_t i = 0; i < COUNT_OF(filters); i++)
@@ -121,13 +124,13 @@ int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct all
                              "this libarchive lacks gzip, zstd, xz or bzip2; install a full one");
 
     struct archive_entry *header;
-    int result = archive_read_open(archive, unpacker, NULL, on_input, NULL);
-    result = result ?: archive_read_next_header(archive, &header);
+    int result = libarchive.read_open(archive, unpacker, NULL, on_input, NULL);
+    result = result ?: libarchive.read_next_header(archive, &header);
     if (result != ARCHIVE_OK && result != ARCHIVE_EOF)
         return blob_unreadable(archive, err);
     unpacker->ended = result == ARCHIVE_EOF;
-    unpacker->compressed = archive_filter_count(archive) > 1;
-    if (archive_filter_count(archive) > 2)
+    unpacker->compressed = libarchive.filter_count(archive) > 1;
+    if (libarchive.filter_count(archive) > 2)
         return error_set(err, ERROR_INVALID, "it is compressed twice; unpack it once first");
     return 0;
 }
@@ -137,8 +140,8 @@ int unpacker_next(struct unpacker *unpacker, struct piece *piece, struct error *
     *piece = (struct piece){0};
     la_int64_t offset;
     int result = unpacker->ended ? ARCHIVE_EOF
-                                 : archive_read_data_block(unpacker->archive, &piece->data,
-                                                           &piece->size, &offset);
+                                 : libarchive.read_data_block(unpacker->archive, &piece->data,
+                                                              &piece->size, &offset);
     unpacker->ended = result == ARCHIVE_EOF;
     if (result != ARCHIVE_OK)
         return unpacker->ended ? 0 : blob_unreadable(unpacker->archive, err);
@@ -162,5 +165,5 @@ int unpacker_pour(struct unpacker *unpacker, const struct sink *to, struct error
 
 void unpacker_close(struct unpacker *unpacker)
 {
-    archive_read_free(TAKE(unpacker->archive));
+    libarchive_free(TAKE(unpacker->archive));
 }

@@ -1,6 +1,7 @@
 #include "artifacts/image/layer.h"
 
 #include "artifacts/image/members.h"
+#include "artifacts/libarchive.h"
 
 enum {
     /* A file system may take no more links to one file, and a checkout then writes it again. */
@@ -31,7 +32,8 @@ static int store_body(struct layer *layer, struct archive_entry *header, struct 
     OWNED_WRITER writer = {.store = layer->store};
     struct sink sink = object_sink(&writer);
     struct object object;
-    if (allowance_claim(layer->unpacker.allowance, (uint64_t)archive_entry_size(header), err) < 0 ||
+    if (allowance_claim(layer->unpacker.allowance, (uint64_t)libarchive.entry_size(header), err) <
+            0 ||
         members_pour(&layer->members, header, &sink, err) < 0 ||
         object_finish(&writer, &object, err) < 0)
         return -1;
@@ -42,8 +44,8 @@ static int store_body(struct layer *layer, struct archive_entry *header, struct 
 
 static int apply_member(struct layer *layer, struct archive_entry *header, struct error *err)
 {
-    const char *path = archive_entry_pathname(header);
-    const char *first = archive_entry_hardlink(header);
+    const char *path = libarchive.entry_pathname(header);
+    const char *first = libarchive.entry_hardlink(header);
     bool plain = rootfs_is_plain(layer->rootfs); /* where each link is a copy */
     uint64_t size;
     if (first)
@@ -52,13 +54,14 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
                    : allowance_claim(layer->unpacker.allowance,
                                      plain ? size : size / LINKS_PER_COPY, err);
 
-    struct tree_entry entry = {.type = ROOTFS_VOID, .mode = archive_entry_perm(header) & MODE_BITS};
-    switch (archive_entry_filetype(header)) {
+    struct tree_entry entry = {.type = ROOTFS_VOID,
+                               .mode = libarchive.entry_perm(header) & MODE_BITS};
+    switch (libarchive.entry_filetype(header)) {
     case AE_IFREG:
         entry.type = NODE_FILE;
         entry.mode |= MODE_FILE_FLOOR;
         entry.mtime =
-            (struct timespec){archive_entry_mtime(header), archive_entry_mtime_nsec(header)};
+            (struct timespec){libarchive.entry_mtime(header), libarchive.entry_mtime_nsec(header)};
         if (store_body(layer, header, &entry, err) < 0)
             return -1;
         break;
@@ -68,7 +71,7 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
         break;
     case AE_IFLNK:
         entry.type = NODE_LINK;
-        entry.target = archive_entry_symlink(header) ?: "";
+        entry.target = libarchive.entry_symlink(header) ?: "";
         break;
     default:
         if (plain)
@@ -91,7 +94,7 @@ int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *b
     int more;
     while ((more = members_next(&layer.members, &header, err)) > 0)
         if (apply_member(&layer, header, err) < 0)
-            return error_wrap(err, "%s", archive_entry_pathname(header));
+            return error_wrap(err, "%s", libarchive.entry_pathname(header));
     if (more < 0 || unpacker_pour(&layer.unpacker, NULL, err) < 0)
         return -1;
     *content = hasher_finish(&layer.unpacker.hasher);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "artifacts/libarchive.h"
 #include "artifacts/tar.h"
 #include "base/units.h"
 
@@ -54,11 +55,13 @@ static int unreadable(const struct members *members, struct error *err)
 
 int members_open(struct members *members, struct error *err)
 {
-    members->tar = tar_new_reader();
-    if (!members->tar || archive_read_support_format_tar(members->tar) != ARCHIVE_OK ||
-        archive_read_support_format_empty(members->tar) != ARCHIVE_OK)
+    members->tar = libarchive_new_reader(err);
+    if (!members->tar)
+        return -1;
+    if (libarchive.read_support_format_tar(members->tar) != ARCHIVE_OK ||
+        libarchive.read_support_format_empty(members->tar) != ARCHIVE_OK)
         return error_memory(err);
-    if (archive_read_open2(members->tar, members, NULL, on_input, on_skip, NULL) != ARCHIVE_OK)
+    if (libarchive.read_open2(members->tar, members, NULL, on_input, on_skip, NULL) != ARCHIVE_OK)
         return unreadable(members, err);
     members->header_from = UINT64_MAX;
     return 0;
@@ -66,7 +69,7 @@ int members_open(struct members *members, struct error *err)
 
 void members_close(struct members *members)
 {
-    archive_read_free(TAKE(members->tar));
+    libarchive_free(TAKE(members->tar));
 }
 
 /* The program sets no locale. In this one libarchive leaves a name's bytes alone, and warns of each
@@ -74,38 +77,38 @@ void members_close(struct members *members)
 int members_next(struct members *members, struct archive_entry **header, struct error *err)
 {
     struct archive *tar = members->tar;
-    if (archive_file_count(tar) > 0 && archive_read_data_skip(tar) != ARCHIVE_OK)
+    if (libarchive.file_count(tar) > 0 && libarchive.read_data_skip(tar) != ARCHIVE_OK)
         return unreadable(members, err);
     members->header_from = members->given;
-    int result = archive_read_next_header(tar, header);
+    int result = libarchive.read_next_header(tar, header);
     members->header_from = UINT64_MAX;
     if (result == ARCHIVE_EOF && !members->failed)
         return 0;
-    bool of_name = result == ARCHIVE_WARN && strstr(archive_error_string(tar) ?: "", "locale");
-    if ((result != ARCHIVE_OK && !of_name) || !archive_entry_pathname(*header))
+    bool of_name = result == ARCHIVE_WARN && strstr(libarchive.error_string(tar) ?: "", "locale");
+    if ((result != ARCHIVE_OK && !of_name) || !libarchive.entry_pathname(*header))
         return unreadable(members, err);
     return 1;
 }
 
 uint64_t members_offset(const struct members *members)
 {
-    return (uint64_t)archive_filter_bytes(members->tar, 0);
+    return (uint64_t)libarchive.filter_bytes(members->tar, 0);
 }
 
 int members_pour(struct members *members, struct archive_entry *header, const struct sink *to,
                  struct error *err)
 {
-    uint64_t left = (uint64_t)archive_entry_size(header);
+    uint64_t left = (uint64_t)libarchive.entry_size(header);
     uint64_t end = members_offset(members) + left;
     char block[sizeof zeros];
-    for (la_ssize_t got; (got = archive_read_data(members->tar, block, sizeof block)) != 0;) {
+    for (la_ssize_t got; (got = libarchive.read_data(members->tar, block, sizeof block)) != 0;) {
         if (got < 0 || (uint64_t)got > left)
             return unreadable(members, err);
         if (sink_write(to, block, (size_t)got, err) < 0)
             return -1;
         left -= (uint64_t)got;
     }
-    if (archive_entry_sparse_count(header) == 0 && end > members->given)
+    if (libarchive.entry_sparse_count(header) == 0 && end > members->given)
         return error_set(err, ERROR_DAMAGED, "it is cut short");
     /* A sparse file may end in a hole, which libarchive does not give. */
     for (size_t size; (size = left < sizeof zeros ? left : sizeof zeros) > 0; left -= size)
@@ -116,5 +119,5 @@ int members_pour(struct members *members, struct archive_entry *header, const st
 
 bool members_ended_well(const struct members *members)
 {
-    return (uint64_t)archive_read_header_position(members->tar) + TAR_BLOCK <= members->given;
+    return (uint64_t)libarchive.read_header_position(members->tar) + TAR_BLOCK <= members->given;
 }

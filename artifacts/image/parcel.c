@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "artifacts/image/members.h"
+#include "artifacts/libarchive.h"
 #include "artifacts/value.h"
 #include "base/dir.h"
 #include "base/disk.h"
@@ -97,10 +98,10 @@ static bool could_be_part(const char *path)
 /* `docker save` writes a layer that comes twice as a link to ../ID/layer.tar. */
 static json_t *describe_member(struct archive_entry *header, uint64_t offset)
 {
-    const char *link = archive_entry_hardlink(header) ?: archive_entry_symlink(header);
+    const char *link = libarchive.entry_hardlink(header) ?: libarchive.entry_symlink(header);
     if (link)
         return json_string_nocheck(could_be_part(link) ? without_dots(link) : "");
-    return json_pack("[II]", (json_int_t)offset, (json_int_t)archive_entry_size(header));
+    return json_pack("[II]", (json_int_t)offset, (json_int_t)libarchive.entry_size(header));
 }
 
 struct scan {
@@ -136,7 +137,7 @@ static int list_members(struct parcel *parcel, struct error *err)
     struct archive_entry *header;
     int more;
     while ((more = members_next(&tar, &header, err)) > 0) {
-        const char *path = without_dots(archive_entry_pathname(header));
+        const char *path = without_dots(libarchive.entry_pathname(header));
         uint64_t offset = parcel->start + members_offset(&tar);
         if (json_object_size(parcel->members) > DIR_MAX_ENTRIES)
             return dir_too_large(err);

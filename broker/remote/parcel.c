@@ -1,10 +1,9 @@
 #include "broker/remote/parcel.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
 #include <string.h>
 
+#include "artifacts/libarchive.h"
 #include "broker/remote/link.h"
 
 struct packer {
@@ -15,7 +14,7 @@ struct packer {
 
 static void packer_free(struct packer *packer)
 {
-    archive_write_free(packer->archive);
+    libarchive_free(packer->archive);
     buffer_free(&packer->path);
 }
 
@@ -26,29 +25,30 @@ static int unreadable(const struct packer *packer, struct error *err)
 
 static int unwritable(const struct packer *packer, struct error *err)
 {
-    return error_errno(err, archive_errno(packer->archive) ?: EIO, "cannot pack the upload");
+    return error_errno(err, libarchive.error_number(packer->archive) ?: EIO,
+                       "cannot pack the upload");
 }
 
 static int add_header(struct packer *packer, const struct stat *status, const char *target,
                       struct error *err)
 {
-    struct archive_entry *header = archive_entry_new();
+    struct archive_entry *header = libarchive.entry_new();
     if (!header)
         return error_memory(err);
-    archive_entry_copy_pathname(header, packer->path.data);
-    archive_entry_set_mode(header, status->st_mode & (S_IFMT | MODE_BITS));
-    archive_entry_set_size(header, S_ISREG(status->st_mode) ? status->st_size : 0);
-    archive_entry_set_mtime(header, status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
-    archive_entry_copy_symlink(header, target);
-    int result = archive_write_header(packer->archive, header);
-    archive_entry_free(header);
+    libarchive.entry_copy_pathname(header, packer->path.data);
+    libarchive.entry_set_mode(header, status->st_mode & (S_IFMT | MODE_BITS));
+    libarchive.entry_set_size(header, S_ISREG(status->st_mode) ? status->st_size : 0);
+    libarchive.entry_set_mtime(header, status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
+    libarchive.entry_copy_symlink(header, target);
+    int result = libarchive.write_header(packer->archive, header);
+    libarchive.entry_free(header);
     return result == ARCHIVE_OK ? 0 : unwritable(packer, err);
 }
 
 static int write_body(void *context, const void *data, size_t size, struct error *err)
 {
     struct packer *packer = context;
-    return archive_write_data(packer->archive, data, size) < 0 ? unwritable(packer, err) : 0;
+    return libarchive.write_data(packer->archive, data, size) < 0 ? unwritable(packer, err) : 0;
 }
 
 static int add_file(struct packer *packer, int dir, const char *name, struct error *err)
@@ -150,13 +150,13 @@ int parcel_pack(const struct buffer *items, bool follow, skip_listener *on_skip,
                 struct error *err)
 {
     OWNED_FD file = link_open_spare(err);
-    OWNED(packer_free) struct packer packer = {archive_write_new(), .on_skip = on_skip};
-    if (file < 0 || buffer_check(items, err) < 0)
+    OWNED(packer_free) struct packer packer = {.on_skip = on_skip};
+    if (file < 0 || buffer_check(items, err) < 0 || !(packer.archive = libarchive_new_writer(err)))
         return -1;
-    if (!packer.archive || archive_write_set_format_pax(packer.archive) != ARCHIVE_OK ||
-        archive_write_set_format_option(packer.archive, "pax", "hdrcharset", "BINARY") !=
+    if (libarchive.write_set_format_pax(packer.archive) != ARCHIVE_OK ||
+        libarchive.write_set_format_option(packer.archive, "pax", "hdrcharset", "BINARY") !=
             ARCHIVE_OK ||
-        archive_write_open_fd(packer.archive, file) != ARCHIVE_OK)
+        libarchive.write_open_fd(packer.archive, file) != ARCHIVE_OK)
         return error_memory(err);
     for (const char *name, *path = NULL; (name = buffer_next_item(items, path));) {
         path = buffer_next_item(items, name);
@@ -165,7 +165,7 @@ int parcel_pack(const struct buffer *items, bool follow, skip_listener *on_skip,
         if (add_operand(&packer, path, follow, err) < 0)
             return -1;
     }
-    if (archive_write_close(packer.archive) != ARCHIVE_OK)
+    if (libarchive.write_close(packer.archive) != ARCHIVE_OK)
         return unwritable(&packer, err);
     if (!(*tar = fdopen(file, "r")))
         return error_memory(err);

@@ -98,6 +98,7 @@ static void load_filter(const struct sock_filter *code, size_t size)
 static void confine(const struct init_spec *spec)
 {
     require(prctl(PR_SET_DUMPABLE, 0) == 0, "shield itself");
+    prctl(PR_SET_NAME, "outseal-init"); /* or ps would show the number of a descriptor */
     require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "give up new privileges");
     require(syscall(SYS_close_range, INIT_FD_END, INT_MAX, 0) == 0, "close descriptors");
     for (int fd = INIT_FD_CONTROL; fd < INIT_FD_END; fd++)

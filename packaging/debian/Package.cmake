@@ -25,6 +25,7 @@ set(CPACK_DEBIAN_COMPRESSION_TYPE xz)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
     "bubblewrap (>= 0.8)"
+    "libarchive13t64 | libarchive13"
     "libcurl4t64 (>= 7.85) | libcurl4 (>= 7.85)"
     "libmicrohttpd12t64 (>= 0.9.75) | libmicrohttpd12 (>= 0.9.75)"
     "libsqlite3-0 (>= 3.37)")
