@@ -2,6 +2,7 @@ add_library(outseal_artifacts STATIC
     backup.c
     bundle.c
     checkout.c
+    checkout_file.c
     checkpoint.c
     chunker.c
     clerk.c

@@ -1,46 +1,30 @@
-#include "artifacts/checkout.h"
-
 #include <fcntl.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/single_threaded.h>
 
-#include "artifacts/content.h"
+#include "artifacts/checkout_private.h"
 #include "artifacts/store_private.h"
-#include "base/disk.h"
-#include "base/task.h"
 
-/* Files in a new folder that are worth a thread, where a file counts as so many bytes more. */
 enum {
+    BATCH_ENTRIES = 256,
+    MOST_EARLY_NODE_BYTES = 32 * 1024,
+    /* What is worth a thread, where a file or a node counts as so many bytes more. */
     SHARED_BYTES = 128 * 1024,
-    BYTES_PER_FILE = 8 * 1024,
-    SHARED_FILES = 1024, /* at a time */
+    BYTES_PER_ENTRY = 8 * 1024,
 };
 
-struct walk {
-    struct checkout *job;
-    struct buffer path;
-    unsigned depth;
-
-    int top;
-    struct digest_set originals; /* of twins */
-    struct buffer places;        /* for each, a struct original */
-    struct buffer paths;
-
-    struct store *stores[TASK_MAX_HANDS]; /* for other threads */
-};
-
-/* What is in an entry's place. */
-struct found {
+/* An entry's place on disk, and what has been done for it ahead of its turn. */
+struct spot {
+    const struct tree_entry *entry;
     struct stat status; /* a mode of 0 stands for nothing there */
-    const struct survey *below;
-    bool written; /* just now, as the entry says */
-    bool unheard; /* by the store's watcher, as another thread did that */
+    bool ready;         /* the file is written, or the node loaded */
+    size_t hand;
+    struct tree node;
 };
 
-struct original {
-    size_t path; /* where it starts in `paths` */
-    ino_t inode;
+struct batch {
+    struct walk *walk;
+    int dir;
+    struct buffer spots;
 };
 
 static void walk_free(struct walk *walk)
@@ -53,219 +37,43 @@ static void walk_free(struct walk *walk)
         store_close(walk->stores[i]);
 }
 
-static int unwritable(const struct walk *walk, struct error *err)
+static void batch_free(struct batch *batch)
 {
-    return error_errno(err, errno, "cannot write %s", walk->path.size ? walk->path.data : ".");
+    BUFFER_EACH (struct spot, spot, &batch->spots)
+        tree_free(&spot->node);
+    buffer_free(&batch->spots);
 }
 
-static bool has_right_owner(const struct walk *walk, const struct stat *status)
+static int fill(struct walk *walk, int dir, const struct survey *survey, const struct tree *tree,
+                struct error *err);
+
+static int place_folder(struct walk *walk, int dir, struct spot *spot, const struct survey *survey,
+                        struct error *err)
 {
-    uid_t owner = walk->job->owner;
-    return owner == CHECKOUT_SAME_OWNER ? status->st_uid == geteuid()
-                                        : status->st_uid == owner && status->st_gid == owner;
-}
-
-static int set_owner(const struct walk *walk, int dir, const char *name)
-{
-    uid_t owner = walk->job->owner;
-    if (owner == CHECKOUT_SAME_OWNER)
-        return 0;
-    return fchownat(dir, name, owner, owner, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH);
-}
-
-static bool file_is_current(const struct walk *walk, int dir, const struct tree_entry *entry,
-                            const struct stat *status)
-{
-    if (status->st_mode != (S_IFREG | entry->mode) ||
-        (status->st_nlink != 1 && !walk->job->links_twins) || !has_right_owner(walk, status) ||
-        (uint64_t)status->st_size != entry->size || status->st_mtim.tv_sec != entry->mtime.tv_sec ||
-        status->st_mtim.tv_nsec != entry->mtime.tv_nsec)
-        return false;
-
-    struct digest digest;
-    if (walk->job->known && index_find(walk->job->known, status, &digest))
-        return digest_equal(&digest, &entry->digest);
-    struct error ignored;
-    OWNED_FD file = openat(dir, entry->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    return file >= 0 && !dir_has_attributes(file) && digest_of_file(file, &digest, &ignored) == 0 &&
-           digest_equal(&digest, &entry->digest);
-}
-
-struct body {
-    int file;
-    uint64_t size;
-    bool has_holes;
-};
-
-/* A run of zeros becomes a hole, so that a sparse file does not fill the disk on its way back. */
-static int write_body(void *context, const void *data, size_t size, struct error *err)
-{
-    struct body *body = context;
-    const char *bytes = data;
-    bool hole = size >= 4096 && bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
-    body->size += size;
-    body->has_holes |= hole;
-    if (hole ? lseek(body->file, (off_t)size, SEEK_CUR) < 0 : io_write(body->file, data, size) < 0)
-        return error_errno(err, errno, "cannot write");
-    return 0;
-}
-
-/* A child that another thread forks meanwhile has the file open for writing too, until its exec,
- * and so long the file cannot be run. A lock is shared by such copies, and outlasts them all. */
-static int close_everywhere(const struct walk *walk, int dir, const char *name, int file)
-{
-    bool shared = !walk->job->never_forks && !__libc_single_threaded && flock(file, LOCK_EX) == 0;
-    if (close(file) < 0)
-        return -1;
-    OWNED_FD again = shared ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (again >= 0 && flock(again, LOCK_SH) == 0)
-        flock(again, LOCK_UN);
-    return 0;
-}
-
-static int write_file(const struct walk *walk, struct store *store, int dir,
-                      const struct tree_entry *entry, struct stat *status, struct error *err)
-{
-    if (walk->job->keeps_reserve && disk_require(dir, entry->size, &(struct disk){0}, err) < 0)
-        return -1;
-    OWNED_FD file = openat(dir, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file < 0)
-        return unwritable(walk, err);
-    struct body body = {.file = file};
-    if (object_read(store, &entry->digest, &(struct sink){write_body, &body}, err) < 0)
-        return error_wrap(err, "%s", walk->path.data);
-    if (body.size != entry->size)
-        return content_damaged(&entry->digest, "its size is not the one in the state", err);
-
-    struct timespec times[] = {{.tv_nsec = UTIME_NOW}, entry->mtime};
-    if ((body.has_holes && ftruncate(file, (off_t)body.size) < 0) ||
-        set_owner(walk, file, "") < 0 || fchmod(file, entry->mode) < 0 ||
-        futimens(file, times) < 0 || fstat(file, status) < 0 ||
-        close_everywhere(walk, dir, entry->name, fd_take(&file)) < 0)
-        return unwritable(walk, err);
-    return 0;
-}
-
-/* Where the first file like this one is to be found, which has no inode until there is one. */
-static struct original *find_original(struct walk *walk, const struct tree_entry *entry,
-                                      struct error *err)
-{
-    int64_t facts[] = {entry->mode, entry->mtime.tv_sec, entry->mtime.tv_nsec};
-    struct digest of_facts = digest_of(facts, sizeof facts);
-    struct digest key = digest_pair(&entry->digest, &of_facts);
-    int fresh = digest_set_add(&walk->originals, &key, err);
-    if (fresh > 0)
-        buffer_append(&walk->places, &(struct original){0}, sizeof(struct original));
-    if (fresh < 0 || buffer_check(&walk->places, err) < 0)
-        return NULL;
-    return (struct original *)walk->places.data + digest_set_find(&walk->originals, &key);
-}
-
-/* It may fail for want of links, or for the length of a path. The file is then written anew. */
-static bool link_twin(const struct walk *walk, const struct original *original, int dir,
-                      const char *name, struct stat *found)
-{
-    if (found->st_mode && found->st_ino == original->inode)
-        return true;
-    if (found->st_mode && dir_remove(dir, name) == 0)
-        found->st_mode = 0;
-    return linkat(walk->top, walk->paths.data + original->path, dir, name, 0) == 0;
-}
-
-static int place_file(struct walk *walk, int dir, const struct tree_entry *entry,
-                      struct stat *found, bool written, struct error *err)
-{
-    struct original *original = NULL;
-    if (walk->job->links_twins && entry->size > 0 && !(original = find_original(walk, entry, err)))
-        return -1;
-    if (original && original->inode && link_twin(walk, original, dir, entry->name, found))
-        return 0;
-    if (!written && (!found->st_mode || !file_is_current(walk, dir, entry, found))) {
-        if (found->st_mode && dir_remove(dir, entry->name) < 0)
-            return unwritable(walk, err);
-        if (write_file(walk, walk->job->store, dir, entry, found, err) < 0)
-            return -1;
-    }
-    if (walk->job->seen)
-        index_add(walk->job->seen, found, &entry->digest);
-    walk->job->usage.bytes += entry->size;
-    if (original) {
-        *original = (struct original){walk->paths.size, found->st_ino};
-        buffer_append_item(&walk->paths, walk->path.data);
-    }
-    return buffer_check(&walk->paths, err);
-}
-
-/* ".." after a name is refused: the name may be a link, and then text says nothing of where ".."
- * leads. With ".." at the front only, no chain of links that pass can leave the top. */
-bool checkout_link_is_safe(const char *target, unsigned depth)
-{
-    if (target[0] == '/')
-        return false;
-    for (const char *at = target; *at; at += strspn(at, "/")) {
-        size_t size = strcspn(at, "/");
-        if (size == 2 && strncmp(at, "..", 2) == 0) {
-            if (depth == 0)
-                return false;
-            depth--;
-        } else if (size != 1 || at[0] != '.') {
-            depth = 0;
-        }
-        at += size;
-    }
-    return true;
-}
-
-static bool link_is_current(const struct walk *walk, int dir, const struct tree_entry *entry,
-                            const struct stat *status)
-{
-    char target[PATH_MAX];
-    size_t size = strlen(entry->target);
-    return S_ISLNK(status->st_mode) && status->st_nlink == 1 && has_right_owner(walk, status) &&
-           readlinkat(dir, entry->name, target, sizeof target) == (ssize_t)size &&
-           memcmp(target, entry->target, size) == 0;
-}
-
-static int place_link(struct walk *walk, int dir, const struct tree_entry *entry,
-                      const struct stat *found, struct error *err)
-{
-    if (walk->job->unsafe && !checkout_link_is_safe(entry->target, walk->depth - 1)) {
-        skipped_add(walk->job->unsafe, walk->path.data, "unsafe_link");
-        return 0;
-    }
-    walk->job->usage.bytes += strlen(entry->target);
-    if (link_is_current(walk, dir, entry, found))
-        return utimensat(dir, entry->name, NULL, AT_SYMLINK_NOFOLLOW) < 0 ? unwritable(walk, err)
-                                                                          : 0;
-    if ((found->st_mode && dir_remove(dir, entry->name) < 0) ||
-        symlinkat(entry->target, dir, entry->name) < 0 || set_owner(walk, dir, entry->name) < 0)
-        return unwritable(walk, err);
-    return 0;
-}
-
-static int fill_from_node(struct walk *walk, int dir, const struct survey *survey,
-                          const struct digest *node, struct error *err);
-
-static int place_folder(struct walk *walk, int dir, const struct tree_entry *entry,
-                        const struct stat *found, const struct survey *survey, struct error *err)
-{
-    bool reused = S_ISDIR(found->st_mode) && has_right_owner(walk, found);
-    if (!reused && ((found->st_mode && dir_remove(dir, entry->name) < 0) ||
-                    mkdirat(dir, entry->name, 0700) < 0 || set_owner(walk, dir, entry->name) < 0))
-        return unwritable(walk, err);
+    const struct tree_entry *entry = spot->entry;
+    const struct stat *found = &spot->status;
+    bool reused = S_ISDIR(found->st_mode) && walk_has_right_owner(walk, found);
+    if (!reused &&
+        ((found->st_mode && dir_remove(dir, entry->name) < 0) ||
+         mkdirat(dir, entry->name, 0700) < 0 || walk_set_owner(walk, dir, entry->name) < 0))
+        return walk_unwritable(walk, err);
 
     /* Attributes go first, or a default ACL would spread to what is made inside. */
     struct stat status;
     OWNED_FD folder = dir_open_forced(dir, entry->name, S_IRWXU, &status);
     if (folder < 0 || (reused && dir_drop_attributes(folder) < 0))
-        return unwritable(walk, err);
-    if (fill_from_node(walk, folder, reused ? survey : NULL, &entry->digest, err) < 0)
+        return walk_unwritable(walk, err);
+    if ((!spot->ready && tree_load(walk->job->store, &entry->digest, &spot->node, err) < 0) ||
+        fill(walk, folder, reused ? survey : NULL, &spot->node, err) < 0)
         return -1;
+    tree_free(&spot->node);
     /* A folder's times are not state, so a reused one gets those of a new one. */
     if (((status.st_mode | S_IRWXU) != (S_IFDIR | entry->mode) &&
          fchmod(folder, entry->mode) < 0) ||
         (reused && futimens(folder, NULL) < 0))
-        return unwritable(walk, err);
+        return walk_unwritable(walk, err);
+    if (walk->job->seen && fstat(folder, &status) == 0)
+        index_add(walk->job->seen, &status, &entry->digest);
     return 0;
 }
 
@@ -276,97 +84,109 @@ static bool has_room(const struct walk *walk, size_t entries)
            walk->depth <= DIR_MAX_DEPTH + 1;
 }
 
-static int place(struct walk *walk, int dir, const struct tree_entry *entry, struct found *found,
+static int place(struct walk *walk, int dir, const struct survey *survey, struct spot *spot,
                  struct error *err)
 {
+    const struct tree_entry *entry = spot->entry;
     if (buffer_check(&walk->path, err) < 0)
         return -1;
     if (!has_room(walk, 1))
         return dir_too_large(err);
     walk->job->usage.entries++;
-    if (entry->type == NODE_FILE)
-        return place_file(walk, dir, entry, &found->status, found->written, err);
+    if (entry->type == NODE_FOLDER)
+        return place_folder(walk, dir, spot, survey_below(survey, entry->name), err);
     if (entry->type == NODE_LINK)
-        return place_link(walk, dir, entry, &found->status, err);
-    return place_folder(walk, dir, entry, &found->status, found->below, err);
+        return walk_place_link(walk, dir, entry, &spot->status, err);
+    if (!spot->ready)
+        return walk_place_file(walk, dir, entry, &spot->status, err);
+    if (spot->hand > 0) /* its store had no watcher */
+        store_tick(walk->job->store, entry->size);
+    walk_count_file(walk, entry, &spot->status);
+    return 0;
 }
 
-/* Goes through what the folder holds beside its node, and removes what that lacks. */
-static int refill(struct walk *walk, int dir, const struct survey *survey,
-                  const struct dir_names *list, const struct tree *tree, struct error *err)
+static bool can_be_early(const struct spot *spot)
 {
-    for (size_t i = 0, j = 0; i < tree->count || j < list->count;) {
-        int order = i == tree->count   ? 1
-                    : j == list->count ? -1
-                                       : strcmp(tree->entries[i].name, list->names[j]);
-        const char *name = order > 0 ? list->names[j] : tree->entries[i].name;
-        size_t mark = buffer_push_name(&walk->path, name);
-        struct found found = {0};
-        if (order > 0 ? dir_remove(dir, name) < 0
-                      : order == 0 && survey_stat(survey, j, dir, name, &found.status) < 0)
-            return unwritable(walk, err);
-        if (S_ISDIR(found.status.st_mode))
-            found.below = survey_below(survey, name);
-        if (order <= 0 && place(walk, dir, &tree->entries[i++], &found, err) < 0)
+    return spot->entry->type == NODE_FOLDER ||
+           (spot->entry->type == NODE_FILE && !spot->status.st_mode);
+}
+
+/* What fails here is tried again in its turn, which says why. */
+static void work_ahead(void *context, size_t number, size_t hand)
+{
+    const struct batch *batch = context;
+    struct walk *walk = batch->walk;
+    struct spot *spot = (struct spot *)batch->spots.data + number;
+    const struct tree_entry *entry = spot->entry;
+    struct error ignored;
+    if (!can_be_early(spot) ||
+        (hand > 0 && !walk->stores[hand] &&
+         store_open_twin(walk->job->store, &walk->stores[hand], &ignored) < 0))
+        return;
+    struct store *store = hand > 0 ? walk->stores[hand] : walk->job->store;
+    spot->hand = hand;
+    if (entry->type == NODE_FOLDER) {
+        spot->ready = object_load(store, &entry->digest, MOST_EARLY_NODE_BYTES, &spot->node.bytes,
+                                  &ignored) == 0 &&
+                      tree_parse(&spot->node, &ignored) == 0;
+        if (!spot->ready)
+            tree_free(&spot->node);
+    } else {
+        spot->ready = walk_write_file(walk, store, batch->dir, entry, &spot->status, &ignored) == 0;
+        if (!spot->ready) /* something to remove, if it is there */
+            spot->status = (struct stat){.st_mode = S_IFIFO};
+    }
+}
+
+static void share_work(struct batch *batch)
+{
+    const struct checkout *job = batch->walk->job;
+    size_t count = batch->spots.size / sizeof(struct spot);
+    uint64_t bytes = 0;
+    BUFFER_EACH (const struct spot, spot, &batch->spots)
+        bytes += can_be_early(spot) ? spot->entry->size + BYTES_PER_ENTRY : 0;
+    if (bytes >= SHARED_BYTES && has_room(batch->walk, count) && !job->links_twins &&
+        !job->keeps_reserve && !job->store->pack)
+        task_share(count, work_ahead, batch);
+}
+
+/* `list` has what the folder held, and `*listed` is how far into it the walk has come. */
+static int fill_batch(struct walk *walk, int dir, const struct survey *survey,
+                      const struct dir_names *list, size_t *listed,
+                      const struct tree_entry *entries, size_t count, struct error *err)
+{
+    OWNED(batch_free) struct batch batch = {walk, .dir = dir};
+    for (size_t i = 0; i < count; i++) {
+        struct spot spot = {.entry = &entries[i]};
+        int order = 1;
+        while (*listed < list->count && (order = strcmp(list->names[*listed], entries[i].name)) < 0)
+            ++*listed;
+        if (order == 0 && survey_stat(survey, (*listed)++, dir, entries[i].name, &spot.status) < 0)
+            return walk_unwritable(walk, err);
+        buffer_append(&batch.spots, &spot, sizeof spot);
+    }
+    if (buffer_check(&batch.spots, err) < 0)
+        return -1;
+    share_work(&batch);
+    BUFFER_EACH (struct spot, spot, &batch.spots) {
+        size_t mark = buffer_push_name(&walk->path, spot->entry->name);
+        if (place(walk, dir, survey, spot, err) < 0)
             return -1;
-        j += order >= 0;
         buffer_truncate(&walk->path, mark);
     }
     return 0;
 }
 
-struct ahead {
-    struct walk *walk;
-    int dir;
-    const struct tree_entry *entries;
-    struct found *found;
-};
-
-/* A file that fails here is tried again in its turn, which says why. */
-static void write_ahead(void *context, size_t number, size_t hand)
+static int remove_strays(const struct walk *walk, int dir, const struct dir_names *list,
+                         const struct tree *tree, struct error *err)
 {
-    const struct ahead *ahead = context;
-    struct walk *walk = ahead->walk;
-    const struct tree_entry *entry = &ahead->entries[number];
-    struct found *found = &ahead->found[number];
-    struct error ignored;
-    if (entry->type != NODE_FILE ||
-        (hand > 0 && !walk->stores[hand] &&
-         store_open_twin(walk->job->store, &walk->stores[hand], &ignored) < 0))
-        return;
-    found->written = write_file(walk, hand > 0 ? walk->stores[hand] : walk->job->store, ahead->dir,
-                                entry, &found->status, &ignored) == 0;
-    found->unheard = found->written && hand > 0;
-    if (!found->written)
-        found->status = (struct stat){.st_mode = S_IFIFO}; /* something to remove, if it is there */
-}
-
-static bool is_worth_sharing(const struct walk *walk, const struct tree_entry *entries,
-                             size_t count)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes += entries[i].type == NODE_FILE ? entries[i].size + BYTES_PER_FILE : 0;
-    const struct checkout *job = walk->job;
-    return bytes >= SHARED_BYTES && has_room(walk, count) && !job->links_twins &&
-           !job->keeps_reserve && !job->store->pack;
-}
-
-static int fill_new(struct walk *walk, int dir, const struct tree_entry *entries, size_t count,
-                    struct error *err)
-{
-    OWNED_MEMORY struct found *found = calloc(count, sizeof *found);
-    if (!found)
-        return error_memory(err);
-    if (is_worth_sharing(walk, entries, count))
-        task_share(count, write_ahead, &(struct ahead){walk, dir, entries, found});
-    for (size_t i = 0; i < count; i++) {
-        size_t mark = buffer_push_name(&walk->path, entries[i].name);
-        if (found[i].unheard)
-            store_tick(walk->job->store, entries[i].size);
-        if (place(walk, dir, &entries[i], &found[i], err) < 0)
-            return -1;
-        buffer_truncate(&walk->path, mark);
+    for (size_t i = 0, j = 0; i < list->count; i++) {
+        int order = 1;
+        while (j < tree->count && (order = strcmp(tree->entries[j].name, list->names[i])) < 0)
+            j++;
+        j += order == 0;
+        if (order != 0 && dir_remove(dir, list->names[i]) < 0)
+            return walk_unwritable(walk, err);
     }
     return 0;
 }
@@ -378,32 +198,26 @@ static int fill(struct walk *walk, int dir, const struct survey *survey, const s
     const struct dir_names *list = survey_names(survey) ?: &own;
     if (list == &own && dir_list(dir, &own, err) < 0)
         return error_wrap(err, "%s", walk->path.size ? walk->path.data : ".");
+    if (remove_strays(walk, dir, list, tree, err) < 0)
+        return -1;
 
     walk->depth++;
-    if (list->count > 0 && refill(walk, dir, survey, list, tree, err) < 0)
-        return -1;
-    for (size_t at = 0; list->count == 0 && at < tree->count; at += SHARED_FILES) {
-        size_t left = tree->count - at;
-        if (fill_new(walk, dir, tree->entries + at, left < SHARED_FILES ? left : SHARED_FILES,
-                     err) < 0)
+    for (size_t at = 0, listed = 0; at < tree->count; at += BATCH_ENTRIES) {
+        size_t count = tree->count - at < BATCH_ENTRIES ? tree->count - at : BATCH_ENTRIES;
+        if (fill_batch(walk, dir, survey, list, &listed, tree->entries + at, count, err) < 0)
             return -1;
     }
     walk->depth--;
     return 0;
 }
 
-static int fill_from_node(struct walk *walk, int dir, const struct survey *survey,
-                          const struct digest *node, struct error *err)
-{
-    OWNED_TREE tree = {0};
-    return tree_load(walk->job->store, node, &tree, err) < 0 ? -1
-                                                             : fill(walk, dir, survey, &tree, err);
-}
-
 int checkout_tree(struct checkout *checkout, const struct digest *root, int dir, struct error *err)
 {
     OWNED(walk_free) struct walk walk = {checkout, .top = dir};
-    return fill_from_node(&walk, dir, checkout->survey, root, err);
+    OWNED_TREE tree = {0};
+    if (tree_load(checkout->store, root, &tree, err) < 0)
+        return -1;
+    return fill(&walk, dir, checkout->survey, &tree, err);
 }
 
 int checkout_entry(struct checkout *checkout, const struct tree_entry *entry, int dir,

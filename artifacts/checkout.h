@@ -15,8 +15,8 @@
 struct checkout {
     struct store *store;
     uid_t owner;                 /* user and group of all that is made, or CHECKOUT_SAME_OWNER */
-    const struct index *known;   /* optional: spares reading the files that it lists */
-    struct index *seen;          /* optional: gets a record of every file */
+    struct index *known;         /* optional: spares reading the files that it lists */
+    struct index *seen;          /* optional: gets a record of every file and folder */
     const struct survey *survey; /* optional: of the folder, as it is */
     struct skipped *unsafe;      /* if set, links that may lead outside go here and are not made */
     /* For a folder that nothing will write to: files that are the same in all but name become hard

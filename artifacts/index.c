@@ -41,13 +41,22 @@ size_t index_count(const struct index *index)
     return index->records.size / sizeof(struct record);
 }
 
+static const struct record *record_at(const struct index *index, size_t place)
+{
+    return (const struct record *)index->records.data + place;
+}
+
+static bool is_same_file(const struct record *a, const struct record *b)
+{
+    return memcmp(a, b, offsetof(struct record, digest)) == 0;
+}
+
 /* The slot that has the record, or else the free one where it belongs. */
 static uint32_t *find_slot(const struct index *index, const struct record *wanted)
 {
-    const struct record *records = (const struct record *)index->records.data;
     for (uint64_t at = (wanted->inode * UINT64_C(0x9e3779b97f4a7c15)) >> 32;; at++) {
         uint32_t *slot = &index->slots[at & index->mask];
-        if (!*slot || memcmp(&records[*slot - 1], wanted, offsetof(struct record, digest)) == 0)
+        if (!*slot || is_same_file(record_at(index, *slot - 1), wanted))
             return slot;
     }
 }
@@ -57,7 +66,6 @@ static void make_table(struct index *index)
     size_t capacity = 64;
     while (capacity < 2 * index_count(index))
         capacity *= 2;
-    free(index->slots);
     index->slots = calloc(capacity, sizeof *index->slots);
     index->mask = capacity - 1;
     uint32_t number = 0;
@@ -97,16 +105,23 @@ void index_settle(struct index *index, int dir)
         if (records[i].ctime_ns < nanoseconds(clock.st_ctim))
             records[kept++] = records[i];
     buffer_truncate(&index->records, kept * sizeof *records);
-    make_table(index);
 }
 
-bool index_find(const struct index *index, const struct stat *status, struct digest *digest)
+/* Each walk meets the files in nearly the order of the last, so the table is seldom needed. */
+bool index_find(struct index *index, const struct stat *status, struct digest *digest)
 {
     struct record wanted = record_of(status);
-    uint32_t number = index->slots ? *find_slot(index, &wanted) : 0;
-    if (number)
-        *digest = ((const struct record *)index->records.data)[number - 1].digest;
-    return number;
+    size_t number = index->found + 1;
+    if (number > index_count(index) || !is_same_file(record_at(index, number - 1), &wanted)) {
+        if (!index->slots && index->records.size > 0)
+            make_table(index);
+        number = index->slots ? *find_slot(index, &wanted) : 0;
+    }
+    if (number == 0)
+        return false;
+    index->found = number;
+    *digest = record_at(index, number - 1)->digest;
+    return true;
 }
 
 struct checksum {
@@ -142,14 +157,13 @@ void index_load(struct index *index, int dir, const char *name)
     struct stat status;
     struct checksum sum;
     struct error ignored;
-    size_t limit = DIR_MAX_ENTRIES * sizeof(struct record) + sizeof sum;
+    size_t limit = (DIR_MAX_ENTRIES + 1) * sizeof(struct record) + sizeof sum;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode) &&
         io_read_file(dir, name, limit, records, &ignored) == 0 && records->size > sizeof sum) {
         size_t size = records->size - sizeof sum;
         if (checksum(records->data, size, &sum) &&
             memcmp(records->data + size, &sum, sizeof sum) == 0) {
             buffer_truncate(records, size);
-            make_table(index);
             return;
         }
     }

@@ -6,7 +6,8 @@
  *    have been given the same one;
  *  - the file system is one where every way of writing is known to move ctime;
  *  - the host has not rebooted, since the files were never synced.
- * An index is only a short cut. An empty one is always correct. */
+ * A folder's record has the digest of its node. It vouches for which file has which name, and no
+ * more. An index is only a short cut. An empty one is always correct. */
 #pragma once
 
 #include <sys/stat.h>
@@ -17,6 +18,7 @@ struct index {
     struct buffer records;
     uint32_t *slots; /* a hash table of their numbers, from 1; or NULL */
     size_t mask;
+    size_t found; /* the number of the last that was */
 };
 
 #define OWNED_INDEX OWNED(index_free) struct index
@@ -27,7 +29,7 @@ void index_add(struct index *index, const struct stat *status, const struct dige
 /* Makes the added records ready for look-up. Nothing may be writing to their files. `dir` is a
  * folder on their file system, whose times are used to read its clock. */
 void index_settle(struct index *index, int dir);
-bool index_find(const struct index *index, const struct stat *status, struct digest *digest);
+bool index_find(struct index *index, const struct stat *status, struct digest *digest);
 
 /* A failure of either just leaves the next index empty. */
 void index_save(const struct index *index, int dir, const char *name);

@@ -163,6 +163,35 @@ static int scan_link(struct walk *walk, const struct found *found, struct tree_i
     return same || foresee(walk, &item->entry, err) == 0 ? 1 : -1;
 }
 
+/* Whether a folder has only files, and it and they are all known. Its node is then the one that was
+ * checked out. */
+static bool is_untouched(struct walk *walk, const struct folder *folder, const struct stat *status,
+                         struct digest *node)
+{
+    struct scan *job = walk->job;
+    const struct dir_names *list = survey_names(folder->survey);
+    if (!list || walk->screens)
+        return false;
+    size_t mark = job->seen->records.size;
+    uint64_t bytes = 0;
+    size_t known = 0;
+    for (struct stat file; known < list->count; known++) {
+        if (survey_stat(folder->survey, known, folder->dir, list->names[known], &file) < 0 ||
+            !S_ISREG(file.st_mode) || !index_find(job->known, &file, node))
+            break;
+        index_add(job->seen, &file, node);
+        bytes += (uint64_t)file.st_size;
+    }
+    if (known < list->count || !index_find(job->known, status, node) || !folder->before ||
+        !digest_equal(node, folder->before)) {
+        buffer_truncate(&job->seen->records, mark);
+        return false;
+    }
+    job->usage.bytes += bytes;
+    job->usage.entries += known;
+    return true;
+}
+
 static int scan_contents(struct walk *walk, struct folder *folder, struct digest *digest,
                          struct error *err);
 
@@ -195,6 +224,8 @@ static int scan_folder(struct walk *walk, const struct found *found, struct tree
         return scan_contents(walk, &folder, &entry->digest, err) < 0 ? -1 : 1;
     if (was_there && before->mode != entry->mode && foresee(walk, entry, err) < 0)
         return -1;
+    if (is_untouched(walk, &folder, &status, &entry->digest))
+        return 1;
     walk->parents[walk->depth++] = entry;
     if (scan_contents(walk, &folder, &entry->digest, err) < 0)
         return -1;
@@ -328,13 +359,6 @@ static int scan_contents(struct walk *walk, struct folder *folder, struct digest
                          walk->path.data, DIR_MAX_DEPTH);
     if (build_node(walk, folder, list, err) < 0)
         return -1;
-
-    /* Most folders of a large outbox hold only files that are known, and are as they were. */
-    if (folder->before) {
-        *digest = digest_of(folder->node.data, folder->node.size);
-        if (digest_equal(digest, folder->before))
-            return 0;
-    }
     return tree_save(walk->job->store, &folder->node, digest, err);
 }
 

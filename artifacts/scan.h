@@ -14,9 +14,9 @@ struct scan {
 
     /* The rest is for an outbox. */
     const struct survey *survey;
-    const struct index *known;   /* files that are not read */
+    struct index *known;         /* files that are not read */
     struct index *seen;          /* gets a record of every file that is now as the state says */
-    const struct screen *screen; /* its parent state must be held, and have been read whole */
+    const struct screen *screen; /* its parent state is held, and is what was checked out */
     struct dir_usage usage;      /* the result: what the state holds */
 };
 

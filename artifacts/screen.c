@@ -25,7 +25,7 @@ static bool is_unchanged(const struct suspect *suspect, const struct digest *dig
 }
 
 static int screen_file(const struct screen *screen, const struct suspect *suspect,
-                       const struct index *known, struct error *err)
+                       struct index *known, struct error *err)
 {
     struct digest digest;
     if (index_find(known, suspect->status, &digest) && is_unchanged(suspect, &digest))
@@ -43,8 +43,8 @@ static int screen_file(const struct screen *screen, const struct suspect *suspec
                  : reading.masker.found && !is_unchanged(suspect, &digest);
 }
 
-int screen_entry(const struct screen *screen, const struct suspect *suspect,
-                 const struct index *known, struct error *err)
+int screen_entry(const struct screen *screen, const struct suspect *suspect, struct index *known,
+                 struct error *err)
 {
     const struct tree_entry *before = suspect->before;
     if (!before && mask_finds(screen->secrets, suspect->path))

@@ -19,5 +19,5 @@ struct suspect {
 };
 
 /* Returns 1 if its path, content or target has a secret that the parent's did not have already. */
-int screen_entry(const struct screen *screen, const struct suspect *suspect,
-                 const struct index *known, struct error *err);
+int screen_entry(const struct screen *screen, const struct suspect *suspect, struct index *known,
+                 struct error *err);
