@@ -147,7 +147,7 @@ static void share_work(struct batch *batch)
         bytes += can_be_early(spot) ? spot->entry->size + BYTES_PER_ENTRY : 0;
     if (bytes >= SHARED_BYTES && has_room(batch->walk, count) && !job->links_twins &&
         !job->keeps_reserve && !job->store->pack)
-        task_share(count, work_ahead, batch);
+        threads_share(count, work_ahead, batch);
 }
 
 /* `list` has what the folder held, and `*listed` is how far into it the walk has come. */

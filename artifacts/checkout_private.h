@@ -3,13 +3,13 @@
 #pragma once
 
 #include "artifacts/checkout.h"
-#include "base/task.h"
+#include "base/threads.h"
 
 struct walk {
     struct checkout *job;
     struct buffer path;
     unsigned depth;
-    struct store *stores[TASK_MAX_HANDS]; /* for other threads */
+    struct store *stores[THREADS_MAX_HANDS]; /* for other threads */
 
     int top;
     struct digest_set originals; /* of twins */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "artifacts/store_private.h"
-#include "base/task.h"
+#include "base/threads.h"
 
 enum {
     BATCH_BYTES = 4 * 1024 * 1024,
@@ -20,14 +20,14 @@ struct batch {
     struct buffer blobs;
 };
 
-/* While the task runs, it has all of this but `gathered`. */
+/* While the thread runs, it has all of this but `gathered`. */
 struct clerk {
     struct batch gathered;
-    struct task task;
+    struct thread thread;
 
     struct store *store;
     struct batch taken;
-    struct squeezer squeezers[TASK_MAX_HANDS];
+    struct squeezer squeezers[THREADS_MAX_HANDS];
     _Atomic bool ran_short;
     bool failed;
     struct error failure;
@@ -54,7 +54,7 @@ void clerk_close(struct clerk *clerk)
 {
     if (!clerk)
         return;
-    task_join(&clerk->task);
+    thread_join(&clerk->thread);
     store_close(clerk->store);
     batch_free(&clerk->gathered);
     batch_free(&clerk->taken);
@@ -100,7 +100,7 @@ static int file_batch(struct clerk *clerk, struct error *err)
 {
     if (db_transaction(clerk->store->db, DB_SNAPSHOT, sift, clerk, err) < 0)
         return -1;
-    task_share(clerk->taken.items.size / sizeof(struct item), compress_in_place, clerk);
+    threads_share(clerk->taken.items.size / sizeof(struct item), compress_in_place, clerk);
     if (clerk->ran_short)
         return error_memory(err);
     BUFFER_EACH (const struct item, item, &clerk->taken.items)
@@ -119,7 +119,7 @@ static void *work(void *context)
 
 static int await(struct clerk *clerk, struct error *err)
 {
-    task_join(&clerk->task);
+    thread_join(&clerk->thread);
     if (!clerk->failed)
         return 0;
     *err = clerk->failure;
@@ -142,7 +142,7 @@ static int hand_over(struct clerk *clerk, struct error *err)
     clerk->gathered = spent;
     buffer_truncate(&clerk->gathered.items, 0);
     buffer_truncate(&clerk->gathered.blobs, 0);
-    if (task_start(&clerk->task, work, clerk) != 0)
+    if (thread_start(&clerk->thread, work, clerk) != 0)
         work(clerk);
     return 0;
 }

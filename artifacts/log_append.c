@@ -16,26 +16,37 @@ struct log_end {
     struct merkle_peaks peaks;
 };
 
-static int read_last(struct log_end *end, uint64_t position, struct entry *last, struct error *err)
+static int open_last(struct log_end *end, const struct receipt *receipt,
+                     const struct digest *digest, uint64_t position, struct entry *last,
+                     struct error *err)
 {
     struct store *store = end->store;
-    OWNED_RECEIPT receipt = {0};
-    struct digest digest = {0};
-    if (log_find_at(store, position, &digest, err) < 0 ||
-        log_fetch(store, &digest, last, &receipt, err) < 0)
-        return error_wrap(err, "the log's last entry");
-    if (!public_key_is(key_public(end->key), &receipt.signer))
+    if (!public_key_is(key_public(end->key), &receipt->signer))
         return error_set(err, ERROR_REFUSED,
                          "%s/signing.key is not the key that signed this store; put its own back",
                          store->path);
-    if (receipt_open_as(&receipt, &(struct keyring){key_public(end->key), 1}, &digest, last, err) <
-        0)
+    if (receipt_open_as(receipt, &(struct keyring){key_public(end->key), 1}, digest, last, err) < 0)
         return error_wrap(err, "the log's last entry");
     if (last->log_index != position || strcmp(last->origin, store->origin) != 0)
         return error_set(err, ERROR_DAMAGED,
                          "store.db was edited: %s is not at its signed place in the log",
                          last->self.id);
     return 0;
+}
+
+/* Of all that open_last looks at. */
+static struct digest fingerprint(const struct log_end *end, const struct receipt *receipt,
+                                 const struct digest *digest, uint64_t position)
+{
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add(&hasher, key_public(end->key), sizeof(struct public_key));
+    hasher_add(&hasher, digest, sizeof *digest);
+    hasher_add(&hasher, &position, sizeof position);
+    hasher_add(&hasher, &receipt->signature, sizeof receipt->signature);
+    hasher_add(&hasher, receipt->signer.text, strlen(receipt->signer.text) + 1);
+    hasher_add(&hasher, buffer_text(&receipt->statement), receipt->statement.size);
+    return hasher_finish(&hasher);
 }
 
 /* The row of peaks only saves reading every leaf, which is done if the row does not add up. */
@@ -72,10 +83,24 @@ static int find_end(void *context, struct error *err)
     if (size == 0)
         return 0;
     OWNED_ENTRY last = {0};
-    if (read_last(end, size - 1, &last, err) < 0 || read_peaks(end, &last, err) < 0)
-        return -1;
-    struct digest leaf = entry_leaf(&last.self.digest);
-    merkle_peaks_add(&end->peaks, &leaf);
+    OWNED_RECEIPT receipt = {0};
+    struct digest digest = {0};
+    if (log_find_at(store, size - 1, &digest, err) < 0 ||
+        log_fetch(store, &digest, &last, &receipt, err) < 0)
+        return error_wrap(err, "the log's last entry");
+
+    /* A run looks here more than once, and the very same bytes need no second check. */
+    struct digest bytes = fingerprint(end, &receipt, &digest, size - 1);
+    if (!digest_equal(&bytes, &store->checked_end.bytes)) {
+        if (open_last(end, &receipt, &digest, size - 1, &last, err) < 0 ||
+            read_peaks(end, &last, err) < 0)
+            return -1;
+        struct digest leaf = entry_leaf(&digest);
+        merkle_peaks_add(&end->peaks, &leaf);
+        store->checked_end.bytes = bytes;
+        store->checked_end.peaks = end->peaks;
+    }
+    end->peaks = store->checked_end.peaks;
     return 0;
 }
 

@@ -6,7 +6,7 @@
 #include "artifacts/content.h"
 #include "artifacts/pack.h"
 #include "artifacts/store_private.h"
-#include "base/task.h"
+#include "base/threads.h"
 
 enum {
     /* Each list is a thousandth of what it lists, so no real object has more levels. */
@@ -71,7 +71,7 @@ static int cut_chunks(struct object_writer *writer, size_t keep, struct error *e
         hasher_start(&writer->whole);
     }
     struct passes passes = {writer, .keep = keep};
-    task_share(3, make_pass, &passes);
+    threads_share(3, make_pass, &passes);
     for (size_t i = 0; i < COUNT_OF(passes.results); i++) {
         if (passes.results[i] < 0) {
             *err = passes.errors[i];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "artifacts/db.h"
+#include "artifacts/merkle.h"
 #include "artifacts/squeeze.h"
 #include "artifacts/store.h"
 
@@ -16,6 +17,11 @@ struct store {
     struct db *db;
     struct signing_key *key;
     struct pack *pack; /* if it is set, content comes from there, and there is nothing else */
+
+    struct {
+        struct digest bytes;
+        struct merkle_peaks peaks;
+    } checked_end; /* of the log */
 
     /* Content that waits for the next staging transaction. */
     struct buffer staged;

@@ -13,8 +13,8 @@ add_library(outseal_base STATIC
     mask.c
     mount_table.c
     survey.c
-    task.c
     text.c
+    threads.c
     units.c)
 target_link_libraries(outseal_base PUBLIC outseal_flags PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(outseal_base PRIVATE ${libcurl_INCLUDE_DIRS}) # loaded, and not linked

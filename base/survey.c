@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "base/task.h"
+#include "base/threads.h"
 
 enum {
     LEAST_ENTRIES = 1000,
@@ -106,10 +106,10 @@ static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowan
         return NULL;
 
     struct visit visit = {allowance, dir, depth, survey, .folders = folders};
-    task_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &visit);
+    threads_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &visit);
     if (depth <
-        DIR_MAX_DEPTH / TASK_MAX_HANDS) /* all hands hold no more descriptors than one walk */
-        task_share(visit.folder_count, descend, &visit);
+        DIR_MAX_DEPTH / THREADS_MAX_HANDS) /* all hands hold no more descriptors than one walk */
+        threads_share(visit.folder_count, descend, &visit);
     return TAKE(survey);
 }
 

@@ -36,8 +36,7 @@ def start(setting: Setting) -> str | None:
     if len(os.fsencode(folder / "x/containerd/containerd.sock.ttrpc")) > MAX_SOCKET_PATH:
         return "the path of the scratch folder is too long for a daemon's sockets"
     _start_daemon(folder, setting.cleanup)
-    _write_image(folder / "image.tar")
-    output("docker", "import", folder / "image.tar", IMAGE)
+    output("docker", "import", image_tar(setting), IMAGE)
     return None
 
 
@@ -89,8 +88,10 @@ def _remove_cgroups(cgroup: str) -> None:
                 os.rmdir(path)
 
 
-def _write_image(path: Path) -> None:
+@functools.cache
+def image_tar(setting: Setting) -> Path:
     """The mtimes are kept, or Python would not trust its compiled modules."""
+    path = setting.new_folder("image") / "root.tar"
     library = standard_library()
     programs = [str(host_python()), "/bin/sh", "/usr/bin/timeout", "/usr/bin/true"]
     modules = [str(module) for module in library.glob("lib-dynload/*.so")]
@@ -99,6 +100,8 @@ def _write_image(path: Path) -> None:
     with tarfile.open(path, "w", dereference=True) as tar:
         for name in sorted({*programs, *loaded, *sources}):
             tar.add(name)
-        link = tarfile.TarInfo("usr/bin/python")
-        link.type, link.linkname = tarfile.SYMTYPE, str(host_python())
-        tar.addfile(link)
+        for name in "python", "python3":
+            link = tarfile.TarInfo(f"usr/bin/{name}")
+            link.type, link.linkname = tarfile.SYMTYPE, str(host_python())
+            tar.addfile(link)
+    return path

@@ -1,4 +1,7 @@
-"""The workload `python`: one block of code, through each of AutoGen's executors."""
+"""The workload `python`: one block of code, through each of AutoGen's executors.
+
+Both get the same image, since what is installed beside a Python decides how soon it starts.
+"""
 
 import asyncio
 import contextlib
@@ -65,7 +68,9 @@ def _measure(setting: Setting) -> list[Figure]:
             return step(executor, start=True)
 
     with contextlib.closing(loop), contextlib.ExitStack() as cleanup:
-        ours = cleanup.enter_context(OutsealCodeExecutor("c", store=store.path))
+        output(*store.command("image", "import", docker.IMAGE, docker.image_tar(setting)))
+        ours = cleanup.enter_context(OutsealCodeExecutor("c", store=store.path, image=docker.IMAGE))
+        on_host = cleanup.enter_context(OutsealCodeExecutor("host", store=store.path))
         if not no_docker:
             reused = cleanup.enter_context(in_docker())
             loop.run_until_complete(reused.start())
@@ -73,6 +78,7 @@ def _measure(setting: Setting) -> list[Figure]:
             Contender(NAMES[0], lambda: step(ours)),
             Contender(NAMES[1], lambda: step(reused), missing=no_docker),
             Contender(NAMES[2], fresh, slow=True, missing=no_docker),
+            Contender("Outseal with the host's Python and packages", lambda: step(on_host)),
         ]
         setting.settle()
         figures = take_turns(contenders, setting.scale.python_steps, setting.slow_peers, WARM_UPS)

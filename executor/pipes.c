@@ -54,7 +54,7 @@ int pipes_start(struct pipes *pipes, struct error *err)
         struct pump *pump = &pipes->pumps[i];
         fd_close(&pipes->inner[i]);
         if (pump->from >= 0 && failure == 0)
-            failure = task_start(&pump->task, run_pump, pump);
+            failure = thread_start(&pump->thread, run_pump, pump);
     }
     return failure
                ? error_errno(err, failure, "cannot start a thread (out of memory or of processes)")
@@ -66,7 +66,7 @@ void pipes_close(struct pipes *pipes)
     for (size_t i = 0; i < 3; i++) {
         struct pump *pump = &pipes->pumps[i];
         fd_close(&pipes->inner[i]);
-        task_join(&pump->task);
+        thread_join(&pump->thread);
         fd_close(&pump->from);
         fd_close(&pump->to);
     }

@@ -2,7 +2,7 @@
  * slows the command down and never the watchdog. */
 #pragma once
 
-#include "base/task.h"
+#include "base/threads.h"
 #include "executor/engine.h"
 
 struct pipes {
@@ -11,7 +11,7 @@ struct pipes {
         int from;
         int to; /* for stdin; the other two have a sink */
         const struct sink *sink;
-        struct task task;
+        struct thread thread;
     } pumps[3];
 };
 

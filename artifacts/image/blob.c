@@ -104,9 +104,6 @@ static la_ssize_t on_input(struct archive *archive, void *context, const void **
 int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct allowance *allowance,
                   struct error *err)
 {
-    int (*const filters[])(struct archive *) = {
-        libarchive.read_support_filter_gzip, libarchive.read_support_filter_zstd,
-        libarchive.read_support_filter_xz, libarchive.read_support_filter_bzip2};
     struct archive *archive = unpacker->archive = libarchive_new_reader(err);
     unpacker->left = *blob;
     unpacker->allowance = allowance;
@@ -117,6 +114,9 @@ int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct all
     if (libarchive.read_support_format_raw(archive) != ARCHIVE_OK ||
         libarchive.read_support_format_empty(archive) != ARCHIVE_OK)
         return error_memory(err);
+    int (*const filters[])(struct archive *) = {
+        libarchive.read_support_filter_gzip, libarchive.read_support_filter_zstd,
+        libarchive.read_support_filter_xz, libarchive.read_support_filter_bzip2};
     /* A warning here means that it would run an outside program on the bytes. */
     for (size_t i = 0; i < COUNT_OF(filters); i++)
         if (filters[i](archive) != ARCHIVE_OK)

@@ -1,26 +1,26 @@
-#include "base/task.h"
+#include "base/threads.h"
 
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 
-int task_start(struct task *task, void *(*work)(void *), void *context)
+int thread_start(struct thread *thread, void *(*work)(void *), void *context)
 {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&task->thread, NULL, work, context);
+    int failure = pthread_create(&thread->id, NULL, work, context);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    task->running = failure == 0;
+    thread->running = failure == 0;
     return failure;
 }
 
-void task_join(struct task *task)
+void thread_join(struct thread *thread)
 {
-    if (task->running)
-        pthread_join(task->thread, NULL);
-    task->running = false;
+    if (thread->running)
+        pthread_join(thread->id, NULL);
+    thread->running = false;
 }
 
 static atomic_int spare_cores;
@@ -41,7 +41,7 @@ static bool take_core(void)
 }
 
 struct share {
-    task_item *work;
+    threads_item *work;
     void *context;
     size_t count;
     atomic_size_t next;
@@ -65,18 +65,18 @@ static void *help(void *context)
     return NULL;
 }
 
-void task_share(size_t count, task_item *work, void *context)
+void threads_share(size_t count, threads_item *work, void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (count == 0)
         return;
     pthread_once(&once, count_cores);
     struct share share = {work, context, count, .next = 1, .hands = 1, .busy = 1};
-    struct task helpers[TASK_MAX_HANDS - 1];
+    struct thread helpers[THREADS_MAX_HANDS - 1];
     size_t started = 0;
-    for (; started < TASK_MAX_HANDS - 1 && started + 1 < count && take_core(); started++) {
+    for (; started < THREADS_MAX_HANDS - 1 && started + 1 < count && take_core(); started++) {
         share.busy++;
-        if (task_start(&helpers[started], help, &share) != 0) {
+        if (thread_start(&helpers[started], help, &share) != 0) {
             share.busy--;
             spare_cores++;
             break;
@@ -85,5 +85,5 @@ void task_share(size_t count, task_item *work, void *context)
     work(context, 0, 0);
     work_through(&share, 0);
     while (started > 0)
-        task_join(&helpers[--started]);
+        thread_join(&helpers[--started]);
 }
