@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from formats import state_digest
 from harness import LONG, MIB, helpers
 from island import stall
 from mcp_client import Session, cancel_a_run, leave_in_the_middle
@@ -27,6 +28,16 @@ def test_the_three_pipes_of_a_run(solo):
     for _ in range(ROUNDS):
         result = solo.call("run", "-q", *flags, "--", "sh", "-c", script, feed=fed)
         assert result.stdout == fed + b"***\n" and result.stderr.startswith(fed + b"***\n")
+
+
+def test_storing_surveying_and_restoring_in_bulk(solo):
+    files = "for d in $(seq 20); do mkdir $d; seq ${d}000 ${d}060 | split -l1 - $d/; done"
+    solo.sh(f"{files}; seq 2000000 >text; head -c {10 * MIB} /dev/urandom >noise")
+    for _ in range(ROUNDS):
+        run = solo.sh("echo more >>1/aa; echo more >>noise")
+    solo.call("get", "c", "out")
+    assert state_digest(solo.home / "out") == run["state"]
+    assert solo.json("put", "copy", "out/.")["state"] == run["state"]
 
 
 def test_a_server_with_all_kinds_of_request_at_once(serve, solo):

@@ -38,6 +38,7 @@ COMMANDS = {
     "first use": ["channels"],
     "run": ["run", "-c", "c", "-i", "in=new/f", "-e", "WORD=said", "--", "sh", "-ec", SCRIPT],
     "put": ["put", "c", "new", "--json"],
+    "bulk put": ["put", "c", "bulk"],
     "import": ["import", "bundle.tar"],
     "prune": ["prune", "c"],
     "gc": ["gc", "--drop-cache", "--quiet"],
@@ -50,7 +51,7 @@ def make_template(box):
     its own, and content that nothing uses."""
     box.host(
         "mkdir d new; seq 200 >old; echo gone >d/gone; ln -s gone d/link; seq 400 >new/f;"
-        "ln -s f new/é; seq 9000 >passing"
+        "ln -s f new/é; seq 9000 >passing; yes $(seq 9000) | head -c 1500000 >bulk"
     )
     make_bundle(box, "new")
     box.call("key", "trust", "far.pem")
