@@ -98,7 +98,7 @@ static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowan
         return NULL;
     }
     size_t count = survey->list.count;
-    if ((*allowance -= (long)count) < 0)
+    if (atomic_fetch_sub(allowance, (long)count) < (long)count)
         return NULL;
     OWNED_MEMORY size_t *folders = calloc(count + 1, sizeof *folders);
     survey->sightings = calloc(count + 1, sizeof *survey->sightings);

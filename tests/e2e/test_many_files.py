@@ -24,7 +24,9 @@ TRICKS = [
     "mv $PWD $PWD.moved",
     "rm f*",
 ]
-ALL_TRICKS = "".join(f"(cd d{number}; {trick}; touch -d @1 .)\n" for number, trick in enumerate(TRICKS))
+ALL_TRICKS = "".join(
+    f"(cd d{number}; {trick}; touch -d @1 .)\n" for number, trick in enumerate(TRICKS)
+)
 SHOW = "find . -mindepth 1 -printf '%p %y %m\\n' -type f -printf '%n %T@\\n' | sort; cat d*/f*"
 
 
@@ -48,7 +50,9 @@ for d in range({FOLDERS}):
 @pytest.fixture
 def warm(crowded):
     """The channel c, as `source` is, with every file known."""
-    crowded.call(*(["reset", "c", "base"] if len(crowded.json("channels")) > 1 else ["fork", "base", "c"]))
+    crowded.call(
+        *(["reset", "c", "base"] if len(crowded.json("channels")) > 1 else ["fork", "base", "c"])
+    )
     crowded.sh("sleep 0.02")
     return crowded
 
@@ -72,7 +76,9 @@ def test_every_edit_of_the_cache_is_undone(warm):
 
 def test_what_is_locked_away_or_cannot_be_kept_is_met_as_in_a_small_outbox(warm):
     mark = "python3 -c \"import os; os.setxattr('d4/f1', 'user.a', b''); os.setxattr('d5', 'user.a', b'')\""
-    run = warm.sh(f"echo x >>d0/f1; echo x >>d1/f1; chmod 0 d0; chmod 400 d1; chmod 0 d2/f1; mkfifo d3/p; {mark}")
+    run = warm.sh(
+        f"echo x >>d0/f1; echo x >>d1/f1; chmod 0 d0; chmod 400 d1; chmod 0 d2/f1; mkfifo d3/p; {mark}"
+    )
     changed = {change["path"] for change in run["changes"]}
     assert changed == {"d0", "d0/f1", "d1", "d1/f1", "d2/f1"}
     assert [each["path"] for each in run["skipped"]] == ["d3/p", "d4/f1", "d5"]
@@ -80,7 +86,11 @@ def test_what_is_locked_away_or_cannot_be_kept_is_met_as_in_a_small_outbox(warm)
 
 
 def test_the_last_count_misses_nothing(warm):
-    for script in "truncate -s 2M d9/f9", "truncate -s 2M d9/f9; chmod 0 d9", "truncate -s 2M /tmp/f":
+    for script in (
+        "truncate -s 2M d9/f9",
+        "truncate -s 2M d9/f9; chmod 0 d9",
+        "truncate -s 2M /tmp/f",
+    ):
         assert warm.sh(script, "--outbox-size=1M", code=137)["status"] == "outbox_limit"
 
 
