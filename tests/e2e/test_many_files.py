@@ -75,10 +75,9 @@ def test_every_edit_of_the_cache_is_undone(warm):
 
 
 def test_what_is_locked_away_or_cannot_be_kept_is_met_as_in_a_small_outbox(warm):
-    mark = "python3 -c \"import os; os.setxattr('d4/f1', 'user.a', b''); os.setxattr('d5', 'user.a', b'')\""
-    run = warm.sh(
-        f"echo x >>d0/f1; echo x >>d1/f1; chmod 0 d0; chmod 400 d1; chmod 0 d2/f1; mkfifo d3/p; {mark}"
-    )
+    mark = "import os; os.setxattr('d4/f1', 'user.a', b''); os.setxattr('d5', 'user.a', b'')"
+    lock = "echo x >>d0/f1; echo x >>d1/f1; chmod 0 d0; chmod 400 d1; chmod 0 d2/f1"
+    run = warm.sh(f'{lock}; mkfifo d3/p; python3 -c "{mark}"')
     changed = {change["path"] for change in run["changes"]}
     assert changed == {"d0", "d0/f1", "d1", "d1/f1", "d2/f1"}
     assert [each["path"] for each in run["skipped"]] == ["d3/p", "d4/f1", "d5"]
