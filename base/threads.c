@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "base/owned.h"
+
 int thread_start(struct thread *thread, void *(*work)(void *), void *context)
 {
     sigset_t all;
@@ -44,16 +46,41 @@ struct share {
     threads_item *work;
     void *context;
     size_t count;
+    struct share *outer; /* the call on the same thread that this one is nested in */
     atomic_size_t next;
     atomic_size_t hands; /* that have begun */
     atomic_int busy;
+    struct thread helpers[THREADS_MAX_HANDS - 1];
+    size_t started;
 };
 
-/* The last hand to finish leaves its core to the caller, whichever hand that is. */
-static void work_through(struct share *share, size_t hand)
+static _Thread_local struct share *innermost;
+
+static void *help(void *context);
+
+/* Spare cores go to the outermost call that has items left, since those are the largest. */
+static void recruit(struct share *share)
 {
-    for (size_t item; (item = share->next++) < share->count;)
+    if (!share || spare_cores <= 0)
+        return;
+    recruit(share->outer);
+    while (share->started < COUNT_OF(share->helpers) &&
+           share->next + (share->started + 1 - share->hands) < share->count && take_core()) {
+        share->busy++;
+        if (thread_start(&share->helpers[share->started++], help, share) != 0) {
+            share->busy--;
+            spare_cores++;
+        }
+    }
+}
+
+/* The last hand to finish leaves its core to the caller, whichever hand that is. */
+static void work_through(struct share *share, size_t hand, size_t item)
+{
+    for (; item < share->count; item = share->next++) {
+        recruit(innermost);
         share->work(share->context, item, hand);
+    }
     if (--share->busy > 0)
         spare_cores++;
 }
@@ -61,29 +88,19 @@ static void work_through(struct share *share, size_t hand)
 static void *help(void *context)
 {
     struct share *share = context;
-    work_through(share, share->hands++);
+    size_t item = share->next++;
+    work_through(share, share->hands++, item);
     return NULL;
 }
 
 void threads_share(size_t count, threads_item *work, void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (count == 0)
-        return;
     pthread_once(&once, count_cores);
-    struct share share = {work, context, count, .next = 1, .hands = 1, .busy = 1};
-    struct thread helpers[THREADS_MAX_HANDS - 1];
-    size_t started = 0;
-    for (; started < THREADS_MAX_HANDS - 1 && started + 1 < count && take_core(); started++) {
-        share.busy++;
-        if (thread_start(&helpers[started], help, &share) != 0) {
-            share.busy--;
-            spare_cores++;
-            break;
-        }
-    }
-    work(context, 0, 0);
-    work_through(&share, 0);
-    while (started > 0)
-        thread_join(&helpers[--started]);
+    struct share share = {work, context, count, innermost, .next = 1, .hands = 1, .busy = 1};
+    innermost = &share;
+    work_through(&share, 0, 0);
+    innermost = share.outer;
+    while (share.started > 0)
+        thread_join(&share.helpers[--share.started]);
 }

@@ -23,6 +23,6 @@ enum {
 typedef void threads_item(void *context, size_t item, size_t hand);
 
 /* Does `count` items, the first on this thread, and the rest on as many cores as no other call has
- * taken. So calls may nest, and with no thread to be had the work is only slower. A thread costs
- * about 0.1 ms. */
+ * taken, or gives up meanwhile. So calls may nest, and with no thread to be had the work is only
+ * slower. A thread costs about 0.1 ms. */
 void threads_share(size_t count, threads_item *work, void *context);

@@ -2,12 +2,14 @@
 #include "tests/unit/fixture.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 #include "artifacts/chunker.h"
 #include "artifacts/content.h"
 #include "artifacts/scan.h"
 #include "artifacts/squeeze.h"
+#include "base/clock.h"
 #include "base/threads.h"
 
 enum {
@@ -47,6 +49,41 @@ static void shared_work_is_done_once_and_may_nest(void **state)
 {
     for (int round = 0; round < 20; round++)
         assert_true(shares_rightly(true));
+}
+
+struct relay {
+    atomic_bool begun;
+    atomic_bool helped;
+};
+
+static void wait_for_help(void *context, size_t item, size_t hand)
+{
+    struct relay *relay = context;
+    relay->begun = true;
+    if (hand > 0)
+        relay->helped = true;
+    if (!relay->helped)
+        clock_sleep_ms(10);
+}
+
+/* The second item holds a core until the first has begun its own work. */
+static void run_leg(void *context, size_t item, size_t hand)
+{
+    struct relay *relay = context;
+    if (item == 0)
+        threads_share(500, wait_for_help, relay);
+    while (!relay->begun)
+        clock_sleep_ms(1);
+}
+
+static void a_core_that_comes_free_joins_work_under_way(void **state)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0 || CPU_COUNT(&allowed) < 2)
+        skip();
+    struct relay relay = {0};
+    threads_share(2, run_leg, &relay);
+    assert_true(relay.helped);
 }
 
 static void what_follows_noise_is_still_compressed(void **state)
@@ -242,6 +279,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shared_work_is_done_once_and_may_nest),
+        cmocka_unit_test(a_core_that_comes_free_joins_work_under_way),
         cmocka_unit_test(what_follows_noise_is_still_compressed),
         STORE_TEST(bulk_can_be_read_at_once_and_heals),
         STORE_TEST(a_failure_of_bulk_lasts_until_it_is_discarded),
