@@ -10,21 +10,28 @@ enum {
     /* What is worth a thread, where a file or a node counts as so many bytes more. */
     SHARED_BYTES = 128 * 1024,
     BYTES_PER_ENTRY = 8 * 1024,
+    MOST_SHARED_DEPTH = 16, /* each such level takes more of the stack */
 };
 
 /* An entry's place on disk, and what has been done for it ahead of its turn. */
 struct spot {
     const struct tree_entry *entry;
     struct stat status; /* a mode of 0 stands for nothing there */
-    bool ready;         /* the file is written, or the node loaded */
+    struct tree node;   /* of a folder that is there */
+
+    bool made; /* it was not there, and now is, with all beneath it */
     size_t hand;
-    struct tree node;
+    struct dir_usage usage;
+    struct index seen;
+    struct skipped unsafe;
 };
 
 struct batch {
     struct walk *walk;
     int dir;
     struct buffer spots;
+    struct error *err;
+    atomic_bool failed;
 };
 
 static void walk_free(struct walk *walk)
@@ -39,8 +46,11 @@ static void walk_free(struct walk *walk)
 
 static void batch_free(struct batch *batch)
 {
-    BUFFER_EACH (struct spot, spot, &batch->spots)
+    BUFFER_EACH (struct spot, spot, &batch->spots) {
         tree_free(&spot->node);
+        index_free(&spot->seen);
+        skipped_free(&spot->unsafe);
+    }
     buffer_free(&batch->spots);
 }
 
@@ -63,7 +73,8 @@ static int place_folder(struct walk *walk, int dir, struct spot *spot, const str
     OWNED_FD folder = dir_open_forced(dir, entry->name, S_IRWXU, &status);
     if (folder < 0 || (reused && dir_drop_attributes(folder) < 0))
         return walk_unwritable(walk, err);
-    if ((!spot->ready && tree_load(walk->job->store, &entry->digest, &spot->node, err) < 0) ||
+    if ((!spot->node.bytes.data &&
+         tree_load(walk->job->store, &entry->digest, &spot->node, err) < 0) ||
         fill(walk, folder, reused ? survey : NULL, &spot->node, err) < 0)
         return -1;
     tree_free(&spot->node);
@@ -77,77 +88,96 @@ static int place_folder(struct walk *walk, int dir, struct spot *spot, const str
     return 0;
 }
 
-/* An inbox holds whole states, one level down. */
-static bool has_room(const struct walk *walk, size_t entries)
-{
-    return walk->job->usage.entries + entries <= DIR_MAX_ENTRIES + 1 &&
-           walk->depth <= DIR_MAX_DEPTH + 1;
-}
-
 static int place(struct walk *walk, int dir, const struct survey *survey, struct spot *spot,
                  struct error *err)
 {
     const struct tree_entry *entry = spot->entry;
+    size_t mark = buffer_push_name(&walk->path, entry->name);
     if (buffer_check(&walk->path, err) < 0)
         return -1;
-    if (!has_room(walk, 1))
+    /* An inbox holds whole states, one level down. */
+    if ((*walk->entries)++ > DIR_MAX_ENTRIES || walk->depth > DIR_MAX_DEPTH + 1)
         return dir_too_large(err);
     walk->job->usage.entries++;
-    if (entry->type == NODE_FOLDER)
-        return place_folder(walk, dir, spot, survey_below(survey, entry->name), err);
-    if (entry->type == NODE_LINK)
-        return walk_place_link(walk, dir, entry, &spot->status, err);
-    if (!spot->ready)
-        return walk_place_file(walk, dir, entry, &spot->status, err);
+    int result = entry->type == NODE_FOLDER
+                     ? place_folder(walk, dir, spot, survey_below(survey, entry->name), err)
+                 : entry->type == NODE_LINK ? walk_place_link(walk, dir, entry, &spot->status, err)
+                                            : walk_place_file(walk, dir, entry, &spot->status, err);
+    buffer_truncate(&walk->path, mark);
+    return result;
+}
+
+/* By a walk of its own, whose findings wait in the spot. */
+static void make_ahead(struct batch *batch, struct store *store, struct spot *spot)
+{
+    const struct walk *walk = batch->walk;
+    struct checkout job = {store, walk->job->owner, .seen = walk->job->seen ? &spot->seen : NULL,
+                           .unsafe = walk->job->unsafe ? &spot->unsafe : NULL,
+                           .never_forks = walk->job->never_forks};
+    OWNED(walk_free) struct walk branch = {&job, walk->entries, .depth = walk->depth};
+    buffer_append(&branch.path, walk->path.data, walk->path.size);
+    struct error failure;
+    spot->made = place(&branch, batch->dir, NULL, spot, &failure) == 0;
+    spot->usage = job.usage;
+    if (!spot->made && !atomic_exchange(&batch->failed, true))
+        *batch->err = failure;
+}
+
+static void take_over(struct checkout *job, const struct spot *spot)
+{
     if (spot->hand > 0) /* its store had no watcher */
-        store_tick(walk->job->store, entry->size);
-    walk_count_file(walk, entry, &spot->status);
-    return 0;
+        store_tick(job->store, spot->usage.bytes);
+    job->usage.bytes += spot->usage.bytes;
+    job->usage.entries += spot->usage.entries;
+    if (job->seen)
+        index_append(job->seen, &spot->seen);
+    if (job->unsafe)
+        skipped_append(job->unsafe, &spot->unsafe);
+}
+
+/* A node that is large or bad is left for its turn. */
+static void load_ahead(struct store *store, struct spot *spot)
+{
+    struct error ignored;
+    if (object_load(store, &spot->entry->digest, MOST_EARLY_NODE_BYTES, &spot->node.bytes,
+                    &ignored) < 0 ||
+        tree_parse(&spot->node, &ignored) < 0)
+        tree_free(&spot->node);
 }
 
 static bool can_be_early(const struct spot *spot)
 {
-    return spot->entry->type == NODE_FOLDER ||
-           (spot->entry->type == NODE_FILE && !spot->status.st_mode);
+    return spot->entry->type == NODE_FOLDER || !spot->status.st_mode;
 }
 
-/* What fails here is tried again in its turn, which says why. */
 static void work_ahead(void *context, size_t number, size_t hand)
 {
-    const struct batch *batch = context;
+    struct batch *batch = context;
     struct walk *walk = batch->walk;
     struct spot *spot = (struct spot *)batch->spots.data + number;
-    const struct tree_entry *entry = spot->entry;
     struct error ignored;
-    if (!can_be_early(spot) ||
+    if (!can_be_early(spot) || batch->failed ||
         (hand > 0 && !walk->stores[hand] &&
          store_open_twin(walk->job->store, &walk->stores[hand], &ignored) < 0))
         return;
     struct store *store = hand > 0 ? walk->stores[hand] : walk->job->store;
     spot->hand = hand;
-    if (entry->type == NODE_FOLDER) {
-        spot->ready = object_load(store, &entry->digest, MOST_EARLY_NODE_BYTES, &spot->node.bytes,
-                                  &ignored) == 0 &&
-                      tree_parse(&spot->node, &ignored) == 0;
-        if (!spot->ready)
-            tree_free(&spot->node);
-    } else {
-        spot->ready = walk_write_file(walk, store, batch->dir, entry, &spot->status, &ignored) == 0;
-        if (!spot->ready) /* something to remove, if it is there */
-            spot->status = (struct stat){.st_mode = S_IFIFO};
-    }
+    if (spot->status.st_mode)
+        load_ahead(store, spot);
+    else
+        make_ahead(batch, store, spot);
 }
 
-static void share_work(struct batch *batch)
+static int share_work(struct batch *batch)
 {
     const struct checkout *job = batch->walk->job;
-    size_t count = batch->spots.size / sizeof(struct spot);
     uint64_t bytes = 0;
     BUFFER_EACH (const struct spot, spot, &batch->spots)
         bytes += can_be_early(spot) ? spot->entry->size + BYTES_PER_ENTRY : 0;
-    if (bytes >= SHARED_BYTES && has_room(batch->walk, count) && !job->links_twins &&
+    if (bytes >= SHARED_BYTES && batch->walk->depth <= MOST_SHARED_DEPTH && !job->links_twins &&
         !job->keeps_reserve && !job->store->pack)
-        threads_share(count, work_ahead, batch);
+        threads_share(batch->spots.size / sizeof(struct spot), work_ahead, batch);
+    return batch->failed ? -1 : 0;
 }
 
 /* `list` has what the folder held, and `*listed` is how far into it the walk has come. */
@@ -155,7 +185,7 @@ static int fill_batch(struct walk *walk, int dir, const struct survey *survey,
                       const struct dir_names *list, size_t *listed,
                       const struct tree_entry *entries, size_t count, struct error *err)
 {
-    OWNED(batch_free) struct batch batch = {walk, .dir = dir};
+    OWNED(batch_free) struct batch batch = {walk, dir, .err = err};
     for (size_t i = 0; i < count; i++) {
         struct spot spot = {.entry = &entries[i]};
         int order = 1;
@@ -165,14 +195,13 @@ static int fill_batch(struct walk *walk, int dir, const struct survey *survey,
             return walk_unwritable(walk, err);
         buffer_append(&batch.spots, &spot, sizeof spot);
     }
-    if (buffer_check(&batch.spots, err) < 0)
+    if (buffer_check(&batch.spots, err) < 0 || share_work(&batch) < 0)
         return -1;
-    share_work(&batch);
     BUFFER_EACH (struct spot, spot, &batch.spots) {
-        size_t mark = buffer_push_name(&walk->path, spot->entry->name);
-        if (place(walk, dir, survey, spot, err) < 0)
+        if (spot->made)
+            take_over(walk->job, spot);
+        else if (place(walk, dir, survey, spot, err) < 0)
             return -1;
-        buffer_truncate(&walk->path, mark);
     }
     return 0;
 }
@@ -213,7 +242,8 @@ static int fill(struct walk *walk, int dir, const struct survey *survey, const s
 
 int checkout_tree(struct checkout *checkout, const struct digest *root, int dir, struct error *err)
 {
-    OWNED(walk_free) struct walk walk = {checkout, .top = dir};
+    atomic_uint_least64_t entries = checkout->usage.entries;
+    OWNED(walk_free) struct walk walk = {checkout, &entries, .top = dir};
     OWNED_TREE tree = {0};
     if (tree_load(checkout->store, root, &tree, err) < 0)
         return -1;
@@ -223,7 +253,8 @@ int checkout_tree(struct checkout *checkout, const struct digest *root, int dir,
 int checkout_entry(struct checkout *checkout, const struct tree_entry *entry, int dir,
                    struct error *err)
 {
-    OWNED(walk_free) struct walk walk = {checkout, .top = dir};
+    atomic_uint_least64_t entries = checkout->usage.entries;
+    OWNED(walk_free) struct walk walk = {checkout, &entries, .top = dir};
     struct tree_entry only = *entry;
     return fill(&walk, dir, NULL, &(struct tree){.entries = &only, .count = 1}, err);
 }

@@ -82,8 +82,8 @@ static int close_everywhere(const struct walk *walk, int dir, const char *name, 
     return 0;
 }
 
-int walk_write_file(const struct walk *walk, struct store *store, int dir,
-                    const struct tree_entry *entry, struct stat *status, struct error *err)
+static int write_file(const struct walk *walk, int dir, const struct tree_entry *entry,
+                      struct stat *status, struct error *err)
 {
     if (walk->job->keeps_reserve && disk_require(dir, entry->size, &(struct disk){0}, err) < 0)
         return -1;
@@ -91,7 +91,7 @@ int walk_write_file(const struct walk *walk, struct store *store, int dir,
     if (file < 0)
         return walk_unwritable(walk, err);
     struct body body = {.file = file};
-    if (object_read(store, &entry->digest, &(struct sink){write_body, &body}, err) < 0)
+    if (object_read(walk->job->store, &entry->digest, &(struct sink){write_body, &body}, err) < 0)
         return error_wrap(err, "%s", walk->path.data);
     if (body.size != entry->size)
         return content_damaged(&entry->digest, "its size is not the one in the state", err);
@@ -131,13 +131,6 @@ static bool link_twin(const struct walk *walk, const struct original *original, 
     return linkat(walk->top, walk->paths.data + original->path, dir, name, 0) == 0;
 }
 
-void walk_count_file(struct walk *walk, const struct tree_entry *entry, const struct stat *status)
-{
-    if (walk->job->seen)
-        index_add(walk->job->seen, status, &entry->digest);
-    walk->job->usage.bytes += entry->size;
-}
-
 int walk_place_file(struct walk *walk, int dir, const struct tree_entry *entry, struct stat *found,
                     struct error *err)
 {
@@ -149,10 +142,12 @@ int walk_place_file(struct walk *walk, int dir, const struct tree_entry *entry, 
     if (!found->st_mode || !file_is_current(walk, dir, entry, found)) {
         if (found->st_mode && dir_remove(dir, entry->name) < 0)
             return walk_unwritable(walk, err);
-        if (walk_write_file(walk, walk->job->store, dir, entry, found, err) < 0)
+        if (write_file(walk, dir, entry, found, err) < 0)
             return -1;
     }
-    walk_count_file(walk, entry, found);
+    if (walk->job->seen)
+        index_add(walk->job->seen, found, &entry->digest);
+    walk->job->usage.bytes += entry->size;
     if (original) {
         *original = (struct original){walk->paths.size, found->st_ino};
         buffer_append_item(&walk->paths, walk->path.data);

@@ -81,6 +81,11 @@ void index_add(struct index *index, const struct stat *status, const struct dige
     buffer_append(&index->records, &record, sizeof record);
 }
 
+void index_append(struct index *index, const struct index *more)
+{
+    buffer_append(&index->records, more->records.data, more->records.size);
+}
+
 /* tmpfs, for one, does not move ctime on a write through mmap. */
 bool index_trusts(int dir)
 {

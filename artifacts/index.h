@@ -26,6 +26,7 @@ struct index {
 void index_free(struct index *index);
 size_t index_count(const struct index *index);
 void index_add(struct index *index, const struct stat *status, const struct digest *digest);
+void index_append(struct index *index, const struct index *more);
 /* Makes the added records ready for look-up. Nothing may be writing to their files. `dir` is a
  * folder on their file system, whose times are used to read its clock. */
 void index_settle(struct index *index, int dir);

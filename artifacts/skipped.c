@@ -18,6 +18,15 @@ void skipped_add(struct skipped *skipped, const char *path, const char *reason)
     buffer_append_item(&skipped->items, reason);
 }
 
+void skipped_append(struct skipped *skipped, const struct skipped *more)
+{
+    uint64_t count = skipped->count + more->count;
+    for (const char *path = NULL, *reason = NULL; skipped_next(more, &path, &reason);)
+        skipped_add(skipped, path, reason);
+    skipped->count = count;
+    skipped->items.failed |= more->items.failed;
+}
+
 bool skipped_next(const struct skipped *skipped, const char **path, const char **reason)
 {
     *path = buffer_next_item(&skipped->items, *reason);

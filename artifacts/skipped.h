@@ -13,5 +13,6 @@ struct skipped {
 
 void skipped_free(struct skipped *skipped);
 void skipped_add(struct skipped *skipped, const char *path, const char *reason);
+void skipped_append(struct skipped *skipped, const struct skipped *more);
 /* Steps through the list. Start with both NULL. */
 bool skipped_next(const struct skipped *skipped, const char **path, const char **reason);

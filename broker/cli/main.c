@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "broker/cli/arguments.h"
 #include "broker/cli/help.h"
@@ -23,6 +24,9 @@ static int start_clean(struct error *err)
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
     umask(umask(0) & 077);
+    struct rlimit files; /* a server needs many, and so does a deep walk on many cores */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return 0;
 }
 

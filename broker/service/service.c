@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include "broker/images/choice.h"
@@ -54,9 +53,6 @@ int service_start(struct service *service, const struct broker *broker,
         return error_memory(err);
     if (check_terms(broker, terms, err) < 0)
         return -1;
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     /* Left alone, glibc keeps the peak of every thread, and each fork copies the tables of it. */
     mallopt(M_ARENA_MAX, MOST_ARENAS);
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_FROM);

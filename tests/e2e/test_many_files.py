@@ -1,6 +1,8 @@
 """From a thousand files on, an outbox is surveyed on all cores and its untouched folders are passed
 over. Nothing that code or a person does to it may slip through that."""
 
+import re
+
 import pytest
 
 from conftest import open_box
@@ -99,10 +101,24 @@ def test_a_secret_in_a_known_folder_is_withheld(warm, monkeypatch):
     assert [each["path"] for each in run["skipped"]] == ["d0/f1", "d***"]
 
 
+def test_folders_that_are_made_side_by_side_are_all_counted(warm):
+    links = [f"d{number}/up" for number in range(FOLDERS)]
+    run = warm.sh("for d in d*; do ln -s ../.. $d/up; ln -s ../d0 $d/near; chmod 500 $d; done")
+    got = warm.call("get", "c", "safe")
+    assert re.findall(r"d\d+/\w+", got.stderr.decode())[:5] == sorted(links)[:5]
+    assert len(list(warm.home.glob("safe/*/near"))) == FOLDERS
+    assert not list(warm.home.glob("safe/*/up"))
+
+    # A run may start over its quota, and may then not grow by a byte.
+    for channel, script, code in ("same", "true", 0), ("grown", "echo >>d0/f0", 137):
+        warm.call("fork", "c", channel)
+        cold = warm.sh(script, "--outbox-size=4k", channel=channel, code=code)
+        assert cold["state"] == run["state"]
+
+
 def test_damage_that_another_thread_meets_is_named(solo):
-    solo.sh(f"for i in $(seq 40); do head -c {MIB // 16} /dev/urandom >f$i; done")
-    for name in "f2", "f9":
-        digest = bytes.fromhex(solo.json("ls", f"c:{name}")[0]["digest"][7:])
-        solo.sql("UPDATE chunks SET data = zeroblob(size) WHERE digest = ?", digest)
-    solo.refused("get", "c", "out", code=1, says="f2: the content")
+    solo.sh(f"for i in $(seq 40); do mkdir d$i; head -c {MIB // 16} /dev/urandom >d$i/f; done")
+    digest = bytes.fromhex(solo.json("ls", "c:d10/f")[0]["digest"][7:])  # in the second folder
+    solo.sql("UPDATE chunks SET data = zeroblob(size) WHERE digest = ?", digest)
+    solo.refused("get", "c", "out", code=1, says="d10/f: the content")
     assert not (solo.home / "out").exists()
