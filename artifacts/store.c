@@ -146,17 +146,29 @@ int store_open(const char *path, struct store **store, struct error *err)
     return 0;
 }
 
+static int open_twin(const struct store *store, struct store *twin, struct error *err)
+{
+    if ((twin->dir = dir_open(store->dir, ".")) < 0)
+        return error_errno(err, errno, "cannot open it");
+    /* SQLite opens by path alone. */
+    struct stat held;
+    struct stat named;
+    if (fstat(twin->dir, &held) < 0 || stat(store->path, &named) < 0 ||
+        held.st_dev != named.st_dev || held.st_ino != named.st_ino)
+        return error_set(err, ERROR_CONFLICT, "it was moved while in use; try again");
+    twin->path = strdup(store->path);
+    return twin->path ? open_database(twin, STORE_DATABASE, &twin->db, err) : error_memory(err);
+}
+
 int store_open_twin(const struct store *store, struct store **twin, struct error *err)
 {
     *twin = calloc(1, sizeof **twin);
     if (!*twin)
         return error_memory(err);
-    if (((*twin)->dir = dir_open(store->dir, ".")) < 0)
-        error_record_errno(err, errno, "cannot open the store at %s", store->path);
-    else if (open_database(store, STORE_DATABASE, &(*twin)->db, err) == 0)
+    if (open_twin(store, *twin, err) == 0)
         return 0;
     store_close(TAKE(*twin));
-    return -1;
+    return error_wrap(err, "the store at %s", store->path);
 }
 
 int store_open_folder(const char *path, struct store **store, struct error *err)

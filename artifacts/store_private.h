@@ -39,7 +39,7 @@ struct store {
     struct store_guard guard;
 };
 
-/* Another handle on the same rows, for another thread. It has no path, key or guard. */
+/* Another handle on the same rows, for another thread. It has no key, guard or watcher. */
 int store_open_twin(const struct store *store, struct store **twin, struct error *err);
 
 /* Writes a new key beside the present one. It takes over once it has signed the

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "artifacts/chunker.h"
 #include "artifacts/content.h"
 #include "artifacts/scan.h"
 #include "artifacts/squeeze.h"
+#include "artifacts/store_private.h"
 #include "base/clock.h"
 #include "base/threads.h"
 
@@ -157,6 +159,26 @@ static void a_failure_of_bulk_lasts_until_it_is_discarded(void **state)
     assert_ok(object_read(fixture->store, &object.digest, NULL, &problem));
 }
 
+static void a_twin_is_of_the_same_store_or_is_refused(void **state)
+{
+    struct fixture *fixture = *state;
+    struct store *twins[2];
+    struct object object;
+    assert_ok(object_put(fixture->store, "x", 1, &object, &problem));
+    assert_ok(content_flush(fixture->store, &problem));
+    assert_ok(store_open_twin(fixture->store, &twins[0], &problem));
+    assert_ok(store_open_twin(twins[0], &twins[1], &problem));
+    assert_ok(object_read(twins[1], &object.digest, NULL, &problem));
+    store_close(twins[0]);
+    store_close(twins[1]);
+
+    struct store *other;
+    assert_int_equal(renameat(AT_FDCWD, store_path(fixture->store), fixture->dir, "moved"), 0);
+    assert_ok(store_open(store_path(fixture->store), &other, &problem));
+    store_close(other);
+    assert_fails(store_open_twin(fixture->store, &twins[0], &problem), ERROR_CONFLICT);
+}
+
 static void write_noise(int dir, const char *name, size_t size)
 {
     OWNED_BUFFER data = {0};
@@ -283,6 +305,7 @@ int main(void)
         cmocka_unit_test(what_follows_noise_is_still_compressed),
         STORE_TEST(bulk_can_be_read_at_once_and_heals),
         STORE_TEST(a_failure_of_bulk_lasts_until_it_is_discarded),
+        STORE_TEST(a_twin_is_of_the_same_store_or_is_refused),
         STORE_TEST(a_forecast_is_used_only_if_it_was_right),
         STORE_TEST(a_file_of_another_size_than_was_said_spoils_a_forecast),
         STORE_TEST(a_survey_says_what_the_file_system_does),
