@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #ifndef MFD_EXEC
 #define MFD_EXEC 0x10U
@@ -168,8 +169,11 @@ int io_memory_file(const void *data, size_t size)
 
 int io_memory_program(const char *name, const void *data, size_t size)
 {
-    OWNED_FD fd = memfd_create(name, MFD_CLOEXEC | MFD_EXEC);
+    OWNED_FD fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_EXEC);
     if (fd < 0 && errno == EINVAL) /* before Linux 6.3, all could be executed */
-        fd = memfd_create(name, MFD_CLOEXEC);
-    return fd < 0 || io_write(fd, data, size) < 0 ? -1 : fd_take(&fd);
+        fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0 || io_write(fd, data, size) < 0 || fchmod(fd, 0555) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+        return -1;
+    return fd_take(&fd);
 }

@@ -38,5 +38,5 @@ uint64_t io_setting_field(const char *text, const char *key);
 
 /* A descriptor that reads `data` from memory, or -1 with errno set. */
 int io_memory_file(const void *data, size_t size);
-/* The same, to be executed. A host that forbids that gives EACCES. */
+/* The same, to be executed and never changed. A host that forbids that gives EACCES. */
 int io_memory_program(const char *name, const void *data, size_t size);

@@ -145,6 +145,19 @@ static void removal_copes_with_any_depth_and_mode(void **state)
     assert_int_equal(faccessat(fixture->dir, "kept", F_OK, 0), 0);
 }
 
+static void a_program_in_memory_cannot_be_changed(void **state)
+{
+    OWNED_FD program = io_memory_program("test", "1234", 4);
+    if (program < 0 && errno == EACCES)
+        skip();
+    struct stat status;
+    assert_int_equal(pwrite(program, "x", 1, 0), -1);
+    assert_int_equal(ftruncate(program, 0), -1);
+    assert_int_equal(fstat(program, &status), 0);
+    assert_int_equal(status.st_size, 4);
+    assert_int_equal(status.st_mode & 0777, 0555);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +169,7 @@ int main(void)
         cmocka_unit_test(a_name_cannot_drive_a_terminal),
         cmocka_unit_test(the_filter_joins_split_characters),
         cmocka_unit_test(a_long_message_keeps_its_cure),
+        cmocka_unit_test(a_program_in_memory_cannot_be_changed),
         STORE_TEST(removal_copes_with_any_depth_and_mode),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
