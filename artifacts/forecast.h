@@ -1,7 +1,8 @@
 /* An artifact that is made while its files are first read, so that they need not be read back.
  *
  * What goes in an artifact is known only once the state is. So a forecast is a guess, and is used
- * only if its members prove to be exactly those of the difference. A wrong one costs only time. */
+ * only if its members prove to be exactly those of the difference. A wrong one costs time, and may
+ * leave a few rows for gc. */
 #pragma once
 
 #include "artifacts/packer.h"

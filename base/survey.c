@@ -8,7 +8,8 @@
 
 enum {
     LEAST_ENTRIES = 1000,
-    MOST_ENTRIES = 250000, /* about 25 MiB */
+    MOST_BYTES = 25 * 1024 * 1024, /* about 250,000 entries */
+    MOST_DEPTH = 16,               /* each thread holds a descriptor for each level */
     SLICE_ENTRIES = 512,
 };
 
@@ -26,13 +27,15 @@ struct sighting {
     struct survey *below;
 };
 
+#define ENTRY_BYTES (sizeof(struct sighting) + sizeof(char *))
+
 struct survey {
     struct dir_names list;
     struct sighting *sightings;
 };
 
 struct visit {
-    atomic_long *allowance; /* of entries, for the whole survey */
+    atomic_long *allowance; /* of bytes, for the whole survey */
     int dir;
     unsigned depth;
     struct survey *survey;
@@ -90,15 +93,17 @@ static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowan
 {
     struct error failure;
     OWNED_SURVEY *survey = calloc(1, sizeof *survey);
-    if (!survey)
+    long left = *allowance;
+    if (!survey || left <= 0)
         return NULL;
-    if (dir_list_within(dir, MOST_ENTRIES, &survey->list, &failure) < 0) {
+    if (dir_list_within(dir, (size_t)left / ENTRY_BYTES, &survey->list, &failure) < 0) {
         if (failure.kind == ERROR_INVALID) /* no more time goes on folders like it */
             *allowance = 0;
         return NULL;
     }
     size_t count = survey->list.count;
-    if (atomic_fetch_sub(allowance, (long)count) < (long)count)
+    long bytes = (long)(count * ENTRY_BYTES + survey->list.storage.size);
+    if (atomic_fetch_sub(allowance, bytes) < bytes)
         return NULL;
     OWNED_MEMORY size_t *folders = calloc(count + 1, sizeof *folders);
     survey->sightings = calloc(count + 1, sizeof *survey->sightings);
@@ -107,15 +112,14 @@ static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowan
 
     struct visit visit = {allowance, dir, depth, survey, .folders = folders};
     threads_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &visit);
-    if (depth <
-        DIR_MAX_DEPTH / THREADS_MAX_HANDS) /* all hands hold no more descriptors than one walk */
+    if (depth < MOST_DEPTH)
         threads_share(visit.folder_count, descend, &visit);
     return TAKE(survey);
 }
 
 struct survey *survey_take(int dir, uint64_t expected)
 {
-    atomic_long allowance = MOST_ENTRIES;
+    atomic_long allowance = MOST_BYTES;
     return expected < LEAST_ENTRIES ? NULL : visit_folder(dir, 0, &allowance);
 }
 

@@ -27,7 +27,8 @@ CLONE_NEWNS = 0x20000
 TRIES = 3
 MOST_GROWTH = 25 if LONG else 20  # of CPU time: 10 if linear, and 100 if quadratic
 BYTES_PER_FILE = 640
-CACHES = 8 * MIB  # SQLite's and the staged rows, which a small tree does not fill
+# SQLite's, the staged rows and a clerk's two batches, which a small tree does not fill.
+CACHES = 16 * MIB
 
 Cost = collections.namedtuple("Cost", "seconds memory")
 
