@@ -6,7 +6,6 @@
 
 enum {
     BATCH_ENTRIES = 256,
-    MOST_EARLY_NODE_BYTES = 32 * 1024,
     /* What is worth a thread, where a file or a node counts as so many bytes more. */
     SHARED_BYTES = 128 * 1024,
     BYTES_PER_ENTRY = 8 * 1024,
@@ -17,9 +16,8 @@ enum {
 struct spot {
     const struct tree_entry *entry;
     struct stat status; /* a mode of 0 stands for nothing there */
-    struct tree node;   /* of a folder that is there */
 
-    bool made; /* it was not there, and now is, with all beneath it */
+    bool placed; /* with all beneath it */
     size_t hand;
     struct dir_usage usage;
     struct index seen;
@@ -29,6 +27,7 @@ struct spot {
 struct batch {
     struct walk *walk;
     int dir;
+    const struct survey *survey;
     struct buffer spots;
     struct error *err;
     atomic_bool failed;
@@ -47,7 +46,6 @@ static void walk_free(struct walk *walk)
 static void batch_free(struct batch *batch)
 {
     BUFFER_EACH (struct spot, spot, &batch->spots) {
-        tree_free(&spot->node);
         index_free(&spot->seen);
         skipped_free(&spot->unsafe);
     }
@@ -73,11 +71,10 @@ static int place_folder(struct walk *walk, int dir, struct spot *spot, const str
     OWNED_FD folder = dir_open_forced(dir, entry->name, S_IRWXU, &status);
     if (folder < 0 || (reused && dir_drop_attributes(folder) < 0))
         return walk_unwritable(walk, err);
-    if ((!spot->node.bytes.data &&
-         tree_load(walk->job->store, &entry->digest, &spot->node, err) < 0) ||
-        fill(walk, folder, reused ? survey : NULL, &spot->node, err) < 0)
+    OWNED_TREE node = {0};
+    if (tree_load(walk->job->store, &entry->digest, &node, err) < 0 ||
+        fill(walk, folder, reused ? survey : NULL, &node, err) < 0)
         return -1;
-    tree_free(&spot->node);
     /* A folder's times are not state, so a reused one gets those of a new one. */
     if (((status.st_mode | S_IRWXU) != (S_IFDIR | entry->mode) &&
          fchmod(folder, entry->mode) < 0) ||
@@ -108,18 +105,22 @@ static int place(struct walk *walk, int dir, const struct survey *survey, struct
 }
 
 /* By a walk of its own, whose findings wait in the spot. */
-static void make_ahead(struct batch *batch, struct store *store, struct spot *spot)
+static void place_ahead(struct batch *batch, struct store *store, struct spot *spot)
 {
     const struct walk *walk = batch->walk;
-    struct checkout job = {store, walk->job->owner, .seen = walk->job->seen ? &spot->seen : NULL,
+    struct index known = index_borrow(walk->job->known);
+    struct checkout job = {store,
+                           walk->job->owner,
+                           &known,
+                           .seen = walk->job->seen ? &spot->seen : NULL,
                            .unsafe = walk->job->unsafe ? &spot->unsafe : NULL,
                            .never_forks = walk->job->never_forks};
     OWNED(walk_free) struct walk branch = {&job, walk->entries, .depth = walk->depth};
     buffer_append(&branch.path, walk->path.data, walk->path.size);
     struct error failure;
-    spot->made = place(&branch, batch->dir, NULL, spot, &failure) == 0;
+    spot->placed = place(&branch, batch->dir, batch->survey, spot, &failure) == 0;
     spot->usage = job.usage;
-    if (!spot->made && !atomic_exchange(&batch->failed, true))
+    if (!spot->placed && !atomic_exchange(&batch->failed, true))
         *batch->err = failure;
 }
 
@@ -133,16 +134,6 @@ static void take_over(struct checkout *job, const struct spot *spot)
         index_append(job->seen, &spot->seen);
     if (job->unsafe)
         skipped_append(job->unsafe, &spot->unsafe);
-}
-
-/* A node that is large or bad is left for its turn. */
-static void load_ahead(struct store *store, struct spot *spot)
-{
-    struct error ignored;
-    if (object_load(store, &spot->entry->digest, MOST_EARLY_NODE_BYTES, &spot->node.bytes,
-                    &ignored) < 0 ||
-        tree_parse(&spot->node, &ignored) < 0)
-        tree_free(&spot->node);
 }
 
 static bool can_be_early(const struct spot *spot)
@@ -162,10 +153,7 @@ static void work_ahead(void *context, size_t number, size_t hand)
         return;
     struct store *store = hand > 0 ? walk->stores[hand] : walk->job->store;
     spot->hand = hand;
-    if (spot->status.st_mode)
-        load_ahead(store, spot);
-    else
-        make_ahead(batch, store, spot);
+    place_ahead(batch, store, spot);
 }
 
 static int share_work(struct batch *batch)
@@ -175,7 +163,7 @@ static int share_work(struct batch *batch)
     BUFFER_EACH (const struct spot, spot, &batch->spots)
         bytes += can_be_early(spot) ? spot->entry->size + BYTES_PER_ENTRY : 0;
     if (bytes >= SHARED_BYTES && batch->walk->depth <= MOST_SHARED_DEPTH && !job->links_twins &&
-        !job->keeps_reserve && !job->store->pack)
+        !job->keeps_reserve && !job->store->pack && index_lend(job->known))
         threads_share(batch->spots.size / sizeof(struct spot), work_ahead, batch);
     return batch->failed ? -1 : 0;
 }
@@ -185,7 +173,7 @@ static int fill_batch(struct walk *walk, int dir, const struct survey *survey,
                       const struct dir_names *list, size_t *listed,
                       const struct tree_entry *entries, size_t count, struct error *err)
 {
-    OWNED(batch_free) struct batch batch = {walk, dir, .err = err};
+    OWNED(batch_free) struct batch batch = {walk, dir, survey, .err = err};
     for (size_t i = 0; i < count; i++) {
         struct spot spot = {.entry = &entries[i]};
         int order = 1;
@@ -198,7 +186,7 @@ static int fill_batch(struct walk *walk, int dir, const struct survey *survey,
     if (buffer_check(&batch.spots, err) < 0 || share_work(&batch) < 0)
         return -1;
     BUFFER_EACH (struct spot, spot, &batch.spots) {
-        if (spot->made)
+        if (spot->placed)
             take_over(walk->job, spot);
         else if (place(walk, dir, survey, spot, err) < 0)
             return -1;

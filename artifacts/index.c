@@ -129,6 +129,20 @@ bool index_find(struct index *index, const struct stat *status, struct digest *d
     return true;
 }
 
+bool index_lend(struct index *index)
+{
+    if (!index || index->records.size == 0)
+        return true;
+    if (!index->slots)
+        make_table(index);
+    return index->slots;
+}
+
+struct index index_borrow(const struct index *index)
+{
+    return index ? *index : (struct index){0};
+}
+
 struct checksum {
     uint8_t bytes[crypto_onetimeauth_BYTES];
 };

@@ -31,6 +31,10 @@ void index_append(struct index *index, const struct index *more);
  * folder on their file system, whose times are used to read its clock. */
 void index_settle(struct index *index, int dir);
 bool index_find(struct index *index, const struct stat *status, struct digest *digest);
+/* Once an index has been lent, which fails for want of memory, each thread may borrow a view of it
+ * for index_find. A view is not freed. Both take NULL. */
+bool index_lend(struct index *index);
+struct index index_borrow(const struct index *index);
 
 /* A failure of either just leaves the next index empty. */
 void index_save(const struct index *index, int dir, const char *name);

@@ -163,33 +163,47 @@ static int scan_link(struct walk *walk, const struct found *found, struct tree_i
     return same || foresee(walk, &item->entry, err) == 0 ? 1 : -1;
 }
 
-/* Whether a folder has only files, and it and they are all known. Its node is then the one that was
- * checked out. */
+/* Whether a surveyed folder and all beneath it are known, and then its node. A link cannot change
+ * unless its folder does. */
+static bool is_all_known(struct walk *walk, const struct survey *survey, const struct stat *status,
+                         struct digest *node)
+{
+    struct scan *job = walk->job;
+    const struct dir_names *list = survey_names(survey);
+    for (size_t i = 0; list && i < list->count; i++) {
+        struct stat inner;
+        if (survey_stat(survey, i, -1, list->names[i], &inner) < 0)
+            return false;
+        if (S_ISREG(inner.st_mode) && index_find(job->known, &inner, node)) {
+            index_add(job->seen, &inner, node);
+            job->usage.bytes += (uint64_t)inner.st_size;
+        } else if (S_ISLNK(inner.st_mode)) {
+            walk->link_bytes += (uint64_t)inner.st_size;
+        } else if (!S_ISDIR(inner.st_mode) ||
+                   !is_all_known(walk, survey_below(survey, list->names[i]), &inner, node)) {
+            return false;
+        }
+        job->usage.entries++;
+    }
+    return list && index_find(job->known, status, node);
+}
+
+/* Whether a folder is still as it was checked out. If so, it has been counted. */
 static bool is_untouched(struct walk *walk, const struct folder *folder, const struct stat *status,
                          struct digest *node)
 {
     struct scan *job = walk->job;
-    const struct dir_names *list = survey_names(folder->survey);
-    if (!list || walk->screens)
+    if (!folder->survey || !folder->before || walk->screens)
         return false;
     size_t mark = job->seen->records.size;
-    uint64_t bytes = 0;
-    size_t known = 0;
-    for (struct stat file; known < list->count; known++) {
-        if (survey_stat(folder->survey, known, folder->dir, list->names[known], &file) < 0 ||
-            !S_ISREG(file.st_mode) || !index_find(job->known, &file, node))
-            break;
-        index_add(job->seen, &file, node);
-        bytes += (uint64_t)file.st_size;
-    }
-    if (known < list->count || !index_find(job->known, status, node) || !folder->before ||
-        !digest_equal(node, folder->before)) {
-        buffer_truncate(&job->seen->records, mark);
-        return false;
-    }
-    job->usage.bytes += bytes;
-    job->usage.entries += known;
-    return true;
+    struct dir_usage usage = job->usage;
+    uint64_t link_bytes = walk->link_bytes;
+    if (is_all_known(walk, folder->survey, status, node) && digest_equal(node, folder->before))
+        return true;
+    buffer_truncate(&job->seen->records, mark);
+    job->usage = usage;
+    walk->link_bytes = link_bytes;
+    return false;
 }
 
 static int scan_contents(struct walk *walk, struct folder *folder, struct digest *digest,

@@ -32,6 +32,7 @@ struct sighting {
 struct survey {
     struct dir_names list;
     struct sighting *sightings;
+    bool whole;
 };
 
 struct visit {
@@ -114,6 +115,9 @@ static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowan
     threads_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &visit);
     if (depth < MOST_DEPTH)
         threads_share(visit.folder_count, descend, &visit);
+    survey->whole = true;
+    for (const struct sighting *each = survey->sightings; each < survey->sightings + count; each++)
+        survey->whole &= S_ISDIR(each->mode) ? survey_is_whole(each->below) : each->mode != 0;
     return TAKE(survey);
 }
 
@@ -121,6 +125,11 @@ struct survey *survey_take(int dir, uint64_t expected)
 {
     atomic_long allowance = MOST_BYTES;
     return expected < LEAST_ENTRIES ? NULL : visit_folder(dir, 0, &allowance);
+}
+
+bool survey_is_whole(const struct survey *survey)
+{
+    return survey && survey->whole;
 }
 
 const struct dir_names *survey_names(const struct survey *survey)

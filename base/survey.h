@@ -15,6 +15,7 @@ struct survey;
 struct survey *survey_take(int dir, uint64_t expected);
 void survey_free(struct survey **survey);
 
+bool survey_is_whole(const struct survey *survey); /* so that a walk needs no `dir` */
 const struct dir_names *survey_names(const struct survey *survey); /* or NULL */
 /* As fstatat, for the name at `place` in that list. It has no atime, and no blocks. */
 int survey_stat(const struct survey *survey, size_t place, int dir, const char *name,

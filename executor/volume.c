@@ -105,6 +105,10 @@ static void count_folder(struct count *count, int dir, const struct survey *surv
 static void count_subfolder(struct count *count, int parent, const char *name,
                             const struct stat *status, const struct survey *survey, unsigned depth)
 {
+    if (survey_is_whole(survey)) {
+        count_folder(count, -1, survey, depth + 1);
+        return;
+    }
     mode_t needed = S_IRUSR | S_IXUSR;
     bool locked = (status->st_mode & needed) != needed && geteuid() != 0;
     if (locked && count->meanwhile)

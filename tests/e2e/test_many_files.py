@@ -69,6 +69,19 @@ def test_every_change_is_sealed(warm):
     assert state_digest(warm.home / "out") == run["state"]
 
 
+def test_every_change_deep_in_known_folders_is_sealed(warm):
+    nest = f"""for n in $(seq 0 {FOLDERS - 1}); do
+        mkdir -p o$n/i; mv d$n o$n/i/d; ln -s i o$n/l; done"""
+    tricks = [*TRICKS, "ln -sfn other ../../l", "mkdir ../empty", "chmod 700 ..", "mkfifo ../p"]
+    script = "".join(f"(cd o{n}/i/d; {trick})\n" for n, trick in enumerate(tricks))
+    warm.sh(nest)
+    warm.sh("sleep 0.02")
+    run = warm.sh(script)
+    warm.host(f"cp -a source deep; cd deep; {nest}; {script} rm o{len(tricks) - 1}/i/p")
+    assert run["state"] == state_digest(warm.home / "deep")
+    assert [each["path"] for each in run["skipped"]] == [f"o{len(tricks) - 1}/i/p"]
+
+
 def test_every_edit_of_the_cache_is_undone(warm):
     before = warm.sh(SHOW)
     warm.host(f"cd {warm.cached_outbox()}; {ALL_TRICKS} chmod 0 d20/f1 d21; chmod 400 d22")
