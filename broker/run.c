@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "artifacts/intent.h"
+#include "artifacts/libarchive.h"
 #include "artifacts/log.h"
 #include "base/mask.h"
 #include "broker/cache_bound.h"
@@ -192,6 +193,7 @@ static int run_container(struct run *run, struct error *err)
         .egress_port = charter_opens_egress(charter) ? CHARTER_PORT : 0,
         .mounts = admitted->grants.mounts,
         .root = run->unpacked.path.data,
+        .meanwhile = libarchive_load, /* work that cannot be sealed would be lost */
     };
     int result = admitted->choice.engine->run(&job, &run->plan, &run->outcome, err);
     /* A capture keeps its own record of a failure. */

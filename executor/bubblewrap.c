@@ -260,6 +260,10 @@ static int run_job(const struct job *job, const struct plan *plan, struct outcom
     struct container container;
     if (start(job, plan, &pipes, complaints, &monitor, &container, err) < 0)
         return -1;
+    if (job->meanwhile && job->meanwhile(err) < 0) {
+        container_end(&container);
+        return -1;
+    }
     if (watchdog_run(job, &container, &pipes, &volume, outcome, err) < 0)
         return explain_failure(complaints, outcome, err);
     return 0;

@@ -76,6 +76,11 @@ static void order(const struct container *container, char what)
     send(container->control, &what, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+void container_go(const struct container *container)
+{
+    order(container, INIT_GO);
+}
+
 void container_pause(struct container *container)
 {
     container->paused = true;

@@ -27,6 +27,7 @@ void container_adopt(struct container *container, int control, const struct cgro
 /* Takes in what the init has to say, once `control` is readable, and returns it or 0. */
 enum init_news container_listen(struct container *container);
 
+void container_go(const struct container *container); /* lets the command start */
 /* Pausing again stops whatever has woken itself meanwhile. */
 void container_pause(struct container *container);
 void container_resume(struct container *container);

@@ -49,6 +49,8 @@ struct job {
     /* For an engine without images of its own: a folder with an image and the fittings in it, or
      * NULL for the host's. */
     const char *root;
+    /* Optional: work for while the container is made. If it fails, the command never starts. */
+    int (*meanwhile)(struct error *err);
 };
 
 enum enforcement {

@@ -213,6 +213,7 @@ static void check_volume(struct watchdog *dog)
 
 static void watch(struct watchdog *dog)
 {
+    container_go(dog->container);
     uint64_t patience = clock_ms() + START_PATIENCE_MS;
     while (!dog->container->ready && goes_on(dog) && clock_ms() < patience)
         wait_until(dog, patience);

@@ -244,7 +244,7 @@ int session_run(const struct job *job, const struct plan *plan, struct outcome *
     if (pipes_open(&pipes, job, err) < 0)
         return -1;
     OWNED(volume_close) struct volume volume;
-    if (volume_open(&volume, job, err) < 0)
+    if (volume_open(&volume, job, err) < 0 || (job->meanwhile && job->meanwhile(err) < 0))
         return -1;
     OWNED(session_close)
     struct session session = {plan->docker, job, .pidfd = -1, .complaints = -1};

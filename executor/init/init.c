@@ -262,6 +262,9 @@ int main(int argc, char **argv)
     if (argc >= 2 && !join_find_sound(&command.spec, argv + 1))
         return 125;
     confine(&command.spec);
+    char first;
+    if (recv(INIT_FD_CONTROL, &first, 1, 0) != 1 || first != INIT_GO)
+        return 125;
 
     sigset_t child_signal;
     sigemptyset(&child_signal);

@@ -44,6 +44,7 @@ struct init_spec {
 
 /* From the supervisor, one byte each. Pausing is for hosts that have no freezer. */
 enum init_order {
+    INIT_GO = 'g', /* the first; the command does not start without it */
     INIT_PAUSE = 'p',
     INIT_RESUME = 'r',
     INIT_COUNT = 'c', /* for a guest */

@@ -34,7 +34,10 @@ def test_a_missing_libarchive_is_named_by_all_that_need_it(solo):
     ):
         solo.refused(*args, code=2, says="install libarchive")
     assert b"install libarchive" in solo.call("doctor", code=1).stdout
-    assert "install libarchive" in solo.sh("echo lost >f", code=125)["error"]
+    before = solo.json("checkpoint")["size"]
+    solo.refused("run", "-c", "c", "--", "echo", "started", code=125, says="install libarchive")
+    assert solo.json("checkpoint")["size"] == before
+    del solo.env["LD_LIBRARY_PATH"]
     assert solo.sh("cat f")["stdout"] == "kept\n"
 
 
