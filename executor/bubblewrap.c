@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/mutex.h"
 #include "executor/diagnosis.h"
 #include "executor/fittings.h"
 #include "executor/host_image.h"
@@ -128,12 +129,23 @@ static void add_image(struct setup *setup, const struct job *job)
         ADD(setup, "--ro-bind", job->root, "/");
 }
 
+/* All the runs of a process share one copy, which is sealed. Fails with errno set. */
+static int open_init(const void *init, size_t size)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static int program = -1;
+    HOLD(&mutex);
+    if (program < 0)
+        program = io_memory_program("outseal-init", init, size);
+    return program < 0 ? -1 : fcntl(program, F_DUPFD_CLOEXEC, 0);
+}
+
 /* It is run straight from memory, unless the host forbids that and bubblewrap must copy it. */
 static void add_init(struct setup *setup, const struct job *job)
 {
     size_t size;
     const void *init = fitting_init(&size);
-    int program = io_memory_program("outseal-init", init, size);
+    int program = open_init(init, size);
     if (program >= 0 || errno != EACCES) {
         snprintf(setup->init, sizeof setup->init, "/proc/self/fd/%s", pass_on(setup, program).text);
         return;
