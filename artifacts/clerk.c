@@ -18,6 +18,7 @@ struct item {
 struct batch {
     struct buffer items;
     struct buffer blobs;
+    struct digest_set chunks; /* once it has been sifted */
 };
 
 /* While the thread runs, it has all of this but `gathered`. */
@@ -27,6 +28,7 @@ struct clerk {
 
     struct store *store;
     struct batch taken;
+    struct batch squeezed;
     struct squeezer squeezers[THREADS_MAX_HANDS];
     _Atomic bool ran_short;
     bool failed;
@@ -37,6 +39,7 @@ static void batch_free(struct batch *batch)
 {
     buffer_free(&batch->items);
     buffer_free(&batch->blobs);
+    digest_set_free(&batch->chunks);
 }
 
 int clerk_open(const struct store *store, struct clerk **clerk, struct error *err)
@@ -58,6 +61,7 @@ void clerk_close(struct clerk *clerk)
     store_close(clerk->store);
     batch_free(&clerk->gathered);
     batch_free(&clerk->taken);
+    batch_free(&clerk->squeezed);
     for (size_t i = 0; i < COUNT_OF(clerk->squeezers); i++)
         squeezer_free(&clerk->squeezers[i]);
     free(clerk);
@@ -67,14 +71,14 @@ void clerk_close(struct clerk *clerk)
 static int sift(void *context, struct error *err)
 {
     struct clerk *clerk = context;
-    OWNED(digest_set_free) struct digest_set met = {0};
     BUFFER_EACH (struct item, item, &clerk->taken.items) {
         if (item->row.table != CONTENT_CHUNKS)
             continue;
-        int first = digest_set_add(&met, &item->row.digest, err);
-        int stored = first <= 0 ? 1
-                                : rows_have_chunk(clerk->store, &item->row,
-                                                  clerk->taken.blobs.data + item->at, err);
+        int first = digest_set_add(&clerk->taken.chunks, &item->row.digest, err);
+        int stored = first <= 0 || digest_set_has(&clerk->squeezed.chunks, &item->row.digest)
+                         ? 1
+                         : rows_have_chunk(clerk->store, &item->row,
+                                           clerk->taken.blobs.data + item->at, err);
         if (first < 0 || stored < 0)
             return -1;
         item->unwanted = stored;
@@ -82,10 +86,8 @@ static int sift(void *context, struct error *err)
     return 0;
 }
 
-static void compress_in_place(void *context, size_t number, size_t hand)
+static void compress_in_place(struct clerk *clerk, struct item *item, size_t hand)
 {
-    struct clerk *clerk = context;
-    struct item *item = (struct item *)clerk->taken.items.data + number;
     if (item->unwanted || item->row.table != CONTENT_CHUNKS)
         return;
     char *blob = clerk->taken.blobs.data + item->at;
@@ -96,24 +98,45 @@ static void compress_in_place(void *context, size_t number, size_t hand)
         memcpy(blob, packed, item->row.blob_size);
 }
 
-static int file_batch(struct clerk *clerk, struct error *err)
+static int stage_squeezed(struct clerk *clerk, struct error *err)
 {
-    if (db_transaction(clerk->store->db, DB_SNAPSHOT, sift, clerk, err) < 0)
-        return -1;
-    threads_share(clerk->taken.items.size / sizeof(struct item), compress_in_place, clerk);
-    if (clerk->ran_short)
-        return error_memory(err);
-    BUFFER_EACH (const struct item, item, &clerk->taken.items)
+    struct batch *batch = &clerk->squeezed;
+    BUFFER_EACH (const struct item, item, &batch->items)
         if (!item->unwanted &&
-            rows_stage(clerk->store, &item->row, clerk->taken.blobs.data + item->at, err) < 0)
+            rows_stage(clerk->store, &item->row, batch->blobs.data + item->at, err) < 0)
             return -1;
+    buffer_truncate(&batch->items, 0);
+    buffer_truncate(&batch->blobs, 0);
+    digest_set_free(&batch->chunks);
     return 0;
+}
+
+/* One batch is compressed while the one before it waits for the disk. */
+static void do_chore(void *context, size_t number, size_t hand)
+{
+    struct clerk *clerk = context;
+    if (number == 0)
+        clerk->failed = stage_squeezed(clerk, &clerk->failure) < 0;
+    else
+        compress_in_place(clerk, (struct item *)clerk->taken.items.data + number - 1, hand);
+}
+
+static void swap(struct batch *a, struct batch *b)
+{
+    struct batch was = *a;
+    *a = *b;
+    *b = was;
 }
 
 static void *work(void *context)
 {
     struct clerk *clerk = context;
-    clerk->failed = file_batch(clerk, &clerk->failure) < 0;
+    clerk->failed = db_transaction(clerk->store->db, DB_SNAPSHOT, sift, clerk, &clerk->failure) < 0;
+    if (!clerk->failed)
+        threads_share(1 + clerk->taken.items.size / sizeof(struct item), do_chore, clerk);
+    if (!clerk->failed && clerk->ran_short)
+        clerk->failed = error_memory(&clerk->failure) < 0;
+    swap(&clerk->taken, &clerk->squeezed);
     return NULL;
 }
 
@@ -137,11 +160,7 @@ static int hand_over(struct clerk *clerk, struct error *err)
 {
     if (await(clerk, err) < 0 || check_gathered(clerk, err) < 0)
         return -1;
-    struct batch spent = clerk->taken;
-    clerk->taken = clerk->gathered;
-    clerk->gathered = spent;
-    buffer_truncate(&clerk->gathered.items, 0);
-    buffer_truncate(&clerk->gathered.blobs, 0);
+    swap(&clerk->gathered, &clerk->taken);
     if (thread_start(&clerk->thread, work, clerk) != 0)
         work(clerk);
     return 0;
@@ -161,6 +180,7 @@ int clerk_finish(struct clerk *clerk, struct error *err)
 {
     if (hand_over(clerk, err) < 0 || await(clerk, err) < 0)
         return -1;
-    clerk->failed = rows_write(clerk->store, &clerk->failure) < 0;
+    clerk->failed =
+        stage_squeezed(clerk, &clerk->failure) < 0 || rows_write(clerk->store, &clerk->failure) < 0;
     return await(clerk, err);
 }

@@ -1,5 +1,5 @@
 /* Takes the looking up, compressing and writing of bulk content off the thread that reads and
- * hashes it. A clerk has a connection of its own, and works on one batch while the next is
+ * hashes it. A clerk has a connection of its own, and works on two batches while the next is
  * gathered.
  *
  * Rows are written in the order given. After a failure none is, and every call fails. */

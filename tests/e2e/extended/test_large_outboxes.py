@@ -27,8 +27,8 @@ CLONE_NEWNS = 0x20000
 TRIES = 3
 MOST_GROWTH = 25 if LONG else 20  # of CPU time: 10 if linear, and 100 if quadratic
 BYTES_PER_FILE = 640
-# SQLite's, the staged rows and a clerk's two batches, which a small tree does not fill.
-CACHES = 16 * MIB
+# SQLite's, the staged rows and a clerk's three batches, which a small tree does not fill.
+CACHES = 20 * MIB
 
 Cost = collections.namedtuple("Cost", "seconds memory")
 
