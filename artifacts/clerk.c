@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "artifacts/store_private.h"
+#include "base/disk.h"
 #include "base/threads.h"
 
 enum {
     BATCH_BYTES = 4 * 1024 * 1024,
+    AMPLE_RESERVE_BYTES = 64 * 1024 * 1024,
 };
 
 struct item {
@@ -42,14 +44,27 @@ static void batch_free(struct batch *batch)
     digest_set_free(&batch->chunks);
 }
 
+/* A checkpoint costs three syncs, so bulk has one for every 16 MiB, where the reserve covers that.
+ */
+static int space_checkpoints(struct store *store, struct error *err)
+{
+    struct disk disk;
+    if (disk_measure(store->dir, &disk, err) < 0)
+        return -1;
+    return disk.reserve_bytes < AMPLE_RESERVE_BYTES
+               ? 0
+               : db_script(store->db, "PRAGMA wal_autocheckpoint = 1000", err);
+}
+
 int clerk_open(const struct store *store, struct clerk **clerk, struct error *err)
 {
     *clerk = calloc(1, sizeof **clerk);
     if (!*clerk)
         return error_memory(err);
-    if (store_open_twin(store, &(*clerk)->store, err) == 0)
+    if (store_open_twin(store, &(*clerk)->store, err) == 0 &&
+        space_checkpoints((*clerk)->store, err) == 0)
         return 0;
-    free(TAKE(*clerk));
+    clerk_close(TAKE(*clerk));
     return -1;
 }
 

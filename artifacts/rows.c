@@ -1,5 +1,6 @@
 #include "artifacts/rows.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "artifacts/chunker.h"
@@ -74,9 +75,14 @@ int rows_stage(struct store *store, const struct row *row, const void *blob, str
     /* Bulk stops short of the reserve, which leaves room to record the failure. A batch is on the
      * disk twice until its checkpoint, and the one before it may be too. */
     struct disk disk;
-    return disk_require(store->dir, 3 * store->staged.size, &disk, err) < 0
-               ? -1
-               : rows_write(store, err);
+    if (disk_require(store->dir, 3 * store->staged.size, &disk, err) < 0 ||
+        rows_write(store, err) < 0)
+        return -1;
+    /* The disk can begin now, and the next sync has less to wait for. */
+    OWNED_FD journal = openat(store->dir, STORE_DATABASE "-wal", O_RDONLY | O_CLOEXEC);
+    if (journal >= 0)
+        sync_file_range(journal, 0, 0, SYNC_FILE_RANGE_WRITE);
+    return 0;
 }
 
 int rows_read_chunk(struct store *store, const struct digest *digest, struct buffer *to,
