@@ -2,10 +2,12 @@
 #include <string.h>
 
 #include "artifacts/checkout_private.h"
+#include "artifacts/content.h"
 #include "artifacts/store_private.h"
 
 enum {
-    BATCH_ENTRIES = 256,
+    BATCH_ENTRIES = 1024,
+    SLICE_ENTRIES = 256,
     /* What is worth a thread, where a file or a node counts as so many bytes more. */
     SHARED_BYTES = 128 * 1024,
     BYTES_PER_ENTRY = 8 * 1024,
@@ -15,6 +17,8 @@ enum {
 /* An entry's place on disk, and what has been done for it ahead of its turn. */
 struct spot {
     const struct tree_entry *entry;
+    bool listed;
+    int unreadable;     /* the errno */
     struct stat status; /* a mode of 0 stands for nothing there */
 
     bool placed; /* with all beneath it */
@@ -27,7 +31,6 @@ struct spot {
 struct batch {
     struct walk *walk;
     int dir;
-    const struct survey *survey;
     struct buffer spots;
     struct error *err;
     atomic_bool failed;
@@ -52,11 +55,10 @@ static void batch_free(struct batch *batch)
     buffer_free(&batch->spots);
 }
 
-static int fill(struct walk *walk, int dir, const struct survey *survey, const struct tree *tree,
+static int fill(struct walk *walk, int dir, const struct tree *tree, bool same_names,
                 struct error *err);
 
-static int place_folder(struct walk *walk, int dir, struct spot *spot, const struct survey *survey,
-                        struct error *err)
+static int place_folder(struct walk *walk, int dir, const struct spot *spot, struct error *err)
 {
     const struct tree_entry *entry = spot->entry;
     const struct stat *found = &spot->status;
@@ -71,9 +73,12 @@ static int place_folder(struct walk *walk, int dir, struct spot *spot, const str
     OWNED_FD folder = dir_open_forced(dir, entry->name, S_IRWXU, &status);
     if (folder < 0 || (reused && dir_drop_attributes(folder) < 0))
         return walk_unwritable(walk, err);
+    struct digest was;
+    bool same_names = reused && walk->job->known && index_find(walk->job->known, found, &was) &&
+                      digest_equal(&was, &entry->digest);
     OWNED_TREE node = {0};
     if (tree_load(walk->job->store, &entry->digest, &node, err) < 0 ||
-        fill(walk, folder, reused ? survey : NULL, &node, err) < 0)
+        fill(walk, folder, &node, same_names, err) < 0)
         return -1;
     /* A folder's times are not state, so a reused one gets those of a new one. */
     if (((status.st_mode | S_IRWXU) != (S_IFDIR | entry->mode) &&
@@ -85,8 +90,7 @@ static int place_folder(struct walk *walk, int dir, struct spot *spot, const str
     return 0;
 }
 
-static int place(struct walk *walk, int dir, const struct survey *survey, struct spot *spot,
-                 struct error *err)
+static int place(struct walk *walk, int dir, struct spot *spot, struct error *err)
 {
     const struct tree_entry *entry = spot->entry;
     size_t mark = buffer_push_name(&walk->path, entry->name);
@@ -95,9 +99,10 @@ static int place(struct walk *walk, int dir, const struct survey *survey, struct
     /* An inbox holds whole states, one level down. */
     if ((*walk->entries)++ > DIR_MAX_ENTRIES || walk->depth > DIR_MAX_DEPTH + 1)
         return dir_too_large(err);
+    if ((errno = spot->unreadable))
+        return walk_unwritable(walk, err);
     walk->job->usage.entries++;
-    int result = entry->type == NODE_FOLDER
-                     ? place_folder(walk, dir, spot, survey_below(survey, entry->name), err)
+    int result = entry->type == NODE_FOLDER ? place_folder(walk, dir, spot, err)
                  : entry->type == NODE_LINK ? walk_place_link(walk, dir, entry, &spot->status, err)
                                             : walk_place_file(walk, dir, entry, &spot->status, err);
     buffer_truncate(&walk->path, mark);
@@ -118,7 +123,7 @@ static void place_ahead(struct batch *batch, struct store *store, struct spot *s
     OWNED(walk_free) struct walk branch = {&job, walk->entries, .depth = walk->depth};
     buffer_append(&branch.path, walk->path.data, walk->path.size);
     struct error failure;
-    spot->placed = place(&branch, batch->dir, batch->survey, spot, &failure) == 0;
+    spot->placed = place(&branch, batch->dir, spot, &failure) == 0;
     spot->usage = job.usage;
     if (!spot->placed && !atomic_exchange(&batch->failed, true))
         *batch->err = failure;
@@ -162,33 +167,45 @@ static int share_work(struct batch *batch)
     uint64_t bytes = 0;
     BUFFER_EACH (const struct spot, spot, &batch->spots)
         bytes += can_be_early(spot) ? spot->entry->size + BYTES_PER_ENTRY : 0;
-    if (bytes >= SHARED_BYTES && batch->walk->depth <= MOST_SHARED_DEPTH && !job->links_twins &&
-        !job->keeps_reserve && !job->store->pack && index_lend(job->known))
-        threads_share(batch->spots.size / sizeof(struct spot), work_ahead, batch);
+    if (bytes < SHARED_BYTES || batch->walk->depth > MOST_SHARED_DEPTH || job->links_twins ||
+        job->keeps_reserve || job->store->pack || !index_lend(job->known))
+        return 0;
+    if (content_flush(job->store, batch->err) < 0) /* a twin sees nothing that is staged */
+        return -1;
+    threads_share(batch->spots.size / sizeof(struct spot), work_ahead, batch);
     return batch->failed ? -1 : 0;
 }
 
-/* `list` has what the folder held, and `*listed` is how far into it the walk has come. */
-static int fill_batch(struct walk *walk, int dir, const struct survey *survey,
-                      const struct dir_names *list, size_t *listed,
+static void look_at_slice(void *context, size_t slice, size_t hand)
+{
+    const struct batch *batch = context;
+    struct spot *spots = (struct spot *)batch->spots.data;
+    size_t count = batch->spots.size / sizeof *spots;
+    for (size_t i = slice * SLICE_ENTRIES; i < count && i / SLICE_ENTRIES == slice; i++)
+        if (spots[i].listed &&
+            fstatat(batch->dir, spots[i].entry->name, &spots[i].status, AT_SYMLINK_NOFOLLOW) < 0)
+            spots[i].unreadable = errno;
+}
+
+/* `list` has what the folder held, or is NULL if that was just the tree's names. */
+static int fill_batch(struct walk *walk, int dir, const struct dir_names *list,
                       const struct tree_entry *entries, size_t count, struct error *err)
 {
-    OWNED(batch_free) struct batch batch = {walk, dir, survey, .err = err};
-    for (size_t i = 0; i < count; i++) {
-        struct spot spot = {.entry = &entries[i]};
-        int order = 1;
-        while (*listed < list->count && (order = strcmp(list->names[*listed], entries[i].name)) < 0)
-            ++*listed;
-        if (order == 0 && survey_stat(survey, (*listed)++, dir, entries[i].name, &spot.status) < 0)
-            return walk_unwritable(walk, err);
-        buffer_append(&batch.spots, &spot, sizeof spot);
-    }
-    if (buffer_check(&batch.spots, err) < 0 || share_work(&batch) < 0)
+    OWNED(batch_free) struct batch batch = {walk, dir, .err = err};
+    struct spot *spots = buffer_extend(&batch.spots, count * sizeof *spots);
+    if (!spots)
+        return error_memory(err);
+    for (size_t i = 0; i < count; i++)
+        spots[i] = (struct spot){&entries[i],
+                                 .listed = !list || dir_names_find(list, entries[i].name) >= 0};
+    if (!list || list->count > 0)
+        threads_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, look_at_slice, &batch);
+    if (share_work(&batch) < 0)
         return -1;
     BUFFER_EACH (struct spot, spot, &batch.spots) {
         if (spot->placed)
             take_over(walk->job, spot);
-        else if (place(walk, dir, survey, spot, err) < 0)
+        else if (place(walk, dir, spot, err) < 0)
             return -1;
     }
     return 0;
@@ -208,20 +225,19 @@ static int remove_strays(const struct walk *walk, int dir, const struct dir_name
     return 0;
 }
 
-static int fill(struct walk *walk, int dir, const struct survey *survey, const struct tree *tree,
+static int fill(struct walk *walk, int dir, const struct tree *tree, bool same_names,
                 struct error *err)
 {
-    OWNED(dir_names_free) struct dir_names own = {0};
-    const struct dir_names *list = survey_names(survey) ?: &own;
-    if (list == &own && dir_list(dir, &own, err) < 0)
+    OWNED(dir_names_free) struct dir_names list = {0};
+    if (!same_names && dir_list(dir, &list, err) < 0)
         return error_wrap(err, "%s", walk->path.size ? walk->path.data : ".");
-    if (remove_strays(walk, dir, list, tree, err) < 0)
+    if (remove_strays(walk, dir, &list, tree, err) < 0)
         return -1;
 
     walk->depth++;
-    for (size_t at = 0, listed = 0; at < tree->count; at += BATCH_ENTRIES) {
+    for (size_t at = 0; at < tree->count; at += BATCH_ENTRIES) {
         size_t count = tree->count - at < BATCH_ENTRIES ? tree->count - at : BATCH_ENTRIES;
-        if (fill_batch(walk, dir, survey, list, &listed, tree->entries + at, count, err) < 0)
+        if (fill_batch(walk, dir, same_names ? NULL : &list, tree->entries + at, count, err) < 0)
             return -1;
     }
     walk->depth--;
@@ -235,7 +251,7 @@ int checkout_tree(struct checkout *checkout, const struct digest *root, int dir,
     OWNED_TREE tree = {0};
     if (tree_load(checkout->store, root, &tree, err) < 0)
         return -1;
-    return fill(&walk, dir, checkout->survey, &tree, err);
+    return fill(&walk, dir, &tree, false, err);
 }
 
 int checkout_entry(struct checkout *checkout, const struct tree_entry *entry, int dir,
@@ -244,5 +260,5 @@ int checkout_entry(struct checkout *checkout, const struct tree_entry *entry, in
     atomic_uint_least64_t entries = checkout->usage.entries;
     OWNED(walk_free) struct walk walk = {checkout, &entries, .top = dir};
     struct tree_entry only = *entry;
-    return fill(&walk, dir, NULL, &(struct tree){.entries = &only, .count = 1}, err);
+    return fill(&walk, dir, &(struct tree){.entries = &only, .count = 1}, false, err);
 }

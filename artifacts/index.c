@@ -36,7 +36,7 @@ void index_free(struct index *index)
     *index = (struct index){0};
 }
 
-size_t index_count(const struct index *index)
+static size_t index_count(const struct index *index)
 {
     return index->records.size / sizeof(struct record);
 }

@@ -24,7 +24,6 @@ struct index {
 #define OWNED_INDEX OWNED(index_free) struct index
 
 void index_free(struct index *index);
-size_t index_count(const struct index *index);
 void index_add(struct index *index, const struct stat *status, const struct digest *digest);
 void index_append(struct index *index, const struct index *more);
 /* Makes the added records ready for look-up. Nothing may be writing to their files. `dir` is a

@@ -185,7 +185,10 @@ static bool is_all_known(struct walk *walk, const struct survey *survey, const s
         }
         job->usage.entries++;
     }
-    return list && index_find(job->known, status, node);
+    if (!list || !index_find(job->known, status, node))
+        return false;
+    index_add(job->seen, status, node);
+    return true;
 }
 
 /* Whether a folder is still as it was checked out. If so, it has been counted. */

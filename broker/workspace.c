@@ -88,9 +88,7 @@ int workspace_fill(struct workspace *workspace, const struct digest *state,
     struct store *store = workspace->broker->store;
     OWNED_INDEX known = workspace->index;
     workspace->index = (struct index){0};
-    OWNED_SURVEY *survey = survey_take(workspace->outbox, index_count(&known));
-    struct checkout outbox = {store, engine_host_id(), .known = &known, .seen = &workspace->index,
-                              .survey = survey};
+    struct checkout outbox = {store, engine_host_id(), .known = &known, .seen = &workspace->index};
     if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
         return error_wrap(err, "restoring the outbox");
     workspace->usage = outbox.usage;

@@ -212,7 +212,7 @@ def test_ten_first_uses_make_one_store_and_one_key(box):
 def test_a_refused_run_gives_back_what_it_staged_unless_another_may_need_it(solo):
     def refuse():
         solo.refused("run", "-ia=big", "-ib=more", "-ic=absent", "true", code=125, says="absent")
-        return (solo.store / "store.db").stat().st_size
+        return sum(part.stat().st_size for part in solo.store.glob("store.db*"))
 
     solo.host("head -c 16M /dev/urandom >big; head -c 5M /dev/urandom >more")
     assert refuse() < MIB
