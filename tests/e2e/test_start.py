@@ -3,6 +3,7 @@
 import os
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -34,11 +35,21 @@ def test_a_missing_libarchive_is_named_by_all_that_need_it(solo):
     ):
         solo.refused(*args, code=2, says="install libarchive")
     assert b"install libarchive" in solo.call("doctor", code=1).stdout
-    before = solo.json("checkpoint")["size"]
-    solo.refused("run", "-c", "c", "--", "echo", "started", code=125, says="install libarchive")
-    assert solo.json("checkpoint")["size"] == before
-    del solo.env["LD_LIBRARY_PATH"]
-    assert solo.sh("cat f")["stdout"] == "kept\n"
+    solo.refused("run", "-c", "c", "true", code=125, says="install libarchive")
+
+
+def test_the_command_waits_until_its_work_can_be_sealed(solo):
+    solo.host("mkdir slow; mkfifo slow/libarchive.so.13")
+    solo.env["LD_LIBRARY_PATH"] = str(solo.home / "slow")
+    run = solo.start("run", "-c", "c", "--", "touch", "started")
+    with (solo.home / "slow/libarchive.so.13").open("wb"):
+        time.sleep(0.5)  # the container is made meanwhile
+        [outbox] = solo.store.glob("cache/runs/*/volume/outbox")
+        assert not any(outbox.iterdir())
+    out, said = run.communicate(timeout=30)
+    assert (run.returncode, out) == (125, b"")
+    assert b"install libarchive" in said
+    assert solo.json("checkpoint")["size"] == 0
 
 
 def test_the_init_is_copied_where_nothing_may_run_from_memory(solo):
