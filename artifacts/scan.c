@@ -196,7 +196,7 @@ static bool is_untouched(struct walk *walk, const struct folder *folder, const s
                          struct digest *node)
 {
     struct scan *job = walk->job;
-    if (!folder->survey || !folder->before || walk->screens)
+    if (!folder->survey || !folder->before || !job->seen || walk->screens)
         return false;
     size_t mark = job->seen->records.size;
     struct dir_usage usage = job->usage;
