@@ -60,7 +60,7 @@ def test_what_a_dead_writer_staged_is_collected_and_a_live_ones_is_not(solo):
     solo.call("channels")
     writers = [solo.start("run", "-q", "--stdin", "cksum", stdin=-1) for _ in range(2)]
     for number, writer in enumerate(writers):
-        writer.stdin.write(noise(10 * MIB, number))
+        writer.stdin.write(noise(28 * MIB, number))  # more than all its batches hold
         writer.stdin.flush()
     wait_for(lambda: markers_in(solo.store) == {0, 1})
     writers[0].kill()
