@@ -247,7 +247,8 @@ static int start(const struct job *job, const struct plan *plan, const struct pi
 static int explain_failure(int complaints, const struct outcome *outcome, struct error *err)
 {
     char said[512] = "";
-    if (pread(complaints, said, sizeof said - 1, 0) < 0)
+    /* An errno is a failure of our own, and the container was then never told to start. */
+    if ((!outcome->started && err->code != 0) || pread(complaints, said, sizeof said - 1, 0) < 0)
         return -1;
     if (!outcome->started)
         return diagnosis_explain(said, err);

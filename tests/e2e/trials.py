@@ -287,9 +287,14 @@ class Trials:
         within = self.notes("within")
         return "archive_entry_new2" in within and "archive_read_new" not in within
 
+    def ended_by_the_loader(self, result):
+        """glibc's loader has a few allocations that it cannot do without."""
+        last_word = (result.returncode, result.stderr) == (127, "out of memory\n")
+        return last_word and "dlopen" in self.notes("within")
+
     def judge(self, result, says):
         crashed = result.returncode == -signal.SIGSEGV and self.failed_a_pax_entry()
-        if not crashed:
+        if not crashed and not self.ended_by_the_loader(result):
             self.judge_words(result, says)
         if self.name == "gc" and result.returncode == 0:
             assert (self.box.store / "store.db").stat().st_size == self.size, "it did not shrink"
