@@ -99,6 +99,8 @@ static int place(struct walk *walk, int dir, struct spot *spot, struct error *er
     /* An inbox holds whole states, one level down. */
     if ((*walk->entries)++ > DIR_MAX_ENTRIES || walk->depth > DIR_MAX_DEPTH + 1)
         return dir_too_large(err);
+    if (store_check_interrupt(walk->job->store, err) < 0)
+        return -1;
     if ((errno = spot->unreadable))
         return walk_unwritable(walk, err);
     walk->job->usage.entries++;

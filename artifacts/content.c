@@ -53,7 +53,7 @@ static int read_checked(struct store *store, const struct digest *digest, struct
     if (!digest_equal(&actual, digest))
         return content_damaged(digest, "its bytes have another digest", err);
     store_tick(store, to->size);
-    return 1;
+    return store_check_interrupt(store, err) < 0 ? -1 : 1;
 }
 
 int content_get_chunk(struct store *store, const struct digest *digest, struct buffer *to,
@@ -82,6 +82,8 @@ int content_put_chunk(struct store *store, const void *data, size_t size, struct
 {
     *digest = digest_of(data, size);
     store_tick(store, size);
+    if (store_check_interrupt(store, err) < 0)
+        return -1;
     if (digest_set_has(&store->staged_digests, digest))
         return 0;
     if (store_hold(store, HOLD_OBJECT, digest, err) < 0)

@@ -273,7 +273,7 @@ static int scan_entry(struct walk *walk, const struct found *found, struct tree_
                       struct error *err)
 {
     mode_t mode = found->status.st_mode;
-    if (buffer_check(&walk->path, err) < 0)
+    if (buffer_check(&walk->path, err) < 0 || store_check_interrupt(walk->job->store, err) < 0)
         return -1;
     if (walk->job->seen && S_ISREG(mode) && !(mode & S_IRUSR) &&
         fchmodat(found->folder->dir, found->name, mode | S_IRUSR, 0) < 0)

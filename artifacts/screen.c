@@ -8,12 +8,15 @@
 struct reading {
     struct masker masker;
     struct hasher hasher;
+    const struct store *store;
 };
 
 static int look_at(void *context, const void *data, size_t size, struct error *err)
 {
     struct reading *reading = context;
     struct sink sink = masker_sink(&reading->masker);
+    if (store_check_interrupt(reading->store, err) < 0)
+        return -1;
     hasher_add(&reading->hasher, data, size);
     return reading->masker.found ? 0 : sink_write(&sink, data, size, err);
 }
@@ -33,7 +36,7 @@ static int screen_file(const struct screen *screen, const struct suspect *suspec
     OWNED_FD file = openat(suspect->dir, suspect->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (file < 0)
         return error_errno(err, errno, "cannot read %s", suspect->path);
-    struct reading reading = {.masker.values = screen->secrets};
+    struct reading reading = {.masker.values = screen->secrets, .store = screen->store};
     hasher_start(&reading.hasher);
     bool read = io_drain(file, UINT64_MAX, &(struct sink){look_at, &reading}, err) == 0 &&
                 masker_finish(&reading.masker, err) == 0;

@@ -7,6 +7,7 @@
 struct screen {
     const struct buffer *secrets; /* see mask.h */
     const struct digest *parent_state;
+    const struct store *store; /* whose interrupt stops the search */
 };
 
 /* An entry on disk, and what the parent's state has in its place, or NULL. */

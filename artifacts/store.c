@@ -166,6 +166,7 @@ int store_open_twin(const struct store *store, struct store **twin, struct error
     *twin = calloc(1, sizeof **twin);
     if (!*twin)
         return error_memory(err);
+    (*twin)->interrupt = store->interrupt;
     if (open_twin(store, *twin, err) == 0)
         return 0;
     store_close(TAKE(*twin));
@@ -286,6 +287,16 @@ struct store_guard store_set_guard(struct store *store, struct store_guard guard
 int store_hold(struct store *store, enum hold kind, const struct digest *digest, struct error *err)
 {
     return store->guard.hold ? store->guard.hold(store->guard.context, kind, digest, err) : 0;
+}
+
+void store_set_interrupt(struct store *store, struct store_interrupt interrupt)
+{
+    store->interrupt = interrupt;
+}
+
+int store_check_interrupt(const struct store *store, struct error *err)
+{
+    return store->interrupt.check ? store->interrupt.check(store->interrupt.context, err) : 0;
 }
 
 void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context)

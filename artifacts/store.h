@@ -58,6 +58,16 @@ struct store_guard store_set_guard(struct store *store, struct store_guard guard
 /* Call it before looking whether the content is there. Storing content holds it too. */
 int store_hold(struct store *store, enum hold kind, const struct digest *digest, struct error *err);
 
+/* Lets long work on a store be stopped. `check` is called, on any thread, for each piece of content
+ * and each file, and the work fails as soon as it does. A zeroed interrupt never stops anything. */
+struct store_interrupt {
+    int (*check)(void *context, struct error *err);
+    void *context;
+};
+
+void store_set_interrupt(struct store *store, struct store_interrupt interrupt);
+int store_check_interrupt(const struct store *store, struct error *err);
+
 /* `tick` hears of every piece of content that is stored or read. */
 void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context);
 /* Until this is called with NULL, the digest of every object that is opened is appended. */

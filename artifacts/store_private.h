@@ -38,6 +38,7 @@ struct store {
     void *tick_context;
     struct buffer *tap;
     struct store_guard guard;
+    struct store_interrupt interrupt;
 };
 
 /* Another handle on the same rows, for another thread. It has no key, guard or watcher. */

@@ -126,5 +126,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
         build_environment(request, admission, err) < 0)
         return -1;
     admission->scratch = request->scratch && !policy_forbids_scratch(policy);
+    admission->stdin_fails = request->stdin_fails;
+    admission->inputs.takes_all = request->all_inputs;
     return run_check_store(broker, err);
 }

@@ -11,6 +11,7 @@ struct admission {
     struct choice choice;
     struct limits limits;
     bool scratch;
+    bool stdin_fails;
     struct grants grants;
     struct inputs inputs;
     struct buffer environment;  /* as the receipt shows it, */

@@ -189,7 +189,8 @@ static int take_sent(const struct broker *broker, struct input *input, struct er
 {
     if (sent_store_file(broker->store, input->sent, &input->stored, err) < 0)
         return -1;
-    input->asked = json_pack("{ss ss}", "name", input->name, "source", "caller");
+    input->asked = json_pack("{ss ss}", "name", input->name, "source",
+                             input->sent->is_code ? "code" : "caller");
     return input->asked ? 0 : error_memory(err);
 }
 

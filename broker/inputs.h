@@ -23,6 +23,7 @@ struct input {
 /* Zeroed is none. */
 struct inputs {
     struct buffer all; /* of struct input, by name */
+    bool takes_all;    /* a folder's ignored files and credentials are taken too */
 };
 
 void inputs_free(struct inputs *inputs);

@@ -135,6 +135,7 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .grants = manner->grants,
         .scratch = json_is_true(json_object_get(original->request, "scratch")),
         .stdin_fd = -1,
+        .stdin_fails = json_is_true(json_object_get(original->request, "stdinFails")),
         .cancel_fd = manner->cancel_fd,
         .on_start = manner->on_start,
     };

@@ -41,8 +41,12 @@ struct run_request {
     struct limits ceiling;
     bool atomic;
     bool scratch;
+    bool all_inputs;                  /* a folder's ignored files and credentials are taken too */
     int stdin_fd;                     /* read to its end before the run, or -1 */
     const struct buffer *stdin_bytes; /* optional, in place of that */
+    /* The caller has data on its stdin and did not pass it on, so the code's reads of stdin fail.
+     */
+    bool stdin_fails;
     /* Optional: the run that this one replays. Its inputs, stdin, image and engine then stand in
      * for those above, and `variables` has the image's too. */
     const struct entry *repeats;

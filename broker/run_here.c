@@ -67,6 +67,7 @@ static int run_container(struct run *run, struct error *err)
         .scratch = admitted->scratch,
         .start = run->workspace.usage,
         .stdin_fd = run->stdin_file,
+        .stdin_fails = admitted->stdin_fails,
         .cancel_fd = request->cancel_fd,
         .streams = {masker_sink(&out), masker_sink(&errors)},
         .egress_port = charter_opens_egress(charter) ? CHARTER_PORT : 0,
@@ -98,7 +99,7 @@ static int execute(struct run *run, struct error *err)
 int here_scan(struct run *run, struct forecast *forecast, struct digest *state, struct error *err)
 {
     struct screen screen = {&run->admitted.grants.charter.secrets,
-                            .parent_state = &run->entry->parent_state};
+                            .parent_state = &run->entry->parent_state, .store = run->broker->store};
     struct scan scan = {run->broker->store, &run->skipped, forecast,
                         survey_below(run->outcome.survey, JOB_OUTBOX_NAME), .screen = &screen};
     return workspace_scan(&run->workspace, &scan, state, err);

@@ -23,6 +23,8 @@ static int describe_request(struct run *run, struct error *err)
     value_set(&entry->request, "grants", json_incref(admitted->grants.described));
     value_set(&entry->request, "limits", limits);
     value_set(&entry->request, "scratch", json_boolean(admitted->scratch));
+    if (admitted->stdin_fails)
+        value_set(&entry->request, "stdinFails", json_true());
     value_set(&entry->request, "atomic", json_boolean(request->atomic));
     if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||
         seal_add_list(run->broker, entry, "env", value_from_items(&admitted->environment), err) <

@@ -9,6 +9,7 @@ struct sent_file {
     struct buffer bytes;
     const struct blob *spooled; /* optional: stands in for `bytes` */
     bool executable;
+    bool is_code; /* it is the request's `code`, and not an input that the code reads */
 };
 
 /* Zeroed is nothing. */

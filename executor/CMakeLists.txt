@@ -9,29 +9,8 @@ add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
 add_executable(outseal_init init/init.c init/join.c init/relay.c "${GENERATED_DIR}/filters.inc")
 target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
 
-add_library(outseal_executor STATIC
-    bubblewrap.c
-    census.c
-    cgroup.c
-    cgroup_home.c
-    container.c
-    diagnosis.c
-    docker/api.c
-    docker/docker.c
-    docker/layout.c
-    docker/litter.c
-    docker/order.c
-    docker/session.c
-    engine.c
-    fittings.c
-    host_image.c
-    launch.c
-    limits.c
-    mounts.c
-    pipes.c
-    spec.c
-    volume.c
-    watchdog.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c docker/*.c)
+add_library(outseal_executor STATIC ${sources})
 target_link_libraries(outseal_executor PUBLIC outseal_base PkgConfig::jansson
     PRIVATE Threads::Threads)
 embed_program(outseal_executor fittings.c outseal_init)

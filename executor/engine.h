@@ -39,6 +39,7 @@ struct job {
     bool scratch;
     struct dir_usage start; /* what the outbox holds already, which may be over the quota */
     int stdin_fd;           /* a file to feed the command, or -1 */
+    bool stdin_fails;       /* with no such file, reads of stdin fail and do not see its end */
     int cancel_fd;          /* turns readable to cancel the job, or -1 */
     /* stdout and stderr. Each is written from a thread of its own, and may block without holding up
      * a limit. If one fails, the command finds its pipe closed. */
@@ -100,6 +101,7 @@ struct outcome {
     enum job_status status;
     int code;         /* the exit code or the signal */
     char detail[256]; /* which part of the volume's limit was hit */
+    bool outbox_fits; /* with JOB_OUTBOX_LIMIT: the outbox by itself is within its limits */
     uint64_t wall_ms;
     uint64_t cpu_ms;
     uint64_t peak_memory;

@@ -872,10 +872,11 @@ components:
           required: [base64]
           additionalProperties: false
           properties:
-            base64:
-              type: string
-              pattern: '^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$'
+            base64: {$ref: '#/components/schemas/Base64'}
             executable: {type: boolean}
+    Base64:
+      type: string
+      pattern: '^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$'
     Content:
       anyOf: [{type: string}, {$ref: '#/components/schemas/Sent'}]
 
@@ -898,7 +899,26 @@ components:
           description: The receipt has these in the clear
           propertyNames: {$ref: '#/components/schemas/Name'}
           additionalProperties: {$ref: '#/components/schemas/Text'}
+        code:
+          description: >-
+            The program that the command runs, which is shown as /inbox/NAME. Unlike an input, it
+            travels in every bundle. Without a name it is /inbox/code, and is also stdin unless the
+            request has a `stdin`
+          anyOf:
+            - type: string
+            - type: object
+              additionalProperties: false
+              oneOf: [{required: [text]}, {required: [base64]}]
+              properties:
+                name: {$ref: '#/components/schemas/Name'}
+                text: {type: string}
+                base64: {$ref: '#/components/schemas/Base64'}
+                executable: {type: boolean}
         stdin: {$ref: '#/components/schemas/Content'}
+        stdin_fails:
+          type: boolean
+          default: false
+          description: With no `stdin` or `code`, reads of stdin fail and do not see an empty file
         inputs:
           type: object
           description: Each is /inbox/NAME, from `@REF[:PATH]`, a URL, or what is sent here

@@ -1,33 +1,6 @@
-add_library(outseal_cli STATIC
-    arguments.c
-    cancel.c
-    cluster_flags.c
-    command.c
-    command_bundle.c
-    command_doctor.c
-    command_edit.c
-    command_files.c
-    command_fsck.c
-    command_grants.c
-    command_history.c
-    command_image.c
-    command_keys.c
-    command_replay.c
-    command_report.c
-    command_run.c
-    command_serve.c
-    command_token.c
-    command_upkeep.c
-    command_verify.c
-    command_why.c
-    command_worker.c
-    findings.c
-    help.c
-    meter.c
-    opening.c
-    output.c
-    present.c
-    run_flags.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(outseal_cli STATIC ${sources})
 target_link_libraries(outseal_cli PUBLIC outseal_broker outseal_http outseal_mcp)
 
 add_executable(outseal main.c)

@@ -4,6 +4,7 @@ const struct flag run_flags[] = {
     {"channel", "NAME", "Start from this channel's state; a run advances it", .letter = 'c'},
     {"from", "REF", .help = "Start from REF; with -c, the channel must be new"},
     {"input", "NAME=PATH", "Show PATH, URL or @REF[:PATH] as /inbox/NAME", 'i', .repeats = true},
+    {"all-inputs", .help = "Also a folder's git-ignored files, and the credentials in .git/config"},
     ENV_FLAG,
     {"stdin", .help = "Store all of stdin, then feed it to the command"},
     {"atomic", .help = "A run advances its channel only on exit 0"},
@@ -40,6 +41,7 @@ int run_flags_read(const struct arguments *arguments, struct run_request *reques
         .grants = run_flags_grants(arguments),
         .atomic = arguments_has(arguments, "atomic"),
         .scratch = !arguments_has(arguments, "no-scratch"),
+        .all_inputs = arguments_has(arguments, "all-inputs"),
         .stdin_fd = arguments_has(arguments, "stdin") ? STDIN_FILENO : -1,
     };
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {

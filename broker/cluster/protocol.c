@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 enum {
-    REVISION = 1, /* raise it with any change to a message, or to what a charter holds */
+    REVISION = 2, /* raise it with any change to a message, or to what a charter holds */
     MOST_EXIT_CODE = 255,
     MOST_REASON = 32,
 };
@@ -63,7 +63,7 @@ void assignment_encode(const struct run *run, struct buffer *to)
     const struct image *image = &admitted->choice.image;
     const struct entry *entry = run->entry;
     append_numbers(to, admitted->limits.of, LIMIT_COUNT);
-    APPEND_NUMBERS(to, admitted->scratch, entry->has_stdin, image->has_tree);
+    APPEND_NUMBERS(to, admitted->scratch, admitted->stdin_fails, entry->has_stdin, image->has_tree);
     const struct digest digests[] = {entry->parent_state, entry->inbox, entry->stdin_digest,
                                      image->tree};
     buffer_append(to, digests, sizeof digests);
@@ -85,6 +85,7 @@ int assignment_decode(const struct buffer *from, struct run *run, struct buffer 
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         admitted->limits.of[i] = cursor_up_to(&at, limit_rules[i].most);
     admitted->scratch = cursor_up_to(&at, true);
+    admitted->stdin_fails = cursor_up_to(&at, true);
     entry->has_stdin = cursor_up_to(&at, true);
     image->has_tree = cursor_up_to(&at, true);
     struct digest *const digests[] = {&entry->parent_state, &entry->inbox, &entry->stdin_digest,

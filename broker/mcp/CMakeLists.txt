@@ -1,10 +1,3 @@
-add_library(outseal_mcp STATIC
-    methods.c
-    resources.c
-    session.c
-    tool_files.c
-    tool_history.c
-    tool_run.c
-    tools.c
-    wire.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(outseal_mcp STATIC ${sources})
 target_link_libraries(outseal_mcp PUBLIC outseal_broker PRIVATE Threads::Threads)

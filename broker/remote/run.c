@@ -139,6 +139,8 @@ static int write_order(struct remote *remote, const struct run_request *request,
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (texts[i][1])
             value_set(order, texts[i][0], value_from_lossy(texts[i][1], strlen(texts[i][1])));
+    if (request->stdin_fails)
+        value_set(order, "stdin_fails", json_true());
     return request->stdin_fd < 0 ? 0 : add_stdin(request->stdin_fd, order, err);
 }
 

@@ -40,14 +40,17 @@ static int check_base64(const char *text, struct error *err)
     return value_decode_base64(text, &bytes) ? 0 : shape_mistyped("base64, with its padding", err);
 }
 
-static int check_content(const json_t *value, struct error *err)
+/* The code may have a name. All other content has the fields after the first. */
+static const struct field code_fields[] = {
+    {"name", .check_text = shape_check_any_text},
+    {"text", .check = check_string},
+    {"base64", .check_text = check_base64},
+    {"executable", .check = shape_check_switch},
+    {0},
+};
+
+static int check_bytes(const json_t *value, const struct field *fields, struct error *err)
 {
-    static const struct field fields[] = {
-        {"text", .check = check_string},
-        {"base64", .check_text = check_base64},
-        {"executable", .check = shape_check_switch},
-        {0},
-    };
     if (json_is_string(value))
         return 0;
     if (json_is_object(value) && shape_check(value, fields, err) < 0)
@@ -55,6 +58,16 @@ static int check_content(const json_t *value, struct error *err)
     if (!json_object_get(value, "text") == !json_object_get(value, "base64"))
         return shape_mistyped("a string, or an object with one of text and base64", err);
     return 0;
+}
+
+static int check_content(const json_t *value, struct error *err)
+{
+    return check_bytes(value, code_fields + 1, err);
+}
+
+static int check_code(const json_t *value, struct error *err)
+{
+    return check_bytes(value, code_fields, err);
 }
 
 /* An object whose keys are the caller's own. */
@@ -129,7 +142,9 @@ int order_check_shape(const json_t *document, struct error *err)
         {"expect", .check_text = ref_check},
         {"atomic", .check = shape_check_switch},
         {"env", .check = check_texts},
+        {"code", .check = check_code},
         {"stdin", .check = check_content},
+        {"stdin_fails", .check = shape_check_switch},
         {"inputs", .check = check_inputs},
         {"files", .check = check_files},
         {"limits", .check = check_limits},
@@ -175,6 +190,30 @@ static int read_content(const json_t *value, struct buffer *to, struct error *er
     return error_memory(err);
 }
 
+static struct sent_file *read_file(const char *path, const json_t *value, struct sent *to,
+                                   struct error *err)
+{
+    struct sent_file *file = sent_add(to, path, err);
+    if (!file || read_content(value, &file->bytes, err) < 0)
+        return NULL;
+    file->executable = json_is_true(json_object_get(value, "executable"));
+    return file;
+}
+
+/* The code is shown in the inbox. Code with no name is also stdin, if the request has no other. */
+static int read_code(const json_t *code, struct order *order, struct error *err)
+{
+    const char *name = json_string_value(json_object_get(code, "name"));
+    struct sent_file *file = read_file(name ?: "code", code, &order->sent_inputs, err);
+    if (!file)
+        return error_wrap(err, "code");
+    file->is_code = true;
+    if (name || order->request.stdin_bytes)
+        return 0;
+    order->request.stdin_bytes = &order->stdin_bytes;
+    return read_content(code, &order->stdin_bytes, err);
+}
+
 static int read_files(json_t *map, bool objects_only, struct sent *to, struct error *err)
 {
     const char *path;
@@ -182,10 +221,8 @@ static int read_files(json_t *map, bool objects_only, struct sent *to, struct er
     json_object_foreach (map, path, value) {
         if (objects_only && !json_is_object(value))
             continue;
-        struct sent_file *file = sent_add(to, path, err);
-        if (!file || read_content(value, &file->bytes, err) < 0)
+        if (!read_file(path, value, to, err))
             return error_wrap(err, "%s", path);
-        file->executable = json_is_true(json_object_get(value, "executable"));
     }
     return 0;
 }
@@ -211,6 +248,7 @@ int order_read(struct order *order, json_t *document, const struct run_request *
 {
     struct run_request *request = &order->request;
     const json_t *grants = json_object_get(document, "grants");
+    const json_t *code = json_object_get(document, "code");
     const json_t *feed = json_object_get(document, "stdin");
     order->waits = !json_is_false(json_object_get(document, "wait"));
     /* Only what is borrowed is kept, since an order may wait long. */
@@ -233,6 +271,7 @@ int order_read(struct order *order, json_t *document, const struct run_request *
         .scratch = !json_is_false(json_object_get(document, "scratch")),
         .stdin_fd = -1,
         .stdin_bytes = feed ? &order->stdin_bytes : NULL,
+        .stdin_fails = !feed && !code && json_is_true(json_object_get(document, "stdin_fails")),
         .cancel_fd = -1,
     };
     read_list(json_object_get(document, "argv"), &order->argv);
@@ -249,9 +288,10 @@ int order_read(struct order *order, json_t *document, const struct run_request *
         return error_memory(err);
     if (order->argv.size + order->variables.size > MAX_WORD_BYTES)
         return error_set(err, ERROR_INVALID,
-                         "argv and env are over the limit of %s; send code as a file or as stdin",
+                         "argv and env are over the limit of %s; send a long program as code",
                          units_size(MAX_WORD_BYTES).text);
     if ((feed && read_content(feed, &order->stdin_bytes, err) < 0) ||
+        (code && read_code(code, order, err) < 0) ||
         read_files(json_object_get(document, "inputs"), true, &order->sent_inputs, err) < 0 ||
         read_files(json_object_get(document, "files"), false, &order->files, err) < 0 ||
         document_read_limits(json_object_get(document, "limits"), &request->limits, err) < 0)

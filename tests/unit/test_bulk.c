@@ -226,7 +226,7 @@ static bool seal_is_foreseen(struct fixture *fixture, int top, struct digest *st
     OWNED_INDEX seen = {0};
     struct digest before = *state;
     forecast_start(&forecast, fixture->store);
-    struct screen screen = {&(struct buffer){0}, &before};
+    struct screen screen = {&(struct buffer){0}, &before, fixture->store};
     struct scan scan = {fixture->store, &skipped, &forecast, .seen = &seen, .screen = &screen};
     assert_ok(scan_outbox(&scan, top, state, &problem));
     return is_foreseen(fixture, &forecast, &before, state);
