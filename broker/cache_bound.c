@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/chunker.h"
+#include "base/disk.h"
 #include "broker/cache.h"
 #include "broker/images/unpacked.h"
 #include "broker/lock.h"
@@ -12,6 +14,11 @@ enum {
     BYTES_PER_ENTRY = 4096, /* for its inode, its record in the index and its last block */
     /* Sizes are rounded up to this share of the bound, which also bounds how many there are. */
     SHARES = 1024,
+    /* A writer may have this much on its way to the disk. */
+    HEADROOM_BYTES = 24 * 1024 * 1024,
+    HEADROOM_INODES = 16,
+    LEAST_COUNTDOWN = 4,
+    MOST_COUNTDOWN = 256,
 };
 
 struct note {
@@ -130,25 +137,93 @@ static bool remove_image(const struct broker *broker, int images, const char *na
     return false;
 }
 
+struct residents {
+    int channels;
+    int images;
+    struct buffer all; /* of struct resident, newest first */
+};
+
+static void residents_free(struct residents *residents)
+{
+    fd_close(&residents->channels);
+    fd_close(&residents->images);
+    buffer_free(&residents->all);
+}
+
+static struct residents residents_find(const struct broker *broker, const struct digest_set *kept)
+{
+    struct residents found = {
+        .channels = dir_open(store_dir(broker->store), "cache/" CACHE_CHANNELS),
+        .images = dir_open(store_dir(broker->store), "cache/" CACHE_IMAGES),
+    };
+    list_residents(found.channels, false, kept, &found.all);
+    list_residents(found.images, true, kept, &found.all);
+    if (found.all.size > 0)
+        qsort(found.all.data, found.all.size / sizeof(struct resident), sizeof(struct resident),
+              newest_first);
+    return found;
+}
+
+static bool evict(const struct broker *broker, const struct residents *residents,
+                  const struct resident *one)
+{
+    return one->image ? remove_image(broker, residents->images, one->name.text)
+                      : remove_outbox(broker, residents->channels, one->name.text);
+}
+
 uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept)
 {
-    OWNED_FD channels = dir_open(store_dir(broker->store), "cache/" CACHE_CHANNELS);
-    OWNED_FD images = dir_open(store_dir(broker->store), "cache/" CACHE_IMAGES);
-    OWNED_BUFFER all = {0};
-    list_residents(channels, false, kept, &all);
-    list_residents(images, true, kept, &all);
-    if (all.size > 0)
-        qsort(all.data, all.size / sizeof(struct resident), sizeof(struct resident), newest_first);
-
+    OWNED(residents_free) struct residents residents = residents_find(broker, kept);
     uint64_t taken = 0;
     uint64_t removed = 0;
-    BUFFER_EACH (const struct resident, one, &all) {
+    BUFFER_EACH (const struct resident, one, &residents.all) {
         uint64_t shares = shares_of(one->note.bytes, bound);
         if (!one->unwanted && taken + shares <= SHARES)
             taken += shares;
-        else if (one->image ? remove_image(broker, images, one->name.text)
-                            : remove_outbox(broker, channels, one->name.text))
+        else if (evict(broker, &residents, one))
             removed += one->note.bytes;
     }
     return removed;
+}
+
+/* A disk that cannot be measured is taken to have room, and the write that follows will tell. */
+static struct disk measure(const struct broker *broker)
+{
+    struct disk disk = {.free_bytes = INT64_MAX};
+    disk_measure(store_dir(broker->store), &disk, &(struct error){0});
+    return disk;
+}
+
+static bool has_room(struct disk disk, uint64_t bytes)
+{
+    return disk.free_bytes >= disk.reserve_bytes + bytes &&
+           (disk.reserve_inodes == 0 || disk.free_inodes >= disk.reserve_inodes + HEADROOM_INODES);
+}
+
+bool cache_make_room(const struct broker *broker, uint64_t bytes)
+{
+    if (has_room(measure(broker), bytes))
+        return false;
+    OWNED(residents_free) struct residents residents = residents_find(broker, NULL);
+    const struct resident *all = (const struct resident *)residents.all.data;
+    bool removed = false;
+    for (size_t i = residents.all.size / sizeof *all; i-- > 0 && !has_room(measure(broker), bytes);)
+        removed |= evict(broker, &residents, &all[i]);
+    return removed;
+}
+
+bool cache_watch_room(const struct broker *broker, atomic_uint *countdown)
+{
+    unsigned left = *countdown;
+    if (left > 0) {
+        *countdown = left - 1;
+        return true;
+    }
+    cache_make_room(broker, HEADROOM_BYTES);
+    struct disk disk = measure(broker);
+    if (disk.free_bytes < disk.reserve_bytes)
+        return false;
+    uint64_t chunks = (disk.free_bytes - disk.reserve_bytes) / CHUNK_MAX / 16;
+    *countdown = chunks < MOST_COUNTDOWN ? (unsigned)chunks + LEAST_COUNTDOWN : MOST_COUNTDOWN;
+    return true;
 }

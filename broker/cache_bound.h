@@ -3,6 +3,8 @@
  * Nothing here can fail, since the cache only saves time. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/dir.h"
 #include "broker/broker.h"
 
@@ -17,3 +19,11 @@ bool cache_note_use(int dir, const char *name, uint64_t bound); /* of the same s
 /* Removes what no run is using until the rest is within `bound`, and returns the bytes removed. If
  * there are `kept` trees, an outbox that holds any other goes too. */
 uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept);
+
+/* Removes what no run is using, oldest first, until the disk has `bytes` free above its reserve.
+ * Returns whether anything was removed. Any thread may call it. */
+bool cache_make_room(const struct broker *broker, uint64_t bytes);
+/* Makes room ahead of a writer, which calls this before each file or chunk with a `countdown` that
+ * starts at zero. The disk is measured only as often as it could have filled. Returns false if the
+ * disk is below its reserve even so. */
+bool cache_watch_room(const struct broker *broker, atomic_uint *countdown);
