@@ -58,7 +58,7 @@ int checkpoint_load(const char *path, const struct keyring *trusted, struct chec
     if (io_read_file(AT_FDCWD, path, NOTE_MAX, &note, err) < 0)
         return -1;
     if (text_decode_saved(&note, err) == 0 && text_tidy_lines(&note, err) == 0 &&
-        note_mend_dashes(&note, err) == 0 && checkpoint_open(&note, trusted, checkpoint, err) == 0)
+        checkpoint_open(&note, trusted, checkpoint, err) == 0)
         return 0;
     if (err->code != ENOKEY)
         error_record_cure(err, "keep the output of 'outseal checkpoint' just as it is");

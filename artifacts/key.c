@@ -80,12 +80,10 @@ static int read_keys(int dir, const char *name, const struct key_form *form, str
     OWNED(wipe) struct buffer text = {0};
     if (io_read_file(dir, name, MAX_KEY_FILE, &text, err) < 0)
         return -1;
-    if (text_decode_saved(&text, err) < 0 || text_tidy_lines(&text, err) < 0)
-        return error_wrap(err, "%s", name);
-
-    if (strlen(buffer_text(&text)) != text.size)
-        return error_set(err, ERROR_INVALID,
-                         "%s is not text, or joins files of different encodings", name);
+    if (text_decode_saved(&text, err) < 0)
+        return error_wrap(err, "%s is not an Ed25519 %s in PEM form", name, form->label);
+    if (text_tidy_lines(&text, err) < 0)
+        return -1;
     if (form == &public_form && strstr(buffer_text(&text), "PRIVATE KEY-----"))
         return error_set(err, ERROR_INVALID,
                          "%s is not an Ed25519 PUBLIC KEY, but a secret one: send it to nobody",

@@ -88,25 +88,6 @@ static const char *find_signatures(const struct buffer *note)
     return last;
 }
 
-int note_mend_dashes(struct buffer *note, struct error *err)
-{
-    const char *line = find_signatures(note);
-    if (!line)
-        return 0;
-    OWNED_BUFFER mended = {0};
-    buffer_append(&mended, note->data, (size_t)(line - note->data));
-    while (*line) {
-        size_t size = strcspn(line, "\n");
-        const char *space = memchr(line, ' ', size);
-        const char *rest = space ? space + 1 : line;
-        line += size + (line[size] ? 1 : 0);
-        buffer_printf(&mended, DASH "%.*s", (int)(line - rest), rest);
-    }
-    buffer_truncate(note, 0);
-    buffer_append(note, mended.data, mended.size);
-    return buffer_check(&mended, err) < 0 ? -1 : buffer_check(note, err);
-}
-
 int note_open(const struct buffer *note, const struct keyring *trusted, struct buffer *text,
               struct key_id *signer, struct error *err)
 {
@@ -125,7 +106,9 @@ int note_open(const struct buffer *note, const struct keyring *trusted, struct b
     char *rest = NULL;
     for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         if (strncmp(line, DASH, strlen(DASH)) != 0)
-            return malformed(err);
+            return error_set(err, ERROR_DAMAGED,
+                             "a signature line does not begin with an em dash, which other "
+                             "encodings lose; save it as UTF-8");
         int good = strncmp(line, ours.data, ours.size) == 0
                        ? check_signature(line + ours.size, text, trusted, signer, err)
                        : 0;

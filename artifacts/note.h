@@ -18,6 +18,3 @@ int note_open(const struct buffer *note, const struct keyring *trusted, struct b
 
 /* Appends the key in the form that Go's note.NewVerifier takes. */
 void note_append_verifier(struct buffer *to, const char *name, const struct public_key *key);
-
-/* The dash before each signature is not signed, and seldom survives a Windows code page. */
-int note_mend_dashes(struct buffer *note, struct error *err);

@@ -14,7 +14,7 @@
 enum {
     /* What is left of RECEIPT_MAX after base64 and the envelope. */
     MAX_STATEMENT = RECEIPT_MAX / 4 * 3 - 1024,
-    /* A full receipt that was pretty-printed and saved as UTF-16 still fits. */
+    /* A full receipt that was pretty-printed still fits. */
     MAX_SAVED_RECEIPT = 2 * RECEIPT_MAX + 4096,
 };
 

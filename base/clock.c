@@ -100,15 +100,33 @@ uint64_t clock_ms_since(const struct timestamp *moment)
     return now > calendar_ms(time) ? now - calendar_ms(time) : 0;
 }
 
+int clock_check_zone(const char *text, struct error *err)
+{
+    struct timespec time = {0};
+    struct tm local;
+    const char *hour = strchr(text, ':');
+    bool has_no_zone = hour && hour[strspn(hour, "0123456789:.")] == '\0';
+    if (has_no_zone && read_date(text, &time) && localtime_r(&time.tv_sec, &local) &&
+        local.tm_gmtoff != 0)
+        return error_set(err, ERROR_INVALID,
+                         "'%s' is ambiguous; add Z for UTC, or this host's offset, %c%02ld:%02ld",
+                         text, local.tm_gmtoff < 0 ? '-' : '+', labs(local.tm_gmtoff) / 3600,
+                         labs(local.tm_gmtoff) / 60 % 60);
+    return 0;
+}
+
 int clock_parse(const char *text, struct timestamp *moment, struct error *err)
 {
     struct timespec time = {0};
     uint64_t ago;
     /* A bare number might be a year, seconds ago, or seconds since 1970. */
-    if (text[strspn(text, "0123456789")] && units_parse_time(text, &ago, err) == 0) {
+    bool is_bare = units_is_bare(text);
+    if (!is_bare && units_parse_time(text, &ago, err) == 0) {
         uint64_t now = calendar_now_ms();
         uint64_t then = now > ago ? now - ago : 0;
         time = (struct timespec){(time_t)(then / 1000), (long)(then % 1000) * 1000000};
+    } else if ((!is_bare && err->code == UNITS_AMBIGUOUS) || clock_check_zone(text, err) < 0) {
+        return -1;
     } else if (!read_date(text, &time)) {
         return error_set(
             err, ERROR_INVALID,

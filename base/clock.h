@@ -20,5 +20,8 @@ struct timestamp clock_now(void);
 /* A moment as people type it: a date, with a time and a zone or without, or how long ago it was. */
 int clock_parse(const char *text, struct timestamp *moment, struct error *err);
 bool clock_parse_date(const char *text, struct timestamp *moment); /* the same, but only a date */
+/* A date with no zone is read as UTC. This refuses a time of day with no zone on a host whose clock
+ * shows another time, where the user may have meant either. clock_parse includes the check. */
+int clock_check_zone(const char *text, struct error *err);
 /* 0 for a moment to come, and for ever for one that cannot be read. */
 uint64_t clock_ms_since(const struct timestamp *moment);

@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <iconv.h>
 #include <string.h>
 
 enum {
@@ -152,37 +151,17 @@ void text_filter_append(struct text_filter *filter, struct buffer *to, const cha
     memcpy(filter->held, joined.data + taken, filter->count);
 }
 
-static bool starts_with(const struct buffer *text, const char *mark)
-{
-    return strncmp(buffer_text(text), mark, strlen(mark)) == 0;
-}
-
 int text_decode_saved(struct buffer *text, struct error *err)
 {
-    if (starts_with(text, "\xef\xbb\xbf")) {
-        memmove(text->data, text->data + 3, text->size - 3);
-        buffer_truncate(text, text->size - 3);
+    static const char mark[] = "\xef\xbb\xbf";
+    if (strncmp(buffer_text(text), mark, strlen(mark)) == 0) {
+        memmove(text->data, text->data + strlen(mark), text->size - strlen(mark));
+        buffer_truncate(text, text->size - strlen(mark));
     }
-    if (!starts_with(text, "\xff\xfe") && !starts_with(text, "\xfe\xff"))
-        return 0;
-
-    OWNED_BUFFER plain = {0};
-    size_t left = text->size;
-    size_t room = 2 * text->size;
-    char *from = text->data;
-    char *to = buffer_extend(&plain, room);
-    if (!to)
-        return error_memory(err);
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return error_errno(err, errno, "cannot decode UTF-16; save the file as UTF-8");
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-    if (left > 0)
-        return error_set(err, ERROR_INVALID, "not valid UTF-16; save the file as UTF-8");
-    buffer_truncate(text, 0);
-    buffer_append(text, plain.data, plain.size - room);
-    return buffer_check(text, err);
+    /* ASCII that was saved as UTF-16 is valid UTF-8, with a NUL beside each character. */
+    if (strlen(buffer_text(text)) != text->size || !text_is_utf8(text->data, text->size))
+        return error_set(err, ERROR_INVALID, "it is not UTF-8 text; save it as UTF-8");
+    return 0;
 }
 
 static bool is_space(char byte)

@@ -32,7 +32,8 @@ struct text_filter {
 void text_filter_append(struct text_filter *filter, struct buffer *to, const char *data,
                         size_t size);
 
-/* Rewrites a text file as editors and shells save it (a byte order mark, UTF-16) as plain UTF-8. */
+/* Removes a byte order mark from the content of a text file, and fails unless the rest is UTF-8.
+ * The caller adds the file's name to the error. */
 int text_decode_saved(struct buffer *text, struct error *err);
 /* Undoes what a mail, an editor or a YAML file does to lines: each loses the spaces around it and
  * ends in one line feed, and blank ones at the start and the end go. */

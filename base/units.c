@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -78,15 +77,46 @@ static bool read_whole(const char *text, const struct unit *units, uint64_t bare
     return read_term(&text, units, bare, value) && *text == '\0';
 }
 
+bool units_is_bare(const char *text)
+{
+    return text[strspn(text, "0123456789. \t\r\n")] == '\0';
+}
+
+/* "1.5" has lost its unit, and "1.000" may be a thousand. Programs write whole floats as "1.0". */
+static bool is_fraction_of_a_byte(const char *text)
+{
+    const char *point = strchr(text, '.');
+    return point && units_is_bare(text) && (point[1] != '0' || isdigit((uint8_t)point[2]));
+}
+
 int units_parse_size(const char *text, uint64_t *bytes, struct error *err)
 {
-    if (read_whole(text, size_units, 1, bytes))
+    if (!is_fraction_of_a_byte(text) && read_whole(text, size_units, 1, bytes))
         return 0;
     return error_set(err, ERROR_INVALID, "'%s' is not a size; write it like 512M or 1.5G", text);
 }
 
+/* Whether a number is followed by a unit that is, or may be meant as, a month or a year. */
+static bool has_calendar_unit(const char *text)
+{
+    for (const char *at = text; *(at += strcspn(at, "0123456789"));) {
+        at = skip_space(at + strspn(at, "0123456789."));
+        if ((at[0] == 'M' && !isalpha((uint8_t)at[1])) || strncasecmp(at, "mo", 2) == 0 ||
+            tolower((uint8_t)at[0]) == 'y')
+            return true;
+    }
+    return false;
+}
+
 int units_parse_time(const char *text, uint64_t *ms, struct error *err)
 {
+    if (has_calendar_unit(text)) {
+        error_record(err, ERROR_INVALID,
+                     "'%s' is ambiguous; write 1m for a minute, 30d for a month or 365d for a year",
+                     text);
+        err->code = UNITS_AMBIGUOUS;
+        return -1;
+    }
     if (read_whole(text, time_units, 1000, ms))
         return 0;
     *ms = 0;

@@ -2,6 +2,8 @@
  * exact in any JSON reader. */
 #pragma once
 
+#include <errno.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -13,8 +15,13 @@
 
 /* "512m", "512MiB", "1.5 GB". Every prefix is a power of 1024, and a bare number is bytes. */
 int units_parse_size(const char *text, uint64_t *bytes, struct error *err);
-/* "90", "90s", "1.5m", "250ms", "1h30m". A bare number is seconds. */
+/* "90", "90s", "1.5m", "250ms", "1h30m". A bare number is seconds. "1M" may be a minute or a month,
+ * and months and years vary in length, so those fail with the code UNITS_AMBIGUOUS. A caller that
+ * words its own errors should pass that one on. */
 int units_parse_time(const char *text, uint64_t *ms, struct error *err);
+#define UNITS_AMBIGUOUS EDOM
+/* Whether the text has no unit. An age needs one, since seconds would seldom be what was meant. */
+bool units_is_bare(const char *text);
 /* "2", "0.5". */
 int units_parse_thousandths(const char *text, uint64_t *thousandths, struct error *err);
 int units_parse_count(const char *text, uint64_t *count, struct error *err);

@@ -264,7 +264,7 @@ def test_trusting_keys(solo):
     solo.refused("key", "distrust", "own.pem", code=2, says="key rotate")
     solo.refused("key", "trust", "a/signing.key", code=2, says="not an Ed25519 PUBLIC KEY")
     (solo.home / "mixed.pem").write_bytes(pems[0].encode() + pems[1].encode("utf-16"))
-    solo.refused("key", "trust", "mixed.pem", code=2, says="different encodings")
+    solo.refused("key", "trust", "mixed.pem", code=2, says="save it as UTF-8")
     solo.refused("key", "trust", "SHA256:unheard-of", code=2, says="give its PEM")
     solo.refused("key", "trust", "store/store.db", code=2, says="store.db")
     assert roles == {key["id"]: key["role"] for key in solo.json("key", "ls")}

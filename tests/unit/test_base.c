@@ -25,7 +25,10 @@ static void amounts_are_read_as_people_type_them(void **state)
         {units_parse_size, "4096", 4096},
         {units_parse_time, "90", 90000},
         {units_parse_time, "90s", 90000},
-        {units_parse_time, "2M", 120000},
+        {units_parse_time, "2m", 120000},
+        {units_parse_time, "2 Min", 120000},
+        {units_parse_time, "1H", 3600000},
+        {units_parse_size, "4096.0", 4096},
         {units_parse_time, "0.25", 250},
         {units_parse_time, "250ms", 250},
         {units_parse_time, "1h30m", 5400000},
@@ -64,6 +67,23 @@ static void doubtful_amounts_are_refused(void **state)
             assert_fails(parsers[j](cases[i], &value, &problem), ERROR_INVALID);
     assert_fails(units_parse_size("16777216T", &value, &problem), ERROR_INVALID);
     assert_fails(units_parse_count("1.5", &value, &problem), ERROR_INVALID);
+}
+
+static void ambiguous_amounts_are_refused(void **state)
+{
+    static const char *const calendar[] = {"1M", "1 M", "1.5M", "1h30M", "1mo", "2 months", "1Y"};
+    static const char *const bare[] = {"30", "30 ", "30\r", "1.5", "2026.01"};
+    uint64_t value;
+    struct timestamp moment;
+    for (size_t i = 0; i < COUNT_OF(calendar); i++) {
+        assert_fails(units_parse_time(calendar[i], &value, &problem), ERROR_INVALID);
+        assert_fails(clock_parse(calendar[i], &moment, &problem), ERROR_INVALID);
+        assert_int_equal(problem.code, UNITS_AMBIGUOUS);
+    }
+    for (size_t i = 0; i < COUNT_OF(bare); i++)
+        assert_fails(clock_parse(bare[i], &moment, &problem), ERROR_INVALID);
+    assert_fails(units_parse_size("1.5", &value, &problem), ERROR_INVALID);
+    assert_fails(units_parse_size("1.000", &value, &problem), ERROR_INVALID);
 }
 
 static void a_zone_carries_no_date_out_of_order(void **state)
@@ -163,6 +183,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(amounts_are_read_as_people_type_them),
         cmocka_unit_test(doubtful_amounts_are_refused),
+        cmocka_unit_test(ambiguous_amounts_are_refused),
         cmocka_unit_test(a_zone_carries_no_date_out_of_order),
         cmocka_unit_test(only_well_formed_utf8_passes),
         cmocka_unit_test(base64_has_one_spelling),
