@@ -14,8 +14,19 @@ static int open_pipe(int *read_end, int *write_end)
     return fchmod(ends[0], 0666);
 }
 
-static int open_stdin(struct pipes *pipes, int source)
+/* Gives the write end of a pipe that nobody reads. Its mode keeps the command from opening it again
+ * through /dev/stdin, which for /dev/null would succeed and read as an empty file. */
+static int open_unreadable(int *write_end)
 {
+    OWNED_FD read_end = -1;
+    return open_pipe(&read_end, write_end) < 0 ? -1 : fchmod(*write_end, 0);
+}
+
+static int open_stdin(struct pipes *pipes, const struct job *job)
+{
+    int source = job->stdin_fd;
+    if (source < 0 && job->stdin_fails)
+        return open_unreadable(&pipes->inner[0]);
     if (source < 0)
         return pipes->inner[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
     pipes->pumps[0].from = fcntl(source, F_DUPFD_CLOEXEC, 0);
@@ -28,8 +39,7 @@ int pipes_open(struct pipes *pipes, const struct job *job, struct error *err)
         pipes->inner[i] = -1;
         pipes->pumps[i] = (struct pump){-1, -1, .sink = i > 0 ? &job->streams[i - 1] : NULL};
     }
-    if (open_stdin(pipes, job->stdin_fd) < 0 ||
-        open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
+    if (open_stdin(pipes, job) < 0 || open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
         open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0)
         return error_errno(err, errno, "cannot make the container's pipes");
     return 0;
