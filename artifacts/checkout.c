@@ -85,7 +85,10 @@ static int place_folder(struct walk *walk, int dir, const struct spot *spot, str
          fchmod(folder, entry->mode) < 0) ||
         (reused && futimens(folder, NULL) < 0))
         return walk_unwritable(walk, err);
-    if (walk->job->seen && fstat(folder, &status) == 0)
+    if (fstat(folder, &status) < 0)
+        return walk_unwritable(walk, err);
+    walk->job->usage.occupied += dir_occupied(&status);
+    if (walk->job->seen)
         index_add(walk->job->seen, &status, &entry->digest);
     return 0;
 }
@@ -137,6 +140,7 @@ static void take_over(struct checkout *job, const struct spot *spot)
         store_tick(job->store, spot->usage.bytes);
     job->usage.bytes += spot->usage.bytes;
     job->usage.entries += spot->usage.entries;
+    job->usage.occupied += spot->usage.occupied;
     if (job->seen)
         index_append(job->seen, &spot->seen);
     if (job->unsafe)

@@ -148,6 +148,7 @@ int walk_place_file(struct walk *walk, int dir, const struct tree_entry *entry, 
     if (walk->job->seen)
         index_add(walk->job->seen, found, &entry->digest);
     walk->job->usage.bytes += entry->size;
+    walk->job->usage.occupied += dir_occupied(found);
     if (original) {
         *original = (struct original){walk->paths.size, found->st_ino};
         buffer_append_item(&walk->paths, walk->path.data);
@@ -193,7 +194,9 @@ int walk_place_link(struct walk *walk, int dir, const struct tree_entry *entry,
         skipped_add(walk->job->unsafe, walk->path.data, "unsafe_link");
         return 0;
     }
-    walk->job->usage.bytes += strlen(entry->target);
+    struct stat link = {.st_mode = S_IFLNK, .st_size = (off_t)strlen(entry->target)};
+    walk->job->usage.bytes += (uint64_t)link.st_size;
+    walk->job->usage.occupied += dir_occupied(&link);
     if (link_is_current(walk, dir, entry, found))
         return utimensat(dir, entry->name, NULL, AT_SYMLINK_NOFOLLOW) < 0
                    ? walk_unwritable(walk, err)

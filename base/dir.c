@@ -14,6 +14,27 @@ int dir_too_large(struct error *err)
         DIR_MAX_ENTRIES, DIR_MAX_DEPTH, DIR_MAX_LINK_BYTES >> 20);
 }
 
+uint64_t dir_occupied(const struct stat *status)
+{
+    enum {
+        LONGEST_LINK_IN_INODE = 59,
+        LARGEST_PLAIN_FILE = 4 * DIR_BLOCK_BYTES,
+    };
+    uint64_t content = dir_round_to_blocks((uint64_t)status->st_size);
+    uint64_t allocated = (uint64_t)status->st_blocks * 512;
+    if (S_ISLNK(status->st_mode))
+        return status->st_size > LONGEST_LINK_IN_INODE ? content : 0;
+    if (S_ISDIR(status->st_mode))
+        return allocated > DIR_BLOCK_BYTES ? allocated : DIR_BLOCK_BYTES;
+
+    /* Blocks beyond the content hold extended attributes, and are charged. But a file system also
+     * gives a larger file blocks that the code did not ask for, at a time of its own choosing: ext4
+     * for a map of extents, and XFS for growth of up to twice the size. */
+    if (content > LARGEST_PLAIN_FILE)
+        return allocated / 3 > content ? allocated - 2 * content : content;
+    return allocated > content ? allocated : content;
+}
+
 int dir_open(int parent, const char *name)
 {
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

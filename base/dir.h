@@ -18,7 +18,21 @@ enum {
 struct dir_usage {
     uint64_t bytes; /* apparent sizes of files and links */
     uint64_t entries;
+    uint64_t occupied; /* bytes of disk, by dir_occupied; only checkouts and volumes count this */
 };
+
+enum {
+    DIR_BLOCK_BYTES = 4096,
+};
+
+static inline uint64_t dir_round_to_blocks(uint64_t bytes)
+{
+    return (bytes + DIR_BLOCK_BYTES - 1) / DIR_BLOCK_BYTES * DIR_BLOCK_BYTES;
+}
+
+/* The disk space that one entry is charged with. A file is charged for its holes too, and so costs
+ * the same after a checkout as when it was written. A link needs only its mode and size. */
+uint64_t dir_occupied(const struct stat *status);
 
 int dir_too_large(struct error *err); /* fails, naming those limits */
 

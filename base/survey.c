@@ -8,16 +8,17 @@
 
 enum {
     LEAST_ENTRIES = 1000,
-    MOST_BYTES = 25 * 1024 * 1024, /* about 250,000 entries */
+    MOST_BYTES = 27 * 1024 * 1024, /* about 250,000 entries */
     MOST_DEPTH = 16,               /* each thread holds a descriptor for each level */
     SLICE_ENTRIES = 512,
 };
 
-/* Half the size of a struct stat. A mode of 0 stands for a status that could not be had. */
+/* The needed part of a struct stat. A mode of 0 stands for a status that could not be had. */
 struct sighting {
     dev_t device;
     ino_t inode;
     off_t size;
+    blkcnt_t blocks;
     struct timespec mtime;
     struct timespec ctime;
     mode_t mode;
@@ -63,15 +64,18 @@ static void stat_slice(void *context, size_t slice, size_t hand)
         struct stat s;
         if (fstatat(visit->dir, list->names[i], &s, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        visit->survey->sightings[i] = (struct sighting){s.st_dev,
-                                                        s.st_ino,
-                                                        s.st_size,
-                                                        s.st_mtim,
-                                                        s.st_ctim,
-                                                        s.st_mode,
-                                                        (uint32_t)s.st_nlink,
-                                                        s.st_uid,
-                                                        .group = s.st_gid};
+        visit->survey->sightings[i] = (struct sighting){
+            .device = s.st_dev,
+            .inode = s.st_ino,
+            .size = s.st_size,
+            .blocks = s.st_blocks,
+            .mtime = s.st_mtim,
+            .ctime = s.st_ctim,
+            .mode = s.st_mode,
+            .links = (uint32_t)s.st_nlink,
+            .user = s.st_uid,
+            .group = s.st_gid,
+        };
         if (S_ISDIR(s.st_mode))
             visit->folders[visit->folder_count++] = i;
     }
@@ -146,6 +150,7 @@ int survey_stat(const struct survey *survey, size_t place, int dir, const char *
     *status = (struct stat){.st_dev = seen->device,
                             .st_ino = seen->inode,
                             .st_size = seen->size,
+                            .st_blocks = seen->blocks,
                             .st_mtim = seen->mtime,
                             .st_ctim = seen->ctime,
                             .st_mode = seen->mode,

@@ -17,7 +17,7 @@ void survey_free(struct survey **survey);
 
 bool survey_is_whole(const struct survey *survey); /* so that a walk needs no `dir` */
 const struct dir_names *survey_names(const struct survey *survey); /* or NULL */
-/* As fstatat, for the name at `place` in that list. It has no atime, and no blocks. */
+/* As fstatat, for the name at `place` in that list. It has no atime. */
 int survey_stat(const struct survey *survey, size_t place, int dir, const char *name,
                 struct stat *status);
 const struct survey *survey_below(const struct survey *survey, const char *name);

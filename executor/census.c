@@ -102,11 +102,11 @@ static void list_unnamed(int process, dev_t volume, struct buffer *list)
     OWNED_STREAM *stream = dir_stream(fds);
     for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
         struct stat file;
-        if (fstatat(fds, entry->d_name, &file, 0) < 0 || !S_ISREG(file.st_mode) ||
-            file.st_nlink > 0)
+        if (fstatat(fds, entry->d_name, &file, 0) < 0 || file.st_nlink > 0 ||
+            !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)))
             continue;
         bool on_volume = file.st_dev == volume;
-        uint64_t bytes = (uint64_t)(on_volume ? file.st_size : file.st_blocks * 512);
+        uint64_t bytes = on_volume ? dir_occupied(&file) : (uint64_t)file.st_blocks * 512;
         buffer_append(list, &(struct held){on_volume, file.st_ino, bytes}, sizeof(struct held));
     }
 }

@@ -18,7 +18,7 @@ struct census census_take(int proc, bool exact);
 
 /* Files that have no name, and so are in no folder to be counted. */
 struct unnamed {
-    uint64_t on_volume; /* apparent bytes */
+    uint64_t on_volume; /* by dir_occupied */
     uint64_t in_memory; /* memfds */
 };
 

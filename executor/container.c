@@ -48,7 +48,9 @@ enum init_news container_listen(struct container *container)
         container->ready = true;
     } else if (report.news == INIT_PAUSED || report.news == INIT_COUNTED) {
         container->counting &= report.news != INIT_COUNTED;
-        container->unnamed = report.unnamed;
+        /* A count that was asked for before a pause is out of date. */
+        if (report.news == INIT_PAUSED || !container->paused)
+            container->unnamed = report.unnamed;
     } else {
         container->report = report;
         container->over = true;

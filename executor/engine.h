@@ -16,8 +16,10 @@
 #define JOB_VOLUME "volume"
 #define JOB_OUTBOX_NAME "outbox"
 #define JOB_OUTBOX JOB_VOLUME "/" JOB_OUTBOX_NAME
-#define JOB_TMP JOB_VOLUME "/tmp"
-#define JOB_SHM JOB_VOLUME "/shm"
+#define JOB_TMP_NAME "tmp"
+#define JOB_TMP JOB_VOLUME "/" JOB_TMP_NAME
+#define JOB_SHM_NAME "shm"
+#define JOB_SHM JOB_VOLUME "/" JOB_SHM_NAME
 #define JOB_INBOX "inbox"
 /* And the socket that it listens on there, if it gives an `egress_port`. */
 #define JOB_EGRESS "egress"
@@ -52,6 +54,11 @@ struct job {
     const char *root;
     /* Optional: work for while the container is made. If it fails, the command never starts. */
     int (*meanwhile)(struct error *err);
+    /* Optional: asked to free about `bytes` of the disk when that nears its reserve. It returns
+     * whether it freed anything, and is called again until there is room or it returns false. While
+     * the command runs, the call is made on another thread, and the command is paused. */
+    bool (*make_room)(void *context, uint64_t bytes);
+    void *make_room_context;
 };
 
 enum enforcement {

@@ -10,7 +10,7 @@ enum limit {
     LIMIT_MEMORY,      /* bytes */
     LIMIT_CPUS,        /* thousandths of a CPU */
     LIMIT_PIDS,        /* processes and threads */
-    LIMIT_OUTBOX_SIZE, /* apparent bytes on the volume */
+    LIMIT_OUTBOX_SIZE, /* bytes on the volume */
     LIMIT_LOG_SIZE,    /* bytes kept of stdout, and of stderr */
     LIMIT_COUNT,
 };

@@ -9,26 +9,58 @@
 /* A volume at its quota would otherwise be counted for every byte that a neighbour writes. */
 #define LEAST_DROP_WORTH_COUNTING MIB
 
+/* Room is made this far above the reserve, because a fast writer could use up all of a small disk's
+ * reserve between two polls. */
+#define HEADROOM (64 * MIB)
+
 enum {
     SLICE_MS = 5,
 };
 
+/* The outbox is counted first, so an excess in a later part means that the outbox was within the
+ * limit by itself. */
+static const struct part {
+    const char *folder;
+    const char *subject; /* of a message */
+} parts[] = {
+    {.folder = JOB_OUTBOX_NAME, .subject = "the outbox"},
+    {.folder = JOB_TMP_NAME, .subject = "/tmp"},
+    {.folder = JOB_SHM_NAME, .subject = "/dev/shm"},
+};
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static uint64_t quota_of(const struct volume *volume)
+{
+    return volume->job->limits.of[LIMIT_OUTBOX_SIZE];
+}
+
+/* The job did not make the volume's top folders, so it is charged only for their growth. */
+static uint64_t growth_of_top(const struct stat *status)
+{
+    return dir_occupied(status) - DIR_BLOCK_BYTES;
+}
+
 int volume_open(struct volume *volume, const struct job *job, struct error *err)
 {
-    uint64_t quota = job->limits.of[LIMIT_OUTBOX_SIZE];
-    *volume = (struct volume){
-        .dir = -1,
-        .quota = quota,
-        /* A run may start over its quota, as long as it does not grow. */
-        .allowed = job->start.bytes > quota ? job->start.bytes : quota,
-        .used = job->start,
-    };
+    *volume = (struct volume){.job = job, .dir = -1, .used = job->start};
     OWNED_FD folder = dir_open(AT_FDCWD, job->folder);
-    struct stat status;
+    struct stat outbox;
     volume->dir = folder < 0 ? -1 : dir_open(folder, JOB_VOLUME);
-    if (volume->dir < 0 || fstat(volume->dir, &status) < 0)
+    if (volume->dir < 0 || fstatat(volume->dir, JOB_OUTBOX_NAME, &outbox, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, errno, "cannot open the volume in %s", job->folder);
-    volume->device = status.st_dev;
+    volume->device = outbox.st_dev;
+    volume->used.occupied += growth_of_top(&outbox);
+    /* A run may start over its quota, as long as it does not grow. */
+    volume->allowed = (struct dir_usage){
+        .bytes = larger(quota_of(volume), volume->used.bytes),
+        .entries = DIR_MAX_ENTRIES,
+        .occupied = larger(dir_round_to_blocks(quota_of(volume)), volume->used.occupied),
+    };
+    volume->nothing_to_free = !job->make_room || !volume_make_room(volume);
     return disk_require(volume->dir, 0, &volume->disk, err);
 }
 
@@ -58,22 +90,61 @@ bool volume_poll(struct volume *volume)
     struct error ignored;
     if (disk_measure(volume->dir, &now, &ignored) < 0)
         return true;
-    volume->lost.bytes += drop(volume->disk.free_bytes, now.free_bytes);
+    volume->lost.occupied += drop(volume->disk.free_bytes, now.free_bytes);
     volume->lost.entries += drop(volume->disk.free_inodes, now.free_inodes);
     volume->disk = now;
-    /* Code can hide space from the count, but not from this. */
-    if (now.free_bytes < now.reserve_bytes)
+    return (volume->lost.occupied >= LEAST_DROP_WORTH_COUNTING &&
+            volume->used.occupied + volume->lost.occupied > volume->allowed.occupied) ||
+           volume->used.entries + volume->lost.entries > volume->allowed.entries;
+}
+
+/* How much should be freed, or 0. Removing files frees inodes too. */
+static uint64_t room_lacking(const struct disk *disk)
+{
+    uint64_t bytes = drop(disk->reserve_bytes + HEADROOM, disk->free_bytes);
+    return disk->free_inodes < disk->reserve_inodes ? larger(bytes, HEADROOM) : bytes;
+}
+
+bool volume_wants_room(const struct volume *volume)
+{
+    /* After an attempt that fell short, the next waits for the reserve itself. */
+    return volume->job->make_room && (volume->nothing_to_free ? volume_is_at_reserve(volume)
+                                                              : room_lacking(&volume->disk) > 0);
+}
+
+bool volume_make_room(const struct volume *volume)
+{
+    const struct job *job = volume->job;
+    for (struct disk disk; disk_measure(volume->dir, &disk, &(struct error){0}) == 0;) {
+        if (room_lacking(&disk) == 0)
+            return true;
+        if (!job->make_room(job->make_room_context, room_lacking(&disk)))
+            break;
+    }
+    return false;
+}
+
+bool volume_is_at_reserve(const struct volume *volume)
+{
+    const struct disk *disk = &volume->disk;
+    return disk->free_bytes < disk->reserve_bytes ||
+           (disk->free_inodes < disk->reserve_inodes &&
+            (volume->lost.entries > 0 || disk->free_inodes == 0));
+}
+
+/* Code can hide space from a count, but not from this. */
+void volume_check_reserve(struct volume *volume)
+{
+    if (volume->disk.free_bytes < volume->disk.reserve_bytes)
         exceed(volume, "the store's disk has less than %s free; free some disk space",
-               units_size(now.reserve_bytes).text);
-    if (now.free_inodes < now.reserve_inodes && (volume->lost.entries > 0 || now.free_inodes == 0))
+               units_size(volume->disk.reserve_bytes).text);
+    else if (volume_is_at_reserve(volume))
         exceed(volume, "the store's disk is nearly out of inodes; delete some files");
-    return (volume->lost.bytes >= LEAST_DROP_WORTH_COUNTING &&
-            volume->used.bytes + volume->lost.bytes > volume->allowed) ||
-           volume->used.entries + volume->lost.entries > DIR_MAX_ENTRIES;
 }
 
 struct count {
     struct volume *volume;
+    const char *subject; /* for the part that is being counted */
     struct dir_usage sum;
     uint64_t link_bytes;
     bool partial;
@@ -82,24 +153,32 @@ struct count {
     uint64_t slice_end;
 };
 
-static void add(struct count *count, uint64_t bytes, unsigned depth)
+static void add(struct count *count, uint64_t bytes, uint64_t occupied, unsigned depth)
 {
     struct volume *volume = count->volume;
-    count->sum.bytes += bytes; /* stops at the first excess, so it cannot wrap */
+    /* A count stops at the first excess, so these cannot wrap. */
+    count->sum.bytes += bytes;
+    count->sum.occupied += occupied;
     count->sum.entries += depth > 0;
-    if (count->sum.bytes > volume->allowed)
-        exceed(volume, "the outbox and scratch hold more than %s; raise --outbox-size",
-               units_size(volume->quota).text);
-    if (count->sum.entries > DIR_MAX_ENTRIES)
-        exceed(volume, "the outbox and scratch hold more than %d entries", DIR_MAX_ENTRIES);
+    if (count->sum.bytes > volume->allowed.bytes)
+        exceed(volume, "%s took the volume to more than %s; raise --outbox-size", count->subject,
+               units_size(quota_of(volume)).text);
+    if (count->sum.occupied > volume->allowed.occupied)
+        exceed(volume,
+               "%s took the volume to more than %s of disk, in blocks of %s; raise --outbox-size",
+               count->subject, units_size(quota_of(volume)).text, units_size(DIR_BLOCK_BYTES).text);
+    if (count->sum.entries > volume->allowed.entries)
+        exceed(volume, "%s took the volume to more than %d entries", count->subject,
+               DIR_MAX_ENTRIES);
     if (count->link_bytes > DIR_MAX_LINK_BYTES)
-        exceed(volume, "the targets of links add up to more than %s",
+        exceed(volume, "with %s, the targets of links add up to more than %s", count->subject,
                units_size(DIR_MAX_LINK_BYTES).text);
     if (depth > DIR_MAX_DEPTH)
-        exceed(volume, "folders are nested more than %d deep", DIR_MAX_DEPTH);
+        exceed(volume, "in %s, folders are nested more than %d deep", count->subject,
+               DIR_MAX_DEPTH);
 }
 
-/* The entries of `dir` are at `depth`. At 0 they are the volume's own corners. */
+/* The entries of `dir` are at `depth`. */
 static void count_folder(struct count *count, int dir, const struct survey *survey, unsigned depth);
 
 static void count_subfolder(struct count *count, int parent, const char *name,
@@ -140,7 +219,8 @@ static bool count_entry(struct count *count, int dir, const struct survey *surve
         return true;
     }
     count->link_bytes += S_ISLNK(status.st_mode) ? (uint64_t)status.st_size : 0;
-    add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, depth);
+    add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, dir_occupied(&status),
+        depth);
     if (S_ISDIR(status.st_mode) && !count->volume->excess[0])
         count_subfolder(count, dir, name, &status, survey_below(survey, name), depth);
     return true;
@@ -162,12 +242,33 @@ static void count_folder(struct count *count, int dir, const struct survey *surv
             return;
 }
 
+static void count_part(struct count *count, const struct part *part, const struct survey *survey)
+{
+    struct volume *volume = count->volume;
+    struct stat status;
+    count->partial |= fstatat(volume->dir, part->folder, &status, AT_SYMLINK_NOFOLLOW) < 0;
+    if (count->partial || volume->excess[0])
+        return;
+    count->subject = part->subject;
+    add(count, 0, growth_of_top(&status), 0);
+    count_subfolder(count, volume->dir, part->folder, &status, survey_below(survey, part->folder),
+                    0);
+}
+
+static void count_all(struct count *count, const struct survey *survey, uint64_t unnamed)
+{
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        count_part(count, &parts[i], survey);
+    count->subject = "deleted files that were held open";
+    if (!count->volume->excess[0])
+        add(count, unnamed, unnamed, 0);
+}
+
 bool volume_count(struct volume *volume, const struct survey *survey, uint64_t unnamed)
 {
     struct count count = {.volume = volume};
     volume_poll(volume);
-    add(&count, unnamed, 0);
-    count_folder(&count, volume->dir, survey, 0);
+    count_all(&count, survey, unnamed);
     if (count.partial)
         return false;
     volume->used = count.sum;
@@ -179,8 +280,21 @@ bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*mea
                        void *context)
 {
     struct volume trial = *volume;
-    struct count count = {&trial, .meanwhile = meanwhile, context, clock_ms() + SLICE_MS};
-    add(&count, unnamed, 0);
-    count_folder(&count, trial.dir, NULL, 0);
+    struct count count = {.volume = &trial,
+                          .meanwhile = meanwhile,
+                          .context = context,
+                          .slice_end = clock_ms() + SLICE_MS};
+    count_all(&count, NULL, unnamed);
     return trial.excess[0];
+}
+
+bool volume_outbox_fits(struct volume *volume, const struct survey *survey)
+{
+    struct volume alone = *volume;
+    struct count count = {.volume = &alone};
+    alone.excess[0] = '\0';
+    count_part(&count, &parts[0], survey);
+    if (alone.excess[0])
+        *volume = alone;
+    return !alone.excess[0] && !count.partial;
 }

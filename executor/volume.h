@@ -1,4 +1,7 @@
-/* The quota of a job's volume: apparent bytes, entries and depth, and a reserve of free disk.
+/* Holds a job's volume to its quota, and keeps a reserve of the disk free.
+ *
+ * The quota bounds both the apparent size of the files and the disk space that they occupy. There
+ * are also fixed limits on entries, depth and link targets.
  *
  * Counting a tree is slow and asking the file system for its free space is not. So the watchdog
  * polls the latter, and counts when enough has gone that the quota could have been passed. */
@@ -8,24 +11,34 @@
 #include "executor/engine.h"
 
 struct volume {
+    const struct job *job;
     int dir;
     dev_t device;
-    uint64_t quota;
-    uint64_t allowed;      /* the quota, or what the job started with if that is more */
-    struct dir_usage used; /* at the last count */
-    struct dir_usage lost; /* by the whole file system, since then */
-    struct disk disk;      /* at the last poll */
-    char excess[256];      /* what went over, or empty */
+    struct dir_usage allowed; /* the quota, or what the job started with if that is more */
+    struct dir_usage used;    /* at the last count */
+    struct dir_usage lost;    /* by the whole file system, since then */
+    struct disk disk;         /* at the last poll */
+    bool nothing_to_free;     /* the last attempt to make room fell short */
+    char excess[256];         /* what went over, or empty */
 };
 
-/* Refuses if the disk is below its reserve already. */
+/* Refuses if the disk is below its reserve, and no room can be made. */
 int volume_open(struct volume *volume, const struct job *job, struct error *err);
 void volume_close(struct volume *volume);
 
-/* Checks the reserve, and returns whether it is time to count. */
+/* Measures the disk, and returns whether it is time to count. */
 bool volume_poll(struct volume *volume);
+/* Whether the last poll found the disk so full that the job's `make_room` should be called. */
+bool volume_wants_room(const struct volume *volume);
+/* Calls `make_room` until there is enough, and returns whether there is. This changes nothing in
+ * `volume`, so it may run on another thread. */
+bool volume_make_room(const struct volume *volume);
+/* Whether the last poll found the disk below its reserve of space or of inodes. */
+bool volume_is_at_reserve(const struct volume *volume);
+/* Records an excess if the disk is at its reserve. */
+void volume_check_reserve(struct volume *volume);
 
-/* In both, `unnamed` is the size of the deleted files that the job holds open. */
+/* In the next two, `unnamed` is the size of the deleted files that the job holds open. */
 
 /* Counts while nothing is writing, and returns whether the count was complete. */
 bool volume_count(struct volume *volume, const struct survey *survey, uint64_t unnamed);
@@ -33,3 +46,6 @@ bool volume_count(struct volume *volume, const struct survey *survey, uint64_t u
  * few milliseconds it calls `meanwhile`, and gives up if that returns false. */
 bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*meanwhile)(void *),
                        void *context);
+/* Counts the outbox alone, once no process is left. If the outbox is over a limit by itself, that
+ * replaces any other excess. */
+bool volume_outbox_fits(struct volume *volume, const struct survey *survey);

@@ -1,6 +1,7 @@
 #include "executor/watchdog.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/sysinfo.h>
 
@@ -31,6 +32,12 @@ struct watchdog {
 
     uint64_t count_allowed;
     uint64_t count_due;
+
+    /* Room is made on a thread of its own, so that every limit is still watched meanwhile. */
+    struct thread room_maker;
+    atomic_bool room_maker_done;
+    bool room_made;
+    uint64_t least_free_bytes; /* that the disk may fall to meanwhile */
 
     uint64_t sample_due;
     uint64_t sampled_at;
@@ -179,7 +186,7 @@ static void check_processes(struct watchdog *dog)
     if (goes_on(dog) && now >= dog->sample_due &&
         (is_sampled(dog, CONTROLLER_MEMORY) || is_sampled(dog, CONTROLLER_CPU)))
         sample(dog, now);
-    if (goes_on(dog) && dog->cpu_credit_us >= 0)
+    if (goes_on(dog) && dog->cpu_credit_us >= 0 && !dog->room_maker.running)
         container_resume(dog->container);
 }
 
@@ -188,7 +195,56 @@ static bool during_count(void *context)
     struct watchdog *dog = context;
     wait_until(dog, 0);
     check_processes(dog);
-    return goes_on(dog) && !count_is_urgent(dog) && !dog->volume->excess[0];
+    return goes_on(dog) && !count_is_urgent(dog) && !volume_wants_room(dog->volume) &&
+           !volume_is_at_reserve(dog->volume);
+}
+
+static void *make_room(void *context)
+{
+    struct watchdog *dog = context;
+    dog->room_made = volume_make_room(dog->volume);
+    dog->room_maker_done = true;
+    return NULL;
+}
+
+/* Keeps the job paused while room is made, and ends it if the disk is then still at its reserve. */
+static void check_reserve(struct watchdog *dog)
+{
+    struct volume *volume = dog->volume;
+    if (!dog->room_maker.running && volume_wants_room(volume)) {
+        container_pause(dog->container);
+        volume_poll(volume);
+        const struct disk *disk = &volume->disk;
+        dog->least_free_bytes =
+            (disk->free_bytes < disk->reserve_bytes ? disk->free_bytes : disk->reserve_bytes) / 2;
+        dog->room_maker_done = false;
+        volume->nothing_to_free = thread_start(&dog->room_maker, make_room, dog) != 0;
+    } else if (dog->room_maker.running && dog->room_maker_done) {
+        thread_join(&dog->room_maker);
+        volume->nothing_to_free = !dog->room_made;
+        volume_poll(volume);
+    } else if (dog->room_maker.running) {
+        container_pause(dog->container); /* again, since code can wake itself from signals */
+    }
+    if (!dog->room_maker.running || volume->disk.free_bytes < dog->least_free_bytes)
+        volume_check_reserve(volume);
+}
+
+/* A pause takes a moment to hold, and a file that is closed or moved in that moment may be counted
+ * twice. So an excess is dropped if a second complete count does not find it. */
+static void count_paused(struct watchdog *dog)
+{
+    container_pause(dog->container);
+    volume_count(dog->volume, NULL, count_unnamed(dog));
+    if (!dog->volume->excess[0])
+        return;
+    struct volume again = *dog->volume;
+    again.excess[0] = '\0';
+    container_pause(dog->container);
+    if (volume_count(&again, NULL, count_unnamed(dog)) && !again.excess[0]) {
+        dog->volume->used = again.used;
+        dog->volume->excess[0] = '\0';
+    }
 }
 
 /* Code can notice a pause that is made of signals, so a job that is near no limit gets none. */
@@ -202,11 +258,12 @@ static void check_volume(struct watchdog *dog)
             clock_ms() + larger(ROUTINE_COUNT_MS, ROUTINE_COUNT_SHARE * (clock_ms() - began));
     }
     if (urgent && goes_on(dog) && !dog->volume->excess[0] && began >= dog->count_allowed) {
-        container_pause(dog->container);
-        volume_count(dog->volume, NULL, count_unnamed(dog));
+        count_paused(dog);
         uint64_t took = clock_ms() - began;
         dog->count_allowed = clock_ms() + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
     }
+    if (goes_on(dog) && !dog->volume->excess[0])
+        check_reserve(dog);
     if (dog->volume->excess[0])
         decide(dog, JOB_OUTBOX_LIMIT);
 }
@@ -237,6 +294,34 @@ static void watch(struct watchdog *dog)
     dog->outcome->cpu_ms = larger(dog->outcome->cpu_ms, cpu_ms);
 }
 
+/* An excess overrides any other status, because what is over the quota must not even be read. */
+static int judge_volume(struct volume *volume, struct outcome *outcome, struct error *err)
+{
+    bool measured = false;
+    if (!volume->excess[0]) {
+        volume_poll(volume);
+        if (volume_is_at_reserve(volume) && volume_wants_room(volume)) {
+            volume_make_room(volume);
+            volume_poll(volume);
+        }
+        volume_check_reserve(volume);
+    }
+    if (!volume->excess[0]) {
+        outcome->survey = survey_take(volume->dir, volume->used.entries);
+        measured = volume_count(volume, outcome->survey, 0);
+    }
+    if (measured && !volume->excess[0])
+        return 0;
+
+    bool fits = volume_outbox_fits(volume, outcome->survey);
+    if (!volume->excess[0])
+        return fits ? 0 : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
+    outcome->status = JOB_OUTBOX_LIMIT;
+    outcome->outbox_fits = fits;
+    snprintf(outcome->detail, sizeof outcome->detail, "%s", volume->excess);
+    return 0;
+}
+
 static int conclude(struct watchdog *dog, struct error *err)
 {
     const struct init_report *report = &dog->container->report;
@@ -251,23 +336,14 @@ static int conclude(struct watchdog *dog, struct error *err)
     }
     if (!dog->verdict)
         return error_set(err, ERROR_SYSTEM, "the container ended without a report");
-
-    /* This overrides any other status: what is over the quota must not even be read. */
-    if (!dog->volume->excess[0])
-        outcome->survey = survey_take(dog->volume->dir, dog->volume->used.entries);
-    if (!dog->volume->excess[0] && !volume_count(dog->volume, outcome->survey, 0))
-        return error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
-    if (dog->volume->excess[0]) {
-        outcome->status = JOB_OUTBOX_LIMIT;
-        snprintf(outcome->detail, sizeof outcome->detail, "%s", dog->volume->excess);
-    }
-    return 0;
+    return judge_volume(dog->volume, outcome, err);
 }
 
 int watchdog_run(const struct job *job, struct container *container, struct pipes *pipes,
                  struct volume *volume, struct outcome *outcome, struct error *err)
 {
-    struct watchdog dog = {job, container, volume, .outcome = outcome};
+    struct watchdog dog = {
+        .job = job, .container = container, .volume = volume, .outcome = outcome};
     int result = pipes_start(pipes, err);
     if (result == 0)
         watch(&dog);
@@ -275,6 +351,7 @@ int watchdog_run(const struct job *job, struct container *container, struct pipe
     outcome->wall_ms = result == 0 ? clock_ms() - dog.started : 0;
     uint64_t peak = cgroup_peak_memory(container->cgroup);
     container_end(container);
+    thread_join(&dog.room_maker);
 
     outcome->started = container->ready;
     outcome->cpu_ms = larger(outcome->cpu_ms, container->report.cpu_ms);

@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include "base/dir.h"
 #include "base/owned.h"
 
 static const char *const volume[] = {"/outbox", "/tmp", "/dev/shm"};
@@ -164,7 +165,7 @@ static void count_held(const char *pid, void **seen, uint64_t *bytes)
             continue;
         key[0] = file.st_dev;
         key[1] = file.st_ino;
-        uint64_t size = (uint64_t)file.st_size;
+        uint64_t size = dir_round_to_blocks((uint64_t)file.st_size);
         uint64_t **found = tsearch(key, seen, compare_files);
         if (found && *found == key)
             *bytes = size > INT64_MAX - *bytes ? INT64_MAX : *bytes + size;
