@@ -39,6 +39,7 @@ struct run_request {
      * the caller can only lower. */
     struct grant_request standing;
     struct limits ceiling;
+    const struct buffer *standing_variables; /* optional; the caller's `variables` override them */
     bool atomic;
     bool scratch;
     bool all_inputs;                  /* a folder's ignored files and credentials are taken too */
