@@ -6,6 +6,7 @@
 #include "artifacts/receipt.h"
 #include "base/http.h"
 #include "broker/remote/remote.h"
+#include "broker/remote/retirement.h"
 
 struct remote {
     struct remote_settings settings;
@@ -15,7 +16,9 @@ struct remote {
     bool nearby;          /* so no proxy can be meant for it */
     struct buffer keys;   /* once they are known */
     struct buffer pinned; /* the file that they are from, if they were not given */
-    json_t *resolved;     /* the receipt for each name that was looked up */
+    struct key_evidence evidence;
+    bool keys_checked; /* the server has accounted for every key */
+    json_t *resolved;  /* the receipt for each name that was looked up */
     struct pack excerpt;
 };
 
@@ -36,6 +39,8 @@ void link_append(struct buffer *target, const char *before, const char *text);
 int link_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
                      struct buffer *text, struct error *err);
 int link_bring(struct remote *remote, const struct buffer *target, struct error *err);
+/* Names where the keys came from, for a message. */
+const char *link_key_source(const struct remote *remote);
 int link_advise_on_keys(const struct remote *remote, struct error *err); /* fails */
 int link_lied(const char *how, struct error *err);                       /* fails */
 

@@ -79,8 +79,19 @@ int remote_keys(struct remote *remote, struct keyring *keys, struct error *err)
 {
     if (remote->keys.size == 0 && load_pins(remote, err) < 0)
         return -1;
+    if (!remote->keys_checked) {
+        key_evidence_free(&remote->evidence);
+        if (retirement_load(remote, err) < 0)
+            return -1;
+        remote->keys_checked = true;
+    }
     *keys = keyring_of(&remote->keys);
     return 0;
+}
+
+const char *link_key_source(const struct remote *remote)
+{
+    return remote->pinned.data ?: "--key or $OUTSEAL_KEY";
 }
 
 int link_advise_on_keys(const struct remote *remote, struct error *err)
@@ -110,6 +121,9 @@ int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem
     char origin[ORIGIN_DIGITS + 1];
     if (sscanf(value_text(answer, "verifier"), CHECKPOINT_NAME_PREFIX "%32[0-9a-f]", origin) != 1)
         return link_lied("its key names no log", err);
+    struct key_id current = public_key_id(keyring_of(&keys).keys);
+    if (retirement_check_current(remote, &current, origin, err) < 0)
+        return -1;
     *own = keys_describe_keeper(keyring_of(&keys).keys, origin);
     return *own ? buffer_check(pem, err) : error_memory(err);
 }

@@ -28,6 +28,7 @@ void remote_close(struct remote *remote)
     buffer_free(&remote->base);
     buffer_free(&remote->keys);
     buffer_free(&remote->pinned);
+    key_evidence_free(&remote->evidence);
     json_decref(remote->resolved);
     pack_close(&remote->excerpt);
     free(remote);
@@ -40,7 +41,8 @@ static int open_receipt(struct remote *remote, const struct buffer *text, struct
     struct keyring keys;
     if (remote_keys(remote, &keys, err) < 0)
         return -1;
-    if (receipt_parse(text, &receipt, err) == 0 && receipt_open(&receipt, &keys, entry, err) == 0)
+    if (receipt_parse(text, &receipt, err) == 0 && receipt_open(&receipt, &keys, entry, err) == 0 &&
+        retirement_check_entry(remote, entry, err) == 0)
         return 0;
     link_advise_on_keys(remote, err);
     return error_wrap(err, "the server's receipt");
@@ -179,7 +181,7 @@ int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, stru
         return -1;
     buffer_printf(note, "%s", value_text(answer, "checkpoint"));
     if (checkpoint_open(note, &keys, checkpoint, err) == 0)
-        return 0;
+        return retirement_check_current(remote, &checkpoint->signer, checkpoint->origin, err);
     link_advise_on_keys(remote, err);
     return error_wrap(err, "the server's checkpoint");
 }
@@ -248,6 +250,9 @@ static int fetch_bundle(const struct broker *broker, const char *ref, bool compl
         return link_advise_on_keys(remote, err);
     if (!digest_equal(&result->entry.self.digest, &entry.self.digest))
         return link_lied("it gave the bundle of another entry", err);
+    if (retirement_check_current(remote, &bundle.checkpoint.signer, bundle.checkpoint.origin, err) <
+        0)
+        return -1;
     return fd_take(&file);
 }
 
