@@ -319,6 +319,37 @@ paths:
         '422': {$ref: '#/components/responses/Invalid'}
         '500': {$ref: '#/components/responses/Fault'}
 
+  /v1/runs/{ref}/inclusion:
+    get:
+      operationId: proveInclusion
+      summary: Prove that the entry is in the log
+      description: |
+        A client asks for this when a retired key signed the entry. It checks the proof against the
+        `logRoot` of the entry in which a later key accepted the log.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: size
+          in: query
+          description: In the log as it was with this many entries. The default is the whole log
+          schema: {$ref: '#/components/schemas/Number'}
+      responses:
+        '200':
+          description: An RFC 6962 audit path
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [size, hashes]
+                properties:
+                  size: {type: integer}
+                  hashes: {type: array, items: {type: string, pattern: '^[0-9a-f]{64}$'}}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '500': {$ref: '#/components/responses/Fault'}
+
   /v1/runs/{ref}/excerpt:
     get:
       operationId: readExcerpt
@@ -639,6 +670,37 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Key'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/signers:
+    get:
+      operationId: signers
+      summary: Show which log each key belongs to, and which keys are retired
+      description: |
+        For a client that holds several keys. A token with a prefix gets no samples, and only the
+        rotations of the server's own log.
+      responses:
+        '200':
+          description: Receipts that the client checks for itself
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [signer, origin, rotations, samples]
+                properties:
+                  signer: {type: string, description: The id of the server's present key}
+                  origin: {type: string, description: The origin of its log}
+                  rotations:
+                    description: Both halves of each rotation, logged or imported
+                    type: array
+                    items: {$ref: '#/components/schemas/Receipt'}
+                  samples:
+                    description: The log's last entry, and one imported entry of each signer
+                    type: array
+                    items: {$ref: '#/components/schemas/Receipt'}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '500': {$ref: '#/components/responses/Fault'}
