@@ -16,12 +16,14 @@ enum {
     PATH_BYTES = 1024,
 };
 
-/* However it was saved. Without it nothing can be asked, so a failure is no answer's 404. */
+/* Without this file nothing can be asked, so a failure is no answer's 404. */
 static int read_text(const char *path, struct buffer *text, struct error *err)
 {
-    if (io_read_file(AT_FDCWD, path, FILE_BYTES, text, err) == 0 &&
-        text_decode_saved(text, err) == 0 && text_tidy_lines(text, err) == 0)
-        return 0;
+    if (io_read_file(AT_FDCWD, path, FILE_BYTES, text, err) == 0) {
+        if (text_decode_saved(text, err) == 0 && text_tidy_lines(text, err) == 0)
+            return 0;
+        error_record_context(err, "%s", path);
+    }
     err->kind = ERROR_REFUSED;
     return -1;
 }

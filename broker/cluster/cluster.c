@@ -44,8 +44,10 @@ static int find_url(struct cluster *cluster, uint16_t port, bool tls, struct err
 static int find_pin(const char *path, struct buffer *pin, struct error *err)
 {
     OWNED_BUFFER text = {0};
-    if (io_read_file(AT_FDCWD, path, MIB, &text, err) < 0 || text_decode_saved(&text, err) < 0)
+    if (io_read_file(AT_FDCWD, path, MIB, &text, err) < 0)
         return -1;
+    if (text_decode_saved(&text, err) < 0)
+        return error_wrap(err, "%s", path);
     BIO *source = BIO_new_mem_buf(buffer_text(&text), (int)text.size);
     X509 *certificate = source ? PEM_read_bio_X509(source, NULL, NULL, NULL) : NULL;
     unsigned char *key = NULL;

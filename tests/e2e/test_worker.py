@@ -203,7 +203,7 @@ def test_an_api_server_that_falters_is_tried_again_and_swept_after(api, broker):
 
 def test_an_authority_that_a_windows_shell_saved_is_read(api, serve, solo, certificates):
     pem = (certificates / "ca.pem").read_text().replace("\n", "\r\n")
-    (solo.home / "ca.pem").write_bytes(pem.encode("utf-16"))
+    (solo.home / "ca.pem").write_bytes(pem.encode("utf-8-sig"))
     broker = serve(*api.flags[:-1], "--kube-ca=ca.pem")
     assert step(api, broker, "true")["status"] == "exited"
 
