@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/content.h"
 #include "base/dir.h"
 
 static const char header[] = "outseal-tree-1\n";
@@ -199,8 +200,9 @@ int tree_lookup(struct store *store, const struct digest *root, const char *path
     return 0;
 }
 
-static int walk_entry(const struct tree_walk *walk, const struct tree_entry *entry,
-                      struct buffer *path, unsigned depth, struct error *err)
+static int walk_entry(const struct tree_walk *walk, tree_visitor *missing,
+                      const struct tree_entry *entry, struct buffer *path, unsigned depth,
+                      struct error *err)
 {
     if (entry->type != NODE_FOLDER)
         return walk->visit(walk->context, entry, err);
@@ -209,11 +211,12 @@ static int walk_entry(const struct tree_walk *walk, const struct tree_entry *ent
     if (depth > DIR_MAX_DEPTH + 1) /* an inbox holds states, one level down */
         return error_set(err, ERROR_DAMAGED, "it is nested deeper than the limit");
     OWNED_TREE tree = {0};
-    if (tree_load(walk->store, &entry->digest, &tree, err) < 0 ||
-        walk->visit(walk->context, entry, err) < 0)
+    if (tree_load(walk->store, &entry->digest, &tree, err) < 0)
+        return missing && content_was_missing(err) ? missing(walk->context, entry, err) : -1;
+    if (walk->visit(walk->context, entry, err) < 0)
         return -1;
     for (size_t i = 0; i < tree.count; i++) {
-        if (walk_entry(walk, &tree.entries[i], path, depth + 1, err) == 0)
+        if (walk_entry(walk, missing, &tree.entries[i], path, depth + 1, err) == 0)
             continue;
         OWNED_BUFFER below = *path;
         *path = (struct buffer){0};
@@ -226,9 +229,15 @@ static int walk_entry(const struct tree_walk *walk, const struct tree_entry *ent
 int tree_walk(const struct tree_walk *walk, const char *name, const struct digest *root,
               struct error *err)
 {
+    return tree_walk_partial(walk, NULL, name, root, err);
+}
+
+int tree_walk_partial(const struct tree_walk *walk, tree_visitor *missing, const char *name,
+                      const struct digest *root, struct error *err)
+{
     OWNED_BUFFER path = {0};
-    if (walk_entry(walk, &(struct tree_entry){name, NODE_FOLDER, .digest = *root}, &path, 0, err) <
-        0)
+    if (walk_entry(walk, missing, &(struct tree_entry){name, NODE_FOLDER, .digest = *root}, &path,
+                   0, err) < 0)
         return error_wrap(err, "%s%s", name, buffer_text(&path));
     return 0;
 }

@@ -83,5 +83,9 @@ struct tree_walk {
 
 int tree_walk(const struct tree_walk *walk, const char *name, const struct digest *root,
               struct error *err);
+/* The same, for a tree whose nodes may be absent. `missing` gets each folder whose node is not in
+ * the store, with that failure in `err`, and returns 0 to pass over the folder. */
+int tree_walk_partial(const struct tree_walk *walk, tree_visitor *missing, const char *name,
+                      const struct digest *root, struct error *err);
 
 const char *tree_type_name(enum node_type type);
