@@ -31,6 +31,8 @@ const struct method *methods_find(const char *name); /* or NULL */
 /* `agreed` is what the last `initialize` settled on, or NULL. Sets the call's version. */
 int methods_choose_version(struct call *call, const char **agreed, const struct method *method,
                            struct error *err);
+/* The name that a request gives its client, which is empty if it gives none. */
+const char *methods_client_name(const struct call *call, const struct method *method);
 /* Calls the handler, and adds what the call's version wants in every result. */
 int methods_call(const struct method *method, struct call *call, json_t **result,
                  struct error *err);

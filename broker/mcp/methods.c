@@ -112,6 +112,14 @@ int methods_choose_version(struct call *call, const char **agreed, const struct 
     return 0;
 }
 
+const char *methods_client_name(const struct call *call, const struct method *method)
+{
+    const json_t *meta = json_object_get(call->params, "_meta");
+    return value_text(method->handle == initialize ? json_object_get(call->params, "clientInfo")
+                                                   : json_object_get(meta, META "clientInfo"),
+                      "name");
+}
+
 int methods_call(const struct method *method, struct call *call, json_t **result, struct error *err)
 {
     if (method->handle(call, result, err) < 0)

@@ -9,6 +9,7 @@
 #include "base/mutex.h"
 #include "broker/channel.h"
 #include "broker/mcp/call.h"
+#include "broker/mcp/default_channel.h"
 
 enum {
     WORKERS = 4,
@@ -17,8 +18,9 @@ enum {
 
 struct session {
     struct service service;
-    struct caller caller;
-    const char *agreed; /* the version of the last `initialize` */
+    struct caller caller; /* for the request that is being read */
+    const char *folder;   /* the working folder's real path, or NULL if a channel was chosen */
+    const char *agreed;   /* the version of the last `initialize` */
     pthread_mutex_t mutex;
     LIST_HEAD(, pending) pending;
     size_t pending_count;
@@ -32,6 +34,7 @@ struct pending {
     const struct method *method;
     json_t *message;
     struct call call;
+    struct caller caller;
     struct touched touched;
     bool withdrawn; /* by the client, who must then hear no more of it */
 };
@@ -43,11 +46,12 @@ static void send_failure(const json_t *id, struct call *call, const struct error
     wire_send_error(id, call->code ?: usual, TAKE(call->data), problem);
 }
 
-static int carry_out(struct session *session, const struct method *method, struct call *call,
-                     json_t **result, struct error *err)
+static int carry_out(struct session *session, const struct caller *caller,
+                     const struct method *method, struct call *call, json_t **result,
+                     struct error *err)
 {
     OWNED_LOAN loan = {0};
-    if (loan_begin(session->service.handles, &session->caller, &loan, err) < 0)
+    if (loan_begin(session->service.handles, caller, &loan, err) < 0)
         return -1;
     call->broker = &loan.broker;
     int outcome = methods_call(method, call, result, err);
@@ -78,9 +82,9 @@ static void work(struct task *task)
     const json_t *id = json_object_get(pending->message, "id");
     json_auto_t *result = NULL;
     struct error err;
-    int outcome = is_withdrawn(pending)
-                      ? 0
-                      : carry_out(pending->session, pending->method, &pending->call, &result, &err);
+    int outcome = is_withdrawn(pending) ? 0
+                                        : carry_out(pending->session, &pending->caller,
+                                                    pending->method, &pending->call, &result, &err);
     bool wanted = !is_withdrawn(pending);
     if (wanted && outcome < 0)
         send_failure(id, &pending->call, &err);
@@ -111,8 +115,14 @@ static int defer(struct session *session, const struct method *method, json_t **
     struct pending *pending = cancel < 0 ? NULL : malloc(sizeof *pending);
     if (!pending)
         return error_errno(err, errno, "cannot take on the request");
-    *pending =
-        (struct pending){.task.work = work, .session = session, method, TAKE(*message), *call};
+    *pending = (struct pending){
+        .task.work = work,
+        .session = session,
+        .method = method,
+        .message = TAKE(*message),
+        .call = *call,
+        .caller = session->caller,
+    };
     pending->call.cancel_fd = fd_take(&cancel);
     pending->touched = tools_find_touched(&session->caller, call->params);
     memcpy(pending->task.lane, find_lane(session, pending->touched.channel),
@@ -148,9 +158,13 @@ static int serve(struct session *session, json_t **message, struct call *call, s
         return error_set(err, ERROR_INVALID, "params must be an object");
     if (methods_choose_version(call, &session->agreed, method, err) < 0)
         return -1;
+    /* With no handshake, naming the client is optional in each request. The last name holds. */
+    const char *client = methods_client_name(call, method);
+    if (session->folder && client[0])
+        default_channel_name(client, session->folder, session->caller.token.prefix);
     if (method->slow)
         return defer(session, method, message, call, err);
-    if (carry_out(session, method, call, &result, err) < 0)
+    if (carry_out(session, &session->caller, method, call, &result, err) < 0)
         return -1;
     wire_send_result(json_object_get(*message, "id"), TAKE(result));
     return 0;
@@ -185,12 +199,19 @@ static void take_message(void *context, json_t *given)
 int session_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
                   struct error *err)
 {
-    struct session session = {.caller.token.name = CALLER_MCP,
-
-                              .mutex = PTHREAD_MUTEX_INITIALIZER};
-    if (channel_check_name(channel, err) < 0)
+    OWNED_MEMORY char *folder = channel ? NULL : realpath(".", NULL);
+    if (!channel && !folder)
+        return error_set(err, ERROR_INVALID,
+                         "the channel is named after the working folder, which cannot be found; "
+                         "start in another folder, or name a channel with -c");
+    if (channel && channel_check_name(channel, err) < 0)
         return -1;
-    snprintf(session.caller.token.prefix, sizeof session.caller.token.prefix, "%s", channel);
+    struct session session = {
+        .caller.token.name = CALLER_MCP, .folder = folder, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (channel)
+        snprintf(session.caller.token.prefix, sizeof session.caller.token.prefix, "%s", channel);
+    else
+        default_channel_name("", folder, session.caller.token.prefix);
     int result = service_start(&session.service, broker, terms, WORKERS, err);
     if (result == 0)
         wire_listen(session.service.signals, take_message, &session);

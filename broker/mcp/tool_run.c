@@ -16,6 +16,7 @@ enum {
     MOST_CHANGE_BYTES = 6 * 1024, /* of all those together */
     MOST_LINKS = 10,
     MOST_PICTURES = 4,
+    MOST_WITHHELD = 10,
 };
 
 struct tally {
@@ -83,6 +84,27 @@ static int add_streams(struct use *use, const struct entry *entry, struct error 
     return 0;
 }
 
+/* Lists the first files that were left out of the state because they hold a secret. */
+static int add_withheld(struct use *use, const struct entry *entry, struct error *err)
+{
+    json_auto_t *skipped = NULL;
+    if (value_unspill(use->broker->store, entry->skipped, &skipped, err) < 0)
+        return -1;
+    json_auto_t *paths = json_array();
+    for (size_t i = 0; i < json_array_size(skipped) && json_array_size(paths) < MOST_WITHHELD;
+         i++) {
+        const json_t *item = json_array_get(skipped, i);
+        OWNED_BUFFER path = {0};
+        if (strcmp(value_text(item, "reason"), "secret") == 0 &&
+            value_to_bytes(json_object_get(item, "path"), &path))
+            value_push(&paths,
+                       value_from_lossy(path.data, path.size < NAME_MAX ? path.size : NAME_MAX));
+    }
+    if (json_array_size(paths) > 0)
+        value_set(&use->answer, "withheld", TAKE(paths));
+    return 0;
+}
+
 static void add_note(struct use *use, const struct entry *entry, const struct limits *limits)
 {
     OWNED_BUFFER note = {0};
@@ -94,8 +116,13 @@ static void add_note(struct use *use, const struct entry *entry, const struct li
         buffer_printf(&note, "It ran out of memory; a run has %s. ",
                       units_size(limits->of[LIMIT_MEMORY]).text);
     if (entry->outcome.error[0])
-        buffer_printf(&note, "%s; its files were not kept. ", entry->outcome.error);
-    if (entry->skipped_count > 0)
+        buffer_printf(&note, "%s%s. ", entry->outcome.error,
+                      entry->advanced ? "" : "; the channel does not have its files");
+    if (json_object_get(use->answer, "withheld"))
+        buffer_printf(&note,
+                      "What it wrote to the files under withheld was not kept, because it holds a "
+                      "secret. Read a secret from its variable, and do not save it. ");
+    if (entry->skipped_count > json_array_size(json_object_get(use->answer, "withheld")))
         buffer_printf(&note, "%s of its files could not be kept as they were. ",
                       units_count(entry->skipped_count).text);
     if (words_suggest_network(use->broker, entry))
@@ -112,7 +139,7 @@ static int report(struct use *use, const struct entry *entry, const struct limit
     use->answer = json_pack("{ss ss ss si}", "id", entry->self.id, "channel", entry->channel,
                             "status", entry->outcome.status, "exit_code", entry->outcome.exit_code);
     struct tally tally = {use, entry, .changes = json_array()};
-    int result = add_streams(use, entry, err) < 0
+    int result = add_streams(use, entry, err) < 0 || add_withheld(use, entry, err) < 0
                      ? -1
                      : diff_states(use->broker->store, describe_base(use->broker, entry),
                                    &entry->state, add_change, &tally, err);
@@ -185,12 +212,11 @@ int tool_run_code(struct use *use, struct error *err)
         if (!strcasestr(languages[i].names, buffer_text(&word)))
             continue;
         if (!file)
-            return run(use,
-                       json_pack("{s[ss] ss}", "argv", languages[i].program, "-", "stdin", code),
-                       err);
+            return run(
+                use, json_pack("{s[ss] ss}", "argv", languages[i].program, "-", "code", code), err);
         return run(use,
-                   json_pack("{s[ss+] s{s{ss}} so}", "argv", languages[i].program, "/inbox/", file,
-                             "inputs", file, "text", code, "env",
+                   json_pack("{s[ss+] s{ss ss} so}", "argv", languages[i].program, "/inbox/", file,
+                             "code", "name", file, "text", code, "env",
                              i == 0 ? python_path(use->call->terms->variables) : json_object()),
                    err);
     }

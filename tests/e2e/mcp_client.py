@@ -24,19 +24,27 @@ class Tools:
         assert json.loads(result["content"][0]["text"]) == result["structuredContent"]
         return result["structuredContent"]
 
+    @property
+    def channel(self):
+        return self.use("history")["channel"]
+
     def refused(self, name, says, **arguments):
         assert says in self.call(name, fails=True, **arguments)["content"][0]["text"]
 
 
 class Session(Tools):
-    def __init__(self, box, *flags, version=MODERN):
+    def __init__(self, box, *flags, version=MODERN, name=None, folder="."):
+        usual, box.setup = box.setup, [*box.setup, "env", "-C", folder]
         self.process = box.start("mcp", *flags, stdin=subprocess.PIPE)
+        box.setup = usual
+        client = {} if name is None else {"clientInfo": {"name": name, "version": "1"}}
         self.ids = itertools.count()
         self.meta = {}
         if version == MODERN:
-            self.meta = {"_meta": {"io.modelcontextprotocol/protocolVersion": version}}
+            fields = {"protocolVersion": version} | client
+            self.meta = {"_meta": {f"io.modelcontextprotocol/{key}": fields[key] for key in fields}}
         else:
-            self.greeting = self.ask("initialize", {"protocolVersion": version})
+            self.greeting = self.ask("initialize", {"protocolVersion": version} | client)
             self.send(method="notifications/initialized")
 
     def write(self, data):
@@ -88,17 +96,17 @@ def do_a_job(client, box):
     content = {item["type"]: item for item in client.call("run_code", code=plot)["content"]}
     (read,) = client.ask("resources/read", {"uri": content["resource_link"]["uri"]})["contents"]
     assert content["image"]["mimeType"] == read["mimeType"] == "image/png"
-    picture = box.out("cat", "mcp:my plot.png")
+    picture = box.out("cat", f"{client.channel}:my plot.png")
     assert base64.b64decode(content["image"]["data"]) == base64.b64decode(read["blob"]) == picture
 
     client.use("fork", new_channel="try", step=summed["id"])
     failed = client.use("run_command", fails=True, command="rm sum; exit 3", channel="try")
-    assert (failed["exit_code"], failed["channel"]) == (3, "mcp/try")
+    assert (failed["exit_code"], failed["channel"]) == (3, f"{client.channel}/try")
     client.use("rollback", channel="try")
     assert "sum" in [file["name"] for file in client.use("list_files", channel="try")["files"]]
     assert client.use("history")["steps"][1]["what"] == code
     assert client.use("verify", require="all-success,no-network")["entries"] == 4
-    assert box.json("show", "mcp")["caller"] == "mcp"
+    assert box.json("show", client.channel)["caller"] == "mcp"
 
 
 def cancel_a_run(client, box):
@@ -108,7 +116,7 @@ def cancel_a_run(client, box):
     client.cancel()
     wait_for(lambda: not processes_with(mark))
     assert client.use("read_file", path="p")["text"] == "partial\n"
-    assert box.json("show", "mcp")["status"] == "cancelled"
+    assert box.json("show", client.channel)["status"] == "cancelled"
 
 
 def leave_in_the_middle(client, box):

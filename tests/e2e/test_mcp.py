@@ -1,7 +1,9 @@
 """The MCP server, spoken to by hand. extended/test_mcp_sdks.py has the official clients."""
 
 import contextlib
+import hashlib
 import json
+import os
 import re
 
 import pytest
@@ -143,13 +145,55 @@ def test_the_model_sees_only_its_own_channels(connect, solo):
     assert model.use("history")["channels"] == ["mine/theirs"]
 
 
+@pytest.mark.parametrize("version", [MODERN, "2025-11-25"])
+def test_each_client_has_its_own_channel_for_each_folder(connect, solo, version):
+    solo.host("mkdir -p one/app two/app; ln -s one/app link")
+    solo.sh("echo older >notes", channel="mcp")
+    first = connect(name="editor", folder="one/app", version=version)
+    first.use("write_file", path="notes", content="private")
+    digest = hashlib.sha256(os.fsencode((solo.home / "one/app").resolve())).hexdigest()
+    assert first.channel == f"mcp-editor/app-{digest[:12]}"
+
+    for name, folder in [("chat", "one/app"), ("editor", "two/app"), (None, "one/app")]:
+        other = connect(name=name, folder=folder, version=version)
+        assert other.use("run_command", command="ls; rm -f notes")["stdout"] == ""
+        other.refused("read_file", "no channel or id", path="notes", step=first.channel)
+        assert other.use("history")["channels"] == [other.channel]
+
+    again = connect(name="editor", folder="link", version=version)
+    assert again.use("read_file", path="notes")["text"] == "private"
+    shared = connect("-c", "mcp", name="editor", version=version)
+    assert shared.use("read_file", path="notes")["text"] == "older\n"
+    assert shared.use("history")["channels"] == ["mcp"]
+
+
+def test_any_name_of_a_client_or_a_folder_gives_a_channel_of_its_own(connect, solo):
+    names = ["a b", "a-b", "a/b", "../a", "日本", "中国", "x" * 500, "x" * 501, ""]
+    folders = ["/", ".hidden", "my café", "日本", os.fsdecode(b"\xff"), "y" * 255]
+    for folder in folders:
+        (solo.home / folder).mkdir(exist_ok=True)
+    models = [connect(name=name) for name in names]
+    models += [connect(name="x" * 500, folder=folder) for folder in folders]
+    channels = {model.use("write_file", path="f", content="")["channel"] for model in models}
+    assert len(channels) == len(models)
+    assert all(re.fullmatch(r"mcp-[^/]+/[^/]+-[0-9a-f]{12}", channel) for channel in channels)
+    assert len(models[-1].use("fork", new_channel="n" * 37)["channel"]) == 128
+
+
+def test_a_request_that_names_no_client_stays_with_the_last_name(connect):
+    model = connect(name="editor")
+    named = model.channel
+    del model.meta["_meta"]["io.modelcontextprotocol/clientInfo"]
+    assert named.startswith("mcp-editor/") and model.channel == named
+
+
 def test_calls_keep_their_order_and_a_ping_waits_for_none(model, solo):
-    ahead = solo.start_sh("echo started; sleep 60", channel="mcp")
+    ahead = solo.start_sh("echo started; sleep 60", channel=model.channel)
     for n in range(5):
         model.start(f"echo {n} >>order")
     model.ask("ping", {})  # which checks that its answer is the next
     ahead.terminate()
-    assert [model.receive()["id"] for _ in range(5)] == list(range(5))
+    assert [model.receive()["id"] for _ in range(5)] == list(range(1, 6))
     assert model.use("read_file", path="order")["text"].split() == list("01234")
 
 
