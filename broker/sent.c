@@ -1,6 +1,9 @@
 #include "broker/sent.h"
 
+#include <sys/stat.h>
+
 #include "artifacts/image/layer.h"
+#include "artifacts/merge.h"
 #include "broker/ref.h"
 
 void sent_free(struct sent *sent)
@@ -76,4 +79,34 @@ int sent_store(struct store *store, const struct sent *sent, struct digest *tree
             return error_wrap(err, "%s", file->path.data);
     }
     return rootfs_save(all, store, tree, &(uint64_t){0}, err);
+}
+
+int sent_keep_executables(struct store *store, const struct sent *sent, const struct digest *state,
+                          struct digest *tree, struct error *err)
+{
+    OWNED_ROOTFS *executables = NULL;
+    BUFFER_EACH (const struct sent_file, file, &sent->files) {
+        struct tree_item item;
+        if (!file->keeps_executable)
+            continue;
+        bool found = tree_lookup(store, state, file->path.data, &item, err) == 0;
+        if (!found && err->kind != ERROR_NOT_FOUND)
+            return -1;
+        if (!found || item.entry.type != NODE_FILE || !(item.entry.mode & S_IXUSR))
+            continue;
+        if (!executables && !(executables = rootfs_new(true)))
+            return error_memory(err);
+        if (tree_lookup(store, tree, file->path.data, &item, err) < 0)
+            return -1;
+        item.entry.mode = 0755;
+        if (rootfs_add(executables, file->path.data, &item.entry, err) < 0)
+            return -1;
+    }
+    struct digest sent_tree = *tree;
+    struct digest overlay;
+    if (!executables)
+        return 0;
+    if (rootfs_save(executables, store, &overlay, &(uint64_t){0}, err) < 0)
+        return -1;
+    return merge_trees(store, &sent_tree, &overlay, 1, (struct timespec){0}, tree, err);
 }

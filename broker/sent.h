@@ -9,7 +9,8 @@ struct sent_file {
     struct buffer bytes;
     const struct blob *spooled; /* optional: stands in for `bytes` */
     bool executable;
-    bool is_code; /* it is the request's `code`, and not an input that the code reads */
+    bool keeps_executable; /* it is executable if the file that it replaces was */
+    bool is_code;          /* it is the request's `code`, and not an input that the code reads */
 };
 
 /* Zeroed is nothing. */
@@ -31,3 +32,7 @@ int sent_store_file(struct store *store, const struct sent_file *file, struct tr
 /* Stores all of it as one tree. */
 int sent_store(struct store *store, const struct sent *sent, struct digest *tree,
                struct error *err);
+/* Settles `keeps_executable` in the `tree` that sent_store made, against the `state` that the files
+ * will be put into. Call it during the channel's turn, so that no other step can come between. */
+int sent_keep_executables(struct store *store, const struct sent *sent, const struct digest *state,
+                          struct digest *tree, struct error *err);

@@ -3,7 +3,6 @@
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
-#include "broker/caller.h"
 #include "broker/cli/cluster_flags.h"
 #include "broker/cli/run_flags.h"
 #include "broker/http/server.h"
@@ -129,11 +128,11 @@ static int mcp(struct broker *broker, const struct arguments *arguments, struct 
     struct run_request terms;
     if (run_flags_read(arguments, &terms, err) < 0)
         return -1;
-    return session_serve(broker, terms.channel ?: CALLER_MCP, &terms, err);
+    return session_serve(broker, terms.channel, &terms, err);
 }
 
 static const struct flag mcp_flags[] = {
-    {"channel", "NAME", "The model sees only this channel, and those beneath it (mcp)",
+    {"channel", "NAME", "The model sees only this channel, and those beneath it",
      .letter = 'c'},
     ENV_FLAG,
     GRANT_FLAGS,
@@ -147,6 +146,7 @@ const struct command command_mcp = {
     0,
     0,
     "Give a model tools to run code with, over MCP on stdin and stdout",
+    "Without -c, each client has its own channel for each working folder, mcp-CLIENT/NAME-HASH.\n"
     "The flags apply to every run, and the model cannot widen them. Configure a client with:\n\n"
     "  {\"mcpServers\": {\"outseal\": {\"command\": \"outseal\", \"args\": [\"mcp\"]}}}\n",
     mcp_flags,

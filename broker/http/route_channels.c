@@ -1,4 +1,6 @@
 /* Entries that run nothing: uploads, forks and resets. */
+#include <string.h>
+
 #include "artifacts/value.h"
 #include "broker/edit.h"
 #include "broker/http/exchange.h"
@@ -69,6 +71,7 @@ int route_put_file(struct exchange *exchange, const struct broker *broker, struc
         return -1;
     file->spooled = &exchange->body;
     file->executable = exchange_switch(exchange, "executable");
+    file->keeps_executable = strcmp(exchange_query(exchange, "executable") ?: "", "keep") == 0;
     return make_once(exchange, broker, &(struct edit){ENTRY_PUT, .sent = &sent}, err);
 }
 

@@ -40,12 +40,17 @@ static int check_base64(const char *text, struct error *err)
     return value_decode_base64(text, &bytes) ? 0 : shape_mistyped("base64, with its padding", err);
 }
 
+static int check_keep(const char *text, struct error *err)
+{
+    return strcmp(text, "keep") == 0 ? 0 : shape_mistyped("true, false or \"keep\"", err);
+}
+
 /* The code may have a name. All other content has the fields after the first. */
 static const struct field code_fields[] = {
     {"name", .check_text = shape_check_any_text},
     {"text", .check = check_string},
     {"base64", .check_text = check_base64},
-    {"executable", .check = shape_check_switch},
+    {"executable", .check_text = check_keep, .check = shape_check_switch},
     {0},
 };
 
@@ -197,6 +202,7 @@ static struct sent_file *read_file(const char *path, const json_t *value, struct
     if (!file || read_content(value, &file->bytes, err) < 0)
         return NULL;
     file->executable = json_is_true(json_object_get(value, "executable"));
+    file->keeps_executable = json_is_string(json_object_get(value, "executable"));
     return file;
 }
 
