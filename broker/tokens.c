@@ -42,8 +42,11 @@ static int read_expiry(const char *text, struct token *token, struct error *err)
     struct timespec then;
     clock_gettime(CLOCK_REALTIME, &then);
     /* A bare number would be seconds, and be meant as days. */
-    if (text[strspn(text, "0123456789. ")] && units_parse_time(text, &ms, err) == 0 && ms > 0 &&
-        ms <= LONGEST_LIFE_MS) {
+    bool is_bare = units_is_bare(text);
+    bool is_time = !is_bare && units_parse_time(text, &ms, err) == 0;
+    if ((!is_bare && !is_time && err->code == UNITS_AMBIGUOUS) || clock_check_zone(text, err) < 0)
+        return error_wrap(err, "--expires");
+    if (is_time && ms > 0 && ms <= LONGEST_LIFE_MS) {
         ms += (uint64_t)then.tv_nsec / 1000000;
         token->expires = clock_format(
             (struct timespec){then.tv_sec + (time_t)(ms / 1000), (long)(ms % 1000) * 1000000});

@@ -211,8 +211,10 @@ static void PRINTF_LIKE(2, 0) on_complaint(void *context, const char *format, va
 
 static int read_pem(const char *flag, const char *path, struct buffer *to, struct error *err)
 {
-    if (io_read_file(AT_FDCWD, path, MIB, to, err) < 0 || text_decode_saved(to, err) < 0)
+    if (io_read_file(AT_FDCWD, path, MIB, to, err) < 0)
         return error_wrap(err, "%s", flag);
+    if (text_decode_saved(to, err) < 0)
+        return error_wrap(err, "%s: %s is not in PEM form", flag, path);
     if (!strstr(buffer_text(to), "-----BEGIN "))
         return error_set(err, ERROR_INVALID, "%s: %s is not in PEM form; convert it", flag, path);
     return 0;

@@ -177,8 +177,11 @@ int document_read_age(const json_t *value, uint64_t *ms, struct error *err)
 {
     /* A bare number would be seconds, and be meant as days. */
     const char *text = json_string_value(value) ?: "";
-    if (value &&
-        (!text[strspn(text, "0123456789. ")] || units_parse_time(text, ms, err) < 0 || *ms == 0))
+    bool is_bare = units_is_bare(text);
+    bool is_time = !is_bare && units_parse_time(text, ms, err) == 0;
+    if (!is_bare && !is_time && err->code == UNITS_AMBIGUOUS)
+        return -1;
+    if (value && (!is_time || *ms == 0))
         return shape_mistyped("a time with its unit, like \"30d\"", err);
     return 0;
 }

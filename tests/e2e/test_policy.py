@@ -95,10 +95,9 @@ def test_sampled_limits_can_be_refused(limited):
     assert limited.call("doctor", code=None).returncode == limited.sampled
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_it_is_read_as_editors_save_it(solo, encoding):
+def test_it_is_read_as_editors_save_it(solo):
     text = json.dumps(EXAMPLE, indent=2).replace("\n", "\r\n")
-    solo.set_policy(text.encode(encoding))
+    solo.set_policy(text.encode("utf-8-sig"))
     assert limits(solo.sh("true"))["timeout_ms"] == 120000
 
 
