@@ -46,7 +46,7 @@ struct visit {
     bool body_unread;
 };
 
-static int load(struct error *err)
+int daemon_load(struct error *err)
 {
     void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
     bool found = library;
@@ -227,7 +227,7 @@ int daemon_start(struct server *server, struct door *door, struct daemon **out, 
     bool tls = settings->certificate;
     if (!daemon)
         return error_memory(err);
-    if (load(err) < 0 ||
+    if (daemon_load(err) < 0 ||
         (tls && (read_pem("--tls-cert", settings->certificate, &daemon->certificate, err) < 0 ||
                  read_pem("--tls-key", settings->key, &daemon->key, err) < 0)))
         return -1;

@@ -8,9 +8,9 @@
 #include "broker/http/exchange.h"
 #include "broker/http/watch.h"
 
-static const char *const outcomes[METRICS_OUTCOMES] = {"exited",       "signaled",     "timeout",
-                                                       "memory_limit", "outbox_limit", "cancelled",
-                                                       "failed",       "refused"};
+static const char *const outcomes[METRICS_OUTCOMES] = {
+    "exited",    "signaled",        "timeout", "memory_limit", "outbox_limit",
+    "cancelled", "secret_withheld", "failed",  "refused"};
 static const uint64_t bucket_ms[METRICS_BUCKETS] = {25,   50,   100,   250,    500,
                                                     1000, 5000, 30000, 300000, UINT64_MAX};
 

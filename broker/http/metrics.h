@@ -7,7 +7,7 @@
 
 enum {
     METRICS_STATUSES = 600,
-    METRICS_OUTCOMES = 8,
+    METRICS_OUTCOMES = 9,
     METRICS_BUCKETS = 10,
 };
 
