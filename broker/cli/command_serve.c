@@ -56,6 +56,7 @@ static int serve(struct broker *broker, const struct arguments *arguments, struc
         .listen = arguments_value(arguments, "listen"),
         .certificate = arguments_value(arguments, "tls-cert"),
         .key = arguments_value(arguments, "tls-key"),
+        .insecure_http = arguments_has(arguments, "insecure-http"),
         .workers = workers < LEAST_USUAL_WORKERS ? LEAST_USUAL_WORKERS
                    : workers > MOST_WORKERS      ? MOST_WORKERS
                                                  : workers,
@@ -91,6 +92,7 @@ static const struct flag serve_flags[] = {
     {"listen", "ADDRESS", .help = "HOST:PORT, where port 0 picks a free one, or unix:PATH"},
     {"tls-cert", "PEM", .help = "Serve HTTPS with this certificate and its chain"},
     {"tls-key", "PEM", .help = "The certificate's private key"},
+    {"insecure-http", .help = "Allow plain HTTP beyond the loopback, as behind a proxy with TLS"},
     {"workers", "N", .help = "Runs at once (twice the CPUs and at least 4; 64 in a cluster)"},
     {"queue", "N", .help = "Runs that may wait for a worker (256)"},
     {"max-upload", "SIZE", .help = "The largest file or tar (4G)"},
@@ -132,8 +134,7 @@ static int mcp(struct broker *broker, const struct arguments *arguments, struct 
 }
 
 static const struct flag mcp_flags[] = {
-    {"channel", "NAME", "The model sees only this channel, and those beneath it",
-     .letter = 'c'},
+    {"channel", "NAME", "The model sees only this channel, and those beneath it", .letter = 'c'},
     ENV_FLAG,
     GRANT_FLAGS,
     CONTAINER_FLAGS,

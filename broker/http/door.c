@@ -39,6 +39,13 @@ static int bind_unix(struct door *door, const char *path, struct error *err)
     return 0;
 }
 
+/* `host` is an address as getnameinfo writes it. */
+static bool is_loopback(const char *host)
+{
+    return strncmp(host, "127.", strlen("127.")) == 0 ||
+           strncmp(host, "::ffff:127.", strlen("::ffff:127.")) == 0 || strcmp(host, "::1") == 0;
+}
+
 static int describe_tcp(struct door *door, bool tls, struct error *err)
 {
     struct sockaddr_storage bound = {0};
@@ -52,7 +59,7 @@ static int describe_tcp(struct door *door, bool tls, struct error *err)
     buffer_printf(&door->address, strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s",
                   tls ? "https" : "http", host, port);
     door->port = (uint16_t)strtoul(port, NULL, 10);
-    door->exposed = strncmp(host, "127.", strlen("127.")) != 0 && strcmp(host, "::1") != 0;
+    door->exposed = !tls && !is_loopback(host);
     return 0;
 }
 
@@ -108,6 +115,10 @@ int door_open(struct door *door, const struct server_settings *settings, struct 
                          "--owner is for a unix socket; use --listen unix:PATH");
     int result = local ? bind_unix(door, text + strlen(UNIX_MARK), err)
                        : bind_tcp(door, text, settings->certificate, err);
+    if (result == 0 && door->exposed && !settings->insecure_http)
+        result = error_set(err, ERROR_INVALID,
+                           "tokens would cross the network in the clear; give --tls-cert and "
+                           "--tls-key, listen on 127.0.0.1, or allow it with --insecure-http");
     if (result == 0 && listen(door->socket, SOMAXCONN) < 0)
         result = error_errno(err, errno, "cannot listen");
     if (result < 0 && err->code == EADDRINUSE)

@@ -9,7 +9,7 @@ struct door {
     struct buffer address; /* as a client would give it */
     const char *path;      /* of a unix socket, once it is ours to remove */
     uint16_t port;         /* or 0 */
-    bool exposed;          /* beyond the loopback */
+    bool exposed;          /* beyond the loopback, and without TLS */
 };
 
 int door_open(struct door *door, const struct server_settings *settings, struct error *err);

@@ -112,9 +112,8 @@ static int open_up(struct server *server, struct door *door, struct daemon **dae
                                   complain, err) < 0) ||
         daemon_start(server, door, daemon, err) < 0)
         return -1;
-    if (door->exposed && !settings->certificate)
-        complain("tokens will cross the network in the clear; give --tls-cert and --tls-key, or "
-                 "put a proxy with TLS in front");
+    if (door->exposed)
+        complain("tokens will cross the network in the clear, as --insecure-http allows");
     server_log("outseal: listening on %s", door->address.data);
     return 0;
 }

@@ -10,6 +10,7 @@ struct server_settings {
     const char *listen;
     const char *certificate; /* the paths of two PEM files, or both NULL */
     const char *key;
+    bool insecure_http; /* it may listen beyond the loopback without TLS */
     uint64_t workers;
     uint64_t queue;
     uint64_t max_upload;

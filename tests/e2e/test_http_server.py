@@ -245,6 +245,18 @@ def test_tls(serve, solo, certificates):
     solo.refused("serve", *flags, code=2, says="the certificate's own")
 
 
+@pytest.mark.parametrize("listen", ["0.0.0.0:0", "[::]:0"])
+def test_plain_http_beyond_the_loopback_must_be_asked_for(
+    island, serve, solo, certificates, listen
+):
+    refused = solo.start("serve", f"--listen={listen}")
+    assert b"allow it with --insecure-http" in refused.stderr.readline()
+    assert refused.wait() == 2
+    assert "in the clear" in serve("--insecure-http", listen=listen).log.read_text()
+    tls = "--tls-cert", certificates / "server.pem", "--tls-key", certificates / "server.key"
+    assert "in the clear" not in serve(*tls, listen=listen).log.read_text()
+
+
 def test_a_private_server_ends_with_its_owner_and_seals_its_runs(serve, solo):
     owner = subprocess.Popen(["sleep", "60"])
     solo.started.append(owner)
