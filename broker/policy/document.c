@@ -291,17 +291,35 @@ int document_parse(struct buffer *text, json_t **root, struct error *err)
     return shape_check(*root, root_fields, err);
 }
 
+/* Whether a file's name is "policy" or "policies", in any letter case, with no ending but those of
+ * configuration files. A name like policy.json.bak is for a policy that was put aside on purpose.
+ */
+static bool looks_like_policy(const char *name)
+{
+    static const char stems[] = " policy policies ";
+    static const char endings[] = " json jsonc json5 hjson yaml yml toml ini conf cfg xml txt rtf ";
+    char copy[NAME_MAX + 1];
+    char *rest = NULL;
+    snprintf(copy, sizeof copy, "%s", name);
+    const char *part = strtok_r(copy, ". ", &rest);
+    bool fits = part && charter_lists(stems, part);
+    while (fits && (part = strtok_r(NULL, ". ", &rest)))
+        fits = charter_lists(endings, part);
+    return fits;
+}
+
 /* A policy that is passed over would leave everything open. */
 static int check_none_is_misnamed(int dir, struct error *err)
 {
-    static const char *const slips[] = {POLICY_FILE, POLICY_FILE ".txt", POLICY_FILE ".json"};
     OWNED_STREAM *stream = dir_stream(dir);
-    if (!stream && errno == ENOMEM)
-        return error_memory(err);
-    for (const struct dirent *found; stream && (found = dir_next(stream));)
-        for (size_t i = 0; i < COUNT_OF(slips); i++)
-            if (strcasecmp(found->d_name, slips[i]) == 0)
-                return error_set(err, ERROR_INVALID, "it is saved as %s; rename it", found->d_name);
+    if (!stream)
+        return error_errno(err, errno, "cannot look for it");
+    for (const struct dirent *found; (found = dir_next(stream));)
+        if (looks_like_policy(found->d_name))
+            return error_set(err, ERROR_INVALID,
+                             "it is saved as %s; rename it to " POLICY_FILE
+                             " and write it as JSON, since no other name or format is read",
+                             found->d_name);
     return 0;
 }
 

@@ -1,6 +1,10 @@
 #include "broker/policy/policy.h"
 
+#include <sched.h>
 #include <string.h>
+#include <sys/sysinfo.h>
+
+#include "broker/caller.h"
 
 enum {
     SCOPE_WHOLE,
@@ -43,41 +47,107 @@ static const json_t *list_at(const struct policy *policy, size_t index, const ch
     return json_object_get(json_object_get(scope_at(policy, index), "grants"), kind);
 }
 
+/* Sets the limits that one scope names under `key`, which is "default" or "maximum". */
+static void read_limits(const struct policy *policy, size_t scope, const char *key,
+                        struct limits *limits)
+{
+    const json_t *both = json_object_get(scope_at(policy, scope), "limits");
+    document_read_limits(json_object_get(both, key), limits, &(struct error){0});
+}
+
+/* The defaults that the policy names, and 0 for the others. */
+static struct limits listed_defaults(const struct policy *policy)
+{
+    struct limits listed = {0};
+    for (size_t scope = 0; scope < scope_count(policy); scope++)
+        read_limits(policy, scope, "default", &listed);
+    return listed;
+}
+
+/* The lowest maximum that the policy names for each limit, and 0 where it names none. */
+static struct limits listed_maximums(const struct policy *policy)
+{
+    struct limits lowest = {0};
+    for (size_t scope = 0; scope < scope_count(policy); scope++) {
+        struct limits listed = {0};
+        read_limits(policy, scope, "maximum", &listed);
+        for (size_t i = 0; i < LIMIT_COUNT; i++)
+            if (listed.of[i] > 0 && (lowest.of[i] == 0 || listed.of[i] < lowest.of[i]))
+                lowest.of[i] = listed.of[i];
+    }
+    return lowest;
+}
+
+/* A broker cannot know the size of a cluster's nodes, so there the memory and CPUs are fixed. */
+static struct limits built_in_maximums(bool in_cluster)
+{
+    struct limits most = {{
+        [LIMIT_TIMEOUT] = UINT64_C(3600) * 1000,
+        [LIMIT_MEMORY] = 8 * GIB,
+        [LIMIT_CPUS] = 4000,
+        [LIMIT_PIDS] = 4096,
+        [LIMIT_OUTBOX_SIZE] = 32 * GIB,
+        [LIMIT_LOG_SIZE] = GIB,
+    }};
+    struct sysinfo host;
+    cpu_set_t cpus[8];
+    if (!in_cluster && sysinfo(&host) == 0)
+        most.of[LIMIT_MEMORY] = (uint64_t)host.totalram * host.mem_unit / 2;
+    if (!in_cluster && sched_getaffinity(0, sizeof cpus, cpus) == 0)
+        most.of[LIMIT_CPUS] = (uint64_t)CPU_COUNT_S(sizeof cpus, cpus) * 1000;
+    return most;
+}
+
+/* The socket's caller is the store's owner, who could ask for anything on the command line. */
+static bool has_built_in_maximums(const struct policy *policy)
+{
+    return policy->token && strcmp(policy->token, CALLER_SOCKET) != 0;
+}
+
+struct limits policy_maximum_limits(const struct policy *policy, const struct limits *ceiling)
+{
+    struct limits most = listed_maximums(policy);
+    struct limits usual = listed_defaults(policy);
+    struct limits built_in =
+        has_built_in_maximums(policy) ? built_in_maximums(policy->in_cluster) : (struct limits){0};
+    for (size_t i = 0; i < LIMIT_COUNT; i++) {
+        if (ceiling->of[i] > 0 && (most.of[i] == 0 || ceiling->of[i] < most.of[i]))
+            most.of[i] = ceiling->of[i];
+        /* A built-in maximum yields to a larger default that the operator has chosen. */
+        if (most.of[i] == 0 && built_in.of[i] > 0)
+            most.of[i] = usual.of[i] > built_in.of[i] ? usual.of[i] : built_in.of[i];
+        most.of[i] = most.of[i] ?: limit_rules[i].most;
+    }
+    return most;
+}
+
+static int refuse_limit(const struct policy *policy, const struct limits *ceiling, size_t which,
+                        uint64_t asked, uint64_t most, struct error *err)
+{
+    const struct limit_rule *rule = &limit_rules[which];
+    bool by_flag = most == ceiling->of[which];
+    bool by_policy = most == listed_maximums(policy).of[which];
+    return error_set(
+        err, ERROR_DENIED, "--%s %s is over %s; ask for %s or less%s", rule->flag,
+        rule->format(asked).text,
+        by_flag     ? "what the operator has set"
+        : by_policy ? "the maximum in " POLICY_FILE
+                    : "the default maximum",
+        rule->format(most).text,
+        by_flag || by_policy ? "" : ", or have the operator raise limits.maximum in " POLICY_FILE);
+}
+
 int policy_settle_limits(const struct policy *policy, const struct limits *ceiling,
                          struct limits *limits, struct error *err)
 {
-    struct limits usual = limits_default();
-    for (size_t scope = 0; scope < scope_count(policy); scope++) {
-        const json_t *set = json_object_get(scope_at(policy, scope), "limits");
-        if (document_read_limits(json_object_get(set, "default"), &usual, err) < 0)
-            return -1;
-    }
+    struct limits most = policy_maximum_limits(policy, ceiling);
+    struct limits listed = listed_defaults(policy);
     for (size_t i = 0; i < LIMIT_COUNT; i++) {
-        const struct limit_rule *rule = &limit_rules[i];
-        usual.of[i] = ceiling->of[i] ?: usual.of[i];
-        if (ceiling->of[i] > 0 && limits->of[i] > ceiling->of[i])
-            return error_set(
-                err, ERROR_DENIED, "--%s %s is over what the operator has set; ask for %s or less",
-                rule->flag, rule->format(limits->of[i]).text, rule->format(ceiling->of[i]).text);
+        if (limits->of[i] > most.of[i])
+            return refuse_limit(policy, ceiling, i, limits->of[i], most.of[i], err);
+        uint64_t usual = ceiling->of[i] ?: listed.of[i] ?: limit_rules[i].usual;
+        limits->of[i] = limits->of[i] ?: usual < most.of[i] ? usual : most.of[i];
     }
-    for (size_t scope = 0; scope < scope_count(policy); scope++) {
-        const json_t *set = json_object_get(scope_at(policy, scope), "limits");
-        struct limits most = {0};
-        if (document_read_limits(json_object_get(set, "maximum"), &most, err) < 0)
-            return -1;
-        for (size_t i = 0; i < LIMIT_COUNT; i++) {
-            const struct limit_rule *rule = &limit_rules[i];
-            if (most.of[i] > 0 && limits->of[i] > most.of[i])
-                return error_set(
-                    err, ERROR_DENIED,
-                    "--%s %s is over the maximum in " POLICY_FILE "; ask for %s or less",
-                    rule->flag, rule->format(limits->of[i]).text, rule->format(most.of[i]).text);
-            if (most.of[i] > 0 && usual.of[i] > most.of[i])
-                usual.of[i] = most.of[i];
-        }
-    }
-    for (size_t i = 0; i < LIMIT_COUNT; i++)
-        limits->of[i] = limits->of[i] ?: usual.of[i];
     return 0;
 }
 

@@ -10,6 +10,7 @@
 struct policy {
     json_t *root;      /* or NULL */
     const char *token; /* NULL for the local command line */
+    bool in_cluster;   /* the run is to be in a cluster, so this host's size says nothing */
 };
 
 #define OWNED_POLICY OWNED(policy_free) struct policy
@@ -18,6 +19,9 @@ void policy_free(struct policy *policy);
 /* Takes a policy that is zeroed but for its token. */
 int policy_load(const struct broker *broker, struct policy *policy, struct error *err);
 
+/* The most that the caller could ask for. Where neither the policy nor `ceiling` sets a maximum, a
+ * token or a model gets a built-in one, and the store's owner gets the limit's whole range. */
+struct limits policy_maximum_limits(const struct policy *policy, const struct limits *ceiling);
 /* Gives each limit that is 0 its default, and refuses one that is over its maximum. What is not 0
  * in `ceiling` is both a default and a maximum. */
 int policy_settle_limits(const struct policy *policy, const struct limits *ceiling,

@@ -2,10 +2,12 @@
 
 import copy
 import json
+import os
 
 import pytest
 
 from harness import REPO, need
+from serving import Client
 
 EXAMPLE = json.loads((REPO / "examples/policy.json").read_text())
 
@@ -185,12 +187,65 @@ def test_a_mistake_closes_everything_and_is_named(solo, schema, policy, says, sc
         ("mkfifo policy.json", "must be a file"),
         ("echo {} >Policy.JSON", "saved as Policy.JSON; rename it"),
         ("echo {} >policy.json.txt", "rename it"),
+        *[
+            (f"echo 'grants: {{}}' >'{name}'", f"saved as {name}; rename it to policy.json")
+            for name in ["policy.yaml", "POLICY.YML", "policy.toml", "policy", "policy.jsonc"]
+            + ["policy.yaml.txt", "policies.json", ".policy.json", "policy.json "]
+        ],
     ],
 )
 def test_a_file_that_cannot_be_read_is_not_passed_over(solo, make, says):
     solo.call("channels")
     solo.host(f"cd store; {make}")
     solo.refused("run", "true", code=125, says=says)
+
+
+def test_a_policy_that_was_put_aside_or_converted_is_no_mistake(solo):
+    solo.sh("true")
+    solo.host("cd store; touch policy.json.bak policy.json~ policy.schema.json")
+    solo.sh("true")
+    solo.host("cd store; touch policy.yaml")
+    solo.set_policy({"limits": {"default": {"pids": 77}}})
+    assert limits(solo.sh("true"))["pids"] == 77
+
+
+BUILT_IN_MAXIMUMS = {
+    "timeout": 3600,
+    "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2,
+    "cpus": len(os.sched_getaffinity(0)),
+    "pids": 4096,
+    "outbox_size": 32 << 30,
+    "log_size": 1 << 30,
+}
+
+
+def test_a_token_has_a_maximum_without_any_policy(server):
+    assert server.sh("true", limits=BUILT_IN_MAXIMUMS)["exit_code"] == 0
+    for name, most in BUILT_IN_MAXIMUMS.items():
+        server.sh("true", limits={name: most + 1}, status=403, says="raise limits.maximum")
+
+
+def test_the_policy_and_the_operators_flags_raise_a_tokens_maximum(serve, solo):
+    server = serve("--pids=5000")
+    of_one_token = {"big": {"limits": {"maximum": {"outbox_size": "64G"}}}}
+    of_all = {"maximum": {"timeout": "5h"}, "default": {"log_size": "2G"}}
+    solo.set_policy({"limits": of_all, "tokens": of_one_token})
+    got = limits(server.sh("true", limits={"timeout": "5h", "pids": 5000}))
+    assert (got["timeout_ms"], got["pids"], got["log_size"]) == (5 * 3600_000, 5000, 2 << 30)
+    server.client("big").sh("true", limits={"outbox_size": "64G"})
+    server.sh("true", limits={"outbox_size": "64G"}, status=403, says="ask for 32 GiB or less")
+
+
+def test_a_tokens_defaults_shrink_to_fit_a_small_host(serve, solo):
+    solo.setup = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    run = serve().sh("true")
+    assert (run["exit_code"], limits(run)["millicpus"]) == (0, 1000)
+
+
+def test_the_stores_owner_has_no_built_in_maximum(serve, solo):
+    owner = Client(serve(listen=f"unix:{solo.home}/api.sock").url)
+    for run in owner.sh("true", limits={"timeout": "9h"}), solo.sh("true", "--timeout=9h"):
+        assert limits(run)["timeout_ms"] == 9 * 3600_000
 
 
 def test_a_missing_credential_is_named(solo):
