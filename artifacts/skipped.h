@@ -3,10 +3,13 @@
 
 #include "base/buffer.h"
 
+#define SKIPPED_SECRET "secret"
+
 /* Zeroed is empty. Past 1 MiB it only counts, since code can make a million FIFOs. */
 struct skipped {
     struct buffer items; /* a path, then its reason, for each */
     uint64_t count;
+    uint64_t secrets; /* how many of those have the reason SKIPPED_SECRET */
 };
 
 #define OWNED_SKIPPED OWNED(skipped_free) struct skipped
