@@ -170,6 +170,7 @@ int edit_put_sent(const struct broker *broker, const char *channel, const struct
     if (prepare(broker, channel, &lease, err) == 0 &&
         sent_store(broker->store, sent, &tree, err) == 0 &&
         begin_put(broker, channel, entry, &turn, err) == 0 &&
+        sent_keep_executables(broker->store, sent, &entry->parent_state, &tree, err) == 0 &&
         commit_tree(broker, entry, &tree, err) == 0)
         return 0;
     lease_give_back(&lease, NULL);
