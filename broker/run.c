@@ -100,8 +100,11 @@ static int write_files(struct run *run, struct error *err)
 {
     if (sent_is_empty(run->request->files))
         return 0;
-    return edit_put_before(run->broker, &run->files, run->entry, err) < 0 ? error_wrap(err, "files")
-                                                                          : 0;
+    if (sent_keep_executables(run->broker->store, run->request->files, &run->entry->parent_state,
+                              &run->files, err) < 0 ||
+        edit_put_before(run->broker, &run->files, run->entry, err) < 0)
+        return error_wrap(err, "files");
+    return 0;
 }
 
 int run_begin_network(struct run *run, struct error *err)

@@ -574,8 +574,8 @@ paths:
         - $ref: '#/components/parameters/IdempotencyKey'
         - name: executable
           in: query
-          description: Give it mode 0755, and not 0644
-          schema: {type: boolean, default: false}
+          description: Give it mode 0755, and not 0644. `keep` does so if the file that it replaces was executable
+          schema: {type: string, enum: ['true', 'false', keep], default: 'false'}
       requestBody:
         content:
           application/octet-stream:
@@ -929,13 +929,16 @@ components:
           additionalProperties: false
           properties:
             text: {type: string}
-            executable: {type: boolean}
+            executable: {$ref: '#/components/schemas/Executable'}
         - type: object
           required: [base64]
           additionalProperties: false
           properties:
             base64: {$ref: '#/components/schemas/Base64'}
-            executable: {type: boolean}
+            executable: {$ref: '#/components/schemas/Executable'}
+    Executable:
+      description: With `keep`, a file in `files` is executable if the file that it replaces was
+      enum: [true, false, keep]
     Base64:
       type: string
       pattern: '^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$'

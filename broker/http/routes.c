@@ -32,6 +32,12 @@ static int check_switch(const char *text, struct error *err)
     return known ? 0 : shape_mistyped("true or false", err);
 }
 
+static int check_executable(const char *text, struct error *err)
+{
+    bool known = strcmp(text, "keep") == 0 || check_switch(text, err) == 0;
+    return known ? 0 : shape_mistyped("true, false or keep", err);
+}
+
 static int check_number(const char *text, struct error *err)
 {
     size_t digits = strspn(text, "0123456789");
@@ -93,7 +99,7 @@ const struct route routes[] = {
     {"POST", "/v1/channels/{channel}/files", route_put_tar, ACCESS_WRITE, BODY_BYTES,
      .manner = MANNER_LONG},
     {"PUT", "/v1/channels/{channel}/files/{path}", route_put_file, ACCESS_WRITE, BODY_BYTES, MANNER_LONG,
-     QUERY(TAKES("executable", check_switch))},
+     QUERY(TAKES("executable", check_executable))},
     {"POST", "/v1/uploads", route_put_tar, ACCESS_WRITE, BODY_BYTES, .manner = MANNER_LONG},
     {"GET", "/v1/grants", route_grants, .manner = MANNER_LONG,
      QUERY(PAGED, TAKES("of", ref_check), TAKES("since", shape_check_any_text))},
