@@ -212,6 +212,13 @@ bool cache_make_room(const struct broker *broker, uint64_t bytes)
     return removed;
 }
 
+bool cache_free_disk(const struct broker *broker, uint64_t bytes)
+{
+    struct disk disk = measure(broker);
+    uint64_t wanted = disk.free_bytes + bytes;
+    return cache_make_room(broker, wanted > disk.reserve_bytes ? wanted - disk.reserve_bytes : 0);
+}
+
 bool cache_watch_room(const struct broker *broker, atomic_uint *countdown)
 {
     unsigned left = *countdown;

@@ -23,6 +23,8 @@ uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct di
 /* Removes what no run is using, oldest first, until the disk has `bytes` free above its reserve.
  * Returns whether anything was removed. Any thread may call it. */
 bool cache_make_room(const struct broker *broker, uint64_t bytes);
+/* The same, until `bytes` more are free than now. */
+bool cache_free_disk(const struct broker *broker, uint64_t bytes);
 /* Makes room ahead of a writer, which calls this before each file or chunk with a `countdown` that
  * starts at zero. The disk is measured only as often as it could have filled. Returns false if the
  * disk is below its reserve even so. */

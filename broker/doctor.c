@@ -5,16 +5,23 @@
 
 #include "artifacts/libarchive.h"
 #include "base/disk.h"
+#include "base/http.h"
 #include "broker/environment.h"
+#include "broker/kept.h"
 #include "broker/lock.h"
 #include "broker/policy/policy.h"
 #include "broker/run.h"
 #include "broker/workspace.h"
 
+void checkup_free(struct checkup *checkup)
+{
+    buffer_free(&checkup->findings);
+}
+
 static struct finding *PRINTF_LIKE(4, 5) note(struct checkup *checkup, const char *name,
                                               enum finding_level level, const char *format, ...)
 {
-    struct finding *finding = &checkup->findings[checkup->count++];
+    struct finding *finding = buffer_extend(&checkup->findings, sizeof *finding) ?: &checkup->spare;
     *finding = (struct finding){.name = name, .level = level};
     va_list args;
     va_start(args, format);
@@ -28,7 +35,7 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
 {
     struct store *store = broker->store;
     struct error err;
-    if (run_check_store(broker, &err) < 0 || libarchive_load(&err) < 0)
+    if (run_check_store(broker, &err) < 0)
         note(checkup, "store", FINDING_BROKEN, "%s", err.message);
     else
         note(checkup, "store", FINDING_OK, "%s", store_path(store));
@@ -45,6 +52,57 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
     else
         note(checkup, "changes", FINDING_WEAK, "found by reading every file, at every run")->cure =
             "keep the store on ext4, XFS or Btrfs";
+}
+
+static int load_curl(struct error *err)
+{
+    OWNED_HTTP *http = NULL;
+    return http_open(&http, err);
+}
+
+static void examine_libraries(int (*load_server)(struct error *err), struct checkup *checkup)
+{
+    const struct {
+        const char *name;
+        int (*load)(struct error *err);
+        enum finding_level without;
+        const char *use;
+    } libraries[] = {
+        {"libarchive", libarchive_load, FINDING_BROKEN, "every run"},
+        {"libcurl", load_curl, FINDING_WEAK, "network grants, image pull and --remote"},
+        {"libmicrohttpd", load_server, FINDING_WEAK, "serve and the Python client"},
+    };
+    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
+        struct error err;
+        if (libraries[i].load(&err) == 0)
+            note(checkup, libraries[i].name, FINDING_OK, "for %s", libraries[i].use);
+        else
+            note(checkup, libraries[i].name, libraries[i].without, "%s, for %s", err.message,
+                 libraries[i].use);
+    }
+}
+
+static void note_kept(const struct broker *broker, const char *id, struct checkup *checkup)
+{
+    struct error err;
+    OWNED_KEPT_RECORD record = {0};
+    OWNED_FD dir = kept_open(broker, id, &record, &err);
+    if (dir < 0)
+        note(checkup, "kept", FINDING_WEAK, "%s", err.message);
+    else
+        note(checkup, "kept", FINDING_WEAK, "%s%s%s, by %s, is not sealed (%s)", id,
+             record.channel[0] ? " on " : "", record.channel, record.caller.text, record.reason)
+            ->cure = "'outseal seal ID' finishes a kept outbox, and 'outseal prune' removes it";
+}
+
+static void examine_kept(const struct broker *broker, struct checkup *checkup)
+{
+    struct error err;
+    OWNED_BUFFER ids = {0};
+    if (kept_list(broker, &ids, &err) < 0)
+        note(checkup, "kept", FINDING_WEAK, "%s", err.message);
+    for (const char *id = NULL; (id = buffer_next_item(&ids, id));)
+        note_kept(broker, id, checkup);
 }
 
 static void examine_policy(const struct broker *broker, struct policy *policy,
@@ -121,14 +179,18 @@ static void examine_engine(const struct broker *broker, const struct policy *pol
     bubblewrap_engine.release(&plan);
 }
 
-void doctor_examine(const struct broker *broker, struct checkup *checkup)
+void doctor_examine(const struct broker *broker, int (*load_server)(struct error *err),
+                    struct checkup *checkup)
 {
     *checkup = (struct checkup){.can_run = true};
     OWNED_POLICY policy = {0};
     examine_store(broker, checkup);
     examine_policy(broker, &policy, checkup);
-    if (store_is_ours(broker->store))
-        examine_engine(broker, &policy, checkup);
+    examine_libraries(load_server, checkup);
+    if (!store_is_ours(broker->store))
+        return;
+    examine_engine(broker, &policy, checkup);
+    examine_kept(broker, checkup);
 }
 
 const char *doctor_level_name(enum finding_level level)

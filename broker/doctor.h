@@ -6,7 +6,7 @@
 
 enum finding_level {
     FINDING_OK,
-    FINDING_WEAK,   /* runs work, with a limit that can overshoot or at a cost in speed */
+    FINDING_WEAK,   /* runs work, but a limit can overshoot, or something is slow or missing */
     FINDING_BROKEN, /* runs are refused */
 };
 
@@ -18,10 +18,15 @@ struct finding {
 };
 
 struct checkup {
-    struct finding findings[16];
-    size_t count;
+    struct buffer findings; /* of struct finding */
+    struct finding spare;   /* written in place of one that memory ran out for */
     bool can_run;
 };
 
-void doctor_examine(const struct broker *broker, struct checkup *checkup);
+#define OWNED_CHECKUP OWNED(checkup_free) struct checkup
+
+void checkup_free(struct checkup *checkup);
+/* `load_server` loads the library that `serve` needs. */
+void doctor_examine(const struct broker *broker, int (*load_server)(struct error *err),
+                    struct checkup *checkup);
 const char *doctor_level_name(enum finding_level level);

@@ -5,11 +5,9 @@
 #include "broker/cache_bound.h"
 #include "broker/channel.h"
 #include "broker/edit.h"
-#include "broker/images/images.h"
 #include "broker/lock.h"
 #include "broker/ref.h"
 #include "broker/run_private.h"
-#include "broker/status.h"
 #include "broker/ticket.h"
 #include "executor/host_image.h"
 
@@ -41,33 +39,6 @@ int run_check_store(const struct broker *broker, struct error *err)
         return error_set(err, ERROR_REFUSED,
                          "the store at %s is in a folder that every run can read; move it", path);
     return log_check_signer(broker->store, err);
-}
-
-/* Before the channel's turn is taken: stdin may come from a run that is ahead in its queue. */
-static int store_inputs(struct run *run, struct error *err)
-{
-    const struct run_request *request = run->request;
-    if (lease_begin(run->broker, &run->lease, err) < 0 ||
-        images_hold(run->broker, &run->admitted.choice.image, err) < 0)
-        return -1;
-    broker_phase(run->broker, "storing inputs");
-    if (inputs_store(run->broker, &run->admitted.inputs, &run->skipped, err) < 0)
-        return -1;
-    if (!sent_is_empty(request->files) &&
-        sent_store(run->broker->store, request->files, &run->files, err) < 0)
-        return error_wrap(err, "files");
-    const struct buffer *bytes = request->stdin_bytes;
-    if (request->stdin_fd < 0 && !bytes)
-        return 0;
-
-    struct object object;
-    if ((bytes ? object_put(run->broker->store, buffer_text(bytes), bytes->size, &object, err)
-               : object_put_file(run->broker->store, request->stdin_fd,
-                                 run->admitted.limits.of[LIMIT_OUTBOX_SIZE], &object, err)) < 0)
-        return error_wrap(err, err->code == EFBIG ? "stdin, which --outbox-size bounds" : "stdin");
-    run->entry->has_stdin = true;
-    run->entry->stdin_digest = object.digest;
-    return 0;
 }
 
 /* With no `turn` to take, the entry is placed after what is the head now. */
@@ -130,7 +101,7 @@ static int prepare_outbox(struct run *run, struct error *err)
     broker_phase(run->broker, "restoring");
     if (workspace_create(&run->workspace, run->broker, entry->self.id,
                          run->site->caches ? entry->channel : "", err) < 0 ||
-        run->site->fill(run, err) < 0)
+        kept_reserve(&run->workspace, err) < 0 || run->site->fill(run, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(run->captures); i++) {
         if (capture_open(&run->captures[i], run->workspace.dir, entry_stream_name(i),
@@ -139,32 +110,6 @@ static int prepare_outbox(struct run *run, struct error *err)
         run->streams[i] = capture_sink(&run->captures[i]);
     }
     return lease_keep(&run->lease, err);
-}
-
-static int seal(struct run *run, struct error *err)
-{
-    struct entry *entry = run->entry;
-    broker_phase(run->broker, "sealing");
-    if (run->outcome.status == JOB_OUTBOX_LIMIT || run->outbox_lost) {
-        workspace_remove(&run->workspace); /* first, since it may have filled the disk */
-        return run_store_logs(run, err) < 0 ? -1 : run_commit(run, err);
-    }
-
-    for (size_t i = 0; i < COUNT_OF(run->captures); i++)
-        if (run->captures[i].failure)
-            return error_errno(err, run->captures[i].failure, "cannot record the output");
-    if (run->site->store_outbox(run, err) < 0 || run_store_logs(run, err) < 0)
-        return error_wrap(err, "sealing");
-    broker_phase(run->broker, "signing");
-    entry->advanced = entry->channel[0] && !run->request->drill &&
-                      (!run->request->atomic || status_is_success(&entry->outcome));
-    if (run_commit(run, err) < 0)
-        return error_wrap(err, "sealing");
-    /* What was skipped is still on the disk, and may hold a secret. */
-    if (run->admitted.grants.charter.secrets.size == 0 || run->skipped.count == 0)
-        run->cache_grew = workspace_keep(&run->workspace, &entry->state,
-                                         policy_cache_size(&run->admitted.policy));
-    return 0;
 }
 
 /* For a run that has done nothing, and so gets no entry unless one was promised. */
@@ -194,7 +139,9 @@ static int admit(struct run *run, struct error *err)
 {
     if (io_is_ready(run->request->cancel_fd))
         return io_cancelled(err);
-    return admission_check(run->broker, run->request, &run->admitted, err);
+    if (admission_check(run->broker, run->request, &run->admitted, err) < 0)
+        return -1;
+    return kept_check_room(run->broker, err);
 }
 
 int run_check(const struct broker *broker, const struct run_request *request, struct error *err)
@@ -207,7 +154,7 @@ int run_announce(const struct broker *broker, const struct run_request *request,
 {
     OWNED_ENTRY entry = {0};
     OWNED(run_free) struct run run = run_new(broker, request, &entry);
-    if (admit(&run, err) < 0 || store_inputs(&run, err) < 0 || take_turn(&run, NULL, err) < 0 ||
+    if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 || take_turn(&run, NULL, err) < 0 ||
         run_describe_execution(&run, false, err) < 0 || run_record_intent(&run, true, err) < 0)
         return refuse(&run, err);
     return 0;
@@ -217,10 +164,10 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
                 struct error *err)
 {
     OWNED(run_free) struct run run = run_new(broker, request, entry);
-    if (admit(&run, err) < 0 || store_inputs(&run, err) < 0 || run.site->prepare(&run, err) < 0 ||
-        take_turn(&run, &run.turn, err) < 0 || plan_execution(&run, err) < 0 ||
-        write_files(&run, err) < 0 || run_record_intent(&run, false, err) < 0 ||
-        run_begin_network(&run, err) < 0)
+    if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
+        run.site->prepare(&run, err) < 0 || take_turn(&run, &run.turn, err) < 0 ||
+        plan_execution(&run, err) < 0 || write_files(&run, err) < 0 ||
+        run_record_intent(&run, false, err) < 0 || run_begin_network(&run, err) < 0)
         return refuse(&run, err);
 
     bool downloads = run.admitted.grants.downloads;
@@ -233,5 +180,5 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
 
     if (prepare_outbox(&run, err) < 0 || run.site->execute(&run, err) < 0)
         return run.outcome.started || downloads ? run_record_failure(&run, err) : refuse(&run, err);
-    return seal(&run, err) < 0 ? run_record_failure(&run, err) : 0;
+    return run_seal(&run, err);
 }

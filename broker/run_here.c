@@ -3,6 +3,7 @@
 
 #include "artifacts/libarchive.h"
 #include "base/mask.h"
+#include "broker/cache_bound.h"
 #include "broker/run_private.h"
 #include "broker/seal.h"
 #include "broker/status.h"
@@ -12,6 +13,8 @@ static int unpack_image(struct run *run, struct error *err)
     const struct image *image = &run->admitted.choice.image;
     if (!image->has_tree)
         return 0;
+    OWNED_STAGE stage;
+    stage_begin(&stage, run->broker, run_restore_stage_limits(run));
     if (run->request->repeats)
         unpacked_doubt(run->broker, &image->tree);
     if (unpacked_open(run->broker, &image->tree, &run->unpacked, err) < 0)
@@ -44,12 +47,27 @@ static int prepare_stdin(struct run *run, struct error *err)
     return lseek(run->stdin_file, 0, SEEK_SET) < 0 ? error_errno(err, errno, "stdin") : 0;
 }
 
+static int unpack_inputs(struct run *run, struct error *err)
+{
+    OWNED_STAGE stage;
+    stage_begin(&stage, run->broker, run_input_stage_limits(run));
+    if (workspace_fill_inbox(&run->workspace, &run->entry->inbox, err) < 0)
+        return -1;
+    return run->entry->has_stdin ? prepare_stdin(run, err) : 0;
+}
+
 static int fill_workspace(struct run *run, struct error *err)
 {
-    const struct entry *entry = run->entry;
-    if (workspace_fill(&run->workspace, &entry->parent_state, &entry->inbox, err) < 0)
+    if (unpack_inputs(run, err) < 0)
         return -1;
-    return entry->has_stdin ? prepare_stdin(run, err) : 0;
+    OWNED_STAGE stage;
+    stage_begin(&stage, run->broker, run_restore_stage_limits(run));
+    return workspace_fill_outbox(&run->workspace, &run->entry->parent_state, err);
+}
+
+static bool make_room(void *run, uint64_t bytes)
+{
+    return cache_free_disk(((const struct run *)run)->broker, bytes);
 }
 
 static int run_container(struct run *run, struct error *err)
@@ -73,6 +91,8 @@ static int run_container(struct run *run, struct error *err)
         .egress_port = charter_opens_egress(charter) ? CHARTER_PORT : 0,
         .mounts = admitted->grants.mounts,
         .root = run->unpacked.path.data,
+        .make_room = make_room,
+        .make_room_context = run,
         .meanwhile = libarchive_load, /* work that cannot be sealed would be lost */
     };
     int result = admitted->choice.engine->run(&job, &run->plan, &run->outcome, err);
@@ -126,8 +146,14 @@ static int store_and_heal(struct run *run, struct error *err)
         return -1;
     buffer_truncate(&run->skipped.items, before.items.size);
     run->skipped.count = before.count;
+    run->skipped.secrets = before.secrets;
     index_free(&run->workspace.index);
     return store_outbox(run, err);
+}
+
+static bool prepare_to_keep(struct run *run, const struct error *cause, struct kept_record *record)
+{
+    return true;
 }
 
 const struct site site_here = {
@@ -137,5 +163,6 @@ const struct site site_here = {
     .fill = fill_workspace,
     .execute = execute,
     .store_outbox = store_and_heal,
+    .prepare_to_keep = prepare_to_keep,
     .release = release,
 };

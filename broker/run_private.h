@@ -1,13 +1,15 @@
 /* A run in progress. run.c has its steps, a site those that depend on where its container is, and
- * run_record.c what is written down about it. */
+ * run_record.c what is written down about it. run_inputs.c bounds its inputs, and run_seal.c ends
+ * it. */
 #pragma once
 
 #include "broker/admission.h"
 #include "broker/capture.h"
 #include "broker/grants/network.h"
 #include "broker/images/unpacked.h"
+#include "broker/kept.h"
 #include "broker/lease.h"
-#include "broker/workspace.h"
+#include "broker/stage.h"
 
 struct run {
     const struct broker *broker;
@@ -44,6 +46,9 @@ struct site {
     /* Sets both outcomes. From `started` on, the run gets an entry. */
     int (*execute)(struct run *run, struct error *err);
     int (*store_outbox)(struct run *run, struct error *err);
+    /* After a seal has failed: leaves in the workspace what a later seal needs, and returns whether
+     * there can be one. */
+    bool (*prepare_to_keep)(struct run *run, const struct error *cause, struct kept_record *record);
     void (*release)(struct run *run); /* at any time, and any number of times */
 };
 
@@ -55,6 +60,15 @@ void run_free(struct run *run);
 int run_begin_network(struct run *run, struct error *err);
 /* Stores the outbox of a run here, and seals nothing. `forecast` may be NULL. */
 int here_scan(struct run *run, struct forecast *forecast, struct digest *state, struct error *err);
+
+/* Stores all that the request brings, but for its URLs. */
+int run_store_inputs(struct run *run, struct error *err);
+struct stage_limits run_input_stage_limits(const struct run *run);
+struct stage_limits run_restore_stage_limits(const struct run *run);
+
+bool run_outbox_is_too_large(const struct run *run);
+/* Once the code has ended: gives the run its entry. If the outbox cannot be sealed, it is kept. */
+int run_seal(struct run *run, struct error *err);
 
 /* Says in the entry how it is to be run, as far as that is planned. */
 int run_describe_execution(struct run *run, bool planned, struct error *err);

@@ -8,9 +8,11 @@
 #include "artifacts/value.h"
 #include "broker/caller.h"
 
-/* With the other bounded parts, this keeps every receipt under its limit. */
 enum {
+    /* With the other bounded parts, this keeps every receipt under its limit. */
     MAX_SUBJECT_BYTES = 256 * 1024,
+    CANCEL_GRACE_MS = 5000,
+    MS_FOR_EACH_GIB = 60 * 1000,
 };
 
 struct subjects {
@@ -71,6 +73,25 @@ int seal_scanned(const struct broker *broker, struct entry *entry, const struct 
     if (stopped < 0)
         return -1;
     return list_skipped(broker, entry, skipped ? skipped : &(struct skipped){0}, err);
+}
+
+uint64_t seal_limit(const struct entry *run, enum limit limit)
+{
+    return value_number(json_object_get(run->request, "limits"), limit_rules[limit].field);
+}
+
+/* The store's owner can wait for as long as they like. A server's caller holds one of its workers
+ * meanwhile, and code can make an outbox that is very slow to read. */
+struct stage_limits seal_stage_limits(const struct broker *broker, const struct entry *run,
+                                      int cancel_fd)
+{
+    struct stage_limits limits = {.cancel_fd = cancel_fd, .grace_ms = CANCEL_GRACE_MS};
+    if (broker->caller && !broker->caller->local) {
+        limits.time_ms = seal_limit(run, LIMIT_TIMEOUT) +
+                         (seal_limit(run, LIMIT_OUTBOX_SIZE) / GIB + 1) * MS_FOR_EACH_GIB;
+        limits.cure = "the store's owner has no such limit";
+    }
+    return limits;
 }
 
 json_t *seal_request(const struct broker *broker, const struct entry *entry)

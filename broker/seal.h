@@ -3,7 +3,7 @@
 
 #include "artifacts/forecast.h"
 #include "artifacts/skipped.h"
-#include "broker/broker.h"
+#include "broker/stage.h"
 
 /* Sets the state, and derives the rest from its difference to the parent's. `skipped`
  * may be NULL. */
@@ -12,6 +12,12 @@ int seal_state(const struct broker *broker, struct entry *entry, const struct di
 /* The same, after a scan. `forecast` may be NULL too. */
 int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
                  const struct skipped *skipped, struct forecast *forecast, struct error *err);
+
+/* One of the limits that a run's request signs. */
+uint64_t seal_limit(const struct entry *run, enum limit limit);
+/* What bounds the sealing of a run's outbox. `cancel_fd` may be -1. */
+struct stage_limits seal_stage_limits(const struct broker *broker, const struct entry *run,
+                                      int cancel_fd);
 
 /* The start of what an entry was asked to do: its channel, its grants, and by whom. */
 json_t *seal_request(const struct broker *broker, const struct entry *entry);

@@ -1,5 +1,6 @@
 #include "broker/status.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,6 +47,37 @@ void status_failed(struct entry_outcome *to, const struct error *cause)
         set(to, "failed", EXIT_REFUSED, cause->message);
 }
 
+void status_unsealed(struct entry_outcome *to, const char *error)
+{
+    if (status_is_cancelled(to))
+        set(to, "cancelled", EXIT_CANCELLED, error);
+    else
+        set(to, "failed", EXIT_REFUSED, error);
+}
+
+/* The list may have been full before it came to a secret. */
+static const char *first_secret(const struct skipped *skipped)
+{
+    for (const char *path = NULL, *reason = NULL; skipped_next(skipped, &path, &reason);)
+        if (strcmp(reason, SKIPPED_SECRET) == 0)
+            return path;
+    return "a file";
+}
+
+void status_note_secrets(struct entry *run, const struct skipped *skipped)
+{
+    if (skipped->secrets == 0)
+        return;
+    char error[sizeof run->outcome.error];
+    char others[64] = " holds a secret and was";
+    if (skipped->secrets > 1)
+        snprintf(others, sizeof others, " and %" PRIu64 " more hold a secret and were",
+                 skipped->secrets - 1);
+    snprintf(error, sizeof error, "%.512s%s not kept; the command itself ended with %s",
+             first_secret(skipped), others, status_verdict(run).text);
+    set(&run->outcome, "secret_withheld", EXIT_REFUSED, error);
+}
+
 bool status_is_success(const struct entry_outcome *outcome)
 {
     return strcmp(outcome->status, "exited") == 0 && outcome->exit_code == 0;
@@ -59,6 +91,12 @@ bool status_is_cancelled(const struct entry_outcome *outcome)
 bool status_is_our_fault(const struct entry_outcome *outcome)
 {
     return strcmp(outcome->status, "failed") == 0;
+}
+
+bool status_lacks_files(const struct entry_outcome *outcome)
+{
+    return status_is_our_fault(outcome) || strcmp(outcome->status, "secret_withheld") == 0 ||
+           (status_is_cancelled(outcome) && outcome->error[0]);
 }
 
 struct verdict status_verdict(const struct entry *entry)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "artifacts/entry.h"
+#include "artifacts/skipped.h"
 #include "executor/engine.h"
 
 enum {
@@ -18,9 +19,16 @@ enum {
 void status_from_job(struct entry_outcome *to, const struct outcome *outcome);
 void status_interrupted(struct entry_outcome *to);
 void status_failed(struct entry_outcome *to, const struct error *cause); /* or was cancelled */
+/* For a run whose outbox is kept. One that was cancelled stays so, and any other has failed. */
+void status_unsealed(struct entry_outcome *to, const char *error);
+/* Once the outbox is stored: if a secret was found in it, that becomes the run's status. */
+void status_note_secrets(struct entry *run, const struct skipped *skipped);
 bool status_is_success(const struct entry_outcome *outcome);
 bool status_is_cancelled(const struct entry_outcome *outcome);
 bool status_is_our_fault(const struct entry_outcome *outcome);
+/* Whether files that the code wrote are missing from the state, in a way that must be told even to
+ * someone who asked for no summary. */
+bool status_lacks_files(const struct entry_outcome *outcome);
 
 /* For people: "exit 0", "timeout", "put" and the like. */
 struct verdict {

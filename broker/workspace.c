@@ -82,8 +82,17 @@ int workspace_create(struct workspace *workspace, const struct broker *broker, c
                        store_path(broker->store));
 }
 
-int workspace_fill(struct workspace *workspace, const struct digest *state,
-                   const struct digest *inbox, struct error *err)
+int workspace_fill_inbox(struct workspace *workspace, const struct digest *inbox, struct error *err)
+{
+    struct checkout checkout = {.store = workspace->broker->store, .owner = engine_host_id()};
+    OWNED_FD dir = dir_open(workspace->dir, JOB_INBOX);
+    if (checkout_tree(&checkout, inbox, dir, err) < 0)
+        return error_wrap(err, "preparing the inbox");
+    return 0;
+}
+
+int workspace_fill_outbox(struct workspace *workspace, const struct digest *state,
+                          struct error *err)
 {
     struct store *store = workspace->broker->store;
     OWNED_INDEX known = workspace->index;
@@ -92,10 +101,6 @@ int workspace_fill(struct workspace *workspace, const struct digest *state,
     if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
         return error_wrap(err, "restoring the outbox");
     workspace->usage = outbox.usage;
-
-    OWNED_FD dir = dir_open(workspace->dir, JOB_INBOX);
-    if (checkout_tree(&(struct checkout){store, .owner = engine_host_id()}, inbox, dir, err) < 0)
-        return error_wrap(err, "preparing the inbox");
     index_settle(&workspace->index, workspace->dir);
     return 0;
 }
@@ -105,7 +110,8 @@ int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest
 {
     OWNED_INDEX known = workspace->index;
     workspace->index = (struct index){0};
-    /* Scratch goes first, since the store may need its room. */
+    /* Scratch and the inbox go first, since the store may need their room. */
+    dir_remove(workspace->dir, JOB_INBOX);
     dir_remove(workspace->dir, JOB_TMP);
     dir_remove(workspace->dir, JOB_SHM);
     struct stat status;

@@ -23,9 +23,11 @@ struct workspace {
 /* Takes a zeroed workspace. The caller holds the run's lock; `channel` may be empty. */
 int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
                      const char *channel, struct error *err);
-/* Makes the outbox exactly `state`, and the inbox exactly `inbox`. */
-int workspace_fill(struct workspace *workspace, const struct digest *state,
-                   const struct digest *inbox, struct error *err);
+/* Each makes its folder exactly the tree. */
+int workspace_fill_inbox(struct workspace *workspace, const struct digest *inbox,
+                         struct error *err);
+int workspace_fill_outbox(struct workspace *workspace, const struct digest *state,
+                          struct error *err);
 /* Stores the outbox, and brings the scan's indexes. No process of the run may be left. */
 int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest *state,
                    struct error *err);

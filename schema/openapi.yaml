@@ -147,12 +147,35 @@ paths:
         '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
+  /v1/runs/{ref}/seal:
+    post:
+      operationId: seal
+      summary: Finish the seal of a run whose outbox was kept
+      description: |
+        The answer is a new entry with the run's own outcome and files. The channel moves only if
+        its head is the same as when the run began. A repeated request gets the same entry.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /v1/runs/{ref}/cancel:
     post:
       operationId: cancel
       summary: Cancel a run, and wait until it has ended
       description: |
-        What the code had written is sealed. A run that had not started moves no channel.
+        What the code had written is sealed, or is kept for `seal` if that takes more than 5 s.
+        A run that had not started moves no channel.
         One that has ended is left as it is.
       parameters:
         - $ref: '#/components/parameters/Ref'
@@ -1057,6 +1080,7 @@ components:
           type: string
           examples:
             [queued, running, exited, signaled, timeout, memory_limit, outbox_limit, cancelled,
+             secret_withheld,
              interrupted, failed]
         exit_code: {type: [integer, 'null']}
         signal: {type: [integer, 'null']}

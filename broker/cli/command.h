@@ -76,7 +76,7 @@ extern const struct command command_run, command_put, command_fork, command_rese
     command_doctor, command_image_pull, command_image_import, command_image_ls,
     command_image_refresh, command_image_rm, command_serve, command_mcp, command_worker,
     command_token_create, command_token_ls, command_token_revoke, command_fsck, command_prune,
-    command_gc, command_backup;
+    command_gc, command_seal, command_backup;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

@@ -4,12 +4,12 @@
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/doctor.h"
+#include "broker/http/daemon.h"
 
 static json_t *describe_checkup(const struct checkup *checkup)
 {
     json_t *checks = json_array();
-    for (size_t i = 0; i < checkup->count; i++) {
-        const struct finding *finding = &checkup->findings[i];
+    BUFFER_EACH (const struct finding, finding, &checkup->findings) {
         value_push(&checks, json_pack("{ss ss so ss?}", "name", finding->name, "level",
                                       doctor_level_name(finding->level), "detail",
                                       value_from_lossy(finding->detail, strlen(finding->detail)),
@@ -20,20 +20,22 @@ static json_t *describe_checkup(const struct checkup *checkup)
 
 static void print_checkup(const struct checkup *checkup)
 {
-    for (size_t i = 0; i < checkup->count; i++) {
-        const struct finding *finding = &checkup->findings[i];
-        output_line(stdout, "%-7s %-12s %s", doctor_level_name(finding->level), finding->name,
+    const struct finding *end = (const void *)(checkup->findings.data + checkup->findings.size);
+    BUFFER_EACH (const struct finding, finding, &checkup->findings) {
+        output_line(stdout, "%-7s %-13s %s", doctor_level_name(finding->level), finding->name,
                     finding->detail);
-        bool next_shares_it = i + 1 < checkup->count && finding[1].cure == finding->cure;
+        bool next_shares_it = finding + 1 < end && finding[1].cure == finding->cure;
         if (finding->cure && !next_shares_it)
-            output_line(stdout, "%20s cure: %s", "", finding->cure);
+            output_line(stdout, "%21s cure: %s", "", finding->cure);
     }
 }
 
 static int doctor(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct checkup checkup;
-    doctor_examine(broker, &checkup);
+    OWNED_CHECKUP checkup = {0};
+    doctor_examine(broker, daemon_load, &checkup);
+    if (buffer_check(&checkup.findings, err) < 0)
+        return -1;
     if (!arguments_has(arguments, "json"))
         print_checkup(&checkup);
     else if (output_json(describe_checkup(&checkup), err) < 0)

@@ -32,7 +32,7 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
         return error_errno(err, out.failure, "%s is sealed, but its stdout could not be written",
                            entry.self.id);
     /* The two may be one pipe, and the summary would then wait for the same reader. */
-    if (out.abandoned || errors.abandoned || (quiet && !status_is_our_fault(&entry.outcome)))
+    if (out.abandoned || errors.abandoned || (quiet && !status_lacks_files(&entry.outcome)))
         return entry.outcome.exit_code;
     if (errors.mid_line || (out.terminal && errors.terminal && out.mid_line))
         fputc('\n', stderr);
@@ -49,6 +49,14 @@ static int run_as_json(const struct broker *broker, const struct run_request *re
     return entry.outcome.exit_code;
 }
 
+/* Whether someone seems to have given this process data. A terminal and /dev/null hold none. */
+static bool stdin_has_data(void)
+{
+    struct stat status;
+    return fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode) &&
+           !(S_ISREG(status.st_mode) && status.st_size == 0);
+}
+
 static int run(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct run_request request;
@@ -57,6 +65,7 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
         broker->progress.phase = NULL;
     if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
         return -1;
+    request.stdin_fails = request.stdin_fd < 0 && stdin_has_data();
     if (broker->remote)
         cancel_allow_leaving();
     int code = arguments_has(arguments, "json") ? run_as_json(broker, &request, err)

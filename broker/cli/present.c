@@ -31,27 +31,6 @@ static void add_hint(struct buffer *line, const struct entry *entry, const char 
                       rule->format((uint64_t)json_integer_value(value)).text);
 }
 
-/* The loss of a file is not left for `show` to tell. */
-static int add_skipped(const struct broker *broker, const struct entry *entry, struct buffer *line,
-                       struct error *err)
-{
-    json_auto_t *items = NULL;
-    if (value_unspill(broker->store, entry->skipped, &items, err) < 0)
-        return -1;
-    buffer_printf(line, ", %" PRIu64 " skipped (", entry->skipped_count);
-    for (size_t i = 0; i < json_array_size(items); i++) {
-        const json_t *item = json_array_get(items, i);
-        if (strcmp(value_text(item, "reason"), "secret") != 0)
-            continue;
-        value_to_bytes(json_object_get(item, "path"), line);
-        buffer_printf(line, " holds a secret%s)",
-                      entry->skipped_count > 1 ? "; 'outseal show' has the rest" : "");
-        return 0;
-    }
-    buffer_printf(line, "'outseal show' says why)");
-    return 0;
-}
-
 int present_summary(const struct broker *broker, const struct entry *entry, FILE *to,
                     const char *prefix, struct error *err)
 {
@@ -75,12 +54,18 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
             buffer_printf(&line, ", %" PRIu64 " %s", counts[kind], diff_kind_name(kind));
     if (!digest_equal(describe_base(broker, entry), &entry->parent_state))
         buffer_printf(&line, ", changes withheld");
-    if (entry->skipped_count > 0 && add_skipped(broker, entry, &line, err) < 0)
-        return -1;
+    if (entry->skipped_count > 0)
+        buffer_printf(&line, ", %" PRIu64 " skipped ('outseal show' says why)",
+                      entry->skipped_count);
     if (entry->streams[0].cut || entry->streams[1].cut)
         buffer_printf(&line, ", log cut");
     if (entry->channel[0] && !entry->advanced)
         buffer_printf(&line, ", channel not moved");
+    if (entry->advanced && !entry_link_is_set(&entry->previous))
+        buffer_printf(&line, ", new channel");
+    if (json_is_true(json_object_get(entry->request, "stdinFails")) &&
+        !status_is_success(&entry->outcome))
+        buffer_printf(&line, "; the code cannot read your stdin unless you add --stdin");
     if (entry->network) {
         buffer_printf(&line, "; ");
         words_network(entry->network, &line);

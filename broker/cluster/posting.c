@@ -1,4 +1,5 @@
 /* The site of a run in a cluster: post a Job, keep watch, and take back what its worker sends. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -6,13 +7,12 @@
 #include "artifacts/value.h"
 #include "broker/cluster/job.h"
 #include "broker/cluster/pod.h"
-#include "broker/seal.h"
+#include "broker/cluster/result.h"
 #include "broker/status.h"
 
 enum {
     TICK_MS = 250,
     LOOK_MS = 2000, /* between looks at a pod that is not heard from */
-    MOST_ACCOUNT = 4 * 1024 * 1024,
     /* What a pack may spend on each entry of a state: a header, padding, and its part of a node. */
     PACKED_ENTRY_BYTES = 1536,
 };
@@ -33,8 +33,8 @@ struct posting {
     uint64_t deadline;
     uint64_t look_due;
 
-    struct pack result;
-    struct account account;
+    struct worker_result result;
+    struct digest account; /* in that result */
 };
 
 static void release(struct run *run)
@@ -45,8 +45,7 @@ static void release(struct run *run)
     http_close(&posting->http);
     seat_terms_free(&posting->terms);
     seat_release(&posting->seat);
-    pack_close(&posting->result);
-    account_free(&posting->account);
+    worker_result_free(&posting->result);
     free(posting);
 }
 
@@ -54,7 +53,7 @@ static int prepare(struct run *run, struct error *err)
 {
     if (!(run->posting = malloc(sizeof *run->posting)))
         return error_memory(err);
-    *run->posting = (struct posting){run, run->request->cluster, .result.file = -1};
+    *run->posting = (struct posting){run, run->request->cluster, .result.pack.file = -1};
     return libarchive_load(err) < 0 ? -1 : http_open(&run->posting->http, err);
 }
 
@@ -70,20 +69,8 @@ static int plan(struct run *run, struct error *err)
 
 static int list_cargo(struct run *run, struct error *err)
 {
-    struct store *store = run->broker->store;
-    const struct entry *entry = run->entry;
-    const struct image *image = &run->admitted.choice.image;
-    struct cargo *cargo = &run->posting->terms.cargo;
-    if (cargo_add_tree(cargo, store, &entry->parent_state, err) < 0)
-        return error_wrap(err, "restoring the outbox");
-    /* A file that holds a secret gives way to the parent's, which may take it past the quota. */
-    run->posting->most_bytes = cargo->usage.bytes + run->admitted.limits.of[LIMIT_OUTBOX_SIZE];
-    if (cargo_add_tree(cargo, store, &entry->inbox, err) < 0 ||
-        (entry->has_stdin && cargo_add_object(cargo, store, &entry->stdin_digest, err) < 0))
-        return error_wrap(err, "preparing the inbox");
-    if (image->has_tree && cargo_add_tree(cargo, store, &image->tree, err) < 0)
-        return error_wrap(err, "the image %s", image->name);
-    return 0;
+    return worker_result_list_given(run->broker->store, run->entry, &run->posting->terms.cargo,
+                                    &run->posting->most_bytes, err);
 }
 
 static int open_seat(struct posting *posting, struct error *err)
@@ -239,25 +226,10 @@ static int await_result(struct posting *posting, struct error *err)
     }
 }
 
-static int read_account(struct posting *posting, int file, const struct digest *digest,
-                        struct error *err)
-{
-    OWNED_BUFFER bytes = {0};
-    lseek(file, 0, SEEK_SET);
-    if (pack_open_excerpt(&posting->result, file, err) < 0)
-        return -1;
-    const struct pack_member *member = pack_find_object(&posting->result, digest);
-    if (!member || member->body.size > MOST_ACCOUNT)
-        return error_set(err, ERROR_DAMAGED, "it has no account of the run");
-    if (pack_load(&posting->result, PACK_OBJECT, digest_hex(digest).text, &bytes, err) < 0)
-        return -1;
-    return account_decode(&bytes, &posting->account, err);
-}
-
 static int conclude(struct posting *posting, struct error *err)
 {
     struct run *run = posting->run;
-    const struct account *account = &posting->account;
+    const struct account *account = &posting->result.account;
     run->outcome = account->outcome;
     run->outcome.started = true;
     status_from_job(&run->entry->outcome, &run->outcome);
@@ -298,12 +270,11 @@ static int execute(struct run *run, struct error *err)
     await_result(posting, err);
 
     /* A result that came at the last moment still counts. */
-    struct digest account;
-    int file = seat_close(posting->seat, &account);
+    int file = seat_close(posting->seat, &posting->account);
     int result = -1;
     if (file < 0) {
         result = describe_worker(posting, err) < 0 ? -1 : conclude_without_result(posting);
-    } else if (read_account(posting, file, &account, err) < 0) {
+    } else if (worker_result_open(&posting->result, file, &posting->account, err) < 0) {
         run->network.egress.crashed = true;
         error_record_context(err, "its worker's result");
     } else {
@@ -317,13 +288,19 @@ static int execute(struct run *run, struct error *err)
 static int store_outbox(struct run *run, struct error *err)
 {
     struct posting *posting = run->posting;
-    const struct account *account = &posting->account;
-    if (cargo_take_back(&seat_terms(posting->seat)->cargo, run->broker->store, &posting->result,
-                        &account->state, posting->most_bytes, err) < 0)
-        return error_wrap(err, "its worker's result");
-    pack_close(&posting->result);
-    skipped_append(&run->skipped, &account->skipped);
-    return seal_state(run->broker, run->entry, &account->state, &run->skipped, err);
+    return worker_result_seal(&posting->result, run->broker, &seat_terms(posting->seat)->cargo,
+                              posting->most_bytes, run->entry, &run->skipped, err);
+}
+
+/* The result is in a file that has no name yet. One that proved false is not worth keeping. */
+static bool prepare_to_keep(struct run *run, const struct error *cause, struct kept_record *record)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", run->posting->result.pack.file);
+    record->from_worker = true;
+    record->account = run->posting->account;
+    return cause->kind != ERROR_DAMAGED &&
+           linkat(AT_FDCWD, path, run->workspace.dir, KEPT_RESULT, AT_SYMLINK_FOLLOW) == 0;
 }
 
 const struct site site_cluster = {
@@ -332,5 +309,6 @@ const struct site site_cluster = {
     .fill = list_cargo,
     .execute = execute,
     .store_outbox = store_outbox,
+    .prepare_to_keep = prepare_to_keep,
     .release = release,
 };

@@ -138,7 +138,8 @@ void account_encode(const struct account *account, struct buffer *to)
     const struct outcome *outcome = &account->outcome;
     APPEND_NUMBERS(to, outcome->status, (uint64_t)outcome->code, outcome->wall_ms, outcome->cpu_ms,
                    outcome->peak_memory, account->failed, account->terminated,
-                   account->journal_whole, account->skipped.count);
+                   account->journal_whole, outcome->outbox_fits, account->skipped.count,
+                   account->skipped.secrets);
     buffer_append(to, &account->state, sizeof account->state);
     buffer_append_item(to, outcome->detail);
     buffer_append_item(to, account->failure.message);
@@ -173,10 +174,14 @@ int account_decode(const struct buffer *from, struct account *account, struct er
     account->failed = cursor_up_to(&at, true);
     account->terminated = cursor_up_to(&at, account->failed);
     account->journal_whole = cursor_up_to(&at, true);
+    outcome->outbox_fits = cursor_up_to(&at, true);
     uint64_t skipped = cursor_up_to(&at, MOST_NUMBER);
+    uint64_t secrets = cursor_up_to(&at, skipped);
     cursor_copy(&at, &account->state, sizeof account->state);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", cursor_item(&at));
     error_record(&account->failure, ERROR_SYSTEM, "%s", cursor_item(&at));
     decode_skipped(&at, skipped, &account->skipped);
+    at.failed |= account->skipped.secrets > secrets;
+    account->skipped.secrets = secrets;
     return check_end(&at, "account", err);
 }

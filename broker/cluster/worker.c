@@ -92,7 +92,7 @@ static int carry_out(struct worker *worker, struct error *err)
                           !tether_was_cancelled(worker->tether);
     if (account->terminated)
         return io_cancelled(err);
-    if (result < 0 || run->outcome.status == JOB_OUTBOX_LIMIT)
+    if (result < 0 || run_outbox_is_too_large(run))
         return result;
     if (here_scan(run, NULL, &account->state, err) < 0 ||
         cargo_add_tree(&worker->changes, run->broker->store, &account->state, err) < 0)

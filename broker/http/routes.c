@@ -75,6 +75,7 @@ const struct route routes[] = {
     {"GET", "/v1/runs/{ref}", route_show, QUERY(TAKES("wait", check_switch))},
     {"GET", "/v1/runs/{ref}/events", route_events, .streams = true},
     {"POST", "/v1/runs/{ref}/cancel", route_cancel, .access = ACCESS_WRITE},
+    {"POST", "/v1/runs/{ref}/seal", route_seal, .access = ACCESS_WRITE, .manner = MANNER_LONG},
     {"GET", "/v1/runs/{ref}/stdout", route_log, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/stderr", route_log, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/files", route_tree, QUERY(PAGED, TAKES("path", shape_check_any_text))},

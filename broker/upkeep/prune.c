@@ -6,6 +6,7 @@
 #include "artifacts/prunes.h"
 #include "artifacts/value.h"
 #include "broker/channel.h"
+#include "broker/kept.h"
 #include "broker/lease.h"
 #include "broker/seal.h"
 #include "broker/upkeep/keep.h"
@@ -111,7 +112,8 @@ int prune_store(const struct broker *broker, const struct prune_request *request
     bool signs = result->released.size > 0 && !request->rehearsal;
     if (signs && sign(broker, request, result, err) < 0)
         return -1;
-    if (keep_sweep(&keep, request->rehearsal, &result->bytes, err) == 0)
+    if ((request->rehearsal || kept_sweep(broker, err) == 0) &&
+        keep_sweep(&keep, request->rehearsal, &result->bytes, err) == 0)
         return 0;
     if (signs)
         error_record_cure(err, "the prune is signed as %s, and 'outseal gc' finishes it",

@@ -9,7 +9,15 @@ import pytest
 pytest.register_assert_rewrite("harness", "conformance", "serving", "mcp_client", "agent_suite")
 
 from apiserver import ApiServer  # noqa: E402
-from harness import BUILD, Box, as_client_of, in_private_mounts, need_root, need_tools  # noqa: E402
+from harness import (  # noqa: E402
+    BUILD,
+    Box,
+    as_client_of,
+    in_private_mounts,
+    need_root,
+    need_tools,
+    own_mounts,
+)
 from island import Island, own_network, write_certificates  # noqa: E402
 from serving import Server  # noqa: E402
 
@@ -90,6 +98,20 @@ def serve(solo):
 @pytest.fixture
 def server(serve):
     return serve()
+
+
+@pytest.fixture
+def small_disk(solo):
+    """Puts `solo`'s store on a disk of 100 MiB, and gives a function that resizes the disk."""
+    need_root()
+    point = solo.home / "disk"
+    point.mkdir()
+    with own_mounts():
+        solo.host("mount -t tmpfs -o size=100M none disk")
+        assert shutil.disk_usage(point).total == 100 << 20
+        solo.store = solo.env["OUTSEAL_STORE"] = point / "store"
+        yield lambda size: solo.host(f"mount -o remount,size={size} disk")
+        solo.host("umount --lazy disk")
 
 
 def own_v1_cgroups():

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import ctypes
 import hashlib
 import json
 import os
@@ -24,6 +25,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MIB = 1 << 20
 LONG = bool(os.environ.get("OUTSEAL_LONG"))  # the slowest suites are at their full size
 RACES = "tsan-report"
+CLONE_NEWNS = 0x20000
 
 
 def need(present, what):
@@ -91,6 +93,21 @@ def cgroups_of(run_id):
 def in_private_mounts(script):
     """A prefix that runs a command after `script`, in a mount namespace of its own."""
     return ["unshare", "--mount", "sh", "-ec", script + '\nexec "$@"', "sh"]
+
+
+@contextlib.contextmanager
+def own_mounts():
+    """Moves this thread, and so the processes that it starts."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open("/proc/thread-self/ns/mnt") as before:
+        folder = os.getcwd()
+        assert libc.unshare(CLONE_NEWNS) == 0, os.strerror(ctypes.get_errno())
+        try:
+            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+            yield
+        finally:
+            assert libc.setns(before.fileno(), CLONE_NEWNS) == 0
+            os.chdir(folder)
 
 
 @contextlib.contextmanager

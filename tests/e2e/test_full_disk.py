@@ -2,7 +2,6 @@
 and just before each of its writes. trials.py says what must hold."""
 
 import contextlib
-import ctypes
 import errno
 import os
 import shutil
@@ -11,28 +10,12 @@ import subprocess
 import pytest
 
 from faults import assert_sound, call, dice
-from harness import LONG, MIB, SYSTEM_PATH, need_root, need_tools
+from harness import LONG, MIB, SYSTEM_PATH, need_root, need_tools, own_mounts
 from trials import COMMANDS, WRITE, Trials, make_template
 
-CLONE_NEWNS = 0x20000
 SIZE = 16 * MIB
 INODES = 128
 SAYS = "free some disk space|out of inodes"
-
-
-@contextlib.contextmanager
-def own_mounts():
-    """Moves this thread, and so the processes that it starts."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    with open("/proc/thread-self/ns/mnt") as before:
-        folder = os.getcwd()
-        assert libc.unshare(CLONE_NEWNS) == 0, os.strerror(ctypes.get_errno())
-        try:
-            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-            yield
-        finally:
-            assert libc.setns(before.fileno(), CLONE_NEWNS) == 0
-            os.chdir(folder)
 
 
 @contextlib.contextmanager

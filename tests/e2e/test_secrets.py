@@ -57,7 +57,8 @@ echo "key=$TOKEN" >>d/config; ln -sf "$TOKEN" link; echo fine >d/fine
 mkdir -p "$TOKEN/x" locked; echo "$TOKEN" >locked/f; chmod 0 locked/f; chmod 500 locked
 { head -c 1048570 /dev/urandom; printf %s "$TOKEN"; } >large
 """
-    run = box.sh(script, *SECRET)
+    run = box.sh(script, *SECRET, code=125)
+    assert (run["status"], run["advanced"]) == ("secret_withheld", True)
     skipped = ["***", "d/config", "large", "link", "locked/f"]
     assert run["skipped"] == [{"path": path, "reason": "secret"} for path in skipped]
     assert [change["path"] for change in run["changes"]] == ["canary", "d/fine", "locked"]
@@ -74,7 +75,7 @@ def test_a_file_that_held_it_before_stays_but_is_not_copied(solo, cache):
     solo.sh("true")
     if cache == "cold":
         solo.drop_cache()
-    run = solo.sh("mv d moved; cp stays copy", *SECRET)
+    run = solo.sh("mv d moved; cp stays copy", *SECRET, code=125)
     assert [item["path"] for item in run["skipped"]] == ["copy", "moved/old"]
     assert solo.names() == ["moved", "stays"]
 
@@ -137,7 +138,21 @@ def test_what_is_signed_is_compared_as_it_was_typed(solo, island):
 
 
 def test_the_summary_names_a_lost_file_and_the_cache_keeps_no_attribute(solo):
-    result = solo.call("run", "-c", "c", *SECRET, "sh", "-c", 'echo "$TOKEN" >config')
-    assert b"1 skipped (config holds a secret)" in result.stderr
+    result = solo.call(
+        "run", "-q", "-c", "c", *SECRET, "sh", "-c", 'echo "$TOKEN" >config', code=125
+    )
+    assert b"config holds a secret and was not kept" in result.stderr
     solo.py("import os; os.setxattr('.', 'user.a', os.environb[b'TOKEN'])", *SECRET)
     assert not solo.cached_outbox().exists()
+
+
+def test_a_withheld_file_fails_the_run_however_much_else_was_skipped(solo):
+    source = """
+import os
+for number in range(5000):
+    os.mkfifo(f"{number:0250}")
+open("z", "w").write(os.environ["TOKEN"])
+"""
+    run = solo.py(source, *SECRET, "--atomic", code=125)
+    assert (run["status"], run["advanced"]) == ("secret_withheld", False)
+    assert "the command itself ended with exit 0" in run["error"]

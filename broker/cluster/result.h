@@ -1,0 +1,28 @@
+/* Reads the result that a cluster's worker sent, and stores the state that is in it. */
+#pragma once
+
+#include "artifacts/cargo.h"
+#include "broker/cluster/protocol.h"
+
+/* Set `pack.file` to -1, and zero the rest. */
+struct worker_result {
+    struct pack pack;
+    struct account account;
+};
+
+#define OWNED_WORKER_RESULT OWNED(worker_result_free) struct worker_result
+
+void worker_result_free(struct worker_result *result);
+/* Takes `file`, which holds the account with this digest. */
+int worker_result_open(struct worker_result *result, int file, const struct digest *account,
+                       struct error *err);
+
+/* Lists the content that the run's worker is given, which is all that its result may name without
+ * bringing it. `most_bytes` gets the size that the resulting state cannot exceed. */
+int worker_result_list_given(struct store *store, const struct entry *run, struct cargo *given,
+                             uint64_t *most_bytes, struct error *err);
+/* Stores the state, makes it the run's, and adds to `skipped`. A result that names other content,
+ * or is too large, fails as damage. */
+int worker_result_seal(struct worker_result *result, const struct broker *broker,
+                       const struct cargo *given, uint64_t most_bytes, struct entry *run,
+                       struct skipped *skipped, struct error *err);

@@ -1,0 +1,107 @@
+/* Stores a run's inputs, and bounds what they may cost.
+ *
+ * A few bytes of a request can name any amount of stored content as an input. So the inputs of a
+ * server's caller are held to the disk quota and the timeout that its request sets, or else to the
+ * most that it could have set. The store's owner is held only to the disk's reserve. */
+#include "broker/images/images.h"
+#include "broker/run_private.h"
+
+enum {
+    BYTES_FOR_EACH_ENTRY = 4096,
+    LEAST_UNPACKING_MS = 5000, /* so that a short timeout is not used up on a busy machine */
+};
+
+/* Returns 0 if there is none. */
+static uint64_t input_limit(const struct run *run, enum limit limit)
+{
+    const struct admission *admitted = &run->admitted;
+    if (!admitted->policy.token)
+        return 0;
+    return run->request->limits.of[limit]
+               ?: policy_maximum_limits(&admitted->policy, &run->request->ceiling).of[limit];
+}
+
+struct stage_limits run_restore_stage_limits(const struct run *run)
+{
+    return (struct stage_limits){.cancel_fd = run->request->cancel_fd, .keeps_reserve = true};
+}
+
+struct stage_limits run_input_stage_limits(const struct run *run)
+{
+    struct stage_limits limits = run_restore_stage_limits(run);
+    uint64_t timeout = input_limit(run, LIMIT_TIMEOUT);
+    limits.time_ms = timeout > 0 && timeout < LEAST_UNPACKING_MS ? LEAST_UNPACKING_MS : timeout;
+    limits.cure = "raise --timeout, or give smaller inputs";
+    return limits;
+}
+
+struct input_usage {
+    struct store *store;
+    uint64_t quota;
+    uint64_t bytes;
+    uint64_t entries;
+};
+
+/* A folder counts as often as it is named, since it is unpacked as often. */
+static int count(struct input_usage *used, const struct tree_entry *entry, unsigned depth,
+                 struct error *err)
+{
+    uint64_t size = entry->size > BYTES_FOR_EACH_ENTRY ? entry->size : BYTES_FOR_EACH_ENTRY;
+    if (size > used->quota - used->bytes)
+        return error_set(
+            err, ERROR_DENIED,
+            "the inputs take more than the --outbox-size of %s; raise it, or give less",
+            units_size(used->quota).text);
+    used->bytes += size;
+    if (used->entries++ > DIR_MAX_ENTRIES || depth > DIR_MAX_DEPTH)
+        return dir_too_large(err);
+    OWNED_TREE tree = {0};
+    if (entry->type == NODE_FOLDER && tree_load(used->store, &entry->digest, &tree, err) < 0)
+        return -1;
+    for (size_t i = 0; i < tree.count; i++)
+        if (count(used, &tree.entries[i], depth + 1, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* What was sent is bounded by the size of a request, and a download by the quota. */
+static int check_size(const struct run *run, struct error *err)
+{
+    struct input_usage used = {.store = run->broker->store,
+                               .quota = input_limit(run, LIMIT_OUTBOX_SIZE)};
+    BUFFER_EACH (const struct input, input, &run->admitted.inputs.all)
+        if (used.quota > 0 && entry_link_is_set(&input->from) &&
+            count(&used, &input->stored, 0, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* Before the channel's turn is taken: stdin may come from a run that is ahead in its queue. */
+int run_store_inputs(struct run *run, struct error *err)
+{
+    const struct run_request *request = run->request;
+    if (lease_begin(run->broker, &run->lease, err) < 0 ||
+        images_hold(run->broker, &run->admitted.choice.image, err) < 0)
+        return -1;
+    broker_phase(run->broker, "storing inputs");
+    OWNED_STAGE stage;
+    stage_begin(&stage, run->broker, (struct stage_limits){.cancel_fd = request->cancel_fd});
+    if (inputs_store(run->broker, &run->admitted.inputs, &run->skipped, err) < 0 ||
+        check_size(run, err) < 0)
+        return -1;
+    if (!sent_is_empty(request->files) &&
+        sent_store(run->broker->store, request->files, &run->files, err) < 0)
+        return error_wrap(err, "files");
+    const struct buffer *bytes = request->stdin_bytes;
+    if (request->stdin_fd < 0 && !bytes)
+        return 0;
+
+    struct object object;
+    if ((bytes ? object_put(run->broker->store, buffer_text(bytes), bytes->size, &object, err)
+               : object_put_file(run->broker->store, request->stdin_fd,
+                                 run->admitted.limits.of[LIMIT_OUTBOX_SIZE], &object, err)) < 0)
+        return error_wrap(err, err->code == EFBIG ? "stdin, which --outbox-size bounds" : "stdin");
+    run->entry->has_stdin = true;
+    run->entry->stdin_digest = object.digest;
+    return 0;
+}

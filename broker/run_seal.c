@@ -1,0 +1,95 @@
+/* Ends a run whose code has run: seals its outbox, or keeps it if the seal cannot finish. */
+#include <stdio.h>
+#include <string.h>
+
+#include "broker/run_private.h"
+#include "broker/seal.h"
+#include "broker/status.h"
+
+bool run_outbox_is_too_large(const struct run *run)
+{
+    return run->outcome.status == JOB_OUTBOX_LIMIT && !run->outcome.outbox_fits;
+}
+
+/* The outcome that is kept then says so too, since the log that is sealed with it is short. */
+static int check_output(struct run *run, struct error *err)
+{
+    struct entry_outcome *outcome = &run->entry->outcome;
+    for (size_t i = 0; i < COUNT_OF(run->captures); i++) {
+        if (!run->captures[i].failure)
+            continue;
+        snprintf(outcome->error, sizeof outcome->error, "the end of its %s could not be recorded",
+                 entry_stream_name(i));
+        return error_errno(err, run->captures[i].failure, "cannot record the output");
+    }
+    return 0;
+}
+
+static int store_and_commit(struct run *run, struct error *err)
+{
+    struct entry *entry = run->entry;
+    OWNED_STAGE stage;
+    stage_begin(&stage, run->broker,
+                seal_stage_limits(run->broker, entry, run->request->cancel_fd));
+    if (run->site->store_outbox(run, err) < 0 || run_store_logs(run, err) < 0)
+        return -1;
+    broker_phase(run->broker, "signing");
+    status_note_secrets(entry, &run->skipped);
+    entry->advanced = entry->channel[0] && !run->request->drill &&
+                      (!run->request->atomic || status_is_success(&entry->outcome));
+    return run_commit(run, err);
+}
+
+static void keep_outbox(struct run *run, const struct error *cause, struct kept_record *record)
+{
+    record->caller = caller_label(run->broker->caller);
+    memcpy(record->channel, run->entry->channel, sizeof record->channel);
+    snprintf(record->reason, sizeof record->reason, "%s",
+             cause->code == ECANCELED ? "sealing did not finish soon after the cancel"
+                                      : cause->message);
+    for (size_t i = 0; i < COUNT_OF(run->captures); i++) {
+        struct hasher whole = run->captures[i].whole;
+        record->streams[i].produced = run->captures[i].produced;
+        record->streams[i].whole = hasher_finish(&whole);
+    }
+    record->secrets =
+        kept_digest_secrets(run->entry->self.id, &run->admitted.grants.charter.secrets);
+    if (!run->request->drill && run->site->prepare_to_keep(run, cause, record))
+        kept_save(&run->workspace, record, &(struct error){0});
+}
+
+/* A run that could not get the store's lock does not wait for it a second time. Its intent stays,
+ * and the next process to open the store logs it. The error then says where the outbox is. */
+static int record_failure(struct run *run, struct error *err)
+{
+    if (err->code != EBUSY && run_record_failure(run, err) == 0)
+        return 0;
+    if (kept_explain(run->broker, run->entry))
+        error_record(err, ERROR_SYSTEM, "%s", run->entry->outcome.error);
+    return -1;
+}
+
+int run_seal(struct run *run, struct error *err)
+{
+    broker_phase(run->broker, "sealing");
+    if (run_outbox_is_too_large(run) || run->outbox_lost) {
+        workspace_remove(&run->workspace); /* first, since it may have filled the disk */
+        return run_store_logs(run, err) == 0 && run_commit(run, err) == 0
+                   ? 0
+                   : run_record_failure(run, err);
+    }
+
+    int result = check_output(run, err);
+    OWNED_KEPT_RECORD record = {.outcome = run->entry->outcome};
+    skipped_append(&record.skipped, &run->skipped);
+    if (result < 0 || store_and_commit(run, err) < 0) {
+        error_record_context(err, "sealing");
+        keep_outbox(run, err, &record);
+        return record_failure(run, err);
+    }
+    /* What was skipped is still on the disk, and may hold a secret. */
+    if (run->admitted.grants.charter.secrets.size == 0 || run->skipped.count == 0)
+        run->cache_grew = workspace_keep(&run->workspace, &run->entry->state,
+                                         policy_cache_size(&run->admitted.policy));
+    return 0;
+}
