@@ -3,13 +3,13 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "artifacts/lock_wait.h"
 #include "artifacts/wiper.h"
 #include "base/clock.h"
+#include "base/stop_delay.h"
 
 enum {
     MAX_STATEMENTS = 128,
-    /* Writers hold the lock for milliseconds, so a wait this long means a stuck process. */
-    BUSY_PATIENCE_MS = 60000,
 };
 
 struct db {
@@ -18,12 +18,14 @@ struct db {
         const char *sql;
         sqlite3_stmt *statement;
     } prepared[MAX_STATEMENTS];
-    int patience_ms;
+    struct lock_wait wait; /* its store is NULL for a file that no other connection uses */
+    bool has_write_lock;
+    struct error wait_failure; /* why the last wait for one of SQLite's locks ended, if it failed */
     bool in_transaction;
     struct wiper wiper;
 };
 
-static int failure(const struct db *db, struct error *err)
+static int failure(struct db *db, struct error *err)
 {
     const char *said = sqlite3_errmsg(db->handle);
     int system = sqlite3_system_errno(db->handle);
@@ -42,7 +44,14 @@ static int failure(const struct db *db, struct error *err)
     case SQLITE_READONLY:
         return error_set(err, ERROR_REFUSED, "store.db is read-only; work on a writable copy");
     case SQLITE_BUSY:
-        return error_set(err, ERROR_SYSTEM, "another process keeps store.db locked; end it");
+        if (db->wait_failure.message[0]) {
+            *err = db->wait_failure;
+            db->wait_failure.message[0] = '\0';
+            return -1;
+        }
+        error_record(err, ERROR_SYSTEM, "another process keeps store.db locked; end it");
+        err->code = EBUSY;
+        return -1;
     case SQLITE_IOERR:
     case SQLITE_CANTOPEN:
         /* SQLite tries to read a file that it could not make, and reports only that. */
@@ -62,14 +71,13 @@ static int failure(const struct db *db, struct error *err)
     return error_set(err, ERROR_SYSTEM, "store.db: %s", said);
 }
 
-/* SQLite's own handler backs off to 100 ms, which starves a small commit beside a large seal. */
+/* Under the write lock, the time that it took to get that lock counts towards the timeout. */
 static int wait_for_lock(void *context, int attempts)
 {
-    const struct db *db = context;
-    if (attempts >= db->patience_ms)
-        return 0;
-    clock_sleep_ms(1);
-    return 1;
+    struct db *db = context;
+    if (attempts == 0 && !db->has_write_lock)
+        db->wait.start_ms = 0;
+    return lock_wait_pause(&db->wait, &db->wait_failure) == 0;
 }
 
 static int connect_to(struct db *db, const char *path, bool frozen, struct error *err)
@@ -86,8 +94,6 @@ static int connect_to(struct db *db, const char *path, bool frozen, struct error
     if (sqlite3_open_v2(uri.data, &db->handle, flags, NULL) != SQLITE_OK)
         return failure(db, err);
     wiper_attach(&db->wiper, db->handle);
-    db->patience_ms = BUSY_PATIENCE_MS;
-    sqlite3_busy_handler(db->handle, wait_for_lock, db);
     /* A store may come from someone else, so nothing in its schema gets to run. */
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -112,10 +118,22 @@ int db_open(const char *path, bool frozen, struct db **db, struct error *err)
     return -1;
 }
 
+void db_share(struct db *db, const struct lock_wait *wait)
+{
+    db->wait = *wait;
+    sqlite3_busy_handler(db->handle, wait_for_lock, db);
+}
+
+bool db_is_read_only(const struct db *db)
+{
+    return sqlite3_db_readonly(db->handle, "main") == 1;
+}
+
 void db_close(struct db *db)
 {
     if (!db)
         return;
+    DELAY_STOPS; /* the last connection to close locks the whole file for its checkpoint */
     for (size_t i = 0; i < MAX_STATEMENTS; i++)
         sqlite3_finalize(db->prepared[i].statement);
     sqlite3_close(db->handle);
@@ -221,23 +239,54 @@ const char *db_column_text(sqlite3_stmt *row, int column)
     return text ? text : "";
 }
 
-int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
-                   void *context, struct error *err)
+static int with_write_lock(struct db *db, int (*work)(void *, struct error *), void *context,
+                           struct error *err)
+{
+    if (!db->wait.store)
+        return work(context, err);
+    if (db->has_write_lock)
+        return error_set(err, ERROR_SYSTEM, "store.db: a transaction began inside another");
+    db->wait.start_ms = 0;
+    db->has_write_lock = true;
+    int result = lock_wait_for_writing(&db->wait, work, context, err);
+    db->has_write_lock = false;
+    return result;
+}
+
+struct transaction {
+    struct db *db;
+    enum db_commit commit;
+    int (*work)(void *, struct error *);
+    void *context;
+};
+
+static int transact(void *context, struct error *err)
 {
     static const char *const begin[] = {
         [DB_DURABLE] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
         [DB_STAGED] = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
         [DB_SNAPSHOT] = "BEGIN",
     };
-    if (db_script(db, begin[commit], err) < 0)
+    const struct transaction *transaction = context;
+    struct db *db = transaction->db;
+    if (db_script(db, begin[transaction->commit], err) < 0)
         return -1;
     db->in_transaction = true;
-    int worked = work(context, err);
+    int worked = transaction->work(transaction->context, err);
     db->in_transaction = false;
-    if (worked == 0 && db_script(db, "COMMIT", err) == 0)
+    if (worked == 0 && (!db->has_write_lock || store_check_writer(db->wait.store, err) == 0) &&
+        db_script(db, "COMMIT", err) == 0)
         return 0;
     sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
     return -1;
+}
+
+int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
+                   void *context, struct error *err)
+{
+    struct transaction transaction = {.db = db, .commit = commit, .work = work, .context = context};
+    return commit == DB_SNAPSHOT ? transact(&transaction, err)
+                                 : with_write_lock(db, transact, &transaction, err);
 }
 
 int db_number(struct db *db, const char *sql, int64_t *number, struct error *err)
@@ -248,13 +297,37 @@ int db_number(struct db *db, const char *sql, int64_t *number, struct error *err
     return found < 0 ? -1 : 0;
 }
 
-int db_shrink(struct db *db, int patience_ms, struct error *err)
+struct truncation {
+    struct db *db;
+    int patience_ms;
+    bool done;
+};
+
+static int wait_for_readers(void *context, int attempts)
 {
-    db->patience_ms = patience_ms;
+    const struct truncation *truncation = context;
+    if (attempts >= truncation->patience_ms)
+        return 0;
+    clock_sleep_ms(1);
+    return 1;
+}
+
+static int truncate_log(void *context, struct error *err)
+{
+    struct truncation *truncation = context;
+    struct db *db = truncation->db;
+    sqlite3_busy_handler(db->handle, wait_for_readers, truncation);
     int result =
         sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    db->patience_ms = BUSY_PATIENCE_MS;
-    return result == SQLITE_OK ? 1 : result == SQLITE_BUSY ? 0 : failure(db, err);
+    sqlite3_busy_handler(db->handle, db->wait.store ? wait_for_lock : NULL, db);
+    truncation->done = result == SQLITE_OK;
+    return result == SQLITE_OK || result == SQLITE_BUSY ? 0 : failure(db, err);
+}
+
+int db_shrink(struct db *db, int patience_ms, struct error *err)
+{
+    struct truncation truncation = {.db = db, .patience_ms = patience_ms};
+    return with_write_lock(db, truncate_log, &truncation, err) < 0 ? -1 : truncation.done;
 }
 
 /* In one step, since a copy that is made in several begins again after every commit. */

@@ -1,4 +1,11 @@
-/* One SQLite connection: prepared statements, typed parameters, and errors that name a cure. */
+/* One SQLite connection: prepared statements, typed parameters, and errors that name a cure.
+ *
+ * Invariant: no checkpoint overlaps another connection's commit. SQLite 3.7.0 to 3.51.2 can lose
+ * commits if one connection restarts the write-ahead log while another begins a checkpoint (the
+ * "WAL-reset bug" of https://sqlite.org/wal.html). So every write to a store's database goes
+ * through db_transaction, which holds the store's write lock until COMMIT has returned. Automatic
+ * checkpoints run inside COMMIT, and db_shrink takes the same lock. SQLite makes the checkpoint at
+ * close only when no other connection is open, and keeps new ones out until it is done. */
 #pragma once
 
 #include <sqlite3.h>
@@ -6,9 +13,14 @@
 #include "artifacts/digest.h"
 
 struct db;
+struct lock_wait;
 
 /* A `frozen` database is read with no locks and no files beside it, and is never written. */
 int db_open(const char *path, bool frozen, struct db **db, struct error *err);
+/* Declares that this is the database of `wait`'s store, which other connections use too. Each of
+ * its waits for a lock starts as a copy of `wait`. Call this before any statement. */
+void db_share(struct db *db, const struct lock_wait *wait);
+bool db_is_read_only(const struct db *db);
 void db_close(struct db *db);
 int db_script(struct db *db, const char *sql, struct error *err);
 
@@ -32,14 +44,14 @@ enum db_commit {
     DB_SNAPSHOT, /* only reads, all of one moment, and takes no lock */
 };
 
-/* Runs `work` under the write lock, and commits if it succeeds. */
+/* Runs `work` under the write lock, and commits if both it and store_check_writer succeed. */
 int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
                    void *context, struct error *err);
 
 /* Gives the first column of the first row, or 0 if there is none. */
 int db_number(struct db *db, const char *sql, int64_t *number, struct error *err);
 
-/* Empties the write-ahead log into the file, and returns 1, or 0 if others were in the way for so
+/* Empties the write-ahead log into the file, and returns 1, or 0 if readers were in the way for so
  * long. Writers wait meanwhile. */
 int db_shrink(struct db *db, int patience_ms, struct error *err);
 /* Makes the empty database `to` what `from` is at one moment. No writer has to wait. */

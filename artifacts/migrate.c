@@ -9,42 +9,21 @@
 
 enum {
     APPLICATION_ID = 0x4f53454c, /* "OSEL" */
-    VERSION = COUNT_OF(migrations),
+    OLDEST_FORMAT = 4,           /* which the first file of schema/migrations produces */
+    PRESENT_FORMAT = OLDEST_FORMAT + COUNT_OF(migrations) - 1,
 };
 
-static int read_pragma(struct db *db, const char *sql, int *value, struct error *err)
-{
-    OWNED_ROW *row = NULL;
-    if (db_query(db, &row, err, sql, "") < 0)
-        return -1;
-    *value = sqlite3_column_int(row, 0);
-    return 0;
-}
-
-static int read_version(struct db *db, int *version, struct error *err)
-{
-    if (read_pragma(db, "PRAGMA user_version", version, err) < 0)
-        return -1;
-    if (*version < 0 || *version > VERSION)
-        return error_set(err, ERROR_REFUSED,
-                         "it has format %d, from a newer version of Outseal, and this one reads "
-                         "up to %d; upgrade Outseal",
-                         *version, VERSION);
-    return 0;
-}
-
-/* Reads the version again under the write lock, since another process may have been first. */
 static int apply(void *db, struct error *err)
 {
-    int version;
-    if (read_version(db, &version, err) < 0)
+    int64_t format;
+    if (db_number(db, "PRAGMA user_version", &format, err) < 0)
         return -1;
-    for (; version < VERSION; version++)
-        if (db_script(db, migrations[version], err) < 0)
-            return error_wrap(err, "migrating to format %d", version + 1);
+    for (int next = OLDEST_FORMAT; next <= PRESENT_FORMAT; next++)
+        if (next > format && db_script(db, migrations[next - OLDEST_FORMAT], err) < 0)
+            return error_wrap(err, "migrating to format %d", next);
     char stamp[80];
     snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-             APPLICATION_ID, VERSION);
+             APPLICATION_ID, PRESENT_FORMAT);
     return db_script(db, stamp, err);
 }
 
@@ -59,16 +38,33 @@ int migrate_create(struct db *db, struct error *err)
     return db_script(db, "PRAGMA journal_mode = WAL", err);
 }
 
-int migrate_open(struct db *db, struct error *err)
+int migrate_is_needed(struct db *db, struct error *err)
 {
-    int application;
-    int version;
-    if (read_pragma(db, "PRAGMA application_id", &application, err) < 0)
+    int64_t application;
+    int64_t format;
+    if (db_number(db, "PRAGMA application_id", &application, err) < 0 ||
+        db_number(db, "PRAGMA user_version", &format, err) < 0)
         return -1;
     if (application != APPLICATION_ID)
         return error_set(err, ERROR_INVALID,
                          "store.db is not an Outseal store; choose another folder with --store");
-    if (read_version(db, &version, err) < 0)
-        return -1;
-    return version == VERSION ? 0 : db_transaction(db, DB_DURABLE, apply, db, err);
+    if (format > PRESENT_FORMAT)
+        return error_set(err, ERROR_REFUSED,
+                         "it has format %d, from a newer version of Outseal, and this one reads "
+                         "up to %d; upgrade Outseal",
+                         (int)format, PRESENT_FORMAT);
+    if (format < OLDEST_FORMAT)
+        return error_set(err, ERROR_REFUSED,
+                         "it has format %d, from a build that was never released, and this one "
+                         "reads formats %d to %d; copy its files out with that build, and put "
+                         "them in a new store",
+                         (int)format, OLDEST_FORMAT, PRESENT_FORMAT);
+    return format < PRESENT_FORMAT;
+}
+
+int migrate_exclusively(struct db *db, struct error *err)
+{
+    int outdated =
+        db_script(db, "PRAGMA locking_mode = EXCLUSIVE", err) < 0 ? -1 : migrate_is_needed(db, err);
+    return outdated <= 0 ? outdated : db_transaction(db, DB_DURABLE, apply, db, err);
 }

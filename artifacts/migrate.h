@@ -1,9 +1,14 @@
-/* The numbered migrations of schema/migrations. A database's user_version counts those applied. */
+/* Creates and upgrades the database's schema. Each file of schema/migrations is numbered for the
+ * store format that it produces, and a database's user_version is its format. */
 #pragma once
 
 #include "artifacts/db.h"
 
 /* Lays the schema into an empty database. */
 int migrate_create(struct db *db, struct error *err);
-/* Checks that a database is a store that this build knows, and brings it up to date at once. */
-int migrate_open(struct db *db, struct error *err);
+/* Returns 1 for a store of an older format and 0 for the present format. Fails for a database that
+ * this build cannot use. */
+int migrate_is_needed(struct db *db, struct error *err);
+/* Brings a store up to date in one transaction, on a new connection that must then be closed.
+ * Fails with the code EBUSY if any other connection has the database open. */
+int migrate_exclusively(struct db *db, struct error *err);

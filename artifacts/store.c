@@ -4,17 +4,25 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "artifacts/content.h"
 #include "artifacts/migrate.h"
 #include "artifacts/store_private.h"
 #include "base/dir.h"
+#include "base/stop_delay.h"
 
 #define NEW_DATABASE "store.db.new"
 
+enum {
+    /* A server of an older release would never close the store, so the wait for one is short. */
+    MIGRATION_WAIT_MS = 5000,
+};
+
 static int open_folder(struct store *store, const char *path, struct error *err)
 {
+    store->lock_timeout = &store->own_timeout;
+    if (lock_timeout_init(store->lock_timeout, err) < 0)
+        return -1;
     if (access(path, F_OK) < 0 && errno == ENOENT && dir_make_path(path, 0700, err) < 0)
         return -1;
     store->path = realpath(path, NULL);
@@ -40,7 +48,7 @@ static int check_vacant(const struct store *store, struct error *err)
                                            STORE_KEY,     (STORE_KEY ".new"),
                                            "policy.json", "cache",
                                            "trusted",     "distrusted",
-                                           "lost+found"};
+                                           "lost+found",  HOST_CLAIM_FILE};
     if (!store->ours)
         return error_set(err, ERROR_REFUSED, "it belongs to another user; choose your own folder");
     OWNED(dir_names_free) struct dir_names list = {0};
@@ -69,6 +77,14 @@ static int open_database(const struct store *store, const char *name, struct db 
     return buffer_check(&path, err) < 0 ? -1 : db_open(path.data, frozen, db, err);
 }
 
+static int open_shared_database(struct store *store, struct error *err)
+{
+    if (open_database(store, STORE_DATABASE, &store->db, err) < 0)
+        return -1;
+    db_share(store->db, &(struct lock_wait){.store = store});
+    return 0;
+}
+
 static int create_database(const struct store *store, struct error *err)
 {
     unlinkat(store->dir, NEW_DATABASE "-journal", 0);
@@ -93,21 +109,76 @@ static int create_database(const struct store *store, struct error *err)
     return 0;
 }
 
-static int create(struct store *store, struct error *err)
+static int create(void *context, struct error *err)
 {
-    OWNED_FD lock = dir_open(store->dir, ".");
-    if (lock < 0 || flock(lock, LOCK_EX) < 0)
-        return error_errno(err, errno, "cannot lock it");
+    struct store *store = context;
     if (has(store, STORE_DATABASE))
         return 0;
-    if (check_vacant(store, err) < 0)
+    if (check_vacant(store, err) < 0 || host_claim_take(store->dir, &store->claim, err) < 0)
         return -1;
     if (fchmod(store->dir, 0700) < 0)
         return error_errno(err, errno, "cannot make it private");
     if (!has(store, STORE_KEY) && (key_generate(&store->key, err) < 0 ||
                                    key_save(store->key, store->dir, STORE_KEY, err) < 0))
         return -1;
+    store->is_new = true;
     return create_database(store, err);
+}
+
+static int claim(void *context, struct error *err)
+{
+    struct store *store = context;
+    return host_claim_take(store->dir, &store->claim, err);
+}
+
+static int under_write_lock(struct store *store, int (*work)(void *, struct error *),
+                            struct error *err)
+{
+    return lock_wait_for_writing(&(struct lock_wait){.store = store}, work, store, err);
+}
+
+static int check_host(struct store *store, struct error *err)
+{
+    int needed = host_claim_is_needed(store->dir, &store->claim, err);
+    return needed <= 0 ? needed : under_write_lock(store, claim, err);
+}
+
+/* A process of an older release would go on with its own locks and statements, so the migration
+ * runs only while no other connection is open. SQLite's exclusive mode sees to that. */
+static int migrate(void *context, struct error *err)
+{
+    static const struct lock_query any_connection = {.name = STORE_DATABASE,
+                                                     .include_shared = true};
+    struct store *store = context;
+    int outdated = open_shared_database(store, err) < 0 ? -1 : migrate_is_needed(store->db, err);
+    db_close(TAKE(store->db));
+    if (outdated <= 0)
+        return outdated; /* another process was first */
+
+    struct lock_wait wait = {.store = store, .lock = &any_connection, .most_ms = MIGRATION_WAIT_MS};
+    int result;
+    do {
+        result = open_database(store, STORE_DATABASE, &store->db, err) < 0
+                     ? -1
+                     : migrate_exclusively(store->db, err);
+        db_close(TAKE(store->db));
+    } while (result < 0 && err->code == EBUSY && lock_wait_pause(&wait, err) == 0);
+    if (result < 0 && err->code == EBUSY)
+        return error_wrap(err, "it cannot be upgraded while an older Outseal has it open");
+    return result;
+}
+
+static int open_current_database(struct store *store, struct error *err)
+{
+    DELAY_STOPS; /* the first connection locks out all others while it reads the write-ahead log */
+    int outdated = open_shared_database(store, err) < 0 ? -1 : migrate_is_needed(store->db, err);
+    if (outdated <= 0)
+        return outdated;
+    /* Reading needs nothing that a migration adds. */
+    if (!store->ours || db_is_read_only(store->db))
+        return db_script(store->db, "PRAGMA query_only = ON", err);
+    db_close(TAKE(store->db));
+    return under_write_lock(store, migrate, err) < 0 ? -1 : open_shared_database(store, err);
 }
 
 static int read_origin(struct store *store, struct error *err)
@@ -136,9 +207,9 @@ int store_open(const char *path, struct store **store, struct error *err)
     }
     opened->dir = -1;
     if (open_folder(opened, path, err) < 0 ||
-        (!has(opened, STORE_DATABASE) && create(opened, err) < 0) ||
-        open_database(opened, STORE_DATABASE, &opened->db, err) < 0 ||
-        migrate_open(opened->db, err) < 0 || read_origin(opened, err) < 0) {
+        (!has(opened, STORE_DATABASE) && under_write_lock(opened, create, err) < 0) ||
+        check_host(opened, err) < 0 || open_current_database(opened, err) < 0 ||
+        read_origin(opened, err) < 0) {
         store_close(opened);
         return error_wrap(err, "the store at %s", path);
     }
@@ -157,8 +228,10 @@ static int open_twin(const struct store *store, struct store *twin, struct error
         held.st_dev != named.st_dev || held.st_ino != named.st_ino)
         return error_set(err, ERROR_CONFLICT, "it was moved while in use; try again");
     twin->underlay = store->underlay;
+    twin->claim = store->claim;
+    twin->lock_timeout = store->lock_timeout;
     twin->path = strdup(store->path);
-    return twin->path ? open_database(twin, STORE_DATABASE, &twin->db, err) : error_memory(err);
+    return twin->path ? open_shared_database(twin, err) : error_memory(err);
 }
 
 int store_open_twin(const struct store *store, struct store **twin, struct error *err)
@@ -231,6 +304,11 @@ bool store_is_ours(const struct store *store)
     return store->ours;
 }
 
+bool store_is_new(const struct store *store)
+{
+    return store->is_new;
+}
+
 int store_check_ours(const struct store *store, struct error *err)
 {
     if (!store->ours)
@@ -287,6 +365,13 @@ struct store_guard store_set_guard(struct store *store, struct store_guard guard
 int store_hold(struct store *store, enum hold kind, const struct digest *digest, struct error *err)
 {
     return store->guard.hold ? store->guard.hold(store->guard.context, kind, digest, err) : 0;
+}
+
+int store_check_writer(const struct store *store, struct error *err)
+{
+    if (host_claim_check(store->dir, &store->claim, err) < 0)
+        return error_wrap(err, "the store at %s", store->path);
+    return store->guard.check ? store->guard.check(store->guard.context, err) : 0;
 }
 
 void store_set_interrupt(struct store *store, struct store_interrupt interrupt)

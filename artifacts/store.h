@@ -5,6 +5,7 @@
  *  - A key is made only with a new database, or by a rotation. A lost key is an error, not a
  *    reason for another.
  *  - A database of another program or a newer version is never written to.
+ *  - A store on a network file system is open on one host at a time (host_claim.h).
  * A handle belongs to one thread, and does not cross a fork. */
 #pragma once
 
@@ -29,6 +30,7 @@ const char *store_path(const struct store *store); /* canonical */
 const char *store_origin(const struct store *store);
 int store_check_ours(const struct store *store, struct error *err);
 bool store_is_ours(const struct store *store);
+bool store_is_new(const struct store *store); /* whether opening this handle made the store */
 
 /* Read when first asked for, so that checking a store against a given key needs no secret.
  * The key is good until the next call, which follows any rotation since. */
@@ -47,9 +49,11 @@ enum hold {
     HOLD_TREE = 't',
 };
 
-/* Once `hold` has returned, what is still there of that content stays for the guard's life. */
+/* Once `hold` has returned, what is still there of that content stays for the guard's life.
+ * `check` is optional, and fails if the guard has stopped protecting what it was given. */
 struct store_guard {
     int (*hold)(void *context, enum hold kind, const struct digest *digest, struct error *err);
+    int (*check)(void *context, struct error *err);
     void *context;
 };
 
@@ -57,6 +61,9 @@ struct store_guard {
 struct store_guard store_set_guard(struct store *store, struct store_guard guard);
 /* Call it before looking whether the content is there. Storing content holds it too. */
 int store_hold(struct store *store, enum hold kind, const struct digest *digest, struct error *err);
+/* Fails if this handle may not commit, because its guard or its host's claim on the store has been
+ * lost. Every transaction calls it last. */
+int store_check_writer(const struct store *store, struct error *err);
 
 /* Lets long work on a store be stopped. `check` is called, on any thread, for each piece of content
  * and each file, and the work fails as soon as it does. A zeroed interrupt never stops anything. */

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "artifacts/db.h"
+#include "artifacts/host_claim.h"
+#include "artifacts/lock_wait.h"
 #include "artifacts/merkle.h"
 #include "artifacts/squeeze.h"
 #include "artifacts/store.h"
@@ -14,6 +16,8 @@ struct store {
     char *path;
     char origin[33];
     bool ours;
+    bool is_new;
+    struct host_claim claim;
     struct db *db;
     struct signing_key *key;
     struct pack *pack; /* if it is set, content comes from there, and there is nothing else */
@@ -39,9 +43,12 @@ struct store {
     struct buffer *tap;
     struct store_guard guard;
     struct store_interrupt interrupt;
+    struct lock_timeout *lock_timeout; /* `own_timeout`, or for a twin that of the first handle */
+    struct lock_timeout own_timeout;
 };
 
-/* Another handle on the same rows, for another thread. It has no key, guard or watcher. */
+/* Another handle on the same rows, for another thread. It has no key, guard or watcher, and
+ * must be closed before the first handle is. */
 int store_open_twin(const struct store *store, struct store **twin, struct error *err);
 
 /* Writes a new key beside the present one. It takes over once it has signed the

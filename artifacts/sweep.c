@@ -191,6 +191,11 @@ static int delete_since(void *context, struct error *err)
     return 0;
 }
 
+static int vacuum_some(void *db, struct error *err)
+{
+    return db_script(db, "PRAGMA incremental_vacuum(128)", err);
+}
+
 /* A few pages at a time, since each goes through the journal, and the disk may be full. */
 static int hand_back_pages(struct db *db, struct error *err)
 {
@@ -201,7 +206,7 @@ static int hand_back_pages(struct db *db, struct error *err)
         if (left == 0 || left == before)
             return 0;
         clock_sleep_ms(GIVE_WAY_MS);
-        if (db_script(db, "PRAGMA incremental_vacuum(128)", err) < 0)
+        if (db_transaction(db, DB_STAGED, vacuum_some, db, err) < 0)
             return -1;
     }
 }

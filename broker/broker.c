@@ -31,7 +31,7 @@ static int open_store(struct broker *broker, const char *path, struct error *err
 {
     if (store_open(path, &broker->store, err) == 0)
         return 0;
-    if (!broker->may_drop_cache || err->code != ENOSPC)
+    if (err->code != ENOSPC)
         return -1;
     if (store_open_folder(path, &broker->store, err) == 0 && store_is_ours(broker->store))
         broker->dropped_bytes = cache_trim(broker, 0, NULL);

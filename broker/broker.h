@@ -20,8 +20,7 @@ struct broker {
     const struct ticket *ticket; /* optional: the id of the entry that it is to make */
     struct remote *remote;       /* if set, the store is only what a server has sent and proved */
     bool must_exist;             /* no store is made for it */
-    bool may_drop_cache;         /* if there is no room to open the store */
-    uint64_t dropped_bytes;
+    uint64_t dropped_bytes;      /* of cache, if there was no room to open the store */
 };
 
 #define OWNED_BROKER OWNED(broker_close) struct broker

@@ -1,7 +1,5 @@
 /* The store's cache/ folder. Nothing in it is trusted, and it may be deleted between runs.
  *
- *   locks                  see lock.h
- *   leases/ID              see pins.h
  *   runs/ID/               the workspace of a live run
  *   channels/HASH          a channel's outbox, between runs
  *   channels/HASH.index    the digests of its files
@@ -11,7 +9,6 @@
 
 #include "broker/broker.h"
 
-#define CACHE_LEASES "leases"
 #define CACHE_RUNS "runs"
 #define CACHE_CHANNELS "channels"
 #define CACHE_IMAGES "images"

@@ -1,5 +1,6 @@
 #include "broker/lease.h"
 
+#include "artifacts/lock_wait.h"
 #include "broker/lock.h"
 
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err)
@@ -34,7 +35,8 @@ void lease_end(struct lease *lease)
     if (!lease->store)
         return;
     store_set_guard(lease->store, lease->outer);
-    content_discard(TAKE(lease->store));
+    content_discard(lease->store);
+    lock_wait_reset(TAKE(lease->store));
     pins_close(&lease->pins);
     fd_close(&lease->lock);
 }

@@ -6,7 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "broker/cache.h"
+#include "artifacts/lock_wait.h"
+#include "base/dir.h"
+
+#define LOCK_FILE "locks"
 
 enum {
     RETRY_MS = 10,
@@ -27,12 +30,10 @@ static struct flock range_of(off_t byte, short type)
 static int take(const struct broker *broker, off_t byte, short type, const char *waiting,
                 struct error *err)
 {
-    OWNED_FD cache = cache_open(broker, NULL, err);
-    if (cache < 0)
-        return -1;
-    OWNED_FD file = openat(cache, "locks", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    OWNED_FD file = openat(store_dir(broker->store), LOCK_FILE,
+                           O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (file < 0)
-        return error_errno(err, errno, "cannot open %s/cache/locks", store_path(broker->store));
+        return error_errno(err, errno, "cannot open %s/" LOCK_FILE, store_path(broker->store));
 
     struct flock range = range_of(byte, type);
     if (fcntl(file, F_OFD_SETLK, &range) == 0)
@@ -125,15 +126,30 @@ bool lock_upkeep_is_idle(int lock)
     return is_free(lock, UPKEEP_BYTE);
 }
 
-int lock_pass_gate(int lock, struct error *err)
+int lock_pass_gate(const struct broker *broker, int lock, struct error *err)
 {
-    if (is_free(lock, GATE_BYTE))
+    static const struct lock_query gate = {.name = LOCK_FILE, .one_byte = true, .byte = GATE_BYTE};
+    struct lock_wait wait = {.store = broker->store, .lock = &gate};
+    while (!is_free(lock, GATE_BYTE))
+        if (lock_wait_pause(&wait, err) < 0)
+            return -1;
+    return 0;
+}
+
+int lock_check_file(const struct broker *broker, int file, const char *path, struct error *err)
+{
+    struct stat held;
+    struct stat named;
+    if (fstat(file, &held) == 0 && fstatat(store_dir(broker->store), path, &named, 0) == 0 &&
+        held.st_dev == named.st_dev && held.st_ino == named.st_ino)
         return 0;
-    struct flock range = range_of(GATE_BYTE, F_RDLCK);
-    while (fcntl(lock, F_OFD_SETLKW, &range) < 0)
-        if (errno != EINTR)
-            return error_errno(err, errno, "cannot lock the store");
-    range.l_type = F_UNLCK;
-    return fcntl(lock, F_OFD_SETLK, &range) < 0 ? error_errno(err, errno, "cannot unlock the store")
-                                                : 0;
+    return error_set(err, ERROR_CONFLICT,
+                     "%s/%s was deleted or replaced while it was in use, so it is not safe to go "
+                     "on; try again",
+                     store_path(broker->store), path);
+}
+
+int lock_check(const struct broker *broker, int lock, struct error *err)
+{
+    return lock_check_file(broker, lock, LOCK_FILE, err);
 }

@@ -1,5 +1,6 @@
 /* Locks between the processes that share a store. Each is a descriptor: closing it lets go, and so
- * does dying, which is how a dead broker is told from a slow one. */
+ * does dying, which is how a dead broker is told from a slow one. All are on the store's file
+ * `locks`, which is outside cache/ because deleting that folder must do no harm. */
 #pragma once
 
 #include "broker/broker.h"
@@ -21,7 +22,7 @@ int lock_store(const struct broker *broker, struct error *err);
 
 /* Waits for any other prune or gc. */
 int lock_upkeep(const struct broker *broker, struct error *err);
-/* Stops every writer at its next pin. */
+/* Stops every writer at its next pin, so hold it only inside DELAY_STOPS (base/stop_delay.h). */
 int lock_gate(const struct broker *broker, struct error *err);
 
 /* The rest take a descriptor from above. */
@@ -29,5 +30,9 @@ int lock_gate(const struct broker *broker, struct error *err);
 /* Makes the store's lock exclusive, or shared again, if it can without waiting. */
 bool lock_store_alone(int lock, bool alone);
 bool lock_upkeep_is_idle(int lock);
-/* Returns once no one has the gate. */
-int lock_pass_gate(int lock, struct error *err);
+/* Returns once no one has the gate. The wait is bounded, as artifacts/lock_wait.h describes. */
+int lock_pass_gate(const struct broker *broker, int lock, struct error *err);
+/* Fails if the lock's file has been deleted or replaced, so that other processes cannot see it. */
+int lock_check(const struct broker *broker, int lock, struct error *err);
+/* Makes the same check of any open file, which should be at `path` in the store's folder. */
+int lock_check_file(const struct broker *broker, int file, const char *path, struct error *err);

@@ -1,25 +1,38 @@
 #include "broker/pins.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
-#include "broker/cache.h"
+#include "base/dir.h"
+#include "broker/cache_bound.h"
 #include "broker/lock.h"
+
+#define PINS_FOLDER "pins"
 
 struct pin {
     uint8_t kind;
     struct digest digest;
 };
 
+static int open_folder(const struct broker *broker, struct error *err)
+{
+    int folder = dir_ensure(store_dir(broker->store), PINS_FOLDER, 0700);
+    return folder >= 0
+               ? folder
+               : error_errno(err, errno, "cannot open %s/" PINS_FOLDER, store_path(broker->store));
+}
+
 int pins_open(const struct broker *broker, struct pins *pins, struct error *err)
 {
-    *pins = (struct pins){.folder = -1, .file = -1};
+    *pins = (struct pins){.broker = broker, .folder = -1, .file = -1};
     entry_new_id(&pins->name);
     if ((pins->alive = lock_run(broker, pins->name.id, err)) < 0 ||
-        (pins->folder = cache_open(broker, CACHE_LEASES, err)) < 0)
+        (pins->folder = open_folder(broker, err)) < 0)
         return -1;
     pins->file = openat(pins->folder, pins->name.id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (pins->file < 0)
-        return error_errno(err, errno, "cannot write in %s/cache", store_path(broker->store));
+        return error_errno(err, errno, "cannot write in %s/" PINS_FOLDER,
+                           store_path(broker->store));
     return 0;
 }
 
@@ -28,16 +41,28 @@ static int add_pin(void *context, enum hold kind, const struct digest *digest, s
 {
     struct pins *pins = context;
     struct pin pin = {(uint8_t)kind, *digest};
+    cache_watch_room(pins->broker, &pins->room_countdown);
     ssize_t written = pwrite(pins->file, &pin, sizeof pin, pins->size);
     if (written != sizeof pin)
-        return error_errno(err, written < 0 ? errno : ENOSPC, "cannot write in the store's cache");
+        return error_errno(err, written < 0 ? errno : ENOSPC, "cannot write in %s/" PINS_FOLDER,
+                           store_path(pins->broker->store));
     pins->size += written;
-    return lock_pass_gate(pins->alive, err);
+    return lock_pass_gate(pins->broker, pins->alive, err);
+}
+
+static int check_pins(void *context, struct error *err)
+{
+    const struct pins *pins = context;
+    char path[sizeof PINS_FOLDER + sizeof pins->name.id];
+    snprintf(path, sizeof path, PINS_FOLDER "/%s", pins->name.id);
+    return lock_check(pins->broker, pins->alive, err) < 0
+               ? -1
+               : lock_check_file(pins->broker, pins->file, path, err);
 }
 
 struct store_guard pins_guard(struct pins *pins)
 {
-    return (struct store_guard){add_pin, pins};
+    return (struct store_guard){.hold = add_pin, .check = check_pins, .context = pins};
 }
 
 void pins_close(struct pins *pins)
@@ -54,7 +79,7 @@ void pins_close(struct pins *pins)
 
 void pins_tidy(const struct broker *broker)
 {
-    OWNED_FD folder = dir_open(store_dir(broker->store), "cache/" CACHE_LEASES);
+    OWNED_FD folder = dir_open(store_dir(broker->store), PINS_FOLDER);
     OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
     for (const struct dirent *file; stream && (file = dir_next(stream));) {
         OWNED_FD ended = lock_run(broker, file->d_name, &(struct error){0});
@@ -102,7 +127,7 @@ static int read_pins(struct pin_reader *reader, int folder, const char *name, st
 
 int pin_reader_catch_up(struct pin_reader *reader, struct error *err)
 {
-    OWNED_FD folder = cache_open(reader->broker, CACHE_LEASES, err);
+    OWNED_FD folder = open_folder(reader->broker, err);
     OWNED(dir_names_free) struct dir_names files = {0};
     if (folder < 0 || dir_list(folder, &files, err) < 0)
         return -1;

@@ -1,5 +1,4 @@
-/* How a writer keeps content from a prune or gc that is under way, with neither waiting for the
- * other to end.
+/* Lets a writer mark content as in use, so that a concurrent prune or gc does not delete it.
  *
  * A writer appends a pin to a file of its own, waits until the gate is open, and only then looks
  * whether the content is there. A collector shuts the gate, reads every new pin, deletes one batch,
@@ -7,18 +6,25 @@
  * stores the content anew.
  *
  * A collector reads the log only once, so a file of pins outlives its writer until any collector
- * that was under way has read it. Nothing is synced: a power cut ends both sides. */
+ * that was under way has read it. Nothing is synced: a power cut ends both sides.
+ *
+ * The files are in the store's folder pins/. If someone deletes them or the lock file, the writer's
+ * next commit fails, and so does the collector's next batch. */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "artifacts/reach.h"
 #include "broker/broker.h"
 
 struct pins {
+    const struct broker *broker;
     struct entry_link name; /* only the id, which is empty until they are open */
     int folder;
     int file;
     int alive;
     off_t size;
+    atomic_uint room_countdown; /* for cache_watch_room */
 };
 
 /* Takes zeroed pins. */

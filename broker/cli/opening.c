@@ -50,6 +50,5 @@ int opening_open(struct broker *broker, const struct arguments *arguments, struc
                          "here --key pins a server's key; add --remote, or leave it out");
     struct keyring given = keyring_of(&keys);
     broker->must_exist = arguments->command->needs_store;
-    broker->may_drop_cache = arguments_has(arguments, "drop-cache");
     return broker_open(broker, arguments->store, &given, err);
 }

@@ -1,3 +1,5 @@
+-- The schema of format 4, which is the oldest format that was released.
+--
 -- Digests are 32 raw bytes of SHA-256. No row is believed: content is checked against its digest
 -- and entries against their signature on every read. docs/formats.md describes the blobs.
 -- The order of rowids is the order of arrival, in the content tables and in `entries`.
@@ -73,3 +75,26 @@ CREATE TABLE intents (
     signature BLOB NOT NULL,
     statement BLOB NOT NULL
 ) STRICT;
+
+-- Which tree each image's name stands for. They are signed, so that editing the database cannot
+-- make a receipt name one image for a run on another. `serial` is never used twice.
+CREATE TABLE images (
+    serial    INTEGER PRIMARY KEY AUTOINCREMENT,
+    name      TEXT NOT NULL UNIQUE,
+    signature BLOB NOT NULL,
+    statement BLOB NOT NULL
+) STRICT;
+
+-- Who may call a server. A statement has the hash of a token, and never the token. They are signed,
+-- so that editing the database can neither make one nor widen one.
+CREATE TABLE tokens (
+    name      TEXT PRIMARY KEY,
+    signature BLOB NOT NULL,
+    statement BLOB NOT NULL
+) STRICT;
+
+-- Which prune released an entry. It is only an index: the prune's own signed list decides.
+CREATE TABLE pruned (
+    entry BLOB PRIMARY KEY,
+    prune BLOB NOT NULL REFERENCES entries (digest)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,38 @@
+/* Bounds the wait for a lock that every writer of a store needs.
+ *
+ * Such locks are held for moments, so a long wait means that the holder is stopped or stuck. The
+ * wait ends after a minute, or after $OUTSEAL_LOCK_TIMEOUT, with an error that has the code EBUSY
+ * and names the holder. The store's interrupt ends it too. After either, the later waits of the
+ * same operation are short, so that its cleanup does not wait all over again. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "artifacts/store.h"
+#include "base/lock_holder.h"
+
+/* A store's handle has one of these, and shares it with the handles of its helper threads. */
+struct lock_timeout {
+    uint64_t ms;
+    _Atomic uint64_t short_until_ms;
+};
+
+int lock_timeout_init(struct lock_timeout *timeout, struct error *err);
+
+/* One wait. Set `store`, and zero the fields that are not needed. */
+struct lock_wait {
+    const struct store *store;
+    const struct lock_query *lock; /* in the store's folder, or NULL for the database's locks */
+    uint64_t most_ms;              /* a bound below the store's timeout */
+    uint64_t start_ms;
+};
+
+/* Call this after each failed attempt. It sleeps briefly, or fails if the wait is over. */
+int lock_wait_pause(struct lock_wait *wait, struct error *err);
+/* Marks the end of an operation, so that the handle's next wait gets the whole timeout. */
+void lock_wait_reset(struct store *store);
+
+/* Runs `work` under the store's write lock, with Ctrl-Z postponed. That lock is a flock on the
+ * store's folder, which cannot be deleted or replaced as a lock file can. Calls must not nest. */
+int lock_wait_for_writing(struct lock_wait *wait, int (*work)(void *, struct error *),
+                          void *context, struct error *err);

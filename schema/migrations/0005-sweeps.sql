@@ -1,0 +1,6 @@
+-- Format 5 also marks a store that may hold version 2 statements, and whose locks and pins are
+-- outside cache/. An older release knows neither, and so must refuse the store.
+
+-- Counts the transactions that have deleted content. SQLite may reuse the rowids of deleted rows,
+-- so rowids tell which content is newer than some moment only if this count has not changed since.
+ALTER TABLE store ADD COLUMN sweeps INTEGER NOT NULL DEFAULT 0;
