@@ -42,6 +42,11 @@ static void load(void)
     curl.loaded = found && curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
 }
 
+bool http_insecure_is_allowed(void)
+{
+    return strcmp(variable_get(HTTP_INSECURE_VARIABLE) ?: "", "1") == 0;
+}
+
 int http_open(struct http **http, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -7,6 +7,12 @@
 
 #include "base/io.h"
 
+#define HTTP_INSECURE_VARIABLE "OUTSEAL_INSECURE_HTTP"
+
+/* Whether that variable is 1, which lets a client or a worker use plain HTTP beyond the loopback.
+ */
+bool http_insecure_is_allowed(void);
+
 struct http; /* keeps connections, and belongs to one thread */
 
 #define OWNED_HTTP OWNED(http_close) struct http

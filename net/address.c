@@ -110,6 +110,11 @@ bool address_is_within(const struct address *address, const char *range)
     return true;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    return address_is_within(address, "127.0.0.0/8") || address_is_within(address, "::1");
+}
+
 enum address_scope address_scope(const struct address *address)
 {
     struct address target = *address;

@@ -21,6 +21,10 @@ bool address_equal(const struct address *a, const struct address *b);
 /* `range` is an address, or one with /BITS after it. */
 bool address_is_within(const struct address *address, const char *range);
 
+/* Whether it is in 127/8 or is ::1. The scope ADDRESS_LOOPBACK is wider, since it is for refusing:
+ * it includes addresses, such as NAT64's for 127.0.0.1, whose packets do leave this host. */
+bool address_is_loopback(const struct address *address);
+
 enum address_scope {
     ADDRESS_PUBLIC,
     ADDRESS_LOOPBACK,

@@ -138,6 +138,12 @@ bool hosts_cover(const struct buffer *granted, const struct host *asked)
     return false;
 }
 
+bool host_is_loopback(const struct host *host)
+{
+    return host->literal ? address_is_loopback(&host->address)
+                         : !host->wildcard && strcmp(host->name, "localhost") == 0;
+}
+
 bool host_is_inward(const struct host *host)
 {
     return host->literal && address_scope(&host->address) != ADDRESS_PUBLIC;

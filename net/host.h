@@ -38,4 +38,7 @@ bool host_equal(const struct host *a, const struct host *b);
 /* Whether all that `asked` stands for is within `granted`. */
 bool host_covers(const struct host *granted, const struct host *asked);
 bool hosts_cover(const struct buffer *granted, const struct host *asked); /* any of an array */
+/* Whether a connection to it stays on this host, whatever DNS and /etc/hosts say. The only such
+ * name is "localhost", which libcurl takes for the loopback without looking it up. */
+bool host_is_loopback(const struct host *host);
 bool host_is_inward(const struct host *host); /* a literal address that is not public */

@@ -163,6 +163,11 @@ int url_parse_prefix(const char *text, struct url *url, struct error *err)
     return 0;
 }
 
+bool url_is_insecure(const struct url *url)
+{
+    return !url->tls && !host_is_loopback(&url->host);
+}
+
 bool url_same_origin(const struct url *a, const struct url *b)
 {
     return a->tls == b->tls && host_equal(&a->host, &b->host);

@@ -31,6 +31,8 @@ int url_set_target(struct url *url, const char *text, struct error *err);
 size_t url_path_size(const struct url *url);
 size_t url_stem_size(const struct url *url); /* of the path without its last slash */
 bool url_same_origin(const struct url *a, const struct url *b);
+/* Whether a request to it would cross a network without TLS. */
+bool url_is_insecure(const struct url *url);
 /* Whether it is UTF-8, and no server could read ".." in it. */
 bool url_path_is_plain(const struct url *url);
 /* By whole names, and only if its path is plain. */

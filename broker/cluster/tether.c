@@ -12,6 +12,7 @@
 #include "base/mutex.h"
 #include "base/threads.h"
 #include "base/variable.h"
+#include "net/url.h"
 
 enum {
     PART_BYTES = 1024 * 1024,
@@ -65,6 +66,14 @@ static int read_variables(struct tether *tether, struct error *err)
         units_parse_count(variable_get(WORKER_PATIENCE) ?: "", &tether->patience_ms, err) < 0)
         return error_set(err, ERROR_INVALID,
                          "a worker is started by 'outseal serve --kubernetes', and not by hand");
+    struct url url;
+    if (url_parse_prefix(tether->url, &url, err) < 0)
+        return error_wrap(err, WORKER_BROKER);
+    if (url_is_insecure(&url) && !http_insecure_is_allowed())
+        return error_set(err, ERROR_REFUSED,
+                         "the broker at %s has no TLS, so secrets would cross the network in the "
+                         "clear; give 'outseal serve' --tls-cert and --tls-key, or --insecure-http",
+                         tether->url);
     if (protocol_random_word(&holder, err) < 0)
         return -1;
     buffer_printf(&tether->headers, "Authorization: Bearer %s.%s%c", token, holder.text, '\0');

@@ -23,8 +23,14 @@ static int read_url(struct remote *remote, struct error *err)
                          "write a server as https://HOST[:PORT], http://HOST[:PORT] or unix:PATH");
     if (url_parse_prefix(remote->settings.address, &url, err) < 0)
         return error_wrap(err, "the server's URL");
+    if (url_is_insecure(&url) && !remote->settings.insecure_http && !http_insecure_is_allowed())
+        return error_set(err, ERROR_REFUSED,
+                         "%s is plain HTTP beyond the loopback, so the token and the files would "
+                         "cross the network in the clear; use https://, or give --insecure-http",
+                         remote->settings.address);
     url_append_base(&remote->base, &url);
-    remote->nearby = host_is_inward(&url.host) || strcmp(url.host.name, "localhost") == 0;
+    /* A proxy could read a plain request, and cannot be meant for a server that is this near. */
+    remote->direct = !url.tls || host_is_inward(&url.host) || host_is_loopback(&url.host);
     return 0;
 }
 
@@ -39,7 +45,7 @@ int link_open(struct remote *remote, struct error *err)
     if (strncasecmp(address, UNIX_MARK, strlen(UNIX_MARK)) == 0) {
         remote->socket = address + strlen(UNIX_MARK);
         remote->socket += strncmp(remote->socket, "///", 3) == 0 ? 2 : 0;
-        remote->nearby = true;
+        remote->direct = true;
         buffer_printf(&remote->base, "http://localhost");
     } else if (read_url(remote, err) < 0) {
         return -1;
@@ -87,7 +93,7 @@ int link_call(struct remote *remote, struct http_call *call, const char *target,
     call->url = buffer_text(&url);
     call->headers = &headers;
     call->socket = remote->socket;
-    call->direct = remote->nearby;
+    call->direct = remote->direct;
     call->patience_s = call->patience_s ?: PATIENCE_S;
     int result = buffer_check(&url, err) < 0 ? -1 : http_perform(remote->http, call, err);
     call->url = NULL;

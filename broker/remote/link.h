@@ -13,7 +13,7 @@ struct remote {
     struct http *http;
     struct buffer base; /* of every URL */
     const char *socket;
-    bool nearby;          /* so no proxy can be meant for it */
+    bool direct;          /* no proxy is used, whatever the environment says */
     struct buffer keys;   /* once they are known */
     struct buffer pinned; /* the file that they are from, if they were not given */
     struct key_evidence evidence;

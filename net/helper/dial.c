@@ -157,7 +157,10 @@ int dial_prepare(struct dial *dial, struct record *record, const struct url *url
                  struct dial_manner manner, struct error *err)
 {
     OWNED_BUFFER upstream = {0};
-    upstream_choose(&url->host, manner.secure, &upstream);
+    const struct pin *pin = charter_find_pin(dial->charter, &url->host);
+    /* An upstream proxy would see the request, and would take it to its own loopback. */
+    if (!(pin ? address_is_loopback(&pin->address) : host_is_loopback(&url->host)))
+        upstream_choose(&url->host, manner.secure, &upstream);
     const char *proxy = upstream.data;
     dial->curl = dial->curl ?: curl_easy_init();
     dial->record = record;
@@ -167,7 +170,6 @@ int dial_prepare(struct dial *dial, struct record *record, const struct url *url
     dial->attempt = DIAL_UNTRIED;
     dial->moved_at = clock_ms();
     /* An address that is known already is judged now, as a kept connection opens no socket. */
-    const struct pin *pin = charter_find_pin(dial->charter, &url->host);
     const struct address *known = pin                 ? &pin->address
                                   : url->host.literal ? &url->host.address
                                                       : NULL;

@@ -37,12 +37,6 @@ struct registry {
     struct buffer authorization; /* a whole header, or empty */
 };
 
-static bool is_loopback(const struct host *host)
-{
-    return host->literal ? address_scope(&host->address) == ADDRESS_LOOPBACK
-                         : strcmp(host->name, "localhost") == 0;
-}
-
 int registry_open(const char *host, const char *repository, struct registry **registry,
                   struct error *err)
 {
@@ -101,7 +95,7 @@ static int run_errand(const struct registry *registry, struct errand *errand, st
         http_call_free(&errand->call);
         errand->call = (struct http_call){errand->form ? "POST" : "GET",
                                           text.text,
-                                          .direct = is_loopback(&url.host),
+                                          .direct = host_is_loopback(&url.host),
                                           &errand->headers,
                                           errand->form,
                                           PATIENCE_S,
@@ -199,7 +193,7 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     if (buffer_check(&request, err) < 0 ||
         url_parse(posts ? realm : request.data, &errand.url, err) < 0)
         return error_wrap(err, "the registry's token service");
-    if (!errand.url.tls && (registry->origin.tls || !is_loopback(&errand.url.host)))
+    if (!errand.url.tls && (registry->origin.tls || !host_is_loopback(&errand.url.host)))
         return error_set(err, ERROR_REFUSED,
                          "the registry's token service is on plain http; serve it over https");
     if (run_errand(registry, &errand, err) < 0) {
@@ -301,7 +295,7 @@ static int try_once(struct registry *registry, struct registry_fetch *fetch, uns
     const struct http_call *call = &download.errand.call;
     int result = ask(registry, &download, err);
     if (call->fault == HTTP_FAULT_NOT_TLS && download.errand.at_origin && !registry->answered &&
-        is_loopback(&registry->origin.host)) {
+        host_is_loopback(&registry->origin.host)) {
         registry->origin.tls = false;
         result = ask(registry, &download, err);
     }

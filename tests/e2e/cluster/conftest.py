@@ -81,7 +81,9 @@ def outside(cluster, serve, solo):
             flags = [*flags, f"--pod-template={template['metadata']['name']}"]
         admin = json.loads(cluster.kubectl("config", "view", "--raw", "--output=json"))
         (solo.home / "token").write_text(token or admin["users"][0]["user"]["token"])
-        return serve(
+        broker = serve(
+            f"--tls-cert={cluster.folder}/tls.crt",
+            f"--tls-key={cluster.folder}/tls.key",
             "--kubernetes",
             f"--kube-api=https://{CONTROL_PLANE}",
             f"--kube-ca={cluster.folder}/tls.crt",
@@ -91,6 +93,8 @@ def outside(cluster, serve, solo):
             *flags,
             listen=f"{CONTROL_PLANE}:0",
         )
+        broker.ca = cluster.folder / "tls.crt"
+        return broker
 
     yield start
     wait_for(lambda: not cluster.jobs())
