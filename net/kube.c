@@ -1,6 +1,7 @@
 #include "net/kube.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -81,6 +82,18 @@ static int find_server(struct kube *kube, const char *given, struct error *err)
     return buffer_check(&kube->url, err);
 }
 
+/* A pod's host name is the pod's own name, unless its spec sets another. */
+static int find_own_pod(struct buffer *pod, struct error *err)
+{
+    char name[HOST_NAME_MAX + 1];
+    if (gethostname(name, sizeof name) < 0)
+        return error_errno(err, errno, "cannot read this pod's name");
+    if (read_word(ACCOUNT "namespace", pod, err) < 0)
+        return -1;
+    buffer_printf(pod, "/%s", name);
+    return buffer_check(pod, err);
+}
+
 int kube_open(struct kube *kube, const struct kube_settings *settings, struct error *err)
 {
     kube->token_file = settings->token_file ?: ACCOUNT "token";
@@ -95,13 +108,14 @@ int kube_open(struct kube *kube, const struct kube_settings *settings, struct er
         return error_set(err, ERROR_INVALID, "say where the Jobs are to be, with --namespace");
     if (buffer_check(&kube->namespace, err) < 0 || kube_check_name(kube->namespace.data, err) < 0)
         return error_wrap(err, "--namespace");
-    return 0;
+    return settings->url || settings->token_file ? 0 : find_own_pod(&kube->own_pod, err);
 }
 
 void kube_close(struct kube *kube)
 {
     buffer_free(&kube->url);
     buffer_free(&kube->namespace);
+    buffer_free(&kube->own_pod);
 }
 
 /* A quota that is used up, or is being counted for another request, has room again soon. */

@@ -17,6 +17,7 @@ struct kube_settings {
 struct kube {
     struct buffer url;
     struct buffer namespace;
+    struct buffer own_pod; /* as NAMESPACE/NAME; empty unless the pod's own account is used */
     const char *token_file;
     const char *authority;
 };

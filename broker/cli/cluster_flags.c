@@ -41,6 +41,7 @@ int cluster_flags_read(const struct arguments *arguments, struct cluster_setting
                  arguments_value(arguments, "kube-ca"), arguments_value(arguments, "namespace")},
         .template = arguments_value(arguments, "pod-template") ?: "worker",
         .advertise = arguments_value(arguments, "advertise"),
+        .insecure_http = arguments_has(arguments, "insecure-http"),
         .start_ms = 5 * MINUTE_MS,
         .silence_ms = MINUTE_MS / 2,
         .transfer_ms = 10 * MINUTE_MS,

@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "artifacts/log.h"
 #include "artifacts/value.h"
 #include "base/text.h"
 #include "broker/cluster/job.h"
 #include "broker/cluster/pod.h"
-#include "broker/lock.h"
 
 enum {
     SWEEP_MS = 15000,
@@ -36,6 +36,12 @@ static int find_url(struct cluster *cluster, uint16_t port, bool tls, struct err
         return -1;
     if (tls && !url.tls)
         return error_set(err, ERROR_INVALID, "this server has TLS; write https://");
+    if (url_is_insecure(&url) && !cluster->settings.insecure_http)
+        return error_set(
+            err, ERROR_REFUSED,
+            "workers would get their secrets from %s in the clear; give --tls-cert and "
+            "--tls-key, or --insecure-http",
+            text.data);
     url_append_base(&cluster->url, &url);
     return buffer_check(&cluster->url, err);
 }
@@ -64,15 +70,20 @@ static int find_pin(const char *path, struct buffer *pin, struct error *err)
                     : error_set(err, ERROR_INVALID, "%s has no certificate in PEM form", path);
 }
 
-/* A live run has its lock, in whichever process. */
+/* Deletes the Jobs of this store's runs that have ended. A Job whose run is not in the log is left
+ * alone even if it has this owner's name, because a snapshot of a whole machine keeps that name.
+ * The sweeper has its own thread, and so needs its own connection to the store. */
 static int sweep(const struct cluster *cluster, struct http *http, struct error *err)
 {
     OWNED_BUFFER ids = {0};
     if (job_list(cluster, http, &ids, err) < 0)
         return -1;
+    OWNED_BROKER reader = {0};
+    if (ids.size > 0 && store_open(store_path(cluster->broker->store), &reader.store, err) < 0)
+        return -1;
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));) {
-        OWNED_FD dead = lock_run(cluster->broker, id, &(struct error){0});
-        if (dead >= 0 && job_delete(cluster, http, id, err) < 0)
+        int ended = log_find_id(reader.store, id, &(struct digest){0}, err);
+        if (ended < 0 || (ended && job_delete_listed(cluster, http, id, err) < 0))
             return -1;
     }
     return 0;
@@ -102,7 +113,7 @@ static int rehearse(const struct cluster *cluster, struct http *http, struct err
             return -1;
         cluster->complain(err->message);
     }
-    if (job_delete(cluster, http, order.run.id, err) < 0)
+    if (job_delete_listed(cluster, http, order.run.id, err) < 0)
         return -1;
     return pod_find(cluster, http, order.run.id, NULL, &(struct pod){0}, err) < 0 ? -1 : 0;
 }
@@ -122,8 +133,11 @@ int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t
         return error_wrap(err, "--tls-cert");
     if (kube_check_name(cluster->settings.template, err) < 0)
         return error_wrap(err, "--pod-template");
-    if (kube_open(&cluster->kube, &cluster->settings.kube, err) < 0 || http_open(&http, err) < 0 ||
-        sweep(cluster, http, err) < 0 || rehearse(cluster, http, err) < 0)
+    if (kube_open(&cluster->kube, &cluster->settings.kube, err) < 0 ||
+        owner_name_of(broker->store, buffer_text(&cluster->kube.own_pod), &cluster->owner, err) <
+            0 ||
+        http_open(&http, err) < 0 || sweep(cluster, http, err) < 0 ||
+        rehearse(cluster, http, err) < 0)
         return -1;
     int failure = thread_start(&cluster->sweeper, keep_sweeping, cluster);
     return failure ? error_errno(err, failure, "cannot start a thread") : 0;

@@ -5,10 +5,13 @@
  *    itself. The cluster is slow to notice a lost node, and never ends a pod that cannot start.
  *  - A run's Job is deleted before its entry is made, unless the broker dies or the API server is
  *    away. It is then swept, and its worker ends the code on its own.
+ *  - A broker deletes only the Jobs that were made for its own store, and not for a copy of it. A
+ *    Job that no broker claims is ended by its worker or its deadline, and the cluster deletes it.
  *  - A worker holds no key. What it sends is hashed here, and its outcome is signed as its word. */
 #pragma once
 
 #include "base/threads.h"
+#include "broker/cluster/owner.h"
 #include "broker/cluster/seat.h"
 #include "net/kube.h"
 
@@ -16,6 +19,7 @@ struct cluster_settings {
     struct kube_settings kube;
     const char *template;  /* the name of a PodTemplate */
     const char *advertise; /* a host or a URL, by which pods reach the broker */
+    bool insecure_http;    /* pods may do so without TLS */
     uint64_t start_ms;     /* until a worker calls */
     uint64_t silence_ms;
     uint64_t transfer_ms; /* for the way there, and again for the way back */
@@ -27,6 +31,7 @@ struct cluster {
     struct kube kube;
     struct buffer url;
     struct buffer pin; /* or empty */
+    struct owner_name owner;
     struct seats seats;
 
     const struct broker *broker;

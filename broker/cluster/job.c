@@ -7,6 +7,7 @@
 
 #define BATCH "apis/batch/v1"
 #define STORE_LABEL "outseal/store"
+#define OWNER_LABEL "outseal/owner"
 #define TOKEN_KEY "token"
 
 /* The worker shares the pod with the code, and must outlast it to seal what it left. */
@@ -81,10 +82,12 @@ static json_t *list_variables(const struct cluster *cluster, const struct job_or
                               const json_t *own)
 {
     struct units_text patience = units_count(cluster->settings.silence_ms * 2 / 3);
-    const char *const pairs[][2] = {{WORKER_BROKER, cluster->url.data},
-                                    {WORKER_PIN, buffer_text(&cluster->pin)},
-                                    {WORKER_RUN, order->run.id},
-                                    {WORKER_PATIENCE, patience.text}};
+    const char *const pairs[][2] = {
+        {WORKER_BROKER, cluster->url.data},
+        {WORKER_PIN, buffer_text(&cluster->pin)},
+        {HTTP_INSECURE_VARIABLE, cluster->settings.insecure_http ? "1" : "0"},
+        {WORKER_RUN, order->run.id},
+        {WORKER_PATIENCE, patience.text}};
     json_t *list = own ? json_deep_copy(own) : json_array();
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         value_push(&list, json_pack("{ss ss}", "name", pairs[i][0], "value", pairs[i][1]));
@@ -139,15 +142,19 @@ static int create(const struct cluster *cluster, struct http *http, const struct
     return err->kind == ERROR_CONFLICT ? 0 : -1;
 }
 
-static int find_again(const struct cluster *cluster, struct http *http, const char *id,
-                      json_t **job, struct error *err)
+/* Returns 1 if the run has a Job of this broker's, and 0 if it has none, or has another's. A
+ * request that is sent to two copies of a store with one idempotency key has the same id in both.
+ */
+static int find_own(const struct cluster *cluster, struct http *http, const char *id, json_t **job,
+                    struct error *err)
 {
     json_auto_t *list = NULL;
     if (kube_call(&cluster->kube, http, &(struct kube_request){"GET", BATCH, .answer = &list}, err,
                   "jobs?labelSelector=" JOB_RUN_LABEL "%%3D%s", id) < 0)
         return -1;
     *job = json_incref(json_array_get(json_object_get(list, "items"), 0));
-    return *job ? 0 : error_set(err, ERROR_BUSY, "another Job has its name");
+    const json_t *labels = json_object_get(json_object_get(*job, "metadata"), "labels");
+    return strcmp(value_text(labels, OWNER_LABEL), cluster->owner.text) == 0;
 }
 
 /* Many may read a Job, and few a Secret. It goes with its Job, and so has to be made second; the
@@ -177,8 +184,9 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
                    : error_advise(err, "apply one in the namespace %s, as docs/cluster.md says",
                                   cluster->kube.namespace.data);
     json_t *template = json_object_get(found, "template");
-    json_auto_t *labels = json_pack("{ss ss}", JOB_RUN_LABEL, order->run.id, STORE_LABEL,
-                                    store_origin(cluster->broker->store));
+    json_auto_t *labels =
+        json_pack("{ss ss ss}", JOB_RUN_LABEL, order->run.id, OWNER_LABEL, cluster->owner.text,
+                  STORE_LABEL, store_origin(cluster->broker->store));
     if (fill_template(cluster, order, labels, template, err) < 0)
         return -1;
     /* The broker's own deadlines all come before this one. */
@@ -192,17 +200,27 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
     json_auto_t *made = NULL;
     int fresh =
         create(cluster, http, order, (struct kube_request){"POST", BATCH, job, &made}, "jobs", err);
-    if (fresh < 0 || (!fresh && find_again(cluster, http, order->run.id, &made, err) < 0))
-        return -1;
-    return create_secret(cluster, http, order, made, err);
+    int own = fresh == 0 ? find_own(cluster, http, order->run.id, &made, err) : fresh;
+    if (own == 0)
+        return error_set(err, made ? ERROR_CONFLICT : ERROR_BUSY,
+                         "another broker's Job has its name; send each request to only one broker");
+    return own < 0 ? -1 : create_secret(cluster, http, order, made, err);
 }
 
 /* With no policy, the pod would be left running. */
-int job_delete(const struct cluster *cluster, struct http *http, const char *id, struct error *err)
+int job_delete_listed(const struct cluster *cluster, struct http *http, const char *id,
+                      struct error *err)
 {
     int result = kube_call(&cluster->kube, http, &(struct kube_request){"DELETE", .group = BATCH},
                            err, "jobs/%s?propagationPolicy=Background", job_name(id).text);
     return result < 0 && err->kind != ERROR_NOT_FOUND ? -1 : 0;
+}
+
+int job_delete(const struct cluster *cluster, struct http *http, const char *id, struct error *err)
+{
+    json_auto_t *job = NULL;
+    int own = find_own(cluster, http, id, &job, err);
+    return own <= 0 ? own : job_delete_listed(cluster, http, id, err);
 }
 
 int job_list(const struct cluster *cluster, struct http *http, struct buffer *ids,
@@ -212,8 +230,8 @@ int job_list(const struct cluster *cluster, struct http *http, struct buffer *id
     do {
         json_auto_t *page = NULL;
         if (kube_call(&cluster->kube, http, &(struct kube_request){"GET", BATCH, .answer = &page},
-                      err, "jobs?labelSelector=" STORE_LABEL "%%3D%s&limit=%d&continue=%s",
-                      store_origin(cluster->broker->store), PAGE, buffer_text(&next)) < 0)
+                      err, "jobs?labelSelector=" OWNER_LABEL "%%3D%s&limit=%d&continue=%s",
+                      cluster->owner.text, PAGE, buffer_text(&next)) < 0)
             return -1;
         const json_t *jobs = json_object_get(page, "items");
         for (size_t i = 0; i < json_array_size(jobs); i++) {

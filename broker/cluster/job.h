@@ -20,13 +20,17 @@ struct job_name {
 
 struct job_name job_name(const char *id);
 
-/* Both may be repeated: a Job that is there already, or gone, is no failure. */
+/* Both may be repeated: a Job that is there already, or gone, is no failure. Neither touches a Job
+ * of the same name that a broker on a copy of the store has made. */
 int job_create(const struct cluster *cluster, struct http *http, const struct job_order *order,
                struct error *err);
 int job_delete(const struct cluster *cluster, struct http *http, const char *id, struct error *err);
-/* Appends the id of each run of this store that has a Job. */
+/* Appends the id of each run that has a Job with this broker's owner name. */
 int job_list(const struct cluster *cluster, struct http *http, struct buffer *ids,
              struct error *err);
+/* Deletes a Job without asking whose it is, for a caller that knows. */
+int job_delete_listed(const struct cluster *cluster, struct http *http, const char *id,
+                      struct error *err);
 
 /* The worker's, in a list of containers or of their statuses; or NULL. */
 json_t *job_find_container(const json_t *list);
