@@ -263,7 +263,7 @@ def test_servers_and_their_clients_show_it_as_pruned(solo, old, server):
 
 
 def test_a_models_history_outlives_its_code(solo):
-    with contextlib.closing(Session(solo)) as model:
+    with contextlib.closing(Session(solo, "-c", "mcp")) as model:
         first = model.use("run_code", code="open('a', 'w').write('first')")["id"]
         model.use("run_command", command="rm a")
         solo.call("prune", "mcp")
