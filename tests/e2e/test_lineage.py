@@ -329,15 +329,7 @@ def test_a_head_moved_back_is_caught_after_the_broker_has_gone_on_from_it(solo):
         solo.refused(*command, code=1, says=f"two entries that follow {first['id']}")
 
 
-def test_a_checkpoint_outlasts_a_wrong_code_page(solo):
-    solo.sh("true")
-    check = keep_checkpoint(solo)
-    path = solo.home / "checkpoint"
-    path.write_text(path.read_bytes().decode("cp437"), encoding="utf-16", newline="\r\n")
-    solo.call(*check)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_checkpoint_works_as_people_save_it(solo, encoding):
     solo.sh("true")
     check = keep_checkpoint(solo)

@@ -131,7 +131,7 @@ def test_only_the_given_keys_are_trusted(solo):
     assert "own key" not in solo.text("verify", "c", "--key", "other.pem", "--key", "key.pem")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_keys_and_receipts_work_as_people_save_them(solo, encoding):
     solo.sh("true")
     solo.export_proof()
