@@ -104,6 +104,7 @@ int run_record_failure(struct run *run, const struct error *cause)
     if (seal_nothing(run, &err) < 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
+    kept_explain(run->broker, run->entry);
     if (run_store_logs(run, &err) == 0 && run_commit(run, &err) == 0)
         return 0;
     /* The output can be done without. What went over the network cannot. */
