@@ -117,6 +117,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
 {
     struct policy *policy = &admission->policy;
     policy->token = broker->caller && !broker->caller->local ? broker->caller->token.name : NULL;
+    policy->in_cluster = request->cluster;
     admission->limits = request->limits;
     if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
         policy_settle_limits(policy, &request->ceiling, &admission->limits, err) < 0 ||
