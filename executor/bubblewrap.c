@@ -194,8 +194,11 @@ static void add_container(struct setup *setup, const struct job *job)
 static int hold_spec(struct setup *setup, const struct job *job, const struct plan *plan)
 {
     bool sampled = plan->enforcement[LIMIT_CPUS] == ENFORCED_SAMPLED;
-    struct init_spec spec = {.pids = job->limits.of[LIMIT_PIDS],
-                             .cores = sampled ? (job->limits.of[LIMIT_CPUS] + 999) / 1000 : 0};
+    struct init_spec spec = {
+        .pids = job->limits.of[LIMIT_PIDS],
+        .cores = sampled ? (job->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
+        .samples_memory = !cgroup_has(plan->cgroup, CONTROLLER_MEMORY),
+    };
     return hold(setup, spec_hold(job, spec));
 }
 

@@ -7,6 +7,10 @@
 #include "base/dir.h"
 #include "base/io.h"
 
+enum {
+    STATUS_BYTES = 4096,
+};
+
 static int next_numbered(DIR *stream)
 {
     for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
@@ -38,7 +42,7 @@ static int open_live_thread(int process, char *status, size_t room)
 
 static void add_memory(int process, bool exact, struct census *census)
 {
-    char text[4096];
+    char text[STATUS_BYTES];
     OWNED_FD thread = open_live_thread(process, text, sizeof text);
     if (thread < 0)
         return;
@@ -66,13 +70,24 @@ static uint64_t sum_columns(const char *line, unsigned first, unsigned last)
     return sum;
 }
 
-/* Its own user and system time, and that of the children it has waited for. */
-static uint64_t ticks_of(int process)
+/* The columns are counted from the one after the process's name. */
+static uint64_t sum_stat_columns(int process, unsigned first, unsigned last)
 {
     char text[1024];
     io_read_setting(process, "stat", text, sizeof text);
     const char *after_name = strrchr(text, ')');
-    return after_name ? sum_columns(after_name + 1, 11, 14) : 0;
+    return after_name ? sum_columns(after_name + 1, first, last) : 0;
+}
+
+/* Its own user and system time, and that of the children it has waited for. */
+static uint64_t ticks_of(int process)
+{
+    return sum_stat_columns(process, 11, 14);
+}
+
+uint64_t census_faults(const struct census_process *process)
+{
+    return sum_stat_columns(process->dir, 7, 10);
 }
 
 struct census census_take(int proc, bool exact)
@@ -88,68 +103,40 @@ struct census census_take(int proc, bool exact)
     return census;
 }
 
-struct held {
-    uint64_t on_volume;
-    uint64_t inode;
-    uint64_t bytes;
-};
-
-static void list_unnamed(int process, dev_t volume, struct buffer *list)
+void census_each(int proc, bool (*visit)(void *context, const struct census_process *process),
+                 void *context)
 {
-    char text[4096];
-    OWNED_FD thread = open_live_thread(process, text, sizeof text);
-    OWNED_FD fds = dir_open(thread, "fd");
-    OWNED_STREAM *stream = dir_stream(fds);
-    for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
-        struct stat file;
-        if (fstatat(fds, entry->d_name, &file, 0) < 0 || file.st_nlink > 0 ||
-            !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)))
-            continue;
-        bool on_volume = file.st_dev == volume;
-        uint64_t bytes = on_volume ? dir_occupied(&file) : (uint64_t)file.st_blocks * 512;
-        buffer_append(list, &(struct held){on_volume, file.st_ino, bytes}, sizeof(struct held));
-    }
-}
-
-static int compare_held(const void *a, const void *b)
-{
-    return memcmp(a, b, offsetof(struct held, bytes));
-}
-
-struct unnamed census_unnamed(int proc, dev_t volume)
-{
-    OWNED_BUFFER list = {0};
     OWNED_STREAM *stream = dir_stream(proc);
-    for (int process; (process = next_numbered(stream)) >= 0; close(process))
-        list_unnamed(process, volume, &list);
-
-    struct unnamed total = {0};
-    struct held *files = (struct held *)list.data;
-    size_t count = list.size / sizeof *files;
-    if (count > 0)
-        qsort(files, count, sizeof *files, compare_held);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t *sum = files[i].on_volume ? &total.on_volume : &total.in_memory;
-        if (i == 0 || compare_held(&files[i - 1], &files[i]) != 0)
-            *sum = files[i].bytes > INT64_MAX - *sum ? INT64_MAX : *sum + files[i].bytes;
+    bool goes_on = true;
+    for (int dir; goes_on && (dir = next_numbered(stream)) >= 0; close(dir)) {
+        char status[STATUS_BYTES];
+        OWNED_FD thread = open_live_thread(dir, status, sizeof status);
+        if (thread < 0)
+            continue;
+        struct census_process process = {.is_init = io_setting_field(status, "Tgid:") == 1,
+                                         .dir = dir,
+                                         .thread = thread,
+                                         .status = status};
+        goes_on = visit(context, &process);
     }
-    return total;
 }
 
-uint64_t census_segments(int table)
+bool census_is_alive(const struct census_process *process)
 {
-    enum {
-        RESIDENT = 14,
-        SWAPPED = 15,
-    };
+    char status[STATUS_BYTES];
+    return read_live_status(process->thread, status, sizeof status);
+}
+
+uint64_t census_sum_table(int table, unsigned first, unsigned last)
+{
     OWNED_BUFFER text = {0};
     struct sink sink = sink_to_buffer(&text);
     struct error ignored;
     if (table < 0 || lseek(table, 0, SEEK_SET) < 0 ||
         io_drain(table, SIZE_MAX, &sink, &ignored) < 0)
         return 0;
-    uint64_t bytes = 0;
+    uint64_t sum = 0;
     for (const char *line = buffer_text(&text); (line = strchr(line, '\n')) && *++line;)
-        bytes += sum_columns(line, RESIDENT, SWAPPED);
-    return bytes;
+        sum += sum_columns(line, first, last);
+    return sum;
 }

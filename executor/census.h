@@ -1,5 +1,5 @@
-/* What a container's processes hold, read from its own /proc. Processes come and go meanwhile, so
- * every figure is a best effort and none can fail. */
+/* Reads what a container's processes use from the container's own /proc. Processes come and go
+ * meanwhile, so every figure is a best effort and none can fail. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,12 +16,19 @@ struct census {
 /* The quick figure counts a shared page once for each process. The exact one shares it out. */
 struct census census_take(int proc, bool exact);
 
-/* Files that have no name, and so are in no folder to be counted. */
-struct unnamed {
-    uint64_t on_volume; /* by dir_occupied */
-    uint64_t in_memory; /* memfds */
+struct census_process {
+    bool is_init;
+    int dir;            /* the process's folder in /proc */
+    int thread;         /* the folder of one of its threads that is alive */
+    const char *status; /* that thread's status file */
 };
 
-struct unnamed census_unnamed(int proc, dev_t volume);
-/* `table` is the container's /proc/sysvipc/shm. */
-uint64_t census_segments(int table);
+/* Calls `visit` for each process that is alive, until it returns false. */
+void census_each(int proc, bool (*visit)(void *context, const struct census_process *process),
+                 void *context);
+bool census_is_alive(const struct census_process *process);
+/* The page faults of a process, and of the children that it has waited for. */
+uint64_t census_faults(const struct census_process *process);
+
+/* Adds up some columns, counted from 0, of an open table of /proc that has a line of headings. */
+uint64_t census_sum_table(int table, unsigned first, unsigned last);

@@ -99,6 +99,8 @@ static int limit_memory(const struct member *member, const struct limits *limits
     if (member->unified)
         return io_write_setting(member->dir, "memory.swap.max", "0") < 0 && errno != ENOENT ? -1
                                                                                             : 0;
+    /* v1 leaves TCP and UDP buffers out of that limit, and has another for them. */
+    io_write_setting(member->dir, "memory.kmem.tcp.limit_in_bytes", "%" PRIu64, bytes);
     if (io_write_setting(member->dir, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes) == 0)
         return 0;
     return io_write_setting(member->dir, "memory.swappiness", "0");
@@ -269,6 +271,13 @@ bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
 {
     return figure(cgroup, CONTROLLER_MEMORY, "memory.max_usage_in_bytes", "memory.peak", "");
+}
+
+bool cgroup_counts_cpu(const struct cgroup *cgroup)
+{
+    const struct member *member = &cgroup->of[CONTROLLER_CPU];
+    return cgroup_has(cgroup, CONTROLLER_CPU) &&
+           (member->unified || faccessat(member->dir, "cpuacct.usage", F_OK, 0) == 0);
 }
 
 uint64_t cgroup_cpu_ms(const struct cgroup *cgroup)

@@ -37,6 +37,8 @@ int cgroup_enter(const struct cgroup *cgroup);
 void cgroup_freeze(const struct cgroup *cgroup); /* waits a moment for it to take hold */
 void cgroup_thaw(const struct cgroup *cgroup);
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
+/* False under v1 if cpuacct is mounted apart from cpu, and wherever there is no CPU controller. */
+bool cgroup_counts_cpu(const struct cgroup *cgroup);
 /* Both are 0 if unknown. */
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup);
 uint64_t cgroup_cpu_ms(const struct cgroup *cgroup);

@@ -3,10 +3,10 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/sysinfo.h>
 
 #include "base/clock.h"
 #include "executor/census.h"
+#include "executor/held_memory.h"
 
 enum {
     TICK_MS = 10,
@@ -17,6 +17,8 @@ enum {
     ROUTINE_COUNT_SHARE = 20,
     /* The longest that a job is left to run, after a slow count, before the next is allowed. */
     MAX_COUNT_REST_MS = 100,
+    /* Memory that no process maps is counted as often as keeps that to a tenth of the time. */
+    HELD_COUNT_SHARE = 10,
     /* CPU time that a sampled job may save up, as a cgroup's period would let it. */
     CPU_BURST_MS = 100,
 };
@@ -42,9 +44,10 @@ struct watchdog {
     uint64_t sample_due;
     uint64_t sampled_at;
     struct census mapped; /* at the last sample */
-    uint64_t held_memory; /* in memfds and System V segments, at the last count */
-    uint64_t host_shared; /* the host's shared memory, at the last count */
+    struct held_memory held;
+    uint64_t held_due;
     bool over_memory;
+    bool samples_cpu; /* to limit it, or only to report it where the cgroup does not */
     uint64_t cpu_seen_ms;
     bool cpu_dropped;
     int64_t cpu_credit_us;
@@ -72,46 +75,35 @@ static void decide(struct watchdog *dog, enum job_status status)
     dog->verdict = true;
 }
 
-static uint64_t host_shared_memory(void)
+static struct held_files_query files_query(const struct watchdog *dog)
 {
-    struct sysinfo host;
-    return sysinfo(&host) == 0 ? (uint64_t)host.sharedram * host.mem_unit : 0;
+    return (struct held_files_query){.proc = dog->container->views[INIT_VIEW_PROC],
+                                     .volume = dog->volume->device};
 }
 
-/* Returns what the job holds of the volume in deleted files, and notes what it holds of memory. */
-static uint64_t count_unnamed(struct watchdog *dog)
+/* What the job holds of the volume in deleted files. */
+static uint64_t count_unnamed(const struct watchdog *dog)
 {
-    const int *views = dog->container->views;
-    dog->host_shared = host_shared_memory();
-    if (views[INIT_VIEW_PROC] < 0)
-        return container_unnamed(dog->container);
-    struct unnamed unnamed = census_unnamed(views[INIT_VIEW_PROC], dog->volume->device);
-    dog->held_memory = unnamed.in_memory + census_segments(views[INIT_VIEW_SYSV_SHM]);
-    return unnamed.on_volume;
+    struct held_files_query query = files_query(dog);
+    return query.proc < 0 ? container_unnamed(dog->container) : held_files_count(&query).on_volume;
 }
 
-/* What is held may be mapped too, and must not count twice. */
+/* Shared memory that is held may be mapped too, and must not count twice. */
 static uint64_t memory_used(const struct watchdog *dog)
 {
-    return dog->mapped.own_memory + larger(dog->mapped.shared_memory, dog->held_memory);
-}
-
-/* A memfd shows in no process's figures, but it does in the host's, as a file does in statvfs. */
-static bool count_is_urgent(struct watchdog *dog)
-{
-    uint64_t shared = is_sampled(dog, CONTROLLER_MEMORY) ? host_shared_memory() : 0;
-    return volume_poll(dog->volume) ||
-           (shared > dog->host_shared + MIB &&
-            memory_used(dog) + (shared - dog->host_shared) > limit_of(dog, LIMIT_MEMORY));
+    return dog->mapped.own_memory + dog->held.kernel +
+           larger(dog->mapped.shared_memory, dog->held.measured + dog->held.estimated);
 }
 
 static void check_memory(struct watchdog *dog)
 {
     uint64_t limit = limit_of(dog, LIMIT_MEMORY);
     if (memory_used(dog) > limit) {
-        /* The exact figure is slow to take, and a hog must not grow meanwhile. */
+        /* The parts of that figure were taken at different times, so all are taken again. That is
+         * slow, and a hog must not grow meanwhile. */
         container_pause(dog->container);
         dog->mapped = census_take(dog->container->views[INIT_VIEW_PROC], true);
+        held_memory_count(&dog->held, dog->container, files_query(dog));
     }
     dog->outcome->peak_memory = larger(dog->outcome->peak_memory, memory_used(dog));
     /* Twice running, because a child between vfork and exec doubles its parent's figure. */
@@ -120,17 +112,23 @@ static void check_memory(struct watchdog *dog)
     dog->over_memory = memory_used(dog) > limit;
 }
 
-static void check_cpu(struct watchdog *dog, uint64_t now)
+/* Adds the CPU time since the last sample to the outcome, and returns it. */
+static uint64_t count_cpu(struct watchdog *dog)
 {
     uint64_t seen_ms = dog->mapped.cpu_ms;
     /* The sum drops for good when a process goes that nobody waits for. It also dips for one sample
      * when a child is reaped in the middle of it, and that child must not be charged twice. */
     uint64_t spent_ms = seen_ms > dog->cpu_seen_ms ? seen_ms - dog->cpu_seen_ms : 0;
-    uint64_t rate = limit_of(dog, LIMIT_CPUS);
     dog->cpu_dropped = seen_ms < dog->cpu_seen_ms && !dog->cpu_dropped;
     if (!dog->cpu_dropped)
         dog->cpu_seen_ms = seen_ms;
     dog->outcome->cpu_ms += spent_ms;
+    return spent_ms;
+}
+
+static void check_cpu(struct watchdog *dog, uint64_t now, uint64_t spent_ms)
+{
+    uint64_t rate = limit_of(dog, LIMIT_CPUS);
     dog->cpu_credit_us += (int64_t)((now - dog->sampled_at) * rate) - (int64_t)spent_ms * 1000;
     if (dog->cpu_credit_us > (int64_t)(CPU_BURST_MS * rate))
         dog->cpu_credit_us = (int64_t)(CPU_BURST_MS * rate);
@@ -148,8 +146,9 @@ static void sample(struct watchdog *dog, uint64_t now)
     dog->mapped = census_take(dog->container->views[INIT_VIEW_PROC], false);
     if (is_sampled(dog, CONTROLLER_MEMORY))
         check_memory(dog);
+    uint64_t spent_ms = count_cpu(dog);
     if (is_sampled(dog, CONTROLLER_CPU))
-        check_cpu(dog, now);
+        check_cpu(dog, now, spent_ms);
     dog->sampled_at = now;
     dog->sample_due = dog->over_memory ? now : now + 3 * (clock_ms() - now);
 }
@@ -184,18 +183,56 @@ static void check_processes(struct watchdog *dog)
     if (goes_on(dog) && now >= dog->deadline)
         decide(dog, JOB_TIMEOUT);
     if (goes_on(dog) && now >= dog->sample_due &&
-        (is_sampled(dog, CONTROLLER_MEMORY) || is_sampled(dog, CONTROLLER_CPU)))
+        (is_sampled(dog, CONTROLLER_MEMORY) || dog->samples_cpu))
         sample(dog, now);
     if (goes_on(dog) && dog->cpu_credit_us >= 0 && !dog->room_maker.running)
         container_resume(dog->container);
+}
+
+/* A memfd shows in no process's figures, but it does in the host's, as a file does in statvfs. */
+static bool held_count_is_due(const struct watchdog *dog)
+{
+    if (!is_sampled(dog, CONTROLLER_MEMORY))
+        return false;
+    uint64_t growth = held_memory_host_growth(&dog->held);
+    return clock_ms() >= dog->held_due ||
+           (growth > MIB && memory_used(dog) + growth > limit_of(dog, LIMIT_MEMORY));
+}
+
+static bool during_held_count(void *context)
+{
+    struct watchdog *dog = context;
+    wait_until(dog, 0);
+    check_processes(dog);
+    volume_poll(dog->volume);
+    /* The count cannot be broken off to deal with the disk, so the job waits for both. */
+    if (volume_is_at_reserve(dog->volume))
+        container_pause(dog->container);
+    return goes_on(dog);
+}
+
+static void count_held_memory(struct watchdog *dog)
+{
+    if (!goes_on(dog) || !held_count_is_due(dog))
+        return;
+    uint64_t began = clock_ms();
+    struct held_files_query query = files_query(dog);
+    query.meanwhile = during_held_count;
+    query.context = dog;
+    /* Into a copy, because check_memory may make a count of its own meanwhile. */
+    struct held_memory held = dog->held;
+    held_memory_count(&held, dog->container, query);
+    dog->held = held;
+    dog->held_due = clock_ms() + larger(TICK_MS, HELD_COUNT_SHARE * (clock_ms() - began));
 }
 
 static bool during_count(void *context)
 {
     struct watchdog *dog = context;
     wait_until(dog, 0);
+    count_held_memory(dog);
     check_processes(dog);
-    return goes_on(dog) && !count_is_urgent(dog) && !volume_wants_room(dog->volume) &&
+    return goes_on(dog) && !volume_poll(dog->volume) && !volume_wants_room(dog->volume) &&
            !volume_is_at_reserve(dog->volume);
 }
 
@@ -251,7 +288,7 @@ static void count_paused(struct watchdog *dog)
 static void check_volume(struct watchdog *dog)
 {
     uint64_t began = clock_ms();
-    bool urgent = count_is_urgent(dog);
+    bool urgent = volume_poll(dog->volume);
     if (!urgent && began >= dog->count_due) {
         urgent = volume_seems_over(dog->volume, count_unnamed(dog), during_count, dog);
         dog->count_due =
@@ -270,6 +307,7 @@ static void check_volume(struct watchdog *dog)
 
 static void watch(struct watchdog *dog)
 {
+    dog->held = held_memory_start();
     container_go(dog->container);
     uint64_t patience = clock_ms() + START_PATIENCE_MS;
     while (!dog->container->ready && goes_on(dog) && clock_ms() < patience)
@@ -278,14 +316,15 @@ static void watch(struct watchdog *dog)
     dog->started = dog->sampled_at = clock_ms();
     dog->deadline = dog->started + limit_of(dog, LIMIT_TIMEOUT);
     dog->count_due = dog->started + ROUTINE_COUNT_MS;
-    dog->host_shared = host_shared_memory();
     dog->cpu_credit_us = (int64_t)(CPU_BURST_MS * limit_of(dog, LIMIT_CPUS));
     uint64_t setup_cpu_ms = cgroup_cpu_ms(dog->container->cgroup);
+    dog->samples_cpu = !cgroup_counts_cpu(dog->container->cgroup);
     while (dog->container->ready && goes_on(dog)) {
         uint64_t next = clock_ms() + (dog->over_memory ? 1 : TICK_MS);
         wait_until(dog, next < dog->deadline ? next : dog->deadline);
         if (goes_on(dog))
             check_volume(dog);
+        count_held_memory(dog);
         check_processes(dog);
     }
 

@@ -4,6 +4,7 @@
  * does not name, as an older kernel would, so that libraries fall back; calls of a foreign ABI
  * kill the process. The guard refuses particular uses of calls that the allowlist names. */
 #include <errno.h>
+#include <linux/close_range.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
@@ -15,6 +16,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "base/owned.h"
@@ -151,6 +153,25 @@ static void keep_cores(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setaffinity, masked(0, 0, 0));
 }
 
+/* One for a command whose memory is sampled, which keeps what it holds in the watchdog's sight. */
+static void keep_memory_visible(scmp_filter_ctx filter)
+{
+    /* These succeed and do nothing, because programs that harden or tune themselves treat a failure
+     * as fatal. Only root can list the descriptors of a process that is not dumpable. A closed
+     * socket is charged with a buffer of the usual size, and the kernel too may ignore a request
+     * for another size. */
+    RULE(filter, SCMP_ACT_ERRNO(0), prctl, masked(0, UINT32_MAX, PR_SET_DUMPABLE), equal(1, 0));
+    static const uint32_t buffers[] = {SO_SNDBUF, SO_RCVBUF};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        RULE(filter, SCMP_ACT_ERRNO(0), setsockopt, masked(1, UINT32_MAX, SOL_SOCKET),
+             masked(2, UINT32_MAX, buffers[i]));
+
+    /* The watchdog reads one table of descriptors for each process, so no thread gets its own. */
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), clone, masked(0, CLONE_THREAD | CLONE_FILES, CLONE_THREAD));
+    RULE(filter, SCMP_ACT_ERRNO(ENOSYS), close_range,
+         masked(2, CLOSE_RANGE_UNSHARE, CLOSE_RANGE_UNSHARE));
+}
+
 /* And one for a command under gVisor, where a child's exit signal could kill or stop the init. */
 static void spare_init(scmp_filter_ctx filter)
 {
@@ -182,6 +203,7 @@ int main(int argc, char **argv)
     print_filter("guard_filter", SCMP_ACT_ALLOW, guard_calls);
     print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
     print_filter("cores_filter", SCMP_ACT_ALLOW, keep_cores);
+    print_filter("sampling_filter", SCMP_ACT_ALLOW, keep_memory_visible);
     print_filter("guest_filter", SCMP_ACT_ALLOW, spare_init);
     require(fclose(stdout) == 0, argv[1]);
     return 0;

@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/limits.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
@@ -40,6 +41,7 @@ enum {
     OVERDUE_GRACE_S = 1,
     /* The watchdog looks through every descriptor, so there must not be millions. */
     MAX_OPEN_FILES = 16384,
+    MAX_POSIX_QUEUE_BYTES = 819200, /* the kernel's default; the watchdog cannot see these */
 };
 
 struct command {
@@ -108,22 +110,39 @@ static void confine(const struct init_spec *spec)
     if (spec->pids > 0 && !spec->guest_user)
         cap_resource(RLIMIT_NPROC, spec->pids + 1);
     cap_resource(RLIMIT_NOFILE, MAX_OPEN_FILES);
+    if (spec->samples_memory)
+        cap_resource(RLIMIT_MSGQUEUE, MAX_POSIX_QUEUE_BYTES);
     /* 1 is too small for a core file, and unlike 0 it also keeps the host's core handler away. */
     cap_resource(RLIMIT_CORE, 1);
     umask(022);
 }
 
-static void announce(const struct init_spec *spec)
+/* Returns how many there are. The seccomp filter would refuse the socket, so this comes first. */
+static size_t open_views(const struct init_spec *spec, int views[static INIT_VIEWS])
 {
-    int views[INIT_VIEWS] = {0};
-    size_t count = 0;
-    if (!spec->guest_user) {
-        views[INIT_VIEW_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0);
-        views[INIT_VIEW_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        views[INIT_VIEW_SYSV_SHM] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
-        require(views[INIT_VIEW_PIDFD] >= 0 && views[INIT_VIEW_PROC] >= 0, "open /proc");
-        count = INIT_VIEWS - (views[INIT_VIEW_SYSV_SHM] < 0);
-    }
+    static const char *const tables[INIT_VIEWS] = {
+        [INIT_VIEW_SYSV_SEGMENTS] = "/proc/sysvipc/shm",
+        [INIT_VIEW_SYSV_QUEUES] = "/proc/sysvipc/msg",
+        [INIT_VIEW_SYSV_SEMAPHORES] = "/proc/sysvipc/sem",
+    };
+    if (spec->guest_user)
+        return 0;
+    views[INIT_VIEW_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    views[INIT_VIEW_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    require(views[INIT_VIEW_PIDFD] >= 0 && views[INIT_VIEW_PROC] >= 0, "open /proc");
+    if (!spec->samples_memory)
+        return INIT_VIEW_SOCKETS;
+
+    views[INIT_VIEW_SOCKETS] = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    require(views[INIT_VIEW_SOCKETS] >= 0, "open a socket to measure the others by");
+    size_t count = INIT_VIEW_SYSV_SEGMENTS;
+    while (count < INIT_VIEWS && (views[count] = open(tables[count], O_RDONLY | O_CLOEXEC)) >= 0)
+        count++;
+    return count;
+}
+
+static void announce(const int *views, size_t count)
+{
     struct init_report report = {.news = INIT_READY};
     require(init_send(INIT_FD_CONTROL, &report, sizeof report, views, count),
             "reach the supervisor");
@@ -168,6 +187,8 @@ static _Noreturn void become_command(const struct command *command)
     require(sigprocmask(SIG_SETMASK, &none, NULL) == 0 && setsid() >= 0, "start a session");
     if (command->spec.cores > 0)
         hold_to_cores(command->spec.cores);
+    if (command->spec.samples_memory)
+        load_filter(sampling_filter, sizeof sampling_filter);
     if (command->spec.guest_user)
         become_guest_user(&command->spec);
     for (int fd = 0; fd <= 2; fd++)
@@ -280,9 +301,11 @@ int main(int argc, char **argv)
     require(!command.spec.relay_port || relay_open((uint16_t)command.spec.relay_port),
             "open the relay");
 
+    int views[INIT_VIEWS] = {0};
+    size_t view_count = open_views(&command.spec, views);
     load_filter(guard_filter, sizeof guard_filter);
     load_filter(allow_filter, sizeof allow_filter);
-    announce(&command.spec);
+    announce(views, view_count);
 
     pid_t child = fork();
     require(child >= 0, "start the command");

@@ -30,8 +30,9 @@ enum {
 
 struct init_spec {
     uint64_t timeout_ms;
-    uint64_t pids;  /* for RLIMIT_NPROC, or 0 */
-    uint64_t cores; /* how many the command is held to, or 0 for all */
+    uint64_t pids;           /* for RLIMIT_NPROC, or 0 */
+    uint64_t cores;          /* how many the command is held to, or 0 for all */
+    uint64_t samples_memory; /* 1 if the supervisor counts memory for want of a cgroup */
     uint32_t argument_count;
     uint32_t variable_count;
     uint64_t relay_port; /* or 0 */
@@ -55,7 +56,11 @@ enum init_order {
 enum {
     INIT_VIEW_PIDFD, /* of the init */
     INIT_VIEW_PROC,
-    INIT_VIEW_SYSV_SHM, /* absent on a kernel without System V IPC */
+    /* The rest come only with `samples_memory`. */
+    INIT_VIEW_SOCKETS,       /* a NETLINK_SOCK_DIAG socket */
+    INIT_VIEW_SYSV_SEGMENTS, /* these three are absent on a kernel without System V IPC */
+    INIT_VIEW_SYSV_QUEUES,
+    INIT_VIEW_SYSV_SEMAPHORES,
     INIT_VIEWS,
 };
 
@@ -80,11 +85,13 @@ struct init_report {
         unnamed; /* from a guest, paused or counted: the size of the deleted files that it holds */
 };
 
-/* Sends one message with up to INIT_GIFTS descriptors. Fails with errno set. */
+_Static_assert((int)INIT_GIFTS <= (int)INIT_VIEWS, "init_send has room for either");
+
+/* Sends one message with up to INIT_VIEWS descriptors. Fails with errno set. */
 static inline bool init_send(int socket, const void *data, size_t size, const int *fds,
                              size_t count)
 {
-    _Alignas(struct cmsghdr) char space[CMSG_SPACE(INIT_GIFTS * sizeof *fds)] = {0};
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(INIT_VIEWS * sizeof *fds)] = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
                              .msg_iovlen = 1,
                              .msg_control = count > 0 ? space : NULL,

@@ -1,0 +1,27 @@
+/* Measures the files that a container's processes hold but no folder lists: deleted files, memfds,
+ * pipes, and the files behind shared anonymous mappings. Each is counted once, however many
+ * descriptors or mappings lead to it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct held_files {
+    uint64_t on_volume;     /* by dir_occupied */
+    uint64_t shared_memory; /* in the files that could be measured */
+    /* The most shared memory that the other files could hold, or INT64_MAX if there is no bound. */
+    uint64_t unmeasured_bound;
+    uint64_t kernel_memory; /* pipe buffers, and the records of files and mappings */
+};
+
+struct held_files_query {
+    int proc; /* the container's /proc */
+    dev_t volume;
+    bool with_memory; /* if false, only `on_volume` is counted */
+    /* Optional: called every few milliseconds. The count gives up if it returns false. */
+    bool (*meanwhile)(void *context);
+    void *context;
+};
+
+struct held_files held_files_count(const struct held_files_query *query);
