@@ -6,6 +6,7 @@
 #include "broker/cache.h"
 #include "broker/drill/canaries.h"
 #include "broker/grants/network.h"
+#include "broker/kept.h"
 #include "broker/lease.h"
 #include "broker/lock.h"
 
@@ -15,6 +16,7 @@ static int record(const struct broker *broker, struct entry *entry, struct error
     if (entry->network &&
         (lease_begin(broker, &lease, err) < 0 || network_recover(broker, entry, err) < 0))
         return -1;
+    kept_explain(broker, entry);
     return log_append(broker->store, entry, err);
 }
 
