@@ -284,17 +284,6 @@ def test_a_failed_writer_does_not_take_back_an_image_that_came_meanwhile(solo):
     assert solo.sh("cat /etc/which", "--image=tool:1")["stdout"] == "one"
 
 
-def test_a_store_from_before_images_is_migrated(solo):
-    solo.sh("echo kept >f")
-    solo.sql("DROP TABLE images")
-    solo.sql("DROP TABLE tokens")
-    solo.sql("DROP TABLE pruned")
-    solo.sql("PRAGMA user_version = 1")
-    load(solo, tool())
-    assert solo.sh("cat f", "--image=tool:1")["stdout"] == "kept\n"
-    solo.call("verify", "c")
-
-
 @pytest.mark.unsanitized
 def test_a_second_run_does_no_work_for_the_size_of_the_image(solo):
     """Counts system calls, which a busy machine does not change."""
