@@ -265,7 +265,8 @@ int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct
         value_push(asked, json_incref(input->asked));
 
         struct entry_input *signed_input = &entry->inputs[entry->input_count++];
-        *signed_input = (struct entry_input){"", named.type, named.digest, input->from};
+        *signed_input =
+            (struct entry_input){.type = named.type, .digest = named.digest, .from = input->from};
         memcpy(signed_input->name, input->name, sizeof input->name);
     }
     return tree_save(broker->store, &node, &entry->inbox, err);
