@@ -149,7 +149,7 @@ static int add_operand(struct packer *packer, const char *path, bool follow, str
 int parcel_pack(const struct buffer *items, bool follow, skip_listener *on_skip, FILE **tar,
                 struct error *err)
 {
-    OWNED_FD file = temporary_open(err);
+    OWNED_FD file = link_open_spare(err);
     OWNED(packer_free) struct packer packer = {.on_skip = on_skip};
     if (file < 0 || buffer_check(items, err) < 0 || !(packer.archive = libarchive_new_writer(err)))
         return -1;
