@@ -210,6 +210,7 @@ static const struct field credential_fields[] = {
     {"header", check_header, .required = true},
     {"prefix", .check_text = check_line},
     {"env", environment_check_name, .required = true},
+    {"insecure_http", .check = shape_check_switch},
     {0},
 };
 
