@@ -80,6 +80,10 @@ static int add_credential(const json_t *setting, struct charter *charter, struct
 {
     const char *name = value_text(setting, "env");
     size_t before = charter->credentials.size;
+    if (url_is_insecure(&gateway->url) && !json_is_true(json_object_get(setting, "insecure_http")))
+        return error_set(err, ERROR_REFUSED,
+                         "its credential would cross the network in the clear; use https://, or "
+                         "give the credential \"insecure_http\": true in policy.json");
     if (!take_secret(name, &charter->credentials, err) ||
         buffer_check(&charter->credentials, err) < 0)
         return error_wrap(err, "its credential");
