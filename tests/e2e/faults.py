@@ -45,7 +45,7 @@ def assert_sound(box, store):
     """Opens the store, which is what clears up after a broker that died, and checks all of it."""
     result = call(box, "--store", store, "fsck")
     assert result.returncode == 0, f"fsck: {result.stdout}{result.stderr}"
-    for name in ("cache/runs", "cache/leases", "network"):
+    for name in ("cache/runs", "pins", "network"):
         assert list(Path(store, name).glob("*")) == [], f"scratch is left in {name}"
 
 

@@ -254,7 +254,7 @@ def test_a_run_that_is_recorded_after_its_channel_moved_on_is_listed(solo):
     first = solo.sh("true")
     doomed = solo.start_sh("echo; sleep 60")
     waiting = solo.start("run", "-c", "c", "true")
-    locks = f":{(solo.store / 'cache/locks').stat().st_ino} "
+    locks = f":{(solo.store / 'locks').stat().st_ino} "
     wait_for(lambda: re.search(f"->.*{locks}", Path("/proc/locks").read_text()))
     doomed.kill()
     assert waiting.wait(30) == 0
