@@ -15,6 +15,8 @@
 enum {
     MOST_TRIES = 10,
     REST_MS = 1000,
+    /* A try that breaks after so long was waiting, as for a busy channel, and is not counted. */
+    LONG_TRY_MS = 5000,
 };
 
 void form_free(struct order_form *form)
@@ -56,7 +58,8 @@ int form_send(struct remote *remote, struct order_form *form, struct error *err)
         ticket_fingerprint(header + strlen(KEY_HEADER), "POST", form->target.data, &body);
 
     bool unsure = false; /* whether it has been taken, so that it must be seen through */
-    for (int tries = 1;; tries++) {
+    for (int tries = 1, short_tries = 0;; tries++) {
+        uint64_t began = clock_ms();
         OWNED_BUFFER answer = {0};
         OWNED_CALL call = {"POST", .body = form->tar ? NULL : &text, .upload = form->tar,
                            .waits = true, .to = http_keep_in(&answer)};
@@ -65,12 +68,18 @@ int form_send(struct remote *remote, struct order_form *form, struct error *err)
             snprintf(form->made.id, sizeof form->made.id, "%s", value_text(made, "id"));
             return entry_id_is_valid(form->made.id) ? 0 : link_lied("its answer has no id", err);
         }
+        /* A proxy in front of the server reports a broken connection as 502 or 504. */
+        bool broke = call.fault == HTTP_FAULT_PASSING || call.status == 502 || call.status == 504;
         /* Having broken off once, the server may be on its way back. */
-        bool passing = call.fault == HTTP_FAULT_PASSING || err->kind == ERROR_BUSY ||
+        bool passing = broke || err->kind == ERROR_BUSY ||
                        (tries > 1 && (call.status == 0 || call.status == 503));
-        if (!passing || tries == MOST_TRIES)
-            return -1;
-        unsure |= err->kind != ERROR_BUSY;
+        unsure |= broke;
+        bool waited = broke && clock_ms() - began >= LONG_TRY_MS;
+        short_tries = waited ? 0 : short_tries + 1;
+        if (!passing || short_tries == MOST_TRIES)
+            return unsure ? error_wrap(err, "the request may have been carried out, so look at "
+                                            "'outseal log' before you repeat it")
+                          : -1;
         struct pollfd cancel = {form->cancel_fd && !unsure ? *form->cancel_fd : -1,
                                 .events = POLLIN};
         if (poll(&cancel, 1, REST_MS) > 0 || io_is_ready(cancel.fd))
@@ -84,7 +93,8 @@ int form_confirm(struct remote *remote, const struct order_form *form, struct en
     OWNED_BUFFER text = {0};
     struct digest signed_for = {0};
     if (link_fetch_entry(remote, form->made.id, entry, &text, err) < 0)
-        return -1;
+        return error_wrap(err, "the server reports that it made %s, which cannot be checked",
+                          form->made.id);
     value_to_digest(json_object_get(entry->request, TICKET_FIELD), &signed_for);
     if (!digest_equal(&signed_for, &form->fingerprint))
         return link_lied("its receipt is for another request", err);
