@@ -32,7 +32,8 @@ def node(*entries):
 
 
 def account(state, status=0, code=0, skipped=0, failure=b""):
-    numbers = struct.pack(">9Q", status, code, 1, 1, 1, bool(failure), False, True, skipped)
+    flags = bool(failure), False, True, True
+    numbers = struct.pack(">11Q", status, code, 1, 1, 1, *flags, skipped, 0)
     return numbers + sum_of(state) + b"\0" + failure + b"\0"
 
 
