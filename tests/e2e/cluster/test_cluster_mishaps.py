@@ -1,6 +1,7 @@
 """Whatever becomes of a pod, a node or the broker, a run gets one entry, and no Job stays."""
 
 import base64
+import os
 import signal
 import time
 
@@ -145,6 +146,25 @@ def test_a_broker_that_is_killed(cluster, broker):
     held.ends("interrupted", 1, kept=False)
     held.pod_goes()
     assert broker.sh("cat f", channel="orphaned")["stdout"] == "before"
+
+
+def test_a_broker_that_is_killed_cleans_up_from_a_new_pod(cluster, broker):
+    held = Held(cluster, broker, "replaced")
+    os.kill(broker.pid, signal.SIGSTOP)  # so that it cannot drain
+    cluster.kubectl("-n", "outseal", "delete", "pod", "broker-0", "--grace-period=1")
+    broker.find()
+    assert broker.finish(held.id)["status"] == "interrupted" and cluster.jobs() == []
+    held.pod_goes()
+
+
+def test_a_copy_of_the_store_leaves_a_live_job_alone(cluster, broker, outside, solo):
+    held = Held(cluster, broker, "copied")
+    solo.host(f"cp -r {cluster.folder}/node1/lib/disk/store store; chmod -R go= store")
+    solo.token = broker.token
+    assert outside().finish(held.id)["status"] == "interrupted"
+    assert cluster.jobs() == [f"job.batch/{held.name}"]
+    broker.post(f"/v1/runs/{held.id}/cancel")
+    held.ends("cancelled", 1, kept=True)
 
 
 def test_a_node_that_is_killed(cluster, broker):

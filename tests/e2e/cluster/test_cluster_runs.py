@@ -4,14 +4,17 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPException
 
 import pytest
 
 import images
+from apiserver import variables_of
 from harness import FRAMEWORKS, LONG, MIB, REPO, as_client_of, need_frameworks, snippets
 from installing import succeed
 from kube import CONTROL_PLANE, RUNS, SHIPPED
 from outseal import Outseal
+from serving import Client
 from verifiers import judge_bundle
 
 EXAMPLES = sorted(path.name for path in REPO.glob("examples/*.py"))
@@ -38,6 +41,21 @@ def test_a_channels_steps_run_on_different_nodes_and_verify(cluster, broker, cal
     caller.call("get", "steps:b", "out")
     caller.call("verify", "--key=key.pem", "--bundle=steps.tar", "--path", "b", "out/b")
     assert judge_bundle(caller, "steps.tar", keys=["key.pem"])["entries"] == 3
+
+
+def test_the_manifests_leave_nothing_in_the_clear(cluster, broker, caller):
+    run_id = broker.start("echo up; sleep 60", channel=None)
+    variables = variables_of(cluster.get(RUNS, "job", f"outseal-{run_id[4:]}"))
+    broker.post(f"/v1/runs/{run_id}/cancel")
+    assert variables["OUTSEAL_WORKER_BROKER"] == broker.url and broker.url.startswith("https://")
+    assert variables["OUTSEAL_WORKER_PIN"].startswith("sha256//")
+    assert variables["OUTSEAL_INSECURE_HTTP"] == "0"
+
+    plain = broker.url.replace("https://", "http://")
+    caller.refused("--remote", plain, "channels", code=2, says="--insecure-http")
+    with pytest.raises((OSError, HTTPException)):
+        Client(plain).get("/healthz")
+    assert not any(b"PRIVATE KEY" in path.read_bytes() for path in SHIPPED.rglob("*.yaml"))
 
 
 def test_fifty_forks_run_at_once(cluster, broker, canary):
