@@ -1,9 +1,10 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c image/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c git/*.c image/*.c)
 add_library(outseal_artifacts STATIC ${sources})
 target_link_libraries(outseal_artifacts
     PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto
     PRIVATE PkgConfig::sqlite3 PkgConfig::libzstd PkgConfig::libsodium Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(outseal_artifacts PUBLIC ${libarchive_INCLUDE_DIRS}) # loaded, and not linked
+# These two are loaded, and not linked.
+target_include_directories(outseal_artifacts PUBLIC ${libarchive_INCLUDE_DIRS} ${libgit2_INCLUDE_DIRS})
 
 # Embeds the migrations, in the order of their numbers.
 file(GLOB migrations CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/schema/migrations/*.sql")

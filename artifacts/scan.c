@@ -3,12 +3,13 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "artifacts/host_filter.h"
 #include "base/mask.h"
 
 struct walk {
     struct scan *job;
     bool screens;
-    struct stat store_folder; /* for a host path */
+    struct host_filter *filter; /* for a host path */
     struct buffer path;
     const struct tree_entry *parents[DIR_MAX_DEPTH];
     unsigned depth;
@@ -82,6 +83,13 @@ static int foresee(const struct walk *walk, const struct tree_entry *entry, stru
     return forecast_add(walk->job->forecast, &change, err);
 }
 
+static int visit(const struct walk *walk, const struct tree_entry *entry, int file,
+                 struct error *err)
+{
+    const struct scan_visitor *visitor = &walk->job->visitor;
+    return visitor->visit ? visitor->visit(visitor->context, walk->path.data, entry, file, err) : 0;
+}
+
 static void describe_file(const struct stat *status, struct tree_entry *entry)
 {
     entry->type = NODE_FILE;
@@ -97,6 +105,7 @@ static bool looks_like(const struct tree_entry *file, const struct tree_entry *b
            before->mtime.tv_nsec == file->mtime.tv_nsec;
 }
 
+/* Returns 1, or 0 if the file was skipped. */
 static int store_file(struct walk *walk, const struct found *found, struct tree_entry *entry,
                       struct error *err)
 {
@@ -113,7 +122,21 @@ static int store_file(struct walk *walk, const struct found *found, struct tree_
     if (!S_ISREG(status.st_mode))
         return error_set(err, ERROR_CONFLICT, "%s changed while it was read", walk->path.data);
 
+    if (walk->filter && store_detect_database(file, &status)) {
+        skip(walk, SKIPPED_STORE);
+        return 0;
+    }
+    bool is_plain = note_extras(walk, file, &status);
+    int cleaned =
+        walk->filter ? host_filter_clean(walk->filter, found->name, &file, &status, err) : 0;
+    if (cleaned < 0)
+        return -1;
+    if (cleaned)
+        skip(walk, SKIPPED_CREDENTIALS);
     describe_file(&status, entry);
+    if (!job->store)
+        return visit(walk, entry, file, err) < 0 ? -1 : 1;
+
     struct change change = change_of(walk, entry);
     struct object body;
     if (forecast_add_file(looks_like(entry, before) ? NULL : job->forecast, job->store, &change,
@@ -121,9 +144,9 @@ static int store_file(struct walk *walk, const struct found *found, struct tree_
         return error_wrap(err, "%s", walk->path.data);
     entry->digest = body.digest;
     entry->size = body.size;
-    if (note_extras(walk, file, &status) && job->seen)
+    if (is_plain && job->seen)
         index_add(job->seen, &status, &entry->digest);
-    return 0;
+    return 1;
 }
 
 static int scan_file(struct walk *walk, const struct found *found, struct tree_entry *entry,
@@ -133,8 +156,10 @@ static int scan_file(struct walk *walk, const struct found *found, struct tree_e
     if (job->known && index_find(job->known, &found->status, &entry->digest)) {
         describe_file(&found->status, entry);
         index_add(job->seen, &found->status, &entry->digest);
-    } else if (store_file(walk, found, entry, err) < 0) {
-        return -1;
+    } else {
+        int kept = store_file(walk, found, entry, err);
+        if (kept <= 0)
+            return kept;
     }
     job->usage.bytes += entry->size;
     return 1;
@@ -157,7 +182,8 @@ static int scan_link(struct walk *walk, const struct found *found, struct tree_i
     item->entry.type = NODE_LINK;
     item->entry.target = item->target;
     const struct tree_entry *before;
-    if (count_link(walk, item->target, err) < 0 || look_back(walk, found, &before, err) < 0)
+    if (count_link(walk, item->target, err) < 0 || look_back(walk, found, &before, err) < 0 ||
+        visit(walk, &item->entry, -1, err) < 0)
         return -1;
     bool same = before && before->type == NODE_LINK && strcmp(before->target, item->target) == 0;
     return same || foresee(walk, &item->entry, err) == 0 ? 1 : -1;
@@ -222,10 +248,11 @@ static int scan_folder(struct walk *walk, const struct found *found, struct tree
                        : dir_open(parent, found->name);
     if (dir < 0 || fstat(dir, &status) < 0)
         return unreadable(walk, err);
-    if (status.st_dev == walk->store_folder.st_dev && status.st_ino == walk->store_folder.st_ino) {
-        skip(walk, "store");
-        return 0;
-    }
+    int entered = walk->filter ? host_filter_enter(walk->filter, found->name, dir, err) : 1;
+    if (entered == 0)
+        skip(walk, SKIPPED_STORE);
+    if (entered <= 0)
+        return entered;
     note_extras(walk, dir, &status);
     entry->type = NODE_FOLDER;
     entry->mode = (status.st_mode & MODE_BITS) | MODE_FOLDER_FLOOR;
@@ -239,7 +266,8 @@ static int scan_folder(struct walk *walk, const struct found *found, struct tree
                             .before = was_there ? &before->digest : NULL};
     if (!entry->name[0])
         return scan_contents(walk, &folder, &entry->digest, err) < 0 ? -1 : 1;
-    if (was_there && before->mode != entry->mode && foresee(walk, entry, err) < 0)
+    if (visit(walk, entry, -1, err) < 0 ||
+        (was_there && before->mode != entry->mode && foresee(walk, entry, err) < 0))
         return -1;
     if (is_untouched(walk, &folder, &status, &entry->digest))
         return 1;
@@ -273,8 +301,16 @@ static int scan_entry(struct walk *walk, const struct found *found, struct tree_
                       struct error *err)
 {
     mode_t mode = found->status.st_mode;
-    if (buffer_check(&walk->path, err) < 0 || store_check_interrupt(walk->job->store, err) < 0)
+    const char *reason = NULL;
+    if (buffer_check(&walk->path, err) < 0 ||
+        (walk->job->store && store_check_interrupt(walk->job->store, err) < 0) ||
+        (walk->filter &&
+         host_filter_check(walk->filter, found->name, &found->status, &reason, err) < 0))
         return -1;
+    if (reason) {
+        skip(walk, reason);
+        return 0;
+    }
     if (walk->job->seen && S_ISREG(mode) && !(mode & S_IRUSR) &&
         fchmodat(found->folder->dir, found->name, mode | S_IRUSR, 0) < 0)
         return unreadable(walk, err);
@@ -376,7 +412,9 @@ static int scan_contents(struct walk *walk, struct folder *folder, struct digest
                          walk->path.data, DIR_MAX_DEPTH);
     if (build_node(walk, folder, list, err) < 0)
         return -1;
-    return tree_save(walk->job->store, &folder->node, digest, err);
+    if (walk->filter)
+        host_filter_leave(walk->filter);
+    return walk->job->store ? tree_save(walk->job->store, &folder->node, digest, err) : 0;
 }
 
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err)
@@ -392,24 +430,23 @@ int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *
     return result;
 }
 
-int scan_host_path(struct scan *scan, const char *path, const char *name, bool follow,
-                   struct tree_item *item, struct error *err)
+int scan_host_path(struct scan *scan, const char *path, const char *name, struct tree_item *item,
+                   struct error *err)
 {
-    struct walk walk = {.job = scan};
+    OWNED_HOST_FILTER filter = {.own = scan->store, .takes_all = scan->takes_all};
+    struct walk walk = {.job = scan, .filter = &filter};
     scan->usage = (struct dir_usage){0};
     struct found found = {.folder = &(struct folder){.dir = AT_FDCWD}};
-    if ((follow ? stat(path, &found.status) : lstat(path, &found.status)) < 0 ||
-        fstat(store_dir(scan->store), &walk.store_folder) < 0)
+    if (stat(path, &found.status) < 0)
         return error_errno(err, errno, "cannot read %s", path);
-    mode_t mode = found.status.st_mode;
-    if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
+    if (!S_ISREG(found.status.st_mode) && !S_ISDIR(found.status.st_mode))
         return error_set(err, ERROR_INVALID, "%s is not a file or a folder; save it to one", path);
 
-    OWNED_MEMORY char *real = S_ISLNK(mode) ? strdup(path) : realpath(path, NULL);
+    OWNED_MEMORY char *real = realpath(path, NULL);
     if (!real)
         return error_errno(err, errno, "cannot read %s", path);
-    if (!S_ISLNK(mode) && dir_contains(store_path(scan->store), real))
-        return error_set(err, ERROR_REFUSED, "%s is part of the store, which no run may see", path);
+    if (host_filter_start(&filter, real, path, err) < 0)
+        return -1;
 
     found.name = real;
     buffer_printf(&walk.path, "%s", name);

@@ -7,10 +7,22 @@
 #include "artifacts/skipped.h"
 #include "base/survey.h"
 
+/* Is given each entry of a host path, a folder before its contents. `file` is a file's content, and
+ * -1 for the other types. No entry has a digest. */
+struct scan_visitor {
+    int (*visit)(void *context, const char *path, const struct tree_entry *entry, int file,
+                 struct error *err);
+    void *context;
+};
+
 struct scan {
     struct store *store;
     struct skipped *skipped;
     struct forecast *forecast; /* optional: is told of what seems to have changed */
+
+    /* These two are for a host path. */
+    bool takes_all;              /* git's ignored files and credentials are taken too */
+    struct scan_visitor visitor; /* if `store` is NULL, this gets the entries instead */
 
     /* The rest is for an outbox. */
     const struct survey *survey;
@@ -24,8 +36,8 @@ struct scan {
  * the screen finds a secret in is skipped, and the parent's file or link stays in its place. */
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err);
 
-/* Stores a file or folder of the caller's, changing nothing in it. The store itself is left out
- * wherever it turns up, since it holds the key. The item is called `name`, and an empty name means
- * a folder's contents; `follow` applies to `path` alone. */
-int scan_host_path(struct scan *scan, const char *path, const char *name, bool follow,
-                   struct tree_item *item, struct error *err);
+/* Stores what host_filter.h takes of a file or folder of the caller's, changing nothing in it. If
+ * `path` itself is a link, it is followed. The item is called `name`, and an empty name means a
+ * folder's contents. */
+int scan_host_path(struct scan *scan, const char *path, const char *name, struct tree_item *item,
+                   struct error *err);

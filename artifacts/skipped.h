@@ -4,6 +4,9 @@
 #include "base/buffer.h"
 
 #define SKIPPED_SECRET "secret"
+#define SKIPPED_IGNORED "ignored"
+#define SKIPPED_CREDENTIALS "credentials" /* the file is taken without them */
+#define SKIPPED_STORE "store"
 
 /* Zeroed is empty. Past 1 MiB it only counts, since code can make a million FIFOs. */
 struct skipped {

@@ -12,6 +12,7 @@
 #include "broker/lease.h"
 #include "broker/ref.h"
 #include "broker/seal.h"
+#include "broker/upload_list.h"
 
 static int prepare(const struct broker *broker, const char *channel, struct lease *lease,
                    struct error *err)
@@ -55,7 +56,7 @@ static int store_path_as_tree(struct scan *scan, const char *path, struct buffer
     struct tree_item item;
     edit_name_of_copy(path, name);
     buffer_append_item(names, name[0] ? name : ".");
-    if (scan_host_path(scan, path, name, false, &item, err) < 0)
+    if (scan_host_path(scan, path, name, &item, err) < 0)
         return -1;
     *tree = item.entry.digest;
     if (!name[0])
@@ -112,13 +113,15 @@ static bool seem_new(const struct broker *broker, const char *channel, const str
 }
 
 static int put_paths(const struct broker *broker, const char *channel, const struct buffer *paths,
-                     struct entry *entry, struct error *err)
+                     bool takes_all, struct entry *entry, struct error *err)
 {
     broker_phase(broker, "storing");
     OWNED_SKIPPED skipped = {0};
     OWNED_FORECAST forecast;
     forecast_start(&forecast, broker->store);
-    struct scan scan = {broker->store, &skipped,
+    struct scan scan = {.store = broker->store,
+                        .skipped = &skipped,
+                        .takes_all = takes_all,
                         .forecast = seem_new(broker, channel, paths) ? &forecast : NULL};
     OWNED_BUFFER names = {0};
     OWNED_BUFFER trees = {0};
@@ -137,18 +140,18 @@ static int put_paths(const struct broker *broker, const char *channel, const str
 }
 
 int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
-             struct entry *entry, struct error *err)
+             bool takes_all, struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
     if (buffer_check(paths, err) == 0 && prepare(broker, channel, &lease, err) == 0 &&
-        put_paths(broker, channel, paths, entry, err) == 0)
+        put_paths(broker, channel, paths, takes_all, entry, err) == 0)
         return 0;
     lease_give_back(&lease, NULL);
     return -1;
 }
 
 static int commit_tree(const struct broker *broker, struct entry *entry, const struct digest *tree,
-                       struct error *err)
+                       struct skipped *skipped, struct error *err)
 {
     OWNED_TREE top = {0};
     OWNED_BUFFER names = {0};
@@ -158,7 +161,7 @@ static int commit_tree(const struct broker *broker, struct entry *entry, const s
     for (size_t i = 0; i < top.count; i++)
         buffer_append_item(&names, top.entries[i].name);
     buffer_append(&trees, tree, sizeof *tree);
-    return commit_put(broker, entry, &trees, &names, NULL, err);
+    return commit_put(broker, entry, &trees, &names, &(struct scan){.skipped = skipped}, err);
 }
 
 int edit_put_sent(const struct broker *broker, const char *channel, const struct sent *sent,
@@ -166,12 +169,14 @@ int edit_put_sent(const struct broker *broker, const char *channel, const struct
 {
     OWNED_LEASE lease = {0};
     OWNED_FD turn = -1;
+    OWNED_SKIPPED skipped = {0};
     struct digest tree;
     if (prepare(broker, channel, &lease, err) == 0 &&
         sent_store(broker->store, sent, &tree, err) == 0 &&
+        upload_list_extract(broker->store, &tree, &skipped, err) == 0 &&
         begin_put(broker, channel, entry, &turn, err) == 0 &&
         sent_keep_executables(broker->store, sent, &entry->parent_state, &tree, err) == 0 &&
-        commit_tree(broker, entry, &tree, err) == 0)
+        commit_tree(broker, entry, &tree, &skipped, err) == 0)
         return 0;
     lease_give_back(&lease, NULL);
     return -1;
@@ -186,7 +191,7 @@ int edit_put_before(const struct broker *broker, const struct digest *tree, stru
         .previous = run->previous, .parent = run->parent, .parent_state = run->parent_state};
     entry_start(&put, ENTRY_PUT, run->origin);
     memcpy(put.channel, run->channel, sizeof put.channel);
-    if (commit_tree(&unticketed, &put, tree, err) < 0)
+    if (commit_tree(&unticketed, &put, tree, NULL, err) < 0)
         return -1;
     run->parent = put.self;
     run->parent_state = put.state;

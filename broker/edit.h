@@ -4,9 +4,10 @@
 #include "broker/broker.h"
 #include "broker/sent.h"
 
-/* Copies the host's `paths`, a list of strings, into the top of the channel's state. */
+/* Copies the host's `paths`, a list of strings, into the top of the channel's state. With
+ * `takes_all`, git's ignored files and credentials are copied too. */
 int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
-             struct entry *entry, struct error *err);
+             bool takes_all, struct entry *entry, struct error *err);
 /* The same with what a caller has sent. With no channel, it starts from nothing and moves none. */
 int edit_put_sent(const struct broker *broker, const char *channel, const struct sent *sent,
                   struct entry *entry, struct error *err);

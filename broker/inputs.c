@@ -142,7 +142,56 @@ void inputs_list_signed(const struct inputs *inputs, struct buffer *texts)
     }
 }
 
-static int find_in_store(const struct broker *broker, struct input *input, struct error *err)
+/* Lists a path that is `rest` beneath the input as skipped. `rest` is empty or begins with a slash.
+ */
+static void skip_in_inbox(struct skipped *skipped, const struct input *input, const char *rest,
+                          const char *reason)
+{
+    OWNED_BUFFER path = {0};
+    buffer_printf(&path, "/inbox/%s%s", input->name, rest);
+    skipped_add(skipped, buffer_text(&path), reason);
+    skipped->items.failed |= path.failed;
+}
+
+static bool is_first_from_its_entry(const struct inputs *inputs, const struct input *input)
+{
+    const struct input *first = (const struct input *)inputs->all.data;
+    while (strcmp(first->from.id, input->from.id) != 0)
+        first++;
+    return first == input;
+}
+
+/* A remote client sends the host's inputs ahead, as a put on no channel. What it left out of that
+ * upload was left out of this run's inbox. */
+static int skip_as_upload_did(const struct broker *broker, const struct inputs *inputs,
+                              const struct input *input, const struct location *found,
+                              struct skipped *skipped, struct error *err)
+{
+    const struct entry *upload = &found->entry;
+    json_auto_t *items = NULL;
+    if (upload->kind != ENTRY_PUT || upload->channel[0] || upload->skipped_count == 0)
+        return 0;
+    if (value_unspill(broker->store, upload->skipped, &items, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+        OWNED_BUFFER path = {0};
+        OWNED_BUFFER folder = {0};
+        buffer_printf(&path, "/");
+        buffer_printf(&folder, "%s%s", found->path.size ? "/" : "", buffer_text(&found->path));
+        if (!value_to_bytes(json_object_get(item, "path"), &path) || folder.failed)
+            return error_memory(err);
+        if (dir_contains(buffer_text(&folder), path.data))
+            skip_in_inbox(skipped, input, path.data + folder.size, value_text(item, "reason"));
+    }
+    /* The paths that were too many to list belong to no input in particular. */
+    if (is_first_from_its_entry(inputs, input) && upload->skipped_count > json_array_size(items))
+        skipped->count += upload->skipped_count - json_array_size(items);
+    return 0;
+}
+
+static int find_in_store(const struct broker *broker, const struct inputs *inputs,
+                         struct input *input, struct skipped *skipped, struct error *err)
 {
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, input->source + 1, &found, err) < 0 ||
@@ -156,11 +205,13 @@ static int find_in_store(const struct broker *broker, struct input *input, struc
     input->asked =
         json_pack("{ss ss ss so}", "name", input->name, "source", "entry", "id",
                   found.entry.self.id, "path", value_from_bytes(buffer_text(&found.path)));
-    return input->asked ? 0 : error_memory(err);
+    if (!input->asked)
+        return error_memory(err);
+    return skip_as_upload_did(broker, inputs, input, &found, skipped, err);
 }
 
-static int take_from_host(const struct broker *broker, struct input *input, struct skipped *skipped,
-                          struct error *err)
+static int take_from_host(const struct broker *broker, const struct inputs *inputs,
+                          struct input *input, struct skipped *skipped, struct error *err)
 {
     /* A shell does not expand a tilde in the middle of every word. */
     OWNED_BUFFER path = {0};
@@ -169,20 +220,17 @@ static int take_from_host(const struct broker *broker, struct input *input, stru
 
     OWNED_SKIPPED own = {0};
     struct tree_item item;
+    struct scan scan = {.store = broker->store, .skipped = &own, .takes_all = inputs->takes_all};
     if (buffer_check(&path, err) < 0 ||
-        scan_host_path(&(struct scan){broker->store, .skipped = &own}, path.data, input->name, true,
-                       &item, err) < 0)
+        scan_host_path(&scan, path.data, input->name, &item, err) < 0)
         return -1;
     uint64_t total = skipped->count + own.count;
-    for (const char *name = NULL, *reason = NULL; skipped_next(&own, &name, &reason);) {
-        buffer_truncate(&path, 0);
-        buffer_printf(&path, "/inbox/%s", name);
-        skipped_add(skipped, buffer_text(&path), reason);
-    }
+    for (const char *name = NULL, *reason = NULL; skipped_next(&own, &name, &reason);)
+        skip_in_inbox(skipped, input, name + strlen(input->name), reason);
     skipped->count = total;
     input->stored = item.entry;
     input->asked = json_pack("{ss ss}", "name", input->name, "source", "host");
-    return input->asked ? buffer_check(&path, err) : error_memory(err);
+    return input->asked ? buffer_check(&own.items, err) : error_memory(err);
 }
 
 static int take_sent(const struct broker *broker, struct input *input, struct error *err)
@@ -200,8 +248,8 @@ int inputs_store(const struct broker *broker, struct inputs *inputs, struct skip
     BUFFER_EACH (struct input, input, &inputs->all)
         if (!url_is_http(input->source) &&
             (input->sent               ? take_sent(broker, input, err)
-             : input->source[0] == '@' ? find_in_store(broker, input, err)
-                                       : take_from_host(broker, input, skipped, err)) < 0)
+             : input->source[0] == '@' ? find_in_store(broker, inputs, input, skipped, err)
+                                       : take_from_host(broker, inputs, input, skipped, err)) < 0)
             return error_wrap(err, "input '%s'", input->name);
     return 0;
 }

@@ -19,10 +19,19 @@ static int put(struct broker *broker, const struct arguments *arguments, struct 
     for (const char *path = channel; (path = buffer_next_item(&arguments->operands, path));)
         buffer_append_item(&paths, path);
     OWNED_ENTRY entry = {0};
-    if ((broker->remote ? remote_put : edit_put)(broker, channel, &paths, &entry, err) < 0)
+    bool takes_all = arguments_has(arguments, "all");
+    if ((broker->remote ? remote_put : edit_put)(broker, channel, &paths, takes_all, &entry, err) <
+        0)
         return -1;
     return report(broker, arguments, &entry, err);
 }
+
+static const struct flag put_flags[] = {
+    {.name = "all", .help = "Also copy the files that git ignores, and its credentials"},
+    FLAG_QUIET,
+    FLAG_JSON,
+    {0},
+};
 
 const struct command command_put = {
     "put",
@@ -30,9 +39,11 @@ const struct command command_put = {
     2,
     ANY_NUMBER,
     "Copy the host's files into a channel",
-    "As with cp -r, folders merge, links are copied as links, and DIR/. means the\n"
-    "contents of DIR. A new channel is made if need be.\n",
-    quiet_or_json,
+    "As with cp -r, folders merge, and DIR/. means the contents of DIR. A link that\n"
+    "you name is followed, and links inside a folder are copied as links. A folder\n"
+    "is copied without the files that git ignores, git's credentials, or any\n"
+    "Outseal store. A new channel is made if need be.\n",
+    put_flags,
     .execute = put,
     .remote = REMOTE_WORKS,
 };

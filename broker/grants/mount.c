@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/store_detect.h"
 #include "base/mount_table.h"
 #include "base/text.h"
 #include "executor/host_image.h"
@@ -190,13 +191,33 @@ static int check_readable(const struct job_mount *mount, struct error *err)
         mount->source);
 }
 
+static int check_other_stores(const struct job_mount *mount, const struct store *store,
+                              struct error *err)
+{
+    OWNED_BUFFER other = {0};
+    if (store_detect_above(store, mount->source, mount->target, err) < 0)
+        return -1;
+    int found = store_detect_beneath(store, mount->source, STORE_SEARCH_ALL_LEVELS, &other, err);
+    if (found < 0) {
+        error_record_cure(err, "name just the folders that are needed");
+        return error_wrap(err, "cannot make sure that %s holds no store", mount->target);
+    }
+    if (found)
+        return error_set(err, ERROR_REFUSED,
+                         "%s holds a store, which no run may see; name just the folder that is "
+                         "needed, or move %s",
+                         mount->target, other.data);
+    return 0;
+}
+
 int mount_check(const struct job_mount *mount, const struct store *store, struct error *err)
 {
     OWNED_MOUNT_TABLE table = {0};
     if (check_place(mount, err) < 0 || mount_table_read(&table, err) < 0 ||
-        check_apart(mount, store, &table, err) < 0 || check_whole(mount, &table, err) < 0)
+        check_apart(mount, store, &table, err) < 0 || check_whole(mount, &table, err) < 0 ||
+        check_readable(mount, err) < 0)
         return -1;
-    return check_readable(mount, err);
+    return check_other_stores(mount, store, err);
 }
 
 int mount_find_named(struct job_mount *mount, const struct store *store, struct error *err)
@@ -209,4 +230,37 @@ int mount_find_named(struct job_mount *mount, const struct store *store, struct 
         return error_set(err, ERROR_REFUSED, "%s goes through a link; name where that leads",
                          named);
     return mount_check(mount, store, err);
+}
+
+static int check_shared_folder(const struct store *store, const char *path, unsigned levels,
+                               struct error *err)
+{
+    OWNED_BUFFER other = {0};
+    int found = store_detect_beneath(store, path, levels, &other, err);
+    if (found > 0)
+        return error_set(err, ERROR_REFUSED,
+                         "the store at %s is in a folder that every run can read; move it",
+                         other.data);
+    return found;
+}
+
+int mount_check_host_image(const struct store *store, struct error *err)
+{
+    /* Under root the code has a user of its own, and a store's folder is closed to other users. */
+    if (engine_host_id() != (uid_t)-1)
+        return 0;
+    /* The rest of /usr is the package manager's. */
+    if (check_shared_folder(store, "/usr/local", 2, err) < 0)
+        return -1;
+    return check_shared_folder(store, "/usr/src", 2, err);
+}
+
+int mount_search_host_image(const struct store *store, struct error *err)
+{
+    OWNED_BUFFER paths = {0};
+    host_image_paths(&paths);
+    for (const char *path = NULL; (path = buffer_next_item(&paths, path));)
+        if (check_shared_folder(store, path, STORE_SEARCH_ALL_LEVELS, err) < 0)
+            return -1;
+    return buffer_check(&paths, err);
 }

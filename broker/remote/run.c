@@ -49,17 +49,34 @@ static int add_pairs(json_t **object, const struct buffer *list, const char *fla
     return 0;
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Fills an array of strings. A local run reads its inputs in this order. */
+static int sort_keys(json_t *object, struct buffer *keys, struct error *err)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach (object, key, value)
+        buffer_append(keys, &key, sizeof key);
+    if (keys->size > 0)
+        qsort(keys->data, keys->size / sizeof key, sizeof key, compare_keys);
+    return buffer_check(keys, err);
+}
+
 /* Those of this host go up first, in one put that is on no channel. */
-static int add_inputs(struct remote *remote, const struct buffer *given, json_t **inputs,
+static int add_inputs(struct remote *remote, const struct run_request *request, json_t **inputs,
                       struct error *err)
 {
     OWNED_BUFFER items = {0};
-    if (add_pairs(inputs, given, "input", err) < 0)
+    OWNED_BUFFER names = {0};
+    if (add_pairs(inputs, request->inputs, "input", err) < 0 || sort_keys(*inputs, &names, err) < 0)
         return -1;
-    const char *name;
-    json_t *value;
-    json_object_foreach (*inputs, name, value) {
-        const char *source = json_string_value(value);
+    BUFFER_EACH (const char *, key, &names) {
+        const char *name = *key;
+        const char *source = value_text(*inputs, name);
         const char *home = strncmp(source, "~/", 2) == 0 ? getenv("HOME") : NULL;
         if (source[0] == '@' || url_is_http(source))
             continue;
@@ -75,10 +92,10 @@ static int add_inputs(struct remote *remote, const struct buffer *given, json_t 
     OWNED_FORM form = {0};
     OWNED_ENTRY upload = {0};
     buffer_printf(&form.target, "/v1/uploads");
-    if (parcel_pack(&items, true, remote->settings.on_skip, &form.tar, err) < 0 ||
+    if (parcel_pack(&items, request->all_inputs, &form.tar, err) < 0 ||
         form_send(remote, &form, err) < 0 || form_confirm(remote, &form, &upload, err) < 0)
         return error_wrap(err, "uploading the inputs");
-    for (const char *path = NULL; (name = buffer_next_item(&items, path));) {
+    for (const char *name, *path = NULL; (name = buffer_next_item(&items, path));) {
         path = buffer_next_item(&items, name);
         value_set(inputs, name, json_sprintf("@%s:%s", upload.self.id, name));
     }
@@ -124,7 +141,7 @@ static int write_order(struct remote *remote, const struct run_request *request,
     if (check_texts(request, err) < 0 ||
         add_pairs(&variables, request->variables, "env", err) < 0 ||
         add_pairs(&gateways, &grants->gateways, "gateway", err) < 0 ||
-        add_inputs(remote, request->inputs, &inputs, err) < 0)
+        add_inputs(remote, request, &inputs, err) < 0)
         return -1;
     *order = json_pack(
         "{so sO sO so s{so sO so so} sb sb sb}", "argv", value_from_items(request->argv), "env",

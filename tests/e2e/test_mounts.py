@@ -161,3 +161,37 @@ def test_where_there_is_no_overlay_it_is_refused(box):
     )
     box.refused("run", "--mount", "two", "true", code=125, says="copy the files in with -i")
     assert box.json("log") == []
+
+
+@pytest.mark.parametrize(
+    ("path", "says"),
+    [
+        ("d", "holds a store"),
+        ("d/a/b/c/other", "part of a store"),
+        ("d/a/b/c/other/signing.key", "part of a store"),
+        ("link", "part of a store"),
+        ("backup", "part of a store"),
+    ],
+)
+def test_another_store_is_refused_at_any_depth(user, path, says):
+    user.sh("true", "--store=d/a/b/c/other")
+    user.call("backup", "--store=d/a/b/c/other", "backup")
+    user.host("ln -s d/a/b/c/other link; mkdir d/app; echo mine >d/app/store.db")
+    user.refused("run", "--mount", path, "true", code=125, says=says)
+    assert user.sh(f"cat {user.home}/d/app/store.db", "--mount=d/app")["stdout"] == "mine\n"
+
+
+def test_a_folder_too_deep_to_search_for_stores_is_refused(solo):
+    solo.host(f"mkdir -p {'d/' * 300}")
+    solo.refused("run", "--mount=d", "true", code=125, says="cannot make sure")
+
+
+@pytest.mark.parametrize("place", ["/usr/local/share/outseal", "/usr/src/outseal"])
+def test_another_store_in_the_host_image_is_refused(user, place):
+    need_root()
+    user.sh("true", "--store=other")
+    top = "/".join(place.split("/")[:3])
+    user.setup = in_private_mounts(
+        f"mount -t tmpfs none {top}; mkdir -p {place}; mount --bind other {place}"
+    )
+    user.refused("run", "cat", f"{place}/signing.key", code=125, says=f"the store at {place}")

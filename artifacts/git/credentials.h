@@ -1,0 +1,12 @@
+/* Removes passwords and tokens from the files that git keeps for itself. Each function returns 1 if
+ * it changed `text`, and 0 if it found no credential and left every byte as it was. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* For text such as a reflog. Each URL loses its login, and a query that names a token or a key. An
+ * ssh URL keeps its user name, which is no secret. */
+int credentials_strip_urls(struct buffer *text, struct error *err);
+/* For a configuration file. Its URLs are treated in the same way, and the settings that hold or
+ * fetch a credential are dropped. A file that changes is written anew, without its comments. */
+int credentials_strip_config(struct buffer *text, struct error *err);
