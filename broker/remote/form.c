@@ -113,7 +113,7 @@ static int carry_out(const struct broker *broker, struct order_form *form, const
 }
 
 int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,
-               struct entry *entry, struct error *err)
+               bool takes_all, struct entry *entry, struct error *err)
 {
     OWNED_FORM form = {0};
     OWNED_BUFFER items = {0};
@@ -123,8 +123,7 @@ int remote_put(const struct broker *broker, const char *channel, const struct bu
         buffer_append_item(&items, name);
         buffer_append_item(&items, path);
     }
-    if (channel_check_name(channel, err) < 0 ||
-        parcel_pack(&items, false, broker->remote->settings.on_skip, &form.tar, err) < 0)
+    if (channel_check_name(channel, err) < 0 || parcel_pack(&items, takes_all, &form.tar, err) < 0)
         return -1;
     return carry_out(broker, &form, channel, "files", entry, err);
 }

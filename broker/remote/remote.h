@@ -64,7 +64,7 @@ int remote_grants(const struct broker *broker, const char *what, const struct ti
 
 /* These check that the receipt is for the very request that was sent, and bring its entry. */
 int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,
-               struct entry *entry, struct error *err);
+               bool takes_all, struct entry *entry, struct error *err);
 int remote_fork(const struct broker *broker, const char *ref, const char *channel,
                 struct entry *entry, struct error *err);
 int remote_reset(const struct broker *broker, const char *channel, const char *ref,

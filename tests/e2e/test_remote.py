@@ -149,7 +149,7 @@ def test_no_part_of_a_store_is_uploaded(server, solo, far):
     for path in ("mine/signing.key", "mine", "mine/cache/.."):
         box.refused("put", "c", path, code=2, says="part of a store")
     box.refused("run", "-i", "k=link", "true", code=125, says="part of a store")
-    assert b"left out mine" in box.call("put", "c", ".").stderr
+    assert box.json("put", "c", ".")["skipped"] == [{"path": "mine", "reason": "store"}]
     assert solo.names() == ["key.pem", "link"]
 
 
