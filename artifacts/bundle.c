@@ -12,6 +12,7 @@ enum {
 };
 
 struct manifest {
+    unsigned format;
     struct entry_link head;
     struct key_id signer;
     struct digest roll;
@@ -19,8 +20,8 @@ struct manifest {
 
 static void write_manifest(const struct manifest *manifest, struct buffer *to)
 {
-    buffer_printf(to, PACK_FORMAT_TEXT "head %s %s\nkey %s\nroll %s\n", manifest->head.id,
-                  digest_hex(&manifest->head.digest).text, manifest->signer.text,
+    buffer_printf(to, PACK_FORMAT_PREFIX "%u\nhead %s %s\nkey %s\nroll %s\n", manifest->format,
+                  manifest->head.id, digest_hex(&manifest->head.digest).text, manifest->signer.text,
                   digest_hex(&manifest->roll).text);
 }
 
@@ -28,7 +29,7 @@ static bool parse_manifest(const struct buffer *text, struct manifest *manifest)
 {
     struct digest_text head;
     struct digest_text roll;
-    return sscanf(buffer_text(text), PACK_FORMAT_TEXT "head %28s %64s key %50s roll %64s",
+    return sscanf(buffer_text(text), PACK_FORMAT_PREFIX "%*[0-9] head %28s %64s key %50s roll %64s",
                   manifest->head.id, head.text, manifest->signer.text, roll.text) == 4 &&
            digest_parse(head.text, &manifest->head.digest) &&
            digest_parse(roll.text, &manifest->roll);
@@ -39,7 +40,10 @@ int bundle_seal(struct pack_writer *writer, const struct entry_link *head,
 {
     OWNED_BUFFER note = {0};
     struct hasher roll = writer->roll;
-    write_manifest(&(struct manifest){*head, public_key_id(key_public(key)), hasher_finish(&roll)},
+    write_manifest(&(struct manifest){.format = PACK_VERSION,
+                                      .head = *head,
+                                      .signer = public_key_id(key_public(key)),
+                                      .roll = hasher_finish(&roll)},
                    &note);
     if (note_sign(&note, key, err) < 0 || pack_add(writer, PACK_MANIFEST, "", &note, err) < 0)
         return -1;
@@ -156,6 +160,7 @@ static int check_manifest(struct bundle *bundle, struct error *err)
         return error_wrap(err, "its manifest");
     }
 
+    manifest.format = bundle->pack.format;
     manifest.roll = bundle->pack.roll;
     write_manifest(&manifest, &again);
     bundle->head = manifest.head;

@@ -77,6 +77,19 @@ const char *entry_stream_name(size_t stream)
     return stream == 0 ? "stdout" : "stderr";
 }
 
+const char *entry_values_name(enum variable_setter setter)
+{
+    return setter == SETTER_OPERATOR ? "env/operator" : "env/caller";
+}
+
+const struct entry_input *entry_code(const struct entry *entry)
+{
+    for (size_t i = 0; i < entry->input_count; i++)
+        if (entry->inputs[i].is_code)
+            return &entry->inputs[i];
+    return NULL;
+}
+
 int entry_list(struct store *store, const struct entry *entry, const char *name, json_t **array,
                struct error *err)
 {

@@ -12,6 +12,7 @@ enum {
     ORIGIN_DIGITS = 32,
     CHANNEL_MAX = 128,
     INPUT_NAME_MAX = 128,
+    LOG_EXCERPT_BYTES = 64 * 1024, /* a longer log has an excerpt of this size */
 };
 
 #define ENTRY_ID_PREFIX "run_"
@@ -38,6 +39,19 @@ struct entry_input {
     enum node_type type;
     struct digest digest;
     struct entry_link from; /* none for a file of the host */
+    bool is_code;           /* it is the request's code, which every bundle carries */
+};
+
+enum variable_setter {
+    SETTER_OPERATOR, /* with `serve -e` or `mcp -e` */
+    SETTER_CALLER,
+    SETTER_COUNT,
+};
+
+/* The stored values of the variables that one setter set; see broker/variables.h. */
+struct entry_values {
+    bool present;
+    struct digest digest;
 };
 
 struct entry_stream {
@@ -45,6 +59,8 @@ struct entry_stream {
     uint64_t produced;
     struct digest whole; /* of all that was produced */
     bool cut;            /* `kept` is the head and the tail, with a marker between them */
+    bool has_excerpt;
+    struct digest excerpt; /* of the first and the last bytes of `kept`, in equal halves */
 };
 
 struct entry_outcome {
@@ -61,6 +77,7 @@ struct entry_outcome {
 struct entry {
     struct entry_link self; /* the digest is set once it is signed */
     enum entry_kind kind;
+    unsigned version; /* of the statement that it was read from, or 0 for a new entry */
     char origin[ORIGIN_DIGITS + 1];
     uint64_t log_index;
     struct digest log_root;        /* of the entries before it */
@@ -89,6 +106,7 @@ struct entry {
     struct digest inbox;
     bool has_stdin;
     struct digest stdin_digest;
+    struct entry_values values[SETTER_COUNT];
     struct entry_stream streams[2]; /* stdout, stderr */
     struct entry_outcome outcome;
     struct entry_link replays; /* the run that it ran again, if any */
@@ -116,6 +134,8 @@ struct digest entry_leaf(const struct digest *entry);        /* its hash in a lo
 void entry_new_id(struct entry_link *link);
 const char *entry_kind_name(enum entry_kind kind);
 const char *entry_stream_name(size_t stream);
+const char *entry_values_name(enum variable_setter setter); /* among a statement's dependencies */
+const struct entry_input *entry_code(const struct entry *entry); /* or NULL */
 
 /* Gives a list of the entry's request, from the store if it was too long for the receipt. */
 int entry_list(struct store *store, const struct entry *entry, const char *name, json_t **array,

@@ -227,6 +227,14 @@ int object_open(struct store *store, const struct digest *digest, struct object_
     return 0;
 }
 
+int object_exists(struct store *store, const struct digest *digest, struct error *err)
+{
+    OWNED_READER *reader = NULL;
+    if (open_level(store, digest, 0, &reader, err) == 0)
+        return 1;
+    return content_was_missing(err) ? 0 : -1;
+}
+
 static int read_packed(struct object_reader *reader, struct error *err)
 {
     size_t size = reader->unread < CHUNK_MAX ? reader->unread : CHUNK_MAX;

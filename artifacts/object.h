@@ -46,6 +46,8 @@ struct object_reader;
 int object_open(struct store *store, const struct digest *digest, struct object_reader **reader,
                 struct error *err);
 void object_reader_close(struct object_reader **reader);
+/* Returns 1, or 0 if the object is not there. A tap on the store does not hear of it. */
+int object_exists(struct store *store, const struct digest *digest, struct error *err);
 uint64_t object_left(const struct object_reader *reader);
 
 /* Good until the next call on its reader. */

@@ -29,6 +29,7 @@ static const struct {
     [PACK_RECEIPT] = {"receipts/", KEY_ID, ".json", RECEIPT_MAX},
     [PACK_PROOF] = {"proofs/", KEY_ID, ".tlog-proof", 4 * KIB},
     [PACK_PRUNED] = {"pruned/", KEY_ID, "", 0},
+    [PACK_OMITTED] = {"omitted/", KEY_DIGEST, "", 0},
     [PACK_OBJECT] = {"objects/", KEY_DIGEST, "", INT64_MAX},
     [PACK_ARTIFACT] = {"artifacts/", KEY_DIGEST, "", 128},
     [PACK_MANIFEST] = {"manifest", KEY_NONE, "", KIB},
@@ -83,7 +84,7 @@ bool pack_is_at(const char *path)
     return file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
            io_read(file, start, sizeof start) == sizeof start &&
            strncmp(start, forms[PACK_FORMAT].prefix, sizeof start) == 0 &&
-           memmem(start, sizeof start, PACK_FORMAT_TEXT, strlen(PACK_FORMAT_TEXT));
+           memmem(start, sizeof start, PACK_FORMAT_PREFIX, strlen(PACK_FORMAT_PREFIX));
 }
 
 void pack_close(struct pack *pack)

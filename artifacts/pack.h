@@ -6,9 +6,10 @@
 
 #include "artifacts/object.h"
 
-#define PACK_FORMAT_TEXT "outseal-bundle-1\n"
+#define PACK_FORMAT_PREFIX "outseal-bundle-"
 
 enum {
+    PACK_VERSION = 2, /* the format that is written; every earlier format is read too */
     /* A reader holds about 200 bytes for each. */
     PACK_MAX_MEMBERS = 4000000,
 };
@@ -23,6 +24,7 @@ enum pack_kind {
     PACK_RECEIPT,
     PACK_PROOF,
     PACK_PRUNED,
+    PACK_OMITTED, /* only in an excerpt */
     PACK_OBJECT,
     PACK_ARTIFACT,
     PACK_MANIFEST,
@@ -51,13 +53,15 @@ struct pack_member {
 
 struct pack {
     int file;
+    unsigned format;
     struct buffer members;
     struct buffer keys;
     struct digest_set names;
     struct digest roll;
 };
 
-/* Reads all but the objects' bodies. Takes a pack that is zeroed, with a `file` of -1. */
+/* Reads all but the objects' bodies. Takes a pack that is zeroed, with a `file` of -1. A bundle
+ * that is compressed or comes through a pipe is first copied to a temporary file. */
 int pack_open(struct pack *pack, const char *path, struct error *err);
 /* The same for an excerpt, which has no manifest, in a plain file that the pack now owns. */
 int pack_open_excerpt(struct pack *pack, int file, struct error *err);

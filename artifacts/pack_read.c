@@ -1,11 +1,11 @@
 /* libarchive finds the members, with no filter and no format but tar. What it steps over must be
  * zeros, so that nothing can be hidden between the members or after them. */
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "artifacts/libarchive.h"
 #include "artifacts/pack.h"
+#include "artifacts/pack_file.h"
 #include "artifacts/tar.h"
 
 enum {
@@ -34,18 +34,6 @@ static int cut_short(struct error *err)
     return error_set(err, ERROR_DAMAGED, "it is cut short; copy it again");
 }
 
-static int not_a_bundle(const struct scan *scan, struct error *err)
-{
-    static const char *const compressed[] = {"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd\x37zXZ", "BZh",
-                                             "PK\x03\x04"};
-    char start[8] = "";
-    bool readable = pread(scan->pack->file, start, sizeof start - 1, 0) > 0;
-    for (size_t i = 0; readable && i < COUNT_OF(compressed); i++)
-        if (strncmp(start, compressed[i], strlen(compressed[i])) == 0)
-            return error_set(err, ERROR_INVALID, "it is compressed; decompress it first");
-    return error_set(err, ERROR_DAMAGED, "it is not a bundle; 'outseal export' makes one");
-}
-
 static int check_zeros(const struct scan *scan, uint64_t until, struct error *err)
 {
     OWNED_BUFFER gap = {0};
@@ -59,16 +47,18 @@ static int check_zeros(const struct scan *scan, uint64_t until, struct error *er
     return 0;
 }
 
-static int check_format(const struct buffer *body, struct error *err)
+static int read_format(struct pack *pack, const struct buffer *body, struct error *err)
 {
-    if (body->size == strlen(PACK_FORMAT_TEXT) && strcmp(body->data, PACK_FORMAT_TEXT) == 0)
-        return 0;
-    const char *version = strrchr(PACK_FORMAT_TEXT, '-') + 1;
-    size_t stem = strlen(PACK_FORMAT_TEXT) - strlen(version);
-    if (strncmp(body->data, PACK_FORMAT_TEXT, stem) == 0 && strtol(body->data + stem, NULL, 10) > 1)
+    size_t prefix = strlen(PACK_FORMAT_PREFIX);
+    bool named = strncmp(buffer_text(body), PACK_FORMAT_PREFIX, prefix) == 0;
+    long version = named ? strtol(body->data + prefix, NULL, 10) : 0;
+    if (version > PACK_VERSION)
         return error_set(err, ERROR_REFUSED,
                          "it is from a newer version of Outseal; upgrade Outseal");
-    return error_set(err, ERROR_DAMAGED, "its member 'format' was changed");
+    if (version < 1 || body->size != prefix + 2 || body->data[prefix + 1] != '\n')
+        return error_set(err, ERROR_DAMAGED, "its member 'format' was changed");
+    pack->format = (unsigned)version;
+    return 0;
 }
 
 static int hash_member(const struct scan *scan, const char *key, struct pack_member *member,
@@ -83,7 +73,7 @@ static int hash_member(const struct scan *scan, const char *key, struct pack_mem
         return -1;
     member->body.digest = digest_of(body.data, body.size);
     member->used = member->kind == PACK_FORMAT;
-    return member->kind == PACK_FORMAT ? check_format(&body, err) : 0;
+    return member->kind == PACK_FORMAT ? read_format(scan->pack, &body, err) : 0;
 }
 
 static int add_member(struct scan *scan, struct archive_entry *header, struct error *err)
@@ -141,7 +131,7 @@ static int add_members(struct scan *scan, struct error *err)
 
     uint64_t next = (scan->end + BLOCK - 1) / BLOCK * BLOCK;
     if (scan->pack->names.count == 0)
-        return not_a_bundle(scan, err);
+        return pack_not_a_bundle(err);
     if (scan->size < next + 2 * BLOCK || scan->size % BLOCK != 0)
         return scan->sealed && scan->size > next + 2 * BLOCK
                    ? error_set(err, ERROR_DAMAGED, "it has bytes after its end")
@@ -158,10 +148,6 @@ static int scan_file(struct pack *pack, bool excerpt, struct error *err)
     struct stat status;
     if (pack->file < 0 || fstat(pack->file, &status) < 0)
         return error_errno(err, errno, "cannot read it");
-    if (!S_ISREG(status.st_mode))
-        return error_set(err, ERROR_INVALID, "it is not a plain file; %s",
-                         S_ISDIR(status.st_mode) ? "give the tar, without unpacking it"
-                                                 : "save the bundle to one, and give that");
 
     OWNED(scan_free)
     struct scan scan = {pack, libarchive_new_reader(err), .size = (uint64_t)status.st_size,
@@ -177,9 +163,8 @@ static int scan_file(struct pack *pack, bool excerpt, struct error *err)
 
 int pack_open(struct pack *pack, const char *path, struct error *err)
 {
-    pack->file = open(strcmp(path, "-") == 0 ? "/dev/stdin" : path,
-                      O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    return scan_file(pack, false, err);
+    pack->file = pack_open_tar(path, err);
+    return pack->file < 0 ? -1 : scan_file(pack, false, err);
 }
 
 int pack_open_excerpt(struct pack *pack, int file, struct error *err)

@@ -29,7 +29,7 @@ int pack_writer_open(struct pack_writer *writer, const struct sink *to, struct e
         libarchive.write_set_bytes_in_last_block(writer->archive, 1) == ARCHIVE_OK &&
         libarchive.write_open(writer->archive, writer, NULL, on_output, NULL) == ARCHIVE_OK;
     OWNED_BUFFER format = {0};
-    buffer_printf(&format, PACK_FORMAT_TEXT);
+    buffer_printf(&format, PACK_FORMAT_PREFIX "%d\n", PACK_VERSION);
     return outcome(writer, opened, err) < 0 ? -1 : pack_add(writer, PACK_FORMAT, "", &format, err);
 }
 

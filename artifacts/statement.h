@@ -19,11 +19,12 @@
 #define STATEMENT_IS_ON_CHANNEL "\"channel\":\"%s\""
 
 enum {
-    STATEMENT_VERSION = 1,
+    STATEMENT_VERSION = 2, /* of new entries; every earlier version is read too */
     /* cosign takes 1,024 subjects, and the artifact and the state are two of them. */
     STATEMENT_MAX_FILES = 1022,
 };
 
+/* An entry that was decoded keeps its version, as the intent of an earlier release's run must. */
 int statement_encode(const struct entry *entry, struct buffer *to, struct error *err);
 /* Fills a zeroed entry, apart from its digest. Check the signature first. */
 int statement_decode(const struct buffer *statement, struct entry *entry, struct error *err);

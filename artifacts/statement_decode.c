@@ -4,7 +4,10 @@
 
 #include "artifacts/value.h"
 
-/* Unknown fields are passed over. A known one that is absent or misshapen fails the whole. */
+/* Unknown fields are passed over, unless they name content. A known field that is absent or
+ * misshapen fails the whole statement. */
+
+#define INPUT_PREFIX "inbox/"
 
 static const json_t *get(const json_t *object, const char *key)
 {
@@ -128,7 +131,7 @@ static bool read_start(const json_t *dependencies, struct entry *entry)
 
 static bool read_inputs(const json_t *dependencies, struct entry *entry)
 {
-    static const char prefix[] = "inbox/";
+    static const char prefix[] = INPUT_PREFIX;
     entry->inputs = calloc(json_array_size(dependencies) + 1, sizeof *entry->inputs);
     if (!entry->inputs) {
         error_note_shortage();
@@ -142,7 +145,9 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
             continue;
         struct entry_input *input = &entry->inputs[entry->input_count++];
         input->type = is_text(get(notes, "type"), "file") ? NODE_FILE : NODE_FOLDER;
-        if (!copy_text(name + strlen(prefix), input->name, sizeof input->name) ||
+        input->is_code = entry->version > 1 && json_is_true(get(notes, "code"));
+        if ((input->is_code && input->type != NODE_FILE) ||
+            !copy_text(name + strlen(prefix), input->name, sizeof input->name) ||
             !is_text(get(notes, "type"), tree_type_name(input->type)) ||
             !read_digest(resource, &input->digest) || !read_link(get(notes, "from"), &input->from))
             return false;
@@ -154,6 +159,76 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
         entry->image = json_incref((json_t *)image);
     return read_digest(find(dependencies, "inbox"), &entry->inbox) &&
            (!standard_input || read_digest(standard_input, &entry->stdin_digest));
+}
+
+static bool read_values(const json_t *dependencies, struct entry *entry)
+{
+    for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++) {
+        const json_t *values = find(dependencies, entry_values_name(setter));
+        entry->values[setter].present = values;
+        if (values && !read_digest(values, &entry->values[setter].digest))
+            return false;
+    }
+    return true;
+}
+
+static bool read_excerpts(const json_t *byproducts, struct entry *entry)
+{
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
+        struct entry_stream *stream = &entry->streams[i];
+        const json_t *excerpt =
+            get(get(find(byproducts, entry_stream_name(i)), "annotations"), "excerpt");
+        stream->has_excerpt = excerpt;
+        if (excerpt &&
+            (stream->kept.size <= LOG_EXCERPT_BYTES || !value_to_digest(excerpt, &stream->excerpt)))
+            return false;
+    }
+    return true;
+}
+
+/* Reads the fields of a run that version 1 does not have. */
+static bool read_version_2(const json_t *dependencies, const json_t *byproducts,
+                           struct entry *entry)
+{
+    const json_t *stdin_fails = get(entry->request, "stdinFails");
+    const json_t *seals = get(entry->request, "seals");
+    return read_values(dependencies, entry) && read_excerpts(byproducts, entry) &&
+           (!stdin_fails || json_is_true(stdin_fails)) &&
+           (!seals || statement_read_link(seals, &(struct entry_link){0}));
+}
+
+static bool is_known_dependency(const struct entry *entry, const json_t *resource)
+{
+    const json_t *name = get(resource, "name");
+    if (is_text(name, "parent") || is_text(name, "parent-state"))
+        return true;
+    return entry->kind == ENTRY_RUN &&
+           (is_text(name, "image") || is_text(name, "inbox") || is_text(name, "stdin") ||
+            is_text(name, entry_values_name(SETTER_OPERATOR)) ||
+            is_text(name, entry_values_name(SETTER_CALLER)) ||
+            strncmp(value_text(resource, "name"), INPUT_PREFIX, strlen(INPUT_PREFIX)) == 0);
+}
+
+static bool is_known_byproduct(const struct entry *entry, const json_t *resource)
+{
+    const json_t *name = get(resource, "name");
+    return !get(resource, "digest") ||
+           (entry->kind == ENTRY_RUN &&
+            (is_text(name, entry_stream_name(0)) || is_text(name, entry_stream_name(1)) ||
+             is_text(name, "network")));
+}
+
+/* Content that this program does not know of would go unchecked, and gc would delete it. */
+static int refuse_unknown(const struct entry *entry, const json_t *resources,
+                          bool (*is_known)(const struct entry *, const json_t *), struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(resources); i++)
+        if (!is_known(entry, json_array_get(resources, i)))
+            return error_set(err, ERROR_REFUSED,
+                             "the receipt names '%.64s', which is from a newer version of Outseal; "
+                             "upgrade Outseal",
+                             value_text(json_array_get(resources, i), "name"));
+    return 0;
 }
 
 static bool read_outcome(const json_t *notes, struct entry_outcome *outcome)
@@ -222,15 +297,24 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
     while (entry->kind < ENTRY_UNKNOWN &&
            !is_text(get(internal, "kind"), entry_kind_name(entry->kind)))
         entry->kind++;
-    if (json_integer_value(get(internal, "version")) != STATEMENT_VERSION)
+    json_int_t version = json_integer_value(get(internal, "version"));
+    if (version < 1 || version > STATEMENT_VERSION)
         return error_set(err, ERROR_REFUSED,
                          "the receipt is from a newer version of Outseal; upgrade Outseal");
 
+    entry->version = (unsigned)version;
+    const json_t *byproducts = get(get(predicate, "runDetails"), "byproducts");
     entry->request = json_incref(json_object_get(definition, "externalParameters"));
     if (!json_is_object(entry->request) || !read_subjects(get(root, "subject"), entry) ||
         !read_place(internal, entry) || !read_details(get(predicate, "runDetails"), entry) ||
         !read_start(dependencies, entry) || !has_unique_names(dependencies) ||
-        (entry->kind == ENTRY_RUN && !read_inputs(dependencies, entry)))
+        (entry->kind == ENTRY_RUN && !read_inputs(dependencies, entry)) ||
+        (entry->kind == ENTRY_RUN && version > 1 &&
+         !read_version_2(dependencies, byproducts, entry)))
         return error_set(err, ERROR_DAMAGED, "the signed statement is malformed");
-    return 0;
+    if (version == 1 || entry->kind == ENTRY_UNKNOWN)
+        return 0;
+    return refuse_unknown(entry, dependencies, is_known_dependency, err) < 0
+               ? -1
+               : refuse_unknown(entry, byproducts, is_known_byproduct, err);
 }

@@ -48,7 +48,7 @@ json_t *statement_link(const struct entry_link *link)
 static json_t *encode_internal(const struct entry *entry)
 {
     json_t *out = json_object();
-    value_set(&out, "version", json_integer(STATEMENT_VERSION));
+    value_set(&out, "version", json_integer(entry->version ?: STATEMENT_VERSION));
     value_set(&out, "kind", json_string(entry_kind_name(entry->kind)));
     value_set(&out, "origin", json_string(entry->origin));
     value_set(&out, "logIndex", json_integer((json_int_t)entry->log_index));
@@ -69,9 +69,11 @@ static json_t *encode_input(const struct entry_input *input)
 {
     OWNED_BUFFER name = {0};
     buffer_printf(&name, "inbox/%s", input->name);
-    return resource(name.failed ? NULL : name.data, &input->digest,
-                    json_pack("{ss so}", "type", tree_type_name(input->type), "from",
-                              statement_link(&input->from)));
+    json_t *notes = json_pack("{ss so}", "type", tree_type_name(input->type), "from",
+                              statement_link(&input->from));
+    if (input->is_code)
+        value_set(&notes, "code", json_true());
+    return resource(name.failed ? NULL : name.data, &input->digest, notes);
 }
 
 static json_t *encode_dependencies(const struct entry *entry)
@@ -92,6 +94,10 @@ static json_t *encode_dependencies(const struct entry *entry)
         value_push(&list, encode_input(&entry->inputs[i]));
     if (entry->has_stdin)
         value_push(&list, bare_resource("stdin", &entry->stdin_digest));
+    for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++)
+        if (entry->values[setter].present)
+            value_push(&list,
+                       bare_resource(entry_values_name(setter), &entry->values[setter].digest));
     return list;
 }
 
@@ -118,6 +124,8 @@ static json_t *encode_byproducts(const struct entry *entry)
                                       "produced", (json_int_t)stream->produced, "cut", stream->cut);
             if (stream->cut)
                 value_set(&sizes, "whole", value_from_digest(&stream->whole));
+            if (stream->has_excerpt)
+                value_set(&sizes, "excerpt", value_from_digest(&stream->excerpt));
             value_push(&list, resource(entry_stream_name(i), &stream->kept.digest, sizes));
         }
     }

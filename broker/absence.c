@@ -12,7 +12,40 @@ int absence_is_pruned(const struct broker *broker, const struct entry *entry, st
 static bool is_omitted(const struct broker *broker, const struct entry *entry,
                        const struct digest *content)
 {
-    return !broker->remote && trust_omits(broker->trust, entry, content);
+    return broker->remote ? remote_says_omitted(broker->remote, content)
+                          : trust_omits(broker->trust, entry, content);
+}
+
+int absence_is_omitted(const struct broker *broker, const struct entry *entry,
+                       const struct digest *content, struct error *err)
+{
+    if (!is_omitted(broker, entry, content))
+        return 0;
+    int exists = object_exists(broker->store, content, err);
+    return exists < 0 ? -1 : !exists;
+}
+
+struct omissions {
+    const struct broker *broker;
+    const struct entry *entry;
+    unsigned parts;
+};
+
+static int note_if_omitted(void *context, const struct entry_content *content, struct error *err)
+{
+    struct omissions *found = context;
+    int omitted = absence_is_omitted(found->broker, found->entry, &content->digest, err);
+    found->parts |= omitted > 0 ? PART(content->part) : 0;
+    return omitted < 0 ? -1 : 0;
+}
+
+int absence_find_omitted(const struct broker *broker, const struct entry *entry, unsigned *parts,
+                         struct error *err)
+{
+    struct omissions found = {.broker = broker, .entry = entry};
+    int result = entry_visit_content(entry, note_if_omitted, &found, err);
+    *parts = found.parts;
+    return result;
 }
 
 int absence_excuse(const struct broker *broker, const struct entry *entry,
@@ -43,17 +76,32 @@ struct search {
     const struct broker *broker;
     const struct entry *entry;
     bool pruned;
+    const struct digest *root;
 };
+
+/* If a folder was omitted, its import could not list what is beneath it. */
+static const struct digest *name_in_import(const struct search *search,
+                                           const struct tree_entry *item)
+{
+    return is_omitted(search->broker, search->entry, search->root) ? search->root : &item->digest;
+}
+
+static int explain_missing(void *context, const struct tree_entry *item, struct error *err)
+{
+    const struct search *search = context;
+    return absence_explain(search->broker, search->entry, name_in_import(search, item), err);
+}
 
 static int check_file(void *context, const struct tree_entry *file, struct error *err)
 {
     const struct search *search = context;
     OWNED_READER *reader = NULL;
     if (file->type != NODE_FILE ||
-        (!search->pruned && !is_omitted(search->broker, search->entry, &file->digest)) ||
+        (!search->pruned &&
+         !is_omitted(search->broker, search->entry, name_in_import(search, file))) ||
         object_open(search->broker->store, &file->digest, &reader, err) == 0)
         return 0;
-    return absence_explain(search->broker, search->entry, &file->digest, err);
+    return explain_missing(context, file, err);
 }
 
 int absence_check_files(const struct broker *broker, const struct entry *entry,
@@ -68,10 +116,12 @@ int absence_check_files(const struct broker *broker, const struct entry *entry,
     int pruned = absence_is_pruned(broker, entry, err);
     if (pruned < 0 || (!pruned && !entry->imported))
         return pruned;
-    struct search search = {broker, entry, pruned};
+    struct search search = {
+        .broker = broker, .entry = entry, .pruned = pruned, .root = &item->digest};
     if (item->type != NODE_FOLDER)
         return check_file(&search, item, err) < 0 ? error_wrap(err, "%s", item->name) : 0;
     OWNED(digest_set_free) struct digest_set seen = {0};
-    return tree_walk(&(struct tree_walk){broker->store, &seen, check_file, &search},
-                     item->name[0] ? item->name : "/outbox", &item->digest, err);
+    return tree_walk_partial(&(struct tree_walk){broker->store, &seen, check_file, &search},
+                             explain_missing, item->name[0] ? item->name : "/outbox", &item->digest,
+                             err);
 }

@@ -2,10 +2,19 @@
  * entry left it out. Asking for it is a mistake with a cure, and not damage. */
 #pragma once
 
+#include "artifacts/entry_content.h"
 #include "broker/broker.h"
 
 /* Returns 1, or 0. Through a server this is the server's word. */
 int absence_is_pruned(const struct broker *broker, const struct entry *entry, struct error *err);
+
+/* Returns 1 if the bundle that brought the entry left out this content, and no later one supplied
+ * it, or 0. Through a server this too is the server's word. */
+int absence_is_omitted(const struct broker *broker, const struct entry *entry,
+                       const struct digest *content, struct error *err);
+/* Sets `parts` to the mask of the entry's parts that have such content. */
+int absence_find_omitted(const struct broker *broker, const struct entry *entry, unsigned *parts,
+                         struct error *err);
 
 /* Both follow a failure to read content of the entry's. If it is absent by agreement, the first
  * returns 0, and the second says why in `err`. Otherwise they yield -1. */

@@ -59,6 +59,8 @@ static void list_signed_texts(const struct run_request *request, const struct ad
                                           &request->standing.gateways};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_append(texts, lists[i]->data, lists[i]->size);
+    if (request->standing_variables)
+        buffer_append(texts, request->standing_variables->data, request->standing_variables->size);
     buffer_append_item(texts, request->channel ?: "");
     BUFFER_EACH (const struct job_mount, mount, &admission->grants.mounts) {
         buffer_append_item(texts, mount->source);
@@ -67,20 +69,43 @@ static void list_signed_texts(const struct run_request *request, const struct ad
     inputs_list_signed(&admission->inputs, texts);
 }
 
+static bool holds_secret(const struct charter *charter, const char *text)
+{
+    return mask_finds(&charter->secrets, text) || mask_finds(&charter->credentials, text);
+}
+
+/* The code travels in every bundle. It may have NULs, which no secret has, so each stretch between
+ * them is searched as a text. */
+static int check_no_secret_in_code(const struct run_request *request, const struct charter *charter,
+                                   struct error *err)
+{
+    if (!request->sent_inputs)
+        return 0;
+    BUFFER_EACH (const struct sent_file, file, &request->sent_inputs->files)
+        for (const char *text = NULL;
+             file->is_code && (text = buffer_next_item(&file->bytes, text));)
+            if (holds_secret(charter, text))
+                return error_set(err, ERROR_INVALID,
+                                 "the code holds the value of a secret, which every bundle would "
+                                 "carry; let the code read the secret's variable");
+    return 0;
+}
+
 static int check_no_secret_shows(const struct run_request *request,
                                  const struct admission *admission, struct error *err)
 {
     const struct charter *charter = &admission->grants.charter;
     OWNED_BUFFER texts = {0};
-    if (charter->secrets.size > 0 || charter->credentials.size > 0)
-        list_signed_texts(request, admission, &texts);
+    if (charter->secrets.size == 0 && charter->credentials.size == 0)
+        return 0;
+    list_signed_texts(request, admission, &texts);
     for (const char *text = NULL; (text = buffer_next_item(&texts, text));)
-        if (mask_finds(&charter->secrets, text) || mask_finds(&charter->credentials, text))
+        if (holds_secret(charter, text))
             return error_set(err, ERROR_INVALID,
                              "the command or a flag holds the value of a secret, which the receipt "
                              "would keep for ever; let the code read its variable, as in "
                              "sh -c 'echo \"$NAME\"'");
-    return buffer_check(&texts, err);
+    return buffer_check(&texts, err) < 0 ? -1 : check_no_secret_in_code(request, charter, err);
 }
 
 static int build_environment(const struct run_request *request, struct admission *admission,
@@ -99,7 +124,12 @@ static int build_environment(const struct run_request *request, struct admission
     defaults.failed |= of_image.failed;
     if (!request->repeats)
         environment_add_usual(&defaults, &of_image);
-    if (environment_build(&defaults, request->variables, request->repeats, all, err) < 0)
+    OWNED_BUFFER given = {0};
+    if (request->standing_variables)
+        buffer_append(&given, request->standing_variables->data, request->standing_variables->size);
+    buffer_append(&given, request->variables->data, request->variables->size);
+    if (buffer_check(&given, err) < 0 ||
+        environment_build(&defaults, &given, request->repeats, all, err) < 0)
         return -1;
     for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
         if (environment_sets(all, secret))

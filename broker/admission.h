@@ -14,7 +14,7 @@ struct admission {
     bool stdin_fails;
     struct grants grants;
     struct inputs inputs;
-    struct buffer environment;  /* as the receipt shows it, */
+    struct buffer environment;  /* without the secrets, */
     struct buffer with_secrets; /* and as the code gets it */
 };
 

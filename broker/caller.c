@@ -51,6 +51,20 @@ bool caller_sees_link(const struct broker *broker, const struct entry_link *link
             caller_sees(broker, &entry));
 }
 
+bool caller_sees_values(const struct broker *broker, const struct entry *run,
+                        enum variable_setter setter)
+{
+    const struct caller *caller = broker->caller;
+    /* Only the user who runs a server, and root, can use its socket without a token. */
+    if (!caller || caller->local ||
+        (!caller->presented && strcmp(caller->token.name, CALLER_SOCKET) == 0))
+        return true;
+    /* A name may be used again, for a token that is made after the earlier one was revoked. */
+    return setter == SETTER_CALLER && !run->imported &&
+           strcmp(value_text(run->request, "caller"), caller_label(caller).text) == 0 &&
+           strcmp(caller->token.created.text, run->started.text) <= 0;
+}
+
 int caller_check_channel(const struct broker *broker, const char *channel, struct error *err)
 {
     if (caller_sees_channel(broker, channel))

@@ -30,6 +30,9 @@ const char *caller_prefix(const struct broker *broker); /* NULL if all is in vie
 bool caller_sees_channel(const struct broker *broker, const char *channel);
 bool caller_sees(const struct broker *broker, const struct entry *entry);
 bool caller_sees_link(const struct broker *broker, const struct entry_link *link);
+/* The store's owner may read the values of all variables, and a caller those that it set. */
+bool caller_sees_values(const struct broker *broker, const struct entry *run,
+                        enum variable_setter setter);
 int caller_check_channel(const struct broker *broker, const char *channel, struct error *err);
 
 /* The id of an entry in view, and the digest of any other. Empty for no link. */

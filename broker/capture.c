@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
+
+#include "artifacts/content.h"
 
 int capture_open(struct capture *capture, int dir, const char *name, uint64_t limit,
                  const struct sink *live, struct error *err)
@@ -89,10 +92,29 @@ static int copy_head_and_tail(const struct capture *capture, struct object_write
     return copy_range(capture, head, oldest, writer, err);
 }
 
+static int keep_ends(void *context, const void *data, size_t size, struct error *err)
+{
+    struct buffer *ends = context;
+    size_t half = LOG_EXCERPT_BYTES / 2;
+    buffer_append(ends, data, size);
+    if (ends->size > LOG_EXCERPT_BYTES) {
+        memmove(ends->data + half, ends->data + ends->size - half, half);
+        buffer_truncate(ends, LOG_EXCERPT_BYTES);
+    }
+    return buffer_check(ends, err);
+}
+
+struct sink capture_ends_sink(struct buffer *ends)
+{
+    return (struct sink){.write = keep_ends, .context = ends};
+}
+
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
                   struct error *err)
 {
-    OWNED_WRITER writer = {.store = store};
+    OWNED_BUFFER ends = {0};
+    struct sink tee = capture_ends_sink(&ends);
+    OWNED_WRITER writer = {.store = store, .tee = &tee};
     stream->produced = capture->produced;
     stream->cut = capture->produced > capture->limit;
     int result = stream->cut ? copy_head_and_tail(capture, &writer, err)
@@ -101,29 +123,46 @@ int capture_store(const struct capture *capture, struct store *store, struct ent
         return -1;
     struct hasher whole = capture->whole;
     stream->whole = stream->cut ? hasher_finish(&whole) : stream->kept.digest;
+
+    struct object excerpt = {0};
+    stream->has_excerpt = stream->kept.size > LOG_EXCERPT_BYTES;
+    if (stream->has_excerpt && object_put(store, ends.data, ends.size, &excerpt, err) < 0)
+        return -1;
+    stream->excerpt = excerpt.digest;
     return 0;
+}
+
+/* A bundle can have a log without its excerpt, if the outbox has a file with the same bytes. */
+static int read_ends(struct store *store, const struct entry_stream *stream, struct buffer *ends,
+                     struct error *err)
+{
+    if (stream->has_excerpt) {
+        if (object_load(store, &stream->excerpt, LOG_EXCERPT_BYTES, ends, err) == 0)
+            return 0;
+        if (!content_was_missing(err))
+            return -1;
+    }
+    struct sink sink = capture_ends_sink(ends);
+    return object_read(store, &stream->kept.digest, &sink, err);
 }
 
 int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
                     struct buffer *to, struct error *err)
 {
-    OWNED_READER *reader = NULL;
-    if (object_open(store, &stream->kept.digest, &reader, err) < 0)
+    OWNED_BUFFER ends = {0};
+    if (read_ends(store, stream, &ends, err) < 0)
         return -1;
-    uint64_t size = object_left(reader);
-    uint64_t head = size > limit ? limit / 2 : size;
-    uint64_t tail = size > limit ? size - limit / 2 : size;
-    struct piece piece;
-    int more;
-    for (uint64_t at = 0; (more = object_next(reader, &piece, err)) > 0; at += piece.size) {
-        uint64_t end = at + piece.size;
-        if (at < head)
-            buffer_append(to, piece.data, (end < head ? end : head) - at);
-        if (size > limit && at <= tail && tail < end)
-            mark_cut(to, stream->produced > limit ? stream->produced - limit : 0);
-        if (end > tail)
-            buffer_append(to, (const char *)piece.data + (tail > at ? tail - at : 0),
-                          end - (tail > at ? tail : at));
+    uint64_t size = stream->kept.size;
+    if (ends.size != (size < LOG_EXCERPT_BYTES ? size : LOG_EXCERPT_BYTES))
+        return content_damaged(&stream->kept.digest, "its size is not the one that was signed",
+                               err);
+    if (size <= limit) {
+        buffer_append(to, buffer_text(&ends), ends.size);
+        return buffer_check(to, err);
     }
-    return more < 0 ? -1 : buffer_check(to, err);
+    size_t half = (limit < ends.size ? limit : ends.size) / 2;
+    buffer_append(to, ends.data, half);
+    mark_cut(to, stream->produced > limit ? stream->produced - limit : 0);
+    buffer_append(to, ends.data + ends.size - half, half);
+    return buffer_check(to, err);
 }

@@ -22,6 +22,11 @@ struct sink capture_sink(struct capture *capture);
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
                   struct error *err);
 
-/* Appends a stored log to an empty buffer, cut as above if it is longer than `limit`. */
+/* A sink that keeps in `ends` what the signed excerpt of its stream holds: the whole stream up to
+ * LOG_EXCERPT_BYTES, and past that the first and the last bytes in equal halves. */
+struct sink capture_ends_sink(struct buffer *ends);
+
+/* Appends a stored log to an empty buffer, cut as above if it is longer than `limit`, which is at
+ * most LOG_EXCERPT_BYTES. Of a log that has a signed excerpt, only the excerpt is read. */
 int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
                     struct buffer *to, struct error *err);

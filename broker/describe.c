@@ -12,9 +12,10 @@
 #include "broker/grants/network.h"
 #include "broker/remote/remote.h"
 #include "broker/status.h"
+#include "broker/variables.h"
 
 enum {
-    MAX_INLINE_TEXT = 64 * 1024,
+    MAX_INLINE_TEXT = LOG_EXCERPT_BYTES,
     MAX_INLINE_PATH_BYTES = 256 * 1024,
 };
 
@@ -70,11 +71,11 @@ json_t *describe_file(const char *path, const struct tree_entry *entry)
     return out;
 }
 
-static int describe_words(struct store *store, const struct entry *entry, const char *list,
-                          json_t **out, struct error *err)
+static int describe_argv(struct store *store, const struct entry *entry, json_t **out,
+                         struct error *err)
 {
     json_auto_t *signed_words = NULL;
-    if (entry_list(store, entry, list, &signed_words, err) < 0)
+    if (entry_list(store, entry, "argv", &signed_words, err) < 0)
         return -1;
     json_t *words = json_array();
     for (size_t i = 0; i < json_array_size(signed_words); i++) {
@@ -82,7 +83,7 @@ static int describe_words(struct store *store, const struct entry *entry, const 
         bool valid = value_to_bytes(json_array_get(signed_words, i), &word);
         value_push(&words, valid ? value_from_lossy(word.data, word.size) : NULL);
     }
-    value_set(out, list, words);
+    value_set(out, "argv", words);
     return 0;
 }
 
@@ -136,7 +137,7 @@ json_t *describe_pending(const char *id, bool running, const char *channel, cons
                          const struct buffer *argv)
 {
     static const char *const unknown[] = {"previous", "parent",   "exit_code", "signal", "error",
-                                          "entry",    "artifact", "state",     "usage"};
+                                          "entry",    "artifact", "state",     "usage",  "code"};
     json_t *out =
         json_pack("{ss ss ss? sb ss ss ss ss s{sb sb sb} s[] s[]}", "id", id, "kind", "run",
                   "channel", channel, "advanced", false, "status", running ? "running" : "queued",
@@ -195,7 +196,7 @@ int describe_summary(const struct broker *broker, const struct entry *entry, jso
                      struct error *err)
 {
     *out = describe_outcome(broker, entry);
-    if (describe_words(broker->store, entry, "argv", out, err) < 0)
+    if (describe_argv(broker->store, entry, out, err) < 0)
         return -1;
     return *out ? 0 : error_memory(err);
 }
@@ -292,6 +293,39 @@ static int describe_skipped(struct store *store, const struct entry *entry, json
     return 0;
 }
 
+static int describe_env(const struct broker *broker, const struct entry *entry, json_t **out,
+                        struct error *err)
+{
+    OWNED_BUFFER environment = {0};
+    if (variables_show(broker, entry, &environment, err) < 0)
+        return -1;
+    json_t *list = json_array();
+    for (const char *variable = NULL; (variable = buffer_next_item(&environment, variable));)
+        value_push(&list, value_from_lossy(variable, strlen(variable)));
+    value_set(out, "env", list);
+    return 0;
+}
+
+static int describe_code(struct store *store, const struct entry *entry, json_t **out,
+                         struct error *err)
+{
+    const struct entry_input *code = entry_code(entry);
+    if (!code) {
+        value_set(out, "code", json_null());
+        return 0;
+    }
+    OWNED_TREE inbox = {0};
+    if (tree_load(store, &entry->inbox, &inbox, err) < 0)
+        return error_wrap(err, "/inbox");
+    const struct tree_entry *file = tree_find(&inbox, code->name);
+    if (!file || !digest_equal(&file->digest, &code->digest))
+        return error_set(err, ERROR_DAMAGED, "its inbox is not its list of inputs");
+    value_set(out, "code",
+              json_pack("{ss so so}", "name", code->name, "digest", digest_string(&code->digest),
+                        "size", number(file->size)));
+    return 0;
+}
+
 int describe_inputs(const struct broker *broker, const struct entry *entry, json_t **out,
                     struct error *err)
 {
@@ -307,6 +341,8 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
             digest_string(&input->digest), "from", describe_link(broker, &input->from));
         if (strcmp(value_text(json_array_get(asked, i), "source"), "caller") == 0)
             value_set(&item, "sent", json_true());
+        if (input->is_code)
+            value_set(&item, "code", json_true());
         if (caller_sees_link(broker, &input->from) &&
             value_to_bytes(json_object_get(json_array_get(asked, i), "path"), &path))
             describe_bytes(&item, "path", buffer_text(&path));
@@ -316,7 +352,8 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
     }
     value_set(out, "inputs", inputs);
     value_set(out, "stdin", entry->has_stdin ? digest_string(&entry->stdin_digest) : json_null());
-    if (describe_words(broker->store, entry, "env", out, err) < 0)
+    if (describe_env(broker, entry, out, err) < 0 ||
+        describe_code(broker->store, entry, out, err) < 0)
         return -1;
     return *out ? 0 : error_memory(err);
 }
@@ -382,9 +419,13 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
               json_boolean(stopped || !digest_equal(base, &entry->parent_state)));
     value_set(out, "truncated", TAKE(truncated));
     int pruned = stopped < 0 ? -1 : absence_is_pruned(broker, entry, err);
-    if (pruned < 0 || describe_skipped(broker->store, entry, out, err) < 0)
+    unsigned omitted;
+    if (pruned < 0 || describe_skipped(broker->store, entry, out, err) < 0 ||
+        absence_find_omitted(broker, entry, &omitted, err) < 0)
         return -1;
     value_set(out, "pruned", json_boolean(pruned));
+    value_set(out, "omitted", entry_parts_to_json(omitted));
+    value_set(out, "code", json_null());
     if (entry->kind == ENTRY_RUN)
         describe_run(entry, out);
     if ((entry->kind == ENTRY_RUN && describe_inputs(broker, entry, out, err) < 0) ||

@@ -23,7 +23,7 @@ int describe_summary(const struct broker *broker, const struct entry *entry, jso
 int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,
                    struct error *err);
 
-/* Adds a run's inputs, stdin and variables to a summary. */
+/* Adds a run's code, inputs, stdin and variables to a summary. */
 int describe_inputs(const struct broker *broker, const struct entry *entry, json_t **out,
                     struct error *err);
 /* Appends a summary's command as a shell would take it, cut if it is longer than `most` bytes. */

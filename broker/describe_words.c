@@ -45,6 +45,8 @@ void describe_variables(const json_t *description, size_t most, struct buffer *t
 
 const char *describe_outside_source(const json_t *input)
 {
+    if (json_object_get(input, "code"))
+        return "the request's code";
     return json_string_value(json_object_get(input, "url"))
                ?: json_object_get(input, "sent") ? "the caller"
                                                  : "the host";

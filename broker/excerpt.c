@@ -64,6 +64,22 @@ static int rehearse(const struct broker *broker, enum excerpt_part part, const c
                      &item->digest, err);
 }
 
+struct omitted_members {
+    const struct broker *broker;
+    const struct entry *entry;
+    struct pack_writer *writer;
+};
+
+static int mark_if_omitted(void *context, const struct entry_content *content, struct error *err)
+{
+    const struct omitted_members *job = context;
+    int omitted = absence_is_omitted(job->broker, job->entry, &content->digest, err);
+    if (omitted <= 0)
+        return omitted;
+    return pack_add(job->writer, PACK_OMITTED, digest_hex(&content->digest).text,
+                    &(struct buffer){0}, err);
+}
+
 int excerpt_write(const struct broker *broker, enum excerpt_part part, const char *where,
                   const char *since, const struct sink *to, struct error *err)
 {
@@ -84,6 +100,9 @@ int excerpt_write(const struct broker *broker, enum excerpt_part part, const cha
     OWNED(pack_writer_free) struct pack_writer writer = {0};
     if (result < 0 || buffer_check(&digests, err) < 0 || pack_writer_open(&writer, to, err) < 0 ||
         (pruned && pack_add(&writer, PACK_PRUNED, entry.self.id, &(struct buffer){0}, err) < 0))
+        return -1;
+    struct omitted_members marks = {.broker = broker, .entry = &entry, .writer = &writer};
+    if (entry_visit_content(&entry, mark_if_omitted, &marks, err) < 0)
         return -1;
     BUFFER_EACH (const struct digest, digest, &digests)
         if (pack_add_object(&writer, broker->store, digest, err) < 0)

@@ -11,6 +11,7 @@
 #include "broker/ledger.h"
 #include "broker/lineage.h"
 #include "broker/ref.h"
+#include "broker/variables.h"
 
 struct packing {
     const struct broker *broker;
@@ -25,12 +26,14 @@ struct packing {
     struct digest_set imports; /* that are in, to vouch for those */
     struct digest_set whole;   /* folders that are in, with their files */
     struct digest_set outline; /* and those whose nodes are */
-    struct digest_set remains; /* and those with all their files that were not pruned */
+    struct digest_set inputs;  /* and those of inputs, with all their files that the store has */
+    struct buffer passed_over; /* a `struct entry_content` for each that was not asked for */
 
     /* For the entry at hand. */
     const struct entry *entry;
     bool has_every_file;
-    bool lacks; /* an input or a stream */
+    const struct digest *folder_input; /* while one is being added */
+    bool lacks;                        /* some of the content that note_left_out is looking at */
 };
 
 static void packing_free(struct packing *job)
@@ -43,18 +46,30 @@ static void packing_free(struct packing *job)
     digest_set_free(&job->imports);
     digest_set_free(&job->whole);
     digest_set_free(&job->outline);
-    digest_set_free(&job->remains);
+    digest_set_free(&job->inputs);
+    buffer_free(&job->passed_over);
 }
 
 void export_result_free(struct export_result *result)
 {
     entry_free(&result->entry);
+    buffer_free(&result->exposed);
+}
+
+unsigned export_parts(const struct export_request *request)
+{
+    return request->complete ? OPTIONAL_PARTS : request->with;
 }
 
 static int add_object(void *context, const struct digest *digest, struct error *err)
 {
     struct packing *job = context;
     return pack_add_object(&job->writer, job->broker->store, digest, err);
+}
+
+static bool has_object(const struct packing *job, const struct digest *digest)
+{
+    return pack_writer_has(&job->writer, PACK_OBJECT, digest_hex(digest).text);
 }
 
 static int add_node_or_file(void *job, const struct tree_entry *entry, struct error *err)
@@ -80,40 +95,77 @@ static int mark_pruned(struct packing *job, struct error *err)
     return pack_add(&job->writer, PACK_PRUNED, job->entry->self.id, &(struct buffer){0}, err);
 }
 
-/* For an input or a stream, which is absent only if it was pruned, here or where it came from. */
-static int add_if_kept(void *context, const struct digest *digest, struct error *err)
+/* Follows the failure to read content that was asked for. That is no error if the content is absent
+ * by agreement, unless the bundle must be complete. */
+static int excuse(struct packing *job, const struct digest *digest, enum entry_part part,
+                  struct error *err)
 {
-    struct packing *job = context;
-    uint64_t members = job->writer.names.count;
+    /* An import lists an omitted folder input in place of all that is beneath it. */
+    if (job->folder_input && trust_omits(job->broker->trust, job->entry, job->folder_input))
+        digest = job->folder_input;
+    if (job->request->complete)
+        return absence_explain(job->broker, job->entry, digest, err);
+    if (absence_excuse(job->broker, job->entry, digest, err) < 0)
+        return -1;
+    job->result->left_out |= PART(part);
+    /* No bundle omits the code, so it was pruned, here or in the store that it came from. */
+    return part == PART_CODE ? mark_pruned(job, err) : 0;
+}
+
+static int add_if_kept(struct packing *job, const struct digest *digest, enum entry_part part,
+                       struct error *err)
+{
     if (add_object(job, digest, err) == 0)
         return 0;
-    if (job->request->complete || job->writer.names.count != members)
-        return absence_explain(job->broker, job->entry, digest, err);
-    job->result->complete = false;
-    job->lacks = true;
-    return absence_excuse(job->broker, job->entry, digest, err) < 0 ? -1 : mark_pruned(job, err);
+    /* If its member was begun, the tar is broken. */
+    return has_object(job, digest) ? absence_explain(job->broker, job->entry, digest, err)
+                                   : excuse(job, digest, part, err);
 }
 
-static int add_input(void *job, const struct tree_entry *entry, struct error *err)
+static int add_input(void *job, const struct tree_entry *item, struct error *err)
 {
-    return entry->type == NODE_FILE ? add_if_kept(job, &entry->digest, err)
-                                    : add_node(job, entry, err);
+    return item->type == NODE_FILE ? add_if_kept(job, &item->digest, PART_INPUTS, err)
+                                   : add_node(job, item, err);
 }
 
-static int add_given(struct packing *job, const struct entry *entry, struct error *err)
+static int excuse_node(void *job, const struct tree_entry *folder, struct error *err)
 {
-    OWNED(digest_set_free) struct digest_set seen = {0};
-    job->lacks = false;
-    int pruned = absence_is_pruned(job->broker, entry, err);
-    if (pruned < 0 || (pruned && mark_pruned(job, err) < 0) ||
-        entry_visit_streams(entry, add_if_kept, job, err) < 0)
-        return -1;
-    if (entry->kind != ENTRY_RUN || digest_set_has(&job->whole, &entry->inbox))
-        return 0;
-    struct tree_walk walk = {job->broker->store, pruned ? &job->remains : &seen, add_input, job};
-    if (tree_walk(&walk, "/inbox", &entry->inbox, err) < 0)
-        return -1;
-    return pruned || job->lacks ? 0 : add_whole(job, "/inbox", &entry->inbox, err);
+    return excuse(job, &folder->digest, PART_INPUTS, err);
+}
+
+static int add_folder_input(struct packing *job, const struct entry_content *folder,
+                            struct error *err)
+{
+    struct tree_walk walk = {
+        .store = job->broker->store, .seen = &job->inputs, .visit = add_input, .context = job};
+    job->folder_input = &folder->digest;
+    int result = tree_walk_partial(&walk, excuse_node, folder->name, &folder->digest, err);
+    job->folder_input = NULL;
+    return result;
+}
+
+static bool is_wanted(const struct packing *job, const struct entry_content *content)
+{
+    if (content->part == PART_ENV && !caller_sees_values(job->broker, job->entry, content->setter))
+        return false;
+    /* The receipt already tells that a file or a log is empty. */
+    struct digest empty = digest_of("", 0);
+    return content->part == PART_CODE || export_parts(job->request) & PART(content->part) ||
+           digest_equal(&content->digest, &empty);
+}
+
+static int add_content(void *context, const struct entry_content *content, struct error *err)
+{
+    struct packing *job = context;
+    if (content->part == PART_RECORDS)
+        return add_object(job, &content->digest, err);
+    if (is_wanted(job, content))
+        return content->is_folder ? add_folder_input(job, content, err)
+                                  : add_if_kept(job, &content->digest, content->part, err);
+    struct entry_content note = {
+        .part = content->part, .digest = content->digest, .is_folder = content->is_folder};
+    buffer_append(&job->passed_over, &note, sizeof note);
+    return buffer_check(&job->passed_over, err);
 }
 
 static int add_proof(struct packing *job, const struct entry *entry, struct error *err)
@@ -153,7 +205,7 @@ static int add_import(struct packing *job, const struct entry *entry, struct err
         buffer_append_item(&job->origins, entry->origin);
     int fresh = digest_set_add(&job->imports, &entry->import, err);
     if (fresh > 0 && (add_receipt(job, PACK_IMPORT, &entry->import, &import, err) < 0 ||
-                      entry_visit_records(&import, add_object, job, err) < 0))
+                      entry_visit_content(&import, add_content, job, err) < 0))
         return error_wrap(err, "its import");
     return fresh < 0 ? -1 : buffer_check(&job->origins, err);
 }
@@ -164,11 +216,17 @@ static int add_entry(struct packing *job, const struct entry *entry, struct erro
     struct tree_walk outline = {job->broker->store, &job->outline, add_node, job};
     if (add_receipt(job, PACK_RECEIPT, &entry->self.digest, &again, err) < 0 ||
         (entry->imported && add_import(job, entry, err) < 0) ||
-        entry_visit_records(entry, add_object, job, err) < 0 ||
         tree_walk(&outline, "/outbox", &entry->parent_state, err) < 0 ||
         tree_walk(&outline, "/outbox", &entry->state, err) < 0)
         return -1;
-    return add_given(job, entry, err);
+    int pruned = absence_is_pruned(job->broker, entry, err);
+    if (pruned < 0 || (pruned && mark_pruned(job, err) < 0) ||
+        entry_visit_content(entry, add_content, job, err) < 0)
+        return -1;
+    int exposed = variables_are_exposed(job->broker->store, entry, err);
+    if (exposed > 0)
+        buffer_append_item(&job->result->exposed, entry->self.id);
+    return exposed < 0 ? -1 : buffer_check(&job->result->exposed, err);
 }
 
 static int add_written_file(void *context, const struct change *change, struct error *err)
@@ -177,11 +235,10 @@ static int add_written_file(void *context, const struct change *change, struct e
     const struct digest *digest = &change->entry->digest;
     if (!diff_writes_file(change))
         return 0;
-    if (job->request->complete && add_object(job, digest, err) < 0) {
-        absence_explain(job->broker, job->entry, digest, err);
+    if (export_parts(job->request) & PART(PART_STATES) &&
+        add_if_kept(job, digest, PART_STATES, err) < 0)
         return error_wrap(err, "/outbox/%s", change->path);
-    }
-    job->has_every_file &= pack_writer_has(&job->writer, PACK_OBJECT, digest_hex(digest).text);
+    job->has_every_file &= has_object(job, digest);
     return 0;
 }
 
@@ -202,7 +259,7 @@ static int add_artifact(struct packing *job, const struct entry *entry, struct e
                                                                         &entry->artifact, err) < 0)
             return error_wrap(err, "its artifact");
     }
-    job->result->complete &= found > 0;
+    job->result->left_out |= found > 0 ? 0 : PART(PART_STATES);
     struct digest_text key = digest_hex(&entry->artifact);
     if (found <= 0 || pack_writer_has(&job->writer, PACK_ARTIFACT, key.text))
         return found < 0 ? -1 : 0;
@@ -229,6 +286,32 @@ static int add_each(struct packing *job,
         job->entry = NULL;
         if (added < 0)
             return error_wrap(err, "%s", entry.self.id);
+    }
+    return 0;
+}
+
+static int note_if_lacking(void *context, const struct tree_entry *item, struct error *err)
+{
+    struct packing *job = context;
+    job->lacks |= item->type != NODE_LINK && !has_object(job, &item->digest);
+    return 0;
+}
+
+/* Content that was passed over may be in the bundle all the same, as an input is that the code
+ * copied into the outbox. */
+static int note_left_out(struct packing *job, struct error *err)
+{
+    OWNED(digest_set_free) struct digest_set seen = {0};
+    struct tree_walk walk = {
+        .store = job->broker->store, .seen = &seen, .visit = note_if_lacking, .context = job};
+    BUFFER_EACH (const struct entry_content, content, &job->passed_over) {
+        if (job->result->left_out & PART(content->part))
+            continue;
+        job->lacks = !has_object(job, &content->digest);
+        if (!job->lacks && content->is_folder &&
+            tree_walk_partial(&walk, note_if_lacking, "/inbox", &content->digest, err) < 0)
+            return -1;
+        job->result->left_out |= job->lacks ? PART(content->part) : 0;
     }
     return 0;
 }
@@ -318,13 +401,13 @@ int export_bundle(const struct broker *broker, const struct export_request *requ
         (proves && prove_growth(&job, &growth, err) < 0))
         return -1;
     result->entries = job.lineage.count;
-    result->complete = true;
 
     if (pack_writer_open(&job.writer, to, err) < 0 ||
         pack_add(&job.writer, PACK_CHECKPOINT, "", &job.note, err) < 0 ||
         (proves && pack_add(&job.writer, PACK_CONSISTENCY, "", &growth, err) < 0) ||
         add_each(&job, add_entry, err) < 0 || add_whole(&job, "/outbox", &head->state, err) < 0 ||
-        add_each(&job, add_artifact, err) < 0 || add_rotations(&job, err) < 0)
+        add_each(&job, add_artifact, err) < 0 || add_rotations(&job, err) < 0 ||
+        note_left_out(&job, err) < 0)
         return -1;
     return seal(&job, err);
 }

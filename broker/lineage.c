@@ -161,7 +161,7 @@ static int read_from_store(void *trust, const struct entry_link *link, struct en
 }
 
 static bool store_omits(void *trust, const struct entry *entry, const struct digest *content,
-                        bool written)
+                        enum entry_part part)
 {
     return trust_omits(trust, entry, content);
 }

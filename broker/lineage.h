@@ -2,6 +2,7 @@
  * recursion, and about 300 bytes an entry. */
 #pragma once
 
+#include "artifacts/entry_content.h"
 #include "broker/broker.h"
 #include "broker/status.h"
 
@@ -11,10 +12,9 @@ struct source {
     /* Fills a zeroed entry, if a trusted key signed it. */
     int (*read)(void *context, const struct entry_link *link, struct entry *entry,
                 struct error *err);
-    /* Whether the content was left out of a bundle. It is `written` if it is a file of a state, or
-     * an artifact. */
+    /* Whether the content, which belongs to that part of the entry, was left out of a bundle. */
     bool (*omits)(void *context, const struct entry *entry, const struct digest *content,
-                  bool written);
+                  enum entry_part part);
     /* Returns 1 if the entry was pruned, or 0. */
     int (*is_pruned)(void *context, const struct entry *entry, struct error *err);
     /* Optional: whatever `read` leaves unchecked of the entry's place in its log. */

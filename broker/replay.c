@@ -1,12 +1,14 @@
 #include "broker/replay.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/diff.h"
 #include "artifacts/value.h"
-#include "broker/environment.h"
+#include "broker/absence.h"
 #include "broker/ref.h"
 #include "broker/status.h"
+#include "broker/variables.h"
 
 void replay_free(struct replay *replay)
 {
@@ -73,20 +75,46 @@ json_t *replay_grants_only_in(const struct entry *one, const struct entry *other
     return only;
 }
 
-static int read_list(struct store *store, const struct entry *entry, const char *name,
-                     struct buffer *strings, struct error *err)
+static int read_argv(struct store *store, const struct entry *entry, struct buffer *argv,
+                     struct error *err)
 {
     json_auto_t *list = NULL;
-    if (entry_list(store, entry, name, &list, err) < 0)
+    if (entry_list(store, entry, "argv", &list, err) < 0)
         return -1;
-    /* The replay's own grants bring their own variables. */
-    size_t first = strcmp(name, "env") == 0 ? environment_count_granted(list) : 0;
-    for (size_t i = first; i < json_array_size(list); i++) {
-        if (!value_to_bytes(json_array_get(list, i), strings))
-            return error_set(err, ERROR_DAMAGED, "its list '%s' is malformed", name);
-        buffer_append_item(strings, "");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!value_to_bytes(json_array_get(list, i), argv))
+            return error_set(err, ERROR_DAMAGED, "its list 'argv' is malformed");
+        buffer_append_item(argv, "");
     }
-    return buffer_check(strings, err);
+    return buffer_check(argv, err);
+}
+
+static int read_variables(const struct broker *broker, const struct entry *entry,
+                          struct buffer *variables, struct error *err)
+{
+    for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++) {
+        struct tree_entry values = {.name = "the values of its variables",
+                                    .type = NODE_FILE,
+                                    .digest = entry->values[setter].digest};
+        if (entry->values[setter].present && absence_check_files(broker, entry, &values, err) < 0)
+            return -1;
+    }
+    return variables_load(broker->store, entry, variables, err);
+}
+
+/* Each input is checked by itself, since that is how an import lists an omitted folder. */
+static int check_inputs_kept(const struct broker *broker, const struct entry *entry,
+                             struct error *err)
+{
+    for (size_t i = 0; i < entry->input_count; i++) {
+        const struct entry_input *input = &entry->inputs[i];
+        char path[sizeof "/inbox/" + INPUT_NAME_MAX];
+        snprintf(path, sizeof path, "/inbox/%s", input->name);
+        struct tree_entry item = {.name = path, .type = input->type, .digest = input->digest};
+        if (absence_check_files(broker, entry, &item, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* The receipt may be a stranger's, so its limits are bounded as a caller's are. */
@@ -140,8 +168,9 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .on_start = manner->on_start,
     };
     if (check_repeatable(broker, original, err) < 0 || check_downloaded(original, err) < 0 ||
-        read_list(broker->store, original, "argv", &argv, err) < 0 ||
-        read_list(broker->store, original, "env", &variables, err) < 0 ||
+        check_inputs_kept(broker, original, err) < 0 ||
+        read_argv(broker->store, original, &argv, err) < 0 ||
+        read_variables(broker, original, &variables, err) < 0 ||
         read_limits(original, &request.limits, err) < 0 ||
         run_execute(broker, &request, &replay->again, err) < 0)
         return error_wrap(err, "cannot replay %s", original->self.id);

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/value.h"
@@ -5,6 +7,7 @@
 #include "broker/seal.h"
 #include "broker/status.h"
 #include "broker/ticket.h"
+#include "broker/variables.h"
 
 static int describe_request(struct run *run, struct error *err)
 {
@@ -14,6 +17,13 @@ static int describe_request(struct run *run, struct error *err)
     json_auto_t *inputs = NULL;
     if ((request->repeats ? inputs_repeat(run->broker, request->repeats, entry, &inputs, err)
                           : inputs_seal(run->broker, &admitted->inputs, entry, &inputs, err)) < 0)
+        return -1;
+    for (size_t i = 0; i < entry->input_count; i++)
+        entry->inputs[i].is_code =
+            strcmp(value_text(json_array_get(inputs, i), "source"), "code") == 0;
+    json_auto_t *variables = NULL;
+    if (variables_seal(run->broker->store, request, &admitted->environment, entry, &variables,
+                       err) < 0)
         return -1;
     json_t *limits = json_object();
     for (size_t i = 0; i < LIMIT_COUNT; i++)
@@ -27,8 +37,7 @@ static int describe_request(struct run *run, struct error *err)
         value_set(&entry->request, "stdinFails", json_true());
     value_set(&entry->request, "atomic", json_boolean(request->atomic));
     if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||
-        seal_add_list(run->broker, entry, "env", value_from_items(&admitted->environment), err) <
-            0 ||
+        seal_add_list(run->broker, entry, "env", TAKE(variables), err) < 0 ||
         seal_add_list(run->broker, entry, "inputs", TAKE(inputs), err) < 0)
         return -1;
     return 0;

@@ -48,21 +48,13 @@ static void inquiry_free(struct inquiry *inquiry)
     digest_set_free(&inquiry->described);
 }
 
-static unsigned common_names(const char *a, const char *b)
-{
-    unsigned names = 0;
-    for (size_t i = strlen(a), j = strlen(b); i > 0 && j > 0 && a[i - 1] == b[j - 1]; i--, j--)
-        names += (i == 1 || a[i - 2] == '/') && (j == 1 || b[j - 2] == '/');
-    return names;
-}
-
 static void offer(struct inquiry *inquiry, const struct digest *digest, unsigned likeness,
                   const char *role, const char *path)
 {
     struct match *best = &inquiry->current;
     if (!digest_equal(digest, &inquiry->digest))
         return;
-    likeness += common_names(inquiry->file, path);
+    likeness += verify_common_names(inquiry->file, path);
     if (likeness <= best->likeness)
         return;
     best->likeness = likeness;
@@ -209,6 +201,19 @@ static void describe_match(const struct match *match, json_t **out)
         value_set(out, "path", json_null());
 }
 
+/* The file may have the name of one file that its writer wrote, and the content of another. */
+static int describe_name_conflict(const struct inquiry *inquiry, const struct entry_link *writer,
+                                  json_t **out, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER subject = {0};
+    if (broker_read(inquiry->broker, &writer->digest, &entry, err) < 0 ||
+        verify_name_conflict(&entry, inquiry->file, &inquiry->digest, &subject, err) < 0)
+        return -1;
+    value_set(out, "name_conflict", value_or_null(buffer_text(&subject)));
+    return 0;
+}
+
 int why_file(const struct broker *broker, const char *path, uint64_t depth, json_t **out,
              struct error *err)
 {
@@ -222,7 +227,8 @@ int why_file(const struct broker *broker, const char *path, uint64_t depth, json
         return -1;
     const struct match *matches = (const struct match *)inquiry.matches.data;
     size_t count = inquiry.matches.size / sizeof *matches;
-    if (describe_step(&inquiry, &matches[0].link, depth, out, err) < 0)
+    if (describe_step(&inquiry, &matches[0].link, depth, out, err) < 0 ||
+        describe_name_conflict(&inquiry, &matches[0].link, out, err) < 0)
         return -1;
 
     json_t *others = json_array();

@@ -35,6 +35,9 @@ MOST_BYTES = {
     "checkpoint|manifest": 1024,
     "format": 64,
 }
+KINDS = ("run", "put", "fork", "reset", "import", "key", "prune")
+RUN_DEPENDENCIES = "parent|parent-state|image|inbox|inbox/.*|stdin|env/caller|env/operator"
+EXCERPT_HALF = 32768
 TREE = b"outseal-tree-1\n"
 EMPTY = hashlib.sha256(TREE).hexdigest()
 # What an artifact shows of a path. `value` is a file's or a node's digest, or a link's target.
@@ -204,12 +207,12 @@ class Entry:
         statement = parse_json(body)
         build, run = (statement["predicate"][k] for k in ("buildDefinition", "runDetails"))
         self.external, self.internal = build["externalParameters"], build["internalParameters"]
-        version = self.internal["version"]
+        version = self.version = self.internal["version"]
         need(
             statement["_type"] == "https://in-toto.io/Statement/v1"
             and statement["predicateType"] == "https://slsa.dev/provenance/v1"
             and build["buildType"] == "urn:outseal:entry"
-            and (type(version), version) == (int, 1),
+            and (type(version), version) in ((int, 1), (int, 2)),
             f"{name} has a statement of an unknown type or version",
         )
         self.id, self.kind = run["metadata"]["invocationId"], self.internal["kind"]
@@ -224,6 +227,20 @@ class Entry:
         self.byproducts = unique([(item["name"], item) for item in run["byproducts"]])
         self.start, self.parent = digest_of(self.deps["parent-state"]), self.internal["parent"]
         self.inputs = {k[6:]: v for k, v in self.deps.items() if k.startswith("inbox/")}
+        if version == 2 and self.kind in KINDS:
+            self.refuse_unknown_content()
+
+    def refuse_unknown_content(self):
+        is_run = self.kind == "run"
+        known = RUN_DEPENDENCIES if is_run else "parent|parent-state"
+        for name in self.deps:
+            need(re.fullmatch(known, name), f"{self.id} has the unknown dependency {name!r}")
+        for name, item in self.byproducts.items():
+            known = "digest" not in item or (is_run and name in ("stdout", "stderr", "network"))
+            need(known, f"{self.id} has the unknown byproduct {name!r}")
+
+    def is_code(self, dependency):
+        return self.version == 2 and dependency["annotations"].get("code") is True
 
     def rotation(self):
         return tuple(unbase64(self.external[k]) for k in ("retired", "successor"))
@@ -236,7 +253,7 @@ class Bundle:
         """Step 1."""
         self.members, self.roll = {}, hashlib.sha256()
         self.used, self.absent = {"consistency"}, set()
-        self.nodes, self.heights = {}, {}
+        self.nodes, self.heights, self.partial = {}, {}, set()
         for member, content in read_tar(data, 65536, "the bundle"):
             name, digest = member.name, sha(content).hex()
             most = next((n for p, n in MOST_BYTES.items() if re.fullmatch(p, name)), -1)
@@ -250,7 +267,7 @@ class Bundle:
                 self.roll.update(f"{digest} {member.size} {name}\n".encode())
         names = list(self.members)
         need(names[:1] + names[-1:] == ["format", "manifest"], "format or manifest is out of place")
-        need(self.read("format") == b"outseal-bundle-1\n", "the format is unknown")
+        self.format = int(match("outseal-bundle-([12])\n", self.read("format"), "the format")[0])
 
     def view(self, name):
         need(name in self.members, f"{name} is missing")
@@ -286,7 +303,8 @@ class Bundle:
 
     def check_exporter(self, trusted):
         """Steps 2 to 4. Return a link to the head."""
-        pattern = f"(?s)(outseal-bundle-1\nhead ({ID}) ({HEX})\nkey (\\S+)\nroll ({HEX})\n)\n.*"
+        heading = f"outseal-bundle-{self.format}"
+        pattern = f"(?s)({heading}\nhead ({ID}) ({HEX})\nkey (\\S+)\nroll ({HEX})\n)\n.*"
         text, head, digest, signer, roll = match(pattern, self.read("manifest"), "the manifest")
         rotations = self.entries("rotations/", None)
         need(len(rotations) <= 4096, "there are too many rotations")
@@ -433,6 +451,7 @@ class Bundle:
             what, link = f"{entry.id}: input {given['name']!r}", dep["annotations"]["from"]
             held = dep["annotations"]["type"], digest_of(dep)
             need(held == (item.type, item.value), f"{what} is not what the inbox has")
+            need(entry.is_code(dep) == (given["source"] == "code"), f"{what} is wrongly marked")
             if given["source"] != "entry":
                 need(link is None, f"{what} has the wrong source")
                 continue
@@ -499,12 +518,72 @@ class Bundle:
             need(length <= 65536 and at <= len(data), f"records {records} are malformed")
             yield part if length else self.view(f"objects/{part.hex()}")
 
-    def stream_size(self, digest, pruned):
-        """Return None for one that is absent, which only a pruned run's may be."""
-        if pruned and f"objects/{digest}" not in self.members:
+    def optional(self, digest, may_lack):
+        """Return an object's bytes, or None for one that is absent and may be."""
+        if may_lack and f"objects/{digest}" not in self.members:
             self.absent.add(digest)
             return None
-        return len(self.view(f"objects/{digest}"))
+        return self.view(f"objects/{digest}")
+
+    def check_partial_tree(self, digest, depth=0):
+        """Step 9 for a folder input in format 2, which may lack any of its nodes and files."""
+        need(depth <= 128, "a path has more than 128 names")
+        if digest in self.partial or self.optional(digest, may_lack=True) is None:
+            return
+        for item in self.node(digest).values():
+            if item.type == "folder":
+                self.check_partial_tree(item.value, depth + 1)
+        self.partial.add(digest)
+
+    def check_log(self, entry, log, may_lack):
+        notes, data = log["annotations"], self.optional(digest_of(log), may_lack)
+        need(data is None or len(data) == notes["size"], f"{entry.id}: a log has the wrong size")
+        if entry.version == 1 or "excerpt" not in notes:
+            return
+        need(notes["size"] > 2 * EXCERPT_HALF, f"{entry.id}: a short log has an excerpt")
+        self.optional(notes["excerpt"]["sha256"], may_lack)
+        if data is not None:
+            ends = sha(bytes(data[:EXCERPT_HALF]) + bytes(data[-EXCERPT_HALF:])).hex()
+            need(ends == notes["excerpt"]["sha256"], f"{entry.id}: an excerpt is not its log's")
+
+    def check_variables(self, entry, may_lack):
+        names = [
+            name for name in map(as_bytes, self.array(entry.external["env"])) if b"=" not in name
+        ]
+        bad, valued, all_there = f"{entry.id}: its variables are malformed", [], True
+        for setter in entry.deps.keys() & {"env/caller", "env/operator"}:
+            data = self.optional(digest_of(entry.deps[setter]), may_lack)
+            if data is None:
+                all_there = False
+                continue
+            salt, *items, end = bytes(data).split(b"\0")
+            need(
+                re.fullmatch(HEX.encode(), salt) and not end and all(b"=" in i for i in items), bad
+            )
+            own, rest = [item.partition(b"=")[0] for item in items], iter(names)
+            need(all(name in rest for name in own), bad)  # in the order of `env`
+            valued += own
+        need(not all_there or sorted(valued) == sorted(names), bad)
+
+    def check_run(self, entry, pruned):
+        """Step 9 for what only a run has."""
+        may_lack = pruned or self.format == 2
+        need("outcome" in entry.byproducts, f"{entry.id} has no outcome")
+        if self.format == 1:
+            self.check_tree(digest_of(entry.deps["inbox"]), whole=not pruned)
+        else:
+            self.check_partial_tree(digest_of(entry.deps["inbox"]))
+        for dependency in filter(entry.is_code, entry.inputs.values()):
+            need(dependency["annotations"]["type"] == "file", f"{entry.id}: its code is no file")
+            self.optional(digest_of(dependency), may_lack=pruned)
+        for name in "stdout", "stderr":
+            self.check_log(entry, entry.byproducts[name], may_lack)
+        if "stdin" in entry.deps:
+            self.optional(digest_of(entry.deps["stdin"]), may_lack)
+        if entry.version == 2:
+            self.check_variables(entry, may_lack)
+        if "network" in entry.byproducts:
+            self.view(f"objects/{digest_of(entry.byproducts['network'])}")
 
     def check_content(self, entry):
         """Step 9, but for the head's files."""
@@ -521,16 +600,7 @@ class Bundle:
         pruned = f"pruned/{entry.id}" in self.members
         self.used.add(f"pruned/{entry.id}")
         if entry.kind == "run":
-            need("outcome" in entry.byproducts, f"{entry.id} has no outcome")
-            self.check_tree(digest_of(entry.deps["inbox"]), whole=not pruned)
-            for log in entry.byproducts["stdout"], entry.byproducts["stderr"]:
-                size = self.stream_size(digest_of(log), pruned)
-                signed = log["annotations"]["size"]
-                need(size in (None, signed), f"{entry.id}: a log has the wrong size")
-            if "stdin" in entry.deps:
-                self.stream_size(digest_of(entry.deps["stdin"]), pruned)
-            if "network" in entry.byproducts:
-                self.view(f"objects/{digest_of(entry.byproducts['network'])}")
+            self.check_run(entry, pruned)
 
     def check_growth(self, note):
         """Step 11."""

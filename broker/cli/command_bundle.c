@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "artifacts/value.h"
 #include "base/draft.h"
 #include "base/text.h"
 #include "broker/cli/arguments.h"
@@ -25,6 +26,37 @@ static int write_bundle(const struct broker *broker, const struct export_request
     return (broker->remote ? remote_export : export_bundle)(broker, request, to, result, err);
 }
 
+/* Prints a line about some parts, if there are any. With a `flag`, it ends in their names. */
+static void print_parts(FILE *to, unsigned parts, const char *before, const char *after, bool flag)
+{
+    OWNED_BUFFER line = {0};
+    entry_parts_append_words(parts, &line);
+    buffer_printf(&line, "%s", after);
+    if (flag)
+        entry_parts_append_names(parts, &line);
+    if (parts)
+        output_line(to, "  %s%s", before, buffer_text(&line));
+}
+
+static void print_export(FILE *to, const struct export_request *request,
+                         const struct export_result *result, const char *path)
+{
+    unsigned asked = export_parts(request) | PART(PART_CODE);
+    output_line(to, "%s: %s, with a lineage of %s, in %s", path, result->entry.self.id,
+                present_entries(result->entries).text, units_size(result->size).text);
+    print_parts(to, result->left_out & ~asked,
+                "left out: ", "; to add them, use --complete or --with ", true);
+    print_parts(to, result->left_out & asked, "not available: some ",
+                ", which were pruned, omitted from an imported bundle, or set by another caller",
+                false);
+    if (result->pruned)
+        output_line(to, "  some of its entries were pruned");
+    for (const char *id = NULL; (id = buffer_next_item(&result->exposed, id));)
+        output_line(
+            to, "  %s has a version 1 receipt, which still shows the values of its variables (-e)",
+            id);
+}
+
 static int export_to_stdout(const struct broker *broker, const struct export_request *request,
                             const struct arguments *arguments, struct error *err)
 {
@@ -36,24 +68,19 @@ static int export_to_stdout(const struct broker *broker, const struct export_req
     if (arguments_has(arguments, "json"))
         return error_set(err, ERROR_INVALID,
                          "the bundle and --json cannot share stdout; name a file");
-    return write_bundle(broker, request, &sink, &result, err);
+    if (write_bundle(broker, request, &sink, &result, err) < 0)
+        return -1;
+    if (!arguments_has(arguments, "quiet"))
+        print_export(stderr, request, &result, "stdout");
+    return 0;
 }
 
-static int report_export(const struct export_result *result, const char *path,
-                         const struct arguments *arguments, struct error *err)
+static json_t *describe_export(const struct export_result *result)
 {
-    if (arguments_has(arguments, "json"))
-        return output_json(json_pack("{ss sI sI sb}", "id", result->entry.self.id, "entries",
-                                     (json_int_t)result->entries, "size", (json_int_t)result->size,
-                                     "complete", result->complete),
-                           err);
-    if (!arguments_has(arguments, "quiet"))
-        output_line(stdout, "%s: %s, with a lineage of %s, in %s%s", path, result->entry.self.id,
-                    present_entries(result->entries).text, units_size(result->size).text,
-                    result->complete ? ""
-                    : result->pruned ? "; it lacks earlier states, of which some were pruned"
-                                     : "; files of earlier states need --complete");
-    return 0;
+    return json_pack("{ss sI sI sb so so}", "id", result->entry.self.id, "entries",
+                     (json_int_t)result->entries, "size", (json_int_t)result->size, "complete",
+                     result->left_out == 0, "left_out", entry_parts_to_json(result->left_out),
+                     "exposed", value_from_items(&result->exposed));
 }
 
 static bool looks_compressed(const char *path)
@@ -65,9 +92,13 @@ static bool looks_compressed(const char *path)
 static int export(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     const char *path = arguments_operand(arguments, 1);
-    struct export_request request = {arguments_operand(arguments, 0),
-                                     arguments_has(arguments, "complete"),
+    struct export_request request = {.ref = arguments_operand(arguments, 0),
+                                     .complete = arguments_has(arguments, "complete"),
                                      .checkpoint = arguments_value(arguments, "checkpoint")};
+    const struct buffer *with = arguments_list(arguments, "with");
+    for (const char *names = NULL; (names = buffer_next_item(with, names));)
+        if (entry_parts_parse(names, &request.with, err) < 0)
+            return error_wrap(err, "--with");
     if (is_stdout(path))
         return export_to_stdout(broker, &request, arguments, err);
     if (looks_compressed(path))
@@ -85,11 +116,16 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
     if (draft_open(&draft, path, err) < 0 ||
         write_bundle(broker, &request, &sink, &result, err) < 0 || draft_publish(&draft, err) < 0)
         return -1;
-    return report_export(&result, path, arguments, err);
+    if (arguments_has(arguments, "json"))
+        return output_json(describe_export(&result), err);
+    if (!arguments_has(arguments, "quiet"))
+        print_export(stdout, &request, &result, path);
+    return 0;
 }
 
 static const struct flag export_flags[] = {
-    {"complete", .help = "Also the files of earlier states, even those since deleted"},
+    {"with", "LIST", "Also these parts, as below", .repeats = true},
+    {"complete", .help = "Also every part; fails if any of it was pruned"},
     {"checkpoint", "FILE", .help = "Also the proof that the log has only grown since this"},
     FLAG_QUIET,
     FLAG_JSON,
@@ -102,8 +138,14 @@ const struct command command_export = {
     2,
     2,
     "Write REF's state and lineage as one tar, for someone else to check",
-    "It holds every earlier command, variable, log, input and file name. FILE may be '-'.\n"
-    "They check it with: outseal verify --key PEM --bundle FILE\n",
+    "It holds REF's files, and each step's receipt, code, network log and file names. FILE may\n"
+    "be '-'. They check it with: outseal verify --key PEM --bundle FILE\n"
+    "All else is left out, unless LIST names it, with commas:\n\n"
+    "  inputs  what each run was given with -i, and its stdin\n"
+    "  logs    each run's stdout and stderr\n"
+    "  env     the values of the variables that were set with -e\n"
+    "  home    the home folder, of a state that has one\n"
+    "  states  the files of earlier states, even those since deleted\n",
     export_flags,
     .execute = export,
     .remote = REMOTE_WORKS,
@@ -124,6 +166,7 @@ static int import(struct broker *broker, const struct arguments *arguments, stru
                 status_verdict(head).text, present_entries(result.lineage.count).text);
     for (const char *id = NULL; (id = buffer_next_item(&result.signers, id));)
         output_line(stdout, "  signed by %s", id);
+    print_parts(stdout, result.omitted_parts, "the bundle omitted: ", "", false);
     output_line(stdout, "  to go on from it: outseal fork %s CHANNEL", head->self.id);
     return 0;
 }
@@ -135,7 +178,8 @@ const struct command command_import = {
     1,
     "Take in a bundle, if all of it verifies",
     "Trust its signer first, with 'outseal key trust PEM'. No channel moves: go on from the\n"
-    "id that is printed, with 'outseal fork' or 'outseal run --from'.\n",
+    "id that is printed, with 'outseal fork' or 'outseal run --from'. FILE may be compressed\n"
+    "with gzip, zstd or xz, and may be '-'.\n",
     quiet_or_json,
     .execute = import,
 };

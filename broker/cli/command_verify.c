@@ -29,7 +29,7 @@ const struct command command_receipt = {
     1,
     "Print an entry's signed receipt",
     "It is a Sigstore bundle, which 'outseal verify --receipt' and cosign can check.\n"
-    "It holds the command and its variables in the clear.\n",
+    "It holds the command in the clear, and the names of its variables.\n",
     (const struct flag[]){{"json", .help = "No effect: a receipt is JSON"}, {0}},
     .execute = print_receipt,
     .remote = REMOTE_WORKS,

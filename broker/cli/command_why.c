@@ -35,6 +35,11 @@ static const json_t *word_input(struct buffer *text, const json_t *input)
 {
     const json_t *from = json_object_get(input, "from_entry");
     const char *path = value_text(input, "path");
+    if (json_object_get(input, "code")) {
+        buffer_printf(text, "code %s: %.19s", value_text(input, "name"),
+                      value_text(input, "digest"));
+        return NULL;
+    }
     buffer_printf(text, "input %s: ", value_text(input, "name"));
     if (!json_is_string(json_object_get(input, "from"))) {
         buffer_printf(text, "a %s from %s, %.19s", value_text(input, "type"),
@@ -114,6 +119,9 @@ static void print_why(const char *path, const json_t *writer)
     branch(&margin, true, buffer_text(&text));
     print_branches(&margin, writer);
 
+    if (json_is_string(json_object_get(writer, "name_conflict")))
+        output_line(stdout, "note: %s wrote other content as %s", value_text(writer, "id"),
+                    value_text(writer, "name_conflict"));
     const json_t *others = json_object_get(writer, "others");
     for (size_t i = 0; i < json_array_size(others); i++) {
         buffer_truncate(&text, 0);

@@ -46,11 +46,13 @@ static void print_lineage(const struct findings *findings)
         output_line(stdout, "  imported: %s", present_entries(result->imported).text);
     if (result->pruned > 0)
         output_line(stdout,
-                    "  pruned: %" PRIu64 " of the earlier files, artifacts, inputs and logs",
+                    "  pruned: %" PRIu64
+                    " of the earlier files, artifacts, inputs, logs and values",
                     result->pruned);
+    OWNED_BUFFER parts = {0};
+    entry_parts_append_words(result->omitted_parts, &parts);
     if (result->omitted > 0)
-        output_line(stdout,
-                    "  omitted from a bundle: %" PRIu64 " of the earlier files and artifacts",
+        output_line(stdout, "  omitted from a bundle: %s (%" PRIu64 " in all)", buffer_text(&parts),
                     result->omitted);
     for (const char *id = NULL; (id = buffer_next_item(&result->puts, id));)
         output_line(stdout, "  outside source: %s put files in from the host", id);
@@ -77,6 +79,10 @@ void findings_print(const struct findings *findings)
     const struct entry *entry = &result->entry;
     output_line(stdout, "verified %s%s%s: %s", entry->self.id, entry->channel[0] ? " on " : "",
                 entry->channel, status_verdict(entry).text);
+    OWNED_BUFFER caveats = {0};
+    verification_list_caveats(result, &caveats);
+    for (const char *caveat = NULL; (caveat = buffer_next_item(&caveats, caveat));)
+        output_line(stdout, "  but %s", caveat);
     for (const char *id = NULL; (id = buffer_next_item(&result->signers, id));)
         output_line(stdout, "  signed by %s%s", id, whose(findings, id));
     if (findings->subjects)

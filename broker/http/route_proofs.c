@@ -20,9 +20,12 @@ int route_bundle(struct exchange *exchange, const struct broker *broker, struct 
 {
     const char *since = exchange_query(exchange, "since");
     uint64_t size = strtoull(since ?: "", NULL, 10);
-    struct export_request request = {exchange->match.name.data,
-                                     exchange_switch(exchange, "complete"),
+    struct export_request request = {.ref = exchange->match.name.data,
+                                     .complete = exchange_switch(exchange, "complete"),
                                      .since = since ? &size : NULL};
+    const char *with = exchange_query(exchange, "with");
+    if (with && entry_parts_parse(with, &request.with, err) < 0)
+        return -1;
     OWNED_EXPORT result = {0};
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
     return export_bundle(broker, &request, exchange->out, &result, err);

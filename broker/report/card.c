@@ -13,10 +13,11 @@
 #include "broker/report/files.h"
 #include "broker/report/html.h"
 #include "broker/status.h"
+#include "broker/variables.h"
 
 enum {
     LINE_COMMAND_BYTES = 160,
-    BLOCK_BYTES = 16 * 1024, /* of a command, its variables, and each log */
+    BLOCK_BYTES = 16 * 1024, /* of a command, its variables, its code, and each log */
 };
 
 struct card {
@@ -95,28 +96,51 @@ static void add_block(const struct card *card, const char *title, const char *cl
     html_add_block(card->page, class, text);
 }
 
+static void shorten_block(struct buffer *text)
+{
+    if (text->size > BLOCK_BYTES) {
+        buffer_truncate(text, BLOCK_BYTES);
+        buffer_printf(text, "...");
+    }
+}
+
 static int add_command(const struct card *card, struct error *err)
 {
     OWNED_BUFFER text = {0};
-    json_auto_t *variables = NULL;
+    OWNED_BUFFER environment = {0};
     if (card->entry->kind != ENTRY_RUN)
         return 0;
     describe_action(card, BLOCK_BYTES, &text);
     add_block(card, "Command", "command", &text);
-    if (entry_list(card->broker->store, card->entry, "env", &variables, err) < 0)
+    if (variables_show(card->broker, card->entry, &environment, err) < 0)
         return -1;
     buffer_truncate(&text, 0);
-    for (size_t i = environment_count_granted(variables); i < json_array_size(variables); i++) {
-        OWNED_BUFFER variable = {0};
-        if (value_to_bytes(json_array_get(variables, i), &variable) &&
-            !environment_is_usual(variable.data))
-            buffer_printf(&text, "%s\n", variable.data);
-    }
-    if (text.size > BLOCK_BYTES) {
-        buffer_truncate(&text, BLOCK_BYTES);
-        buffer_printf(&text, "...");
-    }
+    const char *variable = buffer_next_item(&environment, NULL);
+    while (variable && charter_sets(variable))
+        variable = buffer_next_item(&environment, variable);
+    for (; variable; variable = buffer_next_item(&environment, variable))
+        if (!environment_is_usual(variable))
+            buffer_printf(&text, "%s\n", variable);
+    shorten_block(&text);
     add_block(card, "Variables", "command", &text);
+    return 0;
+}
+
+static int add_code(const struct card *card, struct error *err)
+{
+    const struct entry_input *code = entry_code(card->entry);
+    OWNED_BUFFER text = {0};
+    struct sink sink = capture_ends_sink(&text);
+    if (!code)
+        return 0;
+    if (object_read(card->broker->store, &code->digest, &sink, err) < 0) {
+        if (absence_excuse(card->broker, card->entry, &code->digest, err) < 0)
+            return error_wrap(err, "the code");
+        html_add(card->page, "<h3>Code</h3><p class=\"note\">Pruned.</p>");
+        return 0;
+    }
+    shorten_block(&text);
+    add_block(card, "Code", "command", &text);
     return 0;
 }
 
@@ -163,7 +187,10 @@ static int add_logs(const struct card *card, struct error *err)
         else if (absence_excuse(card->broker, entry, &entry->streams[i].kept.digest, err) < 0)
             return error_wrap(err, "%s", entry_stream_name(i));
         else if (entry->streams[i].produced > 0)
-            html_add(card->page, "<h3>%s</h3><p class=\"note\">Pruned.</p>", entry_stream_name(i));
+            html_add(card->page, "<h3>%s</h3><p class=\"note\">%s</p>", entry_stream_name(i),
+                     absence_is_pruned(card->broker, entry, err) > 0
+                         ? "Pruned."
+                         : "Omitted from the bundle that brought this step.");
     }
     return 0;
 }
@@ -251,6 +278,7 @@ int card_add_body(const struct broker *broker, const struct entry *entry,
     OWNED(card_free) struct card card = {broker, entry, allowance, .page = page};
     if (say_if_damaged(&card, describe_summary(broker, entry, &card.summary, err), err) < 0 ||
         say_if_damaged(&card, add_command(&card, err), err) < 0 ||
+        say_if_damaged(&card, add_code(&card, err), err) < 0 ||
         say_if_damaged(&card, add_inputs(&card, err), err) < 0 ||
         say_if_damaged(&card, add_files(&card, err), err) < 0 ||
         say_if_damaged(&card, add_logs(&card, err), err) < 0 ||

@@ -72,8 +72,15 @@ static void add_verdict(struct report *report)
              "holds, and %s of content matches its digests.",
              units_count(result->lineage.count).text,
              result->lineage.count == 1 ? "entry" : "entries", units_size(result->bytes).text);
+    OWNED_BUFFER caveats = {0};
+    verification_list_caveats(result, &caveats);
+    for (const char *caveat = NULL; (caveat = buffer_next_item(&caveats, caveat));)
+        html_add(page, " <strong>But %s.</strong>", caveat);
+    OWNED_BUFFER parts = {0};
+    entry_parts_append_words(result->omitted_parts, &parts);
+    page->failed |= caveats.failed || parts.failed;
     if (result->omitted > 0)
-        html_add(page, " Some files of earlier states were omitted from a bundle.");
+        html_add(page, " Some content was omitted from a bundle: %s.", buffer_text(&parts));
     if (result->pruned > 0)
         html_add(page, " Some content of earlier steps was pruned.");
     if (report->checkpoint)

@@ -74,7 +74,8 @@ static bool image_is_gone(const struct inventory *inventory)
 /* This and the next two return a condition, or -1. */
 static int report(struct inventory *inventory, const struct digest *digest, struct error *err)
 {
-    if (inventory->image && content_was_missing(err) && image_is_gone(inventory))
+    if (content_was_missing(err) &&
+        (inventory->in_omitted_folder || (inventory->image && image_is_gone(inventory))))
         return LACKING;
     struct problem problem = inventory->at;
     problem.path = buffer_text(&inventory->path);
@@ -138,13 +139,17 @@ static int check_part(struct inventory *inventory, const char *name, enum hold k
     return found < 0 ? -1 : 0;
 }
 
-/* No prune takes one. */
-static int check_record(void *context, const struct digest *digest, struct error *err)
+static int check_named(void *context, const struct entry_content *content, struct error *err)
 {
     struct inventory *inventory = context;
-    const struct entry *entry = TAKE(inventory->entry);
-    bool is_log = digest_equal(digest, &entry->network_log);
-    int result = check_part(inventory, is_log ? "network log" : "list", HOLD_OBJECT, digest, err);
+    const struct entry *entry = inventory->entry;
+    if (content->part == PART_RECORDS)
+        inventory->entry = NULL; /* no prune or bundle excuses the absence of a record */
+    inventory->in_omitted_folder =
+        content->is_folder && trust_omits(inventory->fsck->broker->trust, entry, &content->digest);
+    int result = check_part(inventory, content->name, content->is_folder ? HOLD_TREE : HOLD_OBJECT,
+                            &content->digest, err);
+    inventory->in_omitted_folder = false;
     inventory->entry = entry;
     return result;
 }
@@ -159,16 +164,8 @@ static int check_image(struct inventory *inventory, const struct image *image, s
     return found < 0 ? -1 : 0;
 }
 
-static int check_run(struct inventory *inventory, const struct entry *run, struct error *err)
+static int check_image_of(struct inventory *inventory, const struct entry *run, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(run->streams); i++)
-        if (check_part(inventory, entry_stream_name(i), HOLD_OBJECT, &run->streams[i].kept.digest,
-                       err) < 0)
-            return -1;
-    if ((run->has_stdin &&
-         check_part(inventory, "stdin", HOLD_OBJECT, &run->stdin_digest, err) < 0) ||
-        check_part(inventory, "/inbox", HOLD_TREE, &run->inbox, err) < 0)
-        return -1;
     struct image image = {0};
     bool has_image = !inventory->pruned && !run->imported &&
                      image_from_resource(run->image, &image) && image.has_tree;
@@ -187,13 +184,13 @@ int inventory_check_entry(struct inventory *inventory, const struct entry *entry
     inventory->entry = entry;
     inventory->pruned = pruned > 0;
     inventory->fsck->pruned += pruned > 0;
-    if (entry_visit_records(entry, check_record, inventory, err) < 0 ||
+    if (entry_visit_content(entry, check_named, inventory, err) < 0 ||
         (!entry_link_is_set(&entry->parent) &&
          check_part(inventory, "first state", HOLD_TREE, &entry->parent_state, err) < 0) ||
         check_part(inventory, "/outbox", HOLD_TREE, &entry->state, err) < 0 ||
         check_part(inventory, "artifact", HOLD_TAR, &entry->artifact, err) < 0)
         return -1;
-    return entry->kind == ENTRY_RUN ? check_run(inventory, entry, err) : 0;
+    return entry->kind == ENTRY_RUN ? check_image_of(inventory, entry, err) : 0;
 }
 
 int inventory_check_image(struct inventory *inventory, const struct image *image, struct error *err)

@@ -19,6 +19,7 @@ struct inventory {
     /* What is being looked at. */
     struct problem at;
     const struct entry *entry; /* or NULL */
+    bool in_omitted_folder;    /* an input of which a bundle left out even the nodes */
     bool pruned;
     const struct image *image; /* or NULL */
     struct buffer path;

@@ -1,5 +1,6 @@
 #include "broker/upkeep/keep.h"
 
+#include "artifacts/entry_content.h"
 #include "artifacts/image/catalog.h"
 #include "artifacts/imports.h"
 #include "artifacts/intent.h"
@@ -34,24 +35,29 @@ int keep_begin(const struct broker *broker, struct keep *keep, struct error *err
     return 0;
 }
 
-static int add_object(void *reach, const struct digest *digest, struct error *err)
+struct marking {
+    struct reach *reach;
+    const struct entry *entry;
+    bool pruned;
+};
+
+static int add_content(void *context, const struct entry_content *content, struct error *err)
 {
-    return reach_add(reach, HOLD_OBJECT, digest, err);
+    const struct marking *marking = context;
+    enum hold kind = content->is_folder ? HOLD_TREE : HOLD_OBJECT;
+    if (marking->pruned && content->part != PART_RECORDS)
+        return content->is_folder ? reach_add_outline(marking->reach, &content->digest, err) : 0;
+    /* A bundle may have omitted the nodes of a folder input, so their absence is no damage. */
+    if (marking->pruned || (content->is_folder && marking->entry->imported))
+        return reach_add_remains(marking->reach, kind, &content->digest, err);
+    return reach_add(marking->reach, kind, &content->digest, err);
 }
 
-static int add_remains(void *reach, const struct digest *digest, struct error *err)
-{
-    return reach_add_remains(reach, HOLD_OBJECT, digest, err);
-}
-
-static int add_content(struct reach *reach, const struct entry *entry, struct error *err)
+static int add_state_and_image(struct reach *reach, const struct entry *entry, struct error *err)
 {
     struct image image = {0};
     if (reach_add(reach, HOLD_TREE, &entry->state, err) < 0 ||
-        reach_add(reach, HOLD_TAR, &entry->artifact, err) < 0 ||
-        entry_visit_records(entry, add_object, reach, err) < 0 ||
-        entry_visit_streams(entry, add_object, reach, err) < 0 ||
-        (entry->kind == ENTRY_RUN && reach_add(reach, HOLD_TREE, &entry->inbox, err) < 0))
+        reach_add(reach, HOLD_TAR, &entry->artifact, err) < 0)
         return -1;
     /* For `replay`, which takes no image on the word of another store's receipt. */
     if (entry->imported || !image_from_resource(entry->image, &image) || !image.has_tree)
@@ -61,11 +67,11 @@ static int add_content(struct reach *reach, const struct entry *entry, struct er
 
 static int add_entry(struct reach *reach, const struct entry *entry, bool pruned, struct error *err)
 {
-    if ((!pruned && add_content(reach, entry, err) < 0) ||
-        entry_visit_records(entry, add_remains, reach, err) < 0 ||
+    struct marking marking = {.reach = reach, .entry = entry, .pruned = pruned};
+    if ((!pruned && add_state_and_image(reach, entry, err) < 0) ||
+        entry_visit_content(entry, add_content, &marking, err) < 0 ||
         reach_add_outline(reach, &entry->state, err) < 0 ||
-        reach_add_outline(reach, &entry->parent_state, err) < 0 ||
-        (entry->kind == ENTRY_RUN && reach_add_outline(reach, &entry->inbox, err) < 0))
+        reach_add_outline(reach, &entry->parent_state, err) < 0)
         return error_wrap(err, "%s", entry->self.id);
     return 0;
 }

@@ -1,8 +1,8 @@
 /* What a store keeps, worked out from signed bytes alone: no index can make content look unused.
  *
  *   an entry         its lists, its network log and the nodes of its trees
- *   unless pruned    also its state, artifact, inputs, streams and image, and for an import all of
- *                    those for each entry that it brought
+ *   unless pruned    also its state, artifact, inputs, logs, variables and image, and for an import
+ *                    all of those for each entry that it brought
  *   an intent        the same
  *   an image         its tree
  *   a live writer    what it has pinned

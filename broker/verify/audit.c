@@ -6,18 +6,8 @@
 #include "artifacts/rotation.h"
 #include "artifacts/value.h"
 #include "broker/ref.h"
+#include "broker/variables.h"
 #include "broker/verify/stock.h"
-
-void verification_free(struct verification *verification)
-{
-    entry_free(&verification->entry);
-    lineage_free(&verification->lineage);
-    buffer_free(&verification->absent);
-    buffer_free(&verification->signers);
-    buffer_free(&verification->puts);
-    buffer_free(&verification->granted);
-    buffer_free(&verification->unknown);
-}
 
 static int check_parent(const struct lineage *lineage, const struct entry *entry, struct error *err)
 {
@@ -44,6 +34,8 @@ static int check_source(const struct source *source, const struct lineage *linea
     if (from_entry != entry_link_is_set(&input->from) ||
         strcmp(value_text(asked, "id"), input->from.id) != 0)
         return error_set(err, ERROR_DAMAGED, "it is not from the entry that was asked for");
+    if (input->is_code != (strcmp(value_text(asked, "source"), "code") == 0))
+        return error_set(err, ERROR_DAMAGED, "its receipt both calls it the code and does not");
     if (!from)
         return 0;
     if (!from->readable)
@@ -88,7 +80,8 @@ static int check_inputs(const struct source *source, struct verification *result
     return 0;
 }
 
-static int check_command(struct store *content, const struct entry *entry, struct error *err)
+static int check_command(struct store *content, struct verification *result,
+                         const struct entry *entry, struct error *err)
 {
     static const char *const lists[] = {"argv", "env"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
@@ -98,7 +91,11 @@ static int check_command(struct store *content, const struct entry *entry, struc
         if (json_array_size(list) == 0)
             return error_set(err, ERROR_DAMAGED, "the list '%s' is empty", lists[i]);
     }
-    return 0;
+    int exposed =
+        variables_check(content, entry, err) < 0 ? -1 : variables_are_exposed(content, entry, err);
+    if (exposed > 0)
+        buffer_append_item(&result->exposed, entry->self.id);
+    return exposed < 0 ? -1 : buffer_check(&result->exposed, err);
 }
 
 static int check_rotation(const struct entry *entry, struct error *err)
@@ -107,20 +104,6 @@ static int check_rotation(const struct entry *entry, struct error *err)
     if (!rotation_read(entry, &half) || !public_key_is(rotation_signer(&half), &entry->signer))
         return error_set(err, ERROR_DAMAGED, "it is not half of a rotation of its signer's");
     return 0;
-}
-
-static void take_note(struct verification *result, const struct entry *entry)
-{
-    if (!buffer_has_item(&result->signers, entry->signer.text))
-        buffer_append_item(&result->signers, entry->signer.text);
-    if (entry->kind == ENTRY_PUT)
-        buffer_append_item(&result->puts, entry->self.id);
-    if (entry_has_grants(entry))
-        buffer_append_item(&result->granted, entry->self.id);
-    if (entry->kind == ENTRY_UNKNOWN)
-        buffer_append_item(&result->unknown, entry->self.id);
-    result->imported += entry->imported;
-    requirements_judge(&result->requirements, entry);
 }
 
 static int check_step(struct stock *stock, struct step *step, struct error *err)
@@ -132,12 +115,14 @@ static int check_step(struct stock *stock, struct step *step, struct error *err)
         return -1;
     if (!step->readable)
         return error_set(err, ERROR_DAMAGED, "%s changed while it was being read", step->link.id);
-    take_note(stock->result, &entry);
+    if (verification_add(stock->result, &entry, err) < 0)
+        return -1;
     bool is_head = step->rank == lineage->count - 1;
     if ((source->check_place && source->check_place(source->context, &entry, err) < 0) ||
         check_parent(lineage, &entry, err) < 0 || stock_check(stock, &entry, step, err) < 0 ||
-        (entry.kind == ENTRY_RUN && (check_command(source->content, &entry, err) < 0 ||
-                                     check_inputs(source, stock->result, &entry, err) < 0)) ||
+        (entry.kind == ENTRY_RUN &&
+         (check_command(source->content, stock->result, &entry, err) < 0 ||
+          check_inputs(source, stock->result, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
         (is_head && stock_check_whole(stock, &entry, err) < 0))
         return error_wrap(err, "%s", entry.self.id);
@@ -166,10 +151,14 @@ static void judge_head(struct verification *result)
     if (result->pruned > 0)
         requirements_break(&result->requirements, REQUIREMENT(REQUIRE_COMPLETE),
                            "content of earlier entries was pruned");
+    OWNED_BUFFER parts = {0};
+    entry_parts_append_words(result->omitted_parts, &parts);
     if (result->omitted > 0)
-        requirements_break(&result->requirements, REQUIREMENT(REQUIRE_COMPLETE),
-                           "files of earlier states were omitted from a bundle, as they are "
-                           "without 'export --complete'");
+        requirements_break(
+            &result->requirements, REQUIREMENT(REQUIRE_COMPLETE),
+            "%s were omitted from a bundle, as they are without 'export --complete'%s",
+            buffer_text(&parts),
+            result->omitted_parts == PART(PART_ENV) ? ", or if another caller set them" : "");
 }
 
 int audit_lineage(const struct source *source, const struct verify_request *request,
@@ -195,9 +184,6 @@ int audit_lineage(const struct source *source, const struct verify_request *requ
             return error_memory(err);
     }
     judge_head(result);
-    if (result->signers.failed || result->puts.failed || result->granted.failed ||
-        result->unknown.failed)
-        return error_memory(err);
     return broken ? -1 : 0;
 }
 

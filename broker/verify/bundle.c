@@ -8,9 +8,10 @@ static int read_entry(void *bundle, const struct entry_link *link, struct entry 
 
 /* The manifest has signed what the bundle holds, and so what it does not. */
 static bool omits(void *bundle, const struct entry *entry, const struct digest *content,
-                  bool written)
+                  enum entry_part part)
 {
-    return written;
+    bool is_format_1 = ((struct bundle *)bundle)->pack.format == 1;
+    return PART(part) & (is_format_1 ? PART(PART_STATES) : OPTIONAL_PARTS);
 }
 
 static int is_pruned(void *bundle, const struct entry *entry, struct error *err)

@@ -38,6 +38,8 @@ json_t *findings_describe(const struct broker *broker, const struct findings *fi
     value_set(&out, "own_key", json_boolean(findings->known.size > 0));
     value_set(&out, "holds", holding);
     value_set(&out, "unknown", value_from_items(&result->unknown));
+    value_set(&out, "failed", value_from_items(&result->failed));
+    value_set(&out, "sampled", value_from_items(&result->sampled));
     if (findings->subjects) {
         value_set(&out, "subjects", json_incref(findings->subjects));
         value_set(&out, "subjects_complete", json_boolean(result->entry.files_complete));
@@ -46,6 +48,7 @@ json_t *findings_describe(const struct broker *broker, const struct findings *fi
     value_set(&out, "entries", json_integer((json_int_t)result->lineage.count));
     value_set(&out, "bytes", json_integer((json_int_t)result->bytes));
     value_set(&out, "omitted", json_integer((json_int_t)result->omitted));
+    value_set(&out, "omitted_parts", entry_parts_to_json(result->omitted_parts));
     value_set(&out, "pruned", json_integer((json_int_t)result->pruned));
     value_set(&out, "outside_sources", value_from_items(&result->puts));
     value_set(&out, "granted", value_from_items(&result->granted));

@@ -1,3 +1,6 @@
+#include <libgen.h>
+#include <string.h>
+
 #include "artifacts/receipt.h"
 #include "artifacts/statement.h"
 #include "broker/verify/verify.h"
@@ -10,7 +13,6 @@ static void judge_alone(struct requirements *all, const struct entry *entry)
     bool has_past = entry_link_is_set(&entry->parent) || stored_apart;
     for (size_t i = 0; i < entry->input_count; i++)
         has_past |= entry_link_is_set(&entry->inputs[i].from);
-    requirements_judge(all, entry);
     requirements_judge_inputs(all, entry, inputs);
     if (entry->kind == ENTRY_RUN && !status_is_success(&entry->outcome))
         requirements_break(all, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s", entry->self.id,
@@ -29,12 +31,9 @@ int verify_receipt(const struct keyring *trusted, const char *path, unsigned req
         return -1;
     if (receipt_open(&receipt, trusted, &result->entry, err) < 0)
         return error_wrap(err, "%s", path);
-    buffer_append_item(&result->signers, receipt.signer.text);
-    if (result->entry.kind == ENTRY_UNKNOWN)
-        buffer_append_item(&result->unknown, result->entry.self.id);
+    if (verification_add(result, &result->entry, err) < 0)
+        return -1;
     judge_alone(&result->requirements, &result->entry);
-    if (result->signers.failed || result->unknown.failed)
-        return error_memory(err);
     return requirements_check(&result->requirements, required, err);
 }
 
@@ -53,6 +52,78 @@ int verify_subjects(const struct entry *entry, subject_visitor *visit, void *con
             return -1;
     }
     return 0;
+}
+
+unsigned verify_common_names(const char *a, const char *b)
+{
+    unsigned names = 0;
+    for (size_t i = strlen(a), j = strlen(b); i > 0 && j > 0 && a[i - 1] == b[j - 1]; i--, j--)
+        names += (i == 1 || a[i - 2] == '/') && (j == 1 || b[j - 2] == '/');
+    return names;
+}
+
+/* The search for the subjects whose paths end most like a file's. */
+struct name_search {
+    const char *typed;
+    struct buffer absolute; /* the same path, with its folder resolved */
+    const struct digest *digest;
+    unsigned best_rank;
+    bool agrees; /* a subject of that rank has the digest */
+    struct buffer best;
+};
+
+static void name_search_free(struct name_search *search)
+{
+    buffer_free(&search->absolute);
+    buffer_free(&search->best);
+}
+
+/* Among subjects with equally many names in common, one whose whole path matches ranks highest. */
+static unsigned rank_subject(const char *file, const char *subject)
+{
+    size_t prefix = strlen(STATEMENT_FILE_PREFIX);
+    bool in_outbox = strncmp(subject, STATEMENT_FILE_PREFIX, prefix) == 0;
+    const char *path = in_outbox ? subject + prefix : subject;
+    unsigned common = verify_common_names(file, path);
+    bool whole = in_outbox && common > 0 && common == verify_common_names(path, path);
+    return 2 * common + whole;
+}
+
+static int compare_name(void *context, const char *name, const struct digest *digest,
+                        struct error *err)
+{
+    struct name_search *search = context;
+    unsigned typed = rank_subject(search->typed, name);
+    unsigned absolute = rank_subject(buffer_text(&search->absolute), name);
+    unsigned rank = typed > absolute ? typed : absolute;
+    if (rank > search->best_rank) {
+        search->best_rank = rank;
+        search->agrees = false;
+        buffer_truncate(&search->best, 0);
+        buffer_printf(&search->best, "%s", name);
+    }
+    search->agrees |= rank == search->best_rank && digest_equal(digest, search->digest);
+    return buffer_check(&search->best, err);
+}
+
+int verify_name_conflict(const struct entry *entry, const char *path, const struct digest *digest,
+                         struct buffer *subject, struct error *err)
+{
+    OWNED(name_search_free) struct name_search search = {.typed = path, .digest = digest};
+    OWNED_MEMORY char *copy = strdup(path);
+    if (!copy)
+        return error_memory(err);
+    const char *slash = strrchr(path, '/');
+    char folder[PATH_MAX];
+    if (realpath(dirname(copy), folder))
+        buffer_printf(&search.absolute, "%s/%s", folder, slash ? slash + 1 : path);
+    if (buffer_check(&search.absolute, err) < 0 ||
+        verify_subjects(entry, compare_name, &search, err) < 0)
+        return -1;
+    if (search.best_rank == 0 || search.agrees)
+        return 0;
+    buffer_append(subject, search.best.data, search.best.size);
+    return buffer_check(subject, err) < 0 ? -1 : 1;
 }
 
 struct search {
@@ -79,8 +150,16 @@ int verify_file(const struct entry *entry, const char *path, subject_visitor *vi
     if (digest_of_path(path, &search.wanted, err) < 0 ||
         verify_subjects(entry, visit_if_wanted, &search, err) < 0)
         return -1;
+    OWNED_BUFFER subject = {0};
+    int conflict =
+        search.found ? verify_name_conflict(entry, path, &search.wanted, &subject, err) : 0;
+    if (conflict > 0)
+        return error_set(err, ERROR_DAMAGED,
+                         "%s is not signed by %s: the receipt signs other content as %s, and this "
+                         "content under another name",
+                         path, entry->self.id, subject.data);
     if (search.found)
-        return 0;
+        return conflict;
     return error_set(err, ERROR_DAMAGED, "%s is not signed by %s: %s", path, entry->self.id,
                      entry->files_complete
                          ? "it was changed, or another step wrote it"

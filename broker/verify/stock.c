@@ -6,6 +6,7 @@
 #include "artifacts/statement.h"
 #include "artifacts/tar.h"
 #include "artifacts/value.h"
+#include "broker/capture.h"
 
 void stock_free(struct stock *stock)
 {
@@ -16,22 +17,29 @@ void stock_free(struct stock *stock)
     digest_set_free(&stock->changes);
     digest_set_free(&stock->absent);
     digest_set_free(&stock->remains);
+    digest_set_free(&stock->excerpts);
 }
 
-static int check_object(void *context, const struct digest *digest, struct error *err)
+/* Reads an object through `to`, which may be NULL, and notes its size. */
+static int read_object(struct stock *stock, const struct digest *digest, const struct sink *to,
+                       struct error *err)
 {
-    struct stock *stock = context;
     OWNED_READER *reader = NULL;
-    if (digest_set_has(&stock->objects, digest))
-        return 0;
     if (object_open(stock->source->content, digest, &reader, err) < 0)
         return -1;
     uint64_t size = object_left(reader);
-    if (object_pour(reader, NULL, err) < 0 || digest_set_add(&stock->objects, digest, err) < 0)
-        return -1;
+    int fresh =
+        object_pour(reader, to, err) < 0 ? -1 : digest_set_add(&stock->objects, digest, err);
+    if (fresh <= 0)
+        return fresh;
     stock->result->bytes += size;
     buffer_append(&stock->sizes, &size, sizeof size);
     return buffer_check(&stock->sizes, err);
+}
+
+static int check_object(struct stock *stock, const struct digest *digest, struct error *err)
+{
+    return digest_set_has(&stock->objects, digest) ? 0 : read_object(stock, digest, NULL, err);
 }
 
 static int check_sized(struct stock *stock, const struct object *object, struct error *err)
@@ -68,37 +76,59 @@ static int note_pruned(struct stock *stock, struct error *err)
     return pruned < 0 ? -1 : 0;
 }
 
-/* Turns the failure to find something into a note of it, if it is absent by agreement. */
-static int excuse(struct stock *stock, const struct digest *content, bool written,
-                  struct error *err)
+static int note_absent(struct stock *stock, const struct digest *content, struct error *err)
+{
+    int fresh = digest_set_add(&stock->absent, content, err);
+    if (fresh > 0)
+        buffer_append(&stock->result->absent, content, sizeof *content);
+    return buffer_check(&stock->result->absent, err) < 0 ? -1 : fresh;
+}
+
+static bool is_omitted(const struct stock *stock, const struct digest *content,
+                       enum entry_part part)
 {
     const struct source *source = stock->source;
+    return source->omits(source->context, stock->entry, content, part) ||
+           (stock->folder_input &&
+            source->omits(source->context, stock->entry, stock->folder_input, part));
+}
+
+/* Turns the failure to find something into a note of it, if it is absent by agreement. */
+static int excuse(struct stock *stock, const struct digest *content, enum entry_part part,
+                  struct error *err)
+{
     struct verification *result = stock->result;
     if (!content_was_missing(err) || note_pruned(stock, err) < 0 ||
-        (!stock->step->pruned && !source->omits(source->context, stock->entry, content, written)))
+        (!stock->step->pruned && !is_omitted(stock, content, part)))
         return -1;
     stock->step->lacks = true;
-    int fresh = digest_set_add(&stock->absent, content, err);
-    if (fresh > 0) {
-        buffer_append(&result->absent, content, sizeof *content);
+    result->absent_parts |= PART(part);
+    result->omitted_parts |= stock->step->pruned ? 0 : PART(part);
+    int fresh = note_absent(stock, content, err);
+    if (fresh > 0)
         ++*(stock->step->pruned ? &result->pruned : &result->omitted);
-    }
-    return fresh < 0 ? -1 : buffer_check(&result->absent, err);
+    return fresh < 0 ? -1 : 0;
 }
 
 static int check_written(void *stock, const struct tree_entry *file, struct error *err)
 {
-    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, true, err) : 0;
+    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, PART_STATES, err) : 0;
 }
 
 static int check_input(void *stock, const struct tree_entry *file, struct error *err)
 {
-    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, false, err) : 0;
+    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, PART_INPUTS, err) : 0;
 }
 
-static int check_stream(void *stock, const struct digest *stream, struct error *err)
+/* Only a folder input may lack a node, and only because a bundle omitted it. What is beneath the
+ * node is unknown, so the input's own digest is noted to stand for all of it. */
+static int excuse_node(void *context, const struct tree_entry *folder, struct error *err)
 {
-    return check_object(stock, stream, err) < 0 ? excuse(stock, stream, false, err) : 0;
+    struct stock *stock = context;
+    if (!stock->folder_input || !is_omitted(stock, &folder->digest, PART_INPUTS) ||
+        excuse(stock, &folder->digest, PART_INPUTS, err) < 0)
+        return -1;
+    return note_absent(stock, stock->folder_input, err) < 0 ? -1 : 0;
 }
 
 /* A folder that lacks something is not remembered as whole, for an entry that has no excuse. */
@@ -111,10 +141,11 @@ static int check_remains(struct stock *stock, const char *name, const struct dig
     if (!content_was_missing(err))
         return -1;
     stock->step->lacks = true;
-    return tree_walk(&(struct tree_walk){stock->source->content,
-                                         stock->step->pruned ? &stock->remains : &seen, check,
-                                         stock},
-                     name, root, err);
+    struct tree_walk walk = {.store = stock->source->content,
+                             .seen = stock->step->pruned ? &stock->remains : &seen,
+                             .visit = check,
+                             .context = stock};
+    return tree_walk_partial(&walk, excuse_node, name, root, err);
 }
 
 struct comparison {
@@ -165,7 +196,9 @@ static int check_artifact(struct stock *stock, const struct entry *entry,
     if (digest_set_has(&stock->artifacts, &pair))
         return 0;
     if (tar_list(stock->source->content, &entry->artifact, &listing, err) < 0)
-        return excuse(stock, &entry->artifact, true, err) < 0 ? error_wrap(err, "its artifact") : 0;
+        return excuse(stock, &entry->artifact, PART_STATES, err) < 0
+                   ? error_wrap(err, "its artifact")
+                   : 0;
     if (!digest_equal(&listing, expected))
         return error_set(err, ERROR_DAMAGED, "its artifact is not what it changed in the state");
     return digest_set_add(&stock->artifacts, &pair, err) < 0 ? -1 : 0;
@@ -203,16 +236,49 @@ static int compare_once(struct stock *stock, const struct entry *entry, struct e
     return !stock->step->lacks && digest_set_add(&stock->changes, &key, err) < 0 ? -1 : 0;
 }
 
-static int check_given(struct stock *stock, const struct entry *run, struct error *err)
+/* `show` reads the excerpt in place of the log, so the two must agree. */
+static int check_log(struct stock *stock, const struct entry_stream *log, struct error *err)
 {
-    if (entry_visit_streams(run, check_stream, stock, err) < 0)
-        return -1;
-    for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
-        const struct object *log = &run->streams[i].kept;
-        if (digest_set_has(&stock->objects, &log->digest) && check_sized(stock, log, err) < 0)
-            return error_wrap(err, "%s", entry_stream_name(i));
+    struct digest pair = digest_pair(&log->kept.digest, &log->excerpt);
+    if (log->has_excerpt && !digest_set_has(&stock->excerpts, &pair)) {
+        OWNED_BUFFER ends = {0};
+        struct sink sink = capture_ends_sink(&ends);
+        if (read_object(stock, &log->kept.digest, &sink, err) < 0)
+            return -1;
+        struct digest actual = digest_of(buffer_text(&ends), ends.size);
+        if (!digest_equal(&actual, &log->excerpt))
+            return error_set(err, ERROR_DAMAGED, "its signed excerpt is not that of the log");
+        if (digest_set_add(&stock->excerpts, &pair, err) < 0)
+            return -1;
     }
-    return check_remains(stock, "/inbox", &run->inbox, check_input, err);
+    return check_sized(stock, &log->kept, err);
+}
+
+static int check_content(void *context, const struct entry_content *content, struct error *err)
+{
+    struct stock *stock = context;
+    if (content->is_folder) {
+        stock->folder_input = &content->digest;
+        int result = check_remains(stock, content->name, &content->digest, check_input, err);
+        stock->folder_input = NULL;
+        return result;
+    }
+    if ((content->log ? check_log(stock, content->log, err)
+                      : check_object(stock, &content->digest, err)) == 0)
+        return 0;
+    return content->part == PART_RECORDS ? -1 : excuse(stock, &content->digest, content->part, err);
+}
+
+/* The size of a file input is signed in the inbox's node, and not in the receipt. */
+static int check_input_sizes(struct stock *stock, const struct entry *run, struct error *err)
+{
+    OWNED_TREE inbox = {0};
+    if (tree_load(stock->source->content, &run->inbox, &inbox, err) < 0)
+        return error_wrap(err, "/inbox");
+    for (const struct tree_entry *file = inbox.entries; file != inbox.entries + inbox.count; file++)
+        if (digest_set_has(&stock->objects, &file->digest) && check_file(stock, file, err) < 0)
+            return error_wrap(err, "/inbox/%s", file->name);
+    return 0;
 }
 
 int stock_check(struct stock *stock, const struct entry *entry, struct step *step,
@@ -227,13 +293,13 @@ int stock_check(struct stock *stock, const struct entry *entry, struct step *ste
          check_tree(stock, "/outbox", &entry->parent_state, err) < 0))
         return -1;
     if (compare_once(stock, entry, err) < 0 ||
-        entry_visit_records(entry, check_object, stock, err) < 0)
+        entry_visit_content(entry, check_content, stock, err) < 0)
         return -1;
     /* What a pruned entry wrote, and this one still has, was not pruned. */
     if (parent && parent->pruned && !step->pruned &&
         check_remains(stock, "/outbox", &entry->state, check_written, err) < 0)
         return -1;
-    return entry->kind == ENTRY_RUN ? check_given(stock, entry, err) : 0;
+    return entry->kind == ENTRY_RUN ? check_input_sizes(stock, entry, err) : 0;
 }
 
 int stock_check_whole(struct stock *stock, const struct entry *entry, struct error *err)

@@ -20,11 +20,13 @@ struct stock {
     struct digest_set artifacts; /* each paired with its listing */
     struct digest_set changes;
     struct digest_set absent;
-    struct digest_set remains; /* folders of pruned entries, with no damage in what is left */
+    struct digest_set remains;  /* folders of pruned entries, with no damage in what is left */
+    struct digest_set excerpts; /* each paired with the log that it was found to be of */
 
     /* The one at hand. */
     const struct entry *entry;
     struct step *step;
+    const struct digest *folder_input; /* while one of its folder inputs is being checked */
 };
 
 void stock_free(struct stock *stock);

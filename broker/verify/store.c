@@ -24,7 +24,7 @@ static int read_entry(void *context, const struct entry_link *link, struct entry
 }
 
 static bool omits(void *context, const struct entry *entry, const struct digest *content,
-                  bool written)
+                  enum entry_part part)
 {
     return trust_omits(((struct inspection *)context)->broker->trust, entry, content);
 }

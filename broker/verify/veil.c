@@ -40,13 +40,18 @@ static void veil_text(const struct veil *veil, char *text, size_t room)
         snprintf(text, room, "the cause is %s, which is " OUT_OF_SCOPE, digest_name(named).text);
 }
 
-static void veil_list(const struct veil *veil, struct buffer *ids)
+/* A hidden step is taken off the list or, if `by_digest`, named by its digest. */
+static void veil_list(const struct veil *veil, struct buffer *ids, bool by_digest)
 {
     OWNED_BUFFER given = *ids;
     *ids = (struct buffer){.failed = given.failed};
-    for (const char *id = NULL; (id = buffer_next_item(&given, id));)
-        if (!first_named(veil, id))
+    for (const char *id = NULL; (id = buffer_next_item(&given, id));) {
+        const struct digest *hidden = first_named(veil, id);
+        if (!hidden)
             buffer_append_item(ids, id);
+        else if (by_digest)
+            buffer_append_item(ids, digest_name(hidden).text);
+    }
 }
 
 static int hide(struct veil *veil, struct step *step, struct error *err)
@@ -82,8 +87,11 @@ int veil_ancestors(const struct broker *broker, struct verification *result, str
         veil_text(&veil, result->requirements.breach[i], sizeof result->requirements.breach[i]);
     if (failure)
         veil_text(&veil, failure->message, sizeof failure->message);
-    veil_list(&veil, &result->puts);
-    veil_list(&veil, &result->granted);
-    veil_list(&veil, &result->unknown);
+    veil_list(&veil, &result->puts, false);
+    veil_list(&veil, &result->granted, false);
+    veil_list(&veil, &result->unknown, false);
+    veil_list(&veil, &result->exposed, false);
+    veil_list(&veil, &result->failed, true);
+    veil_list(&veil, &result->sampled, true);
     return 0;
 }

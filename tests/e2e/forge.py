@@ -106,7 +106,7 @@ class Bundle(dict):
         """Signs the members as they now are."""
         old_head = self.pop("manifest").decode().split("\n")[1]
         roll = "".join(f"{digest(body).hex()} {len(body)} {name}\n" for name, body in self.items())
-        lines = ["outseal-bundle-1", head or old_head, f"key {key.id}"]
+        lines = [self["format"].decode().strip(), head or old_head, f"key {key.id}"]
         self["manifest"] = key.note("\n".join([*lines, f"roll {digest(roll.encode()).hex()}", ""]))
         return self
 

@@ -329,7 +329,8 @@ static void seed_run(void)
               json_pack("[{ss ss ss ss}]", "name", "in", "source", "entry", "id", put.self.id,
                         "path", "d/f"));
     CHECK(run.inputs = malloc(sizeof *run.inputs));
-    run.inputs[run.input_count++] = (struct entry_input){"in", NODE_FILE, file, put.self};
+    run.inputs[run.input_count++] =
+        (struct entry_input){.name = "in", .type = NODE_FILE, .digest = file, .from = put.self};
     run.inbox = tell_node(&story, &(struct tree_entry){"in", NODE_FILE, 0644, file, .size = 4}, 1);
     run.streams[0].kept = run.streams[1].kept = (struct object){file, 4};
     run.outcome = (struct entry_outcome){"exited", .exit_code = 1};
@@ -392,5 +393,5 @@ void fuzz_prepare(void)
     seed_put(true);
     seed_run();
     seed_rotation_and_import();
-    SEED("m\11\0" PACK_FORMAT_TEXT "head run_0 00\nkey SHA256:k\nroll 00\n");
+    SEED("m\11\0" PACK_FORMAT_PREFIX "2\nhead run_0 00\nkey SHA256:k\nroll 00\n");
 }

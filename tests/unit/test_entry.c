@@ -33,10 +33,17 @@ static void a_statement_reads_back_as_it_was_written(void **state)
     start_run(*state, &entry);
     entry.parent = (struct entry_link){"run_0123456789abcdef01234567", digest_of("p", 1)};
     entry.inputs = calloc(1, sizeof *entry.inputs);
-    entry.inputs[entry.input_count++] =
-        (struct entry_input){"data", NODE_FOLDER, digest_of("i", 1), entry.parent};
+    entry.inputs[entry.input_count++] = (struct entry_input){
+        .name = "data", .type = NODE_FOLDER, .digest = digest_of("i", 1), .from = entry.parent};
     entry.has_stdin = true;
-    entry.streams[1] = (struct entry_stream){{digest_of("e", 1), 5}, 50, digest_of("w", 1), true};
+    entry.values[SETTER_OPERATOR] =
+        (struct entry_values){.present = true, .digest = digest_of("v", 1)};
+    entry.streams[1] = (struct entry_stream){.kept = {.digest = digest_of("e", 1), .size = 70000},
+                                             .produced = 90000,
+                                             .whole = digest_of("w", 1),
+                                             .cut = true,
+                                             .has_excerpt = true,
+                                             .excerpt = digest_of("x", 1)};
     entry.files = json_pack("[o]", statement_file("caf\xe9", &entry.parent.digest));
 
     OWNED_BUFFER first = {0};
@@ -52,7 +59,7 @@ static void a_statement_reads_back_as_it_was_written(void **state)
     assert_string_equal(name.data, "outbox/caf\xe9");
 
     OWNED_ENTRY newer = {0};
-    strstr(first.data, "\"version\":1")[10] = '2';
+    strstr(first.data, "\"version\":2")[10] = '3';
     assert_fails(statement_decode(&first, &newer, &problem), ERROR_REFUSED);
 }
 
