@@ -112,6 +112,11 @@ bool remote_says_pruned(const struct remote *remote, const struct entry *entry)
     return pack_has(&remote->excerpt, PACK_PRUNED, entry->self.id);
 }
 
+bool remote_says_omitted(const struct remote *remote, const struct digest *content)
+{
+    return pack_has(&remote->excerpt, PACK_OMITTED, digest_hex(content).text);
+}
+
 /* An object of a pack counts only once it is read to its end, and `cat` must not print before. */
 int link_bring(struct remote *remote, const struct buffer *target, struct error *err)
 {
@@ -222,7 +227,7 @@ int remote_artifact(const struct broker *broker, const char *ref, const struct s
 }
 
 /* Returns the file that holds it. */
-static int fetch_bundle(const struct broker *broker, const char *ref, bool complete,
+static int fetch_bundle(const struct broker *broker, const struct export_request *wanted,
                         const struct verify_request *request, struct verification *result,
                         struct error *err)
 {
@@ -230,16 +235,27 @@ static int fetch_bundle(const struct broker *broker, const char *ref, bool compl
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER target = {0};
     struct keyring keys;
-    if (aim(broker, ref, "bundle", &entry, &target, err) < 0 || remote_keys(remote, &keys, err) < 0)
+    if (aim(broker, wanted->ref, "bundle", &entry, &target, err) < 0 ||
+        remote_keys(remote, &keys, err) < 0)
         return -1;
-    buffer_printf(&target, "?complete=%s", complete ? "true" : "false");
+    buffer_printf(&target, "?complete=%s", wanted->complete ? "true" : "false");
     struct checkpoint old;
     if (request->checkpoint && checkpoint_load(request->checkpoint, &keys, &old, err) < 0)
         return -1;
     if (request->checkpoint)
         buffer_printf(&target, "&since=%" PRIu64, old.head.size);
+    size_t without_parts = target.size;
+    if (wanted->with) {
+        buffer_printf(&target, "&with=");
+        entry_parts_append_names(wanted->with, &target);
+    }
 
     OWNED_FD file = link_download(remote, &target, err);
+    /* Clients are upgraded first. A server that signs version 1 adds inputs and logs unasked. */
+    if (file < 0 && wanted->with && entry.version == 1 && err->kind == ERROR_INVALID) {
+        buffer_truncate(&target, without_parts);
+        file = link_download(remote, &target, err);
+    }
     OWNED_BUFFER path = {0};
     OWNED_BUNDLE bundle = BUNDLE_CLOSED;
     buffer_printf(&path, "/proc/self/fd/%d", file);
@@ -260,8 +276,8 @@ int remote_verify(const struct broker *broker, const char *ref,
                   const struct verify_request *request, struct verification *result,
                   struct error *err)
 {
-    bool complete = request->required & REQUIREMENT(REQUIRE_COMPLETE);
-    OWNED_FD file = fetch_bundle(broker, ref, complete, request, result, err);
+    struct export_request everything = {.ref = ref, .with = OPTIONAL_PARTS};
+    OWNED_FD file = fetch_bundle(broker, &everything, request, result, err);
     return file < 0 ? -1 : 0;
 }
 
@@ -269,14 +285,22 @@ int remote_export(const struct broker *broker, const struct export_request *requ
                   const struct sink *to, struct export_result *result, struct error *err)
 {
     OWNED_VERIFICATION found = {0};
-    struct verify_request asked = {
-        request->checkpoint, .required = request->complete ? REQUIREMENT(REQUIRE_COMPLETE) : 0};
-    OWNED_FD file = fetch_bundle(broker, request->ref, request->complete, &asked, &found, err);
-    if (file < 0 || pass_on(file, to, err) < 0)
+    struct verify_request asked = {.checkpoint = request->checkpoint};
+    OWNED_FD file = fetch_bundle(broker, request, &asked, &found, err);
+    if (file < 0)
         return -1;
-    *result =
-        (struct export_result){found.entry, found.lineage.count, (uint64_t)lseek(file, 0, SEEK_END),
-                               found.absent.size == 0, found.pruned > 0};
+    /* Even a complete bundle lacks the values that this caller may not read. */
+    if (request->complete && found.absent_parts & ~PART(PART_ENV))
+        return link_lied("its bundle is not complete", err);
+    if (pass_on(file, to, err) < 0)
+        return -1;
+    *result = (struct export_result){.entry = found.entry,
+                                     .entries = found.lineage.count,
+                                     .size = (uint64_t)lseek(file, 0, SEEK_END),
+                                     .left_out = found.absent_parts,
+                                     .pruned = found.pruned > 0,
+                                     .exposed = found.exposed};
+    found.exposed = (struct buffer){0};
     found.entry = (struct entry){0};
     return 0;
 }

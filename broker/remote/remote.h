@@ -32,6 +32,7 @@ int remote_resolve(struct remote *remote, const char *name, uint64_t steps, stru
                    struct error *err);
 bool remote_has(const struct remote *remote, const struct digest *object);
 bool remote_says_pruned(const struct remote *remote, const struct entry *entry);
+bool remote_says_omitted(const struct remote *remote, const struct digest *content);
 
 /* Makes one read possible, in place of the last. Both do nothing for a local broker. */
 int remote_bring(const struct broker *broker, enum excerpt_part part, const char *where,
