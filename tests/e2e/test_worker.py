@@ -73,7 +73,7 @@ def test_an_image_a_secret_a_mount_and_a_gateway_are_as_here(island, api, serve,
 echo "$TOKEN" | tee leak; cat {solo.home}/data/f; wget -qO- -Y off $OUTSEAL_GATEWAY_G/
 test ! -e /usr/share; ! wget -qO- http://127.0.0.1:1/"""
     run = step(api, serve(*api.flags, *flags), script, image="tool:1")
-    assert run["exit_code"] == 0 and run["stdout"].endswith("\nmounted\nserved\n")
+    assert run["error"].endswith("exit 0") and run["stdout"].endswith("\nmounted\nserved\n")
     assert run["skipped"] == [{"path": "leak", "reason": "secret"}]
     assert site.requests[0].headers["X-Key"] == "another-canary"
     assert [line["allowed"] for line in solo.connections()] == [True, False]
@@ -102,6 +102,7 @@ def test_much_output_comes_whole_and_in_order(api, broker):
     [
         ("sleep 30", {"timeout": 0.5}, "timeout", True),
         ("kill -9 $$", {}, "signaled", True),
+        ("head -c 9000000 /dev/zero >/tmp/big", {"outbox_size": "1M"}, "outbox_limit", True),
         ("head -c 9000000 /dev/zero >big", {"outbox_size": "1M"}, "outbox_limit", False),
     ],
 )
