@@ -23,7 +23,7 @@ static int read_url(struct remote *remote, struct error *err)
                          "write a server as https://HOST[:PORT], http://HOST[:PORT] or unix:PATH");
     if (url_parse_prefix(remote->settings.address, &url, err) < 0)
         return error_wrap(err, "the server's URL");
-    if (url_is_insecure(&url) && !remote->settings.insecure_http && !http_insecure_is_allowed())
+    if (url_is_insecure(&url) && !http_insecure_is_allowed())
         return error_set(err, ERROR_REFUSED,
                          "%s is plain HTTP beyond the loopback, so the token and the files would "
                          "cross the network in the clear; use https://, or give --insecure-http",

@@ -15,7 +15,6 @@
 struct remote_settings {
     const char *address; /* a URL, or unix:PATH */
     const char *token;   /* or NULL */
-    bool insecure_http;  /* plain HTTP is allowed beyond the loopback */
     /* With none, those that the server had at the first meeting are kept, and `on_pin` is told. */
     struct keyring keys;
     void (*on_pin)(const char *id, const char *path);
