@@ -44,7 +44,6 @@ struct arguments {
     const char *store;
     const char *remote;
     struct buffer keys; /* of a server, for a command that has no --key of its own */
-    bool insecure_http;
     bool help;
 };
 
