@@ -12,11 +12,6 @@ static void on_pin(const char *id, const char *path)
                 path);
 }
 
-static void on_skip(const char *path, const char *reason)
-{
-    output_line(stderr, "outseal: warning: left out %s, which is %s", path, reason);
-}
-
 static int open_remote(struct broker *broker, const struct arguments *arguments,
                        const char *address, struct buffer *keys, struct error *err)
 {
@@ -31,8 +26,10 @@ static int open_remote(struct broker *broker, const struct arguments *arguments,
     const char *named = variable_get("OUTSEAL_KEY");
     if (keys->size == 0 && named && public_keys_load(AT_FDCWD, named, keys, err) < 0)
         return error_wrap(err, "OUTSEAL_KEY");
-    struct remote_settings settings = {address, variable_get("OUTSEAL_TOKEN"), keyring_of(keys),
-                                       on_pin, on_skip};
+    struct remote_settings settings = {.address = address,
+                                       .token = variable_get("OUTSEAL_TOKEN"),
+                                       .keys = keyring_of(keys),
+                                       .on_pin = on_pin};
     return remote_open(broker, &settings, err);
 }
 
