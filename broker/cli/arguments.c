@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/http.h"
+
 const struct flag json_only[] = {FLAG_JSON, {0}};
 const struct flag quiet_or_json[] = {FLAG_QUIET, FLAG_JSON, {0}};
 
@@ -10,12 +12,15 @@ const struct flag common_flags[] = {
     {"store", "DIR", .help = "The store (else $OUTSEAL_STORE, or $XDG_DATA_HOME/outseal)"},
     {"remote", "URL", .help = "A server instead (else $OUTSEAL_URL), with $OUTSEAL_TOKEN"},
     {"key", "PEM", "The server's key (else $OUTSEAL_KEY, or the one first seen)", .repeats = true},
+    {"insecure-http", .help = "Allow http:// beyond the loopback (else $OUTSEAL_INSECURE_HTTP=1)"},
     {0},
 };
 
 enum {
     COMMON_STORE,
     COMMON_REMOTE,
+    COMMON_KEY,
+    COMMON_INSECURE_HTTP,
 };
 
 void arguments_free(struct arguments *arguments)
@@ -74,6 +79,9 @@ static int take_flag(char ***words, struct arguments *arguments, struct error *e
         *(flag == &common_flags[COMMON_STORE] ? &arguments->store : &arguments->remote) = value;
         return 0;
     }
+    /* Both a remote client and a worker read the variable, so the flag only sets it. */
+    if (flag == &common_flags[COMMON_INSECURE_HTTP])
+        return setenv(HTTP_INSECURE_VARIABLE, "1", true) < 0 ? error_memory(err) : 0;
     struct buffer *values =
         command && own ? &arguments->values[own - command->flags] : &arguments->keys;
     if (flag->value && !flag->repeats && values->size > 0)
