@@ -35,7 +35,7 @@ static int byte_of_path(const struct tree_entry *entry, size_t at)
     return entry->name[at] ? (uint8_t)entry->name[at] : is_folder(entry) ? '/' : 0;
 }
 
-static int compare_pairs(const void *left, const void *right)
+static int compare_paths(const struct pair *left, const struct pair *right)
 {
     const struct tree_entry *a = latest(left);
     const struct tree_entry *b = latest(right);
@@ -52,25 +52,6 @@ static bool same(const struct tree_entry *a, const struct tree_entry *b)
     if (a->type == NODE_LINK)
         return strcmp(a->target, b->target) == 0;
     return a->mode == b->mode && digest_equal(&a->digest, &b->digest);
-}
-
-static void add_pair(struct buffer *pairs, const struct tree_entry *before,
-                     const struct tree_entry *after)
-{
-    buffer_append(pairs, &(struct pair){before, after}, sizeof(struct pair));
-}
-
-static void pair_up(const struct tree *before, const struct tree *after, struct buffer *pairs)
-{
-    for (size_t i = 0, j = 0; i < before->count || j < after->count;) {
-        int order = tree_compare_at(before, i, after, j);
-        const struct tree_entry *old = order <= 0 ? &before->entries[i++] : NULL;
-        const struct tree_entry *fresh = order >= 0 ? &after->entries[j++] : NULL;
-        if (old && fresh && is_folder(old) != is_folder(fresh))
-            add_pair(pairs, TAKE(old), NULL);
-        if (!old || !fresh || !same(old, fresh))
-            add_pair(pairs, old, fresh);
-    }
 }
 
 static bool is_change_itself(const struct pair *pair)
@@ -109,6 +90,63 @@ static int diff_pair(struct diff *diff, const struct pair *pair, struct error *e
     return result;
 }
 
+static int diff_child(struct diff *diff, const struct pair *pair, struct error *err)
+{
+    size_t mark = buffer_push_name(&diff->path, latest(pair)->name);
+    int result = diff_pair(diff, pair, err);
+    buffer_truncate(&diff->path, mark);
+    return result;
+}
+
+/* Visits the deferred folders whose paths come before that of `next`, or all of them for NULL. */
+static int diff_deferred(struct diff *diff, struct buffer *deferred, const struct pair *next,
+                         struct error *err)
+{
+    int result = 0;
+    while (result == 0 && deferred->size > 0) {
+        struct pair top;
+        memcpy(&top, deferred->data + deferred->size - sizeof top, sizeof top);
+        if (next && compare_paths(&top, next) > 0)
+            break;
+        buffer_truncate(deferred, deferred->size - sizeof top);
+        result = diff_child(diff, &top, err);
+    }
+    return result;
+}
+
+/* Pairs arrive in order of name, and must be visited in order of path. The two differ only in that
+ * a folder "a", whose path is "a/", comes after names like "a.c". So each folder waits on a stack
+ * until such names have passed, and no memory is needed in proportion to the size of a node. */
+static int diff_in_order(struct diff *diff, struct buffer *deferred, struct pair pair,
+                         struct error *err)
+{
+    int result = diff_deferred(diff, deferred, &pair, err);
+    if (result != 0)
+        return result;
+    if (!is_folder(latest(&pair)))
+        return diff_child(diff, &pair, err);
+    buffer_append(deferred, &pair, sizeof pair);
+    return buffer_check(deferred, err);
+}
+
+static int diff_nodes(struct diff *diff, const struct tree *before, const struct tree *after,
+                      struct error *err)
+{
+    OWNED_BUFFER deferred = {0};
+    int result = 0;
+    for (size_t i = 0, j = 0; result == 0 && (i < before->count || j < after->count);) {
+        int order = tree_compare_at(before, i, after, j);
+        struct pair pair = {.before = order <= 0 ? &before->entries[i++] : NULL,
+                            .after = order >= 0 ? &after->entries[j++] : NULL};
+        if (pair.before && pair.after && is_folder(pair.before) != is_folder(pair.after))
+            result =
+                diff_in_order(diff, &deferred, (struct pair){.before = TAKE(pair.before)}, err);
+        if (result == 0 && (!pair.before || !pair.after || !same(pair.before, pair.after)))
+            result = diff_in_order(diff, &deferred, pair, err);
+    }
+    return result ?: diff_deferred(diff, &deferred, NULL, err);
+}
+
 static int diff_folders(struct diff *diff, const struct digest *before, const struct digest *after,
                         struct error *err)
 {
@@ -119,21 +157,7 @@ static int diff_folders(struct diff *diff, const struct digest *before, const st
     if ((before && tree_load(diff->store, before, &old, err) < 0) ||
         (after && tree_load(diff->store, after, &fresh, err) < 0))
         return -1;
-
-    OWNED_BUFFER list = {0};
-    pair_up(&old, &fresh, &list);
-    struct pair *pairs = (struct pair *)list.data;
-    size_t count = list.size / sizeof *pairs;
-    if (count > 0)
-        qsort(pairs, count, sizeof *pairs, compare_pairs);
-
-    int result = buffer_check(&list, err);
-    for (size_t i = 0; i < count && result == 0; i++) {
-        size_t mark = buffer_push_name(&diff->path, latest(&pairs[i])->name);
-        result = diff_pair(diff, &pairs[i], err);
-        buffer_truncate(&diff->path, mark);
-    }
-    return result;
+    return diff_nodes(diff, &old, &fresh, err);
 }
 
 int diff_states(struct store *store, const struct digest *before, const struct digest *after,
