@@ -11,10 +11,20 @@ static const char header[] = "outseal-tree-1\n";
 /* A whole state in one folder, with the longest names. */
 #define MAX_NODE_SIZE ((size_t)DIR_MAX_ENTRIES * (NAME_MAX + 64) + DIR_MAX_LINK_BYTES)
 
+enum {
+    SMALL_NODE_SIZE = 4096,
+};
+
+static _Thread_local struct tree_loader thread_loader;
+
 void tree_free(struct tree *tree)
 {
-    free(tree->entries);
-    buffer_free(&tree->bytes);
+    if (tree->lender) {
+        tree->lender->take_back(tree->lender);
+    } else {
+        free(tree->entries);
+        buffer_free(&tree->bytes);
+    }
     *tree = (struct tree){0};
 }
 
@@ -71,12 +81,28 @@ int tree_parse(struct tree *tree, struct error *err)
     return 0;
 }
 
+int tree_read(struct object_reader *reader, struct tree *tree, struct error *err)
+{
+    struct sink sink = sink_to_buffer(&tree->bytes);
+    return object_pour(reader, &sink, err) < 0 ? -1 : tree_parse(tree, err);
+}
+
+void tree_set_loader(struct tree_loader loader)
+{
+    thread_loader = loader;
+}
+
 int tree_load(struct store *store, const struct digest *digest, struct tree *tree,
               struct error *err)
 {
-    if (object_load(store, digest, MAX_NODE_SIZE, &tree->bytes, err) < 0)
+    OWNED_READER *reader = NULL;
+    if (object_open(store, digest, &reader, err) < 0)
         return -1;
-    return tree_parse(tree, err);
+    if (object_left(reader) > MAX_NODE_SIZE)
+        return content_damaged(digest, "it is too large for its kind", err);
+    if (thread_loader.load && object_left(reader) > SMALL_NODE_SIZE)
+        return thread_loader.load(thread_loader.context, digest, reader, tree, err);
+    return tree_read(reader, tree, err);
 }
 
 static int compare_to_name(const void *name, const void *entry)

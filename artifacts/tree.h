@@ -30,10 +30,16 @@ struct tree_entry {
     const char *target;    /* links */
 };
 
+/* The owner of a node that several trees share. tree_free calls it and frees nothing itself. */
+struct tree_lender {
+    void (*take_back)(struct tree_lender *lender);
+};
+
 struct tree {
     struct tree_entry *entries; /* sorted by name; their strings point into `bytes` */
     size_t count;
     struct buffer bytes;
+    struct tree_lender *lender; /* or NULL */
 };
 
 #define OWNED_TREE OWNED(tree_free) struct tree
@@ -42,6 +48,19 @@ void tree_free(struct tree *tree);
 int tree_parse(struct tree *tree, struct error *err); /* from its `bytes` */
 int tree_load(struct store *store, const struct digest *digest, struct tree *tree,
               struct error *err);
+/* What tree_load does once it has opened the node. */
+int tree_read(struct object_reader *reader, struct tree *tree, struct error *err);
+
+/* Stands in for tree_read in this thread's calls of tree_load, for all but small nodes. A server
+ * sets one to bound the memory of its requests. A zeroed loader restores the usual way. */
+struct tree_loader {
+    int (*load)(void *context, const struct digest *digest, struct object_reader *reader,
+                struct tree *tree, struct error *err);
+    void *context;
+};
+
+void tree_set_loader(struct tree_loader loader);
+
 const struct tree_entry *tree_find(const struct tree *tree, const char *name);
 /* For walking two nodes side by side: orders an entry of each, with a node's end after any name. */
 int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j);

@@ -1,5 +1,6 @@
 #include "broker/channel.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -116,17 +117,25 @@ static int check_head(const struct placement *place, const struct entry *head, s
     return 0;
 }
 
+/* Returns a descriptor that holds the channel's lock, or -1. */
+static int take_lock(const struct broker *broker, const struct placement *place, struct error *err)
+{
+    if (!broker->ticket || !broker->ticket->channel_lock)
+        return lock_channel(broker, place->channel, place->cancel_fd, err);
+    int lock = fcntl(*broker->ticket->channel_lock, F_DUPFD_CLOEXEC, 0);
+    return lock >= 0 ? lock : error_errno(err, errno, "cannot lock the channel");
+}
+
 int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
                   struct entry *entry, int *turn, struct error *err)
 {
     OWNED_ENTRY head = {0};
     if (place->from && absence_check_files(broker, place->from, NULL, err) < 0)
         return -1;
-    if (place->channel &&
-        (caller_check_channel(broker, place->channel, err) < 0 ||
-         (turn && (*turn = lock_channel(broker, place->channel, place->cancel_fd, err)) < 0) ||
-         find_head(broker, place->channel, place->from, &head, err) < 0 ||
-         check_head(place, &head, err) < 0))
+    if (place->channel && (caller_check_channel(broker, place->channel, err) < 0 ||
+                           (turn && (*turn = take_lock(broker, place, err)) < 0) ||
+                           find_head(broker, place->channel, place->from, &head, err) < 0 ||
+                           check_head(place, &head, err) < 0))
         return -1;
 
     /* A head is never pruned, but one whose turn is not taken may stop being the head. */

@@ -102,6 +102,18 @@ static int check_bulk(const char *text, size_t size, struct error *err)
     return 0;
 }
 
+uint64_t shape_parse_memory(uint64_t size)
+{
+    enum {
+        COPIES = 5, /* the text, jansson's two scratch copies, its string, and the reader's */
+        BYTES_PER_VALUE = 512,
+        LEAST_VALUE_SIZE = 2,
+    };
+    uint64_t values = size / LEAST_VALUE_SIZE;
+    return COPIES * size +
+           BYTES_PER_VALUE * (values < SHAPE_MAX_VALUES ? values : SHAPE_MAX_VALUES);
+}
+
 int shape_parse(const char *text, size_t size, json_t **value, struct error *err)
 {
     static const char mark[] = "\xef\xbb\xbf";

@@ -33,5 +33,7 @@ enum {
     SHAPE_MAX_VALUES = 100000,
 };
 
+/* The most memory that it takes to parse so many bytes, and to read the result into structs. */
+uint64_t shape_parse_memory(uint64_t size);
 /* Parses a caller's text. One past those limits is refused before it costs memory. */
 int shape_parse(const char *text, size_t size, json_t **value, struct error *err);

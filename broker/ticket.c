@@ -75,9 +75,11 @@ int ticket_claim(const struct broker *broker, struct ticket *ticket, struct entr
     if (found != 0)
         return found;
     ticket->lock = lock_run(broker, ticket->self.id, err);
-    if (ticket->lock < 0 && err->kind == ERROR_CONFLICT)
-        return error_set(err, ERROR_CONFLICT,
-                         "a request with this Idempotency-Key is under way; repeat it in a moment");
+    if (ticket->lock < 0 && err->kind == ERROR_CONFLICT) {
+        error_record(err, ERROR_CONFLICT,
+                     "a request with this Idempotency-Key is under way; repeat it in a moment");
+        err->code = EBUSY;
+    }
     if (ticket->lock < 0)
         return -1;
     /* Another server may have had the request, and have finished it just now, or died. */

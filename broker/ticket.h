@@ -14,8 +14,9 @@ struct ticket {
     struct entry_link self; /* only the id */
     bool keyed;
     struct digest fingerprint;
-    int lock;       /* the run's, or -1 */
-    bool announced; /* it has an intent, and so must get an entry whatever happens */
+    int lock;                /* the run's, or -1 */
+    bool announced;          /* it has an intent, and so must get an entry whatever happens */
+    const int *channel_lock; /* optional: the lock of its channel, if that is held already */
 };
 
 #define OWNED_TICKET OWNED(ticket_release) struct ticket
@@ -26,7 +27,8 @@ struct digest ticket_fingerprint(const char *key, const char *method, const char
 struct ticket ticket_make(const struct broker *broker, const char *key,
                           const struct digest *fingerprint);
 /* Returns 0 with the ticket held, or 1 with the entry that it has already, in a zeroed one. A key
- * that is in use, or was used for another request, is a conflict. */
+ * that was used for another request is a conflict. So is one that is in use, with the code EBUSY.
+ */
 int ticket_claim(const struct broker *broker, struct ticket *ticket, struct entry *entry,
                  struct error *err);
 int ticket_check_same(const struct ticket *ticket, const struct digest *fingerprint,

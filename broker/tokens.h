@@ -1,4 +1,5 @@
-/* Making and revoking tokens. A server takes either into account from its next request. */
+/* Making and revoking tokens. A server takes either into account from its next request, and
+ * within a moment ends whatever a revoked token has under way. */
 #pragma once
 
 #include "broker/caller.h"

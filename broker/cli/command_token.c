@@ -103,8 +103,8 @@ const struct command command_token_revoke = {
     "NAME",
     1,
     1,
-    "End a token, from a server's next request on",
-    "Runs and downloads that it has begun go on.\n" TOKEN_COMMANDS,
+    "End a token, and whatever it has under way",
+    "A server cancels its runs, queued or not, and breaks off its transfers.\n" TOKEN_COMMANDS,
     .execute = withdraw,
     .remote = REMOTE_IGNORED,
 };

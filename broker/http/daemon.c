@@ -41,7 +41,6 @@ struct daemon {
 /* A request, from its first line until its answer has gone. */
 struct visit {
     struct exchange exchange;
-    struct watched *watched;
     bool begun;
     bool body_unread;
 };
@@ -79,7 +78,9 @@ static void name_peer(struct exchange *exchange, int socket)
     struct ucred peer = {.uid = (uid_t)-1};
     socklen_t size = sizeof address;
     getpeername(socket, (struct sockaddr *)&address, &size);
-    if (address.ss_family != AF_UNIX) {
+    exchange->socket = socket;
+    exchange->over_unix = address.ss_family == AF_UNIX;
+    if (!exchange->over_unix) {
         if (getnameinfo((struct sockaddr *)&address, size, exchange->peer, sizeof exchange->peer,
                         NULL, 0, NI_NUMERICHOST) != 0)
             snprintf(exchange->peer, sizeof exchange->peer, "-");
@@ -98,8 +99,8 @@ static void *on_target(void *server, const char *target, struct MHD_Connection *
     struct visit *visit = watched ? calloc(1, sizeof *visit) : NULL;
     if (!visit)
         return NULL;
-    visit->watched = watched;
     exchange_open(&visit->exchange, server, target);
+    visit->exchange.watched = watched;
     name_peer(&visit->exchange, socket_of(connection));
     return visit;
 }
@@ -118,19 +119,19 @@ static enum MHD_Result on_header(void *head, enum MHD_ValueKind kind, const char
 static ssize_t on_room(void *context, uint64_t position, char *to, size_t room)
 {
     struct visit *visit = context;
-    watch_pause(visit->watched);
-    ssize_t size = reply_read(&visit->exchange.reply, to, room);
-    watch_resume(visit->watched);
+    watch_pause(visit->exchange.watched);
+    ssize_t size = exchange_read_reply(&visit->exchange, to, room);
+    watch_resume(visit->exchange.watched);
     if (size <= 0)
         return size == 0 ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
-    watch_credit(visit->watched, (uint64_t)size);
+    watch_credit(visit->exchange.watched, (uint64_t)size);
     return size;
 }
 
 static enum MHD_Result answer(struct visit *visit, struct MHD_Connection *connection)
 {
     const struct reply *reply = &visit->exchange.reply;
-    watch_await_body(visit->watched);
+    watch_await_body(visit->exchange.watched);
     struct MHD_Response *response = mhd.create_response_from_callback(
         reply->length == REPLY_UNSIZED ? MHD_SIZE_UNKNOWN : reply->length, BLOCK_BYTES, on_room,
         visit, NULL);
@@ -155,14 +156,16 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     if (!visit)
         return MHD_NO;
     struct exchange *exchange = &visit->exchange;
-    watch_pause(visit->watched);
+    watch_pause(exchange->watched);
     if (!visit->begun) {
         visit->begun = true;
         mhd.get_connection_values(connection, MHD_HEADER_KIND, on_header, &exchange->head);
         visit->body_unread = !exchange_admit(exchange, method);
+        if (exchange->place.account || exchange->seat)
+            watch_protect(exchange->watched, exchange->account);
         if (visit->body_unread)
             return answer(visit, connection);
-        watch_await_body(visit->watched);
+        watch_await_body(exchange->watched);
         return MHD_YES;
     }
     if (*size == 0) {
@@ -170,8 +173,8 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         return answer(visit, connection);
     }
     bool goes_on = exchange_take(exchange, data, *size);
-    watch_resume(visit->watched);
-    watch_credit(visit->watched, *size);
+    watch_resume(exchange->watched);
+    watch_credit(exchange->watched, *size);
     *size = 0;
     return goes_on ? MHD_YES : MHD_NO;
 }
@@ -193,9 +196,10 @@ static void on_end(void *server, struct MHD_Connection *connection, void **conte
     if (!visit)
         return;
     bool well = how == MHD_REQUEST_TERMINATED_COMPLETED_OK;
-    watch_pause(visit->watched);
+    watch_pause(visit->exchange.watched);
+    watch_end_request(visit->exchange.watched);
     exchange_close(&visit->exchange, well);
-    watch_await_request(visit->watched);
+    watch_await_request(visit->exchange.watched);
     if (well && visit->body_unread)
         linger(socket_of(connection));
     free(visit);

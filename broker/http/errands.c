@@ -1,24 +1,21 @@
 #include "broker/http/errands.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
 #include "artifacts/value.h"
-#include "base/disk.h"
 #include "base/mutex.h"
-#include "broker/cache.h"
 #include "broker/describe.h"
+#include "broker/http/spool.h"
 #include "broker/recovery.h"
-
-enum {
-    MAX_HELD_BYTES = 256 * 1024 * 1024, /* of all their requests */
-};
 
 struct feed {
     struct errand *errand;
-    struct errand_output output;
+    struct spool spool;
+    struct errand_output output; /* under the mutex: what the followers may read of the spool */
     bool cut;
 };
 
@@ -27,16 +24,19 @@ struct errand {
     TAILQ_ENTRY(errand) link;
     struct errands *all;
     struct caller caller;
+    struct account *account;
     struct ticket ticket;
-    struct order order;
-    uint64_t size;
+    struct order order; /* empty once it is done */
     int cancel;
 
     /* The rest is under the mutex. */
-    pthread_cond_t changed;
+    pthread_cond_t changed;  /* its phase has changed */
+    pthread_cond_t has_news; /* that, or it has more output */
     unsigned holders;
     enum errand_phase phase;
-    bool has_place;
+    struct claim place;
+    struct claim memory;
+    bool withdrawn; /* it has left the workers' queue, because it was cancelled */
     bool failed;
     struct error failure;
     struct feed feeds[2];
@@ -44,25 +44,28 @@ struct errand {
 
 struct errands {
     struct server *server;
+    /* Records the runs that are cancelled in the queue, since every worker may be busy for long. */
+    struct pool *cancellations;
     pthread_mutex_t mutex;
     TAILQ_HEAD(, errand) live;
     struct errand_counts counts;
-    uint64_t bytes;
     bool closed;
 };
 
-struct errands *errands_new(struct server *server)
+int errands_start(struct server *server, struct errands **out, struct error *err)
 {
-    struct errands *all = malloc(sizeof *all);
+    struct errands *all = *out = malloc(sizeof *all);
     if (!all)
-        return NULL;
-    *all = (struct errands){server, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        return error_memory(err);
+    *all = (struct errands){.server = server, .mutex = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&all->live);
-    return all;
+    return pool_start(1, &all->cancellations, err);
 }
 
 void errands_free(struct errands *errands)
 {
+    if (errands)
+        pool_stop(errands->cancellations);
     free(errands);
 }
 
@@ -77,6 +80,26 @@ void errands_cancel_all(struct errands *errands)
     HOLD(&errands->mutex);
     for (struct errand *each = TAILQ_FIRST(&errands->live); each; each = TAILQ_NEXT(each, link))
         eventfd_write(each->cancel, 1);
+}
+
+/* Call it under the mutex. */
+static void cancel(struct errand *errand)
+{
+    struct errands *all = errand->all;
+    eventfd_write(errand->cancel, 1);
+    if (errand->phase != ERRAND_QUEUED || errand->withdrawn ||
+        !pool_withdraw(all->server->service.pool, &errand->task))
+        return;
+    errand->withdrawn = true;
+    pool_add(all->cancellations, &errand->task);
+}
+
+void errands_cancel_revoked(struct errands *errands)
+{
+    HOLD(&errands->mutex);
+    for (struct errand *each = TAILQ_FIRST(&errands->live); each; each = TAILQ_NEXT(each, link))
+        if (account_is_revoked(each->account))
+            cancel(each);
 }
 
 struct errand_counts errands_count(struct errands *errands)
@@ -98,9 +121,11 @@ void errand_release(struct errand **held)
     order_free(&errand->order);
     ticket_release(&errand->ticket);
     fd_close(&errand->cancel);
-    fd_close(&errand->feeds[0].output.file);
-    fd_close(&errand->feeds[1].output.file);
+    spool_close(&errand->feeds[0].spool);
+    spool_close(&errand->feeds[1].spool);
+    account_release(&errand->account);
     pthread_cond_destroy(&errand->changed);
+    pthread_cond_destroy(&errand->has_news);
     free(errand);
 }
 
@@ -116,10 +141,14 @@ static void advance(struct errand *errand, enum errand_phase phase, const struct
         errand->failure = *failure;
     if (phase == ERRAND_DONE) {
         TAILQ_REMOVE(&all->live, errand, link);
-        all->counts.held -= errand->has_place;
-        all->bytes -= errand->has_place ? errand->size : 0;
+        all->counts.held -= errand->place.amount;
+        /* A slow follower may hold the errand for much longer. */
+        order_free(&errand->order);
+        claim_release(&errand->memory);
+        claim_release(&errand->place);
     }
     pthread_cond_broadcast(&errand->changed);
+    pthread_cond_broadcast(&errand->has_news);
 }
 
 /* Nobody's reading holds up the code, and nothing that goes wrong here is the run's concern. */
@@ -127,42 +156,68 @@ static int write_to_feed(void *context, const void *data, size_t size, struct er
 {
     struct feed *feed = context;
     struct errands *all = feed->errand->all;
-    int file = feed->output.file;
-    if (file < 0 && !feed->cut)
-        file = cache_open_spare(all->server->owner, err);
-    struct sink disk = disk_sink(&file);
-    feed->cut = feed->cut || file < 0 || feed->output.size + size > ERRAND_MAX_OUTPUT ||
-                sink_write(&disk, data, size, err) < 0;
+    feed->cut = feed->cut || feed->output.size + size > ERRAND_MAX_OUTPUT ||
+                spool_write(&feed->spool, all->server->owner, data, size, err) < 0;
+    if (feed->cut)
+        return 0;
     HOLD(&all->mutex);
-    feed->output = (struct errand_output){file, feed->output.size + (feed->cut ? 0 : size)};
-    pthread_cond_broadcast(&feed->errand->changed);
+    feed->output =
+        (struct errand_output){.file = feed->spool.file, .size = feed->output.size + size};
+    pthread_cond_broadcast(&feed->errand->has_news);
     return 0;
 }
 
-static void work(struct task *task)
+static int check_not_cancelled(void *context, struct error *err)
 {
-    OWNED_ERRAND *errand = (struct errand *)task;
-    struct server *server = errand->all->server;
+    const struct errand *errand = context;
+    return io_is_ready(errand->cancel) ? io_cancelled(err) : 0;
+}
+
+/* Edits that wait for the run's channel go first, or a long queue of runs would starve them. */
+static void wait_for_edits(struct errand *errand)
+{
+    const char *channel = errand->order.request.channel;
+    struct store_interrupt interrupt = {.check = check_not_cancelled, .context = errand};
+    OWNED_NAME_LOCK place = {0};
+    if (channel)
+        name_lock_take(&place, &errand->all->server->names, channel, interrupt, &(struct error){0});
+}
+
+static int execute(struct errand *errand, struct entry *entry, struct error *err)
+{
     const struct sink live[] = {{write_to_feed, &errand->feeds[0]},
                                 {write_to_feed, &errand->feeds[1]}};
     struct run_request request = errand->order.request;
     request.live[0] = &live[0];
     request.live[1] = &live[1];
     request.cancel_fd = errand->cancel;
+
+    OWNED_LOAN loan = {0};
+    if (loan_begin(errand->all->server->service.handles, &errand->caller, &loan, err) < 0)
+        return -1;
+    loan.broker.ticket = &errand->ticket;
+    /* The token may have been revoked since the server last looked. */
+    if (account_check_token(errand->account, loan.broker.store, err) < 0)
+        eventfd_write(errand->cancel, 1);
+    if (run_execute(&loan.broker, &request, entry, err) == 0)
+        return 0;
+    /* If it has left an intent, no other process need ever come by to record it. */
+    recovery_of_held(&loan.broker, errand->ticket.self.id, &(struct error){0});
+    return -1;
+}
+
+static void work(struct task *task)
+{
+    OWNED_ERRAND *errand = (struct errand *)task;
     advance(errand, ERRAND_RUNNING, NULL);
+    wait_for_edits(errand);
 
     struct error err;
     uint64_t began = clock_ms();
-    OWNED_LOAN loan = {0};
     OWNED_ENTRY entry = {0};
-    bool lent = loan_begin(server->service.handles, &errand->caller, &loan, &err) == 0;
-    loan.broker.ticket = &errand->ticket;
-    bool recorded = lent && run_execute(&loan.broker, &request, &entry, &err) == 0;
-    /* If it has left an intent, no other process need ever come by to record it. */
-    if (lent && !recorded)
-        recovery_of_held(&loan.broker, errand->ticket.self.id, &(struct error){0});
+    bool recorded = execute(errand, &entry, &err) == 0;
     ticket_release(&errand->ticket);
-    metrics_count_run(&server->metrics, recorded ? entry.outcome.status : "refused",
+    metrics_count_run(&errand->all->server->metrics, recorded ? entry.outcome.status : "refused",
                       clock_ms() - began);
     advance(errand, ERRAND_DONE, recorded ? NULL : &err);
 }
@@ -189,17 +244,19 @@ static struct errand *enter(struct errand *fresh)
 static int take_place(struct errand *errand, struct error *err)
 {
     struct errands *all = errand->all;
-    const struct server_settings *settings = &all->server->settings;
+    struct claim place = {.account = errand->account, .resource = RESOURCE_RUNS, .amount = 1};
+    struct claim memory = {.account = errand->account,
+                           .resource = RESOURCE_QUEUE_MEMORY,
+                           .amount = sizeof *errand + order_memory(&errand->order)};
     HOLD(&all->mutex);
     if (all->closed)
         return error_set(err, ERROR_REFUSED, "the server is shutting down; try again");
-    if (all->counts.held >= settings->workers + settings->queue ||
-        all->bytes + errand->size > MAX_HELD_BYTES)
-        return error_set(err, ERROR_BUSY, "the queue is full, with %zu runs; try again in a moment",
-                         all->counts.held);
+    if (!claim_try(&errand->memory, memory) || !claim_try(&errand->place, place))
+        return error_set(err, ERROR_BUSY,
+                         "this caller's share of the queue is full, with %" PRIu64
+                         " runs; try again in a moment",
+                         account_held(errand->account, RESOURCE_RUNS));
     all->counts.held++;
-    all->bytes += errand->size;
-    errand->has_place = true;
     return 0;
 }
 
@@ -219,24 +276,27 @@ static int accept_run(struct errand *errand, const struct broker *broker, struct
     return 0;
 }
 
-int errands_submit(struct errands *errands, const struct broker *broker,
-                   const struct ticket *ticket, json_t *document, uint64_t size,
-                   struct errand **out, struct error *err)
+int errands_submit(struct errands *errands, const struct broker *broker, struct account *account,
+                   const struct ticket *ticket, json_t *document, struct errand **out,
+                   struct error *err)
 {
     OWNED_ERRAND *fresh = malloc(sizeof *fresh);
     if (!fresh)
         return error_memory(err);
     *fresh = (struct errand){
-        .task.work = work,
+        .task = {.work = work, .owner = account},
         .all = errands,
         .caller = *broker->caller,
         .ticket = *ticket,
-        .size = size,
+        .account = account_retain(account),
         .cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .changed = PTHREAD_COND_INITIALIZER,
+        .has_news = PTHREAD_COND_INITIALIZER,
         .holders = 1,
-        .feeds = {{fresh, .output.file = -1}, {fresh, .output.file = -1}},
     };
+    for (size_t i = 0; i < COUNT_OF(fresh->feeds); i++)
+        fresh->feeds[i] =
+            (struct feed){.errand = fresh, .spool = spool_new(account), .output.file = -1};
     if (fresh->cancel < 0)
         return error_errno(err, errno, "cannot take on a run");
     if (order_read(&fresh->order, document, errands->server->service.terms, err) < 0)
@@ -303,22 +363,25 @@ const char *errand_id(const struct errand *errand)
     return errand->ticket.self.id;
 }
 
-int errand_await(struct errand *errand, enum errand_phase phase, struct error *err)
+int errand_await(struct errand *errand, enum errand_phase phase, struct store_interrupt interrupt,
+                 struct error *err)
 {
     HOLD(&errand->all->mutex);
-    while (errand->phase < phase)
-        pthread_cond_wait(&errand->changed, &errand->all->mutex);
+    while (errand->phase < phase) {
+        if (interrupt.check(interrupt.context, err) < 0)
+            return -1;
+        struct timespec until = clock_after_ms(WAIT_CHECK_MS);
+        pthread_cond_clockwait(&errand->changed, &errand->all->mutex, CLOCK_MONOTONIC, &until);
+    }
     if (errand->failed)
         *err = errand->failure;
     return errand->failed ? -1 : 0;
 }
 
-/* One that waits is ended on this thread, since every worker may be busy for long. */
 void errand_cancel(struct errand *errand)
 {
-    eventfd_write(errand->cancel, 1);
-    if (pool_withdraw(errand->all->server->service.pool, &errand->task))
-        work(&errand->task);
+    HOLD(&errand->all->mutex);
+    cancel(errand);
 }
 
 bool errand_watch(struct errand *errand, struct errand_output seen[static 2], unsigned ms)
@@ -328,8 +391,8 @@ bool errand_watch(struct errand *errand, struct errand_output seen[static 2], un
     HOLD(&errand->all->mutex);
     while (errand->phase != ERRAND_DONE && feeds[0].output.size == seen[0].size &&
            feeds[1].output.size == seen[1].size &&
-           pthread_cond_clockwait(&errand->changed, &errand->all->mutex, CLOCK_MONOTONIC, &until) ==
-               0)
+           pthread_cond_clockwait(&errand->has_news, &errand->all->mutex, CLOCK_MONOTONIC,
+                                  &until) == 0)
         ;
     seen[0] = feeds[0].output;
     seen[1] = feeds[1].output;

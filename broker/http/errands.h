@@ -3,7 +3,8 @@
  * Invariants:
  *  - A run is here until its entry is committed, so whoever looks here and then in the log finds
  * it.
- *  - No more are held than there are workers and places in the queue.
+ *  - Each counts against its caller's account, with the memory that its request occupies.
+ *  - The run of a token that was revoked does not start, and is cancelled if it has started.
  *  - A run does not depend on the connection that brought it. */
 #pragma once
 
@@ -27,10 +28,12 @@ struct errands;
 
 #define OWNED_ERRAND OWNED(errand_release) struct errand
 
-struct errands *errands_new(struct server *server);
+/* errands_free follows, whatever the result. */
+int errands_start(struct server *server, struct errands **out, struct error *err);
 void errands_free(struct errands *errands);
 void errands_close(struct errands *errands); /* to new runs */
 void errands_cancel_all(struct errands *errands);
+void errands_cancel_revoked(struct errands *errands); /* the runs of accounts with that mark */
 
 struct errand_counts {
     size_t held;
@@ -39,20 +42,21 @@ struct errand_counts {
 
 struct errand_counts errands_count(struct errands *errands);
 
-/* Takes on the run in `document`, which has the right shape and was `size` bytes, under a ticket
- * that is not yet claimed. If that ticket is here or in the log already, it gives that one instead.
- */
-int errands_submit(struct errands *errands, const struct broker *broker,
-                   const struct ticket *ticket, json_t *document, uint64_t size,
-                   struct errand **out, struct error *err);
+/* Takes on the run in `document`, which has the right shape, under a ticket that is not yet
+ * claimed. If that ticket is here or in the log already, it gives that one instead. */
+int errands_submit(struct errands *errands, const struct broker *broker, struct account *account,
+                   const struct ticket *ticket, json_t *document, struct errand **out,
+                   struct error *err);
 /* By its whole id, if the broker's caller may see it; or NULL. */
 struct errand *errands_find(struct errands *errands, const struct broker *broker, const char *id);
 json_t *errands_describe(struct errands *errands, const struct broker *broker);
 void errand_release(struct errand **held);
 
 const char *errand_id(const struct errand *errand);
-/* Waits until it has got so far. Fails if it has ended with no entry, with the reason. */
-int errand_await(struct errand *errand, enum errand_phase phase, struct error *err);
+/* Waits until it has got so far, or the interrupt fails. It also fails, with the reason, if the run
+ * has ended with no entry. */
+int errand_await(struct errand *errand, enum errand_phase phase, struct store_interrupt interrupt,
+                 struct error *err);
 /* The run object as it stands, or JSON's null once it is done. */
 json_t *errand_describe(struct errand *errand);
 void errand_cancel(struct errand *errand);

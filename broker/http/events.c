@@ -12,7 +12,6 @@
 #include "broker/ref.h"
 
 enum {
-    /* Also how soon it is noticed that a client has gone. */
     KEEP_ALIVE_MS = 2000,
     EVENT_BYTES = 32 * 1024,
 };
@@ -32,16 +31,25 @@ static void teller_free(struct teller *teller)
 }
 
 /* Takes `data`. */
+static int format_event(const struct teller *teller, const char *event, json_t *data,
+                        struct buffer *text, struct error *err)
+{
+    json_auto_t *owned = data;
+    buffer_printf(text, "event: %s\nid: %" PRIu64 "-%" PRIu64 "\ndata: ", event, teller->told[0],
+                  teller->told[1]);
+    if (value_dump(owned, JSON_COMPACT | JSON_ENSURE_ASCII, text, err) < 0)
+        return -1;
+    buffer_printf(text, "\n\n");
+    return buffer_check(text, err);
+}
+
+/* Takes `data`. */
 static int tell(const struct teller *teller, const char *event, json_t *data, struct error *err)
 {
     OWNED_BUFFER text = {0};
-    json_auto_t *owned = data;
-    buffer_printf(&text, "event: %s\nid: %" PRIu64 "-%" PRIu64 "\ndata: ", event, teller->told[0],
-                  teller->told[1]);
-    if (value_dump(owned, JSON_COMPACT | JSON_ENSURE_ASCII, &text, err) < 0)
+    if (format_event(teller, event, data, &text, err) < 0)
         return -1;
-    buffer_printf(&text, "\n\n");
-    return buffer_check(&text, err) < 0 ? -1 : sink_write(teller->to, text.data, text.size, err);
+    return sink_write(teller->to, text.data, text.size, err);
 }
 
 static int tell_held(struct teller *teller, size_t stream, bool all, struct error *err)
@@ -81,27 +89,33 @@ static int write_to_teller(void *context, const void *data, size_t size, struct 
     return 0;
 }
 
-static int follow(struct teller *teller, struct errand *errand, struct error *err)
+static int follow(struct teller *teller, struct errand *errand, struct store_interrupt interrupt,
+                  struct error *err)
 {
     static const char nothing[] = ": waiting\n\n";
     struct errand_output seen[2] = {0};
-    for (bool done = false, quiet = true; !done;) {
-        if (quiet && sink_write(teller->to, nothing, strlen(nothing), err) < 0)
+    uint64_t keep_alive_at = 0;
+    for (bool done = false; !done;) {
+        if (clock_ms() >= keep_alive_at) {
+            if (sink_write(teller->to, nothing, strlen(nothing), err) < 0)
+                return -1;
+            keep_alive_at = clock_ms() + KEEP_ALIVE_MS;
+        }
+        if (interrupt.check(interrupt.context, err) < 0)
             return -1;
-        done = errand_watch(errand, seen, KEEP_ALIVE_MS);
-        quiet = true;
+        done = errand_watch(errand, seen, WAIT_CHECK_MS);
         for (size_t i = 0; i < COUNT_OF(seen); i++) {
             teller->stream = i;
             teller->position = taken(teller, i);
             if (seen[i].size <= teller->position)
                 continue;
-            quiet = false;
+            keep_alive_at = clock_ms() + KEEP_ALIVE_MS;
             struct blob fresh = {seen[i].file, teller->position, seen[i].size - teller->position};
             if (blob_pour(&fresh, &(struct sink){write_to_teller, teller}, err) < 0)
                 return -1;
         }
     }
-    return errand_await(errand, ERRAND_DONE, err);
+    return errand_await(errand, ERRAND_DONE, interrupt, err);
 }
 
 /* A log that was cut is a head, a mark and a tail. The mark takes up the ids of what is missing, so
@@ -182,6 +196,29 @@ static int read_last_id(struct exchange *exchange, struct teller *teller, struct
     return 0;
 }
 
+static int tell_all_held(struct teller *teller, struct error *err)
+{
+    return tell_held(teller, 0, true, err) < 0 ? -1 : tell_held(teller, 1, true, err);
+}
+
+/* The run object can take megabytes. It is made within a turn, and spooled for a slow client. */
+static int tell_end(struct exchange *exchange, const struct teller *teller,
+                    const struct entry *entry, struct error *err)
+{
+    OWNED(reply_free) struct reply end = {0};
+    json_auto_t *description = NULL;
+    const struct broker *broker = exchange_broker(exchange, err);
+    if (!broker || describe_entry(broker, entry, &description, err) < 0 ||
+        format_event(teller, "end", TAKE(description), &end.body, err) < 0 ||
+        reply_spool(&end, exchange->server->owner, exchange->account, err) < 0)
+        return -1;
+    exchange_give_back(exchange);
+    if (!end.spooled)
+        return sink_write(teller->to, end.body.data, end.body.size, err);
+    return blob_pour(&(struct blob){.fd = end.spool.file, .size = end.spool.room.amount},
+                     teller->to, err);
+}
+
 int route_events(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED(teller_free) struct teller teller = {.to = exchange->out};
@@ -191,19 +228,17 @@ int route_events(struct exchange *exchange, const struct broker *broker, struct 
         return -1;
     reply_begin(&exchange->reply, 200, "text/event-stream", REPLY_UNSIZED);
     reply_header(&exchange->reply, "X-Accel-Buffering", "no"); /* for nginx */
-    /* A brief request's turn is never held while a client is waited for. */
+    /* A brief turn is never held while a client is waited for. */
     exchange_give_back(exchange);
-    if (errand ? follow(&teller, errand, err) < 0 : exchange_make_long(exchange, err) < 0)
+    if (errand && (follow(&teller, errand, exchange_interrupt(exchange), err) < 0 ||
+                   tell_all_held(&teller, err) < 0))
         return -1;
 
     OWNED_ENTRY entry = {0};
-    json_auto_t *description = NULL;
-    if (!(broker = exchange_broker(exchange, err)) || ref_resolve(broker, ref, &entry, err) < 0 ||
-        describe_entry(broker, &entry, &description, err) < 0 ||
-        (!errand && replay(&teller, broker, &entry, err) < 0))
+    broker =
+        exchange_change_turn(exchange, errand ? RESOURCE_BRIEF_TURNS : RESOURCE_DOWNLOADS, err);
+    if (!broker || ref_resolve(broker, ref, &entry, err) < 0 ||
+        (!errand && (replay(&teller, broker, &entry, err) < 0 || tell_all_held(&teller, err) < 0)))
         return -1;
-    exchange_give_back(exchange);
-    if (tell_held(&teller, 0, true, err) < 0 || tell_held(&teller, 1, true, err) < 0)
-        return -1;
-    return tell(&teller, "end", TAKE(description), err);
+    return tell_end(exchange, &teller, &entry, err);
 }

@@ -4,9 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/disk.h"
 #include "base/http.h"
-#include "broker/cache.h"
 #include "broker/cluster/seat.h"
 #include "broker/describe.h"
 #include "broker/http/access.h"
@@ -26,7 +24,15 @@ enum {
 
 void exchange_open(struct exchange *exchange, struct server *server, const char *target)
 {
-    *exchange = (struct exchange){server, clock_ms(), .method = "-", .body.fd = -1};
+    *exchange = (struct exchange){
+        .server = server,
+        .began_ms = clock_ms(),
+        .cancel_fd = -1,
+        .method = "-",
+        .body.fd = -1,
+        .spool = spool_new(NULL),
+        .kind_of_turn = RESOURCE_BRIEF_TURNS,
+    };
     buffer_printf(&exchange->target, "%s", target);
     hasher_start(&exchange->body_hasher);
 }
@@ -44,28 +50,6 @@ const char *exchange_query(const struct exchange *exchange, const char *name)
 bool exchange_switch(const struct exchange *exchange, const char *name)
 {
     return strcasecmp(exchange_query(exchange, name) ?: "", "true") == 0;
-}
-
-const struct broker *exchange_broker(struct exchange *exchange, struct error *err)
-{
-    struct server *server = exchange->server;
-    if (exchange->loan.from)
-        return &exchange->loan.broker;
-    exchange->has_turn = !exchange->is_long;
-    while (exchange->has_turn && sem_wait(&server->brief) < 0)
-        ;
-    if (loan_begin(server->service.handles, &exchange->caller, &exchange->loan, err) == 0)
-        return &exchange->loan.broker;
-    exchange_give_back(exchange);
-    return NULL;
-}
-
-void exchange_give_back(struct exchange *exchange)
-{
-    loan_end(&exchange->loan);
-    if (exchange->has_turn)
-        sem_post(&exchange->server->brief);
-    exchange->has_turn = false;
 }
 
 int exchange_fail(struct exchange *exchange, unsigned status)
@@ -121,18 +105,30 @@ static int check_body(struct exchange *exchange, struct error *err)
                       strtoull(exchange_header(exchange, "Content-Length") ?: "", NULL, 10), err);
 }
 
-int exchange_make_long(struct exchange *exchange, struct error *err)
+static int take_place(struct exchange *exchange, struct error *err)
 {
-    exchange->is_long = true;
-    if (exchange->server->long_requests++ < SERVER_MAX_LONG)
+    struct account *account = account_open(exchange->server->accounts, &exchange->caller);
+    if (!account)
+        return error_memory(err);
+    exchange->account = account;
+    exchange->spool = spool_new(account);
+    if (claim_try(&exchange->place,
+                  (struct claim){.account = account, .resource = RESOURCE_REQUESTS, .amount = 1}))
         return 0;
-    return error_set(err, ERROR_BUSY, "%d transfers are under way already; try again in a moment",
-                     SERVER_MAX_LONG);
+    return error_set(err, ERROR_BUSY,
+                     "this caller has %" PRIu64 " requests open, which is its share of the "
+                     "server's; try again when one has ended",
+                     account_held(account, RESOURCE_REQUESTS));
 }
 
 static void reply_failure(struct exchange *exchange, const struct error *failure)
 {
-    reply_problem(&exchange->reply, exchange->failure_status, failure);
+    struct error revocation;
+    if (account_check_not_revoked(exchange->account, &revocation) < 0)
+        reply_problem(&exchange->reply, 401, &revocation);
+    else
+        reply_problem(&exchange->reply, exchange->hung_up ? 499 : exchange->failure_status,
+                      failure);
     if (exchange->reply.status == 405)
         reply_header(&exchange->reply, "Allow", "%s", buffer_text(&exchange->match.allowed));
     if (exchange->reply.status >= 500)
@@ -159,7 +155,7 @@ static int admit(struct exchange *exchange, struct error *err)
         return -1;
     unsigned status = routes_match(exchange->method, exchange->target.data, match, &misfit);
     if (!(match->route && match->route->access == ACCESS_OPEN) &&
-        access_identify(exchange, err) < 0)
+        (access_identify(exchange, err) < 0 || (!exchange->seat && take_place(exchange, err) < 0)))
         return -1;
     if (status != 0 || !match->route) {
         *err = misfit;
@@ -168,7 +164,9 @@ static int admit(struct exchange *exchange, struct error *err)
     if (access_check(exchange, err) < 0 || check_key(exchange, err) < 0 ||
         check_body(exchange, err) < 0)
         return -1;
-    return match->route->manner == MANNER_LONG ? exchange_make_long(exchange, err) : 0;
+    if (match->route->manner == MANNER_LONG)
+        exchange->kind_of_turn = match->route->streams ? RESOURCE_DOWNLOADS : RESOURCE_WORK_TURNS;
+    return 0;
 }
 
 bool exchange_admit(struct exchange *exchange, const char *method)
@@ -176,6 +174,7 @@ bool exchange_admit(struct exchange *exchange, const char *method)
     struct error err;
     exchange->server->requests++;
     exchange->counted = true;
+    exchange->served_ms = clock_ms();
     snprintf(exchange->method, sizeof exchange->method, "%s", method);
     if (admit(exchange, &err) == 0)
         return true;
@@ -188,17 +187,17 @@ bool exchange_admit(struct exchange *exchange, const char *method)
 static int keep(struct exchange *exchange, const char *data, size_t size, struct error *err)
 {
     struct blob *body = &exchange->body;
-    struct sink disk = disk_sink(&body->fd);
     if (check_size(exchange, body->size, err) < 0)
         return -1;
     hasher_add(&exchange->body_hasher, data, size);
     buffer_append(&exchange->small, data, size);
     if (exchange->small.size < SMALL_BODY && size > 0)
         return buffer_check(&exchange->small, err);
-    if ((body->fd < 0 && (body->fd = cache_open_spare(exchange->server->owner, err)) < 0) ||
-        buffer_check(&exchange->small, err) < 0 ||
-        sink_write(&disk, exchange->small.data, exchange->small.size, err) < 0)
+    if (buffer_check(&exchange->small, err) < 0 ||
+        spool_write(&exchange->spool, exchange->server->owner, exchange->small.data,
+                    exchange->small.size, err) < 0)
         return -1;
+    body->fd = exchange->spool.file;
     buffer_truncate(&exchange->small, 0);
     return 0;
 }
@@ -207,8 +206,12 @@ bool exchange_take(struct exchange *exchange, const char *data, size_t size)
 {
     struct error err;
     exchange->body.size += size;
-    if (exchange->reply.status == 0 && keep(exchange, data, size, &err) < 0)
+    if (account_is_revoked(exchange->account))
+        return false;
+    if (exchange->reply.status == 0 && keep(exchange, data, size, &err) < 0) {
+        spool_close(&exchange->spool); /* at once, since the rest of the body may be slow to come */
         reply_failure(exchange, &err);
+    }
     return exchange->reply.status == 0 ||
            (exchange->match.route && exchange->body.size < most_body(exchange) + MOST_DISCARDED);
 }
@@ -221,8 +224,22 @@ static int handle(void *context, const struct sink *to, struct error *err)
     bool needs_none = route->access == ACCESS_OPEN || route->access == ACCESS_WORKER;
     const struct broker *broker = needs_none ? NULL : exchange_broker(exchange, err);
     int result = broker || needs_none ? route->handle(exchange, broker, err) : -1;
+    /* This is done within the turn, which bounds how many large answers are in memory. A worker's
+     * answer has secrets, and stays off the disk. */
+    if (result == 0 && broker)
+        result = reply_spool(&exchange->reply, exchange->server->owner, exchange->account, err);
     exchange_give_back(exchange);
     return result;
+}
+
+static int wait_for_parse_memory(struct exchange *exchange, struct error *err)
+{
+    if (!exchange->account || exchange->match.route->body != BODY_JSON)
+        return 0;
+    struct claim wanted = {.account = exchange->account,
+                           .resource = RESOURCE_PARSE_MEMORY,
+                           .amount = shape_parse_memory(exchange->body.size)};
+    return claim_wait(&exchange->parse_memory, wanted, exchange_interrupt(exchange), err);
 }
 
 void exchange_serve(struct exchange *exchange)
@@ -232,18 +249,26 @@ void exchange_serve(struct exchange *exchange)
     struct stream *stream = NULL;
     if (exchange->reply.status != 0)
         return;
+    exchange->served_ms = clock_ms();
     int result =
         exchange->body.fd >= 0 || route->body == BODY_BYTES ? keep(exchange, "", 0, &err) : 0;
+    if (result == 0)
+        result = wait_for_parse_memory(exchange, &err);
     if (result == 0)
         result = route->streams ? stream_start(handle, exchange, &stream, &err)
                                 : handle(exchange, NULL, &err);
     exchange->reply.stream = stream;
+    claim_release(&exchange->parse_memory);
     if (result < 0)
         reply_failure(exchange, &err);
-    /* Any number of clients may be slow to read. An assignment has secrets, and stays off the disk.
-     */
-    if (!stream && !exchange->seat && exchange->reply.body.size > SMALL_BODY)
-        reply_spool(&exchange->reply, cache_open_spare(exchange->server->owner, &err));
+}
+
+ssize_t exchange_read_reply(struct exchange *exchange, char *to, size_t room)
+{
+    exchange->answering = true;
+    if (exchange->reply.stream && account_is_revoked(exchange->account))
+        return -1;
+    return reply_read(&exchange->reply, to, room);
 }
 
 /* The query is left out, in case someone has put a token there. */
@@ -273,8 +298,12 @@ void exchange_close(struct exchange *exchange, bool delivered)
     buffer_free(&exchange->target);
     buffer_free(&exchange->head);
     buffer_free(&exchange->small);
-    blob_close(&exchange->body);
-    server->long_requests -= exchange->is_long;
+    if (exchange->seat && exchange->body.fd < 0)
+        exchange->spool.file = -1; /* the seat has taken it */
+    spool_close(&exchange->spool);
+    fd_close(&exchange->cancel_fd);
+    claim_release(&exchange->place);
+    account_release(&exchange->account);
     server->last_request_ms = clock_ms();
     server->requests -= exchange->counted;
 }

@@ -5,11 +5,17 @@
 #include "broker/http/reply.h"
 #include "broker/http/routes.h"
 #include "broker/http/server_private.h"
+#include "broker/http/turn.h"
 #include "broker/ticket.h"
 
 struct exchange {
     struct server *server;
     uint64_t began_ms;
+    uint64_t served_ms;      /* when its head, and then its body, had all come */
+    struct watched *watched; /* its connection */
+    int socket;
+    int cancel_fd; /* see exchange_cancel_fd */
+    bool over_unix;
     char peer[64];
     bool from_owner; /* over a unix socket, as the server's own user or as root */
 
@@ -18,22 +24,33 @@ struct exchange {
     struct buffer head;   /* a list of lines */
     struct match match;
     struct caller caller;
-    struct seat *seat; /* in place of that, for a worker */
+    struct account *account; /* the caller's, once that is known */
+    struct seat *seat;       /* in place of those, for a worker */
 
-    struct blob body; /* in `small` if it has no file */
+    struct blob body;   /* in `small` if it has no file */
+    struct spool spool; /* owns that file */
     struct buffer small;
     struct hasher body_hasher;
 
     bool counted;  /* among the server's requests */
-    bool is_long;  /* it counts among the server's long requests */
     bool unlogged; /* it is routine */
     struct reply reply;
     unsigned failure_status; /* for a handler's error, if not that of its kind */
     struct entry_link made;  /* for the log: the id of the entry that it made */
     struct error cause;      /* and why it failed, if that was the server's fault */
     const struct sink *out;  /* for a route that streams, once it has begun its reply */
+
+    /* What it holds of its account. */
+    struct claim place;        /* among the open requests */
+    struct claim parse_memory; /* a handler releases it before any long wait */
+    struct claim turn;
+    struct claim large_turn;
+    enum resource kind_of_turn;
     struct loan loan;
-    bool has_turn; /* as a brief request */
+
+    /* Whichever thread calls its interrupt shares these. */
+    atomic_bool answering; /* its reply has begun to be sent */
+    atomic_bool hung_up;   /* the interrupt has failed because the client is gone */
 };
 
 /* For daemon.c, in this order. If it is not admitted, or has been served, it has its reply. */
@@ -41,20 +58,15 @@ void exchange_open(struct exchange *exchange, struct server *server, const char 
 bool exchange_admit(struct exchange *exchange, const char *method);
 bool exchange_take(struct exchange *exchange, const char *data, size_t size); /* false: hang up */
 void exchange_serve(struct exchange *exchange);
+ssize_t exchange_read_reply(struct exchange *exchange, char *to, size_t room); /* as reply_read */
 void exchange_close(struct exchange *exchange, bool delivered);
 
-/* The rest is for handlers. These three give NULL or false for what is absent. */
+/* The rest is for handlers, as is turn.h. These three give NULL or false for what is absent. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 const char *exchange_query(const struct exchange *exchange, const char *name);
 bool exchange_switch(const struct exchange *exchange, const char *name);
 
 int exchange_fail(struct exchange *exchange, unsigned status); /* with that, and yields -1 */
-
-/* A handler has a broker for its caller. It gives that back before it waits for a run. */
-const struct broker *exchange_broker(struct exchange *exchange, struct error *err);
-void exchange_give_back(struct exchange *exchange);
-/* For a brief one that turns out not to be, and has given its broker back. */
-int exchange_make_long(struct exchange *exchange, struct error *err);
 
 int exchange_read_body(struct exchange *exchange, struct buffer *to, struct error *err);
 int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, struct error *),

@@ -5,8 +5,11 @@
 #include <string.h>
 
 #include "artifacts/value.h"
-#include "base/disk.h"
 #include "broker/http/stream.h"
+
+enum {
+    SMALL_BODY = 64 * 1024,
+};
 
 static const struct problem {
     unsigned status;
@@ -27,6 +30,7 @@ static const struct problem {
     {413, "Content Too Large", "too_large"},
     {415, "Unsupported Media Type", "media_type"},
     {416, "Range Not Satisfiable", "range"},
+    {499, "Client Closed Request", "hung_up"}, /* as nginx logs it */
 };
 
 void reply_free(struct reply *reply)
@@ -35,7 +39,8 @@ void reply_free(struct reply *reply)
     buffer_free(&reply->headers);
     buffer_free(&reply->body);
     if (reply->spooled)
-        fd_close(&reply->file);
+        spool_close(&reply->spool);
+    claim_release(&reply->memory);
 }
 
 void reply_header(struct reply *reply, const char *name, const char *format, ...)
@@ -109,15 +114,27 @@ void reply_problem(struct reply *reply, unsigned status, const struct error *pro
         reply_header(reply, "Retry-After", "1");
 }
 
-void reply_spool(struct reply *reply, int file)
+int reply_spool(struct reply *reply, const struct broker *broker, struct account *account,
+                struct error *err)
 {
-    OWNED_FD spare = file;
-    struct sink disk = disk_sink(&spare);
-    if (spare < 0 || sink_write(&disk, reply->body.data, reply->body.size, &(struct error){0}) < 0)
-        return;
-    buffer_free(&reply->body);
-    reply->file = fd_take(&spare);
-    reply->spooled = true;
+    struct buffer *body = &reply->body;
+    if (body->size <= SMALL_BODY)
+        return 0;
+    reply->spool = spool_new(account);
+    reply->spooled = spool_write(&reply->spool, broker, body->data, body->size, err) == 0;
+    if (!reply->spooled) {
+        spool_close(&reply->spool);
+        struct claim wanted = {
+            .account = account, .resource = RESOURCE_ANSWER_MEMORY, .amount = body->size};
+        if (claim_try(&reply->memory, wanted))
+            return 0;
+    }
+    buffer_free(body);
+    /* This is no 429, which would tell the client that nothing has been carried out. */
+    return reply->spooled ? 0
+                          : error_set(err, ERROR_REFUSED,
+                                      "this caller's unread answers leave no room for another; "
+                                      "read them, and then fetch this result");
 }
 
 ssize_t reply_read(struct reply *reply, char *to, size_t room)
@@ -126,7 +143,7 @@ ssize_t reply_read(struct reply *reply, char *to, size_t room)
     if (reply->stream) {
         size = stream_read(reply->stream, to, room);
     } else if (reply->spooled) {
-        size = pread(reply->file, to, room, (off_t)reply->sent);
+        size = pread(reply->spool.file, to, room, (off_t)reply->sent);
     } else {
         size = (ssize_t)(reply->body.size - reply->sent < room ? reply->body.size - reply->sent
                                                                : room);

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/io.h"
+#include "broker/http/spool.h"
 
 #define REPLY_UNSIZED UINT64_MAX
 
@@ -14,8 +15,9 @@ struct reply {
     uint64_t length;
     struct buffer body;
     struct stream *stream; /* if it is set, the body comes from there */
-    bool spooled;          /* or from `file` */
-    int file;
+    bool spooled;          /* or from `spool` */
+    struct spool spool;
+    struct claim memory; /* for a large body that could not be spooled */
     uint64_t sent;
 };
 
@@ -31,8 +33,10 @@ int reply_json(struct reply *reply, unsigned status, json_t *value, struct error
 /* An RFC 9457 document. A `status` of 0 is the one for the error's kind. */
 void reply_problem(struct reply *reply, unsigned status, const struct error *problem);
 
-/* Moves the body to a file, which it takes, unless that fails. */
-void reply_spool(struct reply *reply, int file);
+/* Any number of clients may be slow to read, so this moves a large body to a file. If the disk has
+ * no room, the body stays in memory and counts against the account. It fails if neither can be. */
+int reply_spool(struct reply *reply, const struct broker *broker, struct account *account,
+                struct error *err);
 
 /* The next of the body: 0 at its end, and -1 if it broke off. */
 ssize_t reply_read(struct reply *reply, char *to, size_t room);

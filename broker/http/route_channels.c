@@ -21,18 +21,61 @@ static int make(const struct broker *broker, const char *channel, const struct e
                                     : edit_reset(broker, channel, edit->ref, entry, err);
 }
 
+/* Returns as ticket_claim does. If a request with the same key is under way, on this server or on
+ * another, this one is a retry after a broken connection, and waits for the first to end. */
+static int claim_ticket(struct exchange *exchange, struct ticket *ticket, struct name_lock *place,
+                        struct entry *entry, struct error *err)
+{
+    if (ticket->keyed) {
+        exchange_give_back(exchange);
+        if (name_lock_take(place, &exchange->server->names, ticket->self.id,
+                           exchange_interrupt(exchange), err) < 0)
+            return -1;
+    }
+    for (;;) {
+        const struct broker *broker = exchange_broker(exchange, err);
+        int found = broker ? ticket_claim(broker, ticket, entry, err) : -1;
+        if (found >= 0 || err->kind != ERROR_CONFLICT || err->code != EBUSY)
+            return found;
+        exchange_give_back(exchange);
+        if (exchange_sleep(exchange, WAIT_CHECK_MS, err) < 0)
+            return -1;
+    }
+}
+
+static int make_in_turn(struct exchange *exchange, struct ticket ticket, struct edit edit,
+                        struct entry *entry, struct error *err)
+{
+    const char *channel = exchange->match.name.data;
+    const struct broker *broker = exchange_broker(exchange, err);
+    /* A REF means what it meant when the request came, however long the channel stays busy. */
+    OWNED_ENTRY from = {0};
+    if (!broker || (edit.ref && ref_resolve(broker, edit.ref, &from, err) < 0))
+        return -1;
+    edit.ref = from.self.id;
+
+    OWNED_CHANNEL_HOLD hold = {.lock = -1};
+    if (channel && !(broker = exchange_wait_for_channel(exchange, channel, &hold, err)))
+        return -1;
+    ticket.channel_lock = channel ? &hold.lock : NULL;
+    struct broker ticketed = *broker;
+    ticketed.ticket = &ticket;
+    return make(&ticketed, channel, &edit, entry, err);
+}
+
 static int make_once(struct exchange *exchange, const struct broker *broker,
                      const struct edit *edit, struct error *err)
 {
     OWNED_TICKET ticket = exchange_ticket(exchange, broker);
+    OWNED_NAME_LOCK place = {0};
     OWNED_ENTRY entry = {0};
-    struct broker ticketed = *broker;
-    ticketed.ticket = &ticket;
-    int found = ticket_claim(broker, &ticket, &entry, err);
-    if (found < 0 || (!found && make(&ticketed, exchange->match.name.data, edit, &entry, err) < 0))
+    int found = claim_ticket(exchange, &ticket, &place, &entry, err);
+    if (found < 0 || (!found && make_in_turn(exchange, ticket, *edit, &entry, err) < 0))
         return -1;
+    ticket_release(&ticket);
     exchange->made = entry.self;
-    return exchange_reply_entry(exchange, broker, &entry, err);
+    broker = exchange_broker(exchange, err);
+    return broker ? exchange_reply_entry(exchange, broker, &entry, err) : -1;
 }
 
 static int check_fork(const json_t *document, struct error *err)
@@ -45,22 +88,27 @@ static int check_reset(const json_t *document, struct error *err)
     return shape_check(document, (struct field[]){{"to", ref_check, .required = true}, {0}}, err);
 }
 
+static int fork_or_reset(struct exchange *exchange, const struct broker *broker,
+                         enum entry_kind kind, struct error *err)
+{
+    bool forks = kind == ENTRY_FORK;
+    json_auto_t *document = NULL;
+    if (exchange_read_json(exchange, forks ? check_fork : check_reset, &document, err) < 0)
+        return -1;
+    /* The document is now known to hold one short REF. */
+    claim_release(&exchange->parse_memory);
+    struct edit edit = {.kind = kind, .ref = value_text(document, forks ? "from" : "to")};
+    return make_once(exchange, broker, &edit, err);
+}
+
 int route_fork(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    json_auto_t *document = NULL;
-    if (exchange_read_json(exchange, check_fork, &document, err) < 0)
-        return -1;
-    return make_once(exchange, broker,
-                     &(struct edit){ENTRY_FORK, .ref = value_text(document, "from")}, err);
+    return fork_or_reset(exchange, broker, ENTRY_FORK, err);
 }
 
 int route_reset(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    json_auto_t *document = NULL;
-    if (exchange_read_json(exchange, check_reset, &document, err) < 0)
-        return -1;
-    return make_once(exchange, broker,
-                     &(struct edit){ENTRY_RESET, .ref = value_text(document, "to")}, err);
+    return fork_or_reset(exchange, broker, ENTRY_RESET, err);
 }
 
 int route_put_file(struct exchange *exchange, const struct broker *broker, struct error *err)

@@ -113,6 +113,10 @@ int route_excerpt(struct exchange *exchange, const struct broker *broker, struct
     const char *ref = exchange->match.name.data;
     if (excerpt_find_part(exchange_query(exchange, "part") ?: "entry", &part, err) < 0)
         return -1;
+    /* Such an excerpt lists each file, or each changed folder, before it sends the first. */
+    if ((part == EXCERPT_TREE || part == EXCERPT_CHANGES) &&
+        exchange_take_large_turn(exchange, err) < 0)
+        return -1;
     buffer_printf(&where, "%s:%s", ref, exchange_query(exchange, "path") ?: "");
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
     return excerpt_write(broker, part, part == EXCERPT_CHANGES ? ref : buffer_text(&where),

@@ -16,13 +16,15 @@ static int reply_logged(struct exchange *exchange, const char *ref, struct error
 static int reply_errand(struct exchange *exchange, struct errand *errand, bool waits,
                         unsigned pending, struct error *err)
 {
+    struct store_interrupt interrupt = exchange_interrupt(exchange);
     exchange_give_back(exchange);
-    if (errand_await(errand, waits ? ERRAND_DONE : ERRAND_QUEUED, err) < 0)
+    if (errand_await(errand, waits ? ERRAND_DONE : ERRAND_QUEUED, interrupt, err) < 0 ||
+        !exchange_change_turn(exchange, RESOURCE_BRIEF_TURNS, err))
         return -1;
     json_t *description = errand_describe(errand);
     if (!json_is_null(description))
         return reply_json(&exchange->reply, pending, description, err);
-    return errand_await(errand, ERRAND_DONE, err) < 0
+    return errand_await(errand, ERRAND_DONE, interrupt, err) < 0
                ? -1
                : reply_logged(exchange, errand_id(errand), err);
 }
@@ -34,9 +36,8 @@ static int make_room(struct exchange *exchange, const json_t *document,
     if (!json_is_false(json_object_get(document, "wait")) ||
         (exchange->body.fd < 0 && json_object_size(json_object_get(document, "files")) == 0))
         return 0;
-    exchange_give_back(exchange);
-    return exchange_make_long(exchange, err) < 0 || !(*broker = exchange_broker(exchange, err)) ? -1
-                                                                                                : 0;
+    *broker = exchange_change_turn(exchange, RESOURCE_WORK_TURNS, err);
+    return *broker ? 0 : -1;
 }
 
 int route_run(struct exchange *exchange, const struct broker *broker, struct error *err)
@@ -45,12 +46,16 @@ int route_run(struct exchange *exchange, const struct broker *broker, struct err
     OWNED_ERRAND *errand = NULL;
     struct ticket ticket = exchange_ticket(exchange, broker);
     if (exchange_read_json(exchange, order_check_shape, &document, err) < 0 ||
-        make_room(exchange, document, &broker, err) < 0 ||
-        errands_submit(exchange->server->errands, broker, &ticket, document, exchange->body.size,
+        make_room(exchange, document, &broker, err) < 0)
+        return -1;
+    /* From here on a run does not depend on its connection, since a retry may be waiting for it. */
+    store_set_interrupt(broker->store, (struct store_interrupt){0});
+    if (errands_submit(exchange->server->errands, broker, exchange->account, &ticket, document,
                        &errand, err) < 0)
         return -1;
     bool waits = !json_is_false(json_object_get(document, "wait"));
     json_decref(TAKE(document));
+    claim_release(&exchange->parse_memory);
     if (reply_errand(exchange, errand, waits, 202, err) < 0)
         return -1;
     /* However soon it ended, so that a caller who does not wait has one status to expect. */
@@ -74,7 +79,6 @@ int route_cancel(struct exchange *exchange, const struct broker *broker, struct 
     OWNED_ERRAND *errand = errands_find(exchange->server->errands, broker, ref);
     if (!errand)
         return reply_logged(exchange, ref, err);
-    exchange_give_back(exchange);
     errand_cancel(errand);
     return reply_errand(exchange, errand, true, 200, err);
 }

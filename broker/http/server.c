@@ -34,12 +34,26 @@ void server_log(const char *format, ...)
     io_write(STDERR_FILENO, line.data, line.size);
 }
 
+/* Another process revokes a token, so the server must look. Requests notice the mark on their
+ * account by themselves, and runs are cancelled here. */
+static void check_tokens(struct server *server)
+{
+    if (clock_ms() < server->tokens_checked_ms + TICK_MS || !accounts_have_tokens(server->accounts))
+        return;
+    server->tokens_checked_ms = clock_ms();
+    OWNED_LOAN loan = {0};
+    if (loan_begin(server->service.handles, NULL, &loan, &(struct error){0}) == 0 &&
+        accounts_check_tokens(server->accounts, loan.broker.store))
+        errands_cancel_revoked(server->errands);
+}
+
 /* Returns whether a signal came, or the parent ended. */
 static bool tick(struct server *server, int ms)
 {
     struct pollfd news[] = {{server->service.signals, .events = POLLIN},
                             {server->draining ? -1 : server->settings.parent, .events = POLLIN}};
     poll(news, COUNT_OF(news), ms);
+    check_tokens(server);
     watch_sweep(server->watch);
     return service_take_signal(&server->service) || news[1].revents;
 }
@@ -92,9 +106,11 @@ static int start(struct server *server, const struct broker *broker, struct erro
     if (service_start(&server->service, broker, settings->terms, settings->workers, err) < 0)
         return -1;
     server->owner = broker;
-    server->errands = errands_new(server);
+    server->accounts = accounts_new(settings->workers + settings->queue);
     server->watch = watch_new();
-    return server->errands && server->watch ? 0 : error_memory(err);
+    if (!server->accounts || !server->watch)
+        return error_memory(err);
+    return errands_start(server, &server->errands, err);
 }
 
 static void complain(const char *message)
@@ -125,7 +141,8 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     if (!server)
         return error_memory(err);
     server->settings = *settings;
-    sem_init(&server->brief, 0, SERVER_MAX_BRIEF);
+    name_locks_init(&server->names);
+    pthread_mutex_init(&server->trees.mutex, NULL);
     OWNED(door_close) struct door door = {.socket = -1};
     struct daemon *daemon = NULL;
     int result = start(server, broker, err) < 0 ? -1 : open_up(server, &door, &daemon, err);
@@ -133,7 +150,7 @@ int server_run(const struct broker *broker, const struct server_settings *settin
         for (unsigned ticks = 1; !tick(server, TICK_MS); ticks++)
             if (ticks % RECOVERY_TICKS == 0)
                 recover_others(server);
-        /* A thread that waits for another process's lock cannot be woken. It has promised nothing,
+        /* A thread that waits for the database's lock cannot be woken. It has promised nothing,
          * so it ends with the process. */
         if (!drain(server)) {
             cluster_halt(settings->terms->cluster);
@@ -145,6 +162,7 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     cluster_stop(settings->terms->cluster);
     errands_free(server->errands);
     watch_free(server->watch);
+    accounts_free(server->accounts);
     free(server);
     return result;
 }

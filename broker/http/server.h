@@ -1,7 +1,7 @@
 /* The HTTP front. schema/openapi.yaml describes what it serves.
  *
- * Each connection has a thread, which may wait. What is scarce has a bound of its own: runs, the
- * requests that take long, the brief ones, and connections. */
+ * Each connection has a thread, which may wait. Whatever is scarce has a bound, and account.h
+ * divides it among the callers. */
 #pragma once
 
 #include "broker/run.h"

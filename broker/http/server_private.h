@@ -1,32 +1,34 @@
 /* What the threads of a server share. */
 #pragma once
 
-#include <semaphore.h>
 #include <stdatomic.h>
 
+#include "broker/http/account.h"
 #include "broker/http/metrics.h"
+#include "broker/http/name_lock.h"
 #include "broker/http/server.h"
+#include "broker/http/shared_trees.h"
 #include "broker/service/service.h"
 
 enum {
     SERVER_MAX_CONNECTIONS = 1024,
-    SERVER_MAX_LONG = 64,     /* requests that may hold a store's handle for as long as they like */
-    SERVER_MAX_BRIEF = 8,     /* and the others, which wait for a turn */
     SERVER_LEAST_RATE = 4096, /* bytes a second, of a body in either direction */
 };
 
 struct server {
     struct server_settings settings;
     struct service service;
+    struct accounts *accounts;
+    struct name_locks names;
+    struct shared_trees trees;
     struct errands *errands;
     struct watch *watch;
     struct metrics metrics;
     const struct broker *owner; /* only for its cache, which any thread may use */
 
-    sem_t brief;
-    atomic_uint long_requests;
     atomic_uint requests;
     _Atomic uint64_t last_request_ms;
+    uint64_t tokens_checked_ms; /* only the main thread uses it */
     atomic_bool draining;
 };
 

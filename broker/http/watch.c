@@ -1,5 +1,6 @@
 #include "broker/http/watch.h"
 
+#include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 
@@ -7,14 +8,19 @@
 #include "base/mutex.h"
 #include "broker/http/server_private.h"
 
+#define PROTECTED UINT64_MAX
+
 struct watched {
     LIST_ENTRY(watched) link;
     struct watch *watch;
     int socket;
     uint64_t patience_ms;
     uint64_t deadline;
-    uint64_t paused_at; /* or 0 */
-    bool idle;
+    uint64_t paused_at;               /* or 0 */
+    uint64_t unprotected_since;       /* or PROTECTED */
+    const struct account *account;    /* or NULL */
+    struct store_interrupt interrupt; /* see watch_notify */
+    int cancel_fd;
     bool hung_up;
 };
 
@@ -52,11 +58,16 @@ static void hang_up(struct watched *watched)
 
 void watch_sweep(struct watch *watch)
 {
+    struct error ignored;
     HOLD(&watch->mutex);
     uint64_t now = clock_ms();
-    for (struct watched *each = LIST_FIRST(&watch->all); each; each = LIST_NEXT(each, link))
-        if (!each->hung_up && !each->paused_at && now > each->deadline)
+    for (struct watched *each = LIST_FIRST(&watch->all); each; each = LIST_NEXT(each, link)) {
+        if (each->interrupt.check && each->interrupt.check(each->interrupt.context, &ignored) < 0)
+            eventfd_write(each->cancel_fd, 1);
+        if (!each->hung_up && !each->paused_at &&
+            (now > each->deadline || account_is_revoked(each->account)))
             hang_up(each);
+    }
 }
 
 struct watched *watch_add(struct watch *watch, int socket, uint64_t patience_ms, size_t most)
@@ -65,14 +76,19 @@ struct watched *watch_add(struct watch *watch, int socket, uint64_t patience_ms,
     if (!fresh)
         return NULL;
     *fresh = (struct watched){
-        .watch = watch, socket, patience_ms, clock_ms() + patience_ms, .idle = true};
+        .watch = watch,
+        .socket = socket,
+        .patience_ms = patience_ms,
+        .deadline = clock_ms() + patience_ms,
+        .unprotected_since = clock_ms(),
+    };
     HOLD(&watch->mutex);
     LIST_INSERT_HEAD(&watch->all, fresh, link);
     if (++watch->count <= most)
         return fresh;
     struct watched *oldest = fresh;
     for (struct watched *each = fresh; each; each = LIST_NEXT(each, link))
-        if (each->idle && !each->hung_up && each->deadline <= oldest->deadline)
+        if (!each->hung_up && each->unprotected_since <= oldest->unprotected_since)
             oldest = each;
     hang_up(oldest);
     return fresh;
@@ -86,22 +102,44 @@ void watch_remove(struct watched *watched)
     free(watched);
 }
 
-static void await(struct watched *watched, bool idle)
+void watch_protect(struct watched *watched, const struct account *account)
 {
     HOLD(&watched->watch->mutex);
+    watched->unprotected_since = PROTECTED;
+    watched->account = account;
+}
+
+void watch_notify(struct watched *watched, struct store_interrupt interrupt, int cancel_fd)
+{
+    HOLD(&watched->watch->mutex);
+    watched->interrupt = interrupt;
+    watched->cancel_fd = cancel_fd;
+}
+
+void watch_end_request(struct watched *watched)
+{
+    HOLD(&watched->watch->mutex);
+    watched->unprotected_since = clock_ms();
+    watched->account = NULL;
+    watched->interrupt = (struct store_interrupt){0};
+}
+
+static void restart_deadline(struct watched *watched)
+{
     watched->deadline = clock_ms() + watched->patience_ms;
     watched->paused_at = 0;
-    watched->idle = idle;
 }
 
 void watch_await_request(struct watched *watched)
 {
-    await(watched, true);
+    HOLD(&watched->watch->mutex);
+    restart_deadline(watched);
 }
 
 void watch_await_body(struct watched *watched)
 {
-    await(watched, false);
+    HOLD(&watched->watch->mutex);
+    restart_deadline(watched);
 }
 
 void watch_credit(struct watched *watched, uint64_t bytes)
@@ -116,7 +154,6 @@ void watch_pause(struct watched *watched)
 {
     HOLD(&watched->watch->mutex);
     watched->paused_at = clock_ms();
-    watched->idle = false;
 }
 
 void watch_resume(struct watched *watched)

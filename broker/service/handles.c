@@ -48,6 +48,8 @@ void loan_end(struct loan *loan)
     if (!handles)
         return;
     trust_close(TAKE(loan->broker.trust));
+    if (loan->broker.store)
+        store_set_interrupt(loan->broker.store, (struct store_interrupt){0});
     pthread_mutex_lock(&handles->mutex);
     if (loan->broker.store && handles->count < MOST_IDLE)
         handles->idle[handles->count++] = TAKE(loan->broker.store);

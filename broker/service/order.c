@@ -10,6 +10,7 @@
 
 enum {
     MAX_WORD_BYTES = 1024 * 1024, /* every answer about the run repeats them */
+    MALLOC_OVERHEAD = 24,         /* the most that glibc adds to a small block */
 };
 
 void order_free(struct order *order)
@@ -26,6 +27,32 @@ void order_free(struct order *order)
     sent_free(&order->sent_inputs);
     sent_free(&order->files);
     *order = (struct order){0};
+}
+
+static uint64_t buffer_memory(const struct buffer *buffer)
+{
+    return buffer->data ? buffer->capacity + MALLOC_OVERHEAD : 0;
+}
+
+static uint64_t sent_memory(const struct sent *sent)
+{
+    uint64_t bytes = buffer_memory(&sent->files);
+    BUFFER_EACH (const struct sent_file, file, &sent->files)
+        bytes += buffer_memory(&file->path) + buffer_memory(&file->bytes);
+    return bytes;
+}
+
+uint64_t order_memory(const struct order *order)
+{
+    const struct grant_request *grants = &order->request.grants;
+    const struct buffer *const buffers[] = {
+        &order->argv,   &order->variables, &order->inputs,  &order->stdin_bytes,
+        &grants->hosts, &grants->gateways, &grants->mounts, &grants->secrets};
+    uint64_t bytes = json_dumpb(order->document, NULL, 0, JSON_COMPACT) +
+                     sent_memory(&order->sent_inputs) + sent_memory(&order->files);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        bytes += buffer_memory(buffers[i]);
+    return bytes;
 }
 
 /* Unlike a field's own text, this may hold a NUL. */

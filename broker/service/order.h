@@ -19,6 +19,8 @@ struct order {
 #define OWNED_ORDER OWNED(order_free) struct order
 
 void order_free(struct order *order);
+/* The bytes of memory that it occupies, which can be many times the size of its JSON. */
+uint64_t order_memory(const struct order *order);
 /* Only that it has the right keys and types. */
 int order_check_shape(const json_t *document, struct error *err);
 /* Takes one that has passed that. */

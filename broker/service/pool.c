@@ -7,24 +7,75 @@
 struct worker {
     struct pool *pool;
     pthread_t thread;
-    char lane[CHANNEL_MAX + 1]; /* of the task in hand */
+    /* These describe the task in hand, which may have freed itself. */
+    bool busy;
+    char lane[CHANNEL_MAX + 1];
+    const void *owner;
 };
 
 struct pool {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct task *waiting;
+    uint64_t clock; /* counts each task's arrival, start and end */
     bool stopping;
     size_t count;
     struct worker workers[];
 };
 
-static bool may_start(const struct pool *pool, const struct task *task)
+static bool is_same_lane(const char *a, const char *b)
 {
-    for (size_t i = 0; task->lane[0] && i < pool->count; i++)
-        if (strcmp(pool->workers[i].lane, task->lane) == 0)
-            return false;
-    return true;
+    return a[0] && strcmp(a, b) == 0;
+}
+
+/* Call it when the first task of a lane has ended, or has been withdrawn. */
+static void unblock_lane(struct pool *pool, const char *lane)
+{
+    struct task *next = lane[0] ? pool->waiting : NULL;
+    while (next && !is_same_lane(lane, next->lane))
+        next = next->next;
+    if (!next)
+        return;
+    next->blocked = false;
+    pthread_cond_signal(&pool->changed);
+}
+
+static size_t count_running(const struct pool *pool, const void *owner)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < pool->count; i++)
+        count += pool->workers[i].busy && pool->workers[i].owner == owner;
+    return count;
+}
+
+/* Call it when a task of this owner has started or ended. */
+static void update_owner(struct pool *pool, const void *owner)
+{
+    size_t running = count_running(pool, owner);
+    pool->clock++;
+    for (struct task *task = pool->waiting; task; task = task->next) {
+        if (task->owner == owner) {
+            task->owner_running = running;
+            task->owner_last_seen = pool->clock;
+        }
+    }
+}
+
+static bool goes_before(const struct task *a, const struct task *b)
+{
+    if (a->owner_running != b->owner_running)
+        return a->owner_running < b->owner_running;
+    return a->owner_last_seen < b->owner_last_seen;
+}
+
+/* Returns the link to the task that should start next, or NULL if none can. */
+static struct task **choose(struct pool *pool)
+{
+    struct task **best = NULL;
+    for (struct task **link = &pool->waiting; *link; link = &(*link)->next)
+        if (!(*link)->blocked && (!best || goes_before(*link, *best)))
+            best = link;
+    return best;
 }
 
 /* NULL when the pool stops. Whatever still waits then is behind another worker, who will take it.
@@ -33,20 +84,24 @@ static struct task *take_next(struct worker *worker)
 {
     struct pool *pool = worker->pool;
     HOLD(&pool->mutex);
-    if (worker->lane[0] && pool->waiting)
-        pthread_cond_signal(&pool->changed); /* in case this one takes a task of another lane */
-    worker->lane[0] = '\0';
-    for (;; pthread_cond_wait(&pool->changed, &pool->mutex)) {
-        for (struct task **link = &pool->waiting, *task; (task = *link); link = &task->next) {
-            if (may_start(pool, task)) {
-                *link = task->next;
-                memcpy(worker->lane, task->lane, sizeof worker->lane);
-                return task;
-            }
-        }
+    if (worker->busy) {
+        worker->busy = false;
+        update_owner(pool, worker->owner);
+        unblock_lane(pool, worker->lane);
+    }
+    struct task **link;
+    while (!(link = choose(pool))) {
         if (pool->stopping)
             return NULL;
+        pthread_cond_wait(&pool->changed, &pool->mutex);
     }
+    struct task *task = *link;
+    *link = task->next;
+    worker->busy = true;
+    worker->owner = task->owner;
+    memcpy(worker->lane, task->lane, sizeof worker->lane);
+    update_owner(pool, task->owner);
+    return task;
 }
 
 static void *work(void *worker)
@@ -77,10 +132,15 @@ int pool_start(size_t threads, struct pool **out, struct error *err)
 void pool_add(struct pool *pool, struct task *task)
 {
     HOLD(&pool->mutex);
-    struct task **link = &pool->waiting;
-    while (*link)
-        link = &(*link)->next;
     task->next = NULL;
+    task->blocked = false;
+    task->owner_running = count_running(pool, task->owner);
+    task->owner_last_seen = ++pool->clock;
+    for (size_t i = 0; i < pool->count; i++)
+        task->blocked |= pool->workers[i].busy && is_same_lane(task->lane, pool->workers[i].lane);
+    struct task **link = &pool->waiting;
+    for (; *link; link = &(*link)->next)
+        task->blocked |= is_same_lane(task->lane, (*link)->lane);
     *link = task;
     pthread_cond_signal(&pool->changed);
 }
@@ -91,6 +151,8 @@ bool pool_withdraw(struct pool *pool, struct task *task)
     for (struct task **link = &pool->waiting; *link; link = &(*link)->next) {
         if (*link == task) {
             *link = task->next;
+            if (!task->blocked)
+                unblock_lane(pool, task->lane);
             return true;
         }
     }

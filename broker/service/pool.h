@@ -1,5 +1,10 @@
-/* A fixed number of threads that take tasks in order. Tasks of one lane go one at a time, and hold
- * no thread while they wait, so a long queue on one channel holds up no other. */
+/* A fixed number of threads that carry out tasks, and divide their time fairly among owners.
+ *
+ * A free thread takes a task of the owner that has fewest running. Among equals, it picks the owner
+ * that has gone longest without a thread. One owner's tasks start in the order that they came.
+ *
+ * Tasks of one lane go one at a time and in order, whoever owns them. They hold no thread while
+ * they wait, so a long queue on one channel holds up no other. */
 #pragma once
 
 #include "artifacts/entry.h"
@@ -7,7 +12,13 @@
 struct task {
     char lane[CHANNEL_MAX + 1];      /* or empty for none */
     void (*work)(struct task *task); /* may free it */
+    const void *owner;               /* it is only compared, and may be NULL */
+
+    /* The rest belongs to the pool. */
     struct task *next;
+    bool blocked;             /* an earlier task of its lane is waiting or running */
+    size_t owner_running;     /* how many tasks of its owner have a thread */
+    uint64_t owner_last_seen; /* the pool's clock when it came, or its owner last had a thread */
 };
 
 struct pool;

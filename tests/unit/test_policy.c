@@ -134,6 +134,14 @@ static void a_token_only_narrows_limits_images_and_redirects(void **state)
     assert_false(charter.unfenced);
 }
 
+static void a_cluster_has_maximums_that_do_not_depend_on_the_brokers_host(void **state)
+{
+    struct policy policy = {.token = "ci", .in_cluster = true};
+    struct limits most = policy_maximum_limits(&policy, &(struct limits){0});
+    assert_int_equal(most.of[LIMIT_MEMORY], 8 * GIB);
+    assert_int_equal(most.of[LIMIT_CPUS], 4000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -142,6 +150,7 @@ int main(void)
         STORE_TEST(a_star_stands_for_tokens_that_are_not_named),
         cmocka_unit_test(a_token_gets_no_credential_by_a_star),
         cmocka_unit_test(a_token_only_narrows_limits_images_and_redirects),
+        cmocka_unit_test(a_cluster_has_maximums_that_do_not_depend_on_the_brokers_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 
 #include <semaphore.h>
 
+#include "broker/http/account.h"
 #include "broker/http/range.h"
 #include "broker/http/routes.h"
 #include "broker/service/pool.h"
@@ -122,6 +123,61 @@ static void a_lane_keeps_its_order_and_takes_one_thread(void **state)
         assert_int_equal(turns[i].time, ((unsigned[]){2, 3, 0, 4, 1})[i]);
 }
 
+/* The first task holds the only thread until all the others have been added. */
+static void owners_take_turns_but_a_lane_keeps_its_order(void **state)
+{
+    sem_t gate;
+    unsigned clock = 0;
+    struct pool *pool;
+    const char owners[3] = {0};
+    struct turn turns[] = {
+        {{"", .owner = &owners[0]}, .waits_for = &gate}, {{"", .owner = &owners[0]}, .time = 0},
+        {{"a", .owner = &owners[0]}, .time = 0},         {{"", .owner = &owners[1]}, .time = 0},
+        {{"", .owner = &owners[1]}, .time = 0},          {{"a", .owner = &owners[2]}, .time = 0},
+    };
+    sem_init(&gate, 0, 0);
+    assert_ok(pool_start(1, &pool, &problem));
+    for (size_t i = 0; i < COUNT_OF(turns); i++) {
+        turns[i].task.work = take_turn;
+        turns[i].clock = &clock;
+        pool_add(pool, &turns[i].task);
+    }
+    sem_post(&gate);
+    pool_stop(pool);
+    for (size_t i = 0; i < COUNT_OF(turns); i++)
+        assert_int_equal(turns[i].time, ((unsigned[]){1, 3, 5, 2, 4, 6})[i]);
+}
+
+/* Returns how many the account could take. */
+static uint64_t take_all_runs(struct account *account, struct claim *claim)
+{
+    struct claim one = {.account = account, .resource = RESOURCE_RUNS, .amount = 1};
+    uint64_t count = 0;
+    while (claim_try(claim, one))
+        count++;
+    claim->amount = count;
+    return count;
+}
+
+static void each_caller_may_have_half_of_what_the_others_leave(void **state)
+{
+    static const uint64_t shares[] = {8, 4, 2, 1, 1, 0};
+    struct accounts *all = accounts_new(shares[0]);
+    struct account *accounts[COUNT_OF(shares)];
+    struct claim claims[COUNT_OF(shares)] = {0};
+    for (size_t i = 0; i < COUNT_OF(shares); i++) {
+        accounts[i] = account_open(all, &(struct caller){.token.name = {(char)('a' + i)}});
+        assert_int_equal(take_all_runs(accounts[i], &claims[i]), shares[i]);
+    }
+    claim_release(&claims[0]);
+    assert_int_equal(take_all_runs(accounts[0], &claims[0]), 4);
+    for (size_t i = 0; i < COUNT_OF(shares); i++) {
+        claim_release(&claims[i]);
+        account_release(&accounts[i]);
+    }
+    accounts_free(all);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -130,6 +186,8 @@ int main(void)
         cmocka_unit_test(only_a_get_is_open_to_a_reader),
         cmocka_unit_test(depth_is_counted_outside_strings_alone),
         cmocka_unit_test(a_lane_keeps_its_order_and_takes_one_thread),
+        cmocka_unit_test(owners_take_turns_but_a_lane_keeps_its_order),
+        cmocka_unit_test(each_caller_may_have_half_of_what_the_others_leave),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,51 @@
+#include "broker/http/name_lock.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/mutex.h"
+#include "broker/http/account.h"
+
+void name_locks_init(struct name_locks *all)
+{
+    pthread_mutex_init(&all->mutex, NULL);
+    TAILQ_INIT(&all->queue);
+}
+
+static void grant_to_first(struct name_locks *all, const char *name)
+{
+    struct name_lock *first = TAILQ_FIRST(&all->queue);
+    while (first && strcmp(first->name, name) != 0)
+        first = TAILQ_NEXT(first, link);
+    if (!first)
+        return;
+    first->granted = true;
+    pthread_cond_signal(&first->changed);
+}
+
+int name_lock_take(struct name_lock *lock, struct name_locks *all, const char *name,
+                   struct store_interrupt interrupt, struct error *err)
+{
+    *lock = (struct name_lock){.all = all, .name = name, .changed = PTHREAD_COND_INITIALIZER};
+    HOLD(&all->mutex);
+    TAILQ_INSERT_TAIL(&all->queue, lock, link);
+    grant_to_first(all, name);
+    while (!lock->granted) {
+        if (interrupt.check(interrupt.context, err) < 0)
+            return -1;
+        struct timespec until = clock_after_ms(WAIT_CHECK_MS);
+        pthread_cond_clockwait(&lock->changed, &all->mutex, CLOCK_MONOTONIC, &until);
+    }
+    return 0;
+}
+
+void name_lock_release(struct name_lock *lock)
+{
+    struct name_locks *all = TAKE(lock->all);
+    if (!all)
+        return;
+    HOLD(&all->mutex);
+    TAILQ_REMOVE(&all->queue, lock, link);
+    pthread_cond_destroy(&lock->changed);
+    grant_to_first(all, lock->name);
+}

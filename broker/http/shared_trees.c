@@ -1,0 +1,90 @@
+#include "broker/http/shared_trees.h"
+
+#include "base/mutex.h"
+
+enum {
+    /* A parsed node usually takes less than this many times its stored size. */
+    USUAL_GROWTH = 3,
+};
+
+struct shared_tree {
+    struct tree_lender lender; /* first, so that a tree's pointer to it is a pointer to this */
+    LIST_ENTRY(shared_tree) link;
+    struct shared_trees *all;
+    struct digest digest;
+    struct claim memory;
+    struct tree tree;
+
+    /* The rest is under the mutex. */
+    unsigned users;
+    bool loaded;
+};
+
+static void take_back(struct tree_lender *lender)
+{
+    struct shared_tree *node = (struct shared_tree *)lender;
+    HOLD(&node->all->mutex);
+    if (--node->users > 0)
+        return;
+    LIST_REMOVE(node, link);
+    tree_free(&node->tree);
+    claim_release(&node->memory);
+    free(node);
+}
+
+static int lend(struct shared_tree *node, struct tree *tree)
+{
+    *tree = node->tree;
+    tree->lender = &node->lender;
+    return SHARED_TREE_LOADED;
+}
+
+/* Returns a result, or 0 with a new node in `added`, which the caller is to load. */
+static int find_or_add(struct shared_trees *all, struct claim wanted, const struct digest *digest,
+                       struct tree *tree, struct shared_tree **added, struct error *err)
+{
+    HOLD(&all->mutex);
+    struct shared_tree *node;
+    LIST_FOREACH(node, &all->nodes, link)
+    {
+        if (node->memory.account != wanted.account || !digest_equal(&node->digest, digest))
+            continue;
+        if (!node->loaded)
+            return SHARED_TREE_LOADING;
+        node->users++;
+        return lend(node, tree);
+    }
+    struct claim memory;
+    if (!claim_try(&memory, wanted))
+        return SHARED_TREE_NO_ROOM;
+    if (!(node = *added = malloc(sizeof *node))) {
+        claim_release(&memory);
+        return error_memory(err);
+    }
+    *node = (struct shared_tree){
+        .lender.take_back = take_back, .all = all, .digest = *digest, .memory = memory, .users = 1};
+    LIST_INSERT_HEAD(&all->nodes, node, link);
+    return 0;
+}
+
+int shared_trees_load(struct shared_trees *all, struct account *account,
+                      const struct digest *digest, struct object_reader *reader, struct tree *tree,
+                      struct error *err)
+{
+    struct claim estimate = {.account = account,
+                             .resource = RESOURCE_ANSWER_MEMORY,
+                             .amount = USUAL_GROWTH * object_left(reader)};
+    struct shared_tree *node = NULL;
+    int result = find_or_add(all, estimate, digest, tree, &node, err);
+    if (result != 0)
+        return result;
+    if (tree_read(reader, &node->tree, err) < 0) {
+        take_back(&node->lender);
+        return -1;
+    }
+    claim_resize(&node->memory,
+                 node->tree.bytes.size + node->tree.count * sizeof *node->tree.entries);
+    HOLD(&all->mutex);
+    node->loaded = true;
+    return lend(node, tree);
+}
