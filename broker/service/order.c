@@ -297,6 +297,7 @@ int order_read(struct order *order, json_t *document, const struct run_request *
         .image = json_string_value(json_object_get(order->document, "image")),
         .argv = &order->argv,
         .variables = &order->variables,
+        .standing_variables = terms->variables,
         .inputs = &order->inputs,
         .sent_inputs = &order->sent_inputs,
         .files = &order->files,
@@ -308,7 +309,6 @@ int order_read(struct order *order, json_t *document, const struct run_request *
         .cancel_fd = -1,
     };
     read_list(json_object_get(document, "argv"), &order->argv);
-    buffer_append(&order->variables, terms->variables->data, terms->variables->size);
     read_pairs(json_object_get(document, "env"), &order->variables);
     read_pairs(json_object_get(document, "inputs"), &order->inputs);
     read_list(json_object_get(grants, "hosts"), &request->grants.hosts);
