@@ -63,7 +63,7 @@ def test_an_open_stdin_does_not_hold_the_caller(box):
     assert process.stdout.read() == b"ok\n"
     process = box.start("run", "-c", "c", "python3", "-c", "input()", stdin=subprocess.PIPE)
     assert process.wait(10) == 1
-    assert b"EOFError" in process.stderr.read()
+    assert b"--stdin" in process.stderr.read()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -232,6 +232,9 @@ class Trials:
         if (state.entries, state.heads) == (new.entries, new.heads):
             assert state.content > new.content, "content is lost"
             return "new, with more to delete"
+        if state.heads == new.heads and "outbox_limit" in json.dumps(state.entries[-1]):
+            assert state.entries[:-1] == old.entries and state.content > old.content
+            return "sealed as far as it got"
         assert state.heads == old.heads, "the receipt is wrong"
         assert state.content >= old.content, "content is lost"
         if state.entries == old.entries:
@@ -241,7 +244,14 @@ class Trials:
         return "old, with the failure logged"
 
     def follow(self, verdict):
-        """The command itself if it did not get through, and a run."""
+        """The seal of a kept outbox, the command itself if it did not get through, and a run."""
+        for kept in list(self.box.store.glob("kept/*")):
+            result = call(self.box, "seal", "--json", kept.name)
+            assert result.returncode == 0, f"the kept outbox cannot be sealed: {result.stderr}"
+            sealed = json.loads(result.stdout)
+            if sealed["exit_code"] == 0:
+                artifact = self.new.entries[-1]["subject"][0]["digest"]["sha256"]
+                assert sealed["artifact"] == f"sha256:{artifact}", "the kept outbox differs"
         if verdict != "new":
             result = call(self.box, *self.args)
             assert result.returncode == 0, f"it fails the next time too: {result.stderr}"
