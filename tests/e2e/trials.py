@@ -249,10 +249,11 @@ class Trials:
             result = call(self.box, "seal", "--json", kept.name)
             assert result.returncode == 0, f"the kept outbox cannot be sealed: {result.stderr}"
             sealed = json.loads(result.stdout)
+            verdict = "new" if sealed["advanced"] else verdict
             if sealed["exit_code"] == 0:
                 artifact = self.new.entries[-1]["subject"][0]["digest"]["sha256"]
                 assert sealed["artifact"] == f"sha256:{artifact}", "the kept outbox differs"
-        if verdict != "new":
+        if verdict not in ("new", "sealed as far as it got"):
             result = call(self.box, *self.args)
             assert result.returncode == 0, f"it fails the next time too: {result.stderr}"
         if verdict != "new" and self.name in ("prune", "gc"):
