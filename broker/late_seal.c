@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/entry_content.h"
 #include "artifacts/log.h"
 #include "artifacts/statement.h"
 #include "artifacts/value.h"
@@ -164,17 +165,16 @@ static int store_all(struct sealing *job, int cancel_fd, struct error *err)
 }
 
 /* Once it is held, no prune can take what the new entry shares with the failed one. */
-static int hold_object(void *store, const struct digest *digest, struct error *err)
+static int hold_content(void *store, const struct entry_content *content, struct error *err)
 {
-    return store_hold(store, HOLD_OBJECT, digest, err);
+    return store_hold(store, content->is_folder ? HOLD_TREE : HOLD_OBJECT, &content->digest, err);
 }
 
 static int hold_shared(const struct broker *broker, const struct entry *failed, struct error *err)
 {
     struct image image = {0};
     if (store_hold(broker->store, HOLD_TREE, &failed->parent_state, err) < 0 ||
-        store_hold(broker->store, HOLD_TREE, &failed->inbox, err) < 0 ||
-        entry_visit_streams(failed, hold_object, broker->store, err) < 0 ||
+        entry_visit_content(failed, hold_content, broker->store, err) < 0 ||
         (image_from_resource(failed->image, &image) && image.has_tree &&
          store_hold(broker->store, HOLD_TREE, &image.tree, err) < 0))
         return -1;

@@ -402,13 +402,23 @@ paths:
       operationId: readBundle
       summary: Download a bundle of the whole lineage
       description: |
-        It is denied if any of the lineage is out of the token's scope.
+        It has the entry's files, and each step's receipt, code and network log. It is denied if any
+        of the lineage is out of the token's scope. It never has values of variables that another
+        caller or the operator set.
       parameters:
         - $ref: '#/components/parameters/Ref'
         - name: complete
           in: query
-          description: With every file and artifact of every step
+          description: With every part. It fails if any of the lineage's content is gone
           schema: {type: boolean, default: false}
+        - name: with
+          in: query
+          description: >-
+            With these parts, as far as the store has them: inputs and stdin, stdout and stderr, the
+            values of variables, home, and the files of earlier states
+          schema:
+            type: string
+            pattern: '^(inputs|logs|env|home|states)(,(inputs|logs|env|home|states))*$'
         - name: since
           in: query
           description: With a proof that the log only grew from this many entries
@@ -984,7 +994,7 @@ components:
         atomic: {type: boolean, default: false, description: Move the channel only on exit 0}
         env:
           type: object
-          description: The receipt has these in the clear
+          description: The receipt has their names. Only this caller and the store's owner see the values
           propertyNames: {$ref: '#/components/schemas/Name'}
           additionalProperties: {$ref: '#/components/schemas/Text'}
         code:
@@ -1127,6 +1137,18 @@ components:
             additionalProperties: {type: string}
         skipped_count: {type: integer}
         pruned: {type: boolean, description: If so its content may be gone}
+        omitted:
+          description: The parts that were left out of the bundle that brought it
+          type: array
+          items: {type: string, examples: [code, inputs, logs, env]}
+        code:
+          description: The request's code, which is among the `inputs` too
+          type: [object, 'null']
+          required: [name, digest, size]
+          properties:
+            name: {type: string}
+            digest: {$ref: '#/components/schemas/Digest'}
+            size: {type: integer}
         logs: {type: object, required: [stdout, stderr]}
         limits: {type: object, additionalProperties: {type: object, required: [value, enforced]}}
         image: {type: object, required: [name, pinned]}
@@ -1139,7 +1161,10 @@ components:
           additionalProperties: {type: [string, 'null']}
         inputs: {type: array, items: {type: object, required: [name, type, digest, from]}}
         stdin: {$ref: '#/components/schemas/DigestOrNull'}
-        env: {type: array, items: {type: string}}
+        env:
+          description: Each is NAME=VALUE, or NAME=*** if the value is gone or is not this caller's
+          type: array
+          items: {type: string}
     Change:
       type: object
       required: [path, change, size, digest]
@@ -1219,6 +1244,15 @@ components:
         bytes: {type: integer}
         pruned: {type: integer}
         omitted: {type: integer}
+        omitted_parts: {type: array, items: {type: string}}
+        failed:
+          description: The runs of the lineage that did not exit with 0
+          type: array
+          items: {$ref: '#/components/schemas/Link'}
+        sampled:
+          description: The runs of the lineage that had a limit enforced only by sampling
+          type: array
+          items: {$ref: '#/components/schemas/Link'}
     Checkpoint:
       type: object
       required: [origin, size, root, signer, checkpoint]

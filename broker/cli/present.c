@@ -131,6 +131,10 @@ static void print_run(const struct entry *entry, const json_t *description)
     buffer_truncate(&line, 0);
     describe_variables(description, SIZE_MAX, &line);
     print_field("variables", buffer_text(&line));
+    const json_t *code = json_object_get(description, "code");
+    if (json_is_object(code))
+        output_line(stdout, "%-10s %s %s", "code", value_text(code, "name"),
+                    value_text(code, "digest"));
     print_field("stdin", value_text(description, "stdin"));
     buffer_truncate(&line, 0);
     describe_container(entry, &line);
@@ -154,6 +158,8 @@ static void print_run(const struct entry *entry, const json_t *description)
     }
     for (size_t i = 0; i < entry->input_count; i++) {
         const struct entry_input *input = &entry->inputs[i];
+        if (input->is_code)
+            continue;
         output_line(stdout, "%-10s %s %s from %s", "input", input->name,
                     digest_name(&input->digest).text,
                     entry_link_is_set(&input->from)
@@ -161,6 +167,17 @@ static void print_run(const struct entry *entry, const json_t *description)
                         : describe_outside_source(
                               json_array_get(json_object_get(description, "inputs"), i)));
     }
+}
+
+static void print_omitted(const json_t *parts)
+{
+    OWNED_BUFFER names = {0};
+    for (size_t i = 0; i < json_array_size(parts); i++)
+        buffer_printf(&names, "%s%s", i > 0 ? ", " : "",
+                      json_string_value(json_array_get(parts, i)));
+    if (names.size > 0)
+        output_line(stdout, "%-10s %s: left out of the bundle that brought it", "omitted",
+                    names.data);
 }
 
 static void print_paths(const json_t *items, const char *label, const char *note, bool cut)
@@ -208,6 +225,7 @@ int present_in_full(const struct broker *broker, const struct entry *entry, stru
     print_field("pruned", json_is_true(json_object_get(description, "pruned"))
                               ? "yes; its files, inputs and output may be gone"
                               : "");
+    print_omitted(json_object_get(description, "omitted"));
     if (entry->kind == ENTRY_PRUNE)
         print_field("released", present_entries(value_number(description, "released")).text);
     if (entry->kind == ENTRY_IMPORT)

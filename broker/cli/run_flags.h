@@ -22,7 +22,7 @@
     {"image", "IMAGE", .help = "One from 'outseal image ls', or host: this system's /usr (host)"}, \
     {"engine", "ENGINE", .help = "bubblewrap, or docker with one of the daemon's images (bubblewrap)"}, \
     {"runtime", "NAME", .help = "Docker's runtime, such as runsc for gVisor"}
-#define ENV_FLAG {"env", "NAME=VALUE", "Set a variable, which the receipt shows", 'e', .repeats = true}
+#define ENV_FLAG {"env", "NAME=VALUE", "Set a variable; the receipt omits its value", 'e', .repeats = true}
 /* clang-format on */
 
 extern const struct flag run_flags[];

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "artifacts/entry_content.h"
 #include "base/embed.h"
 #include "base/http.h"
 #include "broker/channel.h"
@@ -55,6 +56,11 @@ static int check_part(const char *text, struct error *err)
     return excerpt_find_part(text, &(enum excerpt_part){0}, err);
 }
 
+static int check_bundle_parts(const char *text, struct error *err)
+{
+    return entry_parts_parse(text, &(unsigned){0}, err);
+}
+
 static int check_requirements(const char *text, struct error *err)
 {
     OWNED_BUFFER list = {0};
@@ -88,7 +94,8 @@ const struct route routes[] = {
     {"GET", "/v1/runs/{ref}/excerpt", route_excerpt, DOWNLOAD,
      QUERY(TAKES("part", check_part), TAKES("path", shape_check_any_text), TAKES("since", ref_check))},
     {"GET", "/v1/runs/{ref}/bundle", route_bundle, DOWNLOAD,
-     QUERY(TAKES("complete", check_switch), TAKES("since", check_number))},
+     QUERY(TAKES("complete", check_switch), TAKES("with", check_bundle_parts),
+           TAKES("since", check_number))},
     {"GET", "/v1/runs/{ref}/verification", route_verification, .manner = MANNER_LONG,
      QUERY(TAKES("require", check_requirements))},
     {"GET", "/v1/runs/{ref}/report", route_report, DOWNLOAD},

@@ -56,9 +56,9 @@ def assert_sound(box, *flags):
 
 
 def damage(box, content):
-    """Changes one byte of the chunk that this content begins with."""
+    """Changes one byte of the chunk that this content begins with, and not of a log's excerpt."""
     [(digest, data)] = box.sql(
-        "SELECT digest, data FROM chunks WHERE instr(data, ?) > 0", content[:60]
+        "SELECT digest, data FROM chunks WHERE instr(data, ?) > 0 AND size != 65536", content[:60]
     )
     box.sql(
         "UPDATE chunks SET data = ? WHERE digest = ?", data[:-1] + bytes([data[-1] ^ 1]), digest
