@@ -67,6 +67,7 @@ paths:
               schema: {$ref: '#/components/schemas/EntryPage'}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /v1/queue:
@@ -81,6 +82,7 @@ paths:
               schema: {$ref: '#/components/schemas/EntryPage'}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /v1/runs/{ref}:
@@ -107,6 +109,7 @@ paths:
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
         '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -192,6 +195,7 @@ paths:
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -256,6 +260,7 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '404': {$ref: '#/components/responses/NotFound'}
         '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /v1/runs/{ref}/files/{path}:
@@ -340,6 +345,7 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '404': {$ref: '#/components/responses/NotFound'}
         '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /v1/runs/{ref}/inclusion:
@@ -371,6 +377,7 @@ paths:
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
         '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /v1/runs/{ref}/excerpt:
@@ -500,6 +507,7 @@ paths:
               schema: {$ref: '#/components/schemas/ChannelPage'}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /v1/channels/{channel}/history:
@@ -519,6 +527,7 @@ paths:
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /v1/channels/{channel}/fork:
@@ -705,6 +714,7 @@ paths:
               schema: {$ref: '#/components/schemas/Key'}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -736,6 +746,7 @@ paths:
                     items: {$ref: '#/components/schemas/Receipt'}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -750,6 +761,7 @@ paths:
             application/yaml: {}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
   /healthz:
@@ -781,6 +793,7 @@ paths:
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Denied'}
+        '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
 components:
@@ -921,7 +934,7 @@ components:
       description: It has the right form but cannot be done, as with a broken tar
       content: *problem
     Busy:
-      description: The queue is full, or too many transfers are under way. Nothing was done
+      description: The caller has its share of the queue, the open requests, the downloads or the disk. Nothing was done
       headers:
         Retry-After: {required: true, schema: {type: integer}}
       content: *problem
@@ -1282,5 +1295,5 @@ components:
           type: string
           examples:
             [malformed, unauthorized, denied, not_found, method, conflict, too_large, media_type,
-             range, invalid, busy, system, damaged, unavailable]
+             range, invalid, busy, system, damaged, unavailable, hung_up]
         detail: {type: string, description: The cause and the cure}

@@ -52,7 +52,7 @@ int route_result(struct exchange *exchange, const struct broker *none, struct er
     struct digest account;
     if (!digest_parse(exchange->match.path.data, &account))
         return error_set(err, ERROR_INVALID, "a result is named by the digest of its account");
-    if (seat_deliver(exchange->seat, &exchange->body.fd, &account, err) < 0)
+    if (seat_deliver(exchange->seat, &exchange->spool.file, &account, err) < 0)
         return -1;
     return reply_text(&exchange->reply, BYTES, &(struct buffer){0}, err);
 }
