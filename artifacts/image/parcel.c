@@ -16,6 +16,7 @@
 #define LAYOUT_MARK "oci-layout"
 #define LAYOUT_LIST "index.json"
 #define LAYOUT_BLOBS "blobs/sha256/"
+#define USUAL_WRAPPER "rootfs"
 
 enum {
     MAX_LINKS = 8,
@@ -104,6 +105,35 @@ static json_t *describe_member(struct archive_entry *header, uint64_t offset)
     return json_pack("[II]", (json_int_t)offset, (json_int_t)libarchive.entry_size(header));
 }
 
+/* Whether `rest`, the end of a member's path, is something that only the top of an image has. */
+static bool marks_top(const char *rest)
+{
+    static const char *const marks[] = {LAYOUT_MARK, "usr", "bin/sh", "bin/busybox", "etc/passwd"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (dir_contains(marks[i], rest))
+            return true;
+    /* `docker save` keeps each layer in a folder that is named by a digest. */
+    size_t digits = strspn(rest, "0123456789abcdef");
+    return digits == 2 * sizeof(struct digest) && strcmp(rest + digits, "/layer.tar") == 0;
+}
+
+static void note_top(struct parcel *parcel, const char *path)
+{
+    path += strspn(path, "/");
+    size_t shortest = parcel->has_top ? strlen(parcel->top) : sizeof parcel->top;
+    for (size_t size = 0; size < shortest; size += 1 + strcspn(path + size + 1, "/")) {
+        const char *rest = path + size + (path[size] == '/');
+        bool is_named_so = size == strlen(USUAL_WRAPPER) && dir_contains(USUAL_WRAPPER, path);
+        if (marks_top(rest) || is_named_so || (size == 0 && dir_contains("bin", rest))) {
+            parcel->has_top = true;
+            snprintf(parcel->top, sizeof parcel->top, "%.*s", (int)size, path);
+            return;
+        }
+        if (!path[size])
+            return;
+    }
+}
+
 struct scan {
     struct blob left;
     char block[4096];
@@ -141,6 +171,7 @@ static int list_members(struct parcel *parcel, struct error *err)
         uint64_t offset = parcel->start + members_offset(&tar);
         if (json_object_size(parcel->members) > DIR_MAX_ENTRIES)
             return dir_too_large(err);
+        note_top(parcel, path);
         if (could_be_part(path) &&
             json_object_set_new_nocheck(parcel->members, path, describe_member(header, offset)) < 0)
             return error_memory(err);
@@ -322,16 +353,16 @@ static bool has_programs(const struct parcel *parcel)
 /* Or it would pass for a root folder, with nothing in it to run. */
 static int check_not_wrapped(const struct parcel *parcel, struct error *err)
 {
-    const char *path;
-    const json_t *member;
-    json_object_foreach (parcel->members, path, member) {
-        const char *rest = strchr(path, '/') ?: "";
-        if (strcmp(rest, "/" LAYOUT_MARK) == 0 || strcmp(rest, "/repositories") == 0)
-            return error_set(err, ERROR_INVALID,
-                             "its image is inside the folder %.*s; import that folder, or make the "
-                             "tar from within it",
-                             (int)(rest - path), path);
-    }
+    if (parcel->top[0])
+        return error_set(err, ERROR_INVALID,
+                         "its image is inside the folder %s; make the tar from within that "
+                         "folder, as 'tar -C FOLDER -c .' does",
+                         parcel->top);
+    const char *only = json_object_iter_key(json_object_iter(parcel->members));
+    if (!parcel->has_top && json_object_size(parcel->members) == 1 && !strchr(only, '/') &&
+        (strstr(only, ".tar") || strstr(only, ".tgz")))
+        return error_set(err, ERROR_INVALID,
+                         "it holds only another archive, %s; extract that, and import it", only);
     return 0;
 }
 
@@ -361,7 +392,7 @@ int parcel_read(struct parcel *parcel, int spare, const struct image_name *name,
         return error_set(err, ERROR_INVALID,
                          "it is a folder but no OCI layout; for a root folder, pipe "
                          "'tar -C FOLDER -c .' in, and give - as the source");
-    if (!has_programs(parcel) && check_not_wrapped(parcel, err) < 0)
+    if (check_not_wrapped(parcel, err) < 0)
         return -1;
     buffer_append(&recipe->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
     return buffer_check(&recipe->layers, err) < 0 ? -1 : image_configure(image, NULL, "", err);

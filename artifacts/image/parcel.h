@@ -11,6 +11,10 @@ struct parcel {
     uint64_t start; /* of the tar in that file */
     uint64_t size;
     json_t *members; /* by path: [offset, size], or the path that it is a link to */
+    /* The shortest path in a tar that looks like the top of an image, if `has_top`. It is empty for
+     * the tar's own top. */
+    bool has_top;
+    char top[PATH_MAX];
 };
 
 #define OWNED_PARCEL OWNED(parcel_close) struct parcel

@@ -251,6 +251,35 @@ BAD = {
         2,
         "inside the folder img",
     ),
+    "a root in a folder": (
+        lambda: tar_of(folder("./fs"), file("./fs/bin/sh"), file("./fs/opt/x/usr/y")),
+        2,
+        "inside the folder fs;",
+    ),
+    "a root by its whole path": (
+        lambda: tar_of(file("var/tmp/build/fs/usr/bin/tool"), file("var/tmp/build/notes")),
+        2,
+        "inside the folder var/tmp/build/fs;",
+    ),
+    "a folder called rootfs": (lambda: tar_of(file("rootfs/tool")), 2, "inside the folder rootfs;"),
+    "a layout two folders down": (
+        lambda: tar_of(*(file(f"a/b/{n}", d) for n, d in Image(LOWER).layout_files().items())),
+        2,
+        "inside the folder a/b;",
+    ),
+    "a saved image in a folder": (
+        lambda: tar_of(
+            *(file(f"img/{info.name}", data) for info, data in Image(LOWER).saved_members()[0]),
+            file("img/manifest.json", "[]"),
+        ),
+        2,
+        "inside the folder img;",
+    ),
+    "a saved image in a tar": (
+        lambda: tar_of(file("tool.tar", Image(LOWER).saved())),
+        2,
+        "only another archive, tool.tar",
+    ),
     "no layers": (lambda: Image().saved(), 2, "0 layers"),
     "a missing layer": (
         lambda: Image(LOWER).saved().replace(b'/layer.tar"', b'/other.tar"'),
@@ -315,3 +344,8 @@ def test_a_full_disk_is_a_clear_refusal(solo):
     (solo.home / "t").write_bytes(tar_of(file("large", os.urandom(40 * MIB))))
     solo.setup = in_private_mounts("mount -t tmpfs -o size=24m none small")
     solo.refused("image", "import", "--store=small/s", "t", "t", code=2, says="free some disk")
+
+
+def test_a_root_whose_only_program_is_in_a_folder_is_not_taken_for_a_wrapped_one(solo):
+    members = [file("app/bin/server", mode=0o755), file("app/manifest.json", "{}")]
+    assert "app/bin/server" in stored_files(solo, load(solo, tar_of(*members))["tree"])
