@@ -83,7 +83,7 @@ static int place_folder(struct walk *walk, int dir, const struct spot *spot, str
     /* A folder's times are not state, so a reused one gets those of a new one. */
     if (((status.st_mode | S_IRWXU) != (S_IFDIR | entry->mode) &&
          fchmod(folder, entry->mode) < 0) ||
-        (reused && futimens(folder, NULL) < 0))
+        (reused && !walk->job->keeps_times && futimens(folder, NULL) < 0))
         return walk_unwritable(walk, err);
     if (fstat(folder, &status) < 0)
         return walk_unwritable(walk, err);
@@ -124,6 +124,7 @@ static void place_ahead(struct batch *batch, struct store *store, struct spot *s
                            &known,
                            .seen = walk->job->seen ? &spot->seen : NULL,
                            .unsafe = walk->job->unsafe ? &spot->unsafe : NULL,
+                           .keeps_times = walk->job->keeps_times,
                            .never_forks = walk->job->never_forks};
     OWNED(walk_free) struct walk branch = {&job, walk->entries, .depth = walk->depth};
     buffer_append(&branch.path, walk->path.data, walk->path.size);

@@ -21,6 +21,8 @@ struct checkout {
     /* For a folder that nothing will write to: files that are the same in all but name become hard
      * links, as they mostly were. BusyBox would otherwise take 400 times its size. */
     bool links_twins;
+    bool keeps_times;       /* of the folders and links that are right already, which are otherwise
+                               renewed */
     bool keeps_reserve;     /* it stops at the disk's */
     bool never_forks;       /* the process does not, on any thread */
     struct dir_usage usage; /* the result: what the folder now holds */

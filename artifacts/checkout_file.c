@@ -198,7 +198,7 @@ int walk_place_link(struct walk *walk, int dir, const struct tree_entry *entry,
     walk->job->usage.bytes += (uint64_t)link.st_size;
     walk->job->usage.occupied += dir_occupied(&link);
     if (link_is_current(walk, dir, entry, found))
-        return utimensat(dir, entry->name, NULL, AT_SYMLINK_NOFOLLOW) < 0
+        return !walk->job->keeps_times && utimensat(dir, entry->name, NULL, AT_SYMLINK_NOFOLLOW) < 0
                    ? walk_unwritable(walk, err)
                    : 0;
     if ((found->st_mode && dir_remove(dir, entry->name) < 0) ||

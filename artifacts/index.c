@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-#include "base/dir.h"
+#include "base/survey.h"
 
 struct record {
     uint64_t device;
@@ -124,6 +124,35 @@ bool index_find(struct index *index, const struct stat *status, struct digest *d
     index->found = number;
     *digest = record_at(index, number - 1)->digest;
     return true;
+}
+
+/* `dir` is not used where the survey is whole. */
+static bool covers_folder(struct index *index, int dir, const struct survey *survey, unsigned depth)
+{
+    OWNED(dir_names_free) struct dir_names own = {0};
+    const struct dir_names *list = survey_names(survey) ?: &own;
+    if (depth > DIR_MAX_DEPTH || (list == &own && dir_list(dir, &own, &(struct error){0}) < 0))
+        return false;
+    for (size_t i = 0; i < list->count; i++) {
+        const char *name = list->names[i];
+        struct stat status;
+        if (survey_stat(survey, i, dir, name, &status) < 0 ||
+            (!S_ISLNK(status.st_mode) && !index_find(index, &status, &(struct digest){0})))
+            return false;
+        if (!S_ISDIR(status.st_mode))
+            continue;
+        const struct survey *below = survey_below(survey, name);
+        OWNED_FD folder = survey_is_whole(below) ? -1 : dir_open(dir, name);
+        if (!covers_folder(index, folder, below, depth + 1))
+            return false;
+    }
+    return true;
+}
+
+bool index_covers(struct index *index, int dir)
+{
+    OWNED_SURVEY *survey = survey_take(dir, index_count(index));
+    return covers_folder(index, dir, survey, 0);
 }
 
 bool index_lend(struct index *index)

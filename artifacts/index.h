@@ -30,6 +30,9 @@ void index_append(struct index *index, const struct index *more);
  * folder on their file system, whose times are used to read its clock. */
 void index_settle(struct index *index, int dir);
 bool index_find(struct index *index, const struct stat *status, struct digest *digest);
+/* Whether every file and folder beneath `dir` has a record, and so is as it was when that was
+ * added. A link needs none: it cannot be changed, and replacing it changes its folder. */
+bool index_covers(struct index *index, int dir);
 /* Once an index has been lent, which fails for want of memory, each thread may borrow a view of it
  * for index_find. A view is not freed. Both take NULL. */
 bool index_lend(struct index *index);

@@ -1,8 +1,6 @@
 #include "broker/images/unpacked.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/checkout.h"
@@ -15,11 +13,6 @@
 
 #define ROOT "root"
 #define INDEX "index"
-#define STAMP "checked"
-
-enum {
-    BELIEVED_FOR_S = 3600,
-};
 
 static int check_folder(const struct tree *top, const char *name, struct error *err)
 {
@@ -94,32 +87,39 @@ static int furnish(struct store *store, const struct digest *tree, struct digest
                           err);
 }
 
-struct stamp {
-    char text[128];
-};
-
-/* Of all that would make the folder stale. Its files were never synced, so that includes a boot. */
-static bool make_stamp(int dir, struct stamp *stamp)
+/* What the index has for the top folder. It ties the index to one image, whatever the folders of
+ * the cache are called, and to the fittings of this version. */
+static struct digest identity_of(const struct digest *tree)
 {
-    char boot[48];
-    struct stat root;
-    if (io_read_setting(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot) < 0 ||
-        fstatat(dir, ROOT, &root, AT_SYMLINK_NOFOLLOW) < 0)
-        return false;
-    snprintf(stamp->text, sizeof stamp->text, OUTSEAL_VERSION " %ju %jd.%ld %s",
-             (uintmax_t)root.st_ino, (intmax_t)root.st_ctim.tv_sec, root.st_ctim.tv_nsec, boot);
-    return true;
+    struct digest version = digest_of_text(OUTSEAL_VERSION);
+    return digest_pair(tree, &version);
 }
 
-static bool is_believed(int dir)
+static bool is_untouched(int dir, const struct digest *tree)
 {
-    struct stamp wanted;
-    struct stamp found;
+    OWNED_INDEX index = {0};
+    index_load(&index, dir, INDEX);
+    OWNED_FD root = dir_open(dir, ROOT);
     struct stat status;
-    return make_stamp(dir, &wanted) && fstatat(dir, STAMP, &status, 0) == 0 &&
-           imaxabs(time(NULL) - status.st_mtime) < BELIEVED_FOR_S &&
-           io_read_setting(dir, STAMP, found.text, sizeof found.text) == 0 &&
-           strcmp(wanted.text, found.text) == 0;
+    struct digest found;
+    struct digest wanted = identity_of(tree);
+    return root >= 0 && fstat(root, &status) == 0 && index_find(&index, &status, &found) &&
+           digest_equal(&found, &wanted) && index_covers(&index, root);
+}
+
+/* Changes nothing that is right already, so that the folder's ctime can settle. */
+static int open_root(int dir)
+{
+    struct stat status;
+    if (fstatat(dir, ROOT, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISDIR(status.st_mode))
+        dir_remove(dir, ROOT);
+    if (mkdirat(dir, ROOT, 0755) < 0 && errno != EEXIST)
+        return -1;
+    OWNED_FD root = dir_open_forced(dir, ROOT, S_IRWXU, &status);
+    if (root < 0 || dir_drop_attributes(root) < 0 ||
+        (status.st_mode != (S_IFDIR | 0755) && fchmod(root, 0755) < 0))
+        return -1;
+    return fd_take(&root);
 }
 
 /* Runs that are using the folder lose nothing by this, since only what is wrong is replaced. */
@@ -129,26 +129,30 @@ static int look_over(const struct broker *broker, const struct digest *tree, int
     OWNED_INDEX known = {0};
     OWNED_INDEX seen = {0};
     struct digest furnished;
-    struct checkout checkout = {broker->store, engine_host_id(),    &known,
-                                &seen,         .links_twins = true, .keeps_reserve = true};
+    struct checkout checkout = {.store = broker->store,
+                                .owner = engine_host_id(),
+                                .known = &known,
+                                .seen = &seen,
+                                .links_twins = true,
+                                .keeps_times = true,
+                                .keeps_reserve = true};
     broker_phase(broker, "unpacking the image");
     index_load(&known, dir, INDEX);
     dir_remove(dir, INDEX);
-    dir_remove(dir, STAMP);
-    OWNED_FD root = dir_ensure(dir, ROOT, 0755);
-    if (root < 0 || fchmod(root, 0755) < 0)
+    OWNED_FD root = open_root(dir);
+    if (root < 0)
         return error_errno(err, errno, "cannot unpack it in %s/cache", store_path(broker->store));
     if (furnish(broker->store, tree, &furnished, err) < 0 ||
         checkout_tree(&checkout, &furnished, root, err) < 0)
         return -1;
 
-    struct stamp stamp;
+    struct stat status;
+    struct digest identity = identity_of(tree);
+    if (fstat(root, &status) == 0)
+        index_add(&seen, &status, &identity);
     cache_note(dir, UNPACKED_NOTE, &checkout.usage, tree, CACHE_UNCHECKED);
     index_settle(&seen, dir);
     index_save(&seen, dir, INDEX);
-    OWNED_FD file = openat(dir, STAMP, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file >= 0 && make_stamp(dir, &stamp))
-        io_write(file, stamp.text, strlen(stamp.text));
     return 0;
 }
 
@@ -157,9 +161,7 @@ bool unpacked_remove(const struct broker *broker, const char *name)
     struct error ignored;
     OWNED_FD images = cache_open(broker, CACHE_IMAGES, &ignored);
     OWNED_FD alone = lock_image(broker, name, true, &ignored);
-    OWNED_FD dir = alone < 0 ? -1 : dir_open(images, name);
-    /* The stamp first, in case the rest is cut short. */
-    return alone >= 0 && (dir < 0 || dir_remove(dir, STAMP) == 0) && dir_remove(images, name) == 0;
+    return alone >= 0 && dir_remove(images, name) == 0;
 }
 
 static int make_ready(const struct broker *broker, const struct digest *tree, struct error *err)
@@ -171,12 +173,12 @@ static int make_ready(const struct broker *broker, const struct digest *tree, st
     OWNED_FD dir = dir_ensure(images, name.text, 0700);
     if (dir < 0)
         return error_errno(err, errno, "cannot unpack it in %s/cache", store_path(broker->store));
-    if (is_believed(dir))
+    if (is_untouched(dir, tree))
         return 0;
     OWNED_FD turn = lock_unpacking(broker, name.text, err);
     if (turn < 0)
         return -1;
-    if (is_believed(dir) || look_over(broker, tree, dir, err) == 0)
+    if (is_untouched(dir, tree) || look_over(broker, tree, dir, err) == 0)
         return 0;
     return err->kind == ERROR_DAMAGED
                ? error_advise(err, "remove it with 'outseal image rm', and get it again")
@@ -220,7 +222,7 @@ void unpacked_doubt(const struct broker *broker, const struct digest *tree)
 {
     OWNED_FD images = cache_open(broker, CACHE_IMAGES, &(struct error){0});
     OWNED_FD dir = dir_open(images, digest_hex(tree).text);
-    dir_remove(dir, STAMP);
+    dir_remove(dir, INDEX);
 }
 
 void unpacked_sweep(const struct broker *broker)

@@ -1,8 +1,8 @@
 /* An image as a folder of the cache, with the fittings in it, which its runs share read-only.
  *
- * Looking over thousands of files would cost more than a whole run. So the folder is held against
- * the store when it is made, after a boot, once an hour, when its top changes, and after any doubt;
- * in between it is believed. No run can write to it. */
+ * Before each run, the status of every file and folder is compared with an index
+ * (artifacts/index.h). If any has changed, the folder is compared with the store and repaired. No
+ * run can write to it. */
 #pragma once
 
 #include "broker/broker.h"
@@ -23,7 +23,7 @@ bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size);
 /* Refuses an image that has a link or a file where a container needs a folder. */
 int unpacked_check_mount_points(const struct broker *broker, const struct digest *tree,
                                 struct error *err);
-/* Has the next run look it over. */
+/* Has the next run read every file of it, which also finds damage that moved no ctime. */
 void unpacked_doubt(const struct broker *broker, const struct digest *tree);
 /* Removes a folder of the cache by its name, unless a run is using it. */
 bool unpacked_remove(const struct broker *broker, const char *name);

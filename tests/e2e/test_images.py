@@ -3,13 +3,12 @@
 import datetime
 import functools
 import json
-import os
+import re
 import shutil
-import time
 
 import pytest
 
-from harness import MIB, need_tools
+from harness import MIB, in_private_mounts, need_root, need_tools
 from images import Image, busybox, file, folder, link, load, stored_files, tar_of
 
 
@@ -155,25 +154,56 @@ def test_hard_links_are_not_copies_on_the_disk(solo):
     assert MIB / 2 < size < 8 * MIB and taken < size + MIB
 
 
-@pytest.mark.parametrize("event", ["import", "replay", "an hour", "a boot", "deleting the cache"])
-def test_an_edited_copy_is_mended(box, event):
-    load(box, tool())
-    box.sh("cat /etc/which", "--image=tool:1")
+EDITS = {
+    "content": "printf two >etc/which",
+    "content, with its time put back": (
+        "cp -p etc/which ../was; printf two >etc/which; touch -r ../was etc/which"
+    ),
+    "through a link elsewhere": "ln etc/which ../link; printf two >../link; rm ../link",
+    "a new file": "touch etc/extra",
+    "a missing file": "rm etc/deep/down/f",
+    "a rename": "mv etc/deep/down/f etc/deep/down/g",
+    "a mode": "chmod 755 etc/deep/down/f",
+    "a link": "ln -sfn passwd etc/pointer",
+}
+LOOK = "cat /etc/which /etc/pointer; find /etc -exec stat -c '%n %a' {} + | sort"
+
+
+@pytest.mark.parametrize("many", [0, 1500], ids=["few files", "many files"])
+def test_a_run_never_sees_an_edit_of_the_unpacked_copy(box, many):
+    padding = [file(f"many/{n % 10}/{n}", str(n)) for n in range(many)]
+    load(box, tool(file("etc/deep/down/f"), link("etc/pointer", "which"), *padding))
+    original = box.sh(LOOK, "--image=tool:1")["stdout"]
     [root] = unpacked(box)
-    box.host(f"cd {root}; echo two >etc/which; touch etc/extra; rm bin/ls")
-    if event == "import":
-        load(box, tool())
-    elif event == "replay":
-        assert box.json("replay", "c")["same"]
-    elif event == "an hour":
-        os.utime(root.parent / "checked", (0, time.time() - 3601))
-    elif event == "a boot":
-        box.host(f"sed -i 's/-/0/' {root.parent}/checked")
-    else:
-        box.drop_cache()
-    assert box.sh("cat /etc/which; /bin/ls /etc", "--image=tool:1")["stdout"].split() == [
-        "onegroup", "hosts", "nsswitch.conf", "passwd", "which",
-    ]  # fmt: skip
+    for name, edit in EDITS.items():
+        box.sh("true", "--image=tool:1")
+        box.host(f"cd {root}; {edit}")
+        assert box.sh(LOOK, "--image=tool:1")["stdout"] == original, name
+    box.call("verify", "c", "--require=hermetic")
+    box.call("fsck")
+
+
+def test_one_unpacked_copy_cannot_stand_in_for_another(solo):
+    load(solo, tool())
+    load(solo, tool(file("etc/which", "two")), "other")
+    for name in ["tool:1", "other"] * 2:
+        solo.sh("true", "--image", name)
+    first, second = (root.parent for root in unpacked(solo))
+    solo.host(f"mv {first} spare; mv {second} {first}; mv spare {second}")
+    assert solo.sh("cat /etc/which", "--image=tool:1")["stdout"] == "one"
+    assert solo.sh("cat /etc/which", "--image=other")["stdout"] == "two"
+
+
+def test_an_edit_is_mended_where_ctime_cannot_be_trusted(solo):
+    need_root()
+    (solo.home / "tool.tar").write_bytes(tool().saved())
+    script = f"""
+mkdir memory; mount -t tmpfs -o size=64M none memory; export OUTSEAL_STORE=$PWD/memory/store
+{solo.program} image import tool:1 tool.tar >&2
+{solo.program} run --image=tool:1 true
+printf two >$(echo memory/store/cache/images/*/root/etc/which)"""
+    solo.setup = in_private_mounts(script)
+    assert solo.sh("cat /etc/which", "--image=tool:1")["stdout"] == "one"
 
 
 def test_first_runs_side_by_side_share_one_unpacking(solo):
@@ -285,14 +315,16 @@ def test_a_failed_writer_does_not_take_back_an_image_that_came_meanwhile(solo):
 
 
 @pytest.mark.unsanitized
-def test_a_second_run_does_no_work_for_the_size_of_the_image(solo):
+def test_an_untouched_copy_costs_one_call_for_each_file(solo):
     """Counts system calls, which a busy machine does not change."""
     need_tools("strace")
-    load(solo, tool(folder("many"), *(file(f"many/{n}", str(n)) for n in range(5000))))
-    solo.sh("true", "--image=tool:1")
-    calls = {}
-    for name in "host", "tool:1":
-        solo.setup = [shutil.which("strace"), "-f", "-e", "trace=%file", "-o", solo.home / "trace"]
-        solo.call("run", "-q", "-c", "c", "--image", name, "true")
-        calls[name] = len((solo.home / "trace").read_text().splitlines())
-    assert 0 < calls["tool:1"] < calls["host"]
+    load(solo, tool(folder("many"), *(file(f"many/f{n}", str(n)) for n in range(5000))))
+    for _ in range(2):
+        solo.sh("true", "--image=tool:1")
+    [root] = unpacked(solo)
+    index = (root.parent / "index").stat()
+    solo.setup = [shutil.which("strace"), "-f", "-e", "trace=%file", "-o", solo.home / "trace"]
+    solo.call("run", "-q", "-c", "c", "--image=tool:1", "true")
+    calls = re.findall(r'(\w+)\(\d+, "f\d+"', (solo.home / "trace").read_text())
+    assert len(calls) == 5000 and all("stat" in call for call in calls)
+    assert (root.parent / "index").stat().st_ctime_ns == index.st_ctime_ns
