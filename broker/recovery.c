@@ -9,6 +9,7 @@
 #include "broker/kept.h"
 #include "broker/lease.h"
 #include "broker/lock.h"
+#include "broker/sweep_retry.h"
 
 static int record(const struct broker *broker, struct entry *entry, struct error *err)
 {
@@ -25,17 +26,27 @@ static int open_runs(const struct broker *broker)
     return dir_open(store_dir(broker->store), "cache/" CACHE_RUNS);
 }
 
+/* Fails only if the residue could neither be removed nor be noted for another attempt. */
+static int sweep(const struct broker *broker, const struct entry *entry,
+                 const struct buffer *residue, struct error *err)
+{
+    struct error ignored;
+    const struct engine *engine;
+    if (residue->size == 0 ||
+        engine_find(value_text(entry->execution, "engine"), &engine, &ignored) < 0 ||
+        engine->sweep(entry->self.id, residue, &ignored) == 0)
+        return 0;
+    return sweep_retry_add(broker, entry->self.id, engine, residue, err);
+}
+
 int recovery_of_held(const struct broker *broker, const char *id, struct error *err)
 {
     /* Read under the lock: the run may have finished since it was listed. */
-    struct error ignored;
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER residue = {0};
     int unfinished = intent_read(broker->store, id, &entry, &residue, err);
-    const struct engine *engine;
-    if (unfinished > 0 && residue.size > 0 &&
-        engine_find(value_text(entry.execution, "engine"), &engine, &ignored) == 0)
-        engine->sweep(id, &residue, &ignored);
+    if (unfinished > 0 && sweep(broker, &entry, &residue, err) < 0)
+        unfinished = -1; /* the intent stays, as the only record of the residue */
     canaries_sweep(id);
     OWNED_FD runs = open_runs(broker);
     if (runs >= 0)
@@ -66,6 +77,7 @@ void recovery_run(const struct broker *broker)
 {
     if (!store_is_ours(broker->store))
         return;
+    sweep_retry_all(broker);
     OWNED_FD runs = open_runs(broker);
     OWNED_BUFFER ids = {0};
     intent_list(broker->store, &ids, &(struct error){0});

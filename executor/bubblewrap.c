@@ -309,7 +309,8 @@ static void release_plan(struct plan *plan)
     buffer_free(&plan->program);
 }
 
-static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
+static int sweep_cgroups(const char *id, const struct buffer *residue, bool patient,
+                         struct error *err)
 {
     /* Last first: that is the freezer, and nothing can leave the others until it thaws. */
     const char *paths[CONTROLLER_COUNT];
@@ -317,10 +318,22 @@ static int sweep_residue(const char *id, const struct buffer *residue, struct er
     for (const char *path = NULL;
          count < COUNT_OF(paths) && (path = buffer_next_item(residue, path));)
         paths[count++] = path;
+    /* A process that holds up one cgroup is in the others too, and is waited for only once. */
+    int result = 0;
     while (count > 0)
-        if (cgroup_sweep(id, paths[--count], err) < 0)
-            return -1;
-    return 0;
+        if (cgroup_sweep(id, paths[--count], patient && result == 0, err) < 0)
+            result = -1;
+    return result;
+}
+
+static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
+{
+    return sweep_cgroups(id, residue, true, err);
+}
+
+static int sweep_residue_briefly(const char *id, const struct buffer *residue, struct error *err)
+{
+    return sweep_cgroups(id, residue, false, err);
 }
 
 const struct engine bubblewrap_engine = {
@@ -329,4 +342,5 @@ const struct engine bubblewrap_engine = {
     .run = run_job,
     .release = release_plan,
     .sweep = sweep_residue,
+    .sweep_briefly = sweep_residue_briefly,
 };

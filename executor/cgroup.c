@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/vfs.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 
 #define NAME_PREFIX "/outseal-"
@@ -151,7 +152,7 @@ static int set_frozen(int dir, bool unified, bool frozen)
     return io_write_setting(dir, "freezer.state", "%s", frozen ? "FROZEN" : "THAWED");
 }
 
-static int remove_cgroup(const char *path, struct error *err)
+static int remove_cgroup(const char *path, bool patient, struct error *err)
 {
     if (rmdir(path) == 0 || errno == ENOENT)
         return 0;
@@ -159,16 +160,17 @@ static int remove_cgroup(const char *path, struct error *err)
     OWNED_FD dir = dir_open(AT_FDCWD, path);
     set_frozen(dir, false, false);
     io_write_setting(dir, "cgroup.kill", "1");
-    for (uint64_t end = clock_ms() + REMOVAL_PATIENCE_MS; rmdir(path) < 0; clock_sleep_ms(1)) {
+    uint64_t end = clock_ms() + (patient ? REMOVAL_PATIENCE_MS : 0);
+    for (; rmdir(path) < 0; clock_sleep_ms(1)) {
         if (errno == ENOENT)
             break;
-        if (errno != EBUSY || clock_ms() > end)
+        if (errno != EBUSY || clock_ms() >= end)
             return error_errno(err, errno, "cannot remove the cgroup %s", path);
     }
     return 0;
 }
 
-int cgroup_sweep(const char *id, const char *path, struct error *err)
+int cgroup_sweep(const char *id, const char *path, bool patient, struct error *err)
 {
     struct statfs system;
     if (statfs(path, &system) < 0)
@@ -180,7 +182,7 @@ int cgroup_sweep(const char *id, const char *path, struct error *err)
         no_link < 0 || !name || strncmp(name, NAME_PREFIX, prefix) != 0 ||
         strcmp(name + prefix, id) != 0)
         return error_set(err, ERROR_REFUSED, "%s is not a cgroup of %s", path, id);
-    return remove_cgroup(path, err);
+    return remove_cgroup(path, patient, err);
 }
 
 void cgroup_free(struct cgroup *cgroup)
@@ -192,7 +194,7 @@ void cgroup_free(struct cgroup *cgroup)
         struct error ignored;
         fd_close(&member->dir);
         if (cgroup_has(cgroup, i) && !member->shared)
-            remove_cgroup(member->path.data, &ignored);
+            remove_cgroup(member->path.data, true, &ignored);
         buffer_free(&member->path);
     }
     cgroup_home_leave(&cgroup->home);
@@ -229,6 +231,28 @@ void cgroup_thaw(const struct cgroup *cgroup)
 {
     const struct member *member = &cgroup->of[CONTROLLER_FREEZER];
     set_frozen(member->dir, member->unified, false);
+}
+
+pid_t cgroup_start_thawer(const struct cgroup *cgroup, int *alive)
+{
+    const struct member *member = &cgroup->of[CONTROLLER_FREEZER];
+    const char *thawed = member->unified ? "0" : "THAWED";
+    OWNED_FD state = openat(member->dir, member->unified ? "cgroup.freeze" : "freezer.state",
+                            O_WRONLY | O_CLOEXEC);
+    int ends[2];
+    if (state < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    OWNED_FD read_end = ends[0];
+    OWNED_FD write_end = ends[1];
+    pid_t pid = child_fork(STDERR_FILENO, &(struct error){0});
+    if (pid == 0) {
+        child_arrange((int[]){read_end, state, read_end}, 3);
+        io_read(STDIN_FILENO, &(char){0}, 1);
+        _exit(io_write(STDOUT_FILENO, thawed, strlen(thawed)) < 0);
+    }
+    if (pid > 0)
+        *alive = fd_take(&write_end);
+    return pid;
 }
 
 static uint64_t figure(const struct cgroup *cgroup, enum controller which, const char *v1,

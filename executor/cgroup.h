@@ -18,8 +18,8 @@ int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, str
 int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *err);
 void cgroup_free(struct cgroup *cgroup); /* removes what was made */
 /* Removes one folder of a dead broker's residue, once its processes have gone. It refuses a path
- * that is not a cgroup of job `id`. */
-int cgroup_sweep(const char *id, const char *path, struct error *err);
+ * that is not a cgroup of job `id`. Only if it is `patient` does it wait for them. */
+int cgroup_sweep(const char *id, const char *path, bool patient, struct error *err);
 
 /* Opens, only to read them, the cgroups of a process that a daemon started. They must have `name`
  * in their path, or the pid was one of another namespace. */
@@ -36,6 +36,9 @@ int cgroup_enter(const struct cgroup *cgroup);
 
 void cgroup_freeze(const struct cgroup *cgroup); /* waits a moment for it to take hold */
 void cgroup_thaw(const struct cgroup *cgroup);
+/* A frozen init cannot end its container when the broker dies. This starts a process that thaws the
+ * cgroup once `*alive` is closed, as it is by the broker's death, and returns its id or -1. */
+pid_t cgroup_start_thawer(const struct cgroup *cgroup, int *alive);
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
 /* False under v1 if cpuacct is mounted apart from cpu, and wherever there is no CPU controller. */
 bool cgroup_counts_cpu(const struct cgroup *cgroup);

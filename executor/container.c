@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 
@@ -18,7 +19,11 @@ enum {
 void container_adopt(struct container *container, int control, const struct cgroup *cgroup,
                      void (*finish)(struct container *), void *context)
 {
-    *container = (struct container){control, .cgroup = cgroup, finish, context};
+    *container = (struct container){.control = control,
+                                    .cgroup = cgroup,
+                                    .finish = finish,
+                                    .context = context,
+                                    .thawer_pipe = -1};
     for (size_t i = 0; i < INIT_VIEWS; i++)
         container->views[i] = -1;
 }
@@ -86,7 +91,11 @@ void container_go(const struct container *container)
 void container_pause(struct container *container)
 {
     container->paused = true;
-    if (cgroup_has(container->cgroup, CONTROLLER_FREEZER)) {
+    if (container->thawer == 0)
+        container->thawer = cgroup_has(container->cgroup, CONTROLLER_FREEZER)
+                                ? cgroup_start_thawer(container->cgroup, &container->thawer_pipe)
+                                : -1;
+    if (container->thawer > 0) {
         cgroup_freeze(container->cgroup);
     } else {
         container->unnamed = 0;
@@ -110,10 +119,20 @@ void container_resume(struct container *container)
     if (!container->paused)
         return;
     container->paused = false;
-    if (cgroup_has(container->cgroup, CONTROLLER_FREEZER))
+    if (container->thawer > 0)
         cgroup_thaw(container->cgroup);
     else
         order(container, INIT_RESUME);
+}
+
+static void end_thawer(struct container *container)
+{
+    if (container->thawer <= 0)
+        return;
+    kill(container->thawer, SIGKILL);
+    while (waitpid(container->thawer, NULL, 0) < 0 && errno == EINTR)
+        ;
+    fd_close(&container->thawer_pipe);
 }
 
 void container_end(struct container *container)
@@ -121,6 +140,7 @@ void container_end(struct container *container)
     /* Ask first, because an init that ends the container itself can say what it used. */
     shutdown(container->control, SHUT_WR);
     container_resume(container);
+    end_thawer(container);
     await(container, INIT_STOPPED, END_PATIENCE_MS);
 
     /* The kernel lets a PID 1 finish dying only after everything else in its namespace has. An init

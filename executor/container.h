@@ -12,6 +12,9 @@ struct container {
     void (*finish)(struct container *container);
     void *context;
 
+    pid_t thawer; /* see cgroup_start_thawer; 0 until the first pause, and -1 if there is none */
+    int thawer_pipe;
+
     bool ready;
     bool paused;
     bool over;                 /* the init has had its last word, or is gone */

@@ -127,6 +127,8 @@ struct engine {
     void (*release)(struct plan *plan);
     /* The residue was read from a store, so it is believed only where it bears the job's id. */
     int (*sweep)(const char *id, const struct buffer *residue, struct error *err);
+    /* The same, for a later attempt: it hardly waits for processes to end or a daemon to answer. */
+    int (*sweep_briefly)(const char *id, const struct buffer *residue, struct error *err);
 };
 
 extern const struct engine bubblewrap_engine, docker_engine;

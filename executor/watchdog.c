@@ -75,17 +75,12 @@ static void decide(struct watchdog *dog, enum job_status status)
     dog->verdict = true;
 }
 
-static struct held_files_query files_query(const struct watchdog *dog)
+static struct held_files_query files_query(struct watchdog *dog, bool (*meanwhile)(void *))
 {
     return (struct held_files_query){.proc = dog->container->views[INIT_VIEW_PROC],
-                                     .volume = dog->volume->device};
-}
-
-/* What the job holds of the volume in deleted files. */
-static uint64_t count_unnamed(const struct watchdog *dog)
-{
-    struct held_files_query query = files_query(dog);
-    return query.proc < 0 ? container_unnamed(dog->container) : held_files_count(&query).on_volume;
+                                     .volume = dog->volume->device,
+                                     .meanwhile = meanwhile,
+                                     .context = dog};
 }
 
 /* Shared memory that is held may be mapped too, and must not count twice. */
@@ -103,7 +98,7 @@ static void check_memory(struct watchdog *dog)
          * slow, and a hog must not grow meanwhile. */
         container_pause(dog->container);
         dog->mapped = census_take(dog->container->views[INIT_VIEW_PROC], true);
-        held_memory_count(&dog->held, dog->container, files_query(dog));
+        held_memory_count(&dog->held, dog->container, files_query(dog, NULL));
     }
     dog->outcome->peak_memory = larger(dog->outcome->peak_memory, memory_used(dog));
     /* Twice running, because a child between vfork and exec doubles its parent's figure. */
@@ -211,17 +206,21 @@ static bool during_held_count(void *context)
     return goes_on(dog);
 }
 
+/* What the job holds of the volume in deleted files. */
+static uint64_t count_unnamed(struct watchdog *dog, bool (*meanwhile)(void *))
+{
+    struct held_files_query query = files_query(dog, meanwhile);
+    return query.proc < 0 ? container_unnamed(dog->container) : held_files_count(&query).on_volume;
+}
+
 static void count_held_memory(struct watchdog *dog)
 {
     if (!goes_on(dog) || !held_count_is_due(dog))
         return;
     uint64_t began = clock_ms();
-    struct held_files_query query = files_query(dog);
-    query.meanwhile = during_held_count;
-    query.context = dog;
     /* Into a copy, because check_memory may make a count of its own meanwhile. */
     struct held_memory held = dog->held;
-    held_memory_count(&held, dog->container, query);
+    held_memory_count(&held, dog->container, files_query(dog, during_held_count));
     dog->held = held;
     dog->held_due = clock_ms() + larger(TICK_MS, HELD_COUNT_SHARE * (clock_ms() - began));
 }
@@ -272,13 +271,13 @@ static void check_reserve(struct watchdog *dog)
 static void count_paused(struct watchdog *dog)
 {
     container_pause(dog->container);
-    volume_count(dog->volume, NULL, count_unnamed(dog));
+    volume_count(dog->volume, NULL, count_unnamed(dog, NULL));
     if (!dog->volume->excess[0])
         return;
     struct volume again = *dog->volume;
     again.excess[0] = '\0';
     container_pause(dog->container);
-    if (volume_count(&again, NULL, count_unnamed(dog)) && !again.excess[0]) {
+    if (volume_count(&again, NULL, count_unnamed(dog, NULL)) && !again.excess[0]) {
         dog->volume->used = again.used;
         dog->volume->excess[0] = '\0';
     }
@@ -290,7 +289,8 @@ static void check_volume(struct watchdog *dog)
     uint64_t began = clock_ms();
     bool urgent = volume_poll(dog->volume);
     if (!urgent && began >= dog->count_due) {
-        urgent = volume_seems_over(dog->volume, count_unnamed(dog), during_count, dog);
+        urgent = volume_seems_over(dog->volume, count_unnamed(dog, during_held_count), during_count,
+                                   dog);
         dog->count_due =
             clock_ms() + larger(ROUTINE_COUNT_MS, ROUTINE_COUNT_SHARE * (clock_ms() - began));
     }

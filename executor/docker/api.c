@@ -15,6 +15,7 @@ enum {
 };
 
 enum {
+    BRIEF_PATIENCE_S = 2,
     PING_PATIENCE_S = 10,
     PATIENCE_S = 120,
     CREATION_GRACE_S = 12,
@@ -66,7 +67,7 @@ static int perform(struct api *api, struct http_call *call, struct error *err)
 {
     call->socket = api->socket;
     call->direct = true;
-    call->patience_s = api->patience_s;
+    call->patience_s = api->brief ? BRIEF_PATIENCE_S : api->patience_s;
     call->cancel_fd = api->cancel_fd;
     api->status = 0;
     if (http_perform(api->http, call, err) < 0)

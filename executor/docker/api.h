@@ -13,6 +13,7 @@ struct api {
     const char *socket;
     unsigned patience_s; /* these two may be changed between calls */
     const int *cancel_fd;
+    bool brief; /* set before api_open: a daemon that is slow or busy is hardly waited for */
     bool podman;
     long status; /* of the last answer, or 0 if none came */
 };

@@ -105,15 +105,25 @@ static void release_plan(struct plan *plan)
 }
 
 /* The residue is the daemon's address. A container is left only if it had not been started yet. */
-static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
+static int sweep_daemon(const char *id, const struct buffer *residue, bool brief, struct error *err)
 {
-    OWNED_API api = {0};
+    OWNED_API api = {.brief = brief};
     char name[64];
     name_container(name, id);
     if (api_open(&api, buffer_text(residue), err) < 0 ||
         litter_remove_container(&api, name, false, err) < 0)
         return -1;
     return litter_remove_volumes(&api, name, err);
+}
+
+static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
+{
+    return sweep_daemon(id, residue, false, err);
+}
+
+static int sweep_residue_briefly(const char *id, const struct buffer *residue, struct error *err)
+{
+    return sweep_daemon(id, residue, true, err);
 }
 
 const struct engine docker_engine = {
@@ -123,4 +133,5 @@ const struct engine docker_engine = {
     .run = session_run,
     .release = release_plan,
     .sweep = sweep_residue,
+    .sweep_briefly = sweep_residue_briefly,
 };

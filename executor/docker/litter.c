@@ -21,7 +21,7 @@ static int remove_patiently(struct api *api, const char *kind, const char *name,
         if (api_call(api, "DELETE", NULL, NULL, err, "/%s/%s%s", kind, name, query) == 0 ||
             api->status == 404)
             return 0;
-        if (api->status == 0 || clock_ms() > end)
+        if (api->status == 0 || api->brief || clock_ms() > end)
             return -1;
     }
 }

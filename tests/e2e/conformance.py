@@ -246,19 +246,39 @@ print(stalled > 1)
         assert on.py(source, "--cpus=0.25")["stdout"] == "True\n"
 
     @pytest.mark.parametrize(
-        "filler",
+        "filler, sealed",
         [
-            "head -c 1000000000 /dev/zero >big",
-            "head -c 40000000 /dev/zero >/tmp/a; head -c 40000000 /dev/zero >/dev/shm/b",
-            "exec >big; rm big; head -c 1000000000 /dev/zero",
-            "exec 3>big; rm big; python3 -c 'import os; os.ftruncate(3, 1 << 30)'",
+            ("head -c 1000000000 /dev/zero >big", False),
+            ("head -c 40000000 /dev/zero >/tmp/a; head -c 40000000 /dev/zero >/dev/shm/b", True),
+            ("exec >big; rm big; head -c 1000000000 /dev/zero", True),
+            ("exec 3>big; rm big; python3 -c 'import os; os.ftruncate(3, 1 << 30)'", True),
         ],
     )
-    def test_a_disk_filler_is_ended(self, on, filler):
-        run = on.sh(f"touch lost; {filler}; sleep 10", "--outbox-size=64M", code=137)
-        assert (run["status"], run["changes"]) == ("outbox_limit", [])
+    def test_a_disk_filler_is_ended(self, on, filler, sealed):
+        run = on.sh(f"touch result; {filler}; sleep 10", "--outbox-size=64M", code=137)
+        changed = [change["path"] for change in run["changes"]]
+        assert (run["status"], changed) == ("outbox_limit", ["result"] if sealed else [])
         assert run["usage"]["wall_ms"] < 8000
         assert (on.store / "store.db").stat().st_size < 200 * MIB
+
+    def test_tiny_files_count_as_blocks(self, on):
+        run = on.py(
+            "for n in range(600): open(str(n), 'w').write('x')", "--outbox-size=1M", code=137
+        )
+        assert (run["status"], run["changes"]) == ("outbox_limit", [])
+
+    def test_stdin_that_was_piped_and_not_passed_on_cannot_be_read(self, on):
+        source = """
+import os, select
+assert select.select([0], [], [], 5)[0]
+for read in lambda: os.read(0, 1), lambda: open("/dev/stdin").read():
+    try:
+        print(repr(read()))
+    except OSError:
+        print("failed")
+"""
+        assert on.py(source, feed=b"data\n")["stdout"] == "failed\nfailed\n"
+        assert on.py(source)["stdout"].startswith("b''\n")
 
     def test_a_file_that_is_called_deleted_counts_once(self, on):
         churn = "for n in 1 2 3 4 5; do head -c 2000000 /dev/zero >b; sleep 0.1; rm b; done"

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -154,6 +155,20 @@ print(time.monotonic() - began)
     assert float(limited.py(source, "--cpus", "1")["stdout"]) > 0.85
 
 
+def test_usage_includes_children_that_nobody_waits_for(limited):
+    source = """
+import contextlib, os, signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+if os.fork() == 0:
+    while time.process_time() < 0.5:
+        pass
+    os._exit(0)
+with contextlib.suppress(ChildProcessError):
+    os.wait()
+"""
+    assert limited.py(source)["usage"]["cpu_ms"] > 400
+
+
 WAKER = """
 #include <signal.h>
 #include <time.h>
@@ -176,9 +191,7 @@ def test_code_that_wakes_itself_gets_no_more_cpu(limited):
 
 FILLERS = {
     "outbox": "head -c 1G /dev/zero >big; sleep 10",
-    "scratch": "head -c 40M /dev/zero >/tmp/a; head -c 40M /dev/zero >/dev/shm/b; sleep 10",
     "locked folder": "mkdir d; exec >d/big; chmod 0 d; head -c 1G /dev/zero; sleep 10",
-    "deleted file": "exec >big; rm big; head -c 1G /dev/zero; sleep 10",
     "sparse": "truncate -s 1T big",
     "sparse and staying": "truncate -s 1T big; sleep 10",
     "hard links": "head -c 1M /dev/zero >f; for i in $(seq 100); do ln f $i; done",
@@ -201,6 +214,100 @@ def test_a_disk_filler_is_ended_and_the_state_stays(limited, filler):
     assert limited.sh("ls -A; cat kept")["stdout"] == "kept\none\n"
     limited.call("verify", run["id"])
     assert_healthy(limited, run)
+
+
+BESIDE_THE_OUTBOX = {
+    "scratch": (
+        "head -c 40M /dev/zero >/tmp/a; head -c 40M /dev/zero >/dev/shm/b; sleep 10",
+        "/dev/shm took",
+    ),
+    "sparse": ("truncate -s 5G /tmp/x", "/tmp took"),
+    "locked folder": ("truncate -s 5G /tmp/x; chmod 0 /tmp", "/tmp took"),
+    "deleted file": ("exec >big; rm big; head -c 1G /dev/zero; sleep 10", "deleted files"),
+    "depth": ("cd /dev/shm; mkdir -p $(printf 'd/%.0s' $(seq 2000))", "in /dev/shm, folders"),
+    "long links": (
+        "python3 -c \"import os; [os.symlink('x' * 4000, f'/tmp/{n}') for n in range(9000)]\"",
+        "with /tmp, the targets",
+    ),
+}
+
+
+@pytest.mark.parametrize("filler", BESIDE_THE_OUTBOX)
+def test_an_outbox_within_its_limits_is_sealed_whatever_else_is_over(box, filler):
+    script, says = BESIDE_THE_OUTBOX[filler]
+    run = box.sh(f"echo result >r; {script}", "--outbox-size=64M", code=137)
+    assert (run["status"], run["advanced"]) == ("outbox_limit", True)
+    assert box.sh("ls -A; cat r")["stdout"] == "r\nresult\n"
+    assert says in run["error"]
+    assert_healthy(box, run)
+
+
+def test_an_outbox_that_is_over_by_itself_is_named_even_if_scratch_was_seen_first(box):
+    source = """
+import os, time
+os.truncate(os.open("/tmp/x", os.O_CREAT | os.O_WRONLY), 1 << 30)
+os.mkdir("locked")
+held = os.open("locked/f", os.O_CREAT | os.O_WRONLY)
+os.chmod("locked", 0)
+os.truncate(held, 1 << 30)
+time.sleep(10)
+"""
+    run = box.py(source, "--outbox-size=64M", code=137)
+    assert (run["advanced"], run["error"].split(" took ")[0]) == (False, "the outbox")
+
+
+SMALL_THINGS = {
+    "files": "open(name, 'w').write('x')",
+    "folders": "os.mkdir(name)",
+    "links": "os.symlink('x' * 100, name)",
+    "attributes": "open(name, 'w').close(); os.setxattr(name, 'user.a', name.encode() * 500)",
+    "deleted files": "os.write(os.open(name, os.O_CREAT | os.O_WRONLY), b'x'); os.unlink(name)",
+}
+
+
+@pytest.mark.parametrize("kind", SMALL_THINGS)
+def test_the_quota_counts_the_blocks_of_small_things(box, kind):
+    source = f"import os, time\nfor name in map(str, range(800)): {SMALL_THINGS[kind]}"
+    run = box.py(f"{source}\ntime.sleep(3)", "--outbox-size=1M", code=137)
+    assert (run["status"], run["advanced"]) == ("outbox_limit", kind == "deleted files")
+
+
+def test_blocks_cannot_be_taken_beyond_the_end_of_a_file(box):
+    need_tools("fallocate")
+    run = box.sh("touch f; ! fallocate --keep-size -l 64M f; du -k f", "--outbox-size=1M")
+    assert run["stdout"].split() == ["0", "f"]
+
+
+def test_a_state_that_fills_its_quota_in_blocks_runs_again_warm_or_cold(box):
+    box.sh("mkdir d; for n in $(seq 255); do echo >d/$n; done", "--outbox-size=1M")
+    for cold in False, True:
+        if cold:
+            box.drop_cache()
+        box.sh("echo >>d/1", "--outbox-size=1M")
+        box.sh("echo >one-more", "--outbox-size=1M", code=137)
+
+
+def test_a_state_whose_blocks_are_over_the_quota_still_runs(box):
+    box.sh("mkdir d; cd d; yes | head -c 3000 | split -b 1 -a 4; cp -r . ../e; mv ../e/* ..")
+    for cold in False, True:
+        if cold:
+            box.drop_cache()
+        box.sh("sleep 0.3; rm xaaaa; echo >xaaaa; truncate -s 1 xaaaa", "--outbox-size=1M")
+        box.sh("mkdir $(seq 100)", "--outbox-size=1M", code=137)
+
+
+def test_deleted_files_that_were_closed_do_not_count(limited):
+    source = """
+import os, tempfile, time
+for _ in range(3):
+    with tempfile.TemporaryFile() as held:
+        held.write(bytes(40 << 20))
+        time.sleep(0.3)
+    with open("named", "wb") as file:
+        file.write(bytes(40 << 20))
+    os.unlink("named")
+"""
+    limited.py(source, "--outbox-size=64M")
 
 
 def test_a_filler_does_not_get_far_past_the_quota(limited):
@@ -284,6 +391,61 @@ def test_a_suspended_broker_does_not_stop_the_clock(box):
     wait_for(lambda: not processes_with(seconds), 5)
     process.send_signal(signal.SIGCONT)
     assert process.wait() == 124
+
+
+def test_a_frozen_run_does_not_outlast_its_broker(limited):
+    """A run at its quota that keeps replacing a file is often paused to be counted."""
+    if limited.sampled:
+        pytest.skip("only a cgroup can be frozen")
+    seconds = unique_seconds()
+    churn = "for n in $(seq 2000); do head -c 4M /dev/zero >f; sleep 0.02; rm f; sleep 0.02; done"
+    script = f"touch $(seq 5000); echo; sleep {seconds} & {churn}"
+    process = limited.start_sh(script, "--outbox-size=5M")
+    run_id = limited.workspaces()[0].name
+    [state] = [Path(path, "freezer.state") for path in cgroups_of(run_id) if "/freezer/" in path]
+
+    def stop_during_a_pause():
+        if state.read_text() == "THAWED\n":
+            return False
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        if state.read_text() != "THAWED\n":
+            return True
+        process.send_signal(signal.SIGCONT)
+        return False
+
+    wait_for(lambda: processes_with(seconds))
+    wait_for(stop_during_a_pause)
+    process.kill()
+    process.wait()
+    try:
+        wait_for(lambda: not processes_with(seconds), 5)
+    finally:
+        limited.call("log")
+
+
+def test_a_cgroup_that_recovery_cannot_remove_is_removed_later(limited):
+    if limited.sampled:
+        pytest.skip("there is no cgroup to remove")
+    process = limited.start_sh("echo; sleep 30")
+    run_id = limited.workspaces()[0].name
+    [obstacle] = [Path(path, "obstacle") for path in cgroups_of(run_id) if "/pids/" in path]
+    obstacle.mkdir()
+    try:
+        process.kill()
+        process.wait()
+        assert limited.json("show", run_id)["status"] == "interrupted"
+        assert limited.sh("echo fine")["stdout"] == "fine\n"
+        limited.drop_cache()
+        assert cgroups_of(run_id) == [str(obstacle.parent)]
+        obstacle.rmdir()
+        assert len(limited.json("log", "c")) == 2
+        assert cgroups_of(run_id) == []
+        assert list(limited.store.glob("unswept/*")) == []
+    finally:
+        for path in [obstacle, *map(Path, cgroups_of(run_id))]:
+            if path.exists():
+                path.rmdir()
 
 
 def test_a_broker_killed_during_a_pause_leaves_nothing(limited):

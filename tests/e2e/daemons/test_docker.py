@@ -234,6 +234,23 @@ def test_a_container_that_never_started_is_swept(docker, on, meddler):
     assert on.json("log", "c")[0]["status"] == "interrupted"
 
 
+def test_a_sweep_that_cannot_reach_the_daemon_is_tried_again(docker, on, meddler):
+    release = threading.Event()
+    meddler.answer = lambda path, data: ("/containers/create" in path and release.wait(30), data)[1]
+    process = on.start("run", "-c", "c", "true")
+    wait_for(docker.containers)
+    process.kill()
+    process.wait()
+    release.set()
+    meddler.verify_request = lambda *_: False  # hangs up on every caller
+    for _ in range(2):
+        assert on.json("log", "c")[0]["status"] == "interrupted"
+    assert docker.containers()
+    del meddler.verify_request
+    assert len(on.json("log", "c")) == 1
+    assert docker.leftovers() == []
+
+
 def test_litter_that_no_sweep_reached_goes_when_it_is_stale(docker, on, meddler):
     def age(path, data):
         data = re.sub(rb'"Created":\d+', b'"Created":1', data)
