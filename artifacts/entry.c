@@ -44,6 +44,15 @@ bool entry_id_is_valid(const char *id)
            strspn(id + prefix, "0123456789abcdef") == ENTRY_ID_DIGITS;
 }
 
+int entry_check_understood(const struct entry *entry, struct error *err)
+{
+    if (entry->names_unknown_content)
+        return error_set(
+            err, ERROR_REFUSED,
+            "its receipt names content from a newer version of Outseal; upgrade Outseal");
+    return 0;
+}
+
 bool entry_has_grants(const struct entry *entry)
 {
     return json_array_size(json_object_get(entry->request, "grants")) > 0;
@@ -94,34 +103,4 @@ int entry_list(struct store *store, const struct entry *entry, const char *name,
                struct error *err)
 {
     return value_unspill(store, json_object_get(entry->request, name), array, err);
-}
-
-int entry_visit_records(const struct entry *entry, entry_object_visitor *visit, void *context,
-                        struct error *err)
-{
-    static const char *const lists[] = {"argv",    "env",     "inputs", "names",
-                                        "entries", "omitted", "pruned"};
-    struct digest list;
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        if (value_to_digest(json_object_get(entry->request, lists[i]), &list) &&
-            visit(context, &list, err) < 0)
-            return error_wrap(err, "the list '%s'", lists[i]);
-    if (value_to_digest(entry->skipped, &list) && visit(context, &list, err) < 0)
-        return error_wrap(err, "the list 'skipped'");
-    if (entry->kind == ENTRY_RUN && entry->network && visit(context, &entry->network_log, err) < 0)
-        return error_wrap(err, "the network log");
-    return 0;
-}
-
-int entry_visit_streams(const struct entry *entry, entry_object_visitor *visit, void *context,
-                        struct error *err)
-{
-    if (entry->kind != ENTRY_RUN)
-        return 0;
-    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
-        if (visit(context, &entry->streams[i].kept.digest, err) < 0)
-            return error_wrap(err, "%s", entry_stream_name(i));
-    if (entry->has_stdin && visit(context, &entry->stdin_digest, err) < 0)
-        return error_wrap(err, "stdin");
-    return 0;
 }

@@ -77,7 +77,8 @@ struct entry_outcome {
 struct entry {
     struct entry_link self; /* the digest is set once it is signed */
     enum entry_kind kind;
-    unsigned version; /* of the statement that it was read from, or 0 for a new entry */
+    unsigned version;           /* of the statement that it was read from, or 0 for a new entry */
+    bool names_unknown_content; /* a dependency or byproduct from a later version of Outseal */
     char origin[ORIGIN_DIGITS + 1];
     uint64_t log_index;
     struct digest log_root;        /* of the entries before it */
@@ -127,6 +128,9 @@ void entry_free(struct entry *entry);
 /* Gives a zeroed entry a new id, and the time. */
 void entry_start(struct entry *entry, enum entry_kind kind, const char *origin);
 bool entry_id_is_valid(const char *id);
+/* Refuses an entry that names unknown content. A check would pass over that content, gc would
+ * delete it, and a replay would run without it. */
+int entry_check_understood(const struct entry *entry, struct error *err);
 bool entry_has_grants(const struct entry *entry);
 bool entry_link_is_set(const struct entry_link *link);
 struct digest entry_link_key(const struct entry_link *link); /* of its id and digest, for a set */
@@ -140,12 +144,3 @@ const struct entry_input *entry_code(const struct entry *entry); /* or NULL */
 /* Gives a list of the entry's request, from the store if it was too long for the receipt. */
 int entry_list(struct store *store, const struct entry *entry, const char *name, json_t **array,
                struct error *err);
-
-/* These two visit the stored objects that the entry names, other than through a tree or its
- * artifact. Its lists and its network log are kept for ever, as its receipt is. */
-typedef int entry_object_visitor(void *context, const struct digest *digest, struct error *err);
-int entry_visit_records(const struct entry *entry, entry_object_visitor *visit, void *context,
-                        struct error *err);
-/* Its stdout, stderr and stdin go when it is pruned. */
-int entry_visit_streams(const struct entry *entry, entry_object_visitor *visit, void *context,
-                        struct error *err);

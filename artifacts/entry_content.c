@@ -117,7 +117,7 @@ static void offer_inputs(struct visit *visit, const struct entry *run)
 static void offer_run(struct visit *visit, const struct entry *run)
 {
     if (run->network)
-        offer_object(visit, PART_RECORDS, "network log", &run->network_log);
+        offer_object(visit, PART_RECORDS, "the network log", &run->network_log);
     offer_inputs(visit, run);
     for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++)
         if (run->values[setter].present)

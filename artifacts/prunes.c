@@ -15,7 +15,7 @@ int prunes_describe(struct store *store, struct entry *prune, const struct buffe
     return prune->request ? 0 : error_memory(err);
 }
 
-int prunes_visit(struct store *store, const struct entry *prune, entry_object_visitor *visit,
+int prunes_visit(struct store *store, const struct entry *prune, pruned_entry_visitor *visit,
                  void *context, struct error *err)
 {
     OWNED_READER *reader = NULL;

@@ -9,7 +9,8 @@
 int prunes_describe(struct store *store, struct entry *prune, const struct buffer *released,
                     struct error *err);
 /* Visits the digest of each entry that the prune released. */
-int prunes_visit(struct store *store, const struct entry *prune, entry_object_visitor *visit,
+typedef int pruned_entry_visitor(void *context, const struct digest *entry, struct error *err);
+int prunes_visit(struct store *store, const struct entry *prune, pruned_entry_visitor *visit,
                  void *context, struct error *err);
 
 /* Within the transaction that logs a prune: adds it to the index. */

@@ -4,8 +4,8 @@
 
 #include "artifacts/value.h"
 
-/* Unknown fields are passed over, unless they name content. A known field that is absent or
- * misshapen fails the whole statement. */
+/* Unknown fields are passed over, but the entry notes whether any of them names content. A known
+ * field that is absent or misshapen fails the whole statement. */
 
 #define INPUT_PREFIX "inbox/"
 
@@ -218,17 +218,13 @@ static bool is_known_byproduct(const struct entry *entry, const json_t *resource
              is_text(name, "network")));
 }
 
-/* Content that this program does not know of would go unchecked, and gc would delete it. */
-static int refuse_unknown(const struct entry *entry, const json_t *resources,
-                          bool (*is_known)(const struct entry *, const json_t *), struct error *err)
+static bool are_all_known(const struct entry *entry, const json_t *resources,
+                          bool (*is_known)(const struct entry *, const json_t *))
 {
     for (size_t i = 0; i < json_array_size(resources); i++)
         if (!is_known(entry, json_array_get(resources, i)))
-            return error_set(err, ERROR_REFUSED,
-                             "the receipt names '%.64s', which is from a newer version of Outseal; "
-                             "upgrade Outseal",
-                             value_text(json_array_get(resources, i), "name"));
-    return 0;
+            return false;
+    return true;
 }
 
 static bool read_outcome(const json_t *notes, struct entry_outcome *outcome)
@@ -312,9 +308,8 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
         (entry->kind == ENTRY_RUN && version > 1 &&
          !read_version_2(dependencies, byproducts, entry)))
         return error_set(err, ERROR_DAMAGED, "the signed statement is malformed");
-    if (version == 1 || entry->kind == ENTRY_UNKNOWN)
-        return 0;
-    return refuse_unknown(entry, dependencies, is_known_dependency, err) < 0
-               ? -1
-               : refuse_unknown(entry, byproducts, is_known_byproduct, err);
+    entry->names_unknown_content = version > 1 && entry->kind != ENTRY_UNKNOWN &&
+                                   !(are_all_known(entry, dependencies, is_known_dependency) &&
+                                     are_all_known(entry, byproducts, is_known_byproduct));
+    return 0;
 }

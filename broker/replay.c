@@ -49,6 +49,8 @@ static int check_repeatable(const struct broker *broker, const struct entry *ent
         return error_set(err, ERROR_INVALID,
                          "it is of the kind '%s', which runs nothing; name a run",
                          entry_kind_name(entry->kind));
+    if (entry_check_understood(entry, err) < 0)
+        return -1;
     OWNED_ENTRY parent = {.state = tree_empty()};
     if (entry_link_is_set(&entry->parent) &&
         broker_read(broker, &entry->parent.digest, &parent, err) < 0)

@@ -68,7 +68,8 @@ static int add_state_and_image(struct reach *reach, const struct entry *entry, s
 static int add_entry(struct reach *reach, const struct entry *entry, bool pruned, struct error *err)
 {
     struct marking marking = {.reach = reach, .entry = entry, .pruned = pruned};
-    if ((!pruned && add_state_and_image(reach, entry, err) < 0) ||
+    if (entry_check_understood(entry, err) < 0 ||
+        (!pruned && add_state_and_image(reach, entry, err) < 0) ||
         entry_visit_content(entry, add_content, &marking, err) < 0 ||
         reach_add_outline(reach, &entry->state, err) < 0 ||
         reach_add_outline(reach, &entry->parent_state, err) < 0)

@@ -124,7 +124,8 @@ static int check_step(struct stock *stock, struct step *step, struct error *err)
          (check_command(source->content, stock->result, &entry, err) < 0 ||
           check_inputs(source, stock->result, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
-        (is_head && stock_check_whole(stock, &entry, err) < 0))
+        (is_head && stock_check_whole(stock, &entry, err) < 0) ||
+        entry_check_understood(&entry, err) < 0)
         return error_wrap(err, "%s", entry.self.id);
     return 0;
 }

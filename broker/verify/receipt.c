@@ -29,7 +29,8 @@ int verify_receipt(const struct keyring *trusted, const char *path, unsigned req
     OWNED_RECEIPT receipt = {0};
     if (receipt_load(path, &receipt, err) < 0)
         return -1;
-    if (receipt_open(&receipt, trusted, &result->entry, err) < 0)
+    if (receipt_open(&receipt, trusted, &result->entry, err) < 0 ||
+        entry_check_understood(&result->entry, err) < 0)
         return error_wrap(err, "%s", path);
     if (verification_add(result, &result->entry, err) < 0)
         return -1;

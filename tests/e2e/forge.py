@@ -104,9 +104,9 @@ class Bundle(dict):
 
     def seal(self, key, head=None):
         """Signs the members as they now are."""
-        old_head = self.pop("manifest").decode().split("\n")[1]
+        heading, old_head, *_ = self.pop("manifest").decode().split("\n")
         roll = "".join(f"{digest(body).hex()} {len(body)} {name}\n" for name, body in self.items())
-        lines = [self["format"].decode().strip(), head or old_head, f"key {key.id}"]
+        lines = [heading, head or old_head, f"key {key.id}"]
         self["manifest"] = key.note("\n".join([*lines, f"roll {digest(roll.encode()).hex()}", ""]))
         return self
 

@@ -1,6 +1,5 @@
 """`export`, and checking what it wrote: with Outseal, and with a verifier that shares no code."""
 
-import gzip
 import io
 import os
 import random
@@ -50,7 +49,7 @@ def test_a_bundle_of_every_kind_of_step(box):
     box.call("fork", "c", "d")
     box.sh("rm large", channel="d")
     box.call("reset", "c", "d")
-    for flags, omitted in ([], 4), (["--complete"], 0):
+    for flags, omitted in ([], 7), (["--with=inputs,logs"], 4), (["--complete"], 0):
         made = box.json("export", "c", "b.tar", *flags)
         result = judge_bundle(box, "b.tar")
         assert (result["entries"], result["omitted"]) == (7, omitted)
@@ -61,7 +60,7 @@ def test_a_bundle_of_every_kind_of_step(box):
 
 def test_deleted_files_stay_out_unless_they_are_asked_for(solo, job):
     check = ["verify", "--key", "key.pem", "--bundle", "b.tar", "--require", "complete"]
-    assert b"private-draft\n" not in job.values() and b"logged\n" in job.values()
+    assert b"private-draft\n" not in job.values()
     solo.refused(*check, code=1, says="omitted")
     solo.call("export", "c", "b.tar", "--complete")
     assert b"private-draft\n" in Bundle(solo.home / "b.tar").values()
@@ -89,7 +88,7 @@ def test_another_tar_program_may_pack_it_again(solo, job):
 
 @pytest.mark.parametrize("sealed_again", [False, True])
 def test_no_member_can_be_changed_or_removed(solo, job, sealed_again):
-    """Not even by the exporter, who can sign the manifest."""
+    """Not even by the exporter, who can sign the manifest, unless a bundle may omit it."""
     for name in list(job)[: -1 if sealed_again else None]:
         changed, lacking = Bundle(solo.home / "b.tar"), Bundle(solo.home / "b.tar")
         body = job[name] or b"\0"
@@ -163,14 +162,13 @@ def test_a_huge_file_is_refused_without_being_read(solo, job):
 
 def test_what_is_not_a_bundle_gets_a_cure(solo, job):
     check = ["verify", "--key", "key.pem", "--bundle"]
-    (solo.home / "b.tgz").write_bytes(gzip.compress((solo.home / "b.tar").read_bytes()))
     solo.export_proof()
     solo.host("mkfifo pipe")
-    job["format"] = b"outseal-bundle-2\n"
+    job["format"] = b"outseal-bundle-3\n"
     (solo.home / "newer.tar").write_bytes(job.tar())
-    solo.refused(*check, "b.tgz", code=2, says="decompress it first")
     solo.refused(*check, "store", code=2, says="without unpacking it")
-    solo.refused(*check, "pipe", code=2, says="not a plain file")
+    solo.refused(*check, "pipe", code=1, says="not a bundle")
+    solo.refused(*check, "/dev/null", code=2, says="not a plain file")
     solo.refused(*check, "newer.tar", code=2, says="upgrade Outseal")
     solo.refused(*check, "artifact.tar", code=1, says="just as 'outseal export' made it")
     solo.refused(*check, "receipt.json", code=1, says="'outseal export' makes one")

@@ -34,7 +34,7 @@ def runs(solo):
         solo.sh("echo draft >draft; seq 90000 >large; touch -d 2001-01-01 large", *THEIRS),
         solo.sh("rm draft; wc -l <large >count; echo logged", *THEIRS),
     ]
-    publish(solo, "theirs")
+    publish(solo, "theirs", "c", "--with=logs")
     return made
 
 

@@ -362,3 +362,35 @@ def test_a_checkpoint_that_is_not_this_stores_is_refused(solo):
         solo.refused(*check, code=1, says=says)
     solo.refused(*check[:3], "/dev/zero", code=2, says="larger than")
     solo.refused(*check[:3], "absent", code=2, says="absent")
+
+
+def verdict_of_report(box):
+    return re.search(r'<p class="verdict">.*', box.text("report", "c"))[0]
+
+
+def test_an_earlier_failure_is_told(solo, server):
+    solo.sh("true")
+    assert "failed" not in solo.text("verify", "c") + verdict_of_report(solo)
+    failed = solo.sh("exit 3", code=3)
+    solo.sh("true")
+    solo.call("export", "c", "b.tar")
+    words = f"1 step in the lineage failed: {failed['id']} (exit 3)"
+    assert words in solo.text("verify", "c") and words in verdict_of_report(solo)
+    assert (
+        solo.json("verify", "c")["failed"]
+        == judge_bundle(solo, "b.tar")["failed"]
+        == [failed["id"]]
+    )
+
+    solo.call("fork", "c", "team/c")
+    verdict = server.client("team", "--prefix=team").get("/v1/runs/team%2Fc/verification")
+    assert verdict["failed"] == [failed["entry"]]
+
+
+def test_sampled_limits_are_told(limited):
+    run = limited.sh("true")
+    limited.call("fork", "c", "d")
+    limited.call("reset", "c", "d")
+    assert limited.json("verify", "c")["sampled"] == [run["id"]] * limited.sampled
+    for text in limited.text("verify", "c"), verdict_of_report(limited):
+        assert ("under sampled limits" in text) == limited.sampled

@@ -174,7 +174,7 @@ def test_a_bundle_says_what_was_pruned_and_can_travel_on(solo, old):
     bundle = Bundle(solo.home / "b.tar")
     del bundle[f"pruned/{old['id']}"]
     (solo.home / "bad.tar").write_bytes(bundle.seal(Key(solo.store)).tar())
-    judge_bundle(solo, "bad.tar", says="stdout")
+    assert judge_bundle(solo, "bad.tar")["pruned"] < 6
     bundle = Bundle(solo.home / "b.tar")
     bundle[f"pruned/run_{'0' * 24}"] = b""
     (solo.home / "bad.tar").write_bytes(bundle.seal(Key(solo.store)).tar())
@@ -186,7 +186,7 @@ def test_a_bundle_says_what_was_pruned_and_can_travel_on(solo, old):
     assert solo.json("show", old["id"], *THEIRS)["truncated"]["stdout"]
     solo.call("export", "d", "on.tar", *THEIRS)
     (solo.home / "theirs.pem").write_bytes(solo.out("key", "show", *THEIRS))
-    assert judge_bundle(solo, "on.tar", keys=["own.pem", "theirs.pem"])["pruned"] == 6
+    assert judge_bundle(solo, "on.tar", keys=["own.pem", "theirs.pem"])["omitted"] == 6
 
 
 def test_imported_entries_go_with_their_import_and_can_come_again(solo, old):

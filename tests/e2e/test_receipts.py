@@ -74,7 +74,7 @@ def test_every_kind_of_entry_signs_its_place(solo):
         links = [e and {"id": e["id"], "sha256": e["entry"][7:]} for e in (previous, parent)]
         assert [signed["previous"], signed["parent"]] == links
         assert [signed[key] for key in ("version", "kind", "channel", "advanced", "logIndex")] == [
-            1,
+            2,
             ["put", "run", "fork", "reset"][index],
             entry["channel"],
             True,
@@ -270,3 +270,36 @@ def test_a_store_that_cannot_be_written_can_be_checked(user):
     user.export_proof()
     user.host("mkdir 'copy?%41'; cp store/store.db 'copy?%41'; chmod -R a-w 'copy?%41'")
     user.call("--store", "copy?%41", "verify", "c", "--key", "key.pem")
+
+
+@pytest.mark.parametrize(
+    "name, content, holds",
+    [
+        ("b.txt", "a", False),
+        ("download/b.txt", "a", False),
+        ("b.txt", "sub-b", False),
+        ("sub/b.txt", "b", False),
+        ("c.txt", "a", False),
+        ("artifact.tar", "a", False),
+        ("b.txt", "b", True),
+        ("sub/b.txt", "sub-b", True),
+        ("sub/./b.txt", "sub-b", True),
+        ("c.txt", "sub-c", True),
+        ("state", "sub-state", True),
+        ("renamed.txt", "a", True),
+        ("ab.txt", "a", True),
+    ],
+)
+def test_a_signed_name_must_have_its_own_content(solo, name, content, holds):
+    solo.sh(
+        "mkdir sub; echo a >a.txt; echo b >b.txt; "
+        "echo sub-b >sub/b.txt; echo sub-c >sub/c.txt; echo sub-state >sub/state"
+    )
+    solo.export_proof()
+    solo.host(f"mkdir download sub; echo {content} >{name}")
+    check = ["verify", "--key", "key.pem", "--receipt", "receipt.json", name]
+    if holds:
+        solo.call(*check)
+    else:
+        solo.refused(*check, code=1, says="signs other content as")
+    assert (solo.json("why", name)["name_conflict"] is None) == holds

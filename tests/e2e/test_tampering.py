@@ -190,7 +190,7 @@ def test_a_changed_value(scene, table, column):
         for value in wrong_values(rows, n, column):
             if scene.edit(table, rows[n], f"UPDATE OR REPLACE {table} SET {column} = ?", value):
                 verdicts.append(scene.judge(f"row {n} set to {value!r:.40}"))
-    harmless = (table, column) in [("store", "id"), ("store", "log_peaks")]
+    harmless = (table, column) in [("store", "id"), ("store", "log_peaks"), ("store", "sweeps")]
     assert verdicts and any(verdicts) != harmless
 
 

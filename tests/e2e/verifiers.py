@@ -5,6 +5,13 @@ import pytest
 import verifier
 
 
+def through(box, client):
+    """Returns the flags that send the box's command to a server, with this client's token."""
+    (box.home / "server.pem").write_bytes(box.out("key", "show", "--all"))
+    box.env["OUTSEAL_TOKEN"] = client.token
+    return ["--remote", client.url, "--key", "server.pem"]
+
+
 def judge_bundle(box, name, *, keys=None, checkpoint=None, says=None):
     """With `says`, both must refuse it, and Outseal in those words. Keys default to the box's."""
     if not keys:

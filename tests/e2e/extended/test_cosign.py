@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from forge import place
 from harness import BUILD, need
+from test_compatibility import unpack
 
 
 @pytest.fixture
@@ -48,3 +50,12 @@ def test_every_kind_of_entry_and_a_full_list_of_subjects_pass(solo, cosign):
     for entry in solo.json("log"):
         solo.export_proof(entry["id"])
         assert cosign("artifact.tar"), entry["kind"]
+
+
+def test_both_versions_of_the_statement_pass_in_one_lineage(solo, cosign):
+    unpack(solo, "store-4.tar.xz")
+    solo.sh("seq 20000; touch new", "-e", "TOKEN=value")
+    for ref, version in ("c~1", 1), ("c", 2):
+        assert place(solo.statement(ref))["version"] == version
+        solo.export_proof(ref)
+        assert cosign("artifact.tar")
