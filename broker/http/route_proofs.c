@@ -26,6 +26,8 @@ int route_bundle(struct exchange *exchange, const struct broker *broker, struct 
     const char *with = exchange_query(exchange, "with");
     if (with && entry_parts_parse(with, &request.with, err) < 0)
         return -1;
+    if (exchange_take_large_turn(exchange, err) < 0)
+        return -1;
     OWNED_EXPORT result = {0};
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
     return export_bundle(broker, &request, exchange->out, &result, err);
@@ -44,6 +46,8 @@ int route_verification(struct exchange *exchange, const struct broker *broker, s
 
 int route_report(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
+    if (exchange_take_large_turn(exchange, err) < 0)
+        return -1;
     reply_begin(&exchange->reply, 200, "text/html; charset=utf-8", REPLY_UNSIZED);
     return report_write(broker, exchange->match.name.data, NULL, exchange->out, err) < 0 ? -1 : 0;
 }
