@@ -95,6 +95,7 @@ int content_put_chunk(struct store *store, const void *data, size_t size, struct
     /* What is staged here goes first, since the clerk may be given a composite of it. */
     if (!store->clerk && (rows_write(store, err) < 0 || clerk_open(store, &store->clerk, err) < 0))
         return -1;
+    store->content_writes++;
     return clerk_add(store->clerk, &row, data, err);
 }
 

@@ -46,6 +46,7 @@ int rows_write(struct store *store, struct error *err)
 {
     if (buffer_check(&store->staged, err) < 0)
         return -1;
+    store->content_writes += store->staged.size > 0;
     if (store->staged.size > 0 &&
         db_transaction(store->db, DB_STAGED, write_staged, store, err) < 0)
         return -1;

@@ -374,9 +374,11 @@ int store_check_writer(const struct store *store, struct error *err)
     return store->guard.check ? store->guard.check(store->guard.context, err) : 0;
 }
 
-void store_set_interrupt(struct store *store, struct store_interrupt interrupt)
+struct store_interrupt store_set_interrupt(struct store *store, struct store_interrupt interrupt)
 {
+    struct store_interrupt before = store->interrupt;
     store->interrupt = interrupt;
+    return before;
 }
 
 int store_check_interrupt(const struct store *store, struct error *err)

@@ -72,7 +72,8 @@ struct store_interrupt {
     void *context;
 };
 
-void store_set_interrupt(struct store *store, struct store_interrupt interrupt);
+/* Returns the one that it replaces. */
+struct store_interrupt store_set_interrupt(struct store *store, struct store_interrupt interrupt);
 int store_check_interrupt(const struct store *store, struct error *err);
 
 /* `tick` hears of every piece of content that is stored or read. */

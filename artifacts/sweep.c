@@ -27,14 +27,13 @@ enum {
         "SELECT max(rowid) FROM " table, \
             "SELECT digest, length(" blob "), rowid FROM " table \
             " WHERE rowid > ? AND rowid <= ? ORDER BY rowid", \
-            "DELETE FROM " table " WHERE digest = ?", "DELETE FROM " table " WHERE rowid > ?" \
+            "DELETE FROM " table " WHERE digest = ?" \
     }
 
 static const struct {
     const char *end;
     const char *list;
     const char *delete;
-    const char *delete_after;
 } tables[CONTENT_TABLES] = {
     [CONTENT_CHUNKS] = STATEMENTS("chunks", "data"),
     [CONTENT_OBJECTS] = STATEMENTS("objects", "parts"),
@@ -106,7 +105,7 @@ int sweep_next(struct sweep *sweep, struct error *err)
         if (sweep->batch.size > 0 || sweep->batch.failed || sweep->tables_done == COUNT_OF(order))
             break;
         sweep->table = order[sweep->tables_done++];
-        sweep->row = 0;
+        sweep->row = sweep->since.rows[sweep->table];
         if (db_number(sweep->reach->store->db, tables[sweep->table].end, &sweep->end, err) < 0)
             return -1;
         sweep->most_rows = choose_batch(sweep);
@@ -134,7 +133,7 @@ static int delete_strays(void *context, struct error *err)
             return -1;
         deletion->bytes += stray->bytes;
     }
-    return 0;
+    return db_change(sweep->reach->store->db, err, "UPDATE store SET sweeps = sweeps + 1", "");
 }
 
 int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err)
@@ -151,14 +150,15 @@ static int read_mark(struct store *store, struct sweep_mark *mark, struct error 
     OWNED_ROW *row = NULL;
     if (db_query(store->db, &row, err,
                  "SELECT (SELECT max(rowid) FROM chunks), (SELECT max(rowid) FROM objects), "
-                 "(SELECT max(rowid) FROM tars), (SELECT max(rowid) FROM entries), "
-                 "(SELECT max(serial) FROM images)",
+                 "(SELECT max(rowid) FROM tars), (SELECT max(position) + 1 FROM log), "
+                 "(SELECT sweeps FROM store)",
                  "") < 0)
         return -1;
     for (int i = 0; i < CONTENT_TABLES; i++)
         mark->rows[i] = sqlite3_column_int64(row, i);
-    mark->entries = sqlite3_column_int64(row, CONTENT_TABLES);
-    mark->images = sqlite3_column_int64(row, CONTENT_TABLES + 1);
+    mark->log_size = (uint64_t)sqlite3_column_int64(row, CONTENT_TABLES);
+    mark->sweeps = sqlite3_column_int64(row, CONTENT_TABLES + 1);
+    mark->writes = store->content_writes;
     return 0;
 }
 
@@ -167,27 +167,18 @@ int sweep_mark(struct store *store, struct sweep_mark *mark, struct error *err)
     return content_flush(store, err) < 0 ? -1 : read_mark(store, mark, err);
 }
 
-struct roll_back {
-    struct store *store;
-    const struct sweep_mark *mark;
-    const char *intent;
-};
-
-static int delete_since(void *context, struct error *err)
+bool sweep_has_written(const struct store *store, const struct sweep_mark *mark)
 {
-    const struct roll_back *undo = context;
-    struct db *db = undo->store->db;
-    OWNED_ROW *row = NULL;
-    int needed = db_query(db, &row, err,
-                          "SELECT 1 WHERE ? != (SELECT coalesce(max(rowid), 0) FROM entries) "
-                          "OR EXISTS (SELECT 1 FROM images WHERE serial > ?) "
-                          "OR EXISTS (SELECT 1 FROM intents WHERE id IS NOT ?)",
-                          "iit", undo->mark->entries, undo->mark->images, undo->intent);
-    if (needed != 0)
-        return needed < 0 ? -1 : 0;
-    for (size_t i = 0; i < CONTENT_TABLES; i++)
-        if (db_change(db, err, tables[i].delete_after, "i", undo->mark->rows[i]) < 0)
-            return -1;
+    return store->content_writes != mark->writes;
+}
+
+int sweep_check_mark(struct store *store, struct sweep_mark *mark, struct error *err)
+{
+    struct sweep_mark now;
+    if (read_mark(store, &now, err) < 0)
+        return -1;
+    if (now.sweeps != mark->sweeps)
+        *mark = (struct sweep_mark){0};
     return 0;
 }
 
@@ -211,19 +202,11 @@ static int hand_back_pages(struct db *db, struct error *err)
     }
 }
 
-int sweep_roll_back(struct store *store, const struct sweep_mark *mark, const char *intent,
-                    struct error *err)
+int sweep_and_shrink(struct store *store, int (*work)(void *, struct error *), void *context,
+                     struct error *err)
 {
-    struct sweep_mark now;
-    if (read_mark(store, &now, err) < 0)
-        return -1;
-    if (now.rows[CONTENT_CHUNKS] == mark->rows[CONTENT_CHUNKS])
-        return 0;
-    /* Overwriting what is deleted would take as much disk again. */
     bool done = db_script(store->db, "PRAGMA secure_delete = FAST", err) == 0 &&
-                db_transaction(store->db, DB_STAGED, delete_since,
-                               &(struct roll_back){store, mark, intent}, err) == 0 &&
-                hand_back_pages(store->db, err) == 0;
+                work(context, err) == 0 && hand_back_pages(store->db, err) == 0;
     return db_script(store->db, "PRAGMA secure_delete = ON", err) == 0 && done ? 0 : -1;
 }
 

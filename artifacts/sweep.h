@@ -6,9 +6,18 @@
 
 #include "artifacts/reach.h"
 
-/* A pass over the rows that are out of reach. Set `reach` and zero the rest. */
+/* How far the store had got at some moment. A zeroed mark is the store's beginning. */
+struct sweep_mark {
+    int64_t rows[CONTENT_TABLES];
+    uint64_t log_size;
+    int64_t sweeps;  /* see schema/migrations/0005-sweeps.sql */
+    uint64_t writes; /* of content, by the handle that made the mark */
+};
+
+/* A pass over the rows that are out of reach. Set `reach`, and zero the rest. */
 struct sweep {
     const struct reach *reach;
+    struct sweep_mark since; /* optional: older rows are passed over */
     size_t tables_done;
     int64_t row; /* the last that was looked at */
     int64_t end; /* of the table, when the pass came to it */
@@ -33,19 +42,17 @@ int sweep_next(struct sweep *sweep, struct error *err);
  */
 int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err);
 
-/* How far the store had got, at some moment. */
-struct sweep_mark {
-    int64_t rows[CONTENT_TABLES];
-    int64_t entries;
-    int64_t images;
-};
-
 int sweep_mark(struct store *store, struct sweep_mark *mark, struct error *err);
-/* Deletes the rows added since `mark`, provided that nothing can name them: there is no newer
- * entry or image, and no intent other than `intent`. No one else may be staging. */
-int sweep_roll_back(struct store *store, const struct sweep_mark *mark, const char *intent,
-                    struct error *err);
+/* Whether this handle has written content since it made the mark. */
+bool sweep_has_written(const struct store *store, const struct sweep_mark *mark);
+/* Moves the mark back to the store's beginning if any content has been deleted since it was made,
+ * because its rowids then say nothing about age. The caller must be the only one who may delete. */
+int sweep_check_mark(struct store *store, struct sweep_mark *mark, struct error *err);
 
+/* Runs `work`, which sweeps, and then shrinks the file. What is deleted meanwhile is not
+ * overwritten first, since that would take as much disk again. */
+int sweep_and_shrink(struct store *store, int (*work)(void *, struct error *), void *context,
+                     struct error *err);
 /* Shrinks the file, and empties the write-ahead log. No file then holds what was deleted. */
 int sweep_settle(struct store *store, struct error *err);
 uint64_t sweep_store_size(const struct store *store); /* of those two files */

@@ -2,41 +2,64 @@
 
 #include "artifacts/lock_wait.h"
 #include "broker/lock.h"
+#include "broker/upkeep/keep.h"
 
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err)
 {
-    int lock = lock_store(broker, err);
-    if (lock < 0)
-        return -1;
-    *lease = (struct lease){broker->store, lock, .mark.entries = -1};
+    *lease = (struct lease){.broker = broker};
     lease->outer = store_set_guard(broker->store, pins_guard(&lease->pins));
     return pins_open(broker, &lease->pins, err) < 0 ? -1 : lease_keep(lease, err);
 }
 
 int lease_keep(struct lease *lease, struct error *err)
 {
-    return sweep_mark(lease->store, &lease->mark, err);
+    if (sweep_mark(lease->broker->store, &lease->mark, err) < 0)
+        return -1;
+    lease->marked = true;
+    lease->marked_pins = lease->pins.size;
+    return 0;
+}
+
+static int delete_unused(void *context, struct error *err)
+{
+    struct lease *lease = context;
+    const struct broker *broker = lease->broker;
+    OWNED_KEEP keep = {0};
+    int lock = lock_upkeep_within_timeout(broker, err);
+    if (lock < 0 || keep_begin_locked(broker, lock, &keep, err) < 0 ||
+        pins_truncate(&lease->pins, lease->marked_pins, err) < 0)
+        return -1;
+    keep.since = lease->mark;
+    if (sweep_check_mark(broker->store, &keep.since, err) < 0 ||
+        keep_survey(&keep, NULL, NULL, err) < 0)
+        return -1;
+    return keep_sweep(&keep, false, &(uint64_t){0}, err);
 }
 
 void lease_give_back(struct lease *lease, const char *intent)
 {
-    if (!lease->store)
+    if (!lease->marked)
         return;
     struct error ignored;
-    content_discard(lease->store);
-    if (lock_store_alone(lease->lock, true)) {
-        sweep_roll_back(lease->store, &lease->mark, intent, &ignored);
-        lock_store_alone(lease->lock, false);
-    }
+    struct store *store = lease->broker->store;
+    content_discard(store);
+    if (!sweep_has_written(store, &lease->mark))
+        return;
+    /* The interrupt may be the very reason for the failure. */
+    struct store_interrupt interrupt = store_set_interrupt(store, (struct store_interrupt){0});
+    if (sweep_and_shrink(store, delete_unused, lease, &ignored) == 0)
+        lease_keep(lease, &ignored);
+    store_set_interrupt(store, interrupt);
 }
 
 void lease_end(struct lease *lease)
 {
-    if (!lease->store)
+    if (!lease->broker)
         return;
-    store_set_guard(lease->store, lease->outer);
-    content_discard(lease->store);
-    lock_wait_reset(TAKE(lease->store));
+    struct store *store = lease->broker->store;
+    store_set_guard(store, lease->outer);
+    content_discard(store);
+    lock_wait_reset(store);
     pins_close(&lease->pins);
-    fd_close(&lease->lock);
+    *lease = (struct lease){0};
 }

@@ -1,16 +1,18 @@
-/* Content looks unused until an entry names it. So whoever writes has a lease until that entry is
- * committed, which pins all that it stores or builds on. */
+/* Protects a writer's content until an entry names it. Until then the content looks unused, so
+ * whoever writes has a lease, which pins all that it stores or builds on. */
 #pragma once
 
 #include "artifacts/sweep.h"
 #include "broker/pins.h"
 
 struct lease {
-    struct store *store;
-    int lock;
-    struct sweep_mark mark;
+    const struct broker *broker;
     struct pins pins;
     struct store_guard outer;
+    /* Where the store and the pins were at the last lease_keep, if there has been one. */
+    bool marked;
+    struct sweep_mark mark;
+    off_t marked_pins;
 };
 
 #define OWNED_LEASE OWNED(lease_end) struct lease
@@ -19,7 +21,8 @@ struct lease {
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err);
 /* What has been staged so far stays, whatever comes next. */
 int lease_keep(struct lease *lease, struct error *err);
-/* After a failure: frees the disk of what was staged since, unless another writer may be counting
- * on it. `intent` is the id of the holder's own, if it has one. */
+/* After a failure, frees the disk of what was staged since lease_keep. This is a gc of the newer
+ * rows only, so it spares whatever an entry, an intent, an image or another writer uses. If it
+ * fails too, the content stays until the next gc. */
 void lease_give_back(struct lease *lease, const char *intent);
 void lease_end(struct lease *lease);

@@ -16,7 +16,6 @@ enum {
 };
 
 enum {
-    STORE_BYTE,
     UPKEEP_BYTE,
     GATE_BYTE,
     FIRST_NAMED_BYTE,
@@ -94,25 +93,27 @@ int lock_unpacking(const struct broker *broker, const char *tree, struct error *
     return take(broker, byte_of_image("unpacking", tree), F_WRLCK, "waiting for the image", err);
 }
 
-int lock_store(const struct broker *broker, struct error *err)
-{
-    return take(broker, STORE_BYTE, F_RDLCK, "waiting for the store", err);
-}
-
 int lock_upkeep(const struct broker *broker, struct error *err)
 {
     return take(broker, UPKEEP_BYTE, F_WRLCK, "waiting for another prune or gc", err);
 }
 
+int lock_upkeep_within_timeout(const struct broker *broker, struct error *err)
+{
+    static const struct lock_query upkeep = {
+        .name = LOCK_FILE, .one_byte = true, .byte = UPKEEP_BYTE};
+    struct lock_wait wait = {.store = broker->store, .lock = &upkeep};
+    int lock;
+    while ((lock = take(broker, UPKEEP_BYTE, F_WRLCK, NULL, err)) < 0 &&
+           err->kind == ERROR_CONFLICT)
+        if (lock_wait_pause(&wait, err) < 0)
+            return -1;
+    return lock;
+}
+
 int lock_gate(const struct broker *broker, struct error *err)
 {
     return take(broker, GATE_BYTE, F_WRLCK, "deleting", err);
-}
-
-bool lock_store_alone(int lock, bool alone)
-{
-    struct flock range = range_of(STORE_BYTE, alone ? F_WRLCK : F_RDLCK);
-    return fcntl(lock, F_OFD_SETLK, &range) == 0;
 }
 
 static bool is_free(int lock, off_t byte)

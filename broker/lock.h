@@ -17,18 +17,16 @@ int lock_run(const struct broker *broker, const char *id, struct error *err);
 int lock_image(const struct broker *broker, const char *tree, bool alone, struct error *err);
 /* Waits for whoever is unpacking it. */
 int lock_unpacking(const struct broker *broker, const char *tree, struct error *err);
-/* The lock behind lease.h, shared. */
-int lock_store(const struct broker *broker, struct error *err);
 
 /* Waits for any other prune or gc. */
 int lock_upkeep(const struct broker *broker, struct error *err);
+/* The same, but the wait is bounded, as artifacts/lock_wait.h describes. */
+int lock_upkeep_within_timeout(const struct broker *broker, struct error *err);
 /* Stops every writer at its next pin, so hold it only inside DELAY_STOPS (base/stop_delay.h). */
 int lock_gate(const struct broker *broker, struct error *err);
 
 /* The rest take a descriptor from above. */
 
-/* Makes the store's lock exclusive, or shared again, if it can without waiting. */
-bool lock_store_alone(int lock, bool alone);
 bool lock_upkeep_is_idle(int lock);
 /* Returns once no one has the gate. The wait is bounded, as artifacts/lock_wait.h describes. */
 int lock_pass_gate(const struct broker *broker, int lock, struct error *err);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "base/dir.h"
 #include "broker/cache_bound.h"
 #include "broker/lock.h"
 
@@ -65,6 +64,15 @@ struct store_guard pins_guard(struct pins *pins)
     return (struct store_guard){.hold = add_pin, .check = check_pins, .context = pins};
 }
 
+int pins_truncate(struct pins *pins, off_t size, struct error *err)
+{
+    if (ftruncate(pins->file, size) < 0)
+        return error_errno(err, errno, "cannot write in %s/" PINS_FOLDER,
+                           store_path(pins->broker->store));
+    pins->size = size;
+    return 0;
+}
+
 void pins_close(struct pins *pins)
 {
     if (!pins->name.id[0])
@@ -92,6 +100,7 @@ void pins_tidy(const struct broker *broker)
 
 void pin_reader_free(struct pin_reader *reader)
 {
+    dir_stream_close(&reader->folder);
     digest_set_free(&reader->names);
     buffer_free(&reader->offsets);
 }
@@ -125,6 +134,16 @@ static int read_pins(struct pin_reader *reader, int folder, const char *name, st
     return -1;
 }
 
+/* Writers would not stop at a gate in a deleted lock file, and deleted pins cannot be read. */
+static int check_reader(struct pin_reader *reader, int folder, struct error *err)
+{
+    if (!reader->folder && !(reader->folder = dir_stream(folder)))
+        return error_errno(err, errno, "cannot read the pins of writers");
+    if (lock_check(reader->broker, reader->lock, err) < 0)
+        return -1;
+    return lock_check_file(reader->broker, dirfd(reader->folder), PINS_FOLDER, err);
+}
+
 int pin_reader_catch_up(struct pin_reader *reader, struct error *err)
 {
     OWNED_FD folder = open_folder(reader->broker, err);
@@ -139,5 +158,5 @@ int pin_reader_catch_up(struct pin_reader *reader, struct error *err)
         if (ended >= 0)
             dir_remove(folder, files.names[i]);
     }
-    return 0;
+    return check_reader(reader, folder, err);
 }

@@ -15,6 +15,7 @@
 #include <stdatomic.h>
 
 #include "artifacts/reach.h"
+#include "base/dir.h"
 #include "broker/broker.h"
 
 struct pins {
@@ -30,15 +31,20 @@ struct pins {
 /* Takes zeroed pins. */
 int pins_open(const struct broker *broker, struct pins *pins, struct error *err);
 struct store_guard pins_guard(struct pins *pins);
+/* Drops the pins after the first `size` bytes. The caller holds the lock of upkeep, because a
+ * collector remembers how far it has read. */
+int pins_truncate(struct pins *pins, off_t size, struct error *err);
 void pins_close(struct pins *pins);
 
 /* Removes the files of writers that have ended, unless a collector may need them. */
 void pins_tidy(const struct broker *broker);
 
-/* The collector's side, under the lock of upkeep. Set the first two, and zero the rest. */
+/* The collector's side, under the lock of upkeep. Set the first three, and zero the rest. */
 struct pin_reader {
     const struct broker *broker;
+    int lock;
     struct reach *reach; /* NULL passes over the pins: all that has ended is then in the log */
+    DIR *folder;         /* as it was first opened */
     struct digest_set names;
     struct buffer offsets;
 };

@@ -3,6 +3,7 @@
 #include "artifacts/sweep.h"
 #include "broker/cache_bound.h"
 #include "broker/images/unpacked.h"
+#include "broker/kept.h"
 #include "broker/policy/policy.h"
 #include "broker/upkeep/keep.h"
 
@@ -16,7 +17,7 @@ static int collect(const struct broker *broker, uint64_t cache_size, struct coll
     broker_phase(broker, "trimming the cache");
     result->cache_bytes += cache_trim(broker, cache_size, &keep.reach.folders);
     unpacked_sweep(broker);
-    if (keep_sweep(&keep, false, &result->content_bytes, err) < 0)
+    if (kept_sweep(broker, err) < 0 || keep_sweep(&keep, false, &result->content_bytes, err) < 0)
         return -1;
     broker_phase(broker, "shrinking");
     return sweep_settle(broker->store, err);

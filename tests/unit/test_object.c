@@ -122,26 +122,6 @@ static void good_chunks_of_another_object_do_not_pass(void **state)
                      -1);
 }
 
-static void a_roll_back_spares_what_may_be_named(void **state)
-{
-    static const char count[] = "SELECT count(*) FROM chunks";
-    struct fixture *fixture = *state;
-    struct sweep_mark mark;
-    fixture_file(fixture, "", "kept");
-    assert_ok(sweep_mark(fixture->store, &mark, &problem));
-    fixture_file(fixture, "", "staged");
-
-    fixture_sql(fixture, "INSERT INTO intents VALUES ('theirs', x'', x'')");
-    assert_ok(sweep_roll_back(fixture->store, &mark, NULL, &problem));
-    assert_int_equal(fixture_sql(fixture, count), 2);
-    fixture_sql(fixture, "INSERT INTO entries VALUES ('newer', x'', NULL, '', x'', x'')");
-    assert_ok(sweep_roll_back(fixture->store, &mark, "theirs", &problem));
-    assert_int_equal(fixture_sql(fixture, count), 2);
-    fixture_sql(fixture, "DELETE FROM entries");
-    assert_ok(sweep_roll_back(fixture->store, &mark, "theirs", &problem));
-    assert_int_equal(fixture_sql(fixture, count), 1);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -151,7 +131,6 @@ int main(void)
         STORE_TEST(an_insertion_costs_only_the_chunks_around_it),
         STORE_TEST(damage_is_caught_before_it_is_passed_on_and_heals),
         STORE_TEST(good_chunks_of_another_object_do_not_pass),
-        STORE_TEST(a_roll_back_spares_what_may_be_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

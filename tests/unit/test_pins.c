@@ -140,6 +140,73 @@ static void a_reader_takes_a_sweep_for_absence_and_not_for_damage(void **state)
     assert_true(content_was_missing(&problem));
 }
 
+static bool is_stored(struct store *store, const struct object *object)
+{
+    return object_read(store, &object->digest, NULL, &problem) == 0;
+}
+
+static struct object write_noise(struct store *store, uint64_t seed)
+{
+    OWNED_BUFFER data = {0};
+    struct object object;
+    fixture_noise(&data, 2 * MIB, seed << 32);
+    assert_ok(object_put(store, data.data, data.size, &object, &problem));
+    assert_ok(content_flush(store, &problem));
+    return object;
+}
+
+static void giving_back_spares_what_was_kept_and_what_another_writer_shares(void **state)
+{
+    OWNED_SCENE scene = {0};
+    OWNED_LEASE other = {0};
+    set_up(&scene, *state);
+    struct store *store = scene.writer.store;
+    assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
+    struct object kept = write_noise(store, 1);
+    assert_ok(lease_keep(&scene.lease, &problem));
+    struct object own = write_noise(store, 2);
+    struct object shared = write_noise(store, 3);
+    assert_ok(lease_begin(&scene.collector, &other, &problem));
+    write_noise(scene.collector.store, 3);
+    struct object theirs = write_noise(scene.collector.store, 4);
+
+    lease_give_back(&scene.lease, NULL);
+    assert_false(is_stored(store, &own));
+    assert_true(is_stored(store, &kept) && is_stored(store, &shared) && is_stored(store, &theirs));
+    assert_true(is_stored(store, &scene.object)); /* which is unused, but older than the lease */
+
+    lease_give_back(&other, NULL);
+    assert_false(is_stored(store, &shared) || is_stored(store, &theirs));
+    assert_true(is_stored(store, &kept));
+}
+
+static void giving_back_finds_rows_whose_rowids_were_reused(void **state)
+{
+    OWNED_SCENE scene = {0};
+    set_up(&scene, *state);
+    assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
+    survey(&scene);
+    assert_false(outlives_sweep(&scene));
+    keep_free(&scene.keep);
+    scene.keep = (struct keep){0};
+    write_noise(scene.writer.store, 1);
+    lease_give_back(&scene.lease, NULL);
+    assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
+}
+
+static void a_collector_stops_once_its_lock_or_the_pins_are_deleted(void **state)
+{
+    static const char *const names[] = {"locks", "pins"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        OWNED_SCENE scene = {0};
+        set_up(&scene, *state);
+        survey(&scene);
+        assert_int_equal(dir_remove(store_dir(scene.writer.store), names[i]), 0);
+        assert_fails(keep_sweep(&scene.keep, false, &(uint64_t){0}, &problem), ERROR_CONFLICT);
+        assert_true(is_stored(scene.writer.store, &scene.object));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -149,6 +216,9 @@ int main(void)
         STORE_TEST(a_held_tree_keeps_its_files),
         STORE_TEST(a_writer_may_come_between_any_two_batches),
         STORE_TEST(a_reader_takes_a_sweep_for_absence_and_not_for_damage),
+        STORE_TEST(giving_back_spares_what_was_kept_and_what_another_writer_shares),
+        STORE_TEST(giving_back_finds_rows_whose_rowids_were_reused),
+        STORE_TEST(a_collector_stops_once_its_lock_or_the_pins_are_deleted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
