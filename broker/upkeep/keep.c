@@ -6,7 +6,7 @@
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
 #include "artifacts/prunes.h"
-#include "artifacts/sweep.h"
+#include "base/stop_delay.h"
 #include "broker/ledger.h"
 #include "broker/lock.h"
 
@@ -25,11 +25,17 @@ void keep_free(struct keep *keep)
 
 int keep_begin(const struct broker *broker, struct keep *keep, struct error *err)
 {
-    if (store_check_ours(broker->store, err) < 0)
-        return -1;
-    *keep = (struct keep){broker, lock_upkeep(broker, err), .reach.store = broker->store,
-                          .pins.broker = broker};
-    if (keep->lock < 0 || pin_reader_catch_up(&keep->pins, err) < 0)
+    int lock = store_check_ours(broker->store, err) < 0 ? -1 : lock_upkeep(broker, err);
+    return lock < 0 ? -1 : keep_begin_locked(broker, lock, keep, err);
+}
+
+int keep_begin_locked(const struct broker *broker, int lock, struct keep *keep, struct error *err)
+{
+    *keep = (struct keep){.broker = broker,
+                          .lock = lock,
+                          .reach.store = broker->store,
+                          .pins = {.broker = broker, .lock = lock}};
+    if (pin_reader_catch_up(&keep->pins, err) < 0)
         return -1;
     keep->pins.reach = &keep->reach;
     return 0;
@@ -122,6 +128,10 @@ static int add_logged(struct keep *keep, const struct merkle_tree *log, uint64_t
         prunes_visit(store, &entry, note_pruned, &keep->pruned, err) < 0)
         return -1;
 
+    /* An import can supply content that older entries lacked, so those must be read as well. */
+    if (entry.kind == ENTRY_IMPORT)
+        keep->since.log_size = 0;
+
     bool pruned = digest_set_has(&keep->pruned, &digest);
     int released = judge ? judge(context, &entry, pruned, err) : 0;
     if (released < 0 || add_entry(&keep->reach, &entry, pruned || released, err) < 0)
@@ -174,7 +184,7 @@ int keep_survey(struct keep *keep, keep_judge *judge, void *context, struct erro
     bool sound = add_each(keep, catalog_list, add_image, err) == 0 &&
                  add_each(keep, intent_list, add_intent, err) == 0 &&
                  ledger_load(keep->broker, &ledger, err) == 0;
-    for (uint64_t position = ledger.tree.size; sound && position-- > 0;)
+    for (uint64_t position = ledger.tree.size; sound && position-- > keep->since.log_size;)
         sound = add_logged(keep, &ledger.tree, position, judge, context, err) == 0;
     if (!sound && err->kind == ERROR_DAMAGED)
         return error_advise(err, "nothing is deleted amid damage, so see 'outseal fsck'");
@@ -183,6 +193,7 @@ int keep_survey(struct keep *keep, keep_judge *judge, void *context, struct erro
 
 static int delete_batch(struct keep *keep, struct sweep *sweep, uint64_t *bytes, struct error *err)
 {
+    DELAY_STOPS;
     OWNED_FD gate = lock_gate(keep->broker, err);
     if (gate < 0 || pin_reader_catch_up(&keep->pins, err) < 0)
         return -1;
@@ -191,7 +202,7 @@ static int delete_batch(struct keep *keep, struct sweep *sweep, uint64_t *bytes,
 
 int keep_sweep(struct keep *keep, bool rehearsal, uint64_t *bytes, struct error *err)
 {
-    OWNED_SWEEP sweep = {.reach = &keep->reach};
+    OWNED_SWEEP sweep = {.reach = &keep->reach, .since = keep->since};
     broker_phase(keep->broker, rehearsal ? "counting" : "deleting");
     /* Most pins are read here, while the gate is open. */
     int more;

@@ -10,6 +10,7 @@
  * Amid damage there is no telling what is used, so a survey then fails and nothing is deleted. */
 #pragma once
 
+#include "artifacts/sweep.h"
 #include "broker/pins.h"
 
 /* Hears of each entry of the log, newest first. Returns 1 to release it, or 0. */
@@ -18,6 +19,8 @@ typedef int keep_judge(void *context, const struct entry *entry, bool pruned, st
 struct keep {
     const struct broker *broker;
     int lock;
+    struct sweep_mark
+        since; /* optional: only newer content is deleted, so older entries are not read */
     struct reach reach;
     struct pin_reader pins;
     struct digest_set pruned;
@@ -30,6 +33,8 @@ void keep_free(struct keep *keep);
 
 /* Takes a zeroed keep, which must not move, and waits until it is the store's only one. */
 int keep_begin(const struct broker *broker, struct keep *keep, struct error *err);
+/* The same, for a caller that has the lock of upkeep. The keep takes over that descriptor. */
+int keep_begin_locked(const struct broker *broker, int lock, struct keep *keep, struct error *err);
 /* `judge` may be NULL. */
 int keep_survey(struct keep *keep, keep_judge *judge, void *context, struct error *err);
 /* Deletes all else, beside live writers, or for a `rehearsal` only counts its bytes. */
