@@ -13,6 +13,10 @@
 #include "net/helper/record.h"
 #include "net/helper/server.h"
 
+enum {
+    FLUSH_PATIENCE_MS = 2000, /* less than the broker waits for the helper to end */
+};
+
 static int read_order(struct helper_order *order, struct charter *charter, struct error *err)
 {
     OWNED_BUFFER bytes = {0};
@@ -24,12 +28,16 @@ static int read_order(struct helper_order *order, struct charter *charter, struc
     return charter_decode(&cursor, charter) ? 0 : error_set(err, ERROR_SYSTEM, "it has no orders");
 }
 
-/* Whatever the other threads are waiting for, the helper ends with its broker. */
+/* Whatever the other threads are waiting for, the helper ends at once with its broker. A broker
+ * that only shuts its side down is still there, and lets tunnels pass on the code's last bytes. */
 static void *await_dismissal(void *context)
 {
     const struct helper_order *order = context;
-    while (poll(&(struct pollfd){HELPER_FD_CONTROL, .events = POLLIN}, 1, -1) <= 0)
+    struct pollfd control = {.fd = HELPER_FD_CONTROL, .events = POLLIN};
+    while (poll(&control, 1, -1) <= 0)
         ;
+    if (!(control.revents & POLLHUP))
+        records_await_sent(FLUSH_PATIENCE_MS);
     records_end(order->downloads ? HELPER_FAILED : 0);
 }
 

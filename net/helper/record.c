@@ -13,6 +13,7 @@
 
 enum {
     NOTE_BYTES = 2048,
+    SENT_POLL_MS = 2,
 };
 
 static struct {
@@ -71,6 +72,28 @@ static void write_closing(struct record *record)
     json_object_set_new(record->fields, "ms",
                         json_integer((json_int_t)(clock_ms() - record->began)));
     write_line(json_pack("{sI}", "close", (json_int_t)record->number), record);
+}
+
+/* If `verdict` is given, it becomes the reason of each record that is still sending. */
+static bool any_is_sending(const char *verdict)
+{
+    bool any = false;
+    pthread_mutex_lock(&journal.lock);
+    for (const struct record *record = journal.open; record; record = record->next) {
+        bool sending = record->sending;
+        if (sending && verdict)
+            json_object_set_new(record->fields, "reason", json_string(verdict));
+        any |= sending;
+    }
+    pthread_mutex_unlock(&journal.lock);
+    return any;
+}
+
+void records_await_sent(unsigned most_ms)
+{
+    for (uint64_t end = clock_ms() + most_ms; any_is_sending(NULL) && clock_ms() < end;)
+        clock_sleep_ms(SENT_POLL_MS);
+    any_is_sending("the run ended before the server took all that was sent");
 }
 
 void records_end(int code)

@@ -13,12 +13,16 @@ struct record {
     uint64_t began;
     atomic_uint_fast64_t sent;
     atomic_uint_fast64_t received;
+    atomic_bool sending; /* the code may have written bytes that the server has not been sent */
     struct record *next; /* among those that are open */
 };
 
 #define OWNED_RECORD OWNED(record_close) struct record
 
 void records_start(const struct charter *charter);
+/* Waits until no open record is `sending`, but for no longer than this. A record that is
+ * still sending then gets that as its reason. */
+void records_await_sent(unsigned most_ms);
 /* Closes every open record, and exits. */
 _Noreturn void records_end(int code);
 

@@ -81,6 +81,7 @@ static int read_client(struct tunnel *tunnel)
     if (got < 0)
         return tunnel->client_ended || errno == EAGAIN ? 0 : -1;
     tunnel->client_ended = got == 0;
+    tunnel->record->sending = !tunnel->client_ended;
     /* Bytes that are still held are a hello cut short, which is denied before the server acts. */
     if (tunnel->client_ended && tunnel->client->start == tunnel->client->end)
         shutdown(tunnel->server, SHUT_WR);
@@ -172,6 +173,7 @@ static int connect_to(struct tunnel *tunnel, const struct host *host, struct err
     if (code != CURLE_OK)
         return dial_explain(dial, code, err);
     dial_note_peer(dial, address);
+    tunnel->record->sending = true;
     return client_send(tunnel->client, connected, strlen(connected), err);
 }
 
