@@ -39,6 +39,7 @@
 
 enum {
     OVERDUE_GRACE_S = 1,
+    FLUSH_PATIENCE_S = 3,
     /* The watchdog looks through every descriptor, so there must not be millions. */
     MAX_OPEN_FILES = 16384,
     MAX_POSIX_QUEUE_BYTES = 819200, /* the kernel's default; the watchdog cannot see these */
@@ -262,6 +263,28 @@ static struct init_report watch(const struct init_spec *spec, pid_t command, int
     }
 }
 
+/* A program may exit once the kernel has taken its last bytes. They are still in the container's
+ * sockets then, so they are relayed before the end is reported. */
+static void flush_relay(const struct init_spec *spec, int timer)
+{
+    enum {
+        OWN_EVENTS = 2
+    };
+    struct pollfd events[OWN_EVENTS + RELAY_MAX_EVENTS] = {
+        {.fd = INIT_FD_CONTROL, .events = POLLIN},
+        {.fd = timer, .events = POLLIN},
+    };
+    struct itimerspec patience = {.it_value.tv_sec = FLUSH_PATIENCE_S};
+    if (!relay_is_sending() || timerfd_settime(timer, 0, &patience, NULL) < 0)
+        return;
+    while (relay_is_sending() && !events[1].revents) {
+        size_t count = OWN_EVENTS + relay_watch(events + OWN_EVENTS);
+        if (poll(events, count, -1) < 0 || (events[0].revents && !obey(spec)))
+            return;
+        relay_serve(events + OWN_EVENTS);
+    }
+}
+
 static void end_the_rest(struct init_report *report)
 {
     kill(-1, SIGKILL);
@@ -316,6 +339,8 @@ int main(int argc, char **argv)
 
     struct init_report report = watch(&command.spec, child, children, timer);
     end_the_rest(&report);
+    if (report.news == INIT_EXITED)
+        flush_relay(&command.spec, timer);
     tell(&report);
     for (char order; recv(INIT_FD_CONTROL, &order, 1, 0) > 0;)
         ;

@@ -53,6 +53,14 @@ size_t relay_watch(struct pollfd events[static RELAY_MAX_EVENTS])
     return (size_t)(event - events);
 }
 
+bool relay_is_sending(void)
+{
+    for (const struct link *link = links; link < links + link_count; link++)
+        if (!link->ended[INNER])
+            return true;
+    return false;
+}
+
 /* Bytes are taken from one socket only once the other has them, so a link holds none itself. */
 static void carry(struct link *link, int from)
 {
