@@ -1,6 +1,6 @@
 /* What prune entries have signed: which entries each released. A released entry keeps its receipt,
- * its lists, its network log and the nodes of its trees. Its files, artifact, inputs and streams
- * go, unless something that is kept has the same content. */
+ * its lists, its network log and the nodes of its trees. Its files, artifact, inputs, logs and
+ * the values of its variables go, unless something that is kept has the same content. */
 #pragma once
 
 #include "artifacts/entry.h"
@@ -8,8 +8,8 @@
 /* Adds the list to the request of a new prune. `released` is an array of entries' digests. */
 int prunes_describe(struct store *store, struct entry *prune, const struct buffer *released,
                     struct error *err);
-/* Visits the digest of each entry that the prune released. */
 typedef int pruned_entry_visitor(void *context, const struct digest *entry, struct error *err);
+/* Visits the digest of each entry that the prune released. */
 int prunes_visit(struct store *store, const struct entry *prune, pruned_entry_visitor *visit,
                  void *context, struct error *err);
 

@@ -195,7 +195,7 @@ def test_a_later_bundle_fills_them_in(solo, imported, private):
 
 
 def test_the_outline_of_an_omitted_folder_is_no_damage(solo, imported):
-    """A second bundle brings the folder's nodes, as those of an earlier state, and not its files."""
+    """A second bundle has the folder in an earlier state, and so brings only its nodes."""
     solo.call("put", "other", "d")
     solo.sh("rm -r d", channel="other")
     solo.call("export", "other", "other.tar")
