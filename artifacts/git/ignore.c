@@ -22,6 +22,36 @@ static void fold_case(struct buffer *text)
         text->data[i] = (char)tolower((uint8_t)text->data[i]);
 }
 
+static bool is_escaped(const char *line, size_t place)
+{
+    size_t backslashes = 0;
+    while (backslashes < place && line[place - backslashes - 1] == '\\')
+        backslashes++;
+    return backslashes % 2 == 1;
+}
+
+/* Appends one line of the file in a form that libgit2 reads as git does. */
+static void append_rule(struct buffer *rules, const char *line)
+{
+    size_t size = strcspn(line, "\n");
+    if (size > 0 && line[size - 1] == '\r')
+        size--;
+    while (size > 0 && line[size - 1] == ' ' && !is_escaped(line, size - 1))
+        size--;
+    /* A pattern with no name, or one that ends in a lone backslash, matches nothing. libgit2
+     * crashes on some of those, such as "!//". */
+    size_t start = line[0] == '!';
+    size_t end = size > start && line[size - 1] == '/' ? size - 1 : size;
+    if (start + strspn(line + start, "/") >= size || is_escaped(line, end))
+        return;
+    /* libgit2 would trim a last tab or carriage return, unless it is in brackets. */
+    if (line[size - 1] == '\t' || line[size - 1] == '\r')
+        buffer_printf(rules, "%.*s[%c]\n", (int)(size - 1 - is_escaped(line, size - 1)), line,
+                      line[size - 1]);
+    else
+        buffer_printf(rules, "%.*s\n", (int)size, line);
+}
+
 int gitignore_read(struct gitignore *file, int dir, const char *path, struct error *err)
 {
     OWNED_BUFFER text = {0};
@@ -33,7 +63,7 @@ int gitignore_read(struct gitignore *file, int dir, const char *path, struct err
         line += strlen(BYTE_ORDER_MARK);
     /* For git a NUL ends its line, and for libgit2 it would end the file. */
     while (line < end) {
-        buffer_printf(&file->rules, "%.*s\n", (int)strcspn(line, "\n"), line);
+        append_rule(&file->rules, line);
         line = (const char *)(memchr(line, '\n', (size_t)(end - line)) ?: end - 1) + 1;
     }
     if (file->ignores_case)

@@ -2,7 +2,7 @@
 
 #include "artifacts/libarchive.h"
 #include "artifacts/scan.h"
-#include "broker/remote/link.h"
+#include "base/temporary.h"
 #include "broker/upload_list.h"
 
 static void close_archive(struct archive **archive)
@@ -65,7 +65,7 @@ static int add_list(struct archive *archive, const struct skipped *skipped, stru
 
 int parcel_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err)
 {
-    OWNED_FD file = link_open_spare(err);
+    OWNED_FD file = temporary_open(err);
     OWNED(close_archive) struct archive *archive = NULL;
     if (file < 0 || buffer_check(items, err) < 0 || !(archive = libarchive_new_writer(err)))
         return -1;

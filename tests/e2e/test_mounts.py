@@ -195,3 +195,12 @@ def test_another_store_in_the_host_image_is_refused(user, place):
         f"mount -t tmpfs none {top}; mkdir -p {place}; mount --bind other {place}"
     )
     user.refused("run", "cat", f"{place}/signing.key", code=125, says=f"the store at {place}")
+
+
+def test_doctor_searches_all_of_the_host_image_for_stores(solo):
+    need_root()
+    solo.sh("true", "--store=other")
+    solo.setup = in_private_mounts(
+        "mount -t tmpfs none /usr/src; mkdir -p /usr/src/a/b/c; cp -r other /usr/src/a/b/c"
+    )
+    assert b"the store at /usr/src/a/b/c/other" in solo.call("doctor", code=1).stdout

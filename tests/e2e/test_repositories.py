@@ -226,6 +226,15 @@ def test_an_ignore_file_is_read_as_git_reads_it(dev: Box, encoding: str) -> None
     assert work_files(dev) == git_keeps(dev, "r")
 
 
+@pytest.mark.parametrize("rule", ["!//", "!\\/", "odd\t", "odd\r\r", "odd\\", "odd\\ ", "odd\0x"])
+def test_an_odd_rule_is_read_as_git_reads_it(dev: Box, rule: str) -> None:
+    for name in "odd", "odd\t", "odd\\", "odd ":
+        (dev.home / "r" / name).touch()
+    (dev.home / "r/.gitignore").write_bytes(f"{rule}\n.env\n".encode())
+    dev.call("put", "c", "r/.")
+    assert work_files(dev) == git_keeps(dev, "r")
+
+
 NAMES = ["a", "b", "ab", "a.c", "b.o", "A", "a b", "#a", "!a", "[a]"]
 WILDCARDS = ["*", "**", "?", "*.c", "a*", "[ab]", "[!a]", "[[:upper:]]", r"\#a", r"\!a", r"a\ b"]
 
@@ -341,6 +350,13 @@ def test_a_server_gets_the_same_state_and_list(dev: Box, server: Server, takes_a
     assert seen[0] == seen[1]
     assert {"path": "/inbox/z/other", "reason": "store"} in run["skipped"]
     assert bool(leaks(dev, "remote")) == takes_all
+
+
+def test_folders_that_overlap_give_the_same_state_on_a_server(solo: Box, server: Server) -> None:
+    solo.host("mkdir -p a/d b/d; chmod 700 b/d; echo a >a/d/f; echo b >b/d/f")
+    solo.env["OUTSEAL_TOKEN"] = server.token
+    remote = solo.json("put", f"--remote={server.url}", "remote", "a/.", "b/.")
+    assert solo.json("put", "local", "a/.", "b/.")["state"] == remote["state"]
 
 
 def test_a_list_too_long_to_keep_is_counted_alike(dev: Box, server: Server) -> None:
