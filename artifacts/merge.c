@@ -6,7 +6,7 @@
 
 struct merge {
     struct store *store;
-    struct timespec now;
+    const struct timespec *now; /* NULL among the new trees, where the later entry wins whole */
     struct buffer path;
 };
 
@@ -21,12 +21,13 @@ static int merge_entry(struct merge *merge, const struct tree_entry *old,
             err, ERROR_CONFLICT, "%s is a %s, and a %s cannot replace it; remove it first",
             buffer_text(&merge->path), tree_type_name(old->type), tree_type_name(fresh->type));
     if (old->type == NODE_FOLDER) {
-        *merged = *old;
+        *merged = merge->now ? *old : *fresh;
         return merge_folders(merge, &old->digest, &fresh->digest, &merged->digest, err);
     }
     *merged = *fresh;
     bool same = old->type == NODE_FILE && digest_equal(&old->digest, &fresh->digest);
-    merged->mtime = same ? old->mtime : merge->now;
+    if (merge->now)
+        merged->mtime = same ? old->mtime : *merge->now;
     return 0;
 }
 
@@ -96,11 +97,12 @@ int merge_trees(struct store *store, const struct digest *base, const struct dig
 {
     if (count == 0)
         return error_set(err, ERROR_INVALID, "there is nothing to put; name a file or folder");
-    struct merge merge = {.store = store, .now = now};
+    struct merge merge = {.store = store};
     struct digest all;
 
-    bool done = merge_all(&merge, over, count, &all, err) == 0 &&
-                merge_folders(&merge, base, &all, merged, err) == 0;
+    bool done = merge_all(&merge, over, count, &all, err) == 0;
+    merge.now = &now;
+    done = done && merge_folders(&merge, base, &all, merged, err) == 0;
     buffer_free(&merge.path);
     return done ? check_limits(store, merged, &(struct dir_usage){0}, err) : -1;
 }

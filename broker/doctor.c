@@ -3,10 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "artifacts/git/libgit2.h"
 #include "artifacts/libarchive.h"
 #include "base/disk.h"
 #include "base/http.h"
 #include "broker/environment.h"
+#include "broker/grants/mount.h"
 #include "broker/kept.h"
 #include "broker/lock.h"
 #include "broker/policy/policy.h"
@@ -35,7 +37,7 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
 {
     struct store *store = broker->store;
     struct error err;
-    if (run_check_store(broker, &err) < 0)
+    if (run_check_store(broker, &err) < 0 || mount_search_host_image(store, &err) < 0)
         note(checkup, "store", FINDING_BROKEN, "%s", err.message);
     else
         note(checkup, "store", FINDING_OK, "%s", store_path(store));
@@ -70,6 +72,7 @@ static void examine_libraries(int (*load_server)(struct error *err), struct chec
     } libraries[] = {
         {"libarchive", libarchive_load, FINDING_BROKEN, "every run"},
         {"libcurl", load_curl, FINDING_WEAK, "network grants, image pull and --remote"},
+        {"libgit2", libgit2_load, FINDING_WEAK, "put and -i of a folder in a git repository"},
         {"libmicrohttpd", load_server, FINDING_WEAK, "serve and the Python client"},
     };
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {

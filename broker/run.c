@@ -1,4 +1,5 @@
 #include "broker/run.h"
+#include "broker/grants/mount.h"
 
 #include "artifacts/intent.h"
 #include "artifacts/log.h"
@@ -38,6 +39,8 @@ int run_check_store(const struct broker *broker, struct error *err)
     if (host_image_exposes(path))
         return error_set(err, ERROR_REFUSED,
                          "the store at %s is in a folder that every run can read; move it", path);
+    if (mount_check_host_image(broker->store, err) < 0)
+        return -1;
     return log_check_signer(broker->store, err);
 }
 

@@ -861,7 +861,11 @@ components:
   requestBodies:
     Tar:
       required: true
-      description: Plain, gzip or zstd. Files, folders and links are kept, with their modes
+      description: |
+        Plain, gzip or zstd. Files, folders and links are kept, with their modes. A file at the top
+        that is named `.outseal-skipped-` and the hex SHA-256 of its content is not kept: it lists
+        what the client left out, and becomes the entry's `skipped`. It holds strings that each end
+        in a NUL: the count, and then a path and a reason for each item.
       content:
         application/x-tar:
           schema: {type: string, format: binary}

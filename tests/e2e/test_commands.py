@@ -138,7 +138,7 @@ def test_put_copies_as_cp_would(box):
     put = box.json("put", "c", "d/.")
     assert [change["path"] for change in put["changes"]] == ["a", "sub/b"]
     assert (box.names(), box.names("c:sub")) == (["a", "d", "f", "link", "sub"], ["b", "old"])
-    assert box.sh("cat d/sub/b; readlink link; echo more >>f")["stdout"] == "b\nf\n"
+    assert box.sh("cat d/sub/b; cat link; test ! -L link; echo more >>f")["stdout"] == "b\nf\n"
     box.host("touch sub")
     box.refused("put", "c", "sub", code=2, says="cannot replace")
 
