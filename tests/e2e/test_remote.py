@@ -62,6 +62,7 @@ def test_each_read_is_as_on_the_host(server, solo, far):
     box.call("get", "c~1", "out")
     assert box.host("cat out/link; wc -l <out/d/big") == "older-content\n200000\n"
     assert box.json("verify", "c", "--require=success")["entries"] == 2
+    assert box.json("verify", "c", "--require=complete")["ok"]
     box.refused("verify", "c", "--require=hermetic", code=1, says="hermetic")
     box.call("export", "c", solo.home / "b.tar")
     assert judge_bundle(solo, "b.tar")["entries"] == 2 and not box.store.exists()
