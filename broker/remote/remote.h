@@ -18,7 +18,6 @@ struct remote_settings {
     /* With none, those that the server had at the first meeting are kept, and `on_pin` is told. */
     struct keyring keys;
     void (*on_pin)(const char *id, const char *path);
-    void (*on_skip)(const char *path, const char *reason); /* of what cannot be uploaded */
 };
 
 /* In place of broker_open. It does not connect yet. */
