@@ -1,7 +1,6 @@
 #include "broker/broker.h"
 
-#include <pwd.h>
-
+#include "base/home.h"
 #include "base/variable.h"
 #include "broker/cache_bound.h"
 #include "broker/recovery.h"
@@ -11,17 +10,12 @@ static int default_path(struct buffer *path, struct error *err)
 {
     const char *chosen = variable_get("OUTSEAL_STORE");
     const char *data = variable_get("XDG_DATA_HOME");
-    const char *home = variable_get("HOME");
     if (chosen) {
         buffer_printf(path, "%s", chosen);
     } else if (data && data[0] == '/') {
         buffer_printf(path, "%s/outseal", data);
-    } else {
-        const struct passwd *user = home ? NULL : getpwuid(geteuid());
-        home = user ? user->pw_dir : home;
-        if (!home || !*home)
-            return error_set(err, ERROR_INVALID, "there is no home folder; give --store a folder");
-        buffer_printf(path, "%s/.local/share/outseal", home);
+    } else if (home_expand(path, "~/.local/share/outseal", err) < 0) {
+        return err->kind == ERROR_INVALID ? error_advise(err, "--store takes one") : -1;
     }
     return buffer_check(path, err);
 }
@@ -50,7 +44,9 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
     path = path ? path : usual.data;
     if (broker->must_exist && !store_is_at(path))
         return error_set(err, ERROR_NOT_FOUND,
-                         "there is no store.db in %s; give --store the folder that has it", path);
+                         "there is no store.db in %s; give --store the folder that has it, or make "
+                         "a new store with 'outseal run' or 'outseal put'",
+                         path);
     if (open_store(broker, path, err) < 0 ||
         trust_open(broker->store, given, &broker->trust, err) < 0)
         return -1;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/http.h"
+#include "broker/cli/paths.h"
 
 const struct flag json_only[] = {FLAG_JSON, {0}};
 const struct flag quiet_or_json[] = {FLAG_QUIET, FLAG_JSON, {0}};
@@ -86,7 +87,9 @@ static int take_flag(char ***words, struct arguments *arguments, struct error *e
         command && own ? &arguments->values[own - command->flags] : &arguments->keys;
     if (flag->value && !flag->repeats && values->size > 0)
         return error_set(err, ERROR_INVALID, "--%s is given twice; keep one", flag->name);
-    buffer_append_item(values, value ? value : "");
+    if (paths_append_value(values, flag, value ?: "", err) < 0)
+        return error_wrap(err, "--%s", flag->name);
+    buffer_append(values, "", 1);
     return buffer_check(values, err);
 }
 

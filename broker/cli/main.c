@@ -8,6 +8,7 @@
 #include "broker/cli/meter.h"
 #include "broker/cli/opening.h"
 #include "broker/cli/output.h"
+#include "broker/cli/paths.h"
 #include "broker/status.h"
 
 /* Undoes whatever the caller left us with. A closed descriptor 0 to 2 would be taken by the next
@@ -52,12 +53,14 @@ static int dispatch(const struct arguments *arguments, struct error *err)
         return 0;
     }
     OWNED_BROKER broker = {.progress = meter_progress()};
-    if (!command->opens_store_itself && opening_open(&broker, arguments, err) < 0)
+    if (paths_expand_variables(err) < 0 ||
+        (!command->opens_store_itself && opening_open(&broker, arguments, err) < 0))
         return -1;
     atexit(correct_exit_code);
     code_if_cut_short = command->runs_command ? EXIT_REFUSED : EXIT_ERROR;
     int code = command->execute(&broker, arguments, err);
     code_if_cut_short = 0;
+    opening_finish(&broker, arguments, code < 0 ? err : NULL);
     return code;
 }
 

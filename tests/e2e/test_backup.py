@@ -51,7 +51,7 @@ def test_it_replaces_only_an_earlier_backup_of_the_same_store(solo):
     put(solo, "c", data=b"more")
     assert solo.json("backup", "b.db")["entries"] == 2
     solo.call("put", "another", "data", *RESTORED)
-    solo.call("channels", "--store=other")
+    solo.call("key", "show", "--store=other")
     (solo.home / "link").symlink_to("store/store.db")
     before = {path: path.read_bytes() for path in solo.home.rglob("*") if path.is_file()}
 

@@ -57,7 +57,7 @@ def test_a_cached_outbox_goes_if_it_holds_what_was_pruned(box):
 
 
 def test_what_a_dead_writer_staged_is_collected_and_a_live_ones_is_not(solo):
-    solo.call("channels")
+    solo.call("key", "show")
     writers = [solo.start("run", "-q", "--stdin", "cksum", stdin=-1) for _ in range(2)]
     for number, writer in enumerate(writers):
         writer.stdin.write(noise(28 * MIB, number))  # more than all its batches hold

@@ -210,7 +210,7 @@ def judge(story, store, moment):
     if any(promise.command == "key" for promise in kept):
         shutil.copytree(box.store / "trusted", store / "trusted")
     if not kept:
-        assert call(box, "--store", store, "channels").returncode == 0, "it cannot be made now"
+        assert call(box, "--store", store, "key", "show").returncode == 0, "it cannot be made now"
     assert_sound(box, store)
     with database(store) as ask:
         log, content = ask(LOG), set(ask(CONTENT))

@@ -1,6 +1,4 @@
-/* Each function here has libc's name to the linker only, so that it clashes with no declaration,
- * and with none of the inline wrappers of _FORTIFY_SOURCE. */
-#include <dlfcn.h>
+/* Stands in for the functions of libc that allocate, write and sync. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -10,16 +8,6 @@
 #include <unistd.h>
 
 #include "tests/faults/faults.h"
-
-#define STAND_IN(type, name, parameters) \
-    __attribute__((visibility("default"))) type our_##name parameters __asm__(#name); \
-    type our_##name parameters
-
-#define REAL(name) \
-    ({ \
-        static __typeof__(our_##name) *real; \
-        real ?: (real = (__typeof__(real))dlsym(RTLD_NEXT, #name)); \
-    })
 
 static pid_t program;
 

@@ -1,12 +1,28 @@
 /* A library that the tests preload into the real program. calls.c stands in for libc's functions,
  * and asks failure.c whether each is to fail, and tells trace.c what each did to the store.
  *
+ * pause.c signals the program at chosen moments, and file_system.c disguises a folder's file
+ * system.
+ *
  * It acts only in a program named outseal and in its forks, so a wrapper may come first. */
 #pragma once
 
+#include <dlfcn.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Defines a function that has a library's name to the linker only, so that it clashes with no
+ * declaration, and with none of the inline wrappers of _FORTIFY_SOURCE. */
+#define STAND_IN(type, name, parameters) \
+    __attribute__((visibility("default"))) type our_##name parameters __asm__(#name); \
+    type our_##name parameters
+
+#define REAL(name) \
+    ({ \
+        static __typeof__(our_##name) *real; \
+        real ?: (real = (__typeof__(real))dlsym(RTLD_NEXT, #name)); \
+    })
 
 enum call_kind {
     CALL_WRITE,
