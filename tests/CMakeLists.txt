@@ -16,7 +16,8 @@ set(OUTSEAL_MERKLE_VECTORS "${PROJECT_SOURCE_DIR}/../shared/vectors/merkle" CACH
 target_compile_definitions(test_merkle PRIVATE MERKLE_VECTORS="${OUTSEAL_MERKLE_VECTORS}")
 
 # What the fault and power-loss suites preload into the program.
-add_library(faults MODULE faults/calls.c faults/failure.c faults/trace.c)
+add_library(faults MODULE faults/calls.c faults/failure.c faults/file_system.c faults/pause.c
+            faults/trace.c)
 target_compile_options(faults PRIVATE -fPIC -fvisibility=hidden)
 target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 

@@ -58,7 +58,6 @@ struct command {
     /* Returns the exit code, or -1. The broker is open, unless `opens_store_itself`. */
     int (*execute)(struct broker *broker, const struct arguments *arguments, struct error *err);
     bool opens_store_itself;
-    bool needs_store; /* it makes none: a mistyped path would look sound, or be backed up */
     /* Its operands are a command line, whose flags and exit codes are that command's own. */
     bool runs_command;
     enum {

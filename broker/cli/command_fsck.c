@@ -120,5 +120,4 @@ const struct command command_fsck = {
     "Exits with 0 if all is sound, 1 if something is not, and 2 if it could not check.\n",
     (const struct flag[]){FLAG_KEY, FLAG_JSON, {0}},
     .execute = check,
-    .needs_store = true,
 };

@@ -33,6 +33,5 @@ const struct command command_seal = {
         "variable again, so that the outbox can be searched for it.\n",
     .flags = quiet_or_json,
     .execute = seal,
-    .needs_store = true,
     .remote = REMOTE_WORKS,
 };

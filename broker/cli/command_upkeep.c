@@ -98,7 +98,6 @@ const struct command command_prune = {
     "takes every channel, and entries that are on none. The prune is itself a signed entry.\n",
     prune_flags,
     .execute = prune,
-    .needs_store = true,
 };
 
 static int collect(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -135,7 +134,6 @@ const struct command command_gc = {
     "Afterwards no file of the store holds what was pruned. Runs may go on meanwhile.\n",
     gc_flags,
     .execute = collect,
-    .needs_store = true,
 };
 
 static int back_up(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -174,5 +172,4 @@ const struct command command_backup = {
     "holds a later checkpoint, a restored store has been rolled back.\n",
     quiet_or_json,
     .execute = back_up,
-    .needs_store = true,
 };

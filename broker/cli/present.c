@@ -63,6 +63,8 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
         buffer_printf(&line, ", channel not moved");
     if (entry->advanced && !entry_link_is_set(&entry->previous))
         buffer_printf(&line, ", new channel");
+    if (store_is_new(broker->store))
+        buffer_printf(&line, ", new store at %s", store_path(broker->store));
     if (json_is_true(json_object_get(entry->request, "stdinFails")) &&
         !status_is_success(&entry->outcome))
         buffer_printf(&line, "; the code cannot read your stdin unless you add --stdin");

@@ -252,7 +252,7 @@ class Box:
         return [json.loads(line) for line in log.splitlines()]
 
     def set_policy(self, policy):
-        self.call("channels")
+        self.call("key", "show")
         data = policy if isinstance(policy, bytes) else json.dumps(policy).encode()
         (self.store / "policy.json").write_bytes(data)
 

@@ -190,7 +190,7 @@ def test_an_id_can_be_shortened(solo):
 
 def test_the_default_store_follows_xdg(solo):
     del solo.env["OUTSEAL_STORE"]
-    assert solo.json("channels") == []
+    solo.call("key", "show")
     solo.env["XDG_DATA_HOME"] = str(solo.home / "data")
     solo.call("key", "show")
     for folder in ".local/share", "data":

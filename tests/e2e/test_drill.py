@@ -132,7 +132,7 @@ def test_probes_that_do_not_finish_prove_nothing(solo, island):
 
 
 def test_a_proxy_that_is_broken_proves_nothing(solo, island):
-    solo.call("channels")
+    solo.call("key", "show")
     folder = solo.store / "network"
     script = f"mkdir {folder}; mount -t tmpfs -o size=4k none {folder}; echo >{folder}/ballast"
     solo.setup += in_private_mounts(script)
@@ -147,5 +147,5 @@ def test_the_canaries_of_a_killed_drill_are_swept(solo):
     wait_for(lambda: set(Path("/tmp").glob("outseal-drill-*")) - before)
     process.kill()
     process.wait()
-    solo.call("channels")
+    solo.call("key", "show")
     assert set(Path("/tmp").glob("outseal-drill-*")) == before

@@ -235,7 +235,7 @@ def test_tab_asks_no_server(open_shell, stocked, island):
 
 
 def test_tab_evaluates_neither_names_nor_the_line(open_shell, solo):
-    solo.call("channels")
+    solo.call("key", "show")
     (solo.home / "outseal").write_text(
         "#!/bin/sh\nprintf '%s\\n' 'a$(>ran)' 'a`>ran`' 'a;>ran' 'a*' plain\n"
     )

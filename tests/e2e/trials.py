@@ -35,7 +35,7 @@ mkdir e; seq 300 >e/$(printf 'long%.0s' $(seq 30)); ln -s old "$(printf 'l\\377'
 touch -hd @1 old e/* l*"""
 
 COMMANDS = {
-    "first use": ["channels"],
+    "first use": ["key", "show"],
     "run": ["run", "-c", "c", "-i", "in=new/f", "-e", "WORD=said", "--", "sh", "-ec", SCRIPT],
     "put": ["put", "c", "new", "--json"],
     "bulk put": ["put", "c", "bulk"],
@@ -104,7 +104,7 @@ class Trials:
         self.failures = 0  # in the last attempt
 
         self.reset()
-        box.call("channels")
+        box.call("key", "show")
         self.old = self.state_of(box.store)
         self.reset()
         self.printed = self.output_of(box.call(*self.args, text=True))
@@ -164,6 +164,7 @@ class Trials:
         """Leaves out what differs between two runs of the same command."""
         text = re.sub(RUN_ID, lambda found: found[0] if found[0] in self.ids else "run_new", text)
         text = re.sub(r'"(\w+On|started|finished|entry)": ?"[^"]*"', r'"\1":""', text)
+        text = re.sub(r"(?<=BEGIN PUBLIC KEY-----\n).*", "a key", text)
         text = re.sub(r'"(wallMs|cpuMs|peakMemory)":\d+', r'"\1":0', text)
         return re.sub(r"after [\d.]+ m?s", "after a while", text)
 
@@ -269,7 +270,7 @@ class Trials:
         key = listing, self.rows()
         if key not in self.verdicts:
             if self.name == "first use":
-                assert call(self.box, "channels").returncode == 0, "the store cannot be made now"
+                assert call(self.box, *self.args).returncode == 0, "the store cannot be made now"
             assert_sound(self.box, self.box.store)
             state = self.state_of(self.box.store)
             verdict = self.place(state)
