@@ -298,8 +298,6 @@ void exchange_close(struct exchange *exchange, bool delivered)
     buffer_free(&exchange->target);
     buffer_free(&exchange->head);
     buffer_free(&exchange->small);
-    if (exchange->seat && exchange->body.fd < 0)
-        exchange->spool.file = -1; /* the seat has taken it */
     spool_close(&exchange->spool);
     fd_close(&exchange->cancel_fd);
     claim_release(&exchange->place);

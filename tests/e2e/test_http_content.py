@@ -3,6 +3,7 @@
 import hashlib
 import http.client
 import io
+import itertools
 import os
 import tarfile
 
@@ -58,6 +59,20 @@ def test_pages_neither_skip_nor_repeat_while_a_channel_grows(server):
         query = page["next"] and f"&cursor={page['next']}"
         server.call("PUT", "/v1/channels/a%2Fb/files/more", b"")
     assert seen == made[::-1]
+
+
+def test_changes_come_in_the_order_of_their_paths(server):
+    """A folder's slash sorts after "-" and ".", and before "0", so this is not the order of names."""
+    names = ["a" + "".join(end) for n in range(4) for end in itertools.product("-.0", repeat=n)]
+    states = {}
+    for channel, step in ("c", 2), ("d", 3):
+        states[channel] = {f"{name}/f" if n % step else name for n, name in enumerate(names)}
+        server.post(f"/v1/channels/{channel}/files", tar_of(dict.fromkeys(states[channel], b"")))
+    for target, wanted in (
+        ("c/changes", states["c"]),
+        ("d/changes?since=c", states["c"] ^ states["d"]),
+    ):
+        assert [change["path"] for change in server.every(f"/v1/runs/{target}")] == sorted(wanted)
 
 
 def test_fork_and_reset(server):

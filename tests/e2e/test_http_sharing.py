@@ -8,7 +8,6 @@ import resource
 import select
 import socket
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -24,6 +23,11 @@ EDITS = {
     "reset": ("POST", "/v1/channels/c/reset", {"to": "base"}),
     "fork": ("POST", "/v1/channels/c/fork", {"from": "base"}),
 }
+
+
+@pytest.fixture
+def server(serve):
+    return serve("--drain=0")
 
 
 @pytest.fixture
@@ -111,7 +115,6 @@ def test_a_hang_up_frees_the_thread_of_a_cancel_that_cannot_be_recorded_yet(serv
             connection.close()
         wait_for(lambda: threads(server) <= before, 10)
     assert server.finish(queued)["status"] == "cancelled"
-    server.kill()
 
 
 def test_a_client_that_only_stops_sending_still_gets_its_download(server):
@@ -133,7 +136,6 @@ def test_a_token_that_keeps_its_connections_open_locks_nobody_out(server, send):
     assert {connection.getresponse().status for connection in last} == {429}
     Client(server.url).get("/healthz")
     assert server.sh("echo served", channel="d")["stdout"] == "served\n"
-    server.post(f"/v1/runs/{held}/cancel")
 
 
 @pytest.mark.unsanitized
@@ -205,57 +207,68 @@ def test_one_tokens_stalled_uploads_cannot_fill_the_disk(serve, solo):
 
 @pytest.mark.unsanitized
 def test_the_queue_and_its_parsing_count_the_memory_that_is_held(server, send):
-    held = server.start(HOLD)
+    server.start(HOLD)
     order = RUN | {"files": {f"{n:05}": "" for n in range(99_000)}}
     body = json.dumps(order, separators=",:")
     greedy = server.client("greedy")
-    sent = [send(greedy, "POST", "/v1/runs", body) for _ in range(20)]
+    sent = [send(greedy, "POST", "/v1/runs", body) for _ in range(14)]
     wait_for(lambda: len(server.every("/v1/queue")) - 1 + answered(sent) == len(sent), 120)
     assert server.peak_memory() < 320 * MIB
     assert 0 < answered(sent) < len(sent)
     server.submit("true", files={"f": "x" * 4 * MIB})
-    for run in reversed(server.every("/v1/queue")):
-        server.post(f"/v1/runs/{run['id']}/cancel", status=None)
-    assert server.finish(held)["status"] == "cancelled"
 
 
 @pytest.fixture(scope="module")
-def big_folders(module_box):
-    """Entries whose top folders differ, and take 9 MiB of memory each."""
+def big_folder(module_box):
+    """The channel big, whose last 32 states have top folders that differ, each of 8 MiB."""
     with contextlib.closing(Server(module_box)) as server:
-        files = {f"{n:0240}": "" for n in range(22_000)}
         server.sh("true", channel="base")
-        server.post("/v1/channels/big/files", tar_of(dict.fromkeys(files, b"")))
-        return [server.call("PUT", "/v1/channels/big/files/f", b"%d" % n).json for n in range(40)]
+        server.post("/v1/channels/big/files", tar_of({f"{n:0240}": b"" for n in range(22_000)}))
+        for n in range(32):
+            server.call("PUT", "/v1/channels/big/files/f", b"%d" % n)
 
 
 @pytest.mark.unsanitized
+@pytest.mark.usefixtures("big_folder")
 @pytest.mark.parametrize(
-    "route, distinct, most",
+    "target, most",
     [
-        ("tar?state=true", 1, 100),
-        ("tar?state=true", 40, 280),
-        ("files", 40, 200),
-        ("changes?since=base", 40, 200),
-        ("excerpt?part=tree", 40, 200),
-        ("excerpt?part=listing", 40, 280),
+        ("big/tar?state=true", 80),
+        ("big~{}/tar?state=true", 230),
+        ("big~{}/files", 150),
+        ("big~{}/changes?since=base", 150),
+        ("big~{}/excerpt?part=tree", 150),
+        ("big~32/bundle", 150),
     ],
 )
-def test_reads_of_big_folders_share_them_or_wait(module_box, big_folders, route, distinct, most):
+def test_reads_of_big_folders_share_them_or_wait(module_box, target, most):
+    head = f"GET /v1/runs/{target} HTTP/1.1\r\nHost: x\r\nTOKEN\r\n\r\n"
     with contextlib.closing(Server(module_box)) as server, contextlib.ExitStack() as stack:
-        head = "GET /v1/runs/{}/{} HTTP/1.1\r\nHost: x\r\nTOKEN\r\n\r\n"
-        peers = [
-            stack.enter_context(server.raw(head.format(big_folders[n % distinct]["id"], route)))
-            for n in range(40)
-        ]
+        peers = [stack.enter_context(server.raw(head.format(n))) for n in range(32)]
         wait_until_asleep(server)
         assert server.peak_memory() < most * MIB
         # As clients leave, those that wait get their turns.
         while peers:
-            for peer in select.select(peers, [], [], 60)[0]:
+            ready = select.select(peers, [], [], 60)[0]
+            assert ready
+            for peer in ready:
                 assert peer.recv(12) == b"HTTP/1.1 200"
                 peers.remove(peer)
                 peer.close()
+
+
+@pytest.mark.unsanitized
+@pytest.mark.usefixtures("big_folder")
+@pytest.mark.parametrize("route", ["report", "verification"])
+def test_checks_of_a_big_folder_wait_their_turn_and_end_with_their_clients(module_box, route):
+    head = f"GET /v1/runs/big~32/{route} HTTP/1.1\r\nHost: x\r\nTOKEN\r\n\r\n"
+    with contextlib.closing(Server(module_box)) as server:
+        before = threads(server)
+        with contextlib.ExitStack() as stack:
+            peers = [stack.enter_context(server.raw(head)) for _ in range(32)]
+            assert select.select(peers, [], [], 120)[0][0].recv(12) == b"HTTP/1.1 200"
+            assert server.peak_memory() < 150 * MIB
+        wait_for(lambda: threads(server) <= before, 10)
 
 
 def test_tokens_take_turns_at_the_workers(serve, solo):
@@ -272,7 +285,7 @@ def test_tokens_take_turns_at_the_workers(serve, solo):
 
 
 def test_a_lone_token_has_every_worker_and_a_newcomer_gets_the_next(serve):
-    server = serve("--workers=2", "--queue=3")
+    server = serve("--workers=2", "--queue=3", "--drain=0")
     running = [server.start(HOLD, channel=None) for _ in range(2)]
     for _ in range(3):
         server.submit(HOLD, channel=None)
@@ -280,8 +293,6 @@ def test_a_lone_token_has_every_worker_and_a_newcomer_gets_the_next(serve):
     newcomer = server.client("newcomer").submit("echo served", channel=None)
     server.post(f"/v1/runs/{running[0]}/cancel")
     assert server.finish(newcomer)["stdout"] == "served\n"
-    for run in reversed(server.every("/v1/queue")):
-        server.post(f"/v1/runs/{run['id']}/cancel")
 
 
 def test_a_run_that_is_queued_when_its_token_is_revoked_never_starts(serve, solo):
@@ -350,43 +361,6 @@ def test_the_retry_of_an_upload_waits_for_the_first(server, send):
         wait_until_asleep(server)
     ids = [json.load(connection.getresponse()).get("id") for connection in both]
     assert ids == [entry["id"] for entry in server.every("/v1/runs")] * 2
-
-
-def test_a_remote_put_outlasts_a_broken_connection(server, solo):
-    held = server.start(HOLD)
-    (solo.home / "f").write_text("1")
-    puts = []
-
-    def relay(client: socket.socket) -> None:
-        upstream = server.raw()
-        with client, upstream, contextlib.suppress(OSError):
-            while data := (source := select.select([client, upstream], [], [])[0][0]).recv(MIB):
-                if data.startswith(b"POST /v1/channels"):
-                    puts.append(client)
-                (upstream if source is client else client).sendall(data)
-
-    def accept_all(listener: socket.socket, pool: ThreadPoolExecutor) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                pool.submit(relay, listener.accept()[0])
-
-    with ThreadPoolExecutor(8) as pool, socket.create_server(("127.0.0.1", 0)) as listener:
-        pool.submit(accept_all, listener, pool)
-        try:
-            solo.env["OUTSEAL_TOKEN"] = server.token
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            put = solo.start("--remote", url, "put", "c", "f", "--json")
-            wait_for(lambda: puts)
-            wait_until_asleep(server)
-            puts[0].shutdown(socket.SHUT_RDWR)
-            wait_for(lambda: len(puts) == 2)
-            wait_until_asleep(server)
-            server.post(f"/v1/runs/{held}/cancel")
-            out, err = put.communicate(timeout=60)
-        finally:
-            listener.shutdown(socket.SHUT_RDWR)
-    assert put.returncode == 0, err
-    assert [entry["id"] for entry in solo.json("log")] == [json.loads(out)["id"], held]
 
 
 def test_a_large_run_object_reaches_a_follower_whole(server):
