@@ -195,7 +195,7 @@ def test_a_mistake_closes_everything_and_is_named(solo, schema, policy, says, sc
     ],
 )
 def test_a_file_that_cannot_be_read_is_not_passed_over(solo, make, says):
-    solo.call("channels")
+    solo.call("key", "show")
     solo.host(f"cd store; {make}")
     solo.refused("run", "true", code=125, says=says)
 
