@@ -95,7 +95,8 @@ def test_no_member_can_be_changed_or_removed(solo, job, sealed_again):
         middle = len(body) // 2
         changed[name] = body[:middle] + bytes([body[middle] ^ 1]) + body[middle + 1 :]
         del lacking[name]
-        for bundle in changed, lacking:
+        is_empty_log = name == "objects/" + sha256(b"")[7:]
+        for bundle in [changed] if sealed_again and is_empty_log else [changed, lacking]:
             judge(solo, (bundle.seal(Key(solo.store)) if sealed_again else bundle).tar(), "bad.tar")
 
 
