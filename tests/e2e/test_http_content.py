@@ -62,7 +62,7 @@ def test_pages_neither_skip_nor_repeat_while_a_channel_grows(server):
 
 
 def test_changes_come_in_the_order_of_their_paths(server):
-    """A folder's slash sorts after "-" and ".", and before "0", so this is not the order of names."""
+    """A slash sorts after "-" and ".", so this is not the order of names."""
     names = ["a" + "".join(end) for n in range(4) for end in itertools.product("-.0", repeat=n)]
     states = {}
     for channel, step in ("c", 2), ("d", 3):
