@@ -17,8 +17,8 @@ enum {
     ROUTINE_COUNT_SHARE = 20,
     /* The longest that a job is left to run, after a slow count, before the next is allowed. */
     MAX_COUNT_REST_MS = 100,
-    /* Memory that no process maps is counted as often as keeps that to a tenth of the time. */
-    HELD_COUNT_SHARE = 10,
+    /* Memory that no process maps is counted as often as keeps that to a fifth of the time. */
+    HELD_COUNT_SHARE = 4,
     /* CPU time that a sampled job may save up, as a cgroup's period would let it. */
     CPU_BURST_MS = 100,
 };

@@ -1,6 +1,7 @@
 """The limits, for each user, with cgroups and without. Every hog here ends by itself."""
 
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -254,6 +255,22 @@ time.sleep(10)
 """
     run = box.py(source, "--outbox-size=64M", code=137)
     assert (run["advanced"], run["error"].split(" took ")[0]) == (False, "the outbox")
+
+
+def test_a_neighbour_that_fills_the_disk_does_not_cost_the_outbox(solo, small_disk):
+    process = solo.start_sh("echo result >r; echo; sleep 20")
+    ballast = solo.store.parent / "ballast"
+    ballast.write_bytes(bytes(shutil.disk_usage(solo.store).free - 4 * MIB))
+    assert b"free some disk space" in process.communicate()[1]
+    assert process.returncode == 137
+    assert solo.out("cat", "c:r") == b"result\n"
+
+
+def test_room_is_made_while_a_run_writes(solo, small_disk):
+    small_disk("200M")
+    solo.sh("head -c 90M /dev/zero | tr '\\0' x >f", channel="idle")
+    solo.sh("for n in $(seq 14); do head -c 10M /dev/zero >>/tmp/f; sleep 0.02; done")
+    assert not solo.cached_outbox("idle").exists()
 
 
 SMALL_THINGS = {
