@@ -305,7 +305,7 @@ def test_damaged_content_is_never_run_and_getting_it_again_heals_it(solo):
 
 
 def test_a_failed_writer_does_not_take_back_an_image_that_came_meanwhile(solo):
-    solo.call("channels")
+    solo.call("key", "show")
     slow = solo.start("run", "--stdin", "--outbox-size=1M", "true", stdin=-1)
     slow.stdin.write(bytes(200_000))  # more than a pipe holds, so it has its lease by now
     slow.stdin.flush()
