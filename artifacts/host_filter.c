@@ -128,6 +128,20 @@ static enum folder_kind kind_of(const struct folder *parent, const char *name, i
     return FOLDER_ORDINARY;
 }
 
+static int open_worktree(struct host_filter *filter, int dir, struct error *err)
+{
+    struct folder *folder = current_folder(filter);
+    const struct folder *parent = folder - 1;
+    folder->top = count_folders(filter) - 1;
+    folder->is_top = worktree_open(dir, &folder->tree, &filter->config_files, err) == 0;
+    if (folder->is_top)
+        return 0;
+    worktree_free(TAKE(folder->tree));
+    /* A copy of a submodule has a .git file that leads nowhere. Within another work tree, git takes
+     * such a copy for an ordinary folder. */
+    return parent->tree && (err->code == ENOENT || err->code == ENOTDIR) ? 0 : -1;
+}
+
 /* Fills in the current folder's record, which has only its size so far. */
 static int read_folder(struct host_filter *filter, const char *name, int dir, bool is_named,
                        struct error *err)
@@ -138,12 +152,9 @@ static int read_folder(struct host_filter *filter, const char *name, int dir, bo
     if (folder->kind == FOLDER_GIT_DIR && !is_tracked(filter, parent) &&
         worktree_list_config(dir, &filter->config_files, err) < 0)
         return -1;
-    if (worktree_is_top(dir)) {
-        folder->is_top = true;
-        folder->top = count_folders(filter) - 1;
-        if (worktree_open(dir, &folder->tree, &filter->config_files, err) < 0)
-            return -1;
-    } else if (strcmp(name, ".git") != 0) {
+    if (worktree_is_top(dir) && open_worktree(filter, dir, err) < 0)
+        return -1;
+    if (!folder->is_top && strcmp(name, ".git") != 0) {
         if (match_rules(filter, parent, &folder->is_ignored, err) < 0)
             return -1;
         folder->top = parent->top;

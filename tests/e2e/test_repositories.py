@@ -116,14 +116,14 @@ def test_each_repository_in_a_folder_has_its_own_rules(dev: Box) -> None:
         done
         git config extensions.worktreeConfig true
         git -C ../linked config --worktree http.extraHeader "Authorization: Bearer $TOKEN"
-        mkdir cache; touch cache/.git cache/c.log"""
+        mkdir cache copy; touch cache/.git cache/c.log copy/d.log; echo 'gitdir: gone' >copy/.git"""
     )
     listed = skipped(dev.json("put", "c", "many/."))
     taken = work_files(dev)
     for folder in "r/nested", "r/sub", "linked":
         within = {name.removeprefix(f"{folder}/") for name in taken if name.startswith(folder)}
         assert within == git_keeps(dev, f"many/{folder}")
-    assert "plain.log" in taken and listed["r/cache/c.log"] == "ignored"
+    assert "plain.log" in taken and listed["r/cache/c.log"] == listed["r/copy/d.log"] == "ignored"
     assert leaks(dev) == []
     assert {path for path, reason in listed.items() if reason == "credentials"} == {
         "bare.git/config",
@@ -291,7 +291,7 @@ def test_a_repository_of_another_user_is_filtered_too(dev: Box) -> None:
         ("truncate -s 1G .git/FETCH_HEAD", "larger than 256 MiB"),
         ("echo junk >.git/index", "its index is damaged"),
         ("echo '[open' >>.git/config", "config: "),
-        ("echo 'gitdir: gone' >src/.git", "cannot open gone"),
+        ("rm -r .git; echo 'gitdir: gone' >.git", "cannot open gone"),
     ],
 )
 def test_a_repository_that_cannot_be_read_is_refused(dev: Box, damage: str, says: str) -> None:
