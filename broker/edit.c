@@ -172,8 +172,8 @@ int edit_put_sent(const struct broker *broker, const char *channel, const struct
     OWNED_SKIPPED skipped = {0};
     struct digest tree;
     if (prepare(broker, channel, &lease, err) == 0 &&
+        (!sent->tar || upload_list_read(sent->tar, &skipped, err) == 0) &&
         sent_store(broker->store, sent, &tree, err) == 0 &&
-        upload_list_extract(broker->store, &tree, &skipped, err) == 0 &&
         begin_put(broker, channel, entry, &turn, err) == 0 &&
         sent_keep_executables(broker->store, sent, &entry->parent_state, &tree, err) == 0 &&
         commit_tree(broker, entry, &tree, &skipped, err) == 0)

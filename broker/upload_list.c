@@ -5,22 +5,28 @@
 
 #include "base/units.h"
 
-#define NAME_PREFIX ".outseal-skipped-"
+#define SIGNATURE "outseal-skipped"
 
-void upload_list_encode(const struct skipped *skipped, struct buffer *name, struct buffer *content)
-{
-    buffer_printf(content, "%" PRIu64 "%c", skipped->count, '\0');
-    buffer_append(content, skipped->items.data, skipped->items.size);
-    content->failed |= skipped->items.failed;
-    struct digest digest = digest_of(content->data, content->size);
-    buffer_printf(name, NAME_PREFIX "%s", digest_hex(&digest).text);
-}
+enum {
+    LENGTH_BYTES = 4,
+    FOOTER_SIZE = LENGTH_BYTES + sizeof SIGNATURE - 1,
+    MAX_LIST = 2 * 1024 * 1024, /* more than a `struct skipped` holds */
+};
 
-static bool is_list(const struct tree_entry *entry)
+int upload_list_write(const struct skipped *skipped, int tar, struct error *err)
 {
-    return entry->type == NODE_FILE &&
-           strncmp(entry->name, NAME_PREFIX, strlen(NAME_PREFIX)) == 0 &&
-           strcmp(entry->name + strlen(NAME_PREFIX), digest_hex(&entry->digest).text) == 0;
+    if (skipped->count == 0)
+        return 0;
+    OWNED_BUFFER list = {0};
+    buffer_printf(&list, "%" PRIu64 "%c", skipped->count, '\0');
+    buffer_append(&list, skipped->items.data, skipped->items.size);
+    buffer_append_number(&list, list.size, LENGTH_BYTES);
+    buffer_printf(&list, SIGNATURE);
+    if (buffer_check(&skipped->items, err) < 0 || buffer_check(&list, err) < 0)
+        return -1;
+    if (io_write(tar, list.data, list.size) < 0)
+        return error_errno(err, errno, "cannot pack the upload");
+    return 0;
 }
 
 /* The caller's reasons are signed and shown, so only those that a walk can give are taken. */
@@ -35,14 +41,15 @@ static bool is_known_reason(const char *reason)
     return false;
 }
 
-static int decode(struct store *store, const struct tree_entry *file, struct skipped *skipped,
-                  struct error *err)
+static int malformed(struct error *err)
 {
-    OWNED_BUFFER content = {0};
+    return error_set(err, ERROR_INVALID,
+                     "the list of skipped files after the tar is malformed; send the tar alone");
+}
+
+static int decode(struct cursor at, struct skipped *skipped, struct error *err)
+{
     uint64_t count = 0;
-    if (file->size <= 2 * MIB && object_load(store, &file->digest, 2 * MIB, &content, err) < 0)
-        return -1;
-    struct cursor at = {.at = buffer_text(&content), .left = content.size};
     bool valid = units_parse_count(cursor_item(&at), &count, err) == 0 && count <= UINT32_MAX;
     while (valid && at.left > 0 && !at.failed) {
         const char *path = cursor_item(&at);
@@ -51,28 +58,32 @@ static int decode(struct store *store, const struct tree_entry *file, struct ski
         skipped_add(skipped, path, reason);
     }
     if (!valid || at.failed || skipped->count > count)
-        return error_set(err, ERROR_INVALID, "the list of skipped files is malformed; leave out %s",
-                         file->name);
+        return malformed(err);
     skipped->count = count;
     return 0;
 }
 
-int upload_list_extract(struct store *store, struct digest *tree, struct skipped *skipped,
-                        struct error *err)
+static int read_tail(const struct blob *upload, uint64_t size, struct buffer *to, struct error *err)
 {
-    OWNED_TREE top = {0};
-    OWNED_BUFFER rest = {0};
-    const struct tree_entry *list = NULL;
-    if (tree_load(store, tree, &top, err) < 0)
+    struct blob tail = {
+        .fd = upload->fd, .offset = upload->offset + upload->size - size, .size = size};
+    struct sink sink = sink_to_buffer(to);
+    return blob_pour(&tail, &sink, err);
+}
+
+int upload_list_read(const struct blob *upload, struct skipped *skipped, struct error *err)
+{
+    OWNED_BUFFER footer = {0};
+    OWNED_BUFFER list = {0};
+    if (upload->size >= FOOTER_SIZE && read_tail(upload, FOOTER_SIZE, &footer, err) < 0)
         return -1;
-    tree_start(&rest);
-    for (size_t i = 0; i < top.count; i++) {
-        if (!list && is_list(&top.entries[i]))
-            list = &top.entries[i];
-        else
-            tree_add(&rest, &top.entries[i]);
-    }
-    if (!list)
+    if (footer.size != FOOTER_SIZE || strcmp(footer.data + LENGTH_BYTES, SIGNATURE) != 0)
         return 0;
-    return decode(store, list, skipped, err) < 0 ? -1 : tree_save(store, &rest, tree, err);
+    uint64_t size =
+        cursor_number(&(struct cursor){.at = footer.data, .left = LENGTH_BYTES}, LENGTH_BYTES);
+    if (size > MAX_LIST || size + FOOTER_SIZE > upload->size)
+        return malformed(err);
+    if (read_tail(upload, size + FOOTER_SIZE, &list, err) < 0)
+        return -1;
+    return decode((struct cursor){.at = list.data, .left = size}, skipped, err);
 }

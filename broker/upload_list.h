@@ -1,16 +1,16 @@
 /* Carries the list of what a client left out of an upload to the server, which signs it as the
  * entry's `skipped`, just as a local put would.
  *
- * The list travels as one more file at the top of the tar. Its name ends in the digest of its own
- * content, so no file of the user's is taken for it by accident. The content is a series of strings
- * that each end in a NUL: how many paths were left out, and then a path and a reason for each one
- * that is listed. */
+ * The list follows the end of a plain tar, where no file of the user's can be taken for it and
+ * where other readers of tars do not look. It is a series of strings that each end in a NUL: how
+ * many paths were left out, and then a path and a reason for each one that is listed. After it come
+ * its size, in four bytes with the highest first, and the text "outseal-skipped". */
 #pragma once
 
+#include "artifacts/image/blob.h"
 #include "artifacts/skipped.h"
-#include "artifacts/tree.h"
 
-void upload_list_encode(const struct skipped *skipped, struct buffer *name, struct buffer *content);
-/* If an uploaded `tree` has a list, this reads it and changes `tree` to one without that file. */
-int upload_list_extract(struct store *store, struct digest *tree, struct skipped *skipped,
-                        struct error *err);
+/* Appends the list to a finished tar, unless nothing was left out. */
+int upload_list_write(const struct skipped *skipped, int tar, struct error *err);
+/* Fills an empty `skipped`, if the upload ends in a list. */
+int upload_list_read(const struct blob *upload, struct skipped *skipped, struct error *err);

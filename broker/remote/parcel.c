@@ -51,18 +51,6 @@ static int add_member(void *archive, const char *path, const struct tree_entry *
     return 0;
 }
 
-static int add_list(struct archive *archive, const struct skipped *skipped, struct error *err)
-{
-    OWNED_BUFFER name = {0};
-    OWNED_BUFFER content = {0};
-    upload_list_encode(skipped, &name, &content);
-    struct tree_entry entry = {.type = NODE_FILE, .mode = 0644, .size = content.size};
-    if (buffer_check(&name, err) < 0 || buffer_check(&content, err) < 0 ||
-        add_header(archive, name.data, &entry, err) < 0)
-        return -1;
-    return write_body(archive, content.data, content.size, err);
-}
-
 int parcel_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err)
 {
     OWNED_FD file = temporary_open(err);
@@ -84,10 +72,10 @@ int parcel_pack(const struct buffer *items, bool takes_all, FILE **tar, struct e
         if (scan_host_path(&scan, path, name, &item, err) < 0)
             return -1;
     }
-    if (skipped.count > 0 && add_list(archive, &skipped, err) < 0)
-        return -1;
     if (libarchive.write_close(archive) != ARCHIVE_OK)
         return unwritable(archive, err);
+    if (upload_list_write(&skipped, file, err) < 0)
+        return -1;
     if (!(*tar = fdopen(file, "r")))
         return error_memory(err);
     fd_take(&file);

@@ -1,5 +1,5 @@
 /* Packs the host's files as a tar, to upload. They are chosen by the same walk as for a local put,
- * and the tar ends with the list of what that walk left out. */
+ * and the tar is followed by the list of what that walk left out. */
 #pragma once
 
 #include <stdio.h>

@@ -1,6 +1,5 @@
 """What `put` and `-i` take of the host's folders. Git itself says what is right."""
 
-import hashlib
 import io
 import os
 import random
@@ -370,5 +369,5 @@ def test_a_list_too_long_to_keep_is_counted_alike(dev: Box, server: Server) -> N
 
 @pytest.mark.parametrize("listed", [b"1\0f\0secret\0", b"0\0f\0fifo\0", b"1\0f\0", b"x\0", b""])
 def test_a_server_signs_no_malformed_list(server: Server, listed: bytes) -> None:
-    tar = tar_of({f".outseal-skipped-{hashlib.sha256(listed).hexdigest()}": listed})
+    tar = tar_of({"f": b"x"}) + listed + len(listed).to_bytes(4, "big") + b"outseal-skipped"
     server.post("/v1/channels/c/files", tar, status=422, says="list of skipped files")
