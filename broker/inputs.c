@@ -6,6 +6,7 @@
 
 #include "artifacts/scan.h"
 #include "artifacts/value.h"
+#include "base/home.h"
 #include "base/text.h"
 #include "broker/absence.h"
 #include "broker/ref.h"
@@ -215,13 +216,10 @@ static int take_from_host(const struct broker *broker, const struct inputs *inpu
 {
     /* A shell does not expand a tilde in the middle of every word. */
     OWNED_BUFFER path = {0};
-    const char *home = strncmp(input->source, "~/", 2) == 0 ? getenv("HOME") : NULL;
-    buffer_printf(&path, "%s%s", home ? home : "", input->source + (home ? 1 : 0));
-
     OWNED_SKIPPED own = {0};
     struct tree_item item;
     struct scan scan = {.store = broker->store, .skipped = &own, .takes_all = inputs->takes_all};
-    if (buffer_check(&path, err) < 0 ||
+    if (home_expand(&path, input->source, err) < 0 ||
         scan_host_path(&scan, path.data, input->name, &item, err) < 0)
         return -1;
     uint64_t total = skipped->count + own.count;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/value.h"
+#include "base/home.h"
 #include "base/lines.h"
 #include "base/text.h"
 #include "broker/policy/document.h"
@@ -77,15 +78,15 @@ static int add_inputs(struct remote *remote, const struct run_request *request, 
     BUFFER_EACH (const char *, key, &names) {
         const char *name = *key;
         const char *source = value_text(*inputs, name);
-        const char *home = strncmp(source, "~/", 2) == 0 ? getenv("HOME") : NULL;
         if (source[0] == '@' || url_is_http(source))
             continue;
         if (!tree_name_is_valid(name))
             return error_set(err, ERROR_INVALID, "'%s' cannot name an input; use a plain file name",
                              name);
         buffer_append_item(&items, name);
-        buffer_printf(&items, "%s", home ?: "");
-        buffer_append_item(&items, source + (home ? 1 : 0));
+        if (home_expand(&items, source, err) < 0)
+            return -1;
+        buffer_append(&items, "", 1);
     }
     if (items.size == 0)
         return 0;
