@@ -862,10 +862,10 @@ components:
     Tar:
       required: true
       description: |
-        Plain, gzip or zstd. Files, folders and links are kept, with their modes. A file at the top
-        that is named `.outseal-skipped-` and the hex SHA-256 of its content is not kept: it lists
-        what the client left out, and becomes the entry's `skipped`. It holds strings that each end
-        in a NUL: the count, and then a path and a reason for each item.
+        Plain, gzip or zstd. Files, folders and links are kept, with their modes. A plain tar may be
+        followed by a list of what the client left out, which becomes the entry's `skipped`. The
+        list is strings that each end in a NUL: the count, and then a path and a reason for each
+        item. After it come its size, as four big-endian bytes, and the text `outseal-skipped`.
       content:
         application/x-tar:
           schema: {type: string, format: binary}
