@@ -100,8 +100,6 @@ static int limit_memory(const struct member *member, const struct limits *limits
     if (member->unified)
         return io_write_setting(member->dir, "memory.swap.max", "0") < 0 && errno != ENOENT ? -1
                                                                                             : 0;
-    /* v1 leaves TCP and UDP buffers out of that limit, and has another for them. */
-    io_write_setting(member->dir, "memory.kmem.tcp.limit_in_bytes", "%" PRIu64, bytes);
     if (io_write_setting(member->dir, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes) == 0)
         return 0;
     return io_write_setting(member->dir, "memory.swappiness", "0");
@@ -126,6 +124,14 @@ static int limit_pids(const struct member *member, const struct limits *limits)
                             limits->of[LIMIT_PIDS] + OWN_PROCESSES);
 }
 
+void cgroup_limit_network_buffers(const struct cgroup *cgroup, const struct limits *limits)
+{
+    const struct member *member = &cgroup->of[CONTROLLER_MEMORY];
+    if (cgroup_has(cgroup, CONTROLLER_MEMORY) && !member->unified)
+        io_write_setting(member->dir, "memory.kmem.tcp.limit_in_bytes", "%" PRIu64,
+                         limits->of[LIMIT_MEMORY]);
+}
+
 int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *err)
 {
     static int (*const setters[CONTROLLER_COUNT])(const struct member *, const struct limits *) = {
@@ -142,6 +148,7 @@ int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct err
         if (member->dir < 0 || (setters[i] && setters[i](member, limits) < 0))
             return error_errno(err, errno, "cannot set up the cgroup %s", member->path.data);
     }
+    cgroup_limit_network_buffers(cgroup, limits);
     return 0;
 }
 

@@ -21,11 +21,15 @@ void cgroup_free(struct cgroup *cgroup); /* removes what was made */
  * that is not a cgroup of job `id`. Only if it is `patient` does it wait for them. */
 int cgroup_sweep(const char *id, const char *path, bool patient, struct error *err);
 
-/* Opens, only to read them, the cgroups of a process that a daemon started. They must have `name`
+/* Opens the cgroups of a process that a daemon started. They must have `name`
  * in their path, or the pid was one of another namespace. */
 int cgroup_observe(pid_t pid, const char *name, struct cgroup **out, struct error *err);
 /* The first limit that the kernel does not hold it to, or LIMIT_COUNT. */
 enum limit cgroup_find_lacking(const struct cgroup *cgroup, const struct limits *limits);
+
+/* v1 leaves TCP and UDP buffers out of the limit on memory. This gives them a limit of the same
+ * size, if the cgroup can be written to. cgroup_create includes it. */
+void cgroup_limit_network_buffers(const struct cgroup *cgroup, const struct limits *limits);
 
 bool cgroup_has(const struct cgroup *cgroup, enum controller controller);
 enum enforcement cgroup_enforcement(const struct cgroup *cgroup, enum controller controller,

@@ -5,6 +5,7 @@
 
 #include "artifacts/checkout.h"
 #include "artifacts/image/catalog.h"
+#include "base/clock.h"
 #include "broker/cache.h"
 #include "broker/cache_bound.h"
 #include "broker/lock.h"
@@ -13,6 +14,10 @@
 
 #define ROOT "root"
 #define INDEX "index"
+
+enum {
+    RECHECK_AFTER_MS = 50,
+};
 
 static int check_folder(const struct tree *top, const char *name, struct error *err)
 {
@@ -202,7 +207,15 @@ int unpacked_open(const struct broker *broker, const struct digest *tree, struct
     if (buffer_check(&unpacked->path, err) < 0)
         return -1;
     unpacked->lock = fd_take(&lock);
+    unpacked->checked_ms = clock_ms();
     return 0;
+}
+
+int unpacked_recheck(const struct broker *broker, const struct digest *tree,
+                     const struct unpacked *unpacked, struct error *err)
+{
+    bool due = unpacked->path.size > 0 && clock_ms() - unpacked->checked_ms >= RECHECK_AFTER_MS;
+    return due ? make_ready(broker, tree, err) : 0;
 }
 
 bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size)

@@ -12,11 +12,16 @@
 struct unpacked {
     struct buffer path; /* empty if it is not open */
     int lock;
+    uint64_t checked_ms; /* by clock_ms */
 };
 
 /* The folder stays until it is closed. */
 int unpacked_open(const struct broker *broker, const struct digest *tree, struct unpacked *unpacked,
                   struct error *err);
+/* Checks an open folder again, unless that was done a moment ago. A run calls this after it has
+ * waited for its channel. */
+int unpacked_recheck(const struct broker *broker, const struct digest *tree,
+                     const struct unpacked *unpacked, struct error *err);
 /* Returns whether the cache may be over its bound. */
 bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size);
 

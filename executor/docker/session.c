@@ -169,6 +169,7 @@ static int check_running(struct session *session, pid_t pid, struct error *err)
                          "the Docker daemon dropped --%s: the container's cgroup does not have it; "
                          "see what 'docker info' warns of, or use the default engine",
                          limit_rules[lacking].flag);
+    cgroup_limit_network_buffers(session->cgroup, &limits);
     /* The daemon found them by path. */
     BUFFER_EACH (const struct job_mount, mount, &session->job->mounts) {
         struct stat status;

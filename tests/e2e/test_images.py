@@ -5,10 +5,11 @@ import functools
 import json
 import re
 import shutil
+import time
 
 import pytest
 
-from harness import MIB, in_private_mounts, need_root, need_tools
+from harness import MIB, in_private_mounts, need_root, need_tools, wait_for
 from images import Image, busybox, file, folder, link, load, stored_files, tar_of
 
 
@@ -181,6 +182,17 @@ def test_a_run_never_sees_an_edit_of_the_unpacked_copy(box, many):
         assert box.sh(LOOK, "--image=tool:1")["stdout"] == original, name
     box.call("verify", "c", "--require=hermetic")
     box.call("fsck")
+
+
+def test_an_edit_while_a_run_waits_for_its_channel_is_not_seen(solo):
+    load(solo, tool())
+    first = solo.start_sh("echo; until [ -e go ]; do sleep 0.05; done")
+    second = solo.start("run", "-q", "-c", "c", "--image=tool:1", "cat", "/etc/which")
+    wait_for(lambda: list(solo.store.glob("cache/images/*/note")))
+    time.sleep(0.3)  # a check is good for a moment
+    (unpacked(solo)[0] / "etc/which").write_text("two")
+    (solo.workspaces()[0] / "volume/outbox/go").touch()
+    assert (first.wait(), second.communicate()[0]) == (0, b"one")
 
 
 def test_one_unpacked_copy_cannot_stand_in_for_another(solo):

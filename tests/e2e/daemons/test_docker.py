@@ -14,6 +14,7 @@ import pytest
 import servers
 from harness import in_private_mounts, wait_for
 from images import Image, busybox, file, link
+from test_sampled_memory import START, TCP
 
 
 @pytest.fixture
@@ -88,6 +89,11 @@ def test_the_receipt_pins_the_daemons_image_by_id(docker, on):
     assert on.sh("cat /v")["runtime"] == "runc"
     on.use(docker, image="moving")
     assert on.sh("cat /v")["stdout"] == "2"
+
+
+def test_tcp_buffers_are_bounded(on):
+    run = on.py(f"{START}{TCP}\nprint(sent)", "--memory=64M")
+    assert int(run["stdout"]) < 128 << 20
 
 
 def test_runsc_is_another_kernel(docker, on):
