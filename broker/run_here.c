@@ -62,6 +62,9 @@ static int fill_workspace(struct run *run, struct error *err)
         return -1;
     OWNED_STAGE stage;
     stage_begin(&stage, run->broker, run_restore_stage_limits(run));
+    const struct image *image = &run->admitted.choice.image;
+    if (unpacked_recheck(run->broker, &image->tree, &run->unpacked, err) < 0)
+        return error_wrap(err, "the image %s", image->name);
     return workspace_fill_outbox(&run->workspace, &run->entry->parent_state, err);
 }
 
