@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <linux/limits.h>
+#include <pwd.h>
 #include <string.h>
 
 #include "artifacts/git/file.h"
@@ -93,10 +94,19 @@ struct source {
     bool applies; /* false beneath an include whose condition does not hold */
 };
 
+/* Git expands both "~/" and "~USER/". A path with no such home folder names no file. */
 static void append_expanded(struct buffer *to, const char *path)
 {
-    const char *home = strncmp(path, "~/", 2) == 0 ? variable_get("HOME") : NULL;
-    buffer_printf(to, "%s%s", home ?: "", path + (home ? 1 : 0));
+    size_t size = path[0] == '~' ? strcspn(path, "/") : 0;
+    const char *home = size == 1 ? variable_get("HOME") : NULL;
+    OWNED_MEMORY char *user = size > 1 ? strndup(path + 1, size - 1) : NULL;
+    char storage[4096];
+    struct passwd account;
+    struct passwd *found = NULL;
+    if (user && getpwnam_r(user, &account, storage, sizeof storage, &found) == 0 && found)
+        home = found->pw_dir;
+    to->failed |= size > 1 && !user;
+    buffer_printf(to, "%s%s", home ?: "", path + (home ? size : 0));
 }
 
 /* Appends a path that is relative to the folder of the file that names it. */

@@ -199,6 +199,7 @@ def test_credentials_go_from_logs_copies_and_included_files(dev: Box) -> None:
     [
         "mkdir -p .config/git; mv rules .config/git/ignore",
         "git config --global core.excludesFile '~/rules'",
+        'git config --global core.excludesFile "~bin/../../../..$PWD/rules"',
         "git config -f work core.excludesFile ~/rules\n"
         "git config --global 'includeIf.gitdir:~/r/.path' work\n"
         "git config --global includeIf.gitdir:elsewhere/.path null\n"
