@@ -31,8 +31,8 @@ def live(box):
     box.sh("rm early; mkdir -p a/empty; ln -s ../large a/link; touch \"$(printf 'odd\\n\\377')\"")
     (box.home / "checkpoint").write_bytes(box.out("checkpoint"))
     box.call("key", "rotate")
-    if b"prune" in box.out("--help"):
-        box.call("prune", "c")
+    box.call("prune", "c")
+    box.sh("yes long log | head -c 70000", "-i", "folder=@c:a")
     flags = ["-i", "k=@forked:kept", "--stdin", "-e", "LONG=" + "x" * 70000]
     box.sh(
         "cat /inbox/k - >joined; chmod 755 joined; echo out; echo err >&2", *flags, feed=b"fed\n"
@@ -59,7 +59,7 @@ def answers(box):
 def anonymous(member):
     member.uid = member.gid = member.mtime = 0
     member.uname = member.gname = ""
-    return None if member.name.endswith("/cache") else member
+    return None if member.name.endswith(("/cache", "/locks", "/pins")) else member
 
 
 def save(box, name, *members):
@@ -79,7 +79,7 @@ def main():
         (home / "token").write_bytes(box.out("token", "create", "agent"))
         (home / "answers.json").write_text(json.dumps(answers(box)))
         (home / "key.pem").write_bytes(box.out("key", "show", "--all"))
-        box.call("export", "c", "bundle.tar", "--checkpoint", "checkpoint")
+        box.call("export", "c", "bundle.tar", "--with=logs,env", "--checkpoint", "checkpoint")
         (home / "receipt.json").write_bytes(box.out("receipt", "c~1"))
         dying = box.start_sh("echo; sleep 60")
         dying.kill()

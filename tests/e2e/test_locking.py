@@ -170,6 +170,19 @@ def test_deleting_the_cache_does_not_let_gc_take_a_writers_content(solo: Box) ->
     solo.call("verify", "w1", "--require=complete")
 
 
+@pytest.mark.parametrize("cleaner", ["rm -r store/cache", "find store/cache -type f -delete"])
+def test_files_cleared_from_under_a_run_are_not_signed_as_its_deletions(
+    solo: Box, cleaner: str
+) -> None:
+    solo.sh("echo kept >file")
+    live = solo.start_sh("echo; sleep 60")
+    solo.host(cleaner)
+    live.terminate()
+    said = live.communicate()[1]
+    assert solo.text("cat", "c:file") == "kept\n"
+    assert live.returncode == 125 and b"channel not moved" in said
+
+
 @pytest.mark.parametrize("name", ["locks", "pins"])
 def test_a_writer_whose_lock_or_pins_were_deleted_commits_nothing(solo: Box, name: str) -> None:
     solo.sh("true")

@@ -1,6 +1,8 @@
 /* A writer beside a collector, one step at a time, in each order that matters. */
 #include "tests/unit/fixture.h"
 
+#include <sys/file.h>
+
 #include "base/units.h"
 #include "broker/lease.h"
 #include "broker/upkeep/keep.h"
@@ -207,6 +209,30 @@ static void a_collector_stops_once_its_lock_or_the_pins_are_deleted(void **state
     }
 }
 
+static int cancel(void *context, struct error *err)
+{
+    return io_cancelled(err);
+}
+
+static void an_interrupt_ends_the_wait_for_the_write_lock(void **state)
+{
+    OWNED_SCENE scene = {0};
+    set_up(&scene, *state);
+    struct store *store = scene.writer.store;
+    assert_ok(object_put(store, "new", 3, &scene.object, &problem));
+    assert_int_equal(flock(store_dir(scene.collector.store), LOCK_EX), 0);
+    store_set_interrupt(store, (struct store_interrupt){.check = cancel});
+    assert_int_equal(content_flush(store, &problem), -1);
+    assert_int_equal(problem.code, ECANCELED);
+
+    /* The cleanup that follows has no interrupt, and still does not wait for the whole timeout. */
+    uint64_t start = clock_ms();
+    store_set_interrupt(store, (struct store_interrupt){0});
+    assert_int_equal(content_flush(store, &problem), -1);
+    assert_int_equal(problem.code, EBUSY);
+    assert_true(clock_ms() - start < 30000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +245,7 @@ int main(void)
         STORE_TEST(giving_back_spares_what_was_kept_and_what_another_writer_shares),
         STORE_TEST(giving_back_finds_rows_whose_rowids_were_reused),
         STORE_TEST(a_collector_stops_once_its_lock_or_the_pins_are_deleted),
+        STORE_TEST(an_interrupt_ends_the_wait_for_the_write_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
