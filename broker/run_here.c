@@ -119,13 +119,26 @@ static int execute(struct run *run, struct error *err)
     return network_stop(&run->network, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
 }
 
+/* A workspace is in cache/, which someone may clear during the run. The files that vanished would
+ * then be signed as the code's own deletions. The code cannot reach the file that is checked. */
+static bool workspace_was_cleared(const struct run *run)
+{
+    struct stat status;
+    return fstat(run->captures[0].file, &status) == 0 && status.st_nlink == 0;
+}
+
 int here_scan(struct run *run, struct forecast *forecast, struct digest *state, struct error *err)
 {
     struct screen screen = {&run->admitted.grants.charter.secrets,
                             .parent_state = &run->entry->parent_state, .store = run->broker->store};
     struct scan scan = {run->broker->store, &run->skipped, forecast,
                         survey_below(run->outcome.survey, JOB_OUTBOX_NAME), .screen = &screen};
-    return workspace_scan(&run->workspace, &scan, state, err);
+    int result = workspace_scan(&run->workspace, &scan, state, err);
+    if (workspace_was_cleared(run))
+        return error_set(err, ERROR_CONFLICT,
+                         "the store's cache was deleted during the run, with the run's outbox; "
+                         "run it again, and use 'outseal gc --drop-cache' to clear the cache");
+    return result;
 }
 
 static int store_outbox(struct run *run, struct error *err)
@@ -156,7 +169,7 @@ static int store_and_heal(struct run *run, struct error *err)
 
 static bool prepare_to_keep(struct run *run, const struct error *cause, struct kept_record *record)
 {
-    return true;
+    return !workspace_was_cleared(run);
 }
 
 const struct site site_here = {
