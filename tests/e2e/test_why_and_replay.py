@@ -63,8 +63,8 @@ def test_why_does_not_name_a_later_writer_when_the_first_is_removed(solo):
 
 def test_why_does_not_take_an_edited_signer_for_a_distrusted_one(solo):
     (solo.home / "other.pem").write_bytes(solo.out("key", "show", "--store", "other"))
-    [distrusted] = solo.json("key", "distrust", "other.pem")
     first = solo.sh("echo same >f")
+    [distrusted] = solo.json("key", "distrust", "other.pem")
     solo.sh("echo same >g; echo later >h")
     solo.host("echo same >f; echo later >h")
     for signer in first["signer"][:-1], distrusted["id"]:
