@@ -5,7 +5,7 @@
 
 #include "artifacts/value.h"
 #include "base/disk.h"
-#include "base/variable.h"
+#include "base/temporary.h"
 #include "net/url.h"
 
 #define UNIX_MARK "unix:"
@@ -114,25 +114,9 @@ int link_get_json(struct remote *remote, const struct buffer *target, json_t **a
     return *answer ? 0 : link_lied("its answer is not JSON", err);
 }
 
-int link_open_spare(struct error *err)
-{
-    OWNED_BUFFER path = {0};
-    const char *folder = variable_get("TMPDIR")
-                             ?: access("/var/tmp", W_OK) == 0 ? "/var/tmp"
-                                                              : "/tmp";
-    buffer_printf(&path, "%s/outseal-XXXXXX", folder);
-    if (buffer_check(&path, err) < 0)
-        return -1;
-    int file = mkostemp(path.data, O_CLOEXEC);
-    if (file < 0)
-        return error_errno(err, errno, "cannot make a file in %s, for want of a TMPDIR", folder);
-    unlink(path.data);
-    return file;
-}
-
 int link_download(struct remote *remote, const struct buffer *target, struct error *err)
 {
-    OWNED_FD file = link_open_spare(err);
+    OWNED_FD file = temporary_open(err);
     OWNED_CALL call = {"GET", .patience_s = DOWNLOAD_PATIENCE_S, .to = disk_sink(&file)};
     if (file < 0 || buffer_check(target, err) < 0 ||
         link_call(remote, &call, target->data, NULL, err) < 0)

@@ -31,7 +31,6 @@ int link_get_json(struct remote *remote, const struct buffer *target, json_t **a
                   struct error *err);
 /* Returns a file with no name that holds the answer. */
 int link_download(struct remote *remote, const struct buffer *target, struct error *err);
-int link_open_spare(struct error *err);
 /* Appends `before`, and then the text as one part of a path or one value of a query. */
 void link_append(struct buffer *target, const char *before, const char *text);
 
