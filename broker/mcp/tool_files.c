@@ -7,22 +7,12 @@
 #include "broker/edit.h"
 #include "broker/mcp/tools.h"
 #include "broker/retrieve.h"
-#include <sys/stat.h>
 
 enum {
     TEXT_BYTES = 16 * 1024,
     MOST_FILES = 200,
     MOST_ROW_BYTES = 14 * 1024, /* of all those together */
 };
-
-static bool was_executable(const struct use *use, const char *path)
-{
-    OWNED_BUFFER where = {0};
-    OWNED_LOCATION found = {0};
-    buffer_printf(&where, "%s:%s", use->channel, path);
-    return retrieve_find_file(use->broker, buffer_text(&where), &found, &(struct error){0}) == 0 &&
-           (found.item.entry.mode & S_IXUSR);
-}
 
 int tool_write_file(struct use *use, struct error *err)
 {
@@ -33,7 +23,8 @@ int tool_write_file(struct use *use, struct error *err)
     if (!file)
         return -1;
     const json_t *executable = json_object_get(use->arguments, "executable");
-    file->executable = executable ? json_is_true(executable) : was_executable(use, file->path.data);
+    file->executable = json_is_true(executable);
+    file->keeps_executable = !executable;
     if (!json_is_true(json_object_get(use->arguments, "base64")))
         value_to_bytes(content, &file->bytes);
     else if (strlen(json_string_value(content)) != json_string_length(content) ||
