@@ -6,20 +6,22 @@ Each request has a connection of its own, so a link is safe in any thread. No re
 import contextlib
 import hashlib
 import http.client
+import ipaddress
 import json
 import os
 import re
 import secrets
 import socket
 import ssl
+import string
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
 from outseal._program import PrivateBroker, complaint, find_program, log
-from outseal.errors import OutsealError, error_of
+from outseal.errors import InsecureUrl, OutsealError, error_of
 
 Json = dict[str, Any]
 Body = bytes | IO[bytes] | None
@@ -28,6 +30,7 @@ CONNECT_SECONDS = 15
 SILENCE_SECONDS = 300
 BUSY_SECONDS = 60  # for how long a full queue is tried again
 BROKEN_SECONDS = 10  # and a broker that has answered before
+CUT_OFF_BY_PROXY = (502, 504)  # the request may have been carried out all the same
 BLOCK = 1 << 16
 BROKEN = (OSError, http.client.HTTPException)
 
@@ -44,6 +47,21 @@ class _UnixConnection(http.client.HTTPConnection):
     def connect(self) -> None:
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.connect(self._path)
+
+
+class _LocalhostConnection(http.client.HTTPConnection):
+    """Does not ask the resolver, which could answer with an address beyond this host."""
+
+    def connect(self) -> None:
+        try:
+            self.sock = socket.create_connection(("127.0.0.1", self.port), self.timeout)
+        except OSError:
+            self.sock = socket.create_connection(("::1", self.port), self.timeout)
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _with_query(target: str, query: Mapping[str, str | bytes | int]) -> str:
+    return f"{target}?{urlencode(query, quote_via=quote)}".rstrip("?")
 
 
 def _problem(response: http.client.HTTPResponse) -> OutsealError:
@@ -119,7 +137,10 @@ class Link:
                 if response.status < 300:
                     return response
                 problem = _problem(response)
-                if problem.code != "busy" or patience > BUSY_SECONDS:
+                if response.status in CUT_OFF_BY_PROXY:
+                    if patience > BROKEN_SECONDS:
+                        raise self.broken(problem) from None
+                elif problem.code != "busy" or patience > BUSY_SECONDS:
                     raise problem
             time.sleep(pause)
             pause, patience = min(2 * pause, 1), patience + pause
@@ -127,9 +148,15 @@ class Link:
     def broken(self, cause: Exception) -> OutsealError:
         return OutsealError(f"the connection to {self.name} failed: {cause}", "unavailable")
 
-    def call(self, method: str, target: str, body: Body | Json = None) -> Json:
+    def call(
+        self,
+        method: str,
+        target: str,
+        body: Body | Json = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
         data = json.dumps(body).encode() if isinstance(body, dict) else body
-        with self.request(method, target, data) as response:
+        with self.request(method, target, data, headers) as response:
             try:
                 answer: Json = json.load(response)
             except BROKEN as cause:
@@ -139,23 +166,39 @@ class Link:
         return answer
 
     def get(self, target: str, **query: str | bytes | int) -> Json:
-        return self.call("GET", f"{target}?{urlencode(query, quote_via=quote)}".rstrip("?"))
+        return self.call("GET", _with_query(target, query))
+
+    def fetch(self, target: str, **query: str | bytes | int) -> bytes:
+        with self.request("GET", _with_query(target, query)) as response:
+            try:
+                return response.read()
+            except BROKEN as cause:
+                raise self.broken(cause) from cause
 
     def pages(self, target: str, **query: str | bytes | int) -> Iterator[Json]:
+        cursors = set()
         while True:
             page = self.get(target, **{"limit": 1000, **query})
             yield from page["items"]
             if page["next"] is None:
                 return
+            if page["next"] in cursors:
+                raise error_of("damaged", f"{self.name} gives a listing that does not end")
+            cursors.add(page["next"])
             query["cursor"] = page["next"]
-            if "id" in page:  # the channel may move meanwhile
+            if "id" in page and target.startswith("/v1/runs/"):  # the channel may move meanwhile
                 target = f"/v1/runs/{page['id']}/{target.rpartition('/')[2]}"
 
-    def copy(self, target: str, to: IO[bytes]) -> None:
-        """Fails if the bytes are cut or changed, and some may have been written by then."""
-        digest = hashlib.sha256()
+    def copy(
+        self, target: str, to: IO[bytes], signed: str | None = None, size: int | None = None
+    ) -> None:
+        """Fails if the bytes are cut or changed, and some may have been written by then.
+
+        `signed` and `size` come from a receipt. Without them, the broker's ETag is the digest.
+        """
+        digest, copied = hashlib.sha256(), 0
         with self.request("GET", target) as response:
-            while True:
+            while size is None or copied <= size:
                 try:
                     block = response.read(BLOCK)
                 except BROKEN as cause:
@@ -164,7 +207,8 @@ class Link:
                     break
                 digest.update(block)
                 to.write(block)
-        if f"sha256:{digest.hexdigest()}" not in response.headers.get("ETag", ""):
+                copied += len(block)
+        if f"sha256:{digest.hexdigest()}" not in (signed or response.headers.get("ETag", "")):
             raise error_of("damaged", "a download was cut or changed; try again, and then verify")
 
     def command(self, name: str, *words: str, about: str = "/v1/key") -> bytes:
@@ -176,7 +220,12 @@ class Link:
             [find_program(), name, *self._place(), *words],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env={**os.environ, "OUTSEAL_TOKEN": self._token or "", "OUTSEAL_URL": ""},
+            env={
+                **os.environ,
+                "OUTSEAL_TOKEN": self._token or "",
+                "OUTSEAL_URL": "",
+                "OUTSEAL_KEY": "",
+            },
         )
         if done.returncode == 0:
             for line in done.stderr.splitlines():
@@ -189,24 +238,80 @@ class Link:
 
 
 class PrivateLink(Link):
-    def __init__(self, store: str, engine: str | None, runtime: str | None) -> None:
+    """Only a change makes a store that the user `named`, since the name may be mistyped."""
+
+    def __init__(self, store: str, named: bool, engine: str | None, runtime: str | None) -> None:
+        self._folder, self._named = store, named
         self._store = f"--store={store}"
         chosen = {"engine": engine, "runtime": runtime}
         flags = [f"--{flag}={value}" for flag, value in chosen.items() if value]
         self._broker = PrivateBroker([self._store, *flags])
 
+    def _lacks_store(self) -> bool:
+        try:
+            os.stat(os.path.join(self._folder, "store.db"))
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)  # the broker explains any other
+        return False
+
+    @contextlib.contextmanager
+    def _reporting_a_new_store(self) -> Iterator[None]:
+        lacked = self._lacks_store()
+        try:
+            yield
+        finally:
+            if lacked and not self._lacks_store():
+                log.warning("made a new store, with a new signing key, in %s", self._folder)
+
+    def open(self) -> None:
+        find_program()
+        if not (self._named and self._lacks_store()):
+            super().open()
+
     def close(self) -> None:
         self._broker.stop()
 
+    def request(
+        self, method: str, target: str, body: Body = None, headers: Mapping[str, str] | None = None
+    ) -> http.client.HTTPResponse:
+        if method == "GET" and self._named and self._lacks_store():
+            find_program()
+            cure = "correct the path, or run or write something to make one"
+            raise error_of("not_found", f"there is no store in {self._folder}; {cure}")
+        return super().request(method, target, body, headers)
+
+    def command(self, name: str, *words: str, about: str = "/v1/key") -> bytes:
+        with self._reporting_a_new_store():
+            return super().command(name, *words, about=about)
+
     def _connection(self) -> tuple[http.client.HTTPConnection, str]:
-        return _UnixConnection(self._broker.path()), ""
+        with self._reporting_a_new_store():
+            return _UnixConnection(self._broker.path()), ""
 
     def _place(self) -> list[str]:
         return [self._store]
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _canonical(url: SplitResult) -> str:
+    """The URL as the program writes it, so that both find the same pinned key."""
+    host = (url.hostname or "").removesuffix(".")
+    if ":" in host:
+        address = ipaddress.IPv6Address(host)
+        host = str(address.ipv4_mapped or f"[{address}]")
+    port = "" if url.port in (None, 443 if url.scheme == "https" else 80) else f":{url.port}"
+    return f"{url.scheme}://{host}{port}{quote(url.path.removesuffix('/'), string.punctuation)}"
+
+
 class ServerLink(Link):
-    def __init__(self, url: str, token: str | None, key: str | None) -> None:
+    def __init__(self, url: str, token: str | None, key: str | None, insecure_http: bool) -> None:
         self._url = urlsplit(url.strip())
         if self._url.scheme != "unix" and (
             self._url.scheme not in ("http", "https")
@@ -217,24 +322,44 @@ class ServerLink(Link):
                 "a server's URL is http://HOST:PORT, https://HOST or unix:PATH, with no user and "
                 "no query; give a token as token=, and a store's folder as store="
             )
+        self._insecure_http = insecure_http
+        if self._url.scheme == "http" and not (
+            insecure_http or _is_loopback(self._url.hostname or "")
+        ):
+            raise InsecureUrl(
+                f"{url.strip()} would carry the token, secrets and files across the network in "
+                "the clear; use https://, or give insecure_http=True (--insecure-http) if "
+                "that network is trusted",
+                "invalid",
+            )
         self._token = (token or "").strip("\ufeff \t\r\n") or None
         if self._token and not re.fullmatch(r"[!-~]+", self._token):
             raise ValueError("that is no token; give just what 'outseal token create' printed")
-        self._key = key
+        self.key = key
         self._tls = None
         if self._url.scheme == "https":  # as for the program, this comes before SSL_CERT_FILE
             self._tls = ssl.create_default_context(cafile=os.environ.get("CURL_CA_BUNDLE") or None)
         self.name = url.strip()
+        self._socket = re.sub("^//(?=/)", "", self.name[len("unix:") :])
+        is_socket = self._url.scheme == "unix"
+        self.identity = os.path.realpath(self._socket) if is_socket else _canonical(self._url)
 
     def _connection(self) -> tuple[http.client.HTTPConnection, str]:
         if self._url.scheme == "unix":
-            return _UnixConnection(re.sub("^//(?=/)", "", self.name[len("unix:") :])), ""
+            return _UnixConnection(self._socket), ""
         host, prefix = self._url.netloc, self._url.path.rstrip("/")
         if self._tls:
             return http.client.HTTPSConnection(
                 host, timeout=CONNECT_SECONDS, context=self._tls, blocksize=BLOCK
             ), prefix
-        return http.client.HTTPConnection(host, timeout=CONNECT_SECONDS, blocksize=BLOCK), prefix
+        is_localhost = self._url.hostname == "localhost"
+        plain = _LocalhostConnection if is_localhost else http.client.HTTPConnection
+        return plain(host, timeout=CONNECT_SECONDS, blocksize=BLOCK), prefix
 
     def _place(self) -> list[str]:
-        return [f"--remote={self.name}", *([f"--key={self._key}"] if self._key else [])]
+        key = [f"--key={self.key}"] if self.key else []
+        return [
+            f"--remote={self.name}",
+            *key,
+            *(["--insecure-http"] if self._insecure_http else []),
+        ]

@@ -1,16 +1,19 @@
 """Turns a command or a piece of code, and its options, into a request for a run."""
 
 import base64
+import contextlib
 import os
 import posixpath
 import re
 import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any
 
 from outseal import _venv
-from outseal._link import Json, Link
+from outseal._broker import Broker
+from outseal._link import Json
 from outseal.errors import OutsealError
 from outseal.results import Entry
 
@@ -80,7 +83,23 @@ def _sent(content: str | bytes) -> Json:
     return {"base64": base64.b64encode(as_bytes(content)).decode()}
 
 
-def _input(link: Link, name: str, source: object) -> str | Json:
+def _sent_file(content: str | bytes) -> Json:
+    """The broker looks at the file that this replaces once it is the run's turn."""
+    return {**_sent(content), "executable": "keep"}
+
+
+def _is_store(folder: Path) -> bool:
+    """A backup has no key, so it is known by the application id in its database's header."""
+    if not os.path.isfile(folder / "store.db"):
+        return False
+    if os.path.lexists(folder / "signing.key"):
+        return True
+    with contextlib.suppress(OSError), open(folder / "store.db", "rb") as database:
+        return database.read(72)[68:] == b"OSEL"
+    return False
+
+
+def _input(broker: Broker, name: str, source: object) -> str | Json:
     if isinstance(source, bytes):
         return _sent(source)
     if isinstance(source, str) and re.match("@|https?://", source, re.I):
@@ -90,26 +109,30 @@ def _input(link: Link, name: str, source: object) -> str | Json:
             f"the input {name!r} must be bytes, a file's Path, a URL or '@REF:PATH'; upload() a "
             "folder to a channel, and give '@CHANNEL:FOLDER'"
         )
+    if any(map(_is_store, Path(source).resolve().parents)):
+        raise OutsealError(f"{source} is part of a store, which no run may see", "refused")
     with tempfile.TemporaryFile() as parcel:
         with tarfile.open(fileobj=parcel, mode="w", dereference=True) as tar:
             tar.add(source, "input")
         parcel.seek(0)
-        return f"@{link.call('POST', '/v1/uploads', parcel)['id']}:input"
+        return f"@{broker.edit('POST', '/v1/uploads', parcel)['id']}:input"
 
 
 def _search(*paths: str | None) -> str:
     return ":".join(filter(None, paths))
 
 
-def for_command(link: Link, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
+def for_command(broker: Broker, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
     order = {
         **{key: options[key] for key in ("image", "scratch", "atomic") if key in options},
         "argv": ["sh", "-c", command] if isinstance(command, str) else [*map(os.fspath, command)],
         "env": dict(options.get("env", {})),
         "limits": {limit: options[limit] for limit in LIMITS if limit in options},
         "grants": {key: options[name] for name, key in GRANTS.items() if name in options},
-        "files": {_file_key(at): _sent(data) for at, data in options.get("files", {}).items()},
-        "inputs": {key: _input(link, key, item) for key, item in options.get("inputs", {}).items()},
+        "files": {_file_key(at): _sent_file(data) for at, data in options.get("files", {}).items()},
+        "inputs": {
+            key: _input(broker, key, item) for key, item in options.get("inputs", {}).items()
+        },
     }
     if "expect" in options:
         order["expect"] = ref_of(options["expect"])
@@ -132,7 +155,7 @@ def program_for(language: str) -> str | None:
 
 
 def for_code(
-    link: Link, code: str, language: str, filename: str | None, options: Mapping[str, Any]
+    broker: Broker, code: str, language: str, filename: str | None, options: Mapping[str, Any]
 ) -> Json:
     program = program_for(language)
     if not program:
@@ -143,18 +166,20 @@ def for_code(
     if shell and "\n" not in code.replace("\r\n", ""):
         code = code.replace("\r\n", "\n")
 
-    order = for_command(link, [program], options)
+    order = for_command(broker, [program], options)
     if filename is not None:
-        order["files"][_file_key(filename)] = _sent(code)
+        order["files"][_file_key(filename)] = _sent_file(code)
         order["argv"].append(f"./{outbox_path(filename)}")
-    elif program == "node" and "stdin" not in order:  # so it finds its modules in the outbox
-        order["stdin"] = _sent(code)
+        # A later step may replace the file, and a bundle should still have what ran.
+        order["code"] = {**_sent(code), "name": ".code"}
+    elif program == "node" and "stdin" not in order and "code" not in order["inputs"]:
+        order["code"] = _sent(code)  # it is stdin too, so Node finds its modules in the outbox
         order["argv"].append("-")
     else:
         name = "main.sh" if shell else "main.js" if program == "node" else "main.py"
         if name in order["inputs"]:
             raise ValueError(f"the code itself is the input {name!r}; give yours another name")
-        order["inputs"][name] = _sent(code)
+        order["code"] = {**_sent(code), "name": name}
         order["argv"].append(f"/inbox/{name}")
 
     if program == "python3":  # a script looks for modules beside itself
@@ -163,3 +188,9 @@ def for_code(
         order["inputs"].setdefault("python", {**_sent(PYTHON_SHIM), "executable": True})
         order["argv"] = ["sh", "-c", 'PATH="$PATH:/inbox" exec "$@"', "sh", *order["argv"]]
     return order
+
+
+def for_function(broker: Broker, program: str, stdin: str, options: Mapping[str, Any]) -> Json:
+    """Python that is isolated from the outbox, so that no file there can stand in for a module."""
+    order = for_command(broker, ["python3", "-IBu", "/inbox/main.py"], {**options, "stdin": stdin})
+    return {**order, "code": {**_sent(program), "name": "main.py"}}

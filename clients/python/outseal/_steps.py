@@ -20,7 +20,7 @@ from outseal import _order, _summary
 from outseal._program import STOP_SECONDS, log
 from outseal._threads import Cancellation, cancellable
 from outseal.aio import AsyncChannel
-from outseal.client import Channel, Outseal, Run
+from outseal.client import Channel, Job, Outseal, Run
 from outseal.errors import OutsealError
 from outseal.options import Options, Settings, merged
 
@@ -103,6 +103,7 @@ class Steps:
             box = Outseal(**merged({}, settings, Settings))
             unique = f"{family}/{secrets.token_hex(6)}"
             self.channel = box.channel(unique if channel is None else channel)
+            self.channel._is_meant_to_be_new = channel is None
 
     def __deepcopy__(self, memo: object) -> Self:
         """Frameworks copy their tools, and `cancel` and `close` must reach the copies' steps."""
@@ -184,11 +185,9 @@ class Steps:
                 entry = self.channel.write(name, _without_header(block.code))
                 return Report(0, f"[outseal {entry.id}: saved as {_summary.name(name)}; not run]")
             if isinstance(block, Call):
-                argv, inputs = (
-                    ["python3", "-IBu", "/inbox/main.py"],
-                    {"main.py": block.code.encode()},
-                )
-                job = self.channel.start(argv, inputs=inputs, stdin=block.stdin)
+                broker, options = self.channel._broker, self.channel._options
+                order = _order.for_function(broker, block.code, block.stdin, options)
+                job = Job(self.channel, order)
             else:
                 job = self.channel.start_code(block.code, block.language, filename=name)
             return report(stop.wait(job), most, name)

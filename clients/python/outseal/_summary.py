@@ -28,6 +28,7 @@ ENDINGS = {
     "outbox_limit": "wrote too much",
     "signaled": "was ended by a signal, exit code {1}",
     "cancelled": "was cancelled",
+    "secret_withheld": "wrote a secret to a file, exit code {1}",
 }
 
 
@@ -80,13 +81,25 @@ def ending(run: Run) -> str:
     return ENDINGS.get(run.status, "{0}").format(run.status, run.exit_code)
 
 
+def withheld(run: Run, most: int = MOST_NAMES) -> str:
+    paths = run.withheld
+    more = f" and {len(paths) - most:,} more" if len(paths) > most else ""
+    return (
+        f"not kept, because a secret was written there: {', '.join(map(name, paths[:most]))}{more}"
+    )
+
+
 def footer(run: Run, saved: str | None = None, names: int = MOST_NAMES) -> str:
     parts = [ending(run)]
     if saved:
         parts.append(f"saved as {name(saved)}")
     parts.append(_files(run, names) if run.data["advanced"] else "its files were not kept")
-    if run.data.get("skipped_count"):
-        parts.append(f"{run.data['skipped_count']:,} could not be kept as they were")
+    if run.data["error"]:
+        parts.append(CONTROL.sub("?", run.data["error"]))
+    if run.withheld:
+        parts.append(withheld(run, names))
+    if others := run.data.get("skipped_count", 0) - len(run.withheld):
+        parts.append(f"{others:,} could not be kept as they were")
     if missing := (run.data.get("network") or {}).get("missing"):
         parts.append(f"the operator has not granted {', '.join(missing)}")
     elif not run.ok and NO_NETWORK.search(run.stderr[-8000:]):

@@ -72,6 +72,7 @@ class AsyncState:
     download = _awaited(State.download)
     verify = _awaited(State.verify)
     receipt = _awaited(State.receipt)
+    export = _awaited(State.export)
 
     async def fork(self, name: str) -> AsyncChannel:
         return AsyncChannel(await in_thread(lambda: self.sync.fork(name)))
@@ -150,3 +151,4 @@ class AsyncOutseal:
     close = _awaited(Outseal.close)
     channels = _awaited(Outseal.channels)
     show = _awaited_as(Outseal.show, AsyncRun)
+    seal = _awaited_as(Outseal.seal, AsyncRun)

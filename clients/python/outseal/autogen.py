@@ -45,7 +45,7 @@ class OutsealCodeExecutor(Adapter, CodeExecutor, Component[OutsealCodeExecutorCo
 
     async def start(self) -> None:
         """Optional. It shows at once whether there is a broker to be had."""
-        await in_thread(self.channel._link.open)
+        await in_thread(self.channel._broker.open)
 
     async def stop(self) -> None:
         await in_thread(self.close)

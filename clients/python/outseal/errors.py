@@ -4,6 +4,9 @@
 class OutsealError(Exception):
     """Outseal refused or failed. The message names the cause, and `code` its kind."""
 
+    run_id: str | None = None
+    """The run that failed, if one did. `Outseal.seal` takes it if the run's outbox was kept."""
+
     def __init__(self, message: str, code: str = "system") -> None:
         super().__init__(message)
         self.code = code
@@ -25,6 +28,10 @@ class VerificationError(OutsealError):
     """A signature, a link, a digest or a requirement does not hold."""
 
 
+class InsecureUrl(OutsealError, ValueError):
+    """The URL would send the token across a network in the clear."""
+
+
 def error_of(code: str, message: str) -> OutsealError:
     kinds = {
         "not_found": NotFound,
@@ -37,3 +44,11 @@ def error_of(code: str, message: str) -> OutsealError:
     if code in ("failed", "invalid") and message.endswith("cannot replace it; remove it first"):
         code = "conflict"
     return kinds.get(code, OutsealError)(message, code)
+
+
+def failure_of(run_id: str, status: str, cause: str | None) -> OutsealError:
+    """For a run that is `failed` or `interrupted`."""
+    cause = cause or "its broker died, and its files were not kept"
+    error = error_of(status, f"{run_id} {status}: {cause}")
+    error.run_id = run_id
+    return error

@@ -43,6 +43,7 @@ class RunOptions(Options, total=False):
 class BrokerSettings(Options, total=False):
     token: str
     key: StrPath
+    insecure_http: bool
     store: StrPath
     engine: str
     runtime: str

@@ -2,8 +2,23 @@
 
 import base64
 import os
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
+
+Stream = Literal["stdout", "stderr"]
+
+
+def lossy(data: bytes) -> str:
+    """Decodes as the broker does: each byte that is not UTF-8 becomes one U+FFFD."""
+    return re.sub("[\udc80-\udcff]", "\ufffd", data.decode(errors="surrogateescape"))
+
+
+def named_bytes(name: str, data: bytes) -> dict[str, str]:
+    """The field `name` of a run object, with `name_base64` beside it if `data` is not UTF-8."""
+    text = lossy(data)
+    exact = {} if text.encode() == data else {f"{name}_base64": base64.b64encode(data).decode()}
+    return {name: text, **exact}
 
 
 def _path(data: dict[str, Any]) -> str:
@@ -15,7 +30,7 @@ def _path(data: dict[str, Any]) -> str:
 class Output:
     """A piece of a run's live output. `data` is the exact bytes."""
 
-    stream: Literal["stdout", "stderr"]
+    stream: Stream
     text: str
     data: bytes
 
@@ -65,8 +80,15 @@ class Entry:
     def ok(self) -> bool:
         return self.status == "exited" and self.exit_code == 0
 
+    @property
+    def withheld(self) -> list[str]:
+        """The files whose new content was not kept, because it holds a secret."""
+        return [_path(item) for item in self.data.get("skipped", []) if item["reason"] == "secret"]
+
     def __repr__(self) -> str:
-        return f"<{self.kind} {self.id} on {self.channel!r}: {self.status}, code {self.exit_code}>"
+        outcome = f"{self.status}, code {self.exit_code}"
+        withheld = f", withheld {self.withheld}" if self.withheld else ""
+        return f"<{self.kind} {self.id} on {self.channel!r}: {outcome}{withheld}>"
 
 
 class Outcome(Entry):

@@ -1,0 +1,239 @@
+"""Makes an entry's run object from its signed statement, as the broker's describe.c does.
+
+`claimed` is the run object that the server gave. It decides only what depends on who asks, such as
+whether an entry outside the token's scope is named by its id or by its digest.
+"""
+
+import base64
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from outseal._broker import forged
+from outseal._link import Json
+from outseal._objects import Excerpt
+from outseal._receipt import Statement, digest_of, key_id
+from outseal.results import Change, Stream, lossy, named_bytes
+
+STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
+MOST_TEXT_BYTES = 64 << 10
+MOST_PATH_BYTES = 256 << 10
+MOST_ITEMS = 1000
+EXIT_REFUSED = 125
+
+
+def confirm(signed: Json, claimed: Json) -> Json:
+    """Returns `signed`, unless the server's own account contradicts it."""
+    for field in signed.keys() & claimed.keys():
+        if signed[field] != claimed[field]:
+            raise forged(f"the {field} that it gives for {signed['id']} is not what was signed")
+    return signed
+
+
+def _bytes(value: str | Json) -> bytes:
+    return value.encode() if isinstance(value, str) else base64.b64decode(value["base64"])
+
+
+def _list(value: list[Any] | Json | None, excerpt: Excerpt | None) -> list[Any]:
+    """A long list is a stored object."""
+    if isinstance(value, dict) and excerpt:
+        return list(json.loads(excerpt[value["sha256"]]))
+    return list(value or [])
+
+
+def _named(digest: str) -> str:
+    return f"sha256:{digest}"
+
+
+def _link(link: Json | None, claimed: object) -> str | None:
+    if not link:
+        return None
+    return _named(link["sha256"]) if claimed == _named(link["sha256"]) else str(link["id"])
+
+
+def needs_excerpt(entry: Statement) -> bool:
+    """Whether `summary` does."""
+    return isinstance(entry.request.get("argv"), dict)
+
+
+def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
+    """The fields that a row of a history has."""
+    outcome = entry.notes("outcome")
+    unknown = entry.kind == "unknown"
+    network = entry.byproducts.get("network")
+    fields = {
+        "id": entry.id,
+        "kind": entry.kind,
+        "channel": entry.channel,
+        "previous": _link(entry.internal["previous"], None),
+        "parent": _link(entry.internal["parent"], claimed.get("parent")),
+        "advanced": entry.advanced,
+        "status": "unknown" if unknown else outcome.get("status", "exited"),
+        "exit_code": EXIT_REFUSED if unknown else outcome.get("exitCode", 0),
+        "signal": outcome.get("signal"),
+        "error": outcome.get("error"),
+        "entry": _named(entry.digest),
+        "artifact": _named(entry.artifact),
+        "state": _named(entry.state),
+        "started": entry.metadata["startedOn"],
+        "finished": entry.metadata["finishedOn"],
+        "signer": key_id(entry.key),
+        "imported": claimed.get("imported") is True,
+        "replays": _link(entry.internal.get("replays"), claimed.get("replays")),
+        "grants": entry.request.get("grants"),
+        "caller": entry.request.get("caller"),
+        "network": network and {**network["annotations"], "digest": _named(digest_of(network))},
+        "usage": {
+            "wall_ms": outcome.get("wallMs", 0),
+            "cpu_ms": outcome.get("cpuMs", 0),
+            "peak_memory": outcome.get("peakMemory", 0),
+        },
+        "argv": [lossy(_bytes(word)) for word in _list(entry.request.get("argv"), excerpt)],
+    }
+    if entry.kind == "prune":
+        fields["released"] = entry.request["count"]
+    if entry.kind == "key":
+        for name in ("retired", "successor"):
+            fields[name] = key_id(base64.b64decode(entry.request[name]))
+    return fields
+
+
+def whole(entry: Statement, claimed: Json, excerpt: Excerpt, *, fresh: bool) -> Json:
+    """Every field. An entry is `fresh` if the client knows that none of its content can be gone."""
+    pruned = f"pruned/{entry.id}" in excerpt.marks
+    fields = summary(entry, claimed, excerpt)
+    fields |= {"pruned": pruned, "code": None}
+    fields["omitted"] = [
+        part for part in ("code", "inputs", "logs", "env") if part in claimed.get("omitted", [])
+    ]
+    truncated = fields["truncated"] = {}
+    for stream in STREAMS:
+        fields[stream], truncated[stream] = _text(entry, stream, excerpt, pruned, fresh)
+    fields["changes"], truncated["changes"] = _first_changes(entry, excerpt, fresh)
+    skipped = entry.notes("skipped")
+    fields["skipped_count"] = skipped["count"]
+    fields["skipped"] = [
+        {**named_bytes("path", _bytes(item["path"])), "reason": item["reason"]}
+        for item in _list(skipped["items"], excerpt)[:MOST_ITEMS]
+    ]
+    if entry.kind == "run":
+        fields |= _execution(entry) | _inputs(entry, claimed, excerpt)
+        fields["env"] = _variables(entry, claimed, excerpt)
+    if entry.kind == "import":
+        brought = [link["id"] for link in _list(entry.request["entries"], excerpt)]
+        fields |= {"brought": brought[:MOST_ITEMS], "brought_count": len(brought)}
+    return fields
+
+
+def _text(
+    entry: Statement, stream: str, excerpt: Excerpt, pruned: bool, fresh: bool
+) -> tuple[str, bool]:
+    """Returns the head and the tail of a log, and whether that is less than the run printed."""
+    notes = entry.notes(stream)
+    if not notes.get("size"):
+        return "", bool(notes.get("cut"))
+    digest = (notes.get("excerpt") or entry.byproducts[stream]["digest"])["sha256"]
+    if digest not in excerpt and not fresh and (pruned or f"omitted/{digest}" in excerpt.marks):
+        return "", True
+    log, half = excerpt[digest], MOST_TEXT_BYTES // 2
+    if notes["size"] <= MOST_TEXT_BYTES:
+        return lossy(log), notes["cut"]
+    mark = b"\n[outseal: %d bytes cut]\n" % max(notes["produced"] - MOST_TEXT_BYTES, 0)
+    return lossy(log[:half] + mark + log[-half:]), True
+
+
+def changes(entry: Statement, excerpt: Excerpt, *, fresh: bool) -> Iterator[Json] | None:
+    """Returns None if the entry started from a state that may be outside the token's scope."""
+    from_elsewhere = entry.internal["parent"] not in (None, entry.internal["previous"])
+    withheld = entry.parent_state != entry.state and entry.parent_state not in excerpt
+    if from_elsewhere and withheld and not fresh:
+        return None
+    return excerpt.changes(entry.parent_state, entry.state)
+
+
+def _first_changes(entry: Statement, excerpt: Excerpt, fresh: bool) -> tuple[list[Json], bool]:
+    every = changes(entry, excerpt, fresh=fresh)
+    first: list[Json] = []
+    path_bytes = 0
+    for change in every or ():
+        path_bytes += len(os.fsencode(Change.of(change).path))
+        if len(first) == MOST_ITEMS or path_bytes > MOST_PATH_BYTES:
+            return first, True
+        first.append(change)
+    return first, every is None
+
+
+def _image(image: Json) -> Json:
+    notes = image["annotations"]
+    if not notes["pinned"]:
+        return {"name": "host", "pinned": False}
+    return {
+        "name": notes["name"],
+        "pinned": True,
+        "digest": _named(digest_of(image)),
+        "id": _named(notes["id"]["sha256"]),
+        "tree": _named(notes["tree"]["sha256"]) if notes.get("tree") else None,
+        "built": notes.get("built") or "",
+    }
+
+
+def _execution(entry: Statement) -> Json:
+    execution = entry.internal.get("execution", {})
+    enforcement = execution.get("enforcement") or {}
+    return {
+        "logs": {
+            stream: {
+                "digest": _named(digest_of(entry.byproducts[stream])),
+                "size": entry.notes(stream)["size"],
+                "produced": entry.notes(stream)["produced"],
+            }
+            for stream in STREAMS
+        },
+        "limits": {
+            name: {"value": value, "enforced": enforcement.get(name)}
+            for name, value in entry.request["limits"].items()
+        },
+        "image": _image(entry.dependencies["image"]),
+        **{name: execution.get(name) or None for name in ("engine", "runtime", "worker")},
+        **({"drill": entry.notes("drill")} if "drill" in entry.byproducts else {}),
+    }
+
+
+def _inputs(entry: Statement, claimed: Json, excerpt: Excerpt) -> Json:
+    said = {item["name"]: item for item in claimed.get("inputs", [])}
+    inputs, code = [], None
+    for asked in _list(entry.request["inputs"], excerpt):
+        name = asked["name"]
+        dependency = entry.dependencies[f"inbox/{name}"]
+        notes, digest = dependency["annotations"], _named(digest_of(dependency))
+        source = _link(notes["from"], said.get(name, {}).get("from"))
+        item = {"name": name, "type": notes["type"], "digest": digest, "from": source}
+        if asked["source"] == "code":
+            inbox = excerpt.folder(digest_of(entry.dependencies["inbox"]))
+            code = {"name": name, "digest": digest, "size": inbox[name.encode()].size}
+            item["code"] = True
+        if asked["source"] == "caller":
+            item["sent"] = True
+        if "path" in asked and source == notes["from"]["id"]:
+            item |= named_bytes("path", _bytes(asked["path"]))
+        if "url" in asked:
+            item["url"] = asked["url"]
+        inputs.append(item)
+    stdin = entry.dependencies.get("stdin")
+    return {"inputs": inputs, "code": code, "stdin": stdin and _named(digest_of(stdin))}
+
+
+def _variables(entry: Statement, claimed: Json, excerpt: Excerpt) -> list[str]:
+    stored: dict[bytes, bytes] = {}
+    for setter in ("env/caller", "env/operator"):
+        if setter in entry.dependencies and digest_of(entry.dependencies[setter]) in excerpt:
+            _salt, *pairs, _ = excerpt[digest_of(entry.dependencies[setter])].split(b"\0")
+            stored |= {pair.partition(b"=")[0]: pair for pair in pairs}
+    hidden = set(claimed.get("env", []))
+    variables = []
+    for item in map(_bytes, _list(entry.request["env"], excerpt)):
+        masked = lossy(item.partition(b"=")[0]) + "=***"
+        pair = item if b"=" in item else stored.get(item)
+        variables.append(masked if pair is None or masked in hidden else lossy(pair))
+    return variables

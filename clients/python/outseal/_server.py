@@ -1,0 +1,302 @@
+"""The operations of a server, each checked as `outseal --remote` checks it.
+
+An entry comes from its receipt, under a pinned key, and content comes by the digests that the
+receipt signs. A server can still hold things back: deny that an entry or a file exists, say that an
+old entry was pruned, or give an older head to a client that has not seen a newer one.
+"""
+
+import hashlib
+import io
+import json
+import os
+import re
+import secrets
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+from outseal import _run_object
+from outseal._broker import Broker, Request, ShownOutput, forged, parsing, route
+from outseal._keys import ServerKeys
+from outseal._link import BLOCK, Body, Json, ServerLink
+from outseal._objects import Excerpt, Folder, Item
+from outseal._receipt import Statement, digest_of
+from outseal.errors import NotFound, OutsealError, error_of, failure_of
+from outseal.results import Change, File, Stream
+
+ENTRY_ID = re.compile("run_[0-9a-f]{24}")
+REF = re.compile(r"([^~:]+)(?:~([0-9]*))?")
+MOST_CACHED_FOLDERS = 32
+
+
+def _digest_of_body(body: Body) -> str:
+    if body is None or isinstance(body, bytes):
+        return hashlib.sha256(body or b"").hexdigest()
+    start, digest = body.tell(), hashlib.sha256()
+    while block := body.read(BLOCK):
+        digest.update(block)
+    body.seek(start)
+    return digest.hexdigest()
+
+
+def _id_in(answer: Json, field: str = "id") -> str:
+    with parsing("an entry's id"):
+        if not ENTRY_ID.fullmatch(answer[field]):
+            raise ValueError(field)
+    return str(answer[field])
+
+
+def _is_head_of(entry: Statement, channel: str) -> bool:
+    return entry.advanced and entry.channel == channel
+
+
+class Server(Broker):
+    def __init__(self, link: ServerLink) -> None:
+        super().__init__(link)
+        self._keys = ServerKeys(link)
+        self._lock = threading.Lock()
+        self._newest: dict[str, int] = {}  # for each channel, the log index of the newest head seen
+        self._folders: dict[str, Folder] = {}  # so that many reads in one folder fetch it once
+
+    def open(self) -> None:
+        super().open()
+        self._keys.load()
+
+    def _statement(self, name: str) -> Statement:
+        """Fetches the receipt of a channel's head, or of the entry whose id begins with `name`."""
+        self._keys.load()
+        newest = self._newest.get(name, -1)
+        entry = self._keys.verify(self.link.get(route(name, "receipt")))
+        digits = name.lower().removeprefix("run_")
+        if _is_head_of(entry, name):
+            if entry.log_index < newest:
+                raise forged(f"it gives {entry.id} as the head of {name!r}, which has moved on")
+        elif newest >= 0 or len(digits) < 6 or not entry.id.startswith(f"run_{digits}"):
+            raise forged("it gave the receipt of another entry")
+        return entry
+
+    def _remember(self, entry: Statement) -> Statement:
+        """Notes an entry that is known to have been its channel's head in this server's log."""
+        if entry.advanced and entry.channel:
+            with self._lock:
+                newest = self._newest.get(entry.channel, -1)
+                self._newest[entry.channel] = max(newest, entry.log_index)
+        return entry
+
+    def _claimed_statement(self, entry: str) -> Statement:
+        try:
+            return self._statement(entry)
+        except NotFound:
+            raise forged(f"it names the entry {entry}, and has no receipt for it") from None
+
+    def _resolve(self, ref: str) -> Statement:
+        parts = REF.fullmatch(ref)
+        if not parts:
+            raise error_of("invalid", f"{ref!r} is not a REF; write CHANNEL, CHANNEL~N or an id")
+        entry = self._statement(parts[1])
+        if entry.channel == parts[1]:
+            self._remember(entry)
+        for done in range(0 if parts[2] is None else int(parts[2] or 1)):
+            if not (previous := entry.internal["previous"]):
+                raise error_of(
+                    "not_found", f"{ref!r} is before the start of the channel; the first is ~{done}"
+                )
+            entry = self._statement(previous["id"])
+            if entry.link != previous:
+                raise forged("it has two entries with one id")
+        return entry
+
+    def _excerpt(self, entry: Statement, part: str, **query: bytes) -> Excerpt:
+        tar = self.link.fetch(route(entry.id, "excerpt"), part=part, **query)
+        with parsing("the content that it sent"):
+            return Excerpt(tar)
+
+    def _describe(self, entry: Statement, claimed: Json, *, fresh: bool) -> Json:
+        excerpt = self._excerpt(entry, "entry")
+        with parsing(f"its account of {entry.id}"):
+            signed = _run_object.whole(entry, claimed, excerpt, fresh=fresh)
+            return _run_object.confirm(signed, claimed)
+
+    def _send(self, method: str, target: str, body: Body | Json) -> tuple[Request, Json]:
+        self._keys.load()  # first, so that nothing is made whose receipt could not be checked
+        data = json.dumps(body).encode() if isinstance(body, dict) else body
+        key = secrets.token_hex(16)
+        words = "".join(f"{word}\0" for word in (key, method, target, _digest_of_body(data)))
+        answer = self.link.call(method, target, data, {"Idempotency-Key": key})
+        return Request(_id_in(answer), hashlib.sha256(words.encode()).hexdigest()), answer
+
+    def _answer_to(self, request: Request) -> Statement:
+        entry = self._claimed_statement(request.id)
+        if entry.request.get("idempotency") != {"sha256": request.fingerprint}:
+            raise forged("its receipt is for another request")
+        return self._remember(entry)
+
+    def edit(self, method: str, target: str, body: Body | Json = None) -> Json:
+        return self.finish(*self._send(method, target, body))
+
+    def start(self, order: Json) -> Request:
+        return self._send("POST", "/v1/runs", order)[0]
+
+    def finish(self, request: Request, answer: Json) -> Json:
+        return self._describe(self._answer_to(request), answer, fresh=True)
+
+    def check_output(self, request: Request, shown: ShownOutput, *, whole: bool) -> None:
+        entry = self._answer_to(request)
+        for stream in _run_object.STREAMS:
+            size, digest = shown.streams[stream]
+            notes, kept = entry.notes(stream), digest_of(entry.byproducts[stream])
+            if digest in (kept, notes.get("whole", {}).get("sha256")):
+                continue
+            if not whole and self._may_begin_with(entry, stream, size, digest):
+                continue
+            outcome = entry.notes("outcome")
+            if outcome["status"] in ("failed", "interrupted"):  # its output may not have been kept
+                raise failure_of(entry.id, outcome["status"], outcome["error"])
+            cure = "; a server passes on only so much, so write more to a file" * notes["cut"]
+            raise forged(f"the {stream} that was shown is not what {entry.id} signs{cure}")
+
+    def _may_begin_with(self, entry: Statement, stream: Stream, size: int, digest: str) -> bool:
+        """Output from the part of a log that was cut away cannot be checked by itself."""
+        if (
+            size == 0
+            or entry.notes(stream)["cut"]
+            and size > entry.request["limits"]["log_size"] // 2
+        ):
+            return True
+        log = io.BytesIO()
+        self.copy_log(entry.id, stream, log)
+        return hashlib.sha256(log.getbuffer()[:size]).hexdigest() == digest
+
+    def seal(self, ref: str) -> Json:
+        """A run that could not get the store's lock has no receipt until after the request."""
+        self._keys.load()
+        failed = ref if ENTRY_ID.fullmatch(ref) else self._resolve(ref).id
+        answer = super().seal(failed)
+        entry = self._claimed_statement(_id_in(answer))
+        if entry.request.get("seals") != self._claimed_statement(failed).link:
+            raise forged("its receipt seals another run")
+        return self._describe(self._remember(entry), answer, fresh=True)
+
+    def note_made(self, data: Json) -> Json:
+        self._remember(self._claimed_statement(data["id"]))
+        return data
+
+    def settle(self, ref: str) -> str:
+        """The program does not know which heads this client has seen."""
+        return self._resolve(ref).id
+
+    def show(self, ref: str) -> Json:
+        self._keys.load()
+        claimed = super().show(ref)
+        entry = self._resolve(ref)
+        if _id_in(claimed) != entry.id:  # the channel may have moved meanwhile
+            claimed = super().show(entry.id)
+        # A head is never pruned, but another caller may have made it from a state out of scope.
+        data = self._describe(entry, claimed, fresh=False)
+        if data["pruned"] and entry.channel == ref:
+            raise forged(f"it says that the head of {ref!r} was pruned")
+        return data
+
+    def receipt(self, ref: str) -> Json:
+        return self._resolve(ref).receipt
+
+    def channels(self) -> list[str]:
+        self._keys.load()
+        known, names = set(self._newest), [""]
+        with parsing("its list of channels"):
+            for row in self.link.pages("/v1/channels"):
+                head = self._claimed_statement(_id_in(row, "head"))
+                if not _is_head_of(head, row["name"]) or row["name"] <= names[-1]:
+                    raise forged("it lists a channel out of its place")
+                names.append(row["name"])
+        if missing := known.difference(names):
+            raise forged(f"it leaves out the channel {min(missing)!r}")
+        return names[1:]
+
+    def history(self, channel: str, page_size: int) -> Iterator[Json]:
+        """The entries that moved the channel must be one chain, back to its first."""
+        self._keys.load()
+        newest = self._newest.get(channel, -1)
+        last: Statement | None = None
+        head: Statement | None = None  # the last entry that moved the channel
+        try:
+            with parsing(f"its history of {channel!r}"):
+                for row in super().history(channel, page_size):
+                    entry = self._claimed_statement(_id_in(row))
+                    if entry.channel != channel or (last and entry.log_index >= last.log_index):
+                        raise forged("it lists an entry out of its place")
+                    if entry.advanced and (
+                        entry.link != head.internal["previous"]
+                        if head
+                        else entry.log_index < newest
+                    ):
+                        raise forged(f"it leaves entries out of the history of {channel!r}")
+                    last, head = entry, entry if entry.advanced else head
+                    needed = _run_object.needs_excerpt(entry)
+                    excerpt = self._excerpt(entry, "summary") if needed else None
+                    yield _run_object.confirm(_run_object.summary(entry, row, excerpt), row)
+        except NotFound:
+            if not last and newest < 0:
+                raise
+        if head.internal["previous"] if head else newest >= 0:
+            raise forged(f"it leaves entries out of the history of {channel!r}")
+
+    def changes(self, entry: str) -> Iterator[Change]:
+        signed = self._resolve(entry)
+        every = _run_object.changes(signed, self._excerpt(signed, "entry"), fresh=False)
+        if every is None:
+            raise error_of("not_found", f"the parent of {entry} is out of this token's scope")
+        return map(Change.of, every)
+
+    def _find(self, entry: Statement, path: str, *, and_list: bool = False) -> tuple[Item, Folder]:
+        """Returns what is at a path. With `and_list`, it also returns what a folder there holds."""
+        excerpt = None
+
+        def folder(item: Item) -> Folder:
+            nonlocal excerpt
+            if item.type != "folder" or not item.digest:
+                return {}
+            if (found := self._folders.get(item.digest)) is None:
+                excerpt = excerpt or self._excerpt(entry, "listing", path=os.fsencode(path))
+                found = excerpt.folder(item.digest)
+                with self._lock:
+                    self._folders[item.digest] = found
+                    if len(self._folders) > MOST_CACHED_FOLDERS:
+                        del self._folders[next(iter(self._folders))]
+            return found
+
+        item = Item("folder", digest=entry.state)
+        for name in filter(None, os.fsencode(path).split(b"/")):
+            if not (inner := folder(item).get(name)):
+                cause = "links are not followed" if item.type == "link" else "it does not exist"
+                raise error_of("not_found", f"{entry.id}:{path}: no such file or folder; {cause}")
+            item = inner
+        return item, folder(item) if and_list else {}
+
+    def ls(self, ref: str, path: str) -> list[File]:
+        item, inside = self._find(self._resolve(ref), path, and_list=True)
+        if item.type != "folder":
+            return [item.as_file(os.fsencode(path))]
+        prefix = os.fsencode(path and f"{path}/")
+        return [inner.as_file(prefix + name) for name, inner in inside.items()]
+
+    def look_up(self, ref: str, path: str) -> tuple[str, File | None]:
+        entry = self._resolve(ref)
+        item, _ = self._find(entry, path)
+        return entry.id, None if item.type == "folder" else item.as_file(os.fsencode(path))
+
+    def copy_file(self, ref: str, path: str, to: IO[bytes]) -> None:
+        entry, file = self.look_up(ref, path)
+        if not file:
+            raise OutsealError(f"{ref}:{path} is a folder; name a file in it", "invalid")
+        if not file.digest:
+            raise OutsealError(
+                f"{ref}:{path} is a link to {file.target!r}, and links are not followed", "invalid"
+            )
+        self.link.copy(route(entry, "files", path), to, file.digest, file.size)
+
+    def copy_log(self, entry: str, stream: Stream, to: IO[bytes]) -> None:
+        signed = self._resolve(entry)
+        if signed.kind == "run":
+            digest = f"sha256:{digest_of(signed.byproducts[stream])}"
+            self.link.copy(route(entry, stream), to, digest, signed.notes(stream)["size"])
