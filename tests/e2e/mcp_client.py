@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+import re
 import subprocess
 
 from harness import cgroups_of, processes_with, unique_seconds, wait_for
@@ -80,7 +81,8 @@ class Session(Tools):
 
     def close(self):
         self.process.stdin.close()
-        assert self.process.wait(20) == 0 and self.process.stderr.read() == b""
+        assert self.process.wait(20) == 0
+        assert re.fullmatch(rb"(outseal: made a new store .*\n)?", self.process.stderr.read())
 
 
 def do_a_job(client, box):

@@ -3,6 +3,7 @@ result is not what the caller would assume."""
 
 import asyncio
 import contextlib
+import http.client
 import os
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -126,14 +127,22 @@ def test_files_that_come_with_a_run_stay_executable(work):
 
 
 @pytest.mark.parametrize("way", ["write", "mcp"])
-def test_a_write_that_waits_for_its_turn_keeps_the_mode_that_it_then_finds(here, way):
+def test_a_write_that_waits_for_its_turn_keeps_the_mode_that_it_then_finds(here, monkeypatch, way):
+    sent, send = [], http.client.HTTPConnection.request
+
+    def note_method(connection, method, *rest):
+        send(connection, method, *rest)
+        sent.append(method)
+
+    monkeypatch.setattr(http.client.HTTPConnection, "request", note_method)
+
     def write():
         if way == "write":
             return client.channel("c").write("go", "new")
         return model.use("write_file", path="go", content="new")
 
     def is_waiting():
-        return here.sql("SELECT 1 FROM chunks WHERE data = CAST('new' AS BLOB)")
+        return "PUT" in sent or here.sql("SELECT 1 FROM chunks WHERE data = CAST('new' AS BLOB)")
 
     with Outseal() as client, contextlib.closing(Session(here, "-c", "c")) as model:
         ahead = here.start_sh("touch go; chmod +x go; echo started; sleep 60")
