@@ -28,7 +28,8 @@ static void seed_run(void)
     memset(run.channel, 'c', CHANNEL_MAX);
     memset(run.origin, '0', ORIGIN_DIGITS);
     run.request = json_loads(
-        "{\"argv\":[\"a b\",{\"base64\":\"/w==\"}],\"env\":[\"A=b\"],\"caller\":\"mcp\",\"inputs\":"
+        "{\"argv\":[\"a b\",{\"base64\":\"/w==\"}],\"env\":[\"A=b\",\"C\"],\"caller\":\"mcp\","
+        "\"inputs\":"
         "[{\"name\":\"in\",\"source\":\"url\",\"url\":\"u\",\"path\":\"p\"}],\"grants\":[{\"kind\":"
         "\"host\",\"host\":\"h\"},{\"kind\":\"gateway\",\"url\":\"u\"},{\"kind\":\"mount\"}]}",
         0, NULL);
@@ -38,6 +39,8 @@ static void seed_run(void)
     run.files = json_pack("[o]", statement_file("\xff", &run.state));
     CHECK(run.inputs = malloc(sizeof *run.inputs));
     run.inputs[run.input_count++] = (struct entry_input){"in", .type = NODE_FILE};
+    run.values[SETTER_CALLER].present = true;
+    run.streams[0] = (struct entry_stream){.kept.size = LOG_EXCERPT_BYTES + 1, .has_excerpt = true};
     seed_entry(&run);
 }
 
