@@ -41,8 +41,9 @@ static void describe(pid_t pid, struct lock_holder *holder)
     snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
     io_read_setting(AT_FDCWD, path, text, sizeof text - 1);
     const char *word = text + strlen(text) + 1;
-    while (word[0] == '-')
-        word += strlen(word) + 1;
+    /* A flag that has no "=" is taken to have the next word as its value. */
+    for (bool is_value = false; word[0] == '-' || (is_value && word[0]); word += strlen(word) + 1)
+        is_value = word[0] == '-' && !strchr(word, '=');
     bool is_subcommand = word[0] && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz")];
     *holder = (struct lock_holder){.pid = pid};
     snprintf(holder->command, sizeof holder->command, "%.40s%s%.16s", basename(text),

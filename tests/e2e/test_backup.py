@@ -19,6 +19,11 @@ def test_the_manuals_steps_restore_it_and_a_later_checkpoint_calls_that_a_rollba
     box.host(back_up)
     for name in "store-backup.db", "safe/keys.tar":
         assert stat.S_IMODE((box.home / name).stat().st_mode) == 0o600
+    assert sorted(box.host("tar -tf safe/keys.tar").split()) == [
+        "./",
+        "./policy.json",
+        "./signing.key",
+    ]
     secret = (box.store / "signing.key").read_bytes().splitlines()[1]
     assert secret not in (box.home / "store-backup.db").read_bytes()
     box.sh("echo late >file")
