@@ -129,12 +129,12 @@ def test_a_read_on_a_full_disk_works_or_says_why_not(disk, what):
 
 
 @pytest.mark.parametrize("what", ["bytes", "inodes"])
-def test_gc_makes_room_on_a_full_disk(disk, what):
+@pytest.mark.parametrize("words", [["gc", "--drop-cache"], ["run", "true"]])
+def test_the_cache_is_dropped_to_open_the_store_on_a_full_disk(disk, what, words):
     box = disk.box
     box.sh("head -c 2M /dev/urandom >f; touch $(seq 40)")
     box.sh("rm f; head -c 2M /dev/zero >g; touch $(seq 40)")
     disk.fill(what)
-    box.refused("run", "true", code=125, says="free some disk space")
-    box.call("gc", "--drop-cache")
+    box.call(*words)
     assert box.sh("echo fine", channel=None)["stdout"] == "fine\n"
     assert_sound(box, box.store)

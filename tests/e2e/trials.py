@@ -29,14 +29,14 @@ NEVER = 2**62
 SPEAKERS = ("outseal: ", "Fatal Internal Error in libarchive: ")
 
 # Two names need a pax header: one is long, and one is not UTF-8. Every mtime is fixed, and so the
-# state is.
-SCRIPT = """echo note >&2; exec 2>&-; cat /inbox/in >>old; rm d/gone; echo $WORD; mkfifo pipe
+# state is. There is no -e, because each run would store its value with another random salt.
+SCRIPT = """echo note >&2; exec 2>&-; cat /inbox/in >>old; rm d/gone; echo said; mkfifo pipe
 mkdir e; seq 300 >e/$(printf 'long%.0s' $(seq 30)); ln -s old "$(printf 'l\\377')"
 touch -hd @1 old e/* l*"""
 
 COMMANDS = {
     "first use": ["key", "show"],
-    "run": ["run", "-c", "c", "-i", "in=new/f", "-e", "WORD=said", "--", "sh", "-ec", SCRIPT],
+    "run": ["run", "-c", "c", "-i", "in=new/f", "--", "sh", "-ec", SCRIPT],
     "put": ["put", "c", "new", "--json"],
     "bulk put": ["put", "c", "bulk"],
     "import": ["import", "bundle.tar"],
