@@ -319,6 +319,9 @@ os.system("echo x >>a,b:c/f; echo x >>one; touch a,b:c/new")
 
     def test_a_secret_is_given_and_never_kept(self, on):
         on.env["TOKEN"] = "a-canary-value"
-        run = on.sh('echo "$TOKEN"; echo "$TOKEN" >leak; echo ${#TOKEN}', "--secret=TOKEN")
+        run = on.sh(
+            'echo "$TOKEN"; echo "$TOKEN" >leak; echo ${#TOKEN}', "--secret=TOKEN", code=125
+        )
+        assert run["status"] == "secret_withheld"
         assert "canary" not in run["stdout"] and run["stdout"].endswith("14\n")
         assert run["skipped"] == [{"path": "leak", "reason": "secret"}]
