@@ -19,6 +19,9 @@ struct exchange {
     char peer[64];
     bool from_owner; /* over a unix socket, as the server's own user or as root */
 
+    bool counted;  /* among the server's requests */
+    bool unlogged; /* it is routine */
+
     char method[16];
     struct buffer target; /* as it was sent */
     struct buffer head;   /* a list of lines */
@@ -32,8 +35,6 @@ struct exchange {
     struct buffer small;
     struct hasher body_hasher;
 
-    bool counted;  /* among the server's requests */
-    bool unlogged; /* it is routine */
     struct reply reply;
     unsigned failure_status; /* for a handler's error, if not that of its kind */
     struct entry_link made;  /* for the log: the id of the entry that it made */
@@ -45,8 +46,8 @@ struct exchange {
     struct claim parse_memory; /* a handler releases it before any long wait */
     struct claim turn;
     struct claim large_turn;
-    enum resource kind_of_turn;
     struct loan loan;
+    enum resource kind_of_turn;
 
     /* Whichever thread calls its interrupt shares these. */
     atomic_bool answering; /* its reply has begun to be sent */

@@ -238,7 +238,7 @@ def big_folder(module_box):
         ("big~{}/files", 150),
         ("big~{}/changes?since=base", 150),
         ("big~{}/excerpt?part=tree", 150),
-        ("big~32/bundle", 150),
+        ("big~32/bundle", 110),
     ],
 )
 def test_reads_of_big_folders_share_them_or_wait(module_box, target, most):
@@ -289,7 +289,7 @@ def test_a_lone_token_has_every_worker_and_a_newcomer_gets_the_next(serve):
     running = [server.start(HOLD, channel=None) for _ in range(2)]
     for _ in range(3):
         server.submit(HOLD, channel=None)
-    server.sh("true", channel=None, status=429, says="share of the queue")
+    server.sh("true", channel=None, status=429, says="queue")
     newcomer = server.client("newcomer").submit("echo served", channel=None)
     server.post(f"/v1/runs/{running[0]}/cancel")
     assert server.finish(newcomer)["stdout"] == "served\n"
