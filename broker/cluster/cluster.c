@@ -83,7 +83,7 @@ static int sweep(const struct cluster *cluster, struct http *http, struct error 
         return -1;
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));) {
         int ended = log_find_id(reader.store, id, &(struct digest){0}, err);
-        if (ended < 0 || (ended && job_delete_listed(cluster, http, id, err) < 0))
+        if (ended < 0 || (ended && job_delete_unchecked(cluster, http, id, err) < 0))
             return -1;
     }
     return 0;
@@ -113,7 +113,7 @@ static int rehearse(const struct cluster *cluster, struct http *http, struct err
             return -1;
         cluster->complain(err->message);
     }
-    if (job_delete_listed(cluster, http, order.run.id, err) < 0)
+    if (job_delete_unchecked(cluster, http, order.run.id, err) < 0)
         return -1;
     return pod_find(cluster, http, order.run.id, NULL, &(struct pod){0}, err) < 0 ? -1 : 0;
 }

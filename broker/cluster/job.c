@@ -208,8 +208,8 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
 }
 
 /* With no policy, the pod would be left running. */
-int job_delete_listed(const struct cluster *cluster, struct http *http, const char *id,
-                      struct error *err)
+int job_delete_unchecked(const struct cluster *cluster, struct http *http, const char *id,
+                         struct error *err)
 {
     int result = kube_call(&cluster->kube, http, &(struct kube_request){"DELETE", .group = BATCH},
                            err, "jobs/%s?propagationPolicy=Background", job_name(id).text);
@@ -220,7 +220,7 @@ int job_delete(const struct cluster *cluster, struct http *http, const char *id,
 {
     json_auto_t *job = NULL;
     int own = find_own(cluster, http, id, &job, err);
-    return own <= 0 ? own : job_delete_listed(cluster, http, id, err);
+    return own <= 0 ? own : job_delete_unchecked(cluster, http, id, err);
 }
 
 int job_list(const struct cluster *cluster, struct http *http, struct buffer *ids,

@@ -29,8 +29,8 @@ int job_delete(const struct cluster *cluster, struct http *http, const char *id,
 int job_list(const struct cluster *cluster, struct http *http, struct buffer *ids,
              struct error *err);
 /* Deletes a Job without asking whose it is, for a caller that knows. */
-int job_delete_listed(const struct cluster *cluster, struct http *http, const char *id,
-                      struct error *err);
+int job_delete_unchecked(const struct cluster *cluster, struct http *http, const char *id,
+                         struct error *err);
 
 /* The worker's, in a list of containers or of their statuses; or NULL. */
 json_t *job_find_container(const json_t *list);
