@@ -1,5 +1,6 @@
 #include "artifacts/image/blob.h"
 
+#include "artifacts/image/xz.h"
 #include "artifacts/libarchive.h"
 #include "artifacts/tar.h"
 #include "base/units.h"
@@ -94,11 +95,22 @@ int blob_unreadable(struct archive *archive, struct error *err)
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
 {
     struct unpacker *unpacker = context;
-    ssize_t got = blob_take(&unpacker->left, unpacker->block, sizeof unpacker->block);
+    ssize_t got = unpacker->xz
+                      ? xz_read(unpacker->xz, unpacker->block, sizeof unpacker->block,
+                                &unpacker->input_failure)
+                      : blob_take(&unpacker->left, unpacker->block, sizeof unpacker->block);
     if (got < 0)
         libarchive.set_error(archive, errno, "the file cannot be read");
     *data = unpacker->block;
     return got;
+}
+
+static int explain_failure(const struct unpacker *unpacker, struct error *err)
+{
+    if (!unpacker->input_failure.message[0])
+        return blob_unreadable(unpacker->archive, err);
+    *err = unpacker->input_failure;
+    return -1;
 }
 
 int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct allowance *allowance,
@@ -123,14 +135,17 @@ int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct all
             return error_set(err, ERROR_REFUSED,
                              "this libarchive lacks gzip, zstd, xz or bzip2; install a full one");
 
+    if (xz_is_compressed(blob) && xz_open(&unpacker->left, &unpacker->xz, err) < 0)
+        return -1;
     struct archive_entry *header;
     int result = libarchive.read_open(archive, unpacker, NULL, on_input, NULL);
     result = result ?: libarchive.read_next_header(archive, &header);
     if (result != ARCHIVE_OK && result != ARCHIVE_EOF)
-        return blob_unreadable(archive, err);
+        return explain_failure(unpacker, err);
     unpacker->ended = result == ARCHIVE_EOF;
-    unpacker->compressed = libarchive.filter_count(archive) > 1;
-    if (libarchive.filter_count(archive) > 2)
+    int compressions = libarchive.filter_count(archive) - 1 + (unpacker->xz != NULL);
+    unpacker->compressed = compressions > 0;
+    if (compressions > 1)
         return error_set(err, ERROR_INVALID, "it is compressed twice; unpack it once first");
     return 0;
 }
@@ -144,7 +159,7 @@ int unpacker_next(struct unpacker *unpacker, struct piece *piece, struct error *
                                                               &piece->size, &offset);
     unpacker->ended = result == ARCHIVE_EOF;
     if (result != ARCHIVE_OK)
-        return unpacker->ended ? 0 : blob_unreadable(unpacker->archive, err);
+        return unpacker->ended ? 0 : explain_failure(unpacker, err);
     hasher_add(&unpacker->hasher, piece->data, piece->size);
     /* Against what has been read so far, so that a large bomb is found as soon as a small one. */
     struct allowance *allowance = unpacker->allowance;
@@ -166,4 +181,5 @@ int unpacker_pour(struct unpacker *unpacker, const struct sink *to, struct error
 void unpacker_close(struct unpacker *unpacker)
 {
     libarchive_free(TAKE(unpacker->archive));
+    xz_close(TAKE(unpacker->xz));
 }

@@ -38,6 +38,8 @@ int allowance_claim(struct allowance *allowance, uint64_t size, struct error *er
 struct unpacker {
     struct archive *archive;
     struct blob left;
+    struct xz_reader *xz;       /* or NULL. If it is set, libarchive gets what comes out of it */
+    struct error input_failure; /* why libarchive could be given no more, if it has a message */
     struct allowance *allowance;
     struct hasher hasher;
     bool compressed;
