@@ -280,8 +280,12 @@ static int execute(struct run *run, struct error *err)
     } else {
         result = conclude(posting, err);
     }
-    /* If this fails, the sweep tries again. */
-    job_delete(posting->cluster, posting->http, run->entry->self.id, &(struct error){0});
+    /* If this fails, the sweep tries again. A Job that was not posted may be another broker's. */
+    if (posting->posted)
+        job_delete_unchecked(posting->cluster, posting->http, run->entry->self.id,
+                             &(struct error){0});
+    else
+        job_delete(posting->cluster, posting->http, run->entry->self.id, &(struct error){0});
     return result;
 }
 
