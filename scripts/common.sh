@@ -37,8 +37,8 @@ install_packages() {
 # Takes any further packages to install in the same go.
 install_build_packages() {
     install_packages gcc libc6-dev make cmake pkg-config bubblewrap libarchive-dev libjansson-dev \
-        libcurl4-openssl-dev libgit2-dev libmicrohttpd-dev libseccomp-dev libsodium-dev \
-        libsqlite3-dev libssl-dev libzstd-dev "$@"
+        libcurl4-openssl-dev libgit2-dev liblzma-dev libmicrohttpd-dev libseccomp-dev \
+        libsodium-dev libsqlite3-dev libssl-dev libzstd-dev "$@"
 }
 
 # build FOLDER [CMAKE FLAG...]
