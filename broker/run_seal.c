@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/disk.h"
 #include "broker/run_private.h"
 #include "broker/seal.h"
 #include "broker/status.h"
@@ -40,6 +41,13 @@ static int store_and_commit(struct run *run, struct error *err)
     return run_commit(run, err);
 }
 
+/* If such an outbox were kept, one caller's run would leave a server's disk full for all. */
+static bool holds_servers_disk(const struct run *run)
+{
+    return run->outcome.filled_disk && run->admitted.policy.token &&
+           disk_require(run->workspace.dir, 0, &(struct disk){0}, &(struct error){0}) < 0;
+}
+
 static void keep_outbox(struct run *run, const struct error *cause, struct kept_record *record)
 {
     record->caller = caller_label(run->broker->caller);
@@ -54,7 +62,8 @@ static void keep_outbox(struct run *run, const struct error *cause, struct kept_
     }
     record->secrets =
         kept_digest_secrets(run->entry->self.id, &run->admitted.grants.charter.secrets);
-    if (!run->request->drill && run->site->prepare_to_keep(run, cause, record))
+    if (!run->request->drill && !holds_servers_disk(run) &&
+        run->site->prepare_to_keep(run, cause, record))
         kept_save(&run->workspace, record, &(struct error){0});
 }
 

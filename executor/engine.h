@@ -109,6 +109,7 @@ struct outcome {
     int code;         /* the exit code or the signal */
     char detail[256]; /* which part of the volume's limit was hit */
     bool outbox_fits; /* with JOB_OUTBOX_LIMIT: the outbox by itself is within its limits */
+    bool filled_disk; /* and it took all the room that the disk had, with no neighbour's help */
     uint64_t wall_ms;
     uint64_t cpu_ms;
     uint64_t peak_memory;

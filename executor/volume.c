@@ -61,7 +61,10 @@ int volume_open(struct volume *volume, const struct job *job, struct error *err)
         .occupied = larger(dir_round_to_blocks(quota_of(volume)), volume->used.occupied),
     };
     volume->nothing_to_free = !job->make_room || !volume_make_room(volume);
-    return disk_require(volume->dir, 0, &volume->disk, err);
+    if (disk_require(volume->dir, 0, &volume->disk, err) < 0)
+        return -1;
+    volume->room_at_start = volume->disk.free_bytes - volume->disk.reserve_bytes;
+    return 0;
 }
 
 void volume_close(struct volume *volume)
@@ -297,4 +300,11 @@ bool volume_outbox_fits(struct volume *volume, const struct survey *survey)
     if (alone.excess[0])
         *volume = alone;
     return !alone.excess[0] && !count.partial;
+}
+
+bool volume_has_filled_disk(const struct volume *volume, const struct survey *survey)
+{
+    struct volume alone = *volume;
+    alone.allowed.occupied = volume->job->start.occupied + volume->room_at_start;
+    return !volume_outbox_fits(&alone, survey);
 }

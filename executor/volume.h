@@ -18,6 +18,7 @@ struct volume {
     struct dir_usage used;    /* at the last count */
     struct dir_usage lost;    /* by the whole file system, since then */
     struct disk disk;         /* at the last poll */
+    uint64_t room_at_start;   /* on the disk, above its reserve */
     bool nothing_to_free;     /* the last attempt to make room fell short */
     char excess[256];         /* what went over, or empty */
 };
@@ -49,3 +50,5 @@ bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*mea
 /* Counts the outbox alone, once no process is left. If the outbox is over a limit by itself, that
  * replaces any other excess. */
 bool volume_outbox_fits(struct volume *volume, const struct survey *survey);
+/* Whether the outbox has grown by more than the room that the disk had when the job started. */
+bool volume_has_filled_disk(const struct volume *volume, const struct survey *survey);

@@ -357,6 +357,7 @@ static int judge_volume(struct volume *volume, struct outcome *outcome, struct e
         return fits ? 0 : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
     outcome->status = JOB_OUTBOX_LIMIT;
     outcome->outbox_fits = fits;
+    outcome->filled_disk = volume_has_filled_disk(volume, outcome->survey);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", volume->excess);
     return 0;
 }

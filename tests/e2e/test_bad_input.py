@@ -226,8 +226,9 @@ def test_a_full_disk_refuses_until_there_is_room(small_disk):
 
 
 def test_a_run_that_fills_the_disk_is_ended(small_disk):
-    run = small_disk.sh("head -c 64M /dev/zero >big || sleep 10", code=137)
-    assert run["status"] == "outbox_limit" and "disk" in run["error"]
+    said = small_disk.call("run", "sh", "-c", "head -c 64M /dev/urandom >big", code=125).stderr
+    assert b"free some disk space" in said and b"the outbox is kept" in said
+    small_disk.host("rm -r store/kept/run_*")
     assert_nothing_lost(small_disk)
 
 

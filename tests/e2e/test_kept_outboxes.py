@@ -95,6 +95,13 @@ def test_output_that_fills_the_disk_does_not_cost_the_outbox(solo, small_disk):
     assert solo.out("cat", "c:r") == b"result\n"
 
 
+def test_a_tokens_run_that_fills_the_whole_disk_does_not_keep_it_full(solo, small_disk, serve):
+    server = serve()
+    run = server.sh("head -c 200M /dev/urandom >big")
+    assert not run["advanced"] and "free some disk space" in run["error"] and kept(solo) == []
+    assert server.client("other").sh("echo fine >f")["advanced"]
+
+
 def test_prune_removes_a_kept_outbox_with_its_entry(solo, small_disk):
     solo.sh("true", channel="other")
     failed = fail_to_seal(solo)

@@ -110,7 +110,7 @@ def test_the_last_count_misses_nothing(warm):
 
 def test_a_secret_in_a_known_folder_is_withheld(warm, monkeypatch):
     monkeypatch.setitem(warm.env, "KEY", "a-long-secret")
-    run = warm.sh("echo $KEY >d0/f1; mv d1 d$KEY", "--secret=KEY")
+    run = warm.sh("echo $KEY >d0/f1; mv d1 d$KEY", "--secret=KEY", code=125)
     assert [each["path"] for each in run["skipped"]] == ["d0/f1", "d***"]
 
 
