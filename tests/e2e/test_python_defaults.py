@@ -5,8 +5,10 @@ import asyncio
 import contextlib
 import http.client
 import os
+import re
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -142,7 +144,10 @@ def test_a_write_that_waits_for_its_turn_keeps_the_mode_that_it_then_finds(here,
         return model.use("write_file", path="go", content="new")
 
     def is_waiting():
-        return "PUT" in sent or here.sql("SELECT 1 FROM chunks WHERE data = CAST('new' AS BLOB)")
+        if way == "write":
+            return "PUT" in sent
+        blocked = re.findall(r"->.*:(\d+) ", Path("/proc/locks").read_text())
+        return {str(path.stat().st_ino) for path in here.store.glob("*lock*")} & set(blocked)
 
     with Outseal() as client, contextlib.closing(Session(here, "-c", "c")) as model:
         ahead = here.start_sh("touch go; chmod +x go; echo started; sleep 60")

@@ -249,7 +249,7 @@ def test_a_write_that_a_proxy_cuts_off_is_reported_and_made_once(relay, client):
         relay.be_honest()
 
     relay.answer = cut_off_once
-    entry = client.channel("new").write("f", "")
+    entry = client.channel("new").write("f", "", executable=False)
     assert [each.id for each in client.channel("new").history()] == [entry.id]
 
 
