@@ -106,6 +106,7 @@ def test_a_broker_advertises_plain_http_only_when_it_is_allowed(
 ):
     flags = [flag for flag in api.flags if not flag.startswith("--advertise")]
     flags.append(f"--advertise={advertised}")
+    solo.call("key", "show")  # makes the store
     refused = solo.start("serve", "--listen=127.0.0.1:8080", *flags)
     assert b"--insecure-http" in refused.stderr.readline() and refused.wait(30) == 2
     broker = serve(*flags, "--insecure-http", listen=f"{OUTSIDE}:8080")

@@ -194,6 +194,7 @@ def test_mistakes_are_named(server, far):
     box.refused("run", "--mount=/usr/share", "true", code=125, says="policy")
     box.refused("run", "-i", "a=absent", "true", code=125, says="absent")
     box.refused("--remote=127.0.0.1:1", "log", code=2, says="https://HOST")
+    box.call("key", "show", "--store=mine")
     assert box.json("log", "--store=mine") == []
     box.env["OUTSEAL_TOKEN"] = "wrong"
     box.refused("log", code=2, says="OUTSEAL_TOKEN")

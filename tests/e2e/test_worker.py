@@ -279,10 +279,12 @@ def test_the_token_is_read_anew_however_it_is_saved(api, broker):
 )
 def test_settings_under_which_nothing_could_run_are_refused(api, solo, without, flag, says):
     flags = [f for f in ["--listen=127.0.0.1:0", *api.flags] if f.partition("=")[0] != without]
+    solo.call("key", "show")  # makes the store
     solo.refused("serve", *flags, *filter(None, [flag]), code=2, says=says)
 
 
 def test_a_template_needs_a_worker_and_a_worker_needs_a_broker(api, solo):
     api.template = {"spec": {"containers": [{"name": "main"}]}}
+    solo.call("key", "show")  # makes the store
     solo.refused("serve", "--listen=127.0.0.1:0", *api.flags, code=2, says="no container named")
     solo.refused("worker", code=2, says="not by hand")
