@@ -18,6 +18,8 @@ import pytest
 
 from conftest import open_box
 from harness import REPO
+from images import Image, busybox, load
+from images import tar_of as tar_of_members
 from island import OUTSIDE
 from outseal import AsyncOutseal, Outseal, OutsealError, VerificationError
 from serving import Server, tar_of
@@ -318,6 +320,23 @@ def test_an_honest_server_gives_what_the_program_gives(here, serve):
     assert history == server.every("/v1/channels/c/history")
     assert client.channel("c").ls("d/e") == own.channel("c").ls("d/e")
     own.close()
+
+
+def test_entries_with_an_image_or_from_a_bundle_are_as_the_server_gives_them(here, user, serve):
+    theirs = user.sh("seq 99999; echo 1 >f", "-e", "A=1")
+    user.call("export", "c", "b.tar")
+    (here.home / "theirs.pem").write_bytes(user.out("key", "show"))
+    here.call("key", "trust", "theirs.pem")
+    here.call("import", user.home / "b.tar")
+    load(here, Image(tar_of_members(*busybox())))
+    here.call("replay", here.sh("true", "--image=tool:1")["id"])
+    (here.home / "both.pem").write_bytes(here.out("key", "show") + user.out("key", "show"))
+    server = serve()
+    client = Outseal(server.url, token=server.token, key="both.pem")
+    for entry in [theirs, *server.every("/v1/runs")]:
+        assert client.show(entry["id"]).data == server.get(f"/v1/runs/{entry['id']}")
+    run = client.show(theirs["id"])
+    assert (run.stdout, run.read("f")) == ("", b"1\n") and "logs" in run.data["omitted"]
 
 
 def test_a_scoped_token_reads_what_began_outside_its_scope(here, server):
