@@ -64,7 +64,8 @@ int lock_wait_pause(struct lock_wait *wait, struct error *err)
     uint64_t now = clock_ms();
     wait->start_ms = wait->start_ms ?: now;
     uint64_t waited = now - wait->start_ms;
-    uint64_t limit = wait->most_ms && wait->most_ms < timeout->ms ? wait->most_ms : timeout->ms;
+    uint64_t limit =
+        timeout->cap_ms && timeout->cap_ms < timeout->ms ? timeout->cap_ms : timeout->ms;
     bool is_repeat = now < timeout->short_until_ms;
     if (waited >= limit || (is_repeat && waited >= SHORT_TIMEOUT_MS)) {
         record_timeout(wait, limit, err);
@@ -81,6 +82,12 @@ int lock_wait_pause(struct lock_wait *wait, struct error *err)
 void lock_wait_reset(struct store *store)
 {
     store->lock_timeout->short_until_ms = 0;
+}
+
+void lock_wait_cap(struct store *store, uint64_t ms)
+{
+    store->lock_timeout->cap_ms = ms;
+    lock_wait_reset(store);
 }
 
 /* Returns 1 if the work was done, and 0 if another handle has the lock. */

@@ -14,6 +14,7 @@
 /* A store's handle has one of these, and shares it with the handles of its helper threads. */
 struct lock_timeout {
     uint64_t ms;
+    uint64_t cap_ms; /* see lock_wait_cap */
     _Atomic uint64_t short_until_ms;
 };
 
@@ -23,7 +24,6 @@ int lock_timeout_init(struct lock_timeout *timeout, struct error *err);
 struct lock_wait {
     const struct store *store;
     const struct lock_query *lock; /* in the store's folder, or NULL for the database's locks */
-    uint64_t most_ms;              /* a bound below the store's timeout */
     uint64_t start_ms;
 };
 
@@ -31,6 +31,8 @@ struct lock_wait {
 int lock_wait_pause(struct lock_wait *wait, struct error *err);
 /* Marks the end of an operation, so that the handle's next wait gets the whole timeout. */
 void lock_wait_reset(struct store *store);
+/* Lowers the handle's timeout to `ms`, until this is called with 0. It also resets as above. */
+void lock_wait_cap(struct store *store, uint64_t ms);
 
 /* Runs `work` under the store's write lock, with Ctrl-Z postponed. That lock is a flock on the
  * store's folder, which cannot be deleted or replaced as a lock file can. Calls must not nest. */

@@ -155,14 +155,16 @@ static int migrate(void *context, struct error *err)
     if (outdated <= 0)
         return outdated; /* another process was first */
 
-    struct lock_wait wait = {.store = store, .lock = &any_connection, .most_ms = MIGRATION_WAIT_MS};
+    struct lock_wait wait = {.store = store, .lock = &any_connection};
     int result;
+    lock_wait_cap(store, MIGRATION_WAIT_MS);
     do {
         result = open_database(store, STORE_DATABASE, &store->db, err) < 0
                      ? -1
                      : migrate_exclusively(store->db, err);
         db_close(TAKE(store->db));
     } while (result < 0 && err->code == EBUSY && lock_wait_pause(&wait, err) == 0);
+    lock_wait_cap(store, 0);
     if (result < 0 && err->code == EBUSY)
         return error_wrap(err, "it cannot be upgraded while an older Outseal has it open");
     return result;

@@ -1,10 +1,17 @@
 #include "broker/broker.h"
 
+#include "artifacts/lock_wait.h"
 #include "base/home.h"
 #include "base/variable.h"
 #include "broker/cache_bound.h"
 #include "broker/recovery.h"
 #include "broker/remote/remote.h"
+
+enum {
+    /* Recovery can be left to a later command, so a reader need not wait long for a stuck writer.
+     */
+    RECOVERY_WAIT_MS = 3000,
+};
 
 static int default_path(struct buffer *path, struct error *err)
 {
@@ -52,8 +59,11 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
         return -1;
     store_watch(broker->store, broker->progress.tick, broker->progress.context);
     /* Someone who checks a store against keys of their own does not mean to sign in it. */
-    if (given->count == 0)
-        recovery_run(broker);
+    if (given->count > 0)
+        return 0;
+    lock_wait_cap(broker->store, RECOVERY_WAIT_MS);
+    recovery_run(broker);
+    lock_wait_cap(broker->store, 0);
     return 0;
 }
 
@@ -62,6 +72,12 @@ void broker_close(struct broker *broker)
     trust_close(TAKE(broker->trust));
     store_close(TAKE(broker->store));
     remote_close(TAKE(broker->remote));
+}
+
+void broker_ready(const struct broker *broker)
+{
+    if (broker->on_ready)
+        broker->on_ready(broker);
 }
 
 void broker_phase(const struct broker *broker, const char *doing)

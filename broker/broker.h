@@ -16,6 +16,7 @@ struct broker {
     struct store *store;
     struct trust *trust;
     struct progress progress;
+    void (*on_ready)(const struct broker *broker); /* optional: see broker_ready */
     const struct caller *caller; /* whom the operation is for, or NULL for the store's owner */
     const struct ticket *ticket; /* optional: the id of the entry that it is to make */
     struct remote *remote;       /* if set, the store is only what a server has sent and proved */
@@ -32,6 +33,8 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
                 struct error *err);
 void broker_close(struct broker *broker);
 
+/* A server calls this once it has started, and can no longer be refused for its settings. */
+void broker_ready(const struct broker *broker);
 void broker_phase(const struct broker *broker, const char *doing);
 /* The entry with this digest, if a trusted key signed it. */
 int broker_read(const struct broker *broker, const struct digest *digest, struct entry *entry,

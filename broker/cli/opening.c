@@ -11,8 +11,9 @@
 /* When a command says that it made a store. */
 enum notice {
     NOTICE_AT_END,
-    NOTICE_AT_START,   /* for a command that goes on running */
+    NOTICE_WHEN_READY, /* for a command that goes on running */
     NOTICE_IN_SUMMARY, /* of the command's entry, unless --json replaces that */
+    NOTICE_NEVER,      /* for a command whose store is only scratch space */
 };
 
 /* Every other command fails without a store, since a mistyped path would pass for an empty one. */
@@ -22,9 +23,9 @@ static const struct maker {
 } makers[] = {
     {.command = &command_run, .notice = NOTICE_IN_SUMMARY},
     {.command = &command_put, .notice = NOTICE_IN_SUMMARY},
-    {.command = &command_serve, .notice = NOTICE_AT_START},
-    {.command = &command_mcp, .notice = NOTICE_AT_START},
-    {.command = &command_worker, .notice = NOTICE_AT_START},
+    {.command = &command_serve, .notice = NOTICE_WHEN_READY},
+    {.command = &command_mcp, .notice = NOTICE_WHEN_READY},
+    {.command = &command_worker, .notice = NOTICE_NEVER},
     {.command = &command_import},
     {.command = &command_image_pull},
     {.command = &command_image_import},
@@ -43,10 +44,9 @@ static const struct maker *find_maker(const struct command *command)
     return NULL;
 }
 
-static void print_notice(const struct broker *broker, const struct arguments *arguments)
+static void print_notice(const struct broker *broker)
 {
-    if (!arguments_has(arguments, "quiet"))
-        output_line(stderr, "outseal: made a new store at %s", store_path(broker->store));
+    output_line(stderr, "outseal: made a new store at %s", store_path(broker->store));
 }
 
 static int open_local(struct broker *broker, const struct arguments *arguments,
@@ -58,8 +58,8 @@ static int open_local(struct broker *broker, const struct arguments *arguments,
     if ((arguments->store && home_expand(&path, arguments->store, err) < 0) ||
         broker_open(broker, arguments->store ? buffer_text(&path) : NULL, given, err) < 0)
         return -1;
-    if (maker && maker->notice == NOTICE_AT_START && store_is_new(broker->store))
-        print_notice(broker, arguments);
+    if (maker && maker->notice == NOTICE_WHEN_READY && store_is_new(broker->store))
+        broker->on_ready = print_notice;
     return 0;
 }
 
@@ -113,11 +113,11 @@ void opening_finish(const struct broker *broker, const struct arguments *argumen
                     struct error *failure)
 {
     const struct maker *maker = find_maker(arguments->command);
-    if (!maker || maker->notice == NOTICE_AT_START || !broker->store ||
-        !store_is_new(broker->store))
+    if (!maker || maker->notice == NOTICE_NEVER || !broker->store || !store_is_new(broker->store))
         return;
     if (failure)
         error_record_cure(failure, "a new store was made at %s", store_path(broker->store));
-    else if (maker->notice == NOTICE_AT_END || arguments_has(arguments, "json"))
-        print_notice(broker, arguments);
+    else if (!arguments_has(arguments, "quiet") &&
+             (maker->notice == NOTICE_AT_END || arguments_has(arguments, "json")))
+        print_notice(broker);
 }

@@ -132,6 +132,15 @@ def test_another_program_that_has_the_database_locked_is_named(impatient: Box) -
     assert f"process {os.getpid()} (".encode() in said
 
 
+def test_a_reader_leaves_a_dead_run_for_later_if_the_store_stays_locked(solo: Box) -> None:
+    dead = solo.start_sh("echo; sleep 60")
+    dead.kill()
+    dead.wait()
+    with locked_by_sqlite(solo):
+        assert solo.start("log").wait(30) == 0
+    wait_for(lambda: [entry["status"] for entry in solo.json("log")] == ["interrupted"])
+
+
 def test_a_timeout_that_makes_no_sense_is_refused(impatient: Box) -> None:
     impatient.env["OUTSEAL_LOCK_TIMEOUT"] = "soon"
     impatient.refused("log", code=2, says="OUTSEAL_LOCK_TIMEOUT")

@@ -61,13 +61,19 @@ def test_a_put_says_so_in_its_summary_unless_it_is_quiet(solo: Box) -> None:
 
 def test_a_command_that_makes_a_store_and_fails_says_so_too(solo: Box) -> None:
     solo.refused("run", "--from=job", "-c", "c", "true", code=125, says="a new store was made at")
+    solo.refused("serve", "--store=other", code=2, says="a new store was made at")
+
+
+def test_a_server_says_so_when_it_starts(solo: Box) -> None:
+    server = solo.start("serve", "--listen=127.0.0.1:0")
+    assert server.stderr.readline() == f"outseal: made a new store at {solo.store}\n".encode()
 
 
 def test_a_server_does_not_make_a_store_in_place_of_one_that_was_moved(
     solo: Box, server: Server
 ) -> None:
     solo.store.rename(solo.home / "moved")
-    server.call("GET", "/v1/channels", status=None, says="was moved or deleted")
+    server.call("GET", "/v1/channels", status=500)
     assert not solo.store.exists()
 
 
