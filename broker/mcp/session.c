@@ -213,8 +213,10 @@ int session_serve(const struct broker *broker, const char *channel, const struct
     else
         default_channel_name("", folder, session.caller.token.prefix);
     int result = service_start(&session.service, broker, terms, WORKERS, err);
-    if (result == 0)
+    if (result == 0) {
+        broker_ready(broker);
         wire_listen(session.service.signals, take_message, &session);
+    }
     cancel(&session, NULL);
     service_stop(&session.service);
     return result;
