@@ -257,6 +257,14 @@ def test_plain_http_beyond_the_loopback_must_be_asked_for(
     assert "in the clear" not in serve(*tls, listen=listen).log.read_text()
 
 
+def test_a_server_that_makes_a_store_says_so_once(solo):
+    server = solo.start("serve", "--listen=unix:api.sock")
+    assert server.stderr.readline().decode() == f"outseal: made a new store at {solo.store}\n"
+    assert b"listening on" in server.stderr.readline()
+    server.terminate()
+    assert b"new store" not in server.stderr.read() and server.wait() == 0
+
+
 def test_a_private_server_ends_with_its_owner_and_seals_its_runs(serve, solo):
     owner = subprocess.Popen(["sleep", "60"])
     solo.started.append(owner)
