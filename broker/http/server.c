@@ -130,6 +130,7 @@ static int open_up(struct server *server, struct door *door, struct daemon **dae
         return -1;
     if (door->exposed)
         complain("tokens will cross the network in the clear, as --insecure-http allows");
+    broker_ready(server->owner);
     server_log("outseal: listening on %s", door->address.data);
     return 0;
 }

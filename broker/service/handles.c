@@ -38,7 +38,7 @@ int loan_begin(struct handles *handles, const struct caller *caller, struct loan
     broker->store = handles->count > 0 ? handles->idle[--handles->count] : NULL;
     pthread_mutex_unlock(&handles->mutex);
     if (!broker->store && !store_is_at(handles->path))
-        return error_set(err, ERROR_REFUSED, "the store at %s was moved or deleted while in use",
+        return error_set(err, ERROR_SYSTEM, "the store at %s was moved or deleted while in use",
                          handles->path);
     if (!broker->store && store_open(handles->path, &broker->store, err) < 0)
         return -1;
