@@ -146,7 +146,7 @@ int edit_put(const struct broker *broker, const char *channel, const struct buff
     if (buffer_check(paths, err) == 0 && prepare(broker, channel, &lease, err) == 0 &&
         put_paths(broker, channel, paths, takes_all, entry, err) == 0)
         return 0;
-    lease_give_back(&lease, NULL);
+    lease_give_back(&lease);
     return -1;
 }
 
@@ -178,7 +178,7 @@ int edit_put_sent(const struct broker *broker, const char *channel, const struct
         sent_keep_executables(broker->store, sent, &entry->parent_state, &tree, err) == 0 &&
         commit_tree(broker, entry, &tree, &skipped, err) == 0)
         return 0;
-    lease_give_back(&lease, NULL);
+    lease_give_back(&lease);
     return -1;
 }
 

@@ -270,6 +270,6 @@ int import_bundle(const struct broker *broker, const char *path, struct entry *i
     if (lease_begin(broker, &intake.lease, err) == 0 && copy_all(&intake, PACK_OBJECT, err) == 0 &&
         copy_all(&intake, PACK_ARTIFACT, err) == 0 && commit(&intake, result, import, err) == 0)
         return 0;
-    lease_give_back(&intake.lease, NULL);
+    lease_give_back(&intake.lease);
     return error_wrap(err, "%s", path);
 }

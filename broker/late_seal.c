@@ -196,7 +196,7 @@ static int seal_kept(const struct broker *broker, int cancel_fd, struct entry *e
         return -1;
     if (store_all(&job, cancel_fd, err) == 0 && commit(&job, cancel_fd, err) == 0)
         return 0;
-    lease_give_back(&lease, NULL);
+    lease_give_back(&lease);
     return error_advise(err, "the outbox is still kept");
 }
 

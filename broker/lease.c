@@ -36,7 +36,7 @@ static int delete_unused(void *context, struct error *err)
     return keep_sweep(&keep, false, &(uint64_t){0}, err);
 }
 
-void lease_give_back(struct lease *lease, const char *intent)
+void lease_give_back(struct lease *lease)
 {
     if (!lease->marked)
         return;

@@ -24,5 +24,5 @@ int lease_keep(struct lease *lease, struct error *err);
 /* After a failure, frees the disk of what was staged since lease_keep. This is a gc of the newer
  * rows only, so it spares whatever an entry, an intent, an image or another writer uses. If it
  * fails too, the content stays until the next gc. */
-void lease_give_back(struct lease *lease, const char *intent);
+void lease_give_back(struct lease *lease);
 void lease_end(struct lease *lease);

@@ -125,7 +125,7 @@ static int refuse(struct run *run, const struct error *cause)
         return run_record_refusal(run, cause);
     if (run->entry->execution)
         run->ended = intent_drop(run->broker->store, run->entry->self.id, &(struct error){0}) == 0;
-    lease_give_back(&run->lease, NULL);
+    lease_give_back(&run->lease);
     return -1;
 }
 
@@ -177,7 +177,7 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
     if (downloads && download_inputs(&run, err) < 0)
         return run_record_failure(&run, err);
     if (downloads && run_record_intent(&run, false, err) < 0) {
-        lease_give_back(&run.lease, entry->self.id);
+        lease_give_back(&run.lease);
         return -1; /* the first one stands, and the run turns up as interrupted */
     }
 

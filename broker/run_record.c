@@ -109,7 +109,7 @@ int run_record_failure(struct run *run, const struct error *cause)
 {
     struct error err;
     workspace_remove(&run->workspace);
-    lease_give_back(&run->lease, run->entry->self.id);
+    lease_give_back(&run->lease);
     if (seal_nothing(run, &err) < 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
@@ -117,7 +117,7 @@ int run_record_failure(struct run *run, const struct error *cause)
     if (run_store_logs(run, &err) == 0 && run_commit(run, &err) == 0)
         return 0;
     /* The output can be done without. What went over the network cannot. */
-    lease_give_back(&run->lease, run->entry->self.id);
+    lease_give_back(&run->lease);
     if (seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
         return -1;
     return run_commit(run, &err);

@@ -183,7 +183,7 @@ int images_pull(const struct broker *broker, const struct image_request *request
     int changed = pull(&arrival, err);
     if (changed >= 0)
         return changed;
-    lease_give_back(&arrival.lease, NULL);
+    lease_give_back(&arrival.lease);
     return error_wrap(err, "cannot pull %s", arrival.name.text);
 }
 
@@ -213,7 +213,7 @@ int images_import(const struct broker *broker, const struct image_request *reque
     int changed = import(&arrival, source, err);
     if (changed >= 0)
         return changed;
-    lease_give_back(&arrival.lease, NULL);
+    lease_give_back(&arrival.lease);
     return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
 }
 

@@ -266,6 +266,11 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
         return link_advise_on_keys(remote, err);
     if (!digest_equal(&result->entry.self.digest, &entry.self.digest))
         return link_lied("it gave the bundle of another entry", err);
+    unsigned always_in_format_1 = PART(PART_INPUTS) | PART(PART_LOGS) | PART(PART_ENV);
+    if (bundle.pack.format == 1 && !wanted->complete && always_in_format_1 & ~wanted->with)
+        return error_set(err, ERROR_REFUSED,
+                         "this server's bundles always hold inputs, output and variables; upgrade "
+                         "it, or accept them by adding --with inputs,logs,env");
     if (retirement_check_current(remote, &bundle.checkpoint.signer, bundle.checkpoint.origin, err) <
         0)
         return -1;

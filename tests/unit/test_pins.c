@@ -172,12 +172,12 @@ static void giving_back_spares_what_was_kept_and_what_another_writer_shares(void
     write_noise(scene.collector.store, 3);
     struct object theirs = write_noise(scene.collector.store, 4);
 
-    lease_give_back(&scene.lease, NULL);
+    lease_give_back(&scene.lease);
     assert_false(is_stored(store, &own));
     assert_true(is_stored(store, &kept) && is_stored(store, &shared) && is_stored(store, &theirs));
     assert_true(is_stored(store, &scene.object)); /* which is unused, but older than the lease */
 
-    lease_give_back(&other, NULL);
+    lease_give_back(&other);
     assert_false(is_stored(store, &shared) || is_stored(store, &theirs));
     assert_true(is_stored(store, &kept));
 }
@@ -192,7 +192,7 @@ static void giving_back_finds_rows_whose_rowids_were_reused(void **state)
     keep_free(&scene.keep);
     scene.keep = (struct keep){0};
     write_noise(scene.writer.store, 1);
-    lease_give_back(&scene.lease, NULL);
+    lease_give_back(&scene.lease);
     assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
 }
 
