@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c git/*.c image/*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(outseal_artifacts STATIC ${sources})
 target_link_libraries(outseal_artifacts
     PUBLIC outseal_base PkgConfig::jansson PkgConfig::libcrypto
@@ -18,4 +18,4 @@ endforeach()
 list(JOIN names ", " names)
 file(CONFIGURE OUTPUT "${GENERATED_DIR}/migrations.inc"
      CONTENT "${embedded}static const char *const migrations[] = {${names}};\n" @ONLY)
-set_source_files_properties(migrate.c PROPERTIES OBJECT_DEPENDS "${migrations}")
+set_source_files_properties(store/migrate.c PROPERTIES OBJECT_DEPENDS "${migrations}")

@@ -2,7 +2,7 @@
 
 #include <pwd.h>
 
-#include "base/variable.h"
+#include "base/env_var.h"
 
 int home_expand(struct buffer *to, const char *path, struct error *err)
 {

@@ -1,4 +1,4 @@
-#include "base/http.h"
+#include "base/http_client.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/variable.h"
+#include "base/env_var.h"
 
 enum {
     HEAD_BYTES = 128 * 1024,

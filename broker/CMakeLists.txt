@@ -1,11 +1,11 @@
-add_executable(outseal_probes drill/probe.c)
+add_executable(outseal_probes diagnose/drill_probes_main.c)
 target_link_options(outseal_probes PRIVATE -static-pie -s LINKER:--gc-sections)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
-list(FILTER sources EXCLUDE REGEX "/broker/((cli|http|mcp)/[^/]*|drill/probe\\.c)$")
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
+list(FILTER sources EXCLUDE REGEX "/broker/((cli|http|mcp)/[^/]*|diagnose/drill_probes_main\\.c)$")
 add_library(outseal_broker STATIC ${sources})
 target_link_libraries(outseal_broker PUBLIC outseal_artifacts outseal_executor outseal_net)
-embed_program(outseal_broker drill/canaries.c outseal_probes)
+embed_program(outseal_broker diagnose/drill_canaries.c outseal_probes)
 
 set(style "${CMAKE_CURRENT_SOURCE_DIR}/report/style.css")
 set_source_files_properties(report/report.c PROPERTIES

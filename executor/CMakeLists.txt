@@ -9,8 +9,8 @@ add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
 add_executable(outseal_init init/init.c init/join.c init/relay.c "${GENERATED_DIR}/filters.inc")
 target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c docker/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c bubblewrap/*.c cgroup/*.c docker/*.c setup/*.c supervise/*.c)
 add_library(outseal_executor STATIC ${sources})
 target_link_libraries(outseal_executor PUBLIC outseal_base PkgConfig::jansson
     PRIVATE Threads::Threads)
-embed_program(outseal_executor fittings.c outseal_init)
+embed_program(outseal_executor setup/standard_mounts.c outseal_init)

@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "base/io.h"
-#include "base/survey.h"
+#include "base/os/parallel_stat.h"
 #include "executor/limits.h"
 
 /* The folders that the caller makes beneath `job.folder`. */

@@ -9,7 +9,7 @@ foreach(source IN LISTS unit_tests)
     target_link_libraries(${name} PRIVATE unit_fixture)
     add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
-target_sources(test_confine PRIVATE "${PROJECT_SOURCE_DIR}/net/helper/confine.c")
+target_sources(test_confine PRIVATE "${PROJECT_SOURCE_DIR}/net/proxy/drop_privileges.c")
 target_link_libraries(test_service PRIVATE outseal_http)
 set(OUTSEAL_MERKLE_VECTORS "${PROJECT_SOURCE_DIR}/../shared/vectors/merkle" CACHE PATH
     "Optional: a copy of transparency-dev/merkle, for the proofs in its testdata")

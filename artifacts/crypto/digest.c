@@ -1,6 +1,6 @@
 /* The SHA256_* calls are used over EVP because they cannot fail, allocate nothing, and do not
  * load OpenSSL's configuration and providers into every short run. */
-#include "artifacts/digest.h"
+#include "artifacts/crypto/digest.h"
 
 #include <fcntl.h>
 #include <sodium.h>

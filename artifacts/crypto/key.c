@@ -1,11 +1,11 @@
-#include "artifacts/key.h"
+#include "artifacts/crypto/key.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sodium.h>
 #include <string.h>
 
-#include "artifacts/digest.h"
+#include "artifacts/crypto/digest.h"
 #include "base/text.h"
 
 enum {

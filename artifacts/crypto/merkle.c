@@ -1,4 +1,4 @@
-#include "artifacts/merkle.h"
+#include "artifacts/crypto/merkle.h"
 
 struct digest merkle_leaf(const void *data, size_t size)
 {

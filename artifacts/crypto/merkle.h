@@ -2,7 +2,7 @@
  * peaks: one for each bit of n, the largest first. Nothing here recurses, or knows of a store. */
 #pragma once
 
-#include "artifacts/digest.h"
+#include "artifacts/crypto/digest.h"
 
 enum {
     MERKLE_LEVELS = 64,

@@ -1,8 +1,8 @@
-#include "artifacts/note.h"
+#include "artifacts/crypto/signed_note.h"
 
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 
 #define DASH "\xe2\x80\x94 "

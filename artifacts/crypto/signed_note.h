@@ -2,7 +2,7 @@
  * the key's name is always the text's first line. */
 #pragma once
 
-#include "artifacts/key.h"
+#include "artifacts/crypto/key.h"
 
 enum {
     /* Room for the 16 signatures that the format asks for, even if they are post-quantum. */

@@ -1,7 +1,7 @@
-#include "artifacts/reach.h"
+#include "artifacts/gc/reachable.h"
 
-#include "artifacts/tree.h"
-#include "base/dir.h"
+#include "artifacts/tree/tree.h"
+#include "base/os/dir.h"
 
 /* One addition, which goes on past damage and keeps the first that it met. */
 struct search {

@@ -2,7 +2,7 @@
  * bytes for each chunk and folder. */
 #pragma once
 
-#include "artifacts/content.h"
+#include "artifacts/store/content.h"
 
 /* Set `store` and zero the rest. */
 struct reach {

@@ -1,11 +1,11 @@
-#include "artifacts/sweep.h"
+#include "artifacts/gc/sweep.h"
 
 #include <string.h>
 
-#include "artifacts/store_private.h"
+#include "artifacts/store/store_private.h"
 #include "base/clock.h"
-#include "base/dir.h"
-#include "base/disk.h"
+#include "base/os/dir.h"
+#include "base/os/disk.h"
 
 enum {
     /* What is deleted is overwritten through the write-ahead log, on a disk that may be full. */

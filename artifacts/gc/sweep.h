@@ -4,7 +4,7 @@
  * an artifact is either whole or missing, and is never taken for damaged. */
 #pragma once
 
-#include "artifacts/reach.h"
+#include "artifacts/gc/reachable.h"
 
 /* How far the store had got at some moment. A zeroed mark is the store's beginning. */
 struct sweep_mark {

@@ -8,8 +8,8 @@
 
 #include "artifacts/git/file.h"
 #include "artifacts/git/libgit2.h"
+#include "base/env_var.h"
 #include "base/io.h"
-#include "base/variable.h"
 
 /* libgit2 has no way to parse a file without opening the files that it includes. So it is given a
  * copy with this marker before each "include", and the marker is removed from what it returns. */

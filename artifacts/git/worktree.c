@@ -6,7 +6,7 @@
 #include "artifacts/git/config.h"
 #include "artifacts/git/file.h"
 #include "artifacts/git/libgit2.h"
-#include "base/dir.h"
+#include "base/os/dir.h"
 
 #define GIT_DIR_PREFIX "gitdir: "
 

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/memo.h"
-#include "artifacts/store_private.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/signed_row.h"
+#include "artifacts/store/content.h"
+#include "artifacts/store/store_private.h"
 
 static const struct memo_kind images = {
     .noun = "record",

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "artifacts/image/image.h"
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 
 /* Replaces any of that name, in one durable commit. */
 int catalog_put(struct store *store, const struct image *image, struct error *err);

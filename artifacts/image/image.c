@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
 
 /* Reproducible builds say 1970, or 1980 for the sake of zip. */
 #define EARLIEST_TRUE_DATE "1981"

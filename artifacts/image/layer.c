@@ -1,7 +1,7 @@
 #include "artifacts/image/layer.h"
 
-#include "artifacts/image/members.h"
-#include "artifacts/libarchive.h"
+#include "artifacts/tar/libarchive.h"
+#include "artifacts/tar/tar_reader.h"
 
 enum {
     /* A file system may take no more links to one file, and a checkout then writes it again. */

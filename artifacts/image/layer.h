@@ -2,8 +2,8 @@
  * dropped, as they are from any state. A plain tree refuses the last two. */
 #pragma once
 
-#include "artifacts/image/blob.h"
 #include "artifacts/image/rootfs.h"
+#include "artifacts/tar/blob.h"
 
 /* Stages its files in the store. `content` is the digest of the tar without its compression. */
 int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *blob,

@@ -1,4 +1,4 @@
-#include "artifacts/image/parcel.h"
+#include "artifacts/image/local_source.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "artifacts/image/members.h"
-#include "artifacts/libarchive.h"
-#include "artifacts/value.h"
-#include "base/dir.h"
-#include "base/disk.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/tar/libarchive.h"
+#include "artifacts/tar/tar_reader.h"
+#include "base/os/dir.h"
+#include "base/os/disk.h"
 
 #define SAVED_LIST "manifest.json"
 #define LAYOUT_MARK "oci-layout"

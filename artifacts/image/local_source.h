@@ -3,7 +3,7 @@
  * they lie, and none is unpacked by its name. */
 #pragma once
 
-#include "artifacts/image/recipe.h"
+#include "artifacts/image/manifest.h"
 
 struct parcel {
     int fd;

@@ -1,9 +1,9 @@
-#include "artifacts/image/recipe.h"
+#include "artifacts/image/manifest.h"
 
 #include <string.h>
 
 #include "artifacts/image/layer.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 
 /* As Go names them, and so as images do. */

@@ -4,8 +4,8 @@
 
 #include <linux/limits.h>
 
-#include "artifacts/image/blob.h"
 #include "artifacts/image/image.h"
+#include "artifacts/tar/blob.h"
 #include "base/units.h"
 
 #define RECIPE_MAX_DOCUMENT (4 * MIB)

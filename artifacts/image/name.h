@@ -2,7 +2,7 @@
  * functions. A name that passes is safe in a URL's path. */
 #pragma once
 
-#include "artifacts/digest.h"
+#include "artifacts/crypto/digest.h"
 
 #define IMAGE_HOST "host"
 #define IMAGE_DOCKER_HUB "docker.io"

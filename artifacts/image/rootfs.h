@@ -8,7 +8,7 @@
  * other, and a link may lead anywhere, since none is followed. */
 #pragma once
 
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 
 /* The type of a device or a FIFO, which replaces what was there and is not kept. */
 #define ROOTFS_VOID ((enum node_type)0)

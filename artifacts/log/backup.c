@@ -1,14 +1,14 @@
-#include "artifacts/backup.h"
+#include "artifacts/log/backup.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/store_private.h"
-#include "artifacts/sweep.h"
-#include "base/dir.h"
-#include "base/disk.h"
-#include "base/draft.h"
+#include "artifacts/gc/sweep.h"
+#include "artifacts/log/log.h"
+#include "artifacts/store/store_private.h"
+#include "base/os/atomic_file.h"
+#include "base/os/dir.h"
+#include "base/os/disk.h"
 #include "base/units.h"
 
 static void close_database(struct db **db)

@@ -4,7 +4,7 @@
  * would take them for dead, and end them. */
 #pragma once
 
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 
 struct backup {
     uint64_t entries; /* in its log */

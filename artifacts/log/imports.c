@@ -1,7 +1,7 @@
-#include "artifacts/imports.h"
+#include "artifacts/log/imports.h"
 
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
 
 void imports_free(struct imports *imports)
 {

@@ -2,7 +2,7 @@
  * its bundle left out. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 /* Zeroed is empty. Each set holds pairs of an import's digest and another. */
 struct imports {

@@ -1,11 +1,11 @@
-#include "artifacts/intent.h"
+#include "artifacts/log/intent.h"
 
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/memo.h"
-#include "artifacts/statement.h"
-#include "artifacts/store_private.h"
+#include "artifacts/receipt/signed_row.h"
+#include "artifacts/receipt/statement.h"
+#include "artifacts/store/content.h"
+#include "artifacts/store/store_private.h"
 
 /* The payload is the statement, a NUL, and the items of the residue. */
 static const struct memo_kind intents = {

@@ -5,8 +5,8 @@
  * that a power cut wipes out before its result was reported has had no effect anywhere. */
 #pragma once
 
-#include "artifacts/entry.h"
-#include "artifacts/store.h"
+#include "artifacts/receipt/entry.h"
+#include "artifacts/store/store.h"
 
 /* Replaces any that the run has. */
 int intent_record(struct store *store, const struct entry *entry, const struct buffer *residue,

@@ -1,9 +1,9 @@
-#include "artifacts/log.h"
+#include "artifacts/log/log.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/store_private.h"
+#include "artifacts/store/store_private.h"
 
 static int take_digest(int found, sqlite3_stmt *row, struct digest *digest, struct error *err)
 {

@@ -10,15 +10,15 @@
  *  - The look-ups give digests, which prove nothing. trust.h turns a digest into an entry. */
 #pragma once
 
-#include "artifacts/merkle.h"
-#include "artifacts/receipt.h"
-#include "artifacts/store.h"
+#include "artifacts/crypto/merkle.h"
+#include "artifacts/receipt/receipt.h"
+#include "artifacts/store/store.h"
 
 /* Fails unless this process can sign the next entry, with the key that signed the last. */
 int log_check_signer(struct store *store, struct error *err);
 /* Signs the entry, after setting its place in the log and its finishing time. */
 int log_append(struct store *store, struct entry *entry, struct error *err);
-/* Logs the two halves of a rotation, and makes a new key the store's. See rotation.h. */
+/* Logs the two halves of a rotation, and makes a new key the store's. See key_rotation.h. */
 int log_append_rotation(struct store *store, struct entry halves[static 2], struct error *err);
 
 /* Fills a zeroed entry and receipt with the next that an import brings, or returns 0. */

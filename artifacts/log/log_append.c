@@ -1,13 +1,13 @@
 #include <string.h>
 
-#include "artifacts/content.h"
 #include "artifacts/image/catalog.h"
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "artifacts/prunes.h"
-#include "artifacts/rotation.h"
-#include "artifacts/store_private.h"
-#include "artifacts/token.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/prunes.h"
+#include "artifacts/log/token.h"
+#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/store/content.h"
+#include "artifacts/store/store_private.h"
 
 /* What the next entry is added to, and signed with. */
 struct log_end {

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/store_private.h"
+#include "artifacts/log/log.h"
+#include "artifacts/store/store_private.h"
 
 int log_size(struct store *store, uint64_t *size, struct error *err)
 {

@@ -1,6 +1,6 @@
-#include "artifacts/log_signers.h"
+#include "artifacts/log/log_signers.h"
 
-#include "artifacts/store_private.h"
+#include "artifacts/store/store_private.h"
 
 int log_list_signer_samples(struct store *store, struct buffer *digests, struct error *err)
 {

@@ -1,7 +1,7 @@
-#include "artifacts/prunes.h"
+#include "artifacts/log/prunes.h"
 
-#include "artifacts/store_private.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/store/store_private.h"
 
 int prunes_describe(struct store *store, struct entry *prune, const struct buffer *released,
                     struct error *err)

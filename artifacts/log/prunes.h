@@ -3,7 +3,7 @@
  * the values of its variables go, unless something that is kept has the same content. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 /* Adds the list to the request of a new prune. `released` is an array of entries' digests. */
 int prunes_describe(struct store *store, struct entry *prune, const struct buffer *released,

@@ -1,14 +1,14 @@
 /* A token is "outseal_", its name, "_" and 256 random bits in hex. With so many, a fast hash is as
  * good as a slow one. */
-#include "artifacts/token.h"
+#include "artifacts/log/token.h"
 
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/memo.h"
-#include "artifacts/store_private.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/signed_row.h"
+#include "artifacts/store/store_private.h"
 
 #define MARK "outseal_"
 

@@ -1,7 +1,7 @@
 /* The tokens that let others call a server. The store keeps only a hash of each, in a memo. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 enum {
     TOKEN_NAME_MAX = 64,

@@ -1,12 +1,12 @@
-#include "artifacts/trust.h"
+#include "artifacts/log/trust.h"
 
 #include <string.h>
 
-#include "artifacts/imports.h"
-#include "artifacts/keydir.h"
-#include "artifacts/log.h"
-#include "artifacts/prunes.h"
-#include "artifacts/statement.h"
+#include "artifacts/log/imports.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/prunes.h"
+#include "artifacts/log/trusted_keys.h"
+#include "artifacts/receipt/statement.h"
 
 /* What is read when an entry is met that the store's present key did not sign. */
 struct keys {

@@ -9,8 +9,8 @@
  *    key's retirement. */
 #pragma once
 
-#include "artifacts/rotation.h"
-#include "artifacts/store.h"
+#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/store/store.h"
 
 struct trust;
 

@@ -1,10 +1,10 @@
-#include "artifacts/keydir.h"
+#include "artifacts/log/trusted_keys.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/digest.h"
-#include "base/dir.h"
+#include "artifacts/crypto/digest.h"
+#include "base/os/dir.h"
 #include "base/text.h"
 
 #define SUFFIX ".pem"

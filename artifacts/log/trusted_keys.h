@@ -2,7 +2,7 @@
  * files in the store, beside its database and never in it. */
 #pragma once
 
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 
 enum keydir {
     KEYDIR_TRUSTED,

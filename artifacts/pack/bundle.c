@@ -1,10 +1,10 @@
-#include "artifacts/bundle.h"
+#include "artifacts/pack/bundle.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/note.h"
+#include "artifacts/crypto/signed_note.h"
 
 enum {
     /* They are parsed before the manifest is checked, since they say who may have signed it. */

@@ -6,10 +6,10 @@
  *    log or is listed by an import that is, and no rotation in the bundle tells against it. */
 #pragma once
 
-#include "artifacts/checkpoint.h"
-#include "artifacts/imports.h"
-#include "artifacts/pack.h"
-#include "artifacts/rotation.h"
+#include "artifacts/log/imports.h"
+#include "artifacts/pack/pack.h"
+#include "artifacts/receipt/checkpoint.h"
+#include "artifacts/receipt/key_rotation.h"
 
 struct bundle {
     struct pack pack;

@@ -1,4 +1,4 @@
-#include "artifacts/pack.h"
+#include "artifacts/pack/pack.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "artifacts/receipt.h"
+#include "artifacts/receipt/receipt.h"
 #include "base/units.h"
 
 enum key_form {

@@ -4,7 +4,7 @@
  * The roll is a digest over every member but the manifest, which comes last and signs it. */
 #pragma once
 
-#include "artifacts/object.h"
+#include "artifacts/store/object.h"
 
 #define PACK_FORMAT_PREFIX "outseal-bundle-"
 

@@ -1,13 +1,13 @@
-#include "artifacts/pack_file.h"
+#include "artifacts/pack/pack_file.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "artifacts/image/blob.h"
-#include "artifacts/pack.h"
-#include "base/disk.h"
-#include "base/temporary.h"
+#include "artifacts/pack/pack.h"
+#include "artifacts/tar/blob.h"
+#include "base/os/disk.h"
+#include "base/os/temporary_file.h"
 #include "base/units.h"
 
 #define ALWAYS_UNPACKED GIB

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "artifacts/libarchive.h"
-#include "artifacts/pack.h"
-#include "artifacts/pack_file.h"
-#include "artifacts/tar.h"
+#include "artifacts/pack/pack.h"
+#include "artifacts/pack/pack_file.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tar/libarchive.h"
 
 enum {
     BLOCK = 512,

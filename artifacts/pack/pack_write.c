@@ -1,7 +1,7 @@
 
-#include "artifacts/pack.h"
+#include "artifacts/pack/pack.h"
 
-#include "artifacts/libarchive.h"
+#include "artifacts/tar/libarchive.h"
 
 static la_ssize_t on_output(struct archive *archive, void *context, const void *data, size_t size)
 {

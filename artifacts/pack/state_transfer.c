@@ -1,8 +1,8 @@
-#include "artifacts/cargo.h"
+#include "artifacts/pack/state_transfer.h"
 
 #include <string.h>
 
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 
 void cargo_free(struct cargo *cargo)
 {

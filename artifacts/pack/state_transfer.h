@@ -4,8 +4,8 @@
  * so knowing a digest gives no one the content, and all that it brings is hashed again. */
 #pragma once
 
-#include "artifacts/pack.h"
-#include "base/dir.h"
+#include "artifacts/pack/pack.h"
+#include "base/os/dir.h"
 
 /* Zeroed is empty. */
 struct cargo {

@@ -1,12 +1,12 @@
-#include "artifacts/checkpoint.h"
+#include "artifacts/receipt/checkpoint.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/note.h"
-#include "artifacts/value.h"
+#include "artifacts/crypto/signed_note.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 
 static void append_hash(struct buffer *to, const struct digest *hash)

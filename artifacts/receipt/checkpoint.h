@@ -1,8 +1,8 @@
 /* A log's signed size and root (c2sp.org/tlog-checkpoint), and the proofs that lead to one. */
 #pragma once
 
-#include "artifacts/entry.h"
-#include "artifacts/merkle.h"
+#include "artifacts/crypto/merkle.h"
+#include "artifacts/receipt/entry.h"
 
 /* A log's name is this and its store's origin. */
 #define CHECKPOINT_NAME_PREFIX "outseal/"

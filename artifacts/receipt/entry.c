@@ -1,11 +1,11 @@
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/merkle.h"
-#include "artifacts/value.h"
+#include "artifacts/crypto/merkle.h"
+#include "artifacts/receipt/signed_json.h"
 
 void entry_free(struct entry *entry)
 {

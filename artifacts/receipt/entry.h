@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "artifacts/key.h"
-#include "artifacts/tree.h"
+#include "artifacts/crypto/key.h"
+#include "artifacts/tree/tree.h"
 #include "base/clock.h"
 
 enum {
@@ -48,7 +48,7 @@ enum variable_setter {
     SETTER_COUNT,
 };
 
-/* The stored values of the variables that one setter set; see broker/variables.h. */
+/* The stored values of the variables that one setter set; see broker/grants/private_variables.h. */
 struct entry_values {
     bool present;
     struct digest digest;
@@ -94,7 +94,7 @@ struct entry {
     struct digest artifact;
     json_t *files; /* the written files that are subjects too; see statement.h */
     bool files_complete;
-    json_t *skipped; /* a list that may have been spilled; see value.h */
+    json_t *skipped; /* a list that may have been spilled; see signed_json.h */
     uint64_t skipped_count;
 
     /* What was asked for and how it was enforced. These are signed as the broker wrote them. */

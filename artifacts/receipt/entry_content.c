@@ -1,9 +1,9 @@
-#include "artifacts/entry_content.h"
+#include "artifacts/receipt/entry_content.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 
 static const struct {
     const char *name;

@@ -3,7 +3,7 @@
  * added here is checked, carried and kept by all of them. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 /* The parts of an entry's content differ in when they may be absent. A prune releases every part
  * but the records, and a bundle may omit the parts from PART_INPUTS on. */

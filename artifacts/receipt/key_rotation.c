@@ -1,10 +1,10 @@
-#include "artifacts/rotation.h"
+#include "artifacts/receipt/key_rotation.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
 
 static const char *const actions[] = {"retire", "accept"};
 

@@ -5,7 +5,7 @@
  * narrow what its own signer is good for. */
 #pragma once
 
-#include "artifacts/receipt.h"
+#include "artifacts/receipt/receipt.h"
 
 struct rotation {
     struct entry_link self;

@@ -1,11 +1,11 @@
-#include "artifacts/receipt.h"
+#include "artifacts/receipt/receipt.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
 #include "base/text.h"
 
 #define MEDIA_TYPE "application/vnd.dev.sigstore.bundle.v0.3+json"

@@ -1,8 +1,8 @@
 /* A signed statement, and the Sigstore bundle that carries it outside the store. */
 #pragma once
 
-#include "artifacts/entry.h"
-#include "artifacts/key.h"
+#include "artifacts/crypto/key.h"
+#include "artifacts/receipt/entry.h"
 
 #define RECEIPT_PAYLOAD_TYPE "application/vnd.in-toto+json"
 

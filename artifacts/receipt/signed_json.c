@@ -1,9 +1,9 @@
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 
 #include <sodium.h>
 #include <string.h>
 
-#include "artifacts/object.h"
+#include "artifacts/store/object.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-#include "artifacts/digest.h"
-#include "artifacts/store.h"
+#include "artifacts/crypto/digest.h"
+#include "artifacts/store/store.h"
 
 /* A string if `text` is UTF-8, and {"base64": ...} if it is not. */
 json_t *value_from_bytes(const char *text);

@@ -1,7 +1,7 @@
-#include "artifacts/memo.h"
+#include "artifacts/receipt/signed_row.h"
 
-#include "artifacts/receipt.h"
-#include "artifacts/store_private.h"
+#include "artifacts/receipt/receipt.h"
+#include "artifacts/store/store_private.h"
 
 int memo_write(struct db *db, const struct memo_kind *kind, const char *name,
                const struct buffer *payload, const struct signing_key *key, struct error *err)

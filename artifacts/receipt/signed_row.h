@@ -2,8 +2,8 @@
  * kind has its own payload type, so that none can pass for another, or for a receipt. */
 #pragma once
 
-#include "artifacts/db.h"
-#include "artifacts/store.h"
+#include "artifacts/store/db.h"
+#include "artifacts/store/store.h"
 
 struct memo_kind {
     const char *noun;

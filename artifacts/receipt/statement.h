@@ -2,7 +2,7 @@
  * docs/formats.md lists its fields. They are permanent: add new ones, and change none. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 #define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
 #define STATEMENT_PREDICATE_TYPE "https://slsa.dev/provenance/v1"

@@ -1,8 +1,8 @@
-#include "artifacts/statement.h"
+#include "artifacts/receipt/statement.h"
 
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 
 /* Unknown fields are passed over, but the entry notes whether any of them names content. A known
  * field that is absent or misshapen fails the whole statement. */

@@ -1,8 +1,8 @@
-#include "artifacts/statement.h"
+#include "artifacts/receipt/statement.h"
 
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 
 static json_t *bare_resource(const char *name, const struct digest *digest)

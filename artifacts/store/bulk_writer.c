@@ -1,9 +1,9 @@
-#include "artifacts/clerk.h"
+#include "artifacts/store/bulk_writer.h"
 
 #include <string.h>
 
-#include "artifacts/store_private.h"
-#include "base/disk.h"
+#include "artifacts/store/store_private.h"
+#include "base/os/disk.h"
 #include "base/threads.h"
 
 enum {

@@ -5,7 +5,7 @@
  * Rows are written in the order given. After a failure none is, and every call fails. */
 #pragma once
 
-#include "artifacts/rows.h"
+#include "artifacts/store/content_rows.h"
 
 struct clerk;
 

@@ -1,4 +1,4 @@
-#include "artifacts/chunker.h"
+#include "artifacts/store/chunker.h"
 
 #include <pthread.h>
 

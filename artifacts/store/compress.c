@@ -1,8 +1,8 @@
-#include "artifacts/squeeze.h"
+#include "artifacts/store/compress.h"
 
 #include <string.h>
 
-#include "artifacts/chunker.h"
+#include "artifacts/store/chunker.h"
 
 enum {
     LEVEL = 3,

@@ -1,8 +1,8 @@
-#include "artifacts/content.h"
+#include "artifacts/store/content.h"
 
-#include "artifacts/clerk.h"
-#include "artifacts/pack.h"
-#include "artifacts/store_private.h"
+#include "artifacts/pack/pack.h"
+#include "artifacts/store/bulk_writer.h"
+#include "artifacts/store/store_private.h"
 
 enum {
     /* Less than this is done before a clerk would have earned its connection and threads. */

@@ -9,8 +9,8 @@
  */
 #pragma once
 
-#include "artifacts/digest.h"
-#include "artifacts/store.h"
+#include "artifacts/crypto/digest.h"
+#include "artifacts/store/store.h"
 
 enum content_table {
     CONTENT_CHUNKS,

@@ -1,10 +1,10 @@
-#include "artifacts/rows.h"
+#include "artifacts/store/content_rows.h"
 
 #include <string.h>
 
-#include "artifacts/chunker.h"
-#include "artifacts/store_private.h"
-#include "base/disk.h"
+#include "artifacts/store/chunker.h"
+#include "artifacts/store/store_private.h"
+#include "base/os/disk.h"
 
 enum {
     /* Small enough to hold the write lock for a few milliseconds only. */

@@ -1,7 +1,7 @@
-/* How content lies in its tables, for content.c and clerk.c. Nothing here hashes or holds. */
+/* How content lies in its tables, for content.c and bulk_writer.c. Nothing here hashes or holds. */
 #pragma once
 
-#include "artifacts/content.h"
+#include "artifacts/store/content.h"
 
 struct row {
     enum content_table table;

@@ -1,12 +1,12 @@
-#include "artifacts/db.h"
+#include "artifacts/store/db.h"
 
 #include <stdarg.h>
 #include <string.h>
 
-#include "artifacts/lock_wait.h"
-#include "artifacts/wiper.h"
+#include "artifacts/store/lock_wait.h"
+#include "artifacts/store/wiping_vfs.h"
 #include "base/clock.h"
-#include "base/stop_delay.h"
+#include "base/os/stop_delay.h"
 
 enum {
     MAX_STATEMENTS = 128,

@@ -10,7 +10,7 @@
 
 #include <sqlite3.h>
 
-#include "artifacts/digest.h"
+#include "artifacts/crypto/digest.h"
 
 struct db;
 struct lock_wait;

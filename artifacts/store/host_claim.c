@@ -1,4 +1,4 @@
-#include "artifacts/host_claim.h"
+#include "artifacts/store/host_claim.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
-#include "artifacts/store_private.h"
+#include "artifacts/store/store_private.h"
 
 #define ONE_HOST "two hosts would corrupt a store that they share over a network"
 #define SHARE_INSTEAD "or share it with 'outseal serve' and --remote"

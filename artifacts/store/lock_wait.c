@@ -1,13 +1,13 @@
-#include "artifacts/lock_wait.h"
+#include "artifacts/store/lock_wait.h"
 
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "artifacts/store_private.h"
+#include "artifacts/store/store_private.h"
 #include "base/clock.h"
-#include "base/stop_delay.h"
+#include "base/env_var.h"
+#include "base/os/stop_delay.h"
 #include "base/units.h"
-#include "base/variable.h"
 
 #define TIMEOUT_VARIABLE "OUTSEAL_LOCK_TIMEOUT"
 

@@ -8,8 +8,8 @@
 
 #include <stdatomic.h>
 
-#include "artifacts/store.h"
-#include "base/lock_holder.h"
+#include "artifacts/store/store.h"
+#include "base/os/lock_holder.h"
 
 /* A store's handle has one of these, and shares it with the handles of its helper threads. */
 struct lock_timeout {

@@ -1,4 +1,4 @@
-#include "artifacts/migrate.h"
+#include "artifacts/store/migrate.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
  * store format that it produces, and a database's user_version is its format. */
 #pragma once
 
-#include "artifacts/db.h"
+#include "artifacts/store/db.h"
 
 /* Lays the schema into an empty database. */
 int migrate_create(struct db *db, struct error *err);

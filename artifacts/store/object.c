@@ -1,11 +1,11 @@
-#include "artifacts/object.h"
+#include "artifacts/store/object.h"
 
 #include <string.h>
 
-#include "artifacts/chunker.h"
-#include "artifacts/content.h"
-#include "artifacts/pack.h"
-#include "artifacts/store_private.h"
+#include "artifacts/pack/pack.h"
+#include "artifacts/store/chunker.h"
+#include "artifacts/store/content.h"
+#include "artifacts/store/store_private.h"
 #include "base/threads.h"
 
 enum {

@@ -4,8 +4,8 @@
  * object too, so a large file shares most of its list with its earlier versions as well. */
 #pragma once
 
-#include "artifacts/digest.h"
-#include "artifacts/store.h"
+#include "artifacts/crypto/digest.h"
+#include "artifacts/store/store.h"
 
 struct object {
     struct digest digest;

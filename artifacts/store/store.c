@@ -1,15 +1,15 @@
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/migrate.h"
-#include "artifacts/store_private.h"
-#include "base/dir.h"
-#include "base/stop_delay.h"
+#include "artifacts/store/content.h"
+#include "artifacts/store/migrate.h"
+#include "artifacts/store/store_private.h"
+#include "base/os/dir.h"
+#include "base/os/stop_delay.h"
 
 #define NEW_DATABASE "store.db.new"
 

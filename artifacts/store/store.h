@@ -9,8 +9,8 @@
  * A handle belongs to one thread, and does not cross a fork. */
 #pragma once
 
-#include "artifacts/digest.h"
-#include "artifacts/key.h"
+#include "artifacts/crypto/digest.h"
+#include "artifacts/crypto/key.h"
 
 struct pack;
 struct store;

@@ -1,12 +1,12 @@
-#include "artifacts/store_detect.h"
+#include "artifacts/store/store_detect.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/vfs.h>
 
-#include "artifacts/store_private.h"
-#include "base/dir.h"
+#include "artifacts/store/store_private.h"
+#include "base/os/dir.h"
 
 /* These describe SQLite's file format. The application id is the one that migrate.c stamps. */
 #define SQLITE_MAGIC "SQLite format 3"

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 
 bool store_detect(const struct store *own, int dir);
 /* Whether an open file is a store's database under any name, such as a backup. */

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "artifacts/store_private.h"
+#include "artifacts/store/store_private.h"
 
 struct waiting_name {
     char text[sizeof STORE_KEY "." + 16];

@@ -1,12 +1,12 @@
 /* The inside of a store, for the modules of this folder that own its tables. */
 #pragma once
 
-#include "artifacts/db.h"
-#include "artifacts/host_claim.h"
-#include "artifacts/lock_wait.h"
-#include "artifacts/merkle.h"
-#include "artifacts/squeeze.h"
-#include "artifacts/store.h"
+#include "artifacts/crypto/merkle.h"
+#include "artifacts/store/compress.h"
+#include "artifacts/store/db.h"
+#include "artifacts/store/host_claim.h"
+#include "artifacts/store/lock_wait.h"
+#include "artifacts/store/store.h"
 
 #define STORE_DATABASE "store.db"
 #define STORE_KEY "signing.key"

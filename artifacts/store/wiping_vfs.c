@@ -1,4 +1,4 @@
-#include "artifacts/wiper.h"
+#include "artifacts/store/wiping_vfs.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,9 +1,9 @@
-#include "artifacts/tar.h"
+#include "artifacts/tar/artifact.h"
 
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/packer.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tar/tar_writer.h"
 
 static int name_member(struct buffer *last, const char *path, size_t size,
                        const struct tree_entry *entry, struct error *err)

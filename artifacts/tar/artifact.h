@@ -3,7 +3,7 @@
  * and the signed bytes come back whatever a later libarchive would write. */
 #pragma once
 
-#include "artifacts/diff.h"
+#include "artifacts/tree/diff.h"
 
 /* A stored tar is a series of records: a length and that many literal bytes, or a zero length and
  * the digest of a file body. */

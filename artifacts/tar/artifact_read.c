@@ -1,9 +1,9 @@
 #include <locale.h>
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/libarchive.h"
-#include "artifacts/tar.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tar/libarchive.h"
 
 struct tar_reader {
     struct store *store;

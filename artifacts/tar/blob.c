@@ -1,8 +1,8 @@
-#include "artifacts/image/blob.h"
+#include "artifacts/tar/blob.h"
 
-#include "artifacts/image/xz.h"
-#include "artifacts/libarchive.h"
-#include "artifacts/tar.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tar/libarchive.h"
+#include "artifacts/tar/xz.h"
 #include "base/units.h"
 
 /* Programs and libraries shrink to about a third. A bomb shrinks a thousandfold. */

@@ -3,7 +3,7 @@
 
 #include <archive.h>
 
-#include "artifacts/object.h"
+#include "artifacts/store/object.h"
 
 struct blob {
     int fd;

@@ -1,4 +1,4 @@
-#include "artifacts/libarchive.h"
+#include "artifacts/tar/libarchive.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "artifacts/forecast.h"
+#include "artifacts/tar/speculative_tar.h"
 
 void forecast_start(struct forecast *forecast, struct store *store)
 {

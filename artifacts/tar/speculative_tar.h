@@ -5,8 +5,8 @@
  * leave a few rows for gc. */
 #pragma once
 
-#include "artifacts/packer.h"
-#include "artifacts/tar.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tar/tar_writer.h"
 
 /* It must not move once started. */
 struct forecast {

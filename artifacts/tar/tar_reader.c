@@ -1,9 +1,9 @@
-#include "artifacts/image/members.h"
+#include "artifacts/tar/tar_reader.h"
 
 #include <string.h>
 
-#include "artifacts/libarchive.h"
-#include "artifacts/tar.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tar/libarchive.h"
 #include "base/units.h"
 
 /* libarchive holds the map of a sparse file in memory, at twelve times its size. */

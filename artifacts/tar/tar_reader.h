@@ -4,7 +4,7 @@
 
 #include <archive_entry.h>
 
-#include "artifacts/image/blob.h"
+#include "artifacts/tar/blob.h"
 
 /* Set the first three, and zero the rest. */
 struct members {

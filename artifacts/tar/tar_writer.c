@@ -1,10 +1,10 @@
-#include "artifacts/packer.h"
+#include "artifacts/tar/tar_writer.h"
 
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/libarchive.h"
-#include "artifacts/tar.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tar/libarchive.h"
 #include "base/text.h"
 
 void packer_start(struct packer *packer)

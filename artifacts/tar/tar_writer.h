@@ -3,7 +3,7 @@
 
 #include <locale.h>
 
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 
 /* Set `store` and one of the next two, zero the rest, and start it. It must not move after that. */
 struct packer {

@@ -1,4 +1,4 @@
-#include "artifacts/image/xz.h"
+#include "artifacts/tar/xz.h"
 
 #include <dlfcn.h>
 #include <lzma.h>

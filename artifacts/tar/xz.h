@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "artifacts/image/blob.h"
+#include "artifacts/tar/blob.h"
 
 struct xz_reader;
 

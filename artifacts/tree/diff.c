@@ -1,8 +1,8 @@
-#include "artifacts/diff.h"
+#include "artifacts/tree/diff.h"
 
 #include <string.h>
 
-#include "base/dir.h"
+#include "base/os/dir.h"
 
 struct diff {
     struct store *store;

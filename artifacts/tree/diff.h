@@ -1,7 +1,7 @@
 /* What differs between two states. Folders with the same digest are never opened. */
 #pragma once
 
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 
 enum change_kind {
     CHANGE_ADDED,

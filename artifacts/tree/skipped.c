@@ -1,4 +1,4 @@
-#include "artifacts/skipped.h"
+#include "artifacts/tree/skipped.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "base/dir.h"
+#include "artifacts/store/content.h"
+#include "base/os/dir.h"
 
 static const char header[] = "outseal-tree-1\n";
 

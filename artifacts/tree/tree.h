@@ -5,7 +5,7 @@
 #include <linux/limits.h>
 #include <time.h>
 
-#include "artifacts/object.h"
+#include "artifacts/store/object.h"
 
 enum node_type {
     NODE_FILE = 'f',

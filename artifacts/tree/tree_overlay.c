@@ -1,8 +1,8 @@
-#include "artifacts/merge.h"
+#include "artifacts/tree/tree_overlay.h"
 
 #include <string.h>
 
-#include "base/dir.h"
+#include "base/os/dir.h"
 
 struct merge {
     struct store *store;

@@ -2,7 +2,7 @@
  * replaced. */
 #pragma once
 
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 
 /* A file whose content is replaced gets the mtime `now`, so that make sees the edit however old the
  * copy was. One whose content is the same keeps the mtime that it had. A folder cannot replace a

@@ -1,9 +1,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/checkout_private.h"
-#include "artifacts/content.h"
-#include "artifacts/store_private.h"
+#include "artifacts/store/content.h"
+#include "artifacts/store/store_private.h"
+#include "artifacts/worktree/checkout_private.h"
 
 enum {
     BATCH_ENTRIES = 1024,

@@ -5,10 +5,10 @@
  * end the same. Nothing else may be writing there, and no link is followed. */
 #pragma once
 
-#include "artifacts/index.h"
-#include "artifacts/skipped.h"
-#include "artifacts/tree.h"
-#include "base/dir.h"
+#include "artifacts/tree/skipped.h"
+#include "artifacts/tree/tree.h"
+#include "artifacts/worktree/stat_cache.h"
+#include "base/os/dir.h"
 
 #define CHECKOUT_SAME_OWNER ((uid_t)-1)
 

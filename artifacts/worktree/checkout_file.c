@@ -3,9 +3,9 @@
 #include <sys/file.h>
 #include <sys/single_threaded.h>
 
-#include "artifacts/checkout_private.h"
-#include "artifacts/content.h"
-#include "base/disk.h"
+#include "artifacts/store/content.h"
+#include "artifacts/worktree/checkout_private.h"
+#include "base/os/disk.h"
 
 struct original {
     size_t path; /* where it starts in `paths` */

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "artifacts/checkout.h"
+#include "artifacts/worktree/checkout.h"
 #include "base/threads.h"
 
 struct walk {

@@ -1,4 +1,4 @@
-#include "artifacts/host_filter.h"
+#include "artifacts/worktree/host_filter.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -8,7 +8,7 @@
 #include "artifacts/git/credentials.h"
 #include "artifacts/git/file.h"
 #include "artifacts/git/worktree.h"
-#include "artifacts/skipped.h"
+#include "artifacts/tree/skipped.h"
 
 enum folder_kind {
     FOLDER_ORDINARY,

@@ -9,7 +9,7 @@
  * git ignores, so is all in it. If a repository cannot be read, the walk fails. */
 #pragma once
 
-#include "artifacts/store_detect.h"
+#include "artifacts/store/store_detect.h"
 
 struct host_filter {
     const struct store *own; /* or NULL */

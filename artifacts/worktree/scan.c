@@ -1,9 +1,9 @@
-#include "artifacts/scan.h"
+#include "artifacts/worktree/scan.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/host_filter.h"
+#include "artifacts/worktree/host_filter.h"
 #include "base/mask.h"
 
 struct walk {

@@ -2,10 +2,10 @@
  * in a state (FIFOs, sockets, devices, attributes, setuid bits) is listed as skipped. */
 #pragma once
 
-#include "artifacts/forecast.h"
-#include "artifacts/screen.h"
-#include "artifacts/skipped.h"
-#include "base/survey.h"
+#include "artifacts/tar/speculative_tar.h"
+#include "artifacts/tree/skipped.h"
+#include "artifacts/worktree/secret_filter.h"
+#include "base/os/parallel_stat.h"
 
 /* Is given each entry of a host path, a folder before its contents. `file` is a file's content, and
  * -1 for the other types. No entry has a digest. */

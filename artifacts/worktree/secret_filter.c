@@ -1,4 +1,4 @@
-#include "artifacts/screen.h"
+#include "artifacts/worktree/secret_filter.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Decides which entries of an outbox hold a secret, before any byte of them is stored. */
 #pragma once
 
-#include "artifacts/index.h"
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
+#include "artifacts/worktree/stat_cache.h"
 
 struct screen {
     const struct buffer *secrets; /* see mask.h */

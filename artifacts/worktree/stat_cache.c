@@ -1,4 +1,4 @@
-#include "artifacts/index.h"
+#include "artifacts/worktree/stat_cache.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-#include "base/survey.h"
+#include "base/os/parallel_stat.h"
 
 struct record {
     uint64_t device;

@@ -12,7 +12,7 @@
 
 #include <sys/stat.h>
 
-#include "artifacts/digest.h"
+#include "artifacts/crypto/digest.h"
 
 struct index {
     struct buffer records;

@@ -1,4 +1,4 @@
-#include "base/draft.h"
+#include "base/os/atomic_file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

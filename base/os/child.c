@@ -1,4 +1,4 @@
-#include "base/child.h"
+#include "base/os/child.h"
 
 #include <fcntl.h>
 #include <grp.h>

@@ -1,4 +1,4 @@
-#include "base/dir.h"
+#include "base/os/dir.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>

@@ -1,4 +1,4 @@
-#include "base/disk.h"
+#include "base/os/disk.h"
 
 #include <errno.h>
 #include <sys/statvfs.h>

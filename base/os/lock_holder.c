@@ -1,4 +1,4 @@
-#include "base/lock_holder.h"
+#include "base/os/lock_holder.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,4 +1,4 @@
-#include "base/mount_table.h"
+#include "base/os/mount_table.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "base/survey.h"
+#include "base/os/parallel_stat.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

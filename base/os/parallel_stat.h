@@ -5,7 +5,7 @@
  * is a survey that has nothing. No link is followed. */
 #pragma once
 
-#include "base/dir.h"
+#include "base/os/dir.h"
 
 struct survey;
 

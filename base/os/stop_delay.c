@@ -1,4 +1,4 @@
-#include "base/stop_delay.h"
+#include "base/os/stop_delay.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
-#include "base/temporary.h"
+#include "base/os/temporary_file.h"
 
 #include <fcntl.h>
 
 #include "base/buffer.h"
-#include "base/variable.h"
+#include "base/env_var.h"
 
 int temporary_open(struct error *err)
 {

@@ -1,4 +1,4 @@
-#include "base/listener.h"
+#include "base/os/unix_listener.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

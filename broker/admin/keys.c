@@ -1,16 +1,16 @@
-#include "broker/keys.h"
+#include "broker/admin/keys.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/checkpoint.h"
-#include "artifacts/keydir.h"
-#include "artifacts/log.h"
-#include "artifacts/note.h"
-#include "artifacts/value.h"
-#include "broker/lease.h"
-#include "broker/ledger.h"
-#include "broker/seal.h"
+#include "artifacts/crypto/signed_note.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/trusted_keys.h"
+#include "artifacts/receipt/checkpoint.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/seal.h"
+#include "broker/core/lease.h"
+#include "broker/core/log_tree.h"
 
 const char *keys_role_name(enum key_role role)
 {

@@ -1,7 +1,7 @@
 /* The store's own key, and the keys of others that it takes bundles from. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 enum key_role {
     KEY_OWN,

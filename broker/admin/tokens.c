@@ -1,10 +1,10 @@
-#include "broker/tokens.h"
+#include "broker/admin/tokens.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "broker/channel.h"
+#include "artifacts/log/log.h"
+#include "broker/channel/channel.h"
 
 #define LONGEST_LIFE_MS (UINT64_C(100) * 365 * 24 * 3600 * 1000)
 

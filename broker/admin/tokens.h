@@ -2,7 +2,7 @@
  * within a moment ends whatever a revoked token has under way. */
 #pragma once
 
-#include "broker/caller.h"
+#include "broker/core/caller.h"
 
 struct token_request {
     const char *name;

@@ -1,14 +1,14 @@
-#include "broker/cache_bound.h"
+#include "broker/cache/eviction.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/chunker.h"
-#include "base/disk.h"
-#include "broker/cache.h"
-#include "broker/images/unpacked.h"
-#include "broker/lock.h"
+#include "artifacts/store/chunker.h"
+#include "base/os/disk.h"
+#include "broker/cache/unpacked_image.h"
+#include "broker/core/cache_folder.h"
+#include "broker/core/lock.h"
 
 enum {
     BYTES_PER_ENTRY = 4096, /* for its inode, its record in the index and its last block */

@@ -5,8 +5,8 @@
 
 #include <stdatomic.h>
 
-#include "base/dir.h"
-#include "broker/broker.h"
+#include "base/os/dir.h"
+#include "broker/core/broker.h"
 
 #define CACHE_UNCHECKED UINT64_MAX /* as a bound: the next use of that note calls for a trim */
 

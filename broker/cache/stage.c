@@ -1,7 +1,7 @@
-#include "broker/stage.h"
+#include "broker/cache/stage.h"
 
-#include "base/disk.h"
-#include "broker/cache_bound.h"
+#include "base/os/disk.h"
+#include "broker/cache/eviction.h"
 
 static int check_cancel(struct stage *stage, uint64_t now, struct error *err)
 {

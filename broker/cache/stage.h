@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 struct stage_limits {
     int cancel_fd;      /* or -1 */

@@ -1,16 +1,16 @@
-#include "broker/images/unpacked.h"
+#include "broker/cache/unpacked_image.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/checkout.h"
 #include "artifacts/image/catalog.h"
+#include "artifacts/worktree/checkout.h"
 #include "base/clock.h"
-#include "broker/cache.h"
-#include "broker/cache_bound.h"
-#include "broker/lock.h"
-#include "executor/fittings.h"
+#include "broker/cache/eviction.h"
+#include "broker/core/cache_folder.h"
+#include "broker/core/lock.h"
 #include "executor/init/protocol.h"
+#include "executor/setup/standard_mounts.h"
 
 #define ROOT "root"
 #define INDEX "index"

@@ -1,13 +1,13 @@
 /* An image as a folder of the cache, with the fittings in it, which its runs share read-only.
  *
  * Before each run, the status of every file and folder is compared with an index
- * (artifacts/index.h). If any has changed, the folder is compared with the store and repaired. No
- * run can write to it. */
+ * (artifacts/worktree/stat_cache.h). If any has changed, the folder is compared with the store and
+ * repaired. No run can write to it. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
-#define UNPACKED_NOTE "note" /* in its folder; see cache_bound.h */
+#define UNPACKED_NOTE "note" /* in its folder; see eviction.h */
 
 struct unpacked {
     struct buffer path; /* empty if it is not open */

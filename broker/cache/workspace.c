@@ -1,12 +1,12 @@
-#include "broker/workspace.h"
+#include "broker/cache/workspace.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/checkout.h"
-#include "broker/cache.h"
-#include "broker/cache_bound.h"
+#include "artifacts/worktree/checkout.h"
+#include "broker/cache/eviction.h"
+#include "broker/core/cache_folder.h"
 
 static struct cache_name index_name(const struct workspace *workspace)
 {

@@ -4,8 +4,8 @@
  * what a dead broker or an overflowing run left is never met by another run. */
 #pragma once
 
-#include "artifacts/scan.h"
-#include "broker/broker.h"
+#include "artifacts/worktree/scan.h"
+#include "broker/core/broker.h"
 
 struct workspace {
     const struct broker *broker;

@@ -1,14 +1,14 @@
-#include "broker/channel.h"
+#include "broker/channel/channel.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "broker/absence.h"
-#include "broker/lock.h"
-#include "broker/ticket.h"
+#include "artifacts/log/log.h"
+#include "broker/channel/missing_content.h"
+#include "broker/core/idempotency.h"
+#include "broker/core/lock.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 

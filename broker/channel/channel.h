@@ -1,7 +1,7 @@
 /* Channels: named, append-only chains of entries. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 int channel_check_name(const char *name, struct error *err);
 /* Returns 1, or 0 if the channel has no head. What the entry signs decides, not the index. */

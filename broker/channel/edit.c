@@ -1,18 +1,18 @@
-#include "broker/edit.h"
+#include "broker/channel/edit.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/merge.h"
-#include "artifacts/scan.h"
-#include "artifacts/value.h"
-#include "broker/caller.h"
-#include "broker/channel.h"
-#include "broker/lease.h"
-#include "broker/ref.h"
-#include "broker/seal.h"
-#include "broker/upload_list.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/tree/tree_overlay.h"
+#include "artifacts/worktree/scan.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/ref.h"
+#include "broker/channel/seal.h"
+#include "broker/channel/upload_skipped.h"
+#include "broker/core/caller.h"
+#include "broker/core/lease.h"
 
 static int prepare(const struct broker *broker, const char *channel, struct lease *lease,
                    struct error *err)

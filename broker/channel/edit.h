@@ -1,8 +1,8 @@
 /* Entries that change a channel without running anything. Each fills a zeroed entry. */
 #pragma once
 
-#include "broker/broker.h"
-#include "broker/sent.h"
+#include "broker/channel/uploaded_files.h"
+#include "broker/core/broker.h"
 
 /* Copies the host's `paths`, a list of strings, into the top of the channel's state. With
  * `takes_all`, git's ignored files and credentials are copied too. */

@@ -1,6 +1,6 @@
-#include "broker/absence.h"
+#include "broker/channel/missing_content.h"
 
-#include "artifacts/content.h"
+#include "artifacts/store/content.h"
 #include "broker/remote/remote.h"
 
 int absence_is_pruned(const struct broker *broker, const struct entry *entry, struct error *err)

@@ -2,8 +2,8 @@
  * entry left it out. Asking for it is a mistake with a cure, and not damage. */
 #pragma once
 
-#include "artifacts/entry_content.h"
-#include "broker/broker.h"
+#include "artifacts/receipt/entry_content.h"
+#include "broker/core/broker.h"
 
 /* Returns 1, or 0. Through a server this is the server's word. */
 int absence_is_pruned(const struct broker *broker, const struct entry *entry, struct error *err);

@@ -1,13 +1,13 @@
-#include "broker/ref.h"
+#include "broker/channel/ref.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "broker/caller.h"
-#include "broker/channel.h"
+#include "artifacts/log/log.h"
+#include "broker/channel/channel.h"
+#include "broker/core/caller.h"
 #include "broker/remote/remote.h"
 
 /* Ids that the caller cannot see make no prefix ambiguous, which would give them away. */

@@ -1,7 +1,7 @@
 /* REFs: CHANNEL, an id or a prefix of one, either with ~N after it; and REF:PATH. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 enum {
     REF_LEAST_DIGITS = 6,

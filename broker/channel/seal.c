@@ -1,12 +1,12 @@
-#include "broker/seal.h"
+#include "broker/channel/seal.h"
 
 #include <string.h>
 
-#include "artifacts/diff.h"
-#include "artifacts/statement.h"
-#include "artifacts/tar.h"
-#include "artifacts/value.h"
-#include "broker/caller.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tree/diff.h"
+#include "broker/core/caller.h"
 
 enum {
     /* With the other bounded parts, this keeps every receipt under its limit. */

@@ -1,9 +1,9 @@
 /* The last step of every entry: from its state to its artifact, its subjects and its lists. */
 #pragma once
 
-#include "artifacts/forecast.h"
-#include "artifacts/skipped.h"
-#include "broker/stage.h"
+#include "artifacts/tar/speculative_tar.h"
+#include "artifacts/tree/skipped.h"
+#include "broker/cache/stage.h"
 
 /* Sets the state, and derives the rest from its difference to the parent's. `skipped`
  * may be NULL. */

@@ -1,4 +1,4 @@
-#include "broker/upload_list.h"
+#include "broker/channel/upload_skipped.h"
 
 #include <inttypes.h>
 #include <string.h>

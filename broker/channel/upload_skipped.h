@@ -7,8 +7,8 @@
  * its size, in four bytes with the highest first, and the text "outseal-skipped". */
 #pragma once
 
-#include "artifacts/image/blob.h"
-#include "artifacts/skipped.h"
+#include "artifacts/tar/blob.h"
+#include "artifacts/tree/skipped.h"
 
 /* Appends the list to a finished tar, unless nothing was left out. */
 int upload_list_write(const struct skipped *skipped, int tar, struct error *err);

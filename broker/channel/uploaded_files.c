@@ -1,10 +1,10 @@
-#include "broker/sent.h"
+#include "broker/channel/uploaded_files.h"
 
 #include <sys/stat.h>
 
 #include "artifacts/image/layer.h"
-#include "artifacts/merge.h"
-#include "broker/ref.h"
+#include "artifacts/tree/tree_overlay.h"
+#include "broker/channel/ref.h"
 
 void sent_free(struct sent *sent)
 {

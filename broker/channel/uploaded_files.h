@@ -1,8 +1,8 @@
 /* Files that a caller has sent, since it can name none of the host's. */
 #pragma once
 
-#include "artifacts/image/blob.h"
-#include "artifacts/tree.h"
+#include "artifacts/tar/blob.h"
+#include "artifacts/tree/tree.h"
 
 struct sent_file {
     struct buffer path;

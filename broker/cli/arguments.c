@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/http.h"
+#include "base/http_client.h"
 #include "broker/cli/paths.h"
 
 const struct flag json_only[] = {FLAG_JSON, {0}};

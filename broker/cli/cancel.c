@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "broker/status.h"
+#include "broker/core/exit_status.h"
 
 static int cancellation = -1;
 static volatile sig_atomic_t code_is_running;

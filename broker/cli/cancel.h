@@ -3,7 +3,7 @@
  * wrote is sealed. */
 #pragma once
 
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 /* Sets the request's `cancel_fd` and `on_start`. */
 int cancel_listen(struct run_request *request, struct error *err);

@@ -2,7 +2,7 @@
  * the manual page and its completions. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 struct flag {
     const char *name;

@@ -1,13 +1,13 @@
-#include "broker/cli/present.h"
+#include "broker/cli/entry_text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/output.h"
-#include "broker/describe.h"
-#include "broker/grants/words.h"
-#include "broker/status.h"
+#include "broker/core/exit_status.h"
+#include "broker/grants/grant_text.h"
+#include "broker/view/describe.h"
 
 enum {
     ROW_COMMAND_BYTES = 60,

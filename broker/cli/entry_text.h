@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 struct units_text present_entries(uint64_t count); /* "1 entry" */
 

@@ -5,11 +5,11 @@
 
 #include "broker/cli/arguments.h"
 #include "broker/cli/help.h"
-#include "broker/cli/meter.h"
-#include "broker/cli/opening.h"
+#include "broker/cli/open_broker.h"
 #include "broker/cli/output.h"
 #include "broker/cli/paths.h"
-#include "broker/status.h"
+#include "broker/cli/progress_bar.h"
+#include "broker/core/exit_status.h"
 
 /* Undoes whatever the caller left us with. A closed descriptor 0 to 2 would be taken by the next
  * file that we open, and a run's output would then land in it. */

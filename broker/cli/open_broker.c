@@ -1,9 +1,9 @@
-#include "broker/cli/opening.h"
+#include "broker/cli/open_broker.h"
 
 #include <fcntl.h>
 
+#include "base/env_var.h"
 #include "base/home.h"
-#include "base/variable.h"
 #include "broker/cli/output.h"
 #include "broker/cli/paths.h"
 #include "broker/remote/remote.h"

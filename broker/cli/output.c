@@ -5,8 +5,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/cli/meter.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/cli/progress_bar.h"
 
 enum {
     CANCELLED_PATIENCE_MS = 500,

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/env_var.h"
 #include "base/home.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "base/variable.h"
 
 #define UNIX_PREFIX "unix:"
 #define LARGEST_PIPED_FILE (4 * MIB)

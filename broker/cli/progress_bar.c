@@ -1,4 +1,4 @@
-#include "broker/cli/meter.h"
+#include "broker/cli/progress_bar.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* One line of progress on stderr, if that is a terminal and the work has taken a while. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 struct progress meter_progress(void);
 /* Erases the line, and shows nothing until the next phase. */

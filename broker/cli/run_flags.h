@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/cli/arguments.h"
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 /* clang-format off */
 #define GRANT_FLAGS \

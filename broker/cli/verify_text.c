@@ -1,12 +1,12 @@
-#include "broker/cli/findings.h"
+#include "broker/cli/verify_text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/admin/keys.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
-#include "broker/keys.h"
 
 static const char *whose(const struct findings *findings, const char *signer)
 {

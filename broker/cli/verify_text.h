@@ -2,6 +2,6 @@
  * reads as a pass. */
 #pragma once
 
-#include "broker/verify/findings.h"
+#include "broker/verify/verify_json.h"
 
 void findings_print(const struct findings *findings);

@@ -1,4 +1,4 @@
-#include "broker/cluster/tether.h"
+#include "broker/cluster/broker_client.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -6,13 +6,13 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "artifacts/value.h"
-#include "base/disk.h"
-#include "base/http.h"
+#include "artifacts/receipt/signed_json.h"
+#include "base/env_var.h"
+#include "base/http_client.h"
 #include "base/mutex.h"
+#include "base/os/disk.h"
 #include "base/threads.h"
-#include "base/variable.h"
-#include "net/url.h"
+#include "net/egress/url.h"
 
 enum {
     PART_BYTES = 1024 * 1024,

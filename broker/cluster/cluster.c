@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "artifacts/log.h"
-#include "artifacts/value.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 #include "broker/cluster/job.h"
 #include "broker/cluster/pod.h"

@@ -11,9 +11,9 @@
 #pragma once
 
 #include "base/threads.h"
-#include "broker/cluster/owner.h"
-#include "broker/cluster/seat.h"
-#include "net/kube.h"
+#include "broker/cluster/job_owner.h"
+#include "broker/cluster/worker_slot.h"
+#include "net/kube/kube.h"
 
 struct cluster_settings {
     struct kube_settings kube;

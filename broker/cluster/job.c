@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 
 #define BATCH "apis/batch/v1"
 #define STORE_LABEL "outseal/store"

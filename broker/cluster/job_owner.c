@@ -1,4 +1,4 @@
-#include "broker/cluster/owner.h"
+#include "broker/cluster/job_owner.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -8,7 +8,7 @@
  *    volume keeps the inodes. A StatefulSet gives its new pod the name of the old one. */
 #pragma once
 
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 
 /* 32 hex digits, which fit in a label. */
 struct owner_name {

@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/libarchive.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/tar/libarchive.h"
 #include "broker/cluster/job.h"
 #include "broker/cluster/pod.h"
-#include "broker/cluster/result.h"
-#include "broker/status.h"
+#include "broker/cluster/worker_result.h"
+#include "broker/core/exit_status.h"
 
 enum {
     TICK_MS = 250,

@@ -1,26 +1,26 @@
-#include "broker/late_seal.h"
+#include "broker/cluster/late_seal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/entry_content.h"
-#include "artifacts/log.h"
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/entry_content.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
+#include "base/env_var.h"
 #include "base/mask.h"
-#include "base/variable.h"
-#include "broker/capture.h"
-#include "broker/channel.h"
-#include "broker/cluster/result.h"
-#include "broker/kept.h"
-#include "broker/lease.h"
-#include "broker/lock.h"
-#include "broker/recovery.h"
-#include "broker/ref.h"
-#include "broker/seal.h"
-#include "broker/status.h"
-#include "broker/ticket.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/ref.h"
+#include "broker/channel/seal.h"
+#include "broker/cluster/worker_result.h"
+#include "broker/core/exit_status.h"
+#include "broker/core/idempotency.h"
+#include "broker/core/lease.h"
+#include "broker/core/lock.h"
+#include "broker/run/kept_outbox.h"
+#include "broker/run/output_capture.h"
+#include "broker/run/recovery.h"
 
 /* The entry is the failed one, until it is turned into the new one. */
 struct sealing {

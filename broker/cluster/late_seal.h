@@ -1,11 +1,11 @@
-/* Finishes the seal of a run whose outbox was kept. See kept.h.
+/* Finishes the seal of a run whose outbox was kept. See kept_outbox.h.
  *
  * The run has an entry already, which says that it failed or was cancelled. A late seal is a second
  * entry with the same request and parent, the outcome that the code had, and the outbox as its
  * state. Its id is derived from the first one's, so a run is never sealed twice. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 #define LATE_SEAL_FIELD "seals" /* in the request: a link to the first entry */
 

@@ -9,8 +9,8 @@
  * own random word, and the first one that the broker sees is the only one that it will hear. */
 #pragma once
 
-#include "artifacts/skipped.h"
-#include "broker/run_private.h"
+#include "artifacts/tree/skipped.h"
+#include "broker/run/run_private.h"
 
 #define WORKER_VERSION_HEADER "Outseal-Worker"
 

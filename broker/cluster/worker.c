@@ -2,13 +2,13 @@
 
 #include <stdio.h>
 
-#include "artifacts/cargo.h"
-#include "base/disk.h"
-#include "broker/cache.h"
-#include "broker/cluster/tether.h"
+#include "artifacts/pack/state_transfer.h"
+#include "base/os/disk.h"
+#include "broker/cluster/broker_client.h"
+#include "broker/core/cache_folder.h"
+#include "broker/core/lock.h"
 #include "broker/grants/mount.h"
-#include "broker/lock.h"
-#include "executor/cgroup.h"
+#include "executor/cgroup/cgroup.h"
 
 struct worker {
     struct run *run;

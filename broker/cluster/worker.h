@@ -2,7 +2,7 @@
  * worker's store is only room to work in, and nothing is ever signed there. */
 #pragma once
 
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 /* The request has only a `cancel_fd`, which is an eventfd, and `on_start`. Succeeds if the broker
  * was told how the run went. */

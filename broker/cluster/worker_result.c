@@ -1,7 +1,7 @@
-#include "broker/cluster/result.h"
+#include "broker/cluster/worker_result.h"
 
-#include "artifacts/value.h"
-#include "broker/seal.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/seal.h"
 
 enum {
     MOST_ACCOUNT = 4 * 1024 * 1024,

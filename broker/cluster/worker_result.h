@@ -1,7 +1,7 @@
 /* Reads the result that a cluster's worker sent, and stores the state that is in it. */
 #pragma once
 
-#include "artifacts/cargo.h"
+#include "artifacts/pack/state_transfer.h"
 #include "broker/cluster/protocol.h"
 
 /* Set `pack.file` to -1, and zero the rest. */

@@ -1,4 +1,4 @@
-#include "broker/cluster/seat.h"
+#include "broker/cluster/worker_slot.h"
 
 #include <openssl/crypto.h>
 #include <poll.h>
@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 
 #include "base/mutex.h"
-#include "net/journal.h"
+#include "net/egress/journal.h"
 
 struct seat {
     LIST_ENTRY(seat) link;

@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "artifacts/cargo.h"
+#include "artifacts/pack/state_transfer.h"
 #include "broker/cluster/protocol.h"
 
 enum {

@@ -1,11 +1,11 @@
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
-#include "artifacts/lock_wait.h"
+#include "artifacts/store/lock_wait.h"
+#include "base/env_var.h"
 #include "base/home.h"
-#include "base/variable.h"
-#include "broker/cache_bound.h"
-#include "broker/recovery.h"
+#include "broker/cache/eviction.h"
 #include "broker/remote/remote.h"
+#include "broker/run/recovery.h"
 
 enum {
     /* Recovery can be left to a later command, so a reader need not wait long for a stuck writer.

@@ -2,7 +2,7 @@
  * this; a front only parses and prints. */
 #pragma once
 
-#include "artifacts/trust.h"
+#include "artifacts/log/trust.h"
 #include "executor/engine.h"
 
 /* Both are optional, and are called on the thread of the operation. */

@@ -1,4 +1,4 @@
-#include "broker/cache.h"
+#include "broker/core/cache_folder.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -3,11 +3,11 @@
  *   runs/ID/               the workspace of a live run
  *   channels/HASH          a channel's outbox, between runs
  *   channels/HASH.index    the digests of its files
- *   channels/HASH.note     see cache_bound.h
+ *   channels/HASH.note     see eviction.h
  *   images/TREE/           see images/unpacked.h */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 #define CACHE_RUNS "runs"
 #define CACHE_CHANNELS "channels"

@@ -1,10 +1,10 @@
-#include "broker/caller.h"
+#include "broker/core/caller.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/ticket.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/core/idempotency.h"
 
 struct caller_label caller_label(const struct caller *caller)
 {

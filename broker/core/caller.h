@@ -5,8 +5,8 @@
  * is hidden fails just as what is absent does. */
 #pragma once
 
-#include "artifacts/token.h"
-#include "broker/broker.h"
+#include "artifacts/log/token.h"
+#include "broker/core/broker.h"
 
 /* Those who need no token. No token has these names, so policy.json can speak of them. */
 #define CALLER_SOCKET "socket"

@@ -1,4 +1,4 @@
-#include "broker/status.h"
+#include "broker/core/exit_status.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
  * `run` exits with. */
 #pragma once
 
-#include "artifacts/entry.h"
-#include "artifacts/skipped.h"
+#include "artifacts/receipt/entry.h"
+#include "artifacts/tree/skipped.h"
 #include "executor/engine.h"
 
 enum {

@@ -1,10 +1,10 @@
-#include "broker/pins.h"
+#include "broker/core/holds.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "broker/cache_bound.h"
-#include "broker/lock.h"
+#include "broker/cache/eviction.h"
+#include "broker/core/lock.h"
 
 #define PINS_FOLDER "pins"
 

@@ -14,9 +14,9 @@
 
 #include <stdatomic.h>
 
-#include "artifacts/reach.h"
-#include "base/dir.h"
-#include "broker/broker.h"
+#include "artifacts/gc/reachable.h"
+#include "base/os/dir.h"
+#include "broker/core/broker.h"
 
 struct pins {
     const struct broker *broker;

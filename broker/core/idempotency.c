@@ -1,12 +1,12 @@
-#include "broker/ticket.h"
+#include "broker/core/idempotency.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/value.h"
-#include "broker/lock.h"
-#include "broker/recovery.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/core/lock.h"
+#include "broker/run/recovery.h"
 
 static struct digest digest_of_words(const char *const words[], size_t count)
 {

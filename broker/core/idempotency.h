@@ -6,7 +6,7 @@
  * crash can come between the two. */
 #pragma once
 
-#include "broker/caller.h"
+#include "broker/core/caller.h"
 
 #define TICKET_FIELD "idempotency"
 

@@ -1,8 +1,8 @@
-#include "broker/shape.h"
+#include "broker/core/json_validate.h"
 
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 
 int shape_mistyped(const char *wanted, struct error *err)
 {

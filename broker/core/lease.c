@@ -1,8 +1,8 @@
-#include "broker/lease.h"
+#include "broker/core/lease.h"
 
-#include "artifacts/lock_wait.h"
-#include "broker/lock.h"
-#include "broker/upkeep/keep.h"
+#include "artifacts/store/lock_wait.h"
+#include "broker/core/lock.h"
+#include "broker/upkeep/mark_sweep.h"
 
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err)
 {

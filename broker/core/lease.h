@@ -2,8 +2,8 @@
  * whoever writes has a lease, which pins all that it stores or builds on. */
 #pragma once
 
-#include "artifacts/sweep.h"
-#include "broker/pins.h"
+#include "artifacts/gc/sweep.h"
+#include "broker/core/holds.h"
 
 struct lease {
     const struct broker *broker;

@@ -1,13 +1,13 @@
 /* A lock is one byte of one empty file, chosen by hashing its name, so locks leave no litter. */
-#include "broker/lock.h"
+#include "broker/core/lock.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/lock_wait.h"
-#include "base/dir.h"
+#include "artifacts/store/lock_wait.h"
+#include "base/os/dir.h"
 
 #define LOCK_FILE "locks"
 

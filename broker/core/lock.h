@@ -3,7 +3,7 @@
  * `locks`, which is outside cache/ because deleting that folder must do no harm. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 /* Each returns the descriptor, or -1. */
 
@@ -20,15 +20,16 @@ int lock_unpacking(const struct broker *broker, const char *tree, struct error *
 
 /* Waits for any other prune or gc. */
 int lock_upkeep(const struct broker *broker, struct error *err);
-/* The same, but the wait is bounded, as artifacts/lock_wait.h describes. */
+/* The same, but the wait is bounded, as artifacts/store/lock_wait.h describes. */
 int lock_upkeep_within_timeout(const struct broker *broker, struct error *err);
-/* Stops every writer at its next pin, so hold it only inside DELAY_STOPS (base/stop_delay.h). */
+/* Stops every writer at its next pin, so hold it only inside DELAY_STOPS (base/os/stop_delay.h). */
 int lock_gate(const struct broker *broker, struct error *err);
 
 /* The rest take a descriptor from above. */
 
 bool lock_upkeep_is_idle(int lock);
-/* Returns once no one has the gate. The wait is bounded, as artifacts/lock_wait.h describes. */
+/* Returns once no one has the gate. The wait is bounded, as artifacts/store/lock_wait.h describes.
+ */
 int lock_pass_gate(const struct broker *broker, int lock, struct error *err);
 /* Fails if the lock's file has been deleted or replaced, so that other processes cannot see it. */
 int lock_check(const struct broker *broker, int lock, struct error *err);

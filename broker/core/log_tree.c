@@ -1,8 +1,8 @@
-#include "broker/ledger.h"
+#include "broker/core/log_tree.h"
 
 #include <stdio.h>
 
-#include "artifacts/log.h"
+#include "artifacts/log/log.h"
 
 void ledger_free(struct ledger *ledger)
 {

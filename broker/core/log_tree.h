@@ -1,8 +1,8 @@
 /* The store's log as a whole: its Merkle tree, checked against its last entry, and checkpoints. */
 #pragma once
 
-#include "artifacts/checkpoint.h"
-#include "broker/broker.h"
+#include "artifacts/receipt/checkpoint.h"
+#include "broker/core/broker.h"
 
 /* Zeroed is empty. */
 struct ledger {

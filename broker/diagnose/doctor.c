@@ -1,19 +1,19 @@
-#include "broker/doctor.h"
+#include "broker/diagnose/doctor.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "artifacts/git/libgit2.h"
-#include "artifacts/libarchive.h"
-#include "base/disk.h"
-#include "base/http.h"
-#include "broker/environment.h"
+#include "artifacts/tar/libarchive.h"
+#include "base/http_client.h"
+#include "base/os/disk.h"
+#include "broker/cache/workspace.h"
+#include "broker/core/lock.h"
+#include "broker/grants/environment.h"
 #include "broker/grants/mount.h"
-#include "broker/kept.h"
-#include "broker/lock.h"
 #include "broker/policy/policy.h"
-#include "broker/run.h"
-#include "broker/workspace.h"
+#include "broker/run/kept_outbox.h"
+#include "broker/run/run.h"
 
 void checkup_free(struct checkup *checkup)
 {

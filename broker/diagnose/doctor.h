@@ -2,7 +2,7 @@
  * Nothing is added to the store. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 enum finding_level {
     FINDING_OK,

@@ -1,11 +1,11 @@
-#include "broker/drill/drill.h"
+#include "broker/diagnose/drill.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/drill/canaries.h"
-#include "broker/status.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/core/exit_status.h"
+#include "broker/diagnose/drill_canaries.h"
 
 #define PROBES_INPUT "outseal-drill"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 #define DRILL_BLOCKED "blocked"
 #define DRILL_GRANTED "granted"

@@ -1,4 +1,4 @@
-#include "broker/drill/canaries.h"
+#include "broker/diagnose/drill_canaries.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -11,8 +11,8 @@
 #include <sys/un.h>
 
 #include "base/embed.h"
-#include "base/listener.h"
-#include "broker/lock.h"
+#include "base/os/unix_listener.h"
+#include "broker/core/lock.h"
 
 EMBED_FILE(probe_program, EMBEDDED_PROGRAM);
 

@@ -2,8 +2,8 @@
  * new folder of /tmp, in the store's cache and on the loopback, and lead nowhere. */
 #pragma once
 
-#include "broker/drill/probes.h"
-#include "broker/workspace.h"
+#include "broker/cache/workspace.h"
+#include "broker/diagnose/drill_probes.h"
 
 enum watch {
     WATCH_FILE,

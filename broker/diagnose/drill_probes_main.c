@@ -25,7 +25,7 @@
 #include <sys/un.h>
 
 #include "base/owned.h"
-#include "broker/drill/probes.h"
+#include "broker/diagnose/drill_probes.h"
 
 enum {
     PATIENCE_S = 1,

@@ -1,11 +1,11 @@
-#include "broker/environment.h"
+#include "broker/grants/environment.h"
 
 #include <ctype.h>
 #include <string.h>
 
 #include "artifacts/image/image.h"
-#include "executor/fittings.h"
-#include "net/charter.h"
+#include "executor/setup/standard_mounts.h"
+#include "net/egress/rules.h"
 
 enum {
     MAX_VARIABLES = 4096,

@@ -1,12 +1,12 @@
-#include "broker/grants/words.h"
+#include "broker/grants/grant_text.h"
 
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
-#include "broker/capture.h"
-#include "broker/status.h"
-#include "net/host.h"
+#include "broker/core/exit_status.h"
+#include "broker/run/output_capture.h"
+#include "net/egress/host.h"
 
 enum {
     EXCERPT_BYTES = 16 * 1024,

@@ -2,7 +2,7 @@
  * stranger's, or from a later version. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 void words_grant(const json_t *grant, struct buffer *to); /* as the flag that gives it */
 void words_grants(const json_t *grants, struct buffer *to);

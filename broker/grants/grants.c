@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/mask.h"
-#include "broker/environment.h"
+#include "broker/grants/environment.h"
 #include "broker/grants/mount.h"
 
 enum {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "artifacts/imports.h"
-#include "broker/ref.h"
+#include "artifacts/log/imports.h"
+#include "broker/channel/ref.h"
 
 struct search {
     const struct broker *broker;

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/store_detect.h"
-#include "base/mount_table.h"
+#include "artifacts/store/store_detect.h"
+#include "base/os/mount_table.h"
 #include "base/text.h"
-#include "executor/host_image.h"
+#include "executor/setup/host_image.h"
 
 #define USE_INPUT "copy it in with -i NAME=PATH"
 

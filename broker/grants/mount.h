@@ -1,7 +1,7 @@
 /* Which of the host's paths can be shown to a run. */
 #pragma once
 
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 #include "executor/engine.h"
 
 /* Fills a zeroed mount. It is to be seen at the path as given, though that be a link. */

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/lines.h"
-#include "base/listener.h"
-#include "net/journal.h"
+#include "base/os/unix_listener.h"
+#include "net/egress/journal.h"
 
 #define JOURNALS "network"
 

@@ -4,8 +4,8 @@
  * the intent ends. It is not in cache/, which may be deleted after a crash. */
 #pragma once
 
-#include "broker/broker.h"
-#include "net/egress.h"
+#include "broker/core/broker.h"
+#include "net/egress/egress.h"
 
 /* Zeroed, it is not in use, and all but network_begin do nothing. */
 struct network {

@@ -1,15 +1,15 @@
-#include "broker/variables.h"
+#include "broker/grants/private_variables.h"
 
 #include <sodium.h>
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/store/content.h"
 #include "base/mask.h"
-#include "broker/absence.h"
-#include "broker/caller.h"
-#include "broker/environment.h"
-#include "broker/run.h"
+#include "broker/channel/missing_content.h"
+#include "broker/core/caller.h"
+#include "broker/grants/environment.h"
+#include "broker/run/run.h"
 
 enum {
     SALT_BYTES = 32,

@@ -5,7 +5,7 @@
  * guess. An environment here is a list of NAME=VALUE strings. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 struct run_request;
 

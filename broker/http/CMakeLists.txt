@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c routes/*.c)
 add_library(outseal_http STATIC ${sources})
 target_link_libraries(outseal_http PUBLIC outseal_broker PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(outseal_http PRIVATE ${libmicrohttpd_INCLUDE_DIRS}) # loaded, not linked

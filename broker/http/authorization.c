@@ -1,4 +1,4 @@
-#include "broker/http/access.h"
+#include "broker/http/authorization.h"
 
 #include <string.h>
 

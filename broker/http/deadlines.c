@@ -1,4 +1,4 @@
-#include "broker/http/watch.h"
+#include "broker/http/deadlines.h"
 
 #include <sys/eventfd.h>
 #include <sys/queue.h>

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "broker/http/account.h"
+#include "broker/http/fair_share.h"
 
 struct watch;
 struct watched;

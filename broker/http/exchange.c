@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/http.h"
-#include "broker/cluster/seat.h"
-#include "broker/describe.h"
-#include "broker/http/access.h"
+#include "base/http_client.h"
+#include "broker/cluster/worker_slot.h"
+#include "broker/core/json_validate.h"
+#include "broker/http/authorization.h"
 #include "broker/http/stream.h"
-#include "broker/shape.h"
+#include "broker/view/describe.h"
 
 #define KEY_HEADER "Idempotency-Key"
 

@@ -2,11 +2,11 @@
  * before a byte of the body is taken. */
 #pragma once
 
+#include "broker/core/idempotency.h"
 #include "broker/http/reply.h"
 #include "broker/http/routes.h"
 #include "broker/http/server_private.h"
 #include "broker/http/turn.h"
-#include "broker/ticket.h"
 
 struct exchange {
     struct server *server;
@@ -54,7 +54,7 @@ struct exchange {
     atomic_bool hung_up;   /* the interrupt has failed because the client is gone */
 };
 
-/* For daemon.c, in this order. If it is not admitted, or has been served, it has its reply. */
+/* For microhttpd.c, in this order. If it is not admitted, or has been served, it has its reply. */
 void exchange_open(struct exchange *exchange, struct server *server, const char *target);
 bool exchange_admit(struct exchange *exchange, const char *method);
 bool exchange_take(struct exchange *exchange, const char *data, size_t size); /* false: hang up */

@@ -1,4 +1,4 @@
-#include "broker/http/account.h"
+#include "broker/http/fair_share.h"
 
 #include <stdatomic.h>
 #include <string.h>

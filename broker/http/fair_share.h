@@ -8,7 +8,7 @@
  * Any thread may call these functions. */
 #pragma once
 
-#include "broker/caller.h"
+#include "broker/core/caller.h"
 
 enum resource {
     RESOURCE_REQUESTS,    /* open requests, each of which has a connection and a thread */

@@ -1,4 +1,4 @@
-#include "broker/http/door.h"
+#include "broker/http/listener.h"
 
 #include <netdb.h>
 #include <netinet/in.h>

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "broker/http/errands.h"
+#include "broker/http/deadlines.h"
 #include "broker/http/exchange.h"
-#include "broker/http/watch.h"
+#include "broker/http/run_queue.h"
 
 static const char *const outcomes[METRICS_OUTCOMES] = {
     "exited",    "signaled",        "timeout", "memory_limit", "outbox_limit",

@@ -1,4 +1,4 @@
-#include "broker/http/daemon.h"
+#include "broker/http/microhttpd.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "broker/http/deadlines.h"
 #include "broker/http/exchange.h"
-#include "broker/http/watch.h"
 
 enum {
     HEAD_BYTES = 64 * 1024, /* for a connection's headers and buffers together */

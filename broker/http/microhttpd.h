@@ -2,7 +2,7 @@
  * it would slow the start of every other command. */
 #pragma once
 
-#include "broker/http/door.h"
+#include "broker/http/listener.h"
 #include "broker/http/server_private.h"
 
 struct daemon;

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/mutex.h"
-#include "broker/http/account.h"
+#include "broker/http/fair_share.h"
 
 void name_locks_init(struct name_locks *all)
 {

@@ -1,14 +1,14 @@
 /* Lets the threads of one server take turns at a name, in the order that they came. The name is a
  * channel's or an entry's id.
  *
- * The locks of broker/lock.h exclude other processes as well, but a wait for one of those can be
- * given up only if it polls. With this lock in front, one thread polls and the rest sleep. */
+ * The locks of broker/core/lock.h exclude other processes as well, but a wait for one of those can
+ * be given up only if it polls. With this lock in front, one thread polls and the rest sleep. */
 #pragma once
 
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "artifacts/store.h"
+#include "artifacts/store/store.h"
 
 /* A zeroed lock is not held. It must not move while it is. */
 struct name_lock {

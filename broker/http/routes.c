@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "artifacts/entry_content.h"
+#include "artifacts/receipt/entry_content.h"
 #include "base/embed.h"
-#include "base/http.h"
-#include "broker/channel.h"
-#include "broker/excerpt.h"
+#include "base/http_client.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
-#include "broker/ref.h"
 #include "broker/verify/requirement.h"
+#include "broker/view/read_pack.h"
 
 EMBED_FILE(openapi, OPENAPI_PATH);
 

@@ -1,8 +1,8 @@
 /* The routes. One table says of each who may call it, what it takes, and what serves it. */
 #pragma once
 
-#include "broker/broker.h"
-#include "broker/shape.h"
+#include "broker/core/broker.h"
+#include "broker/core/json_validate.h"
 
 enum route_access {
     ACCESS_READ,

@@ -1,4 +1,4 @@
-#include "broker/http/errands.h"
+#include "broker/http/run_queue.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,11 +6,11 @@
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/mutex.h"
-#include "broker/describe.h"
 #include "broker/http/spool.h"
-#include "broker/recovery.h"
+#include "broker/run/recovery.h"
+#include "broker/view/describe.h"
 
 struct feed {
     struct errand *errand;

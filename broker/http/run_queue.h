@@ -8,9 +8,9 @@
  *  - A run does not depend on the connection that brought it. */
 #pragma once
 
+#include "broker/core/idempotency.h"
 #include "broker/http/server_private.h"
-#include "broker/service/order.h"
-#include "broker/ticket.h"
+#include "broker/service/run_request_json.h"
 
 enum errand_phase {
     ERRAND_ARRIVING,

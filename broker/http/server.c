@@ -6,10 +6,10 @@
 
 #include "base/text.h"
 #include "broker/cluster/cluster.h"
-#include "broker/http/daemon.h"
-#include "broker/http/errands.h"
-#include "broker/http/watch.h"
-#include "broker/recovery.h"
+#include "broker/http/deadlines.h"
+#include "broker/http/microhttpd.h"
+#include "broker/http/run_queue.h"
+#include "broker/run/recovery.h"
 
 enum {
     TICK_MS = 250,

@@ -1,10 +1,10 @@
 /* The HTTP front. schema/openapi.yaml describes what it serves.
  *
- * Each connection has a thread, which may wait. Whatever is scarce has a bound, and account.h
+ * Each connection has a thread, which may wait. Whatever is scarce has a bound, and fair_share.h
  * divides it among the callers. */
 #pragma once
 
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 struct server_settings {
     const char *listen;

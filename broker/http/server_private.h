@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "broker/http/account.h"
+#include "broker/http/fair_share.h"
 #include "broker/http/metrics.h"
 #include "broker/http/name_lock.h"
 #include "broker/http/server.h"

@@ -8,8 +8,8 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "artifacts/tree.h"
-#include "broker/http/account.h"
+#include "artifacts/tree/tree.h"
+#include "broker/http/fair_share.h"
 
 struct shared_trees {
     pthread_mutex_t mutex;

@@ -1,8 +1,8 @@
 #include "broker/http/spool.h"
 
-#include "base/disk.h"
-#include "broker/cache.h"
-#include "broker/cache_bound.h"
+#include "base/os/disk.h"
+#include "broker/cache/eviction.h"
+#include "broker/core/cache_folder.h"
 
 struct spool spool_new(struct account *account)
 {

@@ -3,7 +3,7 @@
  * above the disk's reserve, so stalled transfers cannot fill the disk under everyone's runs. */
 #pragma once
 
-#include "broker/http/account.h"
+#include "broker/http/fair_share.h"
 
 struct spool {
     int file;          /* -1 until the first write */

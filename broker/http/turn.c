@@ -3,9 +3,9 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "broker/core/lock.h"
+#include "broker/http/deadlines.h"
 #include "broker/http/exchange.h"
-#include "broker/http/watch.h"
-#include "broker/lock.h"
 
 enum {
     /* Over TCP, a client that has only finished sending looks like one that has gone. So a request

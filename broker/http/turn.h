@@ -10,7 +10,7 @@
  *    memory for parsing, its entry's id, its channel, a turn, and a large turn. */
 #pragma once
 
-#include "broker/http/account.h"
+#include "broker/http/fair_share.h"
 #include "broker/http/name_lock.h"
 
 struct exchange;

@@ -1,9 +1,9 @@
-#include "broker/images/choice.h"
+#include "broker/images/image_choice.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/images/images.h"
 
 static int ask_engine(const struct engine *engine, const char *text, struct image *image,

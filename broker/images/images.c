@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "artifacts/image/catalog.h"
-#include "artifacts/image/parcel.h"
-#include "broker/cache.h"
-#include "broker/images/unpacked.h"
-#include "broker/lease.h"
+#include "artifacts/image/local_source.h"
+#include "broker/cache/unpacked_image.h"
+#include "broker/core/cache_folder.h"
+#include "broker/core/lease.h"
 #include "net/registry/registry.h"
 
 /* An image on its way in. */

@@ -1,7 +1,7 @@
 /* One request of a client's, and the methods that serve it. */
 #pragma once
 
-#include "broker/mcp/wire.h"
+#include "broker/mcp/json_rpc.h"
 #include "broker/service/service.h"
 
 #define FIRST_MODERN "2026-07-28" /* the first version with no handshake */

@@ -5,7 +5,7 @@
  * parts, so none lies beneath another and no client can see the files of another. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 /* `client` may be any text, and is empty if the client gave no name. `folder` is a real path. */
 void default_channel_name(const char *client, const char *folder,

@@ -1,14 +1,14 @@
-#include "broker/mcp/wire.h"
+#include "broker/mcp/json_rpc.h"
 
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/io.h"
 #include "base/mutex.h"
 #include "base/units.h"
-#include "broker/shape.h"
+#include "broker/core/json_validate.h"
 
 /* There is one stdout. */
 static pthread_mutex_t output = PTHREAD_MUTEX_INITIALIZER;

@@ -2,7 +2,7 @@
  * 2026 each request names its own version, and each result its type. */
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/mcp/call.h"
 
 #define META "io.modelcontextprotocol/"

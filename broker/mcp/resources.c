@@ -2,14 +2,14 @@
  * outseal://ID/stderr. A link names a step, so what it leads to never changes. */
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "base/http.h"
+#include "artifacts/receipt/signed_json.h"
+#include "base/http_client.h"
 #include "base/text.h"
-#include "broker/absence.h"
-#include "broker/channel.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/missing_content.h"
 #include "broker/mcp/tools.h"
-#include "broker/media.h"
-#include "broker/retrieve.h"
+#include "broker/view/media_type.h"
+#include "broker/view/retrieve.h"
 
 #define SCHEME "outseal://"
 #define FILES "files/"

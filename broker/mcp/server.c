@@ -1,13 +1,13 @@
-#include "broker/mcp/session.h"
+#include "broker/mcp/server.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/mutex.h"
-#include "broker/channel.h"
+#include "broker/channel/channel.h"
 #include "broker/mcp/call.h"
 #include "broker/mcp/default_channel.h"
 

@@ -4,7 +4,7 @@
  * a channel are carried out in the order in which they came. */
 #pragma once
 
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 /* `channel` is NULL for the one that default_channel.h names, and `terms` is as in service.h.
  * Returns at the end of stdin or after a signal, with no run left. */

@@ -1,12 +1,12 @@
 /* write_file, read_file and list_files. */
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
-#include "broker/describe.h"
-#include "broker/edit.h"
+#include "broker/channel/edit.h"
 #include "broker/mcp/tools.h"
-#include "broker/retrieve.h"
+#include "broker/view/describe.h"
+#include "broker/view/retrieve.h"
 
 enum {
     TEXT_BYTES = 16 * 1024,

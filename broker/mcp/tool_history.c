@@ -1,15 +1,15 @@
 /* history, fork, rollback and verify. */
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
-#include "broker/absence.h"
-#include "broker/channel.h"
-#include "broker/describe.h"
-#include "broker/edit.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/edit.h"
+#include "broker/channel/missing_content.h"
+#include "broker/core/exit_status.h"
 #include "broker/mcp/tools.h"
-#include "broker/status.h"
-#include "broker/verify/findings.h"
+#include "broker/verify/verify_json.h"
+#include "broker/view/describe.h"
 
 enum {
     USUAL_STEPS = 20,

@@ -1,13 +1,13 @@
 /* run_code and run_command. Each writes the order that a caller over HTTP would. */
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/capture.h"
-#include "broker/describe.h"
-#include "broker/grants/words.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/core/exit_status.h"
+#include "broker/grants/grant_text.h"
 #include "broker/mcp/tools.h"
-#include "broker/service/order.h"
-#include "broker/status.h"
+#include "broker/run/output_capture.h"
+#include "broker/service/run_request_json.h"
+#include "broker/view/describe.h"
 #include <limits.h>
 
 enum {

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/channel.h"
-#include "broker/ref.h"
-#include "broker/shape.h"
-#include "net/charter.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/ref.h"
+#include "broker/core/json_validate.h"
+#include "net/egress/rules.h"
 
 enum {
     MAX_PARAMETERS = 6,

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
-#include "broker/caller.h"
+#include "broker/core/caller.h"
 
 enum {
     SCOPE_WHOLE,

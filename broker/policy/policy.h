@@ -4,8 +4,8 @@
 #pragma once
 
 #include "artifacts/image/image.h"
-#include "broker/broker.h"
-#include "broker/policy/document.h"
+#include "broker/core/broker.h"
+#include "broker/policy/policy_file.h"
 
 struct policy {
     json_t *root;      /* or NULL */

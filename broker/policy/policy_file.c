@@ -1,4 +1,4 @@
-#include "broker/policy/document.h"
+#include "broker/policy/policy_file.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -6,13 +6,13 @@
 #include <string.h>
 
 #include "artifacts/image/name.h"
-#include "artifacts/value.h"
-#include "base/dir.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/io.h"
+#include "base/os/dir.h"
 #include "base/text.h"
-#include "broker/environment.h"
-#include "broker/shape.h"
-#include "net/request.h"
+#include "broker/core/json_validate.h"
+#include "broker/grants/environment.h"
+#include "net/egress/http_request.h"
 
 struct units_text document_limit_key(enum limit limit)
 {

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "executor/limits.h"
-#include "net/charter.h"
+#include "net/egress/rules.h"
 
 #define POLICY_FILE "policy.json"
 #define POLICY_ANY "*"

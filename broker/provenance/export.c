@@ -1,17 +1,17 @@
-#include "broker/export.h"
+#include "broker/provenance/export.h"
 
 #include <string.h>
 
-#include "artifacts/bundle.h"
-#include "artifacts/content.h"
-#include "artifacts/log.h"
-#include "artifacts/tar.h"
-#include "broker/absence.h"
-#include "broker/caller.h"
-#include "broker/ledger.h"
-#include "broker/lineage.h"
-#include "broker/ref.h"
-#include "broker/variables.h"
+#include "artifacts/log/log.h"
+#include "artifacts/pack/bundle.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tar/artifact.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
+#include "broker/core/caller.h"
+#include "broker/core/log_tree.h"
+#include "broker/grants/private_variables.h"
+#include "broker/verify/lineage.h"
 
 struct packing {
     const struct broker *broker;

@@ -3,8 +3,8 @@
  * be private, and stay out unless they are asked for. */
 #pragma once
 
-#include "artifacts/entry_content.h"
-#include "broker/broker.h"
+#include "artifacts/receipt/entry_content.h"
+#include "broker/core/broker.h"
 
 struct export_request {
     const char *ref;

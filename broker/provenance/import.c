@@ -1,12 +1,12 @@
-#include "broker/import.h"
+#include "broker/provenance/import.h"
 
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/log.h"
-#include "artifacts/tar.h"
-#include "broker/lease.h"
-#include "broker/seal.h"
+#include "artifacts/log/log.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tar/artifact.h"
+#include "broker/channel/seal.h"
+#include "broker/core/lease.h"
 
 /* An entry of the bundle that is not this store's own. */
 struct arrival {

@@ -1,14 +1,14 @@
-#include "broker/replay.h"
+#include "broker/provenance/replay.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/diff.h"
-#include "artifacts/value.h"
-#include "broker/absence.h"
-#include "broker/ref.h"
-#include "broker/status.h"
-#include "broker/variables.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/tree/diff.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
+#include "broker/core/exit_status.h"
+#include "broker/grants/private_variables.h"
 
 void replay_free(struct replay *replay)
 {

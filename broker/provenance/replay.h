@@ -4,7 +4,7 @@
  * from the store. */
 #pragma once
 
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 struct replay {
     struct entry original;

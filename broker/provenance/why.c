@@ -1,12 +1,12 @@
-#include "broker/why.h"
+#include "broker/provenance/why.h"
 
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
-#include "broker/describe.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
 #include "broker/verify/verify.h"
+#include "broker/view/describe.h"
 
 enum {
     MAX_OTHERS = 10,

@@ -2,7 +2,7 @@
  * themselves, so a copy or a new name makes no difference and no index is believed. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 /* Describes the writer, and `depth` levels of what it came from. If several entries wrote those
  * bytes, it is the one whose path is most like the file's, and then the earliest. A file that none

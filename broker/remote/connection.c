@@ -1,12 +1,12 @@
-#include "broker/remote/link.h"
+#include "broker/remote/connection.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "base/disk.h"
-#include "base/temporary.h"
-#include "net/url.h"
+#include "artifacts/receipt/signed_json.h"
+#include "base/os/disk.h"
+#include "base/os/temporary_file.h"
+#include "net/egress/url.h"
 
 #define UNIX_MARK "unix:"
 

@@ -2,11 +2,11 @@
  */
 #pragma once
 
-#include "artifacts/pack.h"
-#include "artifacts/receipt.h"
-#include "base/http.h"
+#include "artifacts/pack/pack.h"
+#include "artifacts/receipt/receipt.h"
+#include "base/http_client.h"
 #include "broker/remote/remote.h"
-#include "broker/remote/retirement.h"
+#include "broker/remote/retired_keys.h"
 
 struct remote {
     struct remote_settings settings;

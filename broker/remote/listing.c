@@ -2,9 +2,9 @@
  * must belong where it stands. */
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/ref.h"
-#include "broker/remote/link.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/ref.h"
+#include "broker/remote/connection.h"
 
 struct listing {
     const struct broker *broker;

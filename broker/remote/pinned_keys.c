@@ -2,12 +2,12 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/checkpoint.h"
-#include "artifacts/value.h"
-#include "base/draft.h"
-#include "base/variable.h"
-#include "broker/keys.h"
-#include "broker/remote/link.h"
+#include "artifacts/receipt/checkpoint.h"
+#include "artifacts/receipt/signed_json.h"
+#include "base/env_var.h"
+#include "base/os/atomic_file.h"
+#include "broker/admin/keys.h"
+#include "broker/remote/connection.h"
 
 /* The server's word. With `all`, its retired keys follow its own. */
 static int ask_keys(struct remote *remote, bool all, json_t **answer, struct buffer *keys,

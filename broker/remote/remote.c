@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/ref.h"
-#include "broker/remote/link.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/ref.h"
+#include "broker/remote/connection.h"
 
 int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err)
 {

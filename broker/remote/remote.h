@@ -5,12 +5,12 @@
  * listing, or give an older head as a channel's newest. */
 #pragma once
 
-#include "artifacts/checkpoint.h"
-#include "broker/channel.h"
-#include "broker/excerpt.h"
-#include "broker/export.h"
-#include "broker/run.h"
+#include "artifacts/receipt/checkpoint.h"
+#include "broker/channel/channel.h"
+#include "broker/provenance/export.h"
+#include "broker/run/run.h"
 #include "broker/verify/verify.h"
+#include "broker/view/read_pack.h"
 
 struct remote_settings {
     const char *address; /* a URL, or unix:PATH */

@@ -1,10 +1,10 @@
-#include "broker/remote/retirement.h"
+#include "broker/remote/retired_keys.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/remote/link.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/remote/connection.h"
 
 struct sighting {
     struct key_id signer;

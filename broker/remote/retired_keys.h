@@ -12,7 +12,7 @@
  * A client with one key asks for none of this. */
 #pragma once
 
-#include "artifacts/rotation.h"
+#include "artifacts/receipt/key_rotation.h"
 
 struct remote;
 

@@ -2,14 +2,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/home.h"
 #include "base/lines.h"
 #include "base/text.h"
-#include "broker/policy/document.h"
-#include "broker/remote/link.h"
-#include "broker/remote/parcel.h"
-#include "broker/status.h"
+#include "broker/core/exit_status.h"
+#include "broker/policy/policy_file.h"
+#include "broker/remote/connection.h"
+#include "broker/remote/upload_tar.h"
 
 enum {
     MAX_STDIN = 5 * 1024 * 1024, /* as base64, it leaves room in a request for the rest */

@@ -1,10 +1,10 @@
 #include "broker/remote/seal.h"
 
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
-#include "broker/late_seal.h"
-#include "broker/ref.h"
-#include "broker/remote/link.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
+#include "broker/channel/ref.h"
+#include "broker/cluster/late_seal.h"
+#include "broker/remote/connection.h"
 
 int remote_seal(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err)

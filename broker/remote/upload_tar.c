@@ -1,9 +1,9 @@
-#include "broker/remote/parcel.h"
+#include "broker/remote/upload_tar.h"
 
-#include "artifacts/libarchive.h"
-#include "artifacts/scan.h"
-#include "base/temporary.h"
-#include "broker/upload_list.h"
+#include "artifacts/tar/libarchive.h"
+#include "artifacts/worktree/scan.h"
+#include "base/os/temporary_file.h"
+#include "broker/channel/upload_skipped.h"
 
 static void close_archive(struct archive **archive)
 {

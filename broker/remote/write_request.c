@@ -2,12 +2,12 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "artifacts/value.h"
-#include "broker/edit.h"
-#include "broker/ref.h"
-#include "broker/remote/link.h"
-#include "broker/remote/parcel.h"
-#include "broker/ticket.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/edit.h"
+#include "broker/channel/ref.h"
+#include "broker/core/idempotency.h"
+#include "broker/remote/connection.h"
+#include "broker/remote/upload_tar.h"
 #include <poll.h>
 
 #define KEY_HEADER "Idempotency-Key: "

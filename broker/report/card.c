@@ -2,18 +2,18 @@
 
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/absence.h"
-#include "broker/caller.h"
-#include "broker/capture.h"
-#include "broker/describe.h"
-#include "broker/environment.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/missing_content.h"
+#include "broker/core/caller.h"
+#include "broker/core/exit_status.h"
+#include "broker/grants/environment.h"
+#include "broker/grants/grant_text.h"
 #include "broker/grants/network.h"
-#include "broker/grants/words.h"
+#include "broker/grants/private_variables.h"
 #include "broker/report/files.h"
 #include "broker/report/html.h"
-#include "broker/status.h"
-#include "broker/variables.h"
+#include "broker/run/output_capture.h"
+#include "broker/view/describe.h"
 
 enum {
     LINE_COMMAND_BYTES = 160,

@@ -1,7 +1,7 @@
 /* What the page says of one entry: a line that is always shown, and the rest beneath it. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 /* Bytes that the page may still spend, so that it opens quickly however long the lineage is. The
  * newest entries come first, and so get them. */

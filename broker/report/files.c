@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/diff.h"
-#include "artifacts/value.h"
-#include "broker/describe.h"
-#include "broker/media.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/tree/diff.h"
 #include "broker/report/html.h"
+#include "broker/view/describe.h"
+#include "broker/view/media_type.h"
 
 enum {
     MOST_ROWS = 100,

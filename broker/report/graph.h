@@ -2,7 +2,7 @@
  * that stretches with it, so the graph stays whole as rows are opened, and needs no script. */
 #pragma once
 
-#include "broker/lineage.h"
+#include "broker/verify/lineage.h"
 
 /* Set `lineage`, and zero the rest. */
 struct graph {

@@ -2,7 +2,7 @@
  * script and loads nothing, and tells the browser to allow neither. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 /* Verifies REF, and writes the page whether or not that passed. If it did not, this then returns
  * 1, with the reason in `err`. `checkpoint` may be NULL. */

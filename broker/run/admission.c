@@ -1,11 +1,11 @@
-#include "broker/admission.h"
+#include "broker/run/admission.h"
 
 #include <string.h>
 
 #include "base/mask.h"
-#include "broker/caller.h"
-#include "broker/channel.h"
-#include "broker/environment.h"
+#include "broker/channel/channel.h"
+#include "broker/core/caller.h"
+#include "broker/grants/environment.h"
 
 void admission_free(struct admission *admission)
 {

@@ -2,9 +2,9 @@
  * and opens nothing. */
 #pragma once
 
-#include "broker/images/choice.h"
-#include "broker/inputs.h"
-#include "broker/run.h"
+#include "broker/images/image_choice.h"
+#include "broker/run/inputs.h"
+#include "broker/run/run.h"
 
 struct admission {
     struct policy policy;

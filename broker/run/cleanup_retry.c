@@ -1,10 +1,10 @@
-#include "broker/sweep_retry.h"
+#include "broker/run/cleanup_retry.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 #include "base/clock.h"
 
 #define FOLDER "unswept"

@@ -5,7 +5,7 @@
  * next, and after a week the file is dropped, so that nothing slows the store for ever. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 #include "executor/engine.h"
 
 int sweep_retry_add(const struct broker *broker, const char *id, const struct engine *engine,

@@ -4,7 +4,7 @@
  * server's caller are held to the disk quota and the timeout that its request sets, or else to the
  * most that it could have set. The store's owner is held only to the disk's reserve. */
 #include "broker/images/images.h"
-#include "broker/run_private.h"
+#include "broker/run/run_private.h"
 
 enum {
     BYTES_FOR_EACH_ENTRY = 4096,

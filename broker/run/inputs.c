@@ -1,15 +1,15 @@
-#include "broker/inputs.h"
+#include "broker/run/inputs.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/scan.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/worktree/scan.h"
 #include "base/home.h"
 #include "base/text.h"
-#include "broker/absence.h"
-#include "broker/ref.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
 
 void inputs_free(struct inputs *inputs)
 {

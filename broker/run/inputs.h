@@ -2,10 +2,10 @@
  * code reads the very bytes that its receipt names. */
 #pragma once
 
-#include "artifacts/skipped.h"
+#include "artifacts/tree/skipped.h"
+#include "broker/channel/uploaded_files.h"
 #include "broker/grants/grants.h"
-#include "broker/sent.h"
-#include "net/egress.h"
+#include "net/egress/egress.h"
 
 enum {
     INPUTS_MAX = 256,

@@ -1,14 +1,14 @@
-#include "broker/kept.h"
+#include "broker/run/kept_outbox.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/value.h"
-#include "broker/cache.h"
-#include "broker/lock.h"
-#include "broker/status.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/core/cache_folder.h"
+#include "broker/core/exit_status.h"
+#include "broker/core/lock.h"
 
 #define FOLDER "kept"
 #define RECORD "record"

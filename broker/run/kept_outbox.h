@@ -14,9 +14,9 @@
  *  - It is removed only after it was sealed, or after its run's entry was pruned. */
 #pragma once
 
-#include "artifacts/skipped.h"
-#include "broker/caller.h"
-#include "broker/workspace.h"
+#include "artifacts/tree/skipped.h"
+#include "broker/cache/workspace.h"
+#include "broker/core/caller.h"
 
 #define KEPT_OUTBOX "outbox"
 #define KEPT_RESULT "result"

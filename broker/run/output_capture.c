@@ -1,10 +1,10 @@
-#include "broker/capture.h"
+#include "broker/run/output_capture.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/content.h"
+#include "artifacts/store/content.h"
 
 int capture_open(struct capture *capture, int dir, const char *name, uint64_t limit,
                  const struct sink *live, struct error *err)

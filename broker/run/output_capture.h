@@ -2,7 +2,7 @@
  * half of the record stays and the second becomes a ring, so the head and the tail survive. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 struct capture {
     int file;

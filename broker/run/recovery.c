@@ -1,15 +1,15 @@
-#include "broker/recovery.h"
+#include "broker/run/recovery.h"
 
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "artifacts/value.h"
-#include "broker/cache.h"
-#include "broker/drill/canaries.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/core/cache_folder.h"
+#include "broker/core/lease.h"
+#include "broker/core/lock.h"
+#include "broker/diagnose/drill_canaries.h"
 #include "broker/grants/network.h"
-#include "broker/kept.h"
-#include "broker/lease.h"
-#include "broker/lock.h"
-#include "broker/sweep_retry.h"
+#include "broker/run/cleanup_retry.h"
+#include "broker/run/kept_outbox.h"
 
 static int record(const struct broker *broker, struct entry *entry, struct error *err)
 {

@@ -3,7 +3,7 @@
  * it never stands between a user and their data. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 void recovery_run(const struct broker *broker);
 /* The same for one run, whose lock the caller holds. Fails if it keeps its intent. */

@@ -1,16 +1,16 @@
-#include "broker/run.h"
+#include "broker/run/run.h"
 #include "broker/grants/mount.h"
 
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "broker/cache_bound.h"
-#include "broker/channel.h"
-#include "broker/edit.h"
-#include "broker/lock.h"
-#include "broker/ref.h"
-#include "broker/run_private.h"
-#include "broker/ticket.h"
-#include "executor/host_image.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "broker/cache/eviction.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/edit.h"
+#include "broker/channel/ref.h"
+#include "broker/core/idempotency.h"
+#include "broker/core/lock.h"
+#include "broker/run/run_private.h"
+#include "executor/setup/host_image.h"
 
 /* The locks go last: they are what says that the rest is still in use. */
 void run_free(struct run *run)

@@ -6,12 +6,13 @@
  *    unless it was announced.
  *  - No grant opens before the intent that lists it is on the disk, and none outlasts the code.
  *  - The outbox is read only once no process of the run is left.
- *  - An outbox that is within its limits is sealed, or else kept for a later seal; see kept.h.
+ *  - An outbox that is within its limits is sealed, or else kept for a later seal; see
+ * kept_outbox.h.
  *  - A channel moves in the same durable commit as the receipt, or not at all. */
 #pragma once
 
+#include "broker/channel/uploaded_files.h"
 #include "broker/grants/grants.h"
-#include "broker/sent.h"
 
 /* What makes a run a drill. It advances no channel. */
 struct run_drill {

@@ -1,12 +1,12 @@
 /* The site of a run whose container is on this machine. A worker takes the same steps. */
 #include <fcntl.h>
 
-#include "artifacts/libarchive.h"
+#include "artifacts/tar/libarchive.h"
 #include "base/mask.h"
-#include "broker/cache_bound.h"
-#include "broker/run_private.h"
-#include "broker/seal.h"
-#include "broker/status.h"
+#include "broker/cache/eviction.h"
+#include "broker/channel/seal.h"
+#include "broker/core/exit_status.h"
+#include "broker/run/run_private.h"
 
 static int unpack_image(struct run *run, struct error *err)
 {

@@ -1,15 +1,15 @@
 /* A run in progress. run.c has its steps, a site those that depend on where its container is, and
- * run_record.c what is written down about it. run_inputs.c bounds its inputs, and run_seal.c ends
+ * run_record.c what is written down about it. input_limits.c bounds its inputs, and run_seal.c ends
  * it. */
 #pragma once
 
-#include "broker/admission.h"
-#include "broker/capture.h"
+#include "broker/cache/stage.h"
+#include "broker/cache/unpacked_image.h"
+#include "broker/core/lease.h"
 #include "broker/grants/network.h"
-#include "broker/images/unpacked.h"
-#include "broker/kept.h"
-#include "broker/lease.h"
-#include "broker/stage.h"
+#include "broker/run/admission.h"
+#include "broker/run/kept_outbox.h"
+#include "broker/run/output_capture.h"
 
 struct run {
     const struct broker *broker;

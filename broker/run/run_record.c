@@ -1,13 +1,13 @@
 #include <string.h>
 
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "artifacts/value.h"
-#include "broker/run_private.h"
-#include "broker/seal.h"
-#include "broker/status.h"
-#include "broker/ticket.h"
-#include "broker/variables.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/seal.h"
+#include "broker/core/exit_status.h"
+#include "broker/core/idempotency.h"
+#include "broker/grants/private_variables.h"
+#include "broker/run/run_private.h"
 
 static int describe_request(struct run *run, struct error *err)
 {

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/disk.h"
-#include "broker/run_private.h"
-#include "broker/seal.h"
-#include "broker/status.h"
+#include "base/os/disk.h"
+#include "broker/channel/seal.h"
+#include "broker/core/exit_status.h"
+#include "broker/run/run_private.h"
 
 bool run_outbox_is_too_large(const struct run *run)
 {

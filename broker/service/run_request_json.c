@@ -1,12 +1,12 @@
-#include "broker/service/order.h"
+#include "broker/service/run_request_json.h"
 
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/channel.h"
-#include "broker/policy/document.h"
-#include "broker/ref.h"
-#include "broker/shape.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/ref.h"
+#include "broker/core/json_validate.h"
+#include "broker/policy/policy_file.h"
 
 enum {
     MAX_WORD_BYTES = 1024 * 1024, /* every answer about the run repeats them */

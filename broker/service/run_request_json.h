@@ -1,7 +1,7 @@
 /* A run as a caller writes it in JSON, read into a request under the operator's terms. */
 #pragma once
 
-#include "broker/run.h"
+#include "broker/run/run.h"
 
 /* Zeroed is empty. It points into itself, so it stays where it was read. */
 struct order {

@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "broker/images/choice.h"
-#include "executor/cgroup_home.h"
+#include "broker/images/image_choice.h"
+#include "executor/cgroup/cgroup_parent.h"
 
 enum {
     MOST_ARENAS = 4,

@@ -1,9 +1,9 @@
 /* A process that runs code for others, for as long as it lives. */
 #pragma once
 
-#include "broker/run.h"
-#include "broker/service/handles.h"
-#include "broker/service/pool.h"
+#include "broker/run/run.h"
+#include "broker/service/store_pool.h"
+#include "broker/service/thread_pool.h"
 
 struct service {
     /* What the operator has set for every run: grants, limits, variables, image and engine. */

@@ -1,4 +1,4 @@
-#include "broker/service/handles.h"
+#include "broker/service/store_pool.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 /* Open handles on one store, lent to one thread at a time. */
 #pragma once
 
-#include "broker/caller.h"
+#include "broker/core/caller.h"
 
 struct handles;
 

@@ -1,4 +1,4 @@
-#include "broker/service/pool.h"
+#include "broker/service/thread_pool.h"
 
 #include <string.h>
 

@@ -7,7 +7,7 @@
  * they wait, so a long queue on one channel holds up no other. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 struct task {
     char lane[CHANNEL_MAX + 1];      /* or empty for none */

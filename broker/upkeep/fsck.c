@@ -1,12 +1,12 @@
 #include "broker/upkeep/fsck.h"
 
 #include "artifacts/image/catalog.h"
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "artifacts/token.h"
-#include "broker/channel.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/token.h"
+#include "broker/channel/channel.h"
 #include "broker/upkeep/fsck_content.h"
-#include "broker/verify/inspection.h"
+#include "broker/verify/log_check.h"
 
 struct examination {
     struct fsck *fsck;

@@ -2,7 +2,7 @@
  * nothing, and may run beside writers, prunes and gc. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 struct problem {
     /* database, log, receipt, channel, intent, token, image, content or unused */

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "artifacts/gc/sweep.h"
 #include "artifacts/image/catalog.h"
-#include "artifacts/sweep.h"
-#include "artifacts/tar.h"
-#include "base/dir.h"
-#include "broker/absence.h"
+#include "artifacts/tar/artifact.h"
+#include "base/os/dir.h"
+#include "broker/channel/missing_content.h"
 
 /* Of a file or a folder, in rising order of concern. */
 enum condition {

@@ -2,8 +2,8 @@
  * if something is wrong in it, so that damage is reported for every entry that has it. */
 #pragma once
 
+#include "artifacts/gc/reachable.h"
 #include "artifacts/image/image.h"
-#include "artifacts/reach.h"
 #include "broker/upkeep/fsck.h"
 
 /* Set `fsck` and the reach's store, and zero the rest. */

@@ -1,11 +1,11 @@
-#include "broker/upkeep/collect.h"
+#include "broker/upkeep/gc.h"
 
-#include "artifacts/sweep.h"
-#include "broker/cache_bound.h"
-#include "broker/images/unpacked.h"
-#include "broker/kept.h"
+#include "artifacts/gc/sweep.h"
+#include "broker/cache/eviction.h"
+#include "broker/cache/unpacked_image.h"
 #include "broker/policy/policy.h"
-#include "broker/upkeep/keep.h"
+#include "broker/run/kept_outbox.h"
+#include "broker/upkeep/mark_sweep.h"
 
 static int collect(const struct broker *broker, uint64_t cache_size, struct collection *result,
                    struct error *err)

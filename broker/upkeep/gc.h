@@ -2,7 +2,7 @@
  * succeeds, no file of the store holds what was pruned before it began. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 struct collection {
     uint64_t content_bytes; /* deleted now; a prune deletes its own */

@@ -1,14 +1,14 @@
-#include "broker/upkeep/keep.h"
+#include "broker/upkeep/mark_sweep.h"
 
-#include "artifacts/entry_content.h"
 #include "artifacts/image/catalog.h"
-#include "artifacts/imports.h"
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "artifacts/prunes.h"
-#include "base/stop_delay.h"
-#include "broker/ledger.h"
-#include "broker/lock.h"
+#include "artifacts/log/imports.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/prunes.h"
+#include "artifacts/receipt/entry_content.h"
+#include "base/os/stop_delay.h"
+#include "broker/core/lock.h"
+#include "broker/core/log_tree.h"
 
 void keep_free(struct keep *keep)
 {

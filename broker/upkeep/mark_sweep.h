@@ -10,8 +10,8 @@
  * Amid damage there is no telling what is used, so a survey then fails and nothing is deleted. */
 #pragma once
 
-#include "artifacts/sweep.h"
-#include "broker/pins.h"
+#include "artifacts/gc/sweep.h"
+#include "broker/core/holds.h"
 
 /* Hears of each entry of the log, newest first. Returns 1 to release it, or 0. */
 typedef int keep_judge(void *context, const struct entry *entry, bool pruned, struct error *err);

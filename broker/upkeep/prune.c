@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/prunes.h"
-#include "artifacts/value.h"
-#include "broker/channel.h"
-#include "broker/kept.h"
-#include "broker/lease.h"
-#include "broker/seal.h"
-#include "broker/upkeep/keep.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/prunes.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/seal.h"
+#include "broker/core/lease.h"
+#include "broker/run/kept_outbox.h"
+#include "broker/upkeep/mark_sweep.h"
 
 /* Of one channel's, met so far. */
 struct tally {

@@ -6,7 +6,7 @@
  *    or gc finishes it. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 /* An entry is released only if all three allow it. */
 struct prune_request {

@@ -1,4 +1,4 @@
-#include "broker/verify/audit.h"
+#include "broker/verify/lineage_check.h"
 
 static int read_entry(void *bundle, const struct entry_link *link, struct entry *entry,
                       struct error *err)

@@ -1,12 +1,12 @@
-#include "broker/verify/stock.h"
+#include "broker/verify/content_check.h"
 
 #include <string.h>
 
-#include "artifacts/content.h"
-#include "artifacts/statement.h"
-#include "artifacts/tar.h"
-#include "artifacts/value.h"
-#include "broker/capture.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tar/artifact.h"
+#include "broker/run/output_capture.h"
 
 void stock_free(struct stock *stock)
 {

@@ -1,4 +1,4 @@
-#include "broker/lineage.h"
+#include "broker/verify/lineage.h"
 
 #include <string.h>
 

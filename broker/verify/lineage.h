@@ -2,9 +2,9 @@
  * recursion, and about 300 bytes an entry. */
 #pragma once
 
-#include "artifacts/entry_content.h"
-#include "broker/broker.h"
-#include "broker/status.h"
+#include "artifacts/receipt/entry_content.h"
+#include "broker/core/broker.h"
+#include "broker/core/exit_status.h"
 
 /* Where entries are read from: a store, or a bundle. */
 struct source {

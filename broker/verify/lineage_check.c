@@ -1,13 +1,13 @@
-#include "broker/verify/audit.h"
+#include "broker/verify/lineage_check.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/rotation.h"
-#include "artifacts/value.h"
-#include "broker/ref.h"
-#include "broker/variables.h"
-#include "broker/verify/stock.h"
+#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/ref.h"
+#include "broker/grants/private_variables.h"
+#include "broker/verify/content_check.h"
 
 static int check_parent(const struct lineage *lineage, const struct entry *entry, struct error *err)
 {

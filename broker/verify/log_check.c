@@ -1,10 +1,10 @@
-#include "broker/verify/inspection.h"
+#include "broker/verify/log_check.h"
 
 #include <string.h>
 
-#include "artifacts/imports.h"
-#include "artifacts/log.h"
-#include "artifacts/prunes.h"
+#include "artifacts/log/imports.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/prunes.h"
 
 void inspection_free(struct inspection *inspection)
 {

@@ -1,7 +1,7 @@
 /* Holds entries against the store's log, and against the indexes over it. */
 #pragma once
 
-#include "broker/ledger.h"
+#include "broker/core/log_tree.h"
 
 /* Set `broker` and what is asked about, load the ledger, and zero the rest. */
 struct inspection {

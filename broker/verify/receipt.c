@@ -1,8 +1,8 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "artifacts/receipt.h"
-#include "artifacts/statement.h"
+#include "artifacts/receipt/receipt.h"
+#include "artifacts/receipt/statement.h"
 #include "broker/verify/verify.h"
 
 /* What the receipt cannot show does not hold. */

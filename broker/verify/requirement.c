@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/status.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/core/exit_status.h"
 
 static const char *const names[REQUIREMENT_COUNT] = {
     "success", "all-success", "no-network", "pinned-image", "hermetic", "complete",

@@ -2,7 +2,7 @@
  * why it does not hold. Whatever this version does not understand breaks them all. */
 #pragma once
 
-#include "artifacts/entry.h"
+#include "artifacts/receipt/entry.h"
 
 enum requirement {
     REQUIRE_SUCCESS,

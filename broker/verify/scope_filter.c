@@ -1,9 +1,9 @@
-#include "broker/verify/veil.h"
+#include "broker/verify/scope_filter.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "broker/caller.h"
+#include "broker/core/caller.h"
 
 #define OUT_OF_SCOPE "out of this caller's scope"
 

@@ -7,15 +7,15 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "artifacts/statement.h"
-#include "broker/absence.h"
-#include "broker/caller.h"
-#include "broker/ref.h"
-#include "broker/verify/audit.h"
-#include "broker/verify/inspection.h"
-#include "broker/verify/veil.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/statement.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
+#include "broker/core/caller.h"
+#include "broker/verify/lineage_check.h"
+#include "broker/verify/log_check.h"
+#include "broker/verify/scope_filter.h"
 
 static int read_entry(void *context, const struct entry_link *link, struct entry *entry,
                       struct error *err)

@@ -1,7 +1,7 @@
 /* Collects what a check learns about each entry of a lineage, beyond whether it holds. */
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/units.h"
 #include "broker/verify/verify.h"
 

@@ -3,9 +3,9 @@
  * that broke, counting from the start of the lineage. */
 #pragma once
 
-#include "artifacts/bundle.h"
-#include "broker/ledger.h"
-#include "broker/lineage.h"
+#include "artifacts/pack/bundle.h"
+#include "broker/core/log_tree.h"
+#include "broker/verify/lineage.h"
 #include "broker/verify/requirement.h"
 
 /* Zeroed asks for nothing extra. */

@@ -1,10 +1,10 @@
-#include "broker/verify/findings.h"
+#include "broker/verify/verify_json.h"
 
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/describe.h"
-#include "broker/keys.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/admin/keys.h"
+#include "broker/view/describe.h"
 
 void findings_free(struct findings *findings)
 {

@@ -1,18 +1,18 @@
-#include "broker/describe.h"
+#include "broker/view/describe.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/imports.h"
-#include "artifacts/value.h"
+#include "artifacts/log/imports.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
-#include "broker/absence.h"
-#include "broker/caller.h"
-#include "broker/capture.h"
+#include "broker/channel/missing_content.h"
+#include "broker/core/caller.h"
+#include "broker/core/exit_status.h"
 #include "broker/grants/network.h"
+#include "broker/grants/private_variables.h"
 #include "broker/remote/remote.h"
-#include "broker/status.h"
-#include "broker/variables.h"
+#include "broker/run/output_capture.h"
 
 enum {
     MAX_INLINE_TEXT = LOG_EXCERPT_BYTES,

@@ -3,9 +3,9 @@
  * Functions without a `struct error` return NULL when memory runs out. */
 #pragma once
 
-#include "artifacts/diff.h"
 #include "artifacts/image/image.h"
-#include "broker/broker.h"
+#include "artifacts/tree/diff.h"
+#include "broker/core/broker.h"
 
 enum {
     DESCRIBE_MAX_ITEMS = 1000,

@@ -1,10 +1,10 @@
 /* The parts of a description that are for people. */
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
-#include "broker/describe.h"
-#include "broker/environment.h"
+#include "broker/grants/environment.h"
+#include "broker/view/describe.h"
 
 static void append_word(struct buffer *to, size_t start, const json_t *word)
 {

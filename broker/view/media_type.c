@@ -1,4 +1,4 @@
-#include "broker/media.h"
+#include "broker/view/media_type.h"
 
 #include <string.h>
 

@@ -1,14 +1,14 @@
 /* The read is made here first, and what it opens is noted. So an excerpt holds nothing that the
  * caller could not have read anyway. */
-#include "broker/excerpt.h"
+#include "broker/view/read_pack.h"
 
 #include <string.h>
 
-#include "artifacts/pack.h"
-#include "broker/absence.h"
-#include "broker/describe.h"
-#include "broker/ref.h"
-#include "broker/retrieve.h"
+#include "artifacts/pack/pack.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
+#include "broker/view/describe.h"
+#include "broker/view/retrieve.h"
 
 const char *const excerpt_part_names[EXCERPT_PARTS] = {"entry", "summary", "listing",
                                                        "file",  "tree",    "changes"};

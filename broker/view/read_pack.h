@@ -2,7 +2,7 @@
  * make that read itself, and check every byte as the broker would. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/core/broker.h"
 
 enum excerpt_part {
     EXCERPT_ENTRY,   /* what describe_entry and describe_counts read */

@@ -1,13 +1,13 @@
-#include "broker/retrieve.h"
+#include "broker/view/retrieve.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/checkout.h"
-#include "artifacts/content.h"
-#include "artifacts/tar.h"
-#include "broker/absence.h"
-#include "broker/ref.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/worktree/checkout.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
 
 int retrieve_listing(const struct broker *broker, const char *where, listing_visitor *visit,
                      void *context, struct error *err)

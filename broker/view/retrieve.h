@@ -2,9 +2,9 @@
  * caller holds, and checks every byte on the way. */
 #pragma once
 
-#include "artifacts/diff.h"
-#include "artifacts/skipped.h"
-#include "broker/ref.h"
+#include "artifacts/tree/diff.h"
+#include "artifacts/tree/skipped.h"
+#include "broker/channel/ref.h"
 
 /* Returns 0 to go on. Anything else ends the listing, which returns it. */
 typedef int listing_visitor(void *context, const char *path, const struct tree_entry *entry,

@@ -9,13 +9,13 @@
 #include <sys/wait.h>
 
 #include "base/mutex.h"
-#include "executor/diagnosis.h"
-#include "executor/fittings.h"
-#include "executor/host_image.h"
-#include "executor/launch.h"
-#include "executor/mounts.h"
-#include "executor/spec.h"
-#include "executor/watchdog.h"
+#include "executor/bubblewrap/host_check.h"
+#include "executor/bubblewrap/launch.h"
+#include "executor/setup/host_image.h"
+#include "executor/setup/host_mounts.h"
+#include "executor/setup/init_spec.h"
+#include "executor/setup/standard_mounts.h"
+#include "executor/supervise/watchdog.h"
 
 enum {
     MOST_COPIED_BYTES = 256 * 1024,

@@ -1,4 +1,4 @@
-#include "executor/diagnosis.h"
+#include "executor/bubblewrap/host_check.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include <sys/utsname.h>
 
 #include "base/io.h"
-#include "executor/mounts.h"
+#include "executor/setup/host_mounts.h"
 
 int diagnosis_check_kernel(struct error *err)
 {

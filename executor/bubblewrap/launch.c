@@ -1,10 +1,10 @@
-#include "executor/launch.h"
+#include "executor/bubblewrap/launch.h"
 
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
 
-#include "executor/mounts.h"
+#include "executor/setup/host_mounts.h"
 
 /* A store is closed to the id that a root broker drops to, and bubblewrap finds everything by
  * path. So the job's folder is first bound here, in a mount namespace of the child's own. Every

@@ -2,8 +2,8 @@
  * or signal state, inside the job's cgroups, and never as root. */
 #pragma once
 
-#include "base/child.h"
-#include "executor/cgroup.h"
+#include "base/os/child.h"
+#include "executor/cgroup/cgroup.h"
 
 struct launch {
     const char *program;

@@ -1,4 +1,4 @@
-#include "executor/cgroup.h"
+#include "executor/cgroup/cgroup.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-#include "base/child.h"
 #include "base/clock.h"
+#include "base/os/child.h"
 
 #define NAME_PREFIX "/outseal-"
 

@@ -2,7 +2,7 @@
  * They are named before they are made, so that the names can be recorded first. */
 #pragma once
 
-#include "executor/cgroup_home.h"
+#include "executor/cgroup/cgroup_parent.h"
 #include "executor/engine.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "executor/cgroup_home.h"
+#include "executor/cgroup/cgroup_parent.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/dir.h"
 #include "base/io.h"
-#include "base/mount_table.h"
+#include "base/os/dir.h"
+#include "base/os/mount_table.h"
 
 #define BROKER_LEAF "outseal-broker"
 

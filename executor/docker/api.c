@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/variable.h"
+#include "base/env_var.h"
 
 #define USUAL_ADDRESS "unix:///var/run/docker.sock"
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/http.h"
+#include "base/http_client.h"
 
 /* Zero it to begin with. */
 struct api {

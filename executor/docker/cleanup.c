@@ -1,4 +1,4 @@
-#include "executor/docker/litter.h"
+#include "executor/docker/cleanup.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "executor/docker/session.h"
+#include "executor/docker/container.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,13 +11,13 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "base/listener.h"
-#include "executor/docker/litter.h"
-#include "executor/docker/order.h"
-#include "executor/mounts.h"
-#include "executor/pipes.h"
-#include "executor/spec.h"
-#include "executor/watchdog.h"
+#include "base/os/unix_listener.h"
+#include "executor/docker/cleanup.h"
+#include "executor/docker/create_request.h"
+#include "executor/setup/host_mounts.h"
+#include "executor/setup/init_spec.h"
+#include "executor/setup/stdio_pipes.h"
+#include "executor/supervise/watchdog.h"
 
 #define GUEST_CURE "give runsc the runtimeArgs --network=none and --host-uds=open in daemon.json"
 #define POINT_CURE "no mount point may be a symbolic link or a file in the image"

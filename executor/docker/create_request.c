@@ -1,4 +1,4 @@
-#include "executor/docker/order.h"
+#include "executor/docker/create_request.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,10 +6,10 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
-#include "executor/cgroup.h"
-#include "executor/docker/layout.h"
-#include "executor/docker/litter.h"
-#include "executor/fittings.h"
+#include "executor/cgroup/cgroup.h"
+#include "executor/docker/cleanup.h"
+#include "executor/docker/mounts.h"
+#include "executor/setup/standard_mounts.h"
 
 enum {
     OPEN_FILES = 16384,

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "executor/docker/litter.h"
-#include "executor/docker/order.h"
-#include "executor/docker/session.h"
+#include "executor/docker/cleanup.h"
+#include "executor/docker/container.h"
+#include "executor/docker/create_request.h"
 
 static int inspect_image(struct api *api, const char *name, json_t **image, struct error *err)
 {

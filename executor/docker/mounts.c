@@ -1,4 +1,4 @@
-#include "executor/docker/layout.h"
+#include "executor/docker/mounts.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,10 +6,10 @@
 #include <time.h>
 
 #include "base/text.h"
-#include "executor/docker/litter.h"
-#include "executor/fittings.h"
+#include "executor/docker/cleanup.h"
 #include "executor/init/protocol.h"
-#include "executor/mounts.h"
+#include "executor/setup/host_mounts.h"
+#include "executor/setup/standard_mounts.h"
 
 #define EMPTY ORDER_FOLDER "/empty"
 

@@ -2,7 +2,7 @@
  * open is covered, and what would tell of the host is replaced. */
 #pragma once
 
-#include "executor/docker/order.h"
+#include "executor/docker/create_request.h"
 
 /* Set the first two, and zero the rest. */
 struct layout {

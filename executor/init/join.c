@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "base/dir.h"
+#include "base/os/dir.h"
 #include "base/owned.h"
 
 static const char *const volume[] = {"/outbox", "/tmp", "/dev/shm"};

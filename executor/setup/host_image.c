@@ -1,8 +1,8 @@
-#include "executor/host_image.h"
+#include "executor/setup/host_image.h"
 
 #include <glob.h>
 
-#include "base/dir.h"
+#include "base/os/dir.h"
 
 /* /etc holds credentials in unexpected places (pip.conf, npmrc, gitconfig, ssl/private), so it is
  * shared by name, and only where programs break without it. */

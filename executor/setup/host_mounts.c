@@ -1,11 +1,11 @@
-#include "executor/mounts.h"
+#include "executor/setup/host_mounts.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 
-#include "base/child.h"
+#include "base/os/child.h"
 #include "executor/init/protocol.h"
 
 #define MOUNTS_FOLDER "mounts"

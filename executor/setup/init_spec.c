@@ -1,4 +1,4 @@
-#include "executor/spec.h"
+#include "executor/setup/init_spec.h"
 
 static uint32_t count_items(const struct buffer *list)
 {

@@ -1,4 +1,4 @@
-#include "executor/fittings.h"
+#include "executor/setup/standard_mounts.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "executor/pipes.h"
+#include "executor/setup/stdio_pipes.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "executor/container.h"
+#include "executor/supervise/container.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* A launched container, as seen through its init. */
 #pragma once
 
-#include "executor/cgroup.h"
+#include "executor/cgroup/cgroup.h"
 #include "executor/init/protocol.h"
 
 struct container {

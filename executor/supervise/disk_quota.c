@@ -1,4 +1,4 @@
-#include "executor/volume.h"
+#include "executor/supervise/disk_quota.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

@@ -7,7 +7,7 @@
  * polls the latter, and counts when enough has gone that the quota could have been passed. */
 #pragma once
 
-#include "base/disk.h"
+#include "base/os/disk.h"
 #include "executor/engine.h"
 
 struct volume {

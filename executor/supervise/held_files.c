@@ -1,4 +1,4 @@
-#include "executor/held_files.h"
+#include "executor/supervise/held_files.h"
 
 #include <fcntl.h>
 #include <search.h>
@@ -8,9 +8,9 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
-#include "base/dir.h"
 #include "base/io.h"
-#include "executor/census.h"
+#include "base/os/dir.h"
+#include "executor/supervise/proc_stats.h"
 
 enum {
     SLICE_MS = 5,

@@ -1,9 +1,9 @@
-#include "executor/held_memory.h"
+#include "executor/supervise/held_memory.h"
 
 #include <sys/sysinfo.h>
 
-#include "executor/census.h"
-#include "executor/socket_memory.h"
+#include "executor/supervise/proc_stats.h"
+#include "executor/supervise/socket_memory.h"
 
 /* Columns of the tables in /proc/sysvipc. */
 enum {

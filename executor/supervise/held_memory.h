@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "executor/container.h"
-#include "executor/held_files.h"
+#include "executor/supervise/container.h"
+#include "executor/supervise/held_files.h"
 
 struct held_memory {
     uint64_t kernel;      /* buffers and records, which no process can map */

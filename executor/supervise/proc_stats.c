@@ -1,11 +1,11 @@
-#include "executor/census.h"
+#include "executor/supervise/proc_stats.h"
 
 #include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/dir.h"
 #include "base/io.h"
+#include "base/os/dir.h"
 
 enum {
     STATUS_BYTES = 4096,

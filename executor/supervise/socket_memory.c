@@ -1,4 +1,4 @@
-#include "executor/socket_memory.h"
+#include "executor/supervise/socket_memory.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -12,7 +12,7 @@
 #include <linux/unix_diag.h>
 
 #include "base/io.h"
-#include "executor/census.h"
+#include "executor/supervise/proc_stats.h"
 
 enum {
     SOCKET_RECORD_BYTES = 2048,

@@ -1,12 +1,12 @@
-#include "executor/watchdog.h"
+#include "executor/supervise/watchdog.h"
 
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "executor/census.h"
-#include "executor/held_memory.h"
+#include "executor/supervise/held_memory.h"
+#include "executor/supervise/proc_stats.h"
 
 enum {
     TICK_MS = 10,

@@ -2,9 +2,9 @@
  * volume's quota, and memory and CPU where there is no cgroup for them. */
 #pragma once
 
-#include "executor/container.h"
-#include "executor/pipes.h"
-#include "executor/volume.h"
+#include "executor/setup/stdio_pipes.h"
+#include "executor/supervise/container.h"
+#include "executor/supervise/disk_quota.h"
 
 /* Starts the pipes too. On return the container has ended. It fails if it cannot say how the
  * command did, and then `outcome->started` tells whether the command may have run. */

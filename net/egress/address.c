@@ -1,4 +1,4 @@
-#include "net/address.h"
+#include "net/egress/address.h"
 
 #include <stdio.h>
 #include <string.h>

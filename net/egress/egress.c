@@ -1,4 +1,4 @@
-#include "net/egress.h"
+#include "net/egress/egress.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/child.h"
 #include "base/embed.h"
-#include "net/helper/protocol.h"
+#include "base/os/child.h"
+#include "net/egress/proxy_protocol.h"
 
 EMBED_FILE(helper_program, EMBEDDED_PROGRAM);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/io.h"
-#include "net/charter.h"
+#include "net/egress/rules.h"
 
 /* Set the first four, and zero the rest. */
 struct egress {

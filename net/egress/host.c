@@ -1,4 +1,4 @@
-#include "net/host.h"
+#include "net/egress/host.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "net/address.h"
+#include "net/egress/address.h"
 
 enum {
     HOST_NAME_BYTES = 253,

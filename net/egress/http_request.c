@@ -1,4 +1,4 @@
-#include "net/request.h"
+#include "net/egress/http_request.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "net/journal.h"
+#include "net/egress/journal.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "net/url.h"
+#include "net/egress/url.h"
 
 /* The descriptors that the helper starts with. Its stdout is a download's body, and its stderr
  * says why it failed. */

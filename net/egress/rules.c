@@ -1,4 +1,4 @@
-#include "net/charter.h"
+#include "net/egress/rules.h"
 
 #include <ctype.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* All that the network helper is told: what one run may reach, and the rules that say so. */
 #pragma once
 
-#include "net/url.h"
+#include "net/egress/url.h"
 
 enum {
     CHARTER_PORT = 3128, /* of the proxy and of every gateway, on the container's loopback */

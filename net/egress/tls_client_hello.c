@@ -1,4 +1,4 @@
-#include "net/hello.h"
+#include "net/egress/tls_client_hello.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * function. The message may be cut over any number of records. */
 #pragma once
 
-#include "net/host.h"
+#include "net/egress/host.h"
 
 enum {
     HELLO_MAX_BYTES = 32 * 1024, /* of its records together */

@@ -1,9 +1,9 @@
-#include "net/upstream.h"
+#include "net/egress/upstream_proxy.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "base/variable.h"
+#include "base/env_var.h"
 
 static const char *setting(const char *lower, const char *upper)
 {

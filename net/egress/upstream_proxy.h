@@ -1,7 +1,7 @@
 /* The proxy that the broker's own environment names, read as curl reads it. */
 #pragma once
 
-#include "net/host.h"
+#include "net/egress/host.h"
 
 /* Appends its URL, or nothing to connect directly. `secure` is for https and for tunnels. */
 void upstream_choose(const struct host *host, bool secure, struct buffer *url);

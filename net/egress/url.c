@@ -1,4 +1,4 @@
-#include "net/url.h"
+#include "net/egress/url.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  * only what url_format puts together again, and cannot see another host or path in it. */
 #pragma once
 
-#include "net/host.h"
+#include "net/egress/host.h"
 
 enum {
     URL_TARGET_BYTES = 8191,

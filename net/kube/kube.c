@@ -1,13 +1,13 @@
-#include "net/kube.h"
+#include "net/kube/kube.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/env_var.h"
 #include "base/text.h"
-#include "base/variable.h"
-#include "net/url.h"
+#include "net/egress/url.h"
 
 #define ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/http.h"
+#include "base/http_client.h"
 
 /* Each is NULL for what a pod is given. */
 struct kube_settings {

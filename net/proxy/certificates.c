@@ -1,4 +1,4 @@
-#include "net/helper/certificates.h"
+#include "net/proxy/certificates.h"
 
 #include <fcntl.h>
 #include <openssl/err.h>
@@ -6,9 +6,9 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/env_var.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "base/variable.h"
 
 static struct buffer bundle;
 static const char *folder;

@@ -1,4 +1,4 @@
-#include "net/helper/client.h"
+#include "net/proxy/client.h"
 
 #include <poll.h>
 #include <string.h>

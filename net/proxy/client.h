@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/io.h"
-#include "net/request.h"
+#include "net/egress/http_request.h"
 
 /* Set `fd`, and zero the rest. */
 struct client {

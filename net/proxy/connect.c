@@ -1,4 +1,4 @@
-#include "net/helper/dial.h"
+#include "net/proxy/connect.h"
 
 #include <netdb.h>
 #include <pthread.h>
@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "net/helper/certificates.h"
-#include "net/upstream.h"
+#include "net/egress/upstream_proxy.h"
+#include "net/proxy/certificates.h"
 
 enum {
     CONNECT_PATIENCE_MS = 30000,

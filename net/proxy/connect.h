@@ -5,8 +5,8 @@
 
 #include <curl/curl.h>
 
-#include "net/helper/client.h"
-#include "net/helper/record.h"
+#include "net/proxy/client.h"
+#include "net/proxy/connection_log.h"
 
 struct dial_manner {
     bool secure;      /* https, or a tunnel */

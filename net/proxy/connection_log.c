@@ -1,4 +1,4 @@
-#include "net/helper/record.h"
+#include "net/proxy/connection_log.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/mask.h"
 #include "base/text.h"
-#include "net/helper/protocol.h"
-#include "net/journal.h"
+#include "net/egress/journal.h"
+#include "net/egress/proxy_protocol.h"
 
 enum {
     NOTE_BYTES = 2048,

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdatomic.h>
 
-#include "net/charter.h"
+#include "net/egress/rules.h"
 
 struct record {
     json_t *fields;

@@ -1,9 +1,9 @@
-#include "net/helper/download.h"
+#include "net/proxy/download.h"
 
 #include <string.h>
 
 #include "base/clock.h"
-#include "net/helper/transfer.h"
+#include "net/proxy/transfer.h"
 
 static int require_success(void *context, const struct transfer *transfer, struct error *err)
 {

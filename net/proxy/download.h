@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/io.h"
-#include "net/charter.h"
+#include "net/egress/rules.h"
 
 int download_perform(const struct charter *charter, const struct url *granted, uint64_t timeout_ms,
                      const struct sink *to, struct error *err);

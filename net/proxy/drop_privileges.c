@@ -1,4 +1,4 @@
-#include "net/helper/confine.h"
+#include "net/proxy/drop_privileges.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/child.h"
-#include "net/journal.h"
+#include "base/os/child.h"
+#include "net/egress/journal.h"
 
 enum {
     NICENESS = 10, /* its CPU time is not the run's, so the code must not get much of it */

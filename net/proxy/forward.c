@@ -1,8 +1,8 @@
-#include "net/helper/forward.h"
+#include "net/proxy/forward.h"
 
 #include <string.h>
 
-#include "net/helper/reply.h"
+#include "net/proxy/reply.h"
 
 /* Other headers can turn a GET into something else (X-HTTP-Method-Override), or lead to another
  * path or account. */

@@ -6,12 +6,12 @@
 #include <sys/prctl.h>
 
 #include "base/units.h"
-#include "net/helper/certificates.h"
-#include "net/helper/confine.h"
-#include "net/helper/download.h"
-#include "net/helper/protocol.h"
-#include "net/helper/record.h"
-#include "net/helper/server.h"
+#include "net/egress/proxy_protocol.h"
+#include "net/proxy/certificates.h"
+#include "net/proxy/connection_log.h"
+#include "net/proxy/download.h"
+#include "net/proxy/drop_privileges.h"
+#include "net/proxy/server.h"
 
 enum {
     FLUSH_PATIENCE_MS = 2000, /* less than the broker waits for the helper to end */

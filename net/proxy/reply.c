@@ -1,4 +1,4 @@
-#include "net/helper/reply.h"
+#include "net/proxy/reply.h"
 
 #include <inttypes.h>
 #include <stdio.h>

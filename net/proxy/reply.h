@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/mask.h"
-#include "net/helper/transfer.h"
+#include "net/proxy/transfer.h"
 
 /* Set `client` and the masker's values, and zero the rest. */
 struct reply {

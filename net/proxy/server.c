@@ -1,4 +1,4 @@
-#include "net/helper/server.h"
+#include "net/proxy/server.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "net/helper/forward.h"
-#include "net/helper/tunnel.h"
+#include "net/proxy/forward.h"
+#include "net/proxy/tunnel.h"
 
 enum {
     MAX_CONNECTIONS = 256, /* more wait their turn; this is what bounds the helper's memory */

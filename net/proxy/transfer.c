@@ -1,10 +1,10 @@
-#include "net/helper/transfer.h"
+#include "net/proxy/transfer.h"
 
 #include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "base/http.h"
+#include "base/http_client.h"
 
 enum {
     HEAD_BYTES = 128 * 1024,

@@ -1,9 +1,9 @@
-#include "net/helper/tunnel.h"
+#include "net/proxy/tunnel.h"
 
 #include <poll.h>
 #include <string.h>
 
-#include "net/hello.h"
+#include "net/egress/tls_client_hello.h"
 
 _Static_assert((int)HELLO_MAX_BYTES <= (int)REQUEST_HEAD_BYTES,
                "a hello is read in a client's input");

@@ -8,10 +8,10 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/env_var.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/variable.h"
 
 #define HUB "docker.io"
 #define HUB_KEY "https://index.docker.io/v1/" /* what `docker login` calls it */

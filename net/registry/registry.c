@@ -6,12 +6,12 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/disk.h"
-#include "base/http.h"
+#include "base/http_client.h"
+#include "base/os/disk.h"
 #include "base/units.h"
+#include "net/egress/url.h"
 #include "net/registry/challenge.h"
 #include "net/registry/login.h"
-#include "net/url.h"
 
 #define MANIFEST_TYPES \
     "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, " \

@@ -4,7 +4,7 @@
  * an earlier part by a stand-in, which is replaced before the body is hashed in its turn. */
 #pragma once
 
-#include "artifacts/digest.h"
+#include "artifacts/crypto/digest.h"
 
 #define FORGE_BREAK "\xf5\xf5"
 

@@ -4,8 +4,8 @@
 #include <sodium.h>
 #include <stdio.h>
 
-#include "artifacts/receipt.h"
-#include "base/dir.h"
+#include "artifacts/receipt/receipt.h"
+#include "base/os/dir.h"
 
 int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

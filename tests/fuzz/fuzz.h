@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "artifacts/key.h"
+#include "artifacts/crypto/key.h"
 #include "base/io.h"
 
 /* Each target defines these two. The first runs once, and gives the seeds. */

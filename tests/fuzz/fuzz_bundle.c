@@ -2,9 +2,9 @@
  * gives its parts, as forge.h says. The proofs, the checkpoint and the manifest are made here. */
 #include <stdio.h>
 
-#include "artifacts/statement.h"
-#include "artifacts/tar.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
+#include "artifacts/tar/artifact.h"
 #include "broker/verify/verify.h"
 #include "tests/fuzz/forge.h"
 #include "tests/fuzz/fuzz.h"

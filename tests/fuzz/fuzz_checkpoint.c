@@ -2,8 +2,8 @@
  * A text is signed here, so that what lies behind the signature is reached. */
 #include <fcntl.h>
 
-#include "artifacts/checkpoint.h"
-#include "artifacts/note.h"
+#include "artifacts/crypto/signed_note.h"
+#include "artifacts/receipt/checkpoint.h"
 #include "tests/fuzz/fuzz.h"
 
 enum form {

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "executor/container.h"
-#include "executor/docker/order.h"
-#include "net/journal.h"
+#include "executor/docker/create_request.h"
+#include "executor/supervise/container.h"
+#include "net/egress/journal.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NAME "outseal-run_1"

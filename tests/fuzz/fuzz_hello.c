@@ -1,6 +1,6 @@
 /* The server name in a TLS client's first bytes. The input is tried as records, and then as one
  * message that is cut into records of two sizes. */
-#include "net/hello.h"
+#include "net/egress/tls_client_hello.h"
 #include "tests/fuzz/fuzz.h"
 
 #define START "\x03\x03random..random..random..random..\x01s\0\x02\x13\x01\x01\0"

@@ -2,10 +2,10 @@
  * another. The input gives the parts, as forge.h says. */
 #include <fcntl.h>
 
-#include "artifacts/content.h"
-#include "artifacts/image/parcel.h"
-#include "artifacts/tree.h"
-#include "base/dir.h"
+#include "artifacts/image/local_source.h"
+#include "artifacts/store/content.h"
+#include "artifacts/tree/tree.h"
+#include "base/os/dir.h"
 #include "tests/fuzz/forge.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,9 +1,9 @@
 /* Text and JSON that an operator or a caller wrote: policy.json, the order for a run, and the
  * escapers that show any text again. The input is tried as each. */
 #include "base/text.h"
+#include "broker/core/json_validate.h"
 #include "broker/policy/policy.h"
-#include "broker/service/order.h"
-#include "broker/shape.h"
+#include "broker/service/run_request_json.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_prepare(void)
@@ -27,7 +27,7 @@ void fuzz_prepare(void)
     SEED(" <a href='\x1b[2J'>\r\n\t\xe2\x80\xa8\xf0\x9f\x98\x80\xed\xa0\x80\xc2");
 }
 
-/* document.h promises that no part of a checked policy fails to be read. */
+/* policy_file.h promises that no part of a checked policy fails to be read. */
 static void use_policy(const struct policy *policy)
 {
     static struct url url;

@@ -1,11 +1,11 @@
 /* Receipts, the statements in them, and all that shows one to a person. The input is tried as a
  * receipt, and is then signed here as a statement. */
-#include "artifacts/rotation.h"
-#include "artifacts/statement.h"
-#include "artifacts/value.h"
-#include "broker/describe.h"
-#include "broker/grants/words.h"
+#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/statement.h"
+#include "broker/grants/grant_text.h"
 #include "broker/verify/verify.h"
+#include "broker/view/describe.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct broker broker; /* with an empty store */

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "artifacts/image/name.h"
-#include "broker/channel.h"
-#include "broker/edit.h"
-#include "broker/ref.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/edit.h"
+#include "broker/channel/ref.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CHANNEL "team/a.b"

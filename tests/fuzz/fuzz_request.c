@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "net/helper/client.h"
+#include "net/proxy/client.h"
 #include "tests/fuzz/fuzz.h"
 
 ssize_t __wrap_recv(int fd, void *to, size_t room, int flags);

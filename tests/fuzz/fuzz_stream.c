@@ -4,8 +4,8 @@
 #include <poll.h>
 
 #include "base/mask.h"
-#include "broker/mcp/wire.h"
-#include "broker/shape.h"
+#include "broker/core/json_validate.h"
+#include "broker/mcp/json_rpc.h"
 #include "tests/fuzz/fuzz.h"
 
 int __wrap_poll(struct pollfd *waits, nfds_t count, int patience_ms);

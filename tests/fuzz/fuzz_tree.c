@@ -1,5 +1,5 @@
 /* One node of a state's tree. Trees of several nodes are in fuzz_bundle.c. */
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 #include "tests/fuzz/fuzz.h"
 
 static void seed_node(const struct tree_entry *entries, size_t count)

@@ -4,10 +4,10 @@
 #include <curl/curl.h>
 #include <stdio.h>
 
-#include "base/http.h"
+#include "base/http_client.h"
+#include "net/egress/upstream_proxy.h"
+#include "net/egress/url.h"
 #include "net/registry/challenge.h"
-#include "net/upstream.h"
-#include "net/url.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_prepare(void)

@@ -1,7 +1,7 @@
 /* A worker's news, and its account of a run. The pack around that is in fuzz_bundle.c. */
 #include "base/text.h"
 #include "broker/cluster/protocol.h"
-#include "broker/status.h"
+#include "broker/core/exit_status.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_prepare(void)

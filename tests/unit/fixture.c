@@ -4,8 +4,8 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
-#include "artifacts/content.h"
-#include "base/dir.h"
+#include "artifacts/store/content.h"
+#include "base/os/dir.h"
 
 struct error problem;
 

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "artifacts/tree.h"
+#include "artifacts/tree/tree.h"
 
 struct fixture {
     char path[64];

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/clock.h"
-#include "base/dir.h"
+#include "base/os/dir.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -6,11 +6,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "artifacts/chunker.h"
-#include "artifacts/content.h"
-#include "artifacts/scan.h"
-#include "artifacts/squeeze.h"
-#include "artifacts/store_private.h"
+#include "artifacts/store/chunker.h"
+#include "artifacts/store/compress.h"
+#include "artifacts/store/content.h"
+#include "artifacts/store/store_private.h"
+#include "artifacts/worktree/scan.h"
 #include "base/clock.h"
 #include "base/threads.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/threads.h"
-#include "broker/cluster/seat.h"
+#include "broker/cluster/worker_slot.h"
 
 static void an_assignment_comes_whole_or_not_at_all(void **state)
 {

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "net/helper/confine.h"
+#include "net/proxy/drop_privileges.h"
 
 static bool opens(const char *folder, const char *name, int flags)
 {

@@ -2,14 +2,14 @@
 
 #include <stdio.h>
 
-#include "artifacts/imports.h"
-#include "artifacts/intent.h"
-#include "artifacts/log.h"
-#include "artifacts/statement.h"
-#include "broker/caller.h"
-#include "broker/capture.h"
-#include "broker/channel.h"
-#include "broker/ref.h"
+#include "artifacts/log/imports.h"
+#include "artifacts/log/intent.h"
+#include "artifacts/log/log.h"
+#include "artifacts/receipt/statement.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/ref.h"
+#include "broker/core/caller.h"
+#include "broker/run/output_capture.h"
 
 static void start_run(struct fixture *fixture, struct entry *entry)
 {

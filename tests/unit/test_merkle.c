@@ -3,8 +3,8 @@
 #include <glob.h>
 #include <stdio.h>
 
-#include "artifacts/merkle.h"
-#include "artifacts/value.h"
+#include "artifacts/crypto/merkle.h"
+#include "artifacts/receipt/signed_json.h"
 
 enum {
     LEAVES = 70, /* past 64, so that every shape of up to seven levels is met */

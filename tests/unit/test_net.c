@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "net/charter.h"
-#include "net/upstream.h"
+#include "net/egress/rules.h"
+#include "net/egress/upstream_proxy.h"
 
 static struct host grant(const char *text)
 {

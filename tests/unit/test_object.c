@@ -1,7 +1,7 @@
 #include "tests/unit/fixture.h"
 
-#include "artifacts/chunker.h"
-#include "artifacts/sweep.h"
+#include "artifacts/gc/sweep.h"
+#include "artifacts/store/chunker.h"
 #include "base/units.h"
 
 static struct object put(struct fixture *fixture, const struct buffer *data)

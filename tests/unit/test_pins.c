@@ -4,8 +4,8 @@
 #include <sys/file.h>
 
 #include "base/units.h"
-#include "broker/lease.h"
-#include "broker/upkeep/keep.h"
+#include "broker/core/lease.h"
+#include "broker/upkeep/mark_sweep.h"
 
 struct scene {
     struct broker writer;

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "broker/inputs.h"
+#include "broker/run/inputs.h"
 
 /* Written with single quotes. */
 static const char document[] =

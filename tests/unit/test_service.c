@@ -3,11 +3,11 @@
 
 #include <semaphore.h>
 
-#include "broker/http/account.h"
+#include "broker/core/json_validate.h"
+#include "broker/http/fair_share.h"
 #include "broker/http/range.h"
 #include "broker/http/routes.h"
-#include "broker/service/pool.h"
-#include "broker/shape.h"
+#include "broker/service/thread_pool.h"
 
 static void ranges_are_read_as_the_rfc_has_them(void **state)
 {

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "artifacts/checkout.h"
-#include "artifacts/diff.h"
-#include "artifacts/tar.h"
+#include "artifacts/tar/artifact.h"
+#include "artifacts/tree/diff.h"
+#include "artifacts/worktree/checkout.h"
 #include "base/clock.h"
 
 static struct tree_entry sample(struct fixture *fixture)

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/mask.h"
-#include "net/hello.h"
-#include "net/request.h"
+#include "net/egress/http_request.h"
+#include "net/egress/tls_client_hello.h"
 
 static int parse(const char *text, struct request *request)
 {

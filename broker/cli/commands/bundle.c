@@ -2,14 +2,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "artifacts/value.h"
-#include "base/draft.h"
+#include "artifacts/receipt/signed_json.h"
+#include "base/os/atomic_file.h"
 #include "base/text.h"
 #include "broker/cli/arguments.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
-#include "broker/export.h"
-#include "broker/import.h"
+#include "broker/provenance/export.h"
+#include "broker/provenance/import.h"
 #include "broker/remote/remote.h"
 
 static bool is_stdout(const char *path)

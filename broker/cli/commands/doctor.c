@@ -1,10 +1,10 @@
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
-#include "broker/doctor.h"
-#include "broker/http/daemon.h"
+#include "broker/diagnose/doctor.h"
+#include "broker/http/microhttpd.h"
 
 static json_t *describe_checkup(const struct checkup *checkup)
 {

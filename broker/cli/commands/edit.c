@@ -1,7 +1,7 @@
 /* put, fork and reset. */
+#include "broker/channel/edit.h"
 #include "broker/cli/arguments.h"
-#include "broker/cli/present.h"
-#include "broker/edit.h"
+#include "broker/cli/entry_text.h"
 #include "broker/remote/remote.h"
 
 static int report(const struct broker *broker, const struct arguments *arguments,

@@ -3,9 +3,9 @@
 
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
-#include "broker/describe.h"
 #include "broker/remote/remote.h"
-#include "broker/retrieve.h"
+#include "broker/view/describe.h"
+#include "broker/view/retrieve.h"
 
 static int list_briefly(void *listing, const char *path, const struct tree_entry *entry,
                         struct error *err)

@@ -1,12 +1,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/arguments.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
-#include "broker/describe.h"
 #include "broker/upkeep/fsck.h"
+#include "broker/view/describe.h"
 
 enum {
     MOST_IN_JSON = 10000,

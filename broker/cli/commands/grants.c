@@ -1,16 +1,16 @@
 /* grants and drill. */
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/cancel.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
 #include "broker/cli/run_flags.h"
-#include "broker/describe.h"
-#include "broker/drill/drill.h"
+#include "broker/core/exit_status.h"
+#include "broker/diagnose/drill.h"
+#include "broker/grants/grant_text.h"
 #include "broker/grants/history.h"
 #include "broker/grants/network.h"
-#include "broker/grants/words.h"
 #include "broker/remote/remote.h"
-#include "broker/status.h"
+#include "broker/view/describe.h"
 
 struct audit {
     const struct broker *broker;

@@ -1,12 +1,12 @@
 /* channels, log and show. */
-#include "broker/channel.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/ref.h"
 #include "broker/cli/arguments.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
-#include "broker/describe.h"
-#include "broker/ref.h"
+#include "broker/core/exit_status.h"
 #include "broker/remote/remote.h"
-#include "broker/status.h"
+#include "broker/view/describe.h"
 
 struct rows {
     const struct broker *broker;

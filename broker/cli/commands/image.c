@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "artifacts/image/catalog.h"
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
-#include "broker/describe.h"
+#include "broker/core/exit_status.h"
 #include "broker/images/images.h"
-#include "broker/status.h"
+#include "broker/view/describe.h"
 
 static const struct flag fetch_flags[] = {
     {"max-size", "SIZE", .help = "What it may unpack to (32G, and 100 times its own size)"},

@@ -1,9 +1,9 @@
 /* key show, ls, rotate, trust and distrust; and checkpoint. */
+#include "broker/admin/keys.h"
 #include "broker/cli/arguments.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
-#include "broker/keys.h"
-#include "broker/ledger.h"
+#include "broker/core/log_tree.h"
 #include "broker/remote/remote.h"
 
 #define KEY_COMMANDS "The key commands are show, ls, rotate, trust and distrust.\n"

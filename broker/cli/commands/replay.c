@@ -1,14 +1,14 @@
 /* replay. */
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/output.h"
 #include "broker/cli/run_flags.h"
-#include "broker/describe.h"
-#include "broker/grants/words.h"
-#include "broker/replay.h"
-#include "broker/status.h"
+#include "broker/core/exit_status.h"
+#include "broker/grants/grant_text.h"
+#include "broker/provenance/replay.h"
+#include "broker/view/describe.h"
 
 static int print_difference(void *context, const struct change *change, struct error *err)
 {

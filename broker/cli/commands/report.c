@@ -1,8 +1,8 @@
 /* report. */
-#include "broker/cli/arguments.h"
-#include "broker/cli/opening.h"
-#include "broker/cli/output.h"
 #include "broker/report/report.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/open_broker.h"
+#include "broker/cli/output.h"
 
 static int report(struct broker *broker, const struct arguments *arguments, struct error *err)
 {

@@ -1,9 +1,9 @@
 #include "broker/cli/cancel.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
 #include "broker/cli/run_flags.h"
+#include "broker/core/exit_status.h"
 #include "broker/remote/remote.h"
-#include "broker/status.h"
 
 static int execute(const struct broker *broker, const struct run_request *request,
                    struct entry *entry, struct error *err)

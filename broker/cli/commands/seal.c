@@ -1,8 +1,8 @@
-#include "broker/cli/arguments.h"
-#include "broker/cli/present.h"
-#include "broker/late_seal.h"
 #include "broker/remote/seal.h"
-#include "broker/status.h"
+#include "broker/cli/arguments.h"
+#include "broker/cli/entry_text.h"
+#include "broker/cluster/late_seal.h"
+#include "broker/core/exit_status.h"
 
 static int seal(struct broker *broker, const struct arguments *arguments, struct error *err)
 {

@@ -6,7 +6,7 @@
 #include "broker/cli/cluster_flags.h"
 #include "broker/cli/run_flags.h"
 #include "broker/http/server.h"
-#include "broker/mcp/session.h"
+#include "broker/mcp/server.h"
 
 enum {
     LEAST_USUAL_WORKERS = 4,

@@ -1,8 +1,8 @@
 /* token create, ls and revoke. */
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/admin/tokens.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
-#include "broker/tokens.h"
 
 #define TOKEN_COMMANDS "The token commands are create, ls and revoke.\n"
 

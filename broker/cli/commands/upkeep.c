@@ -1,12 +1,12 @@
 /* prune, gc and backup. */
 #include <string.h>
 
-#include "artifacts/backup.h"
-#include "artifacts/value.h"
+#include "artifacts/log/backup.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/arguments.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/cli/present.h"
-#include "broker/upkeep/collect.h"
+#include "broker/upkeep/gc.h"
 #include "broker/upkeep/prune.h"
 
 static json_t *number(uint64_t value)

@@ -1,15 +1,15 @@
 /* receipt and verify. */
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/admin/keys.h"
 #include "broker/cli/arguments.h"
-#include "broker/cli/findings.h"
-#include "broker/cli/opening.h"
+#include "broker/cli/open_broker.h"
 #include "broker/cli/output.h"
-#include "broker/describe.h"
-#include "broker/keys.h"
+#include "broker/cli/verify_text.h"
 #include "broker/remote/remote.h"
-#include "broker/retrieve.h"
+#include "broker/view/describe.h"
+#include "broker/view/retrieve.h"
 
 static int print_receipt(struct broker *broker, const struct arguments *arguments,
                          struct error *err)

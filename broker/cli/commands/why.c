@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
-#include "broker/describe.h"
-#include "broker/grants/words.h"
-#include "broker/why.h"
+#include "broker/grants/grant_text.h"
+#include "broker/provenance/why.h"
+#include "broker/view/describe.h"
 
 enum {
     USUAL_DEPTH = 2,

@@ -1,6 +1,6 @@
+#include "broker/cluster/worker.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/command.h"
-#include "broker/cluster/worker.h"
 
 static int work(struct broker *broker, const struct arguments *arguments, struct error *err)
 {

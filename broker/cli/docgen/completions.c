@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "broker/cli/docgen/docgen.h"
 #include "broker/cli/help.h"
-#include "broker/cli/scribe/scribe.h"
 #include "broker/verify/requirement.h"
 
 /* The first row that fits decides. With none, the value is `text`, and nothing is offered. */

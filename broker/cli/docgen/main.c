@@ -5,7 +5,7 @@
 
 #include "base/owned.h"
 #include "broker/cli/command.h"
-#include "broker/cli/scribe/scribe.h"
+#include "broker/cli/docgen/docgen.h"
 
 static const struct {
     const char *marker;

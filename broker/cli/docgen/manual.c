@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "broker/cli/docgen/docgen.h"
 #include "broker/cli/help.h"
-#include "broker/cli/scribe/scribe.h"
 
 /* Roff would set these as typographic dashes, quotes and accents, which a shell does not take. */
 static const char *const escapes[128] = {

@@ -1,10 +1,10 @@
 /* Entries that run nothing: uploads, forks and resets. */
 #include <string.h>
 
-#include "artifacts/value.h"
-#include "broker/edit.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/edit.h"
+#include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
-#include "broker/ref.h"
 
 struct edit {
     enum entry_kind kind;

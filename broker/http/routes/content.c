@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "broker/absence.h"
-#include "broker/excerpt.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 #include "broker/http/range.h"
-#include "broker/ref.h"
-#include "broker/retrieve.h"
+#include "broker/view/read_pack.h"
+#include "broker/view/retrieve.h"
 
 /* Only the whole of an object has a signed digest. So all of it is read, and the last byte of the
  * range is kept back until that has been checked. */

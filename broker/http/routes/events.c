@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/value.h"
+#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
-#include "broker/absence.h"
-#include "broker/describe.h"
-#include "broker/http/errands.h"
+#include "broker/channel/missing_content.h"
+#include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
-#include "broker/ref.h"
+#include "broker/http/run_queue.h"
+#include "broker/view/describe.h"
 
 enum {
     KEEP_ALIVE_MS = 2000,

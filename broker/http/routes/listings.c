@@ -1,9 +1,9 @@
 /* Paged listings: {"items": [...], "next": CURSOR or null}. */
-#include "artifacts/value.h"
-#include "broker/describe.h"
+#include "artifacts/receipt/signed_json.h"
 #include "broker/grants/history.h"
 #include "broker/http/exchange.h"
-#include "broker/retrieve.h"
+#include "broker/view/describe.h"
+#include "broker/view/retrieve.h"
 
 enum {
     PAGE_BYTES = 4 * 1024 * 1024,

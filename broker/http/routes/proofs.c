@@ -1,11 +1,11 @@
 /* Receipts, bundles, checks and keys. */
-#include "artifacts/value.h"
-#include "broker/export.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/admin/keys.h"
 #include "broker/http/exchange.h"
-#include "broker/keys.h"
+#include "broker/provenance/export.h"
 #include "broker/report/report.h"
-#include "broker/retrieve.h"
-#include "broker/verify/findings.h"
+#include "broker/verify/verify_json.h"
+#include "broker/view/retrieve.h"
 
 int route_receipt(struct exchange *exchange, const struct broker *broker, struct error *err)
 {

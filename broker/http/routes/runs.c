@@ -1,7 +1,7 @@
 /* Asking for a run, looking at one, and cancelling one. */
-#include "broker/http/errands.h"
+#include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
-#include "broker/ref.h"
+#include "broker/http/run_queue.h"
 
 static int reply_logged(struct exchange *exchange, const char *ref, struct error *err)
 {

@@ -1,13 +1,13 @@
 /* The routes that let a client with several keys tell which of them have been retired, and whether
- * an entry came before its key's retirement. broker/remote/retirement.c is that client. */
+ * an entry came before its key's retirement. broker/remote/retired_keys.c is that client. */
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/log.h"
-#include "artifacts/log_signers.h"
-#include "artifacts/value.h"
+#include "artifacts/log/log.h"
+#include "artifacts/log/log_signers.h"
+#include "artifacts/receipt/signed_json.h"
+#include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
-#include "broker/ref.h"
 
 static int push_receipt(json_t **list, const struct receipt *receipt, struct error *err)
 {

@@ -1,7 +1,7 @@
 /* A worker's requests, which cluster/protocol.h describes. They are no part of the API. */
 #include <string.h>
 
-#include "broker/cluster/seat.h"
+#include "broker/cluster/worker_slot.h"
 #include "broker/http/exchange.h"
 
 #define BYTES "application/octet-stream"
