@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* NULL if it is unset or empty, since `NAME= command` is how people turn one off. */
-static inline const char *variable_get(const char *name)
+static inline const char *env_var_get(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;

@@ -13,7 +13,7 @@ int home_expand(struct buffer *to, const char *path, struct error *err)
     char storage[4096];
     struct passwd account;
     struct passwd *found = NULL;
-    const char *home = variable_get("HOME");
+    const char *home = env_var_get("HOME");
     if (!home && getpwuid_r(geteuid(), &account, storage, sizeof storage, &found) == 0 && found)
         home = found->pw_dir;
     if (!home || !*home)

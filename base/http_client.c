@@ -44,7 +44,7 @@ static void load(void)
 
 bool http_insecure_is_allowed(void)
 {
-    return strcmp(variable_get(HTTP_INSECURE_VARIABLE) ?: "", "1") == 0;
+    return strcmp(env_var_get(HTTP_INSECURE_VARIABLE) ?: "", "1") == 0;
 }
 
 int http_open(struct http **http, struct error *err)
@@ -151,8 +151,8 @@ static bool set_trust(CURL *handle, const struct http_call *call)
                  curl.easy_setopt(handle, CURLOPT_CAINFO, NULL) ||
                  curl.easy_setopt(handle, CURLOPT_CAPATH, NULL));
     }
-    const char *bundle = variable_get("CURL_CA_BUNDLE") ?: variable_get("SSL_CERT_FILE");
-    const char *folder = variable_get("SSL_CERT_DIR");
+    const char *bundle = env_var_get("CURL_CA_BUNDLE") ?: env_var_get("SSL_CERT_FILE");
+    const char *folder = env_var_get("SSL_CERT_DIR");
     return !(bundle && curl.easy_setopt(handle, CURLOPT_CAINFO, bundle)) &&
            !(folder && curl.easy_setopt(handle, CURLOPT_CAPATH, folder));
 }
@@ -222,7 +222,7 @@ static int explain(const struct http *http, struct http_call *call, CURLcode cod
     if (code == CURLE_PEER_FAILED_VERIFICATION && call->authority)
         return error_advise(err, "give the authority that signed its certificate");
     if (code == CURLE_PEER_FAILED_VERIFICATION)
-        return error_advise(err, variable_get("CURL_CA_BUNDLE")
+        return error_advise(err, env_var_get("CURL_CA_BUNDLE")
                                      ? "if it has a private authority, set CURL_CA_BUNDLE to that"
                                      : "if it has a private authority, set SSL_CERT_FILE to that");
     long cause = 0;

@@ -113,7 +113,7 @@ struct outcome {
     uint64_t wall_ms;
     uint64_t cpu_ms;
     uint64_t peak_memory;
-    struct survey *survey; /* of the volume, once no process was left; the caller's to free */
+    struct stat_tree *stat_tree; /* of the volume, once no process was left; the caller's to free */
 };
 
 struct engine {

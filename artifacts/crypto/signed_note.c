@@ -29,7 +29,7 @@ static void start_line(struct buffer *line, const char *text)
     buffer_printf(line, DASH "%.*s ", (int)strcspn(text, "\n"), text);
 }
 
-int note_sign(struct buffer *text, const struct signing_key *key, struct error *err)
+int signed_note_sign(struct buffer *text, const struct signing_key *key, struct error *err)
 {
     if (buffer_check(text, err) < 0)
         return -1;
@@ -88,8 +88,8 @@ static const char *find_signatures(const struct buffer *note)
     return last;
 }
 
-int note_open(const struct buffer *note, const struct keyring *trusted, struct buffer *text,
-              struct key_id *signer, struct error *err)
+int signed_note_open(const struct buffer *note, const struct keyring *trusted, struct buffer *text,
+                     struct key_id *signer, struct error *err)
 {
     const char *signatures = find_signatures(note);
     if (!signatures || !*signatures || note->data[note->size - 1] != '\n' || !is_plain_text(note))
@@ -123,7 +123,7 @@ int note_open(const struct buffer *note, const struct keyring *trusted, struct b
     return -1;
 }
 
-void note_append_verifier(struct buffer *to, const char *name, const struct public_key *key)
+void signed_note_append_verifier(struct buffer *to, const char *name, const struct public_key *key)
 {
     uint8_t typed[1 + sizeof key->bytes] = ED25519;
     memcpy(typed + 1, key->bytes, sizeof key->bytes);

@@ -5,13 +5,13 @@
 
 /* One addition, which goes on past damage and keeps the first that it met. */
 struct search {
-    struct reach *reach;
+    struct reachable *reach;
     bool with_files;
     bool damaged;
     struct error damage;
 };
 
-void reach_free(struct reach *reach)
+void reachable_free(struct reachable *reach)
 {
     digest_set_free(&reach->objects);
     digest_set_free(&reach->tars);
@@ -29,7 +29,7 @@ static int go_past(struct search *search, const struct error *err)
     return 0;
 }
 
-static int add_chunks(struct reach *reach, const struct digest *list, struct error *err)
+static int add_chunks(struct reachable *reach, const struct digest *list, struct error *err)
 {
     OWNED_READER *reader = NULL;
     struct digest chunk;
@@ -43,7 +43,7 @@ static int add_chunks(struct reach *reach, const struct digest *list, struct err
 /* A long object's list is an object too, so this follows them until one fits a chunk. */
 static int add_object(struct search *search, const struct digest *digest, struct error *err)
 {
-    struct reach *reach = search->reach;
+    struct reachable *reach = search->reach;
     struct composite row = {.parts = *digest};
     for (;;) {
         struct digest next = row.parts;
@@ -69,7 +69,7 @@ static int add_tar(struct search *search, const struct digest *digest, struct er
 static int add_folder(struct search *search, const struct digest *node, unsigned depth,
                       struct error *err)
 {
-    struct reach *reach = search->reach;
+    struct reachable *reach = search->reach;
     struct digest_set *seen = search->with_files ? &reach->folders : &reach->outlines;
     if (digest_set_has(&reach->folders, node) || digest_set_has(seen, node))
         return 0;
@@ -97,7 +97,8 @@ static int add(struct search *search, enum hold kind, const struct digest *diges
                               : add_object(search, digest, err);
 }
 
-int reach_add(struct reach *reach, enum hold kind, const struct digest *digest, struct error *err)
+int reachable_add(struct reachable *reach, enum hold kind, const struct digest *digest,
+                  struct error *err)
 {
     struct search search = {reach, .with_files = true};
     if (add(&search, kind, digest, err) < 0)
@@ -107,18 +108,19 @@ int reach_add(struct reach *reach, enum hold kind, const struct digest *digest, 
     return search.damaged ? -1 : 0;
 }
 
-int reach_add_remains(struct reach *reach, enum hold kind, const struct digest *digest,
-                      struct error *err)
+int reachable_add_remains(struct reachable *reach, enum hold kind, const struct digest *digest,
+                          struct error *err)
 {
     return add(&(struct search){reach, .with_files = true}, kind, digest, err);
 }
 
-int reach_add_outline(struct reach *reach, const struct digest *root, struct error *err)
+int reachable_add_outline(struct reachable *reach, const struct digest *root, struct error *err)
 {
     return add(&(struct search){.reach = reach}, HOLD_TREE, root, err);
 }
 
-bool reach_has(const struct reach *reach, enum content_table table, const struct digest *digest)
+bool reachable_has(const struct reachable *reach, enum content_table table,
+                   const struct digest *digest)
 {
     return digest_set_has(table == CONTENT_TARS ? &reach->tars : &reach->objects, digest);
 }

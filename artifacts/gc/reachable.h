@@ -5,7 +5,7 @@
 #include "artifacts/store/content.h"
 
 /* Set `store` and zero the rest. */
-struct reach {
+struct reachable {
     struct store *store;
     struct digest_set objects; /* and chunks */
     struct digest_set tars;
@@ -13,18 +13,20 @@ struct reach {
     struct digest_set outlines; /* and those whose nodes are */
 };
 
-#define OWNED_REACH OWNED(reach_free) struct reach
+#define OWNED_REACHABLE OWNED(reachable_free) struct reachable
 
-void reach_free(struct reach *reach);
+void reachable_free(struct reachable *reach);
 
 /* An object or a tar need not be there. But if a folder's node or a list of chunks is damaged,
  * there is no telling what it names: all else is added, and then this fails. A tar's files are not
  * added, since a state has them. */
-int reach_add(struct reach *reach, enum hold kind, const struct digest *digest, struct error *err);
+int reachable_add(struct reachable *reach, enum hold kind, const struct digest *digest,
+                  struct error *err);
 /* The same, but damage is no failure. */
-int reach_add_remains(struct reach *reach, enum hold kind, const struct digest *digest,
-                      struct error *err);
+int reachable_add_remains(struct reachable *reach, enum hold kind, const struct digest *digest,
+                          struct error *err);
 /* Likewise, for a tree's nodes without its files. */
-int reach_add_outline(struct reach *reach, const struct digest *root, struct error *err);
+int reachable_add_outline(struct reachable *reach, const struct digest *root, struct error *err);
 
-bool reach_has(const struct reach *reach, enum content_table table, const struct digest *digest);
+bool reachable_has(const struct reachable *reach, enum content_table table,
+                   const struct digest *digest);

@@ -64,7 +64,7 @@ static int read_rows(struct sweep *sweep, uint64_t *bytes, struct error *err)
         sweep->row = sqlite3_column_int64(row, 2);
         if (db_column_bytes(row, 0, &stray.digest, sizeof stray.digest, err) < 0)
             return -1;
-        if (!reach_has(sweep->reach, sweep->table, &stray.digest)) {
+        if (!reachable_has(sweep->reach, sweep->table, &stray.digest)) {
             buffer_append(&sweep->batch, &stray, sizeof stray);
             *bytes += stray.bytes;
         }
@@ -126,7 +126,7 @@ static int delete_strays(void *context, struct error *err)
     struct deletion *deletion = context;
     const struct sweep *sweep = deletion->sweep;
     BUFFER_EACH (const struct stray, stray, &sweep->batch) {
-        if (reach_has(sweep->reach, sweep->table, &stray->digest))
+        if (reachable_has(sweep->reach, sweep->table, &stray->digest))
             continue;
         if (db_change(sweep->reach->store->db, err, tables[sweep->table].delete, "d",
                       &stray->digest) < 0)

@@ -16,7 +16,7 @@ struct sweep_mark {
 
 /* A pass over the rows that are out of reach. Set `reach`, and zero the rest. */
 struct sweep {
-    const struct reach *reach;
+    const struct reachable *reach;
     struct sweep_mark since; /* optional: older rows are passed over */
     size_t tables_done;
     int64_t row; /* the last that was looked at */

@@ -98,7 +98,7 @@ struct source {
 static void append_expanded(struct buffer *to, const char *path)
 {
     size_t size = path[0] == '~' ? strcspn(path, "/") : 0;
-    const char *home = size == 1 ? variable_get("HOME") : NULL;
+    const char *home = size == 1 ? env_var_get("HOME") : NULL;
     OWNED_MEMORY char *user = size > 1 ? strndup(path + 1, size - 1) : NULL;
     char storage[4096];
     struct passwd account;
@@ -205,7 +205,7 @@ static int read_file(struct loader *loader, int dir, const char *path, struct er
 
 static void append_user_path(struct buffer *to, const char *name)
 {
-    append_expanded(to, variable_get("XDG_CONFIG_HOME") ?: "~/.config");
+    append_expanded(to, env_var_get("XDG_CONFIG_HOME") ?: "~/.config");
     buffer_printf(to, "/git/%s", name);
 }
 
@@ -213,7 +213,7 @@ static int read_shared_files(struct loader *loader, struct error *err)
 {
     OWNED_BUFFER paths = {0};
     int has_no_system;
-    if (libgit2.config_parse_bool(&has_no_system, variable_get("GIT_CONFIG_NOSYSTEM") ?: "0") < 0)
+    if (libgit2.config_parse_bool(&has_no_system, env_var_get("GIT_CONFIG_NOSYSTEM") ?: "0") < 0)
         return libgit2_failed(err);
     if (!has_no_system)
         buffer_append_item(&paths, getenv("GIT_CONFIG_SYSTEM") ?: "/etc/gitconfig");

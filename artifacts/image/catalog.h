@@ -1,5 +1,5 @@
-/* The store's images, by name. A row is a memo, so only the holder of the key can add or change
- * one. Removing one leaves its content, which receipts may name. */
+/* The store's images, by name. A row is a signed row, so only the holder of the key can add or
+ * change one. Removing one leaves its content, which receipts may name. */
 #pragma once
 
 #include "artifacts/image/image.h"

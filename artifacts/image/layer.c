@@ -11,13 +11,13 @@ enum {
 struct layer {
     struct store *store;
     struct rootfs *rootfs;
-    struct members members;
+    struct tar_reader members;
     struct unpacker unpacker;
 };
 
 static void layer_free(struct layer *layer)
 {
-    members_close(&layer->members);
+    tar_reader_close(&layer->members);
     unpacker_close(&layer->unpacker);
 }
 
@@ -34,7 +34,7 @@ static int store_body(struct layer *layer, struct archive_entry *header, struct 
     struct object object;
     if (allowance_claim(layer->unpacker.allowance, (uint64_t)libarchive.entry_size(header), err) <
             0 ||
-        members_pour(&layer->members, header, &sink, err) < 0 ||
+        tar_reader_pour(&layer->members, header, &sink, err) < 0 ||
         object_finish(&writer, &object, err) < 0)
         return -1;
     entry->digest = object.digest;
@@ -88,11 +88,11 @@ int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *b
     struct layer layer = {store, rootfs, .members = {next_piece, .context = &layer.unpacker}};
     rootfs_begin_layer(rootfs);
     if (unpacker_open(&layer.unpacker, blob, allowance, err) < 0 ||
-        members_open(&layer.members, err) < 0)
+        tar_reader_open(&layer.members, err) < 0)
         return -1;
     struct archive_entry *header;
     int more;
-    while ((more = members_next(&layer.members, &header, err)) > 0)
+    while ((more = tar_reader_next(&layer.members, &header, err)) > 0)
         if (apply_member(&layer, header, err) < 0)
             return error_wrap(err, "%s", libarchive.entry_pathname(header));
     if (more < 0 || unpacker_pour(&layer.unpacker, NULL, err) < 0)

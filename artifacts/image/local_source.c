@@ -23,20 +23,22 @@ enum {
     MEMBER_MAX_SLASHES = 2, /* as in LAYOUT_BLOBS */
 };
 
-void parcel_close(struct parcel *parcel)
+void local_source_close(struct local_source *local_source)
 {
-    fd_close(&parcel->fd);
-    json_decref(TAKE(parcel->members));
+    fd_close(&local_source->fd);
+    json_decref(TAKE(local_source->members));
 }
 
-static int require_tar_or_folder(struct parcel *parcel, struct stat *status, struct error *err)
+static int require_tar_or_folder(struct local_source *local_source, struct stat *status,
+                                 struct error *err)
 {
-    if (fstat(parcel->fd, status) < 0)
+    if (fstat(local_source->fd, status) < 0)
         return error_errno(err, errno, "cannot read it");
-    parcel->is_folder = S_ISDIR(status->st_mode);
-    parcel->size = (uint64_t)status->st_size;
-    return isatty(parcel->fd) ? error_set(err, ERROR_INVALID, "it is a terminal; pipe a tar in")
-                              : 0;
+    local_source->is_folder = S_ISDIR(status->st_mode);
+    local_source->size = (uint64_t)status->st_size;
+    return isatty(local_source->fd)
+               ? error_set(err, ERROR_INVALID, "it is a terminal; pipe a tar in")
+               : 0;
 }
 
 struct spool {
@@ -55,30 +57,32 @@ static int write_spool(void *context, const void *data, size_t size, struct erro
                : sink_write(&sink, data, size, err);
 }
 
-/* Leaves the parcel as a plain tar that can be read at any place. */
-static int make_plain(struct parcel *parcel, bool seekable, int spare, struct allowance *allowance,
-                      struct error *err)
+/* Leaves the local source as a plain tar that can be read at any place. */
+static int make_plain(struct local_source *local_source, bool seekable, int spare,
+                      struct allowance *allowance, struct error *err)
 {
     struct spool spool = {spare, .allowance = allowance};
     struct sink sink = {write_spool, &spool};
-    if (!seekable && io_drain(parcel->fd, UINT64_MAX, &sink, err) < 0)
+    if (!seekable && io_drain(local_source->fd, UINT64_MAX, &sink, err) < 0)
         return -1;
-    struct blob whole = {seekable ? parcel->fd : spare, 0, seekable ? parcel->size : spool.size};
+    struct blob whole = {seekable ? local_source->fd : spare, 0,
+                         seekable ? local_source->size : spool.size};
     OWNED_UNPACKER unpacker = {0};
     allowance->supplied = whole.size;
     struct allowance outer = *allowance;
     if (unpacker_open(&unpacker, &whole, &outer, err) < 0)
         return -1;
     if (unpacker.compressed) {
-        parcel->start = spool.size;
+        local_source->start = spool.size;
         spool.size = 0;
         if (unpacker_pour(&unpacker, &sink, err) < 0)
             return -1;
     }
     if (seekable && !unpacker.compressed)
         return 0;
-    parcel->size = spool.size;
-    return dup3(spare, parcel->fd, O_CLOEXEC) < 0 ? error_errno(err, errno, "cannot read it") : 0;
+    local_source->size = spool.size;
+    return dup3(spare, local_source->fd, O_CLOEXEC) < 0 ? error_errno(err, errno, "cannot read it")
+                                                        : 0;
 }
 
 static const char *without_dots(const char *path)
@@ -117,16 +121,16 @@ static bool marks_top(const char *rest)
     return digits == 2 * sizeof(struct digest) && strcmp(rest + digits, "/layer.tar") == 0;
 }
 
-static void note_top(struct parcel *parcel, const char *path)
+static void note_top(struct local_source *local_source, const char *path)
 {
     path += strspn(path, "/");
-    size_t shortest = parcel->has_top ? strlen(parcel->top) : sizeof parcel->top;
+    size_t shortest = local_source->has_top ? strlen(local_source->top) : sizeof local_source->top;
     for (size_t size = 0; size < shortest; size += 1 + strcspn(path + size + 1, "/")) {
         const char *rest = path + size + (path[size] == '/');
         bool is_named_so = size == strlen(USUAL_WRAPPER) && dir_contains(USUAL_WRAPPER, path);
         if (marks_top(rest) || is_named_so || (size == 0 && dir_contains("bin", rest))) {
-            parcel->has_top = true;
-            snprintf(parcel->top, sizeof parcel->top, "%.*s", (int)size, path);
+            local_source->has_top = true;
+            snprintf(local_source->top, sizeof local_source->top, "%.*s", (int)size, path);
             return;
         }
         if (!path[size])
@@ -156,28 +160,28 @@ static uint64_t skip_body(void *context, uint64_t size)
     return size;
 }
 
-static int list_members(struct parcel *parcel, struct error *err)
+static int list_members(struct local_source *local_source, struct error *err)
 {
-    struct scan scan = {.left = {parcel->fd, parcel->start, parcel->size}};
-    OWNED_MEMBERS tar = {next_block, skip_body, .context = &scan};
-    if (!(parcel->members = json_object()))
+    struct scan scan = {.left = {local_source->fd, local_source->start, local_source->size}};
+    OWNED_TAR_READER tar = {next_block, skip_body, .context = &scan};
+    if (!(local_source->members = json_object()))
         return error_memory(err);
-    if (members_open(&tar, err) < 0)
+    if (tar_reader_open(&tar, err) < 0)
         return -1;
     struct archive_entry *header;
     int more;
-    while ((more = members_next(&tar, &header, err)) > 0) {
+    while ((more = tar_reader_next(&tar, &header, err)) > 0) {
         const char *path = without_dots(libarchive.entry_pathname(header));
-        uint64_t offset = parcel->start + members_offset(&tar);
-        if (json_object_size(parcel->members) > DIR_MAX_ENTRIES)
+        uint64_t offset = local_source->start + tar_reader_offset(&tar);
+        if (json_object_size(local_source->members) > DIR_MAX_ENTRIES)
             return dir_too_large(err);
-        note_top(parcel, path);
-        if (could_be_part(path) &&
-            json_object_set_new_nocheck(parcel->members, path, describe_member(header, offset)) < 0)
+        note_top(local_source, path);
+        if (could_be_part(path) && json_object_set_new_nocheck(local_source->members, path,
+                                                               describe_member(header, offset)) < 0)
             return error_memory(err);
     }
     /* A root folder's tar has no digest, so only its last block shows that it is whole. */
-    if (more == 0 && !members_ended_well(&tar))
+    if (more == 0 && !tar_reader_ended_well(&tar))
         return error_set(err, ERROR_DAMAGED, "it is cut short; copy it again");
     return more;
 }
@@ -187,12 +191,12 @@ static int absent(const char *path, struct error *err)
     return error_set(err, ERROR_NOT_FOUND, "it lacks the file %s; save the image again", path);
 }
 
-static int open_in_folder(const struct parcel *parcel, const char *path, struct blob *blob,
-                          struct error *err)
+static int open_in_folder(const struct local_source *local_source, const char *path,
+                          struct blob *blob, struct error *err)
 {
     struct stat status;
     struct open_how how = {O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0, RESOLVE_BENEATH};
-    blob->fd = (int)syscall(SYS_openat2, parcel->fd, path, &how, sizeof how);
+    blob->fd = (int)syscall(SYS_openat2, local_source->fd, path, &how, sizeof how);
     if (blob->fd < 0 && errno == EXDEV)
         return error_set(err, ERROR_INVALID, "%s climbs out of the folder; copy the file in", path);
     if (blob->fd < 0 || fstat(blob->fd, &status) < 0)
@@ -202,31 +206,32 @@ static int open_in_folder(const struct parcel *parcel, const char *path, struct 
     return S_ISREG(status.st_mode) ? 0 : absent(path, err);
 }
 
-static int open_in_tar(const struct parcel *parcel, const char *path, struct blob *blob,
+static int open_in_tar(const struct local_source *local_source, const char *path, struct blob *blob,
                        struct error *err)
 {
-    const json_t *member = json_object_get(parcel->members, path);
+    const json_t *member = json_object_get(local_source->members, path);
     for (unsigned links = 0; json_is_string(member) && links < MAX_LINKS; links++)
-        member = json_object_get(parcel->members, json_string_value(member));
+        member = json_object_get(local_source->members, json_string_value(member));
     if (path[0] && !json_is_array(member))
         return absent(path, err);
-    blob->fd = fcntl(parcel->fd, F_DUPFD_CLOEXEC, 0);
+    blob->fd = fcntl(local_source->fd, F_DUPFD_CLOEXEC, 0);
     blob->offset =
-        path[0] ? (uint64_t)json_integer_value(json_array_get(member, 0)) : parcel->start;
-    blob->size = path[0] ? (uint64_t)json_integer_value(json_array_get(member, 1)) : parcel->size;
+        path[0] ? (uint64_t)json_integer_value(json_array_get(member, 0)) : local_source->start;
+    blob->size =
+        path[0] ? (uint64_t)json_integer_value(json_array_get(member, 1)) : local_source->size;
     return blob->fd < 0 ? error_errno(err, errno, "cannot read it") : 0;
 }
 
 /* A part with neither a path nor a digest is the whole tar. */
 static int open_part(void *context, const struct part *part, struct blob *blob, struct error *err)
 {
-    const struct parcel *parcel = context;
+    const struct local_source *local_source = context;
     char path[NAME_MAX];
     if (part->path[0] || !part->has_digest)
         snprintf(path, sizeof path, "%s", part->path);
     else
         snprintf(path, sizeof path, LAYOUT_BLOBS "%s", digest_hex(&part->digest).text);
-    return (parcel->is_folder ? open_in_folder : open_in_tar)(parcel, path, blob, err);
+    return (local_source->is_folder ? open_in_folder : open_in_tar)(local_source, path, blob, err);
 }
 
 /* Files are named for their digests, but for the oldest form of layers. */
@@ -243,10 +248,11 @@ static struct part part_at(enum part_kind kind, const char *path)
 }
 
 /* Returns 1, or 0 if there is no such file. */
-static int load_list(struct recipe *recipe, const char *path, json_t **list, struct error *err)
+static int load_list(struct image_manifest *image_manifest, const char *path, json_t **list,
+                     struct error *err)
 {
     struct part part = part_at(PART_MANIFEST, path);
-    if (recipe_load(recipe, &part, list, &(struct digest){0}, err) == 0)
+    if (image_manifest_load(image_manifest, &part, list, &(struct digest){0}, err) == 0)
         return 1;
     return err->kind == ERROR_NOT_FOUND ? 0 : error_wrap(err, "%s", path);
 }
@@ -290,7 +296,7 @@ static const json_t *choose(const json_t *images, const struct image_name *name,
     size_t count[SAME_NAME + 1] = {0};
     for (size_t i = 0; i < json_array_size(images); i++) {
         const json_t *image = json_array_get(images, i);
-        if (!recipe_fits_machine(json_object_get(image, "platform")))
+        if (!image_manifest_fits_machine(json_object_get(image, "platform")))
             continue;
         enum likeness likeness = compare_labels(image, name, &labels);
         last[likeness] = image;
@@ -300,15 +306,15 @@ static const json_t *choose(const json_t *images, const struct image_name *name,
     if (count[best] == 1)
         return last[best];
     if (count[best] == 0)
-        return recipe_choose_platform(images, err);
+        return image_manifest_choose_platform(images, err);
     error_record(err, ERROR_INVALID,
                  "it holds several images, and the name picks none; save just one%s%s",
                  labels.size > 0 ? ", or use a name or tag of these:" : "", buffer_text(&labels));
     return NULL;
 }
 
-static int read_saved(const json_t *images, const struct image_name *name, struct recipe *recipe,
-                      struct image *image, struct error *err)
+static int read_saved(const json_t *images, const struct image_name *name,
+                      struct image_manifest *image_manifest, struct image *image, struct error *err)
 {
     const json_t *chosen = choose(images, name, err);
     if (!chosen)
@@ -316,84 +322,86 @@ static int read_saved(const json_t *images, const struct image_name *name, struc
     const json_t *layers = json_object_get(chosen, "Layers");
     for (size_t i = 0; i < json_array_size(layers); i++) {
         struct part layer = part_at(PART_LAYER, json_string_value(json_array_get(layers, i)));
-        buffer_append(&recipe->layers, &layer, sizeof layer);
+        buffer_append(&image_manifest->layers, &layer, sizeof layer);
     }
     struct part configuration = part_at(PART_CONFIGURATION, value_text(chosen, "Config"));
-    int result = recipe_configure(recipe, &configuration, image, err);
+    int result = image_manifest_configure(image_manifest, &configuration, image, err);
     image->digest = image->id;
     return result;
 }
 
-static int read_layout(const struct image_name *name, struct recipe *recipe, struct image *image,
-                       struct error *err)
+static int read_layout(const struct image_name *name, struct image_manifest *image_manifest,
+                       struct image *image, struct error *err)
 {
     json_auto_t *list = NULL;
     json_auto_t *manifest = NULL;
     struct part part = part_at(PART_MANIFEST, LAYOUT_LIST);
-    if (recipe_load(recipe, &part, &list, &image->digest, err) < 0)
+    if (image_manifest_load(image_manifest, &part, &list, &image->digest, err) < 0)
         return error_wrap(err, LAYOUT_LIST);
     const json_t *chosen = choose(json_object_get(list, "manifests"), name, err);
-    if (!chosen || recipe_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
+    if (!chosen || image_manifest_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
         return -1;
-    if (recipe_load(recipe, &part, &manifest, &image->digest, err) < 0)
+    if (image_manifest_load(image_manifest, &part, &manifest, &image->digest, err) < 0)
         return error_wrap(err, "its manifest");
-    return recipe_follow(recipe, manifest, image, err);
+    return image_manifest_follow(image_manifest, manifest, image, err);
 }
 
-static bool has_programs(const struct parcel *parcel)
+static bool has_programs(const struct local_source *local_source)
 {
     const char *path;
     const json_t *member;
-    json_object_foreach (parcel->members, path, member)
+    json_object_foreach (local_source->members, path, member)
         if (dir_contains("bin", path) || dir_contains("usr", path))
             return true;
     return false;
 }
 
 /* Or it would pass for a root folder, with nothing in it to run. */
-static int check_not_wrapped(const struct parcel *parcel, struct error *err)
+static int check_not_wrapped(const struct local_source *local_source, struct error *err)
 {
-    if (parcel->top[0])
+    if (local_source->top[0])
         return error_set(err, ERROR_INVALID,
                          "its image is inside the folder %s; make the tar from within that "
                          "folder, as 'tar -C FOLDER -c .' does",
-                         parcel->top);
-    const char *only = json_object_iter_key(json_object_iter(parcel->members));
-    if (!parcel->has_top && json_object_size(parcel->members) == 1 && !strchr(only, '/') &&
-        (strstr(only, ".tar") || strstr(only, ".tgz")))
+                         local_source->top);
+    const char *only = json_object_iter_key(json_object_iter(local_source->members));
+    if (!local_source->has_top && json_object_size(local_source->members) == 1 &&
+        !strchr(only, '/') && (strstr(only, ".tar") || strstr(only, ".tgz")))
         return error_set(err, ERROR_INVALID,
                          "it holds only another archive, %s; extract that, and import it", only);
     return 0;
 }
 
-int parcel_read(struct parcel *parcel, int spare, const struct image_name *name,
-                struct recipe *recipe, struct image *image, struct error *err)
+int local_source_read(struct local_source *local_source, int spare, const struct image_name *name,
+                      struct image_manifest *image_manifest, struct image *image, struct error *err)
 {
     struct stat status;
-    recipe->supply = (struct supply){open_part, parcel};
-    if (require_tar_or_folder(parcel, &status, err) < 0)
+    image_manifest->supply = (struct supply){open_part, local_source};
+    if (require_tar_or_folder(local_source, &status, err) < 0)
         return -1;
-    if (!parcel->is_folder &&
-        (make_plain(parcel, S_ISREG(status.st_mode), spare, &recipe->allowance, err) < 0 ||
-         list_members(parcel, err) < 0))
+    if (!local_source->is_folder && (make_plain(local_source, S_ISREG(status.st_mode), spare,
+                                                &image_manifest->allowance, err) < 0 ||
+                                     list_members(local_source, err) < 0))
         return -1;
 
     /* A root folder may have a manifest.json of its own, with anything in it. */
     json_auto_t *saved = NULL;
     json_auto_t *mark = NULL;
-    int is_layout = load_list(recipe, LAYOUT_MARK, &mark, err);
-    if (is_layout < 0 || (load_list(recipe, SAVED_LIST, &saved, err) < 0 && !has_programs(parcel)))
+    int is_layout = load_list(image_manifest, LAYOUT_MARK, &mark, err);
+    if (is_layout < 0 ||
+        (load_list(image_manifest, SAVED_LIST, &saved, err) < 0 && !has_programs(local_source)))
         return -1;
     if (json_object_get(json_array_get(saved, 0), "Layers"))
-        return read_saved(saved, name, recipe, image, err);
+        return read_saved(saved, name, image_manifest, image, err);
     if (is_layout)
-        return read_layout(name, recipe, image, err);
-    if (parcel->is_folder)
+        return read_layout(name, image_manifest, image, err);
+    if (local_source->is_folder)
         return error_set(err, ERROR_INVALID,
                          "it is a folder but no OCI layout; for a root folder, pipe "
                          "'tar -C FOLDER -c .' in, and give - as the source");
-    if (check_not_wrapped(parcel, err) < 0)
+    if (check_not_wrapped(local_source, err) < 0)
         return -1;
-    buffer_append(&recipe->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
-    return buffer_check(&recipe->layers, err) < 0 ? -1 : image_configure(image, NULL, "", err);
+    buffer_append(&image_manifest->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
+    return buffer_check(&image_manifest->layers, err) < 0 ? -1
+                                                          : image_configure(image, NULL, "", err);
 }

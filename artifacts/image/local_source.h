@@ -5,7 +5,7 @@
 
 #include "artifacts/image/manifest.h"
 
-struct parcel {
+struct local_source {
     int fd;
     bool is_folder;
     uint64_t start; /* of the tar in that file */
@@ -17,10 +17,12 @@ struct parcel {
     char top[PATH_MAX];
 };
 
-#define OWNED_PARCEL OWNED(parcel_close) struct parcel
+#define OWNED_LOCAL_SOURCE OWNED(local_source_close) struct local_source
 
-void parcel_close(struct parcel *parcel);
-/* Takes `parcel->fd`, with the rest zeroed, and fills in a recipe that reads from the parcel. Of
- * several images, it takes the one called `name`. `spare` is an empty file to unpack a tar into. */
-int parcel_read(struct parcel *parcel, int spare, const struct image_name *name,
-                struct recipe *recipe, struct image *image, struct error *err);
+void local_source_close(struct local_source *local_source);
+/* Takes `local source->fd`, with the rest zeroed, and fills in a image manifest that reads from the
+ * local source. Of several images, it takes the one called `name`. `spare` is an empty file to
+ * unpack a tar into. */
+int local_source_read(struct local_source *local_source, int spare, const struct image_name *name,
+                      struct image_manifest *image_manifest, struct image *image,
+                      struct error *err);

@@ -22,10 +22,10 @@ enum {
     MAX_NESTED_LISTS = 4,
 };
 
-void recipe_free(struct recipe *recipe)
+void image_manifest_free(struct image_manifest *image_manifest)
 {
-    buffer_free(&recipe->layers);
-    buffer_free(&recipe->contents);
+    buffer_free(&image_manifest->layers);
+    buffer_free(&image_manifest->contents);
 }
 
 static int check_digest(const struct digest *actual, const struct digest *wanted, const char *what,
@@ -38,10 +38,10 @@ static int check_digest(const struct digest *actual, const struct digest *wanted
                      digest_name(actual).text, digest_name(wanted).text);
 }
 
-static int open_part(const struct recipe *recipe, const struct part *part, struct blob *blob,
-                     struct error *err)
+static int open_part(const struct image_manifest *image_manifest, const struct part *part,
+                     struct blob *blob, struct error *err)
 {
-    if (recipe->supply.open(recipe->supply.context, part, blob, err) < 0)
+    if (image_manifest->supply.open(image_manifest->supply.context, part, blob, err) < 0)
         return -1;
     if (part->has_digest && !part->path[0] && blob->size != part->size)
         return error_set(err, ERROR_DAMAGED,
@@ -52,14 +52,14 @@ static int open_part(const struct recipe *recipe, const struct part *part, struc
 
 static int check_document_size(uint64_t size, struct error *err)
 {
-    if (size <= RECIPE_MAX_DOCUMENT)
+    if (size <= IMAGE_MANIFEST_MAX_DOCUMENT)
         return 0;
     return error_set(err, ERROR_INVALID, "it is larger than the limit of %s",
-                     units_size(RECIPE_MAX_DOCUMENT).text);
+                     units_size(IMAGE_MANIFEST_MAX_DOCUMENT).text);
 }
 
-int recipe_parse(const struct blob *blob, const struct digest *wanted, json_t **document,
-                 struct digest *digest, struct error *err)
+int image_manifest_parse(const struct blob *blob, const struct digest *wanted, json_t **document,
+                         struct digest *digest, struct error *err)
 {
     OWNED_BUFFER text = {0};
     struct sink sink = sink_to_buffer(&text);
@@ -76,17 +76,18 @@ int recipe_parse(const struct blob *blob, const struct digest *wanted, json_t **
     return *document ? 0 : error_set(err, ERROR_INVALID, "it is not JSON (%s)", problem.text);
 }
 
-int recipe_load(struct recipe *recipe, const struct part *part, json_t **document,
-                struct digest *digest, struct error *err)
+int image_manifest_load(struct image_manifest *image_manifest, const struct part *part,
+                        json_t **document, struct digest *digest, struct error *err)
 {
     OWNED_BLOB blob = {.fd = -1};
-    if (check_document_size(part->size, err) < 0 || open_part(recipe, part, &blob, err) < 0)
+    if (check_document_size(part->size, err) < 0 || open_part(image_manifest, part, &blob, err) < 0)
         return -1;
-    return recipe_parse(&blob, part->has_digest ? &part->digest : NULL, document, digest, err);
+    return image_manifest_parse(&blob, part->has_digest ? &part->digest : NULL, document, digest,
+                                err);
 }
 
-int recipe_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
-                           struct error *err)
+int image_manifest_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
+                                   struct error *err)
 {
     const json_t *size = json_object_get(descriptor, "size");
     *part = (struct part){kind, true, .size = (uint64_t)json_integer_value(size)};
@@ -97,7 +98,7 @@ int recipe_read_descriptor(const json_t *descriptor, enum part_kind kind, struct
     return 0;
 }
 
-bool recipe_fits_machine(const json_t *platform)
+bool image_manifest_fits_machine(const json_t *platform)
 {
     const char *system = value_text(platform, "os");
     const char *architecture = value_text(platform, "architecture");
@@ -105,17 +106,18 @@ bool recipe_fits_machine(const json_t *platform)
            (!architecture[0] || strcmp(architecture, ARCHITECTURE) == 0);
 }
 
-int recipe_configure(struct recipe *recipe, const struct part *configuration, struct image *image,
-                     struct error *err)
+int image_manifest_configure(struct image_manifest *image_manifest,
+                             const struct part *configuration, struct image *image,
+                             struct error *err)
 {
     json_auto_t *document = NULL;
-    size_t count = recipe->layers.size / sizeof(struct part);
+    size_t count = image_manifest->layers.size / sizeof(struct part);
     if (count == 0 || count > MAX_LAYERS)
         return error_set(err, ERROR_INVALID, "it has %zu layers, and may have 1 to %d", count,
                          MAX_LAYERS);
-    if (recipe_load(recipe, configuration, &document, &image->id, err) < 0)
+    if (image_manifest_load(image_manifest, configuration, &document, &image->id, err) < 0)
         return error_wrap(err, "its configuration");
-    if (!recipe_fits_machine(document))
+    if (!image_manifest_fits_machine(document))
         return error_set(err, ERROR_REFUSED, "it is for %s/%s; get one for linux/" ARCHITECTURE,
                          value_text(document, "os"), value_text(document, "architecture"));
 
@@ -127,16 +129,16 @@ int recipe_configure(struct recipe *recipe, const struct part *configuration, st
             return error_set(err, ERROR_INVALID,
                              "its configuration does not give a digest for each layer, so it is "
                              "not the image of a container");
-        buffer_append(&recipe->contents, &content, sizeof content);
+        buffer_append(&image_manifest->contents, &content, sizeof content);
     }
-    if (recipe->layers.failed || recipe->contents.failed)
+    if (image_manifest->layers.failed || image_manifest->contents.failed)
         return error_memory(err);
     return image_configure(image, json_object_get(json_object_get(document, "config"), "Env"),
                            value_text(document, "created"), err);
 }
 
 /* The lowest variant, since a higher one needs more of the processor. */
-const json_t *recipe_choose_platform(const json_t *manifests, struct error *err)
+const json_t *image_manifest_choose_platform(const json_t *manifests, struct error *err)
 {
     OWNED_BUFFER others = {0};
     const json_t *best = NULL;
@@ -146,7 +148,7 @@ const json_t *recipe_choose_platform(const json_t *manifests, struct error *err)
         const char *variant = value_text(platform, "variant");
         buffer_printf(&others, " %s/%s", value_text(platform, "os"),
                       value_text(platform, "architecture"));
-        if (recipe_fits_machine(platform) && (!lowest || strcmp(variant, lowest) < 0)) {
+        if (image_manifest_fits_machine(platform) && (!lowest || strcmp(variant, lowest) < 0)) {
             best = json_array_get(manifests, i);
             lowest = variant;
         }
@@ -157,8 +159,8 @@ const json_t *recipe_choose_platform(const json_t *manifests, struct error *err)
     return best;
 }
 
-static int read_manifest(struct recipe *recipe, const json_t *manifest, struct image *image,
-                         struct error *err)
+static int read_manifest(struct image_manifest *image_manifest, const json_t *manifest,
+                         struct image *image, struct error *err)
 {
     if (value_number(manifest, "schemaVersion") != 2)
         return error_set(err, ERROR_INVALID,
@@ -167,21 +169,21 @@ static int read_manifest(struct recipe *recipe, const json_t *manifest, struct i
     struct part part;
     uint64_t packed = 0;
     for (size_t i = 0; i < json_array_size(layers); i++) {
-        if (recipe_read_descriptor(json_array_get(layers, i), PART_LAYER, &part, err) < 0)
+        if (image_manifest_read_descriptor(json_array_get(layers, i), PART_LAYER, &part, err) < 0)
             return -1;
         packed += part.size; /* stops at the first excess, so it cannot wrap */
-        if (allowance_check_size(&recipe->allowance, packed, err) < 0)
+        if (allowance_check_size(&image_manifest->allowance, packed, err) < 0)
             return -1;
-        buffer_append(&recipe->layers, &part, sizeof part);
+        buffer_append(&image_manifest->layers, &part, sizeof part);
     }
-    if (recipe_read_descriptor(json_object_get(manifest, "config"), PART_CONFIGURATION, &part,
-                               err) < 0)
+    if (image_manifest_read_descriptor(json_object_get(manifest, "config"), PART_CONFIGURATION,
+                                       &part, err) < 0)
         return -1;
-    return recipe_configure(recipe, &part, image, err);
+    return image_manifest_configure(image_manifest, &part, image, err);
 }
 
-int recipe_follow(struct recipe *recipe, const json_t *manifest, struct image *image,
-                  struct error *err)
+int image_manifest_follow(struct image_manifest *image_manifest, const json_t *manifest,
+                          struct image *image, struct error *err)
 {
     json_auto_t *document = json_incref((json_t *)manifest);
     for (unsigned depth = 0; json_object_get(document, "manifests"); depth++) {
@@ -189,43 +191,44 @@ int recipe_follow(struct recipe *recipe, const json_t *manifest, struct image *i
         struct digest digest;
         if (depth == MAX_NESTED_LISTS)
             return error_set(err, ERROR_INVALID, "its lists of manifests are nested too deep");
-        const json_t *chosen = recipe_choose_platform(json_object_get(document, "manifests"), err);
-        if (!chosen || recipe_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
+        const json_t *chosen =
+            image_manifest_choose_platform(json_object_get(document, "manifests"), err);
+        if (!chosen || image_manifest_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
             return -1;
         json_decref(TAKE(document));
-        if (recipe_load(recipe, &part, &document, &digest, err) < 0)
+        if (image_manifest_load(image_manifest, &part, &document, &digest, err) < 0)
             return error_wrap(err, "its manifest");
     }
-    return read_manifest(recipe, document, image, err);
+    return read_manifest(image_manifest, document, image, err);
 }
 
-static int add_layer(struct recipe *recipe, size_t index, struct store *store,
+static int add_layer(struct image_manifest *image_manifest, size_t index, struct store *store,
                      struct rootfs *rootfs, struct digest *content, struct error *err)
 {
-    const struct part *part = (const struct part *)recipe->layers.data + index;
+    const struct part *part = (const struct part *)image_manifest->layers.data + index;
     OWNED_BLOB blob = {.fd = -1};
     struct digest packed;
-    if (open_part(recipe, part, &blob, err) < 0 ||
+    if (open_part(image_manifest, part, &blob, err) < 0 ||
         (part->has_digest && (blob_digest(&blob, &packed, err) < 0 ||
                               check_digest(&packed, &part->digest, "it has", err) < 0)) ||
-        layer_apply(store, rootfs, &blob, &recipe->allowance, content, err) < 0)
+        layer_apply(store, rootfs, &blob, &image_manifest->allowance, content, err) < 0)
         return -1;
-    const struct digest *contents = (const struct digest *)recipe->contents.data;
+    const struct digest *contents = (const struct digest *)image_manifest->contents.data;
     return contents ? check_digest(content, contents + index, "its content has", err) : 0;
 }
 
-int recipe_flatten(struct recipe *recipe, struct store *store, struct image *image,
-                   struct error *err)
+int image_manifest_flatten(struct image_manifest *image_manifest, struct store *store,
+                           struct image *image, struct error *err)
 {
     OWNED_ROOTFS *rootfs = rootfs_new(false);
     if (!rootfs)
         return error_memory(err);
-    bool configured = recipe->contents.size > 0;
-    size_t count = recipe->layers.size / sizeof(struct part);
+    bool configured = image_manifest->contents.size > 0;
+    size_t count = image_manifest->layers.size / sizeof(struct part);
     for (size_t i = 0; i < count; i++) {
         struct digest content;
-        recipe->announce(recipe->context, i, count);
-        if (add_layer(recipe, i, store, rootfs, &content, err) < 0)
+        image_manifest->announce(image_manifest->context, i, count);
+        if (add_layer(image_manifest, i, store, rootfs, &content, err) < 0)
             return configured ? error_wrap(err, "layer %zu", i + 1) : -1;
         if (!configured)
             image->digest = image->id = content;

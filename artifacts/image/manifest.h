@@ -8,7 +8,7 @@
 #include "artifacts/tar/blob.h"
 #include "base/units.h"
 
-#define RECIPE_MAX_DOCUMENT (4 * MIB)
+#define IMAGE_MANIFEST_MAX_DOCUMENT (4 * MIB)
 
 enum part_kind {
     PART_MANIFEST,
@@ -30,7 +30,7 @@ struct supply {
 };
 
 /* Set the first group, of which the allowance needs only its `most`, and zero the rest. */
-struct recipe {
+struct image_manifest {
     struct supply supply;
     struct allowance allowance;
     void (*announce)(void *context, size_t index, size_t count); /* before each layer is opened */
@@ -40,28 +40,29 @@ struct recipe {
     struct buffer contents; /* of struct digest: one for each, unless there is no configuration */
 };
 
-#define OWNED_RECIPE OWNED(recipe_free) struct recipe
+#define OWNED_IMAGE_MANIFEST OWNED(image_manifest_free) struct image_manifest
 
-void recipe_free(struct recipe *recipe);
+void image_manifest_free(struct image_manifest *image_manifest);
 /* Both give a JSON document and its digest. `wanted` may be NULL. */
-int recipe_parse(const struct blob *blob, const struct digest *wanted, json_t **document,
-                 struct digest *digest, struct error *err);
-int recipe_load(struct recipe *recipe, const struct part *part, json_t **document,
-                struct digest *digest, struct error *err);
-int recipe_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
-                           struct error *err);
+int image_manifest_parse(const struct blob *blob, const struct digest *wanted, json_t **document,
+                         struct digest *digest, struct error *err);
+int image_manifest_load(struct image_manifest *image_manifest, const struct part *part,
+                        json_t **document, struct digest *digest, struct error *err);
+int image_manifest_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
+                                   struct error *err);
 
-bool recipe_fits_machine(const json_t *platform); /* as does one that does not say */
+bool image_manifest_fits_machine(const json_t *platform); /* as does one that does not say */
 /* The item of a list of manifests that is for this machine, or NULL. */
-const json_t *recipe_choose_platform(const json_t *manifests, struct error *err);
+const json_t *image_manifest_choose_platform(const json_t *manifests, struct error *err);
 
 /* Both fill in the image's id, date and variables. The first takes an image's manifest, or a list
  * of them from which it picks this machine's. The second follows the listing of the layers. */
-int recipe_follow(struct recipe *recipe, const json_t *manifest, struct image *image,
-                  struct error *err);
-int recipe_configure(struct recipe *recipe, const struct part *configuration, struct image *image,
-                     struct error *err);
+int image_manifest_follow(struct image_manifest *image_manifest, const json_t *manifest,
+                          struct image *image, struct error *err);
+int image_manifest_configure(struct image_manifest *image_manifest,
+                             const struct part *configuration, struct image *image,
+                             struct error *err);
 
 /* Stages the tree, and fills in the rest. With no configuration, the one layer pins the image. */
-int recipe_flatten(struct recipe *recipe, struct store *store, struct image *image,
-                   struct error *err);
+int image_manifest_flatten(struct image_manifest *image_manifest, struct store *store,
+                           struct image *image, struct error *err);

@@ -131,8 +131,8 @@ static void remove_journals(const char *path)
 static int write_copy(struct store *store, const char *path, struct backup *backup,
                       struct error *err)
 {
-    OWNED_DRAFT draft = DRAFT_NONE;
-    if (check_replaceable(store, path, err) < 0 || draft_open_private(&draft, path, err) < 0)
+    OWNED_ATOMIC_FILE draft = ATOMIC_FILE_NONE;
+    if (check_replaceable(store, path, err) < 0 || atomic_file_open_private(&draft, path, err) < 0)
         return -1;
     OWNED_MEMORY char *real = realpath(draft.temporary.data, NULL);
     if (!real)
@@ -144,7 +144,7 @@ static int write_copy(struct store *store, const char *path, struct backup *back
     if (filled < 0)
         return -1;
     backup->size = (uint64_t)lseek(draft.file, 0, SEEK_END);
-    return draft_publish(&draft, err);
+    return atomic_file_publish(&draft, err);
 }
 
 int backup_write(struct store *store, const char *path, struct backup *backup, struct error *err)

@@ -8,7 +8,7 @@
 #include "artifacts/store/store_private.h"
 
 /* The payload is the statement, a NUL, and the items of the residue. */
-static const struct memo_kind intents = {
+static const struct signed_row_kind intents = {
     .noun = "intent",
     .payload_type = "urn:outseal:intent",
     .list = "SELECT id FROM intents ORDER BY rowid",
@@ -29,7 +29,8 @@ static int insert(void *context, struct error *err)
     const struct signing_key *key;
     return store_key(change->store, &key, err) < 0
                ? -1
-               : memo_write(change->store->db, &intents, change->id, change->payload, key, err);
+               : signed_row_write(change->store->db, &intents, change->id, change->payload, key,
+                                  err);
 }
 
 int intent_record(struct store *store, const struct entry *entry, const struct buffer *residue,
@@ -46,7 +47,7 @@ int intent_record(struct store *store, const struct entry *entry, const struct b
 
 int intent_list(struct store *store, struct buffer *ids, struct error *err)
 {
-    return memo_list(store->db, &intents, ids, err);
+    return signed_row_list(store->db, &intents, ids, err);
 }
 
 int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *residue,
@@ -56,7 +57,7 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
     const struct signing_key *key;
     int found = store_key(store, &key, err) < 0
                     ? -1
-                    : memo_read(store->db, &intents, id, key, &payload, err);
+                    : signed_row_read(store->db, &intents, id, key, &payload, err);
     if (found <= 0)
         return found;
 
@@ -112,5 +113,5 @@ int intent_drop(struct store *store, const char *id, struct error *err)
 int intent_hand_over(struct store *store, const struct signing_key *from,
                      const struct signing_key *to, struct error *err)
 {
-    return memo_hand_over(store->db, &intents, from, to, err);
+    return signed_row_hand_over(store->db, &intents, from, to, err);
 }

@@ -1,4 +1,5 @@
-/* The tokens that let others call a server. The store keeps only a hash of each, in a memo. */
+/* The tokens that let others call a server. The store keeps only a hash of each, in a signed row.
+ */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

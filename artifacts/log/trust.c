@@ -92,7 +92,7 @@ static int load_roots(struct trust *trust, struct buffer *roots, struct key_id *
 {
     const struct signing_key *key = NULL;
     buffer_append(roots, trust->given.data, trust->given.size);
-    if (roots->size == 0 && keydir_load(trust->store, KEYDIR_TRUSTED, roots, err) < 0)
+    if (roots->size == 0 && trusted_keys_load(trust->store, TRUSTED_KEYS_TRUSTED, roots, err) < 0)
         return -1;
     if (store_key(trust->store, &key, err) < 0)
         return roots->size > 0 ? 0 : -1;
@@ -132,7 +132,7 @@ static int choose_signers(struct trust *trust, struct buffer *roots, struct erro
     buffer_append(&keys->signers, trust->given.data, trust->given.size);
     if (trust->given.size > 0)
         return 0;
-    if (keydir_load(trust->store, KEYDIR_DISTRUSTED, &keys->distrusted, err) < 0)
+    if (trusted_keys_load(trust->store, TRUSTED_KEYS_DISTRUSTED, &keys->distrusted, err) < 0)
         return -1;
     struct keyring barred = keyring_of(&keys->distrusted);
     if (keys->present.text[0])

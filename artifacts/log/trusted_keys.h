@@ -5,13 +5,13 @@
 #include "artifacts/store/store.h"
 
 enum keydir {
-    KEYDIR_TRUSTED,
-    KEYDIR_DISTRUSTED,
+    TRUSTED_KEYS_TRUSTED,
+    TRUSTED_KEYS_DISTRUSTED,
 };
 
 /* Appends a `struct public_key` for each. */
-int keydir_load(const struct store *store, enum keydir which, struct buffer *keys,
-                struct error *err);
+int trusted_keys_load(const struct store *store, enum keydir which, struct buffer *keys,
+                      struct error *err);
 /* Puts the key in one folder and takes it out of the other. Durable on return. */
-int keydir_move(const struct store *store, enum keydir to, const struct public_key *key,
-                struct error *err);
+int trusted_keys_move(const struct store *store, enum keydir to, const struct public_key *key,
+                      struct error *err);

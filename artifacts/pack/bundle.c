@@ -45,7 +45,8 @@ int bundle_seal(struct pack_writer *writer, const struct entry_link *head,
                                       .signer = public_key_id(key_public(key)),
                                       .roll = hasher_finish(&roll)},
                    &note);
-    if (note_sign(&note, key, err) < 0 || pack_add(writer, PACK_MANIFEST, "", &note, err) < 0)
+    if (signed_note_sign(&note, key, err) < 0 ||
+        pack_add(writer, PACK_MANIFEST, "", &note, err) < 0)
         return -1;
     return pack_writer_finish(writer, err);
 }
@@ -155,7 +156,7 @@ static int check_manifest(struct bundle *bundle, struct error *err)
     if (find_exporter(bundle, &manifest.signer, err) < 0)
         return -1;
     struct keyring key = exporter(bundle);
-    if (note_open(&note, &key, &text, &signer, err) < 0) {
+    if (signed_note_open(&note, &key, &text, &signer, err) < 0) {
         err->code = 0; /* the key that it names is trusted */
         return error_wrap(err, "its manifest");
     }

@@ -4,71 +4,72 @@
 
 #include "artifacts/tree/tree.h"
 
-void cargo_free(struct cargo *cargo)
+void transfer_set_free(struct transfer_set *transfer_set)
 {
-    digest_set_free(&cargo->digests);
-    buffer_free(&cargo->objects);
+    digest_set_free(&transfer_set->digests);
+    buffer_free(&transfer_set->objects);
 }
 
-static const struct object *find(const struct cargo *cargo, const struct digest *digest)
+static const struct object *find(const struct transfer_set *transfer_set,
+                                 const struct digest *digest)
 {
-    ssize_t number = digest_set_find(&cargo->digests, digest);
-    return number < 0 ? NULL : (const struct object *)cargo->objects.data + number;
+    ssize_t number = digest_set_find(&transfer_set->digests, digest);
+    return number < 0 ? NULL : (const struct object *)transfer_set->objects.data + number;
 }
 
-static int note(struct cargo *cargo, const struct object *object, struct error *err)
+static int note(struct transfer_set *transfer_set, const struct object *object, struct error *err)
 {
-    ssize_t number =
-        digest_set_place(&cargo->digests, &object->digest, &cargo->objects, sizeof *object, err);
+    ssize_t number = digest_set_place(&transfer_set->digests, &object->digest,
+                                      &transfer_set->objects, sizeof *object, err);
     if (number >= 0)
-        ((struct object *)cargo->objects.data)[number] = *object;
+        ((struct object *)transfer_set->objects.data)[number] = *object;
     return number < 0 ? -1 : 0;
 }
 
-int cargo_add_object(struct cargo *cargo, struct store *store, const struct digest *digest,
-                     struct error *err)
+int transfer_set_add_object(struct transfer_set *transfer_set, struct store *store,
+                            const struct digest *digest, struct error *err)
 {
     OWNED_READER *reader = NULL;
     if (object_open(store, digest, &reader, err) < 0)
         return -1;
-    cargo->usage.bytes += object_left(reader);
-    return note(cargo, &(struct object){*digest, object_left(reader)}, err);
+    transfer_set->usage.bytes += object_left(reader);
+    return note(transfer_set, &(struct object){*digest, object_left(reader)}, err);
 }
 
 /* Unlike tree_walk, this enters a folder as often as it is named, since a checkout does. */
-static int add_folder(struct cargo *cargo, struct store *store, const struct digest *digest,
-                      unsigned depth, struct error *err)
+static int add_folder(struct transfer_set *transfer_set, struct store *store,
+                      const struct digest *digest, unsigned depth, struct error *err)
 {
     OWNED_TREE tree = {0};
     if (tree_load(store, digest, &tree, err) < 0 ||
-        note(cargo, &(struct object){*digest, tree.bytes.size}, err) < 0)
+        note(transfer_set, &(struct object){*digest, tree.bytes.size}, err) < 0)
         return -1;
     /* An inbox holds states, one level down. */
-    if ((cargo->usage.entries += tree.count) > PACK_MAX_MEMBERS || depth > DIR_MAX_DEPTH + 1)
+    if ((transfer_set->usage.entries += tree.count) > PACK_MAX_MEMBERS || depth > DIR_MAX_DEPTH + 1)
         return dir_too_large(err);
     for (size_t i = 0; i < tree.count; i++) {
         const struct tree_entry *entry = &tree.entries[i];
-        cargo->usage.bytes += entry->type == NODE_LINK ? strlen(entry->target) : entry->size;
+        transfer_set->usage.bytes += entry->type == NODE_LINK ? strlen(entry->target) : entry->size;
         if (entry->type == NODE_FILE &&
-            note(cargo, &(struct object){entry->digest, entry->size}, err) < 0)
+            note(transfer_set, &(struct object){entry->digest, entry->size}, err) < 0)
             return -1;
         if (entry->type == NODE_FOLDER &&
-            add_folder(cargo, store, &entry->digest, depth + 1, err) < 0)
+            add_folder(transfer_set, store, &entry->digest, depth + 1, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int cargo_add_tree(struct cargo *cargo, struct store *store, const struct digest *root,
-                   struct error *err)
+int transfer_set_add_tree(struct transfer_set *transfer_set, struct store *store,
+                          const struct digest *root, struct error *err)
 {
-    return add_folder(cargo, store, root, 0, err);
+    return add_folder(transfer_set, store, root, 0, err);
 }
 
-int cargo_pack(const struct cargo *cargo, struct store *store, const struct pack *known,
-               struct pack_writer *writer, struct error *err)
+int transfer_set_pack(const struct transfer_set *transfer_set, struct store *store,
+                      const struct pack *known, struct pack_writer *writer, struct error *err)
 {
-    BUFFER_EACH (const struct object, object, &cargo->objects)
+    BUFFER_EACH (const struct object, object, &transfer_set->objects)
         if (!(known && pack_find_object(known, &object->digest)) &&
             pack_add_object(writer, store, &object->digest, err) < 0)
             return -1;
@@ -76,7 +77,7 @@ int cargo_pack(const struct cargo *cargo, struct store *store, const struct pack
 }
 
 struct intake {
-    const struct cargo *lent;
+    const struct transfer_set *lent;
     struct store *store;
     struct pack *brought;
     struct store *reader; /* of that */
@@ -153,8 +154,9 @@ static int take_folder(struct intake *intake, const struct digest *digest, unsig
     return 0;
 }
 
-int cargo_take_back(const struct cargo *lent, struct store *store, struct pack *brought,
-                    const struct digest *state, uint64_t most_bytes, struct error *err)
+int transfer_set_take_back(const struct transfer_set *lent, struct store *store,
+                           struct pack *brought, const struct digest *state, uint64_t most_bytes,
+                           struct error *err)
 {
     OWNED(intake_free) struct intake intake = {lent, store, brought, .bytes_left = most_bytes};
     if (store_open_pack(brought, &intake.reader, err) < 0)

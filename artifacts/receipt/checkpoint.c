@@ -26,7 +26,7 @@ int checkpoint_sign(const struct checkpoint *checkpoint, const struct signing_ke
                     struct buffer *note, struct error *err)
 {
     append_text(note, checkpoint);
-    return note_sign(note, key, err);
+    return signed_note_sign(note, key, err);
 }
 
 /* Each format here has one spelling. So its reader takes what it can, writes that out again, and
@@ -38,7 +38,7 @@ int checkpoint_open(const struct buffer *note, const struct keyring *trusted,
     OWNED_BUFFER again = {0};
     char size[20];
     char root[45];
-    if (note_open(note, trusted, &text, &checkpoint->signer, err) < 0)
+    if (signed_note_open(note, trusted, &text, &checkpoint->signer, err) < 0)
         return -1;
     if (sscanf(text.data, CHECKPOINT_NAME_PREFIX "%32[0-9a-f] %19[0-9] %44s", checkpoint->origin,
                size, root) == 3 &&
@@ -55,7 +55,7 @@ int checkpoint_load(const char *path, const struct keyring *trusted, struct chec
                     struct error *err)
 {
     OWNED_BUFFER note = {0};
-    if (io_read_file(AT_FDCWD, path, NOTE_MAX, &note, err) < 0)
+    if (io_read_file(AT_FDCWD, path, SIGNED_NOTE_MAX, &note, err) < 0)
         return -1;
     if (text_decode_saved(&note, err) == 0 && text_tidy_lines(&note, err) == 0 &&
         checkpoint_open(&note, trusted, checkpoint, err) == 0)

@@ -3,8 +3,8 @@
 #include "artifacts/receipt/receipt.h"
 #include "artifacts/store/store_private.h"
 
-int memo_write(struct db *db, const struct memo_kind *kind, const char *name,
-               const struct buffer *payload, const struct signing_key *key, struct error *err)
+int signed_row_write(struct db *db, const struct signed_row_kind *kind, const char *name,
+                     const struct buffer *payload, const struct signing_key *key, struct error *err)
 {
     OWNED_BUFFER bytes = {0};
     if (receipt_signed_bytes(kind->payload_type, payload, &bytes, err) < 0)
@@ -14,8 +14,8 @@ int memo_write(struct db *db, const struct memo_kind *kind, const char *name,
                      payload->size);
 }
 
-int memo_read(struct db *db, const struct memo_kind *kind, const char *name,
-              const struct signing_key *key, struct buffer *payload, struct error *err)
+int signed_row_read(struct db *db, const struct signed_row_kind *kind, const char *name,
+                    const struct signing_key *key, struct buffer *payload, struct error *err)
 {
     OWNED_ROW *row = NULL;
     int found = db_query(db, &row, err, kind->read, "t", name);
@@ -33,7 +33,8 @@ int memo_read(struct db *db, const struct memo_kind *kind, const char *name,
     return 1;
 }
 
-int memo_list(struct db *db, const struct memo_kind *kind, struct buffer *names, struct error *err)
+int signed_row_list(struct db *db, const struct signed_row_kind *kind, struct buffer *names,
+                    struct error *err)
 {
     OWNED_ROW *row = NULL;
     int found = db_query(db, &row, err, kind->list, "");
@@ -44,7 +45,7 @@ int memo_list(struct db *db, const struct memo_kind *kind, struct buffer *names,
 
 struct access {
     struct store *store;
-    const struct memo_kind *kind;
+    const struct signed_row_kind *kind;
     const char *name;
     const struct buffer *from;
     struct buffer *to;
@@ -57,21 +58,22 @@ static int transfer(void *context, struct error *err)
     const struct signing_key *key;
     if (store_key(job->store, &key, err) < 0)
         return -1;
-    job->found = job->from ? memo_write(job->store->db, job->kind, job->name, job->from, key, err)
-                           : memo_read(job->store->db, job->kind, job->name, key, job->to, err);
+    job->found = job->from
+                     ? signed_row_write(job->store->db, job->kind, job->name, job->from, key, err)
+                     : signed_row_read(job->store->db, job->kind, job->name, key, job->to, err);
     return job->found < 0 ? -1 : 0;
 }
 
-int memo_put(struct store *store, const struct memo_kind *kind, const char *name,
-             const struct buffer *payload, struct error *err)
+int signed_row_put(struct store *store, const struct signed_row_kind *kind, const char *name,
+                   const struct buffer *payload, struct error *err)
 {
     return db_transaction(store->db, DB_DURABLE, transfer,
                           &(struct access){store, kind, name, .from = payload}, err);
 }
 
 /* Under a snapshot, so that the key is that of the row even while it is being rotated. */
-int memo_get(struct store *store, const struct memo_kind *kind, const char *name,
-             struct buffer *payload, struct error *err)
+int signed_row_get(struct store *store, const struct signed_row_kind *kind, const char *name,
+                   struct buffer *payload, struct error *err)
 {
     struct access job = {store, kind, name, .to = payload};
     return db_transaction(store->db, DB_SNAPSHOT, transfer, &job, err) < 0 ? -1 : job.found;
@@ -85,24 +87,25 @@ static int erase(void *context, struct error *err)
     return job->found < 0 ? -1 : 0;
 }
 
-int memo_remove(struct store *store, const struct memo_kind *kind, const char *name,
-                struct error *err)
+int signed_row_remove(struct store *store, const struct signed_row_kind *kind, const char *name,
+                      struct error *err)
 {
     struct access job = {store, kind, .name = name};
     return db_transaction(store->db, DB_DURABLE, erase, &job, err) < 0 ? -1 : job.found;
 }
 
-int memo_hand_over(struct db *db, const struct memo_kind *kind, const struct signing_key *from,
-                   const struct signing_key *to, struct error *err)
+int signed_row_hand_over(struct db *db, const struct signed_row_kind *kind,
+                         const struct signing_key *from, const struct signing_key *to,
+                         struct error *err)
 {
     OWNED_BUFFER names = {0};
-    if (memo_list(db, kind, &names, err) < 0)
+    if (signed_row_list(db, kind, &names, err) < 0)
         return -1;
     for (const char *name = NULL; (name = buffer_next_item(&names, name));) {
         OWNED_BUFFER payload = {0};
-        int found = memo_read(db, kind, name, from, &payload, err);
+        int found = signed_row_read(db, kind, name, from, &payload, err);
         if ((found < 0 && err->kind != ERROR_DAMAGED) ||
-            (found > 0 && memo_write(db, kind, name, &payload, to, err) < 0))
+            (found > 0 && signed_row_write(db, kind, name, &payload, to, err) < 0))
             return -1;
     }
     return 0;

@@ -24,14 +24,14 @@ struct batch {
 };
 
 /* While the thread runs, it has all of this but `gathered`. */
-struct clerk {
+struct bulk_writer {
     struct batch gathered;
     struct thread thread;
 
     struct store *store;
     struct batch taken;
     struct batch squeezed;
-    struct squeezer squeezers[THREADS_MAX_HANDS];
+    struct compressor squeezers[THREADS_MAX_HANDS];
     _Atomic bool ran_short;
     bool failed;
     struct error failure;
@@ -56,44 +56,44 @@ static int space_checkpoints(struct store *store, struct error *err)
                : db_script(store->db, "PRAGMA wal_autocheckpoint = 1000", err);
 }
 
-int clerk_open(const struct store *store, struct clerk **clerk, struct error *err)
+int bulk_writer_open(const struct store *store, struct bulk_writer **bulk_writer, struct error *err)
 {
-    *clerk = calloc(1, sizeof **clerk);
-    if (!*clerk)
+    *bulk_writer = calloc(1, sizeof **bulk_writer);
+    if (!*bulk_writer)
         return error_memory(err);
-    if (store_open_twin(store, &(*clerk)->store, err) == 0 &&
-        space_checkpoints((*clerk)->store, err) == 0)
+    if (store_open_twin(store, &(*bulk_writer)->store, err) == 0 &&
+        space_checkpoints((*bulk_writer)->store, err) == 0)
         return 0;
-    clerk_close(TAKE(*clerk));
+    bulk_writer_close(TAKE(*bulk_writer));
     return -1;
 }
 
-void clerk_close(struct clerk *clerk)
+void bulk_writer_close(struct bulk_writer *bulk_writer)
 {
-    if (!clerk)
+    if (!bulk_writer)
         return;
-    thread_join(&clerk->thread);
-    store_close(clerk->store);
-    batch_free(&clerk->gathered);
-    batch_free(&clerk->taken);
-    batch_free(&clerk->squeezed);
-    for (size_t i = 0; i < COUNT_OF(clerk->squeezers); i++)
-        squeezer_free(&clerk->squeezers[i]);
-    free(clerk);
+    thread_join(&bulk_writer->thread);
+    store_close(bulk_writer->store);
+    batch_free(&bulk_writer->gathered);
+    batch_free(&bulk_writer->taken);
+    batch_free(&bulk_writer->squeezed);
+    for (size_t i = 0; i < COUNT_OF(bulk_writer->squeezers); i++)
+        compressor_free(&bulk_writer->squeezers[i]);
+    free(bulk_writer);
 }
 
 /* One snapshot does for all, since it begins after the last of them was held. */
 static int sift(void *context, struct error *err)
 {
-    struct clerk *clerk = context;
-    BUFFER_EACH (struct item, item, &clerk->taken.items) {
+    struct bulk_writer *bulk_writer = context;
+    BUFFER_EACH (struct item, item, &bulk_writer->taken.items) {
         if (item->row.table != CONTENT_CHUNKS)
             continue;
-        int first = digest_set_add(&clerk->taken.chunks, &item->row.digest, err);
-        int stored = first <= 0 || digest_set_has(&clerk->squeezed.chunks, &item->row.digest)
+        int first = digest_set_add(&bulk_writer->taken.chunks, &item->row.digest, err);
+        int stored = first <= 0 || digest_set_has(&bulk_writer->squeezed.chunks, &item->row.digest)
                          ? 1
-                         : rows_have_chunk(clerk->store, &item->row,
-                                           clerk->taken.blobs.data + item->at, err);
+                         : rows_have_chunk(bulk_writer->store, &item->row,
+                                           bulk_writer->taken.blobs.data + item->at, err);
         if (first < 0 || stored < 0)
             return -1;
         item->unwanted = stored;
@@ -101,24 +101,24 @@ static int sift(void *context, struct error *err)
     return 0;
 }
 
-static void compress_in_place(struct clerk *clerk, struct item *item, size_t hand)
+static void compress_in_place(struct bulk_writer *bulk_writer, struct item *item, size_t hand)
 {
     if (item->unwanted || item->row.table != CONTENT_CHUNKS)
         return;
-    char *blob = clerk->taken.blobs.data + item->at;
-    const void *packed = squeeze(&clerk->squeezers[hand], blob, &item->row.blob_size);
+    char *blob = bulk_writer->taken.blobs.data + item->at;
+    const void *packed = compress_chunk(&bulk_writer->squeezers[hand], blob, &item->row.blob_size);
     if (!packed)
-        clerk->ran_short = true;
+        bulk_writer->ran_short = true;
     else if (packed != blob)
         memcpy(blob, packed, item->row.blob_size);
 }
 
-static int stage_squeezed(struct clerk *clerk, struct error *err)
+static int stage_squeezed(struct bulk_writer *bulk_writer, struct error *err)
 {
-    struct batch *batch = &clerk->squeezed;
+    struct batch *batch = &bulk_writer->squeezed;
     BUFFER_EACH (const struct item, item, &batch->items)
         if (!item->unwanted &&
-            rows_stage(clerk->store, &item->row, batch->blobs.data + item->at, err) < 0)
+            rows_stage(bulk_writer->store, &item->row, batch->blobs.data + item->at, err) < 0)
             return -1;
     buffer_truncate(&batch->items, 0);
     buffer_truncate(&batch->blobs, 0);
@@ -129,11 +129,12 @@ static int stage_squeezed(struct clerk *clerk, struct error *err)
 /* One batch is compressed while the one before it waits for the disk. */
 static void do_chore(void *context, size_t number, size_t hand)
 {
-    struct clerk *clerk = context;
+    struct bulk_writer *bulk_writer = context;
     if (number == 0)
-        clerk->failed = stage_squeezed(clerk, &clerk->failure) < 0;
+        bulk_writer->failed = stage_squeezed(bulk_writer, &bulk_writer->failure) < 0;
     else
-        compress_in_place(clerk, (struct item *)clerk->taken.items.data + number - 1, hand);
+        compress_in_place(bulk_writer, (struct item *)bulk_writer->taken.items.data + number - 1,
+                          hand);
 }
 
 static void swap(struct batch *a, struct batch *b)
@@ -145,57 +146,60 @@ static void swap(struct batch *a, struct batch *b)
 
 static void *work(void *context)
 {
-    struct clerk *clerk = context;
-    clerk->failed = db_transaction(clerk->store->db, DB_SNAPSHOT, sift, clerk, &clerk->failure) < 0;
-    if (!clerk->failed)
-        threads_share(1 + clerk->taken.items.size / sizeof(struct item), do_chore, clerk);
-    if (!clerk->failed && clerk->ran_short)
-        clerk->failed = error_memory(&clerk->failure) < 0;
-    swap(&clerk->taken, &clerk->squeezed);
+    struct bulk_writer *bulk_writer = context;
+    bulk_writer->failed = db_transaction(bulk_writer->store->db, DB_SNAPSHOT, sift, bulk_writer,
+                                         &bulk_writer->failure) < 0;
+    if (!bulk_writer->failed)
+        threads_share(1 + bulk_writer->taken.items.size / sizeof(struct item), do_chore,
+                      bulk_writer);
+    if (!bulk_writer->failed && bulk_writer->ran_short)
+        bulk_writer->failed = error_memory(&bulk_writer->failure) < 0;
+    swap(&bulk_writer->taken, &bulk_writer->squeezed);
     return NULL;
 }
 
-static int await(struct clerk *clerk, struct error *err)
+static int await(struct bulk_writer *bulk_writer, struct error *err)
 {
-    thread_join(&clerk->thread);
-    if (!clerk->failed)
+    thread_join(&bulk_writer->thread);
+    if (!bulk_writer->failed)
         return 0;
-    *err = clerk->failure;
+    *err = bulk_writer->failure;
     return -1;
 }
 
-static int check_gathered(const struct clerk *clerk, struct error *err)
+static int check_gathered(const struct bulk_writer *bulk_writer, struct error *err)
 {
-    return buffer_check(&clerk->gathered.items, err) < 0
+    return buffer_check(&bulk_writer->gathered.items, err) < 0
                ? -1
-               : buffer_check(&clerk->gathered.blobs, err);
+               : buffer_check(&bulk_writer->gathered.blobs, err);
 }
 
-static int hand_over(struct clerk *clerk, struct error *err)
+static int hand_over(struct bulk_writer *bulk_writer, struct error *err)
 {
-    if (await(clerk, err) < 0 || check_gathered(clerk, err) < 0)
+    if (await(bulk_writer, err) < 0 || check_gathered(bulk_writer, err) < 0)
         return -1;
-    swap(&clerk->gathered, &clerk->taken);
-    if (thread_start(&clerk->thread, work, clerk) != 0)
-        work(clerk);
+    swap(&bulk_writer->gathered, &bulk_writer->taken);
+    if (thread_start(&bulk_writer->thread, work, bulk_writer) != 0)
+        work(bulk_writer);
     return 0;
 }
 
-int clerk_add(struct clerk *clerk, const struct row *row, const void *blob, struct error *err)
+int bulk_writer_add(struct bulk_writer *bulk_writer, const struct row *row, const void *blob,
+                    struct error *err)
 {
-    struct batch *batch = &clerk->gathered;
+    struct batch *batch = &bulk_writer->gathered;
     buffer_append(&batch->items, &(struct item){*row, .at = batch->blobs.size},
                   sizeof(struct item));
     buffer_append(&batch->blobs, blob, row->blob_size);
-    return batch->items.size + batch->blobs.size < BATCH_BYTES ? check_gathered(clerk, err)
-                                                               : hand_over(clerk, err);
+    return batch->items.size + batch->blobs.size < BATCH_BYTES ? check_gathered(bulk_writer, err)
+                                                               : hand_over(bulk_writer, err);
 }
 
-int clerk_finish(struct clerk *clerk, struct error *err)
+int bulk_writer_finish(struct bulk_writer *bulk_writer, struct error *err)
 {
-    if (hand_over(clerk, err) < 0 || await(clerk, err) < 0)
+    if (hand_over(bulk_writer, err) < 0 || await(bulk_writer, err) < 0)
         return -1;
-    clerk->failed =
-        stage_squeezed(clerk, &clerk->failure) < 0 || rows_write(clerk->store, &clerk->failure) < 0;
-    return await(clerk, err);
+    bulk_writer->failed = stage_squeezed(bulk_writer, &bulk_writer->failure) < 0 ||
+                          rows_write(bulk_writer->store, &bulk_writer->failure) < 0;
+    return await(bulk_writer, err);
 }

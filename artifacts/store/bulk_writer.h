@@ -1,5 +1,5 @@
 /* Takes the looking up, compressing and writing of bulk content off the thread that reads and
- * hashes it. A clerk has a connection of its own, and works on two batches while the next is
+ * hashes it. A bulk writer has a connection of its own, and works on two batches while the next is
  * gathered.
  *
  * Rows are written in the order given. After a failure none is, and every call fails. */
@@ -7,13 +7,15 @@
 
 #include "artifacts/store/content_rows.h"
 
-struct clerk;
+struct bulk_writer;
 
-int clerk_open(const struct store *store, struct clerk **clerk, struct error *err);
+int bulk_writer_open(const struct store *store, struct bulk_writer **bulk_writer,
+                     struct error *err);
 /* Forgets what is not yet written. On return, nothing is being written. */
-void clerk_close(struct clerk *clerk);
+void bulk_writer_close(struct bulk_writer *bulk_writer);
 
 /* A chunk comes plain, and already held. It is left out if the store has it. */
-int clerk_add(struct clerk *clerk, const struct row *row, const void *blob, struct error *err);
+int bulk_writer_add(struct bulk_writer *bulk_writer, const struct row *row, const void *blob,
+                    struct error *err);
 /* Returns once all is written. */
-int clerk_finish(struct clerk *clerk, struct error *err);
+int bulk_writer_finish(struct bulk_writer *bulk_writer, struct error *err);

@@ -12,17 +12,17 @@ enum {
     FULL_TRY_EVERY = 16,
 };
 
-void squeezer_free(struct squeezer *squeezer)
+void compressor_free(struct compressor *compressor)
 {
-    ZSTD_freeCCtx(squeezer->context);
-    buffer_free(&squeezer->packed);
-    *squeezer = (struct squeezer){0};
+    ZSTD_freeCCtx(compressor->context);
+    buffer_free(&compressor->packed);
+    *compressor = (struct compressor){0};
 }
 
-static bool shrinks(struct squeezer *squeezer, const void *data, size_t *size)
+static bool shrinks(struct compressor *compressor, const void *data, size_t *size)
 {
-    size_t packed = ZSTD_compressCCtx(squeezer->context, squeezer->packed.data,
-                                      squeezer->packed.size, data, *size, LEVEL);
+    size_t packed = ZSTD_compressCCtx(compressor->context, compressor->packed.data,
+                                      compressor->packed.size, data, *size, LEVEL);
     bool pays = !ZSTD_isError(packed) && packed < *size;
     if (pays)
         *size = packed;
@@ -30,25 +30,25 @@ static bool shrinks(struct squeezer *squeezer, const void *data, size_t *size)
 }
 
 /* After one chunk of a video or an archive, the next is most likely another. */
-static bool seems_hopeless(struct squeezer *squeezer, const char *data, size_t size)
+static bool seems_hopeless(struct compressor *compressor, const char *data, size_t size)
 {
-    if (size < CHUNK_MIN || squeezer->misses % FULL_TRY_EVERY == 0)
+    if (size < CHUNK_MIN || compressor->misses % FULL_TRY_EVERY == 0)
         return false;
     char sample[SAMPLE_PIECES][PIECE_BYTES];
     for (size_t i = 0; i < SAMPLE_PIECES; i++)
         memcpy(sample[i], data + (size - PIECE_BYTES) / (SAMPLE_PIECES - 1) * i, PIECE_BYTES);
-    return !shrinks(squeezer, sample, &(size_t){sizeof sample});
+    return !shrinks(compressor, sample, &(size_t){sizeof sample});
 }
 
-const void *squeeze(struct squeezer *squeezer, const void *data, size_t *size)
+const void *compress_chunk(struct compressor *compressor, const void *data, size_t *size)
 {
-    buffer_truncate(&squeezer->packed, 0);
-    if (!buffer_extend(&squeezer->packed, ZSTD_compressBound(*size)) ||
-        (!squeezer->context && !(squeezer->context = ZSTD_createCCtx()))) {
-        squeezer_free(squeezer);
+    buffer_truncate(&compressor->packed, 0);
+    if (!buffer_extend(&compressor->packed, ZSTD_compressBound(*size)) ||
+        (!compressor->context && !(compressor->context = ZSTD_createCCtx()))) {
+        compressor_free(compressor);
         return NULL;
     }
-    bool pays = !seems_hopeless(squeezer, data, *size) && shrinks(squeezer, data, size);
-    squeezer->misses = pays ? 0 : squeezer->misses + 1;
-    return pays ? squeezer->packed.data : data;
+    bool pays = !seems_hopeless(compressor, data, *size) && shrinks(compressor, data, size);
+    compressor->misses = pays ? 0 : compressor->misses + 1;
+    return pays ? compressor->packed.data : data;
 }

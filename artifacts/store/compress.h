@@ -6,13 +6,13 @@
 #include "base/buffer.h"
 
 /* Zero it to begin. It belongs to one thread at a time. */
-struct squeezer {
+struct compressor {
     ZSTD_CCtx *context;
     struct buffer packed;
     unsigned misses; /* chunks in a row that did not shrink */
 };
 
-void squeezer_free(struct squeezer *squeezer);
+void compressor_free(struct compressor *compressor);
 /* Returns what to store, and its size in `size`: a shorter form, which is good until the next call,
  * or else `data`. Returns NULL if memory has run out. */
-const void *squeeze(struct squeezer *squeezer, const void *data, size_t *size);
+const void *compress_chunk(struct compressor *compressor, const void *data, size_t *size);

@@ -5,22 +5,23 @@
 #include "artifacts/store/store_private.h"
 
 enum {
-    /* Less than this is done before a clerk would have earned its connection and threads. */
+    /* Less than this is done before a bulk writer would have earned its connection and threads. */
     BULK_BYTES = 1024 * 1024,
 };
 
 int content_flush(struct store *store, struct error *err)
 {
-    if (store->clerk ? clerk_finish(store->clerk, err) < 0 : rows_write(store, err) < 0)
+    if (store->bulk_writer ? bulk_writer_finish(store->bulk_writer, err) < 0
+                           : rows_write(store, err) < 0)
         return -1;
-    clerk_close(TAKE(store->clerk));
+    bulk_writer_close(TAKE(store->bulk_writer));
     store->unflushed = 0;
     return 0;
 }
 
 void content_discard(struct store *store)
 {
-    clerk_close(TAKE(store->clerk));
+    bulk_writer_close(TAKE(store->bulk_writer));
     store->unflushed = 0;
     rows_discard(store);
 }
@@ -62,9 +63,9 @@ int content_get_chunk(struct store *store, const struct digest *digest, struct b
     if (digest_set_has(&store->staged_digests, digest) && content_flush(store, err) < 0)
         return -1;
     int found = read_checked(store, digest, to, err);
-    if (found > 0 || !store->clerk || (found < 0 && err->kind != ERROR_DAMAGED))
+    if (found > 0 || !store->bulk_writer || (found < 0 && err->kind != ERROR_DAMAGED))
         return found;
-    /* The clerk may have it, or its replacement. */
+    /* The bulk writer may have it, or its replacement. */
     return content_flush(store, err) < 0 ? -1 : read_checked(store, digest, to, err);
 }
 
@@ -73,7 +74,7 @@ static int put_now(struct store *store, struct row *row, const void *data, struc
     int stored = rows_have_chunk(store, row, data, err);
     if (stored != 0)
         return stored < 0 ? -1 : 0;
-    const void *blob = squeeze(&store->squeezer, data, &row->blob_size);
+    const void *blob = compress_chunk(&store->compressor, data, &row->blob_size);
     return blob ? rows_stage(store, row, blob, err) : error_memory(err);
 }
 
@@ -92,11 +93,12 @@ int content_put_chunk(struct store *store, const void *data, size_t size, struct
     store->unflushed += sizeof row + size;
     if (store->unflushed < BULK_BYTES)
         return put_now(store, &row, data, err);
-    /* What is staged here goes first, since the clerk may be given a composite of it. */
-    if (!store->clerk && (rows_write(store, err) < 0 || clerk_open(store, &store->clerk, err) < 0))
+    /* What is staged here goes first, since the bulk writer may be given a composite of it. */
+    if (!store->bulk_writer &&
+        (rows_write(store, err) < 0 || bulk_writer_open(store, &store->bulk_writer, err) < 0))
         return -1;
     store->content_writes++;
-    return clerk_add(store->clerk, &row, data, err);
+    return bulk_writer_add(store->bulk_writer, &row, data, err);
 }
 
 int content_put_composite(struct store *store, enum content_table table,
@@ -115,8 +117,8 @@ int content_put_composite(struct store *store, enum content_table table,
             return -1;
     }
     struct row row = {table, composite->digest, composite->size, sizeof composite->parts};
-    return store->clerk ? clerk_add(store->clerk, &row, &composite->parts, err)
-                        : rows_stage(store, &row, &composite->parts, err);
+    return store->bulk_writer ? bulk_writer_add(store->bulk_writer, &row, &composite->parts, err)
+                              : rows_stage(store, &row, &composite->parts, err);
 }
 
 int content_get_composite(struct store *store, enum content_table table,

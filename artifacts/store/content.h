@@ -5,7 +5,8 @@
  *  - A stored chunk stands in for new bytes only after a comparison; a damaged one is replaced.
  *  - New rows are gathered in memory and written in short, unsynced transactions, so that hashing
  *    and compressing never hold the write lock. They mean nothing until an entry names them.
- *    Bulk goes through a clerk, so a failure to store it may be told by a later put, or the flush.
+ *    Bulk goes through a bulk writer, so a failure to store it may be told by a later put, or the
+ * flush.
  */
 #pragma once
 

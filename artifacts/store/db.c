@@ -22,7 +22,7 @@ struct db {
     bool has_write_lock;
     struct error wait_failure; /* why the last wait for one of SQLite's locks ended, if it failed */
     bool in_transaction;
-    struct wiper wiper;
+    struct wiping_vfs wiping_vfs;
 };
 
 static int failure(struct db *db, struct error *err)
@@ -93,7 +93,7 @@ static int connect_to(struct db *db, const char *path, bool frozen, struct error
                 SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(uri.data, &db->handle, flags, NULL) != SQLITE_OK)
         return failure(db, err);
-    wiper_attach(&db->wiper, db->handle);
+    wiping_vfs_attach(&db->wiping_vfs, db->handle);
     /* A store may come from someone else, so nothing in its schema gets to run. */
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);

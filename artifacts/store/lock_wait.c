@@ -21,7 +21,7 @@ enum {
 
 int lock_timeout_init(struct lock_timeout *timeout, struct error *err)
 {
-    const char *text = variable_get(TIMEOUT_VARIABLE);
+    const char *text = env_var_get(TIMEOUT_VARIABLE);
     timeout->ms = USUAL_TIMEOUT_MS;
     if (text && units_parse_time(text, &timeout->ms, err) < 0)
         return error_wrap(err, TIMEOUT_VARIABLE);

@@ -279,7 +279,7 @@ void store_close(struct store *store)
     db_close(store->db);
     key_free(store->key);
     buffer_free(&store->spare);
-    squeezer_free(&store->squeezer);
+    compressor_free(&store->compressor);
     ZSTD_freeDCtx(store->decompressor);
     fd_close(&store->dir);
     free(store->path);

@@ -31,11 +31,11 @@ struct store {
     /* Content that waits for the next staging transaction. */
     struct buffer staged;
     struct digest_set staged_digests;
-    uint64_t unflushed;      /* bytes put, whether or not they were new */
-    uint64_t content_writes; /* grows whenever content may have reached the database */
-    struct clerk *clerk;     /* while there is one, nothing is staged here */
+    uint64_t unflushed;              /* bytes put, whether or not they were new */
+    uint64_t content_writes;         /* grows whenever content may have reached the database */
+    struct bulk_writer *bulk_writer; /* while there is one, nothing is staged here */
 
-    struct squeezer squeezer;
+    struct compressor compressor;
     ZSTD_DCtx *decompressor;
     struct buffer spare;
 

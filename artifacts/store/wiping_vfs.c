@@ -28,25 +28,25 @@ static bool is_table_leaf(sqlite3_file *file, const uint8_t *page, int size, sql
 
 static int write_wiped(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)
 {
-    struct wiper *wiper = (struct wiper *)file->pMethods;
+    struct wiping_vfs *wiping_vfs = (struct wiping_vfs *)file->pMethods;
     const uint8_t *page = data;
-    if (size <= (int)sizeof wiper->page && is_table_leaf(file, page, size, offset)) {
+    if (size <= (int)sizeof wiping_vfs->page && is_table_leaf(file, page, size, offset)) {
         int from = LEAF_HEADER_SIZE + 2 * two_bytes(page + CELL_COUNT_AT);
         int to = two_bytes(page + CELLS_START_AT);
         if (from < to && to <= size) {
-            data = memcpy(wiper->page, page, (size_t)size);
-            memset(wiper->page + from, 0, (size_t)(to - from));
+            data = memcpy(wiping_vfs->page, page, (size_t)size);
+            memset(wiping_vfs->page + from, 0, (size_t)(to - from));
         }
     }
-    return wiper->real->xWrite(file, data, size, offset);
+    return wiping_vfs->real->xWrite(file, data, size, offset);
 }
 
-void wiper_attach(struct wiper *wiper, sqlite3 *handle)
+void wiping_vfs_attach(struct wiping_vfs *wiping_vfs, sqlite3 *handle)
 {
     sqlite3_file *file = NULL;
     sqlite3_file_control(handle, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&file);
-    wiper->real = file->pMethods;
-    wiper->methods = *file->pMethods;
-    wiper->methods.xWrite = write_wiped;
-    file->pMethods = &wiper->methods;
+    wiping_vfs->real = file->pMethods;
+    wiping_vfs->methods = *file->pMethods;
+    wiping_vfs->methods.xWrite = write_wiped;
+    file->pMethods = &wiping_vfs->methods;
 }

@@ -9,11 +9,11 @@
 #include <sqlite3.h>
 #include <stdint.h>
 
-struct wiper {
+struct wiping_vfs {
     sqlite3_io_methods methods; /* first, so that a file's methods lead back here */
     const sqlite3_io_methods *real;
     uint8_t page[65536];
 };
 
-/* The wiper must outlive the connection. */
-void wiper_attach(struct wiper *wiper, sqlite3 *handle);
+/* The wiping VFS must outlive the connection. */
+void wiping_vfs_attach(struct wiping_vfs *wiping_vfs, sqlite3 *handle);

@@ -56,44 +56,45 @@ int tar_visit_all(struct store *store, const struct digest *before, const struct
     return result;
 }
 
-static int pack_body(struct packer *packer, const struct digest *body, struct error *err)
+static int pack_body(struct tar_writer *tar_writer, const struct digest *body, struct error *err)
 {
-    struct sink sink = packer_body(packer);
-    int fits =
-        object_read(packer->store, body, &sink, err) < 0 ? -1 : packer_end_body(packer, body, err);
+    struct sink sink = tar_writer_body(tar_writer);
+    int fits = object_read(tar_writer->store, body, &sink, err) < 0
+                   ? -1
+                   : tar_writer_end_body(tar_writer, body, err);
     return fits != 0 ? fits : content_damaged(body, "its size is not the one in the state", err);
 }
 
-static int pack_member(void *packer, const char *path, const struct tree_entry *entry,
+static int pack_member(void *tar_writer, const char *path, const struct tree_entry *entry,
                        struct error *err)
 {
-    if (packer_add(packer, path, entry, err) < 0)
+    if (tar_writer_add(tar_writer, path, entry, err) < 0)
         return -1;
-    return entry->size > 0 && pack_body(packer, &entry->digest, err) < 0
+    return entry->size > 0 && pack_body(tar_writer, &entry->digest, err) < 0
                ? error_wrap(err, "%s", path)
                : 0;
 }
 
-static int pack(struct packer *packer, const struct digest *before, const struct digest *after,
-                struct object *tar, struct error *err)
+static int pack(struct tar_writer *tar_writer, const struct digest *before,
+                const struct digest *after, struct object *tar, struct error *err)
 {
-    packer_start(packer);
-    if (tar_visit_all(packer->store, before, after, pack_member, packer, err) < 0)
+    tar_writer_start(tar_writer);
+    if (tar_visit_all(tar_writer->store, before, after, pack_member, tar_writer, err) < 0)
         return -1;
-    return packer_finish(packer, tar, err);
+    return tar_writer_finish(tar_writer, tar, err);
 }
 
 int tar_stream(struct store *store, const struct digest *before, const struct digest *after,
                const struct sink *to, struct error *err)
 {
-    OWNED_PACKER packer = {store, .to = to};
-    return pack(&packer, before, after, &(struct object){0}, err);
+    OWNED_TAR_WRITER tar_writer = {store, .to = to};
+    return pack(&tar_writer, before, after, &(struct object){0}, err);
 }
 
 int tar_store(struct store *store, const struct digest *before, const struct digest *after,
               struct object *tar, struct error *err)
 {
     OWNED_WRITER records = {.store = store};
-    OWNED_PACKER packer = {store, .records = &records};
-    return pack(&packer, before, after, tar, err);
+    OWNED_TAR_WRITER tar_writer = {store, .records = &records};
+    return pack(&tar_writer, before, after, tar, err);
 }

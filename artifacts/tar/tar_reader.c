@@ -15,7 +15,7 @@ enum {
 
 static const char zeros[64 * 1024];
 
-static int take(struct members *members, struct piece *piece, struct error *err)
+static int take(struct tar_reader *members, struct piece *piece, struct error *err)
 {
     if (members->header_from != UINT64_MAX && members->given - members->header_from > MAX_HEADER)
         return error_set(err, ERROR_INVALID, "it has a header of more than %s",
@@ -32,7 +32,7 @@ static int take(struct members *members, struct piece *piece, struct error *err)
 
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
 {
-    struct members *members = context;
+    struct tar_reader *members = context;
     struct piece piece = {0};
     members->failed = members->failed || take(members, &piece, &members->cause) < 0;
     *data = piece.data;
@@ -41,19 +41,19 @@ static la_ssize_t on_input(struct archive *archive, void *context, const void **
 
 static la_int64_t on_skip(struct archive *archive, void *context, la_int64_t wanted)
 {
-    struct members *members = context;
+    struct tar_reader *members = context;
     uint64_t skipped = members->skip ? members->skip(members->context, (uint64_t)wanted) : 0;
     members->given += skipped;
     return (la_int64_t)skipped;
 }
 
-static int unreadable(const struct members *members, struct error *err)
+static int unreadable(const struct tar_reader *members, struct error *err)
 {
     *err = members->cause;
     return members->failed ? -1 : blob_unreadable(members->tar, err);
 }
 
-int members_open(struct members *members, struct error *err)
+int tar_reader_open(struct tar_reader *members, struct error *err)
 {
     members->tar = libarchive_new_reader(err);
     if (!members->tar)
@@ -67,14 +67,14 @@ int members_open(struct members *members, struct error *err)
     return 0;
 }
 
-void members_close(struct members *members)
+void tar_reader_close(struct tar_reader *members)
 {
     libarchive_free(TAKE(members->tar));
 }
 
 /* The program sets no locale. In this one libarchive leaves a name's bytes alone, and warns of each
  * that is not ASCII. Any other warning is of a header that it could not read whole. */
-int members_next(struct members *members, struct archive_entry **header, struct error *err)
+int tar_reader_next(struct tar_reader *members, struct archive_entry **header, struct error *err)
 {
     struct archive *tar = members->tar;
     if (libarchive.file_count(tar) > 0 && libarchive.read_data_skip(tar) != ARCHIVE_OK)
@@ -90,16 +90,16 @@ int members_next(struct members *members, struct archive_entry **header, struct 
     return 1;
 }
 
-uint64_t members_offset(const struct members *members)
+uint64_t tar_reader_offset(const struct tar_reader *members)
 {
     return (uint64_t)libarchive.filter_bytes(members->tar, 0);
 }
 
-int members_pour(struct members *members, struct archive_entry *header, const struct sink *to,
-                 struct error *err)
+int tar_reader_pour(struct tar_reader *members, struct archive_entry *header, const struct sink *to,
+                    struct error *err)
 {
     uint64_t left = (uint64_t)libarchive.entry_size(header);
-    uint64_t end = members_offset(members) + left;
+    uint64_t end = tar_reader_offset(members) + left;
     char block[sizeof zeros];
     for (la_ssize_t got; (got = libarchive.read_data(members->tar, block, sizeof block)) != 0;) {
         if (got < 0 || (uint64_t)got > left)
@@ -117,7 +117,7 @@ int members_pour(struct members *members, struct archive_entry *header, const st
     return 0;
 }
 
-bool members_ended_well(const struct members *members)
+bool tar_reader_ended_well(const struct tar_reader *members)
 {
     return (uint64_t)libarchive.read_header_position(members->tar) + TAR_BLOCK <= members->given;
 }

@@ -7,7 +7,7 @@
 #include "artifacts/tar/blob.h"
 
 /* Set the first three, and zero the rest. */
-struct members {
+struct tar_reader {
     int (*next)(void *context, struct piece *piece, struct error *err); /* 1, or 0 at the end */
     uint64_t (*skip)(void *context, uint64_t size);                     /* optional */
     void *context;
@@ -20,16 +20,16 @@ struct members {
     struct error cause;
 };
 
-#define OWNED_MEMBERS OWNED(members_close) struct members
+#define OWNED_TAR_READER OWNED(tar_reader_close) struct tar_reader
 
-int members_open(struct members *members, struct error *err);
-void members_close(struct members *members);
+int tar_reader_open(struct tar_reader *members, struct error *err);
+void tar_reader_close(struct tar_reader *members);
 
 /* Returns 1, or 0 at the end. */
-int members_next(struct members *members, struct archive_entry **header, struct error *err);
-uint64_t members_offset(const struct members *members); /* of the body, straight after that */
+int tar_reader_next(struct tar_reader *members, struct archive_entry **header, struct error *err);
+uint64_t tar_reader_offset(const struct tar_reader *members); /* of the body, straight after that */
 /* The whole body, with any holes. */
-int members_pour(struct members *members, struct archive_entry *header, const struct sink *to,
-                 struct error *err);
+int tar_reader_pour(struct tar_reader *members, struct archive_entry *header, const struct sink *to,
+                    struct error *err);
 /* After the last: whether the block that ends a tar was there. */
-bool members_ended_well(const struct members *members);
+bool tar_reader_ended_well(const struct tar_reader *members);

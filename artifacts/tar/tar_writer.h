@@ -6,7 +6,7 @@
 #include "artifacts/tree/tree.h"
 
 /* Set `store` and one of the next two, zero the rest, and start it. It must not move after that. */
-struct packer {
+struct tar_writer {
     struct store *store;
     const struct sink *to;
     struct object_writer *records; /* gets the form that is stored */
@@ -28,18 +28,19 @@ struct packer {
     struct error *err;
 };
 
-#define OWNED_PACKER OWNED(packer_free) struct packer
+#define OWNED_TAR_WRITER OWNED(tar_writer_free) struct tar_writer
 
-void packer_start(struct packer *packer);
-void packer_free(struct packer *packer);
+void tar_writer_start(struct tar_writer *tar_writer);
+void tar_writer_free(struct tar_writer *tar_writer);
 
 /* A file is followed by its body, and the end of that. */
-int packer_add(struct packer *packer, const char *path, const struct tree_entry *entry,
-               struct error *err);
+int tar_writer_add(struct tar_writer *tar_writer, const char *path, const struct tree_entry *entry,
+                   struct error *err);
 /* More or fewer bytes than its header said do not fail here, but at the end. */
-struct sink packer_body(struct packer *packer);
-/* Returns 1, or 0 if the body had another size, after which the packer can only be freed. */
-int packer_end_body(struct packer *packer, const struct digest *body, struct error *err);
+struct sink tar_writer_body(struct tar_writer *tar_writer);
+/* Returns 1, or 0 if the body had another size, after which the tar writer can only be freed. */
+int tar_writer_end_body(struct tar_writer *tar_writer, const struct digest *body,
+                        struct error *err);
 
 /* With `records`, it also stores the tar, whose bodies must have been put before. */
-int packer_finish(struct packer *packer, struct object *tar, struct error *err);
+int tar_writer_finish(struct tar_writer *tar_writer, struct object *tar, struct error *err);

@@ -92,8 +92,8 @@ static int merge_all(struct merge *merge, const struct digest *trees, size_t cou
     return merge_folders(merge, &first, &second, merged, err);
 }
 
-int merge_trees(struct store *store, const struct digest *base, const struct digest *over,
-                size_t count, struct timespec now, struct digest *merged, struct error *err)
+int tree_overlay(struct store *store, const struct digest *base, const struct digest *over,
+                 size_t count, struct timespec now, struct digest *merged, struct error *err)
 {
     if (count == 0)
         return error_set(err, ERROR_INVALID, "there is nothing to put; name a file or folder");

@@ -7,5 +7,5 @@
 /* A file whose content is replaced gets the mtime `now`, so that make sees the edit however old the
  * copy was. One whose content is the same keeps the mtime that it had. A folder cannot replace a
  * file, nor a file a folder, and the result must be within the limits of a state. */
-int merge_trees(struct store *store, const struct digest *base, const struct digest *over,
-                size_t count, struct timespec now, struct digest *merged, struct error *err);
+int tree_overlay(struct store *store, const struct digest *base, const struct digest *over,
+                 size_t count, struct timespec now, struct digest *merged, struct error *err);

@@ -24,7 +24,7 @@ struct spot {
     bool placed; /* with all beneath it */
     size_t hand;
     struct dir_usage usage;
-    struct index seen;
+    struct stat_cache seen;
     struct skipped unsafe;
 };
 
@@ -49,7 +49,7 @@ static void walk_free(struct walk *walk)
 static void batch_free(struct batch *batch)
 {
     BUFFER_EACH (struct spot, spot, &batch->spots) {
-        index_free(&spot->seen);
+        stat_cache_free(&spot->seen);
         skipped_free(&spot->unsafe);
     }
     buffer_free(&batch->spots);
@@ -74,7 +74,8 @@ static int place_folder(struct walk *walk, int dir, const struct spot *spot, str
     if (folder < 0 || (reused && dir_drop_attributes(folder) < 0))
         return walk_unwritable(walk, err);
     struct digest was;
-    bool same_names = reused && walk->job->known && index_find(walk->job->known, found, &was) &&
+    bool same_names = reused && walk->job->known &&
+                      stat_cache_find(walk->job->known, found, &was) &&
                       digest_equal(&was, &entry->digest);
     OWNED_TREE node = {0};
     if (tree_load(walk->job->store, &entry->digest, &node, err) < 0 ||
@@ -89,7 +90,7 @@ static int place_folder(struct walk *walk, int dir, const struct spot *spot, str
         return walk_unwritable(walk, err);
     walk->job->usage.occupied += dir_occupied(&status);
     if (walk->job->seen)
-        index_add(walk->job->seen, &status, &entry->digest);
+        stat_cache_add(walk->job->seen, &status, &entry->digest);
     return 0;
 }
 
@@ -118,7 +119,7 @@ static int place(struct walk *walk, int dir, struct spot *spot, struct error *er
 static void place_ahead(struct batch *batch, struct store *store, struct spot *spot)
 {
     const struct walk *walk = batch->walk;
-    struct index known = index_borrow(walk->job->known);
+    struct stat_cache known = stat_cache_borrow(walk->job->known);
     struct checkout job = {store,
                            walk->job->owner,
                            &known,
@@ -143,7 +144,7 @@ static void take_over(struct checkout *job, const struct spot *spot)
     job->usage.entries += spot->usage.entries;
     job->usage.occupied += spot->usage.occupied;
     if (job->seen)
-        index_append(job->seen, &spot->seen);
+        stat_cache_append(job->seen, &spot->seen);
     if (job->unsafe)
         skipped_append(job->unsafe, &spot->unsafe);
 }
@@ -175,7 +176,7 @@ static int share_work(struct batch *batch)
     BUFFER_EACH (const struct spot, spot, &batch->spots)
         bytes += can_be_early(spot) ? spot->entry->size + BYTES_PER_ENTRY : 0;
     if (bytes < SHARED_BYTES || batch->walk->depth > MOST_SHARED_DEPTH || job->links_twins ||
-        job->keeps_reserve || job->store->pack || !index_lend(job->known))
+        job->keeps_reserve || job->store->pack || !stat_cache_lend(job->known))
         return 0;
     if (content_flush(job->store, batch->err) < 0) /* a twin sees nothing that is staged */
         return -1;

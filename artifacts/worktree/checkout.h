@@ -14,10 +14,10 @@
 
 struct checkout {
     struct store *store;
-    uid_t owner;            /* user and group of all that is made, or CHECKOUT_SAME_OWNER */
-    struct index *known;    /* optional: spares reading the files and folders that it lists */
-    struct index *seen;     /* optional: gets a record of every file and folder */
-    struct skipped *unsafe; /* if set, links that may lead outside go here and are not made */
+    uid_t owner;              /* user and group of all that is made, or CHECKOUT_SAME_OWNER */
+    struct stat_cache *known; /* optional: spares reading the files and folders that it lists */
+    struct stat_cache *seen;  /* optional: gets a record of every file and folder */
+    struct skipped *unsafe;   /* if set, links that may lead outside go here and are not made */
     /* For a folder that nothing will write to: files that are the same in all but name become hard
      * links, as they mostly were. BusyBox would otherwise take 400 times its size. */
     bool links_twins;

@@ -42,7 +42,7 @@ static bool file_is_current(const struct walk *walk, int dir, const struct tree_
         return false;
 
     struct digest digest;
-    if (walk->job->known && index_find(walk->job->known, status, &digest))
+    if (walk->job->known && stat_cache_find(walk->job->known, status, &digest))
         return digest_equal(&digest, &entry->digest);
     struct error ignored;
     OWNED_FD file = openat(dir, entry->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
@@ -146,7 +146,7 @@ int walk_place_file(struct walk *walk, int dir, const struct tree_entry *entry, 
             return -1;
     }
     if (walk->job->seen)
-        index_add(walk->job->seen, found, &entry->digest);
+        stat_cache_add(walk->job->seen, found, &entry->digest);
     walk->job->usage.bytes += entry->size;
     walk->job->usage.occupied += dir_occupied(found);
     if (original) {

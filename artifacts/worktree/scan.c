@@ -18,7 +18,7 @@ struct walk {
 
 struct folder {
     int dir;
-    const struct survey *survey;
+    const struct stat_tree *stat_tree;
     const struct digest *before; /* the parent's node in its place, or NULL */
     struct tree earlier;         /* that node, once something has needed it */
     struct buffer node;
@@ -59,7 +59,7 @@ static bool note_extras(struct walk *walk, int fd, const struct stat *status)
     return !special && !attributes;
 }
 
-/* What the parent's state has in its place, or NULL. Only the screen cannot do without. */
+/* What the parent's state has in its place, or NULL. Only the secret filter cannot do without. */
 static int look_back(const struct walk *walk, const struct found *found,
                      const struct tree_entry **before, struct error *err)
 {
@@ -80,7 +80,7 @@ static struct change change_of(const struct walk *walk, const struct tree_entry 
 static int foresee(const struct walk *walk, const struct tree_entry *entry, struct error *err)
 {
     struct change change = change_of(walk, entry);
-    return forecast_add(walk->job->forecast, &change, err);
+    return speculative_tar_add(walk->job->speculative_tar, &change, err);
 }
 
 static int visit(const struct walk *walk, const struct tree_entry *entry, int file,
@@ -139,13 +139,13 @@ static int store_file(struct walk *walk, const struct found *found, struct tree_
 
     struct change change = change_of(walk, entry);
     struct object body;
-    if (forecast_add_file(looks_like(entry, before) ? NULL : job->forecast, job->store, &change,
-                          file, &body, err) < 0)
+    if (speculative_tar_add_file(looks_like(entry, before) ? NULL : job->speculative_tar,
+                                 job->store, &change, file, &body, err) < 0)
         return error_wrap(err, "%s", walk->path.data);
     entry->digest = body.digest;
     entry->size = body.size;
     if (is_plain && job->seen)
-        index_add(job->seen, &status, &entry->digest);
+        stat_cache_add(job->seen, &status, &entry->digest);
     return 1;
 }
 
@@ -153,9 +153,9 @@ static int scan_file(struct walk *walk, const struct found *found, struct tree_e
                      struct error *err)
 {
     struct scan *job = walk->job;
-    if (job->known && index_find(job->known, &found->status, &entry->digest)) {
+    if (job->known && stat_cache_find(job->known, &found->status, &entry->digest)) {
         describe_file(&found->status, entry);
-        index_add(job->seen, &found->status, &entry->digest);
+        stat_cache_add(job->seen, &found->status, &entry->digest);
     } else {
         int kept = store_file(walk, found, entry, err);
         if (kept <= 0)
@@ -191,29 +191,29 @@ static int scan_link(struct walk *walk, const struct found *found, struct tree_i
 
 /* Whether a surveyed folder and all beneath it are known, and then its node. A link cannot change
  * unless its folder does. */
-static bool is_all_known(struct walk *walk, const struct survey *survey, const struct stat *status,
-                         struct digest *node)
+static bool is_all_known(struct walk *walk, const struct stat_tree *stat_tree,
+                         const struct stat *status, struct digest *node)
 {
     struct scan *job = walk->job;
-    const struct dir_names *list = survey_names(survey);
+    const struct dir_names *list = stat_tree_names(stat_tree);
     for (size_t i = 0; list && i < list->count; i++) {
         struct stat inner;
-        if (survey_stat(survey, i, -1, list->names[i], &inner) < 0)
+        if (stat_tree_stat(stat_tree, i, -1, list->names[i], &inner) < 0)
             return false;
-        if (S_ISREG(inner.st_mode) && index_find(job->known, &inner, node)) {
-            index_add(job->seen, &inner, node);
+        if (S_ISREG(inner.st_mode) && stat_cache_find(job->known, &inner, node)) {
+            stat_cache_add(job->seen, &inner, node);
             job->usage.bytes += (uint64_t)inner.st_size;
         } else if (S_ISLNK(inner.st_mode)) {
             walk->link_bytes += (uint64_t)inner.st_size;
         } else if (!S_ISDIR(inner.st_mode) ||
-                   !is_all_known(walk, survey_below(survey, list->names[i]), &inner, node)) {
+                   !is_all_known(walk, stat_tree_below(stat_tree, list->names[i]), &inner, node)) {
             return false;
         }
         job->usage.entries++;
     }
-    if (!list || !index_find(job->known, status, node))
+    if (!list || !stat_cache_find(job->known, status, node))
         return false;
-    index_add(job->seen, status, node);
+    stat_cache_add(job->seen, status, node);
     return true;
 }
 
@@ -222,12 +222,12 @@ static bool is_untouched(struct walk *walk, const struct folder *folder, const s
                          struct digest *node)
 {
     struct scan *job = walk->job;
-    if (!folder->survey || !folder->before || !job->seen || walk->screens)
+    if (!folder->stat_tree || !folder->before || !job->seen || walk->screens)
         return false;
     size_t mark = job->seen->records.size;
     struct dir_usage usage = job->usage;
     uint64_t link_bytes = walk->link_bytes;
-    if (is_all_known(walk, folder->survey, status, node) && digest_equal(node, folder->before))
+    if (is_all_known(walk, folder->stat_tree, status, node) && digest_equal(node, folder->before))
         return true;
     buffer_truncate(&job->seen->records, mark);
     job->usage = usage;
@@ -262,7 +262,7 @@ static int scan_folder(struct walk *walk, const struct found *found, struct tree
         return -1;
     bool was_there = before && before->type == NODE_FOLDER;
     OWNED(folder_free)
-    struct folder folder = {dir, survey_below(found->folder->survey, found->name),
+    struct folder folder = {dir, stat_tree_below(found->folder->stat_tree, found->name),
                             .before = was_there ? &before->digest : NULL};
     if (!entry->name[0])
         return scan_contents(walk, &folder, &entry->digest, err) < 0 ? -1 : 1;
@@ -285,7 +285,7 @@ static int withhold(struct walk *walk, const struct tree_entry *before, struct t
                     struct error *err)
 {
     OWNED_BUFFER path = {0};
-    mask_append(walk->job->screen->secrets, &path, walk->path.data);
+    mask_append(walk->job->secret_filter->secrets, &path, walk->path.data);
     if (buffer_check(&path, err) < 0)
         return -1;
     skipped_add(walk->job->skipped, path.data, "secret");
@@ -317,9 +317,10 @@ static int scan_entry(struct walk *walk, const struct found *found, struct tree_
     if (walk->screens) {
         struct suspect suspect = {found->folder->dir, found->name, walk->path.data,
                                   .status = &found->status};
-        int secret = look_back(walk, found, &suspect.before, err) < 0
-                         ? -1
-                         : screen_entry(walk->job->screen, &suspect, walk->job->known, err);
+        int secret =
+            look_back(walk, found, &suspect.before, err) < 0
+                ? -1
+                : secret_filter_entry(walk->job->secret_filter, &suspect, walk->job->known, err);
         if (secret != 0)
             return secret < 0 ? -1 : withhold(walk, suspect.before, item, err);
     }
@@ -361,8 +362,8 @@ static int add_to_node(struct walk *walk, const struct waiting *one, struct erro
     return buffer_check(&later, err);
 }
 
-/* A node is in order of names, but a forecast in order of paths, where "a.txt" comes before the
- * folder "a/". So a folder waits for such names. `next` is NULL after the last. */
+/* A node is in order of names, but a speculative tar in order of paths, where "a.txt" comes before
+ * the folder "a/". So a folder waits for such names. `next` is NULL after the last. */
 static int add_waiting(struct walk *walk, struct buffer *stack, const char *next, struct error *err)
 {
     while (stack->size > 0) {
@@ -385,7 +386,8 @@ static int build_node(struct walk *walk, struct folder *folder, const struct dir
     tree_start(&folder->node);
     for (size_t i = 0; i < list->count; i++) {
         struct waiting one = {{folder, .name = list->names[i]}, .place = folder->node.size};
-        if (survey_stat(folder->survey, i, folder->dir, one.found.name, &one.found.status) < 0) {
+        if (stat_tree_stat(folder->stat_tree, i, folder->dir, one.found.name, &one.found.status) <
+            0) {
             buffer_push_name(&walk->path, one.found.name);
             return unreadable(walk, err);
         }
@@ -400,7 +402,7 @@ static int scan_contents(struct walk *walk, struct folder *folder, struct digest
                          struct error *err)
 {
     OWNED(dir_names_free) struct dir_names own = {0};
-    const struct dir_names *list = survey_names(folder->survey) ?: &own;
+    const struct dir_names *list = stat_tree_names(folder->stat_tree) ?: &own;
     if (list == &own && dir_list(folder->dir, &own, err) < 0)
         return error_wrap(err, "%s", buffer_text(&walk->path));
     walk->job->usage.entries += list->count;
@@ -419,9 +421,9 @@ static int scan_contents(struct walk *walk, struct folder *folder, struct digest
 
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err)
 {
-    struct walk walk = {scan, .screens = scan->screen->secrets->size > 0};
+    struct walk walk = {scan, .screens = scan->secret_filter->secrets->size > 0};
     OWNED(folder_free)
-    struct folder top = {dir, scan->survey, .before = scan->screen->parent_state};
+    struct folder top = {dir, scan->stat_tree, .before = scan->secret_filter->parent_state};
     if (dir_has_attributes(dir))
         skip(&walk, "extended_attributes");
     int result = scan_contents(&walk, &top, state, err);

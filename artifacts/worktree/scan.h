@@ -18,22 +18,24 @@ struct scan_visitor {
 struct scan {
     struct store *store;
     struct skipped *skipped;
-    struct forecast *forecast; /* optional: is told of what seems to have changed */
+    struct speculative_tar *speculative_tar; /* optional: is told of what seems to have changed */
 
     /* These two are for a host path. */
     bool takes_all;              /* git's ignored files and credentials are taken too */
     struct scan_visitor visitor; /* if `store` is NULL, this gets the entries instead */
 
     /* The rest is for an outbox. */
-    const struct survey *survey;
-    struct index *known;         /* files that are not read */
-    struct index *seen;          /* gets a record of every file that is now as the state says */
-    const struct screen *screen; /* its parent state is held, and is what was checked out */
-    struct dir_usage usage;      /* the result: what the state holds */
+    const struct stat_tree *stat_tree;
+    struct stat_cache *known; /* files that are not read */
+    struct stat_cache *seen;  /* gets a record of every file that is now as the state says */
+    const struct secret_filter
+        *secret_filter;     /* its parent state is held, and is what was checked out */
+    struct dir_usage usage; /* the result: what the state holds */
 };
 
 /* Stores an outbox that no process is using, making readable whatever its code locked away. What
- * the screen finds a secret in is skipped, and the parent's file or link stays in its place. */
+ * the secret filter finds a secret in is skipped, and the parent's file or link stays in its place.
+ */
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err);
 
 /* Stores what host_filter.h takes of a file or folder of the caller's, changing nothing in it. If

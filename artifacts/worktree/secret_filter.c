@@ -27,16 +27,18 @@ static bool is_unchanged(const struct suspect *suspect, const struct digest *dig
            digest_equal(&suspect->before->digest, digest);
 }
 
-static int screen_file(const struct screen *screen, const struct suspect *suspect,
-                       struct index *known, struct error *err)
+static int secret_filter_file(const struct secret_filter *secret_filter,
+                              const struct suspect *suspect, struct stat_cache *known,
+                              struct error *err)
 {
     struct digest digest;
-    if (index_find(known, suspect->status, &digest) && is_unchanged(suspect, &digest))
+    if (stat_cache_find(known, suspect->status, &digest) && is_unchanged(suspect, &digest))
         return 0;
     OWNED_FD file = openat(suspect->dir, suspect->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (file < 0)
         return error_errno(err, errno, "cannot read %s", suspect->path);
-    struct reading reading = {.masker.values = screen->secrets, .store = screen->store};
+    struct reading reading = {.masker.values = secret_filter->secrets,
+                              .store = secret_filter->store};
     hasher_start(&reading.hasher);
     bool read = io_drain(file, UINT64_MAX, &(struct sink){look_at, &reading}, err) == 0 &&
                 masker_finish(&reading.masker, err) == 0;
@@ -46,18 +48,18 @@ static int screen_file(const struct screen *screen, const struct suspect *suspec
                  : reading.masker.found && !is_unchanged(suspect, &digest);
 }
 
-int screen_entry(const struct screen *screen, const struct suspect *suspect, struct index *known,
-                 struct error *err)
+int secret_filter_entry(const struct secret_filter *secret_filter, const struct suspect *suspect,
+                        struct stat_cache *known, struct error *err)
 {
     const struct tree_entry *before = suspect->before;
-    if (!before && mask_finds(screen->secrets, suspect->path))
+    if (!before && mask_finds(secret_filter->secrets, suspect->path))
         return 1;
     if (S_ISREG(suspect->status->st_mode))
-        return screen_file(screen, suspect, known, err);
+        return secret_filter_file(secret_filter, suspect, known, err);
     char target[PATH_MAX] = "";
     if (S_ISLNK(suspect->status->st_mode) &&
         readlinkat(suspect->dir, suspect->name, target, sizeof target - 1) < 0)
         return error_errno(err, errno, "cannot read %s", suspect->path);
-    return mask_finds(screen->secrets, target) &&
+    return mask_finds(secret_filter->secrets, target) &&
            !(before && before->type == NODE_LINK && strcmp(before->target, target) == 0);
 }

@@ -4,7 +4,7 @@
 #include "artifacts/tree/tree.h"
 #include "artifacts/worktree/stat_cache.h"
 
-struct screen {
+struct secret_filter {
     const struct buffer *secrets; /* see mask.h */
     const struct digest *parent_state;
     const struct store *store; /* whose interrupt stops the search */
@@ -20,5 +20,5 @@ struct suspect {
 };
 
 /* Returns 1 if its path, content or target has a secret that the parent's did not have already. */
-int screen_entry(const struct screen *screen, const struct suspect *suspect, struct index *known,
-                 struct error *err);
+int secret_filter_entry(const struct secret_filter *secret_filter, const struct suspect *suspect,
+                        struct stat_cache *known, struct error *err);

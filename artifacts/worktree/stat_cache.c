@@ -29,19 +29,19 @@ static struct record record_of(const struct stat *status)
                            .ctime_ns = nanoseconds(status->st_ctim)};
 }
 
-void index_free(struct index *index)
+void stat_cache_free(struct stat_cache *index)
 {
     buffer_free(&index->records);
     free(index->slots);
-    *index = (struct index){0};
+    *index = (struct stat_cache){0};
 }
 
-static size_t index_count(const struct index *index)
+static size_t index_count(const struct stat_cache *index)
 {
     return index->records.size / sizeof(struct record);
 }
 
-static const struct record *record_at(const struct index *index, size_t place)
+static const struct record *record_at(const struct stat_cache *index, size_t place)
 {
     return (const struct record *)index->records.data + place;
 }
@@ -52,7 +52,7 @@ static bool is_same_file(const struct record *a, const struct record *b)
 }
 
 /* The slot that has the record, or else the free one where it belongs. */
-static uint32_t *find_slot(const struct index *index, const struct record *wanted)
+static uint32_t *find_slot(const struct stat_cache *index, const struct record *wanted)
 {
     for (uint64_t at = (wanted->inode * UINT64_C(0x9e3779b97f4a7c15)) >> 32;; at++) {
         uint32_t *slot = &index->slots[at & index->mask];
@@ -61,7 +61,7 @@ static uint32_t *find_slot(const struct index *index, const struct record *wante
     }
 }
 
-static void make_table(struct index *index)
+static void make_table(struct stat_cache *index)
 {
     size_t capacity = 64;
     while (capacity < 2 * index_count(index))
@@ -74,20 +74,21 @@ static void make_table(struct index *index)
             *find_slot(index, record) = ++number;
 }
 
-void index_add(struct index *index, const struct stat *status, const struct digest *digest)
+void stat_cache_add(struct stat_cache *index, const struct stat *status,
+                    const struct digest *digest)
 {
     struct record record = record_of(status);
     record.digest = *digest;
     buffer_append(&index->records, &record, sizeof record);
 }
 
-void index_append(struct index *index, const struct index *more)
+void stat_cache_append(struct stat_cache *index, const struct stat_cache *more)
 {
     buffer_append(&index->records, more->records.data, more->records.size);
 }
 
 /* tmpfs, for one, does not move ctime on a write through mmap. */
-bool index_trusts(int dir)
+bool stat_cache_trusts(int dir)
 {
     struct statfs system;
     if (fstatfs(dir, &system) < 0)
@@ -96,12 +97,12 @@ bool index_trusts(int dir)
     return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
-void index_settle(struct index *index, int dir)
+void stat_cache_settle(struct stat_cache *index, int dir)
 {
     struct stat clock;
-    if (index->records.size == 0 || !index_trusts(dir) || futimens(dir, NULL) < 0 ||
+    if (index->records.size == 0 || !stat_cache_trusts(dir) || futimens(dir, NULL) < 0 ||
         fstat(dir, &clock) < 0) {
-        index_free(index);
+        stat_cache_free(index);
         return;
     }
     struct record *records = (struct record *)index->records.data;
@@ -113,12 +114,12 @@ void index_settle(struct index *index, int dir)
 }
 
 /* Each walk meets the files in nearly the order of the last, so the table is seldom needed. */
-bool index_find(struct index *index, const struct stat *status, struct digest *digest)
+bool stat_cache_find(struct stat_cache *index, const struct stat *status, struct digest *digest)
 {
     struct record wanted = record_of(status);
     size_t number = index->found + 1;
     if (number > index_count(index) || !is_same_file(record_at(index, number - 1), &wanted))
-        number = index_lend(index) && index->slots ? *find_slot(index, &wanted) : 0;
+        number = stat_cache_lend(index) && index->slots ? *find_slot(index, &wanted) : 0;
     if (number == 0)
         return false;
     index->found = number;
@@ -126,36 +127,37 @@ bool index_find(struct index *index, const struct stat *status, struct digest *d
     return true;
 }
 
-/* `dir` is not used where the survey is whole. */
-static bool covers_folder(struct index *index, int dir, const struct survey *survey, unsigned depth)
+/* `dir` is not used where the stat tree is whole. */
+static bool covers_folder(struct stat_cache *index, int dir, const struct stat_tree *stat_tree,
+                          unsigned depth)
 {
     OWNED(dir_names_free) struct dir_names own = {0};
-    const struct dir_names *list = survey_names(survey) ?: &own;
+    const struct dir_names *list = stat_tree_names(stat_tree) ?: &own;
     if (depth > DIR_MAX_DEPTH || (list == &own && dir_list(dir, &own, &(struct error){0}) < 0))
         return false;
     for (size_t i = 0; i < list->count; i++) {
         const char *name = list->names[i];
         struct stat status;
-        if (survey_stat(survey, i, dir, name, &status) < 0 ||
-            (!S_ISLNK(status.st_mode) && !index_find(index, &status, &(struct digest){0})))
+        if (stat_tree_stat(stat_tree, i, dir, name, &status) < 0 ||
+            (!S_ISLNK(status.st_mode) && !stat_cache_find(index, &status, &(struct digest){0})))
             return false;
         if (!S_ISDIR(status.st_mode))
             continue;
-        const struct survey *below = survey_below(survey, name);
-        OWNED_FD folder = survey_is_whole(below) ? -1 : dir_open(dir, name);
+        const struct stat_tree *below = stat_tree_below(stat_tree, name);
+        OWNED_FD folder = stat_tree_is_whole(below) ? -1 : dir_open(dir, name);
         if (!covers_folder(index, folder, below, depth + 1))
             return false;
     }
     return true;
 }
 
-bool index_covers(struct index *index, int dir)
+bool stat_cache_covers(struct stat_cache *index, int dir)
 {
-    OWNED_SURVEY *survey = survey_take(dir, index_count(index));
-    return covers_folder(index, dir, survey, 0);
+    OWNED_STAT_TREE *stat_tree = stat_tree_take(dir, index_count(index));
+    return covers_folder(index, dir, stat_tree, 0);
 }
 
-bool index_lend(struct index *index)
+bool stat_cache_lend(struct stat_cache *index)
 {
     if (!index || index->records.size == 0)
         return true;
@@ -164,9 +166,9 @@ bool index_lend(struct index *index)
     return index->slots;
 }
 
-struct index index_borrow(const struct index *index)
+struct stat_cache stat_cache_borrow(const struct stat_cache *index)
 {
-    return index ? *index : (struct index){0};
+    return index ? *index : (struct stat_cache){0};
 }
 
 struct checksum {
@@ -185,7 +187,7 @@ static bool checksum(const void *records, size_t size, struct checksum *sum)
     return crypto_onetimeauth(sum->bytes, records, size, digest_of_text(text).bytes) == 0;
 }
 
-void index_save(const struct index *index, int dir, const char *name)
+void stat_cache_save(const struct stat_cache *index, int dir, const char *name)
 {
     const struct buffer *records = &index->records;
     struct checksum sum;
@@ -196,7 +198,7 @@ void index_save(const struct index *index, int dir, const char *name)
         io_write(file, &sum, sizeof sum);
 }
 
-void index_load(struct index *index, int dir, const char *name)
+void stat_cache_load(struct stat_cache *index, int dir, const char *name)
 {
     struct buffer *records = &index->records;
     struct stat status;
@@ -212,5 +214,5 @@ void index_load(struct index *index, int dir, const char *name)
             return;
         }
     }
-    index_free(index);
+    stat_cache_free(index);
 }

@@ -14,32 +14,33 @@
 
 #include "artifacts/crypto/digest.h"
 
-struct index {
+struct stat_cache {
     struct buffer records;
     uint32_t *slots; /* a hash table of their numbers, from 1; or NULL */
     size_t mask;
     size_t found; /* the number of the last that was */
 };
 
-#define OWNED_INDEX OWNED(index_free) struct index
+#define OWNED_STAT_CACHE OWNED(stat_cache_free) struct stat_cache
 
-void index_free(struct index *index);
-void index_add(struct index *index, const struct stat *status, const struct digest *digest);
-void index_append(struct index *index, const struct index *more);
+void stat_cache_free(struct stat_cache *index);
+void stat_cache_add(struct stat_cache *index, const struct stat *status,
+                    const struct digest *digest);
+void stat_cache_append(struct stat_cache *index, const struct stat_cache *more);
 /* Makes the added records ready for look-up. Nothing may be writing to their files. `dir` is a
  * folder on their file system, whose times are used to read its clock. */
-void index_settle(struct index *index, int dir);
-bool index_find(struct index *index, const struct stat *status, struct digest *digest);
+void stat_cache_settle(struct stat_cache *index, int dir);
+bool stat_cache_find(struct stat_cache *index, const struct stat *status, struct digest *digest);
 /* Whether every file and folder beneath `dir` has a record, and so is as it was when that was
  * added. A link needs none: it cannot be changed, and replacing it changes its folder. */
-bool index_covers(struct index *index, int dir);
+bool stat_cache_covers(struct stat_cache *index, int dir);
 /* Once an index has been lent, which fails for want of memory, each thread may borrow a view of it
- * for index_find. A view is not freed. Both take NULL. */
-bool index_lend(struct index *index);
-struct index index_borrow(const struct index *index);
+ * for stat_cache_find. A view is not freed. Both take NULL. */
+bool stat_cache_lend(struct stat_cache *index);
+struct stat_cache stat_cache_borrow(const struct stat_cache *index);
 
 /* A failure of either just leaves the next index empty. */
-void index_save(const struct index *index, int dir, const char *name);
-void index_load(struct index *index, int dir, const char *name);
+void stat_cache_save(const struct stat_cache *index, int dir, const char *name);
+void stat_cache_load(struct stat_cache *index, int dir, const char *name);
 
-bool index_trusts(int dir);
+bool stat_cache_trusts(int dir);

@@ -6,12 +6,13 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-static int failure(const struct draft *draft, struct error *err)
+static int failure(const struct atomic_file *draft, struct error *err)
 {
     return error_errno(err, errno, "cannot write %s", draft->path.data);
 }
 
-static int choose_names(struct draft *draft, const char *given, bool follow, struct error *err)
+static int choose_names(struct atomic_file *draft, const char *given, bool follow,
+                        struct error *err)
 {
     OWNED_MEMORY char *target = follow ? realpath(given, NULL) : NULL; /* of a link */
     if (follow && !target && errno == ENOMEM)
@@ -29,14 +30,14 @@ static int choose_names(struct draft *draft, const char *given, bool follow, str
                                                                                  : 0;
 }
 
-static int open_named(struct draft *draft, mode_t mode, struct error *err)
+static int open_named(struct atomic_file *draft, mode_t mode, struct error *err)
 {
     draft->file = open(draft->temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     draft->named = draft->file >= 0;
     return draft->named ? 0 : failure(draft, err);
 }
 
-int draft_open(struct draft *draft, const char *path, struct error *err)
+int atomic_file_open(struct atomic_file *draft, const char *path, struct error *err)
 {
     struct stat status;
     bool exists = stat(path, &status) == 0;
@@ -55,12 +56,12 @@ int draft_open(struct draft *draft, const char *path, struct error *err)
     return draft->file >= 0 ? 0 : open_named(draft, mode, err);
 }
 
-int draft_open_private(struct draft *draft, const char *path, struct error *err)
+int atomic_file_open_private(struct atomic_file *draft, const char *path, struct error *err)
 {
     return choose_names(draft, path, true, err) < 0 ? -1 : open_named(draft, 0600, err);
 }
 
-static int give_name(struct draft *draft)
+static int give_name(struct atomic_file *draft)
 {
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", draft->file);
@@ -69,7 +70,7 @@ static int give_name(struct draft *draft)
     return draft->named ? 0 : -1;
 }
 
-int draft_publish(struct draft *draft, struct error *err)
+int atomic_file_publish(struct atomic_file *draft, struct error *err)
 {
     bool moves = draft->temporary.size > 0;
     if ((moves && (fsync(draft->file) < 0 || give_name(draft) < 0)) ||
@@ -82,7 +83,7 @@ int draft_publish(struct draft *draft, struct error *err)
     return folder >= 0 && fsync(folder) < 0 && errno != EINVAL ? failure(draft, err) : 0;
 }
 
-void draft_discard(struct draft *draft)
+void atomic_file_discard(struct atomic_file *draft)
 {
     fd_close(&draft->file);
     if (draft->named)

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-struct draft {
+struct atomic_file {
     int file;
     struct buffer path;
     struct buffer folder;
@@ -12,15 +12,15 @@ struct draft {
     bool named;              /* the file is there under that name */
 };
 
-#define OWNED_DRAFT OWNED(draft_discard) struct draft
-#define DRAFT_NONE \
+#define OWNED_ATOMIC_FILE OWNED(atomic_file_discard) struct atomic_file
+#define ATOMIC_FILE_NONE \
     { \
         .file = -1 \
     }
 
-int draft_open(struct draft *draft, const char *path, struct error *err);
+int atomic_file_open(struct atomic_file *draft, const char *path, struct error *err);
 /* For a plain file that only its owner may read, and that can be opened again as `temporary`. */
-int draft_open_private(struct draft *draft, const char *path, struct error *err);
+int atomic_file_open_private(struct atomic_file *draft, const char *path, struct error *err);
 /* Durable on return. */
-int draft_publish(struct draft *draft, struct error *err);
-void draft_discard(struct draft *draft);
+int atomic_file_publish(struct atomic_file *draft, struct error *err);
+void atomic_file_discard(struct atomic_file *draft);

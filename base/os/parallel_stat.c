@@ -25,46 +25,46 @@ struct sighting {
     uint32_t links;
     uid_t user;
     gid_t group;
-    struct survey *below;
+    struct stat_tree *below;
 };
 
 #define ENTRY_BYTES (sizeof(struct sighting) + sizeof(char *))
 
-struct survey {
+struct stat_tree {
     struct dir_names list;
     struct sighting *sightings;
     bool whole;
 };
 
 struct visit {
-    atomic_long *allowance; /* of bytes, for the whole survey */
+    atomic_long *allowance; /* of bytes, for the whole stat tree */
     int dir;
     unsigned depth;
-    struct survey *survey;
+    struct stat_tree *stat_tree;
     size_t *folders; /* their places */
     atomic_size_t folder_count;
 };
 
-void survey_free(struct survey **survey)
+void stat_tree_free(struct stat_tree **stat_tree)
 {
-    if (!*survey)
+    if (!*stat_tree)
         return;
-    for (size_t i = 0; (*survey)->sightings && i < (*survey)->list.count; i++)
-        survey_free(&(*survey)->sightings[i].below);
-    free((*survey)->sightings);
-    dir_names_free(&(*survey)->list);
-    free(TAKE(*survey));
+    for (size_t i = 0; (*stat_tree)->sightings && i < (*stat_tree)->list.count; i++)
+        stat_tree_free(&(*stat_tree)->sightings[i].below);
+    free((*stat_tree)->sightings);
+    dir_names_free(&(*stat_tree)->list);
+    free(TAKE(*stat_tree));
 }
 
 static void stat_slice(void *context, size_t slice, size_t hand)
 {
     struct visit *visit = context;
-    const struct dir_names *list = &visit->survey->list;
+    const struct dir_names *list = &visit->stat_tree->list;
     for (size_t i = slice * SLICE_ENTRIES; i < list->count && i / SLICE_ENTRIES == slice; i++) {
         struct stat s;
         if (fstatat(visit->dir, list->names[i], &s, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        visit->survey->sightings[i] = (struct sighting){
+        visit->stat_tree->sightings[i] = (struct sighting){
             .device = s.st_dev,
             .inode = s.st_ino,
             .size = s.st_size,
@@ -81,70 +81,71 @@ static void stat_slice(void *context, size_t slice, size_t hand)
     }
 }
 
-static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowance);
+static struct stat_tree *visit_folder(int dir, unsigned depth, atomic_long *allowance);
 
 static void descend(void *context, size_t number, size_t hand)
 {
     const struct visit *visit = context;
     size_t place = visit->folders[number];
     OWNED_FD dir =
-        *visit->allowance > 0 ? dir_open(visit->dir, visit->survey->list.names[place]) : -1;
+        *visit->allowance > 0 ? dir_open(visit->dir, visit->stat_tree->list.names[place]) : -1;
     if (dir >= 0)
-        visit->survey->sightings[place].below =
+        visit->stat_tree->sightings[place].below =
             visit_folder(dir, visit->depth + 1, visit->allowance);
 }
 
-static struct survey *visit_folder(int dir, unsigned depth, atomic_long *allowance)
+static struct stat_tree *visit_folder(int dir, unsigned depth, atomic_long *allowance)
 {
     struct error failure;
-    OWNED_SURVEY *survey = calloc(1, sizeof *survey);
+    OWNED_STAT_TREE *stat_tree = calloc(1, sizeof *stat_tree);
     long left = *allowance;
-    if (!survey || left <= 0)
+    if (!stat_tree || left <= 0)
         return NULL;
-    if (dir_list_within(dir, (size_t)left / ENTRY_BYTES, &survey->list, &failure) < 0) {
+    if (dir_list_within(dir, (size_t)left / ENTRY_BYTES, &stat_tree->list, &failure) < 0) {
         if (failure.kind == ERROR_INVALID) /* no more time goes on folders like it */
             *allowance = 0;
         return NULL;
     }
-    size_t count = survey->list.count;
-    long bytes = (long)(count * ENTRY_BYTES + survey->list.storage.size);
+    size_t count = stat_tree->list.count;
+    long bytes = (long)(count * ENTRY_BYTES + stat_tree->list.storage.size);
     if (atomic_fetch_sub(allowance, bytes) < bytes)
         return NULL;
     OWNED_MEMORY size_t *folders = calloc(count + 1, sizeof *folders);
-    survey->sightings = calloc(count + 1, sizeof *survey->sightings);
-    if (!folders || !survey->sightings)
+    stat_tree->sightings = calloc(count + 1, sizeof *stat_tree->sightings);
+    if (!folders || !stat_tree->sightings)
         return NULL;
 
-    struct visit visit = {allowance, dir, depth, survey, .folders = folders};
+    struct visit visit = {allowance, dir, depth, stat_tree, .folders = folders};
     threads_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &visit);
     if (depth < MOST_DEPTH)
         threads_share(visit.folder_count, descend, &visit);
-    survey->whole = true;
-    for (const struct sighting *each = survey->sightings; each < survey->sightings + count; each++)
-        survey->whole &= S_ISDIR(each->mode) ? survey_is_whole(each->below) : each->mode != 0;
-    return TAKE(survey);
+    stat_tree->whole = true;
+    for (const struct sighting *each = stat_tree->sightings; each < stat_tree->sightings + count;
+         each++)
+        stat_tree->whole &= S_ISDIR(each->mode) ? stat_tree_is_whole(each->below) : each->mode != 0;
+    return TAKE(stat_tree);
 }
 
-struct survey *survey_take(int dir, uint64_t expected)
+struct stat_tree *stat_tree_take(int dir, uint64_t expected)
 {
     atomic_long allowance = MOST_BYTES;
     return expected < LEAST_ENTRIES ? NULL : visit_folder(dir, 0, &allowance);
 }
 
-bool survey_is_whole(const struct survey *survey)
+bool stat_tree_is_whole(const struct stat_tree *stat_tree)
 {
-    return survey && survey->whole;
+    return stat_tree && stat_tree->whole;
 }
 
-const struct dir_names *survey_names(const struct survey *survey)
+const struct dir_names *stat_tree_names(const struct stat_tree *stat_tree)
 {
-    return survey ? &survey->list : NULL;
+    return stat_tree ? &stat_tree->list : NULL;
 }
 
-int survey_stat(const struct survey *survey, size_t place, int dir, const char *name,
-                struct stat *status)
+int stat_tree_stat(const struct stat_tree *stat_tree, size_t place, int dir, const char *name,
+                   struct stat *status)
 {
-    const struct sighting *seen = survey ? &survey->sightings[place] : NULL;
+    const struct sighting *seen = stat_tree ? &stat_tree->sightings[place] : NULL;
     if (!seen || !seen->mode)
         return fstatat(dir, name, status, AT_SYMLINK_NOFOLLOW);
     *status = (struct stat){.st_dev = seen->device,
@@ -160,8 +161,8 @@ int survey_stat(const struct survey *survey, size_t place, int dir, const char *
     return 0;
 }
 
-const struct survey *survey_below(const struct survey *survey, const char *name)
+const struct stat_tree *stat_tree_below(const struct stat_tree *stat_tree, const char *name)
 {
-    ssize_t place = survey ? dir_names_find(&survey->list, name) : -1;
-    return place < 0 ? NULL : survey->sightings[place].below;
+    ssize_t place = stat_tree ? dir_names_find(&stat_tree->list, name) : -1;
+    return place < 0 ? NULL : stat_tree->sightings[place].below;
 }

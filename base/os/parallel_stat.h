@@ -1,23 +1,23 @@
 /* The names and statuses beneath a folder that nothing is writing to, gathered on all cores.
  *
- * A survey is only a short cut for a walk. Whatever is too large, too deep or unreadable is left
+ * A stat tree is only a short cut for a walk. Whatever is too large, too deep or unreadable is left
  * out, and the walk then asks the file system, and meets any error itself. So everywhere here, NULL
- * is a survey that has nothing. No link is followed. */
+ * is a stat tree that has nothing. No link is followed. */
 #pragma once
 
 #include "base/os/dir.h"
 
-struct survey;
+struct stat_tree;
 
-#define OWNED_SURVEY OWNED(survey_free) struct survey
+#define OWNED_STAT_TREE OWNED(stat_tree_free) struct stat_tree
 
-/* `expected` is about how many entries there are. For a few, a survey is not worth taking. */
-struct survey *survey_take(int dir, uint64_t expected);
-void survey_free(struct survey **survey);
+/* `expected` is about how many entries there are. For a few, a stat tree is not worth taking. */
+struct stat_tree *stat_tree_take(int dir, uint64_t expected);
+void stat_tree_free(struct stat_tree **stat_tree);
 
-bool survey_is_whole(const struct survey *survey); /* so that a walk needs no `dir` */
-const struct dir_names *survey_names(const struct survey *survey); /* or NULL */
+bool stat_tree_is_whole(const struct stat_tree *stat_tree); /* so that a walk needs no `dir` */
+const struct dir_names *stat_tree_names(const struct stat_tree *stat_tree); /* or NULL */
 /* As fstatat, for the name at `place` in that list. It has no atime. */
-int survey_stat(const struct survey *survey, size_t place, int dir, const char *name,
-                struct stat *status);
-const struct survey *survey_below(const struct survey *survey, const char *name);
+int stat_tree_stat(const struct stat_tree *stat_tree, size_t place, int dir, const char *name,
+                   struct stat *status);
+const struct stat_tree *stat_tree_below(const struct stat_tree *stat_tree, const char *name);

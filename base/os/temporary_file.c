@@ -8,7 +8,7 @@
 int temporary_open(struct error *err)
 {
     OWNED_BUFFER path = {0};
-    const char *folder = variable_get("TMPDIR")
+    const char *folder = env_var_get("TMPDIR")
                              ?: access("/var/tmp", W_OK) == 0 ? "/var/tmp"
                                                               : "/tmp";
     buffer_printf(&path, "%s/outseal-XXXXXX", folder);

@@ -6,7 +6,7 @@
 
 #include "base/owned.h"
 
-int listener_open(int dir, const char *name, int type)
+int unix_listener_open(int dir, const char *name, int type)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir, name);

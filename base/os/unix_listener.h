@@ -4,4 +4,4 @@
 #include <sys/socket.h>
 
 /* Anyone who can reach the name can connect. Returns the descriptor, or -1 with errno set. */
-int listener_open(int dir, const char *name, int type);
+int unix_listener_open(int dir, const char *name, int type);

@@ -38,8 +38,8 @@ int keys_list(const struct broker *broker, struct buffer *known, struct error *e
 {
     OWNED_BUFFER trusted = {0};
     OWNED_BUFFER distrusted = {0};
-    if (keydir_load(broker->store, KEYDIR_TRUSTED, &trusted, err) < 0 ||
-        keydir_load(broker->store, KEYDIR_DISTRUSTED, &distrusted, err) < 0)
+    if (trusted_keys_load(broker->store, TRUSTED_KEYS_TRUSTED, &trusted, err) < 0 ||
+        trusted_keys_load(broker->store, TRUSTED_KEYS_DISTRUSTED, &distrusted, err) < 0)
         return -1;
     struct keyring barred = keyring_of(&distrusted);
 
@@ -62,8 +62,8 @@ int keys_rotate(const struct broker *broker, struct entry halves[static 2], stru
     OWNED_LEASE lease = {0};
     struct trust_view view;
     /* Whoever reads an old entry will need the rotations so far, and the log beneath them. */
-    OWNED_LEDGER ledger = {0};
-    if (log_check_signer(broker->store, err) < 0 || ledger_load(broker, &ledger, err) < 0 ||
+    OWNED_LOG_TREE log_tree = {0};
+    if (log_check_signer(broker->store, err) < 0 || log_tree_load(broker, &log_tree, err) < 0 ||
         trust_view(broker->trust, &view, err) < 0 || lease_begin(broker, &lease, err) < 0)
         return -1;
     for (struct entry *half = halves; half < halves + 2; half++) {
@@ -107,7 +107,9 @@ int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
                              public_key_id(key).text);
     }
     BUFFER_EACH (const struct public_key, key, &keys) {
-        if (keydir_move(broker->store, trusted ? KEYDIR_TRUSTED : KEYDIR_DISTRUSTED, key, err) < 0)
+        if (trusted_keys_move(broker->store,
+                              trusted ? TRUSTED_KEYS_TRUSTED : TRUSTED_KEYS_DISTRUSTED, key,
+                              err) < 0)
             return -1;
     }
     buffer_truncate(&known, 0);
@@ -134,7 +136,7 @@ json_t *keys_describe_keeper(const struct public_key *key, const char *origin)
     OWNED_BUFFER name = {0};
     OWNED_BUFFER verifier = {0};
     buffer_printf(&name, CHECKPOINT_NAME_PREFIX "%s", origin);
-    note_append_verifier(&verifier, buffer_text(&name), key);
+    signed_note_append_verifier(&verifier, buffer_text(&name), key);
     json_t *out = keys_describe(&(struct known_key){*key, KEY_OWN});
     value_set(&out, "verifier", name.failed || verifier.failed ? NULL : json_string(verifier.data));
     return out;

@@ -32,8 +32,8 @@ static int check_folder(const struct tree *top, const char *name, struct error *
 
 static int check_top(const struct tree *top, struct error *err)
 {
-    for (size_t i = 0; i < FITTING_FOLDER_COUNT; i++)
-        if (check_folder(top, fitting_folders[i], err) < 0)
+    for (size_t i = 0; i < STANDARD_FOLDER_COUNT; i++)
+        if (check_folder(top, standard_folders[i], err) < 0)
             return -1;
     return check_folder(top, "etc", err);
 }
@@ -62,9 +62,9 @@ static int furnish_etc(struct store *store, const struct tree *top, struct diges
     const struct tree_entry *own = tree_find(top, "etc");
     if (own && tree_load(store, &own->digest, &etc, err) < 0)
         return -1;
-    struct tree_entry files[FITTING_FILE_COUNT];
+    struct tree_entry files[STANDARD_FILE_COUNT];
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        struct fitting_file file = fitting_file(i, FITTING_USER_ID, FITTING_USER_ID);
+        struct standard_file file = standard_file(i, STANDARD_USER_ID, STANDARD_USER_ID);
         if (stage_file(store, file.name, file.text, &files[i], err) < 0)
             return -1;
     }
@@ -78,15 +78,15 @@ static int furnish(struct store *store, const struct digest *tree, struct digest
 {
     OWNED_TREE top = {0};
     struct digest empty;
-    struct tree_entry added[3 + FITTING_FOLDER_COUNT] = {{"etc", NODE_FOLDER, .mode = 0755}};
+    struct tree_entry added[3 + STANDARD_FOLDER_COUNT] = {{"etc", NODE_FOLDER, .mode = 0755}};
     if (tree_load(store, tree, &top, err) < 0 || check_top(&top, err) < 0 ||
         tree_save_empty(store, &empty, err) < 0 ||
         furnish_etc(store, &top, &added[0].digest, err) < 0 ||
-        stage_file(store, &FITTING_INIT_PATH[1], "", &added[1], err) < 0 ||
+        stage_file(store, &STANDARD_INIT_PATH[1], "", &added[1], err) < 0 ||
         stage_file(store, &INIT_EGRESS_PATH[1], "", &added[2], err) < 0)
         return -1;
-    for (size_t i = 0; i < FITTING_FOLDER_COUNT; i++)
-        added[3 + i] = (struct tree_entry){fitting_folders[i], NODE_FOLDER, 0755, .digest = empty};
+    for (size_t i = 0; i < STANDARD_FOLDER_COUNT; i++)
+        added[3 + i] = (struct tree_entry){standard_folders[i], NODE_FOLDER, 0755, .digest = empty};
     qsort(added, COUNT_OF(added), sizeof *added, tree_compare_entries);
     return tree_save_with(store, &top, &(struct tree){added, .count = COUNT_OF(added)}, furnished,
                           err);
@@ -102,14 +102,14 @@ static struct digest identity_of(const struct digest *tree)
 
 static bool is_untouched(int dir, const struct digest *tree)
 {
-    OWNED_INDEX index = {0};
-    index_load(&index, dir, INDEX);
+    OWNED_STAT_CACHE index = {0};
+    stat_cache_load(&index, dir, INDEX);
     OWNED_FD root = dir_open(dir, ROOT);
     struct stat status;
     struct digest found;
     struct digest wanted = identity_of(tree);
-    return root >= 0 && fstat(root, &status) == 0 && index_find(&index, &status, &found) &&
-           digest_equal(&found, &wanted) && index_covers(&index, root);
+    return root >= 0 && fstat(root, &status) == 0 && stat_cache_find(&index, &status, &found) &&
+           digest_equal(&found, &wanted) && stat_cache_covers(&index, root);
 }
 
 /* Changes nothing that is right already, so that the folder's ctime can settle. */
@@ -131,8 +131,8 @@ static int open_root(int dir)
 static int look_over(const struct broker *broker, const struct digest *tree, int dir,
                      struct error *err)
 {
-    OWNED_INDEX known = {0};
-    OWNED_INDEX seen = {0};
+    OWNED_STAT_CACHE known = {0};
+    OWNED_STAT_CACHE seen = {0};
     struct digest furnished;
     struct checkout checkout = {.store = broker->store,
                                 .owner = engine_host_id(),
@@ -142,7 +142,7 @@ static int look_over(const struct broker *broker, const struct digest *tree, int
                                 .keeps_times = true,
                                 .keeps_reserve = true};
     broker_phase(broker, "unpacking the image");
-    index_load(&known, dir, INDEX);
+    stat_cache_load(&known, dir, INDEX);
     dir_remove(dir, INDEX);
     OWNED_FD root = open_root(dir);
     if (root < 0)
@@ -154,10 +154,10 @@ static int look_over(const struct broker *broker, const struct digest *tree, int
     struct stat status;
     struct digest identity = identity_of(tree);
     if (fstat(root, &status) == 0)
-        index_add(&seen, &status, &identity);
+        stat_cache_add(&seen, &status, &identity);
     cache_note(dir, UNPACKED_NOTE, &checkout.usage, tree, CACHE_UNCHECKED);
-    index_settle(&seen, dir);
-    index_save(&seen, dir, INDEX);
+    stat_cache_settle(&seen, dir);
+    stat_cache_save(&seen, dir, INDEX);
     return 0;
 }
 

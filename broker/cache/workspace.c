@@ -35,7 +35,7 @@ static void claim_cached_outbox(struct workspace *workspace)
     OWNED_FD cache = cache_open(workspace->broker, CACHE_CHANNELS, &ignored);
     OWNED_FD cached = dir_open_forced(cache, name, S_IRWXU, &status);
     if (cached >= 0 && renameat(cache, name, workspace->dir, JOB_OUTBOX) == 0)
-        index_load(&workspace->index, cache, index_name(workspace).text);
+        stat_cache_load(&workspace->index, cache, index_name(workspace).text);
     dir_remove(cache, index_name(workspace).text);
 }
 
@@ -95,21 +95,21 @@ int workspace_fill_outbox(struct workspace *workspace, const struct digest *stat
                           struct error *err)
 {
     struct store *store = workspace->broker->store;
-    OWNED_INDEX known = workspace->index;
-    workspace->index = (struct index){0};
+    OWNED_STAT_CACHE known = workspace->index;
+    workspace->index = (struct stat_cache){0};
     struct checkout outbox = {store, engine_host_id(), .known = &known, .seen = &workspace->index};
     if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
         return error_wrap(err, "restoring the outbox");
     workspace->usage = outbox.usage;
-    index_settle(&workspace->index, workspace->dir);
+    stat_cache_settle(&workspace->index, workspace->dir);
     return 0;
 }
 
 int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest *state,
                    struct error *err)
 {
-    OWNED_INDEX known = workspace->index;
-    workspace->index = (struct index){0};
+    OWNED_STAT_CACHE known = workspace->index;
+    workspace->index = (struct stat_cache){0};
     /* Scratch and the inbox go first, since the store may need their room. */
     dir_remove(workspace->dir, JOB_INBOX);
     dir_remove(workspace->dir, JOB_TMP);
@@ -137,8 +137,8 @@ bool workspace_keep(struct workspace *workspace, const struct digest *state, uin
     bool grown = cache_note(cache, note.text, &workspace->usage, state, bound);
     if (renameat(workspace->dir, JOB_OUTBOX, cache, name) < 0)
         return false;
-    index_settle(&workspace->index, workspace->dir);
-    index_save(&workspace->index, cache, index_name(workspace).text);
+    stat_cache_settle(&workspace->index, workspace->dir);
+    stat_cache_save(&workspace->index, cache, index_name(workspace).text);
     /* A trim takes the note of an outbox that is in use, and the outbox is then not counted. */
     return grown || faccessat(cache, note.text, F_OK, 0) < 0;
 }
@@ -153,6 +153,6 @@ void workspace_remove(struct workspace *workspace)
     if (!workspace->path.failed)
         dir_remove(AT_FDCWD, workspace->path.data);
     buffer_free(&workspace->path);
-    index_free(&workspace->index);
+    stat_cache_free(&workspace->index);
     workspace->broker = NULL;
 }

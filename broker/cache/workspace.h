@@ -14,7 +14,7 @@ struct workspace {
     int dir;
     int outbox;
     struct digest_text cached_as; /* the outbox's name in the cache, or empty */
-    struct index index;
+    struct stat_cache index;
     struct dir_usage usage;
 };
 

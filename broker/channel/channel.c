@@ -120,9 +120,9 @@ static int check_head(const struct placement *place, const struct entry *head, s
 /* Returns a descriptor that holds the channel's lock, or -1. */
 static int take_lock(const struct broker *broker, const struct placement *place, struct error *err)
 {
-    if (!broker->ticket || !broker->ticket->channel_lock)
+    if (!broker->reserved_id || !broker->reserved_id->channel_lock)
         return lock_channel(broker, place->channel, place->cancel_fd, err);
-    int lock = fcntl(*broker->ticket->channel_lock, F_DUPFD_CLOEXEC, 0);
+    int lock = fcntl(*broker->reserved_id->channel_lock, F_DUPFD_CLOEXEC, 0);
     return lock >= 0 ? lock : error_errno(err, errno, "cannot lock the channel");
 }
 
@@ -130,7 +130,7 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
                   struct entry *entry, int *turn, struct error *err)
 {
     OWNED_ENTRY head = {0};
-    if (place->from && absence_check_files(broker, place->from, NULL, err) < 0)
+    if (place->from && missing_content_check_files(broker, place->from, NULL, err) < 0)
         return -1;
     if (place->channel && (caller_check_channel(broker, place->channel, err) < 0 ||
                            (turn && (*turn = take_lock(broker, place, err)) < 0) ||
@@ -140,12 +140,12 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
 
     /* A head is never pruned, but one whose turn is not taken may stop being the head. */
     if (!place->from && entry_link_is_set(&head.self) &&
-        absence_check_files(broker, &head, NULL, err) < 0)
+        missing_content_check_files(broker, &head, NULL, err) < 0)
         return -1;
 
     entry_start(entry, kind, store_origin(broker->store));
-    if (broker->ticket)
-        entry->self = broker->ticket->self;
+    if (broker->reserved_id)
+        entry->self = broker->reserved_id->self;
     snprintf(entry->channel, sizeof entry->channel, "%s", place->channel ? place->channel : "");
     const struct entry *parent = place->from ? place->from : &head;
     entry->previous = head.self;

@@ -30,7 +30,7 @@ static int commit(const struct broker *broker, struct entry *entry, const struct
 {
     broker_phase(broker, "signing");
     if (seal_scanned(broker, entry, state, scan ? scan->skipped : NULL,
-                     scan ? scan->forecast : NULL, err) < 0)
+                     scan ? scan->speculative_tar : NULL, err) < 0)
         return -1;
     return log_append(broker->store, entry, err);
 }
@@ -76,8 +76,8 @@ static int commit_put(const struct broker *broker, struct entry *entry, const st
     clock_gettime(CLOCK_REALTIME, &now);
     entry->request = seal_request(broker, entry);
     if (buffer_check(names, err) < 0 || buffer_check(trees, err) < 0 ||
-        merge_trees(broker->store, &entry->parent_state, (const struct digest *)trees->data,
-                    trees->size / sizeof state, now, &state, err) < 0 ||
+        tree_overlay(broker->store, &entry->parent_state, (const struct digest *)trees->data,
+                     trees->size / sizeof state, now, &state, err) < 0 ||
         seal_add_list(broker, entry, "names", value_from_items(names), err) < 0)
         return -1;
     return commit(broker, entry, &state, scan, err);
@@ -117,12 +117,13 @@ static int put_paths(const struct broker *broker, const char *channel, const str
 {
     broker_phase(broker, "storing");
     OWNED_SKIPPED skipped = {0};
-    OWNED_FORECAST forecast;
-    forecast_start(&forecast, broker->store);
+    OWNED_SPECULATIVE_TAR speculative_tar;
+    speculative_tar_start(&speculative_tar, broker->store);
     struct scan scan = {.store = broker->store,
                         .skipped = &skipped,
                         .takes_all = takes_all,
-                        .forecast = seem_new(broker, channel, paths) ? &forecast : NULL};
+                        .speculative_tar =
+                            seem_new(broker, channel, paths) ? &speculative_tar : NULL};
     OWNED_BUFFER names = {0};
     OWNED_BUFFER trees = {0};
     for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
@@ -164,7 +165,7 @@ static int commit_tree(const struct broker *broker, struct entry *entry, const s
     return commit_put(broker, entry, &trees, &names, &(struct scan){.skipped = skipped}, err);
 }
 
-int edit_put_sent(const struct broker *broker, const char *channel, const struct sent *sent,
+int edit_put_sent(const struct broker *broker, const char *channel, const struct uploaded *sent,
                   struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
@@ -173,9 +174,9 @@ int edit_put_sent(const struct broker *broker, const char *channel, const struct
     struct digest tree;
     if (prepare(broker, channel, &lease, err) == 0 &&
         (!sent->tar || upload_list_read(sent->tar, &skipped, err) == 0) &&
-        sent_store(broker->store, sent, &tree, err) == 0 &&
+        uploaded_store(broker->store, sent, &tree, err) == 0 &&
         begin_put(broker, channel, entry, &turn, err) == 0 &&
-        sent_keep_executables(broker->store, sent, &entry->parent_state, &tree, err) == 0 &&
+        uploaded_keep_executables(broker->store, sent, &entry->parent_state, &tree, err) == 0 &&
         commit_tree(broker, entry, &tree, &skipped, err) == 0)
         return 0;
     lease_give_back(&lease);
@@ -186,7 +187,7 @@ int edit_put_before(const struct broker *broker, const struct digest *tree, stru
                     struct error *err)
 {
     struct broker unticketed = *broker;
-    unticketed.ticket = NULL;
+    unticketed.reserved_id = NULL;
     OWNED_ENTRY put = {
         .previous = run->previous, .parent = run->parent, .parent_state = run->parent_state};
     entry_start(&put, ENTRY_PUT, run->origin);

@@ -9,7 +9,7 @@
 int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
              bool takes_all, struct entry *entry, struct error *err);
 /* The same with what a caller has sent. With no channel, it starts from nothing and moves none. */
-int edit_put_sent(const struct broker *broker, const char *channel, const struct sent *sent,
+int edit_put_sent(const struct broker *broker, const char *channel, const struct uploaded *sent,
                   struct entry *entry, struct error *err);
 /* Puts a stored tree ahead of a run that has its turn, and makes that its parent. The put does not
  * advance, so the channel gets the files only if it gets the run. */

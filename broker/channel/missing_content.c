@@ -3,7 +3,8 @@
 #include "artifacts/store/content.h"
 #include "broker/remote/remote.h"
 
-int absence_is_pruned(const struct broker *broker, const struct entry *entry, struct error *err)
+int missing_content_is_pruned(const struct broker *broker, const struct entry *entry,
+                              struct error *err)
 {
     return broker->remote ? remote_says_pruned(broker->remote, entry)
                           : trust_is_pruned(broker->trust, entry, err);
@@ -16,8 +17,8 @@ static bool is_omitted(const struct broker *broker, const struct entry *entry,
                           : trust_omits(broker->trust, entry, content);
 }
 
-int absence_is_omitted(const struct broker *broker, const struct entry *entry,
-                       const struct digest *content, struct error *err)
+int missing_content_is_omitted(const struct broker *broker, const struct entry *entry,
+                               const struct digest *content, struct error *err)
 {
     if (!is_omitted(broker, entry, content))
         return 0;
@@ -34,13 +35,13 @@ struct omissions {
 static int note_if_omitted(void *context, const struct entry_content *content, struct error *err)
 {
     struct omissions *found = context;
-    int omitted = absence_is_omitted(found->broker, found->entry, &content->digest, err);
+    int omitted = missing_content_is_omitted(found->broker, found->entry, &content->digest, err);
     found->parts |= omitted > 0 ? PART(content->part) : 0;
     return omitted < 0 ? -1 : 0;
 }
 
-int absence_find_omitted(const struct broker *broker, const struct entry *entry, unsigned *parts,
-                         struct error *err)
+int missing_content_find_omitted(const struct broker *broker, const struct entry *entry,
+                                 unsigned *parts, struct error *err)
 {
     struct omissions found = {.broker = broker, .entry = entry};
     int result = entry_visit_content(entry, note_if_omitted, &found, err);
@@ -48,19 +49,19 @@ int absence_find_omitted(const struct broker *broker, const struct entry *entry,
     return result;
 }
 
-int absence_excuse(const struct broker *broker, const struct entry *entry,
-                   const struct digest *content, struct error *err)
+int missing_content_excuse(const struct broker *broker, const struct entry *entry,
+                           const struct digest *content, struct error *err)
 {
-    return content_was_missing(err) &&
-                   (is_omitted(broker, entry, content) || absence_is_pruned(broker, entry, err) > 0)
+    return content_was_missing(err) && (is_omitted(broker, entry, content) ||
+                                        missing_content_is_pruned(broker, entry, err) > 0)
                ? 0
                : -1;
 }
 
-int absence_explain(const struct broker *broker, const struct entry *entry,
-                    const struct digest *content, struct error *err)
+int missing_content_explain(const struct broker *broker, const struct entry *entry,
+                            const struct digest *content, struct error *err)
 {
-    if (absence_excuse(broker, entry, content, err) < 0)
+    if (missing_content_excuse(broker, entry, content, err) < 0)
         return -1;
     if (is_omitted(broker, entry, content))
         return error_set(err, ERROR_NOT_FOUND,
@@ -89,7 +90,8 @@ static const struct digest *name_in_import(const struct search *search,
 static int explain_missing(void *context, const struct tree_entry *item, struct error *err)
 {
     const struct search *search = context;
-    return absence_explain(search->broker, search->entry, name_in_import(search, item), err);
+    return missing_content_explain(search->broker, search->entry, name_in_import(search, item),
+                                   err);
 }
 
 static int check_file(void *context, const struct tree_entry *file, struct error *err)
@@ -104,8 +106,8 @@ static int check_file(void *context, const struct tree_entry *file, struct error
     return explain_missing(context, file, err);
 }
 
-int absence_check_files(const struct broker *broker, const struct entry *entry,
-                        const struct tree_entry *item, struct error *err)
+int missing_content_check_files(const struct broker *broker, const struct entry *entry,
+                                const struct tree_entry *item, struct error *err)
 {
     item = item ?: &(struct tree_entry){"", NODE_FOLDER, .digest = entry->state};
     /* The hold comes first: a prune that this does not see has yet to delete anything. */
@@ -113,7 +115,7 @@ int absence_check_files(const struct broker *broker, const struct entry *entry,
         store_hold(broker->store, item->type == NODE_FOLDER ? HOLD_TREE : HOLD_OBJECT,
                    &item->digest, err) < 0)
         return -1;
-    int pruned = absence_is_pruned(broker, entry, err);
+    int pruned = missing_content_is_pruned(broker, entry, err);
     if (pruned < 0 || (!pruned && !entry->imported))
         return pruned;
     struct search search = {

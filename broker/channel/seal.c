@@ -56,11 +56,13 @@ int seal_state(const struct broker *broker, struct entry *entry, const struct di
 }
 
 int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
-                 const struct skipped *skipped, struct forecast *forecast, struct error *err)
+                 const struct skipped *skipped, struct speculative_tar *speculative_tar,
+                 struct error *err)
 {
     struct object artifact;
-    if (forecast ? forecast_store(forecast, &entry->parent_state, state, &artifact, err) < 0
-                 : tar_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
+    if (speculative_tar ? speculative_tar_store(speculative_tar, &entry->parent_state, state,
+                                                &artifact, err) < 0
+                        : tar_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
         return -1;
     entry->state = *state;
     entry->artifact = artifact.digest;

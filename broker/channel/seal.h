@@ -9,9 +9,10 @@
  * may be NULL. */
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
                const struct skipped *skipped, struct error *err);
-/* The same, after a scan. `forecast` may be NULL too. */
+/* The same, after a scan. `speculative tar` may be NULL too. */
 int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
-                 const struct skipped *skipped, struct forecast *forecast, struct error *err);
+                 const struct skipped *skipped, struct speculative_tar *speculative_tar,
+                 struct error *err);
 
 /* One of the limits that a run's request signs. */
 uint64_t seal_limit(const struct entry *run, enum limit limit);

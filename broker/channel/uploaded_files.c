@@ -6,26 +6,26 @@
 #include "artifacts/tree/tree_overlay.h"
 #include "broker/channel/ref.h"
 
-void sent_free(struct sent *sent)
+void uploaded_free(struct uploaded *sent)
 {
-    BUFFER_EACH (struct sent_file, file, &sent->files) {
+    BUFFER_EACH (struct uploaded_file, file, &sent->files) {
         buffer_free(&file->path);
         buffer_free(&file->bytes);
     }
     buffer_free(&sent->files);
 }
 
-bool sent_is_empty(const struct sent *sent)
+bool uploaded_is_empty(const struct uploaded *sent)
 {
     return !sent || (sent->files.size == 0 && !sent->tar);
 }
 
-struct sent_file *sent_add(struct sent *sent, const char *path, struct error *err)
+struct uploaded_file *uploaded_add(struct uploaded *sent, const char *path, struct error *err)
 {
-    struct sent_file *file = buffer_extend(&sent->files, sizeof *file);
+    struct uploaded_file *file = buffer_extend(&sent->files, sizeof *file);
     if (!file)
         return error_memory(err), NULL;
-    *file = (struct sent_file){0};
+    *file = (struct uploaded_file){0};
     if (ref_tidy_path(path, &file->path, err) < 0)
         return NULL;
     /* Made relative, /tmp/x would land where no one looks for it. */
@@ -36,8 +36,8 @@ struct sent_file *sent_add(struct sent *sent, const char *path, struct error *er
     return file;
 }
 
-int sent_store_file(struct store *store, const struct sent_file *file, struct tree_entry *entry,
-                    struct error *err)
+int uploaded_store_file(struct store *store, const struct uploaded_file *file,
+                        struct tree_entry *entry, struct error *err)
 {
     OWNED_WRITER writer = {.store = store};
     struct sink sink = object_sink(&writer);
@@ -52,7 +52,7 @@ int sent_store_file(struct store *store, const struct sent_file *file, struct tr
     return 0;
 }
 
-static int add_tar(struct store *store, struct rootfs *all, const struct sent *sent,
+static int add_tar(struct store *store, struct rootfs *all, const struct uploaded *sent,
                    struct error *err)
 {
     struct allowance allowance = {.most = sent->most};
@@ -65,27 +65,28 @@ static int add_tar(struct store *store, struct rootfs *all, const struct sent *s
     return error_wrap(err, "the tar");
 }
 
-int sent_store(struct store *store, const struct sent *sent, struct digest *tree, struct error *err)
+int uploaded_store(struct store *store, const struct uploaded *sent, struct digest *tree,
+                   struct error *err)
 {
     OWNED_ROOTFS *all = rootfs_new(true);
     if (!all)
         return error_memory(err);
     if (sent->tar && add_tar(store, all, sent, err) < 0)
         return -1;
-    BUFFER_EACH (const struct sent_file, file, &sent->files) {
+    BUFFER_EACH (const struct uploaded_file, file, &sent->files) {
         struct tree_entry entry;
-        if (sent_store_file(store, file, &entry, err) < 0 ||
+        if (uploaded_store_file(store, file, &entry, err) < 0 ||
             rootfs_add(all, file->path.data, &entry, err) < 0)
             return error_wrap(err, "%s", file->path.data);
     }
     return rootfs_save(all, store, tree, &(uint64_t){0}, err);
 }
 
-int sent_keep_executables(struct store *store, const struct sent *sent, const struct digest *state,
-                          struct digest *tree, struct error *err)
+int uploaded_keep_executables(struct store *store, const struct uploaded *sent,
+                              const struct digest *state, struct digest *tree, struct error *err)
 {
     OWNED_ROOTFS *executables = NULL;
-    BUFFER_EACH (const struct sent_file, file, &sent->files) {
+    BUFFER_EACH (const struct uploaded_file, file, &sent->files) {
         struct tree_item item;
         if (!file->keeps_executable)
             continue;
@@ -108,5 +109,5 @@ int sent_keep_executables(struct store *store, const struct sent *sent, const st
         return 0;
     if (rootfs_save(executables, store, &overlay, &(uint64_t){0}, err) < 0)
         return -1;
-    return merge_trees(store, &sent_tree, &overlay, 1, (struct timespec){0}, tree, err);
+    return tree_overlay(store, &sent_tree, &overlay, 1, (struct timespec){0}, tree, err);
 }

@@ -4,7 +4,7 @@
 #include "artifacts/tar/blob.h"
 #include "artifacts/tree/tree.h"
 
-struct sent_file {
+struct uploaded_file {
     struct buffer path;
     struct buffer bytes;
     const struct blob *spooled; /* optional: stands in for `bytes` */
@@ -14,25 +14,26 @@ struct sent_file {
 };
 
 /* Zeroed is nothing. */
-struct sent {
-    struct buffer files;    /* of struct sent_file */
+struct uploaded {
+    struct buffer files;    /* of struct uploaded_file */
     const struct blob *tar; /* optional, and may be compressed */
     uint64_t most;          /* that the tar may unpack to */
 };
 
-#define OWNED_SENT OWNED(sent_free) struct sent
+#define OWNED_UPLOADED OWNED(uploaded_free) struct uploaded
 
-void sent_free(struct sent *sent);
-bool sent_is_empty(const struct sent *sent);
+void uploaded_free(struct uploaded *sent);
+bool uploaded_is_empty(const struct uploaded *sent);
 /* Adds an empty file for the caller to fill, which is good until the next. NULL on failure. */
-struct sent_file *sent_add(struct sent *sent, const char *path, struct error *err);
+struct uploaded_file *uploaded_add(struct uploaded *sent, const char *path, struct error *err);
 
-int sent_store_file(struct store *store, const struct sent_file *file, struct tree_entry *entry,
-                    struct error *err);
+int uploaded_store_file(struct store *store, const struct uploaded_file *file,
+                        struct tree_entry *entry, struct error *err);
 /* Stores all of it as one tree. */
-int sent_store(struct store *store, const struct sent *sent, struct digest *tree,
-               struct error *err);
-/* Settles `keeps_executable` in the `tree` that sent_store made, against the `state` that the files
- * will be put into. Call it during the channel's turn, so that no other step can come between. */
-int sent_keep_executables(struct store *store, const struct sent *sent, const struct digest *state,
-                          struct digest *tree, struct error *err);
+int uploaded_store(struct store *store, const struct uploaded *sent, struct digest *tree,
+                   struct error *err);
+/* Settles `keeps_executable` in the `tree` that uploaded_store made, against the `state` that the
+ * files will be put into. Call it during the channel's turn, so that no other step can come
+ * between. */
+int uploaded_keep_executables(struct store *store, const struct uploaded *sent,
+                              const struct digest *state, struct digest *tree, struct error *err);

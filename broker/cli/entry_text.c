@@ -70,9 +70,9 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
         buffer_printf(&line, "; the code cannot read your stdin unless you add --stdin");
     if (entry->network) {
         buffer_printf(&line, "; ");
-        words_network(entry->network, &line);
+        grant_text_network(entry->network, &line);
     }
-    if (words_suggest_network(broker, entry))
+    if (grant_text_suggest_network(broker, entry))
         buffer_printf(
             &line,
             "; code reaches only what --allow-host HOST grants, and only through $HTTPS_PROXY");
@@ -142,11 +142,11 @@ static void print_run(const struct entry *entry, const json_t *description)
     describe_container(entry, &line);
     print_field("container", buffer_text(&line));
     buffer_truncate(&line, 0);
-    words_grants(json_object_get(description, "grants"), &line);
+    grant_text_grants(json_object_get(description, "grants"), &line);
     print_field("grants", buffer_text(&line));
     if (entry->network) {
         buffer_truncate(&line, 0);
-        words_network(entry->network, &line);
+        grant_text_network(entry->network, &line);
         print_field("network", buffer_text(&line));
     }
     present_drill(entry, "drill      ");

@@ -52,9 +52,9 @@ static int dispatch(const struct arguments *arguments, struct error *err)
         help_command(command);
         return 0;
     }
-    OWNED_BROKER broker = {.progress = meter_progress()};
+    OWNED_BROKER broker = {.progress = progress_bar_progress()};
     if (paths_expand_variables(err) < 0 ||
-        (!command->opens_store_itself && opening_open(&broker, arguments, err) < 0))
+        (!command->opens_store_itself && open_broker(&broker, arguments, err) < 0))
         return -1;
     atexit(correct_exit_code);
     code_if_cut_short = command->runs_command ? EXIT_REFUSED : EXIT_ERROR;
@@ -75,7 +75,7 @@ int main(int argc, char **argv)
         code = arguments_parse(argv + (argc > 0), &arguments, &err) < 0
                    ? -1
                    : dispatch(&arguments, &err);
-    meter_hide();
+    progress_bar_hide();
     if (code >= 0 && output_finish(&err) == 0)
         return code;
 

@@ -80,24 +80,24 @@ static int open_remote(struct broker *broker, const struct arguments *arguments,
                          arguments->command->name,
                          arguments->remote ? "leave out --remote"
                                            : "give --store to pass over $OUTSEAL_URL");
-    const char *named = variable_get("OUTSEAL_KEY");
+    const char *named = env_var_get("OUTSEAL_KEY");
     if (keys->size == 0 && named && public_keys_load(AT_FDCWD, named, keys, err) < 0)
         return error_wrap(err, "OUTSEAL_KEY");
     static struct buffer expanded; /* the remote borrows it for the life of the process */
     if (paths_expand(&expanded, address, err) < 0)
         return -1;
     struct remote_settings settings = {.address = buffer_text(&expanded),
-                                       .token = variable_get("OUTSEAL_TOKEN"),
+                                       .token = env_var_get("OUTSEAL_TOKEN"),
                                        .keys = keyring_of(keys),
                                        .on_pin = on_pin};
     return remote_open(broker, &settings, err);
 }
 
-int opening_open(struct broker *broker, const struct arguments *arguments, struct error *err)
+int open_broker(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_BUFFER keys = {0};
     bool local = arguments->store || arguments->command->remote == REMOTE_IGNORED;
-    const char *address = arguments->remote ?: local ? NULL : variable_get("OUTSEAL_URL");
+    const char *address = arguments->remote ?: local ? NULL : env_var_get("OUTSEAL_URL");
     if (arguments_keys(arguments, &keys, err) < 0)
         return -1;
     if (address)

@@ -27,7 +27,7 @@ void output_line(FILE *to, const char *format, ...)
         text_append_escaped(&line, text, (size_t)size);
         free(text);
     }
-    meter_hide();
+    progress_bar_hide();
     if (size >= 0 && !line.failed)
         fprintf(to, "%s\n", buffer_text(&line));
     else
@@ -54,7 +54,7 @@ static int print_json(const char *before, json_t *value, const char *after, stru
     OWNED_BUFFER text = {0};
     int result = value_dump(value, JSON_ENSURE_ASCII, &text, err);
     json_decref(value);
-    meter_hide();
+    progress_bar_hide();
     if (result == 0)
         printf("%s%s%s", before, text.data, after);
     return result;

@@ -72,7 +72,7 @@ int paths_expand_variables(struct error *err)
     };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         OWNED_BUFFER expanded = {0};
-        const char *value = variable_get(names[i]);
+        const char *value = env_var_get(names[i]);
         if (!value || !strchr(value, '~'))
             continue;
         if (paths_expand(&expanded, value, err) < 0)

@@ -24,7 +24,7 @@ static void draw(void)
     meter.due = clock_ms() + THEN_EVERY_MS;
 }
 
-void meter_hide(void)
+void progress_bar_hide(void)
 {
     if (meter.shown)
         fputs("\r\033[K", stderr);
@@ -35,7 +35,7 @@ void meter_hide(void)
 static void on_phase(void *context, const char *doing)
 {
     bool was_shown = meter.shown;
-    meter_hide();
+    progress_bar_hide();
     meter.doing = doing;
     meter.bytes = 0;
     meter.due = clock_ms() + FIRST_AFTER_MS;
@@ -51,7 +51,7 @@ static void on_tick(void *context, size_t bytes)
         draw();
 }
 
-struct progress meter_progress(void)
+struct progress progress_bar_progress(void)
 {
     const char *terminal = getenv("TERM");
     if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))

@@ -7,26 +7,27 @@
 
 #include "broker/cluster/protocol.h"
 
-struct tether;
+struct broker_client;
 
-#define OWNED_TETHER OWNED(tether_close) struct tether
+#define OWNED_BROKER_CLIENT OWNED(broker_client_close) struct broker_client
 
 /* From the variables of the pod. `cancel_fd` is an eventfd. */
-int tether_open(int cancel_fd, struct tether **out, struct error *err);
-void tether_close(struct tether **held);
-const char *tether_run_id(const struct tether *tether);
+int broker_client_open(int cancel_fd, struct broker_client **out, struct error *err);
+void broker_client_close(struct broker_client **held);
+const char *broker_client_run_id(const struct broker_client *broker_client);
 
 /* Starts the beat, too. */
-int tether_claim(struct tether *tether, struct buffer *assignment, struct error *err);
-int tether_fetch_cargo(struct tether *tether, int file, struct error *err);
+int broker_client_claim(struct broker_client *broker_client, struct buffer *assignment,
+                        struct error *err);
+int broker_client_fetch_cargo(struct broker_client *broker_client, int file, struct error *err);
 
 /* Says that the code is about to start. `journal` is borrowed until the drain, and may be -1. */
-void tether_start(struct tether *tether, int journal);
+void broker_client_start(struct broker_client *broker_client, int journal);
 /* It blocks while the broker is behind. */
-struct sink tether_sink(struct tether *tether, enum news_part part);
+struct sink broker_client_sink(struct broker_client *broker_client, enum news_part part);
 /* Waits until the broker has all that was written. */
-int tether_drain(struct tether *tether, struct error *err);
-bool tether_was_cancelled(struct tether *tether); /* by the broker */
+int broker_client_drain(struct broker_client *broker_client, struct error *err);
+bool broker_client_was_cancelled(struct broker_client *broker_client); /* by the broker */
 
-int tether_deliver(struct tether *tether, int file, const struct digest *account,
-                   struct error *err);
+int broker_client_deliver(struct broker_client *broker_client, int file,
+                          const struct digest *account, struct error *err);

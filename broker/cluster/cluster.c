@@ -124,7 +124,7 @@ int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t
     OWNED_HTTP *http = NULL;
     cluster->broker = broker;
     cluster->complain = complain;
-    pthread_mutex_init(&cluster->seats.mutex, NULL);
+    pthread_mutex_init(&cluster->worker_slots.mutex, NULL);
     if ((cluster->stop = eventfd(0, EFD_CLOEXEC)) < 0)
         return error_errno(err, errno, "cannot watch a cluster");
     if (find_url(cluster, port, certificate, err) < 0)

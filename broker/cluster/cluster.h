@@ -32,7 +32,7 @@ struct cluster {
     struct buffer url;
     struct buffer pin; /* or empty */
     struct owner_name owner;
-    struct seats seats;
+    struct worker_slots worker_slots;
 
     const struct broker *broker;
     void (*complain)(const char *message);

@@ -62,16 +62,18 @@ static bool drop_high_requests(json_t *requests, json_t *limits)
     return limits;
 }
 
-/* The disk holds the cargo as it came and checked out, and the outbox as it is, stored and packed.
- * The kubelet counts blocks, of which the quota knows nothing. */
+/* The disk holds the transfer set as it came and checked out, and the outbox as it is, stored and
+ * packed. The kubelet counts blocks, of which the quota knows nothing. */
 static json_t *describe_limits(const struct job_order *order)
 {
     const uint64_t *of = order->limits.of;
-    uint64_t cargo = order->cargo.bytes + order->cargo.entries * DISK_PER_ENTRY;
+    uint64_t transfer_set =
+        order->transfer_set.bytes + order->transfer_set.entries * DISK_PER_ENTRY;
     uint64_t blocks = UINT64_C(2) * DIR_MAX_ENTRIES * DISK_PER_ENTRY;
     uint64_t cpu = of[LIMIT_CPUS] + WORKER_MILLICPUS;
-    uint64_t memory = of[LIMIT_MEMORY] + WORKER_MEMORY + order->cargo.entries * MEMORY_PER_ENTRY;
-    uint64_t disk = 2 * cargo + 3 * of[LIMIT_OUTBOX_SIZE] + blocks;
+    uint64_t memory =
+        of[LIMIT_MEMORY] + WORKER_MEMORY + order->transfer_set.entries * MEMORY_PER_ENTRY;
+    uint64_t disk = 2 * transfer_set + 3 * of[LIMIT_OUTBOX_SIZE] + blocks;
     return json_pack("{ss+ ss ss}", "cpu", units_count(cpu).text, "m", "memory",
                      units_count(memory).text, "ephemeral-storage", units_count(disk).text);
 }

@@ -10,7 +10,7 @@ struct job_order {
     struct entry_link run; /* only the id */
     const char *token;
     struct limits limits;
-    struct dir_usage cargo;
+    struct dir_usage transfer_set;
     bool dry; /* it is only checked */
 };
 

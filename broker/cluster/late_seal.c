@@ -53,7 +53,7 @@ static int read_secrets(const struct sealing *job, struct buffer *secrets, struc
         const json_t *grant = json_array_get(grants, i);
         const char *name = value_text(grant, "name");
         if (strcmp(value_text(grant, "kind"), "secret") == 0 &&
-            !mask_add(secrets, variable_get(name) ?: ""))
+            !mask_add(secrets, env_var_get(name) ?: ""))
             return error_set(err, ERROR_INVALID,
                              "the outbox must be searched for the secret %s; export it again",
                              name);
@@ -78,29 +78,29 @@ static int store_outbox(struct sealing *job, struct error *err)
     if (outbox < 0)
         return error_errno(err, errno, "cannot read the kept outbox");
 
-    OWNED_INDEX known = {0};
-    OWNED_INDEX seen = {0};
-    OWNED_FORECAST forecast;
-    forecast_start(&forecast, store);
-    struct screen screen = {
+    OWNED_STAT_CACHE known = {0};
+    OWNED_STAT_CACHE seen = {0};
+    OWNED_SPECULATIVE_TAR speculative_tar;
+    speculative_tar_start(&speculative_tar, store);
+    struct secret_filter secret_filter = {
         .secrets = &secrets, .parent_state = &job->entry->parent_state, .store = store};
     struct scan scan = {.store = store,
                         .skipped = &job->record.skipped,
-                        .forecast = &forecast,
+                        .speculative_tar = &speculative_tar,
                         .known = &known,
                         .seen = &seen,
-                        .screen = &screen};
+                        .secret_filter = &secret_filter};
     struct digest state;
     if (scan_outbox(&scan, outbox, &state, err) < 0)
         return -1;
-    return seal_scanned(job->broker, job->entry, &state, scan.skipped, &forecast, err);
+    return seal_scanned(job->broker, job->entry, &state, scan.skipped, &speculative_tar, err);
 }
 
 /* The worker has searched it for secrets already. */
 static int store_worker_result(struct sealing *job, struct error *err)
 {
     OWNED_WORKER_RESULT result = {.pack.file = -1};
-    OWNED_CARGO given = {0};
+    OWNED_TRANSFER_SET given = {0};
     uint64_t most_bytes;
     int file = openat(job->dir, KEPT_RESULT, O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -139,7 +139,7 @@ static int commit(struct sealing *job, int cancel_fd, struct error *err)
     entry->self = id_of_seal(&job->failed);
     entry->outcome = job->record.outcome;
     status_note_secrets(entry, &job->record.skipped);
-    json_object_del(entry->request, TICKET_FIELD);
+    json_object_del(entry->request, IDEMPOTENCY_FIELD);
     value_set(&entry->request, LATE_SEAL_FIELD, statement_link(&job->failed));
     if (entry->channel[0] &&
         ((turn = lock_channel(job->broker, entry->channel, &cancel_fd, err)) < 0 ||

@@ -5,8 +5,8 @@
 
 /* Zeroed is none. */
 struct pod {
-    char name[SEAT_NAME_BYTES + 1];
-    char node[SEAT_NAME_BYTES + 1]; /* or empty */
+    char name[WORKER_SLOT_NAME_BYTES + 1];
+    char node[WORKER_SLOT_NAME_BYTES + 1]; /* or empty */
     char image[512];
     bool ended;
     bool out_of_memory;

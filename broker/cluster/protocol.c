@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 enum {
-    REVISION = 2, /* raise it with any change to a message, or to what a charter holds */
+    REVISION = 2, /* raise it with any change to a message, or to what a egress rules holds */
     MOST_EXIT_CODE = 255,
     MOST_REASON = 32,
 };
@@ -70,7 +70,7 @@ void assignment_encode(const struct run *run, struct buffer *to)
     buffer_append_item(to, image->name);
     buffer_append_part(to, run->request->argv);
     buffer_append_part(to, &admitted->with_secrets);
-    charter_encode(&admitted->grants.charter, to);
+    egress_rules_encode(&admitted->grants.egress_rules, to);
     BUFFER_EACH (const struct job_mount, mount, &admitted->grants.mounts)
         buffer_append_item(to, mount->source);
 }
@@ -95,7 +95,7 @@ int assignment_decode(const struct buffer *from, struct run *run, struct buffer 
     snprintf(image->name, sizeof image->name, "%s", cursor_item(&at));
     cursor_part(&at, argv);
     cursor_part(&at, &admitted->with_secrets);
-    charter_decode(&at, &admitted->grants.charter);
+    egress_rules_decode(&at, &admitted->grants.egress_rules);
     while (at.left > 0 && !at.failed) {
         struct job_mount mount = {0};
         snprintf(mount.source, sizeof mount.source, "%s", cursor_item(&at));

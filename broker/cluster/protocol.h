@@ -1,7 +1,7 @@
 /* What a broker and its worker say to each other. It is private, and both must be the same version.
  *
  *   POST /worker/ID/claim          the pod's name; answered with the assignment
- *   GET  /worker/ID/cargo          a pack of the parent's state, the inputs and the image
+ *   GET  /worker/ID/transfer set          a pack of the parent's state, the inputs and the image
  *   POST /worker/ID/news           output and the network's journal; at least once a beat
  *   POST /worker/ID/result/DIGEST  a pack of what changed, and of the account with that digest
  *
@@ -62,7 +62,7 @@ int news_decode(const struct buffer *from, struct news *news, struct error *err)
 
 /* Zeroed is none. */
 struct account {
-    struct outcome outcome; /* with no survey */
+    struct outcome outcome; /* with no stat tree */
     bool failed;
     struct error failure;
     bool terminated; /* that is because its pod was told to end */

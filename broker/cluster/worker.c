@@ -12,19 +12,19 @@
 
 struct worker {
     struct run *run;
-    struct tether *tether;
-    struct pack cargo;
+    struct broker_client *broker_client;
+    struct pack transfer_set;
     struct account account;
-    struct cargo changes;
+    struct transfer_set changes;
 };
 
 static void worker_free(struct worker *worker)
 {
     store_underlay(worker->run->broker->store, NULL);
-    pack_close(&worker->cargo);
+    pack_close(&worker->transfer_set);
     account_free(&worker->account);
-    cargo_free(&worker->changes);
-    tether_close(&worker->tether);
+    transfer_set_free(&worker->changes);
+    broker_client_close(&worker->broker_client);
 }
 
 static int find_mounts(struct run *run, struct error *err)
@@ -35,14 +35,14 @@ static int find_mounts(struct run *run, struct error *err)
     return 0;
 }
 
-static int fetch_cargo(struct worker *worker, struct error *err)
+static int fetch_transfer_set(struct worker *worker, struct error *err)
 {
     const struct broker *broker = worker->run->broker;
     OWNED_FD file = cache_open_spare(broker, err);
-    if (file < 0 || tether_fetch_cargo(worker->tether, file, err) < 0 ||
-        pack_open_excerpt(&worker->cargo, fd_take(&file), err) < 0)
+    if (file < 0 || broker_client_fetch_cargo(worker->broker_client, file, err) < 0 ||
+        pack_open_excerpt(&worker->transfer_set, fd_take(&file), err) < 0)
         return error_wrap(err, "fetching its state");
-    store_underlay(broker->store, &worker->cargo);
+    store_underlay(broker->store, &worker->transfer_set);
     return 0;
 }
 
@@ -52,7 +52,7 @@ static int prepare(struct worker *worker, struct error *err)
     const char *id = run->entry->self.id;
     if ((run->alive = lock_run(run->broker, id, err)) < 0 ||
         run_check_store(run->broker, err) < 0 || find_mounts(run, err) < 0 ||
-        site_here.plan(run, err) < 0 || fetch_cargo(worker, err) < 0 ||
+        site_here.plan(run, err) < 0 || fetch_transfer_set(worker, err) < 0 ||
         site_here.prepare(run, err) < 0 || run_begin_network(run, err) < 0 ||
         workspace_create(&run->workspace, run->broker, id, "", err) < 0 ||
         site_here.fill(run, err) < 0)
@@ -67,9 +67,10 @@ static int execute(struct worker *worker, struct error *err)
     struct cgroup *pod = NULL;
     bool sees = cgroup_observe(getpid(), "/", &pod, &(struct error){0}) == 0 &&
                 !cgroup_ran_out_of_memory(pod);
-    run->streams[0] = tether_sink(worker->tether, NEWS_STDOUT);
-    run->streams[1] = tether_sink(worker->tether, NEWS_STDERR);
-    tether_start(worker->tether, run->network.broker ? run->network.egress.journal : -1);
+    run->streams[0] = broker_client_sink(worker->broker_client, NEWS_STDOUT);
+    run->streams[1] = broker_client_sink(worker->broker_client, NEWS_STDERR);
+    broker_client_start(worker->broker_client,
+                        run->network.broker ? run->network.egress.journal : -1);
     int result = site_here.execute(run, err);
     if (sees && cgroup_ran_out_of_memory(pod) && run->outcome.status != JOB_OUTBOX_LIMIT) {
         run->outcome.status = JOB_MEMORY_LIMIT;
@@ -89,13 +90,13 @@ static int carry_out(struct worker *worker, struct error *err)
     /* A signal is the cluster's doing, and what it cut short is no step of the channel. */
     account->terminated = (result < 0 || run->outcome.status == JOB_CANCELLED) &&
                           io_is_ready(run->request->cancel_fd) &&
-                          !tether_was_cancelled(worker->tether);
+                          !broker_client_was_cancelled(worker->broker_client);
     if (account->terminated)
         return io_cancelled(err);
     if (result < 0 || run_outbox_is_too_large(run))
         return result;
     if (here_scan(run, NULL, &account->state, err) < 0 ||
-        cargo_add_tree(&worker->changes, run->broker->store, &account->state, err) < 0)
+        transfer_set_add_tree(&worker->changes, run->broker->store, &account->state, err) < 0)
         return error_wrap(err, "sealing");
     skipped_append(&account->skipped, &run->skipped);
     return 0;
@@ -113,8 +114,8 @@ static int pack_result(struct worker *worker, int file, struct digest *digest, s
         return error_errno(err, errno, "cannot pack the result");
     if (pack_writer_open(&writer, &sink, err) < 0 ||
         pack_add(&writer, PACK_OBJECT, digest_hex(digest).text, &account, err) < 0 ||
-        (!worker->account.failed && cargo_pack(&worker->changes, worker->run->broker->store,
-                                               &worker->cargo, &writer, err) < 0))
+        (!worker->account.failed && transfer_set_pack(&worker->changes, worker->run->broker->store,
+                                                      &worker->transfer_set, &writer, err) < 0))
         return -1;
     return pack_writer_finish(&writer, err);
 }
@@ -132,7 +133,7 @@ static int deliver(struct worker *worker, struct error *err)
         if (pack_result(worker, file, &digest, err) < 0)
             return -1;
     }
-    return tether_deliver(worker->tether, file, &digest, err);
+    return broker_client_deliver(worker->broker_client, file, &digest, err);
 }
 
 int worker_serve(const struct broker *broker, struct run_request *request, struct error *err)
@@ -141,12 +142,12 @@ int worker_serve(const struct broker *broker, struct run_request *request, struc
     OWNED_BUFFER argv = {0};
     OWNED_BUFFER assignment = {0};
     OWNED(run_free) struct run run = run_new(broker, request, &entry);
-    OWNED(worker_free) struct worker worker = {&run, .cargo.file = -1};
-    if (tether_open(request->cancel_fd, &worker.tether, err) < 0 ||
-        tether_claim(worker.tether, &assignment, err) < 0 ||
+    OWNED(worker_free) struct worker worker = {&run, .transfer_set.file = -1};
+    if (broker_client_open(request->cancel_fd, &worker.broker_client, err) < 0 ||
+        broker_client_claim(worker.broker_client, &assignment, err) < 0 ||
         assignment_decode(&assignment, &run, &argv, err) < 0)
         return -1;
-    snprintf(entry.self.id, sizeof entry.self.id, "%s", tether_run_id(worker.tether));
+    snprintf(entry.self.id, sizeof entry.self.id, "%s", broker_client_run_id(worker.broker_client));
     request->argv = &argv;
     request->on_start();
 
@@ -156,5 +157,5 @@ int worker_serve(const struct broker *broker, struct run_request *request, struc
         worker.account.failure = failure;
     request->argv = NULL;
     run.ended = true;
-    return tether_drain(worker.tether, err) < 0 ? -1 : deliver(&worker, err);
+    return broker_client_drain(worker.broker_client, err) < 0 ? -1 : deliver(&worker, err);
 }

@@ -28,29 +28,30 @@ int worker_result_open(struct worker_result *result, int file, const struct dige
     return account_decode(&bytes, &result->account, err);
 }
 
-int worker_result_list_given(struct store *store, const struct entry *run, struct cargo *given,
-                             uint64_t *most_bytes, struct error *err)
+int worker_result_list_given(struct store *store, const struct entry *run,
+                             struct transfer_set *given, uint64_t *most_bytes, struct error *err)
 {
-    if (cargo_add_tree(given, store, &run->parent_state, err) < 0)
+    if (transfer_set_add_tree(given, store, &run->parent_state, err) < 0)
         return error_wrap(err, "restoring the outbox");
     /* A file that holds a secret gives way to the parent's, which may take it past the quota. */
     *most_bytes = given->usage.bytes + seal_limit(run, LIMIT_OUTBOX_SIZE);
-    if (cargo_add_tree(given, store, &run->inbox, err) < 0 ||
-        (run->has_stdin && cargo_add_object(given, store, &run->stdin_digest, err) < 0))
+    if (transfer_set_add_tree(given, store, &run->inbox, err) < 0 ||
+        (run->has_stdin && transfer_set_add_object(given, store, &run->stdin_digest, err) < 0))
         return error_wrap(err, "preparing the inbox");
     struct image image = {0};
     if (image_from_resource(run->image, &image) && image.has_tree &&
-        cargo_add_tree(given, store, &image.tree, err) < 0)
+        transfer_set_add_tree(given, store, &image.tree, err) < 0)
         return error_wrap(err, "the image %s", image.name);
     return 0;
 }
 
 int worker_result_seal(struct worker_result *result, const struct broker *broker,
-                       const struct cargo *given, uint64_t most_bytes, struct entry *run,
+                       const struct transfer_set *given, uint64_t most_bytes, struct entry *run,
                        struct skipped *skipped, struct error *err)
 {
     const struct account *account = &result->account;
-    if (cargo_take_back(given, broker->store, &result->pack, &account->state, most_bytes, err) < 0)
+    if (transfer_set_take_back(given, broker->store, &result->pack, &account->state, most_bytes,
+                               err) < 0)
         return error_wrap(err, "its worker's result");
     skipped_append(skipped, &account->skipped);
     return seal_state(broker, run, &account->state, skipped, err);

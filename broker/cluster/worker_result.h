@@ -19,10 +19,10 @@ int worker_result_open(struct worker_result *result, int file, const struct dige
 
 /* Lists the content that the run's worker is given, which is all that its result may name without
  * bringing it. `most_bytes` gets the size that the resulting state cannot exceed. */
-int worker_result_list_given(struct store *store, const struct entry *run, struct cargo *given,
-                             uint64_t *most_bytes, struct error *err);
+int worker_result_list_given(struct store *store, const struct entry *run,
+                             struct transfer_set *given, uint64_t *most_bytes, struct error *err);
 /* Stores the state, makes it the run's, and adds to `skipped`. A result that names other content,
  * or is too large, fails as damage. */
 int worker_result_seal(struct worker_result *result, const struct broker *broker,
-                       const struct cargo *given, uint64_t most_bytes, struct entry *run,
+                       const struct transfer_set *given, uint64_t most_bytes, struct entry *run,
                        struct skipped *skipped, struct error *err);

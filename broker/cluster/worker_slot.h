@@ -3,8 +3,8 @@
  *
  * Invariants:
  *  - One worker is ever heard, and is given nothing until the run has admitted it.
- *  - One result is ever taken. From then on, or once the seat is closed, the worker can change
- *    nothing, and its credential is good for nothing. */
+ *  - One result is ever taken. From then on, or once the worker slot is closed, the worker can
+ * change nothing, and its credential is good for nothing. */
 #pragma once
 
 #include <pthread.h>
@@ -14,66 +14,70 @@
 #include "broker/cluster/protocol.h"
 
 enum {
-    SEAT_NAME_BYTES = 253,
+    WORKER_SLOT_NAME_BYTES = 253,
 };
 
-enum seat_stage {
-    SEAT_OPEN,
-    SEAT_CLAIMED,
-    SEAT_ADMITTED,
-    SEAT_DELIVERED,
+enum worker_slot_stage {
+    WORKER_SLOT_OPEN,
+    WORKER_SLOT_CLAIMED,
+    WORKER_SLOT_ADMITTED,
+    WORKER_SLOT_DELIVERED,
 };
 
-struct seat_state {
-    enum seat_stage stage;
-    char pod[SEAT_NAME_BYTES + 1]; /* by its own word */
+struct worker_slot_state {
+    enum worker_slot_stage stage;
+    char pod[WORKER_SLOT_NAME_BYTES + 1]; /* by its own word */
     uint64_t heard_ms;
     bool started;
     bool failed;
     struct error failure;
 };
 
-struct seats {
+struct worker_slots {
     pthread_mutex_t mutex;
-    LIST_HEAD(, seat) open;
+    LIST_HEAD(, worker_slot) open;
 };
 
-/* What the run sets before it opens the seat, and what then never changes. */
-struct seat_terms {
+/* What the run sets before it opens the worker slot, and what then never changes. */
+struct worker_slot_terms {
     struct entry_link run; /* only the id */
     struct protocol_word token;
     struct buffer assignment;
-    struct cargo cargo;
+    struct transfer_set transfer_set;
     uint64_t most_result;
     struct sink parts[NEWS_PARTS]; /* borrowed until it is closed */
 };
 
-void seat_terms_free(struct seat_terms *terms);
+void worker_slot_terms_free(struct worker_slot_terms *terms);
 
-struct seat;
+struct worker_slot;
 
-#define OWNED_SEAT OWNED(seat_release) struct seat
+#define OWNED_WORKER_SLOT OWNED(worker_slot_release) struct worker_slot
 
-void seat_release(struct seat **held);
-const struct seat_terms *seat_terms(const struct seat *seat);
+void worker_slot_release(struct worker_slot **held);
+const struct worker_slot_terms *worker_slot_terms(const struct worker_slot *worker_slot);
 
 /* The run's side. This takes the terms, and leaves them zeroed. */
-int seat_open(struct seats *seats, struct seat_terms *terms, struct seat **seat, struct error *err);
+int worker_slot_open(struct worker_slots *worker_slots, struct worker_slot_terms *terms,
+                     struct worker_slot **worker_slot, struct error *err);
 /* Waits up to `ms` for a change of stage, or for `cancel_fd`. */
-struct seat_state seat_await(struct seat *seat, int cancel_fd, unsigned ms);
-void seat_admit(struct seat *seat);
-void seat_cancel(struct seat *seat);
+struct worker_slot_state worker_slot_await(struct worker_slot *worker_slot, int cancel_fd,
+                                           unsigned ms);
+void worker_slot_admit(struct worker_slot *worker_slot);
+void worker_slot_cancel(struct worker_slot *worker_slot);
 /* Returns the result's file and the digest of its account, or -1 if none came. */
-int seat_close(struct seat *seat, struct digest *account);
+int worker_slot_close(struct worker_slot *worker_slot, struct digest *account);
 
 /* The worker's side. A credential that is not good is ERROR_DENIED. */
-int seat_find(struct seats *seats, const char *id, const char *bearer, const char *version,
-              struct seat **seat, struct error *err);
+int worker_slot_find(struct worker_slots *worker_slots, const char *id, const char *bearer,
+                     const char *version, struct worker_slot **worker_slot, struct error *err);
 /* Waits to be admitted, and is ERROR_BUSY if that takes long. */
-int seat_claim(struct seat *seat, const char *pod, struct error *err);
-int seat_check_admitted(struct seat *seat, struct error *err);
+int worker_slot_claim(struct worker_slot *worker_slot, const char *pod, struct error *err);
+int worker_slot_check_admitted(struct worker_slot *worker_slot, struct error *err);
 /* Returns whether the run is cancelled, or -1. */
-int seat_hear(struct seat *seat, const struct news *news, struct error *err);
+int worker_slot_hear(struct worker_slot *worker_slot, const struct news *news, struct error *err);
 /* Takes `file`, unless it fails. */
-int seat_deliver(struct seat *seat, int *file, const struct digest *account, struct error *err);
-void seat_fail(struct seat *seat, const struct error *cause); /* which ends the run */
+int worker_slot_deliver(struct worker_slot *worker_slot, int *file, const struct digest *account,
+                        struct error *err);
+void worker_slot_fail(struct worker_slot *worker_slot,
+                      const struct error *cause); /* which ends the run */

@@ -15,8 +15,8 @@ enum {
 
 static int default_path(struct buffer *path, struct error *err)
 {
-    const char *chosen = variable_get("OUTSEAL_STORE");
-    const char *data = variable_get("XDG_DATA_HOME");
+    const char *chosen = env_var_get("OUTSEAL_STORE");
+    const char *data = env_var_get("XDG_DATA_HOME");
     if (chosen) {
         buffer_printf(path, "%s", chosen);
     } else if (data && data[0] == '/') {

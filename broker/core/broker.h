@@ -18,10 +18,10 @@ struct broker {
     struct progress progress;
     void (*on_ready)(const struct broker *broker); /* optional: see broker_ready */
     const struct caller *caller; /* whom the operation is for, or NULL for the store's owner */
-    const struct ticket *ticket; /* optional: the id of the entry that it is to make */
-    struct remote *remote;       /* if set, the store is only what a server has sent and proved */
-    bool must_exist;             /* no store is made for it */
-    uint64_t dropped_bytes;      /* of cache, if there was no room to open the store */
+    const struct reserved_id *reserved_id; /* optional: the id of the entry that it is to make */
+    struct remote *remote;  /* if set, the store is only what a server has sent and proved */
+    bool must_exist;        /* no store is made for it */
+    uint64_t dropped_bytes; /* of cache, if there was no room to open the store */
 };
 
 #define OWNED_BROKER OWNED(broker_close) struct broker

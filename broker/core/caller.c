@@ -21,8 +21,8 @@ void caller_stamp(const struct broker *broker, const struct entry *entry, json_t
         value_set(request, "caller", json_string(caller_label(broker->caller).text));
     if (caller_prefix(broker) && !entry->channel[0])
         value_set(request, "scope", json_string(caller_prefix(broker)));
-    if (broker->ticket && broker->ticket->keyed)
-        value_set(request, TICKET_FIELD, value_from_digest(&broker->ticket->fingerprint));
+    if (broker->reserved_id && broker->reserved_id->keyed)
+        value_set(request, IDEMPOTENCY_FIELD, value_from_digest(&broker->reserved_id->fingerprint));
 }
 
 const char *caller_prefix(const struct broker *broker)

@@ -6,88 +6,90 @@
 #include "broker/cache/eviction.h"
 #include "broker/core/lock.h"
 
-#define PINS_FOLDER "pins"
+#define HOLDS_FOLDER "pins"
 
-struct pin {
+struct hold_record {
     uint8_t kind;
     struct digest digest;
 };
 
 static int open_folder(const struct broker *broker, struct error *err)
 {
-    int folder = dir_ensure(store_dir(broker->store), PINS_FOLDER, 0700);
+    int folder = dir_ensure(store_dir(broker->store), HOLDS_FOLDER, 0700);
     return folder >= 0
                ? folder
-               : error_errno(err, errno, "cannot open %s/" PINS_FOLDER, store_path(broker->store));
+               : error_errno(err, errno, "cannot open %s/" HOLDS_FOLDER, store_path(broker->store));
 }
 
-int pins_open(const struct broker *broker, struct pins *pins, struct error *err)
+int holds_open(const struct broker *broker, struct holds *holds, struct error *err)
 {
-    *pins = (struct pins){.broker = broker, .folder = -1, .file = -1};
-    entry_new_id(&pins->name);
-    if ((pins->alive = lock_run(broker, pins->name.id, err)) < 0 ||
-        (pins->folder = open_folder(broker, err)) < 0)
+    *holds = (struct holds){.broker = broker, .folder = -1, .file = -1};
+    entry_new_id(&holds->name);
+    if ((holds->alive = lock_run(broker, holds->name.id, err)) < 0 ||
+        (holds->folder = open_folder(broker, err)) < 0)
         return -1;
-    pins->file = openat(pins->folder, pins->name.id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (pins->file < 0)
-        return error_errno(err, errno, "cannot write in %s/" PINS_FOLDER,
+    holds->file =
+        openat(holds->folder, holds->name.id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (holds->file < 0)
+        return error_errno(err, errno, "cannot write in %s/" HOLDS_FOLDER,
                            store_path(broker->store));
     return 0;
 }
 
-/* A pin that is cut short is never read, and the next is written over it. */
-static int add_pin(void *context, enum hold kind, const struct digest *digest, struct error *err)
+/* A hold that is cut short is never read, and the next is written over it. */
+static int add_hold_record(void *context, enum hold kind, const struct digest *digest,
+                           struct error *err)
 {
-    struct pins *pins = context;
-    struct pin pin = {(uint8_t)kind, *digest};
-    cache_watch_room(pins->broker, &pins->room_countdown);
-    ssize_t written = pwrite(pins->file, &pin, sizeof pin, pins->size);
-    if (written != sizeof pin)
-        return error_errno(err, written < 0 ? errno : ENOSPC, "cannot write in %s/" PINS_FOLDER,
-                           store_path(pins->broker->store));
-    pins->size += written;
-    return lock_pass_gate(pins->broker, pins->alive, err);
+    struct holds *holds = context;
+    struct hold_record hold_record = {(uint8_t)kind, *digest};
+    cache_watch_room(holds->broker, &holds->room_countdown);
+    ssize_t written = pwrite(holds->file, &hold_record, sizeof hold_record, holds->size);
+    if (written != sizeof hold_record)
+        return error_errno(err, written < 0 ? errno : ENOSPC, "cannot write in %s/" HOLDS_FOLDER,
+                           store_path(holds->broker->store));
+    holds->size += written;
+    return lock_pass_gate(holds->broker, holds->alive, err);
 }
 
-static int check_pins(void *context, struct error *err)
+static int check_holds(void *context, struct error *err)
 {
-    const struct pins *pins = context;
-    char path[sizeof PINS_FOLDER + sizeof pins->name.id];
-    snprintf(path, sizeof path, PINS_FOLDER "/%s", pins->name.id);
-    return lock_check(pins->broker, pins->alive, err) < 0
+    const struct holds *holds = context;
+    char path[sizeof HOLDS_FOLDER + sizeof holds->name.id];
+    snprintf(path, sizeof path, HOLDS_FOLDER "/%s", holds->name.id);
+    return lock_check(holds->broker, holds->alive, err) < 0
                ? -1
-               : lock_check_file(pins->broker, pins->file, path, err);
+               : lock_check_file(holds->broker, holds->file, path, err);
 }
 
-struct store_guard pins_guard(struct pins *pins)
+struct store_guard holds_guard(struct holds *holds)
 {
-    return (struct store_guard){.hold = add_pin, .check = check_pins, .context = pins};
+    return (struct store_guard){.hold = add_hold_record, .check = check_holds, .context = holds};
 }
 
-int pins_truncate(struct pins *pins, off_t size, struct error *err)
+int holds_truncate(struct holds *holds, off_t size, struct error *err)
 {
-    if (ftruncate(pins->file, size) < 0)
-        return error_errno(err, errno, "cannot write in %s/" PINS_FOLDER,
-                           store_path(pins->broker->store));
-    pins->size = size;
+    if (ftruncate(holds->file, size) < 0)
+        return error_errno(err, errno, "cannot write in %s/" HOLDS_FOLDER,
+                           store_path(holds->broker->store));
+    holds->size = size;
     return 0;
 }
 
-void pins_close(struct pins *pins)
+void holds_close(struct holds *holds)
 {
-    if (!pins->name.id[0])
+    if (!holds->name.id[0])
         return;
-    if (pins->file >= 0 && lock_upkeep_is_idle(pins->alive))
-        unlinkat(pins->folder, pins->name.id, 0);
-    fd_close(&pins->file);
-    fd_close(&pins->folder);
-    fd_close(&pins->alive);
-    *pins = (struct pins){0};
+    if (holds->file >= 0 && lock_upkeep_is_idle(holds->alive))
+        unlinkat(holds->folder, holds->name.id, 0);
+    fd_close(&holds->file);
+    fd_close(&holds->folder);
+    fd_close(&holds->alive);
+    *holds = (struct holds){0};
 }
 
-void pins_tidy(const struct broker *broker)
+void holds_tidy(const struct broker *broker)
 {
-    OWNED_FD folder = dir_open(store_dir(broker->store), PINS_FOLDER);
+    OWNED_FD folder = dir_open(store_dir(broker->store), HOLDS_FOLDER);
     OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
     for (const struct dirent *file; stream && (file = dir_next(stream));) {
         OWNED_FD ended = lock_run(broker, file->d_name, &(struct error){0});
@@ -98,62 +100,62 @@ void pins_tidy(const struct broker *broker)
     }
 }
 
-void pin_reader_free(struct pin_reader *reader)
+void hold_reader_free(struct hold_reader *reader)
 {
     dir_stream_close(&reader->folder);
     digest_set_free(&reader->names);
     buffer_free(&reader->offsets);
 }
 
-static off_t *find_offset(struct pin_reader *reader, const char *name, struct error *err)
+static off_t *find_offset(struct hold_reader *reader, const char *name, struct error *err)
 {
     struct digest key = digest_of_text(name);
     ssize_t number = digest_set_place(&reader->names, &key, &reader->offsets, sizeof(off_t), err);
     return number < 0 ? NULL : (off_t *)reader->offsets.data + number;
 }
 
-static int read_pins(struct pin_reader *reader, int folder, const char *name, struct error *err)
+static int read_holds(struct hold_reader *reader, int folder, const char *name, struct error *err)
 {
     OWNED_FD file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
         return errno == ENOENT ? 0 : error_errno(err, errno, "cannot read the pins of a writer");
     off_t *offset = find_offset(reader, name, err);
     while (offset) {
-        struct pin pins[256];
-        ssize_t size = pread(file, pins, sizeof pins, *offset);
+        struct hold_record holds[256];
+        ssize_t size = pread(file, holds, sizeof holds, *offset);
         if (size < 0)
             return error_errno(err, errno, "cannot read the pins of a writer");
-        size_t count = (size_t)size / sizeof *pins;
+        size_t count = (size_t)size / sizeof *holds;
         for (size_t i = 0; i < count; i++)
-            if (reach_add_remains(reader->reach, pins[i].kind, &pins[i].digest, err) < 0)
+            if (reachable_add_remains(reader->reach, holds[i].kind, &holds[i].digest, err) < 0)
                 return -1;
-        *offset += (off_t)(count * sizeof *pins);
-        if (count < COUNT_OF(pins))
+        *offset += (off_t)(count * sizeof *holds);
+        if (count < COUNT_OF(holds))
             return 0;
     }
     return -1;
 }
 
-/* Writers would not stop at a gate in a deleted lock file, and deleted pins cannot be read. */
-static int check_reader(struct pin_reader *reader, int folder, struct error *err)
+/* Writers would not stop at a gate in a deleted lock file, and deleted holds cannot be read. */
+static int check_reader(struct hold_reader *reader, int folder, struct error *err)
 {
     if (!reader->folder && !(reader->folder = dir_stream(folder)))
         return error_errno(err, errno, "cannot read the pins of writers");
     if (lock_check(reader->broker, reader->lock, err) < 0)
         return -1;
-    return lock_check_file(reader->broker, dirfd(reader->folder), PINS_FOLDER, err);
+    return lock_check_file(reader->broker, dirfd(reader->folder), HOLDS_FOLDER, err);
 }
 
-int pin_reader_catch_up(struct pin_reader *reader, struct error *err)
+int hold_reader_catch_up(struct hold_reader *reader, struct error *err)
 {
     OWNED_FD folder = open_folder(reader->broker, err);
     OWNED(dir_names_free) struct dir_names files = {0};
     if (folder < 0 || dir_list(folder, &files, err) < 0)
         return -1;
     for (size_t i = 0; i < files.count; i++) {
-        /* Asked first, since a writer may add a pin and end between the two. */
+        /* Asked first, since a writer may add a hold and end between the two. */
         OWNED_FD ended = lock_run(reader->broker, files.names[i], &(struct error){0});
-        if (reader->reach && read_pins(reader, folder, files.names[i], err) < 0)
+        if (reader->reach && read_holds(reader, folder, files.names[i], err) < 0)
             return -1;
         if (ended >= 0)
             dir_remove(folder, files.names[i]);

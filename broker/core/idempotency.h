@@ -8,9 +8,9 @@
 
 #include "broker/core/caller.h"
 
-#define TICKET_FIELD "idempotency"
+#define IDEMPOTENCY_FIELD "idempotency"
 
-struct ticket {
+struct reserved_id {
     struct entry_link self; /* only the id */
     bool keyed;
     struct digest fingerprint;
@@ -19,18 +19,19 @@ struct ticket {
     const int *channel_lock; /* optional: the lock of its channel, if that is held already */
 };
 
-#define OWNED_TICKET OWNED(ticket_release) struct ticket
+#define OWNED_RESERVED_ID OWNED(reserved_id_release) struct reserved_id
 
-struct digest ticket_fingerprint(const char *key, const char *method, const char *target,
-                                 const struct digest *body);
+struct digest idempotency_fingerprint(const char *key, const char *method, const char *target,
+                                      const struct digest *body);
 /* `key` may be NULL, and `fingerprint` is then not read. */
-struct ticket ticket_make(const struct broker *broker, const char *key,
-                          const struct digest *fingerprint);
-/* Returns 0 with the ticket held, or 1 with the entry that it has already, in a zeroed one. A key
- * that was used for another request is a conflict. So is one that is in use, with the code EBUSY.
+struct reserved_id reserved_id_make(const struct broker *broker, const char *key,
+                                    const struct digest *fingerprint);
+/* Returns 0 with the reserved id held, or 1 with the entry that it has already, in a zeroed one. A
+ * key that was used for another request is a conflict. So is one that is in use, with the code
+ * EBUSY.
  */
-int ticket_claim(const struct broker *broker, struct ticket *ticket, struct entry *entry,
-                 struct error *err);
-int ticket_check_same(const struct ticket *ticket, const struct digest *fingerprint,
-                      struct error *err);
-void ticket_release(struct ticket *ticket);
+int reserved_id_claim(const struct broker *broker, struct reserved_id *reserved_id,
+                      struct entry *entry, struct error *err);
+int reserved_id_check_same(const struct reserved_id *reserved_id, const struct digest *fingerprint,
+                           struct error *err);
+void reserved_id_release(struct reserved_id *reserved_id);

@@ -4,49 +4,49 @@
 
 #include "artifacts/receipt/signed_json.h"
 
-int shape_mistyped(const char *wanted, struct error *err)
+int json_validate_mistyped(const char *wanted, struct error *err)
 {
     return error_set(err, ERROR_INVALID, "it must be %s", wanted);
 }
 
-int shape_unknown_key(const char *key, const struct buffer *choices, struct error *err)
+int json_validate_unknown_key(const char *key, const struct buffer *choices, struct error *err)
 {
     return error_set(err, ERROR_INVALID, "there is no key '%s'; choose from %s", key,
                      buffer_text(choices));
 }
 
-int shape_check_value(const json_t *value, const struct field *field, struct error *err)
+int json_validate_check_value(const json_t *value, const struct field *field, struct error *err)
 {
     const char *text = json_string_value(value);
     if (text && field->check_text && strlen(text) != json_string_length(value))
-        return shape_mistyped("a string with no NUL in it", err);
+        return json_validate_mistyped("a string with no NUL in it", err);
     if (text && field->takes_any && strcmp(text, "*") == 0)
         return 0;
     if (text && field->check_text)
         return field->check_text(text, err);
-    if (field->fields && shape_check(value, field->fields, err) < 0)
+    if (field->fields && json_validate_check(value, field->fields, err) < 0)
         return -1;
     if (field->check)
         return field->check(value, err);
-    return field->fields ? 0 : shape_mistyped("a string, in double quotes", err);
+    return field->fields ? 0 : json_validate_mistyped("a string, in double quotes", err);
 }
 
 static int check_field(const json_t *value, const struct field *field, struct error *err)
 {
     if (!field->list)
-        return shape_check_value(value, field, err);
+        return json_validate_check_value(value, field, err);
     if (!json_is_array(value))
-        return shape_mistyped("a list, in square brackets", err);
+        return json_validate_mistyped("a list, in square brackets", err);
     for (size_t i = 0; i < json_array_size(value); i++)
-        if (shape_check_value(json_array_get(value, i), field, err) < 0)
+        if (json_validate_check_value(json_array_get(value, i), field, err) < 0)
             return error_wrap(err, "item %zu", i + 1);
     return 0;
 }
 
-int shape_check(const json_t *value, const struct field *fields, struct error *err)
+int json_validate_check(const json_t *value, const struct field *fields, struct error *err)
 {
     if (!json_is_object(value))
-        return shape_mistyped("an object, in braces", err);
+        return json_validate_mistyped("an object, in braces", err);
     const char *key;
     const json_t *member;
     json_object_foreach ((json_t *)value, key, member) {
@@ -55,7 +55,7 @@ int shape_check(const json_t *value, const struct field *fields, struct error *e
         for (; field->key && strcmp(field->key, key) != 0; field++)
             buffer_printf(&choices, "%s%s", field == fields ? "" : ", ", field->key);
         if (!field->key)
-            return shape_unknown_key(key, &choices, err);
+            return json_validate_unknown_key(key, &choices, err);
         if (check_field(member, field, err) < 0)
             return error_wrap(err, "%s", key);
     }
@@ -65,12 +65,13 @@ int shape_check(const json_t *value, const struct field *fields, struct error *e
     return 0;
 }
 
-int shape_check_switch(const json_t *value, struct error *err)
+int json_validate_check_switch(const json_t *value, struct error *err)
 {
-    return json_is_boolean(value) ? 0 : shape_mistyped("true or false, without quotes", err);
+    return json_is_boolean(value) ? 0
+                                  : json_validate_mistyped("true or false, without quotes", err);
 }
 
-int shape_check_any_text(const char *text, struct error *err)
+int json_validate_check_any_text(const char *text, struct error *err)
 {
     return 0;
 }
@@ -92,17 +93,17 @@ static int check_bulk(const char *text, size_t size, struct error *err)
             depth -= depth > 0;
         else
             values += text[i] == ',';
-        if (depth > SHAPE_MAX_DEPTH)
+        if (depth > JSON_VALIDATE_MAX_DEPTH)
             return error_set(err, ERROR_INVALID, "the JSON is nested more than %d levels deep",
-                             SHAPE_MAX_DEPTH);
-        if (values > SHAPE_MAX_VALUES)
+                             JSON_VALIDATE_MAX_DEPTH);
+        if (values > JSON_VALIDATE_MAX_VALUES)
             return error_set(err, ERROR_INVALID, "the JSON has more than %d values",
-                             SHAPE_MAX_VALUES);
+                             JSON_VALIDATE_MAX_VALUES);
     }
     return 0;
 }
 
-uint64_t shape_parse_memory(uint64_t size)
+uint64_t json_validate_parse_memory(uint64_t size)
 {
     enum {
         COPIES = 5, /* the text, jansson's two scratch copies, its string, and the reader's */
@@ -111,10 +112,11 @@ uint64_t shape_parse_memory(uint64_t size)
     };
     uint64_t values = size / LEAST_VALUE_SIZE;
     return COPIES * size +
-           BYTES_PER_VALUE * (values < SHAPE_MAX_VALUES ? values : SHAPE_MAX_VALUES);
+           BYTES_PER_VALUE *
+               (values < JSON_VALIDATE_MAX_VALUES ? values : JSON_VALIDATE_MAX_VALUES);
 }
 
-int shape_parse(const char *text, size_t size, json_t **value, struct error *err)
+int json_validate_parse(const char *text, size_t size, json_t **value, struct error *err)
 {
     static const char mark[] = "\xef\xbb\xbf";
     size_t skip = size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;

@@ -17,23 +17,23 @@ struct field {
     bool required;
 };
 
-int shape_check(const json_t *value, const struct field *fields, struct error *err);
-int shape_check_value(const json_t *value, const struct field *field, struct error *err);
+int json_validate_check(const json_t *value, const struct field *fields, struct error *err);
+int json_validate_check_value(const json_t *value, const struct field *field, struct error *err);
 /* For a field's `check` and `check_text`. */
-int shape_check_switch(const json_t *value, struct error *err);
-int shape_check_any_text(const char *text, struct error *err);
+int json_validate_check_switch(const json_t *value, struct error *err);
+int json_validate_check_any_text(const char *text, struct error *err);
 
 /* Both fail. */
-int shape_mistyped(const char *wanted, struct error *err);
-int shape_unknown_key(const char *key, const struct buffer *choices, struct error *err);
+int json_validate_mistyped(const char *wanted, struct error *err);
+int json_validate_unknown_key(const char *key, const struct buffer *choices, struct error *err);
 
 enum {
-    SHAPE_MAX_BYTES = 8 * 1024 * 1024,
-    SHAPE_MAX_DEPTH = 32,
-    SHAPE_MAX_VALUES = 100000,
+    JSON_VALIDATE_MAX_BYTES = 8 * 1024 * 1024,
+    JSON_VALIDATE_MAX_DEPTH = 32,
+    JSON_VALIDATE_MAX_VALUES = 100000,
 };
 
 /* The most memory that it takes to parse so many bytes, and to read the result into structs. */
-uint64_t shape_parse_memory(uint64_t size);
+uint64_t json_validate_parse_memory(uint64_t size);
 /* Parses a caller's text. One past those limits is refused before it costs memory. */
-int shape_parse(const char *text, size_t size, json_t **value, struct error *err);
+int json_validate_parse(const char *text, size_t size, json_t **value, struct error *err);

@@ -7,8 +7,8 @@
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err)
 {
     *lease = (struct lease){.broker = broker};
-    lease->outer = store_set_guard(broker->store, pins_guard(&lease->pins));
-    return pins_open(broker, &lease->pins, err) < 0 ? -1 : lease_keep(lease, err);
+    lease->outer = store_set_guard(broker->store, holds_guard(&lease->holds));
+    return holds_open(broker, &lease->holds, err) < 0 ? -1 : lease_keep(lease, err);
 }
 
 int lease_keep(struct lease *lease, struct error *err)
@@ -16,7 +16,7 @@ int lease_keep(struct lease *lease, struct error *err)
     if (sweep_mark(lease->broker->store, &lease->mark, err) < 0)
         return -1;
     lease->marked = true;
-    lease->marked_pins = lease->pins.size;
+    lease->marked_holds = lease->holds.size;
     return 0;
 }
 
@@ -24,16 +24,16 @@ static int delete_unused(void *context, struct error *err)
 {
     struct lease *lease = context;
     const struct broker *broker = lease->broker;
-    OWNED_KEEP keep = {0};
+    OWNED_MARK_SWEEP keep = {0};
     int lock = lock_upkeep_within_timeout(broker, err);
-    if (lock < 0 || keep_begin_locked(broker, lock, &keep, err) < 0 ||
-        pins_truncate(&lease->pins, lease->marked_pins, err) < 0)
+    if (lock < 0 || mark_sweep_begin_locked(broker, lock, &keep, err) < 0 ||
+        holds_truncate(&lease->holds, lease->marked_holds, err) < 0)
         return -1;
     keep.since = lease->mark;
     if (sweep_check_mark(broker->store, &keep.since, err) < 0 ||
-        keep_survey(&keep, NULL, NULL, err) < 0)
+        mark_sweep_mark(&keep, NULL, NULL, err) < 0)
         return -1;
-    return keep_sweep(&keep, false, &(uint64_t){0}, err);
+    return mark_sweep_sweep(&keep, false, &(uint64_t){0}, err);
 }
 
 void lease_give_back(struct lease *lease)
@@ -60,6 +60,6 @@ void lease_end(struct lease *lease)
     store_set_guard(store, lease->outer);
     content_discard(store);
     lock_wait_reset(store);
-    pins_close(&lease->pins);
+    holds_close(&lease->holds);
     *lease = (struct lease){0};
 }

@@ -1,5 +1,5 @@
 /* Protects a writer's content until an entry names it. Until then the content looks unused, so
- * whoever writes has a lease, which pins all that it stores or builds on. */
+ * whoever writes has a lease, which holds all that it stores or builds on. */
 #pragma once
 
 #include "artifacts/gc/sweep.h"
@@ -7,12 +7,12 @@
 
 struct lease {
     const struct broker *broker;
-    struct pins pins;
+    struct holds holds;
     struct store_guard outer;
-    /* Where the store and the pins were at the last lease_keep, if there has been one. */
+    /* Where the store and the holds were at the last lease_keep, if there has been one. */
     bool marked;
     struct sweep_mark mark;
-    off_t marked_pins;
+    off_t marked_holds;
 };
 
 #define OWNED_LEASE OWNED(lease_end) struct lease

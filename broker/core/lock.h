@@ -10,7 +10,7 @@
 /* Waits for whoever is adding to the channel, or until the optional `cancel_fd` is readable. */
 int lock_channel(const struct broker *broker, const char *channel, const int *cancel_fd,
                  struct error *err);
-/* Marks a run, or a file of pins, as live. It does not wait, and fails with ERROR_CONFLICT if
+/* Marks a run, or a file of holds, as live. It does not wait, and fails with ERROR_CONFLICT if
  * another holds it. */
 int lock_run(const struct broker *broker, const char *id, struct error *err);
 /* Marks an unpacked image as in use. To have it `alone` does not wait, and fails like the above. */
@@ -22,7 +22,8 @@ int lock_unpacking(const struct broker *broker, const char *tree, struct error *
 int lock_upkeep(const struct broker *broker, struct error *err);
 /* The same, but the wait is bounded, as artifacts/store/lock_wait.h describes. */
 int lock_upkeep_within_timeout(const struct broker *broker, struct error *err);
-/* Stops every writer at its next pin, so hold it only inside DELAY_STOPS (base/os/stop_delay.h). */
+/* Stops every writer at its next hold, so hold it only inside DELAY_STOPS (base/os/stop_delay.h).
+ */
 int lock_gate(const struct broker *broker, struct error *err);
 
 /* The rest take a descriptor from above. */

@@ -4,16 +4,16 @@
 
 #include "artifacts/log/log.h"
 
-void ledger_free(struct ledger *ledger)
+void log_tree_free(struct log_tree *log_tree)
 {
-    merkle_free(&ledger->tree);
+    merkle_free(&log_tree->tree);
 }
 
-int ledger_load(const struct broker *broker, struct ledger *ledger, struct error *err)
+int log_tree_load(const struct broker *broker, struct log_tree *log_tree, struct error *err)
 {
     struct store *store = broker->store;
     uint64_t size;
-    if (log_size(store, &size, err) < 0 || log_load_tree(store, size, &ledger->tree, err) < 0)
+    if (log_size(store, &size, err) < 0 || log_load_tree(store, size, &log_tree->tree, err) < 0)
         return -1;
     if (size == 0)
         return 0;
@@ -22,39 +22,39 @@ int ledger_load(const struct broker *broker, struct ledger *ledger, struct error
     if (log_find_at(store, size - 1, &digest, err) < 0 ||
         trust_read_record(broker->trust, &digest, &last, NULL, err) < 0)
         return error_wrap(err, "the log's last entry");
-    if (log_check_filing(store, &last, err) < 0 || log_check_place(&ledger->tree, &last, err) < 0)
+    if (log_check_filing(store, &last, err) < 0 || log_check_place(&log_tree->tree, &last, err) < 0)
         return error_wrap(err, "the log's last entry, %s", last.self.id);
-    ledger->last_signer = last.signer;
+    log_tree->last_signer = last.signer;
     return 0;
 }
 
-static struct checkpoint present(const struct broker *broker, const struct ledger *ledger)
+static struct checkpoint present(const struct broker *broker, const struct log_tree *log_tree)
 {
     struct checkpoint now = {
-        .head = {ledger->tree.size, merkle_root(&ledger->tree, ledger->tree.size)}};
+        .head = {log_tree->tree.size, merkle_root(&log_tree->tree, log_tree->tree.size)}};
     snprintf(now.origin, sizeof now.origin, "%s", store_origin(broker->store));
     return now;
 }
 
-int ledger_sign(const struct broker *broker, struct ledger *ledger, struct checkpoint *checkpoint,
-                struct buffer *note, struct error *err)
+int log_tree_sign(const struct broker *broker, struct log_tree *log_tree,
+                  struct checkpoint *checkpoint, struct buffer *note, struct error *err)
 {
     const struct signing_key *key;
     /* A second round means that the key was rotated between the two. */
-    for (uint64_t before = UINT64_MAX;; before = ledger->tree.size) {
-        if (ledger_load(broker, ledger, err) < 0 || store_key(broker->store, &key, err) < 0)
+    for (uint64_t before = UINT64_MAX;; before = log_tree->tree.size) {
+        if (log_tree_load(broker, log_tree, err) < 0 || store_key(broker->store, &key, err) < 0)
             return -1;
-        if (ledger->tree.size == 0 || public_key_is(key_public(key), &ledger->last_signer))
+        if (log_tree->tree.size == 0 || public_key_is(key_public(key), &log_tree->last_signer))
             break;
-        if (ledger->tree.size == before)
+        if (log_tree->tree.size == before)
             return error_set(err, ERROR_REFUSED, "signing.key is not the key of the store's log");
     }
-    *checkpoint = present(broker, ledger);
+    *checkpoint = present(broker, log_tree);
     checkpoint->signer = public_key_id(key_public(key));
     return store_sync(broker->store, err) < 0 ? -1 : checkpoint_sign(checkpoint, key, note, err);
 }
 
-json_t *ledger_describe(const struct checkpoint *checkpoint, const struct buffer *note)
+json_t *log_tree_describe(const struct checkpoint *checkpoint, const struct buffer *note)
 {
     return json_pack("{ss sI ss ss ss}", "origin", checkpoint->origin, "size",
                      (json_int_t)checkpoint->head.size, "root",
@@ -62,16 +62,16 @@ json_t *ledger_describe(const struct checkpoint *checkpoint, const struct buffer
                      "checkpoint", note->data);
 }
 
-int ledger_check_growth(const struct broker *broker, const struct ledger *ledger, const char *path,
-                        struct growth *growth, struct error *err)
+int log_tree_check_growth(const struct broker *broker, const struct log_tree *log_tree,
+                          const char *path, struct growth *growth, struct error *err)
 {
     struct trust_view view;
     if (trust_view(broker->trust, &view, err) < 0 ||
         checkpoint_load(path, &view.keepers, &growth->since, err) < 0)
         return -1;
     uint64_t size = growth->since.head.size;
-    growth->now = present(broker, ledger);
-    growth->proof = merkle_prove_consistency(&ledger->tree, size);
+    growth->now = present(broker, log_tree);
+    growth->proof = merkle_prove_consistency(&log_tree->tree, size);
     if (checkpoint_check_growth(&growth->since, &growth->now, &growth->proof, err) < 0)
         return -1;
     if (trust_check_turn(broker->trust, size > 0 ? size - 1 : 0, &growth->since.signer, err) < 0)

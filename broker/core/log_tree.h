@@ -5,21 +5,21 @@
 #include "broker/core/broker.h"
 
 /* Zeroed is empty. */
-struct ledger {
+struct log_tree {
     struct merkle_tree tree;
     struct key_id last_signer;
 };
 
-#define OWNED_LEDGER OWNED(ledger_free) struct ledger
+#define OWNED_LOG_TREE OWNED(log_tree_free) struct log_tree
 
-void ledger_free(struct ledger *ledger);
+void log_tree_free(struct log_tree *log_tree);
 
 /* Reads every leaf, or those that are new since the last call, and no receipt but the last. */
-int ledger_load(const struct broker *broker, struct ledger *ledger, struct error *err);
+int log_tree_load(const struct broker *broker, struct log_tree *log_tree, struct error *err);
 /* Loads, and signs a checkpoint of all that was loaded. */
-int ledger_sign(const struct broker *broker, struct ledger *ledger, struct checkpoint *checkpoint,
-                struct buffer *note, struct error *err);
-json_t *ledger_describe(const struct checkpoint *checkpoint, const struct buffer *note);
+int log_tree_sign(const struct broker *broker, struct log_tree *log_tree,
+                  struct checkpoint *checkpoint, struct buffer *note, struct error *err);
+json_t *log_tree_describe(const struct checkpoint *checkpoint, const struct buffer *note);
 
 /* That the log has only grown since a checkpoint. */
 struct growth {
@@ -28,6 +28,6 @@ struct growth {
     struct merkle_proof proof;
 };
 
-/* Takes a loaded ledger, and the path of a checkpoint that one of the store's keys signed. */
-int ledger_check_growth(const struct broker *broker, const struct ledger *ledger, const char *path,
-                        struct growth *growth, struct error *err);
+/* Takes a loaded log tree, and the path of a checkpoint that one of the store's keys signed. */
+int log_tree_check_growth(const struct broker *broker, const struct log_tree *log_tree,
+                          const char *path, struct growth *growth, struct error *err);

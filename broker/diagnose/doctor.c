@@ -49,7 +49,7 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
         note(checkup, "disk", FINDING_OK, "%s free; runs end if it falls below %s",
              units_size(disk.free_bytes).text, units_size(disk.reserve_bytes).text);
 
-    if (index_trusts(store_dir(store)))
+    if (stat_cache_trusts(store_dir(store)))
         note(checkup, "changes", FINDING_OK, "found by ctime, so only changed files are read");
     else
         note(checkup, "changes", FINDING_WEAK, "found by reading every file, at every run")->cure =

@@ -55,7 +55,7 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
     OWNED_FD dir = name ? dir_ensure(parent, name + 1, 0700) : -1;
     return dir >= 0 && fchmod(dir, 0755) == 0 &&
            (watches[WATCH_FILE] = make_file(dir, CANARY_FILE, 0666)) >= 0 &&
-           (watches[WATCH_SOCKET] = listener_open(dir, CANARY_SOCKET, SOCK_STREAM)) >= 0 &&
+           (watches[WATCH_SOCKET] = unix_listener_open(dir, CANARY_SOCKET, SOCK_STREAM)) >= 0 &&
            mkfifoat(dir, CANARY_FIFO, 0600) == 0 && fchmodat(dir, CANARY_FIFO, 0666, 0) == 0 &&
            (watches[WATCH_FIFO] = openat(dir, CANARY_FIFO, O_RDWR | O_CLOEXEC)) >= 0;
 }

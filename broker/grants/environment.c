@@ -38,11 +38,11 @@ static const char *last_value(const struct buffer *list, const char *variable)
 
 void environment_add_usual(struct buffer *defaults, const struct buffer *of_image)
 {
-    for (const char *const *usual = fitting_environment; *usual; usual++) {
+    for (const char *const *usual = standard_environment; *usual; usual++) {
         const char *chosen = last_value(of_image, *usual);
         bool own_path = chosen != *usual && strncmp(chosen, "PATH=", strlen("PATH=")) == 0;
         buffer_printf(defaults, "%s", chosen);
-        buffer_append_item(defaults, own_path ? ":" FITTING_SCRIPTS : "");
+        buffer_append_item(defaults, own_path ? ":" STANDARD_SCRIPTS : "");
     }
     for (const char *item = NULL; (item = buffer_next_item(of_image, item));)
         if (!environment_sets(defaults, item))
@@ -53,7 +53,7 @@ int environment_build(const struct buffer *defaults, const struct buffer *given,
                       struct buffer *all, struct error *err)
 {
     size_t most = MAX_VARIABLES + (replay ? IMAGE_MAX_VARIABLES : 0);
-    for (const char *const *usual = fitting_environment; replay && *usual; usual++)
+    for (const char *const *usual = standard_environment; replay && *usual; usual++)
         most++;
     size_t count = 0;
     for (const char *item = NULL; (item = buffer_next_item(given, item));) {
@@ -74,14 +74,14 @@ int environment_build(const struct buffer *defaults, const struct buffer *given,
 size_t environment_count_granted(const json_t *signed_list)
 {
     size_t count = 0;
-    while (charter_sets(json_string_value(json_array_get(signed_list, count)) ?: ""))
+    while (egress_rules_sets(json_string_value(json_array_get(signed_list, count)) ?: ""))
         count++;
     return count;
 }
 
 bool environment_is_usual(const char *variable)
 {
-    for (const char *const *usual = fitting_environment; *usual; usual++)
+    for (const char *const *usual = standard_environment; *usual; usual++)
         if (strcmp(*usual, variable) == 0)
             return true;
     return false;

@@ -38,7 +38,7 @@ static void add_gateway(const json_t *grant, struct buffer *to)
         buffer_printf(to, " (with a credential in %s)", credential);
 }
 
-void words_grant(const json_t *grant, struct buffer *to)
+void grant_text_grant(const json_t *grant, struct buffer *to)
 {
     const char *kind = value_text(grant, "kind");
     if (strcmp(kind, "host") == 0) {
@@ -61,13 +61,13 @@ void words_grant(const json_t *grant, struct buffer *to)
         buffer_printf(to, " (the drill's own canary)");
 }
 
-void words_grants(const json_t *grants, struct buffer *to)
+void grant_text_grants(const json_t *grants, struct buffer *to)
 {
     if (json_array_size(grants) == 0)
         buffer_printf(to, "%s", json_is_array(grants) ? "none" : "not known");
     for (size_t i = 0; i < json_array_size(grants); i++) {
         buffer_printf(to, "%s", i > 0 ? ", " : "");
-        words_grant(json_array_get(grants, i), to);
+        grant_text_grant(json_array_get(grants, i), to);
     }
 }
 
@@ -80,7 +80,7 @@ static void add_bytes(const json_t *object, struct buffer *to)
         buffer_printf(to, "bytes not known");
 }
 
-void words_network(const json_t *totals, struct buffer *to)
+void grant_text_network(const json_t *totals, struct buffer *to)
 {
     uint64_t allowed = value_number(totals, "allowed");
     buffer_printf(to, "%s connection%s", units_count(allowed).text, allowed == 1 ? "" : "s");
@@ -101,7 +101,7 @@ void words_network(const json_t *totals, struct buffer *to)
         buffer_printf(to, ", and the log may lack its end");
 }
 
-void words_connection(const json_t *connection, struct buffer *to)
+void grant_text_connection(const json_t *connection, struct buffer *to)
 {
     bool allowed = json_is_true(json_object_get(connection, "allowed"));
     const char *time = value_text(connection, "time");
@@ -127,7 +127,7 @@ void words_connection(const json_t *connection, struct buffer *to)
         buffer_printf(to, "; it needs %s", value_text(connection, "missing"));
 }
 
-bool words_suggest_network(const struct broker *broker, const struct entry *entry)
+bool grant_text_suggest_network(const struct broker *broker, const struct entry *entry)
 {
     /* As glibc, curl and git, Node, Go and Java put it. */
     static const char *const signs[] = {

@@ -16,7 +16,7 @@ enum {
     MAX_DESCRIBED_BYTES = 64 * 1024, /* which keeps the receipt under its limit */
 };
 
-_Static_assert(MAX_SECRETS + CHARTER_MAX_GATEWAYS <= MASK_MAX_VALUES, "all must be masked");
+_Static_assert(MAX_SECRETS + EGRESS_RULES_MAX_GATEWAYS <= MASK_MAX_VALUES, "all must be masked");
 
 struct adding {
     struct grants *grants;
@@ -27,7 +27,7 @@ struct adding {
 void grants_free(struct grants *grants)
 {
     json_decref(grants->described);
-    charter_free(&grants->charter);
+    egress_rules_free(&grants->egress_rules);
     buffer_free(&grants->mounts);
     buffer_free(&grants->secret_variables);
 }
@@ -51,7 +51,7 @@ static int add_host(const struct adding *job, const char *text, struct error *er
     struct host host;
     if (host_parse_grant(text, &host, err) < 0 || policy_check_host(job->policy, &host, err) < 0)
         return -1;
-    buffer_append(&job->grants->charter.hosts, &host, sizeof host);
+    buffer_append(&job->grants->egress_rules.hosts, &host, sizeof host);
     return describe(job->grants,
                     json_pack("{ss ss+ si}", "kind", "host", "host", host.wildcard ? "*." : "",
                               host.name, "port", host.port),
@@ -75,29 +75,29 @@ static const char *take_secret(const char *name, struct buffer *masked, struct e
     return NULL;
 }
 
-static int add_credential(const json_t *setting, struct charter *charter, struct gateway *gateway,
-                          struct error *err)
+static int add_credential(const json_t *setting, struct egress_rules *egress_rules,
+                          struct gateway *gateway, struct error *err)
 {
     const char *name = value_text(setting, "env");
-    size_t before = charter->credentials.size;
+    size_t before = egress_rules->credentials.size;
     if (url_is_insecure(&gateway->url) && !json_is_true(json_object_get(setting, "insecure_http")))
         return error_set(err, ERROR_REFUSED,
                          "its credential would cross the network in the clear; use https://, or "
                          "give the credential \"insecure_http\": true in policy.json");
-    if (!take_secret(name, &charter->credentials, err) ||
-        buffer_check(&charter->credentials, err) < 0)
+    if (!take_secret(name, &egress_rules->credentials, err) ||
+        buffer_check(&egress_rules->credentials, err) < 0)
         return error_wrap(err, "its credential");
     int size = snprintf(gateway->credential, sizeof gateway->credential, "%s: %s%s",
                         value_text(setting, "header"), value_text(setting, "prefix"),
-                        charter->credentials.data + before);
+                        egress_rules->credentials.data + before);
     if ((size_t)size >= sizeof gateway->credential || strpbrk(gateway->credential, "\r\n"))
         return error_set(err, ERROR_INVALID, "%s cannot be a header; make it one line, under 8 KiB",
                          name);
     return 0;
 }
 
-static int read_gateway(const char *text, const struct charter *charter, struct gateway *gateway,
-                        struct error *err)
+static int read_gateway(const char *text, const struct egress_rules *egress_rules,
+                        struct gateway *gateway, struct error *err)
 {
     size_t size = 0;
     while (isalnum((uint8_t)text[size]) || text[size] == '_' || text[size] == '-')
@@ -107,10 +107,10 @@ static int read_gateway(const char *text, const struct charter *charter, struct 
                          "write NAME=URL, with a name of up to %d letters, digits, _ and -",
                          GATEWAY_NAME_BYTES);
     memcpy(gateway->name, text, size);
-    BUFFER_EACH (const struct gateway, other, &charter->gateways)
-        if (strcmp(charter_variable(other).text, charter_variable(gateway).text) == 0)
+    BUFFER_EACH (const struct gateway, other, &egress_rules->gateways)
+        if (strcmp(egress_rules_variable(other).text, egress_rules_variable(gateway).text) == 0)
             return error_set(err, ERROR_INVALID, "two gateways would be $%s; rename one",
-                             charter_variable(gateway).text);
+                             egress_rules_variable(gateway).text);
     return url_parse_prefix(text + size + 1, &gateway->url, err);
 }
 
@@ -123,17 +123,17 @@ static json_t *list_words(const char *words, json_t *list)
 
 static int add_gateway(const struct adding *job, const char *text, struct error *err)
 {
-    struct charter *charter = &job->grants->charter;
+    struct egress_rules *egress_rules = &job->grants->egress_rules;
     struct gateway gateway = {0};
-    if (read_gateway(text, charter, &gateway, err) < 0 ||
+    if (read_gateway(text, egress_rules, &gateway, err) < 0 ||
         policy_check_gateway(job->policy, &gateway.url, err) < 0)
         return -1;
     const json_t *settings = policy_find_gateway(job->policy, &gateway.url);
     const json_t *credential = json_object_get(settings, "credential");
-    if (document_read_gateway(settings, &gateway, err) < 0 ||
-        (credential && add_credential(credential, charter, &gateway, err) < 0))
+    if (policy_file_read_gateway(settings, &gateway, err) < 0 ||
+        (credential && add_credential(credential, egress_rules, &gateway, err) < 0))
         return -1;
-    buffer_append(&charter->gateways, &gateway, sizeof gateway);
+    buffer_append(&egress_rules->gateways, &gateway, sizeof gateway);
     return describe(job->grants,
                     json_pack("{ss ss ss so so sO?}", "kind", "gateway", "name", gateway.name,
                               "url", url_show(&gateway.url).text, "methods",
@@ -191,7 +191,7 @@ static int add_secret(const struct adding *job, const char *name, struct error *
     int added = describe(grants, json_pack("{ss ss}", "kind", "secret", "name", name), err);
     if (added <= 0)
         return added;
-    const char *value = take_secret(name, &grants->charter.secrets, err);
+    const char *value = take_secret(name, &grants->egress_rules.secrets, err);
     if (!value)
         return -1;
     buffer_printf(&grants->secret_variables, "%s=", name);
@@ -209,7 +209,7 @@ int grants_add(struct grants *grants, const struct broker *broker, const struct 
         int (*add)(const struct adding *job, const char *text, struct error *err);
     } kinds[] = {
         {"--allow-host", &request->hosts, MAX_HOSTS, add_host},
-        {"--gateway", &request->gateways, CHARTER_MAX_GATEWAYS, add_gateway},
+        {"--gateway", &request->gateways, EGRESS_RULES_MAX_GATEWAYS, add_gateway},
         {"--mount", &request->mounts, MAX_MOUNTS, add_mount},
         {"--secret", &request->secrets, MAX_SECRETS, add_secret},
     };
@@ -251,18 +251,18 @@ int grants_add_url(struct grants *grants, const struct policy *policy, const cha
 
 int grants_conclude(struct grants *grants, const struct policy *policy, struct error *err)
 {
-    struct charter *charter = &grants->charter;
+    struct egress_rules *egress_rules = &grants->egress_rules;
     grants->described = grants->described ?: json_array();
-    if (!grants->described || charter->hosts.failed || charter->gateways.failed ||
-        charter->secrets.failed || grants->mounts.failed || grants->secret_variables.failed)
+    if (!grants->described || egress_rules->hosts.failed || egress_rules->gateways.failed ||
+        egress_rules->secrets.failed || grants->mounts.failed || grants->secret_variables.failed)
         return error_memory(err);
     if (json_dumpb(grants->described, NULL, 0, JSON_COMPACT) > MAX_DESCRIBED_BYTES)
         return error_set(err, ERROR_INVALID, "the grants are over %s written out; give fewer",
                          units_size(MAX_DESCRIBED_BYTES).text);
-    return grants_use_network(grants) ? policy_fill_charter(policy, charter, err) : 0;
+    return grants_use_network(grants) ? policy_fill_egress_rules(policy, egress_rules, err) : 0;
 }
 
 bool grants_use_network(const struct grants *grants)
 {
-    return grants->downloads || charter_opens_egress(&grants->charter);
+    return grants->downloads || egress_rules_opens_egress(&grants->egress_rules);
 }

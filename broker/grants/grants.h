@@ -15,7 +15,7 @@ struct grant_request {
 /* Zeroed is none. */
 struct grants {
     json_t *described;
-    struct charter charter;
+    struct egress_rules egress_rules;
     struct buffer mounts;           /* of struct job_mount */
     struct buffer secret_variables; /* a list of NAME=VALUE */
     bool downloads;

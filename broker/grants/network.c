@@ -75,7 +75,7 @@ void network_forget(const struct broker *broker, const char *id)
 }
 
 int network_begin(struct network *network, const struct broker *broker, const char *id,
-                  const struct charter *charter, int cancel_fd, struct error *err)
+                  const struct egress_rules *egress_rules, int cancel_fd, struct error *err)
 {
     OWNED_FD folder = dir_ensure(store_dir(broker->store), JOURNALS, 0700);
     OWNED_FD journal =
@@ -86,15 +86,15 @@ int network_begin(struct network *network, const struct broker *broker, const ch
         return error_errno(err, errno, "cannot begin a log in %s/" JOURNALS,
                            store_path(broker->store));
     *network = (struct network){
-        broker, id, {charter, fd_take(&journal), engine_host_id(), .cancel_fd = cancel_fd}};
+        broker, id, {egress_rules, fd_take(&journal), engine_host_id(), .cancel_fd = cancel_fd}};
     return 0;
 }
 
 int network_serve(struct network *network, int folder, struct error *err)
 {
-    if (!network->broker || !charter_opens_egress(network->egress.charter))
+    if (!network->broker || !egress_rules_opens_egress(network->egress.egress_rules))
         return 0;
-    OWNED_FD listener = listener_open(folder, JOB_EGRESS, SOCK_STREAM);
+    OWNED_FD listener = unix_listener_open(folder, JOB_EGRESS, SOCK_STREAM);
     if (listener < 0)
         return error_errno(err, errno, "cannot make the egress socket");
     return egress_serve(&network->egress, listener, err);

@@ -18,7 +18,7 @@ struct network {
 int network_seal_nothing(const struct broker *broker, struct entry *entry, struct error *err);
 
 int network_begin(struct network *network, const struct broker *broker, const char *id,
-                  const struct charter *charter, int cancel_fd, struct error *err);
+                  const struct egress_rules *egress_rules, int cancel_fd, struct error *err);
 /* Starts the proxy and the gateways, if any are granted, on the socket of a job in `folder`. */
 int network_serve(struct network *network, int folder, struct error *err);
 int network_stop(struct network *network, struct error *err);

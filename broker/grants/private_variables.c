@@ -182,7 +182,7 @@ static int excuse_values(const struct broker *broker, const struct entry *run,
 {
     if (broker->remote && content_was_missing(err))
         return 0;
-    return absence_excuse(broker, run, &run->values[setter].digest, err);
+    return missing_content_excuse(broker, run, &run->values[setter].digest, err);
 }
 
 int variables_show(const struct broker *broker, const struct entry *run, struct buffer *environment,

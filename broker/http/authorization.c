@@ -26,9 +26,10 @@ static int check_token(struct exchange *exchange, const char *text, struct error
 static int check_worker(struct exchange *exchange, const char *bearer, struct error *err)
 {
     struct cluster *cluster = exchange->server->service.terms->cluster;
-    if (seat_find(cluster ? &cluster->seats : NULL, buffer_text(&exchange->match.name), bearer,
-                  exchange_header(exchange, WORKER_VERSION_HEADER) ?: "", &exchange->seat,
-                  err) == 0)
+    if (worker_slot_find(cluster ? &cluster->worker_slots : NULL,
+                         buffer_text(&exchange->match.name), bearer,
+                         exchange_header(exchange, WORKER_VERSION_HEADER) ?: "",
+                         &exchange->worker_slot, err) == 0)
         return 0;
     return exchange_fail(exchange, err->kind == ERROR_DENIED ? 401 : 0);
 }

@@ -3,6 +3,6 @@
 
 #include "broker/http/exchange.h"
 
-/* Sets the caller, or the seat. The exchange need not have matched a route. */
+/* Sets the caller, or the worker slot. The exchange need not have matched a route. */
 int access_identify(struct exchange *exchange, struct error *err);
 int access_check(const struct exchange *exchange, struct error *err);

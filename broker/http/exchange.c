@@ -73,10 +73,10 @@ static int check_key(struct exchange *exchange, struct error *err)
 static uint64_t most_body(const struct exchange *exchange)
 {
     enum route_body body = exchange->match.route->body;
-    if (body == BODY_BYTES && exchange->seat)
-        return seat_terms(exchange->seat)->most_result;
+    if (body == BODY_BYTES && exchange->worker_slot)
+        return worker_slot_terms(exchange->worker_slot)->most_result;
     return body == BODY_BYTES  ? exchange->server->settings.max_upload
-           : body == BODY_JSON ? SHAPE_MAX_BYTES
+           : body == BODY_JSON ? JSON_VALIDATE_MAX_BYTES
                                : MAX_UNWANTED_BODY;
 }
 
@@ -134,8 +134,8 @@ static void reply_failure(struct exchange *exchange, const struct error *failure
     if (exchange->reply.status >= 500)
         exchange->cause = *failure;
     /* Its worker would only try again, and cannot say why it has no result. */
-    if (exchange->seat && (exchange->reply.status >= 500 || exchange->reply.status == 413))
-        seat_fail(exchange->seat, failure);
+    if (exchange->worker_slot && (exchange->reply.status >= 500 || exchange->reply.status == 413))
+        worker_slot_fail(exchange->worker_slot, failure);
 
     /* It may be about the policy, which names other callers. */
     if (exchange->reply.status >= 500 && exchange->caller.token.prefix[0] &&
@@ -155,7 +155,8 @@ static int admit(struct exchange *exchange, struct error *err)
         return -1;
     unsigned status = routes_match(exchange->method, exchange->target.data, match, &misfit);
     if (!(match->route && match->route->access == ACCESS_OPEN) &&
-        (access_identify(exchange, err) < 0 || (!exchange->seat && take_place(exchange, err) < 0)))
+        (access_identify(exchange, err) < 0 ||
+         (!exchange->worker_slot && take_place(exchange, err) < 0)))
         return -1;
     if (status != 0 || !match->route) {
         *err = misfit;
@@ -238,7 +239,7 @@ static int wait_for_parse_memory(struct exchange *exchange, struct error *err)
         return 0;
     struct claim wanted = {.account = exchange->account,
                            .resource = RESOURCE_PARSE_MEMORY,
-                           .amount = shape_parse_memory(exchange->body.size)};
+                           .amount = json_validate_parse_memory(exchange->body.size)};
     return claim_wait(&exchange->parse_memory, wanted, exchange_interrupt(exchange), err);
 }
 
@@ -294,7 +295,7 @@ void exchange_close(struct exchange *exchange, bool delivered)
     metrics_count_request(&server->metrics, exchange->match.route, exchange->reply.status);
     reply_free(&exchange->reply); /* first, since its stream may be using the rest */
     match_free(&exchange->match);
-    seat_release(&exchange->seat);
+    worker_slot_release(&exchange->worker_slot);
     buffer_free(&exchange->target);
     buffer_free(&exchange->head);
     buffer_free(&exchange->small);
@@ -320,7 +321,7 @@ int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, s
     OWNED_BUFFER text = {0};
     if (exchange_read_body(exchange, &text, err) < 0)
         return -1;
-    if (shape_parse(buffer_text(&text), text.size, document, err) < 0)
+    if (json_validate_parse(buffer_text(&text), text.size, document, err) < 0)
         return exchange_fail(exchange, 400);
     if (check(*document, err) == 0)
         return 0;
@@ -328,13 +329,13 @@ int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, s
     return exchange_fail(exchange, 400);
 }
 
-struct ticket exchange_ticket(struct exchange *exchange, const struct broker *broker)
+struct reserved_id exchange_reserved_id(struct exchange *exchange, const struct broker *broker)
 {
     const char *key = exchange_header(exchange, KEY_HEADER);
     struct digest body = hasher_finish(&exchange->body_hasher);
     struct digest fingerprint =
-        ticket_fingerprint(key ?: "", exchange->method, exchange->target.data, &body);
-    return ticket_make(broker, key, &fingerprint);
+        idempotency_fingerprint(key ?: "", exchange->method, exchange->target.data, &body);
+    return reserved_id_make(broker, key, &fingerprint);
 }
 
 int exchange_reply_entry(struct exchange *exchange, const struct broker *broker,

@@ -27,8 +27,8 @@ struct exchange {
     struct buffer head;   /* a list of lines */
     struct match match;
     struct caller caller;
-    struct account *account; /* the caller's, once that is known */
-    struct seat *seat;       /* in place of those, for a worker */
+    struct account *account;         /* the caller's, once that is known */
+    struct worker_slot *worker_slot; /* in place of those, for a worker */
 
     struct blob body;   /* in `small` if it has no file */
     struct spool spool; /* owns that file */
@@ -72,6 +72,6 @@ int exchange_fail(struct exchange *exchange, unsigned status); /* with that, and
 int exchange_read_body(struct exchange *exchange, struct buffer *to, struct error *err);
 int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, struct error *),
                        json_t **document, struct error *err);
-struct ticket exchange_ticket(struct exchange *exchange, const struct broker *broker);
+struct reserved_id exchange_reserved_id(struct exchange *exchange, const struct broker *broker);
 int exchange_reply_entry(struct exchange *exchange, const struct broker *broker,
                          const struct entry *entry, struct error *err);

@@ -19,7 +19,7 @@ static bool is_stale(const struct sockaddr_un *address)
            errno == ECONNREFUSED;
 }
 
-static int bind_unix(struct door *door, const char *path, struct error *err)
+static int bind_unix(struct listener *listener, const char *path, struct error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     path += strncmp(path, "///", 3) == 0 ? 2 : 0;
@@ -30,12 +30,12 @@ static int bind_unix(struct door *door, const char *path, struct error *err)
     if (is_stale(&address))
         unlink(path);
     /* On Linux, the file takes the mode of the socket. */
-    door->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (door->socket < 0 || fchmod(door->socket, 0600) < 0 ||
-        bind(door->socket, (struct sockaddr *)&address, sizeof address) < 0)
+    listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener->socket < 0 || fchmod(listener->socket, 0600) < 0 ||
+        bind(listener->socket, (struct sockaddr *)&address, sizeof address) < 0)
         return error_errno(err, errno, "cannot bind it");
-    door->path = path;
-    buffer_printf(&door->address, UNIX_MARK "%s", path);
+    listener->path = path;
+    buffer_printf(&listener->address, UNIX_MARK "%s", path);
     return 0;
 }
 
@@ -46,20 +46,20 @@ static bool is_loopback(const char *host)
            strncmp(host, "::ffff:127.", strlen("::ffff:127.")) == 0 || strcmp(host, "::1") == 0;
 }
 
-static int describe_tcp(struct door *door, bool tls, struct error *err)
+static int describe_tcp(struct listener *listener, bool tls, struct error *err)
 {
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof bound;
     char host[NI_MAXHOST];
     char port[NI_MAXSERV];
-    if (getsockname(door->socket, (struct sockaddr *)&bound, &size) < 0 ||
+    if (getsockname(listener->socket, (struct sockaddr *)&bound, &size) < 0 ||
         getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return error_errno(err, errno, "cannot name it");
-    buffer_printf(&door->address, strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s",
+    buffer_printf(&listener->address, strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s",
                   tls ? "https" : "http", host, port);
-    door->port = (uint16_t)strtoul(port, NULL, 10);
-    door->exposed = !tls && !is_loopback(host);
+    listener->port = (uint16_t)strtoul(port, NULL, 10);
+    listener->exposed = !tls && !is_loopback(host);
     return 0;
 }
 
@@ -69,7 +69,7 @@ static void addresses_free(struct addrinfo **list)
         freeaddrinfo(*list);
 }
 
-static int bind_tcp(struct door *door, const char *text, bool tls, struct error *err)
+static int bind_tcp(struct listener *listener, const char *text, bool tls, struct error *err)
 {
     const char *colon = strrchr(text, ':');
     const char *port = colon ? colon + 1 : "";
@@ -92,15 +92,16 @@ static int bind_tcp(struct door *door, const char *text, bool tls, struct error 
     while (chosen && chosen->ai_family != AF_INET)
         chosen = chosen->ai_next;
     chosen = chosen ?: found;
-    door->socket = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (door->socket < 0 ||
-        setsockopt(door->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(door->socket, chosen->ai_addr, chosen->ai_addrlen) < 0)
+    listener->socket = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener->socket < 0 ||
+        setsockopt(listener->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(listener->socket, chosen->ai_addr, chosen->ai_addrlen) < 0)
         return error_errno(err, errno, "cannot bind it");
-    return describe_tcp(door, tls, err);
+    return describe_tcp(listener, tls, err);
 }
 
-int door_open(struct door *door, const struct server_settings *settings, struct error *err)
+int listener_open(struct listener *listener, const struct server_settings *settings,
+                  struct error *err)
 {
     const char *text = settings->listen;
     bool local = strncasecmp(text, UNIX_MARK, strlen(UNIX_MARK)) == 0;
@@ -113,23 +114,24 @@ int door_open(struct door *door, const struct server_settings *settings, struct 
     if (!local && settings->parent >= 0)
         return error_set(err, ERROR_INVALID,
                          "--owner is for a unix socket; use --listen unix:PATH");
-    int result = local ? bind_unix(door, text + strlen(UNIX_MARK), err)
-                       : bind_tcp(door, text, settings->certificate, err);
-    if (result == 0 && door->exposed && !settings->insecure_http)
+    int result = local ? bind_unix(listener, text + strlen(UNIX_MARK), err)
+                       : bind_tcp(listener, text, settings->certificate, err);
+    if (result == 0 && listener->exposed && !settings->insecure_http)
         result = error_set(err, ERROR_INVALID,
                            "tokens would cross the network in the clear; give --tls-cert and "
                            "--tls-key, listen on 127.0.0.1, or allow it with --insecure-http");
-    if (result == 0 && listen(door->socket, SOMAXCONN) < 0)
+    if (result == 0 && listen(listener->socket, SOMAXCONN) < 0)
         result = error_errno(err, errno, "cannot listen");
     if (result < 0 && err->code == EADDRINUSE)
         error_record_cure(err, "end what has it, or choose another");
-    return result < 0 ? error_wrap(err, "--listen %s", text) : buffer_check(&door->address, err);
+    return result < 0 ? error_wrap(err, "--listen %s", text)
+                      : buffer_check(&listener->address, err);
 }
 
-void door_close(struct door *door)
+void listener_close(struct listener *listener)
 {
-    fd_close(&door->socket);
-    if (door->path)
-        unlink(door->path);
-    buffer_free(&door->address);
+    fd_close(&listener->socket);
+    if (listener->path)
+        unlink(listener->path);
+    buffer_free(&listener->address);
 }

@@ -4,7 +4,7 @@
 #include "broker/http/server.h"
 
 /* Set `socket` to -1, and zero the rest. */
-struct door {
+struct listener {
     int socket;
     struct buffer address; /* as a client would give it */
     const char *path;      /* of a unix socket, once it is ours to remove */
@@ -12,5 +12,6 @@ struct door {
     bool exposed;          /* beyond the loopback, and without TLS */
 };
 
-int door_open(struct door *door, const struct server_settings *settings, struct error *err);
-void door_close(struct door *door);
+int listener_open(struct listener *listener, const struct server_settings *settings,
+                  struct error *err);
+void listener_close(struct listener *listener);

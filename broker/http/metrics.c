@@ -90,7 +90,7 @@ static void add_process(struct buffer *to)
 int route_metrics(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     struct server *server = exchange->server;
-    struct errand_counts counts = errands_count(server->errands);
+    struct queued_run_counts counts = run_queue_count(server->run_queue);
     OWNED_BUFFER text = {0};
     add_requests(&text, &server->metrics);
     add_runs(&text, &server->metrics);

@@ -161,7 +161,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         visit->begun = true;
         mhd.get_connection_values(connection, MHD_HEADER_KIND, on_header, &exchange->head);
         visit->body_unread = !exchange_admit(exchange, method);
-        if (exchange->place.account || exchange->seat)
+        if (exchange->place.account || exchange->worker_slot)
             watch_protect(exchange->watched, exchange->account);
         if (visit->body_unread)
             return answer(visit, connection);
@@ -224,7 +224,8 @@ static int read_pem(const char *flag, const char *path, struct buffer *to, struc
     return 0;
 }
 
-int daemon_start(struct server *server, struct door *door, struct daemon **out, struct error *err)
+int daemon_start(struct server *server, struct listener *listener, struct daemon **out,
+                 struct error *err)
 {
     const struct server_settings *settings = &server->settings;
     struct daemon *daemon = *out = calloc(1, sizeof *daemon);
@@ -247,7 +248,7 @@ int daemon_start(struct server *server, struct door *door, struct daemon **out, 
             MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0),
         0, NULL, NULL, on_request, server,
         MHD_OPTION_EXTERNAL_LOGGER, on_complaint, daemon,
-        MHD_OPTION_LISTEN_SOCKET, fd_take(&door->socket),
+        MHD_OPTION_LISTEN_SOCKET, fd_take(&listener->socket),
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(SERVER_MAX_CONNECTIONS + SPARE_CONNECTIONS),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEAD_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,

@@ -8,6 +8,7 @@
 struct daemon;
 
 int daemon_load(struct error *err);
-/* Takes the door's socket. daemon_stop follows, whatever the result. */
-int daemon_start(struct server *server, struct door *door, struct daemon **out, struct error *err);
+/* Takes the listener's socket. daemon_stop follows, whatever the result. */
+int daemon_start(struct server *server, struct listener *listener, struct daemon **out,
+                 struct error *err);
 void daemon_stop(struct daemon *daemon);

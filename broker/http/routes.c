@@ -30,30 +30,33 @@ static int route_openapi(struct exchange *exchange, const struct broker *broker,
 static int check_switch(const char *text, struct error *err)
 {
     bool known = strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0;
-    return known ? 0 : shape_mistyped("true or false", err);
+    return known ? 0 : json_validate_mistyped("true or false", err);
 }
 
 static int check_executable(const char *text, struct error *err)
 {
     bool known = strcmp(text, "keep") == 0 || check_switch(text, err) == 0;
-    return known ? 0 : shape_mistyped("true, false or keep", err);
+    return known ? 0 : json_validate_mistyped("true, false or keep", err);
 }
 
 static int check_number(const char *text, struct error *err)
 {
     size_t digits = strspn(text, "0123456789");
-    return digits > 0 && digits < 16 && !text[digits] ? 0 : shape_mistyped("a whole number", err);
+    return digits > 0 && digits < 16 && !text[digits]
+               ? 0
+               : json_validate_mistyped("a whole number", err);
 }
 
 static int check_limit(const char *text, struct error *err)
 {
     uint64_t limit = check_number(text, err) < 0 ? 0 : strtoull(text, NULL, 10);
-    return limit > 0 && limit <= PAGE_MAX ? 0 : shape_mistyped("a number from 1 to 1000", err);
+    return limit > 0 && limit <= PAGE_MAX ? 0
+                                          : json_validate_mistyped("a number from 1 to 1000", err);
 }
 
 static int check_part(const char *text, struct error *err)
 {
-    return excerpt_find_part(text, &(enum excerpt_part){0}, err);
+    return read_pack_find_part(text, &(enum read_pack_part){0}, err);
 }
 
 static int check_bundle_parts(const char *text, struct error *err)
@@ -84,7 +87,7 @@ const struct route routes[] = {
     {"POST", "/v1/runs/{ref}/seal", route_seal, .access = ACCESS_WRITE, .manner = MANNER_LONG},
     {"GET", "/v1/runs/{ref}/stdout", route_log, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/stderr", route_log, DOWNLOAD},
-    {"GET", "/v1/runs/{ref}/files", route_tree, QUERY(PAGED, TAKES("path", shape_check_any_text))},
+    {"GET", "/v1/runs/{ref}/files", route_tree, QUERY(PAGED, TAKES("path", json_validate_check_any_text))},
     {"GET", "/v1/runs/{ref}/files/{path}", route_file, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/changes", route_changes, .manner = MANNER_LONG,
      QUERY(PAGED, TAKES("since", ref_check))},
@@ -92,7 +95,7 @@ const struct route routes[] = {
     {"GET", "/v1/runs/{ref}/receipt", .handle = route_receipt},
     {"GET", "/v1/runs/{ref}/inclusion", route_inclusion, QUERY(TAKES("size", check_number))},
     {"GET", "/v1/runs/{ref}/excerpt", route_excerpt, DOWNLOAD,
-     QUERY(TAKES("part", check_part), TAKES("path", shape_check_any_text), TAKES("since", ref_check))},
+     QUERY(TAKES("part", check_part), TAKES("path", json_validate_check_any_text), TAKES("since", ref_check))},
     {"GET", "/v1/runs/{ref}/bundle", route_bundle, DOWNLOAD,
      QUERY(TAKES("complete", check_switch), TAKES("with", check_bundle_parts),
            TAKES("since", check_number))},
@@ -110,7 +113,7 @@ const struct route routes[] = {
      QUERY(TAKES("executable", check_executable))},
     {"POST", "/v1/uploads", route_put_tar, ACCESS_WRITE, BODY_BYTES, .manner = MANNER_LONG},
     {"GET", "/v1/grants", route_grants, .manner = MANNER_LONG,
-     QUERY(PAGED, TAKES("of", ref_check), TAKES("since", shape_check_any_text))},
+     QUERY(PAGED, TAKES("of", ref_check), TAKES("since", json_validate_check_any_text))},
     {"GET", "/v1/checkpoint", route_checkpoint, .manner = MANNER_LONG},
     {"GET", "/v1/key", .handle = route_key},
     {"GET", "/v1/signers", .handle = route_signers},
@@ -119,7 +122,7 @@ const struct route routes[] = {
     {"GET", "/metrics", route_metrics, .access = ACCESS_WHOLE},
 
     {"POST", "/worker/{ref}/claim", route_claim, ACCESS_WORKER, .body = BODY_JSON},
-    {"GET", "/worker/{ref}/cargo", route_cargo, ACCESS_WORKER, .streams = true},
+    {"GET", "/worker/{ref}/cargo", route_transfer_set, ACCESS_WORKER, .streams = true},
     {"POST", "/worker/{ref}/news", route_news, ACCESS_WORKER, .body = BODY_JSON},
     {"POST", "/worker/{ref}/result/{path}", route_result, ACCESS_WORKER, .body = BODY_BYTES},
     {0},
@@ -196,7 +199,7 @@ static int read_parameter(struct match *match, char *pair, struct error *err)
         return error_set(err, ERROR_INVALID, "this route takes none; leave out '%s'",
                          buffer_text(&name));
     if (!field->key)
-        return shape_unknown_key(buffer_text(&name), &choices, err);
+        return json_validate_unknown_key(buffer_text(&name), &choices, err);
     if (match_query(match, field->key))
         return error_set(err, ERROR_INVALID, "%s is given twice; keep one", field->key);
     buffer_append_item(&match->query, field->key);

@@ -12,60 +12,63 @@
 #include "broker/http/server_private.h"
 #include "broker/service/run_request_json.h"
 
-enum errand_phase {
-    ERRAND_ARRIVING,
-    ERRAND_QUEUED,
-    ERRAND_RUNNING,
-    ERRAND_DONE,
+enum queued_run_phase {
+    QUEUED_RUN_ARRIVING,
+    QUEUED_RUN_QUEUED,
+    QUEUED_RUN_RUNNING,
+    QUEUED_RUN_DONE,
 };
 
 enum {
-    ERRAND_MAX_OUTPUT = 64 * 1024 * 1024, /* of each stream, for those who follow it */
+    QUEUED_RUN_MAX_OUTPUT = 64 * 1024 * 1024, /* of each stream, for those who follow it */
 };
 
-struct errand;
-struct errands;
+struct queued_run;
+struct run_queue;
 
-#define OWNED_ERRAND OWNED(errand_release) struct errand
+#define OWNED_QUEUED_RUN OWNED(queued_run_release) struct queued_run
 
-/* errands_free follows, whatever the result. */
-int errands_start(struct server *server, struct errands **out, struct error *err);
-void errands_free(struct errands *errands);
-void errands_close(struct errands *errands); /* to new runs */
-void errands_cancel_all(struct errands *errands);
-void errands_cancel_revoked(struct errands *errands); /* the runs of accounts with that mark */
+/* run_queue_free follows, whatever the result. */
+int run_queue_start(struct server *server, struct run_queue **out, struct error *err);
+void run_queue_free(struct run_queue *run_queue);
+void run_queue_close(struct run_queue *run_queue); /* to new runs */
+void run_queue_cancel_all(struct run_queue *run_queue);
+void run_queue_cancel_revoked(
+    struct run_queue *run_queue); /* the runs of accounts with that mark */
 
-struct errand_counts {
+struct queued_run_counts {
     size_t held;
     size_t running;
 };
 
-struct errand_counts errands_count(struct errands *errands);
+struct queued_run_counts run_queue_count(struct run_queue *run_queue);
 
-/* Takes on the run in `document`, which has the right shape, under a ticket that is not yet
- * claimed. If that ticket is here or in the log already, it gives that one instead. */
-int errands_submit(struct errands *errands, const struct broker *broker, struct account *account,
-                   const struct ticket *ticket, json_t *document, struct errand **out,
-                   struct error *err);
+/* Takes on the run in `document`, which has the right shape, under a reserved id that is not yet
+ * claimed. If that reserved id is here or in the log already, it gives that one instead. */
+int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
+                     struct account *account, const struct reserved_id *reserved_id,
+                     json_t *document, struct queued_run **out, struct error *err);
 /* By its whole id, if the broker's caller may see it; or NULL. */
-struct errand *errands_find(struct errands *errands, const struct broker *broker, const char *id);
-json_t *errands_describe(struct errands *errands, const struct broker *broker);
-void errand_release(struct errand **held);
+struct queued_run *run_queue_find(struct run_queue *run_queue, const struct broker *broker,
+                                  const char *id);
+json_t *run_queue_describe(struct run_queue *run_queue, const struct broker *broker);
+void queued_run_release(struct queued_run **held);
 
-const char *errand_id(const struct errand *errand);
+const char *queued_run_id(const struct queued_run *queued_run);
 /* Waits until it has got so far, or the interrupt fails. It also fails, with the reason, if the run
  * has ended with no entry. */
-int errand_await(struct errand *errand, enum errand_phase phase, struct store_interrupt interrupt,
-                 struct error *err);
+int queued_run_await(struct queued_run *queued_run, enum queued_run_phase phase,
+                     struct store_interrupt interrupt, struct error *err);
 /* The run object as it stands, or JSON's null once it is done. */
-json_t *errand_describe(struct errand *errand);
-void errand_cancel(struct errand *errand);
+json_t *queued_run_describe(struct queued_run *queued_run);
+void queued_run_cancel(struct queued_run *queued_run);
 
-struct errand_output {
-    int file; /* good while the errand is held */
+struct queued_run_output {
+    int file; /* good while the queued run is held */
     uint64_t size;
 };
 
 /* Waits up to `ms` for more output than `seen`, which it updates, and returns whether it is done.
  */
-bool errand_watch(struct errand *errand, struct errand_output seen[static 2], unsigned ms);
+bool queued_run_watch(struct queued_run *queued_run, struct queued_run_output seen[static 2],
+                      unsigned ms);

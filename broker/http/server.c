@@ -44,7 +44,7 @@ static void check_tokens(struct server *server)
     OWNED_LOAN loan = {0};
     if (loan_begin(server->service.handles, NULL, &loan, &(struct error){0}) == 0 &&
         accounts_check_tokens(server->accounts, loan.broker.store))
-        errands_cancel_revoked(server->errands);
+        run_queue_cancel_revoked(server->run_queue);
 }
 
 /* Returns whether a signal came, or the parent ended. */
@@ -79,15 +79,15 @@ static bool is_quiet(const struct server *server, uint64_t idle_since)
 static bool drain(struct server *server)
 {
     server->draining = true;
-    errands_close(server->errands);
+    run_queue_close(server->run_queue);
     server_log("outseal: draining; another signal cancels the runs that are left");
     uint64_t end = clock_ms() + server->settings.drain_ms;
     bool cancelled = false;
     for (uint64_t idle_since = clock_ms();;) {
         bool hurry = tick(server, DRAIN_TICK_MS);
-        bool busy = errands_count(server->errands).held > 0;
+        bool busy = run_queue_count(server->run_queue).held > 0;
         if (!cancelled && (hurry || clock_ms() >= end)) {
-            errands_cancel_all(server->errands);
+            run_queue_cancel_all(server->run_queue);
             cancelled = true;
             idle_since = clock_ms();
         }
@@ -110,7 +110,7 @@ static int start(struct server *server, const struct broker *broker, struct erro
     server->watch = watch_new();
     if (!server->accounts || !server->watch)
         return error_memory(err);
-    return errands_start(server, &server->errands, err);
+    return run_queue_start(server, &server->run_queue, err);
 }
 
 static void complain(const char *message)
@@ -118,20 +118,20 @@ static void complain(const char *message)
     server_log("outseal: warning: %s", message);
 }
 
-static int open_up(struct server *server, struct door *door, struct daemon **daemon,
+static int open_up(struct server *server, struct listener *listener, struct daemon **daemon,
                    struct error *err)
 {
     const struct server_settings *settings = &server->settings;
     struct cluster *cluster = settings->terms->cluster;
-    if (door_open(door, settings, err) < 0 ||
-        (cluster && cluster_start(cluster, server->owner, door->port, settings->certificate,
+    if (listener_open(listener, settings, err) < 0 ||
+        (cluster && cluster_start(cluster, server->owner, listener->port, settings->certificate,
                                   complain, err) < 0) ||
-        daemon_start(server, door, daemon, err) < 0)
+        daemon_start(server, listener, daemon, err) < 0)
         return -1;
-    if (door->exposed)
+    if (listener->exposed)
         complain("tokens will cross the network in the clear, as --insecure-http allows");
     broker_ready(server->owner);
-    server_log("outseal: listening on %s", door->address.data);
+    server_log("outseal: listening on %s", listener->address.data);
     return 0;
 }
 
@@ -144,9 +144,9 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     server->settings = *settings;
     name_locks_init(&server->names);
     pthread_mutex_init(&server->trees.mutex, NULL);
-    OWNED(door_close) struct door door = {.socket = -1};
+    OWNED(listener_close) struct listener listener = {.socket = -1};
     struct daemon *daemon = NULL;
-    int result = start(server, broker, err) < 0 ? -1 : open_up(server, &door, &daemon, err);
+    int result = start(server, broker, err) < 0 ? -1 : open_up(server, &listener, &daemon, err);
     if (result == 0) {
         for (unsigned ticks = 1; !tick(server, TICK_MS); ticks++)
             if (ticks % RECOVERY_TICKS == 0)
@@ -161,7 +161,7 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     daemon_stop(daemon);
     service_stop(&server->service);
     cluster_stop(settings->terms->cluster);
-    errands_free(server->errands);
+    run_queue_free(server->run_queue);
     watch_free(server->watch);
     accounts_free(server->accounts);
     free(server);

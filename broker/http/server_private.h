@@ -21,7 +21,7 @@ struct server {
     struct accounts *accounts;
     struct name_locks names;
     struct shared_trees trees;
-    struct errands *errands;
+    struct run_queue *run_queue;
     struct watch *watch;
     struct metrics metrics;
     const struct broker *owner; /* only for its cache, which any thread may use */

@@ -17,7 +17,7 @@ struct arrival {
     struct image_name name;
     struct image *image;
     struct image before; /* what the name stood for, if it has a name */
-    struct recipe recipe;
+    struct image_manifest image_manifest;
     struct lease lease;
     struct registry *registry;
     char layer[48]; /* these two are shown as progress */
@@ -28,7 +28,7 @@ static void arrival_free(struct arrival *arrival)
 {
     broker_phase(arrival->broker, NULL);
     image_free(&arrival->before);
-    recipe_free(&arrival->recipe);
+    image_manifest_free(&arrival->image_manifest);
     registry_close(&arrival->registry);
     lease_end(&arrival->lease);
 }
@@ -66,8 +66,8 @@ static int find_before(struct arrival *arrival, struct error *err)
 static int begin(struct arrival *arrival, const struct image_request *request, struct error *err)
 {
     const struct broker *broker = arrival->broker;
-    arrival->recipe =
-        (struct recipe){.allowance.most = request->max_size, .announce = on_layer, arrival};
+    arrival->image_manifest =
+        (struct image_manifest){.allowance.most = request->max_size, .announce = on_layer, arrival};
     if (image_name_parse(request->name, &arrival->name, err) < 0 ||
         store_check_ours(broker->store, err) < 0 || lease_begin(broker, &arrival->lease, err) < 0)
         return -1;
@@ -140,7 +140,7 @@ static int download_manifest(struct arrival *arrival, json_t **manifest, struct 
     const struct image_name *name = &arrival->name;
     struct digest_text pin = digest_name(&name->digest);
     struct registry_fetch fetch = {REGISTRY_MANIFESTS, name->has_digest ? pin.text : name->tag,
-                                   .limit = RECIPE_MAX_DOCUMENT};
+                                   .limit = IMAGE_MANIFEST_MAX_DOCUMENT};
     OWNED_BLOB blob = {.fd = -1};
     if (download(arrival, &fetch, &blob, err) < 0)
         return -1;
@@ -148,7 +148,7 @@ static int download_manifest(struct arrival *arrival, json_t **manifest, struct 
     const struct digest *wanted = name->has_digest                              ? &name->digest
                                   : image_digest_parse(fetch.claimed, &claimed) ? &claimed
                                                                                 : NULL;
-    if (recipe_parse(&blob, wanted, manifest, &arrival->image->digest, err) < 0)
+    if (image_manifest_parse(&blob, wanted, manifest, &arrival->image->digest, err) < 0)
         return error_wrap(err, "its manifest");
     return 0;
 }
@@ -157,18 +157,19 @@ static int pull(struct arrival *arrival, struct error *err)
 {
     struct image *image = arrival->image;
     json_auto_t *manifest = NULL;
-    arrival->recipe.supply = (struct supply){download_part, arrival};
+    arrival->image_manifest.supply = (struct supply){download_part, arrival};
     image->pulled = true;
     if (registry_open(arrival->name.registry, arrival->name.repository, &arrival->registry, err) <
             0 ||
         download_manifest(arrival, &manifest, err) < 0 ||
-        recipe_follow(&arrival->recipe, manifest, image, err) < 0)
+        image_manifest_follow(&arrival->image_manifest, manifest, image, err) < 0)
         return -1;
     if (is_unchanged(arrival)) {
         image->has_tree = true;
         image->tree = arrival->before.tree;
         image->size = arrival->before.size;
-    } else if (recipe_flatten(&arrival->recipe, arrival->broker->store, image, err) < 0) {
+    } else if (image_manifest_flatten(&arrival->image_manifest, arrival->broker->store, image,
+                                      err) < 0) {
         return -1;
     }
     return commit(arrival, err);
@@ -190,16 +191,17 @@ int images_pull(const struct broker *broker, const struct image_request *request
 static int import(struct arrival *arrival, const char *source, struct error *err)
 {
     const struct broker *broker = arrival->broker;
-    OWNED_PARCEL parcel = {.fd = strcmp(source, "-") == 0
-                                     ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                     : open(source, O_RDONLY | O_NOCTTY | O_CLOEXEC)};
-    if (parcel.fd < 0)
+    OWNED_LOCAL_SOURCE local_source = {.fd = strcmp(source, "-") == 0
+                                                 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                 : open(source, O_RDONLY | O_NOCTTY | O_CLOEXEC)};
+    if (local_source.fd < 0)
         return error_errno(err, errno, "cannot read it");
     OWNED_FD spare = cache_open_spare(broker, err);
     broker_phase(broker, "reading the image");
     if (spare < 0 ||
-        parcel_read(&parcel, spare, &arrival->name, &arrival->recipe, arrival->image, err) < 0 ||
-        recipe_flatten(&arrival->recipe, broker->store, arrival->image, err) < 0)
+        local_source_read(&local_source, spare, &arrival->name, &arrival->image_manifest,
+                          arrival->image, err) < 0 ||
+        image_manifest_flatten(&arrival->image_manifest, broker->store, arrival->image, err) < 0)
         return -1;
     return commit(arrival, err);
 }

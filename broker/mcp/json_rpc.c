@@ -106,14 +106,14 @@ static void end_line(struct reader *reader)
     *reader = (struct reader){reader->listener, .context = reader->context};
     struct error err;
     json_t *message;
-    if (line.size > SHAPE_MAX_BYTES) {
+    if (line.size > JSON_VALIDATE_MAX_BYTES) {
         error_record(&err, ERROR_INVALID, "a message is over the limit of %s; send less at once",
-                     units_size(SHAPE_MAX_BYTES).text);
+                     units_size(JSON_VALIDATE_MAX_BYTES).text);
         wire_send_error(id, RPC_INVALID_REQUEST, NULL, &err);
     } else if (strspn(buffer_text(&line), " \t\r") == line.size) {
         return;
     } else if (buffer_check(&line, &err) < 0 ||
-               shape_parse(line.data, line.size, &message, &err) < 0) {
+               json_validate_parse(line.data, line.size, &message, &err) < 0) {
         wire_send_error(id, RPC_PARSE_ERROR, NULL, &err);
     } else {
         reader->listener(reader->context, message);
@@ -124,7 +124,7 @@ static void take_bytes(struct reader *reader, const char *at, size_t size)
 {
     for (const char *stop = at + size; at < stop; at++) {
         const char *end = memchr(at, '\n', (size_t)(stop - at)) ?: stop;
-        if (reader->line.size <= SHAPE_MAX_BYTES)
+        if (reader->line.size <= JSON_VALIDATE_MAX_BYTES)
             buffer_append(&reader->line, at, (size_t)(end - at));
         while (at < end)
             skim_byte(&reader->skim, *at++);

@@ -140,7 +140,7 @@ int resources_read(struct call *call, json_t **result, struct error *err)
             "out with 'outseal get'",
             units_size(MAX_READ_BYTES).text);
     if (object_load(call->broker->store, &object.digest, object.size, &bytes, err) < 0)
-        return absence_explain(call->broker, &found.entry, &object.digest, err);
+        return missing_content_explain(call->broker, &found.entry, &object.digest, err);
     const char *data = buffer_text(&bytes);
     bool text = strlen(data) == bytes.size && text_is_utf8(data, bytes.size);
     const char *type = media_guess_type(buffer_text(&found.path));

@@ -196,8 +196,8 @@ static void take_message(void *context, json_t *given)
     }
 }
 
-int session_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
-                  struct error *err)
+int mcp_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
+              struct error *err)
 {
     OWNED_MEMORY char *folder = channel ? NULL : realpath(".", NULL);
     if (!channel && !folder)

@@ -8,5 +8,5 @@
 
 /* `channel` is NULL for the one that default_channel.h names, and `terms` is as in service.h.
  * Returns at the end of stdin or after a signal, with no run left. */
-int session_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
-                  struct error *err);
+int mcp_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
+              struct error *err);

@@ -16,10 +16,10 @@ enum {
 
 int tool_write_file(struct use *use, struct error *err)
 {
-    OWNED_SENT sent = {0};
+    OWNED_UPLOADED sent = {0};
     OWNED_ENTRY entry = {0};
     const json_t *content = json_object_get(use->arguments, "content");
-    struct sent_file *file = sent_add(&sent, value_text(use->arguments, "path"), err);
+    struct uploaded_file *file = uploaded_add(&sent, value_text(use->arguments, "path"), err);
     if (!file)
         return -1;
     const json_t *executable = json_object_get(use->arguments, "executable");

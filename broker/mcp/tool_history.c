@@ -48,7 +48,7 @@ static int describe_deed(const struct broker *broker, const struct entry *entry,
             0)
             return 0;
         buffer_printf(to, "(pruned)");
-        return absence_excuse(broker, entry, code_of(entry), err);
+        return missing_content_excuse(broker, entry, code_of(entry), err);
     } else if (describe_summary(broker, entry, &details, err) == 0) {
         describe_command(details, WHAT_BYTES, to);
     } else {

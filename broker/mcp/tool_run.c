@@ -125,10 +125,10 @@ static void add_note(struct use *use, const struct entry *entry, const struct li
     if (entry->skipped_count > json_array_size(json_object_get(use->answer, "withheld")))
         buffer_printf(&note, "%s of its files could not be kept as they were. ",
                       units_count(entry->skipped_count).text);
-    if (words_suggest_network(use->broker, entry))
+    if (grant_text_suggest_network(use->broker, entry))
         buffer_printf(&note, "Code reaches only the hosts that the operator has granted. ");
     if (json_array_size(json_object_get(entry->network, "missing")) > 0)
-        words_network(entry->network, &note);
+        grant_text_network(entry->network, &note);
     use_add_note(use, &note);
 }
 
@@ -164,9 +164,10 @@ static int run(struct use *use, json_t *document, struct error *err)
         return error_memory(err);
 
     OWNED_POLICY policy = {0};
-    OWNED_ORDER order = {0};
+    OWNED_PARSED_REQUEST order = {0};
     OWNED_ENTRY entry = {0};
-    if (order_check_shape(whole, err) < 0 || order_read(&order, whole, use->call->terms, err) < 0 ||
+    if (parsed_request_check_shape(whole, err) < 0 ||
+        parsed_request_read(&order, whole, use->call->terms, err) < 0 ||
         tools_find_terms(use->call, &policy, &order.request.ceiling, err) < 0)
         return -1;
     order.request.cancel_fd = use->call->cancel_fd;

@@ -120,7 +120,7 @@ static void describe_terms(const struct run_request *terms, const struct limits 
         struct gateway gateway = {0};
         snprintf(gateway.name, sizeof gateway.name, "%.*s", (int)strcspn(item, "="), item);
         buffer_printf(to, " It can reach %s through the URL in $%s.",
-                      item + strlen(gateway.name) + 1, charter_variable(&gateway).text);
+                      item + strlen(gateway.name) + 1, egress_rules_variable(&gateway).text);
     }
     for (const char *item = NULL; (item = buffer_next_item(&grants->mounts, item));)
         buffer_printf(to, " It can read %s.", item);
@@ -182,14 +182,15 @@ static int check_argument(const struct parameter *parameter, const json_t *value
     const char *type = parameter->type;
     double number = json_is_number(value) ? json_number_value(value) : -1;
     if (strcmp(type, "string") == 0 && !(parameter->takes_nul && json_is_string(value)))
-        return shape_check_value(value, &(struct field){.check_text = shape_check_any_text}, err);
+        return json_validate_check_value(
+            value, &(struct field){.check_text = json_validate_check_any_text}, err);
     if (strcmp(type, "boolean") == 0)
-        return shape_check_switch(value, err);
+        return json_validate_check_switch(value, err);
     if (strcmp(type, "number") == 0 && number < 0)
-        return shape_mistyped("a number that is not negative", err);
+        return json_validate_mistyped("a number that is not negative", err);
     if (strcmp(type, "integer") == 0 &&
         (number < 0 || number > 1e15 || number != (double)(uint64_t)number))
-        return shape_mistyped("a whole number that is not negative", err);
+        return json_validate_mistyped("a whole number that is not negative", err);
     return 0;
 }
 
@@ -207,7 +208,7 @@ static int check_arguments(const struct tool *tool, json_t *arguments, struct er
         for (; each->name && strcmp(each->name, key) != 0; each++)
             buffer_printf(&choices, "%s%s", choices.size > 0 ? ", " : "", each->name);
         if (!each->name)
-            return shape_unknown_key(key, &choices, err);
+            return json_validate_unknown_key(key, &choices, err);
         if (json_is_null(value))
             json_object_del(arguments, key);
         else if (check_argument(each, value, err) < 0)

@@ -22,7 +22,7 @@ void policy_free(struct policy *policy)
 
 int policy_load(const struct broker *broker, struct policy *policy, struct error *err)
 {
-    if (document_load(store_dir(broker->store), &policy->root, err) == 0)
+    if (policy_file_load(store_dir(broker->store), &policy->root, err) == 0)
         return 0;
     /* It is the operator's mistake, whoever is calling. */
     err->kind = ERROR_REFUSED;
@@ -52,7 +52,7 @@ static void read_limits(const struct policy *policy, size_t scope, const char *k
                         struct limits *limits)
 {
     const json_t *both = json_object_get(scope_at(policy, scope), "limits");
-    document_read_limits(json_object_get(both, key), limits, &(struct error){0});
+    policy_file_read_limits(json_object_get(both, key), limits, &(struct error){0});
 }
 
 /* The defaults that the policy names, and 0 for the others. */
@@ -154,7 +154,7 @@ int policy_settle_limits(const struct policy *policy, const struct limits *ceili
 static bool list_covers(const json_t *list, cover *covers, const void *asked)
 {
     for (size_t i = 0; i < json_array_size(list); i++)
-        if (covers(document_item(json_array_get(list, i)), asked))
+        if (covers(policy_file_item(json_array_get(list, i)), asked))
             return true;
     return false;
 }
@@ -191,7 +191,7 @@ static bool covers_image(const char *item, const void *asked)
 static int check_age(const struct policy *policy, const struct image *image, struct error *err)
 {
     uint64_t most = 0;
-    if (document_read_age(json_object_get(policy->root, "max_image_age"), &most, err) < 0)
+    if (policy_file_read_age(json_object_get(policy->root, "max_image_age"), &most, err) < 0)
         return -1;
     if (most == 0 || image_age_ms(image) <= most)
         return 0;
@@ -238,7 +238,7 @@ bool policy_forbids_scratch(const struct policy *policy)
 uint64_t policy_cache_size(const struct policy *policy)
 {
     uint64_t bytes = 8 * GIB;
-    document_read_size(json_object_get(policy->root, "cache_size"), &bytes, &(struct error){0});
+    policy_file_read_size(json_object_get(policy->root, "cache_size"), &bytes, &(struct error){0});
     return bytes;
 }
 
@@ -281,7 +281,7 @@ static struct target target_of(const struct policy *policy, const struct host *h
     json_object_foreach (addresses, name, address) {
         struct pin pin;
         struct host pinned = {.port = host->port};
-        if (document_read_pin(name, address, &pin, &(struct error){0}) < 0)
+        if (policy_file_read_pin(name, address, &pin, &(struct error){0}) < 0)
             continue;
         memcpy(pinned.name, pin.name, sizeof pinned.name);
         target.by_star &=
@@ -363,7 +363,7 @@ const json_t *policy_find_gateway(const struct policy *policy, const struct url 
         const json_t *item = json_array_get(list, i);
         struct url listed;
         if (json_is_object(item) &&
-            url_parse(document_item(item), &listed, &(struct error){0}) == 0 &&
+            url_parse(policy_file_item(item), &listed, &(struct error){0}) == 0 &&
             url_is_beneath(&listed, url) && (!nearest || url_stem_size(&listed) > depth)) {
             nearest = item;
             depth = url_stem_size(&listed);
@@ -373,33 +373,35 @@ const json_t *policy_find_gateway(const struct policy *policy, const struct url 
 }
 
 /* What is listed in one scope and allowed by all is just what they have in common. */
-static void add_fences(const struct policy *policy, struct charter *charter)
+static void add_fences(const struct policy *policy, struct egress_rules *egress_rules)
 {
     struct error ignored;
-    charter->unfenced = true;
+    egress_rules->unfenced = true;
     for (size_t scope = 0; scope < scope_count(policy); scope++) {
         const json_t *list = list_at(policy, scope, "urls");
-        charter->unfenced &= list_covers(list, covers_name, POLICY_ANY);
+        egress_rules->unfenced &= list_covers(list, covers_name, POLICY_ANY);
         for (size_t i = 0; i < json_array_size(list); i++) {
             struct url url;
-            if (url_parse(document_item(json_array_get(list, i)), &url, &ignored) == 0 &&
+            if (url_parse(policy_file_item(json_array_get(list, i)), &url, &ignored) == 0 &&
                 policy_check_url(policy, &url, &ignored) == 0)
-                buffer_append(&charter->fences, &url, sizeof url);
+                buffer_append(&egress_rules->fences, &url, sizeof url);
         }
     }
 }
 
-int policy_fill_charter(const struct policy *policy, struct charter *charter, struct error *err)
+int policy_fill_egress_rules(const struct policy *policy, struct egress_rules *egress_rules,
+                             struct error *err)
 {
     const char *name;
     const json_t *address;
     json_t *addresses = json_object_get(policy->root, "addresses");
     json_object_foreach (addresses, name, address) {
         struct pin pin;
-        if (document_read_pin(name, address, &pin, err) < 0)
+        if (policy_file_read_pin(name, address, &pin, err) < 0)
             return -1;
-        buffer_append(&charter->pins, &pin, sizeof pin);
+        buffer_append(&egress_rules->pins, &pin, sizeof pin);
     }
-    add_fences(policy, charter);
-    return buffer_check(&charter->pins, err) < 0 ? -1 : buffer_check(&charter->fences, err);
+    add_fences(policy, egress_rules);
+    return buffer_check(&egress_rules->pins, err) < 0 ? -1
+                                                      : buffer_check(&egress_rules->fences, err);
 }

@@ -44,5 +44,6 @@ int policy_check_mount(const struct policy *policy, const char *canonical, struc
 /* The object that sets methods and a credential for the nearest URL above this one, or NULL. A
  * token gets none by a star. */
 const json_t *policy_find_gateway(const struct policy *policy, const struct url *url);
-/* Sets the charter's pins and fences. */
-int policy_fill_charter(const struct policy *policy, struct charter *charter, struct error *err);
+/* Sets the egress rules's pins and fences. */
+int policy_fill_egress_rules(const struct policy *policy, struct egress_rules *egress_rules,
+                             struct error *err);

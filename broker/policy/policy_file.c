@@ -14,7 +14,7 @@
 #include "broker/grants/environment.h"
 #include "net/egress/http_request.h"
 
-struct units_text document_limit_key(enum limit limit)
+struct units_text policy_file_limit_key(enum limit limit)
 {
     struct units_text key;
     snprintf(key.text, sizeof key.text, "%s", limit_rules[limit].flag);
@@ -28,7 +28,7 @@ static int read_limit(const char *key, const json_t *value, struct limits *limit
 {
     OWNED_BUFFER choices = {0};
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        struct units_text name = document_limit_key(limit);
+        struct units_text name = policy_file_limit_key(limit);
         char number[64];
         buffer_printf(&choices, "%s%s", limit > 0 ? ", " : "", name.text);
         if (strcmp(name.text, key) != 0)
@@ -38,13 +38,13 @@ static int read_limit(const char *key, const json_t *value, struct limits *limit
         snprintf(number, sizeof number, "%.16g", json_number_value(value));
         return limits_parse(limits, limit, json_string_value(value) ?: number, err);
     }
-    return shape_unknown_key(key, &choices, err);
+    return json_validate_unknown_key(key, &choices, err);
 }
 
-int document_read_limits(const json_t *value, struct limits *limits, struct error *err)
+int policy_file_read_limits(const json_t *value, struct limits *limits, struct error *err)
 {
     if (value && !json_is_object(value))
-        return shape_mistyped("an object, in braces", err);
+        return json_validate_mistyped("an object, in braces", err);
     const char *key;
     const json_t *member;
     json_object_foreach ((json_t *)value, key, member)
@@ -55,15 +55,15 @@ int document_read_limits(const json_t *value, struct limits *limits, struct erro
 
 static int check_limit_values(const json_t *value, struct error *err)
 {
-    return document_read_limits(value, &(struct limits){0}, err);
+    return policy_file_read_limits(value, &(struct limits){0}, err);
 }
 
 static int check_limits_agree(const json_t *value, struct error *err)
 {
     struct limits usual = {0};
     struct limits most = {0};
-    if (document_read_limits(json_object_get(value, "default"), &usual, err) < 0 ||
-        document_read_limits(json_object_get(value, "maximum"), &most, err) < 0)
+    if (policy_file_read_limits(json_object_get(value, "default"), &usual, err) < 0 ||
+        policy_file_read_limits(json_object_get(value, "maximum"), &most, err) < 0)
         return -1;
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         if (most.of[i] > 0 && usual.of[i] > most.of[i])
@@ -72,7 +72,7 @@ static int check_limits_agree(const json_t *value, struct error *err)
     return 0;
 }
 
-const char *document_item(const json_t *item)
+const char *policy_file_item(const json_t *item)
 {
     return json_string_value(item) ?: value_text(item, "url");
 }
@@ -81,7 +81,8 @@ static int join_words(const json_t *list, bool upper, char *to, size_t room, str
 {
     OWNED_BUFFER words = {0};
     for (size_t i = 0; i < json_array_size(list); i++)
-        buffer_printf(&words, "%s%s ", i == 0 ? " " : "", document_item(json_array_get(list, i)));
+        buffer_printf(&words, "%s%s ", i == 0 ? " " : "",
+                      policy_file_item(json_array_get(list, i)));
     for (size_t i = 0; upper && i < words.size; i++)
         words.data[i] = (char)toupper(words.data[i]);
     if (words.size >= room)
@@ -90,7 +91,7 @@ static int join_words(const json_t *list, bool upper, char *to, size_t room, str
     return buffer_check(&words, err);
 }
 
-int document_read_gateway(const json_t *value, struct gateway *gateway, struct error *err)
+int policy_file_read_gateway(const json_t *value, struct gateway *gateway, struct error *err)
 {
     if (join_words(json_object_get(value, "methods"), true, gateway->methods,
                    sizeof gateway->methods, err) < 0)
@@ -101,10 +102,10 @@ int document_read_gateway(const json_t *value, struct gateway *gateway, struct e
 
 static int check_gateway(const json_t *value, struct error *err)
 {
-    return document_read_gateway(value, &(struct gateway){0}, err);
+    return policy_file_read_gateway(value, &(struct gateway){0}, err);
 }
 
-int document_read_pin(const char *name, const json_t *value, struct pin *pin, struct error *err)
+int policy_file_read_pin(const char *name, const json_t *value, struct pin *pin, struct error *err)
 {
     struct host host;
     if (host_parse(name, PORT_HTTPS, &host, err) < 0)
@@ -121,9 +122,9 @@ static int check_pins(const json_t *value, struct error *err)
     const char *name;
     const json_t *address;
     json_object_foreach ((json_t *)value, name, address)
-        if (document_read_pin(name, address, &(struct pin){0}, err) < 0)
+        if (policy_file_read_pin(name, address, &(struct pin){0}, err) < 0)
             return -1;
-    return json_is_object(value) ? 0 : shape_mistyped("an object, in braces", err);
+    return json_is_object(value) ? 0 : json_validate_mistyped("an object, in braces", err);
 }
 
 static int check_host(const char *text, struct error *err)
@@ -140,13 +141,13 @@ static int check_path(const char *text, struct error *err)
 {
     return text[0] == '/' && !strchr(text, '*')
                ? 0
-               : shape_mistyped("a whole path, from /, with no star", err);
+               : json_validate_mistyped("a whole path, from /, with no star", err);
 }
 
 static int check_method(const char *text, struct error *err)
 {
     /* One is a tunnel, and the others ask the server to repeat the credential. */
-    if (!request_is_token(text) || charter_lists(" CONNECT TRACE TRACK * ", text))
+    if (!request_is_token(text) || egress_rules_lists(" CONNECT TRACE TRACK * ", text))
         return error_set(err, ERROR_INVALID, "'%s' is not a method that a gateway can take", text);
     return 0;
 }
@@ -154,7 +155,7 @@ static int check_method(const char *text, struct error *err)
 static int check_header(const char *text, struct error *err)
 {
     if (!request_is_token(text) || request_is_hop_header(text) ||
-        charter_lists(" Accept-Encoding * ", text))
+        egress_rules_lists(" Accept-Encoding * ", text))
         return error_set(err, ERROR_INVALID,
                          "it is not the name of a header that a gateway can pass on");
     return 0;
@@ -162,7 +163,7 @@ static int check_header(const char *text, struct error *err)
 
 static int check_line(const char *text, struct error *err)
 {
-    return strpbrk(text, "\r\n") ? shape_mistyped("one line", err) : 0;
+    return strpbrk(text, "\r\n") ? json_validate_mistyped("one line", err) : 0;
 }
 
 static int check_image(const char *text, struct error *err)
@@ -173,7 +174,7 @@ static int check_image(const char *text, struct error *err)
                : image_name_parse(text, &name, err);
 }
 
-int document_read_age(const json_t *value, uint64_t *ms, struct error *err)
+int policy_file_read_age(const json_t *value, uint64_t *ms, struct error *err)
 {
     /* A bare number would be seconds, and be meant as days. */
     const char *text = json_string_value(value) ?: "";
@@ -182,35 +183,35 @@ int document_read_age(const json_t *value, uint64_t *ms, struct error *err)
     if (!is_bare && !is_time && err->code == UNITS_AMBIGUOUS)
         return -1;
     if (value && (!is_time || *ms == 0))
-        return shape_mistyped("a time with its unit, like \"30d\"", err);
+        return json_validate_mistyped("a time with its unit, like \"30d\"", err);
     return 0;
 }
 
 static int check_age(const json_t *value, struct error *err)
 {
-    return document_read_age(value, &(uint64_t){0}, err);
+    return policy_file_read_age(value, &(uint64_t){0}, err);
 }
 
-int document_read_size(const json_t *value, uint64_t *bytes, struct error *err)
+int policy_file_read_size(const json_t *value, uint64_t *bytes, struct error *err)
 {
     if (json_is_integer(value) && json_integer_value(value) >= 0)
         *bytes = (uint64_t)json_integer_value(value);
     else if (value &&
              (!json_is_string(value) || units_parse_size(json_string_value(value), bytes, err) < 0))
-        return shape_mistyped("a size, like \"8G\"", err);
+        return json_validate_mistyped("a size, like \"8G\"", err);
     return 0;
 }
 
 static int check_size(const json_t *value, struct error *err)
 {
-    return document_read_size(value, &(uint64_t){0}, err);
+    return policy_file_read_size(value, &(uint64_t){0}, err);
 }
 
 static const struct field credential_fields[] = {
     {"header", check_header, .required = true},
     {"prefix", .check_text = check_line},
     {"env", environment_check_name, .required = true},
-    {"insecure_http", .check = shape_check_switch},
+    {"insecure_http", .check = json_validate_check_switch},
     {0},
 };
 
@@ -259,9 +260,9 @@ static int check_tokens(const json_t *value, struct error *err)
     const char *name;
     const json_t *token;
     json_object_foreach ((json_t *)value, name, token)
-        if (shape_check(token, token_fields, err) < 0)
+        if (json_validate_check(token, token_fields, err) < 0)
             return error_wrap(err, "%s", name);
-    return json_is_object(value) ? 0 : shape_mistyped("an object, in braces", err);
+    return json_is_object(value) ? 0 : json_validate_mistyped("an object, in braces", err);
 }
 
 static const struct field root_fields[] = {
@@ -272,13 +273,13 @@ static const struct field root_fields[] = {
     {"max_image_age", .check = check_age},
     {"cache_size", .check = check_size},
     {"addresses", .check = check_pins},
-    {"no_scratch", .check = shape_check_switch},
-    {"refuse_sampled", .check = shape_check_switch},
+    {"no_scratch", .check = json_validate_check_switch},
+    {"refuse_sampled", .check = json_validate_check_switch},
     {"$schema", .check_text = check_line},
     {0},
 };
 
-int document_parse(struct buffer *text, json_t **root, struct error *err)
+int policy_file_parse(struct buffer *text, json_t **root, struct error *err)
 {
     json_error_t problem;
     if (text_decode_saved(text, err) < 0 ||
@@ -289,7 +290,7 @@ int document_parse(struct buffer *text, json_t **root, struct error *err)
                          "line %d: %s; write plain JSON, with no comments and no comma before a "
                          "closing bracket",
                          problem.line, problem.text);
-    return shape_check(*root, root_fields, err);
+    return json_validate_check(*root, root_fields, err);
 }
 
 /* Whether a file's name is "policy" or "policies", in any letter case, with no ending but those of
@@ -303,9 +304,9 @@ static bool looks_like_policy(const char *name)
     char *rest = NULL;
     snprintf(copy, sizeof copy, "%s", name);
     const char *part = strtok_r(copy, ". ", &rest);
-    bool fits = part && charter_lists(stems, part);
+    bool fits = part && egress_rules_lists(stems, part);
     while (fits && (part = strtok_r(NULL, ". ", &rest)))
-        fits = charter_lists(endings, part);
+        fits = egress_rules_lists(endings, part);
     return fits;
 }
 
@@ -324,14 +325,15 @@ static int check_none_is_misnamed(int dir, struct error *err)
     return 0;
 }
 
-int document_load(int dir, json_t **root, struct error *err)
+int policy_file_load(int dir, json_t **root, struct error *err)
 {
     struct stat status;
     if (faccessat(dir, POLICY_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
         return check_none_is_misnamed(dir, err);
     if (fstatat(dir, POLICY_FILE, &status, 0) < 0 || !S_ISREG(status.st_mode))
-        return shape_mistyped("a file, or a link to one", err);
+        return json_validate_mistyped("a file, or a link to one", err);
     OWNED_BUFFER text = {0};
-    return io_read_file(dir, POLICY_FILE, MIB, &text, err) < 0 ? -1
-                                                               : document_parse(&text, root, err);
+    return io_read_file(dir, POLICY_FILE, MIB, &text, err) < 0
+               ? -1
+               : policy_file_parse(&text, root, err);
 }

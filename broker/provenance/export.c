@@ -18,7 +18,7 @@ struct packing {
     const struct export_request *request;
     struct export_result *result;
     struct lineage lineage;
-    struct ledger ledger;
+    struct log_tree log_tree;
     struct checkpoint checkpoint;
     struct buffer note;
     struct pack_writer writer;
@@ -39,7 +39,7 @@ struct packing {
 static void packing_free(struct packing *job)
 {
     lineage_free(&job->lineage);
-    ledger_free(&job->ledger);
+    log_tree_free(&job->log_tree);
     buffer_free(&job->note);
     pack_writer_free(&job->writer);
     buffer_free(&job->origins);
@@ -104,8 +104,8 @@ static int excuse(struct packing *job, const struct digest *digest, enum entry_p
     if (job->folder_input && trust_omits(job->broker->trust, job->entry, job->folder_input))
         digest = job->folder_input;
     if (job->request->complete)
-        return absence_explain(job->broker, job->entry, digest, err);
-    if (absence_excuse(job->broker, job->entry, digest, err) < 0)
+        return missing_content_explain(job->broker, job->entry, digest, err);
+    if (missing_content_excuse(job->broker, job->entry, digest, err) < 0)
         return -1;
     job->result->left_out |= PART(part);
     /* No bundle omits the code, so it was pruned, here or in the store that it came from. */
@@ -118,7 +118,7 @@ static int add_if_kept(struct packing *job, const struct digest *digest, enum en
     if (add_object(job, digest, err) == 0)
         return 0;
     /* If its member was begun, the tar is broken. */
-    return has_object(job, digest) ? absence_explain(job->broker, job->entry, digest, err)
+    return has_object(job, digest) ? missing_content_explain(job->broker, job->entry, digest, err)
                                    : excuse(job, digest, part, err);
 }
 
@@ -170,7 +170,7 @@ static int add_content(void *context, const struct entry_content *content, struc
 
 static int add_proof(struct packing *job, const struct entry *entry, struct error *err)
 {
-    const struct merkle_tree *tree = &job->ledger.tree;
+    const struct merkle_tree *tree = &job->log_tree.tree;
     OWNED_BUFFER text = {0};
     if (log_check_place(tree, entry, err) < 0)
         return -1;
@@ -219,7 +219,7 @@ static int add_entry(struct packing *job, const struct entry *entry, struct erro
         tree_walk(&outline, "/outbox", &entry->parent_state, err) < 0 ||
         tree_walk(&outline, "/outbox", &entry->state, err) < 0)
         return -1;
-    int pruned = absence_is_pruned(job->broker, entry, err);
+    int pruned = missing_content_is_pruned(job->broker, entry, err);
     if (pruned < 0 || (pruned && mark_pruned(job, err) < 0) ||
         entry_visit_content(entry, add_content, job, err) < 0)
         return -1;
@@ -255,8 +255,8 @@ static int add_artifact(struct packing *job, const struct entry *entry, struct e
                     : 0;
     if (found == 0 && job->has_every_file) {
         content_missing(&entry->artifact, err);
-        if ((job->request->complete ? absence_explain : absence_excuse)(job->broker, entry,
-                                                                        &entry->artifact, err) < 0)
+        if ((job->request->complete ? missing_content_explain : missing_content_excuse)(
+                job->broker, entry, &entry->artifact, err) < 0)
             return error_wrap(err, "its artifact");
     }
     job->result->left_out |= found > 0 ? 0 : PART(PART_STATES);
@@ -345,15 +345,15 @@ static int prove_growth(const struct packing *job, struct buffer *text, struct e
 {
     struct growth growth;
     const uint64_t *since = job->request->since;
-    if (since && *since > job->ledger.tree.size)
+    if (since && *since > job->log_tree.tree.size)
         return error_set(err, ERROR_CONFLICT,
                          "the log has fewer entries than the checkpoint: it was cut short, or is "
                          "another store's");
     if (since)
         growth = (struct growth){.since.head.size = *since,
-                                 .proof = merkle_prove_consistency(&job->ledger.tree, *since)};
-    else if (ledger_check_growth(job->broker, &job->ledger, job->request->checkpoint, &growth,
-                                 err) < 0)
+                                 .proof = merkle_prove_consistency(&job->log_tree.tree, *since)};
+    else if (log_tree_check_growth(job->broker, &job->log_tree, job->request->checkpoint, &growth,
+                                   err) < 0)
         return -1;
     return checkpoint_write_proof(PROOF_OF_CONSISTENCY, growth.since.head.size, &growth.proof,
                                   &job->note, text, err);
@@ -394,10 +394,10 @@ int export_bundle(const struct broker *broker, const struct export_request *requ
     struct source source = lineage_store_source(broker);
     broker_phase(broker, "exporting");
     if (ref_resolve(broker, request->ref, &result->entry, err) < 0 ||
-        absence_check_files(broker, head, NULL, err) < 0 ||
+        missing_content_check_files(broker, head, NULL, err) < 0 ||
         lineage_trace(&source, &head->self, &job.lineage, err) < 0 ||
         check_in_view(&job, err) < 0 ||
-        ledger_sign(broker, &job.ledger, &job.checkpoint, &job.note, err) < 0 ||
+        log_tree_sign(broker, &job.log_tree, &job.checkpoint, &job.note, err) < 0 ||
         (proves && prove_growth(&job, &growth, err) < 0))
         return -1;
     result->entries = job.lineage.count;

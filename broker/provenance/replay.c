@@ -98,7 +98,8 @@ static int read_variables(const struct broker *broker, const struct entry *entry
         struct tree_entry values = {.name = "the values of its variables",
                                     .type = NODE_FILE,
                                     .digest = entry->values[setter].digest};
-        if (entry->values[setter].present && absence_check_files(broker, entry, &values, err) < 0)
+        if (entry->values[setter].present &&
+            missing_content_check_files(broker, entry, &values, err) < 0)
             return -1;
     }
     return variables_load(broker->store, entry, variables, err);
@@ -113,7 +114,7 @@ static int check_inputs_kept(const struct broker *broker, const struct entry *en
         char path[sizeof "/inbox/" + INPUT_NAME_MAX];
         snprintf(path, sizeof path, "/inbox/%s", input->name);
         struct tree_entry item = {.name = path, .type = input->type, .digest = input->digest};
-        if (absence_check_files(broker, entry, &item, err) < 0)
+        if (missing_content_check_files(broker, entry, &item, err) < 0)
             return -1;
     }
     return 0;

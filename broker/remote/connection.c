@@ -34,7 +34,7 @@ static int read_url(struct remote *remote, struct error *err)
     return 0;
 }
 
-int link_open(struct remote *remote, struct error *err)
+int connection_open(struct remote *remote, struct error *err)
 {
     const char *address = remote->settings.address;
     for (const char *at = remote->settings.token ?: ""; *at; at++)
@@ -75,8 +75,8 @@ static int explain_refusal(const struct remote *remote, const struct http_call *
     return error_set(err, kind, "%s%s", detail, call->status == 401 ? "; set OUTSEAL_TOKEN" : "");
 }
 
-int link_call(struct remote *remote, struct http_call *call, const char *target, const char *header,
-              struct error *err)
+int connection_call(struct remote *remote, struct http_call *call, const char *target,
+                    const char *header, struct error *err)
 {
     OWNED_BUFFER url = {0};
     OWNED_BUFFER headers = {0};
@@ -103,34 +103,35 @@ int link_call(struct remote *remote, struct http_call *call, const char *target,
     return http_succeeded(call) ? 0 : explain_refusal(remote, call, err);
 }
 
-int link_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
-                  struct error *err)
+int connection_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
+                        struct error *err)
 {
     OWNED_BUFFER text = {0};
     OWNED_CALL call = {"GET", .to = http_keep_in(&text)};
-    if (buffer_check(target, err) < 0 || link_call(remote, &call, target->data, NULL, err) < 0)
+    if (buffer_check(target, err) < 0 ||
+        connection_call(remote, &call, target->data, NULL, err) < 0)
         return -1;
     *answer = json_loadb(buffer_text(&text), text.size, JSON_ALLOW_NUL, NULL);
-    return *answer ? 0 : link_lied("its answer is not JSON", err);
+    return *answer ? 0 : connection_lied("its answer is not JSON", err);
 }
 
-int link_download(struct remote *remote, const struct buffer *target, struct error *err)
+int connection_download(struct remote *remote, const struct buffer *target, struct error *err)
 {
     OWNED_FD file = temporary_open(err);
     OWNED_CALL call = {"GET", .patience_s = DOWNLOAD_PATIENCE_S, .to = disk_sink(&file)};
     if (file < 0 || buffer_check(target, err) < 0 ||
-        link_call(remote, &call, target->data, NULL, err) < 0)
+        connection_call(remote, &call, target->data, NULL, err) < 0)
         return -1;
     return lseek(file, 0, SEEK_SET) < 0 ? error_errno(err, errno, "cannot read") : fd_take(&file);
 }
 
-void link_append(struct buffer *target, const char *before, const char *text)
+void connection_append(struct buffer *target, const char *before, const char *text)
 {
     buffer_printf(target, "%s", before);
     http_append_escaped(target, text);
 }
 
-int link_lied(const char *how, struct error *err)
+int connection_lied(const char *how, struct error *err)
 {
     return error_set(err, ERROR_DAMAGED, "the server is not to be believed: %s", how);
 }

@@ -22,30 +22,30 @@ struct remote {
     struct pack excerpt;
 };
 
-int link_open(struct remote *remote, struct error *err);
+int connection_open(struct remote *remote, struct error *err);
 
 /* Takes a call with no URL. `target` is from /v1 on, and `header` is an optional whole line. */
-int link_call(struct remote *remote, struct http_call *call, const char *target, const char *header,
-              struct error *err);
-int link_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
-                  struct error *err);
+int connection_call(struct remote *remote, struct http_call *call, const char *target,
+                    const char *header, struct error *err);
+int connection_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
+                        struct error *err);
 /* Returns a file with no name that holds the answer. */
-int link_download(struct remote *remote, const struct buffer *target, struct error *err);
+int connection_download(struct remote *remote, const struct buffer *target, struct error *err);
 /* Appends `before`, and then the text as one part of a path or one value of a query. */
-void link_append(struct buffer *target, const char *before, const char *text);
+void connection_append(struct buffer *target, const char *before, const char *text);
 
 /* Fills a zeroed entry with what the server has for a channel or an id. `text` gets its receipt. */
-int link_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
-                     struct buffer *text, struct error *err);
-int link_bring(struct remote *remote, const struct buffer *target, struct error *err);
+int connection_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
+                           struct buffer *text, struct error *err);
+int connection_bring(struct remote *remote, const struct buffer *target, struct error *err);
 /* Names where the keys came from, for a message. */
-const char *link_key_source(const struct remote *remote);
-int link_advise_on_keys(const struct remote *remote, struct error *err); /* fails */
-int link_lied(const char *how, struct error *err);                       /* fails */
+const char *connection_key_source(const struct remote *remote);
+int connection_advise_on_keys(const struct remote *remote, struct error *err); /* fails */
+int connection_lied(const char *how, struct error *err);                       /* fails */
 
 /* A request that makes an entry. It has an idempotency key, so it is repeated if the line breaks.
  */
-struct order_form {
+struct write_request {
     struct buffer target;
     json_t *json; /* one of these two */
     FILE *tar;
@@ -55,10 +55,10 @@ struct order_form {
     struct entry_link made; /* only the id */
 };
 
-#define OWNED_FORM OWNED(form_free) struct order_form
+#define OWNED_WRITE_REQUEST OWNED(form_free) struct write_request
 
-void form_free(struct order_form *form);
-int form_send(struct remote *remote, struct order_form *form, struct error *err);
+void form_free(struct write_request *form);
+int form_send(struct remote *remote, struct write_request *form, struct error *err);
 /* Fills a zeroed entry, if its receipt signs that very request. */
-int form_confirm(struct remote *remote, const struct order_form *form, struct entry *entry,
+int form_confirm(struct remote *remote, const struct write_request *form, struct entry *entry,
                  struct error *err);

@@ -64,14 +64,15 @@ static int visit_row(struct listing *listing, const json_t *row, struct error *e
     OWNED_BUFFER text = {0};
     OWNED_BUFFER target = {0};
     if (!entry_id_is_valid(id))
-        return link_lied("a listing is malformed", err);
-    if (link_fetch_entry(remote, id, &entry, &text, err) < 0)
+        return connection_lied("a listing is malformed", err);
+    if (connection_fetch_entry(remote, id, &entry, &text, err) < 0)
         return -1;
     if (!listing->belongs(listing, &entry))
-        return link_lied("it lists an entry out of its place", err);
+        return connection_lied("it lists an entry out of its place", err);
     bool spilled = json_is_object(json_object_get(entry.request, "argv"));
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=summary", id);
-    if ((spilled || (listing->since && entry.network)) && link_bring(remote, &target, err) < 0)
+    if ((spilled || (listing->since && entry.network)) &&
+        connection_bring(remote, &target, err) < 0)
         return -1;
     entry_free(&listing->last);
     listing->last = entry;
@@ -84,21 +85,21 @@ static int visit_pages(struct listing *listing, struct error *err)
     size_t stem = listing->target.size;
     while (listing->most > 0) {
         json_auto_t *page = NULL;
-        if (link_get_json(listing->broker->remote, &listing->target, &page, err) < 0)
+        if (connection_get_json(listing->broker->remote, &listing->target, &page, err) < 0)
             return -1;
         const json_t *rows = json_object_get(page, "items");
         const char *next = value_text(page, "next");
         struct digest cursor = digest_of_text(next);
         int fresh = digest_set_add(&listing->cursors, &cursor, err);
         if (fresh <= 0 || !json_is_array(rows))
-            return fresh < 0 ? -1 : link_lied("a listing is malformed", err);
+            return fresh < 0 ? -1 : connection_lied("a listing is malformed", err);
         for (size_t i = 0; i < json_array_size(rows) && listing->most > 0; i++, listing->most--)
             if (visit_row(listing, json_array_get(rows, i), err) < 0)
                 return -1;
         if (!next[0])
             break;
         buffer_truncate(&listing->target, stem);
-        link_append(&listing->target, "&cursor=", next);
+        connection_append(&listing->target, "&cursor=", next);
     }
     return 0;
 }
@@ -117,7 +118,7 @@ int remote_history(const struct broker *broker, const char *name, struct span *s
     OWNED_LISTING listing = {broker, is_next_step, span->most, visit, context, .of = name};
     if (name && channel_check_name(name, err) < 0)
         return -1;
-    link_append(&listing.target, name ? "/v1/channels/" : "/v1/runs", name ?: "");
+    connection_append(&listing.target, name ? "/v1/channels/" : "/v1/runs", name ?: "");
     buffer_printf(&listing.target, "%s?limit=100", name ? "/history" : "");
     return visit_pages(&listing, err);
 }
@@ -129,8 +130,8 @@ int remote_grants(const struct broker *broker, const char *what, const struct ti
                              what,   .since = since};
     buffer_printf(&listing.target, "/v1/grants?limit=100");
     if (what)
-        link_append(&listing.target, "&of=", what);
+        connection_append(&listing.target, "&of=", what);
     if (since->text[0])
-        link_append(&listing.target, "&since=", since->text);
+        connection_append(&listing.target, "&since=", since->text);
     return visit_pages(&listing, err);
 }

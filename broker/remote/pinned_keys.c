@@ -16,23 +16,23 @@ static int ask_keys(struct remote *remote, bool all, json_t **answer, struct buf
     OWNED_BUFFER target = {0};
     OWNED_BUFFER path = {0};
     buffer_printf(&target, "/v1/key");
-    if (link_get_json(remote, &target, answer, err) < 0)
+    if (connection_get_json(remote, &target, answer, err) < 0)
         return -1;
     const char *text = value_text(*answer, all ? "all" : "pem");
     OWNED_FD file = io_memory_file(text, strlen(text));
     buffer_printf(&path, "/proc/self/fd/%d", file);
     if (public_keys_load(AT_FDCWD, buffer_text(&path), keys, err) < 0)
-        return link_lied("what it gives as its key is none", err);
+        return connection_lied("what it gives as its key is none", err);
     return 0;
 }
 
 static int find_folder(struct buffer *path, struct error *err)
 {
-    const char *config = variable_get("XDG_CONFIG_HOME");
+    const char *config = env_var_get("XDG_CONFIG_HOME");
     if (config && config[0] == '/')
         buffer_printf(path, "%s/outseal/servers", config);
-    else if (variable_get("HOME"))
-        buffer_printf(path, "%s/.config/outseal/servers", variable_get("HOME"));
+    else if (env_var_get("HOME"))
+        buffer_printf(path, "%s/.config/outseal/servers", env_var_get("HOME"));
     else
         return error_set(err, ERROR_INVALID, "there is no home folder to keep it in");
     return buffer_check(path, err);
@@ -44,16 +44,16 @@ static int pin_first_seen(struct remote *remote, struct error *err)
     OWNED_BUFFER keys = {0};
     OWNED_BUFFER pem = {0};
     OWNED_BUFFER folder = {0};
-    OWNED_DRAFT draft = DRAFT_NONE;
+    OWNED_ATOMIC_FILE draft = ATOMIC_FILE_NONE;
     if (ask_keys(remote, true, &answer, &keys, err) < 0)
         return -1;
     BUFFER_EACH (const struct public_key, key, &keys)
         public_key_pem(key, &pem);
     if (buffer_check(&pem, err) < 0 || find_folder(&folder, err) < 0 ||
         dir_make_path(folder.data, 0700, err) < 0 ||
-        draft_open(&draft, remote->pinned.data, err) < 0 ||
+        atomic_file_open(&draft, remote->pinned.data, err) < 0 ||
         sink_write((struct sink[]){sink_to_fd(&draft.file)}, pem.data, pem.size, err) < 0 ||
-        draft_publish(&draft, err) < 0)
+        atomic_file_publish(&draft, err) < 0)
         return error_advise(err, "give the server's key with --key PEM");
     return 0;
 }
@@ -89,12 +89,12 @@ int remote_keys(struct remote *remote, struct keyring *keys, struct error *err)
     return 0;
 }
 
-const char *link_key_source(const struct remote *remote)
+const char *connection_key_source(const struct remote *remote)
 {
     return remote->pinned.data ?: "--key or $OUTSEAL_KEY";
 }
 
-int link_advise_on_keys(const struct remote *remote, struct error *err)
+int connection_advise_on_keys(const struct remote *remote, struct error *err)
 {
     OWNED_BUFFER cure = {0};
     buffer_printf(&cure, "if the server's operator confirms that key, add it to %s",
@@ -114,13 +114,13 @@ int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem
         struct key_id id = public_key_id(key);
         if (!keyring_has(&pins, key)) {
             keyring_refuse(&id, err);
-            return link_advise_on_keys(remote, err);
+            return connection_advise_on_keys(remote, err);
         }
         public_key_pem(key, pem);
     }
     char origin[ORIGIN_DIGITS + 1];
     if (sscanf(value_text(answer, "verifier"), CHECKPOINT_NAME_PREFIX "%32[0-9a-f]", origin) != 1)
-        return link_lied("its key names no log", err);
+        return connection_lied("its key names no log", err);
     struct key_id current = public_key_id(keyring_of(&keys).keys);
     if (retirement_check_current(remote, &current, origin, err) < 0)
         return -1;

@@ -15,7 +15,7 @@ int remote_open(struct broker *broker, const struct remote_settings *settings, s
     remote->settings.keys = (struct keyring){0};
     buffer_append(&remote->keys, settings->keys.keys,
                   settings->keys.count * sizeof *settings->keys.keys);
-    if (buffer_check(&remote->keys, err) < 0 || link_open(remote, err) < 0)
+    if (buffer_check(&remote->keys, err) < 0 || connection_open(remote, err) < 0)
         return -1;
     return store_open_pack(&remote->excerpt, &broker->store, err);
 }
@@ -44,7 +44,7 @@ static int open_receipt(struct remote *remote, const struct buffer *text, struct
     if (receipt_parse(text, &receipt, err) == 0 && receipt_open(&receipt, &keys, entry, err) == 0 &&
         retirement_check_entry(remote, entry, err) == 0)
         return 0;
-    link_advise_on_keys(remote, err);
+    connection_advise_on_keys(remote, err);
     return error_wrap(err, "the server's receipt");
 }
 
@@ -57,17 +57,19 @@ static bool answers_to(const struct entry *entry, const char *name)
             strncasecmp(entry->self.id + mark, digits, strlen(digits)) == 0);
 }
 
-int link_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
-                     struct buffer *text, struct error *err)
+int connection_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
+                           struct buffer *text, struct error *err)
 {
     OWNED_BUFFER target = {0};
     OWNED_CALL call = {"GET", .to = http_keep_in(text)};
-    link_append(&target, "/v1/runs/", name);
+    connection_append(&target, "/v1/runs/", name);
     buffer_printf(&target, "/receipt");
-    if (buffer_check(&target, err) < 0 || link_call(remote, &call, target.data, NULL, err) < 0 ||
+    if (buffer_check(&target, err) < 0 ||
+        connection_call(remote, &call, target.data, NULL, err) < 0 ||
         open_receipt(remote, text, entry, err) < 0)
         return -1;
-    return answers_to(entry, name) ? 0 : link_lied("it gave the receipt of another entry", err);
+    return answers_to(entry, name) ? 0
+                                   : connection_lied("it gave the receipt of another entry", err);
 }
 
 static int recall(struct remote *remote, const char *name, struct entry *entry, struct error *err)
@@ -75,7 +77,7 @@ static int recall(struct remote *remote, const char *name, struct entry *entry, 
     OWNED_BUFFER text = {0};
     if (value_to_bytes(json_object_get(remote->resolved, name), &text))
         return open_receipt(remote, &text, entry, err);
-    if (link_fetch_entry(remote, name, entry, &text, err) < 0)
+    if (connection_fetch_entry(remote, name, entry, &text, err) < 0)
         return -1;
     value_set(&remote->resolved, name, json_string(text.data));
     value_set(&remote->resolved, entry->self.id, json_string(text.data));
@@ -97,7 +99,7 @@ int remote_resolve(struct remote *remote, const char *name, uint64_t steps, stru
         if (recall(remote, previous.id, entry, err) < 0)
             return -1;
         if (!digest_equal(&entry->self.digest, &previous.digest))
-            return link_lied("it has two entries with one id", err);
+            return connection_lied("it has two entries with one id", err);
     }
     return 0;
 }
@@ -118,9 +120,9 @@ bool remote_says_omitted(const struct remote *remote, const struct digest *conte
 }
 
 /* An object of a pack counts only once it is read to its end, and `cat` must not print before. */
-int link_bring(struct remote *remote, const struct buffer *target, struct error *err)
+int connection_bring(struct remote *remote, const struct buffer *target, struct error *err)
 {
-    int file = link_download(remote, target, err);
+    int file = connection_download(remote, target, err);
     if (file < 0)
         return -1;
     pack_close(&remote->excerpt);
@@ -145,7 +147,7 @@ static int aim(const struct broker *broker, const char *ref, const char *what, s
     return 0;
 }
 
-int remote_bring(const struct broker *broker, enum excerpt_part part, const char *where,
+int remote_bring(const struct broker *broker, enum read_pack_part part, const char *where,
                  const char *since, struct error *err)
 {
     if (!broker->remote)
@@ -160,19 +162,19 @@ int remote_bring(const struct broker *broker, enum excerpt_part part, const char
     if (aim(broker, buffer_text(&ref), "excerpt?part=", &entry, &target, err) < 0 ||
         (since && ref_resolve(broker, since, &earlier, err) < 0))
         return -1;
-    buffer_printf(&target, "%s", excerpt_part_names[part]);
-    if (where[ref.size] && part != EXCERPT_CHANGES)
-        link_append(&target, "&path=", where + ref.size + 1);
+    buffer_printf(&target, "%s", read_pack_part_names[part]);
+    if (where[ref.size] && part != READ_PACK_CHANGES)
+        connection_append(&target, "&path=", where + ref.size + 1);
     if (since)
-        link_append(&target, "&since=", earlier.self.id);
-    return link_bring(broker->remote, &target, err);
+        connection_append(&target, "&since=", earlier.self.id);
+    return connection_bring(broker->remote, &target, err);
 }
 
 int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     OWNED_BUFFER target = {0};
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=entry", entry->self.id);
-    return broker->remote ? link_bring(broker->remote, &target, err) : 0;
+    return broker->remote ? connection_bring(broker->remote, &target, err) : 0;
 }
 
 int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, struct buffer *note,
@@ -182,12 +184,13 @@ int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, stru
     json_auto_t *answer = NULL;
     struct keyring keys;
     buffer_printf(&target, "/v1/checkpoint");
-    if (remote_keys(remote, &keys, err) < 0 || link_get_json(remote, &target, &answer, err) < 0)
+    if (remote_keys(remote, &keys, err) < 0 ||
+        connection_get_json(remote, &target, &answer, err) < 0)
         return -1;
     buffer_printf(note, "%s", value_text(answer, "checkpoint"));
     if (checkpoint_open(note, &keys, checkpoint, err) == 0)
         return retirement_check_current(remote, &checkpoint->signer, checkpoint->origin, err);
-    link_advise_on_keys(remote, err);
+    connection_advise_on_keys(remote, err);
     return error_wrap(err, "the server's checkpoint");
 }
 
@@ -218,11 +221,11 @@ int remote_artifact(const struct broker *broker, const char *ref, const struct s
     if (aim(broker, ref, "tar", &entry, &target, err) < 0)
         return -1;
     struct digest digest;
-    OWNED_FD file = link_download(broker->remote, &target, err);
+    OWNED_FD file = connection_download(broker->remote, &target, err);
     if (file < 0 || digest_of_file(file, &digest, err) < 0)
         return -1;
     if (!digest_equal(&digest, &entry.artifact))
-        return link_lied("the tar is not the one that the receipt signs", err);
+        return connection_lied("the tar is not the one that the receipt signs", err);
     return pass_on(file, to, err);
 }
 
@@ -250,11 +253,11 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
         entry_parts_append_names(wanted->with, &target);
     }
 
-    OWNED_FD file = link_download(remote, &target, err);
+    OWNED_FD file = connection_download(remote, &target, err);
     /* Clients are upgraded first. A server that signs version 1 adds inputs and logs unasked. */
     if (file < 0 && wanted->with && entry.version == 1 && err->kind == ERROR_INVALID) {
         buffer_truncate(&target, without_parts);
-        file = link_download(remote, &target, err);
+        file = connection_download(remote, &target, err);
     }
     OWNED_BUFFER path = {0};
     OWNED_BUNDLE bundle = BUNDLE_CLOSED;
@@ -263,9 +266,9 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
         err->kind = ERROR_DAMAGED; /* the log is shorter than it was */
     if (file < 0 || verify_bundle(broker, buffer_text(&path), &keys, &(struct keyring){0}, &bundle,
                                   request, result, err) < 0)
-        return link_advise_on_keys(remote, err);
+        return connection_advise_on_keys(remote, err);
     if (!digest_equal(&result->entry.self.digest, &entry.self.digest))
-        return link_lied("it gave the bundle of another entry", err);
+        return connection_lied("it gave the bundle of another entry", err);
     unsigned always_in_format_1 = PART(PART_INPUTS) | PART(PART_LOGS) | PART(PART_ENV);
     if (bundle.pack.format == 1 && !wanted->complete && always_in_format_1 & ~wanted->with)
         return error_set(err, ERROR_REFUSED,
@@ -296,7 +299,7 @@ int remote_export(const struct broker *broker, const struct export_request *requ
         return -1;
     /* Even a complete bundle lacks the values that this caller may not read. */
     if (request->complete && found.absent_parts & ~PART(PART_ENV))
-        return link_lied("its bundle is not complete", err);
+        return connection_lied("its bundle is not complete", err);
     if (pass_on(file, to, err) < 0)
         return -1;
     *result = (struct export_result){.entry = found.entry,

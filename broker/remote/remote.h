@@ -33,7 +33,7 @@ bool remote_says_pruned(const struct remote *remote, const struct entry *entry);
 bool remote_says_omitted(const struct remote *remote, const struct digest *content);
 
 /* Makes one read possible, in place of the last. Both do nothing for a local broker. */
-int remote_bring(const struct broker *broker, enum excerpt_part part, const char *where,
+int remote_bring(const struct broker *broker, enum read_pack_part part, const char *where,
                  const char *since, struct error *err);
 int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err);
 

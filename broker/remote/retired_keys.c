@@ -76,13 +76,13 @@ int retirement_load(struct remote *remote, struct error *err)
     OWNED_BUFFER target = {0};
     json_auto_t *answer = NULL;
     buffer_printf(&target, "/v1/signers");
-    if (link_get_json(remote, &target, &answer, err) < 0)
+    if (connection_get_json(remote, &target, &answer, err) < 0)
         return err->kind != ERROR_NOT_FOUND
                    ? -1
                    : error_set(err, ERROR_DAMAGED,
                                "the server cannot show which of the keys in %s are retired; "
                                "upgrade it, or give only its newest key with --key",
-                               link_key_source(remote));
+                               connection_key_source(remote));
     if (take_receipts(remote, json_object_get(answer, "rotations"), true, err) < 0 ||
         take_receipts(remote, json_object_get(answer, "samples"), false, err) < 0)
         return -1;
@@ -135,7 +135,7 @@ static int find_takeover(const struct remote *remote, const struct key_id *signe
                              "the server signs with %s, and its log has no trace of the key %s in "
                              "%s, so it may be a copy that still uses a retired key; if that "
                              "second key was never this server's, remove it",
-                             signer->text, public_key_id(key).text, link_key_source(remote));
+                             signer->text, public_key_id(key).text, connection_key_source(remote));
 
     for (size_t i = chain.count; linked.count > 0 && i-- > 0;) {
         const struct rotation *half = &chain.halves[i];
@@ -170,7 +170,7 @@ static int is_included(struct remote *remote, const struct entry *entry,
     json_auto_t *answer = NULL;
     buffer_printf(&target, "/v1/runs/%s/inclusion?size=%" PRIu64, entry->self.id,
                   takeover->log_index);
-    if (link_get_json(remote, &target, &answer, err) < 0)
+    if (connection_get_json(remote, &target, &answer, err) < 0)
         return err->kind == ERROR_CONFLICT || err->kind == ERROR_NOT_FOUND ? 0 : -1;
     const json_t *hashes = json_object_get(answer, "hashes");
     struct merkle_proof proof = {.count = json_array_size(hashes)};

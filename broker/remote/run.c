@@ -90,10 +90,10 @@ static int add_inputs(struct remote *remote, const struct run_request *request, 
     }
     if (items.size == 0)
         return 0;
-    OWNED_FORM form = {0};
+    OWNED_WRITE_REQUEST form = {0};
     OWNED_ENTRY upload = {0};
     buffer_printf(&form.target, "/v1/uploads");
-    if (parcel_pack(&items, request->all_inputs, &form.tar, err) < 0 ||
+    if (upload_tar_pack(&items, request->all_inputs, &form.tar, err) < 0 ||
         form_send(remote, &form, err) < 0 || form_confirm(remote, &form, &upload, err) < 0)
         return error_wrap(err, "uploading the inputs");
     for (const char *name, *path = NULL; (name = buffer_next_item(&items, path));) {
@@ -125,7 +125,7 @@ static json_t *describe_limits(const struct limits *limits)
         uint64_t value = limits->of[limit];
         bool thousandths = limit == LIMIT_TIMEOUT || limit == LIMIT_CPUS;
         if (value > 0)
-            value_set(&out, document_limit_key(limit).text,
+            value_set(&out, policy_file_limit_key(limit).text,
                       thousandths ? json_real((double)value / 1000)
                                   : json_integer((json_int_t)value));
     }
@@ -182,7 +182,7 @@ static int take_output(struct follower *follower, size_t stream, const char *dat
     const char *exact = json_string_value(json_object_get(piece, "base64"));
     if (exact ? !value_decode_base64(exact, &bytes)
               : !value_to_bytes(json_object_get(piece, "text"), &bytes))
-        return link_lied("an event is malformed", err);
+        return connection_lied("an event is malformed", err);
     hasher_add(&follower->shown[stream].hasher, buffer_text(&bytes), bytes.size);
     follower->shown[stream].size += bytes.size;
     /* A sink that fails keeps its own record of why. */
@@ -210,7 +210,7 @@ static int cancel(struct remote *remote, const char *id, struct error *err)
     char target[64];
     snprintf(target, sizeof target, "/v1/runs/%s/cancel", id);
     OWNED_CALL call = {"POST", .body = &(struct buffer){0}, .waits = true};
-    return link_call(remote, &call, target, NULL, err);
+    return connection_call(remote, &call, target, NULL, err);
 }
 
 static bool must_cancel(const struct follower *follower)
@@ -236,7 +236,7 @@ static int follow(struct remote *remote, const char *id, struct follower *follow
                  follower->shown[0].size, follower->shown[1].size);
         OWNED_LINES lines = {take_line, follower, .longest = MAX_EVENT};
         OWNED_CALL call = {"GET", .waits = true, .cancel_fd = cancel_fd, .to = lines_sink(&lines)};
-        int result = link_call(remote, &call, target, header, err);
+        int result = connection_call(remote, &call, target, header, err);
         if (follower->ended)
             return 0;
         if (must_cancel(follower))
@@ -270,7 +270,7 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
                struct error *err)
 {
     struct remote *remote = broker->remote;
-    OWNED_FORM form = {.cancel_fd = &request->cancel_fd};
+    OWNED_WRITE_REQUEST form = {.cancel_fd = &request->cancel_fd};
     struct follower follower = {.request = request};
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
         hasher_start(&follower.shown[i].hasher);

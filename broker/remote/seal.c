@@ -14,7 +14,7 @@ int remote_seal(const struct broker *broker, const char *ref, struct entry *entr
     OWNED_BUFFER answer = {0};
     OWNED_CALL call = {
         .method = "POST", .body = &(struct buffer){0}, .waits = true, .to = http_keep_in(&answer)};
-    link_append(&target, "/v1/runs/", ref);
+    connection_append(&target, "/v1/runs/", ref);
     buffer_printf(&target, "/seal");
     if (ref_check(ref, err) < 0 || buffer_check(&target, err) < 0 ||
         remote_keys(broker->remote, &keys, err) < 0)
@@ -25,19 +25,19 @@ int remote_seal(const struct broker *broker, const char *ref, struct entry *entr
     OWNED_ENTRY failed = {0};
     bool by_id = entry_id_is_valid(ref);
     if ((!by_id && ref_resolve(broker, ref, &failed, err) < 0) ||
-        link_call(broker->remote, &call, target.data, NULL, err) < 0 ||
+        connection_call(broker->remote, &call, target.data, NULL, err) < 0 ||
         (by_id && ref_resolve(broker, ref, &failed, err) < 0))
         return -1;
 
     json_auto_t *made = json_loads(buffer_text(&answer), JSON_ALLOW_NUL, NULL);
     const char *id = value_text(made, "id");
     if (!entry_id_is_valid(id))
-        return link_lied("its answer has no id", err);
+        return connection_lied("its answer has no id", err);
     if (ref_resolve(broker, id, entry, err) < 0)
         return -1;
     struct entry_link sealed = {0};
     statement_read_link(json_object_get(entry->request, LATE_SEAL_FIELD), &sealed);
     if (!digest_equal(&sealed.digest, &failed.self.digest))
-        return link_lied("its receipt seals another run", err);
+        return connection_lied("its receipt seals another run", err);
     return remote_bring_entry(broker, entry, err);
 }

@@ -51,7 +51,7 @@ static int add_member(void *archive, const char *path, const struct tree_entry *
     return 0;
 }
 
-int parcel_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err)
+int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err)
 {
     OWNED_FD file = temporary_open(err);
     OWNED(close_archive) struct archive *archive = NULL;

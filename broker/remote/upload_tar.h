@@ -8,4 +8,4 @@
 
 /* `items` lists a name and then its path, for each. An empty name means a folder's contents.
  * `takes_all` is as in `struct scan`. `tar` has no name, and is the caller's to close. */
-int parcel_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err);
+int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err);

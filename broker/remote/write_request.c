@@ -19,7 +19,7 @@ enum {
     LONG_TRY_MS = 5000,
 };
 
-void form_free(struct order_form *form)
+void form_free(struct write_request *form)
 {
     buffer_free(&form->target);
     json_decref(form->json);
@@ -27,7 +27,7 @@ void form_free(struct order_form *form)
         fclose(form->tar);
 }
 
-static int digest_body(const struct order_form *form, struct buffer *text, struct digest *digest,
+static int digest_body(const struct write_request *form, struct buffer *text, struct digest *digest,
                        struct error *err)
 {
     if (form->tar)
@@ -40,7 +40,7 @@ static int digest_body(const struct order_form *form, struct buffer *text, struc
     return 0;
 }
 
-int form_send(struct remote *remote, struct order_form *form, struct error *err)
+int form_send(struct remote *remote, struct write_request *form, struct error *err)
 {
     struct keyring keys;
     struct digest random;
@@ -55,7 +55,7 @@ int form_send(struct remote *remote, struct order_form *form, struct error *err)
     char header[sizeof KEY_HEADER + 64];
     snprintf(header, sizeof header, KEY_HEADER "%s", digest_hex(&random).text);
     form->fingerprint =
-        ticket_fingerprint(header + strlen(KEY_HEADER), "POST", form->target.data, &body);
+        idempotency_fingerprint(header + strlen(KEY_HEADER), "POST", form->target.data, &body);
 
     bool unsure = false; /* whether it has been taken, so that it must be seen through */
     for (int tries = 1, short_tries = 0;; tries++) {
@@ -63,10 +63,11 @@ int form_send(struct remote *remote, struct order_form *form, struct error *err)
         OWNED_BUFFER answer = {0};
         OWNED_CALL call = {"POST", .body = form->tar ? NULL : &text, .upload = form->tar,
                            .waits = true, .to = http_keep_in(&answer)};
-        if (link_call(remote, &call, form->target.data, header, err) == 0) {
+        if (connection_call(remote, &call, form->target.data, header, err) == 0) {
             json_auto_t *made = json_loads(buffer_text(&answer), JSON_ALLOW_NUL, NULL);
             snprintf(form->made.id, sizeof form->made.id, "%s", value_text(made, "id"));
-            return entry_id_is_valid(form->made.id) ? 0 : link_lied("its answer has no id", err);
+            return entry_id_is_valid(form->made.id) ? 0
+                                                    : connection_lied("its answer has no id", err);
         }
         /* A proxy in front of the server reports a broken connection as 502 or 504. */
         bool broke = call.fault == HTTP_FAULT_PASSING || call.status == 502 || call.status == 504;
@@ -87,24 +88,24 @@ int form_send(struct remote *remote, struct order_form *form, struct error *err)
     }
 }
 
-int form_confirm(struct remote *remote, const struct order_form *form, struct entry *entry,
+int form_confirm(struct remote *remote, const struct write_request *form, struct entry *entry,
                  struct error *err)
 {
     OWNED_BUFFER text = {0};
     struct digest signed_for = {0};
-    if (link_fetch_entry(remote, form->made.id, entry, &text, err) < 0)
+    if (connection_fetch_entry(remote, form->made.id, entry, &text, err) < 0)
         return error_wrap(err, "the server reports that it made %s, which cannot be checked",
                           form->made.id);
-    value_to_digest(json_object_get(entry->request, TICKET_FIELD), &signed_for);
+    value_to_digest(json_object_get(entry->request, IDEMPOTENCY_FIELD), &signed_for);
     if (!digest_equal(&signed_for, &form->fingerprint))
-        return link_lied("its receipt is for another request", err);
+        return connection_lied("its receipt is for another request", err);
     return 0;
 }
 
-static int carry_out(const struct broker *broker, struct order_form *form, const char *channel,
+static int carry_out(const struct broker *broker, struct write_request *form, const char *channel,
                      const char *action, struct entry *entry, struct error *err)
 {
-    link_append(&form->target, "/v1/channels/", channel);
+    connection_append(&form->target, "/v1/channels/", channel);
     buffer_printf(&form->target, "/%s", action);
     if (form_send(broker->remote, form, err) < 0 ||
         form_confirm(broker->remote, form, entry, err) < 0)
@@ -115,7 +116,7 @@ static int carry_out(const struct broker *broker, struct order_form *form, const
 int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,
                bool takes_all, struct entry *entry, struct error *err)
 {
-    OWNED_FORM form = {0};
+    OWNED_WRITE_REQUEST form = {0};
     OWNED_BUFFER items = {0};
     for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
         char name[NAME_MAX + 1];
@@ -123,7 +124,8 @@ int remote_put(const struct broker *broker, const char *channel, const struct bu
         buffer_append_item(&items, name);
         buffer_append_item(&items, path);
     }
-    if (channel_check_name(channel, err) < 0 || parcel_pack(&items, takes_all, &form.tar, err) < 0)
+    if (channel_check_name(channel, err) < 0 ||
+        upload_tar_pack(&items, takes_all, &form.tar, err) < 0)
         return -1;
     return carry_out(broker, &form, channel, "files", entry, err);
 }
@@ -134,7 +136,8 @@ static int point_channel(const struct broker *broker, enum entry_kind kind, cons
     OWNED_ENTRY from = {0};
     if (channel_check_name(channel, err) < 0 || ref_resolve(broker, ref, &from, err) < 0)
         return -1;
-    OWNED_FORM form = {.json = json_pack("{ss}", kind == ENTRY_FORK ? "from" : "to", from.self.id)};
+    OWNED_WRITE_REQUEST form = {
+        .json = json_pack("{ss}", kind == ENTRY_FORK ? "from" : "to", from.self.id)};
     return carry_out(broker, &form, channel, entry_kind_name(kind), entry, err);
 }
 

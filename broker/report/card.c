@@ -116,7 +116,7 @@ static int add_command(const struct card *card, struct error *err)
         return -1;
     buffer_truncate(&text, 0);
     const char *variable = buffer_next_item(&environment, NULL);
-    while (variable && charter_sets(variable))
+    while (variable && egress_rules_sets(variable))
         variable = buffer_next_item(&environment, variable);
     for (; variable; variable = buffer_next_item(&environment, variable))
         if (!environment_is_usual(variable))
@@ -134,7 +134,7 @@ static int add_code(const struct card *card, struct error *err)
     if (!code)
         return 0;
     if (object_read(card->broker->store, &code->digest, &sink, err) < 0) {
-        if (absence_excuse(card->broker, card->entry, &code->digest, err) < 0)
+        if (missing_content_excuse(card->broker, card->entry, &code->digest, err) < 0)
             return error_wrap(err, "the code");
         html_add(card->page, "<h3>Code</h3><p class=\"note\">Pruned.</p>");
         return 0;
@@ -184,11 +184,12 @@ static int add_logs(const struct card *card, struct error *err)
         OWNED_BUFFER text = {0};
         if (capture_excerpt(card->broker->store, &entry->streams[i], BLOCK_BYTES, &text, err) == 0)
             add_block(card, entry_stream_name(i), "log", &text);
-        else if (absence_excuse(card->broker, entry, &entry->streams[i].kept.digest, err) < 0)
+        else if (missing_content_excuse(card->broker, entry, &entry->streams[i].kept.digest, err) <
+                 0)
             return error_wrap(err, "%s", entry_stream_name(i));
         else if (entry->streams[i].produced > 0)
             html_add(card->page, "<h3>%s</h3><p class=\"note\">%s</p>", entry_stream_name(i),
-                     absence_is_pruned(card->broker, entry, err) > 0
+                     missing_content_is_pruned(card->broker, entry, err) > 0
                          ? "Pruned."
                          : "Omitted from the bundle that brought this step.");
     }
@@ -200,7 +201,7 @@ static int add_connection(void *text, json_t *connection, struct error *err)
     struct buffer *lines = text;
     if (lines->size > BLOCK_BYTES)
         return 0;
-    words_connection(connection, lines);
+    grant_text_connection(connection, lines);
     buffer_printf(lines, lines->size > BLOCK_BYTES ? "\n..." : "\n");
     return buffer_check(lines, err);
 }
@@ -220,10 +221,10 @@ static void add_run_facts(const struct card *card)
     const struct entry_outcome *outcome = &entry->outcome;
     struct buffer *page = card->page;
     OWNED_BUFFER grants = {0};
-    words_grants(json_object_get(card->summary, "grants"), &grants);
+    grant_text_grants(json_object_get(card->summary, "grants"), &grants);
     if (entry->network) {
         buffer_printf(&grants, ": ");
-        words_network(entry->network, &grants);
+        grant_text_network(entry->network, &grants);
     }
     html_add(page, "<dt>Outcome<dd>%s after %s, with %s of CPU and %s of memory%s%s",
              status_verdict(entry).text, units_time(outcome->wall_ms).text,

@@ -69,22 +69,22 @@ static void list_signed_texts(const struct run_request *request, const struct ad
     inputs_list_signed(&admission->inputs, texts);
 }
 
-static bool holds_secret(const struct charter *charter, const char *text)
+static bool holds_secret(const struct egress_rules *egress_rules, const char *text)
 {
-    return mask_finds(&charter->secrets, text) || mask_finds(&charter->credentials, text);
+    return mask_finds(&egress_rules->secrets, text) || mask_finds(&egress_rules->credentials, text);
 }
 
 /* The code travels in every bundle. It may have NULs, which no secret has, so each stretch between
  * them is searched as a text. */
-static int check_no_secret_in_code(const struct run_request *request, const struct charter *charter,
-                                   struct error *err)
+static int check_no_secret_in_code(const struct run_request *request,
+                                   const struct egress_rules *egress_rules, struct error *err)
 {
     if (!request->sent_inputs)
         return 0;
-    BUFFER_EACH (const struct sent_file, file, &request->sent_inputs->files)
+    BUFFER_EACH (const struct uploaded_file, file, &request->sent_inputs->files)
         for (const char *text = NULL;
              file->is_code && (text = buffer_next_item(&file->bytes, text));)
-            if (holds_secret(charter, text))
+            if (holds_secret(egress_rules, text))
                 return error_set(err, ERROR_INVALID,
                                  "the code holds the value of a secret, which every bundle would "
                                  "carry; let the code read the secret's variable");
@@ -94,18 +94,18 @@ static int check_no_secret_in_code(const struct run_request *request, const stru
 static int check_no_secret_shows(const struct run_request *request,
                                  const struct admission *admission, struct error *err)
 {
-    const struct charter *charter = &admission->grants.charter;
+    const struct egress_rules *egress_rules = &admission->grants.egress_rules;
     OWNED_BUFFER texts = {0};
-    if (charter->secrets.size == 0 && charter->credentials.size == 0)
+    if (egress_rules->secrets.size == 0 && egress_rules->credentials.size == 0)
         return 0;
     list_signed_texts(request, admission, &texts);
     for (const char *text = NULL; (text = buffer_next_item(&texts, text));)
-        if (holds_secret(charter, text))
+        if (holds_secret(egress_rules, text))
             return error_set(err, ERROR_INVALID,
                              "the command or a flag holds the value of a secret, which the receipt "
                              "would keep for ever; let the code read its variable, as in "
                              "sh -c 'echo \"$NAME\"'");
-    return buffer_check(&texts, err) < 0 ? -1 : check_no_secret_in_code(request, charter, err);
+    return buffer_check(&texts, err) < 0 ? -1 : check_no_secret_in_code(request, egress_rules, err);
 }
 
 static int build_environment(const struct run_request *request, struct admission *admission,
@@ -114,7 +114,7 @@ static int build_environment(const struct run_request *request, struct admission
     const struct buffer *secrets = &admission->grants.secret_variables;
     struct buffer *all = &admission->environment;
     OWNED_BUFFER defaults = {0};
-    charter_variables(&admission->grants.charter, &defaults);
+    egress_rules_variables(&admission->grants.egress_rules, &defaults);
     /* An image often has a secret's variable, to show that it is wanted. */
     OWNED_BUFFER of_image = {0};
     const struct buffer *offered = &admission->choice.image.environment;

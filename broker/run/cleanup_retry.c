@@ -18,8 +18,8 @@ enum {
 
 /* A record is a list of strings: the time to give up, the engine's name, and the residue. Its
  * file's mtime is the earliest time for the next attempt. */
-int sweep_retry_add(const struct broker *broker, const char *id, const struct engine *engine,
-                    const struct buffer *residue, struct error *err)
+int cleanup_retry_add(const struct broker *broker, const char *id, const struct engine *engine,
+                      const struct buffer *residue, struct error *err)
 {
     OWNED_BUFFER record = {0};
     buffer_append_item(&record, units_count((uint64_t)time(NULL) + GIVE_UP_AFTER_S).text);
@@ -77,7 +77,7 @@ static bool retry(int folder, const char *id)
     return !slow;
 }
 
-void sweep_retry_all(const struct broker *broker)
+void cleanup_retry_all(const struct broker *broker)
 {
     OWNED_FD folder = dir_open(store_dir(broker->store), FOLDER);
     OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);

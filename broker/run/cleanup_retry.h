@@ -8,6 +8,6 @@
 #include "broker/core/broker.h"
 #include "executor/engine.h"
 
-int sweep_retry_add(const struct broker *broker, const char *id, const struct engine *engine,
-                    const struct buffer *residue, struct error *err);
-void sweep_retry_all(const struct broker *broker);
+int cleanup_retry_add(const struct broker *broker, const char *id, const struct engine *engine,
+                      const struct buffer *residue, struct error *err);
+void cleanup_retry_all(const struct broker *broker);

@@ -89,8 +89,8 @@ int run_store_inputs(struct run *run, struct error *err)
     if (inputs_store(run->broker, &run->admitted.inputs, &run->skipped, err) < 0 ||
         check_size(run, err) < 0)
         return -1;
-    if (!sent_is_empty(request->files) &&
-        sent_store(run->broker->store, request->files, &run->files, err) < 0)
+    if (!uploaded_is_empty(request->files) &&
+        uploaded_store(run->broker->store, request->files, &run->files, err) < 0)
         return error_wrap(err, "files");
     const struct buffer *bytes = request->stdin_bytes;
     if (request->stdin_fd < 0 && !bytes)

@@ -105,7 +105,7 @@ static int add_input(struct inputs *inputs, const struct input *input, struct er
     return buffer_check(&inputs->all, err);
 }
 
-int inputs_parse(const struct buffer *given, const struct sent *sent, struct grants *grants,
+int inputs_parse(const struct buffer *given, const struct uploaded *sent, struct grants *grants,
                  const struct policy *policy, struct inputs *inputs, struct error *err)
 {
     for (const char *text = NULL; (text = buffer_next_item(given, text));) {
@@ -115,8 +115,8 @@ int inputs_parse(const struct buffer *given, const struct sent *sent, struct gra
         if (check_source(&input, grants, policy, err) < 0)
             return error_wrap(err, "input '%s'", input.name);
     }
-    const struct sent *files = sent ?: &(struct sent){0};
-    BUFFER_EACH (const struct sent_file, file, &files->files) {
+    const struct uploaded *files = sent ?: &(struct uploaded){0};
+    BUFFER_EACH (const struct uploaded_file, file, &files->files) {
         struct input input = {.source = "", .sent = file};
         if (set_name(&input, file->path.data, file->path.size, err) < 0 ||
             add_input(inputs, &input, err) < 0)
@@ -196,7 +196,7 @@ static int find_in_store(const struct broker *broker, const struct inputs *input
 {
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, input->source + 1, &found, err) < 0 ||
-        absence_check_files(broker, &found.entry, &found.item.entry, err) < 0)
+        missing_content_check_files(broker, &found.entry, &found.item.entry, err) < 0)
         return -1;
     if (found.item.entry.type == NODE_LINK)
         return error_set(err, ERROR_INVALID, "%s is a link to '%s'; name a file or folder",
@@ -233,7 +233,7 @@ static int take_from_host(const struct broker *broker, const struct inputs *inpu
 
 static int take_sent(const struct broker *broker, struct input *input, struct error *err)
 {
-    if (sent_store_file(broker->store, input->sent, &input->stored, err) < 0)
+    if (uploaded_store_file(broker->store, input->sent, &input->stored, err) < 0)
         return -1;
     input->asked = json_pack("{ss ss}", "name", input->name, "source",
                              input->sent->is_code ? "code" : "caller");
@@ -323,8 +323,8 @@ int inputs_repeat(const struct broker *broker, const struct entry *original, str
 {
     struct tree_entry inbox = {"/inbox", NODE_FOLDER, .digest = original->inbox};
     struct tree_entry fed = {"stdin", NODE_FILE, .digest = original->stdin_digest};
-    if (absence_check_files(broker, original, &inbox, err) < 0 ||
-        (original->has_stdin && absence_check_files(broker, original, &fed, err) < 0))
+    if (missing_content_check_files(broker, original, &inbox, err) < 0 ||
+        (original->has_stdin && missing_content_check_files(broker, original, &fed, err) < 0))
         return -1;
     entry->inputs = calloc(original->input_count + 1, sizeof *entry->inputs);
     if (!entry->inputs)

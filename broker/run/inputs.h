@@ -13,9 +13,9 @@ enum {
 
 struct input {
     char name[INPUT_NAME_MAX + 1];
-    const char *source;           /* borrowed, */
-    const struct sent_file *sent; /* as is this, which is set if the source is empty */
-    json_t *asked;                /* its description for the request, once it is stored */
+    const char *source;               /* borrowed, */
+    const struct uploaded_file *sent; /* as is this, which is set if the source is empty */
+    json_t *asked;                    /* its description for the request, once it is stored */
     struct tree_entry stored;
     struct entry_link from;
 };
@@ -30,7 +30,7 @@ void inputs_free(struct inputs *inputs);
 
 /* `given` lists NAME=PATH, NAME=URL and NAME=@REF[:PATH]. Each URL is added to `grants`. A token
  * can name no path of the host, and may have `sent` files instead, which is NULL if it has not. */
-int inputs_parse(const struct buffer *given, const struct sent *sent, struct grants *grants,
+int inputs_parse(const struct buffer *given, const struct uploaded *sent, struct grants *grants,
                  const struct policy *policy, struct inputs *inputs, struct error *err);
 /* Appends to a list of strings all of what was given that the receipt will have. */
 void inputs_list_signed(const struct inputs *inputs, struct buffer *texts);

@@ -36,7 +36,7 @@ static int sweep(const struct broker *broker, const struct entry *entry,
         engine_find(value_text(entry->execution, "engine"), &engine, &ignored) < 0 ||
         engine->sweep(entry->self.id, residue, &ignored) == 0)
         return 0;
-    return sweep_retry_add(broker, entry->self.id, engine, residue, err);
+    return cleanup_retry_add(broker, entry->self.id, engine, residue, err);
 }
 
 int recovery_of_held(const struct broker *broker, const char *id, struct error *err)
@@ -77,7 +77,7 @@ void recovery_run(const struct broker *broker)
 {
     if (!store_is_ours(broker->store))
         return;
-    sweep_retry_all(broker);
+    cleanup_retry_all(broker);
     OWNED_FD runs = open_runs(broker);
     OWNED_BUFFER ids = {0};
     intent_list(broker->store, &ids, &(struct error){0});
@@ -88,5 +88,5 @@ void recovery_run(const struct broker *broker)
     OWNED_FD journals = network_open_folder(broker);
     recover_each_in(broker, runs);
     recover_each_in(broker, journals);
-    pins_tidy(broker);
+    holds_tidy(broker);
 }

@@ -23,7 +23,7 @@ void run_free(struct run *run)
     workspace_remove(&run->workspace);
     run->cache_grew |= unpacked_close(&run->unpacked, cache_size);
     network_end(&run->network, run->ended);
-    survey_free(&run->outcome.survey);
+    stat_tree_free(&run->outcome.stat_tree);
     skipped_free(&run->skipped);
     admission_free(&run->admitted);
     fd_close(&run->alive);
@@ -61,8 +61,8 @@ static int take_turn(struct run *run, int *turn, struct error *err)
 
 static int plan_execution(struct run *run, struct error *err)
 {
-    /* A ticket has the run's lock already. */
-    if ((!run->broker->ticket &&
+    /* A reserved id has the run's lock already. */
+    if ((!run->broker->reserved_id &&
          (run->alive = lock_run(run->broker, run->entry->self.id, err)) < 0) ||
         run->site->plan(run, err) < 0 ||
         policy_check_plan(&run->admitted.policy, &run->plan, err) < 0)
@@ -72,10 +72,10 @@ static int plan_execution(struct run *run, struct error *err)
 
 static int write_files(struct run *run, struct error *err)
 {
-    if (sent_is_empty(run->request->files))
+    if (uploaded_is_empty(run->request->files))
         return 0;
-    if (sent_keep_executables(run->broker->store, run->request->files, &run->entry->parent_state,
-                              &run->files, err) < 0 ||
+    if (uploaded_keep_executables(run->broker->store, run->request->files,
+                                  &run->entry->parent_state, &run->files, err) < 0 ||
         edit_put_before(run->broker, &run->files, run->entry, err) < 0)
         return error_wrap(err, "files");
     return 0;
@@ -86,7 +86,7 @@ int run_begin_network(struct run *run, struct error *err)
     const struct grants *grants = &run->admitted.grants;
     if (!grants_use_network(grants))
         return 0;
-    return network_begin(&run->network, run->broker, run->entry->self.id, &grants->charter,
+    return network_begin(&run->network, run->broker, run->entry->self.id, &grants->egress_rules,
                          run->request->cancel_fd, err);
 }
 
@@ -118,10 +118,10 @@ static int prepare_outbox(struct run *run, struct error *err)
 /* For a run that has done nothing, and so gets no entry unless one was promised. */
 static int refuse(struct run *run, const struct error *cause)
 {
-    const struct ticket *ticket = run->broker->ticket;
+    const struct reserved_id *reserved_id = run->broker->reserved_id;
     workspace_remove(&run->workspace);
     run->site->release(run);
-    if (ticket && ticket->announced)
+    if (reserved_id && reserved_id->announced)
         return run_record_refusal(run, cause);
     if (run->entry->execution)
         run->ended = intent_drop(run->broker->store, run->entry->self.id, &(struct error){0}) == 0;

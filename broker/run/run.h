@@ -29,9 +29,9 @@ struct run_request {
     const struct buffer *argv; /* and these three are lists of strings */
     const struct buffer *variables;
     const struct buffer *inputs;
-    const struct sent *sent_inputs; /* these two are optional */
-    const struct sent *files;       /* to write first */
-    const char *image;              /* each of these three is NULL for the default */
+    const struct uploaded *sent_inputs; /* these two are optional */
+    const struct uploaded *files;       /* to write first */
+    const char *image;                  /* each of these three is NULL for the default */
     const char *engine;
     const char *runtime;
     struct cluster *cluster; /* where it is to run, or NULL for this machine */
@@ -65,8 +65,9 @@ int run_check_store(const struct broker *broker, struct error *err);
 
 /* Fails as run_execute would if policy or the request's own form is against it. */
 int run_check(const struct broker *broker, const struct run_request *request, struct error *err);
-/* For a run that is to wait, under the broker's ticket. From here on it is on record, and gets an
- * entry even if the power fails. Mark the ticket as announced, and run_execute must follow. */
+/* For a run that is to wait, under the broker's reserved id. From here on it is on record, and gets
+ * an entry even if the power fails. Mark the reserved id as announced, and run_execute must follow.
+ */
 int run_announce(const struct broker *broker, const struct run_request *request, struct error *err);
 /* Succeeds if there is a receipt, whatever became of the command. Fills a zeroed entry. */
 int run_execute(const struct broker *broker, const struct run_request *request, struct entry *entry,

@@ -77,9 +77,9 @@ static int run_container(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
     const struct admission *admitted = &run->admitted;
-    const struct charter *charter = &admitted->grants.charter;
-    OWNED_MASKER out = {&charter->secrets, .to = run->streams[0]};
-    OWNED_MASKER errors = {&charter->secrets, .to = run->streams[1]};
+    const struct egress_rules *egress_rules = &admitted->grants.egress_rules;
+    OWNED_MASKER out = {&egress_rules->secrets, .to = run->streams[0]};
+    OWNED_MASKER errors = {&egress_rules->secrets, .to = run->streams[1]};
     struct job job = {
         .folder = run->workspace.path.data,
         .argv = request->argv,
@@ -91,7 +91,7 @@ static int run_container(struct run *run, struct error *err)
         .stdin_fails = admitted->stdin_fails,
         .cancel_fd = request->cancel_fd,
         .streams = {masker_sink(&out), masker_sink(&errors)},
-        .egress_port = charter_opens_egress(charter) ? CHARTER_PORT : 0,
+        .egress_port = egress_rules_opens_egress(egress_rules) ? EGRESS_RULES_PORT : 0,
         .mounts = admitted->grants.mounts,
         .root = run->unpacked.path.data,
         .make_room = make_room,
@@ -127,12 +127,15 @@ static bool workspace_was_cleared(const struct run *run)
     return fstat(run->captures[0].file, &status) == 0 && status.st_nlink == 0;
 }
 
-int here_scan(struct run *run, struct forecast *forecast, struct digest *state, struct error *err)
+int here_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
+              struct error *err)
 {
-    struct screen screen = {&run->admitted.grants.charter.secrets,
-                            .parent_state = &run->entry->parent_state, .store = run->broker->store};
-    struct scan scan = {run->broker->store, &run->skipped, forecast,
-                        survey_below(run->outcome.survey, JOB_OUTBOX_NAME), .screen = &screen};
+    struct secret_filter secret_filter = {&run->admitted.grants.egress_rules.secrets,
+                                          .parent_state = &run->entry->parent_state,
+                                          .store = run->broker->store};
+    struct scan scan = {run->broker->store, &run->skipped, speculative_tar,
+                        stat_tree_below(run->outcome.stat_tree, JOB_OUTBOX_NAME),
+                        .secret_filter = &secret_filter};
     int result = workspace_scan(&run->workspace, &scan, state, err);
     if (workspace_was_cleared(run))
         return error_set(err, ERROR_CONFLICT,
@@ -144,11 +147,11 @@ int here_scan(struct run *run, struct forecast *forecast, struct digest *state, 
 static int store_outbox(struct run *run, struct error *err)
 {
     struct digest state;
-    OWNED_FORECAST forecast;
-    forecast_start(&forecast, run->broker->store);
-    if (here_scan(run, &forecast, &state, err) < 0)
+    OWNED_SPECULATIVE_TAR speculative_tar;
+    speculative_tar_start(&speculative_tar, run->broker->store);
+    if (here_scan(run, &speculative_tar, &state, err) < 0)
         return -1;
-    return seal_scanned(run->broker, run->entry, &state, &run->skipped, &forecast, err);
+    return seal_scanned(run->broker, run->entry, &state, &run->skipped, &speculative_tar, err);
 }
 
 /* A file that only moved is not stored again. If its stored copy then proves damaged, the one in
@@ -163,7 +166,7 @@ static int store_and_heal(struct run *run, struct error *err)
     buffer_truncate(&run->skipped.items, before.items.size);
     run->skipped.count = before.count;
     run->skipped.secrets = before.secrets;
-    index_free(&run->workspace.index);
+    stat_cache_free(&run->workspace.index);
     return store_outbox(run, err);
 }
 

@@ -25,7 +25,7 @@ struct run {
     struct workspace workspace;
     struct capture captures[2];
     struct sink streams[2];
-    struct posting *posting; /* in a cluster */
+    struct job_runner *job_runner; /* in a cluster */
     struct outcome outcome;
     struct lease lease;
     int turn;
@@ -58,8 +58,9 @@ struct run run_new(const struct broker *broker, const struct run_request *reques
                    struct entry *entry);
 void run_free(struct run *run);
 int run_begin_network(struct run *run, struct error *err);
-/* Stores the outbox of a run here, and seals nothing. `forecast` may be NULL. */
-int here_scan(struct run *run, struct forecast *forecast, struct digest *state, struct error *err);
+/* Stores the outbox of a run here, and seals nothing. `speculative tar` may be NULL. */
+int here_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
+              struct error *err);
 
 /* Stores all that the request brings, but for its URLs. */
 int run_store_inputs(struct run *run, struct error *err);

@@ -129,7 +129,7 @@ int run_record_refusal(struct run *run, const struct error *cause)
     struct store *store = run->broker->store;
     OWNED_BUFFER residue = {0};
     entry_free(run->entry);
-    if (intent_read(store, run->broker->ticket->self.id, run->entry, &residue, &err) <= 0)
+    if (intent_read(store, run->broker->reserved_id->self.id, run->entry, &residue, &err) <= 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
     return run_commit(run, &err);

@@ -61,7 +61,7 @@ static void keep_outbox(struct run *run, const struct error *cause, struct kept_
         record->streams[i].whole = hasher_finish(&whole);
     }
     record->secrets =
-        kept_digest_secrets(run->entry->self.id, &run->admitted.grants.charter.secrets);
+        kept_digest_secrets(run->entry->self.id, &run->admitted.grants.egress_rules.secrets);
     if (!run->request->drill && !holds_servers_disk(run) &&
         run->site->prepare_to_keep(run, cause, record))
         kept_save(&run->workspace, record, &(struct error){0});
@@ -97,7 +97,7 @@ int run_seal(struct run *run, struct error *err)
         return record_failure(run, err);
     }
     /* What was skipped is still on the disk, and may hold a secret. */
-    if (run->admitted.grants.charter.secrets.size == 0 || run->skipped.count == 0)
+    if (run->admitted.grants.egress_rules.secrets.size == 0 || run->skipped.count == 0)
         run->cache_grew = workspace_keep(&run->workspace, &run->entry->state,
                                          policy_cache_size(&run->admitted.policy));
     return 0;

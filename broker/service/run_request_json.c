@@ -13,7 +13,7 @@ enum {
     MALLOC_OVERHEAD = 24,         /* the most that glibc adds to a small block */
 };
 
-void order_free(struct order *order)
+void parsed_request_free(struct parsed_request *order)
 {
     json_decref(order->document);
     buffer_free(&order->argv);
@@ -24,9 +24,9 @@ void order_free(struct order *order)
     buffer_free(&order->request.grants.gateways);
     buffer_free(&order->request.grants.mounts);
     buffer_free(&order->request.grants.secrets);
-    sent_free(&order->sent_inputs);
-    sent_free(&order->files);
-    *order = (struct order){0};
+    uploaded_free(&order->sent_inputs);
+    uploaded_free(&order->files);
+    *order = (struct parsed_request){0};
 }
 
 static uint64_t buffer_memory(const struct buffer *buffer)
@@ -34,15 +34,15 @@ static uint64_t buffer_memory(const struct buffer *buffer)
     return buffer->data ? buffer->capacity + MALLOC_OVERHEAD : 0;
 }
 
-static uint64_t sent_memory(const struct sent *sent)
+static uint64_t sent_memory(const struct uploaded *sent)
 {
     uint64_t bytes = buffer_memory(&sent->files);
-    BUFFER_EACH (const struct sent_file, file, &sent->files)
+    BUFFER_EACH (const struct uploaded_file, file, &sent->files)
         bytes += buffer_memory(&file->path) + buffer_memory(&file->bytes);
     return bytes;
 }
 
-uint64_t order_memory(const struct order *order)
+uint64_t parsed_request_memory(const struct parsed_request *order)
 {
     const struct grant_request *grants = &order->request.grants;
     const struct buffer *const buffers[] = {
@@ -58,26 +58,28 @@ uint64_t order_memory(const struct order *order)
 /* Unlike a field's own text, this may hold a NUL. */
 static int check_string(const json_t *value, struct error *err)
 {
-    return json_is_string(value) ? 0 : shape_mistyped("a string, in double quotes", err);
+    return json_is_string(value) ? 0 : json_validate_mistyped("a string, in double quotes", err);
 }
 
 static int check_base64(const char *text, struct error *err)
 {
     OWNED_BUFFER bytes = {0};
-    return value_decode_base64(text, &bytes) ? 0 : shape_mistyped("base64, with its padding", err);
+    return value_decode_base64(text, &bytes)
+               ? 0
+               : json_validate_mistyped("base64, with its padding", err);
 }
 
 static int check_keep(const char *text, struct error *err)
 {
-    return strcmp(text, "keep") == 0 ? 0 : shape_mistyped("true, false or \"keep\"", err);
+    return strcmp(text, "keep") == 0 ? 0 : json_validate_mistyped("true, false or \"keep\"", err);
 }
 
 /* The code may have a name. All other content has the fields after the first. */
 static const struct field code_fields[] = {
-    {"name", .check_text = shape_check_any_text},
+    {"name", .check_text = json_validate_check_any_text},
     {"text", .check = check_string},
     {"base64", .check_text = check_base64},
-    {"executable", .check_text = check_keep, .check = shape_check_switch},
+    {"executable", .check_text = check_keep, .check = json_validate_check_switch},
     {0},
 };
 
@@ -85,10 +87,10 @@ static int check_bytes(const json_t *value, const struct field *fields, struct e
 {
     if (json_is_string(value))
         return 0;
-    if (json_is_object(value) && shape_check(value, fields, err) < 0)
+    if (json_is_object(value) && json_validate_check(value, fields, err) < 0)
         return -1;
     if (!json_object_get(value, "text") == !json_object_get(value, "base64"))
-        return shape_mistyped("a string, or an object with one of text and base64", err);
+        return json_validate_mistyped("a string, or an object with one of text and base64", err);
     return 0;
 }
 
@@ -111,15 +113,15 @@ static int check_map(const json_t *map, const struct field *each, bool takes_pat
     json_object_foreach ((json_t *)map, key, value) {
         if (!key[0] || (!takes_paths && strchr(key, '=')))
             return error_set(err, ERROR_INVALID, "'%s' is not a name", key);
-        if (shape_check_value(value, each, err) < 0)
+        if (json_validate_check_value(value, each, err) < 0)
             return error_wrap(err, "%s", key);
     }
-    return json_is_object(map) ? 0 : shape_mistyped("an object, in braces", err);
+    return json_is_object(map) ? 0 : json_validate_mistyped("an object, in braces", err);
 }
 
 static int check_texts(const json_t *map, struct error *err)
 {
-    return check_map(map, &(struct field){.check_text = shape_check_any_text}, false, err);
+    return check_map(map, &(struct field){.check_text = json_validate_check_any_text}, false, err);
 }
 
 static int check_files(const json_t *map, struct error *err)
@@ -143,7 +145,7 @@ static int check_inputs(const json_t *map, struct error *err)
 
 static int check_limit(const json_t *value, struct error *err)
 {
-    return json_is_number(value) ? 0 : shape_mistyped("a string or a number", err);
+    return json_is_number(value) ? 0 : json_validate_mistyped("a string or a number", err);
 }
 
 static int check_limits(const json_t *limits, struct error *err)
@@ -151,42 +153,42 @@ static int check_limits(const json_t *limits, struct error *err)
     struct units_text keys[LIMIT_COUNT];
     struct field fields[LIMIT_COUNT + 1] = {0};
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        keys[limit] = document_limit_key(limit);
+        keys[limit] = policy_file_limit_key(limit);
         fields[limit] =
-            (struct field){keys[limit].text, shape_check_any_text, .check = check_limit};
+            (struct field){keys[limit].text, json_validate_check_any_text, .check = check_limit};
     }
-    return shape_check(limits, fields, err);
+    return json_validate_check(limits, fields, err);
 }
 
-int order_check_shape(const json_t *document, struct error *err)
+int parsed_request_check_shape(const json_t *document, struct error *err)
 {
     static const struct field grant_fields[] = {
-        {"hosts", shape_check_any_text, .list = true},
+        {"hosts", json_validate_check_any_text, .list = true},
         {"gateways", .check = check_texts},
-        {"mounts", shape_check_any_text, .list = true},
-        {"secrets", shape_check_any_text, .list = true},
+        {"mounts", json_validate_check_any_text, .list = true},
+        {"secrets", json_validate_check_any_text, .list = true},
         {0},
     };
     static const struct field fields[] = {
-        {"argv", shape_check_any_text, .list = true, .required = true},
+        {"argv", json_validate_check_any_text, .list = true, .required = true},
         {"channel", .check_text = channel_check_name},
         {"from", .check_text = ref_check},
         {"expect", .check_text = ref_check},
-        {"atomic", .check = shape_check_switch},
+        {"atomic", .check = json_validate_check_switch},
         {"env", .check = check_texts},
         {"code", .check = check_code},
         {"stdin", .check = check_content},
-        {"stdin_fails", .check = shape_check_switch},
+        {"stdin_fails", .check = json_validate_check_switch},
         {"inputs", .check = check_inputs},
         {"files", .check = check_files},
         {"limits", .check = check_limits},
         {"grants", .fields = grant_fields},
-        {"image", .check_text = shape_check_any_text},
-        {"scratch", .check = shape_check_switch},
-        {"wait", .check = shape_check_switch},
+        {"image", .check_text = json_validate_check_any_text},
+        {"scratch", .check = json_validate_check_switch},
+        {"wait", .check = json_validate_check_switch},
         {0},
     };
-    if (shape_check(document, fields, err) < 0)
+    if (json_validate_check(document, fields, err) < 0)
         return -1;
     if (json_array_size(json_object_get(document, "argv")) == 0)
         return error_set(err, ERROR_INVALID,
@@ -222,10 +224,10 @@ static int read_content(const json_t *value, struct buffer *to, struct error *er
     return error_memory(err);
 }
 
-static struct sent_file *read_file(const char *path, const json_t *value, struct sent *to,
-                                   struct error *err)
+static struct uploaded_file *read_file(const char *path, const json_t *value, struct uploaded *to,
+                                       struct error *err)
 {
-    struct sent_file *file = sent_add(to, path, err);
+    struct uploaded_file *file = uploaded_add(to, path, err);
     if (!file || read_content(value, &file->bytes, err) < 0)
         return NULL;
     file->executable = json_is_true(json_object_get(value, "executable"));
@@ -234,10 +236,10 @@ static struct sent_file *read_file(const char *path, const json_t *value, struct
 }
 
 /* The code is shown in the inbox. Code with no name is also stdin, if the request has no other. */
-static int read_code(const json_t *code, struct order *order, struct error *err)
+static int read_code(const json_t *code, struct parsed_request *order, struct error *err)
 {
     const char *name = json_string_value(json_object_get(code, "name"));
-    struct sent_file *file = read_file(name ?: "code", code, &order->sent_inputs, err);
+    struct uploaded_file *file = read_file(name ?: "code", code, &order->sent_inputs, err);
     if (!file)
         return error_wrap(err, "code");
     file->is_code = true;
@@ -247,7 +249,7 @@ static int read_code(const json_t *code, struct order *order, struct error *err)
     return read_content(code, &order->stdin_bytes, err);
 }
 
-static int read_files(json_t *map, bool objects_only, struct sent *to, struct error *err)
+static int read_files(json_t *map, bool objects_only, struct uploaded *to, struct error *err)
 {
     const char *path;
     const json_t *value;
@@ -276,8 +278,8 @@ static int apply_terms(struct run_request *request, const struct run_request *te
     return 0;
 }
 
-int order_read(struct order *order, json_t *document, const struct run_request *terms,
-               struct error *err)
+int parsed_request_read(struct parsed_request *order, json_t *document,
+                        const struct run_request *terms, struct error *err)
 {
     struct run_request *request = &order->request;
     const json_t *grants = json_object_get(document, "grants");
@@ -327,7 +329,7 @@ int order_read(struct order *order, json_t *document, const struct run_request *
         (code && read_code(code, order, err) < 0) ||
         read_files(json_object_get(document, "inputs"), true, &order->sent_inputs, err) < 0 ||
         read_files(json_object_get(document, "files"), false, &order->files, err) < 0 ||
-        document_read_limits(json_object_get(document, "limits"), &request->limits, err) < 0)
+        policy_file_read_limits(json_object_get(document, "limits"), &request->limits, err) < 0)
         return -1;
     return apply_terms(request, terms, err);
 }

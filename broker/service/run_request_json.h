@@ -4,7 +4,7 @@
 #include "broker/run/run.h"
 
 /* Zeroed is empty. It points into itself, so it stays where it was read. */
-struct order {
+struct parsed_request {
     struct run_request request;
     bool waits;
     json_t *document; /* which the request borrows from */
@@ -12,17 +12,17 @@ struct order {
     struct buffer variables;
     struct buffer inputs;
     struct buffer stdin_bytes;
-    struct sent sent_inputs;
-    struct sent files;
+    struct uploaded sent_inputs;
+    struct uploaded files;
 };
 
-#define OWNED_ORDER OWNED(order_free) struct order
+#define OWNED_PARSED_REQUEST OWNED(parsed_request_free) struct parsed_request
 
-void order_free(struct order *order);
+void parsed_request_free(struct parsed_request *order);
 /* The bytes of memory that it occupies, which can be many times the size of its JSON. */
-uint64_t order_memory(const struct order *order);
+uint64_t parsed_request_memory(const struct parsed_request *order);
 /* Only that it has the right keys and types. */
-int order_check_shape(const json_t *document, struct error *err);
+int parsed_request_check_shape(const json_t *document, struct error *err);
 /* Takes one that has passed that. */
-int order_read(struct order *order, json_t *document, const struct run_request *terms,
-               struct error *err);
+int parsed_request_read(struct parsed_request *order, json_t *document,
+                        const struct run_request *terms, struct error *err);

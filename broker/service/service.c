@@ -57,7 +57,7 @@ int service_start(struct service *service, const struct broker *broker,
     mallopt(M_ARENA_MAX, MOST_ARENAS);
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_FROM);
     json_object_seed(0);
-    cgroup_home_hold(true);
+    cgroup_parent_hold(true);
     service->signals = listen_for_signals(err);
     return service->signals < 0 ? -1 : pool_start(workers, &service->pool, err);
 }
@@ -73,5 +73,5 @@ void service_stop(struct service *service)
     pool_stop(TAKE(service->pool));
     handles_free(TAKE(service->handles));
     fd_close(&service->signals);
-    cgroup_home_hold(false);
+    cgroup_parent_hold(false);
 }

@@ -10,13 +10,13 @@
 
 struct examination {
     struct fsck *fsck;
-    struct inspection inspection;
+    struct log_check inspection;
     struct inventory inventory;
 };
 
 static void examination_free(struct examination *exam)
 {
-    inspection_free(&exam->inspection);
+    log_check_free(&exam->inspection);
     inventory_free(&exam->inventory);
 }
 
@@ -79,8 +79,8 @@ static int check_entry(struct examination *exam, const struct digest *digest, st
     struct problem problem = {"log", entry.self.id,
                               .channel =
                                   entry.channel[0] && !entry.imported ? entry.channel : NULL};
-    int placed = (entry.imported ? inspection_check_place
-                                 : inspection_check_record)(&exam->inspection, &entry, err);
+    int placed = (entry.imported ? log_check_check_place
+                                 : log_check_check_record)(&exam->inspection, &entry, err);
     if (placed < 0 && fsck_note(fsck, problem, err) < 0)
         return -1;
     return inventory_check_entry(&exam->inventory, &entry, err);
@@ -90,7 +90,7 @@ static int check_entries(struct examination *exam, struct error *err)
 {
     const struct broker *broker = exam->fsck->broker;
     OWNED_BUFFER digests = {0};
-    int loaded = ledger_load(broker, &exam->inspection.ledger, err);
+    int loaded = log_tree_load(broker, &exam->inspection.log_tree, err);
     exam->inspection.log_is_sound = loaded == 0;
     if (note_if_failed(exam, loaded, "log", err) < 0 ||
         note_if_failed(exam, log_list_all(broker->store, &digests, err), "log", err) < 0)
@@ -142,7 +142,7 @@ static int check_each(struct examination *exam, const char *kind,
 }
 
 /* The store signs these for itself, so they mean nothing without its key. */
-static int check_memos(struct examination *exam, struct error *err)
+static int check_signed_rows(struct examination *exam, struct error *err)
 {
     struct store *store = exam->fsck->broker->store;
     const struct signing_key *key;
@@ -165,7 +165,8 @@ int fsck_run(struct fsck *fsck, struct error *err)
     if (check_pages(&exam, err) < 0)
         return -1;
     broker_phase(broker, "checking");
-    if (check_entries(&exam, err) < 0 || check_heads(&exam, err) < 0 || check_memos(&exam, err) < 0)
+    if (check_entries(&exam, err) < 0 || check_heads(&exam, err) < 0 ||
+        check_signed_rows(&exam, err) < 0)
         return -1;
     return inventory_check_rest(&exam.inventory, err);
 }

@@ -17,7 +17,7 @@ enum condition {
 
 void inventory_free(struct inventory *inventory)
 {
-    reach_free(&inventory->read);
+    reachable_free(&inventory->read);
     digest_set_free(&inventory->whole);
     digest_set_free(&inventory->broken);
     buffer_free(&inventory->reasons);
@@ -44,7 +44,7 @@ static int read_once(struct inventory *inventory, enum hold kind, const struct d
         *err = ((struct error *)inventory->reasons.data)[known];
     if (known >= 0 || digest_set_has(&inventory->whole, &key))
         return known >= 0 ? -1 : 0;
-    if (reach_add_remains(&inventory->read, kind, digest, err) < 0)
+    if (reachable_add_remains(&inventory->read, kind, digest, err) < 0)
         return -1;
 
     if ((kind == HOLD_TAR
@@ -67,7 +67,7 @@ static bool image_is_gone(const struct inventory *inventory)
     const struct broker *broker = inventory->fsck->broker;
     const struct image *image = inventory->image;
     struct error ignored;
-    return inventory->entry ? absence_is_pruned(broker, inventory->entry, &ignored) > 0
+    return inventory->entry ? missing_content_is_pruned(broker, inventory->entry, &ignored) > 0
                             : catalog_has(broker->store, image->name, &image->tree, &ignored) == 0;
 }
 
@@ -92,7 +92,7 @@ static int check_content(struct inventory *inventory, enum hold kind, const stru
         return WHOLE;
     if (inventory->entry && content_was_missing(err) &&
         (inventory->pruned ||
-         absence_excuse(inventory->fsck->broker, inventory->entry, digest, err) == 0))
+         missing_content_excuse(inventory->fsck->broker, inventory->entry, digest, err) == 0))
         return LACKING;
     return report(inventory, digest, err);
 }
@@ -175,7 +175,7 @@ static int check_image_of(struct inventory *inventory, const struct entry *run, 
 int inventory_check_entry(struct inventory *inventory, const struct entry *entry, struct error *err)
 {
     /* Damage to its prune is reported with its receipt. */
-    int pruned = absence_is_pruned(inventory->fsck->broker, entry, err);
+    int pruned = missing_content_is_pruned(inventory->fsck->broker, entry, err);
     if (pruned < 0 && err->kind != ERROR_DAMAGED)
         return -1;
     inventory->at =

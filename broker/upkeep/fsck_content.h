@@ -9,7 +9,7 @@
 /* Set `fsck` and the reach's store, and zero the rest. */
 struct inventory {
     struct fsck *fsck;
-    struct reach read;
+    struct reachable read;
     struct digest_set whole;   /* objects and artifacts */
     struct digest_set broken;  /* and those with... */
     struct buffer reasons;     /* ...a `struct error` here */

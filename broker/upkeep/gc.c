@@ -10,14 +10,15 @@
 static int collect(const struct broker *broker, uint64_t cache_size, struct collection *result,
                    struct error *err)
 {
-    OWNED_KEEP keep = {0};
-    if (keep_begin(broker, &keep, err) < 0 || keep_survey(&keep, NULL, NULL, err) < 0)
+    OWNED_MARK_SWEEP keep = {0};
+    if (mark_sweep_begin(broker, &keep, err) < 0 || mark_sweep_mark(&keep, NULL, NULL, err) < 0)
         return -1;
     /* An outbox stays as its last run left it, whatever a put or a reset has done since. */
     broker_phase(broker, "trimming the cache");
     result->cache_bytes += cache_trim(broker, cache_size, &keep.reach.folders);
     unpacked_sweep(broker);
-    if (kept_sweep(broker, err) < 0 || keep_sweep(&keep, false, &result->content_bytes, err) < 0)
+    if (kept_sweep(broker, err) < 0 ||
+        mark_sweep_sweep(&keep, false, &result->content_bytes, err) < 0)
         return -1;
     broker_phase(broker, "shrinking");
     return sweep_settle(broker->store, err);

@@ -10,39 +10,40 @@
 #include "broker/core/lock.h"
 #include "broker/core/log_tree.h"
 
-void keep_free(struct keep *keep)
+void mark_sweep_free(struct mark_sweep *keep)
 {
     if (!keep->broker)
         return;
-    reach_free(&keep->reach);
-    pin_reader_free(&keep->pins);
+    reachable_free(&keep->reach);
+    hold_reader_free(&keep->holds);
     digest_set_free(&keep->pruned);
     for (size_t i = 0; i < COUNT_OF(keep->brought); i++)
         digest_set_free(&keep->brought[i]);
     fd_close(&keep->lock);
-    pins_tidy(keep->broker);
+    holds_tidy(keep->broker);
 }
 
-int keep_begin(const struct broker *broker, struct keep *keep, struct error *err)
+int mark_sweep_begin(const struct broker *broker, struct mark_sweep *keep, struct error *err)
 {
     int lock = store_check_ours(broker->store, err) < 0 ? -1 : lock_upkeep(broker, err);
-    return lock < 0 ? -1 : keep_begin_locked(broker, lock, keep, err);
+    return lock < 0 ? -1 : mark_sweep_begin_locked(broker, lock, keep, err);
 }
 
-int keep_begin_locked(const struct broker *broker, int lock, struct keep *keep, struct error *err)
+int mark_sweep_begin_locked(const struct broker *broker, int lock, struct mark_sweep *keep,
+                            struct error *err)
 {
-    *keep = (struct keep){.broker = broker,
-                          .lock = lock,
-                          .reach.store = broker->store,
-                          .pins = {.broker = broker, .lock = lock}};
-    if (pin_reader_catch_up(&keep->pins, err) < 0)
+    *keep = (struct mark_sweep){.broker = broker,
+                                .lock = lock,
+                                .reach.store = broker->store,
+                                .holds = {.broker = broker, .lock = lock}};
+    if (hold_reader_catch_up(&keep->holds, err) < 0)
         return -1;
-    keep->pins.reach = &keep->reach;
+    keep->holds.reach = &keep->reach;
     return 0;
 }
 
 struct marking {
-    struct reach *reach;
+    struct reachable *reach;
     const struct entry *entry;
     bool pruned;
 };
@@ -52,38 +53,41 @@ static int add_content(void *context, const struct entry_content *content, struc
     const struct marking *marking = context;
     enum hold kind = content->is_folder ? HOLD_TREE : HOLD_OBJECT;
     if (marking->pruned && content->part != PART_RECORDS)
-        return content->is_folder ? reach_add_outline(marking->reach, &content->digest, err) : 0;
+        return content->is_folder ? reachable_add_outline(marking->reach, &content->digest, err)
+                                  : 0;
     /* A bundle may have omitted the nodes of a folder input, so their absence is no damage. */
     if (marking->pruned || (content->is_folder && marking->entry->imported))
-        return reach_add_remains(marking->reach, kind, &content->digest, err);
-    return reach_add(marking->reach, kind, &content->digest, err);
+        return reachable_add_remains(marking->reach, kind, &content->digest, err);
+    return reachable_add(marking->reach, kind, &content->digest, err);
 }
 
-static int add_state_and_image(struct reach *reach, const struct entry *entry, struct error *err)
+static int add_state_and_image(struct reachable *reach, const struct entry *entry,
+                               struct error *err)
 {
     struct image image = {0};
-    if (reach_add(reach, HOLD_TREE, &entry->state, err) < 0 ||
-        reach_add(reach, HOLD_TAR, &entry->artifact, err) < 0)
+    if (reachable_add(reach, HOLD_TREE, &entry->state, err) < 0 ||
+        reachable_add(reach, HOLD_TAR, &entry->artifact, err) < 0)
         return -1;
     /* For `replay`, which takes no image on the word of another store's receipt. */
     if (entry->imported || !image_from_resource(entry->image, &image) || !image.has_tree)
         return 0;
-    return reach_add_remains(reach, HOLD_TREE, &image.tree, err);
+    return reachable_add_remains(reach, HOLD_TREE, &image.tree, err);
 }
 
-static int add_entry(struct reach *reach, const struct entry *entry, bool pruned, struct error *err)
+static int add_entry(struct reachable *reach, const struct entry *entry, bool pruned,
+                     struct error *err)
 {
     struct marking marking = {.reach = reach, .entry = entry, .pruned = pruned};
     if (entry_check_understood(entry, err) < 0 ||
         (!pruned && add_state_and_image(reach, entry, err) < 0) ||
         entry_visit_content(entry, add_content, &marking, err) < 0 ||
-        reach_add_outline(reach, &entry->state, err) < 0 ||
-        reach_add_outline(reach, &entry->parent_state, err) < 0)
+        reachable_add_outline(reach, &entry->state, err) < 0 ||
+        reachable_add_outline(reach, &entry->parent_state, err) < 0)
         return error_wrap(err, "%s", entry->self.id);
     return 0;
 }
 
-static int add_brought(struct keep *keep, const struct entry_link *link, bool pruned,
+static int add_brought(struct mark_sweep *keep, const struct entry_link *link, bool pruned,
                        struct error *err)
 {
     OWNED_ENTRY entry = {0};
@@ -95,7 +99,8 @@ static int add_brought(struct keep *keep, const struct entry_link *link, bool pr
     return add_entry(&keep->reach, &entry, pruned, err);
 }
 
-static int add_import(struct keep *keep, const struct entry *import, bool pruned, struct error *err)
+static int add_import(struct mark_sweep *keep, const struct entry *import, bool pruned,
+                      struct error *err)
 {
     OWNED_BUFFER links = {0};
     if (imports_list(keep->broker->store, import, &links, err) < 0)
@@ -111,8 +116,8 @@ static int note_pruned(void *set, const struct digest *entry, struct error *err)
     return digest_set_add(set, entry, err);
 }
 
-static int add_logged(struct keep *keep, const struct merkle_tree *log, uint64_t position,
-                      keep_judge *judge, void *context, struct error *err)
+static int add_logged(struct mark_sweep *keep, const struct merkle_tree *log, uint64_t position,
+                      mark_sweep_judge *judge, void *context, struct error *err)
 {
     struct store *store = keep->broker->store;
     OWNED_ENTRY entry = {0};
@@ -141,7 +146,7 @@ static int add_logged(struct keep *keep, const struct merkle_tree *log, uint64_t
 
 /* One that is damaged will never be recorded, and so needs nothing. But a change of key signs each
  * anew, and between the two reads of one it looks damaged too. */
-static int add_intent(struct keep *keep, const char *id, struct error *err)
+static int add_intent(struct mark_sweep *keep, const char *id, struct error *err)
 {
     for (int tries = 0; tries < 2; tries++) {
         OWNED_ENTRY entry = {0};
@@ -155,17 +160,19 @@ static int add_intent(struct keep *keep, const char *id, struct error *err)
     return 0;
 }
 
-static int add_image(struct keep *keep, const char *name, struct error *err)
+static int add_image(struct mark_sweep *keep, const char *name, struct error *err)
 {
     OWNED_IMAGE image = {0};
     int found = catalog_get(keep->broker->store, name, &image, err);
-    if (found < 0 || (found && reach_add(&keep->reach, HOLD_TREE, &image.tree, err) < 0))
+    if (found < 0 || (found && reachable_add(&keep->reach, HOLD_TREE, &image.tree, err) < 0))
         return error_wrap(err, "the image %s", name);
     return 0;
 }
 
-static int add_each(struct keep *keep, int (*list)(struct store *, struct buffer *, struct error *),
-                    int (*add)(struct keep *, const char *, struct error *), struct error *err)
+static int add_each(struct mark_sweep *keep,
+                    int (*list)(struct store *, struct buffer *, struct error *),
+                    int (*add)(struct mark_sweep *, const char *, struct error *),
+                    struct error *err)
 {
     OWNED_BUFFER names = {0};
     if (list(keep->broker->store, &names, err) < 0)
@@ -176,37 +183,40 @@ static int add_each(struct keep *keep, int (*list)(struct store *, struct buffer
     return 0;
 }
 
-int keep_survey(struct keep *keep, keep_judge *judge, void *context, struct error *err)
+int mark_sweep_mark(struct mark_sweep *keep, mark_sweep_judge *judge, void *context,
+                    struct error *err)
 {
-    OWNED_LEDGER ledger = {0};
+    OWNED_LOG_TREE log_tree = {0};
     broker_phase(keep->broker, "finding what is used");
     /* The intents before the log, since one may turn into an entry at any moment. */
     bool sound = add_each(keep, catalog_list, add_image, err) == 0 &&
                  add_each(keep, intent_list, add_intent, err) == 0 &&
-                 ledger_load(keep->broker, &ledger, err) == 0;
-    for (uint64_t position = ledger.tree.size; sound && position-- > keep->since.log_size;)
-        sound = add_logged(keep, &ledger.tree, position, judge, context, err) == 0;
+                 log_tree_load(keep->broker, &log_tree, err) == 0;
+    for (uint64_t position = log_tree.tree.size; sound && position-- > keep->since.log_size;)
+        sound = add_logged(keep, &log_tree.tree, position, judge, context, err) == 0;
     if (!sound && err->kind == ERROR_DAMAGED)
         return error_advise(err, "nothing is deleted amid damage, so see 'outseal fsck'");
     return sound ? 0 : -1;
 }
 
-static int delete_batch(struct keep *keep, struct sweep *sweep, uint64_t *bytes, struct error *err)
+static int delete_batch(struct mark_sweep *keep, struct sweep *sweep, uint64_t *bytes,
+                        struct error *err)
 {
     DELAY_STOPS;
     OWNED_FD gate = lock_gate(keep->broker, err);
-    if (gate < 0 || pin_reader_catch_up(&keep->pins, err) < 0)
+    if (gate < 0 || hold_reader_catch_up(&keep->holds, err) < 0)
         return -1;
     return sweep_delete(sweep, bytes, err);
 }
 
-int keep_sweep(struct keep *keep, bool rehearsal, uint64_t *bytes, struct error *err)
+int mark_sweep_sweep(struct mark_sweep *keep, bool rehearsal, uint64_t *bytes, struct error *err)
 {
     OWNED_SWEEP sweep = {.reach = &keep->reach, .since = keep->since};
     broker_phase(keep->broker, rehearsal ? "counting" : "deleting");
-    /* Most pins are read here, while the gate is open. */
+    /* Most holds are read here, while the gate is open. */
     int more;
-    while ((more = pin_reader_catch_up(&keep->pins, err) < 0 ? -1 : sweep_next(&sweep, err)) > 0) {
+    while ((more = hold_reader_catch_up(&keep->holds, err) < 0 ? -1 : sweep_next(&sweep, err)) >
+           0) {
         if (rehearsal) {
             BUFFER_EACH (const struct stray, stray, &sweep.batch)
                 *bytes += stray->bytes;

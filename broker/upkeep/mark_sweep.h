@@ -14,28 +14,31 @@
 #include "broker/core/holds.h"
 
 /* Hears of each entry of the log, newest first. Returns 1 to release it, or 0. */
-typedef int keep_judge(void *context, const struct entry *entry, bool pruned, struct error *err);
+typedef int mark_sweep_judge(void *context, const struct entry *entry, bool pruned,
+                             struct error *err);
 
-struct keep {
+struct mark_sweep {
     const struct broker *broker;
     int lock;
     struct sweep_mark
         since; /* optional: only newer content is deleted, so older entries are not read */
-    struct reach reach;
-    struct pin_reader pins;
+    struct reachable reach;
+    struct hold_reader holds;
     struct digest_set pruned;
     struct digest_set brought[2]; /* by imports that are kept, and by the others */
 };
 
-#define OWNED_KEEP OWNED(keep_free) struct keep
+#define OWNED_MARK_SWEEP OWNED(mark_sweep_free) struct mark_sweep
 
-void keep_free(struct keep *keep);
+void mark_sweep_free(struct mark_sweep *keep);
 
 /* Takes a zeroed keep, which must not move, and waits until it is the store's only one. */
-int keep_begin(const struct broker *broker, struct keep *keep, struct error *err);
+int mark_sweep_begin(const struct broker *broker, struct mark_sweep *keep, struct error *err);
 /* The same, for a caller that has the lock of upkeep. The keep takes over that descriptor. */
-int keep_begin_locked(const struct broker *broker, int lock, struct keep *keep, struct error *err);
+int mark_sweep_begin_locked(const struct broker *broker, int lock, struct mark_sweep *keep,
+                            struct error *err);
 /* `judge` may be NULL. */
-int keep_survey(struct keep *keep, keep_judge *judge, void *context, struct error *err);
+int mark_sweep_mark(struct mark_sweep *keep, mark_sweep_judge *judge, void *context,
+                    struct error *err);
 /* Deletes all else, beside live writers, or for a `rehearsal` only counts its bytes. */
-int keep_sweep(struct keep *keep, bool rehearsal, uint64_t *bytes, struct error *err);
+int mark_sweep_sweep(struct mark_sweep *keep, bool rehearsal, uint64_t *bytes, struct error *err);

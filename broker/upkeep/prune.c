@@ -104,16 +104,17 @@ int prune_store(const struct broker *broker, const struct prune_request *request
                 struct pruning *result, struct error *err)
 {
     OWNED(selection_free) struct selection selection = {request, .result = result};
-    OWNED_KEEP keep = {0};
+    OWNED_MARK_SWEEP keep = {0};
     if (buffer_check(request->channels, err) < 0 || log_check_signer(broker->store, err) < 0 ||
-        check_channels(broker, request->channels, err) < 0 || keep_begin(broker, &keep, err) < 0 ||
-        keep_survey(&keep, judge, &selection, err) < 0)
+        check_channels(broker, request->channels, err) < 0 ||
+        mark_sweep_begin(broker, &keep, err) < 0 ||
+        mark_sweep_mark(&keep, judge, &selection, err) < 0)
         return -1;
     bool signs = result->released.size > 0 && !request->rehearsal;
     if (signs && sign(broker, request, result, err) < 0)
         return -1;
     if ((request->rehearsal || kept_sweep(broker, err) == 0) &&
-        keep_sweep(&keep, request->rehearsal, &result->bytes, err) == 0)
+        mark_sweep_sweep(&keep, request->rehearsal, &result->bytes, err) == 0)
         return 0;
     if (signs)
         error_record_cure(err, "the prune is signed as %s, and 'outseal gc' finishes it",

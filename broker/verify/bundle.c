@@ -43,7 +43,8 @@ int verify_bundle(const struct broker *broker, const char *path, const struct ke
         return error_wrap(err, "%s", bundle->head.id);
     if ((request->checkpoint &&
          check_growth(bundle, request->checkpoint, &result->growth, err) < 0) ||
-        audit_lineage(&source, request, result, err) < 0 || bundle_check_all_used(bundle, err) < 0)
+        lineage_check_entries(&source, request, result, err) < 0 ||
+        bundle_check_all_used(bundle, err) < 0)
         return -1;
-    return audit_claims(bundle->content, request, result, err);
+    return lineage_check_claims(bundle->content, request, result, err);
 }

@@ -8,148 +8,160 @@
 #include "artifacts/tar/artifact.h"
 #include "broker/run/output_capture.h"
 
-void stock_free(struct stock *stock)
+void content_check_free(struct content_check *content_check)
 {
-    digest_set_free(&stock->objects);
-    buffer_free(&stock->sizes);
-    digest_set_free(&stock->folders);
-    digest_set_free(&stock->artifacts);
-    digest_set_free(&stock->changes);
-    digest_set_free(&stock->absent);
-    digest_set_free(&stock->remains);
-    digest_set_free(&stock->excerpts);
+    digest_set_free(&content_check->objects);
+    buffer_free(&content_check->sizes);
+    digest_set_free(&content_check->folders);
+    digest_set_free(&content_check->artifacts);
+    digest_set_free(&content_check->changes);
+    digest_set_free(&content_check->absent);
+    digest_set_free(&content_check->remains);
+    digest_set_free(&content_check->excerpts);
 }
 
 /* Reads an object through `to`, which may be NULL, and notes its size. */
-static int read_object(struct stock *stock, const struct digest *digest, const struct sink *to,
-                       struct error *err)
+static int read_object(struct content_check *content_check, const struct digest *digest,
+                       const struct sink *to, struct error *err)
 {
     OWNED_READER *reader = NULL;
-    if (object_open(stock->source->content, digest, &reader, err) < 0)
+    if (object_open(content_check->source->content, digest, &reader, err) < 0)
         return -1;
     uint64_t size = object_left(reader);
-    int fresh =
-        object_pour(reader, to, err) < 0 ? -1 : digest_set_add(&stock->objects, digest, err);
+    int fresh = object_pour(reader, to, err) < 0
+                    ? -1
+                    : digest_set_add(&content_check->objects, digest, err);
     if (fresh <= 0)
         return fresh;
-    stock->result->bytes += size;
-    buffer_append(&stock->sizes, &size, sizeof size);
-    return buffer_check(&stock->sizes, err);
+    content_check->result->bytes += size;
+    buffer_append(&content_check->sizes, &size, sizeof size);
+    return buffer_check(&content_check->sizes, err);
 }
 
-static int check_object(struct stock *stock, const struct digest *digest, struct error *err)
+static int check_object(struct content_check *content_check, const struct digest *digest,
+                        struct error *err)
 {
-    return digest_set_has(&stock->objects, digest) ? 0 : read_object(stock, digest, NULL, err);
+    return digest_set_has(&content_check->objects, digest)
+               ? 0
+               : read_object(content_check, digest, NULL, err);
 }
 
-static int check_sized(struct stock *stock, const struct object *object, struct error *err)
+static int check_sized(struct content_check *content_check, const struct object *object,
+                       struct error *err)
 {
-    if (check_object(stock, &object->digest, err) < 0)
+    if (check_object(content_check, &object->digest, err) < 0)
         return -1;
-    const uint64_t *sizes = (const uint64_t *)stock->sizes.data;
-    if (sizes[digest_set_find(&stock->objects, &object->digest)] != object->size)
+    const uint64_t *sizes = (const uint64_t *)content_check->sizes.data;
+    if (sizes[digest_set_find(&content_check->objects, &object->digest)] != object->size)
         return content_damaged(&object->digest, "its size is not the one that was signed", err);
     return 0;
 }
 
-static int check_file(void *stock, const struct tree_entry *file, struct error *err)
+static int check_file(void *content_check, const struct tree_entry *file, struct error *err)
 {
     return file->type == NODE_FILE
-               ? check_sized(stock, &(struct object){file->digest, file->size}, err)
+               ? check_sized(content_check, &(struct object){file->digest, file->size}, err)
                : 0;
 }
 
-static int check_tree(struct stock *stock, const char *name, const struct digest *root,
-                      struct error *err)
+static int check_tree(struct content_check *content_check, const char *name,
+                      const struct digest *root, struct error *err)
 {
-    return tree_walk(
-        &(struct tree_walk){stock->source->content, &stock->folders, check_file, stock}, name, root,
-        err);
+    return tree_walk(&(struct tree_walk){content_check->source->content, &content_check->folders,
+                                         check_file, content_check},
+                     name, root, err);
 }
 
 /* Asked again after each miss, since a prune may be under way. */
-static int note_pruned(struct stock *stock, struct error *err)
+static int note_pruned(struct content_check *content_check, struct error *err)
 {
-    const struct source *source = stock->source;
-    int pruned = stock->step->pruned ? 1 : source->is_pruned(source->context, stock->entry, err);
-    stock->step->pruned = pruned > 0;
+    const struct source *source = content_check->source;
+    int pruned = content_check->step->pruned
+                     ? 1
+                     : source->is_pruned(source->context, content_check->entry, err);
+    content_check->step->pruned = pruned > 0;
     return pruned < 0 ? -1 : 0;
 }
 
-static int note_absent(struct stock *stock, const struct digest *content, struct error *err)
+static int note_absent(struct content_check *content_check, const struct digest *content,
+                       struct error *err)
 {
-    int fresh = digest_set_add(&stock->absent, content, err);
+    int fresh = digest_set_add(&content_check->absent, content, err);
     if (fresh > 0)
-        buffer_append(&stock->result->absent, content, sizeof *content);
-    return buffer_check(&stock->result->absent, err) < 0 ? -1 : fresh;
+        buffer_append(&content_check->result->absent, content, sizeof *content);
+    return buffer_check(&content_check->result->absent, err) < 0 ? -1 : fresh;
 }
 
-static bool is_omitted(const struct stock *stock, const struct digest *content,
+static bool is_omitted(const struct content_check *content_check, const struct digest *content,
                        enum entry_part part)
 {
-    const struct source *source = stock->source;
-    return source->omits(source->context, stock->entry, content, part) ||
-           (stock->folder_input &&
-            source->omits(source->context, stock->entry, stock->folder_input, part));
+    const struct source *source = content_check->source;
+    return source->omits(source->context, content_check->entry, content, part) ||
+           (content_check->folder_input && source->omits(source->context, content_check->entry,
+                                                         content_check->folder_input, part));
 }
 
 /* Turns the failure to find something into a note of it, if it is absent by agreement. */
-static int excuse(struct stock *stock, const struct digest *content, enum entry_part part,
-                  struct error *err)
+static int excuse(struct content_check *content_check, const struct digest *content,
+                  enum entry_part part, struct error *err)
 {
-    struct verification *result = stock->result;
-    if (!content_was_missing(err) || note_pruned(stock, err) < 0 ||
-        (!stock->step->pruned && !is_omitted(stock, content, part)))
+    struct verification *result = content_check->result;
+    if (!content_was_missing(err) || note_pruned(content_check, err) < 0 ||
+        (!content_check->step->pruned && !is_omitted(content_check, content, part)))
         return -1;
-    stock->step->lacks = true;
+    content_check->step->lacks = true;
     result->absent_parts |= PART(part);
-    result->omitted_parts |= stock->step->pruned ? 0 : PART(part);
-    int fresh = note_absent(stock, content, err);
+    result->omitted_parts |= content_check->step->pruned ? 0 : PART(part);
+    int fresh = note_absent(content_check, content, err);
     if (fresh > 0)
-        ++*(stock->step->pruned ? &result->pruned : &result->omitted);
+        ++*(content_check->step->pruned ? &result->pruned : &result->omitted);
     return fresh < 0 ? -1 : 0;
 }
 
-static int check_written(void *stock, const struct tree_entry *file, struct error *err)
+static int check_written(void *content_check, const struct tree_entry *file, struct error *err)
 {
-    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, PART_STATES, err) : 0;
+    return check_file(content_check, file, err) < 0
+               ? excuse(content_check, &file->digest, PART_STATES, err)
+               : 0;
 }
 
-static int check_input(void *stock, const struct tree_entry *file, struct error *err)
+static int check_input(void *content_check, const struct tree_entry *file, struct error *err)
 {
-    return check_file(stock, file, err) < 0 ? excuse(stock, &file->digest, PART_INPUTS, err) : 0;
+    return check_file(content_check, file, err) < 0
+               ? excuse(content_check, &file->digest, PART_INPUTS, err)
+               : 0;
 }
 
 /* Only a folder input may lack a node, and only because a bundle omitted it. What is beneath the
  * node is unknown, so the input's own digest is noted to stand for all of it. */
 static int excuse_node(void *context, const struct tree_entry *folder, struct error *err)
 {
-    struct stock *stock = context;
-    if (!stock->folder_input || !is_omitted(stock, &folder->digest, PART_INPUTS) ||
-        excuse(stock, &folder->digest, PART_INPUTS, err) < 0)
+    struct content_check *content_check = context;
+    if (!content_check->folder_input || !is_omitted(content_check, &folder->digest, PART_INPUTS) ||
+        excuse(content_check, &folder->digest, PART_INPUTS, err) < 0)
         return -1;
-    return note_absent(stock, stock->folder_input, err) < 0 ? -1 : 0;
+    return note_absent(content_check, content_check->folder_input, err) < 0 ? -1 : 0;
 }
 
 /* A folder that lacks something is not remembered as whole, for an entry that has no excuse. */
-static int check_remains(struct stock *stock, const char *name, const struct digest *root,
-                         tree_visitor *check, struct error *err)
+static int check_remains(struct content_check *content_check, const char *name,
+                         const struct digest *root, tree_visitor *check, struct error *err)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
-    if (check_tree(stock, name, root, err) == 0)
+    if (check_tree(content_check, name, root, err) == 0)
         return 0;
     if (!content_was_missing(err))
         return -1;
-    stock->step->lacks = true;
-    struct tree_walk walk = {.store = stock->source->content,
-                             .seen = stock->step->pruned ? &stock->remains : &seen,
+    content_check->step->lacks = true;
+    struct tree_walk walk = {.store = content_check->source->content,
+                             .seen = content_check->step->pruned ? &content_check->remains : &seen,
                              .visit = check,
-                             .context = stock};
+                             .context = content_check};
     return tree_walk_partial(&walk, excuse_node, name, root, err);
 }
 
 struct comparison {
-    struct stock *stock;
+    struct content_check *content_check;
     const struct entry *entry;
     size_t files; /* written so far */
     struct hasher listing;
@@ -183,32 +195,33 @@ static int compare_change(void *context, const struct change *change, struct err
     const json_t *subject = json_array_get(job->entry->files, job->files++);
     if (subject ? !is_subject(subject, change) : job->entry->files_complete)
         return wrong_subjects(err);
-    if (check_written(job->stock, file, err) < 0)
+    if (check_written(job->content_check, file, err) < 0)
         return error_wrap(err, "/outbox/%s", change->path);
     return 0;
 }
 
-static int check_artifact(struct stock *stock, const struct entry *entry,
+static int check_artifact(struct content_check *content_check, const struct entry *entry,
                           const struct digest *expected, struct error *err)
 {
     struct digest pair = digest_pair(&entry->artifact, expected);
     struct digest listing;
-    if (digest_set_has(&stock->artifacts, &pair))
+    if (digest_set_has(&content_check->artifacts, &pair))
         return 0;
-    if (tar_list(stock->source->content, &entry->artifact, &listing, err) < 0)
-        return excuse(stock, &entry->artifact, PART_STATES, err) < 0
+    if (tar_list(content_check->source->content, &entry->artifact, &listing, err) < 0)
+        return excuse(content_check, &entry->artifact, PART_STATES, err) < 0
                    ? error_wrap(err, "its artifact")
                    : 0;
     if (!digest_equal(&listing, expected))
         return error_set(err, ERROR_DAMAGED, "its artifact is not what it changed in the state");
-    return digest_set_add(&stock->artifacts, &pair, err) < 0 ? -1 : 0;
+    return digest_set_add(&content_check->artifacts, &pair, err) < 0 ? -1 : 0;
 }
 
-static int compare(struct stock *stock, const struct entry *entry, struct error *err)
+static int compare(struct content_check *content_check, const struct entry *entry,
+                   struct error *err)
 {
-    struct comparison job = {stock, .entry = entry};
+    struct comparison job = {content_check, .entry = entry};
     hasher_start(&job.listing);
-    int result = diff_states(stock->source->content, &entry->parent_state, &entry->state,
+    int result = diff_states(content_check->source->content, &entry->parent_state, &entry->state,
                              compare_change, &job, err);
     buffer_free(&job.last);
     if (result < 0)
@@ -216,11 +229,12 @@ static int compare(struct stock *stock, const struct entry *entry, struct error 
     if (job.files < json_array_size(entry->files))
         return wrong_subjects(err);
     struct digest listing = hasher_finish(&job.listing);
-    return check_artifact(stock, entry, &listing, err);
+    return check_artifact(content_check, entry, &listing, err);
 }
 
 /* Steps that flip between two large states make the same claims again and again. */
-static int compare_once(struct stock *stock, const struct entry *entry, struct error *err)
+static int compare_once(struct content_check *content_check, const struct entry *entry,
+                        struct error *err)
 {
     OWNED_BUFFER claims = {0};
     struct digest digests[] = {entry->parent_state, entry->state, entry->artifact};
@@ -229,80 +243,89 @@ static int compare_once(struct stock *stock, const struct entry *entry, struct e
     if (value_dump(entry->files, JSON_COMPACT, &claims, err) < 0)
         return -1;
     struct digest key = digest_of(claims.data, claims.size);
-    if (digest_set_has(&stock->changes, &key))
+    if (digest_set_has(&content_check->changes, &key))
         return 0;
-    if (compare(stock, entry, err) < 0)
+    if (compare(content_check, entry, err) < 0)
         return -1;
-    return !stock->step->lacks && digest_set_add(&stock->changes, &key, err) < 0 ? -1 : 0;
+    return !content_check->step->lacks && digest_set_add(&content_check->changes, &key, err) < 0
+               ? -1
+               : 0;
 }
 
 /* `show` reads the excerpt in place of the log, so the two must agree. */
-static int check_log(struct stock *stock, const struct entry_stream *log, struct error *err)
+static int check_log(struct content_check *content_check, const struct entry_stream *log,
+                     struct error *err)
 {
     struct digest pair = digest_pair(&log->kept.digest, &log->excerpt);
-    if (log->has_excerpt && !digest_set_has(&stock->excerpts, &pair)) {
+    if (log->has_excerpt && !digest_set_has(&content_check->excerpts, &pair)) {
         OWNED_BUFFER ends = {0};
         struct sink sink = capture_ends_sink(&ends);
-        if (read_object(stock, &log->kept.digest, &sink, err) < 0)
+        if (read_object(content_check, &log->kept.digest, &sink, err) < 0)
             return -1;
         struct digest actual = digest_of(buffer_text(&ends), ends.size);
         if (!digest_equal(&actual, &log->excerpt))
             return error_set(err, ERROR_DAMAGED, "its signed excerpt is not that of the log");
-        if (digest_set_add(&stock->excerpts, &pair, err) < 0)
+        if (digest_set_add(&content_check->excerpts, &pair, err) < 0)
             return -1;
     }
-    return check_sized(stock, &log->kept, err);
+    return check_sized(content_check, &log->kept, err);
 }
 
 static int check_content(void *context, const struct entry_content *content, struct error *err)
 {
-    struct stock *stock = context;
+    struct content_check *content_check = context;
     if (content->is_folder) {
-        stock->folder_input = &content->digest;
-        int result = check_remains(stock, content->name, &content->digest, check_input, err);
-        stock->folder_input = NULL;
+        content_check->folder_input = &content->digest;
+        int result =
+            check_remains(content_check, content->name, &content->digest, check_input, err);
+        content_check->folder_input = NULL;
         return result;
     }
-    if ((content->log ? check_log(stock, content->log, err)
-                      : check_object(stock, &content->digest, err)) == 0)
+    if ((content->log ? check_log(content_check, content->log, err)
+                      : check_object(content_check, &content->digest, err)) == 0)
         return 0;
-    return content->part == PART_RECORDS ? -1 : excuse(stock, &content->digest, content->part, err);
+    return content->part == PART_RECORDS
+               ? -1
+               : excuse(content_check, &content->digest, content->part, err);
 }
 
 /* The size of a file input is signed in the inbox's node, and not in the receipt. */
-static int check_input_sizes(struct stock *stock, const struct entry *run, struct error *err)
+static int check_input_sizes(struct content_check *content_check, const struct entry *run,
+                             struct error *err)
 {
     OWNED_TREE inbox = {0};
-    if (tree_load(stock->source->content, &run->inbox, &inbox, err) < 0)
+    if (tree_load(content_check->source->content, &run->inbox, &inbox, err) < 0)
         return error_wrap(err, "/inbox");
     for (const struct tree_entry *file = inbox.entries; file != inbox.entries + inbox.count; file++)
-        if (digest_set_has(&stock->objects, &file->digest) && check_file(stock, file, err) < 0)
+        if (digest_set_has(&content_check->objects, &file->digest) &&
+            check_file(content_check, file, err) < 0)
             return error_wrap(err, "/inbox/%s", file->name);
     return 0;
 }
 
-int stock_check(struct stock *stock, const struct entry *entry, struct step *step,
-                struct error *err)
+int content_check_check(struct content_check *content_check, const struct entry *entry,
+                        struct step *step, struct error *err)
 {
-    const struct step *parent = lineage_find(&stock->result->lineage, &entry->parent);
-    stock->entry = entry;
-    stock->step = step;
+    const struct step *parent = lineage_find(&content_check->result->lineage, &entry->parent);
+    content_check->entry = entry;
+    content_check->step = step;
     /* A state that did not change is not opened, and the first one has no parent to have it. */
-    if (note_pruned(stock, err) < 0 ||
+    if (note_pruned(content_check, err) < 0 ||
         (!entry_link_is_set(&entry->parent) &&
-         check_tree(stock, "/outbox", &entry->parent_state, err) < 0))
+         check_tree(content_check, "/outbox", &entry->parent_state, err) < 0))
         return -1;
-    if (compare_once(stock, entry, err) < 0 ||
-        entry_visit_content(entry, check_content, stock, err) < 0)
+    if (compare_once(content_check, entry, err) < 0 ||
+        entry_visit_content(entry, check_content, content_check, err) < 0)
         return -1;
     /* What a pruned entry wrote, and this one still has, was not pruned. */
     if (parent && parent->pruned && !step->pruned &&
-        check_remains(stock, "/outbox", &entry->state, check_written, err) < 0)
+        check_remains(content_check, "/outbox", &entry->state, check_written, err) < 0)
         return -1;
-    return entry->kind == ENTRY_RUN ? check_input_sizes(stock, entry, err) : 0;
+    return entry->kind == ENTRY_RUN ? check_input_sizes(content_check, entry, err) : 0;
 }
 
-int stock_check_whole(struct stock *stock, const struct entry *entry, struct error *err)
+int content_check_check_whole(struct content_check *content_check, const struct entry *entry,
+                              struct error *err)
 {
-    return check_tree(stock, "/outbox", &entry->state, err);
+    return check_tree(content_check, "/outbox", &entry->state, err);
 }

@@ -1,5 +1,5 @@
-/* Takes stock of a lineage's content: reads each stored byte, and holds each artifact against the
- * change of state that it stands for.
+/* Takes content check of a lineage's content: reads each stored byte, and holds each artifact
+ * against the change of state that it stands for.
  *
  * Entries come oldest first, so only what differs from the parent's state is looked at, and damage
  * is laid at the entry that wrote the file. A file is read once by itself, and once for each
@@ -9,7 +9,7 @@
 #include "broker/verify/verify.h"
 
 /* Set the first two, and zero the rest. */
-struct stock {
+struct content_check {
     const struct source *source;
     struct verification *result;
 
@@ -29,10 +29,11 @@ struct stock {
     const struct digest *folder_input; /* while one of its folder inputs is being checked */
 };
 
-void stock_free(struct stock *stock);
+void content_check_free(struct content_check *content_check);
 
 /* Notes in the step what it lacks. */
-int stock_check(struct stock *stock, const struct entry *entry, struct step *step,
-                struct error *err);
+int content_check_check(struct content_check *content_check, const struct entry *entry,
+                        struct step *step, struct error *err);
 /* Fails unless every file of the entry's state is there, whatever was pruned or omitted. */
-int stock_check_whole(struct stock *stock, const struct entry *entry, struct error *err);
+int content_check_check_whole(struct content_check *content_check, const struct entry *entry,
+                              struct error *err);

@@ -106,25 +106,26 @@ static int check_rotation(const struct entry *entry, struct error *err)
     return 0;
 }
 
-static int check_step(struct stock *stock, struct step *step, struct error *err)
+static int check_step(struct content_check *content_check, struct step *step, struct error *err)
 {
-    const struct source *source = stock->source;
-    const struct lineage *lineage = &stock->result->lineage;
+    const struct source *source = content_check->source;
+    const struct lineage *lineage = &content_check->result->lineage;
     OWNED_ENTRY entry = {0};
     if (lineage_read(source, lineage, step, &entry, err) < 0)
         return -1;
     if (!step->readable)
         return error_set(err, ERROR_DAMAGED, "%s changed while it was being read", step->link.id);
-    if (verification_add(stock->result, &entry, err) < 0)
+    if (verification_add(content_check->result, &entry, err) < 0)
         return -1;
     bool is_head = step->rank == lineage->count - 1;
     if ((source->check_place && source->check_place(source->context, &entry, err) < 0) ||
-        check_parent(lineage, &entry, err) < 0 || stock_check(stock, &entry, step, err) < 0 ||
+        check_parent(lineage, &entry, err) < 0 ||
+        content_check_check(content_check, &entry, step, err) < 0 ||
         (entry.kind == ENTRY_RUN &&
-         (check_command(source->content, stock->result, &entry, err) < 0 ||
-          check_inputs(source, stock->result, &entry, err) < 0)) ||
+         (check_command(source->content, content_check->result, &entry, err) < 0 ||
+          check_inputs(source, content_check->result, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
-        (is_head && stock_check_whole(stock, &entry, err) < 0) ||
+        (is_head && content_check_check_whole(content_check, &entry, err) < 0) ||
         entry_check_understood(&entry, err) < 0)
         return error_wrap(err, "%s", entry.self.id);
     return 0;
@@ -162,17 +163,17 @@ static void judge_head(struct verification *result)
             result->omitted_parts == PART(PART_ENV) ? ", or if another caller set them" : "");
 }
 
-int audit_lineage(const struct source *source, const struct verify_request *request,
-                  struct verification *result, struct error *err)
+int lineage_check_entries(const struct source *source, const struct verify_request *request,
+                          struct verification *result, struct error *err)
 {
-    OWNED(stock_free) struct stock stock = {source, .result = result};
+    OWNED(content_check_free) struct content_check content_check = {source, .result = result};
     if (lineage_trace(source, &result->entry.self, &result->lineage, err) < 0)
         return -1;
     bool broken = false;
     for (size_t rank = 0; rank < result->lineage.count; rank++) {
         struct step *step = lineage_at(&result->lineage, rank);
         struct error problem;
-        int checked = check_step(&stock, step, &problem);
+        int checked = check_step(&content_check, step, &problem);
         step->after_broken = builds_on_broken(&result->lineage, step);
         if (checked == 0)
             continue;
@@ -212,8 +213,8 @@ static int check_path(struct store *content, const struct entry *entry, const ch
     return 0;
 }
 
-int audit_claims(struct store *content, const struct verify_request *request,
-                 const struct verification *result, struct error *err)
+int lineage_check_claims(struct store *content, const struct verify_request *request,
+                         const struct verification *result, struct error *err)
 {
     const char *file = NULL;
     for (const char *path = NULL;

@@ -6,11 +6,11 @@
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"
 
-void inspection_free(struct inspection *inspection)
+void log_check_free(struct log_check *log_check)
 {
-    ledger_free(&inspection->ledger);
-    digest_set_free(&inspection->placed);
-    digest_set_free(&inspection->succeeded);
+    log_tree_free(&log_check->log_tree);
+    digest_set_free(&log_check->placed);
+    digest_set_free(&log_check->succeeded);
 }
 
 static int check_previous(const struct broker *broker, const struct entry *entry, struct error *err)
@@ -24,12 +24,12 @@ static int check_previous(const struct broker *broker, const struct entry *entry
 }
 
 /* If a head is set back and the broker then goes on from it, every index agrees again. */
-static int check_sole_successor(struct inspection *inspection, const struct entry *entry,
+static int check_sole_successor(struct log_check *log_check, const struct entry *entry,
                                 struct error *err)
 {
     struct digest channel = digest_of_text(entry->channel);
     struct digest pair = digest_pair(&channel, &entry->previous.digest);
-    int fresh = entry->advanced ? digest_set_add(&inspection->succeeded, &pair, err) : 1;
+    int fresh = entry->advanced ? digest_set_add(&log_check->succeeded, &pair, err) : 1;
     if (fresh == 0)
         return error_set(
             err, ERROR_DAMAGED,
@@ -38,21 +38,20 @@ static int check_sole_successor(struct inspection *inspection, const struct entr
     return fresh < 0 ? -1 : 0;
 }
 
-int inspection_check_place(struct inspection *inspection, const struct entry *entry,
-                           struct error *err)
+int log_check_check_place(struct log_check *log_check, const struct entry *entry, struct error *err)
 {
-    struct store *store = inspection->broker->store;
+    struct store *store = log_check->broker->store;
     if (log_check_filing(store, entry, err) < 0)
         return -1;
     if (entry->imported)
         return 0;
-    bool asked_about = inspection->everything || strcmp(entry->channel, inspection->channel) == 0;
-    if ((inspection->log_is_sound && log_check_place(&inspection->ledger.tree, entry, err) < 0) ||
+    bool asked_about = log_check->everything || strcmp(entry->channel, log_check->channel) == 0;
+    if ((log_check->log_is_sound && log_check_place(&log_check->log_tree.tree, entry, err) < 0) ||
         (asked_about && (log_check_head(store, entry, err) < 0 ||
-                         check_sole_successor(inspection, entry, err) < 0)) ||
-        check_previous(inspection->broker, entry, err) < 0)
+                         check_sole_successor(log_check, entry, err) < 0)) ||
+        check_previous(log_check->broker, entry, err) < 0)
         return -1;
-    return digest_set_add(&inspection->placed, &entry->self.digest, err) < 0 ? -1 : 0;
+    return digest_set_add(&log_check->placed, &entry->self.digest, err) < 0 ? -1 : 0;
 }
 
 /* One whose key is not trusted here has had its digest checked, and is left at that. */
@@ -91,16 +90,16 @@ static int check_released(void *store, const struct digest *entry, struct error 
     return found;
 }
 
-int inspection_check_record(struct inspection *inspection, const struct entry *entry,
-                            struct error *err)
+int log_check_check_record(struct log_check *log_check, const struct entry *entry,
+                           struct error *err)
 {
-    const struct broker *broker = inspection->broker;
+    const struct broker *broker = log_check->broker;
     /* It may have been added since the tree was read. */
-    if ((inspection->log_is_sound && entry->log_index >= inspection->ledger.tree.size &&
-         ledger_load(broker, &inspection->ledger, err) < 0) ||
-        inspection_check_place(inspection, entry, err) < 0)
+    if ((log_check->log_is_sound && entry->log_index >= log_check->log_tree.tree.size &&
+         log_tree_load(broker, &log_check->log_tree, err) < 0) ||
+        log_check_check_place(log_check, entry, err) < 0)
         return -1;
-    if (!inspection->everything)
+    if (!log_check->everything)
         return 0;
     if (trust_is_pruned(broker->trust, entry, err) < 0)
         return -1;

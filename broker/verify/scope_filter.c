@@ -67,8 +67,8 @@ static int hide(struct veil *veil, struct step *step, struct error *err)
     return fresh < 0 ? -1 : buffer_check(&veil->digests, err);
 }
 
-int veil_ancestors(const struct broker *broker, struct verification *result, struct error *failure,
-                   struct error *err)
+int scope_filter_ancestors(const struct broker *broker, struct verification *result,
+                           struct error *failure, struct error *err)
 {
     OWNED(veil_free) struct veil veil = {0};
     if (!caller_prefix(broker))

@@ -5,5 +5,5 @@
 #include "broker/verify/verify.h"
 
 /* `failure` is the audit's, or NULL if it passed. */
-int veil_ancestors(const struct broker *broker, struct verification *result, struct error *failure,
-                   struct error *err);
+int scope_filter_ancestors(const struct broker *broker, struct verification *result,
+                           struct error *failure, struct error *err);

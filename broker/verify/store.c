@@ -20,108 +20,105 @@
 static int read_entry(void *context, const struct entry_link *link, struct entry *entry,
                       struct error *err)
 {
-    return broker_read(((struct inspection *)context)->broker, &link->digest, entry, err);
+    return broker_read(((struct log_check *)context)->broker, &link->digest, entry, err);
 }
 
 static bool omits(void *context, const struct entry *entry, const struct digest *content,
                   enum entry_part part)
 {
-    return trust_omits(((struct inspection *)context)->broker->trust, entry, content);
+    return trust_omits(((struct log_check *)context)->broker->trust, entry, content);
 }
 
 static int is_pruned(void *context, const struct entry *entry, struct error *err)
 {
-    return trust_is_pruned(((struct inspection *)context)->broker->trust, entry, err);
+    return trust_is_pruned(((struct log_check *)context)->broker->trust, entry, err);
 }
 
-static int check_place(void *inspection, const struct entry *entry, struct error *err)
+static int check_place(void *log_check, const struct entry *entry, struct error *err)
 {
-    return inspection_check_place(inspection, entry, err);
+    return log_check_check_place(log_check, entry, err);
 }
 
-static int check_record(struct inspection *inspection, const struct digest *digest,
-                        struct error *err)
+static int check_record(struct log_check *log_check, const struct digest *digest, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (trust_read_record(inspection->broker->trust, digest, &entry, NULL, err) < 0)
+    if (trust_read_record(log_check->broker->trust, digest, &entry, NULL, err) < 0)
         return -1;
-    return inspection_check_record(inspection, &entry, err) < 0
-               ? error_wrap(err, "%s", entry.self.id)
-               : 0;
+    return log_check_check_record(log_check, &entry, err) < 0 ? error_wrap(err, "%s", entry.self.id)
+                                                              : 0;
 }
 
-static int check_records(struct inspection *inspection, struct error *err)
+static int check_records(struct log_check *log_check, struct error *err)
 {
-    struct store *store = inspection->broker->store;
+    struct store *store = log_check->broker->store;
     OWNED_BUFFER words = {0};
     OWNED_BUFFER found = {0};
-    if (inspection->everything && (intent_check_all(store, err) < 0 ||
-                                   log_search(store, LOG_IMPORTED, &words, &found, err) < 0))
+    if (log_check->everything && (intent_check_all(store, err) < 0 ||
+                                  log_search(store, LOG_IMPORTED, &words, &found, err) < 0))
         return -1;
     char on_channel[sizeof STATEMENT_IS_ON_CHANNEL + CHANNEL_MAX];
-    snprintf(on_channel, sizeof on_channel, STATEMENT_IS_ON_CHANNEL, inspection->channel);
+    snprintf(on_channel, sizeof on_channel, STATEMENT_IS_ON_CHANNEL, log_check->channel);
     buffer_append_item(&words, on_channel);
     buffer_append_item(&words, STATEMENT_IS_ROTATION);
-    if (log_search(store, LOG_OWN, inspection->everything ? NULL : &words, &found, err) < 0)
-        return inspection->everything
+    if (log_search(store, LOG_OWN, log_check->everything ? NULL : &words, &found, err) < 0)
+        return log_check->everything
                    ? -1
                    : error_advise(err, "it may have been on '%s', so verify an id",
-                                  inspection->channel);
+                                  log_check->channel);
     BUFFER_EACH (const struct digest, digest, &found)
-        if (!digest_set_has(&inspection->placed, digest) &&
-            check_record(inspection, digest, err) < 0)
+        if (!digest_set_has(&log_check->placed, digest) && check_record(log_check, digest, err) < 0)
             return -1;
     return 0;
 }
 
-static int check_log(struct inspection *inspection, const struct verify_request *request,
+static int check_log(struct log_check *log_check, const struct verify_request *request,
                      struct verification *result, struct error *err)
 {
-    const struct broker *broker = inspection->broker;
-    if ((!inspection->log_is_sound && ledger_load(broker, &inspection->ledger, err) < 0) ||
-        (request->checkpoint && ledger_check_growth(broker, &inspection->ledger,
-                                                    request->checkpoint, &result->growth, err) < 0))
+    const struct broker *broker = log_check->broker;
+    if ((!log_check->log_is_sound && log_tree_load(broker, &log_check->log_tree, err) < 0) ||
+        (request->checkpoint &&
+         log_tree_check_growth(broker, &log_check->log_tree, request->checkpoint, &result->growth,
+                               err) < 0))
         return -1;
-    if (!inspection->log_is_sound)
+    if (!log_check->log_is_sound)
         return error_set(err, ERROR_CONFLICT, "the log could not be read at first; try again");
-    return inspection->everything || inspection->channel[0] ? check_records(inspection, err) : 0;
+    return log_check->everything || log_check->channel[0] ? check_records(log_check, err) : 0;
 }
 
-static int audit(struct inspection *inspection, const struct verify_request *request,
+static int audit(struct log_check *log_check, const struct verify_request *request,
                  struct verification *result, struct error *err)
 {
-    const struct broker *broker = inspection->broker;
-    struct source source = {broker->store, read_entry, omits, is_pruned, check_place, inspection};
-    bool holds = absence_check_files(broker, &result->entry, NULL, err) == 0 &&
-                 audit_lineage(&source, request, result, err) == 0;
+    const struct broker *broker = log_check->broker;
+    struct source source = {broker->store, read_entry, omits, is_pruned, check_place, log_check};
+    bool holds = missing_content_check_files(broker, &result->entry, NULL, err) == 0 &&
+                 lineage_check_entries(&source, request, result, err) == 0;
     /* Here, a state that is not whole is a check that fails. */
     if (!holds && err->kind == ERROR_NOT_FOUND) {
         err->kind = ERROR_DAMAGED;
         err->code = ENODATA;
     }
-    return veil_ancestors(broker, result, holds ? NULL : err, err) < 0 || !holds ? -1 : 0;
+    return scope_filter_ancestors(broker, result, holds ? NULL : err, err) < 0 || !holds ? -1 : 0;
 }
 
 int verify_ref(const struct broker *broker, const char *ref, const struct verify_request *request,
                struct verification *result, struct error *err)
 {
-    OWNED_INSPECTION inspection = {broker, .everything = request->checkpoint};
+    OWNED_LOG_CHECK log_check = {broker, .everything = request->checkpoint};
     if (strncmp(ref, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) != 0)
-        snprintf(inspection.channel, sizeof inspection.channel, "%.*s", (int)strcspn(ref, "~"),
-                 ref);
+        snprintf(log_check.channel, sizeof log_check.channel, "%.*s", (int)strcspn(ref, "~"), ref);
     broker_phase(broker, "verifying");
 
     /* A REF that is not there may have been taken away, which the log would then show. */
     struct error absence;
     bool found = ref_resolve(broker, ref, &result->entry, &absence) == 0;
     if (found || (absence.kind == ERROR_NOT_FOUND && !caller_prefix(broker))) {
-        inspection.log_is_sound = ledger_load(broker, &inspection.ledger, err) == 0;
-        if ((found && audit(&inspection, request, result, err) < 0) ||
-            check_log(&inspection, request, result, err) < 0)
+        log_check.log_is_sound = log_tree_load(broker, &log_check.log_tree, err) == 0;
+        if ((found && audit(&log_check, request, result, err) < 0) ||
+            check_log(&log_check, request, result, err) < 0)
             return -1;
     }
     if (found)
-        return audit_claims(broker->store, request, result, err);
+        return lineage_check_claims(broker->store, request, result, err);
     *err = absence;
     return -1;
 }

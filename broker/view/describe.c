@@ -224,7 +224,7 @@ static int describe_stream(const struct broker *broker, const struct entry *entr
     OWNED_BUFFER text = {0};
     bool absent = entry->kind == ENTRY_RUN &&
                   capture_excerpt(broker->store, stream, MAX_INLINE_TEXT, &text, err) < 0;
-    if (absent && absence_excuse(broker, entry, &stream->kept.digest, err) < 0)
+    if (absent && missing_content_excuse(broker, entry, &stream->kept.digest, err) < 0)
         return error_wrap(err, "%s", entry_stream_name(which));
     if (absent)
         buffer_truncate(&text, 0);
@@ -418,10 +418,10 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
     value_set(&truncated, "changes",
               json_boolean(stopped || !digest_equal(base, &entry->parent_state)));
     value_set(out, "truncated", TAKE(truncated));
-    int pruned = stopped < 0 ? -1 : absence_is_pruned(broker, entry, err);
+    int pruned = stopped < 0 ? -1 : missing_content_is_pruned(broker, entry, err);
     unsigned omitted;
     if (pruned < 0 || describe_skipped(broker->store, entry, out, err) < 0 ||
-        absence_find_omitted(broker, entry, &omitted, err) < 0)
+        missing_content_find_omitted(broker, entry, &omitted, err) < 0)
         return -1;
     value_set(out, "pruned", json_boolean(pruned));
     value_set(out, "omitted", entry_parts_to_json(omitted));

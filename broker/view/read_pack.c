@@ -10,13 +10,13 @@
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
 
-const char *const excerpt_part_names[EXCERPT_PARTS] = {"entry", "summary", "listing",
-                                                       "file",  "tree",    "changes"};
+const char *const read_pack_part_names[READ_PACK_PARTS] = {"entry", "summary", "listing",
+                                                           "file",  "tree",    "changes"};
 
-int excerpt_find_part(const char *name, enum excerpt_part *part, struct error *err)
+int read_pack_find_part(const char *name, enum read_pack_part *part, struct error *err)
 {
-    for (*part = 0; *part < EXCERPT_PARTS; ++*part)
-        if (strcmp(name, excerpt_part_names[*part]) == 0)
+    for (*part = 0; *part < READ_PACK_PARTS; ++*part)
+        if (strcmp(name, read_pack_part_names[*part]) == 0)
             return 0;
     return error_set(err, ERROR_INVALID, "choose entry, summary, listing, file, tree or changes");
 }
@@ -33,29 +33,29 @@ static int pass_over(void *context, const struct change *change, struct error *e
     return 0;
 }
 
-static int rehearse(const struct broker *broker, enum excerpt_part part, const char *where,
+static int rehearse(const struct broker *broker, enum read_pack_part part, const char *where,
                     const char *since, struct buffer *digests, struct error *err)
 {
-    if (part == EXCERPT_CHANGES)
+    if (part == READ_PACK_CHANGES)
         return retrieve_changes(broker, since, where, pass_over, NULL, err);
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, where, &found, err) < 0)
         return -1;
     const struct tree_entry *item = &found.item.entry;
     json_auto_t *unused = NULL;
-    if (part == EXCERPT_SUMMARY)
+    if (part == READ_PACK_SUMMARY)
         return describe_granted(broker, &found.entry, &unused, err);
-    if (part == EXCERPT_ENTRY) /* its list of changes is bounded, and its count of them is not */
+    if (part == READ_PACK_ENTRY) /* its list of changes is bounded, and its count of them is not */
         return describe_entry(broker, &found.entry, &unused, err) < 0
                    ? -1
                    : describe_counts(broker, &found.entry, (uint64_t[CHANGE_KINDS]){0}, err);
-    if (item->type == NODE_FOLDER && part != EXCERPT_TREE) {
+    if (item->type == NODE_FOLDER && part != READ_PACK_TREE) {
         buffer_append(digests, &item->digest, sizeof item->digest);
         return 0;
     }
-    if (part == EXCERPT_LISTING)
+    if (part == READ_PACK_LISTING)
         return 0;
-    if (absence_check_files(broker, &found.entry, item, err) < 0)
+    if (missing_content_check_files(broker, &found.entry, item, err) < 0)
         return -1;
     if (item->type != NODE_FOLDER)
         return note_file(digests, item, err);
@@ -73,15 +73,15 @@ struct omitted_members {
 static int mark_if_omitted(void *context, const struct entry_content *content, struct error *err)
 {
     const struct omitted_members *job = context;
-    int omitted = absence_is_omitted(job->broker, job->entry, &content->digest, err);
+    int omitted = missing_content_is_omitted(job->broker, job->entry, &content->digest, err);
     if (omitted <= 0)
         return omitted;
     return pack_add(job->writer, PACK_OMITTED, digest_hex(&content->digest).text,
                     &(struct buffer){0}, err);
 }
 
-int excerpt_write(const struct broker *broker, enum excerpt_part part, const char *where,
-                  const char *since, const struct sink *to, struct error *err)
+int read_pack_write(const struct broker *broker, enum read_pack_part part, const char *where,
+                    const char *since, const struct sink *to, struct error *err)
 {
     OWNED_BUFFER digests = {0};
     OWNED_ENTRY entry = {0};
@@ -90,7 +90,7 @@ int excerpt_write(const struct broker *broker, enum excerpt_part part, const cha
     /* Asked before the tap, which must not catch a prune's list of others' entries. */
     int pruned = buffer_check(&ref, err) < 0 || ref_resolve(broker, ref.data, &entry, err) < 0
                      ? -1
-                     : absence_is_pruned(broker, &entry, err);
+                     : missing_content_is_pruned(broker, &entry, err);
     if (pruned < 0)
         return -1;
     store_tap(broker->store, &digests);

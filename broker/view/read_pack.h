@@ -4,19 +4,19 @@
 
 #include "broker/core/broker.h"
 
-enum excerpt_part {
-    EXCERPT_ENTRY,   /* what describe_entry and describe_counts read */
-    EXCERPT_SUMMARY, /* describe_granted */
-    EXCERPT_LISTING, /* retrieve_listing */
-    EXCERPT_FILE,    /* retrieve_bytes */
-    EXCERPT_TREE,    /* retrieve_files */
-    EXCERPT_CHANGES, /* retrieve_changes */
-    EXCERPT_PARTS,
+enum read_pack_part {
+    READ_PACK_ENTRY,   /* what describe_entry and describe_counts read */
+    READ_PACK_SUMMARY, /* describe_granted */
+    READ_PACK_LISTING, /* retrieve_listing */
+    READ_PACK_FILE,    /* retrieve_bytes */
+    READ_PACK_TREE,    /* retrieve_files */
+    READ_PACK_CHANGES, /* retrieve_changes */
+    READ_PACK_PARTS,
 };
 
-extern const char *const excerpt_part_names[EXCERPT_PARTS];
-int excerpt_find_part(const char *name, enum excerpt_part *part, struct error *err);
+extern const char *const read_pack_part_names[READ_PACK_PARTS];
+int read_pack_find_part(const char *name, enum read_pack_part *part, struct error *err);
 
 /* `where` is REF[:PATH]. Changes are those `since` another REF. */
-int excerpt_write(const struct broker *broker, enum excerpt_part part, const char *where,
-                  const char *since, const struct sink *to, struct error *err);
+int read_pack_write(const struct broker *broker, enum read_pack_part part, const char *where,
+                    const char *since, const struct sink *to, struct error *err);

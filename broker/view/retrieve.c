@@ -57,7 +57,7 @@ int retrieve_find_file(const struct broker *broker, const char *where, struct lo
     if (found->item.entry.type == NODE_LINK)
         return error_set(err, ERROR_INVALID, "%s is a link to '%s', and links are not followed",
                          where, found->item.target);
-    return absence_check_files(broker, &found->entry, &found->item.entry, err);
+    return missing_content_check_files(broker, &found->entry, &found->item.entry, err);
 }
 
 int retrieve_bytes(const struct broker *broker, const char *where, const struct sink *to,
@@ -72,7 +72,7 @@ int retrieve_bytes(const struct broker *broker, const char *where, const struct 
         return -1;
     if (object_read(broker->store, &found.item.entry.digest, to, err) == 0)
         return 0;
-    absence_explain(broker, &found.entry, &found.item.entry.digest, err);
+    missing_content_explain(broker, &found.entry, &found.item.entry.digest, err);
     return error_wrap(err, "%s", where);
 }
 
@@ -93,7 +93,7 @@ int retrieve_files(const struct broker *broker, const char *where, const char *f
 {
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, where, &found, err) < 0 ||
-        absence_check_files(broker, &found.entry, &found.item.entry, err) < 0)
+        missing_content_check_files(broker, &found.entry, &found.item.entry, err) < 0)
         return -1;
     bool absent = access(folder, F_OK) < 0;
     if (absent && dir_make_path(folder, 0777, err) < 0)
@@ -122,12 +122,12 @@ int retrieve_tar(const struct broker *broker, const char *ref, bool whole_state,
     if (ref_resolve(broker, ref, &entry, err) < 0)
         return -1;
     if (whole_state)
-        return absence_check_files(broker, &entry, NULL, err) < 0
+        return missing_content_check_files(broker, &entry, NULL, err) < 0
                    ? -1
                    : tar_stream(broker->store, NULL, &entry.state, to, err);
     if (tar_read(broker->store, &entry.artifact, to, err) == 0)
         return 0;
-    absence_explain(broker, &entry, &entry.artifact, err);
+    missing_content_explain(broker, &entry, &entry.artifact, err);
     return error_wrap(err, "the artifact");
 }
 

@@ -19,7 +19,7 @@
 
 enum {
     MOST_COPIED_BYTES = 256 * 1024,
-    FDS_AFTER_COPIES = FITTING_FILE_COUNT + 1,
+    FDS_AFTER_COPIES = STANDARD_FILE_COUNT + 1,
 };
 
 /* A bubblewrap command line in the making, and the open files that it refers to. */
@@ -104,8 +104,8 @@ static void add_host_image(struct setup *setup)
         else if (!add_copy(setup, path))
             ADD(setup, "--ro-bind-try", path, path);
     }
-    for (size_t i = 0; i < FITTING_FILE_COUNT; i++) {
-        struct fitting_file file = fitting_file(i, FITTING_USER_ID, FITTING_USER_ID);
+    for (size_t i = 0; i < STANDARD_FILE_COUNT; i++) {
+        struct standard_file file = standard_file(i, STANDARD_USER_ID, STANDARD_USER_ID);
         char path[32];
         snprintf(path, sizeof path, "/etc/%s", file.name);
         add_file(setup, "0444", "--file", path, file.text, strlen(file.text));
@@ -144,13 +144,13 @@ static int open_init(const void *init, size_t size)
 static void add_init(struct setup *setup, const struct job *job)
 {
     size_t size;
-    const void *init = fitting_init(&size);
+    const void *init = standard_init(&size);
     int program = open_init(init, size);
     if (program >= 0 || errno != EACCES) {
         snprintf(setup->init, sizeof setup->init, "/proc/self/fd/%s", pass_on(setup, program).text);
         return;
     }
-    snprintf(setup->init, sizeof setup->init, FITTING_INIT_PATH);
+    snprintf(setup->init, sizeof setup->init, STANDARD_INIT_PATH);
     add_file(setup, "0555", job->root ? "--ro-bind-data" : "--file", setup->init, init, size);
 }
 
@@ -167,8 +167,8 @@ static void add_container(struct setup *setup, const struct job *job)
     /* Each by name: --unshare-all goes on without the user and cgroup ones if they fail. */
     ADD(setup, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
         "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL");
-    struct units_text id = units_count(FITTING_USER_ID);
-    ADD(setup, "--uid", id.text, "--gid", id.text, "--hostname", FITTING_HOSTNAME);
+    struct units_text id = units_count(STANDARD_USER_ID);
+    ADD(setup, "--uid", id.text, "--gid", id.text, "--hostname", STANDARD_HOSTNAME);
     /* Not --die-with-parent: a monitor killed just after its fork leaves the child waiting for it
      * for ever. The init ends the container when the broker's socket closes. */
     ADD(setup, "--as-pid-1", "--new-session");
@@ -254,7 +254,7 @@ static int explain_failure(int complaints, const struct outcome *outcome, struct
     if ((!outcome->started && err->code != 0) || pread(complaints, said, sizeof said - 1, 0) < 0)
         return -1;
     if (!outcome->started)
-        return diagnosis_explain(said, err);
+        return host_check_explain(said, err);
     return said[0] ? error_wrap(err, "%.*s", (int)strcspn(said, "\n"), said) : -1;
 }
 
@@ -290,7 +290,7 @@ static int plan_job(const char *id, const struct engine_choice *choice, struct p
 {
     if (choice->runtime)
         return error_set(err, ERROR_INVALID, "--runtime is Docker's; add --engine docker");
-    if (diagnosis_check_kernel(err) < 0 || diagnosis_find_bubblewrap(&plan->program, err) < 0 ||
+    if (host_check_check_kernel(err) < 0 || host_check_find_bubblewrap(&plan->program, err) < 0 ||
         cgroup_plan(id, &plan->cgroup, &plan->residue, err) < 0)
         return -1;
     enum enforcement *how = plan->enforcement;

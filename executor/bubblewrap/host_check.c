@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "executor/setup/host_mounts.h"
 
-int diagnosis_check_kernel(struct error *err)
+int host_check_check_kernel(struct error *err)
 {
     struct utsname system;
     if (uname(&system) < 0)
@@ -20,7 +20,7 @@ int diagnosis_check_kernel(struct error *err)
     return 0;
 }
 
-int diagnosis_find_bubblewrap(struct buffer *path, struct error *err)
+int host_check_find_bubblewrap(struct buffer *path, struct error *err)
 {
     const char *folders = getenv("PATH");
     for (const char *at = folders ? folders : "/usr/local/bin:/usr/bin:/bin"; *at;) {
@@ -99,7 +99,7 @@ static const char *find_cure(const char *said, struct buffer *room)
     return "'outseal doctor' shows what this host can do";
 }
 
-int diagnosis_explain(const char *said, struct error *err)
+int host_check_explain(const char *said, struct error *err)
 {
     OWNED_BUFFER room = {0};
     int line = (int)strcspn(said, "\n");

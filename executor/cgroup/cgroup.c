@@ -20,7 +20,7 @@ enum {
 };
 
 struct cgroup {
-    struct cgroup_home home;
+    struct cgroup_parent home;
     struct member {
         struct buffer path; /* empty if the controller cannot be had */
         int dir;
@@ -34,7 +34,7 @@ int cgroup_plan(const char *id, struct cgroup **out, struct buffer *residue, str
     struct cgroup *cgroup = *out = calloc(1, sizeof *cgroup);
     if (!cgroup)
         return error_memory(err);
-    int found = cgroup_home_find(&cgroup->home, err);
+    int found = cgroup_parent_find(&cgroup->home, err);
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         struct member *member = &cgroup->of[i];
         const char *home = cgroup->home.of[i].path;
@@ -56,7 +56,7 @@ int cgroup_observe(pid_t pid, const char *name, struct cgroup **out, struct erro
     struct cgroup *cgroup = *out = calloc(1, sizeof *cgroup);
     if (!cgroup)
         return error_memory(err);
-    cgroup_home_of(pid, &cgroup->home);
+    cgroup_parent_of(pid, &cgroup->home);
     bool any = false;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         const char *path = cgroup->home.of[i].path;
@@ -204,7 +204,7 @@ void cgroup_free(struct cgroup *cgroup)
             remove_cgroup(member->path.data, true, &ignored);
         buffer_free(&member->path);
     }
-    cgroup_home_leave(&cgroup->home);
+    cgroup_parent_leave(&cgroup->home);
     free(cgroup);
 }
 

@@ -189,7 +189,7 @@ static bool join_user_scope(struct host *host)
     return false;
 }
 
-static void find_unified(struct host *host, struct cgroup_home *home)
+static void find_unified(struct host *host, struct cgroup_parent *home)
 {
     char path[PATH_MAX];
     OWNED_FD dir = open_own(host, NULL, path);
@@ -220,17 +220,17 @@ static void find_unified(struct host *host, struct cgroup_home *home)
     }
 }
 
-static struct cgroup_home held_home;
+static struct cgroup_parent held_home;
 static bool is_held;
 
-void cgroup_home_hold(bool held)
+void cgroup_parent_hold(bool held)
 {
     if (!held)
-        cgroup_home_leave(&held_home);
-    is_held = held && cgroup_home_find(&held_home, &(struct error){0}) == 0;
+        cgroup_parent_leave(&held_home);
+    is_held = held && cgroup_parent_find(&held_home, &(struct error){0}) == 0;
 }
 
-int cgroup_home_find(struct cgroup_home *home, struct error *err)
+int cgroup_parent_find(struct cgroup_parent *home, struct error *err)
 {
     if (is_held) {
         memcpy(home->of, held_home.of, sizeof home->of);
@@ -252,7 +252,7 @@ int cgroup_home_find(struct cgroup_home *home, struct error *err)
     return 0;
 }
 
-void cgroup_home_of(pid_t pid, struct cgroup_home *home)
+void cgroup_parent_of(pid_t pid, struct cgroup_parent *home)
 {
     OWNED(host_free) struct host host = {.pid = pid};
     host_read(&host, &(struct error){0});
@@ -265,7 +265,7 @@ void cgroup_home_of(pid_t pid, struct cgroup_home *home)
     }
 }
 
-void cgroup_home_leave(struct cgroup_home *home)
+void cgroup_parent_leave(struct cgroup_parent *home)
 {
     OWNED_FD dir = home->vacated[0] ? dir_open(AT_FDCWD, home->vacated) : -1;
     if (dir >= 0)

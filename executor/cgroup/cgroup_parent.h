@@ -16,7 +16,7 @@ enum controller {
     CONTROLLER_COUNT,
 };
 
-struct cgroup_home {
+struct cgroup_parent {
     struct {
         char path[PATH_MAX]; /* empty if this controller cannot be had */
         bool unified;
@@ -24,12 +24,12 @@ struct cgroup_home {
     char vacated[PATH_MAX]; /* the v2 cgroup that this process stepped out of, if it did */
 };
 
-int cgroup_home_find(struct cgroup_home *home, struct error *err);
+int cgroup_parent_find(struct cgroup_parent *home, struct error *err);
 /* Where another process is now. */
-void cgroup_home_of(pid_t pid, struct cgroup_home *home);
+void cgroup_parent_of(pid_t pid, struct cgroup_parent *home);
 /* Puts this process back, once the cgroups made beneath the home are gone. */
-void cgroup_home_leave(struct cgroup_home *home);
+void cgroup_parent_leave(struct cgroup_parent *home);
 
 /* Finding and leaving move the whole process. So one with runs side by side holds its home from
  * before its first thread until after its last, and meanwhile those two only look it up. */
-void cgroup_home_hold(bool held);
+void cgroup_parent_hold(bool held);

@@ -51,14 +51,14 @@ static int read_address(struct api *api, struct error *err)
         api->socket = address + (address[0] == '/' ? 0 : strlen("unix://"));
         buffer_printf(&api->prefix, "http://docker");
     } else if (strncasecmp(address, "tcp://", strlen("tcp://")) == 0 &&
-               !variable_get("DOCKER_TLS_VERIFY")) {
+               !env_var_get("DOCKER_TLS_VERIFY")) {
         const char *host = address + strlen("tcp://");
         buffer_printf(&api->prefix, "http://%.*s", (int)strcspn(host, "/"), host);
     } else {
         return error_set(err, ERROR_INVALID,
                          "the daemon must share this host's files, so %s%s will not do; set "
                          "DOCKER_HOST to unix:///PATH",
-                         address, variable_get("DOCKER_TLS_VERIFY") ? " with TLS" : "");
+                         address, env_var_get("DOCKER_TLS_VERIFY") ? " with TLS" : "");
     }
     return buffer_check(&api->prefix, err);
 }
@@ -106,7 +106,7 @@ static int agree_on_version(struct api *api, struct error *err)
 
 int api_open(struct api *api, const char *address, struct error *err)
 {
-    buffer_printf(&api->address, "%s", address ?: variable_get("DOCKER_HOST") ?: USUAL_ADDRESS);
+    buffer_printf(&api->address, "%s", address ?: env_var_get("DOCKER_HOST") ?: USUAL_ADDRESS);
     if (buffer_check(&api->address, err) < 0 || read_address(api, err) < 0 ||
         http_open(&api->http, err) < 0)
         return -1;

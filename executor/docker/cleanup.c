@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-#define NAME_START LITTER_LABEL "-run_"
+#define NAME_START CLEANUP_LABEL "-run_"
 
 enum {
     REMOVAL_PATIENCE_MS = 10000,
@@ -26,7 +26,7 @@ static int remove_patiently(struct api *api, const char *kind, const char *name,
     }
 }
 
-int litter_remove_container(struct api *api, const char *name, bool ended, struct error *err)
+int cleanup_remove_container(struct api *api, const char *name, bool ended, struct error *err)
 {
     if (ended && (remove_patiently(api, "containers", name, "?v=1", err) == 0 || api->status == 0))
         return api->status == 0 ? -1 : 0;
@@ -50,9 +50,9 @@ static bool is_stale(const json_t *volume)
 static int remove_volumes(struct api *api, const char *own, struct error *err)
 {
     json_auto_t *found = NULL;
-    if (api_call(api, "GET", NULL, &found, err, "/volumes?%s",
-                 api_filter("label", LITTER_LABEL, own ? "name" : "dangling", own ?: "true").text) <
-        0)
+    if (api_call(
+            api, "GET", NULL, &found, err, "/volumes?%s",
+            api_filter("label", CLEANUP_LABEL, own ? "name" : "dangling", own ?: "true").text) < 0)
         return -1;
     const json_t *volumes = json_object_get(found, "Volumes");
     for (size_t i = 0; i < json_array_size(volumes); i++) {
@@ -65,24 +65,24 @@ static int remove_volumes(struct api *api, const char *own, struct error *err)
     return 0;
 }
 
-int litter_remove_volumes(struct api *api, const char *name, struct error *err)
+int cleanup_remove_volumes(struct api *api, const char *name, struct error *err)
 {
     return remove_volumes(api, name, err);
 }
 
-void litter_remove_stale(struct api *api)
+void cleanup_remove_stale(struct api *api)
 {
     struct error ignored;
     json_auto_t *found = NULL;
     if (api_call(api, "GET", NULL, &found, &ignored, "/containers/json?all=1&%s",
-                 api_filter("label", LITTER_LABEL, "status", "created").text) < 0)
+                 api_filter("label", CLEANUP_LABEL, "status", "created").text) < 0)
         return;
     for (size_t i = 0; i < json_array_size(found); i++) {
         const json_t *container = json_array_get(found, i);
-        const char *name = api_text(json_object_get(container, "Labels"), LITTER_LABEL);
+        const char *name = api_text(json_object_get(container, "Labels"), CLEANUP_LABEL);
         if (is_ours(name, NAME_START) &&
             json_integer_value(json_object_get(container, "Created")) <= time(NULL) - STALE_AFTER_S)
-            litter_remove_container(api, name, false, &ignored);
+            cleanup_remove_container(api, name, false, &ignored);
     }
     remove_volumes(api, NULL, &ignored);
 }

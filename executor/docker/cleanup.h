@@ -5,11 +5,11 @@
 
 #include "executor/docker/api.h"
 
-#define LITTER_LABEL "outseal"
+#define CLEANUP_LABEL "outseal"
 
 /* One that has `ended` is not killed first, which can hold Docker up for ten seconds. */
-int litter_remove_container(struct api *api, const char *name, bool ended, struct error *err);
-int litter_remove_volumes(struct api *api, const char *name, struct error *err);
+int cleanup_remove_container(struct api *api, const char *name, bool ended, struct error *err);
+int cleanup_remove_volumes(struct api *api, const char *name, struct error *err);
 /* Of any store: what has been idle for too long to be a live run's. A daemon may have been out of
  * reach when its run was cleaned up. */
-void litter_remove_stale(struct api *api);
+void cleanup_remove_stale(struct api *api);

@@ -66,8 +66,8 @@ static bool end_session(struct session *session)
     api->cancel_fd = NULL;
     api->patience_s = CLEAN_UP_PATIENCE_S;
     if (session->to_remove)
-        litter_remove_container(api, session->plan->name, has_ended(session, 0),
-                                &(struct error){0});
+        cleanup_remove_container(api, session->plan->name, has_ended(session, 0),
+                                 &(struct error){0});
     session->to_remove = false;
     return api->status != 0;
 }
@@ -89,7 +89,7 @@ static void finish(struct container *container)
 static void session_close(struct session *session)
 {
     if (end_session(session) && session->plan->has_volumes)
-        litter_remove_volumes(&session->plan->api, session->plan->name, &(struct error){0});
+        cleanup_remove_volumes(&session->plan->api, session->plan->name, &(struct error){0});
     fd_close(&session->pidfd);
     fd_close(&session->complaints);
     cgroup_free(session->cgroup);
@@ -106,7 +106,7 @@ static int create(struct session *session, struct error *err)
     struct docker_plan *plan = session->plan;
     json_auto_t *order = NULL;
     json_auto_t *made = NULL;
-    if (order_write(plan, session->job, &order, err) < 0)
+    if (create_request_write(plan, session->job, &order, err) < 0)
         return -1;
     session->to_remove = true;
     session->created = time(NULL);
@@ -118,7 +118,7 @@ static int create(struct session *session, struct error *err)
     if (inspect(session, &made, err) < 0)
         return -1;
     snprintf(session->id, sizeof session->id, "%s", api_text(made, "Id"));
-    return order_check(order, made, err);
+    return create_request_check(order, made, err);
 }
 
 /* Returns the init's socket. `pid` is the container's first process, as the daemon numbers it. */
@@ -149,20 +149,20 @@ static int await_init(const struct session *session, int listener, pid_t *pid, s
 static int check_running(struct session *session, pid_t pid, struct error *err)
 {
     struct docker_plan *plan = session->plan;
-    struct limits limits = order_cgroup_limits(plan, session->job);
+    struct limits limits = create_request_cgroup_limits(plan, session->job);
     session->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (cgroup_observe(pid, session->id, &session->cgroup, err) < 0 || session->pidfd < 0)
         return error_set(err, ERROR_REFUSED,
                          "the container's processes and cgroups cannot be seen from here; run "
                          "Outseal on the daemon's own host, outside any container");
-    if (limits.of[LIMIT_PIDS] < ORDER_LEAST_PIDS &&
+    if (limits.of[LIMIT_PIDS] < CREATE_REQUEST_LEAST_PIDS &&
         api_call(&plan->api, "POST",
                  json_pack("{sI}", "PidsLimit", (json_int_t)limits.of[LIMIT_PIDS]), NULL, err,
                  "/containers/%s/update", plan->name) < 0)
         return error_set(err, ERROR_REFUSED,
                          "this daemon cannot lower a running container's limit on processes; give "
                          "--pids %d or more",
-                         ORDER_LEAST_PIDS);
+                         CREATE_REQUEST_LEAST_PIDS);
     enum limit lacking = cgroup_find_lacking(session->cgroup, &limits);
     if (lacking < LIMIT_COUNT)
         return error_set(err, ERROR_REFUSED,
@@ -187,8 +187,8 @@ static int hand_over(const struct session *session, int control, const struct pi
     struct init_spec spec = {0};
     if (session->plan->guest)
         spec = (struct init_spec){.pids = session->job->limits.of[LIMIT_PIDS],
-                                  .guest_user = order_user(),
-                                  .guest_group = order_group()};
+                                  .guest_user = create_request_user(),
+                                  .guest_group = create_request_group()};
     OWNED_FD held = spec_hold(session->job, spec);
     int gifts[INIT_GIFTS] = {session->complaints, held, pipes->inner[0], pipes->inner[1],
                              pipes->inner[2]};
@@ -212,8 +212,8 @@ static int start(struct session *session, const struct pipes *pipes, struct cont
                  struct error *err)
 {
     OWNED_FD dir = dir_open(AT_FDCWD, session->job->folder);
-    OWNED_FD own = dir_ensure(dir, ORDER_FOLDER, 0755);
-    OWNED_FD listener = listener_open(dir, ORDER_CONTROL, SOCK_SEQPACKET);
+    OWNED_FD own = dir_ensure(dir, CREATE_REQUEST_FOLDER, 0755);
+    OWNED_FD listener = unix_listener_open(dir, CREATE_REQUEST_CONTROL, SOCK_SEQPACKET);
     session->complaints = io_memory_file("", 0);
     if (own < 0 || listener < 0 || session->complaints < 0)
         return error_errno(err, errno, "cannot prepare the container");
@@ -238,8 +238,8 @@ static int start(struct session *session, const struct pipes *pipes, struct cont
     return 0;
 }
 
-int session_run(const struct job *job, const struct plan *plan, struct outcome *outcome,
-                struct error *err)
+int docker_container_run(const struct job *job, const struct plan *plan, struct outcome *outcome,
+                         struct error *err)
 {
     OWNED(pipes_close) struct pipes pipes;
     if (pipes_open(&pipes, job, err) < 0)

@@ -7,5 +7,5 @@
 #include "executor/engine.h"
 
 /* As `engine.run`. */
-int session_run(const struct job *job, const struct plan *plan, struct outcome *outcome,
-                struct error *err);
+int docker_container_run(const struct job *job, const struct plan *plan, struct outcome *outcome,
+                         struct error *err);

@@ -19,17 +19,17 @@ enum {
     MOST_PIDS = 4 * 1024 * 1024,
 };
 
-uid_t order_user(void)
+uid_t create_request_user(void)
 {
     return geteuid() == 0 ? engine_host_id() : geteuid();
 }
 
-gid_t order_group(void)
+gid_t create_request_group(void)
 {
     return geteuid() == 0 ? engine_host_id() : getegid();
 }
 
-struct limits order_cgroup_limits(const struct docker_plan *plan, const struct job *job)
+struct limits create_request_cgroup_limits(const struct docker_plan *plan, const struct job *job)
 {
     struct limits limits = job->limits;
     uint64_t *pids = &limits.of[LIMIT_PIDS];
@@ -51,14 +51,14 @@ static json_t *describe_limits(const struct docker_plan *plan, const struct job 
 {
     char pid_max[32];
     io_read_setting(AT_FDCWD, "/proc/sys/kernel/pid_max", pid_max, sizeof pid_max);
-    struct limits limits = order_cgroup_limits(plan, job);
+    struct limits limits = create_request_cgroup_limits(plan, job);
     json_int_t memory = (json_int_t)limits.of[LIMIT_MEMORY];
     json_int_t pids = (json_int_t)limits.of[LIMIT_PIDS];
     return json_pack(
         "{sI sI si sI sI si s[oo]}", "Memory", memory, "MemorySwap", memory, "CpuPeriod",
         CGROUP_CPU_PERIOD_US, "CpuQuota", (json_int_t)cgroup_cpu_quota(&limits), "PidsLimit",
-        pids > ORDER_LEAST_PIDS ? pids : ORDER_LEAST_PIDS, "OomScoreAdj", 1000, "Ulimits",
-        ulimit_within_ours("nofile", RLIMIT_NOFILE, OPEN_FILES),
+        pids > CREATE_REQUEST_LEAST_PIDS ? pids : CREATE_REQUEST_LEAST_PIDS, "OomScoreAdj", 1000,
+        "Ulimits", ulimit_within_ours("nofile", RLIMIT_NOFILE, OPEN_FILES),
         ulimit_within_ours("nproc", RLIMIT_NPROC, io_setting_field(pid_max, "") ?: MOST_PIDS));
 }
 
@@ -94,10 +94,11 @@ static json_t *describe_walls(const struct docker_plan *plan)
     /* clang-format on */
 }
 
-int order_write(struct docker_plan *plan, const struct job *job, json_t **order, struct error *err)
+int create_request_write(struct docker_plan *plan, const struct job *job, json_t **order,
+                         struct error *err)
 {
-    OWNED_LAYOUT layout = {plan, .job = job};
-    if (layout_make(&layout, err) < 0)
+    OWNED_DOCKER_MOUNTS layout = {plan, .job = job};
+    if (docker_mounts_make(&layout, err) < 0)
         return -1;
     json_auto_t *host = describe_walls(plan);
     if (json_object_update_new(host, describe_limits(plan, job)) < 0 ||
@@ -108,13 +109,13 @@ int order_write(struct docker_plan *plan, const struct job *job, json_t **order,
     *order = json_pack("{ss so ss ss s[s] sO s{s[s]} s{ss} sO}",
                        "Image", api_text(plan->image, "Id"),
                        "User", plan->guest ? json_string("0:0")
-                                           : json_sprintf("%u:%u", order_user(), order_group()),
-                       "Hostname", FITTING_HOSTNAME,
+                                           : json_sprintf("%u:%u", create_request_user(), create_request_group()),
+                       "Hostname", STANDARD_HOSTNAME,
                        "WorkingDir", "/outbox",
                        "Entrypoint", layout.init,
                        "Cmd", layout.points,
                        "Healthcheck", "Test", "NONE",
-                       "Labels", LITTER_LABEL, plan->name,
+                       "Labels", CLEANUP_LABEL, plan->name,
                        "HostConfig", host);
     /* clang-format on */
     return *order ? 0 : error_memory(err);
@@ -161,7 +162,7 @@ static int check_mounts(const json_t *asked, const json_t *made, struct error *e
     return 0;
 }
 
-int order_check(const json_t *order, const json_t *made, struct error *err)
+int create_request_check(const json_t *order, const json_t *made, struct error *err)
 {
     static const struct {
         const char *key;

@@ -6,12 +6,12 @@
 #include "executor/engine.h"
 
 /* Beneath the job's folder. */
-#define ORDER_FOLDER "docker"
-#define ORDER_CONTROL ORDER_FOLDER "/control"
+#define CREATE_REQUEST_FOLDER "docker"
+#define CREATE_REQUEST_CONTROL CREATE_REQUEST_FOLDER "/control"
 
 enum {
     /* runc has threads until it becomes the init. A lower limit is set only after that. */
-    ORDER_LEAST_PIDS = 32,
+    CREATE_REQUEST_LEAST_PIDS = 32,
 };
 
 /* What a plan holds under this engine. */
@@ -24,12 +24,13 @@ struct docker_plan {
     bool has_volumes;
 };
 
-uid_t order_user(void);
-gid_t order_group(void);
+uid_t create_request_user(void);
+gid_t create_request_group(void);
 /* What the container's cgroup may hold, once the command runs. */
-struct limits order_cgroup_limits(const struct docker_plan *plan, const struct job *job);
+struct limits create_request_cgroup_limits(const struct docker_plan *plan, const struct job *job);
 
 /* Makes the files and the volumes that it names, and gives the body that creates the container. */
-int order_write(struct docker_plan *plan, const struct job *job, json_t **order, struct error *err);
+int create_request_write(struct docker_plan *plan, const struct job *job, json_t **order,
+                         struct error *err);
 /* `made` is the container, as the daemon describes it before it starts. */
-int order_check(const json_t *order, const json_t *made, struct error *err);
+int create_request_check(const json_t *order, const json_t *made, struct error *err);

@@ -65,7 +65,7 @@ static int check_host(const json_t *host, struct error *err)
 
 static void name_container(char name[static 64], const char *id)
 {
-    snprintf(name, 64, LITTER_LABEL "-%s", id);
+    snprintf(name, 64, CLEANUP_LABEL "-%s", id);
 }
 
 static int plan_job(const char *id, const struct engine_choice *choice, struct plan *plan,
@@ -82,7 +82,7 @@ static int plan_job(const char *id, const struct engine_choice *choice, struct p
         inspect_image(&own->api, choice->image, &own->image, err) < 0)
         return -1;
 
-    litter_remove_stale(&own->api);
+    cleanup_remove_stale(&own->api);
     enum enforcement *how = plan->enforcement;
     how[LIMIT_TIMEOUT] = how[LIMIT_LOG_SIZE] = ENFORCED_BROKER;
     how[LIMIT_OUTBOX_SIZE] = ENFORCED_WATCHDOG;
@@ -111,9 +111,9 @@ static int sweep_daemon(const char *id, const struct buffer *residue, bool brief
     char name[64];
     name_container(name, id);
     if (api_open(&api, buffer_text(residue), err) < 0 ||
-        litter_remove_container(&api, name, false, err) < 0)
+        cleanup_remove_container(&api, name, false, err) < 0)
         return -1;
-    return litter_remove_volumes(&api, name, err);
+    return cleanup_remove_volumes(&api, name, err);
 }
 
 static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
@@ -130,7 +130,7 @@ const struct engine docker_engine = {
     .name = "docker",
     .find_image = find_image,
     .plan = plan_job,
-    .run = session_run,
+    .run = docker_container_run,
     .release = release_plan,
     .sweep = sweep_residue,
     .sweep_briefly = sweep_residue_briefly,

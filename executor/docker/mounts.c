@@ -11,17 +11,17 @@
 #include "executor/setup/host_mounts.h"
 #include "executor/setup/standard_mounts.h"
 
-#define EMPTY ORDER_FOLDER "/empty"
+#define EMPTY CREATE_REQUEST_FOLDER "/empty"
 
-void layout_free(struct layout *layout)
+void docker_mounts_free(struct docker_mounts *layout)
 {
     json_decref(layout->mounts);
     json_decref(layout->points);
 }
 
 /* Takes `source`. */
-static void add_mount(struct layout *layout, const char *type, json_t *source, const char *target,
-                      bool writable)
+static void add_mount(struct docker_mounts *layout, const char *type, json_t *source,
+                      const char *target, bool writable)
 {
     json_t *mount = json_pack("{ss so ss sb}", "Type", type, "Source", source, "Target", target,
                               "ReadOnly", !writable);
@@ -29,32 +29,33 @@ static void add_mount(struct layout *layout, const char *type, json_t *source, c
                       json_array_append_new(layout->points, json_string(target)) < 0;
 }
 
-static void add_bind(struct layout *layout, const char *name, const char *target, bool writable)
+static void add_bind(struct docker_mounts *layout, const char *name, const char *target,
+                     bool writable)
 {
     add_mount(layout, "bind", json_sprintf("%s/%s", layout->job->folder, name), target, writable);
 }
 
-static int add_file(struct layout *layout, int dir, const char *target, mode_t mode,
+static int add_file(struct docker_mounts *layout, int dir, const char *target, mode_t mode,
                     const void *data, size_t size)
 {
     char name[128];
-    snprintf(name, sizeof name, ORDER_FOLDER "%s", strrchr(target, '/'));
+    snprintf(name, sizeof name, CREATE_REQUEST_FOLDER "%s", strrchr(target, '/'));
     add_bind(layout, name, target, false);
     OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return file < 0 || io_write(file, data, size) < 0 || fchmod(file, mode) < 0 ? -1 : 0;
 }
 
-static int add_files(struct layout *layout, int dir)
+static int add_files(struct docker_mounts *layout, int dir)
 {
     size_t size;
-    const void *init = fitting_init(&size);
+    const void *init = standard_init(&size);
     snprintf(layout->init, sizeof layout->init, "/.%s", layout->plan->name);
     OWNED_FD empty = dir_ensure(dir, EMPTY, 0755);
     if (empty < 0 || fchmod(empty, 0755) < 0 ||
         add_file(layout, dir, layout->init, 0555, init, size) < 0)
         return -1;
-    for (size_t i = 0; i < FITTING_FILE_COUNT; i++) {
-        struct fitting_file file = fitting_file(i, order_user(), order_group());
+    for (size_t i = 0; i < STANDARD_FILE_COUNT; i++) {
+        struct standard_file file = standard_file(i, create_request_user(), create_request_group());
         char path[32];
         snprintf(path, sizeof path, "/etc/%s", file.name);
         /* Any will do with no network, and Fedora's is a link. */
@@ -66,7 +67,7 @@ static int add_files(struct layout *layout, int dir)
     return add_file(layout, dir, "/etc/resolv.conf", 0444, "", 0);
 }
 
-static void add_own_mounts(struct layout *layout)
+static void add_own_mounts(struct docker_mounts *layout)
 {
     const struct job *job = layout->job;
     const struct {
@@ -76,7 +77,7 @@ static void add_own_mounts(struct layout *layout)
     } binds[] = {
         {JOB_OUTBOX, "/outbox", true},         {JOB_TMP, "/tmp", job->scratch},
         {JOB_SHM, "/dev/shm", job->scratch},   {JOB_INBOX, "/inbox", false},
-        {EMPTY, "/dev/mqueue", false},         {ORDER_CONTROL, INIT_CONTROL_PATH, false},
+        {EMPTY, "/dev/mqueue", false},         {CREATE_REQUEST_CONTROL, INIT_CONTROL_PATH, false},
         {JOB_EGRESS, INIT_EGRESS_PATH, false},
     };
     for (size_t i = 0; i < COUNT_OF(binds) - !job->egress_port; i++)
@@ -84,25 +85,26 @@ static void add_own_mounts(struct layout *layout)
 }
 
 /* Podman puts a tmpfs on each of these if the root is read-only, and its own files in the first. */
-static int cover_podmans(struct layout *layout, int dir)
+static int cover_podmans(struct docker_mounts *layout, int dir)
 {
-    add_bind(layout, ORDER_FOLDER "/run", "/run", false);
+    add_bind(layout, CREATE_REQUEST_FOLDER "/run", "/run", false);
     add_bind(layout, EMPTY, "/var/tmp", false);
-    return mounts_make_path(dir, ORDER_FOLDER "/run/.containerenv", false) &&
-                   mounts_make_path(dir, ORDER_FOLDER "/run/secrets", true)
+    return mounts_make_path(dir, CREATE_REQUEST_FOLDER "/run/.containerenv", false) &&
+                   mounts_make_path(dir, CREATE_REQUEST_FOLDER "/run/secrets", true)
                ? 0
                : -1;
 }
 
 /* It has a name, since Docker makes no nameless one read-only. Takes `options`. */
-static int add_volume(struct layout *layout, const char *target, json_t *options, struct error *err)
+static int add_volume(struct docker_mounts *layout, const char *target, json_t *options,
+                      struct error *err)
 {
     struct docker_plan *plan = layout->plan;
     json_auto_t *wanted = options;
     json_auto_t *made = NULL;
     json_auto_t *name = json_sprintf("%s-%zu", plan->name, json_array_size(layout->mounts));
     json_t *body = json_pack("{sO ss sO s{ss}}", "Name", name, "Driver", "local", "DriverOpts",
-                             wanted, "Labels", LITTER_LABEL, plan->name);
+                             wanted, "Labels", CLEANUP_LABEL, plan->name);
     if (!body)
         return error_memory(err);
     plan->has_volumes = true;
@@ -121,7 +123,7 @@ static int add_volume(struct layout *layout, const char *target, json_t *options
 
 /* A folder goes through an overlay, for the reason in mounts.h. Its options have no way to quote,
  * so they name a link to it. */
-static int add_granted(struct layout *layout, int dir, const struct job_mount *mount,
+static int add_granted(struct docker_mounts *layout, int dir, const struct job_mount *mount,
                        struct error *err)
 {
     const char *folder = layout->job->folder;
@@ -135,7 +137,7 @@ static int add_granted(struct layout *layout, int dir, const struct job_mount *m
         return 0;
     }
     char link[32];
-    snprintf(link, sizeof link, ORDER_FOLDER "/%zu", json_array_size(layout->mounts));
+    snprintf(link, sizeof link, CREATE_REQUEST_FOLDER "/%zu", json_array_size(layout->mounts));
     if (layout->plan->api.podman) /* it gives each volume to the container's user first */
         return error_set(err, ERROR_REFUSED,
                          "a socket or FIFO under --mount would be a way out without a read-only "
@@ -154,7 +156,8 @@ static int add_granted(struct layout *layout, int dir, const struct job_mount *m
 }
 
 /* The daemon finds a mount by its path, and may have a /tmp or an /opt of its own. */
-static int add_likeness(struct layout *layout, const struct job_mount *mount, struct error *err)
+static int add_likeness(struct docker_mounts *layout, const struct job_mount *mount,
+                        struct error *err)
 {
     struct stat status;
     time_t now = time(NULL);
@@ -167,7 +170,7 @@ static int add_likeness(struct layout *layout, const struct job_mount *mount, st
 }
 
 /* The daemon would make each of the image's VOLUMEs writable, on its own disk. */
-static int cover_volume(struct layout *layout, size_t own_points, const char *declared,
+static int cover_volume(struct docker_mounts *layout, size_t own_points, const char *declared,
                         struct error *err)
 {
     OWNED_BUFFER path = {0};
@@ -195,7 +198,7 @@ static int cover_volume(struct layout *layout, size_t own_points, const char *de
     return add_volume(layout, path.data, json_object(), err);
 }
 
-int layout_make(struct layout *layout, struct error *err)
+int docker_mounts_make(struct docker_mounts *layout, struct error *err)
 {
     const struct job *job = layout->job;
     if (!text_is_utf8(job->folder, strlen(job->folder)))

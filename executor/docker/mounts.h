@@ -5,7 +5,7 @@
 #include "executor/docker/create_request.h"
 
 /* Set the first two, and zero the rest. */
-struct layout {
+struct docker_mounts {
     struct docker_plan *plan;
     const struct job *job;
 
@@ -16,7 +16,7 @@ struct layout {
     bool failed;
 };
 
-#define OWNED_LAYOUT OWNED(layout_free) struct layout
+#define OWNED_DOCKER_MOUNTS OWNED(docker_mounts_free) struct docker_mounts
 
-void layout_free(struct layout *layout);
-int layout_make(struct layout *layout, struct error *err);
+void docker_mounts_free(struct docker_mounts *layout);
+int docker_mounts_make(struct docker_mounts *layout, struct error *err);

@@ -6,17 +6,17 @@
 
 EMBED_FILE(init_program, EMBEDDED_PROGRAM);
 
-const void *fitting_init(size_t *size)
+const void *standard_init(size_t *size)
 {
     *size = (size_t)(init_program_end - init_program);
     return init_program;
 }
 
-struct fitting_file fitting_file(size_t index, uid_t user, gid_t group)
+struct standard_file standard_file(size_t index, uid_t user, gid_t group)
 {
-    struct fitting_file files[FITTING_FILE_COUNT] = {
+    struct standard_file files[STANDARD_FILE_COUNT] = {
         {.name = "group"},
-        {"hosts", "127.0.0.1 localhost " FITTING_HOSTNAME "\n::1 localhost\n"},
+        {"hosts", "127.0.0.1 localhost " STANDARD_HOSTNAME "\n::1 localhost\n"},
         {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
         {.name = "passwd"},
     };
@@ -30,10 +30,11 @@ struct fitting_file fitting_file(size_t index, uid_t user, gid_t group)
     return files[index];
 }
 
-const char *const fitting_folders[FITTING_FOLDER_COUNT] = {"dev", "inbox", "outbox", "proc", "tmp"};
+const char *const standard_folders[STANDARD_FOLDER_COUNT] = {"dev", "inbox", "outbox", "proc",
+                                                             "tmp"};
 
-const char *const fitting_environment[] = {
-    ("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" FITTING_SCRIPTS),
+const char *const standard_environment[] = {
+    ("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" STANDARD_SCRIPTS),
     "HOME=/tmp",
     "USER=sandbox",
     "LANG=C.UTF-8",

@@ -182,13 +182,15 @@ static void add(struct count *count, uint64_t bytes, uint64_t occupied, unsigned
 }
 
 /* The entries of `dir` are at `depth`. */
-static void count_folder(struct count *count, int dir, const struct survey *survey, unsigned depth);
+static void count_folder(struct count *count, int dir, const struct stat_tree *stat_tree,
+                         unsigned depth);
 
 static void count_subfolder(struct count *count, int parent, const char *name,
-                            const struct stat *status, const struct survey *survey, unsigned depth)
+                            const struct stat *status, const struct stat_tree *stat_tree,
+                            unsigned depth)
 {
-    if (survey_is_whole(survey)) {
-        count_folder(count, -1, survey, depth + 1);
+    if (stat_tree_is_whole(stat_tree)) {
+        count_folder(count, -1, stat_tree, depth + 1);
         return;
     }
     mode_t needed = S_IRUSR | S_IXUSR;
@@ -201,14 +203,14 @@ static void count_subfolder(struct count *count, int parent, const char *name,
         count->partial |= errno != ENOENT && errno != ENOTDIR && errno != ELOOP;
         return;
     }
-    count_folder(count, dir, survey, depth + 1);
+    count_folder(count, dir, stat_tree, depth + 1);
     if (locked)
         fchmod(dir, before.st_mode);
 }
 
 /* Returns whether the count goes on. */
-static bool count_entry(struct count *count, int dir, const struct survey *survey, size_t place,
-                        const char *name, unsigned depth)
+static bool count_entry(struct count *count, int dir, const struct stat_tree *stat_tree,
+                        size_t place, const char *name, unsigned depth)
 {
     if (count->meanwhile && !count->partial && clock_ms() > count->slice_end) {
         count->partial = !count->meanwhile(count->context);
@@ -217,7 +219,7 @@ static bool count_entry(struct count *count, int dir, const struct survey *surve
     if (count->partial || count->volume->excess[0])
         return false;
     struct stat status;
-    if (survey_stat(survey, place, dir, name, &status) < 0) {
+    if (stat_tree_stat(stat_tree, place, dir, name, &status) < 0) {
         count->partial |= errno != ENOENT;
         return true;
     }
@@ -225,16 +227,17 @@ static bool count_entry(struct count *count, int dir, const struct survey *surve
     add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, dir_occupied(&status),
         depth);
     if (S_ISDIR(status.st_mode) && !count->volume->excess[0])
-        count_subfolder(count, dir, name, &status, survey_below(survey, name), depth);
+        count_subfolder(count, dir, name, &status, stat_tree_below(stat_tree, name), depth);
     return true;
 }
 
-static void count_folder(struct count *count, int dir, const struct survey *survey, unsigned depth)
+static void count_folder(struct count *count, int dir, const struct stat_tree *stat_tree,
+                         unsigned depth)
 {
-    const struct dir_names *list = survey_names(survey);
+    const struct dir_names *list = stat_tree_names(stat_tree);
     if (list) {
         for (size_t i = 0;
-             i < list->count && count_entry(count, dir, survey, i, list->names[i], depth);)
+             i < list->count && count_entry(count, dir, stat_tree, i, list->names[i], depth);)
             i++;
         return;
     }
@@ -245,7 +248,8 @@ static void count_folder(struct count *count, int dir, const struct survey *surv
             return;
 }
 
-static void count_part(struct count *count, const struct part *part, const struct survey *survey)
+static void count_part(struct count *count, const struct part *part,
+                       const struct stat_tree *stat_tree)
 {
     struct volume *volume = count->volume;
     struct stat status;
@@ -254,24 +258,24 @@ static void count_part(struct count *count, const struct part *part, const struc
         return;
     count->subject = part->subject;
     add(count, 0, growth_of_top(&status), 0);
-    count_subfolder(count, volume->dir, part->folder, &status, survey_below(survey, part->folder),
-                    0);
+    count_subfolder(count, volume->dir, part->folder, &status,
+                    stat_tree_below(stat_tree, part->folder), 0);
 }
 
-static void count_all(struct count *count, const struct survey *survey, uint64_t unnamed)
+static void count_all(struct count *count, const struct stat_tree *stat_tree, uint64_t unnamed)
 {
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        count_part(count, &parts[i], survey);
+        count_part(count, &parts[i], stat_tree);
     count->subject = "deleted files that were held open";
     if (!count->volume->excess[0])
         add(count, unnamed, unnamed, 0);
 }
 
-bool volume_count(struct volume *volume, const struct survey *survey, uint64_t unnamed)
+bool volume_count(struct volume *volume, const struct stat_tree *stat_tree, uint64_t unnamed)
 {
     struct count count = {.volume = volume};
     volume_poll(volume);
-    count_all(&count, survey, unnamed);
+    count_all(&count, stat_tree, unnamed);
     if (count.partial)
         return false;
     volume->used = count.sum;
@@ -291,20 +295,20 @@ bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*mea
     return trial.excess[0];
 }
 
-bool volume_outbox_fits(struct volume *volume, const struct survey *survey)
+bool volume_outbox_fits(struct volume *volume, const struct stat_tree *stat_tree)
 {
     struct volume alone = *volume;
     struct count count = {.volume = &alone};
     alone.excess[0] = '\0';
-    count_part(&count, &parts[0], survey);
+    count_part(&count, &parts[0], stat_tree);
     if (alone.excess[0])
         *volume = alone;
     return !alone.excess[0] && !count.partial;
 }
 
-bool volume_has_filled_disk(const struct volume *volume, const struct survey *survey)
+bool volume_has_filled_disk(const struct volume *volume, const struct stat_tree *stat_tree)
 {
     struct volume alone = *volume;
     alone.allowed.occupied = volume->job->start.occupied + volume->room_at_start;
-    return !volume_outbox_fits(&alone, survey);
+    return !volume_outbox_fits(&alone, stat_tree);
 }

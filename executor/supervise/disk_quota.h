@@ -42,13 +42,13 @@ void volume_check_reserve(struct volume *volume);
 /* In the next two, `unnamed` is the size of the deleted files that the job holds open. */
 
 /* Counts while nothing is writing, and returns whether the count was complete. */
-bool volume_count(struct volume *volume, const struct survey *survey, uint64_t unnamed);
+bool volume_count(struct volume *volume, const struct stat_tree *stat_tree, uint64_t unnamed);
 /* Counts while the job runs. Files move meanwhile, so this is only grounds for a real count. Every
  * few milliseconds it calls `meanwhile`, and gives up if that returns false. */
 bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*meanwhile)(void *),
                        void *context);
 /* Counts the outbox alone, once no process is left. If the outbox is over a limit by itself, that
  * replaces any other excess. */
-bool volume_outbox_fits(struct volume *volume, const struct survey *survey);
+bool volume_outbox_fits(struct volume *volume, const struct stat_tree *stat_tree);
 /* Whether the outbox has grown by more than the room that the disk had when the job started. */
-bool volume_has_filled_disk(const struct volume *volume, const struct survey *survey);
+bool volume_has_filled_disk(const struct volume *volume, const struct stat_tree *stat_tree);

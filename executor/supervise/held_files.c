@@ -155,14 +155,14 @@ static void add_descriptor(struct walk *walk, int thread, int fds, const char *n
         add_hidden_descriptors(walk, descriptors_in_flight(thread, name));
 }
 
-static bool visit_descriptors(void *context, const struct census_process *process)
+static bool visit_descriptors(void *context, const struct proc_stats_process *process)
 {
     struct walk *walk = context;
     if (process->is_init)
         return true;
     OWNED_FD fds = dir_open(process->thread, "fd");
     /* Only root can list the descriptors of a process that is not dumpable. */
-    if (fds < 0 && errno == EACCES && census_is_alive(process))
+    if (fds < 0 && errno == EACCES && proc_stats_is_alive(process))
         add_hidden_descriptors(walk, io_setting_field(process->status, "FDSize:"));
     OWNED_STREAM *stream = dir_stream(fds);
     for (const struct dirent *entry; stream && goes_on(walk) && (entry = dir_next(stream));)
@@ -203,7 +203,7 @@ static void add_mapping(struct walk *walk, int process, char *line)
     }
 }
 
-static bool visit_mappings(void *context, const struct census_process *process)
+static bool visit_mappings(void *context, const struct proc_stats_process *process)
 {
     struct walk *walk = context;
     OWNED_FD maps = openat(process->thread, "maps", O_RDONLY | O_CLOEXEC);
@@ -215,7 +215,7 @@ static bool visit_mappings(void *context, const struct census_process *process)
             add_mapping(walk, process->dir, line);
         fclose(stream);
     }
-    walk->faults += census_faults(process);
+    walk->faults += proc_stats_faults(process);
     return goes_on(walk);
 }
 
@@ -234,9 +234,9 @@ struct held_files held_files_count(const struct held_files_query *query)
 {
     struct walk walk = {.query = query, .slice_end = clock_ms() + SLICE_MS};
     /* Descriptors come first, since a file that has one can be measured. */
-    census_each(query->proc, visit_descriptors, &walk);
+    proc_stats_each(query->proc, visit_descriptors, &walk);
     if (query->with_memory && find_shared_memory_device(&walk.shared_memory_device))
-        census_each(query->proc, visit_mappings, &walk);
+        proc_stats_each(query->proc, visit_mappings, &walk);
     tdestroy(walk.seen, free);
     /* An anonymous mapping gets each of its pages from a fault. */
     add(&walk.sum.unmeasured_bound, smaller(walk.anonymous_bytes, pages(walk.faults)));

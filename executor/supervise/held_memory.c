@@ -39,9 +39,9 @@ static uint64_t queues_and_semaphores(const int *views)
 {
     int queues = views[INIT_VIEW_SYSV_QUEUES];
     int sets = views[INIT_VIEW_SYSV_SEMAPHORES];
-    uint64_t records = census_sum_table(queues, QUEUE_MESSAGES, QUEUE_MESSAGES) +
-                       census_sum_table(sets, SET_SEMAPHORES, SET_SEMAPHORES);
-    return census_sum_table(queues, QUEUE_BYTES, QUEUE_BYTES) + records * IPC_RECORD_BYTES;
+    uint64_t records = proc_stats_sum_table(queues, QUEUE_MESSAGES, QUEUE_MESSAGES) +
+                       proc_stats_sum_table(sets, SET_SEMAPHORES, SET_SEMAPHORES);
+    return proc_stats_sum_table(queues, QUEUE_BYTES, QUEUE_BYTES) + records * IPC_RECORD_BYTES;
 }
 
 void held_memory_count(struct held_memory *held, const struct container *container,
@@ -51,8 +51,9 @@ void held_memory_count(struct held_memory *held, const struct container *contain
     query.with_memory = true;
     uint64_t host_shared = host_shared_memory();
     struct held_files files = held_files_count(&query);
-    uint64_t measured = files.shared_memory + census_sum_table(views[INIT_VIEW_SYSV_SEGMENTS],
-                                                               SEGMENT_RESIDENT, SEGMENT_SWAPPED);
+    uint64_t measured =
+        files.shared_memory +
+        proc_stats_sum_table(views[INIT_VIEW_SYSV_SEGMENTS], SEGMENT_RESIDENT, SEGMENT_SWAPPED);
 
     int64_t estimated = (int64_t)held->estimated +
                         ((int64_t)host_shared - (int64_t)held->host_shared) -

@@ -40,7 +40,7 @@ static int open_live_thread(int process, char *status, size_t room)
     return -1;
 }
 
-static void add_memory(int process, bool exact, struct census *census)
+static void add_memory(int process, bool exact, struct proc_stats *proc_stats)
 {
     char text[STATUS_BYTES];
     OWNED_FD thread = open_live_thread(process, text, sizeof text);
@@ -54,8 +54,8 @@ static void add_memory(int process, bool exact, struct census *census)
         own = io_setting_field(text, "Pss_Anon:") + io_setting_field(text, "SwapPss:");
         shared = io_setting_field(text, "Pss_Shmem:");
     }
-    census->own_memory += (tables + own) * 1024;
-    census->shared_memory += shared * 1024;
+    proc_stats->own_memory += (tables + own) * 1024;
+    proc_stats->shared_memory += shared * 1024;
 }
 
 static uint64_t sum_columns(const char *line, unsigned first, unsigned last)
@@ -85,26 +85,27 @@ static uint64_t ticks_of(int process)
     return sum_stat_columns(process, 11, 14);
 }
 
-uint64_t census_faults(const struct census_process *process)
+uint64_t proc_stats_faults(const struct proc_stats_process *process)
 {
     return sum_stat_columns(process->dir, 7, 10);
 }
 
-struct census census_take(int proc, bool exact)
+struct proc_stats proc_stats_take(int proc, bool exact)
 {
     uint64_t ticks = 0;
-    struct census census = {0};
+    struct proc_stats proc_stats = {0};
     OWNED_STREAM *stream = dir_stream(proc);
     for (int process; (process = next_numbered(stream)) >= 0; close(process)) {
         ticks += ticks_of(process);
-        add_memory(process, exact, &census);
+        add_memory(process, exact, &proc_stats);
     }
-    census.cpu_ms = ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
-    return census;
+    proc_stats.cpu_ms = ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    return proc_stats;
 }
 
-void census_each(int proc, bool (*visit)(void *context, const struct census_process *process),
-                 void *context)
+void proc_stats_each(int proc,
+                     bool (*visit)(void *context, const struct proc_stats_process *process),
+                     void *context)
 {
     OWNED_STREAM *stream = dir_stream(proc);
     bool goes_on = true;
@@ -113,21 +114,21 @@ void census_each(int proc, bool (*visit)(void *context, const struct census_proc
         OWNED_FD thread = open_live_thread(dir, status, sizeof status);
         if (thread < 0)
             continue;
-        struct census_process process = {.is_init = io_setting_field(status, "Tgid:") == 1,
-                                         .dir = dir,
-                                         .thread = thread,
-                                         .status = status};
+        struct proc_stats_process process = {.is_init = io_setting_field(status, "Tgid:") == 1,
+                                             .dir = dir,
+                                             .thread = thread,
+                                             .status = status};
         goes_on = visit(context, &process);
     }
 }
 
-bool census_is_alive(const struct census_process *process)
+bool proc_stats_is_alive(const struct proc_stats_process *process)
 {
     char status[STATUS_BYTES];
     return read_live_status(process->thread, status, sizeof status);
 }
 
-uint64_t census_sum_table(int table, unsigned first, unsigned last)
+uint64_t proc_stats_sum_table(int table, unsigned first, unsigned last)
 {
     OWNED_BUFFER text = {0};
     struct sink sink = sink_to_buffer(&text);

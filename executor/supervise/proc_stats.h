@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct census {
+struct proc_stats {
     uint64_t cpu_ms;
     /* Together, all that the kernel could not simply drop. Page cache is left out. */
     uint64_t own_memory;
@@ -14,9 +14,9 @@ struct census {
 };
 
 /* The quick figure counts a shared page once for each process. The exact one shares it out. */
-struct census census_take(int proc, bool exact);
+struct proc_stats proc_stats_take(int proc, bool exact);
 
-struct census_process {
+struct proc_stats_process {
     bool is_init;
     int dir;            /* the process's folder in /proc */
     int thread;         /* the folder of one of its threads that is alive */
@@ -24,11 +24,12 @@ struct census_process {
 };
 
 /* Calls `visit` for each process that is alive, until it returns false. */
-void census_each(int proc, bool (*visit)(void *context, const struct census_process *process),
-                 void *context);
-bool census_is_alive(const struct census_process *process);
+void proc_stats_each(int proc,
+                     bool (*visit)(void *context, const struct proc_stats_process *process),
+                     void *context);
+bool proc_stats_is_alive(const struct proc_stats_process *process);
 /* The page faults of a process, and of the children that it has waited for. */
-uint64_t census_faults(const struct census_process *process);
+uint64_t proc_stats_faults(const struct proc_stats_process *process);
 
 /* Adds up some columns, counted from 0, of an open table of /proc that has a line of headings. */
-uint64_t census_sum_table(int table, unsigned first, unsigned last);
+uint64_t proc_stats_sum_table(int table, unsigned first, unsigned last);

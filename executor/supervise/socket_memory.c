@@ -194,7 +194,7 @@ uint64_t socket_memory_count(int proc, int diagnostics)
     struct listing inet = before.others > own ? list_inet(diagnostics) : (struct listing){0};
     OWNED_FD netlink = openat(proc, "1/net/netlink", O_RDONLY | O_CLOEXEC);
     uint64_t listed = local.bytes + inet.bytes +
-                      census_sum_table(netlink, NETLINK_QUEUE_COLUMN, NETLINK_QUEUE_COLUMN);
+                      proc_stats_sum_table(netlink, NETLINK_QUEUE_COLUMN, NETLINK_QUEUE_COLUMN);
 
     /* Sockets that came or went during the listing must not pass for unlisted ones. */
     struct totals after = read_totals(proc);

@@ -43,7 +43,7 @@ struct watchdog {
 
     uint64_t sample_due;
     uint64_t sampled_at;
-    struct census mapped; /* at the last sample */
+    struct proc_stats mapped; /* at the last sample */
     struct held_memory held;
     uint64_t held_due;
     bool over_memory;
@@ -97,7 +97,7 @@ static void check_memory(struct watchdog *dog)
         /* The parts of that figure were taken at different times, so all are taken again. That is
          * slow, and a hog must not grow meanwhile. */
         container_pause(dog->container);
-        dog->mapped = census_take(dog->container->views[INIT_VIEW_PROC], true);
+        dog->mapped = proc_stats_take(dog->container->views[INIT_VIEW_PROC], true);
         held_memory_count(&dog->held, dog->container, files_query(dog, NULL));
     }
     dog->outcome->peak_memory = larger(dog->outcome->peak_memory, memory_used(dog));
@@ -138,7 +138,7 @@ static void check_cpu(struct watchdog *dog, uint64_t now, uint64_t spent_ms)
 
 static void sample(struct watchdog *dog, uint64_t now)
 {
-    dog->mapped = census_take(dog->container->views[INIT_VIEW_PROC], false);
+    dog->mapped = proc_stats_take(dog->container->views[INIT_VIEW_PROC], false);
     if (is_sampled(dog, CONTROLLER_MEMORY))
         check_memory(dog);
     uint64_t spent_ms = count_cpu(dog);
@@ -346,18 +346,18 @@ static int judge_volume(struct volume *volume, struct outcome *outcome, struct e
         volume_check_reserve(volume);
     }
     if (!volume->excess[0]) {
-        outcome->survey = survey_take(volume->dir, volume->used.entries);
-        measured = volume_count(volume, outcome->survey, 0);
+        outcome->stat_tree = stat_tree_take(volume->dir, volume->used.entries);
+        measured = volume_count(volume, outcome->stat_tree, 0);
     }
     if (measured && !volume->excess[0])
         return 0;
 
-    bool fits = volume_outbox_fits(volume, outcome->survey);
+    bool fits = volume_outbox_fits(volume, outcome->stat_tree);
     if (!volume->excess[0])
         return fits ? 0 : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
     outcome->status = JOB_OUTBOX_LIMIT;
     outcome->outbox_fits = fits;
-    outcome->filled_disk = volume_has_filled_disk(volume, outcome->survey);
+    outcome->filled_disk = volume_has_filled_disk(volume, outcome->stat_tree);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", volume->excess);
     return 0;
 }

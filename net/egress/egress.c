@@ -43,7 +43,7 @@ static int hold_order(const struct egress *egress, const struct helper_order *or
 {
     OWNED_BUFFER bytes = {0};
     buffer_append(&bytes, order, sizeof *order);
-    charter_encode(egress->charter, &bytes);
+    egress_rules_encode(egress->egress_rules, &bytes);
     errno = ENOMEM;
     return bytes.failed ? -1 : io_memory_file(bytes.data, bytes.size);
 }

@@ -7,7 +7,7 @@
 
 /* Set the first four, and zero the rest. */
 struct egress {
-    const struct charter *charter;
+    const struct egress_rules *egress_rules;
     int journal;   /* open for appending */
     uid_t id;      /* whom a helper runs as, or -1 for the caller */
     int cancel_fd; /* ends a download; or -1 */

@@ -9,7 +9,7 @@
  * says why it failed. */
 enum {
     HELPER_FD_CONTROL = 3, /* it sends one byte when it is ready, and ends when this closes */
-    HELPER_FD_ORDER,       /* a struct helper_order, and then the charter */
+    HELPER_FD_ORDER,       /* a struct helper_order, and then the egress rules */
     HELPER_FD_JOURNAL,
     HELPER_FD_LISTENER, /* where the container's connections arrive, unless it is to download */
     HELPER_FD_END,

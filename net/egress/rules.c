@@ -8,7 +8,7 @@
 #define PROXY_URL "http://127.0.0.1:3128"
 #define GATEWAY_PREFIX "OUTSEAL_GATEWAY_"
 
-_Static_assert(CHARTER_PORT == 3128, "PROXY_URL spells it");
+_Static_assert(EGRESS_RULES_PORT == 3128, "PROXY_URL spells it");
 
 static const char *const proxy_variables[] = {
     "HTTP_PROXY=" PROXY_URL,  "http_proxy=" PROXY_URL, "HTTPS_PROXY=" PROXY_URL,
@@ -18,79 +18,83 @@ static const char *const bypass_names[] = {"NO_PROXY=", "no_proxy="};
 
 /* Where each of its buffers is. */
 static const size_t parts[] = {
-    offsetof(struct charter, hosts),       offsetof(struct charter, gateways),
-    offsetof(struct charter, pins),        offsetof(struct charter, secrets),
-    offsetof(struct charter, credentials), offsetof(struct charter, fences),
+    offsetof(struct egress_rules, hosts),       offsetof(struct egress_rules, gateways),
+    offsetof(struct egress_rules, pins),        offsetof(struct egress_rules, secrets),
+    offsetof(struct egress_rules, credentials), offsetof(struct egress_rules, fences),
 };
 
-static struct buffer *part_at(const struct charter *charter, size_t index)
+static struct buffer *part_at(const struct egress_rules *egress_rules, size_t index)
 {
-    return (struct buffer *)((const char *)charter + parts[index]);
+    return (struct buffer *)((const char *)egress_rules + parts[index]);
 }
 
-void charter_free(struct charter *charter)
+void egress_rules_free(struct egress_rules *egress_rules)
 {
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_free(part_at(charter, i));
+        buffer_free(part_at(egress_rules, i));
 }
 
-bool charter_opens_egress(const struct charter *charter)
+bool egress_rules_opens_egress(const struct egress_rules *egress_rules)
 {
-    return charter->hosts.size > 0 || charter->gateways.size > 0;
+    return egress_rules->hosts.size > 0 || egress_rules->gateways.size > 0;
 }
 
-void charter_encode(const struct charter *charter, struct buffer *to)
-{
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_append_part(to, part_at(charter, i));
-    buffer_append_number(to, charter->unfenced, 1);
-}
-
-bool charter_decode(struct cursor *from, struct charter *charter)
+void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to)
 {
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        cursor_part(from, part_at(charter, i));
-    charter->unfenced = cursor_number(from, 1);
+        buffer_append_part(to, part_at(egress_rules, i));
+    buffer_append_number(to, egress_rules->unfenced, 1);
+}
+
+bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules)
+{
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        cursor_part(from, part_at(egress_rules, i));
+    egress_rules->unfenced = cursor_number(from, 1);
     return !from->failed;
 }
 
-const struct pin *charter_find_pin(const struct charter *charter, const struct host *host)
+const struct pin *egress_rules_find_pin(const struct egress_rules *egress_rules,
+                                        const struct host *host)
 {
-    BUFFER_EACH (const struct pin, pin, &charter->pins)
+    BUFFER_EACH (const struct pin, pin, &egress_rules->pins)
         if (strcmp(pin->name, host->name) == 0)
             return pin;
     return NULL;
 }
 
-bool charter_admits(const struct charter *charter, const struct host *host, bool spelled_out,
-                    const struct address *address)
+bool egress_rules_admits(const struct egress_rules *egress_rules, const struct host *host,
+                         bool spelled_out, const struct address *address)
 {
-    const struct pin *pin = charter_find_pin(charter, host);
+    const struct pin *pin = egress_rules_find_pin(egress_rules, host);
     struct host literal = host_of_address(address, host->port);
-    return address_scope(address) == ADDRESS_PUBLIC || hosts_cover(&charter->hosts, &literal) ||
+    return address_scope(address) == ADDRESS_PUBLIC ||
+           hosts_cover(&egress_rules->hosts, &literal) ||
            (spelled_out &&
             (host_equal(host, &literal) || (pin && address_equal(&pin->address, address))));
 }
 
-struct host charter_door(const struct charter *charter, const struct gateway *gateway)
+struct host egress_rules_door(const struct egress_rules *egress_rules,
+                              const struct gateway *gateway)
 {
     struct address address;
     address_parse("127.128.0.1", &address);
-    address.bytes[15] += (uint8_t)(gateway - (const struct gateway *)charter->gateways.data);
-    return host_of_address(&address, CHARTER_PORT);
+    address.bytes[15] += (uint8_t)(gateway - (const struct gateway *)egress_rules->gateways.data);
+    return host_of_address(&address, EGRESS_RULES_PORT);
 }
 
-const struct gateway *charter_find_gateway(const struct charter *charter, const struct host *door)
+const struct gateway *egress_rules_find_gateway(const struct egress_rules *egress_rules,
+                                                const struct host *door)
 {
-    BUFFER_EACH (const struct gateway, gateway, &charter->gateways) {
-        struct host own = charter_door(charter, gateway);
+    BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways) {
+        struct host own = egress_rules_door(egress_rules, gateway);
         if (host_equal(&own, door))
             return gateway;
     }
     return NULL;
 }
 
-bool charter_lists(const char *words, const char *word)
+bool egress_rules_lists(const char *words, const char *word)
 {
     size_t size = strlen(word);
     for (const char *at = strchr(words, ' '); at; at = strchr(at + 1, ' '))
@@ -100,21 +104,22 @@ bool charter_lists(const char *words, const char *word)
 }
 
 /* The code's own servers are reached directly, unless a grant means the host's by the same word. */
-static void list_bypassed(const struct charter *charter, struct buffer *list)
+static void list_bypassed(const struct egress_rules *egress_rules, struct buffer *list)
 {
     static const char *const own[] = {"localhost", "127.0.0.1", "::1"};
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         bool granted = false;
-        BUFFER_EACH (const struct host, host, &charter->hosts)
+        BUFFER_EACH (const struct host, host, &egress_rules->hosts)
             granted |= strcmp(host->name, own[i]) == 0;
         if (!granted)
             buffer_printf(list, "%s%s", list->size > 0 ? "," : "", own[i]);
     }
-    BUFFER_EACH (const struct gateway, gateway, &charter->gateways)
-        buffer_printf(list, "%s%s", list->size > 0 ? "," : "", charter_door(charter, gateway).name);
+    BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways)
+        buffer_printf(list, "%s%s", list->size > 0 ? "," : "",
+                      egress_rules_door(egress_rules, gateway).name);
 }
 
-struct variable_name charter_variable(const struct gateway *gateway)
+struct variable_name egress_rules_variable(const struct gateway *gateway)
 {
     struct variable_name name;
     snprintf(name.text, sizeof name.text, GATEWAY_PREFIX "%s", gateway->name);
@@ -123,29 +128,29 @@ struct variable_name charter_variable(const struct gateway *gateway)
     return name;
 }
 
-void charter_variables(const struct charter *charter, struct buffer *variables)
+void egress_rules_variables(const struct egress_rules *egress_rules, struct buffer *variables)
 {
-    if (!charter_opens_egress(charter))
+    if (!egress_rules_opens_egress(egress_rules))
         return;
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         buffer_append_item(variables, proxy_variables[i]);
     OWNED_BUFFER list = {0};
-    list_bypassed(charter, &list);
+    list_bypassed(egress_rules, &list);
     variables->failed |= list.failed;
     for (size_t i = 0; i < COUNT_OF(bypass_names); i++) {
         buffer_printf(variables, "%s", bypass_names[i]);
         buffer_append_item(variables, buffer_text(&list));
     }
-    BUFFER_EACH (const struct gateway, gateway, &charter->gateways) {
-        struct host door = charter_door(charter, gateway);
-        buffer_printf(variables, "%s=http://%s%.*s", charter_variable(gateway).text,
+    BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways) {
+        struct host door = egress_rules_door(egress_rules, gateway);
+        buffer_printf(variables, "%s=http://%s%.*s", egress_rules_variable(gateway).text,
                       host_format(&door).text, (int)url_stem_size(&gateway->url),
                       gateway->url.target);
         buffer_append_item(variables, "");
     }
 }
 
-bool charter_sets(const char *variable)
+bool egress_rules_sets(const char *variable)
 {
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         if (strcmp(variable, proxy_variables[i]) == 0)

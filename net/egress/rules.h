@@ -4,8 +4,8 @@
 #include "net/egress/url.h"
 
 enum {
-    CHARTER_PORT = 3128, /* of the proxy and of every gateway, on the container's loopback */
-    CHARTER_MAX_GATEWAYS = 32,
+    EGRESS_RULES_PORT = 3128, /* of the proxy and of every gateway, on the container's loopback */
+    EGRESS_RULES_MAX_GATEWAYS = 32,
     GATEWAY_NAME_BYTES = 64,
 };
 
@@ -25,7 +25,7 @@ struct pin {
 };
 
 /* Zeroed grants nothing. */
-struct charter {
+struct egress_rules {
     struct buffer hosts;       /* of struct host */
     struct buffer gateways;    /* of struct gateway */
     struct buffer pins;        /* of struct pin */
@@ -35,33 +35,36 @@ struct charter {
     bool unfenced;             /* or anywhere */
 };
 
-void charter_free(struct charter *charter);
-bool charter_opens_egress(const struct charter *charter);
+void egress_rules_free(struct egress_rules *egress_rules);
+bool egress_rules_opens_egress(const struct egress_rules *egress_rules);
 
 /* For a process of this same build. */
-void charter_encode(const struct charter *charter, struct buffer *to);
-bool charter_decode(struct cursor *from, struct charter *charter);
+void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to);
+bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules);
 
-const struct pin *charter_find_pin(const struct charter *charter, const struct host *host);
+const struct pin *egress_rules_find_pin(const struct egress_rules *egress_rules,
+                                        const struct host *host);
 /* Whether a connection to `host` may go to `address`. One that is not public must be among the
  * hosts; or be `host` itself or its pin, if a grant `spelled_out` that host and no redirect led
  * there. */
-bool charter_admits(const struct charter *charter, const struct host *host, bool spelled_out,
-                    const struct address *address);
+bool egress_rules_admits(const struct egress_rules *egress_rules, const struct host *host,
+                         bool spelled_out, const struct address *address);
 
 /* Each gateway has a loopback address of its own, and keeps its URL's path, so that
  * links in its pages work. */
-struct host charter_door(const struct charter *charter, const struct gateway *gateway);
-const struct gateway *charter_find_gateway(const struct charter *charter, const struct host *door);
-bool charter_lists(const char *words, const char *word); /* in any letter case */
+struct host egress_rules_door(const struct egress_rules *egress_rules,
+                              const struct gateway *gateway);
+const struct gateway *egress_rules_find_gateway(const struct egress_rules *egress_rules,
+                                                const struct host *door);
+bool egress_rules_lists(const char *words, const char *word); /* in any letter case */
 
 struct variable_name {
     char text[sizeof "OUTSEAL_GATEWAY_" + GATEWAY_NAME_BYTES];
 };
 
-struct variable_name charter_variable(const struct gateway *gateway);
+struct variable_name egress_rules_variable(const struct gateway *gateway);
 /* Appends the NAME=VALUE items that lead programs to the proxy and the gateways. */
-void charter_variables(const struct charter *charter, struct buffer *variables);
+void egress_rules_variables(const struct egress_rules *egress_rules, struct buffer *variables);
 /* Whether it looks like one of those. They come first in an environment, and the caller's own
  * later. */
-bool charter_sets(const char *variable);
+bool egress_rules_sets(const char *variable);

@@ -75,17 +75,18 @@ static bool could_be_record(const uint8_t *bytes, size_t size)
     return length == 0 || (bytes[5] == 1 && (bytes[0] == RECORD_HANDSHAKE || length <= 2));
 }
 
-enum hello_verdict hello_read(const void *data, size_t size, char name[static HOST_NAME_BYTES + 2])
+enum tls_client_hello_verdict tls_client_hello_read(const void *data, size_t size,
+                                                    char name[static HOST_NAME_BYTES + 2])
 {
     const uint8_t *bytes = data;
     name[0] = '\0';
     if (size > 0 && (bytes[0] < RECORD_FIRST_TYPE || bytes[0] > RECORD_LAST_TYPE ||
                      !could_be_record(bytes, size)))
-        return HELLO_NOT_TLS;
+        return TLS_CLIENT_HELLO_NOT_TLS;
     if (size < RECORD_TELLING_BYTES)
-        return HELLO_INCOMPLETE;
+        return TLS_CLIENT_HELLO_INCOMPLETE;
 
-    char joined[HELLO_MAX_BYTES];
+    char joined[TLS_CLIENT_HELLO_MAX_BYTES];
     size_t joined_size = 0;
     struct cursor records = {data, .left = size < sizeof joined ? size : sizeof joined};
     for (;;) {
@@ -93,17 +94,18 @@ enum hello_verdict hello_read(const void *data, size_t size, char name[static HO
         take(&records, 2);
         struct cursor record = take_vector(&records, 2);
         if (record.failed)
-            return size < sizeof joined ? HELLO_INCOMPLETE : HELLO_MALFORMED;
+            return size < sizeof joined ? TLS_CLIENT_HELLO_INCOMPLETE : TLS_CLIENT_HELLO_MALFORMED;
         if (!handshake || record.left == 0)
-            return HELLO_MALFORMED;
+            return TLS_CLIENT_HELLO_MALFORMED;
         memcpy(joined + joined_size, record.at, record.left);
         joined_size += record.left;
 
         struct cursor message = {joined, .left = joined_size};
         if (cursor_number(&message, 1) != CLIENT_HELLO)
-            return HELLO_MALFORMED;
+            return TLS_CLIENT_HELLO_MALFORMED;
         struct cursor hello = take_vector(&message, 3);
         if (!hello.failed)
-            return message.left == 0 && read_hello(hello, name) ? HELLO_READ : HELLO_MALFORMED;
+            return message.left == 0 && read_hello(hello, name) ? TLS_CLIENT_HELLO_READ
+                                                                : TLS_CLIENT_HELLO_MALFORMED;
     }
 }

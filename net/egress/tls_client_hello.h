@@ -5,15 +5,17 @@
 #include "net/egress/host.h"
 
 enum {
-    HELLO_MAX_BYTES = 32 * 1024, /* of its records together */
+    TLS_CLIENT_HELLO_MAX_BYTES = 32 * 1024, /* of its records together */
 };
 
-enum hello_verdict {
-    HELLO_INCOMPLETE,
-    HELLO_NOT_TLS,
-    HELLO_MALFORMED, /* or naming two servers, so that another reader might find the other */
-    HELLO_READ,
+enum tls_client_hello_verdict {
+    TLS_CLIENT_HELLO_INCOMPLETE,
+    TLS_CLIENT_HELLO_NOT_TLS,
+    TLS_CLIENT_HELLO_MALFORMED, /* or naming two servers, so that another reader might find the
+                                   other */
+    TLS_CLIENT_HELLO_READ,
 };
 
 /* `name` is empty if it names no server. */
-enum hello_verdict hello_read(const void *data, size_t size, char name[static HOST_NAME_BYTES + 2]);
+enum tls_client_hello_verdict tls_client_hello_read(const void *data, size_t size,
+                                                    char name[static HOST_NAME_BYTES + 2]);

@@ -7,7 +7,7 @@
 
 static const char *setting(const char *lower, const char *upper)
 {
-    return variable_get(lower) ?: variable_get(upper);
+    return env_var_get(lower) ?: env_var_get(upper);
 }
 
 static bool item_has(const char *item, const struct host *host)

@@ -64,8 +64,8 @@ int kube_check_name(const char *name, struct error *err)
 
 static int find_server(struct kube *kube, const char *given, struct error *err)
 {
-    const char *host = variable_get("KUBERNETES_SERVICE_HOST");
-    const char *port = variable_get("KUBERNETES_SERVICE_PORT") ?: "443";
+    const char *host = env_var_get("KUBERNETES_SERVICE_HOST");
+    const char *port = env_var_get("KUBERNETES_SERVICE_PORT") ?: "443";
     OWNED_BUFFER own = {0};
     struct url url;
     if (!given && !host)

@@ -20,15 +20,15 @@ int certificates_read(struct buffer *paths, struct error *err)
     if (!built->ssl_version || strncmp(built->ssl_version, "OpenSSL", strlen("OpenSSL")) != 0)
         return error_set(err, ERROR_REFUSED,
                          "this libcurl does not use OpenSSL; install one that does");
-    folder = variable_get("SSL_CERT_DIR") ?: built->capath;
+    folder = env_var_get("SSL_CERT_DIR") ?: built->capath;
     for (const char *at = folder ?: ""; *(at += strspn(at, ":")); at += strcspn(at, ":")) {
         buffer_append(paths, at, strcspn(at, ":"));
         buffer_append_item(paths, "");
     }
 
-    const char *name = variable_get("CURL_CA_BUNDLE") ? "CURL_CA_BUNDLE" : "SSL_CERT_FILE";
-    const char *path = variable_get(name) ?: built->cainfo;
-    if (path && io_read_file(AT_FDCWD, path, 16 * MIB, &bundle, err) < 0 && variable_get(name))
+    const char *name = env_var_get("CURL_CA_BUNDLE") ? "CURL_CA_BUNDLE" : "SSL_CERT_FILE";
+    const char *path = env_var_get(name) ?: built->cainfo;
+    if (path && io_read_file(AT_FDCWD, path, 16 * MIB, &bundle, err) < 0 && env_var_get(name))
         return error_wrap(err, "$%s", name);
     return buffer_check(paths, err);
 }

@@ -22,7 +22,7 @@ void dial_free(struct dial *dial)
 
 static bool admits(struct dial *dial, const struct address *address)
 {
-    if (charter_admits(dial->charter, &dial->host, dial->spelled_out, address))
+    if (egress_rules_admits(dial->egress_rules, &dial->host, dial->spelled_out, address))
         return true;
     if (dial->attempt == DIAL_UNTRIED) {
         dial->attempt = DIAL_REFUSED;
@@ -39,7 +39,7 @@ static int deny_address(struct dial *dial, struct error *err)
     OWNED_BUFFER missing = {0};
     /* No one is told to open a cloud's metadata service, nor to open a whole host for a gateway. */
     bool advisable = scope == ADDRESS_LOOPBACK || scope == ADDRESS_PRIVATE;
-    if (advisable && (host->literal || hosts_cover(&dial->charter->hosts, host)))
+    if (advisable && (host->literal || hosts_cover(&dial->egress_rules->hosts, host)))
         buffer_printf(&missing, "%s", record_missing_host(&literal).text);
     else if (advisable)
         buffer_printf(&missing, "%s in the URL, or as the address of %s in policy.json",
@@ -157,7 +157,7 @@ int dial_prepare(struct dial *dial, struct record *record, const struct url *url
                  struct dial_manner manner, struct error *err)
 {
     OWNED_BUFFER upstream = {0};
-    const struct pin *pin = charter_find_pin(dial->charter, &url->host);
+    const struct pin *pin = egress_rules_find_pin(dial->egress_rules, &url->host);
     /* An upstream proxy would see the request, and would take it to its own loopback. */
     if (!(pin ? address_is_loopback(&pin->address) : host_is_loopback(&url->host)))
         upstream_choose(&url->host, manner.secure, &upstream);

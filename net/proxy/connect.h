@@ -1,6 +1,6 @@
 /* Every connection that the helper makes. It is journalled first, and goes to the upstream proxy
- * or to an address that the charter admits. The address is judged as libcurl opens the socket for
- * it, so no second look-up can answer differently. */
+ * or to an address that the egress rules admits. The address is judged as libcurl opens the socket
+ * for it, so no second look-up can answer differently. */
 #pragma once
 
 #include <curl/curl.h>
@@ -10,12 +10,12 @@
 
 struct dial_manner {
     bool secure;      /* https, or a tunnel */
-    bool spelled_out; /* see charter_admits */
+    bool spelled_out; /* see egress_rules_admits */
 };
 
 /* Set the first two, and zero the rest. It keeps a connection for the next request. */
 struct dial {
-    const struct charter *charter;
+    const struct egress_rules *egress_rules;
     struct client *client; /* or NULL */
 
     CURL *curl;

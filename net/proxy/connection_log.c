@@ -25,11 +25,11 @@ static struct {
     int failure; /* the errno of a write, after which nothing is allowed */
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void records_start(const struct charter *charter)
+void records_start(const struct egress_rules *egress_rules)
 {
     json_object_seed(0);
-    buffer_append(&journal.hidden, charter->secrets.data, charter->secrets.size);
-    buffer_append(&journal.hidden, charter->credentials.data, charter->credentials.size);
+    buffer_append(&journal.hidden, egress_rules->secrets.data, egress_rules->secrets.size);
+    buffer_append(&journal.hidden, egress_rules->credentials.data, egress_rules->credentials.size);
     journal.size = lseek(HELPER_FD_JOURNAL, 0, SEEK_END);
     journal.failure = journal.hidden.failed ? ENOMEM : journal.size < 0 ? errno : 0;
 }

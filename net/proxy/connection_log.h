@@ -19,7 +19,7 @@ struct record {
 
 #define OWNED_RECORD OWNED(record_close) struct record
 
-void records_start(const struct charter *charter);
+void records_start(const struct egress_rules *egress_rules);
 /* Waits until no open record is `sending`, but for no longer than this. A record that is
  * still sending then gets that as its reason. */
 void records_await_sent(unsigned most_ms);

@@ -12,30 +12,30 @@ static int require_success(void *context, const struct transfer *transfer, struc
     return error_set(err, ERROR_SYSTEM, "the server answered %ld", transfer->status);
 }
 
-static bool is_fenced_in(const struct charter *charter, const struct url *url)
+static bool is_fenced_in(const struct egress_rules *egress_rules, const struct url *url)
 {
-    BUFFER_EACH (const struct url, fence, &charter->fences)
+    BUFFER_EACH (const struct url, fence, &egress_rules->fences)
         if (url_is_beneath(fence, url))
             return true;
     return false;
 }
 
-static int judge_redirect(const struct charter *charter, bool was_tls, const struct url *url,
-                          struct record *record, struct error *err)
+static int judge_redirect(const struct egress_rules *egress_rules, bool was_tls,
+                          const struct url *url, struct record *record, struct error *err)
 {
     if (was_tls && !url->tls)
         return record_deny(record, err, NULL, "it is redirected from https to http");
-    if (charter->unfenced || is_fenced_in(charter, url))
+    if (egress_rules->unfenced || is_fenced_in(egress_rules, url))
         return 0;
     OWNED_BUFFER missing = {0};
     buffer_printf(&missing, "%s among the urls of policy.json", url_show(url).text);
     return record_deny(record, err, missing.data, "it is redirected");
 }
 
-int download_perform(const struct charter *charter, const struct url *granted, uint64_t timeout_ms,
-                     const struct sink *to, struct error *err)
+int download_perform(const struct egress_rules *egress_rules, const struct url *granted,
+                     uint64_t timeout_ms, const struct sink *to, struct error *err)
 {
-    OWNED_DIAL dial = {.charter = charter};
+    OWNED_DIAL dial = {.egress_rules = egress_rules};
     OWNED_BUFFER headers = {0};
     buffer_append_item(&headers, "Accept: */*");
     buffer_append_item(&headers, TRANSFER_UNCOMPRESSED);
@@ -52,12 +52,12 @@ int download_perform(const struct charter *charter, const struct url *granted, u
                                    .method = "GET",
                                    .headers = &headers,
                                    .spelled_out = host_equal(&url.host, &granted->host) ||
-                                                  is_fenced_in(charter, &url),
+                                                  is_fenced_in(egress_rules, &url),
                                    .holds_redirects = true,
                                    .timeout_ms = now < deadline ? deadline - now : 1,
                                    .on_head = require_success,
                                    .body = *to};
-        if (hops > 0 && judge_redirect(charter, was_tls, &url, &record, err) < 0)
+        if (hops > 0 && judge_redirect(egress_rules, was_tls, &url, &record, err) < 0)
             return -1;
         if (transfer_perform(&transfer, &dial, &record, err) < 0)
             return clock_ms() + 1 < deadline ? -1 : error_advise(err, "raise --timeout");

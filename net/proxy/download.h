@@ -5,5 +5,5 @@
 #include "base/io.h"
 #include "net/egress/rules.h"
 
-int download_perform(const struct charter *charter, const struct url *granted, uint64_t timeout_ms,
-                     const struct sink *to, struct error *err);
+int download_perform(const struct egress_rules *egress_rules, const struct url *granted,
+                     uint64_t timeout_ms, const struct sink *to, struct error *err);

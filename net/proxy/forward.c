@@ -19,8 +19,9 @@ static bool gateway_passes(const struct gateway *gateway, const char *name)
     size_t size = strlen(name);
     if (strncasecmp(gateway->credential, name, size) == 0 && gateway->credential[size] == ':')
         return false;
-    return charter_lists(GATEWAY_HEADERS, name) || charter_lists(gateway->headers, name) ||
-           (!gateway->credential[0] && charter_lists(RANGE_HEADERS, name));
+    return egress_rules_lists(GATEWAY_HEADERS, name) ||
+           egress_rules_lists(gateway->headers, name) ||
+           (!gateway->credential[0] && egress_rules_lists(RANGE_HEADERS, name));
 }
 
 /* `gateway` may be NULL. */
@@ -47,7 +48,7 @@ static int serve_host(struct dial *dial, const struct url *url, struct error *er
     const struct request *request = &dial->client->request;
     OWNED_RECORD record = {0};
     record_begin(&record, "host", request->method, &url->host, url);
-    if (!hosts_cover(&dial->charter->hosts, &url->host))
+    if (!hosts_cover(&dial->egress_rules->hosts, &url->host))
         return record_deny_host(&record, err, &url->host);
 
     OWNED_BUFFER headers = {0};
@@ -81,7 +82,7 @@ static int judge(const struct gateway *gateway, const struct client *client, con
     }
     if (only_reads(&client->request))
         return client->body_done ? 0 : record_deny(record, err, NULL, "a %s has no body", method);
-    if (charter_lists(gateway->methods, method))
+    if (egress_rules_lists(gateway->methods, method))
         return 0;
     buffer_printf(&missing, "%s among the methods for %s in policy.json", method,
                   url_show(&gateway->url).text);
@@ -97,9 +98,10 @@ static bool same_folder(const struct url *a, const struct url *b)
     return b_end == b->target + size && strncmp(a->target, b->target, size) == 0;
 }
 
-static const struct gateway *gateway_above(const struct charter *charter, const struct url *url)
+static const struct gateway *gateway_above(const struct egress_rules *egress_rules,
+                                           const struct url *url)
 {
-    BUFFER_EACH (const struct gateway, gateway, &charter->gateways)
+    BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways)
         if (url_is_beneath(&gateway->url, url))
             return gateway;
     return NULL;
@@ -117,13 +119,13 @@ static bool find_location(const struct dial *dial, const struct gateway *own,
     bool to_stem = strlen(next->target) == url_stem_size(&own->url);
     if (door && only_reads(&dial->client->request) && (to_stem || same_folder(transfer->url, next)))
         return false;
-    door = door ?: gateway_above(dial->charter, next);
+    door = door ?: gateway_above(dial->egress_rules, next);
     *location = *next;
     if (door) {
         location->tls = false;
-        location->host = charter_door(dial->charter, door);
+        location->host = egress_rules_door(dial->egress_rules, door);
     }
-    return door || hosts_cover(&dial->charter->hosts, &next->host);
+    return door || hosts_cover(&dial->egress_rules->hosts, &next->host);
 }
 
 static int serve_gateway(struct dial *dial, const struct gateway *gateway, struct url *url,
@@ -141,7 +143,8 @@ static int serve_gateway(struct dial *dial, const struct gateway *gateway, struc
         record_begin(&record, "gateway", request->method, &url->host, url);
         record_note(&record, "name", gateway->name);
         OWNED_REPLY reply = {dial->client, .drops_cookies = true};
-        reply.masker.values = gateway->credential[0] ? &dial->charter->credentials : &no_values;
+        reply.masker.values =
+            gateway->credential[0] ? &dial->egress_rules->credentials : &no_values;
         OWNED_TRANSFER transfer = {url, request->method, &headers, .spelled_out = true,
                                    .holds_redirects = true};
         reply_attach(&reply, &transfer);
@@ -170,14 +173,14 @@ static int read_url(const struct dial *dial, struct url *url, const struct gatew
     if (whole && url_parse(request->target, url, err) < 0)
         return -1;
     bool named = whole || host_parse(host, PORT_HTTP, &url->host, err) == 0;
-    *gateway = named ? charter_find_gateway(dial->charter, &url->host) : NULL;
+    *gateway = named ? egress_rules_find_gateway(dial->egress_rules, &url->host) : NULL;
     if (!whole && !*gateway)
         return error_set(err, ERROR_INVALID,
                          "this is a proxy, and the Host header names no gateway; use "
                          "$OUTSEAL_GATEWAY_NAME as it is");
     /* A link in a gateway's pages may spell out its URL. */
-    if (!*gateway && !hosts_cover(&dial->charter->hosts, &url->host))
-        *gateway = gateway_above(dial->charter, url);
+    if (!*gateway && !hosts_cover(&dial->egress_rules->hosts, &url->host))
+        *gateway = gateway_above(dial->egress_rules, url);
     if (!*gateway)
         return 0;
     url->tls = (*gateway)->url.tls;

@@ -17,7 +17,8 @@ enum {
     FLUSH_PATIENCE_MS = 2000, /* less than the broker waits for the helper to end */
 };
 
-static int read_order(struct helper_order *order, struct charter *charter, struct error *err)
+static int read_order(struct helper_order *order, struct egress_rules *egress_rules,
+                      struct error *err)
 {
     OWNED_BUFFER bytes = {0};
     struct sink sink = sink_to_buffer(&bytes);
@@ -25,7 +26,9 @@ static int read_order(struct helper_order *order, struct charter *charter, struc
         return -1;
     struct cursor cursor = {bytes.data, .left = bytes.size};
     cursor_copy(&cursor, order, sizeof *order);
-    return charter_decode(&cursor, charter) ? 0 : error_set(err, ERROR_SYSTEM, "it has no orders");
+    return egress_rules_decode(&cursor, egress_rules)
+               ? 0
+               : error_set(err, ERROR_SYSTEM, "it has no orders");
 }
 
 /* Whatever the other threads are waiting for, the helper ends at once with its broker. A broker
@@ -44,23 +47,23 @@ static void *await_dismissal(void *context)
 static int work(struct error *err)
 {
     static struct helper_order order;
-    static struct charter charter;
+    static struct egress_rules egress_rules;
     OWNED_BUFFER readable = {0};
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_set(err, ERROR_SYSTEM, "cannot set up libcurl");
-    if (read_order(&order, &charter, err) < 0 || certificates_read(&readable, err) < 0 ||
+    if (read_order(&order, &egress_rules, err) < 0 || certificates_read(&readable, err) < 0 ||
         confine_self(order.id, &readable, err) < 0)
         return -1;
-    records_start(&charter);
+    records_start(&egress_rules);
     pthread_t watcher;
     if (pthread_create(&watcher, NULL, await_dismissal, &order) != 0 ||
         io_write(HELPER_FD_CONTROL, "", 1) < 0)
         return error_set(err, ERROR_SYSTEM, "cannot start the network helper");
 
     if (!order.downloads)
-        return server_run(&charter, HELPER_FD_LISTENER, err);
+        return server_run(&egress_rules, HELPER_FD_LISTENER, err);
     struct sink body = sink_to_fd(&(int){STDOUT_FILENO});
-    return download_perform(&charter, &order.url, order.timeout_ms, &body, err);
+    return download_perform(&egress_rules, &order.url, order.timeout_ms, &body, err);
 }
 
 int main(void)

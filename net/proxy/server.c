@@ -18,7 +18,7 @@ enum {
 static sem_t vacancies;
 
 struct connection {
-    const struct charter *charter;
+    const struct egress_rules *egress_rules;
     struct client client;
 };
 
@@ -37,7 +37,7 @@ static int serve_request(struct dial *dial, struct error *err)
 static void *serve_connection(void *context)
 {
     struct connection *connection = context;
-    struct dial dial = {connection->charter, .client = &connection->client};
+    struct dial dial = {connection->egress_rules, .client = &connection->client};
     struct error err;
     int more;
     while ((more = serve_request(&dial, &err)) > 0)
@@ -52,7 +52,7 @@ static void *serve_connection(void *context)
     return NULL;
 }
 
-static bool take_connection(const struct charter *charter, int listener,
+static bool take_connection(const struct egress_rules *egress_rules, int listener,
                             const pthread_attr_t *manner)
 {
     poll(&(struct pollfd){listener, .events = POLLIN}, 1, -1);
@@ -60,7 +60,7 @@ static bool take_connection(const struct charter *charter, int listener,
     struct connection *connection = fd < 0 ? NULL : calloc(1, sizeof *connection);
     if (!connection)
         return false;
-    connection->charter = charter;
+    connection->egress_rules = egress_rules;
     connection->client.fd = fd;
     pthread_t thread;
     if (pthread_create(&thread, manner, serve_connection, connection) != 0) {
@@ -71,7 +71,7 @@ static bool take_connection(const struct charter *charter, int listener,
     return true;
 }
 
-int server_run(const struct charter *charter, int listener, struct error *err)
+int server_run(const struct egress_rules *egress_rules, int listener, struct error *err)
 {
     pthread_attr_t manner;
     if (sem_init(&vacancies, 0, MAX_CONNECTIONS) < 0 || pthread_attr_init(&manner) != 0 ||
@@ -81,7 +81,7 @@ int server_run(const struct charter *charter, int listener, struct error *err)
     for (;;) {
         while (sem_wait(&vacancies) < 0)
             ;
-        while (!take_connection(charter, listener, &manner))
+        while (!take_connection(egress_rules, listener, &manner))
             clock_sleep_ms(SHORTAGE_REST_MS);
     }
 }

@@ -4,4 +4,4 @@
 #include "net/egress/rules.h"
 
 /* Returns only on failure. */
-int server_run(const struct charter *charter, int listener, struct error *err);
+int server_run(const struct egress_rules *egress_rules, int listener, struct error *err);

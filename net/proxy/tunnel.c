@@ -5,7 +5,7 @@
 
 #include "net/egress/tls_client_hello.h"
 
-_Static_assert((int)HELLO_MAX_BYTES <= (int)REQUEST_HEAD_BYTES,
+_Static_assert((int)TLS_CLIENT_HELLO_MAX_BYTES <= (int)REQUEST_HEAD_BYTES,
                "a hello is read in a client's input");
 
 struct tunnel {
@@ -30,7 +30,7 @@ static int check_name(const struct tunnel *tunnel, const char *name, struct erro
     if (host_parse(name, asked->port, &named, err) < 0 || (strchr(name, ':') && !named.literal))
         return record_deny(tunnel->record, err, NULL, "its TLS hello does not name %s",
                            asked->name);
-    bool granted = hosts_cover(&tunnel->dial->charter->hosts, &named);
+    bool granted = hosts_cover(&tunnel->dial->egress_rules->hosts, &named);
     if (host_equal(&named, asked) || (asked->literal && granted))
         return 0;
     struct missing missing = record_missing_host(&named);
@@ -43,15 +43,15 @@ static int judge_start(struct tunnel *tunnel, struct error *err)
     const struct client *client = tunnel->client;
     const struct host *asked = &tunnel->dial->host;
     char name[HOST_NAME_BYTES + 2];
-    enum hello_verdict verdict =
-        hello_read(client->input + client->start, client->end - client->start, name);
-    tunnel->screened = verdict != HELLO_INCOMPLETE;
+    enum tls_client_hello_verdict verdict =
+        tls_client_hello_read(client->input + client->start, client->end - client->start, name);
+    tunnel->screened = verdict != TLS_CLIENT_HELLO_INCOMPLETE;
     bool cut_short = !tunnel->screened && tunnel->client_ended && client->start < client->end;
-    if (verdict == HELLO_MALFORMED || cut_short)
+    if (verdict == TLS_CLIENT_HELLO_MALFORMED || cut_short)
         return record_deny(tunnel->record, err, NULL, "its TLS hello is malformed");
-    if (verdict == HELLO_NOT_TLS && asked->port == PORT_HTTPS && !asked->literal)
+    if (verdict == TLS_CLIENT_HELLO_NOT_TLS && asked->port == PORT_HTTPS && !asked->literal)
         return record_deny(tunnel->record, err, NULL, "only TLS may go to port 443");
-    return verdict == HELLO_READ ? check_name(tunnel, name, err) : 0;
+    return verdict == TLS_CLIENT_HELLO_READ ? check_name(tunnel, name, err) : 0;
 }
 
 static int screen(struct tunnel *tunnel, struct error *err)
@@ -185,7 +185,7 @@ int tunnel_serve(struct dial *dial, struct error *err)
     record_begin(&record, "host", "CONNECT", named ? &host : NULL, NULL);
     if (!named)
         return record_deny(&record, err, NULL, "CONNECT takes HOST:PORT, plainly spelled");
-    if (!hosts_cover(&dial->charter->hosts, &host))
+    if (!hosts_cover(&dial->egress_rules->hosts, &host))
         return record_deny_host(&record, err, &host);
 
     struct tunnel tunnel = {dial, dial->client, .record = &record};

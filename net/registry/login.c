@@ -137,8 +137,8 @@ int login_find(const char *registry, struct login *login, struct error *err)
 {
     OWNED_BUFFER path = {0};
     json_auto_t *config = NULL;
-    const char *folder = variable_get("DOCKER_CONFIG");
-    if (!folder && !variable_get("HOME"))
+    const char *folder = env_var_get("DOCKER_CONFIG");
+    if (!folder && !env_var_get("HOME"))
         return 0;
     buffer_printf(&path, "%s%s/config.json", folder ?: getenv("HOME"), folder ? "" : "/.docker");
     if (buffer_check(&path, err) < 0 || load(path.data, &config, err) < 0)

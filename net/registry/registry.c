@@ -63,7 +63,7 @@ void registry_close(struct registry **registry)
 }
 
 /* One request, with its redirects. */
-struct errand {
+struct queued_run {
     struct url url;
     const char *authorization; /* a header for the URL's own origin, or empty */
     struct buffer headers;
@@ -75,37 +75,38 @@ struct errand {
     bool at_origin;
 };
 
-static void errand_free(struct errand *errand)
+static void queued_run_free(struct queued_run *queued_run)
 {
-    buffer_free(&errand->headers);
-    http_call_free(&errand->call);
+    buffer_free(&queued_run->headers);
+    http_call_free(&queued_run->call);
 }
 
-static int run_errand(const struct registry *registry, struct errand *errand, struct error *err)
+static int run_queued_run(const struct registry *registry, struct queued_run *queued_run,
+                          struct error *err)
 {
-    struct url url = errand->url;
-    size_t common = errand->headers.size;
+    struct url url = queued_run->url;
+    size_t common = queued_run->headers.size;
     for (unsigned hops = 0; hops <= MAX_REDIRECTS; hops++) {
         struct url_text text = url_format(&url);
-        errand->at_origin = url_same_origin(&url, &errand->url);
-        errand->host = host_format_short(&url.host, PORT_HTTPS);
-        buffer_truncate(&errand->headers, common);
-        if (errand->at_origin && errand->authorization[0])
-            buffer_append_item(&errand->headers, errand->authorization);
-        http_call_free(&errand->call);
-        errand->call = (struct http_call){errand->form ? "POST" : "GET",
-                                          text.text,
-                                          .direct = host_is_loopback(&url.host),
-                                          &errand->headers,
-                                          errand->form,
-                                          PATIENCE_S,
-                                          .to = errand->to};
-        if (http_perform(registry->http, &errand->call, err) < 0)
-            return error_wrap(err, "%s", errand->host.text);
-        if (errand->call.location.size == 0 || errand->form)
+        queued_run->at_origin = url_same_origin(&url, &queued_run->url);
+        queued_run->host = host_format_short(&url.host, PORT_HTTPS);
+        buffer_truncate(&queued_run->headers, common);
+        if (queued_run->at_origin && queued_run->authorization[0])
+            buffer_append_item(&queued_run->headers, queued_run->authorization);
+        http_call_free(&queued_run->call);
+        queued_run->call = (struct http_call){queued_run->form ? "POST" : "GET",
+                                              text.text,
+                                              .direct = host_is_loopback(&url.host),
+                                              &queued_run->headers,
+                                              queued_run->form,
+                                              PATIENCE_S,
+                                              .to = queued_run->to};
+        if (http_perform(registry->http, &queued_run->call, err) < 0)
+            return error_wrap(err, "%s", queued_run->host.text);
+        if (queued_run->call.location.size == 0 || queued_run->form)
             return 0;
         bool was_tls = url.tls;
-        if (url_parse(errand->call.location.data, &url, err) < 0)
+        if (url_parse(queued_run->call.location.data, &url, err) < 0)
             return error_wrap(err, "it is redirected");
         if (was_tls && !url.tls)
             return error_set(err, ERROR_REFUSED,
@@ -131,15 +132,15 @@ static int denied(const struct registry *registry, struct error *err)
 }
 
 /* `wait_ms` is set if it is worth trying again. */
-static int explain_status(const struct registry *registry, const struct errand *errand,
+static int explain_status(const struct registry *registry, const struct queued_run *queued_run,
                           unsigned *wait_ms, struct error *err)
 {
-    const struct http_call *call = &errand->call;
-    if (!errand->at_origin && call->status >= 401 && call->status <= 404)
+    const struct http_call *call = &queued_run->call;
+    if (!queued_run->at_origin && call->status >= 401 && call->status <= 404)
         return error_set(err, ERROR_REFUSED,
                          "it is redirected to %s, which answered %ld and is given no login; try "
                          "again, or pull from there by name",
-                         errand->host.text, call->status);
+                         queued_run->host.text, call->status);
     if (call->status == 401 || call->status == 403)
         return denied(registry, err);
     if (call->status == 404)
@@ -154,7 +155,7 @@ static int explain_status(const struct registry *registry, const struct errand *
     const char *said = json_string_value(
         json_object_get(json_array_get(json_object_get(answer, "errors"), 0), "message"));
     return error_set(err, ERROR_SYSTEM, "%s answered %ld%s%.200s; try again later",
-                     errand->host.text, call->status, said ? ": " : "", said ?: "");
+                     queued_run->host.text, call->status, said ? ": " : "", said ?: "");
 }
 
 /* The scope is ours and not the challenge's, so that no token is good for more than this pull. */
@@ -186,22 +187,22 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     if (!posts && login->basic.size > 0)
         buffer_printf(&basic, "Authorization: Basic %s", login->basic.data);
 
-    OWNED(errand_free)
-    struct errand errand = {.authorization = buffer_text(&basic),
-                            .form = posts ? &request : NULL,
-                            .to = http_keep_in(&answer)};
+    OWNED(queued_run_free)
+    struct queued_run queued_run = {.authorization = buffer_text(&basic),
+                                    .form = posts ? &request : NULL,
+                                    .to = http_keep_in(&answer)};
     if (buffer_check(&request, err) < 0 ||
-        url_parse(posts ? realm : request.data, &errand.url, err) < 0)
+        url_parse(posts ? realm : request.data, &queued_run.url, err) < 0)
         return error_wrap(err, "the registry's token service");
-    if (!errand.url.tls && (registry->origin.tls || !host_is_loopback(&errand.url.host)))
+    if (!queued_run.url.tls && (registry->origin.tls || !host_is_loopback(&queued_run.url.host)))
         return error_set(err, ERROR_REFUSED,
                          "the registry's token service is on plain http; serve it over https");
-    if (run_errand(registry, &errand, err) < 0) {
-        *wait_ms = errand.call.fault != HTTP_FAULT_LASTING;
+    if (run_queued_run(registry, &queued_run, err) < 0) {
+        *wait_ms = queued_run.call.fault != HTTP_FAULT_LASTING;
         return -1;
     }
-    if (!http_succeeded(&errand.call))
-        return explain_status(registry, &errand, wait_ms, err);
+    if (!http_succeeded(&queued_run.call))
+        return explain_status(registry, &queued_run, wait_ms, err);
 
     json_auto_t *found = json_loads(buffer_text(&answer), 0, NULL);
     const char *token = json_string_value(json_object_get(found, "token")) ?: "";
@@ -238,13 +239,13 @@ static int authenticate(struct registry *registry, const struct http_call *refus
 
 struct download {
     struct registry_fetch *fetch;
-    struct errand errand;
+    struct queued_run queued_run;
     bool begun;
 };
 
 static void download_free(struct download *download)
 {
-    errand_free(&download->errand);
+    queued_run_free(&download->queued_run);
 }
 
 static int write_download(void *context, const void *data, size_t size, struct error *err)
@@ -252,7 +253,7 @@ static int write_download(void *context, const void *data, size_t size, struct e
     struct download *download = context;
     struct registry_fetch *fetch = download->fetch;
     /* A server may pass over a range, and send it all. */
-    if (!download->begun && download->errand.call.status != 206) {
+    if (!download->begun && download->queued_run.call.status != 206) {
         fetch->size = 0;
         if (ftruncate(fetch->file, 0) < 0 || lseek(fetch->file, 0, SEEK_SET) < 0)
             return error_errno(err, errno, "cannot write");
@@ -271,37 +272,37 @@ static int write_download(void *context, const void *data, size_t size, struct e
 static int ask(const struct registry *registry, struct download *download, struct error *err)
 {
     const struct registry_fetch *fetch = download->fetch;
-    struct errand *errand = &download->errand;
+    struct queued_run *queued_run = &download->queued_run;
     bool manifest = fetch->shelf == REGISTRY_MANIFESTS;
-    errand_free(errand);
-    *errand = (struct errand){registry->origin, buffer_text(&registry->authorization),
-                              .to = {write_download, download}};
+    queued_run_free(queued_run);
+    *queued_run = (struct queued_run){registry->origin, buffer_text(&registry->authorization),
+                                      .to = {write_download, download}};
     download->begun = false;
-    snprintf(errand->url.target, sizeof errand->url.target, "/v2/%s/%s/%s", registry->repository,
-             manifest ? "manifests" : "blobs", fetch->reference);
+    snprintf(queued_run->url.target, sizeof queued_run->url.target, "/v2/%s/%s/%s",
+             registry->repository, manifest ? "manifests" : "blobs", fetch->reference);
     if (manifest) {
-        buffer_append_item(&errand->headers, "Accept: " MANIFEST_TYPES);
+        buffer_append_item(&queued_run->headers, "Accept: " MANIFEST_TYPES);
     } else if (fetch->size > 0 && fetch->size < fetch->limit) {
-        buffer_printf(&errand->headers, "Range: bytes=%" PRIu64, fetch->size);
-        buffer_append_item(&errand->headers, "-");
+        buffer_printf(&queued_run->headers, "Range: bytes=%" PRIu64, fetch->size);
+        buffer_append_item(&queued_run->headers, "-");
     }
-    return run_errand(registry, errand, err);
+    return run_queued_run(registry, queued_run, err);
 }
 
 static int try_once(struct registry *registry, struct registry_fetch *fetch, unsigned *wait_ms,
                     struct error *err)
 {
     OWNED(download_free) struct download download = {.fetch = fetch};
-    const struct http_call *call = &download.errand.call;
+    const struct http_call *call = &download.queued_run.call;
     int result = ask(registry, &download, err);
-    if (call->fault == HTTP_FAULT_NOT_TLS && download.errand.at_origin && !registry->answered &&
+    if (call->fault == HTTP_FAULT_NOT_TLS && download.queued_run.at_origin && !registry->answered &&
         host_is_loopback(&registry->origin.host)) {
         registry->origin.tls = false;
         result = ask(registry, &download, err);
     }
     registry->answered |= result == 0;
     /* Also when a token has run out in the middle of a pull. */
-    if (result == 0 && call->status == 401 && download.errand.at_origin) {
+    if (result == 0 && call->status == 401 && download.queued_run.at_origin) {
         if (authenticate(registry, call, wait_ms, err) < 0)
             return -1;
         result = ask(registry, &download, err);
@@ -311,7 +312,7 @@ static int try_once(struct registry *registry, struct registry_fetch *fetch, uns
         return -1;
     }
     if (!http_succeeded(call))
-        return explain_status(registry, &download.errand, wait_ms, err);
+        return explain_status(registry, &download.queued_run, wait_ms, err);
     /* The digest of a manifest of schema 1 leaves its signatures out. */
     if (!strstr(http_find_header(&call->head, "Content-Type", NULL) ?: "", "v1+prettyjws"))
         snprintf(fetch->claimed, sizeof fetch->claimed, "%s",

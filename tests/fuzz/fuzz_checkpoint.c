@@ -75,7 +75,7 @@ static void try_text(const struct buffer *text)
     OWNED_BUFFER again = {0};
     struct checkpoint read = {0};
     struct keyring trusted = fuzz_keyring(2);
-    CHECK_OK(note_sign(&note, fuzz_key(1), &problem));
+    CHECK_OK(signed_note_sign(&note, fuzz_key(1), &problem));
     if (checkpoint_open(&note, &trusted, &read, &problem) < 0)
         return;
     CHECK(public_key_is(key_public(fuzz_key(1)), &read.signer));

@@ -130,7 +130,7 @@ static void try_container(void)
 {
     json_auto_t *order = json_loads(MADE, 0, NULL);
     json_auto_t *made = json_loadb(stream.at, stream.left, 0, NULL);
-    if (order_check(order, made, &problem) < 0)
+    if (create_request_check(order, made, &problem) < 0)
         return;
     const json_t *host = json_object_get(made, "HostConfig");
     const json_t *mounts = json_object_get(made, "Mounts");

@@ -6,7 +6,7 @@
 #define START "\x03\x03random..random..random..random..\x01s\0\x02\x13\x01\x01\0"
 
 struct reading {
-    enum hello_verdict verdict;
+    enum tls_client_hello_verdict verdict;
     char name[HOST_NAME_BYTES + 2];
 };
 
@@ -16,15 +16,16 @@ static struct reading read_records(const char *data, size_t size)
     OWNED_MEMORY char *exact = malloc(size + !size);
     CHECK(exact && data);
     memcpy(exact, data, size);
-    reading.verdict = hello_read(exact, size, reading.name);
+    reading.verdict = tls_client_hello_read(exact, size, reading.name);
     CHECK(strlen(reading.name) <= HOST_NAME_BYTES + 1);
-    CHECK(reading.verdict != HELLO_INCOMPLETE || size < HELLO_MAX_BYTES);
+    CHECK(reading.verdict != TLS_CLIENT_HELLO_INCOMPLETE || size < TLS_CLIENT_HELLO_MAX_BYTES);
     return reading;
 }
 
 static bool agree(const struct reading *a, const struct reading *b)
 {
-    return a->verdict == b->verdict && (a->verdict != HELLO_READ || strcmp(a->name, b->name) == 0);
+    return a->verdict == b->verdict &&
+           (a->verdict != TLS_CLIENT_HELLO_READ || strcmp(a->name, b->name) == 0);
 }
 
 static void write_records(const char *hello, size_t size, size_t most, struct buffer *to)
@@ -55,7 +56,7 @@ void fuzz_prepare(void)
     buffer_printf(&records, "%0*d", HOST_NAME_BYTES + 1, 0);
     fuzz_seed(records.data, records.size);
     SEED(START);
-    fuzz_seed_long("\x16\x03\x01\x7f\xfb\x01\x01", 'x', HELLO_MAX_BYTES, "");
+    fuzz_seed_long("\x16\x03\x01\x7f\xfb\x01\x01", 'x', TLS_CLIENT_HELLO_MAX_BYTES, "");
     SEED("GET / HTTP/1.1\r\n");
 }
 
@@ -64,7 +65,7 @@ static void check_as_records(struct cursor input, size_t cut)
 {
     struct reading whole = read_records(input.at, input.left);
     struct reading early = read_records(input.at, cut % (input.left + 1));
-    CHECK(early.verdict == HELLO_INCOMPLETE || agree(&early, &whole));
+    CHECK(early.verdict == TLS_CLIENT_HELLO_INCOMPLETE || agree(&early, &whole));
 }
 
 static void check_as_message(struct cursor input, size_t cut)
@@ -75,9 +76,10 @@ static void check_as_message(struct cursor input, size_t cut)
     write_records(input.at, input.left, cut + 1, &many);
     struct reading whole = read_records(one.data, one.size);
     struct reading pieces = read_records(many.data, many.size);
-    CHECK(whole.verdict == HELLO_READ || whole.verdict == HELLO_MALFORMED);
-    CHECK(many.size > HELLO_MAX_BYTES ? pieces.verdict == HELLO_MALFORMED : agree(&whole, &pieces));
-    if (whole.verdict != HELLO_READ || !whole.name[0])
+    CHECK(whole.verdict == TLS_CLIENT_HELLO_READ || whole.verdict == TLS_CLIENT_HELLO_MALFORMED);
+    CHECK(many.size > TLS_CLIENT_HELLO_MAX_BYTES ? pieces.verdict == TLS_CLIENT_HELLO_MALFORMED
+                                                 : agree(&whole, &pieces));
+    if (whole.verdict != TLS_CLIENT_HELLO_READ || !whole.name[0])
         return;
 
     OWNED_BUFFER extension = {0};

@@ -32,10 +32,10 @@ static void use_policy(const struct policy *policy)
 {
     static struct url url;
     static struct gateway gateway;
-    OWNED(charter_free) struct charter charter = {0};
+    OWNED(egress_rules_free) struct egress_rules egress_rules = {0};
     struct limits limits = {0};
     CHECK_OK(url_parse("https://example.org/v1/a", &url, &problem));
-    CHECK_OK(policy_fill_charter(policy, &charter, &problem));
+    CHECK_OK(policy_fill_egress_rules(policy, &egress_rules, &problem));
     CHECK_OK(policy_settle_limits(policy, &(struct limits){0}, &limits, &problem));
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         CHECK(limits.of[i] >= limit_rules[i].least && limits.of[i] <= limit_rules[i].most);
@@ -43,7 +43,7 @@ static void use_policy(const struct policy *policy)
     CHECK(policy_check_url(policy, &url, &problem) == 0 || problem.kind == ERROR_DENIED);
     CHECK(policy_check_mount_name(policy, "/a", &problem) == 0 || problem.kind == ERROR_DENIED);
     CHECK(policy_check_image(policy, NULL, &problem) == 0 || problem.kind == ERROR_DENIED);
-    CHECK_OK(document_read_gateway(policy_find_gateway(policy, &url), &gateway, &problem));
+    CHECK_OK(policy_file_read_gateway(policy_find_gateway(policy, &url), &gateway, &problem));
     CHECK(!strstr(gateway.methods, " CONNECT ") && !strpbrk(gateway.headers, "\r\n:"));
 }
 
@@ -51,7 +51,7 @@ static void try_policy(const struct buffer *input)
 {
     OWNED_BUFFER text = fuzz_copy(input->data, input->size);
     json_auto_t *root = NULL;
-    if (document_parse(&text, &root, &problem) < 0) {
+    if (policy_file_parse(&text, &root, &problem) < 0) {
         CHECK(problem.kind == ERROR_INVALID);
         return;
     }
@@ -62,11 +62,12 @@ static void try_policy(const struct buffer *input)
 static void try_order(const struct buffer *text)
 {
     json_auto_t *document = NULL;
-    OWNED_ORDER order = {0};
-    if (shape_parse(text->data, text->size, &document, &problem) < 0 ||
-        order_check_shape(document, &problem) < 0 ||
-        order_read(&order, document, &(struct run_request){.variables = &(struct buffer){0}},
-                   &problem) < 0) {
+    OWNED_PARSED_REQUEST order = {0};
+    if (json_validate_parse(text->data, text->size, &document, &problem) < 0 ||
+        parsed_request_check_shape(document, &problem) < 0 ||
+        parsed_request_read(&order, document,
+                            &(struct run_request){.variables = &(struct buffer){0}},
+                            &problem) < 0) {
         CHECK(problem.kind == ERROR_INVALID);
         return;
     }

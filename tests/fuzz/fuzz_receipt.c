@@ -99,10 +99,10 @@ static void show(const struct entry *entry)
         describe_inputs(&broker, entry, &summary, &problem) == 0) {
         describe_command(summary, 5, &words);
         describe_variables(summary, 5, &words);
-        words_network(json_object_get(summary, "network"), &words);
+        grant_text_network(json_object_get(summary, "network"), &words);
     }
     describe_container(entry, &words);
-    words_grants(json_object_get(entry->request, "grants"), &words);
+    grant_text_grants(json_object_get(entry->request, "grants"), &words);
     CHECK(!words.failed);
 }
 

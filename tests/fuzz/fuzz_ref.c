@@ -18,8 +18,8 @@ void fuzz_prepare(void)
     static const char *const paths[] = {"top", "in/a/folder", "outbox/again"};
     CHECK_OK(broker_open(&broker, fuzz_folder(), &(struct keyring){0}, &problem));
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
-        OWNED_SENT sent = {0};
-        CHECK(sent_add(&sent, paths[i], &problem));
+        OWNED_UPLOADED sent = {0};
+        CHECK(uploaded_add(&sent, paths[i], &problem));
         CHECK_OK(edit_put_sent(&broker, CHANNEL, &sent, &entries[i], &problem));
     }
     fuzz_seed(entries[0].self.id, strlen(entries[0].self.id));

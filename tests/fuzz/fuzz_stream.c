@@ -46,7 +46,7 @@ void fuzz_prepare(void)
          "\n{\"a\":[{\"id\":2}],\"b\":\"\\\",\",\"id\":\"x\",}");
     OWNED_BUFFER bulky = {0};
     buffer_printf(&bulky, "\xff%c%c{\"a\":\"%0260d\",\"id\":3,\"a\":", 0, 0, 0);
-    for (size_t i = 0; i < SHAPE_MAX_DEPTH; i++)
+    for (size_t i = 0; i < JSON_VALIDATE_MAX_DEPTH; i++)
         buffer_printf(&bulky, "[");
     fuzz_seed(bulky.data, bulky.size);
 }

@@ -90,7 +90,7 @@ static void a_core_that_comes_free_joins_work_under_way(void **state)
 
 static void what_follows_noise_is_still_compressed(void **state)
 {
-    OWNED(squeezer_free) struct squeezer squeezer = {0};
+    OWNED(compressor_free) struct compressor compressor = {0};
     OWNED_BUFFER noise = {0};
     OWNED_BUFFER text = {0};
     OWNED_BUFFER echoes = {0};
@@ -101,18 +101,18 @@ static void what_follows_noise_is_still_compressed(void **state)
         buffer_append(&echoes, noise.data, 10007);
 
     size_t size = noise.size;
-    assert_ptr_equal(squeeze(&squeezer, noise.data, &size), noise.data);
+    assert_ptr_equal(compress_chunk(&compressor, noise.data, &size), noise.data);
     assert_int_equal(size, noise.size);
     size = text.size;
-    assert_non_null(squeeze(&squeezer, text.data, &size));
+    assert_non_null(compress_chunk(&compressor, text.data, &size));
     assert_in_range(size, 1, text.size / 2);
 
     size = noise.size;
-    assert_ptr_equal(squeeze(&squeezer, noise.data, &size), noise.data);
+    assert_ptr_equal(compress_chunk(&compressor, noise.data, &size), noise.data);
     int passed_over = 0;
     for (int i = 0; i < 100; i++) {
         size = echoes.size;
-        passed_over += squeeze(&squeezer, echoes.data, &size) == echoes.data;
+        passed_over += compress_chunk(&compressor, echoes.data, &size) == echoes.data;
     }
     assert_in_range(passed_over, 1, 15);
 }
@@ -202,7 +202,7 @@ static int make_top(const struct fixture *fixture)
 }
 
 /* Returns whether the artifact came without reading the file "large" back. */
-static bool is_foreseen(struct fixture *fixture, struct forecast *forecast,
+static bool is_foreseen(struct fixture *fixture, struct speculative_tar *speculative_tar,
                         const struct digest *before, const struct digest *after)
 {
     struct object foreseen;
@@ -210,7 +210,7 @@ static bool is_foreseen(struct fixture *fixture, struct forecast *forecast,
     struct tree_item large;
     OWNED_BUFFER opened = {0};
     store_tap(fixture->store, &opened);
-    assert_ok(forecast_store(forecast, before, after, &foreseen, &problem));
+    assert_ok(speculative_tar_store(speculative_tar, before, after, &foreseen, &problem));
     store_tap(fixture->store, NULL);
     assert_ok(tar_read(fixture->store, &foreseen.digest, NULL, &problem));
     assert_ok(tar_store(fixture->store, before, after, &packed, &problem));
@@ -221,18 +221,19 @@ static bool is_foreseen(struct fixture *fixture, struct forecast *forecast,
 
 static bool seal_is_foreseen(struct fixture *fixture, int top, struct digest *state)
 {
-    OWNED_FORECAST forecast;
+    OWNED_SPECULATIVE_TAR speculative_tar;
     OWNED_SKIPPED skipped = {0};
-    OWNED_INDEX seen = {0};
+    OWNED_STAT_CACHE seen = {0};
     struct digest before = *state;
-    forecast_start(&forecast, fixture->store);
-    struct screen screen = {&(struct buffer){0}, &before, fixture->store};
-    struct scan scan = {fixture->store, &skipped, &forecast, .seen = &seen, .screen = &screen};
+    speculative_tar_start(&speculative_tar, fixture->store);
+    struct secret_filter secret_filter = {&(struct buffer){0}, &before, fixture->store};
+    struct scan scan = {fixture->store, &skipped, &speculative_tar, .seen = &seen,
+                        .secret_filter = &secret_filter};
     assert_ok(scan_outbox(&scan, top, state, &problem));
-    return is_foreseen(fixture, &forecast, &before, state);
+    return is_foreseen(fixture, &speculative_tar, &before, state);
 }
 
-static void a_forecast_is_used_only_if_it_was_right(void **state)
+static void a_speculative_tar_is_used_only_if_it_was_right(void **state)
 {
     struct fixture *fixture = *state;
     OWNED_FD top = make_top(fixture);
@@ -251,45 +252,46 @@ static void a_forecast_is_used_only_if_it_was_right(void **state)
     assert_false(seal_is_foreseen(fixture, top, &sealed));
 }
 
-static void a_file_of_another_size_than_was_said_spoils_a_forecast(void **state)
+static void a_file_of_another_size_than_was_said_spoils_a_speculative_tar(void **state)
 {
     struct fixture *fixture = *state;
     write_noise(fixture->dir, "large", 1000);
     static const uint64_t claims[] = {0, 999, 1000, 1001};
     for (size_t i = 0; i < COUNT_OF(claims); i++) {
-        OWNED_FORECAST forecast;
+        OWNED_SPECULATIVE_TAR speculative_tar;
         OWNED_FD file = openat(fixture->dir, "large", O_RDONLY | O_CLOEXEC);
         struct tree_entry entry = {"large", NODE_FILE, 0600, .size = claims[i]};
         struct object body;
-        forecast_start(&forecast, fixture->store);
-        assert_ok(forecast_add_file(&forecast, fixture->store,
-                                    &(struct change){.path = "large", .entry = &entry}, file, &body,
-                                    &problem));
+        speculative_tar_start(&speculative_tar, fixture->store);
+        assert_ok(speculative_tar_add_file(&speculative_tar, fixture->store,
+                                           &(struct change){.path = "large", .entry = &entry}, file,
+                                           &body, &problem));
         entry.digest = body.digest;
         entry.size = body.size;
         struct tree_entry root = FOLDER(fixture, "", entry);
-        assert_int_equal(is_foreseen(fixture, &forecast, NULL, &root.digest), claims[i] == 1000);
+        assert_int_equal(is_foreseen(fixture, &speculative_tar, NULL, &root.digest),
+                         claims[i] == 1000);
     }
 }
 
-static void a_survey_says_what_the_file_system_does(void **state)
+static void a_stat_tree_says_what_the_file_system_does(void **state)
 {
     OWNED_FD top = make_top(*state);
     assert_int_equal(symlinkat("a", top, "to-a"), 0);
-    assert_null(survey_take(top, 10));
-    OWNED_SURVEY *survey = survey_take(top, 10000);
-    assert_null(survey_below(survey, "to-a"));
-    assert_null(survey_below(survey, "absent"));
+    assert_null(stat_tree_take(top, 10));
+    OWNED_STAT_TREE *stat_tree = stat_tree_take(top, 10000);
+    assert_null(stat_tree_below(stat_tree, "to-a"));
+    assert_null(stat_tree_below(stat_tree, "absent"));
 
-    const struct survey *below = survey_below(survey, "a");
-    const struct dir_names *list = survey_names(below);
+    const struct stat_tree *below = stat_tree_below(stat_tree, "a");
+    const struct dir_names *list = stat_tree_names(below);
     OWNED_FD dir = dir_open(top, "a");
     assert_int_equal(list->count, 3);
     for (size_t i = 0; i < list->count; i++) {
         struct stat real;
         struct stat said;
         assert_int_equal(fstatat(dir, list->names[i], &real, AT_SYMLINK_NOFOLLOW), 0);
-        assert_int_equal(survey_stat(below, i, -1, "", &said), 0);
+        assert_int_equal(stat_tree_stat(below, i, -1, "", &said), 0);
         assert_int_equal(said.st_ino, real.st_ino);
         assert_int_equal(said.st_mode, real.st_mode);
         assert_int_equal(said.st_size, real.st_size);
@@ -306,9 +308,9 @@ int main(void)
         STORE_TEST(bulk_can_be_read_at_once_and_heals),
         STORE_TEST(a_failure_of_bulk_lasts_until_it_is_discarded),
         STORE_TEST(a_twin_is_of_the_same_store_or_is_refused),
-        STORE_TEST(a_forecast_is_used_only_if_it_was_right),
-        STORE_TEST(a_file_of_another_size_than_was_said_spoils_a_forecast),
-        STORE_TEST(a_survey_says_what_the_file_system_does),
+        STORE_TEST(a_speculative_tar_is_used_only_if_it_was_right),
+        STORE_TEST(a_file_of_another_size_than_was_said_spoils_a_speculative_tar),
+        STORE_TEST(a_stat_tree_says_what_the_file_system_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -195,15 +195,16 @@ static void an_inward_address_is_admitted_only_as_itself(void **state)
         {"pinned.test", "10.0.0.8", true, false},
         {"a.test", "10.0.0.9", true, false},
     };
-    OWNED(charter_free) struct charter charter = {0};
+    OWNED(egress_rules_free) struct egress_rules egress_rules = {0};
     struct host literal = grant("10.0.0.5:8443");
     struct pin pin = {"pinned.test", address_of("10.0.0.9")};
-    buffer_append(&charter.hosts, &literal, sizeof literal);
-    buffer_append(&charter.pins, &pin, sizeof pin);
+    buffer_append(&egress_rules.hosts, &literal, sizeof literal);
+    buffer_append(&egress_rules.pins, &pin, sizeof pin);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct host host = grant(cases[i].host);
         struct address address = address_of(cases[i].address);
-        if (charter_admits(&charter, &host, cases[i].spelled_out, &address) != cases[i].admitted)
+        if (egress_rules_admits(&egress_rules, &host, cases[i].spelled_out, &address) !=
+            cases[i].admitted)
             fail_msg("%s at %s", cases[i].host, cases[i].address);
     }
 }

@@ -55,9 +55,9 @@ static void a_list_that_needs_its_own_list_comes_back(void **state)
     assert_int_equal(fixture_sql(fixture, "SELECT count(*) FROM objects"), 2);
     assert_true(fixture_sql(fixture, "SELECT sum(length(data)) FROM chunks") < 1024);
 
-    OWNED_REACH reach = {.store = fixture->store};
+    OWNED_REACHABLE reach = {.store = fixture->store};
     OWNED_SWEEP sweep = {.reach = &reach};
-    assert_ok(reach_add(&reach, HOLD_OBJECT, &object.digest, &problem));
+    assert_ok(reachable_add(&reach, HOLD_OBJECT, &object.digest, &problem));
     assert_int_equal(sweep_next(&sweep, &problem), 0);
     assert_ok(object_read(fixture->store, &object.digest, NULL, &problem));
 }

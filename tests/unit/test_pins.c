@@ -12,14 +12,14 @@ struct scene {
     struct broker collector;
     struct buffer data; /* which is stored, and which nothing names */
     struct object object;
-    struct keep keep;
+    struct mark_sweep keep;
     struct lease lease;
 };
 
 static void scene_free(struct scene *scene)
 {
     lease_end(&scene->lease);
-    keep_free(&scene->keep);
+    mark_sweep_free(&scene->keep);
     buffer_free(&scene->data);
     broker_close(&scene->writer);
     broker_close(&scene->collector);
@@ -43,29 +43,29 @@ static void set_up(struct scene *scene, struct fixture *fixture)
     write_data(scene);
 }
 
-static void survey(struct scene *scene)
+static void stat_tree(struct scene *scene)
 {
-    assert_ok(keep_begin(&scene->collector, &scene->keep, &problem));
-    assert_ok(keep_survey(&scene->keep, NULL, NULL, &problem));
+    assert_ok(mark_sweep_begin(&scene->collector, &scene->keep, &problem));
+    assert_ok(mark_sweep_mark(&scene->keep, NULL, NULL, &problem));
 }
 
 /* Returns whether the data is still there, which it must be whole or not at all. */
 static bool outlives_sweep(struct scene *scene)
 {
-    assert_ok(keep_sweep(&scene->keep, false, &(uint64_t){0}, &problem));
+    assert_ok(mark_sweep_sweep(&scene->keep, false, &(uint64_t){0}, &problem));
     bool there = object_read(scene->writer.store, &scene->object.digest, NULL, &problem) == 0;
     assert_true(there || content_was_missing(&problem));
     return there;
 }
 
-static void what_a_writer_left_before_the_survey_goes(void **state)
+static void what_a_writer_left_before_the_stat_tree_goes(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     write_data(&scene);
     lease_end(&scene.lease);
-    survey(&scene);
+    stat_tree(&scene);
     assert_false(outlives_sweep(&scene));
     assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
 }
@@ -76,19 +76,19 @@ static void what_a_live_writer_found_stored_stays(void **state)
     set_up(&scene, *state);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     write_data(&scene);
-    survey(&scene);
+    stat_tree(&scene);
     assert_true(outlives_sweep(&scene));
 }
 
-static void a_writer_that_comes_and_goes_after_the_survey_is_heard(void **state)
+static void a_writer_that_comes_and_goes_after_the_stat_tree_is_heard(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
-    survey(&scene);
+    stat_tree(&scene);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     write_data(&scene);
     lease_end(&scene.lease);
-    pins_tidy(&scene.writer);
+    holds_tidy(&scene.writer);
     assert_true(outlives_sweep(&scene));
 }
 
@@ -99,7 +99,7 @@ static void a_held_tree_keeps_its_files(void **state)
     struct tree_entry file = {"a", NODE_FILE, 0644, scene.object.digest, .size = scene.object.size};
     struct tree_entry root = FOLDER(*state, "", FOLDER(*state, "sub", file));
     assert_ok(content_flush(((struct fixture *)*state)->store, &problem));
-    survey(&scene);
+    stat_tree(&scene);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     assert_ok(store_hold(scene.writer.store, HOLD_TREE, &root.digest, &problem));
     assert_true(outlives_sweep(&scene));
@@ -109,10 +109,10 @@ static void a_writer_may_come_between_any_two_batches(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
-    survey(&scene);
+    stat_tree(&scene);
     unsigned batches = 0;
     for (int more = 1; more; batches++) {
-        OWNED_REACH nothing = {.store = scene.collector.store};
+        OWNED_REACHABLE nothing = {.store = scene.collector.store};
         OWNED_SWEEP sweep = {.reach = &nothing};
         for (unsigned i = 0; i < batches && (more = sweep_next(&sweep, &problem)); i++)
             assert_ok(sweep_delete(&sweep, &(uint64_t){0}, &problem));
@@ -136,7 +136,7 @@ static void a_reader_takes_a_sweep_for_absence_and_not_for_damage(void **state)
     set_up(&scene, *state);
     assert_ok(object_open(scene.writer.store, &scene.object.digest, &reader, &problem));
     assert_int_equal(object_next(reader, &(struct piece){0}, &problem), 1);
-    survey(&scene);
+    stat_tree(&scene);
     assert_false(outlives_sweep(&scene));
     assert_fails(object_pour(reader, NULL, &problem), ERROR_DAMAGED);
     assert_true(content_was_missing(&problem));
@@ -187,24 +187,25 @@ static void giving_back_finds_rows_whose_rowids_were_reused(void **state)
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
-    survey(&scene);
+    stat_tree(&scene);
     assert_false(outlives_sweep(&scene));
-    keep_free(&scene.keep);
-    scene.keep = (struct keep){0};
+    mark_sweep_free(&scene.keep);
+    scene.keep = (struct mark_sweep){0};
     write_noise(scene.writer.store, 1);
     lease_give_back(&scene.lease);
     assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
 }
 
-static void a_collector_stops_once_its_lock_or_the_pins_are_deleted(void **state)
+static void a_collector_stops_once_its_lock_or_the_holds_are_deleted(void **state)
 {
     static const char *const names[] = {"locks", "pins"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         OWNED_SCENE scene = {0};
         set_up(&scene, *state);
-        survey(&scene);
+        stat_tree(&scene);
         assert_int_equal(dir_remove(store_dir(scene.writer.store), names[i]), 0);
-        assert_fails(keep_sweep(&scene.keep, false, &(uint64_t){0}, &problem), ERROR_CONFLICT);
+        assert_fails(mark_sweep_sweep(&scene.keep, false, &(uint64_t){0}, &problem),
+                     ERROR_CONFLICT);
         assert_true(is_stored(scene.writer.store, &scene.object));
     }
 }
@@ -236,15 +237,15 @@ static void an_interrupt_ends_the_wait_for_the_write_lock(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_TEST(what_a_writer_left_before_the_survey_goes),
+        STORE_TEST(what_a_writer_left_before_the_stat_tree_goes),
         STORE_TEST(what_a_live_writer_found_stored_stays),
-        STORE_TEST(a_writer_that_comes_and_goes_after_the_survey_is_heard),
+        STORE_TEST(a_writer_that_comes_and_goes_after_the_stat_tree_is_heard),
         STORE_TEST(a_held_tree_keeps_its_files),
         STORE_TEST(a_writer_may_come_between_any_two_batches),
         STORE_TEST(a_reader_takes_a_sweep_for_absence_and_not_for_damage),
         STORE_TEST(giving_back_spares_what_was_kept_and_what_another_writer_shares),
         STORE_TEST(giving_back_finds_rows_whose_rowids_were_reused),
-        STORE_TEST(a_collector_stops_once_its_lock_or_the_pins_are_deleted),
+        STORE_TEST(a_collector_stops_once_its_lock_or_the_holds_are_deleted),
         STORE_TEST(an_interrupt_ends_the_wait_for_the_write_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,7 +21,7 @@ static void load(struct policy *policy, const char *text)
     OWNED_BUFFER json = {0};
     for (const char *at = text; *at; at++)
         buffer_printf(&json, "%c", *at == '\'' ? '"' : *at);
-    assert_ok(document_parse(&json, &policy->root, &problem));
+    assert_ok(policy_file_parse(&json, &policy->root, &problem));
 }
 
 /* `kind` is the first letter of a host, gateway, mount or secret. */
@@ -125,13 +125,13 @@ static void a_token_only_narrows_limits_images_and_redirects(void **state)
                  ERROR_DENIED);
     assert_fails(policy_check_image(&policy, NULL, &problem), ERROR_DENIED);
 
-    OWNED(charter_free) struct charter charter = {0};
+    OWNED(egress_rules_free) struct egress_rules egress_rules = {0};
     OWNED_BUFFER fences = {0};
-    assert_ok(policy_fill_charter(&policy, &charter, &problem));
-    BUFFER_EACH (const struct url, url, &charter.fences)
+    assert_ok(policy_fill_egress_rules(&policy, &egress_rules, &problem));
+    BUFFER_EACH (const struct url, url, &egress_rules.fences)
         buffer_printf(&fences, "%s ", url_show(url).text);
     assert_string_equal(fences.data, "https://b.test/y/z https://a.test/x/w ");
-    assert_false(charter.unfenced);
+    assert_false(egress_rules.unfenced);
 }
 
 static void a_cluster_has_maximums_that_do_not_depend_on_the_brokers_host(void **state)

@@ -68,15 +68,15 @@ static int parse_nested(const char *before, unsigned depth)
     buffer_printf(&text, "[%s,", before);
     for (unsigned i = 1; i < 2 * depth; i++)
         buffer_printf(&text, "%c", i < depth ? '[' : ']');
-    return shape_parse(text.data, text.size, &value, &problem);
+    return json_validate_parse(text.data, text.size, &value, &problem);
 }
 
 static void depth_is_counted_outside_strings_alone(void **state)
 {
     static const char *const texts[] = {"0", "\"[[[\"", "\"]]]\"", "\"\\\"[[\"", "\"\\\\\""};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        assert_ok(parse_nested(texts[i], SHAPE_MAX_DEPTH));
-        assert_int_equal(parse_nested(texts[i], SHAPE_MAX_DEPTH + 1), -1);
+        assert_ok(parse_nested(texts[i], JSON_VALIDATE_MAX_DEPTH));
+        assert_int_equal(parse_nested(texts[i], JSON_VALIDATE_MAX_DEPTH + 1), -1);
     }
 }
 

@@ -120,30 +120,30 @@ static void links_that_may_climb_out_are_unsafe(void **state)
 static void the_index_drops_what_a_later_write_could_match(void **state)
 {
     struct fixture *fixture = *state;
-    if (!index_trusts(fixture->dir))
+    if (!stat_cache_trusts(fixture->dir))
         skip();
     struct stat old = {.st_ino = 1, .st_size = 5, .st_ctim = {1000, 0}};
     struct stat recent = {.st_ino = 2, .st_ctim = {time(NULL) + 60, 0}};
     struct digest digest = tree_empty();
-    OWNED_INDEX index = {0};
-    index_add(&index, &recent, &digest);
-    index_add(&index, &old, &digest);
-    index_settle(&index, fixture->dir);
-    index_save(&index, fixture->dir, "index");
+    OWNED_STAT_CACHE index = {0};
+    stat_cache_add(&index, &recent, &digest);
+    stat_cache_add(&index, &old, &digest);
+    stat_cache_settle(&index, fixture->dir);
+    stat_cache_save(&index, fixture->dir, "index");
 
-    OWNED_INDEX loaded = {0};
-    index_load(&loaded, fixture->dir, "index");
-    assert_true(index_find(&loaded, &old, &digest));
-    assert_false(index_find(&loaded, &recent, &digest));
+    OWNED_STAT_CACHE loaded = {0};
+    stat_cache_load(&loaded, fixture->dir, "index");
+    assert_true(stat_cache_find(&loaded, &old, &digest));
+    assert_false(stat_cache_find(&loaded, &recent, &digest));
     old.st_ctim.tv_nsec++;
-    assert_false(index_find(&loaded, &old, &digest));
+    assert_false(stat_cache_find(&loaded, &old, &digest));
     old.st_ctim.tv_nsec--;
 
-    OWNED_INDEX edited = {0};
+    OWNED_STAT_CACHE edited = {0};
     OWNED_FD file = openat(fixture->dir, "index", O_WRONLY | O_CLOEXEC);
     assert_int_equal(pwrite(file, "?", 1, 40), 1);
-    index_load(&edited, fixture->dir, "index");
-    assert_false(index_find(&edited, &old, &digest));
+    stat_cache_load(&edited, fixture->dir, "index");
+    assert_false(stat_cache_find(&edited, &old, &digest));
 }
 
 int main(void)

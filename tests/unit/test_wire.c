@@ -103,39 +103,44 @@ static void a_hello_is_read_only_when_whole_however_it_is_cut(void **state)
     OWNED_BUFFER hello = {0};
     buffer_append(&extensions, "\xff\x01\x00\x01x", 5);
     make_hello(&hello, &extensions, 999);
-    assert_int_equal(hello_read(hello.data, hello.size, name), HELLO_READ);
+    assert_int_equal(tls_client_hello_read(hello.data, hello.size, name), TLS_CLIENT_HELLO_READ);
     assert_string_equal(name, "");
 
     add_name(&extensions, "a.test", 6);
     for (size_t record_size = 1; record_size < 80; record_size++) {
         make_hello(&hello, &extensions, record_size);
         for (size_t size = 0; size < hello.size; size++)
-            assert_int_equal(hello_read(hello.data, size, name), HELLO_INCOMPLETE);
-        assert_int_equal(hello_read(hello.data, hello.size, name), HELLO_READ);
+            assert_int_equal(tls_client_hello_read(hello.data, size, name),
+                             TLS_CLIENT_HELLO_INCOMPLETE);
+        assert_int_equal(tls_client_hello_read(hello.data, hello.size, name),
+                         TLS_CLIENT_HELLO_READ);
         assert_string_equal(name, "a.test");
     }
     /* No changed byte makes it name a longer host, or read out of bounds. */
     for (size_t at = 0; at < hello.size; at++) {
         for (unsigned flip = 1; flip < 256; flip++) {
             hello.data[at] = (char)(hello.data[at] ^ flip);
-            assert_true(hello_read(hello.data, hello.size, name) != HELLO_READ ||
+            assert_true(tls_client_hello_read(hello.data, hello.size, name) !=
+                            TLS_CLIENT_HELLO_READ ||
                         strlen(name) <= 6);
             hello.data[at] = (char)(hello.data[at] ^ flip);
         }
     }
-    assert_int_equal(hello_read("SSH-2.0", 7, name), HELLO_NOT_TLS);
-    assert_int_equal(hello_read("\x14"
-                                "abc",
-                                4, name),
-                     HELLO_NOT_TLS);
+    assert_int_equal(tls_client_hello_read("SSH-2.0", 7, name), TLS_CLIENT_HELLO_NOT_TLS);
+    assert_int_equal(tls_client_hello_read("\x14"
+                                           "abc",
+                                           4, name),
+                     TLS_CLIENT_HELLO_NOT_TLS);
     /* As MongoDB begins: a length and a number, lowest byte first. */
     for (uint8_t length = 20; length <= 24; length++)
         for (uint8_t number = 1; number < 9; number++)
-            assert_int_equal(hello_read((uint8_t[]){length, 1, 0, 0, number, 0}, 6, name),
-                             HELLO_NOT_TLS);
+            assert_int_equal(
+                tls_client_hello_read((uint8_t[]){length, 1, 0, 0, number, 0}, 6, name),
+                TLS_CLIENT_HELLO_NOT_TLS);
     for (unsigned version = 0; version < 256; version++) {
         hello.data[1] = (char)version;
-        assert_int_equal(hello_read(hello.data, hello.size, name), HELLO_READ);
+        assert_int_equal(tls_client_hello_read(hello.data, hello.size, name),
+                         TLS_CLIENT_HELLO_READ);
     }
 }
 
@@ -147,16 +152,18 @@ static void a_hello_that_could_name_another_host_is_malformed(void **state)
     add_name(&extensions, "a.test", 6);
     add_name(&extensions, "b.test", 6);
     make_hello(&hello, &extensions, 999);
-    assert_int_equal(hello_read(hello.data, hello.size, name), HELLO_MALFORMED);
+    assert_int_equal(tls_client_hello_read(hello.data, hello.size, name),
+                     TLS_CLIENT_HELLO_MALFORMED);
     buffer_truncate(&extensions, 0);
     add_name(&extensions, "a.test\0.b.test", 14);
     make_hello(&hello, &extensions, 999);
-    assert_int_equal(hello_read(hello.data, hello.size, name), HELLO_MALFORMED);
+    assert_int_equal(tls_client_hello_read(hello.data, hello.size, name),
+                     TLS_CLIENT_HELLO_MALFORMED);
     static const char *const preludes[] = {
         "\x17\x03\x03\x00\x00\x16\x03", "\x16\x03\x03\x00\x00\x16\x03",
         "\x15\x02\x00\x00\x02\x01\x5a", "\x14\x00\x00\x00\x01\x01\x16"};
     for (size_t i = 0; i < COUNT_OF(preludes); i++)
-        assert_int_equal(hello_read(preludes[i], 7, name), HELLO_MALFORMED);
+        assert_int_equal(tls_client_hello_read(preludes[i], 7, name), TLS_CLIENT_HELLO_MALFORMED);
 }
 
 static void secrets_are_masked_however_they_overlap_and_are_cut(void **state)

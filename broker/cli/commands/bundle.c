@@ -110,11 +110,12 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
         return error_set(err, ERROR_CONFLICT, "%s exists and is not a bundle; choose another name",
                          path);
 
-    OWNED_DRAFT draft = DRAFT_NONE;
+    OWNED_ATOMIC_FILE draft = ATOMIC_FILE_NONE;
     OWNED_EXPORT result = {0};
     struct sink sink = sink_to_fd(&draft.file);
-    if (draft_open(&draft, path, err) < 0 ||
-        write_bundle(broker, &request, &sink, &result, err) < 0 || draft_publish(&draft, err) < 0)
+    if (atomic_file_open(&draft, path, err) < 0 ||
+        write_bundle(broker, &request, &sink, &result, err) < 0 ||
+        atomic_file_publish(&draft, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return output_json(describe_export(&result), err);

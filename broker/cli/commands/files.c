@@ -33,7 +33,7 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
 {
     struct listing listing = {.json = arguments_has(arguments, "json")};
     bool at_length = arguments_has(arguments, "long") && !listing.json;
-    if (remote_bring(broker, EXCERPT_LISTING, arguments_operand(arguments, 0), NULL, err) < 0 ||
+    if (remote_bring(broker, READ_PACK_LISTING, arguments_operand(arguments, 0), NULL, err) < 0 ||
         retrieve_listing(broker, arguments_operand(arguments, 0),
                          at_length ? list_at_length : list_briefly, &listing, err) < 0)
         return -1;
@@ -63,7 +63,7 @@ static int cat(struct broker *broker, const struct arguments *arguments, struct 
 {
     OWNED(outlet_close) struct outlet outlet;
     struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
-    if (remote_bring(broker, EXCERPT_FILE, arguments_operand(arguments, 0), NULL, err) < 0)
+    if (remote_bring(broker, READ_PACK_FILE, arguments_operand(arguments, 0), NULL, err) < 0)
         return -1;
     return retrieve_bytes(broker, arguments_operand(arguments, 0), &sink, err);
 }
@@ -82,7 +82,7 @@ const struct command command_cat = {
 static int get(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_SKIPPED unsafe = {0};
-    if (remote_bring(broker, EXCERPT_TREE, arguments_operand(arguments, 0), NULL, err) < 0 ||
+    if (remote_bring(broker, READ_PACK_TREE, arguments_operand(arguments, 0), NULL, err) < 0 ||
         retrieve_files(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
                        arguments_has(arguments, "unsafe-links") ? NULL : &unsafe, err) < 0)
         return -1;
@@ -130,7 +130,7 @@ static int tar(struct broker *broker, const struct arguments *arguments, struct 
     bool whole_state = arguments_has(arguments, "state");
     if (broker->remote && !whole_state)
         return remote_artifact(broker, ref, &sink, err);
-    if (remote_bring(broker, EXCERPT_TREE, ref, NULL, err) < 0)
+    if (remote_bring(broker, READ_PACK_TREE, ref, NULL, err) < 0)
         return -1;
     return retrieve_tar(broker, ref, whole_state, &sink, err);
 }
@@ -164,7 +164,7 @@ static int print_change(void *listing, const struct change *change, struct error
 static int diff(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct listing listing = {.json = arguments_has(arguments, "json")};
-    if (remote_bring(broker, EXCERPT_CHANGES, arguments_operand(arguments, 1),
+    if (remote_bring(broker, READ_PACK_CHANGES, arguments_operand(arguments, 1),
                      arguments_operand(arguments, 0), err) < 0 ||
         retrieve_changes(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
                          print_change, &listing, err) < 0)

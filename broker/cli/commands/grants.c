@@ -28,7 +28,7 @@ static int print_words(void (*word)(const json_t *, struct buffer *), const json
 
 static int print_connection(void *context, json_t *connection, struct error *err)
 {
-    return print_words(words_connection, connection, "    ", err);
+    return print_words(grant_text_connection, connection, "    ", err);
 }
 
 static int print_in_words(const struct broker *broker, const struct entry *entry, struct error *err)
@@ -39,9 +39,9 @@ static int print_in_words(const struct broker *broker, const struct entry *entry
     output_line(stdout, "  asked by %s%s", value_text(entry->request, "caller"),
                 entry->imported ? ", in the store that it was imported from" : "");
     for (size_t i = 0; i < json_array_size(grants); i++)
-        if (print_words(words_grant, json_array_get(grants, i), "  granted ", err) < 0)
+        if (print_words(grant_text_grant, json_array_get(grants, i), "  granted ", err) < 0)
             return -1;
-    if (entry->network && print_words(words_network, entry->network, "  ", err) < 0)
+    if (entry->network && print_words(grant_text_network, entry->network, "  ", err) < 0)
         return -1;
     if (network_visit(broker, entry, print_connection, NULL, err) < 0)
         return -1;
@@ -100,7 +100,7 @@ static int print_drill(const struct entry *entry, struct error *err)
     const json_t *grants = json_object_get(entry->request, "grants");
     present_drill(entry, "");
     for (size_t i = 0; i < json_array_size(grants); i++)
-        if (print_words(words_grant, json_array_get(grants, i), DRILL_GRANTED "  ", err) < 0)
+        if (print_words(grant_text_grant, json_array_get(grants, i), DRILL_GRANTED "  ", err) < 0)
             return -1;
     size_t reached = drill_count(entry, DRILL_REACHED);
     if (reached > 0)

@@ -139,14 +139,14 @@ const struct command command_key_distrust = {
 
 static int checkpoint(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    OWNED_LEDGER ledger = {0};
+    OWNED_LOG_TREE log_tree = {0};
     OWNED_BUFFER note = {0};
     struct checkpoint made;
     if ((broker->remote ? remote_checkpoint(broker->remote, &made, &note, err)
-                        : ledger_sign(broker, &ledger, &made, &note, err)) < 0)
+                        : log_tree_sign(broker, &log_tree, &made, &note, err)) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
-        return output_json(ledger_describe(&made, &note), err);
+        return output_json(log_tree_describe(&made, &note), err);
     fputs(note.data, stdout);
     return 0;
 }

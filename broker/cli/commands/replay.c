@@ -24,7 +24,7 @@ static void print_grants_only_in(const struct entry *one, const struct entry *ot
 {
     json_auto_t *grants = replay_grants_only_in(one, other);
     OWNED_BUFFER flags = {0};
-    words_grants(grants, &flags);
+    grant_text_grants(grants, &flags);
     if (json_array_size(grants) > 0)
         output_line(stdout, "  %s: %s", heading, buffer_text(&flags));
 }

@@ -8,7 +8,7 @@ static int report(struct broker *broker, const struct arguments *arguments, stru
 {
     OWNED(outlet_close) struct outlet outlet;
     struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
-    if (opening_open(broker, arguments, err) < 0)
+    if (open_broker(broker, arguments, err) < 0)
         return -1;
     return report_write(broker, arguments_operand(arguments, 0),
                         arguments_value(arguments, "checkpoint"), &sink, err) == 0

@@ -130,7 +130,7 @@ static int mcp(struct broker *broker, const struct arguments *arguments, struct 
     struct run_request terms;
     if (run_flags_read(arguments, &terms, err) < 0)
         return -1;
-    return session_serve(broker, terms.channel, &terms, err);
+    return mcp_serve(broker, terms.channel, &terms, err);
 }
 
 static const struct flag mcp_flags[] = {

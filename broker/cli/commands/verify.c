@@ -85,7 +85,7 @@ static int check_ref(struct broker *broker, const struct keyring *given,
                      struct error *err)
 {
     const char *ref = arguments_operand(arguments, 0);
-    if (opening_open(broker, arguments, err) < 0)
+    if (open_broker(broker, arguments, err) < 0)
         return -1;
     if ((broker->remote ? remote_verify : verify_ref)(broker, ref, &findings->request,
                                                       &findings->result, err) < 0)

@@ -64,7 +64,7 @@ static void word_run(struct buffer *lines, const json_t *entry)
         buffer_append_item(lines, variables.data);
     }
     buffer_printf(lines, "grants: ");
-    words_grants(json_object_get(entry, "grants"), lines);
+    grant_text_grants(json_object_get(entry, "grants"), lines);
     buffer_append_item(lines, "");
     if (json_is_string(json_object_get(entry, "stdin"))) {
         buffer_printf(lines, "stdin: %.19s", value_text(entry, "stdin"));

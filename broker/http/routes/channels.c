@@ -9,7 +9,7 @@
 struct edit {
     enum entry_kind kind;
     const char *ref;
-    const struct sent *sent;
+    const struct uploaded *sent;
 };
 
 static int make(const struct broker *broker, const char *channel, const struct edit *edit,
@@ -21,20 +21,20 @@ static int make(const struct broker *broker, const char *channel, const struct e
                                     : edit_reset(broker, channel, edit->ref, entry, err);
 }
 
-/* Returns as ticket_claim does. If a request with the same key is under way, on this server or on
- * another, this one is a retry after a broken connection, and waits for the first to end. */
-static int claim_ticket(struct exchange *exchange, struct ticket *ticket, struct name_lock *place,
-                        struct entry *entry, struct error *err)
+/* Returns as reserved_id_claim does. If a request with the same key is under way, on this server or
+ * on another, this one is a retry after a broken connection, and waits for the first to end. */
+static int claim_reserved_id(struct exchange *exchange, struct reserved_id *reserved_id,
+                             struct name_lock *place, struct entry *entry, struct error *err)
 {
-    if (ticket->keyed) {
+    if (reserved_id->keyed) {
         exchange_give_back(exchange);
-        if (name_lock_take(place, &exchange->server->names, ticket->self.id,
+        if (name_lock_take(place, &exchange->server->names, reserved_id->self.id,
                            exchange_interrupt(exchange), err) < 0)
             return -1;
     }
     for (;;) {
         const struct broker *broker = exchange_broker(exchange, err);
-        int found = broker ? ticket_claim(broker, ticket, entry, err) : -1;
+        int found = broker ? reserved_id_claim(broker, reserved_id, entry, err) : -1;
         if (found >= 0 || err->kind != ERROR_CONFLICT || err->code != EBUSY)
             return found;
         exchange_give_back(exchange);
@@ -43,7 +43,7 @@ static int claim_ticket(struct exchange *exchange, struct ticket *ticket, struct
     }
 }
 
-static int make_in_turn(struct exchange *exchange, struct ticket ticket, struct edit edit,
+static int make_in_turn(struct exchange *exchange, struct reserved_id reserved_id, struct edit edit,
                         struct entry *entry, struct error *err)
 {
     const char *channel = exchange->match.name.data;
@@ -57,22 +57,22 @@ static int make_in_turn(struct exchange *exchange, struct ticket ticket, struct 
     OWNED_CHANNEL_HOLD hold = {.lock = -1};
     if (channel && !(broker = exchange_wait_for_channel(exchange, channel, &hold, err)))
         return -1;
-    ticket.channel_lock = channel ? &hold.lock : NULL;
+    reserved_id.channel_lock = channel ? &hold.lock : NULL;
     struct broker ticketed = *broker;
-    ticketed.ticket = &ticket;
+    ticketed.reserved_id = &reserved_id;
     return make(&ticketed, channel, &edit, entry, err);
 }
 
 static int make_once(struct exchange *exchange, const struct broker *broker,
                      const struct edit *edit, struct error *err)
 {
-    OWNED_TICKET ticket = exchange_ticket(exchange, broker);
+    OWNED_RESERVED_ID reserved_id = exchange_reserved_id(exchange, broker);
     OWNED_NAME_LOCK place = {0};
     OWNED_ENTRY entry = {0};
-    int found = claim_ticket(exchange, &ticket, &place, &entry, err);
-    if (found < 0 || (!found && make_in_turn(exchange, ticket, *edit, &entry, err) < 0))
+    int found = claim_reserved_id(exchange, &reserved_id, &place, &entry, err);
+    if (found < 0 || (!found && make_in_turn(exchange, reserved_id, *edit, &entry, err) < 0))
         return -1;
-    ticket_release(&ticket);
+    reserved_id_release(&reserved_id);
     exchange->made = entry.self;
     broker = exchange_broker(exchange, err);
     return broker ? exchange_reply_entry(exchange, broker, &entry, err) : -1;
@@ -80,12 +80,14 @@ static int make_once(struct exchange *exchange, const struct broker *broker,
 
 static int check_fork(const json_t *document, struct error *err)
 {
-    return shape_check(document, (struct field[]){{"from", ref_check, .required = true}, {0}}, err);
+    return json_validate_check(document,
+                               (struct field[]){{"from", ref_check, .required = true}, {0}}, err);
 }
 
 static int check_reset(const json_t *document, struct error *err)
 {
-    return shape_check(document, (struct field[]){{"to", ref_check, .required = true}, {0}}, err);
+    return json_validate_check(document, (struct field[]){{"to", ref_check, .required = true}, {0}},
+                               err);
 }
 
 static int fork_or_reset(struct exchange *exchange, const struct broker *broker,
@@ -113,8 +115,8 @@ int route_reset(struct exchange *exchange, const struct broker *broker, struct e
 
 int route_put_file(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    OWNED_SENT sent = {0};
-    struct sent_file *file = sent_add(&sent, exchange->match.path.data, err);
+    OWNED_UPLOADED sent = {0};
+    struct uploaded_file *file = uploaded_add(&sent, exchange->match.path.data, err);
     if (!file)
         return -1;
     file->spooled = &exchange->body;
@@ -125,7 +127,7 @@ int route_put_file(struct exchange *exchange, const struct broker *broker, struc
 
 int route_put_tar(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    struct sent sent = {.tar = &exchange->body, exchange->server->settings.max_upload};
+    struct uploaded sent = {.tar = &exchange->body, exchange->server->settings.max_upload};
     if (exchange->body.size == 0)
         return error_set(err, ERROR_INVALID, "the body is empty; send a tar");
     return make_once(exchange, broker, &(struct edit){ENTRY_PUT, .sent = &sent}, err);

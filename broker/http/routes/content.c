@@ -69,7 +69,7 @@ static int send_object(struct exchange *exchange, const struct broker *broker,
     struct window window = {exchange->out, .range = range};
     if (object_read(broker->store, &object->digest, &(struct sink){write_to_window, &window}, err) <
         0)
-        return absence_explain(broker, entry, &object->digest, err);
+        return missing_content_explain(broker, entry, &object->digest, err);
     return sink_write(exchange->out, &window.last, 1, err);
 }
 
@@ -94,7 +94,7 @@ int route_log(struct exchange *exchange, const struct broker *broker, struct err
         &entry.streams[!strstr(exchange->match.route->pattern, "stdout")].kept;
     struct object silence = {digest_of("", 0), 0};
     struct tree_entry file = {"its output", NODE_FILE, .digest = log->digest};
-    if (entry.kind == ENTRY_RUN && absence_check_files(broker, &entry, &file, err) < 0)
+    if (entry.kind == ENTRY_RUN && missing_content_check_files(broker, &entry, &file, err) < 0)
         return -1;
     return send_object(exchange, broker, &entry, entry.kind == ENTRY_RUN ? log : &silence, err);
 }
@@ -108,17 +108,17 @@ int route_tar(struct exchange *exchange, const struct broker *broker, struct err
 
 int route_excerpt(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    enum excerpt_part part;
+    enum read_pack_part part;
     OWNED_BUFFER where = {0};
     const char *ref = exchange->match.name.data;
-    if (excerpt_find_part(exchange_query(exchange, "part") ?: "entry", &part, err) < 0)
+    if (read_pack_find_part(exchange_query(exchange, "part") ?: "entry", &part, err) < 0)
         return -1;
     /* Such an excerpt lists each file, or each changed folder, before it sends the first. */
-    if ((part == EXCERPT_TREE || part == EXCERPT_CHANGES) &&
+    if ((part == READ_PACK_TREE || part == READ_PACK_CHANGES) &&
         exchange_take_large_turn(exchange, err) < 0)
         return -1;
     buffer_printf(&where, "%s:%s", ref, exchange_query(exchange, "path") ?: "");
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
-    return excerpt_write(broker, part, part == EXCERPT_CHANGES ? ref : buffer_text(&where),
-                         exchange_query(exchange, "since") ?: ref, exchange->out, err);
+    return read_pack_write(broker, part, part == READ_PACK_CHANGES ? ref : buffer_text(&where),
+                           exchange_query(exchange, "since") ?: ref, exchange->out, err);
 }

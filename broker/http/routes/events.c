@@ -89,11 +89,11 @@ static int write_to_teller(void *context, const void *data, size_t size, struct 
     return 0;
 }
 
-static int follow(struct teller *teller, struct errand *errand, struct store_interrupt interrupt,
-                  struct error *err)
+static int follow(struct teller *teller, struct queued_run *queued_run,
+                  struct store_interrupt interrupt, struct error *err)
 {
     static const char nothing[] = ": waiting\n\n";
-    struct errand_output seen[2] = {0};
+    struct queued_run_output seen[2] = {0};
     uint64_t keep_alive_at = 0;
     for (bool done = false; !done;) {
         if (clock_ms() >= keep_alive_at) {
@@ -103,7 +103,7 @@ static int follow(struct teller *teller, struct errand *errand, struct store_int
         }
         if (interrupt.check(interrupt.context, err) < 0)
             return -1;
-        done = errand_watch(errand, seen, WAIT_CHECK_MS);
+        done = queued_run_watch(queued_run, seen, WAIT_CHECK_MS);
         for (size_t i = 0; i < COUNT_OF(seen); i++) {
             teller->stream = i;
             teller->position = taken(teller, i);
@@ -115,7 +115,7 @@ static int follow(struct teller *teller, struct errand *errand, struct store_int
                 return -1;
         }
     }
-    return errand_await(errand, ERRAND_DONE, interrupt, err);
+    return queued_run_await(queued_run, QUEUED_RUN_DONE, interrupt, err);
 }
 
 /* A log that was cut is a head, a mark and a tail. The mark takes up the ids of what is missing, so
@@ -174,7 +174,7 @@ static int replay(struct teller *teller, const struct broker *broker, const stru
                                  stream->produced - tail};
         if (object_read(broker->store, &stream->kept.digest, &(struct sink){write_kept, &kept},
                         err) < 0 &&
-            absence_excuse(broker, entry, &stream->kept.digest, err) < 0)
+            missing_content_excuse(broker, entry, &stream->kept.digest, err) < 0)
             return -1;
     }
     return 0;
@@ -223,22 +223,23 @@ int route_events(struct exchange *exchange, const struct broker *broker, struct 
 {
     OWNED(teller_free) struct teller teller = {.to = exchange->out};
     const char *ref = exchange->match.name.data;
-    OWNED_ERRAND *errand = errands_find(exchange->server->errands, broker, ref);
+    OWNED_QUEUED_RUN *queued_run = run_queue_find(exchange->server->run_queue, broker, ref);
     if (read_last_id(exchange, &teller, err) < 0)
         return -1;
     reply_begin(&exchange->reply, 200, "text/event-stream", REPLY_UNSIZED);
     reply_header(&exchange->reply, "X-Accel-Buffering", "no"); /* for nginx */
     /* A brief turn is never held while a client is waited for. */
     exchange_give_back(exchange);
-    if (errand && (follow(&teller, errand, exchange_interrupt(exchange), err) < 0 ||
-                   tell_all_held(&teller, err) < 0))
+    if (queued_run && (follow(&teller, queued_run, exchange_interrupt(exchange), err) < 0 ||
+                       tell_all_held(&teller, err) < 0))
         return -1;
 
     OWNED_ENTRY entry = {0};
     broker =
-        exchange_change_turn(exchange, errand ? RESOURCE_BRIEF_TURNS : RESOURCE_DOWNLOADS, err);
+        exchange_change_turn(exchange, queued_run ? RESOURCE_BRIEF_TURNS : RESOURCE_DOWNLOADS, err);
     if (!broker || ref_resolve(broker, ref, &entry, err) < 0 ||
-        (!errand && (replay(&teller, broker, &entry, err) < 0 || tell_all_held(&teller, err) < 0)))
+        (!queued_run &&
+         (replay(&teller, broker, &entry, err) < 0 || tell_all_held(&teller, err) < 0)))
         return -1;
     return tell_end(exchange, &teller, &entry, err);
 }

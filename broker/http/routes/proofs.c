@@ -54,12 +54,12 @@ int route_report(struct exchange *exchange, const struct broker *broker, struct 
 
 int route_checkpoint(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    OWNED_LEDGER ledger = {0};
+    OWNED_LOG_TREE log_tree = {0};
     OWNED_BUFFER note = {0};
     struct checkpoint made;
-    if (ledger_sign(broker, &ledger, &made, &note, err) < 0)
+    if (log_tree_sign(broker, &log_tree, &made, &note, err) < 0)
         return -1;
-    return reply_json(&exchange->reply, 200, ledger_describe(&made, &note), err);
+    return reply_json(&exchange->reply, 200, log_tree_describe(&made, &note), err);
 }
 
 int route_key(struct exchange *exchange, const struct broker *broker, struct error *err)

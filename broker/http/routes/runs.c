@@ -13,20 +13,21 @@ static int reply_logged(struct exchange *exchange, const char *ref, struct error
 }
 
 /* `pending` is the status for a run that has not ended. */
-static int reply_errand(struct exchange *exchange, struct errand *errand, bool waits,
-                        unsigned pending, struct error *err)
+static int reply_queued_run(struct exchange *exchange, struct queued_run *queued_run, bool waits,
+                            unsigned pending, struct error *err)
 {
     struct store_interrupt interrupt = exchange_interrupt(exchange);
     exchange_give_back(exchange);
-    if (errand_await(errand, waits ? ERRAND_DONE : ERRAND_QUEUED, interrupt, err) < 0 ||
+    if (queued_run_await(queued_run, waits ? QUEUED_RUN_DONE : QUEUED_RUN_QUEUED, interrupt, err) <
+            0 ||
         !exchange_change_turn(exchange, RESOURCE_BRIEF_TURNS, err))
         return -1;
-    json_t *description = errand_describe(errand);
+    json_t *description = queued_run_describe(queued_run);
     if (!json_is_null(description))
         return reply_json(&exchange->reply, pending, description, err);
-    return errand_await(errand, ERRAND_DONE, interrupt, err) < 0
+    return queued_run_await(queued_run, QUEUED_RUN_DONE, interrupt, err) < 0
                ? -1
-               : reply_logged(exchange, errand_id(errand), err);
+               : reply_logged(exchange, queued_run_id(queued_run), err);
 }
 
 /* What a run brings is stored before its 202, which may take long. */
@@ -43,48 +44,49 @@ static int make_room(struct exchange *exchange, const json_t *document,
 int route_run(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     json_auto_t *document = NULL;
-    OWNED_ERRAND *errand = NULL;
-    struct ticket ticket = exchange_ticket(exchange, broker);
-    if (exchange_read_json(exchange, order_check_shape, &document, err) < 0 ||
+    OWNED_QUEUED_RUN *queued_run = NULL;
+    struct reserved_id reserved_id = exchange_reserved_id(exchange, broker);
+    if (exchange_read_json(exchange, parsed_request_check_shape, &document, err) < 0 ||
         make_room(exchange, document, &broker, err) < 0)
         return -1;
     /* From here on a run does not depend on its connection, since a retry may be waiting for it. */
     store_set_interrupt(broker->store, (struct store_interrupt){0});
-    if (errands_submit(exchange->server->errands, broker, exchange->account, &ticket, document,
-                       &errand, err) < 0)
+    if (run_queue_submit(exchange->server->run_queue, broker, exchange->account, &reserved_id,
+                         document, &queued_run, err) < 0)
         return -1;
     bool waits = !json_is_false(json_object_get(document, "wait"));
     json_decref(TAKE(document));
     claim_release(&exchange->parse_memory);
-    if (reply_errand(exchange, errand, waits, 202, err) < 0)
+    if (reply_queued_run(exchange, queued_run, waits, 202, err) < 0)
         return -1;
     /* However soon it ended, so that a caller who does not wait has one status to expect. */
     exchange->reply.status = waits ? 200 : 202;
-    exchange->made = ticket.self;
-    reply_header(&exchange->reply, "Location", "/v1/runs/%s", ticket.self.id);
+    exchange->made = reserved_id.self;
+    reply_header(&exchange->reply, "Location", "/v1/runs/%s", reserved_id.self.id);
     return 0;
 }
 
 int route_show(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     const char *ref = exchange->match.name.data;
-    OWNED_ERRAND *errand = errands_find(exchange->server->errands, broker, ref);
-    return errand ? reply_errand(exchange, errand, exchange_switch(exchange, "wait"), 200, err)
-                  : reply_logged(exchange, ref, err);
+    OWNED_QUEUED_RUN *queued_run = run_queue_find(exchange->server->run_queue, broker, ref);
+    return queued_run
+               ? reply_queued_run(exchange, queued_run, exchange_switch(exchange, "wait"), 200, err)
+               : reply_logged(exchange, ref, err);
 }
 
 int route_cancel(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     const char *ref = exchange->match.name.data;
-    OWNED_ERRAND *errand = errands_find(exchange->server->errands, broker, ref);
-    if (!errand)
+    OWNED_QUEUED_RUN *queued_run = run_queue_find(exchange->server->run_queue, broker, ref);
+    if (!queued_run)
         return reply_logged(exchange, ref, err);
-    errand_cancel(errand);
-    return reply_errand(exchange, errand, true, 200, err);
+    queued_run_cancel(queued_run);
+    return reply_queued_run(exchange, queued_run, true, 200, err);
 }
 
 int route_queue(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    json_t *items = errands_describe(exchange->server->errands, broker);
+    json_t *items = run_queue_describe(exchange->server->run_queue, broker);
     return reply_json(&exchange->reply, 200, json_pack("{so sn}", "items", items, "next"), err);
 }

@@ -10,25 +10,27 @@ int route_claim(struct exchange *exchange, const struct broker *none, struct err
 {
     OWNED_BUFFER pod = {0};
     if (exchange_read_body(exchange, &pod, err) < 0 ||
-        seat_claim(exchange->seat, buffer_text(&pod), err) < 0)
+        worker_slot_claim(exchange->worker_slot, buffer_text(&pod), err) < 0)
         return -1;
-    return reply_text(&exchange->reply, BYTES, &seat_terms(exchange->seat)->assignment, err);
+    return reply_text(&exchange->reply, BYTES,
+                      &worker_slot_terms(exchange->worker_slot)->assignment, err);
 }
 
 /* It takes no turn and no place among the transfers, so that callers cannot starve a run. */
-int route_cargo(struct exchange *exchange, const struct broker *none, struct error *err)
+int route_transfer_set(struct exchange *exchange, const struct broker *none, struct error *err)
 {
     OWNED_LOAN loan = {0};
     OWNED(pack_writer_free) struct pack_writer writer = {0};
-    if (seat_check_admitted(exchange->seat, err) < 0 ||
+    if (worker_slot_check_admitted(exchange->worker_slot, err) < 0 ||
         loan_begin(exchange->server->service.handles, NULL, &loan, err) < 0)
         return -1;
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
     if (pack_writer_open(&writer, exchange->out, err) == 0 &&
-        cargo_pack(&seat_terms(exchange->seat)->cargo, loan.broker.store, NULL, &writer, err) == 0)
+        transfer_set_pack(&worker_slot_terms(exchange->worker_slot)->transfer_set,
+                          loan.broker.store, NULL, &writer, err) == 0)
         return pack_writer_finish(&writer, err);
     if (err->kind == ERROR_DAMAGED)
-        seat_fail(exchange->seat, err);
+        worker_slot_fail(exchange->worker_slot, err);
     return -1;
 }
 
@@ -38,7 +40,7 @@ int route_news(struct exchange *exchange, const struct broker *none, struct erro
     OWNED_NEWS news = {0};
     if (exchange_read_body(exchange, &body, err) < 0 || news_decode(&body, &news, err) < 0)
         return -1;
-    int cancelled = seat_hear(exchange->seat, &news, err);
+    int cancelled = worker_slot_hear(exchange->worker_slot, &news, err);
     if (cancelled < 0)
         return -1;
     exchange->unlogged = true;
@@ -52,7 +54,7 @@ int route_result(struct exchange *exchange, const struct broker *none, struct er
     struct digest account;
     if (!digest_parse(exchange->match.path.data, &account))
         return error_set(err, ERROR_INVALID, "a result is named by the digest of its account");
-    if (seat_deliver(exchange->seat, &exchange->spool.file, &account, err) < 0)
+    if (worker_slot_deliver(exchange->worker_slot, &exchange->spool.file, &account, err) < 0)
         return -1;
     return reply_text(&exchange->reply, BYTES, &(struct buffer){0}, err);
 }
