@@ -30,8 +30,8 @@ endif()
 
 # Those in extended/ are slow or need large tools; scripts/test --all runs them, and those
 # in daemons/ and cluster/ too.
-file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-     e2e/test_*.py e2e/daemons/test_*.py e2e/extended/test_*.py)
+file(GLOB_RECURSE suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" e2e/test_*.py)
+list(FILTER suites EXCLUDE REGEX "^e2e/(cluster|frameworks)/")
 list(APPEND suites e2e/cluster/) # as one, since its files share a cluster
 foreach(suite IN LISTS suites)
     string(REGEX REPLACE "\\.py$" "" name "${suite}")

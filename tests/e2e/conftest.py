@@ -6,22 +6,21 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "conformance", "serving", "mcp_client", "agent_suite")
+pytest.register_assert_rewrite("harness", "conformance", "http_server", "mcp_client", "agent_suite")
 
-from apiserver import ApiServer  # noqa: E402
+from fake_kube_api import ApiServer  # noqa: E402
 from harness import (  # noqa: E402
     BUILD,
-    Box,
     as_client_of,
     in_private_mounts,
     need_root,
     need_tools,
+    open_box,
     own_mounts,
 )
-from island import Island, own_network, write_certificates  # noqa: E402
-from serving import Server  # noqa: E402
+from http_server import Server  # noqa: E402
+from network_namespace import Island, own_network, write_certificates  # noqa: E402
 
-ORDINARY_USER = 64123
 V1_CONTROLLERS = ("memory", "cpu", "pids", "freezer")
 
 
@@ -36,20 +35,6 @@ def base():
     (path / "outseal").chmod(0o755)
     yield path
     shutil.rmtree(path)
-
-
-@contextlib.contextmanager
-def open_box(base, who):
-    home = Path(tempfile.mkdtemp(dir=base))
-    uid, become = os.geteuid(), []
-    if who == "root":
-        need_root()
-    elif who == "user" and uid == 0:
-        uid = ORDINARY_USER
-        become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
-        os.chown(home, uid, uid)
-    with contextlib.closing(Box(base / "outseal", home, uid, become)) as box:
-        yield box
 
 
 @pytest.fixture(params=["root", "user"])

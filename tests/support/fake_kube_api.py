@@ -11,7 +11,7 @@ import tempfile
 import threading
 from urllib.parse import parse_qs, urlsplit
 
-from island import Server, Site
+from network_namespace import Server, Site
 
 TEMPLATE = {"spec": {"containers": [{"name": "worker", "image": "tool:1"}]}}
 

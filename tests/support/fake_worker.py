@@ -6,7 +6,7 @@ import secrets
 import struct
 
 from harness import REPO
-from serving import Client, tar_of
+from http_server import Client, tar_of
 
 VERSION = "{}/{}".format(
     re.search(r"outseal VERSION (\S+)", (REPO / "CMakeLists.txt").read_text())[1],

@@ -10,6 +10,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import tempfile
 import time
 import uuid
 import zipfile
@@ -26,6 +27,7 @@ MIB = 1 << 20
 LONG = bool(os.environ.get("OUTSEAL_LONG"))  # the slowest suites are at their full size
 RACES = "tsan-report"
 CLONE_NEWNS = 0x20000
+ORDINARY_USER = 64123
 
 
 def need(present, what):
@@ -290,3 +292,17 @@ class Box:
         subprocess.run(["chmod", "-R", "u+rwX", self.home], capture_output=True, check=False)
         subprocess.run(["rm", "-rf", self.home], check=True)
         assert not races, races
+
+
+@contextlib.contextmanager
+def open_box(base, who):
+    home = Path(tempfile.mkdtemp(dir=base))
+    uid, become = os.geteuid(), []
+    if who == "root":
+        need_root()
+    elif who == "user" and uid == 0:
+        uid = ORDINARY_USER
+        become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        os.chown(home, uid, uid)
+    with contextlib.closing(Box(base / "outseal", home, uid, become)) as box:
+        yield box

@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 import jsonschema
 import yaml
 
+from container_daemons import UnixConnection
 from harness import REPO, wait_for
-from servers import UnixConnection
 
 API = yaml.safe_load((REPO / "schema/openapi.yaml").read_text())
 OPERATIONS = {

@@ -1,6 +1,6 @@
 """Writes a store and a bundle of a build's formats into tests/fixtures, if it has none yet.
 
-Run it as root, with the program: python3 tests/e2e/make_fixture.py build/outseal
+Run it as root, with the program: python3 tests/support/make_fixture.py build/outseal
 """
 
 import contextlib

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Box
-from serving import Server
+from http_server import Server
 
 SUGGESTION = "is ambiguous; write 1m for a minute, 30d for a month"
 

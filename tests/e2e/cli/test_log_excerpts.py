@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import forge
+from bundle_checks import judge_bundle, through
 from harness import MIB, sha256
 from upkeep import assert_sound
-from verifiers import judge_bundle, through
 
 HALF = 32 * 1024
 

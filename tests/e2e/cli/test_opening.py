@@ -8,7 +8,7 @@ from collections.abc import Callable
 import pytest
 
 from harness import Box
-from serving import Server
+from http_server import Server
 from upkeep import put
 
 NEED_A_STORE = [

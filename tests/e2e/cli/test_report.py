@@ -4,11 +4,8 @@ import base64
 from html.parser import HTMLParser
 
 from harness import MIB
+from hostile_markup import HOSTILE, PNG, leave_hostile_things
 
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
-)
-HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(1)<\\script>&amp;"
 OUR_TAGS = """a circle code dd details div dl dt figcaption figure footer h1 h2 h3 header html img
 li line meta ol p path pre span strong style summary svg table td title tr"""
 
@@ -27,17 +24,6 @@ class Page(HTMLParser):
 
     def all(self, tag, attribute):
         return [found[attribute] for name, found in self.tags if name == tag and attribute in found]
-
-
-def leave_hostile_things(box):
-    (box.home / "dot.png").write_bytes(PNG)
-    script = """
-    cp /inbox/png "$0.png"; ln -s "$0" link; echo "</pre>$0"; echo "</pre>$V" >&2
-    echo '<svg onload="alert(1)"/>' | tee drawing.svg >drawing.png
-    touch "$(printf 'bell\\a\\377\\342\\200\\256gnp.exe')"
-    """
-    box.run(["sh", "-ec", script, HOSTILE], "-i", "png=dot.png", "-e", f"V={HOSTILE}")
-    box.sh("true", "-i", f"in=@c:{HOSTILE}.png")
 
 
 def test_each_step_is_told(solo):

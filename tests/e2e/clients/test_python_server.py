@@ -16,13 +16,12 @@ import threading
 
 import pytest
 
-from conftest import open_box
-from harness import REPO
+from harness import REPO, open_box
+from http_server import Server, tar_of
 from images import Image, busybox, load
 from images import tar_of as tar_of_members
-from island import OUTSIDE
+from network_namespace import OUTSIDE
 from outseal import AsyncOutseal, Outseal, OutsealError, VerificationError
-from serving import Server, tar_of
 
 pytestmark = pytest.mark.unsanitized
 

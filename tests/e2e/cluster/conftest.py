@@ -8,8 +8,8 @@ import pytest
 
 from harness import LONG, wait_for
 from images import run_recipe
-from island import Island, network_of
 from kube import CONTROL_PLANE, RUNS, SHIPPED, Broker, Cluster
+from network_namespace import Island, network_of
 
 collect_ignore = [] if LONG else ["test_cluster_load.py"]
 

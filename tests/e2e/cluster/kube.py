@@ -19,7 +19,7 @@ from harness import (
     processes_with,
     wait_for,
 )
-from serving import Client
+from http_server import Client
 
 LAB = Path(__file__).with_name("lab")
 KUBE_BIN = CLIENTS / "kubernetes/bin"

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from fake_worker import Pretender, account, file, node, pack, sum_of
 from harness import MIB
-from pretender import Pretender, account, file, node, pack, sum_of
 
 LARGE = 1024
 

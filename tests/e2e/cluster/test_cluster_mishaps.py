@@ -5,10 +5,10 @@ import os
 import signal
 import time
 
-from apiserver import variables_of
+from fake_kube_api import variables_of
+from fake_worker import Pretender, account, node
 from harness import processes_with, unique_seconds, wait_for
 from kube import LAB, RUNS
-from pretender import Pretender, account, node
 
 
 class Held:

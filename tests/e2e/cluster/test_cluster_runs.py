@@ -9,13 +9,13 @@ from http.client import HTTPException
 import pytest
 
 import images
-from apiserver import variables_of
+from bundle_checks import judge_bundle
+from fake_kube_api import variables_of
 from harness import FRAMEWORKS, LONG, MIB, REPO, as_client_of, need_frameworks, snippets
+from http_server import Client
 from installing import succeed
 from kube import CONTROL_PLANE, RUNS, SHIPPED
 from outseal import Outseal
-from serving import Client
-from verifiers import judge_bundle
 
 EXAMPLES = sorted(path.name for path in REPO.glob("examples/*.py"))
 

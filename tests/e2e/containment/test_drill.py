@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SYSTEM_PATH, in_private_mounts, wait_for
+from harness import REPO, SYSTEM_PATH, in_private_mounts, wait_for
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
 
@@ -51,7 +51,7 @@ def results(run):
 def open_hole(box, line):
     folder = box.home / "bin"
     folder.mkdir()
-    shutil.copy(Path(__file__).with_name("leaky_bwrap.py"), folder / "bwrap")
+    shutil.copy(REPO / "tests/support/leaky_bwrap.py", folder / "bwrap")
     (folder / "bwrap").chmod(0o755)
     (folder / "real").symlink_to(shutil.which("bwrap", path=SYSTEM_PATH))
     (folder / "hole").write_text(line.replace("{home}", str(box.home)))

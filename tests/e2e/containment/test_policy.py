@@ -7,7 +7,7 @@ import os
 import pytest
 
 from harness import REPO, need
-from serving import Client
+from http_server import Client
 
 EXAMPLE = json.loads((REPO / "examples/policy.json").read_text())
 

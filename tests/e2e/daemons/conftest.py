@@ -1,11 +1,11 @@
 import pytest
 
-import servers
+import container_daemons
 from conformance import suite_image
 
 
 @pytest.fixture(scope="session")
 def docker(base):
-    with servers.docker(base) as daemon:
+    with container_daemons.docker(base) as daemon:
         daemon.load(suite_image(), "tool:1")
         yield daemon

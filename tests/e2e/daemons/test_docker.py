@@ -11,10 +11,10 @@ import time
 
 import pytest
 
-import servers
+import container_daemons
 from harness import in_private_mounts, wait_for
 from images import Image, busybox, file, link
-from test_sampled_memory import START, TCP
+from memory_hogs import START, TCP
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ class Meddler(http.server.BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         body = self.server.edit(self.path, body) or body
-        with contextlib.closing(servers.UnixConnection(str(self.server.to))) as daemon:
+        with contextlib.closing(container_daemons.UnixConnection(str(self.server.to))) as daemon:
             headers = {"Host": "docker", "Content-Type": "application/json"}
             daemon.request(self.command, self.path, body or None, headers)
             response = daemon.getresponse()
@@ -317,7 +317,7 @@ def test_a_run_cancelled_while_something_is_made_leaves_nothing(docker, on, medd
 
 
 def test_a_daemon_that_stops_ends_the_run_and_loses_nothing(base, solo):
-    with servers.docker(base) as daemon:
+    with container_daemons.docker(base) as daemon:
         daemon.load(small(), "tool:1")
         solo.use(daemon)
         before = solo.sh("echo one >f")

@@ -2,13 +2,13 @@
 
 import pytest
 
-import servers
+import container_daemons
 from conformance import Conformance, suite_image
 
 
 @pytest.fixture(scope="module")
 def podman(base):
-    with servers.podman(base) as daemon:
+    with container_daemons.podman(base) as daemon:
         daemon.load(suite_image(), "docker.io/library/tool:1")
         yield daemon
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import need_tools, wait_for
-from test_report import HOSTILE, leave_hostile_things
+from hostile_markup import HOSTILE, leave_hostile_things
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-proxy-server"]
 FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
+from fixture_files import unpack
 from forge import place
 from harness import BUILD, need
-from test_compatibility import unpack
 
 
 @pytest.fixture

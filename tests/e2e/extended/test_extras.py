@@ -10,7 +10,7 @@ import tomllib
 
 from harness import CLIENTS, FRAMEWORKS, REPO, need_frameworks, snippets
 from installing import succeed
-from island import own_network
+from network_namespace import own_network
 
 pytestmark = pytest.mark.unsanitized
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness import FRAMEWORKS, REPO, need_frameworks, snippets
 from installing import succeed
-from island import own_network
+from network_namespace import own_network
 
 pytestmark = pytest.mark.unsanitized
 

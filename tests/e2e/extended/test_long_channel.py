@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from bundle_checks import judge_bundle
 from harness import LONG, MIB
-from verifiers import judge_bundle
 
 RUNS = 10_000 if LONG else 1_200
 CONSTANT = 16 * MIB  # in every state, so that to read each state whole would take minutes

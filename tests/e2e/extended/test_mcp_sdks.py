@@ -8,7 +8,7 @@ import pytest
 from harness import CLIENTS, REPO, need, processes_with
 from mcp_client import MODERN, Tools, cancel_a_run, do_a_job, leave_in_the_middle
 
-BRIDGES = REPO / "tests/e2e/clients"
+BRIDGES = REPO / "tests/support/clients"
 SDKS = {
     "python-1": ("mcp-1", "2025-11-25", [CLIENTS / "mcp-1/bin/python", BRIDGES / "bridge.py"]),
     "python-2": ("mcp-2", MODERN, [CLIENTS / "mcp-2/bin/python", BRIDGES / "bridge.py"]),

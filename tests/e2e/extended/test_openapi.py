@@ -7,7 +7,7 @@ from harness import CLIENTS, REPO, need
 
 # A schema cannot say which strings are a limit, a tar or a safe path. Those get 422.
 SETTINGS = f"""
-hooks = "{REPO}/tests/e2e/clients/tars.py"
+hooks = "{REPO}/tests/support/clients/tars.py"
 
 [checks.positive_data_acceptance]
 expected-statuses = ["2xx", "304", "403", "404", "409", "416", "422"]

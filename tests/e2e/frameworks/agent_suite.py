@@ -96,7 +96,7 @@ class AgentSuite:
         kind = type(self)
         program = f"""
 import sys
-sys.path[:0] = {[str(Path(__file__).parent), str(Path(__file__).parents[1])]}
+sys.path[:0] = {[str(Path(__file__).parent), str(Path(__file__).parents[2] / "support")]}
 from {kind.__module__} import {kind.__name__} as Suite
 Suite().talk(Suite.adapter(channel="job"), {sh(COUNT)}, {sleeper(seconds)})
 """

@@ -10,7 +10,7 @@ import pytest
 
 from harness import MIB
 from images import Image, file, footprint, stored_files
-from island import redirect
+from network_namespace import redirect
 
 NAME = "files.test/team/tool:1"
 LOGIN = base64.b64encode(b"user:pass:word").decode()

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import in_private_mounts
-from island import OUTSIDE, OUTSIDE_V6
+from network_namespace import OUTSIDE, OUTSIDE_V6
 
 NO_CHANNELS = {"*": b'{"items": [], "next": null}'}
 NAT64_LOOPBACK = "64:ff9b::7f00:1"

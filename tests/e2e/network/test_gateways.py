@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from island import OUTSIDE, redirect
+from network_namespace import OUTSIDE, redirect
 
 URL = "https://files.test/pub/"
 GATEWAY = ["--gateway", f"my-files={URL}"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import helpers, need_tools, wait_for
-from island import OUTSIDE, OUTSIDE_V6, echo
+from network_namespace import OUTSIDE, OUTSIDE_V6, echo
 
 # For code that speaks to the proxy by hand.
 RAW = r"""

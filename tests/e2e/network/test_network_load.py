@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import LONG, MIB, helpers, wait_for
-from island import stall
+from network_namespace import stall
 
 PARALLEL = 200
 LARGE = (1024 if LONG else 192) * MIB

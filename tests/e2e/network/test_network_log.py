@@ -7,9 +7,9 @@ import time
 
 import pytest
 
+from bundle_checks import judge_bundle
 from harness import MIB, helpers, in_private_mounts, need_tools, wait_for
-from island import echo
-from verifiers import judge_bundle
+from network_namespace import echo
 
 # Sends five bytes, gets them back, and then holds the connection open.
 HOLD = """python3 -c '

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import helpers, sha256, wait_for
-from island import redirect, stall
+from network_namespace import redirect, stall
 
 
 def failure(box, url, *flags):

@@ -8,10 +8,10 @@ import pytest
 
 import forge
 import images
+from bundle_checks import judge_bundle, through
 from forge import Bundle, Key
 from harness import MIB, sha256
 from upkeep import assert_sound
-from verifiers import judge_bundle, through
 
 THEIRS = ["--store", "theirs"]
 MARKS = {

@@ -9,9 +9,9 @@ import time
 import pytest
 
 import forge
+from bundle_checks import judge_bundle
 from forge import Bundle, Key
 from harness import MIB, need_tools, sha256
-from verifiers import judge_bundle
 
 EVERY_SHAPE = r"""
 mkdir -p a/deep empty turns-file; touch a.b a-b a0 turns-folder turns-file/x gone

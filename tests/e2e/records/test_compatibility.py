@@ -9,21 +9,16 @@ import tarfile
 
 import pytest
 
-from harness import REPO, Box, in_private_mounts, need_root, sha256
-from serving import Client
+from bundle_checks import judge_bundle
+from fixture_files import FIXTURES, unpack
+from harness import Box, in_private_mounts, need_root, sha256
+from http_server import Client
 from upkeep import assert_sound
-from verifiers import judge_bundle
-
-FIXTURES = REPO / "tests/fixtures"
 
 
 def each(kind):
     names = sorted(path.name for path in FIXTURES.glob(f"{kind}-*.tar.xz"))
     return pytest.mark.parametrize("name", names)
-
-
-def unpack(box, name):
-    subprocess.run(["tar", "-xf", FIXTURES / name, "--no-same-owner"], cwd=box.home, check=True)
 
 
 def as_before(now, then):
@@ -42,7 +37,7 @@ def test_the_present_formats_have_their_fixtures(solo):
     with tarfile.open(solo.home / "b.tar") as bundle:
         name = bundle.extractfile("format").read().decode().strip().removeprefix("outseal-")
     for fixture in f"store-{version}", name:
-        assert (FIXTURES / f"{fixture}.tar.xz").exists(), "run tests/e2e/make_fixture.py"
+        assert (FIXTURES / f"{fixture}.tar.xz").exists(), "run tests/support/make_fixture.py"
 
 
 @each("store")

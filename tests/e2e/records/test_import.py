@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import forge
+from bundle_checks import judge_bundle
 from forge import Bundle, Key
-from verifiers import judge_bundle
 
 THEIRS = ["--store", "theirs"]
 

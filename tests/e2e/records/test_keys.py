@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 import forge
+from bundle_checks import judge_bundle
 from forge import Bundle, Key
 from harness import need_root, need_tools
-from verifiers import judge_bundle
 
 THIEF = ["--store", "thief"]
 FRIEND = ["--store", "friend"]

@@ -6,8 +6,8 @@ import re
 import pytest
 
 import forge
+from bundle_checks import judge_bundle
 from forge import dependency, place, request
-from verifiers import judge_bundle
 
 
 def bare(entry, field):

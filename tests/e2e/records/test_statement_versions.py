@@ -3,9 +3,9 @@
 import pytest
 
 import forge
+from bundle_checks import judge_bundle, through
+from fixture_files import unpack
 from forge import Bundle, Key, place, request
-from test_compatibility import unpack
-from verifiers import judge_bundle, through
 
 LONG = "LONG=" + "x" * 70000  # what one run of the fixture was given with -e
 

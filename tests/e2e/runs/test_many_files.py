@@ -5,9 +5,8 @@ import re
 
 import pytest
 
-from conftest import open_box
-from formats import state_digest
-from harness import MIB
+from harness import MIB, open_box
+from state_digest import state_digest
 
 FOLDERS, FILES = 24, 50
 # Each is done in a folder of its own, and leaves sizes and mtimes as they were where it can.

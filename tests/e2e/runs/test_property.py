@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from formats import state_digest
-from harness import sha256
+from harness import REPO, sha256
+from state_digest import state_digest
 
-HERE = Path(__file__).parent
 RUNS = 60
 SEEDS = os.environ.get("OUTSEAL_SEEDS", "1 2").split()
 
@@ -48,12 +47,12 @@ def test_each_state_equals_a_plain_folder(box, seed):
     rng = random.Random(seed)
     plain = box.home / "plain"
     plain.mkdir()
-    script = box.home / "shuffle.py"
-    script.write_bytes((HERE / "shuffle.py").read_bytes())
+    script = box.home / "random_file_ops.py"
+    script.write_bytes((REPO / "tests/support/random_file_ops.py").read_bytes())
     before = {}
     for number in range(RUNS):
         work = f"{seed}-{number}"
-        run = box.run(["python3", "/inbox/s", work], "-i", "s=shuffle.py")
+        run = box.run(["python3", "/inbox/s", work], "-i", "s=random_file_ops.py")
         subprocess.run([sys.executable, script, work, "plain"], cwd=plain, check=True)
         assert run["state"] == state_digest(plain), work
 

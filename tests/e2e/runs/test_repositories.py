@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from harness import Box, need_root, need_tools
-from serving import Server, tar_of
+from http_server import Server, tar_of
 
 TOKEN = "hunter2-canary"
 REPOSITORY = """

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from formats import state_digest
 from harness import MIB, cgroups_of, in_private_mounts, need_root, need_tools, sha256, wait_for
+from state_digest import state_digest
 
 LOOK = "find . -printf '%p %y %m %n %u %l\\n' | sort; find . -type f -printf '%p %T@\\n' | sort"
 ATTRIBUTES = "import os; print([os.listxattr(p) for p in ('.', 'd', 'plain')])"

@@ -5,11 +5,11 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from formats import state_digest
 from harness import LONG, MIB, helpers
-from island import stall
+from http_server import tar_of
 from mcp_client import Session, cancel_a_run, leave_in_the_middle
-from serving import tar_of
+from network_namespace import stall
+from state_digest import state_digest
 
 ROUNDS = 5 if LONG else 1
 CHATTER = "for i in $(seq 20); do echo out $i; echo err $i >&2; sleep 0.01; done"

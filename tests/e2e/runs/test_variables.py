@@ -7,10 +7,10 @@ import json
 import pytest
 
 import forge
+from bundle_checks import judge_bundle, through
 from forge import Bundle, dependency, request
 from mcp_client import Session
 from upkeep import assert_sound
-from verifiers import judge_bundle, through
 
 THEIRS = ["--store", "theirs"]
 EVERY_READ = [

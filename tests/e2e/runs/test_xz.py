@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 
-from serving import tar_of
+from http_server import tar_of
 
 TAR = tar_of({"f": b"kept"})
 

@@ -9,9 +9,9 @@ import tarfile
 
 import pytest
 
+from bundle_checks import judge_bundle
 from harness import MIB, sha256
-from serving import tar_of
-from verifiers import judge_bundle
+from http_server import tar_of
 
 
 def test_each_read_equals_the_command_lines(server, solo):

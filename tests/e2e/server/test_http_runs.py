@@ -10,8 +10,8 @@ import pytest
 
 import images
 from harness import MIB, cgroups_of, helpers, processes_with, unique_seconds, wait_for
-from island import stall
-from serving import Server, read_events
+from http_server import Server, read_events
+from network_namespace import stall
 
 HOLD = "echo started; sleep 60"
 

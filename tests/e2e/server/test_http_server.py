@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import MIB, processes_with, unique_seconds, wait_for
-from serving import Client, Server
+from http_server import Client, Server
 
 HOLD = "echo started; sleep 60"
 TRUE = '{"argv": ["true"], '

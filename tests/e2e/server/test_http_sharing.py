@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import MIB, in_private_mounts, need_root, processes_with, unique_seconds, wait_for
-from serving import Client, Server, read_events, tar_of
+from http_server import Client, Server, read_events, tar_of
 
 HOLD = "echo started; sleep 120"
 RUN = {"argv": ["true"], "channel": "c"}

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 
 from harness import REPO, need_root, need_tools, sha256
-from serving import OPERATIONS, Client, Server, tar_of
+from http_server import OPERATIONS, Client, Server, tar_of
 
 TURNED_AWAY = ["none", "basic", "wrong", "half", "expired", "revoked"]
 SCOPES = {

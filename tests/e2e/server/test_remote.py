@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from bundle_checks import judge_bundle
 from harness import MIB, Box, wait_for
-from island import redirect
-from verifiers import judge_bundle
+from network_namespace import redirect
 
 
 @pytest.fixture

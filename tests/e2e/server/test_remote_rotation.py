@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from conftest import open_box
-from serving import Server
+from harness import open_box
+from http_server import Server
 
 READS = [("cat", "c:f"), ("show", "c"), ("log",), ("verify", "c"), ("export", "c", "b.tar")]
 

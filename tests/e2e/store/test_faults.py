@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from fault_trials import ALLOCATION, COMMANDS, NEVER, SYNC, WRITE, Trials, make_template
 from faults import dice
 from harness import LONG, Box
-from trials import ALLOCATION, COMMANDS, NEVER, SYNC, WRITE, Trials, make_template
 
 pytestmark = pytest.mark.unsanitized  # the sanitizers have their own malloc, and must load first
 

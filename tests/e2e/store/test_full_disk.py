@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
+from fault_trials import COMMANDS, WRITE, Trials, make_template
 from faults import assert_sound, call, dice
 from harness import LONG, MIB, SYSTEM_PATH, need_root, need_tools, own_mounts
-from trials import COMMANDS, WRITE, Trials, make_template
 
 SIZE = 16 * MIB
 INODES = 128

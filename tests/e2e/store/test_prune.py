@@ -9,12 +9,12 @@ import time
 import pytest
 
 import images
+from bundle_checks import judge_bundle
 from forge import Bundle, Key
 from harness import MIB, sha256
 from mcp_client import Session
 from outseal import NotFound, Outseal
 from upkeep import assert_sound, markers_in, noise, put, versions
-from verifiers import judge_bundle
 
 THEIRS = ["--store", "theirs"]
 

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import pytest
 
 import images
-from apiserver import variables_of
+from fake_kube_api import variables_of
 from harness import MIB, processes_with, sha256, unique_seconds, wait_for
-from serving import read_events
+from http_server import read_events
 
 
 @pytest.fixture

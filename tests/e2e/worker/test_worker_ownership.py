@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 
-from conftest import open_box
-from serving import Server
+from harness import open_box
+from http_server import Server
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import time
 
 import pytest
 
+from fake_worker import Pretender, account, file, folder, node, pack, sum_of
 from harness import wait_for
-from pretender import Pretender, account, file, folder, node, pack, sum_of
-from serving import Client
+from http_server import Client
 
 
 @pytest.fixture
