@@ -226,46 +226,80 @@ int tree_lookup(struct store *store, const struct digest *root, const char *path
     return 0;
 }
 
-static int walk_entry(const struct tree_walk *walk, tree_visitor *missing,
-                      const struct tree_entry *entry, struct buffer *path, unsigned depth,
-                      struct error *err)
+static int call_visitor(const struct tree_walk *walk, tree_visitor *visitor,
+                        const struct tree_entry *entry, struct error *err)
 {
-    if (entry->type != NODE_FOLDER)
-        return walk->visit(walk->context, entry, err);
-    if (digest_set_has(walk->seen, &entry->digest))
+    return visitor && visitor(walk->context, entry, err) < 0 ? -1 : 0;
+}
+
+/* Returns 1 once the folder's node is loaded, or 0 if the folder is to be skipped. */
+static int enter_folder(const struct tree_walk *walk, const struct tree_entry *folder,
+                        struct tree *node, struct error *err)
+{
+    if (walk->seen && digest_set_has(walk->seen, &folder->digest))
         return 0;
-    if (depth > DIR_MAX_DEPTH + 1) /* an inbox holds states, one level down */
+    int entered = walk->enter ? walk->enter(walk->context, folder, node, err)
+                  : tree_load(walk->store, &folder->digest, node, err) < 0 ? -1
+                                                                           : 1;
+    if (entered < 0 && walk->missing && content_was_missing(err))
+        return call_visitor(walk, walk->missing, folder, err);
+    return entered;
+}
+
+/* After a failure, `at` still names the entry that failed. */
+static int walk_entry(const struct tree_walk *walk, const struct tree_entry *entry,
+                      struct tree_position *at, struct error *err)
+{
+    if (buffer_check(&at->path, err) < 0)
+        return -1;
+    if (entry->type != NODE_FOLDER)
+        return call_visitor(walk, walk->visit, entry, err);
+    OWNED_TREE node = {0};
+    int entered = enter_folder(walk, entry, &node, err);
+    if (entered <= 0)
+        return entered;
+    if (at->depth > DIR_MAX_DEPTH + 1) /* an inbox holds states, one level down */
         return error_set(err, ERROR_DAMAGED, "it is nested deeper than the limit");
-    OWNED_TREE tree = {0};
-    if (tree_load(walk->store, &entry->digest, &tree, err) < 0)
-        return missing && content_was_missing(err) ? missing(walk->context, entry, err) : -1;
-    if (walk->visit(walk->context, entry, err) < 0)
+    if (call_visitor(walk, walk->visit, entry, err) < 0)
         return -1;
-    for (size_t i = 0; i < tree.count; i++) {
-        if (walk_entry(walk, missing, &tree.entries[i], path, depth + 1, err) == 0)
-            continue;
-        OWNED_BUFFER below = *path;
-        *path = (struct buffer){0};
-        buffer_printf(path, "/%s%s", tree.entries[i].name, buffer_text(&below));
-        return -1;
+
+    size_t folder_end = at->path.size;
+    at->depth++;
+    for (size_t i = 0; i < node.count; i++) {
+        buffer_append(&at->path, "/", 1);
+        buffer_append(&at->path, node.entries[i].name, strlen(node.entries[i].name));
+        if (walk_entry(walk, &node.entries[i], at, err) < 0)
+            return -1;
+        buffer_truncate(&at->path, folder_end);
     }
-    return digest_set_add(walk->seen, &entry->digest, err) < 0 ? -1 : 0;
+    at->depth--;
+    if (call_visitor(walk, walk->leave, entry, err) < 0)
+        return -1;
+    return walk->seen && digest_set_add(walk->seen, &entry->digest, err) < 0 ? -1 : 0;
 }
 
 int tree_walk(const struct tree_walk *walk, const char *name, const struct digest *root,
               struct error *err)
 {
-    return tree_walk_partial(walk, NULL, name, root, err);
+    struct tree_entry top = {.name = name ?: "", .type = NODE_FOLDER, .digest = *root};
+    struct tree_position own = {0};
+    struct tree_position *at = walk->position ?: &own;
+    at->depth = 0;
+    buffer_truncate(&at->path, 0);
+    buffer_append(&at->path, top.name, strlen(top.name));
+    int result = walk_entry(walk, &top, at, err);
+    if (result < 0 && name)
+        error_record_context(err, "%s", buffer_text(&at->path));
+    buffer_free(&own.path);
+    return result;
 }
 
 int tree_walk_partial(const struct tree_walk *walk, tree_visitor *missing, const char *name,
                       const struct digest *root, struct error *err)
 {
-    OWNED_BUFFER path = {0};
-    if (walk_entry(walk, missing, &(struct tree_entry){name, NODE_FOLDER, .digest = *root}, &path,
-                   0, err) < 0)
-        return error_wrap(err, "%s%s", name, buffer_text(&path));
-    return 0;
+    struct tree_walk partial = *walk;
+    partial.missing = missing;
+    return tree_walk(&partial, name, root, err);
 }
 
 const char *tree_type_name(enum node_type type)

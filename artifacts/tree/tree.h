@@ -90,21 +90,44 @@ void tree_item_set(struct tree_item *item, const struct tree_entry *entry);
 int tree_lookup(struct store *store, const struct digest *root, const char *path,
                 struct tree_item *item, struct error *err);
 
-/* Visits the root and all beneath it, but never enters a folder that is in `seen`, and adds those
- * that it finishes. An error gives the path, from `name`. */
-typedef int tree_visitor(void *context, const struct tree_entry *entry, struct error *err);
-struct tree_walk {
-    struct store *store;
-    struct digest_set *seen;
-    tree_visitor *visit;
-    void *context;
+/* Where a walk has got to. The path begins with the name that tree_walk was given. */
+struct tree_position {
+    struct buffer path;
+    unsigned depth; /* the root is at 0 */
 };
 
+typedef int tree_visitor(void *context, const struct tree_entry *entry, struct error *err);
+
+/* Describes a depth-first walk of a stored tree. Only `store` is required. A callback ends the
+ * walk by returning -1. */
+struct tree_walk {
+    struct store *store;
+    /* If this is set, the walk skips each folder whose digest is in the set, and adds each folder
+     * that it finishes. Otherwise a folder is entered as often as it is named. */
+    struct digest_set *seen;
+    /* Gets every entry, the root included. A folder is visited after its node has been loaded, and
+     * before its entries. */
+    tree_visitor *visit;
+    void *context;
+    /* Takes the place of tree_load. Returns 1 after filling `node`, or 0 to skip the folder. */
+    int (*enter)(void *context, const struct tree_entry *folder, struct tree *node,
+                 struct error *err);
+    /* Gets each folder that was entered, after its entries. */
+    tree_visitor *leave;
+    /* Gets each folder whose node is not in the store, with that failure in `err`. Returning 0
+     * skips the folder. */
+    tree_visitor *missing;
+    /* The walk keeps this up to date for its callbacks. The caller frees the path. */
+    struct tree_position *position;
+};
+
+/* Walks the folder `root`. An error is prefixed with the path at which it happened, unless `name`
+ * is NULL. A tree that is nested deeper than any state can be is reported as damage. The store's
+ * interrupt is checked whenever a node is read from the database. */
 int tree_walk(const struct tree_walk *walk, const char *name, const struct digest *root,
               struct error *err);
-/* The same, for a tree whose nodes may be absent. `missing` gets each folder whose node is not in
- * the store, with that failure in `err`, and returns 0 to pass over the folder. */
 int tree_walk_partial(const struct tree_walk *walk, tree_visitor *missing, const char *name,
                       const struct digest *root, struct error *err);
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 const char *tree_type_name(enum node_type type);
