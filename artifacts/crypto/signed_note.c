@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/crypto/base64.h"
+#include "artifacts/crypto/digest.h"
 #include "base/text.h"
 
 #define DASH "\xe2\x80\x94 "

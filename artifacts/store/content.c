@@ -1,6 +1,5 @@
 #include "artifacts/store/content.h"
 
-#include "artifacts/pack/pack.h"
 #include "artifacts/store/bulk_writer.h"
 #include "artifacts/store/store_private.h"
 
@@ -125,9 +124,10 @@ int content_get_composite(struct store *store, enum content_table table,
                           const struct digest *digest, struct composite *composite,
                           struct error *err)
 {
-    if (store->pack) {
+    if (store->source_only) {
         composite->digest = *digest;
-        return pack_read_artifact(store->pack, digest, &composite->parts, &composite->size, err);
+        return store->source.find_artifact(store->source.context, digest, &composite->parts,
+                                           &composite->size, err);
     }
     if (content_flush(store, err) < 0)
         return -1;
@@ -139,7 +139,7 @@ int content_part_failed(struct store *store, enum content_table table, const str
 {
     if (err->kind != ERROR_DAMAGED)
         return -1;
-    if (!store->pack &&
+    if (!store->source_only &&
         rows_read_composite(store, table, whole, &(struct composite){0}, &(struct error){0}) == 0)
         return content_missing(whole, err);
     err->code = 0;

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "artifacts/pack/pack.h"
 #include "artifacts/store/chunker.h"
 #include "artifacts/store/content.h"
 #include "artifacts/store/store_private.h"
@@ -148,8 +147,8 @@ struct object_reader {
     uint64_t unread; /* bytes in chunks still to come */
     struct hasher whole;
     struct object_reader *list;
-    const struct pack *pack;
-    uint64_t position; /* in that, of the bytes still to come */
+    struct object_source source; /* where the bytes are read from, if there is no list */
+    uint64_t position;           /* the offset in the source of the bytes still to come */
 };
 
 void object_reader_close(struct object_reader **reader)
@@ -169,14 +168,12 @@ static int check_whole(struct object_reader *reader, struct error *err)
     return 0;
 }
 
-static int open_packed(struct object_reader *reader, const struct pack *pack,
-                       const struct pack_member *member, struct error *err)
+static int open_in_source(struct object_reader *reader, const struct object_extent *extent,
+                          struct error *err)
 {
-    if (!member)
-        return content_missing(&reader->digest, err);
-    reader->pack = pack;
-    reader->position = member->offset;
-    reader->unread = member->body.size;
+    reader->source = reader->store->source;
+    reader->position = extent->offset;
+    reader->unread = extent->size;
     hasher_start(&reader->whole);
     return reader->unread == 0 ? check_whole(reader, err) : 0;
 }
@@ -189,13 +186,11 @@ static int open_level(struct store *store, const struct digest *digest, unsigned
         return error_memory(err);
     reader->store = store;
     reader->digest = *digest;
-    if (store->pack)
-        return open_packed(reader, store->pack,
-                           pack_use(store->pack, PACK_OBJECT, digest_hex(digest).text), err);
-    const struct pack_member *lent =
-        store->underlay ? pack_find_object(store->underlay, digest) : NULL;
-    if (lent)
-        return open_packed(reader, store->underlay, lent, err);
+    struct object_extent extent;
+    if (store->source.find && store->source.find(store->source.context, digest, &extent))
+        return open_in_source(reader, &extent, err);
+    if (store->source_only)
+        return content_missing(digest, err);
     int found = content_get_chunk(store, digest, &reader->chunk, err);
     if (found != 0)
         return found < 0 ? -1 : 0;
@@ -235,13 +230,14 @@ int object_exists(struct store *store, const struct digest *digest, struct error
     return content_was_missing(err) ? 0 : -1;
 }
 
-static int read_packed(struct object_reader *reader, struct error *err)
+static int read_from_source(struct object_reader *reader, struct error *err)
 {
     size_t size = reader->unread < CHUNK_MAX ? reader->unread : CHUNK_MAX;
     buffer_truncate(&reader->chunk, 0);
     reader->position += size;
     store_tick(reader->store, size);
-    return pack_read(reader->pack, reader->position - size, size, &reader->chunk, err);
+    return reader->source.read(reader->source.context, reader->position - size, size,
+                               &reader->chunk, err);
 }
 
 static int read_listed(struct object_reader *reader, struct error *err)
@@ -264,7 +260,7 @@ static int refill(struct object_reader *reader, struct error *err)
         return 1;
     if (reader->unread == 0)
         return 0;
-    if ((reader->list ? read_listed(reader, err) : read_packed(reader, err)) < 0)
+    if ((reader->list ? read_listed(reader, err) : read_from_source(reader, err)) < 0)
         return -1;
     reader->offset = 0;
     reader->unread -= reader->chunk.size;

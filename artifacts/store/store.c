@@ -229,7 +229,7 @@ static int open_twin(const struct store *store, struct store *twin, struct error
     if (fstat(twin->dir, &held) < 0 || stat(store->path, &named) < 0 ||
         held.st_dev != named.st_dev || held.st_ino != named.st_ino)
         return error_set(err, ERROR_CONFLICT, "it was moved while in use; try again");
-    twin->underlay = store->underlay;
+    twin->source = store->source;
     twin->claim = store->claim;
     twin->lock_timeout = store->lock_timeout;
     twin->path = strdup(store->path);
@@ -257,18 +257,18 @@ int store_open_folder(const char *path, struct store **store, struct error *err)
     return open_folder(*store, path, err);
 }
 
-int store_open_pack(struct pack *pack, struct store **store, struct error *err)
+int store_open_source(struct object_source source, struct store **store, struct error *err)
 {
     *store = calloc(1, sizeof **store);
     if (!*store || sodium_init() < 0)
         return error_memory(err);
-    **store = (struct store){.dir = -1, .pack = pack};
+    **store = (struct store){.dir = -1, .source = source, .source_only = true};
     return 0;
 }
 
-void store_underlay(struct store *store, const struct pack *pack)
+void store_set_source(struct store *store, struct object_source source)
 {
-    store->underlay = pack;
+    store->source = source;
 }
 
 void store_close(struct store *store)

@@ -11,18 +11,18 @@
 
 #include "artifacts/crypto/digest.h"
 #include "artifacts/crypto/key.h"
+#include "artifacts/store/object_source.h"
 
-struct pack;
 struct store;
 
 bool store_is_at(const char *path);
 int store_open(const char *path, struct store **store, struct error *err);
 /* With no database, and so with no need of room on the disk. Close it even if this fails. */
 int store_open_folder(const char *path, struct store **store, struct error *err);
-/* A store in name only, through which the objects, trees and tars of a bundle can be read. */
-int store_open_pack(struct pack *pack, struct store **store, struct error *err);
-/* From now on the objects of this pack can be read as if they were stored. It is borrowed. */
-void store_underlay(struct store *store, const struct pack *pack);
+/* Makes a handle with no folder or database, which reads all of its content from `source`. */
+int store_open_source(struct object_source source, struct store **store, struct error *err);
+/* Makes the objects of `source` readable as if they were stored. A zeroed source undoes this. */
+void store_set_source(struct store *store, struct object_source source);
 void store_close(struct store *store);
 
 int store_dir(const struct store *store);

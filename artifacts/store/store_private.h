@@ -20,8 +20,8 @@ struct store {
     struct host_claim claim;
     struct db *db;
     struct signing_key *key;
-    struct pack *pack; /* if it is set, content comes from there, and there is nothing else */
-    const struct pack *underlay;
+    struct object_source source; /* if it is set, objects are looked for there first */
+    bool source_only;            /* the handle has no folder and no database */
 
     struct {
         struct digest bytes;

@@ -176,7 +176,7 @@ static int share_work(struct batch *batch)
     BUFFER_EACH (const struct spot, spot, &batch->spots)
         bytes += can_be_early(spot) ? spot->entry->size + BYTES_PER_ENTRY : 0;
     if (bytes < SHARED_BYTES || batch->walk->depth > MOST_SHARED_DEPTH || job->links_twins ||
-        job->keeps_reserve || job->store->pack || !stat_cache_lend(job->known))
+        job->keeps_reserve || job->store->source_only || !stat_cache_lend(job->known))
         return 0;
     if (content_flush(job->store, batch->err) < 0) /* a twin sees nothing that is staged */
         return -1;
