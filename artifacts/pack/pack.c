@@ -183,3 +183,48 @@ int pack_read_artifact(const struct pack *pack, const struct digest *digest, str
                          pack_name(PACK_ARTIFACT, key.text).text);
     return 1;
 }
+
+static bool locate(const struct pack_member *member, struct object_extent *extent)
+{
+    if (member)
+        *extent = (struct object_extent){.offset = member->offset, .size = member->body.size};
+    return member;
+}
+
+static bool source_use(const void *pack, const struct digest *digest, struct object_extent *extent)
+{
+    return locate(pack_use(pack, PACK_OBJECT, digest_hex(digest).text), extent);
+}
+
+static bool source_find(const void *pack, const struct digest *digest, struct object_extent *extent)
+{
+    return locate(pack_find_object(pack, digest), extent);
+}
+
+static int source_read(const void *pack, uint64_t offset, size_t size, struct buffer *to,
+                       struct error *err)
+{
+    return pack_read(pack, offset, size, to, err);
+}
+
+static int source_find_artifact(const void *pack, const struct digest *digest,
+                                struct digest *records, uint64_t *size, struct error *err)
+{
+    return pack_read_artifact(pack, digest, records, size, err);
+}
+
+int store_open_pack(struct pack *pack, struct store **store, struct error *err)
+{
+    struct object_source source = {.find = source_use,
+                                   .read = source_read,
+                                   .find_artifact = source_find_artifact,
+                                   .context = pack};
+    return store_open_source(source, store, err);
+}
+
+/* Several threads may read through the store, so members are not marked as used. */
+void store_underlay(struct store *store, const struct pack *pack)
+{
+    struct object_source source = {.find = source_find, .read = source_read, .context = pack};
+    store_set_source(store, pack ? source : (struct object_source){0});
+}

@@ -85,6 +85,12 @@ void pack_write_artifact(const struct digest *records, uint64_t size, struct buf
 int pack_read_artifact(const struct pack *pack, const struct digest *digest, struct digest *records,
                        uint64_t *size, struct error *err);
 
+/* Makes a store handle through which the pack's objects, trees and artifacts can be read. Each
+ * member that is read is marked as used. The pack must outlive the handle. */
+int store_open_pack(struct pack *pack, struct store **store, struct error *err);
+/* Makes the pack's objects readable as if they were stored, until this is called with NULL. */
+void store_underlay(struct store *store, const struct pack *pack);
+
 struct pack_writer {
     const struct sink *to;
     struct archive *archive;

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "artifacts/crypto/base64.h"
 #include "artifacts/crypto/digest.h"
 #include "artifacts/store/store.h"
 
@@ -15,9 +16,6 @@ bool value_to_bytes(const json_t *value, struct buffer *to); /* fails on a NUL *
 json_t *value_from_lossy(const char *data, size_t size);
 json_t *value_or_null(const char *text); /* lossy too, and null for an empty text */
 json_t *value_from_base64(const void *data, size_t size);
-void value_append_base64(struct buffer *to, const void *data, size_t size);
-bool value_decode_base64(const char *text, struct buffer *to);
-bool value_decode_exactly(const char *base64, void *to, size_t size);
 
 /* A member of an object, or "" and 0 if it has none of that type. */
 const char *value_text(const json_t *object, const char *key);
