@@ -1,5 +1,9 @@
-/* Growing bytes, and a cursor to read them back. A zeroed buffer is empty. Running out of memory
- * sticks, so a series of appends needs one check at its end. */
+/* Provides a growable byte buffer, and a cursor for parsing bytes. A zeroed buffer is empty. Once
+ * an allocation fails, the buffer stays marked as failed, so a series of appends needs only one
+ * check at its end.
+ *
+ * A buffer can also hold a list of strings. Each string is then called an item, and is stored with
+ * its NUL. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +14,7 @@
 #include "base/owned.h"
 
 struct buffer {
-    char *data; /* followed by a NUL that `size` leaves out */
+    char *data; /* The data is followed by a NUL that `size` does not count. */
     size_t size;
     size_t capacity;
     bool failed;
@@ -22,26 +26,28 @@ void buffer_free(struct buffer *buffer);
 /* Adds `size` bytes for the caller to fill, or returns NULL. */
 void *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
-/* Appends `text` and its NUL, as one item of a list of strings. */
+/* Appends `text` as one item of a list of strings. */
 void buffer_append_item(struct buffer *buffer, const char *text);
-void buffer_append_number(struct buffer *buffer, uint64_t value, size_t width); /* big-endian */
-void buffer_append_part(struct buffer *buffer, const struct buffer *part);      /* after its size */
+/* Appends a big-endian number of `width` bytes. */
+void buffer_append_number(struct buffer *buffer, uint64_t value, size_t width);
+/* Appends the size of `part` in four bytes, and then its content. */
+void buffer_append_part(struct buffer *buffer, const struct buffer *part);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_truncate(struct buffer *buffer, size_t size);
 /* Extends a relative path by one name, and returns the size to truncate back to. */
 size_t buffer_push_name(struct buffer *path, const char *name);
-/* The item of a list of strings after `item`: the first for NULL, and NULL after the last. */
+/* Returns the item that follows `item`, or NULL at the end. Pass NULL to get the first item. */
 const char *buffer_next_item(const struct buffer *buffer, const char *item);
 bool buffer_has_item(const struct buffer *buffer, const char *text);
-const char *buffer_text(const struct buffer *buffer); /* never NULL */
+const char *buffer_text(const struct buffer *buffer); /* This never returns NULL. */
 int buffer_check(const struct buffer *buffer, struct error *err);
 
-/* For a buffer that is an array of `type`. It must not grow during the loop. */
+/* Loops over a buffer that holds an array of `type`. The buffer must not grow during the loop. */
 #define BUFFER_EACH(type, item, buffer) \
     for (type *item = (type *)(buffer)->data; \
          item && (const char *)item < (buffer)->data + (buffer)->size; item++)
 
-/* Reading past the end sets `failed` and yields zeros, so a parser too checks once. */
+/* Reading past the end sets `failed` and yields zeros, so a parser needs only one check. */
 struct cursor {
     const char *at;
     size_t left;
@@ -51,4 +57,5 @@ struct cursor {
 void cursor_copy(struct cursor *cursor, void *to, size_t size);
 uint64_t cursor_number(struct cursor *cursor, size_t width);
 const char *cursor_item(struct cursor *cursor);
-void cursor_part(struct cursor *cursor, struct buffer *to); /* appends it */
+/* Reads what buffer_append_part wrote, and appends the content to `to`. */
+void cursor_part(struct cursor *cursor, struct buffer *to);

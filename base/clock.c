@@ -6,7 +6,7 @@
 
 #include "base/units.h"
 
-#define LAST_SECOND INT64_C(253402300799) /* of the year 9999 */
+#define LAST_SECOND INT64_C(253402300799) /* This is the end of the year 9999. */
 
 uint64_t clock_ms(void)
 {
@@ -63,7 +63,8 @@ static bool read_date(const char *text, struct timespec *time)
     long offset = fields.tm_gmtoff;
     int day = fields.tm_mday;
     time->tv_sec = timegm(&fields) - offset;
-    /* A zone can carry it past either end. Moments are compared as text, where 10000 is early. */
+    /* A zone offset can move the time out of range. Timestamps are compared as text, so the year
+     * 10000 would sort before all others. */
     if (time->tv_sec < 0)
         *time = (struct timespec){0};
     if (time->tv_sec > LAST_SECOND)

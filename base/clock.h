@@ -1,4 +1,4 @@
-/* A steady clock for limits, and the calendar for receipts. */
+/* Reads the monotonic clock for timeouts, and reads, formats and parses calendar times. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,21 +7,24 @@
 
 #include "base/error.h"
 
-/* RFC 3339 in UTC, to the millisecond. */
+/* Holds a time in RFC 3339 form, in UTC and to the millisecond. */
 struct timestamp {
     char text[40];
 };
 
 uint64_t clock_ms(void);
-struct timespec clock_after_ms(unsigned ms); /* on the same clock, for a timed wait */
+/* Returns a deadline on the monotonic clock, for a timed wait. */
+struct timespec clock_after_ms(unsigned ms);
 void clock_sleep_ms(unsigned ms);
 struct timestamp clock_format(struct timespec time);
 struct timestamp clock_now(void);
-/* A moment as people type it: a date, with a time and a zone or without, or how long ago it was. */
+/* Parses a time as people type it: a date with an optional time and zone, or an age such as
+ * "2h". */
 int clock_parse(const char *text, struct timestamp *moment, struct error *err);
-bool clock_parse_date(const char *text, struct timestamp *moment); /* the same, but only a date */
+/* Works like clock_parse, but does not accept an age. */
+bool clock_parse_date(const char *text, struct timestamp *moment);
 /* A date with no zone is read as UTC. This refuses a time of day with no zone on a host whose clock
  * shows another time, where the user may have meant either. clock_parse includes the check. */
 int clock_check_zone(const char *text, struct error *err);
-/* 0 for a moment to come, and for ever for one that cannot be read. */
+/* Returns the age of `moment`. That is 0 for the future, and UINT64_MAX if it cannot be parsed. */
 uint64_t clock_ms_since(const struct timestamp *moment);

@@ -1,4 +1,5 @@
-/* Builds a file into the program, as the bytes from `name` to `name_end`, where a NUL follows. */
+/* Builds a file into the program. Its bytes run from `name` to `name_end`, and are followed by a
+ * NUL. */
 #pragma once
 
 #define EMBED_FILE(name, path) \

@@ -1,9 +1,10 @@
-/* This process's own environment. */
+/* Reads this process's own environment variables. */
 #pragma once
 
 #include <stdlib.h>
 
-/* NULL if it is unset or empty, since `NAME= command` is how people turn one off. */
+/* Returns NULL if the variable is unset or empty, since people turn one off with `NAME=
+ * command`. */
 static inline const char *env_var_get(const char *name)
 {
     const char *value = getenv(name);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Formats into `to`. A text that is too long loses its middle, which is where a long name sits,
- * and keeps its end, which is where the cause and the cure are. */
+/* Formats into `to`. A text that is too long loses its middle, where a long name would be, and
+ * keeps its end, where the cause and the advice are. */
 static void PRINTF_LIKE(3, 0) format_within(char *to, size_t room, const char *format, va_list args)
 {
     va_list again;
@@ -33,18 +33,18 @@ static void PRINTF_LIKE(2, 3) set_message(struct error *err, const char *format,
     memcpy(err->message, message, strlen(message) + 1);
 }
 
-static _Thread_local bool shortage;
+static _Thread_local bool allocation_failed;
 
 void error_note_shortage(void)
 {
-    shortage = true;
+    allocation_failed = true;
 }
 
 void error_record(struct error *err, enum error_kind kind, const char *format, ...)
 {
-    if (shortage) {
-        shortage = false;
-        *err = (struct error){ERROR_SYSTEM, ENOMEM, "out of memory"};
+    if (allocation_failed) {
+        allocation_failed = false;
+        *err = (struct error){.kind = ERROR_SYSTEM, .code = ENOMEM, .message = "out of memory"};
         return;
     }
     char message[sizeof err->message];
@@ -64,11 +64,11 @@ void error_record_errno(struct error *err, int code, const char *format, ...)
     va_start(args, format);
     format_within(action, sizeof action, format, args);
     va_end(args);
-    const char *cure = code == ENOSPC || code == EDQUOT ? "; free some disk space and retry" : "";
-    set_message(err, "%s: %s%s", action, strerror(code), cure);
+    const char *advice = code == ENOSPC || code == EDQUOT ? "; free some disk space and retry" : "";
+    set_message(err, "%s: %s%s", action, strerror(code), advice);
     err->kind = code == ENOENT ? ERROR_NOT_FOUND : ERROR_SYSTEM;
     err->code = code;
-    shortage &= code != ENOMEM;
+    allocation_failed &= code != ENOMEM;
 }
 
 void error_record_context(struct error *err, const char *format, ...)
@@ -83,10 +83,10 @@ void error_record_context(struct error *err, const char *format, ...)
 
 void error_record_cure(struct error *err, const char *format, ...)
 {
-    char cure[sizeof err->message / 4];
+    char advice[sizeof err->message / 4];
     va_list args;
     va_start(args, format);
-    format_within(cure, sizeof cure, format, args);
+    format_within(advice, sizeof advice, format, args);
     va_end(args);
-    set_message(err, "%s; %s", err->message, cure);
+    set_message(err, "%s; %s", err->message, advice);
 }

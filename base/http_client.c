@@ -2,18 +2,17 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
-#include <dlfcn.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/env_var.h"
+#include "base/os/shared_library.h"
 
 enum {
     HEAD_BYTES = 128 * 1024,
     REFUSAL_BYTES = 1024 * 1024,
-    KEPT_BYTES = 16 * 1024 * 1024,
+    ANSWER_BYTES = 16 * 1024 * 1024,
 };
 
 /* clang-format off */
@@ -25,7 +24,6 @@ enum {
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *name;
     EACH_FUNCTION(DECLARE)
-    bool loaded;
 } curl;
 
 struct http {
@@ -33,14 +31,16 @@ struct http {
     char problem[CURL_ERROR_SIZE];
 };
 
-static void load(void)
+static bool init_curl(void)
 {
-    void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
-    bool found = library;
-#define FIND(name) found = found && (*(void **)&curl.name = dlsym(library, "curl_" #name));
-    EACH_FUNCTION(FIND)
-    curl.loaded = found && curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
+    return curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
 }
+
+#define SYMBOL(name) "curl_" #name "\0"
+static struct shared_library library = {.files = "libcurl.so.4\0",
+                                        .functions = EACH_FUNCTION(SYMBOL),
+                                        .table = &curl,
+                                        .init = init_curl};
 
 bool http_insecure_is_allowed(void)
 {
@@ -49,9 +49,7 @@ bool http_insecure_is_allowed(void)
 
 int http_open(struct http **http, struct error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    if (!curl.loaded)
+    if (shared_library_load(&library, err) < 0)
         return error_set(err, ERROR_REFUSED, "cannot load libcurl.so.4; install libcurl");
     *http = calloc(1, sizeof **http);
     return *http && ((*http)->handle = curl.easy_init()) ? 0 : error_memory(err);
@@ -67,7 +65,9 @@ void http_close(struct http **http)
 void http_call_free(struct http_call *call)
 {
     buffer_free(&call->head);
+    buffer_free(&call->answer);
     buffer_free(&call->refusal);
+    json_decref(TAKE(call->refusal_json));
     buffer_free(&call->location);
 }
 
@@ -76,25 +76,38 @@ bool http_succeeded(const struct http_call *call)
     return call->status >= 200 && call->status < 300;
 }
 
-struct exchange {
+json_t *http_answer_json(const struct http_call *call, size_t flags)
+{
+    return json_loadb(buffer_text(&call->answer), call->answer.size, flags, NULL);
+}
+
+const char *http_refusal_text(const struct http_call *call, const char *key)
+{
+    return json_string_value(json_object_get(call->refusal_json, key)) ?: "";
+}
+
+struct http_transfer {
     struct http *http;
     struct http_call *call;
+    struct sink to;
     struct curl_slist *headers;
-    bool stopped;     /* by a callback, for the reason in `err` */
-    uint64_t give_up; /* when to, once it is cancelled */
+    char *json_text;
+    bool stopped;          /* The sink failed, and has filled in `err`. */
+    uint64_t cancel_at_ms; /* This is 0 until a cancellation is seen. */
     struct error *err;
 };
 
-/* The handle must not keep pointers to what is gone. */
-static void exchange_free(struct exchange *exchange)
+/* Resets the handle too, so that it keeps no pointers to freed memory. */
+static void transfer_free(struct http_transfer *transfer)
 {
-    curl.easy_reset(exchange->http->handle);
-    curl.slist_free_all(exchange->headers);
+    curl.easy_reset(transfer->http->handle);
+    curl.slist_free_all(transfer->headers);
+    free(transfer->json_text);
 }
 
 static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
-    struct buffer *head = &((struct exchange *)context)->call->head;
+    struct buffer *head = &((struct http_transfer *)context)->call->head;
     size_t text = 0;
     while (text < size && line[text] && line[text] != '\r' && line[text] != '\n')
         text++;
@@ -105,12 +118,12 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
 
 static size_t on_body(char *data, size_t one, size_t size, void *context)
 {
-    struct exchange *exchange = context;
-    struct http_call *call = exchange->call;
-    curl.easy_getinfo(exchange->http->handle, CURLINFO_RESPONSE_CODE, &call->status);
+    struct http_transfer *transfer = context;
+    struct http_call *call = transfer->call;
+    curl.easy_getinfo(transfer->http->handle, CURLINFO_RESPONSE_CODE, &call->status);
     if (http_succeeded(call)) {
-        exchange->stopped = sink_write(&call->to, data, size, exchange->err) < 0;
-        return exchange->stopped ? 0 : size;
+        transfer->stopped = sink_write(&transfer->to, data, size, transfer->err) < 0;
+        return transfer->stopped ? 0 : size;
     }
     buffer_append(&call->refusal, data, size);
     return call->refusal.size > REFUSAL_BYTES || call->refusal.failed ? 0 : size;
@@ -118,26 +131,39 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
 
 static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
 {
-    struct exchange *exchange = context;
-    if (!exchange->give_up && io_is_ready(*exchange->call->cancel_fd))
-        exchange->give_up = clock_ms() + exchange->call->grace_s * UINT64_C(1000);
-    return exchange->give_up && clock_ms() >= exchange->give_up;
+    struct http_transfer *transfer = context;
+    if (!transfer->cancel_at_ms && io_is_ready(*transfer->call->cancel_fd))
+        transfer->cancel_at_ms = clock_ms() + transfer->call->grace_s * UINT64_C(1000);
+    return transfer->cancel_at_ms && clock_ms() >= transfer->cancel_at_ms;
 }
 
-static bool set_headers(struct exchange *exchange)
+static bool add_header(struct http_transfer *transfer, const char *prefix, const char *value)
 {
-    const struct buffer *lines = exchange->call->headers ?: &(struct buffer){0};
-    for (const char *line = NULL; (line = buffer_next_item(lines, line));) {
-        struct curl_slist *longer = curl.slist_append(exchange->headers, line);
-        if (!longer)
-            return false;
-        exchange->headers = longer;
-    }
-    return !lines->failed &&
-           !curl.easy_setopt(exchange->http->handle, CURLOPT_HTTPHEADER, exchange->headers);
+    if (!value)
+        return true;
+    OWNED_BUFFER line = {0};
+    buffer_printf(&line, "%s%s", prefix, value);
+    struct curl_slist *longer =
+        line.failed ? NULL : curl.slist_append(transfer->headers, line.data);
+    transfer->headers = longer ?: transfer->headers;
+    return longer;
 }
 
-/* Unless the call says, from the same variables as the network helper. */
+static bool set_headers(struct http_transfer *transfer)
+{
+    const struct http_call *call = transfer->call;
+    const struct buffer *lines = call->headers ?: &(struct buffer){0};
+    const char *type = call->content_type ?: call->json ? "application/json" : NULL;
+    bool added = !lines->failed && add_header(transfer, "Authorization: Bearer ", call->bearer) &&
+                 add_header(transfer, "Content-Type: ", type) &&
+                 add_header(transfer, "", call->header);
+    for (const char *line = NULL; added && (line = buffer_next_item(lines, line));)
+        added = add_header(transfer, "", line);
+    return added &&
+           !curl.easy_setopt(transfer->http->handle, CURLOPT_HTTPHEADER, transfer->headers);
+}
+
+/* Unless the call names a key or an authority, this reads the same variables as net/proxy. */
 static bool set_trust(CURL *handle, const struct http_call *call)
 {
     if (call->pin)
@@ -157,13 +183,6 @@ static bool set_trust(CURL *handle, const struct http_call *call)
            !(folder && curl.easy_setopt(handle, CURLOPT_CAPATH, folder));
 }
 
-static bool set_body(CURL *handle, const struct buffer *body)
-{
-    return !body ||
-           !(body->failed || curl.easy_setopt(handle, CURLOPT_POSTFIELDS, buffer_text(body)) ||
-             curl.easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)body->size));
-}
-
 static bool set_upload(CURL *handle, FILE *file)
 {
     struct stat status;
@@ -174,11 +193,27 @@ static bool set_upload(CURL *handle, FILE *file)
              curl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)status.st_size));
 }
 
-static bool set_options(struct exchange *exchange)
+static bool set_body(struct http_transfer *transfer)
 {
-    const struct http_call *call = exchange->call;
-    CURL *handle = exchange->http->handle;
-    return !(curl.easy_setopt(handle, CURLOPT_URL, call->url) ||
+    const struct http_call *call = transfer->call;
+    CURL *handle = transfer->http->handle;
+    if (call->json)
+        return (transfer->json_text = json_dumps(call->json, JSON_COMPACT)) &&
+               !curl.easy_setopt(handle, CURLOPT_POSTFIELDS, transfer->json_text);
+    if (call->body)
+        return !(call->body->failed ||
+                 curl.easy_setopt(handle, CURLOPT_POSTFIELDS, buffer_text(call->body)) ||
+                 curl.easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)call->body->size));
+    return set_upload(handle, call->upload);
+}
+
+static bool set_options(struct http_transfer *transfer)
+{
+    const struct http_call *call = transfer->call;
+    CURL *handle = transfer->http->handle;
+    OWNED_BUFFER url = {0};
+    buffer_printf(&url, "%s%s", call->url, call->path ?: "");
+    return !(url.failed || curl.easy_setopt(handle, CURLOPT_URL, url.data) ||
              curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https") ||
              curl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call->method) ||
              curl.easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, call->socket) ||
@@ -191,27 +226,26 @@ static bool set_options(struct exchange *exchange)
                               call->waits ? 0L : (long)call->patience_s) ||
              curl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, (long)call->waits) ||
              curl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 100L) ||
-             curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, exchange->http->problem) ||
+             curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->http->problem) ||
              curl.easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!call->cancel_fd) ||
              curl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress) ||
-             curl.easy_setopt(handle, CURLOPT_XFERINFODATA, exchange) ||
+             curl.easy_setopt(handle, CURLOPT_XFERINFODATA, transfer) ||
              curl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header) ||
-             curl.easy_setopt(handle, CURLOPT_HEADERDATA, exchange) ||
+             curl.easy_setopt(handle, CURLOPT_HEADERDATA, transfer) ||
              curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body) ||
-             curl.easy_setopt(handle, CURLOPT_WRITEDATA, exchange)) &&
-           set_headers(exchange) && set_trust(handle, call) && set_body(handle, call->body) &&
-           set_upload(handle, call->upload);
+             curl.easy_setopt(handle, CURLOPT_WRITEDATA, transfer)) &&
+           set_headers(transfer) && set_trust(handle, call) && set_body(transfer);
 }
 
 static int explain(const struct http *http, struct http_call *call, CURLcode code,
                    struct error *err)
 {
-    static const CURLcode passing[] = {CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT,
-                                       CURLE_GOT_NOTHING,  CURLE_SEND_ERROR,
-                                       CURLE_RECV_ERROR,   CURLE_HTTP2,
-                                       CURLE_HTTP2_STREAM};
-    for (size_t i = 0; i < COUNT_OF(passing); i++)
-        if (code == passing[i])
+    static const CURLcode transient[] = {CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT,
+                                         CURLE_GOT_NOTHING,  CURLE_SEND_ERROR,
+                                         CURLE_RECV_ERROR,   CURLE_HTTP2,
+                                         CURLE_HTTP2_STREAM};
+    for (size_t i = 0; i < COUNT_OF(transient); i++)
+        if (code == transient[i])
             call->fault = HTTP_FAULT_PASSING;
     if (code == CURLE_SSL_CONNECT_ERROR)
         call->fault = HTTP_FAULT_NOT_TLS;
@@ -233,32 +267,38 @@ static int explain(const struct http *http, struct http_call *call, CURLcode cod
 
 int http_perform(struct http *http, struct http_call *call, struct error *err)
 {
-    OWNED(exchange_free) struct exchange exchange = {http, call, .err = err};
-    if (!set_options(&exchange))
+    OWNED(transfer_free)
+    struct http_transfer transfer = {.http = http,
+                                     .call = call,
+                                     .to = call->to.write ? call->to : http_keep_in(&call->answer),
+                                     .err = err};
+    if (!set_options(&transfer))
         return error_set(err, ERROR_SYSTEM, "libcurl cannot be set up for this request");
     CURLcode code = curl.easy_perform(http->handle);
-    if (exchange.stopped)
+    if (transfer.stopped)
         return -1;
     if (code != CURLE_OK)
         return explain(http, call, code, err);
     const char *location = NULL;
     curl.easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &call->status);
     curl.easy_getinfo(http->handle, CURLINFO_REDIRECT_URL, &location);
+    if (call->refusal.size > 0)
+        call->refusal_json = json_loads(call->refusal.data, 0, NULL);
     buffer_printf(&call->location, "%s", location ?: "");
     return buffer_check(&call->location, err);
 }
 
-static int keep(void *answer, const void *data, size_t size, struct error *err)
+static int write_to_answer(void *answer, const void *data, size_t size, struct error *err)
 {
     buffer_append(answer, data, size);
-    if (((struct buffer *)answer)->size > KEPT_BYTES)
+    if (((struct buffer *)answer)->size > ANSWER_BYTES)
         return error_set(err, ERROR_SYSTEM, "its answer is too long");
     return buffer_check(answer, err);
 }
 
 struct sink http_keep_in(struct buffer *answer)
 {
-    return (struct sink){keep, answer};
+    return (struct sink){write_to_answer, answer};
 }
 
 const char *http_find_header(const struct buffer *head, const char *name, const char *after)

@@ -70,7 +70,7 @@ int io_write(int fd, const void *data, size_t size)
 
 bool io_is_ready(int fd)
 {
-    return poll(&(struct pollfd){fd, .events = POLLIN}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
 }
 
 int io_cancelled(struct error *err)
@@ -88,7 +88,7 @@ int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err)
 int io_drain_until(int fd, int cancel_fd, uint64_t limit, const struct sink *to, struct error *err)
 {
     char block[64 * 1024];
-    struct pollfd events[] = {{fd, .events = POLLIN}, {cancel_fd, .events = POLLIN}};
+    struct pollfd events[] = {{.fd = fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
     for (uint64_t total = 0;;) {
         if (cancel_fd >= 0 && poll(events, COUNT_OF(events), -1) > 0 && events[1].revents)
             return io_cancelled(err);
@@ -117,14 +117,14 @@ int io_read_file(int dir, const char *name, size_t limit, struct buffer *to, str
 
 int io_save_file(int dir, const char *name, const struct buffer *content, struct error *err)
 {
-    char draft[NAME_MAX + 1];
-    snprintf(draft, sizeof draft, "%s.new", name);
+    char temporary[NAME_MAX + 1];
+    snprintf(temporary, sizeof temporary, "%s.new", name);
     if (buffer_check(content, err) < 0)
         return -1;
-    unlinkat(dir, draft, 0);
-    OWNED_FD file = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    unlinkat(dir, temporary, 0);
+    OWNED_FD file = openat(dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0 || io_write(file, content->data, content->size) < 0 || fsync(file) < 0 ||
-        renameat(dir, draft, dir, name) < 0 || fsync(dir) < 0)
+        renameat(dir, temporary, dir, name) < 0 || fsync(dir) < 0)
         return error_errno(err, errno, "cannot write %s", name);
     return 0;
 }
@@ -170,7 +170,7 @@ int io_memory_file(const void *data, size_t size)
 int io_memory_program(const char *name, const void *data, size_t size)
 {
     OWNED_FD fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_EXEC);
-    if (fd < 0 && errno == EINVAL) /* before Linux 6.3, all could be executed */
+    if (fd < 0 && errno == EINVAL) /* Before Linux 6.3, every memfd was executable. */
         fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0 || io_write(fd, data, size) < 0 || fchmod(fd, 0555) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)

@@ -28,7 +28,7 @@ bool mask_finds(const struct buffer *values, const char *text)
 void mask_append(const struct buffer *values, struct buffer *to, const char *text)
 {
     struct error err;
-    OWNED_MASKER masker = {values, .to = sink_to_buffer(to)};
+    OWNED_MASKER masker = {.values = values, .to = sink_to_buffer(to)};
     struct sink sink = masker_sink(&masker);
     if (sink_write(&sink, text, strlen(text), &err) < 0 || masker_finish(&masker, &err) < 0)
         to->failed = true;
@@ -39,56 +39,58 @@ void masker_free(struct masker *masker)
     buffer_free(&masker->held);
 }
 
-/* The search for one value through what is held. */
-struct hunt {
+/* Tracks the search for one secret in the held bytes. */
+struct secret_search {
     const char *value;
     size_t size;
-    size_t next; /* where it next occurs, or the end */
+    size_t next; /* This is the offset of the next occurrence, or the size of the held bytes. */
 };
 
-static void hunt_from(struct hunt *hunt, const struct buffer *held, size_t from)
+static void search_from(struct secret_search *search, const struct buffer *held, size_t from)
 {
-    const char *found = memmem(held->data + from, held->size - from, hunt->value, hunt->size);
-    hunt->next = found ? (size_t)(found - held->data) : held->size;
+    const char *found = memmem(held->data + from, held->size - from, search->value, search->size);
+    search->next = found ? (size_t)(found - held->data) : held->size;
 }
 
-/* The first place from which the rest could be the beginning of the value, or the end. */
-static size_t first_doubt(const struct hunt *hunt, const struct buffer *held, bool blind)
+/* Returns the first offset at which an incomplete occurrence could start, or the held size. */
+static size_t first_possible_start(const struct secret_search *search, const struct buffer *held,
+                                   bool blind)
 {
-    size_t at = held->size >= hunt->size ? held->size - hunt->size + 1 : 0;
+    size_t at = held->size >= search->size ? held->size - search->size + 1 : 0;
     if (blind) {
         const char *line_end = memrchr(held->data + at, '\n', held->size - at);
         return line_end ? (size_t)(line_end - held->data) + 1 : at;
     }
-    while (at < held->size && memcmp(held->data + at, hunt->value, held->size - at) != 0)
+    while (at < held->size && memcmp(held->data + at, search->value, held->size - at) != 0)
         at++;
     return at;
 }
 
-/* Appends what is settled to `out`, and keeps the rest. */
-static void settle(struct masker *masker, bool at_end, struct buffer *out)
+/* Masks the held bytes that later input cannot affect, and moves them to `out`. */
+static void mask_held(struct masker *masker, bool at_end, struct buffer *out)
 {
     struct buffer *held = &masker->held;
-    struct hunt hunts[MASK_MAX_VALUES];
+    struct secret_search searches[MASK_MAX_VALUES];
     size_t count = 0;
-    size_t settled = held->size;
+    size_t decided = held->size;
     for (const char *value = NULL; (value = buffer_next_item(masker->values, value)); count++) {
-        if (count == COUNT_OF(hunts)) {
+        if (count == COUNT_OF(searches)) {
             out->failed = true;
             return;
         }
-        hunts[count] = (struct hunt){value, .size = strlen(value)};
-        hunt_from(&hunts[count], held, 0);
-        size_t doubt = at_end ? held->size : first_doubt(&hunts[count], held, masker->blind);
-        settled = doubt < settled ? doubt : settled;
+        searches[count] = (struct secret_search){.value = value, .size = strlen(value)};
+        search_from(&searches[count], held, 0);
+        size_t possible_start =
+            at_end ? held->size : first_possible_start(&searches[count], held, masker->blind);
+        decided = possible_start < decided ? possible_start : decided;
     }
 
     size_t done = masker->covered;
     for (;;) {
-        struct hunt *first = NULL;
-        for (struct hunt *hunt = hunts; hunt < hunts + count; hunt++)
-            if (hunt->next < (first ? first->next : settled))
-                first = hunt;
+        struct secret_search *first = NULL;
+        for (struct secret_search *search = searches; search < searches + count; search++)
+            if (search->next < (first ? first->next : decided))
+                first = search;
         if (!first)
             break;
         if (first->next >= done) {
@@ -97,22 +99,22 @@ static void settle(struct masker *masker, bool at_end, struct buffer *out)
         }
         done = first->next + first->size > done ? first->next + first->size : done;
         masker->found = true;
-        hunt_from(first, held, first->next + 1);
+        search_from(first, held, first->next + 1);
     }
-    if (settled > done)
-        buffer_append(out, held->data + done, settled - done);
-    masker->covered = done > settled ? done - settled : 0;
-    memmove(held->data, held->data + settled, held->size - settled);
-    buffer_truncate(held, held->size - settled);
+    if (decided > done)
+        buffer_append(out, held->data + done, decided - done);
+    masker->covered = done > decided ? done - decided : 0;
+    memmove(held->data, held->data + decided, held->size - decided);
+    buffer_truncate(held, held->size - decided);
 }
 
-static int pass_on(struct masker *masker, bool at_end, struct error *err)
+static int flush(struct masker *masker, bool at_end, struct error *err)
 {
     OWNED_BUFFER out = {0};
     if (buffer_check(&masker->held, err) < 0)
         return -1;
     if (masker->held.size > 0)
-        settle(masker, at_end, &out);
+        mask_held(masker, at_end, &out);
     return buffer_check(&out, err) < 0 ? -1 : sink_write(&masker->to, out.data, out.size, err);
 }
 
@@ -120,9 +122,10 @@ static int write_to_masker(void *context, const void *data, size_t size, struct 
 {
     struct masker *masker = context;
     buffer_append(&masker->held, data, size);
-    if (pass_on(masker, false, err) == 0)
+    if (flush(masker, false, err) == 0)
         return 0;
-    /* The rest of it will never come, and it must not be let out at the end. */
+    /* The held bytes may be the start of a secret whose end will never arrive, so masker_finish
+     * must not write them. */
     buffer_truncate(&masker->held, 0);
     masker->covered = 0;
     return -1;
@@ -135,5 +138,5 @@ struct sink masker_sink(struct masker *masker)
 
 int masker_finish(struct masker *masker, struct error *err)
 {
-    return pass_on(masker, true, err);
+    return flush(masker, true, err);
 }

@@ -1,5 +1,6 @@
-/* Keeps secret values out of text and streams. Every byte of every occurrence is hidden, however
- * they overlap and however the stream is cut into writes. `values` is a list of strings. */
+/* Replaces secret values with "***" in text and in streams. Every byte of every occurrence is
+ * hidden, even if occurrences overlap or are split between writes. `values` is always a buffer that
+ * holds the secrets as a list of strings. */
 #pragma once
 
 #include "base/io.h"
@@ -8,26 +9,26 @@
 
 enum {
     MASK_MAX_VALUES = 128,
-    MASK_MIN_BYTES = 4, /* anything shorter turns up by chance in most files */
+    MASK_MIN_BYTES = 4, /* A shorter value would occur by chance in most files. */
 };
 
-/* Adds the part of `secret` to look for: all but the spaces and line ends around it, which code
- * often strips. Returns false if that is too short. */
+/* Adds a secret to the list, without the white space around it, which code often strips. Returns
+ * false if what remains is too short. */
 bool mask_add(struct buffer *values, const char *secret);
 bool mask_finds(const struct buffer *values, const char *text);
 void mask_append(const struct buffer *values, struct buffer *to, const char *text);
 
-/* Set the first three, and zero the rest. Bytes are held back only while they could begin a value.
- */
+/* Masks a stream. Set the first three fields, and zero the rest. Bytes are held back only while
+ * they could be the start of a secret. */
 struct masker {
     const struct buffer *values;
     struct sink to;
-    /* For a reader who does not know the values, and could learn them by what is held back. All
-     * that follows the last line feed is then held, up to a value's length. No value may have one.
-     */
+    /* Set this if the reader does not know the secrets, and could learn them from which bytes are
+     * held back. Everything after the last line feed is then held, up to the length of a secret. In
+     * this mode no secret may contain a line feed. */
     bool blind;
     struct buffer held;
-    size_t covered; /* how many of those a mark stands for already */
+    size_t covered; /* A mark has already been written for this many bytes of `held`. */
     bool found;
 };
 

@@ -1,4 +1,4 @@
-/* A mutex that is held to the end of the scope. */
+/* Locks a mutex until the end of the enclosing scope. */
 #pragma once
 
 #include <pthread.h>

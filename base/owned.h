@@ -1,4 +1,4 @@
-/* Variables that release their resource when they leave scope. */
+/* Declares variables that release their resource when they go out of scope. */
 #pragma once
 
 #include <errno.h>
@@ -9,7 +9,7 @@
 #define OWNED_FD OWNED(fd_close) int
 #define OWNED_MEMORY OWNED(memory_free)
 
-/* Hands an owned pointer to someone else. */
+/* Yields an owned pointer and sets the variable to NULL, which transfers the ownership. */
 #define TAKE(pointer) \
     ({ \
         __typeof__(pointer) taken = (pointer); \
@@ -19,7 +19,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Keeps errno, so that a function may return -1 with errno set past its owned descriptors. */
+/* Preserves errno, so that a function with owned descriptors can return -1 with errno set. */
 static inline void fd_close(int *fd)
 {
     int saved = errno;

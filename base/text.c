@@ -7,7 +7,7 @@ enum {
     CUT_SHORT = -1,
 };
 
-/* The length of the character at `data`, or one of the two values above. */
+/* Returns the length of the character at `data`, or NOT_UTF8 or CUT_SHORT. */
 static int decode(const char *data, size_t size, uint32_t *point)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -70,7 +70,8 @@ static bool is_control(uint32_t point)
            (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
 }
 
-/* Returns how many bytes it took: all, unless `more` may complete the last character. */
+/* Returns the number of bytes consumed. With `more`, an incomplete last character is not
+ * consumed. */
 static size_t escape(struct buffer *to, const char *data, size_t size, bool layout, bool more)
 {
     size_t at = 0;
@@ -169,7 +170,7 @@ static bool is_space(char byte)
     return byte == ' ' || byte == '\t';
 }
 
-/* In place, so that it leaves no copy of a secret. */
+/* This works in place, so that it leaves no copy of a secret in memory. */
 int text_tidy_lines(struct buffer *text, struct error *err)
 {
     buffer_append(text, "\n", 1);

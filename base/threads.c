@@ -42,54 +42,55 @@ static bool take_core(void)
     return false;
 }
 
-struct share {
+struct parallel_loop {
     threads_item *work;
     void *context;
     size_t count;
-    struct share *outer; /* the call on the same thread that this one is nested in */
+    struct parallel_loop *outer; /* This is the enclosing loop on the same thread, if any. */
     atomic_size_t next;
-    atomic_size_t hands; /* that have begun */
+    atomic_size_t workers_begun;
     atomic_int busy;
-    struct thread helpers[THREADS_MAX_HANDS - 1];
+    struct thread threads[THREADS_MAX_HANDS - 1];
     size_t started;
 };
 
-static _Thread_local struct share *innermost;
+static _Thread_local struct parallel_loop *innermost;
 
-static void *help(void *context);
+static void *worker_main(void *context);
 
-/* Spare cores go to the outermost call that has items left, since those are the largest. */
-static void recruit(struct share *share)
+/* Spare cores go to the outermost loop that has items left, because its items are the largest. */
+static void add_workers(struct parallel_loop *loop)
 {
-    if (!share || spare_cores <= 0)
+    if (!loop || spare_cores <= 0)
         return;
-    recruit(share->outer);
-    while (share->started < COUNT_OF(share->helpers) &&
-           share->next + (share->started + 1 - share->hands) < share->count && take_core()) {
-        share->busy++;
-        if (thread_start(&share->helpers[share->started++], help, share) != 0) {
-            share->busy--;
+    add_workers(loop->outer);
+    while (loop->started < COUNT_OF(loop->threads) &&
+           loop->next + (loop->started + 1 - loop->workers_begun) < loop->count && take_core()) {
+        loop->busy++;
+        if (thread_start(&loop->threads[loop->started++], worker_main, loop) != 0) {
+            loop->busy--;
             spare_cores++;
         }
     }
 }
 
-/* The last hand to finish leaves its core to the caller, whichever hand that is. */
-static void work_through(struct share *share, size_t hand, size_t item)
+/* Each worker frees its core when it finishes, except the last, whose core goes back to the thread
+ * that started the loop. */
+static void run_items(struct parallel_loop *loop, size_t worker, size_t item)
 {
-    for (; item < share->count; item = share->next++) {
-        recruit(innermost);
-        share->work(share->context, item, hand);
+    for (; item < loop->count; item = loop->next++) {
+        add_workers(innermost);
+        loop->work(loop->context, item, worker);
     }
-    if (--share->busy > 0)
+    if (--loop->busy > 0)
         spare_cores++;
 }
 
-static void *help(void *context)
+static void *worker_main(void *context)
 {
-    struct share *share = context;
-    size_t item = share->next++;
-    work_through(share, share->hands++, item);
+    struct parallel_loop *loop = context;
+    size_t item = loop->next++;
+    run_items(loop, loop->workers_begun++, item);
     return NULL;
 }
 
@@ -97,10 +98,16 @@ void threads_share(size_t count, threads_item *work, void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, count_cores);
-    struct share share = {work, context, count, innermost, .next = 1, .hands = 1, .busy = 1};
-    innermost = &share;
-    work_through(&share, 0, 0);
-    innermost = share.outer;
-    while (share.started > 0)
-        thread_join(&share.helpers[--share.started]);
+    struct parallel_loop loop = {.work = work,
+                                 .context = context,
+                                 .count = count,
+                                 .outer = innermost,
+                                 .next = 1,
+                                 .workers_begun = 1,
+                                 .busy = 1};
+    innermost = &loop;
+    run_items(&loop, 0, 0);
+    innermost = loop.outer;
+    while (loop.started > 0)
+        thread_join(&loop.threads[--loop.started]);
 }

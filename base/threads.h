@@ -1,5 +1,5 @@
-/* Work on other threads. They take no signals, SIGPIPE among them, and there is no pool: a thread
- * lasts as long as its work, so nothing runs between the calls here but a thread not yet joined. */
+/* Starts threads, and runs loops in parallel on the spare cores. The threads block all signals,
+ * including SIGPIPE. There is no pool: a thread exists only until it is joined or its loop ends. */
 #pragma once
 
 #include <pthread.h>
@@ -11,18 +11,20 @@ struct thread {
     bool running;
 };
 
-/* Takes a zeroed or joined thread. Returns 0, or the errno for which there is no thread. */
+/* `thread` must be zeroed or already joined. Returns 0 or an errno. */
 int thread_start(struct thread *thread, void *(*work)(void *), void *context);
-void thread_join(struct thread *thread); /* it need not have started */
+/* Does nothing if the thread was never started. */
+void thread_join(struct thread *thread);
 
 enum {
     THREADS_MAX_HANDS = 8,
 };
 
-/* No two calls that run at once for one threads_share have the same `hand`. The caller's is 0. */
-typedef void threads_item(void *context, size_t item, size_t hand);
+/* Processes one item of a parallel loop. `worker` is below THREADS_MAX_HANDS, and differs between
+ * calls that run at the same time in one loop. The thread that started the loop is worker 0. */
+typedef void threads_item(void *context, size_t item, size_t worker);
 
-/* Does `count` items, the first on this thread, and the rest on as many cores as no other call has
- * taken, or gives up meanwhile. So calls may nest, and with no thread to be had the work is only
- * slower. A thread costs about 0.1 ms. */
+/* Calls `work` for each of `count` items. This thread takes the first item, and shares the rest
+ * with threads on cores that no other loop is using. Loops may nest, and if no thread can be
+ * started the loop only runs more slowly. Starting a thread costs about 0.1 ms. */
 void threads_share(size_t count, threads_item *work, void *context);

@@ -37,7 +37,8 @@ static const char *skip_space(const char *at)
     return at + strspn(at, " \t\r\n");
 }
 
-/* Reads one number and its unit. A number with no unit is worth `bare`; 0 forbids that. */
+/* Reads one number and its unit. A number with no unit is multiplied by `bare`, or refused if
+ * `bare` is 0. */
 static bool read_term(const char **text, const struct unit *units, uint64_t bare, uint64_t *value)
 {
     const char *at = skip_space(*text);
@@ -96,7 +97,7 @@ int units_parse_size(const char *text, uint64_t *bytes, struct error *err)
     return error_set(err, ERROR_INVALID, "'%s' is not a size; write it like 512M or 1.5G", text);
 }
 
-/* Whether a number is followed by a unit that is, or may be meant as, a month or a year. */
+/* Returns whether a number is followed by a unit that may mean a month or a year. */
 static bool has_calendar_unit(const char *text)
 {
     for (const char *at = text; *(at += strcspn(at, "0123456789"));) {

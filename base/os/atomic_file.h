@@ -1,5 +1,5 @@
-/* A file that the user named, written so that it appears whole or not at all, and what was there
- * stays until then. A pipe or a device is simply written to. */
+/* Writes a file that the user named, so that it appears complete or not at all. Any previous file
+ * stays in place until then. If the path is a pipe or a device, it is written to directly. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,8 +8,8 @@ struct atomic_file {
     int file;
     struct buffer path;
     struct buffer folder;
-    struct buffer temporary; /* empty for a pipe or a device */
-    bool named;              /* the file is there under that name */
+    struct buffer temporary; /* This path is empty for a pipe or a device. */
+    bool named;              /* The file now exists under the temporary path. */
 };
 
 #define OWNED_ATOMIC_FILE OWNED(atomic_file_discard) struct atomic_file
@@ -18,9 +18,9 @@ struct atomic_file {
         .file = -1 \
     }
 
-int atomic_file_open(struct atomic_file *draft, const char *path, struct error *err);
-/* For a plain file that only its owner may read, and that can be opened again as `temporary`. */
-int atomic_file_open_private(struct atomic_file *draft, const char *path, struct error *err);
-/* Durable on return. */
-int atomic_file_publish(struct atomic_file *draft, struct error *err);
-void atomic_file_discard(struct atomic_file *draft);
+int atomic_file_open(struct atomic_file *atomic, const char *path, struct error *err);
+/* Opens a regular file that only its owner may read, and that can be reopened as `temporary`. */
+int atomic_file_open_private(struct atomic_file *atomic, const char *path, struct error *err);
+/* Moves the file into place. It is durable on return. */
+int atomic_file_publish(struct atomic_file *atomic, struct error *err);
+void atomic_file_discard(struct atomic_file *atomic);

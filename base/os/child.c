@@ -8,18 +8,18 @@
 
 #include "base/io.h"
 
-void child_require(bool holds, int complaints, const char *what)
+void child_require(bool condition, int error_fd, const char *what)
 {
-    if (holds)
+    if (condition)
         return;
     const char *cause = strerrordesc_np(errno);
     const char *parts[] = {"cannot ", what, ": ", cause ? cause : "unknown error", "\n"};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        io_write(complaints, parts[i], strlen(parts[i]));
+        io_write(error_fd, parts[i], strlen(parts[i]));
     _exit(125);
 }
 
-pid_t child_fork(int complaints, struct error *err)
+pid_t child_fork(int error_fd, struct error *err)
 {
     /* No handler of the parent's may run in the child. */
     sigset_t signals;
@@ -32,7 +32,7 @@ pid_t child_fork(int complaints, struct error *err)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
         return pid < 0 ? error_errno(err, cause, "cannot start a process") : pid;
     }
-    child_require(setsid() >= 0 && chdir("/") == 0, complaints, "start a session");
+    child_require(setsid() >= 0 && chdir("/") == 0, error_fd, "start a session");
     for (int number = 1; number < NSIG; number++)
         sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     sigemptyset(&signals);
@@ -40,22 +40,22 @@ pid_t child_fork(int complaints, struct error *err)
     return 0;
 }
 
-void child_drop_root(uid_t id, int complaints)
+void child_drop_root(uid_t id, int error_fd)
 {
     child_require(setgroups(0, NULL) == 0 && setresgid(id, id, id) == 0 &&
                       setresuid(id, id, id) == 0,
-                  complaints, "drop root");
+                  error_fd, "drop root");
 }
 
 void child_arrange(const int *fds, size_t count)
 {
-    /* In two steps, since a descriptor may sit where another one belongs. */
-    int lifted[CHILD_MAX_FDS];
+    /* The descriptors are first copied to high numbers, because one may occupy another's place. */
+    int copies[CHILD_MAX_FDS];
     for (size_t i = 0; i < count; i++) {
-        lifted[i] = fcntl(fds[i], F_DUPFD, CHILD_MAX_FDS);
-        child_require(lifted[i] >= 0, fds[2], "pass on a descriptor");
+        copies[i] = fcntl(fds[i], F_DUPFD, CHILD_MAX_FDS);
+        child_require(copies[i] >= 0, fds[2], "pass on a descriptor");
     }
     for (size_t i = 0; i < count; i++)
-        dup2(lifted[i], (int)i);
+        dup2(copies[i], (int)i);
     child_require(syscall(SYS_close_range, count, ~0U, 0) == 0, 2, "close descriptors");
 }

@@ -1,5 +1,5 @@
-/* Starting a program with nothing of ours: no descriptor but those listed, and no terminal or
- * signal state. Between child_fork and the exec, a child may neither allocate nor lock. */
+/* Prepares a child process so that it inherits no terminal, no signal state, and only the listed
+ * descriptors. Between child_fork and the exec, the child may neither allocate nor take a lock. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,10 +11,11 @@ enum {
     CHILD_MAX_FDS = 32,
 };
 
-/* Returns 0 in the child, which is in a session of its own, in the folder "/". */
-pid_t child_fork(int complaints, struct error *err);
-/* Unless `holds`, says "cannot WHAT" and why, and exits. */
-void child_require(bool holds, int complaints, const char *what);
-void child_drop_root(uid_t id, int complaints);
-/* fds[n] becomes descriptor n, and all others are closed. Complaints go to fds[2]. */
+/* Returns 0 in the child, which has called setsid and is in the folder "/". */
+pid_t child_fork(int error_fd, struct error *err);
+/* If the condition is false, writes "cannot WHAT" and the text of errno to `error_fd`, and
+ * exits. */
+void child_require(bool condition, int error_fd, const char *what);
+void child_drop_root(uid_t id, int error_fd);
+/* Makes fds[n] descriptor n, and closes all others. Errors are written to fds[2]. */
 void child_arrange(const int *fds, size_t count);

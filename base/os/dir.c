@@ -53,13 +53,13 @@ int dir_open_forced(int parent, const char *name, mode_t needed, struct stat *be
     if (errno != EACCES)
         return -1;
 
-    /* Pin the folder first: a chmod by name would follow a link that took its place. */
-    OWNED_FD pinned = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    /* Open the folder first, because a chmod by name would follow a link that had replaced it. */
+    OWNED_FD handle = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", pinned);
-    if (pinned < 0 || fstat(pinned, before) < 0 || chmod(path, before->st_mode | needed) < 0)
+    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
+    if (handle < 0 || fstat(handle, before) < 0 || chmod(path, before->st_mode | needed) < 0)
         return -1;
-    return dir_open(pinned, ".");
+    return dir_open(handle, ".");
 }
 
 int dir_ensure(int parent, const char *name, mode_t mode)
@@ -167,16 +167,16 @@ enum {
     REMOVAL_DEPTH = 32,
 };
 
-struct removal {
+struct dir_removal {
     int top;
-    unsigned long lifted;
+    unsigned long moved;
 };
 
-static int lift(struct removal *removal, int parent, const char *name)
+static int move_to_top(struct dir_removal *removal, int parent, const char *name)
 {
     for (;;) {
         char fresh[32];
-        snprintf(fresh, sizeof fresh, "lifted-%lu", removal->lifted++);
+        snprintf(fresh, sizeof fresh, "lifted-%lu", removal->moved++);
         if (renameat(parent, name, removal->top, fresh) == 0)
             return 0;
         if (errno != EEXIST && errno != ENOTEMPTY && errno != ENOTDIR)
@@ -184,7 +184,7 @@ static int lift(struct removal *removal, int parent, const char *name)
     }
 }
 
-static int clear_level(struct removal *removal, int dir, unsigned depth)
+static int clear_level(struct dir_removal *removal, int dir, unsigned depth)
 {
     OWNED_STREAM *stream = dir_stream(dir);
     if (!stream)
@@ -198,7 +198,7 @@ static int clear_level(struct removal *removal, int dir, unsigned depth)
         if (child < 0)
             return -1;
         if (depth == REMOVAL_DEPTH) {
-            if (lift(removal, dir, entry->d_name) < 0)
+            if (move_to_top(removal, dir, entry->d_name) < 0)
                 return -1;
         } else if (clear_level(removal, child, depth + 1) < 0 ||
                    unlinkat(dir, entry->d_name, AT_REMOVEDIR) < 0) {
@@ -210,12 +210,12 @@ static int clear_level(struct removal *removal, int dir, unsigned depth)
 
 int dir_clear(int dir)
 {
-    struct removal removal = {.top = dir};
+    struct dir_removal removal = {.top = dir};
     for (;;) {
-        unsigned long before = removal.lifted;
+        unsigned long before = removal.moved;
         if (clear_level(&removal, dir, 0) < 0)
             return -1;
-        if (removal.lifted == before)
+        if (removal.moved == before)
             return 0;
     }
 }
@@ -231,8 +231,9 @@ int dir_remove(int parent, const char *name)
     return unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-/* Finds the first attribute that an owner can set: 1, 0 for none, or -1. Labels under "security."
- * are the host's own, and are on every file where there are any. */
+/* Finds the first attribute that an owner can set. Returns 1 if there is one, 0 if not, and -1 on
+ * failure. Labels under "security." are ignored, since a host that uses them puts them on every
+ * file. */
 static int first_attribute(int fd, char name[static XATTR_NAME_MAX + 1])
 {
     char names[XATTR_LIST_MAX];

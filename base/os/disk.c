@@ -18,7 +18,7 @@ int disk_measure(int dir, struct disk *disk, struct error *err)
     struct statvfs system;
     if (fstatvfs(dir, &system) < 0)
         return error_errno(err, errno, "cannot read the disk's free space");
-    /* A file system with no fixed size reports none, and no free space either. */
+    /* A file system with no fixed size reports zero for both its size and its free space. */
     *disk = (struct disk){
         .free_bytes = system.f_blocks ? (uint64_t)system.f_bavail * system.f_frsize : INT64_MAX,
         .reserve_bytes = reserve_of((uint64_t)system.f_blocks * system.f_frsize, MAX_RESERVE_BYTES),

@@ -1,5 +1,5 @@
-/* The free space of the store's disk, and the reserve of it that is kept for receipts and for the
- * rest of the host: a twentieth of the disk, and at most 512 MiB. */
+/* Measures a disk's free space, and keeps writers out of a reserve. The reserve is kept for
+ * receipts and for the rest of the host. It is a twentieth of the disk, and at most 512 MiB. */
 #pragma once
 
 #include <stdint.h>
@@ -14,7 +14,8 @@ struct disk {
 };
 
 int disk_measure(int dir, struct disk *disk, struct error *err);
-/* Measures, and refuses unless `wanted` bytes can be had above the reserve. */
+/* Measures the disk, and fails unless `wanted` bytes are free beyond the reserve. */
 int disk_require(int dir, uint64_t wanted, struct disk *disk, struct error *err);
-/* Writes to a file on that disk, and stops at the reserve. */
+/* Returns a sink that writes to a file, and fails rather than use the reserve of the file's
+ * disk. */
 struct sink disk_sink(int *file);

@@ -34,7 +34,7 @@ static bool is_on_device(pid_t pid, const char *descriptor, dev_t device)
     return stat(path, &status) == 0 && status.st_dev == device;
 }
 
-static void describe(pid_t pid, struct lock_holder *holder)
+static void describe_process(pid_t pid, struct lock_holder *holder)
 {
     char path[64];
     char text[4096] = "";
@@ -69,7 +69,7 @@ bool lock_holder_find(int dir, const struct lock_query *query, struct lock_holde
             continue;
         if (lists_lock(fdinfo, file.st_ino, query) &&
             is_on_device(pid, basename(fdinfo), file.st_dev)) {
-            describe(pid, holder);
+            describe_process(pid, holder);
             return true;
         }
     }

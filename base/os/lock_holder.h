@@ -7,16 +7,16 @@
 /* Describes some of the locks on one file. They may have been taken with flock or with fcntl. */
 struct lock_query {
     const char *name;
-    bool include_shared; /* otherwise only exclusive locks match */
-    bool one_byte;       /* only locks that start at `byte` match */
+    bool include_shared; /* If this is false, only exclusive locks match. */
+    bool one_byte;       /* Only locks that start at `byte` match. */
     off_t byte;
 };
 
 struct lock_holder {
     pid_t pid;
     bool stopped;
-    /* The program's name and its subcommand. Other arguments are left out, as they may be secret.
-     */
+    /* This holds the program's name and its subcommand. Other arguments are left out, because they
+     * may be secret. */
     char command[64];
 };
 

@@ -33,15 +33,15 @@ int mount_table_read(struct mount_table *table, struct error *err)
         return -1;
     for (char *all = table->text.data, *rest; (rest = strsep(&all, "\n")) && *rest;) {
         struct mount_line line = {.id = strtoull(take_field(&rest), NULL, 10)};
-        take_field(&rest); /* its parent */
+        take_field(&rest); /* Skip the parent's id. */
         line.device = take_field(&rest);
         line.root = take_field(&rest);
         line.point = take_field(&rest);
-        /* Its options and its tags end at a dash. */
+        /* The mount's options and tags end at a dash. */
         while (rest && strcmp(take_field(&rest), "-") != 0)
             ;
         line.type = take_field(&rest);
-        take_field(&rest); /* its source */
+        take_field(&rest); /* Skip the source. */
         line.settings = take_field(&rest);
         buffer_append(&table->lines, &line, sizeof line);
     }

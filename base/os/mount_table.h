@@ -1,20 +1,20 @@
-/* This process's mounts, from /proc/self/mountinfo. */
+/* Reads the list of this process's mounts from /proc/self/mountinfo. */
 #pragma once
 
 #include "base/buffer.h"
 
 struct mount_line {
     uint64_t id;
-    const char *device; /* MAJOR:MINOR */
-    const char *root;   /* the folder of its file system that is mounted */
+    const char *device; /* This has the form MAJOR:MINOR. */
+    const char *root;   /* This is the folder within the file system that is mounted. */
     const char *point;
     const char *type;
-    const char *settings; /* of its file system */
+    const char *settings; /* These are the file system's own options. */
 };
 
-/* Zeroed is empty. */
+/* A zeroed table is empty. */
 struct mount_table {
-    struct buffer lines; /* of struct mount_line */
+    struct buffer lines; /* This is an array of struct mount_line. */
     struct buffer text;
 };
 

@@ -7,14 +7,14 @@
 #include "base/threads.h"
 
 enum {
-    LEAST_ENTRIES = 1000,
-    MOST_BYTES = 27 * 1024 * 1024, /* about 250,000 entries */
-    MOST_DEPTH = 16,               /* each thread holds a descriptor for each level */
+    MIN_ENTRIES = 1000,
+    MAX_BYTES = 27 * 1024 * 1024, /* This is enough for about 250,000 entries. */
+    MAX_DEPTH = 16,               /* Each thread holds one descriptor for each level. */
     SLICE_ENTRIES = 512,
 };
 
-/* The needed part of a struct stat. A mode of 0 stands for a status that could not be had. */
-struct sighting {
+/* Holds the parts of a struct stat that walks use. A mode of 0 means that the stat failed. */
+struct cached_stat {
     dev_t device;
     ino_t inode;
     off_t size;
@@ -25,23 +25,23 @@ struct sighting {
     uint32_t links;
     uid_t user;
     gid_t group;
-    struct stat_tree *below;
+    struct stat_tree *child;
 };
 
-#define ENTRY_BYTES (sizeof(struct sighting) + sizeof(char *))
+#define ENTRY_BYTES (sizeof(struct cached_stat) + sizeof(char *))
 
 struct stat_tree {
     struct dir_names list;
-    struct sighting *sightings;
-    bool whole;
+    struct cached_stat *stats;
+    bool complete;
 };
 
-struct visit {
-    atomic_long *allowance; /* of bytes, for the whole stat tree */
+struct folder_scan {
+    atomic_long *budget; /* This is how many more bytes the whole stat tree may use. */
     int dir;
     unsigned depth;
     struct stat_tree *stat_tree;
-    size_t *folders; /* their places */
+    size_t *folders; /* These are the indexes of the names that are folders. */
     atomic_size_t folder_count;
 };
 
@@ -49,22 +49,22 @@ void stat_tree_free(struct stat_tree **stat_tree)
 {
     if (!*stat_tree)
         return;
-    for (size_t i = 0; (*stat_tree)->sightings && i < (*stat_tree)->list.count; i++)
-        stat_tree_free(&(*stat_tree)->sightings[i].below);
-    free((*stat_tree)->sightings);
+    for (size_t i = 0; (*stat_tree)->stats && i < (*stat_tree)->list.count; i++)
+        stat_tree_free(&(*stat_tree)->stats[i].child);
+    free((*stat_tree)->stats);
     dir_names_free(&(*stat_tree)->list);
     free(TAKE(*stat_tree));
 }
 
-static void stat_slice(void *context, size_t slice, size_t hand)
+static void stat_slice(void *context, size_t slice, size_t worker)
 {
-    struct visit *visit = context;
-    const struct dir_names *list = &visit->stat_tree->list;
+    struct folder_scan *scan = context;
+    const struct dir_names *list = &scan->stat_tree->list;
     for (size_t i = slice * SLICE_ENTRIES; i < list->count && i / SLICE_ENTRIES == slice; i++) {
         struct stat s;
-        if (fstatat(visit->dir, list->names[i], &s, AT_SYMLINK_NOFOLLOW) < 0)
+        if (fstatat(scan->dir, list->names[i], &s, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        visit->stat_tree->sightings[i] = (struct sighting){
+        scan->stat_tree->stats[i] = (struct cached_stat){
             .device = s.st_dev,
             .inode = s.st_ino,
             .size = s.st_size,
@@ -77,64 +77,64 @@ static void stat_slice(void *context, size_t slice, size_t hand)
             .group = s.st_gid,
         };
         if (S_ISDIR(s.st_mode))
-            visit->folders[visit->folder_count++] = i;
+            scan->folders[scan->folder_count++] = i;
     }
 }
 
-static struct stat_tree *visit_folder(int dir, unsigned depth, atomic_long *allowance);
+static struct stat_tree *scan_folder(int dir, unsigned depth, atomic_long *budget);
 
-static void descend(void *context, size_t number, size_t hand)
+static void descend(void *context, size_t number, size_t worker)
 {
-    const struct visit *visit = context;
-    size_t place = visit->folders[number];
-    OWNED_FD dir =
-        *visit->allowance > 0 ? dir_open(visit->dir, visit->stat_tree->list.names[place]) : -1;
+    const struct folder_scan *scan = context;
+    size_t index = scan->folders[number];
+    OWNED_FD dir = *scan->budget > 0 ? dir_open(scan->dir, scan->stat_tree->list.names[index]) : -1;
     if (dir >= 0)
-        visit->stat_tree->sightings[place].below =
-            visit_folder(dir, visit->depth + 1, visit->allowance);
+        scan->stat_tree->stats[index].child = scan_folder(dir, scan->depth + 1, scan->budget);
 }
 
-static struct stat_tree *visit_folder(int dir, unsigned depth, atomic_long *allowance)
+static struct stat_tree *scan_folder(int dir, unsigned depth, atomic_long *budget)
 {
     struct error failure;
     OWNED_STAT_TREE *stat_tree = calloc(1, sizeof *stat_tree);
-    long left = *allowance;
+    long left = *budget;
     if (!stat_tree || left <= 0)
         return NULL;
     if (dir_list_within(dir, (size_t)left / ENTRY_BYTES, &stat_tree->list, &failure) < 0) {
-        if (failure.kind == ERROR_INVALID) /* no more time goes on folders like it */
-            *allowance = 0;
+        /* The folder is too large, so give up on the others too. */
+        if (failure.kind == ERROR_INVALID)
+            *budget = 0;
         return NULL;
     }
     size_t count = stat_tree->list.count;
     long bytes = (long)(count * ENTRY_BYTES + stat_tree->list.storage.size);
-    if (atomic_fetch_sub(allowance, bytes) < bytes)
+    if (atomic_fetch_sub(budget, bytes) < bytes)
         return NULL;
     OWNED_MEMORY size_t *folders = calloc(count + 1, sizeof *folders);
-    stat_tree->sightings = calloc(count + 1, sizeof *stat_tree->sightings);
-    if (!folders || !stat_tree->sightings)
+    stat_tree->stats = calloc(count + 1, sizeof *stat_tree->stats);
+    if (!folders || !stat_tree->stats)
         return NULL;
 
-    struct visit visit = {allowance, dir, depth, stat_tree, .folders = folders};
-    threads_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &visit);
-    if (depth < MOST_DEPTH)
-        threads_share(visit.folder_count, descend, &visit);
-    stat_tree->whole = true;
-    for (const struct sighting *each = stat_tree->sightings; each < stat_tree->sightings + count;
-         each++)
-        stat_tree->whole &= S_ISDIR(each->mode) ? stat_tree_is_whole(each->below) : each->mode != 0;
+    struct folder_scan scan = {
+        .budget = budget, .dir = dir, .depth = depth, .stat_tree = stat_tree, .folders = folders};
+    threads_share((count + SLICE_ENTRIES - 1) / SLICE_ENTRIES, stat_slice, &scan);
+    if (depth < MAX_DEPTH)
+        threads_share(scan.folder_count, descend, &scan);
+    stat_tree->complete = true;
+    for (const struct cached_stat *each = stat_tree->stats; each < stat_tree->stats + count; each++)
+        stat_tree->complete &=
+            S_ISDIR(each->mode) ? stat_tree_is_whole(each->child) : each->mode != 0;
     return TAKE(stat_tree);
 }
 
 struct stat_tree *stat_tree_take(int dir, uint64_t expected)
 {
-    atomic_long allowance = MOST_BYTES;
-    return expected < LEAST_ENTRIES ? NULL : visit_folder(dir, 0, &allowance);
+    atomic_long budget = MAX_BYTES;
+    return expected < MIN_ENTRIES ? NULL : scan_folder(dir, 0, &budget);
 }
 
 bool stat_tree_is_whole(const struct stat_tree *stat_tree)
 {
-    return stat_tree && stat_tree->whole;
+    return stat_tree && stat_tree->complete;
 }
 
 const struct dir_names *stat_tree_names(const struct stat_tree *stat_tree)
@@ -142,10 +142,10 @@ const struct dir_names *stat_tree_names(const struct stat_tree *stat_tree)
     return stat_tree ? &stat_tree->list : NULL;
 }
 
-int stat_tree_stat(const struct stat_tree *stat_tree, size_t place, int dir, const char *name,
+int stat_tree_stat(const struct stat_tree *stat_tree, size_t index, int dir, const char *name,
                    struct stat *status)
 {
-    const struct sighting *seen = stat_tree ? &stat_tree->sightings[place] : NULL;
+    const struct cached_stat *seen = stat_tree ? &stat_tree->stats[index] : NULL;
     if (!seen || !seen->mode)
         return fstatat(dir, name, status, AT_SYMLINK_NOFOLLOW);
     *status = (struct stat){.st_dev = seen->device,
@@ -163,6 +163,6 @@ int stat_tree_stat(const struct stat_tree *stat_tree, size_t place, int dir, con
 
 const struct stat_tree *stat_tree_below(const struct stat_tree *stat_tree, const char *name)
 {
-    ssize_t place = stat_tree ? dir_names_find(&stat_tree->list, name) : -1;
-    return place < 0 ? NULL : stat_tree->sightings[place].below;
+    ssize_t index = stat_tree ? dir_names_find(&stat_tree->list, name) : -1;
+    return index < 0 ? NULL : stat_tree->stats[index].child;
 }

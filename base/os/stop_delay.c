@@ -10,7 +10,7 @@ static const int job_signals[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static unsigned open_scopes;
 static bool caught[COUNT_OF(job_signals)];
-static atomic_int pending_stop; /* a signal's number, or 0 */
+static atomic_int pending_stop; /* This is a signal's number, or 0. */
 
 static void on_signal(int number)
 {

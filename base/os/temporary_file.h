@@ -3,5 +3,5 @@
 
 #include "base/error.h"
 
-/* Returns an empty file with no name, in TMPDIR or else on a disk, or -1. */
+/* Returns the descriptor of an empty, unlinked file in TMPDIR, /var/tmp or /tmp, or else -1. */
 int temporary_open(struct error *err);

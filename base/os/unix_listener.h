@@ -1,4 +1,5 @@
-/* Listening on a socket that has a name in a folder, however long the folder's own path is. */
+/* Listens on a Unix socket in a folder, even if the folder's path is too long for a socket
+ * address. */
 #pragma once
 
 #include <sys/socket.h>

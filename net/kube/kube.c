@@ -131,29 +131,15 @@ static enum error_kind kind_of(long code, const char *reason, const char *messag
 
 static int explain_refusal(const struct kube *kube, const struct http_call *call, struct error *err)
 {
-    json_auto_t *status = json_loads(buffer_text(&call->refusal), 0, NULL);
-    const char *message = json_string_value(json_object_get(status, "message"));
-    const char *reason = json_string_value(json_object_get(status, "reason"));
-    enum error_kind kind = kind_of(call->status, reason ?: "", message ?: "");
-    if (!message)
+    const char *message = http_refusal_text(call, "message");
+    enum error_kind kind = kind_of(call->status, http_refusal_text(call, "reason"), message);
+    if (!message[0])
         return error_set(err, kind, "%s answered %ld, and not as Kubernetes does", kube->url.data,
                          call->status);
     if (call->status == 401)
         return error_set(err, kind, "Kubernetes does not know the token in %s; renew it",
                          kube->token_file);
     return error_set(err, kind, "Kubernetes says: %s", message);
-}
-
-static int list_headers(const struct kube *kube, struct buffer *headers, struct error *err)
-{
-    OWNED_BUFFER token = {0};
-    if (read_word(kube->token_file, &token, err) < 0)
-        return error_wrap(err, "the token for Kubernetes");
-    buffer_printf(headers, "Authorization: Bearer ");
-    buffer_append_item(headers, token.data);
-    buffer_append_item(headers, "Accept: application/json");
-    buffer_append_item(headers, "Content-Type: application/json");
-    return 0;
 }
 
 int kube_call(const struct kube *kube, struct http *http, const struct kube_request *request,
@@ -165,26 +151,23 @@ int kube_call(const struct kube *kube, struct http *http, const struct kube_requ
     vsnprintf(path, sizeof path, format, args);
     va_end(args);
     OWNED_BUFFER url = {0};
-    OWNED_BUFFER headers = {0};
-    OWNED_BUFFER body = {0};
-    OWNED_BUFFER answer = {0};
+    OWNED_BUFFER token = {0};
     OWNED_BUFFER authority = {0};
-    OWNED_MEMORY char *text = request->body ? json_dumps(request->body, JSON_COMPACT) : NULL;
     buffer_printf(&url, "%s/%s/namespaces/%s/%s", kube->url.data, request->group,
                   kube->namespace.data, path);
-    buffer_printf(&body, "%s", text ?: "");
-    if (url.failed || (request->body && !text))
-        return error_memory(err);
-    if (list_headers(kube, &headers, err) < 0 ||
-        (kube->authority && read_authority(kube->authority, &authority, err) < 0))
+    if (buffer_check(&url, err) < 0)
+        return -1;
+    if (read_word(kube->token_file, &token, err) < 0)
+        return error_wrap(err, "the token for Kubernetes");
+    if (kube->authority && read_authority(kube->authority, &authority, err) < 0)
         return -1;
 
-    OWNED_CALL call = {request->method,
-                       url.data,
+    OWNED_CALL call = {.method = request->method,
+                       .url = url.data,
                        .direct = true,
-                       .headers = &headers,
-                       .body = text ? &body : NULL,
-                       .to = http_keep_in(&answer),
+                       .bearer = token.data,
+                       .header = "Accept: application/json",
+                       .json = request->body,
                        .authority = kube->authority ? &authority : NULL,
                        .most_ms = KUBE_PATIENCE_MS};
     if (http_perform(http, &call, err) < 0) {
@@ -193,7 +176,7 @@ int kube_call(const struct kube *kube, struct http *http, const struct kube_requ
     }
     if (!http_succeeded(&call))
         return explain_refusal(kube, &call, err);
-    if (request->answer && !(*request->answer = json_loads(buffer_text(&answer), 0, NULL)))
+    if (request->answer && !(*request->answer = http_answer_json(&call, 0)))
         return error_set(err, ERROR_REFUSED, "%s did not answer in JSON, as Kubernetes does",
                          kube->url.data);
     return 0;

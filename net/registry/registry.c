@@ -94,12 +94,12 @@ static int run_queued_run(const struct registry *registry, struct queued_run *qu
         if (queued_run->at_origin && queued_run->authorization[0])
             buffer_append_item(&queued_run->headers, queued_run->authorization);
         http_call_free(&queued_run->call);
-        queued_run->call = (struct http_call){queued_run->form ? "POST" : "GET",
-                                              text.text,
+        queued_run->call = (struct http_call){.method = queued_run->form ? "POST" : "GET",
+                                              .url = text.text,
                                               .direct = host_is_loopback(&url.host),
-                                              &queued_run->headers,
-                                              queued_run->form,
-                                              PATIENCE_S,
+                                              .headers = &queued_run->headers,
+                                              .body = queued_run->form,
+                                              .patience_s = PATIENCE_S,
                                               .to = queued_run->to};
         if (http_perform(registry->http, &queued_run->call, err) < 0)
             return error_wrap(err, "%s", queued_run->host.text);
