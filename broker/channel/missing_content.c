@@ -1,20 +1,21 @@
 #include "broker/channel/missing_content.h"
 
+#include "artifacts/pack/pack.h"
 #include "artifacts/store/content.h"
-#include "broker/remote/remote.h"
+#include "broker/core/caller.h"
 
 int missing_content_is_pruned(const struct broker *broker, const struct entry *entry,
                               struct error *err)
 {
-    return broker->remote ? remote_says_pruned(broker->remote, entry)
-                          : trust_is_pruned(broker->trust, entry, err);
+    return broker->partial ? pack_has(broker->partial->pack, PACK_PRUNED, entry->self.id)
+                           : trust_is_pruned(broker->trust, entry, err);
 }
 
 static bool is_omitted(const struct broker *broker, const struct entry *entry,
                        const struct digest *content)
 {
-    return broker->remote ? remote_says_omitted(broker->remote, content)
-                          : trust_omits(broker->trust, entry, content);
+    return broker->partial ? pack_has(broker->partial->pack, PACK_OMITTED, digest_hex(content).text)
+                           : trust_omits(broker->trust, entry, content);
 }
 
 int missing_content_is_omitted(const struct broker *broker, const struct entry *entry,
@@ -24,6 +25,15 @@ int missing_content_is_omitted(const struct broker *broker, const struct entry *
         return 0;
     int exists = object_exists(broker->store, content, err);
     return exists < 0 ? -1 : !exists;
+}
+
+bool missing_content_hides_parent(const struct broker *broker, const struct entry *entry)
+{
+    if (!entry_link_is_set(&entry->parent))
+        return false;
+    if (broker->partial)
+        return !pack_has(broker->partial->pack, PACK_OBJECT, digest_hex(&entry->parent_state).text);
+    return !caller_sees_link(broker, &entry->parent);
 }
 
 struct omissions {

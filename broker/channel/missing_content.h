@@ -17,6 +17,9 @@ int missing_content_is_omitted(const struct broker *broker, const struct entry *
 int missing_content_find_omitted(const struct broker *broker, const struct entry *entry,
                                  unsigned *parts, struct error *err);
 
+/* Returns whether the state of the entry's parent is withheld from the caller. */
+bool missing_content_hides_parent(const struct broker *broker, const struct entry *entry);
+
 /* Both follow a failure to read content of the entry's. If it is absent by agreement, the first
  * returns 0, and the second says why in `err`. Otherwise they yield -1. */
 int missing_content_excuse(const struct broker *broker, const struct entry *entry,

@@ -8,7 +8,6 @@
 #include "artifacts/log/log.h"
 #include "broker/channel/channel.h"
 #include "broker/core/caller.h"
-#include "broker/remote/remote.h"
 
 /* Ids that the caller cannot see make no prefix ambiguous, which would give them away. */
 static int find_by_prefix(const struct broker *broker, const char *prefix, struct entry *entry,
@@ -97,8 +96,8 @@ int ref_resolve(const struct broker *broker, const char *ref, struct entry *entr
     char name[CHANNEL_MAX + 1];
     snprintf(name, sizeof name, "%.*s", (int)size, ref);
     uint64_t steps = *count ? strtoull(count, NULL, 10) : 1;
-    if (broker->remote)
-        return remote_resolve(broker->remote, name, steps, entry, err);
+    if (broker->partial)
+        return broker->partial->resolve(broker->partial->context, name, steps, entry, err);
 
     int found = channel_head(broker, name, entry, err);
     if (found == 0)

@@ -141,9 +141,11 @@ static int take_rest(char **words, struct arguments *arguments, struct error *er
         }
     }
     if (!arguments->help &&
-        (count < command->least || (command->most != ANY_NUMBER && count > command->most)))
+        (count < command->min_operands ||
+         (command->max_operands != ANY_NUMBER && count > command->max_operands)))
         return error_set(err, ERROR_INVALID, "too %s arguments; write: outseal %s %s",
-                         count < command->least ? "few" : "many", command->name, command->operands);
+                         count < command->min_operands ? "few" : "many", command->name,
+                         command->operands);
     return buffer_check(&arguments->operands, err);
 }
 

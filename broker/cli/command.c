@@ -1,19 +1,19 @@
 #include "broker/cli/command.h"
 
-const struct command *const commands[] = {
-    &command_run,          &command_put,           &command_ls,
-    &command_cat,          &command_get,           &command_tar,
-    &command_diff,         &command_channels,      &command_log,
-    &command_show,         &command_fork,          &command_reset,
-    &command_verify,       &command_why,           &command_replay,
-    &command_report,       &command_receipt,       &command_export,
-    &command_import,       &command_checkpoint,    &command_key_show,
-    &command_key_ls,       &command_key_rotate,    &command_key_trust,
-    &command_key_distrust, &command_image_pull,    &command_image_import,
-    &command_image_ls,     &command_image_refresh, &command_image_rm,
-    &command_grants,       &command_drill,         &command_doctor,
-    &command_seal,         &command_fsck,          &command_prune,
-    &command_gc,           &command_backup,        &command_serve,
-    &command_token_create, &command_token_ls,      &command_token_revoke,
-    &command_mcp,          &command_worker,        NULL,
-};
+/* This is the only list of the commands, in the order in which help shows them. X(name) stands for
+ * the `command_name` that a file in commands/ defines. */
+/* clang-format off */
+#define EACH_COMMAND(X) \
+    X(run) X(put) X(ls) X(cat) X(get) X(tar) X(diff) X(channels) X(log) X(show) X(fork) X(reset) \
+    X(verify) X(why) X(replay) X(report) X(receipt) X(export) X(import) X(checkpoint) \
+    X(key_show) X(key_ls) X(key_rotate) X(key_trust) X(key_distrust) X(image_pull) \
+    X(image_import) X(image_ls) X(image_refresh) X(image_rm) X(grants) X(drill) X(doctor) \
+    X(seal) X(fsck) X(prune) X(gc) X(backup) X(serve) X(token_create) X(token_ls) \
+    X(token_revoke) X(mcp) X(worker)
+/* clang-format on */
+
+#define DECLARE(name) extern const struct command command_##name;
+EACH_COMMAND(DECLARE)
+
+#define ADDRESS(name) &command_##name,
+const struct command *const commands[] = {EACH_COMMAND(ADDRESS) NULL};

@@ -1,34 +1,23 @@
-/* The commands. One description of each drives its parsing, its dispatch, its help, its part of
- * the manual page and its completions. */
+/* Describes a command of the `outseal` program. One such description drives the command's parsing,
+ * its dispatch, its help, its part of the manual page and its shell completions. */
 #pragma once
 
 #include "broker/core/broker.h"
 
 struct flag {
     const char *name;
-    const char *value; /* what it takes, or NULL for a switch */
+    const char *value; /* Help shows this placeholder for the value. A switch has NULL. */
     const char *help;
     char letter;
     bool repeats;
 };
 
-#define FLAG_JSON \
-    { \
-        "json", .help = "Print JSON" \
-    }
-
-#define FLAG_QUIET \
-    { \
-        "quiet", NULL, "Print no summary", .letter = 'q' \
-    }
-#define FLAG_KEY \
-    { \
-        "key", "PEM", "Trust just the keys in this file, not the store's own", .repeats = true \
-    }
-#define FLAG_CHECKPOINT \
-    { \
-        "checkpoint", "FILE", .help = "Prove that the log has only grown since this checkpoint" \
-    }
+/* clang-format off */
+#define FLAG_JSON {"json", .help = "Print JSON"}
+#define FLAG_QUIET {"quiet", NULL, "Print no summary", .letter = 'q'}
+#define FLAG_KEY {"key", "PEM", "Trust just the keys in this file, not the store's own", .repeats = true}
+#define FLAG_CHECKPOINT {"checkpoint", "FILE", .help = "Prove that the log has only grown since this checkpoint"}
+/* clang-format on */
 
 extern const struct flag common_flags[], json_only[], quiet_or_json[];
 
@@ -37,45 +26,52 @@ enum {
     ANY_NUMBER = -1,
 };
 
+/* A parsed command line. arguments.h has the functions that fill and read it. */
 struct arguments {
     const struct command *command;
-    struct buffer values[MAX_FLAGS]; /* a list of strings for each flag */
+    struct buffer values[MAX_FLAGS]; /* Each of the command's flags has a list of strings. */
     struct buffer operands;
     const char *store;
     const char *remote;
-    struct buffer keys; /* of a server, for a command that has no --key of its own */
+    struct buffer keys; /* The values of the common --key flag, which names a server's keys. */
     bool help;
 };
 
-struct command {
-    const char *name; /* may be two words */
-    const char *operands;
-    int least;
-    int most;
-    const char *summary;
-    const char *details;      /* or NULL */
-    const struct flag *flags; /* ends with a zeroed one; or NULL */
-    /* Returns the exit code, or -1. The broker is open, unless `opens_store_itself`. */
-    int (*execute)(struct broker *broker, const struct arguments *arguments, struct error *err);
-    bool opens_store_itself;
-    /* Its operands are a command line, whose flags and exit codes are that command's own. */
-    bool runs_command;
-    enum {
-        REMOTE_REFUSED,
-        REMOTE_WORKS,
-        REMOTE_IGNORED
-    } remote; /* the last, by $OUTSEAL_URL */
+/* Says whether a command creates a store that does not exist, and how the user is told. Most
+ * commands refuse, because a mistyped path would otherwise pass for an empty store. */
+enum new_store_rule {
+    NEW_STORE_REFUSED,
+    NEW_STORE_TOLD_AT_END,
+    NEW_STORE_TOLD_WHEN_READY, /* The command is a server, which goes on running. */
+    NEW_STORE_TOLD_IN_SUMMARY, /* The new entry's summary says so, unless --json replaces it. */
+    NEW_STORE_SILENT,          /* The store is only scratch space. */
 };
 
-extern const struct command command_run, command_put, command_fork, command_reset, command_ls,
-    command_cat, command_get, command_tar, command_diff, command_channels, command_log,
-    command_show, command_receipt, command_verify, command_why, command_replay, command_report,
-    command_export, command_import, command_checkpoint, command_key_show, command_key_ls,
-    command_key_rotate, command_key_trust, command_key_distrust, command_grants, command_drill,
-    command_doctor, command_image_pull, command_image_import, command_image_ls,
-    command_image_refresh, command_image_rm, command_serve, command_mcp, command_worker,
-    command_token_create, command_token_ls, command_token_revoke, command_fsck, command_prune,
-    command_gc, command_seal, command_backup;
+/* Says what a command does when a server is named. */
+enum remote_rule {
+    REMOTE_REFUSED,
+    REMOTE_WORKS,   /* The command does its work through `broker->backend`. */
+    REMOTE_IGNORED, /* The command refuses --remote, but ignores $OUTSEAL_URL. */
+};
 
-/* Ends with NULL. */
+struct command {
+    const char *name;     /* A name may be two words, such as "key show". */
+    const char *operands; /* The operands as help shows them, such as "CHANNEL PATH...". */
+    int min_operands;
+    int max_operands;
+    /* What a shell should offer for the operands, if their placeholder does not tell. */
+    const char *operand_kind;
+    const char *summary;
+    const char *details;      /* The details are optional. */
+    const struct flag *flags; /* The list is optional, and ends with a zeroed flag. */
+    /* Returns the exit code, or -1. The broker is open, unless `opens_store_itself` is set. */
+    int (*execute)(struct broker *broker, const struct arguments *arguments, struct error *err);
+    bool opens_store_itself;
+    /* The operands are another program's command line, with that program's flags and exit codes. */
+    bool runs_command;
+    enum new_store_rule new_store;
+    enum remote_rule remote;
+};
+
+/* The list ends with NULL. */
 extern const struct command *const commands[];

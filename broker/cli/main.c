@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/help.h"
 #include "broker/cli/open_broker.h"
@@ -52,7 +53,7 @@ static int dispatch(const struct arguments *arguments, struct error *err)
         help_command(command);
         return 0;
     }
-    OWNED_BROKER broker = {.progress = progress_bar_progress()};
+    OWNED(backend_close) struct broker broker = {.progress = progress_bar_progress()};
     if (paths_expand_variables(err) < 0 ||
         (!command->opens_store_itself && open_broker(&broker, arguments, err) < 0))
         return -1;

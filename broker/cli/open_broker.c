@@ -4,45 +4,9 @@
 
 #include "base/env_var.h"
 #include "base/home.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/output.h"
 #include "broker/cli/paths.h"
-#include "broker/remote/remote.h"
-
-/* When a command says that it made a store. */
-enum notice {
-    NOTICE_AT_END,
-    NOTICE_WHEN_READY, /* for a command that goes on running */
-    NOTICE_IN_SUMMARY, /* of the command's entry, unless --json replaces that */
-    NOTICE_NEVER,      /* for a command whose store is only scratch space */
-};
-
-/* Every other command fails without a store, since a mistyped path would pass for an empty one. */
-static const struct maker {
-    const struct command *command;
-    enum notice notice;
-} makers[] = {
-    {.command = &command_run, .notice = NOTICE_IN_SUMMARY},
-    {.command = &command_put, .notice = NOTICE_IN_SUMMARY},
-    {.command = &command_serve, .notice = NOTICE_WHEN_READY},
-    {.command = &command_mcp, .notice = NOTICE_WHEN_READY},
-    {.command = &command_worker, .notice = NOTICE_NEVER},
-    {.command = &command_import},
-    {.command = &command_image_pull},
-    {.command = &command_image_import},
-    {.command = &command_key_show},
-    {.command = &command_key_trust},
-    {.command = &command_token_create},
-    {.command = &command_doctor},
-    {.command = &command_drill},
-};
-
-static const struct maker *find_maker(const struct command *command)
-{
-    for (size_t i = 0; i < COUNT_OF(makers); i++)
-        if (makers[i].command == command)
-            return &makers[i];
-    return NULL;
-}
 
 static void print_notice(const struct broker *broker)
 {
@@ -53,12 +17,13 @@ static int open_local(struct broker *broker, const struct arguments *arguments,
                       const struct keyring *given, struct error *err)
 {
     OWNED_BUFFER path = {0};
-    const struct maker *maker = find_maker(arguments->command);
-    broker->must_exist = !maker;
+    enum new_store_rule rule = arguments->command->new_store;
+
     if ((arguments->store && home_expand(&path, arguments->store, err) < 0) ||
-        broker_open(broker, arguments->store ? buffer_text(&path) : NULL, given, err) < 0)
+        backend_open_local(broker, arguments->store ? buffer_text(&path) : NULL,
+                           rule != NEW_STORE_REFUSED, given, err) < 0)
         return -1;
-    if (maker && maker->notice == NOTICE_WHEN_READY && store_is_new(broker->store))
+    if (rule == NEW_STORE_TOLD_WHEN_READY && store_is_new(broker->store))
         broker->on_ready = print_notice;
     return 0;
 }
@@ -90,7 +55,7 @@ static int open_remote(struct broker *broker, const struct arguments *arguments,
                                        .token = env_var_get("OUTSEAL_TOKEN"),
                                        .keys = keyring_of(keys),
                                        .on_pin = on_pin};
-    return remote_open(broker, &settings, err);
+    return backend_open_remote(broker, &settings, err);
 }
 
 int open_broker(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -112,12 +77,13 @@ int open_broker(struct broker *broker, const struct arguments *arguments, struct
 void opening_finish(const struct broker *broker, const struct arguments *arguments,
                     struct error *failure)
 {
-    const struct maker *maker = find_maker(arguments->command);
-    if (!maker || maker->notice == NOTICE_NEVER || !broker->store || !store_is_new(broker->store))
+    enum new_store_rule rule = arguments->command->new_store;
+    if (rule == NEW_STORE_REFUSED || rule == NEW_STORE_SILENT || !broker->store ||
+        !store_is_new(broker->store))
         return;
     if (failure)
         error_record_cure(failure, "a new store was made at %s", store_path(broker->store));
     else if (!arguments_has(arguments, "quiet") &&
-             (maker->notice == NOTICE_AT_END || arguments_has(arguments, "json")))
+             (rule == NEW_STORE_TOLD_AT_END || arguments_has(arguments, "json")))
         print_notice(broker);
 }

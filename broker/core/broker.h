@@ -1,41 +1,56 @@
-/* A broker is an open store and the keys that it trusts. Every operation is written once, against
- * this; a front only parses and prints. */
+/* Defines the broker, which is an open store together with the keys that it trusts. Every operation
+ * is written once and takes a broker. The command line, the HTTP server and the MCP server only
+ * parse requests and print results. */
 #pragma once
 
 #include "artifacts/log/trust.h"
 #include "executor/engine.h"
 
-/* Both are optional, and are called on the thread of the operation. */
+/* Reports how far an operation has got. Both functions are optional, and are called on the thread
+ * of the operation. */
 struct progress {
-    void (*phase)(void *context, const char *doing); /* NULL when there is nothing to show */
+    void (*phase)(void *context, const char *doing); /* `doing` is NULL to show nothing. */
     void (*tick)(void *context, size_t bytes);
+    void *context;
+};
+
+/* A partial store has no log, and holds only the objects that one read needs. */
+struct partial_store {
+    /* The pack has the objects, and lists the entries and the content that are known to be gone. */
+    const struct pack *pack;
+    /* Fills a zeroed entry with the entry that is `steps` before a channel's head or an id. */
+    int (*resolve)(void *context, const char *name, uint64_t steps, struct entry *entry,
+                   struct error *err);
     void *context;
 };
 
 struct broker {
     struct store *store;
     struct trust *trust;
+    uint64_t dropped_bytes; /* This much cache was deleted to make room for opening the store. */
+
+    /* The remaining fields are optional. */
     struct progress progress;
-    void (*on_ready)(const struct broker *broker); /* optional: see broker_ready */
-    const struct caller *caller; /* whom the operation is for, or NULL for the store's owner */
-    const struct reserved_id *reserved_id; /* optional: the id of the entry that it is to make */
-    struct remote *remote;  /* if set, the store is only what a server has sent and proved */
-    bool must_exist;        /* no store is made for it */
-    uint64_t dropped_bytes; /* of cache, if there was no room to open the store */
+    void (*on_ready)(const struct broker *broker); /* broker_ready calls this function. */
+    const struct caller *caller;           /* NULL means that the store's owner is the caller. */
+    const struct reserved_id *reserved_id; /* The operation's new entry must take this id. */
+    const struct partial_store *partial;   /* It is set if `store` is a partial store. */
+    const struct backend *backend; /* The backend that opened the broker. Only commands use it. */
+    struct remote *remote;
 };
 
 #define OWNED_BROKER OWNED(broker_close) struct broker
 
-/* Set `progress` and `must_exist`, and zero the rest. A NULL path means the default store. If keys
- * are `given`, just those are trusted. If not, runs whose broker died are recorded and cleaned up
- * on the way. */
+/* Opens the store at `path`, and creates the store if it does not exist. If any keys are `given`,
+ * only those keys are trusted. */
 int broker_open(struct broker *broker, const char *path, const struct keyring *given,
                 struct error *err);
 void broker_close(struct broker *broker);
 
 /* A server calls this once it has started, and can no longer be refused for its settings. */
 void broker_ready(const struct broker *broker);
+/* Reports that the operation has begun a new phase, such as "signing". */
 void broker_phase(const struct broker *broker, const char *doing);
-/* The entry with this digest, if a trusted key signed it. */
+/* Reads the entry that has this digest, and fails unless a trusted key signed the entry. */
 int broker_read(const struct broker *broker, const struct digest *digest, struct entry *entry,
                 struct error *err);

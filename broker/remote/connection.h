@@ -20,7 +20,13 @@ struct remote {
     bool keys_checked; /* the server has accounted for every key */
     json_t *resolved;  /* the receipt for each name that was looked up */
     struct pack excerpt;
+    struct partial_store partial;
 };
+
+static inline struct remote *remote_of(const struct broker *broker)
+{
+    return broker->partial->context;
+}
 
 int connection_open(struct remote *remote, struct error *err);
 

@@ -58,7 +58,7 @@ static bool is_next_granted(const struct listing *listing, const struct entry *e
 
 static int visit_row(struct listing *listing, const json_t *row, struct error *err)
 {
-    struct remote *remote = listing->broker->remote;
+    struct remote *remote = remote_of(listing->broker);
     const char *id = value_text(row, listing->belongs == is_next_head ? "head" : "id");
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER text = {0};
@@ -85,7 +85,7 @@ static int visit_pages(struct listing *listing, struct error *err)
     size_t stem = listing->target.size;
     while (listing->most > 0) {
         json_auto_t *page = NULL;
-        if (connection_get_json(listing->broker->remote, &listing->target, &page, err) < 0)
+        if (connection_get_json(remote_of(listing->broker), &listing->target, &page, err) < 0)
             return -1;
         const json_t *rows = json_object_get(page, "items");
         const char *next = value_text(page, "next");

@@ -103,8 +103,10 @@ int connection_advise_on_keys(const struct remote *remote, struct error *err)
     return -1;
 }
 
-int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem, struct error *err)
+int remote_public_key(const struct broker *broker, bool all, json_t **own, struct buffer *pem,
+                      struct error *err)
 {
+    struct remote *remote = remote_of(broker);
     struct keyring pins;
     json_auto_t *answer = NULL;
     OWNED_BUFFER keys = {0};

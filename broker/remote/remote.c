@@ -5,34 +5,7 @@
 #include "artifacts/receipt/signed_json.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"
-
-int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err)
-{
-    struct remote *remote = broker->remote = calloc(1, sizeof *remote);
-    if (!remote)
-        return error_memory(err);
-    *remote = (struct remote){*settings, .resolved = json_object(), .excerpt.file = -1};
-    remote->settings.keys = (struct keyring){0};
-    buffer_append(&remote->keys, settings->keys.keys,
-                  settings->keys.count * sizeof *settings->keys.keys);
-    if (buffer_check(&remote->keys, err) < 0 || connection_open(remote, err) < 0)
-        return -1;
-    return store_open_pack(&remote->excerpt, &broker->store, err);
-}
-
-void remote_close(struct remote *remote)
-{
-    if (!remote)
-        return;
-    http_close(&remote->http);
-    buffer_free(&remote->base);
-    buffer_free(&remote->keys);
-    buffer_free(&remote->pinned);
-    key_evidence_free(&remote->evidence);
-    json_decref(remote->resolved);
-    pack_close(&remote->excerpt);
-    free(remote);
-}
+#include "broker/view/retrieve.h"
 
 static int open_receipt(struct remote *remote, const struct buffer *text, struct entry *entry,
                         struct error *err)
@@ -84,7 +57,7 @@ static int recall(struct remote *remote, const char *name, struct entry *entry, 
     return remote->resolved ? 0 : error_memory(err);
 }
 
-int remote_resolve(struct remote *remote, const char *name, uint64_t steps, struct entry *entry,
+static int resolve(void *remote, const char *name, uint64_t steps, struct entry *entry,
                    struct error *err)
 {
     if (recall(remote, name, entry, err) < 0)
@@ -104,19 +77,43 @@ int remote_resolve(struct remote *remote, const char *name, uint64_t steps, stru
     return 0;
 }
 
+int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err)
+{
+    struct remote *remote = broker->remote = calloc(1, sizeof *remote);
+    if (!remote)
+        return error_memory(err);
+    *remote = (struct remote){.settings = *settings, .resolved = json_object(), .excerpt.file = -1};
+    remote->partial =
+        (struct partial_store){.pack = &remote->excerpt, .resolve = resolve, .context = remote};
+    broker->partial = &remote->partial;
+    remote->settings.keys = (struct keyring){0};
+    buffer_append(&remote->keys, settings->keys.keys,
+                  settings->keys.count * sizeof *settings->keys.keys);
+    if (buffer_check(&remote->keys, err) < 0 || connection_open(remote, err) < 0)
+        return -1;
+    return store_open_pack(&remote->excerpt, &broker->store, err);
+}
+
+void remote_close(struct broker *broker)
+{
+    broker_close(broker);
+    if (!broker->partial)
+        return;
+    struct remote *remote = remote_of(broker);
+    broker->partial = NULL;
+    http_close(&remote->http);
+    buffer_free(&remote->base);
+    buffer_free(&remote->keys);
+    buffer_free(&remote->pinned);
+    key_evidence_free(&remote->evidence);
+    json_decref(remote->resolved);
+    pack_close(&remote->excerpt);
+    free(remote);
+}
+
 bool remote_has(const struct remote *remote, const struct digest *object)
 {
     return pack_has(&remote->excerpt, PACK_OBJECT, digest_hex(object).text);
-}
-
-bool remote_says_pruned(const struct remote *remote, const struct entry *entry)
-{
-    return pack_has(&remote->excerpt, PACK_PRUNED, entry->self.id);
-}
-
-bool remote_says_omitted(const struct remote *remote, const struct digest *content)
-{
-    return pack_has(&remote->excerpt, PACK_OMITTED, digest_hex(content).text);
 }
 
 /* An object of a pack counts only once it is read to its end, and `cat` must not print before. */
@@ -147,11 +144,10 @@ static int aim(const struct broker *broker, const char *ref, const char *what, s
     return 0;
 }
 
-int remote_bring(const struct broker *broker, enum read_pack_part part, const char *where,
-                 const char *since, struct error *err)
+int remote_prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
+                    const char *since, struct error *err)
 {
-    if (!broker->remote)
-        return 0;
+
     if (strncmp(where, "sha256:", strlen("sha256:")) == 0)
         return error_set(err, ERROR_INVALID, "a server gives nothing by digest; write REF:PATH");
     OWNED_ENTRY entry = {0};
@@ -167,19 +163,20 @@ int remote_bring(const struct broker *broker, enum read_pack_part part, const ch
         connection_append(&target, "&path=", where + ref.size + 1);
     if (since)
         connection_append(&target, "&since=", earlier.self.id);
-    return connection_bring(broker->remote, &target, err);
+    return connection_bring(remote_of(broker), &target, err);
 }
 
 int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     OWNED_BUFFER target = {0};
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=entry", entry->self.id);
-    return broker->remote ? connection_bring(broker->remote, &target, err) : 0;
+    return connection_bring(remote_of(broker), &target, err);
 }
 
-int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, struct buffer *note,
-                      struct error *err)
+int remote_checkpoint(const struct broker *broker, struct checkpoint *checkpoint,
+                      struct buffer *note, struct error *err)
 {
+    struct remote *remote = remote_of(broker);
     OWNED_BUFFER target = {0};
     json_auto_t *answer = NULL;
     struct keyring keys;
@@ -202,7 +199,7 @@ int remote_receipt(const struct broker *broker, const char *ref, struct buffer *
     OWNED_RECEIPT receipt = {0};
     if (ref_resolve(broker, ref, &entry, err) < 0)
         return -1;
-    value_to_bytes(json_object_get(broker->remote->resolved, entry.self.id), &text);
+    value_to_bytes(json_object_get(remote_of(broker)->resolved, entry.self.id), &text);
     return receipt_parse(&text, &receipt, err) < 0 ? -1 : receipt_format(&receipt, to, err);
 }
 
@@ -213,15 +210,19 @@ static int pass_on(int file, const struct sink *to, struct error *err)
     return io_drain(file, UINT64_MAX, to, err);
 }
 
-int remote_artifact(const struct broker *broker, const char *ref, const struct sink *to,
-                    struct error *err)
+int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
+               const struct sink *to, struct error *err)
 {
+    if (whole_state)
+        return remote_prefetch(broker, READ_PACK_TREE, ref, NULL, err) < 0
+                   ? -1
+                   : retrieve_tar(broker, ref, true, to, err);
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER target = {0};
     if (aim(broker, ref, "tar", &entry, &target, err) < 0)
         return -1;
     struct digest digest;
-    OWNED_FD file = connection_download(broker->remote, &target, err);
+    OWNED_FD file = connection_download(remote_of(broker), &target, err);
     if (file < 0 || digest_of_file(file, &digest, err) < 0)
         return -1;
     if (!digest_equal(&digest, &entry.artifact))
@@ -234,7 +235,7 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
                         const struct verify_request *request, struct verification *result,
                         struct error *err)
 {
-    struct remote *remote = broker->remote;
+    struct remote *remote = remote_of(broker);
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER target = {0};
     struct keyring keys;

@@ -22,31 +22,26 @@ struct remote_settings {
 
 /* In place of broker_open. It does not connect yet. */
 int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err);
-void remote_close(struct remote *remote);
+void remote_close(struct broker *broker);
 int remote_keys(struct remote *remote, struct keyring *keys, struct error *err);
 
-/* For ref.h and describe.h. A name stands for the same entry for as long as the broker is open. */
-int remote_resolve(struct remote *remote, const char *name, uint64_t steps, struct entry *entry,
-                   struct error *err);
 bool remote_has(const struct remote *remote, const struct digest *object);
-bool remote_says_pruned(const struct remote *remote, const struct entry *entry);
-bool remote_says_omitted(const struct remote *remote, const struct digest *content);
 
 /* Makes one read possible, in place of the last. Both do nothing for a local broker. */
-int remote_bring(const struct broker *broker, enum read_pack_part part, const char *where,
-                 const char *since, struct error *err);
+int remote_prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
+                    const char *since, struct error *err);
 int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err);
 
 /* Each of the rest is as the local operation that it stands for. */
 
-int remote_key(struct remote *remote, bool all, json_t **own, struct buffer *pem,
-               struct error *err);
-int remote_checkpoint(struct remote *remote, struct checkpoint *checkpoint, struct buffer *note,
+int remote_public_key(const struct broker *broker, bool all, json_t **own, struct buffer *pem,
                       struct error *err);
+int remote_checkpoint(const struct broker *broker, struct checkpoint *checkpoint,
+                      struct buffer *note, struct error *err);
 int remote_receipt(const struct broker *broker, const char *ref, struct buffer *to,
                    struct error *err);
-int remote_artifact(const struct broker *broker, const char *ref, const struct sink *to,
-                    struct error *err);
+int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
+               const struct sink *to, struct error *err);
 /* Both verify REF's bundle here. */
 int remote_verify(const struct broker *broker, const char *ref,
                   const struct verify_request *request, struct verification *result,
@@ -68,6 +63,8 @@ int remote_fork(const struct broker *broker, const char *ref, const char *channe
                 struct entry *entry, struct error *err);
 int remote_reset(const struct broker *broker, const char *channel, const char *ref,
                  struct entry *entry, struct error *err);
+int remote_seal(const struct broker *broker, const char *ref, struct entry *entry,
+                struct error *err);
 /* Live output cannot be checked until the run has ended. If it was false, this fails then. */
 int remote_run(const struct broker *broker, const struct run_request *request, struct entry *entry,
                struct error *err);

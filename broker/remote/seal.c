@@ -1,5 +1,4 @@
-#include "broker/remote/seal.h"
-
+/* Asks a server to finish the seal of a run whose outbox the server kept. */
 #include "artifacts/receipt/signed_json.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/channel/ref.h"
@@ -17,7 +16,7 @@ int remote_seal(const struct broker *broker, const char *ref, struct entry *entr
     connection_append(&target, "/v1/runs/", ref);
     buffer_printf(&target, "/seal");
     if (ref_check(ref, err) < 0 || buffer_check(&target, err) < 0 ||
-        remote_keys(broker->remote, &keys, err) < 0)
+        remote_keys(remote_of(broker), &keys, err) < 0)
         return -1;
 
     /* A name may stand for another entry once the seal has moved its channel. An id is looked up
@@ -25,7 +24,7 @@ int remote_seal(const struct broker *broker, const char *ref, struct entry *entr
     OWNED_ENTRY failed = {0};
     bool by_id = entry_id_is_valid(ref);
     if ((!by_id && ref_resolve(broker, ref, &failed, err) < 0) ||
-        connection_call(broker->remote, &call, target.data, NULL, err) < 0 ||
+        connection_call(remote_of(broker), &call, target.data, NULL, err) < 0 ||
         (by_id && ref_resolve(broker, ref, &failed, err) < 0))
         return -1;
 

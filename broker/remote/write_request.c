@@ -107,8 +107,8 @@ static int carry_out(const struct broker *broker, struct write_request *form, co
 {
     connection_append(&form->target, "/v1/channels/", channel);
     buffer_printf(&form->target, "/%s", action);
-    if (form_send(broker->remote, form, err) < 0 ||
-        form_confirm(broker->remote, form, entry, err) < 0)
+    if (form_send(remote_of(broker), form, err) < 0 ||
+        form_confirm(remote_of(broker), form, entry, err) < 0)
         return -1;
     return remote_bring_entry(broker, entry, err);
 }

@@ -5,12 +5,12 @@
 #include "artifacts/receipt/signed_json.h"
 #include "base/os/atomic_file.h"
 #include "base/text.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
 #include "broker/provenance/export.h"
 #include "broker/provenance/import.h"
-#include "broker/remote/remote.h"
 
 static bool is_stdout(const char *path)
 {
@@ -18,12 +18,6 @@ static bool is_stdout(const char *path)
     struct stat out;
     return strcmp(path, "-") == 0 || (stat(path, &named) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
                                       named.st_dev == out.st_dev && named.st_ino == out.st_ino);
-}
-
-static int write_bundle(const struct broker *broker, const struct export_request *request,
-                        const struct sink *to, struct export_result *result, struct error *err)
-{
-    return (broker->remote ? remote_export : export_bundle)(broker, request, to, result, err);
 }
 
 /* Prints a line about some parts, if there are any. With a `flag`, it ends in their names. */
@@ -68,7 +62,7 @@ static int export_to_stdout(const struct broker *broker, const struct export_req
     if (arguments_has(arguments, "json"))
         return error_set(err, ERROR_INVALID,
                          "the bundle and --json cannot share stdout; name a file");
-    if (write_bundle(broker, request, &sink, &result, err) < 0)
+    if (broker->backend->export(broker, request, &sink, &result, err) < 0)
         return -1;
     if (!arguments_has(arguments, "quiet"))
         print_export(stderr, request, &result, "stdout");
@@ -114,7 +108,7 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
     OWNED_EXPORT result = {0};
     struct sink sink = sink_to_fd(&draft.file);
     if (atomic_file_open(&draft, path, err) < 0 ||
-        write_bundle(broker, &request, &sink, &result, err) < 0 ||
+        broker->backend->export(broker, &request, &sink, &result, err) < 0 ||
         atomic_file_publish(&draft, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
@@ -134,20 +128,21 @@ static const struct flag export_flags[] = {
 };
 
 const struct command command_export = {
-    "export",
-    "REF FILE",
-    2,
-    2,
-    "Write REF's state and lineage as one tar, for someone else to check",
-    "It holds REF's files, and each step's receipt, code, network log and file names. FILE may\n"
-    "be '-'. They check it with: outseal verify --key PEM --bundle FILE\n"
-    "All else is left out, unless LIST names it, with commas:\n\n"
-    "  inputs  what each run was given with -i, and its stdin\n"
-    "  logs    each run's stdout and stderr\n"
-    "  env     the values of the variables that were set with -e\n"
-    "  home    the home folder, of a state that has one\n"
-    "  states  the files of earlier states, even those since deleted\n",
-    export_flags,
+    .name = "export",
+    .operands = "REF FILE",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Write REF's state and lineage as one tar, for someone else to check",
+    .details = "It holds REF's files, and each step's receipt, code, network log and file names. "
+               "FILE may\n"
+               "be '-'. They check it with: outseal verify --key PEM --bundle FILE\n"
+               "All else is left out, unless LIST names it, with commas:\n\n"
+               "  inputs  what each run was given with -i, and its stdin\n"
+               "  logs    each run's stdout and stderr\n"
+               "  env     the values of the variables that were set with -e\n"
+               "  home    the home folder, of a state that has one\n"
+               "  states  the files of earlier states, even those since deleted\n",
+    .flags = export_flags,
     .execute = export,
     .remote = REMOTE_WORKS,
 };
@@ -173,14 +168,16 @@ static int import(struct broker *broker, const struct arguments *arguments, stru
 }
 
 const struct command command_import = {
-    "import",
-    "FILE",
-    1,
-    1,
-    "Take in a bundle, if all of it verifies",
-    "Trust its signer first, with 'outseal key trust PEM'. No channel moves: go on from the\n"
-    "id that is printed, with 'outseal fork' or 'outseal run --from'. FILE may be compressed\n"
-    "with gzip, zstd or xz, and may be '-'.\n",
-    quiet_or_json,
+    .name = "import",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Take in a bundle, if all of it verifies",
+    .details =
+        "Trust its signer first, with 'outseal key trust PEM'. No channel moves: go on from the\n"
+        "id that is printed, with 'outseal fork' or 'outseal run --from'. FILE may be compressed\n"
+        "with gzip, zstd or xz, and may be '-'.\n",
+    .flags = quiet_or_json,
     .execute = import,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };

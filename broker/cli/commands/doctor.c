@@ -44,12 +44,12 @@ static int doctor(struct broker *broker, const struct arguments *arguments, stru
 }
 
 const struct command command_doctor = {
-    "doctor",
-    "",
-    0,
-    0,
-    "Show what this host can enforce, and the cure for what it cannot",
-    "It starts a real container, and adds no entry. Exits with 1 if runs would be refused.\n",
-    json_only,
+    .name = "doctor",
+    .operands = "",
+    .summary = "Show what this host can enforce, and the cure for what it cannot",
+    .details =
+        "It starts a real container, and adds no entry. Exits with 1 if runs would be refused.\n",
+    .flags = json_only,
     .execute = doctor,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };

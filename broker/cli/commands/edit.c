@@ -1,8 +1,7 @@
 /* put, fork and reset. */
-#include "broker/channel/edit.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
-#include "broker/remote/remote.h"
 
 static int report(const struct broker *broker, const struct arguments *arguments,
                   const struct entry *entry, struct error *err)
@@ -20,8 +19,7 @@ static int put(struct broker *broker, const struct arguments *arguments, struct 
         buffer_append_item(&paths, path);
     OWNED_ENTRY entry = {0};
     bool takes_all = arguments_has(arguments, "all");
-    if ((broker->remote ? remote_put : edit_put)(broker, channel, &paths, takes_all, &entry, err) <
-        0)
+    if (broker->backend->put(broker, channel, &paths, takes_all, &entry, err) < 0)
         return -1;
     return report(broker, arguments, &entry, err);
 }
@@ -34,38 +32,37 @@ static const struct flag put_flags[] = {
 };
 
 const struct command command_put = {
-    "put",
-    "CHANNEL PATH...",
-    2,
-    ANY_NUMBER,
-    "Copy the host's files into a channel",
-    "As with cp -r, folders merge, and DIR/. means the contents of DIR. A link that\n"
-    "you name is followed, and links inside a folder are copied as links. A folder\n"
-    "is copied without the files that git ignores, git's credentials, or any\n"
-    "Outseal store. A new channel is made if need be.\n",
-    put_flags,
+    .name = "put",
+    .operands = "CHANNEL PATH...",
+    .min_operands = 2,
+    .max_operands = ANY_NUMBER,
+    .summary = "Copy the host's files into a channel",
+    .details = "As with cp -r, folders merge, and DIR/. means the contents of DIR. A link that\n"
+               "you name is followed, and links inside a folder are copied as links. A folder\n"
+               "is copied without the files that git ignores, git's credentials, or any\n"
+               "Outseal store. A new channel is made if need be.\n",
+    .flags = put_flags,
     .execute = put,
     .remote = REMOTE_WORKS,
+    .new_store = NEW_STORE_TOLD_IN_SUMMARY,
 };
 
 static int fork_channel(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if ((broker->remote ? remote_fork : edit_fork)(broker, arguments_operand(arguments, 0),
-                                                   arguments_operand(arguments, 1), &entry,
-                                                   err) < 0)
+    if (broker->backend->fork(broker, arguments_operand(arguments, 0),
+                              arguments_operand(arguments, 1), &entry, err) < 0)
         return -1;
     return report(broker, arguments, &entry, err);
 }
 
 const struct command command_fork = {
-    "fork",
-    "REF CHANNEL",
-    2,
-    2,
-    "Start a new channel from REF's state",
-    NULL,
-    quiet_or_json,
+    .name = "fork",
+    .operands = "REF CHANNEL",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Start a new channel from REF's state",
+    .flags = quiet_or_json,
     .execute = fork_channel,
     .remote = REMOTE_WORKS,
 };
@@ -73,21 +70,20 @@ const struct command command_fork = {
 static int reset(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if ((broker->remote ? remote_reset : edit_reset)(broker, arguments_operand(arguments, 0),
-                                                     arguments_operand(arguments, 1), &entry,
-                                                     err) < 0)
+    if (broker->backend->reset(broker, arguments_operand(arguments, 0),
+                               arguments_operand(arguments, 1), &entry, err) < 0)
         return -1;
     return report(broker, arguments, &entry, err);
 }
 
 const struct command command_reset = {
-    "reset",
-    "CHANNEL REF",
-    2,
-    2,
-    "Give a channel REF's state",
-    "Nothing is lost: the reset is one more entry, and CHANNEL~1 is the old head.\n",
-    quiet_or_json,
+    .name = "reset",
+    .operands = "CHANNEL REF",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Give a channel REF's state",
+    .details = "Nothing is lost: the reset is one more entry, and CHANNEL~1 is the old head.\n",
+    .flags = quiet_or_json,
     .execute = reset,
     .remote = REMOTE_WORKS,
 };

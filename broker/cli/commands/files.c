@@ -1,9 +1,9 @@
 /* ls, cat, get, tar and diff. */
 #include <inttypes.h>
 
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
-#include "broker/remote/remote.h"
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
 
@@ -33,7 +33,8 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
 {
     struct listing listing = {.json = arguments_has(arguments, "json")};
     bool at_length = arguments_has(arguments, "long") && !listing.json;
-    if (remote_bring(broker, READ_PACK_LISTING, arguments_operand(arguments, 0), NULL, err) < 0 ||
+    if (broker->backend->prefetch(broker, READ_PACK_LISTING, arguments_operand(arguments, 0), NULL,
+                                  err) < 0 ||
         retrieve_listing(broker, arguments_operand(arguments, 0),
                          at_length ? list_at_length : list_briefly, &listing, err) < 0)
         return -1;
@@ -48,13 +49,12 @@ static const struct flag ls_flags[] = {
 };
 
 const struct command command_ls = {
-    "ls",
-    "REF[:PATH]",
-    1,
-    1,
-    "List a folder of a state",
-    NULL,
-    ls_flags,
+    .name = "ls",
+    .operands = "REF[:PATH]",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "List a folder of a state",
+    .flags = ls_flags,
     .execute = list,
     .remote = REMOTE_WORKS,
 };
@@ -63,18 +63,19 @@ static int cat(struct broker *broker, const struct arguments *arguments, struct 
 {
     OWNED(outlet_close) struct outlet outlet;
     struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
-    if (remote_bring(broker, READ_PACK_FILE, arguments_operand(arguments, 0), NULL, err) < 0)
+    if (broker->backend->prefetch(broker, READ_PACK_FILE, arguments_operand(arguments, 0), NULL,
+                                  err) < 0)
         return -1;
     return retrieve_bytes(broker, arguments_operand(arguments, 0), &sink, err);
 }
 
 const struct command command_cat = {
-    "cat",
-    "REF:PATH|sha256:HEX",
-    1,
-    1,
-    "Print a file, or anything stored under a digest",
-    "Control characters are escaped if stdout is a terminal, and only then.\n",
+    .name = "cat",
+    .operands = "REF:PATH|sha256:HEX",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Print a file, or anything stored under a digest",
+    .details = "Control characters are escaped if stdout is a terminal, and only then.\n",
     .execute = cat,
     .remote = REMOTE_WORKS,
 };
@@ -82,7 +83,8 @@ const struct command command_cat = {
 static int get(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_SKIPPED unsafe = {0};
-    if (remote_bring(broker, READ_PACK_TREE, arguments_operand(arguments, 0), NULL, err) < 0 ||
+    if (broker->backend->prefetch(broker, READ_PACK_TREE, arguments_operand(arguments, 0), NULL,
+                                  err) < 0 ||
         retrieve_files(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
                        arguments_has(arguments, "unsafe-links") ? NULL : &unsafe, err) < 0)
         return -1;
@@ -103,14 +105,14 @@ static const struct flag get_flags[] = {
 };
 
 const struct command command_get = {
-    "get",
-    "REF[:PATH] DIR",
-    2,
-    2,
-    "Copy files out of a state",
-    "DIR must be new or empty. It gets a folder's contents, or the one file.\n"
-    "To save a file under another name: outseal cat REF:PATH > FILE\n",
-    get_flags,
+    .name = "get",
+    .operands = "REF[:PATH] DIR",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Copy files out of a state",
+    .details = "DIR must be new or empty. It gets a folder's contents, or the one file.\n"
+               "To save a file under another name: outseal cat REF:PATH > FILE\n",
+    .flags = get_flags,
     .execute = get,
     .remote = REMOTE_WORKS,
 };
@@ -127,12 +129,7 @@ static int tar(struct broker *broker, const struct arguments *arguments, struct 
     if (fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode))
         broker_phase(broker, "writing");
     const char *ref = arguments_operand(arguments, 0);
-    bool whole_state = arguments_has(arguments, "state");
-    if (broker->remote && !whole_state)
-        return remote_artifact(broker, ref, &sink, err);
-    if (remote_bring(broker, READ_PACK_TREE, ref, NULL, err) < 0)
-        return -1;
-    return retrieve_tar(broker, ref, whole_state, &sink, err);
+    return broker->backend->tar(broker, ref, arguments_has(arguments, "state"), &sink, err);
 }
 
 static const struct flag tar_flags[] = {
@@ -141,13 +138,13 @@ static const struct flag tar_flags[] = {
 };
 
 const struct command command_tar = {
-    "tar",
-    "REF",
-    1,
-    1,
-    "Print the signed tar of what REF added or changed",
-    "Its links are as the code made them. 'outseal get' is the careful way to unpack.\n",
-    tar_flags,
+    .name = "tar",
+    .operands = "REF",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Print the signed tar of what REF added or changed",
+    .details = "Its links are as the code made them. 'outseal get' is the careful way to unpack.\n",
+    .flags = tar_flags,
     .execute = tar,
     .remote = REMOTE_WORKS,
 };
@@ -164,8 +161,8 @@ static int print_change(void *listing, const struct change *change, struct error
 static int diff(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct listing listing = {.json = arguments_has(arguments, "json")};
-    if (remote_bring(broker, READ_PACK_CHANGES, arguments_operand(arguments, 1),
-                     arguments_operand(arguments, 0), err) < 0 ||
+    if (broker->backend->prefetch(broker, READ_PACK_CHANGES, arguments_operand(arguments, 1),
+                                  arguments_operand(arguments, 0), err) < 0 ||
         retrieve_changes(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
                          print_change, &listing, err) < 0)
         return -1;
@@ -174,13 +171,13 @@ static int diff(struct broker *broker, const struct arguments *arguments, struct
 }
 
 const struct command command_diff = {
-    "diff",
-    "REF REF",
-    2,
-    2,
-    "List what differs between two states",
-    "A file whose mtime alone differs is not listed.\n",
-    json_only,
+    .name = "diff",
+    .operands = "REF REF",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "List what differs between two states",
+    .details = "A file whose mtime alone differs is not listed.\n",
+    .flags = json_only,
     .execute = diff,
     .remote = REMOTE_WORKS,
 };

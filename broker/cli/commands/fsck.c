@@ -111,13 +111,12 @@ static int check(struct broker *broker, const struct arguments *arguments, struc
 }
 
 const struct command command_fsck = {
-    "fsck",
-    "",
-    0,
-    0,
-    "Check every object, receipt, head and log entry of the store",
-    "It goes on past damage, and prints a line for each entry and file that is touched.\n"
-    "Exits with 0 if all is sound, 1 if something is not, and 2 if it could not check.\n",
-    (const struct flag[]){FLAG_KEY, FLAG_JSON, {0}},
+    .name = "fsck",
+    .operands = "",
+    .summary = "Check every object, receipt, head and log entry of the store",
+    .details =
+        "It goes on past damage, and prints a line for each entry and file that is touched.\n"
+        "Exits with 0 if all is sound, 1 if something is not, and 2 if it could not check.\n",
+    .flags = (const struct flag[]){FLAG_KEY, FLAG_JSON, {0}},
     .execute = check,
 };

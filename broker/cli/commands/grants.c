@@ -1,5 +1,6 @@
 /* grants and drill. */
 #include "artifacts/receipt/signed_json.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
@@ -7,9 +8,7 @@
 #include "broker/core/exit_status.h"
 #include "broker/diagnose/drill.h"
 #include "broker/grants/grant_text.h"
-#include "broker/grants/history.h"
 #include "broker/grants/network.h"
-#include "broker/remote/remote.h"
 #include "broker/view/describe.h"
 
 struct audit {
@@ -69,9 +68,8 @@ static int list_grants(struct broker *broker, const struct arguments *arguments,
     struct timestamp moment = {0};
     if (since && clock_parse(since, &moment, err) < 0)
         return error_wrap(err, "--since");
-    if ((broker->remote ? remote_grants : history_visit)(
-            broker, arguments_operand(arguments, 0), &moment, &(struct span){.most = UINT64_MAX},
-            print_granted, &audit, err) < 0)
+    if (broker->backend->grants(broker, arguments_operand(arguments, 0), &moment,
+                                &(struct span){.most = UINT64_MAX}, print_granted, &audit, err) < 0)
         return -1;
     listing_end(&audit.listing);
     return 0;
@@ -84,13 +82,12 @@ static const struct flag grants_flags[] = {
 };
 
 const struct command command_grants = {
-    "grants",
-    "[CHANNEL|REF]",
-    0,
-    1,
-    "List what runs were granted, and each connection that they made or were denied",
-    "Newest first. A run is listed once it has ended. A time with no zone is UTC.\n",
-    grants_flags,
+    .name = "grants",
+    .operands = "[CHANNEL|REF]",
+    .max_operands = 1,
+    .summary = "List what runs were granted, and each connection that they made or were denied",
+    .details = "Newest first. A run is listed once it has ended. A time with no zone is UTC.\n",
+    .flags = grants_flags,
     .execute = list_grants,
     .remote = REMOTE_WORKS,
 };
@@ -137,14 +134,15 @@ static int drill(struct broker *broker, const struct arguments *arguments, struc
 }
 
 const struct command command_drill = {
-    "drill",
-    "",
-    0,
-    ANY_NUMBER,
-    "Probe a container that has these flags of run's, and sign what was reachable",
-    "The probes aim only at canary files and listeners that the drill sets up on this host.\n"
-    "It is logged as a run, and advances no channel, even with -c. Exits with 1 if anything\n"
-    "beyond the grants was reachable, and with 2 if that could not be told.\n",
-    run_flags,
+    .name = "drill",
+    .operands = "",
+    .max_operands = ANY_NUMBER,
+    .summary = "Probe a container that has these flags of run's, and sign what was reachable",
+    .details =
+        "The probes aim only at canary files and listeners that the drill sets up on this host.\n"
+        "It is logged as a run, and advances no channel, even with -c. Exits with 1 if anything\n"
+        "beyond the grants was reachable, and with 2 if that could not be told.\n",
+    .flags = run_flags,
     .execute = drill,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };

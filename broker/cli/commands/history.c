@@ -1,11 +1,11 @@
 /* channels, log and show. */
+#include "broker/backend/backend.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
-#include "broker/remote/remote.h"
 #include "broker/view/describe.h"
 
 struct rows {
@@ -28,21 +28,17 @@ static int list_channels(struct broker *broker, const struct arguments *argument
                          struct error *err)
 {
     struct rows rows = {broker, {.json = arguments_has(arguments, "json")}};
-    if ((broker->remote ? remote_channels(broker, print_channel, &rows, err)
-                        : channel_list(broker, "", print_channel, &rows, err)) < 0)
+    if (broker->backend->channels(broker, print_channel, &rows, err) < 0)
         return -1;
     listing_end(&rows.listing);
     return 0;
 }
 
 const struct command command_channels = {
-    "channels",
-    "",
-    0,
-    0,
-    "List the channels and their heads",
-    NULL,
-    json_only,
+    .name = "channels",
+    .operands = "",
+    .summary = "List the channels and their heads",
+    .flags = json_only,
     .execute = list_channels,
     .remote = REMOTE_WORKS,
 };
@@ -65,8 +61,8 @@ static int list_entries(struct broker *broker, const struct arguments *arguments
     struct span span = {.most = UINT64_MAX};
     if (count && units_parse_count(count, &span.most, err) < 0)
         return error_wrap(err, "--count");
-    if ((broker->remote ? remote_history : channel_history)(broker, arguments_operand(arguments, 0),
-                                                            &span, print_entry, &rows, err) < 0)
+    if (broker->backend->history(broker, arguments_operand(arguments, 0), &span, print_entry, &rows,
+                                 err) < 0)
         return -1;
     listing_end(&rows.listing);
     return 0;
@@ -79,13 +75,13 @@ static const struct flag log_flags[] = {
 };
 
 const struct command command_log = {
-    "log",
-    "[CHANNEL]",
-    0,
-    1,
-    "List the entries of a channel or of the store, newest first",
-    "Runs that did not advance their channel are listed too. CHANNEL~N passes over them.\n",
-    log_flags,
+    .name = "log",
+    .operands = "[CHANNEL]",
+    .max_operands = 1,
+    .summary = "List the entries of a channel or of the store, newest first",
+    .details =
+        "Runs that did not advance their channel are listed too. CHANNEL~N passes over them.\n",
+    .flags = log_flags,
     .execute = list_entries,
     .remote = REMOTE_WORKS,
 };
@@ -94,20 +90,19 @@ static int show(struct broker *broker, const struct arguments *arguments, struct
 {
     OWNED_ENTRY entry = {0};
     if (ref_resolve(broker, arguments_operand(arguments, 0), &entry, err) < 0 ||
-        remote_bring_entry(broker, &entry, err) < 0)
+        broker->backend->prefetch_entry(broker, &entry, err) < 0)
         return -1;
     return arguments_has(arguments, "json") ? present_as_json(broker, &entry, err)
                                             : present_in_full(broker, &entry, err);
 }
 
 const struct command command_show = {
-    "show",
-    "REF",
-    1,
-    1,
-    "Show an entry: its command, outcome, changes and output",
-    NULL,
-    json_only,
+    .name = "show",
+    .operands = "REF",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Show an entry: its command, outcome, changes and output",
+    .flags = json_only,
     .execute = show,
     .remote = REMOTE_WORKS,
 };

@@ -72,30 +72,34 @@ static int fetch(struct broker *broker, const struct arguments *arguments, struc
 }
 
 const struct command command_image_pull = {
-    "image pull",
-    "NAME",
-    1,
-    1,
-    "Get an image from a registry",
-    "NAME is as Docker takes it, and the login is the one that 'docker login' left. No daemon is\n"
-    "needed. Every layer is checked against its digest.\n\n"
-    "  outseal image pull python:3.12-slim\n"
-    "  outseal run --image python:3.12-slim -- python3 -V\n",
-    fetch_flags,
+    .name = "image pull",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Get an image from a registry",
+    .details = "NAME is as Docker takes it, and the login is the one that 'docker login' left. No "
+               "daemon is\n"
+               "needed. Every layer is checked against its digest.\n\n"
+               "  outseal image pull python:3.12-slim\n"
+               "  outseal run --image python:3.12-slim -- python3 -V\n",
+    .flags = fetch_flags,
     .execute = fetch,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };
 
 const struct command command_image_import = {
-    "image import",
-    "NAME SOURCE",
-    2,
-    2,
-    "Get an image from a file",
-    "SOURCE is what 'docker save' wrote, an OCI layout as a folder or a tar, or the tar of a root\n"
-    "folder. A tar may be compressed, and - is stdin.\n\n"
-    "  docker save tool:1 | outseal image import tool:1 -\n",
-    fetch_flags,
+    .name = "image import",
+    .operands = "NAME SOURCE",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Get an image from a file",
+    .details = "SOURCE is what 'docker save' wrote, an OCI layout as a folder or a tar, or the tar "
+               "of a root\n"
+               "folder. A tar may be compressed, and - is stdin.\n\n"
+               "  docker save tool:1 | outseal image import tool:1 -\n",
+    .flags = fetch_flags,
     .execute = fetch,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };
 
 /* Returns 1, or 0 if it has gone meanwhile. One that fails must not hide or hold up the others. */
@@ -145,13 +149,11 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
 }
 
 const struct command command_image_ls = {
-    "image ls",
-    "",
-    0,
-    0,
-    "List the store's images, with their age",
-    "Age counts from when an image was built, or stored if it does not say.\n",
-    json_only,
+    .name = "image ls",
+    .operands = "",
+    .summary = "List the store's images, with their age",
+    .details = "Age counts from when an image was built, or stored if it does not say.\n",
+    .flags = json_only,
     .execute = list,
 };
 
@@ -200,16 +202,17 @@ static int refresh(struct broker *broker, const struct arguments *arguments, str
 }
 
 const struct command command_image_refresh = {
-    "image refresh",
-    "[NAME...]",
-    0,
-    ANY_NUMBER,
-    "Pull every tag again, or those named",
-    "An image is downloaded only if it has changed. One that cannot be pulled stays as it was, "
-    "and\n"
-    "the others go on; the exit code is then not 0.\n",
-    fetch_flags,
+    .name = "image refresh",
+    .operands = "[NAME...]",
+    .max_operands = ANY_NUMBER,
+    .summary = "Pull every tag again, or those named",
+    .details =
+        "An image is downloaded only if it has changed. One that cannot be pulled stays as it was, "
+        "and\n"
+        "the others go on; the exit code is then not 0.\n",
+    .flags = fetch_flags,
     .execute = refresh,
+    .operand_kind = "image",
 };
 
 static int remove_image(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -225,12 +228,12 @@ static int remove_image(struct broker *broker, const struct arguments *arguments
 }
 
 const struct command command_image_rm = {
-    "image rm",
-    "NAME...",
-    1,
-    ANY_NUMBER,
-    "Forget an image's name, and delete its unpacked copy",
-    "Its content stays in the store, so that its runs can be replayed.\n",
-    NULL,
+    .name = "image rm",
+    .operands = "NAME...",
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
+    .summary = "Forget an image's name, and delete its unpacked copy",
+    .details = "Its content stays in the store, so that its runs can be replayed.\n",
     .execute = remove_image,
+    .operand_kind = "image",
 };

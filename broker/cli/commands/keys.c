@@ -1,10 +1,12 @@
 /* key show, ls, rotate, trust and distrust; and checkpoint. */
+#include <string.h>
+
 #include "broker/admin/keys.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
 #include "broker/core/log_tree.h"
-#include "broker/remote/remote.h"
 
 #define KEY_COMMANDS "The key commands are show, ls, rotate, trust and distrust.\n"
 
@@ -15,9 +17,7 @@ static int show(struct broker *broker, const struct arguments *arguments, struct
         return error_set(err, ERROR_INVALID, "for every key as JSON, run 'outseal key ls --json'");
     json_auto_t *key = NULL;
     OWNED_BUFFER pem = {0};
-    if (broker->remote ? remote_key(broker->remote, all, &key, &pem, err) < 0
-                       : keys_describe_own(broker, &key, err) < 0 ||
-                             keys_write_pem(broker, all, &pem, err) < 0)
+    if (broker->backend->public_key(broker, all, &key, &pem, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return output_json(TAKE(key), err);
@@ -32,15 +32,14 @@ static const struct flag show_flags[] = {
 };
 
 const struct command command_key_show = {
-    "key show",
-    "",
-    0,
-    0,
-    "Print the store's public key as PEM",
-    KEY_COMMANDS,
-    show_flags,
+    .name = "key show",
+    .operands = "",
+    .summary = "Print the store's public key as PEM",
+    .details = KEY_COMMANDS,
+    .flags = show_flags,
     .execute = show,
     .remote = REMOTE_WORKS,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };
 
 static int print_keys(const struct buffer *keys, const struct arguments *arguments,
@@ -65,13 +64,11 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
 }
 
 const struct command command_key_ls = {
-    "key ls",
-    "",
-    0,
-    0,
-    "List the store's own keys, and those that it trusts",
-    KEY_COMMANDS,
-    json_only,
+    .name = "key ls",
+    .operands = "",
+    .summary = "List the store's own keys, and those that it trusts",
+    .details = KEY_COMMANDS,
+    .flags = json_only,
     .execute = list,
 };
 
@@ -94,56 +91,57 @@ static int rotate(struct broker *broker, const struct arguments *arguments, stru
 }
 
 const struct command command_key_rotate = {
-    "key rotate",
-    "",
-    0,
-    0,
-    "Retire the signing key, and make a new one",
-    "Both keys sign the change into the log, and the old secret is deleted. What it signed\n"
-    "still verifies. Copies of signing.key are out of date afterwards.\n",
-    json_only,
+    .name = "key rotate",
+    .operands = "",
+    .summary = "Retire the signing key, and make a new one",
+    .details =
+        "Both keys sign the change into the log, and the old secret is deleted. What it signed\n"
+        "still verifies. Copies of signing.key are out of date afterwards.\n",
+    .flags = json_only,
     .execute = rotate,
 };
 
 static int set_trust(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_BUFFER changed = {0};
-    if (keys_set_trust(broker, arguments_operand(arguments, 0),
-                       arguments->command == &command_key_trust, &changed, err) < 0)
+    bool trusts = strcmp(arguments->command->name, "key trust") == 0;
+    if (keys_set_trust(broker, arguments_operand(arguments, 0), trusts, &changed, err) < 0)
         return -1;
     return print_keys(&changed, arguments, err);
 }
 
 const struct command command_key_trust = {
-    "key trust",
-    "PEM|ID",
-    1,
-    1,
-    "Take bundles that this public key signed",
-    "The file may hold several keys. Get it by a route that you trust, not with the bundle.\n",
-    json_only,
+    .name = "key trust",
+    .operands = "PEM|ID",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Take bundles that this public key signed",
+    .details =
+        "The file may hold several keys. Get it by a route that you trust, not with the bundle.\n",
+    .flags = json_only,
     .execute = set_trust,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };
 
 const struct command command_key_distrust = {
-    "key distrust",
-    "PEM|ID",
-    1,
-    1,
-    "Stop believing what this key signed",
-    "Its entries stay in the store, but cannot be opened, and no lineage that holds one\n"
-    "verifies. 'outseal key trust' undoes it.\n",
-    json_only,
+    .name = "key distrust",
+    .operands = "PEM|ID",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Stop believing what this key signed",
+    .details =
+        "Its entries stay in the store, but cannot be opened, and no lineage that holds one\n"
+        "verifies. 'outseal key trust' undoes it.\n",
+    .flags = json_only,
     .execute = set_trust,
 };
 
 static int checkpoint(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    OWNED_LOG_TREE log_tree = {0};
+
     OWNED_BUFFER note = {0};
     struct checkpoint made;
-    if ((broker->remote ? remote_checkpoint(broker->remote, &made, &note, err)
-                        : log_tree_sign(broker, &log_tree, &made, &note, err)) < 0)
+    if (broker->backend->checkpoint(broker, &made, &note, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return output_json(log_tree_describe(&made, &note), err);
@@ -152,13 +150,12 @@ static int checkpoint(struct broker *broker, const struct arguments *arguments, 
 }
 
 const struct command command_checkpoint = {
-    "checkpoint",
-    "",
-    0,
-    0,
-    "Print a signed summary of the whole log, to keep elsewhere",
-    "With it, 'outseal verify REF --checkpoint FILE' proves that the store has only grown.\n",
-    json_only,
+    .name = "checkpoint",
+    .operands = "",
+    .summary = "Print a signed summary of the whole log, to keep elsewhere",
+    .details =
+        "With it, 'outseal verify REF --checkpoint FILE' proves that the store has only grown.\n",
+    .flags = json_only,
     .execute = checkpoint,
     .remote = REMOTE_WORKS,
 };

@@ -91,15 +91,18 @@ static int replay(struct broker *broker, const struct arguments *arguments, stru
 static const struct flag replay_flags[] = {GRANT_FLAGS, FLAG_JSON, {0}};
 
 const struct command command_replay = {
-    "replay",
-    "REF",
-    1,
-    1,
-    "Run a step again, and say whether it gives the same result",
-    "It gets the recorded state, inputs, stdin, variables, limits, image and engine, and only the\n"
-    "grants that you give again. It is logged as a run on no channel. Exits with 0 if its files\n"
-    "(mtimes aside), stdout and exit code are the same, 1 if not or if the record fails a check,\n"
-    "and 2 for other errors.\n",
-    replay_flags,
+    .name = "replay",
+    .operands = "REF",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Run a step again, and say whether it gives the same result",
+    .details = "It gets the recorded state, inputs, stdin, variables, limits, image and engine, "
+               "and only the\n"
+               "grants that you give again. It is logged as a run on no channel. Exits with 0 if "
+               "its files\n"
+               "(mtimes aside), stdout and exit code are the same, 1 if not or if the record fails "
+               "a check,\n"
+               "and 2 for other errors.\n",
+    .flags = replay_flags,
     .execute = replay,
 };

@@ -19,14 +19,15 @@ static int report(struct broker *broker, const struct arguments *arguments, stru
 static const struct flag report_flags[] = {FLAG_KEY, FLAG_CHECKPOINT, {0}};
 
 const struct command command_report = {
-    "report",
-    "REF > FILE",
-    1,
-    1,
-    "Print REF's lineage as one web page, for a reviewer",
-    "It verifies as it goes. If that fails, the page says where, and the exit code is 1.\n\n"
-    "  outseal report job > job.html\n",
-    report_flags,
-    report,
+    .name = "report",
+    .operands = "REF > FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Print REF's lineage as one web page, for a reviewer",
+    .details =
+        "It verifies as it goes. If that fails, the page says where, and the exit code is 1.\n\n"
+        "  outseal report job > job.html\n",
+    .flags = report_flags,
+    .execute = report,
     .opens_store_itself = true,
 };

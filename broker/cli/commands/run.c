@@ -1,15 +1,9 @@
+#include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
 #include "broker/cli/run_flags.h"
 #include "broker/core/exit_status.h"
-#include "broker/remote/remote.h"
-
-static int execute(const struct broker *broker, const struct run_request *request,
-                   struct entry *entry, struct error *err)
-{
-    return (broker->remote ? remote_run : run_execute)(broker, request, entry, err);
-}
 
 static int run_live(const struct broker *broker, struct run_request *request, bool quiet,
                     struct error *err)
@@ -21,7 +15,7 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
     request->live[0] = &sinks[0];
     request->live[1] = &sinks[1];
     OWNED_ENTRY entry = {0};
-    int result = execute(broker, request, &entry, err);
+    int result = broker->backend->run(broker, request, &entry, err);
     outlet_close(&out);
     outlet_close(&errors);
     if (result < 0)
@@ -44,7 +38,8 @@ static int run_as_json(const struct broker *broker, const struct run_request *re
                        struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (execute(broker, request, &entry, err) < 0 || present_as_json(broker, &entry, err) < 0)
+    if (broker->backend->run(broker, request, &entry, err) < 0 ||
+        present_as_json(broker, &entry, err) < 0)
         return -1;
     return entry.outcome.exit_code;
 }
@@ -66,7 +61,7 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
     if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
         return -1;
     request.stdin_fails = request.stdin_fd < 0 && stdin_has_data();
-    if (broker->remote)
+    if (broker->backend->runs_outlive_process)
         cancel_allow_leaving();
     int code = arguments_has(arguments, "json") ? run_as_json(broker, &request, err)
                                                 : run_live(broker, &request, quiet, err);
@@ -74,21 +69,23 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
 }
 
 const struct command command_run = {
-    "run",
-    "-- COMMAND...",
-    1,
-    ANY_NUMBER,
-    "Run a command in a new container, and seal what it leaves",
-    "The command starts in /outbox, the only thing that is kept. It has no network\n"
-    "unless you grant some, and policy.json in the store may narrow what you can ask for.\n\n"
-    "Exits with the command's code; 124 on timeout; 125 if Outseal refused or failed;\n"
-    "126 or 127 if the command cannot be run or found; 128+N on signal N; 130 if\n"
-    "cancelled; 137 on the memory or outbox limit.\n\n"
-    "  outseal run -c job -i data.csv=./data.csv -- sh -c 'sort /inbox/data.csv > sorted'\n"
-    "  outseal run -c job -- wc -l sorted\n"
-    "  outseal run -c job --allow-host github.com -- git clone https://github.com/USER/REPO\n",
-    run_flags,
-    run,
+    .name = "run",
+    .operands = "-- COMMAND...",
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
+    .summary = "Run a command in a new container, and seal what it leaves",
+    .details =
+        "The command starts in /outbox, the only thing that is kept. It has no network\n"
+        "unless you grant some, and policy.json in the store may narrow what you can ask for.\n\n"
+        "Exits with the command's code; 124 on timeout; 125 if Outseal refused or failed;\n"
+        "126 or 127 if the command cannot be run or found; 128+N on signal N; 130 if\n"
+        "cancelled; 137 on the memory or outbox limit.\n\n"
+        "  outseal run -c job -i data.csv=./data.csv -- sh -c 'sort /inbox/data.csv > sorted'\n"
+        "  outseal run -c job -- wc -l sorted\n"
+        "  outseal run -c job --allow-host github.com -- git clone https://github.com/USER/REPO\n",
+    .flags = run_flags,
+    .execute = run,
     .runs_command = true,
     .remote = REMOTE_WORKS,
+    .new_store = NEW_STORE_TOLD_IN_SUMMARY,
 };

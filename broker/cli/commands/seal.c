@@ -1,15 +1,13 @@
-#include "broker/remote/seal.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
-#include "broker/cluster/late_seal.h"
 #include "broker/core/exit_status.h"
 
 static int seal(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_ENTRY entry = {0};
     const char *ref = arguments_operand(arguments, 0);
-    if ((broker->remote ? remote_seal(broker, ref, &entry, err)
-                        : late_seal(broker, ref, -1, &entry, err)) < 0)
+    if (broker->backend->seal(broker, ref, &entry, err) < 0)
         return -1;
     bool withheld = status_lacks_files(&entry.outcome);
     int result = 0;
@@ -23,8 +21,8 @@ static int seal(struct broker *broker, const struct arguments *arguments, struct
 const struct command command_seal = {
     .name = "seal",
     .operands = "ID",
-    .least = 1,
-    .most = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Finish the seal of a run whose outbox was kept",
     .details =
         "An outbox is kept if the disk was full, the store was locked, or sealing was cancelled.\n"

@@ -110,19 +110,19 @@ static const struct flag serve_flags[] = {
 _Static_assert(COUNT_OF(serve_flags) <= MAX_FLAGS, "raise MAX_FLAGS");
 
 const struct command command_serve = {
-    "serve",
-    "--listen HOST:PORT|unix:PATH",
-    0,
-    0,
-    "Serve the store over HTTP",
-    "Over TCP every caller needs a token. The flags from --env on apply to every run of every\n"
-    "caller, and a limit that is given is also the most that a caller can ask for.\n\n"
-    "  outseal token create ci --prefix ci\n"
-    "  outseal serve --listen 127.0.0.1:8080\n"
-    "  OUTSEAL_TOKEN=... outseal --remote http://127.0.0.1:8080 run -c ci/job -- uname\n",
-    serve_flags,
-    serve,
+    .name = "serve",
+    .operands = "--listen HOST:PORT|unix:PATH",
+    .summary = "Serve the store over HTTP",
+    .details =
+        "Over TCP every caller needs a token. The flags from --env on apply to every run of every\n"
+        "caller, and a limit that is given is also the most that a caller can ask for.\n\n"
+        "  outseal token create ci --prefix ci\n"
+        "  outseal serve --listen 127.0.0.1:8080\n"
+        "  OUTSEAL_TOKEN=... outseal --remote http://127.0.0.1:8080 run -c ci/job -- uname\n",
+    .flags = serve_flags,
+    .execute = serve,
     .remote = REMOTE_IGNORED,
+    .new_store = NEW_STORE_TOLD_WHEN_READY,
 };
 
 static int mcp(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -142,14 +142,16 @@ static const struct flag mcp_flags[] = {
 };
 
 const struct command command_mcp = {
-    "mcp",
-    "",
-    0,
-    0,
-    "Give a model tools to run code with, over MCP on stdin and stdout",
-    "Without -c, each client has its own channel for each working folder, mcp-CLIENT/NAME-HASH.\n"
-    "The flags apply to every run, and the model cannot widen them. Configure a client with:\n\n"
-    "  {\"mcpServers\": {\"outseal\": {\"command\": \"outseal\", \"args\": [\"mcp\"]}}}\n",
-    mcp_flags,
+    .name = "mcp",
+    .operands = "",
+    .summary = "Give a model tools to run code with, over MCP on stdin and stdout",
+    .details =
+        "Without -c, each client has its own channel for each working folder, "
+        "mcp-CLIENT/NAME-HASH.\n"
+        "The flags apply to every run, and the model cannot widen them. Configure a client "
+        "with:\n\n"
+        "  {\"mcpServers\": {\"outseal\": {\"command\": \"outseal\", \"args\": [\"mcp\"]}}}\n",
+    .flags = mcp_flags,
     .execute = mcp,
+    .new_store = NEW_STORE_TOLD_WHEN_READY,
 };

@@ -40,16 +40,18 @@ static const struct flag create_flags[] = {
 };
 
 const struct command command_token_create = {
-    "token create",
-    "NAME",
-    1,
-    1,
-    "Make a token for calling 'outseal serve', and print it this once",
-    "Its name goes into the receipt of all that it does. It can ask for no grant unless\n"
-    "policy.json lists one under tokens.NAME.\n" TOKEN_COMMANDS,
-    create_flags,
-    create,
+    .name = "token create",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Make a token for calling 'outseal serve', and print it this once",
+    .details =
+        "Its name goes into the receipt of all that it does. It can ask for no grant unless\n"
+        "policy.json lists one under tokens.NAME.\n" TOKEN_COMMANDS,
+    .flags = create_flags,
+    .execute = create,
     .remote = REMOTE_IGNORED,
+    .new_store = NEW_STORE_TOLD_AT_END,
 };
 
 static void print_token(const struct token *token)
@@ -82,14 +84,12 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
 }
 
 const struct command command_token_ls = {
-    "token ls",
-    "",
-    0,
-    0,
-    "List the tokens, without their secrets",
-    TOKEN_COMMANDS,
-    json_only,
-    list,
+    .name = "token ls",
+    .operands = "",
+    .summary = "List the tokens, without their secrets",
+    .details = TOKEN_COMMANDS,
+    .flags = json_only,
+    .execute = list,
     .remote = REMOTE_IGNORED,
 };
 
@@ -99,12 +99,14 @@ static int withdraw(struct broker *broker, const struct arguments *arguments, st
 }
 
 const struct command command_token_revoke = {
-    "token revoke",
-    "NAME",
-    1,
-    1,
-    "End a token, and whatever it has under way",
-    "A server cancels its runs, queued or not, and breaks off its transfers.\n" TOKEN_COMMANDS,
+    .name = "token revoke",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "End a token, and whatever it has under way",
+    .details =
+        "A server cancels its runs, queued or not, and breaks off its transfers.\n" TOKEN_COMMANDS,
     .execute = withdraw,
     .remote = REMOTE_IGNORED,
+    .operand_kind = "token",
 };

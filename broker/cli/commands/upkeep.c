@@ -88,15 +88,15 @@ static const struct flag prune_flags[] = {
 };
 
 const struct command command_prune = {
-    "prune",
-    "[CHANNEL...]",
-    0,
-    ANY_NUMBER,
-    "Delete old entries' content, and keep their receipts",
-    "Their files, artifacts, inputs, output and images go, unless something that stays has\n"
-    "the same. A head always stays, and so does what a live run uses. With no CHANNEL it\n"
-    "takes every channel, and entries that are on none. The prune is itself a signed entry.\n",
-    prune_flags,
+    .name = "prune",
+    .operands = "[CHANNEL...]",
+    .max_operands = ANY_NUMBER,
+    .summary = "Delete old entries' content, and keep their receipts",
+    .details =
+        "Their files, artifacts, inputs, output and images go, unless something that stays has\n"
+        "the same. A head always stays, and so does what a live run uses. With no CHANNEL it\n"
+        "takes every channel, and entries that are on none. The prune is itself a signed entry.\n",
+    .flags = prune_flags,
     .execute = prune,
 };
 
@@ -126,13 +126,11 @@ static const struct flag gc_flags[] = {
 };
 
 const struct command command_gc = {
-    "gc",
-    "",
-    0,
-    0,
-    "Give the space of pruned and unused content back to the disk",
-    "Afterwards no file of the store holds what was pruned. Runs may go on meanwhile.\n",
-    gc_flags,
+    .name = "gc",
+    .operands = "",
+    .summary = "Give the space of pruned and unused content back to the disk",
+    .details = "Afterwards no file of the store holds what was pruned. Runs may go on meanwhile.\n",
+    .flags = gc_flags,
     .execute = collect,
 };
 
@@ -162,14 +160,16 @@ static int back_up(struct broker *broker, const struct arguments *arguments, str
 }
 
 const struct command command_backup = {
-    "backup",
-    "FILE",
-    1,
-    1,
-    "Copy the store's database, while it is in use",
-    "To restore, put FILE in a new folder as store.db, with signing.key, and with policy.json,\n"
-    "trusted/ and distrusted/ if the store has them. None of those is in FILE. To whoever\n"
-    "holds a later checkpoint, a restored store has been rolled back.\n",
-    quiet_or_json,
+    .name = "backup",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Copy the store's database, while it is in use",
+    .details =
+        "To restore, put FILE in a new folder as store.db, with signing.key, and with "
+        "policy.json,\n"
+        "trusted/ and distrusted/ if the store has them. None of those is in FILE. To whoever\n"
+        "holds a later checkpoint, a restored store has been rolled back.\n",
+    .flags = quiet_or_json,
     .execute = back_up,
 };

@@ -2,35 +2,32 @@
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
-#include "broker/admin/keys.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/open_broker.h"
 #include "broker/cli/output.h"
 #include "broker/cli/verify_text.h"
-#include "broker/remote/remote.h"
 #include "broker/view/describe.h"
-#include "broker/view/retrieve.h"
 
 static int print_receipt(struct broker *broker, const struct arguments *arguments,
                          struct error *err)
 {
     OWNED_BUFFER text = {0};
-    if ((broker->remote ? remote_receipt : retrieve_receipt)(
-            broker, arguments_operand(arguments, 0), &text, err) < 0)
+    if (broker->backend->receipt(broker, arguments_operand(arguments, 0), &text, err) < 0)
         return -1;
     puts(text.data);
     return 0;
 }
 
 const struct command command_receipt = {
-    "receipt",
-    "REF",
-    1,
-    1,
-    "Print an entry's signed receipt",
-    "It is a Sigstore bundle, which 'outseal verify --receipt' and cosign can check.\n"
-    "It holds the command in the clear, and the names of its variables.\n",
-    (const struct flag[]){{"json", .help = "No effect: a receipt is JSON"}, {0}},
+    .name = "receipt",
+    .operands = "REF",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Print an entry's signed receipt",
+    .details = "It is a Sigstore bundle, which 'outseal verify --receipt' and cosign can check.\n"
+               "It holds the command in the clear, and the names of its variables.\n",
+    .flags = (const struct flag[]){{"json", .help = "No effect: a receipt is JSON"}, {0}},
     .execute = print_receipt,
     .remote = REMOTE_WORKS,
 };
@@ -87,10 +84,9 @@ static int check_ref(struct broker *broker, const struct keyring *given,
     const char *ref = arguments_operand(arguments, 0);
     if (open_broker(broker, arguments, err) < 0)
         return -1;
-    if ((broker->remote ? remote_verify : verify_ref)(broker, ref, &findings->request,
-                                                      &findings->result, err) < 0)
+    if (broker->backend->verify(broker, ref, &findings->request, &findings->result, err) < 0)
         return -1;
-    return given->count == 0 && !broker->remote ? keys_list(broker, &findings->known, err) : 0;
+    return given->count == 0 ? broker->backend->known_keys(broker, &findings->known, err) : 0;
 }
 
 static size_t count_items(const struct buffer *list)
@@ -177,21 +173,21 @@ static const struct flag verify_flags[] = {
 };
 
 const struct command command_verify = {
-    "verify",
-    "REF | --key PEM --bundle FILE | --key PEM --receipt FILE [FILE...]",
-    0,
-    ANY_NUMBER,
-    "Check an entry and all that it came from, in the store or in a file",
-    "Exits with 0 if all holds, 1 if something does not, and 2 if it could not check.\n"
-    "A run that failed verifies too, unless more is required. LIST takes, with commas:\n\n"
-    "  success       REF exited with 0\n"
-    "  all-success   every run in its lineage did\n"
-    "  no-network    none had a host, a gateway or a URL input\n"
-    "  pinned-image  none ran on the host image\n"
-    "  hermetic      both of those, and none had a mount or a secret\n"
-    "  complete      no content was pruned, or omitted from a bundle\n",
-    verify_flags,
-    verify,
+    .name = "verify",
+    .operands = "REF | --key PEM --bundle FILE | --key PEM --receipt FILE [FILE...]",
+    .max_operands = ANY_NUMBER,
+    .summary = "Check an entry and all that it came from, in the store or in a file",
+    .details =
+        "Exits with 0 if all holds, 1 if something does not, and 2 if it could not check.\n"
+        "A run that failed verifies too, unless more is required. LIST takes, with commas:\n\n"
+        "  success       REF exited with 0\n"
+        "  all-success   every run in its lineage did\n"
+        "  no-network    none had a host, a gateway or a URL input\n"
+        "  pinned-image  none ran on the host image\n"
+        "  hermetic      both of those, and none had a mount or a secret\n"
+        "  complete      no content was pruned, or omitted from a bundle\n",
+    .flags = verify_flags,
+    .execute = verify,
     .opens_store_itself = true,
     .remote = REMOTE_WORKS,
 };

@@ -157,13 +157,14 @@ static const struct flag why_flags[] = {
 };
 
 const struct command command_why = {
-    "why",
-    "FILE",
-    1,
-    1,
-    "Find the step that wrote a file, and what it came from",
-    "The file is found by its content, so it may have been copied or renamed. Exits with 1\n"
-    "if no entry wrote it. 'outseal verify ID' then checks the whole lineage.\n",
-    why_flags,
+    .name = "why",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Find the step that wrote a file, and what it came from",
+    .details =
+        "The file is found by its content, so it may have been copied or renamed. Exits with 1\n"
+        "if no entry wrote it. 'outseal verify ID' then checks the whole lineage.\n",
+    .flags = why_flags,
     .execute = why,
 };

@@ -9,12 +9,12 @@ static int work(struct broker *broker, const struct arguments *arguments, struct
 }
 
 const struct command command_worker = {
-    "worker",
-    "",
-    0,
-    0,
-    "Carry out one run in a pod, for 'serve --kubernetes'",
-    "The broker starts it, and tells it all that it needs. Its store is only room to work in.\n",
+    .name = "worker",
+    .operands = "",
+    .summary = "Carry out one run in a pod, for 'serve --kubernetes'",
+    .details = "The broker starts it, and tells it all that it needs. Its store is only room to "
+               "work in.\n",
     .execute = work,
     .remote = REMOTE_IGNORED,
+    .new_store = NEW_STORE_SILENT,
 };

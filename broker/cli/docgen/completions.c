@@ -27,9 +27,7 @@ static const struct {
     {"SOURCE", NULL, "file"},
     {"NAME=PATH", NULL, "input"},
     {"IMAGE", NULL, "image"},
-    {"NAME", "image refresh", "image"},
-    {"NAME", "image rm", "image"},
-    {"NAME", "token revoke", "token"},
+
     {"NAME", "secret", "variable"},
     {"ENGINE", NULL, "engine"},
     {"LIST", "require", "requirement"},
@@ -70,7 +68,7 @@ static void each_operand(const struct command *command, operand_visitor *visit)
         char *dots = strstr(word, "...");
         if (dots)
             *dots = '\0';
-        visit(word, find_kind(command->name, word), dots);
+        visit(word, command->operand_kind ?: find_kind("", word), dots);
     }
 }
 

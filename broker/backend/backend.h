@@ -1,0 +1,81 @@
+/* Lists the operations that a command can carry out both on a local store and through a server.
+ *
+ * A backend is one implementation of these operations. local.c works on a store on this machine,
+ * and remote.c sends requests to a server. A command calls `broker->backend`, and never asks which
+ * backend it has. Each operation is documented at the function that local.c names for it. */
+#pragma once
+
+#include "artifacts/receipt/checkpoint.h"
+#include "broker/channel/channel.h"
+#include "broker/provenance/export.h"
+#include "broker/remote/remote.h"
+#include "broker/run/run.h"
+#include "broker/verify/verify.h"
+#include "broker/view/read_pack.h"
+
+struct backend {
+    /* These operations add an entry to the log, and fill a zeroed `entry` with it. */
+    int (*run)(const struct broker *broker, const struct run_request *request, struct entry *entry,
+               struct error *err);
+    int (*put)(const struct broker *broker, const char *channel, const struct buffer *paths,
+               bool takes_all, struct entry *entry, struct error *err);
+    int (*fork)(const struct broker *broker, const char *ref, const char *channel,
+                struct entry *entry, struct error *err);
+    int (*reset)(const struct broker *broker, const char *channel, const char *ref,
+                 struct entry *entry, struct error *err);
+    int (*seal)(const struct broker *broker, const char *ref, struct entry *entry,
+                struct error *err);
+
+    /* These operations list entries. */
+    int (*channels)(const struct broker *broker, entry_visitor *visit, void *context,
+                    struct error *err);
+    int (*history)(const struct broker *broker, const char *channel, struct span *span,
+                   entry_visitor *visit, void *context, struct error *err);
+    int (*grants)(const struct broker *broker, const char *what, const struct timestamp *since,
+                  struct span *span, entry_visitor *visit, void *context, struct error *err);
+
+    /* A read needs no operation of its own. The command first has the backend put the objects that
+     * the read needs into the broker's store, and then calls broker/view. A prefetch may discard
+     * the objects of the previous one. */
+    int (*prefetch)(const struct broker *broker, enum read_pack_part part, const char *where,
+                    const char *since, struct error *err);
+    int (*prefetch_entry)(const struct broker *broker, const struct entry *entry,
+                          struct error *err);
+
+    /* These operations give out or check what was signed. */
+    int (*tar)(const struct broker *broker, const char *ref, bool whole_state,
+               const struct sink *to, struct error *err);
+    int (*receipt)(const struct broker *broker, const char *ref, struct buffer *to,
+                   struct error *err);
+    int (*verify)(const struct broker *broker, const char *ref,
+                  const struct verify_request *request, struct verification *result,
+                  struct error *err);
+    int (*export)(const struct broker *broker, const struct export_request *request,
+                  const struct sink *to, struct export_result *result, struct error *err);
+    int (*checkpoint)(const struct broker *broker, struct checkpoint *checkpoint,
+                      struct buffer *note, struct error *err);
+    int (*public_key)(const struct broker *broker, bool all, json_t **description,
+                      struct buffer *pem, struct error *err);
+    int (*known_keys)(const struct broker *broker, struct buffer *known, struct error *err);
+
+    void (*close)(struct broker *broker);
+
+    /* It is true if a run is still sealed when the process that asked for it exits first. */
+    bool runs_outlive_process;
+};
+
+/* Opens the store at `path`, or the default store if `path` is NULL. A missing store is created
+ * only if `may_create` is true. If any keys are `given`, only those keys are trusted. Otherwise the
+ * runs whose broker died are recorded and cleaned up first. */
+int backend_open_local(struct broker *broker, const char *path, bool may_create,
+                       const struct keyring *given, struct error *err);
+/* Prepares to use a server. No connection is made until the first operation. */
+int backend_open_remote(struct broker *broker, const struct remote_settings *settings,
+                        struct error *err);
+
+/* Closes a broker that either function above was called on, even if that call failed. */
+static inline void backend_close(struct broker *broker)
+{
+    if (broker->backend)
+        broker->backend->close(broker);
+}

@@ -1,0 +1,135 @@
+/* Implements the backend that works on a store on this machine. */
+#include "artifacts/store/lock_wait.h"
+#include "base/env_var.h"
+#include "base/home.h"
+#include "broker/admin/keys.h"
+#include "broker/backend/backend.h"
+#include "broker/cache/eviction.h"
+#include "broker/channel/edit.h"
+#include "broker/cluster/late_seal.h"
+#include "broker/core/log_tree.h"
+#include "broker/grants/history.h"
+#include "broker/run/recovery.h"
+#include "broker/view/retrieve.h"
+
+enum {
+    /* A later command can do the recovery, so a reader need not wait long for a stuck writer. */
+    RECOVERY_WAIT_MS = 3000,
+};
+
+static int seal(const struct broker *broker, const char *ref, struct entry *entry,
+                struct error *err)
+{
+    return late_seal(broker, ref, -1, entry, err);
+}
+
+static int list_channels(const struct broker *broker, entry_visitor *visit, void *context,
+                         struct error *err)
+{
+    return channel_list(broker, "", visit, context, err);
+}
+
+/* A local store has all of its objects already, so there is nothing to prefetch. */
+static int prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
+                    const char *since, struct error *err)
+{
+    return 0;
+}
+
+static int prefetch_entry(const struct broker *broker, const struct entry *entry, struct error *err)
+{
+    return 0;
+}
+
+static int sign_checkpoint(const struct broker *broker, struct checkpoint *checkpoint,
+                           struct buffer *note, struct error *err)
+{
+    OWNED_LOG_TREE log_tree = {0};
+    return log_tree_sign(broker, &log_tree, checkpoint, note, err);
+}
+
+static int describe_key(const struct broker *broker, bool all, json_t **description,
+                        struct buffer *pem, struct error *err)
+{
+    if (keys_describe_own(broker, description, err) < 0)
+        return -1;
+    return keys_write_pem(broker, all, pem, err);
+}
+
+static const struct backend local_backend = {
+    .run = run_execute,
+    .put = edit_put,
+    .fork = edit_fork,
+    .reset = edit_reset,
+    .seal = seal,
+    .channels = list_channels,
+    .history = channel_history,
+    .grants = history_visit,
+    .prefetch = prefetch,
+    .prefetch_entry = prefetch_entry,
+    .tar = retrieve_tar,
+    .receipt = retrieve_receipt,
+    .verify = verify_ref,
+    .export = export_bundle,
+    .checkpoint = sign_checkpoint,
+    .public_key = describe_key,
+    .known_keys = keys_list,
+    .close = broker_close,
+};
+
+static int default_path(struct buffer *path, struct error *err)
+{
+    const char *chosen = env_var_get("OUTSEAL_STORE");
+    const char *data = env_var_get("XDG_DATA_HOME");
+    if (chosen) {
+        buffer_printf(path, "%s", chosen);
+    } else if (data && data[0] == '/') {
+        buffer_printf(path, "%s/outseal", data);
+    } else if (home_expand(path, "~/.local/share/outseal", err) < 0) {
+        return err->kind == ERROR_INVALID ? error_advise(err, "--store takes one") : -1;
+    }
+    return buffer_check(path, err);
+}
+
+/* Even opening the database takes two files and a few blocks. If the disk is too full for that,
+ * the cache is deleted to make room. */
+static int open_store(struct broker *broker, const char *path, const struct keyring *given,
+                      struct error *err)
+{
+    if (broker_open(broker, path, given, err) == 0)
+        return 0;
+    if (err->code != ENOSPC)
+        return -1;
+    broker_close(broker);
+    if (store_open_folder(path, &broker->store, err) == 0 && store_is_ours(broker->store))
+        broker->dropped_bytes = cache_trim(broker, 0, NULL);
+    broker_close(broker);
+    return broker_open(broker, path, given, err);
+}
+
+int backend_open_local(struct broker *broker, const char *path, bool may_create,
+                       const struct keyring *given, struct error *err)
+{
+    OWNED_BUFFER fallback = {0};
+    broker->backend = &local_backend;
+    if (path && !*path)
+        return error_set(err, ERROR_INVALID, "the store's path is empty; give --store a folder");
+    if (!path && default_path(&fallback, err) < 0)
+        return -1;
+    path = path ?: fallback.data;
+    if (!may_create && !store_is_at(path))
+        return error_set(err, ERROR_NOT_FOUND,
+                         "there is no store.db in %s; give --store the folder that has it, or make "
+                         "a new store with 'outseal run' or 'outseal put'",
+                         path);
+    if (open_store(broker, path, given, err) < 0)
+        return -1;
+    /* Recovery signs entries, and someone who checks a store against their own keys does not mean
+     * to write to that store. */
+    if (given->count > 0)
+        return 0;
+    lock_wait_cap(broker->store, RECOVERY_WAIT_MS);
+    recovery_run(broker);
+    lock_wait_cap(broker->store, 0);
+    return 0;
+}
