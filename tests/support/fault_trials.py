@@ -29,14 +29,16 @@ NEVER = 2**62
 SPEAKERS = ("outseal: ", "Fatal Internal Error in libarchive: ")
 
 # Two names need a pax header: one is long, and one is not UTF-8. Every mtime is fixed, and so the
-# state is. There is no -e, because each run would store its value with another random salt.
+# state is.
 SCRIPT = """echo note >&2; exec 2>&-; cat /inbox/in >>old; rm d/gone; echo said; mkfifo pipe
 mkdir e; seq 300 >e/$(printf 'long%.0s' $(seq 30)); ln -s old "$(printf 'l\\377')"
 touch -hd @1 old e/* l*"""
 
+VARIABLE = "MODE=quick"
+
 COMMANDS = {
     "first use": ["key", "show"],
-    "run": ["run", "-c", "c", "-i", "in=new/f", "--", "sh", "-ec", SCRIPT],
+    "run": ["run", "-c", "c", "-i", "in=new/f", "-e", VARIABLE, "--", "sh", "-ec", SCRIPT],
     "put": ["put", "c", "new", "--json"],
     "bulk put": ["put", "c", "bulk"],
     "import": ["import", "bundle.tar"],
@@ -89,6 +91,20 @@ def lines_at(program, *addresses):
         return ""
     lines = subprocess.check_output(["addr2line", "-se", program, *addresses], text=True)
     return " < ".join(line.split()[0] for line in lines.splitlines())
+
+
+def salted_digests(ask):
+    """Returns the digests of the stored values of `-e`, to which each run adds a random salt."""
+    ending = f"\0{VARIABLE}\0".encode().hex()
+    found = ask(f"SELECT digest, data FROM chunks WHERE substr(data, 65) = x'{ending}'")
+    assert all(hashlib.sha256(data).digest() == digest for digest, data in found)
+    return [digest for digest, _ in found]
+
+
+def without_salt(text, salted):
+    for digest in salted:
+        text = text.replace(digest.hex(), "salted")
+    return text
 
 
 class Trials:
@@ -175,10 +191,12 @@ class Trials:
         with database(store) as ask:
             assert ask("SELECT id FROM intents") == [], "a run is left unfinished"
             statements = ask("SELECT statement FROM entries ORDER BY rowid")
+            salted = salted_digests(ask)
+            texts = [without_salt(text.decode(), salted) for (text,) in statements]
             return State(
-                [json.loads(self.without_chance(text.decode())) for (text,) in statements],
+                [json.loads(self.without_chance(text)) for text in texts],
                 ask("SELECT channel, position FROM heads JOIN log USING (channel, entry)"),
-                set(ask(CONTENT)),
+                {"salted" if digest in salted else digest for (digest,) in ask(CONTENT)},
             )
 
     def listing(self):
@@ -206,14 +224,16 @@ class Trials:
                     self.key.verify(signature, signed + statement)
                     assert hashlib.sha256(signed + statement).digest() == digest
                     chance += [digest, signature]
-            content = hash(tuple(ask("SELECT * FROM chunks")))
+            salted = salted_digests(ask)
+            chunks = ask("SELECT digest, size, data FROM chunks")
+            content = hash(tuple("salted" if row[0] in salted else row for row in chunks))
             tables = ask("SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'chunks'")
             rows = [
                 [value for row in ask(f"SELECT * FROM {table}") for value in row]
                 for (table,) in tables
             ]
         kept = [[value for value in table if value not in chance] for table in rows]
-        return content, hash(self.without_chance(repr(kept)))
+        return content, hash(self.without_chance(without_salt(repr(kept), salted)))
 
     def judge_words(self, result, says):
         if result.returncode == 0:
