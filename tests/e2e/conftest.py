@@ -11,8 +11,10 @@ pytest.register_assert_rewrite("harness", "conformance", "http_server", "mcp_cli
 from fake_kube_api import ApiServer  # noqa: E402
 from harness import (  # noqa: E402
     BUILD,
+    LONG,
     as_client_of,
     in_private_mounts,
+    long_only,
     need_root,
     need_tools,
     open_box,
@@ -22,6 +24,13 @@ from http_server import Server  # noqa: E402
 from network_namespace import Island, own_network, write_certificates  # noqa: E402
 
 V1_CONTROLLERS = ("memory", "cpu", "pids", "freezer")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out the tests that are marked `long`, unless OUTSEAL_LONG is set."""
+    if not LONG:
+        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("long")])
+        items[:] = [it for it in items if not it.get_closest_marker("long")]
 
 
 @pytest.fixture(scope="session")
@@ -107,13 +116,10 @@ def own_v1_cgroups():
     return [Path(f"/sys/fs/cgroup/{name}{own[name]}") for name in V1_CONTROLLERS]
 
 
-# Two of the four pass through all the code, which is what the sanitizers need.
-CROSSED = [
-    pytest.param(way, marks=pytest.mark.unsanitized) for way in ("root-sampled", "user-cgroups")
-]
-
-
-@pytest.fixture(params=["root-cgroups", "user-sampled", *CROSSED])
+# The first two ways pass through both users' code and both kinds of enforcement.
+@pytest.fixture(
+    params=["root-cgroups", "user-sampled", long_only("root-sampled"), long_only("user-cgroups")]
+)
 def limited(request, base):
     """Each user, with cgroups and without. `sampled` says which."""
     who, how = request.param.split("-")

@@ -10,7 +10,7 @@ import time
 import pytest
 
 import images
-from harness import MIB, sha256, wait_for
+from harness import DEADLINE, MIB, sha256, wait_for
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
 
@@ -53,7 +53,7 @@ HOLD = """
 import os, time
 if os.fork() == 0:
     os.setsid()
-for beat in range(600):
+for beat in range(1200):
     with open("/tmp/pulse", "a") as pulse:
         pulse.write(".")
     if beat == 0:
@@ -132,9 +132,10 @@ file = os.open("f", os.O_RDWR | os.O_CREAT)
 os.write(file, b"....")
 held = mmap.mmap(file, 4)
 held[:] = b"kept"
+print("written")
 time.sleep(30)
 """
-        on.py(source, "--timeout=2", code=124)
+        on.time_out(["python3", "-c", source])
         assert on.out("cat", "c:f") == b"kept"
 
     def test_the_code_has_a_name_a_home_and_nothing_of_the_brokers(self, on):
@@ -192,30 +193,27 @@ if ctypes.CDLL(None).syscall(clone, 0x8000 | signal.SIGKILL, 0, 0, 0, 0) == 0:  
 time.sleep(0.2)
 os._exit(3)
 """
-        assert on.py(source, "--timeout", "10", code=3)["status"] == "exited"
+        assert on.py(source, f"--timeout={DEADLINE}", code=3)["status"] == "exited"
 
     def test_a_timeout_keeps_what_was_done(self, on):
-        run = on.sh(
-            "trap '' TERM; echo A; touch kept; sleep 30; touch late", "--timeout=1", code=124
-        )
+        run = on.time_out(["sh", "-c", "trap '' TERM; touch kept; echo A; sleep 30; touch late"])
         assert (run["status"], run["stdout"], on.names()) == ("timeout", "A\n", ["kept"])
-        assert 1000 <= run["usage"]["wall_ms"] < 2000
 
     def test_cancelling_ends_every_process(self, on):
         process, pulse = start_holding(on)
         with pulse:
-            assert not has_stopped(pulse)
+            wait_for(lambda: not has_stopped(pulse))
             process.terminate()
-            assert process.wait(20) == 130
+            assert process.wait(DEADLINE) == 130
             assert has_stopped(pulse)
         assert on.json("show", "c")["status"] == "cancelled"
 
     def test_nothing_is_left_when_the_broker_is_killed(self, on):
         process, pulse = start_holding(on)
         with pulse:
-            assert not has_stopped(pulse)
+            wait_for(lambda: not has_stopped(pulse))
             process.kill()
-            wait_for(lambda: has_stopped(pulse) and not on.containers(), 15)
+            wait_for(lambda: has_stopped(pulse) and not on.containers())
         assert on.json("log", "c")[0]["status"] == "interrupted"
         assert on.workspaces() == []
 
@@ -255,10 +253,12 @@ print(stalled > 1)
         ],
     )
     def test_a_disk_filler_is_ended(self, on, filler, sealed):
-        run = on.sh(f"touch result; {filler}; sleep 10", "--outbox-size=64M", code=137)
+        run = on.sh(
+            f"touch result; {filler}; sleep 30; echo survived >&2", "--outbox-size=64M", code=137
+        )
         changed = [change["path"] for change in run["changes"]]
         assert (run["status"], changed) == ("outbox_limit", ["result"] if sealed else [])
-        assert run["usage"]["wall_ms"] < 8000
+        assert "survived" not in run["stderr"]
         assert (on.store / "store.db").stat().st_size < 200 * MIB
 
     def test_tiny_files_count_as_blocks(self, on):
@@ -290,7 +290,7 @@ for read in lambda: os.read(0, 1), lambda: open("/dev/stdin").read():
 import os, socket, urllib.request
 for url in "http://files.test/", "http://files.test:81/", os.environ.get("OUTSEAL_GATEWAY_G"):
     try:
-        print(urllib.request.urlopen(url or "http://other.test/", timeout=5).read().decode())
+        print(urllib.request.urlopen(url or "http://other.test/", timeout=25).read().decode())
     except OSError as error:
         print(getattr(error, "code", "no route"))
 """

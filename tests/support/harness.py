@@ -25,6 +25,9 @@ FRAMEWORKS = CLIENTS / "frameworks/bin/python"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MIB = 1 << 20
 LONG = bool(os.environ.get("OUTSEAL_LONG"))  # the slowest suites are at their full size
+# How many seconds a test waits for an event that should come at once. The program's default
+# timeouts are 30 s or longer, so none of them can end such a wait in the event's place.
+DEADLINE = 25
 RACES = "tsan-report"
 CLONE_NEWNS = 0x20000
 ORDINARY_USER = 64123
@@ -48,6 +51,16 @@ def need_frameworks():
     need(FRAMEWORKS.exists(), "the agent frameworks, which scripts/test --all installs")
 
 
+def limited_by(*ways):
+    """Gives a test the `limited` fixture in exactly these ways, in the short form too."""
+    return pytest.mark.parametrize("limited", ways, indirect=True)
+
+
+def long_only(*values):
+    """Marks one case of a parametrised test, so that only `scripts/test --long` runs it."""
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
 def snippets(page, language):
     found = re.findall(r"^```(\w*)\n(.*?)^```", (REPO / page).read_text(), re.M | re.S)
     return [text for tag, text in found if re.fullmatch(language, tag)]
@@ -57,16 +70,35 @@ def sha256(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def wait_for(condition, seconds=20):
+def wait_for(condition, seconds=DEADLINE):
+    """Polls `condition` until it is true, and fails the test if that never happens."""
     end = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < end, "waited too long"
         time.sleep(0.01)
 
 
+@contextlib.contextmanager
+def without_hanging():
+    """Fails the test if a block that should take a moment waited for a default timeout."""
+    end = time.monotonic() + DEADLINE
+    yield
+    assert time.monotonic() < end, "took too long"
+
+
+def bytes_read():
+    """Returns how many bytes this process and the children that it has waited for have read."""
+    return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])
+
+
 def unique_seconds():
-    """An argument for `sleep` by which its process can be found from outside."""
+    """Returns an argument for `sleep` by which the sleeping process can be found from outside."""
     return f"99.{uuid.uuid4().int % 10**12}"
+
+
+def background_sleep(seconds, prefix=""):
+    """Returns a script that starts `sleep` in the background, and prints a line once it runs."""
+    return f'{prefix} sleep {seconds} & until [ "$(cat /proc/$!/comm)" = sleep ]; do :; done; echo'
 
 
 def processes_with(word):
@@ -225,6 +257,19 @@ class Box:
 
     def py(self, source, *flags, **options):
         return self.run(["python3", "-c", source], *flags, **options)
+
+    def time_out(self, argv, *flags):
+        """Runs code that prints something and then outlasts its timeout, and returns the run.
+
+        A busy machine may reach the timeout before the code prints, so a silent run is repeated
+        with a longer timeout.
+        """
+        for seconds in 1, 4, 16:
+            run = self.run(argv, f"--timeout={seconds}", *flags, code=124)
+            if run["stdout"]:
+                break
+        assert run["usage"]["wall_ms"] >= seconds * 1000
+        return run
 
     def start_sh(self, script, *flags, channel="c"):
         """Returns once the script has printed its first line."""

@@ -6,7 +6,7 @@ import json
 import re
 import subprocess
 
-from harness import cgroups_of, processes_with, unique_seconds, wait_for
+from harness import DEADLINE, cgroups_of, processes_with, unique_seconds, wait_for
 
 MODERN = "2026-07-28"
 TOOLS = "run_code run_command write_file read_file list_files history fork rollback verify"
@@ -81,7 +81,7 @@ class Session(Tools):
 
     def close(self):
         self.process.stdin.close()
-        assert self.process.wait(20) == 0
+        assert self.process.wait(DEADLINE) == 0
         assert re.fullmatch(rb"(outseal: made a new store .*\n)?", self.process.stderr.read())
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import sha256, wait_for
+from harness import DEADLINE, sha256, wait_for
 
 
 def on_terminal(box, *args):
@@ -80,7 +80,7 @@ def test_output_is_live_and_the_summary_is_one_line(solo):
 def test_a_closed_pipe_ends_the_command_as_in_a_shell(solo):
     process = solo.start_sh("touch f; exec yes")
     process.stdout.close()
-    assert process.wait(20) == 128 + signal.SIGPIPE
+    assert process.wait(DEADLINE) == 128 + signal.SIGPIPE
     assert solo.names() == ["f"]
 
 

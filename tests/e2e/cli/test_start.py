@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import in_private_mounts, need_root, need_tools
+from harness import in_private_mounts, need_root, need_tools, wait_for
 
 HOST_ID = 65530
 NOEXEC = Path("/proc/sys/vm/memfd_noexec")
@@ -43,7 +43,8 @@ def test_the_command_waits_until_its_work_can_be_sealed(solo):
     solo.env["LD_LIBRARY_PATH"] = str(solo.home / "slow")
     run = solo.start("run", "-c", "c", "--", "touch", "started")
     with (solo.home / "slow/libarchive.so.13").open("wb"):
-        time.sleep(0.5)  # the container is made meanwhile
+        wait_for(lambda: any(solo.store.glob("cache/runs/*/volume/outbox")))
+        time.sleep(0.5)  # A command that did not wait would start now.
         [outbox] = solo.store.glob("cache/runs/*/volume/outbox")
         assert not any(outbox.iterdir())
     out, said = run.communicate(timeout=30)

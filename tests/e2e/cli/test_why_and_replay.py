@@ -1,6 +1,7 @@
 """From a file to the step that wrote it, and that step again."""
 
 import json
+import os
 import signal
 
 from harness import processes_with, sha256, unique_seconds, wait_for
@@ -159,10 +160,14 @@ def test_a_replay_with_another_exit_code_differs(solo):
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130 and not processes_with(seconds)
 
-    process = solo.start_sh("echo; sleep 1")
+    process = solo.start_sh(f"echo; sleep {seconds}; true")
     process.terminate()
     assert process.wait() == 130
-    result = replay(solo, code=1)
+    process = solo.start("replay", "c", "--json")
+    wait_for(lambda: processes_with(seconds))
+    os.kill(int(processes_with(seconds)[0].name), signal.SIGKILL)  # The script then exits with 0.
+    result = json.loads(process.communicate()[0])
+    assert process.returncode == 1
     assert [result[f"same_{part}"] for part in ("files", "stdout", "exit")] == [True, True, False]
 
 

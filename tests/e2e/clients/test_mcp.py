@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from harness import MIB, REPO, processes_with, unique_seconds, wait_for
+from harness import DEADLINE, MIB, REPO, processes_with, unique_seconds, wait_for
 from mcp_client import MODERN, Session, cancel_a_run, do_a_job, leave_in_the_middle
 
 
@@ -265,7 +265,7 @@ def test_a_client_that_does_not_read_cannot_keep_it_alive(solo, how):
     session.begin("resources/read", {"uri": link["uri"]})
     session.process.stdout.read(1)
     session.process.stdin.close() if how == "stdin" else session.process.terminate()
-    assert session.process.wait(20) == 0
+    assert session.process.wait(DEADLINE) == 0
 
 
 def test_a_bad_argument_is_explained_to_the_model(model, solo):
@@ -285,7 +285,7 @@ def test_no_way_of_leaving_leaves_code_running(solo, how):
     session.start(f"sleep {mark}")
     wait_for(lambda: processes_with(mark))
     session.process.stdout.close() if how == "stdout" else getattr(session.process, how)()
-    assert session.process.wait(20) == (-9 if how == "kill" else 0)
+    assert session.process.wait(DEADLINE) == (-9 if how == "kill" else 0)
     wait_for(lambda: not processes_with(mark))
     wait_for(lambda: solo.json("log"))
     assert not solo.workspaces()

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MIB, processes_with, snippets, unique_seconds, wait_for
+from harness import DEADLINE, MIB, processes_with, snippets, unique_seconds, wait_for
 from outseal import AsyncOutseal, Conflict, Denied, NotFound, Outseal, OutsealError
 
 pytestmark = pytest.mark.unsanitized
@@ -158,7 +158,7 @@ def test_output_is_streamed_as_it_comes(here, own):
     script = (
         f"printf 'one\\351'; until grep -q open {gate}/state; do sleep 0.01; done; echo two >&2"
     )
-    job, pieces = own.start(script, mounts=[gate], timeout=20), []
+    job, pieces = own.start(script, mounts=[gate], timeout=DEADLINE), []
     for piece in job:
         pieces.append((piece.stream, piece.data))
         (gate / "state").write_text("open")

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -192,8 +193,12 @@ def test_a_server_by_the_environment_and_over_tls(here, serve, certificates, mon
 def test_a_wait_outlasts_a_full_queue(here, serve):
     server = serve("--workers=1", "--queue=1")
     client = Outseal(server.url, token=server.token)
-    jobs = [client.channel(f"c{n}").start("sleep 0.2") for n in range(4)]
-    assert all(job.wait().ok for job in jobs) and " 429 " in server.log.read_text()
+    held = server.start("echo started; sleep 60", channel="held")
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(client.channel(f"c{n}").run, "true") for n in range(3)]
+        wait_for(lambda: " 429 " in server.log.read_text())
+        server.post(f"/v1/runs/{held}/cancel")
+    assert all(run.result().ok for run in runs)
 
 
 def test_verify_believes_neither_a_server_nor_a_store(here, user, server):

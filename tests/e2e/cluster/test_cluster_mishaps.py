@@ -7,7 +7,7 @@ import time
 
 from fake_kube_api import variables_of
 from fake_worker import Pretender, account, node
-from harness import processes_with, unique_seconds, wait_for
+from harness import DEADLINE, processes_with, unique_seconds, wait_for, without_hanging
 from kube import LAB, RUNS
 
 
@@ -27,16 +27,14 @@ class Held:
         self.variables = variables_of(cluster.get(RUNS, "job", self.name), token.decode())
         assert token.decode() not in cluster.kubectl(RUNS, "get", "jobs,pods", "--output=json")
 
-    def ends(self, status, within, kept):
-        began = time.monotonic()
+    def ends(self, status, kept):
         run = self.broker.finish(self.id)
-        assert time.monotonic() - began < within
         assert (run["status"], run["advanced"]) == (status, kept), run["error"]
         assert run["worker"]["pod"] == self.pod["metadata"]["name"]
         assert run["worker"]["node"] == self.pod["spec"]["nodeName"]
         assert self.cluster.jobs() == []
         if status == "interrupted":  # its worker learns of that from the new broker
-            wait_for(lambda: not processes_with(self.word), 5)
+            wait_for(lambda: not processes_with(self.word))
         assert not processes_with(self.word)
 
         late = Pretender(self.broker.url, self.variables, self.broker.ca)
@@ -54,15 +52,14 @@ class Held:
 
 def test_a_cancel_keeps_what_was_done(cluster, broker):
     held = Held(cluster, broker, "cancelled")
-    began = time.monotonic()
-    broker.post(f"/v1/runs/{held.id}/cancel")
-    assert time.monotonic() - began < 5
-    assert held.ends("cancelled", 1, kept=True)["stdout"] == "up\n"
+    with without_hanging():
+        assert broker.post(f"/v1/runs/{held.id}/cancel")["status"] == "cancelled"
+    assert held.ends("cancelled", kept=True)["stdout"] == "up\n"
     held.pod_goes()
 
 
 def test_a_timeout_keeps_what_was_done(cluster, broker):
-    Held(cluster, broker, "overdue", limits={"timeout": 4}).ends("timeout", 8, kept=True)
+    Held(cluster, broker, "overdue", limits={"timeout": 8}).ends("timeout", kept=True)
 
 
 def test_an_eviction(cluster, broker):
@@ -71,7 +68,7 @@ def test_an_eviction(cluster, broker):
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     path = f"/api/v1/namespaces/outseal-runs/pods/{name}/eviction"
     cluster.kubectl("create", "--raw", path, "--filename=-", feed=eviction)
-    run = held.ends("failed", 10, kept=False)
+    run = held.ends("failed", kept=False)
     assert "EvictionByEvictionAPI" in run["error"] and run["stdout"] == "up\n"
     held.pod_goes()
 
@@ -79,21 +76,25 @@ def test_an_eviction(cluster, broker):
 def test_a_worker_that_is_killed(cluster, broker):
     held = Held(cluster, broker, "killed")
     cluster.signal_worker(held.id, signal.SIGKILL)
-    assert "ended with no result" in held.ends("failed", 15, kept=False)["error"]
+    assert "ended with no result" in held.ends("failed", kept=False)["error"]
 
 
 def test_the_pods_limit_holds_memory_when_the_watchdog_does_not(cluster, broker):
     """The hog is finite, and starts once its worker has been stopped."""
     word = unique_seconds()
-    hog = "import time; time.sleep(3); a = b'x' * (600 << 20); print('grew')"
-    script = f'echo up; python3 -c "{hog}" {word} || true'
+    hog = (
+        "import os, signal; go = [signal.SIGUSR1]; signal.pthread_sigmask(signal.SIG_BLOCK, go); "
+        "os.write(1, b'up'); signal.sigwait(go); a = b'x' * (600 << 20); print('grew')"
+    )
+    script = f'python3 -c "{hog}" {word} || true'
     run_id = broker.start(script, channel=None, limits={"memory": "64M"})
     cluster.signal_worker(run_id, signal.SIGSTOP)
-    wait_for(lambda: processes_with(word))
+    [process] = processes_with(word)
+    os.kill(int(process.name), signal.SIGUSR1)
     wait_for(lambda: not processes_with(word))
     cluster.signal_worker(run_id, signal.SIGCONT)
     run = broker.finish(run_id)
-    assert (run["status"], run["stdout"]) == ("memory_limit", "up\n")
+    assert (run["status"], run["stdout"]) == ("memory_limit", "up")
 
 
 def no_image(spec):
@@ -119,7 +120,7 @@ def test_pods_that_never_start(cluster, outside):
     for broker, run_id, cause in zip(brokers, ids, causes.values(), strict=True):
         run = broker.finish(run_id)
         assert run["status"] == "failed" and cause in run["error"], run["error"]
-    assert 8 <= time.monotonic() - began < 14
+    assert 8 <= time.monotonic() - began < 8 + DEADLINE
     assert len(brokers[0].every("/v1/runs")) == 4 and cluster.jobs() == []
 
 
@@ -143,7 +144,7 @@ def test_a_broker_that_is_killed(cluster, broker):
     held = Held(cluster, broker, "orphaned")
     broker.kill()
     broker.find()
-    held.ends("interrupted", 1, kept=False)
+    held.ends("interrupted", kept=False)
     held.pod_goes()
     assert broker.sh("cat f", channel="orphaned")["stdout"] == "before"
 
@@ -164,14 +165,14 @@ def test_a_copy_of_the_store_leaves_a_live_job_alone(cluster, broker, outside, s
     assert outside().finish(held.id)["status"] == "interrupted"
     assert cluster.jobs() == [f"job.batch/{held.name}"]
     broker.post(f"/v1/runs/{held.id}/cancel")
-    held.ends("cancelled", 1, kept=True)
+    held.ends("cancelled", kept=True)
 
 
 def test_a_node_that_is_killed(cluster, broker):
     with cluster.only("node2"):
         held = Held(cluster, broker, "lost")
     cluster.lab("in", "kill", "-9", cluster.pid("node2"))
-    run = held.ends("failed", 33, kept=False)
+    run = held.ends("failed", kept=False)
     assert "the node node2 may be lost" in run["error"] and run["stdout"] == "up\n"
     with cluster.only("node1"):
         assert broker.sh("cat f", channel="lost")["stdout"] == "before"

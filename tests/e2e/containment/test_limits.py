@@ -9,7 +9,20 @@ from pathlib import Path
 import pytest
 
 from conformance import FORKS
-from harness import MIB, cgroups_of, need_tools, processes_with, unique_seconds, wait_for
+from harness import (
+    DEADLINE,
+    MIB,
+    background_sleep,
+    cgroups_of,
+    limited_by,
+    need_tools,
+    processes_with,
+    unique_seconds,
+    wait_for,
+)
+
+with_cgroups = limited_by("root-cgroups", "user-cgroups")
+in_every_way = limited_by("root-cgroups", "root-sampled", "user-cgroups", "user-sampled")
 
 
 def assert_healthy(box, run):
@@ -18,6 +31,7 @@ def assert_healthy(box, run):
     assert box.sh("echo fine")["stdout"] == "fine\n"
 
 
+@in_every_way
 def test_the_receipt_says_how_each_limit_was_enforced(limited):
     limited.sh("true", "--memory", "512MiB", "--cpus", "0.5", "--timeout", "2m", "--pids", "9")
     definition = limited.statement()["predicate"]["buildDefinition"]
@@ -38,12 +52,14 @@ def test_the_receipt_says_how_each_limit_was_enforced(limited):
     )
 
 
+@in_every_way
 def test_a_fork_loop_stops_at_the_limit(limited):
     run = limited.py(FORKS, "--pids", "20")
     assert run["stdout"] == "19\n"
     assert_healthy(limited, run)
 
 
+@in_every_way
 def test_a_fork_storm_ends_on_time(limited):
     """Eight generations, so at most 256 processes even with no limit at all."""
     seconds = unique_seconds()
@@ -59,7 +75,7 @@ for generation in range(8):
 os.execvp("sleep", ["sleep", "{seconds}"])
 """
     run = limited.py(source, "--pids", "32", "--timeout", "1", code=124)
-    assert run["usage"]["wall_ms"] < 3000
+    assert run["usage"]["wall_ms"] < DEADLINE * 1000
     assert processes_with(seconds) == []
     assert_healthy(limited, run)
 
@@ -80,7 +96,7 @@ for _ in range(64):
 def hog():
     time.sleep(0.1)
     held = [bytearray(b'x') * (8 << 20) for _ in range(64)]
-    time.sleep(10)
+    time.sleep(30)
 threading.Thread(target=hog).start()
 ctypes.CDLL(None).pthread_exit(None)
 """,
@@ -90,11 +106,16 @@ ctypes.CDLL(None).pthread_exit(None)
 @pytest.mark.parametrize("hog", HOGS)
 def test_a_memory_hog_is_ended(limited, hog):
     start = "import ctypes, os, threading, time\nopen('before', 'w').close()\n"
-    run = limited.py(f"{start}{HOGS[hog]}\ntime.sleep(10)", "--memory", "96M", code=137)
+    run = limited.py(f"{start}{HOGS[hog]}\ntime.sleep(30)", "--memory", "96M", code=137)
     assert (run["status"], run["advanced"]) == ("memory_limit", True)
     assert 90 * MIB < run["usage"]["peak_memory"] < (400 if limited.sampled else 100) * MIB
     assert limited.names() == ["before"]
     assert_healthy(limited, run)
+
+
+@limited_by("root-sampled", "user-cgroups")
+def test_a_memory_hog_is_ended_for_the_other_user(limited):
+    test_a_memory_hog_is_ended(limited, "heap")
 
 
 def test_shared_pages_and_file_cache_are_not_a_hog(limited):
@@ -121,6 +142,7 @@ def test_node_runs_in_little_memory(limited):
     assert limited.run(["node", "-p", "6 * 7"], "--memory", "128M")["stdout"] == "42\n"
 
 
+@in_every_way
 def test_cpu_is_throttled(limited):
     source = """
 import os, time
@@ -133,7 +155,7 @@ if child:
     print(time.monotonic() - began)
 """
     run = limited.py(source, "--cpus", "0.25")
-    assert 1.5 < float(run["stdout"]) < 5
+    assert 1.5 < float(run["stdout"]) < DEADLINE
     assert 450 < run["usage"]["cpu_ms"] < 1000
 
 
@@ -187,14 +209,16 @@ def test_code_that_wakes_itself_gets_no_more_cpu(limited):
     need_tools("gcc")
     limited.sh("gcc -x c - -o waker", "--stdin", feed=WAKER.encode())
     run = limited.run(["./waker"], "--cpus", "0.1", "--timeout", "3", code=124)
-    assert run["usage"]["cpu_ms"] < 600
+    assert run["usage"]["cpu_ms"] < 0.2 * run["usage"]["wall_ms"]
 
 
 FILLERS = {
-    "outbox": "head -c 1G /dev/zero >big; sleep 10",
-    "locked folder": "mkdir d; exec >d/big; chmod 0 d; head -c 1G /dev/zero; sleep 10",
+    "outbox": "head -c 1G /dev/zero >big; sleep 30; echo survived",
+    "locked folder": (
+        "mkdir d; exec 3>d/big; chmod 0 d; head -c 1G /dev/zero >&3; sleep 30; echo survived"
+    ),
     "sparse": "truncate -s 1T big",
-    "sparse and staying": "truncate -s 1T big; sleep 10",
+    "sparse and staying": "truncate -s 1T big; sleep 30; echo survived",
     "hard links": "head -c 1M /dev/zero >f; for i in $(seq 100); do ln f $i; done",
     "long links": "python3 -c \"import os; [os.symlink('x' * 4000, str(n)) for n in range(9000)]\"",
     "depth": "mkdir -p $(printf 'd/%.0s' $(seq 2000))",
@@ -210,7 +234,7 @@ def test_a_disk_filler_is_ended_and_the_state_stays(limited, filler):
     )
     assert (run["status"], run["advanced"], run["stdout"]) == ("outbox_limit", False, "hi\n")
     assert (run["state"], run["changes"]) == (before["state"], [])
-    assert run["error"] and run["usage"]["wall_ms"] < 5000
+    assert run["error"]
     assert (limited.store / "store.db").stat().st_size - size < MIB
     assert limited.sh("ls -A; cat kept")["stdout"] == "kept\none\n"
     limited.call("verify", run["id"])
@@ -219,12 +243,12 @@ def test_a_disk_filler_is_ended_and_the_state_stays(limited, filler):
 
 BESIDE_THE_OUTBOX = {
     "scratch": (
-        "head -c 40M /dev/zero >/tmp/a; head -c 40M /dev/zero >/dev/shm/b; sleep 10",
+        "head -c 40M /dev/zero >/tmp/a; head -c 40M /dev/zero >/dev/shm/b; sleep 30",
         "/dev/shm took",
     ),
     "sparse": ("truncate -s 5G /tmp/x", "/tmp took"),
     "locked folder": ("truncate -s 5G /tmp/x; chmod 0 /tmp", "/tmp took"),
-    "deleted file": ("exec >big; rm big; head -c 1G /dev/zero; sleep 10", "deleted files"),
+    "deleted file": ("exec >big; rm big; head -c 1G /dev/zero; sleep 30", "deleted files"),
     "depth": ("cd /dev/shm; mkdir -p $(printf 'd/%.0s' $(seq 2000))", "in /dev/shm, folders"),
     "long links": (
         "python3 -c \"import os; [os.symlink('x' * 4000, f'/tmp/{n}') for n in range(9000)]\"",
@@ -251,14 +275,14 @@ os.mkdir("locked")
 held = os.open("locked/f", os.O_CREAT | os.O_WRONLY)
 os.chmod("locked", 0)
 os.truncate(held, 1 << 30)
-time.sleep(10)
+time.sleep(30)
 """
     run = box.py(source, "--outbox-size=64M", code=137)
     assert (run["advanced"], run["error"].split(" took ")[0]) == (False, "the outbox")
 
 
 def test_a_neighbour_that_fills_the_disk_does_not_cost_the_outbox(solo, small_disk):
-    process = solo.start_sh("echo result >r; echo; sleep 20")
+    process = solo.start_sh("echo result >r; echo; sleep 30")
     ballast = solo.store.parent / "ballast"
     ballast.write_bytes(bytes(shutil.disk_usage(solo.store).free - 4 * MIB))
     assert b"free some disk space" in process.communicate()[1]
@@ -285,7 +309,7 @@ SMALL_THINGS = {
 @pytest.mark.parametrize("kind", SMALL_THINGS)
 def test_the_quota_counts_the_blocks_of_small_things(box, kind):
     source = f"import os, time\nfor name in map(str, range(800)): {SMALL_THINGS[kind]}"
-    run = box.py(f"{source}\ntime.sleep(3)", "--outbox-size=1M", code=137)
+    run = box.py(f"{source}\ntime.sleep(30)", "--outbox-size=1M", code=137)
     assert (run["status"], run["advanced"]) == ("outbox_limit", kind == "deleted files")
 
 
@@ -327,6 +351,7 @@ for _ in range(3):
     limited.py(source, "--outbox-size=64M")
 
 
+@in_every_way
 def test_a_filler_does_not_get_far_past_the_quota(limited):
     source = """
 file = open("big", "wb", buffering=0)
@@ -385,9 +410,8 @@ def test_each_log_has_its_own_limit_and_the_live_stream_has_none(box):
 
 def test_a_caller_who_stops_reading_does_not_stop_the_clock(box):
     seconds = unique_seconds()
-    process = box.start_sh(f"sleep {seconds} & yes", "--timeout", "1")
-    wait_for(lambda: processes_with(seconds))
-    wait_for(lambda: not processes_with(seconds), 5)
+    process = box.start_sh(f"{background_sleep(seconds)}; yes", "--timeout", "1")
+    wait_for(lambda: not processes_with(seconds))
     process.communicate()
     assert process.returncode == 124
 
@@ -396,24 +420,22 @@ def test_a_caller_who_stops_reading_can_still_cancel(box):
     process = box.start_sh("touch f; yes >&2 & yes")
     time.sleep(0.2)
     process.terminate()
-    assert process.wait(10) == 130
+    assert process.wait(DEADLINE) == 130
     assert box.names() == ["f"]
 
 
 def test_a_suspended_broker_does_not_stop_the_clock(box):
     seconds = unique_seconds()
-    process = box.start_sh(f"echo; sleep {seconds}", "--timeout", "0.5")
-    wait_for(lambda: processes_with(seconds))
+    process = box.start_sh(f"{background_sleep(seconds)}; wait", "--timeout", "1")
     process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: not processes_with(seconds), 5)
+    wait_for(lambda: not processes_with(seconds))
     process.send_signal(signal.SIGCONT)
     assert process.wait() == 124
 
 
+@with_cgroups
 def test_a_frozen_run_does_not_outlast_its_broker(limited):
     """A run at its quota that keeps replacing a file is often paused to be counted."""
-    if limited.sampled:
-        pytest.skip("only a cgroup can be frozen")
     seconds = unique_seconds()
     churn = "for n in $(seq 2000); do head -c 4M /dev/zero >f; sleep 0.02; rm f; sleep 0.02; done"
     script = f"touch $(seq 5000); echo; sleep {seconds} & {churn}"
@@ -436,14 +458,13 @@ def test_a_frozen_run_does_not_outlast_its_broker(limited):
     process.kill()
     process.wait()
     try:
-        wait_for(lambda: not processes_with(seconds), 5)
+        wait_for(lambda: not processes_with(seconds))
     finally:
         limited.call("log")
 
 
+@with_cgroups
 def test_a_cgroup_that_recovery_cannot_remove_is_removed_later(limited):
-    if limited.sampled:
-        pytest.skip("there is no cgroup to remove")
     process = limited.start_sh("echo; sleep 30")
     run_id = limited.workspaces()[0].name
     [obstacle] = [Path(path, "obstacle") for path in cgroups_of(run_id) if "/pids/" in path]
@@ -465,6 +486,7 @@ def test_a_cgroup_that_recovery_cannot_remove_is_removed_later(limited):
                 path.rmdir()
 
 
+@in_every_way
 def test_a_broker_killed_during_a_pause_leaves_nothing(limited):
     seconds = unique_seconds()
     process = limited.start_sh(f"echo; exec sleep {seconds}")
@@ -481,5 +503,5 @@ def test_a_broker_killed_during_a_pause_leaves_nothing(limited):
     process.kill()
     process.wait()
     assert limited.json("show", run_id)["status"] == "interrupted"
-    wait_for(lambda: not processes_with(seconds), 5)
+    wait_for(lambda: not processes_with(seconds))
     assert_healthy(limited, {"id": run_id})

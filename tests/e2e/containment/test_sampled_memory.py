@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MIB, need_tools
+from harness import MIB, limited_by, need_tools
 from memory_hogs import START, TCP
 
 # Each holds between 90 and 300 MiB.
@@ -69,7 +69,7 @@ kept = [memfd() for _ in range(100)]
     "a program that cannot be read": """
 os.system(f"cp {sys.executable} /tmp/python; chmod 111 /tmp/python")
 hog = "for _ in range(100): os.write(os.memfd_create('m'), bytes(2 << 20)); time.sleep(0.003)"
-subprocess.run(["/tmp/python", "-c", f"import os, time\\n{hog}\\ntime.sleep(3)"])
+subprocess.run(["/tmp/python", "-c", f"import os, time\\n{hog}\\ntime.sleep(30)"])
 """,
     "message queues": """
 for _ in range(10000):
@@ -93,23 +93,19 @@ for _ in range(800):
         sender.sendto(bytes(60000), kept[-1].getsockname())
 """
 
-sampled = pytest.mark.parametrize(
-    "limited",
-    ["user-sampled", pytest.param("root-sampled", marks=pytest.mark.unsanitized)],
-    indirect=True,
-)
+sampled = limited_by("user-sampled", "root-sampled")
 
 
 @sampled
 @pytest.mark.parametrize("hog", [*HOGS, "tcp", "udp"])
 def test_memory_outside_any_process_is_counted(limited, hog):
     source = (HOGS | {"tcp": TCP, "udp": UDP})[hog]
-    run = limited.py(f"{START}{source}\ntime.sleep(3)", "--memory=64M", code=137)
+    run = limited.py(f"{START}{source}\ntime.sleep(30)", "--memory=64M", code=137)
     assert run["status"] == "memory_limit"
     assert run["usage"]["peak_memory"] > 64 * MIB
 
 
-@pytest.mark.parametrize("limited", ["root-cgroups"], indirect=True)
+@limited_by("root-cgroups")
 def test_cgroup_v1_bounds_tcp_buffers(limited):
     run = limited.py(f"{START}{TCP}\nprint(sent)", "--memory=64M")
     assert int(run["stdout"]) < 128 * MIB

@@ -12,7 +12,7 @@ import time
 import pytest
 
 import container_daemons
-from harness import in_private_mounts, wait_for
+from harness import DEADLINE, in_private_mounts, wait_for
 from images import Image, busybox, file, link
 from memory_hogs import START, TCP
 
@@ -118,7 +118,7 @@ def test_an_ordinary_user_can_use_it(docker, user, island, runtime):
     user.sh("mkdir -m 700 d; cat /data/seed >d/f; chmod 0 d/f")
     assert user.sh("cat d/f; id -u")["stdout"] == f"seed{user.uid}\n"
     assert user.json("drill", "--mount=data", "--allow-host=files.test")["drill"]["held"]
-    assert user.sh("exec >f; rm f; head -c 500m /dev/zero; sleep 9", "--outbox-size=8M", code=137)
+    assert user.sh("exec >f; rm f; head -c 500m /dev/zero; sleep 30", "--outbox-size=8M", code=137)
     assert (user.workspaces(), docker.leftovers()) == ([], [])
 
 
@@ -294,12 +294,15 @@ def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on,
     for volume in docker.leftovers():
         docker.call("DELETE", f"/volumes/{volume['Name']}")
 
-    asked = threading.Event()
-    meddler.edit = lambda path, body: path.endswith("/start") and (asked.set() or time.sleep(8))
+    asked, release = threading.Event(), threading.Event()
+    meddler.edit = lambda path, body: path.endswith("/start") and (asked.set() or release.wait(60))
     process = on.start("run", "-c", "c", "touch", "late")
-    assert asked.wait(20)
-    process.terminate()
-    assert process.wait(6) == 130
+    try:
+        assert asked.wait(DEADLINE)
+        process.terminate()
+        assert process.wait(DEADLINE) == 130
+    finally:
+        release.set()
     assert on.names() == ["f"]
 
 
@@ -309,10 +312,10 @@ def test_a_run_cancelled_while_something_is_made_leaves_nothing(docker, on, medd
     meddler.edit = lambda path, body: call in path and (asked.set() or time.sleep(2.5))
     meddler.answer = lambda path, data: call in path and made.set() or data
     process = on.start("run", "-c", "c", "touch", "late")
-    assert asked.wait(20)
+    assert asked.wait(DEADLINE)
     process.terminate()
-    assert process.wait(20) == 130
-    assert made.wait(20)
+    assert process.wait(DEADLINE) == 130
+    assert made.wait(DEADLINE)
     assert (docker.leftovers(), on.names()) == ([], [])
 
 

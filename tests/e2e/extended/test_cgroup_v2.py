@@ -60,7 +60,9 @@ def test_the_kernel_enforces_the_limits(guest, way):
     assert forks["stdout"].split()[-1] == "9" and "fork" in forks["stderr"]
 
     spin = run("while :; do :; done", "--cpus 0.2 --timeout 3")
-    assert spin["status"] == "timeout" and 200 < spin["usage"]["cpu_ms"] < 900
+    assert (
+        spin["status"] == "timeout" and 0 < spin["usage"]["cpu_ms"] < 0.3 * spin["usage"]["wall_ms"]
+    )
 
     filler = run("head -c 512M /dev/zero >big; sleep 20", "--outbox-size 16M")
     assert filler["status"] == "outbox_limit"
@@ -93,7 +95,7 @@ def test_a_killed_broker_leaves_no_cgroup(guest):
         {LEFT} | grep -c outseal-run_
         kill -9 $!; wait
         {OUTSEAL} log | grep -o interrupted
-        sleep 2; {LEFT}
+        for n in $(seq 100); do [ -z "$({LEFT})" ] && break; sleep 0.2; done; {LEFT}
     """)
     assert result.stdout == "1\ninterrupted\n"
 

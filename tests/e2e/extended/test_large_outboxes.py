@@ -11,10 +11,10 @@ import shutil
 import subprocess
 import tarfile
 
-import outboxes
 import pytest
 
-from harness import LONG, MIB, need_tools
+import outboxes
+from harness import DEADLINE, LONG, MIB, need_tools
 
 SEED = os.environ.get("OUTSEAL_SEED", "1")
 FILES = {"spread": 500_000, "flat": 100_000} if LONG else {"spread": 3_000, "flat": 5_000}
@@ -207,12 +207,12 @@ TOO_DEEP = {
 
 @contextlib.contextmanager
 def quickly(what):
-    """The time is the CPU's, so that a busy machine does not count."""
+    """Bounds the CPU time of a refusal, so that a busy machine does not count."""
     before = cpu_seconds()
     yield
     seconds = cpu_seconds() - before
     print(f"\n{what}: refused in {seconds:.2f} s")
-    assert seconds < 5
+    assert seconds < DEADLINE
 
 
 @pytest.mark.unsanitized

@@ -2,7 +2,6 @@
 
 import json
 import resource
-import time
 
 import pytest
 
@@ -27,10 +26,8 @@ def measure(box, *words):
 @pytest.mark.unsanitized
 def test_thousands_of_runs(solo, server):
     solo.sh(f"head -c {CONSTANT} /dev/urandom >constant")
-    deadline = time.monotonic() + 1200
     seconds = {}
     for count in range(2, RUNS + 1):
-        assert time.monotonic() < deadline
         order = {"argv": ["sh", "-c", f"echo {count} >n"], "channel": "c"}
         with server.open("POST", "/v1/runs", order) as response:
             assert json.load(response)["exit_code"] == 0

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 
 import pytest
 
@@ -60,17 +59,18 @@ def test_appending_1_kib_to_a_large_file_costs_under_1_mib(solo):
 def test_a_large_seal_does_not_stall_other_channels(solo):
     solo.sh("true")
     large = solo.start_sh(f"{noise('512M' if LONG else '256M')} >big; echo", channel="large")
-    began, waits = time.monotonic(), []
     while large.poll() is None:
-        started = time.monotonic()
-        solo.sh("echo x >>n")
-        waits.append(time.monotonic() - started)
+        solo.sh("echo small >>n")
     assert large.returncode == 0
-    assert len(waits) >= 5 and max(waits) < (time.monotonic() - began) / 2
+    # Rows are numbered in the order in which they were committed.
+    [span] = solo.sql("SELECT min(rowid), max(rowid) FROM chunks WHERE size > 20000")
+    query = "SELECT count(*) FROM chunks WHERE instr(data, ?) = 1 AND rowid BETWEEN ? AND ?"
+    [(committed_meanwhile,)] = solo.sql(query, b"small", *span)
+    assert committed_meanwhile >= 3
 
 
 @pytest.mark.unsanitized
-@pytest.mark.skipif(not LONG, reason="a million files take minutes; scripts/test --long has it")
+@pytest.mark.long
 def test_more_than_a_million_entries_is_over_the_limit(solo):
     source = """
 import os

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import processes_with, unique_seconds, wait_for
+from harness import DEADLINE, processes_with, unique_seconds, wait_for
 from outseal import Denied, Outseal
 
 RUN_ID = re.compile(r"run_[0-9a-f]{24}")
@@ -84,10 +84,10 @@ class AgentSuite:
             await asyncio.to_thread(wait_for, lambda: processes_with(seconds) or task.done(), 60)
             self.cancel(task, coder)
             with contextlib.suppress(asyncio.CancelledError):
-                await asyncio.wait_for(task, 20)
+                await asyncio.wait_for(task, DEADLINE)
 
         asyncio.run(interrupt())
-        wait_for(lambda: not processes_with(seconds), 5)
+        wait_for(lambda: not processes_with(seconds))
         assert "has=partial\n" in self.talk(coder, sh("echo has=$(ls)"))[0]
         assert [entry.status for entry in coder.channel.history()] == ["exited", "cancelled"]
 

@@ -6,11 +6,10 @@ import json
 import lzma
 import os
 import tarfile
-import time
 
 import pytest
 
-from harness import MIB, in_private_mounts, need_root, sha256
+from harness import MIB, in_private_mounts, need_root, sha256, without_hanging
 from images import (
     MTIME,
     Image,
@@ -295,9 +294,8 @@ def test_bad_input_is_refused_and_leaves_nothing(solo, case):
     load(solo, Image([file("before")]))
     (solo.home / "source").write_bytes(make())
     before = footprint(solo), [item["id"] for item in solo.json("image", "ls")]
-    began = time.monotonic()
-    solo.refused("image", "import", "tool:1", "source", code=code, says=says)
-    assert time.monotonic() - began < 20
+    with without_hanging():
+        solo.refused("image", "import", "tool:1", "source", code=code, says=says)
     assert (footprint(solo), [item["id"] for item in solo.json("image", "ls")]) == before
     assert {path.name for path in solo.home.iterdir()} == {"source", "store"}
 

@@ -4,38 +4,15 @@ import os
 import socket
 import struct
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from harness import helpers, need_tools, wait_for
 from network_namespace import OUTSIDE, OUTSIDE_V6, echo
+from proxy_client import RAW
 
 # For code that speaks to the proxy by hand.
-RAW = r"""
-import socket, ssl, sys, time
-def send(head):
-    peer = socket.create_connection(("127.0.0.1", 3128), timeout=20)
-    peer.sendall(head if isinstance(head, bytes) else head.encode())
-    return peer
-def status(peer):
-    head = b""
-    while not head.endswith(b"\r\n\r\n") and (byte := peer.recv(1)):
-        head += byte
-    return head.decode().partition("\r\n")[0]
-def tunnel(target):
-    peer = send(f"CONNECT {target} HTTP/1.1\r\n\r\n")
-    assert " 200 " in (line := status(peer)), line
-    return peer
-def hello(name):
-    out = ssl.MemoryBIO()
-    context = ssl._create_unverified_context()
-    try:
-        context.wrap_bio(ssl.MemoryBIO(), out, server_hostname=name).do_handshake()
-    except ssl.SSLWantReadError:
-        return out.read()
-"""
 
 
 def recorder(received):
@@ -219,9 +196,9 @@ def test_a_server_that_has_finished_speaking_still_hears(solo, island):
 with tunnel("files.test:{server.port}") as peer:
     print(peer.recv(9), peer.recv(9))
     peer.sendall(b"x" * 1000000)
-time.sleep(1)
 """
     assert solo.py(source, f"--allow-host=files.test:{server.port}")["stdout"] == "b'hi' b''\n"
+    wait_for(lambda: heard)
     assert heard == [1000000]
 
 
@@ -355,11 +332,12 @@ def test_an_upstream_proxys_refusal_is_explained_without_its_password(
 
 def test_behind_a_proxy_a_silent_resolver_costs_one_short_wait(solo, island, upstream):
     island.site({"/": b"x"}, tls=False)
-    island.dns.RequestHandlerClass = lambda *_: None
+    queries = []
+    island.dns.RequestHandlerClass = lambda request, *_: queries.append(request[0])
     solo.env["http_proxy"] = "http://me:sesame@127.0.0.1:8888"
-    began = time.monotonic()
     assert solo.sh("curl -s other.test/?[1-9]", "--allow-host=other.test:80")["stdout"] == "x" * 9
-    assert time.monotonic() - began < 6
+    # One try is a query for each of the two address families.
+    assert 0 < sum(b"\x05other\x04test\0" in query for query in queries) <= 2
 
 
 def test_behind_a_proxy_one_name_with_no_answer_excuses_no_other(solo, island, upstream):

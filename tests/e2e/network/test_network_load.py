@@ -91,7 +91,8 @@ def test_connections_past_the_bound_wait_their_turn(solo, island):
 
     def count(site):
         nonlocal most
-        time.sleep(1)
+        wait_for(lambda: max(most, len(site.server.live)) > 100)
+        time.sleep(1)  # Connections past the bound would arrive now.
         most = max(most, len(site.server.live))
         site.answer(200, b"x", Connection="close")
 
@@ -137,20 +138,29 @@ def test_a_large_input(solo, island):
 
 
 def test_a_stalled_server_holds_up_neither_others_nor_the_end(solo, door):
-    site, flags, url = door({"/stall": lambda it: stall(it.connection), "/": b"served"})
-    script = f"for i in 1 2 3; do curl -s {url}/stall & done; sleep 1; curl -s {url}/; wait"
-    began = time.monotonic()
-    run = solo.sh(script, *flags, "--timeout=3", code=124)
-    assert run["stdout"] == "served" and time.monotonic() - began < 8
+    def serve_beside_the_stalled(request):
+        wait_for(lambda: len(site.live) >= 4)
+        request.answer(200, b"served")
+
+    site, flags, url = door(
+        {"/stall": lambda it: stall(it.connection), "/": serve_beside_the_stalled}
+    )
+    script = f"for i in 1 2 3; do curl -s {url}/stall & done; curl -s {url}/; wait"
+    run = solo.time_out(["sh", "-c", script], *flags)
+    assert run["stdout"] == "served"
     assert (run["network"]["allowed"], run["network"]["complete"], helpers()) == (4, True, [])
-    wait_for(lambda: not site.live, seconds=2)
+    wait_for(lambda: not site.live)
 
 
 def test_code_that_stops_reading_is_not_buffered_for(solo, door):
     site, flags, url = door({"*": send_blocks(1024)})
-    run = solo.sh(f"curl -s {url}/x | sleep 9 & sleep 2", *flags)
+    script = f"""
+    curl -s {url}/x | (head -c 1 >/tmp/first; sleep 60) &
+    until [ -s /tmp/first ]; do sleep 0.02; done; sleep 2
+    """
+    run = solo.sh(script, *flags)
     assert 0 < site.blocks < 64 and run["network"]["received"] < 64 * MIB
-    wait_for(lambda: not site.live, seconds=2)
+    wait_for(lambda: not site.live)
 
 
 def test_a_server_that_stops_reading_is_not_buffered_for(solo, island):

@@ -5,7 +5,7 @@ import threading
 import time
 
 from harness import MIB
-from test_hosts import RAW
+from proxy_client import RAW
 
 GRANT = "--allow-host=files.test:9000"
 

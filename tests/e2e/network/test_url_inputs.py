@@ -2,11 +2,10 @@
 
 import base64
 import os
-import time
 
 import pytest
 
-from harness import helpers, sha256, wait_for
+from harness import helpers, sha256, wait_for, without_hanging
 from network_namespace import redirect, stall
 
 
@@ -126,9 +125,8 @@ def test_half_a_download_is_no_input(solo, island):
 
 def test_a_stalled_download_ends_at_the_timeout(solo, island):
     server = island.listen(stall, port=80)
-    began = time.monotonic()
-    assert "raise --timeout" in failure(solo, "http://files.test", "--timeout=1")["error"]
-    assert time.monotonic() - began < 10
+    with without_hanging():
+        assert "raise --timeout" in failure(solo, "http://files.test", "--timeout=1")["error"]
     wait_for(lambda: not server.live)
 
 

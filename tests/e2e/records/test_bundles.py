@@ -4,14 +4,13 @@ import io
 import os
 import random
 import tarfile
-import time
 
 import pytest
 
 import forge
 from bundle_checks import judge_bundle
 from forge import Bundle, Key
-from harness import MIB, need_tools, sha256
+from harness import MIB, bytes_read, need_tools, sha256
 
 EVERY_SHAPE = r"""
 mkdir -p a/deep empty turns-file; touch a.b a-b a0 turns-folder turns-file/x gone
@@ -156,9 +155,9 @@ def test_a_huge_file_is_refused_without_being_read(solo, job):
     ]:
         (solo.home / "bad.tar").write_bytes(data)
         os.truncate(solo.home / "bad.tar", huge)
-        began = time.monotonic()
+        before = bytes_read()
         solo.refused("verify", "--key", "key.pem", "--bundle", "bad.tar", code=1, says=says)
-        assert time.monotonic() - began < 3
+        assert bytes_read() - before < 64 * MIB
 
 
 def test_what_is_not_a_bundle_gets_a_cure(solo, job):

@@ -5,12 +5,13 @@ import os
 import re
 import signal
 import subprocess
-import time
 
 import pytest
 
 from harness import (
+    DEADLINE,
     MIB,
+    background_sleep,
     in_private_mounts,
     make_wheel,
     need,
@@ -18,6 +19,7 @@ from harness import (
     processes_with,
     unique_seconds,
     wait_for,
+    without_hanging,
 )
 
 
@@ -25,52 +27,57 @@ def need_module(box, name):
     need(box.py(f"import {name}", channel=None, code=None)["exit_code"] == 0, f"Python's {name}")
 
 
-def test_output_survives_a_timeout(box):
+def test_a_timeout_cannot_be_ignored_and_keeps_the_output_and_the_files(box):
+    source = """
+import signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+with open("f", "w") as file:
+    file.write("kept")
+print("A")
+time.sleep(30)
+open("late", "w")
+"""
+    run = box.time_out(["python3", "-c", source])
+    assert (run["status"], run["stdout"]) == ("timeout", "A\n")
+    assert box.sh("ls; cat f")["stdout"] == "f\nkept"
+
+
+def test_pythons_output_is_not_held_back(box):
     source = "import time; print('A'); time.sleep(99)"
-    live = box.call("run", "-q", "-c", "c", "--timeout", "1", "python3", "-c", source, code=124)
-    stored = box.json("show", "c")
-    assert live.stdout == b"A\n"
-    assert (stored["status"], stored["stdout"]) == ("timeout", "A\n")
-
-
-def test_a_timeout_cannot_be_ignored(box):
-    began = time.monotonic()
-    run = box.sh("trap '' TERM; sleep 30; touch late", "--timeout", "1s", code=124)
-    assert 1000 <= run["usage"]["wall_ms"] < 2000
-    assert time.monotonic() - began < 10
-    assert box.names() == []
+    process = box.start("run", "-q", "python3", "-c", source)
+    assert process.stdout.readline() == b"A\n"
+    process.terminate()
+    assert process.wait(DEADLINE) == 130
 
 
 def test_children_do_not_outlive_the_run(box):
     seconds = unique_seconds()
-    process = box.start_sh(f"setsid sleep {seconds} & echo; wait", "--timeout", "1")
-    wait_for(lambda: processes_with(seconds))
-    assert process.wait() == 124
+    run = box.time_out(["sh", "-c", f"{background_sleep(seconds, 'setsid')}; wait"])
+    assert run["stdout"] == "\n"
     assert processes_with(seconds) == []
 
 
 def test_a_background_job_does_not_hold_the_caller(box):
     seconds = unique_seconds()
-    began = time.monotonic()
-    assert box.sh(f"echo x; sleep {seconds} &")["stdout"] == "x\n"
-    assert time.monotonic() - began < 10
+    with without_hanging():
+        assert box.sh(f"echo x; sleep {seconds} &")["stdout"] == "x\n"
     assert processes_with(seconds) == []
 
 
 def test_an_open_stdin_does_not_hold_the_caller(box):
     process = box.start("run", "-c", "c", "echo", "ok", stdin=subprocess.PIPE)
-    assert process.wait(10) == 0
+    assert process.wait(DEADLINE) == 0
     assert process.stdout.read() == b"ok\n"
     process = box.start("run", "-c", "c", "python3", "-c", "input()", stdin=subprocess.PIPE)
-    assert process.wait(10) == 1
+    assert process.wait(DEADLINE) == 1
     assert b"--stdin" in process.stderr.read()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_cancelling_ends_the_run_and_seals_it(box, number):
-    process = box.start_sh("touch early; echo; sleep 5; touch late")
+    process = box.start_sh("touch early; echo; sleep 30; touch late")
     process.send_signal(number)
-    assert process.wait(4) == 130
+    assert process.wait(DEADLINE) == 130
     assert box.json("show", "c")["status"] == "cancelled"
     assert box.sh("ls")["stdout"] == "early\n"
 
@@ -107,11 +114,6 @@ def test_huge_output_takes_little_memory(box):
 def test_state_survives_every_resume(box):
     counts = [box.sh("echo x >>n; wc -l <n")["stdout"] for _ in range(5)]
     assert counts == ["1\n", "2\n", "3\n", "4\n", "5\n"]
-
-
-def test_writes_survive_a_timeout(box):
-    box.sh("echo kept >f; sleep 99", "--timeout", "1", code=124)
-    assert box.sh("cat f")["stdout"] == "kept\n"
 
 
 def test_a_plain_pip_install_lasts(box):

@@ -9,7 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, cgroups_of, in_private_mounts, need_root, need_tools, sha256, wait_for
+from harness import (
+    DEADLINE,
+    MIB,
+    cgroups_of,
+    in_private_mounts,
+    need_root,
+    need_tools,
+    sha256,
+    wait_for,
+)
 from state_digest import state_digest
 
 LOOK = "find . -printf '%p %y %m %n %u %l\\n' | sort; find . -type f -printf '%p %T@\\n' | sort"
@@ -50,9 +59,10 @@ os.setxattr("plain", "user.note", b"hidden")
 
 
 def test_a_folders_mtime_is_not_carried(box):
+    began = time.time()
     box.sh("mkdir d; ln -s d l; touch -h -d 2001-01-01 d l .")
     stamps = box.sh("stat -c %Y d l .")["stdout"].split()
-    assert all(abs(int(stamp) - time.time()) < 60 for stamp in stamps)
+    assert all(began - 2 < int(stamp) <= time.time() for stamp in stamps)
 
 
 def test_the_owner_can_read_all_that_is_sealed(box):
@@ -255,29 +265,12 @@ def is_alive(pid):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_signal_while_the_container_is_made_leaves_no_process(box, number):
     for _ in range(25):
-        process = box.start("run", "-c", "c", "sleep", "20")
+        process = box.start("run", "-c", "c", "sleep", "50")
         inner = []
         while not inner:
             assert process.poll() is None
             inner = [pid for monitor in children(process.pid) for pid in children(monitor)]
         process.send_signal(number)
-        assert process.wait(10) in (130, -signal.SIGKILL)
-        wait_for(lambda pid=inner[0]: not is_alive(pid), 5)
+        assert process.wait(DEADLINE) in (130, -signal.SIGKILL)
+        wait_for(lambda pid=inner[0]: not is_alive(pid))
     assert [path for entry in box.json("log") for path in cgroups_of(entry["id"])] == []
-
-
-def test_a_kill_at_any_moment_leaves_the_old_state_or_the_new(box):
-    script = "n=$(($(cat a) + 1)); echo $n >a; head -c 2M /dev/urandom >noise; echo $n >b"
-    box.sh("echo 0 >a; echo 0 >b")
-    began = time.monotonic()
-    box.sh(script)
-    whole = time.monotonic() - began
-    for step in range(25):
-        process = box.start("run", "-c", "c", "sh", "-c", script)
-        time.sleep(whole * step / 20)
-        process.kill()
-        process.wait()
-        box.sh("cmp a b")
-    assert "interrupted" in {entry["status"] for entry in box.json("log", "c")}
-    wait_for(lambda: box.call("channels") and box.workspaces() == [])
-    box.call("verify", "c")

@@ -3,13 +3,20 @@
 import base64
 import contextlib
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import images
-from harness import MIB, cgroups_of, helpers, processes_with, unique_seconds, wait_for
+from harness import (
+    MIB,
+    cgroups_of,
+    helpers,
+    processes_with,
+    unique_seconds,
+    wait_for,
+    without_hanging,
+)
 from http_server import Server, read_events
 from network_namespace import stall
 
@@ -198,9 +205,9 @@ def test_a_download_is_cancelled(island, serve, solo):
     server = serve()
     run_id = server.submit("true", inputs={"i": "http://files.test/"})
     wait_for(lambda: site.live)
-    began = time.monotonic()
-    assert server.post(f"/v1/runs/{run_id}/cancel")["status"] == "cancelled"
-    assert time.monotonic() - began < 10 and not helpers()
+    with without_hanging():
+        assert server.post(f"/v1/runs/{run_id}/cancel")["status"] == "cancelled"
+    assert not helpers()
 
 
 def test_runs_of_a_channel_keep_their_order_and_hold_up_no_other(serve):

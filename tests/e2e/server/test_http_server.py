@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MIB, processes_with, unique_seconds, wait_for
+from harness import DEADLINE, MIB, processes_with, unique_seconds, wait_for, without_hanging
 from http_server import Client, Server
 
 HOLD = "echo started; sleep 60"
@@ -60,9 +60,9 @@ BAD_ORDERS = [
 
 @pytest.mark.parametrize("body, status, says", BAD_ORDERS, ids=range(len(BAD_ORDERS)))
 def test_a_bad_order_is_refused_with_its_cause(shared, body, status, says):
-    began = time.monotonic()
-    shared.post("/v1/runs", body, status=status, says=says)
-    assert time.monotonic() - began < 5 and shared.every("/v1/runs") == []
+    with without_hanging():
+        shared.post("/v1/runs", body, status=status, says=says)
+    assert shared.every("/v1/runs") == []
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_slow_clients_are_dropped_and_slow_runs_are_not(serve):
             peer, began = stack.enter_context(server.raw(start)), time.monotonic()
             while not select.select([peer], [], [], 0.1)[0]:
                 peer.send(b"x")
-                assert time.monotonic() - began < 10
+                assert time.monotonic() - began < DEADLINE
         assert silent.recv(1) == b""
         wait_for(lambda: re.search(r"/tar 200 .*cut off", server.log.read_text()))
     assert server.sh("sleep 2; echo done")["stdout"] == "done\n"
@@ -216,7 +216,7 @@ def test_a_drain_finishes_what_was_taken_and_takes_no_more(server, solo):
         server.call("PUT", "/v1/channels/d/files/f", b"x", 503)
         ahead.terminate()
         assert polled.result()["exit_code"] == waited.result()["exit_code"] == 0
-    assert server.process.wait(20) == 0 and solo.names() == ["a", "b"]
+    assert server.process.wait(DEADLINE) == 0 and solo.names() == ["a", "b"]
 
 
 @pytest.mark.parametrize("flags", [["--drain=0.3s"], []], ids=["deadline", "second signal"])
@@ -228,7 +228,7 @@ def test_a_drain_ends_by_cancelling(serve, solo, flags):
     wait_for(lambda: "draining" in server.log.read_text())
     if not flags:
         server.process.send_signal(signal.SIGINT)
-    assert server.process.wait(20) == 0 and not processes_with(mark)
+    assert server.process.wait(DEADLINE) == 0 and not processes_with(mark)
     assert [solo.json("show", run)["status"] for run in (running, queued)] == ["cancelled"] * 2
 
 
@@ -273,7 +273,7 @@ def test_a_private_server_ends_with_its_owner_and_seals_its_runs(serve, solo):
     server.sh("true", grants=grants, status=403)  # a token gains nothing
     run_id = Client(server.url).start(f"touch f; {HOLD}", grants=grants)
     owner.kill()
-    assert server.process.wait(20) == 0
+    assert server.process.wait(DEADLINE) == 0
     run = solo.json("show", run_id)
     assert (run["status"], run["caller"], solo.names()) == ("cancelled", "local", ["f"])
     assert not (solo.home / "api.sock").exists()

@@ -98,7 +98,7 @@ def test_a_hang_up_frees_its_thread(server, send, waiter):
     assert threads(server) >= before + 25
     for connection in waiting:
         connection.close()
-    wait_for(lambda: threads(server) <= before, 10)
+    wait_for(lambda: threads(server) <= before)
     server.post(f"/v1/runs/{held}/cancel")
     assert {entry["kind"] for entry in server.every("/v1/runs")} == {"run"}
 
@@ -113,7 +113,7 @@ def test_a_hang_up_frees_the_thread_of_a_cancel_that_cannot_be_recorded_yet(serv
         wait_for(lambda: threads(server) >= before + 25)
         for connection in waiting:
             connection.close()
-        wait_for(lambda: threads(server) <= before, 10)
+        wait_for(lambda: threads(server) <= before)
     assert server.finish(queued)["status"] == "cancelled"
 
 
@@ -268,7 +268,7 @@ def test_checks_of_a_big_folder_wait_their_turn_and_end_with_their_clients(modul
             peers = [stack.enter_context(server.raw(head)) for _ in range(32)]
             assert select.select(peers, [], [], 120)[0][0].recv(12) == b"HTTP/1.1 200"
             assert server.peak_memory() < 150 * MIB
-        wait_for(lambda: threads(server) <= before, 10)
+        wait_for(lambda: threads(server) <= before)
 
 
 def test_tokens_take_turns_at_the_workers(serve, solo):

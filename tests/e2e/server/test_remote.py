@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from bundle_checks import judge_bundle
-from harness import MIB, Box, wait_for
+from harness import DEADLINE, MIB, Box, wait_for
 from network_namespace import redirect
 
 
@@ -95,13 +95,13 @@ def test_more_changes_than_are_listed_are_still_counted(server, far):
 def test_output_is_live_and_ctrl_c_cancels(server, solo, far):
     process = far(server).start_sh("echo 1 >a; echo started; sleep 60")
     process.send_signal(signal.SIGINT)
-    assert process.wait(20) == 130 and solo.json("show", "c")["status"] == "cancelled"
+    assert process.wait(DEADLINE) == 130 and solo.json("show", "c")["status"] == "cancelled"
 
 
 def test_a_closed_pipe_does_not_leave_the_code_running(server, solo, far):
     process = far(server).start_sh("while echo y; do sleep .01; done")
     process.stdout.close()
-    assert process.wait(20) == 130 and server.every("/v1/queue") == []
+    assert process.wait(DEADLINE) == 130 and server.every("/v1/queue") == []
 
 
 def test_large_output_arrives_exactly(server, far):
@@ -135,11 +135,11 @@ def test_ctrl_c_ends_the_wait_for_a_queue_and_twice_for_a_silent_server(serve, f
     running, waiting = box.start_sh("echo started; sleep 60"), box.start("run", "true")
     wait_for(lambda: " 429 " in server.log.read_text())
     waiting.send_signal(signal.SIGINT)
-    assert waiting.wait(5) == 130 and len(server.every("/v1/queue")) == 1
+    assert waiting.wait(DEADLINE) == 130 and len(server.every("/v1/queue")) == 1
     server.process.send_signal(signal.SIGSTOP)
     running.send_signal(signal.SIGINT)
     running.send_signal(signal.SIGTERM)
-    assert running.wait(5) == 130
+    assert running.wait(DEADLINE) == 130
     server.kill()
 
 

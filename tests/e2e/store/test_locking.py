@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from faults import LIBRARY
-from harness import MIB, Box, wait_for
+from harness import DEADLINE, MIB, Box, need_tools, wait_for
 from upkeep import assert_sound, markers_in, noise, put, store_size, versions
 
 preloads = pytest.mark.unsanitized  # the sanitizers must load before any other library
@@ -97,7 +97,7 @@ def test_ctrl_z_waits_until_others_can_write(
     impatient.sql("INSERT INTO chunks VALUES (randomblob(32), 1, x'00')")  # for gc to delete
     suspended = start_pausing(impatient, moment, *words, number=number)
     assert stops(suspended)
-    assert impatient.start("run", "-c", "other", "touch", "file").wait(20) == 0
+    assert impatient.start("run", "-c", "other", "touch", "file").wait(DEADLINE) == 0
     resume_to_end(suspended)
     assert impatient.names("other") == ["file"]
 
@@ -108,10 +108,15 @@ def test_a_writer_names_the_stopped_process_and_waits_only_once(impatient: Box) 
     holder = start_pausing(box, "write", "put", "a-private-name", "small")
     assert stops(holder)
     box.env["OUTSEAL_LOCK_TIMEOUT"] = "3s"
+    need_tools("strace")
+    box.setup = ["strace", "-o", "sleeps", "-e", "trace=clock_nanosleep"]
     began = time.monotonic()
     waiter = box.start("put", "c", "large")
-    said = waiter.communicate(timeout=20)[1].decode()
-    assert 3 <= time.monotonic() - began < 6 and waiter.returncode == 2
+    box.setup = []
+    said = waiter.communicate(timeout=DEADLINE)[1].decode()
+    assert time.monotonic() - began >= 3 and waiter.returncode == 2
+    # A waiter sleeps for 1 ms between tries, so a single wait has at most 3,000 sleeps.
+    assert 0 < (box.home / "sleeps").read_text().count("clock_nanosleep") < 4000
     assert f"process {holder.pid} (outseal put), which is stopped" in said
     assert "limit of 3" in said and "private" not in said
     assert box.text("cat", "first:small") == "small"
@@ -128,7 +133,7 @@ def locked_by_sqlite(box: Box) -> Iterator[None]:
 
 def test_another_program_that_has_the_database_locked_is_named(impatient: Box) -> None:
     with locked_by_sqlite(impatient):
-        said = impatient.start("run", "true").communicate(timeout=20)[1]
+        said = impatient.start("run", "true").communicate(timeout=DEADLINE)[1]
     assert f"process {os.getpid()} (".encode() in said
 
 
@@ -152,7 +157,7 @@ def test_a_stopped_collector_is_named_at_its_gate(impatient: Box) -> None:
     impatient.sql("INSERT INTO chunks VALUES (randomblob(32), 1, x'00')")
     collector = start_pausing(impatient, "write", "gc")
     assert stops(collector)
-    said = impatient.start("put", "c", "small").communicate(timeout=20)[1]
+    said = impatient.start("put", "c", "small").communicate(timeout=DEADLINE)[1]
     assert f"process {collector.pid} (outseal gc), which is stopped".encode() in said
     resume_to_end(collector)
 

@@ -127,9 +127,11 @@ def test_a_cancel_keeps_the_work_and_a_signal_to_the_worker_does_not(api, broker
 def test_a_worker_ends_the_code_before_the_broker_would_give_up(api, serve):
     broker = serve(*api.flags, "--silence-timeout=6")
     run_id, worker, seconds = hold(api, broker)
+    [job] = api.jobs.values()
+    assert int(variables_of(job)["OUTSEAL_WORKER_PATIENCE"]) <= 4000
     broker.process.send_signal(signal.SIGSTOP)
     try:
-        wait_for(lambda: not processes_with(seconds), 5.5)
+        wait_for(lambda: not processes_with(seconds))
         assert worker.wait(30) == 2 and b"the broker at" in worker.stderr.read()
     finally:
         broker.process.send_signal(signal.SIGCONT)

@@ -192,10 +192,10 @@ def test_silence_ends_the_run_with_what_was_told_and_a_late_result_is_refused(ap
     broker.submit("true")
     worker = Pretender(broker.url, api.next_variables())
     worker.claim()
-    worker.news(1, b"so far", journal=b'{"open": 0, "host": "files.test", "allowed": true}\n')
     began = time.monotonic()
+    worker.news(1, b"so far", journal=b'{"open": 0, "host": "files.test", "allowed": true}\n')
     run = broker.finish(worker.id)
-    assert 2.5 < time.monotonic() - began < 6
+    assert time.monotonic() - began > 2.5 and "silent for 3 s" in run["error"]
     assert (run["status"], run["stdout"], api.jobs) == ("failed", "so far", {})
     assert (run["network"]["allowed"], run["network"]["complete"]) == (1, False)
     worker.deliver(account(STATE), STATE, b"made", status=401)
@@ -208,7 +208,7 @@ def test_a_worker_that_only_beats_is_given_up(api, serve, started, says):
     broker.submit("true", limits={"timeout": 0.1})
     worker = Pretender(broker.url, api.next_variables())
     worker.claim()
-    wait_for(lambda: worker.news(1, started=started, status=None) != b"\0", 10)
+    wait_for(lambda: worker.news(1, started=started, status=None) != b"\0")
     assert says in broker.finish(worker.id)["error"]
 
 
