@@ -226,14 +226,3 @@ int sweep_settle(struct store *store, struct error *err)
                      "a long read, such as a backup, still needs what was deleted; try again when "
                      "it has ended");
 }
-
-uint64_t sweep_store_size(const struct store *store)
-{
-    static const char *const names[] = {STORE_DATABASE, (STORE_DATABASE "-wal")};
-    uint64_t size = 0;
-    struct stat status;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (fstatat(store->dir, names[i], &status, 0) == 0)
-            size += (uint64_t)status.st_size;
-    return size;
-}

@@ -55,4 +55,3 @@ int sweep_and_shrink(struct store *store, int (*work)(void *, struct error *), v
                      struct error *err);
 /* Shrinks the file, and empties the write-ahead log. No file then holds what was deleted. */
 int sweep_settle(struct store *store, struct error *err);
-uint64_t sweep_store_size(const struct store *store); /* of those two files */

@@ -1,6 +1,7 @@
 #include "broker/upkeep/gc.h"
 
 #include "artifacts/gc/sweep.h"
+#include "artifacts/store/database_size.h"
 #include "broker/cache/eviction.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/policy/policy.h"
@@ -31,7 +32,7 @@ int collect_garbage(const struct broker *broker, bool drop_cache, struct collect
     if (store_check_ours(broker->store, err) < 0 ||
         (!drop_cache && policy_load(broker, &policy, err) < 0))
         return -1;
-    result->size_before = sweep_store_size(broker->store);
+    result->size_before = database_size(broker->store);
     /* First, since the rest needs a little room. */
     if (drop_cache)
         result->cache_bytes = broker->dropped_bytes + cache_trim(broker, 0, NULL);
@@ -39,6 +40,6 @@ int collect_garbage(const struct broker *broker, bool drop_cache, struct collect
         return err->code == ENOSPC && !drop_cache
                    ? error_advise(err, "--drop-cache may free enough")
                    : -1;
-    result->size = sweep_store_size(broker->store);
+    result->size = database_size(broker->store);
     return 0;
 }
