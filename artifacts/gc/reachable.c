@@ -1,7 +1,6 @@
 #include "artifacts/gc/reachable.h"
 
 #include "artifacts/tree/tree.h"
-#include "base/os/dir.h"
 
 /* One addition, which goes on past damage and keeps the first that it met. */
 struct search {
@@ -66,33 +65,33 @@ static int add_tar(struct search *search, const struct digest *digest, struct er
     return found < 0 ? go_past(search, err) : found ? add_object(search, &row.parts, err) : 0;
 }
 
-static int add_folder(struct search *search, const struct digest *node, unsigned depth,
-                      struct error *err)
+static int enter_folder(void *context, const struct tree_entry *folder, struct tree *node,
+                        struct error *err)
 {
-    struct reachable *reach = search->reach;
-    struct digest_set *seen = search->with_files ? &reach->folders : &reach->outlines;
-    if (digest_set_has(&reach->folders, node) || digest_set_has(seen, node))
+    struct search *search = context;
+    if (digest_set_has(&search->reach->folders, &folder->digest))
         return 0;
-    if (depth > DIR_MAX_DEPTH + 1) /* an inbox holds states, one level down */
-        return error_set(err, ERROR_DAMAGED, "a tree is nested deeper than the limit");
-    OWNED_TREE tree = {0};
-    if (add_object(search, node, err) < 0 || tree_load(reach->store, node, &tree, err) < 0)
+    if (add_object(search, &folder->digest, err) < 0 ||
+        tree_load(search->reach->store, &folder->digest, node, err) < 0)
         return go_past(search, err);
-    for (const struct tree_entry *entry = tree.entries; entry < tree.entries + tree.count;
-         entry++) {
-        if (entry->type == NODE_FOLDER && add_folder(search, &entry->digest, depth + 1, err) < 0)
-            return -1;
-        if (entry->type == NODE_FILE && search->with_files &&
-            add_object(search, &entry->digest, err) < 0)
-            return -1;
-    }
-    return digest_set_add(seen, node, err) < 0 ? -1 : 0;
+    return 1;
+}
+
+static int add_file(void *search, const struct tree_entry *file, struct error *err)
+{
+    return file->type == NODE_FILE ? add_object(search, &file->digest, err) : 0;
 }
 
 static int add(struct search *search, enum hold kind, const struct digest *digest,
                struct error *err)
 {
-    return kind == HOLD_TREE  ? add_folder(search, digest, 0, err)
+    struct reachable *reach = search->reach;
+    struct tree_walk walk = {.store = reach->store,
+                             .seen = search->with_files ? &reach->folders : &reach->outlines,
+                             .enter = enter_folder,
+                             .visit = search->with_files ? add_file : NULL,
+                             .context = search};
+    return kind == HOLD_TREE  ? tree_walk(&walk, NULL, digest, err)
            : kind == HOLD_TAR ? add_tar(search, digest, err)
                               : add_object(search, digest, err);
 }

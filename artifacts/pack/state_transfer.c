@@ -36,34 +36,49 @@ int transfer_set_add_object(struct transfer_set *transfer_set, struct store *sto
     return note(transfer_set, &(struct object){*digest, object_left(reader)}, err);
 }
 
-/* Unlike tree_walk, this enters a folder as often as it is named, since a checkout does. */
-static int add_folder(struct transfer_set *transfer_set, struct store *store,
-                      const struct digest *digest, unsigned depth, struct error *err)
+struct set_addition {
+    struct transfer_set *set;
+    struct store *store;
+    struct tree_position position;
+};
+
+static int add_node(void *context, const struct tree_entry *folder, struct tree *node,
+                    struct error *err)
 {
-    OWNED_TREE tree = {0};
-    if (tree_load(store, digest, &tree, err) < 0 ||
-        note(transfer_set, &(struct object){*digest, tree.bytes.size}, err) < 0)
+    struct set_addition *job = context;
+    if (tree_load(job->store, &folder->digest, node, err) < 0 ||
+        note(job->set, &(struct object){.digest = folder->digest, .size = node->bytes.size}, err) <
+            0)
         return -1;
     /* An inbox holds states, one level down. */
-    if ((transfer_set->usage.entries += tree.count) > PACK_MAX_MEMBERS || depth > DIR_MAX_DEPTH + 1)
+    if ((job->set->usage.entries += node->count) > PACK_MAX_MEMBERS ||
+        job->position.depth > DIR_MAX_DEPTH + 1)
         return dir_too_large(err);
-    for (size_t i = 0; i < tree.count; i++) {
-        const struct tree_entry *entry = &tree.entries[i];
-        transfer_set->usage.bytes += entry->type == NODE_LINK ? strlen(entry->target) : entry->size;
-        if (entry->type == NODE_FILE &&
-            note(transfer_set, &(struct object){entry->digest, entry->size}, err) < 0)
-            return -1;
-        if (entry->type == NODE_FOLDER &&
-            add_folder(transfer_set, store, &entry->digest, depth + 1, err) < 0)
-            return -1;
-    }
-    return 0;
+    return 1;
 }
 
+static int add_leaf(void *context, const struct tree_entry *entry, struct error *err)
+{
+    struct transfer_set *set = ((struct set_addition *)context)->set;
+    set->usage.bytes += entry->type == NODE_LINK ? strlen(entry->target) : entry->size;
+    return entry->type == NODE_FILE
+               ? note(set, &(struct object){.digest = entry->digest, .size = entry->size}, err)
+               : 0;
+}
+
+/* The walk enters a folder as often as the folder is named, because a checkout does too. */
 int transfer_set_add_tree(struct transfer_set *transfer_set, struct store *store,
                           const struct digest *root, struct error *err)
 {
-    return add_folder(transfer_set, store, root, 0, err);
+    struct set_addition job = {.set = transfer_set, .store = store};
+    struct tree_walk walk = {.store = store,
+                             .enter = add_node,
+                             .visit = add_leaf,
+                             .context = &job,
+                             .position = &job.position};
+    int result = tree_walk(&walk, NULL, root, err);
+    buffer_free(&job.position.path);
+    return result;
 }
 
 int transfer_set_pack(const struct transfer_set *transfer_set, struct store *store,
@@ -85,12 +100,14 @@ struct intake {
     uint64_t bytes_left;
     uint64_t link_bytes;
     uint64_t entries;
+    struct tree_position position;
 };
 
 static void intake_free(struct intake *intake)
 {
     store_close(intake->reader);
     digest_set_free(&intake->staged);
+    buffer_free(&intake->position.path);
 }
 
 static int unsound(const char *how, struct error *err)
@@ -117,8 +134,11 @@ static int take_object(struct intake *intake, const struct digest *digest, uint6
     return object_finish(&writer, &(struct object){0}, err);
 }
 
-static int take_leaf(struct intake *intake, const struct tree_entry *entry, struct error *err)
+static int take_leaf(void *context, const struct tree_entry *entry, struct error *err)
 {
+    struct intake *intake = context;
+    if (entry->type == NODE_FOLDER)
+        return 0;
     uint64_t size = entry->type == NODE_LINK ? strlen(entry->target) : entry->size;
     if (size > intake->bytes_left)
         return unsound("is larger than the run could have made it", err);
@@ -132,26 +152,21 @@ static int take_leaf(struct intake *intake, const struct tree_entry *entry, stru
     return size == entry->size ? 0 : unsound("gives a file another size than it has", err);
 }
 
-static int take_folder(struct intake *intake, const struct digest *digest, unsigned depth,
-                       struct error *err)
+static int take_node(void *context, const struct tree_entry *folder, struct tree *node,
+                     struct error *err)
 {
-    OWNED_TREE tree = {0};
+    struct intake *intake = context;
+    const struct digest *digest = &folder->digest;
     /* To read a new node from the store would end its batch. */
     if (take_object(intake, digest, &(uint64_t){0}, err) < 0 ||
-        tree_load(find(intake->lent, digest) ? intake->store : intake->reader, digest, &tree, err) <
+        tree_load(find(intake->lent, digest) ? intake->store : intake->reader, digest, node, err) <
             0)
         return -1;
-    if ((intake->entries += tree.count) > DIR_MAX_ENTRIES)
+    if ((intake->entries += node->count) > DIR_MAX_ENTRIES)
         return unsound("has more entries than the limit", err);
-    if (tree.count > 0 && depth >= DIR_MAX_DEPTH)
+    if (node->count > 0 && intake->position.depth >= DIR_MAX_DEPTH)
         return unsound("is nested deeper than the limit", err);
-    for (size_t i = 0; i < tree.count; i++) {
-        const struct tree_entry *entry = &tree.entries[i];
-        if ((entry->type == NODE_FOLDER ? take_folder(intake, &entry->digest, depth + 1, err)
-                                        : take_leaf(intake, entry, err)) < 0)
-            return -1;
-    }
-    return 0;
+    return 1;
 }
 
 int transfer_set_take_back(const struct transfer_set *lent, struct store *store,
@@ -161,5 +176,10 @@ int transfer_set_take_back(const struct transfer_set *lent, struct store *store,
     OWNED(intake_free) struct intake intake = {lent, store, brought, .bytes_left = most_bytes};
     if (store_open_pack(brought, &intake.reader, err) < 0)
         return -1;
-    return take_folder(&intake, state, 0, err);
+    struct tree_walk walk = {.store = store,
+                             .enter = take_node,
+                             .visit = take_leaf,
+                             .context = &intake,
+                             .position = &intake.position};
+    return tree_walk(&walk, NULL, state, err);
 }

@@ -67,85 +67,120 @@ void entry_parts_append_words(unsigned parts, struct buffer *to)
             buffer_printf(to, "%s%s", labels[part].words, parts >> (part + 1) ? ", " : "");
 }
 
-/* After the first failure, the remaining content is passed over. */
-struct visit {
+/* After the first failure, the remaining content is skipped. */
+struct content_iteration {
+    unsigned roles;
     entry_content_visitor *visitor;
     void *context;
     struct error *err;
     int result;
 };
 
-static void offer(struct visit *visit, struct entry_content content)
+/* Content is an attachment and an object, unless the caller has set another role or kind. */
+static void yield(struct content_iteration *iteration, struct entry_content content)
 {
-    if (visit->result == 0 && visit->visitor(visit->context, &content, visit->err) < 0)
-        visit->result = content.is_folder ? -1 : error_wrap(visit->err, "%s", content.name);
+    content.role = content.role ?: ROLE_ATTACHMENT;
+    content.kind = content.kind ?: HOLD_OBJECT;
+    content.is_folder = content.kind == HOLD_TREE;
+    if (iteration->result == 0 && iteration->roles & content.role &&
+        iteration->visitor(iteration->context, &content, iteration->err) < 0)
+        iteration->result =
+            content.kind == HOLD_OBJECT ? error_wrap(iteration->err, "%s", content.name) : -1;
 }
 
-static void offer_object(struct visit *visit, enum entry_part part, const char *name,
-                         const struct digest *digest)
+static void yield_object(struct content_iteration *iteration, enum entry_part part,
+                         const char *name, const struct digest *digest)
 {
-    offer(visit, (struct entry_content){.part = part, .name = name, .digest = *digest});
+    yield(iteration, (struct entry_content){.part = part, .name = name, .digest = *digest});
 }
 
-static void offer_list(struct visit *visit, const char *field, const json_t *list)
+static void yield_role(struct content_iteration *iteration, enum entry_role role, const char *name,
+                       const struct digest *digest)
+{
+    yield(iteration, (struct entry_content){.role = role,
+                                            .part = PART_STATES,
+                                            .name = name,
+                                            .kind = role == ROLE_ARTIFACT ? HOLD_TAR : HOLD_TREE,
+                                            .digest = *digest});
+}
+
+static void yield_list(struct content_iteration *iteration, const char *field, const json_t *list)
 {
     struct digest digest;
     char name[32];
     if (!value_to_digest(list, &digest))
         return; /* the list is in the receipt itself */
     snprintf(name, sizeof name, "the list '%s'", field);
-    offer_object(visit, PART_RECORDS, name, &digest);
+    yield_object(iteration, PART_RECORDS, name, &digest);
 }
 
-static void offer_inputs(struct visit *visit, const struct entry *run)
+static void yield_inputs(struct content_iteration *iteration, const struct entry *run)
 {
-    offer_object(visit, PART_RECORDS, "/inbox", &run->inbox);
+    yield_object(iteration, PART_RECORDS, "/inbox", &run->inbox);
     for (size_t i = 0; i < run->input_count; i++) {
         const struct entry_input *input = &run->inputs[i];
         char path[sizeof "/inbox/" + INPUT_NAME_MAX];
         snprintf(path, sizeof path, "/inbox/%s", input->name);
-        offer(visit, (struct entry_content){.part = input->is_code ? PART_CODE : PART_INPUTS,
-                                            .name = path,
-                                            .digest = input->digest,
-                                            .is_folder = input->type == NODE_FOLDER});
+        yield(iteration,
+              (struct entry_content){.part = input->is_code ? PART_CODE : PART_INPUTS,
+                                     .name = path,
+                                     .kind = input->type == NODE_FOLDER ? HOLD_TREE : HOLD_OBJECT,
+                                     .digest = input->digest});
     }
     const struct entry_input *code = entry_code(run);
     if (run->has_stdin && !(code && digest_equal(&code->digest, &run->stdin_digest)))
-        offer_object(visit, PART_INPUTS, "stdin", &run->stdin_digest);
+        yield_object(iteration, PART_INPUTS, "stdin", &run->stdin_digest);
 }
 
-static void offer_run(struct visit *visit, const struct entry *run)
+static void yield_run(struct content_iteration *iteration, const struct entry *run)
 {
     if (run->network)
-        offer_object(visit, PART_RECORDS, "the network log", &run->network_log);
-    offer_inputs(visit, run);
+        yield_object(iteration, PART_RECORDS, "the network log", &run->network_log);
+    yield_inputs(iteration, run);
     for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++)
         if (run->values[setter].present)
-            offer(visit, (struct entry_content){.part = PART_ENV,
-                                                .name = entry_values_name(setter),
-                                                .digest = run->values[setter].digest,
-                                                .setter = setter});
+            yield(iteration, (struct entry_content){.part = PART_ENV,
+                                                    .name = entry_values_name(setter),
+                                                    .digest = run->values[setter].digest,
+                                                    .setter = setter});
     for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
         const struct entry_stream *log = &run->streams[i];
-        offer(visit, (struct entry_content){.part = PART_LOGS,
-                                            .name = entry_stream_name(i),
-                                            .digest = log->kept.digest,
-                                            .log = log});
+        yield(iteration, (struct entry_content){.part = PART_LOGS,
+                                                .name = entry_stream_name(i),
+                                                .digest = log->kept.digest,
+                                                .log = log});
         if (log->has_excerpt)
-            offer_object(visit, PART_LOGS, entry_stream_name(i), &log->excerpt);
+            yield_object(iteration, PART_LOGS, entry_stream_name(i), &log->excerpt);
     }
+
+    /* An imported run's image is not listed, because a replay never uses a stored tree as an image
+     * on the word of another store's receipt. */
+    const json_t *image = json_object_get(run->image, "annotations");
+    struct digest tree;
+    if (!run->imported && value_to_digest(json_object_get(image, "tree"), &tree))
+        yield_role(iteration, ROLE_IMAGE, value_text(image, "name"), &tree);
 }
 
-int entry_visit_content(const struct entry *entry, entry_content_visitor *visit, void *context,
-                        struct error *err)
+int entry_visit_references(const struct entry *entry, unsigned roles,
+                           entry_content_visitor *visitor, void *context, struct error *err)
 {
     static const char *const lists[] = {"argv",    "env",     "inputs", "names",
                                         "entries", "omitted", "pruned"};
-    struct visit state = {.visitor = visit, .context = context, .err = err};
+    struct content_iteration iteration = {
+        .roles = roles, .visitor = visitor, .context = context, .err = err};
+    yield_role(&iteration, ROLE_PARENT_STATE, "/outbox", &entry->parent_state);
+    yield_role(&iteration, ROLE_STATE, "/outbox", &entry->state);
+    yield_role(&iteration, ROLE_ARTIFACT, "artifact", &entry->artifact);
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        offer_list(&state, lists[i], json_object_get(entry->request, lists[i]));
-    offer_list(&state, "skipped", entry->skipped);
+        yield_list(&iteration, lists[i], json_object_get(entry->request, lists[i]));
+    yield_list(&iteration, "skipped", entry->skipped);
     if (entry->kind == ENTRY_RUN)
-        offer_run(&state, entry);
-    return state.result;
+        yield_run(&iteration, entry);
+    return iteration.result;
+}
+
+int entry_visit_content(const struct entry *entry, entry_content_visitor *visitor, void *context,
+                        struct error *err)
+{
+    return entry_visit_references(entry, ROLE_ATTACHMENT, visitor, context, err);
 }

@@ -1,6 +1,8 @@
-/* Lists the stored content that an entry names, apart from its two states and its artifact.
- * Verification, export, fsck and garbage collection all work from this list, so content that is
- * added here is checked, carried and kept by all of them. */
+/* Lists every piece of stored content that an entry refers to.
+ *
+ * Verification, export, fsck and garbage collection all work from this one list. To give entries a
+ * new kind of content, add an attachment in entry_content.c, and all four will check, carry and
+ * keep it. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"
@@ -29,18 +31,38 @@ json_t *entry_parts_to_json(unsigned parts);
 void entry_parts_append_names(unsigned parts, struct buffer *to);
 void entry_parts_append_words(unsigned parts, struct buffer *to);
 
+/* A role says what a piece of content is to its entry. The roles are bits, and can be combined. */
+enum entry_role {
+    ROLE_PARENT_STATE = 1 << 0, /* the outbox that the entry started from */
+    ROLE_STATE = 1 << 1,        /* the outbox that the entry left */
+    ROLE_ARTIFACT = 1 << 2,     /* the tar of the difference between the two states */
+    /* An attachment is a file or folder that needs no rule beyond those of its part, such as an
+     * input, a log or a long list. */
+    ROLE_ATTACHMENT = 1 << 3,
+    /* The image is the tree that a run had as its root file system. No bundle carries it. */
+    ROLE_IMAGE = 1 << 4,
+};
+
+#define EVERY_ROLE (~0U)
+
 struct entry_content {
+    enum entry_role role;
     enum entry_part part;
-    const char *name; /* for messages */
+    const char *name; /* for messages; valid only during the visit */
+    enum hold kind;   /* whether the digest is that of an object, a tree or a tar */
     struct digest digest;
-    bool is_folder;                 /* the digest is a tree's, and otherwise an object's */
-    const struct entry_stream *log; /* set for stdout and stderr themselves */
-    enum variable_setter setter;    /* for PART_ENV */
+    bool is_folder;
+    const struct entry_stream *log; /* set for stdout and stderr, but not for their excerpts */
+    enum variable_setter setter;    /* set for PART_ENV */
 };
 
 typedef int entry_content_visitor(void *context, const struct entry_content *content,
                                   struct error *err);
 
-/* An error gets the name of the object that failed. A folder's visitor must name the path. */
-int entry_visit_content(const struct entry *entry, entry_content_visitor *visit, void *context,
+/* Visits the entry's content that has one of `roles`, in the order of the roles above. If the visit
+ * of an object fails, the error is prefixed with the object's name. */
+int entry_visit_references(const struct entry *entry, unsigned roles,
+                           entry_content_visitor *visitor, void *context, struct error *err);
+/* Visits only the entry's attachments. */
+int entry_visit_content(const struct entry *entry, entry_content_visitor *visitor, void *context,
                         struct error *err);

@@ -22,18 +22,18 @@ struct packing {
     struct checkpoint checkpoint;
     struct buffer note;
     struct pack_writer writer;
-    struct buffer origins;     /* of the imported entries: a list of strings */
-    struct digest_set imports; /* that are in, to vouch for those */
-    struct digest_set whole;   /* folders that are in, with their files */
-    struct digest_set outline; /* and those whose nodes are */
-    struct digest_set inputs;  /* and those of inputs, with all their files that the store has */
-    struct buffer passed_over; /* a `struct entry_content` for each that was not asked for */
+    struct buffer origins;      /* of the imported entries: a list of strings */
+    struct digest_set imports;  /* that are in, to vouch for those */
+    struct digest_set whole;    /* folders that are in, with their files */
+    struct digest_set outline;  /* and those whose nodes are */
+    struct digest_set attached; /* and those of inputs, with all their files that the store has */
+    struct buffer passed_over;  /* a `struct entry_content` for each that was not asked for */
 
     /* For the entry at hand. */
     const struct entry *entry;
     bool has_every_file;
-    const struct digest *folder_input; /* while one is being added */
-    bool lacks;                        /* some of the content that note_left_out is looking at */
+    const struct entry_content *folder; /* set while an attached folder is being added */
+    bool lacks;                         /* some of the content that note_left_out is looking at */
 };
 
 static void packing_free(struct packing *job)
@@ -46,7 +46,7 @@ static void packing_free(struct packing *job)
     digest_set_free(&job->imports);
     digest_set_free(&job->whole);
     digest_set_free(&job->outline);
-    digest_set_free(&job->inputs);
+    digest_set_free(&job->attached);
     buffer_free(&job->passed_over);
 }
 
@@ -82,11 +82,20 @@ static int add_node(void *job, const struct tree_entry *entry, struct error *err
     return entry->type == NODE_FOLDER ? add_object(job, &entry->digest, err) : 0;
 }
 
-static int add_whole(struct packing *job, const char *name, const struct digest *root,
-                     struct error *err)
+static int add_head_state(struct packing *job, struct error *err)
 {
-    return tree_walk(&(struct tree_walk){job->broker->store, &job->whole, add_node_or_file, job},
-                     name, root, err);
+    struct tree_walk walk = {.store = job->broker->store,
+                             .seen = &job->whole,
+                             .visit = add_node_or_file,
+                             .context = job};
+    return tree_walk(&walk, "/outbox", &job->result->entry.state, err);
+}
+
+static int add_outline(struct packing *job, const struct entry_content *state, struct error *err)
+{
+    struct tree_walk walk = {
+        .store = job->broker->store, .seen = &job->outline, .visit = add_node, .context = job};
+    return tree_walk(&walk, state->name, &state->digest, err);
 }
 
 static int mark_pruned(struct packing *job, struct error *err)
@@ -101,8 +110,8 @@ static int excuse(struct packing *job, const struct digest *digest, enum entry_p
                   struct error *err)
 {
     /* An import lists an omitted folder input in place of all that is beneath it. */
-    if (job->folder_input && trust_omits(job->broker->trust, job->entry, job->folder_input))
-        digest = job->folder_input;
+    if (job->folder && trust_omits(job->broker->trust, job->entry, &job->folder->digest))
+        digest = &job->folder->digest;
     if (job->request->complete)
         return missing_content_explain(job->broker, job->entry, digest, err);
     if (missing_content_excuse(job->broker, job->entry, digest, err) < 0)
@@ -122,25 +131,29 @@ static int add_if_kept(struct packing *job, const struct digest *digest, enum en
                                    : excuse(job, digest, part, err);
 }
 
-static int add_input(void *job, const struct tree_entry *item, struct error *err)
+static int add_folder_item(void *context, const struct tree_entry *item, struct error *err)
 {
-    return item->type == NODE_FILE ? add_if_kept(job, &item->digest, PART_INPUTS, err)
+    struct packing *job = context;
+    return item->type == NODE_FILE ? add_if_kept(job, &item->digest, job->folder->part, err)
                                    : add_node(job, item, err);
 }
 
-static int excuse_node(void *job, const struct tree_entry *folder, struct error *err)
+static int excuse_node(void *context, const struct tree_entry *node, struct error *err)
 {
-    return excuse(job, &folder->digest, PART_INPUTS, err);
+    struct packing *job = context;
+    return excuse(job, &node->digest, job->folder->part, err);
 }
 
-static int add_folder_input(struct packing *job, const struct entry_content *folder,
-                            struct error *err)
+static int add_folder(struct packing *job, const struct entry_content *folder, struct error *err)
 {
-    struct tree_walk walk = {
-        .store = job->broker->store, .seen = &job->inputs, .visit = add_input, .context = job};
-    job->folder_input = &folder->digest;
-    int result = tree_walk_partial(&walk, excuse_node, folder->name, &folder->digest, err);
-    job->folder_input = NULL;
+    struct tree_walk walk = {.store = job->broker->store,
+                             .seen = &job->attached,
+                             .visit = add_folder_item,
+                             .missing = excuse_node,
+                             .context = job};
+    job->folder = folder;
+    int result = tree_walk(&walk, folder->name, &folder->digest, err);
+    job->folder = NULL;
     return result;
 }
 
@@ -154,18 +167,31 @@ static bool is_wanted(const struct packing *job, const struct entry_content *con
            digest_equal(&content->digest, &empty);
 }
 
-static int add_content(void *context, const struct entry_content *content, struct error *err)
+static int add_attachment(struct packing *job, const struct entry_content *content,
+                          struct error *err)
 {
-    struct packing *job = context;
     if (content->part == PART_RECORDS)
         return add_object(job, &content->digest, err);
     if (is_wanted(job, content))
-        return content->is_folder ? add_folder_input(job, content, err)
-                                  : add_if_kept(job, &content->digest, content->part, err);
-    struct entry_content note = {
-        .part = content->part, .digest = content->digest, .is_folder = content->is_folder};
-    buffer_append(&job->passed_over, &note, sizeof note);
+        return content->kind == HOLD_TREE ? add_folder(job, content, err)
+                                          : add_if_kept(job, &content->digest, content->part, err);
+    buffer_append(&job->passed_over, content, sizeof *content);
     return buffer_check(&job->passed_over, err);
+}
+
+static int add_content(void *job, const struct entry_content *content, struct error *err)
+{
+    switch (content->role) {
+    case ROLE_PARENT_STATE:
+    case ROLE_STATE:
+        return add_outline(job, content, err);
+    case ROLE_ATTACHMENT:
+        return add_attachment(job, content, err);
+    case ROLE_ARTIFACT: /* left to add_artifact, which must know what files the bundle has */
+    case ROLE_IMAGE:
+        break;
+    }
+    return 0;
 }
 
 static int add_proof(struct packing *job, const struct entry *entry, struct error *err)
@@ -213,15 +239,13 @@ static int add_import(struct packing *job, const struct entry *entry, struct err
 static int add_entry(struct packing *job, const struct entry *entry, struct error *err)
 {
     OWNED_ENTRY again = {0};
-    struct tree_walk outline = {job->broker->store, &job->outline, add_node, job};
+
     if (add_receipt(job, PACK_RECEIPT, &entry->self.digest, &again, err) < 0 ||
-        (entry->imported && add_import(job, entry, err) < 0) ||
-        tree_walk(&outline, "/outbox", &entry->parent_state, err) < 0 ||
-        tree_walk(&outline, "/outbox", &entry->state, err) < 0)
+        (entry->imported && add_import(job, entry, err) < 0))
         return -1;
     int pruned = missing_content_is_pruned(job->broker, entry, err);
     if (pruned < 0 || (pruned && mark_pruned(job, err) < 0) ||
-        entry_visit_content(entry, add_content, job, err) < 0)
+        entry_visit_references(entry, EVERY_ROLE, add_content, job, err) < 0)
         return -1;
     int exposed = variables_are_exposed(job->broker->store, entry, err);
     if (exposed > 0)
@@ -302,14 +326,17 @@ static int note_if_lacking(void *context, const struct tree_entry *item, struct 
 static int note_left_out(struct packing *job, struct error *err)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
-    struct tree_walk walk = {
-        .store = job->broker->store, .seen = &seen, .visit = note_if_lacking, .context = job};
+    struct tree_walk walk = {.store = job->broker->store,
+                             .seen = &seen,
+                             .visit = note_if_lacking,
+                             .missing = note_if_lacking,
+                             .context = job};
     BUFFER_EACH (const struct entry_content, content, &job->passed_over) {
         if (job->result->left_out & PART(content->part))
             continue;
         job->lacks = !has_object(job, &content->digest);
-        if (!job->lacks && content->is_folder &&
-            tree_walk_partial(&walk, note_if_lacking, "/inbox", &content->digest, err) < 0)
+        if (!job->lacks && content->kind == HOLD_TREE &&
+            tree_walk(&walk, "/inbox", &content->digest, err) < 0)
             return -1;
         job->result->left_out |= job->lacks ? PART(content->part) : 0;
     }
@@ -405,7 +432,7 @@ int export_bundle(const struct broker *broker, const struct export_request *requ
     if (pack_writer_open(&job.writer, to, err) < 0 ||
         pack_add(&job.writer, PACK_CHECKPOINT, "", &job.note, err) < 0 ||
         (proves && pack_add(&job.writer, PACK_CONSISTENCY, "", &growth, err) < 0) ||
-        add_each(&job, add_entry, err) < 0 || add_whole(&job, "/outbox", &head->state, err) < 0 ||
+        add_each(&job, add_entry, err) < 0 || add_head_state(&job, err) < 0 ||
         add_each(&job, add_artifact, err) < 0 || add_rotations(&job, err) < 0 ||
         note_left_out(&job, err) < 0)
         return -1;

@@ -5,15 +5,7 @@
 #include "artifacts/gc/sweep.h"
 #include "artifacts/image/catalog.h"
 #include "artifacts/tar/artifact.h"
-#include "base/os/dir.h"
 #include "broker/channel/missing_content.h"
-
-/* Of a file or a folder, in rising order of concern. */
-enum condition {
-    WHOLE,
-    LACKING, /* by agreement */
-    BROKEN,
-};
 
 void inventory_free(struct inventory *inventory)
 {
@@ -23,7 +15,7 @@ void inventory_free(struct inventory *inventory)
     buffer_free(&inventory->reasons);
     digest_set_free(&inventory->folders);
     digest_set_free(&inventory->remains);
-    buffer_free(&inventory->path);
+    buffer_free(&inventory->position.path);
 }
 
 static int count_bytes(void *fsck, const void *data, size_t size, struct error *err)
@@ -61,136 +53,124 @@ static int read_once(struct inventory *inventory, enum hold kind, const struct d
     return -1;
 }
 
-/* An image goes with its nodes, and may have been let go of since the check of it began. */
-static bool image_is_gone(const struct inventory *inventory)
+/* Tells whether content may be absent even as far as its tree nodes. That is so for an image that
+ * has been released since its check began, and for an attached folder that a bundle omitted. */
+static bool may_lack_nodes(const struct inventory *inventory)
 {
     const struct broker *broker = inventory->fsck->broker;
-    const struct image *image = inventory->image;
+    const struct entry_content *content = inventory->content;
     struct error ignored;
-    return inventory->entry ? missing_content_is_pruned(broker, inventory->entry, &ignored) > 0
-                            : catalog_has(broker->store, image->name, &image->tree, &ignored) == 0;
+    if (content->role != ROLE_IMAGE)
+        return content->role == ROLE_ATTACHMENT && content->kind == HOLD_TREE &&
+               trust_omits(broker->trust, inventory->entry, &content->digest);
+    return inventory->entry
+               ? missing_content_is_pruned(broker, inventory->entry, &ignored) > 0
+               : catalog_has(broker->store, content->name, &content->digest, &ignored) == 0;
 }
 
-/* This and the next two return a condition, or -1. */
+static int note_condition(struct inventory *inventory, enum content_condition condition)
+{
+    enum content_condition *worst = &inventory->worst[inventory->position.depth];
+    *worst = condition > *worst ? condition : *worst;
+    return 0;
+}
+
+/* Reports the failure to read `digest`. Returns 0 if the check can go on. */
 static int report(struct inventory *inventory, const struct digest *digest, struct error *err)
 {
-    if (content_was_missing(err) &&
-        (inventory->in_omitted_folder || (inventory->image && image_is_gone(inventory))))
-        return LACKING;
+    if (content_was_missing(err) && may_lack_nodes(inventory))
+        return note_condition(inventory, CONTENT_EXCUSED);
+    const struct entry_content *content = inventory->content;
+    OWNED_BUFFER path = {0};
+    buffer_printf(&path, "%s%s%s",
+                  content->role == ROLE_PARENT_STATE ? "first state" : content->name,
+                  content->role == ROLE_IMAGE ? ":" : "", buffer_text(&inventory->position.path));
     struct problem problem = inventory->at;
-    problem.path = buffer_text(&inventory->path);
+    problem.path = buffer_text(&path);
     problem.digest = digest;
-    return buffer_check(&inventory->path, err) < 0 || fsck_note(inventory->fsck, problem, err) < 0
-               ? -1
-               : BROKEN;
+    if (buffer_check(&path, err) < 0 || fsck_note(inventory->fsck, problem, err) < 0)
+        return -1;
+    return note_condition(inventory, CONTENT_BROKEN);
 }
 
-static int check_content(struct inventory *inventory, enum hold kind, const struct digest *digest,
-                         struct error *err)
+static int check_leaf(struct inventory *inventory, enum hold kind, const struct digest *digest,
+                      struct error *err)
 {
     if (read_once(inventory, kind, digest, err) == 0)
-        return WHOLE;
-    if (inventory->entry && content_was_missing(err) &&
+        return 0;
+    /* No prune or bundle excuses the absence of a record. */
+    if (inventory->entry && inventory->content->part != PART_RECORDS && content_was_missing(err) &&
         (inventory->pruned ||
          missing_content_excuse(inventory->fsck->broker, inventory->entry, digest, err) == 0))
-        return LACKING;
+        return note_condition(inventory, CONTENT_EXCUSED);
     return report(inventory, digest, err);
 }
 
-static int check_folder(struct inventory *inventory, const struct digest *node, unsigned depth,
+static int check_file(void *inventory, const struct tree_entry *file, struct error *err)
+{
+    return file->type == NODE_FILE ? check_leaf(inventory, HOLD_OBJECT, &file->digest, err) : 0;
+}
+
+static int enter_folder(void *context, const struct tree_entry *folder, struct tree *node,
                         struct error *err)
 {
-    OWNED_TREE tree = {0};
-    if (digest_set_has(&inventory->folders, node))
-        return WHOLE;
-    if (inventory->pruned && digest_set_has(&inventory->remains, node))
-        return LACKING;
-    if (depth > DIR_MAX_DEPTH + 1)
-        return dir_too_large(err);
-    if (read_once(inventory, HOLD_OBJECT, node, err) < 0 ||
-        tree_load(inventory->read.store, node, &tree, err) < 0)
-        return report(inventory, node, err);
-
-    int worst = WHOLE;
-    for (const struct tree_entry *item = tree.entries; item < tree.entries + tree.count; item++) {
-        size_t mark = buffer_push_name(&inventory->path, item->name);
-        int found =
-            item->type == NODE_FOLDER ? check_folder(inventory, &item->digest, depth + 1, err)
-            : item->type == NODE_FILE ? check_content(inventory, HOLD_OBJECT, &item->digest, err)
-                                      : WHOLE;
-        if (found < 0)
-            return -1;
-        buffer_truncate(&inventory->path, mark);
-        worst = found > worst ? found : worst;
-    }
-    if (worst != BROKEN &&
-        digest_set_add(worst == WHOLE ? &inventory->folders : &inventory->remains, node, err) < 0)
-        return -1;
-    return worst;
+    struct inventory *inventory = context;
+    if (digest_set_has(&inventory->folders, &folder->digest))
+        return 0;
+    if (inventory->pruned && digest_set_has(&inventory->remains, &folder->digest))
+        return note_condition(inventory, CONTENT_EXCUSED);
+    if (read_once(inventory, HOLD_OBJECT, &folder->digest, err) < 0 ||
+        tree_load(inventory->read.store, &folder->digest, node, err) < 0)
+        return report(inventory, &folder->digest, err);
+    inventory->worst[inventory->position.depth + 1] = CONTENT_WHOLE;
+    return 1;
 }
 
-static int check_part(struct inventory *inventory, const char *name, enum hold kind,
-                      const struct digest *digest, struct error *err)
-{
-    buffer_truncate(&inventory->path, 0);
-    buffer_printf(&inventory->path, "%s", name);
-    int found = kind == HOLD_TREE ? check_folder(inventory, digest, 0, err)
-                                  : check_content(inventory, kind, digest, err);
-    return found < 0 ? -1 : 0;
-}
-
-static int check_named(void *context, const struct entry_content *content, struct error *err)
+static int leave_folder(void *context, const struct tree_entry *folder, struct error *err)
 {
     struct inventory *inventory = context;
-    const struct entry *entry = inventory->entry;
-    if (content->part == PART_RECORDS)
-        inventory->entry = NULL; /* no prune or bundle excuses the absence of a record */
-    inventory->in_omitted_folder =
-        content->is_folder && trust_omits(inventory->fsck->broker->trust, entry, &content->digest);
-    int result = check_part(inventory, content->name, content->is_folder ? HOLD_TREE : HOLD_OBJECT,
-                            &content->digest, err);
-    inventory->in_omitted_folder = false;
-    inventory->entry = entry;
-    return result;
+    enum content_condition worst = inventory->worst[inventory->position.depth + 1];
+    struct digest_set *done = worst == CONTENT_WHOLE ? &inventory->folders : &inventory->remains;
+    if (worst != CONTENT_BROKEN && digest_set_add(done, &folder->digest, err) < 0)
+        return -1;
+    return note_condition(inventory, worst);
 }
 
-static int check_image(struct inventory *inventory, const struct image *image, struct error *err)
+static int check_content(void *context, const struct entry_content *content, struct error *err)
 {
-    inventory->image = image;
-    buffer_truncate(&inventory->path, 0);
-    buffer_printf(&inventory->path, "%s:", image->name);
-    int found = check_folder(inventory, &image->tree, 0, err);
-    inventory->image = NULL;
-    return found < 0 ? -1 : 0;
-}
-
-static int check_image_of(struct inventory *inventory, const struct entry *run, struct error *err)
-{
-    struct image image = {0};
-    bool has_image = !inventory->pruned && !run->imported &&
-                     image_from_resource(run->image, &image) && image.has_tree;
-    return has_image ? check_image(inventory, &image, err) : 0;
+    struct inventory *inventory = context;
+    struct tree_walk walk = {.store = inventory->read.store,
+                             .enter = enter_folder,
+                             .visit = check_file,
+                             .leave = leave_folder,
+                             .context = inventory,
+                             .position = &inventory->position};
+    inventory->content = content;
+    buffer_truncate(&inventory->position.path, 0);
+    return content->kind == HOLD_TREE ? tree_walk(&walk, NULL, &content->digest, err)
+                                      : check_leaf(inventory, content->kind, &content->digest, err);
 }
 
 int inventory_check_entry(struct inventory *inventory, const struct entry *entry, struct error *err)
 {
-    /* Damage to its prune is reported with its receipt. */
+    /* Damage to the entry's prune is reported with the entry's receipt. */
     int pruned = missing_content_is_pruned(inventory->fsck->broker, entry, err);
     if (pruned < 0 && err->kind != ERROR_DAMAGED)
         return -1;
     inventory->at =
-        (struct problem){"content", entry->self.id,
+        (struct problem){.kind = "content",
+                         .id = entry->self.id,
                          .channel = entry->channel[0] && !entry->imported ? entry->channel : NULL};
     inventory->entry = entry;
     inventory->pruned = pruned > 0;
     inventory->fsck->pruned += pruned > 0;
-    if (entry_visit_content(entry, check_named, inventory, err) < 0 ||
-        (!entry_link_is_set(&entry->parent) &&
-         check_part(inventory, "first state", HOLD_TREE, &entry->parent_state, err) < 0) ||
-        check_part(inventory, "/outbox", HOLD_TREE, &entry->state, err) < 0 ||
-        check_part(inventory, "artifact", HOLD_TAR, &entry->artifact, err) < 0)
+    /* A parent's state is checked with the parent, and a pruned run no longer needs its image. */
+    unsigned skipped = (entry_link_is_set(&entry->parent) ? ROLE_PARENT_STATE : 0) |
+                       (inventory->pruned ? ROLE_IMAGE : 0);
+    if (entry_visit_references(entry, ROLE_ATTACHMENT, check_content, inventory, err) < 0)
         return -1;
-    return entry->kind == ENTRY_RUN ? check_image_of(inventory, entry, err) : 0;
+    return entry_visit_references(entry, ~(ROLE_ATTACHMENT | skipped), check_content, inventory,
+                                  err);
 }
 
 int inventory_check_image(struct inventory *inventory, const struct image *image, struct error *err)
@@ -198,7 +178,9 @@ int inventory_check_image(struct inventory *inventory, const struct image *image
     inventory->at = (struct problem){.kind = "image"};
     inventory->entry = NULL;
     inventory->pruned = false;
-    return check_image(inventory, image, err);
+    struct entry_content tree = {
+        .role = ROLE_IMAGE, .name = image->name, .kind = HOLD_TREE, .digest = image->tree};
+    return check_content(inventory, &tree, err);
 }
 
 int inventory_check_rest(struct inventory *inventory, struct error *err)

@@ -4,7 +4,16 @@
 
 #include "artifacts/gc/reachable.h"
 #include "artifacts/image/image.h"
+#include "artifacts/receipt/entry_content.h"
+#include "base/os/dir.h"
 #include "broker/upkeep/fsck.h"
+
+/* The condition of a file or a folder, in rising order of concern. */
+enum content_condition {
+    CONTENT_WHOLE,
+    CONTENT_EXCUSED, /* something is absent because a prune or a bundle left it out */
+    CONTENT_BROKEN,
+};
 
 /* Set `fsck` and the reach's store, and zero the rest. */
 struct inventory {
@@ -16,13 +25,14 @@ struct inventory {
     struct digest_set folders; /* that are whole, */
     struct digest_set remains; /* and that lack only what was pruned */
 
-    /* What is being looked at. */
+    /* The remaining fields describe what is being checked at the moment. */
     struct problem at;
-    const struct entry *entry; /* or NULL */
-    bool in_omitted_folder;    /* an input of which a bundle left out even the nodes */
+    const struct entry *entry; /* NULL for an image of the catalog */
     bool pruned;
-    const struct image *image; /* or NULL */
-    struct buffer path;
+    const struct entry_content *content;
+    struct tree_position position; /* within the content, if the content is a tree */
+    /* For each depth of the walk, this is the worst condition found in the folder open there. */
+    enum content_condition worst[DIR_MAX_DEPTH + 4];
 };
 
 void inventory_free(struct inventory *inventory);

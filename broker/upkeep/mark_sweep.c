@@ -51,27 +51,17 @@ struct marking {
 static int add_content(void *context, const struct entry_content *content, struct error *err)
 {
     const struct marking *marking = context;
-    enum hold kind = content->is_folder ? HOLD_TREE : HOLD_OBJECT;
-    if (marking->pruned && content->part != PART_RECORDS)
-        return content->is_folder ? reachable_add_outline(marking->reach, &content->digest, err)
-                                  : 0;
-    /* A bundle may have omitted the nodes of a folder input, so their absence is no damage. */
-    if (marking->pruned || (content->is_folder && marking->entry->imported))
-        return reachable_add_remains(marking->reach, kind, &content->digest, err);
-    return reachable_add(marking->reach, kind, &content->digest, err);
-}
-
-static int add_state_and_image(struct reachable *reach, const struct entry *entry,
-                               struct error *err)
-{
-    struct image image = {0};
-    if (reachable_add(reach, HOLD_TREE, &entry->state, err) < 0 ||
-        reachable_add(reach, HOLD_TAR, &entry->artifact, err) < 0)
-        return -1;
-    /* For `replay`, which takes no image on the word of another store's receipt. */
-    if (entry->imported || !image_from_resource(entry->image, &image) || !image.has_tree)
-        return 0;
-    return reachable_add_remains(reach, HOLD_TREE, &image.tree, err);
+    bool is_tree = content->kind == HOLD_TREE;
+    /* A parent's files are kept for the parent's sake, unless the parent was pruned. */
+    if (content->role == ROLE_PARENT_STATE || (marking->pruned && content->part != PART_RECORDS))
+        return is_tree && content->role != ROLE_IMAGE
+                   ? reachable_add_outline(marking->reach, &content->digest, err)
+                   : 0;
+    /* A bundle may have omitted the nodes of an attached folder, so their absence is no damage. */
+    if (marking->pruned || content->role == ROLE_IMAGE ||
+        (content->role == ROLE_ATTACHMENT && is_tree && marking->entry->imported))
+        return reachable_add_remains(marking->reach, content->kind, &content->digest, err);
+    return reachable_add(marking->reach, content->kind, &content->digest, err);
 }
 
 static int add_entry(struct reachable *reach, const struct entry *entry, bool pruned,
@@ -79,10 +69,7 @@ static int add_entry(struct reachable *reach, const struct entry *entry, bool pr
 {
     struct marking marking = {.reach = reach, .entry = entry, .pruned = pruned};
     if (entry_check_understood(entry, err) < 0 ||
-        (!pruned && add_state_and_image(reach, entry, err) < 0) ||
-        entry_visit_content(entry, add_content, &marking, err) < 0 ||
-        reachable_add_outline(reach, &entry->state, err) < 0 ||
-        reachable_add_outline(reach, &entry->parent_state, err) < 0)
+        entry_visit_references(entry, EVERY_ROLE, add_content, &marking, err) < 0)
         return error_wrap(err, "%s", entry->self.id);
     return 0;
 }

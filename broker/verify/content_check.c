@@ -67,9 +67,11 @@ static int check_file(void *content_check, const struct tree_entry *file, struct
 static int check_tree(struct content_check *content_check, const char *name,
                       const struct digest *root, struct error *err)
 {
-    return tree_walk(&(struct tree_walk){content_check->source->content, &content_check->folders,
-                                         check_file, content_check},
-                     name, root, err);
+    struct tree_walk walk = {.store = content_check->source->content,
+                             .seen = &content_check->folders,
+                             .visit = check_file,
+                             .context = content_check};
+    return tree_walk(&walk, name, root, err);
 }
 
 /* Asked again after each miss, since a prune may be under way. */
@@ -97,8 +99,8 @@ static bool is_omitted(const struct content_check *content_check, const struct d
 {
     const struct source *source = content_check->source;
     return source->omits(source->context, content_check->entry, content, part) ||
-           (content_check->folder_input && source->omits(source->context, content_check->entry,
-                                                         content_check->folder_input, part));
+           (content_check->folder && source->omits(source->context, content_check->entry,
+                                                   &content_check->folder->digest, part));
 }
 
 /* Turns the failure to find something into a note of it, if it is absent by agreement. */
@@ -118,34 +120,31 @@ static int excuse(struct content_check *content_check, const struct digest *cont
     return fresh < 0 ? -1 : 0;
 }
 
-static int check_written(void *content_check, const struct tree_entry *file, struct error *err)
-{
-    return check_file(content_check, file, err) < 0
-               ? excuse(content_check, &file->digest, PART_STATES, err)
-               : 0;
-}
-
-static int check_input(void *content_check, const struct tree_entry *file, struct error *err)
-{
-    return check_file(content_check, file, err) < 0
-               ? excuse(content_check, &file->digest, PART_INPUTS, err)
-               : 0;
-}
-
-/* Only a folder input may lack a node, and only because a bundle omitted it. What is beneath the
- * node is unknown, so the input's own digest is noted to stand for all of it. */
-static int excuse_node(void *context, const struct tree_entry *folder, struct error *err)
+/* Checks a file of the attached folder that is being walked, or else of the entry's state. */
+static int check_or_excuse_file(void *context, const struct tree_entry *file, struct error *err)
 {
     struct content_check *content_check = context;
-    if (!content_check->folder_input || !is_omitted(content_check, &folder->digest, PART_INPUTS) ||
-        excuse(content_check, &folder->digest, PART_INPUTS, err) < 0)
+    enum entry_part part = content_check->folder ? content_check->folder->part : PART_STATES;
+    return check_file(content_check, file, err) < 0
+               ? excuse(content_check, &file->digest, part, err)
+               : 0;
+}
+
+/* Only an attached folder may lack a node, and only because a bundle omitted the node. What is
+ * beneath the node is unknown, so the attachment's own digest is noted to stand for all of it. */
+static int excuse_node(void *context, const struct tree_entry *node, struct error *err)
+{
+    struct content_check *content_check = context;
+    const struct entry_content *folder = content_check->folder;
+    if (!folder || !is_omitted(content_check, &node->digest, folder->part) ||
+        excuse(content_check, &node->digest, folder->part, err) < 0)
         return -1;
-    return note_absent(content_check, content_check->folder_input, err) < 0 ? -1 : 0;
+    return note_absent(content_check, &folder->digest, err) < 0 ? -1 : 0;
 }
 
 /* A folder that lacks something is not remembered as whole, for an entry that has no excuse. */
 static int check_remains(struct content_check *content_check, const char *name,
-                         const struct digest *root, tree_visitor *check, struct error *err)
+                         const struct digest *root, struct error *err)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
     if (check_tree(content_check, name, root, err) == 0)
@@ -155,9 +154,10 @@ static int check_remains(struct content_check *content_check, const char *name,
     content_check->step->lacks = true;
     struct tree_walk walk = {.store = content_check->source->content,
                              .seen = content_check->step->pruned ? &content_check->remains : &seen,
-                             .visit = check,
+                             .visit = check_or_excuse_file,
+                             .missing = excuse_node,
                              .context = content_check};
-    return tree_walk_partial(&walk, excuse_node, name, root, err);
+    return tree_walk(&walk, name, root, err);
 }
 
 struct comparison {
@@ -195,7 +195,7 @@ static int compare_change(void *context, const struct change *change, struct err
     const json_t *subject = json_array_get(job->entry->files, job->files++);
     if (subject ? !is_subject(subject, change) : job->entry->files_complete)
         return wrong_subjects(err);
-    if (check_written(job->content_check, file, err) < 0)
+    if (check_or_excuse_file(job->content_check, file, err) < 0)
         return error_wrap(err, "/outbox/%s", change->path);
     return 0;
 }
@@ -271,14 +271,13 @@ static int check_log(struct content_check *content_check, const struct entry_str
     return check_sized(content_check, &log->kept, err);
 }
 
-static int check_content(void *context, const struct entry_content *content, struct error *err)
+static int check_attachment(struct content_check *content_check,
+                            const struct entry_content *content, struct error *err)
 {
-    struct content_check *content_check = context;
-    if (content->is_folder) {
-        content_check->folder_input = &content->digest;
-        int result =
-            check_remains(content_check, content->name, &content->digest, check_input, err);
-        content_check->folder_input = NULL;
+    if (content->kind == HOLD_TREE) {
+        content_check->folder = content;
+        int result = check_remains(content_check, content->name, &content->digest, err);
+        content_check->folder = NULL;
         return result;
     }
     if ((content->log ? check_log(content_check, content->log, err)
@@ -287,6 +286,25 @@ static int check_content(void *context, const struct entry_content *content, str
     return content->part == PART_RECORDS
                ? -1
                : excuse(content_check, &content->digest, content->part, err);
+}
+
+static int check_content(void *context, const struct entry_content *content, struct error *err)
+{
+    struct content_check *content_check = context;
+    switch (content->role) {
+    case ROLE_PARENT_STATE: /* checked with the parent, if there is one */
+        return entry_link_is_set(&content_check->entry->parent)
+                   ? 0
+                   : check_tree(content_check, content->name, &content->digest, err);
+    case ROLE_STATE:
+        return compare_once(content_check, content_check->entry, err);
+    case ROLE_ATTACHMENT:
+        return check_attachment(content_check, content, err);
+    case ROLE_ARTIFACT: /* checked with the state */
+    case ROLE_IMAGE:    /* not part of a lineage, so left to fsck */
+        break;
+    }
+    return 0;
 }
 
 /* The size of a file input is signed in the inbox's node, and not in the receipt. */
@@ -309,17 +327,12 @@ int content_check_check(struct content_check *content_check, const struct entry 
     const struct step *parent = lineage_find(&content_check->result->lineage, &entry->parent);
     content_check->entry = entry;
     content_check->step = step;
-    /* A state that did not change is not opened, and the first one has no parent to have it. */
     if (note_pruned(content_check, err) < 0 ||
-        (!entry_link_is_set(&entry->parent) &&
-         check_tree(content_check, "/outbox", &entry->parent_state, err) < 0))
-        return -1;
-    if (compare_once(content_check, entry, err) < 0 ||
-        entry_visit_content(entry, check_content, content_check, err) < 0)
+        entry_visit_references(entry, EVERY_ROLE, check_content, content_check, err) < 0)
         return -1;
     /* What a pruned entry wrote, and this one still has, was not pruned. */
     if (parent && parent->pruned && !step->pruned &&
-        check_remains(content_check, "/outbox", &entry->state, check_written, err) < 0)
+        check_remains(content_check, "/outbox", &entry->state, err) < 0)
         return -1;
     return entry->kind == ENTRY_RUN ? check_input_sizes(content_check, entry, err) : 0;
 }

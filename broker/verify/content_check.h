@@ -26,7 +26,7 @@ struct content_check {
     /* The one at hand. */
     const struct entry *entry;
     struct step *step;
-    const struct digest *folder_input; /* while one of its folder inputs is being checked */
+    const struct entry_content *folder; /* set while an attached folder is being checked */
 };
 
 void content_check_free(struct content_check *content_check);

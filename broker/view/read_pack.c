@@ -60,8 +60,9 @@ static int rehearse(const struct broker *broker, enum read_pack_part part, const
     if (item->type != NODE_FOLDER)
         return note_file(digests, item, err);
     OWNED(digest_set_free) struct digest_set seen = {0};
-    return tree_walk(&(struct tree_walk){broker->store, &seen, note_file, digests}, where,
-                     &item->digest, err);
+    struct tree_walk walk = {
+        .store = broker->store, .seen = &seen, .visit = note_file, .context = digests};
+    return tree_walk(&walk, where, &item->digest, err);
 }
 
 struct omitted_members {
