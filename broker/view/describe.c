@@ -11,7 +11,6 @@
 #include "broker/core/exit_status.h"
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"
-#include "broker/remote/remote.h"
 #include "broker/run/output_capture.h"
 
 enum {
@@ -259,10 +258,7 @@ static int count_change(void *counts, const struct change *change, struct error 
 
 const struct digest *describe_base(const struct broker *broker, const struct entry *entry)
 {
-    bool hidden = entry_link_is_set(&entry->parent) &&
-                  (broker->remote ? !remote_has(broker->remote, &entry->parent_state)
-                                  : !caller_sees_link(broker, &entry->parent));
-    return hidden ? &entry->state : &entry->parent_state;
+    return missing_content_hides_parent(broker, entry) ? &entry->state : &entry->parent_state;
 }
 
 int describe_counts(const struct broker *broker, const struct entry *entry,
