@@ -7,7 +7,7 @@
 
 #include "artifacts/git/credentials.h"
 #include "artifacts/git/file.h"
-#include "artifacts/git/worktree.h"
+#include "artifacts/git/repository.h"
 #include "artifacts/tree/skipped.h"
 
 enum folder_kind {

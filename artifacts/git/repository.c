@@ -1,4 +1,4 @@
-#include "artifacts/git/worktree.h"
+#include "artifacts/git/repository.h"
 
 #include <fcntl.h>
 #include <string.h>
