@@ -111,8 +111,8 @@ void digest_set_free(struct digest_set *set)
     *set = (struct digest_set){0};
 }
 
-/* Code can grind files until their digests share a few bits, so slots are picked by
- * a keyed hash. */
+/* Hostile code can vary files until their digests share a few bits, so slots are picked by a keyed
+ * hash. */
 static struct digest_slot *find_slot(const struct digest_set *set, const struct digest *digest)
 {
     uint64_t at;
@@ -157,7 +157,7 @@ int digest_set_add(struct digest_set *set, const struct digest *digest, struct e
     struct digest_slot *slot = find_slot(set, digest);
     if (slot->number)
         return 0;
-    *slot = (struct digest_slot){*digest, (uint32_t)++set->count};
+    *slot = (struct digest_slot){.digest = *digest, .number = (uint32_t)++set->count};
     return 1;
 }
 

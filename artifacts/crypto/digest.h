@@ -1,4 +1,5 @@
-/* SHA-256: the address of everything that is stored. */
+/* Computes SHA-256 digests, which are the addresses of everything that is stored, and keeps sets of
+ * digests. */
 #pragma once
 
 #include <openssl/sha.h>
@@ -20,7 +21,8 @@ struct digest hasher_finish(struct hasher *hasher);
 
 struct digest digest_of(const void *data, size_t size);
 struct digest digest_of_text(const char *text);
-struct digest digest_pair(const struct digest *a, const struct digest *b); /* as a key of a set */
+/* Combines two digests into one, for use as the key of a set. */
+struct digest digest_pair(const struct digest *a, const struct digest *b);
 int digest_of_file(int fd, struct digest *digest, struct error *err);
 int digest_of_path(const char *path, struct digest *digest, struct error *err);
 bool digest_equal(const struct digest *a, const struct digest *b);
@@ -30,10 +32,11 @@ struct digest_text {
 };
 
 struct digest_text digest_hex(const struct digest *digest);
-struct digest_text digest_name(const struct digest *digest); /* with "sha256:" before it */
+/* Gives the hex digits with "sha256:" in front. */
+struct digest_text digest_name(const struct digest *digest);
 bool digest_parse(const char *hex, struct digest *digest);
 
-/* A zeroed set is empty. */
+/* A hash set of digests. A zeroed set is empty. */
 struct digest_set {
     struct digest_slot *slots;
     size_t capacity;
@@ -43,10 +46,12 @@ struct digest_set {
 
 void digest_set_free(struct digest_set *set);
 bool digest_set_has(const struct digest_set *set, const struct digest *digest);
-/* 1 if the digest is new, 0 if it was there already. */
+/* Returns 1 if the digest is new, or 0 if the set already had it. */
 int digest_set_add(struct digest_set *set, const struct digest *digest, struct error *err);
-/* How many were added before this one, or -1. An array beside the set thus makes it a map. */
+/* Returns the digest's position in order of addition, or -1 if it is absent. Keeping an array with
+ * the same positions turns the set into a map. */
 ssize_t digest_set_find(const struct digest_set *set, const struct digest *digest);
-/* Finds or adds the digest, with `size` zeroed bytes for it in that array. Returns its number. */
+/* Returns the digest's position. If the digest is new, it is added to the set, and `size` zeroed
+ * bytes are appended to `array`. */
 ssize_t digest_set_place(struct digest_set *set, const struct digest *digest, struct buffer *array,
                          size_t size, struct error *err);

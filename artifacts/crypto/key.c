@@ -26,9 +26,13 @@ struct key_form {
 };
 
 static const struct key_form private_form = {
-    "PRIVATE KEY", "\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20", 16};
-static const struct key_form public_form = {"PUBLIC KEY",
-                                            "\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00", 12};
+    .label = "PRIVATE KEY",
+    .prefix = "\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20",
+    .prefix_size = 16};
+static const struct key_form public_form = {.label = "PUBLIC KEY",
+                                            .prefix =
+                                                "\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00",
+                                            .prefix_size = 12};
 
 static void wipe(struct buffer *buffer)
 {
@@ -95,9 +99,9 @@ static int read_keys(int dir, const char *name, const struct key_form *form, str
     int more = source ? decode(source, form, keys) : -1;
     while (more > 0 && BIO_pending(source) > 0)
         more = decode(source, form, keys);
-    bool ran_short = more <= 0 && errno == ENOMEM;
+    bool out_of_memory = more <= 0 && errno == ENOMEM;
     BIO_free(source);
-    if (ran_short || keys->failed)
+    if (out_of_memory || keys->failed)
         return error_memory(err);
     if (more < 0 || keys->size == before)
         return error_set(err, ERROR_INVALID, "%s is not an Ed25519 %s in PEM form", name,
@@ -107,7 +111,7 @@ static int read_keys(int dir, const char *name, const struct key_form *form, str
 
 static int key_from_seed(const void *seed, struct signing_key **key, struct error *err)
 {
-    /* Guarded memory: kept out of swap and core dumps, and wiped when freed. */
+    /* libsodium keeps this memory out of swap and core dumps, and wipes it when it is freed. */
     *key = sodium_malloc(sizeof **key);
     if (!*key)
         return error_memory(err);
@@ -152,7 +156,8 @@ const struct public_key *key_public(const struct signing_key *key)
     return &key->public;
 }
 
-/* One call over the whole message: libsodium's multi-part API is Ed25519ph, another scheme. */
+/* The whole message is signed in one call, because libsodium's multi-part API is a different
+ * scheme, Ed25519ph. */
 struct signature key_sign(const struct signing_key *key, const struct buffer *message)
 {
     struct signature signature;
@@ -210,8 +215,8 @@ bool public_key_verifies(const struct public_key *key, const struct buffer *mess
 
 struct keyring keyring_of(const struct buffer *keys)
 {
-    return (struct keyring){(const struct public_key *)buffer_text(keys),
-                            keys->size / sizeof(struct public_key)};
+    return (struct keyring){.keys = (const struct public_key *)buffer_text(keys),
+                            .count = keys->size / sizeof(struct public_key)};
 }
 
 void keyring_add(struct buffer *keys, const struct public_key *key)

@@ -100,7 +100,8 @@ struct digest merkle_root(const struct merkle_tree *tree, uint64_t size)
     return merkle_peaks_root(&peaks);
 }
 
-/* The first leaf of what stands beside the leaf `index` at this level. It may be past the end. */
+/* Gives the first leaf of the sibling of the subtree that holds leaf `index` at this level. The
+ * result may be past the end of the tree. */
 static uint64_t sibling_start(uint64_t index, unsigned level)
 {
     return (index >> level ^ 1) << level;
@@ -132,7 +133,8 @@ struct merkle_proof merkle_prove_inclusion(const struct merkle_tree *tree, uint6
     return proof;
 }
 
-/* The old tree's last peak, unless that is its root, and the path from there. */
+/* The proof is the old tree's last peak, unless that peak is the old root, followed by the path
+ * from that peak to the new root. */
 struct merkle_proof merkle_prove_consistency(const struct merkle_tree *tree, uint64_t old_size)
 {
     struct merkle_proof proof = {0};
@@ -145,42 +147,42 @@ struct merkle_proof merkle_prove_consistency(const struct merkle_tree *tree, uin
     return proof;
 }
 
-/* On the way from a subtree to the root. */
-struct climb {
+/* The hashes that are computed while following a proof from a subtree to the root. */
+struct proof_walk {
     struct digest whole;
     struct digest left; /* the root of the leaves up to some point */
     bool has_left;
     size_t used; /* hashes of the proof */
 };
 
-static bool climbs_to(const struct merkle_head *head, uint64_t index, unsigned level,
-                      const struct merkle_proof *proof, struct climb *climb)
+static bool leads_to_root(const struct merkle_head *head, uint64_t index, unsigned level,
+                          const struct merkle_proof *proof, struct proof_walk *walk)
 {
     for (; is_below_root(level, head->size); level++) {
         uint64_t start = sibling_start(index, level);
         if (start >= head->size)
             continue;
-        if (climb->used == proof->count)
+        if (walk->used == proof->count)
             return false;
-        const struct digest *sibling = &proof->hashes[climb->used++];
+        const struct digest *sibling = &proof->hashes[walk->used++];
         if (start > index) {
-            climb->whole = join(&climb->whole, sibling);
+            walk->whole = join(&walk->whole, sibling);
             continue;
         }
-        climb->whole = join(sibling, &climb->whole);
-        climb->left = climb->has_left ? join(sibling, &climb->left) : *sibling;
-        climb->has_left = true;
+        walk->whole = join(sibling, &walk->whole);
+        walk->left = walk->has_left ? join(sibling, &walk->left) : *sibling;
+        walk->has_left = true;
     }
-    return climb->used == proof->count && digest_equal(&climb->whole, &head->root);
+    return walk->used == proof->count && digest_equal(&walk->whole, &head->root);
 }
 
 bool merkle_check_inclusion(const struct merkle_head *head, uint64_t index,
                             const struct digest *leaf, const struct merkle_proof *proof,
                             struct digest *before)
 {
-    struct climb climb = {.whole = *leaf, .left = digest_of("", 0)};
-    bool holds = index < head->size && climbs_to(head, index, 0, proof, &climb);
-    *before = climb.left;
+    struct proof_walk walk = {.whole = *leaf, .left = digest_of("", 0)};
+    bool holds = index < head->size && leads_to_root(head, index, 0, proof, &walk);
+    *before = walk.left;
     return holds;
 }
 
@@ -195,7 +197,7 @@ bool merkle_check_consistency(const struct merkle_head *old, const struct merkle
         return false;
     bool peak_given = merkle_peaks_count(old->size) > 1;
     struct digest peak = peak_given ? proof->hashes[0] : old->root;
-    struct climb climb = {peak, peak, .has_left = true, .used = peak_given};
-    return climbs_to(head, old->size - 1, (unsigned)__builtin_ctzll(old->size), proof, &climb) &&
-           digest_equal(&climb.left, &old->root);
+    struct proof_walk walk = {.whole = peak, .left = peak, .has_left = true, .used = peak_given};
+    return leads_to_root(head, old->size - 1, (unsigned)__builtin_ctzll(old->size), proof, &walk) &&
+           digest_equal(&walk.left, &old->root);
 }

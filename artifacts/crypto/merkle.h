@@ -1,5 +1,7 @@
-/* The Merkle tree of RFC 6962, and its proofs. A tree of n leaves is a row of perfect subtrees, its
- * peaks: one for each bit of n, the largest first. Nothing here recurses, or knows of a store. */
+/* Builds the Merkle tree of RFC 6962, and makes and checks its inclusion and consistency proofs.
+ *
+ * A tree of n leaves is a row of perfect subtrees, one for each bit that is set in n, with the
+ * largest first. The roots of those subtrees are called the peaks. */
 #pragma once
 
 #include "artifacts/crypto/digest.h"
@@ -10,7 +12,7 @@ enum {
 
 struct digest merkle_leaf(const void *data, size_t size);
 
-/* All that it takes to add a leaf and know the root. Zeroed is the empty tree. */
+/* The peaks are enough to add a leaf and to compute the root. A zeroed struct is the empty tree. */
 struct merkle_peaks {
     uint64_t size;
     struct digest hashes[MERKLE_LEVELS];
@@ -20,7 +22,8 @@ size_t merkle_peaks_count(uint64_t size);
 void merkle_peaks_add(struct merkle_peaks *peaks, const struct digest *leaf);
 struct digest merkle_peaks_root(const struct merkle_peaks *peaks);
 
-/* Every perfect subtree, at 64 bytes a leaf. Zeroed is the empty tree. */
+/* Keeps the root of every perfect subtree, which proofs need, at 64 bytes for each leaf. A zeroed
+ * struct is the empty tree. */
 struct merkle_tree {
     uint64_t size;
     struct buffer levels[MERKLE_LEVELS];
@@ -31,7 +34,8 @@ struct merkle_tree {
 void merkle_free(struct merkle_tree *tree);
 int merkle_add(struct merkle_tree *tree, const struct digest *leaf, struct error *err);
 bool merkle_has(const struct merkle_tree *tree, uint64_t index, const struct digest *leaf);
-/* Both are of the tree as it was with `size` leaves, which is at most as many as it has. */
+/* The next two functions describe the tree as it was when it had `size` leaves. `size` must not
+ * exceed the tree's present size. */
 struct merkle_peaks merkle_peaks_at(const struct merkle_tree *tree, uint64_t size);
 struct digest merkle_root(const struct merkle_tree *tree, uint64_t size);
 
@@ -40,7 +44,7 @@ struct merkle_proof {
     size_t count;
 };
 
-/* A tree as a checkpoint names it. */
+/* A checkpoint identifies a tree by its size and root. */
 struct merkle_head {
     uint64_t size;
     struct digest root;
@@ -49,8 +53,8 @@ struct merkle_head {
 struct merkle_proof merkle_prove_inclusion(const struct merkle_tree *tree, uint64_t index);
 struct merkle_proof merkle_prove_consistency(const struct merkle_tree *tree, uint64_t old_size);
 
-/* The hashes on the left of a leaf's path are the peaks of the tree before it, so the same proof
- * gives that tree's root: `before`. */
+/* Also sets `before` to the root of the tree of all earlier leaves. The same proof gives that root,
+ * because the hashes on the left of a leaf's path are the earlier tree's peaks. */
 bool merkle_check_inclusion(const struct merkle_head *head, uint64_t index,
                             const struct digest *leaf, const struct merkle_proof *proof,
                             struct digest *before);

@@ -24,7 +24,7 @@ static struct digest hint_of(const char *name, const struct public_key *key)
     return hasher_finish(&hasher);
 }
 
-/* How a signature line for this text begins. */
+/* Appends the start of a signature line for this text. */
 static void start_line(struct buffer *line, const char *text)
 {
     buffer_printf(line, DASH "%.*s ", (int)strcspn(text, "\n"), text);
@@ -80,7 +80,7 @@ static int check_signature(const char *encoded, const struct buffer *text,
     return 0;
 }
 
-/* Where the signatures begin, or NULL. */
+/* Returns where the signatures begin, or NULL. */
 static const char *find_signatures(const struct buffer *note)
 {
     const char *last = NULL;

@@ -79,22 +79,24 @@ void gitconfig_free(struct gitconfig *config)
     buffer_free(&config->excludes_file);
 }
 
-struct loader {
+struct config_loader {
     struct gitconfig *config;
     struct buffer *files; /* NULL while the system's and the user's files are read */
     char git_dir[PATH_MAX];
     unsigned count;
 };
 
-/* One file that is being read. */
-struct source {
-    struct loader *loader;
+/* A configuration file that is being read. */
+struct config_file {
+    struct config_loader *loader;
     int dir;
     const char *path;
     bool applies; /* false beneath an include whose condition does not hold */
 };
 
-/* Git expands both "~/" and "~USER/". A path with no such home folder names no file. */
+/* Expands "~/" and "~USER/" as git does, and leaves the path alone if there is no such home folder.
+ * home_expand does not fit, because it falls back to the account's home folder when HOME is unset,
+ * and git does not. */
 static void append_expanded(struct buffer *to, const char *path)
 {
     size_t size = path[0] == '~' ? strcspn(path, "/") : 0;
@@ -110,7 +112,7 @@ static void append_expanded(struct buffer *to, const char *path)
 }
 
 /* Appends a path that is relative to the folder of the file that names it. */
-static void append_beside(struct buffer *to, const struct source *source, const char *path)
+static void append_beside(struct buffer *to, const struct config_file *source, const char *path)
 {
     const char *slash = strrchr(source->path, '/');
     if (slash && path[0] != '/' && path[0] != '~')
@@ -119,7 +121,7 @@ static void append_beside(struct buffer *to, const struct source *source, const 
 }
 
 /* Only the conditions gitdir: and gitdir/i: are evaluated. Any other counts as false. */
-static bool condition_holds(const struct source *source, const char *condition)
+static bool condition_holds(const struct config_file *source, const char *condition)
 {
     bool folds = strncmp(condition, "gitdir/i:", strlen("gitdir/i:")) == 0;
     if (!folds && strncmp(condition, "gitdir:", strlen("gitdir:")) != 0)
@@ -137,9 +139,9 @@ static bool condition_holds(const struct source *source, const char *condition)
     return fnmatch(buffer_text(&pattern), source->loader->git_dir, folds ? FNM_CASEFOLD : 0) == 0;
 }
 
-static int read_source(struct source *source, struct error *err);
+static int read_config_file(struct config_file *source, struct error *err);
 
-static int follow_include(const struct source *source, const char *name, const char *value,
+static int follow_include(const struct config_file *source, const char *name, const char *value,
                           struct error *err)
 {
     const char *first = strchr(name, '.') + 1;
@@ -150,16 +152,16 @@ static int follow_include(const struct source *source, const char *name, const c
     append_beside(&path, source, value);
     if (buffer_check(&condition, err) < 0 || buffer_check(&path, err) < 0)
         return -1;
-    struct source included = *source;
+    struct config_file included = *source;
     included.path = buffer_text(&path);
     included.applies &= last < first || condition_holds(source, buffer_text(&condition));
-    /* Git does not open a file whose condition is false, so a fault in one must not count. */
-    return read_source(&included, err) < 0 && included.applies ? -1 : 0;
+    /* Git does not open a file whose condition is false, so an error in such a file is ignored. */
+    return read_config_file(&included, err) < 0 && included.applies ? -1 : 0;
 }
 
-static int take_setting(void *context, const char *name, const char *value, struct error *err)
+static int apply_setting(void *context, const char *name, const char *value, struct error *err)
 {
-    const struct source *source = context;
+    const struct config_file *source = context;
     struct gitconfig *config = source->loader->config;
     if (value && (strcmp(name, "include.path") == 0 || fnmatch("includeif.*.path", name, 0) == 0))
         return follow_include(source, name, value, err);
@@ -176,9 +178,9 @@ static int take_setting(void *context, const char *name, const char *value, stru
     return 0;
 }
 
-static int read_source(struct source *source, struct error *err)
+static int read_config_file(struct config_file *source, struct error *err)
 {
-    struct loader *loader = source->loader;
+    struct config_loader *loader = source->loader;
     struct stat status;
     OWNED_FD file = -1;
     OWNED_BUFFER text = {0};
@@ -192,15 +194,15 @@ static int read_source(struct source *source, struct error *err)
         return error_set(err, ERROR_REFUSED, "more than %d files are included", MAX_FILES);
     if (gitfile_drain(file, source->path, GIT_MAX_SETTINGS, &text, err) < 0)
         return -1;
-    if (gitconfig_parse(&text, take_setting, source, err) < 0)
+    if (gitconfig_parse(&text, apply_setting, source, err) < 0)
         return error_wrap(err, "%s", source->path);
     return 0;
 }
 
-static int read_file(struct loader *loader, int dir, const char *path, struct error *err)
+static int read_file(struct config_loader *loader, int dir, const char *path, struct error *err)
 {
-    struct source source = {.loader = loader, .dir = dir, .path = path, .applies = true};
-    return read_source(&source, err);
+    struct config_file source = {.loader = loader, .dir = dir, .path = path, .applies = true};
+    return read_config_file(&source, err);
 }
 
 static void append_user_path(struct buffer *to, const char *name)
@@ -209,7 +211,7 @@ static void append_user_path(struct buffer *to, const char *name)
     buffer_printf(to, "/git/%s", name);
 }
 
-static int read_shared_files(struct loader *loader, struct error *err)
+static int read_shared_files(struct config_loader *loader, struct error *err)
 {
     OWNED_BUFFER paths = {0};
     int has_no_system;
@@ -235,7 +237,7 @@ static int read_shared_files(struct loader *loader, struct error *err)
 int gitconfig_load(int git_dir, int common_dir, struct gitconfig *config, struct buffer *files,
                    struct error *err)
 {
-    struct loader loader = {.config = config};
+    struct config_loader loader = {.config = config};
     if (readlink(gitfile_path_of(git_dir).text, loader.git_dir, sizeof loader.git_dir - 1) < 0)
         return error_errno(err, errno, "cannot find its path in /proc");
     append_user_path(&config->excludes_file, "ignore");

@@ -15,7 +15,7 @@ typedef int gitconfig_visitor(void *context, const char *name, const char *value
 int gitconfig_parse(const struct buffer *text, gitconfig_visitor *visit, void *context,
                     struct error *err);
 
-/* What Outseal needs from the configuration of one repository. */
+/* The settings that Outseal needs from the configuration of one repository. */
 struct gitconfig {
     struct buffer excludes_file; /* core.excludesFile, or git's default for it */
     bool ignores_case;           /* core.ignoreCase */

@@ -7,7 +7,7 @@
 
 #define URL_ENDS " \t\r\n\"<>"
 
-/* These three are patterns for fnmatch, and match in any letter case. */
+/* These three lists are patterns for fnmatch, and match in any letter case. */
 static const char *const secret_keys[] = {
     "extraheader", "*pass",    "*passw*",     "*passphrase*", "*token",
     "*secret*",    "*api*key", "*access*key", "*credential",  "*credentials",

@@ -4,9 +4,9 @@
 
 #include "base/buffer.h"
 
-/* For text such as a reflog. Each URL loses its login, and a query that names a token or a key. An
- * ssh URL keeps its user name, which is no secret. */
+/* Cleans text such as a reflog. Each URL loses its login, and any query that names a token or a
+ * key. An ssh URL keeps its user name, which is no secret. */
 int credentials_strip_urls(struct buffer *text, struct error *err);
-/* For a configuration file. Its URLs are treated in the same way, and the settings that hold or
- * fetch a credential are dropped. A file that changes is written anew, without its comments. */
+/* Cleans a configuration file. Its URLs are treated as above, and the settings that hold or fetch a
+ * credential are dropped. A file that changes is rewritten without its comments. */
 int credentials_strip_config(struct buffer *text, struct error *err);

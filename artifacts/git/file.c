@@ -26,10 +26,10 @@ int gitfile_open(int dir, const char *path, uint64_t limit, int *file, struct er
 {
     /* O_PATH opens nothing, so a device or a FIFO does not notice. */
     struct stat status;
-    OWNED_FD pinned = openat(dir, path, O_PATH | O_CLOEXEC);
-    if (pinned < 0 && (errno == ENOENT || errno == ENOTDIR))
+    OWNED_FD handle = openat(dir, path, O_PATH | O_CLOEXEC);
+    if (handle < 0 && (errno == ENOENT || errno == ENOTDIR))
         return 0;
-    if (pinned < 0 || fstat(pinned, &status) < 0)
+    if (handle < 0 || fstat(handle, &status) < 0)
         return error_errno(err, errno, "cannot read %s", path);
     if (S_ISDIR(status.st_mode) || (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)))
         return 0;
@@ -37,7 +37,7 @@ int gitfile_open(int dir, const char *path, uint64_t limit, int *file, struct er
         return error_set(err, ERROR_REFUSED, "%s is not a regular file", path);
     if (check_size(&status, path, limit, err) < 0)
         return -1;
-    *file = open(gitfile_path_of(pinned).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    *file = open(gitfile_path_of(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return *file < 0 ? error_errno(err, errno, "cannot read %s", path) : 1;
 }
 

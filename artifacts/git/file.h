@@ -1,5 +1,5 @@
-/* Opens the files that git keeps for itself. Hostile code may have put a FIFO, a device or a huge
- * file in the place of any of them, and each of those is refused at once. */
+/* Opens git's own files, such as its configuration and index. Hostile code may have put a FIFO, a
+ * device or a huge file in the place of any of them, and each of those is refused at once. */
 #pragma once
 
 #include <stdint.h>
@@ -20,7 +20,7 @@ int gitfile_read(int dir, const char *path, struct buffer *text, struct error *e
 int gitfile_drain(int file, const char *name, uint64_t limit, struct buffer *text,
                   struct error *err);
 
-/* The path by which libgit2 can open the very file that a descriptor holds. */
+/* A path under /proc, by which libgit2 can open the same file that a descriptor refers to. */
 struct descriptor_path {
     char text[32];
 };

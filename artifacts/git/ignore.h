@@ -1,14 +1,15 @@
-/* The rules of one ignore file, such as a .gitignore, matched by libgit2. */
+/* Reads the rules of one ignore file, such as a .gitignore, and matches paths against them with
+ * libgit2. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* Zeroed has no rules. */
+/* A zeroed struct has no rules. */
 struct gitignore {
     struct buffer rules;
     bool ignores_case;
-    /* Made when first needed: one for paths that earlier files keep, and one for those that they
-     * ignore. */
+    /* The matchers are made when first needed. The first is for paths that earlier ignore files
+     * keep, and the second is for paths that they ignore. */
     struct git_repository *matchers[2];
 };
 

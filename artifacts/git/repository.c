@@ -18,7 +18,7 @@ static bool has(int dir, const char *name)
 
 /* Tools such as uv leave an empty .git, which git passes over. A .git that is damaged still counts,
  * since its work tree has the same private files as before. */
-bool worktree_is_top(int dir)
+bool gitrepo_is_work_tree(int dir)
 {
     struct stat status;
     if (fstatat(dir, ".git", &status, 0) < 0)
@@ -30,7 +30,7 @@ bool worktree_is_top(int dir)
     return !names || dir_next(names) || errno != 0;
 }
 
-bool worktree_is_git_dir(int dir)
+bool gitrepo_is_git_dir(int dir)
 {
     return has(dir, "HEAD") && ((has(dir, "objects") && has(dir, "refs")) || has(dir, "commondir"));
 }
@@ -55,59 +55,59 @@ static int open_common_dir(int git_dir, struct error *err)
     return open_named_folder(git_dir, "commondir", "", ".", err);
 }
 
-static int read_index(int git_dir, struct worktree *tree, struct error *err)
+static int read_index(int git_dir, struct gitrepo *repo, struct error *err)
 {
     OWNED_FD file = -1;
     int found = gitfile_open(git_dir, "index", GIT_MAX_INDEX, &file, err);
-    if (found <= 0 || libgit2.index_open(&tree->index, gitfile_path_of(file).text) == 0)
+    if (found <= 0 || libgit2.index_open(&repo->index, gitfile_path_of(file).text) == 0)
         return found < 0 ? -1 : 0;
     (void)libgit2_failed(err);
     return error_wrap(err, "its index is damaged, or is split, sparse or SHA-256");
 }
 
-int worktree_open(int top, struct worktree **tree, struct buffer *config_files, struct error *err)
+int gitrepo_open(int top, struct gitrepo **repo, struct buffer *config_files, struct error *err)
 {
-    if (!(*tree = calloc(1, sizeof **tree)))
+    if (!(*repo = calloc(1, sizeof **repo)))
         return error_memory(err);
     OWNED(gitconfig_free) struct gitconfig config = {0};
     OWNED_FD git_dir = open_named_folder(top, ".git", GIT_DIR_PREFIX, ".git", err);
     OWNED_FD common_dir = git_dir < 0 ? -1 : open_common_dir(git_dir, err);
     if (common_dir < 0 || gitconfig_load(git_dir, common_dir, &config, config_files, err) < 0)
         return -1;
-    struct gitignore *excludes = &(*tree)->excludes;
+    struct gitignore *excludes = &(*repo)->excludes;
     excludes->ignores_case = config.ignores_case;
     /* Like git, pass over the file if it is in another user's home folder. */
     if ((gitignore_read(excludes, top, buffer_text(&config.excludes_file), err) < 0 &&
          err->code != EACCES) ||
         gitignore_read(excludes, common_dir, "info/exclude", err) < 0)
         return -1;
-    return read_index(git_dir, *tree, err);
+    return read_index(git_dir, *repo, err);
 }
 
-int worktree_list_config(int git_dir, struct buffer *config_files, struct error *err)
+int gitrepo_list_config(int git_dir, struct buffer *config_files, struct error *err)
 {
     OWNED(gitconfig_free) struct gitconfig unused = {0};
     return gitconfig_load(git_dir, git_dir, &unused, config_files, err);
 }
 
-void worktree_free(struct worktree *tree)
+void gitrepo_free(struct gitrepo *repo)
 {
-    if (!tree)
+    if (!repo)
         return;
-    if (tree->index)
-        libgit2.index_free(tree->index);
-    gitignore_free(&tree->excludes);
-    free(tree);
+    if (repo->index)
+        libgit2.index_free(repo->index);
+    gitignore_free(&repo->excludes);
+    free(repo);
 }
 
-bool worktree_tracks(const struct worktree *tree, const char *path)
+bool gitrepo_tracks(const struct gitrepo *repo, const char *path)
 {
     size_t size = strlen(path);
-    if (!tree->index)
+    if (!repo->index)
         return false;
     if (path[size - 1] != '/')
-        return libgit2.index_find(NULL, tree->index, path) == 0;
+        return libgit2.index_find(NULL, repo->index, path) == 0;
     OWNED_MEMORY char *submodule = strndup(path, size - 1);
-    return libgit2.index_find_prefix(NULL, tree->index, path) == 0 || !submodule ||
-           libgit2.index_find(NULL, tree->index, submodule) == 0;
+    return libgit2.index_find_prefix(NULL, repo->index, path) == 0 || !submodule ||
+           libgit2.index_find(NULL, repo->index, submodule) == 0;
 }

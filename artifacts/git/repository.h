@@ -5,21 +5,22 @@
 #include "artifacts/git/ignore.h"
 
 /* Whether the folder is the top of a work tree, that is, has a .git that is not empty. */
-bool worktree_is_top(int dir);
-/* Whether the folder is a repository's own: a .git, a bare repository, or what a .git keeps for a
- * submodule or a linked work tree. */
-bool worktree_is_git_dir(int dir);
+bool gitrepo_is_work_tree(int dir);
+/* Whether the folder is a git directory, which is a .git, a bare repository, or the folder that a
+ * .git keeps for a submodule or a linked work tree. */
+bool gitrepo_is_git_dir(int dir);
 
-struct worktree {
+struct gitrepo {
     struct git_index *index;   /* NULL if nothing is tracked */
     struct gitignore excludes; /* core.excludesFile, and then info/exclude */
 };
 
-/* Both append to `config_files` as gitconfig_load does. Free `tree` even if this fails. */
-int worktree_open(int top, struct worktree **tree, struct buffer *config_files, struct error *err);
-int worktree_list_config(int git_dir, struct buffer *config_files, struct error *err);
-void worktree_free(struct worktree *tree);
+/* The next two functions append to `config_files` as gitconfig_load does. Free `repo` even if
+ * opening it fails. */
+int gitrepo_open(int top, struct gitrepo **repo, struct buffer *config_files, struct error *err);
+int gitrepo_list_config(int git_dir, struct buffer *config_files, struct error *err);
+void gitrepo_free(struct gitrepo *repo);
 
 /* `path` is relative to the top. A folder's path ends in a slash, and the folder is tracked if it
  * is a submodule or if anything beneath it is tracked. */
-bool worktree_tracks(const struct worktree *tree, const char *path);
+bool gitrepo_tracks(const struct gitrepo *repo, const char *path);

@@ -1,13 +1,14 @@
-/* The store's images, by name. A row is a signed row, so only the holder of the key can add or
- * change one. Removing one leaves its content, which receipts may name. */
+/* Keeps the store's list of images by name. Each row is signed, so only the holder of the key can
+ * add or change one. Removing an image leaves its content, which receipts may name. */
 #pragma once
 
 #include "artifacts/image/image.h"
 #include "artifacts/store/store.h"
 
-/* Replaces any of that name, in one durable commit. */
+/* Replaces any image of the same name, in one durable commit. */
 int catalog_put(struct store *store, const struct image *image, struct error *err);
-/* Both return 1, or 0 if there is none. The first fills a zeroed image. */
+/* The next two functions return 1, or 0 if there is no such image. catalog_get fills a zeroed
+ * image. */
 int catalog_get(struct store *store, const char *name, struct image *image, struct error *err);
 int catalog_remove(struct store *store, const char *name, struct error *err);
 /* Returns 1 if the name stands for that tree, and 0 if not, or if its record is damaged. */
@@ -15,5 +16,6 @@ int catalog_has(struct store *store, const char *name, const struct digest *tree
                 struct error *err);
 int catalog_list(struct store *store, struct buffer *names, struct error *err);
 
+/* Signs the rows again with a new key, during a key rotation. */
 int catalog_hand_over(struct store *store, const struct signing_key *from,
                       const struct signing_key *to, struct error *err);

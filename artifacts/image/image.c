@@ -10,7 +10,7 @@
 #define EARLIEST_TRUE_DATE "1981"
 
 enum {
-    MAX_VARIABLE_BYTES = 128 * 1024, /* the most that the kernel takes in one */
+    MAX_VARIABLE_BYTES = 128 * 1024, /* the kernel's limit for one variable */
 };
 
 void image_free(struct image *image)

@@ -1,4 +1,5 @@
-/* An image: the files that a run starts in, and what pins them. */
+/* Describes a container image, which is the files that a run starts with and the digests that pin
+ * them, and converts that description to and from its form in a receipt. */
 #pragma once
 
 #include <jansson.h>
@@ -13,11 +14,11 @@ enum {
 struct image {
     char name[IMAGE_NAME_MAX + 1];
     struct digest digest; /* what the name stood for at its source */
-    struct digest id;     /* of its configuration, which names each layer's content */
+    struct digest id;     /* the digest of the configuration, which names each layer */
     struct timestamp built;
     struct buffer environment; /* a list of NAME=VALUE */
 
-    /* For one in the store, and not in a daemon. */
+    /* The remaining fields are for an image in the store, and not for one in a Docker daemon. */
     bool has_tree;
     struct digest tree;
     uint64_t size;
@@ -28,14 +29,15 @@ struct image {
 #define OWNED_IMAGE OWNED(image_free) struct image
 
 void image_free(struct image *image);
-bool image_answers_to(const struct image *image, const struct digest *digest); /* or as its id */
+/* Whether the digest is the image's digest or its id. */
+bool image_answers_to(const struct image *image, const struct digest *digest);
 uint64_t image_age_ms(const struct image *image);
 
-/* Takes `Env` and the date from a configuration. An image that gives no date in the past, or that
- * of a reproducible build, was built now. */
+/* Takes `Env` and the build date from an image's configuration. The present time is used instead if
+ * the date is missing, is in the future, or is the fixed date of a reproducible build. */
 int image_configure(struct image *image, const json_t *variables, const char *created,
                     struct error *err);
 
-/* As a receipt names it, which is without its variables, its size or its source. */
+/* Gives the image as a receipt names it, which is without its variables, size or source. */
 json_t *image_to_resource(const struct image *image);
 bool image_from_resource(const json_t *resource, struct image *image);

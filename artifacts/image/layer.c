@@ -4,7 +4,8 @@
 #include "artifacts/tar/tar_reader.h"
 
 enum {
-    /* A file system may take no more links to one file, and a checkout then writes it again. */
+    /* A file system may allow no more links to one file, and a checkout then writes another
+     * copy. */
     LINKS_PER_COPY = 32000,
 };
 
@@ -46,7 +47,7 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
 {
     const char *path = libarchive.entry_pathname(header);
     const char *first = libarchive.entry_hardlink(header);
-    bool plain = rootfs_is_plain(layer->rootfs); /* where each link is a copy */
+    bool plain = rootfs_is_plain(layer->rootfs); /* in a plain tree, each hard link is a copy */
     uint64_t size;
     if (first)
         return rootfs_add_hard_link(layer->rootfs, path, first, &size, err) < 0
@@ -54,14 +55,14 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
                    : allowance_claim(layer->unpacker.allowance,
                                      plain ? size : size / LINKS_PER_COPY, err);
 
-    struct tree_entry entry = {.type = ROOTFS_VOID,
+    struct tree_entry entry = {.type = ROOTFS_SPECIAL_FILE,
                                .mode = libarchive.entry_perm(header) & MODE_BITS};
     switch (libarchive.entry_filetype(header)) {
     case AE_IFREG:
         entry.type = NODE_FILE;
         entry.mode |= MODE_FILE_FLOOR;
-        entry.mtime =
-            (struct timespec){libarchive.entry_mtime(header), libarchive.entry_mtime_nsec(header)};
+        entry.mtime = (struct timespec){.tv_sec = libarchive.entry_mtime(header),
+                                        .tv_nsec = libarchive.entry_mtime_nsec(header)};
         if (store_body(layer, header, &entry, err) < 0)
             return -1;
         break;
@@ -85,7 +86,9 @@ int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *b
                 struct allowance *allowance, struct digest *content, struct error *err)
 {
     OWNED(layer_free)
-    struct layer layer = {store, rootfs, .members = {next_piece, .context = &layer.unpacker}};
+    struct layer layer = {.store = store,
+                          .rootfs = rootfs,
+                          .members = {.next = next_piece, .context = &layer.unpacker}};
     rootfs_begin_layer(rootfs);
     if (unpacker_open(&layer.unpacker, blob, allowance, err) < 0 ||
         tar_reader_open(&layer.members, err) < 0)

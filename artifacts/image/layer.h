@@ -1,10 +1,11 @@
-/* One layer of an image: a tar, read once. Owners, attributes, setuid bits, devices and FIFOs are
- * dropped, as they are from any state. A plain tree refuses the last two. */
+/* Reads one layer of an image, which is a tar, and applies its members to a root file system.
+ * Owners, extended attributes, setuid bits, devices and FIFOs are dropped, as they are from any
+ * state. For a plain tree (see rootfs.h), a device or a FIFO is an error. */
 #pragma once
 
 #include "artifacts/image/rootfs.h"
 #include "artifacts/tar/blob.h"
 
-/* Stages its files in the store. `content` is the digest of the tar without its compression. */
+/* Stages the layer's files in the store. `content` gets the digest of the uncompressed tar. */
 int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *blob,
                 struct allowance *allowance, struct digest *content, struct error *err);

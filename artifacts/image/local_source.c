@@ -16,32 +16,31 @@
 #define LAYOUT_MARK "oci-layout"
 #define LAYOUT_LIST "index.json"
 #define LAYOUT_BLOBS "blobs/sha256/"
-#define USUAL_WRAPPER "rootfs"
+#define COMMON_WRAPPER "rootfs"
 
 enum {
     MAX_LINKS = 8,
     MEMBER_MAX_SLASHES = 2, /* as in LAYOUT_BLOBS */
 };
 
-void local_source_close(struct local_source *local_source)
+void local_source_close(struct local_source *source)
 {
-    fd_close(&local_source->fd);
-    json_decref(TAKE(local_source->members));
+    fd_close(&source->fd);
+    json_decref(TAKE(source->members));
 }
 
-static int require_tar_or_folder(struct local_source *local_source, struct stat *status,
+static int require_tar_or_folder(struct local_source *source, struct stat *status,
                                  struct error *err)
 {
-    if (fstat(local_source->fd, status) < 0)
+    if (fstat(source->fd, status) < 0)
         return error_errno(err, errno, "cannot read it");
-    local_source->is_folder = S_ISDIR(status->st_mode);
-    local_source->size = (uint64_t)status->st_size;
-    return isatty(local_source->fd)
-               ? error_set(err, ERROR_INVALID, "it is a terminal; pipe a tar in")
-               : 0;
+    source->is_folder = S_ISDIR(status->st_mode);
+    source->size = (uint64_t)status->st_size;
+    return isatty(source->fd) ? error_set(err, ERROR_INVALID, "it is a terminal; pipe a tar in")
+                              : 0;
 }
 
-struct spool {
+struct tar_spool {
     int file;
     uint64_t size;
     const struct allowance *allowance;
@@ -49,7 +48,7 @@ struct spool {
 
 static int write_spool(void *context, const void *data, size_t size, struct error *err)
 {
-    struct spool *spool = context;
+    struct tar_spool *spool = context;
     struct sink sink = disk_sink(&spool->file);
     spool->size += size;
     return allowance_check_size(spool->allowance, spool->size, err) < 0
@@ -57,32 +56,32 @@ static int write_spool(void *context, const void *data, size_t size, struct erro
                : sink_write(&sink, data, size, err);
 }
 
-/* Leaves the local source as a plain tar that can be read at any place. */
-static int make_plain(struct local_source *local_source, bool seekable, int spare,
+/* Makes the source an uncompressed tar that can be read at any offset, by copying it to `spare` if
+ * necessary. */
+static int make_plain(struct local_source *source, bool seekable, int spare,
                       struct allowance *allowance, struct error *err)
 {
-    struct spool spool = {spare, .allowance = allowance};
+    struct tar_spool spool = {.file = spare, .allowance = allowance};
     struct sink sink = {write_spool, &spool};
-    if (!seekable && io_drain(local_source->fd, UINT64_MAX, &sink, err) < 0)
+    if (!seekable && io_drain(source->fd, UINT64_MAX, &sink, err) < 0)
         return -1;
-    struct blob whole = {seekable ? local_source->fd : spare, 0,
-                         seekable ? local_source->size : spool.size};
+    struct blob whole = {.fd = seekable ? source->fd : spare,
+                         .size = seekable ? source->size : spool.size};
     OWNED_UNPACKER unpacker = {0};
     allowance->supplied = whole.size;
     struct allowance outer = *allowance;
     if (unpacker_open(&unpacker, &whole, &outer, err) < 0)
         return -1;
     if (unpacker.compressed) {
-        local_source->start = spool.size;
+        source->start = spool.size;
         spool.size = 0;
         if (unpacker_pour(&unpacker, &sink, err) < 0)
             return -1;
     }
     if (seekable && !unpacker.compressed)
         return 0;
-    local_source->size = spool.size;
-    return dup3(spare, local_source->fd, O_CLOEXEC) < 0 ? error_errno(err, errno, "cannot read it")
-                                                        : 0;
+    source->size = spool.size;
+    return dup3(spare, source->fd, O_CLOEXEC) < 0 ? error_errno(err, errno, "cannot read it") : 0;
 }
 
 static const char *without_dots(const char *path)
@@ -121,16 +120,16 @@ static bool marks_top(const char *rest)
     return digits == 2 * sizeof(struct digest) && strcmp(rest + digits, "/layer.tar") == 0;
 }
 
-static void note_top(struct local_source *local_source, const char *path)
+static void note_top(struct local_source *source, const char *path)
 {
     path += strspn(path, "/");
-    size_t shortest = local_source->has_top ? strlen(local_source->top) : sizeof local_source->top;
+    size_t shortest = source->has_top ? strlen(source->top) : sizeof source->top;
     for (size_t size = 0; size < shortest; size += 1 + strcspn(path + size + 1, "/")) {
         const char *rest = path + size + (path[size] == '/');
-        bool is_named_so = size == strlen(USUAL_WRAPPER) && dir_contains(USUAL_WRAPPER, path);
+        bool is_named_so = size == strlen(COMMON_WRAPPER) && dir_contains(COMMON_WRAPPER, path);
         if (marks_top(rest) || is_named_so || (size == 0 && dir_contains("bin", rest))) {
-            local_source->has_top = true;
-            snprintf(local_source->top, sizeof local_source->top, "%.*s", (int)size, path);
+            source->has_top = true;
+            snprintf(source->top, sizeof source->top, "%.*s", (int)size, path);
             return;
         }
         if (!path[size])
@@ -138,33 +137,34 @@ static void note_top(struct local_source *local_source, const char *path)
     }
 }
 
-struct scan {
+struct tar_input {
     struct blob left;
     char block[4096];
 };
 
 static int next_block(void *context, struct piece *piece, struct error *err)
 {
-    struct scan *scan = context;
-    ssize_t got = blob_take(&scan->left, scan->block, sizeof scan->block);
-    *piece = (struct piece){scan->block, got > 0 ? (size_t)got : 0};
+    struct tar_input *input = context;
+    ssize_t got = blob_take(&input->left, input->block, sizeof input->block);
+    *piece = (struct piece){.data = input->block, .size = got > 0 ? (size_t)got : 0};
     return got < 0 ? error_errno(err, errno, "cannot read it") : got > 0;
 }
 
 static uint64_t skip_body(void *context, uint64_t size)
 {
-    struct blob *left = &((struct scan *)context)->left;
+    struct blob *left = &((struct tar_input *)context)->left;
     size = size < left->size ? size : left->size;
     left->offset += size;
     left->size -= size;
     return size;
 }
 
-static int list_members(struct local_source *local_source, struct error *err)
+static int list_members(struct local_source *source, struct error *err)
 {
-    struct scan scan = {.left = {local_source->fd, local_source->start, local_source->size}};
-    OWNED_TAR_READER tar = {next_block, skip_body, .context = &scan};
-    if (!(local_source->members = json_object()))
+    struct tar_input input = {
+        .left = {.fd = source->fd, .offset = source->start, .size = source->size}};
+    OWNED_TAR_READER tar = {.next = next_block, .skip = skip_body, .context = &input};
+    if (!(source->members = json_object()))
         return error_memory(err);
     if (tar_reader_open(&tar, err) < 0)
         return -1;
@@ -172,12 +172,12 @@ static int list_members(struct local_source *local_source, struct error *err)
     int more;
     while ((more = tar_reader_next(&tar, &header, err)) > 0) {
         const char *path = without_dots(libarchive.entry_pathname(header));
-        uint64_t offset = local_source->start + tar_reader_offset(&tar);
-        if (json_object_size(local_source->members) > DIR_MAX_ENTRIES)
+        uint64_t offset = source->start + tar_reader_offset(&tar);
+        if (json_object_size(source->members) > DIR_MAX_ENTRIES)
             return dir_too_large(err);
-        note_top(local_source, path);
-        if (could_be_part(path) && json_object_set_new_nocheck(local_source->members, path,
-                                                               describe_member(header, offset)) < 0)
+        note_top(source, path);
+        if (could_be_part(path) &&
+            json_object_set_new_nocheck(source->members, path, describe_member(header, offset)) < 0)
             return error_memory(err);
     }
     /* A root folder's tar has no digest, so only its last block shows that it is whole. */
@@ -191,12 +191,13 @@ static int absent(const char *path, struct error *err)
     return error_set(err, ERROR_NOT_FOUND, "it lacks the file %s; save the image again", path);
 }
 
-static int open_in_folder(const struct local_source *local_source, const char *path,
-                          struct blob *blob, struct error *err)
+static int open_in_folder(const struct local_source *source, const char *path, struct blob *blob,
+                          struct error *err)
 {
     struct stat status;
-    struct open_how how = {O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0, RESOLVE_BENEATH};
-    blob->fd = (int)syscall(SYS_openat2, local_source->fd, path, &how, sizeof how);
+    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH};
+    blob->fd = (int)syscall(SYS_openat2, source->fd, path, &how, sizeof how);
     if (blob->fd < 0 && errno == EXDEV)
         return error_set(err, ERROR_INVALID, "%s climbs out of the folder; copy the file in", path);
     if (blob->fd < 0 || fstat(blob->fd, &status) < 0)
@@ -206,35 +207,34 @@ static int open_in_folder(const struct local_source *local_source, const char *p
     return S_ISREG(status.st_mode) ? 0 : absent(path, err);
 }
 
-static int open_in_tar(const struct local_source *local_source, const char *path, struct blob *blob,
+static int open_in_tar(const struct local_source *source, const char *path, struct blob *blob,
                        struct error *err)
 {
-    const json_t *member = json_object_get(local_source->members, path);
+    const json_t *member = json_object_get(source->members, path);
     for (unsigned links = 0; json_is_string(member) && links < MAX_LINKS; links++)
-        member = json_object_get(local_source->members, json_string_value(member));
+        member = json_object_get(source->members, json_string_value(member));
     if (path[0] && !json_is_array(member))
         return absent(path, err);
-    blob->fd = fcntl(local_source->fd, F_DUPFD_CLOEXEC, 0);
+    blob->fd = fcntl(source->fd, F_DUPFD_CLOEXEC, 0);
     blob->offset =
-        path[0] ? (uint64_t)json_integer_value(json_array_get(member, 0)) : local_source->start;
-    blob->size =
-        path[0] ? (uint64_t)json_integer_value(json_array_get(member, 1)) : local_source->size;
+        path[0] ? (uint64_t)json_integer_value(json_array_get(member, 0)) : source->start;
+    blob->size = path[0] ? (uint64_t)json_integer_value(json_array_get(member, 1)) : source->size;
     return blob->fd < 0 ? error_errno(err, errno, "cannot read it") : 0;
 }
 
 /* A part with neither a path nor a digest is the whole tar. */
 static int open_part(void *context, const struct part *part, struct blob *blob, struct error *err)
 {
-    const struct local_source *local_source = context;
+    const struct local_source *source = context;
     char path[NAME_MAX];
     if (part->path[0] || !part->has_digest)
         snprintf(path, sizeof path, "%s", part->path);
     else
         snprintf(path, sizeof path, LAYOUT_BLOBS "%s", digest_hex(&part->digest).text);
-    return (local_source->is_folder ? open_in_folder : open_in_tar)(local_source, path, blob, err);
+    return (source->is_folder ? open_in_folder : open_in_tar)(source, path, blob, err);
 }
 
-/* Files are named for their digests, but for the oldest form of layers. */
+/* Files are named for their digests, except for layers in the oldest format. */
 static struct part part_at(enum part_kind kind, const char *path)
 {
     struct part part = {.kind = kind};
@@ -248,29 +248,29 @@ static struct part part_at(enum part_kind kind, const char *path)
 }
 
 /* Returns 1, or 0 if there is no such file. */
-static int load_list(struct image_manifest *image_manifest, const char *path, json_t **list,
+static int load_list(struct image_manifest *reader, const char *path, json_t **list,
                      struct error *err)
 {
     struct part part = part_at(PART_MANIFEST, path);
-    if (image_manifest_load(image_manifest, &part, list, &(struct digest){0}, err) == 0)
+    if (image_manifest_load(reader, &part, list, &(struct digest){0}, err) == 0)
         return 1;
     return err->kind == ERROR_NOT_FOUND ? 0 : error_wrap(err, "%s", path);
 }
 
-enum likeness {
-    UNLIKE,
-    SAME_TAG, /* which is all that a layout may call an image by */
+enum name_match {
+    NO_MATCH,
+    SAME_TAG, /* a layout may name an image only by its tag */
     SAME_NAME,
 };
 
-/* Also appends what it is called. */
-static enum likeness compare_labels(const json_t *image, const struct image_name *name,
-                                    struct buffer *labels)
+/* Says how well an image's labels match the name, and appends the labels to `labels`. */
+static enum name_match compare_labels(const json_t *image, const struct image_name *name,
+                                      struct buffer *labels)
 {
     static const char *const keys[] = {"org.opencontainers.image.ref.name",
                                        "io.containerd.image.name"};
     const json_t *tags = json_object_get(image, "RepoTags");
-    enum likeness best = UNLIKE;
+    enum name_match best = NO_MATCH;
     for (size_t i = 0; i < COUNT_OF(keys) + json_array_size(tags); i++) {
         const char *label = i < COUNT_OF(keys)
                                 ? value_text(json_object_get(image, "annotations"), keys[i])
@@ -282,13 +282,14 @@ static enum likeness compare_labels(const json_t *image, const struct image_name
         bool valid = image_name_parse(label, &parsed, &(struct error){0}) == 0;
         if (valid && strcmp(parsed.text, name->text) == 0)
             best = SAME_NAME;
-        else if (best == UNLIKE && strcmp(label, name->tag) == 0)
+        else if (best == NO_MATCH && strcmp(label, name->tag) == 0)
             best = SAME_TAG;
     }
     return best;
 }
 
-/* Of those for this machine, the one that is most like the name, if there is just one. */
+/* Chooses the image for this machine that best matches the name, and fails if several match equally
+ * well. */
 static const json_t *choose(const json_t *images, const struct image_name *name, struct error *err)
 {
     OWNED_BUFFER labels = {0};
@@ -298,11 +299,11 @@ static const json_t *choose(const json_t *images, const struct image_name *name,
         const json_t *image = json_array_get(images, i);
         if (!image_manifest_fits_machine(json_object_get(image, "platform")))
             continue;
-        enum likeness likeness = compare_labels(image, name, &labels);
-        last[likeness] = image;
-        count[likeness]++;
+        enum name_match name_match = compare_labels(image, name, &labels);
+        last[name_match] = image;
+        count[name_match]++;
     }
-    enum likeness best = count[SAME_NAME] ? SAME_NAME : count[SAME_TAG] ? SAME_TAG : UNLIKE;
+    enum name_match best = count[SAME_NAME] ? SAME_NAME : count[SAME_TAG] ? SAME_TAG : NO_MATCH;
     if (count[best] == 1)
         return last[best];
     if (count[best] == 0)
@@ -314,7 +315,7 @@ static const json_t *choose(const json_t *images, const struct image_name *name,
 }
 
 static int read_saved(const json_t *images, const struct image_name *name,
-                      struct image_manifest *image_manifest, struct image *image, struct error *err)
+                      struct image_manifest *reader, struct image *image, struct error *err)
 {
     const json_t *chosen = choose(images, name, err);
     if (!chosen)
@@ -322,86 +323,85 @@ static int read_saved(const json_t *images, const struct image_name *name,
     const json_t *layers = json_object_get(chosen, "Layers");
     for (size_t i = 0; i < json_array_size(layers); i++) {
         struct part layer = part_at(PART_LAYER, json_string_value(json_array_get(layers, i)));
-        buffer_append(&image_manifest->layers, &layer, sizeof layer);
+        buffer_append(&reader->layers, &layer, sizeof layer);
     }
     struct part configuration = part_at(PART_CONFIGURATION, value_text(chosen, "Config"));
-    int result = image_manifest_configure(image_manifest, &configuration, image, err);
+    int result = image_manifest_configure(reader, &configuration, image, err);
     image->digest = image->id;
     return result;
 }
 
-static int read_layout(const struct image_name *name, struct image_manifest *image_manifest,
+static int read_layout(const struct image_name *name, struct image_manifest *reader,
                        struct image *image, struct error *err)
 {
     json_auto_t *list = NULL;
     json_auto_t *manifest = NULL;
     struct part part = part_at(PART_MANIFEST, LAYOUT_LIST);
-    if (image_manifest_load(image_manifest, &part, &list, &image->digest, err) < 0)
+    if (image_manifest_load(reader, &part, &list, &image->digest, err) < 0)
         return error_wrap(err, LAYOUT_LIST);
     const json_t *chosen = choose(json_object_get(list, "manifests"), name, err);
     if (!chosen || image_manifest_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
         return -1;
-    if (image_manifest_load(image_manifest, &part, &manifest, &image->digest, err) < 0)
+    if (image_manifest_load(reader, &part, &manifest, &image->digest, err) < 0)
         return error_wrap(err, "its manifest");
-    return image_manifest_follow(image_manifest, manifest, image, err);
+    return image_manifest_follow(reader, manifest, image, err);
 }
 
-static bool has_programs(const struct local_source *local_source)
+static bool has_programs(const struct local_source *source)
 {
     const char *path;
     const json_t *member;
-    json_object_foreach (local_source->members, path, member)
+    json_object_foreach (source->members, path, member)
         if (dir_contains("bin", path) || dir_contains("usr", path))
             return true;
     return false;
 }
 
-/* Or it would pass for a root folder, with nothing in it to run. */
-static int check_not_wrapped(const struct local_source *local_source, struct error *err)
+/* Refuses a tar whose image is inside a folder or another archive. Such a tar would otherwise pass
+ * for a root folder with nothing in it to run. */
+static int check_not_wrapped(const struct local_source *source, struct error *err)
 {
-    if (local_source->top[0])
+    if (source->top[0])
         return error_set(err, ERROR_INVALID,
                          "its image is inside the folder %s; make the tar from within that "
                          "folder, as 'tar -C FOLDER -c .' does",
-                         local_source->top);
-    const char *only = json_object_iter_key(json_object_iter(local_source->members));
-    if (!local_source->has_top && json_object_size(local_source->members) == 1 &&
-        !strchr(only, '/') && (strstr(only, ".tar") || strstr(only, ".tgz")))
+                         source->top);
+    const char *only = json_object_iter_key(json_object_iter(source->members));
+    if (!source->has_top && json_object_size(source->members) == 1 && !strchr(only, '/') &&
+        (strstr(only, ".tar") || strstr(only, ".tgz")))
         return error_set(err, ERROR_INVALID,
                          "it holds only another archive, %s; extract that, and import it", only);
     return 0;
 }
 
-int local_source_read(struct local_source *local_source, int spare, const struct image_name *name,
-                      struct image_manifest *image_manifest, struct image *image, struct error *err)
+int local_source_read(struct local_source *source, int spare, const struct image_name *name,
+                      struct image_manifest *reader, struct image *image, struct error *err)
 {
     struct stat status;
-    image_manifest->supply = (struct supply){open_part, local_source};
-    if (require_tar_or_folder(local_source, &status, err) < 0)
+    reader->supply = (struct supply){open_part, source};
+    if (require_tar_or_folder(source, &status, err) < 0)
         return -1;
-    if (!local_source->is_folder && (make_plain(local_source, S_ISREG(status.st_mode), spare,
-                                                &image_manifest->allowance, err) < 0 ||
-                                     list_members(local_source, err) < 0))
+    if (!source->is_folder &&
+        (make_plain(source, S_ISREG(status.st_mode), spare, &reader->allowance, err) < 0 ||
+         list_members(source, err) < 0))
         return -1;
 
     /* A root folder may have a manifest.json of its own, with anything in it. */
     json_auto_t *saved = NULL;
     json_auto_t *mark = NULL;
-    int is_layout = load_list(image_manifest, LAYOUT_MARK, &mark, err);
-    if (is_layout < 0 ||
-        (load_list(image_manifest, SAVED_LIST, &saved, err) < 0 && !has_programs(local_source)))
+    int is_layout = load_list(reader, LAYOUT_MARK, &mark, err);
+    if (is_layout < 0 || (load_list(reader, SAVED_LIST, &saved, err) < 0 && !has_programs(source)))
         return -1;
     if (json_object_get(json_array_get(saved, 0), "Layers"))
-        return read_saved(saved, name, image_manifest, image, err);
+        return read_saved(saved, name, reader, image, err);
     if (is_layout)
-        return read_layout(name, image_manifest, image, err);
-    if (local_source->is_folder)
+        return read_layout(name, reader, image, err);
+    if (source->is_folder)
         return error_set(err, ERROR_INVALID,
                          "it is a folder but no OCI layout; for a root folder, pipe "
                          "'tar -C FOLDER -c .' in, and give - as the source");
-    if (check_not_wrapped(local_source, err) < 0)
+    if (check_not_wrapped(source, err) < 0)
         return -1;
-    buffer_append(&image_manifest->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
-    return buffer_check(&image_manifest->layers, err) < 0 ? -1
-                                                          : image_configure(image, NULL, "", err);
+    buffer_append(&reader->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
+    return buffer_check(&reader->layers, err) < 0 ? -1 : image_configure(image, NULL, "", err);
 }

@@ -6,7 +6,7 @@
 #include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 
-/* As Go names them, and so as images do. */
+/* Images name architectures as Go does. */
 #if defined(__x86_64__)
 #define ARCHITECTURE "amd64"
 #elif defined(__aarch64__)
@@ -22,10 +22,10 @@ enum {
     MAX_NESTED_LISTS = 4,
 };
 
-void image_manifest_free(struct image_manifest *image_manifest)
+void image_manifest_free(struct image_manifest *reader)
 {
-    buffer_free(&image_manifest->layers);
-    buffer_free(&image_manifest->contents);
+    buffer_free(&reader->layers);
+    buffer_free(&reader->contents);
 }
 
 static int check_digest(const struct digest *actual, const struct digest *wanted, const char *what,
@@ -38,10 +38,10 @@ static int check_digest(const struct digest *actual, const struct digest *wanted
                      digest_name(actual).text, digest_name(wanted).text);
 }
 
-static int open_part(const struct image_manifest *image_manifest, const struct part *part,
+static int open_part(const struct image_manifest *reader, const struct part *part,
                      struct blob *blob, struct error *err)
 {
-    if (image_manifest->supply.open(image_manifest->supply.context, part, blob, err) < 0)
+    if (reader->supply.open(reader->supply.context, part, blob, err) < 0)
         return -1;
     if (part->has_digest && !part->path[0] && blob->size != part->size)
         return error_set(err, ERROR_DAMAGED,
@@ -76,11 +76,11 @@ int image_manifest_parse(const struct blob *blob, const struct digest *wanted, j
     return *document ? 0 : error_set(err, ERROR_INVALID, "it is not JSON (%s)", problem.text);
 }
 
-int image_manifest_load(struct image_manifest *image_manifest, const struct part *part,
-                        json_t **document, struct digest *digest, struct error *err)
+int image_manifest_load(struct image_manifest *reader, const struct part *part, json_t **document,
+                        struct digest *digest, struct error *err)
 {
     OWNED_BLOB blob = {.fd = -1};
-    if (check_document_size(part->size, err) < 0 || open_part(image_manifest, part, &blob, err) < 0)
+    if (check_document_size(part->size, err) < 0 || open_part(reader, part, &blob, err) < 0)
         return -1;
     return image_manifest_parse(&blob, part->has_digest ? &part->digest : NULL, document, digest,
                                 err);
@@ -90,7 +90,8 @@ int image_manifest_read_descriptor(const json_t *descriptor, enum part_kind kind
                                    struct error *err)
 {
     const json_t *size = json_object_get(descriptor, "size");
-    *part = (struct part){kind, true, .size = (uint64_t)json_integer_value(size)};
+    *part =
+        (struct part){.kind = kind, .has_digest = true, .size = (uint64_t)json_integer_value(size)};
     if (!image_digest_parse(value_text(descriptor, "digest"), &part->digest) ||
         !json_is_integer(size) || json_integer_value(size) < 0)
         return error_set(err, ERROR_INVALID,
@@ -106,16 +107,15 @@ bool image_manifest_fits_machine(const json_t *platform)
            (!architecture[0] || strcmp(architecture, ARCHITECTURE) == 0);
 }
 
-int image_manifest_configure(struct image_manifest *image_manifest,
-                             const struct part *configuration, struct image *image,
-                             struct error *err)
+int image_manifest_configure(struct image_manifest *reader, const struct part *configuration,
+                             struct image *image, struct error *err)
 {
     json_auto_t *document = NULL;
-    size_t count = image_manifest->layers.size / sizeof(struct part);
+    size_t count = reader->layers.size / sizeof(struct part);
     if (count == 0 || count > MAX_LAYERS)
         return error_set(err, ERROR_INVALID, "it has %zu layers, and may have 1 to %d", count,
                          MAX_LAYERS);
-    if (image_manifest_load(image_manifest, configuration, &document, &image->id, err) < 0)
+    if (image_manifest_load(reader, configuration, &document, &image->id, err) < 0)
         return error_wrap(err, "its configuration");
     if (!image_manifest_fits_machine(document))
         return error_set(err, ERROR_REFUSED, "it is for %s/%s; get one for linux/" ARCHITECTURE,
@@ -129,15 +129,15 @@ int image_manifest_configure(struct image_manifest *image_manifest,
             return error_set(err, ERROR_INVALID,
                              "its configuration does not give a digest for each layer, so it is "
                              "not the image of a container");
-        buffer_append(&image_manifest->contents, &content, sizeof content);
+        buffer_append(&reader->contents, &content, sizeof content);
     }
-    if (image_manifest->layers.failed || image_manifest->contents.failed)
+    if (reader->layers.failed || reader->contents.failed)
         return error_memory(err);
     return image_configure(image, json_object_get(json_object_get(document, "config"), "Env"),
                            value_text(document, "created"), err);
 }
 
-/* The lowest variant, since a higher one needs more of the processor. */
+/* The lowest variant is chosen, because a higher one needs more features of the processor. */
 const json_t *image_manifest_choose_platform(const json_t *manifests, struct error *err)
 {
     OWNED_BUFFER others = {0};
@@ -159,8 +159,8 @@ const json_t *image_manifest_choose_platform(const json_t *manifests, struct err
     return best;
 }
 
-static int read_manifest(struct image_manifest *image_manifest, const json_t *manifest,
-                         struct image *image, struct error *err)
+static int read_manifest(struct image_manifest *reader, const json_t *manifest, struct image *image,
+                         struct error *err)
 {
     if (value_number(manifest, "schemaVersion") != 2)
         return error_set(err, ERROR_INVALID,
@@ -172,17 +172,17 @@ static int read_manifest(struct image_manifest *image_manifest, const json_t *ma
         if (image_manifest_read_descriptor(json_array_get(layers, i), PART_LAYER, &part, err) < 0)
             return -1;
         packed += part.size; /* stops at the first excess, so it cannot wrap */
-        if (allowance_check_size(&image_manifest->allowance, packed, err) < 0)
+        if (allowance_check_size(&reader->allowance, packed, err) < 0)
             return -1;
-        buffer_append(&image_manifest->layers, &part, sizeof part);
+        buffer_append(&reader->layers, &part, sizeof part);
     }
     if (image_manifest_read_descriptor(json_object_get(manifest, "config"), PART_CONFIGURATION,
                                        &part, err) < 0)
         return -1;
-    return image_manifest_configure(image_manifest, &part, image, err);
+    return image_manifest_configure(reader, &part, image, err);
 }
 
-int image_manifest_follow(struct image_manifest *image_manifest, const json_t *manifest,
+int image_manifest_follow(struct image_manifest *reader, const json_t *manifest,
                           struct image *image, struct error *err)
 {
     json_auto_t *document = json_incref((json_t *)manifest);
@@ -196,39 +196,39 @@ int image_manifest_follow(struct image_manifest *image_manifest, const json_t *m
         if (!chosen || image_manifest_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
             return -1;
         json_decref(TAKE(document));
-        if (image_manifest_load(image_manifest, &part, &document, &digest, err) < 0)
+        if (image_manifest_load(reader, &part, &document, &digest, err) < 0)
             return error_wrap(err, "its manifest");
     }
-    return read_manifest(image_manifest, document, image, err);
+    return read_manifest(reader, document, image, err);
 }
 
-static int add_layer(struct image_manifest *image_manifest, size_t index, struct store *store,
+static int add_layer(struct image_manifest *reader, size_t index, struct store *store,
                      struct rootfs *rootfs, struct digest *content, struct error *err)
 {
-    const struct part *part = (const struct part *)image_manifest->layers.data + index;
+    const struct part *part = (const struct part *)reader->layers.data + index;
     OWNED_BLOB blob = {.fd = -1};
     struct digest packed;
-    if (open_part(image_manifest, part, &blob, err) < 0 ||
+    if (open_part(reader, part, &blob, err) < 0 ||
         (part->has_digest && (blob_digest(&blob, &packed, err) < 0 ||
                               check_digest(&packed, &part->digest, "it has", err) < 0)) ||
-        layer_apply(store, rootfs, &blob, &image_manifest->allowance, content, err) < 0)
+        layer_apply(store, rootfs, &blob, &reader->allowance, content, err) < 0)
         return -1;
-    const struct digest *contents = (const struct digest *)image_manifest->contents.data;
+    const struct digest *contents = (const struct digest *)reader->contents.data;
     return contents ? check_digest(content, contents + index, "its content has", err) : 0;
 }
 
-int image_manifest_flatten(struct image_manifest *image_manifest, struct store *store,
-                           struct image *image, struct error *err)
+int image_manifest_flatten(struct image_manifest *reader, struct store *store, struct image *image,
+                           struct error *err)
 {
     OWNED_ROOTFS *rootfs = rootfs_new(false);
     if (!rootfs)
         return error_memory(err);
-    bool configured = image_manifest->contents.size > 0;
-    size_t count = image_manifest->layers.size / sizeof(struct part);
+    bool configured = reader->contents.size > 0;
+    size_t count = reader->layers.size / sizeof(struct part);
     for (size_t i = 0; i < count; i++) {
         struct digest content;
-        image_manifest->announce(image_manifest->context, i, count);
-        if (add_layer(image_manifest, i, store, rootfs, &content, err) < 0)
+        reader->announce(reader->context, i, count);
+        if (add_layer(reader, i, store, rootfs, &content, err) < 0)
             return configured ? error_wrap(err, "layer %zu", i + 1) : -1;
         if (!configured)
             image->digest = image->id = content;

@@ -36,7 +36,7 @@ static bool is_registry(const char *text)
     return text[size + (digits > 0) + digits] == '\0';
 }
 
-/* Words, joined by a slash or by dots, dashes and underscores. */
+/* A repository is a series of words, joined by a slash or by dots, dashes and underscores. */
 static bool is_repository(const char *at)
 {
     for (size_t word; (word = strspn(at, LOWER_OR_DIGIT)) > 0;) {
@@ -83,7 +83,7 @@ static bool split(const char *text, struct image_name *name)
            is_repository(name->repository);
 }
 
-/* Fills in what was left unsaid, and spells the name without it. */
+/* Fills in the default registry, namespace and tag, and writes the canonical text. */
 static void complete(struct image_name *name)
 {
     char *repository = name->repository;
@@ -100,8 +100,8 @@ static void complete(struct image_name *name)
 
     bool official = on_hub && strncmp(repository, OFFICIAL, strlen(OFFICIAL)) == 0 &&
                     !strchr(repository + strlen(OFFICIAL), '/');
-    /* On its own, a first word like a host's name would be read as one, and "sha256:TAG" as a
-     * digest. */
+    /* The registry is spelled out if the first word would otherwise be read as a host's name, or
+     * "sha256:TAG" as a digest. */
     bool implied = on_hub && strcmp(repository, OFFICIAL "sha256") != 0 &&
                    strcspn(repository, ".") > strcspn(repository, "/") &&
                    strncmp(repository, "localhost/", strlen("localhost/")) != 0;

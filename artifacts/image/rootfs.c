@@ -11,15 +11,16 @@
 
 enum {
     MAX_STEPS = 4 * DIR_MAX_DEPTH, /* names in one path, with those of the links on its way */
-    MAX_DETOUR = 2 * PATH_MAX,     /* bytes in the targets of those links */
+    MAX_LINK_BYTES = 2 * PATH_MAX, /* bytes in the targets of those links */
     ROOM_FOR_MOUNT_POINTS = 64,
-    /* Beyond one for each member of an upload. A few bytes of path could else cost 127 folders. */
+    /* An upload may imply this many folders beyond one for each of its members. Otherwise a few
+     * bytes of path could cost 127 folders. */
     SPARE_IMPLIED = 10000,
 };
 
-struct node {
+struct rootfs_node {
     struct tree_entry entry; /* first, so that it can be the key of a search */
-    struct node *parent;
+    struct rootfs_node *parent;
     void *children; /* a tree of <search.h> */
     unsigned depth;
     unsigned path_size;
@@ -30,25 +31,25 @@ struct node {
 };
 
 struct rootfs {
-    struct node *root;
+    struct rootfs_node *root;
     bool plain;
     unsigned layer;
-    uint64_t entries; /* these two count what was later removed as well */
+    uint64_t entries; /* this and link_bytes include what was later removed */
     uint64_t link_bytes;
     uint64_t implied;
 };
 
 static void node_free(void *item)
 {
-    struct node *node = item;
+    struct rootfs_node *node = item;
     tdestroy(node->children, node_free);
     free(node);
 }
 
-static struct node *node_new(const char *name, const struct tree_entry *entry)
+static struct rootfs_node *node_new(const char *name, const struct tree_entry *entry)
 {
     const char *target = entry->type == NODE_LINK ? entry->target : "";
-    struct node *node = calloc(1, sizeof *node + strlen(name) + strlen(target) + 2);
+    struct rootfs_node *node = calloc(1, sizeof *node + strlen(name) + strlen(target) + 2);
     if (!node)
         return NULL;
     char *after = stpcpy(node->strings, name) + 1;
@@ -59,14 +60,14 @@ static struct node *node_new(const char *name, const struct tree_entry *entry)
     return node;
 }
 
-static struct node *find_child(const struct node *folder, const char *name)
+static struct rootfs_node *find_child(const struct rootfs_node *folder, const char *name)
 {
-    struct node **found =
+    struct rootfs_node **found =
         tfind(&(struct tree_entry){.name = name}, &folder->children, tree_compare_entries);
     return found ? *found : NULL;
 }
 
-static void remove_node(struct node *node)
+static void remove_node(struct rootfs_node *node)
 {
     tdelete(node, &node->parent->children, tree_compare_entries);
     node_free(node);
@@ -75,11 +76,11 @@ static void remove_node(struct node *node)
 static void collect(const void *item, VISIT visit, void *list)
 {
     if (visit == postorder || visit == leaf)
-        buffer_append(list, item, sizeof(struct node *));
+        buffer_append(list, item, sizeof(struct rootfs_node *));
 }
 
-/* In order of name. */
-static int list_children(const struct node *folder, struct buffer *list, struct error *err)
+/* Lists the children in order of name. */
+static int list_children(const struct rootfs_node *folder, struct buffer *list, struct error *err)
 {
     twalk_r(folder->children, collect, list);
     return buffer_check(list, err);
@@ -113,15 +114,15 @@ void rootfs_begin_layer(struct rootfs *rootfs)
     rootfs->layer++;
 }
 
-/* A folder over a folder keeps what is in it. Anything else replaces what was there. */
-static struct node *put(struct rootfs *rootfs, struct node *folder, const char *name,
-                        const struct tree_entry *entry, struct error *err)
+/* Adding a folder over a folder keeps the contents. Anything else replaces what was there. */
+static struct rootfs_node *put(struct rootfs *rootfs, struct rootfs_node *folder, const char *name,
+                               const struct tree_entry *entry, struct error *err)
 {
-    struct node *node = find_child(folder, name);
+    struct rootfs_node *node = find_child(folder, name);
     if (node && node->entry.type == NODE_FOLDER && entry->type == NODE_FOLDER) {
         node->entry.mode = entry->mode;
     } else {
-        struct node *old = node;
+        struct rootfs_node *old = node;
         rootfs->entries += !old;
         rootfs->link_bytes += entry->type == NODE_LINK ? strlen(entry->target) : 0;
         if (rootfs->entries > DIR_MAX_ENTRIES - ROOM_FOR_MOUNT_POINTS ||
@@ -138,7 +139,8 @@ static struct node *put(struct rootfs *rootfs, struct node *folder, const char *
         if (path_size >= PATH_MAX)
             return error_record(err, ERROR_INVALID, "its path has %d bytes or more", PATH_MAX),
                    NULL;
-        /* First, since `entry` may be that of the old one, or of something beneath it. */
+        /* The new node is made first, because `entry` may belong to the old node or to something
+         * beneath it. */
         node = node_new(name, entry);
         if (node && old)
             remove_node(old);
@@ -150,13 +152,14 @@ static struct node *put(struct rootfs *rootfs, struct node *folder, const char *
         node->parent = folder;
         node->depth = folder->depth + 1;
     }
-    for (struct node *up = node; up && up->written != rootfs->layer; up = up->parent)
+    for (struct rootfs_node *up = node; up && up->written != rootfs->layer; up = up->parent)
         up->written = rootfs->layer;
     return node;
 }
 
-/* A whiteout spares what its own layer has written, wherever it stands in that layer. */
-static int clear_older(const struct rootfs *rootfs, struct node *folder, struct error *err)
+/* Removes what lower layers put in a folder. A whiteout spares what its own layer has written,
+ * whether that came before or after the whiteout. */
+static int clear_older(const struct rootfs *rootfs, struct rootfs_node *folder, struct error *err)
 {
     OWNED_BUFFER children = {0};
     if (folder->cleared == rootfs->layer)
@@ -164,7 +167,7 @@ static int clear_older(const struct rootfs *rootfs, struct node *folder, struct 
     folder->cleared = rootfs->layer;
     if (list_children(folder, &children, err) < 0)
         return -1;
-    BUFFER_EACH (struct node *, child, &children) {
+    BUFFER_EACH (struct rootfs_node *, child, &children) {
         if ((*child)->written != rootfs->layer)
             remove_node(*child);
         else if (clear_older(rootfs, *child, err) < 0)
@@ -202,77 +205,77 @@ static bool climbs_out(const char *target, unsigned depth)
     return false;
 }
 
-struct way {
+struct path_lookup {
     struct rootfs *rootfs;
-    struct node *at;
+    struct rootfs_node *at;
     unsigned steps;
-    size_t detour;
+    size_t link_bytes;
     char name[NAME_MAX + 1];
 };
 
-static int take_name(struct way *way, const char *name, size_t size, struct error *err)
+static int take_name(struct path_lookup *lookup, const char *name, size_t size, struct error *err)
 {
-    if (++way->steps > MAX_STEPS || way->detour > MAX_DETOUR)
+    if (++lookup->steps > MAX_STEPS || lookup->link_bytes > MAX_LINK_BYTES)
         return error_set(err, ERROR_INVALID, "it lies beneath a loop of links, or too deep");
     if (size > NAME_MAX)
         return error_set(err, ERROR_INVALID, "it has a name of more than %d bytes", NAME_MAX);
-    snprintf(way->name, sizeof way->name, "%.*s", (int)size, name);
+    snprintf(lookup->name, sizeof lookup->name, "%.*s", (int)size, name);
     return 0;
 }
 
-/* Goes into `way->name`. Returns 1, or 0 if that leads to no folder. */
-static int enter(struct way *way, struct error *err)
+/* Enters the folder `lookup->name`. Returns 1, or 0 if that name leads to no folder. */
+static int enter(struct path_lookup *lookup, struct error *err)
 {
-    struct node *next =
-        strcmp(way->name, "..") == 0 ? way->at->parent : find_child(way->at, way->name);
-    bool follows = next && next->entry.type == NODE_LINK && !way->rootfs->plain;
+    struct rootfs_node *next =
+        strcmp(lookup->name, "..") == 0 ? lookup->at->parent : find_child(lookup->at, lookup->name);
+    bool follows = next && next->entry.type == NODE_LINK && !lookup->rootfs->plain;
     if (!next || (next->entry.type != NODE_FOLDER && !follows))
         return 0;
     const char *target = next->entry.target;
-    way->detour += strlen(target);
-    way->at = next->entry.type == NODE_FOLDER ? next
-              : target[0] == '/'              ? way->rootfs->root
-                                              : way->at;
+    lookup->link_bytes += strlen(target);
+    lookup->at = next->entry.type == NODE_FOLDER ? next
+                 : target[0] == '/'              ? lookup->rootfs->root
+                                                 : lookup->at;
     const char *name;
     int found = 1;
     for (size_t size; found > 0 && (size = next_name(&target, &name)) > 0;)
-        found = take_name(way, name, size, err) < 0 ? -1 : enter(way, err);
+        found = take_name(lookup, name, size, err) < 0 ? -1 : enter(lookup, err);
     return found;
 }
 
-/* Leaves `way` in the path's folder, with its last name, which is empty for the root. Returns 1, or
- * 0 if there is no such folder and it is not to `make` one. */
-static int approach(struct way *way, const char *path, bool make, struct error *err)
+/* Moves `lookup` to the folder that holds `path`, and sets its name to the path's last name, which
+ * is empty for the root. Returns 1, or 0 if there is no such folder and `make` is false. */
+static int find_parent(struct path_lookup *lookup, const char *path, bool make, struct error *err)
 {
     const char *name;
     for (size_t size; (size = next_name(&path, &name)) > 0;) {
         if (is_up(name, size))
             return error_set(err, ERROR_INVALID, "it has '..' in it, and so may climb out");
-        if (way->name[0] && make && !find_child(way->at, way->name) &&
-            !put(way->rootfs, way->at, way->name, &implied_folder, err))
+        if (lookup->name[0] && make && !find_child(lookup->at, lookup->name) &&
+            !put(lookup->rootfs, lookup->at, lookup->name, &implied_folder, err))
             return -1;
-        int found = way->name[0] ? enter(way, err) : 1;
+        int found = lookup->name[0] ? enter(lookup, err) : 1;
         if (found == 0 && make)
             return error_set(err, ERROR_INVALID, "it lies beneath a file, or a link%s",
-                             way->rootfs->plain ? "" : " that leads to nothing in the image");
+                             lookup->rootfs->plain ? "" : " that leads to nothing in the image");
         if (found <= 0)
             return found;
-        if (take_name(way, name, size, err) < 0)
+        if (take_name(lookup, name, size, err) < 0)
             return -1;
     }
     return 1;
 }
 
-static int white_out(const struct way *way, struct error *err)
+static int apply_whiteout(const struct path_lookup *lookup, struct error *err)
 {
-    if (strcmp(way->name, OPAQUE) == 0)
-        return clear_older(way->rootfs, way->at, err);
-    const char *name = way->name + strlen(WHITEOUT);
+    if (strcmp(lookup->name, OPAQUE) == 0)
+        return clear_older(lookup->rootfs, lookup->at, err);
+    const char *name = lookup->name + strlen(WHITEOUT);
     if (!tree_name_is_valid(name))
         return error_set(err, ERROR_INVALID, "it is the whiteout of no name in its folder");
-    struct node *node = find_child(way->at, name);
-    if (node && node->written == way->rootfs->layer)
-        return clear_older(way->rootfs, node, err);
+    struct rootfs_node *node = find_child(lookup->at, name);
+    if (node && node->written == lookup->rootfs->layer)
+        return clear_older(lookup->rootfs, node, err);
     if (node)
         remove_node(node);
     return 0;
@@ -289,23 +292,23 @@ static bool is_whiteout(const struct rootfs *rootfs, const char *path)
 static int add(struct rootfs *rootfs, const char *path, const struct tree_entry *entry,
                bool hard_link, struct error *err)
 {
-    struct way way = {rootfs, .at = rootfs->root};
+    struct path_lookup lookup = {.rootfs = rootfs, .at = rootfs->root};
     bool removes = is_whiteout(rootfs, path);
-    int found = approach(&way, path, !removes, err);
+    int found = find_parent(&lookup, path, !removes, err);
     if (found <= 0)
         return found;
     if (removes)
-        return white_out(&way, err);
-    if (!way.name[0])
+        return apply_whiteout(&lookup, err);
+    if (!lookup.name[0])
         return entry->type == NODE_FOLDER
                    ? 0
                    : error_set(err, ERROR_INVALID, "the root is not a folder");
     if (entry->type == NODE_LINK && (!entry->target[0] || strlen(entry->target) >= PATH_MAX))
         return error_set(err, ERROR_INVALID, "it is a link with no target, or too long a one");
-    if (entry->type == NODE_LINK && !rootfs->plain && climbs_out(entry->target, way.at->depth))
+    if (entry->type == NODE_LINK && !rootfs->plain && climbs_out(entry->target, lookup.at->depth))
         return error_set(err, ERROR_INVALID, "it is a link to %s, which climbs out of the image",
                          entry->target);
-    struct node *node = put(rootfs, way.at, way.name, entry, err);
+    struct rootfs_node *node = put(rootfs, lookup.at, lookup.name, entry, err);
     if (node)
         node->hard_link = hard_link;
     return node ? 0 : -1;
@@ -320,11 +323,11 @@ int rootfs_add(struct rootfs *rootfs, const char *path, const struct tree_entry 
 int rootfs_add_hard_link(struct rootfs *rootfs, const char *path, const char *target,
                          uint64_t *size, struct error *err)
 {
-    struct way way = {rootfs, .at = rootfs->root};
-    int found = approach(&way, target, false, err);
+    struct path_lookup lookup = {.rootfs = rootfs, .at = rootfs->root};
+    int found = find_parent(&lookup, target, false, err);
     if (found < 0)
         return error_wrap(err, "its target %s", target);
-    const struct node *first = found ? find_child(way.at, way.name) : NULL;
+    const struct rootfs_node *first = found ? find_child(lookup.at, lookup.name) : NULL;
     if (!first || first->entry.type == NODE_FOLDER)
         return error_set(err, ERROR_INVALID, "it is a hard link to %s, which is no file of the %s",
                          target, rootfs->plain ? "tar" : "image");
@@ -332,21 +335,22 @@ int rootfs_add_hard_link(struct rootfs *rootfs, const char *path, const char *ta
     return add(rootfs, path, &first->entry, true, err);
 }
 
-static int save_folder(const struct rootfs *rootfs, const struct node *folder, struct store *store,
-                       struct digest *digest, uint64_t *size, struct error *err)
+static int save_folder(const struct rootfs *rootfs, const struct rootfs_node *folder,
+                       struct store *store, struct digest *digest, uint64_t *size,
+                       struct error *err)
 {
     OWNED_BUFFER children = {0};
     OWNED_BUFFER bytes = {0};
     if (list_children(folder, &children, err) < 0)
         return -1;
     tree_start(&bytes);
-    BUFFER_EACH (struct node *, child, &children) {
+    BUFFER_EACH (struct rootfs_node *, child, &children) {
         struct tree_entry entry = (*child)->entry;
         if (entry.type == NODE_FOLDER &&
             save_folder(rootfs, *child, store, &entry.digest, size, err) < 0)
             return -1;
         /* AUFS keeps the targets of hard links in a folder that is named like a whiteout. */
-        if (entry.type != ROOTFS_VOID && !is_whiteout(rootfs, entry.name))
+        if (entry.type != ROOTFS_SPECIAL_FILE && !is_whiteout(rootfs, entry.name))
             tree_add(&bytes, &entry);
         *size += (*child)->hard_link ? 0 : entry.size;
     }

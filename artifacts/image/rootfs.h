@@ -1,17 +1,19 @@
-/* An image's files, as its layers are laid one over another. It is all in memory, and names file
- * bodies by digest, so no path or link of a layer ever meets the host's file system.
+/* Builds an image's root file system by applying its layers in order. The result is kept in memory
+ * and names file bodies by digest, so no path or link of a layer ever reaches the host's file
+ * system. A whiteout is a member whose name begins with ".wh.", and it deletes what lower layers
+ * put there.
  *
- * Links in a path are followed as the container would. A path with "..", a link that climbs above
- * the root, and a path through a link that leads to nothing in the image are refused.
+ * Links in a path are followed as the container would follow them. A path with "..", a link that
+ * climbs above the root, and a path through a link that leads to nothing in the image are refused.
  *
- * The same builds a `plain` tree, of what a caller sends. There a whiteout is a name like any
- * other, and a link may lead anywhere, since none is followed. */
+ * The module also builds a "plain" tree from the files that a caller uploads. In a plain tree a
+ * whiteout is an ordinary name, and a link may lead anywhere, because no link is followed. */
 #pragma once
 
 #include "artifacts/tree/tree.h"
 
-/* The type of a device or a FIFO, which replaces what was there and is not kept. */
-#define ROOTFS_VOID ((enum node_type)0)
+/* This is the type of a device or a FIFO, which replaces what was at its path and is not kept. */
+#define ROOTFS_SPECIAL_FILE ((enum node_type)0)
 
 struct rootfs;
 
@@ -22,13 +24,13 @@ bool rootfs_is_plain(const struct rootfs *rootfs);
 void rootfs_free(struct rootfs **rootfs);
 void rootfs_begin_layer(struct rootfs *rootfs);
 
-/* A whiteout's name removes what lower layers put there. The entry's own name is not used. */
+/* Adds an entry at `path`, or applies a whiteout. The entry's own name is not used. */
 int rootfs_add(struct rootfs *rootfs, const char *path, const struct tree_entry *entry,
                struct error *err);
-/* `size` is that of the target. */
+/* Sets `size` to the size of the target. */
 int rootfs_add_hard_link(struct rootfs *rootfs, const char *path, const char *target,
                          uint64_t *size, struct error *err);
 
-/* `size` is that of the files, without their hard links. */
+/* Stores the tree, and sets `size` to the total size of its files, not counting hard links. */
 int rootfs_save(const struct rootfs *rootfs, struct store *store, struct digest *tree,
                 uint64_t *size, struct error *err);

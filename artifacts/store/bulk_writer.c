@@ -11,42 +11,42 @@ enum {
     AMPLE_RESERVE_BYTES = 64 * 1024 * 1024,
 };
 
-struct item {
-    struct row row;
-    size_t at; /* of its blob */
-    bool unwanted;
+struct batch_row {
+    struct content_row row;
+    size_t at; /* the offset of the row's blob in `blobs` */
+    bool is_duplicate;
 };
 
-struct batch {
+struct row_batch {
     struct buffer items;
     struct buffer blobs;
-    struct digest_set chunks; /* once it has been sifted */
+    struct digest_set chunks; /* filled in by mark_duplicates */
 };
 
-/* While the thread runs, it has all of this but `gathered`. */
+/* While the background thread runs, the caller may touch only `filling`. */
 struct bulk_writer {
-    struct batch gathered;
+    struct row_batch filling;
     struct thread thread;
 
     struct store *store;
-    struct batch taken;
-    struct batch squeezed;
-    struct compressor squeezers[THREADS_MAX_HANDS];
-    _Atomic bool ran_short;
+    struct row_batch submitted;
+    struct row_batch compressed;
+    struct compressor compressors[THREADS_MAX_HANDS];
+    _Atomic bool out_of_memory;
     bool failed;
     struct error failure;
 };
 
-static void batch_free(struct batch *batch)
+static void batch_free(struct row_batch *batch)
 {
     buffer_free(&batch->items);
     buffer_free(&batch->blobs);
     digest_set_free(&batch->chunks);
 }
 
-/* A checkpoint costs three syncs, so bulk has one for every 16 MiB, where the reserve covers that.
- */
-static int space_checkpoints(struct store *store, struct error *err)
+/* A checkpoint costs three syncs, so a bulk writer makes one only every 16 MiB, provided that the
+ * disk's reserve has room for such a log. */
+static int checkpoint_less_often(struct store *store, struct error *err)
 {
     struct disk disk;
     if (disk_measure(store->dir, &disk, err) < 0)
@@ -56,69 +56,70 @@ static int space_checkpoints(struct store *store, struct error *err)
                : db_script(store->db, "PRAGMA wal_autocheckpoint = 1000", err);
 }
 
-int bulk_writer_open(const struct store *store, struct bulk_writer **bulk_writer, struct error *err)
+int bulk_writer_open(const struct store *store, struct bulk_writer **writer, struct error *err)
 {
-    *bulk_writer = calloc(1, sizeof **bulk_writer);
-    if (!*bulk_writer)
+    *writer = calloc(1, sizeof **writer);
+    if (!*writer)
         return error_memory(err);
-    if (store_open_twin(store, &(*bulk_writer)->store, err) == 0 &&
-        space_checkpoints((*bulk_writer)->store, err) == 0)
+    if (store_open_twin(store, &(*writer)->store, err) == 0 &&
+        checkpoint_less_often((*writer)->store, err) == 0)
         return 0;
-    bulk_writer_close(TAKE(*bulk_writer));
+    bulk_writer_close(TAKE(*writer));
     return -1;
 }
 
-void bulk_writer_close(struct bulk_writer *bulk_writer)
+void bulk_writer_close(struct bulk_writer *writer)
 {
-    if (!bulk_writer)
+    if (!writer)
         return;
-    thread_join(&bulk_writer->thread);
-    store_close(bulk_writer->store);
-    batch_free(&bulk_writer->gathered);
-    batch_free(&bulk_writer->taken);
-    batch_free(&bulk_writer->squeezed);
-    for (size_t i = 0; i < COUNT_OF(bulk_writer->squeezers); i++)
-        compressor_free(&bulk_writer->squeezers[i]);
-    free(bulk_writer);
+    thread_join(&writer->thread);
+    store_close(writer->store);
+    batch_free(&writer->filling);
+    batch_free(&writer->submitted);
+    batch_free(&writer->compressed);
+    for (size_t i = 0; i < COUNT_OF(writer->compressors); i++)
+        compressor_free(&writer->compressors[i]);
+    free(writer);
 }
 
-/* One snapshot does for all, since it begins after the last of them was held. */
-static int sift(void *context, struct error *err)
+/* Marks the chunks that need no writing. One snapshot serves the whole batch, because the snapshot
+ * begins after the last chunk was held. */
+static int mark_duplicates(void *context, struct error *err)
 {
-    struct bulk_writer *bulk_writer = context;
-    BUFFER_EACH (struct item, item, &bulk_writer->taken.items) {
+    struct bulk_writer *writer = context;
+    BUFFER_EACH (struct batch_row, item, &writer->submitted.items) {
         if (item->row.table != CONTENT_CHUNKS)
             continue;
-        int first = digest_set_add(&bulk_writer->taken.chunks, &item->row.digest, err);
-        int stored = first <= 0 || digest_set_has(&bulk_writer->squeezed.chunks, &item->row.digest)
+        int first = digest_set_add(&writer->submitted.chunks, &item->row.digest, err);
+        int stored = first <= 0 || digest_set_has(&writer->compressed.chunks, &item->row.digest)
                          ? 1
-                         : rows_have_chunk(bulk_writer->store, &item->row,
-                                           bulk_writer->taken.blobs.data + item->at, err);
+                         : content_rows_have_chunk(writer->store, &item->row,
+                                                   writer->submitted.blobs.data + item->at, err);
         if (first < 0 || stored < 0)
             return -1;
-        item->unwanted = stored;
+        item->is_duplicate = stored;
     }
     return 0;
 }
 
-static void compress_in_place(struct bulk_writer *bulk_writer, struct item *item, size_t hand)
+static void compress_in_place(struct bulk_writer *writer, struct batch_row *item, size_t worker)
 {
-    if (item->unwanted || item->row.table != CONTENT_CHUNKS)
+    if (item->is_duplicate || item->row.table != CONTENT_CHUNKS)
         return;
-    char *blob = bulk_writer->taken.blobs.data + item->at;
-    const void *packed = compress_chunk(&bulk_writer->squeezers[hand], blob, &item->row.blob_size);
+    char *blob = writer->submitted.blobs.data + item->at;
+    const void *packed = compress_chunk(&writer->compressors[worker], blob, &item->row.blob_size);
     if (!packed)
-        bulk_writer->ran_short = true;
+        writer->out_of_memory = true;
     else if (packed != blob)
         memcpy(blob, packed, item->row.blob_size);
 }
 
-static int stage_squeezed(struct bulk_writer *bulk_writer, struct error *err)
+static int stage_compressed(struct bulk_writer *writer, struct error *err)
 {
-    struct batch *batch = &bulk_writer->squeezed;
-    BUFFER_EACH (const struct item, item, &batch->items)
-        if (!item->unwanted &&
-            rows_stage(bulk_writer->store, &item->row, batch->blobs.data + item->at, err) < 0)
+    struct row_batch *batch = &writer->compressed;
+    BUFFER_EACH (const struct batch_row, item, &batch->items)
+        if (!item->is_duplicate &&
+            content_rows_stage(writer->store, &item->row, batch->blobs.data + item->at, err) < 0)
             return -1;
     buffer_truncate(&batch->items, 0);
     buffer_truncate(&batch->blobs, 0);
@@ -127,79 +128,79 @@ static int stage_squeezed(struct bulk_writer *bulk_writer, struct error *err)
 }
 
 /* One batch is compressed while the one before it waits for the disk. */
-static void do_chore(void *context, size_t number, size_t hand)
+static void run_task(void *context, size_t number, size_t worker)
 {
-    struct bulk_writer *bulk_writer = context;
+    struct bulk_writer *writer = context;
     if (number == 0)
-        bulk_writer->failed = stage_squeezed(bulk_writer, &bulk_writer->failure) < 0;
+        writer->failed = stage_compressed(writer, &writer->failure) < 0;
     else
-        compress_in_place(bulk_writer, (struct item *)bulk_writer->taken.items.data + number - 1,
-                          hand);
+        compress_in_place(writer, (struct batch_row *)writer->submitted.items.data + number - 1,
+                          worker);
 }
 
-static void swap(struct batch *a, struct batch *b)
+static void swap(struct row_batch *a, struct row_batch *b)
 {
-    struct batch was = *a;
+    struct row_batch was = *a;
     *a = *b;
     *b = was;
 }
 
 static void *work(void *context)
 {
-    struct bulk_writer *bulk_writer = context;
-    bulk_writer->failed = db_transaction(bulk_writer->store->db, DB_SNAPSHOT, sift, bulk_writer,
-                                         &bulk_writer->failure) < 0;
-    if (!bulk_writer->failed)
-        threads_share(1 + bulk_writer->taken.items.size / sizeof(struct item), do_chore,
-                      bulk_writer);
-    if (!bulk_writer->failed && bulk_writer->ran_short)
-        bulk_writer->failed = error_memory(&bulk_writer->failure) < 0;
-    swap(&bulk_writer->taken, &bulk_writer->squeezed);
+    struct bulk_writer *writer = context;
+    writer->failed = db_transaction(writer->store->db, DB_SNAPSHOT, mark_duplicates, writer,
+                                    &writer->failure) < 0;
+    if (!writer->failed)
+        threads_share(1 + writer->submitted.items.size / sizeof(struct batch_row), run_task,
+                      writer);
+    if (!writer->failed && writer->out_of_memory)
+        writer->failed = error_memory(&writer->failure) < 0;
+    swap(&writer->submitted, &writer->compressed);
     return NULL;
 }
 
-static int await(struct bulk_writer *bulk_writer, struct error *err)
+static int await(struct bulk_writer *writer, struct error *err)
 {
-    thread_join(&bulk_writer->thread);
-    if (!bulk_writer->failed)
+    thread_join(&writer->thread);
+    if (!writer->failed)
         return 0;
-    *err = bulk_writer->failure;
+    *err = writer->failure;
     return -1;
 }
 
-static int check_gathered(const struct bulk_writer *bulk_writer, struct error *err)
+static int check_filling(const struct bulk_writer *writer, struct error *err)
 {
-    return buffer_check(&bulk_writer->gathered.items, err) < 0
+    return buffer_check(&writer->filling.items, err) < 0
                ? -1
-               : buffer_check(&bulk_writer->gathered.blobs, err);
+               : buffer_check(&writer->filling.blobs, err);
 }
 
-static int hand_over(struct bulk_writer *bulk_writer, struct error *err)
+static int submit_batch(struct bulk_writer *writer, struct error *err)
 {
-    if (await(bulk_writer, err) < 0 || check_gathered(bulk_writer, err) < 0)
+    if (await(writer, err) < 0 || check_filling(writer, err) < 0)
         return -1;
-    swap(&bulk_writer->gathered, &bulk_writer->taken);
-    if (thread_start(&bulk_writer->thread, work, bulk_writer) != 0)
-        work(bulk_writer);
+    swap(&writer->filling, &writer->submitted);
+    if (thread_start(&writer->thread, work, writer) != 0)
+        work(writer);
     return 0;
 }
 
-int bulk_writer_add(struct bulk_writer *bulk_writer, const struct row *row, const void *blob,
+int bulk_writer_add(struct bulk_writer *writer, const struct content_row *row, const void *blob,
                     struct error *err)
 {
-    struct batch *batch = &bulk_writer->gathered;
-    buffer_append(&batch->items, &(struct item){*row, .at = batch->blobs.size},
-                  sizeof(struct item));
+    struct row_batch *batch = &writer->filling;
+    buffer_append(&batch->items, &(struct batch_row){.row = *row, .at = batch->blobs.size},
+                  sizeof(struct batch_row));
     buffer_append(&batch->blobs, blob, row->blob_size);
-    return batch->items.size + batch->blobs.size < BATCH_BYTES ? check_gathered(bulk_writer, err)
-                                                               : hand_over(bulk_writer, err);
+    return batch->items.size + batch->blobs.size < BATCH_BYTES ? check_filling(writer, err)
+                                                               : submit_batch(writer, err);
 }
 
-int bulk_writer_finish(struct bulk_writer *bulk_writer, struct error *err)
+int bulk_writer_finish(struct bulk_writer *writer, struct error *err)
 {
-    if (hand_over(bulk_writer, err) < 0 || await(bulk_writer, err) < 0)
+    if (submit_batch(writer, err) < 0 || await(writer, err) < 0)
         return -1;
-    bulk_writer->failed = stage_squeezed(bulk_writer, &bulk_writer->failure) < 0 ||
-                          rows_write(bulk_writer->store, &bulk_writer->failure) < 0;
-    return await(bulk_writer, err);
+    writer->failed = stage_compressed(writer, &writer->failure) < 0 ||
+                     content_rows_write(writer->store, &writer->failure) < 0;
+    return await(writer, err);
 }

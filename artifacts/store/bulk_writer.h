@@ -1,21 +1,22 @@
-/* Takes the looking up, compressing and writing of bulk content off the thread that reads and
- * hashes it. A bulk writer has a connection of its own, and works on two batches while the next is
- * gathered.
+/* Looks up, compresses and writes large amounts of content on other threads, so that the caller's
+ * thread only reads and hashes. A bulk writer has its own database connection, and works on two
+ * batches while the caller fills a third.
  *
- * Rows are written in the order given. After a failure none is, and every call fails. */
+ * Rows are written in the order in which they were added. After a failure nothing more is written,
+ * and every call fails. */
 #pragma once
 
 #include "artifacts/store/content_rows.h"
 
 struct bulk_writer;
 
-int bulk_writer_open(const struct store *store, struct bulk_writer **bulk_writer,
-                     struct error *err);
-/* Forgets what is not yet written. On return, nothing is being written. */
-void bulk_writer_close(struct bulk_writer *bulk_writer);
+int bulk_writer_open(const struct store *store, struct bulk_writer **writer, struct error *err);
+/* Discards the rows that are not yet written, and waits for the background thread to end. */
+void bulk_writer_close(struct bulk_writer *writer);
 
-/* A chunk comes plain, and already held. It is left out if the store has it. */
-int bulk_writer_add(struct bulk_writer *bulk_writer, const struct row *row, const void *blob,
+/* A chunk must be uncompressed, and already held by store_hold. A chunk that the store already has
+ * is not written again. */
+int bulk_writer_add(struct bulk_writer *writer, const struct content_row *row, const void *blob,
                     struct error *err);
-/* Returns once all is written. */
-int bulk_writer_finish(struct bulk_writer *bulk_writer, struct error *err);
+/* Returns once every row has been written. */
+int bulk_writer_finish(struct bulk_writer *writer, struct error *err);

@@ -2,12 +2,14 @@
 
 #include <pthread.h>
 
-/* Sixteen bits give a cut every 64 KiB or so. The top ones have seen the most bytes. */
+/* Sixteen bits give a cut about every 64 KiB. The hash's top bits are used because they depend on
+ * the most bytes. */
 #define CUT_MASK (UINT64_C(0xffff) << 48)
 
 static uint64_t gear[256];
 
-/* Any well-mixed table serves, but another one would stop new data from sharing old chunks. */
+/* Any well-mixed table would work, but changing the table would stop new data from sharing old
+ * chunks. */
 static void fill_gear(void)
 {
     uint64_t state = UINT64_C(0x6f75747365616c31);

@@ -1,5 +1,6 @@
-/* Content-defined chunking: a cut depends only on the 64 bytes before it, so an edit changes the
- * chunks around it and no others. No signed digest depends on where the cuts fall. */
+/* Chooses where to cut a stream of bytes into chunks. A cut depends only on the 64 bytes before it,
+ * so an edit changes the chunks around the edit and no others. No signed digest depends on where
+ * the cuts fall. */
 #pragma once
 
 #include <stddef.h>
@@ -10,5 +11,6 @@ enum {
     CHUNK_MAX = 256 * 1024, /* bounds what a one-byte edit can cost */
 };
 
-/* The length of the first chunk of `data`, which holds CHUNK_MAX bytes or the end of a stream. */
+/* Returns the length of the first chunk of `data`, which must hold at least CHUNK_MAX bytes unless
+ * the stream ends there. */
 size_t chunker_cut(const uint8_t *data, size_t size);

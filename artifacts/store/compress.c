@@ -8,7 +8,7 @@ enum {
     LEVEL = 3,
     SAMPLE_PIECES = 8,
     PIECE_BYTES = 256,
-    /* A sample cannot show that bytes repeat far apart, so it is not always believed. */
+    /* A sample cannot show that bytes repeat far apart, so a whole chunk is tried now and then. */
     FULL_TRY_EVERY = 16,
 };
 
@@ -23,14 +23,15 @@ static bool shrinks(struct compressor *compressor, const void *data, size_t *siz
 {
     size_t packed = ZSTD_compressCCtx(compressor->context, compressor->packed.data,
                                       compressor->packed.size, data, *size, LEVEL);
-    bool pays = !ZSTD_isError(packed) && packed < *size;
-    if (pays)
+    bool is_smaller = !ZSTD_isError(packed) && packed < *size;
+    if (is_smaller)
         *size = packed;
-    return pays;
+    return is_smaller;
 }
 
-/* After one chunk of a video or an archive, the next is most likely another. */
-static bool seems_hopeless(struct compressor *compressor, const char *data, size_t size)
+/* One incompressible chunk, as of a video, is usually followed by another. So after a miss, a small
+ * sample is tried before the whole chunk. */
+static bool seems_incompressible(struct compressor *compressor, const char *data, size_t size)
 {
     if (size < CHUNK_MIN || compressor->misses % FULL_TRY_EVERY == 0)
         return false;
@@ -48,7 +49,8 @@ const void *compress_chunk(struct compressor *compressor, const void *data, size
         compressor_free(compressor);
         return NULL;
     }
-    bool pays = !seems_hopeless(compressor, data, *size) && shrinks(compressor, data, size);
-    compressor->misses = pays ? 0 : compressor->misses + 1;
-    return pays ? compressor->packed.data : data;
+    bool is_smaller =
+        !seems_incompressible(compressor, data, *size) && shrinks(compressor, data, size);
+    compressor->misses = is_smaller ? 0 : compressor->misses + 1;
+    return is_smaller ? compressor->packed.data : data;
 }

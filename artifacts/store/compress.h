@@ -1,11 +1,11 @@
-/* Compresses chunks, where that pays. */
+/* Compresses chunks with zstd, and leaves alone those that do not shrink. */
 #pragma once
 
 #include <zstd.h>
 
 #include "base/buffer.h"
 
-/* Zero it to begin. It belongs to one thread at a time. */
+/* A compressor starts zeroed, and is used by one thread at a time. */
 struct compressor {
     ZSTD_CCtx *context;
     struct buffer packed;
@@ -13,6 +13,6 @@ struct compressor {
 };
 
 void compressor_free(struct compressor *compressor);
-/* Returns what to store, and its size in `size`: a shorter form, which is good until the next call,
- * or else `data`. Returns NULL if memory has run out. */
+/* Returns the bytes to store, and puts their size in `size`. They are either a compressed form,
+ * which is valid until the next call, or `data` itself. Returns NULL if memory has run out. */
 const void *compress_chunk(struct compressor *compressor, const void *data, size_t *size);

@@ -4,14 +4,14 @@
 #include "artifacts/store/store_private.h"
 
 enum {
-    /* Less than this is done before a bulk writer would have earned its connection and threads. */
+    /* Below this size, a bulk writer's connection and threads would cost more than they save. */
     BULK_BYTES = 1024 * 1024,
 };
 
 int content_flush(struct store *store, struct error *err)
 {
     if (store->bulk_writer ? bulk_writer_finish(store->bulk_writer, err) < 0
-                           : rows_write(store, err) < 0)
+                           : content_rows_write(store, err) < 0)
         return -1;
     bulk_writer_close(TAKE(store->bulk_writer));
     store->unflushed = 0;
@@ -22,7 +22,7 @@ void content_discard(struct store *store)
 {
     bulk_writer_close(TAKE(store->bulk_writer));
     store->unflushed = 0;
-    rows_discard(store);
+    content_rows_discard(store);
 }
 
 int content_damaged(const struct digest *digest, const char *how, struct error *err)
@@ -46,7 +46,7 @@ bool content_was_missing(const struct error *err)
 static int read_checked(struct store *store, const struct digest *digest, struct buffer *to,
                         struct error *err)
 {
-    int found = rows_read_chunk(store, digest, to, err);
+    int found = content_rows_read_chunk(store, digest, to, err);
     if (found <= 0)
         return found;
     struct digest actual = digest_of(to->data, to->size);
@@ -64,17 +64,18 @@ int content_get_chunk(struct store *store, const struct digest *digest, struct b
     int found = read_checked(store, digest, to, err);
     if (found > 0 || !store->bulk_writer || (found < 0 && err->kind != ERROR_DAMAGED))
         return found;
-    /* The bulk writer may have it, or its replacement. */
+    /* The bulk writer may still have the chunk, or the replacement for a damaged one. */
     return content_flush(store, err) < 0 ? -1 : read_checked(store, digest, to, err);
 }
 
-static int put_now(struct store *store, struct row *row, const void *data, struct error *err)
+static int put_now(struct store *store, struct content_row *row, const void *data,
+                   struct error *err)
 {
-    int stored = rows_have_chunk(store, row, data, err);
+    int stored = content_rows_have_chunk(store, row, data, err);
     if (stored != 0)
         return stored < 0 ? -1 : 0;
     const void *blob = compress_chunk(&store->compressor, data, &row->blob_size);
-    return blob ? rows_stage(store, row, blob, err) : error_memory(err);
+    return blob ? content_rows_stage(store, row, blob, err) : error_memory(err);
 }
 
 int content_put_chunk(struct store *store, const void *data, size_t size, struct digest *digest,
@@ -88,13 +89,15 @@ int content_put_chunk(struct store *store, const void *data, size_t size, struct
         return 0;
     if (store_hold(store, HOLD_OBJECT, digest, err) < 0)
         return -1;
-    struct row row = {CONTENT_CHUNKS, *digest, size, size};
+    struct content_row row = {
+        .table = CONTENT_CHUNKS, .digest = *digest, .size = size, .blob_size = size};
     store->unflushed += sizeof row + size;
     if (store->unflushed < BULK_BYTES)
         return put_now(store, &row, data, err);
-    /* What is staged here goes first, since the bulk writer may be given a composite of it. */
-    if (!store->bulk_writer &&
-        (rows_write(store, err) < 0 || bulk_writer_open(store, &store->bulk_writer, err) < 0))
+    /* The rows staged on this handle are written first, because the bulk writer may be given a
+     * composite that is made of them. */
+    if (!store->bulk_writer && (content_rows_write(store, err) < 0 ||
+                                bulk_writer_open(store, &store->bulk_writer, err) < 0))
         return -1;
     store->content_writes++;
     return bulk_writer_add(store->bulk_writer, &row, data, err);
@@ -108,16 +111,19 @@ int content_put_composite(struct store *store, enum content_table table,
     if (store_hold(store, table == CONTENT_TARS ? HOLD_TAR : HOLD_OBJECT, &composite->digest, err) <
         0)
         return -1;
-    if (rows_read_composite(store, table, &composite->digest, &stored, err) > 0) {
+    if (content_rows_read_composite(store, table, &composite->digest, &stored, err) > 0) {
         if ((stored.size == composite->size && digest_equal(&stored.parts, &composite->parts)) ||
             read(store, &composite->digest, NULL, err) == 0)
             return 0;
         if (err->kind != ERROR_DAMAGED)
             return -1;
     }
-    struct row row = {table, composite->digest, composite->size, sizeof composite->parts};
+    struct content_row row = {.table = table,
+                              .digest = composite->digest,
+                              .size = composite->size,
+                              .blob_size = sizeof composite->parts};
     return store->bulk_writer ? bulk_writer_add(store->bulk_writer, &row, &composite->parts, err)
-                              : rows_stage(store, &row, &composite->parts, err);
+                              : content_rows_stage(store, &row, &composite->parts, err);
 }
 
 int content_get_composite(struct store *store, enum content_table table,
@@ -131,7 +137,7 @@ int content_get_composite(struct store *store, enum content_table table,
     }
     if (content_flush(store, err) < 0)
         return -1;
-    return rows_read_composite(store, table, digest, composite, err);
+    return content_rows_read_composite(store, table, digest, composite, err);
 }
 
 int content_part_failed(struct store *store, enum content_table table, const struct digest *whole,
@@ -140,7 +146,8 @@ int content_part_failed(struct store *store, enum content_table table, const str
     if (err->kind != ERROR_DAMAGED)
         return -1;
     if (!store->source_only &&
-        rows_read_composite(store, table, whole, &(struct composite){0}, &(struct error){0}) == 0)
+        content_rows_read_composite(store, table, whole, &(struct composite){0},
+                                    &(struct error){0}) == 0)
         return content_missing(whole, err);
     err->code = 0;
     return -1;

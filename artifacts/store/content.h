@@ -1,13 +1,14 @@
-/* The rows that hold content: compressed chunks, and the composites that are made of them.
+/* Stores and fetches content in the database. A chunk is up to 256 KiB of bytes, addressed by their
+ * digest. A composite is a large object or an artifact, stored as a pointer to an object that lists
+ * its parts.
  *
  * Invariants:
- *  - A chunk is handed out only after it matched its digest.
- *  - A stored chunk stands in for new bytes only after a comparison; a damaged one is replaced.
- *  - New rows are gathered in memory and written in short, unsynced transactions, so that hashing
- *    and compressing never hold the write lock. They mean nothing until an entry names them.
- *    Bulk goes through a bulk writer, so a failure to store it may be told by a later put, or the
- * flush.
- */
+ *  - A chunk is returned only after it has matched its digest.
+ *  - A stored chunk is reused for new bytes only after a comparison. A damaged chunk is replaced.
+ *  - New rows are staged in memory and written in short, unsynced transactions, so that hashing and
+ *    compressing never hold the write lock. The rows mean nothing until an entry names them.
+ *  - Large amounts are written in the background, so a failure to store them may be reported by a
+ *    later put or by content_flush. */
 #pragma once
 
 #include "artifacts/crypto/digest.h"
@@ -23,34 +24,38 @@ enum content_table {
 struct composite {
     struct digest digest;
     uint64_t size;
-    struct digest parts; /* the object that says how to put it together */
+    struct digest parts; /* the object that lists the parts */
 };
 
 int content_put_chunk(struct store *store, const void *data, size_t size, struct digest *digest,
                       struct error *err);
 
-/* The same bytes may be stored already in other parts. Those stay, unless `read` finds damage. */
+/* If the same bytes are already stored as different parts, the stored row is kept, unless `read`
+ * finds that it is damaged. */
 typedef int content_reader(struct store *store, const struct digest *digest, const struct sink *to,
                            struct error *err);
 int content_put_composite(struct store *store, enum content_table table,
                           const struct composite *composite, content_reader *read,
                           struct error *err);
 
-/* Both return 1, or 0 if there is no such row. The chunk replaces what `to` held. */
+/* The next two functions return 1, or 0 if there is no such row. A chunk replaces what `to`
+ * held. */
 int content_get_chunk(struct store *store, const struct digest *digest, struct buffer *to,
                       struct error *err);
 int content_get_composite(struct store *store, enum content_table table,
                           const struct digest *digest, struct composite *composite,
                           struct error *err);
 
+/* Writes everything that is staged to the database, without syncing. */
 int content_flush(struct store *store, struct error *err);
-/* Forgets what was not yet flushed, after the work that staged it has failed. */
+/* Discards what was not yet flushed, after the work that staged it has failed. */
 void content_discard(struct store *store);
 
 int content_damaged(const struct digest *digest, const char *how, struct error *err);
-int content_missing(const struct digest *digest, struct error *err); /* with the code ENOENT */
+/* Fails as damage with the code ENOENT, which content_was_missing recognises. */
+int content_missing(const struct digest *digest, struct error *err);
 bool content_was_missing(const struct error *err);
-/* After a part of a composite could not be read. That is plain damage, unless the composite has
- * been swept meanwhile, and is now missing. Yields -1. */
+/* Adjusts `err` after a part of a composite could not be read, and returns -1. The failure is
+ * damage, unless the composite itself has been deleted meanwhile and so counts as missing. */
 int content_part_failed(struct store *store, enum content_table table, const struct digest *whole,
                         struct error *err);

@@ -7,7 +7,7 @@
 #include "base/os/disk.h"
 
 enum {
-    /* Small enough to hold the write lock for a few milliseconds only. */
+    /* A transaction of this size holds the write lock for only a few milliseconds. */
     STAGE_BYTES = 4 * 1024 * 1024,
 };
 
@@ -32,7 +32,7 @@ static const struct {
 static int write_staged(void *context, struct error *err)
 {
     struct store *store = context;
-    struct row row;
+    struct content_row row;
     for (size_t at = 0; at < store->staged.size; at += sizeof row + row.blob_size) {
         memcpy(&row, store->staged.data + at, sizeof row);
         if (db_change(store->db, err, tables[row.table].put, "dib", &row.digest, (int64_t)row.size,
@@ -42,7 +42,7 @@ static int write_staged(void *context, struct error *err)
     return 0;
 }
 
-int rows_write(struct store *store, struct error *err)
+int content_rows_write(struct store *store, struct error *err)
 {
     if (buffer_check(&store->staged, err) < 0)
         return -1;
@@ -55,13 +55,14 @@ int rows_write(struct store *store, struct error *err)
     return 0;
 }
 
-void rows_discard(struct store *store)
+void content_rows_discard(struct store *store)
 {
     buffer_free(&store->staged);
     digest_set_free(&store->staged_digests);
 }
 
-int rows_stage(struct store *store, const struct row *row, const void *blob, struct error *err)
+int content_rows_stage(struct store *store, const struct content_row *row, const void *blob,
+                       struct error *err)
 {
     if (row->table == CONTENT_CHUNKS &&
         digest_set_add(&store->staged_digests, &row->digest, err) < 0)
@@ -72,18 +73,18 @@ int rows_stage(struct store *store, const struct row *row, const void *blob, str
         return -1;
     if (store->staged.size < STAGE_BYTES)
         return 0;
-    /* Bulk stops short of the reserve, which leaves room to record the failure. A batch is on the
-     * disk twice until its checkpoint, and the one before it may be too. */
+    /* Large writes stop short of the disk's reserve, which leaves room to record the failure. A
+     * batch is on the disk twice until its checkpoint, and the previous batch may be too. */
     struct disk disk;
     if (disk_require(store->dir, 3 * store->staged.size, &disk, err) < 0 ||
-        rows_write(store, err) < 0)
+        content_rows_write(store, err) < 0)
         return -1;
     store_begin_sync(store);
     return 0;
 }
 
-int rows_read_chunk(struct store *store, const struct digest *digest, struct buffer *to,
-                    struct error *err)
+int content_rows_read_chunk(struct store *store, const struct digest *digest, struct buffer *to,
+                            struct error *err)
 {
     OWNED_ROW *row = NULL;
     int found = db_query(store->db, &row, err, tables[CONTENT_CHUNKS].get, "d", digest);
@@ -108,19 +109,21 @@ int rows_read_chunk(struct store *store, const struct digest *digest, struct buf
     return 1;
 }
 
-int rows_have_chunk(struct store *store, const struct row *row, const void *data, struct error *err)
+int content_rows_have_chunk(struct store *store, const struct content_row *row, const void *data,
+                            struct error *err)
 {
     if (digest_set_has(&store->staged_digests, &row->digest))
         return 1;
-    int found = rows_read_chunk(store, &row->digest, &store->spare, err);
+    int found = content_rows_read_chunk(store, &row->digest, &store->spare, err);
     if (found <= 0)
         return found < 0 && err->kind != ERROR_DAMAGED ? -1 : 0;
     return store->spare.size == row->size &&
            (row->size == 0 || memcmp(store->spare.data, data, row->size) == 0);
 }
 
-int rows_read_composite(struct store *store, enum content_table table, const struct digest *digest,
-                        struct composite *composite, struct error *err)
+int content_rows_read_composite(struct store *store, enum content_table table,
+                                const struct digest *digest, struct composite *composite,
+                                struct error *err)
 {
     OWNED_ROW *row = NULL;
     int found = db_query(store->db, &row, err, tables[table].get, "d", digest);

@@ -1,24 +1,28 @@
-/* How content lies in its tables, for content.c and bulk_writer.c. Nothing here hashes or holds. */
+/* Reads and writes the rows of the three content tables, for content.c and bulk_writer.c. The
+ * callers do the hashing, and protect the content from garbage collection. */
 #pragma once
 
 #include "artifacts/store/content.h"
 
-struct row {
+struct content_row {
     enum content_table table;
     struct digest digest;
     uint64_t size;
     size_t blob_size; /* for a chunk, less than `size` if it is compressed */
 };
 
-/* Writes all that is staged, once that is enough for a transaction. */
-int rows_stage(struct store *store, const struct row *row, const void *blob, struct error *err);
-int rows_write(struct store *store, struct error *err);
-void rows_discard(struct store *store);
+/* Stages a row in memory, and writes all staged rows once there are enough for a transaction. */
+int content_rows_stage(struct store *store, const struct content_row *row, const void *blob,
+                       struct error *err);
+int content_rows_write(struct store *store, struct error *err);
+void content_rows_discard(struct store *store);
 
-/* Each returns 1, or 0 for no. Only the first looks at what is staged. */
-int rows_have_chunk(struct store *store, const struct row *row, const void *data,
-                    struct error *err);
-int rows_read_chunk(struct store *store, const struct digest *digest, struct buffer *to,
-                    struct error *err);
-int rows_read_composite(struct store *store, enum content_table table, const struct digest *digest,
-                        struct composite *composite, struct error *err);
+/* Each of these functions returns 1 if it finds the row, and 0 if not. Only content_rows_have_chunk
+ * looks at staged rows, and it also compares the bytes. */
+int content_rows_have_chunk(struct store *store, const struct content_row *row, const void *data,
+                            struct error *err);
+int content_rows_read_chunk(struct store *store, const struct digest *digest, struct buffer *to,
+                            struct error *err);
+int content_rows_read_composite(struct store *store, enum content_table table,
+                                const struct digest *digest, struct composite *composite,
+                                struct error *err);

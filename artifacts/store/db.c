@@ -27,7 +27,7 @@ struct db {
 
 static int failure(struct db *db, struct error *err)
 {
-    const char *said = sqlite3_errmsg(db->handle);
+    const char *message = sqlite3_errmsg(db->handle);
     int system = sqlite3_system_errno(db->handle);
     switch (sqlite3_errcode(db->handle)) {
     case SQLITE_NOMEM:
@@ -40,7 +40,7 @@ static int failure(struct db *db, struct error *err)
     case SQLITE_CORRUPT:
     case SQLITE_ERROR:
         return error_set(err, ERROR_DAMAGED, "store.db is damaged (%s); restore it from a copy",
-                         said);
+                         message);
     case SQLITE_READONLY:
         return error_set(err, ERROR_REFUSED, "store.db is read-only; work on a writable copy");
     case SQLITE_BUSY:
@@ -68,7 +68,7 @@ static int failure(struct db *db, struct error *err)
     default:
         break;
     }
-    return error_set(err, ERROR_SYSTEM, "store.db: %s", said);
+    return error_set(err, ERROR_SYSTEM, "store.db: %s", message);
 }
 
 /* Under the write lock, the time that it took to get that lock counts towards the timeout. */
@@ -100,7 +100,8 @@ static int connect_to(struct db *db, const char *path, bool frozen, struct error
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
-    /* A checkpoint every 4 MiB, and a log that shrinks again after a reader held one up. */
+    /* These settings make a checkpoint every 4 MiB, and shrink the log again after a reader has
+     * delayed a checkpoint. */
     return db_script(db,
                      "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 16777216; "
                      "PRAGMA secure_delete = ON",
@@ -299,14 +300,14 @@ int db_number(struct db *db, const char *sql, int64_t *number, struct error *err
 
 struct truncation {
     struct db *db;
-    int patience_ms;
+    int timeout_ms;
     bool done;
 };
 
 static int wait_for_readers(void *context, int attempts)
 {
     const struct truncation *truncation = context;
-    if (attempts >= truncation->patience_ms)
+    if (attempts >= truncation->timeout_ms)
         return 0;
     clock_sleep_ms(1);
     return 1;
@@ -324,13 +325,13 @@ static int truncate_log(void *context, struct error *err)
     return result == SQLITE_OK || result == SQLITE_BUSY ? 0 : failure(db, err);
 }
 
-int db_shrink(struct db *db, int patience_ms, struct error *err)
+int db_shrink(struct db *db, int timeout_ms, struct error *err)
 {
-    struct truncation truncation = {.db = db, .patience_ms = patience_ms};
+    struct truncation truncation = {.db = db, .timeout_ms = timeout_ms};
     return with_write_lock(db, truncate_log, &truncation, err) < 0 ? -1 : truncation.done;
 }
 
-/* In one step, since a copy that is made in several begins again after every commit. */
+/* The copy is made in one step, because a copy in several steps restarts after every commit. */
 int db_copy(struct db *from, struct db *to, struct error *err)
 {
     sqlite3_backup *copy = sqlite3_backup_init(to->handle, "main", from->handle, "main");

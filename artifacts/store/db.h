@@ -1,4 +1,5 @@
-/* One SQLite connection: prepared statements, typed parameters, and errors that name a cure.
+/* Wraps one SQLite connection with cached statements, typed parameters, and errors that say what
+ * the user can do.
  *
  * Invariant: no checkpoint overlaps another connection's commit. SQLite 3.7.0 to 3.51.2 can lose
  * commits if one connection restarts the write-ahead log while another begins a checkpoint (the
@@ -17,16 +18,22 @@ struct lock_wait;
 
 /* A `frozen` database is read with no locks and no files beside it, and is never written. */
 int db_open(const char *path, bool frozen, struct db **db, struct error *err);
-/* Declares that this is the database of `wait`'s store, which other connections use too. Each of
- * its waits for a lock starts as a copy of `wait`. Call this before any statement. */
+/* Declares that this is the database of `wait`'s store, which other connections use too. Each wait
+ * for a lock starts as a copy of `wait`. Call this before any statement. */
 void db_share(struct db *db, const struct lock_wait *wait);
 bool db_is_read_only(const struct db *db);
 void db_close(struct db *db);
 int db_script(struct db *db, const char *sql, struct error *err);
 
-/* `sql` is a string constant, and one row of it is open at a time. `types` has a letter for each
- * parameter: i int64_t, t text or NULL, d digest pointer or NULL, b blob pointer then size_t.
- * Returns 1 with `row` on the first result, or 0 if there is none. */
+/* Runs a query, and returns 1 with `row` on the first result, or 0 if there is none.
+ *
+ * `sql` must be a string constant, because its address is the key of the cached statement. For the
+ * same reason, a query cannot run again while one of its rows is open. `types` has a letter for
+ * each parameter:
+ *  - i is an int64_t.
+ *  - t is a string, or NULL.
+ *  - d is a pointer to a digest, or NULL.
+ *  - b is a pointer to a blob, followed by its size as a size_t. */
 #define OWNED_ROW OWNED(db_row_done) sqlite3_stmt
 int db_query(struct db *db, sqlite3_stmt **row, struct error *err, const char *sql,
              const char *types, ...);
@@ -41,18 +48,19 @@ const char *db_column_text(sqlite3_stmt *row, int column); /* never NULL */
 enum db_commit {
     DB_DURABLE,
     DB_STAGED,   /* not synced: the next durable commit carries it to the disk */
-    DB_SNAPSHOT, /* only reads, all of one moment, and takes no lock */
+    DB_SNAPSHOT, /* only reads, from one snapshot, and takes no lock */
 };
 
-/* Runs `work` under the write lock, and commits if both it and store_check_writer succeed. */
+/* Runs `work` in a transaction, and commits if `work` succeeds. Unless the transaction is a
+ * snapshot, it holds the write lock, and store_check_writer must succeed too. */
 int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
                    void *context, struct error *err);
 
 /* Gives the first column of the first row, or 0 if there is none. */
 int db_number(struct db *db, const char *sql, int64_t *number, struct error *err);
 
-/* Empties the write-ahead log into the file, and returns 1, or 0 if readers were in the way for so
- * long. Writers wait meanwhile. */
-int db_shrink(struct db *db, int patience_ms, struct error *err);
-/* Makes the empty database `to` what `from` is at one moment. No writer has to wait. */
+/* Empties the write-ahead log into the database file and returns 1, or returns 0 if readers
+ * prevented that for `timeout_ms`. Writers wait meanwhile. */
+int db_shrink(struct db *db, int timeout_ms, struct error *err);
+/* Copies a snapshot of `from` into the empty database `to`. No writer has to wait. */
 int db_copy(struct db *from, struct db *to, struct error *err);

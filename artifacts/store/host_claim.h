@@ -22,8 +22,8 @@ struct host_claim {
 
 /* Fills `claim`. Returns 1 if host_claim_take must be called, or 0 if the store may be used. */
 int host_claim_is_needed(int store, struct host_claim *claim, struct error *err);
-/* Fills `claim` and writes it if need be, or fails with the cure if another host has the store.
- * The caller holds the store's write lock, and has not opened the database. */
+/* Fills `claim`, and writes the file if necessary. Fails if another host has claimed the store. The
+ * caller holds the store's write lock, and has not opened the database. */
 int host_claim_take(int store, struct host_claim *claim, struct error *err);
 /* Fails if the claim has been deleted or replaced since it was taken. */
 int host_claim_check(int store, const struct host_claim *claim, struct error *err);

@@ -12,17 +12,17 @@
 #define TIMEOUT_VARIABLE "OUTSEAL_LOCK_TIMEOUT"
 
 enum {
-    USUAL_TIMEOUT_MS = 60000,
+    DEFAULT_TIMEOUT_MS = 60000,
     SHORT_TIMEOUT_MS = 250,
-    /* SQLite's own handler backs off to 100 ms, which starves a small commit beside a large seal.
-     */
+    /* SQLite's own busy handler backs off to 100 ms, which would starve a small commit that
+     * competes with a large one. */
     RETRY_MS = 1,
 };
 
 int lock_timeout_init(struct lock_timeout *timeout, struct error *err)
 {
     const char *text = env_var_get(TIMEOUT_VARIABLE);
-    timeout->ms = USUAL_TIMEOUT_MS;
+    timeout->ms = DEFAULT_TIMEOUT_MS;
     if (text && units_parse_time(text, &timeout->ms, err) < 0)
         return error_wrap(err, TIMEOUT_VARIABLE);
     return 0;
@@ -30,7 +30,8 @@ int lock_timeout_init(struct lock_timeout *timeout, struct error *err)
 
 static bool find_holder(const struct lock_wait *wait, struct lock_holder *holder)
 {
-    /* SQLite's locks come first, since the holder of the write lock may be waiting for them. */
+    /* SQLite's locks come first, since the holder of the write lock may be waiting for one of
+     * them. */
     static const struct lock_query database_locks[] = {
         {.name = STORE_DATABASE "-shm"}, {.name = STORE_DATABASE}, {.name = "."}};
     if (wait->lock)
@@ -70,12 +71,13 @@ int lock_wait_pause(struct lock_wait *wait, struct error *err)
     if (waited >= limit || (is_repeat && waited >= SHORT_TIMEOUT_MS)) {
         record_timeout(wait, limit, err);
     } else if (waited < SHORT_TIMEOUT_MS || store_check_interrupt(wait->store, err) == 0) {
-        /* An interrupted operation still has to record its end, so it sits out an ordinary wait. */
+        /* An interrupted operation still has to record its end, so the interrupt is ignored during
+         * a short wait. */
         clock_sleep_ms(RETRY_MS);
         return 0;
     }
     if (!is_repeat)
-        timeout->short_until_ms = clock_ms() + USUAL_TIMEOUT_MS;
+        timeout->short_until_ms = clock_ms() + DEFAULT_TIMEOUT_MS;
     return -1;
 }
 

@@ -11,7 +11,7 @@
 #include "artifacts/store/store.h"
 #include "base/os/lock_holder.h"
 
-/* A store's handle has one of these, and shares it with the handles of its helper threads. */
+/* Each store handle has one timeout, which it shares with the handles of its helper threads. */
 struct lock_timeout {
     uint64_t ms;
     uint64_t cap_ms; /* see lock_wait_cap */
@@ -20,7 +20,7 @@ struct lock_timeout {
 
 int lock_timeout_init(struct lock_timeout *timeout, struct error *err);
 
-/* One wait. Set `store`, and zero the fields that are not needed. */
+/* Tracks one wait for a lock. Set `store`, and zero the fields that are not needed. */
 struct lock_wait {
     const struct store *store;
     const struct lock_query *lock; /* in the store's folder, or NULL for the database's locks */
@@ -31,7 +31,8 @@ struct lock_wait {
 int lock_wait_pause(struct lock_wait *wait, struct error *err);
 /* Marks the end of an operation, so that the handle's next wait gets the whole timeout. */
 void lock_wait_reset(struct store *store);
-/* Lowers the handle's timeout to `ms`, until this is called with 0. It also resets as above. */
+/* Lowers the handle's timeout to `ms`, until this is called with 0. It also calls
+ * lock_wait_reset. */
 void lock_wait_cap(struct store *store, uint64_t ms);
 
 /* Runs `work` under the store's write lock, with Ctrl-Z postponed. That lock is a flock on the

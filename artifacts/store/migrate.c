@@ -4,7 +4,8 @@
 
 #include "base/embed.h"
 
-/* Written by the build: embeds each file, and lists them in order in `migrations`. */
+/* The build writes this file, which embeds each migration and lists them in order in
+ * `migrations`. */
 #include "generated/migrations.inc"
 
 enum {
@@ -29,12 +30,13 @@ static int apply(void *db, struct error *err)
 
 int migrate_create(struct db *db, struct error *err)
 {
-    /* Both can only be chosen now. Large pages quarter the system calls that a chunk takes, and
-     * incremental vacuum lets deleted content go back to the disk. */
+    /* These two settings can be chosen only for an empty database. Large pages quarter the system
+     * calls that a chunk takes, and incremental vacuum returns the space of deleted content. */
     if (db_script(db, "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL", err) < 0 ||
         db_transaction(db, DB_DURABLE, apply, db, err) < 0)
         return -1;
-    /* Last, so that the whole schema is in the main file when that is moved into place. */
+    /* WAL mode is set last, so that the whole schema is in the main file when that file is renamed
+     * into place. */
     return db_script(db, "PRAGMA journal_mode = WAL", err);
 }
 

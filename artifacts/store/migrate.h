@@ -4,7 +4,7 @@
 
 #include "artifacts/store/db.h"
 
-/* Lays the schema into an empty database. */
+/* Creates the schema in an empty database. */
 int migrate_create(struct db *db, struct error *err);
 /* Returns 1 for a store of an older format and 0 for the present format. Fails for a database that
  * this build cannot use. */

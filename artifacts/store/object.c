@@ -8,7 +8,7 @@
 #include "base/threads.h"
 
 enum {
-    /* Each list is a thousandth of what it lists, so no real object has more levels. */
+    /* A list is a thousandth of the size of what it lists, so no real object has more levels. */
     MAX_LIST_LEVELS = 6,
     PENDING_BYTES = 16 * CHUNK_MAX,
 };
@@ -21,7 +21,8 @@ void object_writer_free(struct object_writer *writer)
     buffer_free(&writer->pending);
 }
 
-/* Three passes over what is pending, which have nothing else in common. */
+/* The pending bytes are cut into chunks, hashed, and copied to the tee. These three passes are
+ * independent, and so run in parallel. */
 struct passes {
     struct object_writer *writer;
     size_t keep;
@@ -45,7 +46,7 @@ static int cut_front(struct passes *passes, struct error *err)
     return 0;
 }
 
-static void make_pass(void *context, size_t pass, size_t hand)
+static void make_pass(void *context, size_t pass, size_t worker)
 {
     struct passes *passes = context;
     struct object_writer *writer = passes->writer;
@@ -69,7 +70,7 @@ static int cut_chunks(struct object_writer *writer, size_t keep, struct error *e
         writer->list->store = writer->store;
         hasher_start(&writer->whole);
     }
-    struct passes passes = {writer, .keep = keep};
+    struct passes passes = {.writer = writer, .keep = keep};
     threads_share(3, make_pass, &passes);
     for (size_t i = 0; i < COUNT_OF(passes.results); i++) {
         if (passes.results[i] < 0) {
@@ -106,7 +107,7 @@ int object_finish(struct object_writer *writer, struct object *object, struct er
     if (cut_chunks(writer, 0, err) < 0 || object_finish(writer->list, &list, err) < 0)
         return -1;
     object->digest = hasher_finish(&writer->whole);
-    struct composite row = {object->digest, object->size, list.digest};
+    struct composite row = {.digest = object->digest, .size = object->size, .parts = list.digest};
     return content_put_composite(writer->store, CONTENT_OBJECTS, &row, object_read, err);
 }
 
@@ -143,7 +144,7 @@ struct object_reader {
     struct store *store;
     struct digest digest;
     struct buffer chunk;
-    size_t offset;   /* of the first byte of `chunk` that has not been handed on */
+    size_t offset;   /* the first byte of `chunk` that has not been returned */
     uint64_t unread; /* bytes in chunks still to come */
     struct hasher whole;
     struct object_reader *list;
@@ -217,8 +218,8 @@ int object_open(struct store *store, const struct digest *digest, struct object_
         object_reader_close(reader);
         return -1;
     }
-    if (store->tap)
-        buffer_append(store->tap, digest, sizeof *digest);
+    if (store->opened_digests)
+        buffer_append(store->opened_digests, digest, sizeof *digest);
     return 0;
 }
 
@@ -253,7 +254,7 @@ static int read_listed(struct object_reader *reader, struct error *err)
     return content_part_failed(reader->store, CONTENT_OBJECTS, &reader->digest, err);
 }
 
-/* Returns 1 once `chunk` has bytes to hand on, or 0 at the end. */
+/* Returns 1 once `chunk` has unread bytes, or 0 at the end. */
 static int refill(struct object_reader *reader, struct error *err)
 {
     if (reader->offset < reader->chunk.size)
@@ -277,8 +278,8 @@ int object_next(struct object_reader *reader, struct piece *piece, struct error 
 {
     int more = refill(reader, err);
     if (more > 0) {
-        *piece = (struct piece){reader->chunk.data + reader->offset,
-                                reader->chunk.size - reader->offset};
+        *piece = (struct piece){.data = reader->chunk.data + reader->offset,
+                                .size = reader->chunk.size - reader->offset};
         reader->offset = reader->chunk.size;
     }
     return more;

@@ -144,7 +144,7 @@ static int check_host(struct store *store, struct error *err)
 }
 
 /* A process of an older release would go on with its own locks and statements, so the migration
- * runs only while no other connection is open. SQLite's exclusive mode sees to that. */
+ * runs only while no other connection is open. SQLite's exclusive mode ensures that. */
 static int migrate(void *context, struct error *err)
 {
     static const struct lock_query any_connection = {.name = STORE_DATABASE,
@@ -219,32 +219,32 @@ int store_open(const char *path, struct store **store, struct error *err)
     return 0;
 }
 
-static int open_twin(const struct store *store, struct store *twin, struct error *err)
+static int open_sibling(const struct store *store, struct store *sibling, struct error *err)
 {
-    if ((twin->dir = dir_open(store->dir, ".")) < 0)
+    if ((sibling->dir = dir_open(store->dir, ".")) < 0)
         return error_errno(err, errno, "cannot open it");
     /* SQLite opens by path alone. */
     struct stat held;
     struct stat named;
-    if (fstat(twin->dir, &held) < 0 || stat(store->path, &named) < 0 ||
+    if (fstat(sibling->dir, &held) < 0 || stat(store->path, &named) < 0 ||
         held.st_dev != named.st_dev || held.st_ino != named.st_ino)
         return error_set(err, ERROR_CONFLICT, "it was moved while in use; try again");
-    twin->source = store->source;
-    twin->claim = store->claim;
-    twin->lock_timeout = store->lock_timeout;
-    twin->path = strdup(store->path);
-    return twin->path ? open_shared_database(twin, err) : error_memory(err);
+    sibling->source = store->source;
+    sibling->claim = store->claim;
+    sibling->lock_timeout = store->lock_timeout;
+    sibling->path = strdup(store->path);
+    return sibling->path ? open_shared_database(sibling, err) : error_memory(err);
 }
 
-int store_open_twin(const struct store *store, struct store **twin, struct error *err)
+int store_open_twin(const struct store *store, struct store **sibling, struct error *err)
 {
-    *twin = calloc(1, sizeof **twin);
-    if (!*twin)
+    *sibling = calloc(1, sizeof **sibling);
+    if (!*sibling)
         return error_memory(err);
-    (*twin)->interrupt = store->interrupt;
-    if (open_twin(store, *twin, err) == 0)
+    (*sibling)->interrupt = store->interrupt;
+    if (open_sibling(store, *sibling, err) == 0)
         return 0;
-    store_close(TAKE(*twin));
+    store_close(TAKE(*sibling));
     return error_wrap(err, "the store at %s", store->path);
 }
 
@@ -388,19 +388,19 @@ int store_check_interrupt(const struct store *store, struct error *err)
     return store->interrupt.check ? store->interrupt.check(store->interrupt.context, err) : 0;
 }
 
-void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context)
+void store_watch(struct store *store, void (*progress)(void *context, size_t bytes), void *context)
 {
-    store->tick = tick;
-    store->tick_context = context;
+    store->progress = progress;
+    store->progress_context = context;
 }
 
 void store_tap(struct store *store, struct buffer *digests)
 {
-    store->tap = digests;
+    store->opened_digests = digests;
 }
 
 void store_tick(const struct store *store, size_t bytes)
 {
-    if (store->tick)
-        store->tick(store->tick_context, bytes);
+    if (store->progress)
+        store->progress(store->progress_context, bytes);
 }

@@ -1,12 +1,12 @@
-/* The store's folder: its database and its signing key, both made on first use.
+/* Opens a store, which is a folder that holds the database and the signing key. Both files are made
+ * on first use. A handle on a store belongs to one thread, and must not be used after a fork.
  *
  * Invariants:
  *  - store.db appears whole or not at all, and never before signing.key.
- *  - A key is made only with a new database, or by a rotation. A lost key is an error, not a
- *    reason for another.
+ *  - A key is made only with a new database, or by a rotation. A lost key is an error, and is never
+ *    replaced silently.
  *  - A database of another program or a newer version is never written to.
- *  - A store on a network file system is open on one host at a time (host_claim.h).
- * A handle belongs to one thread, and does not cross a fork. */
+ *  - A store on a network file system is open on one host at a time (see host_claim.h). */
 #pragma once
 
 #include "artifacts/crypto/digest.h"
@@ -17,7 +17,8 @@ struct store;
 
 bool store_is_at(const char *path);
 int store_open(const char *path, struct store **store, struct error *err);
-/* With no database, and so with no need of room on the disk. Close it even if this fails. */
+/* Opens only the folder and not the database, and so works on a full disk. Close the handle even if
+ * this fails. */
 int store_open_folder(const char *path, struct store **store, struct error *err);
 /* Makes a handle with no folder or database, which reads all of its content from `source`. */
 int store_open_source(struct object_source source, struct store **store, struct error *err);
@@ -28,38 +29,42 @@ void store_close(struct store *store);
 int store_dir(const struct store *store);
 const char *store_path(const struct store *store); /* canonical */
 const char *store_origin(const struct store *store);
+/* Fails unless the store belongs to this process's user. */
 int store_check_ours(const struct store *store, struct error *err);
 bool store_is_ours(const struct store *store);
 bool store_is_new(const struct store *store); /* whether opening this handle made the store */
 
-/* Read when first asked for, so that checking a store against a given key needs no secret.
- * The key is good until the next call, which follows any rotation since. */
+/* Gives the signing key, which is valid until the next call. Each call follows any rotation since
+ * the last. The key is read only when it is first asked for, so that verifying a store against a
+ * given public key needs no secret. */
 int store_key(struct store *store, const struct signing_key **key, struct error *err);
 
-/* Makes durable all that has been read from the database. */
+/* Syncs the write-ahead log, so that everything that has been read from the database is durable. */
 int store_sync(const struct store *store, struct error *err);
 
 /* Appends what SQLite finds wrong with its own pages and indexes, as a list of strings. */
 int store_check_pages(struct store *store, struct buffer *problems, struct error *err);
 
-/* What a writer counts on, with all that it is made of. */
+/* A hold keeps content that a writer relies on from being deleted by a concurrent prune or gc. The
+ * kind says what the digest names, so that the hold covers all of its parts. */
 enum hold {
     HOLD_OBJECT = 'o',
     HOLD_TAR = 'a',
     HOLD_TREE = 't',
 };
 
-/* Once `hold` has returned, what is still there of that content stays for the guard's life.
- * `check` is optional, and fails if the guard has stopped protecting what it was given. */
+/* A guard records a handle's holds. Once `hold` has returned, whatever still exists of that content
+ * stays for the life of the guard. `check` is optional, and fails if the guard has stopped
+ * protecting its content. */
 struct store_guard {
     int (*hold)(void *context, enum hold kind, const struct digest *digest, struct error *err);
     int (*check)(void *context, struct error *err);
     void *context;
 };
 
-/* Returns the one that it replaces. A zeroed guard holds nothing. */
+/* Returns the previous guard. A zeroed guard holds nothing. */
 struct store_guard store_set_guard(struct store *store, struct store_guard guard);
-/* Call it before looking whether the content is there. Storing content holds it too. */
+/* Call this before checking whether the content exists. Storing content also holds it. */
 int store_hold(struct store *store, enum hold kind, const struct digest *digest, struct error *err);
 /* Fails if this handle may not commit, because its guard or its host's claim on the store has been
  * lost. Every transaction calls it last. */
@@ -72,11 +77,12 @@ struct store_interrupt {
     void *context;
 };
 
-/* Returns the one that it replaces. */
+/* Returns the previous interrupt. */
 struct store_interrupt store_set_interrupt(struct store *store, struct store_interrupt interrupt);
 int store_check_interrupt(const struct store *store, struct error *err);
 
-/* `tick` hears of every piece of content that is stored or read. */
-void store_watch(struct store *store, void (*tick)(void *context, size_t bytes), void *context);
-/* Until this is called with NULL, the digest of every object that is opened is appended. */
+/* Sets a function that is given the size of every piece of content that is stored or read. */
+void store_watch(struct store *store, void (*progress)(void *context, size_t bytes), void *context);
+/* Appends the digest of every object that is opened to `digests`, until this is called with
+ * NULL. */
 void store_tap(struct store *store, struct buffer *digests);

@@ -83,7 +83,7 @@ int store_detect_above(const struct store *own, const char *path, const char *sh
     return 0;
 }
 
-struct search {
+struct store_search {
     const struct store *own;
     struct buffer *path;
     unsigned levels;
@@ -93,9 +93,9 @@ struct search {
     dev_t counts_subfolders;
 };
 
-static int search_folder(struct search *search, int dir, unsigned depth, struct error *err);
+static int search_folder(struct store_search *search, int dir, unsigned depth, struct error *err);
 
-static int search_entry(struct search *search, int parent, const char *name, unsigned depth,
+static int search_entry(struct store_search *search, int parent, const char *name, unsigned depth,
                         struct error *err)
 {
     size_t mark = buffer_push_name(search->path, name);
@@ -108,7 +108,7 @@ static int search_entry(struct search *search, int parent, const char *name, uns
     return found;
 }
 
-static int search_folder(struct search *search, int dir, unsigned depth, struct error *err)
+static int search_folder(struct store_search *search, int dir, unsigned depth, struct error *err)
 {
     struct stat status;
     if (store_detect(search->own, dir))
@@ -136,7 +136,7 @@ static int search_folder(struct search *search, int dir, unsigned depth, struct 
 int store_detect_beneath(const struct store *own, const char *path, unsigned levels,
                          struct buffer *found, struct error *err)
 {
-    struct search search = {.own = own, .path = found, .levels = levels};
+    struct store_search search = {.own = own, .path = found, .levels = levels};
     struct statfs system;
     struct stat status;
     if (statfs(path, &system) == 0 && stat(path, &status) == 0 &&

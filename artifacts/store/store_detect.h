@@ -27,7 +27,8 @@ enum {
 int store_detect_beneath(const struct store *own, const char *path, unsigned levels,
                          struct buffer *found, struct error *err);
 
-/* The key and the database of a store, which a link can give another name outside its folder. */
+/* Identifies the key and the database of a store by inode, since a hard link can give either file a
+ * name outside the store's folder. */
 struct store_files {
     struct stat status[2];
 };

@@ -1,26 +1,26 @@
-/* The store's signing key, and its replacement.
+/* Loads the store's signing key, and replaces the key during a rotation.
  *
- * A new key is written under a name of its own, then logged, and only then moved over signing.key.
- * So the log says which key is the store's, and whoever finds that key still waiting, after a crash
- * or in a race, does the move. */
+ * A new key is written under a temporary name, then logged, and only then renamed over signing.key.
+ * So the log says which key is the store's. Any process that finds the logged key still under its
+ * temporary name, after a crash or in a race, does the rename. */
 #include <fcntl.h>
 #include <stdio.h>
 
 #include "artifacts/store/store_private.h"
 
-struct waiting_name {
+struct staged_key_name {
     char text[sizeof STORE_KEY "." + 16];
 };
 
-static struct waiting_name waiting_name(const char *key_id)
+static struct staged_key_name staged_key_name(const char *key_id)
 {
-    struct waiting_name name;
+    struct staged_key_name name;
     struct digest digest = digest_of_text(key_id);
     snprintf(name.text, sizeof name.text, STORE_KEY ".%.16s", digest_hex(&digest).text);
     return name;
 }
 
-/* Leaves `id` empty if the log is. */
+/* Leaves `id` empty if the log is empty. */
 static int last_signer(struct store *store, struct key_id *id, struct error *err)
 {
     OWNED_ROW *row = NULL;
@@ -48,7 +48,7 @@ static int load(struct store *store, struct error *err)
     return 0;
 }
 
-static bool holds(const struct store *store, const struct key_id *id)
+static bool has_key(const struct store *store, const struct key_id *id)
 {
     return !id->text[0] || public_key_is(key_public(store->key), id);
 }
@@ -58,11 +58,11 @@ int store_key(struct store *store, const struct signing_key **key, struct error 
     struct key_id wanted;
     if (last_signer(store, &wanted, err) < 0 || (!store->key && load(store, err) < 0))
         return -1;
-    if (!holds(store, &wanted)) {
-        /* The old secret goes only once the rotation is sure to outlast a power cut. */
+    if (!has_key(store, &wanted)) {
+        /* The old key is replaced only once the rotation is sure to survive a power cut. */
         if (store_sync(store, err) < 0)
             return -1;
-        if (renameat(store->dir, waiting_name(wanted.text).text, store->dir, STORE_KEY) == 0)
+        if (renameat(store->dir, staged_key_name(wanted.text).text, store->dir, STORE_KEY) == 0)
             fsync(store->dir);
         if (load(store, err) < 0)
             return -1;
@@ -76,10 +76,10 @@ int store_stage_key(struct store *store, struct signing_key **key, struct error 
     if (key_generate(key, err) < 0)
         return -1;
     struct key_id id = public_key_id(key_public(*key));
-    return key_save(*key, store->dir, waiting_name(id.text).text, err);
+    return key_save(*key, store->dir, staged_key_name(id.text).text, err);
 }
 
 void store_unstage_key(struct store *store, const struct signing_key *key)
 {
-    unlinkat(store->dir, waiting_name(public_key_id(key_public(key)).text).text, 0);
+    unlinkat(store->dir, staged_key_name(public_key_id(key_public(key)).text).text, 0);
 }

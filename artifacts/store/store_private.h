@@ -1,4 +1,5 @@
-/* The inside of a store, for the modules of this folder that own its tables. */
+/* Defines the fields of a store handle, for the modules of artifacts/ that own the store's tables.
+ * Other code uses store.h. */
 #pragma once
 
 #include "artifacts/crypto/merkle.h"
@@ -26,9 +27,9 @@ struct store {
     struct {
         struct digest bytes;
         struct merkle_peaks peaks;
-    } checked_end; /* of the log */
+    } checked_end; /* caches the end of the log that this handle last checked */
 
-    /* Content that waits for the next staging transaction. */
+    /* These fields track the content that waits for the next staging transaction. */
     struct buffer staged;
     struct digest_set staged_digests;
     uint64_t unflushed;              /* bytes put, whether or not they were new */
@@ -39,24 +40,26 @@ struct store {
     ZSTD_DCtx *decompressor;
     struct buffer spare;
 
-    void (*tick)(void *context, size_t bytes);
-    void *tick_context;
-    struct buffer *tap;
+    void (*progress)(void *context, size_t bytes);
+    void *progress_context;
+    struct buffer *opened_digests;
     struct store_guard guard;
     struct store_interrupt interrupt;
-    struct lock_timeout *lock_timeout; /* `own_timeout`, or for a twin that of the first handle */
+    /* This points to `own_timeout`, or to the timeout of the first handle if store_open_twin made
+     * this one. */
+    struct lock_timeout *lock_timeout;
     struct lock_timeout own_timeout;
 };
 
-/* Another handle on the same rows, for another thread. It has no key, guard or watcher, and
- * must be closed before the first handle is. */
-int store_open_twin(const struct store *store, struct store **twin, struct error *err);
+/* Opens another handle on the same store, for use by another thread. The new handle has no key,
+ * guard or progress function, and must be closed before the first handle is. */
+int store_open_twin(const struct store *store, struct store **sibling, struct error *err);
 
-/* Writes a new key beside the present one. It takes over once it has signed the
- * log's last entry. */
+/* Writes a new key beside the present key. The new key takes over once it has signed the log's last
+ * entry. */
 int store_stage_key(struct store *store, struct signing_key **key, struct error *err);
 void store_unstage_key(struct store *store, const struct signing_key *key);
 
-/* Has the disk begin on what was staged, so that the next sync has less to wait for. */
+/* Starts writing the write-ahead log to the disk, so that the next sync has less to wait for. */
 void store_begin_sync(const struct store *store);
 void store_tick(const struct store *store, size_t bytes);

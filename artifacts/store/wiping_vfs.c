@@ -3,15 +3,16 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* From https://sqlite.org/fileformat.html#b_tree_pages. */
+/* These values are from https://sqlite.org/fileformat.html#b_tree_pages. */
 enum {
     TABLE_LEAF = 13,
     CELL_COUNT_AT = 3,
     CELLS_START_AT = 5,
     LEAF_HEADER_SIZE = 8,
-    LEAST_PAGE_SIZE = 512,
-    /* Other pages begin with a page number, which must be too small to begin with that byte. */
-    MOST_PAGES = (TABLE_LEAF << 24) / 2,
+    MIN_PAGE_SIZE = 512,
+    /* Other pages begin with a page number. In a file with fewer pages than this, no page number
+     * begins with the byte TABLE_LEAF. */
+    MAX_PAGES = (TABLE_LEAF << 24) / 2,
 };
 
 static int two_bytes(const uint8_t *at)
@@ -22,8 +23,8 @@ static int two_bytes(const uint8_t *at)
 static bool is_table_leaf(sqlite3_file *file, const uint8_t *page, int size, sqlite3_int64 offset)
 {
     sqlite3_int64 end;
-    return offset > 0 && size >= LEAST_PAGE_SIZE && page[0] == TABLE_LEAF &&
-           file->pMethods->xFileSize(file, &end) == SQLITE_OK && end / size < MOST_PAGES;
+    return offset > 0 && size >= MIN_PAGE_SIZE && page[0] == TABLE_LEAF &&
+           file->pMethods->xFileSize(file, &end) == SQLITE_OK && end / size < MAX_PAGES;
 }
 
 static int write_wiped(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)

@@ -1,9 +1,10 @@
-/* Keeps old copies of rows out of the database's file.
+/* Keeps old copies of deleted rows out of the database file.
  *
- * secure_delete zeroes a row where it lies. But when SQLite packs a page anew, it leaves what the
- * page held before in the unused middle, where a copy outlives the row's deletion. Only VACUUM
- * clears those, and it stops every writer and needs the store's size again in free space. So each
- * leaf of a table has its middle zeroed on its way from the write-ahead log into the file. */
+ * SQLite's secure_delete zeroes a row where it lies. But when SQLite repacks a page, it leaves the
+ * page's earlier bytes in the unused middle, where a copy of a row outlives its deletion. Only
+ * VACUUM clears such copies, and VACUUM stops every writer and needs the store's size again in free
+ * space. So this module zeroes the middle of each table leaf as the page is copied from the
+ * write-ahead log into the file. */
 #pragma once
 
 #include <sqlite3.h>

@@ -20,7 +20,8 @@ int tar_visit_members(const struct change *change, struct buffer *last, tar_memb
 {
     if (change->kind == CHANGE_DELETED)
         return 0;
-    /* Changes come sorted, so a parent is in the tar already just if it leads the last path. */
+    /* Changes come sorted, so a parent is already in the tar exactly if it is a prefix of the last
+     * path. */
     size_t end = 0;
     for (size_t i = 0; i < change->depth; i++) {
         const struct tree_entry *parent = change->parents[i];
@@ -35,7 +36,7 @@ int tar_visit_members(const struct change *change, struct buffer *last, tar_memb
     return visit(context, last->data, change->entry, err);
 }
 
-struct members {
+struct member_walk {
     tar_member_visitor *visit;
     void *context;
     struct buffer last;
@@ -43,58 +44,58 @@ struct members {
 
 static int visit_change(void *context, const struct change *change, struct error *err)
 {
-    struct members *members = context;
-    return tar_visit_members(change, &members->last, members->visit, members->context, err);
+    struct member_walk *walk = context;
+    return tar_visit_members(change, &walk->last, walk->visit, walk->context, err);
 }
 
 int tar_visit_all(struct store *store, const struct digest *before, const struct digest *after,
                   tar_member_visitor *visit, void *context, struct error *err)
 {
-    struct members members = {visit, .context = context};
-    int result = diff_states(store, before, after, visit_change, &members, err);
-    buffer_free(&members.last);
+    struct member_walk walk = {.visit = visit, .context = context};
+    int result = diff_states(store, before, after, visit_change, &walk, err);
+    buffer_free(&walk.last);
     return result;
 }
 
-static int pack_body(struct tar_writer *tar_writer, const struct digest *body, struct error *err)
+static int pack_body(struct tar_writer *writer, const struct digest *body, struct error *err)
 {
-    struct sink sink = tar_writer_body(tar_writer);
-    int fits = object_read(tar_writer->store, body, &sink, err) < 0
+    struct sink sink = tar_writer_body(writer);
+    int fits = object_read(writer->store, body, &sink, err) < 0
                    ? -1
-                   : tar_writer_end_body(tar_writer, body, err);
+                   : tar_writer_end_body(writer, body, err);
     return fits != 0 ? fits : content_damaged(body, "its size is not the one in the state", err);
 }
 
-static int pack_member(void *tar_writer, const char *path, const struct tree_entry *entry,
+static int pack_member(void *writer, const char *path, const struct tree_entry *entry,
                        struct error *err)
 {
-    if (tar_writer_add(tar_writer, path, entry, err) < 0)
+    if (tar_writer_add(writer, path, entry, err) < 0)
         return -1;
-    return entry->size > 0 && pack_body(tar_writer, &entry->digest, err) < 0
+    return entry->size > 0 && pack_body(writer, &entry->digest, err) < 0
                ? error_wrap(err, "%s", path)
                : 0;
 }
 
-static int pack(struct tar_writer *tar_writer, const struct digest *before,
-                const struct digest *after, struct object *tar, struct error *err)
+static int pack(struct tar_writer *writer, const struct digest *before, const struct digest *after,
+                struct object *tar, struct error *err)
 {
-    tar_writer_start(tar_writer);
-    if (tar_visit_all(tar_writer->store, before, after, pack_member, tar_writer, err) < 0)
+    tar_writer_start(writer);
+    if (tar_visit_all(writer->store, before, after, pack_member, writer, err) < 0)
         return -1;
-    return tar_writer_finish(tar_writer, tar, err);
+    return tar_writer_finish(writer, tar, err);
 }
 
 int tar_stream(struct store *store, const struct digest *before, const struct digest *after,
                const struct sink *to, struct error *err)
 {
-    OWNED_TAR_WRITER tar_writer = {store, .to = to};
-    return pack(&tar_writer, before, after, &(struct object){0}, err);
+    OWNED_TAR_WRITER writer = {.store = store, .to = to};
+    return pack(&writer, before, after, &(struct object){0}, err);
 }
 
 int tar_store(struct store *store, const struct digest *before, const struct digest *after,
               struct object *tar, struct error *err)
 {
     OWNED_WRITER records = {.store = store};
-    OWNED_TAR_WRITER tar_writer = {store, .records = &records};
-    return pack(&tar_writer, before, after, tar, err);
+    OWNED_TAR_WRITER writer = {.store = store, .records = &records};
+    return pack(&writer, before, after, tar, err);
 }

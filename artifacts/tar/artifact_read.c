@@ -1,3 +1,4 @@
+/* Reassembles a stored artifact from its records, checks its digest, and lists its members. */
 #include <locale.h>
 #include <string.h>
 
@@ -5,7 +6,7 @@
 #include "artifacts/tar/artifact.h"
 #include "artifacts/tar/libarchive.h"
 
-struct tar_reader {
+struct artifact_reader {
     struct store *store;
     struct composite row;
     struct object_reader *records;
@@ -17,18 +18,19 @@ struct tar_reader {
     char literal[TAR_MAX_LITERAL];
 };
 
-static void reader_close(struct tar_reader *reader)
+static void reader_close(struct artifact_reader *reader)
 {
     object_reader_close(&reader->records);
     object_reader_close(&reader->body);
 }
 
-static int part_failed(const struct tar_reader *reader, struct error *err)
+static int part_failed(const struct artifact_reader *reader, struct error *err)
 {
     return content_part_failed(reader->store, CONTENT_TARS, &reader->row.digest, err);
 }
 
-static int reader_open(struct tar_reader *reader, const struct digest *digest, struct error *err)
+static int reader_open(struct artifact_reader *reader, const struct digest *digest,
+                       struct error *err)
 {
     int found = content_get_composite(reader->store, CONTENT_TARS, digest, &reader->row, err);
     if (found <= 0)
@@ -40,13 +42,14 @@ static int reader_open(struct tar_reader *reader, const struct digest *digest, s
 }
 
 /* Returns 1 with a literal in `piece` or a body opened, or 0 after the last record. */
-static int take_record(struct tar_reader *reader, struct piece *piece, struct error *err)
+static int take_record(struct artifact_reader *reader, struct piece *piece, struct error *err)
 {
     int found = object_take(reader->records, reader->literal, TAR_LENGTH_SIZE, err);
     if (found <= 0)
         return found;
     struct cursor field = {.at = reader->literal, .left = TAR_LENGTH_SIZE};
-    *piece = (struct piece){reader->literal, cursor_number(&field, TAR_LENGTH_SIZE)};
+    *piece =
+        (struct piece){.data = reader->literal, .size = cursor_number(&field, TAR_LENGTH_SIZE)};
 
     struct digest body;
     if (piece->size == 0)
@@ -60,8 +63,8 @@ static int take_record(struct tar_reader *reader, struct piece *piece, struct er
     return piece->size == 0 && object_open(reader->store, &body, &reader->body, err) < 0 ? -1 : 1;
 }
 
-/* Returns 1, or 0 at the end of a tar that had its digest. */
-static int reader_next(struct tar_reader *reader, struct piece *piece, struct error *err)
+/* Returns 1 with a piece, or 0 at the end if the whole tar matched its digest. */
+static int reader_next(struct artifact_reader *reader, struct piece *piece, struct error *err)
 {
     int more = 1;
     for (*piece = (struct piece){0}; more > 0 && piece->size == 0;) {
@@ -86,7 +89,7 @@ static int reader_next(struct tar_reader *reader, struct piece *piece, struct er
     return 0;
 }
 
-static int pour(struct tar_reader *reader, const struct sink *to, struct error *err)
+static int read_to_end(struct artifact_reader *reader, const struct sink *to, struct error *err)
 {
     struct piece piece;
     int more;
@@ -99,8 +102,8 @@ static int pour(struct tar_reader *reader, const struct sink *to, struct error *
 int tar_read(struct store *store, const struct digest *digest, const struct sink *to,
              struct error *err)
 {
-    OWNED(reader_close) struct tar_reader reader = {.store = store};
-    return reader_open(&reader, digest, err) < 0 ? -1 : pour(&reader, to, err);
+    OWNED(reader_close) struct artifact_reader reader = {.store = store};
+    return reader_open(&reader, digest, err) < 0 ? -1 : read_to_end(&reader, to, err);
 }
 
 int tar_list_member(void *context, const char *path, const struct tree_entry *entry,
@@ -120,7 +123,7 @@ int tar_list_member(void *context, const char *path, const struct tree_entry *en
 
 static la_ssize_t on_input(struct archive *archive, void *context, const void **data)
 {
-    struct tar_reader *reader = context;
+    struct artifact_reader *reader = context;
     struct piece piece = {0};
     reader->failed = reader->failed || reader_next(reader, &piece, reader->err) < 0;
     *data = piece.data;
@@ -160,14 +163,15 @@ static bool read_member(struct archive *archive, struct archive_entry *header,
            libarchive.entry_sparse_count(header) == 0 && hash_body(archive, &entry->digest);
 }
 
-static bool list_members(struct tar_reader *reader, struct archive *archive, struct hasher *listing)
+static bool list_members(struct artifact_reader *reader, struct archive *archive,
+                         struct hasher *listing)
 {
     if (libarchive.read_support_format_tar(archive) != ARCHIVE_OK ||
         libarchive.read_open(archive, reader, NULL, on_input, NULL) != ARCHIVE_OK)
         return false;
     struct archive_entry *header;
     int result;
-    /* It warns of each name that is not ASCII. */
+    /* libarchive warns of each name that is not ASCII. */
     while ((result = libarchive.read_next_header(archive, &header)) == ARCHIVE_OK ||
            result == ARCHIVE_WARN) {
         struct tree_entry entry;
@@ -182,22 +186,25 @@ static bool list_members(struct tar_reader *reader, struct archive *archive, str
 int tar_list(struct store *store, const struct digest *digest, struct digest *listing,
              struct error *err)
 {
-    OWNED(reader_close) struct tar_reader reader = {.store = store, .err = err};
+    OWNED(reader_close) struct artifact_reader reader = {.store = store, .err = err};
     if (reader_open(&reader, digest, err) < 0)
         return -1;
-    /* In a UTF-8 locale libarchive normalises names. In this one it leaves their bytes alone. */
+    /* In a UTF-8 locale libarchive normalises names. In the C locale it leaves their bytes
+     * alone. */
     locale_t plain = newlocale(LC_CTYPE_MASK, "C", NULL);
     if (!plain)
         return error_memory(err);
     struct archive *archive = libarchive_new_reader(err);
-    if (!archive)
+    if (!archive) {
+        freelocale(plain);
         return -1;
+    }
     locale_t callers = uselocale(plain);
     struct hasher hasher;
     hasher_start(&hasher);
     errno = 0; /* libarchive gives many a failed allocation another cause, or none */
     bool whole = list_members(&reader, archive, &hasher);
-    bool ran_short = errno == ENOMEM;
+    bool out_of_memory = errno == ENOMEM;
     *listing = hasher_finish(&hasher);
     libarchive_free(archive);
     uselocale(callers);
@@ -205,9 +212,10 @@ int tar_list(struct store *store, const struct digest *digest, struct digest *li
 
     if (reader.failed)
         return -1;
-    if (ran_short)
+    if (out_of_memory)
         return error_memory(err);
-    /* Records can stand for far more than they hold, so what is already wrong is not read on. */
-    return whole ? pour(&reader, NULL, err)
+    /* A few records can stand for a huge number of bytes, so reading stops once the tar is known to
+     * be wrong. */
+    return whole ? read_to_end(&reader, NULL, err)
                  : error_set(err, ERROR_DAMAGED, "it is not a tar of files, folders and links");
 }

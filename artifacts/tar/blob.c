@@ -1,16 +1,15 @@
 #include "artifacts/tar/blob.h"
 
-#include "artifacts/tar/artifact.h"
 #include "artifacts/tar/libarchive.h"
 #include "artifacts/tar/xz.h"
 #include "base/units.h"
 
 /* Programs and libraries shrink to about a third. A bomb shrinks a thousandfold. */
 #define ALWAYS_ALLOWED (256 * MIB)
-#define USUAL_MOST (32 * GIB)
+#define DEFAULT_MAX_BYTES (32 * GIB)
 
 enum {
-    MOST_EXPANSION = 100,
+    MAX_EXPANSION = 100,
 };
 
 void blob_close(struct blob *blob)
@@ -55,7 +54,7 @@ int blob_digest(const struct blob *blob, struct digest *digest, struct error *er
 
 int allowance_check_size(const struct allowance *allowance, uint64_t size, struct error *err)
 {
-    uint64_t most = allowance->most ?: USUAL_MOST;
+    uint64_t most = allowance->most ?: DEFAULT_MAX_BYTES;
     if (size > most)
         return error_set(err, ERROR_REFUSED, "the image is larger than %s; raise --max-size",
                          units_size(most).text);
@@ -66,14 +65,13 @@ static int check_expansion(const struct allowance *allowance, uint64_t packed, u
                            struct error *err)
 {
     packed = allowance->supplied && allowance->supplied < packed ? allowance->supplied : packed;
-    if (!allowance->most && size > ALWAYS_ALLOWED && size / MOST_EXPANSION > packed)
+    if (!allowance->most && size > ALWAYS_ALLOWED && size / MAX_EXPANSION > packed)
         return error_set(err, ERROR_REFUSED,
                          "%s unpack to more than %s, as a decompression bomb would; if the image "
                          "is meant to, give --max-size",
                          units_size(packed).text,
-                         units_size(packed * MOST_EXPANSION > ALWAYS_ALLOWED
-                                        ? packed * MOST_EXPANSION
-                                        : ALWAYS_ALLOWED)
+                         units_size(packed * MAX_EXPANSION > ALWAYS_ALLOWED ? packed * MAX_EXPANSION
+                                                                            : ALWAYS_ALLOWED)
                              .text);
     return allowance_check_size(allowance, size, err);
 }
@@ -129,7 +127,7 @@ int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct all
     int (*const filters[])(struct archive *) = {
         libarchive.read_support_filter_gzip, libarchive.read_support_filter_zstd,
         libarchive.read_support_filter_xz, libarchive.read_support_filter_bzip2};
-    /* A warning here means that it would run an outside program on the bytes. */
+    /* A warning here means that libarchive would run an external program on the bytes. */
     for (size_t i = 0; i < COUNT_OF(filters); i++)
         if (filters[i](archive) != ARCHIVE_OK)
             return error_set(err, ERROR_REFUSED,
@@ -161,7 +159,8 @@ int unpacker_next(struct unpacker *unpacker, struct piece *piece, struct error *
     if (result != ARCHIVE_OK)
         return unpacker->ended ? 0 : explain_failure(unpacker, err);
     hasher_add(&unpacker->hasher, piece->data, piece->size);
-    /* Against what has been read so far, so that a large bomb is found as soon as a small one. */
+    /* The output is compared with the input read so far, so that a large bomb is found as soon as a
+     * small one would be. */
     struct allowance *allowance = unpacker->allowance;
     allowance->streamed += piece->size;
     uint64_t read = allowance->packed - unpacker->left.size;

@@ -1,4 +1,5 @@
-/* A stretch of a file, read as it is or through its compression. */
+/* Reads a blob, which is a range of bytes in a file, such as an image's layer. A blob can be read
+ * as it is, or decompressed within limits that stop a decompression bomb. */
 #pragma once
 
 #include <archive.h>
@@ -14,32 +15,34 @@ struct blob {
 #define OWNED_BLOB OWNED(blob_close) struct blob
 
 void blob_close(struct blob *blob);
-/* Reads from the front of a blob, and shortens it. Fails with errno set. */
+/* Reads from the front of a blob, and shortens the blob. Returns the number of bytes, or -1 with
+ * errno set. */
 ssize_t blob_take(struct blob *left, void *to, size_t room);
 int blob_pour(const struct blob *blob, const struct sink *to, struct error *err);
 int blob_digest(const struct blob *blob, struct digest *digest, struct error *err);
 
-/* How much an image may unpack to: `most` if that is set, and otherwise what no honest image of its
- * packed size passes. */
+/* Limits how much an image or an upload may unpack to. The limit is `most` if that is set.
+ * Otherwise it is 32 GiB, and beyond 256 MiB at most 100 times the packed size. */
 struct allowance {
     uint64_t most;
-    uint64_t supplied; /* the size of the file that all of it is in, if there is one */
-    uint64_t packed;   /* of the blobs that have been opened */
-    uint64_t streamed; /* what has come out of them */
-    uint64_t claimed;  /* the sizes of its files, which a sparse one does not stream */
+    uint64_t supplied; /* the size of the file that holds all the blobs, or 0 */
+    uint64_t packed;   /* the total size of the blobs that have been opened */
+    uint64_t streamed; /* the bytes that have come out of those blobs */
+    uint64_t claimed;  /* the total size of the files, including the holes of sparse ones */
 };
 
-/* For bytes that are not unpacked. */
+/* Checks a size against the absolute limit only, for bytes that are not unpacked. */
 int allowance_check_size(const struct allowance *allowance, uint64_t size, struct error *err);
-/* For a file, before it is read. */
+/* Counts a file against the limit before the file is read. */
 int allowance_claim(struct allowance *allowance, uint64_t size, struct error *err);
 
-/* Undoes gzip, zstd, xz or bzip2, or none, and hashes what comes out. Zero it to begin with. */
+/* An unpacker decompresses gzip, zstd, xz or bzip2, passes other bytes through, and hashes its
+ * output. It starts zeroed. */
 struct unpacker {
     struct archive *archive;
     struct blob left;
-    struct xz_reader *xz;       /* or NULL. If it is set, libarchive gets what comes out of it */
-    struct error input_failure; /* why libarchive could be given no more, if it has a message */
+    struct xz_reader *xz;       /* if this is set, libarchive is given its output */
+    struct error input_failure; /* why the input failed, if this has a message */
     struct allowance *allowance;
     struct hasher hasher;
     bool compressed;
@@ -51,10 +54,10 @@ struct unpacker {
 
 int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct allowance *allowance,
                   struct error *err);
-/* Returns 1, or 0 at the end. */
+/* Returns 1 with the next piece, or 0 at the end. */
 int unpacker_next(struct unpacker *unpacker, struct piece *piece, struct error *err);
 int unpacker_pour(struct unpacker *unpacker, const struct sink *to, struct error *err);
 void unpacker_close(struct unpacker *unpacker);
 
-/* For a reader of libarchive's that has failed. */
+/* Fails with the message of a libarchive reader that has failed. */
 int blob_unreadable(struct archive *archive, struct error *err);

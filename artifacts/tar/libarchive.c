@@ -10,7 +10,8 @@
 
 struct libarchive libarchive;
 
-/* A failure is not remembered, as it may be for want of memory or descriptors. */
+/* A failure is not remembered, because its cause may be a passing shortage of memory or
+ * descriptors. */
 int libarchive_load(struct error *err)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -31,7 +32,7 @@ int libarchive_load(struct error *err)
                      dlerror() ?: "no reason is known");
 }
 
-/* On its own, archive_read_new may return half of a reader if memory runs out. */
+/* archive_read_new may return a half-built reader if memory runs out, so errno is checked too. */
 struct archive *libarchive_new_reader(struct error *err)
 {
     if (libarchive_load(err) < 0)

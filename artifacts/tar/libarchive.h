@@ -1,5 +1,5 @@
-/* libarchive, loaded when it is first needed. With all that it links to, that takes longer than the
- * rest of a short command. `libarchive.read_data` is archive_read_data, and so on. */
+/* Loads libarchive when it is first needed, because loading it and its dependencies takes longer
+ * than the rest of a short command. `libarchive.read_data` is archive_read_data, and so on. */
 #pragma once
 
 #include <archive.h>
@@ -36,4 +36,4 @@ int libarchive_load(struct error *err);
 /* Both return NULL if they fail. */
 struct archive *libarchive_new_reader(struct error *err);
 struct archive *libarchive_new_writer(struct error *err);
-void libarchive_free(struct archive *archive); /* either of them, or NULL */
+void libarchive_free(struct archive *archive); /* takes a reader, a writer or NULL */

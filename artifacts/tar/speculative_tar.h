@@ -1,35 +1,38 @@
-/* An artifact that is made while its files are first read, so that they need not be read back.
+/* Builds the artifact's tar during the scan of an outbox, so that sealing reads each file only
+ * once.
  *
- * What goes in an artifact is known only once the state is. So a speculative tar is a guess, and is
- * used only if its members prove to be exactly those of the difference. A wrong one costs time, and
- * may leave a few rows for gc. */
+ * The artifact's members are known for certain only once the new state is. So the speculative tar
+ * is a guess, and is used only if its members prove to be exactly those of the difference between
+ * the states. A wrong guess costs time, and may leave a few rows for gc. */
 #pragma once
 
 #include "artifacts/tar/artifact.h"
 #include "artifacts/tar/tar_writer.h"
 
-/* It must not move once started. */
+/* The struct must not move once it has been started. */
 struct speculative_tar {
     struct object_writer records;
     struct tar_writer tar_writer;
     struct hasher listing;
     struct buffer last;
-    bool spoiled;
+    bool is_wrong;
 };
 
 #define OWNED_SPECULATIVE_TAR OWNED(speculative_tar_free) struct speculative_tar
 
-void speculative_tar_start(struct speculative_tar *speculative_tar, struct store *store);
-void speculative_tar_free(struct speculative_tar *speculative_tar);
+void speculative_tar_start(struct speculative_tar *guess, struct store *store);
+void speculative_tar_free(struct speculative_tar *guess);
 
-/* Changes come as diff_states gives them. These two take NULL for no speculative tar. */
-int speculative_tar_add(struct speculative_tar *speculative_tar, const struct change *change,
+/* Changes must come in the order in which diff_states gives them. The next two functions accept
+ * NULL for no speculative tar. */
+int speculative_tar_add(struct speculative_tar *guess, const struct change *change,
                         struct error *err);
-/* Stores an open file, whose entry has all but its digest, and may have the wrong size. */
-int speculative_tar_add_file(struct speculative_tar *speculative_tar, struct store *store,
+/* Stores an open file, and adds it to the tar. The change's entry has no digest yet, and its size
+ * may be out of date. */
+int speculative_tar_add_file(struct speculative_tar *guess, struct store *store,
                              const struct change *change, int file, struct object *body,
                              struct error *err);
 
-/* As tar_store, by the speculative tar if that was right. */
-int speculative_tar_store(struct speculative_tar *speculative_tar, const struct digest *before,
+/* Stores the artifact as tar_store does, using the speculative tar if the guess was right. */
+int speculative_tar_store(struct speculative_tar *guess, const struct digest *before,
                           const struct digest *after, struct object *tar, struct error *err);

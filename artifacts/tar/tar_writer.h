@@ -1,11 +1,13 @@
-/* Writes the members of a canonical tar as they are given, and hashes it on the way. */
+/* Writes the members of an artifact's canonical tar in the order in which they are given, and
+ * hashes the tar meanwhile. */
 #pragma once
 
 #include <locale.h>
 
 #include "artifacts/tree/tree.h"
 
-/* Set `store` and one of the next two, zero the rest, and start it. It must not move after that. */
+/* Set `store` and either `to` or `records`, zero the rest, and call tar_writer_start. The struct
+ * must not move after that. */
 struct tar_writer {
     struct store *store;
     const struct sink *to;
@@ -21,7 +23,7 @@ struct tar_writer {
     struct hasher whole;
     uint64_t size;
     struct buffer literal;
-    uint64_t body_size; /* by its header */
+    uint64_t body_size; /* the size that the member's header gave */
     uint64_t body_given;
     bool in_body;
     bool failed; /* `err` is set, and libarchive's own message would hide it */
@@ -30,17 +32,19 @@ struct tar_writer {
 
 #define OWNED_TAR_WRITER OWNED(tar_writer_free) struct tar_writer
 
-void tar_writer_start(struct tar_writer *tar_writer);
-void tar_writer_free(struct tar_writer *tar_writer);
+void tar_writer_start(struct tar_writer *writer);
+void tar_writer_free(struct tar_writer *writer);
 
-/* A file is followed by its body, and the end of that. */
-int tar_writer_add(struct tar_writer *tar_writer, const char *path, const struct tree_entry *entry,
+/* Adds a member's header. For a file, write the body to tar_writer_body next, and then call
+ * tar_writer_end_body. */
+int tar_writer_add(struct tar_writer *writer, const char *path, const struct tree_entry *entry,
                    struct error *err);
-/* More or fewer bytes than its header said do not fail here, but at the end. */
-struct sink tar_writer_body(struct tar_writer *tar_writer);
+/* A body whose size differs from its header's does not fail here. tar_writer_end_body reports
+ * it. */
+struct sink tar_writer_body(struct tar_writer *writer);
 /* Returns 1, or 0 if the body had another size, after which the tar writer can only be freed. */
-int tar_writer_end_body(struct tar_writer *tar_writer, const struct digest *body,
-                        struct error *err);
+int tar_writer_end_body(struct tar_writer *writer, const struct digest *body, struct error *err);
 
-/* With `records`, it also stores the tar, whose bodies must have been put before. */
-int tar_writer_finish(struct tar_writer *tar_writer, struct object *tar, struct error *err);
+/* Ends the tar, and gives its digest and size. If `records` is set, this also stores the artifact,
+ * whose file bodies must already be stored. */
+int tar_writer_finish(struct tar_writer *writer, struct object *tar, struct error *err);

@@ -11,16 +11,18 @@ struct diff {
     struct buffer path;
     const struct tree_entry *parents[DIR_MAX_DEPTH];
     size_t depth;
-    size_t pairs; /* a few nodes can name each other so often as to stand for any number */
+    /* This count is bounded, because a few nodes that name each other many times can stand for any
+     * number of entries. */
+    size_t pairs;
 };
 
-/* Either side may be NULL. Where both are set, both are folders or neither is. */
-struct pair {
+/* Either side may be NULL. If both are set, either both are folders or neither is. */
+struct entry_pair {
     const struct tree_entry *before;
     const struct tree_entry *after;
 };
 
-static const struct tree_entry *latest(const struct pair *pair)
+static const struct tree_entry *latest(const struct entry_pair *pair)
 {
     return pair->after ? pair->after : pair->before;
 }
@@ -35,7 +37,7 @@ static int byte_of_path(const struct tree_entry *entry, size_t at)
     return entry->name[at] ? (uint8_t)entry->name[at] : is_folder(entry) ? '/' : 0;
 }
 
-static int compare_paths(const struct pair *left, const struct pair *right)
+static int compare_paths(const struct entry_pair *left, const struct entry_pair *right)
 {
     const struct tree_entry *a = latest(left);
     const struct tree_entry *b = latest(right);
@@ -54,7 +56,7 @@ static bool same(const struct tree_entry *a, const struct tree_entry *b)
     return a->mode == b->mode && digest_equal(&a->digest, &b->digest);
 }
 
-static bool is_change_itself(const struct pair *pair)
+static bool is_change_itself(const struct entry_pair *pair)
 {
     if (!is_folder(latest(pair)))
         return true;
@@ -67,7 +69,7 @@ static bool is_change_itself(const struct pair *pair)
 static int diff_folders(struct diff *diff, const struct digest *before, const struct digest *after,
                         struct error *err);
 
-static int diff_pair(struct diff *diff, const struct pair *pair, struct error *err)
+static int diff_pair(struct diff *diff, const struct entry_pair *pair, struct error *err)
 {
     if (diff->depth == DIR_MAX_DEPTH)
         return error_set(err, ERROR_DAMAGED, "a state is nested deeper than the limit");
@@ -78,7 +80,11 @@ static int diff_pair(struct diff *diff, const struct pair *pair, struct error *e
     enum change_kind kind = !pair->before ? CHANGE_ADDED
                             : pair->after ? CHANGE_MODIFIED
                                           : CHANGE_DELETED;
-    struct change change = {kind, diff->path.data, latest(pair), diff->parents, diff->depth};
+    struct change change = {.kind = kind,
+                            .path = diff->path.data,
+                            .entry = latest(pair),
+                            .parents = diff->parents,
+                            .depth = diff->depth};
     int result = is_change_itself(pair) ? diff->visit(diff->context, &change, err) : 0;
     if (result != 0 || !is_folder(change.entry))
         return result;
@@ -90,7 +96,7 @@ static int diff_pair(struct diff *diff, const struct pair *pair, struct error *e
     return result;
 }
 
-static int diff_child(struct diff *diff, const struct pair *pair, struct error *err)
+static int diff_child(struct diff *diff, const struct entry_pair *pair, struct error *err)
 {
     size_t mark = buffer_push_name(&diff->path, latest(pair)->name);
     int result = diff_pair(diff, pair, err);
@@ -99,12 +105,12 @@ static int diff_child(struct diff *diff, const struct pair *pair, struct error *
 }
 
 /* Visits the deferred folders whose paths come before that of `next`, or all of them for NULL. */
-static int diff_deferred(struct diff *diff, struct buffer *deferred, const struct pair *next,
+static int diff_deferred(struct diff *diff, struct buffer *deferred, const struct entry_pair *next,
                          struct error *err)
 {
     int result = 0;
     while (result == 0 && deferred->size > 0) {
-        struct pair top;
+        struct entry_pair top;
         memcpy(&top, deferred->data + deferred->size - sizeof top, sizeof top);
         if (next && compare_paths(&top, next) > 0)
             break;
@@ -117,7 +123,7 @@ static int diff_deferred(struct diff *diff, struct buffer *deferred, const struc
 /* Pairs arrive in order of name, and must be visited in order of path. The two differ only in that
  * a folder "a", whose path is "a/", comes after names like "a.c". So each folder waits on a stack
  * until such names have passed, and no memory is needed in proportion to the size of a node. */
-static int diff_in_order(struct diff *diff, struct buffer *deferred, struct pair pair,
+static int diff_in_order(struct diff *diff, struct buffer *deferred, struct entry_pair pair,
                          struct error *err)
 {
     int result = diff_deferred(diff, deferred, &pair, err);
@@ -135,12 +141,12 @@ static int diff_nodes(struct diff *diff, const struct tree *before, const struct
     OWNED_BUFFER deferred = {0};
     int result = 0;
     for (size_t i = 0, j = 0; result == 0 && (i < before->count || j < after->count);) {
-        int order = tree_compare_at(before, i, after, j);
-        struct pair pair = {.before = order <= 0 ? &before->entries[i++] : NULL,
-                            .after = order >= 0 ? &after->entries[j++] : NULL};
+        int comparison = tree_compare_at(before, i, after, j);
+        struct entry_pair pair = {.before = comparison <= 0 ? &before->entries[i++] : NULL,
+                                  .after = comparison >= 0 ? &after->entries[j++] : NULL};
         if (pair.before && pair.after && is_folder(pair.before) != is_folder(pair.after))
-            result =
-                diff_in_order(diff, &deferred, (struct pair){.before = TAKE(pair.before)}, err);
+            result = diff_in_order(diff, &deferred,
+                                   (struct entry_pair){.before = TAKE(pair.before)}, err);
         if (result == 0 && (!pair.before || !pair.after || !same(pair.before, pair.after)))
             result = diff_in_order(diff, &deferred, pair, err);
     }

@@ -1,4 +1,5 @@
-/* The list of what was left out of a state, and why. */
+/* Keeps the list of paths that were left out when files were stored or checked out, each with its
+ * reason. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,11 +9,12 @@
 #define SKIPPED_CREDENTIALS "credentials" /* the file is taken without them */
 #define SKIPPED_STORE "store"
 
-/* Zeroed is empty. Past 1 MiB it only counts, since code can make a million FIFOs. */
+/* A zeroed list is empty. Past 1 MiB of text, further paths are only counted, since hostile code
+ * can make a million FIFOs. */
 struct skipped {
     struct buffer items; /* a path, then its reason, for each */
     uint64_t count;
-    uint64_t secrets; /* how many of those have the reason SKIPPED_SECRET */
+    uint64_t secrets; /* how many paths have the reason SKIPPED_SECRET */
 };
 
 #define OWNED_SKIPPED OWNED(skipped_free) struct skipped
@@ -20,5 +22,5 @@ struct skipped {
 void skipped_free(struct skipped *skipped);
 void skipped_add(struct skipped *skipped, const char *path, const char *reason);
 void skipped_append(struct skipped *skipped, const struct skipped *more);
-/* Steps through the list. Start with both NULL. */
+/* Gives the next path and its reason. Start with both set to NULL. */
 bool skipped_next(const struct skipped *skipped, const char **path, const char **reason);

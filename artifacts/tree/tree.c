@@ -8,7 +8,7 @@
 
 static const char header[] = "outseal-tree-1\n";
 
-/* A whole state in one folder, with the longest names. */
+/* The largest node is that of a whole state in one folder, with the longest names. */
 #define MAX_NODE_SIZE ((size_t)DIR_MAX_ENTRIES * (NAME_MAX + 64) + DIR_MAX_LINK_BYTES)
 
 enum {
@@ -172,10 +172,10 @@ int tree_save_with(struct store *store, const struct tree *base, const struct tr
     OWNED_BUFFER node = {0};
     tree_start(&node);
     for (size_t i = 0, j = 0; i < base->count || j < changes->count;) {
-        int order = tree_compare_at(base, i, changes, j);
-        tree_add(&node, order < 0 ? &base->entries[i] : &changes->entries[j]);
-        i += order <= 0;
-        j += order >= 0;
+        int comparison = tree_compare_at(base, i, changes, j);
+        tree_add(&node, comparison < 0 ? &base->entries[i] : &changes->entries[j]);
+        i += comparison <= 0;
+        j += comparison >= 0;
     }
     return tree_save(store, &node, digest, err);
 }
@@ -215,7 +215,8 @@ static int descend(struct store *store, struct tree_item *item, const char *name
 int tree_lookup(struct store *store, const struct digest *root, const char *path,
                 struct tree_item *item, struct error *err)
 {
-    tree_item_set(item, &(struct tree_entry){"", NODE_FOLDER, .mode = 0755, .digest = *root});
+    tree_item_set(
+        item, &(struct tree_entry){.name = "", .type = NODE_FOLDER, .mode = 0755, .digest = *root});
     OWNED_MEMORY char *names = strdup(path);
     if (!names)
         return error_memory(err);

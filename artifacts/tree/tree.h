@@ -1,5 +1,9 @@
-/* State trees. A node describes one folder, and its digest covers everything beneath it. A node
- * has exactly one encoding, and one that could name anything outside its folder does not parse. */
+/* Reads, writes and walks stored trees. A tree is a folder with everything beneath it, such as the
+ * state of an outbox. Each folder is stored as one object, called a node, which lists the folder's
+ * entries with their digests. So the digest of the root's node covers the whole tree.
+ *
+ * A node has exactly one encoding, and a node that could name anything outside its folder does not
+ * parse. */
 #pragma once
 
 #include <linux/limits.h>
@@ -13,7 +17,7 @@ enum node_type {
     NODE_LINK = 'l',
 };
 
-/* The owner can always read what is sealed. */
+/* A stored mode always includes its floor, so that the owner can read every file and folder. */
 enum {
     MODE_FILE_FLOOR = 0400,
     MODE_FOLDER_FLOOR = 0500,
@@ -30,11 +34,13 @@ struct tree_entry {
     const char *target;    /* links */
 };
 
-/* The owner of a node that several trees share. tree_free calls it and frees nothing itself. */
+/* A cache may own a node that several trees share. tree_free then calls the cache, and frees
+ * nothing itself. */
 struct tree_lender {
     void (*take_back)(struct tree_lender *lender);
 };
 
+/* One folder's node, parsed. */
 struct tree {
     struct tree_entry *entries; /* sorted by name; their strings point into `bytes` */
     size_t count;
@@ -45,14 +51,16 @@ struct tree {
 #define OWNED_TREE OWNED(tree_free) struct tree
 
 void tree_free(struct tree *tree);
-int tree_parse(struct tree *tree, struct error *err); /* from its `bytes` */
+/* Fills in the entries from the tree's `bytes`. */
+int tree_parse(struct tree *tree, struct error *err);
 int tree_load(struct store *store, const struct digest *digest, struct tree *tree,
               struct error *err);
-/* What tree_load does once it has opened the node. */
+/* Reads and parses a node whose object is already open. */
 int tree_read(struct object_reader *reader, struct tree *tree, struct error *err);
 
-/* Stands in for tree_read in this thread's calls of tree_load, for all but small nodes. A server
- * sets one to bound the memory of its requests. A zeroed loader restores the usual way. */
+/* A loader takes the place of tree_read in this thread's calls of tree_load, except for small
+ * nodes. A server sets a loader to bound the memory of its requests. A zeroed loader restores the
+ * default. */
 struct tree_loader {
     int (*load)(void *context, const struct digest *digest, struct object_reader *reader,
                 struct tree *tree, struct error *err);
@@ -62,23 +70,26 @@ struct tree_loader {
 void tree_set_loader(struct tree_loader loader);
 
 const struct tree_entry *tree_find(const struct tree *tree, const char *name);
-/* For walking two nodes side by side: orders an entry of each, with a node's end after any name. */
+/* Compares the names of entry `i` of `a` and entry `j` of `b`, for walking two nodes side by side.
+ * The end of a node sorts after every name. */
 int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j);
-int tree_compare_entries(const void *a, const void *b); /* by name, for qsort and its kin */
+int tree_compare_entries(const void *a, const void *b); /* compares by name, for qsort or tsearch */
 bool tree_name_is_valid(const char *name);
 
-/* To write a node: start it, add its entries in order of name, and save it. */
+/* To write a node, start it, add its entries in order of name, and save it. */
 void tree_start(struct buffer *node);
 void tree_add(struct buffer *node, const struct tree_entry *entry);
 int tree_save(struct store *store, const struct buffer *node, struct digest *digest,
               struct error *err);
 int tree_save_empty(struct store *store, struct digest *digest, struct error *err);
 struct digest tree_empty(void);
-/* Saves a node like `base`, with these entries, in order of name, added or put in place. */
+/* Saves a copy of `base` in which the entries of `changes` are added or replaced. `changes` must be
+ * sorted by name. */
 int tree_save_with(struct store *store, const struct tree *base, const struct tree *changes,
                    struct digest *digest, struct error *err);
 
-/* An entry that owns its strings. It points into itself, so copy it with tree_item_set. */
+/* An item is an entry that owns its strings. It points into itself, so copy it with
+ * tree_item_set. */
 struct tree_item {
     struct tree_entry entry;
     char name[NAME_MAX + 1];
@@ -90,7 +101,7 @@ void tree_item_set(struct tree_item *item, const struct tree_entry *entry);
 int tree_lookup(struct store *store, const struct digest *root, const char *path,
                 struct tree_item *item, struct error *err);
 
-/* Where a walk has got to. The path begins with the name that tree_walk was given. */
+/* The entry that a walk has reached. The path begins with the name that tree_walk was given. */
 struct tree_position {
     struct buffer path;
     unsigned depth; /* the root is at 0 */

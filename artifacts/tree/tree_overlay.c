@@ -4,16 +4,18 @@
 
 #include "base/os/dir.h"
 
-struct merge {
+struct tree_merge {
     struct store *store;
-    const struct timespec *now; /* NULL among the new trees, where the later entry wins whole */
+    /* This is NULL while the new trees are merged with each other, where the later entry wins
+     * whole. */
+    const struct timespec *now;
     struct buffer path;
 };
 
-static int merge_folders(struct merge *merge, const struct digest *base, const struct digest *over,
-                         struct digest *merged, struct error *err);
+static int merge_folders(struct tree_merge *merge, const struct digest *base,
+                         const struct digest *over, struct digest *merged, struct error *err);
 
-static int merge_entry(struct merge *merge, const struct tree_entry *old,
+static int merge_entry(struct tree_merge *merge, const struct tree_entry *old,
                        const struct tree_entry *fresh, struct tree_entry *merged, struct error *err)
 {
     if ((old->type == NODE_FOLDER) != (fresh->type == NODE_FOLDER))
@@ -31,8 +33,8 @@ static int merge_entry(struct merge *merge, const struct tree_entry *old,
     return 0;
 }
 
-static int merge_folders(struct merge *merge, const struct digest *base, const struct digest *over,
-                         struct digest *merged, struct error *err)
+static int merge_folders(struct tree_merge *merge, const struct digest *base,
+                         const struct digest *over, struct digest *merged, struct error *err)
 {
     OWNED_TREE old = {0};
     OWNED_TREE fresh = {0};
@@ -43,9 +45,9 @@ static int merge_folders(struct merge *merge, const struct digest *base, const s
     OWNED_BUFFER node = {0};
     tree_start(&node);
     for (size_t i = 0, j = 0; i < old.count || j < fresh.count;) {
-        int order = tree_compare_at(&old, i, &fresh, j);
-        if (order != 0) {
-            tree_add(&node, order < 0 ? &old.entries[i++] : &fresh.entries[j++]);
+        int comparison = tree_compare_at(&old, i, &fresh, j);
+        if (comparison != 0) {
+            tree_add(&node, comparison < 0 ? &old.entries[i++] : &fresh.entries[j++]);
             continue;
         }
         struct tree_entry entry;
@@ -58,26 +60,18 @@ static int merge_folders(struct merge *merge, const struct digest *base, const s
     return tree_save(merge->store, &node, merged, err);
 }
 
-/* Here the bytes of `sum` are those of link targets alone. */
-static int check_limits(struct store *store, const struct digest *node, struct dir_usage *sum,
-                        struct error *err)
+/* Only link targets are counted in the usage's bytes. The root, which has no name, is no entry. */
+static int count_entry(void *context, const struct tree_entry *entry, struct error *err)
 {
-    OWNED_TREE tree = {0};
-    if (tree_load(store, node, &tree, err) < 0)
-        return -1;
-    for (size_t i = 0; i < tree.count; i++) {
-        const struct tree_entry *entry = &tree.entries[i];
-        sum->bytes += entry->type == NODE_LINK ? strlen(entry->target) : 0;
-        if (++sum->entries > DIR_MAX_ENTRIES || sum->bytes > DIR_MAX_LINK_BYTES)
-            return dir_too_large(err);
-        if (entry->type == NODE_FOLDER && check_limits(store, &entry->digest, sum, err) < 0)
-            return -1;
-    }
-    return 0;
+    struct dir_usage *sum = context;
+    sum->entries += entry->name[0] != '\0';
+    sum->bytes += entry->type == NODE_LINK ? strlen(entry->target) : 0;
+    return sum->entries > DIR_MAX_ENTRIES || sum->bytes > DIR_MAX_LINK_BYTES ? dir_too_large(err)
+                                                                             : 0;
 }
 
-/* By halves, so that a put of n paths does not rewrite its top folder n times. */
-static int merge_all(struct merge *merge, const struct digest *trees, size_t count,
+/* Merges by halves, so that a put of n paths does not rewrite its top folder n times. */
+static int merge_all(struct tree_merge *merge, const struct digest *trees, size_t count,
                      struct digest *merged, struct error *err)
 {
     if (count == 1) {
@@ -97,12 +91,14 @@ int tree_overlay(struct store *store, const struct digest *base, const struct di
 {
     if (count == 0)
         return error_set(err, ERROR_INVALID, "there is nothing to put; name a file or folder");
-    struct merge merge = {.store = store};
+    struct tree_merge merge = {.store = store};
     struct digest all;
 
     bool done = merge_all(&merge, over, count, &all, err) == 0;
     merge.now = &now;
     done = done && merge_folders(&merge, base, &all, merged, err) == 0;
     buffer_free(&merge.path);
-    return done ? check_limits(store, merged, &(struct dir_usage){0}, err) : -1;
+    struct tree_walk limits = {
+        .store = store, .visit = count_entry, .context = &(struct dir_usage){0}};
+    return done ? tree_walk(&limits, NULL, merged, err) : -1;
 }

@@ -1,8 +1,9 @@
-/* From a stored tree to files on disk.
+/* Writes a stored tree to a folder on disk.
  *
- * A checkout makes a folder equal to a tree, whatever the folder held. It keeps a file only if it
- * is exactly what a fresh copy would be, so a warm folder, an empty one and one edited by hand all
- * end the same. Nothing else may be writing there, and no link is followed. */
+ * A checkout makes the folder equal to the tree, whatever the folder held. It keeps an existing
+ * file only if that file is exactly what a fresh copy would be, so a cached folder, an empty folder
+ * and a folder edited by hand all end the same. Nothing else may be writing to the folder, and no
+ * link is followed. */
 #pragma once
 
 #include "artifacts/tree/skipped.h"
@@ -18,19 +19,21 @@ struct checkout {
     struct stat_cache *known; /* optional: spares reading the files and folders that it lists */
     struct stat_cache *seen;  /* optional: gets a record of every file and folder */
     struct skipped *unsafe;   /* if set, links that may lead outside go here and are not made */
-    /* For a folder that nothing will write to: files that are the same in all but name become hard
-     * links, as they mostly were. BusyBox would otherwise take 400 times its size. */
+    /* Files that differ only in name become hard links to one file, as they mostly were originally.
+     * A BusyBox image would otherwise take 400 times its size. Set this only for a folder that
+     * nothing will write to. */
     bool links_twins;
-    bool keeps_times;       /* of the folders and links that are right already, which are otherwise
-                               renewed */
-    bool keeps_reserve;     /* it stops at the disk's */
-    bool never_forks;       /* the process does not, on any thread */
+    /* Folders and links that are already correct keep their times, which are otherwise set to
+     * now. */
+    bool keeps_times;
+    bool keeps_reserve;     /* fail rather than use the disk's reserve */
+    bool never_forks;       /* a promise that no thread forks during the checkout */
     struct dir_usage usage; /* the result: what the folder now holds */
 };
 
-/* The mode and owner of `dir` itself are the caller's business. */
+/* The mode and owner of `dir` itself are not changed. */
 int checkout_tree(struct checkout *checkout, const struct digest *root, int dir, struct error *err);
-/* The same, for a tree of this one entry. */
+/* Checks out a tree that has only this one entry. */
 int checkout_entry(struct checkout *checkout, const struct tree_entry *entry, int dir,
                    struct error *err);
 

@@ -1,3 +1,4 @@
+/* Makes the files and links of a checkout, and keeps those on disk that are already correct. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
@@ -7,24 +8,24 @@
 #include "artifacts/worktree/checkout_private.h"
 #include "base/os/disk.h"
 
-struct original {
+struct first_copy {
     size_t path; /* where it starts in `paths` */
     ino_t inode;
 };
 
-int walk_unwritable(const struct walk *walk, struct error *err)
+int checkout_write_failed(const struct checkout_walk *walk, struct error *err)
 {
     return error_errno(err, errno, "cannot write %s", walk->path.size ? walk->path.data : ".");
 }
 
-bool walk_has_right_owner(const struct walk *walk, const struct stat *status)
+bool checkout_has_right_owner(const struct checkout_walk *walk, const struct stat *status)
 {
     uid_t owner = walk->job->owner;
     return owner == CHECKOUT_SAME_OWNER ? status->st_uid == geteuid()
                                         : status->st_uid == owner && status->st_gid == owner;
 }
 
-int walk_set_owner(const struct walk *walk, int dir, const char *name)
+int checkout_set_owner(const struct checkout_walk *walk, int dir, const char *name)
 {
     uid_t owner = walk->job->owner;
     if (owner == CHECKOUT_SAME_OWNER)
@@ -32,12 +33,13 @@ int walk_set_owner(const struct walk *walk, int dir, const char *name)
     return fchownat(dir, name, owner, owner, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH);
 }
 
-static bool file_is_current(const struct walk *walk, int dir, const struct tree_entry *entry,
-                            const struct stat *status)
+static bool file_is_current(const struct checkout_walk *walk, int dir,
+                            const struct tree_entry *entry, const struct stat *status)
 {
     if (status->st_mode != (S_IFREG | entry->mode) ||
-        (status->st_nlink != 1 && !walk->job->links_twins) || !walk_has_right_owner(walk, status) ||
-        (uint64_t)status->st_size != entry->size || status->st_mtim.tv_sec != entry->mtime.tv_sec ||
+        (status->st_nlink != 1 && !walk->job->links_twins) ||
+        !checkout_has_right_owner(walk, status) || (uint64_t)status->st_size != entry->size ||
+        status->st_mtim.tv_sec != entry->mtime.tv_sec ||
         status->st_mtim.tv_nsec != entry->mtime.tv_nsec)
         return false;
 
@@ -50,16 +52,16 @@ static bool file_is_current(const struct walk *walk, int dir, const struct tree_
            digest_equal(&digest, &entry->digest);
 }
 
-struct body {
+struct file_output {
     int file;
     uint64_t size;
     bool has_holes;
 };
 
-/* A run of zeros becomes a hole, so that a sparse file does not fill the disk on its way back. */
+/* A run of zeros becomes a hole, so that checking out a sparse file does not fill the disk. */
 static int write_body(void *context, const void *data, size_t size, struct error *err)
 {
-    struct body *body = context;
+    struct file_output *body = context;
     const char *bytes = data;
     bool hole = size >= 4096 && bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
     body->size += size;
@@ -69,9 +71,10 @@ static int write_body(void *context, const void *data, size_t size, struct error
     return 0;
 }
 
-/* A child that another thread forks meanwhile has the file open for writing too, until its exec,
- * and so long the file cannot be run. A lock is shared by such copies, and outlasts them all. */
-static int close_everywhere(const struct walk *walk, int dir, const char *name, int file)
+/* Closes a file, and waits until no process has it open for writing. A child that another thread
+ * forks meanwhile has a copy of the descriptor until its exec, and until then the file cannot be
+ * executed. All copies share one flock, which is released when the last copy is closed. */
+static int close_everywhere(const struct checkout_walk *walk, int dir, const char *name, int file)
 {
     bool shared = !walk->job->never_forks && !__libc_single_threaded && flock(file, LOCK_EX) == 0;
     if (close(file) < 0)
@@ -82,15 +85,15 @@ static int close_everywhere(const struct walk *walk, int dir, const char *name, 
     return 0;
 }
 
-static int write_file(const struct walk *walk, int dir, const struct tree_entry *entry,
+static int write_file(const struct checkout_walk *walk, int dir, const struct tree_entry *entry,
                       struct stat *status, struct error *err)
 {
     if (walk->job->keeps_reserve && disk_require(dir, entry->size, &(struct disk){0}, err) < 0)
         return -1;
     OWNED_FD file = openat(dir, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
-        return walk_unwritable(walk, err);
-    struct body body = {.file = file};
+        return checkout_write_failed(walk, err);
+    struct file_output body = {.file = file};
     if (object_read(walk->job->store, &entry->digest, &(struct sink){write_body, &body}, err) < 0)
         return error_wrap(err, "%s", walk->path.data);
     if (body.size != entry->size)
@@ -98,31 +101,30 @@ static int write_file(const struct walk *walk, int dir, const struct tree_entry 
 
     struct timespec times[] = {{.tv_nsec = UTIME_NOW}, entry->mtime};
     if ((body.has_holes && ftruncate(file, (off_t)body.size) < 0) ||
-        walk_set_owner(walk, file, "") < 0 || fchmod(file, entry->mode) < 0 ||
+        checkout_set_owner(walk, file, "") < 0 || fchmod(file, entry->mode) < 0 ||
         futimens(file, times) < 0 || fstat(file, status) < 0 ||
         close_everywhere(walk, dir, entry->name, fd_take(&file)) < 0)
-        return walk_unwritable(walk, err);
+        return checkout_write_failed(walk, err);
     return 0;
 }
 
-/* Where the first file like this one is to be found, which has no inode until there is one. */
-static struct original *find_original(struct walk *walk, const struct tree_entry *entry,
-                                      struct error *err)
+/* Gives the record of the first file with the same content, mode and mtime. Its inode is 0 until
+ * such a file has been placed. */
+static struct first_copy *find_original(struct checkout_walk *walk, const struct tree_entry *entry,
+                                        struct error *err)
 {
     int64_t facts[] = {entry->mode, entry->mtime.tv_sec, entry->mtime.tv_nsec};
     struct digest of_facts = digest_of(facts, sizeof facts);
     struct digest key = digest_pair(&entry->digest, &of_facts);
-    int fresh = digest_set_add(&walk->originals, &key, err);
-    if (fresh > 0)
-        buffer_append(&walk->places, &(struct original){0}, sizeof(struct original));
-    if (fresh < 0 || buffer_check(&walk->places, err) < 0)
-        return NULL;
-    return (struct original *)walk->places.data + digest_set_find(&walk->originals, &key);
+    ssize_t number = digest_set_place(&walk->originals, &key, &walk->first_copies,
+                                      sizeof(struct first_copy), err);
+    return number < 0 ? NULL : (struct first_copy *)walk->first_copies.data + number;
 }
 
-/* It may fail for want of links, or for the length of a path. The file is then written anew. */
-static bool link_twin(const struct walk *walk, const struct original *original, int dir,
-                      const char *name, struct stat *found)
+/* Linking fails if the file has too many links or its path is too long. The caller then writes a
+ * new copy. */
+static bool link_duplicate(const struct checkout_walk *walk, const struct first_copy *original,
+                           int dir, const char *name, struct stat *found)
 {
     if (found->st_mode && found->st_ino == original->inode)
         return true;
@@ -131,17 +133,17 @@ static bool link_twin(const struct walk *walk, const struct original *original, 
     return linkat(walk->top, walk->paths.data + original->path, dir, name, 0) == 0;
 }
 
-int walk_place_file(struct walk *walk, int dir, const struct tree_entry *entry, struct stat *found,
-                    struct error *err)
+int checkout_place_file(struct checkout_walk *walk, int dir, const struct tree_entry *entry,
+                        struct stat *found, struct error *err)
 {
-    struct original *original = NULL;
+    struct first_copy *original = NULL;
     if (walk->job->links_twins && entry->size > 0 && !(original = find_original(walk, entry, err)))
         return -1;
-    if (original && original->inode && link_twin(walk, original, dir, entry->name, found))
+    if (original && original->inode && link_duplicate(walk, original, dir, entry->name, found))
         return 0;
     if (!found->st_mode || !file_is_current(walk, dir, entry, found)) {
         if (found->st_mode && dir_remove(dir, entry->name) < 0)
-            return walk_unwritable(walk, err);
+            return checkout_write_failed(walk, err);
         if (write_file(walk, dir, entry, found, err) < 0)
             return -1;
     }
@@ -150,14 +152,14 @@ int walk_place_file(struct walk *walk, int dir, const struct tree_entry *entry, 
     walk->job->usage.bytes += entry->size;
     walk->job->usage.occupied += dir_occupied(found);
     if (original) {
-        *original = (struct original){walk->paths.size, found->st_ino};
+        *original = (struct first_copy){.path = walk->paths.size, .inode = found->st_ino};
         buffer_append_item(&walk->paths, walk->path.data);
     }
     return buffer_check(&walk->paths, err);
 }
 
-/* ".." after a name is refused: the name may be a link, and then text says nothing of where ".."
- * leads. With ".." at the front only, no chain of links that pass can leave the top. */
+/* ".." after a name is refused, because the name may be a link, and then the text does not show
+ * where ".." leads. With ".." only at the front, no chain of accepted links can leave the top. */
 bool checkout_link_is_safe(const char *target, unsigned depth)
 {
     if (target[0] == '/')
@@ -176,19 +178,19 @@ bool checkout_link_is_safe(const char *target, unsigned depth)
     return true;
 }
 
-static bool link_is_current(const struct walk *walk, int dir, const struct tree_entry *entry,
-                            const struct stat *status)
+static bool link_is_current(const struct checkout_walk *walk, int dir,
+                            const struct tree_entry *entry, const struct stat *status)
 {
     char target[PATH_MAX];
     size_t size = strlen(entry->target);
     return S_ISLNK(status->st_mode) && status->st_nlink == 1 &&
-           walk_has_right_owner(walk, status) &&
+           checkout_has_right_owner(walk, status) &&
            readlinkat(dir, entry->name, target, sizeof target) == (ssize_t)size &&
            memcmp(target, entry->target, size) == 0;
 }
 
-int walk_place_link(struct walk *walk, int dir, const struct tree_entry *entry,
-                    const struct stat *found, struct error *err)
+int checkout_place_link(struct checkout_walk *walk, int dir, const struct tree_entry *entry,
+                        const struct stat *found, struct error *err)
 {
     if (walk->job->unsafe && !checkout_link_is_safe(entry->target, walk->depth - 1)) {
         skipped_add(walk->job->unsafe, walk->path.data, "unsafe_link");
@@ -199,11 +201,11 @@ int walk_place_link(struct walk *walk, int dir, const struct tree_entry *entry,
     walk->job->usage.occupied += dir_occupied(&link);
     if (link_is_current(walk, dir, entry, found))
         return !walk->job->keeps_times && utimensat(dir, entry->name, NULL, AT_SYMLINK_NOFOLLOW) < 0
-                   ? walk_unwritable(walk, err)
+                   ? checkout_write_failed(walk, err)
                    : 0;
     if ((found->st_mode && dir_remove(dir, entry->name) < 0) ||
         symlinkat(entry->target, dir, entry->name) < 0 ||
-        walk_set_owner(walk, dir, entry->name) < 0)
-        return walk_unwritable(walk, err);
+        checkout_set_owner(walk, dir, entry->name) < 0)
+        return checkout_write_failed(walk, err);
     return 0;
 }

@@ -1,5 +1,5 @@
-/* A checkout in progress. checkout.c walks the folders, and checkout_file.c makes their files and
- * links. */
+/* Shares the state of a checkout between checkout.c, which walks the folders, and checkout_file.c,
+ * which makes the files and links. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,25 +7,27 @@
 #include "artifacts/worktree/checkout.h"
 #include "base/threads.h"
 
-struct walk {
+struct checkout_walk {
     struct checkout *job;
-    atomic_uint_least64_t *entries; /* that this walk and all its branches have met */
+    atomic_uint_least64_t *entries; /* counts the entries of all threads together */
     struct buffer path;
     unsigned depth;
     struct store *stores[THREADS_MAX_HANDS]; /* for other threads */
 
+    /* The remaining fields are for replacing duplicate files by hard links. */
     int top;
-    struct digest_set originals; /* of twins */
-    struct buffer places;        /* for each, a struct original */
+    struct digest_set originals; /* a key for each distinct file */
+    struct buffer first_copies;  /* a struct first_copy for each key */
     struct buffer paths;
 };
 
-int walk_unwritable(const struct walk *walk, struct error *err);
-bool walk_has_right_owner(const struct walk *walk, const struct stat *status);
-int walk_set_owner(const struct walk *walk, int dir, const char *name);
+int checkout_write_failed(const struct checkout_walk *walk, struct error *err);
+bool checkout_has_right_owner(const struct checkout_walk *walk, const struct stat *status);
+int checkout_set_owner(const struct checkout_walk *walk, int dir, const char *name);
 
-/* In both, `found` is what is in the entry's place, with a mode of 0 for nothing. */
-int walk_place_file(struct walk *walk, int dir, const struct tree_entry *entry, struct stat *found,
-                    struct error *err);
-int walk_place_link(struct walk *walk, int dir, const struct tree_entry *entry,
-                    const struct stat *found, struct error *err);
+/* In both functions, `found` is the status of what now has the entry's name, with a mode of 0 if
+ * nothing does. */
+int checkout_place_file(struct checkout_walk *walk, int dir, const struct tree_entry *entry,
+                        struct stat *found, struct error *err);
+int checkout_place_link(struct checkout_walk *walk, int dir, const struct tree_entry *entry,
+                        const struct stat *found, struct error *err);

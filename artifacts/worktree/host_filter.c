@@ -16,27 +16,27 @@ enum folder_kind {
     FOLDER_GIT_LOGS, /* is in a git dir, and has files that may quote a URL */
 };
 
-struct folder {
+struct filter_folder {
     size_t path_size; /* the filter's path has this size while the walk is here */
     enum folder_kind kind;
-    struct worktree *tree;  /* whose rules apply here, or NULL */
-    size_t top;             /* the place of that work tree's top among the filter's folders */
-    bool is_top;            /* so it owns `tree` */
-    bool is_ignored;        /* so only what is tracked in it is taken */
+    struct gitrepo *repo;   /* whose rules apply here, or NULL */
+    size_t top;             /* the index of the work tree's top among the folders */
+    bool is_top;            /* if so, this record owns `repo` */
+    bool is_ignored;        /* if so, only tracked entries are taken from it */
     struct gitignore rules; /* its .gitignore */
 };
 
-static struct folder *folder_at(const struct host_filter *filter, size_t place)
+static struct filter_folder *folder_at(const struct host_filter *filter, size_t index)
 {
-    return (struct folder *)filter->folders.data + place;
+    return (struct filter_folder *)filter->folders.data + index;
 }
 
 static size_t count_folders(const struct host_filter *filter)
 {
-    return filter->folders.size / sizeof(struct folder);
+    return filter->folders.size / sizeof(struct filter_folder);
 }
 
-static struct folder *current_folder(const struct host_filter *filter)
+static struct filter_folder *current_folder(const struct host_filter *filter)
 {
     return folder_at(filter, count_folders(filter) - 1);
 }
@@ -48,10 +48,10 @@ static bool is_at_named_path(const struct host_filter *filter)
 
 void host_filter_leave(struct host_filter *filter)
 {
-    struct folder *folder = current_folder(filter);
+    struct filter_folder *folder = current_folder(filter);
     gitignore_free(&folder->rules);
     if (folder->is_top)
-        worktree_free(folder->tree);
+        gitrepo_free(folder->repo);
     buffer_truncate(&filter->folders, filter->folders.size - sizeof *folder);
     if (filter->folders.size > 0)
         buffer_truncate(&filter->path, current_folder(filter)->path_size);
@@ -74,26 +74,27 @@ static int unreadable_repository(const struct host_filter *filter, struct error 
     return error_wrap(err, "cannot tell what git keeps private in %s", buffer_text(&filter->path));
 }
 
-/* The next two are about the entry whose name has been appended to the filter's path. */
+/* is_tracked and match_rules examine the entry whose name has been appended to the filter's
+ * path. */
 
-static bool is_tracked(const struct host_filter *filter, const struct folder *parent)
+static bool is_tracked(const struct host_filter *filter, const struct filter_folder *parent)
 {
-    return parent->tree &&
-           worktree_tracks(parent->tree,
-                           filter->path.data + folder_at(filter, parent->top)->path_size);
+    return parent->repo &&
+           gitrepo_tracks(parent->repo,
+                          filter->path.data + folder_at(filter, parent->top)->path_size);
 }
 
-/* Each ignore file overrides those above it. */
-static int match_rules(const struct host_filter *filter, const struct folder *parent, bool *ignored,
-                       struct error *err)
+/* Each ignore file overrides the ignore files above it. */
+static int match_rules(const struct host_filter *filter, const struct filter_folder *parent,
+                       bool *ignored, struct error *err)
 {
-    *ignored = parent->tree && parent->is_ignored;
-    if (!parent->tree || parent->is_ignored)
+    *ignored = parent->repo && parent->is_ignored;
+    if (!parent->repo || parent->is_ignored)
         return 0;
-    struct folder *top = folder_at(filter, parent->top);
-    if (gitignore_apply(&top->tree->excludes, filter->path.data + top->path_size, ignored, err) < 0)
+    struct filter_folder *top = folder_at(filter, parent->top);
+    if (gitignore_apply(&top->repo->excludes, filter->path.data + top->path_size, ignored, err) < 0)
         return -1;
-    for (struct folder *folder = top; folder <= parent; folder++)
+    for (struct filter_folder *folder = top; folder <= parent; folder++)
         if (gitignore_apply(&folder->rules, filter->path.data + folder->path_size, ignored, err) <
             0)
             return -1;
@@ -104,8 +105,8 @@ int host_filter_check(struct host_filter *filter, const char *name, const struct
                       const char **reason, struct error *err)
 {
     *reason = store_files_include(&filter->own_files, status) ? SKIPPED_STORE : NULL;
-    const struct folder *parent = current_folder(filter);
-    if (*reason || !parent->tree || is_at_named_path(filter) || strcmp(name, ".git") == 0)
+    const struct filter_folder *parent = current_folder(filter);
+    if (*reason || !parent->repo || is_at_named_path(filter) || strcmp(name, ".git") == 0)
         return 0;
     bool ignored = false;
     buffer_printf(&filter->path, "%s%s", name, S_ISDIR(status->st_mode) ? "/" : "");
@@ -117,9 +118,9 @@ int host_filter_check(struct host_filter *filter, const char *name, const struct
     return 0;
 }
 
-static enum folder_kind kind_of(const struct folder *parent, const char *name, int dir)
+static enum folder_kind kind_of(const struct filter_folder *parent, const char *name, int dir)
 {
-    if (strcmp(name, ".git") == 0 || worktree_is_git_dir(dir))
+    if (strcmp(name, ".git") == 0 || gitrepo_is_git_dir(dir))
         return FOLDER_GIT_DIR;
     bool has_urls = strcmp(name, "logs") == 0 || strcmp(name, "remotes") == 0 ||
                     strcmp(name, "branches") == 0 || strcmp(name, "hooks") == 0;
@@ -128,50 +129,50 @@ static enum folder_kind kind_of(const struct folder *parent, const char *name, i
     return FOLDER_ORDINARY;
 }
 
-static int open_worktree(struct host_filter *filter, int dir, struct error *err)
+static int open_repository(struct host_filter *filter, int dir, struct error *err)
 {
-    struct folder *folder = current_folder(filter);
-    const struct folder *parent = folder - 1;
+    struct filter_folder *folder = current_folder(filter);
+    const struct filter_folder *parent = folder - 1;
     folder->top = count_folders(filter) - 1;
-    folder->is_top = worktree_open(dir, &folder->tree, &filter->config_files, err) == 0;
+    folder->is_top = gitrepo_open(dir, &folder->repo, &filter->config_files, err) == 0;
     if (folder->is_top)
         return 0;
-    worktree_free(TAKE(folder->tree));
+    gitrepo_free(TAKE(folder->repo));
     /* A copy of a submodule has a .git file that leads nowhere. Within another work tree, git takes
      * such a copy for an ordinary folder. */
-    return parent->tree && (err->code == ENOENT || err->code == ENOTDIR) ? 0 : -1;
+    return parent->repo && (err->code == ENOENT || err->code == ENOTDIR) ? 0 : -1;
 }
 
-/* Fills in the current folder's record, which has only its size so far. */
+/* Fills in the current folder's record, which so far has only its path_size. */
 static int read_folder(struct host_filter *filter, const char *name, int dir, bool is_named,
                        struct error *err)
 {
-    struct folder *folder = current_folder(filter);
-    const struct folder *parent = folder - 1;
+    struct filter_folder *folder = current_folder(filter);
+    const struct filter_folder *parent = folder - 1;
     folder->kind = kind_of(parent, name, dir);
     if (folder->kind == FOLDER_GIT_DIR && !is_tracked(filter, parent) &&
-        worktree_list_config(dir, &filter->config_files, err) < 0)
+        gitrepo_list_config(dir, &filter->config_files, err) < 0)
         return -1;
-    if (worktree_is_top(dir) && open_worktree(filter, dir, err) < 0)
+    if (gitrepo_is_work_tree(dir) && open_repository(filter, dir, err) < 0)
         return -1;
     if (!folder->is_top && strcmp(name, ".git") != 0) {
         if (match_rules(filter, parent, &folder->is_ignored, err) < 0)
             return -1;
         folder->top = parent->top;
-        folder->tree = is_named && folder->is_ignored ? NULL : parent->tree;
+        folder->repo = is_named && folder->is_ignored ? NULL : parent->repo;
     }
     /* Git does not follow a .gitignore that is a link. */
     struct stat status;
-    if (!folder->tree || folder->is_ignored ||
+    if (!folder->repo || folder->is_ignored ||
         (fstatat(dir, ".gitignore", &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode)))
         return 0;
-    folder->rules.ignores_case = folder->tree->excludes.ignores_case;
+    folder->rules.ignores_case = folder->repo->excludes.ignores_case;
     return gitignore_read(&folder->rules, dir, ".gitignore", err);
 }
 
 static int push_folder(struct host_filter *filter, struct error *err)
 {
-    struct folder folder = {.path_size = filter->path.size};
+    struct filter_folder folder = {.path_size = filter->path.size};
     buffer_append(&filter->folders, &folder, sizeof folder);
     return buffer_check(&filter->path, err) < 0 ? -1 : buffer_check(&filter->folders, err);
 }
@@ -208,9 +209,9 @@ static const char *slash_before(const char *path, const char *end)
     return memrchr(path, '/', (size_t)(end - path)) ?: path;
 }
 
-/* Sets `end` to where the path of the nearest repository at or above the folder `path` ends, and
- * leaves it alone if there is none. Like git, this looks no further than the folder's file system.
- */
+/* Finds the nearest repository at or above the folder `path`, and sets `end` to where that
+ * repository's path ends. If there is none, `end` is left alone. Like git, this looks no further
+ * than the folder's file system. */
 static int find_repository(const char *path, dev_t device, const char **end, struct error *err)
 {
     for (const char *at = *end;; at = slash_before(path, at)) {
@@ -220,7 +221,7 @@ static int find_repository(const char *path, dev_t device, const char **end, str
             return -1;
         if (fstat(dir, &status) == 0 && status.st_dev != device)
             return 0;
-        bool found = worktree_is_top(dir) || worktree_is_git_dir(dir);
+        bool found = gitrepo_is_work_tree(dir) || gitrepo_is_git_dir(dir);
         if (found)
             *end = at;
         if (found || at == path)
@@ -266,7 +267,7 @@ static bool is_config(const struct host_filter *filter, const char *name, const 
            (strcmp(name, "config") == 0 || fnmatch("config[.~]*", name, 0) == 0);
 }
 
-static bool may_quote_url(const struct folder *parent, const char *name)
+static bool may_quote_url(const struct filter_folder *parent, const char *name)
 {
     return parent->kind == FOLDER_GIT_LOGS ||
            (parent->kind == FOLDER_GIT_DIR && !strstr(name, "index") &&
@@ -276,7 +277,7 @@ static bool may_quote_url(const struct folder *parent, const char *name)
 int host_filter_clean(struct host_filter *filter, const char *name, int *file, struct stat *status,
                       struct error *err)
 {
-    const struct folder *parent = current_folder(filter);
+    const struct filter_folder *parent = current_folder(filter);
     bool as_config = is_config(filter, name, status);
     if (is_at_named_path(filter) || (!as_config && !may_quote_url(parent, name)))
         return 0;

@@ -1,12 +1,15 @@
-/* Decides which of the host's files a `put` or an input takes, as a walk goes through them.
+/* Decides which of the host's files a `put` or an input takes. scan.c calls it for each entry while
+ * walking the "named path", which is the file or folder that the user gave.
  *
+ * The rules are:
  *  - No Outseal store is ever taken.
  *  - In a git work tree, what git ignores and does not track is left out. A nested repository has
  *    its own rules, as it has for git.
  *  - A repository's configuration and logs are taken without their credentials.
  *
- * The path that the user named is exempt from the last two rules. If that path is a folder which
- * git ignores, so is all in it. If a repository cannot be read, the walk fails. */
+ * The named path itself is exempt from the last two rules. If it is a folder that git ignores,
+ * everything in it is exempt from the ignore rules too. If a repository cannot be read, the walk
+ * fails. */
 #pragma once
 
 #include "artifacts/store/store_detect.h"
@@ -14,10 +17,10 @@
 struct host_filter {
     const struct store *own; /* or NULL */
     struct store_files own_files;
-    bool takes_all;        /* only the first rule applies */
-    struct buffer path;    /* canonical, of the folder that the walk is in, with a last slash */
-    struct buffer folders; /* one record for that folder, and for each above it that matters */
-    size_t above_size;     /* of the records for the folders above the named path */
+    bool takes_all;             /* only the first rule applies */
+    struct buffer path;         /* the current folder's canonical path, ending in a slash */
+    struct buffer folders;      /* a record for the current folder, and for those above it */
+    size_t above_size;          /* the size of the records for folders above the named path */
     struct buffer config_files; /* the `struct stat` of each configuration file that was read */
 };
 
@@ -30,7 +33,7 @@ void host_filter_free(struct host_filter *filter);
 int host_filter_start(struct host_filter *filter, const char *path, const char *shown,
                       struct error *err);
 
-/* The next three take an entry of the folder that the walk is in, or else the named path. */
+/* The next three functions take an entry of the current folder, or else the named path. */
 
 /* Sets `reason` to why the entry is left out, or to NULL. */
 int host_filter_check(struct host_filter *filter, const char *name, const struct stat *status,

@@ -6,9 +6,9 @@
 #include "artifacts/worktree/host_filter.h"
 #include "base/mask.h"
 
-struct walk {
+struct scan_walk {
     struct scan *job;
-    bool screens;
+    bool filters_secrets;
     struct host_filter *filter; /* for a host path */
     struct buffer path;
     const struct tree_entry *parents[DIR_MAX_DEPTH];
@@ -16,39 +16,40 @@ struct walk {
     uint64_t link_bytes;
 };
 
-struct folder {
+struct scan_folder {
     int dir;
     const struct stat_tree *stat_tree;
-    const struct digest *before; /* the parent's node in its place, or NULL */
-    struct tree earlier;         /* that node, once something has needed it */
+    const struct digest *before; /* the same folder's node in the parent's state, or NULL */
+    struct tree earlier;         /* the parent's node, loaded when it is first needed */
     struct buffer node;
 };
 
-/* An entry on disk. Its name in the state may be another. */
-struct found {
-    struct folder *folder;
+/* An entry on disk. The path that the user named may get a different name in the tree. */
+struct disk_entry {
+    struct scan_folder *folder;
     const char *name;
     struct stat status;
 };
 
-static void folder_free(struct folder *folder)
+static void folder_free(struct scan_folder *folder)
 {
     tree_free(&folder->earlier);
     buffer_free(&folder->node);
 }
 
-static void skip(struct walk *walk, const char *reason)
+static void skip(struct scan_walk *walk, const char *reason)
 {
     skipped_add(walk->job->skipped, walk->path.size > 0 ? walk->path.data : ".", reason);
 }
 
-static int unreadable(const struct walk *walk, struct error *err)
+static int unreadable(const struct scan_walk *walk, struct error *err)
 {
     return error_errno(err, errno, "cannot read %s", walk->path.size ? walk->path.data : ".");
 }
 
-/* Returns whether the state says all that there is to say about the open file or folder. */
-static bool note_extras(struct walk *walk, int fd, const struct stat *status)
+/* Lists the attributes and mode bits that a tree cannot hold as skipped. Returns true if the open
+ * file or folder has none. */
+static bool note_extras(struct scan_walk *walk, int fd, const struct stat *status)
 {
     bool special = status->st_mode & (S_ISUID | S_ISGID | S_ISVTX);
     bool attributes = dir_has_attributes(fd);
@@ -59,31 +60,37 @@ static bool note_extras(struct walk *walk, int fd, const struct stat *status)
     return !special && !attributes;
 }
 
-/* What the parent's state has in its place, or NULL. Only the secret filter cannot do without. */
-static int look_back(const struct walk *walk, const struct found *found,
-                     const struct tree_entry **before, struct error *err)
+/* Gives the entry at the same path in the parent's state, or NULL. A damaged node is an error only
+ * if secrets are being filtered, since otherwise the parent serves only to save time. */
+static int find_in_parent(const struct scan_walk *walk, const struct disk_entry *found,
+                          const struct tree_entry **before, struct error *err)
 {
-    struct folder *folder = found->folder;
+    struct scan_folder *folder = found->folder;
     const struct digest *unread = TAKE(folder->before);
     if (unread && tree_load(walk->job->store, unread, &folder->earlier, err) < 0 &&
-        (walk->screens || err->kind != ERROR_DAMAGED))
+        (walk->filters_secrets || err->kind != ERROR_DAMAGED))
         return -1;
     *before = tree_find(&folder->earlier, found->name);
     return 0;
 }
 
-static struct change change_of(const struct walk *walk, const struct tree_entry *entry)
+static struct change change_of(const struct scan_walk *walk, const struct tree_entry *entry)
 {
-    return (struct change){CHANGE_ADDED, walk->path.data, entry, walk->parents, walk->depth};
+    return (struct change){.kind = CHANGE_ADDED,
+                           .path = walk->path.data,
+                           .entry = entry,
+                           .parents = walk->parents,
+                           .depth = walk->depth};
 }
 
-static int foresee(const struct walk *walk, const struct tree_entry *entry, struct error *err)
+static int add_to_speculative_tar(const struct scan_walk *walk, const struct tree_entry *entry,
+                                  struct error *err)
 {
     struct change change = change_of(walk, entry);
     return speculative_tar_add(walk->job->speculative_tar, &change, err);
 }
 
-static int visit(const struct walk *walk, const struct tree_entry *entry, int file,
+static int visit(const struct scan_walk *walk, const struct tree_entry *entry, int file,
                  struct error *err)
 {
     const struct scan_visitor *visitor = &walk->job->visitor;
@@ -106,15 +113,15 @@ static bool looks_like(const struct tree_entry *file, const struct tree_entry *b
 }
 
 /* Returns 1, or 0 if the file was skipped. */
-static int store_file(struct walk *walk, const struct found *found, struct tree_entry *entry,
-                      struct error *err)
+static int store_file(struct scan_walk *walk, const struct disk_entry *found,
+                      struct tree_entry *entry, struct error *err)
 {
     struct scan *job = walk->job;
     struct stat status;
     const struct tree_entry *before;
-    if (look_back(walk, found, &before, err) < 0)
+    if (find_in_parent(walk, found, &before, err) < 0)
         return -1;
-    /* A host file may turn into a FIFO under us, and opening that must not wait. */
+    /* A host file may be replaced by a FIFO meanwhile, and opening a FIFO must not block. */
     OWNED_FD file = openat(found->folder->dir, found->name,
                            O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (file < 0 || fstat(file, &status) < 0)
@@ -149,8 +156,8 @@ static int store_file(struct walk *walk, const struct found *found, struct tree_
     return 1;
 }
 
-static int scan_file(struct walk *walk, const struct found *found, struct tree_entry *entry,
-                     struct error *err)
+static int scan_file(struct scan_walk *walk, const struct disk_entry *found,
+                     struct tree_entry *entry, struct error *err)
 {
     struct scan *job = walk->job;
     if (job->known && stat_cache_find(job->known, &found->status, &entry->digest)) {
@@ -165,13 +172,13 @@ static int scan_file(struct walk *walk, const struct found *found, struct tree_e
     return 1;
 }
 
-static int count_link(struct walk *walk, const char *target, struct error *err)
+static int count_link(struct scan_walk *walk, const char *target, struct error *err)
 {
     walk->link_bytes += strlen(target);
     return walk->link_bytes > DIR_MAX_LINK_BYTES ? dir_too_large(err) : 1;
 }
 
-static int scan_link(struct walk *walk, const struct found *found, struct tree_item *item,
+static int scan_link(struct scan_walk *walk, const struct disk_entry *found, struct tree_item *item,
                      struct error *err)
 {
     ssize_t size =
@@ -182,16 +189,16 @@ static int scan_link(struct walk *walk, const struct found *found, struct tree_i
     item->entry.type = NODE_LINK;
     item->entry.target = item->target;
     const struct tree_entry *before;
-    if (count_link(walk, item->target, err) < 0 || look_back(walk, found, &before, err) < 0 ||
+    if (count_link(walk, item->target, err) < 0 || find_in_parent(walk, found, &before, err) < 0 ||
         visit(walk, &item->entry, -1, err) < 0)
         return -1;
     bool same = before && before->type == NODE_LINK && strcmp(before->target, item->target) == 0;
-    return same || foresee(walk, &item->entry, err) == 0 ? 1 : -1;
+    return same || add_to_speculative_tar(walk, &item->entry, err) == 0 ? 1 : -1;
 }
 
-/* Whether a surveyed folder and all beneath it are known, and then its node. A link cannot change
- * unless its folder does. */
-static bool is_all_known(struct walk *walk, const struct stat_tree *stat_tree,
+/* Returns true, and sets `node`, if the stat cache has valid records for a folder and everything
+ * beneath it. A link needs no record, because it cannot change unless its folder does. */
+static bool is_all_known(struct scan_walk *walk, const struct stat_tree *stat_tree,
                          const struct stat *status, struct digest *node)
 {
     struct scan *job = walk->job;
@@ -217,12 +224,13 @@ static bool is_all_known(struct walk *walk, const struct stat_tree *stat_tree,
     return true;
 }
 
-/* Whether a folder is still as it was checked out. If so, it has been counted. */
-static bool is_untouched(struct walk *walk, const struct folder *folder, const struct stat *status,
-                         struct digest *node)
+/* Whether a folder is still as it was checked out. If so, its contents have been added to the
+ * usage. */
+static bool is_untouched(struct scan_walk *walk, const struct scan_folder *folder,
+                         const struct stat *status, struct digest *node)
 {
     struct scan *job = walk->job;
-    if (!folder->stat_tree || !folder->before || !job->seen || walk->screens)
+    if (!folder->stat_tree || !folder->before || !job->seen || walk->filters_secrets)
         return false;
     size_t mark = job->seen->records.size;
     struct dir_usage usage = job->usage;
@@ -235,11 +243,11 @@ static bool is_untouched(struct walk *walk, const struct folder *folder, const s
     return false;
 }
 
-static int scan_contents(struct walk *walk, struct folder *folder, struct digest *digest,
+static int scan_contents(struct scan_walk *walk, struct scan_folder *folder, struct digest *digest,
                          struct error *err);
 
-static int scan_folder(struct walk *walk, const struct found *found, struct tree_entry *entry,
-                       struct error *err)
+static int scan_folder(struct scan_walk *walk, const struct disk_entry *found,
+                       struct tree_entry *entry, struct error *err)
 {
     struct stat status;
     int parent = found->folder->dir;
@@ -258,16 +266,18 @@ static int scan_folder(struct walk *walk, const struct found *found, struct tree
     entry->mode = (status.st_mode & MODE_BITS) | MODE_FOLDER_FLOOR;
 
     const struct tree_entry *before;
-    if (look_back(walk, found, &before, err) < 0)
+    if (find_in_parent(walk, found, &before, err) < 0)
         return -1;
     bool was_there = before && before->type == NODE_FOLDER;
     OWNED(folder_free)
-    struct folder folder = {dir, stat_tree_below(found->folder->stat_tree, found->name),
-                            .before = was_there ? &before->digest : NULL};
+    struct scan_folder folder = {.dir = dir,
+                                 .stat_tree =
+                                     stat_tree_below(found->folder->stat_tree, found->name),
+                                 .before = was_there ? &before->digest : NULL};
     if (!entry->name[0])
         return scan_contents(walk, &folder, &entry->digest, err) < 0 ? -1 : 1;
     if (visit(walk, entry, -1, err) < 0 ||
-        (was_there && before->mode != entry->mode && foresee(walk, entry, err) < 0))
+        (was_there && before->mode != entry->mode && add_to_speculative_tar(walk, entry, err) < 0))
         return -1;
     if (is_untouched(walk, &folder, &status, &entry->digest))
         return 1;
@@ -276,19 +286,22 @@ static int scan_folder(struct walk *walk, const struct found *found, struct tree
         return -1;
     walk->depth--;
     struct digest empty = tree_empty();
-    return !was_there && digest_equal(&entry->digest, &empty) && foresee(walk, entry, err) < 0 ? -1
-                                                                                               : 1;
+    return !was_there && digest_equal(&entry->digest, &empty) &&
+                   add_to_speculative_tar(walk, entry, err) < 0
+               ? -1
+               : 1;
 }
 
-/* A folder is not put back, as that could take the state past its limit of entries. */
-static int withhold(struct walk *walk, const struct tree_entry *before, struct tree_item *item,
-                    struct error *err)
+/* Skips an entry that contains a secret, and keeps the parent's file or link in its place. The
+ * parent's folder is not kept, because that could take the state past its limit of entries. */
+static int skip_secret(struct scan_walk *walk, const struct tree_entry *before,
+                       struct tree_item *item, struct error *err)
 {
     OWNED_BUFFER path = {0};
     mask_append(walk->job->secret_filter->secrets, &path, walk->path.data);
     if (buffer_check(&path, err) < 0)
         return -1;
-    skipped_add(walk->job->skipped, path.data, "secret");
+    skipped_add(walk->job->skipped, path.data, SKIPPED_SECRET);
 
     if (!before || before->type == NODE_FOLDER)
         return 0;
@@ -296,9 +309,9 @@ static int withhold(struct walk *walk, const struct tree_entry *before, struct t
     return count_link(walk, item->target, err);
 }
 
-/* Returns 1 with `item` filled, which has its name already, or 0 if the entry was skipped. */
-static int scan_entry(struct walk *walk, const struct found *found, struct tree_item *item,
-                      struct error *err)
+/* Returns 1 after filling `item`, whose name the caller has set, or 0 if the entry was skipped. */
+static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
+                      struct tree_item *item, struct error *err)
 {
     mode_t mode = found->status.st_mode;
     const char *reason = NULL;
@@ -314,15 +327,17 @@ static int scan_entry(struct walk *walk, const struct found *found, struct tree_
     if (walk->job->seen && S_ISREG(mode) && !(mode & S_IRUSR) &&
         fchmodat(found->folder->dir, found->name, mode | S_IRUSR, 0) < 0)
         return unreadable(walk, err);
-    if (walk->screens) {
-        struct suspect suspect = {found->folder->dir, found->name, walk->path.data,
-                                  .status = &found->status};
+    if (walk->filters_secrets) {
+        struct secret_candidate candidate = {.dir = found->folder->dir,
+                                             .name = found->name,
+                                             .path = walk->path.data,
+                                             .status = &found->status};
         int secret =
-            look_back(walk, found, &suspect.before, err) < 0
+            find_in_parent(walk, found, &candidate.before, err) < 0
                 ? -1
-                : secret_filter_entry(walk->job->secret_filter, &suspect, walk->job->known, err);
+                : secret_filter_entry(walk->job->secret_filter, &candidate, walk->job->known, err);
         if (secret != 0)
-            return secret < 0 ? -1 : withhold(walk, suspect.before, item, err);
+            return secret < 0 ? -1 : skip_secret(walk, candidate.before, item, err);
     }
 
     if (S_ISDIR(mode))
@@ -335,39 +350,44 @@ static int scan_entry(struct walk *walk, const struct found *found, struct tree_
     return 0;
 }
 
-/* An entry whose turn has not come, and where in its folder's node it belongs. */
-struct waiting {
-    struct found found;
-    size_t place;
+/* An entry that has not been scanned yet, and the offset in its folder's node at which it
+ * belongs. */
+struct deferred_entry {
+    struct disk_entry found;
+    size_t offset;
 };
 
-static int add_to_node(struct walk *walk, const struct waiting *one, struct error *err)
+static int add_to_node(struct scan_walk *walk, const struct deferred_entry *deferred,
+                       struct error *err)
 {
-    struct buffer *node = &one->found.folder->node;
+    struct buffer *node = &deferred->found.folder->node;
     struct tree_item item;
-    item.entry = (struct tree_entry){.name = one->found.name};
-    size_t mark = buffer_push_name(&walk->path, one->found.name);
-    int kept = scan_entry(walk, &one->found, &item, err);
+    item.entry = (struct tree_entry){.name = deferred->found.name};
+    size_t mark = buffer_push_name(&walk->path, deferred->found.name);
+    int kept = scan_entry(walk, &deferred->found, &item, err);
     if (kept < 0)
         return -1;
     buffer_truncate(&walk->path, mark);
     if (!kept)
         return 0;
     OWNED_BUFFER later = {0};
-    if (one->place < node->size)
-        buffer_append(&later, node->data + one->place, node->size - one->place);
-    buffer_truncate(node, one->place);
+    if (deferred->offset < node->size)
+        buffer_append(&later, node->data + deferred->offset, node->size - deferred->offset);
+    buffer_truncate(node, deferred->offset);
     tree_add(node, &item.entry);
     buffer_append(node, later.data, later.size);
     return buffer_check(&later, err);
 }
 
-/* A node is in order of names, but a speculative tar in order of paths, where "a.txt" comes before
- * the folder "a/". So a folder waits for such names. `next` is NULL after the last. */
-static int add_waiting(struct walk *walk, struct buffer *stack, const char *next, struct error *err)
+/* A node is sorted by name, but a speculative tar is sorted by path, where "a.txt" comes before the
+ * folder "a/". So a folder is deferred until such names have been scanned. `next` is the next name
+ * in the folder, or NULL after the last. */
+static int add_deferred(struct scan_walk *walk, struct buffer *stack, const char *next,
+                        struct error *err)
 {
     while (stack->size > 0) {
-        const struct waiting *top = (const struct waiting *)(stack->data + stack->size) - 1;
+        const struct deferred_entry *top =
+            (const struct deferred_entry *)(stack->data + stack->size) - 1;
         size_t size = strlen(top->found.name);
         if (next && S_ISDIR(top->found.status.st_mode) &&
             strncmp(next, top->found.name, size) == 0 && (uint8_t)next[size] < '/')
@@ -379,26 +399,27 @@ static int add_waiting(struct walk *walk, struct buffer *stack, const char *next
     return buffer_check(stack, err);
 }
 
-static int build_node(struct walk *walk, struct folder *folder, const struct dir_names *list,
-                      struct error *err)
+static int build_node(struct scan_walk *walk, struct scan_folder *folder,
+                      const struct dir_names *list, struct error *err)
 {
     OWNED_BUFFER stack = {0};
     tree_start(&folder->node);
     for (size_t i = 0; i < list->count; i++) {
-        struct waiting one = {{folder, .name = list->names[i]}, .place = folder->node.size};
-        if (stat_tree_stat(folder->stat_tree, i, folder->dir, one.found.name, &one.found.status) <
-            0) {
-            buffer_push_name(&walk->path, one.found.name);
+        struct deferred_entry deferred = {.found = {.folder = folder, .name = list->names[i]},
+                                          .offset = folder->node.size};
+        if (stat_tree_stat(folder->stat_tree, i, folder->dir, deferred.found.name,
+                           &deferred.found.status) < 0) {
+            buffer_push_name(&walk->path, deferred.found.name);
             return unreadable(walk, err);
         }
-        buffer_append(&stack, &one, sizeof one);
-        if (add_waiting(walk, &stack, list->names[i + 1], err) < 0)
+        buffer_append(&stack, &deferred, sizeof deferred);
+        if (add_deferred(walk, &stack, list->names[i + 1], err) < 0)
             return -1;
     }
     return buffer_check(&folder->node, err);
 }
 
-static int scan_contents(struct walk *walk, struct folder *folder, struct digest *digest,
+static int scan_contents(struct scan_walk *walk, struct scan_folder *folder, struct digest *digest,
                          struct error *err)
 {
     OWNED(dir_names_free) struct dir_names own = {0};
@@ -421,9 +442,11 @@ static int scan_contents(struct walk *walk, struct folder *folder, struct digest
 
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err)
 {
-    struct walk walk = {scan, .screens = scan->secret_filter->secrets->size > 0};
+    struct scan_walk walk = {.job = scan,
+                             .filters_secrets = scan->secret_filter->secrets->size > 0};
     OWNED(folder_free)
-    struct folder top = {dir, scan->stat_tree, .before = scan->secret_filter->parent_state};
+    struct scan_folder top = {
+        .dir = dir, .stat_tree = scan->stat_tree, .before = scan->secret_filter->parent_state};
     if (dir_has_attributes(dir))
         skip(&walk, "extended_attributes");
     int result = scan_contents(&walk, &top, state, err);
@@ -436,9 +459,9 @@ int scan_host_path(struct scan *scan, const char *path, const char *name, struct
                    struct error *err)
 {
     OWNED_HOST_FILTER filter = {.own = scan->store, .takes_all = scan->takes_all};
-    struct walk walk = {.job = scan, .filter = &filter};
+    struct scan_walk walk = {.job = scan, .filter = &filter};
     scan->usage = (struct dir_usage){0};
-    struct found found = {.folder = &(struct folder){.dir = AT_FDCWD}};
+    struct disk_entry found = {.folder = &(struct scan_folder){.dir = AT_FDCWD}};
     if (stat(path, &found.status) < 0)
         return error_errno(err, errno, "cannot read %s", path);
     if (!S_ISREG(found.status.st_mode) && !S_ISDIR(found.status.st_mode))

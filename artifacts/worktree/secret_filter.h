@@ -1,17 +1,19 @@
-/* Decides which entries of an outbox hold a secret, before any byte of them is stored. */
+/* Decides which entries of an outbox contain one of the run's secrets, before any of their bytes
+ * are stored. */
 #pragma once
 
 #include "artifacts/tree/tree.h"
 #include "artifacts/worktree/stat_cache.h"
 
 struct secret_filter {
-    const struct buffer *secrets; /* see mask.h */
+    const struct buffer *secrets; /* see base/mask.h */
     const struct digest *parent_state;
     const struct store *store; /* whose interrupt stops the search */
 };
 
-/* An entry on disk, and what the parent's state has in its place, or NULL. */
-struct suspect {
+/* An entry on disk that is to be checked. `before` is the entry at the same path in the parent's
+ * state, or NULL. */
+struct secret_candidate {
     int dir;
     const char *name;
     const char *path;
@@ -19,6 +21,8 @@ struct suspect {
     const struct tree_entry *before;
 };
 
-/* Returns 1 if its path, content or target has a secret that the parent's did not have already. */
-int secret_filter_entry(const struct secret_filter *secret_filter, const struct suspect *suspect,
-                        struct stat_cache *known, struct error *err);
+/* Returns 1 if the entry's path, content or link target has a secret, unless the parent's state
+ * already had that same path, content or target. */
+int secret_filter_entry(const struct secret_filter *secret_filter,
+                        const struct secret_candidate *candidate, struct stat_cache *known,
+                        struct error *err);

@@ -8,7 +8,7 @@
 
 #include "base/os/parallel_stat.h"
 
-struct record {
+struct stat_record {
     uint64_t device;
     uint64_t inode;
     uint64_t size;
@@ -21,70 +21,70 @@ static int64_t nanoseconds(struct timespec time)
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
-static struct record record_of(const struct stat *status)
+static struct stat_record record_of(const struct stat *status)
 {
-    return (struct record){.device = status->st_dev,
-                           .inode = status->st_ino,
-                           .size = (uint64_t)status->st_size,
-                           .ctime_ns = nanoseconds(status->st_ctim)};
+    return (struct stat_record){.device = status->st_dev,
+                                .inode = status->st_ino,
+                                .size = (uint64_t)status->st_size,
+                                .ctime_ns = nanoseconds(status->st_ctim)};
 }
 
-void stat_cache_free(struct stat_cache *index)
+void stat_cache_free(struct stat_cache *cache)
 {
-    buffer_free(&index->records);
-    free(index->slots);
-    *index = (struct stat_cache){0};
+    buffer_free(&cache->records);
+    free(cache->slots);
+    *cache = (struct stat_cache){0};
 }
 
-static size_t index_count(const struct stat_cache *index)
+static size_t record_count(const struct stat_cache *cache)
 {
-    return index->records.size / sizeof(struct record);
+    return cache->records.size / sizeof(struct stat_record);
 }
 
-static const struct record *record_at(const struct stat_cache *index, size_t place)
+static const struct stat_record *record_at(const struct stat_cache *cache, size_t position)
 {
-    return (const struct record *)index->records.data + place;
+    return (const struct stat_record *)cache->records.data + position;
 }
 
-static bool is_same_file(const struct record *a, const struct record *b)
+static bool is_same_file(const struct stat_record *a, const struct stat_record *b)
 {
-    return memcmp(a, b, offsetof(struct record, digest)) == 0;
+    return memcmp(a, b, offsetof(struct stat_record, digest)) == 0;
 }
 
-/* The slot that has the record, or else the free one where it belongs. */
-static uint32_t *find_slot(const struct stat_cache *index, const struct record *wanted)
+/* Returns the slot that has the record, or else the free slot where it belongs. */
+static uint32_t *find_slot(const struct stat_cache *cache, const struct stat_record *wanted)
 {
     for (uint64_t at = (wanted->inode * UINT64_C(0x9e3779b97f4a7c15)) >> 32;; at++) {
-        uint32_t *slot = &index->slots[at & index->mask];
-        if (!*slot || is_same_file(record_at(index, *slot - 1), wanted))
+        uint32_t *slot = &cache->slots[at & cache->mask];
+        if (!*slot || is_same_file(record_at(cache, *slot - 1), wanted))
             return slot;
     }
 }
 
-static void make_table(struct stat_cache *index)
+static void make_table(struct stat_cache *cache)
 {
     size_t capacity = 64;
-    while (capacity < 2 * index_count(index))
+    while (capacity < 2 * record_count(cache))
         capacity *= 2;
-    index->slots = calloc(capacity, sizeof *index->slots);
-    index->mask = capacity - 1;
+    cache->slots = calloc(capacity, sizeof *cache->slots);
+    cache->mask = capacity - 1;
     uint32_t number = 0;
-    if (index->slots)
-        BUFFER_EACH (const struct record, record, &index->records)
-            *find_slot(index, record) = ++number;
+    if (cache->slots)
+        BUFFER_EACH (const struct stat_record, record, &cache->records)
+            *find_slot(cache, record) = ++number;
 }
 
-void stat_cache_add(struct stat_cache *index, const struct stat *status,
+void stat_cache_add(struct stat_cache *cache, const struct stat *status,
                     const struct digest *digest)
 {
-    struct record record = record_of(status);
+    struct stat_record record = record_of(status);
     record.digest = *digest;
-    buffer_append(&index->records, &record, sizeof record);
+    buffer_append(&cache->records, &record, sizeof record);
 }
 
-void stat_cache_append(struct stat_cache *index, const struct stat_cache *more)
+void stat_cache_append(struct stat_cache *cache, const struct stat_cache *more)
 {
-    buffer_append(&index->records, more->records.data, more->records.size);
+    buffer_append(&cache->records, more->records.data, more->records.size);
 }
 
 /* tmpfs, for one, does not move ctime on a write through mmap. */
@@ -97,38 +97,39 @@ bool stat_cache_trusts(int dir)
     return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
-void stat_cache_settle(struct stat_cache *index, int dir)
+void stat_cache_settle(struct stat_cache *cache, int dir)
 {
     struct stat clock;
-    if (index->records.size == 0 || !stat_cache_trusts(dir) || futimens(dir, NULL) < 0 ||
+    if (cache->records.size == 0 || !stat_cache_trusts(dir) || futimens(dir, NULL) < 0 ||
         fstat(dir, &clock) < 0) {
-        stat_cache_free(index);
+        stat_cache_free(cache);
         return;
     }
-    struct record *records = (struct record *)index->records.data;
+    struct stat_record *records = (struct stat_record *)cache->records.data;
     size_t kept = 0;
-    for (size_t i = 0; i < index_count(index); i++)
+    for (size_t i = 0; i < record_count(cache); i++)
         if (records[i].ctime_ns < nanoseconds(clock.st_ctim))
             records[kept++] = records[i];
-    buffer_truncate(&index->records, kept * sizeof *records);
+    buffer_truncate(&cache->records, kept * sizeof *records);
 }
 
-/* Each walk meets the files in nearly the order of the last, so the table is seldom needed. */
-bool stat_cache_find(struct stat_cache *index, const struct stat *status, struct digest *digest)
+/* Each walk meets the files in nearly the same order as the previous walk, so the next record is
+ * tried before the hash table. */
+bool stat_cache_find(struct stat_cache *cache, const struct stat *status, struct digest *digest)
 {
-    struct record wanted = record_of(status);
-    size_t number = index->found + 1;
-    if (number > index_count(index) || !is_same_file(record_at(index, number - 1), &wanted))
-        number = stat_cache_lend(index) && index->slots ? *find_slot(index, &wanted) : 0;
+    struct stat_record wanted = record_of(status);
+    size_t number = cache->found + 1;
+    if (number > record_count(cache) || !is_same_file(record_at(cache, number - 1), &wanted))
+        number = stat_cache_lend(cache) && cache->slots ? *find_slot(cache, &wanted) : 0;
     if (number == 0)
         return false;
-    index->found = number;
-    *digest = record_at(index, number - 1)->digest;
+    cache->found = number;
+    *digest = record_at(cache, number - 1)->digest;
     return true;
 }
 
 /* `dir` is not used where the stat tree is whole. */
-static bool covers_folder(struct stat_cache *index, int dir, const struct stat_tree *stat_tree,
+static bool covers_folder(struct stat_cache *cache, int dir, const struct stat_tree *stat_tree,
                           unsigned depth)
 {
     OWNED(dir_names_free) struct dir_names own = {0};
@@ -139,44 +140,44 @@ static bool covers_folder(struct stat_cache *index, int dir, const struct stat_t
         const char *name = list->names[i];
         struct stat status;
         if (stat_tree_stat(stat_tree, i, dir, name, &status) < 0 ||
-            (!S_ISLNK(status.st_mode) && !stat_cache_find(index, &status, &(struct digest){0})))
+            (!S_ISLNK(status.st_mode) && !stat_cache_find(cache, &status, &(struct digest){0})))
             return false;
         if (!S_ISDIR(status.st_mode))
             continue;
         const struct stat_tree *below = stat_tree_below(stat_tree, name);
         OWNED_FD folder = stat_tree_is_whole(below) ? -1 : dir_open(dir, name);
-        if (!covers_folder(index, folder, below, depth + 1))
+        if (!covers_folder(cache, folder, below, depth + 1))
             return false;
     }
     return true;
 }
 
-bool stat_cache_covers(struct stat_cache *index, int dir)
+bool stat_cache_covers(struct stat_cache *cache, int dir)
 {
-    OWNED_STAT_TREE *stat_tree = stat_tree_take(dir, index_count(index));
-    return covers_folder(index, dir, stat_tree, 0);
+    OWNED_STAT_TREE *stat_tree = stat_tree_take(dir, record_count(cache));
+    return covers_folder(cache, dir, stat_tree, 0);
 }
 
-bool stat_cache_lend(struct stat_cache *index)
+bool stat_cache_lend(struct stat_cache *cache)
 {
-    if (!index || index->records.size == 0)
+    if (!cache || cache->records.size == 0)
         return true;
-    if (!index->slots)
-        make_table(index);
-    return index->slots;
+    if (!cache->slots)
+        make_table(cache);
+    return cache->slots;
 }
 
-struct stat_cache stat_cache_borrow(const struct stat_cache *index)
+struct stat_cache stat_cache_borrow(const struct stat_cache *cache)
 {
-    return index ? *index : (struct stat_cache){0};
+    return cache ? *cache : (struct stat_cache){0};
 }
 
 struct checksum {
     uint8_t bytes[crypto_onetimeauth_BYTES];
 };
 
-/* Ends the file, and ties the records to this format and this boot. It holds no secret, and is
- * against accidents, so it can be the fastest that there is at hand. */
+/* The checksum ends the saved file, and ties the records to this format and this boot. It guards
+ * only against accidents, so the fastest function available is used, with no secret key. */
 static bool checksum(const void *records, size_t size, struct checksum *sum)
 {
     char text[80] = "outseal-index-2 ";
@@ -187,9 +188,9 @@ static bool checksum(const void *records, size_t size, struct checksum *sum)
     return crypto_onetimeauth(sum->bytes, records, size, digest_of_text(text).bytes) == 0;
 }
 
-void stat_cache_save(const struct stat_cache *index, int dir, const char *name)
+void stat_cache_save(const struct stat_cache *cache, int dir, const char *name)
 {
-    const struct buffer *records = &index->records;
+    const struct buffer *records = &cache->records;
     struct checksum sum;
     if (records->size == 0 || !checksum(records->data, records->size, &sum))
         return;
@@ -198,13 +199,13 @@ void stat_cache_save(const struct stat_cache *index, int dir, const char *name)
         io_write(file, &sum, sizeof sum);
 }
 
-void stat_cache_load(struct stat_cache *index, int dir, const char *name)
+void stat_cache_load(struct stat_cache *cache, int dir, const char *name)
 {
-    struct buffer *records = &index->records;
+    struct buffer *records = &cache->records;
     struct stat status;
     struct checksum sum;
     struct error ignored;
-    size_t limit = (DIR_MAX_ENTRIES + 1) * sizeof(struct record) + sizeof sum;
+    size_t limit = (DIR_MAX_ENTRIES + 1) * sizeof(struct stat_record) + sizeof sum;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode) &&
         io_read_file(dir, name, limit, records, &ignored) == 0 && records->size > sizeof sum) {
         size_t size = records->size - sizeof sum;
@@ -214,5 +215,5 @@ void stat_cache_load(struct stat_cache *index, int dir, const char *name)
             return;
         }
     }
-    stat_cache_free(index);
+    stat_cache_free(cache);
 }

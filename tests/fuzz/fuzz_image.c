@@ -1,5 +1,5 @@
-/* An image's tar: its lists, manifests and configuration, and the laying of its layers one over
- * another. The input gives the parts, as forge.h says. */
+/* Fuzzes the import of an image's tar, with its lists, manifests, configuration and layers. The
+ * input gives the parts, as forge.h describes. */
 #include <fcntl.h>
 
 #include "artifacts/image/local_source.h"
@@ -96,8 +96,8 @@ static bool imports(struct cursor input)
     }
     /* The tree's own reader refuses any name that could lead out of its folder. */
     OWNED(digest_set_free) struct digest_set seen = {0};
-    CHECK_OK(tree_walk(&(struct tree_walk){store, &seen, .visit = check_entry}, "", &image.tree,
-                       &problem));
+    CHECK_OK(tree_walk(&(struct tree_walk){.store = store, .seen = &seen, .visit = check_entry}, "",
+                       &image.tree, &problem));
     CHECK(image.size <= image_manifest.allowance.most);
     return true;
 }

@@ -1,4 +1,4 @@
-/* One node of a state's tree. Trees of several nodes are in fuzz_bundle.c. */
+/* Fuzzes the parser of one tree node. fuzz_bundle.c covers trees of several nodes. */
 #include "artifacts/tree/tree.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -26,7 +26,7 @@ void fuzz_prepare(void)
     seed_node(entries, 4);
 }
 
-/* All that a checkout takes on trust. */
+/* Checks everything that a checkout assumes about a node. */
 static void check_entry(const struct tree_entry *entry)
 {
     size_t size = strlen(entry->name);

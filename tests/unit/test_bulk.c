@@ -1,4 +1,5 @@
-/* The short cuts for large outboxes, each against the long way. */
+/* Checks that each optimisation for large outboxes gives the same result as the simple code
+ * path. */
 #include "tests/unit/fixture.h"
 
 #include <fcntl.h>
@@ -117,7 +118,7 @@ static void what_follows_noise_is_still_compressed(void **state)
     assert_in_range(passed_over, 1, 15);
 }
 
-/* Each twice, and several batches of them. */
+/* Stores each piece twice, with enough pieces for several batches. */
 static void put_pieces(struct fixture *fixture, struct digest digests[static PIECES])
 {
     for (size_t i = 0; i < (size_t)2 * PIECES; i++) {
@@ -186,7 +187,7 @@ static void write_noise(int dir, const char *name, size_t size)
     assert_ok(io_save_file(dir, name, &data, &problem));
 }
 
-/* Its names come in another order than its paths. */
+/* The names in this folder sort differently from their paths. */
 static int make_top(const struct fixture *fixture)
 {
     int top = dir_ensure(fixture->dir, "top", 0755);

@@ -1,3 +1,4 @@
+/* Tests the handling of images and their names. */
 #include "tests/unit/fixture.h"
 
 #include "artifacts/image/name.h"

@@ -15,7 +15,7 @@ static struct digest leaf_at(uint64_t index)
     return merkle_leaf(&index, sizeof index);
 }
 
-/* The definition in RFC 6962, as it stands there. */
+/* This follows the definition in RFC 6962 literally. */
 static struct digest defined_root(uint64_t start, uint64_t size)
 {
     if (size <= 1)
@@ -150,7 +150,7 @@ static bool vector_holds(const json_t *vector)
            merkle_check_consistency(&old, &head, &proof);
 }
 
-/* Those of github.com/transparency-dev/merkle, where a copy has been pointed at. */
+/* Runs the test vectors of github.com/transparency-dev/merkle, if the build was given a copy. */
 static void public_vectors_get_their_verdicts(void **state)
 {
     glob_t found = {0};

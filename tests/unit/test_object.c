@@ -1,3 +1,4 @@
+/* Tests the chunking, storing and reading of objects. */
 #include "tests/unit/fixture.h"
 
 #include "artifacts/gc/sweep.h"

@@ -14,7 +14,7 @@ static struct tree_entry sample(struct fixture *fixture)
                   fixture_file(fixture, "a.txt", "hi\n"), link);
 }
 
-/* Signed digests are for ever. If one of these moves, a format has changed. */
+/* Signed digests must never change. If one of these digests changes, a format has changed. */
 static void golden_digests_hold(void **state)
 {
     struct fixture *fixture = *state;
