@@ -15,12 +15,12 @@ add_executable(outseal_net_helper
     proxy/certificates.c
     proxy/client.c
     proxy/drop_privileges.c
-    proxy/connect.c
+    proxy/connector.c
     proxy/download.c
     proxy/forward.c
     proxy/main.c
     proxy/connection_log.c
-    proxy/reply.c
+    proxy/response.c
     proxy/server.c
     proxy/transfer.c
     proxy/tunnel.c)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "net/proxy/reply.h"
+#include "net/proxy/response.h"
 
 /* Other headers can turn a GET into something else (X-HTTP-Method-Override), or lead to another
  * path or account. */

@@ -2,7 +2,7 @@
  * judged by itself, whatever came before it on its connection. */
 #pragma once
 
-#include "net/proxy/connect.h"
+#include "net/proxy/connector.h"
 
 /* Returns 1 if the connection can take another request, and 0 if it cannot. */
 int forward_serve(struct dial *dial, struct error *err);

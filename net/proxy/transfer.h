@@ -1,7 +1,7 @@
 /* One HTTP request through libcurl, with its bytes counted and its response's body hashed. */
 #pragma once
 
-#include "net/proxy/connect.h"
+#include "net/proxy/connector.h"
 
 /* A header, so that the digest in the log is that of the file itself. */
 #define TRANSFER_UNCOMPRESSED "Accept-Encoding: identity"

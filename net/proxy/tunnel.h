@@ -2,7 +2,7 @@
  * until they are seen to be TLS for that host, or to be no TLS at all. */
 #pragma once
 
-#include "net/proxy/connect.h"
+#include "net/proxy/connector.h"
 
 /* The connection is of no further use afterwards. */
 int tunnel_serve(struct dial *dial, struct error *err);

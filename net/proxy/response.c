@@ -1,4 +1,4 @@
-#include "net/proxy/reply.h"
+#include "net/proxy/response.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "net/proxy/connect.h"
+#include "net/proxy/connector.h"
 
 #include <netdb.h>
 #include <pthread.h>
