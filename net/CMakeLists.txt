@@ -1,4 +1,4 @@
-# Rules and parsers, which touch no network.
+# These are the rules and parsers, which touch no network.
 add_library(outseal_net_rules STATIC
     egress/address.c
     egress/rules.c
@@ -9,9 +9,9 @@ add_library(outseal_net_rules STATIC
     egress/url.c)
 target_link_libraries(outseal_net_rules PUBLIC outseal_base)
 
-# Loading libcurl takes as long as starting a container, so it is linked to this helper alone. The
-# helper is built into outseal, as the init is.
-add_executable(outseal_net_helper
+# Loading libcurl takes as long as starting a container, so only the proxy is linked to it. The
+# proxy is embedded in outseal, as the init is.
+add_executable(outseal_net_proxy
     proxy/certificates.c
     proxy/client.c
     proxy/drop_privileges.c
@@ -24,9 +24,9 @@ add_executable(outseal_net_helper
     proxy/server.c
     proxy/transfer.c
     proxy/tunnel.c)
-target_link_libraries(outseal_net_helper PRIVATE outseal_net_rules PkgConfig::libcurl
+target_link_libraries(outseal_net_proxy PRIVATE outseal_net_rules PkgConfig::libcurl
     PkgConfig::libssl PkgConfig::libcrypto PkgConfig::jansson Threads::Threads)
-target_link_options(outseal_net_helper PRIVATE LINKER:--strip-debug)
+target_link_options(outseal_net_proxy PRIVATE LINKER:--strip-debug)
 
 add_library(outseal_net STATIC
     egress/egress.c
@@ -37,4 +37,4 @@ add_library(outseal_net STATIC
     registry/registry.c)
 target_link_libraries(outseal_net PUBLIC outseal_net_rules PkgConfig::jansson
     PRIVATE PkgConfig::libcrypto)
-embed_program(outseal_net egress/egress.c outseal_net_helper)
+embed_program(outseal_net egress/egress.c outseal_net_proxy)

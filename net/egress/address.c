@@ -9,13 +9,13 @@ enum {
     IPV4_AT = 12,
 };
 
-/* From IANA's registries of special addresses. The first that holds an address decides. Those for
- * documentation are not here: they are no one's, and tests need an address that is no one's. */
+/* These ranges come from IANA's registries of special addresses, and the first match decides. The
+ * documentation ranges count as public, because tests need a public address that nobody owns. */
 static const struct {
     const char *range;
     enum address_scope scope;
 } ranges[] = {
-    {"0.0.0.0/8", ADDRESS_LOOPBACK}, /* Linux connects 0.0.0.0 and :: to this host */
+    {"0.0.0.0/8", ADDRESS_LOOPBACK}, /* Linux connects 0.0.0.0 and :: to this host. */
     {"127.0.0.0/8", ADDRESS_LOOPBACK},
     {"10.0.0.0/8", ADDRESS_PRIVATE},
     {"172.16.0.0/12", ADDRESS_PRIVATE},
@@ -23,7 +23,8 @@ static const struct {
     {"100.64.0.0/10", ADDRESS_PRIVATE},
     {"198.18.0.0/15", ADDRESS_PRIVATE},
     {"169.254.0.0/16", ADDRESS_LINK_LOCAL},
-    {"168.63.129.16", ADDRESS_LINK_LOCAL}, /* not IANA's: Azure's host agent, from every guest */
+    /* This is Azure's host agent, which every guest can reach. */
+    {"168.63.129.16", ADDRESS_LINK_LOCAL},
     {"192.0.0.0/24", ADDRESS_RESERVED},
     {"192.88.99.0/24", ADDRESS_RESERVED},
     {"224.0.0.0/3", ADDRESS_RESERVED},
@@ -34,11 +35,11 @@ static const struct {
     {"fec0::/10", ADDRESS_PRIVATE},
     {"64:ff9b:1::/48", ADDRESS_PRIVATE},
     {"fe80::/10", ADDRESS_LINK_LOCAL},
-    {"2001::/23", ADDRESS_RESERVED}, /* Teredo among others */
+    {"2001::/23", ADDRESS_RESERVED}, /* This range includes Teredo. */
     {"2000::/3", ADDRESS_PUBLIC},
 };
 
-/* NAT64 and 6to4 lead to the IPv4 address that they hold at this byte. */
+/* A NAT64 or 6to4 address leads to the IPv4 address that it contains at the offset `at`. */
 static const struct {
     const char *range;
     size_t at;

@@ -1,10 +1,10 @@
-/* IP addresses, and which of them lead somewhere that only this host can reach. Pure functions. */
+/* Parses IP addresses, and classifies them as public, loopback, private, link-local or reserved. */
 #pragma once
 
 #include <arpa/inet.h>
 #include <stdbool.h>
 
-/* An IPv4 address is held as IPv6 maps it, so that the two spellings are one value. */
+/* An IPv4 address is held in its IPv6-mapped form, so that both spellings compare equal. */
 struct address {
     uint8_t bytes[16];
 };
@@ -13,16 +13,17 @@ struct address_text {
     char text[INET6_ADDRSTRLEN];
 };
 
-/* Takes four decimal numbers, or IPv6 without brackets or a zone, and no other spelling. */
+/* Accepts only four decimal numbers, or an IPv6 address without brackets or a zone. */
 bool address_parse(const char *text, struct address *address);
 bool address_from_socket(const struct sockaddr *socket, struct address *address);
 struct address_text address_format(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
-/* `range` is an address, or one with /BITS after it. */
+/* `range` is an address, optionally followed by /BITS. */
 bool address_is_within(const struct address *address, const char *range);
 
-/* Whether it is in 127/8 or is ::1. The scope ADDRESS_LOOPBACK is wider, since it is for refusing:
- * it includes addresses, such as NAT64's for 127.0.0.1, whose packets do leave this host. */
+/* Returns whether the address is in 127/8 or is ::1. The scope ADDRESS_LOOPBACK is wider, because
+ * it is used for refusing. It includes addresses whose packets do leave this host, such as the
+ * NAT64 form of 127.0.0.1. */
 bool address_is_loopback(const struct address *address);
 
 enum address_scope {

@@ -1,28 +1,30 @@
-/* The broker's side of the network helper. The helper alone loads libcurl and reads what the code
- * or a server sends. It is given neither the store nor the key, and does not outlive the broker. */
+/* Starts and stops the proxy, the separate program in net/proxy through which all of a run's
+ * network traffic passes. Only the proxy parses what the code or a server sends. It is given
+ * neither the store nor the signing key, and does not outlive the broker. Messages for users call
+ * it the network helper. */
 #pragma once
 
 #include "base/io.h"
 #include "net/egress/rules.h"
 
-/* Set the first four, and zero the rest. */
+/* Set the first four fields, and zero the rest. */
 struct egress {
     const struct egress_rules *egress_rules;
-    int journal;   /* open for appending */
-    uid_t id;      /* whom a helper runs as, or -1 for the caller */
-    int cancel_fd; /* ends a download; or -1 */
+    int journal;   /* This file is open for appending. See journal.h. */
+    uid_t id;      /* The proxy runs as this user, or as the caller if this is -1. */
+    int cancel_fd; /* A download stops when this becomes readable. It may be -1. */
 
-    pid_t helper;
+    pid_t pid;
     int control;
-    int complaints;
-    bool crashed; /* a helper ended without closing its records */
+    int error_file;
+    bool crashed; /* A proxy ended without completing its journal. */
 };
 
-/* Starts the proxy and the gateways. egress_stop must follow, whatever the result. */
+/* Starts a proxy that serves `listener`. egress_stop must follow, whatever the result. */
 int egress_serve(struct egress *egress, int listener, struct error *err);
-/* On return no helper is left, and so no connection. */
+/* On return, the proxy has exited and so all its connections are closed. */
 int egress_stop(struct egress *egress, struct error *err);
 
-/* Past `limit` bytes it fails with the code EFBIG. */
+/* Starts a proxy that downloads one URL. Beyond `limit` bytes this fails with the code EFBIG. */
 int egress_download(struct egress *egress, const struct url *url, uint64_t timeout_ms,
                     uint64_t limit, const struct sink *to, struct error *err);

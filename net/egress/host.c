@@ -8,9 +8,9 @@ enum {
     LABEL_BYTES = 63,
 };
 
-static int not_a_host(const char *text, const char *cure, struct error *err)
+static int not_a_host(const char *text, const char *advice, struct error *err)
 {
-    return error_set(err, ERROR_INVALID, "'%s' is not a host; %s", text, cure);
+    return error_set(err, ERROR_INVALID, "'%s' is not a host; %s", text, advice);
 }
 
 static bool read_port(const char *text, uint16_t *port)
@@ -28,8 +28,8 @@ static bool is_number(const char *label)
     return !digits[strspn(digits, hex ? "0123456789abcdef" : "0123456789")];
 }
 
-/* Returns what is wrong with a name, or NULL. */
-static const char *tidy_name(char *name)
+/* Normalises a name in place. Returns advice on what is wrong with it, or NULL if it is valid. */
+static const char *normalise_name(char *name)
 {
     size_t size = strlen(name);
     if (size > 0 && name[size - 1] == '.')
@@ -75,15 +75,15 @@ int host_parse(const char *text, uint16_t port, struct host *host, struct error 
         return not_a_host(text, "brackets hold an IPv6 address, with no zone", err);
     if (literal)
         *host = host_of_address(&address, port);
-    const char *cure = literal ? NULL : tidy_name(host->name);
-    return cure ? not_a_host(text, cure, err) : 0;
+    const char *advice = literal ? NULL : normalise_name(host->name);
+    return advice ? not_a_host(text, advice, err) : 0;
 }
 
 int host_parse_grant(const char *text, struct host *host, struct error *err)
 {
     bool wildcard = strncmp(text, "*.", 2) == 0;
     const char *rest = text + (wildcard ? 2 : 0);
-    /* Not shown, since it may hold a password. */
+    /* The message does not quote the text, which may hold a password. */
     if (strpbrk(text, "/@"))
         return error_set(err, ERROR_INVALID,
                          "that is a URL or a range, not a host; write HOST or HOST:PORT alone");

@@ -10,7 +10,7 @@ static int malformed(const char *what, struct error *err)
     return error_set(err, ERROR_INVALID, "this is not a proper HTTP/1 request: %s", what);
 }
 
-size_t request_head_size(const char *data, size_t size)
+size_t http_request_head_size(const char *data, size_t size)
 {
     const char *crlf = memmem(data, size, "\n\r\n", 3);
     const char *bare = memmem(data, crlf ? (size_t)(crlf - data) + 1 : size, "\n\n", 2);
@@ -50,16 +50,16 @@ static char *take_line(char **rest)
     return line;
 }
 
-static bool read_first_line(char *line, struct request *request)
+static bool read_first_line(char *line, struct http_request *request)
 {
     request->method = strsep(&line, " ");
     request->target = strsep(&line, " ");
-    request->old = line && strcmp(line, "HTTP/1.0") == 0;
-    return line && (request->old || strcmp(line, "HTTP/1.1") == 0) &&
+    request->is_http_1_0 = line && strcmp(line, "HTTP/1.0") == 0;
+    return line && (request->is_http_1_0 || strcmp(line, "HTTP/1.1") == 0) &&
            request_is_token(request->method) && strlen(request->method) <= 32 && request->target[0];
 }
 
-static int add_header(char *line, struct request *request, struct error *err)
+static int add_header(char *line, struct http_request *request, struct error *err)
 {
     char *value = line;
     const char *name = strsep(&value, ":");
@@ -68,24 +68,24 @@ static int add_header(char *line, struct request *request, struct error *err)
     if (request->header_count == REQUEST_MAX_HEADERS)
         return malformed("it has too many headers", err);
     if (request_is_hop_header(name) && !strcasestr(name, "Connection") &&
-        request_header(request, name))
+        http_request_header(request, name))
         return malformed("a header that frames it comes twice", err);
     value += strspn(value, " \t");
     for (char *end = value + strlen(value); end > value && isblank((uint8_t)end[-1]);)
         *--end = '\0';
-    request->headers[request->header_count++] = (struct header){name, value};
+    request->headers[request->header_count++] = (struct http_header){name, value};
     return 0;
 }
 
-static int read_framing(struct request *request, struct error *err)
+static int read_framing(struct http_request *request, struct error *err)
 {
-    const char *length = request_header(request, "Content-Length");
-    const char *coding = request_header(request, "Transfer-Encoding");
-    const char *connection = request_header(request, "Connection");
-    request->closes = request->old || (connection && strcasestr(connection, "close"));
+    const char *length = http_request_header(request, "Content-Length");
+    const char *coding = http_request_header(request, "Transfer-Encoding");
+    const char *connection = http_request_header(request, "Connection");
+    request->closes = request->is_http_1_0 || (connection && strcasestr(connection, "close"));
     request->has_body = length || coding;
     request->chunked = coding;
-    if (coding && (length || request->old || strcasecmp(coding, "chunked") != 0))
+    if (coding && (length || request->is_http_1_0 || strcasecmp(coding, "chunked") != 0))
         return malformed("give a body either a Content-Length or plain chunks", err);
     if (!length)
         return 0;
@@ -95,9 +95,9 @@ static int read_framing(struct request *request, struct error *err)
                                                         : 0;
 }
 
-int request_parse(char *head, size_t size, struct request *request, struct error *err)
+int http_request_parse(char *head, size_t size, struct http_request *request, struct error *err)
 {
-    *request = (struct request){0};
+    *request = (struct http_request){0};
     if (size == 0 || memchr(head, '\0', size))
         return malformed("it has a control character", err);
     head[size - 1] = '\0';
@@ -115,7 +115,7 @@ int request_parse(char *head, size_t size, struct request *request, struct error
     return read_framing(request, err);
 }
 
-const char *request_header(const struct request *request, const char *name)
+const char *http_request_header(const struct http_request *request, const char *name)
 {
     for (size_t i = 0; i < request->header_count; i++)
         if (strcasecmp(request->headers[i].name, name) == 0)
@@ -123,7 +123,7 @@ const char *request_header(const struct request *request, const char *name)
     return NULL;
 }
 
-bool request_chunk_size(const char *line, uint64_t *size)
+bool http_request_chunk_size(const char *line, uint64_t *size)
 {
     size_t digits = strspn(line, "0123456789abcdefABCDEF");
     *size = strtoull(line, NULL, 16);

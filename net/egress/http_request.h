@@ -1,7 +1,6 @@
-/* The head of an HTTP/1 request from the code. Pure functions.
- *
- * Nothing is passed on as it came: libcurl writes a new request from these parts. Even so, a head
- * that two readers could take differently is refused. */
+/* Parses the head of an HTTP/1 request that the code sends to the proxy. The head is never passed
+ * on as it came, since libcurl writes a new request from these parts. Even so, a head that two
+ * parsers could read differently is refused. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,28 +14,31 @@ enum {
     REQUEST_MAX_HEADERS = 128,
 };
 
-struct request {
+struct http_request {
     const char *method;
     const char *target;
-    struct header {
+    struct http_header {
         const char *name;
         const char *value;
     } headers[REQUEST_MAX_HEADERS];
     size_t header_count;
-    bool old;      /* HTTP/1.0 */
-    bool closes;   /* no other request is to follow it */
-    bool has_body; /* it gave a length, even of 0, or is chunked */
+    bool is_http_1_0;
+    bool closes;   /* No other request follows on this connection. */
+    bool has_body; /* The request has a length, even of 0, or is chunked. */
     bool chunked;
     uint64_t length;
 };
 
-/* The size of the head that `data` begins with, or 0 if its end has not come. */
-size_t request_head_size(const char *data, size_t size);
-/* Cuts a whole head into the strings that `request` points at. */
-int request_parse(char *head, size_t size, struct request *request, struct error *err);
-const char *request_header(const struct request *request, const char *name); /* or NULL */
+/* Returns the size of the head at the start of `data`, or 0 if it is incomplete. */
+size_t http_request_head_size(const char *data, size_t size);
+/* Parses a complete head in place. The strings in `request` point into `head`. */
+int http_request_parse(char *head, size_t size, struct http_request *request, struct error *err);
+/* Returns the value of the first header with this name, or NULL. */
+const char *http_request_header(const struct http_request *request, const char *name);
 /* Reads the line that begins a chunk. */
-bool request_chunk_size(const char *line, uint64_t *size);
-bool request_is_token(const char *text); /* as a method or a header's name must be */
-/* Whether a header is about one connection or its framing, and so is never passed on. */
+bool http_request_chunk_size(const char *line, uint64_t *size);
+/* Returns whether the text is valid as a method or as a header's name. */
+bool request_is_token(const char *text);
+/* Returns whether a header concerns only one connection or its framing, and so is never passed
+ * on. */
 bool request_is_hop_header(const char *name);

@@ -1,9 +1,14 @@
-/* The journal: the network log as the helper writes it, one JSON object a line, and ahead of what
- * it describes, so that whoever is killed, nothing has left that it does not name.
+/* Turns the proxy's journal into the network log that a receipt signs. The journal has one JSON
+ * object on each line. A connection is written there before it is made, so the journal names
+ * everything that left the container even if a process is killed. There are three kinds of line.
  *
- *   {"open": N, ...}    before a name is looked up; N is where this line begins
- *   {"close": N, ...}   the whole record, at its end; N is -1 for a denial that opened nothing
- *   {"unlisted": K}     how many denials were past the bound so far; K doubles, until the last */
+ * {"open": N, ...} is written before a name is looked up. N is the offset of the line.
+ *
+ * {"close": N, ...} repeats the fields when connection N ends. N is -1 for a denial that opened no
+ * connection.
+ *
+ * {"unlisted": K} counts the denials beyond JOURNAL_MAX_DENIALS. It is written each time K doubles,
+ * and once at the end. */
 #pragma once
 
 #include <jansson.h>
@@ -11,24 +16,24 @@
 #include "base/io.h"
 
 enum {
-    JOURNAL_FULL_BYTES = 32 * 1024 * 1024, /* from here on, nothing more is allowed */
+    JOURNAL_FULL_BYTES = 32 * 1024 * 1024, /* Beyond this size, connections are denied. */
     JOURNAL_MAX_BYTES = 2 * JOURNAL_FULL_BYTES,
     JOURNAL_LINE_BYTES = 32 * 1024,
-    JOURNAL_MAX_DENIALS = 1000, /* of those that opened nothing; the rest are only counted */
+    JOURNAL_MAX_DENIALS = 1000, /* Further denials that opened nothing are only counted. */
     JOURNAL_MAX_MISSING = 8,
 };
 
 struct journal_totals {
     uint64_t allowed;
-    uint64_t failed; /* among those allowed: no server ever answered */
+    uint64_t failed; /* This counts the allowed connections that no server answered. */
     uint64_t denied;
-    uint64_t unlisted; /* among those denied */
+    uint64_t unlisted; /* This counts the denials that have no line of their own. */
     uint64_t sent;
     uint64_t received;
-    struct buffer missing; /* the first few grants that denials named, as a list of strings */
-    char failure[256];     /* why the first one failed */
-    bool whole;            /* every line could be read, and all that opened had closed */
+    struct buffer missing; /* This lists the first few grants that denials asked for. */
+    char failure[256];     /* This is the reason of the first failed connection. */
+    bool whole;            /* Every line was readable, and every connection was closed. */
 };
 
-/* Writes the log that is signed: one line for each connection, without "open" or "close". */
+/* Writes the network log, which has one line for each connection and no "open" or "close" field. */
 int journal_fold(int file, const struct sink *to, struct journal_totals *totals, struct error *err);

@@ -1,28 +1,29 @@
-/* What passes between the broker and the network helper, a program that is built into it. */
+/* Defines what passes between the broker and the proxy, which is a program embedded in the
+ * broker. */
 #pragma once
 
 #include <stdint.h>
 
 #include "net/egress/url.h"
 
-/* The descriptors that the helper starts with. Its stdout is a download's body, and its stderr
- * says why it failed. */
+/* The proxy starts with these descriptors. It writes a download's body to stdout, and the reason
+ * for a failure to stderr. */
 enum {
-    HELPER_FD_CONTROL = 3, /* it sends one byte when it is ready, and ends when this closes */
-    HELPER_FD_ORDER,       /* a struct helper_order, and then the egress rules */
-    HELPER_FD_JOURNAL,
-    HELPER_FD_LISTENER, /* where the container's connections arrive, unless it is to download */
-    HELPER_FD_END,
+    PROXY_FD_CONTROL = 3, /* The proxy sends one byte when ready, and exits when this closes. */
+    PROXY_FD_CONFIG,      /* This file holds a struct proxy_config, and then the egress rules. */
+    PROXY_FD_JOURNAL,
+    PROXY_FD_LISTENER, /* The container's connections arrive here. A download does not use it. */
+    PROXY_FD_END,
 };
 
-/* Its exit codes, other than 0. */
+/* These are the proxy's exit codes, apart from 0. */
 enum {
-    HELPER_FAILED = 3, /* it could not do as it was told, and its journal is in order */
-    HELPER_BROKEN = 4,
+    PROXY_FAILED = 3, /* The proxy could not do its job, but its journal is complete. */
+    PROXY_BROKEN = 4, /* The journal could not be written. */
 };
 
-struct helper_order {
-    uid_t id; /* the user to become, or -1 */
+struct proxy_config {
+    uid_t id; /* This is the user to become, or -1. */
     bool downloads;
     struct url url;
     uint64_t timeout_ms;

@@ -16,22 +16,22 @@ static const char *const proxy_variables[] = {
 };
 static const char *const bypass_names[] = {"NO_PROXY=", "no_proxy="};
 
-/* Where each of its buffers is. */
-static const size_t parts[] = {
+/* These are the offsets of the buffers in struct egress_rules. */
+static const size_t buffer_offsets[] = {
     offsetof(struct egress_rules, hosts),       offsetof(struct egress_rules, gateways),
     offsetof(struct egress_rules, pins),        offsetof(struct egress_rules, secrets),
     offsetof(struct egress_rules, credentials), offsetof(struct egress_rules, fences),
 };
 
-static struct buffer *part_at(const struct egress_rules *egress_rules, size_t index)
+static struct buffer *buffer_at(const struct egress_rules *egress_rules, size_t index)
 {
-    return (struct buffer *)((const char *)egress_rules + parts[index]);
+    return (struct buffer *)((const char *)egress_rules + buffer_offsets[index]);
 }
 
 void egress_rules_free(struct egress_rules *egress_rules)
 {
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_free(part_at(egress_rules, i));
+    for (size_t i = 0; i < COUNT_OF(buffer_offsets); i++)
+        buffer_free(buffer_at(egress_rules, i));
 }
 
 bool egress_rules_opens_egress(const struct egress_rules *egress_rules)
@@ -41,41 +41,41 @@ bool egress_rules_opens_egress(const struct egress_rules *egress_rules)
 
 void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to)
 {
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_append_part(to, part_at(egress_rules, i));
+    for (size_t i = 0; i < COUNT_OF(buffer_offsets); i++)
+        buffer_append_part(to, buffer_at(egress_rules, i));
     buffer_append_number(to, egress_rules->unfenced, 1);
 }
 
 bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules)
 {
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        cursor_part(from, part_at(egress_rules, i));
+    for (size_t i = 0; i < COUNT_OF(buffer_offsets); i++)
+        cursor_part(from, buffer_at(egress_rules, i));
     egress_rules->unfenced = cursor_number(from, 1);
     return !from->failed;
 }
 
-const struct pin *egress_rules_find_pin(const struct egress_rules *egress_rules,
-                                        const struct host *host)
+const struct pin *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
+                                                  const struct host *host)
 {
-    BUFFER_EACH (const struct pin, pin, &egress_rules->pins)
-        if (strcmp(pin->name, host->name) == 0)
-            return pin;
+    BUFFER_EACH (const struct pin, fixed, &egress_rules->pins)
+        if (strcmp(fixed->name, host->name) == 0)
+            return fixed;
     return NULL;
 }
 
 bool egress_rules_admits(const struct egress_rules *egress_rules, const struct host *host,
-                         bool spelled_out, const struct address *address)
+                         bool explicit_grant, const struct address *address)
 {
-    const struct pin *pin = egress_rules_find_pin(egress_rules, host);
+    const struct pin *fixed = egress_rules_find_fixed_address(egress_rules, host);
     struct host literal = host_of_address(address, host->port);
     return address_scope(address) == ADDRESS_PUBLIC ||
            hosts_cover(&egress_rules->hosts, &literal) ||
-           (spelled_out &&
-            (host_equal(host, &literal) || (pin && address_equal(&pin->address, address))));
+           (explicit_grant &&
+            (host_equal(host, &literal) || (fixed && address_equal(&fixed->address, address))));
 }
 
-struct host egress_rules_door(const struct egress_rules *egress_rules,
-                              const struct gateway *gateway)
+struct host egress_rules_gateway_host(const struct egress_rules *egress_rules,
+                                      const struct gateway *gateway)
 {
     struct address address;
     address_parse("127.128.0.1", &address);
@@ -84,11 +84,11 @@ struct host egress_rules_door(const struct egress_rules *egress_rules,
 }
 
 const struct gateway *egress_rules_find_gateway(const struct egress_rules *egress_rules,
-                                                const struct host *door)
+                                                const struct host *host)
 {
     BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways) {
-        struct host own = egress_rules_door(egress_rules, gateway);
-        if (host_equal(&own, door))
+        struct host own = egress_rules_gateway_host(egress_rules, gateway);
+        if (host_equal(&own, host))
             return gateway;
     }
     return NULL;
@@ -103,7 +103,8 @@ bool egress_rules_lists(const char *words, const char *word)
     return false;
 }
 
-/* The code's own servers are reached directly, unless a grant means the host's by the same word. */
+/* The code reaches its own servers directly, unless a grant uses the same name for the host
+ * machine. */
 static void list_bypassed(const struct egress_rules *egress_rules, struct buffer *list)
 {
     static const char *const own[] = {"localhost", "127.0.0.1", "::1"};
@@ -116,7 +117,7 @@ static void list_bypassed(const struct egress_rules *egress_rules, struct buffer
     }
     BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways)
         buffer_printf(list, "%s%s", list->size > 0 ? "," : "",
-                      egress_rules_door(egress_rules, gateway).name);
+                      egress_rules_gateway_host(egress_rules, gateway).name);
 }
 
 struct variable_name egress_rules_variable(const struct gateway *gateway)
@@ -142,9 +143,9 @@ void egress_rules_variables(const struct egress_rules *egress_rules, struct buff
         buffer_append_item(variables, buffer_text(&list));
     }
     BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways) {
-        struct host door = egress_rules_door(egress_rules, gateway);
+        struct host host = egress_rules_gateway_host(egress_rules, gateway);
         buffer_printf(variables, "%s=http://%s%.*s", egress_rules_variable(gateway).text,
-                      host_format(&door).text, (int)url_stem_size(&gateway->url),
+                      host_format(&host).text, (int)url_stem_size(&gateway->url),
                       gateway->url.target);
         buffer_append_item(variables, "");
     }

@@ -1,10 +1,13 @@
-/* All that the network helper is told: what one run may reach, and the rules that say so. */
+/* Describes what one run may reach through the proxy, and checks addresses against that. A run can
+ * be granted hosts and gateways. A gateway is a local address that the proxy forwards to one URL
+ * prefix, and to which it may add a credential that the code never sees. */
 #pragma once
 
 #include "net/egress/url.h"
 
 enum {
-    EGRESS_RULES_PORT = 3128, /* of the proxy and of every gateway, on the container's loopback */
+    /* The proxy and the gateways use this port on the container's loopback. */
+    EGRESS_RULES_PORT = 3128,
     EGRESS_RULES_MAX_GATEWAYS = 32,
     GATEWAY_NAME_BYTES = 64,
 };
@@ -12,51 +15,55 @@ enum {
 struct gateway {
     char name[GATEWAY_NAME_BYTES + 1];
     struct url url;
-    /* What it takes beyond the usual. Each word has a space before and after it. */
+    /* These list the methods and headers that the gateway allows beyond the default ones. Each word
+     * has a space before and after it. */
     char methods[256];
     char headers[1024];
-    char credential[8192]; /* a whole header, or empty */
+    char credential[8192]; /* This is a complete header line, or empty. */
 };
 
-/* An address that the operator has said a name is at, private or not. */
+/* The policy can fix the address of a host name, in place of DNS. The address may be private. */
 struct pin {
     char name[HOST_NAME_BYTES + 1];
     struct address address;
 };
 
-/* Zeroed grants nothing. */
+/* Zeroed rules grant nothing. */
 struct egress_rules {
-    struct buffer hosts;       /* of struct host */
-    struct buffer gateways;    /* of struct gateway */
-    struct buffer pins;        /* of struct pin */
-    struct buffer secrets;     /* values to keep out of the log; see mask.h */
-    struct buffer credentials; /* values to keep out of the log and of gateways' replies */
-    struct buffer fences;      /* of struct url: a download is redirected only beneath these, */
-    bool unfenced;             /* or anywhere */
+    struct buffer hosts;       /* This is an array of struct host. */
+    struct buffer gateways;    /* This is an array of struct gateway. */
+    struct buffer pins;        /* This is an array of struct pin. */
+    struct buffer secrets;     /* These values are masked in the log. See base/mask.h. */
+    struct buffer credentials; /* These values are masked in the log and in gateways' responses. */
+    /* A download may be redirected only beneath the prefixes in this array of struct url, unless
+     * `unfenced` is set. */
+    struct buffer fences;
+    bool unfenced;
 };
 
 void egress_rules_free(struct egress_rules *egress_rules);
 bool egress_rules_opens_egress(const struct egress_rules *egress_rules);
 
-/* For a process of this same build. */
+/* The encoding can be read only by a process of the same build. */
 void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to);
 bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules);
 
-const struct pin *egress_rules_find_pin(const struct egress_rules *egress_rules,
-                                        const struct host *host);
-/* Whether a connection to `host` may go to `address`. One that is not public must be among the
- * hosts; or be `host` itself or its pin, if a grant `spelled_out` that host and no redirect led
- * there. */
+const struct pin *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
+                                                  const struct host *host);
+/* Returns whether a connection to `host` may go to `address`. An address that is not public must
+ * itself be among the granted hosts. With `explicit_grant`, which means that a grant named `host`
+ * and no redirect led there, it may also be the literal or fixed address of `host`. */
 bool egress_rules_admits(const struct egress_rules *egress_rules, const struct host *host,
-                         bool spelled_out, const struct address *address);
+                         bool explicit_grant, const struct address *address);
 
-/* Each gateway has a loopback address of its own, and keeps its URL's path, so that
- * links in its pages work. */
-struct host egress_rules_door(const struct egress_rules *egress_rules,
-                              const struct gateway *gateway);
+/* Returns the gateway's address in the container. Each gateway has a loopback address of its own,
+ * and keeps its URL's path, so that links in its pages work. */
+struct host egress_rules_gateway_host(const struct egress_rules *egress_rules,
+                                      const struct gateway *gateway);
 const struct gateway *egress_rules_find_gateway(const struct egress_rules *egress_rules,
-                                                const struct host *door);
-bool egress_rules_lists(const char *words, const char *word); /* in any letter case */
+                                                const struct host *host);
+/* Returns whether `word` is in a list such as " GET HEAD ", in any letter case. */
+bool egress_rules_lists(const char *words, const char *word);
 
 struct variable_name {
     char text[sizeof "OUTSEAL_GATEWAY_" + GATEWAY_NAME_BYTES];
@@ -65,6 +72,6 @@ struct variable_name {
 struct variable_name egress_rules_variable(const struct gateway *gateway);
 /* Appends the NAME=VALUE items that lead programs to the proxy and the gateways. */
 void egress_rules_variables(const struct egress_rules *egress_rules, struct buffer *variables);
-/* Whether it looks like one of those. They come first in an environment, and the caller's own
- * later. */
+/* Returns whether a NAME=VALUE item looks like one that egress_rules_variables appends. Those items
+ * come first in an environment, before the caller's own. */
 bool egress_rules_sets(const char *variable);

@@ -6,7 +6,7 @@ enum {
     RECORD_FIRST_TYPE = 20,
     RECORD_HANDSHAKE = 22,
     RECORD_LAST_TYPE = 24,
-    RECORD_TELLING_BYTES = 6,
+    RECORD_PREFIX_BYTES = 6,
     MAJOR_VERSION = 3,
     CLIENT_HELLO = 1,
     VERSION_AND_RANDOM_BYTES = 34,
@@ -19,13 +19,13 @@ static struct cursor take(struct cursor *from, size_t size)
     from->failed |= size > from->left;
     if (from->failed)
         return (struct cursor){.failed = true};
-    struct cursor part = {from->at, .left = size};
+    struct cursor part = {.at = from->at, .left = size};
     from->at += size;
     from->left -= size;
     return part;
 }
 
-/* A length of `width` bytes, and then that many. */
+/* Reads a length of `width` bytes, and then that many bytes. */
 static struct cursor take_vector(struct cursor *from, size_t width)
 {
     return take(from, cursor_number(from, width));
@@ -47,7 +47,8 @@ static bool read_name(struct cursor extension, char name[static HOST_NAME_BYTES 
 static bool read_hello(struct cursor hello, char name[static HOST_NAME_BYTES + 2])
 {
     take(&hello, VERSION_AND_RANDOM_BYTES);
-    take_vector(&hello, 1); /* the session, the cipher suites and the compressions */
+    /* Skip the session id, the cipher suites and the compression methods. */
+    take_vector(&hello, 1);
     take_vector(&hello, 2);
     take_vector(&hello, 1);
     if (hello.failed || hello.left == 0)
@@ -62,14 +63,15 @@ static bool read_hello(struct cursor hello, char name[static HOST_NAME_BYTES + 2
     return !extensions.failed && hello.left == 0;
 }
 
-/* Whether bytes that begin with a record's type could go on as a record. Other protocols may begin
- * with a length that looks like one. But some servers take any version, and pass over a warning, a
- * change of cipher or an empty record that comes before the hello. Each of those begins with 1. */
+/* Returns whether bytes that begin with a record's type could be a TLS record. Other protocols may
+ * begin with a length that looks like such a type. However, some servers accept any version, and
+ * skip a warning, a change of cipher or an empty record before the hello. The content of a hello, a
+ * warning and a change of cipher each begins with the byte 1. */
 static bool could_be_record(const uint8_t *bytes, size_t size)
 {
     if (size < 4 || bytes[1] == MAJOR_VERSION)
         return true;
-    if (size < RECORD_TELLING_BYTES)
+    if (size < RECORD_PREFIX_BYTES)
         return bytes[0] == RECORD_HANDSHAKE || bytes[3] == 0;
     unsigned length = (unsigned)bytes[3] << 8 | bytes[4];
     return length == 0 || (bytes[5] == 1 && (bytes[0] == RECORD_HANDSHAKE || length <= 2));
@@ -83,12 +85,12 @@ enum tls_client_hello_verdict tls_client_hello_read(const void *data, size_t siz
     if (size > 0 && (bytes[0] < RECORD_FIRST_TYPE || bytes[0] > RECORD_LAST_TYPE ||
                      !could_be_record(bytes, size)))
         return TLS_CLIENT_HELLO_NOT_TLS;
-    if (size < RECORD_TELLING_BYTES)
+    if (size < RECORD_PREFIX_BYTES)
         return TLS_CLIENT_HELLO_INCOMPLETE;
 
     char joined[TLS_CLIENT_HELLO_MAX_BYTES];
     size_t joined_size = 0;
-    struct cursor records = {data, .left = size < sizeof joined ? size : sizeof joined};
+    struct cursor records = {.at = data, .left = size < sizeof joined ? size : sizeof joined};
     for (;;) {
         bool handshake = cursor_number(&records, 1) == RECORD_HANDSHAKE;
         take(&records, 2);
@@ -100,7 +102,7 @@ enum tls_client_hello_verdict tls_client_hello_read(const void *data, size_t siz
         memcpy(joined + joined_size, record.at, record.left);
         joined_size += record.left;
 
-        struct cursor message = {joined, .left = joined_size};
+        struct cursor message = {.at = joined, .left = joined_size};
         if (cursor_number(&message, 1) != CLIENT_HELLO)
             return TLS_CLIENT_HELLO_MALFORMED;
         struct cursor hello = take_vector(&message, 3);

@@ -42,7 +42,8 @@ void upstream_choose(const struct host *host, bool secure, struct buffer *url)
     const char *proxy = own ?: setting("all_proxy", "ALL_PROXY");
     if (!proxy || (bypassed && upstream_is_bypassed(bypassed, host)))
         return;
-    /* With these, libcurl would look the name up again, and nothing would judge the answer. */
+    /* With these schemes libcurl would resolve the name itself, and nothing would check the
+     * address. */
     static const char *const schemes[][2] = {
         {"socks5:", "socks5h:"}, {"socks4:", "socks4a:"}, {"socks:", "socks4a:"}};
     for (size_t i = 0; i < COUNT_OF(schemes) && url->size == 0; i++)

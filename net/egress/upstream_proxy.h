@@ -1,9 +1,11 @@
-/* The proxy that the broker's own environment names, read as curl reads it. */
+/* Chooses the upstream proxy for a connection. That is the proxy named by the broker's own
+ * https_proxy and related variables, which are read as curl reads them. */
 #pragma once
 
 #include "net/egress/host.h"
 
-/* Appends its URL, or nothing to connect directly. `secure` is for https and for tunnels. */
+/* Appends the upstream proxy's URL, or nothing for a direct connection. Set `secure` for https and
+ * for tunnels. */
 void upstream_choose(const struct host *host, bool secure, struct buffer *url);
-/* Whether a no_proxy list has the host: as "*", a domain, an address or a range. */
+/* Returns whether a no_proxy list matches the host, by "*", a domain, an address or a range. */
 bool upstream_is_bypassed(const char *list, const struct host *host);

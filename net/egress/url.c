@@ -73,8 +73,8 @@ int url_parse_typed(const char *text, struct url *url, struct error *err)
 {
     if (url_parse(text, url, err) < 0)
         return -1;
-    /* USER:123/REST@HOST has the start of its password for a port, and the real host in its path.
-     */
+    /* In USER:123/REST@HOST, the start of the password is parsed as a port, and the real host as
+     * part of the path. */
     const char *sign = url->target + 1 + strcspn(url->target + 1, "/@?");
     struct host_text after;
     struct host host;
@@ -113,11 +113,12 @@ static size_t decode(char *path, size_t size)
     return kept;
 }
 
-/* Servers differ in how often they decode, in whether a backslash divides names, and in what they
- * drop from a name: ";parameters", spaces, more dots. This reads the path as the laxest would. */
+/* Servers differ in how often they decode, in whether a backslash divides names, and in whether
+ * they drop ";parameters", spaces or extra dots from a name. This reads the path as the most
+ * lenient server would. */
 bool url_path_is_plain(const struct url *url)
 {
-    /* Characters that some servers fold into dots and slashes. */
+    /* Some servers turn these characters into dots and slashes. */
     static const char *const lookalikes[] = {"%u00",     "%uff",     "%u2",      "\u2024",
                                              "\u2025",   "\ufe30",   "\ufe52",   "\uff0e",
                                              "..\uff0f", "\uff0f..", "..\uff3c", "\uff3c.."};

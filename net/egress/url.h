@@ -1,7 +1,7 @@
-/* HTTP URLs, and what it means to lie beneath one. Pure functions.
+/* Parses and formats HTTP URLs, and decides whether one URL lies beneath another.
  *
- * Policy is checked where libcurl is not loaded, so URLs are taken apart here. libcurl is given
- * only what url_format puts together again, and cannot see another host or path in it. */
+ * The policy is checked without libcurl being loaded, so URLs are parsed here. libcurl is given
+ * only what url_format puts together again, and cannot see another host or path in that. */
 #pragma once
 
 #include "net/egress/host.h"
@@ -14,35 +14,38 @@ enum {
 struct url {
     bool tls;
     struct host host;
-    char login[URL_LOGIN_BYTES + 1];   /* USER[:PASSWORD], or empty */
-    char target[URL_TARGET_BYTES + 1]; /* the path and the query, in printable ASCII */
+    char login[URL_LOGIN_BYTES + 1];   /* This is USER[:PASSWORD], or empty. */
+    char target[URL_TARGET_BYTES + 1]; /* This is the path and the query, in printable ASCII. */
 };
 
 bool url_is_http(const char *text);
-/* Drops a fragment. Errors do not quote the URL, which may hold a password or a token. */
+/* Parses a URL and drops its fragment. Errors do not quote the URL, which may hold a secret. */
 int url_parse(const char *text, struct url *url, struct error *err);
-/* The same for one that a person typed, and that may not be what it seems. */
+/* Works like url_parse, but also refuses a URL that seems to have a slash in its password. */
 int url_parse_typed(const char *text, struct url *url, struct error *err);
-/* The same again for a URL that others lie beneath: it has no login, no query and a plain path. */
+/* Works like url_parse_typed for a prefix, which must have a plain path and no login or query. */
 int url_parse_prefix(const char *text, struct url *url, struct error *err);
 /* Sets the path and the query. */
 int url_set_target(struct url *url, const char *text, struct error *err);
 
 size_t url_path_size(const struct url *url);
-size_t url_stem_size(const struct url *url); /* of the path without its last slash */
+/* Returns the size of the path without its last slash. */
+size_t url_stem_size(const struct url *url);
 bool url_same_origin(const struct url *a, const struct url *b);
-/* Whether a request to it would cross a network without TLS. */
+/* Returns whether a request to the URL would cross a network without TLS. */
 bool url_is_insecure(const struct url *url);
-/* Whether it is UTF-8, and no server could read ".." in it. */
+/* Returns whether the path is plain: it is UTF-8, and no server could read ".." in it. */
 bool url_path_is_plain(const struct url *url);
-/* By whole names, and only if its path is plain. */
+/* Compares complete path segments. A URL whose path is not plain is never beneath a prefix. */
 bool url_is_beneath(const struct url *prefix, const struct url *url);
 
 struct url_text {
     char text[sizeof "https://" + sizeof(struct host_text) + URL_TARGET_BYTES];
 };
 
-struct url_text url_format(const struct url *url); /* without the login */
-struct url_text url_show(const struct url *url);   /* and without the query: fit to be kept */
-/* As url_format, for a prefix that paths will be added to: without its last slash. */
+/* Formats the URL without its login. */
+struct url_text url_format(const struct url *url);
+/* Formats the URL without its login and its query, so that it is safe to log. */
+struct url_text url_show(const struct url *url);
+/* Appends a prefix without its last slash, so that paths can be added to it. */
 void url_append_base(struct buffer *to, const struct url *prefix);

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "net/egress/url.h"
 
-#define ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
+#define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
 
 enum {
     FILE_BYTES = 1024 * 1024,
@@ -17,7 +17,7 @@ enum {
     PATH_BYTES = 1024,
 };
 
-/* Without this file nothing can be asked, so a failure is no answer's 404. */
+/* A failure is always ERROR_REFUSED, so that a missing file is not mistaken for a 404. */
 static int read_text(const char *path, struct buffer *text, struct error *err)
 {
     if (io_read_file(AT_FDCWD, path, FILE_BYTES, text, err) == 0) {
@@ -88,7 +88,7 @@ static int find_own_pod(struct buffer *pod, struct error *err)
     char name[HOST_NAME_MAX + 1];
     if (gethostname(name, sizeof name) < 0)
         return error_errno(err, errno, "cannot read this pod's name");
-    if (read_word(ACCOUNT "namespace", pod, err) < 0)
+    if (read_word(SERVICE_ACCOUNT "namespace", pod, err) < 0)
         return -1;
     buffer_printf(pod, "/%s", name);
     return buffer_check(pod, err);
@@ -96,15 +96,15 @@ static int find_own_pod(struct buffer *pod, struct error *err)
 
 int kube_open(struct kube *kube, const struct kube_settings *settings, struct error *err)
 {
-    kube->token_file = settings->token_file ?: ACCOUNT "token";
-    kube->authority = settings->authority ?: settings->url ? NULL : ACCOUNT "ca.crt";
+    kube->token_file = settings->token_file ?: SERVICE_ACCOUNT "token";
+    kube->authority = settings->authority ?: settings->url ? NULL : SERVICE_ACCOUNT "ca.crt";
     if (find_server(kube, settings->url, err) < 0)
         return -1;
     if (settings->url && !settings->token_file)
         return error_set(err, ERROR_INVALID, "--kube-api needs --kube-token-file too");
     if (settings->namespace)
         buffer_printf(&kube->namespace, "%s", settings->namespace);
-    else if (read_word(ACCOUNT "namespace", &kube->namespace, err) < 0)
+    else if (read_word(SERVICE_ACCOUNT "namespace", &kube->namespace, err) < 0)
         return error_set(err, ERROR_INVALID, "say where the Jobs are to be, with --namespace");
     if (buffer_check(&kube->namespace, err) < 0 || kube_check_name(kube->namespace.data, err) < 0)
         return error_wrap(err, "--namespace");
@@ -118,15 +118,15 @@ void kube_close(struct kube *kube)
     buffer_free(&kube->own_pod);
 }
 
-/* A quota that is used up, or is being counted for another request, has room again soon. */
+/* A quota that is used up, or is being updated for another request, soon has room again. */
 static enum error_kind kind_of(long code, const char *reason, const char *message)
 {
     if (code == 404)
         return ERROR_NOT_FOUND;
     if (code == 409 && strcmp(reason, "AlreadyExists") == 0)
         return ERROR_CONFLICT;
-    bool passing = code == 409 || code == 429 || code >= 500 || strstr(message, "exceeded quota");
-    return passing ? ERROR_BUSY : ERROR_REFUSED;
+    bool transient = code == 409 || code == 429 || code >= 500 || strstr(message, "exceeded quota");
+    return transient ? ERROR_BUSY : ERROR_REFUSED;
 }
 
 static int explain_refusal(const struct kube *kube, const struct http_call *call, struct error *err)

@@ -1,45 +1,46 @@
-/* The API of a Kubernetes cluster, within one namespace. It speaks JSON, and knows of no run. */
+/* Calls the API of a Kubernetes cluster within one namespace, with JSON requests and answers. */
 #pragma once
 
 #include <jansson.h>
 
 #include "base/http_client.h"
 
-/* Each is NULL for what a pod is given. */
+/* A field that is NULL defaults to what Kubernetes gives to a pod. */
 struct kube_settings {
     const char *url;
     const char *token_file;
-    const char *authority; /* a file; with a `url`, NULL is the system's */
+    /* This names a file. If `url` is set, NULL means the system's authorities. */
+    const char *authority;
     const char *namespace;
 };
 
-/* Any thread may use it. */
+/* Any thread may use an open struct kube. */
 struct kube {
     struct buffer url;
     struct buffer namespace;
-    struct buffer own_pod; /* as NAMESPACE/NAME; empty unless the pod's own account is used */
+    struct buffer own_pod; /* This is NAMESPACE/NAME if the pod's own service account is used. */
     const char *token_file;
     const char *authority;
 };
 
 int kube_open(struct kube *kube, const struct kube_settings *settings, struct error *err);
 void kube_close(struct kube *kube);
-/* For a name of a namespace or of an object, which is then safe in a URL. */
+/* Checks the name of a namespace or an object. A valid name is safe in a URL. */
 int kube_check_name(const char *name, struct error *err);
 
 struct kube_request {
     const char *method;
-    const char *group;  /* "api/v1", "apis/batch/v1" */
-    const json_t *body; /* optional */
-    json_t **answer;    /* optional */
+    const char *group;  /* Examples are "api/v1" and "apis/batch/v1". */
+    const json_t *body; /* This may be NULL. */
+    json_t **answer;    /* This may be NULL. */
 };
 
 enum {
-    KUBE_PATIENCE_MS = 5000, /* for each request */
+    KUBE_PATIENCE_MS = 5000, /* This limits each request. */
 };
 
-/* The format gives the path beneath the namespace. The token is read anew each time, since a pod's
- * rotates. What is absent is ERROR_NOT_FOUND, what exists already ERROR_CONFLICT, and what may pass
- * ERROR_BUSY. */
+/* Makes one request. `format` gives the path beneath the namespace. The token is read each time,
+ * because a pod's token rotates. A missing object is ERROR_NOT_FOUND, an object that already exists
+ * is ERROR_CONFLICT, and a failure that is worth retrying is ERROR_BUSY. */
 int kube_call(const struct kube *kube, struct http *http, const struct kube_request *request,
               struct error *err, const char *format, ...) PRINTF_LIKE(5, 6);

@@ -33,13 +33,13 @@ int certificates_read(struct buffer *paths, struct error *err)
     return buffer_check(paths, err);
 }
 
-/* One that fails to load is one fewer to trust. */
+/* A certificate that fails to load is simply not trusted. */
 static void parse(void)
 {
     trusted = X509_STORE_new();
     if (!trusted)
         return;
-    X509_STORE_set_flags(trusted, X509_V_FLAG_PARTIAL_CHAIN); /* as curl does */
+    X509_STORE_set_flags(trusted, X509_V_FLAG_PARTIAL_CHAIN); /* curl sets this flag too. */
     if (folder)
         X509_STORE_load_locations(trusted, NULL, folder);
     BIO *text = BIO_new_mem_buf(buffer_text(&bundle), (int)bundle.size);

@@ -1,14 +1,15 @@
-/* The authorities that gateways, downloads and an upstream proxy are checked against: those of
- * $CURL_CA_BUNDLE or $SSL_CERT_FILE, and of $SSL_CERT_DIR, or else the system's.
+/* Loads the certificate authorities that the proxy trusts for gateways, downloads and an upstream
+ * proxy. They come from $CURL_CA_BUNDLE or $SSL_CERT_FILE, and $SSL_CERT_DIR, or else the system.
  *
- * All connections share one copy, parsed when it is first needed. Left to itself, libcurl parses
- * its own for each, which costs over a MiB and tens of milliseconds. */
+ * All connections share one copy, which is parsed when it is first needed. Otherwise libcurl would
+ * parse a copy for each connection, which costs over a MiB and tens of milliseconds. */
 #pragma once
 
 #include <curl/curl.h>
 
 #include "base/buffer.h"
 
-/* Once, while their file can still be read. Appends what will be read later to a list of paths. */
+/* Reads the bundle. Call this once, before privileges are dropped. The folders that must stay
+ * readable are appended to the list `paths`. */
 int certificates_read(struct buffer *paths, struct error *err);
 bool certificates_attach(CURL *curl);

@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 enum {
-    HEAD_PATIENCE_MS = 30000, /* so that idle connections do not keep others waiting */
+    HEAD_TIMEOUT_MS = 30000, /* Idle connections must not keep others waiting. */
     LINGER_MS = 2000,
 };
 
@@ -32,27 +32,28 @@ static bool receive_by(struct client *client, uint64_t deadline)
 {
     uint64_t now = clock_ms();
     return now < deadline &&
-           poll(&(struct pollfd){client->fd, .events = POLLIN}, 1, (int)(deadline - now)) > 0 &&
+           poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, (int)(deadline - now)) >
+               0 &&
            client_receive(client, 0) > 0;
 }
 
-/* Returns its size, or 0. Line ends before it are passed over, as some clients send them. */
+/* Returns the size of the head, or 0. Some clients send line ends before it, which are skipped. */
 static size_t find_head(struct client *client)
 {
     while (client->start < client->end &&
            (client->input[client->start] == '\r' || client->input[client->start] == '\n'))
         client->start++;
-    return request_head_size(client->input + client->start, client->end - client->start);
+    return http_request_head_size(client->input + client->start, client->end - client->start);
 }
 
 int client_next_request(struct client *client, struct error *err)
 {
-    uint64_t deadline = clock_ms() + HEAD_PATIENCE_MS;
+    uint64_t deadline = clock_ms() + HEAD_TIMEOUT_MS;
     size_t size;
     client->replied = client->body_begun = false;
-    client->request = (struct request){0};
+    client->request = (struct http_request){0};
     while (!(size = find_head(client))) {
-        /* TLS or SOCKS, which would wait for an answer for ever. */
+        /* The client speaks TLS or SOCKS, and would wait for an answer for ever. */
         if (client->end > client->start && (uint8_t)client->input[client->start] < ' ')
             return error_set(err, ERROR_INVALID, "only plain HTTP is spoken at this address");
         if (is_full(client))
@@ -63,7 +64,7 @@ int client_next_request(struct client *client, struct error *err)
     }
     memcpy(client->head, client->input + client->start, size);
     client->start += size;
-    if (request_parse(client->head, size, &client->request, err) < 0)
+    if (http_request_parse(client->head, size, &client->request, err) < 0)
         return -1;
     client->body_left = client->request.length;
     client->body_done = client->body_left == 0 && !client->request.chunked;
@@ -87,10 +88,10 @@ static bool begin_chunk(struct client *client, bool first)
 {
     const char *line = first ? "" : read_line(client);
     if (!line || line[0] || !(line = read_line(client)) ||
-        !request_chunk_size(line, &client->body_left))
+        !http_request_chunk_size(line, &client->body_left))
         return false;
     client->body_done = client->body_left == 0;
-    while (client->body_done && line && line[0]) /* trailers are dropped */
+    while (client->body_done && line && line[0]) /* Trailers are dropped. */
         line = read_line(client);
     return line;
 }
@@ -100,7 +101,7 @@ ssize_t client_read_body(struct client *client, char *to, size_t room)
     static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
     bool first = !client->body_begun;
     client->body_begun = true;
-    if (first && !client->replied && request_header(&client->request, "Expect"))
+    if (first && !client->replied && http_request_header(&client->request, "Expect"))
         io_write(client->fd, go_on, strlen(go_on));
     if (!client->body_done && client->body_left == 0 && !begin_chunk(client, first))
         return -1;
@@ -120,7 +121,7 @@ ssize_t client_read_body(struct client *client, char *to, size_t room)
 
 bool client_has_hung_up(const struct client *client)
 {
-    return poll(&(struct pollfd){client->fd, .events = POLLRDHUP}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = client->fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 int client_send(struct client *client, const void *data, size_t size, struct error *err)

@@ -1,34 +1,37 @@
-/* One connection from the code: its requests in, and our own replies out. */
+/* Reads HTTP requests from one connection that the code in the container has made to the proxy, and
+ * sends replies on that connection. */
 #pragma once
 
 #include "base/io.h"
 #include "net/egress/http_request.h"
 
-/* Set `fd`, and zero the rest. */
+/* Set `fd`, and zero the other fields. */
 struct client {
     int fd;
-    char input[REQUEST_HEAD_BYTES]; /* what has come and is not yet used runs from start to end */
+    char input[REQUEST_HEAD_BYTES]; /* The unread bytes run from `start` to `end`. */
     size_t start;
     size_t end;
 
     char head[REQUEST_HEAD_BYTES];
-    struct request request;
-    uint64_t body_left; /* of the body, or of its present chunk */
+    struct http_request request;
+    uint64_t body_left; /* This counts down the body, or its current chunk. */
     bool body_begun;
     bool body_done;
-    bool replied; /* a head has gone out, so a failure can only hang up */
+    bool replied; /* A response has begun, so a failure can only close the connection. */
 };
 
-/* Returns 1, or 0 if none comes. */
+/* Reads the next request's head. Returns 1, or 0 if no request comes, or -1. */
 int client_next_request(struct client *client, struct error *err);
-/* Returns how much it read of the body, which is 0 at its end, or -1. */
+/* Reads part of the body. Returns the size read, 0 at the end, or -1. */
 ssize_t client_read_body(struct client *client, char *to, size_t room);
-/* Adds to `input`, as `recv` does. There must be room. */
+/* Receives bytes into `input`, which must not be full. Returns what recv returns. */
 ssize_t client_receive(struct client *client, int flags);
 bool client_has_hung_up(const struct client *client);
 
 int client_send(struct client *client, const void *data, size_t size, struct error *err);
-/* Answers with the error. Many programs show only a proxy's status line, so it is there too. */
+/* Answers with an error. The message is also put in the status line, because many programs show
+ * only that line of a proxy's answer. */
 void client_refuse(struct client *client, const struct error *why);
-/* Lets the last reply be read: closing with input unread would reset the connection. */
+/* Discards input for a while, because closing with unread input would reset the connection before
+ * the last reply has been read. */
 void client_linger(struct client *client);

@@ -17,29 +17,29 @@ enum {
 };
 
 static struct {
-    pthread_mutex_t lock; /* over the rest, and the fields of every record */
+    pthread_mutex_t lock; /* This guards the other fields, and the fields of every log. */
     struct buffer hidden;
-    struct record *open;
+    struct connection_log *open;
     int64_t size;
     uint64_t denials;
-    int failure; /* the errno of a write, after which nothing is allowed */
+    int failure; /* This is the errno of a failed write, after which no connection is allowed. */
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void records_start(const struct egress_rules *egress_rules)
+void connection_logs_start(const struct egress_rules *egress_rules)
 {
     json_object_seed(0);
     buffer_append(&journal.hidden, egress_rules->secrets.data, egress_rules->secrets.size);
     buffer_append(&journal.hidden, egress_rules->credentials.data, egress_rules->credentials.size);
-    journal.size = lseek(HELPER_FD_JOURNAL, 0, SEEK_END);
+    journal.size = lseek(PROXY_FD_JOURNAL, 0, SEEK_END);
     journal.failure = journal.hidden.failed ? ENOMEM : journal.size < 0 ? errno : 0;
 }
 
-/* From here to record_begin, the caller holds the lock. */
+/* The callers of write_line, write_unlisted and write_closing hold the lock. */
 
-/* Takes `line`, and writes it with the record's fields added. */
-static void write_line(json_t *line, const struct record *record)
+/* Writes `line` with the log's fields added, and releases it. */
+static void write_line(json_t *line, const struct connection_log *log)
 {
-    bool made = line && (!record || json_object_update(line, record->fields) == 0);
+    bool made = line && (!log || json_object_update(line, log->fields) == 0);
     OWNED_MEMORY char *text = made ? json_dumps(line, JSON_COMPACT) : NULL;
     json_decref(line);
     if (journal.failure != 0)
@@ -47,7 +47,7 @@ static void write_line(json_t *line, const struct record *record)
     size_t size = text ? strlen(text) + 1 : 0;
     if (text)
         text[size - 1] = '\n';
-    if (!text || io_write(HELPER_FD_JOURNAL, text, size) < 0)
+    if (!text || io_write(PROXY_FD_JOURNAL, text, size) < 0)
         journal.failure = text ? errno : ENOMEM;
     journal.size += (int64_t)size;
 }
@@ -59,194 +59,192 @@ static void write_unlisted(void)
                    NULL);
 }
 
-static void write_closing(struct record *record)
+static void write_closing(struct connection_log *log)
 {
-    if (record->number < 0 && ++journal.denials > JOURNAL_MAX_DENIALS) {
+    if (log->number < 0 && ++journal.denials > JOURNAL_MAX_DENIALS) {
         uint64_t unlisted = journal.denials - JOURNAL_MAX_DENIALS;
         if ((unlisted & (unlisted - 1)) == 0)
             write_unlisted();
         return;
     }
-    json_object_set_new(record->fields, "sent", json_integer((json_int_t)record->sent));
-    json_object_set_new(record->fields, "received", json_integer((json_int_t)record->received));
-    json_object_set_new(record->fields, "ms",
-                        json_integer((json_int_t)(clock_ms() - record->began)));
-    write_line(json_pack("{sI}", "close", (json_int_t)record->number), record);
+    json_object_set_new(log->fields, "sent", json_integer((json_int_t)log->sent));
+    json_object_set_new(log->fields, "received", json_integer((json_int_t)log->received));
+    json_object_set_new(log->fields, "ms", json_integer((json_int_t)(clock_ms() - log->began)));
+    write_line(json_pack("{sI}", "close", (json_int_t)log->number), log);
 }
 
-/* If `verdict` is given, it becomes the reason of each record that is still sending. */
-static bool any_is_sending(const char *verdict)
+/* If `reason` is given, it is set in each log that is still sending. */
+static bool any_is_sending(const char *reason)
 {
     bool any = false;
     pthread_mutex_lock(&journal.lock);
-    for (const struct record *record = journal.open; record; record = record->next) {
-        bool sending = record->sending;
-        if (sending && verdict)
-            json_object_set_new(record->fields, "reason", json_string(verdict));
+    for (const struct connection_log *log = journal.open; log; log = log->next) {
+        bool sending = log->sending;
+        if (sending && reason)
+            json_object_set_new(log->fields, "reason", json_string(reason));
         any |= sending;
     }
     pthread_mutex_unlock(&journal.lock);
     return any;
 }
 
-void records_await_sent(unsigned most_ms)
+void connection_logs_await_sent(unsigned most_ms)
 {
     for (uint64_t end = clock_ms() + most_ms; any_is_sending(NULL) && clock_ms() < end;)
         clock_sleep_ms(SENT_POLL_MS);
     any_is_sending("the run ended before the server took all that was sent");
 }
 
-void records_end(int code)
+void connection_logs_exit(int code)
 {
     pthread_mutex_lock(&journal.lock);
-    for (struct record *record = journal.open; record; record = record->next)
-        write_closing(record);
+    for (struct connection_log *log = journal.open; log; log = log->next)
+        write_closing(log);
     write_unlisted();
     if (journal.failure == 0)
         _exit(code);
     if (code == 0)
         dprintf(STDERR_FILENO, "cannot write the network log: %s\n", strerror(journal.failure));
-    _exit(HELPER_BROKEN);
+    _exit(PROXY_BROKEN);
 }
 
-void record_begin(struct record *record, const char *grant, const char *method,
-                  const struct host *host, const struct url *url)
+void connection_log_begin(struct connection_log *log, const char *grant, const char *method,
+                          const struct host *host, const struct url *url)
 {
-    *record = (struct record){.number = -1, .began = clock_ms()};
-    record->fields =
-        json_pack("{ss ss? sn sn sn sb sn sn}", "time", clock_now().text, "grant", grant, "method",
-                  "host", "port", "allowed", false, "sent", "received");
+    *log = (struct connection_log){.number = -1, .began = clock_ms()};
+    log->fields = json_pack("{ss ss? sn sn sn sb sn sn}", "time", clock_now().text, "grant", grant,
+                            "method", "host", "port", "allowed", false, "sent", "received");
     if (method)
-        record_note(record, "method", method);
+        connection_log_note(log, "method", method);
     if (host) {
-        record_note(record, "host", host->name);
-        record_set(record, "port", json_integer(host->port));
+        connection_log_note(log, "host", host->name);
+        connection_log_set(log, "port", json_integer(host->port));
     }
     if (!url)
         return;
-    record_note(record, "url", url_show(url).text);
+    connection_log_note(log, "url", url_show(url).text);
     if (url->target[url_path_size(url)])
-        record_set(record, "query_size",
-                   json_integer((json_int_t)strlen(url->target + url_path_size(url) + 1)));
+        connection_log_set(log, "query_size",
+                           json_integer((json_int_t)strlen(url->target + url_path_size(url) + 1)));
 }
 
-int record_open(struct record *record, struct error *err)
+int connection_log_open(struct connection_log *log, struct error *err)
 {
     pthread_mutex_lock(&journal.lock);
     bool full = journal.size >= JOURNAL_FULL_BYTES;
     int64_t number = journal.size;
     if (!full) {
-        json_object_set_new(record->fields, "allowed", json_true());
-        write_line(json_pack("{sI}", "open", (json_int_t)number), record);
+        json_object_set_new(log->fields, "allowed", json_true());
+        write_line(json_pack("{sI}", "open", (json_int_t)number), log);
     }
     int failure = journal.failure;
     if (!full && failure == 0) {
-        record->number = number;
-        record->next = journal.open;
-        journal.open = record;
+        log->number = number;
+        log->next = journal.open;
+        journal.open = log;
     }
     pthread_mutex_unlock(&journal.lock);
     if (full)
-        return record_deny(record, err, NULL, "this run's network log is full; go on in a new run");
+        return connection_log_deny(log, err, NULL,
+                                   "this run's network log is full; go on in a new run");
     return failure ? error_errno(err, failure, "cannot write the network log") : 0;
 }
 
-void record_close(struct record *record)
+void connection_log_close(struct connection_log *log)
 {
-    if (record->began == 0)
+    if (log->began == 0)
         return;
     pthread_mutex_lock(&journal.lock);
-    write_closing(record);
-    for (struct record **link = &journal.open; *link; link = &(*link)->next) {
-        if (*link == record) {
-            *link = record->next;
+    write_closing(log);
+    for (struct connection_log **link = &journal.open; *link; link = &(*link)->next) {
+        if (*link == log) {
+            *link = log->next;
             break;
         }
     }
     pthread_mutex_unlock(&journal.lock);
-    json_decref(TAKE(record->fields));
-    record->began = 0;
+    json_decref(TAKE(log->fields));
+    log->began = 0;
 }
 
-void record_set(struct record *record, const char *key, json_t *value)
+void connection_log_set(struct connection_log *log, const char *key, json_t *value)
 {
     pthread_mutex_lock(&journal.lock);
-    if (json_object_set_new(record->fields, key, value) < 0 && journal.failure == 0)
+    if (json_object_set_new(log->fields, key, value) < 0 && journal.failure == 0)
         journal.failure = ENOMEM;
     pthread_mutex_unlock(&journal.lock);
 }
 
-/* Notes a text, and gives it back as it was noted: it may quote a server, and so a credential. */
-static const char *note_and_tell(struct record *record, const char *key, const char *text,
-                                 struct buffer *told)
+/* Logs a text with its secrets masked, and returns the masked text. The text may quote a server,
+ * and therefore a credential. */
+static const char *note_masked(struct connection_log *log, const char *key, const char *text,
+                               struct buffer *noted)
 {
     OWNED_BUFFER masked = {0};
     mask_append(&journal.hidden, &masked, text);
-    text_append_escaped(told, buffer_text(&masked),
+    text_append_escaped(noted, buffer_text(&masked),
                         masked.size < NOTE_BYTES ? masked.size : NOTE_BYTES);
-    buffer_printf(told, "%s", masked.size > NOTE_BYTES ? "..." : "");
-    told->failed |= masked.failed;
-    record_set(record, key, told->failed ? NULL : json_string(buffer_text(told)));
-    return buffer_text(told);
+    buffer_printf(noted, "%s", masked.size > NOTE_BYTES ? "..." : "");
+    noted->failed |= masked.failed;
+    connection_log_set(log, key, noted->failed ? NULL : json_string(buffer_text(noted)));
+    return buffer_text(noted);
 }
 
-void record_note(struct record *record, const char *key, const char *text)
+void connection_log_note(struct connection_log *log, const char *key, const char *text)
 {
-    OWNED_BUFFER told = {0};
-    note_and_tell(record, key, text, &told);
+    OWNED_BUFFER noted = {0};
+    note_masked(log, key, text, &noted);
 }
 
-static void PRINTF_LIKE(4, 0) explain(struct record *record, struct error *err,
+static void PRINTF_LIKE(4, 0) explain(struct connection_log *log, struct error *err,
                                       enum error_kind kind, const char *format, va_list args)
 {
-    /* Whole, since a secret that was cut short would not be masked. */
+    /* The text is formatted in full, because a truncated secret would not be masked. */
     OWNED_MEMORY char *reason = NULL;
-    OWNED_BUFFER told = {0};
+    OWNED_BUFFER noted = {0};
     if (vasprintf(&reason, format, args) < 0)
         reason = NULL;
-    error_record(err, kind, "%s",
-                 note_and_tell(record, "reason", reason ?: "out of memory", &told));
+    error_record(err, kind, "%s", note_masked(log, "reason", reason ?: "out of memory", &noted));
 }
 
-int record_deny(struct record *record, struct error *err, const char *missing, const char *format,
-                ...)
+int connection_log_deny(struct connection_log *log, struct error *err, const char *missing,
+                        const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    explain(record, err, ERROR_REFUSED, format, args);
+    explain(log, err, ERROR_REFUSED, format, args);
     va_end(args);
-    record_set(record, "allowed", json_false());
-    OWNED_BUFFER told = {0};
-    return missing
-               ? error_advise(err, "it needs %s", note_and_tell(record, "missing", missing, &told))
-               : -1;
+    connection_log_set(log, "allowed", json_false());
+    OWNED_BUFFER noted = {0};
+    return missing ? error_advise(err, "it needs %s", note_masked(log, "missing", missing, &noted))
+                   : -1;
 }
 
-int record_fail(struct record *record, struct error *err, const char *format, ...)
+int connection_log_fail(struct connection_log *log, struct error *err, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    explain(record, err, ERROR_SYSTEM, format, args);
+    explain(log, err, ERROR_SYSTEM, format, args);
     va_end(args);
     return -1;
 }
 
-int record_deny_host(struct record *record, struct error *err, const struct host *host)
+int connection_log_deny_host(struct connection_log *log, struct error *err, const struct host *host)
 {
-    return record_deny(record, err, record_missing_host(host).text, "%s is not granted",
-                       host_format(host).text);
+    return connection_log_deny(log, err, missing_grant_for_host(host).text, "%s is not granted",
+                               host_format(host).text);
 }
 
-void record_turn_away(const struct error *why)
+void connection_log_deny_malformed(const struct error *why)
 {
-    OWNED_RECORD record = {0};
-    record_begin(&record, NULL, NULL, NULL, NULL);
-    record_note(&record, "reason", why->message);
+    OWNED_CONNECTION_LOG log = {0};
+    connection_log_begin(&log, NULL, NULL, NULL, NULL);
+    connection_log_note(&log, "reason", why->message);
 }
 
-struct missing record_missing_host(const struct host *host)
+struct missing_grant missing_grant_for_host(const struct host *host)
 {
-    struct missing out;
+    struct missing_grant out;
     snprintf(out.text, sizeof out.text, "--allow-host %s",
              host_format_short(host, PORT_HTTPS).text);
     return out;

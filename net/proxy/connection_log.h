@@ -1,5 +1,6 @@
-/* One connection's lines in the journal. A record belongs to one thread, but records_end may close
- * it from another at any moment. No secret, login or query gets into one. */
+/* Writes the lines about one connection to the journal, which net/egress/journal.h describes. No
+ * secret, login or query string is written. Each connection log belongs to one thread, but
+ * connection_logs_exit may close it from another thread at any moment. */
 #pragma once
 
 #include <jansson.h>
@@ -7,49 +8,53 @@
 
 #include "net/egress/rules.h"
 
-struct record {
+struct connection_log {
     json_t *fields;
-    int64_t number; /* -1 until it is opened */
+    int64_t number; /* This is the offset of the "open" line, or -1 before there is one. */
     uint64_t began;
     atomic_uint_fast64_t sent;
     atomic_uint_fast64_t received;
-    atomic_bool sending; /* the code may have written bytes that the server has not been sent */
-    struct record *next; /* among those that are open */
+    atomic_bool sending; /* The code may have written bytes that have not yet gone to the server. */
+    struct connection_log *next; /* This links the logs that are open. */
 };
 
-#define OWNED_RECORD OWNED(record_close) struct record
+#define OWNED_CONNECTION_LOG OWNED(connection_log_close) struct connection_log
 
-void records_start(const struct egress_rules *egress_rules);
-/* Waits until no open record is `sending`, but for no longer than this. A record that is
- * still sending then gets that as its reason. */
-void records_await_sent(unsigned most_ms);
-/* Closes every open record, and exits. */
-_Noreturn void records_end(int code);
+void connection_logs_start(const struct egress_rules *egress_rules);
+/* Waits up to `most_ms` until no open log is `sending`. Any log that is still sending then gets a
+ * reason that says so. */
+void connection_logs_await_sent(unsigned most_ms);
+/* Closes every open log, and exits the process. */
+_Noreturn void connection_logs_exit(int code);
 
-/* `grant` is the kind that is being used. All but `record` may be NULL. record_close follows. */
-void record_begin(struct record *record, const char *grant, const char *method,
-                  const struct host *host, const struct url *url);
-/* Must succeed before anything is looked up or sent. */
-int record_open(struct record *record, struct error *err);
-void record_close(struct record *record);
+/* Starts a log in memory. `grant` names the kind of grant that is used. Every argument but `log`
+ * may be NULL. connection_log_close must follow. */
+void connection_log_begin(struct connection_log *log, const char *grant, const char *method,
+                          const struct host *host, const struct url *url);
+/* Writes the "open" line. This must succeed before any name is looked up or any byte is sent. */
+int connection_log_open(struct connection_log *log, struct error *err);
+void connection_log_close(struct connection_log *log);
 
-void record_set(struct record *record, const char *key, json_t *value); /* takes it */
-void record_note(struct record *record, const char *key, const char *text);
+/* Sets a field, and takes over the reference to `value`. */
+void connection_log_set(struct connection_log *log, const char *key, json_t *value);
+/* Sets a field to a text, with any secrets in it masked. */
+void connection_log_note(struct connection_log *log, const char *key, const char *text);
 
-/* Both fail, with `err` for the code to be told. A denial is of the kind ERROR_REFUSED, and
- * names the `missing` grant, if one would help. */
-int record_deny(struct record *record, struct error *err, const char *missing, const char *format,
-                ...) PRINTF_LIKE(4, 5);
-int record_fail(struct record *record, struct error *err, const char *format, ...)
+/* Both functions log a reason, put it in `err` for the code to be told, and return -1. A denial has
+ * the kind ERROR_REFUSED. `missing` names the grant that would allow the connection, or is NULL. */
+int connection_log_deny(struct connection_log *log, struct error *err, const char *missing,
+                        const char *format, ...) PRINTF_LIKE(4, 5);
+int connection_log_fail(struct connection_log *log, struct error *err, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
-/* The denial of a host that no grant covers. */
-int record_deny_host(struct record *record, struct error *err, const struct host *host);
+/* Denies a host that no grant covers. */
+int connection_log_deny_host(struct connection_log *log, struct error *err,
+                             const struct host *host);
 /* Logs the denial of something that could not be read as a request. */
-void record_turn_away(const struct error *why);
+void connection_log_deny_malformed(const struct error *why);
 
-struct missing {
+struct missing_grant {
     char text[sizeof "--allow-host " + sizeof(struct host_text)];
 };
 
-struct missing record_missing_host(const struct host *host);
+struct missing_grant missing_grant_for_host(const struct host *host);

@@ -10,53 +10,56 @@
 #include "net/proxy/certificates.h"
 
 enum {
-    CONNECT_PATIENCE_MS = 30000,
+    CONNECT_TIMEOUT_MS = 30000,
     UNANSWERED_BYTES = 16 * 1024,
 };
 
-void dial_free(struct dial *dial)
+void connector_free(struct connector *connector)
 {
-    curl_easy_cleanup(TAKE(dial->curl));
-    curl_slist_free_all(TAKE(dial->pinned));
+    curl_easy_cleanup(TAKE(connector->curl));
+    curl_slist_free_all(TAKE(connector->connect_to));
 }
 
-static bool admits(struct dial *dial, const struct address *address)
+static bool admits(struct connector *connector, const struct address *address)
 {
-    if (egress_rules_admits(dial->egress_rules, &dial->host, dial->spelled_out, address))
+    if (egress_rules_admits(connector->egress_rules, &connector->host, connector->explicit_grant,
+                            address))
         return true;
-    if (dial->attempt == DIAL_UNTRIED) {
-        dial->attempt = DIAL_REFUSED;
-        dial->refused = *address;
+    if (connector->attempt == CONNECTOR_UNTRIED) {
+        connector->attempt = CONNECTOR_REFUSED;
+        connector->refused = *address;
     }
     return false;
 }
 
-static int deny_address(struct dial *dial, struct error *err)
+static int deny_address(struct connector *connector, struct error *err)
 {
-    const struct host *host = &dial->host;
-    enum address_scope scope = address_scope(&dial->refused);
-    struct host literal = host_of_address(&dial->refused, host->port);
+    const struct host *host = &connector->host;
+    enum address_scope scope = address_scope(&connector->refused);
+    struct host literal = host_of_address(&connector->refused, host->port);
     OWNED_BUFFER missing = {0};
-    /* No one is told to open a cloud's metadata service, nor to open a whole host for a gateway. */
+    /* The advice never suggests opening a cloud's metadata service, or a whole host for a
+     * gateway. */
     bool advisable = scope == ADDRESS_LOOPBACK || scope == ADDRESS_PRIVATE;
-    if (advisable && (host->literal || hosts_cover(&dial->egress_rules->hosts, host)))
-        buffer_printf(&missing, "%s", record_missing_host(&literal).text);
+    if (advisable && (host->literal || hosts_cover(&connector->egress_rules->hosts, host)))
+        buffer_printf(&missing, "%s", missing_grant_for_host(&literal).text);
     else if (advisable)
         buffer_printf(&missing, "%s in the URL, or as the address of %s in policy.json",
                       literal.name, host->name);
-    record_note(dial->record, "address", literal.name);
-    return record_deny(dial->record, err, missing.data, "%s%s%s is a %s address",
-                       host->literal ? "" : host->name, host->literal ? "" : " at ", literal.name,
-                       address_scope_name(scope));
+    connection_log_note(connector->log, "address", literal.name);
+    return connection_log_deny(connector->log, err, missing.data, "%s%s%s is a %s address",
+                               host->literal ? "" : host->name, host->literal ? "" : " at ",
+                               literal.name, address_scope_name(scope));
 }
 
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
 {
-    struct dial *dial = context;
+    struct connector *connector = context;
     struct address address;
-    if (!dial->proxied && (!address_from_socket(&peer->addr, &address) || !admits(dial, &address)))
+    if (!connector->proxied &&
+        (!address_from_socket(&peer->addr, &address) || !admits(connector, &address)))
         return CURL_SOCKET_BAD;
-    dial->attempt = DIAL_TRIED;
+    connector->attempt = CONNECTOR_TRIED;
     return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
 }
 
@@ -73,34 +76,34 @@ static bool is_unanswered(const char *name, bool add)
     return listed;
 }
 
-/* Where only a proxy leads out, DNS often gives no answer. So a name has one short try. */
+/* Where a proxy is the only way out, DNS often gives no answer, so each name gets one short try. */
 static bool look_up_briefly(const char *name, struct addrinfo **found)
 {
     if (is_unanswered(name, false) || res_init() < 0)
         return false;
-    _res.retrans = _res.retry = 1; /* this thread's own */
+    _res.retrans = _res.retry = 1; /* Each thread has its own _res. */
     int result = getaddrinfo(name, NULL, &(struct addrinfo){0}, found);
     if (result == EAI_AGAIN)
         is_unanswered(name, true);
     return result == 0;
 }
 
-/* An upstream proxy is given the name, since that is what it filters by, and looks it up itself.
- * It is not asked for one that is seen from here to lead inwards. */
-static bool admits_by_proxy(struct dial *dial)
+/* An upstream proxy is given the host's name, because it filters by name, and does its own lookup.
+ * A name that resolves here to an address that is not allowed is refused without asking it. */
+static bool admits_by_proxy(struct connector *connector)
 {
-    struct host local = {"localhost", dial->host.port, .wildcard = true};
+    struct host local = {.name = "localhost", .port = connector->host.port, .wildcard = true};
     struct address loopback;
     address_parse("127.0.0.1", &loopback);
-    if (strcmp(dial->host.name, local.name) == 0 || host_covers(&local, &dial->host))
-        return admits(dial, &loopback);
+    if (strcmp(connector->host.name, local.name) == 0 || host_covers(&local, &connector->host))
+        return admits(connector, &loopback);
     struct addrinfo *found;
-    if (!look_up_briefly(dial->host.name, &found))
+    if (!look_up_briefly(connector->host.name, &found))
         return true;
     bool admitted = true;
     for (const struct addrinfo *at = found; at; at = at->ai_next) {
         struct address address;
-        admitted &= address_from_socket(at->ai_addr, &address) && admits(dial, &address);
+        admitted &= address_from_socket(at->ai_addr, &address) && admits(connector, &address);
     }
     freeaddrinfo(found);
     return admitted;
@@ -109,30 +112,31 @@ static bool admits_by_proxy(struct dial *dial)
 static int watch_client(void *context, curl_off_t expected, curl_off_t received,
                         curl_off_t promised, curl_off_t sent)
 {
-    struct dial *dial = context;
-    if (dial->moved != (uint64_t)(received + sent)) {
-        dial->moved = (uint64_t)(received + sent);
-        dial->moved_at = clock_ms();
+    struct connector *connector = context;
+    if (connector->bytes_moved != (uint64_t)(received + sent)) {
+        connector->bytes_moved = (uint64_t)(received + sent);
+        connector->last_moved_ms = clock_ms();
     }
-    return dial->client && clock_ms() - dial->moved_at > DIAL_HUNG_UP_PATIENCE_MS &&
-           client_has_hung_up(dial->client);
+    return connector->client &&
+           clock_ms() - connector->last_moved_ms > CONNECTOR_HUNG_UP_TIMEOUT_MS &&
+           client_has_hung_up(connector->client);
 }
 
-static bool pin_address(struct dial *dial, const struct pin *pin)
+static bool set_fixed_address(struct connector *connector, const struct pin *fixed)
 {
-    curl_slist_free_all(TAKE(dial->pinned));
-    if (!pin)
+    curl_slist_free_all(TAKE(connector->connect_to));
+    if (!fixed)
         return true;
-    struct host literal = host_of_address(&pin->address, dial->host.port);
+    struct host literal = host_of_address(&fixed->address, connector->host.port);
     OWNED_BUFFER rule = {0};
     buffer_printf(&rule, "::%s", host_format(&literal).text);
-    dial->pinned = rule.failed ? NULL : curl_slist_append(NULL, rule.data);
-    return dial->pinned;
+    connector->connect_to = rule.failed ? NULL : curl_slist_append(NULL, rule.data);
+    return connector->connect_to;
 }
 
-static bool set_options(struct dial *dial, const struct url *url, const char *proxy)
+static bool set_options(struct connector *connector, const struct url *url, const char *proxy)
 {
-    CURL *curl = dial->curl;
+    CURL *curl = connector->curl;
     curl_easy_reset(curl);
     return !(curl_easy_setopt(curl, CURLOPT_URL, url_format(url).text) ||
              curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) ||
@@ -140,72 +144,74 @@ static bool set_options(struct dial *dial, const struct url *url, const char *pr
              curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "") ||
              curl_easy_setopt(curl, CURLOPT_NOPROXY, "") ||
              curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_CONNECT_TO, dial->pinned) ||
+             curl_easy_setopt(curl, CURLOPT_CONNECT_TO, connector->connect_to) ||
              curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket) ||
-             curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, dial) ||
+             curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, connector) ||
              curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch_client) ||
-             curl_easy_setopt(curl, CURLOPT_XFERINFODATA, dial) ||
+             curl_easy_setopt(curl, CURLOPT_XFERINFODATA, connector) ||
              curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L) ||
              curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
              curl_easy_setopt(curl, CURLOPT_MAXCONNECTS, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_PATIENCE_MS) ||
-             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, dial->complaint)) &&
+             curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS) ||
+             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connector->curl_error)) &&
            certificates_attach(curl);
 }
 
-int dial_prepare(struct dial *dial, struct record *record, const struct url *url,
-                 struct dial_manner manner, struct error *err)
+int connector_prepare(struct connector *connector, struct connection_log *log,
+                      const struct url *url, struct connector_options options, struct error *err)
 {
     OWNED_BUFFER upstream = {0};
-    const struct pin *pin = egress_rules_find_pin(dial->egress_rules, &url->host);
-    /* An upstream proxy would see the request, and would take it to its own loopback. */
-    if (!(pin ? address_is_loopback(&pin->address) : host_is_loopback(&url->host)))
-        upstream_choose(&url->host, manner.secure, &upstream);
+    const struct pin *fixed = egress_rules_find_fixed_address(connector->egress_rules, &url->host);
+    /* A request for the loopback bypasses the upstream proxy, which would connect to its own. */
+    if (!(fixed ? address_is_loopback(&fixed->address) : host_is_loopback(&url->host)))
+        upstream_choose(&url->host, options.secure, &upstream);
     const char *proxy = upstream.data;
-    dial->curl = dial->curl ?: curl_easy_init();
-    dial->record = record;
-    dial->host = url->host;
-    dial->spelled_out = manner.spelled_out;
-    dial->proxied = proxy != NULL;
-    dial->attempt = DIAL_UNTRIED;
-    dial->moved_at = clock_ms();
-    /* An address that is known already is judged now, as a kept connection opens no socket. */
-    const struct address *known = pin                 ? &pin->address
+    connector->curl = connector->curl ?: curl_easy_init();
+    connector->log = log;
+    connector->host = url->host;
+    connector->explicit_grant = options.explicit_grant;
+    connector->proxied = proxy != NULL;
+    connector->attempt = CONNECTOR_UNTRIED;
+    connector->last_moved_ms = clock_ms();
+    /* A known address is checked now, because a reused connection opens no socket. */
+    const struct address *known = fixed               ? &fixed->address
                                   : url->host.literal ? &url->host.address
                                                       : NULL;
-    if (known && !admits(dial, known))
-        return deny_address(dial, err);
+    if (known && !admits(connector, known))
+        return deny_address(connector, err);
     if (proxy)
-        record_set(record, "proxied", json_true());
-    if (record_open(record, err) < 0)
+        connection_log_set(log, "proxied", json_true());
+    if (connection_log_open(log, err) < 0)
         return -1;
-    if (upstream.failed || !dial->curl || !pin_address(dial, pin) || !set_options(dial, url, proxy))
-        return record_fail(record, err, "libcurl cannot be set up for this");
-    return proxy && !known && !admits_by_proxy(dial) ? deny_address(dial, err) : 0;
+    if (upstream.failed || !connector->curl || !set_fixed_address(connector, fixed) ||
+        !set_options(connector, url, proxy))
+        return connection_log_fail(log, err, "libcurl cannot be set up for this");
+    return proxy && !known && !admits_by_proxy(connector) ? deny_address(connector, err) : 0;
 }
 
-void dial_note_peer(struct dial *dial, const char *address)
+void connector_note_peer(struct connector *connector, const char *address)
 {
-    if (!dial->proxied && address)
-        record_note(dial->record, "address", address);
+    if (!connector->proxied && address)
+        connection_log_note(connector->log, "address", address);
 }
 
-int dial_explain(struct dial *dial, CURLcode code, struct error *err)
+int connector_explain(struct connector *connector, CURLcode code, struct error *err)
 {
-    if (dial->attempt == DIAL_REFUSED)
-        return deny_address(dial, err);
+    if (connector->attempt == CONNECTOR_REFUSED)
+        return deny_address(connector, err);
     if (code == CURLE_ABORTED_BY_CALLBACK)
-        return record_fail(dial->record, err, "the code hung up");
-    if (!dial->proxied)
-        return record_fail(dial->record, err, "%s: %s", host_format(&dial->host).text,
-                           dial->complaint[0] ? dial->complaint : curl_easy_strerror(code));
+        return connection_log_fail(connector->log, err, "the code hung up");
+    if (!connector->proxied)
+        return connection_log_fail(
+            connector->log, err, "%s: %s", host_format(&connector->host).text,
+            connector->curl_error[0] ? connector->curl_error : curl_easy_strerror(code));
 
-    /* libcurl's own words may quote the proxy's URL, password and all. */
+    /* libcurl's own message may quote the proxy's URL, including its password. */
     long answer = 0;
-    curl_easy_getinfo(dial->curl, CURLINFO_HTTP_CONNECTCODE, &answer);
+    curl_easy_getinfo(connector->curl, CURLINFO_HTTP_CONNECTCODE, &answer);
     if (answer >= 300)
-        return record_fail(dial->record, err, "%s: the upstream proxy answered %ld",
-                           host_format(&dial->host).text, answer);
-    return record_fail(dial->record, err, "%s, through the upstream proxy: %s",
-                       host_format(&dial->host).text, curl_easy_strerror(code));
+        return connection_log_fail(connector->log, err, "%s: the upstream proxy answered %ld",
+                                   host_format(&connector->host).text, answer);
+    return connection_log_fail(connector->log, err, "%s, through the upstream proxy: %s",
+                               host_format(&connector->host).text, curl_easy_strerror(code));
 }

@@ -1,6 +1,6 @@
-/* Every connection that the helper makes. It is journalled first, and goes to the upstream proxy
- * or to an address that the egress rules admits. The address is judged as libcurl opens the socket
- * for it, so no second look-up can answer differently. */
+/* Makes every outgoing connection of the proxy. A connection is first written to the journal, and
+ * then goes either to the upstream proxy or to an address that the egress rules allow. The address
+ * is checked as libcurl opens the socket for it, so a second DNS lookup cannot change it. */
 #pragma once
 
 #include <curl/curl.h>
@@ -8,46 +8,46 @@
 #include "net/proxy/client.h"
 #include "net/proxy/connection_log.h"
 
-struct dial_manner {
-    bool secure;      /* https, or a tunnel */
-    bool spelled_out; /* see egress_rules_admits */
+struct connector_options {
+    bool secure;         /* The connection is for https or for a tunnel. */
+    bool explicit_grant; /* See egress_rules_admits. */
 };
 
-/* Set the first two, and zero the rest. It keeps a connection for the next request. */
-struct dial {
+/* Set the first two fields, and zero the rest. A connection is kept open for the next request. */
+struct connector {
     const struct egress_rules *egress_rules;
-    struct client *client; /* or NULL */
+    struct client *client; /* This is NULL for a download. */
 
     CURL *curl;
-    struct record *record;
+    struct connection_log *log;
     struct host host;
-    bool spelled_out;
+    bool explicit_grant;
     bool proxied;
-    struct curl_slist *pinned;
+    struct curl_slist *connect_to;
     enum {
-        DIAL_UNTRIED,
-        DIAL_REFUSED,
-        DIAL_TRIED
+        CONNECTOR_UNTRIED,
+        CONNECTOR_REFUSED,
+        CONNECTOR_TRIED
     } attempt;
     struct address refused;
-    uint64_t moved;    /* bytes either way, and */
-    uint64_t moved_at; /* when that last changed */
-    char complaint[CURL_ERROR_SIZE];
+    uint64_t bytes_moved; /* This counts both directions. */
+    uint64_t last_moved_ms;
+    char curl_error[CURL_ERROR_SIZE];
 };
 
-#define OWNED_DIAL OWNED(dial_free) struct dial
+#define OWNED_CONNECTOR OWNED(connector_free) struct connector
 
 enum {
-    /* How long a silent server is waited for once the code has stopped sending for good. */
-    DIAL_HUNG_UP_PATIENCE_MS = 20000,
+    /* This is how long to wait for a silent server after the code has closed its side. */
+    CONNECTOR_HUNG_UP_TIMEOUT_MS = 20000,
 };
 
-void dial_free(struct dial *dial);
+void connector_free(struct connector *connector);
 
-/* Opens the record, and readies `curl` for the caller's own options. */
-int dial_prepare(struct dial *dial, struct record *record, const struct url *url,
-                 struct dial_manner manner, struct error *err);
-/* Notes in the record where a connection went, once there is one. */
-void dial_note_peer(struct dial *dial, const char *address);
-/* Fails with the meaning of a libcurl error, which the record gets too. */
-int dial_explain(struct dial *dial, CURLcode code, struct error *err);
+/* Opens the log, and prepares `curl` so that the caller can add its own options. */
+int connector_prepare(struct connector *connector, struct connection_log *log,
+                      const struct url *url, struct connector_options options, struct error *err);
+/* Logs the address that the connection went to. */
+void connector_note_peer(struct connector *connector, const char *address);
+/* Turns a libcurl error into `err`, logs it as the reason, and returns -1. */
+int connector_explain(struct connector *connector, CURLcode code, struct error *err);

@@ -12,30 +12,31 @@ static int require_success(void *context, const struct transfer *transfer, struc
     return error_set(err, ERROR_SYSTEM, "the server answered %ld", transfer->status);
 }
 
-static bool is_fenced_in(const struct egress_rules *egress_rules, const struct url *url)
+static bool is_beneath_redirect_prefix(const struct egress_rules *egress_rules,
+                                       const struct url *url)
 {
-    BUFFER_EACH (const struct url, fence, &egress_rules->fences)
-        if (url_is_beneath(fence, url))
+    BUFFER_EACH (const struct url, prefix, &egress_rules->fences)
+        if (url_is_beneath(prefix, url))
             return true;
     return false;
 }
 
-static int judge_redirect(const struct egress_rules *egress_rules, bool was_tls,
-                          const struct url *url, struct record *record, struct error *err)
+static int check_redirect(const struct egress_rules *egress_rules, bool was_tls,
+                          const struct url *url, struct connection_log *log, struct error *err)
 {
     if (was_tls && !url->tls)
-        return record_deny(record, err, NULL, "it is redirected from https to http");
-    if (egress_rules->unfenced || is_fenced_in(egress_rules, url))
+        return connection_log_deny(log, err, NULL, "it is redirected from https to http");
+    if (egress_rules->unfenced || is_beneath_redirect_prefix(egress_rules, url))
         return 0;
     OWNED_BUFFER missing = {0};
     buffer_printf(&missing, "%s among the urls of policy.json", url_show(url).text);
-    return record_deny(record, err, missing.data, "it is redirected");
+    return connection_log_deny(log, err, missing.data, "it is redirected");
 }
 
 int download_perform(const struct egress_rules *egress_rules, const struct url *granted,
                      uint64_t timeout_ms, const struct sink *to, struct error *err)
 {
-    OWNED_DIAL dial = {.egress_rules = egress_rules};
+    OWNED_CONNECTOR connector = {.egress_rules = egress_rules};
     OWNED_BUFFER headers = {0};
     buffer_append_item(&headers, "Accept: */*");
     buffer_append_item(&headers, TRANSFER_UNCOMPRESSED);
@@ -45,26 +46,26 @@ int download_perform(const struct egress_rules *egress_rules, const struct url *
     bool was_tls = false;
 
     for (unsigned hops = 0;; hops++) {
-        OWNED_RECORD record = {0};
-        record_begin(&record, "url", "GET", &url.host, &url);
+        OWNED_CONNECTION_LOG log = {0};
+        connection_log_begin(&log, "url", "GET", &url.host, &url);
         uint64_t now = clock_ms();
         OWNED_TRANSFER transfer = {.url = &url,
                                    .method = "GET",
                                    .headers = &headers,
-                                   .spelled_out = host_equal(&url.host, &granted->host) ||
-                                                  is_fenced_in(egress_rules, &url),
-                                   .holds_redirects = true,
+                                   .explicit_grant = host_equal(&url.host, &granted->host) ||
+                                                     is_beneath_redirect_prefix(egress_rules, &url),
+                                   .intercepts_redirects = true,
                                    .timeout_ms = now < deadline ? deadline - now : 1,
                                    .on_head = require_success,
                                    .body = *to};
-        if (hops > 0 && judge_redirect(egress_rules, was_tls, &url, &record, err) < 0)
+        if (hops > 0 && check_redirect(egress_rules, was_tls, &url, &log, err) < 0)
             return -1;
-        if (transfer_perform(&transfer, &dial, &record, err) < 0)
+        if (transfer_perform(&transfer, &connector, &log, err) < 0)
             return clock_ms() + 1 < deadline ? -1 : error_advise(err, "raise --timeout");
         if (!transfer.redirected)
             return 0;
         if (hops == TRANSFER_MAX_REDIRECTS)
-            return record_fail(&record, err, "there are too many redirects");
+            return connection_log_fail(&log, err, "there are too many redirects");
         was_tls = url.tls;
         url = transfer.next;
         memset(url.login, 0, sizeof url.login);

@@ -1,5 +1,5 @@
-/* A URL input. Redirects are followed here and not by libcurl, so that each is judged and logged.
- */
+/* Downloads an input that a run names by URL. Redirects are followed here instead of by libcurl, so
+ * that each one is checked and logged. */
 #pragma once
 
 #include "base/io.h"

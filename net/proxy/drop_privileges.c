@@ -13,13 +13,14 @@
 #include "net/egress/journal.h"
 
 enum {
-    NICENESS = 10, /* its CPU time is not the run's, so the code must not get much of it */
+    /* The proxy's CPU time is not charged to the run, so the code must not get much. */
+    NICENESS = 10,
 };
 
-/* Every right of Landlock's first version. */
+/* These are all the rights in Landlock's first version. */
 #define FIRST_RIGHTS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
 
-/* Where the resolver finds its settings and modules, and TLS its certificates. */
+/* The resolver finds its settings and modules here, and TLS finds its certificates. */
 static const char *const system_paths[] = {"/etc", "/usr", "/lib", "/lib64", "/nix/store"};
 
 static void allow_reading(int rules, const char *path)
@@ -29,12 +30,13 @@ static void allow_reading(int rules, const char *path)
     if (target < 0 || fstat(target, &status) < 0)
         return;
     struct landlock_path_beneath_attr rule = {
-        LANDLOCK_ACCESS_FS_READ_FILE | (S_ISDIR(status.st_mode) ? LANDLOCK_ACCESS_FS_READ_DIR : 0),
-        target};
+        .allowed_access = LANDLOCK_ACCESS_FS_READ_FILE |
+                          (S_ISDIR(status.st_mode) ? LANDLOCK_ACCESS_FS_READ_DIR : 0),
+        .parent_fd = target};
     syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-static int shut_out_files(const struct buffer *readable, struct error *err)
+static int restrict_file_access(const struct buffer *readable, struct error *err)
 {
     struct landlock_ruleset_attr handled = {.handled_access_fs = FIRST_RIGHTS};
     OWNED_FD rules = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
@@ -56,7 +58,7 @@ static int shut_out_files(const struct buffer *readable, struct error *err)
     return 0;
 }
 
-int confine_self(uid_t id, const struct buffer *readable, struct error *err)
+int drop_privileges(uid_t id, const struct buffer *readable, struct error *err)
 {
     struct rlimit files;
     struct rlimit size;
@@ -71,10 +73,10 @@ int confine_self(uid_t id, const struct buffer *readable, struct error *err)
 
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, errno, "cannot give up new privileges");
-    if (shut_out_files(readable, err) < 0)
+    if (restrict_file_access(readable, err) < 0)
         return -1;
     if (id != (uid_t)-1)
         child_drop_root(id, STDERR_FILENO);
-    /* It holds secrets. */
+    /* The proxy holds secrets, so other processes must not read its memory. */
     return prctl(PR_SET_DUMPABLE, 0) < 0 ? error_errno(err, errno, "cannot shield itself") : 0;
 }

@@ -4,12 +4,12 @@
 
 #include "net/proxy/response.h"
 
-/* Other headers can turn a GET into something else (X-HTTP-Method-Override), or lead to another
- * path or account. */
+/* A gateway passes on only these headers. Others could turn a GET into something else, as
+ * X-HTTP-Method-Override does, or lead to another path or account. */
 #define GATEWAY_HEADERS \
     " Accept Accept-Language Cache-Control Content-Encoding Content-Type Git-Protocol If-Match" \
     " If-Modified-Since If-None-Match If-Unmodified-Since Pragma User-Agent "
-/* With these, a credential that the server repeats could be had in parts. */
+/* With these headers, the code could fetch an echoed credential in parts too short to be masked. */
 #define RANGE_HEADERS " If-Range Range "
 
 static const struct buffer no_values;
@@ -25,15 +25,15 @@ static bool gateway_passes(const struct gateway *gateway, const char *name)
 }
 
 /* `gateway` may be NULL. */
-static void choose_headers(const struct request *request, const struct gateway *gateway,
+static void choose_headers(const struct http_request *request, const struct gateway *gateway,
                            struct buffer *lines)
 {
     for (size_t i = 0; i < request->header_count; i++) {
-        const struct header *header = &request->headers[i];
+        const struct http_header *header = &request->headers[i];
         if (request_is_hop_header(header->name) ||
             (gateway && !gateway_passes(gateway, header->name)))
             continue;
-        /* libcurl's spelling of an empty value */
+        /* libcurl spells a header with an empty value as "NAME;". */
         buffer_printf(lines, "%s%s", header->name, header->value[0] ? ": " : ";");
         buffer_append_item(lines, header->value);
     }
@@ -43,51 +43,55 @@ static void choose_headers(const struct request *request, const struct gateway *
         buffer_append_item(lines, gateway->credential);
 }
 
-static int serve_host(struct dial *dial, const struct url *url, struct error *err)
+static int serve_host(struct connector *connector, const struct url *url, struct error *err)
 {
-    const struct request *request = &dial->client->request;
-    OWNED_RECORD record = {0};
-    record_begin(&record, "host", request->method, &url->host, url);
-    if (!hosts_cover(&dial->egress_rules->hosts, &url->host))
-        return record_deny_host(&record, err, &url->host);
+    const struct http_request *request = &connector->client->request;
+    OWNED_CONNECTION_LOG log = {0};
+    connection_log_begin(&log, "host", request->method, &url->host, url);
+    if (!hosts_cover(&connector->egress_rules->hosts, &url->host))
+        return connection_log_deny_host(&log, err, &url->host);
 
     OWNED_BUFFER headers = {0};
     choose_headers(request, NULL, &headers);
-    OWNED_REPLY reply = {dial->client, .masker.values = &no_values};
-    OWNED_TRANSFER transfer = {url, request->method, &headers, .spelled_out = true};
-    reply_attach(&reply, &transfer);
-    return transfer_perform(&transfer, dial, &record, err) < 0 ? -1 : reply_finish(&reply, err);
+    OWNED_RESPONSE response = {.client = connector->client, .masker.values = &no_values};
+    OWNED_TRANSFER transfer = {
+        .url = url, .method = request->method, .headers = &headers, .explicit_grant = true};
+    response_attach(&response, &transfer);
+    return transfer_perform(&transfer, connector, &log, err) < 0 ? -1
+                                                                 : response_finish(&response, err);
 }
 
-static bool only_reads(const struct request *request)
+static bool only_reads(const struct http_request *request)
 {
     return strcmp(request->method, "GET") == 0 || strcmp(request->method, "HEAD") == 0;
 }
 
-static int judge(const struct gateway *gateway, const struct client *client, const struct url *url,
-                 struct record *record, struct error *err)
+static int check_gateway_request(const struct gateway *gateway, const struct client *client,
+                                 const struct url *url, struct connection_log *log,
+                                 struct error *err)
 {
     const char *method = client->request.method;
     if (!url_same_origin(&gateway->url, url))
-        return record_deny(record, err, record_missing_host(&url->host).text,
-                           "gateway '%s' was redirected to another host", gateway->name);
+        return connection_log_deny(log, err, missing_grant_for_host(&url->host).text,
+                                   "gateway '%s' was redirected to another host", gateway->name);
     if (!url_path_is_plain(url))
-        return record_deny(record, err, NULL,
-                           "the path is not UTF-8, or a server could read '..' in it");
+        return connection_log_deny(log, err, NULL,
+                                   "the path is not UTF-8, or a server could read '..' in it");
     OWNED_BUFFER missing = {0};
     if (!url_is_beneath(&gateway->url, url)) {
         buffer_printf(&missing, "a wider --gateway %s", gateway->name);
-        return record_deny(record, err, missing.data, "the path is not beneath %s",
-                           url_show(&gateway->url).text);
+        return connection_log_deny(log, err, missing.data, "the path is not beneath %s",
+                                   url_show(&gateway->url).text);
     }
     if (only_reads(&client->request))
-        return client->body_done ? 0 : record_deny(record, err, NULL, "a %s has no body", method);
+        return client->body_done ? 0
+                                 : connection_log_deny(log, err, NULL, "a %s has no body", method);
     if (egress_rules_lists(gateway->methods, method))
         return 0;
     buffer_printf(&missing, "%s among the methods for %s in policy.json", method,
                   url_show(&gateway->url).text);
-    return record_deny(record, err, missing.data, "gateway '%s' takes no %s", gateway->name,
-                       method);
+    return connection_log_deny(log, err, missing.data, "gateway '%s' takes no %s", gateway->name,
+                               method);
 }
 
 static bool same_folder(const struct url *a, const struct url *b)
@@ -107,80 +111,85 @@ static const struct gateway *gateway_above(const struct egress_rules *egress_rul
     return NULL;
 }
 
-/* The code follows a redirect itself if another grant leads there, if the request had a body, which
- * is not kept, or if the page's relative links would otherwise go wrong. Returns whether it is to,
- * and then sets `location` to where it should ask. */
-static bool find_location(const struct dial *dial, const struct gateway *own,
+/* Returns whether a redirect is passed to the code, and if so sets `location` to the URL that the
+ * code should request. That happens if another grant covers the target, if the request had a body,
+ * which is not kept, or if the page's relative links would otherwise be wrong. */
+static bool find_location(const struct connector *connector, const struct gateway *own,
                           const struct transfer *transfer, struct url *location)
 {
     const struct url *next = &transfer->next;
-    const struct gateway *door = url_is_beneath(&own->url, next) ? own : NULL;
-    /* From the code, the stem would mean the granted URL again. */
+    const struct gateway *gateway = url_is_beneath(&own->url, next) ? own : NULL;
+    /* If the code requested the path without its last slash, it would get the granted URL again. */
     bool to_stem = strlen(next->target) == url_stem_size(&own->url);
-    if (door && only_reads(&dial->client->request) && (to_stem || same_folder(transfer->url, next)))
+    if (gateway && only_reads(&connector->client->request) &&
+        (to_stem || same_folder(transfer->url, next)))
         return false;
-    door = door ?: gateway_above(dial->egress_rules, next);
+    gateway = gateway ?: gateway_above(connector->egress_rules, next);
     *location = *next;
-    if (door) {
+    if (gateway) {
         location->tls = false;
-        location->host = egress_rules_door(dial->egress_rules, door);
+        location->host = egress_rules_gateway_host(connector->egress_rules, gateway);
     }
-    return door || hosts_cover(&dial->egress_rules->hosts, &next->host);
+    return gateway || hosts_cover(&connector->egress_rules->hosts, &next->host);
 }
 
-static int serve_gateway(struct dial *dial, const struct gateway *gateway, struct url *url,
-                         struct error *err)
+static int serve_gateway(struct connector *connector, const struct gateway *gateway,
+                         struct url *url, struct error *err)
 {
-    const struct request *request = &dial->client->request;
-    /* The variable has no last slash, and by itself stands for the URL as it was granted. */
+    const struct http_request *request = &connector->client->request;
+    /* The gateway's variable has no last slash, and by itself stands for the granted URL. */
     if (strlen(url->target) == url_stem_size(&gateway->url) && url_is_beneath(&gateway->url, url))
         *url = gateway->url;
     OWNED_BUFFER headers = {0};
     choose_headers(request, gateway, &headers);
 
     for (unsigned hops = 0;; hops++) {
-        OWNED_RECORD record = {0};
-        record_begin(&record, "gateway", request->method, &url->host, url);
-        record_note(&record, "name", gateway->name);
-        OWNED_REPLY reply = {dial->client, .drops_cookies = true};
-        reply.masker.values =
-            gateway->credential[0] ? &dial->egress_rules->credentials : &no_values;
-        OWNED_TRANSFER transfer = {url, request->method, &headers, .spelled_out = true,
-                                   .holds_redirects = true};
-        reply_attach(&reply, &transfer);
-        if (judge(gateway, dial->client, url, &record, err) < 0 ||
-            transfer_perform(&transfer, dial, &record, err) < 0)
+        OWNED_CONNECTION_LOG log = {0};
+        connection_log_begin(&log, "gateway", request->method, &url->host, url);
+        connection_log_note(&log, "name", gateway->name);
+        OWNED_RESPONSE response = {.client = connector->client, .drops_cookies = true};
+        response.masker.values =
+            gateway->credential[0] ? &connector->egress_rules->credentials : &no_values;
+        OWNED_TRANSFER transfer = {.url = url,
+                                   .method = request->method,
+                                   .headers = &headers,
+                                   .explicit_grant = true,
+                                   .intercepts_redirects = true};
+        response_attach(&response, &transfer);
+        if (check_gateway_request(gateway, connector->client, url, &log, err) < 0 ||
+            transfer_perform(&transfer, connector, &log, err) < 0)
             return -1;
         if (!transfer.redirected)
-            return reply_finish(&reply, err);
+            return response_finish(&response, err);
         struct url location;
-        if (find_location(dial, gateway, &transfer, &location))
-            return reply_redirect(&reply, transfer.status, &location, err);
+        if (find_location(connector, gateway, &transfer, &location))
+            return response_redirect(&response, transfer.status, &location, err);
         if (hops == TRANSFER_MAX_REDIRECTS)
-            return record_fail(&record, err, "there are too many redirects");
+            return connection_log_fail(&log, err, "there are too many redirects");
         *url = transfer.next;
         url->login[0] = '\0';
     }
 }
 
-/* A request to a proxy has the whole URL. One to a gateway has a path, and names it in Host. */
-static int read_url(const struct dial *dial, struct url *url, const struct gateway **gateway,
-                    struct error *err)
+/* A request to a proxy has an absolute URL. A request to a gateway has only a path, and names the
+ * gateway in its Host header. */
+static int read_url(const struct connector *connector, struct url *url,
+                    const struct gateway **gateway, struct error *err)
 {
-    const struct request *request = &dial->client->request;
+    const struct http_request *request = &connector->client->request;
     bool whole = request->target[0] != '/';
-    const char *host = request_header(request, "Host") ?: "";
+    const char *host = http_request_header(request, "Host") ?: "";
     if (whole && url_parse(request->target, url, err) < 0)
         return -1;
     bool named = whole || host_parse(host, PORT_HTTP, &url->host, err) == 0;
-    *gateway = named ? egress_rules_find_gateway(dial->egress_rules, &url->host) : NULL;
+    *gateway = named ? egress_rules_find_gateway(connector->egress_rules, &url->host) : NULL;
     if (!whole && !*gateway)
         return error_set(err, ERROR_INVALID,
                          "this is a proxy, and the Host header names no gateway; use "
                          "$OUTSEAL_GATEWAY_NAME as it is");
     /* A link in a gateway's pages may spell out its URL. */
-    if (!*gateway && !hosts_cover(&dial->egress_rules->hosts, &url->host))
-        *gateway = gateway_above(dial->egress_rules, url);
+    if (!*gateway && !hosts_cover(&connector->egress_rules->hosts, &url->host))
+        *gateway = gateway_above(connector->egress_rules, url);
     if (!*gateway)
         return 0;
     url->tls = (*gateway)->url.tls;
@@ -189,13 +198,14 @@ static int read_url(const struct dial *dial, struct url *url, const struct gatew
     return whole ? 0 : url_set_target(url, request->target, err);
 }
 
-int forward_serve(struct dial *dial, struct error *err)
+int forward_serve(struct connector *connector, struct error *err)
 {
     struct url url = {0};
     const struct gateway *gateway;
-    if (read_url(dial, &url, &gateway, err) < 0) {
-        record_turn_away(err);
+    if (read_url(connector, &url, &gateway, err) < 0) {
+        connection_log_deny_malformed(err);
         return -1;
     }
-    return gateway ? serve_gateway(dial, gateway, &url, err) : serve_host(dial, &url, err);
+    return gateway ? serve_gateway(connector, gateway, &url, err)
+                   : serve_host(connector, &url, err);
 }

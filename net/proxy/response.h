@@ -1,26 +1,27 @@
-/* A server's response on its way to the code, framed anew, so that one that breaks off is seen
- * to, and with any credential that the server repeats masked. */
+/* Passes a server's response on to the code. The body is framed anew, so that the code can tell
+ * when it was cut short, and any credential that the server echoes is masked. */
 #pragma once
 
 #include "base/mask.h"
 #include "net/proxy/transfer.h"
 
 /* Set `client` and the masker's values, and zero the rest. */
-struct reply {
+struct response {
     struct client *client;
     struct masker masker;
     bool drops_cookies;
 
     bool chunked;
-    bool counted;
-    uint64_t left; /* if it is counted */
+    bool has_length;
+    uint64_t left; /* This counts down the body if `has_length` is set. */
 };
 
-#define OWNED_REPLY OWNED(reply_free) struct reply
+#define OWNED_RESPONSE OWNED(response_free) struct response
 
-void reply_free(struct reply *reply);
+void response_free(struct response *response);
 /* Makes the transfer pass its response on. */
-void reply_attach(struct reply *reply, struct transfer *transfer);
-/* These two return 1 if the connection can take another request, and 0 if it cannot. */
-int reply_finish(struct reply *reply, struct error *err);
-int reply_redirect(struct reply *reply, long status, const struct url *to, struct error *err);
+void response_attach(struct response *response, struct transfer *transfer);
+/* Both functions return 1 if the connection can take another request, 0 if it cannot, or -1. */
+int response_finish(struct response *response, struct error *err);
+int response_redirect(struct response *response, long status, const struct url *to,
+                      struct error *err);

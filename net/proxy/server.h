@@ -1,7 +1,8 @@
-/* Takes the container's connections, a bounded number at a time, each on a thread. */
+/* Accepts the container's connections to the proxy, and serves each on a thread of its own. The
+ * number of connections at one time is bounded. */
 #pragma once
 
 #include "net/egress/rules.h"
 
 /* Returns only on failure. */
-int server_run(const struct egress_rules *egress_rules, int listener, struct error *err);
+int server_accept_loop(const struct egress_rules *egress_rules, int listener, struct error *err);

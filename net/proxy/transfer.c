@@ -11,19 +11,19 @@ enum {
     REDIRECT_BODY_BYTES = 1024 * 1024,
 };
 
-struct progress {
+struct transfer_progress {
     struct transfer *transfer;
-    struct dial *dial;
-    struct record *record;
+    struct connector *connector;
+    struct connection_log *log;
     struct curl_slist *headers;
     bool head_done;
     uint64_t body_size;
     SHA256_CTX body_hash;
-    bool stopped; /* by a callback, for the reason in `err` */
+    bool stopped; /* A callback failed, and has filled in `err`. */
     struct error *err;
 };
 
-static void progress_free(struct progress *progress)
+static void progress_free(struct transfer_progress *progress)
 {
     curl_slist_free_all(progress->headers);
 }
@@ -40,46 +40,48 @@ const char *transfer_header(const struct transfer *transfer, const char *name)
 
 static int on_connected(void *context, char *address, char *own, int port, int own_port)
 {
-    struct progress *progress = context;
+    struct transfer_progress *progress = context;
     const struct transfer *transfer = progress->transfer;
-    dial_note_peer(progress->dial, address);
-    progress->record->sent +=
+    connector_note_peer(progress->connector, address);
+    progress->log->sent +=
         strlen(transfer->method) + strlen(transfer->url->target) + transfer->headers->size;
     return CURL_PREREQFUNC_OK;
 }
 
 static size_t on_upload(char *to, size_t one, size_t room, void *context)
 {
-    struct progress *progress = context;
-    ssize_t got = client_read_body(progress->dial->client, to, room);
+    struct transfer_progress *progress = context;
+    ssize_t got = client_read_body(progress->connector->client, to, room);
     progress->stopped = got < 0;
     if (got < 0) {
         error_record(progress->err, ERROR_INVALID, "the request's body is cut short or malformed");
         return CURL_READFUNC_ABORT;
     }
-    progress->record->sent += (size_t)got;
+    progress->log->sent += (size_t)got;
     return (size_t)got;
 }
 
-static int end_head(struct progress *progress, struct error *err)
+static int end_head(struct transfer_progress *progress, struct error *err)
 {
     struct transfer *transfer = progress->transfer;
-    curl_easy_getinfo(progress->dial->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    curl_easy_getinfo(progress->connector->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
     long status = transfer->status;
     if (status < 200) {
         buffer_truncate(&transfer->head, 0);
         return 0;
     }
     progress->head_done = true;
-    record_set(progress->record, "status", json_integer(status));
-    transfer->redirected = transfer->holds_redirects && transfer_header(transfer, "Location") &&
+    connection_log_set(progress->log, "status", json_integer(status));
+    transfer->redirected = transfer->intercepts_redirects &&
+                           transfer_header(transfer, "Location") &&
                            ((status >= 301 && status <= 303) || status == 307 || status == 308);
     if (buffer_check(&transfer->head, err) < 0)
         return -1;
     return transfer->redirected ? 0 : transfer->on_head(transfer->context, transfer, err);
 }
 
-static int take_header(struct progress *progress, const char *line, size_t size, struct error *err)
+static int take_header(struct transfer_progress *progress, const char *line, size_t size,
+                       struct error *err)
 {
     struct buffer *head = &progress->transfer->head;
     size_t text = 0;
@@ -96,15 +98,16 @@ static int take_header(struct progress *progress, const char *line, size_t size,
 
 static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
-    struct progress *progress = context;
-    progress->record->received += size;
-    /* After the head, it is a trailer. */
+    struct transfer_progress *progress = context;
+    progress->log->received += size;
+    /* A header that comes after the head is a trailer, and is dropped. */
     progress->stopped =
         !progress->head_done && take_header(progress, line, size, progress->err) < 0;
     return progress->stopped ? 0 : size;
 }
 
-static int take_body(struct progress *progress, const char *data, size_t size, struct error *err)
+static int take_body(struct transfer_progress *progress, const char *data, size_t size,
+                     struct error *err)
 {
     const struct transfer *transfer = progress->transfer;
     progress->body_size += size;
@@ -116,46 +119,47 @@ static int take_body(struct progress *progress, const char *data, size_t size, s
 
 static size_t on_body(char *data, size_t one, size_t size, void *context)
 {
-    struct progress *progress = context;
-    progress->record->received += size;
+    struct transfer_progress *progress = context;
+    progress->log->received += size;
     progress->stopped = take_body(progress, data, size, progress->err) < 0;
     return progress->stopped ? 0 : size;
 }
 
-static bool add_header(struct progress *progress, const char *line)
+static bool add_header(struct transfer_progress *progress, const char *line)
 {
     struct curl_slist *longer = curl_slist_append(progress->headers, line);
     progress->headers = longer ?: progress->headers;
     return longer;
 }
 
-static bool set_headers(struct progress *progress)
+static bool set_headers(struct transfer_progress *progress)
 {
     const struct buffer *lines = progress->transfer->headers;
     bool added = !lines->failed;
     for (const char *line = NULL; added && (line = buffer_next_item(lines, line));)
         added = add_header(progress, line);
-    /* With no value, these only keep libcurl from adding its own. */
+    /* Headers with no value only keep libcurl from adding its own. */
     return added && add_header(progress, "Accept:") && add_header(progress, "Expect:") &&
-           !curl_easy_setopt(progress->dial->curl, CURLOPT_HTTPHEADER, progress->headers);
+           !curl_easy_setopt(progress->connector->curl, CURLOPT_HTTPHEADER, progress->headers);
 }
 
-static bool set_body(CURL *curl, const struct request *request)
+static bool set_body(CURL *curl, const struct http_request *request)
 {
     curl_off_t size = request->chunked ? -1 : (curl_off_t)request->length;
     return !(curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) ||
              curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size));
 }
 
-static bool set_options(struct progress *progress)
+static bool set_options(struct transfer_progress *progress)
 {
     const struct transfer *transfer = progress->transfer;
-    const struct client *client = progress->dial->client;
-    CURL *curl = progress->dial->curl;
+    const struct client *client = progress->connector->client;
+    CURL *curl = progress->connector->curl;
     bool head = strcmp(transfer->method, "HEAD") == 0;
     bool get = strcmp(transfer->method, "GET") == 0;
     bool uploads = client && client->request.has_body && !head && (!get || !client->body_done);
-    /* If a connection that it kept has died, libcurl sends the request again. */
+    /* If a reused connection turns out to be dead, libcurl sends the request again. So only a
+     * request that is safe to repeat may reuse a connection. */
     bool repeatable = (head || get) && !uploads;
     return !(curl_easy_setopt(curl, CURLOPT_NOBODY, (long)head) ||
              curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!repeatable) ||
@@ -182,40 +186,44 @@ static bool set_login(CURL *curl, const struct url *url)
     return set;
 }
 
-static void note_digest(struct progress *progress)
+static void note_digest(struct transfer_progress *progress)
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
     char hex[2 * sizeof digest + 1];
     SHA256_Final(digest, &progress->body_hash);
     for (size_t i = 0; i < sizeof digest; i++)
         snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    record_set(progress->record, "sha256", json_string(hex));
+    connection_log_set(progress->log, "sha256", json_string(hex));
 }
 
-int transfer_perform(struct transfer *transfer, struct dial *dial, struct record *record,
-                     struct error *err)
+int transfer_perform(struct transfer *transfer, struct connector *connector,
+                     struct connection_log *log, struct error *err)
 {
     const struct url *url = transfer->url;
-    OWNED(progress_free) struct progress progress = {transfer, dial, record, .err = err};
+    OWNED(progress_free)
+    struct transfer_progress progress = {
+        .transfer = transfer, .connector = connector, .log = log, .err = err};
     SHA256_Init(&progress.body_hash);
-    if (dial_prepare(dial, record, url, (struct dial_manner){url->tls, transfer->spelled_out},
-                     err) < 0)
+    if (connector_prepare(connector, log, url,
+                          (struct connector_options){.secure = url->tls,
+                                                     .explicit_grant = transfer->explicit_grant},
+                          err) < 0)
         return -1;
-    if (!set_options(&progress) || !set_login(dial->curl, url))
-        return record_fail(record, err, "libcurl cannot be set up for this");
-    CURLcode code = curl_easy_perform(dial->curl);
-    curl_easy_setopt(dial->curl, CURLOPT_NOPROGRESS, 1L);
+    if (!set_options(&progress) || !set_login(connector->curl, url))
+        return connection_log_fail(log, err, "libcurl cannot be set up for this");
+    CURLcode code = curl_easy_perform(connector->curl);
+    curl_easy_setopt(connector->curl, CURLOPT_NOPROGRESS, 1L);
     if (progress.stopped) {
-        record_note(record, "reason", err->message);
+        connection_log_note(log, "reason", err->message);
         return -1;
     }
     if (code != CURLE_OK || !progress.head_done)
-        return dial_explain(dial, code ?: CURLE_WEIRD_SERVER_REPLY, err);
+        return connector_explain(connector, code ?: CURLE_WEIRD_SERVER_REPLY, err);
     note_digest(&progress);
 
     const char *next = NULL;
-    if (transfer->redirected && (curl_easy_getinfo(dial->curl, CURLINFO_REDIRECT_URL, &next) ||
+    if (transfer->redirected && (curl_easy_getinfo(connector->curl, CURLINFO_REDIRECT_URL, &next) ||
                                  !next || url_parse(next, &transfer->next, err) < 0))
-        return record_fail(record, err, "it redirects to something that is not an HTTP URL");
+        return connection_log_fail(log, err, "it redirects to something that is not an HTTP URL");
     return 0;
 }

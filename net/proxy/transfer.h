@@ -1,29 +1,31 @@
-/* One HTTP request through libcurl, with its bytes counted and its response's body hashed. */
+/* Performs one of the proxy's HTTP requests with libcurl. It counts the bytes in each direction,
+ * and hashes the response's body for the log. */
 #pragma once
 
 #include "net/proxy/connector.h"
 
-/* A header, so that the digest in the log is that of the file itself. */
+/* This header makes the digest in the log that of the file itself. */
 #define TRANSFER_UNCOMPRESSED "Accept-Encoding: identity"
 
 enum {
     TRANSFER_MAX_REDIRECTS = 10,
 };
 
-/* Set the first group, and zero the rest. A body, if any, is that of the dial's client. */
+/* Set the first group of fields, and zero the rest. Any body is read from the connector's
+ * client. */
 struct transfer {
     const struct url *url;
     const char *method;
-    const struct buffer *headers; /* a list of whole lines */
-    bool spelled_out;
-    bool holds_redirects; /* one is then not passed on, and sets `redirected` */
-    uint64_t timeout_ms;  /* or 0 */
+    const struct buffer *headers; /* This is a list of header lines. */
+    bool explicit_grant;
+    bool intercepts_redirects; /* A redirect is not passed on, and sets `redirected` and `next`. */
+    uint64_t timeout_ms;       /* Zero means no limit. */
     int (*on_head)(void *context, const struct transfer *transfer, struct error *err);
     void *context;
     struct sink body;
 
     long status;
-    struct buffer head; /* the status line and then each header, as a list of strings */
+    struct buffer head; /* This lists the status line and then each header. */
     bool redirected;
     struct url next;
 };
@@ -31,8 +33,8 @@ struct transfer {
 #define OWNED_TRANSFER OWNED(transfer_free) struct transfer
 
 void transfer_free(struct transfer *transfer);
-/* `record` has been begun. */
-int transfer_perform(struct transfer *transfer, struct dial *dial, struct record *record,
-                     struct error *err);
-/* The value of a header of the response, or NULL. */
+/* The caller must have called connection_log_begin on `log`. */
+int transfer_perform(struct transfer *transfer, struct connector *connector,
+                     struct connection_log *log, struct error *err);
+/* Returns the value of one of the response's headers, or NULL. */
 const char *transfer_header(const struct transfer *transfer, const char *name);

@@ -1,8 +1,8 @@
-/* CONNECT: bytes both ways between the code and one granted host. None of the code's bytes leave
- * until they are seen to be TLS for that host, or to be no TLS at all. */
+/* Serves a CONNECT request, by relaying bytes between the code and one granted host. None of the
+ * code's bytes leave until they are known either to be TLS for that host, or not to be TLS. */
 #pragma once
 
 #include "net/proxy/connector.h"
 
 /* The connection is of no further use afterwards. */
-int tunnel_serve(struct dial *dial, struct error *err);
+int tunnel_serve(struct connector *connector, struct error *err);

@@ -13,7 +13,7 @@ static bool is_word(const char *at, size_t size, const char *word)
     return size == strlen(word) && strncasecmp(at, word, size) == 0;
 }
 
-/* Returns what follows it. */
+/* Reads a token or a quoted string into `to`, and returns the text that follows it. */
 static const char *read_value(const char *at, struct buffer *to)
 {
     buffer_truncate(to, 0);

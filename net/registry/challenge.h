@@ -1,18 +1,18 @@
-/* What a registry asks for in WWW-Authenticate, as RFC 9110 spells it. Pure functions. */
+/* Parses a registry's WWW-Authenticate header (RFC 9110), which says how to log in. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* Zero it to begin with. */
+/* Start with a zeroed challenge. */
 struct challenge {
     bool basic;
     bool bearer;
-    struct buffer realm; /* these two are the bearer challenge's */
+    struct buffer realm; /* `realm` and `service` come from the Bearer challenge. */
     struct buffer service;
 };
 
 #define OWNED_CHALLENGE OWNED(challenge_free) struct challenge
 
 void challenge_free(struct challenge *challenge);
-/* Adds what one header's value says, which may be several challenges. */
+/* Adds the content of one header, which may hold several challenges. */
 void challenge_read(struct challenge *challenge, const char *value);

@@ -14,14 +14,14 @@
 #include "base/units.h"
 
 #define HUB "docker.io"
-#define HUB_KEY "https://index.docker.io/v1/" /* what `docker login` calls it */
+#define HUB_KEY "https://index.docker.io/v1/" /* This is the name that `docker login` uses. */
 
 void login_free(struct login *login)
 {
     buffer_free(&login->basic);
     buffer_free(&login->identity_token);
     buffer_free(&login->bearer);
-    buffer_free(&login->trouble);
+    buffer_free(&login->helper_error);
 }
 
 bool login_is_word(const char *text)
@@ -65,13 +65,13 @@ static void set_password(struct login *login, const char *user, const char *pass
     login->basic.failed |= plain.failed;
 }
 
-/* Returns its wait status, or -1 with errno set. */
-static int run_helper(const char *program, int question, int answer)
+/* Runs a credential helper. Returns its wait status, or -1 with errno set. */
+static int run_helper(const char *program, int input, int answer)
 {
     posix_spawn_file_actions_t files;
     if ((errno = posix_spawn_file_actions_init(&files)) != 0)
         return -1;
-    posix_spawn_file_actions_adddup2(&files, question, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&files, answer, STDOUT_FILENO);
     pid_t child;
     int status = -1;
@@ -89,14 +89,13 @@ static void ask_helper(const char *helper, const char *registry, struct login *l
     char program[NAME_MAX];
     snprintf(program, sizeof program, "docker-credential-%s", helper);
     const char *server = strcmp(registry, HUB) == 0 ? HUB_KEY : registry;
-    OWNED_FD question = io_memory_file(server, strlen(server));
+    OWNED_FD input = io_memory_file(server, strlen(server));
     OWNED_FD answer = io_memory_file("", 0);
     errno = EINVAL;
-    int status = question < 0 || answer < 0 || strchr(helper, '/')
-                     ? -1
-                     : run_helper(program, question, answer);
+    int status =
+        input < 0 || answer < 0 || strchr(helper, '/') ? -1 : run_helper(program, input, answer);
     if (status != 0) {
-        buffer_printf(&login->trouble, "%s %s%s", program,
+        buffer_printf(&login->helper_error, "%s %s%s", program,
                       status < 0 ? "cannot be run: " : "has no login for it",
                       status < 0 ? strerror(errno) : "");
         return;
@@ -111,7 +110,8 @@ static void ask_helper(const char *helper, const char *registry, struct login *l
 static void read_entry(const json_t *entry, struct login *login)
 {
     for (const char *at = text_at(entry, "auth"); *at; at++)
-        buffer_append(&login->basic, at, !strchr(" \r\n", *at)); /* `base64` wraps its lines */
+        /* The `base64` command wraps its lines. */
+        buffer_append(&login->basic, at, !strchr(" \r\n", *at));
     if (login->basic.size == 0 && text_at(entry, "username")[0])
         set_password(login, text_at(entry, "username"), text_at(entry, "password"));
     buffer_printf(&login->identity_token, "%s", text_at(entry, "identitytoken"));

@@ -1,19 +1,20 @@
-/* What `docker login` left for a registry: in $DOCKER_CONFIG/config.json or ~/.docker/config.json,
- * or with the credential helper that it names. No error quotes a secret. */
+/* Finds the credentials that `docker login` saved for a registry. They are in
+ * $DOCKER_CONFIG/config.json or ~/.docker/config.json, or with the credential helper that the file
+ * names. No error quotes a secret. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* Any of them may be empty. */
+/* Any of these fields may be empty. */
 struct login {
-    struct buffer basic;          /* base64 of USER:PASSWORD */
-    struct buffer identity_token; /* to be traded for a bearer token */
+    struct buffer basic;          /* This is USER:PASSWORD in base64. */
+    struct buffer identity_token; /* This is exchanged for a bearer token. */
     struct buffer bearer;
-    struct buffer trouble; /* why a helper gave none, in case one turns out to be needed */
+    struct buffer helper_error; /* This says why the credential helper gave no login. */
 };
 
 void login_free(struct login *login);
 /* Fills a zeroed login. `registry` is HOST[:PORT], in lower case. */
 int login_find(const char *registry, struct login *login, struct error *err);
-/* Whether a secret can stand in a header as it is. */
+/* Returns whether a secret can be put in a header unchanged. */
 bool login_is_word(const char *text);

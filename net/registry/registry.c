@@ -20,10 +20,10 @@
 
 enum {
     MAX_REDIRECTS = 10,
-    MAX_TRIES = 5, /* in a row, of those that got no further */
+    MAX_TRIES = 5, /* This counts consecutive tries that made no progress. */
     FIRST_WAIT_MS = 250,
     LONGEST_WAIT_S = 30,
-    PATIENCE_S = 30,
+    STALL_TIMEOUT_S = 30,
 };
 
 struct registry {
@@ -31,10 +31,10 @@ struct registry {
     const char *host;
     const char *repository;
     struct url origin;
-    bool answered; /* over the scheme in `origin` */
+    bool answered; /* The registry has answered over the scheme in `origin`. */
     bool has_looked_for_login;
     struct login login;
-    struct buffer authorization; /* a whole header, or empty */
+    struct buffer authorization; /* This is a complete header line, or empty. */
 };
 
 int registry_open(const char *host, const char *repository, struct registry **registry,
@@ -62,51 +62,51 @@ void registry_close(struct registry **registry)
     free(TAKE(*registry));
 }
 
-/* One request, with its redirects. */
-struct queued_run {
+/* Describes one request, including the redirects that it follows. */
+struct registry_request {
     struct url url;
-    const char *authorization; /* a header for the URL's own origin, or empty */
+    const char *authorization; /* This header is sent only to the URL's own origin. */
     struct buffer headers;
-    const struct buffer *form; /* makes it a POST, which is not redirected */
+    const struct buffer *form; /* This makes the request a POST, which is not redirected. */
     struct sink to;
 
-    struct http_call call; /* the last */
+    struct http_call call; /* This is the last call that was made. */
     struct host_text host;
     bool at_origin;
 };
 
-static void queued_run_free(struct queued_run *queued_run)
+static void registry_request_free(struct registry_request *request)
 {
-    buffer_free(&queued_run->headers);
-    http_call_free(&queued_run->call);
+    buffer_free(&request->headers);
+    http_call_free(&request->call);
 }
 
-static int run_queued_run(const struct registry *registry, struct queued_run *queued_run,
-                          struct error *err)
+static int perform(const struct registry *registry, struct registry_request *request,
+                   struct error *err)
 {
-    struct url url = queued_run->url;
-    size_t common = queued_run->headers.size;
+    struct url url = request->url;
+    size_t common = request->headers.size;
     for (unsigned hops = 0; hops <= MAX_REDIRECTS; hops++) {
         struct url_text text = url_format(&url);
-        queued_run->at_origin = url_same_origin(&url, &queued_run->url);
-        queued_run->host = host_format_short(&url.host, PORT_HTTPS);
-        buffer_truncate(&queued_run->headers, common);
-        if (queued_run->at_origin && queued_run->authorization[0])
-            buffer_append_item(&queued_run->headers, queued_run->authorization);
-        http_call_free(&queued_run->call);
-        queued_run->call = (struct http_call){.method = queued_run->form ? "POST" : "GET",
-                                              .url = text.text,
-                                              .direct = host_is_loopback(&url.host),
-                                              .headers = &queued_run->headers,
-                                              .body = queued_run->form,
-                                              .patience_s = PATIENCE_S,
-                                              .to = queued_run->to};
-        if (http_perform(registry->http, &queued_run->call, err) < 0)
-            return error_wrap(err, "%s", queued_run->host.text);
-        if (queued_run->call.location.size == 0 || queued_run->form)
+        request->at_origin = url_same_origin(&url, &request->url);
+        request->host = host_format_short(&url.host, PORT_HTTPS);
+        buffer_truncate(&request->headers, common);
+        if (request->at_origin && request->authorization[0])
+            buffer_append_item(&request->headers, request->authorization);
+        http_call_free(&request->call);
+        request->call = (struct http_call){.method = request->form ? "POST" : "GET",
+                                           .url = text.text,
+                                           .direct = host_is_loopback(&url.host),
+                                           .headers = &request->headers,
+                                           .body = request->form,
+                                           .patience_s = STALL_TIMEOUT_S,
+                                           .to = request->to};
+        if (http_perform(registry->http, &request->call, err) < 0)
+            return error_wrap(err, "%s", request->host.text);
+        if (request->call.location.size == 0 || request->form)
             return 0;
         bool was_tls = url.tls;
-        if (url_parse(queued_run->call.location.data, &url, err) < 0)
+        if (url_parse(request->call.location.data, &url, err) < 0)
             return error_wrap(err, "it is redirected");
         if (was_tls && !url.tls)
             return error_set(err, ERROR_REFUSED,
@@ -127,20 +127,20 @@ static int denied(const struct registry *registry, struct error *err)
     return error_set(err, ERROR_REFUSED,
                      "%s wants a login, or has no such image%s%s; check the name, or run 'docker "
                      "login %s'",
-                     registry->host, login->trouble.size > 0 ? ", and " : "",
-                     buffer_text(&login->trouble), registry->host);
+                     registry->host, login->helper_error.size > 0 ? ", and " : "",
+                     buffer_text(&login->helper_error), registry->host);
 }
 
-/* `wait_ms` is set if it is worth trying again. */
-static int explain_status(const struct registry *registry, const struct queued_run *queued_run,
+/* Turns a status into an error, and sets `wait_ms` if the request is worth retrying. */
+static int explain_status(const struct registry *registry, const struct registry_request *request,
                           unsigned *wait_ms, struct error *err)
 {
-    const struct http_call *call = &queued_run->call;
-    if (!queued_run->at_origin && call->status >= 401 && call->status <= 404)
+    const struct http_call *call = &request->call;
+    if (!request->at_origin && call->status >= 401 && call->status <= 404)
         return error_set(err, ERROR_REFUSED,
                          "it is redirected to %s, which answered %ld and is given no login; try "
                          "again, or pull from there by name",
-                         queued_run->host.text, call->status);
+                         request->host.text, call->status);
     if (call->status == 401 || call->status == 403)
         return denied(registry, err);
     if (call->status == 404)
@@ -151,14 +151,13 @@ static int explain_status(const struct registry *registry, const struct queued_r
     if ((call->status == 408 || call->status == 429 || call->status >= 500) &&
         asked <= LONGEST_WAIT_S)
         *wait_ms = (unsigned)asked * 1000 + 1;
-    json_auto_t *answer = json_loads(buffer_text(&call->refusal), 0, NULL);
-    const char *said = json_string_value(
-        json_object_get(json_array_get(json_object_get(answer, "errors"), 0), "message"));
+    const char *said = json_string_value(json_object_get(
+        json_array_get(json_object_get(call->refusal_json, "errors"), 0), "message"));
     return error_set(err, ERROR_SYSTEM, "%s answered %ld%s%.200s; try again later",
-                     queued_run->host.text, call->status, said ? ": " : "", said ?: "");
+                     request->host.text, call->status, said ? ": " : "", said ?: "");
 }
 
-/* The scope is ours and not the challenge's, so that no token is good for more than this pull. */
+/* The scope does not come from the challenge, so that the token is good only for this pull. */
 static void write_token_request(const struct registry *registry, const struct challenge *challenge,
                                 struct buffer *to)
 {
@@ -178,33 +177,31 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     const struct login *login = &registry->login;
     const char *realm = buffer_text(&challenge->realm);
     bool posts = login->identity_token.size > 0;
-    OWNED_BUFFER request = {0};
+    OWNED_BUFFER query = {0};
     OWNED_BUFFER basic = {0};
-    OWNED_BUFFER answer = {0};
     if (!posts)
-        buffer_printf(&request, "%s%c", realm, strchr(realm, '?') ? '&' : '?');
-    write_token_request(registry, challenge, &request);
+        buffer_printf(&query, "%s%c", realm, strchr(realm, '?') ? '&' : '?');
+    write_token_request(registry, challenge, &query);
     if (!posts && login->basic.size > 0)
         buffer_printf(&basic, "Authorization: Basic %s", login->basic.data);
 
-    OWNED(queued_run_free)
-    struct queued_run queued_run = {.authorization = buffer_text(&basic),
-                                    .form = posts ? &request : NULL,
-                                    .to = http_keep_in(&answer)};
-    if (buffer_check(&request, err) < 0 ||
-        url_parse(posts ? realm : request.data, &queued_run.url, err) < 0)
+    OWNED(registry_request_free)
+    struct registry_request request = {.authorization = buffer_text(&basic),
+                                       .form = posts ? &query : NULL};
+    if (buffer_check(&query, err) < 0 ||
+        url_parse(posts ? realm : query.data, &request.url, err) < 0)
         return error_wrap(err, "the registry's token service");
-    if (!queued_run.url.tls && (registry->origin.tls || !host_is_loopback(&queued_run.url.host)))
+    if (!request.url.tls && (registry->origin.tls || !host_is_loopback(&request.url.host)))
         return error_set(err, ERROR_REFUSED,
                          "the registry's token service is on plain http; serve it over https");
-    if (run_queued_run(registry, &queued_run, err) < 0) {
-        *wait_ms = queued_run.call.fault != HTTP_FAULT_LASTING;
+    if (perform(registry, &request, err) < 0) {
+        *wait_ms = request.call.fault != HTTP_FAULT_LASTING;
         return -1;
     }
-    if (!http_succeeded(&queued_run.call))
-        return explain_status(registry, &queued_run, wait_ms, err);
+    if (!http_succeeded(&request.call))
+        return explain_status(registry, &request, wait_ms, err);
 
-    json_auto_t *found = json_loads(buffer_text(&answer), 0, NULL);
+    json_auto_t *found = http_answer_json(&request.call, 0);
     const char *token = json_string_value(json_object_get(found, "token")) ?: "";
     token = token[0] ? token : json_string_value(json_object_get(found, "access_token")) ?: "";
     if (!token[0] || !login_is_word(token))
@@ -237,23 +234,23 @@ static int authenticate(struct registry *registry, const struct http_call *refus
     return buffer_check(&registry->authorization, err);
 }
 
-struct download {
+struct registry_download {
     struct registry_fetch *fetch;
-    struct queued_run queued_run;
+    struct registry_request request;
     bool begun;
 };
 
-static void download_free(struct download *download)
+static void download_free(struct registry_download *download)
 {
-    queued_run_free(&download->queued_run);
+    registry_request_free(&download->request);
 }
 
 static int write_download(void *context, const void *data, size_t size, struct error *err)
 {
-    struct download *download = context;
+    struct registry_download *download = context;
     struct registry_fetch *fetch = download->fetch;
-    /* A server may pass over a range, and send it all. */
-    if (!download->begun && download->queued_run.call.status != 206) {
+    /* A server may ignore the range, and send everything. */
+    if (!download->begun && download->request.call.status != 206) {
         fetch->size = 0;
         if (ftruncate(fetch->file, 0) < 0 || lseek(fetch->file, 0, SEEK_SET) < 0)
             return error_errno(err, errno, "cannot write");
@@ -269,51 +266,53 @@ static int write_download(void *context, const void *data, size_t size, struct e
     return sink_write(&file, data, size, err);
 }
 
-static int ask(const struct registry *registry, struct download *download, struct error *err)
+static int send_request(const struct registry *registry, struct registry_download *download,
+                        struct error *err)
 {
     const struct registry_fetch *fetch = download->fetch;
-    struct queued_run *queued_run = &download->queued_run;
+    struct registry_request *request = &download->request;
     bool manifest = fetch->shelf == REGISTRY_MANIFESTS;
-    queued_run_free(queued_run);
-    *queued_run = (struct queued_run){registry->origin, buffer_text(&registry->authorization),
-                                      .to = {write_download, download}};
+    registry_request_free(request);
+    *request = (struct registry_request){.url = registry->origin,
+                                         .authorization = buffer_text(&registry->authorization),
+                                         .to = {write_download, download}};
     download->begun = false;
-    snprintf(queued_run->url.target, sizeof queued_run->url.target, "/v2/%s/%s/%s",
-             registry->repository, manifest ? "manifests" : "blobs", fetch->reference);
+    snprintf(request->url.target, sizeof request->url.target, "/v2/%s/%s/%s", registry->repository,
+             manifest ? "manifests" : "blobs", fetch->reference);
     if (manifest) {
-        buffer_append_item(&queued_run->headers, "Accept: " MANIFEST_TYPES);
+        buffer_append_item(&request->headers, "Accept: " MANIFEST_TYPES);
     } else if (fetch->size > 0 && fetch->size < fetch->limit) {
-        buffer_printf(&queued_run->headers, "Range: bytes=%" PRIu64, fetch->size);
-        buffer_append_item(&queued_run->headers, "-");
+        buffer_printf(&request->headers, "Range: bytes=%" PRIu64, fetch->size);
+        buffer_append_item(&request->headers, "-");
     }
-    return run_queued_run(registry, queued_run, err);
+    return perform(registry, request, err);
 }
 
 static int try_once(struct registry *registry, struct registry_fetch *fetch, unsigned *wait_ms,
                     struct error *err)
 {
-    OWNED(download_free) struct download download = {.fetch = fetch};
-    const struct http_call *call = &download.queued_run.call;
-    int result = ask(registry, &download, err);
-    if (call->fault == HTTP_FAULT_NOT_TLS && download.queued_run.at_origin && !registry->answered &&
+    OWNED(download_free) struct registry_download download = {.fetch = fetch};
+    const struct http_call *call = &download.request.call;
+    int result = send_request(registry, &download, err);
+    if (call->fault == HTTP_FAULT_NOT_TLS && download.request.at_origin && !registry->answered &&
         host_is_loopback(&registry->origin.host)) {
         registry->origin.tls = false;
-        result = ask(registry, &download, err);
+        result = send_request(registry, &download, err);
     }
     registry->answered |= result == 0;
-    /* Also when a token has run out in the middle of a pull. */
-    if (result == 0 && call->status == 401 && download.queued_run.at_origin) {
+    /* This also happens when a token expires in the middle of a pull. */
+    if (result == 0 && call->status == 401 && download.request.at_origin) {
         if (authenticate(registry, call, wait_ms, err) < 0)
             return -1;
-        result = ask(registry, &download, err);
+        result = send_request(registry, &download, err);
     }
     if (result < 0) {
         *wait_ms = call->fault != HTTP_FAULT_LASTING;
         return -1;
     }
     if (!http_succeeded(call))
-        return explain_status(registry, &download.queued_run, wait_ms, err);
-    /* The digest of a manifest of schema 1 leaves its signatures out. */
+        return explain_status(registry, &download.request, wait_ms, err);
+    /* The digest of a schema 1 manifest leaves out its signatures, and so would not match. */
     if (!strstr(http_find_header(&call->head, "Content-Type", NULL) ?: "", "v1+prettyjws"))
         snprintf(fetch->claimed, sizeof fetch->claimed, "%s",
                  http_find_header(&call->head, "Docker-Content-Digest", NULL) ?: "");
@@ -327,7 +326,7 @@ int registry_fetch(struct registry *registry, struct registry_fetch *fetch, stru
         unsigned wait_ms = 0;
         if (try_once(registry, fetch, &wait_ms, err) == 0)
             return 0;
-        /* A slow line may break often, and still get there. */
+        /* A slow connection may break often and still finish, so progress resets the count. */
         if (fetch->size > furthest + MIB) {
             furthest = fetch->size;
             tries = 1;

@@ -1,8 +1,9 @@
-/* Reads one repository of an OCI registry. It believes nothing that it reads, and checks nothing:
- * that is for whoever holds the digests.
+/* Downloads manifests and blobs from one repository of an OCI registry. It does not verify them.
+ * That is left to the caller, which knows the expected digests.
  *
- * A login or a token goes only to the registry itself, and to the token service that it names; a
- * redirect to another origin gets neither. Only a registry on the loopback may do without TLS. */
+ * A login or a token goes only to the registry itself, and to the token service that the registry
+ * names. A redirect to another origin gets neither. Only a registry on the loopback may do without
+ * TLS. */
 #pragma once
 
 #include "base/io.h"
@@ -11,7 +12,7 @@ struct registry;
 
 #define OWNED_REGISTRY OWNED(registry_close) struct registry
 
-/* Both names are safe in a URL. Nothing is sent yet. */
+/* Both names must be safe in a URL. Nothing is sent yet. */
 int registry_open(const char *host, const char *repository, struct registry **registry,
                   struct error *err);
 void registry_close(struct registry **registry);
@@ -23,15 +24,16 @@ enum registry_shelf {
 
 struct registry_fetch {
     enum registry_shelf shelf;
-    const char *reference; /* a tag or a digest */
-    int file;              /* empty, and on the store's disk */
+    const char *reference; /* This is a tag or a digest. */
+    int file;              /* This file must be empty, and on the store's disk. */
     uint64_t limit;
-    void (*tick)(void *context, size_t bytes); /* optional */
+    void (*tick)(void *context, size_t bytes); /* This optional callback reports progress. */
     void *context;
 
     uint64_t size;
-    char claimed[80]; /* the digest that the registry gave for it, or empty */
+    char claimed[80]; /* This is the digest that the registry reported, or empty. */
 };
 
-/* Tries again after a broken connection or a busy server, from where it had got to. */
+/* Downloads into `file`. After a broken connection or a busy server, it resumes where it
+ * stopped. */
 int registry_fetch(struct registry *registry, struct registry_fetch *fetch, struct error *err);

@@ -3,7 +3,7 @@ file(GLOB shared CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
 list(REMOVE_ITEM shared ${targets})
 
 if(NOT OUTSEAL_FUZZ)
-    # Never built. It puts the sources in compile_commands.json, for clang-tidy.
+    # This target is never built. It puts the sources in compile_commands.json for clang-tidy.
     add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${targets} ${shared})
     target_link_libraries(fuzz_sources PRIVATE outseal_broker PkgConfig::libcurl)
     return()
@@ -11,11 +11,11 @@ endif()
 
 add_library(fuzz_shared STATIC ${shared}
     "${PROJECT_SOURCE_DIR}/broker/http/range.c"
-    "${PROJECT_SOURCE_DIR}/broker/mcp/wire.c"
-    "${PROJECT_SOURCE_DIR}/net/helper/client.c")
+    "${PROJECT_SOURCE_DIR}/broker/mcp/json_rpc.c"
+    "${PROJECT_SOURCE_DIR}/net/proxy/client.c")
 target_link_libraries(fuzz_shared PUBLIC outseal_broker PkgConfig::libsodium)
 target_link_options(fuzz_shared INTERFACE -fsanitize=fuzzer)
-# The fuzzer is not to be steered by these, or slowed.
+# The shared helpers are not instrumented, so that they neither steer nor slow the fuzzer.
 set_source_files_properties(${shared} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 foreach(source IN LISTS targets)
     get_filename_component(name "${source}" NAME_WE)

@@ -16,7 +16,7 @@ static struct signing_key *keys[FUZZ_KEYS];
 static struct public_key public_keys[FUZZ_KEYS];
 static uint64_t draws;
 
-/* Keys, ids and the order of sets all come from here, and so do not vary. */
+/* Keys, ids and hash seeds all come from this generator, so that runs are repeatable. */
 static uint32_t draw(void)
 {
     draws = draws * UINT64_C(6364136223846793005) + 1;
@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     draws = 2;
     problem = (struct error){0};
-    fuzz_one((struct cursor){(const char *)data, .left = size});
+    fuzz_one((struct cursor){.at = (const char *)data, .left = size});
     return 0;
 }
 
@@ -82,7 +82,7 @@ void fuzz_fail(const char *file, int line, const char *claim)
 
 struct buffer fuzz_copy(const void *data, size_t size)
 {
-    struct buffer copy = {malloc(size + 1), size, .capacity = size + 1};
+    struct buffer copy = {.data = malloc(size + 1), .size = size, .capacity = size + 1};
     CHECK(copy.data);
     memcpy(copy.data, size > 0 ? data : "", size);
     copy.data[size] = '\0';

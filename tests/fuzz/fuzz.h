@@ -1,5 +1,6 @@
-/* What every fuzz target is made of. A target opens no connection and looks up no name, and writes
- * only in its working folder. It fails by aborting, so libFuzzer keeps the input. */
+/* Declares the helpers that all fuzz targets share. A target opens no connection, looks up no name,
+ * and writes only in its working folder. It fails by aborting, so that libFuzzer keeps the
+ * input. */
 #pragma once
 
 #include <string.h>
@@ -7,14 +8,14 @@
 #include "artifacts/crypto/key.h"
 #include "base/io.h"
 
-/* Each target defines these two. The first runs once, and gives the seeds. */
+/* Each target defines both functions. fuzz_prepare runs once, and supplies the seeds. */
 void fuzz_prepare(void);
 void fuzz_one(struct cursor input);
 
 /* Saves a seed in $OUTSEAL_FUZZ_SEEDS, if that is set. */
 void fuzz_seed(const void *data, size_t size);
 #define SEED(literal) fuzz_seed(literal, sizeof(literal) - 1)
-/* One that has `count` times the byte `filler` between two texts, to stand at a limit. */
+/* Saves a seed with `count` copies of `filler` between two texts, to reach a size limit. */
 void fuzz_seed_long(const char *start, char filler, size_t count, const char *end);
 
 extern struct error problem;
@@ -24,9 +25,9 @@ _Noreturn void fuzz_fail(const char *file, int line, const char *claim);
 #define CHECK_OK(call) CHECK((call) >= 0)
 #define CHECK_TEXT(a, b) CHECK(strcmp(a, b) == 0)
 
-/* Both are copies with no room to spare, so that a read past the end is seen. */
+/* Both functions return copies with no spare room, so that a read past the end is detected. */
 struct buffer fuzz_copy(const void *data, size_t size);
-char *fuzz_take_text(struct cursor *input); /* up to the next NUL, or the end */
+char *fuzz_take_text(struct cursor *input); /* This reads up to the next NUL or the end. */
 
 bool fuzz_same(const struct buffer *a, const struct buffer *b);
 bool fuzz_is_made_of(const char *text, const char *alphabet);
@@ -34,17 +35,17 @@ bool fuzz_is_made_of(const char *text, const char *alphabet);
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-/* The path of a file in memory that holds these bytes, until the next call. */
+/* Returns the path of an in-memory file that holds these bytes until the next call. */
 const char *fuzz_file(const void *data, size_t size);
-/* The path of a new, empty folder for this process, which is removed at its exit. */
+/* Returns the path of a new, empty folder, which is removed when the process exits. */
 const char *fuzz_folder(void);
 
-/* The same keys in every process, so that a saved input fails again. */
+/* Every process generates the same keys, so that a saved input fails again. */
 enum {
     FUZZ_KEYS = 3,
 };
 
 const struct signing_key *fuzz_key(size_t which);
-struct keyring fuzz_keyring(size_t count); /* of the first so many */
-/* Appends the receipt in which that key signs these bytes, whatever they are. */
+struct keyring fuzz_keyring(size_t count); /* This holds the first `count` keys. */
+/* Appends a receipt in which the given key signs `statement`, whatever that contains. */
 void fuzz_write_receipt(const struct buffer *statement, size_t key, struct buffer *to);

@@ -1,28 +1,28 @@
-/* The server name in a TLS client's first bytes. The input is tried as records, and then as one
- * message that is cut into records of two sizes. */
+/* Fuzzes the parser that finds the server name in a TLS hello. The input is tried as TLS records,
+ * and then as one message that is split into records of two sizes. */
 #include "net/egress/tls_client_hello.h"
 #include "tests/fuzz/fuzz.h"
 
 #define START "\x03\x03random..random..random..random..\x01s\0\x02\x13\x01\x01\0"
 
-struct reading {
+struct parsed_hello {
     enum tls_client_hello_verdict verdict;
     char name[HOST_NAME_BYTES + 2];
 };
 
-static struct reading read_records(const char *data, size_t size)
+static struct parsed_hello read_records(const char *data, size_t size)
 {
-    struct reading reading;
+    struct parsed_hello parsed;
     OWNED_MEMORY char *exact = malloc(size + !size);
     CHECK(exact && data);
     memcpy(exact, data, size);
-    reading.verdict = tls_client_hello_read(exact, size, reading.name);
-    CHECK(strlen(reading.name) <= HOST_NAME_BYTES + 1);
-    CHECK(reading.verdict != TLS_CLIENT_HELLO_INCOMPLETE || size < TLS_CLIENT_HELLO_MAX_BYTES);
-    return reading;
+    parsed.verdict = tls_client_hello_read(exact, size, parsed.name);
+    CHECK(strlen(parsed.name) <= HOST_NAME_BYTES + 1);
+    CHECK(parsed.verdict != TLS_CLIENT_HELLO_INCOMPLETE || size < TLS_CLIENT_HELLO_MAX_BYTES);
+    return parsed;
 }
 
-static bool agree(const struct reading *a, const struct reading *b)
+static bool agree(const struct parsed_hello *a, const struct parsed_hello *b)
 {
     return a->verdict == b->verdict &&
            (a->verdict != TLS_CLIENT_HELLO_READ || strcmp(a->name, b->name) == 0);
@@ -63,8 +63,8 @@ void fuzz_prepare(void)
 /* A tunnel acts on the first verdict, so later bytes must not be able to change it. */
 static void check_as_records(struct cursor input, size_t cut)
 {
-    struct reading whole = read_records(input.at, input.left);
-    struct reading early = read_records(input.at, cut % (input.left + 1));
+    struct parsed_hello whole = read_records(input.at, input.left);
+    struct parsed_hello early = read_records(input.at, cut % (input.left + 1));
     CHECK(early.verdict == TLS_CLIENT_HELLO_INCOMPLETE || agree(&early, &whole));
 }
 
@@ -74,8 +74,8 @@ static void check_as_message(struct cursor input, size_t cut)
     OWNED_BUFFER many = {0};
     write_records(input.at, input.left, UINT16_MAX, &one);
     write_records(input.at, input.left, cut + 1, &many);
-    struct reading whole = read_records(one.data, one.size);
-    struct reading pieces = read_records(many.data, many.size);
+    struct parsed_hello whole = read_records(one.data, one.size);
+    struct parsed_hello pieces = read_records(many.data, many.size);
     CHECK(whole.verdict == TLS_CLIENT_HELLO_READ || whole.verdict == TLS_CLIENT_HELLO_MALFORMED);
     CHECK(many.size > TLS_CLIENT_HELLO_MAX_BYTES ? pieces.verdict == TLS_CLIENT_HELLO_MALFORMED
                                                  : agree(&whole, &pieces));

@@ -1,5 +1,5 @@
-/* What the code sends to the proxy: a series of requests, with their bodies. The input is a byte
- * that says how much each recv gives, and then the stream. There is no socket. */
+/* Fuzzes the proxy's reader of HTTP requests and their bodies. The input's first byte says how much
+ * each recv returns, and the rest is the stream. No socket is used. */
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -7,7 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 
 ssize_t __wrap_recv(int fd, void *to, size_t room, int flags);
-int __wrap_poll(struct pollfd *waits, nfds_t count, int patience_ms);
+int __wrap_poll(struct pollfd *waits, nfds_t count, int timeout_ms);
 
 static struct cursor stream;
 static size_t stride;
@@ -21,7 +21,7 @@ ssize_t __wrap_recv(int fd, void *to, size_t room, int flags)
     return (ssize_t)size;
 }
 
-int __wrap_poll(struct pollfd *waits, nfds_t count, int patience_ms)
+int __wrap_poll(struct pollfd *waits, nfds_t count, int timeout_ms)
 {
     return 1;
 }
@@ -52,23 +52,24 @@ static bool stays_on_its_line(const char *text)
     return true;
 }
 
-static void write_head(const struct request *request, struct buffer *to)
+static void write_head(const struct http_request *request, struct buffer *to)
 {
-    buffer_printf(to, "%s %s HTTP/1.%d\r\n", request->method, request->target, !request->old);
+    buffer_printf(to, "%s %s HTTP/1.%d\r\n", request->method, request->target,
+                  !request->is_http_1_0);
     for (size_t i = 0; i < request->header_count; i++)
         buffer_printf(to, "%s: %s\r\n", request->headers[i].name, request->headers[i].value);
     buffer_printf(to, "\r\n");
 }
 
-/* Its parts go to libcurl, which would pass on a line end in any of them. */
-static void check_head(const struct request *request)
+/* The request's parts go to libcurl, which would pass on a line end in any of them. */
+static void check_head(const struct http_request *request)
 {
     CHECK(request_is_token(request->method) && stays_on_its_line(request->method));
     CHECK(request->target[0] && stays_on_its_line(request->target));
     CHECK(request->header_count <= REQUEST_MAX_HEADERS);
     size_t framings = 0;
     for (size_t i = 0; i < request->header_count; i++) {
-        const struct header *header = &request->headers[i];
+        const struct http_header *header = &request->headers[i];
         CHECK(header->name[0] &&
               fuzz_is_made_of(header->name, LOWER UPPER DIGITS "!#$%&'*+-.^_`|~"));
         CHECK(stays_on_its_line(header->value));
@@ -81,9 +82,9 @@ static void check_head(const struct request *request)
     OWNED_BUFFER second = {0};
     write_head(request, &first);
     OWNED_BUFFER head = fuzz_copy(first.data, first.size);
-    struct request again;
-    CHECK(request_head_size(head.data, head.size) == head.size);
-    CHECK_OK(request_parse(head.data, head.size, &again, &problem));
+    struct http_request again;
+    CHECK(http_request_head_size(head.data, head.size) == head.size);
+    CHECK_OK(http_request_parse(head.data, head.size, &again, &problem));
     write_head(&again, &second);
     CHECK(fuzz_same(&first, &second));
     CHECK(again.length == request->length && again.chunked == request->chunked);

@@ -1,5 +1,5 @@
-/* Numbers as people and clients write them: sizes, times, dates and HTTP ranges. The input is a
- * text, a NUL, and eight bytes of a number. */
+/* Fuzzes the parsers of sizes, durations, dates and HTTP ranges. The input is a text, a NUL, and an
+ * eight-byte number. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -59,7 +59,7 @@ static void check_shown(parser *parse, struct units_text shown, uint64_t value)
     CHECK((again > value ? again - value : value - again) <= value / 19);
 }
 
-/* Moments are compared as text, so each has one spelling and all have one width. */
+/* Timestamps are compared as text, so each must have one spelling and all must have one width. */
 static void check_date(const char *text)
 {
     struct timestamp moment;

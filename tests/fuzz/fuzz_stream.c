@@ -1,6 +1,6 @@
-/* Streams that come cut at any place: an MCP client's lines, and output with secrets in it. The
- * input is a byte that says how much each read gives, two secrets with a NUL after each, and the
- * stream. With no secret, it is lines. */
+/* Fuzzes two readers of streams that may be split anywhere: the MCP line reader and the secret
+ * masker. The input is a byte that says how much each read returns, two secrets that each end in a
+ * NUL, and the stream. If there is no secret, the stream is read as MCP lines. */
 #include <poll.h>
 
 #include "base/mask.h"
@@ -8,7 +8,7 @@
 #include "broker/mcp/json_rpc.h"
 #include "tests/fuzz/fuzz.h"
 
-int __wrap_poll(struct pollfd *waits, nfds_t count, int patience_ms);
+int __wrap_poll(struct pollfd *waits, nfds_t count, int timeout_ms);
 ssize_t __wrap_io_read(int fd, void *to, size_t room);
 int __wrap_io_write(int fd, const void *data, size_t size);
 int __real_io_write(int fd, const void *data, size_t size);
@@ -17,7 +17,7 @@ static struct cursor stream;
 static size_t stride;
 static struct buffer *answers;
 
-int __wrap_poll(struct pollfd *waits, nfds_t count, int patience_ms)
+int __wrap_poll(struct pollfd *waits, nfds_t count, int timeout_ms)
 {
     waits[0].revents = waits[0].events;
     return 1;
@@ -65,7 +65,7 @@ static void converse(struct cursor input, size_t step, struct buffer *to)
     wire_listen(-1, answer, NULL);
 }
 
-/* Each line that is not blank gets one answer, and no id is taken from deeper in it. */
+/* Each line that is not blank must get one answer, whose id is not taken from a nested object. */
 static void try_lines(struct cursor input, size_t step)
 {
     OWNED_BUFFER at_once = {0};
@@ -90,7 +90,8 @@ static void try_lines(struct cursor input, size_t step)
     CHECK(!rest || !*rest);
 }
 
-/* Plainly, and all at once: one mark for each stretch of occurrences that overlap. */
+/* Masks the whole input in the simplest way, with one mark for each group of overlapping
+ * secrets. */
 static void mask_slowly(const struct buffer *values, struct cursor input, struct buffer *to)
 {
     size_t hidden = 0;
@@ -111,7 +112,7 @@ static void try_mask(const struct buffer *values, bool blind, struct cursor inpu
 {
     OWNED_BUFFER wanted = {0};
     OWNED_BUFFER out = {0};
-    OWNED_MASKER masker = {values, sink_to_buffer(&out), .blind = blind};
+    OWNED_MASKER masker = {.values = values, .to = sink_to_buffer(&out), .blind = blind};
     struct sink sink = masker_sink(&masker);
     for (size_t at = 0; at < input.left; at += step)
         CHECK_OK(sink_write(&sink, input.at + at, input.left - at < step ? input.left - at : step,

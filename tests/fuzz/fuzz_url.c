@@ -1,6 +1,6 @@
-/* Addresses, hosts, URLs, no_proxy lists and a registry's challenge. The input is two texts with a
- * NUL between: what is granted, and what is asked for. One text is both. libcurl's reader of URLs
- * is the judge of where one leads. */
+/* Fuzzes the parsers of addresses, hosts, URLs, no_proxy lists and registry challenges. The input
+ * is a grant and a request, with a NUL between them. A single text is used as both. libcurl's URL
+ * parser is the reference for where a URL leads. */
 #include <curl/curl.h>
 #include <stdio.h>
 
@@ -42,7 +42,7 @@ static void check_host(const struct host *host)
     CHECK(host->port > 0 && host_equal(host, &again) && host->literal == again.literal);
     if (host->literal)
         return;
-    /* Or the resolver would take it for an address. */
+    /* The resolver must not be able to take the name for an address. */
     CHECK(fuzz_is_made_of(host->name, LOWER DIGITS "-_.") && !strstr(host->name, ".."));
     CHECK(!inet_aton(host->name, &(struct in_addr){0}));
 }
@@ -157,7 +157,7 @@ void fuzz_one(struct cursor input)
     check_address(asked);
     check_hosts(grant, asked);
     check_urls(grant, asked);
-    if (strlen(asked) > 256) /* these two take a call for each byte */
+    if (strlen(asked) > 256) /* The remaining checks are slow, with a call for each byte. */
         return;
     check_escapes(asked);
     check_challenge(grant, asked);

@@ -1,3 +1,4 @@
+/* Tests the helpers in base/ for units, dates, text, errors and folders. */
 #include "tests/unit/fixture.h"
 
 #include <fcntl.h>
@@ -86,7 +87,7 @@ static void ambiguous_amounts_are_refused(void **state)
     assert_fails(units_parse_size("1.000", &value, &problem), ERROR_INVALID);
 }
 
-static void a_zone_carries_no_date_out_of_order(void **state)
+static void a_zone_moves_no_date_out_of_range(void **state)
 {
     struct timestamp moment;
     assert_true(clock_parse_date("9999-12-31T23:59-01:00", &moment));
@@ -137,7 +138,7 @@ static void the_filter_joins_split_characters(void **state)
     assert_string_equal(shown.data, "\xe2\x82\xac\t\\xc2\\x9b\n\\xe2\\x82");
 }
 
-static void a_long_message_keeps_its_cure(void **state)
+static void a_long_message_keeps_its_advice(void **state)
 {
     char name[5000] = "";
     memset(name, 'n', sizeof name - 1);
@@ -184,12 +185,12 @@ int main(void)
         cmocka_unit_test(amounts_are_read_as_people_type_them),
         cmocka_unit_test(doubtful_amounts_are_refused),
         cmocka_unit_test(ambiguous_amounts_are_refused),
-        cmocka_unit_test(a_zone_carries_no_date_out_of_order),
+        cmocka_unit_test(a_zone_moves_no_date_out_of_range),
         cmocka_unit_test(only_well_formed_utf8_passes),
         cmocka_unit_test(base64_has_one_spelling),
         cmocka_unit_test(a_name_cannot_drive_a_terminal),
         cmocka_unit_test(the_filter_joins_split_characters),
-        cmocka_unit_test(a_long_message_keeps_its_cure),
+        cmocka_unit_test(a_long_message_keeps_its_advice),
         cmocka_unit_test(a_program_in_memory_cannot_be_changed),
         STORE_TEST(removal_copes_with_any_depth_and_mode),
     };

@@ -1,4 +1,4 @@
-/* What the network helper gives up. */
+/* Tests that the proxy cannot read the store after it has dropped its privileges. */
 #include "tests/unit/fixture.h"
 
 #include <fcntl.h>
@@ -24,7 +24,7 @@ static void it_can_read_the_system_and_not_the_store(void **state)
         skip();
     assert_true(opens(fixture->path, "store/signing.key", O_RDONLY));
     pid_t child = fork();
-    if (child == 0 && confine_self((uid_t)-1, &(struct buffer){0}, &problem) < 0)
+    if (child == 0 && drop_privileges((uid_t)-1, &(struct buffer){0}, &problem) < 0)
         _exit(1);
     if (child == 0)
         _exit(!opens("/etc", "passwd", O_RDONLY) << 1 |

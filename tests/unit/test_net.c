@@ -1,3 +1,4 @@
+/* Tests the parsing and matching of addresses, hosts, URLs and no_proxy lists. */
 #include "tests/unit/fixture.h"
 
 #include <stdio.h>
@@ -171,12 +172,12 @@ static void a_grant_covers_whole_names_on_one_port(void **state)
     }
 }
 
-static void an_inward_address_is_admitted_only_as_itself(void **state)
+static void a_private_address_is_admitted_only_as_itself(void **state)
 {
     static const struct {
         const char *host;
         const char *address;
-        bool spelled_out;
+        bool explicit_grant;
         bool admitted;
     } cases[] = {
         {"a.test", "1.0.0.1", true, true},
@@ -190,20 +191,20 @@ static void an_inward_address_is_admitted_only_as_itself(void **state)
         {"192.168.0.1", "192.168.0.1", true, true},
         {"192.168.0.1", "192.168.0.1", false, false},
         {"192.168.0.1", "192.168.0.2", true, false},
-        {"pinned.test", "10.0.0.9", true, true},
-        {"pinned.test", "10.0.0.9", false, false},
-        {"pinned.test", "10.0.0.8", true, false},
+        {"fixed.test", "10.0.0.9", true, true},
+        {"fixed.test", "10.0.0.9", false, false},
+        {"fixed.test", "10.0.0.8", true, false},
         {"a.test", "10.0.0.9", true, false},
     };
     OWNED(egress_rules_free) struct egress_rules egress_rules = {0};
     struct host literal = grant("10.0.0.5:8443");
-    struct pin pin = {"pinned.test", address_of("10.0.0.9")};
+    struct pin fixed = {.name = "fixed.test", .address = address_of("10.0.0.9")};
     buffer_append(&egress_rules.hosts, &literal, sizeof literal);
-    buffer_append(&egress_rules.pins, &pin, sizeof pin);
+    buffer_append(&egress_rules.pins, &fixed, sizeof fixed);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct host host = grant(cases[i].host);
         struct address address = address_of(cases[i].address);
-        if (egress_rules_admits(&egress_rules, &host, cases[i].spelled_out, &address) !=
+        if (egress_rules_admits(&egress_rules, &host, cases[i].explicit_grant, &address) !=
             cases[i].admitted)
             fail_msg("%s at %s", cases[i].host, cases[i].address);
     }
@@ -340,7 +341,7 @@ int main(void)
         cmocka_unit_test(a_host_has_one_spelling),
         cmocka_unit_test(odd_spellings_are_neither_addresses_nor_names),
         cmocka_unit_test(a_grant_covers_whole_names_on_one_port),
-        cmocka_unit_test(an_inward_address_is_admitted_only_as_itself),
+        cmocka_unit_test(a_private_address_is_admitted_only_as_itself),
         cmocka_unit_test(a_url_is_shown_without_its_login_and_query),
         cmocka_unit_test(beneath_means_by_whole_names_with_no_way_up),
         cmocka_unit_test(no_proxy_is_read_as_people_write_it),

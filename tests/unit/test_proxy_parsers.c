@@ -1,4 +1,4 @@
-/* The parsers of what code sends, and the mask over what it prints. */
+/* Tests the parsers of HTTP heads and TLS hellos, and the masking of secrets. */
 #include "tests/unit/fixture.h"
 
 #include <stdio.h>
@@ -7,28 +7,28 @@
 #include "net/egress/http_request.h"
 #include "net/egress/tls_client_hello.h"
 
-static int parse(const char *text, struct request *request)
+static int parse(const char *text, struct http_request *request)
 {
     static char head[REQUEST_HEAD_BYTES];
-    size_t size = request_head_size(text, strlen(text));
+    size_t size = http_request_head_size(text, strlen(text));
     assert_int_not_equal(size, 0);
     snprintf(head, sizeof head, "%s", text);
-    return request_parse(head, size, request, &problem);
+    return http_request_parse(head, size, request, &problem);
 }
 
 static void a_head_is_cut_into_its_parts(void **state)
 {
     static const char text[] = "PUT /a?b HTTP/1.1\r\ncontent-LENGTH: \t12 \nA:\r\n\r\nbody\n\n";
-    struct request request;
-    assert_int_equal(request_head_size(text, strlen(text)), strlen(text) - 6);
-    assert_int_equal(request_head_size(text, strlen(text) - 7), 0);
+    struct http_request request;
+    assert_int_equal(http_request_head_size(text, strlen(text)), strlen(text) - 6);
+    assert_int_equal(http_request_head_size(text, strlen(text) - 7), 0);
     assert_ok(parse(text, &request));
     assert_string_equal(request.method, "PUT");
     assert_string_equal(request.target, "/a?b");
-    assert_string_equal(request_header(&request, "a"), "");
+    assert_string_equal(http_request_header(&request, "a"), "");
     assert_true(request.has_body && request.length == 12 && !request.chunked && !request.closes);
     assert_ok(parse("GET / HTTP/1.0\n\n", &request));
-    assert_true(request.old && request.closes && !request.has_body);
+    assert_true(request.is_http_1_0 && request.closes && !request.has_body);
 }
 
 static void a_head_that_could_be_read_two_ways_is_refused(void **state)
@@ -53,7 +53,7 @@ static void a_head_that_could_be_read_two_ways_is_refused(void **state)
         "PUT / HTTP/1.1\r\nTransfer-Encoding: gzip, chunked\r\n\r\n",
         "PUT / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n",
     };
-    struct request request;
+    struct http_request request;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         assert_fails(parse(texts[i], &request), ERROR_INVALID);
 
@@ -65,9 +65,10 @@ static void a_head_that_could_be_read_two_ways_is_refused(void **state)
     assert_fails(parse(many.data, &request), ERROR_INVALID);
 
     uint64_t size;
-    assert_true(request_chunk_size("fF;a=b", &size) && size == 255);
-    assert_false(request_chunk_size("", &size) || request_chunk_size("0x1", &size) ||
-                 request_chunk_size("-1", &size) || request_chunk_size("10000000000000000", &size));
+    assert_true(http_request_chunk_size("fF;a=b", &size) && size == 255);
+    assert_false(http_request_chunk_size("", &size) || http_request_chunk_size("0x1", &size) ||
+                 http_request_chunk_size("-1", &size) ||
+                 http_request_chunk_size("10000000000000000", &size));
 }
 
 static void add_name(struct buffer *extensions, const char *name, size_t size)
@@ -131,7 +132,7 @@ static void a_hello_is_read_only_when_whole_however_it_is_cut(void **state)
                                            "abc",
                                            4, name),
                      TLS_CLIENT_HELLO_NOT_TLS);
-    /* As MongoDB begins: a length and a number, lowest byte first. */
+    /* MongoDB's protocol begins with a little-endian length and number. */
     for (uint8_t length = 20; length <= 24; length++)
         for (uint8_t number = 1; number < 9; number++)
             assert_int_equal(
@@ -182,7 +183,8 @@ static void secrets_are_masked_however_they_overlap_and_are_cut(void **state)
         size_t size = strlen(text);
         for (unsigned cuts = 0; cuts < 1U << size; cuts++) {
             OWNED_BUFFER out = {0};
-            OWNED_MASKER masker = {&values, sink_to_buffer(&out), .blind = cuts & 1};
+            OWNED_MASKER masker = {
+                .values = &values, .to = sink_to_buffer(&out), .blind = cuts & 1};
             struct sink sink = masker_sink(&masker);
             for (size_t from = 0, to = 1; to <= size; to++) {
                 if (to < size && !(cuts & 1U << to))
@@ -207,7 +209,7 @@ static void a_blind_mask_holds_back_a_good_guess_like_a_bad_one(void **state)
     mask_add(&values, "sk-9f3a7");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         OWNED_BUFFER out = {0};
-        OWNED_MASKER masker = {&values, sink_to_buffer(&out), .blind = true};
+        OWNED_MASKER masker = {.values = &values, .to = sink_to_buffer(&out), .blind = true};
         struct sink sink = masker_sink(&masker);
         assert_ok(sink_write(&sink, cases[i][0], strlen(cases[i][0]), &problem));
         assert_string_equal(out.data, cases[i][1]);
