@@ -1,53 +1,46 @@
 #include "broker/cli/run_flags.h"
 
 const struct flag run_flags[] = {
-    {"channel", "NAME", "Start from this channel's state; a run advances it", .letter = 'c'},
-    {"from", "REF", .help = "Start from REF; with -c, the channel must be new"},
-    {"input", "NAME=PATH", "Show PATH, URL or @REF[:PATH] as /inbox/NAME", 'i', .repeats = true},
-    {"all-inputs", .help = "Also a folder's git-ignored files, and the credentials in .git/config"},
-    ENV_FLAG,
-    {"stdin", .help = "Store all of stdin, then feed it to the command"},
-    {"atomic", .help = "A run advances its channel only on exit 0"},
-    {"expect", "REF", .help = "Refuse unless the channel's head is REF"},
-    GRANT_FLAGS,
-    CONTAINER_FLAGS,
+    RUN_FIELDS_WITH_FLAGS(RUN_ROW_AS_FLAG),
     FLAG_QUIET,
-    {"json", .help = "Print the result as JSON, in place of the live output"},
+    {.name = "json", .help = "Print the result as JSON, in place of the live output"},
     {0},
 };
 
 _Static_assert(COUNT_OF(run_flags) <= MAX_FLAGS, "raise MAX_FLAGS");
 
-struct grant_request run_flags_grants(const struct arguments *arguments)
+static int read_flag(const struct arguments *arguments, const struct run_field *field,
+                     struct run_request *request, struct error *err)
 {
-    return (struct grant_request){
-        *arguments_list(arguments, "allow-host"), *arguments_list(arguments, "gateway"),
-        *arguments_list(arguments, "mount"), *arguments_list(arguments, "secret")};
+    const char *given = arguments_value(arguments, field->flag);
+    switch (field->type) {
+    case RUN_FIELD_SWITCH:
+        run_field_set_switch(field, request, field->on_by_default ? !given : given != NULL);
+        return 0;
+    case RUN_FIELD_LIMIT:
+        return given ? limits_parse(&request->limits, field->limit, given, err) : 0;
+    case RUN_FIELD_STDIN:
+        request->stdin_fd = given ? STDIN_FILENO : -1;
+        return 0;
+    default:
+        run_field_set_strings(field, request, arguments_list(arguments, field->flag));
+        return 0;
+    }
 }
 
 int run_flags_read(const struct arguments *arguments, struct run_request *request,
                    struct error *err)
 {
-    *request = (struct run_request){
-        .channel = arguments_value(arguments, "channel"),
-        .from = arguments_value(arguments, "from"),
-        .expect = arguments_value(arguments, "expect"),
-        .argv = &arguments->operands,
-        .variables = arguments_list(arguments, "env"),
-        .inputs = arguments_list(arguments, "input"),
-        .image = arguments_value(arguments, "image"),
-        .engine = arguments_value(arguments, "engine"),
-        .runtime = arguments_value(arguments, "runtime"),
-        .grants = run_flags_grants(arguments),
-        .atomic = arguments_has(arguments, "atomic"),
-        .scratch = !arguments_has(arguments, "no-scratch"),
-        .all_inputs = arguments_has(arguments, "all-inputs"),
-        .stdin_fd = arguments_has(arguments, "stdin") ? STDIN_FILENO : -1,
-    };
-    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        const char *text = arguments_value(arguments, limit_rules[limit].flag);
-        if (text && limits_parse(&request->limits, limit, text, err) < 0)
+    *request = (struct run_request){.argv = &arguments->operands};
+    RUN_FIELD_EACH (field)
+        if (field->flag && read_flag(arguments, field, request, err) < 0)
             return -1;
-    }
     return 0;
+}
+
+struct grant_request run_flags_grants(const struct arguments *arguments)
+{
+    struct run_request request;
+    run_flags_read(arguments, &request, &(struct error){0}); /* only a limit can be wrong */
+    return request.grants;
 }

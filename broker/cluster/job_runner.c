@@ -317,6 +317,22 @@ static bool prepare_to_keep(struct run *run, const struct error *cause, struct k
            linkat(AT_FDCWD, path, run->workspace.dir, KEPT_RESULT, AT_SYMLINK_FOLLOW) == 0;
 }
 
+/* The worker has already searched the outbox for secrets. */
+static int store_kept(const struct broker *broker, int dir, struct kept_record *record,
+                      struct entry *entry, struct error *err)
+{
+    OWNED_WORKER_RESULT result = {.pack.file = -1};
+    OWNED_TRANSFER_SET given = {0};
+    uint64_t most_bytes;
+    int file = openat(dir, KEPT_RESULT, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return error_errno(err, errno, "cannot read the kept result");
+    if (worker_result_open(&result, file, &record->account, err) < 0 ||
+        worker_result_list_given(broker->store, entry, &given, &most_bytes, err) < 0)
+        return -1;
+    return worker_result_seal(&result, broker, &given, most_bytes, entry, &record->skipped, err);
+}
+
 const struct site site_cluster = {
     .prepare = prepare,
     .plan = plan,
@@ -324,5 +340,6 @@ const struct site site_cluster = {
     .execute = execute,
     .store_outbox = store_outbox,
     .prepare_to_keep = prepare_to_keep,
+    .store_kept = store_kept,
     .release = release,
 };

@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 enum {
-    REVISION = 2, /* raise it with any change to a message, or to what a egress rules holds */
+    REVISION = 3, /* raise it when a message changes, or the encoding of egress rules does */
     MOST_EXIT_CODE = 255,
     MOST_REASON = 32,
 };
@@ -57,35 +57,72 @@ static void append_numbers(struct buffer *to, const uint64_t *numbers, size_t co
 #define APPEND_NUMBERS(to, ...) \
     append_numbers(to, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
 
+static void encode_field(const struct run_field *field, const struct run_request *request,
+                         struct buffer *to)
+{
+    if (field->type == RUN_FIELD_LIMIT) {
+        APPEND_NUMBERS(to, request->limits.of[field->limit]);
+    } else if (field->type == RUN_FIELD_SWITCH) {
+        APPEND_NUMBERS(to, run_field_switch(field, request));
+    } else if (field->type == RUN_FIELD_TEXT) {
+        OWNED_BUFFER list = {0};
+        if (run_field_text(field, request))
+            buffer_append_item(&list, run_field_text(field, request));
+        buffer_append_part(to, &list);
+        to->failed |= list.failed;
+    } else {
+        buffer_append_part(to, run_field_list(field, request));
+    }
+}
+
+static void decode_field(struct cursor *at, const struct run_field *field,
+                         struct run_request *request, struct buffer *strings)
+{
+    if (field->type == RUN_FIELD_LIMIT) {
+        request->limits.of[field->limit] = cursor_up_to(at, limit_rules[field->limit].most);
+    } else if (field->type == RUN_FIELD_SWITCH) {
+        run_field_set_switch(field, request, cursor_up_to(at, true));
+    } else {
+        cursor_part(at, strings);
+        run_field_set_strings(field, request, strings);
+    }
+}
+
 void assignment_encode(const struct run *run, struct buffer *to)
 {
     const struct admission *admitted = &run->admitted;
     const struct image *image = &admitted->choice.image;
     const struct entry *entry = run->entry;
-    append_numbers(to, admitted->limits.of, LIMIT_COUNT);
-    APPEND_NUMBERS(to, admitted->scratch, admitted->stdin_fails, entry->has_stdin, image->has_tree);
+    /* The worker gets the values that the policy settled on, and not those that were asked for. */
+    struct run_request request = *run->request;
+    request.limits = admitted->limits;
+    request.scratch = admitted->scratch;
+    RUN_FIELD_EACH (field)
+        if (field->sent_to_worker)
+            encode_field(field, &request, to);
+    APPEND_NUMBERS(to, entry->has_stdin, image->has_tree);
     const struct digest digests[] = {entry->parent_state, entry->inbox, entry->stdin_digest,
                                      image->tree};
     buffer_append(to, digests, sizeof digests);
     buffer_append_item(to, image->name);
-    buffer_append_part(to, run->request->argv);
     buffer_append_part(to, &admitted->with_secrets);
     egress_rules_encode(&admitted->grants.egress_rules, to);
     BUFFER_EACH (const struct job_mount, mount, &admitted->grants.mounts)
         buffer_append_item(to, mount->source);
 }
 
-int assignment_decode(const struct buffer *from, struct run *run, struct buffer *argv,
-                      struct error *err)
+int assignment_decode(const struct buffer *from, struct run *run, struct run_request *request,
+                      struct run_strings *strings, struct error *err)
 {
     struct cursor at = cursor_of(from);
     struct admission *admitted = &run->admitted;
     struct image *image = &admitted->choice.image;
     struct entry *entry = run->entry;
-    for (size_t i = 0; i < LIMIT_COUNT; i++)
-        admitted->limits.of[i] = cursor_up_to(&at, limit_rules[i].most);
-    admitted->scratch = cursor_up_to(&at, true);
-    admitted->stdin_fails = cursor_up_to(&at, true);
+    RUN_FIELD_EACH (field)
+        if (field->sent_to_worker)
+            decode_field(&at, field, request, &strings->of[field - run_fields]);
+    admitted->limits = request->limits;
+    admitted->scratch = request->scratch;
     entry->has_stdin = cursor_up_to(&at, true);
     image->has_tree = cursor_up_to(&at, true);
     struct digest *const digests[] = {&entry->parent_state, &entry->inbox, &entry->stdin_digest,
@@ -93,7 +130,6 @@ int assignment_decode(const struct buffer *from, struct run *run, struct buffer 
     for (size_t i = 0; i < COUNT_OF(digests); i++)
         cursor_copy(&at, digests[i], sizeof *digests[i]);
     snprintf(image->name, sizeof image->name, "%s", cursor_item(&at));
-    cursor_part(&at, argv);
     cursor_part(&at, &admitted->with_secrets);
     egress_rules_decode(&at, &admitted->grants.egress_rules);
     while (at.left > 0 && !at.failed) {

@@ -36,9 +36,9 @@ int protocol_random_word(struct protocol_word *word, struct error *err);
 
 /* All that a site needs of a run that has been admitted. It holds the run's secrets. */
 void assignment_encode(const struct run *run, struct buffer *to);
-/* Into a new run, whose request has this `argv`. */
-int assignment_decode(const struct buffer *from, struct run *run, struct buffer *argv,
-                      struct error *err);
+/* Fills a new run and its `request`, which then borrows from `strings`. */
+int assignment_decode(const struct buffer *from, struct run *run, struct run_request *request,
+                      struct run_strings *strings, struct error *err);
 
 enum news_part {
     NEWS_STDOUT,

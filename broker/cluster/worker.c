@@ -6,7 +6,6 @@
 #include "base/os/disk.h"
 #include "broker/cluster/broker_client.h"
 #include "broker/core/cache_folder.h"
-#include "broker/core/lock.h"
 #include "broker/grants/mount.h"
 #include "executor/cgroup/cgroup.h"
 
@@ -49,13 +48,10 @@ static int fetch_transfer_set(struct worker *worker, struct error *err)
 static int prepare(struct worker *worker, struct error *err)
 {
     struct run *run = worker->run;
-    const char *id = run->entry->self.id;
-    if ((run->alive = lock_run(run->broker, id, err)) < 0 ||
-        run_check_store(run->broker, err) < 0 || find_mounts(run, err) < 0 ||
-        site_here.plan(run, err) < 0 || fetch_transfer_set(worker, err) < 0 ||
-        site_here.prepare(run, err) < 0 || run_begin_network(run, err) < 0 ||
-        workspace_create(&run->workspace, run->broker, id, "", err) < 0 ||
-        site_here.fill(run, err) < 0)
+    if (run_check_store(run->broker, err) < 0 || find_mounts(run, err) < 0 ||
+        run_plan(run, err) < 0 || fetch_transfer_set(worker, err) < 0 ||
+        run->site->prepare(run, err) < 0 || run_begin_network(run, err) < 0 ||
+        run_create_workspace(run, err) < 0)
         return -1;
     return io_is_ready(run->request->cancel_fd) ? io_cancelled(err) : 0;
 }
@@ -71,7 +67,7 @@ static int execute(struct worker *worker, struct error *err)
     run->streams[1] = broker_client_sink(worker->broker_client, NEWS_STDERR);
     broker_client_start(worker->broker_client,
                         run->network.broker ? run->network.egress.journal : -1);
-    int result = site_here.execute(run, err);
+    int result = run->site->execute(run, err);
     if (sees && cgroup_ran_out_of_memory(pod) && run->outcome.status != JOB_OUTBOX_LIMIT) {
         run->outcome.status = JOB_MEMORY_LIMIT;
         result = run->outcome.started ? 0 : result;
@@ -136,26 +132,25 @@ static int deliver(struct worker *worker, struct error *err)
     return broker_client_deliver(worker->broker_client, file, &digest, err);
 }
 
-int worker_serve(const struct broker *broker, struct run_request *request, struct error *err)
+int worker_serve(const struct broker *broker, const struct run_request *signals, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    OWNED_BUFFER argv = {0};
     OWNED_BUFFER assignment = {0};
-    OWNED(run_free) struct run run = run_new(broker, request, &entry);
-    OWNED(worker_free) struct worker worker = {&run, .transfer_set.file = -1};
-    if (broker_client_open(request->cancel_fd, &worker.broker_client, err) < 0 ||
+    OWNED(run_strings_free) struct run_strings strings = {0};
+    struct run_request request = *signals;
+    OWNED(run_free) struct run run = run_new(broker, &request, &entry);
+    OWNED(worker_free) struct worker worker = {.run = &run, .transfer_set.file = -1};
+    if (broker_client_open(request.cancel_fd, &worker.broker_client, err) < 0 ||
         broker_client_claim(worker.broker_client, &assignment, err) < 0 ||
-        assignment_decode(&assignment, &run, &argv, err) < 0)
+        assignment_decode(&assignment, &run, &request, &strings, err) < 0)
         return -1;
     snprintf(entry.self.id, sizeof entry.self.id, "%s", broker_client_run_id(worker.broker_client));
-    request->argv = &argv;
-    request->on_start();
+    request.on_start();
 
     struct error failure;
     worker.account.failed = carry_out(&worker, &failure) < 0;
     if (worker.account.failed)
         worker.account.failure = failure;
-    request->argv = NULL;
     run.ended = true;
     return broker_client_drain(worker.broker_client, err) < 0 ? -1 : deliver(&worker, err);
 }

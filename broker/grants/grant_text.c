@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "artifacts/receipt/output_excerpt.h"
 #include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 #include "broker/core/exit_status.h"
-#include "broker/run/output_capture.h"
 #include "net/egress/host.h"
 
 enum {

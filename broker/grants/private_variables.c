@@ -9,7 +9,6 @@
 #include "broker/channel/missing_content.h"
 #include "broker/core/caller.h"
 #include "broker/grants/environment.h"
-#include "broker/run/run.h"
 
 enum {
     SALT_BYTES = 32,
@@ -44,25 +43,26 @@ static void add_value(struct buffer *values, const char *variable)
 
 /* Returns SETTER_COUNT for a variable that stays in the receipt. A replay is given the whole
  * environment of its original, of which only the usual variables are known to be public. */
-static enum variable_setter find_setter(const struct run_request *request, const char *variable)
+static enum variable_setter find_setter(const struct variable_sources *sources,
+                                        const char *variable)
 {
-    if (request->repeats && environment_is_usual(variable))
+    if (sources->is_replay && environment_is_usual(variable))
         return SETTER_COUNT;
-    if (environment_sets(request->variables, variable))
+    if (environment_sets(sources->caller, variable))
         return SETTER_CALLER;
-    if (request->standing_variables && environment_sets(request->standing_variables, variable))
+    if (sources->server_operator && environment_sets(sources->server_operator, variable))
         return SETTER_OPERATOR;
     return SETTER_COUNT;
 }
 
-int variables_seal(struct store *store, const struct run_request *request,
+int variables_seal(struct store *store, const struct variable_sources *sources,
                    const struct buffer *environment, struct entry *entry, json_t **list,
                    struct error *err)
 {
     OWNED_VALUES values = {0};
     OWNED_BUFFER listed = {0};
     for (const char *variable = NULL; (variable = buffer_next_item(environment, variable));) {
-        enum variable_setter setter = find_setter(request, variable);
+        enum variable_setter setter = find_setter(sources, variable);
         if (setter == SETTER_COUNT) {
             buffer_append_item(&listed, variable);
             continue;

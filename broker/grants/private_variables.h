@@ -7,11 +7,16 @@
 
 #include "broker/core/broker.h"
 
-struct run_request;
+/* Says who set the variables of a run. */
+struct variable_sources {
+    const struct buffer *caller;
+    const struct buffer *server_operator; /* or NULL */
+    bool is_replay;
+};
 
-/* Stores the values that `request` set, and names them in the entry. `list` gets the environment
+/* Stores the values that `sources` set, and names them in the entry. `list` gets the environment
  * as the receipt has it. */
-int variables_seal(struct store *store, const struct run_request *request,
+int variables_seal(struct store *store, const struct variable_sources *sources,
                    const struct buffer *environment, struct entry *entry, json_t **list,
                    struct error *err);
 

@@ -1,14 +1,14 @@
-/* run_code and run_command. Each writes the order that a caller over HTTP would. */
+/* run_code and run_command. Each writes the parsed that a caller over HTTP would. */
+#include <limits.h>
 #include <string.h>
 
+#include "artifacts/receipt/output_excerpt.h"
 #include "artifacts/receipt/signed_json.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/grant_text.h"
 #include "broker/mcp/tools.h"
-#include "broker/run/output_capture.h"
 #include "broker/service/run_request_json.h"
 #include "broker/view/describe.h"
-#include <limits.h>
 
 enum {
     STREAM_BYTES = 8 * 1024,
@@ -151,29 +151,40 @@ static int report(struct use *use, const struct entry *entry, const struct limit
     return result;
 }
 
-/* Takes `document`, which has the command. */
+/* Copies the tool's arguments that are fields of a run request into the request's JSON. */
+static void add_fields(const struct use *use, json_t **document)
+{
+    RUN_FIELD_EACH (field) {
+        json_t *value = field->tool_help ? json_object_get(use->arguments, field->key) : NULL;
+        if (!value)
+            continue;
+        json_auto_t *part = field->group ? json_pack("{s{sO}}", field->group, field->key, value)
+                                         : json_pack("{sO}", field->key, value);
+        if (json_object_update_recursive(*document, part) < 0)
+            json_decref(TAKE(*document));
+    }
+    value_set(document, "channel", json_string(use->channel)); /* by its full name */
+}
+
+/* Takes `document`, which is the JSON of a run request that has its command. */
 static int run(struct use *use, json_t *document, struct error *err)
 {
     json_auto_t *whole = document;
-    json_t *timeout = json_object_get(use->arguments, "timeout");
-    json_t *grants = json_object_get(use->arguments, "grants");
-    value_set(&whole, "channel", json_string(use->channel));
-    value_set(&whole, "limits", json_pack("{sO*}", "timeout", timeout));
-    value_set(&whole, "grants", json_incref(grants) ?: json_object());
+    add_fields(use, &whole);
     if (!whole)
         return error_memory(err);
 
     OWNED_POLICY policy = {0};
-    OWNED_PARSED_REQUEST order = {0};
+    OWNED_PARSED_REQUEST parsed = {0};
     OWNED_ENTRY entry = {0};
     if (parsed_request_check_shape(whole, err) < 0 ||
-        parsed_request_read(&order, whole, use->call->terms, err) < 0 ||
-        tools_find_terms(use->call, &policy, &order.request.ceiling, err) < 0)
+        parsed_request_read(&parsed, whole, use->call->terms, err) < 0 ||
+        tools_find_terms(use->call, &policy, &parsed.request.operator_limits, err) < 0)
         return -1;
-    order.request.cancel_fd = use->call->cancel_fd;
-    if (run_execute(use->broker, &order.request, &entry, err) < 0)
+    parsed.request.cancel_fd = use->call->cancel_fd;
+    if (run_execute(use->broker, &parsed.request, &entry, err) < 0)
         return -1;
-    return report(use, &entry, &order.request.ceiling, err);
+    return report(use, &entry, &parsed.request.operator_limits, err);
 }
 
 int tool_run_command(struct use *use, struct error *err)

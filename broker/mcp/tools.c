@@ -11,7 +11,7 @@
 #include "net/egress/rules.h"
 
 enum {
-    MAX_PARAMETERS = 6,
+    MAX_OWN_PARAMETERS = 4,
     MAX_LISTED_GRANTS = 2000, /* bytes */
 };
 
@@ -24,73 +24,63 @@ struct parameter {
 };
 
 /* clang-format off */
-#define CHANNEL {"channel", "string", .description = \
-    "Names a separate set of files with its own history. Leave it out to use the main one."}
 #define STEP(help) {"step", "string", .description = help " An id, or ~N for N steps back."}
-#define RUN_PARAMETERS \
-    {"timeout", "number", .description = "Seconds, if fewer than the limit are wanted."}, \
-    CHANNEL, \
-    {"grants", "object", .description = "Access for this run alone, as {\"hosts\": [...], " \
-     "\"gateways\": {\"NAME\": \"URL\"}, \"mounts\": [...], \"secrets\": [...]}."}
 
 static const struct tool {
     const char *name;
     tool_handler *handle;
     enum { READS, WRITES, RUNS } effect;
     const char *description;
-    struct parameter parameters[MAX_PARAMETERS + 1];
+    struct parameter own_parameters[MAX_OWN_PARAMETERS];
 } tools[] = {
     {"run_code", tool_run_code, RUNS,
      "Run a program in a new container, and get its output and the files that it changed. Files in "
      "the working directory are kept for later calls; variables are not. Print what you want to "
      "see. To see a plot, save it as a PNG file.",
      {{"code", "string", "The whole program.", .required = true},
-      {"language", "string", .description = "python (the default), bash, sh or javascript."},
-      RUN_PARAMETERS}},
+      {"language", "string", .description = "python (the default), bash, sh or javascript."}}},
     {"run_command", tool_run_command, RUNS,
      "Run a shell command in a new container, and get its output and the files that it changed. "
      "Files in the working directory are kept for later calls; the current folder, exported "
      "variables and background processes are not.",
-     {{"command", "string", "A command line for sh -c.", .required = true}, RUN_PARAMETERS}},
+     {{"command", "string", "A command line for sh -c.", .required = true}}},
     {"write_file", tool_write_file, WRITES,
      "Create or replace one file in the working directory, with any folders that lead to it.",
      {{"path", "string", "Relative to the working directory, like src/main.py.", .required = true},
       {"content", "string", "All of its text.", .required = true, .takes_nul = true},
       {"base64", "boolean", .description = "Whether content is base64, for a binary file."},
-      {"executable", "boolean", .description = "Whether it may be run as a program."},
-      CHANNEL}},
+      {"executable", "boolean", .description = "Whether it may be run as a program."}}},
     {"read_file", tool_read_file, READS,
      "Read a file of the working directory. Text comes 16 KiB at a time, a picture as an image, and "
      "anything else as a link.",
      {{"path", "string", "Relative to the working directory.", .required = true},
       {"offset", "integer", .description = "The byte to start at: an earlier answer's next_offset."},
-      STEP("To read it as it was after an earlier step."), CHANNEL}},
+      STEP("To read it as it was after an earlier step.")}},
     {"list_files", tool_list_files, READS,
      "List one folder of the working directory, with each file's size.",
      {{"path", "string", .description = "The folder. Leave it out for the top."},
       {"offset", "integer", .description = "The entry to start at: an earlier answer's next_offset."},
-      STEP("To list it as it was after an earlier step."), CHANNEL}},
+      STEP("To list it as it was after an earlier step.")}},
     {"history", tool_history, READS,
      "List the steps so far, newest first, with their ids and outcomes, and the channels that there "
      "are.",
      {{"limit", "integer", .description = "How many steps: 20 unless given, and at most 100."},
-      {"before", "integer", .description = "For older steps: an earlier answer's next_before."},
-      CHANNEL}},
+      {"before", "integer", .description = "For older steps: an earlier answer's next_before."}}},
     {"fork", tool_fork, WRITES,
      "Copy the files to a new channel, to try something without touching the original. Then give "
      "the new name as channel to the other tools.",
      {{"new_channel", "string", "Its name, of letters, digits, '.', '_' and '-'.", .required = true},
-      STEP("To start from an earlier step."), CHANNEL}},
+      STEP("To start from an earlier step.")}},
     {"rollback", tool_rollback, WRITES,
      "Put every file back as it was after an earlier step. Nothing is lost: a rollback is one more "
      "step, so a second one with no step undoes the first. To go further back, name a step.",
-     {STEP("Where to go back to, if not to before the last step."), CHANNEL}},
+     {STEP("Where to go back to, if not to before the last step.")}},
     {"verify", tool_verify, READS,
      "Check the signatures and the content of the files as they are now, and of every step that led "
      "to them.",
      {{"require", "string", .description = "What else must hold, with commas between: success, "
        "all-success, no-network, pinned-image, hermetic, complete."},
-      STEP("To check an earlier step."), CHANNEL}},
+      STEP("To check an earlier step.")}},
 };
 /* clang-format on */
 
@@ -128,11 +118,37 @@ static void describe_terms(const struct run_request *terms, const struct limits 
         buffer_printf(to, " It has the secret $%s.", item);
 }
 
+/* The list ends with a zeroed parameter. */
+struct parameters {
+    struct parameter all[MAX_OWN_PARAMETERS + RUN_FIELD_COUNT];
+};
+
+/* A tool's own parameters are followed by fields of a run request. A tool that runs code takes each
+ * field that has a `tool_help`, and every other tool takes only the channel. */
+static struct parameters list_parameters(const struct tool *tool)
+{
+    static const char *const types[] = {
+        [RUN_FIELD_TEXT] = "string",  [RUN_FIELD_SWITCH] = "boolean", [RUN_FIELD_LIST] = "array",
+        [RUN_FIELD_PAIRS] = "object", [RUN_FIELD_LIMIT] = "number",   [RUN_FIELD_GROUP] = "object",
+    };
+    struct parameters list = {0};
+    struct parameter *next = list.all;
+    for (size_t i = 0; i < MAX_OWN_PARAMETERS && tool->own_parameters[i].name; i++)
+        *next++ = tool->own_parameters[i];
+    RUN_FIELD_EACH_BY (field, tool_place) {
+        if (field->tool_help && (tool->effect == RUNS || strcmp(field->key, "channel") == 0))
+            *next++ = (struct parameter){
+                .name = field->key, .type = types[field->type], .description = field->tool_help};
+    }
+    return list;
+}
+
 static json_t *describe_parameters(const struct tool *tool, const json_t *may_ask)
 {
+    struct parameters parameters = list_parameters(tool);
     json_t *properties = json_object();
     json_t *required = json_array();
-    for (const struct parameter *each = tool->parameters; each->name; each++) {
+    for (const struct parameter *each = parameters.all; each->name; each++) {
         bool is_grants = strcmp(each->name, "grants") == 0;
         OWNED_BUFFER text = {0};
         if (is_grants && json_object_size(may_ask) == 0)
@@ -199,12 +215,13 @@ static int check_arguments(const struct tool *tool, json_t *arguments, struct er
 {
     if (!json_is_object(arguments))
         return error_set(err, ERROR_INVALID, "arguments must be an object");
+    struct parameters parameters = list_parameters(tool);
     const char *key;
     json_t *value;
     void *next;
     json_object_foreach_safe (arguments, next, key, value) {
         OWNED_BUFFER choices = {0};
-        const struct parameter *each = tool->parameters;
+        const struct parameter *each = parameters.all;
         for (; each->name && strcmp(each->name, key) != 0; each++)
             buffer_printf(&choices, "%s%s", choices.size > 0 ? ", " : "", each->name);
         if (!each->name)
@@ -214,7 +231,7 @@ static int check_arguments(const struct tool *tool, json_t *arguments, struct er
         else if (check_argument(each, value, err) < 0)
             return error_wrap(err, "%s", key);
     }
-    for (const struct parameter *each = tool->parameters; each->name; each++)
+    for (const struct parameter *each = parameters.all; each->name; each++)
         if (each->required && !json_object_get(arguments, each->name))
             return error_set(err, ERROR_INVALID, "%s is missing; give it", each->name);
     return 0;

@@ -7,7 +7,6 @@
 #include "base/lines.h"
 #include "base/text.h"
 #include "broker/core/exit_status.h"
-#include "broker/policy/policy_file.h"
 #include "broker/remote/connection.h"
 #include "broker/remote/upload_tar.h"
 
@@ -18,32 +17,36 @@ enum {
     REST_MS = 1000,
 };
 
-static int check_texts(const struct run_request *request, struct error *err)
+static int check_request(const struct run_request *request, struct error *err)
 {
-    const struct buffer *const lists[] = {request->argv,           request->variables,
-                                          &request->grants.hosts,  &request->grants.gateways,
-                                          &request->grants.mounts, &request->grants.secrets};
     if (request->engine || request->runtime)
         return error_set(err, ERROR_INVALID,
                          "a server's operator chooses --engine and --runtime; leave them out");
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        if (!text_is_utf8(buffer_text(lists[i]), lists[i]->size))
+    RUN_FIELD_EACH (field) {
+        if (field->type != RUN_FIELD_LIST && field->type != RUN_FIELD_PAIRS)
+            continue;
+        const struct buffer *list = run_field_list(field, request);
+        if (!text_is_utf8(buffer_text(list), list->size))
             return error_set(err, ERROR_INVALID,
                              "a server takes only UTF-8 in a command and its flags; give other "
                              "bytes with -i or --stdin");
+    }
     return 0;
 }
 
-/* From a list of NAME=VALUE. Only a variable may be given twice. */
-static int add_pairs(json_t **object, const struct buffer *list, const char *flag,
-                     struct error *err)
+/* Makes a JSON object from a field that is a list of NAME=VALUE. */
+static int write_pairs(const struct run_field *field, const struct run_request *request,
+                       json_t **object, struct error *err)
 {
+    const struct buffer *list = run_field_list(field, request);
+    const char *flag = field->flag;
+    *object = json_object();
     for (const char *item = NULL; (item = buffer_next_item(list, item));) {
         size_t size = strcspn(item, "=");
         OWNED_MEMORY char *name = strndup(item, size);
         if (size == 0 || !item[size] || !text_is_utf8(item, strlen(item)))
             return error_set(err, ERROR_INVALID, "--%s takes NAME=VALUE, in UTF-8", flag);
-        if (strcmp(flag, "env") != 0 && json_object_get(*object, name))
+        if (!field->last_one_wins && json_object_get(*object, name))
             return error_set(err, ERROR_INVALID, "--%s has two named '%s'; rename one", flag, name);
         value_set(object, name, json_string(item + size + 1));
     }
@@ -67,17 +70,18 @@ static int sort_keys(json_t *object, struct buffer *keys, struct error *err)
     return buffer_check(keys, err);
 }
 
-/* Those of this host go up first, in one put that is on no channel. */
-static int add_inputs(struct remote *remote, const struct run_request *request, json_t **inputs,
-                      struct error *err)
+/* Uploads the inputs that are paths on this machine, in one put that is on no channel. Each such
+ * path in `inputs` is then replaced by a reference to the upload. */
+static int upload_inputs(struct remote *remote, const struct run_request *request, json_t *inputs,
+                         struct error *err)
 {
     OWNED_BUFFER items = {0};
     OWNED_BUFFER names = {0};
-    if (add_pairs(inputs, request->inputs, "input", err) < 0 || sort_keys(*inputs, &names, err) < 0)
+    if (sort_keys(inputs, &names, err) < 0)
         return -1;
     BUFFER_EACH (const char *, key, &names) {
         const char *name = *key;
-        const char *source = value_text(*inputs, name);
+        const char *source = value_text(inputs, name);
         if (source[0] == '@' || url_is_http(source))
             continue;
         if (!tree_name_is_valid(name))
@@ -98,12 +102,13 @@ static int add_inputs(struct remote *remote, const struct run_request *request, 
         return error_wrap(err, "uploading the inputs");
     for (const char *name, *path = NULL; (name = buffer_next_item(&items, path));) {
         path = buffer_next_item(&items, name);
-        value_set(inputs, name, json_sprintf("@%s:%s", upload.self.id, name));
+        if (json_object_set_new(inputs, name, json_sprintf("@%s:%s", upload.self.id, name)) < 0)
+            return error_memory(err);
     }
     return 0;
 }
 
-static int add_stdin(int fd, json_t **order, struct error *err)
+static int add_stdin(int fd, json_t **document, struct error *err)
 {
     OWNED_BUFFER bytes = {0};
     struct sink sink = sink_to_buffer(&bytes);
@@ -113,53 +118,75 @@ static int add_stdin(int fd, json_t **order, struct error *err)
                    : error_set(err, ERROR_INVALID,
                                "a server takes %s of stdin; give more as -i NAME=FILE",
                                units_size(MAX_STDIN).text);
-    value_set(order, "stdin",
+    value_set(document, "stdin",
               json_pack("{so}", "base64", value_from_base64(buffer_text(&bytes), bytes.size)));
     return 0;
 }
 
-static json_t *describe_limits(const struct limits *limits)
+static json_t *write_limit(enum limit limit, uint64_t value)
 {
-    json_t *out = json_object();
-    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        uint64_t value = limits->of[limit];
-        bool thousandths = limit == LIMIT_TIMEOUT || limit == LIMIT_CPUS;
-        if (value > 0)
-            value_set(&out, policy_file_limit_key(limit).text,
-                      thousandths ? json_real((double)value / 1000)
-                                  : json_integer((json_int_t)value));
-    }
-    return out;
+    bool thousandths = limit == LIMIT_TIMEOUT || limit == LIMIT_CPUS;
+    return thousandths ? json_real((double)value / 1000) : json_integer((json_int_t)value);
 }
 
-static int write_order(struct remote *remote, const struct run_request *request, json_t **order,
-                       struct error *err)
+/* Returns 1 with the field's JSON in `value`, or 0 if the field is to be left out. */
+static int write_field(const struct run_field *field, const struct run_request *request,
+                       json_t **value, struct error *err)
 {
-    const struct grant_request *grants = &request->grants;
-    json_auto_t *variables = json_object();
-    json_auto_t *gateways = json_object();
-    json_auto_t *inputs = json_object();
-    if (check_texts(request, err) < 0 ||
-        add_pairs(&variables, request->variables, "env", err) < 0 ||
-        add_pairs(&gateways, &grants->gateways, "gateway", err) < 0 ||
-        add_inputs(remote, request, &inputs, err) < 0)
+    switch (field->type) {
+    case RUN_FIELD_TEXT: {
+        const char *text = run_field_text(field, request);
+        *value = text ? value_from_lossy(text, strlen(text)) : NULL;
+        return text != NULL;
+    }
+    case RUN_FIELD_SWITCH: {
+        bool on = run_field_switch(field, request);
+        *value = json_boolean(on);
+        return !field->omitted_by_default || on != field->on_by_default;
+    }
+    case RUN_FIELD_LIST:
+        *value = value_from_items(run_field_list(field, request));
+        break;
+    case RUN_FIELD_PAIRS:
+    case RUN_FIELD_INPUTS:
+        if (write_pairs(field, request, value, err) < 0)
+            return -1;
+        break;
+    case RUN_FIELD_LIMIT:
+        *value = write_limit(field->limit, request->limits.of[field->limit]);
+        return request->limits.of[field->limit] > 0;
+    case RUN_FIELD_GROUP:
+        *value = json_object();
+        return 1;
+    case RUN_FIELD_WAIT:
+        *value = json_false(); /* the client follows the run's output instead */
+        return 1;
+    default:
+        return 0;
+    }
+    return !field->omitted_by_default || run_field_list(field, request)->size > 0;
+}
+
+/* A group's key has a place and its fields have none, so the group's object is written first.
+ * Nothing is uploaded, and stdin is not read, until every field has been checked. */
+static int write_document(struct remote *remote, const struct run_request *request,
+                          json_t **document, struct error *err)
+{
+    if (check_request(request, err) < 0)
         return -1;
-    *order = json_pack(
-        "{so sO sO so s{so sO so so} sb sb sb}", "argv", value_from_items(request->argv), "env",
-        variables, "inputs", inputs, "limits", describe_limits(&request->limits), "grants", "hosts",
-        value_from_items(&grants->hosts), "gateways", gateways, "mounts",
-        value_from_items(&grants->mounts), "secrets", value_from_items(&grants->secrets), "atomic",
-        request->atomic, "scratch", request->scratch, "wait", false);
-    const char *const texts[][2] = {{"channel", request->channel},
-                                    {"from", request->from},
-                                    {"expect", request->expect},
-                                    {"image", request->image}};
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        if (texts[i][1])
-            value_set(order, texts[i][0], value_from_lossy(texts[i][1], strlen(texts[i][1])));
-    if (request->stdin_fails)
-        value_set(order, "stdin_fails", json_true());
-    return request->stdin_fd < 0 ? 0 : add_stdin(request->stdin_fd, order, err);
+    *document = json_object();
+    RUN_FIELD_EACH_BY (field, key_place) {
+        json_auto_t *value = NULL;
+        json_t *object = field->group ? json_object_get(*document, field->group) : *document;
+        int wanted = field->key ? write_field(field, request, &value, err) : 0;
+        if (wanted < 0)
+            return -1;
+        if (wanted && json_object_set(object, field->key, value) < 0)
+            return error_memory(err);
+    }
+    if (upload_inputs(remote, request, json_object_get(*document, "inputs"), err) < 0)
+        return -1;
+    return request->stdin_fd < 0 ? 0 : add_stdin(request->stdin_fd, document, err);
 }
 
 struct follower {
@@ -275,7 +302,7 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
         hasher_start(&follower.shown[i].hasher);
     buffer_printf(&form.target, "/v1/runs");
-    if (write_order(remote, request, &form.json, err) < 0)
+    if (write_document(remote, request, &form.json, err) < 0)
         return -1;
     if (request->on_start)
         request->on_start();

@@ -36,8 +36,8 @@ static int check_grants(const struct broker *broker, const struct run_request *r
     struct grants *grants = &admission->grants;
     const struct policy *policy = &admission->policy;
     grants->elsewhere = request->cluster;
-    if (grants_add(grants, broker, &(struct policy){.root = policy->root}, &request->standing,
-                   err) < 0 ||
+    if (grants_add(grants, broker, &(struct policy){.root = policy->root},
+                   &request->operator_grants, err) < 0 ||
         grants_add(grants, broker, policy, &request->grants, err) < 0 ||
         (request->drill &&
          grants_add_canaries(grants, broker, &request->drill->canaries, err) < 0) ||
@@ -55,12 +55,12 @@ static void list_signed_texts(const struct run_request *request, const struct ad
                                           request->variables,
                                           &request->grants.hosts,
                                           &request->grants.gateways,
-                                          &request->standing.hosts,
-                                          &request->standing.gateways};
+                                          &request->operator_grants.hosts,
+                                          &request->operator_grants.gateways};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_append(texts, lists[i]->data, lists[i]->size);
-    if (request->standing_variables)
-        buffer_append(texts, request->standing_variables->data, request->standing_variables->size);
+    if (request->operator_variables)
+        buffer_append(texts, request->operator_variables->data, request->operator_variables->size);
     buffer_append_item(texts, request->channel ?: "");
     BUFFER_EACH (const struct job_mount, mount, &admission->grants.mounts) {
         buffer_append_item(texts, mount->source);
@@ -125,8 +125,8 @@ static int build_environment(const struct run_request *request, struct admission
     if (!request->repeats)
         environment_add_usual(&defaults, &of_image);
     OWNED_BUFFER given = {0};
-    if (request->standing_variables)
-        buffer_append(&given, request->standing_variables->data, request->standing_variables->size);
+    if (request->operator_variables)
+        buffer_append(&given, request->operator_variables->data, request->operator_variables->size);
     buffer_append(&given, request->variables->data, request->variables->size);
     if (buffer_check(&given, err) < 0 ||
         environment_build(&defaults, &given, request->repeats, all, err) < 0)
@@ -150,14 +150,13 @@ int admission_check(const struct broker *broker, const struct run_request *reque
     policy->in_cluster = request->cluster;
     admission->limits = request->limits;
     if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
-        policy_settle_limits(policy, &request->ceiling, &admission->limits, err) < 0 ||
+        policy_settle_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
         choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
         check_no_secret_shows(request, admission, err) < 0 ||
         build_environment(request, admission, err) < 0)
         return -1;
     admission->scratch = request->scratch && !policy_forbids_scratch(policy);
-    admission->stdin_fails = request->stdin_fails;
     admission->inputs.takes_all = request->all_inputs;
     return run_check_store(broker, err);
 }

@@ -2,7 +2,7 @@
  * and opens nothing. */
 #pragma once
 
-#include "broker/images/image_choice.h"
+#include "broker/run/image_choice.h"
 #include "broker/run/inputs.h"
 #include "broker/run/run.h"
 
@@ -11,7 +11,6 @@ struct admission {
     struct choice choice;
     struct limits limits;
     bool scratch;
-    bool stdin_fails;
     struct grants grants;
     struct inputs inputs;
     struct buffer environment;  /* without the secrets, */

@@ -1,4 +1,4 @@
-#include "broker/images/image_choice.h"
+#include "broker/run/image_choice.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "artifacts/image/image.h"
 #include "broker/policy/policy.h"
-#include "broker/run/run.h"
+#include "broker/run/run_request.h"
 
 struct choice {
     const struct engine *engine;

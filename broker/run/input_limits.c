@@ -18,7 +18,8 @@ static uint64_t input_limit(const struct run *run, enum limit limit)
     if (!admitted->policy.token)
         return 0;
     return run->request->limits.of[limit]
-               ?: policy_maximum_limits(&admitted->policy, &run->request->ceiling).of[limit];
+               ?: policy_maximum_limits(&admitted->policy, &run->request->operator_limits)
+                      .of[limit];
 }
 
 struct stage_limits run_restore_stage_limits(const struct run *run)

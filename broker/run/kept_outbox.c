@@ -6,6 +6,9 @@
 
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/signed_json.h"
+#include "base/env_var.h"
+#include "base/mask.h"
+#include "broker/channel/seal.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/exit_status.h"
 #include "broker/core/lock.h"
@@ -177,6 +180,59 @@ int kept_open(const struct broker *broker, const char *id, struct kept_record *r
                          "the record in %s/" FOLDER "/%s is damaged; copy the files out of it",
                          store_path(broker->store), id);
     return fd_take(&dir);
+}
+
+/* Reads the run's secrets from this process's environment again, since the store never has them. */
+static int read_secrets(const struct entry *entry, const struct kept_record *record,
+                        struct buffer *secrets, struct error *err)
+{
+    const json_t *grants = json_object_get(entry->request, "grants");
+    for (size_t i = 0; i < json_array_size(grants); i++) {
+        const json_t *grant = json_array_get(grants, i);
+        const char *name = value_text(grant, "name");
+        if (strcmp(value_text(grant, "kind"), "secret") == 0 &&
+            !mask_add(secrets, env_var_get(name) ?: ""))
+            return error_set(err, ERROR_INVALID,
+                             "the outbox must be searched for the secret %s; export it again",
+                             name);
+    }
+    if (buffer_check(secrets, err) < 0)
+        return -1;
+    struct digest given = kept_digest_secrets(entry->self.id, secrets);
+    if (!digest_equal(&given, &record->secrets))
+        return error_set(err, ERROR_INVALID,
+                         "a secret has another value than the run was given, so the outbox cannot "
+                         "be searched for it; export the value that it had");
+    return 0;
+}
+
+int kept_store_outbox(const struct broker *broker, int dir, struct kept_record *record,
+                      struct entry *entry, struct error *err)
+{
+    struct store *store = broker->store;
+    OWNED_BUFFER secrets = {0};
+    if (read_secrets(entry, record, &secrets, err) < 0)
+        return -1;
+    OWNED_FD outbox = dir_open_forced(dir, KEPT_OUTBOX, S_IRWXU, &(struct stat){0});
+    if (outbox < 0)
+        return error_errno(err, errno, "cannot read the kept outbox");
+
+    OWNED_STAT_CACHE known = {0};
+    OWNED_STAT_CACHE seen = {0};
+    OWNED_SPECULATIVE_TAR speculative_tar;
+    speculative_tar_start(&speculative_tar, store);
+    struct secret_filter secret_filter = {
+        .secrets = &secrets, .parent_state = &entry->parent_state, .store = store};
+    struct scan scan = {.store = store,
+                        .skipped = &record->skipped,
+                        .speculative_tar = &speculative_tar,
+                        .known = &known,
+                        .seen = &seen,
+                        .secret_filter = &secret_filter};
+    struct digest state;
+    if (scan_outbox(&scan, outbox, &state, err) < 0)
+        return -1;
+    return seal_scanned(broker, entry, &state, scan.skipped, &speculative_tar, err);
 }
 
 int kept_list(const struct broker *broker, struct buffer *ids, struct error *err)

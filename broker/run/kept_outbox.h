@@ -55,6 +55,9 @@ int kept_save(const struct workspace *workspace, const struct kept_record *recor
 /* Returns the open folder and fills a zeroed record, or fails with ERROR_NOT_FOUND. */
 int kept_open(const struct broker *broker, const char *id, struct kept_record *record,
               struct error *err);
+/* Stores the outbox that is in the open folder `dir`, as the state of `entry`. */
+int kept_store_outbox(const struct broker *broker, int dir, struct kept_record *record,
+                      struct entry *entry, struct error *err);
 int kept_list(const struct broker *broker, struct buffer *ids, struct error *err);
 int kept_remove(const struct broker *broker, const char *id, struct error *err);
 

@@ -2,25 +2,20 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/entry_content.h"
 #include "artifacts/receipt/signed_json.h"
 #include "artifacts/receipt/statement.h"
-#include "base/env_var.h"
-#include "base/mask.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
 #include "broker/channel/seal.h"
-#include "broker/cluster/worker_result.h"
 #include "broker/core/exit_status.h"
 #include "broker/core/idempotency.h"
 #include "broker/core/lease.h"
 #include "broker/core/lock.h"
-#include "broker/run/kept_outbox.h"
-#include "broker/run/output_capture.h"
 #include "broker/run/recovery.h"
+#include "broker/run/run_private.h"
 
 /* The entry is the failed one, until it is turned into the new one. */
 struct sealing {
@@ -44,72 +39,6 @@ static struct entry_link id_of_seal(const struct entry_link *failed)
     snprintf(link.id, sizeof link.id, ENTRY_ID_PREFIX "%.*s", ENTRY_ID_DIGITS,
              digest_hex(&key).text);
     return link;
-}
-
-static int read_secrets(const struct sealing *job, struct buffer *secrets, struct error *err)
-{
-    const json_t *grants = json_object_get(job->entry->request, "grants");
-    for (size_t i = 0; i < json_array_size(grants); i++) {
-        const json_t *grant = json_array_get(grants, i);
-        const char *name = value_text(grant, "name");
-        if (strcmp(value_text(grant, "kind"), "secret") == 0 &&
-            !mask_add(secrets, env_var_get(name) ?: ""))
-            return error_set(err, ERROR_INVALID,
-                             "the outbox must be searched for the secret %s; export it again",
-                             name);
-    }
-    if (buffer_check(secrets, err) < 0)
-        return -1;
-    struct digest given = kept_digest_secrets(job->failed.id, secrets);
-    if (!digest_equal(&given, &job->record.secrets))
-        return error_set(err, ERROR_INVALID,
-                         "a secret has another value than the run was given, so the outbox cannot "
-                         "be searched for it; export the value that it had");
-    return 0;
-}
-
-static int store_outbox(struct sealing *job, struct error *err)
-{
-    struct store *store = job->broker->store;
-    OWNED_BUFFER secrets = {0};
-    if (read_secrets(job, &secrets, err) < 0)
-        return -1;
-    OWNED_FD outbox = dir_open_forced(job->dir, KEPT_OUTBOX, S_IRWXU, &(struct stat){0});
-    if (outbox < 0)
-        return error_errno(err, errno, "cannot read the kept outbox");
-
-    OWNED_STAT_CACHE known = {0};
-    OWNED_STAT_CACHE seen = {0};
-    OWNED_SPECULATIVE_TAR speculative_tar;
-    speculative_tar_start(&speculative_tar, store);
-    struct secret_filter secret_filter = {
-        .secrets = &secrets, .parent_state = &job->entry->parent_state, .store = store};
-    struct scan scan = {.store = store,
-                        .skipped = &job->record.skipped,
-                        .speculative_tar = &speculative_tar,
-                        .known = &known,
-                        .seen = &seen,
-                        .secret_filter = &secret_filter};
-    struct digest state;
-    if (scan_outbox(&scan, outbox, &state, err) < 0)
-        return -1;
-    return seal_scanned(job->broker, job->entry, &state, scan.skipped, &speculative_tar, err);
-}
-
-/* The worker has searched it for secrets already. */
-static int store_worker_result(struct sealing *job, struct error *err)
-{
-    OWNED_WORKER_RESULT result = {.pack.file = -1};
-    OWNED_TRANSFER_SET given = {0};
-    uint64_t most_bytes;
-    int file = openat(job->dir, KEPT_RESULT, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return error_errno(err, errno, "cannot read the kept result");
-    if (worker_result_open(&result, file, &job->record.account, err) < 0 ||
-        worker_result_list_given(job->broker->store, job->entry, &given, &most_bytes, err) < 0)
-        return -1;
-    return worker_result_seal(&result, job->broker, &given, most_bytes, job->entry,
-                              &job->record.skipped, err);
 }
 
 static int store_log(struct sealing *job, size_t number, struct error *err)
@@ -159,7 +88,8 @@ static int store_all(struct sealing *job, int cancel_fd, struct error *err)
     OWNED_STAGE stage;
     stage_begin(&stage, job->broker, limits);
     broker_phase(job->broker, "sealing");
-    if ((job->record.from_worker ? store_worker_result : store_outbox)(job, err) < 0)
+    const struct site *site = job->record.from_worker ? &site_cluster : &site_here;
+    if (site->store_kept(job->broker, job->dir, &job->record, job->entry, err) < 0)
         return -1;
     return store_log(job, 0, err) < 0 ? -1 : store_log(job, 1, err);
 }
@@ -211,20 +141,14 @@ static int find_seal(const struct broker *broker, struct entry *entry, struct er
     return broker_read(broker, &digest, entry, err) < 0 ? -1 : 1;
 }
 
-/* A run that could not get the store's lock has no entry until it is recovered. */
-static void recover(const struct broker *broker, const char *ref)
-{
-    struct error ignored;
-    OWNED_FD dead = entry_id_is_valid(ref) ? lock_run(broker, ref, &ignored) : -1;
-    if (dead >= 0)
-        recovery_of_held(broker, ref, &ignored);
-}
-
 int late_seal(const struct broker *broker, const char *ref, int cancel_fd, struct entry *entry,
               struct error *err)
 {
-    recover(broker, ref);
-    if (store_check_ours(broker->store, err) < 0 || ref_resolve(broker, ref, entry, err) < 0)
+    if (store_check_ours(broker->store, err) < 0)
+        return -1;
+    /* A run that could not get the store's lock has no entry until it is recovered. */
+    recovery_if_dead(broker, ref);
+    if (ref_resolve(broker, ref, entry, err) < 0)
         return -1;
     struct entry_link failed = entry->self;
     OWNED_FD alone = lock_run(broker, failed.id, err);

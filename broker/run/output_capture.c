@@ -1,10 +1,6 @@
 #include "broker/run/output_capture.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <string.h>
-
-#include "artifacts/store/content.h"
 
 int capture_open(struct capture *capture, int dir, const char *name, uint64_t limit,
                  const struct sink *live, struct error *err)
@@ -73,40 +69,18 @@ static int copy_range(const struct capture *capture, uint64_t from, uint64_t to,
     return 0;
 }
 
-static void mark_cut(struct buffer *to, uint64_t bytes)
-{
-    buffer_printf(to, "\n[outseal: %" PRIu64 " bytes cut]\n", bytes);
-}
-
 static int copy_head_and_tail(const struct capture *capture, struct object_writer *writer,
                               struct error *err)
 {
     uint64_t head = capture->limit / 2;
     uint64_t oldest = offset_of(capture, capture->produced);
     OWNED_BUFFER marker = {0};
-    mark_cut(&marker, capture->produced - capture->limit);
+    output_excerpt_mark_cut(&marker, capture->produced - capture->limit);
     if (buffer_check(&marker, err) < 0 || copy_range(capture, 0, head, writer, err) < 0 ||
         object_write(writer, marker.data, marker.size, err) < 0 ||
         copy_range(capture, oldest, capture->limit, writer, err) < 0)
         return -1;
     return copy_range(capture, head, oldest, writer, err);
-}
-
-static int keep_ends(void *context, const void *data, size_t size, struct error *err)
-{
-    struct buffer *ends = context;
-    size_t half = LOG_EXCERPT_BYTES / 2;
-    buffer_append(ends, data, size);
-    if (ends->size > LOG_EXCERPT_BYTES) {
-        memmove(ends->data + half, ends->data + ends->size - half, half);
-        buffer_truncate(ends, LOG_EXCERPT_BYTES);
-    }
-    return buffer_check(ends, err);
-}
-
-struct sink capture_ends_sink(struct buffer *ends)
-{
-    return (struct sink){.write = keep_ends, .context = ends};
 }
 
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
@@ -130,39 +104,4 @@ int capture_store(const struct capture *capture, struct store *store, struct ent
         return -1;
     stream->excerpt = excerpt.digest;
     return 0;
-}
-
-/* A bundle can have a log without its excerpt, if the outbox has a file with the same bytes. */
-static int read_ends(struct store *store, const struct entry_stream *stream, struct buffer *ends,
-                     struct error *err)
-{
-    if (stream->has_excerpt) {
-        if (object_load(store, &stream->excerpt, LOG_EXCERPT_BYTES, ends, err) == 0)
-            return 0;
-        if (!content_was_missing(err))
-            return -1;
-    }
-    struct sink sink = capture_ends_sink(ends);
-    return object_read(store, &stream->kept.digest, &sink, err);
-}
-
-int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
-                    struct buffer *to, struct error *err)
-{
-    OWNED_BUFFER ends = {0};
-    if (read_ends(store, stream, &ends, err) < 0)
-        return -1;
-    uint64_t size = stream->kept.size;
-    if (ends.size != (size < LOG_EXCERPT_BYTES ? size : LOG_EXCERPT_BYTES))
-        return content_damaged(&stream->kept.digest, "its size is not the one that was signed",
-                               err);
-    if (size <= limit) {
-        buffer_append(to, buffer_text(&ends), ends.size);
-        return buffer_check(to, err);
-    }
-    size_t half = (limit < ends.size ? limit : ends.size) / 2;
-    buffer_append(to, ends.data, half);
-    mark_cut(to, stream->produced > limit ? stream->produced - limit : 0);
-    buffer_append(to, ends.data + ends.size - half, half);
-    return buffer_check(to, err);
 }

@@ -2,7 +2,7 @@
  * half of the record stays and the second becomes a ring, so the head and the tail survive. */
 #pragma once
 
-#include "artifacts/receipt/entry.h"
+#include "artifacts/receipt/output_excerpt.h"
 
 struct capture {
     int file;
@@ -21,12 +21,3 @@ void capture_close(struct capture *capture);
 struct sink capture_sink(struct capture *capture);
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
                   struct error *err);
-
-/* A sink that keeps in `ends` what the signed excerpt of its stream holds: the whole stream up to
- * LOG_EXCERPT_BYTES, and past that the first and the last bytes in equal halves. */
-struct sink capture_ends_sink(struct buffer *ends);
-
-/* Appends a stored log to an empty buffer, cut as above if it is longer than `limit`, which is at
- * most LOG_EXCERPT_BYTES. Of a log that has a signed excerpt, only the excerpt is read. */
-int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
-                    struct buffer *to, struct error *err);

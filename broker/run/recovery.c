@@ -1,15 +1,25 @@
 #include "broker/run/recovery.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/signed_json.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/lease.h"
 #include "broker/core/lock.h"
-#include "broker/diagnose/drill_canaries.h"
 #include "broker/grants/network.h"
 #include "broker/run/cleanup_retry.h"
 #include "broker/run/kept_outbox.h"
+
+struct drill_folder recovery_drill_folder(const char *id)
+{
+    struct drill_folder path;
+    snprintf(path.text, sizeof path.text, "/tmp/outseal-drill-%s", id + strlen(ENTRY_ID_PREFIX));
+    return path;
+}
 
 static int record(const struct broker *broker, struct entry *entry, struct error *err)
 {
@@ -47,7 +57,7 @@ int recovery_of_held(const struct broker *broker, const char *id, struct error *
     int unfinished = intent_read(broker->store, id, &entry, &residue, err);
     if (unfinished > 0 && sweep(broker, &entry, &residue, err) < 0)
         unfinished = -1; /* the intent stays, as the only record of the residue */
-    canaries_sweep(id);
+    dir_remove(AT_FDCWD, recovery_drill_folder(id).text);
     OWNED_FD runs = open_runs(broker);
     if (runs >= 0)
         dir_remove(runs, id);
@@ -57,7 +67,7 @@ int recovery_of_held(const struct broker *broker, const char *id, struct error *
     return 0;
 }
 
-static void recover(const struct broker *broker, const char *id)
+void recovery_if_dead(const struct broker *broker, const char *id)
 {
     struct error ignored;
     OWNED_FD dead = entry_id_is_valid(id) ? lock_run(broker, id, &ignored) : -1;
@@ -70,7 +80,7 @@ static void recover_each_in(const struct broker *broker, int folder)
     OWNED(dir_names_free) struct dir_names left = {0};
     if (folder >= 0 && dir_list(folder, &left, &(struct error){0}) == 0)
         for (size_t i = 0; i < left.count; i++)
-            recover(broker, left.names[i]);
+            recovery_if_dead(broker, left.names[i]);
 }
 
 void recovery_run(const struct broker *broker)
@@ -82,7 +92,7 @@ void recovery_run(const struct broker *broker)
     OWNED_BUFFER ids = {0};
     intent_list(broker->store, &ids, &(struct error){0});
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));)
-        recover(broker, id);
+        recovery_if_dead(broker, id);
 
     /* A broker that died after its commit leaves a workspace or a journal, and no intent. */
     OWNED_FD journals = network_open_folder(broker);

@@ -1,10 +1,20 @@
-/* Cleans up after brokers that died: ends what is left of their runs, and records each as
- * `interrupted`. What cannot be done now, on a full disk say, is left for the next attempt, so that
- * it never stands between a user and their data. */
+/* Cleans up after brokers that died: removes what is left of their runs, and logs each run as
+ * `interrupted`. Work that cannot be done now, such as on a full disk, is left for the next
+ * attempt, so that recovery never keeps a user from their data. */
 #pragma once
 
 #include "broker/core/broker.h"
 
+/* Recovers every run whose broker has died. */
 void recovery_run(const struct broker *broker);
-/* The same for one run, whose lock the caller holds. Fails if it keeps its intent. */
+/* Recovers one run, if `id` is a run's id and no process holds that run's lock. */
+void recovery_if_dead(const struct broker *broker, const char *id);
+/* Recovers one run, whose lock the caller holds. Fails if the run still has its intent. */
 int recovery_of_held(const struct broker *broker, const char *id, struct error *err);
+
+struct drill_folder {
+    char text[64];
+};
+
+/* Returns the path where the drill with this id keeps its canary files, which recovery removes. */
+struct drill_folder recovery_drill_folder(const char *id);

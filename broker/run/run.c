@@ -1,5 +1,4 @@
 #include "broker/run/run.h"
-#include "broker/grants/mount.h"
 
 #include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
@@ -9,6 +8,7 @@
 #include "broker/channel/ref.h"
 #include "broker/core/idempotency.h"
 #include "broker/core/lock.h"
+#include "broker/grants/mount.h"
 #include "broker/run/run_private.h"
 #include "executor/setup/host_image.h"
 
@@ -59,13 +59,18 @@ static int take_turn(struct run *run, int *turn, struct error *err)
     return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, turn, err);
 }
 
+int run_plan(struct run *run, struct error *err)
+{
+    /* A reserved id holds the run's lock already. */
+    if (!run->broker->reserved_id &&
+        (run->alive = lock_run(run->broker, run->entry->self.id, err)) < 0)
+        return -1;
+    return run->site->plan(run, err);
+}
+
 static int plan_execution(struct run *run, struct error *err)
 {
-    /* A reserved id has the run's lock already. */
-    if ((!run->broker->reserved_id &&
-         (run->alive = lock_run(run->broker, run->entry->self.id, err)) < 0) ||
-        run->site->plan(run, err) < 0 ||
-        policy_check_plan(&run->admitted.policy, &run->plan, err) < 0)
+    if (run_plan(run, err) < 0 || policy_check_plan(&run->admitted.policy, &run->plan, err) < 0)
         return -1;
     return run_describe_execution(run, true, err);
 }
@@ -98,21 +103,26 @@ static int download_inputs(struct run *run, struct error *err)
                            err);
 }
 
-static int prepare_outbox(struct run *run, struct error *err)
+int run_create_workspace(struct run *run, struct error *err)
 {
     const struct entry *entry = run->entry;
     broker_phase(run->broker, "restoring");
     if (workspace_create(&run->workspace, run->broker, entry->self.id,
                          run->site->caches ? entry->channel : "", err) < 0 ||
-        kept_reserve(&run->workspace, err) < 0 || run->site->fill(run, err) < 0)
+        kept_reserve(&run->workspace, err) < 0)
         return -1;
+    return run->site->fill(run, err);
+}
+
+static int open_captures(struct run *run, struct error *err)
+{
     for (size_t i = 0; i < COUNT_OF(run->captures); i++) {
         if (capture_open(&run->captures[i], run->workspace.dir, entry_stream_name(i),
                          run->admitted.limits.of[LIMIT_LOG_SIZE], run->request->live[i], err) < 0)
             return -1;
         run->streams[i] = capture_sink(&run->captures[i]);
     }
-    return lease_keep(&run->lease, err);
+    return 0;
 }
 
 /* For a run that has done nothing, and so gets no entry unless one was promised. */
@@ -181,7 +191,8 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
         return -1; /* the first one stands, and the run turns up as interrupted */
     }
 
-    if (prepare_outbox(&run, err) < 0 || run.site->execute(&run, err) < 0)
+    if (run_create_workspace(&run, err) < 0 || open_captures(&run, err) < 0 ||
+        lease_keep(&run.lease, err) < 0 || run.site->execute(&run, err) < 0)
         return run.outcome.started || downloads ? run_record_failure(&run, err) : refuse(&run, err);
     return run_seal(&run, err);
 }

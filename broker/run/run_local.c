@@ -88,7 +88,7 @@ static int run_container(struct run *run, struct error *err)
         .scratch = admitted->scratch,
         .start = run->workspace.usage,
         .stdin_fd = run->stdin_file,
-        .stdin_fails = admitted->stdin_fails,
+        .stdin_fails = request->stdin_fails,
         .cancel_fd = request->cancel_fd,
         .streams = {masker_sink(&out), masker_sink(&errors)},
         .egress_port = egress_rules_opens_egress(egress_rules) ? EGRESS_RULES_PORT : 0,
@@ -183,5 +183,6 @@ const struct site site_here = {
     .execute = execute,
     .store_outbox = store_and_heal,
     .prepare_to_keep = prepare_to_keep,
+    .store_kept = kept_store_outbox,
     .release = release,
 };

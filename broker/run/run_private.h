@@ -49,6 +49,9 @@ struct site {
     /* After a seal has failed: leaves in the workspace what a later seal needs, and returns whether
      * there can be one. */
     bool (*prepare_to_keep)(struct run *run, const struct error *cause, struct kept_record *record);
+    /* For a late seal: stores what `prepare_to_keep` left in `dir`, as the state of `entry`. */
+    int (*store_kept)(const struct broker *broker, int dir, struct kept_record *record,
+                      struct entry *entry, struct error *err);
     void (*release)(struct run *run); /* at any time, and any number of times */
 };
 
@@ -57,7 +60,9 @@ extern const struct site site_here, site_cluster;
 struct run run_new(const struct broker *broker, const struct run_request *request,
                    struct entry *entry);
 void run_free(struct run *run);
+int run_plan(struct run *run, struct error *err);
 int run_begin_network(struct run *run, struct error *err);
+int run_create_workspace(struct run *run, struct error *err);
 /* Stores the outbox of a run here, and seals nothing. `speculative tar` may be NULL. */
 int here_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
               struct error *err);

@@ -22,7 +22,10 @@ static int describe_request(struct run *run, struct error *err)
         entry->inputs[i].is_code =
             strcmp(value_text(json_array_get(inputs, i), "source"), "code") == 0;
     json_auto_t *variables = NULL;
-    if (variables_seal(run->broker->store, request, &admitted->environment, entry, &variables,
+    struct variable_sources sources = {.caller = request->variables,
+                                       .server_operator = request->operator_variables,
+                                       .is_replay = request->repeats};
+    if (variables_seal(run->broker->store, &sources, &admitted->environment, entry, &variables,
                        err) < 0)
         return -1;
     json_t *limits = json_object();
@@ -33,7 +36,7 @@ static int describe_request(struct run *run, struct error *err)
     value_set(&entry->request, "grants", json_incref(admitted->grants.described));
     value_set(&entry->request, "limits", limits);
     value_set(&entry->request, "scratch", json_boolean(admitted->scratch));
-    if (admitted->stdin_fails)
+    if (request->stdin_fails)
         value_set(&entry->request, "stdinFails", json_true());
     value_set(&entry->request, "atomic", json_boolean(request->atomic));
     if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||

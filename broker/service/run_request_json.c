@@ -1,32 +1,23 @@
 #include "broker/service/run_request_json.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
-#include "broker/channel/channel.h"
-#include "broker/channel/ref.h"
 #include "broker/core/json_validate.h"
-#include "broker/policy/policy_file.h"
 
 enum {
-    MAX_WORD_BYTES = 1024 * 1024, /* every answer about the run repeats them */
+    MAX_WORD_BYTES = 1024 * 1024, /* of argv and env, which every answer about the run repeats */
     MALLOC_OVERHEAD = 24,         /* the most that glibc adds to a small block */
 };
 
-void parsed_request_free(struct parsed_request *order)
+void parsed_request_free(struct parsed_request *parsed)
 {
-    json_decref(order->document);
-    buffer_free(&order->argv);
-    buffer_free(&order->variables);
-    buffer_free(&order->inputs);
-    buffer_free(&order->stdin_bytes);
-    buffer_free(&order->request.grants.hosts);
-    buffer_free(&order->request.grants.gateways);
-    buffer_free(&order->request.grants.mounts);
-    buffer_free(&order->request.grants.secrets);
-    uploaded_free(&order->sent_inputs);
-    uploaded_free(&order->files);
-    *order = (struct parsed_request){0};
+    run_strings_free(&parsed->strings);
+    buffer_free(&parsed->stdin_bytes);
+    uploaded_free(&parsed->sent_inputs);
+    uploaded_free(&parsed->files);
+    *parsed = (struct parsed_request){0};
 }
 
 static uint64_t buffer_memory(const struct buffer *buffer)
@@ -42,20 +33,16 @@ static uint64_t sent_memory(const struct uploaded *sent)
     return bytes;
 }
 
-uint64_t parsed_request_memory(const struct parsed_request *order)
+uint64_t parsed_request_memory(const struct parsed_request *parsed)
 {
-    const struct grant_request *grants = &order->request.grants;
-    const struct buffer *const buffers[] = {
-        &order->argv,   &order->variables, &order->inputs,  &order->stdin_bytes,
-        &grants->hosts, &grants->gateways, &grants->mounts, &grants->secrets};
-    uint64_t bytes = json_dumpb(order->document, NULL, 0, JSON_COMPACT) +
-                     sent_memory(&order->sent_inputs) + sent_memory(&order->files);
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        bytes += buffer_memory(buffers[i]);
+    uint64_t bytes = buffer_memory(&parsed->stdin_bytes) + sent_memory(&parsed->sent_inputs) +
+                     sent_memory(&parsed->files);
+    for (size_t i = 0; i < COUNT_OF(parsed->strings.of); i++)
+        bytes += buffer_memory(&parsed->strings.of[i]);
     return bytes;
 }
 
-/* Unlike a field's own text, this may hold a NUL. */
+/* Accepts any string, even one that contains a NUL. */
 static int check_string(const json_t *value, struct error *err)
 {
     return json_is_string(value) ? 0 : json_validate_mistyped("a string, in double quotes", err);
@@ -74,12 +61,12 @@ static int check_keep(const char *text, struct error *err)
     return strcmp(text, "keep") == 0 ? 0 : json_validate_mistyped("true, false or \"keep\"", err);
 }
 
-/* The code may have a name. All other content has the fields after the first. */
+/* The keys of an object that gives the content of a file. Only `code` may have the first key. */
 static const struct field code_fields[] = {
-    {"name", .check_text = json_validate_check_any_text},
-    {"text", .check = check_string},
-    {"base64", .check_text = check_base64},
-    {"executable", .check_text = check_keep, .check = json_validate_check_switch},
+    {.key = "name", .check_text = json_validate_check_any_text},
+    {.key = "text", .check = check_string},
+    {.key = "base64", .check_text = check_base64},
+    {.key = "executable", .check_text = check_keep, .check = json_validate_check_switch},
     {0},
 };
 
@@ -104,7 +91,7 @@ static int check_code(const json_t *value, struct error *err)
     return check_bytes(value, code_fields, err);
 }
 
-/* An object whose keys are the caller's own. */
+/* Checks an object whose keys the caller has chosen. */
 static int check_map(const json_t *map, const struct field *each, bool takes_paths,
                      struct error *err)
 {
@@ -140,7 +127,8 @@ static int check_source(const char *text, struct error *err)
 
 static int check_inputs(const json_t *map, struct error *err)
 {
-    return check_map(map, &(struct field){.check_text = check_source, check_content}, false, err);
+    return check_map(map, &(struct field){.check_text = check_source, .check = check_content},
+                     false, err);
 }
 
 static int check_limit(const json_t *value, struct error *err)
@@ -148,47 +136,48 @@ static int check_limit(const json_t *value, struct error *err)
     return json_is_number(value) ? 0 : json_validate_mistyped("a string or a number", err);
 }
 
-static int check_limits(const json_t *limits, struct error *err)
+static int (*const value_checks[])(const json_t *value, struct error *err) = {
+    [RUN_FIELD_SWITCH] = json_validate_check_switch,
+    [RUN_FIELD_PAIRS] = check_texts,
+    [RUN_FIELD_LIMIT] = check_limit,
+    [RUN_FIELD_INPUTS] = check_inputs,
+    [RUN_FIELD_STDIN] = check_content,
+    [RUN_FIELD_CODE] = check_code,
+    [RUN_FIELD_FILES] = check_files,
+    [RUN_FIELD_WAIT] = json_validate_check_switch,
+};
+
+/* Fills a zeroed table for json_validate_check with the keys of one group, or of the top level if
+ * `group` is empty. Returns the address that follows the table's zeroed end. */
+static struct field *list_keys(const char *group, struct field *keys)
 {
-    struct units_text keys[LIMIT_COUNT];
-    struct field fields[LIMIT_COUNT + 1] = {0};
-    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        keys[limit] = policy_file_limit_key(limit);
-        fields[limit] =
-            (struct field){keys[limit].text, json_validate_check_any_text, .check = check_limit};
+    RUN_FIELD_EACH_BY (field, key_place) {
+        if (!field->key || strcmp(field->group ?: "", group) != 0)
+            continue;
+        bool takes_text = field->type == RUN_FIELD_TEXT || field->type == RUN_FIELD_LIST ||
+                          field->type == RUN_FIELD_LIMIT;
+        *keys++ = (struct field){
+            .key = field->key,
+            .check_text = takes_text ? field->check ?: json_validate_check_any_text : NULL,
+            .check = value_checks[field->type],
+            .list = field->type == RUN_FIELD_LIST,
+            .required = field->required,
+        };
     }
-    return json_validate_check(limits, fields, err);
+    return keys + 1;
 }
 
 int parsed_request_check_shape(const json_t *document, struct error *err)
 {
-    static const struct field grant_fields[] = {
-        {"hosts", json_validate_check_any_text, .list = true},
-        {"gateways", .check = check_texts},
-        {"mounts", json_validate_check_any_text, .list = true},
-        {"secrets", json_validate_check_any_text, .list = true},
-        {0},
-    };
-    static const struct field fields[] = {
-        {"argv", json_validate_check_any_text, .list = true, .required = true},
-        {"channel", .check_text = channel_check_name},
-        {"from", .check_text = ref_check},
-        {"expect", .check_text = ref_check},
-        {"atomic", .check = json_validate_check_switch},
-        {"env", .check = check_texts},
-        {"code", .check = check_code},
-        {"stdin", .check = check_content},
-        {"stdin_fails", .check = json_validate_check_switch},
-        {"inputs", .check = check_inputs},
-        {"files", .check = check_files},
-        {"limits", .check = check_limits},
-        {"grants", .fields = grant_fields},
-        {"image", .check_text = json_validate_check_any_text},
-        {"scratch", .check = json_validate_check_switch},
-        {"wait", .check = json_validate_check_switch},
-        {0},
-    };
-    if (json_validate_check(document, fields, err) < 0)
+    struct field keys[2 * RUN_FIELD_COUNT] = {0};
+    struct field *unused = list_keys("", keys);
+    for (struct field *key = keys; key->key; key++) {
+        if (key->check || key->check_text)
+            continue; /* it is not a group */
+        key->fields = unused;
+        unused = list_keys(key->key, unused);
+    }
+    if (json_validate_check(document, keys, err) < 0)
         return -1;
     if (json_array_size(json_object_get(document, "argv")) == 0)
         return error_set(err, ERROR_INVALID,
@@ -196,13 +185,16 @@ int parsed_request_check_shape(const json_t *document, struct error *err)
     return 0;
 }
 
-static void read_list(const json_t *list, struct buffer *to)
+/* Appends a string, or each string of an array. */
+static void read_strings(const json_t *value, struct buffer *to)
 {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        buffer_append_item(to, json_string_value(json_array_get(list, i)));
+    if (json_is_string(value))
+        buffer_append_item(to, json_string_value(value));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        buffer_append_item(to, json_string_value(json_array_get(value, i)));
 }
 
-/* Its strings, as NAME=VALUE. */
+/* Appends each member that is a string, as NAME=VALUE. */
 static void read_pairs(json_t *map, struct buffer *to)
 {
     const char *key;
@@ -235,18 +227,23 @@ static struct uploaded_file *read_file(const char *path, const json_t *value, st
     return file;
 }
 
-/* The code is shown in the inbox. Code with no name is also stdin, if the request has no other. */
-static int read_code(const json_t *code, struct parsed_request *order, struct error *err)
+static int read_stdin(const json_t *content, struct parsed_request *parsed, struct error *err)
+{
+    buffer_free(&parsed->stdin_bytes);
+    parsed->request.stdin_bytes = &parsed->stdin_bytes;
+    return read_content(content, &parsed->stdin_bytes, err);
+}
+
+/* The code becomes a file in the inbox. Code that has no name is also fed to stdin, unless the
+ * request gives a stdin of its own. */
+static int read_code(const json_t *code, struct parsed_request *parsed, struct error *err)
 {
     const char *name = json_string_value(json_object_get(code, "name"));
-    struct uploaded_file *file = read_file(name ?: "code", code, &order->sent_inputs, err);
+    struct uploaded_file *file = read_file(name ?: "code", code, &parsed->sent_inputs, err);
     if (!file)
         return error_wrap(err, "code");
     file->is_code = true;
-    if (name || order->request.stdin_bytes)
-        return 0;
-    order->request.stdin_bytes = &order->stdin_bytes;
-    return read_content(code, &order->stdin_bytes, err);
+    return name || parsed->request.stdin_bytes ? 0 : read_stdin(code, parsed, err);
 }
 
 static int read_files(json_t *map, bool objects_only, struct uploaded *to, struct error *err)
@@ -262,6 +259,54 @@ static int read_files(json_t *map, bool objects_only, struct uploaded *to, struc
     return 0;
 }
 
+static int read_limit(const json_t *value, enum limit limit, struct limits *limits,
+                      struct error *err)
+{
+    char number[64];
+    snprintf(number, sizeof number, "%.16g", json_number_value(value));
+    return limits_parse(limits, limit, json_string_value(value) ?: number, err);
+}
+
+/* `value` is NULL if the document does not have the field. */
+static int read_field(const struct run_field *field, json_t *value, struct parsed_request *parsed,
+                      struct error *err)
+{
+    struct run_request *request = &parsed->request;
+    struct buffer *strings = &parsed->strings.of[field - run_fields];
+    switch (field->type) {
+    case RUN_FIELD_TEXT:
+    case RUN_FIELD_LIST:
+        read_strings(value, strings);
+        break;
+    case RUN_FIELD_PAIRS:
+        read_pairs(value, strings);
+        break;
+    case RUN_FIELD_INPUTS:
+        read_pairs(value, strings);
+        if (read_files(value, true, &parsed->sent_inputs, err) < 0)
+            return -1;
+        break;
+    case RUN_FIELD_SWITCH:
+        run_field_set_switch(field, request, value ? json_is_true(value) : field->on_by_default);
+        return 0;
+    case RUN_FIELD_LIMIT:
+        return value ? read_limit(value, field->limit, &request->limits, err) : 0;
+    case RUN_FIELD_STDIN:
+        return value ? read_stdin(value, parsed, err) : 0;
+    case RUN_FIELD_CODE:
+        return value ? read_code(value, parsed, err) : 0;
+    case RUN_FIELD_FILES:
+        return read_files(value, false, &parsed->files, err);
+    case RUN_FIELD_WAIT:
+        parsed->waits = !json_is_false(value);
+        return 0;
+    case RUN_FIELD_GROUP:
+        return 0;
+    }
+    run_field_set_strings(field, request, strings);
+    return buffer_check(strings, err);
+}
+
 static int apply_terms(struct run_request *request, const struct run_request *terms,
                        struct error *err)
 {
@@ -272,64 +317,31 @@ static int apply_terms(struct run_request *request, const struct run_request *te
     request->engine = terms->engine;
     request->runtime = terms->runtime;
     request->cluster = terms->cluster;
-    request->standing = terms->grants;
-    request->ceiling = terms->limits;
+    request->operator_grants = terms->grants;
+    request->operator_limits = terms->limits;
+    request->operator_variables = terms->variables;
     request->scratch &= terms->scratch;
     return 0;
 }
 
-int parsed_request_read(struct parsed_request *order, json_t *document,
+int parsed_request_read(struct parsed_request *parsed, json_t *document,
                         const struct run_request *terms, struct error *err)
 {
-    struct run_request *request = &order->request;
-    const json_t *grants = json_object_get(document, "grants");
-    const json_t *code = json_object_get(document, "code");
-    const json_t *feed = json_object_get(document, "stdin");
-    order->waits = !json_is_false(json_object_get(document, "wait"));
-    /* Only what is borrowed is kept, since an order may wait long. */
-    order->document = json_object();
-    static const char *const borrowed[] = {"channel", "from", "expect", "image"};
-    for (size_t i = 0; i < COUNT_OF(borrowed); i++)
-        value_set(&order->document, borrowed[i],
-                  json_deep_copy(json_object_get(document, borrowed[i]) ?: json_null()));
-    *request = (struct run_request){
-        .channel = json_string_value(json_object_get(order->document, "channel")),
-        .from = json_string_value(json_object_get(order->document, "from")),
-        .expect = json_string_value(json_object_get(order->document, "expect")),
-        .image = json_string_value(json_object_get(order->document, "image")),
-        .argv = &order->argv,
-        .variables = &order->variables,
-        .standing_variables = terms->variables,
-        .inputs = &order->inputs,
-        .sent_inputs = &order->sent_inputs,
-        .files = &order->files,
-        .atomic = json_is_true(json_object_get(document, "atomic")),
-        .scratch = !json_is_false(json_object_get(document, "scratch")),
-        .stdin_fd = -1,
-        .stdin_bytes = feed ? &order->stdin_bytes : NULL,
-        .stdin_fails = !feed && !code && json_is_true(json_object_get(document, "stdin_fails")),
-        .cancel_fd = -1,
-    };
-    read_list(json_object_get(document, "argv"), &order->argv);
-    read_pairs(json_object_get(document, "env"), &order->variables);
-    read_pairs(json_object_get(document, "inputs"), &order->inputs);
-    read_list(json_object_get(grants, "hosts"), &request->grants.hosts);
-    read_pairs(json_object_get(grants, "gateways"), &request->grants.gateways);
-    read_list(json_object_get(grants, "mounts"), &request->grants.mounts);
-    read_list(json_object_get(grants, "secrets"), &request->grants.secrets);
-    if (!order->document || order->argv.failed || order->variables.failed || order->inputs.failed ||
-        request->grants.hosts.failed || request->grants.gateways.failed ||
-        request->grants.mounts.failed || request->grants.secrets.failed)
-        return error_memory(err);
-    if (order->argv.size + order->variables.size > MAX_WORD_BYTES)
+    struct run_request *request = &parsed->request;
+    *request = (struct run_request){.sent_inputs = &parsed->sent_inputs,
+                                    .files = &parsed->files,
+                                    .stdin_fd = -1,
+                                    .cancel_fd = -1};
+    RUN_FIELD_EACH_BY (field, key_place) {
+        const json_t *object = field->group ? json_object_get(document, field->group) : document;
+        if (field->key && read_field(field, json_object_get(object, field->key), parsed, err) < 0)
+            return -1;
+    }
+    if (request->argv->size + request->variables->size > MAX_WORD_BYTES)
         return error_set(err, ERROR_INVALID,
                          "argv and env are over the limit of %s; send a long program as code",
                          units_size(MAX_WORD_BYTES).text);
-    if ((feed && read_content(feed, &order->stdin_bytes, err) < 0) ||
-        (code && read_code(code, order, err) < 0) ||
-        read_files(json_object_get(document, "inputs"), true, &order->sent_inputs, err) < 0 ||
-        read_files(json_object_get(document, "files"), false, &order->files, err) < 0 ||
-        policy_file_read_limits(json_object_get(document, "limits"), &request->limits, err) < 0)
-        return -1;
+    if (request->stdin_bytes || json_object_get(document, "code"))
+        request->stdin_fails = false;
     return apply_terms(request, terms, err);
 }

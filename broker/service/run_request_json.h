@@ -1,16 +1,15 @@
-/* A run as a caller writes it in JSON, read into a request under the operator's terms. */
+/* Reads a run request from the JSON that a server's caller sends, and adds the operator's settings.
+ * The keys and their types come from the table in run_request.h. */
 #pragma once
 
 #include "broker/run/run.h"
 
-/* Zeroed is empty. It points into itself, so it stays where it was read. */
+/* A request together with the memory that it points to. It must not move once it has been read.
+ * Zeroed, it is empty. */
 struct parsed_request {
     struct run_request request;
-    bool waits;
-    json_t *document; /* which the request borrows from */
-    struct buffer argv;
-    struct buffer variables;
-    struct buffer inputs;
+    bool waits; /* the caller wants its answer when the run has ended */
+    struct run_strings strings;
     struct buffer stdin_bytes;
     struct uploaded sent_inputs;
     struct uploaded files;
@@ -18,11 +17,13 @@ struct parsed_request {
 
 #define OWNED_PARSED_REQUEST OWNED(parsed_request_free) struct parsed_request
 
-void parsed_request_free(struct parsed_request *order);
-/* The bytes of memory that it occupies, which can be many times the size of its JSON. */
-uint64_t parsed_request_memory(const struct parsed_request *order);
-/* Only that it has the right keys and types. */
+void parsed_request_free(struct parsed_request *parsed);
+/* Returns the bytes of memory that the request occupies, which can be many times the size of its
+ * JSON. */
+uint64_t parsed_request_memory(const struct parsed_request *parsed);
+/* Checks only that the document has the right keys and types. */
 int parsed_request_check_shape(const json_t *document, struct error *err);
-/* Takes one that has passed that. */
-int parsed_request_read(struct parsed_request *order, json_t *document,
+/* Reads a document that has passed parsed_request_check_shape. `terms` are the operator's settings,
+ * as service.h describes them. */
+int parsed_request_read(struct parsed_request *parsed, json_t *document,
                         const struct run_request *terms, struct error *err);

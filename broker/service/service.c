@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "broker/images/image_choice.h"
+#include "broker/run/image_choice.h"
 #include "executor/cgroup/cgroup_parent.h"
 
 enum {

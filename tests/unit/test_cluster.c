@@ -21,15 +21,16 @@ static void an_assignment_comes_whole_or_not_at_all(void **state)
     assignment_encode(&run, &bytes);
 
     for (size_t size = 0; size <= bytes.size; size++) {
-        OWNED_BUFFER words = {0};
+        OWNED(run_strings_free) struct run_strings strings = {0};
+        struct run_request asked = {0};
         struct entry same = {0};
-        OWNED(run_free) struct run got = run_new(NULL, &request, &same);
-        int result =
-            assignment_decode(&(struct buffer){bytes.data, .size = size}, &got, &words, &problem);
+        OWNED(run_free) struct run got = run_new(NULL, &asked, &same);
+        int result = assignment_decode(&(struct buffer){bytes.data, .size = size}, &got, &asked,
+                                       &strings, &problem);
         assert_int_equal(result, size == bytes.size ? 0 : -1);
         if (result < 0)
             continue;
-        assert_string_equal(words.data, "a\xff");
+        assert_string_equal(asked.argv->data, "a\xff");
         assert_string_equal(got.admitted.with_secrets.data, "A=b");
         assert_string_equal(got.admitted.grants.egress_rules.secrets.data, "a secret");
         assert_memory_equal(&got.admitted.limits, &run.admitted.limits, sizeof(struct limits));
