@@ -180,7 +180,7 @@ static int mask_version_1(const json_t *list, struct buffer *environment, struct
 static int excuse_values(const struct broker *broker, const struct entry *run,
                          enum variable_setter setter, struct error *err)
 {
-    if (broker->remote && content_was_missing(err))
+    if (broker->partial && content_was_missing(err))
         return 0;
     return missing_content_excuse(broker, run, &run->values[setter].digest, err);
 }

@@ -296,7 +296,7 @@ static int check_shown(struct follower *follower, const struct entry *entry, str
 int remote_run(const struct broker *broker, const struct run_request *request, struct entry *entry,
                struct error *err)
 {
-    struct remote *remote = broker->remote;
+    struct remote *remote = remote_of(broker);
     OWNED_WRITE_REQUEST form = {.cancel_fd = &request->cancel_fd};
     struct follower follower = {.request = request};
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
