@@ -75,10 +75,10 @@ static void try_order(const struct buffer *text)
     const json_t *argv = json_object_get(document, "argv");
     const char *word = NULL;
     for (size_t i = 0; i < json_array_size(argv); i++) {
-        CHECK(word = buffer_next_item(&order.argv, word));
+        CHECK(word = buffer_next_item(order.request.argv, word));
         CHECK(strlen(word) == json_string_length(json_array_get(argv, i)));
     }
-    CHECK(word && !buffer_next_item(&order.argv, word));
+    CHECK(word && !buffer_next_item(order.request.argv, word));
 }
 
 /* jansson has its own reader of UTF-8. */
