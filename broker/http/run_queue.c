@@ -10,6 +10,7 @@
 #include "base/mutex.h"
 #include "broker/http/spool.h"
 #include "broker/run/recovery.h"
+#include "broker/service/id_claim.h"
 #include "broker/view/describe.h"
 
 struct feed {

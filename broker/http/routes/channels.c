@@ -5,6 +5,7 @@
 #include "broker/channel/edit.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
+#include "broker/service/id_claim.h"
 
 struct edit {
     enum entry_kind kind;
