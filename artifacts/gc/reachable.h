@@ -11,6 +11,7 @@ struct reachable {
     struct digest_set tars;
     struct digest_set folders;  /* that are in, with their files */
     struct digest_set outlines; /* and those whose nodes are */
+    struct digest_set damaged;  /* the folders and objects in or beneath which damage was found */
 };
 
 #define OWNED_REACHABLE OWNED(reachable_free) struct reachable
