@@ -10,7 +10,7 @@
 #include "broker/grants/grant_text.h"
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"
-#include "broker/report/files.h"
+#include "broker/report/change_table.h"
 #include "broker/report/html.h"
 #include "broker/run/output_capture.h"
 #include "broker/view/describe.h"

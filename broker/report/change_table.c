@@ -1,4 +1,4 @@
-#include "broker/report/files.h"
+#include "broker/report/change_table.h"
 
 #include <stdio.h>
 #include <string.h>
