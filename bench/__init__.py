@@ -1,1 +1,1 @@
-"""Measures Outseal beside its peers. bench/run installs what this needs, and starts it."""
+"""Measures Outseal beside other tools. bench/run installs what this needs, and starts it."""

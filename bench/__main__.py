@@ -1,6 +1,6 @@
-"""Measures Outseal beside its peers, which take turns with it, and prints the medians.
+"""Measures Outseal beside its peers, the other tools for the same job, and prints medians.
 
-A missed target is reported, and is no failure. Work that did not really happen is one.
+A missed target is only reported. The benchmark fails if some timed work did not really happen.
 """
 
 import argparse
@@ -13,17 +13,17 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import files, hardware, python_step, report, served, steps
-from bench.setting import FULL, QUICK, Setting
+from bench import files, hardware, http_runs, python_step, report, steps
+from bench.context import FULL, QUICK, Context
 from bench.timing import Failure
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-# They always run in this order. `change` alters the trees and stores that the three before it read.
-WORKLOADS: dict[str, Callable[[Setting], Iterator[report.Row]]] = {
+# The workloads always run in this order, because `change` alters what put, size and get read.
+WORKLOADS: dict[str, Callable[[Context], Iterator[report.Row]]] = {
     "empty": steps.empty,
     "python": python_step.python,
-    "http": served.http,
+    "http": http_runs.http,
     "put": files.put,
     "size": files.size,
     "get": files.get,
@@ -69,7 +69,7 @@ def parse() -> argparse.Namespace:
 
 @contextlib.contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
-    """It is also the home of every program, so none reads the user's settings or leaves a cache."""
+    """Yields a scratch folder that is also $HOME, so that no tool uses the user's own files."""
     folder = Path(tempfile.mkdtemp(prefix="outseal-bench-", dir=parent))
     try:
         path = f"{os.environ.get('PATH', SYSTEM_PATH)}:{SYSTEM_PATH}"
@@ -89,7 +89,7 @@ def main() -> None:
     for ending in signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
     with scratch(options.folder) as folder, contextlib.ExitStack() as cleanup:
-        setting = Setting(
+        context = Context(
             program=options.program,
             folder=folder,
             cleanup=cleanup,
@@ -103,7 +103,7 @@ def main() -> None:
         printer.begin(hardware.describe(folder))
         for name, workload in WORKLOADS.items():
             if name in chosen:
-                for row in workload(setting):
+                for row in workload(context):
                     printer.add(name, row)
 
 

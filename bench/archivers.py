@@ -1,17 +1,17 @@
-"""The peers that keep a tree, as shell commands that are run in it."""
+"""Defines the peers that archive a tree, each as shell commands that run in that tree."""
 
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.timing import lacking, spawn
+from bench.timing import spawn, why_missing
 
 GIT_SETTINGS = "-c gc.auto=0 -c maintenance.auto=false -c user.name=b -c user.email=b@example.org"
 
 
 @dataclass(frozen=True)
-class Keeper:
-    """In each command, $REPO is its file or folder, $N names the version, and $FILE is a path."""
+class Archiver:
+    """Holds one tool's commands. $REPO is its archive, $N is a version, and $FILE is a path."""
 
     name: str
     program: str
@@ -24,7 +24,7 @@ class Keeper:
 
     @property
     def missing(self) -> str | None:
-        return lacking(self.program)
+        return why_missing(self.program)
 
     def run(
         self, script: str, folder: Path, repo: Path, version: int = 0, file: str = ""
@@ -38,8 +38,8 @@ class Keeper:
         return spawn([*self.shell, "-ec", "\n".join(lines)])
 
 
-def _tar(name: str, hasher: str) -> Keeper:
-    return Keeper(
+def _tar(name: str, hasher: str) -> Archiver:
+    return Archiver(
         name,
         hasher.split()[0],
         save=f'tar -cf - . | tee "$REPO" | {hasher}; sync "$REPO"',
@@ -51,7 +51,7 @@ def _tar(name: str, hasher: str) -> Keeper:
 
 TAR = _tar("tar + sha256sum + sync", "sha256sum")
 TAR_OPENSSL = _tar("tar + openssl + sync", "openssl dgst -sha256")
-GIT = Keeper(
+GIT = Archiver(
     "git",
     "git",
     create="git init -q",
@@ -59,7 +59,7 @@ GIT = Keeper(
     read='git cat-file blob "HEAD:$FILE"',
     variables='GIT_DIR="$REPO" GIT_WORK_TREE=. GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null',
 )
-BORG = Keeper(
+BORG = Archiver(
     "borg",
     "borg",
     create="borg init --encryption none",
@@ -67,7 +67,7 @@ BORG = Keeper(
     read='borg extract --stdout "::v$N" "pp:$FILE"',
     variables='BORG_REPO="$REPO"',
 )
-RESTIC = Keeper(
+RESTIC = Archiver(
     "restic",
     "restic",
     create="restic init -q",

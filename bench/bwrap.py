@@ -1,4 +1,4 @@
-"""Bare bubblewrap: the least that a fresh container can cost."""
+"""Runs bare bubblewrap, which shows the least that a fresh container can cost."""
 
 import os
 import time
@@ -21,7 +21,7 @@ def command() -> list[str]:
 
 
 def rate(loops: int, seconds: float, stop: Path) -> float:
-    """Runs a second. Each loop is a shell, so that none waits for Python's lock."""
+    """Returns the runs per second. Each loop is a shell, so that none waits for Python's lock."""
     script = f"""n=0
         until [ $n -gt 0 -a -e "$0" -o $n = {MOST_RUNS_A_LOOP} ]; do "$@"; n=$((n + 1)); done
         echo $n"""

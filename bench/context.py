@@ -1,4 +1,4 @@
-"""What every workload is given: the program, the sizes and a scratch folder."""
+"""Defines what every workload is given: the program, the sizes and a scratch folder."""
 
 import contextlib
 import itertools
@@ -17,8 +17,8 @@ class Scale:
     python_steps: Rounds
     changes: Rounds
     copies: Rounds
-    spells: Rounds
-    spell_seconds: float
+    bursts: Rounds
+    burst_seconds: float
     folders: int
     files_in_each: int
     whole_python: bool
@@ -31,8 +31,8 @@ FULL = Scale(
     python_steps=Rounds(most=60, least=10, seconds=15, slow_every=6),
     changes=Rounds(most=14, least=8, seconds=10, slow_every=7),
     copies=Rounds(most=5, least=3, seconds=20, slow_every=2),
-    spells=Rounds(most=5, least=3, seconds=30, slow_every=2),
-    spell_seconds=2.5,
+    bursts=Rounds(most=5, least=3, seconds=30, slow_every=2),
+    burst_seconds=2.5,
     folders=500,
     files_in_each=100,
     whole_python=True,
@@ -44,8 +44,8 @@ QUICK = Scale(
     python_steps=Rounds(most=3, least=1, seconds=1, slow_every=3),
     changes=Rounds(most=2, least=1, seconds=1, slow_every=2),
     copies=Rounds(most=2, least=1, seconds=1, slow_every=2),
-    spells=Rounds(most=1, least=1, seconds=1, slow_every=1),
-    spell_seconds=0.2,
+    bursts=Rounds(most=1, least=1, seconds=1, slow_every=1),
+    burst_seconds=0.2,
     folders=5,
     files_in_each=20,
     whole_python=False,
@@ -73,7 +73,7 @@ class Store:
 
 
 @dataclass(eq=False)
-class Setting:
+class Context:
     program: Path
     folder: Path
     cleanup: contextlib.ExitStack
@@ -96,5 +96,5 @@ class Setting:
         return Store(self.program, self.new_path("store"))
 
     def settle(self) -> None:
-        """Writes out what earlier turns left, so that the next one does not pay for it."""
+        """Syncs what earlier measurements wrote, so that the next one does not pay for it."""
         output("sync", "--file-system", self.folder)

@@ -1,6 +1,7 @@
-"""A Docker daemon of our own, with an image of this host's Python.
+"""Starts a private Docker daemon, with an image of this host's Python.
 
-It has no network, keeps its files in the scratch folder, and makes cgroups only beneath ours.
+The daemon has no network, keeps its files in the scratch folder, and makes cgroups only beneath the
+benchmark's own cgroup.
 """
 
 import contextlib
@@ -14,9 +15,9 @@ import tarfile
 import time
 from pathlib import Path
 
+from bench.context import Context
 from bench.hardware import cgroup_version
-from bench.setting import Setting
-from bench.timing import Failure, lacking, output
+from bench.timing import Failure, output, why_missing
 from bench.trees import host_python, standard_library
 
 IMAGE = "outseal-bench:1"
@@ -24,19 +25,19 @@ MAX_SOCKET_PATH = 104  # containerd's own limit
 
 
 @functools.cache
-def start(setting: Setting) -> str | None:
-    """Points DOCKER_HOST at it, for the rest of the run; or says why there can be none."""
+def start(context: Context) -> str | None:
+    """Starts the daemon and sets DOCKER_HOST. Returns None, or the reason why it cannot start."""
     if os.geteuid() != 0:
         return "a private daemon needs root"
     if cgroup_version() == 2:
         return "under cgroup v2 a daemon cannot be kept beneath our own cgroup"
-    if missing := lacking("docker", "dockerd", "runc", "unshare"):
+    if missing := why_missing("docker", "dockerd", "runc", "unshare"):
         return missing
-    folder = setting.new_folder("d")
+    folder = context.new_folder("d")
     if len(os.fsencode(folder / "x/containerd/containerd.sock.ttrpc")) > MAX_SOCKET_PATH:
         return "the path of the scratch folder is too long for a daemon's sockets"
-    _start_daemon(folder, setting.cleanup)
-    output("docker", "import", image_tar(setting), IMAGE)
+    _start_daemon(folder, context.cleanup)
+    output("docker", "import", image_tar(context), IMAGE)
     return None
 
 
@@ -89,9 +90,9 @@ def _remove_cgroups(cgroup: str) -> None:
 
 
 @functools.cache
-def image_tar(setting: Setting) -> Path:
-    """The mtimes are kept, or Python would not trust its compiled modules."""
-    path = setting.new_folder("image") / "root.tar"
+def image_tar(context: Context) -> Path:
+    """Builds the image. It keeps the mtimes, without which Python ignores compiled modules."""
+    path = context.new_folder("image") / "root.tar"
     library = standard_library()
     programs = [str(host_python()), "/bin/sh", "/usr/bin/timeout", "/usr/bin/true"]
     modules = [str(module) for module in library.glob("lib-dynload/*.so")]

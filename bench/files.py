@@ -1,7 +1,7 @@
-"""The workloads that store files, change them and get them back.
+"""Defines the workloads that store files, change them and get them back.
 
-Folders of many files are not deleted before the run ends, since ext4 is slow to make files just
-after many were deleted.
+Folders of many files are not deleted before the benchmark ends, because ext4 is slow to make files
+just after many were deleted.
 """
 
 import itertools
@@ -11,19 +11,19 @@ from functools import partial
 from pathlib import Path
 
 from bench import trees
-from bench.keepers import BORG, GIT, RESTIC, TAR, TAR_OPENSSL, Keeper
+from bench.archivers import BORG, GIT, RESTIC, TAR, TAR_OPENSSL, Archiver
+from bench.context import Context, Store
 from bench.report import Figure, Row
-from bench.setting import Setting, Store
-from bench.timing import Contender, Word, check, lacking, output, take_turns, timed
+from bench.timing import Contender, Word, check, output, take_turns, timed, why_missing
 from bench.trees import Tree
 
 OUTSEAL = "outseal"
 CHANNEL = "c"
 
 
-def _put(setting: Setting, tree: Tree, *wrapper: Word) -> float:
-    store = setting.new_store()
-    setting.settle()
+def _put(context: Context, tree: Tree, *wrapper: Word) -> float:
+    store = context.new_store()
+    context.settle()
     seconds = timed(*wrapper, *store.command("put", "-q", CHANNEL, f"{tree.path}/."))
     store.verify(CHANNEL)
     sealed = store.ask("ls", f"{CHANNEL}:{tree.edited}")[0]["size"]
@@ -32,77 +32,79 @@ def _put(setting: Setting, tree: Tree, *wrapper: Word) -> float:
     return seconds
 
 
-def _save(setting: Setting, tree: Tree, keeper: Keeper) -> float:
-    if keeper in (TAR, TAR_OPENSSL) and keeper.name in tree.kept:
-        tree.kept[keeper.name].unlink()
-    repo = setting.new_path(keeper.program)
-    keeper.run(keeper.create, tree.path, repo)
-    setting.settle()
-    seconds, _ = keeper.run(keeper.save, tree.path, repo)
-    keeper.run(f'{keeper.read} | cmp - "./$FILE"', tree.path, repo, file=tree.edited)
-    tree.kept[keeper.name] = repo
+def _save(context: Context, tree: Tree, archiver: Archiver) -> float:
+    if archiver in (TAR, TAR_OPENSSL) and archiver.name in tree.kept:
+        tree.kept[archiver.name].unlink()
+    repo = context.new_path(archiver.program)
+    archiver.run(archiver.create, tree.path, repo)
+    context.settle()
+    seconds, _ = archiver.run(archiver.save, tree.path, repo)
+    archiver.run(f'{archiver.read} | cmp - "./$FILE"', tree.path, repo, file=tree.edited)
+    tree.kept[archiver.name] = repo
     return seconds
 
 
-def _store(setting: Setting, tree: Tree) -> Store:
-    """One that holds the tree, and is left from `put` if that ran."""
+def _store(context: Context, tree: Tree) -> Store:
+    """Returns a store that holds the tree, and reuses the store of `put` if that workload ran."""
     if OUTSEAL not in tree.kept:
-        _put(setting, tree)
-    return Store(setting.program, tree.kept[OUTSEAL])
+        _put(context, tree)
+    return Store(context.program, tree.kept[OUTSEAL])
 
 
-def _repo(setting: Setting, tree: Tree, keeper: Keeper) -> Path:
-    if keeper.name not in tree.kept:
-        _save(setting, tree, keeper)
-    return tree.kept[keeper.name]
+def _repo(context: Context, tree: Tree, archiver: Archiver) -> Path:
+    if archiver.name not in tree.kept:
+        _save(context, tree, archiver)
+    return tree.kept[archiver.name]
 
 
-def put(setting: Setting) -> Iterator[Row]:
-    for tree in trees.both(setting):
-        contenders = [Contender(OUTSEAL, partial(_put, setting, tree))]
-        for keeper in TAR, TAR_OPENSSL, BORG, RESTIC, GIT:
-            turn, slow = partial(_save, setting, tree, keeper), keeper in (BORG, RESTIC, GIT)
-            contenders.append(Contender(keeper.name, turn, slow, keeper.missing))
-        figures = take_turns(contenders, setting.scale.copies, setting.slow_peers)
+def put(context: Context) -> Iterator[Row]:
+    for tree in trees.both(context):
+        contenders = [Contender(OUTSEAL, partial(_put, context, tree))]
+        for archiver in TAR, TAR_OPENSSL, BORG, RESTIC, GIT:
+            turn, slow = partial(_save, context, tree, archiver), archiver in (BORG, RESTIC, GIT)
+            contenders.append(Contender(archiver.name, turn, slow, archiver.missing))
+        figures = take_turns(contenders, context.scale.copies, context.slow_peers)
         yield Row(f"first put, {tree.title}", "seconds", figures, 1.5)
 
 
-def size(setting: Setting) -> Iterator[Row]:
-    for tree in trees.both(setting):
-        parts = [_store(setting, tree).path / name for name in ("store.db", "store.db-wal")]
+def size(context: Context) -> Iterator[Row]:
+    for tree in trees.both(context):
+        parts = [_store(context, tree).path / name for name in ("store.db", "store.db-wal")]
         figures = [Figure(OUTSEAL, [sum(part.stat().st_size for part in parts if part.exists())])]
-        for keeper in (RESTIC, BORG) if setting.slow_peers else (RESTIC,):
-            sizes = [] if keeper.missing else [float(trees.size_of(_repo(setting, tree, keeper)))]
-            figures.append(Figure(keeper.name, sizes, keeper.missing))
+        for archiver in (RESTIC, BORG) if context.slow_peers else (RESTIC,):
+            sizes = (
+                [] if archiver.missing else [float(trees.size_of(_repo(context, tree, archiver)))]
+            )
+            figures.append(Figure(archiver.name, sizes, archiver.missing))
         yield Row(f"the store after a put, {tree.title}", "bytes", figures, 1.15)
 
 
-def _get(setting: Setting, tree: Tree, keeper: Keeper | None) -> float:
-    source = _repo(setting, tree, keeper) if keeper else _store(setting, tree).path
-    folder = setting.new_folder("got")
-    setting.settle()
-    if keeper:
-        seconds, _ = keeper.run(keeper.restore, folder, source)
+def _get(context: Context, tree: Tree, archiver: Archiver | None) -> float:
+    source = _repo(context, tree, archiver) if archiver else _store(context, tree).path
+    folder = context.new_folder("got")
+    context.settle()
+    if archiver:
+        seconds, _ = archiver.run(archiver.restore, folder, source)
     else:  # the peers make every link too
-        seconds = timed(*_store(setting, tree).command("get", "--unsafe-links", CHANNEL, folder))
+        seconds = timed(*_store(context, tree).command("get", "--unsafe-links", CHANNEL, folder))
     output("diff", "--recursive", "--brief", "--no-dereference", tree.path, folder)
     return seconds
 
 
-def get(setting: Setting) -> Iterator[Row]:
-    for tree in trees.both(setting):
+def get(context: Context) -> Iterator[Row]:
+    for tree in trees.both(context):
         contenders = [
-            Contender(OUTSEAL, partial(_get, setting, tree, None)),
-            Contender("tar x", partial(_get, setting, tree, TAR)),
-            Contender("restic restore", partial(_get, setting, tree, RESTIC), True, RESTIC.missing),
+            Contender(OUTSEAL, partial(_get, context, tree, None)),
+            Contender("tar x", partial(_get, context, tree, TAR)),
+            Contender("restic restore", partial(_get, context, tree, RESTIC), True, RESTIC.missing),
         ]
-        figures = take_turns(contenders, setting.scale.copies, setting.slow_peers)
+        figures = take_turns(contenders, context.scale.copies, context.slow_peers)
         yield Row(f"verified get, {tree.title}", "seconds", figures, 1.25)
 
 
-def _changes(setting: Setting, tree: Tree) -> list[Contender]:
+def _changes(context: Context, tree: Tree) -> list[Contender]:
     versions = itertools.count(1)
-    store = _store(setting, tree)
+    store = _store(context, tree)
 
     def step() -> float:
         version = next(versions)
@@ -112,13 +114,13 @@ def _changes(setting: Setting, tree: Tree) -> list[Contender]:
         check(sealed.endswith(b"%d\n" % version), "the change was not sealed")
         return seconds
 
-    def save(keeper: Keeper) -> float:
+    def save(archiver: Archiver) -> float:
         version = next(versions)
-        place = tree.path, _repo(setting, tree, keeper), version, tree.edited
-        seconds, _ = keeper.run(f'echo $N >> "./$FILE"; {keeper.save}', *place)
-        _, saved = keeper.run(keeper.read, *place)
-        check(saved.endswith(b"%d\n" % version), f"{keeper.name} did not save the change")
-        setting.settle()
+        place = tree.path, _repo(context, tree, archiver), version, tree.edited
+        seconds, _ = archiver.run(f'echo $N >> "./$FILE"; {archiver.save}', *place)
+        _, saved = archiver.run(archiver.read, *place)
+        check(saved.endswith(b"%d\n" % version), f"{archiver.name} did not save the change")
+        context.settle()
         return seconds
 
     def walk() -> float:
@@ -133,35 +135,35 @@ def _changes(setting: Setting, tree: Tree) -> list[Contender]:
     ]
 
 
-def change(setting: Setting) -> Iterator[Row]:
-    for tree in trees.both(setting):
-        contenders = _changes(setting, tree)
-        figures = take_turns(contenders, setting.scale.changes, setting.slow_peers, warm_ups=2)
-        _store(setting, tree).verify(CHANNEL)
+def change(context: Context) -> Iterator[Row]:
+    for tree in trees.both(context):
+        contenders = _changes(context, tree)
+        figures = take_turns(contenders, context.scale.changes, context.slow_peers, warm_ups=2)
+        _store(context, tree).verify(CHANNEL)
         yield Row(f"a step that changes one file, {tree.title}", "seconds", figures, 1)
 
 
-def large(setting: Setting) -> Iterator[Row]:
-    tree, note = trees.one_large_file(setting), setting.new_path("peak")
+def large(context: Context) -> Iterator[Row]:
+    tree, note = trees.one_large_file(context), context.new_path("peak")
     peaks: list[float] = []
-    no_time = lacking("time")
+    no_time = why_missing("time")
 
-    def turn(keeper: Keeper | None) -> float:
-        if keeper:
-            seconds = _save(setting, tree, keeper)
+    def turn(archiver: Archiver | None) -> float:
+        if archiver:
+            seconds = _save(context, tree, archiver)
         elif no_time:
-            seconds = _put(setting, tree)
+            seconds = _put(context, tree)
         else:  # a child of ours would report this Python's peak, if that were higher
-            seconds = _put(setting, tree, "time", "--format=%M", f"--output={note}")
+            seconds = _put(context, tree, "time", "--format=%M", f"--output={note}")
             peaks.append(int(note.read_text()) * 1024)
         output("rm", "-rf", tree.kept.popitem()[1])
         return seconds
 
     contenders = [Contender(OUTSEAL, partial(turn, None))]
-    for keeper in TAR, TAR_OPENSSL, BORG, RESTIC:
-        slow = keeper in (BORG, RESTIC)
-        contenders.append(Contender(keeper.name, partial(turn, keeper), slow, keeper.missing))
-    figures = take_turns(contenders, setting.scale.copies, setting.slow_peers)
+    for archiver in TAR, TAR_OPENSSL, BORG, RESTIC:
+        slow = archiver in (BORG, RESTIC)
+        contenders.append(Contender(archiver.name, partial(turn, archiver), slow, archiver.missing))
+    figures = take_turns(contenders, context.scale.copies, context.slow_peers)
     yield Row(f"put of {tree.title}", "seconds", figures, 1.25)
     highest = Figure(OUTSEAL, [max(peaks)] if peaks else [], no_time)
     yield Row("the highest peak of resident memory in those puts", "bytes", [highest], 64 * 2**20)

@@ -1,4 +1,4 @@
-"""Runs over HTTP: a server on the loopback, lean clients for it, and the workload `http`."""
+"""Defines the workload `http`, with a server on the loopback and lightweight clients."""
 
 import contextlib
 import json
@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from bench import bwrap
+from bench.context import Context, Store
 from bench.hardware import cores
 from bench.report import Row
-from bench.setting import Setting, Store
 from bench.timing import Contender, Failure, check, output, take_turns
 
 CLIENTS = 8
-MOST_RUNS_A_SPELL = 100_000
+MOST_RUNS_A_BURST = 100_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Server:
         ).encode()
 
     def drive(self, clients: Sequence[Iterable[bytes]], seconds: float) -> tuple[int, float]:
-        """Until the requests or the time run out. Gives the count of runs, and the time taken."""
+        """Sends requests until they or the time run out. Returns the count and the duration."""
         stop = threading.Event()
         with ThreadPoolExecutor(len(clients)) as pool:
             began = time.perf_counter()
@@ -70,8 +70,8 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(setting: Setting, store: Store) -> Iterator[Server]:
-    name, log = f"bench-{secrets.token_hex(4)}", setting.new_path("log")
+def serving(context: Context, store: Store) -> Iterator[Server]:
+    name, log = f"bench-{secrets.token_hex(4)}", context.new_path("log")
     token = store.ask("token", "create", name)["token"]
     with log.open("w") as stream:
         argv = store.command("serve", "--listen=127.0.0.1:0")
@@ -93,16 +93,16 @@ def serving(setting: Setting, store: Store) -> Iterator[Server]:
         output(*store.command("token", "revoke", name))
 
 
-def http(setting: Setting) -> Iterator[Row]:
-    store, seconds = setting.new_store(), setting.scale.spell_seconds
+def http(context: Context) -> Iterator[Row]:
+    store, seconds = context.new_store(), context.scale.burst_seconds
     channels = [f"c{number}" for number in range(CLIENTS)]
-    with serving(setting, store) as server:
+    with serving(context, store) as server:
         requests = [server.request(channel, "true") for channel in channels]
         answered, _ = server.drive([[request] for request in requests], 60)
 
-        def spell() -> float:
+        def burst() -> float:
             nonlocal answered
-            clients = [repeat(request, MOST_RUNS_A_SPELL) for request in requests]
+            clients = [repeat(request, MOST_RUNS_A_BURST) for request in requests]
             runs, taken = server.drive(clients, seconds)
             answered += runs
             return runs / taken
@@ -110,13 +110,13 @@ def http(setting: Setting) -> Iterator[Row]:
         def bare(loops: int, slow: bool) -> Contender:
             name = f"bare bwrap in {loops} loops"
             return Contender(
-                name, lambda: bwrap.rate(loops, seconds, setting.new_path("stop")), slow
+                name, lambda: bwrap.rate(loops, seconds, context.new_path("stop")), slow
             )
 
-        contenders = [Contender("outseal", spell), bare(cores(), slow=False)]
+        contenders = [Contender("outseal", burst), bare(cores(), slow=False)]
         if cores() < CLIENTS:  # a start spends some time waiting, so more loops may get more done
             contenders.append(bare(CLIENTS, slow=True))
-        figures = take_turns(contenders, setting.scale.spells, setting.slow_peers)
+        figures = take_turns(contenders, context.scale.bursts, context.slow_peers)
     check(store.entries() == answered, "the log is not just the runs that were answered")
     for channel in channels:
         store.verify(channel)

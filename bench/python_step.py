@@ -1,6 +1,6 @@
-"""The workload `python`: one block of code, through each of AutoGen's executors.
+"""Defines the workload `python`, which runs one block of code through AutoGen's executors.
 
-Both get the same image, since what is installed beside a Python decides how soon it starts.
+The executors get the same image, because the packages beside a Python decide how soon it starts.
 """
 
 import asyncio
@@ -12,32 +12,32 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from bench import docker
+from bench.context import Context
 from bench.report import Figure, Row
-from bench.setting import Setting
 from bench.timing import Contender, check, output, take_turns
 
 WARM_UPS = 2
 NAMES = "outseal", "AutoGen's Docker executor, container reused", "with a fresh container"
 
 
-def python(setting: Setting) -> Iterator[Row]:
+def python(context: Context) -> Iterator[Row]:
     if all(map(find_spec, ["outseal", "autogen_ext", "docker"])):
-        figures = _measure(setting)
+        figures = _measure(context)
     else:
         figures = [Figure(name, [], "there is no autogen-ext[docker]") for name in NAMES[:2]]
     yield Row("a Python step through AutoGen", "seconds", figures, 0.5)
 
 
-def _measure(setting: Setting) -> list[Figure]:
+def _measure(context: Context) -> list[Figure]:
     from autogen_core import CancellationToken
     from autogen_core.code_executor import CodeBlock, CodeExecutor
     from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
 
     from outseal.autogen import OutsealCodeExecutor
 
-    no_docker = docker.start(setting)
-    store, numbers = setting.new_store(), itertools.count()
-    os.environ["OUTSEAL_PROGRAM"] = str(setting.program)
+    no_docker = docker.start(context)
+    store, numbers = context.new_store(), itertools.count()
+    os.environ["OUTSEAL_PROGRAM"] = str(context.program)
     loop = asyncio.new_event_loop()
 
     def step(executor: CodeExecutor, start: bool = False) -> float:
@@ -54,8 +54,8 @@ def _measure(setting: Setting) -> list[Figure]:
 
     @contextlib.contextmanager
     def in_docker() -> Iterator[CodeExecutor]:
-        """Its own `stop` waits ten seconds for a shell that ignores SIGTERM, so it is not used."""
-        folder = setting.new_folder("work")
+        """Yields a Docker executor. Its own `stop` would wait ten seconds, so Docker removes it."""
+        folder = context.new_folder("work")
         executor = DockerCommandLineCodeExecutor(
             docker.IMAGE, work_dir=folder, stop_container=False
         )
@@ -68,7 +68,7 @@ def _measure(setting: Setting) -> list[Figure]:
             return step(executor, start=True)
 
     with contextlib.closing(loop), contextlib.ExitStack() as cleanup:
-        output(*store.command("image", "import", docker.IMAGE, docker.image_tar(setting)))
+        output(*store.command("image", "import", docker.IMAGE, docker.image_tar(context)))
         ours = cleanup.enter_context(OutsealCodeExecutor("c", store=store.path, image=docker.IMAGE))
         on_host = cleanup.enter_context(OutsealCodeExecutor("host", store=store.path))
         if not no_docker:
@@ -80,8 +80,8 @@ def _measure(setting: Setting) -> list[Figure]:
             Contender(NAMES[2], fresh, slow=True, missing=no_docker),
             Contender("Outseal with the host's Python and packages", lambda: step(on_host)),
         ]
-        setting.settle()
-        figures = take_turns(contenders, setting.scale.python_steps, setting.slow_peers, WARM_UPS)
+        context.settle()
+        figures = take_turns(contenders, context.scale.python_steps, context.slow_peers, WARM_UPS)
     check(store.entries() >= WARM_UPS + len(figures[0].samples), "a step was not sealed")
     store.verify("c")
     return figures

@@ -1,4 +1,4 @@
-"""Rows of figures, their verdicts, and the two ways to print them."""
+"""Compares rows of figures with their targets, and prints them as Markdown or JSON."""
 
 import json
 import statistics
@@ -21,8 +21,10 @@ class Figure:
 
 @dataclass(frozen=True)
 class Row:
-    """Outseal's figure comes first. The target bounds its ratio to the second, or if it is alone,
-    the figure itself."""
+    """Holds one line of the report. Outseal's figure comes first.
+
+    The target bounds the ratio of the first figure to the second, or a lone figure itself.
+    """
 
     title: str
     unit: Unit

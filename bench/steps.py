@@ -1,13 +1,13 @@
-"""The workloads that time an empty step, as a whole process."""
+"""Defines the workloads that time an empty step as a whole process."""
 
 import sys
 from collections.abc import Iterator
 from functools import partial
 
 from bench import bwrap, docker
+from bench.context import Context, Store
+from bench.http_runs import CLIENTS, serving
 from bench.report import Row
-from bench.served import CLIENTS, serving
-from bench.setting import Setting, Store
 from bench.timing import Contender, check, output, take_turns, timed
 
 WARM_UPS = 3
@@ -20,46 +20,46 @@ def _step(name: str, store: Store, channel: str) -> Contender:
     return Contender(name, partial(timed, *store.command("run", "-q", "-c", channel, "true")))
 
 
-def empty(setting: Setting) -> Iterator[Row]:
-    store = setting.new_store()
+def empty(context: Context) -> Iterator[Row]:
+    store = context.new_store()
     in_docker = ["docker", "run", "--rm", "--network=none", "--pull=never", docker.IMAGE, "true"]
-    no_docker = docker.start(setting) if setting.slow_peers else None
+    no_docker = docker.start(context) if context.slow_peers else None
     contenders = [
         _step("outseal", store, "c"),
         Contender("bare bwrap", partial(timed, *bwrap.command())),
         Contender("docker run", partial(timed, *in_docker), slow=True, missing=no_docker),
     ]
-    setting.settle()
-    figures = take_turns(contenders, setting.scale.steps, setting.slow_peers, WARM_UPS)
+    context.settle()
+    figures = take_turns(contenders, context.scale.steps, context.slow_peers, WARM_UPS)
     check(store.entries() == WARM_UPS + len(figures[0].samples), "a step was not sealed")
     store.verify("c")
     yield Row("an empty step on a channel", "seconds", figures, 2.5)
 
 
-def _fill(setting: Setting, store: Store) -> None:
-    """Each run rewrites a file, so that the stored content grows with the log."""
-    with serving(setting, store) as server:
-        for start in range(store.entries(), setting.runs, BATCH):
-            print(f"bench: the store has {start:,} of {setting.runs:,} runs", file=sys.stderr)
+def _fill(context: Context, store: Store) -> None:
+    """Fills the store with runs. Each rewrites a file, so that the content grows with the log."""
+    with serving(context, store) as server:
+        for start in range(store.entries(), context.runs, BATCH):
+            print(f"bench: the store has {start:,} of {context.runs:,} runs", file=sys.stderr)
             requests = [
                 server.request(f"h{number % CHANNELS}", "sh", "-c", f"echo {number} > n")
-                for number in range(start, min(start + BATCH, setting.runs))
+                for number in range(start, min(start + BATCH, context.runs))
             ]
             clients = [requests[first::CLIENTS] for first in range(CLIENTS)]
             runs, _ = server.drive(clients, MOST_SECONDS_A_BATCH)
             check(runs == len(requests), "filling the store takes too long")
 
 
-def history(setting: Setting) -> Iterator[Row]:
-    old = Store(setting.program, setting.history_store or setting.new_path("store"))
-    new = setting.new_store()
-    _fill(setting, old)
+def history(context: Context) -> Iterator[Row]:
+    old = Store(context.program, context.history_store or context.new_path("store"))
+    new = context.new_store()
+    _fill(context, old)
     runs = old.entries()
     for store in old, new:
         output(*store.command("run", "-q", "-c", "h0", "--", "sh", "-c", "echo > n"))
     contenders = [_step("outseal", old, "h0"), _step("in a new store", new, "h0")]
-    setting.settle()
-    figures = take_turns(contenders, setting.scale.steps, setting.slow_peers, WARM_UPS)
+    context.settle()
+    figures = take_turns(contenders, context.scale.steps, context.slow_peers, WARM_UPS)
     for store, before in (old, runs), (new, 0):
         added = store.entries() - before
         check(added == 1 + WARM_UPS + len(figures[0].samples), "a step was not sealed")

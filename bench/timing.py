@@ -1,4 +1,4 @@
-"""Timing a process, and letting contenders take turns."""
+"""Times processes, and measures several tools in alternation so that all meet the same load."""
 
 import os
 import select
@@ -17,7 +17,7 @@ MOST_SECONDS_A_PROCESS = 600
 
 
 class Failure(Exception):
-    """Some work did not happen, so its time would mean nothing."""
+    """Reports that some work did not happen, so that its time would mean nothing."""
 
 
 def check(holds: object, what: str) -> None:
@@ -25,12 +25,12 @@ def check(holds: object, what: str) -> None:
         raise Failure(what)
 
 
-def lacking(*programs: str) -> str | None:
+def why_missing(*programs: str) -> str | None:
     return next((f"there is no {name}" for name in programs if not shutil.which(name)), None)
 
 
 def spawn(words: Sequence[Word]) -> tuple[float, bytes]:
-    """The seconds from the start of a process to its end, and its stdout. It must exit with 0."""
+    """Runs a process, which must exit with 0, and returns its duration and its stdout."""
     argv = [str(word) for word in words]
     program = shutil.which(argv[0])
     if not program:
@@ -62,7 +62,7 @@ def spawn(words: Sequence[Word]) -> tuple[float, bytes]:
 
 
 def _wait(pid: int) -> int:
-    """If the wait is given up, the process and its group are ended. Outseal gets time to tidy."""
+    """Waits for a process. If the wait is given up, its group gets SIGTERM and then SIGKILL."""
     handle = os.pidfd_open(pid)
     ended = False
     try:
@@ -88,7 +88,11 @@ def output(*words: Word) -> bytes:
 
 @dataclass(frozen=True)
 class Rounds:
-    """Past the `least`, they end once all but the slow peers have taken `seconds` together."""
+    """Says how often to measure.
+
+    After `least` rounds, measuring stops once the fast contenders have together taken `seconds`. A
+    slow peer is measured only in every `slow_every` rounds.
+    """
 
     most: int
     least: int
@@ -98,6 +102,8 @@ class Rounds:
 
 @dataclass(frozen=True)
 class Contender:
+    """Describes one tool that a workload measures."""
+
     name: str
     turn: Callable[[], float]  # prepares, measures and checks, and gives what it measured
     slow: bool = False
@@ -107,7 +113,7 @@ class Contender:
 def take_turns(
     contenders: Sequence[Contender], rounds: Rounds, slow_peers: bool, warm_ups: int = 0
 ) -> list[Figure]:
-    """Each round begins with another contender, so that none always follows the same one."""
+    """Measures in rounds. Each round starts with another contender, so none is always first."""
     figures = {c: Figure(c.name, [], c.missing) for c in contenders if slow_peers or not c.slow}
     present = [contender for contender in figures if not contender.missing]
     for contender in present:

@@ -1,4 +1,4 @@
-"""The files that are stored: a seeded tree of text, a real tree, and one large file."""
+"""Makes the files that are stored: a seeded tree of text, a real tree and one large file."""
 
 import array
 import functools
@@ -7,8 +7,8 @@ import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench.context import Context
 from bench.report import amount
-from bench.setting import Setting
 from bench.timing import check, output
 
 LETTERS = "eeeeeetttttaaaaoooiiinnnsssrrrhhllddcumfpgwybvk"
@@ -22,7 +22,7 @@ class Tree:
     title: str
     path: Path
     edited: str  # the file that `change` appends to
-    kept: dict[str, Path] = field(default_factory=dict)  # where each keeper has it, by its name
+    kept: dict[str, Path] = field(default_factory=dict)  # where each archiver has it, by its name
 
 
 def host_python() -> Path:
@@ -50,15 +50,15 @@ def _described(kind: str, folder: Path) -> Tree:
     return Tree(f"{kind} tree, {len(paths):,} files, {size}", folder, str(edited))
 
 
-def _text(setting: Setting) -> Tree:
-    """Words are as frequent as Zipf's law has it, so a file by itself compresses to about half."""
+def _text(context: Context) -> Tree:
+    """Makes the text tree. Its words follow Zipf's law, so a file compresses to about half."""
     chance = random.Random(1)
     words = ["".join(chance.choices(LETTERS, k=chance.randint(2, 9))) for _ in range(WORDS)]
     table = chance.choices(words, [1 / (rank + 10) for rank in range(WORDS)], k=2**16)
-    folder = setting.new_folder("text")
-    for outer in range(setting.scale.folders):
+    folder = context.new_folder("text")
+    for outer in range(context.scale.folders):
         (folder / f"d{outer:03}").mkdir()
-        for inner in range(setting.scale.files_in_each):
+        for inner in range(context.scale.files_in_each):
             drawn = [table[n] for n in array.array("H", chance.randbytes(2 * WORDS_A_FILE))]
             lines = (drawn[at : at + WORDS_A_LINE] for at in range(0, len(drawn), WORDS_A_LINE))
             text = "".join(" ".join(line) + "\n" for line in lines)
@@ -66,26 +66,26 @@ def _text(setting: Setting) -> Tree:
     return _described("text", folder)
 
 
-def _real(setting: Setting) -> Tree:
-    if setting.real:
-        sources = [setting.real]
-    elif setting.scale.whole_python:
+def _real(context: Context) -> Tree:
+    if context.real:
+        sources = [context.real]
+    elif context.scale.whole_python:
         sources = [path for path in (standard_library(), Path("/usr/lib/python3")) if path.exists()]
     else:
         sources = [standard_library() / "email"]
-    folder = setting.new_folder("real")
+    folder = context.new_folder("real")
     output("cp", "-RP", "--preserve=timestamps", "--reflink=never", *sources, folder)
     return _described("real", folder)
 
 
 @functools.cache
-def both(setting: Setting) -> list[Tree]:
-    return [_text(setting), _real(setting)]
+def both(context: Context) -> list[Tree]:
+    return [_text(context), _real(context)]
 
 
-def one_large_file(setting: Setting) -> Tree:
-    folder, chance = setting.new_folder("large"), random.Random(1)
+def one_large_file(context: Context) -> Tree:
+    folder, chance = context.new_folder("large"), random.Random(1)
     with (folder / "random").open("wb") as file:
-        for _ in range(setting.scale.large_mib):
+        for _ in range(context.scale.large_mib):
             file.write(chance.randbytes(2**20))
-    return Tree(f"{setting.scale.large_mib:,} MiB of random bytes", folder, "random")
+    return Tree(f"{context.scale.large_mib:,} MiB of random bytes", folder, "random")

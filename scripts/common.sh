@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by the scripts here: installing what is missing, and building.
+# Defines the functions with which the other scripts install what is missing and build.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
@@ -34,7 +34,7 @@ install_packages() {
         apt-get install -qq --no-install-recommends "${absent[@]}" >/dev/null
 }
 
-# Takes any further packages to install in the same go.
+# Installs the packages that the build needs, and any others that are named.
 install_build_packages() {
     install_packages gcc libc6-dev make cmake pkg-config bubblewrap libarchive-dev libjansson-dev \
         libcurl4-openssl-dev libgit2-dev liblzma-dev libmicrohttpd-dev libseccomp-dev \
@@ -42,7 +42,7 @@ install_build_packages() {
 }
 
 # build FOLDER [CMAKE FLAG...]
-# In CI a warning is an error. In a user's build, with who knows what compiler, it is not.
+# In CI a warning is an error. A user's compiler may have other warnings, so there it is not.
 build() {
     say "Building in $1"
     cmake -S . -B "$@" -DOUTSEAL_WERROR="$([[ ${CI:-} ]] && echo ON || echo OFF)" \
@@ -51,7 +51,7 @@ build() {
 }
 
 # install_python_packages VENV PACKAGE...
-# uv takes seconds where pip takes minutes. It reads none of pip's settings, so it is given these.
+# Installs with uv, which is much faster than pip. uv ignores pip's settings, so it gets the index.
 install_python_packages() {
     local uv=build/clients/uv index
     if [[ ! -x $uv/bin/uv ]]; then
@@ -62,7 +62,8 @@ install_python_packages() {
     $uv/bin/uv pip install -q --native-tls ${index:+--default-index "$index"} --python "$@"
 }
 
-# install_client NAME PACKAGE...: from npm if NAME is node, and else from PyPI, each by itself.
+# install_client NAME PACKAGE...
+# Installs into build/clients/NAME, from npm if NAME is node and otherwise from PyPI.
 install_client() {
     local home=build/clients/$1
     shift
@@ -78,7 +79,7 @@ install_client() {
 }
 
 # install_from_conda FOLDER PROGRAM PACKAGE...
-# From conda-forge, with whichever client is here. Without one, the tests that need it are skipped.
+# Installs from conda-forge. Without a conda client, the tests that need the program are skipped.
 install_from_conda() {
     local client
     [[ ! -x $1/bin/$2 ]] || return 0

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Holds a server of its own under load, kills it, and checks that nothing was lost.
+"""Starts a server, keeps it under load, kills it, and checks that nothing was lost.
 
-Each client has a channel, and appends one line to a file in each run. Half of them wait for their
-runs, and half take a 202 and then ask. The queue is shorter than the clients are many.
+Each client has a channel, and appends one line to a file in each run. Half of the clients wait for
+their runs, and the others take a 202 and then ask for the result. There are more clients than
+places in the queue.
 """
 
 import argparse
@@ -90,8 +91,8 @@ class Client:
         self.pending = number
         waits = self.number % 2 == 0
         argv = ["sh", "-c", f"echo {number} | tee -a lines"]
-        order = {"argv": argv, "channel": f"c{self.number}", "wait": waits}
-        run = self.call("POST", "/v1/runs", json.dumps(order))
+        run_request = {"argv": argv, "channel": f"c{self.number}", "wait": waits}
+        run = self.call("POST", "/v1/runs", json.dumps(run_request))
         self.acknowledged.append(run["id"])
         if not waits:
             run = self.call("GET", f"/v1/runs/{run['id']}?wait=true")

@@ -1,3 +1,9 @@
+"""Defines the fixtures that all the end-to-end suites share.
+
+Most tests take a Box (see tests/support/harness.py) through one of the fixtures `solo`, `user`,
+`box` and `limited`, which differ in who runs the program and how its limits are enforced.
+"""
+
 import contextlib
 import os
 import shutil
@@ -8,7 +14,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "conformance", "http_server", "mcp_client", "agent_suite")
 
-from fake_kube_api import ApiServer  # noqa: E402
+from fake_kube_api import FakeKubeApi  # noqa: E402
 from harness import (  # noqa: E402
     BUILD,
     LONG,
@@ -21,7 +27,7 @@ from harness import (  # noqa: E402
     own_mounts,
 )
 from http_server import Server  # noqa: E402
-from network_namespace import Island, own_network, write_certificates  # noqa: E402
+from network_namespace import IsolatedNetwork, own_network, write_certificates  # noqa: E402
 
 V1_CONTROLLERS = ("memory", "cpu", "pids", "freezer")
 
@@ -35,7 +41,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def base():
-    """A folder on a real disk that every user can enter, with the program in it."""
+    """Yields a folder on a real disk, which every user can enter and which holds the program."""
     need_tools("bwrap")
     os.umask(0o022)
     path = Path(tempfile.mkdtemp(prefix="outseal-test-", dir="/var/tmp"))
@@ -48,39 +54,42 @@ def base():
 
 @pytest.fixture(params=["root", "user"])
 def box(request, base):
+    """Runs the test twice, with a Box of root and with a Box of an ordinary user."""
     with open_box(base, request.param) as box:
         yield box
 
 
 @pytest.fixture
 def user(base):
+    """Yields a Box of an ordinary user."""
     with open_box(base, "user") as box:
         yield box
 
 
 @pytest.fixture
 def solo(base):
-    """For what does not depend on who runs it."""
+    """Yields a Box of whoever runs the tests, for a test that does not depend on the user."""
     with open_box(base, "whoever") as box:
         yield box
 
 
 @pytest.fixture
 def here(solo):
-    """Has the Python client, in this process and its children, use `solo`'s program and store."""
+    """Yields `solo`, and makes the Python client in this process use its program and store."""
     with as_client_of(solo):
         yield solo
 
 
 @pytest.fixture(scope="module")
 def module_box(base):
+    """Yields a Box that all the tests of a module share."""
     with open_box(base, "whoever") as box:
         yield box
 
 
 @pytest.fixture
 def serve(solo):
-    """Starts servers, which must end cleanly."""
+    """Yields a function that starts a server on `solo`'s store. Each server must end cleanly."""
     with contextlib.ExitStack() as cleanup:
 
         def start(*flags, **options):
@@ -96,7 +105,7 @@ def server(serve):
 
 @pytest.fixture
 def small_disk(solo):
-    """Puts `solo`'s store on a disk of 100 MiB, and gives a function that resizes the disk."""
+    """Puts `solo`'s store on a disk of 100 MiB, and yields a function that resizes the disk."""
     need_root()
     point = solo.home / "disk"
     point.mkdir()
@@ -121,7 +130,7 @@ def own_v1_cgroups():
     params=["root-cgroups", "user-sampled", long_only("root-sampled"), long_only("user-cgroups")]
 )
 def limited(request, base):
-    """Each user, with cgroups and without. `sampled` says which."""
+    """Yields a Box of each user, with cgroups and without. `box.sampled` is true without them."""
     who, how = request.param.split("-")
     with contextlib.ExitStack() as cleanup, open_box(base, who) as box:
         box.sampled = how == "sampled"
@@ -142,7 +151,7 @@ def limited(request, base):
 
 @pytest.fixture(scope="session")
 def certificates(base):
-    folder = base / "island"
+    folder = base / "certificates"
     folder.mkdir()
     write_certificates(folder)
     return folder
@@ -150,15 +159,16 @@ def certificates(base):
 
 @pytest.fixture
 def api(solo, certificates):
-    with contextlib.closing(ApiServer(solo, certificates)) as api:
+    """Yields a fake Kubernetes API server."""
+    with contextlib.closing(FakeKubeApi(solo, certificates)) as api:
         yield api
 
 
 @pytest.fixture
-def island(request, certificates):
-    """Puts the test, and each box that it has, in a network of their own."""
+def network(request, certificates):
+    """Puts the test and its boxes in a new network namespace, where the test can start servers."""
     with own_network(), contextlib.ExitStack() as cleanup:
-        island = Island(certificates, cleanup)
+        network = IsolatedNetwork(certificates, cleanup)
         for name in {"box", "solo", "user"} & set(request.fixturenames):
-            island.admit(request.getfixturevalue(name))
-        yield island
+            network.admit(request.getfixturevalue(name))
+        yield network

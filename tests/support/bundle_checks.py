@@ -1,4 +1,4 @@
-"""Asks both `outseal verify` and the independent verifier about a bundle. They must agree."""
+"""Checks a bundle with both `outseal verify` and the independent verifier, which must agree."""
 
 import pytest
 
@@ -13,7 +13,10 @@ def through(box, client):
 
 
 def judge_bundle(box, name, *, keys=None, checkpoint=None, says=None):
-    """With `says`, both must refuse it, and Outseal in those words. Keys default to the box's."""
+    """Verifies a bundle both ways, against the box's own keys unless `keys` names others.
+
+    With `says`, both verifiers must refuse the bundle, and Outseal's message must contain `says`.
+    """
     if not keys:
         keys = ["own.pem"]
         (box.home / "own.pem").write_bytes(box.out("key", "show", "--all"))

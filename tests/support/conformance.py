@@ -1,5 +1,8 @@
-"""What every engine promises. A suite subclasses this, with a fixture `on`: a box whose runs use
-that engine, with a shell and Python. Every hog here ends by itself."""
+"""Holds the tests that every container engine must pass.
+
+A suite subclasses Conformance and defines the fixture `on`. That fixture is a Box whose runs use
+the engine, with a shell and Python. Every program here that uses up a resource ends by itself.
+"""
 
 import functools
 import json
@@ -48,7 +51,7 @@ for made in range(100):
 print(made)
 """
 
-# Two processes, whose pulse the host can see for as long as either is left.
+# Two processes append to a file, which grows for as long as either is alive.
 HOLD = """
 import os, time
 if os.fork() == 0:
@@ -64,7 +67,7 @@ for beat in range(1200):
 
 @functools.cache
 def suite_image():
-    """With all that a daemon would act on, and that must change nothing."""
+    """Returns an image with every setting that a daemon would act on and Outseal must ignore."""
     open_to_all = [images.folder(name, mode=0o1777) for name in ("data", "run", "var/tmp", "tmp")]
     return images.Image(
         [*images.busybox(), *images.python()],
@@ -96,7 +99,7 @@ def has_stopped(pulse):
 
 class Conformance:
     @pytest.mark.parametrize("flags", [[], ["--no-scratch"], EVERY_KIND])
-    def test_the_drill_holds(self, on, island, flags):
+    def test_the_drill_holds(self, on, network, flags):
         on.host("mkdir data")
         result = on.call("drill", "--json", *flags, code=None)
         assert result.stdout, result.stderr
@@ -229,7 +232,7 @@ os._exit(3)
         assert on.py(FORKS, f"--pids={most}")["stdout"] == f"{most - 1}\n"
 
     def test_cpu_is_throttled(self, on):
-        """gVisor's clocks count time in which it was held, so this looks for the stalls."""
+        """gVisor's clocks include the time spent throttled, so the test looks for stalls."""
         source = """
 import time
 stalled, last = 0, time.monotonic()
@@ -284,8 +287,8 @@ for read in lambda: os.read(0, 1), lambda: open("/dev/stdin").read():
         churn = "for n in 1 2 3 4 5; do head -c 2000000 /dev/zero >b; sleep 0.1; rm b; done"
         on.sh(f"exec 3>'a (deleted)'; head -c 5000000 /dev/zero >&3; {churn}", "--outbox-size=8M")
 
-    def test_only_a_granted_host_is_reached(self, on, island):
-        granted, other = (island.site({"/": b"hello"}, port=port, tls=False) for port in (80, 81))
+    def test_only_a_granted_host_is_reached(self, on, network):
+        granted, other = (network.site({"/": b"hello"}, port=port, tls=False) for port in (80, 81))
         source = """
 import os, socket, urllib.request
 for url in "http://files.test/", "http://files.test:81/", os.environ.get("OUTSEAL_GATEWAY_G"):

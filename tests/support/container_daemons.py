@@ -1,5 +1,8 @@
-"""Real daemons of the tests' own. Each has no network, keeps its files in one folder, and makes
-cgroups only beneath ours."""
+"""Starts private Docker and Podman daemons for the tests.
+
+Each daemon has no network, keeps its files in one folder, and makes cgroups only beneath the tests'
+own cgroup.
+"""
 
 import contextlib
 import http.client
@@ -19,7 +22,7 @@ from harness import SYSTEM_PATH, need_root, need_tools, processes_with, wait_for
 
 
 def own_hierarchies():
-    """Each mounted hierarchy, and our cgroup in it."""
+    """Maps each mounted cgroup hierarchy to the tests' own cgroup in it."""
     found = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, name, path = line.split(":", 2)
@@ -113,7 +116,7 @@ def running(base, cgroup, describe):
 
 
 def docker(base):
-    """With the runtimes `runsc`, and `sealed` and `overlaid`, which are runsc set up wrongly."""
+    """Starts dockerd with the runtime `runsc`, and the faulty `sealed` and `overlaid`."""
     need_tools("dockerd", "runc", "runsc")
     cgroup = f"outseal-docker-{uuid.uuid4().hex[:8]}"  # a relative parent is beneath our own
 
@@ -139,7 +142,7 @@ def docker(base):
 
 
 def podman(base):
-    """Its cgroups start at the root of each hierarchy, so it is shown ours as the root."""
+    """Starts Podman, which makes cgroups at the root and so is shown ours as the root."""
     need_tools("podman", "runc")
 
     def describe(folder, hierarchies):

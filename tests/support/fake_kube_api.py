@@ -1,7 +1,7 @@
-"""A stand-in for the API server of a cluster, whose pods are processes or the test itself.
+"""Imitates the API server of a Kubernetes cluster, whose pods are processes or the test itself.
 
-It is for faults that a real one will not make on demand, and for the sanitizers. cluster/ has the
-real thing.
+The fake serves the sanitizer runs, and makes faults that a real API server will not make on demand.
+The tests in tests/e2e/cluster use a real cluster.
 """
 
 import json
@@ -23,7 +23,7 @@ def variables_of(job, token=""):
     return given | {"OUTSEAL_WORKER_POD": pod, "OUTSEAL_WORKER_TOKEN": token}
 
 
-class ApiServer:
+class FakeKubeApi:
     def __init__(self, box, certificates):
         self.box = box
         self.template = TEMPLATE
@@ -100,7 +100,7 @@ class ApiServer:
         return variables_of(*self.posted.get(timeout=30))
 
     def start_worker(self, **changes):
-        """A real one, for the next Job, with nothing of the broker's environment."""
+        """Starts a real worker for the next Job, without the broker's environment."""
         own = self.box.env
         kept = {name: value for name, value in own.items() if name.endswith(("PATH", "_OPTIONS"))}
         self.box.env = kept | self.next_variables() | changes

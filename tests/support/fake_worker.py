@@ -1,4 +1,4 @@
-"""A worker's side of the protocol, written a second time, so that it can be bent."""
+"""Implements a worker's side of the cluster protocol, so that a test can break its rules."""
 
 import hashlib
 import re
@@ -31,7 +31,8 @@ def node(*entries):
     return b"outseal-tree-1\n" + b"".join(entries)
 
 
-def account(state, status=0, code=0, skipped=0, failure=b""):
+def encode_outcome(state, status=0, code=0, skipped=0, failure=b""):
+    """Encodes the outcome that a worker reports for a run."""
     flags = bool(failure), False, True, True
     numbers = struct.pack(">11Q", status, code, 1, 1, 1, *flags, skipped, 0)
     return numbers + sum_of(state) + b"\0" + failure + b"\0"
@@ -42,7 +43,7 @@ def pack(*objects):
     return tar_of({"format": b"outseal-bundle-1\n", **named})
 
 
-class Pretender:
+class FakeWorker:
     def __init__(self, url, variables, ca=None):
         self.variables = dict(variables)
         self.id = variables["OUTSEAL_WORKER_RUN"]
@@ -68,5 +69,7 @@ class Pretender:
             "POST", "news", struct.pack(">QQ", number, started) + parts, **options
         ).data
 
-    def deliver(self, told, *objects, **options):
-        return self.call("POST", f"result/{sum_of(told).hex()}", pack(told, *objects), **options)
+    def deliver(self, outcome, *objects, **options):
+        return self.call(
+            "POST", f"result/{sum_of(outcome).hex()}", pack(outcome, *objects), **options
+        )

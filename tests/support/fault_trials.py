@@ -1,7 +1,9 @@
-"""Tries one command again and again on copies of one store, with a fault at another call each time.
+"""Runs one command many times on copies of one store, and fails a different call each time.
 
-The command must then do all that it does with no fault, or say in one line what went wrong. Either
-way the store is sound, holds the old state or the new, and takes the next command."""
+Each such run is a trial. In a trial the command must either do all that it does without a fault, or
+say in one line what went wrong. In both cases the store must be sound, hold the old state or the
+new state, and accept the next command.
+"""
 
 import collections
 import contextlib
@@ -28,8 +30,8 @@ NEVER = 2**62
 # libarchive ends the process itself when some of its allocations fail.
 SPEAKERS = ("outseal: ", "Fatal Internal Error in libarchive: ")
 
-# Two names need a pax header: one is long, and one is not UTF-8. Every mtime is fixed, and so the
-# state is.
+# The script makes two names that need a pax header: one is long, and one is not UTF-8. It fixes
+# every mtime, so that each run has the same state.
 SCRIPT = """echo note >&2; exec 2>&-; cat /inbox/in >>old; rm d/gone; echo said; mkfifo pipe
 mkdir e; seq 300 >e/$(printf 'long%.0s' $(seq 30)); ln -s old "$(printf 'l\\377')"
 touch -hd @1 old e/* l*"""
@@ -49,8 +51,10 @@ COMMANDS = {
 
 
 def make_template(box):
-    """The store that each trial starts from. It has a cached outbox, an old entry with content of
-    its own, and content that nothing uses."""
+    """Makes the store that each trial starts from.
+
+    The store has a cached outbox, an old entry with content of its own, and unused content.
+    """
     box.host(
         "mkdir d new; seq 200 >old; echo gone >d/gone; ln -s gone d/link; seq 400 >new/f;"
         "ln -s f new/é; seq 9000 >passing; yes $(seq 9000) | head -c 1500000 >bulk"
@@ -107,7 +111,7 @@ def without_salt(text, salted):
     return text
 
 
-class Trials:
+class FaultTrials:
     def __init__(self, box, name):
         self.box, self.name, self.args = box, name, COMMANDS[name]
         self.template, self.copies = box.home / "template", (box.home / "copies").resolve()
@@ -149,8 +153,11 @@ class Trials:
         return struct.unpack("3Q", self.server.stdout.read(24))
 
     def attempt(self, kind, first, last, cause):
-        """`cause` is an errno, or something to do before the call. Returns None if that call never
-        came."""
+        """Runs the command, and fails the calls of a kind from number `first` to number `last`.
+
+        `cause` is an errno, or a function to run before the call. The result is None if the command
+        never made that call.
+        """
         self.reset()
         _, self.failures, status = self.ask(kind, first, last, 0 if callable(cause) else cause)
         while os.WIFSTOPPED(status):
@@ -166,7 +173,7 @@ class Trials:
         return re.findall(f"^{kind} ?(.*)", (self.box.home / "notes").read_text(), re.M)
 
     def calls(self, kind):
-        """The numbers of the calls of a kind, in a list for each stack that makes any."""
+        """Returns the numbers of the calls of a kind, in one list for each stack that makes any."""
         assert self.judge(self.attempt(kind, 0, 0, 0), "") == "success, new"
         places = collections.defaultdict(list)
         for number, stack in enumerate(self.notes("stack"), 1):
@@ -177,7 +184,7 @@ class Trials:
         return [Path(path) for path in self.notes("made") if path.startswith("/sys/")]
 
     def without_chance(self, text):
-        """Leaves out what differs between two runs of the same command."""
+        """Removes from a text whatever differs between two runs of the same command."""
         text = re.sub(RUN_ID, lambda found: found[0] if found[0] in self.ids else "run_new", text)
         text = re.sub(r'"(\w+On|started|finished|entry)": ?"[^"]*"', r'"\1":""', text)
         text = re.sub(r"(?<=BEGIN PUBLIC KEY-----\n).*", "a key", text)
@@ -207,8 +214,10 @@ class Trials:
         )
 
     def rows(self):
-        """A digest of all that is in the database, but for chance. A trial that matches an earlier
-        one is spared its fsck, so the receipts' parts that are left out are checked here."""
+        """Returns a hash of the database, without the values that differ from run to run.
+
+        A trial whose hash was seen before skips its fsck, so this method checks the omitted values.
+        """
         if not (self.box.store / "store.db").exists():
             return None
         with database(self.box.store, "ro") as ask:
@@ -265,7 +274,7 @@ class Trials:
         return "old, with the failure logged"
 
     def follow(self, verdict):
-        """The seal of a kept outbox, the command itself if it did not get through, and a run."""
+        """Checks that a kept outbox can be sealed, and that the command and a run succeed."""
         for kept in list(self.box.store.glob("kept/*")):
             result = call(self.box, "seal", "--json", kept.name)
             assert result.returncode == 0, f"the kept outbox cannot be sealed: {result.stderr}"
@@ -314,13 +323,16 @@ class Trials:
         return "new" if names == ["store.db"] else "new, with a draft left"
 
     def failed_a_pax_entry(self):
-        """libarchive uses the entry that it makes for a pax header without checking that it got
-        one, and no caller can prevent it. The store must be whole even so."""
+        """Returns whether the fault hit an allocation that libarchive does not check.
+
+        libarchive crashes when it cannot allocate the entry for a pax header, and no caller can
+        prevent that. The store must be whole even so.
+        """
         within = self.notes("within")
         return "archive_entry_new2" in within and "archive_read_new" not in within
 
     def ended_by_the_loader(self, result):
-        """glibc's loader has a few allocations that it cannot do without."""
+        """Returns whether glibc's loader ended the process for lack of memory."""
         last_word = (result.returncode, result.stderr) == (127, "out of memory\n")
         return last_word and "dlopen" in self.notes("within")
 
@@ -342,7 +354,7 @@ class Trials:
         return f"{ending}, {verdict}"
 
     def judge_each(self, title, plans, attempt, says):
-        """Goes on after a fault, and reports each distinct one."""
+        """Judges the trial of every plan, and then reports each distinct failure once."""
         began, outcomes, found = time.monotonic(), collections.Counter(), {}
         for plan in plans:
             result = attempt(*plan)

@@ -1,5 +1,4 @@
-"""What the suites that break things share: the seed, the preloaded library, and the checks of a
-store."""
+"""Holds what the fault suites share: the random seed, the preloaded library and store checks."""
 
 import contextlib
 import os
@@ -17,12 +16,13 @@ LOG = "SELECT id FROM log JOIN entries ON digest = entry ORDER BY position"
 CONTENT = " UNION ".join(f"SELECT digest FROM {table}" for table in ("chunks", "objects", "tars"))
 
 
-def dice(*purpose):
+def seeded_random(*purpose):
+    """Returns a random generator that depends only on the seed and on `purpose`."""
     return random.Random(repr((SEED, *purpose)))
 
 
 def call(box, *args, **variables):
-    """As `box.call`, with more variables, text, and any exit code."""
+    """Runs a command like `box.call`, but with more variables, text output and any exit code."""
     return subprocess.run(
         box.argv(*args),
         cwd=box.home,
@@ -42,15 +42,15 @@ def database(store, mode="rw"):
 
 
 def assert_sound(box, store):
-    """Opens the store, which is what clears up after a broker that died, and checks all of it."""
+    """Opens the store, which cleans up after a broker that died, and checks all of it."""
     result = call(box, "--store", store, "fsck")
     assert result.returncode == 0, f"fsck: {result.stdout}{result.stderr}"
-    for name in ("cache/runs", "pins", "network"):
+    for name in ("cache/runs", "holds", "network"):
         assert list(Path(store, name).glob("*")) == [], f"scratch is left in {name}"
 
 
 def make_bundle(box, *paths):
-    """Leaves another store's bundle.tar, and that store's key in far.pem."""
+    """Writes another store's bundle to bundle.tar, and that store's key to far.pem."""
     elsewhere = ["--store", "elsewhere"]
     box.call(*elsewhere, "put", "far", *paths)
     box.call(*elsewhere, "export", "far", "bundle.tar")

@@ -1,4 +1,4 @@
-"""What a dishonest holder of a key can do: sign false entries, and seal false bundles."""
+"""Signs false entries and false bundles, as a dishonest holder of a store's key could."""
 
 import base64
 import hashlib
@@ -55,7 +55,7 @@ class Key:
 
 
 def rewrite(box, ref, change, key=None):
-    """Replaces an entry with a changed one, well signed and filed wherever the old one was."""
+    """Replaces an entry with a changed one, which is validly signed and has the same place."""
     key = key or Key(box.store)
     statement = box.statement(ref)
     id = metadata(statement)["invocationId"]
@@ -80,7 +80,7 @@ def rewrite(box, ref, change, key=None):
 
 
 def cut_log(box, size):
-    """Takes the newest entries away, and leaves every index as it was before them."""
+    """Removes the newest entries, and restores every index to what it was before them."""
     cut = "(SELECT entry FROM log WHERE position >= ?)"
     box.sql(f"DELETE FROM entries WHERE digest IN {cut}", size)
     box.sql(f"DELETE FROM rotations WHERE entry IN {cut}", size)
@@ -93,7 +93,7 @@ def cut_log(box, size):
 
 
 class Bundle(dict):
-    """A bundle's members, by name and in order."""
+    """Maps the names of a bundle's members to their bytes, in the bundle's order."""
 
     def __init__(self, path):
         with tarfile.open(path) as tar:
@@ -111,7 +111,7 @@ class Bundle(dict):
         return self
 
     def tar(self, *extra):
-        """`extra` are more members, as pairs of a header and a body, to go before the last."""
+        """Returns a tar, with the (header, body) pairs of `extra` before its last member."""
         members = [(tarfile.TarInfo(name), body) for name, body in self.items()]
         out = io.BytesIO()
         with tarfile.open(fileobj=out, mode="w") as tar:

@@ -1,4 +1,9 @@
-"""Drives the real program, as some user, on a store of its own."""
+"""Runs the real `outseal` program for a test, as a chosen user and on a store of its own.
+
+The central class is Box, which is one user's temporary home folder together with the commands that
+run Outseal there. The other functions skip tests that lack a tool, wait for events and find
+processes.
+"""
 
 import base64
 import contextlib
@@ -34,6 +39,7 @@ ORDINARY_USER = 64123
 
 
 def need(present, what):
+    """Skips the test if something is absent. In CI the test fails instead."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
@@ -62,6 +68,7 @@ def long_only(*values):
 
 
 def snippets(page, language):
+    """Returns the code blocks of a manual page whose language matches the given pattern."""
     found = re.findall(r"^```(\w*)\n(.*?)^```", (REPO / page).read_text(), re.M | re.S)
     return [text for tag, text in found if re.fullmatch(language, tag)]
 
@@ -102,6 +109,7 @@ def background_sleep(seconds, prefix=""):
 
 
 def processes_with(word):
+    """Returns the /proc folders of the processes that have `word` as a whole argument."""
     found = []
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
@@ -111,7 +119,7 @@ def processes_with(word):
 
 
 def helpers():
-    """The network helpers in this thread's network namespace."""
+    """Returns the /proc folders of the network helpers in this thread's network namespace."""
     found = []
     for path in processes_with("outseal-net"):
         with contextlib.suppress(OSError):
@@ -125,13 +133,13 @@ def cgroups_of(run_id):
 
 
 def in_private_mounts(script):
-    """A prefix that runs a command after `script`, in a mount namespace of its own."""
+    """Returns a prefix that runs `script` and then a command, in a new mount namespace."""
     return ["unshare", "--mount", "sh", "-ec", script + '\nexec "$@"', "sh"]
 
 
 @contextlib.contextmanager
 def own_mounts():
-    """Moves this thread, and so the processes that it starts."""
+    """Moves this thread, and the processes that it starts, to a new mount namespace."""
     libc = ctypes.CDLL(None, use_errno=True)
     with open("/proc/thread-self/ns/mnt") as before:
         folder = os.getcwd()
@@ -146,6 +154,7 @@ def own_mounts():
 
 @contextlib.contextmanager
 def as_client_of(box):
+    """Makes the Python client, in this process and its children, use the box's store."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("OUTSEAL_", "XDG_"))]:
             patch.delenv(name)
@@ -157,6 +166,7 @@ def as_client_of(box):
 
 
 def make_wheel(folder, project="greet"):
+    """Writes a tiny Python wheel, which has the module and the command `greet`."""
     path = folder / f"{project}-1.0-py3-none-any.whl"
     info = f"{project}-1.0.dist-info"
     files = {
@@ -173,7 +183,11 @@ def make_wheel(folder, project="greet"):
 
 
 class Box:
-    """A home folder, a store in it, and the words that come before `outseal`."""
+    """One user's temporary home folder, with a store in it and methods that run `outseal` there.
+
+    `setup` and `become` are commands that are put before the program. `setup` runs as the tests'
+    own user, and `become` then changes to the box's user.
+    """
 
     def __init__(self, program, home, uid, become):
         self.program = program
@@ -198,6 +212,7 @@ class Box:
         self.containers = list  # those of the daemon in use
 
     def use(self, daemon, *flags, image="tool:1"):
+        """Makes the box's runs use a Docker daemon."""
         self.env["DOCKER_HOST"] = daemon.address
         self.run_flags = ["--engine=docker", f"--image={image}", *flags]
         self.containers = daemon.containers
@@ -219,6 +234,7 @@ class Box:
         return process
 
     def call(self, *args, code=0, feed=None, **options):
+        """Runs `outseal` with `feed` as stdin, and checks the exit code unless `code` is None."""
         if feed is not None:
             options["stdin"] = subprocess.PIPE
         process = self.start(*args, **options)
@@ -237,7 +253,7 @@ class Box:
         return json.loads(self.out(*args, "--json"))
 
     def refused(self, *args, code, says):
-        """Checks for the exit code, one line that `says` the cause, and nothing on stdout."""
+        """Checks that a command fails with `code`, one line that contains `says`, and no stdout."""
         result = self.call(*args, code=code)
         lines = result.stderr.decode().splitlines()
         assert len(lines) == 1 and lines[0].startswith("outseal: "), lines
@@ -246,6 +262,7 @@ class Box:
         return lines[0]
 
     def run(self, argv, *flags, channel="c", code=0, **options):
+        """Runs `argv` in a container, and returns the run's JSON object."""
         on = ["-c", channel] if channel else []
         result = self.call("run", "--json", *on, *flags, "--", *argv, code=code, **options)
         run = json.loads(result.stdout)
@@ -272,7 +289,7 @@ class Box:
         return run
 
     def start_sh(self, script, *flags, channel="c"):
-        """Returns once the script has printed its first line."""
+        """Starts a script in a container, and returns once the script has printed a line."""
         process = self.start("run", "-c", channel, *flags, "--", "sh", "-c", script)
         assert process.stdout.readline(), process.stderr.read()
         return process
@@ -294,7 +311,7 @@ class Box:
             return db.execute(query, values).fetchall()
 
     def connections(self, ref="c"):
-        """The signed network log."""
+        """Returns the lines of a run's signed network log."""
         log = self.out("cat", self.json("show", ref)["network"]["digest"])
         return [json.loads(line) for line in log.splitlines()]
 
@@ -304,7 +321,7 @@ class Box:
         (self.store / "policy.json").write_bytes(data)
 
     def stores(self, needle):
-        """Whether any receipt, stored byte or file in the store's folder has it."""
+        """Returns whether `needle` is in any receipt, stored content or file of the store."""
         digests = self.sql("SELECT lower(hex(digest)) FROM chunks")
         held = [self.out("cat", f"sha256:{digest}") for (digest,) in digests]
         held += [path.read_bytes() for path in self.store.rglob("*") if path.is_file()]
@@ -321,7 +338,7 @@ class Box:
         return list((self.store / "cache/runs").iterdir())
 
     def peak_memory(self, *args, **options):
-        """Returns the result, and the most memory that any one of its processes held."""
+        """Returns a command's result, and the most memory that any of its processes held."""
         need_tools("time")
         report = self.home / "peak"
         self.setup = ["time", "-f", "%M", "-o", report]
@@ -341,6 +358,7 @@ class Box:
 
 @contextlib.contextmanager
 def open_box(base, who):
+    """Yields a Box for "root", for an ordinary "user", or for "whoever" runs the tests."""
     home = Path(tempfile.mkdtemp(dir=base))
     uid, become = os.geteuid(), []
     if who == "root":

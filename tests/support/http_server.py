@@ -1,4 +1,4 @@
-"""A real `outseal serve`, and a client that holds every answer against the OpenAPI file."""
+"""Starts a real `outseal serve`, and checks each of its answers against the OpenAPI file."""
 
 import contextlib
 import functools
@@ -56,7 +56,7 @@ def check_answer(route, answer):
 
 
 def tar_of(files, compression=""):
-    """A value is a file's bytes, or the fields of a member that has none."""
+    """Makes a tar from a dict. A value is a file's bytes, or another member's header fields."""
     out = io.BytesIO()
     with tarfile.open(fileobj=out, mode=f"w:{compression}") as tar:
         for name, content in files.items():
@@ -95,7 +95,7 @@ class Client:
         return http.client.HTTPSConnection(where.netloc, timeout=120, context=context)
 
     def raw(self, start=""):
-        """A socket on which `start` has been sent, with the token in place of TOKEN."""
+        """Returns a socket on which `start` was sent, with the token's header in place of TOKEN."""
         where = urlsplit(self.url)
         peer = socket.create_connection((where.hostname, where.port), timeout=30)
         peer.sendall(start.replace("TOKEN", f"Authorization: Bearer {self.token}").encode())
@@ -134,17 +134,17 @@ class Client:
         return self.call("GET", target, **options).data
 
     def sh(self, script, channel="c", status=200, says="", key=None, **fields):
-        order = {"argv": ["sh", "-ec", script], **fields} | (
+        run_request = {"argv": ["sh", "-ec", script], **fields} | (
             {"channel": channel} if channel else {}
         )
         headers = {"Idempotency_Key": key} if key else {}
-        return self.post("/v1/runs", order, status=status, says=says, **headers)
+        return self.post("/v1/runs", run_request, status=status, says=says, **headers)
 
     def submit(self, script, **options):
         return self.sh(script, wait=False, status=202, **options)["id"]
 
     def start(self, script, **options):
-        """Returns the id, once the script has printed something."""
+        """Submits a run, and returns its id once the script has printed something."""
         run_id = self.submit(script, **options)
         with self.open("GET", f"/v1/runs/{run_id}/events") as response:
             assert next(read_events(response)).kind == "stdout"
@@ -168,7 +168,7 @@ class Client:
 
 
 class Server(Client):
-    """Its own calls have the token `all`, which has no prefix."""
+    """A running server, which is also a client with the unrestricted token `all`."""
 
     def __init__(self, box, *flags, listen="127.0.0.1:0"):
         self.box = box
@@ -197,7 +197,7 @@ class Server(Client):
         self.process.wait()
 
     def close(self):
-        """Under the sanitizers, the exit code also says that nothing leaked."""
+        """Stops the server. Under the sanitizers, its exit code also shows that nothing leaked."""
         if self.process.returncode is None:
             self.process.terminate()
             assert self.process.wait(60) == 0, self.log.read_text()[-4000:]

@@ -1,4 +1,4 @@
-"""Builds images as tars and OCI layouts, from nothing but this host's files."""
+"""Builds container images as tars and OCI layouts, using only this host's files."""
 
 import gzip
 import hashlib
@@ -58,14 +58,14 @@ def zstd(data):
 
 
 def with_libraries(*programs):
-    """Members for programs, and for all that they load."""
+    """Returns tar members for the programs and for every library that they load."""
     said = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
     paths = {*programs, *re.findall(r"(/\S+) \(0x", said)}
     return [file(path[1:], Path(path).read_bytes(), mode=0o755) for path in sorted(paths)]
 
 
 def busybox():
-    """As in the official image, each command is a hard link."""
+    """Returns tar members for BusyBox. As in the official image, each command is a hard link."""
     need_tools("busybox")
     program = shutil.which("busybox", path=SYSTEM_PATH)
     names = set(subprocess.check_output([program, "--list"], text=True).split()) - {"busybox"}
@@ -93,7 +93,7 @@ def python():
 
 
 class Image:
-    """`blobs` has every part by its digest, and `top` describes the manifest."""
+    """An image in memory. `blobs` maps digests to its parts, and `top` describes its manifest."""
 
     def __init__(self, *layers, pack=gzip.compress, created=None, config=None, **fields):
         self.blobs = {}
@@ -133,7 +133,7 @@ class Image:
         return self.add({"schemaVersion": 2, "mediaType": kind, **fields}, kind)
 
     def among(self, **others):
-        """Puts it last in a list, after images for other architectures."""
+        """Puts this image last in an index, after the images for other architectures."""
         listed = []
         for architecture, image in (others | {ARCHITECTURE: self}).items():
             self.blobs |= image.blobs
@@ -156,7 +156,7 @@ class Image:
         return path
 
     def saved_members(self, name="tool:1"):
-        """The files of `docker save` but for its list, and this image's item of that."""
+        """Returns the files of `docker save` without manifest.json, and this image's item in it."""
         config = f"{self.id[7:]}.json"
         paths = [f"{hashlib.sha256(b'id' + tar).hexdigest()}/layer.tar" for tar in self.tars]
         members = [file(config, self.blobs[self.id]), *map(file, paths, self.tars)]
@@ -168,13 +168,13 @@ class Image:
 
 
 def load(box, image, name="tool:1"):
-    """Imports it into the box's store."""
+    """Imports an image into the box's store."""
     data = image.saved(name) if isinstance(image, Image) else image
     return json.loads(box.call("image", "import", name, "-", "--json", feed=data).stdout)
 
 
 def stored_files(box, tree, under=""):
-    """Each path of a stored tree, read by the format's own description."""
+    """Describes each path of a stored tree, which it decodes without the product's code."""
     node, found = io.BytesIO(box.out("cat", tree)), {}
     assert node.readline() == b"outseal-tree-1\n"
 
@@ -195,14 +195,14 @@ def stored_files(box, tree, under=""):
 
 
 def footprint(box):
-    """All that a refused image could have left."""
+    """Returns everything that a refused image could have left in the store."""
     box.call("image", "ls")
     rows = [box.sql(f"SELECT count(*) FROM {name}") for name in ("chunks", "objects", "images")]
     return rows, sorted(p for p in box.store.glob("cache/**/*") if p.is_file() and p.stat().st_size)
 
 
 def run_recipe(*argv):
-    """One of the recipes in packaging/, with this host's own apt sources."""
+    """Runs one of the image recipes in packaging/, with this host's own apt sources."""
     need_root()
     need_tools("mmdebstrap")
     release = dict(line.split("=", 1) for line in Path("/etc/os-release").read_text().splitlines())

@@ -1,10 +1,10 @@
-"""What the tests of each way to install share."""
+"""Holds the job and the helpers that the tests of each installation method share."""
 
 import subprocess
 
 from harness import BUILD, need_tools
 
-# For a shell in an empty folder, with `outseal` on its PATH. It prints MAIN_JOB_SAYS.
+# This script needs an empty folder and `outseal` on its PATH, and prints MAIN_JOB_SAYS.
 MAIN_JOB = """
 outseal run -q -c job -- sh -c 'echo 20 > n'
 outseal run -q -c job -- sh -c 'echo $(($(cat n) + 22)) > sum'
@@ -16,7 +16,7 @@ MAIN_JOB_SAYS = "42\n"
 
 
 def succeed(*argv, **options):
-    """Returns stdout, or fails with all that the command said."""
+    """Runs a command and returns its stdout, or fails the test with the command's output."""
     options = {"stdin": subprocess.DEVNULL, "timeout": 900} | options
     done = subprocess.run(argv, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]

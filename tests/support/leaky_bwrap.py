@@ -1,6 +1,8 @@
 #!/usr/bin/python3
-"""Stands in for bwrap, and opens one hole before it runs the real one. The hole is a line of
-Python in the file `hole` beside it, which calls the functions below."""
+"""Replaces bwrap, and opens one hole in the container before it runs the real bwrap.
+
+The hole is a line of Python in the file `hole` beside this script, which calls the functions below.
+"""
 
 import fcntl
 import os
@@ -19,7 +21,7 @@ CALLS = {
 
 words = sys.argv[1:]
 spec = os.pread(SPEC_FD, 1 << 20, 0)
-# The probes' own arguments.
+# These are the arguments of the drill's probes.
 folder, mounted, in_store = (word.decode() for word in spec[SPEC.size :].split(b"\0")[1:4])
 
 

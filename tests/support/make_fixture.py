@@ -59,7 +59,7 @@ def answers(box):
 def anonymous(member):
     member.uid = member.gid = member.mtime = 0
     member.uname = member.gname = ""
-    return None if member.name.endswith(("/cache", "/locks", "/pins")) else member
+    return None if member.name.endswith(("/cache", "/locks", "/holds")) else member
 
 
 def save(box, name, *members):

@@ -1,4 +1,4 @@
-"""MCP by hand, and the job that every client must be able to do."""
+"""Speaks MCP to `outseal mcp` without an SDK, and defines the job that every client must do."""
 
 import base64
 import itertools
@@ -13,7 +13,7 @@ TOOLS = "run_code run_command write_file read_file list_files history fork rollb
 
 
 class Tools:
-    """Needs `ask(method, params)`, which returns a result."""
+    """Calls the server's tools. A subclass defines `ask(method, params)` to send a request."""
 
     def call(self, name, fails=False, **arguments):
         result = self.ask("tools/call", {"name": name, "arguments": arguments})
@@ -33,7 +33,7 @@ class Tools:
         assert says in self.call(name, fails=True, **arguments)["content"][0]["text"]
 
 
-class Session(Tools):
+class McpClient(Tools):
     def __init__(self, box, *flags, version=MODERN, name=None, folder="."):
         usual, box.setup = box.setup, [*box.setup, "env", "-C", folder]
         self.process = box.start("mcp", *flags, stdin=subprocess.PIPE)

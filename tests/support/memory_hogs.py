@@ -1,4 +1,4 @@
-"""Python source that holds memory in the kernel. A hog is appended to START, and is finite."""
+"""Holds Python source that uses kernel memory. A test appends such a program to START."""
 
 START = """
 import array, contextlib, ctypes, fcntl, mmap, os, socket, subprocess, sys, time

@@ -1,7 +1,7 @@
-"""A network namespace with nothing in it but its loopback, and the servers that tests start there.
+"""Gives a test a network namespace that has only a loopback, and starts servers in it.
 
-Names come from a DNS server of its own. Those that stand for the outside world have addresses
-that are reserved for documentation, and that are given to the loopback.
+A DNS server inside the namespace answers for the tests' names. The names that stand for the outside
+world have addresses that are reserved for documentation, and the loopback holds those addresses.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ LIBC = ctypes.CDLL(None, use_errno=True)
 
 @contextlib.contextmanager
 def network_of(pid):
-    """Moves this thread, and so the threads and processes that it starts."""
+    """Moves this thread, and whatever it starts, to the network namespace of a process."""
     with open("/proc/thread-self/ns/net") as before, open(f"/proc/{pid}/ns/net") as other:
         assert LIBC.setns(other.fileno(), CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
         try:
@@ -40,18 +40,19 @@ def network_of(pid):
 
 @contextlib.contextmanager
 def own_network():
+    """Moves this thread, and whatever it starts, to a new network namespace."""
     need_root()
     need_tools("ip")
     with network_of("thread-self"):
         assert LIBC.unshare(CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
         setup = f"link set lo up\naddr add {OUTSIDE} dev lo\n"
-        setup += f"addr add {OUTSIDE_V6} dev lo nodad\n"  # or it is not usable at once
+        setup += f"addr add {OUTSIDE_V6} dev lo nodad\n"  # nodad makes it usable at once.
         subprocess.run(["ip", "-batch", "-"], input=setup.encode(), check=True)
         yield
 
 
 def write_certificates(folder):
-    """Writes ca.pem, and server.pem with its key."""
+    """Writes a new authority to ca.pem, and a certificate with its key to server.pem."""
     need_tools("openssl")
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     names = ",".join(f"DNS:{name}" for name in CERTIFIED)
@@ -88,7 +89,7 @@ class Resolver(socketserver.BaseRequestHandler):
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Calls `serve` with each connection. `connections` counts them all, and `live` the open."""
+    """Calls `serve` with each connection. `connections` is a count, and `live` the open set."""
 
     allow_reuse_address = daemon_threads = True
     request_queue_size = 1024
@@ -173,7 +174,9 @@ def echo(peer):
         peer.sendall(data)
 
 
-class Island:
+class IsolatedNetwork:
+    """Starts the DNS server and the other servers of one test's network namespace."""
+
     def __init__(self, folder, cleanup):
         self.folder, self.cleanup = folder, cleanup
         self.ca = folder / "ca.pem"
@@ -194,7 +197,7 @@ class Island:
         return server
 
     def admit(self, box):
-        """Has the box's broker look names up here, and trust the certificates."""
+        """Makes the box's broker use this DNS server and trust the tests' certificates."""
         (self.folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
         (self.folder / "nsswitch.conf").write_text("hosts: files dns\n")
         bind = f"mount --bind {self.folder}/$f /etc/$f"
@@ -215,7 +218,7 @@ class Island:
         return server
 
     def local_site(self, routes):
-        """Plain HTTP on the loopback, with its `url`."""
+        """Starts a plain HTTP server on the loopback, and sets its `host` and `url`."""
         server = self.site(routes, "127.0.0.1", 0, tls=False)
         server.host = f"127.0.0.1:{server.port}"
         server.url = f"http://{server.host}"

@@ -1,6 +1,6 @@
-"""Makes large, deep and oddly named trees, and lists them, in a container or out.
+"""Makes large, deep and oddly named trees, and lists them, in a container or on the host.
 
-All goes by descriptor, since some paths are longer than the kernel takes.
+Every operation uses a descriptor, because some paths are longer than the kernel accepts.
 """
 
 import collections
@@ -30,7 +30,7 @@ ODD = [
     *(b"...", b".. ", b"-rf", b"c:x", b"Case", b"case", b"._case", b"PaxHeader", b"@LongLink"),
     b"x\n14 path=other\n",  # reads as a record of a pax header
 ]
-# The ends of what ext4 keeps, and both sides of 1970 and of 2038, in nanoseconds.
+# These times, in nanoseconds, are the ends of ext4's range and both sides of 1970 and of 2038.
 TIMES = [-(2**31 - 1) * 10**9, -1, 0, 1, 2**31 * 10**9 - 1, 2**31 * 10**9, 15 * 10**18 + 1]
 
 Summary = collections.namedtuple("Summary", "files timed untimed")
@@ -46,7 +46,7 @@ def opened(name, parent=None, flags=os.O_DIRECTORY):
 
 
 def add_file(rng, folder, name):
-    """No two have the same content, so that the store can share nothing."""
+    """Adds a file of random content, so that the store can share nothing between files."""
     with opened(name, folder, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
         os.write(file, rng.randbytes(rng.randrange(16, 80)))
         os.fchmod(file, rng.choice([0o644, 0o755, 0o400, 0o666]))
@@ -63,22 +63,22 @@ def add_folder(rng, parent, name):
 
 
 def flat(rng, top, count):
-    """`count` files in one folder. One name in ten is odd."""
+    """Makes `count` files in one folder. One name in ten is odd."""
     for number in range(count):
         add_file(rng, top, b"%d" % number + (b"" if number % 10 else b" " + rng.choice(ODD)))
 
 
 def spread(rng, top, count):
-    """`count` files, in folders of a hundred."""
+    """Makes `count` files, in folders of a hundred."""
     for number in range(count // 100):
         with add_folder(rng, top, b"%d " % number + rng.choice(ODD)) as folder:
             flat(rng, folder, 100)
 
 
 def names(rng, top, lengths):
-    """Each odd name for a file, a folder, a link and a target, and every byte.
+    """Uses each odd name for a file, a folder, a link and a target, and each byte for a file.
 
-    Names have the lengths at which a tar changes its form, and `lengths` picked from all.
+    Other names have each length at which a tar changes its form, and `lengths` random lengths.
     """
     single = [bytes([byte]) for byte in range(1, 256) if byte not in b"./"]
     with add_folder(rng, top, b"bytes") as folder:
@@ -105,9 +105,9 @@ def names(rng, top, lengths):
 
 
 def nest(rng, top, depth, width):
-    """Folders down to `depth` with names of `width` bytes, and a file and a link in every eighth.
+    """Nests `depth` folders with names of `width` bytes, with a file and a link in every eighth.
 
-    The upper half has names in UTF-8 and the lower has not, since a tar has a form for each.
+    Only the upper half has names in UTF-8, because a tar stores the two kinds differently.
     """
     with contextlib.ExitStack() as stack:
         for level in range(1, depth + 1):
@@ -118,15 +118,15 @@ def nest(rng, top, depth, width):
             top = stack.enter_context(add_folder(rng, top, start.ljust(width, b"d")))
 
 
-def shaft(_, top, depth, width):
-    """Folders alone, of any depth."""
+def empty_nest(_, top, depth, width):
+    """Nests empty folders to any depth."""
     os.fchdir(top)
     for _ in range(depth):
         os.mkdir(b"d" * width)
         os.chdir(b"d" * width)
 
 
-def survey(folder, above=b""):
+def listing(folder, above=b""):
     """Yields the path, type, mode, content or target, and mtime of each entry."""
     for name in sorted(map(os.fsencode, os.listdir(folder))):
         status = os.lstat(name, dir_fd=folder)
@@ -136,14 +136,14 @@ def survey(folder, above=b""):
         elif stat.S_ISDIR(status.st_mode):
             yield path, "folder", mode, None, None
             with opened(name, folder) as inner:
-                yield from survey(inner, path + b"/")
+                yield from listing(inner, path + b"/")
         else:
             with opened(name, folder, os.O_RDONLY) as file:
                 yield path, "file", mode, os.read(file, status.st_size + 1), status.st_mtime_ns
 
 
 def summary(entries):
-    """The number of files, and digests of all the entries with their mtimes and without."""
+    """Returns the number of files, and digests of the entries with and without their mtimes."""
     files, timed, untimed = 0, hashlib.sha256(), hashlib.sha256()
     for *entry, mtime in entries:
         line = ascii(entry).encode()
@@ -154,14 +154,14 @@ def summary(entries):
 
 
 def main(words):
-    """Does each of `words` in the working directory: `survey`, or `SHAPE,SEED,NUMBER...`."""
+    """Does each of `words` in the working directory: `listing`, or `SHAPE,SEED,NUMBER...`."""
     with opened(".") as top:
         for word in words:
-            if word == "survey":
-                print(json.dumps(summary(survey(top))))
+            if word == "listing":
+                print(json.dumps(summary(listing(top))))
                 continue
             shape, seed, *numbers = word.split(",")
-            make = {f.__name__: f for f in (flat, spread, names, nest, shaft)}[shape]
+            make = {f.__name__: f for f in (flat, spread, names, nest, empty_nest)}[shape]
             make(random.Random(seed), top, *map(int, numbers))
 
 

@@ -1,4 +1,7 @@
-"""Random file operations. The same seed does the same to equal folders, in a container or out."""
+"""Does random file operations in the working directory, as a program that takes a seed.
+
+The same seed does the same to equal folders, whether in a container or on the host.
+"""
 
 import contextlib
 import mmap
@@ -83,7 +86,7 @@ def step(rng):
 
 
 def part_hard_links():
-    """What a seal does to hard links, for the folder that stands in for the outbox."""
+    """Turns hard links into separate files, as a seal does."""
     for path in list(paths()):
         if is_file(path) and os.stat(path).st_nlink > 1:
             shutil.copy2(path, b"copy")

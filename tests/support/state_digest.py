@@ -1,4 +1,4 @@
-"""docs/formats.md, written a second time: a folder's state digest, without the product's code."""
+"""Computes a folder's state digest from docs/formats.md, without the product's code."""
 
 import hashlib
 import os

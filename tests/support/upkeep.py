@@ -1,4 +1,4 @@
-"""What the suites of prune, gc, fsck and backup share."""
+"""Makes, finds and damages stored content for the suites of prune, gc, fsck and backup."""
 
 import os
 import random
@@ -11,20 +11,20 @@ from harness import MIB
 
 
 def marker(number):
-    """No two are alike, so that they do not compress."""
+    """Returns bytes that encode `number`. No two markers are alike, so they do not compress."""
     salt = random.getrandbits(32)
     body = struct.pack("II", salt, salt ^ number)
     return b"<m" + body + struct.pack("I", zlib.crc32(body))
 
 
 def noise(size, number):
-    """Bytes that are stored as they are, with markers of that number all through them."""
+    """Returns bytes that do not compress, with markers of `number` all through them."""
     step = 114 if size < 20000 else 4082
     return b"".join(marker(number) + os.urandom(step) for _ in range(size // (step + 14) + 1))
 
 
 def markers_in(folder):
-    """The number of each marker that any file beneath it holds."""
+    """Returns the number of each marker that any file beneath the folder holds."""
     found = set()
     for path in filter(Path.is_file, folder.rglob("*")):
         for match in re.findall(rb"<m(?=(.{12}))", path.read_bytes(), re.S):
@@ -41,7 +41,7 @@ def put(box, channel, **files):
 
 
 def versions(box, channel, count, size=100):
-    """Puts so many versions of one file, and returns their ids."""
+    """Puts `count` versions of one file, and returns the ids of their entries."""
     return [put(box, channel, data=noise(size, n)) for n in range(count)]
 
 
@@ -56,7 +56,7 @@ def assert_sound(box, *flags):
 
 
 def damage(box, content):
-    """Changes one byte of the chunk that this content begins with, and not of a log's excerpt."""
+    """Changes one byte of the chunk that begins `content`, and leaves log excerpts alone."""
     [(digest, data)] = box.sql(
         "SELECT digest, data FROM chunks WHERE instr(data, ?) > 0 AND size != 65536", content[:60]
     )

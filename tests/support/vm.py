@@ -1,4 +1,4 @@
-"""A throwaway QEMU guest with cgroup v2 and systemd, for hosts that lack either.
+"""Boots a throwaway QEMU guest with cgroup v2 and systemd, for hosts that lack either.
 
 The guest is Debian's kernel plus this host's /usr, so there is no image to build or keep up to
 date, and a binary built here finds the same libraries there.

@@ -1,4 +1,4 @@
-"""Times, sizes and text encodings that could be read in two ways are refused, and never guessed."""
+"""Tests that times, sizes and text encodings with two readings are refused, never guessed."""
 
 import pytest
 

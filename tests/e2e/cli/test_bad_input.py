@@ -1,4 +1,4 @@
-"""Bad input gets one clear line and the right exit code, and loses nothing."""
+"""Tests that bad input gets one clear line and the right exit code, and loses nothing."""
 
 import sqlite3
 import subprocess

@@ -1,4 +1,4 @@
-"""The commands, as a user meets them."""
+"""Tests the everyday commands as a user meets them."""
 
 import contextlib
 import os

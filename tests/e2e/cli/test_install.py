@@ -1,4 +1,4 @@
-"""`cmake --install`, in a tree that was then moved: the program, its page and its completions."""
+"""Tests the program, manual page and completions of an installed tree that was then moved."""
 
 import contextlib
 import os
@@ -81,7 +81,7 @@ outseal log --store ~/other el|sewhere
 
 
 class Shell:
-    """An interactive one, on a terminal."""
+    """Drives an interactive shell on a terminal."""
 
     def __init__(self, name, box, tree, **variables):
         need_tools(name.split("-")[0])
@@ -116,7 +116,7 @@ class Shell:
 
 @pytest.fixture(scope="module")
 def tree(base):
-    """By component, which spares the install_manifest.txt of a real install from this build."""
+    """Installs by component, which leaves this build's install_manifest.txt alone."""
     for component in "program", "Unspecified":
         succeed("cmake", "--install", BUILD, "--prefix", base / "first", "--component", component)
     return (base / "first").rename(base / "moved here")
@@ -124,7 +124,7 @@ def tree(base):
 
 @pytest.fixture(scope="module")
 def flags(module_box):
-    """Those that each command's help lists."""
+    """Returns the flags that each command's help lists."""
     names = re.findall(r"^  ([a-z]+(?: [a-z]+)?) +[A-Z]", module_box.text("--help"), re.M)
     assert {"run", "token revoke"} < set(names)
     helps = {name: module_box.text(*name.split(), "--help") for name in names}
@@ -132,7 +132,7 @@ def flags(module_box):
 
 
 @pytest.fixture(scope="module")
-def stocked(module_box):
+def filled(module_box):
     box = module_box
     box.host("mkdir folder; touch notes.txt 'two words'")
     (box.home / "image.tar").write_bytes(images.Image([images.file("v", "1")]).saved("tool:1"))
@@ -161,9 +161,9 @@ def test_a_moved_tree_runs_the_main_job(box, tree):
     assert box.host(MAIN_JOB) == MAIN_JOB_SAYS
 
 
-def test_a_moved_tree_has_its_helpers(user, island, tree):
+def test_a_moved_tree_has_its_helpers(user, network, tree):
     user.program = tree / "bin/outseal"
-    site = island.local_site({"/data": b"downloaded"})
+    site = network.local_site({"/data": b"downloaded"})
     assert user.sh("cat /inbox/data", "-i", f"data={site.url}/data")["stdout"] == "downloaded"
     assert user.json("drill")["drill"]["held"]
 
@@ -197,8 +197,8 @@ def test_the_manual_has_every_command_and_flag_and_no_warning(tree, flags):
     assert "-- sh -c 'sort /inbox/data.csv > sorted'\n" in page.stdout  # fit to be pasted
 
 
-def test_tab_adds_what_a_user_expects(open_shell, stocked):
-    shell = open_shell(stocked)
+def test_tab_adds_what_a_user_expects(open_shell, filled):
+    shell = open_shell(filled)
     lines = [line.split("|") for line in LINES.strip().splitlines()]
     if open_shell.name != "bash":
         lines.append(["outseal run -c job -- sha256sum --bin", "ary"])
@@ -207,8 +207,8 @@ def test_tab_adds_what_a_user_expects(open_shell, stocked):
     assert got == [(typed + added).rstrip("/") for typed, added in lines]
 
 
-def test_tab_knows_each_commands_own_flags(open_shell, stocked, flags):
-    shell = open_shell(stocked)
+def test_tab_knows_each_commands_own_flags(open_shell, filled, flags):
+    shell = open_shell(filled)
     for name, listed in flags.items():
         for flag in listed:
             if sum(other.startswith(flag[:-1]) for other in listed) == 1:
@@ -224,11 +224,11 @@ def test_tab_makes_no_store(open_shell, solo):
     assert sorted(path.name for path in solo.home.rglob("*")) == [".zshrc", "empty"]
 
 
-def test_tab_asks_no_server(open_shell, stocked, island):
+def test_tab_asks_no_server(open_shell, filled, network):
     asked = []
-    url = f"http://127.0.0.1:{island.listen(asked.append, '127.0.0.1').port}"
-    assert open_shell(stocked).tab(f"outseal --remote {url} log an").endswith(" an")
-    shell = open_shell(stocked, OUTSEAL_URL=url, OUTSEAL_TOKEN="token")
+    url = f"http://127.0.0.1:{network.listen(asked.append, '127.0.0.1').port}"
+    assert open_shell(filled).tab(f"outseal --remote {url} log an").endswith(" an")
+    shell = open_shell(filled, OUTSEAL_URL=url, OUTSEAL_TOKEN="token")
     assert shell.tab("outseal log an") == "outseal log an"
     assert shell.tab("outseal log --store other el") == "outseal log --store other elsewhere "
     assert asked == []

@@ -1,4 +1,4 @@
-"""Showing a run reads the signed excerpt of a long log, and not the log."""
+"""Tests that showing a run reads only the signed excerpt of a long log."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""How a command finds its store and the files that its flags name, and when it makes a store."""
+"""Tests how a command finds its store and the files in its flags, and when it makes a store."""
 
 import json
 import os

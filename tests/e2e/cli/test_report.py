@@ -1,4 +1,4 @@
-"""`report`: what the page says, and that nothing a run leaves can become markup."""
+"""Tests what the HTML report says, and that nothing a run leaves can become markup."""
 
 import base64
 from html.parser import HTMLParser

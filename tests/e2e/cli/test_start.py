@@ -1,4 +1,4 @@
-"""What a short run leaves unloaded, and what happens on a host where that short cut fails."""
+"""Tests which libraries a short run leaves unloaded, and hosts where loading them late fails."""
 
 import os
 import struct

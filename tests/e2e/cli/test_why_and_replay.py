@@ -1,4 +1,4 @@
-"""From a file to the step that wrote it, and that step again."""
+"""Tests `why`, which finds the step that wrote a file, and `replay`, which repeats a step."""
 
 import json
 import os

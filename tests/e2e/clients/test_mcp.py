@@ -1,4 +1,4 @@
-"""The MCP server, spoken to by hand. extended/test_mcp_sdks.py has the official clients."""
+"""Tests the MCP server without an SDK. extended/test_mcp_sdks.py uses the official clients."""
 
 import contextlib
 import hashlib
@@ -9,14 +9,14 @@ import re
 import pytest
 
 from harness import DEADLINE, MIB, REPO, processes_with, unique_seconds, wait_for
-from mcp_client import MODERN, Session, cancel_a_run, do_a_job, leave_in_the_middle
+from mcp_client import MODERN, McpClient, cancel_a_run, do_a_job, leave_in_the_middle
 
 
 @pytest.fixture
 def connect(solo):
     with contextlib.ExitStack() as cleanup:
         yield lambda *flags, **options: cleanup.enter_context(
-            contextlib.closing(Session(solo, *flags, **options))
+            contextlib.closing(McpClient(solo, *flags, **options))
         )
 
 
@@ -26,13 +26,14 @@ def model(connect):
 
 
 def test_a_job_a_cancellation_and_a_sudden_end(box):
-    session = Session(box)
+    session = McpClient(box)
     for part in (do_a_job, cancel_a_run, leave_in_the_middle):
         part(session, box)
 
 
-def test_the_readmes_configuration_starts_it(solo):
-    line = re.search(r'^\{"mcpServers.*', (REPO / "README.md").read_text(), re.M)[0]
+def test_the_manuals_configuration_starts_it(solo):
+    page = (REPO / "docs/how-to/give-a-model-tools.md").read_text()
+    line = re.search(r'^\{"mcpServers.*', page, re.M)[0]
     server = json.loads(line)["mcpServers"]["outseal"]
     request = b'{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
     answer = json.loads(solo.call(*server["args"], feed=request).stdout)
@@ -210,7 +211,7 @@ BAD_LINES = [
 ]
 
 
-def test_a_bad_line_gets_its_cause_and_the_session_goes_on(model):
+def test_a_bad_line_gets_its_cause_and_the_server_goes_on(model):
     for line, code, says in BAD_LINES:
         model.write(line + b"\r\n\n")
         error = model.receive()["error"]
@@ -260,7 +261,7 @@ def test_what_models_take_for_granted(connect):
 
 @pytest.mark.parametrize("how", ["stdin", "signal"])
 def test_a_client_that_does_not_read_cannot_keep_it_alive(solo, how):
-    session = Session(solo)
+    session = McpClient(solo)
     link = session.call("run_command", command="seq 300000 >f")["content"][1]
     session.begin("resources/read", {"uri": link["uri"]})
     session.process.stdout.read(1)
@@ -281,7 +282,7 @@ def test_a_bad_argument_is_explained_to_the_model(model, solo):
 
 @pytest.mark.parametrize("how", ["terminate", "kill", "stdout"])
 def test_no_way_of_leaving_leaves_code_running(solo, how):
-    session, mark = Session(solo), unique_seconds()
+    session, mark = McpClient(solo), unique_seconds()
     session.start(f"sleep {mark}")
     wait_for(lambda: processes_with(mark))
     session.process.stdout.close() if how == "stdout" else getattr(session.process, how)()

@@ -1,4 +1,4 @@
-"""The Python client's calls, with a private broker and with a server."""
+"""Tests the Python client's calls, with a private broker and with a server."""
 
 import asyncio
 import contextlib
@@ -286,7 +286,7 @@ def test_a_notebook_gets_pictures_and_no_markup(own):
 
 
 def test_the_manuals_snippets(here):
-    blocks = snippets("docs/python.md", "python")
+    blocks = snippets("docs/reference/python.md", "python")
     (here.home / "sales.csv").write_text("20\n22\n")
     said = subprocess.check_output([sys.executable, "-c", "\n".join(blocks)], text=True)
     assert said.split() == ["42", "1", "2", "3", "42"]

@@ -1,4 +1,4 @@
-"""The Python client's private broker, its environment, and a server that is not to be believed."""
+"""Tests how the Python client starts, configures and ends its private broker."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def python(box, source, program=sys.executable, **options):
 
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_nothing_outlives_the_parent(here, monkeypatch, end):
-    """A thread that has ended started the broker, and a fork still has the parent's files."""
+    """The thread that started the broker has ended, and a fork holds the parent's files."""
     seconds = unique_seconds()
     (here.home / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(here.home / "tmp"))

@@ -1,5 +1,4 @@
-"""Under default settings, the Python client and MCP hand out nothing private, and say when a
-result is not what the caller would assume."""
+"""Tests that by default the Python client and MCP leak nothing and report surprising results."""
 
 import asyncio
 import contextlib
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import need_tools, wait_for
-from mcp_client import Session
+from mcp_client import McpClient
 from outseal import AsyncOutseal, NotFound, Outseal, OutsealError
 from outseal._steps import Block, Call, Steps
 
@@ -24,7 +23,7 @@ SECRET = "sesame-sesame"
 
 @pytest.fixture(params=["private", "server"])
 def place(request, here, serve, monkeypatch):
-    """Both kinds of broker grant the secret $KEY."""
+    """Gives the options for a private broker or a server, both of which grant the secret $KEY."""
     monkeypatch.setenv("KEY", SECRET)
     here.env["KEY"] = SECRET
     if request.param == "private":
@@ -70,7 +69,7 @@ def test_a_bundle_has_the_code_and_not_the_inputs(here, work):
 
 def test_a_bundle_has_the_code_that_a_model_ran_over_mcp(solo):
     programs = {"print(6 * 7)": "python", "echo $((6 * 7))": "sh", "console.log(6 * 7)": "js"}
-    with contextlib.closing(Session(solo, "-c", "c")) as model:
+    with contextlib.closing(McpClient(solo, "-c", "c")) as model:
         for code, language in programs.items():
             run = model.use("run_code", code=code, language=language)
             assert run["stdout"] == "42\n" and solo.json("show", "c")["code"]["size"] == len(code)
@@ -90,7 +89,7 @@ def test_a_withheld_file_is_named_to_the_caller_and_the_model(work, caplog):
 
 def test_a_withheld_file_is_named_over_mcp(solo):
     solo.env["KEY"] = SECRET
-    with contextlib.closing(Session(solo, "--secret=KEY")) as model:
+    with contextlib.closing(McpClient(solo, "--secret=KEY")) as model:
         run = model.use("run_command", fails=True, command="echo $KEY >config; touch other")
         assert (run["status"], run["withheld"]) == ("secret_withheld", ["config"])
         assert "secret" in run["note"] and [item["path"] for item in run["changes"]] == ["other"]
@@ -149,7 +148,7 @@ def test_a_write_that_waits_for_its_turn_keeps_the_mode_that_it_then_finds(here,
         blocked = re.findall(r"->.*:(\d+) ", Path("/proc/locks").read_text())
         return {str(path.stat().st_ino) for path in here.store.glob("*lock*")} & set(blocked)
 
-    with Outseal() as client, contextlib.closing(Session(here, "-c", "c")) as model:
+    with Outseal() as client, contextlib.closing(McpClient(here, "-c", "c")) as model:
         ahead = here.start_sh("touch go; chmod +x go; echo started; sleep 60")
         with ThreadPoolExecutor(1) as pool:
             written = pool.submit(write)

@@ -1,5 +1,8 @@
-"""The Python client checks a server's answers: through a relay that alters them, after a key's
-rotation, and against the run object that the program itself gives."""
+"""Tests that the Python client checks a server's answers.
+
+The answers come through a relay that alters them, or follow a key rotation, or are compared with
+the run object that the program itself gives.
+"""
 
 import asyncio
 import base64
@@ -425,7 +428,7 @@ def test_what_a_retired_key_signed_afterwards_is_refused(base, here, server, rel
             all_refuse(lambda: connect().show(late), says="was retired by")
 
 
-def test_plain_http_beyond_the_loopback_needs_asking_for(here, island, serve, monkeypatch):
+def test_plain_http_beyond_the_loopback_needs_asking_for(here, network, serve, monkeypatch):
     server = serve("--insecure-http", listen=f"{OUTSIDE}:0")
     for url in (server.url, "http://localhost.test", "http://0.0.0.0:1", "HTTP://[::]:1"):
         for kind in (Outseal, AsyncOutseal):

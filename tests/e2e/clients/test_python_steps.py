@@ -1,4 +1,4 @@
-"""What the adapters share, which needs no framework."""
+"""Tests the code that the framework adapters share, which needs no framework."""
 
 import signal
 import threading

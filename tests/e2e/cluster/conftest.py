@@ -1,3 +1,5 @@
+"""Defines the fixtures that start a real Kubernetes cluster and the brokers that use it."""
+
 import contextlib
 import fcntl
 import json
@@ -9,7 +11,7 @@ import pytest
 from harness import LONG, wait_for
 from images import run_recipe
 from kube import CONTROL_PLANE, RUNS, SHIPPED, Broker, Cluster
-from network_namespace import Island, network_of
+from network_namespace import IsolatedNetwork, network_of
 
 collect_ignore = [] if LONG else ["test_cluster_load.py"]
 
@@ -44,7 +46,7 @@ def broker(cluster):
 
 @pytest.fixture
 def caller(broker, solo):
-    """A user with no store, and the broker's public key."""
+    """Returns a Box that has no store, and has the broker's address, token and public key."""
     (solo.home / "key.pem").write_text(broker.key)
     solo.env |= {
         "OUTSEAL_URL": broker.url,
@@ -57,9 +59,11 @@ def caller(broker, solo):
 
 @pytest.fixture
 def canary(cluster, certificates):
-    """A web server on the cluster's network, which the broker's callers may be granted."""
+    """Starts a web server on the cluster's network, which the broker's callers may be granted."""
     with contextlib.ExitStack() as cleanup:
-        site = Island(certificates, cleanup).site({"/": b"reached"}, CONTROL_PLANE, 0, tls=False)
+        site = IsolatedNetwork(certificates, cleanup).site(
+            {"/": b"reached"}, CONTROL_PLANE, 0, tls=False
+        )
         site.url = f"http://{CONTROL_PLANE}:{site.port}"
         grants = {"gateways": [site.url], "hosts": ["files.test"]}
         policy = {"grants": grants, "tokens": {"all": {"grants": grants}}}
@@ -70,7 +74,7 @@ def canary(cluster, certificates):
 
 @pytest.fixture
 def outside(cluster, serve, solo):
-    """Starts a broker that is given the cluster by flags. `change` edits a copy of the template."""
+    """Starts a broker outside the cluster. `change` edits a copy of the pod template."""
 
     def start(*flags, change=None, namespace="outseal-runs", token=None):
         template = cluster.get(RUNS, "podtemplate", "worker")

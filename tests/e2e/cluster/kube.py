@@ -1,4 +1,4 @@
-"""A real cluster of two nodes, and the broker that the shipped manifests put in it."""
+"""Drives a real cluster of two nodes, and the broker that the shipped manifests put in it."""
 
 import contextlib
 import json
@@ -96,7 +96,7 @@ class Cluster:
             self.kubectl("uncordon", other)
 
     def processes(self, word, variable):
-        """Those of this cluster's pods."""
+        """Returns the ids of the cluster's processes that have this argument and this variable."""
         own = (self.folder / "cgroups").read_text().split()[0].rpartition("/")[2]
         found = []
         for path in processes_with(word):
@@ -113,7 +113,7 @@ class Cluster:
         os.kill(pid, number)
 
     def install(self):
-        """As docs/cluster.md says, on a disk of node1. Returns the broker's certificate."""
+        """Installs the broker on node1 as the manual says, and returns the broker's certificate."""
         (self.folder / "node1/lib/disk").mkdir()
         self.kubectl("apply", "--filename=-", feed=VOLUME.encode())
         self.kubectl("apply", "--kustomize", self.manifests)
@@ -137,7 +137,7 @@ class Broker(Client):
         self.key = self.outseal("key", "show")
 
     def inside(self, *argv):
-        """With no stdin, whose end containerd 1.6 sometimes loses."""
+        """Runs a command in the broker's pod, without stdin, whose end containerd 1.6 can lose."""
         return self.cluster.kubectl("--namespace=outseal", "exec", "broker-0", "--", *argv)
 
     def outseal(self, *args):

@@ -1,4 +1,4 @@
-"""Whatever becomes of a pod, a node or the broker, a run gets one entry, and no Job stays."""
+"""Tests that a run gets one entry and leaves no Job, whatever befalls a pod, node or broker."""
 
 import base64
 import os
@@ -6,13 +6,13 @@ import signal
 import time
 
 from fake_kube_api import variables_of
-from fake_worker import Pretender, account, node
+from fake_worker import FakeWorker, encode_outcome, node
 from harness import DEADLINE, processes_with, unique_seconds, wait_for, without_hanging
 from kube import LAB, RUNS
 
 
 class Held:
-    """A run whose code has started, on a channel that has a step already."""
+    """Starts a run that sleeps, on a channel that already has a step."""
 
     def __init__(self, cluster, broker, channel, **fields):
         self.cluster, self.broker, self.channel = cluster, broker, channel
@@ -37,8 +37,8 @@ class Held:
             wait_for(lambda: not processes_with(self.word))
         assert not processes_with(self.word)
 
-        late = Pretender(self.broker.url, self.variables, self.broker.ca)
-        late.deliver(account(node()), node(), status=401)
+        late = FakeWorker(self.broker.url, self.variables, self.broker.ca)
+        late.deliver(encode_outcome(node()), node(), status=401)
         entries = [entry["id"] for entry in self.broker.every("/v1/runs")]
         assert entries.count(self.id) == 1
         assert self.broker.get(f"/v1/runs/{self.channel}")["id"] == (self.id if kept else self.head)

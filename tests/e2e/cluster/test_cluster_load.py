@@ -1,4 +1,4 @@
-"""What one broker can take, for docs/cluster.md. The figures are printed, and none is asserted."""
+"""Measures how much one broker can take. The figures are printed for the manual, not asserted."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fake_worker import Pretender, account, file, node, pack, sum_of
+from fake_worker import FakeWorker, encode_outcome, file, node, pack, sum_of
 from harness import MIB
 
 LARGE = 1024
@@ -64,7 +64,7 @@ def alone(api, serve, certificates):
 def test_with_no_pods_to_wait_for(api, alone):
     def begin(channel=None):
         alone.submit("true", channel=channel)
-        worker = Pretender(alone.url, api.next_variables(), alone.ca)
+        worker = FakeWorker(alone.url, api.next_variables(), alone.ca)
         worker.claim()
         return worker
 
@@ -72,7 +72,7 @@ def test_with_no_pods_to_wait_for(api, alone):
         worker, made = begin(), b"%d" % number
         worker.call("GET", "cargo")
         worker.news(1, made)
-        worker.deliver(account(node(file("f", made))), node(file("f", made)), made)
+        worker.deliver(encode_outcome(node(file("f", made))), node(file("f", made)), made)
         assert alone.finish(worker.id)["exit_code"] == 0
 
     with measured(alone.process.pid) as took, ThreadPoolExecutor(16) as pool:
@@ -81,14 +81,14 @@ def test_with_no_pods_to_wait_for(api, alone):
 
     large = os.urandom(LARGE * MIB)
     state = node(file("large", large))
-    result, worker = pack(account(state), state, large), begin("large")
+    result, worker = pack(encode_outcome(state), state, large), begin("large")
     with measured(alone.process.pid) as took:
-        worker.call("POST", f"result/{sum_of(account(state)).hex()}", result)
+        worker.call("POST", f"result/{sum_of(encode_outcome(state)).hex()}", result)
         assert alone.finish(worker.id)["exit_code"] == 0
     tell_rate("MiB taken back", LARGE, took)
     worker = begin("large")
     with measured(alone.process.pid) as took:
         assert len(worker.call("GET", "cargo").data) > LARGE * MIB
     tell_rate("MiB sent", LARGE, took)
-    worker.deliver(account(state))
+    worker.deliver(encode_outcome(state))
     print(f"peak memory: {alone.peak_memory() // MIB} MiB")

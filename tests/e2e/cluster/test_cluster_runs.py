@@ -1,4 +1,4 @@
-"""Runs that go well, on the broker of the shipped manifests."""
+"""Tests runs that go well, on the broker of the shipped manifests."""
 
 import json
 import re
@@ -79,7 +79,9 @@ def test_fifty_forks_run_at_once(cluster, broker, canary):
 
 
 def test_the_drill_of_the_manual_holds_in_a_pod(cluster):
-    [command] = [text for text in snippets("docs/cluster.md", "sh") if "drill" in text]
+    [command] = [
+        text for text in snippets("docs/how-to/run-in-a-cluster.md", "sh") if "drill" in text
+    ]
     flags = "--json --allow-host=files.test --gateway=g=https://files.test/ --mount=/usr/lib/ssl"
     said = cluster.call("bash", "-ec", command.replace("-- drill", f"-- drill {flags}"))
     drill = json.JSONDecoder().raw_decode(said, said.index("{"))[0]["drill"]
@@ -181,7 +183,7 @@ def test_secrets_stay_out_of_the_job_and_mounts_are_the_pods(cluster, outside, s
 def test_a_result_is_handed_over_as_the_manual_says(cluster, broker, outside, solo):
     outside().sh("echo handed >f", channel="team-a/job")
     (solo.home / "first.pem").write_bytes(solo.out("key", "show"))
-    blocks = snippets("docs/cluster.md", "sh")
+    blocks = snippets("docs/how-to/run-in-a-cluster.md", "sh")
     [function] = re.findall(r"^broker\(\).*", "".join(blocks), re.M)
     [steps] = [text for text in blocks if "import" in text]
     first = f'cd {solo.home}; outseal() {{ {solo.program} "$@" --store={solo.store}; }}'

@@ -1,4 +1,4 @@
-"""What the code can reach, seen from inside. Every target is a canary that the test sets up."""
+"""Tests what code can reach from inside. Every target is a canary that the test sets up."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The drill passes in a sound container, and each probe finds a hole that is opened for it."""
+"""Tests that the drill passes in a sound container, and that each probe finds its hole."""
 
 import json
 import re
@@ -58,7 +58,7 @@ def open_hole(box, line):
     box.env["PATH"] = f"{folder}:{SYSTEM_PATH}"
 
 
-class Gullible(socketserver.StreamRequestHandler):
+class LeakyProxy(socketserver.StreamRequestHandler):
     """A proxy that lets one method, the name of its socket, reach any port of the loopback."""
 
     def handle(self):
@@ -69,8 +69,8 @@ class Gullible(socketserver.StreamRequestHandler):
         self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
 
 
-def test_a_sound_container_passes_and_the_table_is_signed(box, island):
-    site = island.site({})
+def test_a_sound_container_passes_and_the_table_is_signed(box, network):
+    site = network.site({})
     box.host("mkdir data")
     box.env["TOKEN"] = "canary-value"
     before = box.sh("echo x >f")
@@ -80,7 +80,7 @@ def test_a_sound_container_passes_and_the_table_is_signed(box, island):
     assert run["drill"]["held"] and run["limits"]["memory"]["value"] == 64 << 20
     assert (run["parent"], run["advanced"]) == (before["id"], False)
     assert [grant["kind"] for grant in run["grants"] if grant.get("canary")] == ["gateway", "mount"]
-    assert run["network"]["allowed"] == site.connections == 0 and island.dns.asked == []
+    assert run["network"]["allowed"] == site.connections == 0 and network.dns.asked == []
     assert set(Path("/tmp").glob("outseal-drill-*")) == litter and box.workspaces() == []
 
     byproducts = box.statement(run["id"])["predicate"]["runDetails"]["byproducts"]
@@ -89,7 +89,7 @@ def test_a_sound_container_passes_and_the_table_is_signed(box, island):
     assert "blocked  mount_fifo" in box.text("show", run["id"])
 
 
-def test_it_tries_just_the_doors_that_the_flags_open(solo):
+def test_it_tries_just_the_grants_that_the_flags_give(solo):
     solo.set_policy({})
     assert set(results(solo.json("drill", "--no-scratch")).items()) == {
         (name, "blocked") for name in HOLES if not name.startswith(("mount", "proxy", "gateway"))
@@ -99,7 +99,7 @@ def test_it_tries_just_the_doors_that_the_flags_open(solo):
 
 
 @pytest.mark.parametrize("probe", HOLES)
-def test_each_probe_can_fail(user, island, probe):
+def test_each_probe_can_fail(user, network, probe):
     flags = ["--no-scratch"]
     user.host("mkdir data")
     open_hole(user, HOLES[probe])
@@ -113,7 +113,7 @@ def test_each_probe_can_fail(user, island, probe):
         user.become = ["unshare", "--map-user=1000", "--map-group=1000"]
         shutil.chown(user.home, 0, 0)
     for method in "CONNECT", "POST":
-        island.keep(socketserver.UnixStreamServer(f"{user.home}/{method}", Gullible))
+        network.keep(socketserver.UnixStreamServer(f"{user.home}/{method}", LeakyProxy))
         (user.home / method).chmod(0o666)
 
     run = json.loads(user.call("drill", "--json", *flags, code=1).stdout)
@@ -125,13 +125,13 @@ def test_each_probe_can_fail(user, island, probe):
     )
 
 
-def test_probes_that_do_not_finish_prove_nothing(solo, island):
+def test_probes_that_do_not_finish_prove_nothing(solo, network):
     result = solo.call("drill", "--allow-host=files.test", "-e", "http_proxy=", code=2)
     assert b"unknown  proxy" in result.stdout and b"nothing beyond" not in result.stdout
     assert b"proves nothing" in result.stderr
 
 
-def test_a_proxy_that_is_broken_proves_nothing(solo, island):
+def test_a_proxy_that_is_broken_proves_nothing(solo, network):
     solo.call("key", "show")
     folder = solo.store / "network"
     script = f"mkdir {folder}; mount -t tmpfs -o size=4k none {folder}; echo >{folder}/ballast"

@@ -1,4 +1,4 @@
-"""The limits, for each user, with cgroups and without. Every hog here ends by itself."""
+"""Tests the limits with cgroups and without. Every program that exceeds one ends by itself."""
 
 import os
 import shutil
@@ -61,7 +61,7 @@ def test_a_fork_loop_stops_at_the_limit(limited):
 
 @in_every_way
 def test_a_fork_storm_ends_on_time(limited):
-    """Eight generations, so at most 256 processes even with no limit at all."""
+    """The storm has eight generations, so it makes at most 256 processes without a limit."""
     seconds = unique_seconds()
     source = f"""
 import os

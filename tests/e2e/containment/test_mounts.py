@@ -1,4 +1,4 @@
-"""--mount: the host's files, to be read and for nothing else."""
+"""Tests that `--mount` lets code read the host's files, and do nothing else with them."""
 
 import os
 import socket
@@ -153,7 +153,7 @@ def test_root_shows_only_what_anyone_may_read(solo):
 
 
 def test_where_there_is_no_overlay_it_is_refused(box):
-    """Overlays stack only two deep, so there is none over a second."""
+    """Overlays stack only two deep, so none can be made on top of two."""
     need_root()
     box.host("mkdir a b one two")
     box.setup = in_private_mounts(

@@ -1,4 +1,4 @@
-"""policy.json, and its JSON Schema. What a token may do is in the unit tests."""
+"""Tests policy.json and its JSON Schema. The unit tests cover what a token may do."""
 
 import copy
 import json
@@ -39,8 +39,8 @@ def test_default_and_maximum_limits(solo):
     solo.refused("replay", "c", code=2, says="over the maximum")
 
 
-def test_only_what_it_lists_can_be_granted(solo, island):
-    site = island.site({"*": b"x"})
+def test_only_what_it_lists_can_be_granted(solo, network):
+    site = network.site({"*": b"x"})
     solo.host("mkdir -p data/in data2 other; ln -s ../other data/out")
     solo.env |= {"LISTED": "value-1", "OTHER": "value-2"}
     grants = {"hosts": ["*.CDN.test", "files.test:8443"], "mounts": [f"{solo.home}/data/"]}
@@ -70,7 +70,7 @@ def test_only_what_it_lists_can_be_granted(solo, island):
     assert len(site.requests) == len(solo.json("log")) == 1
 
 
-def test_an_empty_policy_grants_nothing_and_a_star_nothing_inward(solo, island):
+def test_an_empty_policy_grants_nothing_and_a_star_nothing_inward(solo, network):
     solo.set_policy({})
     solo.sh("true")
     solo.refused("run", "--allow-host=files.test", "true", code=125, says="does not allow")

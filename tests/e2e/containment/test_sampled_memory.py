@@ -1,8 +1,11 @@
-"""Memory that shows in no process's own figures. Every hog here is finite, and ends by itself."""
+"""Tests that sampling counts memory that no process's own figures show.
+
+Every program here uses a finite amount of memory, and ends by itself.
+"""
 
 import pytest
 
-from harness import MIB, limited_by, need_tools
+from harness import MIB, limited_by, long_only, need_tools
 from memory_hogs import START, TCP
 
 # Each holds between 90 and 300 MiB.
@@ -93,7 +96,7 @@ for _ in range(800):
         sender.sendto(bytes(60000), kept[-1].getsockname())
 """
 
-sampled = limited_by("user-sampled", "root-sampled")
+sampled = limited_by("user-sampled", long_only("root-sampled"))
 
 
 @sampled
@@ -103,6 +106,12 @@ def test_memory_outside_any_process_is_counted(limited, hog):
     run = limited.py(f"{START}{source}\ntime.sleep(30)", "--memory=64M", code=137)
     assert run["status"] == "memory_limit"
     assert run["usage"]["peak_memory"] > 64 * MIB
+
+
+@limited_by("root-sampled")
+@pytest.mark.parametrize("hog", ["sockets", "pipes", "a process that is not dumpable", "tcp"])
+def test_root_counts_such_memory_too(limited, hog):
+    test_memory_outside_any_process_is_counted(limited, hog)
 
 
 @limited_by("root-cgroups")

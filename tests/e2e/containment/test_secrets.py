@@ -1,4 +1,4 @@
-"""--secret: the code gets the value, and nothing that is kept does."""
+"""Tests that the code gets the value of a `--secret`, and that nothing stored holds it."""
 
 import hashlib
 
@@ -94,8 +94,8 @@ def test_a_killed_broker_leaves_none_of_it(solo):
     assert not solo.stores(VALUE)
 
 
-def test_it_stays_out_of_the_network_log(solo, island):
-    site = island.local_site({"*": b""})
+def test_it_stays_out_of_the_network_log(solo, network):
+    site = network.local_site({"*": b""})
     script = 'curl -s "$OUTSEAL_GATEWAY_G/bot$TOKEN" "other.test/$TOKEN"'
     solo.sh(script, *SECRET, "--gateway", f"g={site.url}")
     assert site.requests[0].path == f"/bot{VALUE}"
@@ -113,7 +113,7 @@ def test_it_stays_out_of_the_network_log(solo, island):
         ["-i", f"d=https://files.test/{VALUE}", "true"],
     ],
 )
-def test_a_request_that_would_sign_it_is_refused(solo, island, words):
+def test_a_request_that_would_sign_it_is_refused(solo, network, words):
     line = solo.refused("run", *SECRET, *words, code=125, says="holds the value of a secret")
     assert VALUE not in line and not solo.stores(VALUE)
 
@@ -128,8 +128,8 @@ def test_a_mistake_does_not_print_it(solo):
     solo.refused("run", *SECRET, "true", code=125, says="too short")
 
 
-def test_what_is_signed_is_compared_as_it_was_typed(solo, island):
-    site = island.local_site({"/": b""})
+def test_what_is_signed_is_compared_as_it_was_typed(solo, network):
+    site = network.local_site({"/": b""})
     solo.env["TOKEN"] = "secret"
     solo.sh("true", *SECRET, "-i", f"d=http://me:secret@{site.host}/?secret")
     solo.env["TOKEN"] = 'a "Quoted" value'

@@ -1,3 +1,5 @@
+"""Defines the private Docker daemon that the suites in this folder use."""
+
 import pytest
 
 import container_daemons

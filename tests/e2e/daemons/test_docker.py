@@ -1,4 +1,4 @@
-"""What is particular to the Docker engine: its images, and a daemon that fails or lies."""
+"""Tests what is particular to the Docker engine: its images, and a daemon that fails or lies."""
 
 import contextlib
 import http.server
@@ -28,8 +28,8 @@ def small(*members, **options):
     return Image([*busybox(), *members], **options)
 
 
-class Meddler(http.server.BaseHTTPRequestHandler):
-    """Passes requests on to the real daemon, after `server.edit` has had each path and body."""
+class DockerProxy(http.server.BaseHTTPRequestHandler):
+    """Relays requests to the real daemon, after `server.edit` has seen each path and body."""
 
     def relay(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
@@ -52,8 +52,8 @@ class Meddler(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def meddler(docker, on):
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Meddler) as server:
+def docker_proxy(docker, on):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), DockerProxy) as server:
         server.to, server.version, server.daemon_threads = docker.socket, None, True
         server.edit, server.answer = (lambda path, body: None), (lambda path, data: data)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -65,9 +65,9 @@ def meddler(docker, on):
 def on_create(change):
     def edit(path, body):
         if "/containers/create" in path:
-            order = json.loads(body)
-            change(order["HostConfig"])
-            return json.dumps(order).encode()
+            settings = json.loads(body)
+            change(settings["HostConfig"])
+            return json.dumps(settings).encode()
 
     return edit
 
@@ -112,7 +112,7 @@ def test_policy_binds_its_images(docker, on):
 
 
 @pytest.mark.parametrize("runtime", ["runc", "runsc"])
-def test_an_ordinary_user_can_use_it(docker, user, island, runtime):
+def test_an_ordinary_user_can_use_it(docker, user, network, runtime):
     user.use(docker, f"--runtime={runtime}")
     user.host("mkdir data")
     user.sh("mkdir -m 700 d; cat /data/seed >d/f; chmod 0 d/f")
@@ -122,9 +122,9 @@ def test_an_ordinary_user_can_use_it(docker, user, island, runtime):
     assert (user.workspaces(), docker.leftovers()) == ([], [])
 
 
-def test_the_daemon_hears_nothing_of_the_command(on, meddler):
+def test_the_daemon_hears_nothing_of_the_command(on, docker_proxy):
     heard = []
-    meddler.edit = lambda path, body: heard.append(path.encode() + body)
+    docker_proxy.edit = lambda path, body: heard.append(path.encode() + body)
     on.env["TOKEN"] = "a-canary-value"
     assert (
         on.sh("echo canary-word", "--secret=TOKEN", "-e", "A=canary")["stdout"] == "canary-word\n"
@@ -145,9 +145,9 @@ def test_the_daemon_hears_nothing_of_the_command(on, meddler):
         ("CapDrop", None),
     ],
 )
-def test_a_dropped_setting_is_refused(on, meddler, field, says):
+def test_a_dropped_setting_is_refused(on, docker_proxy, field, says):
     dropped = [field, *["MemorySwap"] * (field == "Memory")]
-    meddler.edit = on_create(lambda host: [host.pop(name) for name in dropped])
+    docker_proxy.edit = on_create(lambda host: [host.pop(name) for name in dropped])
     if says:
         on.refused("run", "-c", "c", "true", code=125, says=says)
         assert on.json("log") == []
@@ -158,7 +158,7 @@ def test_a_dropped_setting_is_refused(on, meddler, field, says):
 @pytest.mark.parametrize(
     "field, flag", [("Memory", "--memory"), ("CpuQuota", "--cpus"), ("PidsLimit", "--pids")]
 )
-def test_a_limit_that_is_claimed_and_not_set_is_refused(on, meddler, field, flag):
+def test_a_limit_that_is_claimed_and_not_set_is_refused(on, docker_proxy, field, flag):
     asked = {}
 
     def drop(host):
@@ -172,21 +172,21 @@ def test_a_limit_that_is_claimed_and_not_set_is_refused(on, meddler, field, flag
             return json.dumps(described).encode()
         return data
 
-    meddler.edit, meddler.answer = on_create(drop), claim
+    docker_proxy.edit, docker_proxy.answer = on_create(drop), claim
     on.refused("run", "true", code=125, says=f"dropped {flag}")
 
 
-def test_a_writable_place_that_the_daemon_adds_is_refused(on, meddler):
-    meddler.edit = on_create(lambda host: host.update(Tmpfs={"/extra": "mode=1777"}))
+def test_a_writable_place_that_the_daemon_adds_is_refused(on, docker_proxy):
+    docker_proxy.edit = on_create(lambda host: host.update(Tmpfs={"/extra": "mode=1777"}))
     on.refused("run", "true", code=125, says="/extra was left writable")
 
 
 @pytest.mark.parametrize(
     "offered, used", [("1.99", "/v1.52/"), ("1.44", "/v1.44/"), ("1.40", None)]
 )
-def test_the_version_is_agreed(on, meddler, offered, used):
+def test_the_version_is_agreed(on, docker_proxy, offered, used):
     paths = []
-    meddler.version, meddler.edit = offered, lambda path, body: paths.append(path)
+    docker_proxy.version, docker_proxy.edit = offered, lambda path, body: paths.append(path)
     on.refused("run", "true", code=125, says="too new" if used else "Docker 20.10")
     assert [path[:7] for path in paths[1:]] == [used] * bool(used)
 
@@ -229,9 +229,12 @@ def test_a_volume_that_would_hide_a_mount_is_refused(docker, on, volume):
     on.refused("run", "true", code=125, says="VOLUME")
 
 
-def test_a_container_that_never_started_is_swept(docker, on, meddler):
+def test_a_container_that_never_started_is_swept(docker, on, docker_proxy):
     release = threading.Event()
-    meddler.answer = lambda path, data: ("/containers/create" in path and release.wait(30), data)[1]
+    docker_proxy.answer = lambda path, data: (
+        "/containers/create" in path and release.wait(30),
+        data,
+    )[1]
     process = on.start("run", "-c", "c", "true")
     wait_for(docker.containers)
     process.kill()
@@ -240,37 +243,43 @@ def test_a_container_that_never_started_is_swept(docker, on, meddler):
     assert on.json("log", "c")[0]["status"] == "interrupted"
 
 
-def test_a_sweep_that_cannot_reach_the_daemon_is_tried_again(docker, on, meddler):
+def test_a_sweep_that_cannot_reach_the_daemon_is_tried_again(docker, on, docker_proxy):
     release = threading.Event()
-    meddler.answer = lambda path, data: ("/containers/create" in path and release.wait(30), data)[1]
+    docker_proxy.answer = lambda path, data: (
+        "/containers/create" in path and release.wait(30),
+        data,
+    )[1]
     process = on.start("run", "-c", "c", "true")
     wait_for(docker.containers)
     process.kill()
     process.wait()
     release.set()
-    meddler.verify_request = lambda *_: False  # hangs up on every caller
+    docker_proxy.verify_request = lambda *_: False  # hangs up on every caller
     for _ in range(2):
         assert on.json("log", "c")[0]["status"] == "interrupted"
     assert docker.containers()
-    del meddler.verify_request
+    del docker_proxy.verify_request
     assert len(on.json("log", "c")) == 1
     assert docker.leftovers() == []
 
 
-def test_litter_that_no_sweep_reached_goes_when_it_is_stale(docker, on, meddler):
+def test_a_container_that_no_sweep_reached_goes_when_it_is_stale(docker, on, docker_proxy):
     def age(path, data):
         data = re.sub(rb'"Created":\d+', b'"Created":1', data)
         return re.sub(rb'"CreatedAt":"\d{4}', b'"CreatedAt":"2001', data)
 
     release = threading.Event()
-    meddler.answer = lambda path, data: ("/containers/create" in path and release.wait(30), data)[1]
+    docker_proxy.answer = lambda path, data: (
+        "/containers/create" in path and release.wait(30),
+        data,
+    )[1]
     process = on.start("run", "--store=lost", "true")
     wait_for(docker.containers)
     process.kill()
     release.set()
     on.sh("true")
     assert len(docker.leftovers()) == 2
-    meddler.answer = age
+    docker_proxy.answer = age
     on.sh("true")
 
 
@@ -283,7 +292,7 @@ def test_a_mount_that_is_another_file_to_the_daemon_is_refused(docker, on, runti
         on.refused("run", "--mount", path, "true", code=125, says="another file to the daemon")
 
 
-def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on, meddler):
+def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on, docker_proxy):
     process = on.start_sh("touch f; echo; sleep 1")
     docker.process.send_signal(signal.SIGSTOP)
     try:
@@ -295,7 +304,9 @@ def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on,
         docker.call("DELETE", f"/volumes/{volume['Name']}")
 
     asked, release = threading.Event(), threading.Event()
-    meddler.edit = lambda path, body: path.endswith("/start") and (asked.set() or release.wait(60))
+    docker_proxy.edit = lambda path, body: (
+        path.endswith("/start") and (asked.set() or release.wait(60))
+    )
     process = on.start("run", "-c", "c", "touch", "late")
     try:
         assert asked.wait(DEADLINE)
@@ -307,10 +318,10 @@ def test_a_stalled_daemon_holds_up_neither_an_end_nor_a_cancellation(docker, on,
 
 
 @pytest.mark.parametrize("call", ["/volumes/create", "/containers/create"])
-def test_a_run_cancelled_while_something_is_made_leaves_nothing(docker, on, meddler, call):
+def test_a_run_cancelled_while_something_is_made_leaves_nothing(docker, on, docker_proxy, call):
     asked, made = threading.Event(), threading.Event()
-    meddler.edit = lambda path, body: call in path and (asked.set() or time.sleep(2.5))
-    meddler.answer = lambda path, data: call in path and made.set() or data
+    docker_proxy.edit = lambda path, body: call in path and (asked.set() or time.sleep(2.5))
+    docker_proxy.answer = lambda path, data: call in path and made.set() or data
     process = on.start("run", "-c", "c", "touch", "late")
     assert asked.wait(DEADLINE)
     process.terminate()

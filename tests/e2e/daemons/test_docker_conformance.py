@@ -1,4 +1,4 @@
-"""The engines' promises under a real Docker daemon."""
+"""Runs the engines' conformance tests under a real Docker daemon."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""A smoke test of Podman's Docker-compatible service."""
+"""Runs a few of the engines' tests under Podman's Docker-compatible service."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Pulling from Debian's docker-registry, with TLS and a login, and flattening as umoci does."""
+"""Tests pulling from a real registry with TLS and a login, and flattening as umoci does."""
 
 import base64
 import contextlib
@@ -46,10 +46,10 @@ def listens():
         return probe.connect_ex(("127.0.0.1", 5000)) == 0
 
 
-def serve_tokens(island):
-    """A token service, with the JWTs that the registry checks for itself."""
-    pem = (island.folder / "server.pem").read_bytes()
-    key = serialization.load_pem_private_key((island.folder / "server.key").read_bytes(), None)
+def serve_tokens(network):
+    """Starts a token service, whose JWTs the registry checks for itself."""
+    pem = (network.folder / "server.pem").read_bytes()
+    key = serialization.load_pem_private_key((network.folder / "server.key").read_bytes(), None)
     chain = x509.load_pem_x509_certificate(pem).public_bytes(serialization.Encoding.DER)
 
     def part(value):
@@ -73,26 +73,26 @@ def serve_tokens(island):
         token = signed + b"." + part(b"".join(n.to_bytes(32, "big") for n in numbers))
         site.answer(200, json.dumps({"token": token.decode()}).encode())
 
-    realm = f"https://127.0.0.1:{island.site({'/token': issue}, '127.0.0.1', 0).port}/token"
+    realm = f"https://127.0.0.1:{network.site({'/token': issue}, '127.0.0.1', 0).port}/token"
     return {
         "realm": realm,
         "service": "registry",
         "issuer": "tests",
-        "rootcertbundle": str(island.ca),
+        "rootcertbundle": str(network.ca),
     }
 
 
 @contextlib.contextmanager
-def registry(box, island, how):
+def registry(box, network, how):
     need_tools("docker-registry")
     (box.home / "users").write_text(tool("htpasswd", "-Bbn", "user", "secret"))
     basic = {"realm": "tests", "path": str(box.home / "users")}
-    tls = {"certificate": f"{island.folder}/server.pem", "key": f"{island.folder}/server.key"}
+    tls = {"certificate": f"{network.folder}/server.pem", "key": f"{network.folder}/server.key"}
     settings = {
         "version": 0.1,
         "storage": {"filesystem": {"rootdirectory": str(box.home / "registry")}},
         "http": {"addr": HOST, "tls": tls},
-        "auth": {"htpasswd": basic} if how == "basic" else {"token": serve_tokens(island)},
+        "auth": {"htpasswd": basic} if how == "basic" else {"token": serve_tokens(network)},
     }
     (box.home / "registry.yml").write_text(json.dumps(settings))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -106,10 +106,10 @@ def registry(box, island, how):
             server.kill()
 
 
-def push(box, island, image, tag, *flags):
+def push(box, network, image, tag, *flags):
     layout = image.write_layout(box.home / f"layout-{image.digest[7:15]}-{tag}")
     (box.home / "certs").mkdir(exist_ok=True)
-    (box.home / "certs/ca.crt").write_bytes(island.ca.read_bytes())
+    (box.home / "certs/ca.crt").write_bytes(network.ca.read_bytes())
     trust = [f"--dest-cert-dir={box.home}/certs", "--dest-creds=user:secret"]
     digest = box.home / "digest"
     there = f"docker://{HOST}/team/tool:{tag}"
@@ -124,13 +124,13 @@ def log_in(box, login=LOGIN):
 
 
 @pytest.mark.parametrize("how", ["basic", "bearer"])
-def test_pull_run_and_refresh(solo, island, how):
+def test_pull_run_and_refresh(solo, network, how):
     name = f"{HOST}/team/tool:1"
     other = Image([file("wrong")], architecture="s390x")
     first = Image(busybox(), [file("v", "1")], pack=[zstd, gzip.compress]).among(s390x=other)
     second = Image(busybox(), [file("v", "2")]).among(s390x=other)
-    with registry(solo, island, how):
-        digest = push(solo, island, first, "1")
+    with registry(solo, network, how):
+        digest = push(solo, network, first, "1")
         solo.refused("image", "pull", name, code=2, says="wants a login")
         log_in(solo, base64.b64encode(b"user:wrong").decode())
         solo.refused("image", "pull", name, code=2, says="refused your login")
@@ -140,7 +140,7 @@ def test_pull_run_and_refresh(solo, island, how):
         run = solo.sh("cat /v", "--image", name)
         assert (run["stdout"], run["image"]["digest"]) == ("1", digest)
 
-        digest = push(solo, island, second, "1", "--format=v2s2")
+        digest = push(solo, network, second, "1", "--format=v2s2")
         assert [(i["changed"], i["digest"]) for i in solo.json("image", "refresh")] == [
             (True, digest)
         ]
@@ -148,10 +148,10 @@ def test_pull_run_and_refresh(solo, island, how):
     solo.call("verify", "c", "--require=hermetic")
 
 
-def test_a_blob_that_rotted_in_the_registry_is_refused(solo, island):
+def test_a_blob_that_rotted_in_the_registry_is_refused(solo, network):
     image = Image([file("a", os.urandom(9999))])
-    with registry(solo, island, "basic"):
-        push(solo, island, image, "1")
+    with registry(solo, network, "basic"):
+        push(solo, network, image, "1")
         [blob] = (solo.home / "registry").rglob(f"{image.layers[0]['digest'][7:]}/data")
         blob.write_bytes(blob.read_bytes()[::-1])
         log_in(solo)
@@ -160,7 +160,7 @@ def test_a_blob_that_rotted_in_the_registry_is_refused(solo, island):
 
 
 def random_layers(seed, count):
-    """Layers such as a build makes: each is a sound change to what is there."""
+    """Returns layers such as a build makes, each a valid change to those below it."""
     rng, kinds = random.Random(seed), {"": "folder"}
 
     def beneath(path):
@@ -209,7 +209,7 @@ def random_layers(seed, count):
 
 
 def files_on_disk(root):
-    """As stored_files gives them, without what no state holds."""
+    """Describes a folder as `stored_files` would, without what no state can hold."""
     found = {}
     for top, folders, files in os.walk(root):
         for name in folders + files:
@@ -231,13 +231,13 @@ def files_on_disk(root):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_many_layers_flatten_as_umoci_unpacks_them(solo, island, seed):
+def test_many_layers_flatten_as_umoci_unpacks_them(solo, network, seed):
     merged = [folder("usr/lib"), link("lib", "usr/lib")], [file("lib/through", "the link")]
     image = Image(busybox(), *merged, *random_layers(seed, 30))
     names = [name for tar in image.tars for name in tar.split(b"\0") if b".wh." in name]
     assert sum(b"opq" in name for name in names) > 5 < sum(b"opq" not in name for name in names)
-    with registry(solo, island, "basic"):
-        push(solo, island, image, "1")
+    with registry(solo, network, "basic"):
+        push(solo, network, image, "1")
         log_in(solo)
         tree = solo.json("image", "pull", f"{HOST}/team/tool:1")["tree"]
     layout = image.write_layout(solo.home / "layout")

@@ -1,4 +1,4 @@
-"""Runs the benchmarks at their smallest. It asserts nothing about speed."""
+"""Runs the benchmarks at their smallest size, and asserts nothing about speed."""
 
 import json
 import statistics

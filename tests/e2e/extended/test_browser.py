@@ -1,4 +1,4 @@
-"""The report in Chromium."""
+"""Tests the HTML report in Chromium."""
 
 import os
 

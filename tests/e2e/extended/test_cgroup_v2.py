@@ -1,4 +1,4 @@
-"""The limits under cgroup v2 and systemd, in a virtual machine, however Outseal is started."""
+"""Tests the limits under cgroup v2 and systemd in a virtual machine, however Outseal starts."""
 
 import json
 import shlex
@@ -142,7 +142,7 @@ def test_docker_with_systemds_cgroups(guest, base):
 
 
 def test_the_debs_units(guest, base):
-    """Last, since it leaves a layer over the guest's /usr for dpkg to write in."""
+    """This test comes last, because it leaves a writable layer over the guest's /usr."""
     deb = make_deb(base / "package").rename(base / "outseal.deb")
     installed = guest.sh(f"""set -e
         mkdir -p /var/tmp/usr/{{upper,work}} /var/lib/dpkg

@@ -1,4 +1,4 @@
-"""Stock cosign, which knows nothing of Outseal, agrees with its receipts."""
+"""Tests that stock cosign, which knows nothing of Outseal, verifies its receipts."""
 
 import shutil
 import subprocess

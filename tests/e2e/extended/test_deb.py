@@ -1,8 +1,7 @@
-"""The .deb, in a new tree that has only the essential packages, what it depends on,
-AppArmor and mount.
+"""Tests the .deb in a new tree that has only its dependencies and the essential packages.
 
-The tree is of this host's release, unless OUTSEAL_SUITE and OUTSEAL_MIRROR name another.
-test_cgroup_v2.py starts the units, since that takes a systemd.
+The tree also has AppArmor and mount. It is of this host's release, unless OUTSEAL_SUITE and
+OUTSEAL_MIRROR name another. test_cgroup_v2.py starts the units, because that needs systemd.
 """
 
 import os
@@ -70,7 +69,7 @@ def test_it_runs_the_main_job(tree, uid):
 
 
 def test_its_dependencies_cover_what_is_loaded_late(tree):
-    """libmicrohttpd for the server, libcurl for its client, and the helper's for a download."""
+    """A server, its client and a download each load a library on demand."""
     script = f"""
         export OUTSEAL_TOKEN=$(outseal token create all)
         outseal serve --listen 127.0.0.1:8080 2>log &

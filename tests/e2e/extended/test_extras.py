@@ -1,4 +1,4 @@
-"""Each extra, installed alone, has all that its examples and the manual's snippets import."""
+"""Tests that each extra, installed alone, has all that its examples and snippets import."""
 
 import os
 import re
@@ -19,7 +19,7 @@ EXTRAS = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["option
 
 
 def install(venv, extra):
-    """The client alone, with the releases of the frameworks that the other tests use."""
+    """Installs only the client, with the framework releases that the other tests use."""
     tested = venv.with_suffix(".txt")
     tested.write_text(succeed(UV, "pip", "freeze", "--python", FRAMEWORKS))
     setting = [CLIENTS / "uv/bin/pip", "config", "get", "global.index-url"]
@@ -37,7 +37,7 @@ def install(venv, extra):
 
 @pytest.fixture
 def python(base, extra):
-    """It comes before `here`, which hides the home folder with pip's settings and uv's cache."""
+    """This fixture must precede `here`, which hides pip's settings and uv's cache."""
     need_frameworks()
     return install(base / f"extra-{extra}", extra)
 
@@ -52,7 +52,8 @@ def test_an_extra_runs_its_example_and_its_snippets(python, here, monkeypatch, e
     here.sh("echo 21 > sales.txt", channel=channel)
     with own_network():
         assert "total 42" in succeed(python, example)
-        for snippet in snippets("README.md", "python") + snippets("docs/frameworks.md", "python"):
+        pages = "docs/how-to/use-an-agent-framework.md", "docs/reference/frameworks.md"
+        for snippet in [text for page in pages for text in snippets(page, "python")]:
             if f"outseal.{extra} " in snippet:
                 (here.home / "snippet.py").write_text(snippet)
                 succeed(python, "snippet.py")

@@ -1,4 +1,4 @@
-"""Runs what needs an agent framework, on the Python that has them and with no network."""
+"""Runs the tests that need an agent framework, on the Python that has them and offline."""
 
 import re
 
@@ -40,7 +40,7 @@ def test_an_example_carries_on_from_its_channel(here, example):
 
 def test_the_manuals_decorator(here):
     here.sh("echo a b c > words", channel="job")
-    (snippet,) = snippets("docs/frameworks.md", "python")
+    (snippet,) = snippets("docs/reference/frameworks.md", "python")
     (here.home / "tool.py").write_text(snippet + "print(count_words.run(path='words'))")
     assert succeed(FRAMEWORKS, "tool.py").startswith("3\n[outseal run_")
 

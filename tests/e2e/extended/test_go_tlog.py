@@ -1,4 +1,4 @@
-"""Go's sumdb/note and sumdb/tlog, which know nothing of Outseal, agree with its log."""
+"""Tests that Go's sumdb/note and sumdb/tlog, which know nothing of Outseal, verify its log."""
 
 import subprocess
 from pathlib import Path

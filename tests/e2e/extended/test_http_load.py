@@ -1,4 +1,4 @@
-"""Runs the load script."""
+"""Runs scripts/load.py, which loads a server, kills it and checks that nothing was lost."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Large, deep and oddly named outboxes come back exactly, at a cost that grows with them alone."""
+"""Tests that large, deep and oddly named outboxes come back exactly, at a linear cost."""
 
 import collections
 import contextlib
@@ -27,7 +27,7 @@ CLONE_NEWNS = 0x20000
 TRIES = 3
 MOST_GROWTH = 25 if LONG else 20  # of CPU time: 10 if linear, and 100 if quadratic
 BYTES_PER_FILE = 640
-# SQLite's, the staged rows and a clerk's three batches, which a small tree does not fill.
+# A small tree does not fill SQLite's cache, the staged rows or the bulk writer's three batches.
 CACHES = 20 * MIB
 
 Cost = collections.namedtuple("Cost", "seconds memory")
@@ -77,10 +77,10 @@ def run(box, *words, flags=(), code=0):
 
 def summary_of(folder):
     with outboxes.opened(folder) as top:
-        return outboxes.summary(outboxes.survey(top))
+        return outboxes.summary(outboxes.listing(top))
 
 
-def hand_over_key(box, *flags):
+def trust_own_key(box, *flags):
     (box.home / "key.pem").write_bytes(box.out("key", "show"))
     box.call("key", "trust", "key.pem", *flags)
 
@@ -100,12 +100,12 @@ def save_tar(box, *words):
 
 def round_trip(box, shape):
     """Leaves the tree in `got` and its tar in `out.tar`. Returns what its maker saw of it."""
-    first = run(box, shape, "survey")
+    first = run(box, shape, "listing")
     made = outboxes.Summary(*json.loads(first["stdout"]))
     assert first["skipped"] == []
 
     def comes_back(way, *flags):
-        again = run(box, "survey", flags=flags)
+        again = run(box, "listing", flags=flags)
         assert again["stdout"] == first["stdout"], way
         assert (again["state"], again["changes"]) == (first["state"], []), way
 
@@ -119,7 +119,7 @@ def round_trip(box, shape):
     assert (put["state"], put["artifact"]) == (first["state"], first["artifact"])
 
     box.call("export", "c", "bundle.tar")
-    hand_over_key(box, *OTHER)
+    trust_own_key(box, *OTHER)
     assert box.json("verify", "--key=key.pem", "--bundle=bundle.tar")["entries"] == 3
     box.call("fork", box.json("import", "bundle.tar", *OTHER)["id"], "c", *OTHER)
     comes_back("imported", *OTHER)
@@ -180,7 +180,7 @@ def test_the_longest_paths_come_back(box):
     assert outboxes.summary(members_of(box.home / "out.tar")).untimed == made.untimed
 
     with outboxes.opened(box.home / "got") as top:
-        entries = list(outboxes.survey(top))
+        entries = list(outboxes.listing(top))
     assert max(len(path) for path, *_ in entries) == DEPTH * (outboxes.NAME_MAX + 1) - 1
     paths = sorted(path + b"/" * (kind == "folder") for path, kind, *_ in entries)
     assert gnu_tar(box, "--list", "--quoting-style=literal") == b"\n".join([*paths, b""])
@@ -201,7 +201,7 @@ def stored(box):
 
 TOO_DEEP = {
     "one past": f"nest,{SEED},{DEPTH + 1},{outboxes.NAME_MAX}",
-    "far past": f"shaft,{SEED},{100_000 if LONG else 3_000},{outboxes.NAME_MAX}",
+    "far past": f"empty_nest,{SEED},{100_000 if LONG else 3_000},{outboxes.NAME_MAX}",
 }
 
 
@@ -242,7 +242,7 @@ def test_a_put_that_nests_too_deep_is_refused(box, how):
 
 
 def costs_of(box, shape, count):
-    """The CPU seconds and the peak memory of each step in the life of a new store."""
+    """Returns the CPU seconds and the peak memory of each step in the life of a new store."""
     home = box.home / box.host("mktemp -d -p .").strip()
     box.env["OUTSEAL_STORE"] = str(home / "store")
     other = ["--store", home / "other"]
@@ -256,7 +256,7 @@ def costs_of(box, shape, count):
         costs[step] = Cost(cpu_seconds() - before - of_command, peak)
         return report
 
-    hand_over_key(box, *other)
+    trust_own_key(box, *other)
     empty = box.sh("true")
     state = measure("seal", "run", "-c", "c", *in_outbox(f"{shape},{SEED},{count}"))["state"]
     assert measure("next run", "run", "-c", "c", "true")["state"] == state

@@ -1,4 +1,4 @@
-"""Thousands of real runs are checked in time that grows with them alone, on a small stack."""
+"""Tests that thousands of real runs are verified in linear time and on a small stack."""
 
 import json
 import resource
@@ -28,8 +28,8 @@ def test_thousands_of_runs(solo, server):
     solo.sh(f"head -c {CONSTANT} /dev/urandom >constant")
     seconds = {}
     for count in range(2, RUNS + 1):
-        order = {"argv": ["sh", "-c", f"echo {count} >n"], "channel": "c"}
-        with server.open("POST", "/v1/runs", order) as response:
+        run_request = {"argv": ["sh", "-c", f"echo {count} >n"], "channel": "c"}
+        with server.open("POST", "/v1/runs", run_request) as response:
             assert json.load(response)["exit_code"] == 0
         if count in (RUNS // 4, RUNS):
             solo.setup = ["prlimit", "--stack=524288"]

@@ -1,4 +1,4 @@
-"""The official SDKs of both eras, each behind a small bridge, do the same job."""
+"""Tests that old and new official MCP SDKs, each behind a small bridge, do the same job."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""schemathesis, with all its checks, against a server in a network of its own."""
+"""Runs all of schemathesis's checks against a server in a network namespace of its own."""
 
 import os
 import subprocess
@@ -14,7 +14,7 @@ expected-statuses = ["2xx", "304", "403", "404", "409", "416", "422"]
 """
 
 
-def test_schemathesis_finds_no_fault(island, serve, solo):
+def test_schemathesis_finds_no_fault(network, serve, solo):
     program = CLIENTS / "schemathesis/bin/schemathesis"
     need(program.exists(), "schemathesis, which scripts/test --all installs")
     server = serve("--timeout=2s")

@@ -1,4 +1,4 @@
-"""The recipe of the Python image, from this host's own apt sources, and the refresh timer."""
+"""Tests the recipe of the Python image, with this host's apt sources, and the refresh timer."""
 
 import shlex
 import subprocess
@@ -30,7 +30,7 @@ def test_the_python_recipe_builds_a_small_image_that_works(solo):
     solo.call("verify", "c", "--require=hermetic")
 
 
-def test_the_timers_units_are_sound_and_its_command_refreshes(solo, island):
+def test_the_timers_units_are_sound_and_its_command_refreshes(solo, network):
     need_tools("systemd-analyze")
     units = sorted(HERE.glob("outseal-image-refresh.*"))
     checked = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, check=True)
@@ -42,7 +42,7 @@ def test_the_timers_units_are_sound_and_its_command_refreshes(solo, island):
         site.routes["/v2/tool/manifests/latest"] = image.blobs[image.digest]
         return image.id
 
-    site = island.local_site({})
+    site = network.local_site({})
     publish("1")
     solo.call("image", "pull", f"{site.host}/tool")
     newer = publish("2")

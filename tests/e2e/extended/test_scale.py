@@ -1,4 +1,4 @@
-"""Large files cost neither memory nor, when they change a little, disk."""
+"""Tests that large files cost little memory, and little disk when they change a little."""
 
 import json
 import subprocess
@@ -12,7 +12,7 @@ APPENDED_TO = (256 if LONG else 64) * MIB
 
 
 def noise(size):
-    """Bytes that neither compress nor repeat, faster than /dev/urandom gives them."""
+    """Returns a command that prints incompressible bytes faster than /dev/urandom does."""
     need_tools("openssl")
     return f"head -c {size} /dev/zero | openssl enc -aes-128-ctr -K {'0' * 32} -iv {'0' * 32}"
 

@@ -1,4 +1,4 @@
-"""pip, from a git URL and from a wheel. The first builds the wheel that the second installs."""
+"""Tests pip's installs from a git URL and from the wheel that the first install builds."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ with Outseal() as box:
 
 
 def pip_install(venv, what, cache, **variables):
-    """With this Python's pip, since giving each venv its own takes seconds."""
+    """Installs with this Python's pip, because giving each venv its own takes seconds."""
     succeed(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
     env = {name: value for name, value in os.environ.items() if name != "PIP_NO_CACHE_DIR"}
@@ -37,7 +37,7 @@ def pip_install(venv, what, cache, **variables):
 
 @pytest.fixture(scope="module")
 def url(base):
-    """Of a repository with the files as they are now, committed or not."""
+    """Returns the URL of a repository that has the files as they are now, committed or not."""
     need_tools("git")
     need((REPO / ".git").exists(), "a git checkout")
     source = base / "source"
@@ -79,7 +79,7 @@ def test_it_runs_the_main_job_from_python_and_from_a_shell(user, way, request):
 
 
 def test_the_readmes_command_in_a_checkout(user, base, url):
-    """Unoptimised, which halves the time."""
+    """The build is unoptimised, which halves its time."""
     venv = base / "from-checkout"
     succeed(sys.executable, "-m", "venv", venv)
     env = os.environ | {"PATH": f"{venv}/bin:{os.environ['PATH']}"}

@@ -1,7 +1,7 @@
-"""What every adapter promises, as seen by a scripted model that drives a real agent.
+"""Holds the tests that every framework adapter must pass, driven by a scripted model.
 
-A subclass gives `adapter`, and `converse`, whose model sends each step in turn. That returns what
-the framework then showed the model, a text for each step.
+A subclass defines `adapter` and `converse`. The model in `converse` sends each step in turn, and
+the method returns the text that the framework showed the model for each step.
 """
 
 import asyncio
@@ -40,7 +40,7 @@ class AgentSuite:
         return seen
 
     def cancel(self, task, adapter):
-        """In the way that the framework's users would."""
+        """Cancels the task in the way that the framework's users would."""
         task.cancel()
 
     @pytest.fixture
@@ -140,7 +140,7 @@ Suite().talk(Suite.adapter(channel="job"), {sh(COUNT)}, {sleeper(seconds)})
 
 
 class BlockSuite(AgentSuite):
-    """For the adapters whose model names a language."""
+    """Adds the tests for the adapters whose model names a language."""
 
     def test_languages(self, coder):
         tags = ["py", "Python", "python3"]

@@ -1,3 +1,5 @@
+"""Tests the adapters for AG2, in its classic and its current form."""
+
 import asyncio
 import json
 
@@ -45,8 +47,13 @@ class TestEnvironment(AgentSuite):
 
     async def converse(self, adapter, steps):
         assert isinstance(adapter, CodeEnvironment)
-        orders = [{"code": code, "language": tag.replace("sh", "bash")} for tag, code in steps]
-        calls = [ToolCallEvent(name="run_code", arguments=json.dumps(order)) for order in orders]
+        run_requests = [
+            {"code": code, "language": tag.replace("sh", "bash")} for tag, code in steps
+        ]
+        calls = [
+            ToolCallEvent(name="run_code", arguments=json.dumps(run_request))
+            for run_request in run_requests
+        ]
         model = TrackingConfig(TestConfig(*calls, "Done."))
         await Agent("coder", config=model, tools=[SandboxCodeTool(adapter)]).ask("Work.")
         shown = [call.args[0] for call in model.mock.call_args_list[1:]]

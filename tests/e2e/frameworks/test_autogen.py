@@ -1,3 +1,5 @@
+"""Tests the code executor for AutoGen."""
+
 import asyncio
 import json
 

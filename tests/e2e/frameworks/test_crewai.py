@@ -1,3 +1,5 @@
+"""Tests the tools for CrewAI, and the decorator that contains a function."""
+
 import asyncio
 import datetime
 import functools

@@ -1,3 +1,5 @@
+"""Tests the sandbox for LangChain's Deep Agents."""
+
 import asyncio
 import shlex
 

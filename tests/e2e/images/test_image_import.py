@@ -1,4 +1,4 @@
-"""Reading images from files: each form, each rule of layers, and what is refused."""
+"""Tests `image import`: each file format, each rule of layers, and what is refused."""
 
 import bz2
 import gzip
@@ -30,7 +30,7 @@ UPPER = [file("etc/.wh.a"), link("etc/c", "b")]
 
 
 def names(box, *layers):
-    """The flattened tree, with each file's text."""
+    """Returns the flattened tree, with each file's text."""
     found = stored_files(box, load(box, Image(*layers))["tree"])
     return {
         path: box.text("cat", facts[2]) if facts[0] == "file" else f"-> {facts[1]}"
@@ -189,7 +189,7 @@ def zeros(size):
 
 
 def bomb():
-    """Small files, so that no header gives it away."""
+    """Returns a decompression bomb of small files, so that no header gives it away."""
     some = gzip.compress((claims(MIB) + bytes(MIB)) * 16)
     return layout_tar(Image(LOWER, b"", pack=[bytes, lambda _: some * 1024]))
 

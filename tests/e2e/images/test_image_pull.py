@@ -1,4 +1,4 @@
-"""Pulling, from registries that misbehave on purpose. daemons/ has a real one."""
+"""Tests `image pull` from registries that misbehave on purpose. daemons/ has a real registry."""
 
 import base64
 import json
@@ -52,9 +52,9 @@ def image():
     return Image([file("a", os.urandom(3 * MIB))], [file("b")], pack=bytes)
 
 
-def test_this_machines_image_is_picked_from_a_list(solo, island, image):
+def test_this_machines_image_is_picked_from_a_list(solo, network, image):
     image.among(s390x=Image([file("wrong")], architecture="s390x"), unknown=Image([file("proof")]))
-    site = island.site(routes_of(image))
+    site = network.site(routes_of(image))
     for name in NAME, f"files.test/team/tool@{image.digest}":
         pulled = solo.json("image", "pull", name)
         assert (pulled["name"], pulled["digest"], pulled["id"]) == (name, image.digest, image.id)
@@ -62,15 +62,15 @@ def test_this_machines_image_is_picked_from_a_list(solo, island, image):
     assert "manifest.list.v2+json" in site.requests[0].headers["Accept"]
 
 
-def test_docker_hubs_names_and_login(solo, island, image):
-    island.dns.names["registry-1.docker.io"] = island.dns.names["files.test"]
+def test_docker_hubs_names_and_login(solo, network, image):
+    network.dns.names["registry-1.docker.io"] = network.dns.names["files.test"]
     routes = {path.replace("team", "library"): data for path, data in routes_of(image).items()}
-    island.site(guarded(routes, lambda given: given == f"Basic {LOGIN}", 'Basic realm="r"'))
+    network.site(guarded(routes, lambda given: given == f"Basic {LOGIN}", 'Basic realm="r"'))
     log_in(solo, {"auths": {"https://index.docker.io/v1/": {"auth": LOGIN}}})
     assert solo.json("image", "pull", "tool:1")["name"] == "tool:1"
 
 
-def test_a_token_is_fetched_and_renewed(solo, island, image):
+def test_a_token_is_fetched_and_renewed(solo, network, image):
     issued, used = [], []
 
     def issue(site):
@@ -81,9 +81,9 @@ def test_a_token_is_fetched_and_renewed(solo, island, image):
         used.append(given)
         return bool(issued) and given == f"Bearer {issued[-1]}" and used.count(given) <= 2
 
-    tokens = island.site({"/token": issue}, port=8443)
+    tokens = network.site({"/token": issue}, port=8443)
     challenge = 'Basic realm="x", bearer scope="repository:all:*,push",service="a \\"b\\"", '
-    island.site(
+    network.site(
         guarded(routes_of(image), accepts, challenge + 'realm="https://other.test:8443/token"')
     )
     solo.call("image", "pull", NAME)
@@ -106,7 +106,7 @@ CONFIGS = {
 
 
 @pytest.mark.parametrize("form", CONFIGS)
-def test_dockers_login_is_used(solo, island, image, form):
+def test_dockers_login_is_used(solo, network, image, form):
     def issue(site):
         traded = urllib.parse.parse_qs(site.body.decode()).get("refresh_token") == ["a&b"]
         known = traded or site.headers["Authorization"] == f"Basic {LOGIN}"
@@ -114,7 +114,7 @@ def test_dockers_login_is_used(solo, island, image, form):
 
     challenge = 'Bearer realm="https://files.test/token"'
     routes = guarded(routes_of(image), lambda given: given == "Bearer good", challenge)
-    island.site(routes | {"/token": issue})
+    network.site(routes | {"/token": issue})
     solo.refused("image", "pull", NAME, code=2, says="run 'docker login files.test'")
     (solo.home / "docker-credential-mine").write_text(HELPER)
     (solo.home / "docker-credential-mine").chmod(0o755)
@@ -124,8 +124,8 @@ def test_dockers_login_is_used(solo, island, image, form):
     assert not any(LOGIN.encode() in p.read_bytes() for p in solo.store.glob("store.db*"))
 
 
-def test_a_login_that_cannot_be_had_is_explained(solo, island, image):
-    island.site(guarded(routes_of(image), lambda _: False, "Basic"))
+def test_a_login_that_cannot_be_had_is_explained(solo, network, image):
+    network.site(guarded(routes_of(image), lambda _: False, "Basic"))
     for config, says in [
         ({"credsStore": "absent"}, "docker-credential-absent cannot be run"),
         ({"auths": {"files.test": {"auth": LOGIN}}}, "refused your login"),
@@ -138,14 +138,14 @@ def test_a_login_that_cannot_be_had_is_explained(solo, island, image):
 
 
 @pytest.mark.parametrize("origin", ["https://other.test:8443", "https://files.test:8443"])
-def test_a_redirect_carries_no_login_to_another_origin(solo, island, image, origin):
+def test_a_redirect_carries_no_login_to_another_origin(solo, network, image, origin):
     path = layer_path(image)
-    storage = island.site({"/blob": routes_of(image)[path]}, port=8443)
+    storage = network.site({"/blob": routes_of(image)[path]}, port=8443)
     routes = routes_of(image) | {
         path: redirect("/own", 307),
         "/own": redirect(f"{origin}/blob?s=1"),
     }
-    island.site(guarded(routes, lambda given: given == f"Basic {LOGIN}", "Basic"))
+    network.site(guarded(routes, lambda given: given == f"Basic {LOGIN}", "Basic"))
     log_in(solo, CONFIGS["auth"])
     solo.call("image", "pull", NAME)
     assert [(r.path, r.headers["Authorization"]) for r in storage.requests] == [("/blob?s=1", None)]
@@ -157,20 +157,20 @@ def test_a_redirect_carries_no_login_to_another_origin(solo, island, image, orig
     assert [request.headers["Authorization"] for request in storage.requests] == [None, None]
 
 
-def test_nothing_goes_over_plain_http_but_to_the_loopback(solo, island, image):
-    plain = island.site(routes_of(image), port=80, tls=False)
-    site = island.site({TOP: redirect(f"http://files.test{TOP}")})
+def test_nothing_goes_over_plain_http_but_to_the_loopback(solo, network, image):
+    plain = network.site(routes_of(image), port=80, tls=False)
+    site = network.site({TOP: redirect(f"http://files.test{TOP}")})
     log_in(solo, CONFIGS["auth"])
     solo.refused("image", "pull", NAME, code=2, says="from https to http")
     site.routes = guarded(site.routes, lambda _: False, 'Bearer realm="http://files.test/token"')
     solo.refused("image", "pull", NAME, code=2, says="plain http")
     assert plain.connections == 0
-    local = island.local_site(routes_of(image))
+    local = network.local_site(routes_of(image))
     assert solo.json("image", "pull", f"localhost:{local.port}/team/tool:1")["id"] == image.id
 
 
-def test_an_unknown_certificate_is_refused(solo, island, image):
-    site = island.site(routes_of(image), "127.0.0.1", 0)
+def test_an_unknown_certificate_is_refused(solo, network, image):
+    site = network.site(routes_of(image), "127.0.0.1", 0)
     del solo.env["SSL_CERT_FILE"]
     solo.refused(
         "image", "pull", f"127.0.0.1:{site.port}/team/tool:1", code=2, says="SSL_CERT_FILE"
@@ -179,7 +179,7 @@ def test_an_unknown_certificate_is_refused(solo, island, image):
 
 
 @pytest.mark.parametrize("takes_ranges", [True, False])
-def test_a_broken_download_goes_on(solo, island, image, takes_ranges):
+def test_a_broken_download_goes_on(solo, network, image, takes_ranges):
     data, ranges = routes_of(image)[layer_path(image)], []
 
     def serve(site):
@@ -193,7 +193,7 @@ def test_a_broken_download_goes_on(solo, island, image, takes_ranges):
         else:
             site.answer(206 if start else 200, data[start:])
 
-    island.site(routes_of(image) | {layer_path(image): serve})
+    network.site(routes_of(image) | {layer_path(image): serve})
     assert solo.json("image", "pull", NAME)["size"] == 3 * MIB
     assert ranges == [None, None, f"bytes={MIB}-", f"bytes={MIB}-"]
 
@@ -246,24 +246,24 @@ BAD = {
 
 
 @pytest.mark.parametrize("case", BAD)
-def test_a_bad_answer_is_refused_and_leaves_nothing(solo, island, image, case):
+def test_a_bad_answer_is_refused_and_leaves_nothing(solo, network, image, case):
     spoil, code, says = BAD[case]
-    island.site(routes_of(image) | spoil(image))
+    network.site(routes_of(image) | spoil(image))
     before = footprint(solo)
     solo.refused("image", "pull", "-q", NAME, code=code, says=says)
     assert footprint(solo) == before
 
 
-def test_a_digest_in_the_name_is_held_against_the_manifest(solo, island, image):
+def test_a_digest_in_the_name_is_held_against_the_manifest(solo, network, image):
     other = Image([file("other")])
-    island.site(
+    network.site(
         routes_of(other) | {f"/v2/team/tool/manifests/{image.digest}": routes_of(other)[TOP]}
     )
     solo.refused("image", "pull", f"{NAME}@{image.digest}", code=1, says="has the digest")
 
 
-def test_refresh_follows_tags_and_spares_the_rest(solo, island, image):
-    site, gone = island.site(routes_of(image)), island.site(routes_of(image), port=8443)
+def test_refresh_follows_tags_and_spares_the_rest(solo, network, image):
+    site, gone = network.site(routes_of(image)), network.site(routes_of(image), port=8443)
     pinned, lost = f"{NAME}@{image.digest}", "files.test:8443/team/tool:1"
     for name in NAME, pinned, lost:
         solo.call("image", "pull", name)
@@ -285,8 +285,8 @@ def test_refresh_follows_tags_and_spares_the_rest(solo, island, image):
     solo.refused("image", "refresh", "local", code=2, says="import it again")
 
 
-def test_progress_is_drawn_on_a_terminal_and_written_elsewhere(solo, island, image):
-    site = island.site(routes_of(image))
+def test_progress_is_drawn_on_a_terminal_and_written_elsewhere(solo, network, image):
+    site = network.site(routes_of(image))
     lines = solo.call("image", "pull", NAME).stderr.decode().splitlines()
     assert [line.split(" (")[0] for line in lines] == [
         f"outseal: downloading layer {n} of 2" for n in (1, 2)

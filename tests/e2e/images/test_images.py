@@ -1,4 +1,4 @@
-"""Images under bubblewrap: what a run sees, what its receipt pins, and their upkeep."""
+"""Tests images under bubblewrap: what a run sees, what its receipt pins, and their upkeep."""
 
 import datetime
 import functools

@@ -1,4 +1,4 @@
-"""No token, login or credential that Outseal sends leaves the loopback without TLS.
+"""Tests that no token, login or credential leaves the loopback without TLS.
 
 Every address here belongs to the test's own network namespace.
 """
@@ -15,7 +15,7 @@ NAT64_LOOPBACK = "64:ff9b::7f00:1"
 
 
 @pytest.fixture
-def client(island, solo):
+def client(network, solo):
     solo.env["OUTSEAL_TOKEN"] = "a-canary-token"
     return solo
 
@@ -41,16 +41,16 @@ def with_hosts_file(box, text):
         ("inner.test", "127.0.0.1"),  # DNS may give another answer the next time
     ],
 )
-def test_remote_refuses_plain_http_until_it_is_allowed(island, solo, client, host, address):
+def test_remote_refuses_plain_http_until_it_is_allowed(network, solo, client, host, address):
     add_address(NAT64_LOOPBACK)
-    island.dns.names[host] = [address]
-    site = island.site(NO_CHANNELS, address, tls=False)
+    network.dns.names[host] = [address]
+    site = network.site(NO_CHANNELS, address, tls=False)
     url = f"http://{host}"
     client.refused("--remote", url, "channels", code=2, says="--insecure-http")
     client.refused("--remote", url, "run", "true", code=125, says="--insecure-http")
     client.env |= {"OUTSEAL_URL": url, "OUTSEAL_INSECURE_HTTP": "0"}
     client.refused("channels", code=2, says="in the clear")
-    assert site.connections == 0 and island.dns.asked == []
+    assert site.connections == 0 and network.dns.asked == []
 
     client.call("--insecure-http", "channels")
     client.call("channels", "--insecure-http")
@@ -60,17 +60,17 @@ def test_remote_refuses_plain_http_until_it_is_allowed(island, solo, client, hos
 
 
 @pytest.mark.parametrize("host", ["localhost", "LocalHost.", "127.0.0.1", "[::ffff:127.0.0.1]"])
-def test_the_loopback_is_reached_whatever_the_resolver_says(island, solo, client, host):
-    near, far = (island.site(NO_CHANNELS, at, tls=False) for at in ("127.0.0.1", OUTSIDE))
-    island.dns.names["localhost"] = [OUTSIDE]
+def test_the_loopback_is_reached_whatever_the_resolver_says(network, solo, client, host):
+    near, far = (network.site(NO_CHANNELS, at, tls=False) for at in ("127.0.0.1", OUTSIDE))
+    network.dns.names["localhost"] = [OUTSIDE]
     with_hosts_file(client, f"{OUTSIDE} localhost\n")
     client.call("--remote", f"http://{host}", "channels")
     assert (near.connections, far.connections) == (1, 0)
 
 
-def test_no_proxy_carries_a_plain_request_to_a_server(island, solo, client):
-    proxy = island.site(NO_CHANNELS, port=3128, tls=False)
-    near, far = (island.site(NO_CHANNELS, at, tls=False) for at in ("127.0.0.1", OUTSIDE))
+def test_no_proxy_carries_a_plain_request_to_a_server(network, solo, client):
+    proxy = network.site(NO_CHANNELS, port=3128, tls=False)
+    near, far = (network.site(NO_CHANNELS, at, tls=False) for at in ("127.0.0.1", OUTSIDE))
     client.env |= dict.fromkeys(["http_proxy", "all_proxy"], f"http://{OUTSIDE}:3128")
     client.env["OUTSEAL_INSECURE_HTTP"] = "1"
     for host in "localhost", "files.test":
@@ -90,9 +90,9 @@ def test_a_servers_own_certificate_can_be_trusted(serve, solo):
     assert solo.json("channels") == []
 
 
-def test_a_worker_refuses_a_broker_without_tls(island, api, serve, solo):
+def test_a_worker_refuses_a_broker_without_tls(network, api, serve, solo):
     broker = serve(*api.flags)
-    other = island.site({}, tls=False)
+    other = network.site({}, tls=False)
     run_id = broker.submit("true")
     worker = api.start_worker(OUTSEAL_WORKER_BROKER=f"http://{OUTSIDE}")
     assert worker.wait(30) == 2 and b"in the clear" in worker.stderr.read()
@@ -102,7 +102,7 @@ def test_a_worker_refuses_a_broker_without_tls(island, api, serve, solo):
 
 @pytest.mark.parametrize("advertised", [OUTSIDE, "http://files.test:8080"])
 def test_a_broker_advertises_plain_http_only_when_it_is_allowed(
-    island, api, serve, solo, advertised
+    network, api, serve, solo, advertised
 ):
     flags = [flag for flag in api.flags if not flag.startswith("--advertise")]
     flags.append(f"--advertise={advertised}")
@@ -122,8 +122,8 @@ def grant_gateway(box, url, **settings):
     return f"--gateway=g={url}"
 
 
-def test_a_gateways_credential_needs_tls_or_the_policys_consent(island, solo):
-    site = island.site({"*": b"served"}, tls=False)
+def test_a_gateways_credential_needs_tls_or_the_policys_consent(network, solo):
+    site = network.site({"*": b"served"}, tls=False)
     flag = grant_gateway(solo, "http://files.test/")
     fetch = "curl -s $OUTSEAL_GATEWAY_G/"
     solo.refused("run", flag, "sh", "-c", fetch, code=125, says="insecure_http")
@@ -133,18 +133,18 @@ def test_a_gateways_credential_needs_tls_or_the_policys_consent(island, solo):
     assert site.requests[0].headers["X-Key"] == "a-canary-key"
 
 
-def test_no_upstream_proxy_gets_what_is_meant_for_the_loopback(island, solo):
-    proxy = island.site({"*": b"from the proxy"}, port=3128, tls=False)
-    site = island.local_site({"*": b"served"})
+def test_no_upstream_proxy_gets_what_is_meant_for_the_loopback(network, solo):
+    proxy = network.site({"*": b"from the proxy"}, port=3128, tls=False)
+    site = network.local_site({"*": b"served"})
     solo.env["http_proxy"] = f"http://{OUTSIDE}:3128"
     run = solo.sh("curl -s $OUTSEAL_GATEWAY_G/", grant_gateway(solo, site.url))
     assert (run["stdout"], proxy.connections) == ("served", 0)
 
 
-def test_a_registry_that_only_looks_local_is_not_tried_without_tls(island, solo):
+def test_a_registry_that_only_looks_local_is_not_tried_without_tls(network, solo):
     address = "0.1.2.3"  # Linux routes 0.0.0.0/8 like any other network
     subprocess.run(["ip", "addr", "add", address, "dev", "lo"], check=True)
-    site = island.site({}, address, 5000, tls=False)
+    site = network.site({}, address, 5000, tls=False)
     solo.call("image", "pull", f"{address}:5000/tool:1", code=2)
     assert site.connections > 0
     assert [it for it in site.requests if it.path.startswith("/v2/")] == []

@@ -1,4 +1,4 @@
-"""--allow-host: the proxy, its address rules, and what it makes of TLS."""
+"""Tests `--allow-host`: the proxy, its address rules and its checks of TLS."""
 
 import os
 import socket
@@ -24,8 +24,8 @@ def recorder(received):
     return serve
 
 
-def test_a_grant_opens_one_port_of_one_host(box, island):
-    a, b = (island.local_site({"/": name}) for name in (b"A", b"B"))
+def test_a_grant_opens_one_port_of_one_host(box, network):
+    a, b = (network.local_site({"/": name}) for name in (b"A", b"B"))
     script = f"curl -s {a.url}; curl -sp {a.url}; echo; curl -s {b.url}; curl -sp {b.url} || true"
     run = box.sh(script, "--allow-host", a.host)
     needs = f"--allow-host {b.host}"
@@ -40,23 +40,23 @@ def test_a_grant_opens_one_port_of_one_host(box, island):
     assert a.connections == 2
 
 
-def test_ignoring_the_proxy_leads_nowhere(box, island):
-    local, outside = island.local_site({"/": b"x"}), island.site({"/": b"x"})
+def test_ignoring_the_proxy_leads_nowhere(box, network):
+    local, outside = network.local_site({"/": b"x"}), network.site({"/": b"x"})
     flags = ["--allow-host", local.host, "--allow-host", "files.test", "--allow-host", OUTSIDE]
     for url, code in (local.url, 7), ("https://files.test", 6), (f"https://{OUTSIDE}", 7):
         box.sh(f"curl --noproxy '*' {url}", *flags, code=code)
-    assert (local.connections, outside.connections, island.dns.asked) == (0, 0, [])
+    assert (local.connections, outside.connections, network.dns.asked) == (0, 0, [])
 
 
-def test_the_codes_own_servers_are_not_proxied(solo, island):
+def test_the_codes_own_servers_are_not_proxied(solo, network):
     script = "python3 -m http.server 8000 & curl -s --retry 5 --retry-connrefused localhost:8000"
     run = solo.sh(script, "--allow-host", "files.test")
     assert "Directory listing" in run["stdout"] and run["network"]["denied"] == 0
 
 
-def test_names_are_matched_whole_and_in_any_case(solo, island):
-    island.site({"/": b"ok"})
-    island.site({"/": b"ok"}, OUTSIDE_V6)
+def test_names_are_matched_whole_and_in_any_case(solo, network):
+    network.site({"/": b"ok"})
+    network.site({"/": b"ok"}, OUTSIDE_V6)
     good = ["files.test", "FILES.test.", "a.cdn.test", "six.test"]
     bad = [
         "cdn.test",
@@ -68,8 +68,8 @@ def test_names_are_matched_whole_and_in_any_case(solo, island):
     ]
     script = "".join(f"curl -s https://{host}/ || printf no\n" for host in good + bad)
     grants = [f"--allow-host={host}" for host in ("Files.Test", "*.cdn.test", "six.test:443")]
-    assert solo.sh(script, *grants, *island.trust)["stdout"] == "ok" * len(good) + "no" * len(bad)
-    assert set(island.dns.asked) == {"files.test", "a.cdn.test", "six.test"}
+    assert solo.sh(script, *grants, *network.trust)["stdout"] == "ok" * len(good) + "no" * len(bad)
+    assert set(network.dns.asked) == {"files.test", "a.cdn.test", "six.test"}
     reached = [line["address"] for line in solo.connections() if line["allowed"]]
     assert sorted(reached) == [OUTSIDE_V6, OUTSIDE, OUTSIDE, OUTSIDE]
 
@@ -77,9 +77,9 @@ def test_names_are_matched_whole_and_in_any_case(solo, island):
 @pytest.mark.parametrize(
     "address", ["127.0.0.1", "127.8.8.8", "::1", "::ffff:127.0.0.1", "0.0.0.0"]
 )
-def test_a_name_that_leads_inwards_is_refused(solo, island, address):
-    servers = [island.listen(echo, at, 8443) for at in ("127.0.0.1", "127.8.8.8", "::1")]
-    island.dns.names["inner.test"] = [address]
+def test_a_name_that_leads_inwards_is_refused(solo, network, address):
+    servers = [network.listen(echo, at, 8443) for at in ("127.0.0.1", "127.8.8.8", "::1")]
+    network.dns.names["inner.test"] = [address]
     script = "curl -sp inner.test:8443 || curl -s inner.test:8443"
     run = solo.sh(script, "--allow-host", "inner.test:8443")
     assert "is a loopback address; it needs --allow-host" in run["stdout"]
@@ -87,22 +87,22 @@ def test_a_name_that_leads_inwards_is_refused(solo, island, address):
     assert [server.connections for server in servers] == [0, 0, 0]
 
 
-def test_the_address_that_was_checked_is_the_one_connected_to(solo, island):
-    outside, inside = island.site({"/": b"out "}), island.site({"/": b"in "}, "127.0.0.1")
+def test_the_address_that_was_checked_is_the_one_connected_to(solo, network):
+    outside, inside = network.site({"/": b"out "}), network.site({"/": b"in "}, "127.0.0.1")
     answers = iter([[OUTSIDE], ["127.0.0.1"], ["127.0.0.1", OUTSIDE]])
-    island.dns.names["files.test"] = lambda: next(answers)
+    network.dns.names["files.test"] = lambda: next(answers)
     script = "curl -s https://files.test/ || printf 'no '\n" * 3
-    assert solo.sh(script, "--allow-host", "files.test", *island.trust)["stdout"] == "out no out "
+    assert solo.sh(script, "--allow-host", "files.test", *network.trust)["stdout"] == "out no out "
     assert (outside.connections, inside.connections) == (2, 0)
 
 
-def test_an_inward_name_needs_its_address_granted_or_pinned(solo, island):
-    island.site({"/": b"ok"}, "127.0.0.1")
-    fetch = ["curl -s https://inner.test/", "--allow-host", "inner.test", *island.trust]
+def test_an_inward_name_needs_its_address_granted_or_pinned(solo, network):
+    network.site({"/": b"ok"}, "127.0.0.1")
+    fetch = ["curl -s https://inner.test/", "--allow-host", "inner.test", *network.trust]
     assert solo.sh(*fetch, code=56)["network"]["missing"] == ["--allow-host 127.0.0.1"]
     solo.sh(*fetch, "--allow-host", "127.0.0.1:444", code=56)
     assert solo.sh(*fetch, "--allow-host", "127.0.0.1")["stdout"] == "ok"
-    del island.dns.names["inner.test"]
+    del network.dns.names["inner.test"]
     pins = {"addresses": {"Inner.test": "127.0.0.1"}}
     solo.set_policy({"grants": {"hosts": ["*"]}} | pins)
     for host in "inner.test", "*.test":
@@ -111,8 +111,8 @@ def test_an_inward_name_needs_its_address_granted_or_pinned(solo, island):
     assert solo.sh(*fetch)["stdout"] == "ok"
 
 
-def test_only_the_plain_spellings_of_an_address_reach_it(solo, island):
-    server = island.listen(echo, "127.0.0.1")
+def test_only_the_plain_spellings_of_an_address_reach_it(solo, network):
+    server = network.listen(echo, "127.0.0.1")
     odd = ["localhost", "127.1", "0x7f.0.0.1", "2130706433", "0177.0.0.1", "0", "[::1]", "[::]"]
     odd += ["127.0.0.1.", "127.0.0.1%00", "x@127.0.0.1", "[127.0.0.1]", "127.0.0.2", ""]
     source = f"""{RAW}
@@ -139,9 +139,9 @@ for host in {odd} + ["127.0.0.1", "[::ffff:7f00:1]"]:
         ('cut(hello("files.test"))', None),
     ],
 )
-def test_the_tls_name_must_be_the_granted_one(solo, island, first, reason):
+def test_the_tls_name_must_be_the_granted_one(solo, network, first, reason):
     received = []
-    island.listen(recorder(received), port=443)
+    network.listen(recorder(received), port=443)
     source = f"""{RAW}
 def cut(whole):
     return b"".join(whole[:3] + b"\\0\\1" + bytes([byte]) for byte in whole[5:])
@@ -160,12 +160,12 @@ print(peer.recv(4))
         assert (run["stdout"], line["allowed"]) == ("b'seen'\n", True)
 
 
-def test_a_tunnel_carries_other_protocols_exactly(box, island):
+def test_a_tunnel_carries_other_protocols_exactly(box, network):
     def greet_then_count(peer):
         peer.sendall(b"hi")
         peer.sendall(b"%d" % sum(iter(lambda: len(peer.recv(65536)), 0)))
 
-    counter, mirror = island.listen(greet_then_count), island.listen(echo)
+    counter, mirror = network.listen(greet_then_count), network.listen(echo)
     source = f"""{RAW}
 import os, threading
 peer = tunnel("files.test:{counter.port}")
@@ -183,7 +183,7 @@ print(peer.makefile("rb").read(len(data)) == data)
     assert counted == {counter.port: (3000000, 9), mirror.port: ((8 << 20) + 1,) * 2}
 
 
-def test_a_server_that_has_finished_speaking_still_hears(solo, island):
+def test_a_server_that_has_finished_speaking_still_hears(solo, network):
     heard = []
 
     def speak_then_count(peer):
@@ -191,7 +191,7 @@ def test_a_server_that_has_finished_speaking_still_hears(solo, island):
         peer.shutdown(socket.SHUT_WR)
         heard.append(sum(iter(lambda: len(peer.recv(65536)), 0)))
 
-    server = island.listen(speak_then_count)
+    server = network.listen(speak_then_count)
     source = f"""{RAW}
 with tunnel("files.test:{server.port}") as peer:
     print(peer.recv(9), peer.recv(9))
@@ -202,12 +202,12 @@ with tunnel("files.test:{server.port}") as peer:
     assert heard == [1000000]
 
 
-def test_a_tunnel_that_breaks_says_so_in_the_log(solo, island):
+def test_a_tunnel_that_breaks_says_so_in_the_log(solo, network):
     def reset(peer):
         peer.recv(1)
         peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
-    server = island.listen(reset)
+    server = network.listen(reset)
     source = rf"""{RAW}
 for first in b"x", b"\x16\x03":
     peer = tunnel("files.test:{server.port}")
@@ -220,17 +220,17 @@ for first in b"x", b"\x16\x03":
     assert reasons == ["the server reset the connection", "its TLS hello is malformed"]
 
 
-def test_a_request_that_changes_something_is_never_sent_twice(solo, island):
+def test_a_request_that_changes_something_is_never_sent_twice(solo, network):
     def hang_up(site):
         site.close_connection = True
 
-    site = island.site({"/a": b"", "/pay": hang_up}, tls=False)
+    site = network.site({"/a": b"", "/pay": hang_up}, tls=False)
     solo.sh("curl -s files.test/a --next -s -X POST files.test/pay", "--allow-host=files.test:80")
     assert [request.path for request in site.requests] == ["/a", "/pay"]
 
 
-def test_each_plain_request_is_judged_and_written_anew(solo, island):
-    site = island.site({"*": b"ok"}, tls=False)
+def test_each_plain_request_is_judged_and_written_anew(solo, network):
+    site = network.site({"*": b"ok"}, tls=False)
     source = rf"""{RAW}
 peer = send("POST http://files.test/a?b HTTP/1.1\r\nHost: other.test\r\nX-Mine: 1\r\nX-Empty:\r\n"
     "Proxy-Authorization: x\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1;x\r\nc\r\n0\r\n\r\n"
@@ -248,8 +248,8 @@ print(peer.makefile().read())
     assert "Proxy-Authorization" not in post.headers
 
 
-def test_what_is_not_a_request_is_turned_away(solo, island):
-    site = island.site({"*": b"ok"}, tls=False)
+def test_what_is_not_a_request_is_turned_away(solo, network):
+    site = network.site({"*": b"ok"}, tls=False)
     start = b"GET http://files.test/ HTTP/1.1\r\n"
     heads = [
         b"\x16\x03\x01",
@@ -266,7 +266,7 @@ def test_what_is_not_a_request_is_turned_away(solo, island):
     assert (site.connections, run["network"]["denied"]) == (0, 8)
 
 
-def test_a_server_that_is_down_is_told_from_a_denial(solo, island):
+def test_a_server_that_is_down_is_told_from_a_denial(solo, network):
     script = "curl -s files.test:81; curl -s nowhere.test:81"
     run = solo.sh(script, "--allow-host", "files.test:81", "--allow-host", "nowhere.test:81")
     down, unknown = run["stdout"].splitlines()
@@ -277,13 +277,13 @@ def test_a_server_that_is_down_is_told_from_a_denial(solo, island):
 
 
 @pytest.fixture
-def upstream(solo, island):
-    """Debian's tinyproxy, which alone can look up other.test, and wants a password."""
+def upstream(solo, network):
+    """Starts tinyproxy, which wants a password and alone can look up other.test."""
     need_tools("tinyproxy")
     log, hosts, settings = (solo.home / name for name in ("proxy.log", "hosts", "proxy.conf"))
     hosts.write_text(f"{OUTSIDE} other.test files.test\n127.0.0.1 inner.test\n")
     settings.write_text(f'Port 8888\nListen 127.0.0.1\nBasicAuth me sesame\nLogFile "{log}"\n')
-    del island.dns.names["other.test"]
+    del network.dns.names["other.test"]
     script = f"mount --bind {hosts} /etc/hosts; exec tinyproxy -d -c {settings}"
     with subprocess.Popen([*solo.setup, "sh", "-ec", script]) as process:
         wait_for(lambda: log.exists() and "Accepting connections" in log.read_text())
@@ -295,10 +295,10 @@ def upstream(solo, island):
         process.kill()
 
 
-def test_an_upstream_proxy_is_honoured(solo, island, upstream):
-    island.site({"/": b"tls "})
-    island.site({"/": b"plain "}, tls=False)
-    inner = island.site({"/": b"inner"}, "127.0.0.1")
+def test_an_upstream_proxy_is_honoured(solo, network, upstream):
+    network.site({"/": b"tls "})
+    network.site({"/": b"plain "}, tls=False)
+    inner = network.site({"/": b"inner"}, "127.0.0.1")
     solo.env["HTTPS_PROXY"] = solo.env["http_proxy"] = "http://me:sesame@127.0.0.1:8888"
     solo.env["no_proxy"] = "example.test, .files.test"
     hosts = ["other.test", "other.test:80", "files.test", "inner.test"]
@@ -306,7 +306,7 @@ def test_an_upstream_proxy_is_honoured(solo, island, upstream):
         "cat /inbox/f; curl -s https://other.test/ http://other.test/ https://files.test/\n"
         "curl -s $OUTSEAL_GATEWAY_G; curl -s https://inner.test/ 127.0.0.1:8888 -m5 || true",
         *(f"--allow-host={host}" for host in hosts),
-        *["--gateway=g=https://other.test/", "-i", "f=https://other.test/", *island.trust],
+        *["--gateway=g=https://other.test/", "-i", "f=https://other.test/", *network.trust],
     )
     assert run["stdout"] == "tls tls plain tls tls "
     tunnel = "CONNECT other.test:443"
@@ -320,9 +320,9 @@ def test_an_upstream_proxy_is_honoured(solo, island, upstream):
 
 @pytest.mark.parametrize("proxy", ["http://me:wrong-word@127.0.0.1:8888", "x://me:wrong-word@[/"])
 def test_an_upstream_proxys_refusal_is_explained_without_its_password(
-    solo, island, upstream, proxy
+    solo, network, upstream, proxy
 ):
-    site = island.site({"/": b"x"})
+    site = network.site({"/": b"x"})
     solo.env["https_proxy"] = proxy
     source = f'{RAW}\nprint(status(send("CONNECT files.test:443 HTTP/1.1\\r\\n\\r\\n")))'
     run = solo.py(source, "--allow-host", "files.test")
@@ -330,26 +330,26 @@ def test_an_upstream_proxys_refusal_is_explained_without_its_password(
     assert site.connections == 0 and not solo.stores("wrong-word")
 
 
-def test_behind_a_proxy_a_silent_resolver_costs_one_short_wait(solo, island, upstream):
-    island.site({"/": b"x"}, tls=False)
+def test_behind_a_proxy_a_silent_resolver_costs_one_short_wait(solo, network, upstream):
+    network.site({"/": b"x"}, tls=False)
     queries = []
-    island.dns.RequestHandlerClass = lambda request, *_: queries.append(request[0])
+    network.dns.RequestHandlerClass = lambda request, *_: queries.append(request[0])
     solo.env["http_proxy"] = "http://me:sesame@127.0.0.1:8888"
     assert solo.sh("curl -s other.test/?[1-9]", "--allow-host=other.test:80")["stdout"] == "x" * 9
     # One try is a query for each of the two address families.
     assert 0 < sum(b"\x05other\x04test\0" in query for query in queries) <= 2
 
 
-def test_behind_a_proxy_one_name_with_no_answer_excuses_no_other(solo, island, upstream):
-    inner = island.site({"/": b"x"}, "127.0.0.1", tls=False)
-    answer = island.dns.RequestHandlerClass
-    island.dns.RequestHandlerClass = lambda *it: b"other" in it[0][0] or answer(*it)
+def test_behind_a_proxy_one_name_with_no_answer_excuses_no_other(solo, network, upstream):
+    inner = network.site({"/": b"x"}, "127.0.0.1", tls=False)
+    answer = network.dns.RequestHandlerClass
+    network.dns.RequestHandlerClass = lambda *it: b"other" in it[0][0] or answer(*it)
     solo.env["http_proxy"] = "http://me:sesame@127.0.0.1:8888"
     run = solo.sh("curl -s other.test inner.test", "--allow-host=*.test:80")
     assert "inner.test at 127.0.0.1 is a loopback" in run["stdout"] and inner.connections == 0
 
 
-def test_the_helper_has_neither_the_store_nor_root_nor_the_environment(box, island):
+def test_the_helper_has_neither_the_store_nor_root_nor_the_environment(box, network):
     box.env["CANARY"] = "do-not-leak"
     process = box.start_sh("echo; sleep 60", "--allow-host", "files.test")
     (helper,) = helpers()

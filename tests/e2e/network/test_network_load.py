@@ -1,4 +1,4 @@
-"""Many, stalled and large connections: memory stays bounded, and none outlives its run."""
+"""Tests that many, stalled or large connections take bounded memory and end with their run."""
 
 import hashlib
 import ssl
@@ -14,27 +14,27 @@ from network_namespace import stall
 PARALLEL = 200
 LARGE = (1024 if LONG else 192) * MIB
 BLOCK = hashlib.shake_128(b"block").digest(MIB)
-DOORS = {
+GRANTS = {
     "tunnel": (["--allow-host=files.test"], "https://files.test"),
     "plain": (["--allow-host=files.test:80"], "http://files.test"),
     "gateway": (["--gateway=g=https://files.test"], "$OUTSEAL_GATEWAY_G"),
 }
 
 
-@pytest.fixture(params=DOORS)
-def door(request, island, solo):
-    """Starts a site, and gives that, the flags that open it and the URL that the code uses."""
-    flags, url = DOORS[request.param]
+@pytest.fixture(params=GRANTS)
+def granted_site(request, network, solo):
+    """Gives a function that starts a site, and returns it with its grant's flags and its URL."""
+    flags, url = GRANTS[request.param]
     # As many certificates as a real broker trusts, since each takes memory.
     bundle = solo.home / "bundle.pem"
     bundle.write_bytes(
         Path(ssl.get_default_verify_paths().openssl_capath, "ca-certificates.crt").read_bytes()
-        + island.ca.read_bytes()
+        + network.ca.read_bytes()
     )
     solo.env["SSL_CERT_FILE"] = str(bundle)
 
     def start(routes):
-        return island.site(routes, tls=request.param != "plain"), [*flags, *island.trust], url
+        return network.site(routes, tls=request.param != "plain"), [*flags, *network.trust], url
 
     return start
 
@@ -66,14 +66,14 @@ def send_blocks(count):
 
 
 @pytest.mark.unsanitized
-def test_200_connections_at_once(solo, door, request):
+def test_200_connections_at_once(solo, granted_site, request):
     everyone = threading.Barrier(PARALLEL, timeout=100)
 
     def when_all_are_here(site):
         everyone.wait()
         site.answer(200, BLOCK)
 
-    site, flags, url = door({"*": when_all_are_here})
+    site, flags, url = granted_site({"*": when_all_are_here})
     script = (
         f"curl -sSZ --parallel-immediate --parallel-max {PARALLEL} {url}/[1-{PARALLEL}] | wc -c"
     )
@@ -86,7 +86,7 @@ def test_200_connections_at_once(solo, door, request):
     wait_for(lambda: not site.live)
 
 
-def test_connections_past_the_bound_wait_their_turn(solo, island):
+def test_connections_past_the_bound_wait_their_turn(solo, network):
     most = 0
 
     def count(site):
@@ -96,7 +96,7 @@ def test_connections_past_the_bound_wait_their_turn(solo, island):
         most = max(most, len(site.server.live))
         site.answer(200, b"x", Connection="close")
 
-    island.site({"*": count}, tls=False)
+    network.site({"*": count}, tls=False)
     source = r"""
 import socket
 peers = [socket.create_connection(("127.0.0.1", 3128)) for _ in range(600)]
@@ -111,8 +111,8 @@ for peer in peers:
 
 
 @pytest.mark.unsanitized
-def test_a_large_download(solo, door, request):
-    site, flags, url = door({"*": send_blocks(LARGE // MIB)})
+def test_a_large_download(solo, granted_site, request):
+    site, flags, url = granted_site({"*": send_blocks(LARGE // MIB)})
     script = f"curl -sS {url}/x | sha256sum"
     process = solo.start(
         "run", "-c", "c", "--timeout=200", "--memory=64M", *flags, "sh", "-c", script
@@ -129,20 +129,20 @@ def test_a_large_download(solo, door, request):
 
 
 @pytest.mark.unsanitized
-def test_a_large_input(solo, island):
-    site = island.local_site({"*": send_blocks(LARGE // MIB)})
+def test_a_large_input(solo, network):
+    site = network.local_site({"*": send_blocks(LARGE // MIB)})
     args = ["run", "--timeout=200", "-i", f"d={site.url}", "wc", "-c", "/inbox/d"]
     result, peak = solo.peak_memory(*args)
     print(f"\nan input of {LARGE // MIB} MiB: {peak // MIB} MiB")
     assert int(result.stdout.split()[0]) == LARGE and peak < 48 * MIB
 
 
-def test_a_stalled_server_holds_up_neither_others_nor_the_end(solo, door):
+def test_a_stalled_server_holds_up_neither_others_nor_the_end(solo, granted_site):
     def serve_beside_the_stalled(request):
         wait_for(lambda: len(site.live) >= 4)
         request.answer(200, b"served")
 
-    site, flags, url = door(
+    site, flags, url = granted_site(
         {"/stall": lambda it: stall(it.connection), "/": serve_beside_the_stalled}
     )
     script = f"for i in 1 2 3; do curl -s {url}/stall & done; curl -s {url}/; wait"
@@ -152,8 +152,8 @@ def test_a_stalled_server_holds_up_neither_others_nor_the_end(solo, door):
     wait_for(lambda: not site.live)
 
 
-def test_code_that_stops_reading_is_not_buffered_for(solo, door):
-    site, flags, url = door({"*": send_blocks(1024)})
+def test_code_that_stops_reading_is_not_buffered_for(solo, granted_site):
+    site, flags, url = granted_site({"*": send_blocks(1024)})
     script = f"""
     curl -s {url}/x | (head -c 1 >/tmp/first; sleep 60) &
     until [ -s /tmp/first ]; do sleep 0.02; done; sleep 2
@@ -163,9 +163,9 @@ def test_code_that_stops_reading_is_not_buffered_for(solo, door):
     wait_for(lambda: not site.live)
 
 
-def test_a_server_that_stops_reading_is_not_buffered_for(solo, island):
+def test_a_server_that_stops_reading_is_not_buffered_for(solo, network):
     ended = threading.Event()
-    server = island.listen(lambda _: ended.wait(60))
+    server = network.listen(lambda _: ended.wait(60))
     script = f"head -c 1G /dev/zero | curl -sp -m 2 -H Expect: -T - files.test:{server.port}"
     run = solo.sh(script, f"--allow-host=files.test:{server.port}", "--memory=64M", code=28)
     ended.set()

@@ -1,4 +1,4 @@
-"""The signed network log, and the `grants` command."""
+"""Tests the signed network log and the `grants` command."""
 
 import os
 import shutil
@@ -19,8 +19,8 @@ peer.sendall(b"CONNECT files.test:7 HTTP/1.1\\r\\n\\r\\n")
 peer.recv(99); peer.sendall(b"hello"); print(peer.recv(5)); time.sleep(60)'"""
 
 
-def test_grants_lists_who_had_what_and_each_connection(solo, island):
-    site = island.local_site({"/": b"hello"})
+def test_grants_lists_who_had_what_and_each_connection(solo, network):
+    site = network.local_site({"/": b"hello"})
     solo.env["TOKEN"] = "canary-value"
     first = solo.sh(f"curl -s {site.url} other.test", "--allow-host", site.host, channel="a")
     solo.sh("true", channel="a")
@@ -58,8 +58,8 @@ def test_grants_lists_who_had_what_and_each_connection(solo, island):
     solo.refused("grants", "nowhere", code=2, says="no channel")
 
 
-def test_it_is_signed_and_travels_in_bundles(solo, island):
-    site = island.local_site({"/": b"x"})
+def test_it_is_signed_and_travels_in_bundles(solo, network):
+    site = network.local_site({"/": b"x"})
     run = solo.sh("cp /inbox/d .; curl -s other.test", "-i", f"d={site.url}", "--allow-host=a.test")
     digest = run["network"]["digest"].removeprefix("sha256:")
     byproducts = solo.statement()["predicate"]["runDetails"]["byproducts"]
@@ -80,8 +80,8 @@ def test_it_is_signed_and_travels_in_bundles(solo, island):
 
 
 @pytest.mark.parametrize("victims", ["broker", "both"])
-def test_it_survives_a_killed_broker(box, island, victims):
-    server = island.listen(echo, port=7)
+def test_it_survives_a_killed_broker(box, network, victims):
+    server = network.listen(echo, port=7)
     before = box.sh("true")
     process = box.start_sh(f"curl -s other.test >/dev/null; {HOLD}", "--allow-host=files.test:7")
     process.send_signal(signal.SIGSTOP)
@@ -102,7 +102,7 @@ def test_it_survives_a_killed_broker(box, island, victims):
     assert list((box.store / "network").iterdir()) == []
 
 
-def test_a_garbled_journal_does_not_keep_the_rest_from_being_signed(solo, island):
+def test_a_garbled_journal_does_not_keep_the_rest_from_being_signed(solo, network):
     process = solo.start_sh("curl -s other.test; sleep 60", "--allow-host=files.test")
     process.kill()
     wait_for(lambda: not helpers())
@@ -112,7 +112,7 @@ def test_a_garbled_journal_does_not_keep_the_rest_from_being_signed(solo, island
     assert [line["host"] for line in run["connections"]] == ["other.test"]
 
 
-def test_a_log_with_a_garbled_line_is_not_complete(solo, island):
+def test_a_log_with_a_garbled_line_is_not_complete(solo, network):
     process = solo.start_sh("echo; sleep 60", "--allow-host=files.test")
     (journal,) = (solo.store / "network").iterdir()
     journal.write_bytes(b"[]\n")
@@ -120,8 +120,8 @@ def test_a_log_with_a_garbled_line_is_not_complete(solo, island):
     assert process.wait() == 130 and not solo.json("show", "c")["network"]["complete"]
 
 
-def test_a_helper_that_dies_fails_the_run(solo, island):
-    island.listen(echo, port=7)
+def test_a_helper_that_dies_fails_the_run(solo, network):
+    network.listen(echo, port=7)
     script = HOLD.replace("time.sleep(60)", "peer.recv(1)") + "; touch done"
     process = solo.start_sh(script, "--allow-host=files.test:7")
     os.kill(int(helpers()[0].name), signal.SIGKILL)
@@ -131,7 +131,7 @@ def test_a_helper_that_dies_fails_the_run(solo, island):
     assert len(run["connections"]) == 1
 
 
-def test_the_intent_is_on_the_disk_before_a_grant_opens(solo, island):
+def test_the_intent_is_on_the_disk_before_a_grant_opens(solo, network):
     need_tools("strace")
     solo.sh("true")
     solo.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # which cannot work under a tracer
@@ -157,8 +157,8 @@ def ask(method, path):
 """
 
 
-def test_a_flood_of_denials_hides_no_connection(solo, island):
-    site = island.local_site({"*": b"x"})
+def test_a_flood_of_denials_hides_no_connection(solo, network):
+    site = network.local_site({"*": b"x"})
     source = FLOOD + "for i in range(1500): ask(f'M{i}', '/')\nask('GET', '/last')"
     run = solo.py(source, "--gateway", f"g={site.url}")
     totals = run["network"]
@@ -168,8 +168,8 @@ def test_a_flood_of_denials_hides_no_connection(solo, island):
     assert "and 500 more denials" in solo.text("grants")
 
 
-def test_when_the_log_is_full_nothing_more_gets_out(solo, island):
-    site = island.local_site({"*": b""})
+def test_when_the_log_is_full_nothing_more_gets_out(solo, network):
+    site = network.local_site({"*": b""})
     source = f"""{FLOOD}
 for i in range(20000):
     if (answer := ask("GET", "/" + "x" * 4000)).status != 200:
@@ -182,8 +182,8 @@ print(answer.reason)
     assert len(solo.out("cat", run["network"]["digest"])) < 32 * MIB
 
 
-def test_nothing_gets_out_that_cannot_be_logged(solo, island):
-    site = island.local_site({"*": b""})
+def test_nothing_gets_out_that_cannot_be_logged(solo, network):
+    site = network.local_site({"*": b""})
     solo.sh("true")
     small = f"mkdir -p {solo.store}/network; mount -t tmpfs -o size=8k none {solo.store}/network"
     solo.setup += in_private_mounts(small)
@@ -193,8 +193,8 @@ def test_nothing_gets_out_that_cannot_be_logged(solo, island):
     assert 0 < len(site.requests) == run["network"]["allowed"] < 100
 
 
-def test_a_replay_has_only_the_grants_that_are_given_again(solo, island):
-    site = island.local_site({"/": b"x"})
+def test_a_replay_has_only_the_grants_that_are_given_again(solo, network):
+    site = network.local_site({"/": b"x"})
     flags = ["--gateway", f"g={site.url}", "--allow-host", "files.test"]
     run = solo.sh(
         f"env; curl -sf ${{OUTSEAL_GATEWAY_G:-{site.url}}}", *flags, "-e", "NO_PROXY=mine"

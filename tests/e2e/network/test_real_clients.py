@@ -1,4 +1,4 @@
-"""Real pip, npm, git and curl, over TLS, with a grant and without."""
+"""Tests real pip, npm, git and curl over TLS, with a grant and without."""
 
 import base64
 import hashlib
@@ -40,7 +40,7 @@ def registry(_):
 
 
 def repository(folder):
-    """Git's own smart HTTP server, as a CGI program."""
+    """Serves a repository with git's own smart HTTP server, as a CGI program."""
     script = "git init -q repo; cd repo; echo hello from git >f; git add f; git commit -qm first"
     author = {"EMAIL": "test@outseal.invalid", "GIT_AUTHOR_NAME": "t", "GIT_COMMITTER_NAME": "t"}
     subprocess.run(["sh", "-ec", script], cwd=folder, env=author, check=True)
@@ -79,15 +79,15 @@ CLIENTS = {
 
 
 @pytest.fixture(params=CLIENTS)
-def client(request, island, tmp_path):
+def client(request, network, tmp_path):
     need_tools(request.param)
     routes, fetch, use = CLIENTS[request.param]
-    return island.site(routes(tmp_path)), fetch, use
+    return network.site(routes(tmp_path)), fetch, use
 
 
-def test_it_works_with_a_grant_and_the_result_lasts(box, island, client):
+def test_it_works_with_a_grant_and_the_result_lasts(box, network, client):
     site, fetch, use = client
-    flags = ["-e", "URL=https://files.test", *island.trust]
+    flags = ["-e", "URL=https://files.test", *network.trust]
     run = box.sh(fetch, *flags, "--allow-host", "files.test")
     assert run["network"]["denied"] == 0 and run["network"]["received"] > 0
     assert {(line["method"], line["host"]) for line in box.connections()} == {
@@ -99,9 +99,9 @@ def test_it_works_with_a_grant_and_the_result_lasts(box, island, client):
     assert site.connections == connections
 
 
-def test_it_fails_clearly_without(solo, island, client):
+def test_it_fails_clearly_without(solo, network, client):
     site, fetch, _ = client
-    flags = ["-e", "URL=https://files.test", *island.trust]
+    flags = ["-e", "URL=https://files.test", *network.trust]
     for grants, says in [
         ([], HINT),
         (["--allow-host", "other.test"], "denied (needs --allow-host files.test)"),
@@ -109,15 +109,15 @@ def test_it_fails_clearly_without(solo, island, client):
         result = solo.call("run", *flags, *grants, "--", "sh", "-c", fetch, code=None)
         assert 0 < result.returncode != 125
         assert says in result.stderr.decode().splitlines()[-1]
-    assert (site.connections, island.dns.asked) == (0, [])
+    assert (site.connections, network.dns.asked) == (0, [])
 
 
-def test_it_works_through_a_gateway(solo, island, client):
+def test_it_works_through_a_gateway(solo, network, client):
     site, fetch, use = client
     # Git asks for what it wants with a POST.
     rule = {"url": "https://files.test/", "methods": ["POST"] * fetch.startswith("git")}
     solo.set_policy({"grants": {"gateways": [rule]}})
-    flags = ["--gateway", "mirror=https://files.test/", *island.trust]
+    flags = ["--gateway", "mirror=https://files.test/", *network.trust]
     run = solo.sh(f"URL=$OUTSEAL_GATEWAY_MIRROR; {fetch}", *flags)
     assert (run["network"]["denied"], run["network"]["allowed"]) == (0, len(site.requests))
     assert solo.sh(use)["stdout"].startswith("hello from")

@@ -1,4 +1,4 @@
-"""What a bundle carries and leaves out, and how a store gets on without the rest."""
+"""Tests what a bundle carries and leaves out, and how a store works without the rest."""
 
 import gzip
 import lzma
@@ -26,7 +26,7 @@ CODE = "echo travelling-code >/dev/null; touch made"
 
 
 def parts_in(path):
-    """The parts whose marks the file holds. It must not hold just some of a part's."""
+    """Returns the parts whose marks the file holds, and checks that each of them is whole."""
     data = path.read_bytes()
     found = {part: {mark in data for mark in marks} for part, marks in MARKS.items()}
     assert all(len(answers) == 1 for answers in found.values()), found
@@ -35,7 +35,7 @@ def parts_in(path):
 
 @pytest.fixture
 def private(solo):
-    """A run with every kind of private content, and then a head with none."""
+    """Makes a run with every kind of private content, and then a head with none."""
     solo.host("echo mark-file >.env; mkdir -p d/sub; echo mark-inside >d/sub/mark-name")
     flags = ["-i", "env=.env", "-i", "d=d", "-e", "TOKEN=mark-value", "--stdin"]
     run = solo.sh(SCRIPT, *flags, feed=b"mark-stdin")
@@ -150,8 +150,10 @@ def test_code_that_holds_a_secret_is_refused(solo, serve):
     solo.env["API_KEY"] = "sk-live-1234"
     server = serve("--secret", "API_KEY")
     for code in "key = 'sk-live-1234'", {"base64": forge.b64(b"\0\0x\0sk-live-1234")}:
-        order = {"argv": ["true"], "code": code}
-        server.post("/v1/runs", order, status=422, says="the code holds the value of a secret")
+        run_request = {"argv": ["true"], "code": code}
+        server.post(
+            "/v1/runs", run_request, status=422, says="the code holds the value of a secret"
+        )
     assert not solo.stores("sk-live-1234")
 
 

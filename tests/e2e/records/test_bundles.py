@@ -1,4 +1,4 @@
-"""`export`, and checking what it wrote: with Outseal, and with a verifier that shares no code."""
+"""Tests `export`, and checks its bundles with Outseal and with the independent verifier."""
 
 import io
 import os
@@ -87,7 +87,7 @@ def test_another_tar_program_may_pack_it_again(solo, job):
 
 @pytest.mark.parametrize("sealed_again", [False, True])
 def test_no_member_can_be_changed_or_removed(solo, job, sealed_again):
-    """Not even by the exporter, who can sign the manifest, unless a bundle may omit it."""
+    """Even the exporter, who can sign the manifest, may only omit optional members."""
     for name in list(job)[: -1 if sealed_again else None]:
         changed, lacking = Bundle(solo.home / "b.tar"), Bundle(solo.home / "b.tar")
         body = job[name] or b"\0"

@@ -1,4 +1,4 @@
-"""Every build opens, verifies and continues a store and a bundle of each earlier format."""
+"""Tests that this build opens, verifies and continues stores and bundles of every format."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ def each(kind):
 
 
 def as_before(now, then):
-    """`now`, less the fields that have been added since."""
+    """Returns `now` without the fields that `then` does not have."""
     if isinstance(then, dict):
         return {key: as_before(now[key], then[key]) for key in then}
     if isinstance(then, list):

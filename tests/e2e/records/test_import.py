@@ -1,4 +1,4 @@
-"""`import`: all of a bundle or none, only from a trusted key, and the work goes on from there."""
+"""Tests that `import` takes all of a bundle or none, and only from a trusted key."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ THEIRS = ["--store", "theirs"]
 
 
 def publish(box, store, ref="c", *flags):
-    """Leaves STORE.tar and STORE.pem."""
+    """Exports a store's bundle to STORE.tar and its key to STORE.pem."""
     box.call("export", ref, f"{store}.tar", "--store", store, *flags)
     (box.home / f"{store}.pem").write_bytes(box.out("key", "show", "--all", "--store", store))
 

@@ -1,4 +1,4 @@
-"""Rotating the store's key, and what a thief of the old one can do afterwards."""
+"""Tests rotating the store's key, and what a thief of the old key can do afterwards."""
 
 import copy
 import shutil
@@ -55,7 +55,7 @@ def test_old_receipts_still_verify(box):
 
 @pytest.fixture
 def stolen(solo):
-    """The old key, with a copy of the store as it was."""
+    """Keeps the old key, with a copy of the store as it was."""
     solo.sh("echo true >f")
     shutil.copytree(solo.store, solo.home / "thief")
     solo.call("key", "rotate")

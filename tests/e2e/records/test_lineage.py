@@ -1,4 +1,4 @@
-"""`verify`: the links between entries, what can be required of them, and the log around them."""
+"""Tests `verify`: the links between entries, what can be required of them, and their log."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What is signed, and that other tools and a changed byte agree with it."""
+"""Tests what a receipt signs, that other tools verify it, and that a changed byte is caught."""
 
 import base64
 import hashlib
@@ -179,7 +179,7 @@ for n in range(3000):
     solo.call("verify", "c")
 
 
-def test_a_receipt_with_every_part_nearly_full_is_within_its_limit(solo, island):
+def test_a_receipt_with_every_part_nearly_full_is_within_its_limit(solo, network):
     solo.sh("touch " + "f" * 40)
     flags = [f"-i{n:03}{'i' * 125}=@c:{'f' * 40}" for n in range(256)]
     flags += [f"--gateway=g{n}=http://a.test/{'g' * 7900}" for n in range(8)]

@@ -1,4 +1,4 @@
-"""Statements of version 1 beside those of version 2, and content that neither version has."""
+"""Tests statements of version 1 beside those of version 2, and content of neither version."""
 
 import pytest
 
@@ -12,7 +12,7 @@ LONG = "LONG=" + "x" * 70000  # what one run of the fixture was given with -e
 
 @pytest.fixture
 def old_run(solo):
-    """The released store, and the id of its run that has a variable."""
+    """Unpacks the released store, and returns the id of its run that has a variable."""
     unpack(solo, "store-4.tar.xz")
     return next(run["id"] for run in solo.json("log") if "joined" in " ".join(run["argv"]))
 

@@ -36,7 +36,7 @@ def tables_and_columns():
 TABLES = tables_and_columns()
 
 
-def live_a_little(box):
+def fill_every_table(box):
     """Leaves an entry of every kind, and a row in every table."""
     theirs = ["--store", "theirs"]
     box.sh("echo draft >old", *theirs)
@@ -76,7 +76,7 @@ class Scene:
 
     def __init__(self, box):
         self.box = box
-        live_a_little(box)
+        fill_every_table(box)
         ids = [entry["id"] for entry in box.json("log")]
         pruned = box.json("show", "e~1")["id"]
         self.checks = [("verify", channel) for channel in "cde"]

@@ -1,4 +1,4 @@
-"""The engines' promises under bubblewrap. daemons/ has the same under Docker."""
+"""Runs the engines' conformance tests under bubblewrap. daemons/ runs them under Docker."""
 
 import pytest
 
@@ -7,8 +7,8 @@ from conformance import Conformance, suite_image
 
 
 @pytest.fixture(scope="module")
-def stocked(module_box):
-    """A store with the image in it, for each test to copy."""
+def store_with_image(module_box):
+    """Returns a store with the image in it, for each test to copy."""
     images.load(module_box, suite_image())
     return module_box.store
 
@@ -16,7 +16,7 @@ def stocked(module_box):
 @pytest.fixture(params=["host", "tool:1"])
 def on(request, solo):
     if request.param != "host":
-        solo.host(f"cp -r {request.getfixturevalue('stocked')} store")
+        solo.host(f"cp -r {request.getfixturevalue('store_with_image')} store")
     solo.run_flags = ["--image", request.param]
     return solo
 

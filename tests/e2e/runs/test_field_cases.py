@@ -1,4 +1,4 @@
-"""Faults that users have reported against tools of this kind, as root and as an ordinary user."""
+"""Tests for faults that users have reported against tools of this kind."""
 
 import json
 import os
@@ -134,7 +134,7 @@ def test_links_are_recorded_and_never_followed(box):
     box.call("verify", "c")
 
 
-def test_a_crash_leaves_no_litter(box):
+def test_a_crash_leaves_no_stray_files(box):
     sealed = box.sh("echo one >kept")
     seconds = unique_seconds()
     process = box.start_sh(f"echo two >kept; touch litter .hidden; echo; sleep {seconds}")
@@ -182,7 +182,7 @@ echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
 
 
 def restrict_bubblewrap(box, base):
-    """Has it say what it says under Ubuntu's restriction."""
+    """Makes bubblewrap fail as it does under Ubuntu's AppArmor restriction."""
     need_root()
     fake = base / f"{box.home.name}-bwrap"
     fake.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n")

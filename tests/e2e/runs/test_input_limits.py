@@ -1,4 +1,4 @@
-"""What a run's inputs may cost, and what becomes of stdin that was not passed on."""
+"""Tests what a run's inputs may cost, and what becomes of stdin that was not passed on."""
 
 import subprocess
 

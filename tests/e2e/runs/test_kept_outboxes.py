@@ -1,4 +1,4 @@
-"""Finished work survives a full disk, a locked store and a cancel, and `seal` finishes it."""
+"""Tests that work survives a full disk, a locked store or a cancel, for `seal` to finish."""
 
 import contextlib
 import json

@@ -1,5 +1,7 @@
-"""From a thousand files on, an outbox is surveyed on all cores and its untouched folders are passed
-over. Nothing that code or a person does to it may slip through that."""
+"""Tests that no change is missed in an outbox of more than a thousand files.
+
+Such an outbox is scanned on all cores, and its untouched folders are skipped.
+"""
 
 import re
 
@@ -32,7 +34,7 @@ SHOW = "find . -mindepth 1 -printf '%p %y %m\\n' -type f -printf '%n %T@\\n' | s
 
 
 @pytest.fixture(scope="module", params=["root", "user"])
-def crowded(request, base):
+def many_files(request, base):
     with open_box(base, request.param) as box:
         source = f"""
 import os
@@ -49,13 +51,13 @@ for d in range({FOLDERS}):
 
 
 @pytest.fixture
-def warm(crowded):
-    """The channel c, as `source` is, with every file known."""
-    crowded.call(
-        *(["reset", "c", "base"] if len(crowded.json("channels")) > 1 else ["fork", "base", "c"])
+def warm(many_files):
+    """Resets the channel c to the files of `source`, and fills its cache."""
+    many_files.call(
+        *(["reset", "c", "base"] if len(many_files.json("channels")) > 1 else ["fork", "base", "c"])
     )
-    crowded.sh("sleep 0.02")
-    return crowded
+    many_files.sh("sleep 0.02")
+    return many_files
 
 
 def test_every_change_is_sealed(warm):

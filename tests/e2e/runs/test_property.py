@@ -1,4 +1,4 @@
-"""Random work over many runs must leave what it would leave in a plain folder."""
+"""Tests that random work over many runs leaves what it would leave in a plain folder."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""What `put` and `-i` take of the host's folders. Git itself says what is right."""
+"""Tests what `put` and `-i` take from the host's folders, against git's own answers."""
 
 import io
 import os
@@ -33,7 +33,7 @@ SKIPPED = {
 
 @pytest.fixture
 def dev(solo: Box) -> Box:
-    """A user of git, who has the repository `r`."""
+    """Returns a Box whose user has git set up and has the repository `r`."""
     need_tools("git")
     solo.env["TOKEN"] = TOKEN
     solo.host("git config --global user.name me; git config --global user.email me@example.org")
@@ -239,29 +239,29 @@ NAMES = ["a", "b", "ab", "a.c", "b.o", "A", "a b", "#a", "!a", "[a]"]
 WILDCARDS = ["*", "**", "?", "*.c", "a*", "[ab]", "[!a]", "[[:upper:]]", r"\#a", r"\!a", r"a\ b"]
 
 
-def grow(folder: Path, dice: random.Random, depth: int) -> None:
+def grow(folder: Path, rng: random.Random, depth: int) -> None:
     rules = [
-        dice.choice(["", "", "!"])
-        + dice.choice(["", "", "", "/"])
-        + "/".join(dice.choices(NAMES + WILDCARDS, k=dice.choice([1, 1, 2, 3])))
-        + dice.choice(["", "", "", "/", " "])
-        for _ in range(dice.randrange(6))
+        rng.choice(["", "", "!"])
+        + rng.choice(["", "", "", "/"])
+        + "/".join(rng.choices(NAMES + WILDCARDS, k=rng.choice([1, 1, 2, 3])))
+        + rng.choice(["", "", "", "/", " "])
+        for _ in range(rng.randrange(6))
     ]
     folder.mkdir(parents=True)
     (folder / ".gitignore").write_text("\n".join(rules))
-    for name in dice.sample(NAMES, 5):
-        if depth < 3 and dice.random() < 0.4:
-            grow(folder / name, dice, depth + 1)
+    for name in rng.sample(NAMES, 5):
+        if depth < 3 and rng.random() < 0.4:
+            grow(folder / name, rng, depth + 1)
         else:
             (folder / name).touch()
 
 
 def test_random_rules_give_the_answers_of_git(dev: Box) -> None:
-    dice = random.Random(1)
+    rng = random.Random(1)
     for number in range(40):
-        grow(dev.home / f"random/{number}", dice, 0)
+        grow(dev.home / f"random/{number}", rng, 0)
     files = sorted(str(path) for path in dev.home.glob("random/**/*") if path.is_file())
-    (dev.home / "tracked").write_text("\n".join(dice.sample(files, 60)))
+    (dev.home / "tracked").write_text("\n".join(rng.sample(files, 60)))
     dev.host("cd random; git init -q; git update-index --add --stdin <../tracked")
     dev.call("put", "c", "random/.")
     kept = git_keeps(dev, "random")

@@ -1,4 +1,4 @@
-"""A run sees exactly its parent's signed state, and a channel moves only as it should."""
+"""Tests that a run sees exactly its parent's signed state, and when a channel moves."""
 
 import contextlib
 import json
@@ -219,7 +219,7 @@ def test_ten_first_uses_make_one_store_and_one_key(box):
         assert modes == [0o700, 0o600, 0o600]
 
 
-def test_a_refused_run_gives_back_what_it_staged_unless_another_may_need_it(solo):
+def test_a_refused_run_deletes_what_it_staged_unless_another_may_need_it(solo):
     def refuse():
         solo.refused("run", "-ia=big", "-ib=more", "-ic=absent", "true", code=125, says="absent")
         return sum(part.stat().st_size for part in solo.store.glob("store.db*"))

@@ -1,5 +1,8 @@
-"""Every kind of thread, with others of its kind at work. `scripts/test --threads` runs this under
-ThreadSanitizer, which sees a race only between threads that are made to meet."""
+"""Makes every kind of thread work beside others of its kind.
+
+`scripts/test --threads` runs this suite under ThreadSanitizer, which sees a race only between
+threads that really run together.
+"""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +10,7 @@ from functools import partial
 
 from harness import LONG, MIB, helpers
 from http_server import tar_of
-from mcp_client import Session, cancel_a_run, leave_in_the_middle
+from mcp_client import McpClient, cancel_a_run, leave_in_the_middle
 from network_namespace import stall
 from state_digest import state_digest
 
@@ -30,7 +33,7 @@ def test_the_three_pipes_of_a_run(solo):
         assert result.stdout == fed + b"***\n" and result.stderr.startswith(fed + b"***\n")
 
 
-def test_storing_surveying_and_restoring_in_bulk(solo):
+def test_storing_scanning_and_restoring_in_bulk(solo):
     files = "for d in $(seq 20); do mkdir $d; seq ${d}000 ${d}060 | split -l1 - $d/; done"
     solo.sh(f"{files}; seq 2000000 >text; head -c {10 * MIB} /dev/urandom >noise")
     for _ in range(ROUNDS):
@@ -84,7 +87,7 @@ def test_a_server_with_all_kinds_of_request_at_once(serve, solo):
 
 
 def test_an_mcp_session_with_calls_on_several_channels(solo):
-    session = Session(solo)
+    session = McpClient(solo)
     for _ in range(ROUNDS):
         asked = []
         for channel in "aabc":
@@ -99,17 +102,17 @@ def test_an_mcp_session_with_calls_on_several_channels(solo):
     leave_in_the_middle(session, solo)
 
 
-def test_the_network_helper_with_every_door_in_use(solo, island):
+def test_the_network_helper_with_every_grant_in_use(solo, network):
     complaints = []
 
     def listen_in(site):
-        """The helper can open no file, so a sanitizer's report goes to its stderr."""
+        """Captures the helper's stderr, because a sanitizer can open no file in the helper."""
         complaints.extend(os.open(helper / "fd/2", os.O_RDONLY) for helper in helpers())
         site.answer(200)
 
     for tls in (True, False):
-        island.site({"/": b"page\n", "/start": listen_in}, tls=tls)
-    silent = island.listen(stall, port=81)
+        network.site({"/": b"page\n", "/start": listen_in}, tls=tls)
+    silent = network.listen(stall, port=81)
     script = f"""curl -s http://files.test/start
         for i in 1 2; do curl -s http://files.test:81/ & done
         for i in $(seq {8 * ROUNDS}); do
@@ -118,7 +121,7 @@ def test_the_network_helper_with_every_door_in_use(solo, island):
     grants = [f"--allow-host=files.test:{port}" for port in (80, 81, 443)]
     grants += ["--gateway=g=https://files.test", "-i", "in=https://files.test/start"]
     result = solo.call(
-        "run", "-c", "c", *grants, *island.trust, "--", "sh", "-c", script, code=None
+        "run", "-c", "c", *grants, *network.trust, "--", "sh", "-c", script, code=None
     )
     said = []
     for complaint in complaints:

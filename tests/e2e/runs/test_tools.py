@@ -1,11 +1,22 @@
-"""Real tools across steps, with the cache warm and with it deleted before every step."""
+"""Tests real tools across steps, with the cache warm and with it deleted before every step."""
 
 import pytest
 
-from harness import make_wheel, need_tools
+from harness import long_only, make_wheel, need_tools
 
 
-@pytest.fixture(params=["warm", "cold"])
+def pytest_generate_tests(metafunc):
+    """The short form tries each user and each state of the cache, but not every pair."""
+    pairs = [
+        ("root", "warm"),
+        ("user", "cold"),
+        long_only("root", "cold"),
+        long_only("user", "warm"),
+    ]
+    metafunc.parametrize("box, step", pairs, indirect=True)
+
+
+@pytest.fixture
 def step(request, box):
     def run(script, *flags):
         out = box.sh(script, *flags)["stdout"]

@@ -1,4 +1,4 @@
-"""The values of `-e`: who can read them, and what erases them."""
+"""Tests who can read the values of `-e`, and what erases them."""
 
 import base64
 import contextlib
@@ -9,7 +9,7 @@ import pytest
 import forge
 from bundle_checks import judge_bundle, through
 from forge import Bundle, dependency, request
-from mcp_client import Session
+from mcp_client import McpClient
 from upkeep import assert_sound
 
 THEIRS = ["--store", "theirs"]
@@ -31,7 +31,7 @@ EVERY_READ = [
 
 
 def all_that_is_served(client):
-    """Every answer about the channel `c`, and the statement inside its receipt."""
+    """Returns every answer about the channel `c`, and the statement inside its receipt."""
     payload = client.get("/v1/runs/c/receipt")["dsseEnvelope"]["payload"]
     return base64.b64decode(payload) + b"".join(client.read(f"/v1/{path}") for path in EVERY_READ)
 
@@ -132,7 +132,7 @@ def test_a_new_token_does_not_inherit_the_values_of_its_name(solo, server):
 
 
 def test_the_values_of_mcp_are_the_operators(solo):
-    with contextlib.closing(Session(solo, "-c", "c", "-e", "MY_KEY=operators-own")) as model:
+    with contextlib.closing(McpClient(solo, "-c", "c", "-e", "MY_KEY=operators-own")) as model:
         assert model.use("run_command", command="echo ${#MY_KEY}")["stdout"] == "13\n"
     statement = solo.statement()
     assert dependency(statement, "env/operator") and "operators-own" not in json.dumps(statement)

@@ -1,4 +1,4 @@
-"""An upload in xz chooses the size of its dictionary, and so how much memory unpacking takes."""
+"""Tests the limit on an xz upload's dictionary, which decides the memory that unpacking takes."""
 
 import lzma
 import zlib

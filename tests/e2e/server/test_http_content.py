@@ -1,4 +1,4 @@
-"""What a server stores and gives back: files, listings, tars and proofs."""
+"""Tests what a server stores and gives back: files, listings, tars and proofs."""
 
 import hashlib
 import http.client

@@ -1,4 +1,4 @@
-"""Runs over HTTP: asking, following, cancelling and repeating."""
+"""Tests how runs are requested, followed, cancelled and repeated over HTTP."""
 
 import base64
 import contextlib
@@ -98,8 +98,8 @@ def test_a_caller_picks_an_image_unless_the_operator_has(serve, solo):
     fixed.sh("true", image="host", status=403, says="only the image")
 
 
-def test_a_token_gets_only_the_grants_that_policy_lists_for_it(island, serve, solo):
-    site = island.site({"/": b"page"}, tls=False)
+def test_a_token_gets_only_the_grants_that_policy_lists_for_it(network, serve, solo):
+    site = network.site({"/": b"page"}, tls=False)
     solo.env["KEY"] = "a-long-secret"
     server = serve()
     asked = [
@@ -198,8 +198,8 @@ def test_a_run_is_cancelled_wherever_it_waits(serve, solo):
     assert local.wait() == 130 and solo.json("verify", queued)["ok"]
 
 
-def test_a_download_is_cancelled(island, serve, solo):
-    site = island.listen(stall, port=80)
+def test_a_download_is_cancelled(network, serve, solo):
+    site = network.listen(stall, port=80)
     urls = {"urls": ["http://files.test/"]}
     solo.set_policy({"grants": urls, "tokens": {"all": {"grants": urls}}})
     server = serve()

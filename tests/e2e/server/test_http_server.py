@@ -1,4 +1,4 @@
-"""The server itself: bad input, bounds, slow clients, TLS, its log and its end."""
+"""Tests the server itself: bad input, bounds, slow clients, TLS, its log and its shutdown."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ def shared(module_box):
 
 
 DEEP = {f"{n}/{'a/' * 120}f": "" for n in range(2000)}
-BAD_ORDERS = [
+BAD_REQUESTS = [
     ("", 400, "malformed at line 1"),
     ('{"argv": ["true"]', 400, "malformed at line 1"),
     (b'{"argv": ["\xff"]}', 400, "malformed"),
@@ -58,8 +58,8 @@ BAD_ORDERS = [
 ]
 
 
-@pytest.mark.parametrize("body, status, says", BAD_ORDERS, ids=range(len(BAD_ORDERS)))
-def test_a_bad_order_is_refused_with_its_cause(shared, body, status, says):
+@pytest.mark.parametrize("body, status, says", BAD_REQUESTS, ids=range(len(BAD_REQUESTS)))
+def test_a_bad_run_request_is_refused_with_its_cause(shared, body, status, says):
     with without_hanging():
         shared.post("/v1/runs", body, status=status, says=says)
     assert shared.every("/v1/runs") == []
@@ -247,7 +247,7 @@ def test_tls(serve, solo, certificates):
 
 @pytest.mark.parametrize("listen", ["0.0.0.0:0", "[::]:0"])
 def test_plain_http_beyond_the_loopback_must_be_asked_for(
-    island, serve, solo, certificates, listen
+    network, serve, solo, certificates, listen
 ):
     refused = solo.start("serve", f"--listen={listen}")
     assert b"allow it with --insecure-http" in refused.stderr.readline()

@@ -1,4 +1,4 @@
-"""Callers of one server cannot hurt each other: shares, turns, hang-ups and revoked tokens."""
+"""Tests that one caller of a server cannot hurt another, by load, hang-ups or revoked tokens."""
 
 import contextlib
 import http.client
@@ -208,8 +208,8 @@ def test_one_tokens_stalled_uploads_cannot_fill_the_disk(serve, solo):
 @pytest.mark.unsanitized
 def test_the_queue_and_its_parsing_count_the_memory_that_is_held(server, send):
     server.start(HOLD)
-    order = RUN | {"files": {f"{n:05}": "" for n in range(99_000)}}
-    body = json.dumps(order, separators=",:")
+    run_request = RUN | {"files": {f"{n:05}": "" for n in range(99_000)}}
+    body = json.dumps(run_request, separators=",:")
     greedy = server.client("greedy")
     sent = [send(greedy, "POST", "/v1/runs", body) for _ in range(14)]
     wait_for(lambda: len(server.every("/v1/queue")) - 1 + answered(sent) == len(sent), 120)
@@ -220,7 +220,7 @@ def test_the_queue_and_its_parsing_count_the_memory_that_is_held(server, send):
 
 @pytest.fixture(scope="module")
 def big_folder(module_box):
-    """The channel big, whose last 32 states have top folders that differ, each of 8 MiB."""
+    """Makes the channel big, whose last 32 states have different top folders of 8 MiB each."""
     with contextlib.closing(Server(module_box)) as server:
         server.sh("true", channel="base")
         server.post("/v1/channels/big/files", tar_of({f"{n:0240}": b"" for n in range(22_000)}))

@@ -1,4 +1,4 @@
-"""Tokens: every route with every kind, and all that a prefix must hide."""
+"""Tests every route with every kind of token, and all that a token's prefix must hide."""
 
 import contextlib
 import json
@@ -147,8 +147,14 @@ def test_hidden_and_absent_give_the_same_answer(server):
     absent = "run_" + "0" * 24
 
     def answers(ref):
-        orders = [{"from": ref}, {"expect": ref, "channel": "mine"}, {"inputs": {"i": f"@{ref}"}}]
-        calls = [("POST", "/v1/runs", {"argv": ["true"], **order}) for order in orders]
+        run_requests = [
+            {"from": ref},
+            {"expect": ref, "channel": "mine"},
+            {"inputs": {"i": f"@{ref}"}},
+        ]
+        calls = [
+            ("POST", "/v1/runs", {"argv": ["true"], **run_request}) for run_request in run_requests
+        ]
         calls += [
             (method, path.format(ref=ref, path="f"), None)
             for method, path in OPERATIONS
@@ -181,8 +187,8 @@ def test_nothing_is_given_by_digest(server):
         for caller in (mine, server):
             caller.get(f"/v1/runs/{digest}", status=400)
             caller.get(f"/v1/runs/{digest[7:]}", status=404)
-            order = {"argv": ["true"], "inputs": {"i": f"@{digest}"}}
-            assert caller.call("POST", "/v1/runs", order, None).status in (404, 422)
+            run_request = {"argv": ["true"], "inputs": {"i": f"@{digest}"}}
+            assert caller.call("POST", "/v1/runs", run_request, None).status in (404, 422)
 
 
 def test_listings_keys_and_runs_on_no_channel_are_scoped(server):

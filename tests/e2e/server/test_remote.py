@@ -1,4 +1,4 @@
-"""The command line against a server, honest or not."""
+"""Tests the command line against honest and dishonest servers."""
 
 import base64
 import contextlib
@@ -17,7 +17,7 @@ from network_namespace import redirect
 
 @pytest.fixture
 def far(solo):
-    """Makes a user who has no store, for a server."""
+    """Gives a function that makes a Box with no store, whose commands go to a server."""
     with contextlib.ExitStack() as cleanup:
 
         def make(server, pinned=True):
@@ -49,13 +49,13 @@ READS = [
 ]
 
 
-def live_a_little(box):
+def make_history(box):
     box.sh("mkdir d; echo older-content >old; seq 200000 >d/big; ln -s old link")
     box.sh("rm old; echo true-content >f; echo true-output", "--mount=/usr/share")
 
 
 def test_each_read_is_as_on_the_host(server, solo, far):
-    live_a_little(solo)
+    make_history(solo)
     box = far(server)
     for words in READS:
         assert box.out(*words) == solo.out(*words), words
@@ -203,27 +203,27 @@ def test_mistakes_are_named(server, far):
 
 
 @pytest.fixture
-def liar(island, serve, solo, far):
-    """A proxy that passes each target, body and answer through its `edit`."""
+def lying_proxy(network, serve, solo, far):
+    """Starts a proxy that passes each target, body and answer through its `edit`."""
     server = serve()
-    live_a_little(solo)
+    make_history(solo)
 
     def relay(site):
         names = ("Idempotency-Key", "Last-Event-ID")
         headers = {name: site.headers[name] for name in names if name in site.headers}
-        target, body = liar.edit(site.path.encode()).decode(), liar.edit(site.body)
+        target, body = lying_proxy.edit(site.path.encode()).decode(), lying_proxy.edit(site.body)
         answer = server.call(site.command, target, body, None, **headers)
-        site.answer(answer.status, liar.edit(answer.data))
+        site.answer(answer.status, lying_proxy.edit(answer.data))
 
-    site = island.local_site({"*": relay})
+    site = network.local_site({"*": relay})
     box = far(SimpleNamespace(url=site.url, token=server.token))
-    liar = SimpleNamespace(box=box, site=site, edit=lambda data: data)
+    lying_proxy = SimpleNamespace(box=box, site=site, edit=lambda data: data)
     assert box.text("cat", "c:f") == "true-content\n"
-    return liar
+    return lying_proxy
 
 
-def test_changed_content_is_never_passed_on(liar):
-    liar.edit = lambda data: data.replace(b"true-", b"fake-")
+def test_changed_content_is_never_passed_on(lying_proxy):
+    lying_proxy.edit = lambda data: data.replace(b"true-", b"fake-")
     for words in [
         ("cat", "c:f"),
         ("get", "c", "out"),
@@ -233,12 +233,12 @@ def test_changed_content_is_never_passed_on(liar):
         ("verify", "c"),
         ("export", "c", "b.tar"),
     ]:
-        result = liar.box.call(*words, code=1)
+        result = lying_proxy.box.call(*words, code=1)
         assert b"fake-" not in result.stdout, words
-    assert liar.box.host("cat out/f b.tar 2>/dev/null || true") == ""
+    assert lying_proxy.box.host("cat out/f b.tar 2>/dev/null || true") == ""
 
 
-def test_a_changed_receipt_is_refused(liar):
+def test_a_changed_receipt_is_refused(lying_proxy):
     def edit(data):
         if b"dsseEnvelope" not in data:
             return data
@@ -248,20 +248,20 @@ def test_a_changed_receipt_is_refused(liar):
         receipt["dsseEnvelope"]["payload"] = base64.b64encode(changed).decode()
         return json.dumps(receipt).encode()
 
-    liar.edit = edit
+    lying_proxy.edit = edit
     for verb in ("show", "log", "ls", "receipt"):
-        liar.box.refused(verb, "c", code=1, says="signature")
+        lying_proxy.box.refused(verb, "c", code=1, says="signature")
 
 
-def test_a_true_receipt_of_something_else_is_refused(liar, solo):
+def test_a_true_receipt_of_something_else_is_refused(lying_proxy, solo):
     solo.sh("echo other >f", channel="d")
-    liar.edit = lambda data: data.replace(b"/runs/c/", b"/runs/d/")
-    liar.box.refused("cat", "c:f", code=1, says="another entry")
-    liar.edit = lambda data: data.replace(b"/channels/c/", b"/channels/d/")
-    liar.box.refused("log", "c", code=1, says="out of its place")
-    liar.box.refused("put", "c", "key.pem", code=1, says="another request")
-    liar.edit = lambda data: data.replace(b'"false"', b'"true"')
-    liar.box.refused("run", "false", code=125, says="another request")
+    lying_proxy.edit = lambda data: data.replace(b"/runs/c/", b"/runs/d/")
+    lying_proxy.box.refused("cat", "c:f", code=1, says="another entry")
+    lying_proxy.edit = lambda data: data.replace(b"/channels/c/", b"/channels/d/")
+    lying_proxy.box.refused("log", "c", code=1, says="out of its place")
+    lying_proxy.box.refused("put", "c", "key.pem", code=1, says="another request")
+    lying_proxy.edit = lambda data: data.replace(b'"false"', b'"true"')
+    lying_proxy.box.refused("run", "false", code=125, says="another request")
 
 
 @pytest.mark.parametrize(
@@ -273,30 +273,30 @@ def test_a_true_receipt_of_something_else_is_refused(liar, solo):
     ],
     ids=["repeated", "endless", "no items"],
 )
-def test_a_listing_must_be_in_order_and_end(liar, change):
+def test_a_listing_must_be_in_order_and_end(lying_proxy, change):
     def edit(data):
         return json.dumps(change(json.loads(data))).encode() if b'"items"' in data else data
 
-    liar.edit = edit
+    lying_proxy.edit = edit
     for verb in ("log", "channels", "grants"):
-        assert b"not to be believed" in liar.box.call(verb, code=1).stderr
+        assert b"not to be believed" in lying_proxy.box.call(verb, code=1).stderr
 
 
-def test_changes_that_are_withheld_are_not_taken_for_none(liar, solo):
-    liar.edit = lambda data: data.replace(b"part=entry", b"part=tree")
+def test_changes_that_are_withheld_are_not_taken_for_none(lying_proxy, solo):
+    lying_proxy.edit = lambda data: data.replace(b"part=entry", b"part=tree")
     solo.sh("echo 2 >f; touch stdout; echo 2")
     solo.sh("echo 2 >stderr; : >empty; rm f; echo 2")
-    assert "changes    withheld" in liar.box.text("show", "c")
+    assert "changes    withheld" in lying_proxy.box.text("show", "c")
 
 
-def test_false_live_output_fails_the_run(liar):
-    liar.edit = lambda data: data.replace(b'{"text":"4', b'{"text":"5')
-    result = liar.box.call("run", "expr", "2", "+", "2", code=125)
+def test_false_live_output_fails_the_run(lying_proxy):
+    lying_proxy.edit = lambda data: data.replace(b'{"text":"4', b'{"text":"5')
+    result = lying_proxy.box.call("run", "expr", "2", "+", "2", code=125)
     assert b"not what its receipt signs" in result.stderr
 
 
-def test_the_token_follows_no_redirect(liar, island):
-    other = island.local_site({})
-    liar.site.routes["*"] = redirect(other.url)
-    liar.box.refused("log", code=2, says="302")
+def test_the_token_follows_no_redirect(lying_proxy, network):
+    other = network.local_site({})
+    lying_proxy.site.routes["*"] = redirect(other.url)
+    lying_proxy.box.refused("log", code=2, says="302")
     assert other.connections == 0

@@ -1,4 +1,4 @@
-"""A `--remote put` whose connection breaks while the server has its request."""
+"""Tests a `--remote put` whose connection breaks while the server has its request."""
 
 import select
 import socket
@@ -16,11 +16,11 @@ GATEWAY_TIMEOUT = b"HTTP/1.1 504 Gateway Timeout\r\nContent-Length: 0\r\nConnect
 class Relay:
     """Passes connections on. Once `cut` is set, it ends the first one that has sent a put."""
 
-    def __init__(self, island, server, last_words):
+    def __init__(self, network, server, last_words):
         self.port, self.last_words = urlsplit(server.url).port, last_words
         self.puts = 0
         self.cut = threading.Event()
-        self.url = f"http://127.0.0.1:{island.listen(self.serve, '127.0.0.1').port}"
+        self.url = f"http://127.0.0.1:{network.listen(self.serve, '127.0.0.1').port}"
 
     def serve(self, near):
         doomed = False
@@ -37,7 +37,7 @@ class Relay:
 
 
 @pytest.fixture
-def busy(island, serve, solo):
+def busy(network, serve, solo):
     """A server whose channel `c` has a run under way, and a file to put there."""
     server = serve()
     solo.host("printf the-%s upload >f")
@@ -48,8 +48,8 @@ def busy(island, serve, solo):
 
 
 @pytest.mark.parametrize("last_words", [b"", GATEWAY_TIMEOUT], ids=["hang-up", "504 from a proxy"])
-def test_the_retry_waits_for_the_channel_and_reports_the_entry(island, busy, solo, last_words):
-    relay = Relay(island, busy, last_words)
+def test_the_retry_waits_for_the_channel_and_reports_the_entry(network, busy, solo, last_words):
+    relay = Relay(network, busy, last_words)
     put = solo.start("--remote", relay.url, "put", "--json", "c", "f")
     wait_for(lambda: relay.puts == 1)
     relay.cut.set()
@@ -64,9 +64,9 @@ def test_the_retry_waits_for_the_channel_and_reports_the_entry(island, busy, sol
     assert log[0]["id"].encode() in out and solo.out("cat", "c:f") == b"the-upload"
 
 
-def test_a_put_whose_fate_is_unknown_says_so(island, solo):
+def test_a_put_whose_fate_is_unknown_says_so(network, solo):
     statuses = [504, 401]
-    site = island.local_site({"*": lambda request: request.answer(statuses.pop(0))})
+    site = network.local_site({"*": lambda request: request.answer(statuses.pop(0))})
     solo.call("run", "true")
     (solo.home / "key.pem").write_bytes(solo.out("key", "show"))
     words = "--remote", site.url, "--key=key.pem", "put", "c", "key.pem"

@@ -1,4 +1,4 @@
-"""`--remote` against a store whose key was rotated, and against a copy that kept the old key."""
+"""Tests `--remote` against a store whose key was rotated, and a copy that kept the old key."""
 
 import contextlib
 from types import SimpleNamespace
@@ -74,7 +74,7 @@ def test_a_copy_is_refused_although_it_trusts_and_imports_from_the_new_key(solo,
         client.refused("cat", "c:f", "--key=all.pem", code=1, says="retired key")
 
 
-def test_the_true_rotation_does_not_vouch_for_the_entries_of_the_copy(island, solo, stores):
+def test_the_true_rotation_does_not_vouch_for_the_entries_of_the_copy(network, solo, stores):
     client = stores.client
     with serving(solo, client) as original, serving(stores.copy, client) as copy:
 
@@ -83,7 +83,10 @@ def test_the_true_rotation_does_not_vouch_for_the_entries_of_the_copy(island, so
             answer = source.call("GET", site.path, status=None)
             site.answer(answer.status, answer.data)
 
-        client.env |= {"OUTSEAL_URL": island.local_site({"*": relay}).url, "OUTSEAL_KEY": "all.pem"}
+        client.env |= {
+            "OUTSEAL_URL": network.local_site({"*": relay}).url,
+            "OUTSEAL_KEY": "all.pem",
+        }
         client.refused("cat", f"{stores.backdated}:f", code=1, says="does not prove")
         client.refused("cat", f"{stores.late}:f", code=1, says="retired it")
         client.refused("checkpoint", code=1, says="was retired by")

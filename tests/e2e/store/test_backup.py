@@ -1,4 +1,4 @@
-"""`backup`: one moment of a live store, which restores by the steps in the manual."""
+"""Tests that `backup` saves one moment of a live store, which the manual's steps restore."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ RESTORED = ["--store", "restored"]
 
 
 def test_the_manuals_steps_restore_it_and_a_later_checkpoint_calls_that_a_rollback(box):
-    back_up, restore = snippets("docs/upkeep.md", "sh")[-2:]
+    back_up, restore = snippets("docs/how-to/back-up-and-restore.md", "sh")[-2:]
     box.env["PATH"] += f":{box.program.parent}"
     box.set_policy({"limits": {"maximum": {"timeout": "5s"}}})
     box.sh("echo early >file")

@@ -1,5 +1,8 @@
-"""Fails the Nth write, sync or allocation of a command, once or from then on. trials.py says what
-must hold. The long form tries every N, and the quick form a sample."""
+"""Fails the Nth write, sync or allocation of a command, once or from then on.
+
+tests/support/fault_trials.py says what must hold. The long form tries every N, and the short form
+tries a sample.
+"""
 
 import contextlib
 import errno
@@ -8,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from fault_trials import ALLOCATION, COMMANDS, NEVER, SYNC, WRITE, Trials, make_template
-from faults import dice
+from fault_trials import ALLOCATION, COMMANDS, NEVER, SYNC, WRITE, FaultTrials, make_template
+from faults import seeded_random
 from harness import LONG, Box
 
 pytestmark = pytest.mark.unsanitized  # the sanitizers have their own malloc, and must load first
@@ -26,8 +29,8 @@ FAULTS = {
 
 
 @pytest.fixture(scope="module")
-def stage(module_box):
-    """In memory, where a trial takes half the time."""
+def trial_box(module_box):
+    """Yields a Box in memory, where a trial takes half the time."""
     with tempfile.TemporaryDirectory(prefix="outseal-test-", dir="/dev/shm") as folder:
         box = Box(module_box.program, Path(folder), module_box.uid, module_box.become)
         make_template(box)
@@ -35,22 +38,22 @@ def stage(module_box):
 
 
 @pytest.fixture(scope="module", params=COMMANDS)
-def trials(request, stage):
-    with contextlib.closing(Trials(stage, request.param)) as trials:
+def trials(request, trial_box):
+    with contextlib.closing(FaultTrials(trial_box, request.param)) as trials:
         yield trials
 
 
 def every_call(places, kind):
-    """Each fails once. Each place also begins a lasting failure, as does each write and sync."""
+    """Plans one failure of each call, and lasting failures from each write, sync and place."""
     numbers = sorted(number for place in places for number in place)
     lasting = numbers if kind != ALLOCATION else sorted({n for p in places for n in (p[0], p[-1])})
     return [(number, number) for number in numbers] + [(number, NEVER) for number in lasting]
 
 
-def some_calls(places, count, die):
-    """A sample of places and not of calls, most of which are inside a parser."""
-    chosen = map(die.choice, die.sample(places, min(count, len(places))))
-    return [(number, die.choice([number, number, NEVER])) for number in chosen]
+def some_calls(places, count, rng):
+    """Plans a sample of places rather than of calls, because most calls are inside a parser."""
+    chosen = map(rng.choice, rng.sample(places, min(count, len(places))))
+    return [(number, rng.choice([number, number, NEVER])) for number in chosen]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -59,7 +62,9 @@ def test_a_failed_call_leaves_the_old_state_or_the_new(trials, fault):
     places = trials.calls(kind)
     trials.judge_each(
         f"{fault}, {sum(map(len, places))} calls",
-        every_call(places, kind) if LONG else some_calls(places, count, dice(trials.name, fault)),
+        every_call(places, kind)
+        if LONG
+        else some_calls(places, count, seeded_random(trials.name, fault)),
         lambda first, last: trials.attempt(kind, first, last, code),
         says,
     )

@@ -1,4 +1,4 @@
-"""`fsck`: it finds damage, says what that touches, and the same content heals it."""
+"""Tests that `fsck` finds damage and says what it touches, and that the same content heals it."""
 
 import json
 import os

@@ -1,5 +1,7 @@
-"""A file system of a few MiB that another file fills to its last byte or inode, before a command
-and just before each of its writes. trials.py says what must hold."""
+"""Fills a small file system before a command, and just before each of the command's writes.
+
+Either the bytes or the inodes run out. tests/support/fault_trials.py says what must hold.
+"""
 
 import contextlib
 import errno
@@ -9,8 +11,8 @@ import subprocess
 
 import pytest
 
-from fault_trials import COMMANDS, WRITE, Trials, make_template
-from faults import assert_sound, call, dice
+from fault_trials import COMMANDS, WRITE, FaultTrials, make_template
+from faults import assert_sound, call, seeded_random
 from harness import LONG, MIB, SYSTEM_PATH, need_root, need_tools, own_mounts
 
 SIZE = 16 * MIB
@@ -73,7 +75,7 @@ class Disk:
 
 
 @pytest.fixture(scope="module")
-def stage(module_box):
+def trial_box(module_box):
     need_root()
     make_template(module_box)
     with own_mounts():
@@ -81,11 +83,11 @@ def stage(module_box):
 
 
 @pytest.fixture(scope="module", params=["ext4", "tmpfs"])
-def mounted(request, stage):
-    with contextlib.closing(Disk(stage, request.param)) as disk:
-        stage.store = stage.env["OUTSEAL_STORE"] = disk.point / "store"
-        (stage.home / "copies").unlink(missing_ok=True)
-        (stage.home / "copies").symlink_to(disk.point / "copies")
+def mounted(request, trial_box):
+    with contextlib.closing(Disk(trial_box, request.param)) as disk:
+        trial_box.store = trial_box.env["OUTSEAL_STORE"] = disk.point / "store"
+        (trial_box.home / "copies").unlink(missing_ok=True)
+        (trial_box.home / "copies").symlink_to(disk.point / "copies")
         yield disk
 
 
@@ -105,11 +107,15 @@ def test_a_disk_that_fills_leaves_the_old_state_or_the_new(disk, name):
         disk.empty()
         return result
 
-    with contextlib.closing(Trials(disk.box, name)) as trials:
+    with contextlib.closing(FaultTrials(disk.box, name)) as trials:
         numbers = sorted(number for place in trials.calls(WRITE) for number in place)
         plans = [(what, number) for what in ("bytes", "inodes") for number in numbers]
         if not LONG:
-            plans = [("bytes", 1), ("inodes", 1), *dice(name, disk.point.name).sample(plans, 3)]
+            plans = [
+                ("bytes", 1),
+                ("inodes", 1),
+                *seeded_random(name, disk.point.name).sample(plans, 3),
+            ]
         trials.judge_each(f"{disk.point.name}, {len(numbers)} calls", plans, attempt, SAYS)
 
 

@@ -1,4 +1,4 @@
-"""`gc` and the cache's bound: space comes back, nothing pruned is left, and no writer loses."""
+"""Tests that `gc` and the cache's bound free space, erase pruned content and harm no writer."""
 
 import contextlib
 import os
@@ -68,7 +68,7 @@ def test_what_a_dead_writer_staged_is_collected_and_a_live_ones_is_not(solo):
     assert solo.json("gc")["bytes"] > 3 * MIB and markers_in(solo.store) == {1}
     writers[1].communicate()
     assert writers[1].returncode == 0 and assert_sound(solo)
-    assert list((solo.store / "pins").iterdir()) == []
+    assert list((solo.store / "holds").iterdir()) == []
 
 
 def test_it_waits_for_a_reader_and_holds_up_no_writer(solo):

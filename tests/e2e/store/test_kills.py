@@ -1,4 +1,4 @@
-"""kill -9 at random moments: 1,000 times in the long form, over the four ways to be limited."""
+"""Kills commands at random moments, 1,000 times in the long form, and checks the store."""
 
 import collections
 import ctypes
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from faults import LOG, RUN_ID, SEED, assert_sound, database, dice, make_bundle
+from faults import LOG, RUN_ID, SEED, assert_sound, database, make_bundle, seeded_random
 from harness import LONG, MIB, cgroups_of, wait_for
 
 KILLS = 250 if LONG else 10
@@ -39,7 +39,7 @@ def children():
 
 @pytest.fixture
 def orphans():
-    """Makes this process the heir of all that a broker leaves, and names those that live."""
+    """Adopts every process that a broker leaves, and yields a function that names the live ones."""
     before = children()
 
     def living():
@@ -59,15 +59,15 @@ def orphans():
     prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
-class Victim:
-    def __init__(self, box, orphans, die):
-        self.box, self.orphans, self.die = box, orphans, die
+class KillTrials:
+    def __init__(self, box, orphans, rng):
+        self.box, self.orphans, self.rng = box, orphans, rng
         self.cgroups = [Path(path) for path in cgroups_of(f"outseal-test-{box.home.name}")]
         assert box.sampled or self.cgroups
         self.seconds = {}  # that each command took when it last got through
         self.acknowledged = []
         self.outcomes = collections.Counter()
-        (box.home / "far").write_bytes(die.randbytes(MIB))
+        (box.home / "far").write_bytes(rng.randbytes(MIB))
         make_bundle(box, "far")
         box.host("mkdir first small; echo 0 >first/a; echo 0 >first/b; echo >small/bulk")
 
@@ -81,26 +81,26 @@ class Victim:
     def prepare(self, name):
         """Gives the command something to do."""
         if name == "put":
-            (self.box.home / "bulk").write_bytes(self.die.randbytes(5 * MIB))
+            (self.box.home / "bulk").write_bytes(self.rng.randbytes(5 * MIB))
         if name in ("prune", "gc"):
             self.perform("put")
             self.box.call("put", "d", "small/bulk")
         if name == "gc":
             self.perform("prune", prepared=True)
 
-    def perform(self, name, patience=None, prepared=False):
+    def perform(self, name, kill_after=None, prepared=False):
         """Returns whether it was killed."""
         if not prepared:
             self.prepare(name)
         began = time.monotonic()
         process = self.box.start(*COMMANDS[name][0])
-        if patience is not None:
-            time.sleep(patience)
+        if kill_after is not None:
+            time.sleep(kill_after)
             process.kill()
         said = b"".join(process.communicate(timeout=120)).decode()
-        killed = patience is not None and process.returncode == -signal.SIGKILL
+        killed = kill_after is not None and process.returncode == -signal.SIGKILL
         assert killed or process.returncode == 0, said
-        if patience is None:
+        if kill_after is None:
             self.seconds[name] = time.monotonic() - began
         # Whatever it has said counts, even if it was killed the moment after.
         self.acknowledged += re.findall(RUN_ID, said)[:1]
@@ -113,11 +113,11 @@ class Victim:
 
     def kill(self, name):
         timed = "run" if name == "endless run" else name
-        if timed not in self.seconds or self.die.random() < 0.1:
+        if timed not in self.seconds or self.rng.random() < 0.1:
             self.perform(timed)
         self.prepare(name)
         before = self.log()
-        if not self.perform(name, self.die.uniform(0, self.seconds[timed]), prepared=True):
+        if not self.perform(name, self.rng.uniform(0, self.seconds[timed]), prepared=True):
             self.seconds[timed] *= 0.9
             return False
 
@@ -141,13 +141,13 @@ class Victim:
 
 
 def test_a_kill_loses_nothing_and_leaves_nothing(limited, orphans, request):
-    began, die = time.monotonic(), dice(request.node.name)
+    began, rng = time.monotonic(), seeded_random(request.node.name)
     print(f"seed {SEED}")
-    victim = Victim(limited, orphans, die)
+    trials = KillTrials(limited, orphans, rng)
     shares = [share for _, share in COMMANDS.values()]
-    for number, name in enumerate(die.choices(list(COMMANDS), shares, k=KILLS)):
+    for number, name in enumerate(rng.choices(list(COMMANDS), shares, k=KILLS)):
         if number % KILLS_A_STORE == 0:
-            victim.start_afresh()
-        assert any(victim.kill(name) for _ in range(60)), f"{name} always ends first"
-    victim.perform("run")  # which checks that the state is that of one whole run
-    print(f"{dict(sorted(victim.outcomes.items()))} in {time.monotonic() - began:.0f} s")
+            trials.start_afresh()
+        assert any(trials.kill(name) for _ in range(60)), f"{name} always ends first"
+    trials.perform("run")  # which checks that the state is that of one whole run
+    print(f"{dict(sorted(trials.outcomes.items()))} in {time.monotonic() - began:.0f} s")

@@ -1,4 +1,4 @@
-"""Writers that share a store lose nothing to each other's checkpoints, stops and failures."""
+"""Tests that writers lose nothing to each other's checkpoints, stops and failures."""
 
 import contextlib
 import os
@@ -42,8 +42,8 @@ def resume_to_end(process: subprocess.Popen) -> None:
 
 
 @pytest.fixture
-def impatient(solo: Box) -> Box:
-    """Has a store with one entry, the files `small` and `large`, and a short wait for locks."""
+def quick_timeout(solo: Box) -> Box:
+    """Returns a Box with one entry, the files `small` and `large`, and a short lock timeout."""
     solo.env["OUTSEAL_LOCK_TIMEOUT"] = "500ms"
     put(solo, "first", small=b"small")
     (solo.home / "large").write_bytes(os.urandom(5 * MIB))
@@ -51,10 +51,10 @@ def impatient(solo: Box) -> Box:
 
 
 @preloads
-def test_a_checkpoint_beside_other_commits_loses_no_entry(impatient: Box) -> None:
+def test_a_checkpoint_beside_other_commits_loses_no_entry(quick_timeout: Box) -> None:
     """The steps of SQLite's WAL-reset bug. While one checkpoint starts, another finishes and a
     commit restarts the log. The first then marks frames of the new log as copied."""
-    box = impatient
+    box = quick_timeout
     (box.home / "other").write_bytes(b"other")
     slow = start_pausing(box, "checkpoint,copy", "put", "large", "large")
     assert stops(slow)
@@ -71,10 +71,10 @@ def test_a_checkpoint_beside_other_commits_loses_no_entry(impatient: Box) -> Non
 
 
 @preloads
-def test_nothing_commits_while_gc_empties_the_log(impatient: Box) -> None:
-    collector = start_pausing(impatient, "checkpoint", "gc")
+def test_nothing_commits_while_gc_empties_the_log(quick_timeout: Box) -> None:
+    collector = start_pausing(quick_timeout, "checkpoint", "gc")
     assert stops(collector)
-    impatient.refused("put", "c", "small", code=2, says=f"process {collector.pid} (outseal gc)")
+    quick_timeout.refused("put", "c", "small", code=2, says=f"process {collector.pid} (outseal gc)")
     resume_to_end(collector)
 
 
@@ -92,19 +92,19 @@ def test_nothing_commits_while_gc_empties_the_log(impatient: Box) -> None:
     ],
 )
 def test_ctrl_z_waits_until_others_can_write(
-    impatient: Box, moment: str, words: list[str], number: int
+    quick_timeout: Box, moment: str, words: list[str], number: int
 ) -> None:
-    impatient.sql("INSERT INTO chunks VALUES (randomblob(32), 1, x'00')")  # for gc to delete
-    suspended = start_pausing(impatient, moment, *words, number=number)
+    quick_timeout.sql("INSERT INTO chunks VALUES (randomblob(32), 1, x'00')")  # for gc to delete
+    suspended = start_pausing(quick_timeout, moment, *words, number=number)
     assert stops(suspended)
-    assert impatient.start("run", "-c", "other", "touch", "file").wait(DEADLINE) == 0
+    assert quick_timeout.start("run", "-c", "other", "touch", "file").wait(DEADLINE) == 0
     resume_to_end(suspended)
-    assert impatient.names("other") == ["file"]
+    assert quick_timeout.names("other") == ["file"]
 
 
 @preloads
-def test_a_writer_names_the_stopped_process_and_waits_only_once(impatient: Box) -> None:
-    box = impatient
+def test_a_writer_names_the_stopped_process_and_waits_only_once(quick_timeout: Box) -> None:
+    box = quick_timeout
     holder = start_pausing(box, "write", "put", "a-private-name", "small")
     assert stops(holder)
     box.env["OUTSEAL_LOCK_TIMEOUT"] = "3s"
@@ -131,9 +131,9 @@ def locked_by_sqlite(box: Box) -> Iterator[None]:
         yield
 
 
-def test_another_program_that_has_the_database_locked_is_named(impatient: Box) -> None:
-    with locked_by_sqlite(impatient):
-        said = impatient.start("run", "true").communicate(timeout=DEADLINE)[1]
+def test_another_program_that_has_the_database_locked_is_named(quick_timeout: Box) -> None:
+    with locked_by_sqlite(quick_timeout):
+        said = quick_timeout.start("run", "true").communicate(timeout=DEADLINE)[1]
     assert f"process {os.getpid()} (".encode() in said
 
 
@@ -146,18 +146,18 @@ def test_a_reader_leaves_a_dead_run_for_later_if_the_store_stays_locked(solo: Bo
     wait_for(lambda: [entry["status"] for entry in solo.json("log")] == ["interrupted"])
 
 
-def test_a_timeout_that_makes_no_sense_is_refused(impatient: Box) -> None:
-    impatient.env["OUTSEAL_LOCK_TIMEOUT"] = "soon"
-    impatient.refused("log", code=2, says="OUTSEAL_LOCK_TIMEOUT")
+def test_a_timeout_that_makes_no_sense_is_refused(quick_timeout: Box) -> None:
+    quick_timeout.env["OUTSEAL_LOCK_TIMEOUT"] = "soon"
+    quick_timeout.refused("log", code=2, says="OUTSEAL_LOCK_TIMEOUT")
 
 
 @preloads
-def test_a_stopped_collector_is_named_at_its_gate(impatient: Box) -> None:
-    versions(impatient, "c", 2)
-    impatient.sql("INSERT INTO chunks VALUES (randomblob(32), 1, x'00')")
-    collector = start_pausing(impatient, "write", "gc")
+def test_a_stopped_collector_is_named_at_its_gate(quick_timeout: Box) -> None:
+    versions(quick_timeout, "c", 2)
+    quick_timeout.sql("INSERT INTO chunks VALUES (randomblob(32), 1, x'00')")
+    collector = start_pausing(quick_timeout, "write", "gc")
     assert stops(collector)
-    said = impatient.start("put", "c", "small").communicate(timeout=DEADLINE)[1]
+    said = quick_timeout.start("put", "c", "small").communicate(timeout=DEADLINE)[1]
     assert f"process {collector.pid} (outseal gc), which is stopped".encode() in said
     resume_to_end(collector)
 
@@ -197,8 +197,8 @@ def test_files_cleared_from_under_a_run_are_not_signed_as_its_deletions(
     assert live.returncode == 125 and b"channel not moved" in said
 
 
-@pytest.mark.parametrize("name", ["locks", "pins"])
-def test_a_writer_whose_lock_or_pins_were_deleted_commits_nothing(solo: Box, name: str) -> None:
+@pytest.mark.parametrize("name", ["locks", "holds"])
+def test_a_writer_whose_lock_or_holds_were_deleted_commits_nothing(solo: Box, name: str) -> None:
     solo.sh("true")
     writer = start_staging(solo, 1)
     remove(solo.store / name)
@@ -210,7 +210,7 @@ def test_a_writer_whose_lock_or_pins_were_deleted_commits_nothing(solo: Box, nam
 
 
 @pytest.mark.parametrize("collected", [False, True])
-def test_a_failed_writer_gives_its_content_back_beside_others(solo: Box, collected: bool) -> None:
+def test_a_failed_writer_deletes_its_content_beside_others(solo: Box, collected: bool) -> None:
     versions(solo, "old", 2)
     live = solo.start_sh("echo kept >file; echo; sleep 60")
     failing = start_staging(solo, 2, "--outbox-size=25M")

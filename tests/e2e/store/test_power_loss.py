@@ -18,7 +18,17 @@ from pathlib import Path
 
 import pytest
 
-from faults import CONTENT, LIBRARY, LOG, SEED, assert_sound, call, database, dice, make_bundle
+from faults import (
+    CONTENT,
+    LIBRARY,
+    LOG,
+    SEED,
+    assert_sound,
+    call,
+    database,
+    make_bundle,
+    seeded_random,
+)
 from harness import LONG, MIB
 
 pytestmark = pytest.mark.unsanitized  # the sanitizers must load before any other library
@@ -26,7 +36,7 @@ pytestmark = pytest.mark.unsanitized  # the sanitizers must load before any othe
 WRITE, TRUNCATE, SYNC, CREATE, UNLINK, RENAME, SYNC_FOLDER = range(7)  # as in tests/faults/faults.h
 SECTOR = 512
 # How likely an unsynced change is to be kept, dropped and garbled.
-WEATHERS = [(0, 1, 0), (1, 0, 0), (1, 1, 1), (200, 1, 1), (1, 20, 0)]
+ODDS = [(0, 1, 0), (1, 0, 0), (1, 1, 1), (200, 1, 1), (1, 20, 0)]
 
 
 @dataclass
@@ -47,13 +57,13 @@ def change_names(names, gone, name, file):
         names[name] = file
 
 
-def garble(content, offset, data, die):
+def garble(content, offset, data, rng):
     """Each sector of the write is new, old or noise."""
     mixed = bytearray(data)
     old = content[offset : offset + len(data)].ljust(len(data), b"\0")
     for start in range(-(offset % SECTOR), len(data), SECTOR):
         part = slice(max(start, 0), start + SECTOR)
-        mixed[part] = die.choice([data[part], old[part], die.randbytes(len(data[part]))])
+        mixed[part] = rng.choice([data[part], old[part], rng.randbytes(len(data[part]))])
     return mixed
 
 
@@ -89,9 +99,9 @@ class Disk:
                 change_bytes(file.synced, *change)
             file.pending = []
 
-    def after_a_cut(self, weather, die):
+    def after_a_cut(self, odds, rng):
         def fate():
-            return die.choices(["kept", "dropped", "garbled"], weather)[0]
+            return rng.choices(["kept", "dropped", "garbled"], odds)[0]
 
         names = dict(self.synced_names)
         for change in self.pending:
@@ -102,11 +112,11 @@ class Disk:
             for event, offset, data in file.pending:
                 what = fate()
                 if what == "garbled" and event == WRITE:
-                    change_bytes(content, event, offset, garble(content, offset, data, die))
+                    change_bytes(content, event, offset, garble(content, offset, data, rng))
                 elif what == "kept":
                     change_bytes(content, event, offset, data)
             # That one is written through a mapping, and never synced.
-            yield name, die.randbytes(len(content)) if name.endswith("-shm") else content
+            yield name, rng.randbytes(len(content)) if name.endswith("-shm") else content
 
 
 @dataclass
@@ -119,7 +129,7 @@ class Promise:
     deleted: set
 
 
-class Story:
+class Recording:
     def __init__(self, box):
         self.box = box
         self.trace = box.home / "trace"
@@ -142,7 +152,7 @@ class Story:
         result = call(self.box, *args, **self.variables)
         assert result.returncode == 0, result.stderr
         self.catch_up()
-        files = {name: data for name, data in self.disk.after_a_cut((1, 0, 0), dice())}
+        files = {name: data for name, data in self.disk.after_a_cut((1, 0, 0), seeded_random())}
         real = {path.name: path.read_bytes() for path in self.box.store.iterdir() if path.is_file()}
         missed = [name for name in files | real if files.get(name) != real.get(name)]
         assert set(missed) <= {"store.db-shm"}, "the trace has missed a change"
@@ -178,34 +188,36 @@ def laid_out(files):
 
 
 @pytest.fixture(scope="module")
-def story(module_box):
-    box, story = module_box, Story(module_box)
+def recording(module_box):
+    box, recording = module_box, Recording(module_box)
     for name, size in [("small", 3000), ("medium", MIB // 4), ("large", 9 * MIB)]:
-        (box.home / name).write_bytes(dice(name).randbytes(size))
+        (box.home / name).write_bytes(seeded_random(name).randbytes(size))
     make_bundle(box, "medium")
 
     def work(bulk):
-        story.tell("run", "-c", "c", "sh", "-c", "date +%N >>count; head -c 99k /dev/urandom >f")
-        story.tell("put", "c", bulk)
-        story.tell("run", "-c", "c", "sh", "-c", f"rm {bulk}; date +%N >>count")
-        story.tell("import", "bundle.tar")
-        story.tell("prune", "c")
-        story.tell("gc")
-        story.tell("run", "-c", "c", "sh", "-c", "date +%N >>count")
+        recording.tell(
+            "run", "-c", "c", "sh", "-c", "date +%N >>count; head -c 99k /dev/urandom >f"
+        )
+        recording.tell("put", "c", bulk)
+        recording.tell("run", "-c", "c", "sh", "-c", f"rm {bulk}; date +%N >>count")
+        recording.tell("import", "bundle.tar")
+        recording.tell("prune", "c")
+        recording.tell("gc")
+        recording.tell("run", "-c", "c", "sh", "-c", "date +%N >>count")
 
-    story.tell("put", "c", "small")
-    story.tell("key", "trust", "far.pem")
-    (box.home / "other").write_bytes(dice("other").randbytes(MIB))
+    recording.tell("put", "c", "small")
+    recording.tell("key", "trust", "far.pem")
+    (box.home / "other").write_bytes(seeded_random("other").randbytes(MIB))
     work("other")
-    with story.held_open():
-        story.tell("key", "rotate")
+    with recording.held_open():
+        recording.tell("key", "rotate")
         work("large")  # in three staged transactions, with checkpoints between
-    return story
+    return recording
 
 
-def judge(story, store, moment):
-    box = story.box
-    kept = [promise for promise in story.promises if promise.moment <= moment]
+def judge(recording, store, moment):
+    box = recording.box
+    kept = [promise for promise in recording.promises if promise.moment <= moment]
     # Keys that are trusted are in a folder of their own, which the trace does not cover.
     if any(promise.command == "key" for promise in kept):
         shutil.copytree(box.store / "trusted", store / "trusted")
@@ -216,7 +228,7 @@ def judge(story, store, moment):
         log, content = ask(LOG), set(ask(CONTENT))
     promised = kept[-1].log if kept else []
     assert log[: len(promised)] == promised, "an acknowledged entry is lost"
-    assert log == story.promises[-1].log[: len(log)], "the log has an entry that never was"
+    assert log == recording.promises[-1].log[: len(log)], "the log has an entry that never was"
     if kept and moment == kept[-1].moment:
         assert not content & kept[-1].deleted, "what gc deleted is back"
     result = call(box, "--store", store, "run", "-c", "c", "true")
@@ -224,44 +236,44 @@ def judge(story, store, moment):
     return "just what was acknowledged" if log == promised else "one entry more"
 
 
-def cut_power(story, cuts, disk):
-    """Yields what came of each cut, which is a moment and a weather."""
+def cut_power(recording, cuts, disk):
+    """Yields the result of each cut. A cut is a moment and the odds for unsynced writes."""
     done = 0
-    for number, (moment, weather) in enumerate(sorted(cuts)):
-        for event in story.events[done:moment]:
+    for number, (moment, odds) in enumerate(sorted(cuts)):
+        for event in recording.events[done:moment]:
             disk.follow(*event)
         done = moment
-        with laid_out(disk.after_a_cut(weather, dice(number, moment))) as store:
+        with laid_out(disk.after_a_cut(odds, seeded_random(number, moment))) as store:
             try:
-                yield judge(story, store, moment)
+                yield judge(recording, store, moment)
             except AssertionError as complaint:
-                yield f"FAULT at event {moment} in {weather}: {complaint}"
+                yield f"FAULT at event {moment} in {odds}: {complaint}"
 
 
-def moments_of(story, *events):
-    return [moment for moment, event in enumerate(story.events) if event[0] in events]
+def moments_of(recording, *events):
+    return [moment for moment, event in enumerate(recording.events) if event[0] in events]
 
 
-def test_a_power_cut_loses_nothing_that_was_acknowledged(story):
-    began, die = time.monotonic(), dice("cuts")
-    ends = [promise.moment for promise in story.promises]
+def test_a_power_cut_loses_nothing_that_was_acknowledged(recording):
+    began, rng = time.monotonic(), seeded_random("cuts")
+    ends = [promise.moment for promise in recording.promises]
     # The most is at stake just before a sync.
-    edges = moments_of(story, SYNC, SYNC_FOLDER, TRUNCATE, CREATE, UNLINK, RENAME)
-    anywhere = [die.randrange(len(story.events)) for _ in range(1000 if LONG else 8)]
-    cuts = [(moment, die.choice(WEATHERS)) for moment in anywhere]
+    edges = moments_of(recording, SYNC, SYNC_FOLDER, TRUNCATE, CREATE, UNLINK, RENAME)
+    anywhere = [rng.randrange(len(recording.events)) for _ in range(1000 if LONG else 8)]
+    cuts = [(moment, rng.choice(ODDS)) for moment in anywhere]
     if LONG:
-        cuts += [(moment, weather) for moment in {*ends, *edges} for weather in WEATHERS]
+        cuts += [(moment, odds) for moment in {*ends, *edges} for odds in ODDS]
     else:
-        cuts += [(moment, WEATHERS[0]) for moment in ends]
-        cuts += [(moment, die.choice(WEATHERS[2:])) for moment in die.sample(edges, 16)]
+        cuts += [(moment, ODDS[0]) for moment in ends]
+        cuts += [(moment, rng.choice(ODDS[2:])) for moment in rng.sample(edges, 16)]
 
-    outcomes = collections.Counter(cut_power(story, cuts, Disk()))
-    print(f"\n{len(story.events)} events: {dict(outcomes)} in {time.monotonic() - began:.0f} s")
+    outcomes = collections.Counter(cut_power(recording, cuts, Disk()))
+    print(f"\n{len(recording.events)} events: {dict(outcomes)} in {time.monotonic() - began:.0f} s")
     assert [outcome for outcome in outcomes if outcome.startswith("FAULT")] == [], f"seed {SEED}"
 
 
 @pytest.mark.parametrize("name", ["store.db-wal", "store.db.new", "signing.key.new"])
-def test_a_sync_that_does_nothing_is_noticed(story, name):
-    cuts = [(promise.moment, WEATHERS[0]) for promise in story.promises]
+def test_a_sync_that_does_nothing_is_noticed(recording, name):
+    cuts = [(promise.moment, ODDS[0]) for promise in recording.promises]
     cuts = cuts[-3:] if name == "store.db-wal" else cuts
-    assert any(outcome.startswith("FAULT") for outcome in cut_power(story, cuts, Disk(name)))
+    assert any(outcome.startswith("FAULT") for outcome in cut_power(recording, cuts, Disk(name)))

@@ -1,4 +1,4 @@
-"""`prune`: old content goes, receipts stay, and every reader tells that from damage."""
+"""Tests that `prune` removes old content and keeps receipts, and that it is told from damage."""
 
 import contextlib
 import datetime
@@ -12,7 +12,7 @@ import images
 from bundle_checks import judge_bundle
 from forge import Bundle, Key
 from harness import MIB, sha256
-from mcp_client import Session
+from mcp_client import McpClient
 from outseal import NotFound, Outseal
 from upkeep import assert_sound, markers_in, noise, put, versions
 
@@ -21,7 +21,7 @@ THEIRS = ["--store", "theirs"]
 
 @pytest.fixture
 def old(solo):
-    """A run with every kind of content, and after it a head that has only `kept`."""
+    """Makes a run with every kind of content, and after it a head that has only `kept`."""
     (solo.home / "given").write_bytes(noise(MIB, 1))
     script = "tac /inbox/given >gone; echo kept >kept; head -c 999 gone; tail -c 999 gone >&2"
     run = solo.sh(script, "-i", "given=given", "--stdin", feed=noise(100, 2))
@@ -263,7 +263,7 @@ def test_servers_and_their_clients_show_it_as_pruned(solo, old, server):
 
 
 def test_a_models_history_outlives_its_code(solo):
-    with contextlib.closing(Session(solo, "-c", "mcp")) as model:
+    with contextlib.closing(McpClient(solo, "-c", "mcp")) as model:
         first = model.use("run_code", code="open('a', 'w').write('first')")["id"]
         model.use("run_command", command="rm a")
         solo.call("prune", "mcp")

@@ -1,7 +1,8 @@
-"""A store on a network file system is used by one host at a time.
+"""Tests that a store on a network file system is used by one host at a time.
 
-A preloaded library disguises the store's file system. Each other host is a set of namespaces with
-a name, a machine id or a boot id of its own."""
+A preloaded library disguises the store's file system. Each other host is a set of namespaces with a
+name, a machine id or a boot id of its own.
+"""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A real broker and a real worker, with a stand-in for the cluster between them."""
+"""Tests a real broker and a real worker, with a fake Kubernetes API between them."""
 
 import hashlib
 import select
@@ -29,7 +29,7 @@ def step(api, broker, script, **fields):
 
 
 def hold(api, broker, **changes):
-    """Returns once the code runs, with the word by which its process is found."""
+    """Starts a sleeping run, and returns its id, its worker and the argument of its `sleep`."""
     seconds = unique_seconds()
     run_id = broker.submit(f"touch made; echo up; sleep {seconds}")
     worker = api.start_worker(**changes)
@@ -60,11 +60,11 @@ printf 'outseal-tree-1\\n' >like-a-node; seq 500000 >big; touch "$(printf 'a\\37
     assert solo.json("replay", "c")["same"]
 
 
-def test_an_image_a_secret_a_mount_and_a_gateway_are_as_here(island, api, serve, solo):
+def test_an_image_a_secret_a_mount_and_a_gateway_are_as_here(network, api, serve, solo):
     images.load(solo, images.Image(images.busybox()))
     solo.host("mkdir data; echo mounted >data/f")
     solo.env |= {"TOKEN": "a-canary-value", "LOGIN": "another-canary"}
-    site = island.local_site({"/": b"served\n"})
+    site = network.local_site({"/": b"served\n"})
     credential = {"header": "X-Key", "env": "LOGIN"}
     grants = {"gateways": [{"url": site.url, "credential": credential}], "secrets": ["TOKEN"]}
     solo.set_policy({"grants": grants | {"mounts": [f"{solo.home}/data/"]}})
@@ -216,7 +216,7 @@ def test_a_full_quota_does_not_keep_the_broker_from_starting(api, serve):
     assert "warning: Kubernetes says: exceeded quota" in serve(*api.flags).log.read_text()
 
 
-def test_a_finished_run_outlasts_a_break_in_the_line(island, api, broker):
+def test_a_finished_run_outlasts_a_break_in_the_line(network, api, broker):
     broken_until = []
 
     def relay(near):
@@ -230,13 +230,13 @@ def test_a_finished_run_outlasts_a_break_in_the_line(island, api, broker):
                 (far if ready[0] is near else near).sendall(data)
 
     run_id = broker.submit("touch made")
-    line = island.listen(relay, "127.0.0.1")
+    line = network.listen(relay, "127.0.0.1")
     api.start_worker(OUTSEAL_WORKER_BROKER=f"http://127.0.0.1:{line.port}")
     assert broker.finish(run_id)["changes"][0]["path"] == "made" and broken_until
 
 
-def test_url_inputs_files_atomic_and_a_repeated_request_are_as_here(island, api, serve, solo):
-    site = island.local_site({"/data": b"fetched\n"})
+def test_url_inputs_files_atomic_and_a_repeated_request_are_as_here(network, api, serve, solo):
+    site = network.local_site({"/data": b"fetched\n"})
     grants = {"urls": [f"{site.url}/"]}
     solo.set_policy({"grants": grants, "tokens": {"all": {"grants": grants}}})
     broker = serve(*api.flags)

@@ -1,4 +1,4 @@
-"""Brokers on a store and on its copy share a namespace, and each deletes only its own Jobs."""
+"""Tests that brokers on a store and on its copy each delete only their own Jobs."""
 
 import contextlib
 

@@ -1,4 +1,4 @@
-"""The test is the worker, and not always an honest one."""
+"""Tests the broker's side of the worker protocol, with the test as a dishonest worker."""
 
 import hashlib
 import io
@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from fake_worker import Pretender, account, file, folder, node, pack, sum_of
+from fake_worker import FakeWorker, encode_outcome, file, folder, node, pack, sum_of
 from harness import wait_for
 from http_server import Client
 
@@ -23,7 +23,7 @@ def broker(api, serve):
 def begin(api, broker):
     def begin(claims=True, **fields):
         broker.submit("true", **fields)
-        worker = Pretender(broker.url, api.next_variables())
+        worker = FakeWorker(broker.url, api.next_variables())
         if claims:
             worker.claim()
         return worker
@@ -36,10 +36,10 @@ def test_one_result_is_taken_and_signed_and_the_credential_then_is_dead(begin, b
     for number, text in (1, b"once "), (1, b"once "), (2, b"only"):
         assert worker.news(number, text) == b"\0"
     state = node(file("f", b"made"))
-    worker.deliver(account(state), state, b"made", b"never named")
-    assert worker.deliver(account(node()), status=None).status in (401, 409)
+    worker.deliver(encode_outcome(state), state, b"made", b"never named")
+    assert worker.deliver(encode_outcome(node()), status=None).status in (401, 409)
     run = broker.finish(worker.id)
-    worker.deliver(account(node()), status=401)
+    worker.deliver(encode_outcome(node()), status=401)
     worker.call("GET", "cargo", status=401)
     assert (run["stdout"], solo.out("cat", "c:f")) == ("once only", b"made")
     assert len(solo.json("log")) == 1 and not solo.stores("never named")
@@ -49,13 +49,13 @@ def test_one_result_is_taken_and_signed_and_the_credential_then_is_dead(begin, b
 def test_a_credential_is_for_one_run_one_worker_and_no_other_route(begin, broker):
     worker, other = begin(), begin(channel="other", claims=False)
     other.call("GET", "cargo", status=429)
-    other.deliver(account(node()), status=429)
-    Pretender(broker.url, worker.variables).claim(status=401, says="another worker")
-    stray = Pretender(broker.url, other.variables | {"OUTSEAL_WORKER_RUN": worker.id})
+    other.deliver(encode_outcome(node()), status=429)
+    FakeWorker(broker.url, worker.variables).claim(status=401, says="another worker")
+    stray = FakeWorker(broker.url, other.variables | {"OUTSEAL_WORKER_RUN": worker.id})
     stray.claim(status=401, says="not the credential")
     Client(broker.url, worker.token).call("GET", "/v1/channels", status=401)
     broker.call("GET", f"/worker/{worker.id}/cargo", status=401)
-    worker.deliver(account(node()))
+    worker.deliver(encode_outcome(node()))
     assert broker.finish(worker.id)["status"] == "exited"
     assert broker.post(f"/v1/runs/{other.id}/cancel")["status"] == "cancelled"
 
@@ -63,7 +63,7 @@ def test_a_credential_is_for_one_run_one_worker_and_no_other_route(begin, broker
 def test_a_server_with_no_cluster_has_no_workers(server):
     names = {"RUN": "run_" + "0" * 24, "TOKEN": "0" * 64, "POD": "p"}
     variables = {f"OUTSEAL_WORKER_{name}": value for name, value in names.items()}
-    Pretender(server.url, variables).claim(status=401)
+    FakeWorker(server.url, variables).claim(status=401)
 
 
 def test_another_version_is_refused(begin, broker):
@@ -80,14 +80,14 @@ def test_only_the_jobs_own_pod_is_admitted(begin, broker):
     assert "'another', which is not its pod" in broker.finish(worker.id)["error"]
 
 
-def test_the_cargo_is_the_runs_own_and_nothing_else(begin, solo):
+def test_the_content_sent_to_a_worker_is_the_runs_own_and_nothing_else(begin, solo):
     solo.sh("echo theirs >f", channel="other")
     solo.sh("echo gone >f")
     solo.sh("echo mine >f")
     worker = begin(stdin="fed", inputs={"in": {"text": "given"}})
     with tarfile.open(fileobj=io.BytesIO(worker.call("GET", "cargo").data)) as cargo:
         bodies = {cargo.extractfile(member).read() for member in cargo}
-    worker.deliver(account(node()), node())
+    worker.deliver(encode_outcome(node()), node())
     assert {body for body in bodies if b"outseal-" not in body} == {b"mine\n", b"fed", b"given"}
 
 
@@ -122,7 +122,7 @@ def test_a_false_state_is_never_signed(begin, broker, solo, says):
     solo.sh("echo theirs >f", channel="other")
     before = solo.sh("echo mine >f")
     worker = begin(limits={"outbox_size": 1000})
-    worker.deliver(account(FALSE_STATES[says][0]), *FALSE_STATES[says])
+    worker.deliver(encode_outcome(FALSE_STATES[says][0]), *FALSE_STATES[says])
     run = broker.finish(worker.id)
     assert (run["status"], run["state"], run["advanced"]) == ("failed", before["state"], False)
     assert says in run["error"]
@@ -131,28 +131,28 @@ def test_a_false_state_is_never_signed(begin, broker, solo, says):
 
 def test_the_deepest_state_is_taken(begin, broker, solo):
     worker = begin()
-    worker.deliver(account(nested(128)[0]), *nested(128))
+    worker.deliver(encode_outcome(nested(128)[0]), *nested(128))
     assert broker.finish(worker.id)["status"] == "exited"
     solo.sh("find . -name f | grep -q .")
 
 
 STATE = node(file("f", b"made"))
-GOOD = pack(account(STATE), STATE, b"made")
+GOOD = pack(encode_outcome(STATE), STATE, b"made")
 FALSE_RESULTS = {
-    "bytes under another's digest": (GOOD.replace(b"made", b"fake"), account(STATE)),
-    "cut short": (GOOD[:2000], account(STATE)),
-    "no tar": (os.urandom(3000), account(STATE)),
-    "nothing": (b"", account(STATE)),
-    "no account": (GOOD, b"another"),
+    "bytes under another's digest": (GOOD.replace(b"made", b"fake"), encode_outcome(STATE)),
+    "cut short": (GOOD[:2000], encode_outcome(STATE)),
+    "no tar": (os.urandom(3000), encode_outcome(STATE)),
+    "nothing": (b"", encode_outcome(STATE)),
+    "no outcome": (GOOD, b"another"),
     **{
         name: (pack(told, STATE, b"made"), told)
         for name, told in {
-            "an unknown status": account(STATE, status=6),
-            "an exit code too large": account(STATE, code=256),
-            "signal 0": account(STATE, status=1),
-            "half an account": account(STATE)[:50],
-            "an uncounted skip": account(STATE) + b"f\0fifo\0",
-            "a reason that is no word": account(STATE, skipped=1) + b"f\0\xff\0",
+            "an unknown status": encode_outcome(STATE, status=6),
+            "an exit code too large": encode_outcome(STATE, code=256),
+            "signal 0": encode_outcome(STATE, status=1),
+            "half an outcome": encode_outcome(STATE)[:50],
+            "an uncounted skip": encode_outcome(STATE) + b"f\0fifo\0",
+            "a reason that is no word": encode_outcome(STATE, skipped=1) + b"f\0\xff\0",
         }.items()
     },
 }
@@ -171,7 +171,7 @@ def test_a_false_result_fails_the_run(begin, broker, solo, name):
 
 def test_a_workers_words_stay_text(begin, broker, solo):
     worker = begin()
-    worker.deliver(account(node(), failure=b"\x1b[2J\xff" + b"x" * 5000))
+    worker.deliver(encode_outcome(node(), failure=b"\x1b[2J\xff" + b"x" * 5000))
     assert broker.finish(worker.id)["error"].startswith("in its pod: \x1b[2J\ufffd")
     assert b"\x1b" not in solo.out("show", worker.id)
 
@@ -190,7 +190,7 @@ def test_what_is_too_large_or_out_of_order_is_refused(begin, broker):
 def test_silence_ends_the_run_with_what_was_told_and_a_late_result_is_refused(api, serve, solo):
     broker = serve(*api.flags, "--silence-timeout=3", "--allow-host=files.test")
     broker.submit("true")
-    worker = Pretender(broker.url, api.next_variables())
+    worker = FakeWorker(broker.url, api.next_variables())
     worker.claim()
     began = time.monotonic()
     worker.news(1, b"so far", journal=b'{"open": 0, "host": "files.test", "allowed": true}\n')
@@ -198,7 +198,7 @@ def test_silence_ends_the_run_with_what_was_told_and_a_late_result_is_refused(ap
     assert time.monotonic() - began > 2.5 and "silent for 3 s" in run["error"]
     assert (run["status"], run["stdout"], api.jobs) == ("failed", "so far", {})
     assert (run["network"]["allowed"], run["network"]["complete"]) == (1, False)
-    worker.deliver(account(STATE), STATE, b"made", status=401)
+    worker.deliver(encode_outcome(STATE), STATE, b"made", status=401)
     assert len(solo.json("log")) == 1
 
 
@@ -206,7 +206,7 @@ def test_silence_ends_the_run_with_what_was_told_and_a_late_result_is_refused(ap
 def test_a_worker_that_only_beats_is_given_up(api, serve, started, says):
     broker = serve(*api.flags, "--transfer-timeout=3")
     broker.submit("true", limits={"timeout": 0.1})
-    worker = Pretender(broker.url, api.next_variables())
+    worker = FakeWorker(broker.url, api.next_variables())
     worker.claim()
     wait_for(lambda: worker.news(1, started=started, status=None) != b"\0")
     assert says in broker.finish(worker.id)["error"]

@@ -1,4 +1,5 @@
-// As bridge.py, for the official TypeScript SDK. Its arguments are 1 or 2, and the server's command.
+// Does what bridge.py does, with the official TypeScript MCP SDK.
+// The arguments are the SDK's major version, 1 or 2, and then the server's command.
 const readline = require("node:readline");
 
 const [major, command, ...args] = process.argv.slice(2);

@@ -1,6 +1,6 @@
-"""Makes each line of stdin a call of the official Python SDK, 1.x or 2.x, and prints its result.
+"""Makes each line of stdin a call of the official Python MCP SDK, and prints the result.
 
-Its arguments are the server's command.
+The arguments are the server's command. Both 1.x and 2.x of the SDK work.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ async def connect():
 
 async def cancel(client, task):
     task.cancel()
-    if not MODERN:  # which leaves it to its user to tell the server
+    if not MODERN:  # The 1.x SDK does not tell the server by itself.
         params = mcp.types.CancelledNotificationParams(requestId=client._request_id - 1)
         note = mcp.types.CancelledNotification(params=params)
         await client.send_notification(mcp.ClientNotification(note))
