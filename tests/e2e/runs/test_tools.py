@@ -5,15 +5,9 @@ import pytest
 from harness import long_only, make_wheel, need_tools
 
 
-def pytest_generate_tests(metafunc):
-    """The short form tries each user and each state of the cache, but not every pair."""
-    pairs = [
-        ("root", "warm"),
-        ("user", "cold"),
-        long_only("root", "cold"),
-        long_only("user", "warm"),
-    ]
-    metafunc.parametrize("box, step", pairs, indirect=True)
+# The short form tries each user and each state of the cache, but not every pair.
+PAIRS = [("root", "warm"), ("user", "cold"), long_only("root", "cold"), long_only("user", "warm")]
+pytestmark = pytest.mark.parametrize("box, step", PAIRS, indirect=True)
 
 
 @pytest.fixture
