@@ -47,7 +47,7 @@ static int find_url(struct cluster *cluster, uint16_t port, bool tls, struct err
 }
 
 /* Workers know the broker by its key, so they need no authority, and no name for it. */
-static int find_pin(const char *path, struct buffer *pin, struct error *err)
+static int read_key_pin(const char *path, struct buffer *pin, struct error *err)
 {
     OWNED_BUFFER text = {0};
     if (io_read_file(AT_FDCWD, path, MIB, &text, err) < 0)
@@ -89,10 +89,10 @@ static int sweep(const struct cluster *cluster, struct http *http, struct error 
     return 0;
 }
 
-static void *keep_sweeping(void *context)
+static void *sweep_periodically(void *context)
 {
     const struct cluster *cluster = context;
-    while (poll(&(struct pollfd){cluster->stop, .events = POLLIN}, 1, SWEEP_MS) <= 0) {
+    while (poll(&(struct pollfd){.fd = cluster->stop, .events = POLLIN}, 1, SWEEP_MS) <= 0) {
         struct error err;
         OWNED_HTTP *http = NULL;
         if (http_open(&http, &err) == 0 && sweep(cluster, http, &err) == 0)
@@ -104,18 +104,18 @@ static void *keep_sweeping(void *context)
 }
 
 /* Makes each kind of request that a run cannot do without, and changes nothing. */
-static int rehearse(const struct cluster *cluster, struct http *http, struct error *err)
+static int check_permissions(const struct cluster *cluster, struct http *http, struct error *err)
 {
-    struct job_order order = {.limits = limits_default(), .token = "", .dry = true};
-    entry_new_id(&order.run);
-    if (job_create(cluster, http, &order, err) < 0) {
+    struct job_spec spec = {.limits = limits_default(), .token = "", .dry = true};
+    entry_new_id(&spec.run);
+    if (job_create(cluster, http, &spec, err) < 0) {
         if (err->kind != ERROR_BUSY)
             return -1;
         cluster->complain(err->message);
     }
-    if (job_delete_unchecked(cluster, http, order.run.id, err) < 0)
+    if (job_delete_unchecked(cluster, http, spec.run.id, err) < 0)
         return -1;
-    return pod_find(cluster, http, order.run.id, NULL, &(struct pod){0}, err) < 0 ? -1 : 0;
+    return pod_find(cluster, http, spec.run.id, NULL, &(struct pod){0}, err) < 0 ? -1 : 0;
 }
 
 int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t port,
@@ -129,17 +129,17 @@ int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t
         return error_errno(err, errno, "cannot watch a cluster");
     if (find_url(cluster, port, certificate, err) < 0)
         return error_wrap(err, "--advertise");
-    if (certificate && find_pin(certificate, &cluster->pin, err) < 0)
+    if (certificate && read_key_pin(certificate, &cluster->pin, err) < 0)
         return error_wrap(err, "--tls-cert");
     if (kube_check_name(cluster->settings.template, err) < 0)
         return error_wrap(err, "--pod-template");
     if (kube_open(&cluster->kube, &cluster->settings.kube, err) < 0 ||
-        owner_name_of(broker->store, buffer_text(&cluster->kube.own_pod), &cluster->owner, err) <
+        job_owner_name(broker->store, buffer_text(&cluster->kube.own_pod), &cluster->owner, err) <
             0 ||
         http_open(&http, err) < 0 || sweep(cluster, http, err) < 0 ||
-        rehearse(cluster, http, err) < 0)
+        check_permissions(cluster, http, err) < 0)
         return -1;
-    int failure = thread_start(&cluster->sweeper, keep_sweeping, cluster);
+    int failure = thread_start(&cluster->sweeper, sweep_periodically, cluster);
     return failure ? error_errno(err, failure, "cannot start a thread") : 0;
 }
 

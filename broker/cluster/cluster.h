@@ -31,7 +31,7 @@ struct cluster {
     struct kube kube;
     struct buffer url;
     struct buffer pin; /* or empty */
-    struct owner_name owner;
+    struct job_owner owner;
     struct worker_slots worker_slots;
 
     const struct broker *broker;

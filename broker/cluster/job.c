@@ -64,15 +64,14 @@ static bool drop_high_requests(json_t *requests, json_t *limits)
 
 /* The disk holds the transfer set as it came and checked out, and the outbox as it is, stored and
  * packed. The kubelet counts blocks, of which the quota knows nothing. */
-static json_t *describe_limits(const struct job_order *order)
+static json_t *describe_limits(const struct job_spec *spec)
 {
-    const uint64_t *of = order->limits.of;
-    uint64_t transfer_set =
-        order->transfer_set.bytes + order->transfer_set.entries * DISK_PER_ENTRY;
+    const uint64_t *of = spec->limits.of;
+    uint64_t transfer_set = spec->transfer_set.bytes + spec->transfer_set.entries * DISK_PER_ENTRY;
     uint64_t blocks = UINT64_C(2) * DIR_MAX_ENTRIES * DISK_PER_ENTRY;
     uint64_t cpu = of[LIMIT_CPUS] + WORKER_MILLICPUS;
     uint64_t memory =
-        of[LIMIT_MEMORY] + WORKER_MEMORY + order->transfer_set.entries * MEMORY_PER_ENTRY;
+        of[LIMIT_MEMORY] + WORKER_MEMORY + spec->transfer_set.entries * MEMORY_PER_ENTRY;
     uint64_t disk = 2 * transfer_set + 3 * of[LIMIT_OUTBOX_SIZE] + blocks;
     return json_pack("{ss+ ss ss}", "cpu", units_count(cpu).text, "m", "memory",
                      units_count(memory).text, "ephemeral-storage", units_count(disk).text);
@@ -80,16 +79,16 @@ static json_t *describe_limits(const struct job_order *order)
 
 /* After the template's own, since the last of a name counts. A worker gives up on the broker before
  * the broker does on it, so that no code runs on after its receipt. */
-static json_t *list_variables(const struct cluster *cluster, const struct job_order *order,
+static json_t *list_variables(const struct cluster *cluster, const struct job_spec *spec,
                               const json_t *own)
 {
-    struct units_text patience = units_count(cluster->settings.silence_ms * 2 / 3);
+    struct units_text timeout = units_count(cluster->settings.silence_ms * 2 / 3);
     const char *const pairs[][2] = {
         {WORKER_BROKER, cluster->url.data},
         {WORKER_PIN, buffer_text(&cluster->pin)},
         {HTTP_INSECURE_VARIABLE, cluster->settings.insecure_http ? "1" : "0"},
-        {WORKER_RUN, order->run.id},
-        {WORKER_PATIENCE, patience.text}};
+        {WORKER_RUN, spec->run.id},
+        {WORKER_TIMEOUT, timeout.text}};
     json_t *list = own ? json_deep_copy(own) : json_array();
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         value_push(&list, json_pack("{ss ss}", "name", pairs[i][0], "value", pairs[i][1]));
@@ -97,7 +96,7 @@ static json_t *list_variables(const struct cluster *cluster, const struct job_or
                                 "fieldPath", "metadata.name"));
     value_push(&list,
                json_pack("{ss s{s{ss ss}}}", "name", WORKER_TOKEN, "valueFrom", "secretKeyRef",
-                         "name", job_name(order->run.id).text, "key", TOKEN_KEY));
+                         "name", job_name(spec->run.id).text, "key", TOKEN_KEY));
     return list;
 }
 
@@ -108,8 +107,8 @@ static bool merge(json_t *object, json_t *changes)
     return json_object_update_recursive(object, taken) == 0;
 }
 
-static int fill_template(const struct cluster *cluster, const struct job_order *order,
-                         json_t *labels, json_t *template, struct error *err)
+static int fill_template(const struct cluster *cluster, const struct job_spec *spec, json_t *labels,
+                         json_t *template, struct error *err)
 {
     json_t *worker =
         job_find_container(json_object_get(json_object_get(template, "spec"), "containers"));
@@ -117,13 +116,13 @@ static int fill_template(const struct cluster *cluster, const struct job_order *
         return error_set(err, ERROR_INVALID,
                          "the pod template %s has no container named " JOB_CONTAINER "; rename one",
                          cluster->settings.template);
-    json_auto_t *limits = describe_limits(order);
+    json_auto_t *limits = describe_limits(spec);
     bool filled =
         drop_high_requests(json_object_get(json_object_get(worker, "resources"), "requests"),
                            limits) &&
         merge(worker,
               json_pack("{s[s] so s{sO} ss}", "args", "worker", "env",
-                        list_variables(cluster, order, json_object_get(worker, "env")), "resources",
+                        list_variables(cluster, spec, json_object_get(worker, "env")), "resources",
                         "limits", limits, "terminationMessagePolicy", "FallbackToLogsOnError")) &&
         merge(template, json_pack("{s{sO} s{ss sb sb}}", "metadata", "labels", labels, "spec",
                                   "restartPolicy", "Never", "automountServiceAccountToken", false,
@@ -132,14 +131,14 @@ static int fill_template(const struct cluster *cluster, const struct job_order *
 }
 
 /* Takes the body. Returns 1, or 0 if it was there already. */
-static int create(const struct cluster *cluster, struct http *http, const struct job_order *order,
+static int create(const struct cluster *cluster, struct http *http, const struct job_spec *spec,
                   struct kube_request request, const char *kind, struct error *err)
 {
     json_auto_t *object = (json_t *)request.body;
     if (!object)
         return error_memory(err);
     if (kube_call(&cluster->kube, http, &request, err, "%s%s", kind,
-                  order->dry ? "?dryRun=All" : "") == 0)
+                  spec->dry ? "?dryRun=All" : "") == 0)
         return 1;
     return err->kind == ERROR_CONFLICT ? 0 : -1;
 }
@@ -151,7 +150,8 @@ static int find_own(const struct cluster *cluster, struct http *http, const char
                     struct error *err)
 {
     json_auto_t *list = NULL;
-    if (kube_call(&cluster->kube, http, &(struct kube_request){"GET", BATCH, .answer = &list}, err,
+    if (kube_call(&cluster->kube, http,
+                  &(struct kube_request){.method = "GET", .group = BATCH, .answer = &list}, err,
                   "jobs?labelSelector=" JOB_RUN_LABEL "%%3D%s", id) < 0)
         return -1;
     *job = json_incref(json_array_get(json_object_get(list, "items"), 0));
@@ -162,59 +162,63 @@ static int find_own(const struct cluster *cluster, struct http *http, const char
 /* Many may read a Job, and few a Secret. It goes with its Job, and so has to be made second; the
  * pod waits for it. */
 static int create_secret(const struct cluster *cluster, struct http *http,
-                         const struct job_order *order, const json_t *job, struct error *err)
+                         const struct job_spec *spec, const json_t *job, struct error *err)
 {
-    struct job_name name = job_name(order->run.id);
+    struct job_name name = job_name(spec->run.id);
     json_t *secret =
         json_pack("{s{ss s[{ss ss ss ss}]} sb s{ss}}", "metadata", "name", name.text,
                   "ownerReferences", "apiVersion", "batch/v1", "kind", "Job", "name", name.text,
                   "uid", value_text(json_object_get(job, "metadata"), "uid"), "immutable", true,
-                  "stringData", TOKEN_KEY, order->token);
-    struct kube_request request = {"POST", "api/v1", .body = secret};
-    return create(cluster, http, order, request, "secrets", err) < 0 ? -1 : 0;
+                  "stringData", TOKEN_KEY, spec->token);
+    struct kube_request request = {.method = "POST", .group = "api/v1", .body = secret};
+    return create(cluster, http, spec, request, "secrets", err) < 0 ? -1 : 0;
 }
 
-int job_create(const struct cluster *cluster, struct http *http, const struct job_order *order,
+int job_create(const struct cluster *cluster, struct http *http, const struct job_spec *spec,
                struct error *err)
 {
     const struct cluster_settings *settings = &cluster->settings;
     json_auto_t *found = NULL;
-    if (kube_call(&cluster->kube, http, &(struct kube_request){"GET", "api/v1", .answer = &found},
-                  err, "podtemplates/%s", settings->template) < 0)
+    if (kube_call(&cluster->kube, http,
+                  &(struct kube_request){.method = "GET", .group = "api/v1", .answer = &found}, err,
+                  "podtemplates/%s", settings->template) < 0)
         return err->kind != ERROR_NOT_FOUND
                    ? -1
                    : error_advise(err, "apply one in the namespace %s, as docs/cluster.md says",
                                   cluster->kube.namespace.data);
     json_t *template = json_object_get(found, "template");
     json_auto_t *labels =
-        json_pack("{ss ss ss}", JOB_RUN_LABEL, order->run.id, OWNER_LABEL, cluster->owner.text,
+        json_pack("{ss ss ss}", JOB_RUN_LABEL, spec->run.id, OWNER_LABEL, cluster->owner.text,
                   STORE_LABEL, store_origin(cluster->broker->store));
-    if (fill_template(cluster, order, labels, template, err) < 0)
+    if (fill_template(cluster, spec, labels, template, err) < 0)
         return -1;
     /* The broker's own deadlines all come before this one. */
     uint64_t most_ms = settings->start_ms + 2 * settings->transfer_ms + settings->silence_ms +
-                       order->limits.of[LIMIT_TIMEOUT];
+                       spec->limits.of[LIMIT_TIMEOUT];
     json_t *job =
         json_pack("{ss ss s{ss sO} s{si sI si sO}}", "apiVersion", "batch/v1", "kind", "Job",
-                  "metadata", "name", job_name(order->run.id).text, "labels", labels, "spec",
+                  "metadata", "name", job_name(spec->run.id).text, "labels", labels, "spec",
                   "backoffLimit", 0, "activeDeadlineSeconds", (json_int_t)most_ms / 1000 + 1,
                   "ttlSecondsAfterFinished", FINISHED_FOR_S, "template", template);
     json_auto_t *made = NULL;
-    int fresh =
-        create(cluster, http, order, (struct kube_request){"POST", BATCH, job, &made}, "jobs", err);
-    int own = fresh == 0 ? find_own(cluster, http, order->run.id, &made, err) : fresh;
+    int fresh = create(
+        cluster, http, spec,
+        (struct kube_request){.method = "POST", .group = BATCH, .body = job, .answer = &made},
+        "jobs", err);
+    int own = fresh == 0 ? find_own(cluster, http, spec->run.id, &made, err) : fresh;
     if (own == 0)
         return error_set(err, made ? ERROR_CONFLICT : ERROR_BUSY,
                          "another broker's Job has its name; send each request to only one broker");
-    return own < 0 ? -1 : create_secret(cluster, http, order, made, err);
+    return own < 0 ? -1 : create_secret(cluster, http, spec, made, err);
 }
 
 /* With no policy, the pod would be left running. */
 int job_delete_unchecked(const struct cluster *cluster, struct http *http, const char *id,
                          struct error *err)
 {
-    int result = kube_call(&cluster->kube, http, &(struct kube_request){"DELETE", .group = BATCH},
-                           err, "jobs/%s?propagationPolicy=Background", job_name(id).text);
+    int result =
+        kube_call(&cluster->kube, http, &(struct kube_request){.method = "DELETE", .group = BATCH},
+                  err, "jobs/%s?propagationPolicy=Background", job_name(id).text);
     return result < 0 && err->kind != ERROR_NOT_FOUND ? -1 : 0;
 }
 
@@ -231,8 +235,9 @@ int job_list(const struct cluster *cluster, struct http *http, struct buffer *id
     OWNED_BUFFER next = {0};
     do {
         json_auto_t *page = NULL;
-        if (kube_call(&cluster->kube, http, &(struct kube_request){"GET", BATCH, .answer = &page},
-                      err, "jobs?labelSelector=" OWNER_LABEL "%%3D%s&limit=%d&continue=%s",
+        if (kube_call(&cluster->kube, http,
+                      &(struct kube_request){.method = "GET", .group = BATCH, .answer = &page}, err,
+                      "jobs?labelSelector=" OWNER_LABEL "%%3D%s&limit=%d&continue=%s",
                       cluster->owner.text, PAGE, buffer_text(&next)) < 0)
             return -1;
         const json_t *jobs = json_object_get(page, "items");

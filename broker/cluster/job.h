@@ -6,7 +6,7 @@
 #define JOB_CONTAINER "worker"
 #define JOB_RUN_LABEL "outseal/run"
 
-struct job_order {
+struct job_spec {
     struct entry_link run; /* only the id */
     const char *token;
     struct limits limits;
@@ -22,7 +22,7 @@ struct job_name job_name(const char *id);
 
 /* Both may be repeated: a Job that is there already, or gone, is no failure. Neither touches a Job
  * of the same name that a broker on a copy of the store has made. */
-int job_create(const struct cluster *cluster, struct http *http, const struct job_order *order,
+int job_create(const struct cluster *cluster, struct http *http, const struct job_spec *spec,
                struct error *err);
 int job_delete(const struct cluster *cluster, struct http *http, const char *id, struct error *err);
 /* Appends the id of each run that has a Job with this broker's owner name. */

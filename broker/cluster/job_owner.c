@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-int owner_name_of(struct store *store, const char *pod, struct owner_name *name, struct error *err)
+int job_owner_name(struct store *store, const char *pod, struct job_owner *name, struct error *err)
 {
     struct statx file;
     if (statx(store_dir(store), "store.db", 0, STATX_INO | STATX_BTIME, &file) < 0)

@@ -11,9 +11,9 @@
 #include "artifacts/store/store.h"
 
 /* 32 hex digits, which fit in a label. */
-struct owner_name {
+struct job_owner {
     char text[33];
 };
 
 /* `pod` is NAMESPACE/NAME, or is empty outside a cluster. */
-int owner_name_of(struct store *store, const char *pod, struct owner_name *name, struct error *err);
+int job_owner_name(struct store *store, const char *pod, struct job_owner *name, struct error *err);

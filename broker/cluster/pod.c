@@ -7,12 +7,12 @@
 #include "broker/cluster/job.h"
 
 /* The first trouble that is noted stays. */
-static void note_trouble(struct pod *pod, const json_t *cause)
+static void note_problem(struct pod *pod, const json_t *cause)
 {
     const char *reason = value_text(cause, "reason");
     const char *message = value_text(cause, "message");
-    if (reason[0] && !pod->trouble[0])
-        snprintf(pod->trouble, sizeof pod->trouble, "%s%s%.*s", reason, message[0] ? ": " : "",
+    if (reason[0] && !pod->problem[0])
+        snprintf(pod->problem, sizeof pod->problem, "%s%s%.*s", reason, message[0] ? ": " : "",
                  (int)strcspn(message, "\n"), message);
 }
 
@@ -45,19 +45,20 @@ static void read_pod(const json_t *item, struct pod *pod)
     snprintf(pod->node, sizeof pod->node, "%s", value_text(spec, "nodeName"));
     snprintf(pod->image, sizeof pod->image, "%s",
              value_text(job_find_container(json_object_get(spec, "containers")), "image"));
-    note_trouble(pod, status);
-    note_trouble(pod, find_condition(status, "DisruptionTarget", "True"));
-    note_trouble(pod, end);
-    note_trouble(pod, json_object_get(state, "waiting"));
-    note_trouble(pod, find_condition(status, "PodScheduled", "False"));
+    note_problem(pod, status);
+    note_problem(pod, find_condition(status, "DisruptionTarget", "True"));
+    note_problem(pod, end);
+    note_problem(pod, json_object_get(state, "waiting"));
+    note_problem(pod, find_condition(status, "PodScheduled", "False"));
 }
 
 int pod_find(const struct cluster *cluster, struct http *http, const char *id, const char *name,
              struct pod *pod, struct error *err)
 {
     json_auto_t *list = NULL;
-    if (kube_call(&cluster->kube, http, &(struct kube_request){"GET", "api/v1", .answer = &list},
-                  err, "pods?labelSelector=" JOB_RUN_LABEL "%%3D%s", id) < 0)
+    if (kube_call(&cluster->kube, http,
+                  &(struct kube_request){.method = "GET", .group = "api/v1", .answer = &list}, err,
+                  "pods?labelSelector=" JOB_RUN_LABEL "%%3D%s", id) < 0)
         return -1;
     const json_t *items = json_object_get(list, "items");
     for (size_t i = 0; i < json_array_size(items); i++) {
@@ -74,9 +75,10 @@ void pod_explain_absence(const struct cluster *cluster, struct http *http, const
                          struct pod *pod)
 {
     json_auto_t *list = NULL;
-    if (kube_call(&cluster->kube, http, &(struct kube_request){"GET", "api/v1", .answer = &list},
+    if (kube_call(&cluster->kube, http,
+                  &(struct kube_request){.method = "GET", .group = "api/v1", .answer = &list},
                   &(struct error){0},
                   "events?fieldSelector=reason%%3DFailedCreate,involvedObject.name%%3D%s",
                   job_name(id).text) == 0)
-        note_trouble(pod, json_array_get(json_object_get(list, "items"), 0));
+        note_problem(pod, json_array_get(json_object_get(list, "items"), 0));
 }

@@ -10,7 +10,7 @@ struct pod {
     char image[512];
     bool ended;
     bool out_of_memory;
-    char trouble[640]; /* why it is not running, or is being ended; or empty */
+    char problem[640]; /* why it is not running, or is being ended; or empty */
 };
 
 /* Returns 1, or 0 if the run has none with that `name`, which may be NULL for any. */

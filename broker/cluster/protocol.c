@@ -7,20 +7,20 @@
 
 enum {
     REVISION = 3, /* raise it when a message changes, or the encoding of egress rules does */
-    MOST_EXIT_CODE = 255,
-    MOST_REASON = 32,
+    MAX_EXIT_CODE = 255,
+    MAX_REASON_BYTES = 32,
 };
 
-#define MOST_NUMBER ((UINT64_C(1) << 53) - 1)
+#define MAX_NUMBER ((UINT64_C(1) << 53) - 1)
 
-struct protocol_word protocol_version(void)
+struct protocol_text protocol_version(void)
 {
-    struct protocol_word version;
+    struct protocol_text version;
     snprintf(version.text, sizeof version.text, OUTSEAL_VERSION "/%d", REVISION);
     return version;
 }
 
-int protocol_random_word(struct protocol_word *word, struct error *err)
+int protocol_random_secret(struct protocol_text *word, struct error *err)
 {
     struct digest random;
     if (getentropy(&random, sizeof random) < 0)
@@ -38,7 +38,7 @@ static int check_end(const struct cursor *cursor, const char *what, struct error
 
 static struct cursor cursor_of(const struct buffer *bytes)
 {
-    return (struct cursor){buffer_text(bytes), .left = bytes->size};
+    return (struct cursor){.at = buffer_text(bytes), .left = bytes->size};
 }
 
 static uint64_t cursor_up_to(struct cursor *cursor, uint64_t most)
@@ -141,46 +141,45 @@ int assignment_decode(const struct buffer *from, struct run *run, struct run_req
     return check_end(&at, "assignment", err) < 0 ? -1 : buffer_check(&admitted->grants.mounts, err);
 }
 
-void news_free(struct news *news)
+void worker_update_free(struct worker_update *update)
 {
-    for (size_t i = 0; i < NEWS_PARTS; i++)
-        buffer_free(&news->parts[i]);
+    for (size_t i = 0; i < UPDATE_PARTS; i++)
+        buffer_free(&update->parts[i]);
 }
 
-void news_encode(const struct news *news, struct buffer *to)
+void worker_update_encode(const struct worker_update *update, struct buffer *to)
 {
-    APPEND_NUMBERS(to, news->number, news->started);
-    for (size_t i = 0; i < NEWS_PARTS; i++)
-        buffer_append_part(to, &news->parts[i]);
+    APPEND_NUMBERS(to, update->number, update->started);
+    for (size_t i = 0; i < UPDATE_PARTS; i++)
+        buffer_append_part(to, &update->parts[i]);
 }
 
-int news_decode(const struct buffer *from, struct news *news, struct error *err)
+int news_decode(const struct buffer *from, struct worker_update *update, struct error *err)
 {
     struct cursor at = cursor_of(from);
-    news->number = cursor_up_to(&at, MOST_NUMBER);
-    news->started = cursor_up_to(&at, true);
-    for (size_t i = 0; i < NEWS_PARTS; i++)
-        cursor_part(&at, &news->parts[i]);
+    update->number = cursor_up_to(&at, MAX_NUMBER);
+    update->started = cursor_up_to(&at, true);
+    for (size_t i = 0; i < UPDATE_PARTS; i++)
+        cursor_part(&at, &update->parts[i]);
     return check_end(&at, "news", err);
 }
 
-void account_free(struct account *account)
+void worker_report_free(struct worker_report *report)
 {
-    skipped_free(&account->skipped);
+    skipped_free(&report->skipped);
 }
 
-void account_encode(const struct account *account, struct buffer *to)
+void worker_report_encode(const struct worker_report *report, struct buffer *to)
 {
-    const struct outcome *outcome = &account->outcome;
+    const struct outcome *outcome = &report->outcome;
     APPEND_NUMBERS(to, outcome->status, (uint64_t)outcome->code, outcome->wall_ms, outcome->cpu_ms,
-                   outcome->peak_memory, account->failed, account->terminated,
-                   account->journal_whole, outcome->outbox_fits, account->skipped.count,
-                   account->skipped.secrets);
-    buffer_append(to, &account->state, sizeof account->state);
+                   outcome->peak_memory, report->failed, report->terminated, report->journal_whole,
+                   outcome->outbox_fits, report->skipped.count, report->skipped.secrets);
+    buffer_append(to, &report->state, sizeof report->state);
     buffer_append_item(to, outcome->detail);
-    buffer_append_item(to, account->failure.message);
-    buffer_append(to, account->skipped.items.data, account->skipped.items.size);
-    to->failed |= account->skipped.items.failed;
+    buffer_append_item(to, report->failure.message);
+    buffer_append(to, report->skipped.items.data, report->skipped.items.size);
+    to->failed |= report->skipped.items.failed;
 }
 
 static void decode_skipped(struct cursor *at, uint64_t count, struct skipped *skipped)
@@ -189,35 +188,35 @@ static void decode_skipped(struct cursor *at, uint64_t count, struct skipped *sk
         const char *path = cursor_item(at);
         const char *reason = cursor_item(at);
         size_t size = strspn(reason, "abcdefghijklmnopqrstuvwxyz_");
-        at->failed |= !path[0] || size == 0 || size > MOST_REASON || reason[size];
+        at->failed |= !path[0] || size == 0 || size > MAX_REASON_BYTES || reason[size];
         skipped_add(skipped, path, reason);
     }
     at->failed |= skipped->count > count;
     skipped->count = count;
 }
 
-int account_decode(const struct buffer *from, struct account *account, struct error *err)
+int worker_report_decode(const struct buffer *from, struct worker_report *report, struct error *err)
 {
     struct cursor at = cursor_of(from);
-    struct outcome *outcome = &account->outcome;
+    struct outcome *outcome = &report->outcome;
     outcome->status = (enum job_status)cursor_up_to(&at, JOB_CANCELLED);
     outcome->code =
-        (int)cursor_up_to(&at, outcome->status == JOB_SIGNALED ? NSIG - 1 : MOST_EXIT_CODE);
+        (int)cursor_up_to(&at, outcome->status == JOB_SIGNALED ? NSIG - 1 : MAX_EXIT_CODE);
     at.failed |= outcome->status == JOB_SIGNALED && outcome->code == 0;
-    outcome->wall_ms = cursor_up_to(&at, MOST_NUMBER);
-    outcome->cpu_ms = cursor_up_to(&at, MOST_NUMBER);
-    outcome->peak_memory = cursor_up_to(&at, MOST_NUMBER);
-    account->failed = cursor_up_to(&at, true);
-    account->terminated = cursor_up_to(&at, account->failed);
-    account->journal_whole = cursor_up_to(&at, true);
+    outcome->wall_ms = cursor_up_to(&at, MAX_NUMBER);
+    outcome->cpu_ms = cursor_up_to(&at, MAX_NUMBER);
+    outcome->peak_memory = cursor_up_to(&at, MAX_NUMBER);
+    report->failed = cursor_up_to(&at, true);
+    report->terminated = cursor_up_to(&at, report->failed);
+    report->journal_whole = cursor_up_to(&at, true);
     outcome->outbox_fits = cursor_up_to(&at, true);
-    uint64_t skipped = cursor_up_to(&at, MOST_NUMBER);
+    uint64_t skipped = cursor_up_to(&at, MAX_NUMBER);
     uint64_t secrets = cursor_up_to(&at, skipped);
-    cursor_copy(&at, &account->state, sizeof account->state);
+    cursor_copy(&at, &report->state, sizeof report->state);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", cursor_item(&at));
-    error_record(&account->failure, ERROR_SYSTEM, "%s", cursor_item(&at));
-    decode_skipped(&at, skipped, &account->skipped);
-    at.failed |= account->skipped.secrets > secrets;
-    account->skipped.secrets = secrets;
+    error_record(&report->failure, ERROR_SYSTEM, "%s", cursor_item(&at));
+    decode_skipped(&at, skipped, &report->skipped);
+    at.failed |= report->skipped.secrets > secrets;
+    report->skipped.secrets = secrets;
     return check_end(&at, "account", err);
 }

@@ -19,20 +19,20 @@
 #define WORKER_PIN "OUTSEAL_WORKER_PIN"
 #define WORKER_RUN "OUTSEAL_WORKER_RUN"
 #define WORKER_TOKEN "OUTSEAL_WORKER_TOKEN"
-#define WORKER_PATIENCE "OUTSEAL_WORKER_PATIENCE"
+#define WORKER_TIMEOUT "OUTSEAL_WORKER_PATIENCE"
 #define WORKER_POD "OUTSEAL_WORKER_POD"
 
 enum {
     WORKER_BEAT_MS = 500,
-    WORKER_WORD_DIGITS = 64,
+    WORKER_SECRET_DIGITS = 64,
 };
 
-struct protocol_word {
-    char text[WORKER_WORD_DIGITS + 1];
+struct protocol_text {
+    char text[WORKER_SECRET_DIGITS + 1];
 };
 
-struct protocol_word protocol_version(void);
-int protocol_random_word(struct protocol_word *word, struct error *err);
+struct protocol_text protocol_version(void);
+int protocol_random_secret(struct protocol_text *word, struct error *err);
 
 /* All that a site needs of a run that has been admitted. It holds the run's secrets. */
 void assignment_encode(const struct run *run, struct buffer *to);
@@ -40,28 +40,28 @@ void assignment_encode(const struct run *run, struct buffer *to);
 int assignment_decode(const struct buffer *from, struct run *run, struct run_request *request,
                       struct run_strings *strings, struct error *err);
 
-enum news_part {
-    NEWS_STDOUT,
-    NEWS_STDERR,
-    NEWS_JOURNAL,
-    NEWS_PARTS,
+enum update_part {
+    UPDATE_STDOUT,
+    UPDATE_STDERR,
+    UPDATE_JOURNAL,
+    UPDATE_PARTS,
 };
 
 /* Zeroed is none. It is answered with one byte: whether the run is cancelled. */
-struct news {
+struct worker_update {
     uint64_t number; /* from 1, so that one that is repeated counts once */
     bool started;
-    struct buffer parts[NEWS_PARTS];
+    struct buffer parts[UPDATE_PARTS];
 };
 
-#define OWNED_NEWS OWNED(news_free) struct news
+#define OWNED_NEWS OWNED(worker_update_free) struct worker_update
 
-void news_free(struct news *news);
-void news_encode(const struct news *news, struct buffer *to);
-int news_decode(const struct buffer *from, struct news *news, struct error *err);
+void worker_update_free(struct worker_update *update);
+void worker_update_encode(const struct worker_update *update, struct buffer *to);
+int news_decode(const struct buffer *from, struct worker_update *update, struct error *err);
 
 /* Zeroed is none. */
-struct account {
+struct worker_report {
     struct outcome outcome; /* with no stat tree */
     bool failed;
     struct error failure;
@@ -71,9 +71,10 @@ struct account {
     struct skipped skipped;
 };
 
-#define OWNED_ACCOUNT OWNED(account_free) struct account
+#define OWNED_WORKER_REPORT OWNED(worker_report_free) struct worker_report
 
-void account_free(struct account *account);
-void account_encode(const struct account *account, struct buffer *to);
+void worker_report_free(struct worker_report *report);
+void worker_report_encode(const struct worker_report *report, struct buffer *to);
 /* Refuses what no run could have come to. */
-int account_decode(const struct buffer *from, struct account *account, struct error *err);
+int worker_report_decode(const struct buffer *from, struct worker_report *report,
+                         struct error *err);

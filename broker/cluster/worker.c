@@ -11,9 +11,9 @@
 
 struct worker {
     struct run *run;
-    struct broker_client *broker_client;
+    struct broker_client *client;
     struct pack transfer_set;
-    struct account account;
+    struct worker_report report;
     struct transfer_set changes;
 };
 
@@ -21,9 +21,9 @@ static void worker_free(struct worker *worker)
 {
     store_underlay(worker->run->broker->store, NULL);
     pack_close(&worker->transfer_set);
-    account_free(&worker->account);
+    worker_report_free(&worker->report);
     transfer_set_free(&worker->changes);
-    broker_client_close(&worker->broker_client);
+    broker_client_close(&worker->client);
 }
 
 static int find_mounts(struct run *run, struct error *err)
@@ -38,7 +38,7 @@ static int fetch_transfer_set(struct worker *worker, struct error *err)
 {
     const struct broker *broker = worker->run->broker;
     OWNED_FD file = cache_open_spare(broker, err);
-    if (file < 0 || broker_client_fetch_cargo(worker->broker_client, file, err) < 0 ||
+    if (file < 0 || broker_client_fetch_transfer_set(worker->client, file, err) < 0 ||
         pack_open_excerpt(&worker->transfer_set, fd_take(&file), err) < 0)
         return error_wrap(err, "fetching its state");
     store_underlay(broker->store, &worker->transfer_set);
@@ -61,14 +61,13 @@ static int execute(struct worker *worker, struct error *err)
 {
     struct run *run = worker->run;
     struct cgroup *pod = NULL;
-    bool sees = cgroup_observe(getpid(), "/", &pod, &(struct error){0}) == 0 &&
-                !cgroup_ran_out_of_memory(pod);
-    run->streams[0] = broker_client_sink(worker->broker_client, NEWS_STDOUT);
-    run->streams[1] = broker_client_sink(worker->broker_client, NEWS_STDERR);
-    broker_client_start(worker->broker_client,
-                        run->network.broker ? run->network.egress.journal : -1);
+    bool observes_pod = cgroup_observe(getpid(), "/", &pod, &(struct error){0}) == 0 &&
+                        !cgroup_ran_out_of_memory(pod);
+    run->streams[0] = broker_client_sink(worker->client, UPDATE_STDOUT);
+    run->streams[1] = broker_client_sink(worker->client, UPDATE_STDERR);
+    broker_client_start(worker->client, run->network.broker ? run->network.egress.journal : -1);
     int result = run->site->execute(run, err);
-    if (sees && cgroup_ran_out_of_memory(pod) && run->outcome.status != JOB_OUTBOX_LIMIT) {
+    if (observes_pod && cgroup_ran_out_of_memory(pod) && run->outcome.status != JOB_OUTBOX_LIMIT) {
         run->outcome.status = JOB_MEMORY_LIMIT;
         result = run->outcome.started ? 0 : result;
     }
@@ -76,60 +75,60 @@ static int execute(struct worker *worker, struct error *err)
     return result;
 }
 
-static int carry_out(struct worker *worker, struct error *err)
+static int run_and_scan(struct worker *worker, struct error *err)
 {
     struct run *run = worker->run;
-    struct account *account = &worker->account;
+    struct worker_report *report = &worker->report;
     int result = prepare(worker, err) < 0 ? -1 : execute(worker, err);
-    account->outcome = run->outcome;
-    account->journal_whole = !run->network.egress.crashed;
+    report->outcome = run->outcome;
+    report->journal_whole = !run->network.egress.crashed;
     /* A signal is the cluster's doing, and what it cut short is no step of the channel. */
-    account->terminated = (result < 0 || run->outcome.status == JOB_CANCELLED) &&
-                          io_is_ready(run->request->cancel_fd) &&
-                          !broker_client_was_cancelled(worker->broker_client);
-    if (account->terminated)
+    report->terminated = (result < 0 || run->outcome.status == JOB_CANCELLED) &&
+                         io_is_ready(run->request->cancel_fd) &&
+                         !broker_client_was_cancelled(worker->client);
+    if (report->terminated)
         return io_cancelled(err);
     if (result < 0 || run_outbox_is_too_large(run))
         return result;
-    if (here_scan(run, NULL, &account->state, err) < 0 ||
-        transfer_set_add_tree(&worker->changes, run->broker->store, &account->state, err) < 0)
+    if (run_local_scan(run, NULL, &report->state, err) < 0 ||
+        transfer_set_add_tree(&worker->changes, run->broker->store, &report->state, err) < 0)
         return error_wrap(err, "sealing");
-    skipped_append(&account->skipped, &run->skipped);
+    skipped_append(&report->skipped, &run->skipped);
     return 0;
 }
 
 /* Gives the digest of the account. */
 static int pack_result(struct worker *worker, int file, struct digest *digest, struct error *err)
 {
-    struct sink sink = worker->account.failed ? sink_to_fd(&file) : disk_sink(&file);
-    OWNED_BUFFER account = {0};
+    struct sink sink = worker->report.failed ? sink_to_fd(&file) : disk_sink(&file);
+    OWNED_BUFFER report = {0};
     OWNED(pack_writer_free) struct pack_writer writer = {0};
-    account_encode(&worker->account, &account);
-    *digest = digest_of(buffer_text(&account), account.size);
+    worker_report_encode(&worker->report, &report);
+    *digest = digest_of(buffer_text(&report), report.size);
     if (ftruncate(file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0)
         return error_errno(err, errno, "cannot pack the result");
     if (pack_writer_open(&writer, &sink, err) < 0 ||
-        pack_add(&writer, PACK_OBJECT, digest_hex(digest).text, &account, err) < 0 ||
-        (!worker->account.failed && transfer_set_pack(&worker->changes, worker->run->broker->store,
-                                                      &worker->transfer_set, &writer, err) < 0))
+        pack_add(&writer, PACK_OBJECT, digest_hex(digest).text, &report, err) < 0 ||
+        (!worker->report.failed && transfer_set_pack(&worker->changes, worker->run->broker->store,
+                                                     &worker->transfer_set, &writer, err) < 0))
         return -1;
     return pack_writer_finish(&writer, err);
 }
 
 static int deliver(struct worker *worker, struct error *err)
 {
-    struct account *account = &worker->account;
+    struct worker_report *report = &worker->report;
     struct digest digest;
     OWNED_FD file = cache_open_spare(worker->run->broker, err);
     if (file < 0)
         return -1;
     if (pack_result(worker, file, &digest, err) < 0) {
-        account->failed = true;
-        account->failure = *err;
+        report->failed = true;
+        report->failure = *err;
         if (pack_result(worker, file, &digest, err) < 0)
             return -1;
     }
-    return broker_client_deliver(worker->broker_client, file, &digest, err);
+    return broker_client_deliver(worker->client, file, &digest, err);
 }
 
 int worker_serve(const struct broker *broker, const struct run_request *signals, struct error *err)
@@ -140,17 +139,17 @@ int worker_serve(const struct broker *broker, const struct run_request *signals,
     struct run_request request = *signals;
     OWNED(run_free) struct run run = run_new(broker, &request, &entry);
     OWNED(worker_free) struct worker worker = {.run = &run, .transfer_set.file = -1};
-    if (broker_client_open(request.cancel_fd, &worker.broker_client, err) < 0 ||
-        broker_client_claim(worker.broker_client, &assignment, err) < 0 ||
+    if (broker_client_open(request.cancel_fd, &worker.client, err) < 0 ||
+        broker_client_claim(worker.client, &assignment, err) < 0 ||
         assignment_decode(&assignment, &run, &request, &strings, err) < 0)
         return -1;
-    snprintf(entry.self.id, sizeof entry.self.id, "%s", broker_client_run_id(worker.broker_client));
+    snprintf(entry.self.id, sizeof entry.self.id, "%s", broker_client_run_id(worker.client));
     request.on_start();
 
     struct error failure;
-    worker.account.failed = carry_out(&worker, &failure) < 0;
-    if (worker.account.failed)
-        worker.account.failure = failure;
+    worker.report.failed = run_and_scan(&worker, &failure) < 0;
+    if (worker.report.failed)
+        worker.report.failure = failure;
     run.ended = true;
-    return broker_client_drain(worker.broker_client, err) < 0 ? -1 : deliver(&worker, err);
+    return broker_client_drain(worker.client, err) < 0 ? -1 : deliver(&worker, err);
 }

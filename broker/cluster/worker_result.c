@@ -4,28 +4,28 @@
 #include "broker/channel/seal.h"
 
 enum {
-    MOST_ACCOUNT = 4 * 1024 * 1024,
+    MAX_REPORT_BYTES = 4 * 1024 * 1024,
 };
 
 void worker_result_free(struct worker_result *result)
 {
     pack_close(&result->pack);
-    account_free(&result->account);
+    worker_report_free(&result->report);
 }
 
-int worker_result_open(struct worker_result *result, int file, const struct digest *account,
+int worker_result_open(struct worker_result *result, int file, const struct digest *report,
                        struct error *err)
 {
     OWNED_BUFFER bytes = {0};
     lseek(file, 0, SEEK_SET);
     if (pack_open_excerpt(&result->pack, file, err) < 0)
         return -1;
-    const struct pack_member *member = pack_find_object(&result->pack, account);
-    if (!member || member->body.size > MOST_ACCOUNT)
+    const struct pack_member *member = pack_find_object(&result->pack, report);
+    if (!member || member->body.size > MAX_REPORT_BYTES)
         return error_set(err, ERROR_DAMAGED, "it has no account of the run");
-    if (pack_load(&result->pack, PACK_OBJECT, digest_hex(account).text, &bytes, err) < 0)
+    if (pack_load(&result->pack, PACK_OBJECT, digest_hex(report).text, &bytes, err) < 0)
         return -1;
-    return account_decode(&bytes, &result->account, err);
+    return worker_report_decode(&bytes, &result->report, err);
 }
 
 int worker_result_list_given(struct store *store, const struct entry *run,
@@ -49,10 +49,10 @@ int worker_result_seal(struct worker_result *result, const struct broker *broker
                        const struct transfer_set *given, uint64_t most_bytes, struct entry *run,
                        struct skipped *skipped, struct error *err)
 {
-    const struct account *account = &result->account;
-    if (transfer_set_take_back(given, broker->store, &result->pack, &account->state, most_bytes,
+    const struct worker_report *report = &result->report;
+    if (transfer_set_take_back(given, broker->store, &result->pack, &report->state, most_bytes,
                                err) < 0)
         return error_wrap(err, "its worker's result");
-    skipped_append(skipped, &account->skipped);
-    return seal_state(broker, run, &account->state, skipped, err);
+    skipped_append(skipped, &report->skipped);
+    return seal_state(broker, run, &report->state, skipped, err);
 }

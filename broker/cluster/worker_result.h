@@ -7,14 +7,14 @@
 /* Set `pack.file` to -1, and zero the rest. */
 struct worker_result {
     struct pack pack;
-    struct account account;
+    struct worker_report report;
 };
 
 #define OWNED_WORKER_RESULT OWNED(worker_result_free) struct worker_result
 
 void worker_result_free(struct worker_result *result);
 /* Takes `file`, which holds the account with this digest. */
-int worker_result_open(struct worker_result *result, int file, const struct digest *account,
+int worker_result_open(struct worker_result *result, int file, const struct digest *report,
                        struct error *err);
 
 /* Lists the content that the run's worker is given, which is all that its result may name without

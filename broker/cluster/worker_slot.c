@@ -13,234 +13,232 @@
 struct worker_slot {
     LIST_ENTRY(worker_slot) link;
     struct worker_slots *all;
-    struct worker_slot_terms terms;
-    atomic_uint holders;
+    struct worker_slot_terms setup;
+    atomic_uint references;
     int wake;
 
     /* The rest is under the mutex. */
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct worker_slot_state state;
-    struct protocol_word holder;
-    uint64_t news;
+    struct protocol_text worker_id;
+    uint64_t update;
     uint64_t journal_bytes;
     bool cancelled;
     bool closed;
     int result;
-    struct digest account;
+    struct digest report;
 };
 
-void worker_slot_terms_free(struct worker_slot_terms *terms)
+void worker_slot_setup_free(struct worker_slot_terms *setup)
 {
-    buffer_free(&terms->assignment);
-    transfer_set_free(&terms->transfer_set);
+    buffer_free(&setup->assignment);
+    transfer_set_free(&setup->transfer_set);
 }
 
 void worker_slot_release(struct worker_slot **held)
 {
-    struct worker_slot *worker_slot = TAKE(*held);
-    if (!worker_slot || --worker_slot->holders > 0)
+    struct worker_slot *slot = TAKE(*held);
+    if (!slot || --slot->references > 0)
         return;
-    worker_slot_terms_free(&worker_slot->terms);
-    fd_close(&worker_slot->wake);
-    pthread_cond_destroy(&worker_slot->changed);
-    free(worker_slot);
+    worker_slot_setup_free(&slot->setup);
+    fd_close(&slot->wake);
+    pthread_cond_destroy(&slot->changed);
+    free(slot);
 }
 
-const struct worker_slot_terms *worker_slot_terms(const struct worker_slot *worker_slot)
+const struct worker_slot_terms *worker_slot_terms(const struct worker_slot *slot)
 {
-    return &worker_slot->terms;
+    return &slot->setup;
 }
 
-int worker_slot_open(struct worker_slots *worker_slots, struct worker_slot_terms *terms,
-                     struct worker_slot **worker_slot, struct error *err)
+int worker_slot_open(struct worker_slots *slots, struct worker_slot_terms *setup,
+                     struct worker_slot **slot, struct error *err)
 {
     OWNED_FD wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (wake < 0 || !(*worker_slot = malloc(sizeof **worker_slot)))
+    if (wake < 0 || !(*slot = malloc(sizeof **slot)))
         return error_errno(err, errno, "cannot wait for a worker");
-    **worker_slot = (struct worker_slot){.all = worker_slots,
-                                         .terms = *terms,
-                                         .holders = 1,
-                                         .wake = fd_take(&wake),
-                                         .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                         .changed = PTHREAD_COND_INITIALIZER,
-                                         .result = -1};
-    *terms = (struct worker_slot_terms){0};
-    HOLD(&worker_slots->mutex);
-    LIST_INSERT_HEAD(&worker_slots->open, *worker_slot, link);
+    **slot = (struct worker_slot){.all = slots,
+                                  .setup = *setup,
+                                  .references = 1,
+                                  .wake = fd_take(&wake),
+                                  .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                  .changed = PTHREAD_COND_INITIALIZER,
+                                  .result = -1};
+    *setup = (struct worker_slot_terms){0};
+    HOLD(&slots->mutex);
+    LIST_INSERT_HEAD(&slots->open, *slot, link);
     return 0;
 }
 
-struct worker_slot_state worker_slot_await(struct worker_slot *worker_slot, int cancel_fd,
-                                           unsigned ms)
+struct worker_slot_state worker_slot_await(struct worker_slot *slot, int cancel_fd, unsigned ms)
 {
-    struct pollfd events[] = {{worker_slot->wake, .events = POLLIN}, {cancel_fd, .events = POLLIN}};
+    struct pollfd events[] = {{.fd = slot->wake, .events = POLLIN},
+                              {.fd = cancel_fd, .events = POLLIN}};
     poll(events, COUNT_OF(events), (int)ms);
-    eventfd_read(worker_slot->wake, &(eventfd_t){0});
-    HOLD(&worker_slot->mutex);
-    return worker_slot->state;
+    eventfd_read(slot->wake, &(eventfd_t){0});
+    HOLD(&slot->mutex);
+    return slot->state;
 }
 
-static void advance(struct worker_slot *worker_slot, enum worker_slot_stage stage)
+static void advance(struct worker_slot *slot, enum worker_slot_stage stage)
 {
-    worker_slot->state.stage = stage;
-    worker_slot->state.heard_ms = clock_ms();
-    eventfd_write(worker_slot->wake, 1);
-    pthread_cond_broadcast(&worker_slot->changed);
+    slot->state.stage = stage;
+    slot->state.last_contact_ms = clock_ms();
+    eventfd_write(slot->wake, 1);
+    pthread_cond_broadcast(&slot->changed);
 }
 
-void worker_slot_admit(struct worker_slot *worker_slot)
+void worker_slot_admit(struct worker_slot *slot)
 {
-    HOLD(&worker_slot->mutex);
-    advance(worker_slot, WORKER_SLOT_ADMITTED);
+    HOLD(&slot->mutex);
+    advance(slot, WORKER_SLOT_ADMITTED);
 }
 
-void worker_slot_cancel(struct worker_slot *worker_slot)
+void worker_slot_cancel(struct worker_slot *slot)
 {
-    HOLD(&worker_slot->mutex);
-    worker_slot->cancelled = true;
+    HOLD(&slot->mutex);
+    slot->cancelled = true;
 }
 
-int worker_slot_close(struct worker_slot *worker_slot, struct digest *account)
+int worker_slot_close(struct worker_slot *slot, struct digest *report)
 {
-    pthread_mutex_lock(&worker_slot->all->mutex);
-    LIST_REMOVE(worker_slot, link);
-    pthread_mutex_unlock(&worker_slot->all->mutex);
-    HOLD(&worker_slot->mutex);
-    worker_slot->closed = true;
-    pthread_cond_broadcast(&worker_slot->changed);
-    *account = worker_slot->account;
-    return fd_take(&worker_slot->result);
+    pthread_mutex_lock(&slot->all->mutex);
+    LIST_REMOVE(slot, link);
+    pthread_mutex_unlock(&slot->all->mutex);
+    HOLD(&slot->mutex);
+    slot->closed = true;
+    pthread_cond_broadcast(&slot->changed);
+    *report = slot->report;
+    return fd_take(&slot->result);
 }
 
-static int fail(struct worker_slot *worker_slot, const struct error *cause)
+static int fail(struct worker_slot *slot, const struct error *cause)
 {
-    if (!worker_slot->state.failed)
-        worker_slot->state.failure = *cause;
-    worker_slot->state.failed = true;
-    eventfd_write(worker_slot->wake, 1);
+    if (!slot->state.failed)
+        slot->state.failure = *cause;
+    slot->state.failed = true;
+    eventfd_write(slot->wake, 1);
     return -1;
 }
 
-void worker_slot_fail(struct worker_slot *worker_slot, const struct error *cause)
+void worker_slot_fail(struct worker_slot *slot, const struct error *cause)
 {
-    HOLD(&worker_slot->mutex);
-    fail(worker_slot, cause);
+    HOLD(&slot->mutex);
+    fail(slot, cause);
 }
 
-static bool is_word(const char *given, const struct protocol_word *word)
+static bool equals_secret(const char *given, const struct protocol_text *word)
 {
-    return CRYPTO_memcmp(given, word->text, WORKER_WORD_DIGITS) == 0;
+    return CRYPTO_memcmp(given, word->text, WORKER_SECRET_DIGITS) == 0;
 }
 
-static struct worker_slot *find(struct worker_slots *worker_slots, const char *id,
-                                const char *token)
+static struct worker_slot *find(struct worker_slots *slots, const char *id, const char *token)
 {
-    HOLD(&worker_slots->mutex);
-    for (struct worker_slot *each = LIST_FIRST(&worker_slots->open); each;
-         each = LIST_NEXT(each, link)) {
-        if (strcmp(each->terms.run.id, id) == 0 && is_word(token, &each->terms.token)) {
-            each->holders++;
+    HOLD(&slots->mutex);
+    for (struct worker_slot *each = LIST_FIRST(&slots->open); each; each = LIST_NEXT(each, link)) {
+        if (strcmp(each->setup.run.id, id) == 0 && equals_secret(token, &each->setup.token)) {
+            each->references++;
             return each;
         }
     }
     return NULL;
 }
 
-static int check_live(const struct worker_slot *worker_slot, struct error *err)
+static int check_live(const struct worker_slot *slot, struct error *err)
 {
-    if (worker_slot->state.stage == WORKER_SLOT_DELIVERED)
+    if (slot->state.stage == WORKER_SLOT_DELIVERED)
         return error_set(err, ERROR_CONFLICT, "the run has its result already");
-    if (worker_slot->closed || worker_slot->state.failed)
+    if (slot->closed || slot->state.failed)
         return error_set(err, ERROR_CONFLICT, "the run has ended");
     return 0;
 }
 
-static int recognise(struct worker_slot *worker_slot, const char *holder, const char *version,
-                     struct error *err)
+static int check_worker(struct worker_slot *slot, const char *worker_id, const char *version,
+                        struct error *err)
 {
-    HOLD(&worker_slot->mutex);
-    if (!worker_slot->holder.text[0])
-        memcpy(worker_slot->holder.text, holder, WORKER_WORD_DIGITS);
-    if (!is_word(holder, &worker_slot->holder))
+    HOLD(&slot->mutex);
+    if (!slot->worker_id.text[0])
+        memcpy(slot->worker_id.text, worker_id, WORKER_SECRET_DIGITS);
+    if (!equals_secret(worker_id, &slot->worker_id))
         return error_set(err, ERROR_DENIED, "the run has another worker");
     if (strcmp(version, protocol_version().text) == 0)
-        return check_live(worker_slot, err);
+        return check_live(slot, err);
     error_record(err, ERROR_CONFLICT,
                  "the worker is version %.*s, and the broker %s; give both the same image",
-                 WORKER_WORD_DIGITS, version, protocol_version().text);
-    return fail(worker_slot, err);
+                 WORKER_SECRET_DIGITS, version, protocol_version().text);
+    return fail(slot, err);
 }
 
-int worker_slot_find(struct worker_slots *worker_slots, const char *id, const char *bearer,
-                     const char *version, struct worker_slot **worker_slot, struct error *err)
+int worker_slot_find(struct worker_slots *slots, const char *id, const char *bearer,
+                     const char *version, struct worker_slot **slot, struct error *err)
 {
-    bool sound = strlen(bearer) == 2 * WORKER_WORD_DIGITS + 1;
-    if (!worker_slots || !sound || !(*worker_slot = find(worker_slots, id, bearer)))
+    bool well_formed = strlen(bearer) == 2 * WORKER_SECRET_DIGITS + 1;
+    if (!slots || !well_formed || !(*slot = find(slots, id, bearer)))
         return error_set(err, ERROR_DENIED,
                          "that is not the credential of a run that is under way");
-    return recognise(*worker_slot, bearer + WORKER_WORD_DIGITS + 1, version, err);
+    return check_worker(*slot, bearer + WORKER_SECRET_DIGITS + 1, version, err);
 }
 
-static int check_admitted(const struct worker_slot *worker_slot, struct error *err)
+static int check_admitted(const struct worker_slot *slot, struct error *err)
 {
-    if (check_live(worker_slot, err) < 0)
+    if (check_live(slot, err) < 0)
         return -1;
-    return worker_slot->state.stage == WORKER_SLOT_ADMITTED
+    return slot->state.stage == WORKER_SLOT_ADMITTED
                ? 0
                : error_set(err, ERROR_BUSY, "the worker has not been admitted");
 }
 
-int worker_slot_check_admitted(struct worker_slot *worker_slot, struct error *err)
+int worker_slot_check_admitted(struct worker_slot *slot, struct error *err)
 {
-    HOLD(&worker_slot->mutex);
-    return check_admitted(worker_slot, err);
+    HOLD(&slot->mutex);
+    return check_admitted(slot, err);
 }
 
-int worker_slot_claim(struct worker_slot *worker_slot, const char *pod, struct error *err)
+int worker_slot_claim(struct worker_slot *slot, const char *pod, struct error *err)
 {
     struct timespec until = clock_after_ms(WORKER_BEAT_MS);
-    HOLD(&worker_slot->mutex);
-    if (worker_slot->state.stage == WORKER_SLOT_OPEN) {
-        snprintf(worker_slot->state.pod, sizeof worker_slot->state.pod, "%s", pod);
-        advance(worker_slot, WORKER_SLOT_CLAIMED);
+    HOLD(&slot->mutex);
+    if (slot->state.stage == WORKER_SLOT_OPEN) {
+        snprintf(slot->state.pod, sizeof slot->state.pod, "%s", pod);
+        advance(slot, WORKER_SLOT_CLAIMED);
     }
-    while (worker_slot->state.stage == WORKER_SLOT_CLAIMED && !worker_slot->closed &&
-           pthread_cond_clockwait(&worker_slot->changed, &worker_slot->mutex, CLOCK_MONOTONIC,
-                                  &until) == 0)
+    while (slot->state.stage == WORKER_SLOT_CLAIMED && !slot->closed &&
+           pthread_cond_clockwait(&slot->changed, &slot->mutex, CLOCK_MONOTONIC, &until) == 0)
         ;
-    return check_admitted(worker_slot, err);
+    return check_admitted(slot, err);
 }
 
-int worker_slot_hear(struct worker_slot *worker_slot, const struct news *news, struct error *err)
+int worker_slot_hear(struct worker_slot *slot, const struct worker_update *update,
+                     struct error *err)
 {
-    HOLD(&worker_slot->mutex);
-    if (check_admitted(worker_slot, err) < 0)
+    HOLD(&slot->mutex);
+    if (check_admitted(slot, err) < 0)
         return -1;
-    worker_slot->state.heard_ms = clock_ms();
-    if (news->number <= worker_slot->news)
-        return worker_slot->cancelled;
-    worker_slot->journal_bytes += news->parts[NEWS_JOURNAL].size;
-    if (news->number != ++worker_slot->news || worker_slot->journal_bytes > JOURNAL_MAX_BYTES) {
+    slot->state.last_contact_ms = clock_ms();
+    if (update->number <= slot->update)
+        return slot->cancelled;
+    slot->journal_bytes += update->parts[UPDATE_JOURNAL].size;
+    if (update->number != ++slot->update || slot->journal_bytes > JOURNAL_MAX_BYTES) {
         error_record(err, ERROR_INVALID, "the worker's news has a gap, or too long a journal");
-        return fail(worker_slot, err);
+        return fail(slot, err);
     }
-    worker_slot->state.started |= news->started;
-    for (size_t i = 0; i < NEWS_PARTS; i++)
-        if (news->parts[i].size > 0 && sink_write(&worker_slot->terms.parts[i], news->parts[i].data,
-                                                  news->parts[i].size, err) < 0)
-            return fail(worker_slot, err);
-    return worker_slot->cancelled;
+    slot->state.started |= update->started;
+    for (size_t i = 0; i < UPDATE_PARTS; i++)
+        if (update->parts[i].size > 0 && sink_write(&slot->setup.parts[i], update->parts[i].data,
+                                                    update->parts[i].size, err) < 0)
+            return fail(slot, err);
+    return slot->cancelled;
 }
 
-int worker_slot_deliver(struct worker_slot *worker_slot, int *file, const struct digest *account,
+int worker_slot_deliver(struct worker_slot *slot, int *file, const struct digest *report,
                         struct error *err)
 {
-    HOLD(&worker_slot->mutex);
-    if (check_admitted(worker_slot, err) < 0)
+    HOLD(&slot->mutex);
+    if (check_admitted(slot, err) < 0)
         return -1;
-    worker_slot->result = fd_take(file);
-    worker_slot->account = *account;
-    advance(worker_slot, WORKER_SLOT_DELIVERED);
+    slot->result = fd_take(file);
+    slot->report = *report;
+    advance(slot, WORKER_SLOT_DELIVERED);
     return 0;
 }

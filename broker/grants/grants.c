@@ -18,7 +18,7 @@ enum {
 
 _Static_assert(MAX_SECRETS + EGRESS_RULES_MAX_GATEWAYS <= MASK_MAX_VALUES, "all must be masked");
 
-struct adding {
+struct grant_context {
     struct grants *grants;
     const struct broker *broker;
     const struct policy *policy;
@@ -46,20 +46,21 @@ static int describe(struct grants *grants, json_t *grant, struct error *err)
     return grants->described ? 1 : error_memory(err);
 }
 
-static int add_host(const struct adding *job, const char *text, struct error *err)
+static int add_host(const struct grant_context *context, const char *text, struct error *err)
 {
     struct host host;
-    if (host_parse_grant(text, &host, err) < 0 || policy_check_host(job->policy, &host, err) < 0)
+    if (host_parse_grant(text, &host, err) < 0 ||
+        policy_check_host(context->policy, &host, err) < 0)
         return -1;
-    buffer_append(&job->grants->egress_rules.hosts, &host, sizeof host);
-    return describe(job->grants,
+    buffer_append(&context->grants->egress_rules.hosts, &host, sizeof host);
+    return describe(context->grants,
                     json_pack("{ss ss+ si}", "kind", "host", "host", host.wildcard ? "*." : "",
                               host.name, "port", host.port),
                     err);
 }
 
 /* Reads a variable of the broker's own, and has its value masked. */
-static const char *take_secret(const char *name, struct buffer *masked, struct error *err)
+static const char *read_secret(const char *name, struct buffer *masked, struct error *err)
 {
     const char *value = getenv(name);
     if (!value || !*value)
@@ -84,7 +85,7 @@ static int add_credential(const json_t *setting, struct egress_rules *egress_rul
         return error_set(err, ERROR_REFUSED,
                          "its credential would cross the network in the clear; use https://, or "
                          "give the credential \"insecure_http\": true in policy.json");
-    if (!take_secret(name, &egress_rules->credentials, err) ||
+    if (!read_secret(name, &egress_rules->credentials, err) ||
         buffer_check(&egress_rules->credentials, err) < 0)
         return error_wrap(err, "its credential");
     int size = snprintf(gateway->credential, sizeof gateway->credential, "%s: %s%s",
@@ -121,20 +122,20 @@ static json_t *list_words(const char *words, json_t *list)
     return list;
 }
 
-static int add_gateway(const struct adding *job, const char *text, struct error *err)
+static int add_gateway(const struct grant_context *context, const char *text, struct error *err)
 {
-    struct egress_rules *egress_rules = &job->grants->egress_rules;
+    struct egress_rules *egress_rules = &context->grants->egress_rules;
     struct gateway gateway = {0};
     if (read_gateway(text, egress_rules, &gateway, err) < 0 ||
-        policy_check_gateway(job->policy, &gateway.url, err) < 0)
+        policy_check_gateway(context->policy, &gateway.url, err) < 0)
         return -1;
-    const json_t *settings = policy_find_gateway(job->policy, &gateway.url);
+    const json_t *settings = policy_find_gateway(context->policy, &gateway.url);
     const json_t *credential = json_object_get(settings, "credential");
     if (policy_file_read_gateway(settings, &gateway, err) < 0 ||
         (credential && add_credential(credential, egress_rules, &gateway, err) < 0))
         return -1;
     buffer_append(&egress_rules->gateways, &gateway, sizeof gateway);
-    return describe(job->grants,
+    return describe(context->grants,
                     json_pack("{ss ss ss so so sO?}", "kind", "gateway", "name", gateway.name,
                               "url", url_show(&gateway.url).text, "methods",
                               list_words(gateway.methods, json_pack("[ss]", "GET", "HEAD")),
@@ -143,26 +144,26 @@ static int add_gateway(const struct adding *job, const char *text, struct error 
                     err);
 }
 
-static int add_mount(const struct adding *job, const char *text, struct error *err)
+static int add_mount(const struct grant_context *context, const char *text, struct error *err)
 {
     struct job_mount mount = {0};
-    bool here = !job->grants->elsewhere;
-    if (policy_check_mount_name(job->policy, text, err) < 0 ||
+    bool here = !context->grants->in_cluster;
+    if (policy_check_mount_name(context->policy, text, err) < 0 ||
         (here ? mount_find : mount_name)(text, &mount, err) < 0 ||
-        policy_check_mount(job->policy, mount.source, err) < 0 ||
-        (here && mount_check(&mount, job->broker->store, err) < 0))
+        policy_check_mount(context->policy, mount.source, err) < 0 ||
+        (here && mount_check(&mount, context->broker->store, err) < 0))
         return -1;
-    int added = describe(job->grants,
+    int added = describe(context->grants,
                          json_pack("{ss ss ss sb}", "kind", "mount", "path", mount.target, "source",
                                    mount.source, "hashed", false),
                          err);
     if (added <= 0)
         return added;
-    BUFFER_EACH (const struct job_mount, other, &job->grants->mounts)
+    BUFFER_EACH (const struct job_mount, other, &context->grants->mounts)
         if (dir_contains(other->target, mount.target) || dir_contains(mount.target, other->target))
             return error_set(err, ERROR_INVALID, "%s and %s lie one in the other; keep the outer",
                              other->target, mount.target);
-    buffer_append(&job->grants->mounts, &mount, sizeof mount);
+    buffer_append(&context->grants->mounts, &mount, sizeof mount);
     return 0;
 }
 
@@ -181,17 +182,17 @@ static int check_not_a_value(const char *text, struct error *err)
     return 0;
 }
 
-static int add_secret(const struct adding *job, const char *name, struct error *err)
+static int add_secret(const struct grant_context *context, const char *name, struct error *err)
 {
-    struct grants *grants = job->grants;
+    struct grants *grants = context->grants;
     if (environment_check_name(name, err) < 0 ||
-        (!job->policy->token && check_not_a_value(name, err) < 0) ||
-        policy_check_secret(job->policy, name, err) < 0)
+        (!context->policy->token && check_not_a_value(name, err) < 0) ||
+        policy_check_secret(context->policy, name, err) < 0)
         return -1;
     int added = describe(grants, json_pack("{ss ss}", "kind", "secret", "name", name), err);
     if (added <= 0)
         return added;
-    const char *value = take_secret(name, &grants->egress_rules.secrets, err);
+    const char *value = read_secret(name, &grants->egress_rules.secrets, err);
     if (!value)
         return -1;
     buffer_printf(&grants->secret_variables, "%s=", name);
@@ -206,7 +207,7 @@ int grants_add(struct grants *grants, const struct broker *broker, const struct 
         const char *flag;
         const struct buffer *texts;
         size_t most;
-        int (*add)(const struct adding *job, const char *text, struct error *err);
+        int (*add)(const struct grant_context *context, const char *text, struct error *err);
     } kinds[] = {
         {"--allow-host", &request->hosts, MAX_HOSTS, add_host},
         {"--gateway", &request->gateways, EGRESS_RULES_MAX_GATEWAYS, add_gateway},
@@ -219,7 +220,9 @@ int grants_add(struct grants *grants, const struct broker *broker, const struct 
             if (++count > kinds[i].most)
                 return error_set(err, ERROR_INVALID, "a run takes %s at most %zu times",
                                  kinds[i].flag, kinds[i].most);
-            if (kinds[i].add(&(struct adding){grants, broker, policy}, text, err) < 0)
+            if (kinds[i].add(
+                    &(struct grant_context){.grants = grants, .broker = broker, .policy = policy},
+                    text, err) < 0)
                 return error_wrap(err, "%s", kinds[i].flag);
         }
     }
@@ -249,7 +252,7 @@ int grants_add_url(struct grants *grants, const struct policy *policy, const cha
     return describe(grants, grant, err) < 0 ? -1 : 0;
 }
 
-int grants_conclude(struct grants *grants, const struct policy *policy, struct error *err)
+int grants_finish(struct grants *grants, const struct policy *policy, struct error *err)
 {
     struct egress_rules *egress_rules = &grants->egress_rules;
     grants->described = grants->described ?: json_array();

@@ -19,7 +19,7 @@ struct grants {
     struct buffer mounts;           /* of struct job_mount */
     struct buffer secret_variables; /* a list of NAME=VALUE */
     bool downloads;
-    bool elsewhere; /* set it first if the mounts are those of a pod, and not of this machine */
+    bool in_cluster; /* set it first if the mounts are those of a pod, and not of this machine */
 };
 
 void grants_free(struct grants *grants);
@@ -32,6 +32,6 @@ int grants_add_canaries(struct grants *grants, const struct broker *broker,
 int grants_add_url(struct grants *grants, const struct policy *policy, const char *input,
                    const struct url *url, struct error *err);
 /* After the last of those. */
-int grants_conclude(struct grants *grants, const struct policy *policy, struct error *err);
+int grants_finish(struct grants *grants, const struct policy *policy, struct error *err);
 
 bool grants_use_network(const struct grants *grants);

@@ -5,31 +5,32 @@
 #include "artifacts/log/imports.h"
 #include "broker/channel/ref.h"
 
-struct search {
+struct grant_search {
     const struct broker *broker;
     const struct timestamp *since;
     entry_visitor *visit;
     void *context;
     bool begun;
-    struct digest_set brought; /* which several imports may have */
+    struct digest_set imported; /* which several imports may have */
 };
 
-static void search_free(struct search *search)
+static void search_free(struct grant_search *search)
 {
-    digest_set_free(&search->brought);
+    digest_set_free(&search->imported);
 }
 
-static int visit_if_granted(const struct search *search, const struct entry *entry,
+static int visit_if_granted(const struct grant_search *search, const struct entry *entry,
                             struct error *err)
 {
     bool wanted = entry_has_grants(entry) && strcmp(entry->finished.text, search->since->text) >= 0;
     return wanted ? search->visit(search->context, entry, err) : 0;
 }
 
-static int visit_brought(struct search *search, const struct entry_link *link, struct error *err)
+static int visit_imported(struct grant_search *search, const struct entry_link *link,
+                          struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    int first = digest_set_add(&search->brought, &link->digest, err);
+    int first = digest_set_add(&search->imported, &link->digest, err);
     if (first <= 0)
         return first;
     if (broker_read(search->broker, &link->digest, &entry, err) < 0)
@@ -39,7 +40,7 @@ static int visit_brought(struct search *search, const struct entry_link *link, s
 
 static int examine(void *context, const struct entry *entry, struct error *err)
 {
-    struct search *search = context;
+    struct grant_search *search = context;
     OWNED_BUFFER links = {0};
     search->begun = true;
     if (entry->kind != ENTRY_IMPORT || entry->imported)
@@ -49,7 +50,7 @@ static int examine(void *context, const struct entry *entry, struct error *err)
     /* A listing can go on only from a place in the log, so it stops after all of these. */
     int stop = 0;
     for (size_t i = links.size / sizeof(struct entry_link); i-- > 0;) {
-        int visited = visit_brought(search, (const struct entry_link *)links.data + i, err);
+        int visited = visit_imported(search, (const struct entry_link *)links.data + i, err);
         if (visited < 0)
             return -1;
         stop |= visited;
@@ -60,7 +61,9 @@ static int examine(void *context, const struct entry *entry, struct error *err)
 int history_visit(const struct broker *broker, const char *what, const struct timestamp *since,
                   struct span *span, entry_visitor *visit, void *context, struct error *err)
 {
-    OWNED(search_free) struct search search = {broker, since, visit, .context = context};
+    OWNED(search_free)
+    struct grant_search search = {
+        .broker = broker, .since = since, .visit = visit, .context = context};
     if (!what || channel_check_name(what, err) == 0) {
         int result = channel_history(broker, what, span, examine, &search, err);
         if (result == 0 || !what || search.begun || err->kind != ERROR_NOT_FOUND)

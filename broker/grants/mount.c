@@ -54,7 +54,7 @@ int mount_find(const char *path, struct job_mount *mount, struct error *err)
     return 0;
 }
 
-static int check_place(const struct job_mount *mount, struct error *err)
+static int check_not_reserved(const struct job_mount *mount, struct error *err)
 {
     static const char *const taken[] = {"/proc", "/sys", "/dev", "/outbox", "/inbox"};
     static const char *const needed[] = {"/tmp", "/etc"};
@@ -81,22 +81,23 @@ int mount_name(const char *path, struct job_mount *mount, struct error *err)
                          "write '%s' as the pod has it: in full, in UTF-8, and with no '..'", path);
     snprintf(mount->source, sizeof mount->source, "%s", plain.data ?: "/");
     memcpy(mount->target, mount->source, sizeof mount->target);
-    return buffer_check(&plain, err) < 0 ? -1 : check_place(mount, err);
+    return buffer_check(&plain, err) < 0 ? -1 : check_not_reserved(mount, err);
 }
 
 /* A path as its file system knows it, which is the same however it is mounted. */
-struct origin {
+struct mount_origin {
     const char *path;
     const char *device; /* or NULL, if the table does not have its mount */
     struct buffer within;
 };
 
-static void origin_free(struct origin *origin)
+static void origin_free(struct mount_origin *origin)
 {
     buffer_free(&origin->within);
 }
 
-static int find_origin(const struct mount_table *table, struct origin *origin, struct error *err)
+static int find_origin(const struct mount_table *table, struct mount_origin *origin,
+                       struct error *err)
 {
     struct statx status;
     if (statx(AT_FDCWD, origin->path, 0, STATX_MNT_ID, &status) < 0)
@@ -111,7 +112,7 @@ static int find_origin(const struct mount_table *table, struct origin *origin, s
     return buffer_check(&origin->within, err);
 }
 
-static bool holds(const struct origin *outer, const struct origin *inner)
+static bool holds(const struct mount_origin *outer, const struct mount_origin *inner)
 {
     return dir_contains(outer->path, inner->path) ||
            (outer->device && inner->device && strcmp(outer->device, inner->device) == 0 &&
@@ -139,15 +140,15 @@ static int list_parts(const struct store *store, const struct mount_table *table
     return buffer_check(parts, err);
 }
 
-static int check_apart(const struct job_mount *mount, const struct store *store,
-                       const struct mount_table *table, struct error *err)
+static int check_outside_store(const struct job_mount *mount, const struct store *store,
+                               const struct mount_table *table, struct error *err)
 {
-    OWNED(origin_free) struct origin shown = {.path = mount->source};
+    OWNED(origin_free) struct mount_origin shown = {.path = mount->source};
     OWNED_BUFFER parts = {0};
     if (find_origin(table, &shown, err) < 0 || list_parts(store, table, &parts, err) < 0)
         return -1;
     for (const char *path = NULL; (path = buffer_next_item(&parts, path));) {
-        OWNED(origin_free) struct origin part = {.path = path};
+        OWNED(origin_free) struct mount_origin part = {.path = path};
         if (find_origin(table, &part, err) < 0)
             return -1;
         if (holds(&part, &shown))
@@ -162,8 +163,8 @@ static int check_apart(const struct job_mount *mount, const struct store *store,
     return 0;
 }
 
-static int check_whole(const struct job_mount *mount, const struct mount_table *table,
-                       struct error *err)
+static int check_no_mounts_inside(const struct job_mount *mount, const struct mount_table *table,
+                                  struct error *err)
 {
     BUFFER_EACH (const struct mount_line, line, &table->lines)
         if (dir_contains(mount->source, line->point) && strcmp(mount->source, line->point) != 0)
@@ -213,9 +214,9 @@ static int check_other_stores(const struct job_mount *mount, const struct store 
 int mount_check(const struct job_mount *mount, const struct store *store, struct error *err)
 {
     OWNED_MOUNT_TABLE table = {0};
-    if (check_place(mount, err) < 0 || mount_table_read(&table, err) < 0 ||
-        check_apart(mount, store, &table, err) < 0 || check_whole(mount, &table, err) < 0 ||
-        check_readable(mount, err) < 0)
+    if (check_not_reserved(mount, err) < 0 || mount_table_read(&table, err) < 0 ||
+        check_outside_store(mount, store, &table, err) < 0 ||
+        check_no_mounts_inside(mount, &table, err) < 0 || check_readable(mount, err) < 0)
         return -1;
     return check_other_stores(mount, store, err);
 }

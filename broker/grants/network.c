@@ -12,12 +12,12 @@
 
 enum {
     /* The helper of a broker that has just died is still closing its records. */
-    HELPER_PATIENCE_MS = 3000,
-    HELPER_POLL_MS = 5,
+    PROXY_EXIT_WAIT_MS = 3000,
+    PROXY_POLL_MS = 5,
 };
 
 /* `watched` says that this broker saw every helper end in good order. */
-static json_t *describe_totals(const struct journal_totals *totals, bool watched)
+static json_t *describe_totals(const struct journal_totals *totals, bool ended_cleanly)
 {
     const struct {
         const char *name;
@@ -31,13 +31,13 @@ static json_t *describe_totals(const struct journal_totals *totals, bool watched
         value_set(&out, counts[i].name, json_integer((json_int_t)counts[i].count));
     value_set(&out, "missing", value_from_items(&totals->missing));
     value_set(&out, "failure", value_or_null(totals->failure));
-    value_set(&out, "complete", json_boolean(watched && totals->whole));
+    value_set(&out, "complete", json_boolean(ended_cleanly && totals->whole));
     return out;
 }
 
 /* `journal` may be -1. */
-static int store_log(const struct broker *broker, int journal, bool watched, struct entry *entry,
-                     struct error *err)
+static int store_log(const struct broker *broker, int journal, bool ended_cleanly,
+                     struct entry *entry, struct error *err)
 {
     OWNED_WRITER writer = {.store = broker->store};
     struct sink sink = object_sink(&writer);
@@ -47,7 +47,7 @@ static int store_log(const struct broker *broker, int journal, bool watched, str
         return error_errno(err, errno, "cannot read the network log");
     bool stored = (journal < 0 || journal_fold(journal, &sink, &totals, err) == 0) &&
                   object_finish(&writer, &log, err) == 0;
-    json_auto_t *summary = describe_totals(&totals, watched);
+    json_auto_t *summary = describe_totals(&totals, ended_cleanly);
     buffer_free(&totals.missing);
     if (!stored || !summary)
         return stored ? error_memory(err) : error_wrap(err, "the network log");
@@ -67,7 +67,7 @@ int network_open_folder(const struct broker *broker)
     return dir_open(store_dir(broker->store), JOURNALS);
 }
 
-void network_forget(const struct broker *broker, const char *id)
+void network_remove_journal(const struct broker *broker, const char *id)
 {
     OWNED_FD folder = network_open_folder(broker);
     if (folder >= 0)
@@ -85,8 +85,12 @@ int network_begin(struct network *network, const struct broker *broker, const ch
     if (journal < 0 || flock(journal, LOCK_EX) < 0)
         return error_errno(err, errno, "cannot begin a log in %s/" JOURNALS,
                            store_path(broker->store));
-    *network = (struct network){
-        broker, id, {egress_rules, fd_take(&journal), engine_host_id(), .cancel_fd = cancel_fd}};
+    *network = (struct network){.broker = broker,
+                                .id = id,
+                                .egress = {.egress_rules = egress_rules,
+                                           .journal = fd_take(&journal),
+                                           .id = engine_host_id(),
+                                           .cancel_fd = cancel_fd}};
     return 0;
 }
 
@@ -119,7 +123,7 @@ void network_end(struct network *network, bool ended)
         return;
     network_stop(network, &(struct error){0});
     if (ended)
-        network_forget(network->broker, network->id);
+        network_remove_journal(network->broker, network->id);
     fd_close(&network->egress.journal);
     network->broker = NULL;
 }
@@ -131,33 +135,34 @@ int network_recover(const struct broker *broker, struct entry *entry, struct err
         folder < 0 ? -1 : openat(folder, entry->self.id, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (journal < 0)
         return errno == ENOENT ? 0 : error_errno(err, errno, "cannot read the network log");
-    for (uint64_t end = clock_ms() + HELPER_PATIENCE_MS;
+    for (uint64_t end = clock_ms() + PROXY_EXIT_WAIT_MS;
          flock(journal, LOCK_EX | LOCK_NB) < 0 && clock_ms() < end;)
-        clock_sleep_ms(HELPER_POLL_MS);
+        clock_sleep_ms(PROXY_POLL_MS);
     return store_log(broker, journal, false, entry, err);
 }
 
-struct visiting {
+struct connection_visit {
     connection_visitor *visit;
     void *context;
 };
 
 static int visit_line(void *context, const char *line, size_t size, struct error *err)
 {
-    const struct visiting *job = context;
+    const struct connection_visit *visitor = context;
     json_auto_t *connection = NULL;
     if (value_parse(line, size, JSON_REJECT_DUPLICATES, &connection, NULL, err) < 0)
         return -1;
     if (!json_is_object(connection))
         return error_set(err, ERROR_DAMAGED, "a line is malformed");
-    return job->visit(job->context, connection, err);
+    return visitor->visit(visitor->context, connection, err);
 }
 
 int network_visit(const struct broker *broker, const struct entry *entry, connection_visitor *visit,
                   void *context, struct error *err)
 {
     /* A stored line is ASCII, where a character may take six bytes. */
-    OWNED_LINES lines = {visit_line, &(struct visiting){visit, context},
+    OWNED_LINES lines = {.visit = visit_line,
+                         .context = &(struct connection_visit){visit, context},
                          .longest = 6 * JOURNAL_LINE_BYTES};
     struct sink sink = lines_sink(&lines);
     if (entry->network && object_read(broker->store, &entry->network_log, &sink, err) < 0)

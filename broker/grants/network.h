@@ -29,7 +29,7 @@ void network_end(struct network *network, bool ended);
 
 /* The same as network_seal, for the intent of a run that had a log and whose broker died. */
 int network_recover(const struct broker *broker, struct entry *entry, struct error *err);
-void network_forget(const struct broker *broker, const char *id); /* removes its journal */
+void network_remove_journal(const struct broker *broker, const char *id); /* removes its journal */
 /* Opens the folder of journals, or returns -1 if there is none. */
 int network_open_folder(const struct broker *broker);
 

@@ -18,13 +18,13 @@ enum {
 
 /* For each setter, a list of strings: the salt, then each NAME=VALUE. It is empty if the setter set
  * nothing, or if its values were not loaded. */
-struct values {
+struct variable_values {
     struct buffer of[SETTER_COUNT];
 };
 
-#define OWNED_VALUES OWNED(values_free) struct values
+#define OWNED_VALUES OWNED(values_free) struct variable_values
 
-static void values_free(struct values *values)
+static void values_free(struct variable_values *values)
 {
     for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++)
         buffer_free(&values->of[setter]);
@@ -93,7 +93,7 @@ static int malformed(struct error *err)
 
 /* Does nothing if the setter set no variable. */
 static int load_values(struct store *store, const struct entry *run, enum variable_setter setter,
-                       struct values *values, struct error *err)
+                       struct variable_values *values, struct error *err)
 {
     struct buffer *bytes = &values->of[setter];
     if (!run->values[setter].present)
@@ -102,10 +102,10 @@ static int load_values(struct store *store, const struct entry *run, enum variab
         buffer_free(bytes);
         return error_wrap(err, "%s", entry_values_name(setter));
     }
-    bool sound = strspn(buffer_text(bytes), "0123456789abcdef") == SALT_DIGITS &&
+    bool valid = strspn(buffer_text(bytes), "0123456789abcdef") == SALT_DIGITS &&
                  !bytes->data[SALT_DIGITS] && bytes->size > SALT_DIGITS &&
                  !bytes->data[bytes->size - 1];
-    return sound ? 0 : malformed(err);
+    return valid ? 0 : malformed(err);
 }
 
 static void append_masked(struct buffer *environment, const char *variable)
@@ -115,7 +115,7 @@ static void append_masked(struct buffer *environment, const char *variable)
 }
 
 /* Each setter's values are in the order of the receipt's list, so only the `next` can match. */
-static const char *take_value(const struct values *values, const char *next[SETTER_COUNT],
+static const char *take_value(const struct variable_values *values, const char *next[SETTER_COUNT],
                               const struct buffer *name)
 {
     for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++) {
@@ -131,7 +131,8 @@ static const char *take_value(const struct values *values, const char *next[SETT
 
 /* Appends the receipt's `list` from its item `first` on, with the values that were loaded. */
 static int fill_in(const struct entry *run, const json_t *list, size_t first,
-                   const struct values *values, struct buffer *environment, struct error *err)
+                   const struct variable_values *values, struct buffer *environment,
+                   struct error *err)
 {
     const char *next[SETTER_COUNT];
     bool all_loaded = true;
@@ -177,8 +178,8 @@ static int mask_version_1(const json_t *list, struct buffer *environment, struct
 }
 
 /* A server sends only the values that its caller may read. */
-static int excuse_values(const struct broker *broker, const struct entry *run,
-                         enum variable_setter setter, struct error *err)
+static int tolerate_missing_values(const struct broker *broker, const struct entry *run,
+                                   enum variable_setter setter, struct error *err)
 {
     if (broker->partial && content_was_missing(err))
         return 0;
@@ -197,7 +198,7 @@ int variables_show(const struct broker *broker, const struct entry *run, struct 
     for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++)
         if (caller_sees_values(broker, run, setter) &&
             load_values(broker->store, run, setter, &values, err) < 0 &&
-            excuse_values(broker, run, setter, err) < 0)
+            tolerate_missing_values(broker, run, setter, err) < 0)
             return -1;
     return fill_in(run, list, 0, &values, environment, err);
 }

@@ -12,93 +12,95 @@
 #include "net/registry/registry.h"
 
 /* An image on its way in. */
-struct arrival {
+struct incoming_image {
     const struct broker *broker;
     struct image_name name;
     struct image *image;
-    struct image before; /* what the name stood for, if it has a name */
+    struct image previous; /* what the name stood for, if it has a name */
     struct image_manifest image_manifest;
     struct lease lease;
     struct registry *registry;
     char layer[48]; /* these two are shown as progress */
-    char doing[96];
+    char phase[96];
 };
 
-static void arrival_free(struct arrival *arrival)
+static void incoming_image_free(struct incoming_image *incoming)
 {
-    broker_phase(arrival->broker, NULL);
-    image_free(&arrival->before);
-    image_manifest_free(&arrival->image_manifest);
-    registry_close(&arrival->registry);
-    lease_end(&arrival->lease);
+    broker_phase(incoming->broker, NULL);
+    image_free(&incoming->previous);
+    image_manifest_free(&incoming->image_manifest);
+    registry_close(&incoming->registry);
+    lease_end(&incoming->lease);
 }
 
-static void show(struct arrival *arrival, const char *doing, uint64_t size)
+static void show_progress(struct incoming_image *incoming, const char *phase, uint64_t size)
 {
-    snprintf(arrival->doing, sizeof arrival->doing, "%s %s%s%s%s", doing, arrival->layer,
+    snprintf(incoming->phase, sizeof incoming->phase, "%s %s%s%s%s", phase, incoming->layer,
              size ? " (" : "", size ? units_size(size).text : "", size ? ")" : "");
-    broker_phase(arrival->broker, arrival->doing);
+    broker_phase(incoming->broker, incoming->phase);
 }
 
 static void on_layer(void *context, size_t index, size_t count)
 {
-    struct arrival *arrival = context;
-    snprintf(arrival->layer, sizeof arrival->layer, "layer %zu of %zu", index + 1, count);
-    if (!arrival->registry)
-        show(arrival, "storing", 0);
+    struct incoming_image *incoming = context;
+    snprintf(incoming->layer, sizeof incoming->layer, "layer %zu of %zu", index + 1, count);
+    if (!incoming->registry)
+        show_progress(incoming, "storing", 0);
 }
 
 /* Its tree may be used again, so it counts only if it is still listed once it is held. */
-static int find_before(struct arrival *arrival, struct error *err)
+static int find_previous(struct incoming_image *incoming, struct error *err)
 {
-    struct store *store = arrival->broker->store;
-    struct image *before = &arrival->before;
-    int found = catalog_get(store, arrival->name.text, before, err);
+    struct store *store = incoming->broker->store;
+    struct image *previous = &incoming->previous;
+    int found = catalog_get(store, incoming->name.text, previous, err);
     if (found > 0)
-        found = store_hold(store, HOLD_TREE, &before->tree, err) < 0
+        found = store_hold(store, HOLD_TREE, &previous->tree, err) < 0
                     ? -1
-                    : catalog_has(store, before->name, &before->tree, err);
+                    : catalog_has(store, previous->name, &previous->tree, err);
     if (found <= 0)
-        image_free(before);
+        image_free(previous);
     return found < 0 && err->kind != ERROR_DAMAGED ? -1 : 0; /* a damaged record is replaced */
 }
 
-static int begin(struct arrival *arrival, const struct image_request *request, struct error *err)
+static int begin(struct incoming_image *incoming, const struct image_request *request,
+                 struct error *err)
 {
-    const struct broker *broker = arrival->broker;
-    arrival->image_manifest =
-        (struct image_manifest){.allowance.most = request->max_size, .announce = on_layer, arrival};
-    if (image_name_parse(request->name, &arrival->name, err) < 0 ||
-        store_check_ours(broker->store, err) < 0 || lease_begin(broker, &arrival->lease, err) < 0)
+    const struct broker *broker = incoming->broker;
+    incoming->image_manifest = (struct image_manifest){
+        .allowance.most = request->max_size, .announce = on_layer, .context = incoming};
+    if (image_name_parse(request->name, &incoming->name, err) < 0 ||
+        store_check_ours(broker->store, err) < 0 || lease_begin(broker, &incoming->lease, err) < 0)
         return -1;
-    memcpy(arrival->image->name, arrival->name.text, sizeof arrival->image->name);
-    return find_before(arrival, err);
+    memcpy(incoming->image->name, incoming->name.text, sizeof incoming->image->name);
+    return find_previous(incoming, err);
 }
 
-static int check_pin(const struct arrival *arrival, struct error *err)
+static int check_pin(const struct incoming_image *incoming, struct error *err)
 {
-    const struct image *image = arrival->image;
-    if (!arrival->name.has_digest || digest_equal(&arrival->name.digest, &image->digest))
+    const struct image *image = incoming->image;
+    if (!incoming->name.has_digest || digest_equal(&incoming->name.digest, &image->digest))
         return 0;
     return error_set(err, ERROR_DAMAGED, "it has the digest %s, not the one in its name",
                      digest_name(&image->digest).text);
 }
 
-static bool is_unchanged(const struct arrival *arrival)
+static bool is_unchanged(const struct incoming_image *incoming)
 {
-    return arrival->before.name[0] && digest_equal(&arrival->before.id, &arrival->image->id);
+    return incoming->previous.name[0] && digest_equal(&incoming->previous.id, &incoming->image->id);
 }
 
-static int commit(struct arrival *arrival, struct error *err)
+static int commit(struct incoming_image *incoming, struct error *err)
 {
-    const struct broker *broker = arrival->broker;
-    struct image *image = arrival->image;
-    bool unchanged = is_unchanged(arrival);
+    const struct broker *broker = incoming->broker;
+    struct image *image = incoming->image;
+    bool unchanged = is_unchanged(incoming);
     /* Or one that has no date of its own would grow young at every refresh. */
     if (unchanged)
-        image->built = arrival->before.built;
+        image->built = incoming->previous.built;
     image->fetched = clock_now();
-    if (check_pin(arrival, err) < 0 || unpacked_check_mount_points(broker, &image->tree, err) < 0 ||
+    if (check_pin(incoming, err) < 0 ||
+        unpacked_check_mount_points(broker, &image->tree, err) < 0 ||
         catalog_put(broker->store, image, err) < 0)
         return -1;
     unpacked_doubt(broker, &image->tree);
@@ -107,11 +109,11 @@ static int commit(struct arrival *arrival, struct error *err)
 }
 
 /* Gives a blob of what it fetched, which has no name and so goes when it is closed. */
-static int download(struct arrival *arrival, struct registry_fetch *fetch, struct blob *blob,
-                    struct error *err)
+static int download(struct incoming_image *incoming, struct registry_fetch *fetch,
+                    struct blob *blob, struct error *err)
 {
-    fetch->file = blob->fd = cache_open_spare(arrival->broker, err);
-    if (blob->fd < 0 || registry_fetch(arrival->registry, fetch, err) < 0)
+    fetch->file = blob->fd = cache_open_spare(incoming->broker, err);
+    if (blob->fd < 0 || registry_fetch(incoming->registry, fetch, err) < 0)
         return -1;
     blob->size = fetch->size;
     return 0;
@@ -120,77 +122,81 @@ static int download(struct arrival *arrival, struct registry_fetch *fetch, struc
 static int download_part(void *context, const struct part *part, struct blob *blob,
                          struct error *err)
 {
-    struct arrival *arrival = context;
-    const struct progress *progress = &arrival->broker->progress;
+    struct incoming_image *incoming = context;
+    const struct progress *progress = &incoming->broker->progress;
     struct digest_text digest = digest_name(&part->digest);
-    struct registry_fetch fetch = {
-        part->kind == PART_MANIFEST ? REGISTRY_MANIFESTS : REGISTRY_BLOBS, digest.text,
-        .limit = part->size, progress->tick, progress->context};
+    struct registry_fetch fetch = {.shelf = part->kind == PART_MANIFEST ? REGISTRY_MANIFESTS
+                                                                        : REGISTRY_BLOBS,
+                                   .reference = digest.text,
+                                   .limit = part->size,
+                                   .tick = progress->tick,
+                                   .context = progress->context};
     if (part->kind == PART_LAYER)
-        show(arrival, "downloading", part->size);
-    if (download(arrival, &fetch, blob, err) < 0)
+        show_progress(incoming, "downloading", part->size);
+    if (download(incoming, &fetch, blob, err) < 0)
         return -1;
     if (part->kind == PART_LAYER)
-        show(arrival, "storing", 0);
+        show_progress(incoming, "storing", 0);
     return 0;
 }
 
-static int download_manifest(struct arrival *arrival, json_t **manifest, struct error *err)
+static int download_manifest(struct incoming_image *incoming, json_t **manifest, struct error *err)
 {
-    const struct image_name *name = &arrival->name;
+    const struct image_name *name = &incoming->name;
     struct digest_text pin = digest_name(&name->digest);
-    struct registry_fetch fetch = {REGISTRY_MANIFESTS, name->has_digest ? pin.text : name->tag,
+    struct registry_fetch fetch = {.shelf = REGISTRY_MANIFESTS,
+                                   .reference = name->has_digest ? pin.text : name->tag,
                                    .limit = IMAGE_MANIFEST_MAX_DOCUMENT};
     OWNED_BLOB blob = {.fd = -1};
-    if (download(arrival, &fetch, &blob, err) < 0)
+    if (download(incoming, &fetch, &blob, err) < 0)
         return -1;
     struct digest claimed;
     const struct digest *wanted = name->has_digest                              ? &name->digest
                                   : image_digest_parse(fetch.claimed, &claimed) ? &claimed
                                                                                 : NULL;
-    if (image_manifest_parse(&blob, wanted, manifest, &arrival->image->digest, err) < 0)
+    if (image_manifest_parse(&blob, wanted, manifest, &incoming->image->digest, err) < 0)
         return error_wrap(err, "its manifest");
     return 0;
 }
 
-static int pull(struct arrival *arrival, struct error *err)
+static int pull(struct incoming_image *incoming, struct error *err)
 {
-    struct image *image = arrival->image;
+    struct image *image = incoming->image;
     json_auto_t *manifest = NULL;
-    arrival->image_manifest.supply = (struct supply){download_part, arrival};
+    incoming->image_manifest.supply = (struct supply){download_part, incoming};
     image->pulled = true;
-    if (registry_open(arrival->name.registry, arrival->name.repository, &arrival->registry, err) <
-            0 ||
-        download_manifest(arrival, &manifest, err) < 0 ||
-        image_manifest_follow(&arrival->image_manifest, manifest, image, err) < 0)
+    if (registry_open(incoming->name.registry, incoming->name.repository, &incoming->registry,
+                      err) < 0 ||
+        download_manifest(incoming, &manifest, err) < 0 ||
+        image_manifest_follow(&incoming->image_manifest, manifest, image, err) < 0)
         return -1;
-    if (is_unchanged(arrival)) {
+    if (is_unchanged(incoming)) {
         image->has_tree = true;
-        image->tree = arrival->before.tree;
-        image->size = arrival->before.size;
-    } else if (image_manifest_flatten(&arrival->image_manifest, arrival->broker->store, image,
+        image->tree = incoming->previous.tree;
+        image->size = incoming->previous.size;
+    } else if (image_manifest_flatten(&incoming->image_manifest, incoming->broker->store, image,
                                       err) < 0) {
         return -1;
     }
-    return commit(arrival, err);
+    return commit(incoming, err);
 }
 
 int images_pull(const struct broker *broker, const struct image_request *request,
                 struct image *image, struct error *err)
 {
-    OWNED(arrival_free) struct arrival arrival = {broker, .image = image};
-    if (begin(&arrival, request, err) < 0)
+    OWNED(incoming_image_free) struct incoming_image incoming = {.broker = broker, .image = image};
+    if (begin(&incoming, request, err) < 0)
         return -1;
-    int changed = pull(&arrival, err);
+    int changed = pull(&incoming, err);
     if (changed >= 0)
         return changed;
-    lease_give_back(&arrival.lease);
-    return error_wrap(err, "cannot pull %s", arrival.name.text);
+    lease_give_back(&incoming.lease);
+    return error_wrap(err, "cannot pull %s", incoming.name.text);
 }
 
-static int import(struct arrival *arrival, const char *source, struct error *err)
+static int import(struct incoming_image *incoming, const char *source, struct error *err)
 {
-    const struct broker *broker = arrival->broker;
+    const struct broker *broker = incoming->broker;
     OWNED_LOCAL_SOURCE local_source = {.fd = strcmp(source, "-") == 0
                                                  ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                                  : open(source, O_RDONLY | O_NOCTTY | O_CLOEXEC)};
@@ -199,23 +205,23 @@ static int import(struct arrival *arrival, const char *source, struct error *err
     OWNED_FD spare = cache_open_spare(broker, err);
     broker_phase(broker, "reading the image");
     if (spare < 0 ||
-        local_source_read(&local_source, spare, &arrival->name, &arrival->image_manifest,
-                          arrival->image, err) < 0 ||
-        image_manifest_flatten(&arrival->image_manifest, broker->store, arrival->image, err) < 0)
+        local_source_read(&local_source, spare, &incoming->name, &incoming->image_manifest,
+                          incoming->image, err) < 0 ||
+        image_manifest_flatten(&incoming->image_manifest, broker->store, incoming->image, err) < 0)
         return -1;
-    return commit(arrival, err);
+    return commit(incoming, err);
 }
 
 int images_import(const struct broker *broker, const struct image_request *request,
                   const char *source, struct image *image, struct error *err)
 {
-    OWNED(arrival_free) struct arrival arrival = {broker, .image = image};
-    if (begin(&arrival, request, err) < 0)
+    OWNED(incoming_image_free) struct incoming_image incoming = {.broker = broker, .image = image};
+    if (begin(&incoming, request, err) < 0)
         return -1;
-    int changed = import(&arrival, source, err);
+    int changed = import(&incoming, source, err);
     if (changed >= 0)
         return changed;
-    lease_give_back(&arrival.lease);
+    lease_give_back(&incoming.lease);
     return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
 }
 
@@ -268,7 +274,7 @@ int images_find(const struct broker *broker, const struct policy *policy, const 
                      name.text, name.text);
 }
 
-static int check_there(void *store, const struct tree_entry *file, struct error *err)
+static int check_file_exists(void *store, const struct tree_entry *file, struct error *err)
 {
     OWNED_READER *reader = NULL;
     return file->type == NODE_FILE ? object_open(store, &file->digest, &reader, err) : 0;
@@ -285,8 +291,10 @@ int images_hold(const struct broker *broker, const struct image *image, struct e
     if (listed != 0)
         return listed < 0 ? -1 : 0;
     OWNED(digest_set_free) struct digest_set seen = {0};
-    if (tree_walk(&(struct tree_walk){store, &seen, check_there, store}, "", &image->tree, err) ==
-        0)
+    if (tree_walk(
+            &(struct tree_walk){
+                .store = store, .seen = &seen, .visit = check_file_exists, .context = store},
+            "", &image->tree, err) == 0)
         return 0;
     return content_was_missing(err) ? error_set(err, ERROR_NOT_FOUND,
                                                 "its image %s was removed or replaced, and its "

@@ -19,9 +19,9 @@ static bool abandoned;
 static void send_line(const struct buffer *line)
 {
     HOLD(&output);
-    struct pollfd events[] = {{STDOUT_FILENO, .events = POLLOUT},
-                              {STDIN_FILENO, .events = POLLRDHUP},
-                              {stop_fd, .events = POLLIN}};
+    struct pollfd events[] = {{.fd = STDOUT_FILENO, .events = POLLOUT},
+                              {.fd = STDIN_FILENO, .events = POLLRDHUP},
+                              {.fd = stop_fd, .events = POLLIN}};
     for (size_t at = 0; at < line->size && !abandoned;) {
         size_t size = line->size - at < PIPE_BUF ? line->size - at : PIPE_BUF;
         if (poll(events, COUNT_OF(events), -1) < 0 && errno == EINTR)
@@ -42,13 +42,13 @@ static void send_message(const json_t *id, const char *key, json_t *body)
     send_line(&line);
 }
 
-void wire_send_result(const json_t *id, json_t *result)
+void json_rpc_send_result(const json_t *id, json_t *result)
 {
     send_message(id, "result", result);
 }
 
-void wire_send_error(const json_t *id, enum rpc_code code, json_t *data,
-                     const struct error *problem)
+void json_rpc_send_error(const json_t *id, enum rpc_code code, json_t *data,
+                         const struct error *problem)
 {
     json_t *text = value_from_lossy(problem->message, strlen(problem->message));
     send_message(id, "error",
@@ -57,7 +57,7 @@ void wire_send_error(const json_t *id, enum rpc_code code, json_t *data,
 
 /* Clients wait for ever on an error that has no id. So each short member of the outermost object is
  * read by itself, in case the whole cannot be. */
-struct skim {
+struct id_scanner {
     int64_t depth;
     bool quoted;
     bool escaped;
@@ -66,81 +66,82 @@ struct skim {
     json_t *id;
 };
 
-static void skim_member(struct skim *skim)
+static void scan_member(struct id_scanner *scanner)
 {
-    if (skim->id || skim->size == sizeof skim->member ||
-        !memmem(skim->member, skim->size, "\"id\"", 4))
+    if (scanner->id || scanner->size == sizeof scanner->member ||
+        !memmem(scanner->member, scanner->size, "\"id\"", 4))
         return;
-    skim->member[0] = '{';
-    skim->member[skim->size] = '}';
-    json_auto_t *object = json_loadb(skim->member, skim->size + 1, 0, NULL);
+    scanner->member[0] = '{';
+    scanner->member[scanner->size] = '}';
+    json_auto_t *object = json_loadb(scanner->member, scanner->size + 1, 0, NULL);
     json_t *id = json_object_get(object, "id");
-    skim->id = json_is_string(id) || json_is_number(id) ? json_incref(id) : NULL;
+    scanner->id = json_is_string(id) || json_is_number(id) ? json_incref(id) : NULL;
 }
 
-static void skim_byte(struct skim *skim, char byte)
+static void scan_byte(struct id_scanner *scanner, char byte)
 {
-    bool bare = !skim->quoted;
-    skim->quoted ^= byte == '"' && !skim->escaped;
-    skim->escaped = skim->quoted && byte == '\\' && !skim->escaped;
-    if (bare && skim->depth == 1 && (byte == ',' || byte == '}')) {
-        skim_member(skim);
-        skim->size = 0;
+    bool bare = !scanner->quoted;
+    scanner->quoted ^= byte == '"' && !scanner->escaped;
+    scanner->escaped = scanner->quoted && byte == '\\' && !scanner->escaped;
+    if (bare && scanner->depth == 1 && (byte == ',' || byte == '}')) {
+        scan_member(scanner);
+        scanner->size = 0;
     }
-    skim->depth += bare ? (byte == '{' || byte == '[') - (byte == '}' || byte == ']') : 0;
-    if (skim->depth > 0 && skim->size < sizeof skim->member)
-        skim->member[skim->size++] = byte;
+    scanner->depth += bare ? (byte == '{' || byte == '[') - (byte == '}' || byte == ']') : 0;
+    if (scanner->depth > 0 && scanner->size < sizeof scanner->member)
+        scanner->member[scanner->size++] = byte;
 }
 
-struct reader {
-    wire_listener *listener;
+struct line_reader {
+    json_rpc_listener *listener;
     void *context;
     struct buffer line; /* which stops growing once it is too long */
-    struct skim skim;
+    struct id_scanner scanner;
 };
 
-static void end_line(struct reader *reader)
+static void end_line(struct line_reader *reader)
 {
     OWNED_BUFFER line = reader->line;
-    json_auto_t *id = reader->skim.id;
-    *reader = (struct reader){reader->listener, .context = reader->context};
+    json_auto_t *id = reader->scanner.id;
+    *reader = (struct line_reader){.listener = reader->listener, .context = reader->context};
     struct error err;
     json_t *message;
     if (line.size > JSON_VALIDATE_MAX_BYTES) {
         error_record(&err, ERROR_INVALID, "a message is over the limit of %s; send less at once",
                      units_size(JSON_VALIDATE_MAX_BYTES).text);
-        wire_send_error(id, RPC_INVALID_REQUEST, NULL, &err);
+        json_rpc_send_error(id, RPC_INVALID_REQUEST, NULL, &err);
     } else if (strspn(buffer_text(&line), " \t\r") == line.size) {
         return;
     } else if (buffer_check(&line, &err) < 0 ||
                json_validate_parse(line.data, line.size, &message, &err) < 0) {
-        wire_send_error(id, RPC_PARSE_ERROR, NULL, &err);
+        json_rpc_send_error(id, RPC_PARSE_ERROR, NULL, &err);
     } else {
         reader->listener(reader->context, message);
     }
 }
 
-static void take_bytes(struct reader *reader, const char *at, size_t size)
+static void take_bytes(struct line_reader *reader, const char *at, size_t size)
 {
     for (const char *stop = at + size; at < stop; at++) {
         const char *end = memchr(at, '\n', (size_t)(stop - at)) ?: stop;
         if (reader->line.size <= JSON_VALIDATE_MAX_BYTES)
             buffer_append(&reader->line, at, (size_t)(end - at));
         while (at < end)
-            skim_byte(&reader->skim, *at++);
+            scan_byte(&reader->scanner, *at++);
         if (end == stop)
             break;
         end_line(reader);
     }
 }
 
-void wire_listen(int signals, wire_listener *listener, void *context)
+void json_rpc_listen(int signals, json_rpc_listener *listener, void *context)
 {
     char block[64 * 1024];
-    struct reader reader = {listener, .context = context};
+    struct line_reader reader = {.listener = listener, .context = context};
     /* Nothing is asked of stdout. It is there to say when its reader has gone. */
-    struct pollfd events[] = {
-        {STDIN_FILENO, .events = POLLIN}, {signals, .events = POLLIN}, {.fd = STDOUT_FILENO}};
+    struct pollfd events[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+                              {.fd = signals, .events = POLLIN},
+                              {.fd = STDOUT_FILENO}};
     stop_fd = signals;
     while ((poll(events, COUNT_OF(events), -1) >= 0 || errno == EINTR) && !events[1].revents &&
            !events[2].revents) {
@@ -152,5 +153,5 @@ void wire_listen(int signals, wire_listener *listener, void *context)
         take_bytes(&reader, block, (size_t)size);
     }
     buffer_free(&reader.line);
-    json_decref(reader.skim.id);
+    json_decref(reader.scanner.id);
 }

@@ -15,13 +15,13 @@ enum rpc_code {
     RPC_UNSUPPORTED_VERSION = -32022,
 };
 
-typedef void wire_listener(void *context, json_t *message); /* takes the message */
+typedef void json_rpc_listener(void *context, json_t *message); /* takes the message */
 
 /* Answers each line that it cannot read, and hands on the rest. Returns once the client has gone,
  * or `signals` is readable. */
-void wire_listen(int signals, wire_listener *listener, void *context);
+void json_rpc_listen(int signals, json_rpc_listener *listener, void *context);
 
 /* For any thread. Each takes its last JSON value, and an error's `id` and `data` may be NULL. */
-void wire_send_result(const json_t *id, json_t *result);
-void wire_send_error(const json_t *id, enum rpc_code code, json_t *data,
-                     const struct error *problem);
+void json_rpc_send_result(const json_t *id, json_t *result);
+void json_rpc_send_error(const json_t *id, enum rpc_code code, json_t *data,
+                         const struct error *problem);

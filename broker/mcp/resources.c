@@ -17,7 +17,7 @@
 
 enum {
     MAX_READ_BYTES = 4 * 1024 * 1024,
-    MOST_LISTED = 100,
+    MAX_LISTED = 100,
 };
 
 static json_t *describe_resource(const char *id, const char *what, const char *path, uint64_t size)
@@ -35,8 +35,8 @@ static json_t *describe_resource(const char *id, const char *what, const char *p
                      path[0] ? media_guess_type(path) : "text/plain", "size", (json_int_t)size);
 }
 
-void use_add_link(struct use *use, const char *id, const char *what, const char *path,
-                  uint64_t size)
+void tool_use_add_link(struct tool_use *use, const char *id, const char *what, const char *path,
+                       uint64_t size)
 {
     if (!methods_since(use->call, FIRST_WITH_LINKS))
         return;
@@ -45,7 +45,7 @@ void use_add_link(struct use *use, const char *id, const char *what, const char 
     value_push(&use->extras, link);
 }
 
-int use_add_picture(struct use *use, const struct tree_entry *file, struct error *err)
+int tool_use_add_picture(struct tool_use *use, const struct tree_entry *file, struct error *err)
 {
     OWNED_BUFFER bytes = {0};
     if (!media_is_named_as_image(file->name) || file->size > PICTURE_MAX_BYTES)
@@ -60,7 +60,7 @@ int use_add_picture(struct use *use, const struct tree_entry *file, struct error
     return type != NULL;
 }
 
-struct shelf {
+struct resource_list {
     const char *id;
     json_t *list;
 };
@@ -68,25 +68,25 @@ struct shelf {
 static int add_file(void *context, const char *path, const struct tree_entry *entry,
                     struct error *err)
 {
-    struct shelf *shelf = context;
+    struct resource_list *resources = context;
     if (entry->type == NODE_FILE)
-        value_push(&shelf->list, describe_resource(shelf->id, FILES, path, entry->size));
-    return json_array_size(shelf->list) == MOST_LISTED;
+        value_push(&resources->list, describe_resource(resources->id, FILES, path, entry->size));
+    return json_array_size(resources->list) == MAX_LISTED;
 }
 
 /* The files at the top of the main channel, for a client that lets its user pick one. */
-int resources_list(struct call *call, json_t **result, struct error *err)
+int resources_list(struct mcp_call *call, json_t **result, struct error *err)
 {
     OWNED_ENTRY head = {0};
-    struct shelf shelf = {head.self.id, json_array()};
+    struct resource_list resources = {.id = head.self.id, .list = json_array()};
     int found = channel_head(call->broker, caller_prefix(call->broker), &head, err);
     if (found > 0)
-        found = retrieve_listing(call->broker, head.self.id, add_file, &shelf, err);
-    *result = json_pack("{so}", "resources", shelf.list);
+        found = retrieve_listing(call->broker, head.self.id, add_file, &resources, err);
+    *result = json_pack("{so}", "resources", resources.list);
     return found < 0 ? -1 : 0;
 }
 
-int resources_list_templates(struct call *call, json_t **result, struct error *err)
+int resources_list_templates(struct mcp_call *call, json_t **result, struct error *err)
 {
     *result = json_pack("{s[{ss ss ss}]}", "resourceTemplates", "uriTemplate",
                         SCHEME "{step}/" FILES "{+path}", "name", "file", "description",
@@ -118,18 +118,18 @@ static int locate(const struct broker *broker, const char *uri, struct location 
         return error_set(err, ERROR_INVALID, "write a resource as " SCHEME "ID/" FILES "PATH");
     if (retrieve_find_file(broker, where.data, found, err) < 0)
         return -1;
-    *object = (struct object){found->item.entry.digest, found->item.entry.size};
+    *object = (struct object){.digest = found->item.entry.digest, .size = found->item.entry.size};
     return 0;
 }
 
-int resources_read(struct call *call, json_t **result, struct error *err)
+int resources_read(struct mcp_call *call, json_t **result, struct error *err)
 {
     const char *uri = value_text(call->params, "uri");
     OWNED_LOCATION found = {0};
     OWNED_BUFFER bytes = {0};
     struct object object;
     if (locate(call->broker, uri, &found, &object, err) < 0) {
-        if (err->kind == ERROR_NOT_FOUND && !methods_since(call, FIRST_MODERN))
+        if (err->kind == ERROR_NOT_FOUND && !methods_since(call, FIRST_WITHOUT_HANDSHAKE))
             call->code = RPC_NO_SUCH_RESOURCE;
         return -1;
     }

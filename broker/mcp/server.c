@@ -16,42 +16,42 @@ enum {
     MAX_PENDING = 64,
 };
 
-struct session {
+struct mcp_server {
     struct service service;
     struct caller caller; /* for the request that is being read */
     const char *folder;   /* the working folder's real path, or NULL if a channel was chosen */
     const char *agreed;   /* the version of the last `initialize` */
     pthread_mutex_t mutex;
-    LIST_HEAD(, pending) pending;
+    LIST_HEAD(, pending_call) pending;
     size_t pending_count;
 };
 
 /* A request that has a thread, or waits for one. */
-struct pending {
+struct pending_call {
     struct task task; /* first, so that the pool's pointer is to this */
-    LIST_ENTRY(pending) link;
-    struct session *session;
-    const struct method *method;
+    LIST_ENTRY(pending_call) link;
+    struct mcp_server *server;
+    const struct mcp_method *method;
     json_t *message;
-    struct call call;
+    struct mcp_call call;
     struct caller caller;
-    struct touched touched;
-    bool withdrawn; /* by the client, who must then hear no more of it */
+    struct touched_channels touched;
+    bool cancelled; /* by the client, who must then hear no more of it */
 };
 
-static void send_failure(const json_t *id, struct call *call, const struct error *problem)
+static void send_failure(const json_t *id, struct mcp_call *call, const struct error *problem)
 {
     bool theirs = problem->kind == ERROR_INVALID || problem->kind == ERROR_NOT_FOUND;
     enum rpc_code usual = theirs ? RPC_INVALID_PARAMS : RPC_INTERNAL_ERROR;
-    wire_send_error(id, call->code ?: usual, TAKE(call->data), problem);
+    json_rpc_send_error(id, call->code ?: usual, TAKE(call->data), problem);
 }
 
-static int carry_out(struct session *session, const struct caller *caller,
-                     const struct method *method, struct call *call, json_t **result,
-                     struct error *err)
+static int call_method(struct mcp_server *server, const struct caller *caller,
+                       const struct mcp_method *method, struct mcp_call *call, json_t **result,
+                       struct error *err)
 {
     OWNED_LOAN loan = {0};
-    if (loan_begin(session->service.handles, caller, &loan, err) < 0)
+    if (loan_begin(server->service.handles, caller, &loan, err) < 0)
         return -1;
     call->broker = &loan.broker;
     int outcome = methods_call(method, call, result, err);
@@ -59,17 +59,17 @@ static int carry_out(struct session *session, const struct caller *caller,
     return outcome;
 }
 
-static bool is_withdrawn(const struct pending *pending)
+static bool is_cancelled(const struct pending_call *pending)
 {
-    HOLD(&pending->session->mutex);
-    return pending->withdrawn;
+    HOLD(&pending->server->mutex);
+    return pending->cancelled;
 }
 
-static void pending_free(struct pending *pending)
+static void pending_free(struct pending_call *pending)
 {
-    HOLD(&pending->session->mutex);
+    HOLD(&pending->server->mutex);
     LIST_REMOVE(pending, link);
-    pending->session->pending_count--;
+    pending->server->pending_count--;
     json_decref(pending->message);
     json_decref(pending->call.data);
     fd_close(&pending->call.cancel_fd);
@@ -78,25 +78,26 @@ static void pending_free(struct pending *pending)
 
 static void work(struct task *task)
 {
-    struct pending *pending = (struct pending *)task;
+    struct pending_call *pending = (struct pending_call *)task;
     const json_t *id = json_object_get(pending->message, "id");
     json_auto_t *result = NULL;
     struct error err;
-    int outcome = is_withdrawn(pending) ? 0
-                                        : carry_out(pending->session, &pending->caller,
-                                                    pending->method, &pending->call, &result, &err);
-    bool wanted = !is_withdrawn(pending);
+    int outcome = is_cancelled(pending)
+                      ? 0
+                      : call_method(pending->server, &pending->caller, pending->method,
+                                    &pending->call, &result, &err);
+    bool wanted = !is_cancelled(pending);
     if (wanted && outcome < 0)
         send_failure(id, &pending->call, &err);
     else if (wanted)
-        wire_send_result(id, TAKE(result));
+        json_rpc_send_result(id, TAKE(result));
     pending_free(pending);
 }
 
 /* That of the last call to touch the channel, which may be the fork that is to make it. */
-static const char *find_lane(const struct session *session, const char *channel)
+static const char *find_lane(const struct mcp_server *server, const char *channel)
 {
-    for (struct pending *each = LIST_FIRST(&session->pending); each && channel[0];
+    for (struct pending_call *each = LIST_FIRST(&server->pending); each && channel[0];
          each = LIST_NEXT(each, link))
         if (strcmp(each->touched.channel, channel) == 0 || strcmp(each->touched.made, channel) == 0)
             return each->task.lane;
@@ -104,51 +105,53 @@ static const char *find_lane(const struct session *session, const char *channel)
 }
 
 /* Takes the message if it succeeds. */
-static int defer(struct session *session, const struct method *method, json_t **message,
-                 const struct call *call, struct error *err)
+static int queue_call(struct mcp_server *server, const struct mcp_method *method, json_t **message,
+                      const struct mcp_call *call, struct error *err)
 {
-    HOLD(&session->mutex);
-    if (session->pending_count == MAX_PENDING)
+    HOLD(&server->mutex);
+    if (server->pending_count == MAX_PENDING)
         return error_set(err, ERROR_BUSY, "%d requests are under way already; wait for one of them",
                          MAX_PENDING);
     OWNED_FD cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct pending *pending = cancel < 0 ? NULL : malloc(sizeof *pending);
+    struct pending_call *pending = cancel < 0 ? NULL : malloc(sizeof *pending);
     if (!pending)
         return error_errno(err, errno, "cannot take on the request");
-    *pending = (struct pending){
+    *pending = (struct pending_call){
         .task.work = work,
-        .session = session,
+        .server = server,
         .method = method,
         .message = TAKE(*message),
         .call = *call,
-        .caller = session->caller,
+        .caller = server->caller,
     };
     pending->call.cancel_fd = fd_take(&cancel);
-    pending->touched = tools_find_touched(&session->caller, call->params);
-    memcpy(pending->task.lane, find_lane(session, pending->touched.channel),
+    pending->touched = tools_find_channels(&server->caller, call->params);
+    memcpy(pending->task.lane, find_lane(server, pending->touched.channel),
            sizeof pending->task.lane);
-    LIST_INSERT_HEAD(&session->pending, pending, link);
-    session->pending_count++;
-    pool_add(session->service.pool, &pending->task);
+    LIST_INSERT_HEAD(&server->pending, pending, link);
+    server->pending_count++;
+    pool_add(server->service.pool, &pending->task);
     return 0;
 }
 
 /* All of them, if `id` is NULL. An answer after a client has left makes some clients fail. */
-static void cancel(struct session *session, const json_t *id)
+static void cancel(struct mcp_server *server, const json_t *id)
 {
-    HOLD(&session->mutex);
-    for (struct pending *each = LIST_FIRST(&session->pending); each; each = LIST_NEXT(each, link)) {
+    HOLD(&server->mutex);
+    for (struct pending_call *each = LIST_FIRST(&server->pending); each;
+         each = LIST_NEXT(each, link)) {
         if (id && !json_equal(id, json_object_get(each->message, "id")))
             continue;
-        each->withdrawn = true;
+        each->cancelled = true;
         eventfd_write(each->call.cancel_fd, 1);
     }
 }
 
-static int serve(struct session *session, json_t **message, struct call *call, struct error *err)
+static int serve(struct mcp_server *server, json_t **message, struct mcp_call *call,
+                 struct error *err)
 {
     const char *name = value_text(*message, "method");
-    const struct method *method = methods_find(name);
+    const struct mcp_method *method = methods_find(name);
     json_auto_t *result = NULL;
     if (!method) {
         call->code = RPC_METHOD_NOT_FOUND;
@@ -156,29 +159,30 @@ static int serve(struct session *session, json_t **message, struct call *call, s
     }
     if (call->params && !json_is_object(call->params))
         return error_set(err, ERROR_INVALID, "params must be an object");
-    if (methods_choose_version(call, &session->agreed, method, err) < 0)
+    if (methods_choose_version(call, &server->agreed, method, err) < 0)
         return -1;
     /* With no handshake, naming the client is optional in each request. The last name holds. */
     const char *client = methods_client_name(call, method);
-    if (session->folder && client[0])
-        default_channel_name(client, session->folder, session->caller.token.prefix);
+    if (server->folder && client[0])
+        default_channel_name(client, server->folder, server->caller.token.prefix);
     if (method->slow)
-        return defer(session, method, message, call, err);
-    if (carry_out(session, &session->caller, method, call, &result, err) < 0)
+        return queue_call(server, method, message, call, err);
+    if (call_method(server, &server->caller, method, call, &result, err) < 0)
         return -1;
-    wire_send_result(json_object_get(*message, "id"), TAKE(result));
+    json_rpc_send_result(json_object_get(*message, "id"), TAKE(result));
     return 0;
 }
 
 static void take_message(void *context, json_t *given)
 {
-    struct session *session = context;
+    struct mcp_server *server = context;
     json_auto_t *message = given;
     struct error err;
     const json_t *id = json_object_get(message, "id");
     const json_t *method = json_object_get(message, "method");
-    struct call call = {
-        .terms = session->service.terms, json_object_get(message, "params"), .cancel_fd = -1};
+    struct mcp_call call = {.terms = server->service.terms,
+                            .params = json_object_get(message, "params"),
+                            .cancel_fd = -1};
     bool has_id = json_is_string(id) || json_is_number(id);
     if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
         return; /* an answer, though nothing was asked */
@@ -187,11 +191,11 @@ static void take_message(void *context, json_t *given)
         error_record(&err, ERROR_INVALID,
                      "a request is one object, with jsonrpc \"2.0\", a method, and an id that is a "
                      "string or a number");
-        wire_send_error(has_id ? id : NULL, RPC_INVALID_REQUEST, NULL, &err);
+        json_rpc_send_error(has_id ? id : NULL, RPC_INVALID_REQUEST, NULL, &err);
     } else if (!id) {
         if (strcmp(json_string_value(method), "notifications/cancelled") == 0)
-            cancel(session, json_object_get(call.params, "requestId") ?: json_null());
-    } else if (serve(session, &message, &call, &err) < 0) {
+            cancel(server, json_object_get(call.params, "requestId") ?: json_null());
+    } else if (serve(server, &message, &call, &err) < 0) {
         send_failure(id, &call, &err);
     }
 }
@@ -206,18 +210,18 @@ int mcp_serve(const struct broker *broker, const char *channel, const struct run
                          "start in another folder, or name a channel with -c");
     if (channel && channel_check_name(channel, err) < 0)
         return -1;
-    struct session session = {
+    struct mcp_server server = {
         .caller.token.name = CALLER_MCP, .folder = folder, .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (channel)
-        snprintf(session.caller.token.prefix, sizeof session.caller.token.prefix, "%s", channel);
+        snprintf(server.caller.token.prefix, sizeof server.caller.token.prefix, "%s", channel);
     else
-        default_channel_name("", folder, session.caller.token.prefix);
-    int result = service_start(&session.service, broker, terms, WORKERS, err);
+        default_channel_name("", folder, server.caller.token.prefix);
+    int result = service_start(&server.service, broker, terms, WORKERS, err);
     if (result == 0) {
         broker_ready(broker);
-        wire_listen(session.service.signals, take_message, &session);
+        json_rpc_listen(server.service.signals, take_message, &server);
     }
-    cancel(&session, NULL);
-    service_stop(&session.service);
+    cancel(&server, NULL);
+    service_stop(&server.service);
     return result;
 }

@@ -10,11 +10,11 @@
 
 enum {
     TEXT_BYTES = 16 * 1024,
-    MOST_FILES = 200,
-    MOST_ROW_BYTES = 14 * 1024, /* of all those together */
+    MAX_FILES = 200,
+    MAX_ROW_BYTES = 14 * 1024, /* of all those together */
 };
 
-int tool_write_file(struct use *use, struct error *err)
+int tool_write_file(struct tool_use *use, struct error *err)
 {
     OWNED_UPLOADED sent = {0};
     OWNED_ENTRY entry = {0};
@@ -37,8 +37,8 @@ int tool_write_file(struct use *use, struct error *err)
     use->answer = json_pack("{ss ss ss sI}", "id", entry.self.id, "channel", entry.channel, "path",
                             file->path.data, "size", (json_int_t)file->bytes.size);
     OWNED_BUFFER note = {0};
-    use_note_new_channel(use, &entry, &note);
-    use_add_note(use, &note);
+    tool_use_note_new_channel(use, &entry, &note);
+    tool_use_add_note(use, &note);
     return 0;
 }
 
@@ -67,14 +67,14 @@ static bool is_text(const struct buffer *bytes)
 {
     size_t odd = 0;
     for (size_t i = 0; i < bytes->size; i++)
-        odd += tools_is_noise(bytes->data[i]);
+        odd += tools_is_control_byte(bytes->data[i]);
     return strlen(buffer_text(bytes)) == bytes->size && odd <= 8 + bytes->size / 16;
 }
 
-int tool_read_file(struct use *use, struct error *err)
+int tool_read_file(struct tool_use *use, struct error *err)
 {
     OWNED_LOCATION found = {0};
-    if (use_is_on_new_channel(use))
+    if (tool_use_is_on_new_channel(use))
         return error_set(err, ERROR_NOT_FOUND, "there are no files in '%s' yet", use->channel);
     buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
     if (retrieve_find_file(use->broker, use->ref.data, &found, err) < 0)
@@ -82,18 +82,18 @@ int tool_read_file(struct use *use, struct error *err)
     const struct tree_entry *file = &found.item.entry;
     use->answer = json_pack("{sI}", "size", (json_int_t)file->size);
     describe_bytes(&use->answer, "path", found.path.data);
-    int shown = use_add_picture(use, file, err);
+    int shown = tool_use_add_picture(use, file, err);
     if (shown != 0)
         return shown < 0 ? -1 : 0;
 
-    uint64_t offset = use_number(use, "offset", 0);
+    uint64_t offset = tool_use_number(use, "offset", 0);
     OWNED(slice_free) struct slice slice = {.skip = offset};
     if (object_read(use->broker->store, &file->digest, &(struct sink){write_to_slice, &slice},
                     err) < 0)
         return -1;
     if (!is_text(&slice.bytes)) {
         value_set(&use->answer, "note", json_string("It is not text. Look into it with run_code."));
-        use_add_link(use, found.entry.self.id, "files/", found.path.data, file->size);
+        tool_use_add_link(use, found.entry.self.id, "files/", found.path.data, file->size);
         return 0;
     }
     bool more = offset + slice.bytes.size < file->size;
@@ -104,7 +104,7 @@ int tool_read_file(struct use *use, struct error *err)
     return 0;
 }
 
-struct rows {
+struct file_rows {
     json_t *list;
     uint64_t skip;
     size_t bytes;
@@ -113,12 +113,12 @@ struct rows {
 static int add_row(void *context, const char *path, const struct tree_entry *entry,
                    struct error *err)
 {
-    struct rows *rows = context;
+    struct file_rows *rows = context;
     if (rows->skip > 0) {
         rows->skip--;
         return 0;
     }
-    if (json_array_size(rows->list) == MOST_FILES || rows->bytes > MOST_ROW_BYTES)
+    if (json_array_size(rows->list) == MAX_FILES || rows->bytes > MAX_ROW_BYTES)
         return 1;
     json_t *row = json_pack("{so ss}", "name", value_from_lossy(entry->name, strlen(entry->name)),
                             "type", tree_type_name(entry->type));
@@ -129,11 +129,11 @@ static int add_row(void *context, const char *path, const struct tree_entry *ent
     return 0;
 }
 
-int tool_list_files(struct use *use, struct error *err)
+int tool_list_files(struct tool_use *use, struct error *err)
 {
-    uint64_t offset = use_number(use, "offset", 0);
-    struct rows rows = {json_array(), .skip = offset};
-    bool empty = use_is_on_new_channel(use);
+    uint64_t offset = tool_use_number(use, "offset", 0);
+    struct file_rows rows = {.list = json_array(), .skip = offset};
+    bool empty = tool_use_is_on_new_channel(use);
     buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
     int more = empty ? 0 : retrieve_listing(use->broker, use->ref.data, add_row, &rows, err);
     uint64_t next = offset + json_array_size(rows.list);

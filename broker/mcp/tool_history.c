@@ -12,13 +12,13 @@
 #include "broker/view/describe.h"
 
 enum {
-    USUAL_STEPS = 20,
-    MOST_STEPS = 100,
-    MOST_CHANNELS = 50,
+    DEFAULT_STEPS = 20,
+    MAX_STEPS = 100,
+    MAX_CHANNELS = 50,
     WHAT_BYTES = 120,
 };
 
-struct rows {
+struct step_rows {
     const struct broker *broker;
     json_t *list;
 };
@@ -33,7 +33,7 @@ static const struct digest *code_of(const struct entry *entry)
                                   : NULL;
 }
 
-static int describe_deed(const struct broker *broker, const struct entry *entry, struct buffer *to,
+static int describe_step(const struct broker *broker, const struct entry *entry, struct buffer *to,
                          struct error *err)
 {
     json_auto_t *details = NULL;
@@ -59,9 +59,9 @@ static int describe_deed(const struct broker *broker, const struct entry *entry,
 
 static int add_step(void *context, const struct entry *entry, struct error *err)
 {
-    struct rows *rows = context;
+    struct step_rows *rows = context;
     OWNED_BUFFER what = {0};
-    if (describe_deed(rows->broker, entry, &what, err) < 0)
+    if (describe_step(rows->broker, entry, &what, err) < 0)
         return -1;
     if (what.size > WHAT_BYTES + strlen("...")) {
         buffer_truncate(&what, text_whole_size(what.data, WHAT_BYTES));
@@ -78,17 +78,18 @@ static int add_channel(void *names, const struct entry *head, struct error *err)
 {
     if (json_array_append_new(names, json_string(head->channel)) < 0)
         return error_memory(err);
-    return json_array_size(names) == MOST_CHANNELS ? VISIT_STOP : 0;
+    return json_array_size(names) == MAX_CHANNELS ? VISIT_STOP : 0;
 }
 
-int tool_history(struct use *use, struct error *err)
+int tool_history(struct tool_use *use, struct error *err)
 {
-    uint64_t limit = use_number(use, "limit", 0) ?: USUAL_STEPS;
-    struct span span = {limit < MOST_STEPS ? limit : MOST_STEPS, use_number(use, "before", 0)};
-    struct rows rows = {use->broker, json_array()};
+    uint64_t limit = tool_use_number(use, "limit", 0) ?: DEFAULT_STEPS;
+    struct span span = {.most = limit < MAX_STEPS ? limit : MAX_STEPS,
+                        .before = tool_use_number(use, "before", 0)};
+    struct step_rows rows = {.broker = use->broker, .list = json_array()};
     json_auto_t *channels = json_array();
     bool listed = channel_history(use->broker, use->channel, &span, add_step, &rows, err) == 0 ||
-                  (err->kind == ERROR_NOT_FOUND && use_is_on_new_channel(use));
+                  (err->kind == ERROR_NOT_FOUND && tool_use_is_on_new_channel(use));
     use->answer =
         json_pack("{ss so sO}", "channel", use->channel, "steps", rows.list, "channels", channels);
     if (span.before > 0)
@@ -96,14 +97,14 @@ int tool_history(struct use *use, struct error *err)
     return !listed || channel_list(use->broker, "", add_channel, channels, err) < 0 ? -1 : 0;
 }
 
-static int report_move(struct use *use, const struct entry *entry)
+static int report_move(struct tool_use *use, const struct entry *entry)
 {
     use->answer = json_pack("{ss ss ss}", "id", entry->self.id, "channel", entry->channel,
                             "files_of", entry->parent.id);
     return 0;
 }
 
-int tool_fork(struct use *use, struct error *err)
+int tool_fork(struct tool_use *use, struct error *err)
 {
     OWNED_ENTRY entry = {0};
     char channel[CHANNEL_MAX + 1];
@@ -114,7 +115,7 @@ int tool_fork(struct use *use, struct error *err)
     return report_move(use, &entry);
 }
 
-int tool_rollback(struct use *use, struct error *err)
+int tool_rollback(struct tool_use *use, struct error *err)
 {
     OWNED_ENTRY entry = {0};
     if (!value_text(use->arguments, "step")[0])
@@ -124,9 +125,9 @@ int tool_rollback(struct use *use, struct error *err)
     return report_move(use, &entry);
 }
 
-int tool_verify(struct use *use, struct error *err)
+int tool_verify(struct tool_use *use, struct error *err)
 {
-    static const char *const told[] = {"ok", "id", "entries", "bytes", "holds", "signers"};
+    static const char *const keys[] = {"ok", "id", "entries", "bytes", "holds", "signers"};
     OWNED_BUFFER required = {0};
     json_auto_t *verdict = NULL;
     if (value_text(use->arguments, "require")[0])
@@ -135,7 +136,7 @@ int tool_verify(struct use *use, struct error *err)
         return -1;
     use->failed = !json_is_true(json_object_get(verdict, "ok"));
     use->answer = use->failed ? json_incref(verdict) : json_object();
-    for (size_t i = 0; !use->failed && i < COUNT_OF(told); i++)
-        value_set(&use->answer, told[i], json_incref(json_object_get(verdict, told[i])));
+    for (size_t i = 0; !use->failed && i < COUNT_OF(keys); i++)
+        value_set(&use->answer, keys[i], json_incref(json_object_get(verdict, keys[i])));
     return 0;
 }

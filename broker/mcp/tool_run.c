@@ -12,15 +12,15 @@
 
 enum {
     STREAM_BYTES = 8 * 1024,
-    MOST_CHANGES = 50,
-    MOST_CHANGE_BYTES = 6 * 1024, /* of all those together */
-    MOST_LINKS = 10,
-    MOST_PICTURES = 4,
-    MOST_WITHHELD = 10,
+    MAX_CHANGES = 50,
+    MAX_CHANGE_BYTES = 6 * 1024, /* of all those together */
+    MAX_LINKS = 10,
+    MAX_PICTURES = 4,
+    MAX_WITHHELD = 10,
 };
 
-struct tally {
-    struct use *use;
+struct change_list {
+    struct tool_use *use;
     const struct entry *entry;
     json_t *changes;
     uint64_t count;
@@ -36,37 +36,37 @@ static bool is_clutter(const char *path)
            strstr(path, "node_modules/");
 }
 
-static bool list_change(struct tally *tally, const struct change *change)
+static bool list_change(struct change_list *list, const struct change *change)
 {
-    if (json_array_size(tally->changes) == MOST_CHANGES || tally->bytes > MOST_CHANGE_BYTES)
+    if (json_array_size(list->changes) == MAX_CHANGES || list->bytes > MAX_CHANGE_BYTES)
         return false;
     json_auto_t *row = describe_change(change);
     json_object_del(row, "digest");
-    tally->bytes += json_dumpb(row, NULL, 0, JSON_COMPACT);
-    if (tally->bytes <= MOST_CHANGE_BYTES)
-        value_push(&tally->changes, TAKE(row));
-    return tally->bytes <= MOST_CHANGE_BYTES;
+    list->bytes += json_dumpb(row, NULL, 0, JSON_COMPACT);
+    if (list->bytes <= MAX_CHANGE_BYTES)
+        value_push(&list->changes, TAKE(row));
+    return list->bytes <= MAX_CHANGE_BYTES;
 }
 
 static int add_change(void *context, const struct change *change, struct error *err)
 {
-    struct tally *tally = context;
-    tally->count++;
+    struct change_list *list = context;
+    list->count++;
     if (is_clutter(change->path) && strchr(change->path, '/'))
         return 0;
-    bool listed = list_change(tally, change);
+    bool listed = list_change(list, change);
     if (!diff_writes_file(change))
         return 0;
     int shown =
-        tally->pictures < MOST_PICTURES ? use_add_picture(tally->use, change->entry, err) : 0;
-    tally->pictures += shown > 0;
-    if ((shown > 0 && strlen(change->path) < NAME_MAX) || (listed && tally->links++ < MOST_LINKS))
-        use_add_link(tally->use, tally->entry->self.id, "files/", change->path,
-                     change->entry->size);
+        list->pictures < MAX_PICTURES ? tool_use_add_picture(list->use, change->entry, err) : 0;
+    list->pictures += shown > 0;
+    if ((shown > 0 && strlen(change->path) < NAME_MAX) || (listed && list->links++ < MAX_LINKS))
+        tool_use_add_link(list->use, list->entry->self.id, "files/", change->path,
+                          change->entry->size);
     return shown < 0 ? -1 : 0;
 }
 
-static int add_streams(struct use *use, const struct entry *entry, struct error *err)
+static int add_streams(struct tool_use *use, const struct entry *entry, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
         OWNED_BUFFER text = {0};
@@ -75,24 +75,23 @@ static int add_streams(struct use *use, const struct entry *entry, struct error 
             return -1;
         /* As JSON it would take six times the room, and mean nothing. */
         for (size_t at = 0; at < text.size; at++)
-            if (tools_is_noise(text.data[at]))
+            if (tools_is_control_byte(text.data[at]))
                 text.data[at] = '?';
         value_set(&use->answer, entry_stream_name(i), value_from_lossy(text.data, text.size));
         if (stream->kept.size > STREAM_BYTES)
-            use_add_link(use, entry->self.id, entry_stream_name(i), "", stream->kept.size);
+            tool_use_add_link(use, entry->self.id, entry_stream_name(i), "", stream->kept.size);
     }
     return 0;
 }
 
 /* Lists the first files that were left out of the state because they hold a secret. */
-static int add_withheld(struct use *use, const struct entry *entry, struct error *err)
+static int add_withheld(struct tool_use *use, const struct entry *entry, struct error *err)
 {
     json_auto_t *skipped = NULL;
     if (value_unspill(use->broker->store, entry->skipped, &skipped, err) < 0)
         return -1;
     json_auto_t *paths = json_array();
-    for (size_t i = 0; i < json_array_size(skipped) && json_array_size(paths) < MOST_WITHHELD;
-         i++) {
+    for (size_t i = 0; i < json_array_size(skipped) && json_array_size(paths) < MAX_WITHHELD; i++) {
         const json_t *item = json_array_get(skipped, i);
         OWNED_BUFFER path = {0};
         if (strcmp(value_text(item, "reason"), "secret") == 0 &&
@@ -105,10 +104,10 @@ static int add_withheld(struct use *use, const struct entry *entry, struct error
     return 0;
 }
 
-static void add_note(struct use *use, const struct entry *entry, const struct limits *limits)
+static void add_note(struct tool_use *use, const struct entry *entry, const struct limits *limits)
 {
     OWNED_BUFFER note = {0};
-    use_note_new_channel(use, entry, &note);
+    tool_use_note_new_channel(use, entry, &note);
     if (strcmp(entry->outcome.status, "timeout") == 0)
         buffer_printf(&note, "It ran out of time; a run can have %s. ",
                       units_time(limits->of[LIMIT_TIMEOUT]).text);
@@ -129,22 +128,22 @@ static void add_note(struct use *use, const struct entry *entry, const struct li
         buffer_printf(&note, "Code reaches only the hosts that the operator has granted. ");
     if (json_array_size(json_object_get(entry->network, "missing")) > 0)
         grant_text_network(entry->network, &note);
-    use_add_note(use, &note);
+    tool_use_add_note(use, &note);
 }
 
-static int report(struct use *use, const struct entry *entry, const struct limits *limits,
+static int report(struct tool_use *use, const struct entry *entry, const struct limits *limits,
                   struct error *err)
 {
     use->failed = !status_is_success(&entry->outcome);
     use->answer = json_pack("{ss ss ss si}", "id", entry->self.id, "channel", entry->channel,
                             "status", entry->outcome.status, "exit_code", entry->outcome.exit_code);
-    struct tally tally = {use, entry, .changes = json_array()};
+    struct change_list list = {.use = use, .entry = entry, .changes = json_array()};
     int result = add_streams(use, entry, err) < 0 || add_withheld(use, entry, err) < 0
                      ? -1
                      : diff_states(use->broker->store, describe_base(use->broker, entry),
-                                   &entry->state, add_change, &tally, err);
-    uint64_t unlisted = tally.count - json_array_size(tally.changes);
-    value_set(&use->answer, "changes", tally.changes);
+                                   &entry->state, add_change, &list, err);
+    uint64_t unlisted = list.count - json_array_size(list.changes);
+    value_set(&use->answer, "changes", list.changes);
     if (unlisted > 0)
         value_set(&use->answer, "more_changes", json_integer((json_int_t)unlisted));
     add_note(use, entry, limits);
@@ -152,7 +151,7 @@ static int report(struct use *use, const struct entry *entry, const struct limit
 }
 
 /* Copies the tool's arguments that are fields of a run request into the request's JSON. */
-static void add_fields(const struct use *use, json_t **document)
+static void add_fields(const struct tool_use *use, json_t **document)
 {
     RUN_FIELD_EACH (field) {
         json_t *value = field->tool_help ? json_object_get(use->arguments, field->key) : NULL;
@@ -167,7 +166,7 @@ static void add_fields(const struct use *use, json_t **document)
 }
 
 /* Takes `document`, which is the JSON of a run request that has its command. */
-static int run(struct use *use, json_t *document, struct error *err)
+static int run(struct tool_use *use, json_t *document, struct error *err)
 {
     json_auto_t *whole = document;
     add_fields(use, &whole);
@@ -179,7 +178,7 @@ static int run(struct use *use, json_t *document, struct error *err)
     OWNED_ENTRY entry = {0};
     if (parsed_request_check_shape(whole, err) < 0 ||
         parsed_request_read(&parsed, whole, use->call->terms, err) < 0 ||
-        tools_find_terms(use->call, &policy, &parsed.request.operator_limits, err) < 0)
+        tools_load_policy(use->call, &policy, &parsed.request.operator_limits, err) < 0)
         return -1;
     parsed.request.cancel_fd = use->call->cancel_fd;
     if (run_execute(use->broker, &parsed.request, &entry, err) < 0)
@@ -187,7 +186,7 @@ static int run(struct use *use, json_t *document, struct error *err)
     return report(use, &entry, &parsed.request.operator_limits, err);
 }
 
-int tool_run_command(struct use *use, struct error *err)
+int tool_run_command(struct tool_use *use, struct error *err)
 {
     return run(
         use, json_pack("{s[sss]}", "argv", "sh", "-c", value_text(use->arguments, "command")), err);
@@ -203,7 +202,7 @@ static json_t *python_path(const struct buffer *variables)
     return json_pack("{ss++}", "PYTHONPATH", "/outbox", theirs ? ":" : "", theirs ?: "");
 }
 
-int tool_run_code(struct use *use, struct error *err)
+int tool_run_code(struct tool_use *use, struct error *err)
 {
     static const struct {
         const char *names;

@@ -84,8 +84,8 @@ static const struct tool {
 };
 /* clang-format on */
 
-int tools_find_terms(const struct call *call, struct policy *policy, struct limits *limits,
-                     struct error *err)
+int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct limits *limits,
+                      struct error *err)
 {
     policy->token = CALLER_MCP;
     *limits = (struct limits){0};
@@ -166,11 +166,11 @@ static json_t *describe_parameters(const struct tool *tool, const json_t *may_as
                      required, "additionalProperties", false);
 }
 
-int tools_list(struct call *call, json_t **result, struct error *err)
+int tools_list(struct mcp_call *call, json_t **result, struct error *err)
 {
     OWNED_POLICY policy = {0};
     struct limits limits;
-    if (tools_find_terms(call, &policy, &limits, err) < 0)
+    if (tools_load_policy(call, &policy, &limits, err) < 0)
         return -1;
     const json_t *may_ask = policy_own_grants(&policy);
     bool reaches_out = json_object_size(may_ask) > 0 ||
@@ -252,9 +252,9 @@ int tools_name_channel(const struct caller *caller, const char *given,
     return 0;
 }
 
-struct touched tools_find_touched(const struct caller *caller, const json_t *params)
+struct touched_channels tools_find_channels(const struct caller *caller, const json_t *params)
 {
-    struct touched touched = {0};
+    struct touched_channels touched = {0};
     const json_t *arguments = json_object_get(params, "arguments");
     const char *made = value_text(arguments, "new_channel");
     if (json_object_get(params, "name"))
@@ -265,46 +265,48 @@ struct touched tools_find_touched(const struct caller *caller, const json_t *par
     return touched;
 }
 
-void use_note_new_channel(const struct use *use, const struct entry *entry, struct buffer *note)
+void tool_use_note_new_channel(const struct tool_use *use, const struct entry *entry,
+                               struct buffer *note)
 {
     if (!entry_link_is_set(&entry->previous) &&
         strcmp(use->channel, caller_prefix(use->broker)) != 0)
         buffer_printf(note, "This channel is new, and began with no files; fork copies them. ");
 }
 
-void use_add_note(struct use *use, const struct buffer *note)
+void tool_use_add_note(struct tool_use *use, const struct buffer *note)
 {
     if (note->size > 0)
         value_set(&use->answer, "note",
                   value_from_lossy(note->data, note->size - (note->data[note->size - 1] == ' ')));
 }
 
-bool tools_is_noise(char byte)
+bool tools_is_control_byte(char byte)
 {
     return (uint8_t)byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
 }
 
-uint64_t use_number(const struct use *use, const char *name, uint64_t usual)
+uint64_t tool_use_number(const struct tool_use *use, const char *name, uint64_t usual)
 {
     const json_t *value = json_object_get(use->arguments, name);
     return value ? (uint64_t)json_number_value(value) : usual;
 }
 
-bool use_is_on_new_channel(const struct use *use)
+bool tool_use_is_on_new_channel(const struct tool_use *use)
 {
     OWNED_ENTRY head = {0};
     return strcmp(use->ref.data, use->channel) == 0 &&
            channel_head(use->broker, use->channel, &head, &(struct error){0}) == 0;
 }
 
-static void use_free(struct use *use)
+static void tool_use_free(struct tool_use *use)
 {
     buffer_free(&use->ref);
     json_decref(use->answer);
     json_decref(use->extras);
 }
 
-static int apply(const struct tool *tool, struct use *use, json_t *arguments, struct error *err)
+static int apply(const struct tool *tool, struct tool_use *use, json_t *arguments,
+                 struct error *err)
 {
     if (check_arguments(tool, arguments, err) < 0 ||
         tools_name_channel(use->broker->caller, value_text(arguments, "channel"), use->channel,
@@ -326,7 +328,7 @@ static size_t size_without_commands(const char *message)
 }
 
 /* A tool that fails says so in its result, where the model can read why and do better. */
-int tools_call(struct call *call, json_t **result, struct error *err)
+int tools_call(struct mcp_call *call, json_t **result, struct error *err)
 {
     const char *name = value_text(call->params, "name");
     const struct tool *tool = tools;
@@ -338,7 +340,9 @@ int tools_call(struct call *call, json_t **result, struct error *err)
     const json_t *given = json_object_get(call->params, "arguments");
     json_auto_t *arguments =
         given && !json_is_null(given) ? json_copy((json_t *)given) : json_object();
-    OWNED(use_free) struct use use = {call, call->broker, arguments, .extras = json_array()};
+    OWNED(tool_use_free)
+    struct tool_use use = {
+        .call = call, .broker = call->broker, .arguments = arguments, .extras = json_array()};
     OWNED_BUFFER text = {0};
     if (apply(tool, &use, arguments, err) < 0) {
         *result = json_pack("{s[{ss so}] sb}", "content", "type", "text", "text",

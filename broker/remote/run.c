@@ -13,8 +13,8 @@
 enum {
     MAX_STDIN = 5 * 1024 * 1024, /* as base64, it leaves room in a request for the rest */
     MAX_EVENT = 64 * 1024 * 1024,
-    MOST_RETRIES = 30,
-    REST_MS = 1000,
+    MAX_RETRIES = 30,
+    RETRY_DELAY_MS = 1000,
 };
 
 static int check_request(const struct run_request *request, struct error *err)
@@ -94,11 +94,11 @@ static int upload_inputs(struct remote *remote, const struct run_request *reques
     }
     if (items.size == 0)
         return 0;
-    OWNED_WRITE_REQUEST form = {0};
+    OWNED_WRITE_REQUEST post = {0};
     OWNED_ENTRY upload = {0};
-    buffer_printf(&form.target, "/v1/uploads");
-    if (upload_tar_pack(&items, request->all_inputs, &form.tar, err) < 0 ||
-        form_send(remote, &form, err) < 0 || form_confirm(remote, &form, &upload, err) < 0)
+    buffer_printf(&post.target, "/v1/uploads");
+    if (upload_tar_pack(&items, request->all_inputs, &post.tar, err) < 0 ||
+        form_send(remote, &post, err) < 0 || form_confirm(remote, &post, &upload, err) < 0)
         return error_wrap(err, "uploading the inputs");
     for (const char *name, *path = NULL; (name = buffer_next_item(&items, path));) {
         path = buffer_next_item(&items, name);
@@ -193,9 +193,9 @@ struct follower {
     const struct run_request *request;
     char event[16];
     bool ended;
-    bool unheard; /* the reader has gone, where a local command would get SIGPIPE */
+    bool reader_gone; /* the reader has gone, where a local command would get SIGPIPE */
     bool cancelled;
-    struct shown {
+    struct shown_stream {
         struct hasher hasher;
         uint64_t size;
     } shown[2];
@@ -213,9 +213,9 @@ static int take_output(struct follower *follower, size_t stream, const char *dat
     hasher_add(&follower->shown[stream].hasher, buffer_text(&bytes), bytes.size);
     follower->shown[stream].size += bytes.size;
     /* A sink that fails keeps its own record of why. */
-    bool unheard = sink_write(follower->request->live[stream], bytes.data, bytes.size, err) < 0;
-    follower->unheard |= unheard;
-    return unheard && !follower->cancelled ? -1 : 0;
+    bool reader_gone = sink_write(follower->request->live[stream], bytes.data, bytes.size, err) < 0;
+    follower->reader_gone |= reader_gone;
+    return reader_gone && !follower->cancelled ? -1 : 0;
 }
 
 static int take_line(void *context, const char *line, size_t size, struct error *err)
@@ -236,13 +236,14 @@ static int cancel(struct remote *remote, const char *id, struct error *err)
 {
     char target[64];
     snprintf(target, sizeof target, "/v1/runs/%s/cancel", id);
-    OWNED_CALL call = {"POST", .body = &(struct buffer){0}, .waits = true};
+    OWNED_CALL call = {.method = "POST", .body = &(struct buffer){0}, .waits = true};
     return connection_call(remote, &call, target, NULL, err);
 }
 
 static bool must_cancel(const struct follower *follower)
 {
-    return !follower->cancelled && (follower->unheard || io_is_ready(follower->request->cancel_fd));
+    return !follower->cancelled &&
+           (follower->reader_gone || io_is_ready(follower->request->cancel_fd));
 }
 
 /* It goes on from where it was, if the line breaks. */
@@ -261,8 +262,9 @@ static int follow(struct remote *remote, const char *id, struct follower *follow
         char header[64];
         snprintf(header, sizeof header, "Last-Event-ID: %" PRIu64 "-%" PRIu64,
                  follower->shown[0].size, follower->shown[1].size);
-        OWNED_LINES lines = {take_line, follower, .longest = MAX_EVENT};
-        OWNED_CALL call = {"GET", .waits = true, .cancel_fd = cancel_fd, .to = lines_sink(&lines)};
+        OWNED_LINES lines = {.visit = take_line, .context = follower, .longest = MAX_EVENT};
+        OWNED_CALL call = {
+            .method = "GET", .waits = true, .cancel_fd = cancel_fd, .to = lines_sink(&lines)};
         int result = connection_call(remote, &call, target, header, err);
         if (follower->ended)
             return 0;
@@ -270,9 +272,9 @@ static int follow(struct remote *remote, const char *id, struct follower *follow
             continue;
         if (result == 0)
             error_record(err, ERROR_SYSTEM, "the server ended its output early");
-        if ((err->kind != ERROR_SYSTEM && err->kind != ERROR_BUSY) || ++retries > MOST_RETRIES)
+        if ((err->kind != ERROR_SYSTEM && err->kind != ERROR_BUSY) || ++retries > MAX_RETRIES)
             return error_wrap(err, "lost sight of %s, which may still be running", id);
-        clock_sleep_ms(REST_MS);
+        clock_sleep_ms(RETRY_DELAY_MS);
     }
 }
 
@@ -297,17 +299,17 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
                struct error *err)
 {
     struct remote *remote = remote_of(broker);
-    OWNED_WRITE_REQUEST form = {.cancel_fd = &request->cancel_fd};
+    OWNED_WRITE_REQUEST post = {.cancel_fd = &request->cancel_fd};
     struct follower follower = {.request = request};
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
         hasher_start(&follower.shown[i].hasher);
-    buffer_printf(&form.target, "/v1/runs");
-    if (write_document(remote, request, &form.json, err) < 0)
+    buffer_printf(&post.target, "/v1/runs");
+    if (write_document(remote, request, &post.json, err) < 0)
         return -1;
     if (request->on_start)
         request->on_start();
-    if (form_send(remote, &form, err) < 0 || follow(remote, form.made.id, &follower, err) < 0 ||
-        form_confirm(remote, &form, entry, err) < 0 || check_shown(&follower, entry, err) < 0)
+    if (form_send(remote, &post, err) < 0 || follow(remote, post.made.id, &follower, err) < 0 ||
+        form_confirm(remote, &post, entry, err) < 0 || check_shown(&follower, entry, err) < 0)
         return -1;
     return remote_bring_entry(broker, entry, err);
 }

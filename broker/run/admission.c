@@ -35,7 +35,7 @@ static int check_grants(const struct broker *broker, const struct run_request *r
 {
     struct grants *grants = &admission->grants;
     const struct policy *policy = &admission->policy;
-    grants->elsewhere = request->cluster;
+    grants->in_cluster = request->cluster;
     if (grants_add(grants, broker, &(struct policy){.root = policy->root},
                    &request->operator_grants, err) < 0 ||
         grants_add(grants, broker, policy, &request->grants, err) < 0 ||
@@ -44,7 +44,7 @@ static int check_grants(const struct broker *broker, const struct run_request *r
         (!request->repeats && inputs_parse(request->inputs, request->sent_inputs, grants, policy,
                                            &admission->inputs, err) < 0))
         return -1;
-    return grants_conclude(grants, policy, err);
+    return grants_finish(grants, policy, err);
 }
 
 /* As it was typed, since a receipt may spell it otherwise and still give it away. */
@@ -151,7 +151,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
     admission->limits = request->limits;
     if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
         policy_settle_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
-        choice_make(broker, request, policy, &admission->choice, err) < 0 ||
+        image_choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
         check_no_secret_shows(request, admission, err) < 0 ||
         build_environment(request, admission, err) < 0)

@@ -8,7 +8,7 @@
 
 struct admission {
     struct policy policy;
-    struct choice choice;
+    struct image_choice choice;
     struct limits limits;
     bool scratch;
     struct grants grants;

@@ -12,7 +12,7 @@
 enum {
     GIVE_UP_AFTER_S = 7 * 24 * 3600,
     SLOW_ATTEMPT_MS = 500,
-    REST_AFTER_SLOW_ATTEMPT_S = 300,
+    DELAY_AFTER_SLOW_ATTEMPT_S = 300,
     MAX_RECORD_BYTES = 64 * 1024,
 };
 
@@ -48,11 +48,11 @@ static bool attempt(const char *id, const struct buffer *record)
             time(NULL) > strtoimax(give_up, NULL, 10));
 }
 
-static bool is_resting(const struct stat *status)
+static bool is_postponed(const struct stat *status)
 {
     /* A longer wait can only come from a clock that was set back. */
     time_t wait = status->st_mtime - time(NULL);
-    return wait > 1 && wait <= REST_AFTER_SLOW_ATTEMPT_S;
+    return wait > 1 && wait <= DELAY_AFTER_SLOW_ATTEMPT_S;
 }
 
 /* Returns false if the attempt was slow. */
@@ -63,13 +63,13 @@ static bool retry(int folder, const char *id)
     struct sink sink = sink_to_buffer(&record);
     OWNED_FD file = openat(folder, id, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file < 0 || flock(file, LOCK_EX | LOCK_NB) < 0 || fstat(file, &status) < 0 ||
-        is_resting(&status) || io_drain(file, MAX_RECORD_BYTES, &sink, &(struct error){0}) < 0)
+        is_postponed(&status) || io_drain(file, MAX_RECORD_BYTES, &sink, &(struct error){0}) < 0)
         return true;
 
     uint64_t began = clock_ms();
     bool done = attempt(id, &record);
     bool slow = clock_ms() - began >= SLOW_ATTEMPT_MS;
-    struct timespec next = {.tv_sec = time(NULL) + REST_AFTER_SLOW_ATTEMPT_S};
+    struct timespec next = {.tv_sec = time(NULL) + DELAY_AFTER_SLOW_ATTEMPT_S};
     if (done)
         unlinkat(folder, id, 0);
     else if (slow)

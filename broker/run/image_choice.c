@@ -28,7 +28,7 @@ static int ask_engine(const struct engine *engine, const char *text, struct imag
 }
 
 static int find(const struct broker *broker, const struct policy *policy, const char *text,
-                struct choice *choice, struct error *err)
+                struct image_choice *choice, struct error *err)
 {
     image_free(&choice->image);
     return choice->engine->find_image ? ask_engine(choice->engine, text, &choice->image, err)
@@ -38,7 +38,7 @@ static int find(const struct broker *broker, const struct policy *policy, const 
 /* What another store's receipt says of an image is only a claim. So the image must have come here
  * itself, and has the name and the age that it has here. */
 static int find_again(const struct broker *broker, const struct policy *policy,
-                      const struct entry *original, struct choice *choice, struct error *err)
+                      const struct entry *original, struct image_choice *choice, struct error *err)
 {
     struct image claimed = {0};
     if (!image_from_resource(original->image, &claimed) ||
@@ -63,8 +63,8 @@ static int find_again(const struct broker *broker, const struct policy *policy,
                         digest_name(&claimed.digest).text);
 }
 
-int choice_make(const struct broker *broker, const struct run_request *request,
-                const struct policy *policy, struct choice *choice, struct error *err)
+int image_choice_make(const struct broker *broker, const struct run_request *request,
+                      const struct policy *policy, struct image_choice *choice, struct error *err)
 {
     const struct entry *original = request->repeats;
     const json_t *before = original ? original->execution : NULL;

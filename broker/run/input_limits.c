@@ -8,7 +8,7 @@
 
 enum {
     BYTES_FOR_EACH_ENTRY = 4096,
-    LEAST_UNPACKING_MS = 5000, /* so that a short timeout is not used up on a busy machine */
+    MIN_UNPACKING_MS = 5000, /* so that a short timeout is not used up on a busy machine */
 };
 
 /* Returns 0 if there is none. */
@@ -31,22 +31,21 @@ struct stage_limits run_input_stage_limits(const struct run *run)
 {
     struct stage_limits limits = run_restore_stage_limits(run);
     uint64_t timeout = input_limit(run, LIMIT_TIMEOUT);
-    limits.time_ms = timeout > 0 && timeout < LEAST_UNPACKING_MS ? LEAST_UNPACKING_MS : timeout;
+    limits.time_ms = timeout > 0 && timeout < MIN_UNPACKING_MS ? MIN_UNPACKING_MS : timeout;
     limits.cure = "raise --timeout, or give smaller inputs";
     return limits;
 }
 
 struct input_usage {
-    struct store *store;
     uint64_t quota;
     uint64_t bytes;
     uint64_t entries;
+    struct tree_position position;
 };
 
-/* A folder counts as often as it is named, since it is unpacked as often. */
-static int count(struct input_usage *used, const struct tree_entry *entry, unsigned depth,
-                 struct error *err)
+static int count_entry(void *context, const struct tree_entry *entry, struct error *err)
 {
+    struct input_usage *used = context;
     uint64_t size = entry->size > BYTES_FOR_EACH_ENTRY ? entry->size : BYTES_FOR_EACH_ENTRY;
     if (size > used->quota - used->bytes)
         return error_set(
@@ -54,25 +53,31 @@ static int count(struct input_usage *used, const struct tree_entry *entry, unsig
             "the inputs take more than the --outbox-size of %s; raise it, or give less",
             units_size(used->quota).text);
     used->bytes += size;
-    if (used->entries++ > DIR_MAX_ENTRIES || depth > DIR_MAX_DEPTH)
+    if (used->entries++ > DIR_MAX_ENTRIES || used->position.depth > DIR_MAX_DEPTH)
         return dir_too_large(err);
-    OWNED_TREE tree = {0};
-    if (entry->type == NODE_FOLDER && tree_load(used->store, &entry->digest, &tree, err) < 0)
-        return -1;
-    for (size_t i = 0; i < tree.count; i++)
-        if (count(used, &tree.entries[i], depth + 1, err) < 0)
-            return -1;
     return 0;
+}
+
+/* A folder counts as often as it is named, since it is unpacked as often. */
+static int count_input(struct store *store, const struct tree_entry *input,
+                       struct input_usage *used, struct error *err)
+{
+    if (input->type != NODE_FOLDER)
+        return count_entry(used, input, err);
+    struct tree_walk walk = {
+        .store = store, .visit = count_entry, .context = used, .position = &used->position};
+    int result = tree_walk(&walk, NULL, &input->digest, err);
+    buffer_free(&used->position.path);
+    return result;
 }
 
 /* What was sent is bounded by the size of a request, and a download by the quota. */
 static int check_size(const struct run *run, struct error *err)
 {
-    struct input_usage used = {.store = run->broker->store,
-                               .quota = input_limit(run, LIMIT_OUTBOX_SIZE)};
+    struct input_usage used = {.quota = input_limit(run, LIMIT_OUTBOX_SIZE)};
     BUFFER_EACH (const struct input, input, &run->admitted.inputs.all)
         if (used.quota > 0 && entry_link_is_set(&input->from) &&
-            count(&used, &input->stored, 0, err) < 0)
+            count_input(run->broker->store, &input->stored, &used, err) < 0)
             return -1;
     return 0;
 }

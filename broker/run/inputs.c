@@ -14,7 +14,7 @@
 void inputs_free(struct inputs *inputs)
 {
     BUFFER_EACH (struct input, input, &inputs->all)
-        json_decref(input->asked);
+        json_decref(input->description);
     buffer_free(&inputs->all);
 }
 
@@ -44,37 +44,37 @@ static int parse_input(const char *text, struct input *input, struct error *err)
 }
 
 /* What a URL input is to be. */
-struct wanted {
+struct url_input {
     struct url url;
     bool has_digest;
     struct digest digest;
 };
 
 /* A fragment is never sent, so one that is not a digest is most likely a digest gone wrong. */
-static int parse_wanted(const char *source, struct wanted *wanted, struct error *err)
+static int parse_url_input(const char *source, struct url_input *input_url, struct error *err)
 {
     const char *mark = strchr(source, '#') ?: "#";
     struct digest_text fragment;
     snprintf(fragment.text, sizeof fragment.text, "%s", mark + 1);
     for (char *at = fragment.text; *at; at++)
         *at = (char)(*at == '=' ? ':' : tolower((uint8_t)*at));
-    wanted->has_digest = fragment.text[0];
-    if (wanted->has_digest &&
+    input_url->has_digest = fragment.text[0];
+    if (input_url->has_digest &&
         (strlen(mark) != sizeof fragment.text || strncmp(fragment.text, "sha256:", 7) != 0 ||
-         !digest_parse(fragment.text + 7, &wanted->digest)))
+         !digest_parse(fragment.text + 7, &input_url->digest)))
         return error_set(err, ERROR_INVALID,
                          "after a '#', write sha256= and 64 hex digits, or remove it");
-    return url_parse_typed(source, &wanted->url, err);
+    return url_parse_typed(source, &input_url->url, err);
 }
 
 static int check_source(const struct input *input, struct grants *grants,
                         const struct policy *policy, struct error *err)
 {
-    struct wanted wanted;
+    struct url_input input_url;
     if (url_is_http(input->source))
-        return parse_wanted(input->source, &wanted, err) < 0
+        return parse_url_input(input->source, &input_url, err) < 0
                    ? -1
-                   : grants_add_url(grants, policy, input->name, &wanted.url, err);
+                   : grants_add_url(grants, policy, input->name, &input_url.url, err);
     if (input->source[0] == '@')
         return 0;
     if (policy->token)
@@ -164,9 +164,9 @@ static bool is_first_from_its_entry(const struct inputs *inputs, const struct in
 
 /* A remote client sends the host's inputs ahead, as a put on no channel. What it left out of that
  * upload was left out of this run's inbox. */
-static int skip_as_upload_did(const struct broker *broker, const struct inputs *inputs,
-                              const struct input *input, const struct location *found,
-                              struct skipped *skipped, struct error *err)
+static int copy_skipped_from_upload(const struct broker *broker, const struct inputs *inputs,
+                                    const struct input *input, const struct location *found,
+                                    struct skipped *skipped, struct error *err)
 {
     const struct entry *upload = &found->entry;
     json_auto_t *items = NULL;
@@ -203,16 +203,16 @@ static int find_in_store(const struct broker *broker, const struct inputs *input
                          input->source, found.item.target);
     input->stored = found.item.entry;
     input->from = found.entry.self;
-    input->asked =
+    input->description =
         json_pack("{ss ss ss so}", "name", input->name, "source", "entry", "id",
                   found.entry.self.id, "path", value_from_bytes(buffer_text(&found.path)));
-    if (!input->asked)
+    if (!input->description)
         return error_memory(err);
-    return skip_as_upload_did(broker, inputs, input, &found, skipped, err);
+    return copy_skipped_from_upload(broker, inputs, input, &found, skipped, err);
 }
 
-static int take_from_host(const struct broker *broker, const struct inputs *inputs,
-                          struct input *input, struct skipped *skipped, struct error *err)
+static int store_from_host(const struct broker *broker, const struct inputs *inputs,
+                           struct input *input, struct skipped *skipped, struct error *err)
 {
     /* A shell does not expand a tilde in the middle of every word. */
     OWNED_BUFFER path = {0};
@@ -227,17 +227,17 @@ static int take_from_host(const struct broker *broker, const struct inputs *inpu
         skip_in_inbox(skipped, input, name + strlen(input->name), reason);
     skipped->count = total;
     input->stored = item.entry;
-    input->asked = json_pack("{ss ss}", "name", input->name, "source", "host");
-    return input->asked ? buffer_check(&own.items, err) : error_memory(err);
+    input->description = json_pack("{ss ss}", "name", input->name, "source", "host");
+    return input->description ? buffer_check(&own.items, err) : error_memory(err);
 }
 
-static int take_sent(const struct broker *broker, struct input *input, struct error *err)
+static int store_sent(const struct broker *broker, struct input *input, struct error *err)
 {
     if (uploaded_store_file(broker->store, input->sent, &input->stored, err) < 0)
         return -1;
-    input->asked = json_pack("{ss ss}", "name", input->name, "source",
-                             input->sent->is_code ? "code" : "caller");
-    return input->asked ? 0 : error_memory(err);
+    input->description = json_pack("{ss ss}", "name", input->name, "source",
+                                   input->sent->is_code ? "code" : "caller");
+    return input->description ? 0 : error_memory(err);
 }
 
 int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,
@@ -245,9 +245,9 @@ int inputs_store(const struct broker *broker, struct inputs *inputs, struct skip
 {
     BUFFER_EACH (struct input, input, &inputs->all)
         if (!url_is_http(input->source) &&
-            (input->sent               ? take_sent(broker, input, err)
+            (input->sent               ? store_sent(broker, input, err)
              : input->source[0] == '@' ? find_in_store(broker, inputs, input, skipped, err)
-                                       : take_from_host(broker, inputs, input, skipped, err)) < 0)
+                                       : store_from_host(broker, inputs, input, skipped, err)) < 0)
             return error_wrap(err, "input '%s'", input->name);
     return 0;
 }
@@ -257,22 +257,23 @@ static int download(const struct broker *broker, struct input *input, struct egr
 {
     OWNED_WRITER writer = {.store = broker->store};
     struct sink sink = object_sink(&writer);
-    struct wanted wanted;
+    struct url_input input_url;
     struct object body;
     uint64_t now = clock_ms();
-    if (parse_wanted(input->source, &wanted, err) < 0 ||
-        egress_download(egress, &wanted.url, now < deadline ? deadline - now : 1, room, &sink,
+    if (parse_url_input(input->source, &input_url, err) < 0 ||
+        egress_download(egress, &input_url.url, now < deadline ? deadline - now : 1, room, &sink,
                         err) < 0 ||
         object_finish(&writer, &body, err) < 0)
         return err->code == EFBIG ? error_advise(err, "raise --outbox-size") : -1;
-    if (wanted.has_digest && !digest_equal(&wanted.digest, &body.digest))
+    if (input_url.has_digest && !digest_equal(&input_url.digest, &body.digest))
         return error_set(err, ERROR_REFUSED, "it is %s, not what the URL's fragment says",
                          digest_name(&body.digest).text);
-    input->stored = (struct tree_entry){.type = NODE_FILE, 0644, body.digest, body.size};
+    input->stored = (struct tree_entry){
+        .type = NODE_FILE, .mode = 0644, .digest = body.digest, .size = body.size};
     clock_gettime(CLOCK_REALTIME, &input->stored.mtime);
-    input->asked = json_pack("{ss ss ss}", "name", input->name, "source", "url", "url",
-                             url_show(&wanted.url).text);
-    return input->asked ? 0 : error_memory(err);
+    input->description = json_pack("{ss ss ss}", "name", input->name, "source", "url", "url",
+                                   url_show(&input_url.url).text);
+    return input->description ? 0 : error_memory(err);
 }
 
 int inputs_download(const struct broker *broker, struct inputs *inputs, struct egress *egress,
@@ -291,9 +292,9 @@ int inputs_download(const struct broker *broker, struct inputs *inputs, struct e
 }
 
 int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct entry *entry,
-                json_t **asked, struct error *err)
+                json_t **description, struct error *err)
 {
-    *asked = json_array();
+    *description = json_array();
     free(entry->inputs);
     entry->input_count = 0;
     entry->inputs = calloc(inputs->all.size / sizeof(struct input) + 1, sizeof *entry->inputs);
@@ -303,12 +304,12 @@ int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct
     OWNED_BUFFER node = {0};
     tree_start(&node);
     BUFFER_EACH (const struct input, input, &inputs->all) {
-        if (!input->asked)
+        if (!input->description)
             continue;
         struct tree_entry named = input->stored;
         named.name = input->name;
         tree_add(&node, &named);
-        value_push(asked, json_incref(input->asked));
+        value_push(description, json_incref(input->description));
 
         struct entry_input *signed_input = &entry->inputs[entry->input_count++];
         *signed_input =
@@ -319,12 +320,14 @@ int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct
 }
 
 int inputs_repeat(const struct broker *broker, const struct entry *original, struct entry *entry,
-                  json_t **asked, struct error *err)
+                  json_t **description, struct error *err)
 {
-    struct tree_entry inbox = {"/inbox", NODE_FOLDER, .digest = original->inbox};
-    struct tree_entry fed = {"stdin", NODE_FILE, .digest = original->stdin_digest};
+    struct tree_entry inbox = {.name = "/inbox", .type = NODE_FOLDER, .digest = original->inbox};
+    struct tree_entry stdin_file = {
+        .name = "stdin", .type = NODE_FILE, .digest = original->stdin_digest};
     if (missing_content_check_files(broker, original, &inbox, err) < 0 ||
-        (original->has_stdin && missing_content_check_files(broker, original, &fed, err) < 0))
+        (original->has_stdin &&
+         missing_content_check_files(broker, original, &stdin_file, err) < 0))
         return -1;
     entry->inputs = calloc(original->input_count + 1, sizeof *entry->inputs);
     if (!entry->inputs)
@@ -335,5 +338,5 @@ int inputs_repeat(const struct broker *broker, const struct entry *original, str
     entry->inbox = original->inbox;
     entry->has_stdin = original->has_stdin;
     entry->stdin_digest = original->stdin_digest;
-    return entry_list(broker->store, original, "inputs", asked, err);
+    return entry_list(broker->store, original, "inputs", description, err);
 }

@@ -15,7 +15,7 @@ struct input {
     char name[INPUT_NAME_MAX + 1];
     const char *source;               /* borrowed, */
     const struct uploaded_file *sent; /* as is this, which is set if the source is empty */
-    json_t *asked;                    /* its description for the request, once it is stored */
+    json_t *description;              /* its description for the request, once it is stored */
     struct tree_entry stored;
     struct entry_link from;
 };
@@ -42,7 +42,7 @@ int inputs_download(const struct broker *broker, struct inputs *inputs, struct e
                     const struct limits *limits, struct error *err);
 /* Sets the entry's inputs and inbox to those stored so far, and `asked` to their descriptions. */
 int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct entry *entry,
-                json_t **asked, struct error *err);
+                json_t **description, struct error *err);
 /* The same, with the stored inputs and stdin of an earlier run. */
 int inputs_repeat(const struct broker *broker, const struct entry *original, struct entry *entry,
-                  json_t **asked, struct error *err);
+                  json_t **description, struct error *err);

@@ -19,7 +19,7 @@
 enum {
     RECORD_VERSION = 1,
     RESERVED_BYTES = 4096, /* enough for a record without its list of skipped inputs */
-    MOST_RECORD_BYTES = 8 * 1024 * 1024,
+    MAX_RECORD_BYTES = 8 * 1024 * 1024,
 };
 
 void kept_record_free(struct kept_record *record)
@@ -56,7 +56,7 @@ static json_t *encode(const struct kept_record *record, bool lists_skipped)
               value_from_base64(buffer_text(skipped), lists_skipped ? skipped->size : 0));
     value_set(&out, "secrets", value_from_digest(&record->secrets));
     if (record->from_worker)
-        value_set(&out, "account", value_from_digest(&record->account));
+        value_set(&out, "account", value_from_digest(&record->worker_report));
     return out;
 }
 
@@ -76,7 +76,7 @@ static bool decode(const json_t *from, struct kept_record *record)
     outcome->cpu_ms = value_number(from, "cpuMs");
     outcome->peak_memory = value_number(from, "peakMemory");
     record->skipped.count = value_number(from, "skippedCount");
-    record->from_worker = value_to_digest(json_object_get(from, "account"), &record->account);
+    record->from_worker = value_to_digest(json_object_get(from, "account"), &record->worker_report);
     for (size_t i = 0; i < COUNT_OF(record->streams); i++) {
         const json_t *stream = json_object_get(from, entry_stream_name(i));
         record->streams[i].produced = value_number(stream, "produced");
@@ -129,7 +129,7 @@ static bool is_kept(const char *name)
     return false;
 }
 
-static int take_out_outbox(int dir, struct error *err)
+static int move_outbox_to_top(int dir, struct error *err)
 {
     OWNED_FD movable = dir_open_forced(dir, JOB_OUTBOX, S_IRWXU, &(struct stat){0});
     if (movable < 0 || renameat(dir, JOB_OUTBOX, dir, KEPT_OUTBOX) < 0)
@@ -141,7 +141,7 @@ int kept_save(const struct workspace *workspace, const struct kept_record *recor
               struct error *err)
 {
     int dir = workspace->dir;
-    if (!record->from_worker && take_out_outbox(dir, err) < 0)
+    if (!record->from_worker && move_outbox_to_top(dir, err) < 0)
         return -1;
     OWNED_STREAM *stream = dir_stream(dir);
     for (const struct dirent *entry; stream && (entry = dir_next(stream));)
@@ -172,7 +172,7 @@ int kept_open(const struct broker *broker, const char *id, struct kept_record *r
 
     OWNED_BUFFER text = {0};
     json_auto_t *document = NULL;
-    if (io_read_file(dir, RECORD, MOST_RECORD_BYTES, &text, err) < 0 ||
+    if (io_read_file(dir, RECORD, MAX_RECORD_BYTES, &text, err) < 0 ||
         value_parse(buffer_text(&text), text.size, 0, &document, NULL, err) < 0)
         return error_wrap(err, "the kept outbox of %s", id);
     if (!decode(document, record))
@@ -289,11 +289,11 @@ int kept_check_room(const struct broker *broker, struct error *err)
         OWNED_KEPT_RECORD record = {0};
         OWNED_FD dir = kept_open(broker, id, &record, &(struct error){0});
         if (strcmp(record.caller.text, caller_label(broker->caller).text) == 0 &&
-            ++count == KEPT_MOST_FOR_CALLER)
+            ++count == KEPT_MAX_PER_CALLER)
             return error_set(err, ERROR_DENIED,
                              "%d of your runs have outboxes that are kept unsealed, which is the "
                              "most; finish one with 'outseal seal %s', or have them pruned",
-                             KEPT_MOST_FOR_CALLER, id);
+                             KEPT_MAX_PER_CALLER, id);
     }
     return 0;
 }
@@ -309,8 +309,8 @@ static int remove_if_pruned(const struct broker *broker, const char *id, struct 
                     : trust_is_pruned(broker->trust, &entry, err);
     if (found <= 0)
         return found;
-    OWNED_FD alone = lock_run(broker, id, err);
-    if (alone < 0)
+    OWNED_FD run_lock = lock_run(broker, id, err);
+    if (run_lock < 0)
         return err->kind == ERROR_CONFLICT ? 0 : -1; /* it is being sealed */
     return kept_remove(broker, id, err);
 }

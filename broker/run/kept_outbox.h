@@ -22,7 +22,7 @@
 #define KEPT_RESULT "result"
 
 enum {
-    KEPT_MOST_FOR_CALLER = 8,
+    KEPT_MAX_PER_CALLER = 8,
 };
 
 struct kept_record {
@@ -37,7 +37,7 @@ struct kept_record {
     struct skipped skipped; /* of the inputs */
     struct digest secrets;  /* as kept_digest_secrets gives it */
     bool from_worker;
-    struct digest account; /* in that worker's result */
+    struct digest worker_report; /* in that worker's result */
 };
 
 #define OWNED_KEPT_RECORD OWNED(kept_record_free) struct kept_record

@@ -18,7 +18,7 @@
 #include "broker/run/run_private.h"
 
 /* The entry is the failed one, until it is turned into the new one. */
-struct sealing {
+struct late_seal {
     const struct broker *broker;
     struct entry *entry;
     struct entry_link failed;
@@ -26,10 +26,10 @@ struct sealing {
     int dir;
 };
 
-static void sealing_free(struct sealing *job)
+static void late_seal_free(struct late_seal *seal)
 {
-    kept_record_free(&job->record);
-    fd_close(&job->dir);
+    kept_record_free(&seal->record);
+    fd_close(&seal->dir);
 }
 
 static struct entry_link id_of_seal(const struct entry_link *failed)
@@ -41,57 +41,57 @@ static struct entry_link id_of_seal(const struct entry_link *failed)
     return link;
 }
 
-static int store_log(struct sealing *job, size_t number, struct error *err)
+static int store_log(struct late_seal *seal, size_t number, struct error *err)
 {
-    struct entry_stream *stream = &job->entry->streams[number];
+    struct entry_stream *stream = &seal->entry->streams[number];
     OWNED(capture_close)
     struct capture capture = {
-        .file = openat(job->dir, entry_stream_name(number), O_RDONLY | O_CLOEXEC),
-        .limit = seal_limit(job->entry, LIMIT_LOG_SIZE),
-        .produced = job->record.streams[number].produced,
+        .file = openat(seal->dir, entry_stream_name(number), O_RDONLY | O_CLOEXEC),
+        .limit = seal_limit(seal->entry, LIMIT_LOG_SIZE),
+        .produced = seal->record.streams[number].produced,
     };
     if (capture.file < 0)
         return error_errno(err, errno, "cannot read the kept %s", entry_stream_name(number));
     hasher_start(&capture.whole);
-    if (capture_store(&capture, job->broker->store, stream, err) < 0)
+    if (capture_store(&capture, seal->broker->store, stream, err) < 0)
         return -1;
     if (stream->cut)
-        stream->whole = job->record.streams[number].whole;
+        stream->whole = seal->record.streams[number].whole;
     return 0;
 }
 
-static int commit(struct sealing *job, int cancel_fd, struct error *err)
+static int commit(struct late_seal *seal, int cancel_fd, struct error *err)
 {
-    struct entry *entry = job->entry;
+    struct entry *entry = seal->entry;
     OWNED_ENTRY head = {0};
-    OWNED_FD turn = -1;
-    entry->self = id_of_seal(&job->failed);
-    entry->outcome = job->record.outcome;
-    status_note_secrets(entry, &job->record.skipped);
+    OWNED_FD channel_lock = -1;
+    entry->self = id_of_seal(&seal->failed);
+    entry->outcome = seal->record.outcome;
+    status_note_secrets(entry, &seal->record.skipped);
     json_object_del(entry->request, IDEMPOTENCY_FIELD);
-    value_set(&entry->request, LATE_SEAL_FIELD, statement_link(&job->failed));
+    value_set(&entry->request, LATE_SEAL_FIELD, statement_link(&seal->failed));
     if (entry->channel[0] &&
-        ((turn = lock_channel(job->broker, entry->channel, &cancel_fd, err)) < 0 ||
-         channel_head(job->broker, entry->channel, &head, err) < 0))
+        ((channel_lock = lock_channel(seal->broker, entry->channel, &cancel_fd, err)) < 0 ||
+         channel_head(seal->broker, entry->channel, &head, err) < 0))
         return -1;
     entry->advanced = entry->channel[0] &&
                       digest_equal(&head.self.digest, &entry->previous.digest) &&
                       (!json_is_true(json_object_get(entry->request, "atomic")) ||
                        status_is_success(&entry->outcome));
-    return log_append(job->broker->store, entry, err);
+    return log_append(seal->broker->store, entry, err);
 }
 
-static int store_all(struct sealing *job, int cancel_fd, struct error *err)
+static int store_all(struct late_seal *seal, int cancel_fd, struct error *err)
 {
-    struct stage_limits limits = seal_stage_limits(job->broker, job->entry, cancel_fd);
+    struct stage_limits limits = seal_stage_limits(seal->broker, seal->entry, cancel_fd);
     limits.grace_ms = 0;
     OWNED_STAGE stage;
-    stage_begin(&stage, job->broker, limits);
-    broker_phase(job->broker, "sealing");
-    const struct site *site = job->record.from_worker ? &site_cluster : &site_here;
-    if (site->store_kept(job->broker, job->dir, &job->record, job->entry, err) < 0)
+    stage_begin(&stage, seal->broker, limits);
+    broker_phase(seal->broker, "sealing");
+    const struct site *site = seal->record.from_worker ? &site_cluster : &site_local;
+    if (site->store_kept(seal->broker, seal->dir, &seal->record, seal->entry, err) < 0)
         return -1;
-    return store_log(job, 0, err) < 0 ? -1 : store_log(job, 1, err);
+    return store_log(seal, 0, err) < 0 ? -1 : store_log(seal, 1, err);
 }
 
 /* Once it is held, no prune can take what the new entry shares with the failed one. */
@@ -118,13 +118,14 @@ static int hold_shared(const struct broker *broker, const struct entry *failed, 
 static int seal_kept(const struct broker *broker, int cancel_fd, struct entry *entry,
                      struct error *err)
 {
-    OWNED(sealing_free) struct sealing job = {broker, entry, entry->self, .dir = -1};
+    OWNED(late_seal_free)
+    struct late_seal seal = {.broker = broker, .entry = entry, .failed = entry->self, .dir = -1};
     OWNED_LEASE lease = {0};
     if (log_check_signer(broker->store, err) < 0 || lease_begin(broker, &lease, err) < 0 ||
         hold_shared(broker, entry, err) < 0 ||
-        (job.dir = kept_open(broker, job.failed.id, &job.record, err)) < 0)
+        (seal.dir = kept_open(broker, seal.failed.id, &seal.record, err)) < 0)
         return -1;
-    if (store_all(&job, cancel_fd, err) == 0 && commit(&job, cancel_fd, err) == 0)
+    if (store_all(&seal, cancel_fd, err) == 0 && commit(&seal, cancel_fd, err) == 0)
         return 0;
     lease_give_back(&lease);
     return error_advise(err, "the outbox is still kept");
@@ -151,11 +152,11 @@ int late_seal(const struct broker *broker, const char *ref, int cancel_fd, struc
     if (ref_resolve(broker, ref, entry, err) < 0)
         return -1;
     struct entry_link failed = entry->self;
-    OWNED_FD alone = lock_run(broker, failed.id, err);
-    if (alone < 0 && err->kind == ERROR_CONFLICT)
+    OWNED_FD run_lock = lock_run(broker, failed.id, err);
+    if (run_lock < 0 && err->kind == ERROR_CONFLICT)
         return error_set(err, ERROR_BUSY, "%s is being sealed; try again when that has ended",
                          failed.id);
-    int found = alone < 0 ? -1 : find_seal(broker, entry, err);
+    int found = run_lock < 0 ? -1 : find_seal(broker, entry, err);
     if (found < 0 || (!found && seal_kept(broker, cancel_fd, entry, err) < 0))
         return -1;
     /* If this fails, the next seal or prune of the run removes it. */

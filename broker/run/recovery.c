@@ -63,7 +63,7 @@ int recovery_of_held(const struct broker *broker, const char *id, struct error *
         dir_remove(runs, id);
     if (unfinished < 0 || (unfinished > 0 && record(broker, &entry, err) < 0))
         return -1;
-    network_forget(broker, id);
+    network_remove_journal(broker, id);
     return 0;
 }
 

@@ -26,8 +26,8 @@ void run_free(struct run *run)
     stat_tree_free(&run->outcome.stat_tree);
     skipped_free(&run->skipped);
     admission_free(&run->admitted);
-    fd_close(&run->alive);
-    fd_close(&run->turn);
+    fd_close(&run->run_lock);
+    fd_close(&run->channel_lock);
     lease_end(&run->lease);
     if (run->cache_grew)
         cache_trim(run->broker, cache_size, NULL);
@@ -45,7 +45,7 @@ int run_check_store(const struct broker *broker, struct error *err)
 }
 
 /* With no `turn` to take, the entry is placed after what is the head now. */
-static int take_turn(struct run *run, int *turn, struct error *err)
+static int place_on_channel(struct run *run, int *channel_lock, struct error *err)
 {
     const struct run_request *request = run->request;
     OWNED_ENTRY from = {0};
@@ -53,17 +53,21 @@ static int take_turn(struct run *run, int *turn, struct error *err)
     if ((request->from && ref_resolve(run->broker, request->from, &from, err) < 0) ||
         (request->expect && ref_resolve(run->broker, request->expect, &expect, err) < 0))
         return -1;
-    struct placement place = {request->channel, request->from ? CHANNEL_MUST_BE_NEW : CHANNEL_ANY,
-                              request->from ? &from : NULL, request->expect ? &expect : NULL,
-                              run->broker->caller ? &request->cancel_fd : NULL};
-    return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, turn, err);
+    struct placement place = {
+        .channel = request->channel,
+        .rule = request->from ? CHANNEL_MUST_BE_NEW : CHANNEL_ANY,
+        .from = request->from ? &from : NULL,
+        .expect = request->expect ? &expect : NULL,
+        .cancel_fd = run->broker->caller ? &request->cancel_fd : NULL,
+    };
+    return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, channel_lock, err);
 }
 
 int run_plan(struct run *run, struct error *err)
 {
     /* A reserved id holds the run's lock already. */
     if (!run->broker->reserved_id &&
-        (run->alive = lock_run(run->broker, run->entry->self.id, err)) < 0)
+        (run->run_lock = lock_run(run->broker, run->entry->self.id, err)) < 0)
         return -1;
     return run->site->plan(run, err);
 }
@@ -142,9 +146,12 @@ static int refuse(struct run *run, const struct error *cause)
 struct run run_new(const struct broker *broker, const struct run_request *request,
                    struct entry *entry)
 {
-    struct run run = {broker, request, entry,
-                      .site = request->cluster ? &site_cluster : &site_here};
-    run.turn = run.alive = run.stdin_file = run.captures[0].file = run.captures[1].file = -1;
+    struct run run = {.broker = broker,
+                      .request = request,
+                      .entry = entry,
+                      .site = request->cluster ? &site_cluster : &site_local};
+    run.channel_lock = run.run_lock = run.stdin_file = run.captures[0].file = run.captures[1].file =
+        -1;
     return run;
 }
 
@@ -167,8 +174,9 @@ int run_announce(const struct broker *broker, const struct run_request *request,
 {
     OWNED_ENTRY entry = {0};
     OWNED(run_free) struct run run = run_new(broker, request, &entry);
-    if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 || take_turn(&run, NULL, err) < 0 ||
-        run_describe_execution(&run, false, err) < 0 || run_record_intent(&run, true, err) < 0)
+    if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
+        place_on_channel(&run, NULL, err) < 0 || run_describe_execution(&run, false, err) < 0 ||
+        run_record_intent(&run, true, err) < 0)
         return refuse(&run, err);
     return 0;
 }
@@ -178,7 +186,7 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
 {
     OWNED(run_free) struct run run = run_new(broker, request, entry);
     if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
-        run.site->prepare(&run, err) < 0 || take_turn(&run, &run.turn, err) < 0 ||
+        run.site->prepare(&run, err) < 0 || place_on_channel(&run, &run.channel_lock, err) < 0 ||
         plan_execution(&run, err) < 0 || write_files(&run, err) < 0 ||
         run_record_intent(&run, false, err) < 0 || run_begin_network(&run, err) < 0)
         return refuse(&run, err);

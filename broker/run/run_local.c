@@ -24,7 +24,7 @@ static int unpack_image(struct run *run, struct error *err)
 
 static int plan(struct run *run, struct error *err)
 {
-    const struct choice *choice = &run->admitted.choice;
+    const struct image_choice *choice = &run->admitted.choice;
     struct digest_text image = digest_name(&choice->image.id);
     return choice->engine->plan(
         run->entry->self.id, &(struct engine_choice){image.text, choice->runtime}, &run->plan, err);
@@ -127,8 +127,8 @@ static bool workspace_was_cleared(const struct run *run)
     return fstat(run->captures[0].file, &status) == 0 && status.st_nlink == 0;
 }
 
-int here_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
-              struct error *err)
+int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
+                   struct error *err)
 {
     struct secret_filter secret_filter = {&run->admitted.grants.egress_rules.secrets,
                                           .parent_state = &run->entry->parent_state,
@@ -149,7 +149,7 @@ static int store_outbox(struct run *run, struct error *err)
     struct digest state;
     OWNED_SPECULATIVE_TAR speculative_tar;
     speculative_tar_start(&speculative_tar, run->broker->store);
-    if (here_scan(run, &speculative_tar, &state, err) < 0)
+    if (run_local_scan(run, &speculative_tar, &state, err) < 0)
         return -1;
     return seal_scanned(run->broker, run->entry, &state, &run->skipped, &speculative_tar, err);
 }
@@ -175,7 +175,7 @@ static bool prepare_to_keep(struct run *run, const struct error *cause, struct k
     return !workspace_was_cleared(run);
 }
 
-const struct site site_here = {
+const struct site site_local = {
     .caches = true,
     .prepare = unpack_image,
     .plan = plan,

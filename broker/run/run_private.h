@@ -28,8 +28,8 @@ struct run {
     struct job_runner *job_runner; /* in a cluster */
     struct outcome outcome;
     struct lease lease;
-    int turn;
-    int alive;
+    int channel_lock;
+    int run_lock;
     int stdin_file;
     bool ended; /* its intent has */
     bool cache_grew;
@@ -55,7 +55,7 @@ struct site {
     void (*release)(struct run *run); /* at any time, and any number of times */
 };
 
-extern const struct site site_here, site_cluster;
+extern const struct site site_local, site_cluster;
 
 struct run run_new(const struct broker *broker, const struct run_request *request,
                    struct entry *entry);
@@ -64,8 +64,8 @@ int run_plan(struct run *run, struct error *err);
 int run_begin_network(struct run *run, struct error *err);
 int run_create_workspace(struct run *run, struct error *err);
 /* Stores the outbox of a run here, and seals nothing. `speculative tar` may be NULL. */
-int here_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
-              struct error *err);
+int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
+                   struct error *err);
 
 /* Stores all that the request brings, but for its URLs. */
 int run_store_inputs(struct run *run, struct error *err);

@@ -49,7 +49,7 @@ static int describe_request(struct run *run, struct error *err)
 int run_describe_execution(struct run *run, bool planned, struct error *err)
 {
     struct entry *entry = run->entry;
-    const struct choice *choice = &run->admitted.choice;
+    const struct image_choice *choice = &run->admitted.choice;
     json_t *enforcement = json_object();
     for (size_t i = 0; planned && i < LIMIT_COUNT; i++)
         value_set(&enforcement, limit_rules[i].field,
@@ -66,11 +66,11 @@ int run_describe_execution(struct run *run, bool planned, struct error *err)
 static int seal_nothing(struct run *run, struct error *err)
 {
     struct entry *entry = run->entry;
-    struct entry_stream silence = {0};
-    if (object_put(run->broker->store, "", 0, &silence.kept, err) < 0)
+    struct entry_stream empty = {0};
+    if (object_put(run->broker->store, "", 0, &empty.kept, err) < 0)
         return -1;
-    silence.whole = silence.kept.digest;
-    entry->streams[0] = entry->streams[1] = silence;
+    empty.whole = empty.kept.digest;
+    entry->streams[0] = entry->streams[1] = empty;
     entry->advanced = false;
     json_decref(TAKE(entry->drill));
     if (grants_use_network(&run->admitted.grants) &&

@@ -8,24 +8,24 @@
 #include "executor/cgroup/cgroup_parent.h"
 
 enum {
-    MOST_ARENAS = 4,
-    OWN_MAPPING_FROM = 1024 * 1024,
+    MAX_ARENAS = 4,
+    MMAP_THRESHOLD_BYTES = 1024 * 1024,
 };
 
 static int check_terms(const struct broker *broker, const struct run_request *terms,
                        struct error *err)
 {
     OWNED_POLICY policy = {0};
-    OWNED(grants_free) struct grants grants = {.elsewhere = terms->cluster};
+    OWNED(grants_free) struct grants grants = {.in_cluster = terms->cluster};
     struct limits limits = terms->limits;
-    struct choice choice = {0};
-    bool sound = policy_load(broker, &policy, err) == 0 &&
+    struct image_choice choice = {0};
+    bool valid = policy_load(broker, &policy, err) == 0 &&
                  policy_settle_limits(&policy, &(struct limits){0}, &limits, err) == 0 &&
                  grants_add(&grants, broker, &policy, &terms->grants, err) == 0 &&
-                 (terms->image ? choice_make(broker, terms, &policy, &choice, err)
+                 (terms->image ? image_choice_make(broker, terms, &policy, &choice, err)
                                : engine_find(terms->engine, &choice.engine, err)) == 0;
     image_free(&choice.image);
-    return sound ? run_check_store(broker, err) : -1;
+    return valid ? run_check_store(broker, err) : -1;
 }
 
 static int listen_for_signals(struct error *err)
@@ -48,14 +48,15 @@ static int listen_for_signals(struct error *err)
 int service_start(struct service *service, const struct broker *broker,
                   const struct run_request *terms, size_t workers, struct error *err)
 {
-    *service = (struct service){terms, handles_new(store_path(broker->store)), .signals = -1};
+    *service = (struct service){
+        .terms = terms, .handles = store_pool_new(store_path(broker->store)), .signals = -1};
     if (!service->handles)
         return error_memory(err);
     if (check_terms(broker, terms, err) < 0)
         return -1;
     /* Left alone, glibc keeps the peak of every thread, and each fork copies the tables of it. */
-    mallopt(M_ARENA_MAX, MOST_ARENAS);
-    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_FROM);
+    mallopt(M_ARENA_MAX, MAX_ARENAS);
+    mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
     json_object_seed(0);
     cgroup_parent_hold(true);
     service->signals = listen_for_signals(err);
@@ -64,14 +65,14 @@ int service_start(struct service *service, const struct broker *broker,
 
 bool service_take_signal(const struct service *service)
 {
-    struct signalfd_siginfo news;
-    return read(service->signals, &news, sizeof news) > 0;
+    struct signalfd_siginfo info;
+    return read(service->signals, &info, sizeof info) > 0;
 }
 
 void service_stop(struct service *service)
 {
     pool_stop(TAKE(service->pool));
-    handles_free(TAKE(service->handles));
+    store_pool_free(TAKE(service->handles));
     fd_close(&service->signals);
     cgroup_parent_hold(false);
 }

@@ -8,7 +8,7 @@
 struct service {
     /* What the operator has set for every run: grants, limits, variables, image and engine. */
     const struct run_request *terms;
-    struct handles *handles;
+    struct store_pool *handles;
     struct pool *pool;
     int signals; /* readable after SIGTERM, SIGINT or SIGHUP, which no longer end the process */
 };

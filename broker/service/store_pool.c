@@ -3,25 +3,25 @@
 #include <pthread.h>
 
 enum {
-    MOST_IDLE = 24,
+    MAX_IDLE = 24,
 };
 
-struct handles {
+struct store_pool {
     const char *path;
     pthread_mutex_t mutex;
-    struct store *idle[MOST_IDLE];
+    struct store *idle[MAX_IDLE];
     size_t count;
 };
 
-struct handles *handles_new(const char *path)
+struct store_pool *store_pool_new(const char *path)
 {
-    struct handles *handles = malloc(sizeof *handles);
+    struct store_pool *handles = malloc(sizeof *handles);
     if (handles)
-        *handles = (struct handles){path, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        *handles = (struct store_pool){.path = path, .mutex = PTHREAD_MUTEX_INITIALIZER};
     return handles;
 }
 
-void handles_free(struct handles *handles)
+void store_pool_free(struct store_pool *handles)
 {
     while (handles && handles->count > 0)
         store_close(handles->idle[--handles->count]);
@@ -29,7 +29,7 @@ void handles_free(struct handles *handles)
 }
 
 /* Whose keys count is read anew each time, since the command line may change it meanwhile. */
-int loan_begin(struct handles *handles, const struct caller *caller, struct loan *loan,
+int loan_begin(struct store_pool *handles, const struct caller *caller, struct loan *loan,
                struct error *err)
 {
     struct broker *broker = &loan->broker;
@@ -47,14 +47,14 @@ int loan_begin(struct handles *handles, const struct caller *caller, struct loan
 
 void loan_end(struct loan *loan)
 {
-    struct handles *handles = TAKE(loan->from);
+    struct store_pool *handles = TAKE(loan->from);
     if (!handles)
         return;
     trust_close(TAKE(loan->broker.trust));
     if (loan->broker.store)
         store_set_interrupt(loan->broker.store, (struct store_interrupt){0});
     pthread_mutex_lock(&handles->mutex);
-    if (loan->broker.store && handles->count < MOST_IDLE)
+    if (loan->broker.store && handles->count < MAX_IDLE)
         handles->idle[handles->count++] = TAKE(loan->broker.store);
     pthread_mutex_unlock(&handles->mutex);
     broker_close(&loan->broker);

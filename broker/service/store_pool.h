@@ -3,19 +3,19 @@
 
 #include "broker/core/caller.h"
 
-struct handles;
+struct store_pool;
 
-struct handles *handles_new(const char *path); /* which is borrowed */
-void handles_free(struct handles *handles);
+struct store_pool *store_pool_new(const char *path); /* which is borrowed */
+void store_pool_free(struct store_pool *handles);
 
 /* Zeroed is none. */
 struct loan {
     struct broker broker;
-    struct handles *from;
+    struct store_pool *from;
 };
 
 #define OWNED_LOAN OWNED(loan_end) struct loan
 
-int loan_begin(struct handles *handles, const struct caller *caller, struct loan *loan,
+int loan_begin(struct store_pool *handles, const struct caller *caller, struct loan *loan,
                struct error *err);
 void loan_end(struct loan *loan);

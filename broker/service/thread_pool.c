@@ -4,7 +4,7 @@
 
 #include "base/mutex.h"
 
-struct worker {
+struct pool_thread {
     struct pool *pool;
     pthread_t thread;
     /* These describe the task in hand, which may have freed itself. */
@@ -20,7 +20,7 @@ struct pool {
     uint64_t clock; /* counts each task's arrival, start and end */
     bool stopping;
     size_t count;
-    struct worker workers[];
+    struct pool_thread workers[];
 };
 
 static bool is_same_lane(const char *a, const char *b)
@@ -80,7 +80,7 @@ static struct task **choose(struct pool *pool)
 
 /* NULL when the pool stops. Whatever still waits then is behind another worker, who will take it.
  */
-static struct task *take_next(struct worker *worker)
+static struct task *take_next(struct pool_thread *worker)
 {
     struct pool *pool = worker->pool;
     HOLD(&pool->mutex);
@@ -120,7 +120,7 @@ int pool_start(size_t threads, struct pool **out, struct error *err)
     pthread_cond_init(&pool->changed, NULL);
     HOLD(&pool->mutex);
     for (; pool->count < threads; pool->count++) {
-        struct worker *worker = &pool->workers[pool->count];
+        struct pool_thread *worker = &pool->workers[pool->count];
         worker->pool = pool;
         int failure = pthread_create(&worker->thread, NULL, work, worker);
         if (failure)

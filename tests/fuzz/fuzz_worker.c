@@ -6,50 +6,50 @@
 
 void fuzz_prepare(void)
 {
-    OWNED_NEWS news = {1, .started = true};
-    OWNED_ACCOUNT account = {.outcome = {.status = JOB_SIGNALED, .code = 9, .detail = "why"}};
+    OWNED_NEWS update = {1, .started = true};
+    OWNED_WORKER_REPORT report = {.outcome = {.status = JOB_SIGNALED, .code = 9, .detail = "why"}};
     OWNED_BUFFER seed = {0};
-    buffer_printf(&news.parts[NEWS_STDERR], "said");
-    news_encode(&news, &seed);
+    buffer_printf(&update.parts[UPDATE_STDERR], "said");
+    worker_update_encode(&update, &seed);
     fuzz_seed(seed.data, seed.size);
     buffer_truncate(&seed, 0);
-    skipped_add(&account.skipped, "a\xff", "fifo");
-    account_encode(&account, &seed);
+    skipped_add(&report.skipped, "a\xff", "fifo");
+    worker_report_encode(&report, &seed);
     fuzz_seed(seed.data, seed.size);
 }
 
 static void try_news(const struct buffer *input)
 {
-    OWNED_NEWS news = {0};
+    OWNED_NEWS update = {0};
     OWNED_BUFFER again = {0};
-    if (news_decode(input, &news, &problem) < 0)
+    if (news_decode(input, &update, &problem) < 0)
         return;
-    news_encode(&news, &again);
+    worker_update_encode(&update, &again);
     CHECK(fuzz_same(&again, input));
 }
 
 /* All that a receipt takes on trust. */
-static void try_account(const struct buffer *input)
+static void try_report(const struct buffer *input)
 {
-    OWNED_ACCOUNT account = {0};
+    OWNED_WORKER_REPORT report = {0};
     struct entry_outcome outcome;
-    if (account_decode(input, &account, &problem) < 0)
+    if (worker_report_decode(input, &report, &problem) < 0)
         return;
-    status_from_job(&outcome, &account.outcome);
+    status_from_job(&outcome, &report.outcome);
     CHECK(outcome.exit_code >= 0 && outcome.exit_code <= 255);
-    CHECK((outcome.signal > 0) == (account.outcome.status == JOB_SIGNALED));
+    CHECK((outcome.signal > 0) == (report.outcome.status == JOB_SIGNALED));
     CHECK((outcome.wall_ms | outcome.cpu_ms | outcome.peak_memory) >> 53 == 0);
     uint64_t listed = 0;
-    for (const char *path = NULL, *reason = NULL; skipped_next(&account.skipped, &path, &reason);) {
+    for (const char *path = NULL, *reason = NULL; skipped_next(&report.skipped, &path, &reason);) {
         CHECK(path[0] && text_is_utf8(reason, strlen(reason)));
         listed++;
     }
-    CHECK(listed <= account.skipped.count);
+    CHECK(listed <= report.skipped.count);
 }
 
 void fuzz_one(struct cursor input)
 {
     OWNED_BUFFER bytes = fuzz_copy(input.at, input.left);
     try_news(&bytes);
-    try_account(&bytes);
+    try_report(&bytes);
 }
