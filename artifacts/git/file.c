@@ -1,10 +1,13 @@
 #include "artifacts/git/file.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "artifacts/store/store_private.h"
 #include "base/io.h"
 
 struct descriptor_path gitfile_path_of(int fd)
@@ -22,6 +25,19 @@ static int check_size(const struct stat *status, const char *name, uint64_t limi
     return error_set(err, ERROR_REFUSED, "%s is larger than %s", name, units_size(limit).text);
 }
 
+/* Closing a descriptor of a store's database, or of the index of its write-ahead log, would release
+ * all of SQLite's locks on that file in this process. An O_PATH descriptor does not release them.
+ */
+static bool is_locked_by_sqlite(int handle)
+{
+    char target[PATH_MAX] = "";
+    const char *name = readlink(gitfile_path_of(handle).text, target, sizeof target - 1) > 0
+                           ? strrchr(target, '/')
+                           : NULL;
+    return name &&
+           (strcmp(name, "/" STORE_DATABASE) == 0 || strcmp(name, "/" STORE_DATABASE "-shm") == 0);
+}
+
 int gitfile_open(int dir, const char *path, uint64_t limit, int *file, struct error *err)
 {
     /* O_PATH opens nothing, so a device or a FIFO does not notice. */
@@ -35,6 +51,8 @@ int gitfile_open(int dir, const char *path, uint64_t limit, int *file, struct er
         return 0;
     if (!S_ISREG(status.st_mode))
         return error_set(err, ERROR_REFUSED, "%s is not a regular file", path);
+    if (is_locked_by_sqlite(handle))
+        return 0;
     if (check_size(&status, path, limit, err) < 0)
         return -1;
     *file = open(gitfile_path_of(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
