@@ -1,35 +1,25 @@
 #include "artifacts/tar/libarchive.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <stdbool.h>
 
-#include "base/mutex.h"
+#include "base/os/shared_library.h"
 
 #define LIBRARY "libarchive.so.13"
+#define SYMBOL(name) "archive_" #name "\0"
 
 struct libarchive libarchive;
 
-/* A failure is not remembered, because its cause may be a passing shortage of memory or
- * descriptors. */
 int libarchive_load(struct error *err)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static bool loaded;
-    HOLD(&mutex);
-    if (loaded)
-        return 0;
-    void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
-    bool found = library && (*(void **)&libarchive.error_number = dlsym(library, "archive_errno"));
-#define FIND(name) found = found && (*(void **)&libarchive.name = dlsym(library, "archive_" #name));
-    LIBARCHIVE_EACH(FIND)
-    loaded = found;
-    if (loaded)
+    static struct shared_library library = {.files = LIBRARY "\0",
+                                            .functions = LIBARCHIVE_EACH(SYMBOL) "archive_errno\0",
+                                            .table = &libarchive};
+    if (shared_library_load(&library, err) == 0)
         return 0;
     return error_set(err, ERROR_REFUSED,
                      "out of memory, or " LIBRARY
                      " cannot be loaded (%s); install libarchive if so",
-                     dlerror() ?: "no reason is known");
+                     err->message);
 }
 
 /* archive_read_new may return a half-built reader if memory runs out, so errno is checked too. */

@@ -1,19 +1,23 @@
 #include "artifacts/tar/xz.h"
 
-#include <dlfcn.h>
 #include <lzma.h>
 #include <string.h>
 
+#include "base/os/shared_library.h"
 #include "base/units.h"
 
 /* This is twice what `xz -9` uses, and is the same as the largest window that zstd accepts. */
 #define MAX_DICTIONARY (128 * MIB)
 
+static struct {
+    __typeof__(lzma_stream_decoder) *stream_decoder;
+    __typeof__(lzma_code) *code;
+    __typeof__(lzma_end) *end;
+} lzma;
+
 struct xz_reader {
     struct blob *input;
     lzma_stream stream;
-    __typeof__(lzma_code) *code;
-    __typeof__(lzma_end) *end;
     bool ended;
     uint8_t block[64 * 1024];
 };
@@ -29,19 +33,19 @@ bool xz_is_compressed(const struct blob *blob)
 
 int xz_open(struct blob *input, struct xz_reader **reader, struct error *err)
 {
+    /* libarchive depends on this library, so it is in the process already. */
+    static struct shared_library library = {.files = "liblzma.so.5\0",
+                                            .functions =
+                                                "lzma_stream_decoder\0lzma_code\0lzma_end\0",
+                                            .table = &lzma};
+    if (shared_library_load(&library, err) < 0)
+        return error_set(err, ERROR_REFUSED, "cannot load liblzma.so.5; install it");
     struct xz_reader *xz = *reader = calloc(1, sizeof *xz);
     if (!xz)
         return error_memory(err);
     xz->input = input;
-    /* libarchive depends on this library, so it is in the process already. */
-    void *library = dlopen("liblzma.so.5", RTLD_LAZY | RTLD_LOCAL);
-    __typeof__(lzma_stream_decoder) *start = NULL;
-    if (!library || !(*(void **)&start = dlsym(library, "lzma_stream_decoder")) ||
-        !(*(void **)&xz->code = dlsym(library, "lzma_code")) ||
-        !(*(void **)&xz->end = dlsym(library, "lzma_end")))
-        return error_set(err, ERROR_REFUSED, "cannot load liblzma.so.5; install it");
     /* The decoder's own state takes less than the extra MiB. */
-    return start(&xz->stream, MAX_DICTIONARY + MIB, LZMA_CONCATENATED) == LZMA_OK
+    return lzma.stream_decoder(&xz->stream, MAX_DICTIONARY + MIB, LZMA_CONCATENATED) == LZMA_OK
                ? 0
                : error_memory(err);
 }
@@ -71,7 +75,7 @@ ssize_t xz_read(struct xz_reader *reader, void *to, size_t room, struct error *e
             stream->next_in = reader->block;
             stream->avail_in = (size_t)got;
         }
-        lzma_ret result = reader->code(stream, stream->avail_in > 0 ? LZMA_RUN : LZMA_FINISH);
+        lzma_ret result = lzma.code(stream, stream->avail_in > 0 ? LZMA_RUN : LZMA_FINISH);
         reader->ended = result == LZMA_STREAM_END;
         if (result != LZMA_OK && !reader->ended)
             return explain(result, err);
@@ -81,7 +85,7 @@ ssize_t xz_read(struct xz_reader *reader, void *to, size_t room, struct error *e
 
 void xz_close(struct xz_reader *reader)
 {
-    if (reader && reader->end)
-        reader->end(&reader->stream);
+    if (reader)
+        lzma.end(&reader->stream);
     free(reader);
 }
