@@ -5,7 +5,7 @@
 
 #include "base/mask.h"
 
-struct secret_search {
+struct secret_file_search {
     struct masker masker;
     struct hasher hasher;
     const struct store *store;
@@ -13,7 +13,7 @@ struct secret_search {
 
 static int search_piece(void *context, const void *data, size_t size, struct error *err)
 {
-    struct secret_search *search = context;
+    struct secret_file_search *search = context;
     struct sink sink = masker_sink(&search->masker);
     if (store_check_interrupt(search->store, err) < 0)
         return -1;
@@ -37,8 +37,8 @@ static int search_file(const struct secret_filter *secret_filter,
     OWNED_FD file = openat(candidate->dir, candidate->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (file < 0)
         return error_errno(err, errno, "cannot read %s", candidate->path);
-    struct secret_search search = {.masker.values = secret_filter->secrets,
-                                   .store = secret_filter->store};
+    struct secret_file_search search = {.masker.values = secret_filter->secrets,
+                                        .store = secret_filter->store};
     hasher_start(&search.hasher);
     bool read = io_drain(file, UINT64_MAX, &(struct sink){search_piece, &search}, err) == 0 &&
                 masker_finish(&search.masker, err) == 0;
