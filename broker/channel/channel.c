@@ -33,15 +33,16 @@ int channel_check_name(const char *name, struct error *err)
                      name);
 }
 
-/* What the log holds can be listed, and a channel moved off it, though its key is distrusted. */
+/* Reads an entry even if its key is distrusted, so that the entry can still be listed and a channel
+ * can be moved off it. */
 static int read_record(const struct broker *broker, const struct digest *digest,
                        struct entry *entry, struct error *err)
 {
     return trust_read_record(broker->trust, digest, entry, NULL, err);
 }
 
-/* The table of heads is an index. No signed entry of the channel may have advanced past its row,
- * or be there with no row: the next entry would fork the chain for ever. */
+/* The table of heads is only an index, so this checks that no signed entry has advanced the channel
+ * past the `indexed` head. If one had, the next entry would fork the chain for ever. */
 static int check_newest(const struct broker *broker, const char *name, const struct digest *indexed,
                         struct error *err)
 {
@@ -127,18 +128,18 @@ static int take_lock(const struct broker *broker, const struct placement *place,
 }
 
 int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
-                  struct entry *entry, int *turn, struct error *err)
+                  struct entry *entry, int *lock, struct error *err)
 {
     OWNED_ENTRY head = {0};
     if (place->from && missing_content_check_files(broker, place->from, NULL, err) < 0)
         return -1;
     if (place->channel && (caller_check_channel(broker, place->channel, err) < 0 ||
-                           (turn && (*turn = take_lock(broker, place, err)) < 0) ||
+                           (lock && (*lock = take_lock(broker, place, err)) < 0) ||
                            find_head(broker, place->channel, place->from, &head, err) < 0 ||
                            check_head(place, &head, err) < 0))
         return -1;
 
-    /* A head is never pruned, but one whose turn is not taken may stop being the head. */
+    /* A head is never pruned, but without the lock this entry may have stopped being the head. */
     if (!place->from && entry_link_is_set(&head.self) &&
         missing_content_check_files(broker, &head, NULL, err) < 0)
         return -1;
@@ -172,49 +173,50 @@ int channel_list(const struct broker *broker, const char *after, entry_visitor *
     return more;
 }
 
-/* Where a walk back through the log has got to. */
-struct trail {
+/* Records how far a walk back through the log has got. */
+struct history_walk {
     int64_t place;
-    struct entry_link due; /* on a channel: the next entry that advanced must be this one */
+    struct entry_link expected; /* On a channel, the next entry that advanced must be this entry. */
     bool started;
 };
 
-static int lost(const struct trail *trail, struct error *err)
+static int report_removed(const struct history_walk *walk, struct error *err)
 {
-    return error_set(err, ERROR_DAMAGED, "%s was removed from its channel", trail->due.id);
+    return error_set(err, ERROR_DAMAGED, "%s was removed from its channel", walk->expected.id);
 }
 
-static int propose(const struct broker *broker, const char *name, int64_t *place,
-                   struct digest *digest, struct error *err)
+static int find_previous(const struct broker *broker, const char *name, int64_t *place,
+                         struct digest *digest, struct error *err)
 {
     if (!name && caller_prefix(broker))
         return log_step_back_within(broker->store, caller_prefix(broker), place, digest, err);
     return log_step_back(broker->store, name, place, digest, err);
 }
 
-/* Fills a zeroed entry, or returns 0. The index only proposes, and a gap in it is damage. */
-static int step_back(const struct broker *broker, const char *name, struct trail *trail,
+/* Fills a zeroed entry with the previous entry, or returns 0 if there is none. The index is not
+ * trusted, and a gap in the index counts as damage. */
+static int step_back(const struct broker *broker, const char *name, struct history_walk *walk,
                      struct entry *entry, struct error *err)
 {
     struct digest digest;
-    int64_t from = trail->place;
-    int more = propose(broker, name, &trail->place, &digest, err);
-    if (more >= 0 && !name && !caller_prefix(broker) && (more ? trail->place : -1) != from - 1)
+    int64_t from = walk->place;
+    int more = find_previous(broker, name, &walk->place, &digest, err);
+    if (more >= 0 && !name && !caller_prefix(broker) && (more ? walk->place : -1) != from - 1)
         return error_set(err, ERROR_DAMAGED, "entry %" PRId64 " was removed from the log",
                          from - 1);
     if (more <= 0)
-        return more == 0 && entry_link_is_set(&trail->due) ? lost(trail, err) : more;
+        return more == 0 && entry_link_is_set(&walk->expected) ? report_removed(walk, err) : more;
     if (read_record(broker, &digest, entry, err) < 0)
         return -1;
-    if (entry->imported || entry->log_index != (uint64_t)trail->place ||
+    if (entry->imported || entry->log_index != (uint64_t)walk->place ||
         (name && strcmp(entry->channel, name) != 0))
         return error_set(err, ERROR_DAMAGED, "%s is filed where it does not belong",
                          entry->self.id);
-    if (name && entry->advanced && trail->started && !digest_equal(&digest, &trail->due.digest))
-        return lost(trail, err);
-    /* One that did not advance may have been recorded late, after the channel had moved on. */
-    trail->due = name && entry->advanced ? entry->previous : trail->due;
-    trail->started |= entry->advanced;
+    if (name && entry->advanced && walk->started && !digest_equal(&digest, &walk->expected.digest))
+        return report_removed(walk, err);
+    /* An entry that did not advance may have been recorded late, after the channel had moved on. */
+    walk->expected = name && entry->advanced ? entry->previous : walk->expected;
+    walk->started |= entry->advanced;
     return 1;
 }
 
@@ -225,31 +227,31 @@ int channel_history(const struct broker *broker, const char *name, struct span *
         return -1;
     if (name && !caller_sees_channel(broker, name))
         return no_such_channel(name, err);
-    /* The head first, so that it is within the size. */
+    /* The head is read before the log's size, so that the head lies within that size. */
     OWNED_ENTRY head = {0};
     uint64_t size;
     bool from_end = span->before == 0;
     if ((name && find_head(broker, name, true, &head, err) < 0) ||
         log_size(broker->store, &size, err) < 0)
         return -1;
-    struct trail trail = {.place =
-                              (int64_t)(from_end || span->before > size ? size : span->before)};
+    struct history_walk walk = {
+        .place = (int64_t)(from_end || span->before > size ? size : span->before)};
     span->before = 0;
     int visited = 0;
     for (uint64_t seen = 0; seen < span->most && visited == 0; seen++) {
         OWNED_ENTRY entry = {0};
         bool first = from_end && seen == 0;
-        int more = step_back(broker, name, &trail, &entry, err);
+        int more = step_back(broker, name, &walk, &entry, err);
         if (more >= 0 && first && entry_link_is_set(&head.self) &&
             (!more || entry.log_index < head.log_index))
-            return lost(&(struct trail){.due = head.self}, err);
+            return report_removed(&(struct history_walk){.expected = head.self}, err);
         if (more <= 0)
             return more == 0 && name && first ? no_such_channel(name, err) : more;
         if (caller_sees(broker, &entry) && (visited = visit(context, &entry, err)) < 0)
             return -1;
     }
-    int64_t next = trail.place;
-    int more = propose(broker, name, &next, &(struct digest){0}, err);
-    span->before = more > 0 ? (uint64_t)trail.place : 0;
+    int64_t next = walk.place;
+    int more = find_previous(broker, name, &next, &(struct digest){0}, err);
+    span->before = more > 0 ? (uint64_t)walk.place : 0;
     return more < 0 ? -1 : 0;
 }

@@ -1,10 +1,12 @@
-/* Channels: named, append-only chains of entries. */
+/* Finds a channel's head, starts its next entry, and lists channels and their history. A channel is
+ * a named, append-only chain of entries, and its head is the newest entry that advanced it. */
 #pragma once
 
 #include "broker/core/broker.h"
 
 int channel_check_name(const char *name, struct error *err);
-/* Returns 1, or 0 if the channel has no head. What the entry signs decides, not the index. */
+/* Returns 1 and fills `head`, or returns 0 if the channel has no head. The index of heads is
+ * checked against what the entry signs. */
 int channel_head(const struct broker *broker, const char *name, struct entry *head,
                  struct error *err);
 
@@ -14,40 +16,42 @@ enum channel_rule {
     CHANNEL_MUST_EXIST,
 };
 
-/* Where a new entry is to go. */
+/* Says where a new entry is to go. */
 struct placement {
-    const char *channel; /* or NULL */
+    const char *channel; /* NULL puts the entry on no channel. */
     enum channel_rule rule;
-    const struct entry *from;   /* its parent; NULL for the channel's head */
-    const struct entry *expect; /* if set, the head must be this */
-    const int *cancel_fd;       /* optional: ends the wait for the channel's turn */
+    const struct entry *from;   /* This is the parent, or NULL for the channel's head. */
+    const struct entry *expect; /* If this is set, the head must be this entry. */
+    const int *cancel_fd;       /* If this is set, it can end the wait for the channel's lock. */
 };
 
-/* Waits for the channel's turn, then starts a zeroed entry with its links and its parent's state.
- * `turn` gets the channel's lock, for the caller to close after the commit. If it is NULL
- * there is no wait, and the entry must not advance. */
+/* Waits for the channel's lock, and then starts a zeroed entry with its links and its parent's
+ * state. `lock` gets the descriptor, which the caller closes after the commit. If `lock` is NULL
+ * the channel is not locked, and the entry must not advance the channel. */
 int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
-                  struct entry *entry, int *turn, struct error *err);
+                  struct entry *entry, int *lock, struct error *err);
 
-/* Returns 0 to go on, VISIT_STOP to end the listing after this one, or -1. */
+/* A visitor returns 0 to go on, VISIT_STOP to end the listing after this entry, or -1. */
 typedef int entry_visitor(void *context, const struct entry *entry, struct error *err);
 
 enum {
     VISIT_STOP = 1,
 };
 
-/* The head of each channel whose name comes `after`, which may be empty. Returns as the last visit.
- */
+/* Visits the head of each channel whose name sorts after `after`, which may be empty. Returns what
+ * the last visit returned. */
 int channel_list(const struct broker *broker, const char *after, entry_visitor *visit,
                  void *context, struct error *err);
 
-/* A stretch of the log, going back. */
+/* Selects a range of the log, which is read backwards. */
 struct span {
-    uint64_t most; /* entries to look at */
-    uint64_t
-        before; /* 0 for the log's end. Afterwards, where to go on from, or 0 if that was all */
+    uint64_t most; /* At most this many entries are examined. */
+    /* The range ends before this position, or at the log's end if this is 0. After a call, this
+     * is where the next range should end, or 0 if no entries are left. */
+    uint64_t before;
 };
 
-/* Entries, newest first, whether or not they advanced. NULL is all that is in view. */
+/* Visits a channel's entries, newest first, whether or not they advanced it. If `name` is NULL,
+ * visits every entry that the caller may see. */
 int channel_history(const struct broker *broker, const char *name, struct span *span,
                     entry_visitor *visit, void *context, struct error *err);

@@ -24,7 +24,7 @@ static int prepare(const struct broker *broker, const char *channel, struct leas
     return lease_begin(broker, lease, err);
 }
 
-/* `scan` is what the state came from, or NULL. */
+/* `scan` is the scan that produced the state, or NULL. */
 static int commit(const struct broker *broker, struct entry *entry, const struct digest *state,
                   const struct scan *scan, struct error *err)
 {
@@ -48,7 +48,7 @@ void edit_name_of_copy(const char *path, char name[static NAME_MAX + 1])
         name[0] = '\0';
 }
 
-/* Stores one path, as a tree that holds just its copy. */
+/* Stores one path as a tree that holds only the copy of that path. */
 static int store_path_as_tree(struct scan *scan, const char *path, struct buffer *names,
                               struct digest *tree, struct error *err)
 {
@@ -67,7 +67,8 @@ static int store_path_as_tree(struct scan *scan, const char *path, struct buffer
     return tree_save(scan->store, &node, tree, err);
 }
 
-/* `names` says what was put, and the trees are laid over the parent's state in order. */
+/* Lays the trees over the parent's state in order, and commits the result. `names` lists what was
+ * put. */
 static int commit_put(const struct broker *broker, struct entry *entry, const struct buffer *trees,
                       const struct buffer *names, const struct scan *scan, struct error *err)
 {
@@ -84,16 +85,17 @@ static int commit_put(const struct broker *broker, struct entry *entry, const st
 }
 
 static int begin_put(const struct broker *broker, const char *channel, struct entry *entry,
-                     int *turn, struct error *err)
+                     int *lock, struct error *err)
 {
     entry->advanced = channel;
-    return channel_begin(broker, ENTRY_PUT, &(struct placement){.channel = channel}, entry, turn,
+    return channel_begin(broker, ENTRY_PUT, &(struct placement){.channel = channel}, entry, lock,
                          err);
 }
 
-/* Whether the artifact will most likely be all of the paths, in their order. The channel's turn is
- * not taken yet, so its head may still move. */
-static bool seem_new(const struct broker *broker, const char *channel, const struct buffer *paths)
+/* Guesses whether the artifact will consist of exactly these paths, in this order. It is only a
+ * guess, because the channel is not locked yet and its head may still move. */
+static bool paths_seem_new(const struct broker *broker, const char *channel,
+                           const struct buffer *paths)
 {
     struct error ignored;
     OWNED_ENTRY head = {0};
@@ -123,7 +125,7 @@ static int put_paths(const struct broker *broker, const char *channel, const str
                         .skipped = &skipped,
                         .takes_all = takes_all,
                         .speculative_tar =
-                            seem_new(broker, channel, paths) ? &speculative_tar : NULL};
+                            paths_seem_new(broker, channel, paths) ? &speculative_tar : NULL};
     OWNED_BUFFER names = {0};
     OWNED_BUFFER trees = {0};
     for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
@@ -134,8 +136,8 @@ static int put_paths(const struct broker *broker, const char *channel, const str
             return -1;
     }
 
-    OWNED_FD turn = -1;
-    if (begin_put(broker, channel, entry, &turn, err) < 0)
+    OWNED_FD lock = -1;
+    if (begin_put(broker, channel, entry, &lock, err) < 0)
         return -1;
     return commit_put(broker, entry, &trees, &names, &scan, err);
 }
@@ -165,18 +167,18 @@ static int commit_tree(const struct broker *broker, struct entry *entry, const s
     return commit_put(broker, entry, &trees, &names, &(struct scan){.skipped = skipped}, err);
 }
 
-int edit_put_sent(const struct broker *broker, const char *channel, const struct uploaded *sent,
+int edit_put_sent(const struct broker *broker, const char *channel, const struct uploaded *uploaded,
                   struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
-    OWNED_FD turn = -1;
+    OWNED_FD lock = -1;
     OWNED_SKIPPED skipped = {0};
     struct digest tree;
     if (prepare(broker, channel, &lease, err) == 0 &&
-        (!sent->tar || upload_list_read(sent->tar, &skipped, err) == 0) &&
-        uploaded_store(broker->store, sent, &tree, err) == 0 &&
-        begin_put(broker, channel, entry, &turn, err) == 0 &&
-        uploaded_keep_executables(broker->store, sent, &entry->parent_state, &tree, err) == 0 &&
+        (!uploaded->tar || upload_skipped_read(uploaded->tar, &skipped, err) == 0) &&
+        uploaded_store(broker->store, uploaded, &tree, err) == 0 &&
+        begin_put(broker, channel, entry, &lock, err) == 0 &&
+        uploaded_keep_executables(broker->store, uploaded, &entry->parent_state, &tree, err) == 0 &&
         commit_tree(broker, entry, &tree, &skipped, err) == 0)
         return 0;
     lease_give_back(&lease);
@@ -186,13 +188,13 @@ int edit_put_sent(const struct broker *broker, const char *channel, const struct
 int edit_put_before(const struct broker *broker, const struct digest *tree, struct entry *run,
                     struct error *err)
 {
-    struct broker unticketed = *broker;
-    unticketed.reserved_id = NULL;
+    struct broker without_reserved_id = *broker;
+    without_reserved_id.reserved_id = NULL;
     OWNED_ENTRY put = {
         .previous = run->previous, .parent = run->parent, .parent_state = run->parent_state};
     entry_start(&put, ENTRY_PUT, run->origin);
     memcpy(put.channel, run->channel, sizeof put.channel);
-    if (commit_tree(&unticketed, &put, tree, NULL, err) < 0)
+    if (commit_tree(&without_reserved_id, &put, tree, NULL, err) < 0)
         return -1;
     run->parent = put.self;
     run->parent_state = put.state;
@@ -203,12 +205,13 @@ static int point_channel(const struct broker *broker, enum entry_kind kind, cons
                          const char *ref, struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
-    OWNED_FD turn = -1;
+    OWNED_FD lock = -1;
     OWNED_ENTRY from = {0};
-    struct placement place = {
-        channel, kind == ENTRY_FORK ? CHANNEL_MUST_BE_NEW : CHANNEL_MUST_EXIST, .from = &from};
+    struct placement place = {.channel = channel,
+                              .rule = kind == ENTRY_FORK ? CHANNEL_MUST_BE_NEW : CHANNEL_MUST_EXIST,
+                              .from = &from};
     if (prepare(broker, channel, &lease, err) < 0 || ref_resolve(broker, ref, &from, err) < 0 ||
-        channel_begin(broker, kind, &place, entry, &turn, err) < 0)
+        channel_begin(broker, kind, &place, entry, &lock, err) < 0)
         return -1;
     entry->request = seal_request(broker, entry);
     entry->advanced = true;

@@ -1,4 +1,5 @@
-/* Entries that change a channel without running anything. Each fills a zeroed entry. */
+/* Implements put, fork and reset, which change a channel without running any code. Each function
+ * fills a zeroed entry with the entry that it adds to the log. */
 #pragma once
 
 #include "broker/channel/uploaded_files.h"
@@ -8,19 +9,23 @@
  * `takes_all`, git's ignored files and credentials are copied too. */
 int edit_put(const struct broker *broker, const char *channel, const struct buffer *paths,
              bool takes_all, struct entry *entry, struct error *err);
-/* The same with what a caller has sent. With no channel, it starts from nothing and moves none. */
+/* Puts the files that a caller has uploaded. If `channel` is NULL, the put starts from an empty
+ * state and moves no channel. */
 int edit_put_sent(const struct broker *broker, const char *channel, const struct uploaded *sent,
                   struct entry *entry, struct error *err);
-/* Puts a stored tree ahead of a run that has its turn, and makes that its parent. The put does not
- * advance, so the channel gets the files only if it gets the run. */
+/* Logs a put of a stored tree, and makes that put the parent of `run`, which must have its
+ * channel's lock. The put does not advance the channel, so the channel gets the files only if the
+ * run advances it. */
 int edit_put_before(const struct broker *broker, const struct digest *tree, struct entry *run,
                     struct error *err);
 /* Starts a new channel at REF's state. */
 int edit_fork(const struct broker *broker, const char *ref, const char *channel,
               struct entry *entry, struct error *err);
-/* Gives a channel REF's state. Its history stays: this is one more entry on it. */
+/* Gives a channel REF's state. The history stays, because the reset is one more entry on the
+ * channel. */
 int edit_reset(const struct broker *broker, const char *channel, const char *ref,
                struct entry *entry, struct error *err);
 
-/* The name that cp would give the copy: empty for a path that ends in "." or "..". */
+/* Finds the name that cp would give a copy of `path`. The name is empty if the path ends in "." or
+ * "..". */
 void edit_name_of_copy(const char *path, char name[static NAME_MAX + 1]);

@@ -83,15 +83,16 @@ int missing_content_explain(const struct broker *broker, const struct entry *ent
                      entry->self.id);
 }
 
-struct search {
+struct missing_search {
     const struct broker *broker;
     const struct entry *entry;
     bool pruned;
     const struct digest *root;
 };
 
-/* If a folder was omitted, its import could not list what is beneath it. */
-static const struct digest *name_in_import(const struct search *search,
+/* Returns the digest under which an import would list the item as omitted. If a whole folder was
+ * omitted, the import could list only that folder. */
+static const struct digest *name_in_import(const struct missing_search *search,
                                            const struct tree_entry *item)
 {
     return is_omitted(search->broker, search->entry, search->root) ? search->root : &item->digest;
@@ -99,14 +100,14 @@ static const struct digest *name_in_import(const struct search *search,
 
 static int explain_missing(void *context, const struct tree_entry *item, struct error *err)
 {
-    const struct search *search = context;
+    const struct missing_search *search = context;
     return missing_content_explain(search->broker, search->entry, name_in_import(search, item),
                                    err);
 }
 
 static int check_file(void *context, const struct tree_entry *file, struct error *err)
 {
-    const struct search *search = context;
+    const struct missing_search *search = context;
     OWNED_READER *reader = NULL;
     if (file->type != NODE_FILE ||
         (!search->pruned &&
@@ -119,8 +120,8 @@ static int check_file(void *context, const struct tree_entry *file, struct error
 int missing_content_check_files(const struct broker *broker, const struct entry *entry,
                                 const struct tree_entry *item, struct error *err)
 {
-    item = item ?: &(struct tree_entry){"", NODE_FOLDER, .digest = entry->state};
-    /* The hold comes first: a prune that this does not see has yet to delete anything. */
+    item = item ?: &(struct tree_entry){.name = "", .type = NODE_FOLDER, .digest = entry->state};
+    /* The hold comes first, so that a prune which the next check misses cannot delete the item. */
     if (item->type != NODE_LINK &&
         store_hold(broker->store, item->type == NODE_FOLDER ? HOLD_TREE : HOLD_OBJECT,
                    &item->digest, err) < 0)
@@ -128,12 +129,15 @@ int missing_content_check_files(const struct broker *broker, const struct entry 
     int pruned = missing_content_is_pruned(broker, entry, err);
     if (pruned < 0 || (!pruned && !entry->imported))
         return pruned;
-    struct search search = {
+    struct missing_search search = {
         .broker = broker, .entry = entry, .pruned = pruned, .root = &item->digest};
     if (item->type != NODE_FOLDER)
         return check_file(&search, item, err) < 0 ? error_wrap(err, "%s", item->name) : 0;
     OWNED(digest_set_free) struct digest_set seen = {0};
-    return tree_walk_partial(&(struct tree_walk){broker->store, &seen, check_file, &search},
-                             explain_missing, item->name[0] ? item->name : "/outbox", &item->digest,
-                             err);
+    struct tree_walk walk = {.store = broker->store,
+                             .seen = &seen,
+                             .visit = check_file,
+                             .missing = explain_missing,
+                             .context = &search};
+    return tree_walk(&walk, item->name[0] ? item->name : "/outbox", &item->digest, err);
 }

@@ -9,7 +9,8 @@
 #include "broker/channel/channel.h"
 #include "broker/core/caller.h"
 
-/* Ids that the caller cannot see make no prefix ambiguous, which would give them away. */
+/* An id that the caller cannot see does not make a prefix ambiguous, because the error would reveal
+ * that the id exists. */
 static int find_by_prefix(const struct broker *broker, const char *prefix, struct entry *entry,
                           struct error *err)
 {
@@ -18,7 +19,8 @@ static int find_by_prefix(const struct broker *broker, const char *prefix, struc
     if (log_list_ids(broker->store, prefix, &digests, err) < 0)
         return -1;
     BUFFER_EACH (const struct digest, digest, &digests) {
-        if (!caller_sees_link(broker, &(struct entry_link){ENTRY_ID_PREFIX, *digest}))
+        if (!caller_sees_link(broker,
+                              &(struct entry_link){.id = ENTRY_ID_PREFIX, .digest = *digest}))
             continue;
         if (chosen)
             return error_set(err, ERROR_INVALID, "several ids begin with %s; give more digits",
@@ -34,7 +36,7 @@ static int find_by_prefix(const struct broker *broker, const char *prefix, struc
     return 1;
 }
 
-/* Returns 1, or 0 if `name` is no prefix of any id. */
+/* Returns 1 and fills the entry, or returns 0 if no id begins with `name`. */
 static int resolve_id(const struct broker *broker, const char *name, struct entry *entry,
                       struct error *err)
 {

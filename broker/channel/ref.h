@@ -1,4 +1,7 @@
-/* REFs: CHANNEL, an id or a prefix of one, either with ~N after it; and REF:PATH. */
+/* Resolves a REF, which is the text by which a user names an entry.
+ *
+ * A REF is a channel, an id or a prefix of an id, optionally followed by ~N for N steps back.
+ * REF:PATH names a file or folder in that entry's state. */
 #pragma once
 
 #include "broker/core/broker.h"
@@ -7,23 +10,25 @@ enum {
     REF_LEAST_DIGITS = 6,
 };
 
-int ref_check(const char *ref, struct error *err); /* only its form */
-/* Fills a zeroed entry, whose signature has been checked, as has that of each step to it. */
+int ref_check(const char *ref, struct error *err); /* Checks only the syntax. */
+/* Fills a zeroed entry. The signatures of that entry and of each entry on the way to it are
+ * checked. */
 int ref_resolve(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);
 
-/* Appends a path as it is in a state: with no /outbox before it, and no "." or doubled slash. */
+/* Appends a path in the form that a state uses, with no leading /outbox, no "." and no doubled
+ * slash. */
 int ref_tidy_path(const char *given, struct buffer *to, struct error *err);
 
 struct location {
     struct entry entry;
-    struct buffer path; /* tidied */
+    struct buffer path; /* The path is normalized. */
     struct tree_item item;
 };
 
 #define OWNED_LOCATION OWNED(location_free) struct location
 
 void location_free(struct location *location);
-/* Takes REF or REF:PATH. A path may be written as the code saw it, from /outbox. */
+/* Looks up REF or REF:PATH. The path may begin with /outbox, as the code saw it. */
 int ref_locate(const struct broker *broker, const char *text, struct location *location,
                struct error *err);

@@ -82,8 +82,9 @@ uint64_t seal_limit(const struct entry *run, enum limit limit)
     return value_number(json_object_get(run->request, "limits"), limit_rules[limit].field);
 }
 
-/* The store's owner can wait for as long as they like. A server's caller holds one of its workers
- * meanwhile, and code can make an outbox that is very slow to read. */
+/* The store's owner may wait for as long as they like. A server's caller gets a time limit, because
+ * the seal occupies one of the server's workers and code can make an outbox that is very slow to
+ * read. */
 struct stage_limits seal_stage_limits(const struct broker *broker, const struct entry *run,
                                       int cancel_fd)
 {

@@ -1,27 +1,30 @@
-/* The last step of every entry: from its state to its artifact, its subjects and its lists. */
+/* Completes an entry before it is signed. Sealing takes the entry's new state, and derives from it
+ * the artifact, the list of changed files and the list of skipped files. */
 #pragma once
 
 #include "artifacts/tar/speculative_tar.h"
 #include "artifacts/tree/skipped.h"
 #include "broker/cache/stage.h"
 
-/* Sets the state, and derives the rest from its difference to the parent's. `skipped`
+/* Sets the entry's state, and derives the rest from the difference to the parent's state. `skipped`
  * may be NULL. */
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
                const struct skipped *skipped, struct error *err);
-/* The same, after a scan. `speculative tar` may be NULL too. */
+/* Works like seal_state, but reuses the tar that was hashed during the scan. `speculative_tar` may
+ * be NULL. */
 int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
                  const struct skipped *skipped, struct speculative_tar *speculative_tar,
                  struct error *err);
 
-/* One of the limits that a run's request signs. */
+/* Returns one of the limits that a run's request signs. */
 uint64_t seal_limit(const struct entry *run, enum limit limit);
-/* What bounds the sealing of a run's outbox. `cancel_fd` may be -1. */
+/* Returns the limits on sealing a run's outbox. `cancel_fd` may be -1. */
 struct stage_limits seal_stage_limits(const struct broker *broker, const struct entry *run,
                                       int cancel_fd);
 
-/* The start of what an entry was asked to do: its channel, its grants, and by whom. */
+/* Returns the fields that every entry's request has, which are its channel, its grants and its
+ * caller. */
 json_t *seal_request(const struct broker *broker, const struct entry *entry);
-/* Adds a list to the request, as a stored object if it is long. Takes `list`. */
+/* Adds a list to the request, as a stored object if the list is long. Takes ownership of `list`. */
 int seal_add_list(const struct broker *broker, struct entry *entry, const char *key, json_t *list,
                   struct error *err);

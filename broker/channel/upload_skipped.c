@@ -10,10 +10,10 @@
 enum {
     LENGTH_BYTES = 4,
     FOOTER_SIZE = LENGTH_BYTES + sizeof SIGNATURE - 1,
-    MAX_LIST = 2 * 1024 * 1024, /* more than a `struct skipped` holds */
+    MAX_LIST = 2 * 1024 * 1024, /* This is more than a `struct skipped` holds. */
 };
 
-int upload_list_write(const struct skipped *skipped, int tar, struct error *err)
+int upload_skipped_write(const struct skipped *skipped, int tar, struct error *err)
 {
     if (skipped->count == 0)
         return 0;
@@ -29,7 +29,8 @@ int upload_list_write(const struct skipped *skipped, int tar, struct error *err)
     return 0;
 }
 
-/* The caller's reasons are signed and shown, so only those that a walk can give are taken. */
+/* The caller's reasons are signed and shown, so only the reasons that a scan can give are
+ * accepted. */
 static bool is_known_reason(const char *reason)
 {
     static const char *const known[] = {
@@ -71,7 +72,7 @@ static int read_tail(const struct blob *upload, uint64_t size, struct buffer *to
     return blob_pour(&tail, &sink, err);
 }
 
-int upload_list_read(const struct blob *upload, struct skipped *skipped, struct error *err)
+int upload_skipped_read(const struct blob *upload, struct skipped *skipped, struct error *err)
 {
     OWNED_BUFFER footer = {0};
     OWNED_BUFFER list = {0};

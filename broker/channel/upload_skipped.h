@@ -11,6 +11,6 @@
 #include "artifacts/tree/skipped.h"
 
 /* Appends the list to a finished tar, unless nothing was left out. */
-int upload_list_write(const struct skipped *skipped, int tar, struct error *err);
+int upload_skipped_write(const struct skipped *skipped, int tar, struct error *err);
 /* Fills an empty `skipped`, if the upload ends in a list. */
-int upload_list_read(const struct blob *upload, struct skipped *skipped, struct error *err);
+int upload_skipped_read(const struct blob *upload, struct skipped *skipped, struct error *err);

@@ -6,29 +6,29 @@
 #include "artifacts/tree/tree_overlay.h"
 #include "broker/channel/ref.h"
 
-void uploaded_free(struct uploaded *sent)
+void uploaded_free(struct uploaded *uploaded)
 {
-    BUFFER_EACH (struct uploaded_file, file, &sent->files) {
+    BUFFER_EACH (struct uploaded_file, file, &uploaded->files) {
         buffer_free(&file->path);
         buffer_free(&file->bytes);
     }
-    buffer_free(&sent->files);
+    buffer_free(&uploaded->files);
 }
 
-bool uploaded_is_empty(const struct uploaded *sent)
+bool uploaded_is_empty(const struct uploaded *uploaded)
 {
-    return !sent || (sent->files.size == 0 && !sent->tar);
+    return !uploaded || (uploaded->files.size == 0 && !uploaded->tar);
 }
 
-struct uploaded_file *uploaded_add(struct uploaded *sent, const char *path, struct error *err)
+struct uploaded_file *uploaded_add(struct uploaded *uploaded, const char *path, struct error *err)
 {
-    struct uploaded_file *file = buffer_extend(&sent->files, sizeof *file);
+    struct uploaded_file *file = buffer_extend(&uploaded->files, sizeof *file);
     if (!file)
         return error_memory(err), NULL;
     *file = (struct uploaded_file){0};
     if (ref_tidy_path(path, &file->path, err) < 0)
         return NULL;
-    /* Made relative, /tmp/x would land where no one looks for it. */
+    /* If /tmp/x were made relative, the file would land where nobody looks for it. */
     if (file->path.size == 0 || (path[0] == '/' && !dir_contains("/outbox", path)))
         return error_record(err, ERROR_INVALID,
                             "write a file's path within /outbox, like src/a.py"),
@@ -46,34 +46,37 @@ int uploaded_store_file(struct store *store, const struct uploaded_file *file,
             ? blob_pour(file->spooled, &sink, err) < 0 || object_finish(&writer, &body, err) < 0
             : object_put(store, buffer_text(&file->bytes), file->bytes.size, &body, err) < 0)
         return -1;
-    *entry = (struct tree_entry){
-        .type = NODE_FILE, file->executable ? 0755 : 0644, body.digest, body.size};
+    *entry = (struct tree_entry){.type = NODE_FILE,
+                                 .mode = file->executable ? 0755 : 0644,
+                                 .digest = body.digest,
+                                 .size = body.size};
     clock_gettime(CLOCK_REALTIME, &entry->mtime);
     return 0;
 }
 
-static int add_tar(struct store *store, struct rootfs *all, const struct uploaded *sent,
+static int add_tar(struct store *store, struct rootfs *all, const struct uploaded *uploaded,
                    struct error *err)
 {
-    struct allowance allowance = {.most = sent->most};
-    if (layer_apply(store, all, sent->tar, &allowance, &(struct digest){0}, err) == 0)
+    struct allowance allowance = {.most = uploaded->most};
+    if (layer_apply(store, all, uploaded->tar, &allowance, &(struct digest){0}, err) == 0)
         return 0;
     if (err->kind == ERROR_REFUSED)
         return error_set(err, ERROR_INVALID, "the tar unpacks to more than %s; send it in parts",
-                         units_size(sent->most).text);
-    err->kind = err->kind == ERROR_DAMAGED ? ERROR_INVALID : err->kind; /* the store is not */
+                         units_size(uploaded->most).text);
+    /* A damaged tar is the caller's mistake, and does not mean that the store is damaged. */
+    err->kind = err->kind == ERROR_DAMAGED ? ERROR_INVALID : err->kind;
     return error_wrap(err, "the tar");
 }
 
-int uploaded_store(struct store *store, const struct uploaded *sent, struct digest *tree,
+int uploaded_store(struct store *store, const struct uploaded *uploaded, struct digest *tree,
                    struct error *err)
 {
     OWNED_ROOTFS *all = rootfs_new(true);
     if (!all)
         return error_memory(err);
-    if (sent->tar && add_tar(store, all, sent, err) < 0)
+    if (uploaded->tar && add_tar(store, all, uploaded, err) < 0)
         return -1;
-    BUFFER_EACH (const struct uploaded_file, file, &sent->files) {
+    BUFFER_EACH (const struct uploaded_file, file, &uploaded->files) {
         struct tree_entry entry;
         if (uploaded_store_file(store, file, &entry, err) < 0 ||
             rootfs_add(all, file->path.data, &entry, err) < 0)
@@ -82,11 +85,11 @@ int uploaded_store(struct store *store, const struct uploaded *sent, struct dige
     return rootfs_save(all, store, tree, &(uint64_t){0}, err);
 }
 
-int uploaded_keep_executables(struct store *store, const struct uploaded *sent,
+int uploaded_keep_executables(struct store *store, const struct uploaded *uploaded,
                               const struct digest *state, struct digest *tree, struct error *err)
 {
     OWNED_ROOTFS *executables = NULL;
-    BUFFER_EACH (const struct uploaded_file, file, &sent->files) {
+    BUFFER_EACH (const struct uploaded_file, file, &uploaded->files) {
         struct tree_item item;
         if (!file->keeps_executable)
             continue;
@@ -103,11 +106,11 @@ int uploaded_keep_executables(struct store *store, const struct uploaded *sent,
         if (rootfs_add(executables, file->path.data, &item.entry, err) < 0)
             return -1;
     }
-    struct digest sent_tree = *tree;
+    struct digest uploaded_tree = *tree;
     struct digest overlay;
     if (!executables)
         return 0;
     if (rootfs_save(executables, store, &overlay, &(uint64_t){0}, err) < 0)
         return -1;
-    return tree_overlay(store, &sent_tree, &overlay, 1, (struct timespec){0}, tree, err);
+    return tree_overlay(store, &uploaded_tree, &overlay, 1, (struct timespec){0}, tree, err);
 }

@@ -1,4 +1,5 @@
-/* Files that a caller has sent, since it can name none of the host's. */
+/* Stores the files that a caller has uploaded to a server. Such a caller may not name the files of
+ * the server's host. */
 #pragma once
 
 #include "artifacts/tar/blob.h"
@@ -7,33 +8,34 @@
 struct uploaded_file {
     struct buffer path;
     struct buffer bytes;
-    const struct blob *spooled; /* optional: stands in for `bytes` */
+    const struct blob *spooled; /* If this is set, it is used in place of `bytes`. */
     bool executable;
-    bool keeps_executable; /* it is executable if the file that it replaces was */
-    bool is_code;          /* it is the request's `code`, and not an input that the code reads */
+    bool keeps_executable; /* The file is executable if the file that it replaces was. */
+    bool is_code; /* The file is the request's `code`, and not an input that the code reads. */
 };
 
-/* Zeroed is nothing. */
+/* A zeroed upload is empty. */
 struct uploaded {
-    struct buffer files;    /* of struct uploaded_file */
-    const struct blob *tar; /* optional, and may be compressed */
-    uint64_t most;          /* that the tar may unpack to */
+    struct buffer files;    /* This is an array of struct uploaded_file. */
+    const struct blob *tar; /* The tar is optional, and may be compressed. */
+    uint64_t most;          /* The tar may unpack to at most this many bytes. */
 };
 
 #define OWNED_UPLOADED OWNED(uploaded_free) struct uploaded
 
-void uploaded_free(struct uploaded *sent);
-bool uploaded_is_empty(const struct uploaded *sent);
-/* Adds an empty file for the caller to fill, which is good until the next. NULL on failure. */
-struct uploaded_file *uploaded_add(struct uploaded *sent, const char *path, struct error *err);
+void uploaded_free(struct uploaded *uploaded);
+bool uploaded_is_empty(const struct uploaded *uploaded);
+/* Adds an empty file for the caller to fill. The pointer is valid until the next file is added.
+ * Returns NULL on failure. */
+struct uploaded_file *uploaded_add(struct uploaded *uploaded, const char *path, struct error *err);
 
 int uploaded_store_file(struct store *store, const struct uploaded_file *file,
                         struct tree_entry *entry, struct error *err);
-/* Stores all of it as one tree. */
-int uploaded_store(struct store *store, const struct uploaded *sent, struct digest *tree,
+/* Stores the tar and the files together as one tree. */
+int uploaded_store(struct store *store, const struct uploaded *uploaded, struct digest *tree,
                    struct error *err);
-/* Settles `keeps_executable` in the `tree` that uploaded_store made, against the `state` that the
- * files will be put into. Call it during the channel's turn, so that no other step can come
- * between. */
-int uploaded_keep_executables(struct store *store, const struct uploaded *sent,
+/* Applies `keeps_executable` to the `tree` that uploaded_store made, by looking at the `state` that
+ * the files will be put into. Call this while the channel is locked, so that the state cannot
+ * change. */
+int uploaded_keep_executables(struct store *store, const struct uploaded *uploaded,
                               const struct digest *state, struct digest *tree, struct error *err);

@@ -51,10 +51,10 @@ static void on_tick(void *context, size_t bytes)
         draw();
 }
 
-struct progress progress_bar_progress(void)
+struct broker_progress progress_bar_progress(void)
 {
     const char *terminal = getenv("TERM");
     if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
-        return (struct progress){0};
-    return (struct progress){on_phase, on_tick, NULL};
+        return (struct broker_progress){0};
+    return (struct broker_progress){on_phase, on_tick, NULL};
 }

@@ -3,6 +3,6 @@
 
 #include "broker/core/broker.h"
 
-struct progress progress_bar_progress(void);
+struct broker_progress progress_bar_progress(void);
 /* Erases the line, and shows nothing until the next phase. */
 void progress_bar_hide(void);

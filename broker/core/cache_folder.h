@@ -1,10 +1,11 @@
-/* The store's cache/ folder. Nothing in it is trusted, and it may be deleted between runs.
+/* Opens and names the parts of the store's cache/ folder. Nothing in the cache is trusted, and the
+ * whole folder may be deleted between runs.
  *
  *   runs/ID/               the workspace of a live run
  *   channels/HASH          a channel's outbox, between runs
- *   channels/HASH.index    the digests of its files
- *   channels/HASH.note     see eviction.h
- *   images/TREE/           see images/unpacked.h */
+ *   channels/HASH.index    the digests of the files in that outbox
+ *   channels/HASH.note     the size and last use of that outbox, for eviction
+ *   images/TREE/           an unpacked image */
 #pragma once
 
 #include "broker/core/broker.h"
@@ -22,7 +23,9 @@ struct cache_name {
 
 struct cache_name cache_name(const char *hash, const char *ending);
 
-/* Opens a folder of the cache, or for NULL the cache itself, making it if need be. */
+/* Opens the named folder of the cache, or the cache itself if `part` is NULL. A folder that is
+ * missing is created. */
 int cache_open(const struct broker *broker, const char *part, struct error *err);
-/* An empty file on the store's disk. It has no name, so nothing is left of it once it is closed. */
+/* Returns an empty file on the store's disk, which may have far more room than $TMPDIR. The file
+ * has no name, so it disappears when it is closed. */
 int cache_open_spare(const struct broker *broker, struct error *err);

@@ -35,11 +35,12 @@ bool caller_sees_channel(const struct broker *broker, const char *channel)
     return !caller_prefix(broker) || dir_contains(caller_prefix(broker), channel);
 }
 
-/* What an imported entry says of channels and scopes is another store's word. */
+/* The channels and scopes that an imported entry names belong to another store, so no prefix
+ * matches them. */
 bool caller_sees(const struct broker *broker, const struct entry *entry)
 {
-    const char *place = entry->channel[0] ? entry->channel : value_text(entry->request, "scope");
-    return !caller_prefix(broker) || (!entry->imported && caller_sees_channel(broker, place));
+    const char *scope = entry->channel[0] ? entry->channel : value_text(entry->request, "scope");
+    return !caller_prefix(broker) || (!entry->imported && caller_sees_channel(broker, scope));
 }
 
 bool caller_sees_link(const struct broker *broker, const struct entry_link *link)
@@ -59,7 +60,8 @@ bool caller_sees_values(const struct broker *broker, const struct entry *run,
     if (!caller || caller->local ||
         (!caller->presented && strcmp(caller->token.name, CALLER_SOCKET) == 0))
         return true;
-    /* A name may be used again, for a token that is made after the earlier one was revoked. */
+    /* A token's name can be reused after a revocation, so the token must also be older than the
+     * run. */
     return setter == SETTER_CALLER && !run->imported &&
            strcmp(value_text(run->request, "caller"), caller_label(caller).text) == 0 &&
            strcmp(caller->token.created.text, run->started.text) <= 0;

@@ -16,7 +16,7 @@ void status_from_job(struct entry_outcome *to, const struct outcome *outcome)
 {
     static const struct {
         const char *name;
-        int exit_code; /* the command's own code, or its signal, is added to the first two */
+        int exit_code; /* The command's own code or signal is added in the first two rows. */
     } statuses[] = {
         [JOB_EXITED] = {"exited", 0},
         [JOB_SIGNALED] = {"signaled", EXIT_SIGNAL_BASE},
@@ -55,7 +55,7 @@ void status_unsealed(struct entry_outcome *to, const char *error)
         set(to, "failed", EXIT_REFUSED, error);
 }
 
-/* The list may have been full before it came to a secret. */
+/* The list of skipped paths is bounded, so it may name none of the files that held a secret. */
 static const char *first_secret(const struct skipped *skipped)
 {
     for (const char *path = NULL, *reason = NULL; skipped_next(skipped, &path, &reason);)

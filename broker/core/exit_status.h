@@ -1,5 +1,5 @@
-/* How a run ended, as receipts and callers are told: a status, and the code that
- * `run` exits with. */
+/* Translates the way in which a run ended into the status that its receipt signs, and the code that
+ * `outseal run` exits with. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"
@@ -7,7 +7,7 @@
 #include "executor/engine.h"
 
 enum {
-    EXIT_CHECK_FAILED = 1, /* these two are for every command but `run` */
+    EXIT_CHECK_FAILED = 1, /* Every command other than `run` uses the first two codes. */
     EXIT_ERROR = 2,
     EXIT_TIMEOUT = 124,
     EXIT_REFUSED = 125,
@@ -18,19 +18,22 @@ enum {
 
 void status_from_job(struct entry_outcome *to, const struct outcome *outcome);
 void status_interrupted(struct entry_outcome *to);
-void status_failed(struct entry_outcome *to, const struct error *cause); /* or was cancelled */
-/* For a run whose outbox is kept. One that was cancelled stays so, and any other has failed. */
+/* Sets the status to "failed", or to "cancelled" if the cause is a cancellation. */
+void status_failed(struct entry_outcome *to, const struct error *cause);
+/* Sets the status of a run whose outbox was kept because it could not be sealed. A cancelled run
+ * stays cancelled, and any other run has failed. */
 void status_unsealed(struct entry_outcome *to, const char *error);
-/* Once the outbox is stored: if a secret was found in it, that becomes the run's status. */
+/* Sets the status to "secret_withheld" if a file was left out of the stored outbox because it held
+ * a secret. */
 void status_note_secrets(struct entry *run, const struct skipped *skipped);
 bool status_is_success(const struct entry_outcome *outcome);
 bool status_is_cancelled(const struct entry_outcome *outcome);
 bool status_is_our_fault(const struct entry_outcome *outcome);
-/* Whether files that the code wrote are missing from the state, in a way that must be told even to
- * someone who asked for no summary. */
+/* Returns whether files that the code wrote are missing from the state. The user must then be told,
+ * even with --quiet. */
 bool status_lacks_files(const struct entry_outcome *outcome);
 
-/* For people: "exit 0", "timeout", "put" and the like. */
+/* A verdict says in a word or two how an entry ended, such as "exit 0", "timeout" or "put". */
 struct verdict {
     char text[48];
 };

@@ -6,7 +6,7 @@
 #include "broker/cache/eviction.h"
 #include "broker/core/lock.h"
 
-#define HOLDS_FOLDER "pins"
+#define HOLDS_FOLDER "holds"
 
 struct hold_record {
     uint8_t kind;
@@ -25,7 +25,7 @@ int holds_open(const struct broker *broker, struct holds *holds, struct error *e
 {
     *holds = (struct holds){.broker = broker, .folder = -1, .file = -1};
     entry_new_id(&holds->name);
-    if ((holds->alive = lock_run(broker, holds->name.id, err)) < 0 ||
+    if ((holds->live_lock = lock_run(broker, holds->name.id, err)) < 0 ||
         (holds->folder = open_folder(broker, err)) < 0)
         return -1;
     holds->file =
@@ -36,19 +36,19 @@ int holds_open(const struct broker *broker, struct holds *holds, struct error *e
     return 0;
 }
 
-/* A hold that is cut short is never read, and the next is written over it. */
+/* A record that is only partly written is never read, and the next record overwrites it. */
 static int add_hold_record(void *context, enum hold kind, const struct digest *digest,
                            struct error *err)
 {
     struct holds *holds = context;
-    struct hold_record hold_record = {(uint8_t)kind, *digest};
+    struct hold_record record = {.kind = (uint8_t)kind, .digest = *digest};
     cache_watch_room(holds->broker, &holds->room_countdown);
-    ssize_t written = pwrite(holds->file, &hold_record, sizeof hold_record, holds->size);
-    if (written != sizeof hold_record)
+    ssize_t written = pwrite(holds->file, &record, sizeof record, holds->size);
+    if (written != sizeof record)
         return error_errno(err, written < 0 ? errno : ENOSPC, "cannot write in %s/" HOLDS_FOLDER,
                            store_path(holds->broker->store));
     holds->size += written;
-    return lock_pass_gate(holds->broker, holds->alive, err);
+    return lock_await_deletion(holds->broker, holds->live_lock, err);
 }
 
 static int check_holds(void *context, struct error *err)
@@ -56,7 +56,7 @@ static int check_holds(void *context, struct error *err)
     const struct holds *holds = context;
     char path[sizeof HOLDS_FOLDER + sizeof holds->name.id];
     snprintf(path, sizeof path, HOLDS_FOLDER "/%s", holds->name.id);
-    return lock_check(holds->broker, holds->alive, err) < 0
+    return lock_check(holds->broker, holds->live_lock, err) < 0
                ? -1
                : lock_check_file(holds->broker, holds->file, path, err);
 }
@@ -79,11 +79,11 @@ void holds_close(struct holds *holds)
 {
     if (!holds->name.id[0])
         return;
-    if (holds->file >= 0 && lock_upkeep_is_idle(holds->alive))
+    if (holds->file >= 0 && lock_upkeep_is_idle(holds->live_lock))
         unlinkat(holds->folder, holds->name.id, 0);
     fd_close(&holds->file);
     fd_close(&holds->folder);
-    fd_close(&holds->alive);
+    fd_close(&holds->live_lock);
     *holds = (struct holds){0};
 }
 
@@ -118,13 +118,13 @@ static int read_holds(struct hold_reader *reader, int folder, const char *name, 
 {
     OWNED_FD file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
-        return errno == ENOENT ? 0 : error_errno(err, errno, "cannot read the pins of a writer");
+        return errno == ENOENT ? 0 : error_errno(err, errno, "cannot read the holds of a writer");
     off_t *offset = find_offset(reader, name, err);
     while (offset) {
         struct hold_record holds[256];
         ssize_t size = pread(file, holds, sizeof holds, *offset);
         if (size < 0)
-            return error_errno(err, errno, "cannot read the pins of a writer");
+            return error_errno(err, errno, "cannot read the holds of a writer");
         size_t count = (size_t)size / sizeof *holds;
         for (size_t i = 0; i < count; i++)
             if (reachable_add_remains(reader->reach, holds[i].kind, &holds[i].digest, err) < 0)
@@ -136,11 +136,11 @@ static int read_holds(struct hold_reader *reader, int folder, const char *name, 
     return -1;
 }
 
-/* Writers would not stop at a gate in a deleted lock file, and deleted holds cannot be read. */
+/* Writers would not see a lock in a deleted lock file, and deleted holds cannot be read. */
 static int check_reader(struct hold_reader *reader, int folder, struct error *err)
 {
     if (!reader->folder && !(reader->folder = dir_stream(folder)))
-        return error_errno(err, errno, "cannot read the pins of writers");
+        return error_errno(err, errno, "cannot read the holds of writers");
     if (lock_check(reader->broker, reader->lock, err) < 0)
         return -1;
     return lock_check_file(reader->broker, dirfd(reader->folder), HOLDS_FOLDER, err);
@@ -153,7 +153,8 @@ int hold_reader_catch_up(struct hold_reader *reader, struct error *err)
     if (folder < 0 || dir_list(folder, &files, err) < 0)
         return -1;
     for (size_t i = 0; i < files.count; i++) {
-        /* Asked first, since a writer may add a hold and end between the two. */
+        /* The lock is tried before the file is read, because the writer may add a hold and end in
+         * between. */
         OWNED_FD ended = lock_run(reader->broker, files.names[i], &(struct error){0});
         if (reader->reach && read_holds(reader, folder, files.names[i], err) < 0)
             return -1;

@@ -25,7 +25,7 @@ struct reserved_id reserved_id_make(const struct broker *broker, const char *key
 {
     struct entry fresh = {0};
     entry_start(&fresh, ENTRY_RUN, "");
-    struct reserved_id reserved_id = {fresh.self, .keyed = key, .lock = -1};
+    struct reserved_id reserved_id = {.self = fresh.self, .keyed = key, .lock = -1};
     if (!key)
         return reserved_id;
     struct caller_label label = caller_label(broker->caller);

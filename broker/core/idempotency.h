@@ -1,9 +1,9 @@
-/* An entry's id, settled before the entry is made, so that a caller can be told it early and can
+/* Chooses an entry's id before the entry is made, so that a caller can learn the id early and can
  * repeat a request safely.
  *
- * With an idempotency key, the id is a hash of that key and of who gave it, and the receipt signs a
- * fingerprint of the request. The log itself thus says whether the request was carried out, and no
- * crash can come between the two. */
+ * If the request has an idempotency key, the id is a hash of that key and of the caller, and the
+ * receipt signs a fingerprint of the request. The log itself then shows whether the request was
+ * carried out, so there is no second record that a crash could leave out of step. */
 #pragma once
 
 #include "broker/core/caller.h"
@@ -11,19 +11,21 @@
 #define IDEMPOTENCY_FIELD "idempotency"
 
 struct reserved_id {
-    struct entry_link self; /* only the id */
-    bool keyed;
+    struct entry_link self; /* Only the id is set. */
+    bool keyed;             /* The request has an idempotency key. */
     struct digest fingerprint;
-    int lock;                /* the run's, or -1 */
-    bool announced;          /* it has an intent, and so must get an entry whatever happens */
-    const int *channel_lock; /* optional: the lock of its channel, if that is held already */
+    int lock;       /* This is the descriptor from lock_run, or -1. */
+    bool announced; /* The id has an intent, so it must get an entry whatever happens. */
+    /* If the channel's lock is held already, this points to its descriptor. */
+    const int *channel_lock;
 };
 
 #define OWNED_RESERVED_ID OWNED(reserved_id_release) struct reserved_id
 
 struct digest idempotency_fingerprint(const char *key, const char *method, const char *target,
                                       const struct digest *body);
-/* `key` may be NULL, and `fingerprint` is then not read. */
+/* Reserves the id for an idempotency key. If `key` is NULL the id is random, and `fingerprint` is
+ * not read. */
 struct reserved_id reserved_id_make(const struct broker *broker, const char *key,
                                     const struct digest *fingerprint);
 /* Returns 0 with the reserved id held, or 1 with the entry that it has already, in a zeroed one. A
@@ -32,6 +34,7 @@ struct reserved_id reserved_id_make(const struct broker *broker, const char *key
  */
 int reserved_id_claim(const struct broker *broker, struct reserved_id *reserved_id,
                       struct entry *entry, struct error *err);
+/* Fails with ERROR_CONFLICT unless the id was reserved for the request with this fingerprint. */
 int reserved_id_check_same(const struct reserved_id *reserved_id, const struct digest *fingerprint,
                            struct error *err);
 void reserved_id_release(struct reserved_id *reserved_id);

@@ -76,8 +76,9 @@ int json_validate_check_any_text(const char *text, struct error *err)
     return 0;
 }
 
-/* jansson takes thirty times the size of a list of zeros, and allows 2,048 levels. */
-static int check_bulk(const char *text, size_t size, struct error *err)
+/* Counts levels and values before parsing, because jansson needs thirty times the size of a list of
+ * zeros, and allows 2,048 levels. */
+static int check_limits(const char *text, size_t size, struct error *err)
 {
     size_t values = 0;
     int depth = 0;
@@ -106,11 +107,13 @@ static int check_bulk(const char *text, size_t size, struct error *err)
 uint64_t json_validate_parse_memory(uint64_t size)
 {
     enum {
-        COPIES = 5, /* the text, jansson's two scratch copies, its string, and the reader's */
+        /* These are the text, jansson's two scratch copies, jansson's string, and the reader's
+         * copy. */
+        COPIES = 5,
         BYTES_PER_VALUE = 512,
-        LEAST_VALUE_SIZE = 2,
+        MIN_VALUE_SIZE = 2,
     };
-    uint64_t values = size / LEAST_VALUE_SIZE;
+    uint64_t values = size / MIN_VALUE_SIZE;
     return COPIES * size +
            BYTES_PER_VALUE *
                (values < JSON_VALIDATE_MAX_VALUES ? values : JSON_VALIDATE_MAX_VALUES);
@@ -118,10 +121,10 @@ uint64_t json_validate_parse_memory(uint64_t size)
 
 int json_validate_parse(const char *text, size_t size, json_t **value, struct error *err)
 {
-    static const char mark[] = "\xef\xbb\xbf";
-    size_t skip = size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+    static const char bom[] = "\xef\xbb\xbf";
+    size_t skip = size >= strlen(bom) && memcmp(text, bom, strlen(bom)) == 0 ? strlen(bom) : 0;
     json_error_t problem;
-    if (check_bulk(text, size, err) < 0 ||
+    if (check_limits(text, size, err) < 0 ||
         value_parse(text + skip, size - skip,
                     JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_ALLOW_NUL, value, &problem,
                     err) < 0)

@@ -24,16 +24,16 @@ static int delete_unused(void *context, struct error *err)
 {
     struct lease *lease = context;
     const struct broker *broker = lease->broker;
-    OWNED_MARK_SWEEP keep = {0};
+    OWNED_MARK_SWEEP collector = {0};
     int lock = lock_upkeep_within_timeout(broker, err);
-    if (lock < 0 || mark_sweep_begin_locked(broker, lock, &keep, err) < 0 ||
+    if (lock < 0 || mark_sweep_begin_locked(broker, lock, &collector, err) < 0 ||
         holds_truncate(&lease->holds, lease->marked_holds, err) < 0)
         return -1;
-    keep.since = lease->mark;
-    if (sweep_check_mark(broker->store, &keep.since, err) < 0 ||
-        mark_sweep_mark(&keep, NULL, NULL, err) < 0)
+    collector.since = lease->mark;
+    if (sweep_check_mark(broker->store, &collector.since, err) < 0 ||
+        mark_sweep_mark(&collector, NULL, NULL, err) < 0)
         return -1;
-    return mark_sweep_sweep(&keep, false, &(uint64_t){0}, err);
+    return mark_sweep_sweep(&collector, false, &(uint64_t){0}, err);
 }
 
 void lease_give_back(struct lease *lease)
@@ -45,7 +45,7 @@ void lease_give_back(struct lease *lease)
     content_discard(store);
     if (!sweep_has_written(store, &lease->mark))
         return;
-    /* The interrupt may be the very reason for the failure. */
+    /* The interrupt may be what caused the failure, and must not stop the cleanup too. */
     struct store_interrupt interrupt = store_set_interrupt(store, (struct store_interrupt){0});
     if (sweep_and_shrink(store, delete_unused, lease, &ignored) == 0)
         lease_keep(lease, &ignored);

@@ -1,5 +1,6 @@
-/* Protects a writer's content until an entry names it. Until then the content looks unused, so
- * whoever writes has a lease, which holds all that it stores or builds on. */
+/* Protects a writer's content until an entry refers to it. Until then the content looks unused to a
+ * prune or gc. So every writer takes a lease, which places a hold (see holds.h) on everything that
+ * the writer stores or builds on. */
 #pragma once
 
 #include "artifacts/gc/sweep.h"
@@ -9,7 +10,8 @@ struct lease {
     const struct broker *broker;
     struct holds holds;
     struct store_guard outer;
-    /* Where the store and the holds were at the last lease_keep, if there has been one. */
+    /* These fields record where the store and the holds were at the last savepoint, if there was
+     * one. */
     bool marked;
     struct sweep_mark mark;
     off_t marked_holds;
@@ -17,12 +19,12 @@ struct lease {
 
 #define OWNED_LEASE OWNED(lease_end) struct lease
 
-/* Takes a zeroed lease, which must not move. */
+/* Starts a lease, and sets its first savepoint. The lease must be zeroed, and must not move. */
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err);
-/* What has been staged so far stays, whatever comes next. */
+/* Sets a savepoint. What has been staged so far survives a later lease_give_back. */
 int lease_keep(struct lease *lease, struct error *err);
-/* After a failure, frees the disk of what was staged since lease_keep. This is a gc of the newer
- * rows only, so it spares whatever an entry, an intent, an image or another writer uses. If it
- * fails too, the content stays until the next gc. */
+/* After a failure, frees the disk space of what was staged since the last savepoint. This is a gc
+ * of the newer rows only, so it spares whatever an entry, an intent, an image or another writer
+ * uses. If the gc fails too, the content stays until the next gc. */
 void lease_give_back(struct lease *lease);
 void lease_end(struct lease *lease);

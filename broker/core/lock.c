@@ -1,4 +1,5 @@
-/* A lock is one byte of one empty file, chosen by hashing its name, so locks leave no litter. */
+/* Each lock is one byte of a single empty file, chosen by hashing the lock's name. So locks leave
+ * no files behind. */
 #include "broker/core/lock.h"
 
 #include <fcntl.h>
@@ -17,7 +18,7 @@ enum {
 
 enum {
     UPKEEP_BYTE,
-    GATE_BYTE,
+    DELETION_BYTE,
     FIRST_NAMED_BYTE,
 };
 
@@ -46,7 +47,7 @@ static int take(const struct broker *broker, off_t byte, short type, const char 
     return error_errno(err, errno, "cannot lock the store");
 }
 
-/* No channel is named like a run. */
+/* Channels and runs can share this function, because no channel is named like a run. */
 static off_t byte_of(const char *name)
 {
     struct digest digest = digest_of_text(name);
@@ -60,11 +61,11 @@ int lock_channel(const struct broker *broker, const char *channel, const int *ca
 {
     if (!cancel_fd)
         return take(broker, byte_of(channel), F_WRLCK, "waiting for the channel", err);
-    /* The kernel's own wait ends only for a signal. */
+    /* Only a signal can end a wait in the kernel, so a wait that can be cancelled has to poll. */
     int lock;
     while ((lock = take(broker, byte_of(channel), F_WRLCK, NULL, err)) < 0 &&
            err->kind == ERROR_CONFLICT)
-        if (poll(&(struct pollfd){*cancel_fd, .events = POLLIN}, 1, RETRY_MS) > 0)
+        if (poll(&(struct pollfd){.fd = *cancel_fd, .events = POLLIN}, 1, RETRY_MS) > 0)
             return io_cancelled(err);
     return lock;
 }
@@ -74,7 +75,7 @@ int lock_run(const struct broker *broker, const char *id, struct error *err)
     return take(broker, byte_of(id), F_WRLCK, NULL, err);
 }
 
-/* No channel's name has a colon. */
+/* The colon keeps these names apart from the names of channels. */
 static off_t byte_of_image(const char *use, const char *tree)
 {
     char name[NAME_MAX + 16];
@@ -113,7 +114,7 @@ int lock_upkeep_within_timeout(const struct broker *broker, struct error *err)
 
 int lock_gate(const struct broker *broker, struct error *err)
 {
-    return take(broker, GATE_BYTE, F_WRLCK, "deleting", err);
+    return take(broker, DELETION_BYTE, F_WRLCK, "deleting", err);
 }
 
 static bool is_free(int lock, off_t byte)
@@ -127,11 +128,12 @@ bool lock_upkeep_is_idle(int lock)
     return is_free(lock, UPKEEP_BYTE);
 }
 
-int lock_pass_gate(const struct broker *broker, int lock, struct error *err)
+int lock_await_deletion(const struct broker *broker, int lock, struct error *err)
 {
-    static const struct lock_query gate = {.name = LOCK_FILE, .one_byte = true, .byte = GATE_BYTE};
-    struct lock_wait wait = {.store = broker->store, .lock = &gate};
-    while (!is_free(lock, GATE_BYTE))
+    static const struct lock_query deletion = {
+        .name = LOCK_FILE, .one_byte = true, .byte = DELETION_BYTE};
+    struct lock_wait wait = {.store = broker->store, .lock = &deletion};
+    while (!is_free(lock, DELETION_BYTE))
         if (lock_wait_pause(&wait, err) < 0)
             return -1;
     return 0;

@@ -28,10 +28,11 @@ int log_tree_load(const struct broker *broker, struct log_tree *log_tree, struct
     return 0;
 }
 
-static struct checkpoint present(const struct broker *broker, const struct log_tree *log_tree)
+static struct checkpoint current_checkpoint(const struct broker *broker,
+                                            const struct log_tree *log_tree)
 {
-    struct checkpoint now = {
-        .head = {log_tree->tree.size, merkle_root(&log_tree->tree, log_tree->tree.size)}};
+    struct checkpoint now = {.head = {.size = log_tree->tree.size,
+                                      .root = merkle_root(&log_tree->tree, log_tree->tree.size)}};
     snprintf(now.origin, sizeof now.origin, "%s", store_origin(broker->store));
     return now;
 }
@@ -40,7 +41,7 @@ int log_tree_sign(const struct broker *broker, struct log_tree *log_tree,
                   struct checkpoint *checkpoint, struct buffer *note, struct error *err)
 {
     const struct signing_key *key;
-    /* A second round means that the key was rotated between the two. */
+    /* The loop repeats if the key was rotated between loading the tree and reading the key. */
     for (uint64_t before = UINT64_MAX;; before = log_tree->tree.size) {
         if (log_tree_load(broker, log_tree, err) < 0 || store_key(broker->store, &key, err) < 0)
             return -1;
@@ -49,7 +50,7 @@ int log_tree_sign(const struct broker *broker, struct log_tree *log_tree,
         if (log_tree->tree.size == before)
             return error_set(err, ERROR_REFUSED, "signing.key is not the key of the store's log");
     }
-    *checkpoint = present(broker, log_tree);
+    *checkpoint = current_checkpoint(broker, log_tree);
     checkpoint->signer = public_key_id(key_public(key));
     return store_sync(broker->store, err) < 0 ? -1 : checkpoint_sign(checkpoint, key, note, err);
 }
@@ -70,7 +71,7 @@ int log_tree_check_growth(const struct broker *broker, const struct log_tree *lo
         checkpoint_load(path, &view.keepers, &growth->since, err) < 0)
         return -1;
     uint64_t size = growth->since.head.size;
-    growth->now = present(broker, log_tree);
+    growth->now = current_checkpoint(broker, log_tree);
     growth->proof = merkle_prove_consistency(&log_tree->tree, size);
     if (checkpoint_check_growth(&growth->since, &growth->now, &growth->proof, err) < 0)
         return -1;

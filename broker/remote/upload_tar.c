@@ -74,7 +74,7 @@ int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, stru
     }
     if (libarchive.write_close(archive) != ARCHIVE_OK)
         return unwritable(archive, err);
-    if (upload_list_write(&skipped, file, err) < 0)
+    if (upload_skipped_write(&skipped, file, err) < 0)
         return -1;
     if (!(*tar = fdopen(file, "r")))
         return error_memory(err);

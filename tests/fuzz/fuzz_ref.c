@@ -1,4 +1,5 @@
-/* Names that a caller gives: REF:PATH, looked up in a small store, channels, and images. */
+/* Fuzzes the names that a caller gives, which are channel names, image names, and REF:PATH looked
+ * up in a small store. */
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -11,7 +12,7 @@
 #define CHANNEL "team/a.b"
 
 static struct broker broker;
-static struct entry entries[3]; /* the channel's, oldest first */
+static struct entry entries[3]; /* These are the channel's entries, oldest first. */
 
 void fuzz_prepare(void)
 {
@@ -34,7 +35,7 @@ void fuzz_prepare(void)
     fuzz_seed_long("localhost/", 'a', 151, ":latest");
 }
 
-/* What the REF means, worked out apart from the code under test. */
+/* Works out what the REF means, independently of the code under test. */
 static void check_entry(const char *text, const struct entry *found)
 {
     size_t size = strcspn(text, "~:");
@@ -65,7 +66,7 @@ static void check_path(const char *text)
     CHECK(fuzz_same(&tidy, &again));
 }
 
-/* Its parts go into a URL as they are. */
+/* The parts of an image's name go into a URL without escaping. */
 static void check_image(const char *text)
 {
     struct image_name name;

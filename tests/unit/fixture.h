@@ -1,4 +1,4 @@
-/* A fresh store in a folder of its own, for each test. */
+/* Gives each unit test a fresh store in a folder of its own. */
 #pragma once
 
 #include <setjmp.h>
@@ -13,7 +13,7 @@
 
 struct fixture {
     char path[64];
-    int dir; /* holds "store", and whatever the test makes */
+    int dir; /* This folder holds "store", and whatever the test makes. */
     struct store *store;
 };
 
@@ -37,7 +37,7 @@ int64_t fixture_sql(struct fixture *fixture, const char *sql);
 void fixture_noise(struct buffer *to, size_t size, uint64_t seed);
 
 struct tree_entry fixture_file(struct fixture *fixture, const char *name, const char *text);
-/* `entries` are sorted, and end with a zeroed one. */
+/* `entries` must be sorted, and must end with a zeroed entry. */
 struct tree_entry fixture_folder(struct fixture *fixture, const char *name,
                                  const struct tree_entry *entries);
 #define FOLDER(fixture, name, ...) \

@@ -1,4 +1,4 @@
-/* A writer beside a collector, one step at a time, in each order that matters. */
+/* Steps a writer and a collector through each interleaving that matters for holds. */
 #include "tests/unit/fixture.h"
 
 #include <sys/file.h>
@@ -10,16 +10,16 @@
 struct scene {
     struct broker writer;
     struct broker collector;
-    struct buffer data; /* which is stored, and which nothing names */
+    struct buffer data; /* This is stored, and no entry refers to it. */
     struct object object;
-    struct mark_sweep keep;
+    struct mark_sweep mark_sweep;
     struct lease lease;
 };
 
 static void scene_free(struct scene *scene)
 {
     lease_end(&scene->lease);
-    mark_sweep_free(&scene->keep);
+    mark_sweep_free(&scene->mark_sweep);
     buffer_free(&scene->data);
     broker_close(&scene->writer);
     broker_close(&scene->collector);
@@ -43,29 +43,29 @@ static void set_up(struct scene *scene, struct fixture *fixture)
     write_data(scene);
 }
 
-static void stat_tree(struct scene *scene)
+static void mark(struct scene *scene)
 {
-    assert_ok(mark_sweep_begin(&scene->collector, &scene->keep, &problem));
-    assert_ok(mark_sweep_mark(&scene->keep, NULL, NULL, &problem));
+    assert_ok(mark_sweep_begin(&scene->collector, &scene->mark_sweep, &problem));
+    assert_ok(mark_sweep_mark(&scene->mark_sweep, NULL, NULL, &problem));
 }
 
-/* Returns whether the data is still there, which it must be whole or not at all. */
+/* Returns whether the data is still stored. It must be either whole or absent. */
 static bool outlives_sweep(struct scene *scene)
 {
-    assert_ok(mark_sweep_sweep(&scene->keep, false, &(uint64_t){0}, &problem));
+    assert_ok(mark_sweep_sweep(&scene->mark_sweep, false, &(uint64_t){0}, &problem));
     bool there = object_read(scene->writer.store, &scene->object.digest, NULL, &problem) == 0;
     assert_true(there || content_was_missing(&problem));
     return there;
 }
 
-static void what_a_writer_left_before_the_stat_tree_goes(void **state)
+static void what_a_writer_left_before_the_marking_goes(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     write_data(&scene);
     lease_end(&scene.lease);
-    stat_tree(&scene);
+    mark(&scene);
     assert_false(outlives_sweep(&scene));
     assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
 }
@@ -76,15 +76,15 @@ static void what_a_live_writer_found_stored_stays(void **state)
     set_up(&scene, *state);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     write_data(&scene);
-    stat_tree(&scene);
+    mark(&scene);
     assert_true(outlives_sweep(&scene));
 }
 
-static void a_writer_that_comes_and_goes_after_the_stat_tree_is_heard(void **state)
+static void a_writer_that_comes_and_goes_after_the_marking_is_noticed(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
-    stat_tree(&scene);
+    mark(&scene);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     write_data(&scene);
     lease_end(&scene.lease);
@@ -96,10 +96,14 @@ static void a_held_tree_keeps_its_files(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
-    struct tree_entry file = {"a", NODE_FILE, 0644, scene.object.digest, .size = scene.object.size};
+    struct tree_entry file = {.name = "a",
+                              .type = NODE_FILE,
+                              .mode = 0644,
+                              .digest = scene.object.digest,
+                              .size = scene.object.size};
     struct tree_entry root = FOLDER(*state, "", FOLDER(*state, "sub", file));
     assert_ok(content_flush(((struct fixture *)*state)->store, &problem));
-    stat_tree(&scene);
+    mark(&scene);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     assert_ok(store_hold(scene.writer.store, HOLD_TREE, &root.digest, &problem));
     assert_true(outlives_sweep(&scene));
@@ -109,7 +113,7 @@ static void a_writer_may_come_between_any_two_batches(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
-    stat_tree(&scene);
+    mark(&scene);
     unsigned batches = 0;
     for (int more = 1; more; batches++) {
         OWNED_REACHABLE nothing = {.store = scene.collector.store};
@@ -136,7 +140,7 @@ static void a_reader_takes_a_sweep_for_absence_and_not_for_damage(void **state)
     set_up(&scene, *state);
     assert_ok(object_open(scene.writer.store, &scene.object.digest, &reader, &problem));
     assert_int_equal(object_next(reader, &(struct piece){0}, &problem), 1);
-    stat_tree(&scene);
+    mark(&scene);
     assert_false(outlives_sweep(&scene));
     assert_fails(object_pour(reader, NULL, &problem), ERROR_DAMAGED);
     assert_true(content_was_missing(&problem));
@@ -157,7 +161,7 @@ static struct object write_noise(struct store *store, uint64_t seed)
     return object;
 }
 
-static void giving_back_spares_what_was_kept_and_what_another_writer_shares(void **state)
+static void a_rollback_spares_what_was_kept_and_what_another_writer_shares(void **state)
 {
     OWNED_SCENE scene = {0};
     OWNED_LEASE other = {0};
@@ -175,22 +179,23 @@ static void giving_back_spares_what_was_kept_and_what_another_writer_shares(void
     lease_give_back(&scene.lease);
     assert_false(is_stored(store, &own));
     assert_true(is_stored(store, &kept) && is_stored(store, &shared) && is_stored(store, &theirs));
-    assert_true(is_stored(store, &scene.object)); /* which is unused, but older than the lease */
+    /* This object is unused, but is older than the lease. */
+    assert_true(is_stored(store, &scene.object));
 
     lease_give_back(&other);
     assert_false(is_stored(store, &shared) || is_stored(store, &theirs));
     assert_true(is_stored(store, &kept));
 }
 
-static void giving_back_finds_rows_whose_rowids_were_reused(void **state)
+static void a_rollback_finds_rows_whose_rowids_were_reused(void **state)
 {
     OWNED_SCENE scene = {0};
     set_up(&scene, *state);
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
-    stat_tree(&scene);
+    mark(&scene);
     assert_false(outlives_sweep(&scene));
-    mark_sweep_free(&scene.keep);
-    scene.keep = (struct mark_sweep){0};
+    mark_sweep_free(&scene.mark_sweep);
+    scene.mark_sweep = (struct mark_sweep){0};
     write_noise(scene.writer.store, 1);
     lease_give_back(&scene.lease);
     assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
@@ -198,13 +203,13 @@ static void giving_back_finds_rows_whose_rowids_were_reused(void **state)
 
 static void a_collector_stops_once_its_lock_or_the_holds_are_deleted(void **state)
 {
-    static const char *const names[] = {"locks", "pins"};
+    static const char *const names[] = {"locks", "holds"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         OWNED_SCENE scene = {0};
         set_up(&scene, *state);
-        stat_tree(&scene);
+        mark(&scene);
         assert_int_equal(dir_remove(store_dir(scene.writer.store), names[i]), 0);
-        assert_fails(mark_sweep_sweep(&scene.keep, false, &(uint64_t){0}, &problem),
+        assert_fails(mark_sweep_sweep(&scene.mark_sweep, false, &(uint64_t){0}, &problem),
                      ERROR_CONFLICT);
         assert_true(is_stored(scene.writer.store, &scene.object));
     }
@@ -237,14 +242,14 @@ static void an_interrupt_ends_the_wait_for_the_write_lock(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_TEST(what_a_writer_left_before_the_stat_tree_goes),
+        STORE_TEST(what_a_writer_left_before_the_marking_goes),
         STORE_TEST(what_a_live_writer_found_stored_stays),
-        STORE_TEST(a_writer_that_comes_and_goes_after_the_stat_tree_is_heard),
+        STORE_TEST(a_writer_that_comes_and_goes_after_the_marking_is_noticed),
         STORE_TEST(a_held_tree_keeps_its_files),
         STORE_TEST(a_writer_may_come_between_any_two_batches),
         STORE_TEST(a_reader_takes_a_sweep_for_absence_and_not_for_damage),
-        STORE_TEST(giving_back_spares_what_was_kept_and_what_another_writer_shares),
-        STORE_TEST(giving_back_finds_rows_whose_rowids_were_reused),
+        STORE_TEST(a_rollback_spares_what_was_kept_and_what_another_writer_shares),
+        STORE_TEST(a_rollback_finds_rows_whose_rowids_were_reused),
         STORE_TEST(a_collector_stops_once_its_lock_or_the_holds_are_deleted),
         STORE_TEST(an_interrupt_ends_the_wait_for_the_write_lock),
     };
