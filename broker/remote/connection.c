@@ -3,16 +3,16 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
 #include "base/os/disk.h"
 #include "base/os/temporary_file.h"
 #include "net/egress/url.h"
 
-#define UNIX_MARK "unix:"
+#define UNIX_PREFIX "unix:"
 
 enum {
-    PATIENCE_S = 60,
-    DOWNLOAD_PATIENCE_S = 15 * 60, /* a bundle is verified before its first byte */
+    STALL_TIMEOUT_S = 60,
+    /* The server verifies a bundle before it sends the first byte. */
+    DOWNLOAD_STALL_TIMEOUT_S = 15 * 60,
 };
 
 static int read_url(struct remote *remote, struct error *err)
@@ -29,7 +29,8 @@ static int read_url(struct remote *remote, struct error *err)
                          "cross the network in the clear; use https://, or give --insecure-http",
                          remote->settings.address);
     url_append_base(&remote->base, &url);
-    /* A proxy could read a plain request, and cannot be meant for a server that is this near. */
+    /* No proxy is used for plain HTTP, which the proxy could read, or for a server on a private or
+     * loopback address. */
     remote->direct = !url.tls || host_is_inward(&url.host) || host_is_loopback(&url.host);
     return 0;
 }
@@ -42,8 +43,8 @@ int connection_open(struct remote *remote, struct error *err)
             return error_set(err, ERROR_INVALID,
                              "OUTSEAL_TOKEN is not a token; set it to the one word that 'outseal "
                              "token create' printed");
-    if (strncasecmp(address, UNIX_MARK, strlen(UNIX_MARK)) == 0) {
-        remote->socket = address + strlen(UNIX_MARK);
+    if (strncasecmp(address, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0) {
+        remote->socket = address + strlen(UNIX_PREFIX);
         remote->socket += strncmp(remote->socket, "///", 3) == 0 ? 2 : 0;
         remote->direct = true;
         buffer_printf(&remote->base, "http://localhost");
@@ -62,14 +63,14 @@ static int explain_refusal(const struct remote *remote, const struct http_call *
     } kinds[] = {{400, ERROR_INVALID},   {401, ERROR_DENIED},   {403, ERROR_DENIED},
                  {404, ERROR_NOT_FOUND}, {409, ERROR_CONFLICT}, {413, ERROR_INVALID},
                  {422, ERROR_INVALID},   {429, ERROR_BUSY},     {503, ERROR_REFUSED}};
-    json_auto_t *problem = json_loads(buffer_text(&call->refusal), 0, NULL);
-    const char *detail = value_text(problem, "detail");
+
+    const char *detail = http_refusal_text(call, "detail");
     if (!detail[0])
         return error_set(err, ERROR_SYSTEM,
                          "%s answered %ld, and not as Outseal does; check the URL",
                          remote->settings.address, call->status);
     enum error_kind kind =
-        strcmp(value_text(problem, "code"), "damaged") == 0 ? ERROR_DAMAGED : ERROR_SYSTEM;
+        strcmp(http_refusal_text(call, "code"), "damaged") == 0 ? ERROR_DAMAGED : ERROR_SYSTEM;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         kind = kinds[i].status == call->status ? kinds[i].kind : kind;
     return error_set(err, kind, "%s%s", detail, call->status == 401 ? "; set OUTSEAL_TOKEN" : "");
@@ -78,27 +79,16 @@ static int explain_refusal(const struct remote *remote, const struct http_call *
 int connection_call(struct remote *remote, struct http_call *call, const char *target,
                     const char *header, struct error *err)
 {
-    OWNED_BUFFER url = {0};
-    OWNED_BUFFER headers = {0};
-    buffer_printf(&url, "%s%s", remote->base.data, target);
-    if (remote->settings.token) {
-        buffer_printf(&headers, "Authorization: Bearer ");
-        buffer_append_item(&headers, remote->settings.token);
-    }
-    if (header)
-        buffer_append_item(&headers, header);
+    call->url = remote->base.data;
+    call->path = target;
+    call->bearer = remote->settings.token;
+    call->header = header;
     if (call->body || call->upload)
-        buffer_append_item(&headers, call->body ? "Content-Type: application/json"
-                                                : "Content-Type: application/x-tar");
-    call->url = buffer_text(&url);
-    call->headers = &headers;
+        call->content_type = call->body ? "application/json" : "application/x-tar";
     call->socket = remote->socket;
     call->direct = remote->direct;
-    call->patience_s = call->patience_s ?: PATIENCE_S;
-    int result = buffer_check(&url, err) < 0 ? -1 : http_perform(remote->http, call, err);
-    call->url = NULL;
-    call->headers = NULL;
-    if (result < 0)
+    call->patience_s = call->patience_s ?: STALL_TIMEOUT_S;
+    if (http_perform(remote->http, call, err) < 0)
         return error_wrap(err, "the server at %s", remote->settings.address);
     return http_succeeded(call) ? 0 : explain_refusal(remote, call, err);
 }
@@ -106,19 +96,19 @@ int connection_call(struct remote *remote, struct http_call *call, const char *t
 int connection_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
                         struct error *err)
 {
-    OWNED_BUFFER text = {0};
-    OWNED_CALL call = {"GET", .to = http_keep_in(&text)};
+    OWNED_CALL call = {.method = "GET"};
     if (buffer_check(target, err) < 0 ||
         connection_call(remote, &call, target->data, NULL, err) < 0)
         return -1;
-    *answer = json_loadb(buffer_text(&text), text.size, JSON_ALLOW_NUL, NULL);
+    *answer = http_answer_json(&call, JSON_ALLOW_NUL);
     return *answer ? 0 : connection_lied("its answer is not JSON", err);
 }
 
 int connection_download(struct remote *remote, const struct buffer *target, struct error *err)
 {
     OWNED_FD file = temporary_open(err);
-    OWNED_CALL call = {"GET", .patience_s = DOWNLOAD_PATIENCE_S, .to = disk_sink(&file)};
+    OWNED_CALL call = {
+        .method = "GET", .patience_s = DOWNLOAD_STALL_TIMEOUT_S, .to = disk_sink(&file)};
     if (file < 0 || buffer_check(target, err) < 0 ||
         connection_call(remote, &call, target->data, NULL, err) < 0)
         return -1;

@@ -1,5 +1,5 @@
-/* The inside of a remote broker, and its requests. A refusal comes back as the error that it was.
- */
+/* Declares what the files of broker/remote share, which is the state of a connection to a server
+ * and the functions that send requests over it. */
 #pragma once
 
 #include "artifacts/pack/pack.h"
@@ -11,15 +11,16 @@
 struct remote {
     struct remote_settings settings;
     struct http *http;
-    struct buffer base; /* of every URL */
+    struct buffer base; /* Every URL begins with this. */
     const char *socket;
-    bool direct;          /* no proxy is used, whatever the environment says */
-    struct buffer keys;   /* once they are known */
-    struct buffer pinned; /* the file that they are from, if they were not given */
+    bool direct;        /* No proxy is used, whatever the environment says. */
+    struct buffer keys; /* These are the server's public keys, once they are known. */
+    /* If no keys were given, this is the file that the keys were read from. */
+    struct buffer pin_path;
     struct key_evidence evidence;
-    bool keys_checked; /* the server has accounted for every key */
-    json_t *resolved;  /* the receipt for each name that was looked up */
-    struct pack excerpt;
+    bool keys_checked; /* The server has accounted for every key (see retired_keys.h). */
+    json_t *resolved;  /* This maps each name that was looked up to its receipt. */
+    struct pack pack;
     struct partial_store partial;
 };
 
@@ -29,42 +30,54 @@ static inline struct remote *remote_of(const struct broker *broker)
 }
 
 int connection_open(struct remote *remote, struct error *err);
+/* Gets the keys that the server's receipts must be signed with. */
+int remote_keys(struct remote *remote, struct keyring *keys, struct error *err);
 
-/* Takes a call with no URL. `target` is from /v1 on, and `header` is an optional whole line. */
+/* Sends a call that has no URL yet. `target` is the path from /v1 on, and `header` is an optional
+ * whole header line. If the server refuses, the error has the same kind and message as on the
+ * server. */
 int connection_call(struct remote *remote, struct http_call *call, const char *target,
                     const char *header, struct error *err);
 int connection_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
                         struct error *err);
-/* Returns a file with no name that holds the answer. */
+/* Downloads into a temporary file, and returns its descriptor. */
 int connection_download(struct remote *remote, const struct buffer *target, struct error *err);
-/* Appends `before`, and then the text as one part of a path or one value of a query. */
+/* Appends `before`, and then appends `text` escaped as one part of a path or one value of a
+ * query. */
 void connection_append(struct buffer *target, const char *before, const char *text);
 
-/* Fills a zeroed entry with what the server has for a channel or an id. `text` gets its receipt. */
+/* Fetches and checks the receipt of a channel's head or of an id. Fills a zeroed entry, and puts
+ * the receipt in `text`. */
 int connection_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
                            struct buffer *text, struct error *err);
-int connection_bring(struct remote *remote, const struct buffer *target, struct error *err);
-/* Names where the keys came from, for a message. */
+/* Replaces the contents of the broker's partial store with the pack at `target`. */
+int connection_fetch_pack(struct remote *remote, const struct buffer *target, struct error *err);
+/* Says where the keys came from, for use in a message. */
 const char *connection_key_source(const struct remote *remote);
-int connection_advise_on_keys(const struct remote *remote, struct error *err); /* fails */
-int connection_lied(const char *how, struct error *err);                       /* fails */
+/* If the error is about an unknown key, adds advice on how to trust that key. Returns -1. */
+int connection_advise_on_keys(const struct remote *remote, struct error *err);
+/* Reports that the server's answer failed a check. Returns -1. */
+int connection_lied(const char *how, struct error *err);
 
-/* A request that makes an entry. It has an idempotency key, so it is repeated if the line breaks.
- */
+/* Describes a request that makes an entry. It is sent with an idempotency key, so it can be
+ * repeated safely if the connection breaks. */
 struct write_request {
     struct buffer target;
-    json_t *json; /* one of these two */
+    json_t *json; /* The body is either `json` or `tar`. */
     FILE *tar;
-    const int *cancel_fd; /* optional: ends the wait for a place in the queue */
+    /* If this is set, it can end the wait for a place in the server's queue. */
+    const int *cancel_fd;
 
+    /* form_send fills in these fields. */
     struct digest fingerprint;
-    struct entry_link made; /* only the id */
+    struct entry_link made; /* Only the id is set. */
 };
 
-#define OWNED_WRITE_REQUEST OWNED(form_free) struct write_request
+#define OWNED_WRITE_REQUEST OWNED(write_request_free) struct write_request
 
-void form_free(struct write_request *form);
-int form_send(struct remote *remote, struct write_request *form, struct error *err);
-/* Fills a zeroed entry, if its receipt signs that very request. */
-int form_confirm(struct remote *remote, const struct write_request *form, struct entry *entry,
+void write_request_free(struct write_request *request);
+int form_send(struct remote *remote, struct write_request *request, struct error *err);
+/* Fetches the entry that the request made into a zeroed `entry`, and checks that its receipt signs
+ * this very request. */
+int form_confirm(struct remote *remote, const struct write_request *request, struct entry *entry,
                  struct error *err);

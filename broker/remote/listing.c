@@ -1,51 +1,51 @@
-/* Only the ids are taken from a server's listing. Each row is then made from its own receipt, and
- * must belong where it stands. */
+/* Lists a server's channels, history and grants. Only the ids are taken from the server's listing.
+ * Each row is made from its own receipt, and is checked to belong at its place in the listing. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"
 
-struct listing {
+struct remote_listing {
     const struct broker *broker;
-    bool (*belongs)(const struct listing *listing, const struct entry *entry);
+    bool (*belongs)(const struct remote_listing *listing, const struct entry *entry);
     uint64_t most;
     entry_visitor *visit;
     void *context;
-    const char *of;                /* optional: a channel, or for grants a REF */
-    const struct timestamp *since; /* for grants alone */
-    struct buffer target;          /* ends in a query */
+    const char *of;                /* This optionally names a channel, or for grants a REF. */
+    const struct timestamp *since; /* This is set only for grants. */
+    struct buffer target;          /* The target ends in a query string. */
     struct entry last;
     struct digest_set cursors;
 };
 
-#define OWNED_LISTING OWNED(listing_free) struct listing
+#define OWNED_LISTING OWNED(listing_free) struct remote_listing
 
-static void listing_free(struct listing *listing)
+static void listing_free(struct remote_listing *listing)
 {
     buffer_free(&listing->target);
     entry_free(&listing->last);
     digest_set_free(&listing->cursors);
 }
 
-static bool is_next_head(const struct listing *listing, const struct entry *entry)
+static bool is_next_head(const struct remote_listing *listing, const struct entry *entry)
 {
     return entry->advanced && strcmp(entry->channel, listing->last.channel) > 0;
 }
 
-/* What imports brought has its places in other logs. */
-static bool is_older(const struct listing *listing, const struct entry *entry)
+/* Imported entries have positions in other logs, so they cannot be compared. */
+static bool is_older(const struct remote_listing *listing, const struct entry *entry)
 {
     return strcmp(entry->origin, listing->last.origin) != 0 ||
            entry->log_index < listing->last.log_index;
 }
 
-static bool is_next_step(const struct listing *listing, const struct entry *entry)
+static bool is_next_step(const struct remote_listing *listing, const struct entry *entry)
 {
     return is_older(listing, entry) && strcmp(entry->channel, listing->of ?: entry->channel) == 0;
 }
 
-static bool is_next_granted(const struct listing *listing, const struct entry *entry)
+static bool is_next_granted(const struct remote_listing *listing, const struct entry *entry)
 {
     OWNED_ENTRY named = {0};
     if (!entry_has_grants(entry) || strcmp(entry->finished.text, listing->since->text) < 0)
@@ -56,7 +56,7 @@ static bool is_next_granted(const struct listing *listing, const struct entry *e
             (named.kind == ENTRY_IMPORT || digest_equal(&named.self.digest, &entry->self.digest)));
 }
 
-static int visit_row(struct listing *listing, const json_t *row, struct error *err)
+static int visit_row(struct remote_listing *listing, const json_t *row, struct error *err)
 {
     struct remote *remote = remote_of(listing->broker);
     const char *id = value_text(row, listing->belongs == is_next_head ? "head" : "id");
@@ -72,7 +72,7 @@ static int visit_row(struct listing *listing, const json_t *row, struct error *e
     bool spilled = json_is_object(json_object_get(entry.request, "argv"));
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=summary", id);
     if ((spilled || (listing->since && entry.network)) &&
-        connection_bring(remote, &target, err) < 0)
+        connection_fetch_pack(remote, &target, err) < 0)
         return -1;
     entry_free(&listing->last);
     listing->last = entry;
@@ -80,9 +80,9 @@ static int visit_row(struct listing *listing, const json_t *row, struct error *e
     return listing->visit(listing->context, &listing->last, err);
 }
 
-static int visit_pages(struct listing *listing, struct error *err)
+static int visit_pages(struct remote_listing *listing, struct error *err)
 {
-    size_t stem = listing->target.size;
+    size_t base_size = listing->target.size;
     while (listing->most > 0) {
         json_auto_t *page = NULL;
         if (connection_get_json(remote_of(listing->broker), &listing->target, &page, err) < 0)
@@ -98,7 +98,7 @@ static int visit_pages(struct listing *listing, struct error *err)
                 return -1;
         if (!next[0])
             break;
-        buffer_truncate(&listing->target, stem);
+        buffer_truncate(&listing->target, base_size);
         connection_append(&listing->target, "&cursor=", next);
     }
     return 0;
@@ -107,7 +107,11 @@ static int visit_pages(struct listing *listing, struct error *err)
 int remote_channels(const struct broker *broker, entry_visitor *visit, void *context,
                     struct error *err)
 {
-    OWNED_LISTING listing = {broker, is_next_head, UINT64_MAX, visit, .context = context};
+    OWNED_LISTING listing = {.broker = broker,
+                             .belongs = is_next_head,
+                             .most = UINT64_MAX,
+                             .visit = visit,
+                             .context = context};
     buffer_printf(&listing.target, "/v1/channels?limit=100");
     return visit_pages(&listing, err);
 }
@@ -115,7 +119,12 @@ int remote_channels(const struct broker *broker, entry_visitor *visit, void *con
 int remote_history(const struct broker *broker, const char *name, struct span *span,
                    entry_visitor *visit, void *context, struct error *err)
 {
-    OWNED_LISTING listing = {broker, is_next_step, span->most, visit, context, .of = name};
+    OWNED_LISTING listing = {.broker = broker,
+                             .belongs = is_next_step,
+                             .most = span->most,
+                             .visit = visit,
+                             .context = context,
+                             .of = name};
     if (name && channel_check_name(name, err) < 0)
         return -1;
     connection_append(&listing.target, name ? "/v1/channels/" : "/v1/runs", name ?: "");
@@ -126,8 +135,13 @@ int remote_history(const struct broker *broker, const char *name, struct span *s
 int remote_grants(const struct broker *broker, const char *what, const struct timestamp *since,
                   struct span *span, entry_visitor *visit, void *context, struct error *err)
 {
-    OWNED_LISTING listing = {broker, is_next_granted, span->most, visit, context,
-                             what,   .since = since};
+    OWNED_LISTING listing = {.broker = broker,
+                             .belongs = is_next_granted,
+                             .most = span->most,
+                             .visit = visit,
+                             .context = context,
+                             .of = what,
+                             .since = since};
     buffer_printf(&listing.target, "/v1/grants?limit=100");
     if (what)
         connection_append(&listing.target, "&of=", what);

@@ -1,4 +1,4 @@
-/* From a REF to a signed entry, and from that to its content. */
+/* Opens a connection, resolves REFs to signed entries, and fetches and checks their content. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -15,13 +15,13 @@ static int open_receipt(struct remote *remote, const struct buffer *text, struct
     if (remote_keys(remote, &keys, err) < 0)
         return -1;
     if (receipt_parse(text, &receipt, err) == 0 && receipt_open(&receipt, &keys, entry, err) == 0 &&
-        retirement_check_entry(remote, entry, err) == 0)
+        retired_keys_check_entry(remote, entry, err) == 0)
         return 0;
     connection_advise_on_keys(remote, err);
     return error_wrap(err, "the server's receipt");
 }
 
-static bool answers_to(const struct entry *entry, const char *name)
+static bool has_name(const struct entry *entry, const char *name)
 {
     size_t mark = strlen(ENTRY_ID_PREFIX);
     const char *digits = strncasecmp(name, ENTRY_ID_PREFIX, mark) == 0 ? name + mark : name;
@@ -34,18 +34,18 @@ int connection_fetch_entry(struct remote *remote, const char *name, struct entry
                            struct buffer *text, struct error *err)
 {
     OWNED_BUFFER target = {0};
-    OWNED_CALL call = {"GET", .to = http_keep_in(text)};
+    OWNED_CALL call = {.method = "GET", .to = http_keep_in(text)};
     connection_append(&target, "/v1/runs/", name);
     buffer_printf(&target, "/receipt");
     if (buffer_check(&target, err) < 0 ||
         connection_call(remote, &call, target.data, NULL, err) < 0 ||
         open_receipt(remote, text, entry, err) < 0)
         return -1;
-    return answers_to(entry, name) ? 0
-                                   : connection_lied("it gave the receipt of another entry", err);
+    return has_name(entry, name) ? 0 : connection_lied("it gave the receipt of another entry", err);
 }
 
-static int recall(struct remote *remote, const char *name, struct entry *entry, struct error *err)
+static int fetch_cached(struct remote *remote, const char *name, struct entry *entry,
+                        struct error *err)
 {
     OWNED_BUFFER text = {0};
     if (value_to_bytes(json_object_get(remote->resolved, name), &text))
@@ -60,7 +60,7 @@ static int recall(struct remote *remote, const char *name, struct entry *entry, 
 static int resolve(void *remote, const char *name, uint64_t steps, struct entry *entry,
                    struct error *err)
 {
-    if (recall(remote, name, entry, err) < 0)
+    if (fetch_cached(remote, name, entry, err) < 0)
         return -1;
     for (uint64_t done = 0; done < steps; done++) {
         struct entry_link previous = entry->previous;
@@ -69,7 +69,7 @@ static int resolve(void *remote, const char *name, uint64_t steps, struct entry 
                              "that is before the start of '%s'; the first is ~%" PRIu64, name,
                              done);
         entry_free(entry);
-        if (recall(remote, previous.id, entry, err) < 0)
+        if (fetch_cached(remote, previous.id, entry, err) < 0)
             return -1;
         if (!digest_equal(&entry->self.digest, &previous.digest))
             return connection_lied("it has two entries with one id", err);
@@ -82,16 +82,16 @@ int remote_open(struct broker *broker, const struct remote_settings *settings, s
     struct remote *remote = broker->remote = calloc(1, sizeof *remote);
     if (!remote)
         return error_memory(err);
-    *remote = (struct remote){.settings = *settings, .resolved = json_object(), .excerpt.file = -1};
+    *remote = (struct remote){.settings = *settings, .resolved = json_object(), .pack.file = -1};
     remote->partial =
-        (struct partial_store){.pack = &remote->excerpt, .resolve = resolve, .context = remote};
+        (struct partial_store){.pack = &remote->pack, .resolve = resolve, .context = remote};
     broker->partial = &remote->partial;
     remote->settings.keys = (struct keyring){0};
     buffer_append(&remote->keys, settings->keys.keys,
                   settings->keys.count * sizeof *settings->keys.keys);
     if (buffer_check(&remote->keys, err) < 0 || connection_open(remote, err) < 0)
         return -1;
-    return store_open_pack(&remote->excerpt, &broker->store, err);
+    return store_open_pack(&remote->pack, &broker->store, err);
 }
 
 void remote_close(struct broker *broker)
@@ -104,39 +104,40 @@ void remote_close(struct broker *broker)
     http_close(&remote->http);
     buffer_free(&remote->base);
     buffer_free(&remote->keys);
-    buffer_free(&remote->pinned);
+    buffer_free(&remote->pin_path);
     key_evidence_free(&remote->evidence);
     json_decref(remote->resolved);
-    pack_close(&remote->excerpt);
+    pack_close(&remote->pack);
     free(remote);
 }
 
 bool remote_has(const struct remote *remote, const struct digest *object)
 {
-    return pack_has(&remote->excerpt, PACK_OBJECT, digest_hex(object).text);
+    return pack_has(&remote->pack, PACK_OBJECT, digest_hex(object).text);
 }
 
-/* An object of a pack counts only once it is read to its end, and `cat` must not print before. */
-int connection_bring(struct remote *remote, const struct buffer *target, struct error *err)
+/* Every object is checked at once. An object's digest is otherwise checked only at its end, and
+ * `cat` must not print anything before that. */
+int connection_fetch_pack(struct remote *remote, const struct buffer *target, struct error *err)
 {
     int file = connection_download(remote, target, err);
     if (file < 0)
         return -1;
-    pack_close(&remote->excerpt);
-    remote->excerpt = (struct pack){0};
+    pack_close(&remote->pack);
+    remote->pack = (struct pack){0};
     struct store *content = NULL;
-    int result = pack_open_excerpt(&remote->excerpt, file, err) < 0
+    int result = pack_open_excerpt(&remote->pack, file, err) < 0
                      ? -1
-                     : store_open_pack(&remote->excerpt, &content, err);
-    BUFFER_EACH (const struct pack_member, member, &remote->excerpt.members)
+                     : store_open_pack(&remote->pack, &content, err);
+    BUFFER_EACH (const struct pack_member, member, &remote->pack.members)
         if (result == 0 && member->kind == PACK_OBJECT)
             result = object_read(content, &member->body.digest, NULL, err);
     store_close(content);
     return result < 0 ? error_wrap(err, "what the server sent") : 0;
 }
 
-static int aim(const struct broker *broker, const char *ref, const char *what, struct entry *entry,
-               struct buffer *target, struct error *err)
+static int resolve_target(const struct broker *broker, const char *ref, const char *what,
+                          struct entry *entry, struct buffer *target, struct error *err)
 {
     if (ref_resolve(broker, ref, entry, err) < 0)
         return -1;
@@ -155,7 +156,7 @@ int remote_prefetch(const struct broker *broker, enum read_pack_part part, const
     OWNED_BUFFER ref = {0};
     OWNED_BUFFER target = {0};
     buffer_printf(&ref, "%.*s", (int)strcspn(where, ":"), where);
-    if (aim(broker, buffer_text(&ref), "excerpt?part=", &entry, &target, err) < 0 ||
+    if (resolve_target(broker, buffer_text(&ref), "excerpt?part=", &entry, &target, err) < 0 ||
         (since && ref_resolve(broker, since, &earlier, err) < 0))
         return -1;
     buffer_printf(&target, "%s", read_pack_part_names[part]);
@@ -163,14 +164,14 @@ int remote_prefetch(const struct broker *broker, enum read_pack_part part, const
         connection_append(&target, "&path=", where + ref.size + 1);
     if (since)
         connection_append(&target, "&since=", earlier.self.id);
-    return connection_bring(remote_of(broker), &target, err);
+    return connection_fetch_pack(remote_of(broker), &target, err);
 }
 
 int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     OWNED_BUFFER target = {0};
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=entry", entry->self.id);
-    return connection_bring(remote_of(broker), &target, err);
+    return connection_fetch_pack(remote_of(broker), &target, err);
 }
 
 int remote_checkpoint(const struct broker *broker, struct checkpoint *checkpoint,
@@ -186,7 +187,7 @@ int remote_checkpoint(const struct broker *broker, struct checkpoint *checkpoint
         return -1;
     buffer_printf(note, "%s", value_text(answer, "checkpoint"));
     if (checkpoint_open(note, &keys, checkpoint, err) == 0)
-        return retirement_check_current(remote, &checkpoint->signer, checkpoint->origin, err);
+        return retired_keys_check_current(remote, &checkpoint->signer, checkpoint->origin, err);
     connection_advise_on_keys(remote, err);
     return error_wrap(err, "the server's checkpoint");
 }
@@ -203,7 +204,7 @@ int remote_receipt(const struct broker *broker, const char *ref, struct buffer *
     return receipt_parse(&text, &receipt, err) < 0 ? -1 : receipt_format(&receipt, to, err);
 }
 
-static int pass_on(int file, const struct sink *to, struct error *err)
+static int copy_from_start(int file, const struct sink *to, struct error *err)
 {
     if (lseek(file, 0, SEEK_SET) < 0)
         return error_errno(err, errno, "cannot read");
@@ -219,7 +220,7 @@ int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
                    : retrieve_tar(broker, ref, true, to, err);
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER target = {0};
-    if (aim(broker, ref, "tar", &entry, &target, err) < 0)
+    if (resolve_target(broker, ref, "tar", &entry, &target, err) < 0)
         return -1;
     struct digest digest;
     OWNED_FD file = connection_download(remote_of(broker), &target, err);
@@ -227,10 +228,10 @@ int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
         return -1;
     if (!digest_equal(&digest, &entry.artifact))
         return connection_lied("the tar is not the one that the receipt signs", err);
-    return pass_on(file, to, err);
+    return copy_from_start(file, to, err);
 }
 
-/* Returns the file that holds it. */
+/* Downloads and verifies a bundle, and returns the descriptor of the file that holds it. */
 static int fetch_bundle(const struct broker *broker, const struct export_request *wanted,
                         const struct verify_request *request, struct verification *result,
                         struct error *err)
@@ -239,7 +240,7 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER target = {0};
     struct keyring keys;
-    if (aim(broker, wanted->ref, "bundle", &entry, &target, err) < 0 ||
+    if (resolve_target(broker, wanted->ref, "bundle", &entry, &target, err) < 0 ||
         remote_keys(remote, &keys, err) < 0)
         return -1;
     buffer_printf(&target, "?complete=%s", wanted->complete ? "true" : "false");
@@ -255,7 +256,8 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
     }
 
     OWNED_FD file = connection_download(remote, &target, err);
-    /* Clients are upgraded first. A server that signs version 1 adds inputs and logs unasked. */
+    /* A client may be newer than its server. A server that signs version 1 receipts refuses `with`,
+     * and always adds inputs and logs. */
     if (file < 0 && wanted->with && entry.version == 1 && err->kind == ERROR_INVALID) {
         buffer_truncate(&target, without_parts);
         file = connection_download(remote, &target, err);
@@ -264,7 +266,7 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
     OWNED_BUNDLE bundle = BUNDLE_CLOSED;
     buffer_printf(&path, "/proc/self/fd/%d", file);
     if (file < 0 && request->checkpoint && err->kind == ERROR_CONFLICT)
-        err->kind = ERROR_DAMAGED; /* the log is shorter than it was */
+        err->kind = ERROR_DAMAGED; /* The log is shorter than it was at the checkpoint. */
     if (file < 0 || verify_bundle(broker, buffer_text(&path), &keys, &(struct keyring){0}, &bundle,
                                   request, result, err) < 0)
         return connection_advise_on_keys(remote, err);
@@ -275,8 +277,8 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
         return error_set(err, ERROR_REFUSED,
                          "this server's bundles always hold inputs, output and variables; upgrade "
                          "it, or accept them by adding --with inputs,logs,env");
-    if (retirement_check_current(remote, &bundle.checkpoint.signer, bundle.checkpoint.origin, err) <
-        0)
+    if (retired_keys_check_current(remote, &bundle.checkpoint.signer, bundle.checkpoint.origin,
+                                   err) < 0)
         return -1;
     return fd_take(&file);
 }
@@ -301,7 +303,7 @@ int remote_export(const struct broker *broker, const struct export_request *requ
     /* Even a complete bundle lacks the values that this caller may not read. */
     if (request->complete && found.absent_parts & ~PART(PART_ENV))
         return connection_lied("its bundle is not complete", err);
-    if (pass_on(file, to, err) < 0)
+    if (copy_from_start(file, to, err) < 0)
         return -1;
     *result = (struct export_result){.entry = found.entry,
                                      .entries = found.lineage.count,

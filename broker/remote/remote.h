@@ -1,8 +1,9 @@
-/* A broker whose store is a server's. Nothing that the server says is passed on as it stands: an
- * entry comes from its receipt, under a pinned key, and content by the digests that this signs.
+/* Carries out the broker's operations through a server, without trusting that server.
  *
- * A server can still hold things back: deny that an entry or a file exists, leave entries out of a
- * listing, or give an older head as a channel's newest. */
+ * Every entry is read from its receipt, which a pinned key must have signed, and all content is
+ * checked against the digests in that receipt. A server can still hold things back. It can deny
+ * that an entry or a file exists, leave entries out of a listing, or give an older head as a
+ * channel's newest. */
 #pragma once
 
 #include "artifacts/receipt/checkpoint.h"
@@ -13,26 +14,25 @@
 #include "broker/view/read_pack.h"
 
 struct remote_settings {
-    const char *address; /* a URL, or unix:PATH */
-    const char *token;   /* or NULL */
-    /* With none, those that the server had at the first meeting are kept, and `on_pin` is told. */
+    const char *address; /* This is a URL, or unix:PATH. */
+    const char *token;   /* The token is optional. */
+    /* If no keys are given, the keys that the server has on first use are pinned, and `on_pin` is
+     * called. */
     struct keyring keys;
     void (*on_pin)(const char *id, const char *path);
 };
 
-/* In place of broker_open. It does not connect yet. */
+/* Gives the broker an empty partial store, and prepares to use the server. It does not connect yet.
+ * While the broker is open, a name always resolves to the same entry. */
 int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err);
 void remote_close(struct broker *broker);
-int remote_keys(struct remote *remote, struct keyring *keys, struct error *err);
 
 bool remote_has(const struct remote *remote, const struct digest *object);
 
-/* Makes one read possible, in place of the last. Both do nothing for a local broker. */
+/* The remaining functions implement the operations of broker/backend/backend.h. */
 int remote_prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
                     const char *since, struct error *err);
 int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err);
-
-/* Each of the rest is as the local operation that it stands for. */
 
 int remote_public_key(const struct broker *broker, bool all, json_t **own, struct buffer *pem,
                       struct error *err);
@@ -42,7 +42,7 @@ int remote_receipt(const struct broker *broker, const char *ref, struct buffer *
                    struct error *err);
 int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
                const struct sink *to, struct error *err);
-/* Both verify REF's bundle here. */
+/* These functions download REF's bundle, and verify it on this machine. */
 int remote_verify(const struct broker *broker, const char *ref,
                   const struct verify_request *request, struct verification *result,
                   struct error *err);
@@ -56,7 +56,8 @@ int remote_history(const struct broker *broker, const char *name, struct span *s
 int remote_grants(const struct broker *broker, const char *what, const struct timestamp *since,
                   struct span *span, entry_visitor *visit, void *context, struct error *err);
 
-/* These check that the receipt is for the very request that was sent, and bring its entry. */
+/* These functions check that the receipt is for the request that was sent, and prefetch the
+ * entry. */
 int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,
                bool takes_all, struct entry *entry, struct error *err);
 int remote_fork(const struct broker *broker, const char *ref, const char *channel,
@@ -65,6 +66,7 @@ int remote_reset(const struct broker *broker, const char *channel, const char *r
                  struct entry *entry, struct error *err);
 int remote_seal(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);
-/* Live output cannot be checked until the run has ended. If it was false, this fails then. */
+/* Live output cannot be checked until the run has ended. If the output was false, the call fails
+ * then. */
 int remote_run(const struct broker *broker, const struct run_request *request, struct entry *entry,
                struct error *err);

@@ -6,7 +6,7 @@
 #include "artifacts/receipt/signed_json.h"
 #include "broker/remote/connection.h"
 
-struct sighting {
+struct key_use {
     struct key_id signer;
     char origin[ORIGIN_DIGITS + 1];
 };
@@ -14,7 +14,7 @@ struct sighting {
 void key_evidence_free(struct key_evidence *evidence)
 {
     rotations_free(&evidence->rotations);
-    buffer_free(&evidence->sightings);
+    buffer_free(&evidence->key_uses);
     digest_set_free(&evidence->proved);
     *evidence = (struct key_evidence){0};
 }
@@ -28,8 +28,8 @@ static bool has_several_keys(const struct remote *remote)
     return false;
 }
 
-static int take_receipt(struct remote *remote, const json_t *item, bool is_rotation,
-                        struct error *err)
+static int add_receipt(struct remote *remote, const json_t *item, bool is_rotation,
+                       struct error *err)
 {
     struct key_evidence *evidence = &remote->evidence;
     struct keyring keys = keyring_of(&remote->keys);
@@ -47,17 +47,17 @@ static int take_receipt(struct remote *remote, const json_t *item, bool is_rotat
         return 0;
     if (!is_rotation && receipt_open(&receipt, &keys, &entry, err) < 0)
         return -1;
-    struct sighting sighting = {.signer = receipt.signer};
-    memcpy(sighting.origin, entry.origin, sizeof sighting.origin);
-    buffer_append(&evidence->sightings, &sighting, sizeof sighting);
-    return buffer_check(&evidence->sightings, err);
+    struct key_use key_use = {.signer = receipt.signer};
+    memcpy(key_use.origin, entry.origin, sizeof key_use.origin);
+    buffer_append(&evidence->key_uses, &key_use, sizeof key_use);
+    return buffer_check(&evidence->key_uses, err);
 }
 
-static int take_receipts(struct remote *remote, const json_t *list, bool are_rotations,
-                         struct error *err)
+static int add_receipts(struct remote *remote, const json_t *list, bool are_rotations,
+                        struct error *err)
 {
     for (size_t i = 0; i < json_array_size(list); i++)
-        if (take_receipt(remote, json_array_get(list, i), are_rotations, err) < 0)
+        if (add_receipt(remote, json_array_get(list, i), are_rotations, err) < 0)
             return error_wrap(err, "the server's account of its keys");
     return 0;
 }
@@ -69,7 +69,7 @@ static int compare_places(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-int retirement_load(struct remote *remote, struct error *err)
+int retired_keys_load(struct remote *remote, struct error *err)
 {
     if (!has_several_keys(remote))
         return 0;
@@ -83,26 +83,26 @@ int retirement_load(struct remote *remote, struct error *err)
                                "the server cannot show which of the keys in %s are retired; "
                                "upgrade it, or give only its newest key with --key",
                                connection_key_source(remote));
-    if (take_receipts(remote, json_object_get(answer, "rotations"), true, err) < 0 ||
-        take_receipts(remote, json_object_get(answer, "samples"), false, err) < 0)
+    if (add_receipts(remote, json_object_get(answer, "rotations"), true, err) < 0 ||
+        add_receipts(remote, json_object_get(answer, "samples"), false, err) < 0)
         return -1;
     struct rotations *rotations = &remote->evidence.rotations;
     if (rotations->count > 0)
         qsort(rotations->halves, rotations->count, sizeof *rotations->halves, compare_places);
 
-    /* These two are only the server's word. Checking them stops a request before its data is sent,
-     * and every receipt is still checked by itself. */
+    /* The signer and the origin are not signed. Checking them stops a request before its data is
+     * sent, and every receipt is still checked separately. */
     struct key_id signer;
     snprintf(signer.text, sizeof signer.text, "%s", value_text(answer, "signer"));
-    return retirement_check_current(remote, &signer, value_text(answer, "origin"), err);
+    return retired_keys_check_current(remote, &signer, value_text(answer, "origin"), err);
 }
 
 static bool signs_another_log(const struct key_evidence *evidence, const struct public_key *key,
                               const char *origin)
 {
     struct key_id id = public_key_id(key);
-    BUFFER_EACH (const struct sighting, sighting, &evidence->sightings)
-        if (strcmp(sighting->signer.text, id.text) == 0 && strcmp(sighting->origin, origin) != 0)
+    BUFFER_EACH (const struct key_use, key_use, &evidence->key_uses)
+        if (strcmp(key_use->signer.text, id.text) == 0 && strcmp(key_use->origin, origin) != 0)
             return true;
     return false;
 }
@@ -149,8 +149,8 @@ static int find_takeover(const struct remote *remote, const struct key_id *signe
     return 0;
 }
 
-int retirement_check_current(const struct remote *remote, const struct key_id *signer,
-                             const char *origin, struct error *err)
+int retired_keys_check_current(const struct remote *remote, const struct key_id *signer,
+                               const char *origin, struct error *err)
 {
     if (find_takeover(remote, signer, origin, &(struct rotation){0}, err) < 0)
         return -1;
@@ -184,7 +184,7 @@ static int is_included(struct remote *remote, const struct entry *entry,
     return merkle_check_inclusion(&head, entry->log_index, &leaf, &proof, &(struct digest){0});
 }
 
-int retirement_check_entry(struct remote *remote, const struct entry *entry, struct error *err)
+int retired_keys_check_entry(struct remote *remote, const struct entry *entry, struct error *err)
 {
     struct key_evidence *evidence = &remote->evidence;
     struct rotation takeover;

@@ -1,4 +1,4 @@
-/* Keeps a client that holds several keys from accepting what a retired one signed too late.
+/* Keeps a client that holds several keys from accepting what a retired key signed too late.
  *
  * A list of public keys does not say which is the newest, and a server that has only a retired key
  * would not mention its successor. So a signature by one of the client's keys counts only if the
@@ -16,19 +16,22 @@
 
 struct remote;
 
-/* What the server has shown about the client's keys. Zeroed is empty. */
+/* Holds what the server has shown about the client's keys. A zeroed struct is empty. */
 struct key_evidence {
-    struct rotations rotations; /* in the order of their places in their logs */
-    struct buffer sightings;    /* for each receipt by one of the keys, its signer and its log */
-    struct digest_set proved;   /* entries of retired keys that came before the retirement */
+    struct rotations rotations; /* These are sorted by their positions in their logs. */
+    /* Each receipt that one of the client's keys signed adds its signer and its log. */
+    struct buffer key_uses;
+    /* These entries were proved to precede the retirement of their key. */
+    struct digest_set proved;
 };
 
 void key_evidence_free(struct key_evidence *evidence);
 
 /* Fetches the evidence, and fails if the server itself signs with a retired key. */
-int retirement_load(struct remote *remote, struct error *err);
-/* Takes an entry whose signature has been checked. */
-int retirement_check_entry(struct remote *remote, const struct entry *entry, struct error *err);
-/* Fails unless the key can be the one that the log `origin` has at present. */
-int retirement_check_current(const struct remote *remote, const struct key_id *signer,
-                             const char *origin, struct error *err);
+int retired_keys_load(struct remote *remote, struct error *err);
+/* Fails if a retired key signed the entry too late. The entry's signature must have been checked
+ * already. */
+int retired_keys_check_entry(struct remote *remote, const struct entry *entry, struct error *err);
+/* Fails unless `signer` can be the current key of the log `origin`. */
+int retired_keys_check_current(const struct remote *remote, const struct key_id *signer,
+                               const char *origin, struct error *err);

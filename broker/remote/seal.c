@@ -10,9 +10,8 @@ int remote_seal(const struct broker *broker, const char *ref, struct entry *entr
 {
     struct keyring keys;
     OWNED_BUFFER target = {0};
-    OWNED_BUFFER answer = {0};
-    OWNED_CALL call = {
-        .method = "POST", .body = &(struct buffer){0}, .waits = true, .to = http_keep_in(&answer)};
+
+    OWNED_CALL call = {.method = "POST", .body = &(struct buffer){0}, .waits = true};
     connection_append(&target, "/v1/runs/", ref);
     buffer_printf(&target, "/seal");
     if (ref_check(ref, err) < 0 || buffer_check(&target, err) < 0 ||
@@ -28,7 +27,7 @@ int remote_seal(const struct broker *broker, const char *ref, struct entry *entr
         (by_id && ref_resolve(broker, ref, &failed, err) < 0))
         return -1;
 
-    json_auto_t *made = json_loads(buffer_text(&answer), JSON_ALLOW_NUL, NULL);
+    json_auto_t *made = http_answer_json(&call, JSON_ALLOW_NUL);
     const char *id = value_text(made, "id");
     if (!entry_id_is_valid(id))
         return connection_lied("its answer has no id", err);

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 
-/* `items` lists a name and then its path, for each. An empty name means a folder's contents.
- * `takes_all` is as in `struct scan`. `tar` has no name, and is the caller's to close. */
+/* `items` is a list of strings, in which each name is followed by its path. An empty name stands
+ * for the contents of a folder. `takes_all` means the same as in `struct scan`. `tar` gets a
+ * temporary file, which the caller closes. */
 int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err);
