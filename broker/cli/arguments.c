@@ -52,7 +52,7 @@ static const struct flag *find_flag(const char *word, const struct flag *flags,
     return NULL;
 }
 
-/* Takes the flag at `*words`, and leaves that at the last word that it used. */
+/* Parses the flag at `*words`, and leaves `*words` at the last word that the flag used. */
 static int take_flag(char ***words, struct arguments *arguments, struct error *err)
 {
     const char *word = **words;

@@ -7,14 +7,14 @@
 
 static int cancellation = -1;
 static volatile sig_atomic_t code_is_running;
-static volatile sig_atomic_t may_leave;
+static volatile sig_atomic_t may_exit_early;
 
 static void on_signal(int number)
 {
     int saved = errno;
     if (!code_is_running)
         _exit(EXIT_CANCELLED);
-    code_is_running = !may_leave;
+    code_is_running = !may_exit_early;
     eventfd_write(cancellation, 1);
     errno = saved;
 }
@@ -36,7 +36,7 @@ int cancel_listen(struct run_request *request, struct error *err)
     sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup is honoured */
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* A SIGHUP that nohup ignores stays ignored. */
         sigaction(SIGHUP, &action, NULL);
     signal(SIGPIPE, SIG_IGN);
     request->cancel_fd = cancellation;
@@ -44,7 +44,7 @@ int cancel_listen(struct run_request *request, struct error *err)
     return 0;
 }
 
-void cancel_allow_leaving(void)
+void cancel_allow_early_exit(void)
 {
-    may_leave = true;
+    may_exit_early = true;
 }

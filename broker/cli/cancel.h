@@ -1,11 +1,11 @@
-/* SIGINT, SIGTERM and SIGHUP, for a command that runs code. Until the code starts there is nothing
- * to lose, and they end the program. After that they cancel the run, and what it
- * wrote is sealed. */
+/* Handles SIGINT, SIGTERM and SIGHUP for a command that runs code. Until the code starts there is
+ * nothing to lose, so these signals end the program. After that they cancel the run, and what the
+ * code wrote is sealed. */
 #pragma once
 
 #include "broker/run/run.h"
 
 /* Sets the request's `cancel_fd` and `on_start`. */
 int cancel_listen(struct run_request *request, struct error *err);
-/* For a run that does not need this process to end well: a second signal exits at once. */
-void cancel_allow_leaving(void);
+/* Makes a second signal exit at once. Use this only if the run is sealed without this process. */
+void cancel_allow_early_exit(void);

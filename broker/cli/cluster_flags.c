@@ -5,7 +5,7 @@
 enum {
     MINUTE_MS = 60 * 1000,
     DAY_MS = 24 * 60 * MINUTE_MS,
-    LEAST_MS = 6 * WORKER_BEAT_MS,
+    MIN_TIMEOUT_MS = 6 * WORKER_BEAT_MS,
 };
 
 static int read_time(const struct arguments *arguments, const char *flag, uint64_t *ms,
@@ -14,13 +14,13 @@ static int read_time(const struct arguments *arguments, const char *flag, uint64
     const char *text = arguments_value(arguments, flag);
     if (text && units_parse_time(text, ms, err) < 0)
         return error_wrap(err, "--%s", flag);
-    if (*ms < LEAST_MS || *ms > DAY_MS)
+    if (*ms < MIN_TIMEOUT_MS || *ms > DAY_MS)
         return error_set(err, ERROR_INVALID, "--%s: choose from %s to %s", flag,
-                         units_time(LEAST_MS).text, units_time(DAY_MS).text);
+                         units_time(MIN_TIMEOUT_MS).text, units_time(DAY_MS).text);
     return 0;
 }
 
-static int refuse_strays(const struct arguments *arguments, struct error *err)
+static int refuse_cluster_flags(const struct arguments *arguments, struct error *err)
 {
     static const struct flag flags[] = {CLUSTER_FLAGS};
     for (size_t i = 0; i < COUNT_OF(flags); i++)
@@ -34,11 +34,12 @@ int cluster_flags_read(const struct arguments *arguments, struct cluster_setting
                        struct error *err)
 {
     if (!arguments_has(arguments, "kubernetes"))
-        return refuse_strays(arguments, err);
+        return refuse_cluster_flags(arguments, err);
     *settings = (struct cluster_settings){
-        .kube = {arguments_value(arguments, "kube-api"),
-                 arguments_value(arguments, "kube-token-file"),
-                 arguments_value(arguments, "kube-ca"), arguments_value(arguments, "namespace")},
+        .kube = {.url = arguments_value(arguments, "kube-api"),
+                 .token_file = arguments_value(arguments, "kube-token-file"),
+                 .authority = arguments_value(arguments, "kube-ca"),
+                 .namespace = arguments_value(arguments, "namespace")},
         .template = arguments_value(arguments, "pod-template") ?: "worker",
         .advertise = arguments_value(arguments, "advertise"),
         .insecure_http = arguments_has(arguments, "insecure-http"),

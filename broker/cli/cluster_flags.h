@@ -1,4 +1,4 @@
-/* The flags with which `serve` has its runs carried out in a cluster. */
+/* Defines and reads the flags that make `serve` carry out its runs in a Kubernetes cluster. */
 #pragma once
 
 #include "broker/cli/arguments.h"
@@ -17,6 +17,6 @@
     {"transfer-timeout", "TIME", .help = "For a state's way to the pod, and for its way back (10m)"}
 /* clang-format on */
 
-/* Returns whether --kubernetes is given, or -1. */
+/* Returns 1 and fills `settings` if --kubernetes is given, 0 if it is not, or -1. */
 int cluster_flags_read(const struct arguments *arguments, struct cluster_settings *settings,
                        struct error *err);

@@ -13,14 +13,14 @@ enum {
     ROW_COMMAND_BYTES = 60,
 };
 
-struct units_text present_entries(uint64_t count)
+struct units_text entry_text_count(uint64_t count)
 {
     struct units_text out;
     snprintf(out.text, sizeof out.text, "%" PRIu64 " %s", count, count == 1 ? "entry" : "entries");
     return out;
 }
 
-/* The flag to raise, after a run that met a limit. */
+/* If the run ended at this limit, names the flag that raises the limit. */
 static void add_hint(struct buffer *line, const struct entry *entry, const char *status,
                      enum limit limit)
 {
@@ -31,8 +31,8 @@ static void add_hint(struct buffer *line, const struct entry *entry, const char 
                       rule->format((uint64_t)json_integer_value(value)).text);
 }
 
-int present_summary(const struct broker *broker, const struct entry *entry, FILE *to,
-                    const char *prefix, struct error *err)
+int entry_text_print_summary(const struct broker *broker, const struct entry *entry, FILE *to,
+                             const char *prefix, struct error *err)
 {
     uint64_t counts[CHANGE_KINDS];
     if (describe_counts(broker, entry, counts, err) < 0)
@@ -82,7 +82,7 @@ int present_summary(const struct broker *broker, const struct entry *entry, FILE
     return 0;
 }
 
-int present_row(const struct broker *broker, const struct entry *entry, struct error *err)
+int entry_text_print_row(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     json_auto_t *description = NULL;
     if (describe_summary(broker, entry, &description, err) < 0)
@@ -97,7 +97,7 @@ int present_row(const struct broker *broker, const struct entry *entry, struct e
         buffer_printf(&what, "from %s", entry->parent.id);
     if (entry->kind == ENTRY_PRUNE)
         buffer_printf(&what, "released %s",
-                      present_entries(value_number(description, "released")).text);
+                      entry_text_count(value_number(description, "released")).text);
     if (entry->kind == ENTRY_KEY)
         buffer_printf(&what, "%s %s", value_text(entry->request, "action"), entry->signer.text);
     output_line(stdout, "%s  %.19sZ  %-12s  %-12s  %s%s", entry->self.id, entry->started.text,
@@ -109,7 +109,7 @@ int present_row(const struct broker *broker, const struct entry *entry, struct e
     return buffer_check(&what, err);
 }
 
-void present_drill(const struct entry *entry, const char *margin)
+void entry_text_print_drill(const struct entry *entry, const char *margin)
 {
     const json_t *rows = json_object_get(entry->drill, "probes");
     for (size_t i = 0; i < json_array_size(rows); i++) {
@@ -149,7 +149,7 @@ static void print_run(const struct entry *entry, const json_t *description)
         grant_text_network(entry->network, &line);
         print_field("network", buffer_text(&line));
     }
-    present_drill(entry, "drill      ");
+    entry_text_print_drill(entry, "drill      ");
     output_line(stdout, "%-10s %s, %s of CPU, %s of memory", "usage",
                 units_time(entry->outcome.wall_ms).text, units_time(entry->outcome.cpu_ms).text,
                 units_size(entry->outcome.peak_memory).text);
@@ -210,7 +210,8 @@ static void print_stream(const char *name, const json_t *text)
     }
 }
 
-int present_in_full(const struct broker *broker, const struct entry *entry, struct error *err)
+int entry_text_print_details(const struct broker *broker, const struct entry *entry,
+                             struct error *err)
 {
     static const char *const fields[] = {"error",   "channel", "previous",  "parent",
                                          "replays", "retired", "successor", "started",
@@ -229,9 +230,9 @@ int present_in_full(const struct broker *broker, const struct entry *entry, stru
                               : "");
     print_omitted(json_object_get(description, "omitted"));
     if (entry->kind == ENTRY_PRUNE)
-        print_field("released", present_entries(value_number(description, "released")).text);
+        print_field("released", entry_text_count(value_number(description, "released")).text);
     if (entry->kind == ENTRY_IMPORT)
-        print_field("brought", present_entries(value_number(description, "brought_count")).text);
+        print_field("brought", entry_text_count(value_number(description, "brought_count")).text);
     if (entry->kind == ENTRY_RUN)
         print_run(entry, description);
 
@@ -245,7 +246,7 @@ int present_in_full(const struct broker *broker, const struct entry *entry, stru
     return 0;
 }
 
-int present_as_json(const struct broker *broker, const struct entry *entry, struct error *err)
+int entry_text_print_json(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     json_auto_t *description = NULL;
     if (describe_entry(broker, entry, &description, err) < 0)

@@ -1,16 +1,21 @@
-/* Entries in words, for people. */
+/* Prints entries for the command line, as a one-line summary, as a row of a listing, in full, or as
+ * JSON. */
 #pragma once
 
 #include <stdio.h>
 
 #include "broker/core/broker.h"
 
-struct units_text present_entries(uint64_t count); /* "1 entry" */
+/* Returns text such as "1 entry" or "2 entries". */
+struct units_text entry_text_count(uint64_t count);
 
-/* What a new entry did, in one line that begins with `prefix`. */
-int present_summary(const struct broker *broker, const struct entry *entry, FILE *to,
-                    const char *prefix, struct error *err);
-int present_row(const struct broker *broker, const struct entry *entry, struct error *err);
-void present_drill(const struct entry *entry, const char *margin); /* its table, if it has one */
-int present_in_full(const struct broker *broker, const struct entry *entry, struct error *err);
-int present_as_json(const struct broker *broker, const struct entry *entry, struct error *err);
+/* Prints what a new entry did, in one line that begins with `prefix`. */
+int entry_text_print_summary(const struct broker *broker, const struct entry *entry, FILE *to,
+                             const char *prefix, struct error *err);
+int entry_text_print_row(const struct broker *broker, const struct entry *entry, struct error *err);
+/* Prints the results of the entry's probes, if the entry is a drill. */
+void entry_text_print_drill(const struct entry *entry, const char *margin);
+int entry_text_print_details(const struct broker *broker, const struct entry *entry,
+                             struct error *err);
+int entry_text_print_json(const struct broker *broker, const struct entry *entry,
+                          struct error *err);

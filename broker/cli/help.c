@@ -14,7 +14,7 @@ static void print_flag(const struct flag *flag)
     printf("%-24s %s%s\n", form, flag->help, flag->repeats ? "; may repeat" : "");
 }
 
-/* A command that cannot use a server is shown only --store of the common ones. */
+/* Of the common flags, a command that cannot use a server shows only --store. */
 void help_each_flag(const struct command *command, void (*visit)(const struct flag *flag))
 {
     bool remote = !command || command->remote == REMOTE_WORKS;

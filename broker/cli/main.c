@@ -1,3 +1,5 @@
+/* Starts the `outseal` program. It parses the command line, opens the broker, runs the command, and
+ * turns an error into a message and an exit code. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -12,9 +14,9 @@
 #include "broker/cli/progress_bar.h"
 #include "broker/core/exit_status.h"
 
-/* Undoes whatever the caller left us with. A closed descriptor 0 to 2 would be taken by the next
- * file that we open, and a run's output would then land in it. */
-static int start_clean(struct error *err)
+/* Resets the state that was inherited from the parent process. If descriptor 0, 1 or 2 were closed,
+ * the next file to be opened would take its place and receive a run's output. */
+static int reset_process_state(struct error *err)
 {
     for (int fd = 0; fd <= 2; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
@@ -24,22 +26,23 @@ static int start_clean(struct error *err)
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_DFL);
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit then gives an error, as a full disk does. */
     umask(umask(0) & 077);
-    struct rlimit files; /* a server needs many, and so does a deep walk on many cores */
+    /* A server needs many descriptors, and so does a deep walk on many cores. */
+    struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return 0;
 }
 
-static int code_if_cut_short;
+static int early_exit_code;
 
-/* libarchive exits with 1 when it runs out of memory, which would pass for a verdict of ours, or
- * for the code of a run's command. It has said why. */
+/* When libarchive runs out of memory, it prints why and exits with 1. That code would pass for a
+ * failed check, or for the code of a run's command, so it is replaced. */
 static void correct_exit_code(void)
 {
-    if (code_if_cut_short)
-        _exit(code_if_cut_short);
+    if (early_exit_code)
+        _exit(early_exit_code);
 }
 
 static int dispatch(const struct arguments *arguments, struct error *err)
@@ -53,15 +56,15 @@ static int dispatch(const struct arguments *arguments, struct error *err)
         help_command(command);
         return 0;
     }
-    OWNED(backend_close) struct broker broker = {.progress = progress_bar_progress()};
+    OWNED(backend_close) struct broker broker = {.progress = progress_bar_callbacks()};
     if (paths_expand_variables(err) < 0 ||
         (!command->opens_store_itself && open_broker(&broker, arguments, err) < 0))
         return -1;
     atexit(correct_exit_code);
-    code_if_cut_short = command->runs_command ? EXIT_REFUSED : EXIT_ERROR;
+    early_exit_code = command->runs_command ? EXIT_REFUSED : EXIT_ERROR;
     int code = command->execute(&broker, arguments, err);
-    code_if_cut_short = 0;
-    opening_finish(&broker, arguments, code < 0 ? err : NULL);
+    early_exit_code = 0;
+    open_broker_report_new_store(&broker, arguments, code < 0 ? err : NULL);
     return code;
 }
 
@@ -69,7 +72,7 @@ int main(int argc, char **argv)
 {
     struct error err;
     OWNED(arguments_free) struct arguments arguments = {0};
-    int code = start_clean(&err);
+    int code = reset_process_state(&err);
     if (code == 0 && argc == 2 && strcmp(argv[1], "--version") == 0)
         puts("outseal " OUTSEAL_VERSION);
     else if (code == 0)

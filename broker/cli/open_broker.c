@@ -48,7 +48,8 @@ static int open_remote(struct broker *broker, const struct arguments *arguments,
     const char *named = env_var_get("OUTSEAL_KEY");
     if (keys->size == 0 && named && public_keys_load(AT_FDCWD, named, keys, err) < 0)
         return error_wrap(err, "OUTSEAL_KEY");
-    static struct buffer expanded; /* the remote borrows it for the life of the process */
+    /* The remote backend borrows this text for the life of the process. */
+    static struct buffer expanded;
     if (paths_expand(&expanded, address, err) < 0)
         return -1;
     struct remote_settings settings = {.address = buffer_text(&expanded),
@@ -74,8 +75,8 @@ int open_broker(struct broker *broker, const struct arguments *arguments, struct
     return open_local(broker, arguments, &given, err);
 }
 
-void opening_finish(const struct broker *broker, const struct arguments *arguments,
-                    struct error *failure)
+void open_broker_report_new_store(const struct broker *broker, const struct arguments *arguments,
+                                  struct error *failure)
 {
     enum new_store_rule rule = arguments->command->new_store;
     if (rule == NEW_STORE_REFUSED || rule == NEW_STORE_SILENT || !broker->store ||

@@ -9,10 +9,10 @@
 #include "broker/cli/progress_bar.h"
 
 enum {
-    CANCELLED_PATIENCE_MS = 500,
+    CANCELLED_WAIT_MS = 500,
 };
 
-static _Atomic bool line_lost; /* for want of memory */
+static _Atomic bool line_lost; /* A line could not be printed because memory ran out. */
 
 void output_line(FILE *to, const char *format, ...)
 {
@@ -65,67 +65,67 @@ int output_json(json_t *value, struct error *err)
     return print_json("", value, "\n", err);
 }
 
-int listing_add(struct listing *listing, json_t *value, struct error *err)
+int output_list_add(struct output_list *listing, json_t *value, struct error *err)
 {
     return print_json(listing->count++ == 0 ? "[" : ",\n ", value, "", err);
 }
 
-void listing_end(const struct listing *listing)
+void output_list_end(const struct output_list *listing)
 {
     if (listing->json)
         printf("%s]\n", listing->count == 0 ? "[" : "");
 }
 
-static bool wait_for_room(const struct outlet *outlet)
+static bool wait_for_room(const struct output_stream *stream)
 {
-    struct pollfd events[] = {{.fd = outlet->fd, .events = POLLOUT},
-                              {.fd = outlet->cancel_fd, .events = POLLIN}};
+    struct pollfd events[] = {{.fd = stream->fd, .events = POLLOUT},
+                              {.fd = stream->cancel_fd, .events = POLLIN}};
     while (poll(events, COUNT_OF(events), -1) < 0 && errno == EINTR)
         ;
-    return events[0].revents || poll(events, 1, CANCELLED_PATIENCE_MS) != 0;
+    return events[0].revents || poll(events, 1, CANCELLED_WAIT_MS) != 0;
 }
 
 /* A pipe that has room takes PIPE_BUF bytes without blocking, and may block on more. */
-static int pass_on(struct outlet *outlet, const char *data, size_t size)
+static int write_or_abandon(struct output_stream *stream, const char *data, size_t size)
 {
-    if (outlet->cancel_fd < 0)
-        return io_write(outlet->fd, data, size);
-    for (size_t at = 0; at < size && !outlet->abandoned; at += PIPE_BUF) {
-        outlet->abandoned = !wait_for_room(outlet);
-        if (!outlet->abandoned &&
-            io_write(outlet->fd, data + at, size - at < PIPE_BUF ? size - at : PIPE_BUF) < 0)
+    if (stream->cancel_fd < 0)
+        return io_write(stream->fd, data, size);
+    for (size_t at = 0; at < size && !stream->abandoned; at += PIPE_BUF) {
+        stream->abandoned = !wait_for_room(stream);
+        if (!stream->abandoned &&
+            io_write(stream->fd, data + at, size - at < PIPE_BUF ? size - at : PIPE_BUF) < 0)
             return -1;
     }
     return 0;
 }
 
-static int write_to_outlet(void *context, const void *data, size_t size, struct error *err)
+static int write_to_stream(void *context, const void *data, size_t size, struct error *err)
 {
-    struct outlet *outlet = context;
+    struct output_stream *stream = context;
     OWNED_BUFFER filtered = {0};
-    if (outlet->terminal) {
-        text_filter_append(&outlet->filter, &filtered, data, size);
+    if (stream->terminal) {
+        text_filter_append(&stream->filter, &filtered, data, size);
         data = filtered.data;
         size = filtered.size;
     }
-    if (filtered.failed || pass_on(outlet, data, size) < 0) {
-        outlet->failure = errno;
+    if (filtered.failed || write_or_abandon(stream, data, size) < 0) {
+        stream->failure = errno;
         return error_errno(err, errno, "cannot write the output");
     }
     if (size > 0)
-        outlet->mid_line = ((const char *)data)[size - 1] != '\n';
+        stream->mid_line = ((const char *)data)[size - 1] != '\n';
     return 0;
 }
 
-struct sink outlet_open(struct outlet *outlet, int fd, int cancel_fd)
+struct sink output_stream_open(struct output_stream *stream, int fd, int cancel_fd)
 {
-    *outlet = (struct outlet){.fd = fd, .terminal = isatty(fd), .cancel_fd = cancel_fd};
-    return (struct sink){write_to_outlet, outlet};
+    *stream = (struct output_stream){.fd = fd, .terminal = isatty(fd), .cancel_fd = cancel_fd};
+    return (struct sink){write_to_stream, stream};
 }
 
-void outlet_close(struct outlet *outlet)
+void output_stream_close(struct output_stream *stream)
 {
     struct error ignored;
-    if (outlet->filter.count > 0)
-        write_to_outlet(outlet, "", 0, &ignored);
+    if (stream->filter.count > 0)
+        write_to_stream(stream, "", 0, &ignored);
 }

@@ -1,5 +1,5 @@
-/* Everything that the command line prints goes through here, so that no name, message or output
- * that code chose can drive a terminal or forge a line. */
+/* Prints all output of the command line, and escapes it, so that no name, message or output that
+ * untrusted code chose can control a terminal or forge a line. */
 #pragma once
 
 #include <jansson.h>
@@ -12,29 +12,32 @@
 void output_line(FILE *to, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Fails if anything printed so far could not be written. */
 int output_finish(struct error *err);
-void output_failure(const struct error *err); /* the last line of a command that failed */
+void output_failure(const struct error *err); /* Prints the last line of a command that failed. */
 
-/* Both take `value`. */
+/* Prints a value on one line, and takes ownership of the value. */
 int output_json(json_t *value, struct error *err);
-/* A JSON array that is printed as it is made. It is left open on failure, so as not to parse. */
-struct listing {
+/* Prints a JSON array one item at a time, if `json` is set. After a failure the array is left
+ * unclosed, so that a partial list does not parse. */
+struct output_list {
     bool json;
     size_t count;
 };
 
-int listing_add(struct listing *listing, json_t *value, struct error *err);
-void listing_end(const struct listing *listing);
+/* Takes ownership of `value`. */
+int output_list_add(struct output_list *listing, json_t *value, struct error *err);
+void output_list_end(const struct output_list *listing);
 
-/* Stored or live bytes on their way to a descriptor: unchanged, unless it is a terminal. */
-struct outlet {
+/* Writes stored or live bytes to a descriptor. The bytes are escaped only if the descriptor is a
+ * terminal. */
+struct output_stream {
     int fd;
     bool terminal;
     bool mid_line;
-    int cancel_fd; /* once this is readable, a reader who has stalled is not waited for */
+    int cancel_fd; /* Once this is readable, a reader that has stalled is not waited for. */
     bool abandoned;
-    int failure; /* the errno of a write */
+    int failure; /* This is the errno of a write that failed. */
     struct text_filter filter;
 };
 
-struct sink outlet_open(struct outlet *outlet, int fd, int cancel_fd);
-void outlet_close(struct outlet *outlet);
+struct sink output_stream_open(struct output_stream *stream, int fd, int cancel_fd);
+void output_stream_close(struct output_stream *stream);

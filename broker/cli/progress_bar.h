@@ -1,8 +1,8 @@
-/* One line of progress on stderr, if that is a terminal and the work has taken a while. */
+/* Shows one line of progress on stderr, if stderr is a terminal and the work has taken a while. */
 #pragma once
 
 #include "broker/core/broker.h"
 
-struct broker_progress progress_bar_progress(void);
+struct progress progress_bar_callbacks(void);
 /* Erases the line, and shows nothing until the next phase. */
 void progress_bar_hide(void);

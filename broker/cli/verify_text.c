@@ -8,7 +8,7 @@
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
 
-static const char *whose(const struct findings *findings, const char *signer)
+static const char *describe_signer(const struct findings *findings, const char *signer)
 {
     static const char *const words[] = {
         [KEY_OWN] = " (the store's own key; pin one with --key)",
@@ -41,9 +41,9 @@ static void print_lineage(const struct findings *findings)
     const struct verify_request *request = &findings->request;
     const struct verification *result = &findings->result;
     output_line(stdout, "  lineage: %s, with %s of content",
-                present_entries(result->lineage.count).text, units_size(result->bytes).text);
+                entry_text_count(result->lineage.count).text, units_size(result->bytes).text);
     if (result->imported > 0)
-        output_line(stdout, "  imported: %s", present_entries(result->imported).text);
+        output_line(stdout, "  imported: %s", entry_text_count(result->imported).text);
     if (result->pruned > 0)
         output_line(stdout,
                     "  pruned: %" PRIu64
@@ -61,11 +61,11 @@ static void print_lineage(const struct findings *findings)
     for (const char *id = NULL; (id = buffer_next_item(&result->granted, id)); granted++)
         newest = id;
     if (newest)
-        output_line(stdout, "  with grants: %s, the newest being %s", present_entries(granted).text,
-                    newest);
+        output_line(stdout, "  with grants: %s, the newest being %s",
+                    entry_text_count(granted).text, newest);
     if (request->checkpoint)
         output_line(stdout, "  checkpoint: the log has only grown since, from %s to %" PRIu64,
-                    present_entries(result->growth.since.head.size).text,
+                    entry_text_count(result->growth.since.head.size).text,
                     result->growth.now.head.size);
     const char *file = NULL;
     for (const char *path = NULL; (path = buffer_next_item(request->paths, path));)
@@ -73,7 +73,7 @@ static void print_lineage(const struct findings *findings)
                     file = buffer_next_item(request->files, file), path);
 }
 
-void findings_print(const struct findings *findings)
+void verify_text_print(const struct findings *findings)
 {
     const struct verification *result = &findings->result;
     const struct entry *entry = &result->entry;
@@ -84,7 +84,7 @@ void findings_print(const struct findings *findings)
     for (const char *caveat = NULL; (caveat = buffer_next_item(&caveats, caveat));)
         output_line(stdout, "  but %s", caveat);
     for (const char *id = NULL; (id = buffer_next_item(&result->signers, id));)
-        output_line(stdout, "  signed by %s%s", id, whose(findings, id));
+        output_line(stdout, "  signed by %s%s", id, describe_signer(findings, id));
     if (findings->subjects)
         print_subjects(findings);
     else

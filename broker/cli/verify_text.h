@@ -1,7 +1,7 @@
-/* What `verify` prints. Nothing is printed until all has passed, so that no line of a failed check
- * reads as a pass. */
+/* Prints the result of `verify` as text. Nothing is printed until every check has passed, so that
+ * no line of a failed verification can be read as a pass. */
 #pragma once
 
 #include "broker/verify/verify_json.h"
 
-void findings_print(const struct findings *findings);
+void verify_text_print(const struct findings *findings);

@@ -8,7 +8,7 @@
 
 /* Reports how far an operation has got. Both functions are optional, and are called on the thread
  * of the operation. */
-struct broker_progress {
+struct progress {
     void (*phase)(void *context, const char *doing); /* `doing` is NULL to show nothing. */
     void (*tick)(void *context, size_t bytes);
     void *context;
@@ -30,7 +30,7 @@ struct broker {
     uint64_t dropped_bytes; /* This much cache was deleted to make room for opening the store. */
 
     /* The remaining fields are optional. */
-    struct broker_progress progress;
+    struct progress progress;
     void (*on_ready)(const struct broker *broker); /* broker_ready calls this function. */
     const struct caller *caller;           /* NULL means that the store's owner is the caller. */
     const struct reserved_id *reserved_id; /* The operation's new entry must take this id. */

@@ -1,4 +1,4 @@
-/* export and import. */
+/* Implements the commands `export` and `import`. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -20,7 +20,8 @@ static bool is_stdout(const char *path)
                                       named.st_dev == out.st_dev && named.st_ino == out.st_ino);
 }
 
-/* Prints a line about some parts, if there are any. With a `flag`, it ends in their names. */
+/* Prints a line about the parts, if there are any. If `flag` is true, the line ends with their
+ * names as --with takes them. */
 static void print_parts(FILE *to, unsigned parts, const char *before, const char *after, bool flag)
 {
     OWNED_BUFFER line = {0};
@@ -37,7 +38,7 @@ static void print_export(FILE *to, const struct export_request *request,
 {
     unsigned asked = export_parts(request) | PART(PART_CODE);
     output_line(to, "%s: %s, with a lineage of %s, in %s", path, result->entry.self.id,
-                present_entries(result->entries).text, units_size(result->size).text);
+                entry_text_count(result->entries).text, units_size(result->size).text);
     print_parts(to, result->left_out & ~asked,
                 "left out: ", "; to add them, use --complete or --with ", true);
     print_parts(to, result->left_out & asked, "not available: some ",
@@ -104,12 +105,12 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
         return error_set(err, ERROR_CONFLICT, "%s exists and is not a bundle; choose another name",
                          path);
 
-    OWNED_ATOMIC_FILE draft = ATOMIC_FILE_NONE;
+    OWNED_ATOMIC_FILE file = ATOMIC_FILE_NONE;
     OWNED_EXPORT result = {0};
-    struct sink sink = sink_to_fd(&draft.file);
-    if (atomic_file_open(&draft, path, err) < 0 ||
+    struct sink sink = sink_to_fd(&file.file);
+    if (atomic_file_open(&file, path, err) < 0 ||
         broker->backend->export(broker, &request, &sink, &result, err) < 0 ||
-        atomic_file_publish(&draft, err) < 0)
+        atomic_file_publish(&file, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return output_json(describe_export(&result), err);
@@ -154,12 +155,12 @@ static int import(struct broker *broker, const struct arguments *arguments, stru
     if (import_bundle(broker, arguments_operand(arguments, 0), &entry, &result, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
-        return present_as_json(broker, &entry, err);
+        return entry_text_print_json(broker, &entry, err);
     if (arguments_has(arguments, "quiet"))
         return 0;
     const struct entry *head = &result.entry;
     output_line(stdout, "imported %s (%s), with a lineage of %s", head->self.id,
-                status_verdict(head).text, present_entries(result.lineage.count).text);
+                status_verdict(head).text, entry_text_count(result.lineage.count).text);
     for (const char *id = NULL; (id = buffer_next_item(&result.signers, id));)
         output_line(stdout, "  signed by %s", id);
     print_parts(stdout, result.omitted_parts, "the bundle omitted: ", "", false);

@@ -1,3 +1,4 @@
+/* Implements the command `doctor`. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"

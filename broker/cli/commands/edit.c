@@ -1,4 +1,4 @@
-/* put, fork and reset. */
+/* Implements the commands `put`, `fork` and `reset`. */
 #include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
@@ -7,8 +7,10 @@ static int report(const struct broker *broker, const struct arguments *arguments
                   const struct entry *entry, struct error *err)
 {
     if (arguments_has(arguments, "json"))
-        return present_as_json(broker, entry, err);
-    return arguments_has(arguments, "quiet") ? 0 : present_summary(broker, entry, stdout, "", err);
+        return entry_text_print_json(broker, entry, err);
+    return arguments_has(arguments, "quiet")
+               ? 0
+               : entry_text_print_summary(broker, entry, stdout, "", err);
 }
 
 static int put(struct broker *broker, const struct arguments *arguments, struct error *err)

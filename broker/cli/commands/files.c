@@ -1,4 +1,4 @@
-/* ls, cat, get, tar and diff. */
+/* Implements the commands `ls`, `cat`, `get`, `tar` and `diff`. */
 #include <inttypes.h>
 
 #include "broker/backend/backend.h"
@@ -10,14 +10,14 @@
 static int list_briefly(void *listing, const char *path, const struct tree_entry *entry,
                         struct error *err)
 {
-    if (((struct listing *)listing)->json)
-        return listing_add(listing, describe_file(path, entry), err);
+    if (((struct output_list *)listing)->json)
+        return output_list_add(listing, describe_file(path, entry), err);
     output_line(stdout, "%s", entry->name);
     return 0;
 }
 
-static int list_at_length(void *listing, const char *path, const struct tree_entry *entry,
-                          struct error *err)
+static int list_long(void *listing, const char *path, const struct tree_entry *entry,
+                     struct error *err)
 {
     if (entry->type == NODE_FILE)
         output_line(stdout, "file   %04o %12" PRIu64 "  %.19sZ  %s", entry->mode, entry->size,
@@ -31,14 +31,14 @@ static int list_at_length(void *listing, const char *path, const struct tree_ent
 
 static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct listing listing = {.json = arguments_has(arguments, "json")};
-    bool at_length = arguments_has(arguments, "long") && !listing.json;
+    struct output_list listing = {.json = arguments_has(arguments, "json")};
+    bool long_format = arguments_has(arguments, "long") && !listing.json;
     if (broker->backend->prefetch(broker, READ_PACK_LISTING, arguments_operand(arguments, 0), NULL,
                                   err) < 0 ||
         retrieve_listing(broker, arguments_operand(arguments, 0),
-                         at_length ? list_at_length : list_briefly, &listing, err) < 0)
+                         long_format ? list_long : list_briefly, &listing, err) < 0)
         return -1;
-    listing_end(&listing);
+    output_list_end(&listing);
     return 0;
 }
 
@@ -61,8 +61,8 @@ const struct command command_ls = {
 
 static int cat(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    OWNED(outlet_close) struct outlet outlet;
-    struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
+    OWNED(output_stream_close) struct output_stream stream;
+    struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
     if (broker->backend->prefetch(broker, READ_PACK_FILE, arguments_operand(arguments, 0), NULL,
                                   err) < 0)
         return -1;
@@ -119,10 +119,10 @@ const struct command command_get = {
 
 static int tar(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    OWNED(outlet_close) struct outlet outlet;
-    struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
+    OWNED(output_stream_close) struct output_stream stream;
+    struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
     struct stat out;
-    if (outlet.terminal)
+    if (stream.terminal)
         return error_set(err, ERROR_INVALID,
                          "a tar is not for a terminal; add '> FILE' or '| tar t'");
     /* The reader of a pipe may be printing on the same terminal. */
@@ -151,8 +151,8 @@ const struct command command_tar = {
 
 static int print_change(void *listing, const struct change *change, struct error *err)
 {
-    if (((struct listing *)listing)->json)
-        return listing_add(listing, describe_change(change), err);
+    if (((struct output_list *)listing)->json)
+        return output_list_add(listing, describe_change(change), err);
     output_line(stdout, "%-8s  %s%s", diff_kind_name(change->kind), change->path,
                 change->entry->type == NODE_FOLDER ? "/" : "");
     return 0;
@@ -160,13 +160,13 @@ static int print_change(void *listing, const struct change *change, struct error
 
 static int diff(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct listing listing = {.json = arguments_has(arguments, "json")};
+    struct output_list listing = {.json = arguments_has(arguments, "json")};
     if (broker->backend->prefetch(broker, READ_PACK_CHANGES, arguments_operand(arguments, 1),
                                   arguments_operand(arguments, 0), err) < 0 ||
         retrieve_changes(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
                          print_change, &listing, err) < 0)
         return -1;
-    listing_end(&listing);
+    output_list_end(&listing);
     return 0;
 }
 

@@ -1,3 +1,4 @@
+/* Implements the command `fsck`. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -9,22 +10,22 @@
 #include "broker/view/describe.h"
 
 enum {
-    MOST_IN_JSON = 10000,
+    MAX_JSON_PROBLEMS = 10000,
 };
 
-struct record {
-    json_t *problems; /* NULL for text */
-    struct digest_set met;
-    struct buffer touched; /* ids, as a list of strings */
-    bool content;          /* some is damaged, and can be stored again */
-    bool rest;             /* something else is */
+struct fsck_summary {
+    json_t *problems; /* This is NULL when printing text. */
+    struct digest_set seen;
+    struct buffer touched; /* This is the list of the ids of the affected entries. */
+    bool content_damaged;  /* Storing the same content again heals this damage. */
+    bool other_damaged;    /* Only a backup heals this damage. */
 };
 
-static void record_free(struct record *record)
+static void summary_free(struct fsck_summary *summary)
 {
-    json_decref(record->problems);
-    digest_set_free(&record->met);
-    buffer_free(&record->touched);
+    json_decref(summary->problems);
+    digest_set_free(&summary->seen);
+    buffer_free(&summary->touched);
 }
 
 static json_t *describe_problem(const struct problem *problem)
@@ -52,62 +53,63 @@ static void print_problem(const struct problem *problem)
 
 static int report(void *context, const struct problem *problem, struct error *err)
 {
-    struct record *record = context;
+    struct fsck_summary *summary = context;
     struct digest id = digest_of_text(problem->id ?: "");
-    int fresh = problem->id ? digest_set_add(&record->met, &id, err) : 0;
+    int fresh = problem->id ? digest_set_add(&summary->seen, &id, err) : 0;
     if (fresh > 0)
-        buffer_append_item(&record->touched, problem->id);
-    *(problem->digest ? &record->content : &record->rest) = true;
-    if (!record->problems)
+        buffer_append_item(&summary->touched, problem->id);
+    *(problem->digest ? &summary->content_damaged : &summary->other_damaged) = true;
+    if (!summary->problems)
         print_problem(problem);
-    else if (json_array_size(record->problems) < MOST_IN_JSON &&
-             json_array_append_new(record->problems, describe_problem(problem)) < 0)
+    else if (json_array_size(summary->problems) < MAX_JSON_PROBLEMS &&
+             json_array_append_new(summary->problems, describe_problem(problem)) < 0)
         return error_memory(err);
-    return fresh < 0 ? -1 : buffer_check(&record->touched, err);
+    return fresh < 0 ? -1 : buffer_check(&summary->touched, err);
 }
 
-static json_t *describe(const struct fsck *fsck, const struct record *record)
+static json_t *describe(const struct fsck *fsck, const struct fsck_summary *summary)
 {
     return json_pack("{sb sI sI sI sI sI so sO sI sb}", "ok", fsck->problems == 0, "entries",
                      (json_int_t)fsck->entries, "pruned", (json_int_t)fsck->pruned, "untrusted",
                      (json_int_t)fsck->untrusted, "objects", (json_int_t)fsck->objects, "bytes",
-                     (json_int_t)fsck->bytes, "damaged", value_from_items(&record->touched),
-                     "problems", record->problems, "problem_count", (json_int_t)fsck->problems,
+                     (json_int_t)fsck->bytes, "damaged", value_from_items(&summary->touched),
+                     "problems", summary->problems, "problem_count", (json_int_t)fsck->problems,
                      "has_key", fsck->has_key);
 }
 
-static void print_summary(const struct fsck *fsck)
+static void print_totals(const struct fsck *fsck)
 {
     output_line(stdout, "checked %s, and %" PRIu64 " objects with %s of content%s",
-                present_entries(fsck->entries).text, fsck->objects, units_size(fsck->bytes).text,
+                entry_text_count(fsck->entries).text, fsck->objects, units_size(fsck->bytes).text,
                 fsck->problems == 0 ? ": no damage" : "");
     if (fsck->pruned > 0)
-        output_line(stdout, "  pruned: %s", present_entries(fsck->pruned).text);
+        output_line(stdout, "  pruned: %s", entry_text_count(fsck->pruned).text);
     if (!fsck->has_key)
         output_line(stdout, "  signing.key cannot be read, so images and tokens were not checked");
     if (fsck->untrusted > 0)
         output_line(stdout, "  checked by digest alone, as their key is not trusted: %s",
-                    present_entries(fsck->untrusted).text);
+                    entry_text_count(fsck->untrusted).text);
 }
 
 static int check(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     bool json = arguments_has(arguments, "json");
-    OWNED(record_free) struct record record = {.problems = json ? json_array() : NULL};
-    struct fsck fsck = {broker, report, .context = &record};
-    if (json && !record.problems)
+    OWNED(summary_free) struct fsck_summary summary = {.problems = json ? json_array() : NULL};
+    struct fsck fsck = {.broker = broker, .report = report, .context = &summary};
+    if (json && !summary.problems)
         return error_memory(err);
-    if (fsck_run(&fsck, err) < 0 || (json && output_json(describe(&fsck, &record), err) < 0))
+    if (fsck_run(&fsck, err) < 0 || (json && output_json(describe(&fsck, &summary), err) < 0))
         return -1;
     if (!json)
-        print_summary(&fsck);
+        print_totals(&fsck);
     if (fsck.problems == 0)
         return 0;
     return error_set(err, ERROR_DAMAGED, "the store is damaged, which touches %s; %s",
-                     present_entries(record.met.count).text,
-                     record.rest ? "restore it from a backup, and meanwhile read the others by id"
-                                 : "'outseal put' the same files again to heal them, or import a "
-                                   "bundle that has them; 'outseal gc' removes what is unused");
+                     entry_text_count(summary.seen.count).text,
+                     summary.other_damaged
+                         ? "restore it from a backup, and meanwhile read the others by id"
+                         : "'outseal put' the same files again to heal them, or import a "
+                           "bundle that has them; 'outseal gc' removes what is unused");
 }
 
 const struct command command_fsck = {

@@ -1,4 +1,4 @@
-/* grants and drill. */
+/* Implements the commands `grants` and `drill`. */
 #include "artifacts/receipt/signed_json.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
@@ -11,36 +11,36 @@
 #include "broker/grants/network.h"
 #include "broker/view/describe.h"
 
-struct audit {
+struct grant_rows {
     const struct broker *broker;
-    struct listing listing;
+    struct output_list listing;
 };
 
-static int print_words(void (*word)(const json_t *, struct buffer *), const json_t *value,
-                       const char *margin, struct error *err)
+static int print_formatted(void (*format)(const json_t *, struct buffer *), const json_t *value,
+                           const char *margin, struct error *err)
 {
     OWNED_BUFFER line = {0};
-    word(value, &line);
+    format(value, &line);
     output_line(stdout, "%s%s", margin, buffer_text(&line));
     return buffer_check(&line, err);
 }
 
 static int print_connection(void *context, json_t *connection, struct error *err)
 {
-    return print_words(grant_text_connection, connection, "    ", err);
+    return print_formatted(grant_text_connection, connection, "    ", err);
 }
 
-static int print_in_words(const struct broker *broker, const struct entry *entry, struct error *err)
+static int print_as_text(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     const json_t *grants = json_object_get(entry->request, "grants");
-    if (present_row(broker, entry, err) < 0)
+    if (entry_text_print_row(broker, entry, err) < 0)
         return -1;
     output_line(stdout, "  asked by %s%s", value_text(entry->request, "caller"),
                 entry->imported ? ", in the store that it was imported from" : "");
     for (size_t i = 0; i < json_array_size(grants); i++)
-        if (print_words(grant_text_grant, json_array_get(grants, i), "  granted ", err) < 0)
+        if (print_formatted(grant_text_grant, json_array_get(grants, i), "  granted ", err) < 0)
             return -1;
-    if (entry->network && print_words(grant_text_network, entry->network, "  ", err) < 0)
+    if (entry->network && print_formatted(grant_text_network, entry->network, "  ", err) < 0)
         return -1;
     if (network_visit(broker, entry, print_connection, NULL, err) < 0)
         return -1;
@@ -52,26 +52,26 @@ static int print_in_words(const struct broker *broker, const struct entry *entry
 
 static int print_granted(void *context, const struct entry *entry, struct error *err)
 {
-    struct audit *audit = context;
-    if (!audit->listing.json)
-        return print_in_words(audit->broker, entry, err);
+    struct grant_rows *rows = context;
+    if (!rows->listing.json)
+        return print_as_text(rows->broker, entry, err);
     json_auto_t *summary = NULL;
-    if (describe_granted(audit->broker, entry, &summary, err) < 0)
+    if (describe_granted(rows->broker, entry, &summary, err) < 0)
         return -1;
-    return listing_add(&audit->listing, TAKE(summary), err);
+    return output_list_add(&rows->listing, TAKE(summary), err);
 }
 
 static int list_grants(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct audit audit = {broker, .listing.json = arguments_has(arguments, "json")};
+    struct grant_rows rows = {.broker = broker, .listing.json = arguments_has(arguments, "json")};
     const char *since = arguments_value(arguments, "since");
     struct timestamp moment = {0};
     if (since && clock_parse(since, &moment, err) < 0)
         return error_wrap(err, "--since");
     if (broker->backend->grants(broker, arguments_operand(arguments, 0), &moment,
-                                &(struct span){.most = UINT64_MAX}, print_granted, &audit, err) < 0)
+                                &(struct span){.most = UINT64_MAX}, print_granted, &rows, err) < 0)
         return -1;
-    listing_end(&audit.listing);
+    output_list_end(&rows.listing);
     return 0;
 }
 
@@ -95,9 +95,10 @@ const struct command command_grants = {
 static int print_drill(const struct entry *entry, struct error *err)
 {
     const json_t *grants = json_object_get(entry->request, "grants");
-    present_drill(entry, "");
+    entry_text_print_drill(entry, "");
     for (size_t i = 0; i < json_array_size(grants); i++)
-        if (print_words(grant_text_grant, json_array_get(grants, i), DRILL_GRANTED "  ", err) < 0)
+        if (print_formatted(grant_text_grant, json_array_get(grants, i), DRILL_GRANTED "  ", err) <
+            0)
             return -1;
     size_t reached = drill_count(entry, DRILL_REACHED);
     if (reached > 0)
@@ -117,7 +118,7 @@ static int drill(struct broker *broker, const struct arguments *arguments, struc
         drill_execute(broker, &request, &entry, err) < 0)
         return -1;
     if (arguments_has(arguments, "json")
-            ? present_as_json(broker, &entry, err) < 0
+            ? entry_text_print_json(broker, &entry, err) < 0
             : !arguments_has(arguments, "quiet") && print_drill(&entry, err) < 0)
         return -1;
     if (drill_count(&entry, DRILL_REACHED) > 0)

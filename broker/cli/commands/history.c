@@ -1,4 +1,4 @@
-/* channels, log and show. */
+/* Implements the commands `channels`, `log` and `show`. */
 #include "broker/backend/backend.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
@@ -8,29 +8,29 @@
 #include "broker/core/exit_status.h"
 #include "broker/view/describe.h"
 
-struct rows {
+struct history_rows {
     const struct broker *broker;
-    struct listing listing;
+    struct output_list listing;
 };
 
 static int print_channel(void *context, const struct entry *head, struct error *err)
 {
-    struct rows *rows = context;
+    struct history_rows *rows = context;
     if (!rows->listing.json) {
         output_line(stdout, "%-20s  %s  %.19sZ  %s", head->channel, head->self.id,
                     head->finished.text, status_verdict(head).text);
         return 0;
     }
-    return listing_add(&rows->listing, describe_channel(head), err);
+    return output_list_add(&rows->listing, describe_channel(head), err);
 }
 
 static int list_channels(struct broker *broker, const struct arguments *arguments,
                          struct error *err)
 {
-    struct rows rows = {broker, {.json = arguments_has(arguments, "json")}};
+    struct history_rows rows = {.broker = broker, .listing.json = arguments_has(arguments, "json")};
     if (broker->backend->channels(broker, print_channel, &rows, err) < 0)
         return -1;
-    listing_end(&rows.listing);
+    output_list_end(&rows.listing);
     return 0;
 }
 
@@ -45,18 +45,18 @@ const struct command command_channels = {
 
 static int print_entry(void *context, const struct entry *entry, struct error *err)
 {
-    struct rows *rows = context;
+    struct history_rows *rows = context;
     if (!rows->listing.json)
-        return present_row(rows->broker, entry, err);
+        return entry_text_print_row(rows->broker, entry, err);
     json_auto_t *summary = NULL;
     if (describe_summary(rows->broker, entry, &summary, err) < 0)
         return -1;
-    return listing_add(&rows->listing, TAKE(summary), err);
+    return output_list_add(&rows->listing, TAKE(summary), err);
 }
 
 static int list_entries(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct rows rows = {broker, {.json = arguments_has(arguments, "json")}};
+    struct history_rows rows = {.broker = broker, .listing.json = arguments_has(arguments, "json")};
     const char *count = arguments_value(arguments, "count");
     struct span span = {.most = UINT64_MAX};
     if (count && units_parse_count(count, &span.most, err) < 0)
@@ -64,7 +64,7 @@ static int list_entries(struct broker *broker, const struct arguments *arguments
     if (broker->backend->history(broker, arguments_operand(arguments, 0), &span, print_entry, &rows,
                                  err) < 0)
         return -1;
-    listing_end(&rows.listing);
+    output_list_end(&rows.listing);
     return 0;
 }
 
@@ -92,8 +92,8 @@ static int show(struct broker *broker, const struct arguments *arguments, struct
     if (ref_resolve(broker, arguments_operand(arguments, 0), &entry, err) < 0 ||
         broker->backend->prefetch_entry(broker, &entry, err) < 0)
         return -1;
-    return arguments_has(arguments, "json") ? present_as_json(broker, &entry, err)
-                                            : present_in_full(broker, &entry, err);
+    return arguments_has(arguments, "json") ? entry_text_print_json(broker, &entry, err)
+                                            : entry_text_print_details(broker, &entry, err);
 }
 
 const struct command command_show = {

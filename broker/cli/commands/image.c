@@ -1,4 +1,4 @@
-/* image pull, import, ls, refresh and rm. */
+/* Implements the commands `image pull`, `import`, `ls`, `refresh` and `rm`. */
 #include <string.h>
 
 #include "artifacts/image/catalog.h"
@@ -16,7 +16,8 @@ static const struct flag fetch_flags[] = {
     {0},
 };
 
-/* With no terminal to draw on, as under a timer, each step is a line. */
+/* Without a terminal to draw on, as under a systemd timer, each download is reported on its own
+ * line. */
 static void print_phase(void *context, const char *doing)
 {
     if (doing && strncmp(doing, "downloading", strlen("downloading")) == 0)
@@ -39,14 +40,14 @@ static int read_flags(struct broker *broker, const struct arguments *arguments,
                : 0;
 }
 
-static json_t *describe_arrival(const struct image *image, bool changed)
+static json_t *describe_fetched(const struct image *image, bool changed)
 {
     json_t *out = describe_stored_image(image);
     value_set(&out, "changed", json_boolean(changed));
     return out;
 }
 
-static void print_arrival(const struct arguments *arguments, const struct image *image,
+static void print_fetched(const struct arguments *arguments, const struct image *image,
                           bool changed)
 {
     if (!arguments_has(arguments, "quiet"))
@@ -66,8 +67,8 @@ static int fetch(struct broker *broker, const struct arguments *arguments, struc
     if (changed < 0)
         return -1;
     if (arguments_has(arguments, "json"))
-        return output_json(describe_arrival(&image, changed), err);
-    print_arrival(arguments, &image, changed);
+        return output_json(describe_fetched(&image, changed), err);
+    print_fetched(arguments, &image, changed);
     return 0;
 }
 
@@ -102,7 +103,8 @@ const struct command command_image_import = {
     .new_store = NEW_STORE_TOLD_AT_END,
 };
 
-/* Returns 1, or 0 if it has gone meanwhile. One that fails must not hide or hold up the others. */
+/* Returns 1, or 0 if the image has gone or cannot be read. A failure is printed and recorded in
+ * `code`, so that one bad image does not stop the others. */
 static int read_listed(const struct broker *broker, const char *name, struct image *image,
                        int *code)
 {
@@ -128,7 +130,7 @@ static void print_row(const struct image *image, int width)
 static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_BUFFER names = {0};
-    struct listing listing = {.json = arguments_has(arguments, "json")};
+    struct output_list listing = {.json = arguments_has(arguments, "json")};
     if (catalog_list(broker->store, &names, err) < 0)
         return -1;
     int width = 0;
@@ -141,10 +143,10 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
             continue;
         if (!listing.json)
             print_row(&image, width);
-        else if (listing_add(&listing, describe_stored_image(&image), err) < 0)
+        else if (output_list_add(&listing, describe_stored_image(&image), err) < 0)
             return -1;
     }
-    listing_end(&listing);
+    output_list_end(&listing);
     return code;
 }
 
@@ -177,7 +179,7 @@ static int refresh(struct broker *broker, const struct arguments *arguments, str
 {
     OWNED_BUFFER names = {0};
     struct image_request request;
-    struct listing listing = {.json = arguments_has(arguments, "json")};
+    struct output_list listing = {.json = arguments_has(arguments, "json")};
     if (read_flags(broker, arguments, &request, err) < 0 ||
         list_to_refresh(broker, arguments, &names, err) < 0)
         return -1;
@@ -192,12 +194,12 @@ static int refresh(struct broker *broker, const struct arguments *arguments, str
             output_line(stderr, "outseal: %s", err->message);
             code = err->kind == ERROR_DAMAGED ? EXIT_CHECK_FAILED : EXIT_ERROR;
         } else if (!listing.json) {
-            print_arrival(arguments, &image, changed);
-        } else if (listing_add(&listing, describe_arrival(&image, changed), err) < 0) {
+            print_fetched(arguments, &image, changed);
+        } else if (output_list_add(&listing, describe_fetched(&image, changed), err) < 0) {
             return -1;
         }
     }
-    listing_end(&listing);
+    output_list_end(&listing);
     return code;
 }
 

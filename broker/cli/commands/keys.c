@@ -1,4 +1,4 @@
-/* key show, ls, rotate, trust and distrust; and checkpoint. */
+/* Implements the commands `key show`, `ls`, `rotate`, `trust` and `distrust`, and `checkpoint`. */
 #include <string.h>
 
 #include "broker/admin/keys.h"
@@ -45,15 +45,15 @@ const struct command command_key_show = {
 static int print_keys(const struct buffer *keys, const struct arguments *arguments,
                       struct error *err)
 {
-    struct listing listing = {.json = arguments_has(arguments, "json")};
+    struct output_list listing = {.json = arguments_has(arguments, "json")};
     BUFFER_EACH (const struct known_key, known, keys) {
         if (!listing.json)
             output_line(stdout, "%-10s  %s", keys_role_name(known->role),
                         public_key_id(&known->key).text);
-        else if (listing_add(&listing, keys_describe(known), err) < 0)
+        else if (output_list_add(&listing, keys_describe(known), err) < 0)
             return -1;
     }
-    listing_end(&listing);
+    output_list_end(&listing);
     return 0;
 }
 
@@ -77,7 +77,7 @@ static int rotate(struct broker *broker, const struct arguments *arguments, stru
     struct entry halves[2] = {0};
     int result = keys_rotate(broker, halves, err);
     if (result == 0 && arguments_has(arguments, "json")) {
-        result = present_as_json(broker, &halves[1], err);
+        result = entry_text_print_json(broker, &halves[1], err);
     } else if (result == 0) {
         output_line(stdout, "%s: retired %s", halves[0].self.id, halves[0].signer.text);
         output_line(stdout, "%s: the store's key is now %s", halves[1].self.id,

@@ -1,4 +1,4 @@
-/* replay. */
+/* Implements the command `replay`. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -77,9 +77,9 @@ static int print_replay_as_json(const struct broker *broker, const struct replay
 static int replay(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_REPLAY result = {0};
-    struct run_request manner = {.grants = run_flags_grants(arguments)};
-    if (cancel_listen(&manner, err) < 0 ||
-        replay_execute(broker, arguments_operand(arguments, 0), &manner, &result, err) < 0 ||
+    struct run_request request = {.grants = run_flags_grants(arguments)};
+    if (cancel_listen(&request, err) < 0 ||
+        replay_execute(broker, arguments_operand(arguments, 0), &request, &result, err) < 0 ||
         (arguments_has(arguments, "json") ? print_replay_as_json : print_replay)(broker, &result,
                                                                                  err) < 0)
         return -1;

@@ -1,4 +1,4 @@
-/* report. */
+/* Implements the command `report`. */
 #include "broker/report/report.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/open_broker.h"
@@ -6,8 +6,8 @@
 
 static int report(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    OWNED(outlet_close) struct outlet outlet;
-    struct sink sink = outlet_open(&outlet, STDOUT_FILENO, -1);
+    OWNED(output_stream_close) struct output_stream stream;
+    struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
     if (open_broker(broker, arguments, err) < 0)
         return -1;
     return report_write(broker, arguments_operand(arguments, 0),

@@ -1,3 +1,4 @@
+/* Implements the command `run`. */
 #include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/entry_text.h"
@@ -8,30 +9,32 @@
 static int run_live(const struct broker *broker, struct run_request *request, bool quiet,
                     struct error *err)
 {
-    struct outlet out;
-    struct outlet errors;
-    struct sink sinks[] = {outlet_open(&out, STDOUT_FILENO, request->cancel_fd),
-                           outlet_open(&errors, STDERR_FILENO, request->cancel_fd)};
+    struct output_stream out;
+    struct output_stream errors;
+    struct sink sinks[] = {output_stream_open(&out, STDOUT_FILENO, request->cancel_fd),
+                           output_stream_open(&errors, STDERR_FILENO, request->cancel_fd)};
     request->live[0] = &sinks[0];
     request->live[1] = &sinks[1];
     OWNED_ENTRY entry = {0};
     int result = broker->backend->run(broker, request, &entry, err);
-    outlet_close(&out);
-    outlet_close(&errors);
+    output_stream_close(&out);
+    output_stream_close(&errors);
     if (result < 0)
         return -1;
 
-    /* A reader that has had enough is no fault. Output that was lost on its way is. */
+    /* It is not an error if the reader closed the pipe. Any other loss of output is an error. */
     if (out.failure && out.failure != EPIPE)
         return error_errno(err, out.failure, "%s is sealed, but its stdout could not be written",
                            entry.self.id);
-    /* The two may be one pipe, and the summary would then wait for the same reader. */
+    /* Stdout and stderr may be the same pipe, and the summary would then wait for the same stalled
+     * reader. */
     if (out.abandoned || errors.abandoned || (quiet && !status_lacks_files(&entry.outcome)))
         return entry.outcome.exit_code;
     if (errors.mid_line || (out.terminal && errors.terminal && out.mid_line))
         fputc('\n', stderr);
-    return present_summary(broker, &entry, stderr, "outseal: ", err) < 0 ? -1
-                                                                         : entry.outcome.exit_code;
+    return entry_text_print_summary(broker, &entry, stderr, "outseal: ", err) < 0
+               ? -1
+               : entry.outcome.exit_code;
 }
 
 static int run_as_json(const struct broker *broker, const struct run_request *request,
@@ -39,12 +42,13 @@ static int run_as_json(const struct broker *broker, const struct run_request *re
 {
     OWNED_ENTRY entry = {0};
     if (broker->backend->run(broker, request, &entry, err) < 0 ||
-        present_as_json(broker, &entry, err) < 0)
+        entry_text_print_json(broker, &entry, err) < 0)
         return -1;
     return entry.outcome.exit_code;
 }
 
-/* Whether someone seems to have given this process data. A terminal and /dev/null hold none. */
+/* Returns whether this process seems to have been given data on stdin. A terminal and /dev/null do
+ * not count. */
 static bool stdin_has_data(void)
 {
     struct stat status;
@@ -62,7 +66,7 @@ static int run(struct broker *broker, const struct arguments *arguments, struct 
         return -1;
     request.stdin_fails = request.stdin_fd < 0 && stdin_has_data();
     if (broker->backend->runs_outlive_process)
-        cancel_allow_leaving();
+        cancel_allow_early_exit();
     int code = arguments_has(arguments, "json") ? run_as_json(broker, &request, err)
                                                 : run_live(broker, &request, quiet, err);
     return code < 0 && err->code == ECANCELED ? EXIT_CANCELLED : code;

@@ -1,3 +1,4 @@
+/* Implements the command `seal`. */
 #include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
@@ -12,9 +13,9 @@ static int seal(struct broker *broker, const struct arguments *arguments, struct
     bool withheld = status_lacks_files(&entry.outcome);
     int result = 0;
     if (arguments_has(arguments, "json"))
-        result = present_as_json(broker, &entry, err);
+        result = entry_text_print_json(broker, &entry, err);
     else if (withheld || !arguments_has(arguments, "quiet"))
-        result = present_summary(broker, &entry, stdout, "", err);
+        result = entry_text_print_summary(broker, &entry, stdout, "", err);
     return result < 0 ? -1 : withheld ? EXIT_REFUSED : 0;
 }
 

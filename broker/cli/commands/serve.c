@@ -1,4 +1,4 @@
-/* serve and mcp. */
+/* Implements the commands `serve` and `mcp`. */
 #include <limits.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
@@ -9,10 +9,10 @@
 #include "broker/mcp/server.h"
 
 enum {
-    LEAST_USUAL_WORKERS = 4,
-    USUAL_PODS = 64,
-    MOST_WORKERS = 512,
-    MOST_QUEUE = 10000,
+    MIN_DEFAULT_WORKERS = 4,
+    DEFAULT_PODS = 64,
+    MAX_WORKERS = 512,
+    MAX_QUEUE = 10000,
 };
 
 static int read_number(const struct arguments *arguments, const char *flag,
@@ -30,8 +30,8 @@ static int read_number(const struct arguments *arguments, const char *flag,
     return 0;
 }
 
-/* PR_SET_PDEATHSIG would end the server with the thread that started it, and a pipe would be kept
- * open by the owner's forks. */
+/* The owner is watched through a pidfd. PR_SET_PDEATHSIG would end the server with the thread that
+ * started it, and a pipe would be kept open by the owner's forks. */
 static int find_owner(const struct arguments *arguments, int *pidfd, struct error *err)
 {
     uint64_t pid = 0;
@@ -51,14 +51,14 @@ static int serve(struct broker *broker, const struct arguments *arguments, struc
     int clustered = cluster_flags_read(arguments, &cluster.settings, err);
     if (clustered < 0 || find_owner(arguments, &owner, err) < 0)
         return -1;
-    uint64_t workers = clustered ? USUAL_PODS : 2 * (uint64_t)get_nprocs();
+    uint64_t workers = clustered ? DEFAULT_PODS : 2 * (uint64_t)get_nprocs();
     struct server_settings settings = {
         .listen = arguments_value(arguments, "listen"),
         .certificate = arguments_value(arguments, "tls-cert"),
         .key = arguments_value(arguments, "tls-key"),
         .insecure_http = arguments_has(arguments, "insecure-http"),
-        .workers = workers < LEAST_USUAL_WORKERS ? LEAST_USUAL_WORKERS
-                   : workers > MOST_WORKERS      ? MOST_WORKERS
+        .workers = workers < MIN_DEFAULT_WORKERS ? MIN_DEFAULT_WORKERS
+                   : workers > MAX_WORKERS       ? MAX_WORKERS
                                                  : workers,
         .queue = 256,
         .max_upload = 4 * GIB,
@@ -73,9 +73,9 @@ static int serve(struct broker *broker, const struct arguments *arguments, struc
     if (!settings.certificate != !settings.key)
         return error_set(err, ERROR_INVALID, "TLS needs both --tls-cert and --tls-key");
     if (run_flags_read(arguments, &terms, err) < 0 ||
-        read_number(arguments, "workers", units_parse_count, 1, MOST_WORKERS, &settings.workers,
+        read_number(arguments, "workers", units_parse_count, 1, MAX_WORKERS, &settings.workers,
                     err) < 0 ||
-        read_number(arguments, "queue", units_parse_count, 0, MOST_QUEUE, &settings.queue, err) <
+        read_number(arguments, "queue", units_parse_count, 0, MAX_QUEUE, &settings.queue, err) <
             0 ||
         read_number(arguments, "max-upload", units_parse_size, 1, UINT64_MAX, &settings.max_upload,
                     err) < 0 ||

@@ -1,4 +1,4 @@
-/* token create, ls and revoke. */
+/* Implements the commands `token create`, `ls` and `revoke`. */
 #include "artifacts/receipt/signed_json.h"
 #include "broker/admin/tokens.h"
 #include "broker/cli/arguments.h"
@@ -17,9 +17,10 @@ static int create(struct broker *broker, const struct arguments *arguments, stru
 {
     struct token token;
     OWNED_BUFFER text = {0};
-    struct token_request request = {
-        arguments_operand(arguments, 0), arguments_value(arguments, "prefix"),
-        arguments_value(arguments, "expires"), arguments_has(arguments, "read-only")};
+    struct token_request request = {.name = arguments_operand(arguments, 0),
+                                    .prefix = arguments_value(arguments, "prefix"),
+                                    .expires = arguments_value(arguments, "expires"),
+                                    .read_only = arguments_has(arguments, "read-only")};
     if (tokens_create(broker, &request, &token, &text, err) < 0)
         return -1;
     if (!arguments_has(arguments, "json")) {
@@ -67,19 +68,19 @@ static void print_token(const struct token *token)
 static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_BUFFER names = {0};
-    struct listing listing = {.json = arguments_has(arguments, "json")};
+    struct output_list listing = {.json = arguments_has(arguments, "json")};
     if (token_list(broker->store, &names, err) < 0)
         return -1;
     for (const char *name = NULL; (name = buffer_next_item(&names, name));) {
         struct token token;
         int found = token_get(broker->store, name, &token, err);
         if (found < 0 ||
-            (found && listing.json && listing_add(&listing, describe(&token), err) < 0))
+            (found && listing.json && output_list_add(&listing, describe(&token), err) < 0))
             return -1;
         if (found && !listing.json)
             print_token(&token);
     }
-    listing_end(&listing);
+    output_list_end(&listing);
     return 0;
 }
 
@@ -93,7 +94,7 @@ const struct command command_token_ls = {
     .remote = REMOTE_IGNORED,
 };
 
-static int withdraw(struct broker *broker, const struct arguments *arguments, struct error *err)
+static int revoke_token(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     return tokens_revoke(broker, arguments_operand(arguments, 0), err);
 }
@@ -106,7 +107,7 @@ const struct command command_token_revoke = {
     .summary = "End a token, and whatever it has under way",
     .details =
         "A server cancels its runs, queued or not, and breaks off its transfers.\n" TOKEN_COMMANDS,
-    .execute = withdraw,
+    .execute = revoke_token,
     .remote = REMOTE_IGNORED,
     .operand_kind = "token",
 };

@@ -1,4 +1,4 @@
-/* prune, gc and backup. */
+/* Implements the commands `prune`, `gc` and `backup`. */
 #include <string.h>
 
 #include "artifacts/log/backup.h"
@@ -19,7 +19,7 @@ static int read_request(const struct arguments *arguments, struct prune_request 
 {
     const char *keep = arguments_value(arguments, "keep");
     const char *age = arguments_value(arguments, "older-than");
-    *request = (struct prune_request){&arguments->operands,
+    *request = (struct prune_request){.channels = &arguments->operands,
                                       .rehearsal = arguments_has(arguments, "dry-run")};
     if (!keep && !age && request->channels->size == 0)
         return error_set(err, ERROR_INVALID,
@@ -47,7 +47,7 @@ static int print_released(const struct broker *broker, const struct pruning *res
     BUFFER_EACH (const struct entry_link, link, &result->released) {
         OWNED_ENTRY entry = {0};
         if (trust_read_record(broker->trust, &link->digest, &entry, NULL, err) < 0 ||
-            present_row(broker, &entry, err) < 0)
+            entry_text_print_row(broker, &entry, err) < 0)
             return -1;
     }
     return 0;
@@ -64,7 +64,7 @@ static int prune(struct broker *broker, const struct arguments *arguments, struc
         return output_json(describe_pruning(&result, request.rehearsal), err);
     if (arguments_has(arguments, "quiet"))
         return 0;
-    struct units_text entries = present_entries(result.released.size / sizeof(struct entry_link));
+    struct units_text entries = entry_text_count(result.released.size / sizeof(struct entry_link));
     struct units_text bytes = units_size(result.bytes);
     if (request.rehearsal && print_released(broker, &result, err) < 0)
         return -1;
@@ -151,7 +151,7 @@ static int back_up(struct broker *broker, const struct arguments *arguments, str
                            err);
     if (arguments_has(arguments, "quiet"))
         return 0;
-    output_line(stdout, "%s: %s, in %s", path, present_entries(backup.entries).text,
+    output_line(stdout, "%s: %s, in %s", path, entry_text_count(backup.entries).text,
                 units_size(backup.size).text);
     output_line(stdout, "  it has no key: keep a copy of %s/signing.key apart from it%s%s",
                 store_path(broker->store), backup.signer.text[0] ? ", which is " : "",

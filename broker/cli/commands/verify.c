@@ -1,4 +1,4 @@
-/* receipt and verify. */
+/* Implements the commands `receipt` and `verify`. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -32,15 +32,15 @@ const struct command command_receipt = {
     .remote = REMOTE_WORKS,
 };
 
-struct matching {
+struct subject_match {
     json_t **subjects;
-    const char *file; /* or NULL */
+    const char *file; /* This is the file being matched, or NULL. */
 };
 
 static int note_subject(void *context, const char *name, const struct digest *digest,
                         struct error *err)
 {
-    const struct matching *matching = context;
+    const struct subject_match *matching = context;
     json_t *subject = json_object();
     describe_bytes(&subject, "name", name);
     value_set(&subject, "digest", json_string(digest_name(digest).text));
@@ -55,7 +55,7 @@ static int check_receipt(const struct keyring *given, const char *path, struct f
 {
     const struct verify_request *request = &findings->request;
     const struct entry *entry = &findings->result.entry;
-    struct matching matching = {.subjects = &findings->subjects};
+    struct subject_match matching = {.subjects = &findings->subjects};
     if (verify_receipt(given, path, request->required, &findings->result, err) < 0)
         return -1;
     findings->subjects = json_array();
@@ -104,8 +104,9 @@ static int read_request(const struct arguments *arguments, struct buffer *files,
     bool receipt = arguments_has(arguments, "receipt");
     bool bundle = arguments_has(arguments, "bundle");
     const char *operand = receipt || bundle ? NULL : arguments_operand(arguments, 0);
-    *request = (struct verify_request){arguments_value(arguments, "checkpoint"),
-                                       .paths = arguments_list(arguments, "path"), .files = files};
+    *request = (struct verify_request){.checkpoint = arguments_value(arguments, "checkpoint"),
+                                       .paths = arguments_list(arguments, "path"),
+                                       .files = files};
     if (receipt + bundle + (operand != NULL) != 1)
         return error_set(err, ERROR_INVALID,
                          "write 'outseal verify REF', or with --key PEM, one of --bundle FILE and "
@@ -148,7 +149,7 @@ static int verify(struct broker *broker, const struct arguments *arguments, stru
     if (result == 0 && json)
         return output_json(findings_describe(broker, &findings), err);
     if (result == 0) {
-        findings_print(&findings);
+        verify_text_print(&findings);
         return 0;
     }
     arguments_advise_keys(arguments, err);

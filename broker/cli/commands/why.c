@@ -1,4 +1,4 @@
-/* why. */
+/* Implements the command `why`. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -10,11 +10,11 @@
 #include "broker/view/describe.h"
 
 enum {
-    USUAL_DEPTH = 2,
+    DEFAULT_DEPTH = 2,
     BRANCH_COMMAND_BYTES = 200,
 };
 
-/* Prints one branch, and extends the margin for what hangs from it. */
+/* Prints one branch of the tree, and extends the margin for the branches beneath it. */
 static void branch(struct buffer *margin, bool last, const char *text)
 {
     output_line(stdout, "%s%s %s", buffer_text(margin), last ? "\u2514\u2500" : "\u251c\u2500",
@@ -31,7 +31,7 @@ static void name_entry(struct buffer *text, const char *id, const json_t *entry)
                       json_is_true(json_object_get(entry, "imported")) ? ", imported" : "");
 }
 
-static const json_t *word_input(struct buffer *text, const json_t *input)
+static const json_t *format_input(struct buffer *text, const json_t *input)
 {
     const json_t *from = json_object_get(input, "from_entry");
     const char *path = value_text(input, "path");
@@ -52,7 +52,7 @@ static const json_t *word_input(struct buffer *text, const json_t *input)
 }
 
 /* Appends a line for each fact of a run, to a list of strings. */
-static void word_run(struct buffer *lines, const json_t *entry)
+static void format_run(struct buffer *lines, const json_t *entry)
 {
     OWNED_BUFFER variables = {0};
     describe_variables(entry, BRANCH_COMMAND_BYTES, &variables);
@@ -72,12 +72,13 @@ static void word_run(struct buffer *lines, const json_t *entry)
     }
 }
 
-/* An entry's branches: the facts of a run, then each input, then its parent. */
+/* Prints an entry's branches, which are the facts of a run, then each input, and then the
+ * parent. */
 static void print_branches(struct buffer *margin, const json_t *entry)
 {
     OWNED_BUFFER facts = {0};
     if (strcmp(value_text(entry, "kind"), "run") == 0)
-        word_run(&facts, entry);
+        format_run(&facts, entry);
     const json_t *inputs = json_object_get(entry, "inputs");
     size_t count = json_array_size(inputs) + json_is_string(json_object_get(entry, "parent"));
     size_t mark = margin->size;
@@ -88,7 +89,7 @@ static void print_branches(struct buffer *margin, const json_t *entry)
         OWNED_BUFFER text = {0};
         const json_t *earlier = NULL;
         if (i < json_array_size(inputs)) {
-            earlier = word_input(&text, json_array_get(inputs, i));
+            earlier = format_input(&text, json_array_get(inputs, i));
         } else {
             buffer_printf(&text, "started from ");
             name_entry(&text, value_text(entry, "parent"),
@@ -100,7 +101,7 @@ static void print_branches(struct buffer *margin, const json_t *entry)
     }
 }
 
-static void word_match(struct buffer *text, const json_t *match)
+static void format_match(struct buffer *text, const json_t *match)
 {
     if (json_is_string(json_object_get(match, "path")))
         buffer_printf(text, "written as %s by ", value_text(match, "path"));
@@ -113,7 +114,7 @@ static void print_why(const char *path, const json_t *writer)
     OWNED_BUFFER margin = {0};
     OWNED_BUFFER text = {0};
     output_line(stdout, "%s  %s", path, value_text(writer, "digest"));
-    word_match(&text, writer);
+    format_match(&text, writer);
     name_entry(&text, value_text(writer, "id"), writer);
     buffer_printf(&text, ", at %.19sZ", value_text(writer, "finished"));
     branch(&margin, true, buffer_text(&text));
@@ -125,7 +126,7 @@ static void print_why(const char *path, const json_t *writer)
     const json_t *others = json_object_get(writer, "others");
     for (size_t i = 0; i < json_array_size(others); i++) {
         buffer_truncate(&text, 0);
-        word_match(&text, json_array_get(others, i));
+        format_match(&text, json_array_get(others, i));
         output_line(stdout, "also %s%s", buffer_text(&text),
                     value_text(json_array_get(others, i), "id"));
     }
@@ -138,7 +139,7 @@ static int why(struct broker *broker, const struct arguments *arguments, struct 
 {
     const char *path = arguments_operand(arguments, 0);
     const char *levels = arguments_value(arguments, "depth");
-    uint64_t depth = USUAL_DEPTH;
+    uint64_t depth = DEFAULT_DEPTH;
     json_auto_t *writer = NULL;
     if (levels && units_parse_count(levels, &depth, err) < 0)
         return error_wrap(err, "--depth");

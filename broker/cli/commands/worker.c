@@ -1,3 +1,4 @@
+/* Implements the command `worker`, which carries out one run in a cluster's pod. */
 #include "broker/cluster/worker.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/command.h"

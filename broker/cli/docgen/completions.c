@@ -1,5 +1,6 @@
-/* What each shell's script needs to know of the commands. A value's kind, which says what to offer
- * for it, follows from the placeholder that help shows. */
+/* Prints the tables of commands and flags for the bash and zsh completions. Each value has a kind,
+ * which tells the shell what to offer. The kind follows from the placeholder that help shows for
+ * the value. */
 #include <stdio.h>
 #include <string.h>
 
@@ -7,10 +8,11 @@
 #include "broker/cli/help.h"
 #include "broker/verify/requirement.h"
 
-/* The first row that fits decides. With none, the value is `text`, and nothing is offered. */
+/* The first row that matches decides. If no row matches, the kind is `text` and nothing is
+ * offered. */
 static const struct {
     const char *placeholder;
-    const char *owner; /* a flag's or command's name, or NULL for any */
+    const char *flag; /* The row applies only to this flag, or to every value if this is NULL. */
     const char *kind;
 } kinds[] = {
     {"CHANNEL", NULL, "channel"},
@@ -34,19 +36,19 @@ static const struct {
     {"COMMAND", NULL, "command"},
 };
 
-static const char *find_kind(const char *owner, const char *placeholder)
+static const char *find_kind(const char *flag, const char *placeholder)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strcmp(kinds[i].placeholder, placeholder) == 0 &&
-            (!kinds[i].owner || strcmp(kinds[i].owner, owner) == 0))
+            (!kinds[i].flag || strcmp(kinds[i].flag, flag) == 0))
             return kinds[i].kind;
     return "text";
 }
 
 typedef void operand_visitor(const char *placeholder, const char *kind, bool repeats);
 
-/* Reads a usage such as "CHANNEL PATH..." or "REF > FILE". Of several forms the first counts, and
- * the others add only files. */
+/* Reads a usage such as "CHANNEL PATH..." or "REF > FILE". If there are several forms, the first is
+ * used, and the others only add files to what is offered. */
 static void each_operand(const struct command *command, operand_visitor *visit)
 {
     char usage[128];
@@ -60,7 +62,7 @@ static void each_operand(const struct command *command, operand_visitor *visit)
         }
         if (word[0] == '-') {
             if (strcmp(word, "--") != 0)
-                strtok_r(NULL, " ", &rest); /* a flag's value */
+                strtok_r(NULL, " ", &rest); /* Skips the flag's value. */
             continue;
         }
         if (word[0] == '[')
@@ -72,7 +74,7 @@ static void each_operand(const struct command *command, operand_visitor *visit)
     }
 }
 
-/* Both shells read these as they stand. */
+/* This syntax is valid in both shells. */
 static void print_choices(void)
 {
     printf("_outseal_engines=(%s %s)\n", bubblewrap_engine.name, docker_engine.name);
@@ -118,7 +120,7 @@ void completions_print_bash(void)
     printf("    *) return 1 ;;\n    esac\n}\n");
 }
 
-/* Within single quotes, and with a backslash before each of the `special` characters. */
+/* Prints text for use within single quotes, with a backslash before each `special` character. */
 static void print_zsh_text(const char *text, const char *special)
 {
     for (; *text; text++) {

@@ -1,5 +1,6 @@
-/* A program of the build, which writes the table of commands into the manual page and the shells'
- * completions. Each of these prints its part on stdout. */
+/* Declares the parts of outseal_docgen, a program that runs during the build. It writes the table
+ * of commands into the manual page and the shell completions. Each function prints its part on
+ * stdout. */
 #pragma once
 
 void manual_print_title(void);

@@ -1,5 +1,6 @@
-/* outseal_scribe TEMPLATE OUTPUT: copies the template, with a part in place of each line that has
- * its marker. A marker sits in a comment, so that a template can be linted as it stands. */
+/* Implements `outseal_docgen TEMPLATE OUTPUT`, which copies the template and replaces each line
+ * that has a marker with the generated part. A marker sits in a comment, so that the template can
+ * be linted as it is. */
 #include <stdio.h>
 #include <string.h>
 
@@ -30,7 +31,7 @@ static void print_line(const char *line)
 int main(int argc, char **argv)
 {
     if (argc != 3) {
-        fputs("Usage: outseal_scribe TEMPLATE OUTPUT\n", stderr);
+        fputs("Usage: outseal_docgen TEMPLATE OUTPUT\n", stderr);
         return 2;
     }
     if (freopen(argv[1], "re", stdin) && freopen(argv[2], "we", stdout)) {
@@ -40,7 +41,7 @@ int main(int argc, char **argv)
         if (!ferror(stdin) && !ferror(stdout) && fclose(stdout) == 0)
             return 0;
     }
-    fprintf(stderr, "outseal_scribe: cannot make %s of %s: %s\n", argv[2], argv[1],
+    fprintf(stderr, "outseal_docgen: cannot make %s of %s: %s\n", argv[2], argv[1],
             strerror(errno));
     return 1;
 }

@@ -1,3 +1,4 @@
+/* Prints the commands and flags in roff, for the manual page. */
 #include <stdio.h>
 #include <string.h>
 
