@@ -36,7 +36,6 @@ struct broker {
     const struct reserved_id *reserved_id; /* The operation's new entry must take this id. */
     const struct partial_store *partial;   /* It is set if `store` is a partial store. */
     const struct backend *backend; /* The backend that opened the broker. Only commands use it. */
-    struct remote *remote;
 };
 
 #define OWNED_BROKER OWNED(broker_close) struct broker

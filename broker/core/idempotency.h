@@ -28,12 +28,6 @@ struct digest idempotency_fingerprint(const char *key, const char *method, const
  * not read. */
 struct reserved_id reserved_id_make(const struct broker *broker, const char *key,
                                     const struct digest *fingerprint);
-/* Returns 0 with the reserved id held, or 1 with the entry that it has already, in a zeroed one. A
- * key that was used for another request is a conflict. So is one that is in use, with the code
- * EBUSY.
- */
-int reserved_id_claim(const struct broker *broker, struct reserved_id *reserved_id,
-                      struct entry *entry, struct error *err);
 /* Fails with ERROR_CONFLICT unless the id was reserved for the request with this fingerprint. */
 int reserved_id_check_same(const struct reserved_id *reserved_id, const struct digest *fingerprint,
                            struct error *err);

@@ -79,7 +79,7 @@ static int resolve(void *remote, const char *name, uint64_t steps, struct entry 
 
 int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err)
 {
-    struct remote *remote = broker->remote = calloc(1, sizeof *remote);
+    struct remote *remote = calloc(1, sizeof *remote);
     if (!remote)
         return error_memory(err);
     *remote = (struct remote){.settings = *settings, .resolved = json_object(), .pack.file = -1};
@@ -109,11 +109,6 @@ void remote_close(struct broker *broker)
     json_decref(remote->resolved);
     pack_close(&remote->pack);
     free(remote);
-}
-
-bool remote_has(const struct remote *remote, const struct digest *object)
-{
-    return pack_has(&remote->pack, PACK_OBJECT, digest_hex(object).text);
 }
 
 /* Every object is checked at once. An object's digest is otherwise checked only at its end, and

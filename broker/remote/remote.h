@@ -27,8 +27,6 @@ struct remote_settings {
 int remote_open(struct broker *broker, const struct remote_settings *settings, struct error *err);
 void remote_close(struct broker *broker);
 
-bool remote_has(const struct remote *remote, const struct digest *object);
-
 /* The remaining functions implement the operations of broker/backend/backend.h. */
 int remote_prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
                     const char *since, struct error *err);
