@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from outseal._link import Body, Json, Link, segment
+from outseal._transport import Body, Json, Link, segment
 from outseal.errors import VerificationError
 from outseal.results import Change, File, Output, Stream
 

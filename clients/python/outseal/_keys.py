@@ -17,10 +17,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from outseal._broker import forged, parsing
-from outseal._link import Json, ServerLink
 from outseal._program import log
 from outseal._receipt import Receipt, Statement, key_id
 from outseal._rotations import Rotations
+from outseal._transport import Json, ServerLink
 from outseal.errors import OutsealError
 
 PEM_BLOCK = re.compile(rb"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----", re.DOTALL)

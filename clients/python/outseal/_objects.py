@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from outseal._broker import forged
-from outseal._link import Json
+from outseal._transport import Json
 from outseal.results import File, lossy, named_bytes
 
 NODE_HEADER = b"outseal-tree-1\n"

@@ -9,7 +9,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from outseal._broker import forged
-from outseal._link import Json
+from outseal._transport import Json
 from outseal.errors import OutsealError
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"

@@ -12,8 +12,8 @@ import json
 from dataclasses import dataclass
 
 from outseal._broker import forged, parsing, route
-from outseal._link import Json, Link
 from outseal._receipt import Receipt, Statement, key_id
+from outseal._transport import Json, Link
 from outseal.errors import Conflict, NotFound
 
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from outseal._broker import forged
-from outseal._link import Json
 from outseal._objects import Excerpt
 from outseal._receipt import Statement, digest_of, key_id
+from outseal._transport import Json
 from outseal.results import Change, Stream, lossy, named_bytes
 
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")

@@ -18,9 +18,9 @@ from typing import IO
 from outseal import _run_object
 from outseal._broker import Broker, Request, ShownOutput, forged, parsing, route
 from outseal._keys import ServerKeys
-from outseal._link import BLOCK, Body, Json, ServerLink
 from outseal._objects import Excerpt, Folder, Item
 from outseal._receipt import Statement, digest_of
+from outseal._transport import BLOCK, Body, Json, ServerLink
 from outseal.errors import NotFound, OutsealError, error_of, failure_of
 from outseal.results import Change, File, Stream
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from outseal import _order, _summary
+from outseal import _request, _summary
 from outseal._program import STOP_SECONDS, log
 from outseal._threads import Cancellation, cancellable
 from outseal.aio import AsyncChannel
@@ -72,7 +72,7 @@ class Report:
 
 def is_mistake(error: OutsealError, chosen: str | None = None) -> bool:
     """Is it the model's? `chosen` is how the broker begins a complaint of what the model chose."""
-    if isinstance(error, _order.Unfit) or error.code in ("too_large", "conflict"):
+    if isinstance(error, _request.Unfit) or error.code in ("too_large", "conflict"):
         return True
     return chosen is not None and error.code == "invalid" and str(error).startswith(chosen)
 
@@ -179,14 +179,14 @@ class Steps:
         if stop.requested:
             return Report(CANCELLED, "[outseal: not run: it was cancelled]", cancelled=True)
         name = block.filename
-        only_saved = not _order.program_for(block.language)
+        only_saved = not _request.program_for(block.language)
         try:
             if name and only_saved:
                 entry = self.channel.write(name, _without_header(block.code))
                 return Report(0, f"[outseal {entry.id}: saved as {_summary.name(name)}; not run]")
             if isinstance(block, Call):
                 broker, options = self.channel._broker, self.channel._options
-                order = _order.for_function(broker, block.code, block.stdin, options)
+                order = _request.for_function(broker, block.code, block.stdin, options)
                 job = Job(self.channel, order)
             else:
                 job = self.channel.start_code(block.code, block.language, filename=name)

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
-from outseal import _notebook, _order, _summary
+from outseal import _notebook, _request, _summary
 from outseal._broker import Broker, ShownOutput, parsing, route
-from outseal._link import BROKEN, Json, PrivateLink, ServerLink, segment
 from outseal._program import log
+from outseal._transport import BROKEN, Json, PrivateLink, ServerLink, segment
 from outseal.errors import NotFound, OutsealError, failure_of
 from outseal.options import Options, RunOptions, StrPath, absolute, merged
 from outseal.results import Change, Entry, File, Outcome, Output, Stream, lossy
@@ -105,7 +105,7 @@ class Outseal:
 
     def seal(self, id: str | Entry) -> Run:
         """Seals the outbox that was kept of a run whose seal could not finish, as a new entry."""
-        data = self._broker.seal(_order.ref_of(id))
+        data = self._broker.seal(_request.ref_of(id))
         run = _reported(Run(self, _unless_failed(data)))
         if run.channel and not run.data["advanced"]:
             log.warning("%s is sealed, but %r did not move to it", run.id, run.channel)
@@ -120,18 +120,18 @@ class State:
 
     def read(self, path: StrPath) -> bytes:
         content = io.BytesIO()
-        self._broker.copy_file(self._ref, _order.outbox_path(path), content)
+        self._broker.copy_file(self._ref, _request.outbox_path(path), content)
         return content.getvalue()
 
     def read_text(self, path: StrPath, encoding: str = "utf-8-sig") -> str:
         return self.read(path).decode(encoding)
 
     def ls(self, path: StrPath = "") -> list[File]:
-        return self._broker.ls(self._ref, _order.outbox_path(path))
+        return self._broker.ls(self._ref, _request.outbox_path(path))
 
     def download(self, path: StrPath, to: StrPath) -> Path:
         """Saves a file as `to`, or in it. A folder, such as ".", needs a new or empty `to`."""
-        path, place = _order.outbox_path(path), Path(to).expanduser()
+        path, place = _request.outbox_path(path), Path(to).expanduser()
         entry, found = self._broker.look_up(self._ref, path)
         if not found:
             place.parent.mkdir(parents=True, exist_ok=True)
@@ -356,7 +356,7 @@ class Channel(State):
     def start(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Job:
         """A string is a line of `sh`, and a list is a program and its arguments."""
         settled = merged(self._options, options, RunOptions)
-        return Job(self, _order.for_command(self._broker, command, settled))
+        return Job(self, _request.for_command(self._broker, command, settled))
 
     def start_code(
         self,
@@ -368,7 +368,7 @@ class Channel(State):
     ) -> Job:
         """Python, bash, sh or JavaScript. With a `filename` it is saved, and run from there."""
         settled = merged(self._options, options, RunOptions)
-        return Job(self, _order.for_code(self._broker, code, language, filename, settled))
+        return Job(self, _request.for_code(self._broker, code, language, filename, settled))
 
     def run(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Run:
         """As `start`, and waits."""
@@ -389,9 +389,9 @@ class Channel(State):
         self, path: StrPath, content: str | bytes | IO[bytes], *, executable: bool | None = None
     ) -> Entry:
         """Makes the folders that it needs. A file that was executable stays so, unless told."""
-        body = _order.as_body(content)
+        body = _request.as_body(content)
         query = "?executable=keep" if executable is None else "?executable=true" * bool(executable)
-        target = f"{self._own_route}/files/{segment(_order.outbox_path(path) or '.')}{query}"
+        target = f"{self._own_route}/files/{segment(_request.outbox_path(path) or '.')}{query}"
         return self._noting_if_new(Entry(self._broker.edit("PUT", target, body)))
 
     def upload(self, *paths: StrPath, all: bool = False) -> Entry:
@@ -407,7 +407,7 @@ class Channel(State):
     def reset(self, to: str | Entry) -> Entry:
         """Goes back to another entry's files, as one more entry."""
         return Entry(
-            self._broker.edit("POST", f"{self._own_route}/reset", {"to": _order.ref_of(to)})
+            self._broker.edit("POST", f"{self._own_route}/reset", {"to": _request.ref_of(to)})
         )
 
     def history(self, limit: int | None = None) -> list[Entry]:

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from outseal import _venv
 from outseal._broker import Broker
-from outseal._link import Json
+from outseal._transport import Json
 from outseal.errors import OutsealError
 from outseal.results import Entry
 
