@@ -1,4 +1,4 @@
-"""The operations of a broker, whose answers are taken as they come.
+"""Implements the broker's operations without checking the answers.
 
 That is right for a private broker, which is this user's own process. For a server, `_server.py`
 overrides each operation with one that checks the answer against the pinned key.
@@ -13,21 +13,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from outseal._transport import Body, Json, Link, segment
+from outseal._transport import Body, Json, Transport, segment
 from outseal.errors import VerificationError
 from outseal.results import Change, File, Output, Stream
 
 
 @dataclass(frozen=True)
-class Request:
-    """A request that was accepted, and the id of the entry that it is said to make."""
+class AcceptedRequest:
+    """Identifies an accepted request by the id of the entry that the broker says it will make."""
 
     id: str
-    fingerprint: str = ""  # what that entry's receipt must sign, if it is going to be checked
+    fingerprint: str = ""  # If the entry's receipt is checked, it must sign this.
 
 
 class ShownOutput:
-    """How much of each stream one iteration over a job has given out, and its digest."""
+    """Tracks the size and digest of the output that one iteration over a job has yielded."""
 
     def __init__(self) -> None:
         self._hashes = {"stdout": hashlib.sha256(), "stderr": hashlib.sha256()}
@@ -36,7 +36,7 @@ class ShownOutput:
     def add(self, piece: Output) -> None:
         digest = self._hashes[piece.stream]
         digest.update(piece.data)
-        # One assignment, because another thread may be reading the pair.
+        # The pair is replaced in one assignment, because another thread may be reading it.
         size = self.streams[piece.stream][0] + len(piece.data)
         self.streams[piece.stream] = size, digest.hexdigest()
 
@@ -67,63 +67,63 @@ def route(ref: str, *rest: str) -> str:
 
 
 class Broker:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
 
     def open(self) -> None:
-        self.link.open()
+        self.transport.open()
 
     def edit(self, method: str, target: str, body: Body | Json = None) -> Json:
         """Sends a request that is answered with a new entry, and returns that run object."""
-        return self.link.call(method, target, body)
+        return self.transport.call(method, target, body)
 
-    def start(self, order: Json) -> Request:
-        return Request(self.link.call("POST", "/v1/runs", order)["id"])
+    def start(self, body: Json) -> AcceptedRequest:
+        return AcceptedRequest(self.transport.call("POST", "/v1/runs", body)["id"])
 
-    def finish(self, request: Request, answer: Json) -> Json:
-        """Takes the run object that was given for a request once it ended."""
+    def finish(self, request: AcceptedRequest, answer: Json) -> Json:
+        """Returns the run object of a request that has ended, given the broker's answer."""
         return answer
 
-    def check_output(self, request: Request, shown: ShownOutput, *, whole: bool) -> None:
+    def check_output(self, request: AcceptedRequest, shown: ShownOutput, *, whole: bool) -> None:
         """Checks the live output of a run that has ended. Without `whole`, it may be a prefix."""
 
     def seal(self, ref: str) -> Json:
-        return self.link.call("POST", route(ref, "seal"))
+        return self.transport.call("POST", route(ref, "seal"))
 
-    def note_made(self, data: Json) -> Json:
-        """Takes the run object of an entry that the program made, and has checked itself."""
+    def note_uploaded(self, data: Json) -> Json:
+        """Notes an entry that the program has made and checked, and returns its run object."""
         return data
 
-    def settle(self, ref: str) -> str:
+    def ref_for_program(self, ref: str) -> str:
         """Returns the name under which the program should look an entry up."""
         return ref
 
     def show(self, ref: str) -> Json:
-        return self.link.get(route(ref), wait="true")
+        return self.transport.get(route(ref), wait="true")
 
     def receipt(self, ref: str) -> Json:
-        return self.link.get(route(ref, "receipt"))
+        return self.transport.get(route(ref, "receipt"))
 
     def channels(self) -> list[str]:
-        return [item["name"] for item in self.link.pages("/v1/channels")]
+        return [item["name"] for item in self.transport.pages("/v1/channels")]
 
     def history(self, channel: str, page_size: int) -> Iterator[Json]:
-        return self.link.pages(f"/v1/channels/{segment(channel)}/history", limit=page_size)
+        return self.transport.pages(f"/v1/channels/{segment(channel)}/history", limit=page_size)
 
     def changes(self, entry: str) -> Iterator[Change]:
-        return map(Change.of, self.link.pages(route(entry, "changes")))
+        return map(Change.of, self.transport.pages(route(entry, "changes")))
 
     def ls(self, ref: str, path: str) -> list[File]:
-        return list(map(File.of, self.link.pages(route(ref, "files"), path=os.fsencode(path))))
+        return list(map(File.of, self.transport.pages(route(ref, "files"), path=os.fsencode(path))))
 
     def look_up(self, ref: str, path: str) -> tuple[str, File | None]:
         """Returns the entry's id, and what is at `path` unless that is a folder."""
-        listing = self.link.get(route(ref, "files"), path=os.fsencode(path), limit=1)
+        listing = self.transport.get(route(ref, "files"), path=os.fsencode(path), limit=1)
         files = map(File.of, listing["items"])
         return listing["id"], next((file for file in files if file.path == path), None)
 
     def copy_file(self, ref: str, path: str, to: IO[bytes]) -> None:
-        self.link.copy(route(ref, "files", path or "."), to)
+        self.transport.copy(route(ref, "files", path or "."), to)
 
     def copy_log(self, entry: str, stream: Stream, to: IO[bytes]) -> None:
-        self.link.copy(route(entry, stream), to)
+        self.transport.copy(route(entry, stream), to)

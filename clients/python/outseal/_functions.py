@@ -39,7 +39,7 @@ def _definition(function: FunctionType) -> ast.FunctionDef | ast.AsyncFunctionDe
         source = inspect.getsource(function)
     except OSError as cause:
         raise TypeError(f"{function.__name__} has no source; define it in a file") from cause
-    # Taking the indentation off would change its strings.
+    # Removing the indentation would change the function's strings.
     tree = ast.parse(f"if True:\n{source}" if source[0] in " \t" else source)
     kinds = (ast.FunctionDef, ast.AsyncFunctionDef)
     return next(node for node in ast.walk(tree) if isinstance(node, kinds))
@@ -76,7 +76,7 @@ def program_of(function: object) -> str:
 
 
 def _plain(kind: object) -> bool:
-    """False only for what is known to arrive as something else."""
+    """Returns False only for a type that is known to change on its way through JSON."""
     inner, origin = typing.get_args(kind), typing.get_origin(kind) or kind
     if origin is typing.Annotated:
         return _plain(inner[0])

@@ -1,7 +1,7 @@
-"""The keys that a server's receipts must be signed with.
+"""Loads and pins the keys that a server's receipts must be signed with.
 
-They are those of `key=`, or else those that the server had when this user first met it. The file
-that pins them is the one that `outseal --remote` uses.
+The keys come from `key=`, or else are those that the server had when this user first connected.
+They are pinned in the same file that `outseal --remote` uses.
 """
 
 import contextlib
@@ -20,11 +20,11 @@ from outseal._broker import forged, parsing
 from outseal._program import log
 from outseal._receipt import Receipt, Statement, key_id
 from outseal._rotations import Rotations
-from outseal._transport import Json, ServerLink
+from outseal._transport import Json, ServerTransport
 from outseal.errors import OutsealError
 
 PEM_BLOCK = re.compile(rb"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----", re.DOTALL)
-MOST_PEM_BYTES = 1 << 20
+MAX_PEM_BYTES = 1 << 20
 
 
 def _parse(pem: bytes) -> dict[str, bytes]:
@@ -52,9 +52,9 @@ def _pin_file(server: str) -> Path:
 class ServerKeys:
     """Loads the keys on first use."""
 
-    def __init__(self, link: ServerLink) -> None:
-        self._link = link
-        self._path = Path(link.key) if link.key else _pin_file(link.identity)
+    def __init__(self, transport: ServerTransport) -> None:
+        self._transport = transport
+        self._path = Path(transport.key) if transport.key else _pin_file(transport.identity)
         self._lock = threading.Lock()
         self._loaded: tuple[dict[str, bytes], Rotations] | None = None
 
@@ -62,14 +62,14 @@ class ServerKeys:
         with self._lock:
             if again or not self._loaded:
                 keys = self._read()
-                self._loaded = keys, Rotations(self._link, set(keys.values()), str(self._path))
+                self._loaded = keys, Rotations(self._transport, set(keys.values()), str(self._path))
             return self._loaded
 
     def verify(self, document: Json) -> Statement:
         keys, rotations = self.load()
         with parsing("a receipt"):
             receipt = Receipt(document)
-            if receipt.signer not in keys:  # the user may have added it since
+            if receipt.signer not in keys:  # The user may have added the key since.
                 keys, rotations = self.load(again=True)
             if receipt.signer not in keys:
                 raise forged(
@@ -82,10 +82,10 @@ class ServerKeys:
 
     def _read(self) -> dict[str, bytes]:
         try:
-            if not self._link.key and not self._path.exists():
+            if not self._transport.key and not self._path.exists():
                 self._pin()
             with self._path.open("rb") as file:
-                keys = _parse(file.read(MOST_PEM_BYTES))
+                keys = _parse(file.read(MAX_PEM_BYTES))
         except OSError as cause:
             raise OutsealError(
                 f"cannot use {self._path} for the server's key: {cause.strerror}; give key= a file "
@@ -101,20 +101,20 @@ class ServerKeys:
         return keys
 
     def _pin(self) -> None:
-        answer = self._link.get("/v1/key")
+        answer = self._transport.get("/v1/key")
         with parsing("the server's key"):
             pem = b"".join(block + b"\n" for block in PEM_BLOCK.findall(answer["all"].encode()))
             first, *_ = _parse(pem)
         self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self._path.parent) as draft:
-            draft.write(pem)
-            draft.flush()
-            os.fsync(draft.fileno())
-            with contextlib.suppress(FileExistsError):  # another process pinned it first
-                os.link(draft.name, self._path)
+        with tempfile.NamedTemporaryFile(dir=self._path.parent) as temporary:
+            temporary.write(pem)
+            temporary.flush()
+            os.fsync(temporary.fileno())
+            with contextlib.suppress(FileExistsError):  # Another process may pin it first.
+                os.link(temporary.name, self._path)
                 log.warning(
                     "first use of %s; its key %s is now pinned in %s",
-                    self._link.name,
+                    self._transport.name,
                     first,
                     self._path,
                 )

@@ -1,4 +1,4 @@
-"""A run as HTML. What the code wrote is escaped, or is in an `img`, which runs nothing."""
+"""Renders a run as HTML. The code's output is escaped, or put in an `img`, which runs nothing."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from outseal import _summary
 if TYPE_CHECKING:
     from outseal.client import Run
 
-MOST_CHARS = 64_000
-MOST_PICTURES = 8
-MOST_PICTURE_BYTES = 4 << 20
+MAX_CHARS = 64_000
+MAX_PICTURES = 8
+MAX_PICTURE_BYTES = 4 << 20
 TYPES = {
     "png": "png",
     "jpg": "jpeg",
@@ -29,14 +29,14 @@ def _text(text: str) -> str:
 
 
 def page(run: Run) -> str:
-    parts = [_text(_summary.output(run, MOST_CHARS) + _summary.footer(run))]
+    parts = [_text(_summary.output(run, MAX_CHARS) + _summary.footer(run))]
     for change in _summary.notable_changes(run)[0]:
         kind = TYPES.get(change.path.rpartition(".")[2].lower())
         written = change.type == "file" and change.change != "deleted"
-        if kind and written and (change.size or 0) <= MOST_PICTURE_BYTES:
+        if kind and written and (change.size or 0) <= MAX_PICTURE_BYTES:
             source = f"data:image/{kind};base64,{base64.b64encode(run.read(change.path)).decode()}"
             label = html.escape(_summary.name(change.path))
             parts.append(f'<img src="{source}" alt="{label}" title="{label}">')
-        if len(parts) > MOST_PICTURES:
+        if len(parts) > MAX_PICTURES:
             break
     return "\n".join(parts)

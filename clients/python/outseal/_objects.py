@@ -1,7 +1,7 @@
-"""Stored objects that a server has sent, and the folders and differences that they describe.
+"""Reads the stored objects that a server sends, and the folders and changes that they describe.
 
-An object is filed under the digest of its own bytes, and is only ever looked up by a digest that a
-receipt signs or that such an object holds. So all that is read here is what was signed.
+Each object is indexed by the digest of its own bytes. It is looked up only by a digest that a
+receipt signs, or that another such object contains. Everything read here was therefore signed.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ FOLDER_FIELDS = struct.Struct(">H32s")
 
 @dataclass(frozen=True)
 class Item:
-    """One entry of a folder. Times are left out, because they make no difference to a change."""
+    """Describes one entry of a folder. Times are left out, because changes ignore them."""
 
     type: str
     mode: int = 0
@@ -64,11 +64,11 @@ def _parse_node(node: bytes) -> Folder:
 
 
 class Excerpt:
-    """The objects of one answer from `/v1/runs/REF/excerpt`."""
+    """Holds the objects of one answer from `/v1/runs/REF/excerpt`."""
 
     def __init__(self, tar: bytes) -> None:
         self._objects = {EMPTY_FOLDER: NODE_HEADER}
-        self.marks: set[str] = set()  # such as "pruned/ID", which are only the server's word
+        self.marks: set[str] = set()  # Marks such as "pruned/ID" are not signed.
         with tarfile.open(fileobj=io.BytesIO(tar), mode="r:") as archive:
             for member in archive:
                 kind, _, name = member.name.partition("/")
@@ -92,7 +92,7 @@ class Excerpt:
         return _parse_node(self[digest]) if digest else {}
 
     def changes(self, before: str | None, after: str | None, prefix: bytes = b"") -> Iterator[Json]:
-        """The differences between two folders, as a run object lists them and in its order."""
+        """Yields the differences between two folders, as a run object lists them."""
         if before == after:
             return
         # With a slash after a folder's name, these sort as paths do, and a folder that replaces a

@@ -1,4 +1,4 @@
-"""The `outseal` program: finding it, and keeping a private broker alive."""
+"""Finds the `outseal` program, and runs it as a private broker."""
 
 import functools
 import logging
@@ -45,8 +45,8 @@ def find_program() -> str:
     )
 
 
-def complaint(stderr: bytes) -> str:
-    """Why the program gave up, from what it printed."""
+def error_message(stderr: bytes) -> str:
+    """Returns the reason for the program's failure, from what it printed."""
     lines = stderr.decode(errors="replace").strip().splitlines() or ["it ended without a word"]
     if "error while loading shared libraries" in lines[-1]:
         return f"{lines[-1]}; install the system's packages that docs/install.md lists"
@@ -54,7 +54,7 @@ def complaint(stderr: bytes) -> str:
 
 
 def _socket_path() -> str:
-    """It has no folder of its own, so the broker can leave nothing behind, however we end."""
+    """Chooses a socket's path. It has no folder of its own, which could be left behind."""
     name = f"outseal-{secrets.token_hex(12)}.sock"
     path = os.path.join(tempfile.gettempdir(), name)
     return path if len(os.fsencode(path)) <= MAX_SOCKET_PATH else f"/tmp/{name}"
@@ -67,7 +67,7 @@ def _relay(stderr: IO[bytes]) -> None:
 
 
 def _stop(process: "subprocess.Popen[bytes]", owner: int) -> None:
-    if os.getpid() != owner:  # a fork of the owner
+    if os.getpid() != owner:  # This process is a fork of the owner.
         return
     process.terminate()
     try:
@@ -77,7 +77,7 @@ def _stop(process: "subprocess.Popen[bytes]", owner: int) -> None:
 
 
 class PrivateBroker:
-    """Starts on first use, and again after it was stopped or has died."""
+    """Manages a broker process, which starts on first use and again after it has ended."""
 
     def __init__(self, flags: Sequence[str]) -> None:
         self._flags = flags
@@ -107,17 +107,17 @@ class PrivateBroker:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is for the run, and not for the broker
+            start_new_session=True,  # Ctrl-C must cancel the run, and not end the broker.
         )
         self._finalizer = weakref.finalize(self, _stop, process, self._owner)
         assert process.stderr
-        said = b""
+        output = b""
         for line in process.stderr:
             if line.startswith(b"outseal: listening on "):
                 threading.Thread(target=_relay, args=[process.stderr], daemon=True).start()
                 self._process = process
                 return
-            said += line
+            output += line
         process.stderr.close()
         self._finalizer()
-        raise OutsealError(f"the broker did not start: {complaint(said)}", "unavailable")
+        raise OutsealError(f"the broker did not start: {error_message(output)}", "unavailable")

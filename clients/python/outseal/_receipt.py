@@ -1,4 +1,4 @@
-"""Checks a receipt's signature, and reads its statement. docs/formats.md describes both."""
+"""Checks a receipt's signature, and reads its statement. See docs/reference/formats.md."""
 
 import base64
 import hashlib
@@ -39,7 +39,7 @@ def _by_name(resources: list[Json]) -> dict[str, Json]:
 
 
 class Receipt:
-    """A receipt as it came, of which nothing has been checked."""
+    """Holds a receipt whose signature has not been checked yet."""
 
     def __init__(self, document: Json) -> None:
         envelope = document["dsseEnvelope"]
@@ -71,7 +71,7 @@ class Receipt:
 
 
 class Statement:
-    """What one entry's receipt signs. Every digest here is in hex."""
+    """Holds what one entry's receipt signs. Every digest here is in hex."""
 
     def __init__(self, receipt: Receipt, key: bytes, digest: str) -> None:
         root = json.loads(receipt.payload, object_pairs_hook=_without_duplicates)
@@ -104,7 +104,7 @@ class Statement:
         return not (needed <= DEPENDENCIES and stored <= STORED_BYPRODUCTS)
 
     def notes(self, byproduct: str) -> Json:
-        """The annotations of a byproduct, which are empty if the entry does not have it."""
+        """Returns a byproduct's annotations, which are empty if the entry does not have it."""
         notes: Json = self.byproducts.get(byproduct, {}).get("annotations", {})
         return notes
 

@@ -28,30 +28,34 @@ PROGRAMS = {
 PYTHON_SHIM = b'#!/bin/sh\nexec python3 "$@"\n'
 
 
-class Unfit(OutsealError):
-    """A path or a language that no broker would take."""
+class InvalidArgument(OutsealError):
+    """Reports a path or a language that no broker would accept."""
 
     def __init__(self, message: str, code: str = "invalid") -> None:
         super().__init__(message, code)
 
 
 def outbox_path(path: str | os.PathLike[str]) -> str:
-    """From the top of the outbox, which is "". The code's own name for it will do too."""
+    """Returns a path relative to the outbox, whose top is "". A leading /outbox is accepted."""
     given = os.fspath(path)
     plain = re.sub("^/+outbox(/|$)", "", posixpath.normpath(given))
     if plain.startswith("/") or plain.split("/")[0] == ".." or "\0" in plain:
-        raise Unfit(f"{given!r} is outside /outbox; name a path within it")
+        raise InvalidArgument(f"{given!r} is outside /outbox; name a path within it")
     try:
         os.fsencode(plain)
     except UnicodeEncodeError:
-        raise Unfit(f"{given!r} has a character that no name can hold; leave that out") from None
+        raise InvalidArgument(
+            f"{given!r} has a character that no name can hold; leave that out"
+        ) from None
     return "" if plain == "." else plain
 
 
 def _file_key(path: str) -> str:
     plain = outbox_path(path)
     if not plain or as_bytes(plain).decode() != plain:
-        raise Unfit(f"{path!r} cannot name a file here; write a path in UTF-8, like src/a.py")
+        raise InvalidArgument(
+            f"{path!r} cannot name a file here; write a path in UTF-8, like src/a.py"
+        )
     return plain
 
 
@@ -66,7 +70,7 @@ def as_bytes(content: object) -> bytes:
 
 
 def as_body(content: str | bytes | IO[bytes]) -> bytes | IO[bytes]:
-    """Its length is sent first, so a file must have one, in bytes."""
+    """Returns a request's body. Its length is sent first, so a file that cannot seek is read."""
     if isinstance(content, str | bytes) or not hasattr(content, "read"):
         return as_bytes(content)
     if not isinstance(content.read(0), bytes):
@@ -79,17 +83,17 @@ def ref_of(entry: str | Entry) -> str:
     return entry.id if isinstance(entry, Entry) else entry
 
 
-def _sent(content: str | bytes) -> Json:
+def _inline_content(content: str | bytes) -> Json:
     return {"base64": base64.b64encode(as_bytes(content)).decode()}
 
 
-def _sent_file(content: str | bytes) -> Json:
-    """The broker looks at the file that this replaces once it is the run's turn."""
-    return {**_sent(content), "executable": "keep"}
+def _inline_file(content: str | bytes) -> Json:
+    """Describes a file that stays executable if the file that it replaces was executable."""
+    return {**_inline_content(content), "executable": "keep"}
 
 
 def _is_store(folder: Path) -> bool:
-    """A backup has no key, so it is known by the application id in its database's header."""
+    """Recognises a store. A backup has no key, so its database's application id is checked."""
     if not os.path.isfile(folder / "store.db"):
         return False
     if os.path.lexists(folder / "signing.key"):
@@ -101,7 +105,7 @@ def _is_store(folder: Path) -> bool:
 
 def _input(broker: Broker, name: str, source: object) -> str | Json:
     if isinstance(source, bytes):
-        return _sent(source)
+        return _inline_content(source)
     if isinstance(source, str) and re.match("@|https?://", source, re.I):
         return source
     if not isinstance(source, os.PathLike) or os.path.isdir(source):
@@ -111,43 +115,47 @@ def _input(broker: Broker, name: str, source: object) -> str | Json:
         )
     if any(map(_is_store, Path(source).resolve().parents)):
         raise OutsealError(f"{source} is part of a store, which no run may see", "refused")
-    with tempfile.TemporaryFile() as parcel:
-        with tarfile.open(fileobj=parcel, mode="w", dereference=True) as tar:
+    with tempfile.TemporaryFile() as archive:
+        with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
             tar.add(source, "input")
-        parcel.seek(0)
-        return f"@{broker.edit('POST', '/v1/uploads', parcel)['id']}:input"
+        archive.seek(0)
+        return f"@{broker.edit('POST', '/v1/uploads', archive)['id']}:input"
 
 
-def _search(*paths: str | None) -> str:
+def _search_path(*paths: str | None) -> str:
     return ":".join(filter(None, paths))
 
 
 def for_command(broker: Broker, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
-    order = {
+    request = {
         **{key: options[key] for key in ("image", "scratch", "atomic") if key in options},
         "argv": ["sh", "-c", command] if isinstance(command, str) else [*map(os.fspath, command)],
         "env": dict(options.get("env", {})),
         "limits": {limit: options[limit] for limit in LIMITS if limit in options},
         "grants": {key: options[name] for name, key in GRANTS.items() if name in options},
-        "files": {_file_key(at): _sent_file(data) for at, data in options.get("files", {}).items()},
+        "files": {
+            _file_key(at): _inline_file(data) for at, data in options.get("files", {}).items()
+        },
         "inputs": {
             key: _input(broker, key, item) for key, item in options.get("inputs", {}).items()
         },
     }
     if "expect" in options:
-        order["expect"] = ref_of(options["expect"])
+        request["expect"] = ref_of(options["expect"])
     if "stdin" in options:
-        order["stdin"] = _sent(options["stdin"])
+        request["stdin"] = _inline_content(options["stdin"])
     if options.get("venv"):
         if options.get("image", "host") != "host":
             raise ValueError("venv=True needs this host's own libraries; leave out image=")
-        order["grants"]["mounts"] = [*dict.fromkeys([*options.get("mounts", []), *_venv.mounts()])]
-        if order["argv"][:1] == ["python3"]:
-            order["argv"][0] = _venv.interpreter()
+        request["grants"]["mounts"] = [
+            *dict.fromkeys([*options.get("mounts", []), *_venv.mounts()])
+        ]
+        if request["argv"][:1] == ["python3"]:
+            request["argv"][0] = _venv.interpreter()
         usual = _venv.variables()
-        path = _search(order["env"].get("PYTHONPATH"), usual["PYTHONPATH"])
-        order["env"] = {**usual, **order["env"], "PYTHONPATH": path}
-    return order
+        path = _search_path(request["env"].get("PYTHONPATH"), usual["PYTHONPATH"])
+        request["env"] = {**usual, **request["env"], "PYTHONPATH": path}
+    return request
 
 
 def program_for(language: str) -> str | None:
@@ -160,37 +168,41 @@ def for_code(
     program = program_for(language)
     if not program:
         which = f"{language[:40]!r} code" if language.strip() else "code with no language"
-        raise Unfit(f"{which} cannot be run; use python, bash, sh or javascript")
+        raise InvalidArgument(f"{which} cannot be run; use python, bash, sh or javascript")
     shell = program in ("bash", "sh")
     code = code.removeprefix("\ufeff")
     if shell and "\n" not in code.replace("\r\n", ""):
         code = code.replace("\r\n", "\n")
 
-    order = for_command(broker, [program], options)
+    request = for_command(broker, [program], options)
     if filename is not None:
-        order["files"][_file_key(filename)] = _sent_file(code)
-        order["argv"].append(f"./{outbox_path(filename)}")
+        request["files"][_file_key(filename)] = _inline_file(code)
+        request["argv"].append(f"./{outbox_path(filename)}")
         # A later step may replace the file, and a bundle should still have what ran.
-        order["code"] = {**_sent(code), "name": ".code"}
-    elif program == "node" and "stdin" not in order and "code" not in order["inputs"]:
-        order["code"] = _sent(code)  # it is stdin too, so Node finds its modules in the outbox
-        order["argv"].append("-")
+        request["code"] = {**_inline_content(code), "name": ".code"}
+    elif program == "node" and "stdin" not in request and "code" not in request["inputs"]:
+        # The code is also stdin, so that Node finds its modules in the outbox.
+        request["code"] = _inline_content(code)
+        request["argv"].append("-")
     else:
         name = "main.sh" if shell else "main.js" if program == "node" else "main.py"
-        if name in order["inputs"]:
+        if name in request["inputs"]:
             raise ValueError(f"the code itself is the input {name!r}; give yours another name")
-        order["code"] = {**_sent(code), "name": name}
-        order["argv"].append(f"/inbox/{name}")
+        request["code"] = {**_inline_content(code), "name": name}
+        request["argv"].append(f"/inbox/{name}")
 
-    if program == "python3":  # a script looks for modules beside itself
-        order["env"]["PYTHONPATH"] = _search("/outbox", order["env"].get("PYTHONPATH"))
-    if shell and re.search(r"\bpython\b", code):  # Debian has no such command, and models use it
-        order["inputs"].setdefault("python", {**_sent(PYTHON_SHIM), "executable": True})
-        order["argv"] = ["sh", "-c", 'PATH="$PATH:/inbox" exec "$@"', "sh", *order["argv"]]
-    return order
+    if program == "python3":  # A script otherwise looks for modules beside itself.
+        request["env"]["PYTHONPATH"] = _search_path("/outbox", request["env"].get("PYTHONPATH"))
+    # Models write `python`, which Debian does not have.
+    if shell and re.search(r"\bpython\b", code):
+        request["inputs"].setdefault("python", {**_inline_content(PYTHON_SHIM), "executable": True})
+        request["argv"] = ["sh", "-c", 'PATH="$PATH:/inbox" exec "$@"', "sh", *request["argv"]]
+    return request
 
 
 def for_function(broker: Broker, program: str, stdin: str, options: Mapping[str, Any]) -> Json:
-    """Python that is isolated from the outbox, so that no file there can stand in for a module."""
-    order = for_command(broker, ["python3", "-IBu", "/inbox/main.py"], {**options, "stdin": stdin})
-    return {**order, "code": {**_sent(program), "name": "main.py"}}
+    """Requests a run of Python in isolated mode, so that no outbox file can replace a module."""
+    request = for_command(
+        broker, ["python3", "-IBu", "/inbox/main.py"], {**options, "stdin": stdin}
+    )
+    return {**request, "code": {**_inline_content(program), "name": "main.py"}}

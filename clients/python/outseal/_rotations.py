@@ -13,22 +13,22 @@ from dataclasses import dataclass
 
 from outseal._broker import forged, parsing, route
 from outseal._receipt import Receipt, Statement, key_id
-from outseal._transport import Json, Link
+from outseal._transport import Json, Transport
 from outseal.errors import Conflict, NotFound
 
 
 @dataclass(frozen=True)
-class Half:
-    """One of the two entries of a rotation."""
+class RotationEntry:
+    """Describes one half of a key rotation, which consists of two entries."""
 
     statement: Statement
-    accepts: bool  # the successor signed it; the retired key signs the other half
+    accepts: bool  # The successor signed this half. The retired key signs the other.
     retired: bytes
     successor: bytes
 
     @classmethod
-    def of(cls, document: Json) -> "Half":
-        """It names its own key, so it is parsed before its signature is checked."""
+    def of(cls, document: Json) -> "RotationEntry":
+        """Reads an entry. It names its own key, so it is parsed before its signature is checked."""
         receipt = Receipt(document)
         request = json.loads(receipt.payload)["predicate"]["buildDefinition"]["externalParameters"]
         accepts = {"retire": False, "accept": True}[request["action"]]
@@ -39,7 +39,7 @@ class Half:
         return cls(statement, accepts, retired, successor)
 
 
-def _keys_of_chain(chain: list[Half]) -> list[bytes]:
+def _keys_of_chain(chain: list[RotationEntry]) -> list[bytes]:
     """Returns the keys of one log from the oldest on, if its halves are whole rotations."""
     keys = [half.retired for half in chain[:1]]
     for first, second in zip(chain[::2], chain[1::2], strict=True):
@@ -55,7 +55,7 @@ def _keys_of_chain(chain: list[Half]) -> list[bytes]:
 
 
 def _root(leaf: bytes, index: int, size: int, path: list[bytes]) -> bytes:
-    """The root that an audit path of RFC 6962 leads to. Its last hash joins the whole tree."""
+    """Returns the root that an RFC 6962 audit path leads to. The last hash is the highest."""
     if size == 1:
         if path:
             raise ValueError("the path is too long")
@@ -68,16 +68,16 @@ def _root(leaf: bytes, index: int, size: int, path: list[bytes]) -> bytes:
 
 
 class Rotations:
-    """What a server has shown about the client's keys. With one key there is nothing to ask."""
+    """Holds the server's evidence about the client's keys. A single key needs none."""
 
-    def __init__(self, link: Link, keys: set[bytes], source: str) -> None:
-        self._link, self._keys, self._source = link, keys, source
-        self._halves: list[Half] = []
+    def __init__(self, transport: Transport, keys: set[bytes], source: str) -> None:
+        self._transport, self._keys, self._source = transport, keys, source
+        self._halves: list[RotationEntry] = []
         self._logs_signed: set[tuple[bytes, str]] = set()
         if len(keys) == 1:
             return
         try:
-            answer = link.get("/v1/signers")
+            answer = transport.get("/v1/signers")
         except NotFound:
             raise forged(
                 f"it cannot show which of the keys in {source} are retired; upgrade the server, "
@@ -88,7 +88,7 @@ class Rotations:
 
     def _take(self, answer: Json) -> None:
         by_id = {key_id(key): key for key in self._keys}
-        halves = map(Half.of, answer["rotations"])
+        halves = map(RotationEntry.of, answer["rotations"])
         self._halves = sorted(halves, key=lambda half: half.statement.log_index)
         statements = [half.statement for half in self._halves]
         for receipt in map(Receipt, answer["samples"]):
@@ -141,7 +141,7 @@ class Rotations:
     def _is_included(self, entry: Statement, takeover: Statement) -> bool:
         size = takeover.log_index
         try:
-            answer = self._link.get(route(entry.id, "inclusion"), size=size)
+            answer = self._transport.get(route(entry.id, "inclusion"), size=size)
         except (Conflict, NotFound):
             return False
         path = [bytes.fromhex(item) for item in answer["hashes"]]

@@ -17,9 +17,9 @@ from outseal._transport import Json
 from outseal.results import Change, Stream, lossy, named_bytes
 
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
-MOST_TEXT_BYTES = 64 << 10
-MOST_PATH_BYTES = 256 << 10
-MOST_ITEMS = 1000
+MAX_TEXT_BYTES = 64 << 10
+MAX_PATH_BYTES = 256 << 10
+MAX_ITEMS = 1000
 EXIT_REFUSED = 125
 
 
@@ -36,7 +36,7 @@ def _bytes(value: str | Json) -> bytes:
 
 
 def _list(value: list[Any] | Json | None, excerpt: Excerpt | None) -> list[Any]:
-    """A long list is a stored object."""
+    """Returns a list from a statement, where a long list is replaced by a stored object."""
     if isinstance(value, dict) and excerpt:
         return list(json.loads(excerpt[value["sha256"]]))
     return list(value or [])
@@ -53,12 +53,12 @@ def _link(link: Json | None, claimed: object) -> str | None:
 
 
 def needs_excerpt(entry: Statement) -> bool:
-    """Whether `summary` does."""
+    """Returns whether `summary` needs an excerpt for this entry."""
     return isinstance(entry.request.get("argv"), dict)
 
 
 def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
-    """The fields that a row of a history has."""
+    """Returns the fields that a row of a history has."""
     outcome = entry.notes("outcome")
     unknown = entry.kind == "unknown"
     network = entry.byproducts.get("network")
@@ -100,7 +100,7 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
 
 
 def whole(entry: Statement, claimed: Json, excerpt: Excerpt, *, fresh: bool) -> Json:
-    """Every field. An entry is `fresh` if the client knows that none of its content can be gone."""
+    """Returns every field. `fresh` means that none of the entry's content can have been pruned."""
     pruned = f"pruned/{entry.id}" in excerpt.marks
     fields = summary(entry, claimed, excerpt)
     fields |= {"pruned": pruned, "code": None}
@@ -115,14 +115,14 @@ def whole(entry: Statement, claimed: Json, excerpt: Excerpt, *, fresh: bool) -> 
     fields["skipped_count"] = skipped["count"]
     fields["skipped"] = [
         {**named_bytes("path", _bytes(item["path"])), "reason": item["reason"]}
-        for item in _list(skipped["items"], excerpt)[:MOST_ITEMS]
+        for item in _list(skipped["items"], excerpt)[:MAX_ITEMS]
     ]
     if entry.kind == "run":
         fields |= _execution(entry) | _inputs(entry, claimed, excerpt)
         fields["env"] = _variables(entry, claimed, excerpt)
     if entry.kind == "import":
         brought = [link["id"] for link in _list(entry.request["entries"], excerpt)]
-        fields |= {"brought": brought[:MOST_ITEMS], "brought_count": len(brought)}
+        fields |= {"brought": brought[:MAX_ITEMS], "brought_count": len(brought)}
     return fields
 
 
@@ -136,10 +136,10 @@ def _text(
     digest = (notes.get("excerpt") or entry.byproducts[stream]["digest"])["sha256"]
     if digest not in excerpt and not fresh and (pruned or f"omitted/{digest}" in excerpt.marks):
         return "", True
-    log, half = excerpt[digest], MOST_TEXT_BYTES // 2
-    if notes["size"] <= MOST_TEXT_BYTES:
+    log, half = excerpt[digest], MAX_TEXT_BYTES // 2
+    if notes["size"] <= MAX_TEXT_BYTES:
         return lossy(log), notes["cut"]
-    mark = b"\n[outseal: %d bytes cut]\n" % max(notes["produced"] - MOST_TEXT_BYTES, 0)
+    mark = b"\n[outseal: %d bytes cut]\n" % max(notes["produced"] - MAX_TEXT_BYTES, 0)
     return lossy(log[:half] + mark + log[-half:]), True
 
 
@@ -158,7 +158,7 @@ def _first_changes(entry: Statement, excerpt: Excerpt, fresh: bool) -> tuple[lis
     path_bytes = 0
     for change in every or ():
         path_bytes += len(os.fsencode(Change.of(change).path))
-        if len(first) == MOST_ITEMS or path_bytes > MOST_PATH_BYTES:
+        if len(first) == MAX_ITEMS or path_bytes > MAX_PATH_BYTES:
             return first, True
         first.append(change)
     return first, every is None

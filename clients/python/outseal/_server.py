@@ -1,8 +1,9 @@
-"""The operations of a server, each checked as `outseal --remote` checks it.
+"""Implements the broker's operations for a server, and checks them as `outseal --remote` does.
 
-An entry comes from its receipt, under a pinned key, and content comes by the digests that the
-receipt signs. A server can still hold things back: deny that an entry or a file exists, say that an
-old entry was pruned, or give an older head to a client that has not seen a newer one.
+An entry is read from its receipt, under a pinned key, and content is checked against the digests
+that the receipt signs. A server can still hold things back. It can deny that an entry or a file
+exists, say that an old entry was pruned, or give an older head to a client that has not seen a
+newer one.
 """
 
 import hashlib
@@ -16,17 +17,17 @@ from collections.abc import Iterator
 from typing import IO
 
 from outseal import _run_object
-from outseal._broker import Broker, Request, ShownOutput, forged, parsing, route
+from outseal._broker import AcceptedRequest, Broker, ShownOutput, forged, parsing, route
 from outseal._keys import ServerKeys
 from outseal._objects import Excerpt, Folder, Item
 from outseal._receipt import Statement, digest_of
-from outseal._transport import BLOCK, Body, Json, ServerLink
+from outseal._transport import BLOCK, Body, Json, ServerTransport
 from outseal.errors import NotFound, OutsealError, error_of, failure_of
 from outseal.results import Change, File, Stream
 
 ENTRY_ID = re.compile("run_[0-9a-f]{24}")
 REF = re.compile(r"([^~:]+)(?:~([0-9]*))?")
-MOST_CACHED_FOLDERS = 32
+MAX_CACHED_FOLDERS = 32
 
 
 def _digest_of_body(body: Body) -> str:
@@ -51,12 +52,14 @@ def _is_head_of(entry: Statement, channel: str) -> bool:
 
 
 class Server(Broker):
-    def __init__(self, link: ServerLink) -> None:
-        super().__init__(link)
-        self._keys = ServerKeys(link)
+    def __init__(self, transport: ServerTransport) -> None:
+        super().__init__(transport)
+        self._keys = ServerKeys(transport)
         self._lock = threading.Lock()
-        self._newest: dict[str, int] = {}  # for each channel, the log index of the newest head seen
-        self._folders: dict[str, Folder] = {}  # so that many reads in one folder fetch it once
+        # This maps each channel to the log index of the newest head that was seen.
+        self._newest: dict[str, int] = {}
+        # This cache lets many reads in one folder fetch the folder once.
+        self._folders: dict[str, Folder] = {}
 
     def open(self) -> None:
         super().open()
@@ -66,7 +69,7 @@ class Server(Broker):
         """Fetches the receipt of a channel's head, or of the entry whose id begins with `name`."""
         self._keys.load()
         newest = self._newest.get(name, -1)
-        entry = self._keys.verify(self.link.get(route(name, "receipt")))
+        entry = self._keys.verify(self.transport.get(route(name, "receipt")))
         digits = name.lower().removeprefix("run_")
         if _is_head_of(entry, name):
             if entry.log_index < newest:
@@ -107,7 +110,7 @@ class Server(Broker):
         return entry
 
     def _excerpt(self, entry: Statement, part: str, **query: bytes) -> Excerpt:
-        tar = self.link.fetch(route(entry.id, "excerpt"), part=part, **query)
+        tar = self.transport.fetch(route(entry.id, "excerpt"), part=part, **query)
         with parsing("the content that it sent"):
             return Excerpt(tar)
 
@@ -117,15 +120,16 @@ class Server(Broker):
             signed = _run_object.whole(entry, claimed, excerpt, fresh=fresh)
             return _run_object.confirm(signed, claimed)
 
-    def _send(self, method: str, target: str, body: Body | Json) -> tuple[Request, Json]:
-        self._keys.load()  # first, so that nothing is made whose receipt could not be checked
+    def _send(self, method: str, target: str, body: Body | Json) -> tuple[AcceptedRequest, Json]:
+        # The keys are loaded first, so that no entry is made whose receipt cannot be checked.
+        self._keys.load()
         data = json.dumps(body).encode() if isinstance(body, dict) else body
         key = secrets.token_hex(16)
         words = "".join(f"{word}\0" for word in (key, method, target, _digest_of_body(data)))
-        answer = self.link.call(method, target, data, {"Idempotency-Key": key})
-        return Request(_id_in(answer), hashlib.sha256(words.encode()).hexdigest()), answer
+        answer = self.transport.call(method, target, data, {"Idempotency-Key": key})
+        return AcceptedRequest(_id_in(answer), hashlib.sha256(words.encode()).hexdigest()), answer
 
-    def _answer_to(self, request: Request) -> Statement:
+    def _answer_to(self, request: AcceptedRequest) -> Statement:
         entry = self._claimed_statement(request.id)
         if entry.request.get("idempotency") != {"sha256": request.fingerprint}:
             raise forged("its receipt is for another request")
@@ -134,13 +138,13 @@ class Server(Broker):
     def edit(self, method: str, target: str, body: Body | Json = None) -> Json:
         return self.finish(*self._send(method, target, body))
 
-    def start(self, order: Json) -> Request:
-        return self._send("POST", "/v1/runs", order)[0]
+    def start(self, body: Json) -> AcceptedRequest:
+        return self._send("POST", "/v1/runs", body)[0]
 
-    def finish(self, request: Request, answer: Json) -> Json:
+    def finish(self, request: AcceptedRequest, answer: Json) -> Json:
         return self._describe(self._answer_to(request), answer, fresh=True)
 
-    def check_output(self, request: Request, shown: ShownOutput, *, whole: bool) -> None:
+    def check_output(self, request: AcceptedRequest, shown: ShownOutput, *, whole: bool) -> None:
         entry = self._answer_to(request)
         for stream in _run_object.STREAMS:
             size, digest = shown.streams[stream]
@@ -150,13 +154,13 @@ class Server(Broker):
             if not whole and self._may_begin_with(entry, stream, size, digest):
                 continue
             outcome = entry.notes("outcome")
-            if outcome["status"] in ("failed", "interrupted"):  # its output may not have been kept
+            if outcome["status"] in ("failed", "interrupted"):  # Its output may not have been kept.
                 raise failure_of(entry.id, outcome["status"], outcome["error"])
-            cure = "; a server passes on only so much, so write more to a file" * notes["cut"]
-            raise forged(f"the {stream} that was shown is not what {entry.id} signs{cure}")
+            advice = "; a server passes on only so much, so write more to a file" * notes["cut"]
+            raise forged(f"the {stream} that was shown is not what {entry.id} signs{advice}")
 
     def _may_begin_with(self, entry: Statement, stream: Stream, size: int, digest: str) -> bool:
-        """Output from the part of a log that was cut away cannot be checked by itself."""
+        """Checks a prefix of a log. A prefix that reaches a part that was cut cannot be checked."""
         if (
             size == 0
             or entry.notes(stream)["cut"]
@@ -168,7 +172,7 @@ class Server(Broker):
         return hashlib.sha256(log.getbuffer()[:size]).hexdigest() == digest
 
     def seal(self, ref: str) -> Json:
-        """A run that could not get the store's lock has no receipt until after the request."""
+        """Seals a kept outbox. A run that could not lock the store has no receipt until then."""
         self._keys.load()
         failed = ref if ENTRY_ID.fullmatch(ref) else self._resolve(ref).id
         answer = super().seal(failed)
@@ -177,19 +181,19 @@ class Server(Broker):
             raise forged("its receipt seals another run")
         return self._describe(self._remember(entry), answer, fresh=True)
 
-    def note_made(self, data: Json) -> Json:
+    def note_uploaded(self, data: Json) -> Json:
         self._remember(self._claimed_statement(data["id"]))
         return data
 
-    def settle(self, ref: str) -> str:
-        """The program does not know which heads this client has seen."""
+    def ref_for_program(self, ref: str) -> str:
+        """Resolves the REF here, because the program does not know which heads have been seen."""
         return self._resolve(ref).id
 
     def show(self, ref: str) -> Json:
         self._keys.load()
         claimed = super().show(ref)
         entry = self._resolve(ref)
-        if _id_in(claimed) != entry.id:  # the channel may have moved meanwhile
+        if _id_in(claimed) != entry.id:  # The channel may have moved meanwhile.
             claimed = super().show(entry.id)
         # A head is never pruned, but another caller may have made it from a state out of scope.
         data = self._describe(entry, claimed, fresh=False)
@@ -204,7 +208,7 @@ class Server(Broker):
         self._keys.load()
         known, names = set(self._newest), [""]
         with parsing("its list of channels"):
-            for row in self.link.pages("/v1/channels"):
+            for row in self.transport.pages("/v1/channels"):
                 head = self._claimed_statement(_id_in(row, "head"))
                 if not _is_head_of(head, row["name"]) or row["name"] <= names[-1]:
                     raise forged("it lists a channel out of its place")
@@ -214,11 +218,11 @@ class Server(Broker):
         return names[1:]
 
     def history(self, channel: str, page_size: int) -> Iterator[Json]:
-        """The entries that moved the channel must be one chain, back to its first."""
+        """Yields a history, and checks that the entries that moved the channel form one chain."""
         self._keys.load()
         newest = self._newest.get(channel, -1)
         last: Statement | None = None
-        head: Statement | None = None  # the last entry that moved the channel
+        head: Statement | None = None  # This is the last entry seen that moved the channel.
         try:
             with parsing(f"its history of {channel!r}"):
                 for row in super().history(channel, page_size):
@@ -261,7 +265,7 @@ class Server(Broker):
                 found = excerpt.folder(item.digest)
                 with self._lock:
                     self._folders[item.digest] = found
-                    if len(self._folders) > MOST_CACHED_FOLDERS:
+                    if len(self._folders) > MAX_CACHED_FOLDERS:
                         del self._folders[next(iter(self._folders))]
             return found
 
@@ -293,10 +297,10 @@ class Server(Broker):
             raise OutsealError(
                 f"{ref}:{path} is a link to {file.target!r}, and links are not followed", "invalid"
             )
-        self.link.copy(route(entry, "files", path), to, file.digest, file.size)
+        self.transport.copy(route(entry, "files", path), to, file.digest, file.size)
 
     def copy_log(self, entry: str, stream: Stream, to: IO[bytes]) -> None:
         signed = self._resolve(entry)
         if signed.kind == "run":
             digest = f"sha256:{digest_of(signed.byproducts[stream])}"
-            self.link.copy(route(entry, stream), to, digest, signed.notes(stream)["size"])
+            self.transport.copy(route(entry, stream), to, digest, signed.notes(stream)["size"])

@@ -1,6 +1,6 @@
-"""What the adapters share: a model's code goes in, and bounded words come out.
+"""Runs a model's code for the framework adapters, and returns a short text for the model.
 
-A mistake of the model's is an answer that it can read. Any other trouble is raised.
+If the model made a mistake, the text tells it so. Any other error is raised.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Where = str | Channel | AsyncChannel | None
 
-MOST_CHARS = 16_000
+MAX_CHARS = 16_000
 MOST_BLOCKS = 20
 CANCELLED = 130
 HEADER = re.compile(r"[\s\ufeff]*(#|//|<!--|/\*)[ \t]*filename:([^\r\n]*)\r?\n?", re.IGNORECASE)
@@ -41,8 +41,8 @@ def importing(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as cause:
-        cure = f"install Outseal with its extra [{extra}]"
-        raise ModuleNotFoundError(f"{cause}; {cure}", name=cause.name) from cause
+        advice = f"install Outseal with its extra [{extra}]"
+        raise ModuleNotFoundError(f"{cause}; {advice}", name=cause.name) from cause
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Call(Block):
-    """The operator's own Python. No file that a model left can stand in for a module of it."""
+    """Holds the operator's own Python, which runs isolated from modules that a model left."""
 
     stdin: str
 
@@ -71,8 +71,11 @@ class Report:
 
 
 def is_mistake(error: OutsealError, chosen: str | None = None) -> bool:
-    """Is it the model's? `chosen` is how the broker begins a complaint of what the model chose."""
-    if isinstance(error, _request.Unfit) or error.code in ("too_large", "conflict"):
+    """Returns whether the model caused an error.
+
+    `chosen` is the prefix of the broker's messages about a value that the model chose.
+    """
+    if isinstance(error, _request.InvalidArgument) or error.code in ("too_large", "conflict"):
         return True
     return chosen is not None and error.code == "invalid" and str(error).startswith(chosen)
 
@@ -82,36 +85,37 @@ def refusal(error: OutsealError) -> Report:
     return Report(1, f"[outseal: not run: {_summary.clip(str(error), 1000)}]")
 
 
-def report(run: Run, most: int = MOST_CHARS, saved: str | None = None) -> Report:
-    names = max(_summary.MOST_NAMES * most // MOST_CHARS, 2)
-    text = _summary.output(run, most) + _summary.footer(run, saved, names)
+def report(run: Run, max_size: int = MAX_CHARS, saved: str | None = None) -> Report:
+    names = max(_summary.MAX_NAMES * max_size // MAX_CHARS, 2)
+    text = _summary.output(run, max_size) + _summary.footer(run, saved, names)
     return Report(run.exit_code, text, run.status == "cancelled")
 
 
 class Steps:
-    """Starts nothing until the first step, and again after `close`."""
+    """Runs an adapter's steps. The broker is started by the first step, and again after `close`."""
 
     def __init__(self, channel: Where, family: str, settings: Mapping[str, Any]) -> None:
-        self._live: dict[Cancellation, int | None] = {}  # and the thread of each
+        # This maps each step in progress to its thread.
+        self._live: dict[Cancellation, int | None] = {}
         self._closing: set[Cancellation] = set()
         channel = channel.sync if isinstance(channel, AsyncChannel) else channel
-        self._owns_box = not isinstance(channel, Channel)
+        self._owns_client = not isinstance(channel, Channel)
         if isinstance(channel, Channel):
             options = merged(channel._options, settings, Options)
             self.channel = Channel(channel._box, channel.name, options)
         else:
-            box = Outseal(**merged({}, settings, Settings))
+            client = Outseal(**merged({}, settings, Settings))
             unique = f"{family}/{secrets.token_hex(6)}"
-            self.channel = box.channel(unique if channel is None else channel)
+            self.channel = client.channel(unique if channel is None else channel)
             self.channel._is_meant_to_be_new = channel is None
 
     def __deepcopy__(self, memo: object) -> Self:
-        """Frameworks copy their tools, and `cancel` and `close` must reach the copies' steps."""
+        """Returns this object, so that `cancel` and `close` reach a copied tool's steps."""
         return self
 
     def settings(self) -> dict[str, Any]:
-        """As JSON, and with no token."""
-        known = {**self.channel._box._place, **self.channel._options}
+        """Returns the settings as JSON values, without the token."""
+        known = {**self.channel._box._connection_settings, **self.channel._options}
         plain: dict[str, Any] = json.loads(json.dumps(known, default=os.fspath))
         return plain
 
@@ -122,10 +126,11 @@ class Steps:
     def close(self) -> None:
         live = self._live.copy()
         self.cancel()
-        if not self._owns_box:
+        if not self._owns_client:
             return
         # A step that still has a request to make would start another broker.
-        if threading.get_ident() in live.values():  # this is a signal handler, within that step
+        # This is a signal handler, which has interrupted that step.
+        if threading.get_ident() in live.values():
             self._closing.update(live)
             return
         self._close_after(live)
@@ -151,7 +156,7 @@ class Steps:
 
     async def acall(self, work: Callable[[Cancellation], T], stop: Cancellation | None = None) -> T:
         own = stop or Cancellation()
-        self._live[own] = None  # `cancel` may come before the thread has begun
+        self._live[own] = None  # `cancel` may be called before the thread has started.
         return await cancellable(lambda: self.call(work, own), own)
 
     def run(self, *blocks: Block) -> Report:
@@ -162,11 +167,11 @@ class Steps:
 
     def _run_all(self, blocks: Sequence[Block], stop: Cancellation) -> Report:
         if not 0 < len(blocks) <= MOST_BLOCKS:
-            cure = f"{len(blocks)} code blocks; send from 1 to {MOST_BLOCKS} at a time"
-            return refusal(OutsealError(cure))
+            advice = f"{len(blocks)} code blocks; send from 1 to {MOST_BLOCKS} at a time"
+            return refusal(OutsealError(advice))
         texts: list[str] = []
         for done, block in enumerate(blocks):
-            share = (MOST_CHARS - sum(map(len, texts))) // (len(blocks) - done)
+            share = (MAX_CHARS - sum(map(len, texts))) // (len(blocks) - done)
             last = self._run_one(block, max(share, 200), stop)
             texts.append(last.text)
             if last.exit_code != 0:
@@ -175,7 +180,7 @@ class Steps:
             texts.append(f"[outseal: {left} later block{'s were' if left > 1 else ' was'} not run]")
         return Report(last.exit_code, "\n".join(texts), last.cancelled)
 
-    def _run_one(self, block: Block, most: int, stop: Cancellation) -> Report:
+    def _run_one(self, block: Block, max_size: int, stop: Cancellation) -> Report:
         if stop.requested:
             return Report(CANCELLED, "[outseal: not run: it was cancelled]", cancelled=True)
         name = block.filename
@@ -186,11 +191,11 @@ class Steps:
                 return Report(0, f"[outseal {entry.id}: saved as {_summary.name(name)}; not run]")
             if isinstance(block, Call):
                 broker, options = self.channel._broker, self.channel._options
-                order = _request.for_function(broker, block.code, block.stdin, options)
-                job = Job(self.channel, order)
+                request = _request.for_function(broker, block.code, block.stdin, options)
+                job = Job(self.channel, request)
             else:
                 job = self.channel.start_code(block.code, block.language, filename=name)
-            return report(stop.wait(job), most, name)
+            return report(stop.wait(job), max_size, name)
         except OutsealError as error:
             if not is_mistake(error, "" if only_saved else "files: "):
                 raise
@@ -198,13 +203,16 @@ class Steps:
 
 
 def _without_header(code: str) -> str:
-    """JSON and CSV have no comments."""
+    """Removes the filename comment, since formats such as JSON and CSV have no comments."""
     header = HEADER.match(code)
     return code[header.end() :] if header else code
 
 
 class Adapter:
-    """`channel` is a name, a `Channel` whose client is then shared, or None for a new one."""
+    """Provides what all adapters share.
+
+    `channel` is a name, a `Channel` whose client is then shared, or None for a new channel.
+    """
 
     _family = ""
 
@@ -213,7 +221,7 @@ class Adapter:
 
     @property
     def channel(self) -> Channel:
-        """To put files in, take them out, and verify."""
+        """Returns the channel, for putting files in, taking them out and verifying them."""
         return self._steps.channel
 
     def cancel(self) -> None:
@@ -221,7 +229,7 @@ class Adapter:
         self._steps.cancel()
 
     def close(self) -> None:
-        """Cancels, and ends its private broker. The channel stays."""
+        """Cancels the steps under way, and ends the private broker. The channel is kept."""
         self._steps.close()
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""A run in bounded words, for a model or a notebook. The code chose its output and its names."""
+"""Summarises a run in a short text for a model or a notebook. Output and names are untrusted."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from outseal.results import Change
 if TYPE_CHECKING:
     from outseal.client import Run
 
-MOST_NAMES = 20
-MOST_NAME_CHARS = 120
-MOST_LOOKED_AT = 20_000
+MAX_NAMES = 20
+MAX_NAME_CHARS = 120
+MAX_LOOKED_AT = 20_000
 
 COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -32,19 +32,19 @@ ENDINGS = {
 }
 
 
-def clip(text: str, most: int) -> str:
-    """Keeps the head and the tail."""
-    if len(text) <= most:
+def clip(text: str, max_size: int) -> str:
+    """Shortens a text by removing its middle."""
+    if len(text) <= max_size:
         return text
-    half = max(most // 2 - 20, 1)
+    half = max(max_size // 2 - 20, 1)
     return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters cut ...]\n{text[-half:]}"
 
 
-def output(run: Run, most: int) -> str:
-    """A short stream leaves its share to the other."""
+def output(run: Run, max_size: int) -> str:
+    """Returns stdout and stderr. If one is short, the other may use the rest of `max_size`."""
     stdout, stderr = COLOUR.sub("", run.stdout), COLOUR.sub("", run.stderr)
-    stdout = clip(stdout, max(most // 2, most - len(stderr)))
-    stderr = clip(stderr, max(most // 2, most - len(stdout)))
+    stdout = clip(stdout, max(max_size // 2, max_size - len(stderr)))
+    stderr = clip(stderr, max(max_size // 2, max_size - len(stdout)))
     text = "".join(
         part if part.endswith("\n") else f"{part}\n" for part in (stdout, stderr) if part
     )
@@ -52,27 +52,27 @@ def output(run: Run, most: int) -> str:
 
 
 def name(path: str) -> str:
-    short = path if len(path) <= MOST_NAME_CHARS else "..." + path[-MOST_NAME_CHARS:]
+    short = path if len(path) <= MAX_NAME_CHARS else "..." + path[-MAX_NAME_CHARS:]
     if re.fullmatch(r"[\w./+=@-]+", short):
         return short
     if short.isprintable():
         return json.dumps(short, ensure_ascii=False)
-    return json.dumps(short[-MOST_NAME_CHARS // 6 :])  # an escape takes six characters
+    return json.dumps(short[-MAX_NAME_CHARS // 6 :])  # An escape takes six characters.
 
 
 def notable_changes(run: Run) -> tuple[list[Change], int]:
-    """And how many changes were looked at."""
+    """Returns the changes that are worth showing, and how many changes were examined."""
     changes = run.changes
     if run.data["truncated"]["changes"]:
-        changes = list(itertools.islice(run._changes(), MOST_LOOKED_AT))
+        changes = list(itertools.islice(run._changes(), MAX_LOOKED_AT))
     return [change for change in changes if not CLUTTER.search(change.path)], len(changes)
 
 
-def _files(run: Run, most: int) -> str:
+def _files(run: Run, max_size: int) -> str:
     notable, count = notable_changes(run)
-    words = [f"{change.change} {name(change.path)}" for change in notable[:most]]
+    words = [f"{change.change} {name(change.path)}" for change in notable[:max_size]]
     if count > len(words):
-        bound = "at least " if count == MOST_LOOKED_AT else ""
+        bound = "at least " if count == MAX_LOOKED_AT else ""
         words.append(f"{bound}{count - len(words):,} unlisted")
     return ", ".join(words) or "no files changed"
 
@@ -81,15 +81,14 @@ def ending(run: Run) -> str:
     return ENDINGS.get(run.status, "{0}").format(run.status, run.exit_code)
 
 
-def withheld(run: Run, most: int = MOST_NAMES) -> str:
+def withheld(run: Run, max_size: int = MAX_NAMES) -> str:
     paths = run.withheld
-    more = f" and {len(paths) - most:,} more" if len(paths) > most else ""
-    return (
-        f"not kept, because a secret was written there: {', '.join(map(name, paths[:most]))}{more}"
-    )
+    more = f" and {len(paths) - max_size:,} more" if len(paths) > max_size else ""
+    names = ", ".join(map(name, paths[:max_size]))
+    return f"not kept, because a secret was written there: {names}{more}"
 
 
-def footer(run: Run, saved: str | None = None, names: int = MOST_NAMES) -> str:
+def footer(run: Run, saved: str | None = None, names: int = MAX_NAMES) -> str:
     parts = [ending(run)]
     if saved:
         parts.append(f"saved as {name(saved)}")

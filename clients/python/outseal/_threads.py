@@ -1,7 +1,7 @@
-"""Awaiting blocking work, and cancelling it.
+"""Lets asyncio code await blocking work, and cancel it.
 
 Each piece of work has a thread of its own. In asyncio's pool, a few long runs would hold up every
-other call, and the one that cancels them too.
+other call, including the call that cancels them.
 """
 
 from __future__ import annotations
@@ -23,18 +23,18 @@ def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
     future.set_running_or_notify_cancel()
 
-    def carry_out() -> None:
+    def run_work() -> None:
         try:
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=carry_out, daemon=True).start()
+    threading.Thread(target=run_work, daemon=True).start()
     return asyncio.wrap_future(future)
 
 
 def _cancel_quietly(job: Job) -> None:
-    with contextlib.suppress(OutsealError):  # whoever waits for it is told
+    with contextlib.suppress(OutsealError):  # The thread that waits for the job gets the error.
         job.cancel()
 
 
@@ -44,18 +44,18 @@ class Cancellation:
     def __init__(self) -> None:
         self.requested = False
         self._job: Job | None = None
-        self._messengers: list[threading.Thread] = []
+        self._senders: list[threading.Thread] = []
 
     def request(self) -> None:
-        """It never blocks, so it is safe under a lock and in a signal handler."""
+        """Requests the cancellation without blocking, so a signal handler may call this."""
         self.requested = True
         if job := self._job:
-            messenger = threading.Thread(target=_cancel_quietly, args=[job], daemon=False)
-            messenger.start()
-            self._messengers.append(messenger)
+            sender = threading.Thread(target=_cancel_quietly, args=[job], daemon=False)
+            sender.start()
+            self._senders.append(sender)
 
     def is_being_sent(self) -> bool:
-        return any(messenger.is_alive() for messenger in self._messengers)
+        return any(sender.is_alive() for sender in self._senders)
 
     def watch(self, job: Job) -> Job:
         self._job = job
@@ -71,7 +71,7 @@ class Cancellation:
 
 
 async def cancellable(work: Callable[[], T], cancellation: Cancellation) -> T:
-    """A task that is cancelled ends only once its run has, so the next step finds it sealed."""
+    """Awaits work. A cancelled task ends only once its run is sealed, ready for the next step."""
     future = in_thread(work)
     try:
         return await asyncio.shield(future)

@@ -1,6 +1,7 @@
-"""The way to a broker: its HTTP API, and the program for what a broker's word is not enough for.
+"""Sends HTTP requests to a private broker or a server, and runs the `outseal` program.
 
-Each request has a connection of its own, so a link is safe in any thread. No redirect is followed.
+Each request has a connection of its own, so a transport is safe to use from any thread. Redirects
+are not followed.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ from collections.abc import Iterator, Mapping
 from typing import IO, Any
 from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
-from outseal._program import PrivateBroker, complaint, find_program, log
+from outseal._program import PrivateBroker, error_message, find_program, log
 from outseal.errors import InsecureUrl, OutsealError, error_of
 
 Json = dict[str, Any]
@@ -28,11 +29,11 @@ Body = bytes | IO[bytes] | None
 
 CONNECT_SECONDS = 15
 SILENCE_SECONDS = 300
-BUSY_SECONDS = 60  # for how long a full queue is tried again
-BROKEN_SECONDS = 10  # and a broker that has answered before
-CUT_OFF_BY_PROXY = (502, 504)  # the request may have been carried out all the same
+BUSY_SECONDS = 60  # A request to a full queue is retried for this long.
+RECONNECT_SECONDS = 10  # A broker that has answered before is retried for this long.
+CUT_OFF_BY_PROXY = (502, 504)  # The request may have been carried out anyway.
 BLOCK = 1 << 16
-BROKEN = (OSError, http.client.HTTPException)
+CONNECTION_ERRORS = (OSError, http.client.HTTPException)
 
 
 def segment(text: str) -> str:
@@ -50,7 +51,7 @@ class _UnixConnection(http.client.HTTPConnection):
 
 
 class _LocalhostConnection(http.client.HTTPConnection):
-    """Does not ask the resolver, which could answer with an address beyond this host."""
+    """Connects to localhost without the resolver, which could return another host's address."""
 
     def connect(self) -> None:
         try:
@@ -64,18 +65,18 @@ def _with_query(target: str, query: Mapping[str, str | bytes | int]) -> str:
     return f"{target}?{urlencode(query, quote_via=quote)}".rstrip("?")
 
 
-def _problem(response: http.client.HTTPResponse) -> OutsealError:
+def _error_from_response(response: http.client.HTTPResponse) -> OutsealError:
     try:
         with response:
             problem = json.loads(response.read(BLOCK))
         return error_of(problem["code"], problem["detail"])
-    except (ValueError, KeyError, TypeError, *BROKEN):
+    except (ValueError, KeyError, TypeError, *CONNECTION_ERRORS):
         code = "too_large" if response.status in (413, 414, 431) else "unavailable"
         return OutsealError(f"the answer was HTTP {response.status}, and not Outseal's", code)
 
 
-class Link:
-    """What is the same for a private broker and for a server."""
+class Transport:
+    """Holds the code that a private broker and a server have in common."""
 
     name = "the broker"
     _token: str | None = None
@@ -88,11 +89,11 @@ class Link:
         pass
 
     def _connection(self) -> tuple[http.client.HTTPConnection, str]:
-        """And what comes before each route's path."""
+        """Returns a new connection, and the prefix of every route's path."""
         raise NotImplementedError
 
-    def _place(self) -> list[str]:
-        """The flags that send the program to the same store."""
+    def _store_flags(self) -> list[str]:
+        """Returns the flags that point the program at the same store."""
         raise NotImplementedError
 
     def _send(
@@ -102,18 +103,18 @@ class Link:
         try:
             connection.connect()
             connection.sock.settimeout(SILENCE_SECONDS)
-            # A body that is refused may have its answer all the same.
+            # A server that refuses the body may still have sent an answer.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(method, prefix + target, body, headers)
             return connection.getresponse()
         finally:
             if connection.sock:
-                connection.sock.close()  # it stays open for the response
+                connection.sock.close()  # The response keeps the socket open.
 
     def request(
         self, method: str, target: str, body: Body = None, headers: Mapping[str, str] | None = None
     ) -> http.client.HTTPResponse:
-        """Tries again while that may help. Its key keeps a change from being made twice."""
+        """Sends a request, with retries. An idempotency key keeps it from taking effect twice."""
         headers = {"Idempotency-Key": secrets.token_hex(16), **(headers or {})}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
@@ -121,7 +122,7 @@ class Link:
         if body is not None and not isinstance(body, bytes):
             start = body.tell()
             headers["Content-Length"] = str(body.seek(0, os.SEEK_END) - start)
-        pause, patience = 0.02, 0.0
+        pause, waited = 0.02, 0.0
         while True:
             if body is not None and not isinstance(body, bytes):
                 body.seek(start)
@@ -129,23 +130,23 @@ class Link:
                 response = self._send(method, target, body, headers)
             except TimeoutError as cause:
                 raise OutsealError(f"{self.name} does not answer", "silent") from cause
-            except BROKEN as cause:
-                if not self._has_answered or patience > BROKEN_SECONDS:
-                    raise self.broken(cause) from cause
+            except CONNECTION_ERRORS as cause:
+                if not self._has_answered or waited > RECONNECT_SECONDS:
+                    raise self.connection_error(cause) from cause
             else:
                 self._has_answered = True
                 if response.status < 300:
                     return response
-                problem = _problem(response)
+                problem = _error_from_response(response)
                 if response.status in CUT_OFF_BY_PROXY:
-                    if patience > BROKEN_SECONDS:
-                        raise self.broken(problem) from None
-                elif problem.code != "busy" or patience > BUSY_SECONDS:
+                    if waited > RECONNECT_SECONDS:
+                        raise self.connection_error(problem) from None
+                elif problem.code != "busy" or waited > BUSY_SECONDS:
                     raise problem
             time.sleep(pause)
-            pause, patience = min(2 * pause, 1), patience + pause
+            pause, waited = min(2 * pause, 1), waited + pause
 
-    def broken(self, cause: Exception) -> OutsealError:
+    def connection_error(self, cause: Exception) -> OutsealError:
         return OutsealError(f"the connection to {self.name} failed: {cause}", "unavailable")
 
     def call(
@@ -159,8 +160,8 @@ class Link:
         with self.request(method, target, data, headers) as response:
             try:
                 answer: Json = json.load(response)
-            except BROKEN as cause:
-                raise self.broken(cause) from cause
+            except CONNECTION_ERRORS as cause:
+                raise self.connection_error(cause) from cause
             except ValueError as cause:
                 raise OutsealError(f"{self.name} is not Outseal", "unavailable") from cause
         return answer
@@ -172,8 +173,8 @@ class Link:
         with self.request("GET", _with_query(target, query)) as response:
             try:
                 return response.read()
-            except BROKEN as cause:
-                raise self.broken(cause) from cause
+            except CONNECTION_ERRORS as cause:
+                raise self.connection_error(cause) from cause
 
     def pages(self, target: str, **query: str | bytes | int) -> Iterator[Json]:
         cursors = set()
@@ -186,13 +187,14 @@ class Link:
                 raise error_of("damaged", f"{self.name} gives a listing that does not end")
             cursors.add(page["next"])
             query["cursor"] = page["next"]
-            if "id" in page and target.startswith("/v1/runs/"):  # the channel may move meanwhile
+            # The channel may move between two pages.
+            if "id" in page and target.startswith("/v1/runs/"):
                 target = f"/v1/runs/{page['id']}/{target.rpartition('/')[2]}"
 
     def copy(
         self, target: str, to: IO[bytes], signed: str | None = None, size: int | None = None
     ) -> None:
-        """Fails if the bytes are cut or changed, and some may have been written by then.
+        """Downloads into `to`, and raises afterwards if the bytes were truncated or changed.
 
         `signed` and `size` come from a receipt. Without them, the broker's ETag is the digest.
         """
@@ -201,8 +203,8 @@ class Link:
             while size is None or copied <= size:
                 try:
                     block = response.read(BLOCK)
-                except BROKEN as cause:
-                    raise self.broken(cause) from cause
+                except CONNECTION_ERRORS as cause:
+                    raise self.connection_error(cause) from cause
                 if not block:
                     break
                 digest.update(block)
@@ -214,10 +216,11 @@ class Link:
     def command(self, name: str, *words: str, about: str = "/v1/key") -> bytes:
         """Runs the program on the same store, and returns its stdout.
 
-        Its exit code tells only damage from the rest. The route `about` tells the other kinds.
+        The exit code distinguishes only damage from other errors. So after another error, the route
+        `about` is requested, which raises an exception of the right kind.
         """
         done = subprocess.run(
-            [find_program(), name, *self._place(), *words],
+            [find_program(), name, *self._store_flags(), *words],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env={
@@ -229,16 +232,19 @@ class Link:
         )
         if done.returncode == 0:
             for line in done.stderr.splitlines():
-                log.warning("%s", complaint(line))
+                log.warning("%s", error_message(line))
             return done.stdout
         if done.returncode == 1:
-            raise error_of("damaged", complaint(done.stderr))
+            raise error_of("damaged", error_message(done.stderr))
         self.get(about)
-        raise error_of("invalid", complaint(done.stderr))
+        raise error_of("invalid", error_message(done.stderr))
 
 
-class PrivateLink(Link):
-    """Only a change makes a store that the user `named`, since the name may be mistyped."""
+class PrivateTransport(Transport):
+    """Talks to a private broker.
+
+    A store that the user `named` is created only by a write, since the name may be mistyped.
+    """
 
     def __init__(self, store: str, named: bool, engine: str | None, runtime: str | None) -> None:
         self._folder, self._named = store, named
@@ -251,7 +257,7 @@ class PrivateLink(Link):
         try:
             os.stat(os.path.join(self._folder, "store.db"))
         except OSError as error:
-            return isinstance(error, FileNotFoundError)  # the broker explains any other
+            return isinstance(error, FileNotFoundError)  # The broker reports other errors.
         return False
 
     @contextlib.contextmanager
@@ -276,8 +282,8 @@ class PrivateLink(Link):
     ) -> http.client.HTTPResponse:
         if method == "GET" and self._named and self._lacks_store():
             find_program()
-            cure = "correct the path, or run or write something to make one"
-            raise error_of("not_found", f"there is no store in {self._folder}; {cure}")
+            advice = "correct the path, or run or write something to make one"
+            raise error_of("not_found", f"there is no store in {self._folder}; {advice}")
         return super().request(method, target, body, headers)
 
     def command(self, name: str, *words: str, about: str = "/v1/key") -> bytes:
@@ -288,7 +294,7 @@ class PrivateLink(Link):
         with self._reporting_a_new_store():
             return _UnixConnection(self._broker.path()), ""
 
-    def _place(self) -> list[str]:
+    def _store_flags(self) -> list[str]:
         return [self._store]
 
 
@@ -301,7 +307,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _canonical(url: SplitResult) -> str:
-    """The URL as the program writes it, so that both find the same pinned key."""
+    """Returns the URL as the program writes it, so that both find the same pinned key."""
     host = (url.hostname or "").removesuffix(".")
     if ":" in host:
         address = ipaddress.IPv6Address(host)
@@ -310,7 +316,7 @@ def _canonical(url: SplitResult) -> str:
     return f"{url.scheme}://{host}{port}{quote(url.path.removesuffix('/'), string.punctuation)}"
 
 
-class ServerLink(Link):
+class ServerTransport(Transport):
     def __init__(self, url: str, token: str | None, key: str | None, insecure_http: bool) -> None:
         self._url = urlsplit(url.strip())
         if self._url.scheme != "unix" and (
@@ -337,7 +343,8 @@ class ServerLink(Link):
             raise ValueError("that is no token; give just what 'outseal token create' printed")
         self.key = key
         self._tls = None
-        if self._url.scheme == "https":  # as for the program, this comes before SSL_CERT_FILE
+        # As in the program, CURL_CA_BUNDLE comes before SSL_CERT_FILE.
+        if self._url.scheme == "https":
             self._tls = ssl.create_default_context(cafile=os.environ.get("CURL_CA_BUNDLE") or None)
         self.name = url.strip()
         self._socket = re.sub("^//(?=/)", "", self.name[len("unix:") :])
@@ -356,7 +363,7 @@ class ServerLink(Link):
         plain = _LocalhostConnection if is_localhost else http.client.HTTPConnection
         return plain(host, timeout=CONNECT_SECONDS, blocksize=BLOCK), prefix
 
-    def _place(self) -> list[str]:
+    def _store_flags(self) -> list[str]:
         key = [f"--key={self.key}"] if self.key else []
         return [
             f"--remote={self.name}",

@@ -1,4 +1,4 @@
-"""The mounts and variables that make this process's Python the container's."""
+"""Computes the mounts and variables that let a container use this process's Python."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 from outseal.errors import OutsealError
 
 KEPT = "/outbox/.local"
-SYSTEM = ("/usr", "/bin", "/lib")  # the host image has these already
+SYSTEM = ("/usr", "/bin", "/lib")  # The host image has these already.
 
 
 def _within(path: str, folders: list[str] | tuple[str, ...]) -> bool:
@@ -15,13 +15,13 @@ def _within(path: str, folders: list[str] | tuple[str, ...]) -> bool:
 
 
 def interpreter() -> str:
-    """A virtual environment is found by its link, so only there is that not followed."""
+    """Returns Python's path. In a virtual environment the link is kept, since it identifies it."""
     in_venv = sys.prefix != sys.base_prefix
     return os.path.abspath(sys.executable) if in_venv else os.path.realpath(sys.executable)
 
 
 def _steps_to_interpreter() -> list[str]:
-    """Each link must lead somewhere in the container too."""
+    """Returns each link on the way to the interpreter, since all must exist in the container."""
     steps = [interpreter()]
     while os.path.islink(steps[-1]):
         steps.append(os.path.normpath(Path(steps[-1]).parent / os.readlink(steps[-1])))
@@ -50,7 +50,7 @@ def mounts() -> list[str]:
 
 
 def variables() -> dict[str, str]:
-    """The environment is read-only and has no user site, so pip gets a prefix in the outbox."""
+    """Returns the variables. The environment is read-only, so pip gets a prefix in the outbox."""
     version = f"python{sys.version_info.major}.{sys.version_info.minor}"
     system = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     return {

@@ -1,4 +1,4 @@
-"""For both generations of AG2, which are separate packages. Each class imports only its own."""
+"""Adapts Outseal to both generations of AG2. Each class imports only the package that it needs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ __all__ = ["OutsealCodeEnvironment", "OutsealCodeExecutor"]
 
 
 class OutsealCodeExecutor(Adapter):
-    """For the package `autogen`: `code_execution_config={"executor": OutsealCodeExecutor()}`."""
+    """Runs code for the package `autogen`.
+
+    Use it as `code_execution_config={"executor": OutsealCodeExecutor()}`.
+    """
 
     _family = "ag2"
 
@@ -36,7 +39,10 @@ class OutsealCodeExecutor(Adapter):
 
 
 class OutsealCodeEnvironment(Adapter):
-    """For the package `ag2`, 1.x: `Agent(tools=[SandboxCodeTool(OutsealCodeEnvironment())])`."""
+    """Runs code for the package `ag2`, version 1.
+
+    Use it as `Agent(tools=[SandboxCodeTool(OutsealCodeEnvironment())])`.
+    """
 
     _family = "ag2"
     supported_languages: tuple[CodeLanguage, ...] = ("python", "bash")

@@ -1,4 +1,4 @@
-"""The client for asyncio. Each class mirrors the one in `outseal.client`, which explains it.
+"""Provides the asyncio client. Each class mirrors one in `outseal.client`, which documents it.
 
 Cancelling a task cancels the run that it waits for.
 """

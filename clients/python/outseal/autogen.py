@@ -1,4 +1,7 @@
-"""For AutoGen 0.7: `CodeExecutorAgent("coder", code_executor=OutsealCodeExecutor("job"))`."""
+"""Adapts Outseal to AutoGen 0.7.
+
+Use it as `CodeExecutorAgent("coder", code_executor=OutsealCodeExecutor("job"))`.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +20,11 @@ if TYPE_CHECKING:
 
 __all__ = ["OutsealCodeExecutor", "OutsealCodeExecutorConfig"]
 
-CANCELLED = 125  # as AutoGen's own executors have it
+CANCELLED = 125  # AutoGen's own executors use this exit code.
 
 
 class OutsealCodeExecutorConfig(BaseModel):
-    """It holds no token. One that is loaded reads OUTSEAL_TOKEN."""
+    """Holds an executor's settings, without the token. A loaded executor reads OUTSEAL_TOKEN."""
 
     channel: str | None = None
     settings: dict[str, Any] = {}
@@ -44,7 +47,7 @@ class OutsealCodeExecutor(Adapter, CodeExecutor, Component[OutsealCodeExecutorCo
         return CodeResult(CANCELLED if report.cancelled else report.exit_code, report.text)
 
     async def start(self) -> None:
-        """Optional. It shows at once whether there is a broker to be had."""
+        """Checks that a broker can be reached. Calling this is optional."""
         await in_thread(self.channel._broker.open)
 
     async def stop(self) -> None:

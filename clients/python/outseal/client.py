@@ -1,4 +1,4 @@
-"""The blocking client. Every object here may be used from any thread."""
+"""Provides the blocking client. Every object here may be used from any thread."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 from outseal import _notebook, _request, _summary
 from outseal._broker import Broker, ShownOutput, parsing, route
 from outseal._program import log
-from outseal._transport import BROKEN, Json, PrivateLink, ServerLink, segment
+from outseal._transport import CONNECTION_ERRORS, Json, PrivateTransport, ServerTransport, segment
 from outseal.errors import NotFound, OutsealError, failure_of
 from outseal.options import Options, RunOptions, StrPath, absolute, merged
 from outseal.results import Change, Entry, File, Outcome, Output, Stream, lossy
@@ -26,14 +26,16 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Entry)
 
-MOST_BREAKS = 20
+MAX_RECONNECTS = 20
 
 
 def _private_broker(store: str | None, engine: str | None, runtime: str | None) -> Broker:
     named = store or os.environ.get("OUTSEAL_STORE")
     data = os.environ.get("XDG_DATA_HOME", "")
     data = data if os.path.isabs(data) else "~/.local/share"
-    return Broker(PrivateLink(absolute(named or f"{data}/outseal"), bool(named), engine, runtime))
+    return Broker(
+        PrivateTransport(absolute(named or f"{data}/outseal"), bool(named), engine, runtime)
+    )
 
 
 def _server(url: str, token: str | None, key: str | None, insecure_http: bool) -> Broker:
@@ -42,11 +44,11 @@ def _server(url: str, token: str | None, key: str | None, insecure_http: bool) -
 
     token, key = token or os.environ.get("OUTSEAL_TOKEN"), key or os.environ.get("OUTSEAL_KEY")
     insecure_http = insecure_http or os.environ.get("OUTSEAL_INSECURE_HTTP") == "1"
-    return Server(ServerLink(url, token, absolute(key) if key else None, insecure_http))
+    return Server(ServerTransport(url, token, absolute(key) if key else None, insecure_http))
 
 
 class Outseal:
-    """A private broker, which ends with this process, or the server at `url`.
+    """Connects to the server at `url`, or starts a private broker that ends with this process.
 
     A server's answers are checked against its pinned key. The options are defaults for every run.
     """
@@ -68,7 +70,7 @@ class Outseal:
         key, store = absolute(key) if key else None, absolute(store) if store else None
         place = {"url": url, "key": key, "store": store, "engine": engine, "runtime": runtime}
         given = {**place, "insecure_http": insecure_http}
-        self._place = {name: value for name, value in given.items() if value}
+        self._connection_settings = {name: value for name, value in given.items() if value}
         if not isinstance(insecure_http, bool):
             raise TypeError("insecure_http= is True or False")
         if url and (store or engine or runtime):
@@ -90,21 +92,21 @@ class Outseal:
 
     def close(self) -> None:
         """Ends a private broker, which cancels and seals its runs. Later use starts another."""
-        self._broker.link.close()
+        self._broker.transport.close()
 
     def channel(self, name: str, **options: Unpack[Options]) -> Channel:
-        """The channel as it stands in the store. Its first step makes it."""
+        """Returns a channel. A channel that does not exist yet is created by its first step."""
         return Channel(self, name, merged(self._options, options, Options))
 
     def channels(self) -> list[str]:
         return self._broker.channels()
 
     def show(self, ref: str) -> Run:
-        """An entry, by its id or as `CHANNEL` or `CHANNEL~N`. It waits for a run to end."""
+        """Returns an entry, given its id, `CHANNEL` or `CHANNEL~N`. It waits for a run to end."""
         return Run(self, self._broker.show(ref))
 
     def seal(self, id: str | Entry) -> Run:
-        """Seals the outbox that was kept of a run whose seal could not finish, as a new entry."""
+        """Seals, as a new entry, the kept outbox of a run whose seal could not finish."""
         data = self._broker.seal(_request.ref_of(id))
         run = _reported(Run(self, _unless_failed(data)))
         if run.channel and not run.data["advanced"]:
@@ -113,10 +115,10 @@ class Outseal:
 
 
 class State:
-    """The files that an entry left, or that a channel has now."""
+    """Gives access to the files that an entry left, or that a channel has now."""
 
-    def __init__(self, box: Outseal, ref: str, options: Mapping[str, Any]) -> None:
-        self._box, self._broker, self._ref, self._options = box, box._broker, ref, options
+    def __init__(self, client: Outseal, ref: str, options: Mapping[str, Any]) -> None:
+        self._box, self._broker, self._ref, self._options = client, client._broker, ref, options
 
     def read(self, path: StrPath) -> bytes:
         content = io.BytesIO()
@@ -135,7 +137,7 @@ class State:
         entry, found = self._broker.look_up(self._ref, path)
         if not found:
             place.parent.mkdir(parents=True, exist_ok=True)
-            self._broker.link.command("get", "--", f"{entry}:{path}", str(place))
+            self._broker.transport.command("get", "--", f"{entry}:{path}", str(place))
             return place
         if place.is_dir() or os.fspath(to).endswith("/"):
             place /= os.path.basename(path)
@@ -151,8 +153,8 @@ class State:
     def verify(self, *require: str) -> Json:
         """Checks every signature, link and byte that led here, or raises `VerificationError`.
 
-        The program does that on this host, so a server's word counts for nothing. `require` takes
-        the words of `outseal verify --require`, and the result is its `--json`.
+        The program does the check on this host, so it does not trust a server. `require` takes the
+        words of `outseal verify --require`, and the result is that command's JSON.
         """
         return self._command("verify", [f"--require={word}" for word in require])
 
@@ -167,8 +169,10 @@ class State:
         return self._command("export", flags, absolute(to))
 
     def _command(self, name: str, flags: list[str], *operands: str) -> Json:
-        words = ["--json", *flags, "--", self._broker.settle(self._ref), *operands]
-        result: Json = json.loads(self._broker.link.command(name, *words, about=route(self._ref)))
+        words = ["--json", *flags, "--", self._broker.ref_for_program(self._ref), *operands]
+        result: Json = json.loads(
+            self._broker.transport.command(name, *words, about=route(self._ref))
+        )
         return result
 
     def receipt(self) -> Json:
@@ -177,24 +181,26 @@ class State:
 
 @contextlib.contextmanager
 def _replacing(path: Path, mode: int) -> Iterator[IO[bytes]]:
-    """All or nothing. A file that was there keeps its mode, so a private one stays private."""
+    """Writes a file atomically. An existing file keeps its mode, so a private one stays so."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".outseal-{secrets.token_hex(8)}")
+    temporary = path.with_name(f".outseal-{secrets.token_hex(8)}")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             with contextlib.suppress(FileNotFoundError):
-                draft.chmod(path.stat().st_mode & 0o777)
+                temporary.chmod(path.stat().st_mode & 0o777)
             yield file
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 class Run(Outcome, State):
-    """A run that has ended, and the files that it left. A notebook shows its pictures."""
+    """Describes a finished run and the files that it left. A notebook shows its pictures."""
 
-    def __init__(self, box: Outseal, data: Json, options: Mapping[str, Any] | None = None) -> None:
-        State.__init__(self, box, data["id"], box._options if options is None else options)
+    def __init__(
+        self, client: Outseal, data: Json, options: Mapping[str, Any] | None = None
+    ) -> None:
+        State.__init__(self, client, data["id"], client._options if options is None else options)
         Outcome.__init__(self, data, self._text(data, "stdout"), self._text(data, "stderr"))
 
     def _text(self, data: Json, stream: Stream) -> str:
@@ -203,7 +209,7 @@ class Run(Outcome, State):
         return self.log(stream).decode(errors="replace") if cut else str(data[stream])
 
     def log(self, stream: Stream = "stdout") -> bytes:
-        """The exact bytes that were kept."""
+        """Returns the exact bytes that were kept of a stream."""
         if stream not in ("stdout", "stderr"):
             raise ValueError('a stream is "stdout" or "stderr"')
         content = io.BytesIO()
@@ -227,7 +233,7 @@ def _unless_failed(data: Json) -> Json:
 
 
 def _reported(run: Run) -> Run:
-    """Logs what the channel lacks of a run's files, for a caller who does not look at `ok`."""
+    """Warns about files that were not kept, for a caller who does not look at `ok`."""
     if run.withheld:
         log.warning("%s: %s", run.id, _summary.withheld(run))
     if run.data["error"]:
@@ -236,18 +242,24 @@ def _reported(run: Run) -> Run:
 
 
 class Job:
-    """A run that has been accepted. Iterating gives its output, from the start, as it comes.
+    """Follows a run that has been accepted. Iterating yields its live output from the start.
 
-    Leaving its `with` cancels it, unless it has ended. A server's live output can be checked only
-    once the run has ended, so the end of the iteration, `wait` or `cancel` raises if it was false.
+    Leaving a `with` block cancels a run that has not ended. A server's live output can be checked
+    only once the run has ended. If it was false, the end of the iteration, `wait` or `cancel`
+    raises.
     """
 
-    def __init__(self, channel: Channel, order: Json) -> None:
-        self._channel, self._broker, self._link = channel, channel._broker, channel._broker.link
-        self._request = self._broker.start({**order, "channel": channel.name, "wait": False})
+    def __init__(self, channel: Channel, request: Json) -> None:
+        self._channel, self._broker, self._transport = (
+            channel,
+            channel._broker,
+            channel._broker.transport,
+        )
+        self._request = self._broker.start({**request, "channel": channel.name, "wait": False})
         self.id = self._request.id
         self._route = route(self.id)
-        self._shown: list[ShownOutput] = []  # by the iterations that have not reached the end
+        # There is one for each iteration that has not finished.
+        self._shown: list[ShownOutput] = []
         self._has_ended = False
 
     def __enter__(self) -> Self:
@@ -255,10 +267,10 @@ class Job:
 
     def __exit__(self, *exception: object) -> None:
         if not self._has_ended:
-            self._link.call("POST", f"{self._route}/cancel")
+            self._transport.call("POST", f"{self._route}/cancel")
 
     def done(self) -> bool:
-        answer = self._link.get(self._route)
+        answer = self._transport.get(self._route)
         if answer["status"] in ("queued", "running"):
             return False
         self._broker.finish(self._request, answer)
@@ -275,35 +287,36 @@ class Job:
 
     def _ended(self, answer: Json) -> Run:
         data = self._broker.finish(self._request, answer)
-        is_news, self._has_ended = not self._has_ended, True
+        is_first_time, self._has_ended = not self._has_ended, True
         run = Run(self._channel._box, _unless_failed(data), self._channel._options)
         for shown in self._shown.copy():
             self._broker.check_output(self._request, shown, whole=False)
-        return _reported(self._channel._noting_if_new(run)) if is_news else run
+        return _reported(self._channel._warn_if_new(run)) if is_first_time else run
 
     def wait(self) -> Run:
-        """Ctrl-C cancels the run."""
+        """Waits for the run to end. Ctrl-C cancels the run."""
         with self._cancelled_by_interrupt():
             while True:
                 try:
-                    return self._ended(self._link.get(self._route, wait="true"))
+                    return self._ended(self._transport.get(self._route, wait="true"))
                 except OutsealError as error:
                     if error.code != "silent":
                         raise
-                    self._link.get(self._route)  # a long run, or a server that has gone?
+                    # The run may only be long. This raises if the server has gone.
+                    self._transport.get(self._route)
 
     def cancel(self) -> Run:
-        """Ends it, and waits until what it wrote is sealed. One that has ended stays as it is."""
-        return self._ended(self._link.call("POST", f"{self._route}/cancel"))
+        """Ends the run, and waits until its files are sealed. A finished run is not changed."""
+        return self._ended(self._transport.call("POST", f"{self._route}/cancel"))
 
     def __iter__(self) -> Iterator[Output]:
         event, shown = {"id": "0"}, ShownOutput()
         self._shown.append(shown)
         with self._cancelled_by_interrupt():
-            for _ in range(MOST_BREAKS):
+            for _ in range(MAX_RECONNECTS):
                 seen = {"Last-Event-ID": event["id"]}
-                response = self._link.request("GET", f"{self._route}/events", headers=seen)
-                with response, contextlib.suppress(*BROKEN), parsing("an event"):
+                response = self._transport.request("GET", f"{self._route}/events", headers=seen)
+                with response, contextlib.suppress(*CONNECTION_ERRORS), parsing("an event"):
                     for event in _events(response):
                         if event["event"] == "end":
                             self._broker.check_output(self._request, shown, whole=True)
@@ -333,12 +346,12 @@ def _output(event: dict[str, str]) -> Output:
 
 
 class Channel(State):
-    """A chain of steps. Each runs in a new container, on the files that the last one left."""
+    """Runs a chain of steps, each in a new container, on the files that the last one left."""
 
-    def __init__(self, box: Outseal, name: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, client: Outseal, name: str, options: Mapping[str, Any]) -> None:
         if not name:
             raise ValueError("a channel needs a name")
-        super().__init__(box, name, options)
+        super().__init__(client, name, options)
         self.name = name
         self._own_route = f"/v1/channels/{segment(name)}"
         self._is_meant_to_be_new = False
@@ -346,15 +359,15 @@ class Channel(State):
     def __repr__(self) -> str:
         return f"<channel {self.name!r}>"
 
-    def _noting_if_new(self, entry: E) -> E:
-        """A mistyped name would otherwise start an empty channel without a word."""
+    def _warn_if_new(self, entry: E) -> E:
+        """Warns about a new channel, since a mistyped name would otherwise go unnoticed."""
         is_first = entry.data["advanced"] and entry.data["previous"] is None
         if is_first and not self._is_meant_to_be_new:
             log.warning("the channel %r is new, and began with no files", self.name)
         return entry
 
     def start(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Job:
-        """A string is a line of `sh`, and a list is a program and its arguments."""
+        """Starts a command. A string is run by `sh`, and a list is a program and its arguments."""
         settled = merged(self._options, options, RunOptions)
         return Job(self, _request.for_command(self._broker, command, settled))
 
@@ -366,12 +379,12 @@ class Channel(State):
         filename: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Job:
-        """Python, bash, sh or JavaScript. With a `filename` it is saved, and run from there."""
+        """Starts Python, bash, sh or JavaScript code. With a `filename`, it is saved first."""
         settled = merged(self._options, options, RunOptions)
         return Job(self, _request.for_code(self._broker, code, language, filename, settled))
 
     def run(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Run:
-        """As `start`, and waits."""
+        """Works like `start`, and waits for the run to end."""
         return self.start(command, **options).wait()
 
     def run_code(
@@ -382,17 +395,17 @@ class Channel(State):
         filename: str | None = None,
         **options: Unpack[RunOptions],
     ) -> Run:
-        """As `start_code`, and waits."""
+        """Works like `start_code`, and waits for the run to end."""
         return self.start_code(code, language, filename=filename, **options).wait()
 
     def write(
         self, path: StrPath, content: str | bytes | IO[bytes], *, executable: bool | None = None
     ) -> Entry:
-        """Makes the folders that it needs. A file that was executable stays so, unless told."""
+        """Writes a file and creates its folders. By default, an executable file stays so."""
         body = _request.as_body(content)
         query = "?executable=keep" if executable is None else "?executable=true" * bool(executable)
         target = f"{self._own_route}/files/{segment(_request.outbox_path(path) or '.')}{query}"
-        return self._noting_if_new(Entry(self._broker.edit("PUT", target, body)))
+        return self._warn_if_new(Entry(self._broker.edit("PUT", target, body)))
 
     def upload(self, *paths: StrPath, all: bool = False) -> Entry:
         """Copies this host's files and folders in, as `outseal put` does. "DIR/." is its contents.
@@ -401,17 +414,17 @@ class Channel(State):
         entry's `data["skipped"]` lists them.
         """
         words = ["--json", *["--all"] * bool(all), "--", self.name, *map(os.fsdecode, paths)]
-        data = json.loads(self._broker.link.command("put", *words))
-        return self._noting_if_new(Entry(self._broker.note_made(data)))
+        data = json.loads(self._broker.transport.command("put", *words))
+        return self._warn_if_new(Entry(self._broker.note_uploaded(data)))
 
     def reset(self, to: str | Entry) -> Entry:
-        """Goes back to another entry's files, as one more entry."""
+        """Returns the channel to another entry's files, by adding a new entry."""
         return Entry(
             self._broker.edit("POST", f"{self._own_route}/reset", {"to": _request.ref_of(to)})
         )
 
     def history(self, limit: int | None = None) -> list[Entry]:
-        """Newest first. A channel that has no step yet has none."""
+        """Returns the channel's entries, newest first. A new channel has none."""
         pages = self._broker.history(self.name, min(limit or 1000, 1000))
         try:
             return [Entry(item) for item in itertools.islice(pages, limit)]

@@ -1,4 +1,7 @@
-"""For CrewAI: `Agent(tools=[OutsealCodeTool("job")])`, and `@contained` in place of `@tool`."""
+"""Adapts Outseal to CrewAI.
+
+Use `Agent(tools=[OutsealCodeTool("job")])`, or write `@contained` in place of `@tool`.
+"""
 
 from __future__ import annotations
 
@@ -25,10 +28,10 @@ KEPT_FIELDS = {"name", "description", "args_schema", "result_as_answer", "max_us
 
 
 def never_cache(arguments: object = None, result: object = None) -> bool:
-    """The same code may have another result, now that the files have changed.
+    """Turns off CrewAI's cache, since the same code may give another result on changed files.
 
-    CrewAI also refuses a call whose arguments equal the last one's. It keeps this very dictionary
-    for that, and so a mark in it lets the next call through.
+    CrewAI also refuses a call whose arguments equal those of the last call. It keeps this very
+    dictionary for that comparison, so adding a key to it lets the next call through.
     """
     if isinstance(arguments, dict):
         arguments["outseal_has_run"] = True
@@ -42,7 +45,8 @@ class _Tool(BaseTool, Adapter):
     _steps: Steps = PrivateAttr()
 
     def __init__(self, channel: Where = None, **given: Any) -> None:
-        given.pop("tool_type", None)  # this and a function's name come from a checkpoint
+        # A checkpoint adds this, and gives the cache function by name.
+        given.pop("tool_type", None)
         if given.get("cache_function") == f"{__name__}.never_cache":
             del given["cache_function"]
         fields = {name: given.pop(name) for name in type(self).model_fields if name in given}
@@ -67,7 +71,8 @@ class OutsealCodeTool(_Tool):
     )
     args_schema: type[BaseModel] = CodeArguments
 
-    if TYPE_CHECKING:  # which would take the fields for its arguments
+    # A type checker would otherwise take the fields for the constructor's arguments.
+    if TYPE_CHECKING:
 
         def __init__(self, channel: Where = None, **given: Any) -> None: ...
 
@@ -79,7 +84,7 @@ class OutsealCodeTool(_Tool):
 
 
 class ContainedTool(_Tool):
-    """What `contained` makes."""
+    """Runs one function in a container. `contained` makes these tools."""
 
     program: str
 

@@ -1,11 +1,11 @@
-"""What Outseal raises. Code that fails, times out or is cancelled is an outcome, and no error."""
+"""Defines the client's exceptions. Code that fails, times out or is cancelled raises none."""
 
 
 class OutsealError(Exception):
     """Outseal refused or failed. The message names the cause, and `code` its kind."""
 
     run_id: str | None = None
-    """The run that failed, if one did. `Outseal.seal` takes it if the run's outbox was kept."""
+    """This is the failed run's id, if any. `Outseal.seal` takes it if the outbox was kept."""
 
     def __init__(self, message: str, code: str = "system") -> None:
         super().__init__(message)
@@ -40,14 +40,14 @@ def error_of(code: str, message: str) -> OutsealError:
         "conflict": Conflict,
         "damaged": VerificationError,
     }
-    # A run that failed, and the program, give only their words for a file where a folder was.
+    # A failed run and the program report this conflict only in their message.
     if code in ("failed", "invalid") and message.endswith("cannot replace it; remove it first"):
         code = "conflict"
     return kinds.get(code, OutsealError)(message, code)
 
 
 def failure_of(run_id: str, status: str, cause: str | None) -> OutsealError:
-    """For a run that is `failed` or `interrupted`."""
+    """Returns the exception for a run that is `failed` or `interrupted`."""
     cause = cause or "its broker died, and its files were not kept"
     error = error_of(status, f"{run_id} {status}: {cause}")
     error.run_id = run_id

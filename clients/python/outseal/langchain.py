@@ -1,7 +1,7 @@
-"""For Deep Agents, on LangGraph: `create_deep_agent(model, backend=OutsealSandbox("job"))`.
+"""Adapts Outseal to Deep Agents: `create_deep_agent(model, backend=OutsealSandbox("job"))`.
 
-Only /outbox lasts from one step to the next, and Deep Agents and its models write to paths such
-as /notes.md. So the file tools take any other path to lie within /outbox, unless it is mounted.
+Only /outbox lasts from one step to the next, but Deep Agents and its models write to paths such as
+/notes.md. So the file tools take any other path to lie within /outbox, unless it is mounted.
 """
 
 from __future__ import annotations
@@ -36,26 +36,26 @@ with _steps.importing("langchain"):
 
 __all__ = ["OutsealSandbox"]
 
-MOST_EXACT_CHARS = 4 << 20  # a page of read_file is 500 KiB, and may be escaped as JSON
+MAX_EXACT_CHARS = 4 << 20  # A page of read_file is 500 KiB, and may be escaped as JSON.
 
 
 def _clean(text: str) -> str:
-    """A model's JSON can hold half of a surrogate pair, which no encoding takes."""
+    """Replaces lone surrogates, which a model's JSON can hold and no encoding accepts."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def _beneath(folder: str, pattern: str) -> str:
-    """A pattern is matched beneath a folder, and models start it with what they were shown."""
+    """Removes the folder from the start of a pattern, where models tend to put it."""
     return re.sub(f"^{re.escape(folder)}/", "/", _clean(pattern))
 
 
 def _exact(run: Run) -> ExecuteResponse:
-    """For programs, such as the file tools, which parse it."""
+    """Returns the exact output, for programs that parse it, such as the file tools."""
     text = run.stdout + run.stderr
     logs = run.data["logs"].values()
-    cut = len(text) > MOST_EXACT_CHARS or any(log["produced"] > log["size"] for log in logs)
+    cut = len(text) > MAX_EXACT_CHARS or any(log["produced"] > log["size"] for log in logs)
     note = "" if run.status == "exited" else f"\n{_summary.footer(run)}"
-    return ExecuteResponse(text[:MOST_EXACT_CHARS] + note, run.exit_code, cut)
+    return ExecuteResponse(text[:MAX_EXACT_CHARS] + note, run.exit_code, cut)
 
 
 def _for_model(run: Run) -> ExecuteResponse:
@@ -76,9 +76,10 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         self, command: str, timeout: int | None, word: Callable[[Run], ExecuteResponse]
     ) -> Callable[[Cancellation], ExecuteResponse]:
         asked: dict[str, Any] = {}
-        most = self.channel._options.get("timeout", math.inf)
-        if timeout and not isinstance(most, str) and timeout < most:
-            asked["timeout"] = max(min(timeout, 10**9), -1)  # JSON's integers have an end
+        max_size = self.channel._options.get("timeout", math.inf)
+        if timeout and not isinstance(max_size, str) and timeout < max_size:
+            # The broker's JSON integers are bounded.
+            asked["timeout"] = max(min(timeout, 10**9), -1)
 
         def work(stop: Cancellation) -> ExecuteResponse:
             try:
@@ -92,13 +93,13 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
         return work
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        """`timeout` cannot exceed one that the sandbox was given."""
+        """Runs a command. `timeout` cannot exceed a timeout that the sandbox was given."""
         return self._steps.call(self._command(command, timeout, _exact))
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         return await self._steps.acall(self._command(command, timeout, _exact))
 
-    # These two are what the model's `execute` tool calls.
+    # The model's `execute` tool calls the next two methods.
     def execute_with_offload(
         self, command: str, capture_path: str, *, timeout: int | None = None, **sizes: int | None
     ) -> ExecuteOffloadResult:
@@ -226,11 +227,11 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
 
 
 class _FileTools(BaseSandbox):
-    """The base's tools are `python3 -c`, which would import a model's json.py from the outbox."""
+    """Runs the base class's file tools isolated, so they cannot import a model's json.py."""
 
     ISOLATED = 'python3() { command python3 -I "$@"; }\n'
 
-    # The base passes a large edit through /tmp, which is gone by the next step.
+    # The base class passes a large edit through /tmp, which is gone by the next step.
     _edit_via_upload = BaseSandbox._edit_inline
     _aedit_via_upload = BaseSandbox._aedit_inline
 

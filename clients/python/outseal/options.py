@@ -1,4 +1,4 @@
-"""What can be set for a run, as keyword arguments. docs/python.md explains each."""
+"""Defines the keyword arguments that configure a run. docs/reference/python.md explains each."""
 
 import difflib
 import os
@@ -12,7 +12,7 @@ StrPath = str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    """For a run, or as defaults for all those of a channel or a client."""
+    """Lists the options of a run, which can also be defaults for a channel or a client."""
 
     timeout: Amount
     memory: Amount
@@ -32,7 +32,7 @@ class Options(TypedDict, total=False):
 
 
 class RunOptions(Options, total=False):
-    """For one run."""
+    """Adds the options that apply to only one run."""
 
     inputs: Mapping[str, bytes | StrPath]
     files: Mapping[str, str | bytes]
@@ -50,18 +50,18 @@ class BrokerSettings(Options, total=False):
 
 
 class Settings(BrokerSettings, total=False):
-    """For an adapter, which hands them to `Outseal`."""
+    """Lists an adapter's settings, which it passes to `Outseal`."""
 
     url: str
 
 
 def absolute(path: StrPath) -> str:
-    """The process may change its folder later."""
+    """Returns an absolute path, because the process may change its working folder later."""
     return os.path.abspath(os.path.expanduser(path))
 
 
 def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) -> dict[str, Any]:
-    """`env` adds to the default's, and every other option takes its place."""
+    """Merges options over defaults. `env` is added to, and every other option is replaced."""
     known = kind.__annotations__
     result = dict(defaults)
     for name, value in given.items():

@@ -1,4 +1,4 @@
-"""What the broker reports, as plain values. `data` has every field that docs/commands.md lists."""
+"""Holds results as plain values. `data` has every field that docs/reference/commands.md lists."""
 
 import base64
 import os
@@ -15,7 +15,7 @@ def lossy(data: bytes) -> str:
 
 
 def named_bytes(name: str, data: bytes) -> dict[str, str]:
-    """The field `name` of a run object, with `name_base64` beside it if `data` is not UTF-8."""
+    """Returns the field `name` of a run object, and `name_base64` too if `data` is not UTF-8."""
     text = lossy(data)
     exact = {} if text.encode() == data else {f"{name}_base64": base64.b64encode(data).decode()}
     return {name: text, **exact}
@@ -28,7 +28,7 @@ def _path(data: dict[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Output:
-    """A piece of a run's live output. `data` is the exact bytes."""
+    """Holds a piece of a run's live output. `data` is the exact bytes."""
 
     stream: Stream
     text: str
@@ -66,7 +66,7 @@ class File:
 
 
 class Entry:
-    """A signed step: a run, or a put, a fork or a reset."""
+    """Describes a signed step, such as a run, a put, a fork or a reset."""
 
     def __init__(self, data: dict[str, Any]) -> None:
         self.data = data
@@ -82,7 +82,7 @@ class Entry:
 
     @property
     def withheld(self) -> list[str]:
-        """The files whose new content was not kept, because it holds a secret."""
+        """Lists the files whose new content was not kept, because it holds a secret."""
         return [_path(item) for item in self.data.get("skipped", []) if item["reason"] == "secret"]
 
     def __repr__(self) -> str:
@@ -92,7 +92,7 @@ class Entry:
 
 
 class Outcome(Entry):
-    """A run that has ended. `changes` is the first 1,000, and `diff()` has them all."""
+    """Describes a finished run. `changes` has the first 1,000 changes, and `diff()` has all."""
 
     def __init__(self, data: dict[str, Any], stdout: str, stderr: str) -> None:
         super().__init__(data)
