@@ -17,6 +17,10 @@ from outseal._transport import Body, Json, Transport, segment
 from outseal.errors import VerificationError
 from outseal.results import Change, File, Output, Stream
 
+# A broker passes on 64 MiB of each live stream, and drops the last piece that does not fit.
+LIVE_OUTPUT_BYTES = 64 << 20
+MAX_PIECE_BYTES = 1 << 20
+
 
 @dataclass(frozen=True)
 class AcceptedRequest:
@@ -39,6 +43,9 @@ class ShownOutput:
         # The pair is replaced in one assignment, because another thread may be reading it.
         size = self.streams[piece.stream][0] + len(piece.data)
         self.streams[piece.stream] = size, digest.hexdigest()
+
+    def reached_limit(self, stream: Stream) -> bool:
+        return self.streams[stream][0] > LIVE_OUTPUT_BYTES - MAX_PIECE_BYTES
 
 
 def forged(how: str) -> VerificationError:

@@ -156,6 +156,13 @@ class Server(Broker):
             outcome = entry.notes("outcome")
             if outcome["status"] in ("failed", "interrupted"):  # Its output may not have been kept.
                 raise failure_of(entry.id, outcome["status"], outcome["error"])
+            if notes["cut"] and shown.reached_limit(stream) and size < notes["produced"]:
+                raise OutsealError(
+                    f"the server passed on only {size:,} of the {notes['produced']:,} bytes of "
+                    f"{entry.id}'s {stream}, and its log was cut, so what was shown cannot be "
+                    "checked; raise log_size, or write the output to a file",
+                    "too_large",
+                )
             advice = "; a server passes on only so much, so write more to a file" * notes["cut"]
             raise forged(f"the {stream} that was shown is not what {entry.id} signs{advice}")
 

@@ -319,6 +319,7 @@ class Job:
                 with response, contextlib.suppress(*CONNECTION_ERRORS), parsing("an event"):
                     for event in _events(response):
                         if event["event"] == "end":
+                            yield from self._rest_of_output(event, shown)
                             self._broker.check_output(self._request, shown, whole=True)
                             self._shown.remove(shown)
                             return
@@ -326,6 +327,19 @@ class Job:
                             shown.add(piece := _output(event))
                             yield piece
         raise OutsealError(f"the output of {self.id} keeps breaking off", "unavailable")
+
+    def _rest_of_output(self, end: dict[str, str], shown: ShownOutput) -> Iterator[Output]:
+        """Yields the output beyond the limit on live output, if the log has kept all of it."""
+        streams: tuple[Stream, ...] = ("stdout", "stderr")
+        for stream in filter(shown.reached_limit, streams):
+            kept = (json.loads(end["data"]).get("logs") or {}).get(stream)
+            start = shown.streams[stream][0]
+            if kept and kept["size"] == kept["produced"] > start:
+                content = io.BytesIO()
+                self._broker.copy_log(self.id, stream, content)
+                rest = bytes(content.getbuffer()[start:])
+                shown.add(piece := Output(stream, lossy(rest), rest))
+                yield piece
 
 
 def _events(lines: IO[bytes]) -> Iterator[dict[str, str]]:
