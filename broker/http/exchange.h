@@ -3,10 +3,10 @@
 #pragma once
 
 #include "broker/core/idempotency.h"
+#include "broker/http/permit.h"
 #include "broker/http/reply.h"
 #include "broker/http/routes.h"
 #include "broker/http/server_private.h"
-#include "broker/http/turn.h"
 
 struct exchange {
     struct server *server;

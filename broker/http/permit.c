@@ -1,4 +1,4 @@
-#include "broker/http/turn.h"
+#include "broker/http/permit.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
