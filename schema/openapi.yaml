@@ -5,7 +5,7 @@ info:
   license: {name: Apache-2.0, identifier: Apache-2.0}
   description: |
     Runs untrusted code in fresh containers, and keeps what it leaves in a signed store.
-    `docs/server.md` has the scope of tokens and the server's limits.
+    `docs/reference/server.md` has the scope of tokens and the server's limits.
 
     - An unknown field or query parameter is refused. Pass over those that you do not know in an
       answer, and take an unknown `status` as a failure.
@@ -1091,7 +1091,7 @@ components:
         to: {$ref: '#/components/schemas/Ref'}
 
     Entry:
-      description: As `log --json` prints it. `docs/commands.md` explains each field
+      description: As `log --json` prints it. `docs/reference/commands.md` explains each field
       type: object
       required:
         [id, kind, channel, previous, parent, advanced, status, exit_code, signal, error, entry,
@@ -1244,7 +1244,7 @@ components:
         items: {type: array, items: {$ref: '#/components/schemas/Change'}}
 
     Receipt:
-      description: '`docs/formats.md` describes it'
+      description: '`docs/reference/formats.md` describes it'
       type: object
       required: [mediaType, verificationMaterial, dsseEnvelope]
     Verdict:

@@ -11,11 +11,11 @@ static int check_token(struct exchange *exchange, const char *text, struct error
     struct token token;
     const struct broker *broker = exchange_broker(exchange, err);
     int found = broker ? token_recognise(broker->store, text, &token, err) : -1;
-    exchange_give_back(exchange);
+    exchange_release_permit(exchange);
     if (found < 0)
         return -1;
     if (found && !token_has_expired(&token)) {
-        exchange->caller = (struct caller){token, .presented = true};
+        exchange->caller = (struct caller){.token = token, .presented = true};
         return 0;
     }
     error_record(err, ERROR_DENIED, "the token %s; the server's operator can make a new one",
@@ -34,7 +34,7 @@ static int check_worker(struct exchange *exchange, const char *bearer, struct er
     return exchange_fail(exchange, err->kind == ERROR_DENIED ? 401 : 0);
 }
 
-int access_identify(struct exchange *exchange, struct error *err)
+int authorization_identify(struct exchange *exchange, struct error *err)
 {
     const struct route *route = exchange->match.route;
     const char *given = exchange_header(exchange, "Authorization");
@@ -56,17 +56,18 @@ int access_identify(struct exchange *exchange, struct error *err)
     return exchange_fail(exchange, 401);
 }
 
-int access_check(const struct exchange *exchange, struct error *err)
+int authorization_check(const struct exchange *exchange, struct error *err)
 {
     const struct route *route = exchange->match.route;
     const struct token *token = &exchange->caller.token;
     if (route->access == ACCESS_WRITE && token->read_only)
         return error_set(err, ERROR_DENIED, "this token can only read; use one that can write");
-    if (route->access == ACCESS_WHOLE && token->prefix[0])
+    if (route->access == ACCESS_READ_ALL && token->prefix[0])
         return error_set(err, ERROR_DENIED,
                          "this is about every caller; use a token with no prefix");
-    /* A run is turned away later, unless it repeats one that is under way. */
-    if (route->access == ACCESS_WRITE && route->manner == MANNER_LONG && exchange->server->draining)
+    /* A new run is refused later, because a request may be the retry of a run that is under way. */
+    if (route->access == ACCESS_WRITE && route->duration == ROUTE_SLOW &&
+        exchange->server->draining)
         return error_set(err, ERROR_REFUSED, "the server is shutting down; try again");
     return 0;
 }

@@ -1,8 +1,10 @@
-/* Who is asking, and whether they may: a token's holder, the socket's owner, or a run's worker. */
+/* Identifies who sent an HTTP request, and checks that they may use its route. The sender is the
+ * holder of a token, the owner of the Unix socket, or a run's worker in a cluster. Which channels a
+ * token may see is enforced by broker/core/caller.h. */
 #pragma once
 
 #include "broker/http/exchange.h"
 
-/* Sets the caller, or the worker slot. The exchange need not have matched a route. */
-int access_identify(struct exchange *exchange, struct error *err);
-int access_check(const struct exchange *exchange, struct error *err);
+/* Sets the exchange's caller or its worker slot. The exchange need not have matched a route. */
+int authorization_identify(struct exchange *exchange, struct error *err);
+int authorization_check(const struct exchange *exchange, struct error *err);

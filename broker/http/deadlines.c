@@ -10,155 +10,145 @@
 
 #define PROTECTED UINT64_MAX
 
-struct watched {
-    LIST_ENTRY(watched) link;
-    struct watch *watch;
+struct deadline {
+    LIST_ENTRY(deadline) link;
+    struct deadlines *deadlines;
     int socket;
     uint64_t patience_ms;
-    uint64_t deadline;
-    uint64_t paused_at;               /* or 0 */
-    uint64_t unprotected_since;       /* or PROTECTED */
-    const struct account *account;    /* or NULL */
-    struct store_interrupt interrupt; /* see watch_notify */
+    uint64_t due_ms;
+    uint64_t paused_at;               /* This is 0 unless the deadline is paused. */
+    uint64_t unprotected_since;       /* This is a time, or PROTECTED. */
+    const struct account *account;    /* This may be NULL. */
+    struct store_interrupt interrupt; /* See deadline_notify. */
     int cancel_fd;
     bool hung_up;
 };
 
-struct watch {
+struct deadlines {
     pthread_mutex_t mutex;
-    LIST_HEAD(, watched) all;
-    size_t count; /* of those not hung up on */
+    LIST_HEAD(, deadline) all;
+    size_t count; /* This counts the connections that have not been closed. */
 };
 
-struct watch *watch_new(void)
+struct deadlines *deadlines_new(void)
 {
-    struct watch *watch = calloc(1, sizeof *watch);
-    if (watch)
-        pthread_mutex_init(&watch->mutex, NULL);
-    return watch;
+    struct deadlines *deadlines = calloc(1, sizeof *deadlines);
+    if (deadlines)
+        pthread_mutex_init(&deadlines->mutex, NULL);
+    return deadlines;
 }
 
-void watch_free(struct watch *watch)
+void deadlines_free(struct deadlines *deadlines)
 {
-    free(watch);
+    free(deadlines);
 }
 
-size_t watch_count(struct watch *watch)
+size_t deadlines_count(struct deadlines *deadlines)
 {
-    HOLD(&watch->mutex);
-    return watch->count;
+    HOLD(&deadlines->mutex);
+    return deadlines->count;
 }
 
-static void hang_up(struct watched *watched)
+static void hang_up(struct deadline *deadline)
 {
-    watched->watch->count -= !watched->hung_up;
-    watched->hung_up = true;
-    shutdown(watched->socket, SHUT_RDWR);
+    deadline->deadlines->count -= !deadline->hung_up;
+    deadline->hung_up = true;
+    shutdown(deadline->socket, SHUT_RDWR);
 }
 
-void watch_sweep(struct watch *watch)
+void deadlines_sweep(struct deadlines *deadlines)
 {
     struct error ignored;
-    HOLD(&watch->mutex);
+    HOLD(&deadlines->mutex);
     uint64_t now = clock_ms();
-    for (struct watched *each = LIST_FIRST(&watch->all); each; each = LIST_NEXT(each, link)) {
+    for (struct deadline *each = LIST_FIRST(&deadlines->all); each; each = LIST_NEXT(each, link)) {
         if (each->interrupt.check && each->interrupt.check(each->interrupt.context, &ignored) < 0)
             eventfd_write(each->cancel_fd, 1);
         if (!each->hung_up && !each->paused_at &&
-            (now > each->deadline || account_is_revoked(each->account)))
+            (now > each->due_ms || account_is_revoked(each->account)))
             hang_up(each);
     }
 }
 
-struct watched *watch_add(struct watch *watch, int socket, uint64_t patience_ms, size_t most)
+struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t patience_ms,
+                               size_t limit)
 {
-    struct watched *fresh = malloc(sizeof *fresh);
+    struct deadline *fresh = malloc(sizeof *fresh);
     if (!fresh)
         return NULL;
-    *fresh = (struct watched){
-        .watch = watch,
+    *fresh = (struct deadline){
+        .deadlines = deadlines,
         .socket = socket,
         .patience_ms = patience_ms,
-        .deadline = clock_ms() + patience_ms,
+        .due_ms = clock_ms() + patience_ms,
         .unprotected_since = clock_ms(),
     };
-    HOLD(&watch->mutex);
-    LIST_INSERT_HEAD(&watch->all, fresh, link);
-    if (++watch->count <= most)
+    HOLD(&deadlines->mutex);
+    LIST_INSERT_HEAD(&deadlines->all, fresh, link);
+    if (++deadlines->count <= limit)
         return fresh;
-    struct watched *oldest = fresh;
-    for (struct watched *each = fresh; each; each = LIST_NEXT(each, link))
+    struct deadline *oldest = fresh;
+    for (struct deadline *each = fresh; each; each = LIST_NEXT(each, link))
         if (!each->hung_up && each->unprotected_since <= oldest->unprotected_since)
             oldest = each;
     hang_up(oldest);
     return fresh;
 }
 
-void watch_remove(struct watched *watched)
+void deadline_remove(struct deadline *deadline)
 {
-    HOLD(&watched->watch->mutex);
-    watched->watch->count -= !watched->hung_up;
-    LIST_REMOVE(watched, link);
-    free(watched);
+    HOLD(&deadline->deadlines->mutex);
+    deadline->deadlines->count -= !deadline->hung_up;
+    LIST_REMOVE(deadline, link);
+    free(deadline);
 }
 
-void watch_protect(struct watched *watched, const struct account *account)
+void deadline_protect(struct deadline *deadline, const struct account *account)
 {
-    HOLD(&watched->watch->mutex);
-    watched->unprotected_since = PROTECTED;
-    watched->account = account;
+    HOLD(&deadline->deadlines->mutex);
+    deadline->unprotected_since = PROTECTED;
+    deadline->account = account;
 }
 
-void watch_notify(struct watched *watched, struct store_interrupt interrupt, int cancel_fd)
+void deadline_notify(struct deadline *deadline, struct store_interrupt interrupt, int cancel_fd)
 {
-    HOLD(&watched->watch->mutex);
-    watched->interrupt = interrupt;
-    watched->cancel_fd = cancel_fd;
+    HOLD(&deadline->deadlines->mutex);
+    deadline->interrupt = interrupt;
+    deadline->cancel_fd = cancel_fd;
 }
 
-void watch_end_request(struct watched *watched)
+void deadline_end_request(struct deadline *deadline)
 {
-    HOLD(&watched->watch->mutex);
-    watched->unprotected_since = clock_ms();
-    watched->account = NULL;
-    watched->interrupt = (struct store_interrupt){0};
+    HOLD(&deadline->deadlines->mutex);
+    deadline->unprotected_since = clock_ms();
+    deadline->account = NULL;
+    deadline->interrupt = (struct store_interrupt){0};
 }
 
-static void restart_deadline(struct watched *watched)
+void deadline_restart(struct deadline *deadline)
 {
-    watched->deadline = clock_ms() + watched->patience_ms;
-    watched->paused_at = 0;
+    HOLD(&deadline->deadlines->mutex);
+    deadline->due_ms = clock_ms() + deadline->patience_ms;
+    deadline->paused_at = 0;
 }
 
-void watch_await_request(struct watched *watched)
+void deadline_credit(struct deadline *deadline, uint64_t bytes)
 {
-    HOLD(&watched->watch->mutex);
-    restart_deadline(watched);
+    HOLD(&deadline->deadlines->mutex);
+    uint64_t limit = clock_ms() + deadline->patience_ms;
+    uint64_t extended = deadline->due_ms + bytes * 1000 / SERVER_MIN_RATE;
+    deadline->due_ms = extended < limit ? extended : limit;
 }
 
-void watch_await_body(struct watched *watched)
+void deadline_pause(struct deadline *deadline)
 {
-    HOLD(&watched->watch->mutex);
-    restart_deadline(watched);
+    HOLD(&deadline->deadlines->mutex);
+    deadline->paused_at = clock_ms();
 }
 
-void watch_credit(struct watched *watched, uint64_t bytes)
+void deadline_resume(struct deadline *deadline)
 {
-    HOLD(&watched->watch->mutex);
-    uint64_t most = clock_ms() + watched->patience_ms;
-    uint64_t bought = watched->deadline + bytes * 1000 / SERVER_LEAST_RATE;
-    watched->deadline = bought < most ? bought : most;
-}
-
-void watch_pause(struct watched *watched)
-{
-    HOLD(&watched->watch->mutex);
-    watched->paused_at = clock_ms();
-}
-
-void watch_resume(struct watched *watched)
-{
-    HOLD(&watched->watch->mutex);
-    watched->deadline += clock_ms() - watched->paused_at;
-    watched->paused_at = 0;
+    HOLD(&deadline->deadlines->mutex);
+    deadline->due_ms += clock_ms() - deadline->paused_at;
+    deadline->paused_at = 0;
 }

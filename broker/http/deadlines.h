@@ -1,5 +1,8 @@
-/* Deadlines for connections. libmicrohttpd's own timeout is reset by every byte, so a client that
- * trickles could keep a thread for ever; and it also runs while the server itself is working. */
+/* Closes the connections of clients that are too slow. libmicrohttpd's own timeout is not enough.
+ * It is reset by every byte, so a trickling client could keep a thread for ever, and it keeps
+ * running while the server itself is working.
+ *
+ * struct deadlines holds all connections, and struct deadline is the state of one. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,31 +11,34 @@
 
 #include "broker/http/fair_share.h"
 
-struct watch;
-struct watched;
+struct deadlines;
+struct deadline;
 
-struct watch *watch_new(void);
-void watch_free(struct watch *watch);
-size_t watch_count(struct watch *watch);
-/* Hangs up on each that is overdue, and on each that keeps a revoked token's transfer going. */
-void watch_sweep(struct watch *watch);
+struct deadlines *deadlines_new(void);
+void deadlines_free(struct deadlines *deadlines);
+size_t deadlines_count(struct deadlines *deadlines);
+/* Closes each connection that is overdue, or that is transferring data for a revoked token. */
+void deadlines_sweep(struct deadlines *deadlines);
 
-/* With more than `most`, the connection that has been unprotected longest is hung up on, so that
- * those who only hold connections open shut nobody out. NULL if memory runs out. */
-struct watched *watch_add(struct watch *watch, int socket, uint64_t patience_ms, size_t most);
-void watch_remove(struct watched *watched);
+/* Adds a connection, and returns NULL if memory runs out. If there are then more than `limit`, the
+ * connection that has been unprotected longest is closed, so that idle connections shut nobody
+ * out. */
+struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t patience_ms,
+                               size_t limit);
+void deadline_remove(struct deadline *deadline);
 
-/* Protects the connection, because its request counts against `account` or, for NULL, is a
- * worker's. */
-void watch_protect(struct watched *watched, const struct account *account);
+/* Keeps deadlines_add from closing the connection, because its request counts against `account`.
+ * `account` is NULL for a cluster's worker. */
+void deadline_protect(struct deadline *deadline, const struct account *account);
 /* Makes each sweep call the interrupt, and write to the eventfd `cancel_fd` if that fails. */
-void watch_notify(struct watched *watched, struct store_interrupt interrupt, int cancel_fd);
-void watch_end_request(struct watched *watched); /* undoes both of those */
+void deadline_notify(struct deadline *deadline, struct store_interrupt interrupt, int cancel_fd);
+/* Undoes deadline_protect and deadline_notify. */
+void deadline_end_request(struct deadline *deadline);
 
-void watch_await_request(struct watched *watched);
-void watch_await_body(struct watched *watched);
-/* Buys time for so many bytes, but never more than the patience is saved up. */
-void watch_credit(struct watched *watched, uint64_t bytes);
-/* While it is the server that is slow, no time passes. */
-void watch_pause(struct watched *watched);
-void watch_resume(struct watched *watched);
+/* Gives the client the full timeout from now. */
+void deadline_restart(struct deadline *deadline);
+/* Extends the deadline for bytes that were transferred, to at most the full timeout from now. */
+void deadline_credit(struct deadline *deadline, uint64_t bytes);
+/* The deadline is paused while the server, and not the client, is the one that is working. */
+void deadline_pause(struct deadline *deadline);
+void deadline_resume(struct deadline *deadline);

@@ -17,8 +17,8 @@ enum {
     SMALL_BODY = 64 * 1024,
     MAX_UNWANTED_BODY = 1024,
     MAX_KEY = 255,
-    /* A refusal can be sent only at the body's end, so that is waited for, up to a point. */
-    MOST_DISCARDED = 64 * 1024 * 1024,
+    /* A refusal can be sent only after the body, so up to this much of it is read and dropped. */
+    MAX_DISCARDED = 64 * 1024 * 1024,
     LOGGED_PATH = 512,
 };
 
@@ -31,7 +31,7 @@ void exchange_open(struct exchange *exchange, struct server *server, const char 
         .method = "-",
         .body.fd = -1,
         .spool = spool_new(NULL),
-        .kind_of_turn = RESOURCE_BRIEF_TURNS,
+        .permit_kind = RESOURCE_QUICK_PERMITS,
     };
     buffer_printf(&exchange->target, "%s", target);
     hasher_start(&exchange->body_hasher);
@@ -44,10 +44,10 @@ const char *exchange_header(const struct exchange *exchange, const char *name)
 
 const char *exchange_query(const struct exchange *exchange, const char *name)
 {
-    return match_query(&exchange->match, name);
+    return route_match_query(&exchange->match, name);
 }
 
-bool exchange_switch(const struct exchange *exchange, const char *name)
+bool exchange_query_flag(const struct exchange *exchange, const char *name)
 {
     return strcasecmp(exchange_query(exchange, name) ?: "", "true") == 0;
 }
@@ -70,7 +70,7 @@ static int check_key(struct exchange *exchange, struct error *err)
     return exchange_fail(exchange, 400);
 }
 
-static uint64_t most_body(const struct exchange *exchange)
+static uint64_t body_limit(const struct exchange *exchange)
 {
     enum route_body body = exchange->match.route->body;
     if (body == BODY_BYTES && exchange->worker_slot)
@@ -82,15 +82,15 @@ static uint64_t most_body(const struct exchange *exchange)
 
 static int check_size(struct exchange *exchange, uint64_t size, struct error *err)
 {
-    static const char *const cures[] = {
+    static const char *const advice[] = {
         [BODY_NONE] = "send none",
         [BODY_JSON] = "upload large files first, to /v1/channels/NAME/files or /v1/uploads",
         [BODY_BYTES] = "send it in parts, or ask the operator to raise --max-upload",
     };
-    if (size <= most_body(exchange))
+    if (size <= body_limit(exchange))
         return 0;
     error_record(err, ERROR_INVALID, "the body is over the limit of %s; %s",
-                 units_size(most_body(exchange)).text, cures[exchange->match.route->body]);
+                 units_size(body_limit(exchange)).text, advice[exchange->match.route->body]);
     return exchange_fail(exchange, 413);
 }
 
@@ -105,14 +105,14 @@ static int check_body(struct exchange *exchange, struct error *err)
                       strtoull(exchange_header(exchange, "Content-Length") ?: "", NULL, 10), err);
 }
 
-static int take_place(struct exchange *exchange, struct error *err)
+static int count_against_account(struct exchange *exchange, struct error *err)
 {
     struct account *account = account_open(exchange->server->accounts, &exchange->caller);
     if (!account)
         return error_memory(err);
     exchange->account = account;
     exchange->spool = spool_new(account);
-    if (claim_try(&exchange->place,
+    if (claim_try(&exchange->open_request,
                   (struct claim){.account = account, .resource = RESOURCE_REQUESTS, .amount = 1}))
         return 0;
     return error_set(err, ERROR_BUSY,
@@ -133,11 +133,11 @@ static void reply_failure(struct exchange *exchange, const struct error *failure
         reply_header(&exchange->reply, "Allow", "%s", buffer_text(&exchange->match.allowed));
     if (exchange->reply.status >= 500)
         exchange->cause = *failure;
-    /* Its worker would only try again, and cannot say why it has no result. */
+    /* The worker would only retry, and could not report why the run has no result. */
     if (exchange->worker_slot && (exchange->reply.status >= 500 || exchange->reply.status == 413))
         worker_slot_fail(exchange->worker_slot, failure);
 
-    /* It may be about the policy, which names other callers. */
+    /* The message may quote the policy, which names other callers. */
     if (exchange->reply.status >= 500 && exchange->caller.token.prefix[0] &&
         strstr(failure->message, store_path(exchange->server->owner->store))) {
         struct error vague;
@@ -149,24 +149,25 @@ static void reply_failure(struct exchange *exchange, const struct error *failure
 
 static int admit(struct exchange *exchange, struct error *err)
 {
-    struct match *match = &exchange->match;
-    struct error misfit;
+    struct route_match *match = &exchange->match;
+    struct error mismatch;
     if (buffer_check(&exchange->head, err) < 0 || buffer_check(&exchange->target, err) < 0)
         return -1;
-    unsigned status = routes_match(exchange->method, exchange->target.data, match, &misfit);
+    unsigned status = routes_match(exchange->method, exchange->target.data, match, &mismatch);
     if (!(match->route && match->route->access == ACCESS_OPEN) &&
-        (access_identify(exchange, err) < 0 ||
-         (!exchange->worker_slot && take_place(exchange, err) < 0)))
+        (authorization_identify(exchange, err) < 0 ||
+         (!exchange->worker_slot && count_against_account(exchange, err) < 0)))
         return -1;
     if (status != 0 || !match->route) {
-        *err = misfit;
+        *err = mismatch;
         return exchange_fail(exchange, status);
     }
-    if (access_check(exchange, err) < 0 || check_key(exchange, err) < 0 ||
+    if (authorization_check(exchange, err) < 0 || check_key(exchange, err) < 0 ||
         check_body(exchange, err) < 0)
         return -1;
-    if (match->route->manner == MANNER_LONG)
-        exchange->kind_of_turn = match->route->streams ? RESOURCE_DOWNLOADS : RESOURCE_WORK_TURNS;
+    if (match->route->duration == ROUTE_SLOW)
+        exchange->permit_kind =
+            match->route->streams ? RESOURCE_DOWNLOAD_PERMITS : RESOURCE_WORK_PERMITS;
     return 0;
 }
 
@@ -180,12 +181,13 @@ bool exchange_admit(struct exchange *exchange, const char *method)
     if (admit(exchange, &err) == 0)
         return true;
     reply_failure(exchange, &err);
-    /* With no body to spare, the answer can wait for the end, which keeps the connection. */
+    /* If there is no body, the reply can wait for the request's end, which keeps the connection
+     * open. */
     const char *length = exchange_header(exchange, "Content-Length") ?: "0";
     return strcmp(length, "0") == 0 && !exchange_header(exchange, "Transfer-Encoding");
 }
 
-static int keep(struct exchange *exchange, const char *data, size_t size, struct error *err)
+static int store_body(struct exchange *exchange, const char *data, size_t size, struct error *err)
 {
     struct blob *body = &exchange->body;
     if (check_size(exchange, body->size, err) < 0)
@@ -203,18 +205,19 @@ static int keep(struct exchange *exchange, const char *data, size_t size, struct
     return 0;
 }
 
-bool exchange_take(struct exchange *exchange, const char *data, size_t size)
+bool exchange_receive(struct exchange *exchange, const char *data, size_t size)
 {
     struct error err;
     exchange->body.size += size;
     if (account_is_revoked(exchange->account))
         return false;
-    if (exchange->reply.status == 0 && keep(exchange, data, size, &err) < 0) {
-        spool_close(&exchange->spool); /* at once, since the rest of the body may be slow to come */
+    if (exchange->reply.status == 0 && store_body(exchange, data, size, &err) < 0) {
+        /* The file is freed at once, since the rest of the body may be slow to come. */
+        spool_close(&exchange->spool);
         reply_failure(exchange, &err);
     }
     return exchange->reply.status == 0 ||
-           (exchange->match.route && exchange->body.size < most_body(exchange) + MOST_DISCARDED);
+           (exchange->match.route && exchange->body.size < body_limit(exchange) + MAX_DISCARDED);
 }
 
 static int handle(void *context, const struct sink *to, struct error *err)
@@ -225,11 +228,11 @@ static int handle(void *context, const struct sink *to, struct error *err)
     bool needs_none = route->access == ACCESS_OPEN || route->access == ACCESS_WORKER;
     const struct broker *broker = needs_none ? NULL : exchange_broker(exchange, err);
     int result = broker || needs_none ? route->handle(exchange, broker, err) : -1;
-    /* This is done within the turn, which bounds how many large answers are in memory. A worker's
-     * answer has secrets, and stays off the disk. */
+    /* The reply is spooled while the permit is held, which bounds how many large replies are in
+     * memory. A reply to a worker has secrets, and so stays off the disk. */
     if (result == 0 && broker)
         result = reply_spool(&exchange->reply, exchange->server->owner, exchange->account, err);
-    exchange_give_back(exchange);
+    exchange_release_permit(exchange);
     return result;
 }
 
@@ -252,7 +255,7 @@ void exchange_serve(struct exchange *exchange)
         return;
     exchange->served_ms = clock_ms();
     int result =
-        exchange->body.fd >= 0 || route->body == BODY_BYTES ? keep(exchange, "", 0, &err) : 0;
+        exchange->body.fd >= 0 || route->body == BODY_BYTES ? store_body(exchange, "", 0, &err) : 0;
     if (result == 0)
         result = wait_for_parse_memory(exchange, &err);
     if (result == 0)
@@ -293,15 +296,16 @@ void exchange_close(struct exchange *exchange, bool delivered)
     if (!exchange->unlogged)
         log_exchange(exchange, delivered);
     metrics_count_request(&server->metrics, exchange->match.route, exchange->reply.status);
-    reply_free(&exchange->reply); /* first, since its stream may be using the rest */
-    match_free(&exchange->match);
+    /* The reply goes first, because its stream may be using the other fields. */
+    reply_free(&exchange->reply);
+    route_match_free(&exchange->match);
     worker_slot_release(&exchange->worker_slot);
     buffer_free(&exchange->target);
     buffer_free(&exchange->head);
     buffer_free(&exchange->small);
     spool_close(&exchange->spool);
     fd_close(&exchange->cancel_fd);
-    claim_release(&exchange->place);
+    claim_release(&exchange->open_request);
     account_release(&exchange->account);
     server->last_request_ms = clock_ms();
     server->requests -= exchange->counted;

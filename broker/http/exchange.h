@@ -1,5 +1,6 @@
-/* One request and its answer. Who is asking, and whether they may, is settled from the head alone,
- * before a byte of the body is taken. */
+/* Carries one HTTP request from its first line to the end of its reply. A request with its reply is
+ * called an exchange. The caller is identified and authorised from the head alone, before any of
+ * the body is read. */
 #pragma once
 
 #include "broker/core/idempotency.h"
@@ -10,64 +11,68 @@
 
 struct exchange {
     struct server *server;
+    struct deadline *deadline; /* This belongs to the request's connection. */
     uint64_t began_ms;
-    uint64_t served_ms;      /* when its head, and then its body, had all come */
-    struct watched *watched; /* its connection */
+    uint64_t served_ms; /* This is when the head had arrived, and later when the body had. */
     int socket;
-    int cancel_fd; /* see exchange_cancel_fd */
-    bool over_unix;
+    int cancel_fd; /* See exchange_cancel_fd. */
     char peer[64];
-    bool from_owner; /* over a unix socket, as the server's own user or as root */
-
-    bool counted;  /* among the server's requests */
-    bool unlogged; /* it is routine */
 
     char method[16];
-    struct buffer target; /* as it was sent */
-    struct buffer head;   /* a list of lines */
-    struct match match;
+    struct buffer target; /* The target is kept as it was sent, still escaped. */
+    struct buffer head;   /* This is the list of header lines. */
+    struct route_match match;
     struct caller caller;
-    struct account *account;         /* the caller's, once that is known */
-    struct worker_slot *worker_slot; /* in place of those, for a worker */
+    struct account *account;         /* This is NULL until the caller is known. */
+    struct worker_slot *worker_slot; /* A cluster's worker has this in place of an account. */
 
-    struct blob body;   /* in `small` if it has no file */
-    struct spool spool; /* owns that file */
+    /* A small body stays in `small`. A larger one goes to `spool`, and `body` refers to that. */
+    struct blob body;
+    struct spool spool;
     struct buffer small;
     struct hasher body_hasher;
 
     struct reply reply;
-    unsigned failure_status; /* for a handler's error, if not that of its kind */
-    struct entry_link made;  /* for the log: the id of the entry that it made */
-    struct error cause;      /* and why it failed, if that was the server's fault */
-    const struct sink *out;  /* for a route that streams, once it has begun its reply */
+    const struct sink *out;  /* A route that streams writes its body here. */
+    struct entry_link made;  /* This names the entry that the request made, for the server's log. */
+    struct error cause;      /* This holds a failure that was the server's fault, for the log. */
+    unsigned failure_status; /* This overrides the status for the kind of a handler's error. */
 
-    /* What it holds of its account. */
-    struct claim place;        /* among the open requests */
-    struct claim parse_memory; /* a handler releases it before any long wait */
-    struct claim turn;
-    struct claim large_turn;
+    enum resource permit_kind;
+    struct claim open_request;
+    struct claim parse_memory; /* A handler releases this before any long wait. */
+    struct claim permit;
+    struct claim large_permit;
     struct loan loan;
-    enum resource kind_of_turn;
 
-    /* Whichever thread calls its interrupt shares these. */
-    atomic_bool answering; /* its reply has begun to be sent */
-    atomic_bool hung_up;   /* the interrupt has failed because the client is gone */
+    bool over_unix;
+    bool from_owner; /* The peer is the server's own user or root, on a Unix socket. */
+    bool counted;    /* The request is counted in the server's `requests`. */
+    bool unlogged;   /* The request is too routine to be logged. */
+
+    /* Any thread that calls the request's interrupt uses these two flags. */
+    atomic_bool answering; /* The server has begun to send the reply. */
+    atomic_bool hung_up;   /* The interrupt has failed because the client is gone. */
 };
 
-/* For microhttpd.c, in this order. If it is not admitted, or has been served, it has its reply. */
+/* microhttpd.c calls the next six functions in this order. exchange_admit returns false if the
+ * reply is to be sent without reading the body. exchange_receive returns false if the connection is
+ * to be closed. exchange_read_reply returns what reply_read does. */
 void exchange_open(struct exchange *exchange, struct server *server, const char *target);
 bool exchange_admit(struct exchange *exchange, const char *method);
-bool exchange_take(struct exchange *exchange, const char *data, size_t size); /* false: hang up */
+bool exchange_receive(struct exchange *exchange, const char *data, size_t size);
 void exchange_serve(struct exchange *exchange);
-ssize_t exchange_read_reply(struct exchange *exchange, char *to, size_t room); /* as reply_read */
+ssize_t exchange_read_reply(struct exchange *exchange, char *to, size_t room);
 void exchange_close(struct exchange *exchange, bool delivered);
 
-/* The rest is for handlers, as is turn.h. These three give NULL or false for what is absent. */
+/* Route handlers use the functions below, and those of permit.h. The first three return NULL or
+ * false if the header or parameter is absent. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 const char *exchange_query(const struct exchange *exchange, const char *name);
-bool exchange_switch(const struct exchange *exchange, const char *name);
+bool exchange_query_flag(const struct exchange *exchange, const char *name);
 
-int exchange_fail(struct exchange *exchange, unsigned status); /* with that, and yields -1 */
+/* Sets the HTTP status for the handler's error, and returns -1. */
+int exchange_fail(struct exchange *exchange, unsigned status);
 
 int exchange_read_body(struct exchange *exchange, struct buffer *to, struct error *err);
 int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, struct error *),

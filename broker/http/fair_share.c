@@ -8,11 +8,12 @@
 #include "base/mutex.h"
 #include "base/units.h"
 
-/* There are fewer requests than connections, so that a new connection can always be heard. */
-static const uint64_t usual_capacities[RESOURCE_COUNT] = {
-    [RESOURCE_REQUESTS] = 960,           [RESOURCE_BRIEF_TURNS] = 16,
-    [RESOURCE_WORK_TURNS] = 8,           [RESOURCE_DOWNLOADS] = 128,
-    [RESOURCE_LARGE_TURNS] = 8,          [RESOURCE_QUEUE_MEMORY] = 256 * MIB,
+/* The limit on requests is below that on connections, so a new connection can always be
+ * answered. */
+static const uint64_t default_capacities[RESOURCE_COUNT] = {
+    [RESOURCE_REQUESTS] = 960,           [RESOURCE_QUICK_PERMITS] = 16,
+    [RESOURCE_WORK_PERMITS] = 8,         [RESOURCE_DOWNLOAD_PERMITS] = 128,
+    [RESOURCE_LARGE_PERMITS] = 8,        [RESOURCE_QUEUE_MEMORY] = 256 * MIB,
     [RESOURCE_PARSE_MEMORY] = 256 * MIB, [RESOURCE_ANSWER_MEMORY] = 256 * MIB,
 };
 
@@ -22,13 +23,14 @@ struct account {
     struct caller caller;
     atomic_bool revoked;
 
-    /* The rest is under the mutex. */
+    /* The mutex guards the remaining fields. */
     unsigned references;
     uint64_t held[RESOURCE_COUNT];
-    uint64_t last_served[RESOURCE_COUNT]; /* the supply's `grants` when it last got some */
+    /* This is the resource's `grants` at this account's last grant. */
+    uint64_t last_served[RESOURCE_COUNT];
 };
 
-/* A thread in claim_wait. */
+/* Represents a thread that is waiting in claim_wait. */
 struct waiter {
     TAILQ_ENTRY(waiter) link;
     struct claim wanted;
@@ -36,8 +38,7 @@ struct waiter {
     bool granted;
 };
 
-/* The state of one resource. */
-struct supply {
+struct resource_state {
     uint64_t capacity;
     uint64_t held;
     uint64_t grants;
@@ -48,7 +49,7 @@ struct accounts {
     pthread_mutex_t mutex;
     LIST_HEAD(, account) open;
     struct account anonymous;
-    struct supply supplies[RESOURCE_COUNT];
+    struct resource_state resources[RESOURCE_COUNT];
 };
 
 struct accounts *accounts_new(uint64_t runs)
@@ -58,8 +59,8 @@ struct accounts *accounts_new(uint64_t runs)
         return NULL;
     *all = (struct accounts){.mutex = PTHREAD_MUTEX_INITIALIZER, .anonymous.all = all};
     for (size_t i = 0; i < RESOURCE_COUNT; i++) {
-        all->supplies[i].capacity = i == RESOURCE_RUNS ? 2 * runs : usual_capacities[i];
-        TAILQ_INIT(&all->supplies[i].waiters);
+        all->resources[i].capacity = i == RESOURCE_RUNS ? 2 * runs : default_capacities[i];
+        TAILQ_INIT(&all->resources[i].waiters);
     }
     return all;
 }
@@ -179,27 +180,27 @@ uint64_t account_held(struct account *account, enum resource resource)
     return account->held[resource];
 }
 
-static struct supply *supply_of(const struct claim *claim)
+static struct resource_state *state_of(const struct claim *claim)
 {
-    return &claim->account->all->supplies[claim->resource];
+    return &claim->account->all->resources[claim->resource];
 }
 
 static bool is_within_share(const struct claim *wanted)
 {
-    const struct supply *supply = supply_of(wanted);
+    const struct resource_state *state = state_of(wanted);
     uint64_t own = wanted->account->held[wanted->resource];
-    if (supply->held + wanted->amount > supply->capacity)
+    if (state->held + wanted->amount > state->capacity)
         return false;
-    uint64_t left_by_others = supply->capacity - (supply->held - own);
+    uint64_t left_by_others = state->capacity - (state->held - own);
     return own == 0 || own + wanted->amount <= (left_by_others + 1) / 2;
 }
 
 static void grant(const struct claim *wanted)
 {
-    struct supply *supply = supply_of(wanted);
-    supply->held += wanted->amount;
+    struct resource_state *state = state_of(wanted);
+    state->held += wanted->amount;
     wanted->account->held[wanted->resource] += wanted->amount;
-    wanted->account->last_served[wanted->resource] = ++supply->grants;
+    wanted->account->last_served[wanted->resource] = ++state->grants;
 }
 
 static bool goes_before(const struct claim *a, const struct claim *b)
@@ -211,18 +212,18 @@ static bool goes_before(const struct claim *a, const struct claim *b)
 }
 
 /* Grants to waiters until none of those left is within its share. */
-static void serve_waiters(struct supply *supply)
+static void serve_waiters(struct resource_state *state)
 {
     for (;;) {
         struct waiter *next = NULL;
         struct waiter *each;
-        TAILQ_FOREACH(each, &supply->waiters, link)
+        TAILQ_FOREACH(each, &state->waiters, link)
         if (is_within_share(&each->wanted) && (!next || goes_before(&each->wanted, &next->wanted)))
             next = each;
         if (!next)
             return;
         grant(&next->wanted);
-        TAILQ_REMOVE(&supply->waiters, next, link);
+        TAILQ_REMOVE(&state->waiters, next, link);
         next->granted = true;
         pthread_cond_signal(&next->changed);
     }
@@ -242,18 +243,18 @@ int claim_wait(struct claim *claim, struct claim wanted, struct store_interrupt 
                struct error *err)
 {
     pthread_mutex_t *mutex = &wanted.account->all->mutex;
-    struct supply *supply = supply_of(&wanted);
+    struct resource_state *state = state_of(&wanted);
     struct waiter waiter = {.wanted = wanted, .changed = PTHREAD_COND_INITIALIZER};
     HOLD(mutex);
-    TAILQ_INSERT_TAIL(&supply->waiters, &waiter, link);
-    serve_waiters(supply);
+    TAILQ_INSERT_TAIL(&state->waiters, &waiter, link);
+    serve_waiters(state);
     while (!waiter.granted && interrupt.check(interrupt.context, err) == 0) {
         struct timespec until = clock_after_ms(WAIT_CHECK_MS);
         pthread_cond_clockwait(&waiter.changed, mutex, CLOCK_MONOTONIC, &until);
     }
     pthread_cond_destroy(&waiter.changed);
     if (!waiter.granted) {
-        TAILQ_REMOVE(&supply->waiters, &waiter, link);
+        TAILQ_REMOVE(&state->waiters, &waiter, link);
         return -1;
     }
     *claim = wanted;
@@ -264,13 +265,13 @@ void claim_resize(struct claim *claim, uint64_t amount)
 {
     if (!claim->account)
         return;
-    struct supply *supply = supply_of(claim);
+    struct resource_state *state = state_of(claim);
     uint64_t *own = &claim->account->held[claim->resource];
     HOLD(&claim->account->all->mutex);
-    supply->held = supply->held - claim->amount + amount;
+    state->held = state->held - claim->amount + amount;
     *own = *own - claim->amount + amount;
     claim->amount = amount;
-    serve_waiters(supply);
+    serve_waiters(state);
 }
 
 void claim_release(struct claim *claim)

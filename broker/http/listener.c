@@ -9,7 +9,7 @@
 
 #define UNIX_MARK "unix:"
 
-/* A socket that a killed server left, and nothing else. */
+/* Returns whether the path is a socket that nothing listens on, as a killed server leaves. */
 static bool is_stale(const struct sockaddr_un *address)
 {
     struct stat status;
@@ -87,7 +87,8 @@ static int bind_tcp(struct listener *listener, const char *text, bool tls, struc
     if (failure || !found)
         return error_set(err, ERROR_INVALID, "%s; give an address of this host",
                          gai_strerror(failure));
-    /* Of a name's addresses, every client tries the IPv4 one sooner or later. */
+    /* If a name has several addresses, IPv4 is preferred, because every client tries it in the
+     * end. */
     const struct addrinfo *chosen = found;
     while (chosen && chosen->ai_family != AF_INET)
         chosen = chosen->ai_next;

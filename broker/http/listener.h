@@ -1,4 +1,4 @@
-/* The socket that a server listens on. */
+/* Opens the TCP or Unix socket that a server listens on. */
 #pragma once
 
 #include "broker/http/server.h"
@@ -6,10 +6,10 @@
 /* Set `socket` to -1, and zero the rest. */
 struct listener {
     int socket;
-    struct buffer address; /* as a client would give it */
-    const char *path;      /* of a unix socket, once it is ours to remove */
-    uint16_t port;         /* or 0 */
-    bool exposed;          /* beyond the loopback, and without TLS */
+    struct buffer address; /* This is the address in the form that a client uses. */
+    const char *path;      /* This is the path of a Unix socket that must be removed at the end. */
+    uint16_t port;         /* This is 0 for a Unix socket. */
+    bool exposed;          /* The socket is reachable beyond the loopback, and has no TLS. */
 };
 
 int listener_open(struct listener *listener, const struct server_settings *settings,

@@ -1,4 +1,5 @@
-/* Counters for Prometheus. None has a label that a caller could choose. */
+/* Counts requests and runs for the Prometheus route. No label has a value that a caller can
+ * choose. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,7 +12,7 @@ enum {
     METRICS_BUCKETS = 10,
 };
 
-/* Zeroed is none. */
+/* The counters start zeroed. */
 struct metrics {
     _Atomic uint64_t requests[ROUTES_MAX + 1][METRICS_STATUSES];
     _Atomic uint64_t runs[METRICS_OUTCOMES];
@@ -19,6 +20,6 @@ struct metrics {
     _Atomic uint64_t run_ms;
 };
 
-/* `route` is NULL if none fitted, and `status` 0 if there was no answer. */
+/* `route` is NULL if no route matched, and `status` is 0 if no reply was sent. */
 void metrics_count_request(struct metrics *metrics, const struct route *route, unsigned status);
 void metrics_count_run(struct metrics *metrics, const char *status, uint64_t ms);

@@ -1,6 +1,5 @@
 #include "broker/http/microhttpd.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <microhttpd.h>
 #include <netdb.h>
@@ -8,14 +7,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/os/shared_library.h"
 #include "base/text.h"
 #include "broker/http/deadlines.h"
 #include "broker/http/exchange.h"
 
 enum {
-    HEAD_BYTES = 64 * 1024, /* for a connection's headers and buffers together */
+    HEAD_BYTES = 64 * 1024, /* This covers a connection's headers and buffers together. */
     BLOCK_BYTES = 32 * 1024,
-    SPARE_CONNECTIONS = 256, /* for those that have been hung up on, and are not yet gone */
+    SPARE_CONNECTIONS = 256, /* These are for connections that are closed but not yet freed. */
     LINGER_MS = 2000,
 };
 
@@ -30,16 +30,16 @@ static struct {
     EACH_FUNCTION(DECLARE)
 } mhd;
 
-struct daemon {
+struct microhttpd {
     struct MHD_Daemon *running;
     struct buffer certificate;
     struct buffer key;
     atomic_bool started;
-    char complaint[256]; /* its first, while it was starting */
+    char first_error[256]; /* This is the library's first message while starting. */
 };
 
-/* A request, from its first line until its answer has gone. */
-struct visit {
+/* Holds a request from its first line until its reply has been sent. */
+struct microhttpd_request {
     struct exchange exchange;
     bool begun;
     bool body_unread;
@@ -47,11 +47,10 @@ struct visit {
 
 int daemon_load(struct error *err)
 {
-    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
-    bool found = library;
-#define FIND(name) found = found && (*(void **)&mhd.name = dlsym(library, "MHD_" #name));
-    EACH_FUNCTION(FIND)
-    if (!found)
+#define SYMBOL(name) "MHD_" #name "\0"
+    static struct shared_library library = {
+        .files = "libmicrohttpd.so.12\0", .functions = EACH_FUNCTION(SYMBOL), .table = &mhd};
+    if (shared_library_load(&library, err) < 0)
         return error_set(err, ERROR_REFUSED, "cannot load libmicrohttpd.so.12; install it");
     return 0;
 }
@@ -61,15 +60,15 @@ static int socket_of(struct MHD_Connection *connection)
     return mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **watched,
-                          enum MHD_ConnectionNotificationCode news)
+static void on_connection(void *context, struct MHD_Connection *connection, void **deadline,
+                          enum MHD_ConnectionNotificationCode event)
 {
     struct server *server = context;
-    if (news == MHD_CONNECTION_NOTIFY_STARTED)
-        *watched = watch_add(server->watch, socket_of(connection), server->settings.patience_ms,
-                             SERVER_MAX_CONNECTIONS);
-    else if (*watched)
-        watch_remove(*watched);
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        *deadline = deadlines_add(server->deadlines, socket_of(connection),
+                                  server->settings.patience_ms, SERVER_MAX_CONNECTIONS);
+    else if (*deadline)
+        deadline_remove(*deadline);
 }
 
 static void name_peer(struct exchange *exchange, int socket)
@@ -91,18 +90,18 @@ static void name_peer(struct exchange *exchange, int socket)
     exchange->from_owner = peer.uid == geteuid() || peer.uid == 0;
 }
 
-/* This alone is given the target as it was sent, where %2F is not yet a slash. */
+/* Only this callback gets the target as it was sent, before %2F is turned into a slash. */
 static void *on_target(void *server, const char *target, struct MHD_Connection *connection)
 {
-    struct watched *watched =
+    struct deadline *deadline =
         mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    struct visit *visit = watched ? calloc(1, sizeof *visit) : NULL;
-    if (!visit)
+    struct microhttpd_request *request = deadline ? calloc(1, sizeof *request) : NULL;
+    if (!request)
         return NULL;
-    exchange_open(&visit->exchange, server, target);
-    visit->exchange.watched = watched;
-    name_peer(&visit->exchange, socket_of(connection));
-    return visit;
+    exchange_open(&request->exchange, server, target);
+    request->exchange.deadline = deadline;
+    name_peer(&request->exchange, socket_of(connection));
+    return request;
 }
 
 static enum MHD_Result on_header(void *head, enum MHD_ValueKind kind, const char *name,
@@ -116,25 +115,25 @@ static enum MHD_Result on_header(void *head, enum MHD_ValueKind kind, const char
     return MHD_YES;
 }
 
-static ssize_t on_room(void *context, uint64_t position, char *to, size_t room)
+static ssize_t on_read_reply(void *context, uint64_t position, char *to, size_t room)
 {
-    struct visit *visit = context;
-    watch_pause(visit->exchange.watched);
-    ssize_t size = exchange_read_reply(&visit->exchange, to, room);
-    watch_resume(visit->exchange.watched);
+    struct microhttpd_request *request = context;
+    deadline_pause(request->exchange.deadline);
+    ssize_t size = exchange_read_reply(&request->exchange, to, room);
+    deadline_resume(request->exchange.deadline);
     if (size <= 0)
         return size == 0 ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
-    watch_credit(visit->exchange.watched, (uint64_t)size);
+    deadline_credit(request->exchange.deadline, (uint64_t)size);
     return size;
 }
 
-static enum MHD_Result answer(struct visit *visit, struct MHD_Connection *connection)
+static enum MHD_Result answer(struct microhttpd_request *request, struct MHD_Connection *connection)
 {
-    const struct reply *reply = &visit->exchange.reply;
-    watch_await_body(visit->exchange.watched);
+    const struct reply *reply = &request->exchange.reply;
+    deadline_restart(request->exchange.deadline);
     struct MHD_Response *response = mhd.create_response_from_callback(
-        reply->length == REPLY_UNSIZED ? MHD_SIZE_UNKNOWN : reply->length, BLOCK_BYTES, on_room,
-        visit, NULL);
+        reply->length == REPLY_UNSIZED ? MHD_SIZE_UNKNOWN : reply->length, BLOCK_BYTES,
+        on_read_reply, request, NULL);
     bool whole = response && !reply->headers.failed;
     for (const char *name, *value = NULL;
          whole && (name = buffer_next_item(&reply->headers, value));)
@@ -146,35 +145,35 @@ static enum MHD_Result answer(struct visit *visit, struct MHD_Connection *connec
     return whole ? MHD_YES : MHD_NO;
 }
 
-/* Called for the head, for each piece of the body, and at its end. Only the first and the last can
- * be answered. */
+/* The library calls this for the head, for each piece of the body, and at the body's end. A reply
+ * can be queued only in the first and the last call. */
 static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *url,
                                   const char *method, const char *version, const char *data,
                                   size_t *size, void **context)
 {
-    struct visit *visit = *context;
-    if (!visit)
+    struct microhttpd_request *request = *context;
+    if (!request)
         return MHD_NO;
-    struct exchange *exchange = &visit->exchange;
-    watch_pause(exchange->watched);
-    if (!visit->begun) {
-        visit->begun = true;
+    struct exchange *exchange = &request->exchange;
+    deadline_pause(exchange->deadline);
+    if (!request->begun) {
+        request->begun = true;
         mhd.get_connection_values(connection, MHD_HEADER_KIND, on_header, &exchange->head);
-        visit->body_unread = !exchange_admit(exchange, method);
-        if (exchange->place.account || exchange->worker_slot)
-            watch_protect(exchange->watched, exchange->account);
-        if (visit->body_unread)
-            return answer(visit, connection);
-        watch_await_body(exchange->watched);
+        request->body_unread = !exchange_admit(exchange, method);
+        if (exchange->open_request.account || exchange->worker_slot)
+            deadline_protect(exchange->deadline, exchange->account);
+        if (request->body_unread)
+            return answer(request, connection);
+        deadline_restart(exchange->deadline);
         return MHD_YES;
     }
     if (*size == 0) {
         exchange_serve(exchange);
-        return answer(visit, connection);
+        return answer(request, connection);
     }
-    bool goes_on = exchange_take(exchange, data, *size);
-    watch_resume(exchange->watched);
-    watch_credit(exchange->watched, *size);
+    bool goes_on = exchange_receive(exchange, data, *size);
+    deadline_resume(exchange->deadline);
+    deadline_credit(exchange->deadline, *size);
     *size = 0;
     return goes_on ? MHD_YES : MHD_NO;
 }
@@ -184,7 +183,7 @@ static void linger(int socket)
 {
     char block[BLOCK_BYTES];
     for (uint64_t now, end = clock_ms() + LINGER_MS; (now = clock_ms()) < end;)
-        if (poll(&(struct pollfd){socket, .events = POLLIN}, 1, (int)(end - now)) <= 0 ||
+        if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, (int)(end - now)) <= 0 ||
             recv(socket, block, sizeof block, MSG_DONTWAIT) <= 0)
             break;
 }
@@ -192,25 +191,26 @@ static void linger(int socket)
 static void on_end(void *server, struct MHD_Connection *connection, void **context,
                    enum MHD_RequestTerminationCode how)
 {
-    struct visit *visit = TAKE(*context);
-    if (!visit)
+    struct microhttpd_request *request = TAKE(*context);
+    if (!request)
         return;
     bool well = how == MHD_REQUEST_TERMINATED_COMPLETED_OK;
-    watch_pause(visit->exchange.watched);
-    watch_end_request(visit->exchange.watched);
-    exchange_close(&visit->exchange, well);
-    watch_await_request(visit->exchange.watched);
-    if (well && visit->body_unread)
+    deadline_pause(request->exchange.deadline);
+    deadline_end_request(request->exchange.deadline);
+    exchange_close(&request->exchange, well);
+    deadline_restart(request->exchange.deadline);
+    if (well && request->body_unread)
         linger(socket_of(connection));
-    free(visit);
+    free(request);
 }
 
-/* Later complaints are of clients that have gone, and each request has its one line already. */
-static void PRINTF_LIKE(2, 0) on_complaint(void *context, const char *format, va_list args)
+/* Later messages are dropped. They are about clients that have gone, and each request is logged
+ * anyway. */
+static void PRINTF_LIKE(2, 0) on_library_error(void *context, const char *format, va_list args)
 {
-    struct daemon *daemon = context;
-    if (!daemon->started && !daemon->complaint[0])
-        vsnprintf(daemon->complaint, sizeof daemon->complaint, format, args);
+    struct microhttpd *daemon = context;
+    if (!daemon->started && !daemon->first_error[0])
+        vsnprintf(daemon->first_error, sizeof daemon->first_error, format, args);
 }
 
 static int read_pem(const char *flag, const char *path, struct buffer *to, struct error *err)
@@ -224,11 +224,11 @@ static int read_pem(const char *flag, const char *path, struct buffer *to, struc
     return 0;
 }
 
-int daemon_start(struct server *server, struct listener *listener, struct daemon **out,
-                 struct error *err)
+int microhttpd_start(struct server *server, struct listener *listener, struct microhttpd **out,
+                     struct error *err)
 {
     const struct server_settings *settings = &server->settings;
-    struct daemon *daemon = *out = calloc(1, sizeof *daemon);
+    struct microhttpd *daemon = *out = calloc(1, sizeof *daemon);
     bool tls = settings->certificate;
     if (!daemon)
         return error_memory(err);
@@ -247,7 +247,7 @@ int daemon_start(struct server *server, struct listener *listener, struct daemon
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
             MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0),
         0, NULL, NULL, on_request, server,
-        MHD_OPTION_EXTERNAL_LOGGER, on_complaint, daemon,
+        MHD_OPTION_EXTERNAL_LOGGER, on_library_error, daemon,
         MHD_OPTION_LISTEN_SOCKET, fd_take(&listener->socket),
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(SERVER_MAX_CONNECTIONS + SPARE_CONNECTIONS),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEAD_BYTES,
@@ -261,11 +261,11 @@ int daemon_start(struct server *server, struct listener *listener, struct daemon
     if (daemon->running)
         return 0;
     return error_set(err, ERROR_INVALID, "cannot start (%.*s)%s",
-                     (int)strcspn(daemon->complaint, "\n"), daemon->complaint,
+                     (int)strcspn(daemon->first_error, "\n"), daemon->first_error,
                      tls ? "; --tls-key must be the certificate's own, with no password" : "");
 }
 
-void daemon_stop(struct daemon *daemon)
+void microhttpd_stop(struct microhttpd *daemon)
 {
     if (!daemon)
         return;

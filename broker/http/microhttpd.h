@@ -1,14 +1,14 @@
-/* The one place that knows libmicrohttpd. It is loaded here, since with the TLS library behind it,
- * it would slow the start of every other command. */
+/* Connects libmicrohttpd's callbacks to exchange.h. No other module uses the library. It is loaded
+ * at run time, because it and its TLS library would slow the start of every other command. */
 #pragma once
 
 #include "broker/http/listener.h"
 #include "broker/http/server_private.h"
 
-struct daemon;
+struct microhttpd;
 
 int daemon_load(struct error *err);
-/* Takes the listener's socket. daemon_stop follows, whatever the result. */
-int daemon_start(struct server *server, struct listener *listener, struct daemon **out,
-                 struct error *err);
-void daemon_stop(struct daemon *daemon);
+/* Takes over the listener's socket. microhttpd_stop must follow, whatever the result. */
+int microhttpd_start(struct server *server, struct listener *listener, struct microhttpd **out,
+                     struct error *err);
+void microhttpd_stop(struct microhttpd *daemon);

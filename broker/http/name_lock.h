@@ -1,8 +1,9 @@
-/* Lets the threads of one server take turns at a name, in the order that they came. The name is a
- * channel's or an entry's id.
+/* Provides first-come, first-served locks on names for the threads of one server. A name is that of
+ * a channel, or an entry's id.
  *
- * The locks of broker/core/lock.h exclude other processes as well, but a wait for one of those can
- * be given up only if it polls. With this lock in front, one thread polls and the rest sleep. */
+ * The locks of broker/core/lock.h exclude other processes as well, but a thread must poll them if
+ * it wants to be able to give up. With a name lock in front, one thread polls and the rest
+ * sleep. */
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +11,7 @@
 
 #include "artifacts/store/store.h"
 
-/* A zeroed lock is not held. It must not move while it is. */
+/* A zeroed lock is not held. A lock must not be moved while it is held. */
 struct name_lock {
     TAILQ_ENTRY(name_lock) link;
     struct name_locks *all;
@@ -27,8 +28,8 @@ struct name_locks {
 #define OWNED_NAME_LOCK OWNED(name_lock_release) struct name_lock
 
 void name_locks_init(struct name_locks *all);
-/* Waits for all who asked for `name` earlier, or until the interrupt fails. The name is borrowed.
- * name_lock_release follows, whatever the result. */
+/* Waits for every thread that asked for `name` earlier, or until the interrupt fails. The name is
+ * not copied. name_lock_release must follow, whatever the result. */
 int name_lock_take(struct name_lock *lock, struct name_locks *all, const char *name,
                    struct store_interrupt interrupt, struct error *err);
 void name_lock_release(struct name_lock *lock);

@@ -49,7 +49,7 @@ int exchange_cancel_fd(struct exchange *exchange, struct error *err)
     if (exchange->cancel_fd < 0 &&
         (exchange->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return error_errno(err, errno, "cannot watch the client");
-    watch_notify(exchange->watched, exchange_interrupt(exchange), exchange->cancel_fd);
+    deadline_notify(exchange->deadline, exchange_interrupt(exchange), exchange->cancel_fd);
     return exchange->cancel_fd;
 }
 
@@ -68,19 +68,19 @@ static struct claim one_of(const struct exchange *exchange, enum resource resour
     };
 }
 
-/* A request that has no room for a node may already hold others, so waiting for memory alone could
- * be a deadlock. It takes a large turn instead if one comes first, and then never waits again. */
+/* A request that has no room for a node may already hold other nodes, so waiting only for memory
+ * could deadlock. It takes a large permit if one becomes free first, and then never waits again. */
 static int load_tree(void *context, const struct digest *digest, struct object_reader *reader,
                      struct tree *tree, struct error *err)
 {
     struct exchange *exchange = context;
-    while (!exchange->large_turn.account) {
-        int result = shared_trees_load(&exchange->server->trees, exchange->turn.account, digest,
+    while (!exchange->large_permit.account) {
+        int result = shared_trees_load(&exchange->server->trees, exchange->permit.account, digest,
                                        reader, tree, err);
         if (result < 0 || result == SHARED_TREE_LOADED)
             return result < 0 ? -1 : 0;
         if (result == SHARED_TREE_NO_ROOM &&
-            claim_try(&exchange->large_turn, one_of(exchange, RESOURCE_LARGE_TURNS)))
+            claim_try(&exchange->large_permit, one_of(exchange, RESOURCE_LARGE_PERMITS)))
             break;
         if (exchange_sleep(exchange, TREE_RETRY_MS, err) < 0)
             return -1;
@@ -88,12 +88,12 @@ static int load_tree(void *context, const struct digest *digest, struct object_r
     return tree_read(reader, tree, err);
 }
 
-static int take_turn(struct exchange *exchange, struct error *err)
+static int take_permit(struct exchange *exchange, struct error *err)
 {
-    struct claim wanted = one_of(exchange, exchange->kind_of_turn);
-    if (wanted.resource != RESOURCE_DOWNLOADS)
-        return claim_wait(&exchange->turn, wanted, exchange_interrupt(exchange), err);
-    if (claim_try(&exchange->turn, wanted))
+    struct claim wanted = one_of(exchange, exchange->permit_kind);
+    if (wanted.resource != RESOURCE_DOWNLOAD_PERMITS)
+        return claim_wait(&exchange->permit, wanted, exchange_interrupt(exchange), err);
+    if (claim_try(&exchange->permit, wanted))
         return 0;
     return error_set(err, ERROR_BUSY,
                      "this caller has its share of the server's downloads under way already; try "
@@ -105,60 +105,60 @@ const struct broker *exchange_broker(struct exchange *exchange, struct error *er
     struct loan *loan = &exchange->loan;
     if (loan->from)
         return &loan->broker;
-    if (take_turn(exchange, err) < 0 ||
+    if (take_permit(exchange, err) < 0 ||
         loan_begin(exchange->server->service.handles, &exchange->caller, loan, err) < 0) {
-        exchange_give_back(exchange);
+        exchange_release_permit(exchange);
         return NULL;
     }
     store_set_interrupt(loan->broker.store, (struct store_interrupt){.check = check_while_working,
                                                                      .context = exchange});
-    /* There are so few work turns that each may use whatever memory its work needs. */
-    if (exchange->kind_of_turn != RESOURCE_WORK_TURNS)
+    /* There are so few work permits that each may use whatever memory its work needs. */
+    if (exchange->permit_kind != RESOURCE_WORK_PERMITS)
         tree_set_loader((struct tree_loader){.load = load_tree, .context = exchange});
     return &loan->broker;
 }
 
-void exchange_give_back(struct exchange *exchange)
+void exchange_release_permit(struct exchange *exchange)
 {
     tree_set_loader((struct tree_loader){0});
     loan_end(&exchange->loan);
-    claim_release(&exchange->large_turn);
-    claim_release(&exchange->turn);
+    claim_release(&exchange->large_permit);
+    claim_release(&exchange->permit);
 }
 
-const struct broker *exchange_change_turn(struct exchange *exchange, enum resource resource,
-                                          struct error *err)
+const struct broker *exchange_change_permit(struct exchange *exchange, enum resource resource,
+                                            struct error *err)
 {
-    exchange_give_back(exchange);
-    exchange->kind_of_turn = resource;
+    exchange_release_permit(exchange);
+    exchange->permit_kind = resource;
     return exchange_broker(exchange, err);
 }
 
-int exchange_take_large_turn(struct exchange *exchange, struct error *err)
+int exchange_take_large_permit(struct exchange *exchange, struct error *err)
 {
-    if (exchange->large_turn.account)
+    if (exchange->large_permit.account)
         return 0;
-    return claim_wait(&exchange->large_turn, one_of(exchange, RESOURCE_LARGE_TURNS),
+    return claim_wait(&exchange->large_permit, one_of(exchange, RESOURCE_LARGE_PERMITS),
                       exchange_interrupt(exchange), err);
 }
 
-void channel_hold_release(struct channel_hold *hold)
+void locked_channel_release(struct locked_channel *locked)
 {
-    fd_close(&hold->lock);
-    name_lock_release(&hold->place);
+    fd_close(&locked->lock);
+    name_lock_release(&locked->name_lock);
 }
 
 const struct broker *exchange_wait_for_channel(struct exchange *exchange, const char *channel,
-                                               struct channel_hold *hold, struct error *err)
+                                               struct locked_channel *locked, struct error *err)
 {
     const struct broker *broker = exchange_broker(exchange, err);
     if (!broker || caller_check_channel(broker, channel, err) < 0)
         return NULL;
-    exchange_give_back(exchange);
-    if (name_lock_take(&hold->place, &exchange->server->names, channel,
+    exchange_release_permit(exchange);
+    if (name_lock_take(&locked->name_lock, &exchange->server->names, channel,
                        exchange_interrupt(exchange), err) < 0 ||
         exchange_cancel_fd(exchange, err) < 0 ||
-        (hold->lock = lock_channel(exchange->server->owner, channel, &exchange->cancel_fd, err)) <
+        (locked->lock = lock_channel(exchange->server->owner, channel, &exchange->cancel_fd, err)) <
             0 ||
         !(broker = exchange_broker(exchange, err)))
         return NULL;

@@ -8,14 +8,14 @@
 
 struct range range_parse(const char *header, uint64_t size)
 {
-    struct range whole = {RANGE_WHOLE, 0, size};
+    struct range whole = {.kind = RANGE_WHOLE, .end = size};
     if (!header || strncasecmp(header, UNIT, strlen(UNIT)) != 0)
         return whole;
     const char *first = header + strlen(UNIT);
     const char *dash = first + strspn(first, DIGITS);
     if (*dash != '-' || dash[1 + strspn(dash + 1, DIGITS)] || (dash == first && !dash[1]))
         return whole;
-    /* A number that is too large stays at the largest, which is past any end. */
+    /* A number that overflows becomes UINT64_MAX, which is past the end of any content. */
     uint64_t start = dash > first ? strtoull(first, NULL, 10) : 0;
     uint64_t last = dash[1] ? strtoull(dash + 1, NULL, 10) : UINT64_MAX;
     if (dash == first) {
@@ -24,8 +24,9 @@ struct range range_parse(const char *header, uint64_t size)
     }
     if (last < start)
         return whole;
-    return (struct range){start < size ? RANGE_PART : RANGE_OUTSIDE, start,
-                          last < size ? last + 1 : size};
+    return (struct range){.kind = start < size ? RANGE_PART : RANGE_OUTSIDE,
+                          .start = start,
+                          .end = last < size ? last + 1 : size};
 }
 
 bool range_lists_tag(const char *header, const char *tag)

@@ -1,11 +1,11 @@
-/* Conditional and partial requests, as RFC 9110 has them. Pure functions. */
+/* Parses the Range and If-None-Match headers of RFC 9110. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 enum range_kind {
-    RANGE_WHOLE, /* for none, for several, and for one that cannot be read */
+    RANGE_WHOLE, /* The header is absent, is malformed, or has several ranges. */
     RANGE_PART,
     RANGE_OUTSIDE,
 };
@@ -13,9 +13,9 @@ enum range_kind {
 struct range {
     enum range_kind kind;
     uint64_t start;
-    uint64_t end; /* one past the last byte */
+    uint64_t end; /* This is one past the last byte. */
 };
 
-struct range range_parse(const char *header, uint64_t size); /* `header` may be NULL */
-/* Whether an If-None-Match, or NULL, names this tag, which has its quotes. */
+struct range range_parse(const char *header, uint64_t size); /* `header` may be NULL. */
+/* Returns whether an If-None-Match header, which may be NULL, lists this quoted tag. */
 bool range_lists_tag(const char *header, const char *tag);

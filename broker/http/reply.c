@@ -30,7 +30,7 @@ static const struct problem {
     {413, "Content Too Large", "too_large"},
     {415, "Unsupported Media Type", "media_type"},
     {416, "Range Not Satisfiable", "range"},
-    {499, "Client Closed Request", "hung_up"}, /* as nginx logs it */
+    {499, "Client Closed Request", "hung_up"}, /* nginx logs this status too. */
 };
 
 void reply_free(struct reply *reply)
@@ -63,7 +63,7 @@ void reply_begin(struct reply *reply, unsigned status, const char *type, uint64_
     reply_header(reply, "Content-Type", "%s", type);
     reply_header(reply, "X-Content-Type-Options", "nosniff");
     reply_header(reply, "Cache-Control", "private, no-cache");
-    /* What it allows is for the report, the one page that is served. */
+    /* The report is the only page that is served, and needs its images and styles. */
     reply_header(reply, "Content-Security-Policy", "sandbox; default-src 'none'%s",
                  strstr(type, "text/html") ? "; img-src data:; style-src 'unsafe-inline'" : "");
 }
@@ -130,7 +130,7 @@ int reply_spool(struct reply *reply, const struct broker *broker, struct account
             return 0;
     }
     buffer_free(body);
-    /* This is no 429, which would tell the client that nothing has been carried out. */
+    /* The status is not 429, which would tell the client that nothing was carried out. */
     return reply->spooled ? 0
                           : error_set(err, ERROR_REFUSED,
                                       "this caller's unread answers leave no room for another; "

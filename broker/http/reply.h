@@ -1,4 +1,4 @@
-/* An answer: a status, headers, and a body that is either at hand or streamed. */
+/* Builds an HTTP reply, whose body is held in memory, kept in a temporary file, or streamed. */
 #pragma once
 
 #include <jansson.h>
@@ -8,35 +8,36 @@
 
 #define REPLY_UNSIZED UINT64_MAX
 
-/* Zeroed is none yet. */
+/* A zeroed reply has not been started. */
 struct reply {
     unsigned status;
-    struct buffer headers; /* a name, then its value, for each */
+    struct buffer headers; /* This list alternates names and values. */
     uint64_t length;
     struct buffer body;
-    struct stream *stream; /* if it is set, the body comes from there */
-    bool spooled;          /* or from `spool` */
+    struct stream *stream; /* If this is set, the body comes from the stream. */
+    bool spooled;          /* The body comes from `spool`. */
     struct spool spool;
-    struct claim memory; /* for a large body that could not be spooled */
+    struct claim memory; /* This counts a large body that could not be spooled. */
     uint64_t sent;
 };
 
 void reply_free(struct reply *reply);
-/* Starts anew, with the headers that keep a browser from running or sniffing anything. */
+/* Starts or restarts a reply, with headers that keep a browser from running or sniffing
+ * anything. */
 void reply_begin(struct reply *reply, unsigned status, const char *type, uint64_t length);
 void reply_begin_download(struct reply *reply, const char *type, uint64_t length);
 void reply_header(struct reply *reply, const char *name, const char *format, ...) PRINTF_LIKE(3, 4);
 
 int reply_text(struct reply *reply, const char *type, const struct buffer *text, struct error *err);
-/* Takes `value`, which may be NULL for want of memory. */
+/* Takes over the reference to `value`. A NULL value is reported as a lack of memory. */
 int reply_json(struct reply *reply, unsigned status, json_t *value, struct error *err);
-/* An RFC 9457 document. A `status` of 0 is the one for the error's kind. */
+/* Replies with an RFC 9457 problem document. If `status` is 0, the error's kind decides it. */
 void reply_problem(struct reply *reply, unsigned status, const struct error *problem);
 
-/* Any number of clients may be slow to read, so this moves a large body to a file. If the disk has
- * no room, the body stays in memory and counts against the account. It fails if neither can be. */
+/* Moves a large body to a file, since any number of clients may be slow to read. If the disk has no
+ * room, the body stays in memory and counts against the account. It fails if neither has room. */
 int reply_spool(struct reply *reply, const struct broker *broker, struct account *account,
                 struct error *err);
 
-/* The next of the body: 0 at its end, and -1 if it broke off. */
+/* Reads the next part of the body. Returns its size, 0 at the end, or -1 if the body broke off. */
 ssize_t reply_read(struct reply *reply, char *to, size_t room);

@@ -75,7 +75,7 @@ static int check_requirements(const char *text, struct error *err)
 #define QUERY(...) .query = (const struct field[]){__VA_ARGS__, {0}}
 #define TAKES(name, checker) {name, .check_text = checker}
 #define PAGED TAKES("limit", check_limit), TAKES("cursor", check_number)
-#define DOWNLOAD .manner = MANNER_LONG, .streams = true
+#define DOWNLOAD .duration = ROUTE_SLOW, .streams = true
 
 const struct route routes[] = {
     {"POST", "/v1/runs", route_run, .access = ACCESS_WRITE, .body = BODY_JSON},
@@ -84,12 +84,12 @@ const struct route routes[] = {
     {"GET", "/v1/runs/{ref}", route_show, QUERY(TAKES("wait", check_switch))},
     {"GET", "/v1/runs/{ref}/events", route_events, .streams = true},
     {"POST", "/v1/runs/{ref}/cancel", route_cancel, .access = ACCESS_WRITE},
-    {"POST", "/v1/runs/{ref}/seal", route_seal, .access = ACCESS_WRITE, .manner = MANNER_LONG},
+    {"POST", "/v1/runs/{ref}/seal", route_seal, .access = ACCESS_WRITE, .duration = ROUTE_SLOW},
     {"GET", "/v1/runs/{ref}/stdout", route_log, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/stderr", route_log, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/files", route_tree, QUERY(PAGED, TAKES("path", json_validate_check_any_text))},
     {"GET", "/v1/runs/{ref}/files/{path}", route_file, DOWNLOAD},
-    {"GET", "/v1/runs/{ref}/changes", route_changes, .manner = MANNER_LONG,
+    {"GET", "/v1/runs/{ref}/changes", route_changes, .duration = ROUTE_SLOW,
      QUERY(PAGED, TAKES("since", ref_check))},
     {"GET", "/v1/runs/{ref}/tar", route_tar, DOWNLOAD, QUERY(TAKES("state", check_switch))},
     {"GET", "/v1/runs/{ref}/receipt", .handle = route_receipt},
@@ -99,39 +99,42 @@ const struct route routes[] = {
     {"GET", "/v1/runs/{ref}/bundle", route_bundle, DOWNLOAD,
      QUERY(TAKES("complete", check_switch), TAKES("with", check_bundle_parts),
            TAKES("since", check_number))},
-    {"GET", "/v1/runs/{ref}/verification", route_verification, .manner = MANNER_LONG,
+    {"GET", "/v1/runs/{ref}/verification", route_verification, .duration = ROUTE_SLOW,
      QUERY(TAKES("require", check_requirements))},
     {"GET", "/v1/runs/{ref}/report", route_report, DOWNLOAD},
     {"GET", "/v1/channels", route_channels,
      QUERY(TAKES("limit", check_limit), TAKES("cursor", channel_check_name))},
     {"GET", "/v1/channels/{channel}/history", route_history, QUERY(PAGED)},
-    {"POST", "/v1/channels/{channel}/fork", route_fork, ACCESS_WRITE, BODY_JSON, .manner = MANNER_LONG},
-    {"POST", "/v1/channels/{channel}/reset", route_reset, ACCESS_WRITE, BODY_JSON, .manner = MANNER_LONG},
-    {"POST", "/v1/channels/{channel}/files", route_put_tar, ACCESS_WRITE, BODY_BYTES,
-     .manner = MANNER_LONG},
-    {"PUT", "/v1/channels/{channel}/files/{path}", route_put_file, ACCESS_WRITE, BODY_BYTES, MANNER_LONG,
-     QUERY(TAKES("executable", check_executable))},
-    {"POST", "/v1/uploads", route_put_tar, ACCESS_WRITE, BODY_BYTES, .manner = MANNER_LONG},
-    {"GET", "/v1/grants", route_grants, .manner = MANNER_LONG,
+    {"POST", "/v1/channels/{channel}/fork", route_fork, .access = ACCESS_WRITE,
+     .body = BODY_JSON, .duration = ROUTE_SLOW},
+    {"POST", "/v1/channels/{channel}/reset", route_reset, .access = ACCESS_WRITE,
+     .body = BODY_JSON, .duration = ROUTE_SLOW},
+    {"POST", "/v1/channels/{channel}/files", route_put_tar, .access = ACCESS_WRITE,
+     .body = BODY_BYTES, .duration = ROUTE_SLOW},
+    {"PUT", "/v1/channels/{channel}/files/{path}", route_put_file, .access = ACCESS_WRITE,
+     .body = BODY_BYTES, .duration = ROUTE_SLOW, QUERY(TAKES("executable", check_executable))},
+    {"POST", "/v1/uploads", route_put_tar, .access = ACCESS_WRITE,
+     .body = BODY_BYTES, .duration = ROUTE_SLOW},
+    {"GET", "/v1/grants", route_grants, .duration = ROUTE_SLOW,
      QUERY(PAGED, TAKES("of", ref_check), TAKES("since", json_validate_check_any_text))},
-    {"GET", "/v1/checkpoint", route_checkpoint, .manner = MANNER_LONG},
+    {"GET", "/v1/checkpoint", route_checkpoint, .duration = ROUTE_SLOW},
     {"GET", "/v1/key", .handle = route_key},
     {"GET", "/v1/signers", .handle = route_signers},
     {"GET", "/v1/openapi.yaml", .handle = route_openapi},
     {"GET", "/healthz", route_health, .access = ACCESS_OPEN},
-    {"GET", "/metrics", route_metrics, .access = ACCESS_WHOLE},
+    {"GET", "/metrics", route_metrics, .access = ACCESS_READ_ALL},
 
-    {"POST", "/worker/{ref}/claim", route_claim, ACCESS_WORKER, .body = BODY_JSON},
-    {"GET", "/worker/{ref}/cargo", route_transfer_set, ACCESS_WORKER, .streams = true},
-    {"POST", "/worker/{ref}/news", route_news, ACCESS_WORKER, .body = BODY_JSON},
-    {"POST", "/worker/{ref}/result/{path}", route_result, ACCESS_WORKER, .body = BODY_BYTES},
+    {"POST", "/worker/{ref}/claim", route_claim, .access = ACCESS_WORKER, .body = BODY_JSON},
+    {"GET", "/worker/{ref}/cargo", route_transfer_set, .access = ACCESS_WORKER, .streams = true},
+    {"POST", "/worker/{ref}/news", route_news, .access = ACCESS_WORKER, .body = BODY_JSON},
+    {"POST", "/worker/{ref}/result/{path}", route_result, .access = ACCESS_WORKER, .body = BODY_BYTES},
     {0},
 };
 /* clang-format on */
 
 _Static_assert(COUNT_OF(routes) <= ROUTES_MAX, "raise ROUTES_MAX");
 
-void match_free(struct match *match)
+void route_match_free(struct route_match *match)
 {
     buffer_free(&match->name);
     buffer_free(&match->path);
@@ -139,7 +142,7 @@ void match_free(struct match *match)
     buffer_free(&match->allowed);
 }
 
-const char *match_query(const struct match *match, const char *name)
+const char *route_match_query(const struct route_match *match, const char *name)
 {
     for (const char *key, *value = NULL; (key = buffer_next_item(&match->query, value));) {
         value = buffer_next_item(&match->query, key);
@@ -149,15 +152,15 @@ const char *match_query(const struct match *match, const char *name)
     return NULL;
 }
 
-struct stretch {
+struct url_part {
     const char *start;
     size_t size;
 };
 
-/* `found` gets the name and the path, still escaped. */
-static bool fits(const char *pattern, const char *at, struct stretch found[static 2])
+/* `found` receives the name and the path, which are still escaped. */
+static bool matches_pattern(const char *pattern, const char *at, struct url_part found[static 2])
 {
-    found[0] = found[1] = (struct stretch){"", 0};
+    found[0] = found[1] = (struct url_part){"", 0};
     while (*pattern) {
         if (*pattern != '{') {
             if (*pattern++ != *at++)
@@ -165,7 +168,7 @@ static bool fits(const char *pattern, const char *at, struct stretch found[stati
             continue;
         }
         bool rest = strcmp(pattern, "{path}") == 0;
-        found[rest] = (struct stretch){at, strcspn(at, rest ? "?" : "/?")};
+        found[rest] = (struct url_part){at, strcspn(at, rest ? "?" : "/?")};
         if (found[rest].size == 0)
             return false;
         at += found[rest].size;
@@ -181,7 +184,7 @@ static int unescape(struct buffer *to, const char *text, size_t size, struct err
     return error_set(err, ERROR_INVALID, "the URL has a NUL, or a %% that is not written %%25");
 }
 
-static int read_parameter(struct match *match, char *pair, struct error *err)
+static int read_parameter(struct route_match *match, char *pair, struct error *err)
 {
     OWNED_BUFFER name = {0};
     OWNED_BUFFER value = {0};
@@ -200,7 +203,7 @@ static int read_parameter(struct match *match, char *pair, struct error *err)
                          buffer_text(&name));
     if (!field->key)
         return json_validate_unknown_key(buffer_text(&name), &choices, err);
-    if (match_query(match, field->key))
+    if (route_match_query(match, field->key))
         return error_set(err, ERROR_INVALID, "%s is given twice; keep one", field->key);
     buffer_append_item(&match->query, field->key);
     buffer_append_item(&match->query, buffer_text(&value));
@@ -208,8 +211,8 @@ static int read_parameter(struct match *match, char *pair, struct error *err)
                                                            : buffer_check(&match->query, err);
 }
 
-static int read_target(struct match *match, const char *target,
-                       const struct stretch found[static 2], struct error *err)
+static int read_target(struct route_match *match, const char *target,
+                       const struct url_part found[static 2], struct error *err)
 {
     const char *pattern = match->route->pattern;
     if (unescape(&match->name, found[0].start, found[0].size, err) < 0 ||
@@ -226,13 +229,13 @@ static int read_target(struct match *match, const char *target,
     return 0;
 }
 
-unsigned routes_match(const char *method, const char *target, struct match *match,
+unsigned routes_match(const char *method, const char *target, struct route_match *match,
                       struct error *err)
 {
     for (const struct route *route = routes; route->method; route++) {
-        struct stretch found[2];
+        struct url_part found[2];
         bool reads = strcmp(route->method, "GET") == 0;
-        if (!fits(route->pattern, target, found))
+        if (!matches_pattern(route->pattern, target, found))
             continue;
         if (strcmp(method, route->method) == 0 || (reads && strcmp(method, "HEAD") == 0)) {
             match->route = route;

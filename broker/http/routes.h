@@ -1,4 +1,5 @@
-/* The routes. One table says of each who may call it, what it takes, and what serves it. */
+/* Lists the server's routes, and matches a request to one. A single table says for each route who
+ * may call it, what it accepts, and which function serves it. */
 #pragma once
 
 #include "broker/core/broker.h"
@@ -7,9 +8,9 @@
 enum route_access {
     ACCESS_READ,
     ACCESS_WRITE,
-    ACCESS_WHOLE, /* to read, with no prefix */
+    ACCESS_READ_ALL, /* The token must be able to read, and have no prefix. */
     ACCESS_OPEN,
-    ACCESS_WORKER, /* with the credential of the run that it names */
+    ACCESS_WORKER, /* The request must have the credential of the run that it names. */
 };
 
 enum route_body {
@@ -18,49 +19,50 @@ enum route_body {
     BODY_BYTES,
 };
 
-enum route_manner {
-    MANNER_BRIEF,
-    MANNER_LONG,
+/* A slow route takes a work permit, or a download permit if it streams. See permit.h. */
+enum route_duration {
+    ROUTE_QUICK,
+    ROUTE_SLOW,
 };
 
 struct exchange;
 
-/* Sets the exchange's reply, or fails. An open route, or a worker's, has no broker. */
+/* Sets the exchange's reply, or fails. `broker` is NULL for ACCESS_OPEN and ACCESS_WORKER. */
 typedef int route_handler(struct exchange *exchange, const struct broker *broker,
                           struct error *err);
 
 struct route {
     const char *method;
-    const char *pattern; /* with {ref} or {channel} for one part, and {path} for all the rest */
+    const char *pattern; /* {ref} and {channel} match one segment, and {path} the rest. */
     route_handler *handle;
     enum route_access access;
     enum route_body body;
-    enum route_manner manner;
+    enum route_duration duration;
     bool streams;
-    const struct field *query; /* or NULL */
+    const struct field *query; /* This lists the query's parameters, or is NULL. */
 };
 
 enum {
     ROUTES_MAX = 40,
-    PAGE_USUAL = 100,
+    PAGE_DEFAULT = 100,
     PAGE_MAX = 1000,
 };
 
-extern const struct route routes[]; /* ends with a zeroed one */
+extern const struct route routes[]; /* The table ends with a zeroed route. */
 
-/* Zeroed is none. All is decoded. */
-struct match {
+/* Holds the decoded parts of a request's target. It starts zeroed. */
+struct route_match {
     const struct route *route;
-    struct buffer name; /* the ref or the channel */
+    struct buffer name; /* This is the ref or the channel. */
     struct buffer path;
-    struct buffer query;   /* a name, then its value, for each */
-    struct buffer allowed; /* the methods of that path */
+    struct buffer query;   /* This list alternates names and values. */
+    struct buffer allowed; /* This names the methods that the path accepts. */
 };
 
-void match_free(struct match *match);
-const char *match_query(const struct match *match, const char *name);
-/* Returns 0, or the status that says why it does not fit. */
-unsigned routes_match(const char *method, const char *target, struct match *match,
+void route_match_free(struct route_match *match);
+const char *route_match_query(const struct route_match *match, const char *name);
+/* Returns 0 on a match, or else the HTTP status that says why there is none. */
+unsigned routes_match(const char *method, const char *target, struct route_match *match,
                       struct error *err);
 
 route_handler route_run, route_show, route_cancel, route_seal, route_queue, route_events,

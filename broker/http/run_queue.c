@@ -13,34 +13,34 @@
 #include "broker/service/id_claim.h"
 #include "broker/view/describe.h"
 
-struct feed {
+struct live_output {
     struct queued_run *queued_run;
     struct spool spool;
-    struct queued_run_output output; /* under the mutex: what the followers may read of the spool */
+    struct queued_run_output output; /* The mutex guards this part that readers may read. */
     bool cut;
 };
 
 struct queued_run {
-    struct task task; /* first, so that the pool's pointer is to the queued run */
+    struct task task; /* This must be first, because its address is cast to the run's. */
     TAILQ_ENTRY(queued_run) link;
     struct run_queue *all;
     struct caller caller;
     struct account *account;
     struct reserved_id reserved_id;
-    struct parsed_request order; /* empty once it is done */
+    struct parsed_request order; /* This is emptied when the run is done. */
     int cancel;
 
-    /* The rest is under the mutex. */
-    pthread_cond_t changed;  /* its phase has changed */
-    pthread_cond_t has_news; /* that, or it has more output */
-    unsigned holders;
+    /* The mutex guards the remaining fields. */
+    pthread_cond_t changed;        /* This is signalled when the phase changes. */
+    pthread_cond_t output_changed; /* This is signalled then too, and on new output. */
+    unsigned references;
     enum queued_run_phase phase;
-    struct claim place;
+    struct claim run_claim;
     struct claim memory;
-    bool withdrawn; /* it has left the workers' queue, because it was cancelled */
+    bool withdrawn; /* The run was cancelled, and has left the workers' queue. */
     bool failed;
     struct error failure;
-    struct feed feeds[2];
+    struct live_output outputs[2];
 };
 
 struct run_queue {
@@ -84,7 +84,7 @@ void run_queue_cancel_all(struct run_queue *run_queue)
         eventfd_write(each->cancel, 1);
 }
 
-/* Call it under the mutex. */
+/* The caller holds the mutex. */
 static void cancel(struct queued_run *queued_run)
 {
     struct run_queue *all = queued_run->all;
@@ -117,22 +117,22 @@ void queued_run_release(struct queued_run **held)
     if (!queued_run)
         return;
     pthread_mutex_lock(&queued_run->all->mutex);
-    bool last = --queued_run->holders == 0;
+    bool last = --queued_run->references == 0;
     pthread_mutex_unlock(&queued_run->all->mutex);
     if (!last)
         return;
     parsed_request_free(&queued_run->order);
     reserved_id_release(&queued_run->reserved_id);
     fd_close(&queued_run->cancel);
-    spool_close(&queued_run->feeds[0].spool);
-    spool_close(&queued_run->feeds[1].spool);
+    spool_close(&queued_run->outputs[0].spool);
+    spool_close(&queued_run->outputs[1].spool);
     account_release(&queued_run->account);
     pthread_cond_destroy(&queued_run->changed);
-    pthread_cond_destroy(&queued_run->has_news);
+    pthread_cond_destroy(&queued_run->output_changed);
     free(queued_run);
 }
 
-/* `failure` is for one that is done, and has no entry. */
+/* Moves the run to a phase. `failure` is given for a run that is done and has no entry. */
 static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
                     const struct error *failure)
 {
@@ -146,29 +146,31 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
         queued_run->failure = *failure;
     if (phase == QUEUED_RUN_DONE) {
         TAILQ_REMOVE(&all->live, queued_run, link);
-        all->counts.held -= queued_run->place.amount;
-        /* A slow follower may hold the queued run for much longer. */
+        all->counts.held -= queued_run->run_claim.amount;
+        /* A slow reader of the output may keep the queued run for much longer. */
         parsed_request_free(&queued_run->order);
         claim_release(&queued_run->memory);
-        claim_release(&queued_run->place);
+        claim_release(&queued_run->run_claim);
     }
     pthread_cond_broadcast(&queued_run->changed);
-    pthread_cond_broadcast(&queued_run->has_news);
+    pthread_cond_broadcast(&queued_run->output_changed);
 }
 
-/* Nobody's reading holds up the code, and nothing that goes wrong here is the run's concern. */
-static int write_to_feed(void *context, const void *data, size_t size, struct error *err)
+/* Spools output, so that a slow reader never holds up the code. A failure only ends the live
+ * output. */
+static int write_live_output(void *context, const void *data, size_t size, struct error *err)
 {
-    struct feed *feed = context;
-    struct run_queue *all = feed->queued_run->all;
-    feed->cut = feed->cut || feed->output.size + size > QUEUED_RUN_MAX_OUTPUT ||
-                spool_write(&feed->spool, all->server->owner, data, size, err) < 0;
-    if (feed->cut)
+    struct live_output *live_output = context;
+    struct run_queue *all = live_output->queued_run->all;
+    live_output->cut = live_output->cut ||
+                       live_output->output.size + size > QUEUED_RUN_MAX_OUTPUT ||
+                       spool_write(&live_output->spool, all->server->owner, data, size, err) < 0;
+    if (live_output->cut)
         return 0;
     HOLD(&all->mutex);
-    feed->output =
-        (struct queued_run_output){.file = feed->spool.file, .size = feed->output.size + size};
-    pthread_cond_broadcast(&feed->queued_run->has_news);
+    live_output->output = (struct queued_run_output){.file = live_output->spool.file,
+                                                     .size = live_output->output.size + size};
+    pthread_cond_broadcast(&live_output->queued_run->output_changed);
     return 0;
 }
 
@@ -183,16 +185,16 @@ static void wait_for_edits(struct queued_run *queued_run)
 {
     const char *channel = queued_run->order.request.channel;
     struct store_interrupt interrupt = {.check = check_not_cancelled, .context = queued_run};
-    OWNED_NAME_LOCK place = {0};
+    OWNED_NAME_LOCK run_claim = {0};
     if (channel)
-        name_lock_take(&place, &queued_run->all->server->names, channel, interrupt,
+        name_lock_take(&run_claim, &queued_run->all->server->names, channel, interrupt,
                        &(struct error){0});
 }
 
 static int execute(struct queued_run *queued_run, struct entry *entry, struct error *err)
 {
-    const struct sink live[] = {{write_to_feed, &queued_run->feeds[0]},
-                                {write_to_feed, &queued_run->feeds[1]}};
+    const struct sink live[] = {{write_live_output, &queued_run->outputs[0]},
+                                {write_live_output, &queued_run->outputs[1]}};
     struct run_request request = queued_run->order.request;
     request.live[0] = &live[0];
     request.live[1] = &live[1];
@@ -207,7 +209,7 @@ static int execute(struct queued_run *queued_run, struct entry *entry, struct er
         eventfd_write(queued_run->cancel, 1);
     if (run_execute(&loan.broker, &request, entry, err) == 0)
         return 0;
-    /* If it has left an intent, no other process need ever come by to record it. */
+    /* The run may have left an intent, and no other process may ever come to record it. */
     recovery_of_held(&loan.broker, queued_run->reserved_id.self.id, &(struct error){0});
     return -1;
 }
@@ -236,21 +238,23 @@ static struct queued_run *find(struct run_queue *all, const char *id)
     return NULL;
 }
 
-/* Returns the one that has its reserved id: an earlier one, or itself. */
-static struct queued_run *enter(struct queued_run *fresh)
+/* Retains and returns the run that has this reserved id, which is `fresh` unless one came
+ * earlier. */
+static struct queued_run *find_or_insert(struct queued_run *fresh)
 {
     HOLD(&fresh->all->mutex);
     struct queued_run *found = find(fresh->all, fresh->reserved_id.self.id);
     if (!found)
         TAILQ_INSERT_TAIL(&fresh->all->live, fresh, link);
-    (found ?: fresh)->holders++;
+    (found ?: fresh)->references++;
     return found ?: fresh;
 }
 
-static int take_place(struct queued_run *queued_run, struct error *err)
+static int claim_queue_space(struct queued_run *queued_run, struct error *err)
 {
     struct run_queue *all = queued_run->all;
-    struct claim place = {.account = queued_run->account, .resource = RESOURCE_RUNS, .amount = 1};
+    struct claim run_claim = {
+        .account = queued_run->account, .resource = RESOURCE_RUNS, .amount = 1};
     struct claim memory = {.account = queued_run->account,
                            .resource = RESOURCE_QUEUE_MEMORY,
                            .amount =
@@ -258,7 +262,7 @@ static int take_place(struct queued_run *queued_run, struct error *err)
     HOLD(&all->mutex);
     if (all->closed)
         return error_set(err, ERROR_REFUSED, "the server is shutting down; try again");
-    if (!claim_try(&queued_run->memory, memory) || !claim_try(&queued_run->place, place))
+    if (!claim_try(&queued_run->memory, memory) || !claim_try(&queued_run->run_claim, run_claim))
         return error_set(err, ERROR_BUSY,
                          "this caller's share of the queue is full, with %" PRIu64
                          " runs; try again in a moment",
@@ -267,16 +271,16 @@ static int take_place(struct queued_run *queued_run, struct error *err)
     return 0;
 }
 
-/* Returns 1 if it is in the log already. */
+/* Returns 1 if the run is in the log already, 0 if it is accepted, or -1. */
 static int accept_run(struct queued_run *queued_run, const struct broker *broker, struct error *err)
 {
     OWNED_ENTRY made = {0};
-    struct broker ticketed = *broker;
-    ticketed.reserved_id = &queued_run->reserved_id;
+    struct broker with_id = *broker;
+    with_id.reserved_id = &queued_run->reserved_id;
     int found = reserved_id_claim(broker, &queued_run->reserved_id, &made, err);
-    if (found != 0 || take_place(queued_run, err) < 0)
+    if (found != 0 || claim_queue_space(queued_run, err) < 0)
         return found ?: -1;
-    if ((queued_run->order.waits ? run_check : run_announce)(&ticketed, &queued_run->order.request,
+    if ((queued_run->order.waits ? run_check : run_announce)(&with_id, &queued_run->order.request,
                                                              err) < 0)
         return -1;
     queued_run->reserved_id.announced = !queued_run->order.waits;
@@ -298,17 +302,17 @@ int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
         .account = account_retain(account),
         .cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .changed = PTHREAD_COND_INITIALIZER,
-        .has_news = PTHREAD_COND_INITIALIZER,
-        .holders = 1,
+        .output_changed = PTHREAD_COND_INITIALIZER,
+        .references = 1,
     };
-    for (size_t i = 0; i < COUNT_OF(fresh->feeds); i++)
-        fresh->feeds[i] =
-            (struct feed){.queued_run = fresh, .spool = spool_new(account), .output.file = -1};
+    for (size_t i = 0; i < COUNT_OF(fresh->outputs); i++)
+        fresh->outputs[i] = (struct live_output){
+            .queued_run = fresh, .spool = spool_new(account), .output.file = -1};
     if (fresh->cancel < 0)
         return error_errno(err, errno, "cannot take on a run");
     if (parsed_request_read(&fresh->order, document, run_queue->server->service.terms, err) < 0)
         return -1;
-    *out = enter(fresh);
+    *out = find_or_insert(fresh);
     if (*out != fresh)
         return reserved_id_check_same(&(*out)->reserved_id, &reserved_id->fingerprint, err);
 
@@ -338,7 +342,7 @@ struct queued_run *run_queue_find(struct run_queue *run_queue, const struct brok
     struct queued_run *found = find(run_queue, id);
     if (!found || !is_in_view(found, broker))
         return NULL;
-    found->holders++;
+    found->references++;
     return found;
 }
 
@@ -398,14 +402,14 @@ bool queued_run_watch(struct queued_run *queued_run, struct queued_run_output se
                       unsigned ms)
 {
     struct timespec until = clock_after_ms(ms);
-    const struct feed *feeds = queued_run->feeds;
+    const struct live_output *outputs = queued_run->outputs;
     HOLD(&queued_run->all->mutex);
-    while (queued_run->phase != QUEUED_RUN_DONE && feeds[0].output.size == seen[0].size &&
-           feeds[1].output.size == seen[1].size &&
-           pthread_cond_clockwait(&queued_run->has_news, &queued_run->all->mutex, CLOCK_MONOTONIC,
-                                  &until) == 0)
+    while (queued_run->phase != QUEUED_RUN_DONE && outputs[0].output.size == seen[0].size &&
+           outputs[1].output.size == seen[1].size &&
+           pthread_cond_clockwait(&queued_run->output_changed, &queued_run->all->mutex,
+                                  CLOCK_MONOTONIC, &until) == 0)
         ;
-    seen[0] = feeds[0].output;
-    seen[1] = feeds[1].output;
+    seen[0] = outputs[0].output;
+    seen[1] = outputs[1].output;
     return queued_run->phase == QUEUED_RUN_DONE;
 }

@@ -1,11 +1,9 @@
-/* The runs that a server has taken on, and that are not yet in the log.
+/* Tracks the runs that a server has accepted and that are not yet in the log.
  *
- * Invariants:
- *  - A run is here until its entry is committed, so whoever looks here and then in the log finds
- * it.
- *  - Each counts against its caller's account, with the memory that its request occupies.
- *  - The run of a token that was revoked does not start, and is cancelled if it has started.
- *  - A run does not depend on the connection that brought it. */
+ * A run stays here until its entry is committed, so looking here first and then in the log always
+ * finds it. Each run counts against its caller's account, together with the memory of its request.
+ * A run whose token is revoked does not start, or is cancelled if it has started. A run does not
+ * depend on the connection that submitted it. */
 #pragma once
 
 #include "broker/core/idempotency.h"
@@ -20,7 +18,8 @@ enum queued_run_phase {
 };
 
 enum {
-    QUEUED_RUN_MAX_OUTPUT = 64 * 1024 * 1024, /* of each stream, for those who follow it */
+    /* Live output is kept up to this size for each stream. */
+    QUEUED_RUN_MAX_OUTPUT = 64 * 1024 * 1024,
 };
 
 struct queued_run;
@@ -28,13 +27,12 @@ struct run_queue;
 
 #define OWNED_QUEUED_RUN OWNED(queued_run_release) struct queued_run
 
-/* run_queue_free follows, whatever the result. */
+/* run_queue_free must follow, whatever the result. */
 int run_queue_start(struct server *server, struct run_queue **out, struct error *err);
 void run_queue_free(struct run_queue *run_queue);
-void run_queue_close(struct run_queue *run_queue); /* to new runs */
+void run_queue_close(struct run_queue *run_queue); /* New runs are refused from now on. */
 void run_queue_cancel_all(struct run_queue *run_queue);
-void run_queue_cancel_revoked(
-    struct run_queue *run_queue); /* the runs of accounts with that mark */
+void run_queue_cancel_revoked(struct run_queue *run_queue);
 
 struct queued_run_counts {
     size_t held;
@@ -43,32 +41,32 @@ struct queued_run_counts {
 
 struct queued_run_counts run_queue_count(struct run_queue *run_queue);
 
-/* Takes on the run in `document`, which has the right shape, under a reserved id that is not yet
- * claimed. If that reserved id is here or in the log already, it gives that one instead. */
+/* Accepts the run in `document`, whose shape has been checked, under a reserved id that is not yet
+ * claimed. If a run with that id is already here or in the log, `out` is that run instead. */
 int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
                      struct account *account, const struct reserved_id *reserved_id,
                      json_t *document, struct queued_run **out, struct error *err);
-/* By its whole id, if the broker's caller may see it; or NULL. */
+/* Finds a run by its full id. Returns NULL if there is none that the broker's caller may see. */
 struct queued_run *run_queue_find(struct run_queue *run_queue, const struct broker *broker,
                                   const char *id);
 json_t *run_queue_describe(struct run_queue *run_queue, const struct broker *broker);
 void queued_run_release(struct queued_run **held);
 
 const char *queued_run_id(const struct queued_run *queued_run);
-/* Waits until it has got so far, or the interrupt fails. It also fails, with the reason, if the run
- * has ended with no entry. */
+/* Waits until the run has reached `phase` or the interrupt fails. It also fails, with the reason,
+ * if the run has ended without an entry. */
 int queued_run_await(struct queued_run *queued_run, enum queued_run_phase phase,
                      struct store_interrupt interrupt, struct error *err);
-/* The run object as it stands, or JSON's null once it is done. */
+/* Returns the current run object, or JSON null once the run is done. */
 json_t *queued_run_describe(struct queued_run *queued_run);
 void queued_run_cancel(struct queued_run *queued_run);
 
 struct queued_run_output {
-    int file; /* good while the queued run is held */
+    int file; /* This stays open until the queued run is released. */
     uint64_t size;
 };
 
-/* Waits up to `ms` for more output than `seen`, which it updates, and returns whether it is done.
- */
+/* Waits up to `ms` for more output than `seen`, and updates `seen`. Returns whether the run is
+ * done. */
 bool queued_run_watch(struct queued_run *queued_run, struct queued_run_output seen[static 2],
                       unsigned ms);

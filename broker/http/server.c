@@ -1,4 +1,4 @@
-/* A server's life: start, watch over slow clients, and drain. */
+/* Starts a server, checks its connections and tokens at intervals, and drains it at the end. */
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@ enum {
     RECOVERY_TICKS = 20,
     /* After the last run, its caller may still come for the receipt. */
     QUIET_MS = 250,
-    MOST_LINGER_MS = 2000,
+    MAX_LINGER_MS = 2000,
     LAST_ANSWERS_MS = 5000,
 };
 
@@ -34,8 +34,8 @@ void server_log(const char *format, ...)
     io_write(STDERR_FILENO, line.data, line.size);
 }
 
-/* Another process revokes a token, so the server must look. Requests notice the mark on their
- * account by themselves, and runs are cancelled here. */
+/* Tokens are revoked by another process, so the server must poll the store. Requests notice by
+ * themselves that their account is marked as revoked, and runs are cancelled here. */
 static void check_tokens(struct server *server)
 {
     if (clock_ms() < server->tokens_checked_ms + TICK_MS || !accounts_have_tokens(server->accounts))
@@ -47,18 +47,21 @@ static void check_tokens(struct server *server)
         run_queue_cancel_revoked(server->run_queue);
 }
 
-/* Returns whether a signal came, or the parent ended. */
+/* Waits up to `ms` and does the periodic checks. Returns whether a signal came or the parent
+ * ended. */
 static bool tick(struct server *server, int ms)
 {
-    struct pollfd news[] = {{server->service.signals, .events = POLLIN},
-                            {server->draining ? -1 : server->settings.parent, .events = POLLIN}};
-    poll(news, COUNT_OF(news), ms);
+    struct pollfd events[] = {
+        {.fd = server->service.signals, .events = POLLIN},
+        {.fd = server->draining ? -1 : server->settings.parent, .events = POLLIN}};
+    poll(events, COUNT_OF(events), ms);
     check_tokens(server);
-    watch_sweep(server->watch);
-    return service_take_signal(&server->service) || news[1].revents;
+    deadlines_sweep(server->deadlines);
+    return service_take_signal(&server->service) || events[1].revents;
 }
 
-/* Another process may have died with runs in hand, and no command need ever come by. */
+/* Records the runs of another process that has died, since no other command may ever open the
+ * store. */
 static void recover_others(struct server *server)
 {
     OWNED_LOAN loan = {0};
@@ -71,11 +74,11 @@ static bool is_quiet(const struct server *server, uint64_t idle_since)
     uint64_t now = clock_ms();
     return server->requests == 0 &&
            (server->settings.parent >= 0 || now >= server->last_request_ms + QUIET_MS ||
-            now >= idle_since + MOST_LINGER_MS);
+            now >= idle_since + MAX_LINGER_MS);
 }
 
-/* It keeps listening, so that callers can fetch their results. Returns whether all were answered.
- */
+/* Waits for the runs to end, and keeps listening so that callers can fetch their results. Returns
+ * whether every request was answered. */
 static bool drain(struct server *server)
 {
     server->draining = true;
@@ -107,29 +110,29 @@ static int start(struct server *server, const struct broker *broker, struct erro
         return -1;
     server->owner = broker;
     server->accounts = accounts_new(settings->workers + settings->queue);
-    server->watch = watch_new();
-    if (!server->accounts || !server->watch)
+    server->deadlines = deadlines_new();
+    if (!server->accounts || !server->deadlines)
         return error_memory(err);
     return run_queue_start(server, &server->run_queue, err);
 }
 
-static void complain(const char *message)
+static void log_warning(const char *message)
 {
     server_log("outseal: warning: %s", message);
 }
 
-static int open_up(struct server *server, struct listener *listener, struct daemon **daemon,
-                   struct error *err)
+static int start_listening(struct server *server, struct listener *listener,
+                           struct microhttpd **daemon, struct error *err)
 {
     const struct server_settings *settings = &server->settings;
     struct cluster *cluster = settings->terms->cluster;
     if (listener_open(listener, settings, err) < 0 ||
         (cluster && cluster_start(cluster, server->owner, listener->port, settings->certificate,
-                                  complain, err) < 0) ||
-        daemon_start(server, listener, daemon, err) < 0)
+                                  log_warning, err) < 0) ||
+        microhttpd_start(server, listener, daemon, err) < 0)
         return -1;
     if (listener->exposed)
-        complain("tokens will cross the network in the clear, as --insecure-http allows");
+        log_warning("tokens will cross the network in the clear, as --insecure-http allows");
     broker_ready(server->owner);
     server_log("outseal: listening on %s", listener->address.data);
     return 0;
@@ -145,24 +148,25 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     name_locks_init(&server->names);
     pthread_mutex_init(&server->trees.mutex, NULL);
     OWNED(listener_close) struct listener listener = {.socket = -1};
-    struct daemon *daemon = NULL;
-    int result = start(server, broker, err) < 0 ? -1 : open_up(server, &listener, &daemon, err);
+    struct microhttpd *daemon = NULL;
+    int result =
+        start(server, broker, err) < 0 ? -1 : start_listening(server, &listener, &daemon, err);
     if (result == 0) {
         for (unsigned ticks = 1; !tick(server, TICK_MS); ticks++)
             if (ticks % RECOVERY_TICKS == 0)
                 recover_others(server);
-        /* A thread that waits for the database's lock cannot be woken. It has promised nothing,
-         * so it ends with the process. */
+        /* A thread that waits for the database's lock cannot be woken. It has promised nothing to
+         * its client, so it can simply end with the process. */
         if (!drain(server)) {
             cluster_halt(settings->terms->cluster);
             return 0;
         }
     }
-    daemon_stop(daemon);
+    microhttpd_stop(daemon);
     service_stop(&server->service);
     cluster_stop(settings->terms->cluster);
     run_queue_free(server->run_queue);
-    watch_free(server->watch);
+    deadlines_free(server->deadlines);
     accounts_free(server->accounts);
     free(server);
     return result;

@@ -1,4 +1,4 @@
-/* What the threads of a server share. */
+/* Defines the state that all the threads of a server share. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,7 +12,7 @@
 
 enum {
     SERVER_MAX_CONNECTIONS = 1024,
-    SERVER_LEAST_RATE = 4096, /* bytes a second, of a body in either direction */
+    SERVER_MIN_RATE = 4096, /* A body must move at least this many bytes a second. */
 };
 
 struct server {
@@ -22,15 +22,15 @@ struct server {
     struct name_locks names;
     struct shared_trees trees;
     struct run_queue *run_queue;
-    struct watch *watch;
+    struct deadlines *deadlines;
     struct metrics metrics;
-    const struct broker *owner; /* only for its cache, which any thread may use */
+    const struct broker *owner; /* Threads use this only for its cache and its locks. */
 
     atomic_uint requests;
     _Atomic uint64_t last_request_ms;
-    uint64_t tokens_checked_ms; /* only the main thread uses it */
+    uint64_t tokens_checked_ms; /* Only the main thread uses this. */
     atomic_bool draining;
 };
 
-/* One whole line on stderr, escaped. */
+/* Writes one escaped line to stderr. */
 void server_log(const char *format, ...) PRINTF_LIKE(1, 2);

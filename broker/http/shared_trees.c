@@ -8,14 +8,14 @@ enum {
 };
 
 struct shared_tree {
-    struct tree_lender lender; /* first, so that a tree's pointer to it is a pointer to this */
+    struct tree_lender lender; /* This must be first, because its address is cast to the node's. */
     LIST_ENTRY(shared_tree) link;
     struct shared_trees *all;
     struct digest digest;
     struct claim memory;
     struct tree tree;
 
-    /* The rest is under the mutex. */
+    /* The mutex guards the remaining fields. */
     unsigned users;
     bool loaded;
 };
@@ -32,14 +32,15 @@ static void take_back(struct tree_lender *lender)
     free(node);
 }
 
-static int lend(struct shared_tree *node, struct tree *tree)
+static int share(struct shared_tree *node, struct tree *tree)
 {
     *tree = node->tree;
     tree->lender = &node->lender;
     return SHARED_TREE_LOADED;
 }
 
-/* Returns a result, or 0 with a new node in `added`, which the caller is to load. */
+/* Returns a shared_trees_result or -1, or else 0 with a new node in `added` for the caller to
+ * load. */
 static int find_or_add(struct shared_trees *all, struct claim wanted, const struct digest *digest,
                        struct tree *tree, struct shared_tree **added, struct error *err)
 {
@@ -52,7 +53,7 @@ static int find_or_add(struct shared_trees *all, struct claim wanted, const stru
         if (!node->loaded)
             return SHARED_TREE_LOADING;
         node->users++;
-        return lend(node, tree);
+        return share(node, tree);
     }
     struct claim memory;
     if (!claim_try(&memory, wanted))
@@ -86,5 +87,5 @@ int shared_trees_load(struct shared_trees *all, struct account *account,
                  node->tree.bytes.size + node->tree.count * sizeof *node->tree.entries);
     HOLD(&all->mutex);
     node->loaded = true;
-    return lend(node, tree);
+    return share(node, tree);
 }

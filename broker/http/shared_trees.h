@@ -18,8 +18,8 @@ struct shared_trees {
 
 enum shared_trees_result {
     SHARED_TREE_LOADED = 1,
-    SHARED_TREE_LOADING, /* another request is reading it, so ask again in a moment */
-    SHARED_TREE_NO_ROOM, /* the account's share is too small for it at present */
+    SHARED_TREE_LOADING, /* Another request is reading the node, so try again soon. */
+    SHARED_TREE_NO_ROOM, /* The account's share is too small for the node at present. */
 };
 
 /* Fills a zeroed tree from the copy that the account has, or else from `reader`, which is open on

@@ -6,11 +6,11 @@
 #include "broker/http/fair_share.h"
 
 struct spool {
-    int file;          /* -1 until the first write */
-    struct claim room; /* its amount is the file's size */
+    int file;          /* This is -1 until the first write. */
+    struct claim room; /* The claim's amount is the file's size. */
 };
 
-/* `account` is NULL for a cluster's worker, which only the disk's reserve stops. */
+/* `account` is NULL for a cluster's worker, which is limited only by the disk's reserve. */
 struct spool spool_new(struct account *account);
 /* Appends to the file, and makes it if need be. The broker is used only for its cache. */
 int spool_write(struct spool *spool, const struct broker *broker, const void *data, size_t size,

@@ -10,7 +10,7 @@ struct stream {
     void *context;
     int ends[2];
     pthread_t thread;
-    atomic_bool begun; /* publishes what the source did before its first byte */
+    atomic_bool begun; /* This makes the source's earlier writes visible to the reader. */
     bool running;
     int result;
     struct error failure;
@@ -46,7 +46,7 @@ int stream_start(stream_source *source, void *context, struct stream **out, stru
     struct stream *stream = malloc(sizeof *stream);
     if (!stream)
         return error_memory(err);
-    *stream = (struct stream){source, context, .ends = {-1, -1}};
+    *stream = (struct stream){.source = source, .context = context, .ends = {-1, -1}};
     int failure = pipe2(stream->ends, O_CLOEXEC) < 0
                       ? errno
                       : pthread_create(&stream->thread, NULL, produce, stream);
@@ -54,7 +54,7 @@ int stream_start(stream_source *source, void *context, struct stream **out, stru
     if (failure)
         stream->result = error_errno(&stream->failure, failure, "cannot start a thread");
 
-    struct pollfd first = {stream->ends[0], .events = POLLIN};
+    struct pollfd first = {.fd = stream->ends[0], .events = POLLIN};
     while (stream->running && poll(&first, 1, -1) < 0 && errno == EINTR)
         ;
     if ((first.revents & POLLIN) && stream->begun) {

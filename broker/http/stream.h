@@ -1,6 +1,6 @@
-/* The broker pours bytes into a sink, and libmicrohttpd asks for them. A stream joins the two, with
- * a thread and a pipe, so that memory stays flat and a slow client holds back only its own answer.
- */
+/* Streams a reply's body. The broker writes bytes to a sink, but libmicrohttpd wants to read them,
+ * so a stream joins the two with a thread and a pipe. Memory use stays constant, and a slow client
+ * holds back only its own reply. */
 #pragma once
 
 #include "base/io.h"
@@ -9,10 +9,13 @@ struct stream;
 
 typedef int stream_source(void *context, const struct sink *to, struct error *err);
 
-/* Waits for the first byte, and returns 1. If the source ends without one, it returns as that did,
- * and there is no stream. So an early failure can still get a status of its own. */
+/* Starts the source, and returns 1 once it has written its first byte. If the source ends without
+ * writing, there is no stream and its result is returned, so an early failure gets its own
+ * status. */
 int stream_start(stream_source *source, void *context, struct stream **out, struct error *err);
-/* 0 at the end, and -1 if the source failed. */
+/* Returns the size read, 0 at the end, or -1 if the source failed. */
 ssize_t stream_read(struct stream *stream, char *to, size_t room);
-const struct error *stream_failure(const struct stream *stream); /* after that -1, or NULL */
-void stream_free(struct stream *stream);                         /* the source's next write fails */
+/* Returns the source's error once stream_read has returned -1, and otherwise NULL. */
+const struct error *stream_failure(const struct stream *stream);
+/* Makes the source's next write fail, and waits for the source to end. */
+void stream_free(struct stream *stream);

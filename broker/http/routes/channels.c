@@ -1,4 +1,4 @@
-/* Entries that run nothing: uploads, forks and resets. */
+/* Serves the routes that change a channel without running anything: uploads, forks and resets. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -7,13 +7,13 @@
 #include "broker/http/exchange.h"
 #include "broker/service/id_claim.h"
 
-struct edit {
+struct channel_edit {
     enum entry_kind kind;
     const char *ref;
     const struct uploaded *sent;
 };
 
-static int make(const struct broker *broker, const char *channel, const struct edit *edit,
+static int make(const struct broker *broker, const char *channel, const struct channel_edit *edit,
                 struct entry *entry, struct error *err)
 {
     if (edit->kind == ENTRY_PUT)
@@ -22,14 +22,14 @@ static int make(const struct broker *broker, const char *channel, const struct e
                                     : edit_reset(broker, channel, edit->ref, entry, err);
 }
 
-/* Returns as reserved_id_claim does. If a request with the same key is under way, on this server or
- * on another, this one is a retry after a broken connection, and waits for the first to end. */
+/* Returns what reserved_id_claim does. If a request with the same key is under way on any server,
+ * the present request is a retry after a broken connection, and waits for the first to end. */
 static int claim_reserved_id(struct exchange *exchange, struct reserved_id *reserved_id,
-                             struct name_lock *place, struct entry *entry, struct error *err)
+                             struct name_lock *name_lock, struct entry *entry, struct error *err)
 {
     if (reserved_id->keyed) {
-        exchange_give_back(exchange);
-        if (name_lock_take(place, &exchange->server->names, reserved_id->self.id,
+        exchange_release_permit(exchange);
+        if (name_lock_take(name_lock, &exchange->server->names, reserved_id->self.id,
                            exchange_interrupt(exchange), err) < 0)
             return -1;
     }
@@ -38,14 +38,14 @@ static int claim_reserved_id(struct exchange *exchange, struct reserved_id *rese
         int found = broker ? reserved_id_claim(broker, reserved_id, entry, err) : -1;
         if (found >= 0 || err->kind != ERROR_CONFLICT || err->code != EBUSY)
             return found;
-        exchange_give_back(exchange);
+        exchange_release_permit(exchange);
         if (exchange_sleep(exchange, WAIT_CHECK_MS, err) < 0)
             return -1;
     }
 }
 
-static int make_in_turn(struct exchange *exchange, struct reserved_id reserved_id, struct edit edit,
-                        struct entry *entry, struct error *err)
+static int make_with_channel_lock(struct exchange *exchange, struct reserved_id reserved_id,
+                                  struct channel_edit edit, struct entry *entry, struct error *err)
 {
     const char *channel = exchange->match.name.data;
     const struct broker *broker = exchange_broker(exchange, err);
@@ -55,23 +55,24 @@ static int make_in_turn(struct exchange *exchange, struct reserved_id reserved_i
         return -1;
     edit.ref = from.self.id;
 
-    OWNED_CHANNEL_HOLD hold = {.lock = -1};
-    if (channel && !(broker = exchange_wait_for_channel(exchange, channel, &hold, err)))
+    OWNED_LOCKED_CHANNEL locked = {.lock = -1};
+    if (channel && !(broker = exchange_wait_for_channel(exchange, channel, &locked, err)))
         return -1;
-    reserved_id.channel_lock = channel ? &hold.lock : NULL;
-    struct broker ticketed = *broker;
-    ticketed.reserved_id = &reserved_id;
-    return make(&ticketed, channel, &edit, entry, err);
+    reserved_id.channel_lock = channel ? &locked.lock : NULL;
+    struct broker with_id = *broker;
+    with_id.reserved_id = &reserved_id;
+    return make(&with_id, channel, &edit, entry, err);
 }
 
 static int make_once(struct exchange *exchange, const struct broker *broker,
-                     const struct edit *edit, struct error *err)
+                     const struct channel_edit *edit, struct error *err)
 {
     OWNED_RESERVED_ID reserved_id = exchange_reserved_id(exchange, broker);
-    OWNED_NAME_LOCK place = {0};
+    OWNED_NAME_LOCK name_lock = {0};
     OWNED_ENTRY entry = {0};
-    int found = claim_reserved_id(exchange, &reserved_id, &place, &entry, err);
-    if (found < 0 || (!found && make_in_turn(exchange, reserved_id, *edit, &entry, err) < 0))
+    int found = claim_reserved_id(exchange, &reserved_id, &name_lock, &entry, err);
+    if (found < 0 ||
+        (!found && make_with_channel_lock(exchange, reserved_id, *edit, &entry, err) < 0))
         return -1;
     reserved_id_release(&reserved_id);
     exchange->made = entry.self;
@@ -100,7 +101,7 @@ static int fork_or_reset(struct exchange *exchange, const struct broker *broker,
         return -1;
     /* The document is now known to hold one short REF. */
     claim_release(&exchange->parse_memory);
-    struct edit edit = {.kind = kind, .ref = value_text(document, forks ? "from" : "to")};
+    struct channel_edit edit = {.kind = kind, .ref = value_text(document, forks ? "from" : "to")};
     return make_once(exchange, broker, &edit, err);
 }
 
@@ -121,9 +122,10 @@ int route_put_file(struct exchange *exchange, const struct broker *broker, struc
     if (!file)
         return -1;
     file->spooled = &exchange->body;
-    file->executable = exchange_switch(exchange, "executable");
+    file->executable = exchange_query_flag(exchange, "executable");
     file->keeps_executable = strcmp(exchange_query(exchange, "executable") ?: "", "keep") == 0;
-    return make_once(exchange, broker, &(struct edit){ENTRY_PUT, .sent = &sent}, err);
+    return make_once(exchange, broker, &(struct channel_edit){.kind = ENTRY_PUT, .sent = &sent},
+                     err);
 }
 
 int route_put_tar(struct exchange *exchange, const struct broker *broker, struct error *err)
@@ -131,5 +133,6 @@ int route_put_tar(struct exchange *exchange, const struct broker *broker, struct
     struct uploaded sent = {.tar = &exchange->body, exchange->server->settings.max_upload};
     if (exchange->body.size == 0)
         return error_set(err, ERROR_INVALID, "the body is empty; send a tar");
-    return make_once(exchange, broker, &(struct edit){ENTRY_PUT, .sent = &sent}, err);
+    return make_once(exchange, broker, &(struct channel_edit){.kind = ENTRY_PUT, .sent = &sent},
+                     err);
 }

@@ -1,5 +1,5 @@
-/* Stored bytes: files, logs, tars and excerpts. Code chose them, so a browser may only save them.
- */
+/* Serves stored content: files, logs, tars and excerpts. Untrusted code chose these bytes, so the
+ * replies let a browser only save them. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,27 +11,27 @@
 #include "broker/view/read_pack.h"
 #include "broker/view/retrieve.h"
 
-/* Only the whole of an object has a signed digest. So all of it is read, and the last byte of the
- * range is kept back until that has been checked. */
-struct window {
+/* Passes on one range of an object. Only the complete object has a signed digest, so all of it is
+ * read, and the last byte of the range is held back until the digest has been checked. */
+struct range_writer {
     const struct sink *to;
     struct range range;
     uint64_t position;
     char last;
 };
 
-static int write_to_window(void *context, const void *data, size_t size, struct error *err)
+static int write_range(void *context, const void *data, size_t size, struct error *err)
 {
-    struct window *window = context;
-    uint64_t start = window->position;
-    uint64_t end = window->position += size;
-    uint64_t last = window->range.end - 1;
+    struct range_writer *writer = context;
+    uint64_t start = writer->position;
+    uint64_t end = writer->position += size;
+    uint64_t last = writer->range.end - 1;
     if (start <= last && last < end)
-        window->last = ((const char *)data)[last - start];
-    uint64_t from = start > window->range.start ? start : window->range.start;
+        writer->last = ((const char *)data)[last - start];
+    uint64_t from = start > writer->range.start ? start : writer->range.start;
     uint64_t until = end < last ? end : last;
     return from < until
-               ? sink_write(window->to, (const char *)data + (from - start), until - from, err)
+               ? sink_write(writer->to, (const char *)data + (from - start), until - from, err)
                : 0;
 }
 
@@ -66,11 +66,10 @@ static int send_object(struct exchange *exchange, const struct broker *broker,
                      range.end - 1, object->size);
     if (unchanged || object->size == 0 || strcmp(exchange->method, "HEAD") == 0)
         return 0;
-    struct window window = {exchange->out, .range = range};
-    if (object_read(broker->store, &object->digest, &(struct sink){write_to_window, &window}, err) <
-        0)
+    struct range_writer writer = {.to = exchange->out, .range = range};
+    if (object_read(broker->store, &object->digest, &(struct sink){write_range, &writer}, err) < 0)
         return missing_content_explain(broker, entry, &object->digest, err);
-    return sink_write(exchange->out, &window.last, 1, err);
+    return sink_write(exchange->out, &writer.last, 1, err);
 }
 
 int route_file(struct exchange *exchange, const struct broker *broker, struct error *err)
@@ -92,17 +91,17 @@ int route_log(struct exchange *exchange, const struct broker *broker, struct err
         return -1;
     const struct object *log =
         &entry.streams[!strstr(exchange->match.route->pattern, "stdout")].kept;
-    struct object silence = {digest_of("", 0), 0};
+    struct object empty = {digest_of("", 0), 0};
     struct tree_entry file = {"its output", NODE_FILE, .digest = log->digest};
     if (entry.kind == ENTRY_RUN && missing_content_check_files(broker, &entry, &file, err) < 0)
         return -1;
-    return send_object(exchange, broker, &entry, entry.kind == ENTRY_RUN ? log : &silence, err);
+    return send_object(exchange, broker, &entry, entry.kind == ENTRY_RUN ? log : &empty, err);
 }
 
 int route_tar(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
-    return retrieve_tar(broker, exchange->match.name.data, exchange_switch(exchange, "state"),
+    return retrieve_tar(broker, exchange->match.name.data, exchange_query_flag(exchange, "state"),
                         exchange->out, err);
 }
 
@@ -115,7 +114,7 @@ int route_excerpt(struct exchange *exchange, const struct broker *broker, struct
         return -1;
     /* Such an excerpt lists each file, or each changed folder, before it sends the first. */
     if ((part == READ_PACK_TREE || part == READ_PACK_CHANGES) &&
-        exchange_take_large_turn(exchange, err) < 0)
+        exchange_take_large_permit(exchange, err) < 0)
         return -1;
     buffer_printf(&where, "%s:%s", ref, exchange_query(exchange, "path") ?: "");
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);

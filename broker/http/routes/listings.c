@@ -1,4 +1,4 @@
-/* Paged listings: {"items": [...], "next": CURSOR or null}. */
+/* Serves the listings, one page at a time. A page is {"items": [...], "next": CURSOR or null}. */
 #include "artifacts/receipt/signed_json.h"
 #include "broker/grants/history.h"
 #include "broker/http/exchange.h"
@@ -7,8 +7,8 @@
 
 enum {
     PAGE_BYTES = 4 * 1024 * 1024,
-    /* A page may be short of what was asked for, if few of so many entries belong on it. */
-    PAGE_LOOKS = 2000,
+    /* At most this many entries are read for one page, so a page may be shorter than was asked. */
+    PAGE_MAX_SCANNED = 2000,
 };
 
 struct page {
@@ -17,7 +17,7 @@ struct page {
     uint64_t limit;
     size_t bytes;
     uint64_t cursor;
-    uint64_t seen; /* for listings whose cursor is a count */
+    uint64_t seen; /* This counts items for a listing whose cursor is a count. */
 };
 
 #define OWNED_PAGE OWNED(page_free) struct page
@@ -30,7 +30,9 @@ static void page_free(struct page *page)
 static struct page page_new(const struct exchange *exchange, const struct broker *broker)
 {
     const char *limit = exchange_query(exchange, "limit");
-    return (struct page){broker, json_array(), limit ? strtoull(limit, NULL, 10) : PAGE_USUAL,
+    return (struct page){.broker = broker,
+                         .items = json_array(),
+                         .limit = limit ? strtoull(limit, NULL, 10) : PAGE_DEFAULT,
                          .cursor = strtoull(exchange_query(exchange, "cursor") ?: "", NULL, 10)};
 }
 
@@ -39,7 +41,7 @@ static bool is_full(const struct page *page)
     return json_array_size(page->items) >= page->limit || page->bytes >= PAGE_BYTES;
 }
 
-/* Takes `item`. */
+/* Takes over the reference to `item`. */
 static int add(struct page *page, json_t *item, struct error *err)
 {
     page->bytes += json_dumpb(item, NULL, 0, JSON_COMPACT);
@@ -47,7 +49,7 @@ static int add(struct page *page, json_t *item, struct error *err)
     return page->items ? 0 : error_memory(err);
 }
 
-/* Takes `next`. */
+/* Takes over the reference to `next`. */
 static int send_page(struct exchange *exchange, struct page *page, json_t *next, struct error *err)
 {
     return reply_json(&exchange->reply, 200,
@@ -87,7 +89,7 @@ static int add_summary(void *context, const struct entry *entry, struct error *e
 int route_history(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_PAGE page = page_new(exchange, broker);
-    struct span span = {PAGE_LOOKS, page.cursor};
+    struct span span = {PAGE_MAX_SCANNED, page.cursor};
     if (channel_history(broker, exchange->match.name.data, &span, add_summary, &page, err) < 0)
         return -1;
     return send_page(exchange, &page, number_or_null(span.before), err);
@@ -105,7 +107,7 @@ static int add_granted(void *context, const struct entry *entry, struct error *e
 int route_grants(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_PAGE page = page_new(exchange, broker);
-    struct span span = {PAGE_LOOKS, page.cursor};
+    struct span span = {PAGE_MAX_SCANNED, page.cursor};
     struct timestamp moment = {0};
     const char *since = exchange_query(exchange, "since");
     if (since && clock_parse(since, &moment, err) < 0)
@@ -116,7 +118,8 @@ int route_grants(struct exchange *exchange, const struct broker *broker, struct 
     return send_page(exchange, &page, number_or_null(span.before), err);
 }
 
-/* These two count through one state. The page names its entry, to ask the next page of. */
+/* Sends a page of files or changes. It names its entry, so that the next page is of the same
+ * state. */
 static int send_counted(struct exchange *exchange, struct page *page, const struct entry *entry,
                         int more, struct error *err)
 {

@@ -1,4 +1,4 @@
-/* Receipts, bundles, checks and keys. */
+/* Serves receipts, bundles, verifications, reports, checkpoints and public keys. */
 #include "artifacts/receipt/signed_json.h"
 #include "broker/admin/keys.h"
 #include "broker/http/exchange.h"
@@ -21,12 +21,12 @@ int route_bundle(struct exchange *exchange, const struct broker *broker, struct 
     const char *since = exchange_query(exchange, "since");
     uint64_t size = strtoull(since ?: "", NULL, 10);
     struct export_request request = {.ref = exchange->match.name.data,
-                                     .complete = exchange_switch(exchange, "complete"),
+                                     .complete = exchange_query_flag(exchange, "complete"),
                                      .since = since ? &size : NULL};
     const char *with = exchange_query(exchange, "with");
     if (with && entry_parts_parse(with, &request.with, err) < 0)
         return -1;
-    if (exchange_take_large_turn(exchange, err) < 0)
+    if (exchange_take_large_permit(exchange, err) < 0)
         return -1;
     OWNED_EXPORT result = {0};
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
@@ -46,7 +46,7 @@ int route_verification(struct exchange *exchange, const struct broker *broker, s
 
 int route_report(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    if (exchange_take_large_turn(exchange, err) < 0)
+    if (exchange_take_large_permit(exchange, err) < 0)
         return -1;
     reply_begin(&exchange->reply, 200, "text/html; charset=utf-8", REPLY_UNSIZED);
     return report_write(broker, exchange->match.name.data, NULL, exchange->out, err) < 0 ? -1 : 0;

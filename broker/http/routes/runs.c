@@ -1,4 +1,4 @@
-/* Asking for a run, looking at one, and cancelling one. */
+/* Serves the routes that start, show, cancel and list queued runs. */
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 #include "broker/http/run_queue.h"
@@ -17,10 +17,10 @@ static int reply_queued_run(struct exchange *exchange, struct queued_run *queued
                             unsigned pending, struct error *err)
 {
     struct store_interrupt interrupt = exchange_interrupt(exchange);
-    exchange_give_back(exchange);
+    exchange_release_permit(exchange);
     if (queued_run_await(queued_run, waits ? QUEUED_RUN_DONE : QUEUED_RUN_QUEUED, interrupt, err) <
             0 ||
-        !exchange_change_turn(exchange, RESOURCE_BRIEF_TURNS, err))
+        !exchange_change_permit(exchange, RESOURCE_QUICK_PERMITS, err))
         return -1;
     json_t *description = queued_run_describe(queued_run);
     if (!json_is_null(description))
@@ -30,14 +30,14 @@ static int reply_queued_run(struct exchange *exchange, struct queued_run *queued
                : reply_logged(exchange, queued_run_id(queued_run), err);
 }
 
-/* What a run brings is stored before its 202, which may take long. */
-static int make_room(struct exchange *exchange, const json_t *document,
-                     const struct broker **broker, struct error *err)
+/* The files of a run that does not wait are stored before its 202, which needs a work permit. */
+static int choose_permit(struct exchange *exchange, const json_t *document,
+                         const struct broker **broker, struct error *err)
 {
     if (!json_is_false(json_object_get(document, "wait")) ||
         (exchange->body.fd < 0 && json_object_size(json_object_get(document, "files")) == 0))
         return 0;
-    *broker = exchange_change_turn(exchange, RESOURCE_WORK_TURNS, err);
+    *broker = exchange_change_permit(exchange, RESOURCE_WORK_PERMITS, err);
     return *broker ? 0 : -1;
 }
 
@@ -47,7 +47,7 @@ int route_run(struct exchange *exchange, const struct broker *broker, struct err
     OWNED_QUEUED_RUN *queued_run = NULL;
     struct reserved_id reserved_id = exchange_reserved_id(exchange, broker);
     if (exchange_read_json(exchange, parsed_request_check_shape, &document, err) < 0 ||
-        make_room(exchange, document, &broker, err) < 0)
+        choose_permit(exchange, document, &broker, err) < 0)
         return -1;
     /* From here on a run does not depend on its connection, since a retry may be waiting for it. */
     store_set_interrupt(broker->store, (struct store_interrupt){0});
@@ -59,7 +59,7 @@ int route_run(struct exchange *exchange, const struct broker *broker, struct err
     claim_release(&exchange->parse_memory);
     if (reply_queued_run(exchange, queued_run, waits, 202, err) < 0)
         return -1;
-    /* However soon it ended, so that a caller who does not wait has one status to expect. */
+    /* The status does not depend on how soon the run ended, so a caller has only one to expect. */
     exchange->reply.status = waits ? 200 : 202;
     exchange->made = reserved_id.self;
     reply_header(&exchange->reply, "Location", "/v1/runs/%s", reserved_id.self.id);
@@ -70,9 +70,9 @@ int route_show(struct exchange *exchange, const struct broker *broker, struct er
 {
     const char *ref = exchange->match.name.data;
     OWNED_QUEUED_RUN *queued_run = run_queue_find(exchange->server->run_queue, broker, ref);
-    return queued_run
-               ? reply_queued_run(exchange, queued_run, exchange_switch(exchange, "wait"), 200, err)
-               : reply_logged(exchange, ref, err);
+    return queued_run ? reply_queued_run(exchange, queued_run,
+                                         exchange_query_flag(exchange, "wait"), 200, err)
+                      : reply_logged(exchange, ref, err);
 }
 
 int route_cancel(struct exchange *exchange, const struct broker *broker, struct error *err)

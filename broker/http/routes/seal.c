@@ -1,15 +1,15 @@
-/* Finishing the seal of a run whose outbox was kept. */
+/* Serves the route that finishes the seal of a run whose outbox was kept. */
 #include "broker/cluster/late_seal.h"
 #include "broker/http/exchange.h"
 
 int route_seal(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    /* It waits for the channel with its turn in hand. So that must not be a work turn, which the
-     * edit that holds the channel may be waiting for. */
-    broker = exchange_change_turn(exchange, RESOURCE_DOWNLOADS, err);
+    /* This route holds its permit while it waits for the channel. So it must not take a work
+     * permit, which the edit that holds the channel may be waiting for. */
+    broker = exchange_change_permit(exchange, RESOURCE_DOWNLOAD_PERMITS, err);
     int cancel_fd = broker ? exchange_cancel_fd(exchange, err) : -1;
-    if (cancel_fd < 0 || exchange_take_large_turn(exchange, err) < 0 ||
+    if (cancel_fd < 0 || exchange_take_large_permit(exchange, err) < 0 ||
         late_seal(broker, exchange->match.name.data, cancel_fd, &entry, err) < 0)
         return -1;
     exchange->made = entry.self;

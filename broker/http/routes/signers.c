@@ -1,5 +1,6 @@
-/* The routes that let a client with several keys tell which of them have been retired, and whether
- * an entry came before its key's retirement. broker/remote/retired_keys.c is that client. */
+/* Serves the routes that let a client with several keys tell which keys have been retired, and
+ * whether an entry came before its key's retirement. broker/remote/retired_keys.c is that
+ * client. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -18,7 +19,7 @@ static int push_receipt(json_t **list, const struct receipt *receipt, struct err
     return *list ? 0 : error_memory(err);
 }
 
-/* Adds the halves of a list, leaving out those of the log `except`. */
+/* Adds the receipts of key rotations, and leaves out those of the log named `except`. */
 static int push_rotations(const struct broker *broker, const struct rotations *halves,
                           const char *except, json_t **list, struct error *err)
 {

@@ -1,4 +1,5 @@
-/* A worker's requests, which cluster/protocol.h describes. They are no part of the API. */
+/* Serves the requests of a cluster's workers, which broker/cluster/protocol.h describes. These
+ * routes are not part of the public API. */
 #include <string.h>
 
 #include "broker/cluster/worker_slot.h"
@@ -16,7 +17,7 @@ int route_claim(struct exchange *exchange, const struct broker *none, struct err
                       &worker_slot_terms(exchange->worker_slot)->assignment, err);
 }
 
-/* It takes no turn and no place among the transfers, so that callers cannot starve a run. */
+/* This route takes no permit, so that callers cannot starve a run. */
 int route_transfer_set(struct exchange *exchange, const struct broker *none, struct error *err)
 {
     OWNED_LOAN loan = {0};
