@@ -144,6 +144,9 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
     queued_run->failed = failure;
     if (failure)
         queued_run->failure = *failure;
+    /* This is done under the mutex, so that `cancel` finds every queued run in the pool. */
+    if (phase == QUEUED_RUN_QUEUED)
+        pool_add(all->server->service.pool, &queued_run->task);
     if (phase == QUEUED_RUN_DONE) {
         TAILQ_REMOVE(&all->live, queued_run, link);
         all->counts.held -= queued_run->run_claim.amount;
@@ -323,8 +326,7 @@ int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
         return found < 0 ? -1 : 0;
     }
     snprintf(fresh->task.lane, sizeof fresh->task.lane, "%s", fresh->order.request.channel ?: "");
-    advance(fresh, QUEUED_RUN_QUEUED, NULL);
-    pool_add(run_queue->server->service.pool, &TAKE(fresh)->task);
+    advance(TAKE(fresh), QUEUED_RUN_QUEUED, NULL);
     return 0;
 }
 
