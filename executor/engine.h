@@ -1,7 +1,15 @@
-/* Runs one command in one new container. An engine is handed folders, and knows of no store.
+/* Declares the interface of a container engine, which is bubblewrap or a Docker daemon. An engine
+ * is given folders and knows nothing of the store. A run uses an engine in this order:
  *
- * Every engine promises: one writable volume, no way out but the egress socket, never the host's
- * root user, every limit enforced or the job refused, and no process left when `run` returns. */
+ *   plan      decides how each limit will be enforced, so that the broker can record that first
+ *   create    starts a container that has no command yet
+ *   exec      runs a command in the container, and returns its outcome
+ *   destroy   removes the container
+ *   release   frees the plan
+ *
+ * Every engine promises that only the outbox, /tmp and /dev/shm are writable, that the egress
+ * socket is the only way out, that nothing runs as the host's root, and that it either enforces
+ * every limit or refuses. */
 #pragma once
 
 #include <jansson.h>
@@ -12,7 +20,8 @@
 #include "base/os/parallel_stat.h"
 #include "executor/limits.h"
 
-/* The folders that the caller makes beneath `job.folder`. */
+/* The caller makes these folders beneath `container_spec.folder`. The volume is the folder that
+ * holds everything writable, and --outbox-size limits it as a whole. */
 #define JOB_VOLUME "volume"
 #define JOB_OUTBOX_NAME "outbox"
 #define JOB_OUTBOX JOB_VOLUME "/" JOB_OUTBOX_NAME
@@ -21,75 +30,83 @@
 #define JOB_SHM_NAME "shm"
 #define JOB_SHM JOB_VOLUME "/" JOB_SHM_NAME
 #define JOB_INBOX "inbox"
-/* And the socket that it listens on there, if it gives an `egress_port`. */
+/* A caller that sets `egress_port` listens on a Unix socket of this name in the same folder. */
 #define JOB_EGRESS "egress"
 
-/* A file or folder of the host, to be shown read-only. No socket or FIFO in it leads anywhere. */
+/* A file or folder of the host that the container sees read-only. Sockets and FIFOs in such a
+ * folder do not lead to the host. */
 struct job_mount {
-    char source[PATH_MAX]; /* canonical */
+    char source[PATH_MAX]; /* a canonical path */
     char target[PATH_MAX];
-    dev_t device; /* what the source was when it was checked */
+    /* The device and inode identify the source as it was when the broker checked it. */
+    dev_t device;
     ino_t inode;
     bool is_folder;
 };
 
-struct job {
+/* Describes a container. Whatever this struct points to must last until `destroy`. */
+struct container_spec {
     const char *folder;
-    const struct buffer *argv; /* these two are lists of strings */
-    const struct buffer *environment;
-    struct limits limits;
-    bool scratch;
-    struct dir_usage start; /* what the outbox holds already, which may be over the quota */
-    int stdin_fd;           /* a file to feed the command, or -1 */
-    bool stdin_fails;       /* with no such file, reads of stdin fail and do not see its end */
-    int cancel_fd;          /* turns readable to cancel the job, or -1 */
-    /* stdout and stderr. Each is written from a thread of its own, and may block without holding up
-     * a limit. If one fails, the command finds its pipe closed. */
-    struct sink streams[2];
-
-    uint16_t egress_port; /* on the loopback inside, leads to JOB_EGRESS; or 0 */
-    struct buffer mounts; /* of struct job_mount; borrowed */
-    /* For an engine without images of its own: a folder with an image and the fittings in it, or
-     * NULL for the host's. */
+    /* A folder that holds an unpacked image and the standard mount points, or NULL for the host
+     * image. An engine with images of its own takes the image from the plan instead. */
     const char *root;
-    /* Optional: work for while the container is made. If it fails, the command never starts. */
-    int (*meanwhile)(struct error *err);
-    /* Optional: asked to free about `bytes` of the disk when that nears its reserve. It returns
-     * whether it freed anything, and is called again until there is room or it returns false. While
-     * the command runs, the call is made on another thread, and the command is paused. */
+    struct buffer mounts;          /* of struct job_mount */
+    struct limits limits;          /* The timeout and the log size are not read from here. */
+    bool scratch;                  /* whether /tmp and /dev/shm are writable */
+    struct dir_usage outbox_usage; /* what the outbox holds already, which may be over the quota */
+    uint16_t egress_port;          /* the port inside that leads to JOB_EGRESS, or 0 */
+    int cancel_fd;                 /* turns readable to cancel `create`, or is -1 */
+    /* This optional function is asked to free about `bytes` when the disk nears its reserve. It
+     * returns whether it freed anything, and is called again until there is room or it returns
+     * false. While a command runs, the call is made on another thread with the container paused. */
     bool (*make_room)(void *context, uint64_t bytes);
     void *make_room_context;
 };
 
+/* Describes a command to run in a container. */
+struct exec_request {
+    const struct buffer *argv;        /* a list of strings */
+    const struct buffer *environment; /* a list of NAME=VALUE strings */
+    uint64_t timeout_ms;
+    int stdin_fd;     /* a file to feed to the command, or -1 */
+    bool stdin_fails; /* With no such file, this makes a read of stdin fail instead of ending. */
+    int cancel_fd;    /* turns readable to cancel the command, or is -1 */
+    /* These sinks receive stdout and stderr. Each sink is written from its own thread, and may
+     * block without delaying any limit. If a sink fails, the command finds that pipe closed. */
+    struct sink streams[2];
+};
+
+/* How a limit is enforced. */
 enum enforcement {
     ENFORCED_BROKER,   /* exactly, by the broker itself */
-    ENFORCED_WATCHDOG, /* by looking, as it is on every host; it can overshoot */
-    ENFORCED_SAMPLED,  /* by looking, for want of a cgroup */
+    ENFORCED_WATCHDOG, /* by polling, on every host, so usage can overshoot */
+    ENFORCED_SAMPLED,  /* by polling, because this host offers no cgroup */
     ENFORCED_RLIMIT,
     ENFORCED_CGROUP_V1,
     ENFORCED_CGROUP_V2,
-    ENFORCED_POD, /* by looking, beneath the somewhat higher limit of a pod */
+    ENFORCED_POD, /* by polling, beneath the somewhat higher limit of a Kubernetes pod */
 };
 
-/* For an engine with images of its own. */
+/* An image that belongs to the engine, such as one that a Docker daemon has pulled. */
 struct engine_image {
     char id[80];
     char created[48];
-    json_t *variables; /* the caller's to release */
+    json_t *variables; /* The caller releases this array. */
 };
 
 struct engine_choice {
-    const char *image;   /* the id of one of those */
-    const char *runtime; /* or NULL */
+    const char *image;   /* the id of an engine_image, if the engine has such images */
+    const char *runtime; /* or NULL for the default */
 };
 
-/* How a job is going to be run on this host. */
+/* Says how one container will be made on this host. */
 struct plan {
     enum enforcement enforcement[LIMIT_COUNT];
-    struct buffer residue; /* what a dead broker would leave behind, as a list for `sweep` */
+    struct buffer residue; /* a list of what `sweep` must remove if the broker dies */
     const char *runtime;   /* or NULL */
 
-    struct buffer program; /* these two are bubblewrap's */
+    /* The remaining fields are private to the engines. */
+    struct buffer bwrap_path;
     struct cgroup *cgroup;
     struct docker_plan *docker;
 };
@@ -103,40 +120,66 @@ enum job_status {
     JOB_CANCELLED,
 };
 
+/* Says how a command ended and what it used. */
 struct outcome {
-    bool started; /* even if `run` then failed */
+    bool started; /* whether the command may have run, which is set even if `exec` fails */
     enum job_status status;
-    int code;         /* the exit code or the signal */
-    char detail[256]; /* which part of the volume's limit was hit */
-    bool outbox_fits; /* with JOB_OUTBOX_LIMIT: the outbox by itself is within its limits */
-    bool filled_disk; /* and it took all the room that the disk had, with no neighbour's help */
+    int code; /* the exit code or the signal */
     uint64_t wall_ms;
     uint64_t cpu_ms;
     uint64_t peak_memory;
-    struct stat_tree *stat_tree; /* of the volume, once no process was left; the caller's to free */
+    /* The status of the volume's files after the last process ended. The caller frees it. */
+    struct stat_tree *stat_tree;
+
+    /* The remaining fields explain JOB_OUTBOX_LIMIT. */
+    char detail[256]; /* which limit was exceeded */
+    bool outbox_fits; /* whether the outbox alone is within the limits */
+    bool filled_disk; /* whether the outbox alone took all the room that the disk had */
 };
+
+struct container;
 
 struct engine {
     const char *name;
-    /* NULL if it has no images of its own. The name is safe in a URL. */
+    /* This function is NULL if the engine has no images of its own. `name` is safe in a URL. */
     int (*find_image)(const char *name, struct engine_image *image, struct error *err);
-    /* Refuses if a promise cannot be kept. `release` follows, whatever the result. */
+
+    /* Fills in a zeroed plan, or refuses if this host cannot keep a promise. Call `release`
+     * afterwards, whatever the result. */
     int (*plan)(const char *id, const struct engine_choice *choice, struct plan *plan,
                 struct error *err);
-    int (*run)(const struct job *job, const struct plan *plan, struct outcome *outcome,
-               struct error *err);
     void (*release)(struct plan *plan);
-    /* The residue was read from a store, so it is believed only where it bears the job's id. */
-    int (*sweep)(const char *id, const struct buffer *residue, struct error *err);
-    /* The same, for a later attempt: it hardly waits for processes to end or a daemon to answer. */
-    int (*sweep_briefly)(const char *id, const struct buffer *residue, struct error *err);
+
+    /* Starts the one container of a plan. The container accepts every operation at once, but may
+     * still be setting itself up, so the caller can do other work in that time. `exec` reports a
+     * failure of that setup. Call `destroy` afterwards, whatever the result. A cancelled call fails
+     * with the code ECANCELED. */
+    int (*create)(const struct container_spec *spec, struct plan *plan,
+                  struct container **container, struct error *err);
+    /* Runs a command and fills in a zeroed outcome. On return, no process is left in the container
+     * and the sinks have all the output. A container refuses a second command, and refuses any
+     * command while it is paused. */
+    int (*exec)(struct container *container, const struct exec_request *request,
+                struct outcome *outcome, struct error *err);
+    /* Stops the container's processes until every `pause` has been matched by a `resume`. Any
+     * thread may call either function, even during `exec`, and the timeout keeps running. Without a
+     * cgroup freezer a pause is made with signals, from which hostile code can wake itself. */
+    void (*pause)(struct container *container);
+    void (*resume)(struct container *container);
+    /* Ends any process that is left, and removes the container. `container` may be NULL. */
+    void (*destroy)(struct container *container);
+
+    /* Removes what a dead broker left behind. The residue comes from a store, so only items that
+     * bear `id` are removed. A `brief` sweep hardly waits for a process or a daemon. */
+    int (*sweep)(const char *id, const struct buffer *residue, bool brief, struct error *err);
 };
 
 extern const struct engine bubblewrap_engine, docker_engine;
 
-/* NULL is the name of the default. */
+/* A NULL name finds the default engine. */
 int engine_find(const char *name, const struct engine **engine, struct error *err);
 
-/* The user and group on the host that a job's files must belong to, or -1 for the caller's own. */
+/* Returns the user and group id that must own a container's files on the host, or -1 if the files
+ * stay the caller's. */
 uid_t engine_host_id(void);
 const char *engine_enforcement_name(enum enforcement enforcement);

@@ -123,7 +123,7 @@ static void examine_policy(const struct broker *broker, struct policy *policy,
                           : "there is no " POLICY_FILE ", so this command line can grant anything");
 }
 
-static int try_container(const struct broker *broker, const char *id, const struct plan *plan,
+static int try_container(const struct broker *broker, const char *id, struct plan *plan,
                          struct error *err)
 {
     OWNED_BUFFER argv = {0};
@@ -136,10 +136,22 @@ static int try_container(const struct broker *broker, const char *id, const stru
         workspace_create(&workspace, broker, id, "", err) < 0)
         return -1;
 
-    struct job job = {workspace.path.data, &argv,          &environment,   limits_default(),
-                      .scratch = true,     .stdin_fd = -1, .cancel_fd = -1};
+    struct container_spec spec = {.folder = workspace.path.data,
+                                  .limits = limits_default(),
+                                  .scratch = true,
+                                  .cancel_fd = -1};
+    struct exec_request request = {.argv = &argv,
+                                   .environment = &environment,
+                                   .timeout_ms = spec.limits.of[LIMIT_TIMEOUT],
+                                   .stdin_fd = -1,
+                                   .cancel_fd = -1};
+    struct container *container;
     struct outcome outcome = {0};
-    if (bubblewrap_engine.run(&job, plan, &outcome, err) < 0)
+    bool ran = bubblewrap_engine.create(&spec, plan, &container, err) == 0 &&
+               bubblewrap_engine.exec(container, &request, &outcome, err) == 0;
+    bubblewrap_engine.destroy(container);
+    stat_tree_free(&outcome.stat_tree);
+    if (!ran)
         return -1;
     if (outcome.status != JOB_EXITED || outcome.code != 0)
         return error_set(err, ERROR_REFUSED,

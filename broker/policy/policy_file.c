@@ -11,7 +11,6 @@
 #include "base/os/dir.h"
 #include "base/text.h"
 #include "broker/core/json_validate.h"
-#include "broker/grants/environment.h"
 #include "net/egress/http_request.h"
 
 struct units_text policy_file_limit_key(enum limit limit)
@@ -127,6 +126,18 @@ static int check_pins(const json_t *value, struct error *err)
     return json_is_object(value) ? 0 : json_validate_mistyped("an object, in braces", err);
 }
 
+int policy_file_check_variable_name(const char *name, struct error *err)
+{
+    size_t size = 0;
+    while (isalpha((uint8_t)name[size]) || name[size] == '_' ||
+           (size > 0 && isdigit((uint8_t)name[size])))
+        size++;
+    if (size == 0 || name[size])
+        return error_set(err, ERROR_INVALID,
+                         "give just the name of one variable, with no $, no star and no value");
+    return 0;
+}
+
 static int check_host(const char *text, struct error *err)
 {
     return host_parse_grant(text, &(struct host){0}, err);
@@ -210,7 +221,7 @@ static int check_size(const json_t *value, struct error *err)
 static const struct field credential_fields[] = {
     {"header", check_header, .required = true},
     {"prefix", .check_text = check_line},
-    {"env", environment_check_name, .required = true},
+    {"env", policy_file_check_variable_name, .required = true},
     {"insecure_http", .check = json_validate_check_switch},
     {0},
 };
@@ -228,7 +239,7 @@ static const struct field grant_fields[] = {
     {"gateways", check_prefix, check_gateway, gateway_fields, .list = true, .takes_any = true},
     {"urls", check_prefix, .list = true, .takes_any = true},
     {"mounts", check_path, .list = true, .takes_any = true},
-    {"secrets", environment_check_name, .list = true, .takes_any = true},
+    {"secrets", policy_file_check_variable_name, .list = true, .takes_any = true},
     {0},
 };
 
@@ -238,7 +249,7 @@ static const struct field token_grant_fields[] = {
     {"gateways", check_prefix, .list = true, .takes_any = true},
     {"urls", check_prefix, .list = true, .takes_any = true},
     {"mounts", check_path, .list = true},
-    {"secrets", environment_check_name, .list = true},
+    {"secrets", policy_file_check_variable_name, .list = true},
     {0},
 };
 

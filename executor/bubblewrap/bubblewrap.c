@@ -13,13 +13,17 @@
 #include "executor/bubblewrap/launch.h"
 #include "executor/setup/host_image.h"
 #include "executor/setup/host_mounts.h"
-#include "executor/setup/init_spec.h"
 #include "executor/setup/standard_mounts.h"
-#include "executor/supervise/watchdog.h"
+#include "executor/supervise/exec.h"
 
 enum {
     MOST_COPIED_BYTES = 256 * 1024,
     FDS_AFTER_COPIES = STANDARD_FILE_COUNT + 1,
+};
+
+struct bubblewrap_container {
+    struct container base;
+    pid_t monitor; /* the bwrap process outside the container, which outlives the init */
 };
 
 /* A bubblewrap command line in the making, and the open files that it refers to. */
@@ -115,18 +119,18 @@ static void add_host_image(struct setup *setup)
 static void add_bind(struct setup *setup, const char *how, const char *name, const char *path)
 {
     ADD(setup, how);
-    buffer_printf(&setup->argv, "%s/", launch_folder_path(setup->launch.job->folder));
+    buffer_printf(&setup->argv, "%s/", launch_folder_path(setup->launch.spec->folder));
     ADD(setup, name, path);
 }
 
-static void add_image(struct setup *setup, const struct job *job)
+static void add_image(struct setup *setup, const struct container_spec *spec)
 {
-    if (!job->root)
+    if (!spec->root)
         add_host_image(setup);
-    else if (launch_stages(job))
+    else if (launch_stages(spec))
         add_bind(setup, "--ro-bind", MOUNTS_ROOT, "/");
     else
-        ADD(setup, "--ro-bind", job->root, "/");
+        ADD(setup, "--ro-bind", spec->root, "/");
 }
 
 /* All the runs of a process share one copy, which is sealed. Fails with errno set. */
@@ -141,7 +145,7 @@ static int open_init(const void *init, size_t size)
 }
 
 /* It is run straight from memory, unless the host forbids that and bubblewrap must copy it. */
-static void add_init(struct setup *setup, const struct job *job)
+static void add_init(struct setup *setup, const struct container_spec *spec)
 {
     size_t size;
     const void *init = standard_init(&size);
@@ -151,18 +155,18 @@ static void add_init(struct setup *setup, const struct job *job)
         return;
     }
     snprintf(setup->init, sizeof setup->init, STANDARD_INIT_PATH);
-    add_file(setup, "0555", job->root ? "--ro-bind-data" : "--file", setup->init, init, size);
+    add_file(setup, "0555", spec->root ? "--ro-bind-data" : "--file", setup->init, init, size);
 }
 
-static void add_grants(struct setup *setup, const struct job *job)
+static void add_grants(struct setup *setup, const struct container_spec *spec)
 {
-    if (job->egress_port)
+    if (spec->egress_port)
         add_bind(setup, "--ro-bind", JOB_EGRESS, INIT_EGRESS_PATH);
-    BUFFER_EACH (const struct job_mount, mount, &job->mounts)
-        add_bind(setup, "--ro-bind", mounts_point(&job->mounts, mount).name, mount->target);
+    BUFFER_EACH (const struct job_mount, mount, &spec->mounts)
+        add_bind(setup, "--ro-bind", mounts_point(&spec->mounts, mount).name, mount->target);
 }
 
-static void add_container(struct setup *setup, const struct job *job)
+static void add_container(struct setup *setup, const struct container_spec *spec)
 {
     /* Each by name: --unshare-all goes on without the user and cgroup ones if they fail. */
     ADD(setup, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
@@ -172,42 +176,42 @@ static void add_container(struct setup *setup, const struct job *job)
     /* Not --die-with-parent: a monitor killed just after its fork leaves the child waiting for it
      * for ever. The init ends the container when the broker's socket closes. */
     ADD(setup, "--as-pid-1", "--new-session");
-    add_image(setup, job);
-    add_init(setup, job);
+    add_image(setup, spec);
+    add_init(setup, spec);
 
     ADD(setup, "--proc", "/proc", "--dev", "/dev");
     if (access("/proc/keys", F_OK) == 0) /* it lists the names of the caller's kernel keys */
         ADD(setup, "--ro-bind", "/dev/null", "/proc/keys");
     add_bind(setup, "--ro-bind", JOB_INBOX, "/inbox");
     add_bind(setup, "--bind", JOB_OUTBOX, "/outbox");
-    if (job->scratch) {
+    if (spec->scratch) {
         add_bind(setup, "--bind", JOB_TMP, "/tmp");
         add_bind(setup, "--bind", JOB_SHM, "/dev/shm");
     } else {
         ADD(setup, "--dir", "/tmp");
     }
-    add_grants(setup, job);
+    add_grants(setup, spec);
     ADD(setup, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
     ADD(setup, "--chdir", "/outbox", "--", setup->init);
 }
 
-static int hold_spec(struct setup *setup, const struct job *job, const struct plan *plan)
+static struct init_spec describe_to_init(const struct container *container)
 {
-    bool sampled = plan->enforcement[LIMIT_CPUS] == ENFORCED_SAMPLED;
-    struct init_spec spec = {
-        .pids = job->limits.of[LIMIT_PIDS],
-        .cores = sampled ? (job->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
-        .samples_memory = !cgroup_has(plan->cgroup, CONTROLLER_MEMORY),
+    const struct container_spec *spec = &container->spec;
+    bool samples_cpu = !cgroup_has(container->cgroup, CONTROLLER_CPU);
+    return (struct init_spec){
+        .pids = spec->limits.of[LIMIT_PIDS],
+        .cores = samples_cpu ? (spec->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
+        .samples_memory = !cgroup_has(container->cgroup, CONTROLLER_MEMORY),
+        .relay_port = spec->egress_port,
     };
-    return hold(setup, spec_hold(job, spec));
 }
 
-/* The monitor is our child, and outlives the init. */
-static void finish(struct container *container)
+static void reap(struct container *container)
 {
-    pid_t monitor = *(const pid_t *)container->context;
-    if (!container->ready) {
-        /* Its process group too, which holds a child that is still setting up. */
+    pid_t monitor = ((struct bubblewrap_container *)container)->monitor;
+    if (!container->init.ready) {
+        /* The monitor's process group may hold a child that is still setting up. */
         kill(monitor, SIGKILL);
         kill(-monitor, SIGKILL);
     }
@@ -215,82 +219,69 @@ static void finish(struct container *container)
         ;
 }
 
-static int start(const struct job *job, const struct plan *plan, const struct pipes *pipes,
-                 int complaints, pid_t *monitor, struct container *container, struct error *err)
+static int start(struct bubblewrap_container *own, const char *bwrap_path, struct error *err)
 {
+    struct container *container = &own->base;
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
         return error_errno(err, errno, "cannot make a socket");
     OWNED_FD ours = sockets[0];
     OWNED_FD theirs = sockets[1];
     OWNED_FD nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-    OWNED(setup_free) struct setup setup = {.failure = nothing < 0 ? errno : 0};
-    setup.launch = (struct launch){
-        .program = plan->program.data,
-        .argv = &setup.argv,
-        .fds = {nothing, nothing, complaints, theirs, hold_spec(&setup, job, plan), pipes->inner[0],
-                pipes->inner[1], pipes->inner[2]},
-        .fd_count = INIT_FD_END,
-        .cgroup = plan->cgroup,
-        .job = job,
-    };
-    add_container(&setup, job);
-    if (setup.failure != 0)
-        return error_errno(err, setup.failure, "cannot prepare the container");
-    if (buffer_check(&setup.argv, err) < 0)
-        return -1;
-
-    if (launch_start(&setup.launch, monitor, err) < 0)
-        return -1;
-    container_adopt(container, fd_take(&ours), plan->cgroup, finish, monitor);
-    return 0;
-}
-
-static int explain_failure(int complaints, const struct outcome *outcome, struct error *err)
-{
-    char said[512] = "";
-    /* An errno is a failure of our own, and the container was then never told to start. */
-    if ((!outcome->started && err->code != 0) || pread(complaints, said, sizeof said - 1, 0) < 0)
-        return -1;
-    if (!outcome->started)
-        return host_check_explain(said, err);
-    return said[0] ? error_wrap(err, "%.*s", (int)strcspn(said, "\n"), said) : -1;
-}
-
-static int run_job(const struct job *job, const struct plan *plan, struct outcome *outcome,
-                   struct error *err)
-{
-    OWNED(pipes_close) struct pipes pipes;
-    if (pipes_open(&pipes, job, err) < 0)
-        return -1;
-    OWNED(volume_close) struct volume volume;
-    if (volume_open(&volume, job, err) < 0 || mounts_make_points(job, err) < 0 ||
-        cgroup_create(plan->cgroup, &job->limits, err) < 0)
-        return -1;
-    OWNED_FD complaints = io_memory_file("", 0);
-    if (complaints < 0)
+    struct init_spec init_spec = describe_to_init(container);
+    if (nothing < 0 || !init_send(ours, &init_spec, sizeof init_spec, NULL, 0))
         return error_errno(err, errno, "cannot prepare the container");
 
-    pid_t monitor;
-    struct container container;
-    if (start(job, plan, &pipes, complaints, &monitor, &container, err) < 0)
+    OWNED(setup_free) struct setup setup = {0};
+    setup.launch = (struct launch){
+        .program = bwrap_path,
+        .argv = &setup.argv,
+        .fds = {nothing, nothing, container->error_fd, [INIT_FD_CONTROL] = theirs},
+        .fd_count = INIT_FD_CONTROL + 1,
+        .cgroup = container->cgroup,
+        .spec = &container->spec,
+    };
+    add_container(&setup, &container->spec);
+    if (setup.failure != 0)
+        return error_errno(err, setup.failure, "cannot prepare the container");
+    if (buffer_check(&setup.argv, err) < 0 || launch_start(&setup.launch, &own->monitor, err) < 0)
         return -1;
-    if (job->meanwhile && job->meanwhile(err) < 0) {
-        container_end(&container);
-        return -1;
-    }
-    if (watchdog_run(job, &container, &pipes, &volume, outcome, err) < 0)
-        return explain_failure(complaints, outcome, err);
+    container_attach(container, fd_take(&ours));
     return 0;
 }
 
-static int plan_job(const char *id, const struct engine_choice *choice, struct plan *plan,
-                    struct error *err)
+static int create(const struct container_spec *spec, struct plan *plan,
+                  struct container **container, struct error *err)
+{
+    struct bubblewrap_container *own = calloc(1, sizeof *own);
+    *container = (struct container *)own;
+    if (!own)
+        return error_memory(err);
+    own->base = (struct container){.engine = &bubblewrap_engine,
+                                   .spec = *spec,
+                                   .reap = reap,
+                                   .explain_start_failure = host_check_explain,
+                                   .cgroup = TAKE(plan->cgroup)};
+    if (container_open(&own->base, err) < 0 || mounts_make_points(spec, err) < 0 ||
+        cgroup_create(own->base.cgroup, &spec->limits, err) < 0)
+        return -1;
+    return start(own, plan->bwrap_path.data, err);
+}
+
+static void destroy(struct container *container)
+{
+    if (container)
+        container_close(container);
+    free(container);
+}
+
+static int make_plan(const char *id, const struct engine_choice *choice, struct plan *plan,
+                     struct error *err)
 {
     if (choice->runtime)
         return error_set(err, ERROR_INVALID, "--runtime is Docker's; add --engine docker");
-    if (host_check_check_kernel(err) < 0 || host_check_find_bubblewrap(&plan->program, err) < 0 ||
+    if (host_check_check_kernel(err) < 0 ||
+        host_check_find_bubblewrap(&plan->bwrap_path, err) < 0 ||
         cgroup_plan(id, &plan->cgroup, &plan->residue, err) < 0)
         return -1;
     enum enforcement *how = plan->enforcement;
@@ -306,10 +297,10 @@ static void release_plan(struct plan *plan)
 {
     cgroup_free(TAKE(plan->cgroup));
     buffer_free(&plan->residue);
-    buffer_free(&plan->program);
+    buffer_free(&plan->bwrap_path);
 }
 
-static int sweep_cgroups(const char *id, const struct buffer *residue, bool patient,
+static int sweep_cgroups(const char *id, const struct buffer *residue, bool brief,
                          struct error *err)
 {
     /* Last first: that is the freezer, and nothing can leave the others until it thaws. */
@@ -321,26 +312,19 @@ static int sweep_cgroups(const char *id, const struct buffer *residue, bool pati
     /* A process that holds up one cgroup is in the others too, and is waited for only once. */
     int result = 0;
     while (count > 0)
-        if (cgroup_sweep(id, paths[--count], patient && result == 0, err) < 0)
+        if (cgroup_sweep(id, paths[--count], !brief && result == 0, err) < 0)
             result = -1;
     return result;
 }
 
-static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
-{
-    return sweep_cgroups(id, residue, true, err);
-}
-
-static int sweep_residue_briefly(const char *id, const struct buffer *residue, struct error *err)
-{
-    return sweep_cgroups(id, residue, false, err);
-}
-
 const struct engine bubblewrap_engine = {
     .name = "bubblewrap",
-    .plan = plan_job,
-    .run = run_job,
+    .plan = make_plan,
     .release = release_plan,
-    .sweep = sweep_residue,
-    .sweep_briefly = sweep_residue_briefly,
+    .create = create,
+    .exec = exec_in_container,
+    .pause = container_pause,
+    .resume = container_resume,
+    .destroy = destroy,
+    .sweep = sweep_cgroups,
 };

@@ -68,17 +68,17 @@ static const char *word_profile(struct buffer *room)
     return buffer_text(room);
 }
 
-static const char *find_cure(const char *said, struct buffer *room)
+static const char *find_cure(const char *output, struct buffer *room)
 {
-    if (strstr(said, "stage mounts in a user namespace") && apparmor_restricts())
+    if (strstr(output, "stage mounts in a user namespace") && apparmor_restricts())
         return word_profile(room);
-    if (mounts_find_cure(said))
-        return mounts_find_cure(said);
-    if (strstr(said, "Unknown option"))
+    if (mounts_find_cure(output))
+        return mounts_find_cure(output);
+    if (strstr(output, "Unknown option"))
         return "this bubblewrap is too old; install 0.8 or newer";
-    if (strstr(said, "cannot run bwrap"))
+    if (strstr(output, "cannot run bwrap"))
         return "install bubblewrap where every user can run it";
-    if (strstr(said, "cannot drop root") || strstr(said, "cannot make a mount namespace"))
+    if (strstr(output, "cannot drop root") || strstr(output, "cannot make a mount namespace"))
         return "root here lacks the privilege to drop to another user; run as an ordinary user";
     if (setting_is("/proc/sys/user/max_user_namespaces", "0\n"))
         return "user namespaces are turned off; allow some with "
@@ -88,21 +88,21 @@ static const char *find_cure(const char *said, struct buffer *room)
                "'sysctl kernel.unprivileged_userns_clone=1'";
     if (apparmor_restricts())
         return word_profile(room);
-    if (strstr(said, "mount proc"))
+    if (strstr(output, "mount proc"))
         return "an outer container masks parts of /proc; start it with "
                "'--security-opt systempaths=unconfined', or give a pod 'hostUsers: false' and "
                "'procMount: Unmasked'";
-    if (strstr(said, "namespace") || strstr(said, "uid map") || strstr(said, "RTM_NEWADDR"))
+    if (strstr(output, "namespace") || strstr(output, "uid map") || strstr(output, "RTM_NEWADDR"))
         return "user namespaces are forbidden or used up here; let bubblewrap make them in the "
                "AppArmor or seccomp profile that holds this process, or raise "
                "user.max_user_namespaces";
     return "'outseal doctor' shows what this host can do";
 }
 
-int host_check_explain(const char *said, struct error *err)
+int host_check_explain(const char *output, struct error *err)
 {
     OWNED_BUFFER room = {0};
-    int line = (int)strcspn(said, "\n");
+    int line = (int)strcspn(output, "\n");
     return error_set(err, ERROR_REFUSED, "cannot start a container (%.*s): %s", line ? line : 64,
-                     line ? said : "bwrap gave no reason", find_cure(said, &room));
+                     line ? output : "bwrap gave no reason", find_cure(output, &room));
 }

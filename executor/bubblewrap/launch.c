@@ -11,9 +11,9 @@
  * host has this folder, and nothing on the way into the container needs what it covers. */
 #define STAGE "/sys"
 
-bool launch_stages(const struct job *job)
+bool launch_stages(const struct container_spec *spec)
 {
-    return engine_host_id() != (uid_t)-1 || job->mounts.size > 0;
+    return engine_host_id() != (uid_t)-1 || spec->mounts.size > 0;
 }
 
 const char *launch_folder_path(const char *folder)
@@ -23,18 +23,18 @@ const char *launch_folder_path(const char *folder)
 
 /* From here to launch_start, the code runs in the child. */
 
-static void stage_as_root(const struct launch *launch, int complaints)
+static void stage_as_root(const struct launch *launch, int error_fd)
 {
     child_require(
         unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
-            mount(launch->job->folder, STAGE, NULL, MS_BIND, NULL) == 0 && chdir(STAGE) == 0,
-        complaints, "make a mount namespace");
-    mounts_stage(launch->job, complaints);
-    child_drop_root(engine_host_id(), complaints);
+            mount(launch->spec->folder, STAGE, NULL, MS_BIND, NULL) == 0 && chdir(STAGE) == 0,
+        error_fd, "make a mount namespace");
+    mounts_stage(launch->spec, error_fd);
+    child_drop_root(engine_host_id(), error_fd);
 }
 
 /* In a user namespace, as the same user. Its privileges there end with the exec. */
-static void stage_as_user(const struct launch *launch, int complaints)
+static void stage_as_user(const struct launch *launch, int error_fd)
 {
     uid_t user = geteuid();
     gid_t group = getegid();
@@ -43,22 +43,22 @@ static void stage_as_user(const struct launch *launch, int complaints)
             io_write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 &&
             io_write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", user, user) == 0 &&
             io_write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", group, group) == 0 &&
-            chdir(launch->job->folder) == 0,
-        complaints, "stage mounts in a user namespace");
-    mounts_stage(launch->job, complaints);
+            chdir(launch->spec->folder) == 0,
+        error_fd, "stage mounts in a user namespace");
+    mounts_stage(launch->spec, error_fd);
 }
 
 static _Noreturn void become(const struct launch *launch, char *const *argv)
 {
-    int complaints = launch->fds[2];
-    child_require(cgroup_enter(launch->cgroup) == 0, complaints, "enter the cgroup");
+    int error_fd = launch->fds[2];
+    child_require(cgroup_enter(launch->cgroup) == 0, error_fd, "enter the cgroup");
     /* If the host itself runs out of memory, the job goes first. */
     io_write_setting(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     if (engine_host_id() != (uid_t)-1)
-        stage_as_root(launch, complaints);
-    else if (launch_stages(launch->job))
-        stage_as_user(launch, complaints);
-    child_require(chdir("/") == 0, complaints, "leave the job's folder");
+        stage_as_root(launch, error_fd);
+    else if (launch_stages(launch->spec))
+        stage_as_user(launch, error_fd);
+    child_require(chdir("/") == 0, error_fd, "leave the job's folder");
     child_arrange(launch->fds, launch->fd_count);
     execve(launch->program, argv, (char *[]){NULL});
     child_require(false, 2, "run bwrap");

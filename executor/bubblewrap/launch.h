@@ -11,11 +11,11 @@ struct launch {
     int fds[CHILD_MAX_FDS]; /* fds[n] becomes descriptor n; complaints go to fds[2] */
     size_t fd_count;
     const struct cgroup *cgroup;
-    const struct job *job;
+    const struct container_spec *spec;
 };
 
 /* Whether the job's mounts and image are first staged in its folder; see mounts.h. */
-bool launch_stages(const struct job *job);
+bool launch_stages(const struct container_spec *spec);
 /* Where the launched program finds `folder`. */
 const char *launch_folder_path(const char *folder);
 int launch_start(const struct launch *launch, pid_t *pid, struct error *err);

@@ -1,11 +1,12 @@
-/* One job in a daemon's container. The daemon makes the namespaces, the mounts and the cgroups, and
- * nothing else goes through it: the init calls back on a socket, and is handed the same descriptors
- * as under bubblewrap. So output is never framed or logged, secrets are in no daemon's records, and
- * the container ends when that socket closes. */
+/* Creates and destroys a container of a Docker or Podman daemon. The daemon makes the namespaces,
+ * the mounts and the cgroups, and nothing else passes through it: the init connects back to the
+ * broker on a socket, and from then on behaves as it does under bubblewrap. So the daemon never
+ * sees the command, its secrets or its output, and the container ends when that socket closes. */
 #pragma once
 
 #include "executor/engine.h"
 
-/* As `engine.run`. */
-int docker_container_run(const struct job *job, const struct plan *plan, struct outcome *outcome,
-                         struct error *err);
+/* These functions are `engine.create` and `engine.destroy`. */
+int docker_container_create(const struct container_spec *spec, struct plan *plan,
+                            struct container **container, struct error *err);
+void docker_container_destroy(struct container *container);

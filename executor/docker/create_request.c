@@ -14,8 +14,8 @@
 enum {
     OPEN_FILES = 16384,
     /* gVisor's own threads grow with its guest's, and it hangs if it cannot have one. */
-    GUEST_THREADS = 512,
-    GUEST_THREADS_EACH = 8,
+    GVISOR_THREADS = 512,
+    GVISOR_THREADS_EACH = 8,
     MOST_PIDS = 4 * 1024 * 1024,
 };
 
@@ -29,11 +29,12 @@ gid_t create_request_group(void)
     return geteuid() == 0 ? engine_host_id() : getegid();
 }
 
-struct limits create_request_cgroup_limits(const struct docker_plan *plan, const struct job *job)
+struct limits create_request_cgroup_limits(const struct docker_plan *plan,
+                                           const struct container_spec *spec)
 {
-    struct limits limits = job->limits;
+    struct limits limits = spec->limits;
     uint64_t *pids = &limits.of[LIMIT_PIDS];
-    *pids = plan->guest ? GUEST_THREADS + GUEST_THREADS_EACH * *pids : *pids + 1; /* the init */
+    *pids = plan->gvisor ? GVISOR_THREADS + GVISOR_THREADS_EACH * *pids : *pids + 1; /* the init */
     *pids = *pids < MOST_PIDS ? *pids : MOST_PIDS;
     return limits;
 }
@@ -47,11 +48,11 @@ static json_t *ulimit_within_ours(const char *name, int resource, rlim_t wanted)
     return json_pack("{ss sI sI}", "Name", name, "Soft", value, "Hard", value);
 }
 
-static json_t *describe_limits(const struct docker_plan *plan, const struct job *job)
+static json_t *describe_limits(const struct docker_plan *plan, const struct container_spec *spec)
 {
     char pid_max[32];
     io_read_setting(AT_FDCWD, "/proc/sys/kernel/pid_max", pid_max, sizeof pid_max);
-    struct limits limits = create_request_cgroup_limits(plan, job);
+    struct limits limits = create_request_cgroup_limits(plan, spec);
     json_int_t memory = (json_int_t)limits.of[LIMIT_MEMORY];
     json_int_t pids = (json_int_t)limits.of[LIMIT_PIDS];
     return json_pack(
@@ -66,7 +67,7 @@ static json_t *describe_limits(const struct docker_plan *plan, const struct job 
  * root, with just enough to start the command as another user, and to watch and end it. */
 static json_t *list_capabilities(const struct docker_plan *plan)
 {
-    return plan->guest
+    return plan->gvisor
                ? json_pack("[sssss]", "SETUID", "SETGID", "KILL", "SYS_PTRACE", "DAC_READ_SEARCH")
                : json_array();
 }
@@ -94,21 +95,21 @@ static json_t *describe_walls(const struct docker_plan *plan)
     /* clang-format on */
 }
 
-int create_request_write(struct docker_plan *plan, const struct job *job, json_t **order,
-                         struct error *err)
+int create_request_write(struct docker_plan *plan, const struct container_spec *spec,
+                         json_t **order, struct error *err)
 {
-    OWNED_DOCKER_MOUNTS layout = {plan, .job = job};
+    OWNED_DOCKER_MOUNTS layout = {plan, .spec = spec};
     if (docker_mounts_make(&layout, err) < 0)
         return -1;
     json_auto_t *host = describe_walls(plan);
-    if (json_object_update_new(host, describe_limits(plan, job)) < 0 ||
+    if (json_object_update_new(host, describe_limits(plan, spec)) < 0 ||
         json_object_set(host, "Mounts", layout.mounts) < 0)
         return error_memory(err);
     /* A health check would run a program of the image's outside the init's filter. */
     /* clang-format off */
     *order = json_pack("{ss so ss ss s[s] sO s{s[s]} s{ss} sO}",
                        "Image", api_text(plan->image, "Id"),
-                       "User", plan->guest ? json_string("0:0")
+                       "User", plan->gvisor ? json_string("0:0")
                                            : json_sprintf("%u:%u", create_request_user(), create_request_group()),
                        "Hostname", STANDARD_HOSTNAME,
                        "WorkingDir", "/outbox",

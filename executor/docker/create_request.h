@@ -19,7 +19,7 @@ struct docker_plan {
     struct api api;
     char name[64]; /* of the container, and the start of its volumes' */
     char runtime[128];
-    bool guest; /* the runtime is gVisor, whose processes are not the host's */
+    bool gvisor; /* the runtime is gVisor, whose processes are not the host's */
     json_t *image;
     bool has_volumes;
 };
@@ -27,10 +27,11 @@ struct docker_plan {
 uid_t create_request_user(void);
 gid_t create_request_group(void);
 /* What the container's cgroup may hold, once the command runs. */
-struct limits create_request_cgroup_limits(const struct docker_plan *plan, const struct job *job);
+struct limits create_request_cgroup_limits(const struct docker_plan *plan,
+                                           const struct container_spec *spec);
 
 /* Makes the files and the volumes that it names, and gives the body that creates the container. */
-int create_request_write(struct docker_plan *plan, const struct job *job, json_t **order,
-                         struct error *err);
+int create_request_write(struct docker_plan *plan, const struct container_spec *spec,
+                         json_t **order, struct error *err);
 /* `made` is the container, as the daemon describes it before it starts. */
 int create_request_check(const json_t *order, const json_t *made, struct error *err);

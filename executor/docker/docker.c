@@ -6,6 +6,7 @@
 #include "executor/docker/cleanup.h"
 #include "executor/docker/container.h"
 #include "executor/docker/create_request.h"
+#include "executor/supervise/exec.h"
 
 static int inspect_image(struct api *api, const char *name, json_t **image, struct error *err)
 {
@@ -47,8 +48,8 @@ static int choose_runtime(struct docker_plan *plan, const json_t *host, const ch
                          "the Docker daemon has no runtime '%s'; add it under runtimes in "
                          "daemon.json",
                          asked);
-    plan->guest = strstr(plan->runtime, "runsc") || strstr(api_text(runtime, "path"), "runsc") ||
-                  strstr(api_text(runtime, "runtimeType"), "runsc");
+    plan->gvisor = strstr(plan->runtime, "runsc") || strstr(api_text(runtime, "path"), "runsc") ||
+                   strstr(api_text(runtime, "runtimeType"), "runsc");
     return 0;
 }
 
@@ -68,8 +69,8 @@ static void name_container(char name[static 64], const char *id)
     snprintf(name, 64, CLEANUP_LABEL "-%s", id);
 }
 
-static int plan_job(const char *id, const struct engine_choice *choice, struct plan *plan,
-                    struct error *err)
+static int make_plan(const char *id, const struct engine_choice *choice, struct plan *plan,
+                     struct error *err)
 {
     struct docker_plan *own = plan->docker = calloc(1, sizeof *own);
     json_auto_t *host = NULL;
@@ -88,7 +89,7 @@ static int plan_job(const char *id, const struct engine_choice *choice, struct p
     how[LIMIT_OUTBOX_SIZE] = ENFORCED_WATCHDOG;
     how[LIMIT_MEMORY] = how[LIMIT_CPUS] =
         strcmp(api_text(host, "CgroupVersion"), "2") == 0 ? ENFORCED_CGROUP_V2 : ENFORCED_CGROUP_V1;
-    how[LIMIT_PIDS] = own->guest ? ENFORCED_RLIMIT : how[LIMIT_MEMORY];
+    how[LIMIT_PIDS] = own->gvisor ? ENFORCED_RLIMIT : how[LIMIT_MEMORY];
     plan->runtime = own->runtime;
     buffer_append_item(&plan->residue, own->api.address.data);
     return buffer_check(&plan->residue, err);
@@ -116,22 +117,15 @@ static int sweep_daemon(const char *id, const struct buffer *residue, bool brief
     return cleanup_remove_volumes(&api, name, err);
 }
 
-static int sweep_residue(const char *id, const struct buffer *residue, struct error *err)
-{
-    return sweep_daemon(id, residue, false, err);
-}
-
-static int sweep_residue_briefly(const char *id, const struct buffer *residue, struct error *err)
-{
-    return sweep_daemon(id, residue, true, err);
-}
-
 const struct engine docker_engine = {
     .name = "docker",
     .find_image = find_image,
-    .plan = plan_job,
-    .run = docker_container_run,
+    .plan = make_plan,
     .release = release_plan,
-    .sweep = sweep_residue,
-    .sweep_briefly = sweep_residue_briefly,
+    .create = docker_container_create,
+    .exec = exec_in_container,
+    .pause = container_pause,
+    .resume = container_resume,
+    .destroy = docker_container_destroy,
+    .sweep = sweep_daemon,
 };

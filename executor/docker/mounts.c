@@ -32,7 +32,7 @@ static void add_mount(struct docker_mounts *layout, const char *type, json_t *so
 static void add_bind(struct docker_mounts *layout, const char *name, const char *target,
                      bool writable)
 {
-    add_mount(layout, "bind", json_sprintf("%s/%s", layout->job->folder, name), target, writable);
+    add_mount(layout, "bind", json_sprintf("%s/%s", layout->spec->folder, name), target, writable);
 }
 
 static int add_file(struct docker_mounts *layout, int dir, const char *target, mode_t mode,
@@ -69,18 +69,18 @@ static int add_files(struct docker_mounts *layout, int dir)
 
 static void add_own_mounts(struct docker_mounts *layout)
 {
-    const struct job *job = layout->job;
+    const struct container_spec *spec = layout->spec;
     const struct {
         const char *name;
         const char *target;
         bool writable;
     } binds[] = {
-        {JOB_OUTBOX, "/outbox", true},         {JOB_TMP, "/tmp", job->scratch},
-        {JOB_SHM, "/dev/shm", job->scratch},   {JOB_INBOX, "/inbox", false},
+        {JOB_OUTBOX, "/outbox", true},         {JOB_TMP, "/tmp", spec->scratch},
+        {JOB_SHM, "/dev/shm", spec->scratch},  {JOB_INBOX, "/inbox", false},
         {EMPTY, "/dev/mqueue", false},         {CREATE_REQUEST_CONTROL, INIT_CONTROL_PATH, false},
         {JOB_EGRESS, INIT_EGRESS_PATH, false},
     };
-    for (size_t i = 0; i < COUNT_OF(binds) - !job->egress_port; i++)
+    for (size_t i = 0; i < COUNT_OF(binds) - !spec->egress_port; i++)
         add_bind(layout, binds[i].name, binds[i].target, binds[i].writable);
 }
 
@@ -126,7 +126,7 @@ static int add_volume(struct docker_mounts *layout, const char *target, json_t *
 static int add_granted(struct docker_mounts *layout, int dir, const struct job_mount *mount,
                        struct error *err)
 {
-    const char *folder = layout->job->folder;
+    const char *folder = layout->spec->folder;
     /* The daemon would make these in scratch as root, and a user could not remove them. */
     OWNED_FD scratch = dir_contains("/tmp", mount->target) ? dir_open(dir, JOB_TMP) : -1;
     if (scratch >= 0 &&
@@ -200,16 +200,16 @@ static int cover_volume(struct docker_mounts *layout, size_t own_points, const c
 
 int docker_mounts_make(struct docker_mounts *layout, struct error *err)
 {
-    const struct job *job = layout->job;
-    if (!text_is_utf8(job->folder, strlen(job->folder)))
+    const struct container_spec *spec = layout->spec;
+    if (!text_is_utf8(spec->folder, strlen(spec->folder)))
         return error_set(err, ERROR_REFUSED, "Docker takes only paths in UTF-8; move the store");
     layout->mounts = json_array();
     layout->points = json_pack("[s]", "/proc");
-    OWNED_FD dir = dir_open(AT_FDCWD, job->folder);
+    OWNED_FD dir = dir_open(AT_FDCWD, spec->folder);
     if (add_files(layout, dir) < 0 || (layout->plan->api.podman && cover_podmans(layout, dir) < 0))
         return error_errno(err, errno, "cannot prepare the container");
     add_own_mounts(layout);
-    BUFFER_EACH (const struct job_mount, mount, &job->mounts)
+    BUFFER_EACH (const struct job_mount, mount, &spec->mounts)
         if (add_granted(layout, dir, mount, err) < 0 || add_likeness(layout, mount, err) < 0)
             return -1;
 

@@ -7,7 +7,7 @@
 /* Set the first two, and zero the rest. */
 struct docker_mounts {
     struct docker_plan *plan;
-    const struct job *job;
+    const struct container_spec *spec;
 
     json_t *mounts;
     json_t *points; /* the init's arguments; see init/protocol.h */

@@ -204,7 +204,7 @@ int main(int argc, char **argv)
     print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
     print_filter("cores_filter", SCMP_ACT_ALLOW, keep_cores);
     print_filter("sampling_filter", SCMP_ACT_ALLOW, keep_memory_visible);
-    print_filter("guest_filter", SCMP_ACT_ALLOW, spare_init);
+    print_filter("gvisor_filter", SCMP_ACT_ALLOW, spare_init);
     require(fclose(stdout) == 0, argv[1]);
     return 0;
 }

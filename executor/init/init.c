@@ -39,14 +39,14 @@
 
 enum {
     OVERDUE_GRACE_S = 1,
-    FLUSH_PATIENCE_S = 3,
+    FLUSH_TIMEOUT_S = 3,
     /* The watchdog looks through every descriptor, so there must not be millions. */
     MAX_OPEN_FILES = 16384,
     MAX_POSIX_QUEUE_BYTES = 819200, /* the kernel's default; the watchdog cannot see these */
 };
 
-struct command {
-    struct init_spec spec;
+struct parsed_command {
+    struct init_command header;
     char **argv;
     char **environment;
 };
@@ -68,18 +68,18 @@ static char **split_strings(char **at, uint32_t count)
     return list;
 }
 
-static struct command read_command(void)
+static struct parsed_command read_command(int file)
 {
     struct stat status;
-    require(fstat(INIT_FD_SPEC, &status) == 0, "read the command");
-    char *at = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, INIT_FD_SPEC, 0);
+    require(fstat(file, &status) == 0, "read the command");
+    char *at = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     require(at != MAP_FAILED, "read the command");
 
-    struct command command;
-    memcpy(&command.spec, at, sizeof command.spec);
-    at += sizeof command.spec;
-    command.argv = split_strings(&at, command.spec.argument_count);
-    command.environment = split_strings(&at, command.spec.variable_count);
+    struct parsed_command command;
+    memcpy(&command.header, at, sizeof command.header);
+    at += sizeof command.header;
+    command.argv = split_strings(&at, command.header.argument_count);
+    command.environment = split_strings(&at, command.header.variable_count);
     return command;
 }
 
@@ -103,12 +103,11 @@ static void confine(const struct init_spec *spec)
     require(prctl(PR_SET_DUMPABLE, 0) == 0, "shield itself");
     prctl(PR_SET_NAME, "outseal-init"); /* or ps would show the number of a descriptor */
     require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "give up new privileges");
-    require(syscall(SYS_close_range, INIT_FD_END, INT_MAX, 0) == 0, "close descriptors");
-    for (int fd = INIT_FD_CONTROL; fd < INIT_FD_END; fd++)
-        require(fcntl(fd, F_SETFD, FD_CLOEXEC) == 0, "find its descriptors");
+    require(syscall(SYS_close_range, INIT_FD_CONTROL + 1, INT_MAX, 0) == 0, "close descriptors");
+    require(fcntl(INIT_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0, "find its descriptors");
 
     /* Since Linux 5.14 this counts the processes of this user namespace alone. We are one. */
-    if (spec->pids > 0 && !spec->guest_user)
+    if (spec->pids > 0 && !spec->gvisor_user)
         cap_resource(RLIMIT_NPROC, spec->pids + 1);
     cap_resource(RLIMIT_NOFILE, MAX_OPEN_FILES);
     if (spec->samples_memory)
@@ -126,7 +125,7 @@ static size_t open_views(const struct init_spec *spec, int views[static INIT_VIE
         [INIT_VIEW_SYSV_QUEUES] = "/proc/sysvipc/msg",
         [INIT_VIEW_SYSV_SEMAPHORES] = "/proc/sysvipc/sem",
     };
-    if (spec->guest_user)
+    if (spec->gvisor_user)
         return 0;
     views[INIT_VIEW_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0);
     views[INIT_VIEW_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -142,22 +141,15 @@ static size_t open_views(const struct init_spec *spec, int views[static INIT_VIE
     return count;
 }
 
-static void announce(const int *views, size_t count)
+static void become_gvisor_user(const struct init_spec *spec)
 {
-    struct init_report report = {.news = INIT_READY};
-    require(init_send(INIT_FD_CONTROL, &report, sizeof report, views, count),
-            "reach the supervisor");
-}
-
-static void become_guest_user(const struct init_spec *spec)
-{
-    gid_t group = spec->guest_group;
-    uid_t user = spec->guest_user;
+    gid_t group = spec->gvisor_group;
+    uid_t user = spec->gvisor_user;
     require(setgroups(0, NULL) == 0 && setresgid(group, group, group) == 0 &&
                 setresuid(user, user, user) == 0,
             "drop root");
     cap_resource(RLIMIT_NPROC, spec->pids - 1); /* gVisor still counts this one as root's */
-    load_filter(guest_filter, sizeof guest_filter);
+    load_filter(gvisor_filter, sizeof gvisor_filter);
 }
 
 /* Sampling misses processes that live and die between two looks, so where there is no cgroup the
@@ -181,19 +173,20 @@ static void hold_to_cores(uint64_t wanted)
     load_filter(cores_filter, sizeof cores_filter);
 }
 
-static _Noreturn void become_command(const struct command *command)
+static _Noreturn void become_command(const struct init_spec *spec,
+                                     const struct parsed_command *command, const int *stdio)
 {
     sigset_t none;
     sigemptyset(&none);
     require(sigprocmask(SIG_SETMASK, &none, NULL) == 0 && setsid() >= 0, "start a session");
-    if (command->spec.cores > 0)
-        hold_to_cores(command->spec.cores);
-    if (command->spec.samples_memory)
+    if (spec->cores > 0)
+        hold_to_cores(spec->cores);
+    if (spec->samples_memory)
         load_filter(sampling_filter, sizeof sampling_filter);
-    if (command->spec.guest_user)
-        become_guest_user(&command->spec);
+    if (spec->gvisor_user)
+        become_gvisor_user(spec);
     for (int fd = 0; fd <= 2; fd++)
-        require(dup2(INIT_FD_STDIN + fd, fd) == fd, "connect the command");
+        require(dup2(stdio[fd], fd) == fd, "connect the command");
 
     environ = command->environment;
     execvp(command->argv[0], command->argv);
@@ -209,22 +202,29 @@ static _Noreturn void become_command(const struct command *command)
     _exit(absent ? 127 : 126);
 }
 
-static void tell(const struct init_report *report)
+static void send_report(const struct init_report *report)
 {
     send(INIT_FD_CONTROL, report, sizeof *report, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* Returns whether the supervisor is still there. */
-static bool obey(const struct init_spec *spec)
+/* Pauses, resumes or counts. */
+static void serve(const struct init_spec *spec, char request)
 {
-    char order;
-    if (recv(INIT_FD_CONTROL, &order, 1, 0) != 1)
+    if (request == INIT_PAUSE || request == INIT_RESUME)
+        kill(-1, request == INIT_PAUSE ? SIGSTOP : SIGCONT);
+    if (request == INIT_PAUSE || request == INIT_COUNT)
+        send_report(
+            &(struct init_report){.type = request == INIT_PAUSE ? INIT_PAUSED : INIT_COUNTED,
+                                  .deleted_bytes = spec->gvisor_user ? join_count_deleted() : 0});
+}
+
+/* Returns whether the supervisor is still there. */
+static bool serve_next(const struct init_spec *spec)
+{
+    char request;
+    if (recv(INIT_FD_CONTROL, &request, 1, 0) != 1)
         return false;
-    if (order != INIT_COUNT)
-        kill(-1, order == INIT_PAUSE ? SIGSTOP : SIGCONT);
-    if (order != INIT_RESUME)
-        tell(&(struct init_report){order == INIT_PAUSE ? INIT_PAUSED : INIT_COUNTED,
-                                   .unnamed = spec->guest_user ? join_count_unnamed() : 0});
+    serve(spec, request);
     return true;
 }
 
@@ -249,17 +249,19 @@ static struct init_report watch(const struct init_spec *spec, pid_t command, int
         int status;
         for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
             if (ended == command && WIFEXITED(status))
-                return (struct init_report){INIT_EXITED, .code = (uint32_t)WEXITSTATUS(status)};
+                return (struct init_report){.type = INIT_EXITED,
+                                            .code = (uint32_t)WEXITSTATUS(status)};
             if (ended == command && WIFSIGNALED(status))
-                return (struct init_report){INIT_SIGNALED, .code = (uint32_t)WTERMSIG(status)};
+                return (struct init_report){.type = INIT_SIGNALED,
+                                            .code = (uint32_t)WTERMSIG(status)};
             /* A child that called PTRACE_TRACEME has made us its tracer. Let it go. */
             if (WIFSTOPPED(status))
                 syscall(SYS_ptrace, PTRACE_DETACH, ended, 0, WSTOPSIG(status));
         }
-        if (events[0].revents && !obey(spec))
-            return (struct init_report){.news = INIT_STOPPED};
+        if (events[0].revents && !serve_next(spec))
+            return (struct init_report){.type = INIT_STOPPED};
         if (events[1].revents)
-            return (struct init_report){.news = INIT_OVERDUE};
+            return (struct init_report){.type = INIT_OVERDUE};
     }
 }
 
@@ -274,12 +276,12 @@ static void flush_relay(const struct init_spec *spec, int timer)
         {.fd = INIT_FD_CONTROL, .events = POLLIN},
         {.fd = timer, .events = POLLIN},
     };
-    struct itimerspec patience = {.it_value.tv_sec = FLUSH_PATIENCE_S};
+    struct itimerspec patience = {.it_value.tv_sec = FLUSH_TIMEOUT_S};
     if (!relay_is_sending() || timerfd_settime(timer, 0, &patience, NULL) < 0)
         return;
     while (relay_is_sending() && !events[1].revents) {
         size_t count = OWN_EVENTS + relay_watch(events + OWN_EVENTS);
-        if (poll(events, count, -1) < 0 || (events[0].revents && !obey(spec)))
+        if (poll(events, count, -1) < 0 || (events[0].revents && !serve_next(spec)))
             return;
         relay_serve(events + OWN_EVENTS);
     }
@@ -297,52 +299,84 @@ static void end_the_rest(struct init_report *report)
     report->peak_memory = (uint64_t)usage.ru_maxrss * 1024;
 }
 
-int main(int argc, char **argv)
+/* Finishes the container, loads the seccomp filters and tells the supervisor. The command starts
+ * only after this report has been sent, so a supervisor that has closed the socket without seeing
+ * the report knows that no command will ever run. */
+static void become_ready(const struct init_spec *spec)
 {
-    errno = EPERM;
-    require(getpid() == 1, "run except as PID 1");
-    require(argc < 2 || join_supervisor(), "reach the supervisor");
-    struct command command = read_command();
-    if (argc >= 2 && !join_find_sound(&command.spec, argv + 1))
-        return 125;
-    confine(&command.spec);
-    char first;
-    if (recv(INIT_FD_CONTROL, &first, 1, 0) != 1 || first != INIT_GO)
-        return 125;
+    require(!spec->relay_port || relay_open((uint16_t)spec->relay_port), "open the relay");
+    int views[INIT_VIEWS] = {0};
+    size_t view_count = open_views(spec, views);
+    load_filter(guard_filter, sizeof guard_filter);
+    load_filter(allow_filter, sizeof allow_filter);
+    struct init_report report = {.type = INIT_READY};
+    require(init_send(INIT_FD_CONTROL, &report, sizeof report, views, view_count),
+            "reach the supervisor");
+}
 
+/* Returns false if the supervisor closes the socket without sending a command. */
+static bool await_exec(const struct init_spec *spec, int fds[static INIT_EXEC_FDS])
+{
+    for (char request; init_receive(INIT_FD_CONTROL, &request, 1, fds, INIT_EXEC_FDS, 0) == 1;) {
+        if (request == INIT_EXEC)
+            return true;
+        serve(spec, request);
+    }
+    return false;
+}
+
+static struct init_report run_command(const struct init_spec *spec,
+                                      const int fds[static INIT_EXEC_FDS])
+{
+    struct parsed_command command = read_command(fds[INIT_EXEC_COMMAND]);
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_signal, NULL);
     int children = signalfd(-1, &child_signal, SFD_NONBLOCK | SFD_CLOEXEC);
     int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    uint64_t timeout_ms = command.header.timeout_ms;
     struct itimerspec overdue = {
-        .it_value = {(time_t)(command.spec.timeout_ms / 1000 + OVERDUE_GRACE_S),
-                     (long)(command.spec.timeout_ms % 1000 * 1000000)}};
+        .it_value = {.tv_sec = (time_t)(timeout_ms / 1000 + OVERDUE_GRACE_S),
+                     .tv_nsec = (long)(timeout_ms % 1000 * 1000000)}};
     require(children >= 0 && timerfd_settime(timer, 0, &overdue, NULL) == 0, "set a timer");
-
-    require(!command.spec.relay_port || relay_open((uint16_t)command.spec.relay_port),
-            "open the relay");
-
-    int views[INIT_VIEWS] = {0};
-    size_t view_count = open_views(&command.spec, views);
-    load_filter(guard_filter, sizeof guard_filter);
-    load_filter(allow_filter, sizeof allow_filter);
-    announce(views, view_count);
 
     pid_t child = fork();
     require(child >= 0, "start the command");
     if (child == 0)
-        become_command(&command);
-    for (int fd = INIT_FD_SPEC; fd < INIT_FD_END; fd++)
-        close(fd);
+        become_command(spec, &command, fds);
+    free(command.argv);
+    free(command.environment);
+    for (size_t i = 0; i < INIT_EXEC_FDS; i++)
+        close(fds[i]);
 
-    struct init_report report = watch(&command.spec, child, children, timer);
+    struct init_report report = watch(spec, child, children, timer);
     end_the_rest(&report);
-    if (report.news == INIT_EXITED)
-        flush_relay(&command.spec, timer);
-    tell(&report);
-    for (char order; recv(INIT_FD_CONTROL, &order, 1, 0) > 0;)
+    if (report.type == INIT_EXITED)
+        flush_relay(spec, timer);
+    return report;
+}
+
+int main(int argc, char **argv)
+{
+    errno = EPERM;
+    require(getpid() == 1, "run except as PID 1");
+    bool under_daemon = argc >= 2;
+    struct init_spec spec;
+    require(under_daemon ? join_supervisor(&spec)
+                         : recv(INIT_FD_CONTROL, &spec, sizeof spec, 0) == sizeof spec,
+            "reach the supervisor");
+    if (under_daemon && !join_find_sound(&spec, argv + 1))
+        return 125;
+    confine(&spec);
+    become_ready(&spec);
+
+    int fds[INIT_EXEC_FDS] = {-1, -1, -1, -1};
+    if (!await_exec(&spec, fds))
+        return 125;
+    struct init_report report = run_command(&spec, fds);
+    send_report(&report);
+    for (char request; recv(INIT_FD_CONTROL, &request, 1, 0) > 0;)
         ;
     return 0;
 }

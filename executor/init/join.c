@@ -19,30 +19,16 @@
 
 static const char *const volume[] = {"/outbox", "/tmp", "/dev/shm"};
 
-bool join_supervisor(void)
+bool join_supervisor(struct init_spec *spec)
 {
-    static const struct sockaddr_un address = {AF_UNIX, INIT_CONTROL_PATH};
-    int fds[INIT_FD_END] = {[INIT_FD_CONTROL] = socket(AF_UNIX, SOCK_SEQPACKET, 0)};
-    int given[INIT_GIFTS];
-    _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof given)];
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = space,
-                             .msg_controllen = sizeof space};
-    if (connect(fds[INIT_FD_CONTROL], (const struct sockaddr *)&address, sizeof address) < 0 ||
-        recvmsg(fds[INIT_FD_CONTROL], &message, 0) != 1 || !CMSG_FIRSTHDR(&message))
-        return false;
-    memcpy(given, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof given);
-    fds[STDERR_FILENO] = given[0];
-    memcpy(fds + INIT_FD_SPEC, given + 1, sizeof given - sizeof *given);
-
-    /* In two steps, since a descriptor may sit where another one belongs. */
-    for (int fd = STDERR_FILENO; fd < INIT_FD_END; fd++)
-        fds[fd] = fcntl(fds[fd], F_DUPFD, INIT_FD_END);
-    for (int fd = STDERR_FILENO; fd < INIT_FD_END; fd++)
-        if (dup2(fds[fd], fd) < 0)
-            return false;
-    return true;
+    static const struct sockaddr_un address = {.sun_family = AF_UNIX,
+                                               .sun_path = INIT_CONTROL_PATH};
+    int control = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+    int error_fd = -1;
+    return connect(control, (const struct sockaddr *)&address, sizeof address) == 0 &&
+           dup2(control, INIT_FD_CONTROL) >= 0 &&
+           init_receive(INIT_FD_CONTROL, spec, sizeof *spec, &error_fd, 1, 0) == sizeof *spec &&
+           dup2(error_fd, STDERR_FILENO) >= 0;
 }
 
 static bool object(const char *subject, const char *fault)
@@ -65,14 +51,14 @@ static bool only_volume_is_writable(const struct init_spec *spec)
     bool sound = table || object("/proc", "cannot be read");
     for (const struct mntent *mount; sound && (mount = getmntent(table));) {
         struct stat top;
-        if (spec->guest_user && is_of_volume(mount->mnt_dir) &&
+        if (spec->gvisor_user && is_of_volume(mount->mnt_dir) &&
             (strcmp(mount->mnt_type, "overlay") == 0 || strcmp(mount->mnt_type, "tmpfs") == 0))
             sound = object(mount->mnt_dir, "would not reach the host; give runsc no --overlay, "
                                            "and no --overlay2=all");
         if (hasmntopt(mount, "rw") && !is_of_volume(mount->mnt_dir) &&
             stat(mount->mnt_dir, &top) == 0 && !S_ISCHR(top.st_mode) &&
-            (top.st_mode & (S_IWGRP | S_IWOTH) || top.st_uid == (spec->guest_user ?: getuid())) &&
-            (spec->guest_user || access(mount->mnt_dir, W_OK) == 0))
+            (top.st_mode & (S_IWGRP | S_IWOTH) || top.st_uid == (spec->gvisor_user ?: getuid())) &&
+            (spec->gvisor_user || access(mount->mnt_dir, W_OK) == 0))
             sound = object(mount->mnt_dir, "was left writable by the daemon");
     }
     endmntent(table);
@@ -124,7 +110,7 @@ bool join_find_sound(const struct init_spec *spec, char *const *points)
         if (**points == '/' && is_linked(*points))
             return object(*points, INIT_LINKED_POINT);
     }
-    if (!spec->guest_user && !is_unprivileged())
+    if (!spec->gvisor_user && !is_unprivileged())
         return object("the container", "was given privileges by the daemon");
     return only_volume_is_writable(spec);
 }
@@ -135,7 +121,7 @@ static int compare_files(const void *a, const void *b)
 }
 
 /* gVisor gives a deleted file a count of links, so only its name tells. */
-static bool is_unnamed(const char *link, struct stat *file)
+static bool is_deleted(const char *link, struct stat *file)
 {
     static const char mark[] = " (deleted)";
     char name[PATH_MAX + sizeof mark];
@@ -160,7 +146,7 @@ static void count_held(const char *pid, void **seen, uint64_t *bytes)
     for (const struct dirent *fd; fds && (fd = readdir(fds));) {
         struct stat file;
         snprintf(path, sizeof path, "/proc/%s/fd/%s", pid, fd->d_name);
-        uint64_t *key = is_unnamed(path, &file) ? calloc(2, sizeof *key) : NULL;
+        uint64_t *key = is_deleted(path, &file) ? calloc(2, sizeof *key) : NULL;
         if (!key)
             continue;
         key[0] = file.st_dev;
@@ -176,7 +162,7 @@ static void count_held(const char *pid, void **seen, uint64_t *bytes)
         closedir(fds);
 }
 
-uint64_t join_count_unnamed(void)
+uint64_t join_count_deleted(void)
 {
     uint64_t bytes = 0;
     void *seen = NULL;

@@ -1,4 +1,14 @@
-/* What passes between the supervisor, outside the container, and the init, which is its PID 1. */
+/* Defines the messages between the supervisor and the init. The supervisor is the part of the
+ * broker that watches a container from outside, and the init is the container's PID 1. They share
+ * one SOCK_SEQPACKET socket, and the init ends the container when that socket closes.
+ *
+ *   1. The supervisor sends a struct init_spec, which describes the container.
+ *   2. The init confines itself and reports INIT_READY.
+ *   3. The supervisor sends INIT_EXEC, for which it need not wait until the init is ready.
+ *   4. The init runs the command, and sends a final report once every other process is gone.
+ *
+ * The command and its variables go only to the init, so they appear in no command line of an engine
+ * and in no daemon's records. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,98 +16,124 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* The descriptors that the init starts with. The command gets its own stdio, apart from 0 to 2,
- * so that what the engine says cannot be mistaken for the command's output, nor the reverse. */
 enum {
-    INIT_FD_CONTROL = 3, /* a SOCK_SEQPACKET socket; when it closes, the container ends */
-    INIT_FD_SPEC,        /* a struct init_spec, then the strings of argv and of the environment */
-    INIT_FD_STDIN,
-    INIT_FD_STDOUT,
-    INIT_FD_STDERR,
-    INIT_FD_END,
+    INIT_FD_CONTROL = 3, /* the init's descriptor for the socket */
 };
 
-/* Under a daemon the init has arguments, which are its mount points. One of the host's is followed
- * by "SECONDS NANOSECONDS WHEN": its ctime, and when that was read. The init then connects to this
- * socket, and is sent a stderr and the descriptors from INIT_FD_SPEC on. */
+/* A daemon cannot pass descriptors, so under a daemon the init connects to this path, and gets its
+ * stderr along with the init_spec. The init's arguments are then the container's mount points. A
+ * mount of the host's is followed by "SECONDS NANOSECONDS WHEN", which gives the ctime of its
+ * source and the time at which that ctime was read. */
 #define INIT_CONTROL_PATH "/.outseal-control"
+#define INIT_EGRESS_PATH "/.outseal-egress"
 #define INIT_LINKED_POINT \
     "is or lies beneath a symbolic link in the image, so nothing is mounted there"
 
-enum {
-    INIT_GIFTS = 1 + INIT_FD_END - INIT_FD_SPEC,
+struct init_spec {
+    uint64_t pids;           /* the value for RLIMIT_NPROC, or 0 */
+    uint64_t cores;          /* how many cores the command may use, or 0 for all */
+    uint64_t samples_memory; /* 1 if the supervisor counts memory because there is no cgroup */
+    uint64_t relay_port;     /* or 0 */
+    /* The command runs with these ids under gVisor. Both are 0 under any other runtime. */
+    uint32_t gvisor_user;
+    uint32_t gvisor_group;
 };
 
-struct init_spec {
+/* After the init_spec, each message from the supervisor is one of these bytes. */
+enum init_request {
+    INIT_EXEC = 'x',
+    INIT_PAUSE = 'p', /* with SIGSTOP, for hosts that have no cgroup freezer */
+    INIT_RESUME = 'r',
+    INIT_COUNT = 'c', /* asks for `deleted_bytes` under gVisor */
+};
+
+/* INIT_EXEC carries these descriptors. The command's stdio is separate from the init's, so that an
+ * engine's messages and the command's output cannot be mistaken for each other. */
+enum {
+    INIT_EXEC_STDIN,
+    INIT_EXEC_STDOUT,
+    INIT_EXEC_STDERR,
+    INIT_EXEC_COMMAND, /* a file with a struct init_command, then argv, then the environment */
+    INIT_EXEC_FDS,
+};
+
+struct init_command {
     uint64_t timeout_ms;
-    uint64_t pids;           /* for RLIMIT_NPROC, or 0 */
-    uint64_t cores;          /* how many the command is held to, or 0 for all */
-    uint64_t samples_memory; /* 1 if the supervisor counts memory for want of a cgroup */
     uint32_t argument_count;
     uint32_t variable_count;
-    uint64_t relay_port; /* or 0 */
-    /* Only under gVisor: whom the command runs as. No descriptor can be sent out of there. */
-    uint32_t guest_user;
-    uint32_t guest_group;
 };
 
-#define INIT_EGRESS_PATH "/.outseal-egress"
-
-/* From the supervisor, one byte each. Pausing is for hosts that have no freezer. */
-enum init_order {
-    INIT_GO = 'g', /* the first; the command does not start without it */
-    INIT_PAUSE = 'p',
-    INIT_RESUME = 'r',
-    INIT_COUNT = 'c', /* for a guest */
-};
-
-/* INIT_READY comes before the command starts and carries these, as the container sees them, unless
- * it is a guest. */
+/* A view is a descriptor that was opened inside the container, through which the supervisor can
+ * watch it. INIT_READY carries the views, except under gVisor, which lets no descriptor out. */
 enum {
     INIT_VIEW_PIDFD, /* of the init */
     INIT_VIEW_PROC,
-    /* The rest come only with `samples_memory`. */
-    INIT_VIEW_SOCKETS,       /* a NETLINK_SOCK_DIAG socket */
-    INIT_VIEW_SYSV_SEGMENTS, /* these three are absent on a kernel without System V IPC */
+    /* The remaining views come only with `samples_memory`. */
+    INIT_VIEW_SOCKETS, /* a NETLINK_SOCK_DIAG socket */
+    /* The tables of /proc/sysvipc are absent on a kernel without System V IPC. */
+    INIT_VIEW_SYSV_SEGMENTS,
     INIT_VIEW_SYSV_QUEUES,
     INIT_VIEW_SYSV_SEMAPHORES,
     INIT_VIEWS,
 };
 
-enum init_news {
+enum init_report_type {
     INIT_READY = 1,
     INIT_PAUSED,
     INIT_COUNTED,
-    /* Each of the rest is the last word, and is sent once every other process is gone. The init
-     * then stays until its socket closes, so that its cgroup can still be read. */
+    /* The remaining types are final reports. After a final report the init stays until its socket
+     * closes, so that the supervisor can still read the cgroup. */
     INIT_EXITED,
     INIT_SIGNALED,
-    INIT_OVERDUE, /* the timeout passed and the supervisor did not act: it must be suspended */
+    INIT_OVERDUE, /* The timeout passed and the supervisor, probably suspended, did not act. */
     INIT_STOPPED,
 };
 
 struct init_report {
-    uint32_t news;
+    uint32_t type;
     uint32_t code;
     uint64_t cpu_ms;
     uint64_t peak_memory;
-    uint64_t
-        unnamed; /* from a guest, paused or counted: the size of the deleted files that it holds */
+    /* Under gVisor, INIT_PAUSED and INIT_COUNTED give the size of the open deleted files. */
+    uint64_t deleted_bytes;
 };
 
-_Static_assert((int)INIT_GIFTS <= (int)INIT_VIEWS, "init_send has room for either");
+_Static_assert((int)INIT_EXEC_FDS <= (int)INIT_VIEWS, "a message has room for either set");
 
 /* Sends one message with up to INIT_VIEWS descriptors. Fails with errno set. */
 static inline bool init_send(int socket, const void *data, size_t size, const int *fds,
                              size_t count)
 {
     _Alignas(struct cmsghdr) char space[CMSG_SPACE(INIT_VIEWS * sizeof *fds)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
-                             .msg_iovlen = 1,
-                             .msg_control = count > 0 ? space : NULL,
-                             .msg_controllen = count > 0 ? CMSG_SPACE(count * sizeof *fds) : 0};
-    struct cmsghdr *header = (struct cmsghdr *)space;
-    *header = (struct cmsghdr){CMSG_LEN(count * sizeof *fds), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), fds, count * sizeof *fds);
+    struct msghdr message = {.msg_iov = &(struct iovec){.iov_base = (void *)data, .iov_len = size},
+                             .msg_iovlen = 1};
+    if (count > 0) {
+        message.msg_control = space;
+        message.msg_controllen = CMSG_SPACE(count * sizeof *fds);
+        struct cmsghdr *header = (struct cmsghdr *)space;
+        *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof *fds),
+                                   .cmsg_level = SOL_SOCKET,
+                                   .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), fds, count * sizeof *fds);
+    }
     return sendmsg(socket, &message, MSG_NOSIGNAL) >= 0;
+}
+
+/* Receives one message as recvmsg does, and puts up to `count` descriptors in `fds`. The
+ * descriptors close on exec. Elements of `fds` for which nothing came are left unchanged. */
+static inline ssize_t init_receive(int socket, void *data, size_t size, int *fds, size_t count,
+                                   int flags)
+{
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(INIT_VIEWS * sizeof *fds)];
+    struct msghdr message = {.msg_iov = &(struct iovec){.iov_base = data, .iov_len = size},
+                             .msg_iovlen = 1,
+                             .msg_control = space,
+                             .msg_controllen = count > 0 ? CMSG_SPACE(count * sizeof *fds) : 0};
+    ssize_t received = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *header = received > 0 && count > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (header) {
+        size_t sent = (header->cmsg_len - CMSG_LEN(0)) / sizeof *fds;
+        memcpy(fds, CMSG_DATA(header), (sent < count ? sent : count) * sizeof *fds);
+    }
+    return received;
 }

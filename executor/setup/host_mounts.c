@@ -66,29 +66,28 @@ static int check_point(const char *root, const struct job_mount *mount, struct e
     return 0;
 }
 
-int mounts_make_points(const struct job *job, struct error *err)
+int mounts_make_points(const struct container_spec *spec, struct error *err)
 {
-    if (job->mounts.size == 0 && !job->root)
+    if (spec->mounts.size == 0 && !spec->root)
         return 0;
-    OWNED_FD dir = dir_open(AT_FDCWD, job->folder);
-    bool made = !job->root || mounts_make_path(dir, MOUNTS_ROOT, true);
-    if (job->mounts.size > 0)
+    OWNED_FD dir = dir_open(AT_FDCWD, spec->folder);
+    bool made = !spec->root || mounts_make_path(dir, MOUNTS_ROOT, true);
+    if (spec->mounts.size > 0)
         made = made && mounts_make_path(dir, EMPTY_LAYER, true) &&
                mounts_make_path(dir, POINTS_LAYER, true);
-    OWNED_FD points = made && job->mounts.size > 0 ? dir_open(dir, POINTS_LAYER) : -1;
-    BUFFER_EACH (const struct job_mount, mount, &job->mounts) {
-        if (job->root && check_point(job->root, mount, err) < 0)
+    OWNED_FD points = made && spec->mounts.size > 0 ? dir_open(dir, POINTS_LAYER) : -1;
+    BUFFER_EACH (const struct job_mount, mount, &spec->mounts) {
+        if (spec->root && check_point(spec->root, mount, err) < 0)
             return -1;
         made = made &&
-               mounts_make_path(dir, mounts_point(&job->mounts, mount).name, mount->is_folder) &&
-               (!job->root || mounts_make_path(points, mount->target, mount->is_folder));
+               mounts_make_path(dir, mounts_point(&spec->mounts, mount).name, mount->is_folder) &&
+               (!spec->root || mounts_make_path(points, mount->target, mount->is_folder));
     }
     return made ? 0 : error_errno(err, errno, "cannot prepare the mounts");
 }
 
 /* By descriptor, since an overlay's options have no way to quote. With no other layer, a bind. */
-static void stage(int source, const char *point, const char *above, const char *below,
-                  int complaints)
+static void stage(int source, const char *point, const char *above, const char *below, int error_fd)
 {
     char path[32];
     char layers[96];
@@ -97,33 +96,33 @@ static void stage(int source, const char *point, const char *above, const char *
     int result = above || below
                      ? mount("overlay", point, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, layers)
                      : mount(path, point, NULL, MS_BIND, NULL);
-    child_require(result == 0, complaints, "stage a mount");
+    child_require(result == 0, error_fd, "stage a mount");
 }
 
-void mounts_stage(const struct job *job, int complaints)
+void mounts_stage(const struct container_spec *spec, int error_fd)
 {
-    if (job->root) {
-        OWNED_FD root = open(job->root, O_PATH | O_CLOEXEC);
-        child_require(root >= 0, complaints, "find the image");
-        stage(root, MOUNTS_ROOT, job->mounts.size > 0 ? POINTS_LAYER : NULL, NULL, complaints);
+    if (spec->root) {
+        OWNED_FD root = open(spec->root, O_PATH | O_CLOEXEC);
+        child_require(root >= 0, error_fd, "find the image");
+        stage(root, MOUNTS_ROOT, spec->mounts.size > 0 ? POINTS_LAYER : NULL, NULL, error_fd);
     }
-    BUFFER_EACH (const struct job_mount, item, &job->mounts) {
+    BUFFER_EACH (const struct job_mount, item, &spec->mounts) {
         /* Only if it is still what the broker checked. */
         struct stat status = {0};
         OWNED_FD source = open(item->source, O_PATH | O_CLOEXEC);
-        child_require(source >= 0 && fstat(source, &status) == 0, complaints, "find a mount");
+        child_require(source >= 0 && fstat(source, &status) == 0, error_fd, "find a mount");
         errno = ESTALE;
-        child_require(mounts_is_same(item, &status), complaints, "find a mount");
-        stage(source, mounts_point(&job->mounts, item).name, NULL,
-              item->is_folder ? EMPTY_LAYER : NULL, complaints);
+        child_require(mounts_is_same(item, &status), error_fd, "find a mount");
+        stage(source, mounts_point(&spec->mounts, item).name, NULL,
+              item->is_folder ? EMPTY_LAYER : NULL, error_fd);
     }
 }
 
-const char *mounts_find_cure(const char *said)
+const char *mounts_find_cure(const char *output)
 {
-    if (strstr(said, "cannot find a mount"))
+    if (strstr(output, "cannot find a mount"))
         return "a path given to --mount was replaced meanwhile; try again";
-    if (strstr(said, "cannot stage"))
+    if (strstr(output, "cannot stage"))
         return "a socket or FIFO under --mount would be a way out without a read-only overlay, "
                "which cannot be made here; " MOUNTS_CURE;
     return NULL;

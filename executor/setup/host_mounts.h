@@ -21,8 +21,8 @@ bool mounts_is_same(const struct job_mount *mount, const struct stat *status);
 bool mounts_make_path(int dir, const char *path, bool is_folder);
 
 /* Refuses a mount whose place in the job's image is a link, or of the other kind. */
-int mounts_make_points(const struct job *job, struct error *err);
+int mounts_make_points(const struct container_spec *spec, struct error *err);
 /* For a forked child in a mount namespace of its own, whose working directory is the job's. */
-void mounts_stage(const struct job *job, int complaints);
-/* The cure, if what a child `said` is that it could not do that, or NULL. */
-const char *mounts_find_cure(const char *said);
+void mounts_stage(const struct container_spec *spec, int error_fd);
+/* The cure, if what a child `output` is that it could not do that, or NULL. */
+const char *mounts_find_cure(const char *output);

@@ -22,27 +22,15 @@ static int open_unreadable(int *write_end)
     return open_pipe(&read_end, write_end) < 0 ? -1 : fchmod(*write_end, 0);
 }
 
-static int open_stdin(struct pipes *pipes, const struct job *job)
+static int open_stdin(struct stdio_pipes *pipes, const struct exec_request *request)
 {
-    int source = job->stdin_fd;
-    if (source < 0 && job->stdin_fails)
+    int source = request->stdin_fd;
+    if (source < 0 && request->stdin_fails)
         return open_unreadable(&pipes->inner[0]);
     if (source < 0)
         return pipes->inner[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
     pipes->pumps[0].from = fcntl(source, F_DUPFD_CLOEXEC, 0);
     return pipes->pumps[0].from < 0 ? -1 : open_pipe(&pipes->inner[0], &pipes->pumps[0].to);
-}
-
-int pipes_open(struct pipes *pipes, const struct job *job, struct error *err)
-{
-    for (size_t i = 0; i < 3; i++) {
-        pipes->inner[i] = -1;
-        pipes->pumps[i] = (struct pump){-1, -1, .sink = i > 0 ? &job->streams[i - 1] : NULL};
-    }
-    if (open_stdin(pipes, job) < 0 || open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
-        open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0)
-        return error_errno(err, errno, "cannot make the container's pipes");
-    return 0;
 }
 
 /* A sink that fails keeps its own record of why. Here it only means that the pipe closes. */
@@ -57,25 +45,37 @@ static void *run_pump(void *context)
     return NULL;
 }
 
-int pipes_start(struct pipes *pipes, struct error *err)
+int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *request,
+                     struct error *err)
 {
-    int failure = 0;
     for (size_t i = 0; i < 3; i++) {
-        struct pump *pump = &pipes->pumps[i];
-        fd_close(&pipes->inner[i]);
-        if (pump->from >= 0 && failure == 0)
-            failure = thread_start(&pump->thread, run_pump, pump);
+        pipes->inner[i] = -1;
+        pipes->pumps[i] =
+            (struct pump){.from = -1, .to = -1, .sink = i > 0 ? &request->streams[i - 1] : NULL};
     }
-    return failure
-               ? error_errno(err, failure, "cannot start a thread (out of memory or of processes)")
-               : 0;
+    if (open_stdin(pipes, request) < 0 || open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
+        open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0)
+        return error_errno(err, errno, "cannot make the container's pipes");
+    for (struct pump *pump = pipes->pumps; pump < pipes->pumps + 3; pump++) {
+        int failure = pump->from < 0 ? 0 : thread_start(&pump->thread, run_pump, pump);
+        if (failure)
+            return error_errno(err, failure,
+                               "cannot start a thread (out of memory or of processes)");
+    }
+    return 0;
 }
 
-void pipes_close(struct pipes *pipes)
+void stdio_pipes_close_inner(struct stdio_pipes *pipes)
 {
+    for (size_t i = 0; i < 3; i++)
+        fd_close(&pipes->inner[i]);
+}
+
+void stdio_pipes_close(struct stdio_pipes *pipes)
+{
+    stdio_pipes_close_inner(pipes);
     for (size_t i = 0; i < 3; i++) {
         struct pump *pump = &pipes->pumps[i];
-        fd_close(&pipes->inner[i]);
         thread_join(&pump->thread);
         fd_close(&pump->from);
         fd_close(&pump->to);

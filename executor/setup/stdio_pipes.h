@@ -1,23 +1,25 @@
-/* The command's stdio: three pipes, each served by a thread, so that a caller who stops reading
- * slows the command down and never the watchdog. */
+/* Connects a command's stdin, stdout and stderr to the broker. Each pipe has a thread of its own,
+ * so a caller who stops reading slows down the command and never the watchdog. */
 #pragma once
 
 #include "base/threads.h"
 #include "executor/engine.h"
 
-struct pipes {
+struct stdio_pipes {
     int inner[3]; /* the command's ends */
+    /* A pump copies from a descriptor to `to` for stdin, and to `sink` for stdout and stderr. */
     struct pump {
         int from;
-        int to; /* for stdin; the other two have a sink */
+        int to;
         const struct sink *sink;
         struct thread thread;
     } pumps[3];
 };
 
-/* pipes_close follows, whatever the result. */
-int pipes_open(struct pipes *pipes, const struct job *job, struct error *err);
-/* After the fork: lets go of the command's ends, and starts the threads. */
-int pipes_start(struct pipes *pipes, struct error *err);
-/* Once no process of the job is left: waits until the sinks have had all its output. */
-void pipes_close(struct pipes *pipes);
+/* Makes the pipes and starts their threads. Call stdio_pipes_close whatever the result. */
+int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *request,
+                     struct error *err);
+/* Closes the broker's copies of the command's ends, once those ends have been sent to the init. */
+void stdio_pipes_close_inner(struct stdio_pipes *pipes);
+/* Waits until the sinks have all the output. No process may still hold one of the pipes. */
+void stdio_pipes_close(struct stdio_pipes *pipes);

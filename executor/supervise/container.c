@@ -1,160 +1,85 @@
 #include "executor/supervise/container.h"
 
-#include <poll.h>
 #include <signal.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
+#include "base/mutex.h"
 
-/* The init answers in microseconds, unless it is queued behind the command for a CPU. */
-enum {
-    PAUSE_PATIENCE_MS = 100,
-    GUEST_PAUSE_PATIENCE_MS = 2000, /* it has counting to do */
-    END_PATIENCE_MS = 250,
-};
-
-void container_adopt(struct container *container, int control, const struct cgroup *cgroup,
-                     void (*finish)(struct container *), void *context)
+int container_open(struct container *container, struct error *err)
 {
-    *container = (struct container){.control = control,
-                                    .cgroup = cgroup,
-                                    .finish = finish,
-                                    .context = context,
-                                    .thawer_pipe = -1};
-    for (size_t i = 0; i < INIT_VIEWS; i++)
-        container->views[i] = -1;
+    pthread_mutex_init(&container->mutex, NULL);
+    container->error_fd = container->thawer_pipe = -1;
+    if (disk_quota_open(&container->quota, &container->spec, err) < 0)
+        return -1;
+    container->error_fd = io_memory_file("", 0);
+    return container->error_fd < 0 ? error_errno(err, errno, "cannot prepare the container") : 0;
 }
 
-enum init_news container_listen(struct container *container)
+void container_attach(struct container *container, int control)
 {
-    struct init_report report = {0};
-    _Alignas(struct cmsghdr) char space[CMSG_SPACE(sizeof container->views)];
-    struct msghdr message = {.msg_iov = &(struct iovec){&report, sizeof report},
-                             .msg_iovlen = 1,
-                             .msg_control = space,
-                             .msg_controllen = container->ready ? 0 : sizeof space};
-    ssize_t size = recvmsg(container->control, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    /* An init that leaves an order unread resets the socket, with its last word still queued. */
-    if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
-        return 0;
-
-    const struct cmsghdr *header = size == sizeof report ? CMSG_FIRSTHDR(&message) : NULL;
-    if (header) {
-        size_t sent = header->cmsg_len - CMSG_LEN(0);
-        memcpy(container->views, CMSG_DATA(header),
-               sent < sizeof container->views ? sent : sizeof container->views);
-    }
-    if (size != sizeof report)
-        report = (struct init_report){0};
-    if (report.news == INIT_READY) {
-        container->ready = true;
-    } else if (report.news == INIT_PAUSED || report.news == INIT_COUNTED) {
-        container->counting &= report.news != INIT_COUNTED;
-        /* A count that was asked for before a pause is out of date. */
-        if (report.news == INIT_PAUSED || !container->paused)
-            container->unnamed = report.unnamed;
-    } else {
-        container->report = report;
-        container->over = true;
-    }
-    return report.news;
-}
-
-static bool is_readable(int fd, int patience_ms)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms) > 0;
-}
-
-/* Listens until `news` comes, the init is done, or patience runs out. */
-static void await(struct container *container, enum init_news news, unsigned patience_ms)
-{
-    uint64_t end = clock_ms() + patience_ms;
-    for (uint64_t now; !container->over && (now = clock_ms()) < end;)
-        if (is_readable(container->control, (int)(end - now)) &&
-            container_listen(container) == news)
-            return;
-}
-
-static void order(const struct container *container, char what)
-{
-    send(container->control, &what, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
-}
-
-void container_go(const struct container *container)
-{
-    order(container, INIT_GO);
+    init_client_open(&container->init, control);
+    container->running = true;
 }
 
 void container_pause(struct container *container)
 {
-    container->paused = true;
+    HOLD(&container->mutex);
+    if (!container->running)
+        return;
+    container->pause_count++;
     if (container->thawer == 0)
         container->thawer = cgroup_has(container->cgroup, CONTROLLER_FREEZER)
                                 ? cgroup_start_thawer(container->cgroup, &container->thawer_pipe)
                                 : -1;
-    if (container->thawer > 0) {
+    if (container->thawer > 0)
         cgroup_freeze(container->cgroup);
-    } else {
-        container->unnamed = 0;
-        order(container, INIT_PAUSE);
-        await(container, INIT_PAUSED,
-              container->views[INIT_VIEW_PROC] < 0 ? GUEST_PAUSE_PATIENCE_MS : PAUSE_PATIENCE_MS);
-    }
-}
-
-uint64_t container_unnamed(struct container *container)
-{
-    if (!container->paused && !container->counting) {
-        container->counting = true;
-        order(container, INIT_COUNT);
-    }
-    return container->unnamed;
+    else
+        init_client_pause(&container->init);
 }
 
 void container_resume(struct container *container)
 {
-    if (!container->paused)
+    HOLD(&container->mutex);
+    if (container->pause_count == 0 || --container->pause_count > 0)
         return;
-    container->paused = false;
     if (container->thawer > 0)
         cgroup_thaw(container->cgroup);
     else
-        order(container, INIT_RESUME);
+        init_client_resume(&container->init);
 }
 
-static void end_thawer(struct container *container)
+/* A frozen init cannot end its container, whereas processes that a signal has stopped can simply be
+ * killed. */
+static void thaw_for_good(struct container *container)
 {
     if (container->thawer <= 0)
         return;
+    cgroup_thaw(container->cgroup);
     kill(container->thawer, SIGKILL);
     while (waitpid(container->thawer, NULL, 0) < 0 && errno == EINTR)
         ;
     fd_close(&container->thawer_pipe);
 }
 
-void container_end(struct container *container)
+void container_stop(struct container *container)
 {
-    /* Ask first, because an init that ends the container itself can say what it used. */
-    shutdown(container->control, SHUT_WR);
-    container_resume(container);
-    end_thawer(container);
-    await(container, INIT_STOPPED, END_PATIENCE_MS);
+    HOLD(&container->mutex);
+    if (!container->running)
+        return;
+    container->running = false;
+    container->pause_count = 0;
+    /* The request to end is sent before the thaw, so that the command hardly runs again. */
+    shutdown(container->init.control, SHUT_WR);
+    thaw_for_good(container);
+    init_client_close(&container->init);
+    container->reap(container);
+}
 
-    /* The kernel lets a PID 1 finish dying only after everything else in its namespace has. An init
-     * that was never ready cannot start the command once the socket is closed. */
-    shutdown(container->control, SHUT_RD);
-    await(container, INIT_STOPPED, END_PATIENCE_MS);
-    int init = container->views[INIT_VIEW_PIDFD];
-    if (init >= 0) {
-        syscall(SYS_pidfd_send_signal, init, SIGKILL, NULL, 0);
-        while (!is_readable(init, -1))
-            ;
-    }
-    fd_close(&container->control);
-    container->finish(container);
-    for (size_t i = 0; i < INIT_VIEWS; i++)
-        fd_close(&container->views[i]);
+void container_close(struct container *container)
+{
+    container_stop(container);
+    cgroup_free(TAKE(container->cgroup));
+    disk_quota_close(&container->quota);
+    fd_close(&container->error_fd);
+    pthread_mutex_destroy(&container->mutex);
 }

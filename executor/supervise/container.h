@@ -1,43 +1,48 @@
-/* A launched container, as seen through its init. */
+/* Holds the state of a running container that is the same under every engine, and pauses, resumes
+ * and stops the container. Each engine's own struct begins with a struct container. */
 #pragma once
 
+#include <pthread.h>
+
 #include "executor/cgroup/cgroup.h"
-#include "executor/init/protocol.h"
+#include "executor/supervise/disk_quota.h"
+#include "executor/supervise/init_client.h"
 
 struct container {
-    int control;
-    int views[INIT_VIEWS]; /* -1 until the init is ready, and always for a guest */
-    const struct cgroup *cgroup;
-    /* Ends whatever the engine started, and returns once no process of it is left. */
-    void (*finish)(struct container *container);
-    void *context;
+    /* The engine sets these fields before it calls container_open. */
+    const struct engine *engine;
+    struct container_spec spec;
+    /* Runs after the init's socket has closed, and returns once no process is left. */
+    void (*reap)(struct container *container);
+    /* Turns the output of a container that never became ready into an error. */
+    int (*explain_start_failure)(const char *output, struct error *err);
 
+    struct cgroup *cgroup;  /* The engine sets this field, and container_close frees it. */
+    bool ran_out_of_memory; /* `reap` sets this field if it knows more than the cgroup does. */
+    int error_fd;           /* a file in memory that is the stderr of the engine and the init */
+    struct disk_quota quota;
+
+    pthread_mutex_t mutex; /* guards the remaining fields, and every call on `init` */
+    struct init_client init;
+    bool running;
+    bool has_command;
+    unsigned pause_count;
     pid_t thawer; /* see cgroup_start_thawer; 0 until the first pause, and -1 if there is none */
     int thawer_pipe;
-
-    bool ready;
-    bool paused;
-    bool over;                 /* the init has had its last word, or is gone */
-    struct init_report report; /* that word; its `news` is 0 if there was none */
-    uint64_t unnamed;          /* what a guest last said */
-    bool counting;
-    bool ran_out_of_memory;
 };
 
-/* Takes `control`. container_end must follow. */
-void container_adopt(struct container *container, int control, const struct cgroup *cgroup,
-                     void (*finish)(struct container *), void *context);
-/* Takes in what the init has to say, once `control` is readable, and returns it or 0. */
-enum init_news container_listen(struct container *container);
+/* Prepares what a container needs before its first process starts. Call container_close afterwards,
+ * whatever the result. */
+int container_open(struct container *container, struct error *err);
+/* Takes ownership of the socket to an init that the engine has started. */
+void container_attach(struct container *container, int control);
 
-void container_go(const struct container *container); /* lets the command start */
-/* Pausing again stops whatever has woken itself meanwhile. */
+/* These functions are `engine.pause` and `engine.resume`. A pause of a paused container also stops
+ * any process that has woken itself. */
 void container_pause(struct container *container);
 void container_resume(struct container *container);
 
-/* For a guest, whose /proc is out of sight: the size of the deleted files that it holds. Unless it
- * is paused, that is an earlier figure, and a new one is asked for. */
-uint64_t container_unnamed(struct container *container);
-
-/* On return, no process of the container is left. */
-void container_end(struct container *container);
+/* Ends every process in the container, and waits until all are gone. */
+void container_stop(struct container *container);
+/* Stops the container, and frees everything in the struct. */
+void container_close(struct container *container);

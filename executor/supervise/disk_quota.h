@@ -10,8 +10,8 @@
 #include "base/os/disk.h"
 #include "executor/engine.h"
 
-struct volume {
-    const struct job *job;
+struct disk_quota {
+    const struct container_spec *spec;
     int dir;
     dev_t device;
     struct dir_usage allowed; /* the quota, or what the job started with if that is more */
@@ -24,31 +24,32 @@ struct volume {
 };
 
 /* Refuses if the disk is below its reserve, and no room can be made. */
-int volume_open(struct volume *volume, const struct job *job, struct error *err);
-void volume_close(struct volume *volume);
+int disk_quota_open(struct disk_quota *quota, const struct container_spec *spec, struct error *err);
+void disk_quota_close(struct disk_quota *quota);
 
 /* Measures the disk, and returns whether it is time to count. */
-bool volume_poll(struct volume *volume);
+bool disk_quota_poll(struct disk_quota *quota);
 /* Whether the last poll found the disk so full that the job's `make_room` should be called. */
-bool volume_wants_room(const struct volume *volume);
+bool disk_quota_wants_room(const struct disk_quota *quota);
 /* Calls `make_room` until there is enough, and returns whether there is. This changes nothing in
- * `volume`, so it may run on another thread. */
-bool volume_make_room(const struct volume *volume);
+ * `quota`, so it may run on another thread. */
+bool disk_quota_make_room(const struct disk_quota *quota);
 /* Whether the last poll found the disk below its reserve of space or of inodes. */
-bool volume_is_at_reserve(const struct volume *volume);
+bool disk_quota_is_at_reserve(const struct disk_quota *quota);
 /* Records an excess if the disk is at its reserve. */
-void volume_check_reserve(struct volume *volume);
+void disk_quota_check_reserve(struct disk_quota *quota);
 
-/* In the next two, `unnamed` is the size of the deleted files that the job holds open. */
+/* In the next two, `deleted_bytes` is the size of the deleted files that the job holds open. */
 
 /* Counts while nothing is writing, and returns whether the count was complete. */
-bool volume_count(struct volume *volume, const struct stat_tree *stat_tree, uint64_t unnamed);
+bool disk_quota_count(struct disk_quota *quota, const struct stat_tree *stat_tree,
+                      uint64_t deleted_bytes);
 /* Counts while the job runs. Files move meanwhile, so this is only grounds for a real count. Every
- * few milliseconds it calls `meanwhile`, and gives up if that returns false. */
-bool volume_seems_over(const struct volume *volume, uint64_t unnamed, bool (*meanwhile)(void *),
-                       void *context);
+ * few milliseconds it calls `keep_going`, and gives up if that returns false. */
+bool disk_quota_seems_over(const struct disk_quota *quota, uint64_t deleted_bytes,
+                           bool (*keep_going)(void *), void *context);
 /* Counts the outbox alone, once no process is left. If the outbox is over a limit by itself, that
  * replaces any other excess. */
-bool volume_outbox_fits(struct volume *volume, const struct stat_tree *stat_tree);
+bool disk_quota_outbox_fits(struct disk_quota *quota, const struct stat_tree *stat_tree);
 /* Whether the outbox has grown by more than the room that the disk had when the job started. */
-bool volume_has_filled_disk(const struct volume *volume, const struct stat_tree *stat_tree);
+bool disk_quota_has_filled_disk(const struct disk_quota *quota, const struct stat_tree *stat_tree);

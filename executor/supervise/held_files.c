@@ -54,11 +54,11 @@ static uint64_t pages(uint64_t count)
     return count * (uint64_t)getpagesize();
 }
 
-static bool goes_on(struct walk *walk)
+static bool continues(struct walk *walk)
 {
     const struct held_files_query *query = walk->query;
-    if (query->meanwhile && !walk->stopped && clock_ms() > walk->slice_end) {
-        walk->stopped = !query->meanwhile(query->context);
+    if (query->keep_going && !walk->stopped && clock_ms() > walk->slice_end) {
+        walk->stopped = !query->keep_going(query->context);
         walk->slice_end = clock_ms() + SLICE_MS;
     }
     return !walk->stopped;
@@ -165,9 +165,9 @@ static bool visit_descriptors(void *context, const struct proc_stats_process *pr
     if (fds < 0 && errno == EACCES && proc_stats_is_alive(process))
         add_hidden_descriptors(walk, io_setting_field(process->status, "FDSize:"));
     OWNED_STREAM *stream = dir_stream(fds);
-    for (const struct dirent *entry; stream && goes_on(walk) && (entry = dir_next(stream));)
+    for (const struct dirent *entry; stream && continues(walk) && (entry = dir_next(stream));)
         add_descriptor(walk, process->thread, fds, entry->d_name);
-    return goes_on(walk);
+    return continues(walk);
 }
 
 /* A line of /proc/PID/maps reads "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE NAME". */
@@ -211,12 +211,13 @@ static bool visit_mappings(void *context, const struct proc_stats_process *proce
     if (stream) {
         fd_take(&maps);
         OWNED_MEMORY char *line = NULL;
-        for (size_t room = 0; goes_on(walk) && getline(&line, &room, stream) > 0 && !feof(stream);)
+        for (size_t room = 0;
+             continues(walk) && getline(&line, &room, stream) > 0 && !feof(stream);)
             add_mapping(walk, process->dir, line);
         fclose(stream);
     }
     walk->faults += proc_stats_faults(process);
-    return goes_on(walk);
+    return continues(walk);
 }
 
 /* Memfds and shared anonymous mappings are all files of one file system inside the kernel. */

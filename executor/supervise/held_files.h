@@ -20,7 +20,7 @@ struct held_files_query {
     dev_t volume;
     bool with_memory; /* if false, only `on_volume` is counted */
     /* Optional: called every few milliseconds. The count gives up if it returns false. */
-    bool (*meanwhile)(void *context);
+    bool (*keep_going)(void *context);
     void *context;
 };
 

@@ -44,10 +44,9 @@ static uint64_t queues_and_semaphores(const int *views)
     return proc_stats_sum_table(queues, QUEUE_BYTES, QUEUE_BYTES) + records * IPC_RECORD_BYTES;
 }
 
-void held_memory_count(struct held_memory *held, const struct container *container,
+void held_memory_count(struct held_memory *held, const int views[static INIT_VIEWS],
                        struct held_files_query query)
 {
-    const int *views = container->views;
     query.with_memory = true;
     uint64_t host_shared = host_shared_memory();
     struct held_files files = held_files_count(&query);

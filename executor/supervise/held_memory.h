@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "executor/supervise/container.h"
 #include "executor/supervise/held_files.h"
+#include "executor/supervise/init_client.h"
 
 struct held_memory {
     uint64_t kernel;      /* buffers and records, which no process can map */
@@ -21,7 +21,7 @@ struct held_memory {
 /* For a container whose command has not started. */
 struct held_memory held_memory_start(void);
 /* Brings `held` up to date. The query's `with_memory` is set by this. */
-void held_memory_count(struct held_memory *held, const struct container *container,
+void held_memory_count(struct held_memory *held, const int views[static INIT_VIEWS],
                        struct held_files_query query);
 /* How much the host's shared memory has grown since the last count. This is quick to ask. */
 uint64_t held_memory_host_growth(const struct held_memory *held);

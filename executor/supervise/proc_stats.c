@@ -108,8 +108,8 @@ void proc_stats_each(int proc,
                      void *context)
 {
     OWNED_STREAM *stream = dir_stream(proc);
-    bool goes_on = true;
-    for (int dir; goes_on && (dir = next_numbered(stream)) >= 0; close(dir)) {
+    bool continues = true;
+    for (int dir; continues && (dir = next_numbered(stream)) >= 0; close(dir)) {
         char status[STATUS_BYTES];
         OWNED_FD thread = open_live_thread(dir, status, sizeof status);
         if (thread < 0)
@@ -118,7 +118,7 @@ void proc_stats_each(int proc,
                                              .dir = dir,
                                              .thread = thread,
                                              .status = status};
-        goes_on = visit(context, &process);
+        continues = visit(context, &process);
     }
 }
 

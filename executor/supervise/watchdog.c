@@ -5,12 +5,13 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "executor/supervise/held_memory.h"
+#include "base/mutex.h"
+#include "base/threads.h"
 #include "executor/supervise/proc_stats.h"
 
 enum {
     TICK_MS = 10,
-    START_PATIENCE_MS = 30000,
+    START_TIMEOUT_MS = 30000,
     /* Sparse files and hard links take no disk, so the volume is also counted now and then: this
      * often, or as seldom as keeps counting to a twentieth of the time. */
     ROUTINE_COUNT_MS = 250,
@@ -24,11 +25,12 @@ enum {
 };
 
 struct watchdog {
-    const struct job *job;
+    const struct exec_request *request;
     struct container *container;
-    struct volume *volume;
+    struct disk_quota *quota;
     struct outcome *outcome;
-    bool verdict; /* the watchdog has decided the status */
+    bool decided; /* the watchdog has decided the status */
+    bool paused;  /* The watchdog has paused the container. */
     uint64_t deadline;
     uint64_t started;
 
@@ -55,7 +57,7 @@ struct watchdog {
 
 static uint64_t limit_of(const struct watchdog *dog, enum limit limit)
 {
-    return dog->job->limits.of[limit];
+    return dog->container->spec.limits.of[limit];
 }
 
 static bool is_sampled(const struct watchdog *dog, enum controller controller)
@@ -70,16 +72,33 @@ static uint64_t larger(uint64_t a, uint64_t b)
 
 static void decide(struct watchdog *dog, enum job_status status)
 {
-    if (!dog->verdict)
+    if (!dog->decided)
         dog->outcome->status = status;
-    dog->verdict = true;
+    dog->decided = true;
 }
 
-static struct held_files_query files_query(struct watchdog *dog, bool (*meanwhile)(void *))
+/* The watchdog holds at most one pause. Pausing again stops any process that has woken itself. */
+static void pause_container(struct watchdog *dog)
 {
-    return (struct held_files_query){.proc = dog->container->views[INIT_VIEW_PROC],
-                                     .volume = dog->volume->device,
-                                     .meanwhile = meanwhile,
+    const struct engine *engine = dog->container->engine;
+    engine->pause(dog->container);
+    if (dog->paused)
+        engine->resume(dog->container);
+    dog->paused = true;
+}
+
+static void resume_container(struct watchdog *dog)
+{
+    if (dog->paused)
+        dog->container->engine->resume(dog->container);
+    dog->paused = false;
+}
+
+static struct held_files_query files_query(struct watchdog *dog, bool (*keep_going)(void *))
+{
+    return (struct held_files_query){.proc = dog->container->init.views[INIT_VIEW_PROC],
+                                     .volume = dog->quota->device,
+                                     .keep_going = keep_going,
                                      .context = dog};
 }
 
@@ -96,9 +115,9 @@ static void check_memory(struct watchdog *dog)
     if (memory_used(dog) > limit) {
         /* The parts of that figure were taken at different times, so all are taken again. That is
          * slow, and a hog must not grow meanwhile. */
-        container_pause(dog->container);
-        dog->mapped = proc_stats_take(dog->container->views[INIT_VIEW_PROC], true);
-        held_memory_count(&dog->held, dog->container, files_query(dog, NULL));
+        pause_container(dog);
+        dog->mapped = proc_stats_take(dog->container->init.views[INIT_VIEW_PROC], true);
+        held_memory_count(&dog->held, dog->container->init.views, files_query(dog, NULL));
     }
     dog->outcome->peak_memory = larger(dog->outcome->peak_memory, memory_used(dog));
     /* Twice running, because a child between vfork and exec doubles its parent's figure. */
@@ -130,15 +149,15 @@ static void check_cpu(struct watchdog *dog, uint64_t now, uint64_t spent_ms)
 
     /* Code can wake itself from a pause made of signals. Then it only spends its whole allowance
      * sooner, and the run ends there. */
-    if (dog->outcome->cpu_ms > rate * limit_of(dog, LIMIT_TIMEOUT) / 1000 + CPU_BURST_MS)
+    if (dog->outcome->cpu_ms > rate * dog->request->timeout_ms / 1000 + CPU_BURST_MS)
         decide(dog, JOB_TIMEOUT);
-    else if (dog->cpu_credit_us < 0 && (spent_ms > 0 || !dog->container->paused))
-        container_pause(dog->container);
+    else if (dog->cpu_credit_us < 0 && (spent_ms > 0 || !dog->paused))
+        pause_container(dog);
 }
 
 static void sample(struct watchdog *dog, uint64_t now)
 {
-    dog->mapped = proc_stats_take(dog->container->views[INIT_VIEW_PROC], false);
+    dog->mapped = proc_stats_take(dog->container->init.views[INIT_VIEW_PROC], false);
     if (is_sampled(dog, CONTROLLER_MEMORY))
         check_memory(dog);
     uint64_t spent_ms = count_cpu(dog);
@@ -152,21 +171,22 @@ static void sample(struct watchdog *dog, uint64_t now)
 static void wait_until(struct watchdog *dog, uint64_t until)
 {
     struct pollfd events[] = {
-        {.fd = dog->container->control, .events = POLLIN},
-        {.fd = dog->job->cancel_fd, .events = POLLIN},
+        {.fd = dog->container->init.control, .events = POLLIN},
+        {.fd = dog->request->cancel_fd, .events = POLLIN},
     };
     uint64_t now = clock_ms();
     if (poll(events, COUNT_OF(events), until > now ? (int)(until - now) : 0) <= 0)
         return;
+    HOLD(&dog->container->mutex);
     if (events[0].revents)
-        container_listen(dog->container);
+        init_client_receive(&dog->container->init);
     else
         decide(dog, JOB_CANCELLED);
 }
 
-static bool goes_on(const struct watchdog *dog)
+static bool continues(const struct watchdog *dog)
 {
-    return !dog->container->over && !dog->verdict;
+    return !dog->container->init.ended && !dog->decided;
 }
 
 /* Every limit but the volume's. */
@@ -175,13 +195,13 @@ static void check_processes(struct watchdog *dog)
     uint64_t now = clock_ms();
     if (cgroup_ran_out_of_memory(dog->container->cgroup))
         decide(dog, JOB_MEMORY_LIMIT);
-    if (goes_on(dog) && now >= dog->deadline)
+    if (continues(dog) && now >= dog->deadline)
         decide(dog, JOB_TIMEOUT);
-    if (goes_on(dog) && now >= dog->sample_due &&
+    if (continues(dog) && now >= dog->sample_due &&
         (is_sampled(dog, CONTROLLER_MEMORY) || dog->samples_cpu))
         sample(dog, now);
-    if (goes_on(dog) && dog->cpu_credit_us >= 0 && !dog->room_maker.running)
-        container_resume(dog->container);
+    if (continues(dog) && dog->cpu_credit_us >= 0 && !dog->room_maker.running)
+        resume_container(dog);
 }
 
 /* A memfd shows in no process's figures, but it does in the host's, as a file does in statvfs. */
@@ -199,28 +219,31 @@ static bool during_held_count(void *context)
     struct watchdog *dog = context;
     wait_until(dog, 0);
     check_processes(dog);
-    volume_poll(dog->volume);
+    disk_quota_poll(dog->quota);
     /* The count cannot be broken off to deal with the disk, so the job waits for both. */
-    if (volume_is_at_reserve(dog->volume))
-        container_pause(dog->container);
-    return goes_on(dog);
+    if (disk_quota_is_at_reserve(dog->quota))
+        pause_container(dog);
+    return continues(dog);
 }
 
 /* What the job holds of the volume in deleted files. */
-static uint64_t count_unnamed(struct watchdog *dog, bool (*meanwhile)(void *))
+static uint64_t count_deleted(struct watchdog *dog, bool (*keep_going)(void *))
 {
-    struct held_files_query query = files_query(dog, meanwhile);
-    return query.proc < 0 ? container_unnamed(dog->container) : held_files_count(&query).on_volume;
+    struct held_files_query query = files_query(dog, keep_going);
+    if (query.proc >= 0)
+        return held_files_count(&query).on_volume;
+    HOLD(&dog->container->mutex);
+    return init_client_deleted_bytes(&dog->container->init);
 }
 
 static void count_held_memory(struct watchdog *dog)
 {
-    if (!goes_on(dog) || !held_count_is_due(dog))
+    if (!continues(dog) || !held_count_is_due(dog))
         return;
     uint64_t began = clock_ms();
     /* Into a copy, because check_memory may make a count of its own meanwhile. */
     struct held_memory held = dog->held;
-    held_memory_count(&held, dog->container, files_query(dog, during_held_count));
+    held_memory_count(&held, dog->container->init.views, files_query(dog, during_held_count));
     dog->held = held;
     dog->held_due = clock_ms() + larger(TICK_MS, HELD_COUNT_SHARE * (clock_ms() - began));
 }
@@ -231,14 +254,14 @@ static bool during_count(void *context)
     wait_until(dog, 0);
     count_held_memory(dog);
     check_processes(dog);
-    return goes_on(dog) && !volume_poll(dog->volume) && !volume_wants_room(dog->volume) &&
-           !volume_is_at_reserve(dog->volume);
+    return continues(dog) && !disk_quota_poll(dog->quota) && !disk_quota_wants_room(dog->quota) &&
+           !disk_quota_is_at_reserve(dog->quota);
 }
 
 static void *make_room(void *context)
 {
     struct watchdog *dog = context;
-    dog->room_made = volume_make_room(dog->volume);
+    dog->room_made = disk_quota_make_room(dog->quota);
     dog->room_maker_done = true;
     return NULL;
 }
@@ -246,84 +269,82 @@ static void *make_room(void *context)
 /* Keeps the job paused while room is made, and ends it if the disk is then still at its reserve. */
 static void check_reserve(struct watchdog *dog)
 {
-    struct volume *volume = dog->volume;
-    if (!dog->room_maker.running && volume_wants_room(volume)) {
-        container_pause(dog->container);
-        volume_poll(volume);
-        const struct disk *disk = &volume->disk;
+    struct disk_quota *quota = dog->quota;
+    if (!dog->room_maker.running && disk_quota_wants_room(quota)) {
+        pause_container(dog);
+        disk_quota_poll(quota);
+        const struct disk *disk = &quota->disk;
         dog->least_free_bytes =
             (disk->free_bytes < disk->reserve_bytes ? disk->free_bytes : disk->reserve_bytes) / 2;
         dog->room_maker_done = false;
-        volume->nothing_to_free = thread_start(&dog->room_maker, make_room, dog) != 0;
+        quota->nothing_to_free = thread_start(&dog->room_maker, make_room, dog) != 0;
     } else if (dog->room_maker.running && dog->room_maker_done) {
         thread_join(&dog->room_maker);
-        volume->nothing_to_free = !dog->room_made;
-        volume_poll(volume);
+        quota->nothing_to_free = !dog->room_made;
+        disk_quota_poll(quota);
     } else if (dog->room_maker.running) {
-        container_pause(dog->container); /* again, since code can wake itself from signals */
+        pause_container(dog); /* again, since code can wake itself from signals */
     }
-    if (!dog->room_maker.running || volume->disk.free_bytes < dog->least_free_bytes)
-        volume_check_reserve(volume);
+    if (!dog->room_maker.running || quota->disk.free_bytes < dog->least_free_bytes)
+        disk_quota_check_reserve(quota);
 }
 
 /* A pause takes a moment to hold, and a file that is closed or moved in that moment may be counted
  * twice. So an excess is dropped if a second complete count does not find it. */
 static void count_paused(struct watchdog *dog)
 {
-    container_pause(dog->container);
-    volume_count(dog->volume, NULL, count_unnamed(dog, NULL));
-    if (!dog->volume->excess[0])
+    pause_container(dog);
+    disk_quota_count(dog->quota, NULL, count_deleted(dog, NULL));
+    if (!dog->quota->excess[0])
         return;
-    struct volume again = *dog->volume;
+    struct disk_quota again = *dog->quota;
     again.excess[0] = '\0';
-    container_pause(dog->container);
-    if (volume_count(&again, NULL, count_unnamed(dog, NULL)) && !again.excess[0]) {
-        dog->volume->used = again.used;
-        dog->volume->excess[0] = '\0';
+    pause_container(dog);
+    if (disk_quota_count(&again, NULL, count_deleted(dog, NULL)) && !again.excess[0]) {
+        dog->quota->used = again.used;
+        dog->quota->excess[0] = '\0';
     }
 }
 
 /* Code can notice a pause that is made of signals, so a job that is near no limit gets none. */
-static void check_volume(struct watchdog *dog)
+static void check_disk(struct watchdog *dog)
 {
     uint64_t began = clock_ms();
-    bool urgent = volume_poll(dog->volume);
+    bool urgent = disk_quota_poll(dog->quota);
     if (!urgent && began >= dog->count_due) {
-        urgent = volume_seems_over(dog->volume, count_unnamed(dog, during_held_count), during_count,
-                                   dog);
+        urgent = disk_quota_seems_over(dog->quota, count_deleted(dog, during_held_count),
+                                       during_count, dog);
         dog->count_due =
             clock_ms() + larger(ROUTINE_COUNT_MS, ROUTINE_COUNT_SHARE * (clock_ms() - began));
     }
-    if (urgent && goes_on(dog) && !dog->volume->excess[0] && began >= dog->count_allowed) {
+    if (urgent && continues(dog) && !dog->quota->excess[0] && began >= dog->count_allowed) {
         count_paused(dog);
         uint64_t took = clock_ms() - began;
         dog->count_allowed = clock_ms() + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
     }
-    if (goes_on(dog) && !dog->volume->excess[0])
+    if (continues(dog) && !dog->quota->excess[0])
         check_reserve(dog);
-    if (dog->volume->excess[0])
+    if (dog->quota->excess[0])
         decide(dog, JOB_OUTBOX_LIMIT);
 }
 
 static void watch(struct watchdog *dog)
 {
-    dog->held = held_memory_start();
-    container_go(dog->container);
-    uint64_t patience = clock_ms() + START_PATIENCE_MS;
-    while (!dog->container->ready && goes_on(dog) && clock_ms() < patience)
-        wait_until(dog, patience);
+    uint64_t start_deadline = clock_ms() + START_TIMEOUT_MS;
+    while (!dog->container->init.ready && continues(dog) && clock_ms() < start_deadline)
+        wait_until(dog, clock_ms() + TICK_MS);
 
     dog->started = dog->sampled_at = clock_ms();
-    dog->deadline = dog->started + limit_of(dog, LIMIT_TIMEOUT);
+    dog->deadline = dog->started + dog->request->timeout_ms;
     dog->count_due = dog->started + ROUTINE_COUNT_MS;
     dog->cpu_credit_us = (int64_t)(CPU_BURST_MS * limit_of(dog, LIMIT_CPUS));
     uint64_t setup_cpu_ms = cgroup_cpu_ms(dog->container->cgroup);
     dog->samples_cpu = !cgroup_counts_cpu(dog->container->cgroup);
-    while (dog->container->ready && goes_on(dog)) {
+    while (dog->container->init.ready && continues(dog)) {
         uint64_t next = clock_ms() + (dog->over_memory ? 1 : TICK_MS);
         wait_until(dog, next < dog->deadline ? next : dog->deadline);
-        if (goes_on(dog))
-            check_volume(dog);
+        if (continues(dog))
+            check_disk(dog);
         count_held_memory(dog);
         check_processes(dog);
     }
@@ -334,68 +355,69 @@ static void watch(struct watchdog *dog)
 }
 
 /* An excess overrides any other status, because what is over the quota must not even be read. */
-static int judge_volume(struct volume *volume, struct outcome *outcome, struct error *err)
+static int check_final_usage(struct disk_quota *quota, struct outcome *outcome, struct error *err)
 {
     bool measured = false;
-    if (!volume->excess[0]) {
-        volume_poll(volume);
-        if (volume_is_at_reserve(volume) && volume_wants_room(volume)) {
-            volume_make_room(volume);
-            volume_poll(volume);
+    if (!quota->excess[0]) {
+        disk_quota_poll(quota);
+        if (disk_quota_is_at_reserve(quota) && disk_quota_wants_room(quota)) {
+            disk_quota_make_room(quota);
+            disk_quota_poll(quota);
         }
-        volume_check_reserve(volume);
+        disk_quota_check_reserve(quota);
     }
-    if (!volume->excess[0]) {
-        outcome->stat_tree = stat_tree_take(volume->dir, volume->used.entries);
-        measured = volume_count(volume, outcome->stat_tree, 0);
+    if (!quota->excess[0]) {
+        outcome->stat_tree = stat_tree_take(quota->dir, quota->used.entries);
+        measured = disk_quota_count(quota, outcome->stat_tree, 0);
     }
-    if (measured && !volume->excess[0])
+    if (measured && !quota->excess[0])
         return 0;
 
-    bool fits = volume_outbox_fits(volume, outcome->stat_tree);
-    if (!volume->excess[0])
+    bool fits = disk_quota_outbox_fits(quota, outcome->stat_tree);
+    if (!quota->excess[0])
         return fits ? 0 : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
     outcome->status = JOB_OUTBOX_LIMIT;
     outcome->outbox_fits = fits;
-    outcome->filled_disk = volume_has_filled_disk(volume, outcome->stat_tree);
-    snprintf(outcome->detail, sizeof outcome->detail, "%s", volume->excess);
+    outcome->filled_disk = disk_quota_has_filled_disk(quota, outcome->stat_tree);
+    snprintf(outcome->detail, sizeof outcome->detail, "%s", quota->excess);
     return 0;
 }
 
 static int conclude(struct watchdog *dog, struct error *err)
 {
-    const struct init_report *report = &dog->container->report;
+    const struct init_report *report = &dog->container->init.report;
     struct outcome *outcome = dog->outcome;
     if (dog->container->ran_out_of_memory || cgroup_ran_out_of_memory(dog->container->cgroup))
         decide(dog, JOB_MEMORY_LIMIT);
-    if (report->news == INIT_OVERDUE)
+    if (report->type == INIT_OVERDUE)
         decide(dog, JOB_TIMEOUT);
-    if (!dog->verdict && (report->news == INIT_EXITED || report->news == INIT_SIGNALED)) {
-        decide(dog, report->news == INIT_EXITED ? JOB_EXITED : JOB_SIGNALED);
+    if (!dog->decided && (report->type == INIT_EXITED || report->type == INIT_SIGNALED)) {
+        decide(dog, report->type == INIT_EXITED ? JOB_EXITED : JOB_SIGNALED);
         outcome->code = (int)report->code;
     }
-    if (!dog->verdict)
+    if (!dog->decided)
         return error_set(err, ERROR_SYSTEM, "the container ended without a report");
-    return judge_volume(dog->volume, outcome, err);
+    return check_final_usage(dog->quota, outcome, err);
 }
 
-int watchdog_run(const struct job *job, struct container *container, struct pipes *pipes,
-                 struct volume *volume, struct outcome *outcome, struct error *err)
+int watchdog_run(struct container *container, const struct exec_request *request,
+                 struct held_memory baseline, struct outcome *outcome, struct error *err)
 {
-    struct watchdog dog = {
-        .job = job, .container = container, .volume = volume, .outcome = outcome};
-    int result = pipes_start(pipes, err);
-    if (result == 0)
-        watch(&dog);
-    /* Now, since a daemon takes its time to remove a container, and its cgroup goes too. */
-    outcome->wall_ms = result == 0 ? clock_ms() - dog.started : 0;
+    struct watchdog dog = {.request = request,
+                           .container = container,
+                           .quota = &container->quota,
+                           .outcome = outcome,
+                           .held = baseline};
+    watch(&dog);
+    /* These figures are read before the stop, because a daemon is slow to remove a container and
+     * removes the cgroup with it. */
+    outcome->wall_ms = clock_ms() - dog.started;
     uint64_t peak = cgroup_peak_memory(container->cgroup);
-    container_end(container);
+    container_stop(container);
     thread_join(&dog.room_maker);
 
-    outcome->started = container->ready;
-    outcome->cpu_ms = larger(outcome->cpu_ms, container->report.cpu_ms);
-    outcome->peak_memory =
-        peak ? peak : larger(outcome->peak_memory, container->report.peak_memory);
-    return result < 0 ? -1 : conclude(&dog, err);
+    const struct init_report *report = &container->init.report;
+    outcome->cpu_ms = larger(outcome->cpu_ms, report->cpu_ms);
+    outcome->peak_memory = peak ?: larger(outcome->peak_memory, report->peak_memory);
+    return conclude(&dog, err);
 }

@@ -1,12 +1,11 @@
-/* Stays with a container until it ends, and enforces what the kernel does not: the clock, the
- * volume's quota, and memory and CPU where there is no cgroup for them. */
+/* Watches a running command, and enforces the limits that the kernel does not: the timeout, the
+ * disk quota, and memory and CPU where there is no cgroup for them. */
 #pragma once
 
-#include "executor/setup/stdio_pipes.h"
 #include "executor/supervise/container.h"
-#include "executor/supervise/disk_quota.h"
+#include "executor/supervise/held_memory.h"
 
-/* Starts the pipes too. On return the container has ended. It fails if it cannot say how the
- * command did, and then `outcome->started` tells whether the command may have run. */
-int watchdog_run(const struct job *job, struct container *container, struct pipes *pipes,
-                 struct volume *volume, struct outcome *outcome, struct error *err);
+/* Watches a container whose init has been sent its command, and stops the container before it
+ * returns. `baseline` is from held_memory_start. Fails if it cannot tell how the command ended. */
+int watchdog_run(struct container *container, const struct exec_request *request,
+                 struct held_memory baseline, struct outcome *outcome, struct error *err);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "executor/docker/create_request.h"
-#include "executor/supervise/container.h"
+#include "executor/supervise/init_client.h"
 #include "net/egress/journal.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -95,7 +95,8 @@ void fuzz_prepare(void)
     buffer_append_number(&frames, AS_FRAMES, 1);
     for (uint32_t news = INIT_READY; news <= INIT_EXITED; news++) {
         buffer_append_number(&frames, sizeof(struct init_report), 1);
-        buffer_append(&frames, &(struct init_report){news, .code = 7}, sizeof(struct init_report));
+        buffer_append(&frames, &(struct init_report){.type = news, .code = 7},
+                      sizeof(struct init_report));
     }
     fuzz_seed(frames.data, frames.size);
     SEED("\4{\"open\":0,\"allowed\":true}\n{\"close\":0,\"allowed\":true,\"sent\":1,\"reason\":"
@@ -122,7 +123,7 @@ static void try_sweep(void)
 {
     OWNED_BUFFER residue = {0};
     buffer_append_item(&residue, "unix:///nonexistent");
-    if (docker_engine.sweep("run_1", &residue, &problem) < 0)
+    if (docker_engine.sweep("run_1", &residue, false, &problem) < 0)
         CHECK(problem.kind == ERROR_REFUSED || problem.kind == ERROR_SYSTEM);
 }
 
@@ -145,19 +146,19 @@ static void try_container(void)
 /* Only a whole frame can be the last word. */
 static void try_frames(void)
 {
-    struct container container;
-    container_adopt(&container, -1, NULL, NULL, NULL);
-    while (!container.over) {
+    struct init_client init;
+    init_client_open(&init, -1);
+    while (!init.ended) {
         struct cursor frame = stream;
         struct init_report said = {0};
         if (cursor_number(&frame, 1) >= sizeof said)
             cursor_copy(&frame, &said, sizeof said);
-        uint32_t news = container_listen(&container);
-        CHECK(news == (stream.failed ? 0 : said.news));
-        CHECK(container.over == (news < INIT_READY || news > INIT_COUNTED));
-        CHECK(container.report.code == (container.over && !stream.failed ? said.code : 0));
+        uint32_t news = init_client_receive(&init);
+        CHECK(news == (stream.failed ? 0 : said.type));
+        CHECK(init.ended == (news < INIT_READY || news > INIT_COUNTED));
+        CHECK(init.report.code == (init.ended && !stream.failed ? said.code : 0));
     }
-    CHECK(container.views[INIT_VIEW_PIDFD] == -1);
+    CHECK(init.views[INIT_VIEW_PIDFD] == -1);
 }
 
 /* However it was garbled, a log comes out, and agrees with the totals that are signed beside it. */

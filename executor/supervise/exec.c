@@ -1,0 +1,48 @@
+#include "executor/supervise/exec.h"
+
+#include "base/mutex.h"
+#include "executor/setup/stdio_pipes.h"
+#include "executor/supervise/watchdog.h"
+
+/* Sets `delivered` unless the init is gone. A missing init is not an error here, because the
+ * watchdog notices it too, and the container's stderr then gives the reason. */
+static int send_command(struct container *container, const struct exec_request *request,
+                        const struct stdio_pipes *pipes, bool *delivered, struct error *err)
+{
+    HOLD(&container->mutex);
+    if (container->has_command || !container->running)
+        return error_set(err, ERROR_CONFLICT, "a container runs only one command; create another");
+    if (container->pause_count > 0)
+        return error_set(err, ERROR_CONFLICT, "the container is paused; resume it first");
+    *delivered = init_client_exec(&container->init, request, pipes->inner);
+    if (!*delivered && errno != EPIPE && errno != ECONNRESET)
+        return error_errno(err, errno, "cannot reach the container's init");
+    container->has_command = true;
+    return 0;
+}
+
+/* Adds what the engine or the init wrote on its stderr to the error. */
+static int explain_failure(const struct container *container, bool started, struct error *err)
+{
+    char output[512] = "";
+    if (pread(container->error_fd, output, sizeof output - 1, 0) < 0)
+        return -1;
+    if (!started)
+        return container->explain_start_failure(output, err);
+    return output[0] ? error_wrap(err, "%.*s", (int)strcspn(output, "\n"), output) : -1;
+}
+
+int exec_in_container(struct container *container, const struct exec_request *request,
+                      struct outcome *outcome, struct error *err)
+{
+    OWNED(stdio_pipes_close) struct stdio_pipes pipes;
+    struct held_memory baseline = held_memory_start();
+    bool delivered = false;
+    if (stdio_pipes_open(&pipes, request, err) < 0 ||
+        send_command(container, request, &pipes, &delivered, err) < 0)
+        return -1;
+    stdio_pipes_close_inner(&pipes);
+    int result = watchdog_run(container, request, baseline, outcome, err);
+    outcome->started = delivered && container->init.ready;
+    return result < 0 ? explain_failure(container, outcome->started, err) : 0;
+}

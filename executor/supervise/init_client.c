@@ -1,0 +1,138 @@
+#include "executor/supervise/init_client.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+
+/* The init answers in microseconds, unless it is queued behind the command for a CPU. */
+enum {
+    PAUSE_TIMEOUT_MS = 100,
+    GVISOR_PAUSE_TIMEOUT_MS = 2000, /* The init counts deleted files before it answers. */
+    END_TIMEOUT_MS = 250,
+};
+
+void init_client_open(struct init_client *init, int control)
+{
+    *init = (struct init_client){.control = control};
+    for (size_t i = 0; i < INIT_VIEWS; i++)
+        init->views[i] = -1;
+}
+
+enum init_report_type init_client_receive(struct init_client *init)
+{
+    if (init->ended)
+        return 0;
+    struct init_report report = {0};
+    ssize_t size = init_receive(init->control, &report, sizeof report, init->views,
+                                init->ready ? 0 : INIT_VIEWS, MSG_DONTWAIT);
+    /* An init that exits with a request unread resets the socket, but its reports stay queued. */
+    if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
+        return 0;
+    if (size != sizeof report)
+        report = (struct init_report){0};
+    if (report.type == INIT_READY) {
+        init->ready = true;
+    } else if (report.type == INIT_PAUSED || report.type == INIT_COUNTED) {
+        init->counting &= report.type != INIT_COUNTED;
+        /* A count that was requested before a pause is out of date. */
+        if (report.type == INIT_PAUSED || !init->paused)
+            init->deleted_bytes = report.deleted_bytes;
+    } else {
+        init->report = report;
+        init->ended = true;
+    }
+    return report.type;
+}
+
+static bool is_readable(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
+}
+
+/* Reads reports until one has this type, the init ends, or the time is up. */
+static void await(struct init_client *init, enum init_report_type type, unsigned timeout_ms)
+{
+    uint64_t end = clock_ms() + timeout_ms;
+    for (uint64_t now; !init->ended && (now = clock_ms()) < end;)
+        if (is_readable(init->control, (int)(end - now)) && init_client_receive(init) == type)
+            return;
+}
+
+static void send_request(const struct init_client *init, char request)
+{
+    send(init->control, &request, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static uint32_t count_items(const struct buffer *list)
+{
+    uint32_t count = 0;
+    for (const char *item = NULL; (item = buffer_next_item(list, item));)
+        count++;
+    return count;
+}
+
+bool init_client_exec(const struct init_client *init, const struct exec_request *request,
+                      const int stdio[static 3])
+{
+    struct init_command header = {.timeout_ms = request->timeout_ms,
+                                  .argument_count = count_items(request->argv),
+                                  .variable_count = count_items(request->environment)};
+    OWNED_BUFFER bytes = {0};
+    buffer_append(&bytes, &header, sizeof header);
+    buffer_append(&bytes, request->argv->data, request->argv->size);
+    buffer_append(&bytes, request->environment->data, request->environment->size);
+    errno = ENOMEM;
+    OWNED_FD file = bytes.failed ? -1 : io_memory_file(bytes.data, bytes.size);
+    int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1], stdio[2], [INIT_EXEC_COMMAND] = file};
+    /* Under gVisor, only the file's mode keeps the command from opening it through /proc/1/fd. */
+    return file >= 0 && fchmod(file, 0) == 0 &&
+           init_send(init->control, &(char){INIT_EXEC}, 1, fds, INIT_EXEC_FDS);
+}
+
+void init_client_pause(struct init_client *init)
+{
+    init->paused = true;
+    init->deleted_bytes = 0;
+    send_request(init, INIT_PAUSE);
+    await(init, INIT_PAUSED,
+          init->views[INIT_VIEW_PROC] < 0 ? GVISOR_PAUSE_TIMEOUT_MS : PAUSE_TIMEOUT_MS);
+}
+
+void init_client_resume(struct init_client *init)
+{
+    init->paused = false;
+    send_request(init, INIT_RESUME);
+}
+
+uint64_t init_client_deleted_bytes(struct init_client *init)
+{
+    if (!init->paused && !init->counting) {
+        init->counting = true;
+        send_request(init, INIT_COUNT);
+    }
+    return init->deleted_bytes;
+}
+
+void init_client_close(struct init_client *init)
+{
+    /* The init is asked first, because it can then report what the command used. */
+    shutdown(init->control, SHUT_WR);
+    await(init, INIT_STOPPED, END_TIMEOUT_MS);
+    /* After this shutdown the init cannot report that it is ready, so it cannot start a command. */
+    shutdown(init->control, SHUT_RD);
+    await(init, INIT_STOPPED, END_TIMEOUT_MS);
+
+    /* The kernel lets a PID 1 finish dying only after everything else in its namespace has died. */
+    int pidfd = init->views[INIT_VIEW_PIDFD];
+    if (pidfd >= 0) {
+        syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+        while (!is_readable(pidfd, -1))
+            ;
+    }
+    fd_close(&init->control);
+    for (size_t i = 0; i < INIT_VIEWS; i++)
+        fd_close(&init->views[i]);
+}
