@@ -1,6 +1,5 @@
 #include "broker/grants/environment.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "artifacts/image/image.h"
@@ -85,16 +84,4 @@ bool environment_is_usual(const char *variable)
         if (strcmp(*usual, variable) == 0)
             return true;
     return false;
-}
-
-int environment_check_name(const char *name, struct error *err)
-{
-    size_t size = 0;
-    while (isalpha((uint8_t)name[size]) || name[size] == '_' ||
-           (size > 0 && isdigit((uint8_t)name[size])))
-        size++;
-    if (size == 0 || name[size])
-        return error_set(err, ERROR_INVALID,
-                         "give just the name of one variable, with no $, no star and no value");
-    return 0;
 }

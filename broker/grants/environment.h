@@ -18,5 +18,3 @@ bool environment_sets(const struct buffer *list, const char *variable);
 size_t environment_count_granted(const json_t *signed_list);
 /* Whether every run has this NAME=VALUE unless it is told otherwise. */
 bool environment_is_usual(const char *variable);
-/* For a variable of the broker's own. The error does not quote what may be a value. */
-int environment_check_name(const char *name, struct error *err);

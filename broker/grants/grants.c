@@ -185,7 +185,7 @@ static int check_not_a_value(const char *text, struct error *err)
 static int add_secret(const struct grant_context *context, const char *name, struct error *err)
 {
     struct grants *grants = context->grants;
-    if (environment_check_name(name, err) < 0 ||
+    if (policy_file_check_variable_name(name, err) < 0 ||
         (!context->policy->token && check_not_a_value(name, err) < 0) ||
         policy_check_secret(context->policy, name, err) < 0)
         return -1;

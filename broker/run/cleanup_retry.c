@@ -44,7 +44,7 @@ static bool attempt(const char *id, const struct buffer *record)
     for (const char *item = name; (item = buffer_next_item(record, item));)
         buffer_append_item(&residue, item);
     return buffer_check(&residue, &ignored) == 0 &&
-           (engine->sweep_briefly(id, &residue, &ignored) == 0 ||
+           (engine->sweep(id, &residue, true, &ignored) == 0 ||
             time(NULL) > strtoimax(give_up, NULL, 10));
 }
 

@@ -44,7 +44,7 @@ static int sweep(const struct broker *broker, const struct entry *entry,
     const struct engine *engine;
     if (residue->size == 0 ||
         engine_find(value_text(entry->execution, "engine"), &engine, &ignored) < 0 ||
-        engine->sweep(entry->self.id, residue, &ignored) == 0)
+        engine->sweep(entry->self.id, residue, false, &ignored) == 0)
         return 0;
     return cleanup_retry_add(broker, entry->self.id, engine, residue, err);
 }

@@ -73,6 +73,25 @@ static bool make_room(void *run, uint64_t bytes)
     return cache_free_disk(((const struct run *)run)->broker, bytes);
 }
 
+static int create_and_exec(struct run *run, const struct container_spec *spec,
+                           const struct exec_request *command, struct error *err)
+{
+    const struct engine *engine = run->admitted.choice.engine;
+    struct container *container;
+    int result = engine->create(spec, &run->plan, &container, err);
+    if (result == 0) {
+        /* Sealing needs libarchive, so the command must not start without it. The library loads
+         * while the container sets itself up. */
+        result =
+            libarchive_load(err) < 0 ? -1 : engine->exec(container, command, &run->outcome, err);
+    } else if (err->code == ECANCELED) {
+        run->outcome.status = JOB_CANCELLED;
+        result = 0;
+    }
+    engine->destroy(container);
+    return result;
+}
+
 static int run_container(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
@@ -80,25 +99,28 @@ static int run_container(struct run *run, struct error *err)
     const struct egress_rules *egress_rules = &admitted->grants.egress_rules;
     OWNED_MASKER out = {&egress_rules->secrets, .to = run->streams[0]};
     OWNED_MASKER errors = {&egress_rules->secrets, .to = run->streams[1]};
-    struct job job = {
+    struct container_spec spec = {
         .folder = run->workspace.path.data,
-        .argv = request->argv,
-        .environment = &admitted->with_secrets,
+        .root = run->unpacked.path.data,
+        .mounts = admitted->grants.mounts,
         .limits = admitted->limits,
         .scratch = admitted->scratch,
-        .start = run->workspace.usage,
+        .outbox_usage = run->workspace.usage,
+        .egress_port = egress_rules_opens_egress(egress_rules) ? EGRESS_RULES_PORT : 0,
+        .cancel_fd = request->cancel_fd,
+        .make_room = make_room,
+        .make_room_context = run,
+    };
+    struct exec_request command = {
+        .argv = request->argv,
+        .environment = &admitted->with_secrets,
+        .timeout_ms = admitted->limits.of[LIMIT_TIMEOUT],
         .stdin_fd = run->stdin_file,
         .stdin_fails = request->stdin_fails,
         .cancel_fd = request->cancel_fd,
         .streams = {masker_sink(&out), masker_sink(&errors)},
-        .egress_port = egress_rules_opens_egress(egress_rules) ? EGRESS_RULES_PORT : 0,
-        .mounts = admitted->grants.mounts,
-        .root = run->unpacked.path.data,
-        .make_room = make_room,
-        .make_room_context = run,
-        .meanwhile = libarchive_load, /* work that cannot be sealed would be lost */
     };
-    int result = admitted->choice.engine->run(&job, &run->plan, &run->outcome, err);
+    int result = create_and_exec(run, &spec, &command, err);
     /* A capture keeps its own record of a failure. */
     masker_finish(&out, &(struct error){0});
     masker_finish(&errors, &(struct error){0});
