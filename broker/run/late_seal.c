@@ -97,16 +97,12 @@ static int store_all(struct late_seal *seal, int cancel_fd, struct error *err)
 /* Once it is held, no prune can take what the new entry shares with the failed one. */
 static int hold_content(void *store, const struct entry_content *content, struct error *err)
 {
-    return store_hold(store, content->is_folder ? HOLD_TREE : HOLD_OBJECT, &content->digest, err);
+    return store_hold(store, content->kind, &content->digest, err);
 }
 
 static int hold_shared(const struct broker *broker, const struct entry *failed, struct error *err)
 {
-    struct image image = {0};
-    if (store_hold(broker->store, HOLD_TREE, &failed->parent_state, err) < 0 ||
-        entry_visit_content(failed, hold_content, broker->store, err) < 0 ||
-        (image_from_resource(failed->image, &image) && image.has_tree &&
-         store_hold(broker->store, HOLD_TREE, &image.tree, err) < 0))
+    if (entry_visit_references(failed, EVERY_ROLE, hold_content, broker->store, err) < 0)
         return -1;
     int pruned = trust_is_pruned(broker->trust, failed, err);
     if (pruned > 0)
