@@ -27,7 +27,8 @@ struct sink capture_ends_sink(struct buffer *ends)
     return (struct sink){.write = keep_ends, .context = ends};
 }
 
-/* A bundle can have a log without its excerpt, if the outbox has a file with the same bytes. */
+/* A bundle can have a log without its excerpt, if the outbox has a file with the same bytes as the
+ * log. The excerpt is then made from the log. */
 static int read_ends(struct store *store, const struct entry_stream *stream, struct buffer *ends,
                      struct error *err)
 {

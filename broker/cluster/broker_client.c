@@ -15,7 +15,7 @@
 
 enum {
     PART_BYTES = 1024 * 1024,
-    UPDATE_INTERVAL_MS = 10, /* between two pieces of news that are not full */
+    UPDATE_INTERVAL_MS = 10, /* the pause after an update that is not full */
     RETRY_DELAY_MS = 200,
     TRANSFER_RETRY_DELAY_MS = 1000,
 };
@@ -32,7 +32,7 @@ struct broker_client {
     const char *pod;
     uint64_t timeout_ms;
     struct buffer headers;
-    struct http *http; /* the main thread's */
+    struct http *http; /* for the main thread only */
     int cancel_fd;
     int broken_fd;
     struct part_writer writers[UPDATE_PARTS];
@@ -46,7 +46,7 @@ struct broker_client {
     int journal;
     off_t journal_sent;
     bool urgent;
-    bool draining; /* until all is sent */
+    bool draining; /* until everything has been sent */
     bool cancelled;
     bool closing;
     bool broken;
@@ -77,7 +77,8 @@ static int read_variables(struct broker_client *client, struct error *err)
         return -1;
     buffer_printf(&client->headers, "Authorization: Bearer %s.%s%c", token, worker_id.text, '\0');
     buffer_printf(&client->headers, WORKER_VERSION_HEADER ": %s%c", protocol_version().text, '\0');
-    buffer_append_item(&client->headers, "Expect:"); /* which would cost a round trip */
+    /* A 100 Continue would cost a round trip. */
+    buffer_append_item(&client->headers, "Expect:");
     return buffer_check(&client->headers, err);
 }
 
@@ -122,7 +123,7 @@ const char *broker_client_run_id(const struct broker_client *client)
     return client->id;
 }
 
-/* What is worth another try is ERROR_BUSY. */
+/* A failure that is worth another attempt is reported as ERROR_BUSY. */
 static int call_once(const struct broker_client *client, struct http *http, struct http_call *call,
                      const char *route, struct error *err)
 {
@@ -135,7 +136,8 @@ static int call_once(const struct broker_client *client, struct http *http, stru
     int result = http_perform(http, call, err);
     call->url = NULL;
     if (result < 0) {
-        /* An answer that broke off for no fault of the line could not be kept. */
+        /* If a good answer broke off and the connection was not at fault, the worker could not save
+         * it. */
         bool ours = http_succeeded(call) && call->fault == HTTP_FAULT_LASTING;
         err->kind = ours ? ERROR_SYSTEM : ERROR_BUSY;
         return error_wrap(err, "the broker at %s", client->url);
@@ -147,7 +149,7 @@ static int call_once(const struct broker_client *client, struct http *http, stru
                      http_refusal_text(call, "detail"));
 }
 
-/* Tries until the broker has not answered for as long as a worker may wait. */
+/* Retries until the broker has been silent for the worker's whole timeout. */
 static int post_with_retries(struct broker_client *client, struct http *http, const char *route,
                              const struct buffer *body, struct buffer *answer, struct error *err)
 {
@@ -182,7 +184,8 @@ static int read_journal(struct broker_client *client, struct buffer *to, struct 
     return size < 0 ? error_errno(err, errno, "cannot read the network log") : 0;
 }
 
-/* Waits for something to say, or for the next beat. Returns 0 at the close. */
+/* Waits until there is something to send, or a heartbeat is due. Returns 1, or 0 if the client is
+ * closing. */
 static int wait_for_update(struct broker_client *client, struct worker_update *update,
                            struct error *err)
 {
@@ -259,7 +262,8 @@ int broker_client_claim(struct broker_client *client, struct buffer *assignment,
     return failure ? error_errno(err, failure, "cannot start a thread") : 0;
 }
 
-/* The beat says when the broker is lost, or has waited long enough. */
+/* A transfer has no deadline of its own. The heartbeat thread signals `cancel_fd` when the broker
+ * is lost, or when the broker has waited long enough. */
 static bool may_try_again(int cancel_fd, const struct error *err)
 {
     return err->kind == ERROR_BUSY && poll(&(struct pollfd){.fd = cancel_fd, .events = POLLIN}, 1,

@@ -1,8 +1,8 @@
-/* A worker's line to its broker. A thread sends the output and the journal as they come, and a beat
- * when there is neither.
+/* Makes a worker's requests to its broker. A background thread sends the output and the network
+ * journal as they are written, and sends a heartbeat when there is nothing else to send.
  *
- * If the broker cancels the run, refuses the worker or is not heard from, `cancel_fd` is written
- * to. So code never runs on for long with no one to record it. */
+ * If the broker cancels the run, refuses the worker or stops answering, the client writes to
+ * `cancel_fd`. So code never runs for long with nobody to record it. */
 #pragma once
 
 #include "broker/cluster/protocol.h"
@@ -11,22 +11,27 @@ struct broker_client;
 
 #define OWNED_BROKER_CLIENT OWNED(broker_client_close) struct broker_client
 
-/* From the variables of the pod. `cancel_fd` is an eventfd. */
+/* Reads the broker's address and the credential from the pod's environment. `cancel_fd` is an
+ * eventfd. */
 int broker_client_open(int cancel_fd, struct broker_client **out, struct error *err);
 void broker_client_close(struct broker_client **held);
 const char *broker_client_run_id(const struct broker_client *client);
 
-/* Starts the beat, too. */
+/* Claims the run, receives its assignment, and starts the background thread. */
 int broker_client_claim(struct broker_client *client, struct buffer *assignment, struct error *err);
+/* Downloads the pack of the run's state, inputs and image into `file`. */
 int broker_client_fetch_transfer_set(struct broker_client *client, int file, struct error *err);
 
-/* Says that the code is about to start. `journal` is borrowed until the drain, and may be -1. */
+/* Tells the broker that the code is about to start. `journal` is borrowed until
+ * broker_client_drain, and may be -1. */
 void broker_client_start(struct broker_client *client, int journal);
-/* It blocks while the broker is behind. */
+/* Writing to the sink blocks while the broker is behind. */
 struct sink broker_client_sink(struct broker_client *client, enum update_part part);
-/* Waits until the broker has all that was written. */
+/* Waits until the broker has received everything that was written. */
 int broker_client_drain(struct broker_client *client, struct error *err);
-bool broker_client_was_cancelled(struct broker_client *client); /* by the broker */
+/* Returns whether the broker has cancelled the run. */
+bool broker_client_was_cancelled(struct broker_client *client);
 
+/* Uploads the pack in `file`, which contains the worker's report under this digest. */
 int broker_client_deliver(struct broker_client *client, int file, const struct digest *report,
                           struct error *err);

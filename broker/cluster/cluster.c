@@ -46,7 +46,8 @@ static int find_url(struct cluster *cluster, uint16_t port, bool tls, struct err
     return buffer_check(&cluster->url, err);
 }
 
-/* Workers know the broker by its key, so they need no authority, and no name for it. */
+/* Workers recognise the broker by its public key, so they need no certificate authority, and the
+ * broker needs no host name. */
 static int read_key_pin(const char *path, struct buffer *pin, struct error *err)
 {
     OWNED_BUFFER text = {0};

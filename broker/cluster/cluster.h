@@ -1,13 +1,16 @@
-/* Runs as Jobs of a Kubernetes cluster, which does all the scheduling.
+/* Sets a broker up to carry out its runs as Jobs of a Kubernetes cluster, which does all of the
+ * scheduling. The program in a Job's pod is called the worker.
  *
  * Invariants:
- *  - A run whose Job was asked for gets exactly one entry, by a deadline that the broker keeps
- *    itself. The cluster is slow to notice a lost node, and never ends a pod that cannot start.
+ *  - A run whose Job was requested gets exactly one entry, by a deadline that the broker keeps
+ *    itself. Kubernetes is slow to notice a lost node, and never ends a pod that cannot start.
  *  - A run's Job is deleted before its entry is made, unless the broker dies or the API server is
- *    away. It is then swept, and its worker ends the code on its own.
- *  - A broker deletes only the Jobs that were made for its own store, and not for a copy of it. A
- *    Job that no broker claims is ended by its worker or its deadline, and the cluster deletes it.
- *  - A worker holds no key. What it sends is hashed here, and its outcome is signed as its word. */
+ *    unreachable. A periodic sweep then deletes the Job, and the worker ends the code by itself.
+ *  - A broker deletes only the Jobs that were made for its own store, and not those of a copy of
+ *    the store. A Job that no broker claims is ended by its worker or its deadline, and Kubernetes
+ *    deletes it.
+ *  - A worker holds no signing key. The broker hashes the content that a worker sends, and signs
+ *    the outcome as the worker reported it. */
 #pragma once
 
 #include "base/threads.h"
@@ -19,10 +22,10 @@ struct cluster_settings {
     struct kube_settings kube;
     const char *template;  /* the name of a PodTemplate */
     const char *advertise; /* a host or a URL, by which pods reach the broker */
-    bool insecure_http;    /* pods may do so without TLS */
-    uint64_t start_ms;     /* until a worker calls */
+    bool insecure_http;    /* pods may reach the broker without TLS */
+    uint64_t start_ms;     /* how long a worker may take to claim its run */
     uint64_t silence_ms;
-    uint64_t transfer_ms; /* for the way there, and again for the way back */
+    uint64_t transfer_ms; /* how long the transfer may take, in each direction */
 };
 
 /* Set `settings`, and zero the rest. */
@@ -30,7 +33,7 @@ struct cluster {
     struct cluster_settings settings;
     struct kube kube;
     struct buffer url;
-    struct buffer pin; /* or empty */
+    struct buffer pin; /* the digest of the broker's TLS key, or empty */
     struct job_owner owner;
     struct worker_slots worker_slots;
 
@@ -40,11 +43,13 @@ struct cluster {
     int stop;
 };
 
-/* Refuses unless a Job could be made. `port` is the broker's, and `certificate` the file of its
- * TLS, or NULL. cluster_stop follows, whatever the result. */
+/* Checks that a Job could be made, and starts the periodic sweep. `port` is the broker's port, and
+ * `certificate` is the path of its TLS certificate, or NULL. Call cluster_stop afterwards, whatever
+ * the result. */
 int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t port,
                   const char *certificate, void (*complain)(const char *message),
                   struct error *err);
-/* Both take NULL too. The first only ends the sweeps, for a process that leaves with threads. */
+/* Ends only the sweep, for a process that exits while its other threads still run. Like
+ * cluster_stop, it accepts NULL. */
 void cluster_halt(struct cluster *cluster);
 void cluster_stop(struct cluster *cluster);

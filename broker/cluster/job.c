@@ -10,7 +10,8 @@
 #define OWNER_LABEL "outseal/owner"
 #define TOKEN_KEY "token"
 
-/* The worker shares the pod with the code, and must outlast it to seal what it left. */
+/* The worker shares the pod with the code, and needs room of its own to store what the code
+ * left. */
 enum {
     WORKER_MILLICPUS = 500,
     WORKER_MEMORY = 256 * 1024 * 1024,
@@ -19,7 +20,7 @@ enum {
 };
 
 enum {
-    FINISHED_FOR_S = 60, /* if no broker comes by to delete it */
+    FINISHED_FOR_S = 60, /* how long a finished Job stays, if no broker deletes it */
     PAGE = 500,
 };
 
@@ -38,7 +39,7 @@ json_t *job_find_container(const json_t *list)
     return NULL;
 }
 
-/* As the API server writes a quantity. */
+/* Parses a Kubernetes quantity, such as 500m or 2Gi. */
 static double read_quantity(const char *text)
 {
     static const char prefixes[] = "KMGTPE";
@@ -50,8 +51,8 @@ static double read_quantity(const char *text)
     return unit[0] == 'm' ? value / 1000 : value;
 }
 
-/* Kubernetes refuses a request that is above its limit, and takes the limit for one that is absent.
- */
+/* Kubernetes refuses a resource request that is above its limit, and uses the limit in place of a
+ * request that is absent. */
 static bool drop_high_requests(json_t *requests, json_t *limits)
 {
     const char *name;
@@ -62,8 +63,9 @@ static bool drop_high_requests(json_t *requests, json_t *limits)
     return limits;
 }
 
-/* The disk holds the transfer set as it came and checked out, and the outbox as it is, stored and
- * packed. The kubelet counts blocks, of which the quota knows nothing. */
+/* The pod's disk holds the transfer set twice: packed and unpacked. It holds the outbox three
+ * times: as files, in the store, and packed. The kubelet counts whole blocks, and the run's quota
+ * does not. */
 static json_t *describe_limits(const struct job_spec *spec)
 {
     const uint64_t *of = spec->limits.of;
@@ -77,8 +79,9 @@ static json_t *describe_limits(const struct job_spec *spec)
                      units_count(memory).text, "ephemeral-storage", units_count(disk).text);
 }
 
-/* After the template's own, since the last of a name counts. A worker gives up on the broker before
- * the broker does on it, so that no code runs on after its receipt. */
+/* The worker's variables follow the template's own, since the last value of a name counts. A
+ * worker's timeout is shorter than the broker's, so that no code is still running after its receipt
+ * is signed. */
 static json_t *list_variables(const struct cluster *cluster, const struct job_spec *spec,
                               const json_t *own)
 {
@@ -100,7 +103,7 @@ static json_t *list_variables(const struct cluster *cluster, const struct job_sp
     return list;
 }
 
-/* Takes `changes`. */
+/* Merges `changes` into the object, and releases `changes`. */
 static bool merge(json_t *object, json_t *changes)
 {
     json_auto_t *taken = changes;
@@ -130,7 +133,7 @@ static int fill_template(const struct cluster *cluster, const struct job_spec *s
     return filled ? 0 : error_memory(err);
 }
 
-/* Takes the body. Returns 1, or 0 if it was there already. */
+/* Releases the request's body. Returns 1 if the object was created, or 0 if it existed already. */
 static int create(const struct cluster *cluster, struct http *http, const struct job_spec *spec,
                   struct kube_request request, const char *kind, struct error *err)
 {
@@ -143,9 +146,9 @@ static int create(const struct cluster *cluster, struct http *http, const struct
     return err->kind == ERROR_CONFLICT ? 0 : -1;
 }
 
-/* Returns 1 if the run has a Job of this broker's, and 0 if it has none, or has another's. A
- * request that is sent to two copies of a store with one idempotency key has the same id in both.
- */
+/* Returns 1 if the run has a Job that this broker owns, and 0 if it has no Job or another broker's.
+ * A request that is sent to two copies of a store with one idempotency key has the same id in
+ * both. */
 static int find_own(const struct cluster *cluster, struct http *http, const char *id, json_t **job,
                     struct error *err)
 {
@@ -159,8 +162,9 @@ static int find_own(const struct cluster *cluster, struct http *http, const char
     return strcmp(value_text(labels, OWNER_LABEL), cluster->owner.text) == 0;
 }
 
-/* Many may read a Job, and few a Secret. It goes with its Job, and so has to be made second; the
- * pod waits for it. */
+/* The worker's token is in a Secret, because many users may read a Job and few may read a Secret.
+ * The Job owns the Secret, so that both are deleted together. The Secret is therefore created
+ * second, and the pod waits for it. */
 static int create_secret(const struct cluster *cluster, struct http *http,
                          const struct job_spec *spec, const json_t *job, struct error *err)
 {
@@ -212,7 +216,7 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
     return own < 0 ? -1 : create_secret(cluster, http, spec, made, err);
 }
 
-/* With no policy, the pod would be left running. */
+/* Without a propagation policy, the pod would be left running. */
 int job_delete_unchecked(const struct cluster *cluster, struct http *http, const char *id,
                          struct error *err)
 {

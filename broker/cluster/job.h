@@ -1,4 +1,5 @@
-/* A run's Job: the operator's pod template, with what the run needs put in. */
+/* Creates, lists and deletes the Kubernetes Jobs of runs. A Job is the operator's pod template,
+ * with the run's resource limits and the worker's variables filled in. */
 #pragma once
 
 #include "broker/cluster/cluster.h"
@@ -7,11 +8,11 @@
 #define JOB_RUN_LABEL "outseal/run"
 
 struct job_spec {
-    struct entry_link run; /* only the id */
+    struct entry_link run; /* only the id is set */
     const char *token;
     struct limits limits;
     struct dir_usage transfer_set;
-    bool dry; /* it is only checked */
+    bool dry; /* the API server checks the Job, and does not create it */
 };
 
 struct job_name {
@@ -20,17 +21,17 @@ struct job_name {
 
 struct job_name job_name(const char *id);
 
-/* Both may be repeated: a Job that is there already, or gone, is no failure. Neither touches a Job
- * of the same name that a broker on a copy of the store has made. */
+/* Both calls may be repeated, since a Job that already exists, or is already gone, is not a
+ * failure. Neither touches a Job of the same name that a broker on a copy of the store has made. */
 int job_create(const struct cluster *cluster, struct http *http, const struct job_spec *spec,
                struct error *err);
 int job_delete(const struct cluster *cluster, struct http *http, const char *id, struct error *err);
 /* Appends the id of each run that has a Job with this broker's owner name. */
 int job_list(const struct cluster *cluster, struct http *http, struct buffer *ids,
              struct error *err);
-/* Deletes a Job without asking whose it is, for a caller that knows. */
+/* Deletes a Job without checking its owner, for a caller that knows the owner already. */
 int job_delete_unchecked(const struct cluster *cluster, struct http *http, const char *id,
                          struct error *err);
 
-/* The worker's, in a list of containers or of their statuses; or NULL. */
+/* Returns the worker's element in a list of containers or of container statuses, or NULL. */
 json_t *job_find_container(const json_t *list);

@@ -1,4 +1,5 @@
-/* The site of a run in a cluster: post a Job, keep watch, and take back what its worker sends. */
+/* Implements the steps of a run in a cluster: creates its Job, watches the pod and the deadlines,
+ * and stores the result that the worker sends back. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,8 +13,9 @@
 
 enum {
     TICK_MS = 250,
-    POD_REFRESH_MS = 2000, /* between looks at a pod that is not heard from */
-    /* What a pack may spend on each entry of a state: a header, padding, and its part of a node. */
+    POD_REFRESH_MS = 2000, /* between checks of a pod whose worker is silent */
+    /* A pack may spend this much on each entry of a state, for a header, padding and the entry's
+     * part of a tree node. */
     PACKED_ENTRY_BYTES = 1536,
 };
 
@@ -22,7 +24,7 @@ struct job_runner {
     struct cluster *cluster;
     struct http *http;
     struct worker_slot_terms setup;
-    uint64_t most_bytes; /* of the state that comes back */
+    uint64_t most_bytes; /* the limit on the size of the state that comes back */
     struct worker_slot *slot;
     struct pod pod;
 
@@ -34,7 +36,7 @@ struct job_runner {
     uint64_t refresh_due;
 
     struct worker_result result;
-    struct digest report; /* in that result */
+    struct digest report; /* the digest of the report in `result` */
 };
 
 static void release(struct run *run)
@@ -92,7 +94,8 @@ static int open_worker_slot(struct job_runner *runner, struct error *err)
     return worker_slot_open(&runner->cluster->worker_slots, setup, &runner->slot, err);
 }
 
-/* As the cluster names them, and not by the worker's word. */
+/* The receipt names the pod, node and image as Kubernetes reports them, and not as the worker
+ * does. */
 static int describe_worker(const struct job_runner *runner, struct error *err)
 {
     const struct pod *pod = &runner->pod;
@@ -104,7 +107,7 @@ static int describe_worker(const struct job_runner *runner, struct error *err)
                : 0;
 }
 
-/* An API server that is busy or away is tried again, until the deadline. */
+/* An API server that is busy or unreachable is tried again, until the deadline. */
 static int create_job(struct job_runner *runner, struct error *err)
 {
     const struct worker_slot_terms *setup = worker_slot_terms(runner->slot);
@@ -119,7 +122,8 @@ static int create_job(struct job_runner *runner, struct error *err)
     return error_wrap(err, "its Job could not be made");
 }
 
-/* The intent names the pod before the pod has anything to run. */
+/* Admits the worker that has claimed the run. The intent names the pod before the pod is given
+ * anything to run. */
 static int admit(struct job_runner *runner, const char *name, struct error *err)
 {
     struct run *run = runner->run;
@@ -138,7 +142,7 @@ static int admit(struct job_runner *runner, const char *name, struct error *err)
     return 0;
 }
 
-/* What cannot be seen just now is taken to be as it was. */
+/* If the API server does not answer, the pod is assumed to be as it was. */
 static void refresh_pod(struct job_runner *runner)
 {
     struct pod *pod = &runner->pod;
@@ -152,7 +156,7 @@ static void refresh_pod(struct job_runner *runner)
     }
 }
 
-/* Fails, with what the cluster says after `what`. */
+/* Fails with the message `what`, followed by what Kubernetes says is wrong with the pod. */
 static int fail_with_pod_problem(const struct pod *pod, const char *what, struct error *err)
 {
     return error_set(err, ERROR_SYSTEM, "%s%s%s%s", what, pod->problem[0] ? " (" : "", pod->problem,
@@ -255,7 +259,7 @@ static int apply_report(struct job_runner *runner, struct error *err)
     return error_wrap(err, "in its pod");
 }
 
-/* Fails, unless it is the code that has done for the pod. */
+/* Fails, unless the code itself killed the pod by using up its memory. */
 static int explain_missing_result(struct job_runner *runner)
 {
     struct run *run = runner->run;
@@ -289,7 +293,8 @@ static int execute(struct run *run, struct error *err)
     } else {
         result = apply_report(runner, err);
     }
-    /* If this fails, the sweep tries again. A Job that was not posted may be another broker's. */
+    /* If the deletion fails, the sweep tries again. Unless this run created the Job, a Job of that
+     * name may be another broker's. */
     if (runner->job_created)
         job_delete_unchecked(runner->cluster, runner->http, run->entry->self.id,
                              &(struct error){0});
@@ -306,7 +311,8 @@ static int store_outbox(struct run *run, struct error *err)
                               run->entry, &run->skipped, err);
 }
 
-/* The result is in a file that has no name yet. One that proved false is not worth keeping. */
+/* Links the result, which is in an unnamed file, into the workspace. A result that proved to be
+ * damaged is not kept. */
 static bool prepare_to_keep(struct run *run, const struct error *cause, struct kept_record *record)
 {
     char path[32];

@@ -6,7 +6,7 @@
 #include "artifacts/receipt/signed_json.h"
 #include "broker/cluster/job.h"
 
-/* The first trouble that is noted stays. */
+/* Only the first problem is kept. */
 static void note_problem(struct pod *pod, const json_t *cause)
 {
     const char *reason = value_text(cause, "reason");

@@ -1,9 +1,9 @@
-/* What the cluster says of a run's pod. */
+/* Asks Kubernetes about the state of a run's pod. */
 #pragma once
 
 #include "broker/cluster/cluster.h"
 
-/* Zeroed is none. */
+/* Zeroed, it stands for a pod that has not been found. */
 struct pod {
     char name[WORKER_SLOT_NAME_BYTES + 1];
     char node[WORKER_SLOT_NAME_BYTES + 1]; /* or empty */
@@ -13,9 +13,10 @@ struct pod {
     char problem[640]; /* why it is not running, or is being ended; or empty */
 };
 
-/* Returns 1, or 0 if the run has none with that `name`, which may be NULL for any. */
+/* Returns 1, or 0 if the run has no pod of that name. If `name` is NULL, any pod of the run
+ * matches. */
 int pod_find(const struct cluster *cluster, struct http *http, const char *id, const char *name,
              struct pod *pod, struct error *err);
-/* Sets the trouble, if the cluster has refused to make a pod for the run's Job. */
+/* Sets the pod's `problem`, if Kubernetes has refused to create a pod for the run's Job. */
 void pod_explain_absence(const struct cluster *cluster, struct http *http, const char *id,
                          struct pod *pod);

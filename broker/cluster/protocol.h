@@ -1,12 +1,13 @@
-/* What a broker and its worker say to each other. It is private, and both must be the same version.
+/* Defines the messages between a broker and the worker in a run's pod. The protocol is private, so
+ * both sides must be the same version.
  *
- *   POST /worker/ID/claim          the pod's name; answered with the assignment
- *   GET  /worker/ID/transfer set          a pack of the parent's state, the inputs and the image
- *   POST /worker/ID/news           output and the network's journal; at least once a beat
- *   POST /worker/ID/result/DIGEST  a pack of what changed, and of the account with that digest
+ *   POST /worker/ID/claim          sends the pod's name, and receives the assignment
+ *   GET  /worker/ID/cargo          receives a pack of the parent's state, inputs and image
+ *   POST /worker/ID/news           sends an update, at least once in each heartbeat
+ *   POST /worker/ID/result/DIGEST  sends a pack of what changed, and the report with that digest
  *
- * Each has the bearer TOKEN.HOLDER. The token is in the Job's Secret. The holder is the worker's
- * own random word, and the first one that the broker sees is the only one that it will hear. */
+ * Each request has the bearer token TOKEN.WORKER. TOKEN comes from the Job's Secret. WORKER is a
+ * random id that the worker chooses, and the broker accepts only the first id that it sees. */
 #pragma once
 
 #include "artifacts/tree/skipped.h"
@@ -14,7 +15,7 @@
 
 #define WORKER_VERSION_HEADER "Outseal-Worker"
 
-/* The variables of a worker's pod. */
+/* The broker sets these environment variables in a worker's pod. */
 #define WORKER_BROKER "OUTSEAL_WORKER_BROKER"
 #define WORKER_PIN "OUTSEAL_WORKER_PIN"
 #define WORKER_RUN "OUTSEAL_WORKER_RUN"
@@ -34,7 +35,8 @@ struct protocol_text {
 struct protocol_text protocol_version(void);
 int protocol_random_secret(struct protocol_text *word, struct error *err);
 
-/* All that a site needs of a run that has been admitted. It holds the run's secrets. */
+/* An assignment is all that a worker needs to know about an admitted run, including its secrets. It
+ * has each field of the request that the table in run_request.h marks as `sent_to_worker`. */
 void assignment_encode(const struct run *run, struct buffer *to);
 /* Fills a new run and its `request`, which then borrows from `strings`. */
 int assignment_decode(const struct buffer *from, struct run *run, struct run_request *request,
@@ -47,9 +49,10 @@ enum update_part {
     UPDATE_PARTS,
 };
 
-/* Zeroed is none. It is answered with one byte: whether the run is cancelled. */
+/* An update carries the output and the network journal that were written since the last update. The
+ * broker answers with one byte, which says whether the run is cancelled. */
 struct worker_update {
-    uint64_t number; /* from 1, so that one that is repeated counts once */
+    uint64_t number; /* counts from 1, so that a repeated update is ignored */
     bool started;
     struct buffer parts[UPDATE_PARTS];
 };
@@ -60,12 +63,12 @@ void worker_update_free(struct worker_update *update);
 void worker_update_encode(const struct worker_update *update, struct buffer *to);
 int news_decode(const struct buffer *from, struct worker_update *update, struct error *err);
 
-/* Zeroed is none. */
+/* A worker's report says how the run ended, and which state it left. Zeroed, it is empty. */
 struct worker_report {
-    struct outcome outcome; /* with no stat tree */
+    struct outcome outcome; /* its stat tree is not sent */
     bool failed;
     struct error failure;
-    bool terminated; /* that is because its pod was told to end */
+    bool terminated; /* the run failed because its pod was told to end */
     bool journal_whole;
     struct digest state;
     struct skipped skipped;
@@ -75,6 +78,6 @@ struct worker_report {
 
 void worker_report_free(struct worker_report *report);
 void worker_report_encode(const struct worker_report *report, struct buffer *to);
-/* Refuses what no run could have come to. */
+/* Refuses a report that no real run could have produced. */
 int worker_report_decode(const struct buffer *from, struct worker_report *report,
                          struct error *err);

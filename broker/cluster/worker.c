@@ -56,7 +56,8 @@ static int prepare(struct worker *worker, struct error *err)
     return io_is_ready(run->request->cancel_fd) ? io_cancelled(err) : 0;
 }
 
-/* Code that outruns the watchdog meets the pod's limit, and the kernel then kills it first. */
+/* Code that allocates faster than the watchdog looks can reach the pod's memory limit. The kernel
+ * then kills the code before the worker, and the outcome is set to say so. */
 static int execute(struct worker *worker, struct error *err)
 {
     struct run *run = worker->run;
@@ -82,7 +83,8 @@ static int run_and_scan(struct worker *worker, struct error *err)
     int result = prepare(worker, err) < 0 ? -1 : execute(worker, err);
     report->outcome = run->outcome;
     report->journal_whole = !run->network.egress.crashed;
-    /* A signal is the cluster's doing, and what it cut short is no step of the channel. */
+    /* A signal comes from Kubernetes and not from the caller, so the run that it cut short must not
+     * advance the channel. */
     report->terminated = (result < 0 || run->outcome.status == JOB_CANCELLED) &&
                          io_is_ready(run->request->cancel_fd) &&
                          !broker_client_was_cancelled(worker->client);
@@ -97,7 +99,7 @@ static int run_and_scan(struct worker *worker, struct error *err)
     return 0;
 }
 
-/* Gives the digest of the account. */
+/* Writes the result to `file`, and sets `digest` to the digest of the report in it. */
 static int pack_result(struct worker *worker, int file, struct digest *digest, struct error *err)
 {
     struct sink sink = worker->report.failed ? sink_to_fd(&file) : disk_sink(&file);

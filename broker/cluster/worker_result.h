@@ -13,7 +13,7 @@ struct worker_result {
 #define OWNED_WORKER_RESULT OWNED(worker_result_free) struct worker_result
 
 void worker_result_free(struct worker_result *result);
-/* Takes `file`, which holds the account with this digest. */
+/* Takes ownership of `file`, a pack that holds the worker's report under this digest. */
 int worker_result_open(struct worker_result *result, int file, const struct digest *report,
                        struct error *err);
 
@@ -21,8 +21,8 @@ int worker_result_open(struct worker_result *result, int file, const struct dige
  * bringing it. `most_bytes` gets the size that the resulting state cannot exceed. */
 int worker_result_list_given(struct store *store, const struct entry *run,
                              struct transfer_set *given, uint64_t *most_bytes, struct error *err);
-/* Stores the state, makes it the run's, and adds to `skipped`. A result that names other content,
- * or is too large, fails as damage. */
+/* Stores the resulting state, sets it in the run's entry, and adds to `skipped`. A result that is
+ * too large, or that names content that it neither brought nor was given, fails as damage. */
 int worker_result_seal(struct worker_result *result, const struct broker *broker,
                        const struct transfer_set *given, uint64_t most_bytes, struct entry *run,
                        struct skipped *skipped, struct error *err);

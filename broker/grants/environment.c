@@ -10,7 +10,7 @@ enum {
     MAX_VARIABLES = 4096,
 };
 
-/* Whether `given` sets the variable again, after its item `from`. */
+/* Returns whether `given` sets the variable after its item `from`. */
 static bool is_overridden(const char *variable, const struct buffer *given, const char *from)
 {
     size_t size = strcspn(variable, "=") + 1;
@@ -25,7 +25,7 @@ bool environment_sets(const struct buffer *list, const char *variable)
     return is_overridden(variable, list, NULL);
 }
 
-/* The last of the list to set that variable, or else the variable. */
+/* Returns the last item of the list that sets the same name, or else `variable` itself. */
 static const char *last_value(const struct buffer *list, const char *variable)
 {
     size_t size = strcspn(variable, "=") + 1;

@@ -1,20 +1,22 @@
-/* The variables of a run: those that lead to its grants, the image's, then the caller's NAME=VALUE
- * pairs, and nothing inherited. Each buffer here is a list of strings. */
+/* Builds a run's environment. It has the variables that lead to the run's grants, then the image's
+ * variables, and then the caller's. Nothing is inherited from the broker. Each buffer here is a
+ * list of NAME=VALUE strings. */
 #pragma once
 
 #include <jansson.h>
 
 #include "base/buffer.h"
 
-/* An image's values replace the usual ones, but none that `defaults` has already. */
+/* Appends the standard variables and the image's. The image's value replaces a standard value, but
+ * never a value that `defaults` has already. */
 void environment_add_usual(struct buffer *defaults, const struct buffer *of_image);
-/* Of two values for one name, the later wins. A replay is `given` the usual ones and its image's.
- */
+/* Appends `defaults` and `given` to `all`. Of two values for one name, the later wins. For a
+ * replay, `given` also has the standard variables and the image's, so it may be longer. */
 int environment_build(const struct buffer *defaults, const struct buffer *given, bool replay,
                       struct buffer *all, struct error *err);
-/* Whether the list gives a value to the name of this NAME=VALUE. */
+/* Returns whether the list gives a value to the name in this NAME=VALUE. */
 bool environment_sets(const struct buffer *list, const char *variable);
-/* How many at the start of a signed environment are those that lead to its grants. */
+/* Returns how many variables at the start of a signed environment lead to the run's grants. */
 size_t environment_count_granted(const json_t *signed_list);
-/* Whether every run has this NAME=VALUE unless it is told otherwise. */
+/* Returns whether this NAME=VALUE is one that every run has by default. */
 bool environment_is_usual(const char *variable);

@@ -129,7 +129,7 @@ void grant_text_connection(const json_t *connection, struct buffer *to)
 
 bool grant_text_suggest_network(const struct broker *broker, const struct entry *entry)
 {
-    /* As glibc, curl and git, Node, Go and Java put it. */
+    /* These are the messages of glibc, curl, git, Node, Go and Java. */
     static const char *const signs[] = {
         "Temporary failure in name resolution",
         "Name or service not known",

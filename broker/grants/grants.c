@@ -32,7 +32,8 @@ void grants_free(struct grants *grants)
     buffer_free(&grants->secret_variables);
 }
 
-/* Takes `grant`. Returns 1, or 0 if it was given before. */
+/* Adds a grant's description, and takes ownership of it. Returns 1, or 0 if the same grant was
+ * given before. */
 static int describe(struct grants *grants, json_t *grant, struct error *err)
 {
     grants->described = grants->described ?: json_array();
@@ -59,7 +60,8 @@ static int add_host(const struct grant_context *context, const char *text, struc
                     err);
 }
 
-/* Reads a variable of the broker's own, and has its value masked. */
+/* Reads a variable from the broker's environment, and adds its value to the list of values to
+ * mask. */
 static const char *read_secret(const char *name, struct buffer *masked, struct error *err)
 {
     const char *value = getenv(name);
@@ -167,7 +169,8 @@ static int add_mount(const struct grant_context *context, const char *text, stru
     return 0;
 }
 
-/* With --secret "$NAME", the shell has put the value where an error would quote it. */
+/* With --secret "$NAME", the shell passes the value in place of the name. This check keeps a later
+ * error from quoting that value. */
 static int check_not_a_value(const char *text, struct error *err)
 {
     if (getenv(text))

@@ -1,10 +1,13 @@
-/* The holes that one run has asked for: each is read, checked against policy, and described for the
- * receipt before any is opened. No description holds a secret's value, a login or a query. */
+/* Parses the grants that a run asks for, checks them against the policy, and describes them for the
+ * receipt. A grant gives a run access to something outside its container: a host, a gateway, a
+ * mount, a secret or a URL input. Nothing is opened here, and no description holds a secret's
+ * value, a login or a URL's query. */
 #pragma once
 
 #include "broker/policy/policy.h"
 
-/* Lists of strings, as their flags take them. All are borrowed, and zeroed asks for nothing. */
+/* Each member is a borrowed list of strings, written as the flag takes them. Zeroed, it asks for
+ * nothing. */
 struct grant_request {
     struct buffer hosts;
     struct buffer gateways;
@@ -12,26 +15,28 @@ struct grant_request {
     struct buffer secrets;
 };
 
-/* Zeroed is none. */
+/* The grants that a run has been given. Zeroed, it has none. */
 struct grants {
     json_t *described;
     struct egress_rules egress_rules;
     struct buffer mounts;           /* of struct job_mount */
     struct buffer secret_variables; /* a list of NAME=VALUE */
     bool downloads;
-    bool in_cluster; /* set it first if the mounts are those of a pod, and not of this machine */
+    /* Set this before adding grants, if a mount is a path in a pod and not on this machine. */
+    bool in_cluster;
 };
 
 void grants_free(struct grants *grants);
 
 int grants_add(struct grants *grants, const struct broker *broker, const struct policy *policy,
                const struct grant_request *request, struct error *err);
-/* A drill's own, which policy has no say in. They are marked as such. */
+/* Adds the grants that a drill needs for its canaries. The policy does not apply to them, and the
+ * receipt marks them. */
 int grants_add_canaries(struct grants *grants, const struct broker *broker,
                         const struct grant_request *request, struct error *err);
 int grants_add_url(struct grants *grants, const struct policy *policy, const char *input,
                    const struct url *url, struct error *err);
-/* After the last of those. */
+/* Call this after the last grant has been added. */
 int grants_finish(struct grants *grants, const struct policy *policy, struct error *err);
 
 bool grants_use_network(const struct grants *grants);

@@ -11,7 +11,7 @@ struct grant_search {
     entry_visitor *visit;
     void *context;
     bool begun;
-    struct digest_set imported; /* which several imports may have */
+    struct digest_set imported; /* several imports may contain the same entry */
 };
 
 static void search_free(struct grant_search *search)
@@ -47,7 +47,8 @@ static int examine(void *context, const struct entry *entry, struct error *err)
         return visit_if_granted(search, entry, err);
     if (imports_list(search->broker->store, entry, &links, err) < 0)
         return -1;
-    /* A listing can go on only from a place in the log, so it stops after all of these. */
+    /* A listing can resume only from a position in the log, so it never stops in the middle of an
+     * import. */
     int stop = 0;
     for (size_t i = links.size / sizeof(struct entry_link); i-- > 0;) {
         int visited = visit_imported(search, (const struct entry_link *)links.data + i, err);

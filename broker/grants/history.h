@@ -1,10 +1,10 @@
-/* Which runs had grants. */
+/* Lists the runs in the log that had grants. */
 #pragma once
 
 #include "broker/channel/channel.h"
 
-/* Visits those that ended at or after `since`, newest first. `what` is a channel, a REF, or NULL
- * for the whole store. An import stands for the entries that it brought, if their keys still count.
- */
+/* Visits each run with grants that ended at or after `since`, newest first. `what` is a channel, a
+ * REF, or NULL for the whole store. For an import, the imported runs are visited, if their keys are
+ * still trusted. */
 int history_visit(const struct broker *broker, const char *what, const struct timestamp *since,
                   struct span *span, entry_visitor *visit, void *context, struct error *err);

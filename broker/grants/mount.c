@@ -11,8 +11,8 @@
 
 #define USE_INPUT "copy it in with -i NAME=PATH"
 
-/* Appends the names of a path. Returns false at "..", which a link before it could take anywhere.
- */
+/* Appends each component of a path. Returns false at "..", because a link before it could make it
+ * lead anywhere. */
 static bool append_names(struct buffer *to, const char *path)
 {
     for (const char *at = path; *(at += strspn(at, "/")); at += strcspn(at, "/")) {
@@ -45,7 +45,8 @@ int mount_find(const char *path, struct job_mount *mount, struct error *err)
     OWNED_MEMORY char *here = path[0] == '/' ? strdup("") : getcwd(NULL, 0);
     bool plain = here && append_names(&given, here) && append_names(&given, path) &&
                  given.size > 0 && given.size < sizeof mount->target && !given.failed;
-    /* The container has such a link itself, and it must lead somewhere. */
+    /* A path inside the host image has the same link in the container, so the mount must go where
+     * that link leads. */
     plain = plain && !host_image_exposes(given.data);
     snprintf(mount->target, sizeof mount->target, "%s", plain ? given.data : mount->source);
     if (!text_is_utf8(mount->source, strlen(mount->source)) ||
@@ -84,10 +85,12 @@ int mount_name(const char *path, struct job_mount *mount, struct error *err)
     return buffer_check(&plain, err) < 0 ? -1 : check_not_reserved(mount, err);
 }
 
-/* A path as its file system knows it, which is the same however it is mounted. */
+/* A path's device and its place within that file system, which are the same however the file system
+ * is mounted. */
 struct mount_origin {
     const char *path;
-    const char *device; /* or NULL, if the table does not have its mount */
+    /* The device is NULL if the mount table lacks the path's mount. */
+    const char *device;
     struct buffer within;
 };
 
@@ -119,7 +122,7 @@ static bool holds(const struct mount_origin *outer, const struct mount_origin *i
             dir_contains(buffer_text(&outer->within), buffer_text(&inner->within)));
 }
 
-/* The store's folder, and whatever is linked or mounted into it from elsewhere. */
+/* Lists the store's folder, and everything that is linked or mounted into it from elsewhere. */
 static int list_parts(const struct store *store, const struct mount_table *table,
                       struct buffer *parts, struct error *err)
 {
@@ -175,7 +178,7 @@ static int check_no_mounts_inside(const struct job_mount *mount, const struct mo
     return 0;
 }
 
-/* What lies further in is as readable as its own mode says. */
+/* Only the top of the mount is checked. Each file inside it is as readable as its own mode says. */
 static int check_readable(const struct job_mount *mount, struct error *err)
 {
     struct stat status;
@@ -250,7 +253,7 @@ int mount_check_host_image(const struct store *store, struct error *err)
     /* Under root the code has a user of its own, and a store's folder is closed to other users. */
     if (engine_host_id() != (uid_t)-1)
         return 0;
-    /* The rest of /usr is the package manager's. */
+    /* The rest of /usr belongs to the package manager. */
     if (check_shared_folder(store, "/usr/local", 2, err) < 0)
         return -1;
     return check_shared_folder(store, "/usr/src", 2, err);

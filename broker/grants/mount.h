@@ -1,21 +1,25 @@
-/* Which of the host's paths can be shown to a run. */
+/* Decides which paths of the host may be mounted in a run's container. */
 #pragma once
 
 #include "artifacts/store/store.h"
 #include "executor/engine.h"
 
-/* Fills a zeroed mount. It is to be seen at the path as given, though that be a link. */
+/* Resolves a path, and fills a zeroed mount. The run sees the mount at the path as it was given,
+ * even if that path is a link. */
 int mount_find(const char *path, struct job_mount *mount, struct error *err);
-/* Refuses any store, a part of one and all that holds one, and what cannot be shown whole. */
+/* Refuses a path that is a store, lies inside a store or contains a store. Also refuses a path that
+ * cannot be mounted whole. */
 int mount_check(const struct job_mount *mount, const struct store *store, struct error *err);
 
-/* For a pod's path. The broker can only spell it out, and policy judges that spelling. So the
- * worker refuses one that leads anywhere else. */
+/* Normalises a path that is in a pod. The broker cannot resolve such a path, so the policy judges
+ * it as written. */
 int mount_name(const char *path, struct job_mount *mount, struct error *err);
+/* In the worker, resolves and checks a path from mount_name. Refuses a path that goes through a
+ * link, since the policy has not judged the link's target. */
 int mount_find_named(struct job_mount *mount, const struct store *store, struct error *err);
 
-/* Both fail if there is a store among the folders of the `host` image. The first is quick enough
- * for every run, and looks only near the top of /usr/local and /usr/src. The second searches all of
- * them. */
+/* Both functions fail if there is a store among the folders of the `host` image. The first is quick
+ * enough for every run, and looks only near the top of /usr/local and /usr/src. The second searches
+ * all of the image's folders. */
 int mount_check_host_image(const struct store *store, struct error *err);
 int mount_search_host_image(const struct store *store, struct error *err);

@@ -11,12 +11,12 @@
 #define JOURNALS "network"
 
 enum {
-    /* The helper of a broker that has just died is still closing its records. */
+    /* The proxy of a broker that has just died may still be writing its last records. */
     PROXY_EXIT_WAIT_MS = 3000,
     PROXY_POLL_MS = 5,
 };
 
-/* `watched` says that this broker saw every helper end in good order. */
+/* `ended_cleanly` says that this broker saw every proxy process end normally. */
 static json_t *describe_totals(const struct journal_totals *totals, bool ended_cleanly)
 {
     const struct {
@@ -81,7 +81,8 @@ int network_begin(struct network *network, const struct broker *broker, const ch
     OWNED_FD journal =
         folder < 0 ? -1
                    : openat(folder, id, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    /* Each helper inherits the lock, so it is free only when nothing can write any more. */
+    /* Each proxy process inherits the lock, so the lock is free only when nothing can write any
+     * more. */
     if (journal < 0 || flock(journal, LOCK_EX) < 0)
         return error_errno(err, errno, "cannot begin a log in %s/" JOURNALS,
                            store_path(broker->store));

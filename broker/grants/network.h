@@ -1,35 +1,40 @@
-/* A run's use of the network, and its log.
+/* Starts and stops the proxy for a run that has network grants, and stores the log of its
+ * connections.
  *
- * The journal is the file network/ID in the store, from after the intent is recorded until after
- * the intent ends. It is not in cache/, which may be deleted after a crash. */
+ * The proxy writes to a journal, which is the file network/ID in the store. The journal exists from
+ * after the run's intent is recorded until after the run is logged. It is not in cache/, because
+ * someone may delete the cache after a crash. */
 #pragma once
 
 #include "broker/core/broker.h"
 #include "net/egress/egress.h"
 
-/* Zeroed, it is not in use, and all but network_begin do nothing. */
+/* While this is zeroed, the run has no network, and every function on it but network_begin does
+ * nothing. */
 struct network {
     const struct broker *broker;
     const char *id;
     struct egress egress;
 };
 
-/* Gives an intent the log that it has if its journal is lost: empty, and not complete. */
+/* Gives an intent an empty log that is marked as incomplete. The run keeps that log if its journal
+ * is lost. */
 int network_seal_nothing(const struct broker *broker, struct entry *entry, struct error *err);
 
 int network_begin(struct network *network, const struct broker *broker, const char *id,
                   const struct egress_rules *egress_rules, int cancel_fd, struct error *err);
-/* Starts the proxy and the gateways, if any are granted, on the socket of a job in `folder`. */
+/* Starts the proxy and the gateways, if any are granted. They listen on a socket in the run's
+ * `folder`. */
 int network_serve(struct network *network, int folder, struct error *err);
 int network_stop(struct network *network, struct error *err);
-/* After that: stores the log, and names it in the entry. */
+/* After network_stop, stores the log and names it in the entry. */
 int network_seal(struct network *network, struct entry *entry, struct error *err);
-/* The journal is removed only if the intent has `ended`. */
+/* Closes the journal, and removes it if the run's intent has `ended`. */
 void network_end(struct network *network, bool ended);
 
-/* The same as network_seal, for the intent of a run that had a log and whose broker died. */
+/* Does what network_seal does, for the intent of a run whose broker died. */
 int network_recover(const struct broker *broker, struct entry *entry, struct error *err);
-void network_remove_journal(const struct broker *broker, const char *id); /* removes its journal */
+void network_remove_journal(const struct broker *broker, const char *id);
 /* Opens the folder of journals, or returns -1 if there is none. */
 int network_open_folder(const struct broker *broker);
 

@@ -91,7 +91,7 @@ static int malformed(struct error *err)
     return error_set(err, ERROR_DAMAGED, "its variables are malformed");
 }
 
-/* Does nothing if the setter set no variable. */
+/* Loads one setter's values. Does nothing if the setter set no variable. */
 static int load_values(struct store *store, const struct entry *run, enum variable_setter setter,
                        struct variable_values *values, struct error *err)
 {
@@ -114,7 +114,8 @@ static void append_masked(struct buffer *environment, const char *variable)
     buffer_append_item(environment, "=" MASK_MARK);
 }
 
-/* Each setter's values are in the order of the receipt's list, so only the `next` can match. */
+/* Each setter's values are in the order of the receipt's list, so only a setter's `next` value can
+ * match. */
 static const char *take_value(const struct variable_values *values, const char *next[SETTER_COUNT],
                               const struct buffer *name)
 {

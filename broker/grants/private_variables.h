@@ -1,8 +1,9 @@
 /* Keeps the values of a run's variables out of its receipt.
  *
- * The receipt lists a variable that a caller or an operator set by its name alone. The values of
- * each setter are one stored object, which begins with a random salt so that its digest confirms no
- * guess. An environment here is a list of NAME=VALUE strings. */
+ * A setter is whoever set a variable: the caller, or the server's operator. The receipt lists such
+ * a variable by its name alone. The values of each setter are stored as one object, which begins
+ * with a random salt so that its digest cannot confirm a guess. An environment here is a list of
+ * NAME=VALUE strings. */
 #pragma once
 
 #include "broker/core/broker.h"

@@ -11,16 +11,16 @@
 #include "broker/core/lease.h"
 #include "net/registry/registry.h"
 
-/* An image on its way in. */
+/* An image that is being pulled or imported. */
 struct incoming_image {
     const struct broker *broker;
     struct image_name name;
     struct image *image;
-    struct image previous; /* what the name stood for, if it has a name */
+    struct image previous; /* the image that had the name before, if any */
     struct image_manifest image_manifest;
     struct lease lease;
     struct registry *registry;
-    char layer[48]; /* these two are shown as progress */
+    char layer[48]; /* `layer` and `phase` are shown as progress */
     char phase[96];
 };
 
@@ -48,7 +48,8 @@ static void on_layer(void *context, size_t index, size_t count)
         show_progress(incoming, "storing", 0);
 }
 
-/* Its tree may be used again, so it counts only if it is still listed once it is held. */
+/* Finds the image that has the name now. Its tree may be reused, so the image counts only if it is
+ * still listed after the tree has been held. */
 static int find_previous(struct incoming_image *incoming, struct error *err)
 {
     struct store *store = incoming->broker->store;
@@ -95,7 +96,7 @@ static int commit(struct incoming_image *incoming, struct error *err)
     const struct broker *broker = incoming->broker;
     struct image *image = incoming->image;
     bool unchanged = is_unchanged(incoming);
-    /* Or one that has no date of its own would grow young at every refresh. */
+    /* Otherwise an image that has no date of its own would seem new after every refresh. */
     if (unchanged)
         image->built = incoming->previous.built;
     image->fetched = clock_now();
@@ -108,7 +109,7 @@ static int commit(struct incoming_image *incoming, struct error *err)
     return !unchanged;
 }
 
-/* Gives a blob of what it fetched, which has no name and so goes when it is closed. */
+/* Downloads into an unnamed file, which disappears when the blob is closed. */
 static int download(struct incoming_image *incoming, struct registry_fetch *fetch,
                     struct blob *blob, struct error *err)
 {
@@ -225,8 +226,8 @@ int images_import(const struct broker *broker, const struct image_request *reque
     return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
 }
 
-/* Returns 1, or 0. With a `name` only its repository counts, and with a `policy` what that allows.
- */
+/* Returns 1 if an image has the digest, or 0. If `name` is given, only images of its repository
+ * count. If `policy` is given, only images that it allows count. */
 static int find_by_digest(struct store *store, const struct digest *digest,
                           const struct image_name *name, const struct policy *policy,
                           struct image *image, struct error *err)
@@ -308,7 +309,8 @@ bool images_can_refresh(const struct image *image)
     return image->pulled && !strchr(image->name, '@');
 }
 
-/* Both return 1, or 0 if there is no such image. By its name, even a damaged record can go. */
+/* The next two functions return 1, or 0 if there is no such image. Removal by name works even if
+ * the image's record is damaged. */
 static int remove_by_name(struct store *store, const char *name, struct buffer *names,
                           struct error *err)
 {

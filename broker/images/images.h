@@ -1,5 +1,5 @@
-/* Getting images into the store, and out of its list. An image is there whole or not at all: its
- * name is committed last, and what was staged for a refused one is given back. */
+/* Pulls, imports, finds and removes the container images in a store. An image is there whole or not
+ * at all: its name is committed last, and the content of an image that was refused is removed. */
 #pragma once
 
 #include "artifacts/image/image.h"
@@ -7,25 +7,27 @@
 
 struct image_request {
     const char *name;
-    uint64_t max_size; /* unpacked; or 0 for the usual limits */
+    uint64_t max_size; /* the limit on its unpacked size, or 0 for the default */
 };
 
-/* Both fill a zeroed image, and return 1, or 0 if the name stood for the same one before. */
+/* Both functions fill a zeroed image. They return 1, or 0 if the name stood for the same image
+ * before. */
 int images_pull(const struct broker *broker, const struct image_request *request,
                 struct image *image, struct error *err);
 /* `source` is a path, or "-" for stdin. */
 int images_import(const struct broker *broker, const struct image_request *request,
                   const char *source, struct image *image, struct error *err);
 
-/* Takes a name, a name with a digest, or "sha256:HEX" alone. Of several names for one digest, it
- * prefers one that `policy` allows, which may be NULL. Fills a zeroed image. */
+/* Fills a zeroed image. `text` is a name, a name with a digest, or "sha256:HEX" alone. If several
+ * names have the digest, a name that `policy` allows is preferred. `policy` may be NULL. */
 int images_find(const struct broker *broker, const struct policy *policy, const char *text,
                 struct image *image, struct error *err);
-/* Under a lease: keeps the files of an image that was found before that, or fails if some are gone.
- */
+/* Protects an image's files from a prune, for as long as the caller's lease lasts. Fails if some
+ * files were removed between the time when the image was found and the start of the lease. */
 int images_hold(const struct broker *broker, const struct image *image, struct error *err);
-/* Whether its name is a tag of a registry, which may have moved. */
+/* Returns whether the image's name is a registry's tag, which may have moved since the pull. */
 bool images_can_refresh(const struct image *image);
-/* A digest alone removes each of its names. Adds those that went to a list of strings. */
+/* Removes an image's name, or every name of a digest. Appends the removed names to a list of
+ * strings. */
 int images_remove(const struct broker *broker, const char *text, struct buffer *names,
                   struct error *err);

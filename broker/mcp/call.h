@@ -1,20 +1,21 @@
-/* One request of a client's, and the methods that serve it. */
+/* Declares one request from an MCP client, and the protocol's methods that serve such requests. */
 #pragma once
 
 #include "broker/mcp/json_rpc.h"
 #include "broker/service/service.h"
 
-#define FIRST_WITHOUT_HANDSHAKE "2026-07-28" /* the first version with no handshake */
+/* The first version of the protocol in which a client does not begin with `initialize`. */
+#define FIRST_WITHOUT_HANDSHAKE "2026-07-28"
 
 struct mcp_call {
-    const struct broker *broker; /* whose caller is the model */
+    const struct broker *broker; /* its caller is the model */
     const struct run_request *terms;
     const json_t *params;
     const char *version; /* of the protocol */
     int cancel_fd;
 
-    enum rpc_code code; /* for a failure, if not that of its kind */
-    json_t *data;       /* and what goes with it, if anything */
+    enum rpc_code code; /* a failure's code, or 0 to derive it from the error's kind */
+    json_t *data;       /* more about that failure, or NULL */
 };
 
 /* Sets `result`, which is NULL if memory ran out. */
@@ -23,23 +24,26 @@ typedef int method_handler(struct mcp_call *call, json_t **result, struct error 
 struct mcp_method {
     const char *name;
     method_handler *handle;
-    bool slow;     /* it gets a thread */
-    bool cachable; /* its result says for how long */
+    bool slow;     /* it runs on a thread of the pool */
+    bool cachable; /* its result says how long it may be cached */
 };
 
 const struct mcp_method *methods_find(const char *name); /* or NULL */
-/* `agreed` is what the last `initialize` settled on, or NULL. Sets the call's version. */
+/* Sets the call's version of the protocol. `agreed` is the version that the last `initialize`
+ * settled on, or NULL. */
 int methods_choose_version(struct mcp_call *call, const char **agreed,
                            const struct mcp_method *method, struct error *err);
-/* The name that a request gives its client, which is empty if it gives none. */
+/* Returns the name that a request gives for its client, or an empty string. */
 const char *methods_client_name(const struct mcp_call *call, const struct mcp_method *method);
-/* Calls the handler, and adds what the call's version wants in every result. */
+/* Calls the handler, and adds the members that the call's version requires in every result. */
 int methods_call(const struct mcp_method *method, struct mcp_call *call, json_t **result,
                  struct error *err);
+/* Returns whether the call uses this version of the protocol, or a later one. */
 bool methods_since(const struct mcp_call *call, const char *version);
 
 method_handler tools_list, tools_call, resources_list, resources_list_templates, resources_read;
-/* The channels that a call is about, for its place in line. Each may be empty. */
+/* The channel that a call works on and the channel that it creates, which decide the calls that it
+ * must wait for. Each may be empty. */
 struct touched_channels {
     char channel[CHANNEL_MAX + 1];
     char made[CHANNEL_MAX + 1];

@@ -10,12 +10,12 @@
 #include "base/units.h"
 #include "broker/core/json_validate.h"
 
-/* There is one stdout. */
+/* This state is global because a process has only one stdout. */
 static pthread_mutex_t output = PTHREAD_MUTEX_INITIALIZER;
 static int stop_fd = -1;
 static bool abandoned;
 
-/* A client that is leaving, and does not read, is not waited for. */
+/* The server does not wait for a client that is leaving and has stopped reading. */
 static void send_line(const struct buffer *line)
 {
     HOLD(&output);
@@ -55,8 +55,9 @@ void json_rpc_send_error(const json_t *id, enum rpc_code code, json_t *data,
                  json_pack("{si so so*}", "code", code, "message", text, "data", data));
 }
 
-/* Clients wait for ever on an error that has no id. So each short member of the outermost object is
- * read by itself, in case the whole cannot be. */
+/* Finds the id of a message that may be too large or too malformed to parse, because a client waits
+ * for ever if its error has no id. Each short member of the outermost object is parsed by
+ * itself. */
 struct id_scanner {
     int64_t depth;
     bool quoted;
@@ -95,7 +96,7 @@ static void scan_byte(struct id_scanner *scanner, char byte)
 struct line_reader {
     json_rpc_listener *listener;
     void *context;
-    struct buffer line; /* which stops growing once it is too long */
+    struct buffer line; /* stops growing once it is too long */
     struct id_scanner scanner;
 };
 
@@ -138,7 +139,7 @@ void json_rpc_listen(int signals, json_rpc_listener *listener, void *context)
 {
     char block[64 * 1024];
     struct line_reader reader = {.listener = listener, .context = context};
-    /* Nothing is asked of stdout. It is there to say when its reader has gone. */
+    /* No event is requested for stdout. It is polled only to learn when its reader has gone. */
     struct pollfd events[] = {{.fd = STDIN_FILENO, .events = POLLIN},
                               {.fd = signals, .events = POLLIN},
                               {.fd = STDOUT_FILENO}};

@@ -1,5 +1,6 @@
-/* The methods, in both eras of the protocol. Up to 2025 a client begins with `initialize`. From
- * 2026 each request names its own version, and each result its type. */
+/* Implements MCP's methods for each supported version of the protocol. Up to 2025, a client begins
+ * with `initialize`. From 2026, each request names its own version, and each result names its
+ * type. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -7,7 +8,7 @@
 
 #define META "io.modelcontextprotocol/"
 
-/* Newest first. */
+/* The newest version comes first. */
 static const char *const versions[] = {FIRST_WITHOUT_HANDSHAKE, "2025-11-25", "2025-06-18",
                                        "2025-03-26", "2024-11-05"};
 enum {
@@ -129,7 +130,8 @@ int methods_call(const struct mcp_method *method, struct mcp_call *call, json_t 
         value_set(result, "resultType", json_string("complete"));
         value_set(result, "_meta", json_pack("{so}", META "serverInfo", describe_server()));
     }
-    /* Policy, which the tools describe, may change at any time. */
+    /* No result may be cached, because the tools' descriptions depend on the policy, which can
+     * change at any time. */
     if (methods_since(call, FIRST_WITHOUT_HANDSHAKE) && method->cachable) {
         value_set(result, "ttlMs", json_integer(0));
         value_set(result, "cacheScope", json_string("private"));

@@ -1,5 +1,5 @@
-/* Files and logs as resources: outseal://ID/files/PATH, outseal://ID/stdout and
- * outseal://ID/stderr. A link names a step, so what it leads to never changes. */
+/* Offers files and logs as MCP resources: outseal://ID/files/PATH, outseal://ID/stdout and
+ * outseal://ID/stderr. A URI names one step, so its content never changes. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -74,7 +74,7 @@ static int add_file(void *context, const char *path, const struct tree_entry *en
     return json_array_size(resources->list) == MAX_LISTED;
 }
 
-/* The files at the top of the main channel, for a client that lets its user pick one. */
+/* Lists the files at the top of the main channel, for a client that lets its user pick a file. */
 int resources_list(struct mcp_call *call, json_t **result, struct error *err)
 {
     OWNED_ENTRY head = {0};

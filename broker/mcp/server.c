@@ -26,9 +26,11 @@ struct mcp_server {
     size_t pending_count;
 };
 
-/* A request that has a thread, or waits for one. */
+/* A request that is running, or is waiting in the thread pool. The pool does all of the queueing.
+ * The server lists these requests only to cancel them, and to choose the lane of a later
+ * request. */
 struct pending_call {
-    struct task task; /* first, so that the pool's pointer is to this */
+    struct task task; /* comes first, so that a task can be cast to its call */
     LIST_ENTRY(pending_call) link;
     struct mcp_server *server;
     const struct mcp_method *method;
@@ -36,7 +38,7 @@ struct pending_call {
     struct mcp_call call;
     struct caller caller;
     struct touched_channels touched;
-    bool cancelled; /* by the client, who must then hear no more of it */
+    bool cancelled; /* by the client, which must then get no answer */
 };
 
 static void send_failure(const json_t *id, struct mcp_call *call, const struct error *problem)
@@ -94,7 +96,8 @@ static void work(struct task *task)
     pending_free(pending);
 }
 
-/* That of the last call to touch the channel, which may be the fork that is to make it. */
+/* Returns the lane of the latest pending call that uses the channel. That call may be a fork that
+ * will create the channel, and that waits in the lane of its source. */
 static const char *find_lane(const struct mcp_server *server, const char *channel)
 {
     for (struct pending_call *each = LIST_FIRST(&server->pending); each && channel[0];
@@ -104,7 +107,7 @@ static const char *find_lane(const struct mcp_server *server, const char *channe
     return channel;
 }
 
-/* Takes the message if it succeeds. */
+/* Adds the call to the thread pool. Takes ownership of the message if it succeeds. */
 static int queue_call(struct mcp_server *server, const struct mcp_method *method, json_t **message,
                       const struct mcp_call *call, struct error *err)
 {
@@ -134,7 +137,8 @@ static int queue_call(struct mcp_server *server, const struct mcp_method *method
     return 0;
 }
 
-/* All of them, if `id` is NULL. An answer after a client has left makes some clients fail. */
+/* Cancels the pending call with this id, or every call if `id` is NULL. A cancelled call gets no
+ * answer, because some clients fail if an answer comes after they have left. */
 static void cancel(struct mcp_server *server, const json_t *id)
 {
     HOLD(&server->mutex);
@@ -161,7 +165,8 @@ static int serve(struct mcp_server *server, json_t **message, struct mcp_call *c
         return error_set(err, ERROR_INVALID, "params must be an object");
     if (methods_choose_version(call, &server->agreed, method, err) < 0)
         return -1;
-    /* With no handshake, naming the client is optional in each request. The last name holds. */
+    /* In the versions without a handshake, any request may name the client. The latest name
+     * applies. */
     const char *client = methods_client_name(call, method);
     if (server->folder && client[0])
         default_channel_name(client, server->folder, server->caller.token.prefix);
@@ -185,7 +190,7 @@ static void take_message(void *context, json_t *given)
                             .cancel_fd = -1};
     bool has_id = json_is_string(id) || json_is_number(id);
     if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
-        return; /* an answer, though nothing was asked */
+        return; /* the message is a response, although the server asked nothing */
     if (strcmp(value_text(message, "jsonrpc"), "2.0") != 0 || !json_is_string(method) ||
         (id && !has_id)) {
         error_record(&err, ERROR_INVALID,

@@ -1,12 +1,12 @@
-/* The MCP front: JSON-RPC, one message a line, on stdin and stdout.
+/* Serves the Model Context Protocol on stdin and stdout, to give a model tools that run code.
  *
- * The model is a caller like any other, confined to one channel and those beneath it. Its calls on
- * a channel are carried out in the order in which they came. */
+ * The model is a caller like any other, and is confined to one channel and the channels beneath it.
+ * Its calls on one channel are carried out in the order in which they arrived. */
 #pragma once
 
 #include "broker/run/run.h"
 
-/* `channel` is NULL for the one that default_channel.h names, and `terms` is as in service.h.
- * Returns at the end of stdin or after a signal, with no run left. */
+/* If `channel` is NULL, default_channel.h names it. service.h describes `terms`. Returns at the end
+ * of stdin or after a signal, once no run is left. */
 int mcp_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
               struct error *err);

@@ -1,4 +1,4 @@
-/* write_file, read_file and list_files. */
+/* Implements the MCP tools write_file, read_file and list_files. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -11,7 +11,7 @@
 enum {
     TEXT_BYTES = 16 * 1024,
     MAX_FILES = 200,
-    MAX_ROW_BYTES = 14 * 1024, /* of all those together */
+    MAX_ROW_BYTES = 14 * 1024, /* for all the rows of one listing */
 };
 
 int tool_write_file(struct tool_use *use, struct error *err)

@@ -1,4 +1,4 @@
-/* history, fork, rollback and verify. */
+/* Implements the MCP tools history, fork, rollback and verify. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -23,7 +23,8 @@ struct step_rows {
     json_t *list;
 };
 
-/* The command of a run_code is always the same, so the start of its code stands for it. */
+/* Returns the digest of the code that run_code ran, or NULL. The history shows that code, because
+ * the command is always the same. */
 static const struct digest *code_of(const struct entry *entry)
 {
     if (strcmp(value_text(entry->request, "caller"), CALLER_MCP) != 0)

@@ -1,4 +1,5 @@
-/* run_code and run_command. Each writes the parsed that a caller over HTTP would. */
+/* Implements the MCP tools run_code and run_command. Each builds the same JSON request that an HTTP
+ * caller would send. */
 #include <limits.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@
 enum {
     STREAM_BYTES = 8 * 1024,
     MAX_CHANGES = 50,
-    MAX_CHANGE_BYTES = 6 * 1024, /* of all those together */
+    MAX_CHANGE_BYTES = 6 * 1024, /* for all the changes of one answer */
     MAX_LINKS = 10,
     MAX_PICTURES = 4,
     MAX_WITHHELD = 10,
@@ -73,7 +74,7 @@ static int add_streams(struct tool_use *use, const struct entry *entry, struct e
         const struct entry_stream *stream = &entry->streams[i];
         if (capture_excerpt(use->broker->store, stream, STREAM_BYTES, &text, err) < 0)
             return -1;
-        /* As JSON it would take six times the room, and mean nothing. */
+        /* A control character would take six bytes in JSON, and would tell the model nothing. */
         for (size_t at = 0; at < text.size; at++)
             if (tools_is_control_byte(text.data[at]))
                 text.data[at] = '?';
@@ -165,7 +166,7 @@ static void add_fields(const struct tool_use *use, json_t **document)
     value_set(document, "channel", json_string(use->channel)); /* by its full name */
 }
 
-/* Takes `document`, which is the JSON of a run request that has its command. */
+/* Takes ownership of `document`, which is the JSON of a run request that has its command. */
 static int run(struct tool_use *use, json_t *document, struct error *err)
 {
     json_auto_t *whole = document;
@@ -192,7 +193,8 @@ int tool_run_command(struct tool_use *use, struct error *err)
         use, json_pack("{s[sss]}", "argv", "sh", "-c", value_text(use->arguments, "command")), err);
 }
 
-/* A script finds its modules beside itself, and this one is in the inbox. */
+/* Python looks for modules beside the script, which is in the inbox. PYTHONPATH lets the script
+ * import the files in the outbox. */
 static json_t *python_path(const struct buffer *variables)
 {
     const char *theirs = NULL;
@@ -207,7 +209,8 @@ int tool_run_code(struct tool_use *use, struct error *err)
     static const struct {
         const char *names;
         const char *program;
-        const char *file; /* or NULL for stdin, from where Node resolves paths in the outbox */
+        /* With no file, the code goes to stdin, so that Node resolves paths in the outbox. */
+        const char *file;
     } languages[] = {
         {" python python3 py ", "python3", "main.py"},
         {" bash shell ", "bash", "main.sh"},

@@ -1,4 +1,5 @@
-/* One table of tools gives their schemas, checks their arguments and calls them. */
+/* Holds the table of MCP tools, and uses it to list their schemas, check their arguments and call
+ * them. */
 #include "broker/mcp/tools.h"
 
 #include <stdio.h>
@@ -94,7 +95,7 @@ int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct
     return policy_settle_limits(policy, &call->terms->limits, limits, err);
 }
 
-/* So that the model need not find them out by failing. */
+/* Describes the limits and the grants, so that the model need not discover them by failing. */
 static void describe_terms(const struct run_request *terms, const struct limits *limits,
                            struct buffer *to)
 {
@@ -210,7 +211,7 @@ static int check_argument(const struct parameter *parameter, const json_t *value
     return 0;
 }
 
-/* Models often give null for what they mean to leave out, so those are dropped. */
+/* Models often give null for an argument that they mean to leave out, so a null is dropped. */
 static int check_arguments(const struct tool *tool, json_t *arguments, struct error *err)
 {
     if (!json_is_object(arguments))
@@ -319,7 +320,8 @@ static int apply(const struct tool *tool, struct tool_use *use, json_t *argument
     return tool->handle(use, err);
 }
 
-/* A cure that takes the command line is none for a model. */
+/* Returns the size of an error message without any advice to run a command, which a model cannot
+ * follow. */
 static size_t size_without_commands(const char *message)
 {
     const char *command = strstr(message, "'outseal ");
@@ -327,7 +329,8 @@ static size_t size_without_commands(const char *message)
     return cure ? (size_t)(cure - message) : strlen(message);
 }
 
-/* A tool that fails says so in its result, where the model can read why and do better. */
+/* A tool that fails says so in its result and not in a protocol error, so that the model can read
+ * the reason. */
 int tools_call(struct mcp_call *call, json_t **result, struct error *err)
 {
     const char *name = value_text(call->params, "name");

@@ -1,10 +1,11 @@
-/* The tools that a model is given. All that they return is bounded, to spare its context. */
+/* Declares the tools that the MCP server gives to a model. Every answer is limited in size, to
+ * spare the model's context. */
 #pragma once
 
 #include "broker/mcp/call.h"
 #include "broker/policy/policy.h"
 
-/* One use of a tool, whose arguments have the types that it declares. */
+/* One call of a tool. Its arguments have been checked against the types that the tool declares. */
 struct tool_use {
     const struct mcp_call *call;
     const struct broker *broker;
@@ -14,7 +15,7 @@ struct tool_use {
 
     json_t *answer; /* an object, which is sent both as it is and as text */
     json_t *extras; /* an array of content: pictures and links */
-    bool failed;    /* the tool worked, and what it tried did not */
+    bool failed;    /* the tool worked, but the run or check that it made failed */
 };
 
 typedef int tool_handler(struct tool_use *use, struct error *err);
@@ -22,28 +23,33 @@ typedef int tool_handler(struct tool_use *use, struct error *err);
 tool_handler tool_run_code, tool_run_command, tool_write_file, tool_read_file, tool_list_files,
     tool_history, tool_fork, tool_rollback, tool_verify;
 
-/* A name is taken to be beneath the caller's channel, unless it says so itself or is "main". */
+/* Turns a channel name that the model gave into a full name. "main" is the caller's own channel.
+ * Any other name is placed beneath that channel, unless it is there already. */
 int tools_name_channel(const struct caller *caller, const char *given,
                        char channel[static CHANNEL_MAX + 1], struct error *err);
-/* The model's part of the policy, and the limits that a run gets and cannot pass. */
+/* Loads the model's part of the policy. `limits` gets the limits of a run, which the model can only
+ * lower. */
 int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct limits *limits,
                       struct error *err);
-bool tools_is_control_byte(char byte); /* a control character that lays out no text */
+/* Returns whether the byte is a control character other than a tab or a line ending. */
+bool tools_is_control_byte(char byte);
 
-/* A whole number that is at least 0, or `usual` if it was not given. */
+/* Returns an integer argument, or `usual` if the argument was not given. */
 uint64_t tool_use_number(const struct tool_use *use, const char *name, uint64_t usual);
-bool tool_use_is_on_new_channel(const struct tool_use *use); /* and names no step */
+/* Returns whether the channel has no entry yet, and the call names no step. */
+bool tool_use_is_on_new_channel(const struct tool_use *use);
 
 void tool_use_note_new_channel(const struct tool_use *use, const struct entry *entry,
                                struct buffer *note);
-void tool_use_add_note(struct tool_use *use, const struct buffer *note); /* unless it is empty */
+/* an empty note adds nothing */
+void tool_use_add_note(struct tool_use *use, const struct buffer *note);
 
 enum {
     PICTURE_MAX_BYTES = 1024 * 1024,
 };
 
-/* `what` is "stdout", "stderr", or "files/" with a `path` after it. */
+/* Adds a link to a resource. `what` is "stdout", "stderr", or "files/" followed by `path`. */
 void tool_use_add_link(struct tool_use *use, const char *id, const char *what, const char *path,
                        uint64_t size);
-/* Returns 1, or 0 if the file is no picture or too large a one. */
+/* Adds the file as an image. Returns 1, or 0 if the file is not a picture or is too large. */
 int tool_use_add_picture(struct tool_use *use, const struct tree_entry *file, struct error *err);

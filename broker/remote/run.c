@@ -1,4 +1,5 @@
-/* A run on a server: ask for it, follow its output, and hold both against its receipt. */
+/* Carries out a run on a server: sends the request, passes on the output as it comes, and then
+ * checks that output against the signed receipt. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -58,7 +59,7 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* Fills an array of strings. A local run reads its inputs in this order. */
+/* Fills an array with the object's keys, sorted. A local run reads its inputs in the same order. */
 static int sort_keys(json_t *object, struct buffer *keys, struct error *err)
 {
     const char *key;
@@ -193,7 +194,7 @@ struct follower {
     const struct run_request *request;
     char event[16];
     bool ended;
-    bool reader_gone; /* the reader has gone, where a local command would get SIGPIPE */
+    bool reader_gone; /* a local command would have got SIGPIPE */
     bool cancelled;
     struct shown_stream {
         struct hasher hasher;
@@ -212,7 +213,7 @@ static int take_output(struct follower *follower, size_t stream, const char *dat
         return connection_lied("an event is malformed", err);
     hasher_add(&follower->shown[stream].hasher, buffer_text(&bytes), bytes.size);
     follower->shown[stream].size += bytes.size;
-    /* A sink that fails keeps its own record of why. */
+    /* A sink that fails keeps its own record of the reason. */
     bool reader_gone = sink_write(follower->request->live[stream], bytes.data, bytes.size, err) < 0;
     follower->reader_gone |= reader_gone;
     return reader_gone && !follower->cancelled ? -1 : 0;
@@ -246,7 +247,7 @@ static bool must_cancel(const struct follower *follower)
            (follower->reader_gone || io_is_ready(follower->request->cancel_fd));
 }
 
-/* It goes on from where it was, if the line breaks. */
+/* Reads the run's events to their end. After a broken connection, it resumes where it stopped. */
 static int follow(struct remote *remote, const char *id, struct follower *follower,
                   struct error *err)
 {

@@ -47,7 +47,8 @@ static int check_grants(const struct broker *broker, const struct run_request *r
     return grants_finish(grants, policy, err);
 }
 
-/* As it was typed, since a receipt may spell it otherwise and still give it away. */
+/* Lists the texts that the receipt will contain. Each is listed as it was typed, because the
+ * receipt may spell a secret differently and still give it away. */
 static void list_signed_texts(const struct run_request *request, const struct admission *admission,
                               struct buffer *texts)
 {
@@ -74,8 +75,8 @@ static bool holds_secret(const struct egress_rules *egress_rules, const char *te
     return mask_finds(&egress_rules->secrets, text) || mask_finds(&egress_rules->credentials, text);
 }
 
-/* The code travels in every bundle. It may have NULs, which no secret has, so each stretch between
- * them is searched as a text. */
+/* The code is included in every bundle. Code may contain NULs and a secret cannot, so each part
+ * between two NULs is searched as a string. */
 static int check_no_secret_in_code(const struct run_request *request,
                                    const struct egress_rules *egress_rules, struct error *err)
 {
@@ -115,7 +116,7 @@ static int build_environment(const struct run_request *request, struct admission
     struct buffer *all = &admission->environment;
     OWNED_BUFFER defaults = {0};
     egress_rules_variables(&admission->grants.egress_rules, &defaults);
-    /* An image often has a secret's variable, to show that it is wanted. */
+    /* An image often sets a secret's variable to a placeholder, which must not count as a clash. */
     OWNED_BUFFER of_image = {0};
     const struct buffer *offered = &admission->choice.image.environment;
     for (const char *item = NULL; (item = buffer_next_item(offered, item));)

@@ -1,5 +1,5 @@
-/* A request for a run, held against the policy and worked out in full. Admitting one stores nothing
- * and opens nothing. */
+/* Checks a run request against the policy, and works out the limits, image, grants, inputs and
+ * environment that the run gets. This step stores nothing and opens no grant. */
 #pragma once
 
 #include "broker/run/image_choice.h"
@@ -13,8 +13,8 @@ struct admission {
     bool scratch;
     struct grants grants;
     struct inputs inputs;
-    struct buffer environment;  /* without the secrets, */
-    struct buffer with_secrets; /* and as the code gets it */
+    struct buffer environment;  /* without the secrets */
+    struct buffer with_secrets; /* the whole environment, as the code gets it */
 };
 
 void admission_free(struct admission *admission);

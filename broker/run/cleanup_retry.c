@@ -31,7 +31,7 @@ int cleanup_retry_add(const struct broker *broker, const char *id, const struct 
     return io_save_file(folder, id, &record, err);
 }
 
-/* Returns whether the record is done with. */
+/* Returns whether the record can be deleted. */
 static bool attempt(const char *id, const struct buffer *record)
 {
     struct error ignored;

@@ -35,8 +35,9 @@ static int find(const struct broker *broker, const struct policy *policy, const 
                                       : images_find(broker, policy, text, &choice->image, err);
 }
 
-/* What another store's receipt says of an image is only a claim. So the image must have come here
- * itself, and has the name and the age that it has here. */
+/* Finds the image for a replay. What another store's receipt says of an image is only a claim, so
+ * the image of an imported run must be in this store's own list. It then has the name and the age
+ * that it has here. */
 static int find_again(const struct broker *broker, const struct policy *policy,
                       const struct entry *original, struct image_choice *choice, struct error *err)
 {

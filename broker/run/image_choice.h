@@ -1,4 +1,4 @@
-/* Which engine and which image a run gets. Choosing stores nothing and starts nothing. */
+/* Chooses the engine and the image that a run gets. Choosing stores nothing and starts nothing. */
 #pragma once
 
 #include "artifacts/image/image.h"
@@ -8,10 +8,10 @@
 struct image_choice {
     const struct engine *engine;
     const char *runtime; /* or NULL */
-    struct image image;  /* with no name for the host's */
+    struct image image;  /* has no name if the run uses the host's own files */
 };
 
-/* Fills a zeroed choice, whose image is to be freed. A replay gets the very image that its original
- * had, whatever the name stands for now. */
+/* Fills a zeroed choice, whose image the caller frees. A replay gets exactly the image that its
+ * original had, whatever that image's name stands for now. */
 int image_choice_make(const struct broker *broker, const struct run_request *request,
                       const struct policy *policy, struct image_choice *choice, struct error *err);

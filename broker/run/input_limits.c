@@ -1,8 +1,8 @@
-/* Stores a run's inputs, and bounds what they may cost.
+/* Stores a run's inputs, and limits the disk space and the time that they may take.
  *
  * A few bytes of a request can name any amount of stored content as an input. So the inputs of a
- * server's caller are held to the disk quota and the timeout that its request sets, or else to the
- * most that it could have set. The store's owner is held only to the disk's reserve. */
+ * server's caller are limited by the disk quota and the timeout that the request sets, or else by
+ * the largest that it could have set. The store's owner is limited only by the disk's reserve. */
 #include "broker/images/images.h"
 #include "broker/run/run_private.h"
 
@@ -11,7 +11,7 @@ enum {
     MIN_UNPACKING_MS = 5000, /* so that a short timeout is not used up on a busy machine */
 };
 
-/* Returns 0 if there is none. */
+/* Returns 0 if the inputs have no such limit. */
 static uint64_t input_limit(const struct run *run, enum limit limit)
 {
     const struct admission *admitted = &run->admitted;
@@ -71,7 +71,8 @@ static int count_input(struct store *store, const struct tree_entry *input,
     return result;
 }
 
-/* What was sent is bounded by the size of a request, and a download by the quota. */
+/* Only inputs that come from the store are counted. The size of a request already limits what the
+ * caller sent, and the quota limits a download. */
 static int check_size(const struct run *run, struct error *err)
 {
     struct input_usage used = {.quota = input_limit(run, LIMIT_OUTBOX_SIZE)};
@@ -82,7 +83,8 @@ static int check_size(const struct run *run, struct error *err)
     return 0;
 }
 
-/* Before the channel's turn is taken: stdin may come from a run that is ahead in its queue. */
+/* This happens before the channel is locked, because stdin may come from another run that is
+ * waiting for the same channel. */
 int run_store_inputs(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;

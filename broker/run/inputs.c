@@ -33,7 +33,8 @@ static int set_name(struct input *input, const char *name, size_t size, struct e
 static int parse_input(const char *text, struct input *input, struct error *err)
 {
     size_t size = strcspn(text, "=");
-    if (url_is_http(text)) /* not quoted, as it may hold a token */
+    /* The error does not quote the URL, which may contain a token. */
+    if (url_is_http(text))
         return error_set(err, ERROR_INVALID, "an input needs a name; write NAME=URL");
     if (!text[size] || !text[size + 1])
         return error_set(err, ERROR_INVALID,
@@ -43,14 +44,15 @@ static int parse_input(const char *text, struct input *input, struct error *err)
     return set_name(input, text, size, err);
 }
 
-/* What a URL input is to be. */
+/* A URL to download, and the digest that its content must have. */
 struct url_input {
     struct url url;
     bool has_digest;
     struct digest digest;
 };
 
-/* A fragment is never sent, so one that is not a digest is most likely a digest gone wrong. */
+/* A URL's fragment is never sent to the server, so a fragment that is not a digest is most likely a
+ * mistyped digest. */
 static int parse_url_input(const char *source, struct url_input *input_url, struct error *err)
 {
     const char *mark = strchr(source, '#') ?: "#";
@@ -143,8 +145,8 @@ void inputs_list_signed(const struct inputs *inputs, struct buffer *texts)
     }
 }
 
-/* Lists a path that is `rest` beneath the input as skipped. `rest` is empty or begins with a slash.
- */
+/* Lists a path beneath the input as skipped. `rest` is the part that follows the input's name, and
+ * is either empty or begins with a slash. */
 static void skip_in_inbox(struct skipped *skipped, const struct input *input, const char *rest,
                           const char *reason)
 {
@@ -162,8 +164,8 @@ static bool is_first_from_its_entry(const struct inputs *inputs, const struct in
     return first == input;
 }
 
-/* A remote client sends the host's inputs ahead, as a put on no channel. What it left out of that
- * upload was left out of this run's inbox. */
+/* A remote client uploads the inputs from its own machine first, as a put on no channel. A file
+ * that was left out of that upload was also left out of this run's inbox. */
 static int copy_skipped_from_upload(const struct broker *broker, const struct inputs *inputs,
                                     const struct input *input, const struct location *found,
                                     struct skipped *skipped, struct error *err)
@@ -214,7 +216,7 @@ static int find_in_store(const struct broker *broker, const struct inputs *input
 static int store_from_host(const struct broker *broker, const struct inputs *inputs,
                            struct input *input, struct skipped *skipped, struct error *err)
 {
-    /* A shell does not expand a tilde in the middle of every word. */
+    /* A shell does not always expand the tilde in NAME=~/PATH. */
     OWNED_BUFFER path = {0};
     OWNED_SKIPPED own = {0};
     struct tree_item item;

@@ -1,5 +1,6 @@
-/* A run's inputs. They are stored and hashed first, and the inbox is made from the store, so the
- * code reads the very bytes that its receipt names. */
+/* Parses, stores and describes a run's inputs, which the code sees as files in /inbox. The inputs
+ * are stored and hashed first, and the inbox is made from the store, so the code reads exactly the
+ * bytes that its receipt names. */
 #pragma once
 
 #include "artifacts/tree/skipped.h"
@@ -13,36 +14,38 @@ enum {
 
 struct input {
     char name[INPUT_NAME_MAX + 1];
-    const char *source;               /* borrowed, */
-    const struct uploaded_file *sent; /* as is this, which is set if the source is empty */
-    json_t *description;              /* its description for the request, once it is stored */
+    const char *source;               /* a borrowed PATH, URL or @REF, or empty */
+    const struct uploaded_file *sent; /* borrowed, and set if `source` is empty */
+    json_t *description;              /* for the receipt; NULL until it is stored */
     struct tree_entry stored;
     struct entry_link from;
 };
 
-/* Zeroed is none. */
+/* Zeroed, the list is empty. */
 struct inputs {
-    struct buffer all; /* of struct input, by name */
-    bool takes_all;    /* a folder's ignored files and credentials are taken too */
+    struct buffer all; /* of struct input, sorted by name */
+    bool takes_all;    /* a folder's ignored files and credentials are included */
 };
 
 void inputs_free(struct inputs *inputs);
 
-/* `given` lists NAME=PATH, NAME=URL and NAME=@REF[:PATH]. Each URL is added to `grants`. A token
- * can name no path of the host, and may have `sent` files instead, which is NULL if it has not. */
+/* `given` lists NAME=PATH, NAME=URL and NAME=@REF[:PATH]. Each URL is added to `grants`. A server's
+ * caller may not name a path of the host, and can send files instead. `sent` holds those files, or
+ * is NULL. */
 int inputs_parse(const struct buffer *given, const struct uploaded *sent, struct grants *grants,
                  const struct policy *policy, struct inputs *inputs, struct error *err);
-/* Appends to a list of strings all of what was given that the receipt will have. */
+/* Appends to a list of strings each part of the inputs' names and sources that will be signed. */
 void inputs_list_signed(const struct inputs *inputs, struct buffer *texts);
-/* Stores all but the URLs. A host's paths stay out of the receipt. */
+/* Stores every input that is not a URL. The receipt does not record a path of the host. */
 int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,
                  struct error *err);
-/* Stores the URLs, within one timeout and one outbox's size between them. */
+/* Downloads and stores the URL inputs, which share one timeout and one disk quota. */
 int inputs_download(const struct broker *broker, struct inputs *inputs, struct egress *egress,
                     const struct limits *limits, struct error *err);
-/* Sets the entry's inputs and inbox to those stored so far, and `asked` to their descriptions. */
+/* Sets the entry's inputs and inbox to the inputs that have been stored so far. `description` gets
+ * a JSON array that describes them. */
 int inputs_seal(const struct broker *broker, const struct inputs *inputs, struct entry *entry,
                 json_t **description, struct error *err);
-/* The same, with the stored inputs and stdin of an earlier run. */
+/* Does what inputs_seal does, but with the stored inputs and stdin of the run that is replayed. */
 int inputs_repeat(const struct broker *broker, const struct entry *original, struct entry *entry,
                   json_t **description, struct error *err);

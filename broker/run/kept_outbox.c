@@ -104,7 +104,7 @@ int kept_reserve(const struct workspace *workspace, struct error *err)
     return 0;
 }
 
-/* It is written over the space that was reserved, and only then cut to its size. */
+/* The record is written over the reserved space, and the file is cut to size only afterwards. */
 static int write_record(int dir, const struct kept_record *record, bool lists_skipped,
                         struct error *err)
 {
@@ -155,7 +155,7 @@ int kept_save(const struct workspace *workspace, const struct kept_record *recor
     if (folder < 0 || syncfs(folder) < 0 ||
         renameat(AT_FDCWD, workspace->path.data, folder, workspace->id) < 0)
         return error_errno(err, errno, "cannot keep the outbox");
-    fsync(folder); /* it is kept whether or not this succeeds */
+    fsync(folder); /* the outbox is kept even if this fails */
     return 0;
 }
 
@@ -249,8 +249,8 @@ int kept_list(const struct broker *broker, struct buffer *ids, struct error *err
     return buffer_check(ids, err);
 }
 
-/* The folder is first moved among the workspaces, so that half of an outbox is never sealed. If
- * this process dies, the next one to open the store removes the rest. */
+/* The folder is first moved in among the workspaces, so that half of an outbox can never be sealed.
+ * If this process dies, the next process to open the store removes the rest. */
 int kept_remove(const struct broker *broker, const char *id, struct error *err)
 {
     OWNED_FD folder = open_folder(broker);
@@ -311,7 +311,7 @@ static int remove_if_pruned(const struct broker *broker, const char *id, struct 
         return found;
     OWNED_FD run_lock = lock_run(broker, id, err);
     if (run_lock < 0)
-        return err->kind == ERROR_CONFLICT ? 0 : -1; /* it is being sealed */
+        return err->kind == ERROR_CONFLICT ? 0 : -1; /* a late seal is using the outbox */
     return kept_remove(broker, id, err);
 }
 

@@ -1,17 +1,17 @@
 /* Keeps the outbox of a run whose seal could not finish, so that `outseal seal` can finish it.
  *
- * Each is the folder kept/ID of the store, which holds:
+ * A kept outbox is the folder kept/ID of the store, which holds:
  *
  *   record           how the code ended, as JSON
- *   stdout, stderr   what was captured
+ *   stdout, stderr   the output that was captured
  *   outbox/          the outbox, for a run on this machine
- *   result           or the pack that a cluster's worker sent
+ *   result           the pack that the worker sent, for a run in a cluster
  *
  * Invariants:
- *  - Keeping an outbox needs no free space and no lock on the database, since the lack of one of
- *    those is why most seals fail.
- *  - A folder appears in kept/ only once all of it is on the disk.
- *  - It is removed only after it was sealed, or after its run's entry was pruned. */
+ *  - Keeping an outbox needs no free space and no lock on the database, since most seals fail for
+ *    lack of space or of that lock.
+ *  - A folder appears in kept/ only once all of its content is on the disk.
+ *  - The folder is removed only after it was sealed, or after its run's entry was pruned. */
 #pragma once
 
 #include "artifacts/tree/skipped.h"
@@ -34,19 +34,20 @@ struct kept_record {
         uint64_t produced;
         struct digest whole;
     } streams[2];
-    struct skipped skipped; /* of the inputs */
+    struct skipped skipped; /* the files that were left out of the inputs */
     struct digest secrets;  /* as kept_digest_secrets gives it */
     bool from_worker;
-    struct digest worker_report; /* in that worker's result */
+    struct digest worker_report; /* the digest of the report in the worker's result */
 };
 
 #define OWNED_KEPT_RECORD OWNED(kept_record_free) struct kept_record
 
 void kept_record_free(struct kept_record *record);
-/* Tells later whether the same secrets were given again. `secrets` is a list as in mask.h. */
+/* Returns a salted digest of the run's secrets, which later shows whether the same values were
+ * given again. `secrets` is a list as in mask.h. */
 struct digest kept_digest_secrets(const char *id, const struct buffer *secrets);
 
-/* Takes the disk space that kept_save will need. Call it before the code starts. */
+/* Allocates the disk space that kept_save will need. Call this before the code starts. */
 int kept_reserve(const struct workspace *workspace, struct error *err);
 /* Moves the workspace to kept/, without its inbox and scratch. */
 int kept_save(const struct workspace *workspace, const struct kept_record *record,
@@ -58,12 +59,14 @@ int kept_open(const struct broker *broker, const char *id, struct kept_record *r
 /* Stores the outbox that is in the open folder `dir`, as the state of `entry`. */
 int kept_store_outbox(const struct broker *broker, int dir, struct kept_record *record,
                       struct entry *entry, struct error *err);
+/* Appends the id of each run that has a kept outbox to a list of strings. */
 int kept_list(const struct broker *broker, struct buffer *ids, struct error *err);
 int kept_remove(const struct broker *broker, const char *id, struct error *err);
 
-/* If the run has a kept outbox, has its outcome say why, where it is and how to finish it. */
+/* Returns whether the run has a kept outbox. If so, the entry's outcome is set to say why the seal
+ * failed, where the outbox is, and how to finish the seal. */
 bool kept_explain(const struct broker *broker, struct entry *entry);
-/* Refuses a caller who has as many kept outboxes as one may. */
+/* Refuses a server's caller who already has KEPT_MAX_PER_CALLER kept outboxes. */
 int kept_check_room(const struct broker *broker, struct error *err);
 /* Removes the outboxes of runs that were pruned. */
 int kept_sweep(const struct broker *broker, struct error *err);

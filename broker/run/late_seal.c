@@ -17,7 +17,8 @@
 #include "broker/run/recovery.h"
 #include "broker/run/run_private.h"
 
-/* The entry is the failed one, until it is turned into the new one. */
+/* A late seal in progress. `entry` starts as the run's failed entry, and is turned into the new
+ * entry. */
 struct late_seal {
     const struct broker *broker;
     struct entry *entry;
@@ -94,7 +95,7 @@ static int store_all(struct late_seal *seal, int cancel_fd, struct error *err)
     return store_log(seal, 0, err) < 0 ? -1 : store_log(seal, 1, err);
 }
 
-/* Once it is held, no prune can take what the new entry shares with the failed one. */
+/* Content that is held cannot be pruned, so the new entry can share it with the failed entry. */
 static int hold_content(void *store, const struct entry_content *content, struct error *err)
 {
     return store_hold(store, content->kind, &content->digest, err);
@@ -127,7 +128,8 @@ static int seal_kept(const struct broker *broker, int cancel_fd, struct entry *e
     return error_advise(err, "the outbox is still kept");
 }
 
-/* Returns 1 with the entry replaced by the one that sealed it, or 0. */
+/* Returns 0 if the run has no late seal yet. Otherwise replaces `entry` with that seal, and returns
+ * 1. */
 static int find_seal(const struct broker *broker, struct entry *entry, struct error *err)
 {
     struct digest digest;
@@ -155,7 +157,7 @@ int late_seal(const struct broker *broker, const char *ref, int cancel_fd, struc
     int found = run_lock < 0 ? -1 : find_seal(broker, entry, err);
     if (found < 0 || (!found && seal_kept(broker, cancel_fd, entry, err) < 0))
         return -1;
-    /* If this fails, the next seal or prune of the run removes it. */
+    /* If the folder cannot be removed now, the next seal or prune of the run removes it. */
     kept_remove(broker, failed.id, &(struct error){0});
     return 0;
 }

@@ -16,7 +16,7 @@ void capture_close(struct capture *capture)
     fd_close(&capture->file);
 }
 
-/* Where in the file the stream's byte number `position` goes. */
+/* Returns the offset in the file for the byte at `position` in the stream. */
 static uint64_t offset_of(const struct capture *capture, uint64_t position)
 {
     uint64_t head = capture->limit / 2;
@@ -32,7 +32,7 @@ static int write_to_capture(void *context, const void *data, size_t size, struct
     hasher_add(&capture->whole, data, size);
     for (size_t done = 0; done < size;) {
         if (start + done >= capture->limit / 2 && size - done > ring)
-            done = size - ring; /* the rest would only be overwritten */
+            done = size - ring; /* the bytes before this would only be overwritten */
         uint64_t offset = offset_of(capture, start + done);
         size_t part = size - done < capture->limit - offset ? size - done : capture->limit - offset;
         ssize_t written = pwrite(capture->file, (const char *)data + done, part, (off_t)offset);

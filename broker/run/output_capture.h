@@ -1,5 +1,6 @@
-/* Keeps a bounded record of stdout or stderr while passing all of it on. Past the limit, the first
- * half of the record stays and the second becomes a ring, so the head and the tail survive. */
+/* Records a run's stdout or stderr in a file of limited size, while passing all of the output on.
+ * Once the limit is reached, the first half of the file stays as it is and the second half becomes
+ * a ring buffer, so the beginning and the end of the output survive. */
 #pragma once
 
 #include "artifacts/receipt/output_excerpt.h"
@@ -10,14 +11,14 @@ struct capture {
     uint64_t produced;
     struct hasher whole;
     const struct sink *live; /* or NULL */
-    int failure;             /* the errno of a write to `file`, after which the record ends */
+    int failure;             /* the errno of a failed write, which ends the record */
 };
 
-/* `name` is made in `dir` to hold the record. */
+/* Creates the file `name` in `dir` to hold the record. */
 int capture_open(struct capture *capture, int dir, const char *name, uint64_t limit,
                  const struct sink *live, struct error *err);
 void capture_close(struct capture *capture);
-/* Touches no store, so another thread may write to it. */
+/* The sink does not use the store, so another thread may write to it. */
 struct sink capture_sink(struct capture *capture);
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
                   struct error *err);

@@ -36,7 +36,9 @@ static int open_runs(const struct broker *broker)
     return dir_open(store_dir(broker->store), "cache/" CACHE_RUNS);
 }
 
-/* Fails only if the residue could neither be removed nor be noted for another attempt. */
+/* Removes the residue, which is the engine's list of the containers and cgroups that the run may
+ * have left. Fails only if the residue could neither be removed nor be saved for another
+ * attempt. */
 static int sweep(const struct broker *broker, const struct entry *entry,
                  const struct buffer *residue, struct error *err)
 {
@@ -51,7 +53,7 @@ static int sweep(const struct broker *broker, const struct entry *entry,
 
 int recovery_of_held(const struct broker *broker, const char *id, struct error *err)
 {
-    /* Read under the lock: the run may have finished since it was listed. */
+    /* The intent is read under the lock, because the run may have finished since it was listed. */
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER residue = {0};
     int unfinished = intent_read(broker->store, id, &entry, &residue, err);

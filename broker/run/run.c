@@ -12,7 +12,7 @@
 #include "broker/run/run_private.h"
 #include "executor/setup/host_image.h"
 
-/* The locks go last: they are what says that the rest is still in use. */
+/* The locks are released last, because they tell other processes that the rest is still in use. */
 void run_free(struct run *run)
 {
     uint64_t cache_size = policy_cache_size(&run->admitted.policy);
@@ -44,7 +44,8 @@ int run_check_store(const struct broker *broker, struct error *err)
     return log_check_signer(broker->store, err);
 }
 
-/* With no `turn` to take, the entry is placed after what is the head now. */
+/* Sets the entry's channel and parent. If `channel_lock` is NULL, the channel is not locked, and
+ * the entry is placed after the present head. */
 static int place_on_channel(struct run *run, int *channel_lock, struct error *err)
 {
     const struct run_request *request = run->request;
@@ -129,7 +130,7 @@ static int open_captures(struct run *run, struct error *err)
     return 0;
 }
 
-/* For a run that has done nothing, and so gets no entry unless one was promised. */
+/* Ends a run that has done nothing yet. The run gets no entry, unless it was announced. */
 static int refuse(struct run *run, const struct error *cause)
 {
     const struct reserved_id *reserved_id = run->broker->reserved_id;
@@ -196,7 +197,7 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
         return run_record_failure(&run, err);
     if (downloads && run_record_intent(&run, false, err) < 0) {
         lease_give_back(&run.lease);
-        return -1; /* the first one stands, and the run turns up as interrupted */
+        return -1; /* the first intent stands, so the run is logged as interrupted */
     }
 
     if (run_create_workspace(&run, err) < 0 || open_captures(&run, err) < 0 ||

@@ -1,4 +1,5 @@
-/* The site of a run whose container is on this machine. A worker takes the same steps. */
+/* Implements the steps of a run whose container is on this machine. A cluster's worker takes the
+ * same steps inside its pod. */
 #include <fcntl.h>
 
 #include "artifacts/tar/libarchive.h"
@@ -27,7 +28,8 @@ static int plan(struct run *run, struct error *err)
     const struct image_choice *choice = &run->admitted.choice;
     struct digest_text image = digest_name(&choice->image.id);
     return choice->engine->plan(
-        run->entry->self.id, &(struct engine_choice){image.text, choice->runtime}, &run->plan, err);
+        run->entry->self.id,
+        &(struct engine_choice){.image = image.text, .runtime = choice->runtime}, &run->plan, err);
 }
 
 static void release(struct run *run)
@@ -97,8 +99,8 @@ static int run_container(struct run *run, struct error *err)
     const struct run_request *request = run->request;
     const struct admission *admitted = &run->admitted;
     const struct egress_rules *egress_rules = &admitted->grants.egress_rules;
-    OWNED_MASKER out = {&egress_rules->secrets, .to = run->streams[0]};
-    OWNED_MASKER errors = {&egress_rules->secrets, .to = run->streams[1]};
+    OWNED_MASKER out = {.values = &egress_rules->secrets, .to = run->streams[0]};
+    OWNED_MASKER errors = {.values = &egress_rules->secrets, .to = run->streams[1]};
     struct container_spec spec = {
         .folder = run->workspace.path.data,
         .root = run->unpacked.path.data,
@@ -136,13 +138,15 @@ static int execute(struct run *run, struct error *err)
         run->request->on_start();
     int result = run_container(run, err);
     status_from_job(&run->entry->outcome, &run->outcome);
-    /* Now, while the intent still lists what a crash would leave behind. */
+    /* The container's resources are released now, while the intent still lists them for
+     * recovery. */
     release(run);
     return network_stop(&run->network, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
 }
 
 /* A workspace is in cache/, which someone may clear during the run. The files that vanished would
- * then be signed as the code's own deletions. The code cannot reach the file that is checked. */
+ * then be signed as the code's own deletions. The check looks at the record of stdout, which the
+ * code cannot reach. */
 static bool workspace_was_cleared(const struct run *run)
 {
     struct stat status;
@@ -152,11 +156,13 @@ static bool workspace_was_cleared(const struct run *run)
 int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
                    struct error *err)
 {
-    struct secret_filter secret_filter = {&run->admitted.grants.egress_rules.secrets,
+    struct secret_filter secret_filter = {.secrets = &run->admitted.grants.egress_rules.secrets,
                                           .parent_state = &run->entry->parent_state,
                                           .store = run->broker->store};
-    struct scan scan = {run->broker->store, &run->skipped, speculative_tar,
-                        stat_tree_below(run->outcome.stat_tree, JOB_OUTBOX_NAME),
+    struct scan scan = {.store = run->broker->store,
+                        .skipped = &run->skipped,
+                        .speculative_tar = speculative_tar,
+                        .stat_tree = stat_tree_below(run->outcome.stat_tree, JOB_OUTBOX_NAME),
                         .secret_filter = &secret_filter};
     int result = workspace_scan(&run->workspace, &scan, state, err);
     if (workspace_was_cleared(run))
@@ -176,8 +182,8 @@ static int store_outbox(struct run *run, struct error *err)
     return seal_scanned(run->broker, run->entry, &state, &run->skipped, &speculative_tar, err);
 }
 
-/* A file that only moved is not stored again. If its stored copy then proves damaged, the one in
- * the outbox heals it. */
+/* A file that the code only moved is not stored again. If its stored copy then proves damaged, a
+ * second scan reads every file, which repairs the stored copy. */
 static int store_and_heal(struct run *run, struct error *err)
 {
     struct skipped before = run->skipped;

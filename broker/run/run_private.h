@@ -1,6 +1,8 @@
-/* A run in progress. run.c has its steps, a site those that depend on where its container is, and
- * run_record.c what is written down about it. input_limits.c bounds its inputs, and run_seal.c ends
- * it. */
+/* Declares the state of a run in progress, and the steps that a run is made of.
+ *
+ * run.c calls the steps in order. input_limits.c stores the inputs, run_record.c fills in the
+ * entry, and run_seal.c ends the run. A cluster's worker calls the steps that set up and run the
+ * container. */
 #pragma once
 
 #include "broker/cache/stage.h"
@@ -19,40 +21,44 @@ struct run {
     struct admission admitted;
     struct network network;
     struct skipped skipped;
-    struct digest files; /* the tree to write first */
+    struct digest files; /* the tree of files to write before the command */
     struct plan plan;
     struct unpacked unpacked;
     struct workspace workspace;
     struct capture captures[2];
     struct sink streams[2];
-    struct job_runner *job_runner; /* in a cluster */
+    struct job_runner *job_runner; /* NULL for a run on this machine */
     struct outcome outcome;
     struct lease lease;
     int channel_lock;
     int run_lock;
     int stdin_file;
-    bool ended; /* its intent has */
+    bool ended; /* the run's intent has been removed */
     bool cache_grew;
-    bool outbox_lost; /* with its pod */
+    bool outbox_lost; /* the run's pod was killed, and the outbox with it */
 };
 
-/* In the order of a run. */
+/* A site is where a run's container is: on this machine, or in a cluster. This table has the steps
+ * that differ between the two, in the order in which they are called. */
 struct site {
-    bool caches; /* the workspace has the outbox, which the channel's next run can use */
-    /* Before the channel's turn, so that it holds up no other run. */
+    bool caches; /* the workspace holds the outbox, for the channel's next run to reuse */
+    /* Does slow preparation before the channel is locked, so that it delays no other run. */
     int (*prepare)(struct run *run, struct error *err);
+    /* Decides how each limit will be enforced. */
     int (*plan)(struct run *run, struct error *err);
+    /* Makes the parent's state and the inputs ready for the container. */
     int (*fill)(struct run *run, struct error *err);
-    /* Sets both outcomes. From `started` on, the run gets an entry. */
+    /* Runs the command, and sets the outcome in both the run and its entry. Once the outcome's
+     * `started` is set, the run must get an entry. */
     int (*execute)(struct run *run, struct error *err);
     int (*store_outbox)(struct run *run, struct error *err);
-    /* After a seal has failed: leaves in the workspace what a later seal needs, and returns whether
-     * there can be one. */
+    /* After a seal has failed, leaves in the workspace what a late seal needs. Returns whether a
+     * late seal is possible. */
     bool (*prepare_to_keep)(struct run *run, const struct error *cause, struct kept_record *record);
-    /* For a late seal: stores what `prepare_to_keep` left in `dir`, as the state of `entry`. */
+    /* During a late seal, stores what `prepare_to_keep` left in `dir` as the state of `entry`. */
     int (*store_kept)(const struct broker *broker, int dir, struct kept_record *record,
                       struct entry *entry, struct error *err);
-    void (*release)(struct run *run); /* at any time, and any number of times */
+    void (*release)(struct run *run); /* may be called at any time, and more than once */
 };
 
 extern const struct site site_local, site_cluster;
@@ -60,29 +66,38 @@ extern const struct site site_local, site_cluster;
 struct run run_new(const struct broker *broker, const struct run_request *request,
                    struct entry *entry);
 void run_free(struct run *run);
+/* Takes the run's lock, which tells other processes that it is alive, and calls the site's plan. */
 int run_plan(struct run *run, struct error *err);
+/* Opens the network journal, if the run has a grant that uses the network. */
 int run_begin_network(struct run *run, struct error *err);
+/* Creates the run's folders, and has the site fill them. */
 int run_create_workspace(struct run *run, struct error *err);
-/* Stores the outbox of a run here, and seals nothing. `speculative tar` may be NULL. */
+/* Stores the outbox of a run on this machine, without making an artifact of it. `speculative_tar`
+ * may be NULL. */
 int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
                    struct error *err);
 
-/* Stores all that the request brings, but for its URLs. */
+/* Stores the request's stdin, its files, and every input that is not a URL. */
 int run_store_inputs(struct run *run, struct error *err);
+/* These two functions return the limits on unpacking the inputs, and on restoring a state or
+ * image. */
 struct stage_limits run_input_stage_limits(const struct run *run);
 struct stage_limits run_restore_stage_limits(const struct run *run);
 
 bool run_outbox_is_too_large(const struct run *run);
-/* Once the code has ended: gives the run its entry. If the outbox cannot be sealed, it is kept. */
+/* Gives the run its entry, after the code has ended. An outbox that cannot be sealed is kept. */
 int run_seal(struct run *run, struct error *err);
 
-/* Says in the entry how it is to be run, as far as that is planned. */
+/* Records the engine and the image in the entry. If `planned`, also records how each limit is
+ * enforced. */
 int run_describe_execution(struct run *run, bool planned, struct error *err);
-/* Replaces any that the run has. */
+/* Saves the entry that the run gets if this process dies, in place of any earlier intent.
+ * `promised` says that the caller will be told the run's id now, so the intent must be synced. */
 int run_record_intent(struct run *run, bool promised, struct error *err);
 int run_store_logs(struct run *run, struct error *err);
 int run_commit(struct run *run, struct error *err);
-/* If even these cannot be written, the intent stays and the run turns up as interrupted. */
+/* Logs the run as failed. If even that entry cannot be written, the intent stays, and the run is
+ * later logged as interrupted. */
 int run_record_failure(struct run *run, const struct error *cause);
-/* For a run that was announced, and has done nothing. */
+/* Logs as failed a run that was announced, and was then refused before it did anything. */
 int run_record_refusal(struct run *run, const struct error *cause);

@@ -1,3 +1,4 @@
+/* Fills in a run's entry, and writes it to the store as an intent or as the final record. */
 #include <string.h>
 
 #include "artifacts/log/intent.h"
@@ -85,7 +86,8 @@ int run_record_intent(struct run *run, bool promised, struct error *err)
     if (describe_request(run, err) < 0 || seal_nothing(run, err) < 0)
         return -1;
     status_interrupted(&entry->outcome);
-    /* After a download the intent will stand, whatever follows, so what it names must too. */
+    /* After a download the intent stays whatever happens next, so the content that it names must
+     * stay too. */
     if (run->admitted.grants.downloads && lease_keep(&run->lease, err) < 0)
         return -1;
     return intent_record(run->broker->store, entry, &run->plan.residue, promised, err);
@@ -119,7 +121,8 @@ int run_record_failure(struct run *run, const struct error *cause)
     kept_explain(run->broker, run->entry);
     if (run_store_logs(run, &err) == 0 && run_commit(run, &err) == 0)
         return 0;
-    /* The output can be done without. What went over the network cannot. */
+    /* If the logs do not fit, the entry goes without stdout and stderr. It never goes without the
+     * network log. */
     lease_give_back(&run->lease);
     if (seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
         return -1;

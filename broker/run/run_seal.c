@@ -12,7 +12,8 @@ bool run_outbox_is_too_large(const struct run *run)
     return run->outcome.status == JOB_OUTBOX_LIMIT && !run->outcome.outbox_fits;
 }
 
-/* The outcome that is kept then says so too, since the log that is sealed with it is short. */
+/* Fails if stdout or stderr could not be recorded. The outcome then says so, because a late seal
+ * will sign the shortened log. */
 static int check_output(struct run *run, struct error *err)
 {
     struct entry_outcome *outcome = &run->entry->outcome;
@@ -41,7 +42,8 @@ static int store_and_commit(struct run *run, struct error *err)
     return run_commit(run, err);
 }
 
-/* If such an outbox were kept, one caller's run would leave a server's disk full for all. */
+/* Returns whether a caller's outbox has filled a server's disk. Keeping that outbox would leave the
+ * disk full for every other caller. */
 static bool holds_servers_disk(const struct run *run)
 {
     return run->outcome.filled_disk && run->admitted.policy.token &&
@@ -82,7 +84,7 @@ int run_seal(struct run *run, struct error *err)
 {
     broker_phase(run->broker, "sealing");
     if (run_outbox_is_too_large(run) || run->outbox_lost) {
-        workspace_remove(&run->workspace); /* first, since it may have filled the disk */
+        workspace_remove(&run->workspace); /* first, since the outbox may have filled the disk */
         return run_store_logs(run, err) == 0 && run_commit(run, err) == 0
                    ? 0
                    : run_record_failure(run, err);
@@ -96,7 +98,8 @@ int run_seal(struct run *run, struct error *err)
         keep_outbox(run, err, &record);
         return record_failure(run, err);
     }
-    /* What was skipped is still on the disk, and may hold a secret. */
+    /* A skipped file is still on the disk and may hold a secret, so such an outbox is not
+     * cached. */
     if (run->admitted.grants.egress_rules.secrets.size == 0 || run->skipped.count == 0)
         run->cache_grew = workspace_keep(&run->workspace, &run->entry->state,
                                          policy_cache_size(&run->admitted.policy));

@@ -37,7 +37,7 @@ static int listen_for_signals(struct error *err)
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup is honoured */
         sigaddset(&ending, SIGHUP);
     signal(SIGPIPE, SIG_IGN);
-    /* These would suspend the watchdogs, and leave the code running. */
+    /* SIGTSTP and SIGTTOU would suspend the watchdogs, and leave the code running. */
     signal(SIGTSTP, SIG_IGN);
     signal(SIGTTOU, SIG_IGN);
     sigprocmask(SIG_BLOCK, &ending, NULL);
@@ -54,7 +54,7 @@ int service_start(struct service *service, const struct broker *broker,
         return error_memory(err);
     if (check_terms(broker, terms, err) < 0)
         return -1;
-    /* Left alone, glibc keeps the peak of every thread, and each fork copies the tables of it. */
+    /* By default glibc keeps each thread's peak memory, and every fork copies its page tables. */
     mallopt(M_ARENA_MAX, MAX_ARENAS);
     mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
     json_object_seed(0);

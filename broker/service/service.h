@@ -1,4 +1,5 @@
-/* A process that runs code for others, for as long as it lives. */
+/* Sets up what `serve` and `mcp` have in common as long-lived processes that run code for others: a
+ * pool of threads, a pool of open stores, and the handling of signals. */
 #pragma once
 
 #include "broker/run/run.h"
@@ -6,16 +7,21 @@
 #include "broker/service/thread_pool.h"
 
 struct service {
-    /* What the operator has set for every run: grants, limits, variables, image and engine. */
+    /* The terms are the settings that the operator has given for every run: grants, limits,
+     * variables, image and engine. */
     const struct run_request *terms;
     struct store_pool *handles;
     struct pool *pool;
-    int signals; /* readable after SIGTERM, SIGINT or SIGHUP, which no longer end the process */
+    /* This descriptor becomes readable after SIGTERM, SIGINT or SIGHUP, which no longer end the
+     * process. */
+    int signals;
 };
 
-/* Before there is any other thread. Refuses terms under which no run could start. service_stop
- * follows, whatever the result. */
+/* Call this before any other thread starts. It refuses terms under which no run could start. Call
+ * service_stop afterwards, whatever the result. */
 int service_start(struct service *service, const struct broker *broker,
                   const struct run_request *terms, size_t workers, struct error *err);
+/* Consumes one pending signal, and returns whether there was one. */
 bool service_take_signal(const struct service *service);
-void service_stop(struct service *service); /* waits for the pool */
+/* Waits for every task of the pool to finish. */
+void service_stop(struct service *service);

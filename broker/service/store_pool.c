@@ -28,7 +28,8 @@ void store_pool_free(struct store_pool *handles)
     free(handles);
 }
 
-/* Whose keys count is read anew each time, since the command line may change it meanwhile. */
+/* The trusted keys are read anew each time, since a command may change them while the server
+ * runs. */
 int loan_begin(struct store_pool *handles, const struct caller *caller, struct loan *loan,
                struct error *err)
 {

@@ -1,14 +1,15 @@
-/* Open handles on one store, lent to one thread at a time. */
+/* Keeps open connections to one store, so that a server's threads can reuse them. One thread uses a
+ * connection at a time. */
 #pragma once
 
 #include "broker/core/caller.h"
 
 struct store_pool;
 
-struct store_pool *store_pool_new(const char *path); /* which is borrowed */
+struct store_pool *store_pool_new(const char *path); /* the pool borrows `path` */
 void store_pool_free(struct store_pool *handles);
 
-/* Zeroed is none. */
+/* A broker whose store came from the pool. Zeroed, it holds nothing. */
 struct loan {
     struct broker broker;
     struct store_pool *from;

@@ -7,7 +7,7 @@
 struct pool_thread {
     struct pool *pool;
     pthread_t thread;
-    /* These describe the task in hand, which may have freed itself. */
+    /* These members describe the running task, because the task may free itself. */
     bool busy;
     char lane[CHANNEL_MAX + 1];
     const void *owner;
@@ -28,7 +28,7 @@ static bool is_same_lane(const char *a, const char *b)
     return a[0] && strcmp(a, b) == 0;
 }
 
-/* Call it when the first task of a lane has ended, or has been withdrawn. */
+/* Call this when the first task of a lane has ended, or has been withdrawn. */
 static void unblock_lane(struct pool *pool, const char *lane)
 {
     struct task *next = lane[0] ? pool->waiting : NULL;
@@ -48,7 +48,7 @@ static size_t count_running(const struct pool *pool, const void *owner)
     return count;
 }
 
-/* Call it when a task of this owner has started or ended. */
+/* Call this when a task of the owner has started or ended. */
 static void update_owner(struct pool *pool, const void *owner)
 {
     size_t running = count_running(pool, owner);
@@ -78,8 +78,8 @@ static struct task **choose(struct pool *pool)
     return best;
 }
 
-/* NULL when the pool stops. Whatever still waits then is behind another worker, who will take it.
- */
+/* Returns NULL when the pool stops. Any task that still waits then is in the lane of a running
+ * task, whose thread will take it. */
 static struct task *take_next(struct pool_thread *worker)
 {
     struct pool *pool = worker->pool;

@@ -1,31 +1,36 @@
-/* A fixed number of threads that carry out tasks, and divide their time fairly among owners.
+/* Runs tasks on a fixed number of threads, and divides the threads fairly among the tasks' owners.
+ * This is the one queue of waiting runs for both the HTTP server and the MCP server.
  *
- * A free thread takes a task of the owner that has fewest running. Among equals, it picks the owner
- * that has gone longest without a thread. One owner's tasks start in the order that they came.
+ * A free thread takes a task of the owner that has the fewest tasks running. Among equals, it picks
+ * the owner that has gone longest without a thread. One owner's tasks start in the order in which
+ * they were added.
  *
- * Tasks of one lane go one at a time and in order, whoever owns them. They hold no thread while
- * they wait, so a long queue on one channel holds up no other. */
+ * A lane is a name, usually a channel's, that puts tasks in sequence. The tasks of one lane run one
+ * at a time and in order, whoever owns them. They hold no thread while they wait, so a long queue
+ * on one channel delays no other channel. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"
 
 struct task {
     char lane[CHANNEL_MAX + 1];      /* or empty for none */
-    void (*work)(struct task *task); /* may free it */
-    const void *owner;               /* it is only compared, and may be NULL */
+    void (*work)(struct task *task); /* may free the task */
+    const void *owner;               /* is only compared, and may be NULL */
 
     /* The rest belongs to the pool. */
     struct task *next;
-    bool blocked;             /* an earlier task of its lane is waiting or running */
-    size_t owner_running;     /* how many tasks of its owner have a thread */
-    uint64_t owner_last_seen; /* the pool's clock when it came, or its owner last had a thread */
+    bool blocked;         /* an earlier task of its lane is waiting or running */
+    size_t owner_running; /* how many tasks of its owner have a thread */
+    /* The pool's clock when the task was added, or when its owner last had a thread. */
+    uint64_t owner_last_seen;
 };
 
 struct pool;
 
 int pool_start(size_t threads, struct pool **out, struct error *err);
 void pool_add(struct pool *pool, struct task *task);
-/* Returns whether it was still waiting. If so, it is the caller's again. */
+/* Removes a task that has not started, and returns whether it did. The caller then owns the task
+ * again. */
 bool pool_withdraw(struct pool *pool, struct task *task);
-/* Returns once every task is done. */
+/* Waits until every task is done, and frees the pool. */
 void pool_stop(struct pool *pool);

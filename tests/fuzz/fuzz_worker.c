@@ -1,4 +1,5 @@
-/* A worker's news, and its account of a run. The pack around that is in fuzz_bundle.c. */
+/* Fuzzes the decoders of a worker's updates and of its report. fuzz_bundle.c covers the pack that
+ * carries the report. */
 #include "base/text.h"
 #include "broker/cluster/protocol.h"
 #include "broker/core/exit_status.h"
@@ -28,7 +29,7 @@ static void try_news(const struct buffer *input)
     CHECK(fuzz_same(&again, input));
 }
 
-/* All that a receipt takes on trust. */
+/* Checks each value that a receipt takes from the worker on trust. */
 static void try_report(const struct buffer *input)
 {
     OWNED_WORKER_REPORT report = {0};

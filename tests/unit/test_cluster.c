@@ -1,4 +1,4 @@
-/* What passes between a broker and a worker, with no network between them. */
+/* Tests the messages and the slot between a broker and a worker, without a network. */
 #include "tests/unit/fixture.h"
 
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-/* The parts of a server that need no socket. */
+/* Tests the parts of a server that need no socket. */
 #include "tests/unit/fixture.h"
 
 #include <semaphore.h>
@@ -98,7 +98,8 @@ static void take_turn(struct task *task)
         sem_post(turn->frees);
 }
 
-/* The first waits for the last, which only a lane that holds no second thread lets start. */
+/* The first task waits for the last, which can start only if lane "a" does not take the second
+ * thread. */
 static void a_lane_keeps_its_order_and_takes_one_thread(void **state)
 {
     sem_t gate;
@@ -148,7 +149,7 @@ static void owners_take_turns_but_a_lane_keeps_its_order(void **state)
         assert_int_equal(turns[i].time, ((unsigned[]){1, 3, 5, 2, 4, 6})[i]);
 }
 
-/* Returns how many the account could take. */
+/* Returns how many runs the account could claim. */
 static uint64_t take_all_runs(struct account *account, struct claim *claim)
 {
     struct claim one = {.account = account, .resource = RESOURCE_RUNS, .amount = 1};
