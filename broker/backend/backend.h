@@ -60,7 +60,7 @@ struct backend {
 
     void (*close)(struct broker *broker);
 
-    /* It is true if a run is still sealed when the process that asked for it exits first. */
+    /* This is true if a run is still sealed when the process that asked for the run exits first. */
     bool runs_outlive_process;
 };
 

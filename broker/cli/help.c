@@ -26,9 +26,9 @@ void help_each_flag(const struct command *command, void (*visit)(const struct fl
     for (const struct flag *flag = common_flags; flag->name; flag++)
         if (flag == common_flags || (remote && !(has_key && strcmp(flag->name, "key") == 0)))
             visit(flag);
-    visit(&(struct flag){"help", NULL, "Show this help", .letter = 'h'});
+    visit(&(struct flag){.name = "help", .help = "Show this help", .letter = 'h'});
     if (!command)
-        visit(&(struct flag){"version", .help = "Show the version"});
+        visit(&(struct flag){.name = "version", .help = "Show the version"});
 }
 
 void help_general(void)

@@ -34,8 +34,9 @@ struct broker {
     void (*on_ready)(const struct broker *broker); /* broker_ready calls this function. */
     const struct caller *caller;           /* NULL means that the store's owner is the caller. */
     const struct reserved_id *reserved_id; /* The operation's new entry must take this id. */
-    const struct partial_store *partial;   /* It is set if `store` is a partial store. */
-    const struct backend *backend; /* The backend that opened the broker. Only commands use it. */
+    const struct partial_store *partial;   /* This is set if `store` is a partial store. */
+    /* This backend opened the broker. Only commands use the field. */
+    const struct backend *backend;
 };
 
 #define OWNED_BROKER OWNED(broker_close) struct broker
