@@ -26,6 +26,8 @@ static uint64_t offset_of(const struct capture *capture, uint64_t position)
 static int write_to_capture(void *context, const void *data, size_t size, struct error *err)
 {
     struct capture *capture = context;
+    if (capture->failure)
+        return error_errno(err, capture->failure, "cannot record the output");
     uint64_t start = capture->produced;
     uint64_t ring = capture->limit - capture->limit / 2;
     capture->produced += size;
