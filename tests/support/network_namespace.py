@@ -22,7 +22,7 @@ from harness import in_private_mounts, need_root, need_tools
 OUTSIDE = "203.0.113.10"
 OUTSIDE_V6 = "2001:db8::10"
 CERTIFIED = ["files.test", "other.test", "*.cdn.test", "inner.test", "six.test"]
-CERTIFIED += ["registry-1.docker.io", "pypi.org", "files.pythonhosted.org"]
+CERTIFIED += ["registry-1.docker.io", "pypi.org", "files.pythonhosted.org", "*.example.org"]
 CLONE_NEWNET = 0x40000000
 LIBC = ctypes.CDLL(None, use_errno=True)
 
