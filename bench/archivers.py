@@ -16,8 +16,8 @@ class Archiver:
     name: str
     program: str
     save: str
-    read: str  # prints $FILE as it was saved
-    create: str = ":"  # which is not timed
+    read: str  # This command prints $FILE as it was saved.
+    create: str = ":"  # This command is not timed.
     restore: str = "false"
     variables: str = ""
     shell: tuple[str, ...] = ("sh",)

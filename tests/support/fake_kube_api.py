@@ -29,7 +29,7 @@ class FakeKubeApi:
         self.template = TEMPLATE
         self.token = "first"
         self.jobs = {}
-        self.posted = queue.Queue()  # of each Job, with its token
+        self.posted = queue.Queue()  # Each item is a Job and its token.
         self.pod_status = {}
         self.faults = {}  # the statuses of the next answers, by method; None lets one pass
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

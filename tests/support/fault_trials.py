@@ -121,7 +121,7 @@ class FaultTrials:
         self.ids = set(re.findall(RUN_ID, seen.decode("latin-1")))
         self.verdicts = {}
         self.followed = set()
-        self.failures = 0  # in the last attempt
+        self.failures = 0  # This counts the calls that failed in the last attempt.
 
         self.reset()
         box.call("key", "show")

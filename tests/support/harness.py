@@ -29,7 +29,7 @@ CLIENTS = REPO / "build/clients"
 FRAMEWORKS = CLIENTS / "frameworks/bin/python"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MIB = 1 << 20
-LONG = bool(os.environ.get("OUTSEAL_LONG"))  # the slowest suites are at their full size
+LONG = bool(os.environ.get("OUTSEAL_LONG"))  # If so, the slowest suites have their full size.
 # How many seconds a test waits for an event that should come at once. The program's default
 # timeouts are 30 s or longer, so none of them can end such a wait in the event's place.
 DEADLINE = 25
@@ -194,9 +194,9 @@ class Box:
         self.home = home
         self.uid = uid
         self.store = home / "store"
-        self.setup = []  # runs as the tests' own user
+        self.setup = []
         self.become = become
-        # Built from nothing, so that PYTHONUNBUFFERED and the like cannot help a test along.
+        # Nothing is inherited, so that PYTHONUNBUFFERED and the like cannot help a test along.
         self.env = {
             "PATH": SYSTEM_PATH,
             "HOME": str(home),
@@ -204,12 +204,12 @@ class Box:
             "DOCKER_HOST": f"unix://{home}/no-daemon.sock",  # never the machine's own
             "ASAN_OPTIONS": "exitcode=99",
             "UBSAN_OPTIONS": "exitcode=99",
-            # To files, so that the report of a process that is then killed still counts.
+            # Reports go to files, so that they count even if the process is then killed.
             "TSAN_OPTIONS": f"exitcode=99:atexit_sleep_ms=0:log_path={home}/{RACES}",
         }
         self.started = []
-        self.run_flags = []  # for every run and drill
-        self.containers = list  # those of the daemon in use
+        self.run_flags = []  # Every run and drill gets these flags.
+        self.containers = list  # This function lists the containers of the daemon in use.
 
     def use(self, daemon, *flags, image="tool:1"):
         """Makes the box's runs use a Docker daemon."""

@@ -33,7 +33,7 @@ SHELLS = {
     "zsh": ZSH,
 }
 
-# What is typed, and after the bar what Tab adds.
+# Each line has what is typed, and after the bar what Tab adds.
 LINES = """
 outseal chan|nels
 outseal ke|y

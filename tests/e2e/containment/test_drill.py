@@ -14,7 +14,7 @@ from harness import REPO, SYSTEM_PATH, in_private_mounts, wait_for
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
 
-# Each probe, and a line for leaky_bwrap.py. With a real hole, other probes may get through too.
+# Each probe has a line for leaky_bwrap.py. With a real hole, other probes may get through too.
 HOLES = {
     "read_host": "add('--ro-bind', f'{folder}/file', f'{folder}/file')",
     "write_host": "add('--bind', f'{folder}/file', f'{folder}/file')",

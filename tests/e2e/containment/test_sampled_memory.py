@@ -8,7 +8,7 @@ import pytest
 from harness import MIB, limited_by, long_only, need_tools
 from memory_hogs import START, TCP
 
-# Each holds between 90 and 300 MiB.
+# Each program holds between 90 and 300 MiB.
 HOGS = {
     "sockets": """
 for _ in range(600):

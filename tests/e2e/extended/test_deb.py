@@ -15,7 +15,7 @@ from installing import MAIN_JOB, MAIN_JOB_SAYS, make_deb, succeed
 
 pytestmark = pytest.mark.unsanitized
 
-# Not chroot, in which the kernel allows no user namespace. The mounts end with the command.
+# A chroot would not do, because it allows no user namespace. The mounts end with the command.
 ENTER = """
 ip link set lo up
 mount --bind "$0" "$0"; cd "$0"; mount -t proc proc proc

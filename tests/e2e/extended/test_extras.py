@@ -51,7 +51,8 @@ def test_an_extra_runs_its_example_and_its_snippets(python, here, monkeypatch, e
     channel = re.search(r'channel="(.*?)"', example.read_text())[1]
     here.sh("echo 21 > sales.txt", channel=channel)
     with own_network():
-        assert "total 42" in succeed(python, example)
+        said = succeed(python, example)
+        assert "total 42" in said and f"verified: {here.json('show', channel)['id']}" in said
         pages = "docs/how-to/use-an-agent-framework.md", "docs/reference/frameworks.md"
         for snippet in [text for page in pages for text in snippets(page, "python")]:
             if f"outseal.{extra} " in snippet:

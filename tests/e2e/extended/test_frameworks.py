@@ -1,7 +1,5 @@
 """Runs the tests that need an agent framework, on the Python that has them and offline."""
 
-import re
-
 import pytest
 
 from harness import FRAMEWORKS, REPO, need_frameworks, snippets
@@ -28,14 +26,6 @@ def test_the_adapters(monkeypatch):
     flags += ["--tb=native", "--show-capture=no", "--disable-warnings"]
     said = succeed(FRAMEWORKS, "-m", "pytest", *flags, REPO / "tests/e2e/frameworks")
     assert "skipped" not in said.splitlines()[-1]
-
-
-@pytest.mark.parametrize("example", sorted(path.name for path in REPO.glob("examples/*.py")))
-def test_an_example_carries_on_from_its_channel(here, example):
-    channel = re.search(r'channel="(.*?)"', (REPO / "examples" / example).read_text())[1]
-    here.sh("echo 21 > sales.txt", channel=channel)
-    said = succeed(FRAMEWORKS, REPO / "examples" / example)
-    assert "total 42" in said and f"verified: {here.json('show', channel)['id']}" in said
 
 
 def test_the_manuals_decorator(here):

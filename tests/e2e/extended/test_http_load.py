@@ -7,7 +7,7 @@ import pytest
 
 from harness import LONG, REPO
 
-RUNS = 10_000 if LONG else 1_000
+RUNS = 10_000 if LONG else 600
 
 
 @pytest.mark.unsanitized

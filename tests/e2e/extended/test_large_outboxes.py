@@ -221,7 +221,7 @@ def test_a_run_that_nests_too_deep_is_refused(box, how):
     before = box.sh("echo one >kept")
     with quickly(f"a run, {how}"):
         refused = run(box, TOO_DEEP[how], code=137)
-    assert (refused["status"], refused["error"]) == ("outbox_limit", CAUSE)
+    assert (refused["status"], refused["error"]) == ("outbox_limit", f"in the outbox, {CAUSE}")
     assert (refused["advanced"], refused["state"]) == (False, before["state"])
     assert box.workspaces() == []
     assert box.sh("ls -A; cat kept")["stdout"] == "kept\none\n"

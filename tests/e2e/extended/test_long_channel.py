@@ -10,6 +10,7 @@ from harness import LONG, MIB
 
 RUNS = 10_000 if LONG else 1_200
 CONSTANT = 16 * MIB  # in every state, so that to read each state whole would take minutes
+EMPTY_INBOX = b"outseal-tree-1\n"  # Verification reads this node too, once for all the runs.
 
 
 def measure(box, *words):
@@ -35,7 +36,7 @@ def test_thousands_of_runs(solo, server):
             solo.setup = ["prlimit", "--stack=524288"]
             seconds[count], result = measure(solo, "verify", "c", "--json")
             solo.setup = []
-            distinct = CONSTANT + sum(len(f"{n}\n") for n in range(2, count + 1))
+            distinct = CONSTANT + len(EMPTY_INBOX) + sum(len(f"{n}\n") for n in range(2, count + 1))
             assert [json.loads(result.stdout)[key] for key in ("entries", "bytes")] == [
                 count,
                 distinct,

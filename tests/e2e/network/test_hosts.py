@@ -12,8 +12,6 @@ from harness import helpers, need_tools, wait_for
 from network_namespace import OUTSIDE, OUTSIDE_V6, echo
 from proxy_client import RAW
 
-# For code that speaks to the proxy by hand.
-
 
 def recorder(received):
     def serve(peer):

@@ -25,7 +25,7 @@ GRANTS = {
 def granted_site(request, network, solo):
     """Gives a function that starts a site, and returns it with its grant's flags and its URL."""
     flags, url = GRANTS[request.param]
-    # As many certificates as a real broker trusts, since each takes memory.
+    # The bundle has as many certificates as a real broker trusts, because each takes memory.
     bundle = solo.home / "bundle.pem"
     bundle.write_bytes(
         Path(ssl.get_default_verify_paths().openssl_capath, "ca-certificates.crt").read_bytes()

@@ -65,7 +65,7 @@ def repository(folder):
 
 NPM = "npm install --no-audit --no-fund --no-update-notifier --fetch-retries=0"
 
-# The tool, what it is served, how it gets that from $URL, and how the next run uses it.
+# Each row has the tool, what it is served, how it fetches $URL, and how the next run uses that.
 CLIENTS = {
     "pip": (pypi, "pip install --retries 1 --cert /inbox/ca -i $URL/pypi/simple greet", "greet"),
     "npm": (

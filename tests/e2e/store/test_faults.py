@@ -19,7 +19,7 @@ pytestmark = pytest.mark.unsanitized  # the sanitizers have their own malloc, an
 
 # SQLite keeps the errno of some failures to itself.
 BROKEN = "Input/output error|disk I/O error|cannot make a file"
-# The calls, their errno, what an error must say, and the size of a sample.
+# Each fault has a kind of call, an errno, what the error must say, and the size of a sample.
 FAULTS = {
     "full": (WRITE, errno.ENOSPC, "free some disk space|No space left|disk I/O error", 5),
     "write": (WRITE, errno.EIO, BROKEN, 5),

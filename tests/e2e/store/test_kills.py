@@ -20,7 +20,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 STEP = "cmp a b; n=$(($(cat a) + 1)); sleep 99 & echo $n >a; head -c {} /dev/urandom >f; echo $n >b"
 RUN = ["run", "-c", "c", "--", "sh", "-ec"]
-# Each with its share of the kills.
+# Each command is listed with its share of the kills.
 COMMANDS = {
     "run": ([*RUN, STEP.format("50k")], 9),
     "large run": ([*RUN, STEP.format("5M")], 2),
@@ -44,7 +44,7 @@ def orphans():
 
     def living():
         pids = [pid for pid in children() - before if os.waitpid(pid, os.WNOHANG)[0] == 0]
-        # One that ended just now may have handed down children of its own.
+        # A process that ended just now may have left children of its own.
         if set(pids) != children() - before:
             return living()
         return [Path(f"/proc/{pid}/comm").read_text().strip() for pid in pids]
@@ -64,7 +64,7 @@ class KillTrials:
         self.box, self.orphans, self.rng = box, orphans, rng
         self.cgroups = [Path(path) for path in cgroups_of(f"outseal-test-{box.home.name}")]
         assert box.sampled or self.cgroups
-        self.seconds = {}  # that each command took when it last got through
+        self.seconds = {}  # This is how long each command took when it last finished.
         self.acknowledged = []
         self.outcomes = collections.Counter()
         (box.home / "far").write_bytes(rng.randbytes(MIB))

@@ -35,13 +35,13 @@ pytestmark = pytest.mark.unsanitized  # the sanitizers must load before any othe
 
 WRITE, TRUNCATE, SYNC, CREATE, UNLINK, RENAME, SYNC_FOLDER = range(7)  # as in tests/faults/faults.h
 SECTOR = 512
-# How likely an unsynced change is to be kept, dropped and garbled.
+# Each triple gives the odds that an unsynced change is kept, dropped or garbled.
 ODDS = [(0, 1, 0), (1, 0, 0), (1, 1, 1), (200, 1, 1), (1, 20, 0)]
 
 
 @dataclass
 class File:
-    name: str  # its first
+    name: str  # This is the file's first name.
     synced: bytearray = field(default_factory=bytearray)
     pending: list = field(default_factory=list)
 
