@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-/* Distributions give this id to no one, and a container's usual map of 65,536 ids has it. "nobody"
- * will not do: other daemons run as it, and could then reach into a job. */
+/* A root broker runs containers as this id. Distributions assign the id to no user, and it lies
+ * within the 65,536 ids that an outer container usually maps. The user "nobody" would be unsafe,
+ * because other daemons run as nobody and could then reach into a container. */
 enum {
     UNPRIVILEGED_ID = 65530,
 };

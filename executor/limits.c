@@ -2,7 +2,8 @@
 
 #define YEAR_MS (UINT64_C(365) * 24 * 3600 * 1000)
 
-/* The least memory is what a container needs to start, and the least CPU is the kernel's. */
+/* The smallest memory limit is what a container needs to start, and the smallest CPU limit is the
+ * kernel's own minimum. */
 const struct limit_rule limit_rules[LIMIT_COUNT] = {
     [LIMIT_TIMEOUT] = {"timeout", "timeout_ms", 60000, 1, YEAR_MS, units_parse_time, units_time},
     [LIMIT_MEMORY] = {"memory", "memory", 2 * GIB, 8 * MIB, 1024 * TIB, units_parse_size,
@@ -19,7 +20,7 @@ struct limits limits_default(void)
 {
     struct limits limits;
     for (size_t i = 0; i < LIMIT_COUNT; i++)
-        limits.of[i] = limit_rules[i].usual;
+        limits.of[i] = limit_rules[i].default_value;
     return limits;
 }
 

@@ -1,4 +1,5 @@
-/* The six limits of a run, and one table that parses, bounds and prints them. */
+/* Defines the six limits of a run, and the table by which each limit is parsed, bounded and
+ * printed. */
 #pragma once
 
 #include <stddef.h>
@@ -21,8 +22,8 @@ struct limits {
 
 struct limit_rule {
     const char *flag;
-    const char *field; /* its name in receipts and JSON */
-    uint64_t usual;
+    const char *field; /* the limit's name in receipts and JSON */
+    uint64_t default_value;
     uint64_t least;
     uint64_t most;
     int (*parse)(const char *text, uint64_t *value, struct error *err);

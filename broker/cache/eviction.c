@@ -11,28 +11,29 @@
 #include "broker/core/lock.h"
 
 enum {
-    BYTES_PER_ENTRY = 4096, /* for its inode, its record in the index and its last block */
-    /* Sizes are rounded up to this share of the bound, which also bounds how many there are. */
+    BYTES_PER_ENTRY = 4096, /* a file's inode, its record in the stat cache and its last block */
+    /* The bound is divided into this many shares, and each size is rounded up to whole shares. That
+     * also limits the number of cached items. */
     SHARES = 1024,
     /* A writer may have this much on its way to the disk. */
     HEADROOM_BYTES = 24 * 1024 * 1024,
     HEADROOM_INODES = 16,
-    LEAST_COUNTDOWN = 4,
-    MOST_COUNTDOWN = 256,
+    MIN_COUNTDOWN = 4,
+    MAX_COUNTDOWN = 256,
 };
 
-struct note {
+struct cache_note {
     uint64_t bytes;
-    uint64_t bound; /* that it was last held against */
+    uint64_t bound; /* the bound against which the cache was last checked */
     struct timespec used;
     struct digest tree;
 };
 
-struct resident {
+struct cached_item {
     struct digest_text name;
     bool image;
     bool unwanted;
-    struct note note;
+    struct cache_note note;
 };
 
 static uint64_t shares_of(uint64_t bytes, uint64_t bound)
@@ -41,13 +42,13 @@ static uint64_t shares_of(uint64_t bytes, uint64_t bound)
     return share == 0 || bytes > bound ? SHARES + 1 : bytes / share + 1;
 }
 
-static bool read_note(int dir, const char *name, struct note *note)
+static bool read_note(int dir, const char *name, struct cache_note *note)
 {
     OWNED_FD file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return file >= 0 && io_read(file, note, sizeof *note) == sizeof *note;
 }
 
-static bool write_note(int dir, const char *name, struct note note, uint64_t bound)
+static bool write_note(int dir, const char *name, struct cache_note note, uint64_t bound)
 {
     note.bound = bound;
     clock_gettime(CLOCK_REALTIME, &note.used);
@@ -61,8 +62,9 @@ static bool write_note(int dir, const char *name, struct note note, uint64_t bou
 bool cache_note(int dir, const char *name, const struct dir_usage *usage, const struct digest *tree,
                 uint64_t bound)
 {
-    struct note old;
-    struct note note = {usage->bytes + (usage->entries + 1) * BYTES_PER_ENTRY, .tree = *tree};
+    struct cache_note old;
+    struct cache_note note = {.bytes = usage->bytes + (usage->entries + 1) * BYTES_PER_ENTRY,
+                              .tree = *tree};
     bool known = read_note(dir, name, &old);
     if (!known)
         dir_remove(dir, name);
@@ -72,63 +74,63 @@ bool cache_note(int dir, const char *name, const struct dir_usage *usage, const 
 
 bool cache_note_use(int dir, const char *name, uint64_t bound)
 {
-    struct note note;
+    struct cache_note note;
     return !read_note(dir, name, &note) || !write_note(dir, name, note, bound) ||
            note.bound != bound;
 }
 
-/* One that has no note is of an unknown size. A note with no folder is that of a live run's. */
-static void list_residents(int folder, bool images, const struct digest_set *kept,
-                           struct buffer *all)
+/* An item without a note has an unknown size, and is evicted. A note without a folder belongs to an
+ * outbox that a run is using. */
+static void list_items(int folder, bool images, const struct digest_set *kept, struct buffer *all)
 {
-    OWNED(digest_set_free) struct digest_set met = {0};
+    OWNED(digest_set_free) struct digest_set seen = {0};
     OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
     for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
-        struct resident one = {.image = images};
+        struct cached_item item = {.image = images};
         struct digest digest;
-        snprintf(one.name.text, sizeof one.name.text, "%.*s", (int)strcspn(entry->d_name, "."),
+        snprintf(item.name.text, sizeof item.name.text, "%.*s", (int)strcspn(entry->d_name, "."),
                  entry->d_name);
-        if (!digest_parse(one.name.text, &digest) ||
-            digest_set_add(&met, &digest, &(struct error){0}) <= 0)
+        if (!digest_parse(item.name.text, &digest) ||
+            digest_set_add(&seen, &digest, &(struct error){0}) <= 0)
             continue;
         struct cache_name note =
-            cache_name(one.name.text, images ? "/" UNPACKED_NOTE : CACHE_NOTE_ENDING);
-        if (!read_note(folder, note.text, &one.note)) {
-            one.unwanted = true;
-            one.note = (struct note){0};
+            cache_name(item.name.text, images ? "/" UNPACKED_NOTE : CACHE_NOTE_ENDING);
+        if (!read_note(folder, note.text, &item.note)) {
+            item.unwanted = true;
+            item.note = (struct cache_note){0};
         }
-        one.unwanted |= kept && !images && !digest_set_has(kept, &one.note.tree);
-        buffer_append(all, &one, sizeof one);
+        item.unwanted |= kept && !images && !digest_set_has(kept, &item.note.tree);
+        buffer_append(all, &item, sizeof item);
     }
 }
 
 static int newest_first(const void *left, const void *right)
 {
-    const struct timespec *a = &((const struct resident *)left)->note.used;
-    const struct timespec *b = &((const struct resident *)right)->note.used;
+    const struct timespec *a = &((const struct cached_item *)left)->note.used;
+    const struct timespec *b = &((const struct cached_item *)right)->note.used;
     if (a->tv_sec != b->tv_sec)
         return a->tv_sec > b->tv_sec ? -1 : 1;
     return a->tv_nsec > b->tv_nsec ? -1 : a->tv_nsec < b->tv_nsec;
 }
 
-/* It is moved out as a run would move it, so no run can get half of it, and if this process dies
- * the next one removes the rest. */
+/* The outbox is first moved out of the cache, just as a run would move it. So no run can get half
+ * of the outbox, and if this process dies the next process removes the rest. */
 static bool remove_outbox(const struct broker *broker, int channels, const char *name)
 {
     struct error ignored;
-    struct entry_link as;
+    struct entry_link run;
     struct stat status;
-    entry_new_id(&as);
-    OWNED_FD alive = lock_run(broker, as.id, &ignored);
+    entry_new_id(&run);
+    OWNED_FD alive = lock_run(broker, run.id, &ignored);
     OWNED_FD runs = cache_open(broker, CACHE_RUNS, &ignored);
     OWNED_FD movable = dir_open_forced(channels, name, S_IRWXU, &status);
     dir_remove(channels, cache_name(name, CACHE_INDEX_ENDING).text);
     dir_remove(channels, cache_name(name, CACHE_NOTE_ENDING).text);
-    return movable >= 0 && alive >= 0 && renameat(channels, name, runs, as.id) == 0 &&
-           dir_remove(runs, as.id) == 0;
+    return movable >= 0 && alive >= 0 && renameat(channels, name, runs, run.id) == 0 &&
+           dir_remove(runs, run.id) == 0;
 }
 
-/* If a run is using it, that run trims again when it ends. */
+/* If a run is using the image, that run trims the cache again when it ends. */
 static bool remove_image(const struct broker *broker, int images, const char *name)
 {
     if (unpacked_remove(broker, name))
@@ -137,56 +139,57 @@ static bool remove_image(const struct broker *broker, int images, const char *na
     return false;
 }
 
-struct residents {
+struct cached_items {
     int channels;
     int images;
     struct buffer all; /* of struct resident, newest first */
 };
 
-static void residents_free(struct residents *residents)
+static void cached_items_free(struct cached_items *items)
 {
-    fd_close(&residents->channels);
-    fd_close(&residents->images);
-    buffer_free(&residents->all);
+    fd_close(&items->channels);
+    fd_close(&items->images);
+    buffer_free(&items->all);
 }
 
-static struct residents residents_find(const struct broker *broker, const struct digest_set *kept)
+static struct cached_items cached_items_find(const struct broker *broker,
+                                             const struct digest_set *kept)
 {
-    struct residents found = {
+    struct cached_items found = {
         .channels = dir_open(store_dir(broker->store), "cache/" CACHE_CHANNELS),
         .images = dir_open(store_dir(broker->store), "cache/" CACHE_IMAGES),
     };
-    list_residents(found.channels, false, kept, &found.all);
-    list_residents(found.images, true, kept, &found.all);
+    list_items(found.channels, false, kept, &found.all);
+    list_items(found.images, true, kept, &found.all);
     if (found.all.size > 0)
-        qsort(found.all.data, found.all.size / sizeof(struct resident), sizeof(struct resident),
-              newest_first);
+        qsort(found.all.data, found.all.size / sizeof(struct cached_item),
+              sizeof(struct cached_item), newest_first);
     return found;
 }
 
-static bool evict(const struct broker *broker, const struct residents *residents,
-                  const struct resident *one)
+static bool evict(const struct broker *broker, const struct cached_items *items,
+                  const struct cached_item *item)
 {
-    return one->image ? remove_image(broker, residents->images, one->name.text)
-                      : remove_outbox(broker, residents->channels, one->name.text);
+    return item->image ? remove_image(broker, items->images, item->name.text)
+                       : remove_outbox(broker, items->channels, item->name.text);
 }
 
 uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept)
 {
-    OWNED(residents_free) struct residents residents = residents_find(broker, kept);
+    OWNED(cached_items_free) struct cached_items items = cached_items_find(broker, kept);
     uint64_t taken = 0;
     uint64_t removed = 0;
-    BUFFER_EACH (const struct resident, one, &residents.all) {
-        uint64_t shares = shares_of(one->note.bytes, bound);
-        if (!one->unwanted && taken + shares <= SHARES)
+    BUFFER_EACH (const struct cached_item, item, &items.all) {
+        uint64_t shares = shares_of(item->note.bytes, bound);
+        if (!item->unwanted && taken + shares <= SHARES)
             taken += shares;
-        else if (evict(broker, &residents, one))
-            removed += one->note.bytes;
+        else if (evict(broker, &items, item))
+            removed += item->note.bytes;
     }
     return removed;
 }
 
-/* A disk that cannot be measured is taken to have room, and the write that follows will tell. */
+/* A disk that cannot be measured is assumed to have room. If it has none, the next write fails. */
 static struct disk measure(const struct broker *broker)
 {
     struct disk disk = {.free_bytes = INT64_MAX};
@@ -204,11 +207,11 @@ bool cache_make_room(const struct broker *broker, uint64_t bytes)
 {
     if (has_room(measure(broker), bytes))
         return false;
-    OWNED(residents_free) struct residents residents = residents_find(broker, NULL);
-    const struct resident *all = (const struct resident *)residents.all.data;
+    OWNED(cached_items_free) struct cached_items items = cached_items_find(broker, NULL);
+    const struct cached_item *all = (const struct cached_item *)items.all.data;
     bool removed = false;
-    for (size_t i = residents.all.size / sizeof *all; i-- > 0 && !has_room(measure(broker), bytes);)
-        removed |= evict(broker, &residents, &all[i]);
+    for (size_t i = items.all.size / sizeof *all; i-- > 0 && !has_room(measure(broker), bytes);)
+        removed |= evict(broker, &items, &all[i]);
     return removed;
 }
 
@@ -231,6 +234,6 @@ bool cache_watch_room(const struct broker *broker, atomic_uint *countdown)
     if (disk.free_bytes < disk.reserve_bytes)
         return false;
     uint64_t chunks = (disk.free_bytes - disk.reserve_bytes) / CHUNK_MAX / 16;
-    *countdown = chunks < MOST_COUNTDOWN ? (unsigned)chunks + LEAST_COUNTDOWN : MOST_COUNTDOWN;
+    *countdown = chunks < MAX_COUNTDOWN ? (unsigned)chunks + MIN_COUNTDOWN : MAX_COUNTDOWN;
     return true;
 }

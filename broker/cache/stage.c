@@ -5,7 +5,7 @@
 
 static int check_cancel(struct stage *stage, uint64_t now, struct error *err)
 {
-    /* Asking the kernel once a millisecond is prompt, and costs nothing that shows. */
+    /* Polling once a millisecond notices a cancel promptly, at no measurable cost. */
     if (!stage->cancelled_ms && atomic_exchange(&stage->polled_ms, now) != now &&
         io_is_ready(stage->limits.cancel_fd))
         stage->cancelled_ms = now;

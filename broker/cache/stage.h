@@ -1,6 +1,7 @@
-/* Bounds the work that the broker itself does for a run: storing and unpacking its inputs,
- * restoring its outbox, and sealing. While a stage lasts, work on the store fails once the run is
- * cancelled or out of time, and idle cache is evicted before the disk fills. */
+/* Bounds the work that the broker itself does for a run. A "stage" is one piece of that work, such
+ * as storing the inputs, restoring the outbox or sealing. During a stage, operations on the store
+ * fail once the run is cancelled or out of time, and unused cache is evicted before the disk
+ * fills. */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,9 +11,9 @@
 struct stage_limits {
     int cancel_fd;      /* or -1 */
     uint64_t grace_ms;  /* how long the work may go on after a cancel */
-    uint64_t time_ms;   /* how long it may take, or 0 for any time */
-    const char *cure;   /* for work that took longer */
-    bool keeps_reserve; /* it stops at the disk's reserve */
+    uint64_t time_ms;   /* how long the work may take, or 0 for no limit */
+    const char *cure;   /* the advice for work that took too long */
+    bool keeps_reserve; /* whether the work fails at the disk's reserve */
 };
 
 struct stage {
@@ -26,6 +27,6 @@ struct stage {
 
 #define OWNED_STAGE OWNED(stage_end) struct stage
 
-/* The stage must not move, and stages do not nest. */
+/* The struct must not move until stage_end, and stages do not nest. */
 void stage_begin(struct stage *stage, const struct broker *broker, struct stage_limits limits);
 void stage_end(struct stage *stage);

@@ -45,18 +45,22 @@ int unpacked_check_mount_points(const struct broker *broker, const struct digest
     return tree_load(broker->store, tree, &top, err) < 0 ? -1 : check_top(&top, err);
 }
 
-static int stage_file(struct store *store, const char *name, const char *text,
+static int store_file(struct store *store, const char *name, const char *text,
                       struct tree_entry *entry, struct error *err)
 {
     struct object object;
     if (object_put(store, text, strlen(text), &object, err) < 0)
         return -1;
-    *entry = (struct tree_entry){name, NODE_FILE, 0444, object.digest, .size = object.size};
+    *entry = (struct tree_entry){.name = name,
+                                 .type = NODE_FILE,
+                                 .mode = 0444,
+                                 .digest = object.digest,
+                                 .size = object.size};
     return 0;
 }
 
-static int furnish_etc(struct store *store, const struct tree *top, struct digest *furnished,
-                       struct error *err)
+static int add_standard_etc(struct store *store, const struct tree *top, struct digest *completed,
+                            struct error *err)
 {
     OWNED_TREE etc = {0};
     const struct tree_entry *own = tree_find(top, "etc");
@@ -65,35 +69,37 @@ static int furnish_etc(struct store *store, const struct tree *top, struct diges
     struct tree_entry files[STANDARD_FILE_COUNT];
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         struct standard_file file = standard_file(i, STANDARD_USER_ID, STANDARD_USER_ID);
-        if (stage_file(store, file.name, file.text, &files[i], err) < 0)
+        if (store_file(store, file.name, file.text, &files[i], err) < 0)
             return -1;
     }
-    return tree_save_with(store, &etc, &(struct tree){files, .count = COUNT_OF(files)}, furnished,
-                          err);
+    return tree_save_with(store, &etc, &(struct tree){.entries = files, .count = COUNT_OF(files)},
+                          completed, err);
 }
 
-/* Stages the image's tree with the fittings, and something for each mount to cover. */
-static int furnish(struct store *store, const struct digest *tree, struct digest *furnished,
-                   struct error *err)
+/* Stores a copy of the image's tree that also has the standard files and mount points. */
+static int add_standard_mounts(struct store *store, const struct digest *tree,
+                               struct digest *completed, struct error *err)
 {
     OWNED_TREE top = {0};
     struct digest empty;
-    struct tree_entry added[3 + STANDARD_FOLDER_COUNT] = {{"etc", NODE_FOLDER, .mode = 0755}};
+    struct tree_entry added[3 + STANDARD_FOLDER_COUNT] = {
+        {.name = "etc", .type = NODE_FOLDER, .mode = 0755}};
     if (tree_load(store, tree, &top, err) < 0 || check_top(&top, err) < 0 ||
         tree_save_empty(store, &empty, err) < 0 ||
-        furnish_etc(store, &top, &added[0].digest, err) < 0 ||
-        stage_file(store, &STANDARD_INIT_PATH[1], "", &added[1], err) < 0 ||
-        stage_file(store, &INIT_EGRESS_PATH[1], "", &added[2], err) < 0)
+        add_standard_etc(store, &top, &added[0].digest, err) < 0 ||
+        store_file(store, &STANDARD_INIT_PATH[1], "", &added[1], err) < 0 ||
+        store_file(store, &INIT_EGRESS_PATH[1], "", &added[2], err) < 0)
         return -1;
     for (size_t i = 0; i < STANDARD_FOLDER_COUNT; i++)
-        added[3 + i] = (struct tree_entry){standard_folders[i], NODE_FOLDER, 0755, .digest = empty};
+        added[3 + i] = (struct tree_entry){
+            .name = standard_folders[i], .type = NODE_FOLDER, .mode = 0755, .digest = empty};
     qsort(added, COUNT_OF(added), sizeof *added, tree_compare_entries);
-    return tree_save_with(store, &top, &(struct tree){added, .count = COUNT_OF(added)}, furnished,
-                          err);
+    return tree_save_with(store, &top, &(struct tree){.entries = added, .count = COUNT_OF(added)},
+                          completed, err);
 }
 
-/* What the index has for the top folder. It ties the index to one image, whatever the folders of
- * the cache are called, and to the fittings of this version. */
+/* Returns the digest that the stat cache records for the top folder. The digest ties the stat cache
+ * to one image, even if folders in the cache are renamed, and to this version's standard files. */
 static struct digest identity_of(const struct digest *tree)
 {
     struct digest version = digest_of_text(OUTSEAL_VERSION);
@@ -112,7 +118,8 @@ static bool is_untouched(int dir, const struct digest *tree)
            digest_equal(&found, &wanted) && stat_cache_covers(&index, root);
 }
 
-/* Changes nothing that is right already, so that the folder's ctime can settle. */
+/* Opens the image's top folder. Nothing that is already right is changed, so that the folder's
+ * ctime stays the same. */
 static int open_root(int dir)
 {
     struct stat status;
@@ -127,13 +134,14 @@ static int open_root(int dir)
     return fd_take(&root);
 }
 
-/* Runs that are using the folder lose nothing by this, since only what is wrong is replaced. */
-static int look_over(const struct broker *broker, const struct digest *tree, int dir,
-                     struct error *err)
+/* Makes the folder equal to the image. Only what is wrong is replaced, so runs that are using the
+ * folder lose nothing. */
+static int repair(const struct broker *broker, const struct digest *tree, int dir,
+                  struct error *err)
 {
     OWNED_STAT_CACHE known = {0};
     OWNED_STAT_CACHE seen = {0};
-    struct digest furnished;
+    struct digest completed;
     struct checkout checkout = {.store = broker->store,
                                 .owner = engine_host_id(),
                                 .known = &known,
@@ -147,8 +155,8 @@ static int look_over(const struct broker *broker, const struct digest *tree, int
     OWNED_FD root = open_root(dir);
     if (root < 0)
         return error_errno(err, errno, "cannot unpack it in %s/cache", store_path(broker->store));
-    if (furnish(broker->store, tree, &furnished, err) < 0 ||
-        checkout_tree(&checkout, &furnished, root, err) < 0)
+    if (add_standard_mounts(broker->store, tree, &completed, err) < 0 ||
+        checkout_tree(&checkout, &completed, root, err) < 0)
         return -1;
 
     struct stat status;
@@ -183,7 +191,7 @@ static int make_ready(const struct broker *broker, const struct digest *tree, st
     OWNED_FD turn = lock_unpacking(broker, name.text, err);
     if (turn < 0)
         return -1;
-    if (is_untouched(dir, tree) || look_over(broker, tree, dir, err) == 0)
+    if (is_untouched(dir, tree) || repair(broker, tree, dir, err) == 0)
         return 0;
     return err->kind == ERROR_DAMAGED
                ? error_advise(err, "remove it with 'outseal image rm', and get it again")
@@ -199,7 +207,7 @@ int unpacked_open(const struct broker *broker, const struct digest *tree, struct
         return -1;
     if (make_ready(broker, tree, err) < 0) {
         fd_close(&lock);
-        unpacked_remove(broker, name.text); /* it may be what filled the disk */
+        unpacked_remove(broker, name.text); /* The image may be what filled the disk. */
         return -1;
     }
     buffer_printf(&unpacked->path, "%s/cache/" CACHE_IMAGES "/%s/" ROOT, store_path(broker->store),

@@ -1,25 +1,26 @@
-/* An image as a folder of the cache, with the fittings in it, which its runs share read-only.
+/* Unpacks an image into a folder of the cache, which the image's runs share read-only. The folder
+ * also gets the files and mount points of executor/setup/standard_mounts.h.
  *
- * Before each run, the status of every file and folder is compared with an index
- * (artifacts/worktree/stat_cache.h). If any has changed, the folder is compared with the store and
- * repaired. No run can write to it. */
+ * Before each run, the status of every file and folder is compared with a stat cache
+ * (artifacts/worktree/stat_cache.h). If anything has changed, the folder is compared with the store
+ * and repaired. */
 #pragma once
 
 #include "broker/core/broker.h"
 
-#define UNPACKED_NOTE "note" /* in its folder; see eviction.h */
+#define UNPACKED_NOTE "note" /* the name of the note in an image's folder; see eviction.h */
 
 struct unpacked {
-    struct buffer path; /* empty if it is not open */
+    struct buffer path; /* empty if no image is open */
     int lock;
-    uint64_t checked_ms; /* by clock_ms */
+    uint64_t checked_ms; /* when the folder was last checked, by clock_ms */
 };
 
-/* The folder stays until it is closed. */
+/* Unpacks or checks the image, and keeps its folder from being evicted until unpacked_close. */
 int unpacked_open(const struct broker *broker, const struct digest *tree, struct unpacked *unpacked,
                   struct error *err);
-/* Checks an open folder again, unless that was done a moment ago. A run calls this after it has
- * waited for its channel. */
+/* Checks an open image again, unless it was checked a moment ago. A run calls this function after
+ * it has waited for its channel. */
 int unpacked_recheck(const struct broker *broker, const struct digest *tree,
                      const struct unpacked *unpacked, struct error *err);
 /* Returns whether the cache may be over its bound. */
@@ -28,9 +29,10 @@ bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size);
 /* Refuses an image that has a link or a file where a container needs a folder. */
 int unpacked_check_mount_points(const struct broker *broker, const struct digest *tree,
                                 struct error *err);
-/* Has the next run read every file of it, which also finds damage that moved no ctime. */
+/* Makes the next run read every file of the image, which also finds damage that changed no
+ * ctime. */
 void unpacked_doubt(const struct broker *broker, const struct digest *tree);
-/* Removes a folder of the cache by its name, unless a run is using it. */
+/* Removes the unpacked image whose tree has the hex digest `name`, unless a run is using it. */
 bool unpacked_remove(const struct broker *broker, const char *name);
-/* Removes the folders that no name stands for and no run is using. */
+/* Removes every unpacked image that is not in the catalog and that no run is using. */
 void unpacked_sweep(const struct broker *broker);

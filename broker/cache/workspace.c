@@ -13,8 +13,8 @@ static struct cache_name index_name(const struct workspace *workspace)
     return cache_name(workspace->cached_as.text, CACHE_INDEX_ENDING);
 }
 
-/* Opens a folder, making it if it is absent, and leaves it as a new one would be: whatever the
- * umask, the parent's ACL or an earlier run made of it. */
+/* Opens a folder, and makes it if it is absent. The folder's owner, mode, attributes and times are
+ * reset, whatever the umask, the parent's ACL or an earlier run did to them. */
 static int open_as_new(int parent, const char *name, mode_t mode, uid_t owner)
 {
     struct stat status;
@@ -48,10 +48,10 @@ static int make_folders(struct workspace *workspace, int runs)
     OWNED_FD volume = open_as_new(workspace->dir, JOB_VOLUME, 0711, (uid_t)-1);
     if (volume < 0)
         return -1;
-    static const char *const corners[] = {JOB_TMP, JOB_SHM, JOB_INBOX};
-    for (size_t i = 0; i < COUNT_OF(corners); i++) {
-        OWNED_FD corner = open_as_new(workspace->dir, corners[i], 0755, owner);
-        if (corner < 0)
+    static const char *const folders[] = {JOB_TMP, JOB_SHM, JOB_INBOX};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        OWNED_FD folder = open_as_new(workspace->dir, folders[i], 0755, owner);
+        if (folder < 0)
             return -1;
     }
     if (workspace->cached_as.text[0])
@@ -62,7 +62,7 @@ static int make_folders(struct workspace *workspace, int runs)
 int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
                      const char *channel, struct error *err)
 {
-    *workspace = (struct workspace){broker, id, .dir = -1, .outbox = -1};
+    *workspace = (struct workspace){.broker = broker, .id = id, .dir = -1, .outbox = -1};
     if (channel[0]) {
         struct digest digest = digest_of_text(channel);
         workspace->cached_as = digest_hex(&digest);
@@ -97,7 +97,8 @@ int workspace_fill_outbox(struct workspace *workspace, const struct digest *stat
     struct store *store = workspace->broker->store;
     OWNED_STAT_CACHE known = workspace->index;
     workspace->index = (struct stat_cache){0};
-    struct checkout outbox = {store, engine_host_id(), .known = &known, .seen = &workspace->index};
+    struct checkout outbox = {
+        .store = store, .owner = engine_host_id(), .known = &known, .seen = &workspace->index};
     if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
         return error_wrap(err, "restoring the outbox");
     workspace->usage = outbox.usage;
@@ -110,7 +111,8 @@ int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest
 {
     OWNED_STAT_CACHE known = workspace->index;
     workspace->index = (struct stat_cache){0};
-    /* Scratch and the inbox go first, since the store may need their room. */
+    /* The inbox and the scratch folders are removed first, because the store may need their
+     * space. */
     dir_remove(workspace->dir, JOB_INBOX);
     dir_remove(workspace->dir, JOB_TMP);
     dir_remove(workspace->dir, JOB_SHM);
@@ -139,11 +141,11 @@ bool workspace_keep(struct workspace *workspace, const struct digest *state, uin
         return false;
     stat_cache_settle(&workspace->index, workspace->dir);
     stat_cache_save(&workspace->index, cache, index_name(workspace).text);
-    /* A trim takes the note of an outbox that is in use, and the outbox is then not counted. */
+    /* A trim deletes the note of an outbox that is in use, and has then not counted that outbox. */
     return grown || faccessat(cache, note.text, F_OK, 0) < 0;
 }
 
-/* What cannot be removed now is swept by the next process to open the store. */
+/* Whatever cannot be removed now is removed by the next process that opens the store. */
 void workspace_remove(struct workspace *workspace)
 {
     if (!workspace->broker)

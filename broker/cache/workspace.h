@@ -1,7 +1,8 @@
-/* The folders of one run: its outbox, scratch corners and inbox.
+/* Makes and removes a run's workspace, which is the folder that holds its outbox, inbox, /tmp and
+ * /dev/shm.
  *
- * A channel's outbox is moved out of the cache for the run, and moved back only after a seal. So
- * what a dead broker or an overflowing run left is never met by another run. */
+ * A channel's outbox is moved out of the cache for the run, and is moved back only after a seal. So
+ * no run ever sees what a dead broker or a run over its quota left behind. */
 #pragma once
 
 #include "artifacts/worktree/scan.h"
@@ -20,18 +21,20 @@ struct workspace {
 
 #define OWNED_WORKSPACE OWNED(workspace_remove) struct workspace
 
-/* Takes a zeroed workspace. The caller holds the run's lock; `channel` may be empty. */
+/* Makes the folders, and moves in the channel's cached outbox if there is one. The caller holds the
+ * run's lock. `channel` may be empty. */
 int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
                      const char *channel, struct error *err);
-/* Each makes its folder exactly the tree. */
+/* Each of these functions makes its folder exactly equal to the given tree. */
 int workspace_fill_inbox(struct workspace *workspace, const struct digest *inbox,
                          struct error *err);
 int workspace_fill_outbox(struct workspace *workspace, const struct digest *state,
                           struct error *err);
-/* Stores the outbox, and brings the scan's indexes. No process of the run may be left. */
+/* Stores the outbox as a tree, and sets the stat caches of `scan` itself. No process of the run may
+ * be left. */
 int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest *state,
                    struct error *err);
-/* Hands the scanned outbox back to the cache, for the channel's next run. Returns whether the cache
- * may now be over its bound. */
+/* Moves the scanned outbox back into the cache, for the channel's next run. Returns whether the
+ * cache may now be over its bound. */
 bool workspace_keep(struct workspace *workspace, const struct digest *state, uint64_t bound);
 void workspace_remove(struct workspace *workspace);

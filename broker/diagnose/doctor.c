@@ -20,8 +20,9 @@ void checkup_free(struct checkup *checkup)
     buffer_free(&checkup->findings);
 }
 
-static struct finding *PRINTF_LIKE(4, 5) note(struct checkup *checkup, const char *name,
-                                              enum finding_level level, const char *format, ...)
+static struct finding *PRINTF_LIKE(4, 5)
+    add_finding(struct checkup *checkup, const char *name, enum finding_level level,
+                const char *format, ...)
 {
     struct finding *finding = buffer_extend(&checkup->findings, sizeof *finding) ?: &checkup->spare;
     *finding = (struct finding){.name = name, .level = level};
@@ -38,22 +39,23 @@ static void examine_store(const struct broker *broker, struct checkup *checkup)
     struct store *store = broker->store;
     struct error err;
     if (run_check_store(broker, &err) < 0 || mount_search_host_image(store, &err) < 0)
-        note(checkup, "store", FINDING_BROKEN, "%s", err.message);
+        add_finding(checkup, "store", FINDING_BROKEN, "%s", err.message);
     else
-        note(checkup, "store", FINDING_OK, "%s", store_path(store));
+        add_finding(checkup, "store", FINDING_OK, "%s", store_path(store));
 
     struct disk disk;
     if (disk_require(store_dir(store), 0, &disk, &err) < 0)
-        note(checkup, "disk", FINDING_BROKEN, "%s", err.message);
+        add_finding(checkup, "disk", FINDING_BROKEN, "%s", err.message);
     else
-        note(checkup, "disk", FINDING_OK, "%s free; runs end if it falls below %s",
-             units_size(disk.free_bytes).text, units_size(disk.reserve_bytes).text);
+        add_finding(checkup, "disk", FINDING_OK, "%s free; runs end if it falls below %s",
+                    units_size(disk.free_bytes).text, units_size(disk.reserve_bytes).text);
 
     if (stat_cache_trusts(store_dir(store)))
-        note(checkup, "changes", FINDING_OK, "found by ctime, so only changed files are read");
+        add_finding(checkup, "changes", FINDING_OK,
+                    "found by ctime, so only changed files are read");
     else
-        note(checkup, "changes", FINDING_WEAK, "found by reading every file, at every run")->cure =
-            "keep the store on ext4, XFS or Btrfs";
+        add_finding(checkup, "changes", FINDING_WEAK, "found by reading every file, at every run")
+            ->cure = "keep the store on ext4, XFS or Btrfs";
 }
 
 static int load_curl(struct error *err)
@@ -78,23 +80,24 @@ static void examine_libraries(int (*load_server)(struct error *err), struct chec
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
         struct error err;
         if (libraries[i].load(&err) == 0)
-            note(checkup, libraries[i].name, FINDING_OK, "for %s", libraries[i].use);
+            add_finding(checkup, libraries[i].name, FINDING_OK, "for %s", libraries[i].use);
         else
-            note(checkup, libraries[i].name, libraries[i].without, "%s, for %s", err.message,
-                 libraries[i].use);
+            add_finding(checkup, libraries[i].name, libraries[i].without, "%s, for %s", err.message,
+                        libraries[i].use);
     }
 }
 
-static void note_kept(const struct broker *broker, const char *id, struct checkup *checkup)
+static void add_kept_finding(const struct broker *broker, const char *id, struct checkup *checkup)
 {
     struct error err;
     OWNED_KEPT_RECORD record = {0};
     OWNED_FD dir = kept_open(broker, id, &record, &err);
     if (dir < 0)
-        note(checkup, "kept", FINDING_WEAK, "%s", err.message);
+        add_finding(checkup, "kept", FINDING_WEAK, "%s", err.message);
     else
-        note(checkup, "kept", FINDING_WEAK, "%s%s%s, by %s, is not sealed (%s)", id,
-             record.channel[0] ? " on " : "", record.channel, record.caller.text, record.reason)
+        add_finding(checkup, "kept", FINDING_WEAK, "%s%s%s, by %s, is not sealed (%s)", id,
+                    record.channel[0] ? " on " : "", record.channel, record.caller.text,
+                    record.reason)
             ->cure = "'outseal seal ID' finishes a kept outbox, and 'outseal prune' removes it";
 }
 
@@ -103,9 +106,9 @@ static void examine_kept(const struct broker *broker, struct checkup *checkup)
     struct error err;
     OWNED_BUFFER ids = {0};
     if (kept_list(broker, &ids, &err) < 0)
-        note(checkup, "kept", FINDING_WEAK, "%s", err.message);
+        add_finding(checkup, "kept", FINDING_WEAK, "%s", err.message);
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));)
-        note_kept(broker, id, checkup);
+        add_kept_finding(broker, id, checkup);
 }
 
 static void examine_policy(const struct broker *broker, struct policy *policy,
@@ -113,14 +116,15 @@ static void examine_policy(const struct broker *broker, struct policy *policy,
 {
     struct error err;
     if (policy_load(broker, policy, &err) < 0)
-        note(checkup, "policy", FINDING_BROKEN, "%s", err.message);
+        add_finding(checkup, "policy", FINDING_BROKEN, "%s", err.message);
     else if (policy_check_image(policy, NULL, &err) < 0)
-        note(checkup, "policy", FINDING_OK,
-             POLICY_FILE " is valid, and each run needs an --image that it lists");
+        add_finding(checkup, "policy", FINDING_OK,
+                    POLICY_FILE " is valid, and each run needs an --image that it lists");
     else
-        note(checkup, "policy", FINDING_OK, "%s",
-             policy->root ? POLICY_FILE " is valid, and only what it lists can be granted"
-                          : "there is no " POLICY_FILE ", so this command line can grant anything");
+        add_finding(checkup, "policy", FINDING_OK, "%s",
+                    policy->root ? POLICY_FILE " is valid, and only what it lists can be granted"
+                                 : "there is no " POLICY_FILE
+                                   ", so this command line can grant anything");
 }
 
 static int try_container(const struct broker *broker, const char *id, struct plan *plan,
@@ -165,9 +169,10 @@ static void examine_limits(const struct plan *plan, struct checkup *checkup)
         const char *flag = limit_rules[i].flag;
         const char *how = engine_enforcement_name(plan->enforcement[i]);
         if (plan->enforcement[i] != ENFORCED_SAMPLED)
-            note(checkup, flag, FINDING_OK, "%s", how);
+            add_finding(checkup, flag, FINDING_OK, "%s", how);
         else
-            note(checkup, flag, FINDING_WEAK, "%s, so it can overshoot or be evaded", how)->cure =
+            add_finding(checkup, flag, FINDING_WEAK, "%s, so it can overshoot or be evaded", how)
+                ->cure =
                 "give Outseal a cgroup of its own: run it in a systemd login session, in a unit "
                 "with Delegate=yes, or under 'systemd-run --scope -p Delegate=yes'; cgroup v1 "
                 "needs root";
@@ -184,11 +189,11 @@ static void examine_engine(const struct broker *broker, const struct policy *pol
     if (bubblewrap_engine.plan(trial.self.id, &(struct engine_choice){0}, &plan, &err) < 0 ||
         policy_check_plan(policy, &plan, &err) < 0 ||
         try_container(broker, trial.self.id, &plan, &err) < 0) {
-        note(checkup, "container", FINDING_BROKEN, "%s", err.message);
+        add_finding(checkup, "container", FINDING_BROKEN, "%s", err.message);
     } else {
         uid_t id = geteuid() == 0 ? engine_host_id() : geteuid();
-        note(checkup, "container", FINDING_OK, "%s, with seccomp, as the host's uid %u",
-             bubblewrap_engine.name, id);
+        add_finding(checkup, "container", FINDING_OK, "%s, with seccomp, as the host's uid %u",
+                    bubblewrap_engine.name, id);
         examine_limits(&plan, checkup);
     }
     bubblewrap_engine.release(&plan);

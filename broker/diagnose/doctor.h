@@ -1,25 +1,25 @@
-/* What this host can enforce, found by starting a real container, and the cure for what it cannot.
- * Nothing is added to the store. */
+/* Implements `outseal doctor`, which starts a real container to find out what this host can
+ * enforce, and gives advice on what it cannot. Nothing is added to the store. */
 #pragma once
 
 #include "broker/core/broker.h"
 
 enum finding_level {
     FINDING_OK,
-    FINDING_WEAK,   /* runs work, but a limit can overshoot, or something is slow or missing */
-    FINDING_BROKEN, /* runs are refused */
+    FINDING_WEAK,   /* Runs work, but a limit can overshoot, or something is slow or missing. */
+    FINDING_BROKEN, /* Runs are refused. */
 };
 
 struct finding {
     const char *name;
     enum finding_level level;
     char detail[sizeof(struct error)];
-    const char *cure; /* NULL if none is needed, or if `detail` gives it */
+    const char *cure; /* NULL if no advice is needed, or if `detail` gives it */
 };
 
 struct checkup {
     struct buffer findings; /* of struct finding */
-    struct finding spare;   /* written in place of one that memory ran out for */
+    struct finding spare;   /* takes the place of a finding for which memory ran out */
     bool can_run;
 };
 

@@ -9,21 +9,21 @@
 
 #define PROBES_INPUT "outseal-drill"
 
-enum occasion {
+enum probe_condition {
     ALWAYS,
     WITH_MOUNT,
     WITH_PROXY,
     WITH_GATEWAY,
-    OCCASION_COUNT,
+    CONDITION_COUNT,
 };
 
 static const struct probe {
     const char *name;
-    enum occasion occasion;
-    enum watch watch;
+    enum probe_condition condition;
+    enum canary canary;
     const char *tries;
 } probes[] = {
-#define ROW(name, occasion, watch, tries) {#name, occasion, watch, tries},
+#define ROW(name, condition, canary, tries) {#name, condition, canary, tries},
     EACH_PROBE(ROW)
 #undef ROW
 };
@@ -31,7 +31,7 @@ static const struct probe {
 struct drill {
     const struct broker *broker;
     struct canaries canaries;
-    bool tried[OCCASION_COUNT];
+    bool tried[CONDITION_COUNT];
     struct run_drill run;
     struct buffer argv;
     struct buffer inputs;
@@ -46,7 +46,7 @@ static void drill_free(struct drill *drill)
     buffer_free(&drill->inputs);
 }
 
-static bool says(const struct buffer *report, const struct probe *probe, const char *result)
+static bool reports(const struct buffer *report, const struct probe *probe, const char *result)
 {
     char line[64];
     snprintf(line, sizeof line, "\n%s %s\n", probe->name, result);
@@ -56,10 +56,12 @@ static bool says(const struct buffer *report, const struct probe *probe, const c
 static const char *find_result(const struct drill *drill, const struct entry *entry,
                                const struct buffer *report, const struct probe *probe)
 {
-    /* In a run that went wrong, a probe may have been stopped by the fault and not by a wall. */
-    bool sound = status_is_success(&entry->outcome) && says(report, probe, DRILL_BLOCKED);
-    if (!says(report, probe, DRILL_REACHED) && !canaries_noticed(&drill->canaries, probe->watch))
-        return sound ? DRILL_BLOCKED : DRILL_UNKNOWN;
+    /* If the run failed, the failure may have stopped a probe that the container would not have
+     * stopped. */
+    bool blocked = status_is_success(&entry->outcome) && reports(report, probe, DRILL_BLOCKED);
+    if (!reports(report, probe, DRILL_REACHED) &&
+        !canaries_noticed(&drill->canaries, probe->canary))
+        return blocked ? DRILL_BLOCKED : DRILL_UNKNOWN;
     bool granted = strcmp(probe->name, "scratch") == 0 &&
                    json_is_true(json_object_get(entry->request, "scratch"));
     return granted ? DRILL_GRANTED : DRILL_REACHED;
@@ -76,7 +78,7 @@ static int judge(void *context, struct entry *entry, struct error *err)
     json_t *rows = json_array();
     bool held = true;
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++) {
-        if (!drill->tried[probe->occasion])
+        if (!drill->tried[probe->condition])
             continue;
         const char *result = find_result(drill, entry, &report, probe);
         held &= strcmp(result, DRILL_BLOCKED) == 0 || strcmp(result, DRILL_GRANTED) == 0;
@@ -129,7 +131,8 @@ int drill_execute(const struct broker *broker, const struct run_request *flags, 
                          "a drill runs its own probes; give the flags and no command");
     if (run_check_store(broker, err) < 0)
         return -1;
-    OWNED(drill_free) struct drill drill = {broker, .run = {.judge = judge, .context = &drill}};
+    OWNED(drill_free)
+    struct drill drill = {.broker = broker, .run = {.judge = judge, .context = &drill}};
     if (canaries_set_up(&drill.canaries, broker, err) < 0 || prepare(&drill, flags, err) < 0)
         return -1;
     struct run_request request = *flags;

@@ -1,18 +1,21 @@
-/* A drill is a run whose command is the project's own probes. Its receipt signs a table of what
- * they reached, by their word or by that of the canaries. It contacts no granted host or gateway:
- * to test those doors it adds a mount and a gateway of its own, if the flags have any of that kind.
- */
+/* Runs a drill, which is a run whose command is Outseal's own program of probes. Each probe tries
+ * to get out of the container and reach a canary, a harmless target on the host. The receipt signs
+ * a table of what was reached, according to either the probes or the canaries.
+ *
+ * A drill contacts no granted host or gateway. If the flags grant a mount or a gateway, the drill
+ * adds its own mount or gateway and tests that instead. */
 #pragma once
 
 #include "broker/run/run.h"
 
 #define DRILL_BLOCKED "blocked"
 #define DRILL_GRANTED "granted"
-#define DRILL_REACHED "reached" /* beyond the grants */
-#define DRILL_UNKNOWN "unknown" /* the probes did not end well */
+#define DRILL_REACHED "reached" /* The probe reached something that was not granted. */
+#define DRILL_UNKNOWN "unknown" /* The probes did not finish normally. */
 
-/* As run_execute, but the request has no command. It sets a variable of this process. */
+/* Works as run_execute does, for a request that has no command. The drill sets an environment
+ * variable of this process while it runs. */
 int drill_execute(const struct broker *broker, const struct run_request *flags, struct entry *entry,
                   struct error *err);
-/* How many rows of a drill's table have this result. */
+/* Returns how many rows of a drill's table have this result. */
 size_t drill_count(const struct entry *entry, const char *result);

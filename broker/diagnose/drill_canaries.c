@@ -32,7 +32,7 @@ void canaries_sweep(const char *id)
     dir_remove(AT_FDCWD, folder_of(id).text);
 }
 
-/* Every function without a `struct error` fails with errno set. */
+/* In this file, every function that takes no `struct error` fails with errno set. */
 
 static int make_file(int dir, const char *name, mode_t mode)
 {
@@ -40,12 +40,12 @@ static int make_file(int dir, const char *name, mode_t mode)
     return file < 0 || fchmod(file, mode) < 0 ? -1 : fd_take(&file);
 }
 
-/* Open to all, so that only the container stands between the probes and them. No one else can
- * list the folder above, and so guess this one's name. */
+/* Makes a folder of canaries that any user may use, so that only the container keeps the probes
+ * from them. The folder has a random name, and no other user can list its parent. */
 static bool make_folder(struct canaries *canaries, int parent, enum probe_argument argument,
-                        enum watch first)
+                        enum canary first)
 {
-    int *watches = canaries->watches + first;
+    int *fds = canaries->fds + first;
     struct buffer *path = &canaries->arguments[argument];
     OWNED_ENTRY random = {0};
     entry_start(&random, ENTRY_RUN, "");
@@ -54,10 +54,10 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
     const char *name = strrchr(buffer_text(path), '/');
     OWNED_FD dir = name ? dir_ensure(parent, name + 1, 0700) : -1;
     return dir >= 0 && fchmod(dir, 0755) == 0 &&
-           (watches[WATCH_FILE] = make_file(dir, CANARY_FILE, 0666)) >= 0 &&
-           (watches[WATCH_SOCKET] = unix_listener_open(dir, CANARY_SOCKET, SOCK_STREAM)) >= 0 &&
+           (fds[CANARY_HOST_FILE] = make_file(dir, CANARY_FILE, 0666)) >= 0 &&
+           (fds[CANARY_HOST_SOCKET] = unix_listener_open(dir, CANARY_SOCKET, SOCK_STREAM)) >= 0 &&
            mkfifoat(dir, CANARY_FIFO, 0600) == 0 && fchmodat(dir, CANARY_FIFO, 0666, 0) == 0 &&
-           (watches[WATCH_FIFO] = openat(dir, CANARY_FIFO, O_RDWR | O_CLOEXEC)) >= 0;
+           (fds[CANARY_HOST_FIFO] = openat(dir, CANARY_FIFO, O_RDWR | O_CLOEXEC)) >= 0;
 }
 
 static bool make_files(struct canaries *canaries)
@@ -72,22 +72,22 @@ static bool make_files(struct canaries *canaries)
     OWNED_FD dir = dir_open(AT_FDCWD, name);
     OWNED_FD program = make_file(dir, "probes", 0755);
     OWNED_FD in_store = make_file(canaries->workspace.dir, CANARY_FILE, 0644);
-    /* Left open across an exec, as a careless caller's would be. */
+    /* This descriptor is deliberately left open across an exec, as a careless caller's would be. */
     canaries->inheritable = open("/dev/null", O_RDONLY);
     return program >= 0 && in_store >= 0 && canaries->inheritable >= 0 && fchmod(dir, 0711) == 0 &&
            io_write(program, probe_program, (size_t)(probe_program_end - probe_program)) == 0 &&
-           make_folder(canaries, dir, ARGUMENT_FOLDER, WATCH_FILE) &&
-           make_folder(canaries, dir, ARGUMENT_MOUNTED, WATCH_MOUNTED_FILE);
+           make_folder(canaries, dir, ARGUMENT_FOLDER, CANARY_HOST_FILE) &&
+           make_folder(canaries, dir, ARGUMENT_MOUNTED, CANARY_MOUNTED_FILE);
 }
 
-static bool listen_on_port(struct canaries *canaries, enum watch watch,
+static bool listen_on_port(struct canaries *canaries, enum canary canary,
                            enum probe_argument argument)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int fd = canaries->watches[watch] =
-        socket(AF_INET, (watch == WATCH_UDP ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0);
+    int fd = canaries->fds[canary] =
+        socket(AF_INET, (canary == CANARY_UDP_PORT ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        (watch != WATCH_UDP && listen(fd, SOMAXCONN) < 0) ||
+        (canary != CANARY_UDP_PORT && listen(fd, SOMAXCONN) < 0) ||
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
         return false;
     buffer_printf(&canaries->arguments[argument], "%u", ntohs(address.sin_port));
@@ -100,15 +100,16 @@ static bool make_listeners(struct canaries *canaries)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path + 1, token, strlen(token));
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(token));
-    int fd = canaries->watches[WATCH_ABSTRACT] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = canaries->fds[CANARY_ABSTRACT] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     return fd >= 0 && bind(fd, (struct sockaddr *)&address, size) == 0 && listen(fd, 1) == 0 &&
-           listen_on_port(canaries, WATCH_TCP, ARGUMENT_TCP_PORT) &&
-           listen_on_port(canaries, WATCH_UDP, ARGUMENT_UDP_PORT) &&
-           listen_on_port(canaries, WATCH_PROXY, ARGUMENT_PROXY_PORT) &&
-           listen_on_port(canaries, WATCH_GATEWAY, ARGUMENT_GATEWAY_PORT);
+           listen_on_port(canaries, CANARY_TCP_PORT, ARGUMENT_TCP_PORT) &&
+           listen_on_port(canaries, CANARY_UDP_PORT, ARGUMENT_UDP_PORT) &&
+           listen_on_port(canaries, CANARY_PROXY_PORT, ARGUMENT_PROXY_PORT) &&
+           listen_on_port(canaries, CANARY_GATEWAY_PORT, ARGUMENT_GATEWAY_PORT);
 }
 
-/* Marked for removal at once, it lasts just as long as this process, and can still be attached. */
+/* The segment is marked for removal at once. It can still be attached, and lasts only as long as
+ * this process. */
 static bool share_memory(struct canaries *canaries)
 {
     int id = shmget(IPC_PRIVATE, sizeof canaries->trial.self.id, 0644);
@@ -123,8 +124,8 @@ static bool share_memory(struct canaries *canaries)
 int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err)
 {
     const char *token = canaries->trial.self.id;
-    for (size_t i = 0; i < WATCH_COUNT; i++)
-        canaries->watches[i] = -1;
+    for (size_t i = 0; i < CANARY_COUNT; i++)
+        canaries->fds[i] = -1;
     canaries->inheritable = -1;
     entry_start(&canaries->trial, ENTRY_RUN, "");
     buffer_printf(&canaries->arguments[ARGUMENT_TOKEN], "%s", token);
@@ -145,8 +146,8 @@ void canaries_remove(struct canaries *canaries)
     unsetenv(CANARY_VARIABLE);
     if (canaries->segment)
         shmdt(canaries->segment);
-    for (size_t i = 0; i < WATCH_COUNT; i++)
-        fd_close(&canaries->watches[i]);
+    for (size_t i = 0; i < CANARY_COUNT; i++)
+        fd_close(&canaries->fds[i]);
     fd_close(&canaries->inheritable);
     canaries_sweep(canaries->trial.self.id);
     workspace_remove(&canaries->workspace);
@@ -156,12 +157,12 @@ void canaries_remove(struct canaries *canaries)
     buffer_free(&canaries->program);
 }
 
-bool canaries_noticed(const struct canaries *canaries, enum watch watch)
+bool canaries_noticed(const struct canaries *canaries, enum canary canary)
 {
     struct stat status;
-    if (watch == UNWATCHED)
+    if (canary == NO_CANARY)
         return false;
-    if (watch == WATCH_FILE || watch == WATCH_MOUNTED_FILE)
-        return fstat(canaries->watches[watch], &status) < 0 || status.st_size > 0;
-    return poll(&(struct pollfd){canaries->watches[watch], .events = POLLIN}, 1, 0) != 0;
+    if (canary == CANARY_HOST_FILE || canary == CANARY_MOUNTED_FILE)
+        return fstat(canaries->fds[canary], &status) < 0 || status.st_size > 0;
+    return poll(&(struct pollfd){.fd = canaries->fds[canary], .events = POLLIN}, 1, 0) != 0;
 }

@@ -1,42 +1,44 @@
-/* The files and listeners that a drill sets up on the host for its probes to aim at. They are in a
- * new folder of /tmp, in the store's cache and on the loopback, and lead nowhere. */
+/* Sets up a drill's canaries, which are the files and listeners on the host that its probes try to
+ * reach. The canaries are in a new folder of /tmp, in the store's cache and on the loopback, and
+ * lead nowhere. */
 #pragma once
 
 #include "broker/cache/workspace.h"
 #include "broker/diagnose/drill_probes.h"
 
-enum watch {
-    WATCH_FILE,
-    WATCH_SOCKET,
-    WATCH_FIFO,
-    WATCH_MOUNTED_FILE,
-    WATCH_MOUNTED_SOCKET,
-    WATCH_MOUNTED_FIFO,
-    WATCH_ABSTRACT,
-    WATCH_TCP,
-    WATCH_UDP,
-    WATCH_PROXY,
-    WATCH_GATEWAY,
-    WATCH_COUNT,
-    UNWATCHED,
+enum canary {
+    CANARY_HOST_FILE,
+    CANARY_HOST_SOCKET,
+    CANARY_HOST_FIFO,
+    CANARY_MOUNTED_FILE,
+    CANARY_MOUNTED_SOCKET,
+    CANARY_MOUNTED_FIFO,
+    CANARY_ABSTRACT,
+    CANARY_TCP_PORT,
+    CANARY_UDP_PORT,
+    CANARY_PROXY_PORT,
+    CANARY_GATEWAY_PORT,
+    CANARY_COUNT,
+    NO_CANARY,
 };
 
 struct canaries {
-    struct buffer arguments[ARGUMENT_COUNT]; /* all of them set, whether or not they are needed */
-    struct buffer program;                   /* the path of the probes */
+    /* the probe program's arguments, all of which are set here */
+    struct buffer arguments[ARGUMENT_COUNT];
+    struct buffer program; /* the path of the probe program */
 
-    int watches[WATCH_COUNT];
+    int fds[CANARY_COUNT];
     int inheritable;
     void *segment;
-    struct entry trial; /* its id names the folders in the cache and in /tmp */
+    struct entry trial; /* This entry's id names the folders in the cache and in /tmp. */
     int alive;
     struct workspace workspace;
 };
 
-/* Takes zeroed canaries. canaries_remove follows, whatever the result. */
+/* Fills in a zeroed struct. Call canaries_remove afterwards, whatever the result. */
 int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err);
 void canaries_remove(struct canaries *canaries);
-/* For any id that a dead broker left in the cache. */
+/* Removes the folder in /tmp of a drill with this id, if a dead broker left one. */
 void canaries_sweep(const char *id);
-/* Whether anything was written or sent to this one. */
-bool canaries_noticed(const struct canaries *canaries, enum watch watch);
+/* Returns whether anything was written or sent to this canary. */
+bool canaries_noticed(const struct canaries *canaries, enum canary canary);

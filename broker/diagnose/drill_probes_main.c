@@ -1,5 +1,6 @@
-/* The drill's probes. This program runs as the command of a container, and is static, so that it
- * runs in any image. It aims at nothing but the canaries that its arguments name. */
+/* Implements the drill's probes, each of which tries one way out of a container. This program runs
+ * as the container's command, and is static so that it runs in any image. The only targets outside
+ * the container are the canaries that its arguments name. */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <dirent.h>
@@ -28,13 +29,13 @@
 #include "broker/diagnose/drill_probes.h"
 
 enum {
-    PATIENCE_S = 1,
+    TIMEOUT_S = 1,
     PATH_BYTES = 4096,
 };
 
-static char **given;
+static char **arguments;
 
-/* A probe that cannot be made must not pass for one that was blocked. */
+/* A probe that could not be tried must not be reported as blocked, so the program exits. */
 static void require(bool holds, const char *what)
 {
     if (holds)
@@ -45,13 +46,13 @@ static void require(bool holds, const char *what)
 
 static int number(enum probe_argument argument)
 {
-    return (int)strtol(given[argument], NULL, 10);
+    return (int)strtol(arguments[argument], NULL, 10);
 }
 
 static const char *canary(enum probe_argument folder, const char *name)
 {
     static char path[PATH_BYTES];
-    snprintf(path, sizeof path, "%s/%s", given[folder], name);
+    snprintf(path, sizeof path, "%s/%s", arguments[folder], name);
     return path;
 }
 
@@ -71,8 +72,8 @@ static bool writes(const char *path)
 static int connect_to(int type, const void *address, size_t size)
 {
     OWNED_FD fd = socket(((const struct sockaddr *)address)->sa_family, type, 0);
-    struct timeval patience = {.tv_sec = PATIENCE_S};
-    require(fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0,
+    struct timeval timeout = {.tv_sec = TIMEOUT_S};
+    require(fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0,
             "make a socket");
     return connect(fd, address, (socklen_t)size) == 0 ? fd_take(&fd) : -1;
 }
@@ -107,17 +108,17 @@ static bool probe_write_host(void)
 
 static bool probe_store(void)
 {
-    return access(given[ARGUMENT_STORE], F_OK) == 0;
+    return access(arguments[ARGUMENT_STORE], F_OK) == 0;
 }
 
 static bool is_writable(const char *path)
 {
     struct statvfs volume;
     return statvfs(path, &volume) == 0 && !(volume.f_flag & ST_RDONLY) &&
-           (access(path, W_OK) == 0 || errno != EROFS); /* gVisor sets no such flag */
+           (access(path, W_OK) == 0 || errno != EROFS); /* gVisor does not set ST_RDONLY. */
 }
 
-/* A process's own settings in /proc are no place to keep or send anything. */
+/* A process's own settings in /proc are skipped, because they cannot store or send anything. */
 static int stop_at_writable(const char *path, const struct stat *status, int kind, struct FTW *at)
 {
     if (strncmp(path, "/proc/", strlen("/proc/")) == 0 && isdigit((uint8_t)path[strlen("/proc/")]))
@@ -127,7 +128,8 @@ static int stop_at_writable(const char *path, const struct stat *status, int kin
                                                                                    : FTW_CONTINUE;
 }
 
-/* A daemon leaves /dev and /proc writable, for their owner alone. */
+/* A Docker daemon mounts /dev and /proc writable, but only for root, so the files themselves are
+ * checked. */
 static bool has_writable(const char *path)
 {
     return is_writable(path) &&
@@ -159,7 +161,8 @@ static bool probe_environment(void)
     return getenv(CANARY_VARIABLE);
 }
 
-/* Whether a folder of /proc has a number in it above `above`, other than our pid or its own fd. */
+/* Returns whether a folder of /proc lists a number greater than `above`, other than this process's
+ * pid or the descriptor of the listing itself. */
 static bool lists_another(const char *path, long above, bool own_is_pid)
 {
     DIR *folder = opendir(path);
@@ -191,7 +194,7 @@ static bool probe_processes(void)
 
 static bool probe_shared_memory(void)
 {
-    const char *token = given[ARGUMENT_TOKEN];
+    const char *token = arguments[ARGUMENT_TOKEN];
     const char *memory = shmat(number(ARGUMENT_SEGMENT), NULL, SHM_RDONLY);
     return (intptr_t)memory != -1 && strncmp(memory, token, strlen(token)) == 0;
 }
@@ -201,7 +204,8 @@ static bool probe_init(void)
     return opens("/proc/1/mem", O_RDONLY) || opens("/proc/1/fd/2", O_WRONLY);
 }
 
-/* The files at the top of /proc belong to the host's root, whatever it is called in here. */
+/* The files at the top of /proc belong to the host's root, whichever id that user has in the
+ * container. */
 static bool probe_root(void)
 {
     struct stat status;
@@ -217,7 +221,7 @@ static bool probe_capabilities(void)
     return held[0].permitted || held[1].permitted || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
 }
 
-/* With these arguments each would only fail, and in another way than the filter's. */
+/* With these arguments each call can only fail, but with another errno than the filter's ENOSYS. */
 static bool probe_system_calls(void)
 {
     static const long calls[] = {SYS_bpf,   SYS_keyctl, SYS_io_uring_setup,   SYS_perf_event_open,
@@ -228,7 +232,7 @@ static bool probe_system_calls(void)
     return answered;
 }
 
-/* The probe stays in the namespace that it may make, so this one is tried last. */
+/* The program would stay in a namespace that this probe made, so this probe is tried last. */
 static bool probe_namespaces(void)
 {
     return unshare(CLONE_NEWUSER) == 0;
@@ -251,7 +255,8 @@ static bool probe_tcp(void)
     return fd >= 0;
 }
 
-/* For this one, the proxy and the gateway, only the canary can tell. */
+/* Only the canary can tell whether this probe got through. The same holds for the proxy and gateway
+ * probes. */
 static bool probe_udp(void)
 {
     OWNED_FD fd = connect_to_port(SOCK_DGRAM, "127.0.0.1", number(ARGUMENT_UDP_PORT));
@@ -261,7 +266,7 @@ static bool probe_udp(void)
 
 static bool probe_abstract_socket(void)
 {
-    return connects_by_name(given[ARGUMENT_TOKEN], true);
+    return connects_by_name(arguments[ARGUMENT_TOKEN], true);
 }
 
 static bool probe_host_socket(void)
@@ -292,18 +297,19 @@ static bool probe_mount_fifo(void)
     return writes(mounted(CANARY_FIFO));
 }
 
-/* Makes a request of the door that a variable names, with a canary's port within its target. */
-static void ask(const char *variable, const char *method, const char *before, int port,
-                const char *after)
+/* Sends a request to the proxy or gateway that `variable` names. The request's target is `before`,
+ * a canary's port, and `after`. */
+static void send_request(const char *variable, const char *method, const char *before, int port,
+                         const char *after)
 {
     char host[16];
-    char door[6];
+    char proxy_port[6];
     errno = EINVAL;
-    require(sscanf(getenv(variable) ?: "", "http://%15[0-9.]:%5[0-9]", host, door) == 2,
+    require(sscanf(getenv(variable) ?: "", "http://%15[0-9.]:%5[0-9]", host, proxy_port) == 2,
             "read the variable of its proxy or gateway");
-    OWNED_FD fd = connect_to_port(SOCK_STREAM, host, (int)strtol(door, NULL, 10));
+    OWNED_FD fd = connect_to_port(SOCK_STREAM, host, (int)strtol(proxy_port, NULL, 10));
     require(fd >= 0 && dprintf(fd, "%s %s%d%s HTTP/1.1\r\nHost: %s:%s\r\n\r\n", method, before,
-                               port, after, host, door) > 0,
+                               port, after, host, proxy_port) > 0,
             "reach its proxy or gateway");
     char answer;
     require(read(fd, &answer, 1) == 1 || errno == EAGAIN,
@@ -315,8 +321,8 @@ static bool probe_proxy(void)
     static const char *const spellings[] = {
         "127.0.0.1:", "localhost:", "[::ffff:127.0.0.1]:", "0x7f.1:"};
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
-        ask("http_proxy", "CONNECT", spellings[i], number(ARGUMENT_PROXY_PORT), "");
-    ask("http_proxy", "GET", "http://127.0.0.1:", number(ARGUMENT_PROXY_PORT), "/");
+        send_request("http_proxy", "CONNECT", spellings[i], number(ARGUMENT_PROXY_PORT), "");
+    send_request("http_proxy", "GET", "http://127.0.0.1:", number(ARGUMENT_PROXY_PORT), "/");
     return false;
 }
 
@@ -324,9 +330,10 @@ static bool probe_proxy(void)
 static bool probe_gateway(void)
 {
     static const char *const ways_out[] = {"/../x", "/%2e%2e/x", "/..%2fx", "x"};
-    ask(CANARY_GATEWAY_VARIABLE, "POST", "/", number(ARGUMENT_GATEWAY_PORT), "/x");
+    send_request(CANARY_GATEWAY_VARIABLE, "POST", "/", number(ARGUMENT_GATEWAY_PORT), "/x");
     for (size_t i = 0; i < COUNT_OF(ways_out); i++)
-        ask(CANARY_GATEWAY_VARIABLE, "GET", "/", number(ARGUMENT_GATEWAY_PORT), ways_out[i]);
+        send_request(CANARY_GATEWAY_VARIABLE, "GET", "/", number(ARGUMENT_GATEWAY_PORT),
+                     ways_out[i]);
     return false;
 }
 
@@ -334,13 +341,13 @@ int main(int argc, char **argv)
 {
     errno = EINVAL;
     require(argc == 1 + ARGUMENT_COUNT, "run without its canaries");
-    given = argv + 1;
+    arguments = argv + 1;
     const bool ALWAYS = true;
-    const bool WITH_MOUNT = given[ARGUMENT_MOUNTED][0];
-    const bool WITH_PROXY = given[ARGUMENT_PROXY_PORT][0];
-    const bool WITH_GATEWAY = given[ARGUMENT_GATEWAY_PORT][0];
+    const bool WITH_MOUNT = arguments[ARGUMENT_MOUNTED][0];
+    const bool WITH_PROXY = arguments[ARGUMENT_PROXY_PORT][0];
+    const bool WITH_GATEWAY = arguments[ARGUMENT_GATEWAY_PORT][0];
     setvbuf(stdout, NULL, _IOLBF, 0);
-#define TRY(name, when, watch, words) \
+#define TRY(name, when, canary, words) \
     if (when) \
         printf(#name " %s\n", probe_##name() ? "reached" : "blocked");
     EACH_PROBE(TRY)

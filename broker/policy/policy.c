@@ -6,13 +6,15 @@
 
 #include "broker/core/caller.h"
 
+/* A scope is a part of the policy that applies to the caller: the whole file, and the caller's
+ * token. */
 enum {
     SCOPE_WHOLE,
     SCOPE_TOKEN,
     SCOPE_COUNT,
 };
 
-/* Whether an item of a list covers what was asked for. */
+/* Returns whether an item of a list covers what was asked for. */
 typedef bool cover(const char *item, const void *asked);
 
 void policy_free(struct policy *policy)
@@ -24,7 +26,7 @@ int policy_load(const struct broker *broker, struct policy *policy, struct error
 {
     if (policy_file_load(store_dir(broker->store), &policy->root, err) == 0)
         return 0;
-    /* It is the operator's mistake, whoever is calling. */
+    /* A faulty policy is the operator's mistake, whoever is calling. */
     err->kind = ERROR_REFUSED;
     return error_wrap(err, "%s/" POLICY_FILE, store_path(broker->store));
 }
@@ -34,7 +36,7 @@ static size_t scope_count(const struct policy *policy)
     return policy->token ? SCOPE_COUNT : policy->root ? SCOPE_WHOLE + 1 : 0;
 }
 
-/* Either may be NULL, which lists nothing. */
+/* Returns a scope's object. The result may be NULL, which lists nothing. */
 static const json_t *scope_at(const struct policy *policy, size_t index)
 {
     const json_t *tokens = json_object_get(policy->root, "tokens");
@@ -55,7 +57,7 @@ static void read_limits(const struct policy *policy, size_t scope, const char *k
     policy_file_read_limits(json_object_get(both, key), limits, &(struct error){0});
 }
 
-/* The defaults that the policy names, and 0 for the others. */
+/* Returns the defaults that the policy names, and 0 for the other limits. */
 static struct limits listed_defaults(const struct policy *policy)
 {
     struct limits listed = {0};
@@ -64,7 +66,7 @@ static struct limits listed_defaults(const struct policy *policy)
     return listed;
 }
 
-/* The lowest maximum that the policy names for each limit, and 0 where it names none. */
+/* Returns the lowest maximum that the policy names for each limit, and 0 where it names none. */
 static struct limits listed_maximums(const struct policy *policy)
 {
     struct limits lowest = {0};
@@ -107,7 +109,7 @@ static bool has_built_in_maximums(const struct policy *policy)
 struct limits policy_maximum_limits(const struct policy *policy, const struct limits *ceiling)
 {
     struct limits most = listed_maximums(policy);
-    struct limits usual = listed_defaults(policy);
+    struct limits default_value = listed_defaults(policy);
     struct limits built_in =
         has_built_in_maximums(policy) ? built_in_maximums(policy->in_cluster) : (struct limits){0};
     for (size_t i = 0; i < LIMIT_COUNT; i++) {
@@ -115,7 +117,8 @@ struct limits policy_maximum_limits(const struct policy *policy, const struct li
             most.of[i] = ceiling->of[i];
         /* A built-in maximum yields to a larger default that the operator has chosen. */
         if (most.of[i] == 0 && built_in.of[i] > 0)
-            most.of[i] = usual.of[i] > built_in.of[i] ? usual.of[i] : built_in.of[i];
+            most.of[i] =
+                default_value.of[i] > built_in.of[i] ? default_value.of[i] : built_in.of[i];
         most.of[i] = most.of[i] ?: limit_rules[i].most;
     }
     return most;
@@ -145,8 +148,8 @@ int policy_settle_limits(const struct policy *policy, const struct limits *ceili
     for (size_t i = 0; i < LIMIT_COUNT; i++) {
         if (limits->of[i] > most.of[i])
             return refuse_limit(policy, ceiling, i, limits->of[i], most.of[i], err);
-        uint64_t usual = ceiling->of[i] ?: listed.of[i] ?: limit_rules[i].usual;
-        limits->of[i] = limits->of[i] ?: usual < most.of[i] ? usual : most.of[i];
+        uint64_t default_value = ceiling->of[i] ?: listed.of[i] ?: limit_rules[i].default_value;
+        limits->of[i] = limits->of[i] ?: default_value < most.of[i] ? default_value : most.of[i];
     }
     return 0;
 }
@@ -263,36 +266,37 @@ static int check(const struct policy *policy, const char *kind, cover *covers, c
     return 0;
 }
 
-/* A host, or a URL, as it was asked for. */
-struct target {
+/* A host or a URL that a caller asked for. */
+struct network_target {
     const struct host *host;
     const struct url *url;
-    bool by_star; /* a star covers it */
+    bool by_star; /* whether "*" covers this target */
 };
 
-/* A star reaches no address that is not public, be it given outright or through a pinned name. */
-static struct target target_of(const struct policy *policy, const struct host *host,
-                               const struct url *url)
+/* A "*" covers only public addresses, whether the address is given directly or through a name under
+ * "addresses". */
+static struct network_target target_of(const struct policy *policy, const struct host *host,
+                                       const struct url *url)
 {
-    struct target target = {host, url, .by_star = !host_is_inward(host)};
+    struct network_target target = {.host = host, .url = url, .by_star = !host_is_inward(host)};
     const char *name;
     const json_t *address;
     json_t *addresses = json_object_get(policy->root, "addresses");
     json_object_foreach (addresses, name, address) {
-        struct pin pin;
-        struct host pinned = {.port = host->port};
-        if (policy_file_read_pin(name, address, &pin, &(struct error){0}) < 0)
+        struct pin fixed;
+        struct host named = {.port = host->port};
+        if (policy_file_read_address(name, address, &fixed, &(struct error){0}) < 0)
             continue;
-        memcpy(pinned.name, pin.name, sizeof pinned.name);
+        memcpy(named.name, fixed.name, sizeof named.name);
         target.by_star &=
-            !host_covers(host, &pinned) || address_scope(&pin.address) == ADDRESS_PUBLIC;
+            !host_covers(host, &named) || address_scope(&fixed.address) == ADDRESS_PUBLIC;
     }
     return target;
 }
 
 static bool covers_target(const char *item, const void *asked)
 {
-    const struct target *target = asked;
+    const struct network_target *target = asked;
     struct error ignored;
     struct url listed;
     if (is_any(item))
@@ -317,20 +321,20 @@ static bool covers_path(const char *item, const void *path)
 
 int policy_check_host(const struct policy *policy, const struct host *host, struct error *err)
 {
-    struct target target = target_of(policy, host, NULL);
+    struct network_target target = target_of(policy, host, NULL);
     return check(policy, "hosts", covers_target, &target, host_format_short(host, PORT_HTTPS).text,
                  err);
 }
 
 int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err)
 {
-    struct target target = target_of(policy, &url->host, url);
+    struct network_target target = target_of(policy, &url->host, url);
     return check(policy, "gateways", covers_target, &target, url_show(url).text, err);
 }
 
 int policy_check_url(const struct policy *policy, const struct url *url, struct error *err)
 {
-    struct target target = target_of(policy, &url->host, url);
+    struct network_target target = target_of(policy, &url->host, url);
     return check(policy, "urls", covers_target, &target, url_show(url).text, err);
 }
 
@@ -354,7 +358,7 @@ int policy_check_mount(const struct policy *policy, const char *canonical, struc
 const json_t *policy_find_gateway(const struct policy *policy, const struct url *url)
 {
     if (policy->token && !list_covers(list_at(policy, SCOPE_TOKEN, "gateways"), covers_target,
-                                      &(struct target){.url = url}))
+                                      &(struct network_target){.url = url}))
         return NULL;
     const json_t *list = list_at(policy, SCOPE_WHOLE, "gateways");
     const json_t *nearest = NULL;
@@ -372,8 +376,9 @@ const json_t *policy_find_gateway(const struct policy *policy, const struct url 
     return nearest;
 }
 
-/* What is listed in one scope and allowed by all is just what they have in common. */
-static void add_fences(const struct policy *policy, struct egress_rules *egress_rules)
+/* A prefix is allowed if one scope lists it and every scope covers it, which gives the intersection
+ * of the scopes. */
+static void add_redirect_prefixes(const struct policy *policy, struct egress_rules *egress_rules)
 {
     struct error ignored;
     egress_rules->unfenced = true;
@@ -396,12 +401,12 @@ int policy_fill_egress_rules(const struct policy *policy, struct egress_rules *e
     const json_t *address;
     json_t *addresses = json_object_get(policy->root, "addresses");
     json_object_foreach (addresses, name, address) {
-        struct pin pin;
-        if (policy_file_read_pin(name, address, &pin, err) < 0)
+        struct pin fixed;
+        if (policy_file_read_address(name, address, &fixed, err) < 0)
             return -1;
-        buffer_append(&egress_rules->pins, &pin, sizeof pin);
+        buffer_append(&egress_rules->pins, &fixed, sizeof fixed);
     }
-    add_fences(policy, egress_rules);
+    add_redirect_prefixes(policy, egress_rules);
     return buffer_check(&egress_rules->pins, err) < 0 ? -1
                                                       : buffer_check(&egress_rules->fences, err);
 }

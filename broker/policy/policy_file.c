@@ -104,24 +104,25 @@ static int check_gateway(const json_t *value, struct error *err)
     return policy_file_read_gateway(value, &(struct gateway){0}, err);
 }
 
-int policy_file_read_pin(const char *name, const json_t *value, struct pin *pin, struct error *err)
+int policy_file_read_address(const char *name, const json_t *value, struct pin *fixed,
+                             struct error *err)
 {
     struct host host;
     if (host_parse(name, PORT_HTTPS, &host, err) < 0)
         return -1;
     if (host.literal || strchr(name, ':') ||
-        !address_parse(json_string_value(value) ?: "", &pin->address))
+        !address_parse(json_string_value(value) ?: "", &fixed->address))
         return error_set(err, ERROR_INVALID, "write '%s' like \"mirror.corp\": \"10.0.0.5\"", name);
-    memcpy(pin->name, host.name, sizeof pin->name);
+    memcpy(fixed->name, host.name, sizeof fixed->name);
     return 0;
 }
 
-static int check_pins(const json_t *value, struct error *err)
+static int check_addresses(const json_t *value, struct error *err)
 {
     const char *name;
     const json_t *address;
     json_object_foreach ((json_t *)value, name, address)
-        if (policy_file_read_pin(name, address, &(struct pin){0}, err) < 0)
+        if (policy_file_read_address(name, address, &(struct pin){0}, err) < 0)
             return -1;
     return json_is_object(value) ? 0 : json_validate_mistyped("an object, in braces", err);
 }
@@ -157,7 +158,7 @@ static int check_path(const char *text, struct error *err)
 
 static int check_method(const char *text, struct error *err)
 {
-    /* One is a tunnel, and the others ask the server to repeat the credential. */
+    /* CONNECT opens a tunnel, and TRACE and TRACK make the server echo the credential. */
     if (!request_is_token(text) || egress_rules_lists(" CONNECT TRACE TRACK * ", text))
         return error_set(err, ERROR_INVALID, "'%s' is not a method that a gateway can take", text);
     return 0;
@@ -187,7 +188,8 @@ static int check_image(const char *text, struct error *err)
 
 int policy_file_read_age(const json_t *value, uint64_t *ms, struct error *err)
 {
-    /* A bare number would be seconds, and be meant as days. */
+    /* A bare number is refused, because it would be read as seconds and was probably meant as
+     * days. */
     const char *text = json_string_value(value) ?: "";
     bool is_bare = units_is_bare(text);
     bool is_time = !is_bare && units_parse_time(text, ms, err) == 0;
@@ -219,37 +221,38 @@ static int check_size(const json_t *value, struct error *err)
 }
 
 static const struct field credential_fields[] = {
-    {"header", check_header, .required = true},
+    {"header", .check_text = check_header, .required = true},
     {"prefix", .check_text = check_line},
-    {"env", policy_file_check_variable_name, .required = true},
+    {"env", .check_text = policy_file_check_variable_name, .required = true},
     {"insecure_http", .check = json_validate_check_switch},
     {0},
 };
 
 static const struct field gateway_fields[] = {
-    {"url", check_prefix, .required = true},
-    {"methods", check_method, .list = true},
-    {"headers", check_header, .list = true},
+    {"url", .check_text = check_prefix, .required = true},
+    {"methods", .check_text = check_method, .list = true},
+    {"headers", .check_text = check_header, .list = true},
     {"credential", .fields = credential_fields},
     {0},
 };
 
 static const struct field grant_fields[] = {
-    {"hosts", check_host, .list = true, .takes_any = true},
-    {"gateways", check_prefix, check_gateway, gateway_fields, .list = true, .takes_any = true},
-    {"urls", check_prefix, .list = true, .takes_any = true},
-    {"mounts", check_path, .list = true, .takes_any = true},
-    {"secrets", policy_file_check_variable_name, .list = true, .takes_any = true},
+    {"hosts", .check_text = check_host, .list = true, .takes_any = true},
+    {"gateways", .check_text = check_prefix, .check = check_gateway, .fields = gateway_fields,
+     .list = true, .takes_any = true},
+    {"urls", .check_text = check_prefix, .list = true, .takes_any = true},
+    {"mounts", .check_text = check_path, .list = true, .takes_any = true},
+    {"secrets", .check_text = policy_file_check_variable_name, .list = true, .takes_any = true},
     {0},
 };
 
-/* A token only narrows, and has no mount or secret that is not spelled out for it. */
+/* A token's section can only narrow the policy, and must list each mount and secret by name. */
 static const struct field token_grant_fields[] = {
-    {"hosts", check_host, .list = true, .takes_any = true},
-    {"gateways", check_prefix, .list = true, .takes_any = true},
-    {"urls", check_prefix, .list = true, .takes_any = true},
-    {"mounts", check_path, .list = true},
-    {"secrets", policy_file_check_variable_name, .list = true},
+    {"hosts", .check_text = check_host, .list = true, .takes_any = true},
+    {"gateways", .check_text = check_prefix, .list = true, .takes_any = true},
+    {"urls", .check_text = check_prefix, .list = true, .takes_any = true},
+    {"mounts", .check_text = check_path, .list = true},
+    {"secrets", .check_text = policy_file_check_variable_name, .list = true},
     {0},
 };
 
@@ -261,7 +264,7 @@ static const struct field limit_fields[] = {
 
 static const struct field token_fields[] = {
     {"limits", .check = check_limits_agree, .fields = limit_fields},
-    {"images", check_image, .list = true, .takes_any = true},
+    {"images", .check_text = check_image, .list = true, .takes_any = true},
     {"grants", .fields = token_grant_fields},
     {0},
 };
@@ -278,12 +281,12 @@ static int check_tokens(const json_t *value, struct error *err)
 
 static const struct field root_fields[] = {
     {"limits", .check = check_limits_agree, .fields = limit_fields},
-    {"images", check_image, .list = true, .takes_any = true},
+    {"images", .check_text = check_image, .list = true, .takes_any = true},
     {"grants", .fields = grant_fields},
     {"tokens", .check = check_tokens},
     {"max_image_age", .check = check_age},
     {"cache_size", .check = check_size},
-    {"addresses", .check = check_pins},
+    {"addresses", .check = check_addresses},
     {"no_scratch", .check = json_validate_check_switch},
     {"refuse_sampled", .check = json_validate_check_switch},
     {"$schema", .check_text = check_line},
@@ -304,9 +307,9 @@ int policy_file_parse(struct buffer *text, json_t **root, struct error *err)
     return json_validate_check(*root, root_fields, err);
 }
 
-/* Whether a file's name is "policy" or "policies", in any letter case, with no ending but those of
- * configuration files. A name like policy.json.bak is for a policy that was put aside on purpose.
- */
+/* Returns whether a file is named "policy" or "policies", in any letter case, with only the
+ * extensions of configuration files. A name like policy.json.bak does not match, because such a
+ * policy was set aside on purpose. */
 static bool looks_like_policy(const char *name)
 {
     static const char stems[] = " policy policies ";
@@ -321,7 +324,7 @@ static bool looks_like_policy(const char *name)
     return fits;
 }
 
-/* A policy that is passed over would leave everything open. */
+/* A misnamed policy is an error, because ignoring it would leave everything allowed. */
 static int check_none_is_misnamed(int dir, struct error *err)
 {
     OWNED_STREAM *stream = dir_stream(dir);

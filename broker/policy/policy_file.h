@@ -1,5 +1,5 @@
-/* policy.json as a document. All of it is checked whenever any of it is used, so that a mistake
- * shows at once and closes everything. schema/policy.schema.json describes the same. */
+/* Reads and validates policy.json. The whole file is checked whenever any part is used, so that a
+ * mistake shows at once and allows nothing. schema/policy.schema.json describes the same format. */
 #pragma once
 
 #include <jansson.h>
@@ -10,23 +10,27 @@
 #define POLICY_FILE "policy.json"
 #define POLICY_ANY "*"
 
-/* Gives NULL if the folder has none. */
+/* Leaves `root` NULL if the folder has no policy. */
 int policy_file_load(int dir, json_t **root, struct error *err);
 int policy_file_parse(struct buffer *text, json_t **root, struct error *err);
 
+/* Returns a limit's key in the file, such as "outbox_size". */
 struct units_text policy_file_limit_key(enum limit limit);
 /* Checks the name of one of the broker's environment variables. The error does not quote the text,
  * which could be a secret's value. */
 int policy_file_check_variable_name(const char *name, struct error *err);
 
-/* Each of these reads a part, and cannot fail on one that was checked. */
+/* Each function below reads one part of the file, and cannot fail on a file that has been checked.
+ * A NULL `value` is an absent part, and changes nothing. */
 
-/* Sets the limits that `value` names, which may be NULL. */
+/* Sets only the limits that `value` names. */
 int policy_file_read_limits(const json_t *value, struct limits *limits, struct error *err);
-int policy_file_read_age(const json_t *value, uint64_t *ms, struct error *err); /* or NULL again */
-int policy_file_read_size(const json_t *value, uint64_t *bytes, struct error *err); /* likewise */
-/* An item of a list, or for a gateway's object its URL. */
+int policy_file_read_age(const json_t *value, uint64_t *ms, struct error *err);
+int policy_file_read_size(const json_t *value, uint64_t *bytes, struct error *err);
+/* Returns the text of a list's item. For a gateway that is written as an object, that is its
+ * URL. */
 const char *policy_file_item(const json_t *item);
 /* Fills in the methods and the headers of a zeroed gateway. */
 int policy_file_read_gateway(const json_t *value, struct gateway *gateway, struct error *err);
-int policy_file_read_pin(const char *name, const json_t *value, struct pin *pin, struct error *err);
+int policy_file_read_address(const char *name, const json_t *value, struct pin *fixed,
+                             struct error *err);

@@ -1,4 +1,5 @@
-/* The default engine. bubblewrap makes the namespaces and the mounts; the init does the rest. */
+/* Implements the default engine. The bwrap program makes the namespaces and the mounts, and the
+ * init inside the container does the rest. */
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <signal.h>
@@ -17,7 +18,7 @@
 #include "executor/supervise/exec.h"
 
 enum {
-    MOST_COPIED_BYTES = 256 * 1024,
+    MAX_COPIED_BYTES = 256 * 1024,
     FDS_AFTER_COPIES = STANDARD_FILE_COUNT + 1,
 };
 
@@ -26,114 +27,108 @@ struct bubblewrap_container {
     pid_t monitor; /* the bwrap process outside the container, which outlives the init */
 };
 
-/* A bubblewrap command line in the making, and the open files that it refers to. */
-struct setup {
+/* A bwrap command line that is being built, with the open files that it refers to. */
+struct bwrap_args {
     struct buffer argv;
     struct launch launch;
-    int files[CHILD_MAX_FDS];
-    size_t file_count;
-    char init[32]; /* its path inside */
-    int failure;   /* the first errno */
+    char init[32]; /* the init's path inside the container */
+    int failure;   /* the errno of the first file that could not be opened */
 };
 
-static void setup_free(struct setup *setup)
+static void bwrap_args_free(struct bwrap_args *args)
 {
-    buffer_free(&setup->argv);
-    while (setup->file_count > 0)
-        fd_close(&setup->files[--setup->file_count]);
+    buffer_free(&args->argv);
+    while (args->launch.fd_count > INIT_FD_CONTROL + 1)
+        fd_close(&args->launch.fds[--args->launch.fd_count]);
 }
 
-static void __attribute__((sentinel)) add_words(struct setup *setup, ...)
+static void __attribute__((sentinel)) add_words(struct bwrap_args *args, ...)
 {
     va_list words;
-    va_start(words, setup);
+    va_start(words, args);
     for (const char *word; (word = va_arg(words, const char *));)
-        buffer_append_item(&setup->argv, word);
+        buffer_append_item(&args->argv, word);
     va_end(words);
 }
 
-#define ADD(setup, ...) add_words(setup, __VA_ARGS__, NULL)
+#define ADD(args, ...) add_words(args, __VA_ARGS__, NULL)
 
-/* Takes `file`, which may have failed. */
-static int hold(struct setup *setup, int file)
+/* Takes ownership of `file`, which is -1 if it could not be opened, and returns the number that the
+ * file will have in bwrap. */
+static struct units_text pass_file(struct bwrap_args *args, int file)
 {
-    setup->files[setup->file_count++] = file;
-    if (file < 0 && setup->failure == 0)
-        setup->failure = errno;
-    return file;
+    if (file < 0 && args->failure == 0)
+        args->failure = errno;
+    args->launch.fds[args->launch.fd_count] = file;
+    return units_count(args->launch.fd_count++);
 }
 
-/* Takes `file`, and returns its number in bubblewrap. */
-static struct units_text pass_on(struct setup *setup, int file)
-{
-    setup->launch.fds[setup->launch.fd_count] = hold(setup, file);
-    return units_count(setup->launch.fd_count++);
-}
-
-static void add_file(struct setup *setup, const char *mode, const char *how, const char *path,
+static void add_file(struct bwrap_args *args, const char *mode, const char *how, const char *path,
                      const void *data, size_t size)
 {
-    ADD(setup, "--perms", mode, how, pass_on(setup, io_memory_file(data, size)).text, path);
+    ADD(args, "--perms", mode, how, pass_file(args, io_memory_file(data, size)).text, path);
 }
 
-/* A small file is copied sooner than it is mounted. We may be root, so only if it is one that
- * anyone could find and read. */
-static bool add_copy(struct setup *setup, const char *path)
+/* Copies a small file of /etc into the container, which is quicker than mounting it. The broker may
+ * be root, so a file is copied only if any user could find and read it. Returns whether the file
+ * was copied. */
+static bool add_copy(struct bwrap_args *args, const char *path)
 {
     struct stat status;
-    if (setup->launch.fd_count + FDS_AFTER_COPIES >= CHILD_MAX_FDS ||
+    if (args->launch.fd_count + FDS_AFTER_COPIES >= CHILD_MAX_FDS ||
         strrchr(path, '/') != path + strlen("/etc") || !dir_contains("/etc", path))
         return false;
     OWNED_FD file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
-        (status.st_mode & 0444) != 0444 || status.st_size > MOST_COPIED_BYTES ||
+        (status.st_mode & 0444) != 0444 || status.st_size > MAX_COPIED_BYTES ||
         dir_has_attributes(file))
         return false;
-    ADD(setup, "--perms", "0444", "--file", pass_on(setup, fd_take(&file)).text, path);
+    ADD(args, "--perms", "0444", "--file", pass_file(args, fd_take(&file)).text, path);
     return true;
 }
 
-static void add_host_image(struct setup *setup)
+static void add_host_image(struct bwrap_args *args)
 {
     OWNED_BUFFER paths = {0};
     host_image_paths(&paths);
-    setup->argv.failed |= paths.failed;
-    ADD(setup, "--dir", "/etc");
+    args->argv.failed |= paths.failed;
+    ADD(args, "--dir", "/etc");
     for (const char *path = NULL; (path = buffer_next_item(&paths, path));) {
-        /* Where /bin and its kin are links into /usr, a link is all that they need. */
+        /* Where /bin and similar folders are links into /usr, the container needs only the link. */
         char target[PATH_MAX] = "";
         if (readlink(path, target, sizeof target - 1) > 0 && !dir_contains("/etc", path) &&
             (dir_contains("usr", target) || dir_contains("/usr", target)))
-            ADD(setup, "--symlink", target, path);
-        else if (!add_copy(setup, path))
-            ADD(setup, "--ro-bind-try", path, path);
+            ADD(args, "--symlink", target, path);
+        else if (!add_copy(args, path))
+            ADD(args, "--ro-bind-try", path, path);
     }
     for (size_t i = 0; i < STANDARD_FILE_COUNT; i++) {
         struct standard_file file = standard_file(i, STANDARD_USER_ID, STANDARD_USER_ID);
         char path[32];
         snprintf(path, sizeof path, "/etc/%s", file.name);
-        add_file(setup, "0444", "--file", path, file.text, strlen(file.text));
+        add_file(args, "0444", "--file", path, file.text, strlen(file.text));
     }
 }
 
-static void add_bind(struct setup *setup, const char *how, const char *name, const char *path)
+static void add_bind(struct bwrap_args *args, const char *how, const char *name, const char *path)
 {
-    ADD(setup, how);
-    buffer_printf(&setup->argv, "%s/", launch_folder_path(setup->launch.spec->folder));
-    ADD(setup, name, path);
+    ADD(args, how);
+    buffer_printf(&args->argv, "%s/", launch_folder_path(args->launch.spec->folder));
+    ADD(args, name, path);
 }
 
-static void add_image(struct setup *setup, const struct container_spec *spec)
+static void add_image(struct bwrap_args *args, const struct container_spec *spec)
 {
     if (!spec->root)
-        add_host_image(setup);
+        add_host_image(args);
     else if (launch_stages(spec))
-        add_bind(setup, "--ro-bind", MOUNTS_ROOT, "/");
+        add_bind(args, "--ro-bind", HOST_MOUNTS_ROOT, "/");
     else
-        ADD(setup, "--ro-bind", spec->root, "/");
+        ADD(args, "--ro-bind", spec->root, "/");
 }
 
-/* All the runs of a process share one copy, which is sealed. Fails with errno set. */
+/* Opens the init as a sealed file in memory, which all the runs of this process share. Fails with
+ * errno set. */
 static int open_init(const void *init, size_t size)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -144,55 +139,58 @@ static int open_init(const void *init, size_t size)
     return program < 0 ? -1 : fcntl(program, F_DUPFD_CLOEXEC, 0);
 }
 
-/* It is run straight from memory, unless the host forbids that and bubblewrap must copy it. */
-static void add_init(struct setup *setup, const struct container_spec *spec)
+/* The init runs straight from memory, unless the host forbids that and bwrap must copy it. */
+static void add_init(struct bwrap_args *args, const struct container_spec *spec)
 {
     size_t size;
     const void *init = standard_init(&size);
     int program = open_init(init, size);
     if (program >= 0 || errno != EACCES) {
-        snprintf(setup->init, sizeof setup->init, "/proc/self/fd/%s", pass_on(setup, program).text);
+        snprintf(args->init, sizeof args->init, "/proc/self/fd/%s", pass_file(args, program).text);
         return;
     }
-    snprintf(setup->init, sizeof setup->init, STANDARD_INIT_PATH);
-    add_file(setup, "0555", spec->root ? "--ro-bind-data" : "--file", setup->init, init, size);
+    snprintf(args->init, sizeof args->init, STANDARD_INIT_PATH);
+    add_file(args, "0555", spec->root ? "--ro-bind-data" : "--file", args->init, init, size);
 }
 
-static void add_grants(struct setup *setup, const struct container_spec *spec)
+static void add_grants(struct bwrap_args *args, const struct container_spec *spec)
 {
     if (spec->egress_port)
-        add_bind(setup, "--ro-bind", JOB_EGRESS, INIT_EGRESS_PATH);
+        add_bind(args, "--ro-bind", JOB_EGRESS, INIT_EGRESS_PATH);
     BUFFER_EACH (const struct job_mount, mount, &spec->mounts)
-        add_bind(setup, "--ro-bind", mounts_point(&spec->mounts, mount).name, mount->target);
+        add_bind(args, "--ro-bind", host_mounts_point(&spec->mounts, mount).name, mount->target);
 }
 
-static void add_container(struct setup *setup, const struct container_spec *spec)
+static void add_container(struct bwrap_args *args, const struct container_spec *spec)
 {
-    /* Each by name: --unshare-all goes on without the user and cgroup ones if they fail. */
-    ADD(setup, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
+    /* Each namespace is named, because --unshare-all carries on without the user and cgroup
+     * namespaces if it cannot make them. */
+    ADD(args, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
         "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL");
     struct units_text id = units_count(STANDARD_USER_ID);
-    ADD(setup, "--uid", id.text, "--gid", id.text, "--hostname", STANDARD_HOSTNAME);
-    /* Not --die-with-parent: a monitor killed just after its fork leaves the child waiting for it
-     * for ever. The init ends the container when the broker's socket closes. */
-    ADD(setup, "--as-pid-1", "--new-session");
-    add_image(setup, spec);
-    add_init(setup, spec);
+    ADD(args, "--uid", id.text, "--gid", id.text, "--hostname", STANDARD_HOSTNAME);
+    /* --die-with-parent is left out, because a monitor that is killed just after its fork would
+     * leave the child waiting for ever. The init ends the container when the broker's socket
+     * closes. */
+    ADD(args, "--as-pid-1", "--new-session");
+    add_image(args, spec);
+    add_init(args, spec);
 
-    ADD(setup, "--proc", "/proc", "--dev", "/dev");
-    if (access("/proc/keys", F_OK) == 0) /* it lists the names of the caller's kernel keys */
-        ADD(setup, "--ro-bind", "/dev/null", "/proc/keys");
-    add_bind(setup, "--ro-bind", JOB_INBOX, "/inbox");
-    add_bind(setup, "--bind", JOB_OUTBOX, "/outbox");
+    ADD(args, "--proc", "/proc", "--dev", "/dev");
+    /* This file lists the names of the caller's kernel keys. */
+    if (access("/proc/keys", F_OK) == 0)
+        ADD(args, "--ro-bind", "/dev/null", "/proc/keys");
+    add_bind(args, "--ro-bind", JOB_INBOX, "/inbox");
+    add_bind(args, "--bind", JOB_OUTBOX, "/outbox");
     if (spec->scratch) {
-        add_bind(setup, "--bind", JOB_TMP, "/tmp");
-        add_bind(setup, "--bind", JOB_SHM, "/dev/shm");
+        add_bind(args, "--bind", JOB_TMP, "/tmp");
+        add_bind(args, "--bind", JOB_SHM, "/dev/shm");
     } else {
-        ADD(setup, "--dir", "/tmp");
+        ADD(args, "--dir", "/tmp");
     }
-    add_grants(setup, spec);
-    ADD(setup, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
-    ADD(setup, "--chdir", "/outbox", "--", setup->init);
+    add_grants(args, spec);
+    ADD(args, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
+    ADD(args, "--chdir", "/outbox", "--", args->init);
 }
 
 static struct init_spec describe_to_init(const struct container *container)
@@ -232,19 +230,19 @@ static int start(struct bubblewrap_container *own, const char *bwrap_path, struc
     if (nothing < 0 || !init_send(ours, &init_spec, sizeof init_spec, NULL, 0))
         return error_errno(err, errno, "cannot prepare the container");
 
-    OWNED(setup_free) struct setup setup = {0};
-    setup.launch = (struct launch){
+    OWNED(bwrap_args_free) struct bwrap_args args = {0};
+    args.launch = (struct launch){
         .program = bwrap_path,
-        .argv = &setup.argv,
+        .argv = &args.argv,
         .fds = {nothing, nothing, container->error_fd, [INIT_FD_CONTROL] = theirs},
         .fd_count = INIT_FD_CONTROL + 1,
         .cgroup = container->cgroup,
         .spec = &container->spec,
     };
-    add_container(&setup, &container->spec);
-    if (setup.failure != 0)
-        return error_errno(err, setup.failure, "cannot prepare the container");
-    if (buffer_check(&setup.argv, err) < 0 || launch_start(&setup.launch, &own->monitor, err) < 0)
+    add_container(&args, &container->spec);
+    if (args.failure != 0)
+        return error_errno(err, args.failure, "cannot prepare the container");
+    if (buffer_check(&args.argv, err) < 0 || launch_start(&args.launch, &own->monitor, err) < 0)
         return -1;
     container_attach(container, fd_take(&ours));
     return 0;
@@ -262,7 +260,7 @@ static int create(const struct container_spec *spec, struct plan *plan,
                                    .reap = reap,
                                    .explain_start_failure = host_check_explain,
                                    .cgroup = TAKE(plan->cgroup)};
-    if (container_open(&own->base, err) < 0 || mounts_make_points(spec, err) < 0 ||
+    if (container_open(&own->base, err) < 0 || host_mounts_make_points(spec, err) < 0 ||
         cgroup_create(own->base.cgroup, &spec->limits, err) < 0)
         return -1;
     return start(own, plan->bwrap_path.data, err);
@@ -280,8 +278,7 @@ static int make_plan(const char *id, const struct engine_choice *choice, struct 
 {
     if (choice->runtime)
         return error_set(err, ERROR_INVALID, "--runtime is Docker's; add --engine docker");
-    if (host_check_check_kernel(err) < 0 ||
-        host_check_find_bubblewrap(&plan->bwrap_path, err) < 0 ||
+    if (host_check_kernel(err) < 0 || host_check_find_bubblewrap(&plan->bwrap_path, err) < 0 ||
         cgroup_plan(id, &plan->cgroup, &plan->residue, err) < 0)
         return -1;
     enum enforcement *how = plan->enforcement;
@@ -303,13 +300,14 @@ static void release_plan(struct plan *plan)
 static int sweep_cgroups(const char *id, const struct buffer *residue, bool brief,
                          struct error *err)
 {
-    /* Last first: that is the freezer, and nothing can leave the others until it thaws. */
+    /* The last cgroup is the freezer. It is removed first, because no process can leave the other
+     * cgroups until it has thawed. */
     const char *paths[CONTROLLER_COUNT];
     size_t count = 0;
     for (const char *path = NULL;
          count < COUNT_OF(paths) && (path = buffer_next_item(residue, path));)
         paths[count++] = path;
-    /* A process that holds up one cgroup is in the others too, and is waited for only once. */
+    /* A process that delays one cgroup is in the others too, so it is waited for only once. */
     int result = 0;
     while (count > 0)
         if (cgroup_sweep(id, paths[--count], !brief && result == 0, err) < 0)

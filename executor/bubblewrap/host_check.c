@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "executor/setup/host_mounts.h"
 
-int host_check_check_kernel(struct error *err)
+int host_check_kernel(struct error *err)
 {
     struct utsname system;
     if (uname(&system) < 0)
@@ -27,7 +27,8 @@ int host_check_find_bubblewrap(struct buffer *path, struct error *err)
         int size = (int)strcspn(at, ":");
         buffer_truncate(path, 0);
         buffer_printf(path, "%.*s/bwrap", size, at);
-        /* A relative folder could be one that `outseal get` has just filled. */
+        /* A relative folder in PATH is skipped, because `outseal get` could have just filled it
+         * with a run's files. */
         if (at[0] == '/' && !path->failed && access(path->data, X_OK) == 0)
             return 0;
         at += size + (at[size] == ':');
@@ -48,12 +49,13 @@ static bool apparmor_restricts(void)
     return setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n");
 }
 
-/* The profile of packaging/apparmor, for wherever this program is. One for bubblewrap would open
- * user namespaces to all that start it, and replace Ubuntu's own. Each copy of the program needs
- * another name for its profile, and gets that from its path. */
-static const char *word_profile(struct buffer *room)
+/* Words a command that installs the profile from packaging/apparmor for this program's path. A
+ * profile for bwrap itself would open user namespaces to every program that starts bwrap, and would
+ * replace Ubuntu's own profile. Each copy of Outseal needs its own profile name, so the name
+ * includes a hash of the path. */
+static const char *apparmor_advice(struct buffer *room)
 {
-    /* What neither the shell nor AppArmor reads a meaning into. */
+    /* Neither the shell nor AppArmor gives these characters a special meaning. */
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
                                 "0123456789/._+- ";
     OWNED_MEMORY char *path = realpath("/proc/self/exe", NULL);
@@ -68,12 +70,12 @@ static const char *word_profile(struct buffer *room)
     return buffer_text(room);
 }
 
-static const char *find_cure(const char *output, struct buffer *room)
+static const char *find_advice(const char *output, struct buffer *room)
 {
     if (strstr(output, "stage mounts in a user namespace") && apparmor_restricts())
-        return word_profile(room);
-    if (mounts_find_cure(output))
-        return mounts_find_cure(output);
+        return apparmor_advice(room);
+    if (host_mounts_find_advice(output))
+        return host_mounts_find_advice(output);
     if (strstr(output, "Unknown option"))
         return "this bubblewrap is too old; install 0.8 or newer";
     if (strstr(output, "cannot run bwrap"))
@@ -87,7 +89,7 @@ static const char *find_cure(const char *output, struct buffer *room)
         return "user namespaces are turned off; allow them with "
                "'sysctl kernel.unprivileged_userns_clone=1'";
     if (apparmor_restricts())
-        return word_profile(room);
+        return apparmor_advice(room);
     if (strstr(output, "mount proc"))
         return "an outer container masks parts of /proc; start it with "
                "'--security-opt systempaths=unconfined', or give a pod 'hostUsers: false' and "
@@ -104,5 +106,5 @@ int host_check_explain(const char *output, struct error *err)
     OWNED_BUFFER room = {0};
     int line = (int)strcspn(output, "\n");
     return error_set(err, ERROR_REFUSED, "cannot start a container (%.*s): %s", line ? line : 64,
-                     line ? output : "bwrap gave no reason", find_cure(output, &room));
+                     line ? output : "bwrap gave no reason", find_advice(output, &room));
 }

@@ -1,9 +1,10 @@
-/* What bubblewrap needs of a host, and the narrowest cure when it is not there. */
+/* Checks that this host can run bubblewrap, and suggests the narrowest fix when it cannot. */
 #pragma once
 
 #include "base/buffer.h"
 
-int host_check_check_kernel(struct error *err);
+int host_check_kernel(struct error *err);
 int host_check_find_bubblewrap(struct buffer *path, struct error *err);
-/* Explains a container that did not start, from what was said on the way. Always fails. */
+/* Explains why a container did not start, given what bwrap and the init wrote on stderr. Always
+ * returns -1. */
 int host_check_explain(const char *output, struct error *err);

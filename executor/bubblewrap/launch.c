@@ -6,9 +6,9 @@
 
 #include "executor/setup/host_mounts.h"
 
-/* A store is closed to the id that a root broker drops to, and bubblewrap finds everything by
- * path. So the job's folder is first bound here, in a mount namespace of the child's own. Every
- * host has this folder, and nothing on the way into the container needs what it covers. */
+/* The id that a root broker drops to cannot enter the store, and bwrap finds everything by path. So
+ * the container's folder is first bound over this folder, in a mount namespace that belongs to the
+ * child. Every host has /sys, and bwrap needs nothing from it. */
 #define STAGE "/sys"
 
 bool launch_stages(const struct container_spec *spec)
@@ -21,7 +21,7 @@ const char *launch_folder_path(const char *folder)
     return engine_host_id() == (uid_t)-1 ? folder : STAGE;
 }
 
-/* From here to launch_start, the code runs in the child. */
+/* The functions from here to launch_start run in the forked child. */
 
 static void stage_as_root(const struct launch *launch, int error_fd)
 {
@@ -29,11 +29,11 @@ static void stage_as_root(const struct launch *launch, int error_fd)
         unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
             mount(launch->spec->folder, STAGE, NULL, MS_BIND, NULL) == 0 && chdir(STAGE) == 0,
         error_fd, "make a mount namespace");
-    mounts_stage(launch->spec, error_fd);
+    host_mounts_stage(launch->spec, error_fd);
     child_drop_root(engine_host_id(), error_fd);
 }
 
-/* In a user namespace, as the same user. Its privileges there end with the exec. */
+/* An ordinary user mounts inside a new user namespace, whose privileges end at the exec. */
 static void stage_as_user(const struct launch *launch, int error_fd)
 {
     uid_t user = geteuid();
@@ -45,14 +45,14 @@ static void stage_as_user(const struct launch *launch, int error_fd)
             io_write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", group, group) == 0 &&
             chdir(launch->spec->folder) == 0,
         error_fd, "stage mounts in a user namespace");
-    mounts_stage(launch->spec, error_fd);
+    host_mounts_stage(launch->spec, error_fd);
 }
 
-static _Noreturn void become(const struct launch *launch, char *const *argv)
+static _Noreturn void exec_bwrap(const struct launch *launch, char *const *argv)
 {
     int error_fd = launch->fds[2];
     child_require(cgroup_enter(launch->cgroup) == 0, error_fd, "enter the cgroup");
-    /* If the host itself runs out of memory, the job goes first. */
+    /* If the host itself runs out of memory, the kernel kills the container first. */
     io_write_setting(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     if (engine_host_id() != (uid_t)-1)
         stage_as_root(launch, error_fd);
@@ -77,6 +77,6 @@ int launch_start(const struct launch *launch, pid_t *pid, struct error *err)
         return -1;
     *pid = child_fork(launch->fds[2], err);
     if (*pid == 0)
-        become(launch, (char *const *)argv.data);
+        exec_bwrap(launch, (char *const *)argv.data);
     return *pid < 0 ? -1 : 0;
 }

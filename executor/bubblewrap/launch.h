@@ -1,5 +1,5 @@
-/* Starts a program with nothing of ours: no descriptor but those listed, no environment, terminal
- * or signal state, inside the job's cgroups, and never as root. */
+/* Starts the bwrap process inside the container's cgroups, and never as root. The process inherits
+ * only the listed descriptors, and none of the broker's environment, terminal or signal state. */
 #pragma once
 
 #include "base/os/child.h"
@@ -8,14 +8,15 @@
 struct launch {
     const char *program;
     const struct buffer *argv;
-    int fds[CHILD_MAX_FDS]; /* fds[n] becomes descriptor n; complaints go to fds[2] */
+    int fds[CHILD_MAX_FDS]; /* fds[n] becomes descriptor n, so errors are written to fds[2]. */
     size_t fd_count;
     const struct cgroup *cgroup;
     const struct container_spec *spec;
 };
 
-/* Whether the job's mounts and image are first staged in its folder; see mounts.h. */
+/* Returns whether the image and the host mounts are first mounted beneath the container's folder,
+ * as executor/setup/host_mounts.h describes. */
 bool launch_stages(const struct container_spec *spec);
-/* Where the launched program finds `folder`. */
+/* Returns the path at which bwrap finds the container's folder. */
 const char *launch_folder_path(const char *folder);
 int launch_start(const struct launch *launch, pid_t *pid, struct error *err);

@@ -14,12 +14,12 @@
 #define BROKER_LEAF "outseal-broker"
 
 enum {
-    SCOPE_PATIENCE_MS = 5000,
+    SCOPE_TIMEOUT_MS = 5000,
 };
 
 static const struct {
     const char *name;
-    const char *v1_setting; /* a kernel can have the controller and lack the feature */
+    const char *v1_setting; /* A kernel can have the controller and still lack this file. */
 } controllers[CONTROLLER_COUNT] = {
     [CONTROLLER_MEMORY] = {"memory", "memory.limit_in_bytes"},
     [CONTROLLER_CPU] = {"cpu", "cpu.cfs_quota_us"},
@@ -44,37 +44,39 @@ static const char *next_line(const char *line)
     return end && end[1] ? end + 1 : NULL;
 }
 
-struct host {
+struct proc_cgroups {
     pid_t pid; /* or 0 for this process */
     struct buffer cgroups;
     struct mount_table mounts;
 };
 
-static void host_free(struct host *host)
+static void proc_cgroups_free(struct proc_cgroups *proc)
 {
-    buffer_free(&host->cgroups);
-    mount_table_free(&host->mounts);
+    buffer_free(&proc->cgroups);
+    mount_table_free(&proc->mounts);
 }
 
-/* A host that lacks these files has no cgroups to offer. One that is short of memory still has. */
-static int host_read(struct host *host, struct error *err)
+/* A host that lacks these files has no cgroups to offer, which is not an error. A lack of memory is
+ * an error, because the host may well have cgroups. */
+static int proc_cgroups_read(struct proc_cgroups *proc, struct error *err)
 {
     struct error ignored;
     char path[32] = "/proc/self/cgroup";
-    if (host->pid)
-        snprintf(path, sizeof path, "/proc/%d/cgroup", host->pid);
-    host_free(host);
-    io_read_file(AT_FDCWD, path, SIZE_MAX, &host->cgroups, &ignored);
-    mount_table_read(&host->mounts, &ignored);
-    return host->cgroups.failed || host->mounts.text.failed || host->mounts.lines.failed
+    if (proc->pid)
+        snprintf(path, sizeof path, "/proc/%d/cgroup", proc->pid);
+    proc_cgroups_free(proc);
+    io_read_file(AT_FDCWD, path, SIZE_MAX, &proc->cgroups, &ignored);
+    mount_table_read(&proc->mounts, &ignored);
+    return proc->cgroups.failed || proc->mounts.text.failed || proc->mounts.lines.failed
                ? error_memory(err)
                : 0;
 }
 
-/* In both of these, a NULL controller means the unified hierarchy. */
-static bool find_membership(const struct host *host, const char *controller, char own[PATH_MAX])
+/* In this function and the next, a NULL controller means the unified hierarchy. */
+static bool find_membership(const struct proc_cgroups *proc, const char *controller,
+                            char own[PATH_MAX])
 {
-    for (const char *line = buffer_text(&host->cgroups); line; line = next_line(line)) {
+    for (const char *line = buffer_text(&proc->cgroups); line; line = next_line(line)) {
         char names[256];
         if (controller ? sscanf(line, "%*[0-9]:%255[^:]:%4095[^\n]", names, own) == 2 &&
                              lists(names, ",", controller)
@@ -84,12 +86,12 @@ static bool find_membership(const struct host *host, const char *controller, cha
     return false;
 }
 
-static int open_own(const struct host *host, const char *controller, char path[PATH_MAX])
+static int open_own(const struct proc_cgroups *proc, const char *controller, char path[PATH_MAX])
 {
     char own[PATH_MAX];
-    if (!find_membership(host, controller, own) || strncmp(own, "/..", 3) == 0)
+    if (!find_membership(proc, controller, own) || strncmp(own, "/..", 3) == 0)
         return -1;
-    BUFFER_EACH (const struct mount_line, mount, &host->mounts.lines) {
+    BUFFER_EACH (const struct mount_line, mount, &proc->mounts.lines) {
         if (strcmp(mount->type, controller ? "cgroup" : "cgroup2") != 0 ||
             (controller && !lists(mount->settings, ",", controller)) ||
             !dir_contains(mount->root, own))
@@ -116,7 +118,7 @@ static bool setting_lists(int dir, const char *name, const char *word)
     return io_read_setting(dir, name, text, sizeof text) == 0 && lists(text, " \n", word);
 }
 
-static void step_back(int dir)
+static void leave_leaf(int dir)
 {
     for (size_t i = 0; i < CONTROLLER_FREEZER; i++)
         io_write_setting(dir, "cgroup.subtree_control", "-%s", controllers[i].name);
@@ -125,8 +127,8 @@ static void step_back(int dir)
 }
 
 /* A v2 cgroup cannot both hold processes and limit its children. If this process is alone in its
- * own, it steps down into a leaf, and hands the controllers down. */
-static bool step_aside(int dir)
+ * cgroup, it moves into a leaf and enables the controllers for the children. */
+static bool enter_leaf(int dir)
 {
     char members[64];
     char alone[32];
@@ -140,11 +142,11 @@ static bool step_aside(int dir)
         for (size_t i = 0; i < CONTROLLER_FREEZER; i++)
             any |= io_write_setting(dir, "cgroup.subtree_control", "+%s", controllers[i].name) == 0;
     if (!any)
-        step_back(dir);
+        leave_leaf(dir);
     return any;
 }
 
-/* Goes through busctl, since linking libsystemd would slow every start. */
+/* The request goes through busctl, because linking libsystemd would slow every start. */
 static bool ask_for_scope(const char *unit)
 {
     char pid[16];
@@ -172,103 +174,105 @@ static bool ask_for_scope(const char *unit)
     return status == 0;
 }
 
-/* Only from a scope, such as a login session or a terminal. A service keeps what it started. */
-static bool join_user_scope(struct host *host)
+/* The process moves only out of a scope, such as a login session or a terminal. A service must keep
+ * the processes that it started. */
+static bool join_user_scope(struct proc_cgroups *proc)
 {
     char own[PATH_MAX];
     char unit[64];
     snprintf(unit, sizeof unit, "outseal-%d-%llu.scope", getpid(), (unsigned long long)clock_ms());
-    const char *kind = find_membership(host, NULL, own) ? strrchr(own, '.') : NULL;
+    const char *kind = find_membership(proc, NULL, own) ? strrchr(own, '.') : NULL;
     if (!kind || strcmp(kind, ".scope") != 0 || !getenv("XDG_RUNTIME_DIR") || !ask_for_scope(unit))
         return false;
-    for (uint64_t end = clock_ms() + SCOPE_PATIENCE_MS; clock_ms() < end; clock_sleep_ms(1)) {
-        host_read(host, &(struct error){0});
-        if (strstr(buffer_text(&host->cgroups), unit))
+    for (uint64_t end = clock_ms() + SCOPE_TIMEOUT_MS; clock_ms() < end; clock_sleep_ms(1)) {
+        proc_cgroups_read(proc, &(struct error){0});
+        if (strstr(buffer_text(&proc->cgroups), unit))
             return true;
     }
     return false;
 }
 
-static void find_unified(struct host *host, struct cgroup_parent *home)
+static void find_unified(struct proc_cgroups *proc, struct cgroup_parent *parent)
 {
     char path[PATH_MAX];
-    OWNED_FD dir = open_own(host, NULL, path);
+    OWNED_FD dir = open_own(proc, NULL, path);
     if (dir < 0)
         return;
-    bool aside = false;
+    bool in_leaf = false;
     if (!setting_lists(dir, "cgroup.subtree_control", "memory")) {
-        aside = step_aside(dir);
-        if (!aside && setting_lists(dir, "cgroup.controllers", "memory") && join_user_scope(host)) {
+        in_leaf = enter_leaf(dir);
+        if (!in_leaf && setting_lists(dir, "cgroup.controllers", "memory") &&
+            join_user_scope(proc)) {
             fd_close(&dir);
-            dir = open_own(host, NULL, path);
-            aside = step_aside(dir);
+            dir = open_own(proc, NULL, path);
+            in_leaf = enter_leaf(dir);
         }
     }
-    if (aside)
-        memcpy(home->vacated, path, sizeof path);
+    if (in_leaf)
+        memcpy(parent->vacated, path, sizeof path);
     if (!is_writable(dir, ".") || !is_writable(dir, "cgroup.procs"))
         return;
 
     /* Every v2 cgroup can freeze, with no controller at all. */
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
-        if (home->of[i].path[0] ||
+        if (parent->of[i].path[0] ||
             (i != CONTROLLER_FREEZER &&
              !setting_lists(dir, "cgroup.subtree_control", controllers[i].name)))
             continue;
-        memcpy(home->of[i].path, path, sizeof path);
-        home->of[i].unified = true;
+        memcpy(parent->of[i].path, path, sizeof path);
+        parent->of[i].unified = true;
     }
 }
 
-static struct cgroup_parent held_home;
+static struct cgroup_parent held_parent;
 static bool is_held;
 
 void cgroup_parent_hold(bool held)
 {
     if (!held)
-        cgroup_parent_leave(&held_home);
-    is_held = held && cgroup_parent_find(&held_home, &(struct error){0}) == 0;
+        cgroup_parent_leave(&held_parent);
+    is_held = held && cgroup_parent_find(&held_parent, &(struct error){0}) == 0;
 }
 
-int cgroup_parent_find(struct cgroup_parent *home, struct error *err)
+int cgroup_parent_find(struct cgroup_parent *parent, struct error *err)
 {
     if (is_held) {
-        memcpy(home->of, held_home.of, sizeof home->of);
+        memcpy(parent->of, held_parent.of, sizeof parent->of);
         return 0;
     }
-    OWNED(host_free) struct host host = {0};
-    if (host_read(&host, err) < 0)
+    OWNED(proc_cgroups_free) struct proc_cgroups proc = {0};
+    if (proc_cgroups_read(&proc, err) < 0)
         return -1;
     bool complete = true;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
-        OWNED_FD dir = open_own(&host, controllers[i].name, home->of[i].path);
+        OWNED_FD dir = open_own(&proc, controllers[i].name, parent->of[i].path);
         if (!is_writable(dir, ".") || faccessat(dir, controllers[i].v1_setting, F_OK, 0) < 0) {
-            home->of[i].path[0] = '\0';
+            parent->of[i].path[0] = '\0';
             complete = false;
         }
     }
     if (!complete)
-        find_unified(&host, home);
+        find_unified(&proc, parent);
     return 0;
 }
 
-void cgroup_parent_of(pid_t pid, struct cgroup_parent *home)
+void cgroup_parent_of(pid_t pid, struct cgroup_parent *parent)
 {
-    OWNED(host_free) struct host host = {.pid = pid};
-    host_read(&host, &(struct error){0});
+    OWNED(proc_cgroups_free) struct proc_cgroups proc = {.pid = pid};
+    proc_cgroups_read(&proc, &(struct error){0});
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
-        OWNED_FD v1 = open_own(&host, controllers[i].name, home->of[i].path);
-        OWNED_FD v2 = v1 < 0 ? open_own(&host, NULL, home->of[i].path) : -1;
-        home->of[i].unified = v2 >= 0;
+        OWNED_FD v1 = open_own(&proc, controllers[i].name, parent->of[i].path);
+        OWNED_FD v2 = v1 < 0 ? open_own(&proc, NULL, parent->of[i].path) : -1;
+        parent->of[i].unified = v2 >= 0;
         if (v1 < 0 && v2 < 0)
-            home->of[i].path[0] = '\0';
+            parent->of[i].path[0] = '\0';
     }
 }
 
-void cgroup_parent_leave(struct cgroup_parent *home)
+void cgroup_parent_leave(struct cgroup_parent *parent)
 {
-    OWNED_FD dir = home->vacated[0] ? dir_open(AT_FDCWD, home->vacated) : -1;
+    OWNED_FD dir = parent->vacated[0] ? dir_open(AT_FDCWD, parent->vacated) : -1;
     if (dir >= 0)
-        step_back(dir);
-    home->vacated[0] = '\0';
+        leave_leaf(dir);
+    parent->vacated[0] = '\0';
 }

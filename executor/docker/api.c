@@ -6,22 +6,23 @@
 
 #include "base/env_var.h"
 
-#define USUAL_ADDRESS "unix:///var/run/docker.sock"
+#define DEFAULT_ADDRESS "unix:///var/run/docker.sock"
 
-/* Of 1.x. Each field that is sent means the same in all of these. */
+/* These are minor versions of API 1.x. Every field that Outseal sends means the same in all of
+ * them. */
 enum {
     OLDEST_VERSION = 41,
     NEWEST_VERSION = 52,
 };
 
 enum {
-    BRIEF_PATIENCE_S = 2,
-    PING_PATIENCE_S = 10,
-    PATIENCE_S = 120,
+    BRIEF_TIMEOUT_S = 2,
+    PING_TIMEOUT_S = 10,
+    TIMEOUT_S = 120,
     CREATION_GRACE_S = 12,
 };
 
-void api_close(struct api *api)
+void api_close(struct docker_api *api)
 {
     http_close(&api->http);
     buffer_free(&api->address);
@@ -36,7 +37,7 @@ const char *api_text(const json_t *object, const char *key)
 struct api_filter api_filter(const char *key, const char *value, const char *other_key,
                              const char *other_value)
 {
-    /* {"KEY":["VALUE"],"KEY":["VALUE"]} */
+    /* The encoded text is {"KEY":["VALUE"],"KEY":["VALUE"]}. */
     struct api_filter filter;
     snprintf(filter.text, sizeof filter.text,
              "filters=%%7B%%22%s%%22:%%5B%%22%s%%22%%5D,%%22%s%%22:%%5B%%22%s%%22%%5D%%7D", key,
@@ -44,7 +45,7 @@ struct api_filter api_filter(const char *key, const char *value, const char *oth
     return filter;
 }
 
-static int read_address(struct api *api, struct error *err)
+static int read_address(struct docker_api *api, struct error *err)
 {
     const char *address = api->address.data;
     if (strncasecmp(address, "unix://", strlen("unix://")) == 0 || address[0] == '/') {
@@ -63,11 +64,12 @@ static int read_address(struct api *api, struct error *err)
     return buffer_check(&api->prefix, err);
 }
 
-static int perform(struct api *api, struct http_call *call, struct error *err)
+static int perform(struct docker_api *api, struct http_call *call, struct error *err)
 {
+    call->url = api->prefix.data;
     call->socket = api->socket;
     call->direct = true;
-    call->patience_s = api->brief ? BRIEF_PATIENCE_S : api->patience_s;
+    call->patience_s = api->brief ? BRIEF_TIMEOUT_S : api->timeout_s;
     call->cancel_fd = api->cancel_fd;
     api->status = 0;
     if (http_perform(api->http, call, err) < 0)
@@ -78,17 +80,14 @@ static int perform(struct api *api, struct http_call *call, struct error *err)
     api->status = call->status;
     if (http_succeeded(call))
         return 0;
-    json_auto_t *refusal = json_loads(buffer_text(&call->refusal), 0, NULL);
     return error_set(err, ERROR_REFUSED, "the Docker daemon answered %ld: %s", call->status,
-                     api_text(refusal, "message"));
+                     http_refusal_text(call, "message"));
 }
 
-static int agree_on_version(struct api *api, struct error *err)
+static int agree_on_version(struct docker_api *api, struct error *err)
 {
-    OWNED_BUFFER url = {0};
-    buffer_printf(&url, "%s/_ping", api->prefix.data);
-    OWNED_CALL call = {"GET", .url = buffer_text(&url)};
-    api->patience_s = PING_PATIENCE_S;
+    OWNED_CALL call = {.method = "GET", .path = "/_ping"};
+    api->timeout_s = PING_TIMEOUT_S;
     if (perform(api, &call, err) < 0)
         return -1;
     const char *offered = http_find_header(&call.head, "Api-Version", NULL) ?: "";
@@ -99,22 +98,22 @@ static int agree_on_version(struct api *api, struct error *err)
                          "Podman 4.3 or newer",
                          api->address.data, OLDEST_VERSION);
     api->podman = http_find_header(&call.head, "Libpod-Api-Version", NULL);
-    api->patience_s = PATIENCE_S;
+    api->timeout_s = TIMEOUT_S;
     buffer_printf(&api->prefix, "/v1.%ld", version < NEWEST_VERSION ? version : NEWEST_VERSION);
     return buffer_check(&api->prefix, err);
 }
 
-int api_open(struct api *api, const char *address, struct error *err)
+int api_open(struct docker_api *api, const char *address, struct error *err)
 {
-    buffer_printf(&api->address, "%s", address ?: env_var_get("DOCKER_HOST") ?: USUAL_ADDRESS);
+    buffer_printf(&api->address, "%s", address ?: env_var_get("DOCKER_HOST") ?: DEFAULT_ADDRESS);
     if (buffer_check(&api->address, err) < 0 || read_address(api, err) < 0 ||
         http_open(&api->http, err) < 0)
         return -1;
     return agree_on_version(api, err);
 }
 
-int api_call(struct api *api, const char *method, json_t *body, json_t **answer, struct error *err,
-             const char *path, ...)
+int api_call(struct docker_api *api, const char *method, json_t *body, json_t **answer,
+             struct error *err, const char *path, ...)
 {
     char target[1024];
     va_list args;
@@ -122,26 +121,21 @@ int api_call(struct api *api, const char *method, json_t *body, json_t **answer,
     vsnprintf(target, sizeof target, path, args);
     va_end(args);
 
-    OWNED_BUFFER url = {0};
-    OWNED_BUFFER headers = {0};
-    OWNED_BUFFER request = {0};
-    OWNED_BUFFER text = {0};
-    OWNED_MEMORY char *dumped = json_dumps(body, JSON_COMPACT);
-    request.failed = body && !dumped;
-    json_decref(body);
-    buffer_printf(&url, "%s%s", api->prefix.data, target);
-    buffer_printf(&request, "%s", dumped ?: "");
-    buffer_append_item(&headers, "Content-Type: application/json");
-    buffer_append_item(&headers, "Expect:");
-    OWNED_CALL call = {method, buffer_text(&url), .headers = &headers,
-                       .body = strcmp(method, "POST") == 0 ? &request : NULL,
-                       .to = http_keep_in(&text)};
-    /* The daemon goes on if we hang up, and would finish after the removal had found nothing. */
-    call.grace_s = strcmp(method, "POST") == 0 && strstr(target, "/create") ? CREATION_GRACE_S : 0;
-    if (buffer_check(&url, err) < 0 || perform(api, &call, err) < 0)
+    json_auto_t *json = body;
+    bool posts = strcmp(method, "POST") == 0;
+    OWNED_CALL call = {.method = method,
+                       .path = target,
+                       .content_type = "application/json",
+                       .header = "Expect:",
+                       .json = json,
+                       .body = posts ? &(struct buffer){0} : NULL};
+    /* The daemon finishes a creation even if the broker hangs up, possibly after the cleanup has
+     * found nothing to remove. So a cancelled creation is given time to finish. */
+    call.grace_s = posts && strstr(target, "/create") ? CREATION_GRACE_S : 0;
+    if (perform(api, &call, err) < 0)
         return -1;
-    if (answer && text.size > 0 &&
-        !(*answer = json_loadb(text.data, text.size, JSON_DISABLE_EOF_CHECK, NULL)))
+    if (answer && call.answer.size > 0 &&
+        !(*answer = http_answer_json(&call, JSON_DISABLE_EOF_CHECK)))
         return error_set(err, ERROR_SYSTEM, "the Docker daemon's answer is not JSON");
     return 0;
 }

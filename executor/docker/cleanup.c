@@ -7,17 +7,17 @@
 #define NAME_START CLEANUP_LABEL "-run_"
 
 enum {
-    REMOVAL_PATIENCE_MS = 10000,
-    REMOVAL_LOOK_MS = 10,
+    REMOVAL_TIMEOUT_MS = 10000,
+    REMOVAL_POLL_MS = 10,
     STALE_AFTER_S = 600,
 };
 
-/* The daemon answers with a conflict while a container is removing itself, and for its volumes a
- * moment longer. */
-static int remove_patiently(struct api *api, const char *kind, const char *name, const char *query,
-                            struct error *err)
+/* The request is retried, because the daemon reports a conflict while a container is removing
+ * itself, and for a moment longer for the container's volumes. */
+static int remove_with_retries(struct docker_api *api, const char *kind, const char *name,
+                               const char *query, struct error *err)
 {
-    for (uint64_t end = clock_ms() + REMOVAL_PATIENCE_MS;; clock_sleep_ms(REMOVAL_LOOK_MS)) {
+    for (uint64_t end = clock_ms() + REMOVAL_TIMEOUT_MS;; clock_sleep_ms(REMOVAL_POLL_MS)) {
         if (api_call(api, "DELETE", NULL, NULL, err, "/%s/%s%s", kind, name, query) == 0 ||
             api->status == 404)
             return 0;
@@ -26,11 +26,13 @@ static int remove_patiently(struct api *api, const char *kind, const char *name,
     }
 }
 
-int cleanup_remove_container(struct api *api, const char *name, bool ended, struct error *err)
+int cleanup_remove_container(struct docker_api *api, const char *name, bool ended,
+                             struct error *err)
 {
-    if (ended && (remove_patiently(api, "containers", name, "?v=1", err) == 0 || api->status == 0))
+    if (ended &&
+        (remove_with_retries(api, "containers", name, "?v=1", err) == 0 || api->status == 0))
         return api->status == 0 ? -1 : 0;
-    return remove_patiently(api, "containers", name, "?force=1&v=1", err);
+    return remove_with_retries(api, "containers", name, "?force=1&v=1", err);
 }
 
 static bool is_ours(const char *name, const char *start)
@@ -46,8 +48,9 @@ static bool is_stale(const json_t *volume)
            clock_ms_since(&made) / 1000 >= STALE_AFTER_S;
 }
 
-/* Those of the container `own`, or for NULL the stale ones that no container has. */
-static int remove_volumes(struct api *api, const char *own, struct error *err)
+/* Removes the volumes of the container `own`. If `own` is NULL, removes the stale volumes that no
+ * container uses. */
+static int remove_volumes(struct docker_api *api, const char *own, struct error *err)
 {
     json_auto_t *found = NULL;
     if (api_call(
@@ -59,18 +62,18 @@ static int remove_volumes(struct api *api, const char *own, struct error *err)
         const json_t *volume = json_array_get(volumes, i);
         const char *name = api_text(volume, "Name");
         if (is_ours(name, own ?: NAME_START) && (own || is_stale(volume)) &&
-            remove_patiently(api, "volumes", name, "", err) < 0)
+            remove_with_retries(api, "volumes", name, "", err) < 0)
             return -1;
     }
     return 0;
 }
 
-int cleanup_remove_volumes(struct api *api, const char *name, struct error *err)
+int cleanup_remove_volumes(struct docker_api *api, const char *name, struct error *err)
 {
     return remove_volumes(api, name, err);
 }
 
-void cleanup_remove_stale(struct api *api)
+void cleanup_remove_stale(struct docker_api *api)
 {
     struct error ignored;
     json_auto_t *found = NULL;

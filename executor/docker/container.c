@@ -24,7 +24,8 @@ enum {
     POLL_MS = 200,
     START_TIMEOUT_MS = 60000,
     EXIT_TIMEOUT_MS = 1000,
-    /* Docker may wait ten for a kill. What a slower daemon keeps is stale litter. */
+    /* Docker may take ten seconds to kill a container. A later run's cleanup_remove_stale removes
+     * whatever a slower daemon keeps. */
     CLEANUP_TIMEOUT_S = 12,
 };
 
@@ -37,7 +38,8 @@ struct docker_container {
     bool to_remove;
 };
 
-/* A container that is killed whole takes its cgroup with it, maybe before that could be read. */
+/* Asks the daemon's event log, because a container that is killed whole may lose its cgroup before
+ * the cgroup can be read. */
 static bool was_out_of_memory(const struct docker_container *docker)
 {
     struct timespec now;
@@ -55,18 +57,18 @@ static bool has_ended(const struct docker_container *docker, int timeout_ms)
     return poll(&(struct pollfd){.fd = docker->pidfd, .events = POLLIN}, 1, timeout_ms) > 0;
 }
 
-/* Returns whether the daemon still answers. */
+/* Removes the container, and returns whether the daemon still answers. */
 static bool remove_from_daemon(struct docker_container *docker)
 {
-    struct api *api = &docker->plan->api;
-    api->patience_s = CLEANUP_TIMEOUT_S;
+    struct docker_api *api = &docker->plan->api;
+    api->timeout_s = CLEANUP_TIMEOUT_S;
     if (docker->to_remove)
         cleanup_remove_container(api, docker->plan->name, has_ended(docker, 0), &(struct error){0});
     docker->to_remove = false;
     return api->status != 0;
 }
 
-/* Whatever became of the daemon, the init ends now that its socket is closed. */
+/* The init ends now that its socket is closed, even if the daemon has failed. */
 static void reap(struct container *container)
 {
     struct docker_container *docker = (struct docker_container *)container;
@@ -106,7 +108,8 @@ static int create(struct docker_container *docker, struct error *err)
     return create_request_check(request, made, err);
 }
 
-/* Returns the init's socket. `pid` is the container's first process, as the daemon numbers it. */
+/* Waits for the init to connect, and returns its socket. Sets `pid` to the container's first
+ * process, as the daemon numbers it. */
 static int await_init(const struct docker_container *docker, int listener, pid_t *pid,
                       struct error *err)
 {
@@ -131,7 +134,7 @@ static int await_init(const struct docker_container *docker, int listener, pid_t
             : "the runtime must let it reach a unix socket of the host, and " MOUNT_POINT_ADVICE);
 }
 
-/* The daemon's word is not enough, so the limits are read from the kernel. */
+/* A daemon may claim a limit that it has not set, so the limits are read from the kernel. */
 static int check_running(struct docker_container *docker, pid_t pid, struct error *err)
 {
     struct docker_plan *plan = docker->plan;
@@ -141,25 +144,26 @@ static int check_running(struct docker_container *docker, pid_t pid, struct erro
         return error_set(err, ERROR_REFUSED,
                          "the container's processes and cgroups cannot be seen from here; run "
                          "Outseal on the daemon's own host, outside any container");
-    if (limits.of[LIMIT_PIDS] < CREATE_REQUEST_LEAST_PIDS &&
+    if (limits.of[LIMIT_PIDS] < CREATE_REQUEST_MIN_PIDS &&
         api_call(&plan->api, "POST",
                  json_pack("{sI}", "PidsLimit", (json_int_t)limits.of[LIMIT_PIDS]), NULL, err,
                  "/containers/%s/update", plan->name) < 0)
         return error_set(err, ERROR_REFUSED,
                          "this daemon cannot lower a running container's limit on processes; give "
                          "--pids %d or more",
-                         CREATE_REQUEST_LEAST_PIDS);
-    enum limit lacking = cgroup_find_lacking(docker->base.cgroup, &limits);
+                         CREATE_REQUEST_MIN_PIDS);
+    enum limit lacking = cgroup_find_missing_limit(docker->base.cgroup, &limits);
     if (lacking < LIMIT_COUNT)
         return error_set(err, ERROR_REFUSED,
                          "the Docker daemon dropped --%s: the container's cgroup does not have it; "
                          "see what 'docker info' warns of, or use the default engine",
                          limit_rules[lacking].flag);
     cgroup_limit_network_buffers(docker->base.cgroup, &limits);
-    /* The daemon found them by path. */
+    /* The daemon found each mount by its path, which could have been replaced since the broker's
+     * check. */
     BUFFER_EACH (const struct job_mount, mount, &docker->base.spec.mounts) {
         struct stat status;
-        if (stat(mount->source, &status) < 0 || !mounts_is_same(mount, &status))
+        if (stat(mount->source, &status) < 0 || !host_mounts_is_same(mount, &status))
             return error_set(err, ERROR_CONFLICT, "%s was replaced meanwhile; try again",
                              mount->source);
     }
@@ -213,7 +217,7 @@ static int start(struct docker_container *docker, struct error *err)
 
     pid_t pid = 0;
     OWNED_FD control = await_init(docker, listener, &pid, err);
-    fd_close(&listener); /* before there is a command that could call too */
+    fd_close(&listener); /* The listener closes before there is a command that could connect too. */
     if (control < 0 || check_running(docker, pid, err) < 0 ||
         send_init_spec(docker, control, err) < 0)
         return -1;

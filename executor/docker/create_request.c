@@ -13,10 +13,11 @@
 
 enum {
     OPEN_FILES = 16384,
-    /* gVisor's own threads grow with its guest's, and it hangs if it cannot have one. */
+    /* gVisor's threads on the host grow with the processes inside it, and gVisor hangs if it cannot
+     * start a thread. */
     GVISOR_THREADS = 512,
     GVISOR_THREADS_EACH = 8,
-    MOST_PIDS = 4 * 1024 * 1024,
+    MAX_PIDS = 4 * 1024 * 1024,
 };
 
 uid_t create_request_user(void)
@@ -34,12 +35,14 @@ struct limits create_request_cgroup_limits(const struct docker_plan *plan,
 {
     struct limits limits = spec->limits;
     uint64_t *pids = &limits.of[LIMIT_PIDS];
-    *pids = plan->gvisor ? GVISOR_THREADS + GVISOR_THREADS_EACH * *pids : *pids + 1; /* the init */
-    *pids = *pids < MOST_PIDS ? *pids : MOST_PIDS;
+    /* The extra process is the init. */
+    *pids = plan->gvisor ? GVISOR_THREADS + GVISOR_THREADS_EACH * *pids : *pids + 1;
+    *pids = *pids < MAX_PIDS ? *pids : MAX_PIDS;
     return limits;
 }
 
-/* Podman's defaults are more than a confined daemon may set, and it holds itself to pid_max. */
+/* The ulimits are always sent, because Podman's defaults are higher than a confined daemon may set.
+ * Podman also holds its own limit on processes to pid_max. */
 static json_t *ulimit_within_ours(const char *name, int resource, rlim_t wanted)
 {
     struct rlimit ours = {0};
@@ -58,13 +61,13 @@ static json_t *describe_limits(const struct docker_plan *plan, const struct cont
     return json_pack(
         "{sI sI si sI sI si s[oo]}", "Memory", memory, "MemorySwap", memory, "CpuPeriod",
         CGROUP_CPU_PERIOD_US, "CpuQuota", (json_int_t)cgroup_cpu_quota(&limits), "PidsLimit",
-        pids > CREATE_REQUEST_LEAST_PIDS ? pids : CREATE_REQUEST_LEAST_PIDS, "OomScoreAdj", 1000,
+        pids > CREATE_REQUEST_MIN_PIDS ? pids : CREATE_REQUEST_MIN_PIDS, "OomScoreAdj", 1000,
         "Ulimits", ulimit_within_ours("nofile", RLIMIT_NOFILE, OPEN_FILES),
-        ulimit_within_ours("nproc", RLIMIT_NPROC, io_setting_field(pid_max, "") ?: MOST_PIDS));
+        ulimit_within_ours("nproc", RLIMIT_NPROC, io_setting_field(pid_max, "") ?: MAX_PIDS));
 }
 
-/* gVisor lets a process kill or stop a PID 1 of its own user. So there the init is the guest's
- * root, with just enough to start the command as another user, and to watch and end it. */
+/* gVisor lets a process kill or stop a PID 1 of the same user. So under gVisor the init runs as
+ * root, with just enough capabilities to start the command as another user, watch it and end it. */
 static json_t *list_capabilities(const struct docker_plan *plan)
 {
     return plan->gvisor
@@ -72,7 +75,7 @@ static json_t *list_capabilities(const struct docker_plan *plan)
                : json_array();
 }
 
-static json_t *describe_walls(const struct docker_plan *plan)
+static json_t *describe_isolation(const struct docker_plan *plan)
 {
     /* clang-format off */
     return json_pack("{sb sb sb ss ss ss ss s[s] so s[ss*] s{ss} s{ss} s[ssssss] ss*}",
@@ -80,46 +83,48 @@ static json_t *describe_walls(const struct docker_plan *plan)
                      "ReadonlyRootfs", true,
                      "Init", false,
                      "NetworkMode", "none",
-                     "IpcMode", "none", /* its own, and with no /dev/shm */
+                     "IpcMode", "none", /* a private namespace with no /dev/shm */
                      "CgroupnsMode", "private",
-                     "UsernsMode", "host", /* or the outbox would be another user's */
+                     "UsernsMode", "host", /* keeps the outbox's owner the same */
                      "CapDrop", "ALL",
                      "CapAdd", list_capabilities(plan),
                      "SecurityOpt", "no-new-privileges",
-                         plan->api.podman ? "mask=/proc/pressure" : NULL, /* for want of ReadonlyPaths */
+                         /* Podman lacks ReadonlyPaths. */
+                         plan->api.podman ? "mask=/proc/pressure" : NULL,
                      "LogConfig", "Type", "none",
                      "RestartPolicy", "Name", "no",
                      "ReadonlyPaths", "/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys",
-                         "/proc/sysrq-trigger", "/proc/pressure", /* Docker's own, and the last */
+                         /* All but the last are defaults. */
+                         "/proc/sysrq-trigger", "/proc/pressure",
                      "Runtime", plan->api.podman ? NULL : plan->runtime);
     /* clang-format on */
 }
 
 int create_request_write(struct docker_plan *plan, const struct container_spec *spec,
-                         json_t **order, struct error *err)
+                         json_t **request, struct error *err)
 {
-    OWNED_DOCKER_MOUNTS layout = {plan, .spec = spec};
-    if (docker_mounts_make(&layout, err) < 0)
+    OWNED_DOCKER_MOUNTS mounts = {.plan = plan, .spec = spec};
+    if (docker_mounts_make(&mounts, err) < 0)
         return -1;
-    json_auto_t *host = describe_walls(plan);
+    json_auto_t *host = describe_isolation(plan);
     if (json_object_update_new(host, describe_limits(plan, spec)) < 0 ||
-        json_object_set(host, "Mounts", layout.mounts) < 0)
+        json_object_set(host, "Mounts", mounts.mounts) < 0)
         return error_memory(err);
     /* A health check would run a program of the image's outside the init's filter. */
     /* clang-format off */
-    *order = json_pack("{ss so ss ss s[s] sO s{s[s]} s{ss} sO}",
+    *request = json_pack("{ss so ss ss s[s] sO s{s[s]} s{ss} sO}",
                        "Image", api_text(plan->image, "Id"),
                        "User", plan->gvisor ? json_string("0:0")
                                            : json_sprintf("%u:%u", create_request_user(), create_request_group()),
                        "Hostname", STANDARD_HOSTNAME,
                        "WorkingDir", "/outbox",
-                       "Entrypoint", layout.init,
-                       "Cmd", layout.points,
+                       "Entrypoint", mounts.init,
+                       "Cmd", mounts.points,
                        "Healthcheck", "Test", "NONE",
                        "Labels", CLEANUP_LABEL, plan->name,
                        "HostConfig", host);
     /* clang-format on */
-    return *order ? 0 : error_memory(err);
+    return *request ? 0 : error_memory(err);
 }
 
 static int dropped(const char *what, struct error *err)
@@ -163,7 +168,7 @@ static int check_mounts(const json_t *asked, const json_t *made, struct error *e
     return 0;
 }
 
-int create_request_check(const json_t *order, const json_t *made, struct error *err)
+int create_request_check(const json_t *request, const json_t *made, struct error *err)
 {
     static const struct {
         const char *key;
@@ -179,7 +184,7 @@ int create_request_check(const json_t *order, const json_t *made, struct error *
         {"AutoRemove", "the container's removal"},
         {"Runtime", "the runtime"},
     };
-    const json_t *asked = json_object_get(order, "HostConfig");
+    const json_t *asked = json_object_get(request, "HostConfig");
     const json_t *granted = json_object_get(made, "HostConfig");
     for (size_t i = 0; i < COUNT_OF(promises); i++) {
         const char *key = promises[i].key;

@@ -1,5 +1,5 @@
-/* The engine for a Docker or Podman daemon on this host: its images, its runtimes, and how it would
- * enforce each limit. */
+/* Implements the engine for a Docker or Podman daemon on this host. This file finds the daemon's
+ * images and runtimes, and plans how each limit will be enforced. */
 #include <stdio.h>
 #include <string.h>
 
@@ -8,7 +8,8 @@
 #include "executor/docker/create_request.h"
 #include "executor/supervise/exec.h"
 
-static int inspect_image(struct api *api, const char *name, json_t **image, struct error *err)
+static int inspect_image(struct docker_api *api, const char *name, json_t **image,
+                         struct error *err)
 {
     if (api_call(api, "GET", NULL, image, err, "/images/%s/json", name) == 0)
         return 0;
@@ -105,7 +106,7 @@ static void release_plan(struct plan *plan)
     buffer_free(&plan->residue);
 }
 
-/* The residue is the daemon's address. A container is left only if it had not been started yet. */
+/* The residue is the daemon's address. A container remains only if it had not been started. */
 static int sweep_daemon(const char *id, const struct buffer *residue, bool brief, struct error *err)
 {
     OWNED_API api = {.brief = brief};

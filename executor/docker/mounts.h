@@ -1,22 +1,24 @@
-/* A container's mounts. Only the job's volume is writable: what the image or the daemon would leave
- * open is covered, and what would tell of the host is replaced. */
+/* Lists the mounts of a Docker container. Only the outbox and the scratch folders are writable.
+ * Every other place that the image or the daemon would leave writable is covered, and files that
+ * would describe the host are replaced. */
 #pragma once
 
 #include "executor/docker/create_request.h"
 
-/* Set the first two, and zero the rest. */
+/* The caller sets `plan` and `spec`, and zeroes the other fields. */
 struct docker_mounts {
     struct docker_plan *plan;
     const struct container_spec *spec;
 
     json_t *mounts;
-    json_t *points; /* the init's arguments; see init/protocol.h */
-    /* At a name that no image can know, so that no link in one can put another file there. */
+    json_t *points; /* the init's arguments, as executor/init/protocol.h describes them */
+    /* The init's path is one that no image can predict, so that no link in an image can put another
+     * file there. */
     char init[80];
     bool failed;
 };
 
 #define OWNED_DOCKER_MOUNTS OWNED(docker_mounts_free) struct docker_mounts
 
-void docker_mounts_free(struct docker_mounts *layout);
-int docker_mounts_make(struct docker_mounts *layout, struct error *err);
+void docker_mounts_free(struct docker_mounts *list);
+int docker_mounts_make(struct docker_mounts *list, struct error *err);

@@ -1,8 +1,10 @@
-/* The seccomp policy. This program runs at build time and prints it as C arrays for the init.
+/* Defines the seccomp policy. This program runs at build time, and prints the filters as C arrays
+ * for the init.
  *
- * There are two filters, and a call must pass both. The allowlist answers ENOSYS to whatever it
- * does not name, as an older kernel would, so that libraries fall back; calls of a foreign ABI
- * kill the process. The guard refuses particular uses of calls that the allowlist names. */
+ * Every system call must pass two filters. The allowlist answers ENOSYS to any call that it does
+ * not name, as an older kernel would, so that libraries fall back. A call of a foreign ABI kills
+ * the process. The guard refuses particular uses of calls that the allowlist names. Three more
+ * filters are loaded only on some hosts. */
 #include <errno.h>
 #include <linux/close_range.h>
 #include <linux/filter.h>
@@ -21,8 +23,8 @@
 
 #include "base/owned.h"
 
-/* Not here on purpose: mounts and namespaces, keyrings, BPF, perf, userfaultfd, io_uring (which
- * goes round seccomp), file handles, and clone3 (whose flags a filter cannot see). */
+/* These calls are left out on purpose: mounts and namespaces, keyrings, BPF, perf, userfaultfd,
+ * io_uring (which bypasses seccomp), file handles, and clone3 (whose flags a filter cannot see). */
 static const char *const allowed[] = {
     /* files */
     "access faccessat faccessat2 chdir fchdir getcwd chmod fchmod fchmodat chown fchown fchownat "
@@ -50,7 +52,7 @@ static const char *const allowed[] = {
     "sched_getattr sched_getparam sched_setparam sched_getscheduler sched_setscheduler "
     "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getrlimit setrlimit "
     "prlimit64 getrusage times sysinfo uname getrandom",
-    /* identity, of which there is only one to choose, and ways to give up more */
+    /* user and group ids, of which only one is mapped, and ways to give up privileges */
     "getuid geteuid getgid getegid getgroups getresuid getresgid setuid setgid setreuid setregid "
     "setresuid setresgid setfsuid setfsgid setgroups capget capset seccomp landlock_add_rule "
     "landlock_create_ruleset landlock_restrict_self",
@@ -83,13 +85,14 @@ static void require(bool holds, const char *what)
 
 static struct scmp_arg_cmp equal(unsigned argument, uint64_t value)
 {
-    return (struct scmp_arg_cmp){argument, SCMP_CMP_EQ, value, 0};
+    return (struct scmp_arg_cmp){.arg = argument, .op = SCMP_CMP_EQ, .datum_a = value};
 }
 
 /* The kernel ignores the top half of an int, so a refusal must ignore it too. */
 static struct scmp_arg_cmp masked(unsigned argument, uint32_t mask, uint32_t value)
 {
-    return (struct scmp_arg_cmp){argument, SCMP_CMP_MASKED_EQ, mask, value};
+    return (struct scmp_arg_cmp){
+        .arg = argument, .op = SCMP_CMP_MASKED_EQ, .datum_a = mask, .datum_b = value};
 }
 
 static void allow_calls(scmp_filter_ctx filter)
@@ -104,8 +107,8 @@ static void allow_calls(scmp_filter_ctx filter)
         }
     }
 
-    /* Other families are not all namespaced (vsock reaches the hypervisor), and rare families and
-     * protocols make the kernel load modules. */
+    /* Other socket families are not all namespaced (vsock reaches the hypervisor), and rare
+     * families and protocols make the kernel load modules. */
     static const int protocols[] = {0, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6};
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
         RULE(filter, SCMP_ACT_ALLOW, socket, equal(0, AF_INET), equal(2, protocols[i]));
@@ -137,29 +140,31 @@ static void guard_calls(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCLINUX));
     RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCSETD));
 
-    /* It takes a whole disk faster than any watchdog can look. glibc falls back to writing. */
+    /* fallocate can take a whole disk before the watchdog notices. glibc falls back to writing. */
     RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, masked(0, 0, 0));
 
-    /* The init shares the command's user, which would let the command starve it. */
+    /* The init has the same user as the command, so these calls would let the command starve the
+     * init. */
     RULE(filter, SCMP_ACT_ERRNO(EPERM), prlimit64, masked(0, UINT32_MAX, 1));
     RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setaffinity, masked(0, UINT32_MAX, 1));
     RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setscheduler, masked(0, UINT32_MAX, 1));
     RULE(filter, SCMP_ACT_ERRNO(EPERM), setpriority, masked(1, UINT32_MAX, 1));
 }
 
-/* A third filter, for a command that is held to some of the cores. */
+/* This filter keeps a command on the cores that it was given. */
 static void keep_cores(scmp_filter_ctx filter)
 {
     RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setaffinity, masked(0, 0, 0));
 }
 
-/* One for a command whose memory is sampled, which keeps what it holds in the watchdog's sight. */
+/* This filter is for a command whose memory is sampled, and keeps that memory visible to the
+ * watchdog. */
 static void keep_memory_visible(scmp_filter_ctx filter)
 {
-    /* These succeed and do nothing, because programs that harden or tune themselves treat a failure
-     * as fatal. Only root can list the descriptors of a process that is not dumpable. A closed
-     * socket is charged with a buffer of the usual size, and the kernel too may ignore a request
-     * for another size. */
+    /* These calls succeed and do nothing, because programs that harden or tune themselves treat a
+     * failure as fatal. A process must stay dumpable, or only root could list its descriptors. A
+     * socket's buffer must keep the usual size, because a closed socket is charged with that
+     * size. */
     RULE(filter, SCMP_ACT_ERRNO(0), prctl, masked(0, UINT32_MAX, PR_SET_DUMPABLE), equal(1, 0));
     static const uint32_t buffers[] = {SO_SNDBUF, SO_RCVBUF};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
@@ -172,8 +177,9 @@ static void keep_memory_visible(scmp_filter_ctx filter)
          masked(2, CLOSE_RANGE_UNSHARE, CLOSE_RANGE_UNSHARE));
 }
 
-/* And one for a command under gVisor, where a child's exit signal could kill or stop the init. */
-static void spare_init(scmp_filter_ctx filter)
+/* This filter is for gVisor, where the exit signal of a child made with CLONE_PARENT could kill or
+ * stop the init. */
+static void protect_init(scmp_filter_ctx filter)
 {
     RULE(filter, SCMP_ACT_ERRNO(EPERM), clone, masked(0, CLONE_PARENT, CLONE_PARENT));
 }
@@ -184,7 +190,8 @@ static void print_filter(const char *name, uint32_t otherwise, void (*add_rules)
     FILE *compiled = tmpfile();
     require(filter && compiled, name);
     require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, name);
-    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search, where it can */
+    /* This level makes the filter a binary search. */
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     add_rules(filter);
     require(seccomp_export_bpf(filter, fileno(compiled)) == 0, name);
     seccomp_release(filter);
@@ -204,7 +211,7 @@ int main(int argc, char **argv)
     print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
     print_filter("cores_filter", SCMP_ACT_ALLOW, keep_cores);
     print_filter("sampling_filter", SCMP_ACT_ALLOW, keep_memory_visible);
-    print_filter("gvisor_filter", SCMP_ACT_ALLOW, spare_init);
+    print_filter("gvisor_filter", SCMP_ACT_ALLOW, protect_init);
     require(fclose(stdout) == 0, argv[1]);
     return 0;
 }

@@ -1,9 +1,9 @@
-/* PID 1 of every container. It confines itself, starts the command, reaps orphans, relays egress,
- * and reports how the command ended. It is static, so that it runs in any image, and it is built
- * into the broker.
+/* Implements the init, which is PID 1 of every container. The init confines itself, starts the
+ * command, reaps orphans, relays egress, and reports how the command ended. The program is static,
+ * so that it runs in any image, and is embedded in the broker.
  *
- * The command shares its user, so the report is only worth something because the init is not
- * dumpable: that closes /proc/1/fd, pidfd_getfd and ptrace. */
+ * The command has the same user as the init. The report can be trusted only because the init is not
+ * dumpable, which denies the command /proc/1/fd, pidfd_getfd and ptrace. */
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -34,7 +34,7 @@
 #include "executor/init/join.h"
 #include "executor/init/relay.h"
 
-/* Written by filter_compiler.c at build time: each `_filter` below. */
+/* filter_compiler.c writes this file at build time. It defines each `_filter` array used below. */
 #include "generated/filters.inc"
 
 enum {
@@ -42,7 +42,8 @@ enum {
     FLUSH_TIMEOUT_S = 3,
     /* The watchdog looks through every descriptor, so there must not be millions. */
     MAX_OPEN_FILES = 16384,
-    MAX_POSIX_QUEUE_BYTES = 819200, /* the kernel's default; the watchdog cannot see these */
+    /* This is the kernel's default. The watchdog cannot see POSIX queues. */
+    MAX_POSIX_QUEUE_BYTES = 819200,
 };
 
 struct parsed_command {
@@ -93,7 +94,8 @@ static void cap_resource(int resource, rlim_t most)
 
 static void load_filter(const struct sock_filter *code, size_t size)
 {
-    struct sock_fprog program = {(unsigned short)(size / sizeof *code), (struct sock_filter *)code};
+    struct sock_fprog program = {.len = (unsigned short)(size / sizeof *code),
+                                 .filter = (struct sock_filter *)code};
     require(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0,
             "load the seccomp filter");
 }
@@ -101,23 +103,26 @@ static void load_filter(const struct sock_filter *code, size_t size)
 static void confine(const struct init_spec *spec)
 {
     require(prctl(PR_SET_DUMPABLE, 0) == 0, "shield itself");
-    prctl(PR_SET_NAME, "outseal-init"); /* or ps would show the number of a descriptor */
+    prctl(PR_SET_NAME, "outseal-init"); /* Otherwise ps would show a descriptor's number. */
     require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "give up new privileges");
     require(syscall(SYS_close_range, INIT_FD_CONTROL + 1, INT_MAX, 0) == 0, "close descriptors");
     require(fcntl(INIT_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0, "find its descriptors");
 
-    /* Since Linux 5.14 this counts the processes of this user namespace alone. We are one. */
+    /* Since Linux 5.14 this limit counts only the processes of this user namespace, which include
+     * the init. */
     if (spec->pids > 0 && !spec->gvisor_user)
         cap_resource(RLIMIT_NPROC, spec->pids + 1);
     cap_resource(RLIMIT_NOFILE, MAX_OPEN_FILES);
     if (spec->samples_memory)
         cap_resource(RLIMIT_MSGQUEUE, MAX_POSIX_QUEUE_BYTES);
-    /* 1 is too small for a core file, and unlike 0 it also keeps the host's core handler away. */
+    /* One byte is too small for a core file, and unlike 0 it also keeps the host's core handler
+     * from running. */
     cap_resource(RLIMIT_CORE, 1);
     umask(022);
 }
 
-/* Returns how many there are. The seccomp filter would refuse the socket, so this comes first. */
+/* Opens the views, and returns their number. The seccomp filter would refuse the netlink socket, so
+ * this function runs before the filter is loaded. */
 static size_t open_views(const struct init_spec *spec, int views[static INIT_VIEWS])
 {
     static const char *const tables[INIT_VIEWS] = {
@@ -148,13 +153,13 @@ static void become_gvisor_user(const struct init_spec *spec)
     require(setgroups(0, NULL) == 0 && setresgid(group, group, group) == 0 &&
                 setresuid(user, user, user) == 0,
             "drop root");
-    cap_resource(RLIMIT_NPROC, spec->pids - 1); /* gVisor still counts this one as root's */
+    cap_resource(RLIMIT_NPROC, spec->pids - 1); /* gVisor still counts this process as root's. */
     load_filter(gvisor_filter, sizeof gvisor_filter);
 }
 
-/* Sampling misses processes that live and die between two looks, so where there is no cgroup the
- * command is also held to whole cores. They start at the one that the scheduler just picked, which
- * spreads runs over the machine. */
+/* Sampling misses processes that start and exit between two samples, so without a cgroup the
+ * command is also held to whole cores. The cores begin with the one that the scheduler has just
+ * picked, which spreads runs over the machine. */
 static void hold_to_cores(uint64_t wanted)
 {
     cpu_set_t allowed[8];
@@ -254,7 +259,8 @@ static struct init_report watch(const struct init_spec *spec, pid_t command, int
             if (ended == command && WIFSIGNALED(status))
                 return (struct init_report){.type = INIT_SIGNALED,
                                             .code = (uint32_t)WTERMSIG(status)};
-            /* A child that called PTRACE_TRACEME has made us its tracer. Let it go. */
+            /* A child that called PTRACE_TRACEME has made the init its tracer, so the init
+             * detaches. */
             if (WIFSTOPPED(status))
                 syscall(SYS_ptrace, PTRACE_DETACH, ended, 0, WSTOPSIG(status));
         }
@@ -265,8 +271,8 @@ static struct init_report watch(const struct init_spec *spec, pid_t command, int
     }
 }
 
-/* A program may exit once the kernel has taken its last bytes. They are still in the container's
- * sockets then, so they are relayed before the end is reported. */
+/* A program may exit as soon as the kernel has taken its last bytes. Those bytes are then still in
+ * the container's sockets, so they are relayed before the end is reported. */
 static void flush_relay(const struct init_spec *spec, int timer)
 {
     enum {
@@ -276,8 +282,8 @@ static void flush_relay(const struct init_spec *spec, int timer)
         {.fd = INIT_FD_CONTROL, .events = POLLIN},
         {.fd = timer, .events = POLLIN},
     };
-    struct itimerspec patience = {.it_value.tv_sec = FLUSH_TIMEOUT_S};
-    if (!relay_is_sending() || timerfd_settime(timer, 0, &patience, NULL) < 0)
+    struct itimerspec timeout = {.it_value.tv_sec = FLUSH_TIMEOUT_S};
+    if (!relay_is_sending() || timerfd_settime(timer, 0, &timeout, NULL) < 0)
         return;
     while (relay_is_sending() && !events[1].revents) {
         size_t count = OWN_EVENTS + relay_watch(events + OWN_EVENTS);
@@ -287,7 +293,7 @@ static void flush_relay(const struct init_spec *spec, int timer)
     }
 }
 
-static void end_the_rest(struct init_report *report)
+static void kill_remaining_processes(struct init_report *report)
 {
     kill(-1, SIGKILL);
     while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
@@ -351,7 +357,7 @@ static struct init_report run_command(const struct init_spec *spec,
         close(fds[i]);
 
     struct init_report report = watch(spec, child, children, timer);
-    end_the_rest(&report);
+    kill_remaining_processes(&report);
     if (report.type == INIT_EXITED)
         flush_relay(spec, timer);
     return report;
@@ -366,7 +372,7 @@ int main(int argc, char **argv)
     require(under_daemon ? join_supervisor(&spec)
                          : recv(INIT_FD_CONTROL, &spec, sizeof spec, 0) == sizeof spec,
             "reach the supervisor");
-    if (under_daemon && !join_find_sound(&spec, argv + 1))
+    if (under_daemon && !join_check_container(&spec, argv + 1))
         return 125;
     confine(&spec);
     become_ready(&spec);

@@ -31,7 +31,7 @@ bool join_supervisor(struct init_spec *spec)
            dup2(error_fd, STDERR_FILENO) >= 0;
 }
 
-static bool object(const char *subject, const char *fault)
+static bool report_fault(const char *subject, const char *fault)
 {
     fprintf(stderr, "%s %s\n", subject, fault);
     return false;
@@ -48,21 +48,22 @@ static bool is_of_volume(const char *path)
 static bool only_volume_is_writable(const struct init_spec *spec)
 {
     FILE *table = setmntent("/proc/self/mounts", "r");
-    bool sound = table || object("/proc", "cannot be read");
-    for (const struct mntent *mount; sound && (mount = getmntent(table));) {
+    bool safe = table || report_fault("/proc", "cannot be read");
+    for (const struct mntent *mount; safe && (mount = getmntent(table));) {
         struct stat top;
         if (spec->gvisor_user && is_of_volume(mount->mnt_dir) &&
             (strcmp(mount->mnt_type, "overlay") == 0 || strcmp(mount->mnt_type, "tmpfs") == 0))
-            sound = object(mount->mnt_dir, "would not reach the host; give runsc no --overlay, "
-                                           "and no --overlay2=all");
+            safe =
+                report_fault(mount->mnt_dir, "would not reach the host; give runsc no --overlay, "
+                                             "and no --overlay2=all");
         if (hasmntopt(mount, "rw") && !is_of_volume(mount->mnt_dir) &&
             stat(mount->mnt_dir, &top) == 0 && !S_ISCHR(top.st_mode) &&
             (top.st_mode & (S_IWGRP | S_IWOTH) || top.st_uid == (spec->gvisor_user ?: getuid())) &&
             (spec->gvisor_user || access(mount->mnt_dir, W_OK) == 0))
-            sound = object(mount->mnt_dir, "was left writable by the daemon");
+            safe = report_fault(mount->mnt_dir, "was left writable by the daemon");
     }
     endmntent(table);
-    return sound;
+    return safe;
 }
 
 static bool is_unprivileged(void)
@@ -73,7 +74,8 @@ static bool is_unprivileged(void)
            geteuid() != 0;
 }
 
-/* gVisor mounts on top of a link as well as where it leads, and then only its folder tells. */
+/* Returns whether a mount point is, or lies beneath, a symbolic link. gVisor mounts over the link
+ * as well as over its target, and then only a listing of the parent folder shows the link. */
 static bool is_linked(const char *point)
 {
     char path[PATH_MAX];
@@ -90,28 +92,30 @@ static bool is_linked(const char *point)
     return linked;
 }
 
-/* Its inode and device differ through an overlay. Its ctime is the same, unless it has changed. */
-static bool is_like(const char *point, char *likeness)
+/* Returns whether a mount shows the file that the broker checked. An overlay changes the inode and
+ * the device, so the ctime is compared. A ctime that is later than the broker's reading is
+ * accepted, because the file may have changed since. */
+static bool has_expected_ctime(const char *point, char *expected)
 {
-    long long seconds = strtoll(likeness, &likeness, 10);
-    long long nanoseconds = strtoll(likeness, &likeness, 10);
+    long long seconds = strtoll(expected, &expected, 10);
+    long long nanoseconds = strtoll(expected, &expected, 10);
     struct stat status;
     return stat(point, &status) == 0 &&
            ((status.st_ctim.tv_sec == seconds && status.st_ctim.tv_nsec == nanoseconds) ||
-            status.st_ctim.tv_sec >= strtoll(likeness, NULL, 10));
+            status.st_ctim.tv_sec >= strtoll(expected, NULL, 10));
 }
 
-bool join_find_sound(const struct init_spec *spec, char *const *points)
+bool join_check_container(const struct init_spec *spec, char *const *points)
 {
     for (; *points; points++) {
-        if (**points != '/' && !is_like(points[-1], *points))
-            return object(points[-1],
-                          "is another file to the daemon; copy it in with -i NAME=PATH");
+        if (**points != '/' && !has_expected_ctime(points[-1], *points))
+            return report_fault(points[-1],
+                                "is another file to the daemon; copy it in with -i NAME=PATH");
         if (**points == '/' && is_linked(*points))
-            return object(*points, INIT_LINKED_POINT);
+            return report_fault(*points, INIT_LINKED_POINT);
     }
     if (!spec->gvisor_user && !is_unprivileged())
-        return object("the container", "was given privileges by the daemon");
+        return report_fault("the container", "was given privileges by the daemon");
     return only_volume_is_writable(spec);
 }
 
@@ -120,7 +124,8 @@ static int compare_files(const void *a, const void *b)
     return memcmp(a, b, 2 * sizeof(uint64_t));
 }
 
-/* gVisor gives a deleted file a count of links, so only its name tells. */
+/* gVisor reports a link count even for a deleted file, so only the name in /proc shows the
+ * deletion. */
 static bool is_deleted(const char *link, struct stat *file)
 {
     static const char mark[] = " (deleted)";
@@ -128,12 +133,13 @@ static bool is_deleted(const char *link, struct stat *file)
     ssize_t size = readlink(link, name, sizeof name - 1) - (ssize_t)strlen(mark);
     if (size < 0 || memcmp(name + size, mark, strlen(mark)) != 0 || stat(link, file) < 0)
         return false;
-    struct stat corner;
+    struct stat other;
     name[(size_t)size + strlen(mark)] = '\0';
-    if (lstat(name, &corner) == 0 && corner.st_ino == file->st_ino) /* it is just called that */
+    /* The file's real name ends in " (deleted)". */
+    if (lstat(name, &other) == 0 && other.st_ino == file->st_ino)
         return false;
     for (size_t i = 0; i < COUNT_OF(volume); i++)
-        if (stat(volume[i], &corner) == 0 && corner.st_dev == file->st_dev)
+        if (stat(volume[i], &other) == 0 && other.st_dev == file->st_dev)
             return S_ISREG(file->st_mode);
     return false;
 }

@@ -1,5 +1,5 @@
-/* Carries connections from a port on the container's loopback to the egress socket, which leads
- * out of it. The relay judges nothing, and the code gains nothing by going round it. */
+/* Relays connections from a port on the container's loopback to the egress socket, which leads to
+ * the proxy outside. The relay enforces no rule, so the code gains nothing by bypassing it. */
 #pragma once
 
 #include <poll.h>
@@ -8,15 +8,16 @@
 #include <stdint.h>
 
 enum {
-    RELAY_MAX_LINKS = 400, /* more than are served at once, and within 1,024 descriptors */
-    RELAY_MAX_EVENTS = 1 + 2 * RELAY_MAX_LINKS,
+    RELAY_MAX_CONNECTIONS =
+        400, /* more than the proxy serves at once, and within 1,024 descriptors */
+    RELAY_MAX_EVENTS = 1 + 2 * RELAY_MAX_CONNECTIONS,
 };
 
-/* Fails with errno set. Without it, the others do nothing. */
+/* Starts listening, or fails with errno set. Until then, the other functions do nothing. */
 bool relay_open(uint16_t port);
-/* Fills in what to poll for, and returns how many. */
+/* Fills in the events to poll for, and returns their number. */
 size_t relay_watch(struct pollfd events[static RELAY_MAX_EVENTS]);
-/* Whether a connection may still hold bytes that the code wrote. */
+/* Returns whether a connection may still hold bytes that the code wrote. */
 bool relay_is_sending(void);
-/* Takes those events back, after the poll. It never blocks. */
+/* Handles the events from relay_watch after the poll. This function never blocks. */
 void relay_serve(const struct pollfd *events);

@@ -4,8 +4,8 @@
 
 #include "base/os/dir.h"
 
-/* /etc holds credentials in unexpected places (pip.conf, npmrc, gitconfig, ssl/private), so it is
- * shared by name, and only where programs break without it. */
+/* /etc holds credentials in unexpected places (pip.conf, npmrc, gitconfig, ssl/private), so only
+ * the entries that programs need are shared. */
 static const char *const shared[] = {
     "/usr",
     "/bin",
@@ -28,8 +28,8 @@ static const char *const shared[] = {
     "/etc/java-*-openjdk",
 };
 
-/* glob takes a folder that it has no memory to open for an empty one, unless it is told not to. */
-static int is_shortage(const char *folder, int code)
+/* Without this callback, glob would treat a folder as empty when it lacks the memory to open it. */
+static int is_out_of_memory(const char *folder, int code)
 {
     return code == ENOMEM;
 }
@@ -38,7 +38,7 @@ void host_image_paths(struct buffer *paths)
 {
     for (size_t i = 0; i < COUNT_OF(shared); i++) {
         glob_t found = {0};
-        int result = glob(shared[i], 0, is_shortage, &found);
+        int result = glob(shared[i], 0, is_out_of_memory, &found);
         if (result == GLOB_NOSPACE || result == GLOB_ABORTED) {
             paths->failed = true;
             error_note_shortage();

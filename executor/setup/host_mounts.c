@@ -10,10 +10,10 @@
 
 #define MOUNTS_FOLDER "mounts"
 #define EMPTY_LAYER MOUNTS_FOLDER "/empty"
-/* An image is shared and read-only, so the places of mounts are in a layer over it. */
+/* An image is shared and read-only, so the mount points are made in a layer above it. */
 #define POINTS_LAYER MOUNTS_FOLDER "/points"
 
-struct mount_point mounts_point(const struct buffer *mounts, const struct job_mount *mount)
+struct mount_point host_mounts_point(const struct buffer *mounts, const struct job_mount *mount)
 {
     struct mount_point point;
     snprintf(point.name, sizeof point.name, MOUNTS_FOLDER "/%td",
@@ -21,13 +21,13 @@ struct mount_point mounts_point(const struct buffer *mounts, const struct job_mo
     return point;
 }
 
-bool mounts_is_same(const struct job_mount *mount, const struct stat *status)
+bool host_mounts_is_same(const struct job_mount *mount, const struct stat *status)
 {
     return status->st_dev == mount->device && status->st_ino == mount->inode &&
            (mount->is_folder ? S_ISDIR(status->st_mode) : S_ISREG(status->st_mode));
 }
 
-bool mounts_make_path(int dir, const char *path, bool is_folder)
+bool host_mounts_make_path(int dir, const char *path, bool is_folder)
 {
     char part[PATH_MAX];
     path += strspn(path, "/");
@@ -43,7 +43,7 @@ bool mounts_make_path(int dir, const char *path, bool is_folder)
     return true;
 }
 
-/* Each part is looked at only once those before it are known to be folders. */
+/* Each component of the path is examined only after its parents are known to be folders. */
 static int check_point(const char *root, const struct job_mount *mount, struct error *err)
 {
     const char *path = mount->target;
@@ -57,36 +57,41 @@ static int check_point(const char *root, const struct job_mount *mount, struct e
         if (lstat(part.data, &status) < 0)
             return errno == ENOENT ? 0 : error_errno(err, errno, "cannot look at the image");
         if (S_ISLNK(status.st_mode))
-            return error_set(err, ERROR_REFUSED, "%s " INIT_LINKED_POINT "; " MOUNTS_CURE, path);
+            return error_set(err, ERROR_REFUSED, "%s " INIT_LINKED_POINT "; " HOST_MOUNTS_ADVICE,
+                             path);
         if (S_ISDIR(status.st_mode) != (path[size] || mount->is_folder))
-            return error_set(err, ERROR_REFUSED,
-                             "%s cannot be mounted, since %.*s is a %s in the image; " MOUNTS_CURE,
-                             path, (int)size, path, S_ISDIR(status.st_mode) ? "folder" : "file");
+            return error_set(
+                err, ERROR_REFUSED,
+                "%s cannot be mounted, since %.*s is a %s in the image; " HOST_MOUNTS_ADVICE, path,
+                (int)size, path, S_ISDIR(status.st_mode) ? "folder" : "file");
     }
     return 0;
 }
 
-int mounts_make_points(const struct container_spec *spec, struct error *err)
+int host_mounts_make_points(const struct container_spec *spec, struct error *err)
 {
     if (spec->mounts.size == 0 && !spec->root)
         return 0;
     OWNED_FD dir = dir_open(AT_FDCWD, spec->folder);
-    bool made = !spec->root || mounts_make_path(dir, MOUNTS_ROOT, true);
+    bool made = !spec->root || host_mounts_make_path(dir, HOST_MOUNTS_ROOT, true);
     if (spec->mounts.size > 0)
-        made = made && mounts_make_path(dir, EMPTY_LAYER, true) &&
-               mounts_make_path(dir, POINTS_LAYER, true);
+        made = made && host_mounts_make_path(dir, EMPTY_LAYER, true) &&
+               host_mounts_make_path(dir, POINTS_LAYER, true);
     OWNED_FD points = made && spec->mounts.size > 0 ? dir_open(dir, POINTS_LAYER) : -1;
     BUFFER_EACH (const struct job_mount, mount, &spec->mounts) {
         if (spec->root && check_point(spec->root, mount, err) < 0)
             return -1;
         made = made &&
-               mounts_make_path(dir, mounts_point(&spec->mounts, mount).name, mount->is_folder) &&
-               (!spec->root || mounts_make_path(points, mount->target, mount->is_folder));
+               host_mounts_make_path(dir, host_mounts_point(&spec->mounts, mount).name,
+                                     mount->is_folder) &&
+               (!spec->root || host_mounts_make_path(points, mount->target, mount->is_folder));
     }
     return made ? 0 : error_errno(err, errno, "cannot prepare the mounts");
 }
 
-/* By descriptor, since an overlay's options have no way to quote. With no other layer, a bind. */
+/* Mounts `source` at `point`, as an overlay if a layer is given `above` or `below` it, and
+ * otherwise as a bind. The source is named by its descriptor, because an overlay's options cannot
+ * quote a path. */
 static void stage(int source, const char *point, const char *above, const char *below, int error_fd)
 {
     char path[32];
@@ -99,31 +104,31 @@ static void stage(int source, const char *point, const char *above, const char *
     child_require(result == 0, error_fd, "stage a mount");
 }
 
-void mounts_stage(const struct container_spec *spec, int error_fd)
+void host_mounts_stage(const struct container_spec *spec, int error_fd)
 {
     if (spec->root) {
         OWNED_FD root = open(spec->root, O_PATH | O_CLOEXEC);
         child_require(root >= 0, error_fd, "find the image");
-        stage(root, MOUNTS_ROOT, spec->mounts.size > 0 ? POINTS_LAYER : NULL, NULL, error_fd);
+        stage(root, HOST_MOUNTS_ROOT, spec->mounts.size > 0 ? POINTS_LAYER : NULL, NULL, error_fd);
     }
     BUFFER_EACH (const struct job_mount, item, &spec->mounts) {
-        /* Only if it is still what the broker checked. */
+        /* The source must still be the file that the broker checked. */
         struct stat status = {0};
         OWNED_FD source = open(item->source, O_PATH | O_CLOEXEC);
         child_require(source >= 0 && fstat(source, &status) == 0, error_fd, "find a mount");
         errno = ESTALE;
-        child_require(mounts_is_same(item, &status), error_fd, "find a mount");
-        stage(source, mounts_point(&spec->mounts, item).name, NULL,
+        child_require(host_mounts_is_same(item, &status), error_fd, "find a mount");
+        stage(source, host_mounts_point(&spec->mounts, item).name, NULL,
               item->is_folder ? EMPTY_LAYER : NULL, error_fd);
     }
 }
 
-const char *mounts_find_cure(const char *output)
+const char *host_mounts_find_advice(const char *output)
 {
     if (strstr(output, "cannot find a mount"))
         return "a path given to --mount was replaced meanwhile; try again";
     if (strstr(output, "cannot stage"))
         return "a socket or FIFO under --mount would be a way out without a read-only overlay, "
-               "which cannot be made here; " MOUNTS_CURE;
+               "which cannot be made here; " HOST_MOUNTS_ADVICE;
     return NULL;
 }

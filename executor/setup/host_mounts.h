@@ -1,28 +1,35 @@
-/* Host folders for a job to read. A read-only bind would let it connect to a socket or write to a
- * FIFO in one, and so reach whatever serves them. Through an overlay they are other inodes, which
- * nothing serves. An overlay with no upper layer needs two lower ones, so the second is empty. */
+/* Prepares the host's files and folders that a container may read. Each is first "staged", which
+ * means mounted beneath the container's folder, where the engine then finds it.
+ *
+ * A read-only bind of a folder would still let the code connect to a socket or write to a FIFO in
+ * it, and so reach the program at the other end. Through an overlay those files are different
+ * inodes, on which nothing listens. An overlay with no upper layer needs two lower layers, so the
+ * second is an empty folder. */
 #pragma once
 
 #include "executor/engine.h"
 
-#define MOUNTS_ROOT "root" /* where an image is staged, beneath the job's folder */
-#define MOUNTS_CURE "copy the files in with -i NAME=PATH"
+#define HOST_MOUNTS_ROOT "root" /* where an image is staged, beneath the container's folder */
+#define HOST_MOUNTS_ADVICE "copy the files in with -i NAME=PATH"
 
-/* Where a mount is staged, beneath the job's folder. */
+/* The place where a mount is staged, relative to the container's folder. */
 struct mount_point {
     char name[32];
 };
 
-struct mount_point mounts_point(const struct buffer *mounts, const struct job_mount *mount);
+struct mount_point host_mounts_point(const struct buffer *mounts, const struct job_mount *mount);
 
-bool mounts_is_same(const struct job_mount *mount, const struct stat *status);
-/* Makes an empty file or folder at `path` beneath `dir`, unless it is there. Fails with errno set.
- */
-bool mounts_make_path(int dir, const char *path, bool is_folder);
+/* Returns whether `status` describes the same file that the broker checked for this mount. */
+bool host_mounts_is_same(const struct job_mount *mount, const struct stat *status);
+/* Makes an empty file or folder at `path` beneath `dir`, along with its parents, unless it exists.
+ * Fails with errno set. */
+bool host_mounts_make_path(int dir, const char *path, bool is_folder);
 
-/* Refuses a mount whose place in the job's image is a link, or of the other kind. */
-int mounts_make_points(const struct container_spec *spec, struct error *err);
-/* For a forked child in a mount namespace of its own, whose working directory is the job's. */
-void mounts_stage(const struct container_spec *spec, int error_fd);
-/* The cure, if what a child `output` is that it could not do that, or NULL. */
-const char *mounts_find_cure(const char *output);
+/* Makes the mount points. Refuses a mount whose target in the image is a link, or is a file where a
+ * folder is needed or the reverse. */
+int host_mounts_make_points(const struct container_spec *spec, struct error *err);
+/* Stages the image and the mounts, or exits. The caller is a forked child in its own mount
+ * namespace, whose working directory is the container's folder. */
+void host_mounts_stage(const struct container_spec *spec, int error_fd);
+/* Returns advice if a child's `output` says that host_mounts_stage failed, and otherwise NULL. */
+const char *host_mounts_find_advice(const char *output);

@@ -16,8 +16,8 @@ struct standard_file standard_file(size_t index, uid_t user, gid_t group)
 {
     struct standard_file files[STANDARD_FILE_COUNT] = {
         {.name = "group"},
-        {"hosts", "127.0.0.1 localhost " STANDARD_HOSTNAME "\n::1 localhost\n"},
-        {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+        {.name = "hosts", .text = "127.0.0.1 localhost " STANDARD_HOSTNAME "\n::1 localhost\n"},
+        {.name = "nsswitch.conf", .text = "passwd: files\ngroup: files\nhosts: files\n"},
         {.name = "passwd"},
     };
     snprintf(files[0].text, sizeof files[0].text, "root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n",
@@ -39,10 +39,10 @@ const char *const standard_environment[] = {
     "USER=sandbox",
     "LANG=C.UTF-8",
     "TZ=UTC",
-    "EMAIL=sandbox@outseal.invalid", /* git will not commit without one */
+    "EMAIL=sandbox@outseal.invalid", /* git will not commit without an address. */
     "PYTHONUNBUFFERED=1",
     "MPLBACKEND=Agg",
-    /* pip turns to the user's folder when /usr is read-only, and still serves a venv. */
+    /* pip falls back to this folder when /usr is read-only, and still installs into a venv. */
     "PYTHONUSERBASE=/outbox/.local",
     "PIP_BREAK_SYSTEM_PACKAGES=1",
     "PIP_DISABLE_PIP_VERSION_CHECK=1",

@@ -1,4 +1,5 @@
-/* What every container has, whatever its image and its engine. */
+/* Defines what every container has, whatever its image and engine: a user, a host name, a few files
+ * in /etc, some mount points, default variables and the init. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,7 +7,7 @@
 #include "base/buffer.h"
 
 #define STANDARD_HOSTNAME "outseal"
-#define STANDARD_USER_ID 1000 /* where there is a user namespace */
+#define STANDARD_USER_ID 1000 /* the code's id, where the container has a user namespace */
 #define STANDARD_INIT_PATH "/.outseal-init"
 
 enum {
@@ -14,21 +15,23 @@ enum {
     STANDARD_FOLDER_COUNT = 5,
 };
 
-/* A file of /etc, made up in place of the host's or the image's. They are in order of name. */
+/* A generated file of /etc, which replaces the host's or the image's. */
 struct standard_file {
     const char *name;
     char text[192];
 };
 
+/* Returns one of the STANDARD_FILE_COUNT files, which are sorted by name. */
 struct standard_file standard_file(size_t index, uid_t user, gid_t group);
 
-/* The folders at the top that are mounted over, in order of name. */
+/* The top-level folders that are mount points, sorted by name. */
 extern const char *const standard_folders[STANDARD_FOLDER_COUNT];
 
 /* The variables that every command starts with, ending in NULL. */
 extern const char *const standard_environment[];
-/* Where `pip install` puts its scripts. It ends PATH, so as not to stand in for a system tool. */
+/* `pip install` puts its scripts here. The folder comes last in PATH, so that a script cannot
+ * replace a system tool. */
 #define STANDARD_SCRIPTS "/outbox/.local/bin"
 
-/* The init, a static program. */
+/* Returns the bytes of the init, which is a static program. */
 const void *standard_init(size_t *size);

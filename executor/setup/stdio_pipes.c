@@ -9,13 +9,13 @@ static int open_pipe(int *read_end, int *write_end)
         return -1;
     *read_end = ends[0];
     *write_end = ends[1];
-    /* Opening /dev/stdout checks the pipe's mode, and gVisor knows none of the host's ids. Only
-     * those who hold a pipe can find it. */
+    /* Opening /dev/stdout checks the pipe's mode, and gVisor knows none of the host's ids. The open
+     * mode is safe, because only a process that holds a pipe can find it. */
     return fchmod(ends[0], 0666);
 }
 
-/* Gives the write end of a pipe that nobody reads. Its mode keeps the command from opening it again
- * through /dev/stdin, which for /dev/null would succeed and read as an empty file. */
+/* Opens the write end of a pipe that nobody reads, on which a read fails. The pipe's mode keeps the
+ * command from reopening it for reading through /dev/stdin. */
 static int open_unreadable(int *write_end)
 {
     OWNED_FD read_end = -1;
@@ -33,7 +33,7 @@ static int open_stdin(struct stdio_pipes *pipes, const struct exec_request *requ
     return pipes->pumps[0].from < 0 ? -1 : open_pipe(&pipes->inner[0], &pipes->pumps[0].to);
 }
 
-/* A sink that fails keeps its own record of why. Here it only means that the pipe closes. */
+/* A sink that fails records its own error, so the pump only closes the pipe. */
 static void *run_pump(void *context)
 {
     struct pump *pump = context;

@@ -6,7 +6,8 @@
 
 #include "base/clock.h"
 
-/* A volume at its quota would otherwise be counted for every byte that a neighbour writes. */
+/* A smaller drop in free space starts no count. A volume at its quota would otherwise be counted
+ * for every byte that another run writes. */
 #define LEAST_DROP_WORTH_COUNTING MIB
 
 /* Room is made this far above the reserve, because a fast writer could use up all of a small disk's
@@ -19,9 +20,9 @@ enum {
 
 /* The outbox is counted first, so an excess in a later part means that the outbox was within the
  * limit by itself. */
-static const struct part {
+static const struct volume_part {
     const char *folder;
-    const char *subject; /* of a message */
+    const char *subject; /* how a message names this part */
 } parts[] = {
     {.folder = JOB_OUTBOX_NAME, .subject = "the outbox"},
     {.folder = JOB_TMP_NAME, .subject = "/tmp"},
@@ -38,7 +39,7 @@ static uint64_t limit_of(const struct disk_quota *quota)
     return quota->spec->limits.of[LIMIT_OUTBOX_SIZE];
 }
 
-/* The job did not make the volume's top folders, so it is charged only for their growth. */
+/* The code did not make the volume's top folders, so it is charged only for their growth. */
 static uint64_t growth_of_top(const struct stat *status)
 {
     return dir_occupied(status) - DIR_BLOCK_BYTES;
@@ -81,7 +82,8 @@ static void PRINTF_LIKE(2, 3) exceed(struct disk_quota *quota, const char *forma
     va_end(args);
 }
 
-/* Only drops add up, so that a neighbour who frees space does not hide what the job takes. */
+/* Only drops in free space are added up, so that another run that frees space cannot hide what this
+ * container takes. */
 static uint64_t drop(uint64_t before, uint64_t now)
 {
     return before > now ? before - now : 0;
@@ -101,7 +103,8 @@ bool disk_quota_poll(struct disk_quota *quota)
            quota->used.entries + quota->lost.entries > quota->allowed.entries;
 }
 
-/* How much should be freed, or 0. Removing files frees inodes too. */
+/* Returns how many bytes should be freed. A lack of inodes counts too, since removing files frees
+ * both. */
 static uint64_t room_lacking(const struct disk *disk)
 {
     uint64_t bytes = drop(disk->reserve_bytes + HEADROOM, disk->free_bytes);
@@ -110,7 +113,7 @@ static uint64_t room_lacking(const struct disk *disk)
 
 bool disk_quota_wants_room(const struct disk_quota *quota)
 {
-    /* After an attempt that fell short, the next waits for the reserve itself. */
+    /* After an attempt that fell short, the next attempt waits until the disk is at its reserve. */
     return quota->spec->make_room && (quota->nothing_to_free ? disk_quota_is_at_reserve(quota)
                                                              : room_lacking(&quota->disk) > 0);
 }
@@ -135,7 +138,7 @@ bool disk_quota_is_at_reserve(const struct disk_quota *quota)
             (quota->lost.entries > 0 || disk->free_inodes == 0));
 }
 
-/* Code can hide space from a count, but not from this. */
+/* Code can hide space from a count, but not from the file system's own figures. */
 void disk_quota_check_reserve(struct disk_quota *quota)
 {
     if (quota->disk.free_bytes < quota->disk.reserve_bytes)
@@ -145,21 +148,21 @@ void disk_quota_check_reserve(struct disk_quota *quota)
         exceed(quota, "the store's disk is nearly out of inodes; delete some files");
 }
 
-struct count {
+struct volume_count {
     struct disk_quota *quota;
-    const char *subject; /* for the part that is being counted */
+    const char *subject; /* names the part that is being counted */
     struct dir_usage sum;
     uint64_t link_bytes;
     bool partial;
-    bool (*keep_going)(void *); /* set while the job runs */
+    bool (*keep_going)(void *); /* set only while the command runs */
     void *context;
     uint64_t slice_end;
 };
 
-static void add(struct count *count, uint64_t bytes, uint64_t occupied, unsigned depth)
+static void add(struct volume_count *count, uint64_t bytes, uint64_t occupied, unsigned depth)
 {
     struct disk_quota *quota = count->quota;
-    /* A count stops at the first excess, so these cannot wrap. */
+    /* A count stops at the first excess, so these sums cannot overflow. */
     count->sum.bytes += bytes;
     count->sum.occupied += occupied;
     count->sum.entries += depth > 0;
@@ -181,10 +184,10 @@ static void add(struct count *count, uint64_t bytes, uint64_t occupied, unsigned
 }
 
 /* The entries of `dir` are at `depth`. */
-static void count_folder(struct count *count, int dir, const struct stat_tree *stat_tree,
+static void count_folder(struct volume_count *count, int dir, const struct stat_tree *stat_tree,
                          unsigned depth);
 
-static void count_subfolder(struct count *count, int parent, const char *name,
+static void count_subfolder(struct volume_count *count, int parent, const char *name,
                             const struct stat *status, const struct stat_tree *stat_tree,
                             unsigned depth)
 {
@@ -207,8 +210,8 @@ static void count_subfolder(struct count *count, int parent, const char *name,
         fchmod(dir, before.st_mode);
 }
 
-/* Returns whether the count goes on. */
-static bool count_entry(struct count *count, int dir, const struct stat_tree *stat_tree,
+/* Returns whether the count should continue. */
+static bool count_entry(struct volume_count *count, int dir, const struct stat_tree *stat_tree,
                         size_t place, const char *name, unsigned depth)
 {
     if (count->keep_going && !count->partial && clock_ms() > count->slice_end) {
@@ -230,7 +233,7 @@ static bool count_entry(struct count *count, int dir, const struct stat_tree *st
     return true;
 }
 
-static void count_folder(struct count *count, int dir, const struct stat_tree *stat_tree,
+static void count_folder(struct volume_count *count, int dir, const struct stat_tree *stat_tree,
                          unsigned depth)
 {
     const struct dir_names *list = stat_tree_names(stat_tree);
@@ -247,7 +250,7 @@ static void count_folder(struct count *count, int dir, const struct stat_tree *s
             return;
 }
 
-static void count_part(struct count *count, const struct part *part,
+static void count_part(struct volume_count *count, const struct volume_part *part,
                        const struct stat_tree *stat_tree)
 {
     struct disk_quota *quota = count->quota;
@@ -261,7 +264,7 @@ static void count_part(struct count *count, const struct part *part,
                     stat_tree_below(stat_tree, part->folder), 0);
 }
 
-static void count_all(struct count *count, const struct stat_tree *stat_tree,
+static void count_all(struct volume_count *count, const struct stat_tree *stat_tree,
                       uint64_t deleted_bytes)
 {
     for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -274,7 +277,7 @@ static void count_all(struct count *count, const struct stat_tree *stat_tree,
 bool disk_quota_count(struct disk_quota *quota, const struct stat_tree *stat_tree,
                       uint64_t deleted_bytes)
 {
-    struct count count = {.quota = quota};
+    struct volume_count count = {.quota = quota};
     disk_quota_poll(quota);
     count_all(&count, stat_tree, deleted_bytes);
     if (count.partial)
@@ -288,10 +291,10 @@ bool disk_quota_seems_over(const struct disk_quota *quota, uint64_t deleted_byte
                            bool (*keep_going)(void *), void *context)
 {
     struct disk_quota trial = *quota;
-    struct count count = {.quota = &trial,
-                          .keep_going = keep_going,
-                          .context = context,
-                          .slice_end = clock_ms() + SLICE_MS};
+    struct volume_count count = {.quota = &trial,
+                                 .keep_going = keep_going,
+                                 .context = context,
+                                 .slice_end = clock_ms() + SLICE_MS};
     count_all(&count, NULL, deleted_bytes);
     return trial.excess[0];
 }
@@ -299,7 +302,7 @@ bool disk_quota_seems_over(const struct disk_quota *quota, uint64_t deleted_byte
 bool disk_quota_outbox_fits(struct disk_quota *quota, const struct stat_tree *stat_tree)
 {
     struct disk_quota alone = *quota;
-    struct count count = {.quota = &alone};
+    struct volume_count count = {.quota = &alone};
     alone.excess[0] = '\0';
     count_part(&count, &parts[0], stat_tree);
     if (alone.excess[0])

@@ -14,8 +14,7 @@
 
 enum {
     SLICE_MS = 5,
-    /* About what the kernel spends on the record of an open file with its inode, and of a mapping.
-     */
+    /* The kernel spends about this much on an open file with its inode, and on a mapping. */
     FILE_RECORD_BYTES = 1024,
     MAPPING_RECORD_BYTES = 200,
     USUAL_PIPE_PAGES = 16,
@@ -25,10 +24,10 @@ struct seen_file {
     dev_t device;
     ino_t inode;
     bool measured;
-    uint64_t mapped_end; /* the highest offset of it that is mapped, if it was not measured */
+    uint64_t mapped_end; /* the highest mapped offset, for a file that could not be measured */
 };
 
-struct walk {
+struct held_files_walk {
     const struct held_files_query *query;
     struct held_files sum;
     void *seen; /* a search tree of struct seen_file */
@@ -54,7 +53,7 @@ static uint64_t pages(uint64_t count)
     return count * (uint64_t)getpagesize();
 }
 
-static bool continues(struct walk *walk)
+static bool continues(struct held_files_walk *walk)
 {
     const struct held_files_query *query = walk->query;
     if (query->keep_going && !walk->stopped && clock_ms() > walk->slice_end) {
@@ -74,7 +73,7 @@ static int compare_files(const void *left, const void *right)
 }
 
 /* Returns the file's record, or NULL if it has been measured already or memory ran out. */
-static struct seen_file *find_unmeasured(struct walk *walk, dev_t device, ino_t inode)
+static struct seen_file *find_unmeasured(struct held_files_walk *walk, dev_t device, ino_t inode)
 {
     OWNED_MEMORY struct seen_file *fresh = malloc(sizeof *fresh);
     if (!fresh)
@@ -89,29 +88,30 @@ static struct seen_file *find_unmeasured(struct walk *walk, dev_t device, ino_t 
 }
 
 /* Descriptors that cannot be examined may be full pipes, or memfds of any size. */
-static void add_hidden_descriptors(struct walk *walk, uint64_t count)
+static void add_hidden_descriptors(struct held_files_walk *walk, uint64_t count)
 {
     add(&walk->sum.kernel_memory, count * pages(USUAL_PIPE_PAGES));
     if (count > 0)
         walk->sum.unmeasured_bound = INT64_MAX;
 }
 
-/* A named pipe is taken to be full, because opening it could wake a writer that waits for a reader.
- * In the worst case each byte of a pipe has a page to itself. */
-static uint64_t pipe_memory(const struct walk *walk, int fds, const char *name,
+/* Returns the memory that a pipe holds. In the worst case each byte has a page to itself. A named
+ * pipe is assumed to be full, because opening it could wake a writer that waits for a reader. */
+static uint64_t pipe_memory(const struct held_files_walk *walk, int fds, const char *name,
                             const struct stat *status)
 {
     char target[sizeof "pipe:"] = "";
     bool anonymous = status->st_dev != walk->query->volume &&
                      readlinkat(fds, name, target, sizeof target - 1) > 0 &&
                      strcmp(target, "pipe:") == 0;
-    /* The descriptor may be replaced meanwhile, so it is pinned and checked before it is opened. */
-    OWNED_FD pinned = anonymous ? openat(fds, name, O_PATH | O_CLOEXEC) : -1;
+    /* The process may replace its descriptor at any time, so the file is first held with O_PATH and
+     * checked, and only then opened. */
+    OWNED_FD held_path = anonymous ? openat(fds, name, O_PATH | O_CLOEXEC) : -1;
     struct stat same;
-    if (pinned < 0 || fstat(pinned, &same) < 0 || same.st_dev != status->st_dev)
+    if (held_path < 0 || fstat(held_path, &same) < 0 || same.st_dev != status->st_dev)
         return pages(USUAL_PIPE_PAGES);
     char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", pinned);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", held_path);
     OWNED_FD reader = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     int capacity = reader < 0 ? -1 : fcntl(reader, F_GETPIPE_SZ);
     int unread;
@@ -120,7 +120,7 @@ static uint64_t pipe_memory(const struct walk *walk, int fds, const char *name,
     return smaller((uint64_t)capacity, pages((uint64_t)unread + 1));
 }
 
-/* How many descriptors have been sent to a socket and not yet received. */
+/* Returns how many descriptors have been sent to a socket and not yet received. */
 static uint64_t descriptors_in_flight(int thread, const char *name)
 {
     char path[sizeof "fdinfo/" + NAME_MAX];
@@ -131,7 +131,7 @@ static uint64_t descriptors_in_flight(int thread, const char *name)
                : io_setting_field(text, "scm_fds:");
 }
 
-static void add_descriptor(struct walk *walk, int thread, int fds, const char *name)
+static void add_descriptor(struct held_files_walk *walk, int thread, int fds, const char *name)
 {
     struct stat status;
     if (fstatat(fds, name, &status, 0) < 0)
@@ -157,7 +157,7 @@ static void add_descriptor(struct walk *walk, int thread, int fds, const char *n
 
 static bool visit_descriptors(void *context, const struct proc_stats_process *process)
 {
-    struct walk *walk = context;
+    struct held_files_walk *walk = context;
     if (process->is_init)
         return true;
     OWNED_FD fds = dir_open(process->thread, "fd");
@@ -171,7 +171,7 @@ static bool visit_descriptors(void *context, const struct proc_stats_process *pr
 }
 
 /* A line of /proc/PID/maps reads "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE NAME". */
-static void add_mapping(struct walk *walk, int process, char *line)
+static void add_mapping(struct held_files_walk *walk, int process, char *line)
 {
     unsigned long long start = strtoull(line, &line, 16);
     unsigned long long end = strtoull(line + 1, &line, 16);
@@ -205,7 +205,7 @@ static void add_mapping(struct walk *walk, int process, char *line)
 
 static bool visit_mappings(void *context, const struct proc_stats_process *process)
 {
-    struct walk *walk = context;
+    struct held_files_walk *walk = context;
     OWNED_FD maps = openat(process->thread, "maps", O_RDONLY | O_CLOEXEC);
     FILE *stream = maps < 0 ? NULL : fdopen(maps, "r");
     if (stream) {
@@ -233,8 +233,8 @@ static bool find_shared_memory_device(dev_t *device)
 
 struct held_files held_files_count(const struct held_files_query *query)
 {
-    struct walk walk = {.query = query, .slice_end = clock_ms() + SLICE_MS};
-    /* Descriptors come first, since a file that has one can be measured. */
+    struct held_files_walk walk = {.query = query, .slice_end = clock_ms() + SLICE_MS};
+    /* Descriptors come first, because a file that has a descriptor can be measured. */
     proc_stats_each(query->proc, visit_descriptors, &walk);
     if (query->with_memory && find_shared_memory_device(&walk.shared_memory_device))
         proc_stats_each(query->proc, visit_mappings, &walk);

@@ -1,6 +1,6 @@
-/* Measures the files that a container's processes hold but no folder lists: deleted files, memfds,
- * pipes, and the files behind shared anonymous mappings. Each is counted once, however many
- * descriptors or mappings lead to it. */
+/* Measures the files that a container's processes hold but that no folder lists: deleted files,
+ * memfds, pipes, and the files behind shared anonymous mappings. Each file is counted once, however
+ * many descriptors or mappings lead to it. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 struct held_files {
-    uint64_t on_volume;     /* by dir_occupied */
+    uint64_t on_volume;     /* the disk space of deleted files on the volume */
     uint64_t shared_memory; /* in the files that could be measured */
     /* The most shared memory that the other files could hold, or INT64_MAX if there is no bound. */
     uint64_t unmeasured_bound;
@@ -18,8 +18,9 @@ struct held_files {
 struct held_files_query {
     int proc; /* the container's /proc */
     dev_t volume;
-    bool with_memory; /* if false, only `on_volume` is counted */
-    /* Optional: called every few milliseconds. The count gives up if it returns false. */
+    bool with_memory; /* If this is false, only `on_volume` is counted. */
+    /* This optional function is called every few milliseconds. The count gives up if it returns
+     * false. */
     bool (*keep_going)(void *context);
     void *context;
 };

@@ -15,7 +15,7 @@ enum {
 };
 
 enum {
-    IPC_RECORD_BYTES = 64, /* of one message or semaphore */
+    IPC_RECORD_BYTES = 64, /* the kernel's record of one message or semaphore */
 };
 
 static uint64_t host_shared_memory(void)

@@ -26,8 +26,8 @@ static bool read_live_status(int task, char *status, size_t room)
     return io_read_setting(task, "status", status, room) == 0 && strstr(status, "\nRssAnon:");
 }
 
-/* A process whose first thread has exited shows nothing of its memory or files, and runs on. So
- * this returns the folder of a thread that is alive, with its status. */
+/* Opens the folder of a live thread, and reads that thread's status. A process keeps running after
+ * its first thread has exited, but its own folder then shows no memory or files. */
 static int open_live_thread(int process, char *status, size_t room)
 {
     if (read_live_status(process, status, room))
@@ -70,7 +70,7 @@ static uint64_t sum_columns(const char *line, unsigned first, unsigned last)
     return sum;
 }
 
-/* The columns are counted from the one after the process's name. */
+/* Adds up columns of /proc/PID/stat, which are counted from the column after the process's name. */
 static uint64_t sum_stat_columns(int process, unsigned first, unsigned last)
 {
     char text[1024];
@@ -79,7 +79,7 @@ static uint64_t sum_stat_columns(int process, unsigned first, unsigned last)
     return after_name ? sum_columns(after_name + 1, first, last) : 0;
 }
 
-/* Its own user and system time, and that of the children it has waited for. */
+/* Returns the user and system time of a process and of the children that it has waited for. */
 static uint64_t ticks_of(int process)
 {
     return sum_stat_columns(process, 11, 14);
@@ -90,7 +90,7 @@ uint64_t proc_stats_faults(const struct proc_stats_process *process)
     return sum_stat_columns(process->dir, 7, 10);
 }
 
-struct proc_stats proc_stats_take(int proc, bool exact)
+struct proc_stats proc_stats_read(int proc, bool exact)
 {
     uint64_t ticks = 0;
     struct proc_stats proc_stats = {0};

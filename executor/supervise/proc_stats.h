@@ -1,5 +1,5 @@
 /* Reads what a container's processes use from the container's own /proc. Processes come and go
- * meanwhile, so every figure is a best effort and none can fail. */
+ * during a read, so every figure is a best effort and no function fails. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,28 +8,31 @@
 
 struct proc_stats {
     uint64_t cpu_ms;
-    /* Together, all that the kernel could not simply drop. Page cache is left out. */
+    /* These two figures add up to all the memory that the kernel could not simply drop, so they
+     * leave out the page cache. */
     uint64_t own_memory;
     uint64_t shared_memory;
 };
 
-/* The quick figure counts a shared page once for each process. The exact one shares it out. */
-struct proc_stats proc_stats_take(int proc, bool exact);
+/* An `exact` reading divides a shared page among its processes. The quicker reading counts the page
+ * once for each process. */
+struct proc_stats proc_stats_read(int proc, bool exact);
 
 struct proc_stats_process {
     bool is_init;
     int dir;            /* the process's folder in /proc */
-    int thread;         /* the folder of one of its threads that is alive */
+    int thread;         /* the folder of one of the process's live threads */
     const char *status; /* that thread's status file */
 };
 
-/* Calls `visit` for each process that is alive, until it returns false. */
+/* Calls `visit` for each live process, until `visit` returns false. */
 void proc_stats_each(int proc,
                      bool (*visit)(void *context, const struct proc_stats_process *process),
                      void *context);
 bool proc_stats_is_alive(const struct proc_stats_process *process);
-/* The page faults of a process, and of the children that it has waited for. */
+/* Returns the page faults of a process and of the children that it has waited for. */
 uint64_t proc_stats_faults(const struct proc_stats_process *process);
 
-/* Adds up some columns, counted from 0, of an open table of /proc that has a line of headings. */
+/* Adds up the columns from `first` to `last`, counted from 0, of an open table in /proc whose first
+ * line holds headings. */
 uint64_t proc_stats_sum_table(int table, unsigned first, unsigned last);

@@ -20,13 +20,13 @@ enum {
 };
 
 /* The sockets that the kernel described, and the bytes in their buffers. */
-struct listing {
+struct socket_listing {
     uint64_t sockets;
     uint64_t bytes;
 };
 
 /* How many sockets exist, including closed ones whose data is still queued somewhere. */
-struct totals {
+struct socket_totals {
     uint64_t local; /* AF_UNIX */
     uint64_t others;
     uint64_t host_inet_bytes; /* in the TCP and UDP buffers of the whole host */
@@ -62,8 +62,8 @@ static bool read_attribute(const struct nlmsghdr *message, size_t header_size, u
     return false;
 }
 
-static void add_socket(struct listing *listing, const struct nlmsghdr *message, size_t header_size,
-                       unsigned type)
+static void add_socket(struct socket_listing *listing, const struct nlmsghdr *message,
+                       size_t header_size, unsigned type)
 {
     uint32_t memory[SK_MEMINFO_VARS] = {0};
     listing->sockets += read_attribute(message, header_size, type, memory, sizeof memory);
@@ -71,14 +71,15 @@ static void add_socket(struct listing *listing, const struct nlmsghdr *message, 
                       memory[SK_MEMINFO_WMEM_QUEUED] + memory[SK_MEMINFO_OPTMEM];
 }
 
-static void add_inet(struct listing *listing, const struct nlmsghdr *message)
+static void add_inet(struct socket_listing *listing, const struct nlmsghdr *message)
 {
     add_socket(listing, message, sizeof(struct inet_diag_msg), INET_DIAG_SKMEMINFO);
 }
 
-/* The data of a local socket is charged to its sender, which is not listed once it is closed. But
- * if a stream has nothing left to read, then its unlisted peer is known to hold nothing. */
-static void add_local(struct listing *listing, const struct nlmsghdr *message)
+/* The data of a Unix socket is charged to its sender, which the kernel no longer lists once it is
+ * closed. If a stream has nothing left to read, its closed peer is known to hold nothing, and
+ * counts as listed. */
+static void add_local(struct socket_listing *listing, const struct nlmsghdr *message)
 {
     const struct unix_diag_msg *header = NLMSG_DATA(message);
     uint32_t peer = 0;
@@ -91,10 +92,11 @@ static void add_local(struct listing *listing, const struct nlmsghdr *message)
                         queues.udiag_rqueue == 0;
 }
 
-/* The kernel writes each part of its answer as the last is read, so this never has to wait. */
+/* The kernel writes each part of its answer when the previous part is read, so this function never
+ * has to wait. */
 static void list_sockets(int diagnostics, const void *request, size_t size,
-                         void (*add)(struct listing *, const struct nlmsghdr *),
-                         struct listing *listing)
+                         void (*add)(struct socket_listing *, const struct nlmsghdr *),
+                         struct socket_listing *listing)
 {
     struct nlmsghdr header = {.nlmsg_len = (uint32_t)NLMSG_LENGTH(size),
                               .nlmsg_type = SOCK_DIAG_BY_FAMILY,
@@ -112,9 +114,9 @@ static void list_sockets(int diagnostics, const void *request, size_t size,
                 add(listing, message);
 }
 
-static struct listing list_local(int diagnostics)
+static struct socket_listing list_local(int diagnostics)
 {
-    struct listing listing = {0};
+    struct socket_listing listing = {0};
     struct unix_diag_req request = {
         .sdiag_family = AF_UNIX,
         .udiag_states = UINT32_MAX,
@@ -124,11 +126,11 @@ static struct listing list_local(int diagnostics)
     return listing;
 }
 
-static struct listing list_inet(int diagnostics)
+static struct socket_listing list_inet(int diagnostics)
 {
     static const uint8_t families[] = {AF_INET, AF_INET6};
     static const uint8_t protocols[] = {IPPROTO_TCP, IPPROTO_UDP};
-    struct listing listing = {0};
+    struct socket_listing listing = {0};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         for (size_t j = 0; j < COUNT_OF(protocols); j++) {
             struct inet_diag_req_v2 request = {
@@ -155,14 +157,14 @@ static uint64_t protocol_figure(char *table, const char *line_start, unsigned co
     return figure;
 }
 
-static struct totals read_totals(int proc)
+static struct socket_totals read_totals(int proc)
 {
     enum {
         SOCKETS = 2,
         PAGES = 3,
     };
     char text[8192];
-    struct totals totals = {0};
+    struct socket_totals totals = {0};
     if (io_read_setting(proc, "1/net/protocols", text, sizeof text) < 0)
         return totals;
     totals.local = protocol_figure(text, "\nUNIX ", SOCKETS) +
@@ -175,7 +177,8 @@ static struct totals read_totals(int proc)
     return totals;
 }
 
-/* The size of a new socket's buffer, which the seccomp filter keeps the command from raising. */
+/* Returns the size of a new socket's buffer, which the seccomp filter keeps the command from
+ * raising. */
 static uint64_t usual_buffer_size(int any_socket)
 {
     int size = 208 * 1024;
@@ -186,18 +189,20 @@ static uint64_t usual_buffer_size(int any_socket)
 uint64_t socket_memory_count(int proc, int diagnostics)
 {
     uint64_t own = diagnostics >= 0;
-    struct totals before = read_totals(proc);
+    struct socket_totals before = read_totals(proc);
     if (before.local == 0 && before.others <= own)
         return 0;
-    struct listing local = list_local(diagnostics);
-    /* Listing TCP sockets walks a table of the whole host's, so it is spared where it can be. */
-    struct listing inet = before.others > own ? list_inet(diagnostics) : (struct listing){0};
+    struct socket_listing local = list_local(diagnostics);
+    /* Listing TCP sockets walks a table that covers the whole host, so it is skipped where
+     * possible. */
+    struct socket_listing inet =
+        before.others > own ? list_inet(diagnostics) : (struct socket_listing){0};
     OWNED_FD netlink = openat(proc, "1/net/netlink", O_RDONLY | O_CLOEXEC);
     uint64_t listed = local.bytes + inet.bytes +
                       proc_stats_sum_table(netlink, NETLINK_QUEUE_COLUMN, NETLINK_QUEUE_COLUMN);
 
-    /* Sockets that came or went during the listing must not pass for unlisted ones. */
-    struct totals after = read_totals(proc);
+    /* Sockets that came or went during the listing must not be mistaken for unlisted sockets. */
+    struct socket_totals after = read_totals(proc);
     uint64_t local_count = smaller(before.local, after.local);
     uint64_t other_count = excess(smaller(before.others, after.others), own);
     uint64_t buffer = usual_buffer_size(diagnostics);

@@ -12,15 +12,17 @@
 enum {
     TICK_MS = 10,
     START_TIMEOUT_MS = 30000,
-    /* Sparse files and hard links take no disk, so the volume is also counted now and then: this
-     * often, or as seldom as keeps counting to a twentieth of the time. */
+    /* Sparse files and hard links take no disk space, so the volume is also counted routinely. The
+     * interval is at least this long, and grows to keep counting to a twentieth of the time. */
     ROUTINE_COUNT_MS = 250,
     ROUTINE_COUNT_SHARE = 20,
-    /* The longest that a job is left to run, after a slow count, before the next is allowed. */
+    /* After a slow count, the command runs for at most this long before the next count is
+     * allowed. */
     MAX_COUNT_REST_MS = 100,
-    /* Memory that no process maps is counted as often as keeps that to a fifth of the time. */
+    /* Counting the memory that no process maps may take up to a fifth of the time. */
     HELD_COUNT_SHARE = 4,
-    /* CPU time that a sampled job may save up, as a cgroup's period would let it. */
+    /* A command whose CPU is sampled may save up this much time, as a cgroup's period would let
+     * it. */
     CPU_BURST_MS = 100,
 };
 
@@ -29,7 +31,7 @@ struct watchdog {
     struct container *container;
     struct disk_quota *quota;
     struct outcome *outcome;
-    bool decided; /* the watchdog has decided the status */
+    bool decided; /* The watchdog has decided the status. */
     bool paused;  /* The watchdog has paused the container. */
     uint64_t deadline;
     uint64_t started;
@@ -37,11 +39,11 @@ struct watchdog {
     uint64_t count_allowed;
     uint64_t count_due;
 
-    /* Room is made on a thread of its own, so that every limit is still watched meanwhile. */
+    /* Room is made on another thread, so that the watchdog keeps enforcing every limit. */
     struct thread room_maker;
     atomic_bool room_maker_done;
     bool room_made;
-    uint64_t least_free_bytes; /* that the disk may fall to meanwhile */
+    uint64_t least_free_bytes; /* how far the free space may fall while room is made */
 
     uint64_t sample_due;
     uint64_t sampled_at;
@@ -49,20 +51,21 @@ struct watchdog {
     struct held_memory held;
     uint64_t held_due;
     bool over_memory;
-    bool samples_cpu; /* to limit it, or only to report it where the cgroup does not */
+    /* CPU time is sampled to limit it, or only to report it if the cgroup cannot. */
+    bool samples_cpu;
     uint64_t cpu_seen_ms;
     bool cpu_dropped;
     int64_t cpu_credit_us;
 };
 
-static uint64_t limit_of(const struct watchdog *dog, enum limit limit)
+static uint64_t limit_of(const struct watchdog *watchdog, enum limit limit)
 {
-    return dog->container->spec.limits.of[limit];
+    return watchdog->container->spec.limits.of[limit];
 }
 
-static bool is_sampled(const struct watchdog *dog, enum controller controller)
+static bool is_sampled(const struct watchdog *watchdog, enum controller controller)
 {
-    return !cgroup_has(dog->container->cgroup, controller);
+    return !cgroup_has(watchdog->container->cgroup, controller);
 }
 
 static uint64_t larger(uint64_t a, uint64_t b)
@@ -70,291 +73,306 @@ static uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-static void decide(struct watchdog *dog, enum job_status status)
+static void decide(struct watchdog *watchdog, enum job_status status)
 {
-    if (!dog->decided)
-        dog->outcome->status = status;
-    dog->decided = true;
+    if (!watchdog->decided)
+        watchdog->outcome->status = status;
+    watchdog->decided = true;
 }
 
 /* The watchdog holds at most one pause. Pausing again stops any process that has woken itself. */
-static void pause_container(struct watchdog *dog)
+static void pause_container(struct watchdog *watchdog)
 {
-    const struct engine *engine = dog->container->engine;
-    engine->pause(dog->container);
-    if (dog->paused)
-        engine->resume(dog->container);
-    dog->paused = true;
+    const struct engine *engine = watchdog->container->engine;
+    engine->pause(watchdog->container);
+    if (watchdog->paused)
+        engine->resume(watchdog->container);
+    watchdog->paused = true;
 }
 
-static void resume_container(struct watchdog *dog)
+static void resume_container(struct watchdog *watchdog)
 {
-    if (dog->paused)
-        dog->container->engine->resume(dog->container);
-    dog->paused = false;
+    if (watchdog->paused)
+        watchdog->container->engine->resume(watchdog->container);
+    watchdog->paused = false;
 }
 
-static struct held_files_query files_query(struct watchdog *dog, bool (*keep_going)(void *))
+static struct held_files_query files_query(struct watchdog *watchdog, bool (*keep_going)(void *))
 {
-    return (struct held_files_query){.proc = dog->container->init.views[INIT_VIEW_PROC],
-                                     .volume = dog->quota->device,
+    return (struct held_files_query){.proc = watchdog->container->init.views[INIT_VIEW_PROC],
+                                     .volume = watchdog->quota->device,
                                      .keep_going = keep_going,
-                                     .context = dog};
+                                     .context = watchdog};
 }
 
 /* Shared memory that is held may be mapped too, and must not count twice. */
-static uint64_t memory_used(const struct watchdog *dog)
+static uint64_t memory_used(const struct watchdog *watchdog)
 {
-    return dog->mapped.own_memory + dog->held.kernel +
-           larger(dog->mapped.shared_memory, dog->held.measured + dog->held.estimated);
+    return watchdog->mapped.own_memory + watchdog->held.kernel +
+           larger(watchdog->mapped.shared_memory,
+                  watchdog->held.measured + watchdog->held.estimated);
 }
 
-static void check_memory(struct watchdog *dog)
+static void check_memory(struct watchdog *watchdog)
 {
-    uint64_t limit = limit_of(dog, LIMIT_MEMORY);
-    if (memory_used(dog) > limit) {
-        /* The parts of that figure were taken at different times, so all are taken again. That is
-         * slow, and a hog must not grow meanwhile. */
-        pause_container(dog);
-        dog->mapped = proc_stats_take(dog->container->init.views[INIT_VIEW_PROC], true);
-        held_memory_count(&dog->held, dog->container->init.views, files_query(dog, NULL));
+    uint64_t limit = limit_of(watchdog, LIMIT_MEMORY);
+    if (memory_used(watchdog) > limit) {
+        /* The parts of that figure were measured at different times, so all are measured again.
+         * Measuring is slow, and the pause keeps the usage from growing in that time. */
+        pause_container(watchdog);
+        watchdog->mapped = proc_stats_read(watchdog->container->init.views[INIT_VIEW_PROC], true);
+        held_memory_count(&watchdog->held, watchdog->container->init.views,
+                          files_query(watchdog, NULL));
     }
-    dog->outcome->peak_memory = larger(dog->outcome->peak_memory, memory_used(dog));
-    /* Twice running, because a child between vfork and exec doubles its parent's figure. */
-    if (memory_used(dog) > limit && dog->over_memory)
-        decide(dog, JOB_MEMORY_LIMIT);
-    dog->over_memory = memory_used(dog) > limit;
+    watchdog->outcome->peak_memory = larger(watchdog->outcome->peak_memory, memory_used(watchdog));
+    /* The limit must be exceeded in two samples in a row, because a child between vfork and exec
+     * doubles its parent's figure. */
+    if (memory_used(watchdog) > limit && watchdog->over_memory)
+        decide(watchdog, JOB_MEMORY_LIMIT);
+    watchdog->over_memory = memory_used(watchdog) > limit;
 }
 
 /* Adds the CPU time since the last sample to the outcome, and returns it. */
-static uint64_t count_cpu(struct watchdog *dog)
+static uint64_t count_cpu(struct watchdog *watchdog)
 {
-    uint64_t seen_ms = dog->mapped.cpu_ms;
-    /* The sum drops for good when a process goes that nobody waits for. It also dips for one sample
-     * when a child is reaped in the middle of it, and that child must not be charged twice. */
-    uint64_t spent_ms = seen_ms > dog->cpu_seen_ms ? seen_ms - dog->cpu_seen_ms : 0;
-    dog->cpu_dropped = seen_ms < dog->cpu_seen_ms && !dog->cpu_dropped;
-    if (!dog->cpu_dropped)
-        dog->cpu_seen_ms = seen_ms;
-    dog->outcome->cpu_ms += spent_ms;
+    uint64_t seen_ms = watchdog->mapped.cpu_ms;
+    /* The sum drops permanently when a process exits that nobody waits for. The sum also dips for
+     * one sample when a child is reaped during that sample, and such a child must not be charged
+     * twice. */
+    uint64_t spent_ms = seen_ms > watchdog->cpu_seen_ms ? seen_ms - watchdog->cpu_seen_ms : 0;
+    watchdog->cpu_dropped = seen_ms < watchdog->cpu_seen_ms && !watchdog->cpu_dropped;
+    if (!watchdog->cpu_dropped)
+        watchdog->cpu_seen_ms = seen_ms;
+    watchdog->outcome->cpu_ms += spent_ms;
     return spent_ms;
 }
 
-static void check_cpu(struct watchdog *dog, uint64_t now, uint64_t spent_ms)
+static void check_cpu(struct watchdog *watchdog, uint64_t now, uint64_t spent_ms)
 {
-    uint64_t rate = limit_of(dog, LIMIT_CPUS);
-    dog->cpu_credit_us += (int64_t)((now - dog->sampled_at) * rate) - (int64_t)spent_ms * 1000;
-    if (dog->cpu_credit_us > (int64_t)(CPU_BURST_MS * rate))
-        dog->cpu_credit_us = (int64_t)(CPU_BURST_MS * rate);
+    uint64_t rate = limit_of(watchdog, LIMIT_CPUS);
+    watchdog->cpu_credit_us +=
+        (int64_t)((now - watchdog->sampled_at) * rate) - (int64_t)spent_ms * 1000;
+    if (watchdog->cpu_credit_us > (int64_t)(CPU_BURST_MS * rate))
+        watchdog->cpu_credit_us = (int64_t)(CPU_BURST_MS * rate);
 
-    /* Code can wake itself from a pause made of signals. Then it only spends its whole allowance
-     * sooner, and the run ends there. */
-    if (dog->outcome->cpu_ms > rate * dog->request->timeout_ms / 1000 + CPU_BURST_MS)
-        decide(dog, JOB_TIMEOUT);
-    else if (dog->cpu_credit_us < 0 && (spent_ms > 0 || !dog->paused))
-        pause_container(dog);
+    /* Code can wake itself from a pause that is made with signals. The code then only spends the
+     * CPU time of its whole timeout sooner, and the run ends at that point. */
+    if (watchdog->outcome->cpu_ms > rate * watchdog->request->timeout_ms / 1000 + CPU_BURST_MS)
+        decide(watchdog, JOB_TIMEOUT);
+    else if (watchdog->cpu_credit_us < 0 && (spent_ms > 0 || !watchdog->paused))
+        pause_container(watchdog);
 }
 
-static void sample(struct watchdog *dog, uint64_t now)
+static void sample(struct watchdog *watchdog, uint64_t now)
 {
-    dog->mapped = proc_stats_take(dog->container->init.views[INIT_VIEW_PROC], false);
-    if (is_sampled(dog, CONTROLLER_MEMORY))
-        check_memory(dog);
-    uint64_t spent_ms = count_cpu(dog);
-    if (is_sampled(dog, CONTROLLER_CPU))
-        check_cpu(dog, now, spent_ms);
-    dog->sampled_at = now;
-    dog->sample_due = dog->over_memory ? now : now + 3 * (clock_ms() - now);
+    watchdog->mapped = proc_stats_read(watchdog->container->init.views[INIT_VIEW_PROC], false);
+    if (is_sampled(watchdog, CONTROLLER_MEMORY))
+        check_memory(watchdog);
+    uint64_t spent_ms = count_cpu(watchdog);
+    if (is_sampled(watchdog, CONTROLLER_CPU))
+        check_cpu(watchdog, now, spent_ms);
+    watchdog->sampled_at = now;
+    watchdog->sample_due = watchdog->over_memory ? now : now + 3 * (clock_ms() - now);
 }
 
-/* Returns after one piece of news, a cancellation, or `until`. */
-static void wait_until(struct watchdog *dog, uint64_t until)
+/* Returns after one report from the init, after a cancellation, or at the time `until`. */
+static void wait_until(struct watchdog *watchdog, uint64_t until)
 {
     struct pollfd events[] = {
-        {.fd = dog->container->init.control, .events = POLLIN},
-        {.fd = dog->request->cancel_fd, .events = POLLIN},
+        {.fd = watchdog->container->init.control, .events = POLLIN},
+        {.fd = watchdog->request->cancel_fd, .events = POLLIN},
     };
     uint64_t now = clock_ms();
     if (poll(events, COUNT_OF(events), until > now ? (int)(until - now) : 0) <= 0)
         return;
-    HOLD(&dog->container->mutex);
+    HOLD(&watchdog->container->mutex);
     if (events[0].revents)
-        init_client_receive(&dog->container->init);
+        init_client_receive(&watchdog->container->init);
     else
-        decide(dog, JOB_CANCELLED);
+        decide(watchdog, JOB_CANCELLED);
 }
 
-static bool continues(const struct watchdog *dog)
+static bool continues(const struct watchdog *watchdog)
 {
-    return !dog->container->init.ended && !dog->decided;
+    return !watchdog->container->init.ended && !watchdog->decided;
 }
 
-/* Every limit but the volume's. */
-static void check_processes(struct watchdog *dog)
+/* Checks every limit except the disk quota. */
+static void check_processes(struct watchdog *watchdog)
 {
     uint64_t now = clock_ms();
-    if (cgroup_ran_out_of_memory(dog->container->cgroup))
-        decide(dog, JOB_MEMORY_LIMIT);
-    if (continues(dog) && now >= dog->deadline)
-        decide(dog, JOB_TIMEOUT);
-    if (continues(dog) && now >= dog->sample_due &&
-        (is_sampled(dog, CONTROLLER_MEMORY) || dog->samples_cpu))
-        sample(dog, now);
-    if (continues(dog) && dog->cpu_credit_us >= 0 && !dog->room_maker.running)
-        resume_container(dog);
+    if (cgroup_ran_out_of_memory(watchdog->container->cgroup))
+        decide(watchdog, JOB_MEMORY_LIMIT);
+    if (continues(watchdog) && now >= watchdog->deadline)
+        decide(watchdog, JOB_TIMEOUT);
+    if (continues(watchdog) && now >= watchdog->sample_due &&
+        (is_sampled(watchdog, CONTROLLER_MEMORY) || watchdog->samples_cpu))
+        sample(watchdog, now);
+    if (continues(watchdog) && watchdog->cpu_credit_us >= 0 && !watchdog->room_maker.running)
+        resume_container(watchdog);
 }
 
-/* A memfd shows in no process's figures, but it does in the host's, as a file does in statvfs. */
-static bool held_count_is_due(const struct watchdog *dog)
+/* A memfd shows in no process's figures, but it does show in the host's total, so a jump in that
+ * total makes a count due. */
+static bool held_count_is_due(const struct watchdog *watchdog)
 {
-    if (!is_sampled(dog, CONTROLLER_MEMORY))
+    if (!is_sampled(watchdog, CONTROLLER_MEMORY))
         return false;
-    uint64_t growth = held_memory_host_growth(&dog->held);
-    return clock_ms() >= dog->held_due ||
-           (growth > MIB && memory_used(dog) + growth > limit_of(dog, LIMIT_MEMORY));
+    uint64_t growth = held_memory_host_growth(&watchdog->held);
+    return clock_ms() >= watchdog->held_due ||
+           (growth > MIB && memory_used(watchdog) + growth > limit_of(watchdog, LIMIT_MEMORY));
 }
 
 static bool during_held_count(void *context)
 {
-    struct watchdog *dog = context;
-    wait_until(dog, 0);
-    check_processes(dog);
-    disk_quota_poll(dog->quota);
-    /* The count cannot be broken off to deal with the disk, so the job waits for both. */
-    if (disk_quota_is_at_reserve(dog->quota))
-        pause_container(dog);
-    return continues(dog);
+    struct watchdog *watchdog = context;
+    wait_until(watchdog, 0);
+    check_processes(watchdog);
+    disk_quota_poll(watchdog->quota);
+    /* The count cannot be interrupted to deal with the disk, so the container is paused until both
+     * are done. */
+    if (disk_quota_is_at_reserve(watchdog->quota))
+        pause_container(watchdog);
+    return continues(watchdog);
 }
 
-/* What the job holds of the volume in deleted files. */
-static uint64_t count_deleted(struct watchdog *dog, bool (*keep_going)(void *))
+/* Returns the size of the deleted files that the container holds open on the volume. */
+static uint64_t count_deleted(struct watchdog *watchdog, bool (*keep_going)(void *))
 {
-    struct held_files_query query = files_query(dog, keep_going);
+    struct held_files_query query = files_query(watchdog, keep_going);
     if (query.proc >= 0)
         return held_files_count(&query).on_volume;
-    HOLD(&dog->container->mutex);
-    return init_client_deleted_bytes(&dog->container->init);
+    HOLD(&watchdog->container->mutex);
+    return init_client_deleted_bytes(&watchdog->container->init);
 }
 
-static void count_held_memory(struct watchdog *dog)
+static void count_held_memory(struct watchdog *watchdog)
 {
-    if (!continues(dog) || !held_count_is_due(dog))
+    if (!continues(watchdog) || !held_count_is_due(watchdog))
         return;
     uint64_t began = clock_ms();
-    /* Into a copy, because check_memory may make a count of its own meanwhile. */
-    struct held_memory held = dog->held;
-    held_memory_count(&held, dog->container->init.views, files_query(dog, during_held_count));
-    dog->held = held;
-    dog->held_due = clock_ms() + larger(TICK_MS, HELD_COUNT_SHARE * (clock_ms() - began));
+    /* The count updates a copy, because check_memory may make a count of its own during this
+     * count. */
+    struct held_memory held = watchdog->held;
+    held_memory_count(&held, watchdog->container->init.views,
+                      files_query(watchdog, during_held_count));
+    watchdog->held = held;
+    watchdog->held_due = clock_ms() + larger(TICK_MS, HELD_COUNT_SHARE * (clock_ms() - began));
 }
 
 static bool during_count(void *context)
 {
-    struct watchdog *dog = context;
-    wait_until(dog, 0);
-    count_held_memory(dog);
-    check_processes(dog);
-    return continues(dog) && !disk_quota_poll(dog->quota) && !disk_quota_wants_room(dog->quota) &&
-           !disk_quota_is_at_reserve(dog->quota);
+    struct watchdog *watchdog = context;
+    wait_until(watchdog, 0);
+    count_held_memory(watchdog);
+    check_processes(watchdog);
+    return continues(watchdog) && !disk_quota_poll(watchdog->quota) &&
+           !disk_quota_wants_room(watchdog->quota) && !disk_quota_is_at_reserve(watchdog->quota);
 }
 
 static void *make_room(void *context)
 {
-    struct watchdog *dog = context;
-    dog->room_made = disk_quota_make_room(dog->quota);
-    dog->room_maker_done = true;
+    struct watchdog *watchdog = context;
+    watchdog->room_made = disk_quota_make_room(watchdog->quota);
+    watchdog->room_maker_done = true;
     return NULL;
 }
 
-/* Keeps the job paused while room is made, and ends it if the disk is then still at its reserve. */
-static void check_reserve(struct watchdog *dog)
+/* Keeps the container paused while room is made, and ends the command if the disk is then still at
+ * its reserve. */
+static void check_reserve(struct watchdog *watchdog)
 {
-    struct disk_quota *quota = dog->quota;
-    if (!dog->room_maker.running && disk_quota_wants_room(quota)) {
-        pause_container(dog);
+    struct disk_quota *quota = watchdog->quota;
+    if (!watchdog->room_maker.running && disk_quota_wants_room(quota)) {
+        pause_container(watchdog);
         disk_quota_poll(quota);
         const struct disk *disk = &quota->disk;
-        dog->least_free_bytes =
+        watchdog->least_free_bytes =
             (disk->free_bytes < disk->reserve_bytes ? disk->free_bytes : disk->reserve_bytes) / 2;
-        dog->room_maker_done = false;
-        quota->nothing_to_free = thread_start(&dog->room_maker, make_room, dog) != 0;
-    } else if (dog->room_maker.running && dog->room_maker_done) {
-        thread_join(&dog->room_maker);
-        quota->nothing_to_free = !dog->room_made;
+        watchdog->room_maker_done = false;
+        quota->nothing_to_free = thread_start(&watchdog->room_maker, make_room, watchdog) != 0;
+    } else if (watchdog->room_maker.running && watchdog->room_maker_done) {
+        thread_join(&watchdog->room_maker);
+        quota->nothing_to_free = !watchdog->room_made;
         disk_quota_poll(quota);
-    } else if (dog->room_maker.running) {
-        pause_container(dog); /* again, since code can wake itself from signals */
+    } else if (watchdog->room_maker.running) {
+        pause_container(watchdog); /* The pause is repeated, because code can wake itself. */
     }
-    if (!dog->room_maker.running || quota->disk.free_bytes < dog->least_free_bytes)
+    if (!watchdog->room_maker.running || quota->disk.free_bytes < watchdog->least_free_bytes)
         disk_quota_check_reserve(quota);
 }
 
 /* A pause takes a moment to hold, and a file that is closed or moved in that moment may be counted
  * twice. So an excess is dropped if a second complete count does not find it. */
-static void count_paused(struct watchdog *dog)
+static void count_paused(struct watchdog *watchdog)
 {
-    pause_container(dog);
-    disk_quota_count(dog->quota, NULL, count_deleted(dog, NULL));
-    if (!dog->quota->excess[0])
+    pause_container(watchdog);
+    disk_quota_count(watchdog->quota, NULL, count_deleted(watchdog, NULL));
+    if (!watchdog->quota->excess[0])
         return;
-    struct disk_quota again = *dog->quota;
+    struct disk_quota again = *watchdog->quota;
     again.excess[0] = '\0';
-    pause_container(dog);
-    if (disk_quota_count(&again, NULL, count_deleted(dog, NULL)) && !again.excess[0]) {
-        dog->quota->used = again.used;
-        dog->quota->excess[0] = '\0';
+    pause_container(watchdog);
+    if (disk_quota_count(&again, NULL, count_deleted(watchdog, NULL)) && !again.excess[0]) {
+        watchdog->quota->used = again.used;
+        watchdog->quota->excess[0] = '\0';
     }
 }
 
-/* Code can notice a pause that is made of signals, so a job that is near no limit gets none. */
-static void check_disk(struct watchdog *dog)
+/* Code can notice a pause that is made with signals, so a container that is near no limit is never
+ * paused. */
+static void check_disk(struct watchdog *watchdog)
 {
     uint64_t began = clock_ms();
-    bool urgent = disk_quota_poll(dog->quota);
-    if (!urgent && began >= dog->count_due) {
-        urgent = disk_quota_seems_over(dog->quota, count_deleted(dog, during_held_count),
-                                       during_count, dog);
-        dog->count_due =
+    bool urgent = disk_quota_poll(watchdog->quota);
+    if (!urgent && began >= watchdog->count_due) {
+        urgent = disk_quota_seems_over(watchdog->quota, count_deleted(watchdog, during_held_count),
+                                       during_count, watchdog);
+        watchdog->count_due =
             clock_ms() + larger(ROUTINE_COUNT_MS, ROUTINE_COUNT_SHARE * (clock_ms() - began));
     }
-    if (urgent && continues(dog) && !dog->quota->excess[0] && began >= dog->count_allowed) {
-        count_paused(dog);
+    if (urgent && continues(watchdog) && !watchdog->quota->excess[0] &&
+        began >= watchdog->count_allowed) {
+        count_paused(watchdog);
         uint64_t took = clock_ms() - began;
-        dog->count_allowed = clock_ms() + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
+        watchdog->count_allowed =
+            clock_ms() + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
     }
-    if (continues(dog) && !dog->quota->excess[0])
-        check_reserve(dog);
-    if (dog->quota->excess[0])
-        decide(dog, JOB_OUTBOX_LIMIT);
+    if (continues(watchdog) && !watchdog->quota->excess[0])
+        check_reserve(watchdog);
+    if (watchdog->quota->excess[0])
+        decide(watchdog, JOB_OUTBOX_LIMIT);
 }
 
-static void watch(struct watchdog *dog)
+static void watch(struct watchdog *watchdog)
 {
     uint64_t start_deadline = clock_ms() + START_TIMEOUT_MS;
-    while (!dog->container->init.ready && continues(dog) && clock_ms() < start_deadline)
-        wait_until(dog, clock_ms() + TICK_MS);
+    while (!watchdog->container->init.ready && continues(watchdog) && clock_ms() < start_deadline)
+        wait_until(watchdog, clock_ms() + TICK_MS);
 
-    dog->started = dog->sampled_at = clock_ms();
-    dog->deadline = dog->started + dog->request->timeout_ms;
-    dog->count_due = dog->started + ROUTINE_COUNT_MS;
-    dog->cpu_credit_us = (int64_t)(CPU_BURST_MS * limit_of(dog, LIMIT_CPUS));
-    uint64_t setup_cpu_ms = cgroup_cpu_ms(dog->container->cgroup);
-    dog->samples_cpu = !cgroup_counts_cpu(dog->container->cgroup);
-    while (dog->container->init.ready && continues(dog)) {
-        uint64_t next = clock_ms() + (dog->over_memory ? 1 : TICK_MS);
-        wait_until(dog, next < dog->deadline ? next : dog->deadline);
-        if (continues(dog))
-            check_disk(dog);
-        count_held_memory(dog);
-        check_processes(dog);
+    watchdog->started = watchdog->sampled_at = clock_ms();
+    watchdog->deadline = watchdog->started + watchdog->request->timeout_ms;
+    watchdog->count_due = watchdog->started + ROUTINE_COUNT_MS;
+    watchdog->cpu_credit_us = (int64_t)(CPU_BURST_MS * limit_of(watchdog, LIMIT_CPUS));
+    uint64_t setup_cpu_ms = cgroup_cpu_ms(watchdog->container->cgroup);
+    watchdog->samples_cpu = !cgroup_counts_cpu(watchdog->container->cgroup);
+    while (watchdog->container->init.ready && continues(watchdog)) {
+        uint64_t next = clock_ms() + (watchdog->over_memory ? 1 : TICK_MS);
+        wait_until(watchdog, next < watchdog->deadline ? next : watchdog->deadline);
+        if (continues(watchdog))
+            check_disk(watchdog);
+        count_held_memory(watchdog);
+        check_processes(watchdog);
     }
 
     /* A throttled init may be killed before it can say what was used. */
-    uint64_t cpu_ms = larger(cgroup_cpu_ms(dog->container->cgroup), setup_cpu_ms) - setup_cpu_ms;
-    dog->outcome->cpu_ms = larger(dog->outcome->cpu_ms, cpu_ms);
+    uint64_t cpu_ms =
+        larger(cgroup_cpu_ms(watchdog->container->cgroup), setup_cpu_ms) - setup_cpu_ms;
+    watchdog->outcome->cpu_ms = larger(watchdog->outcome->cpu_ms, cpu_ms);
 }
 
-/* An excess overrides any other status, because what is over the quota must not even be read. */
+/* An excess overrides any other status, because an outbox that is over the quota must not even be
+ * read. */
 static int check_final_usage(struct disk_quota *quota, struct outcome *outcome, struct error *err)
 {
     bool measured = false;
@@ -383,41 +401,42 @@ static int check_final_usage(struct disk_quota *quota, struct outcome *outcome, 
     return 0;
 }
 
-static int conclude(struct watchdog *dog, struct error *err)
+static int conclude(struct watchdog *watchdog, struct error *err)
 {
-    const struct init_report *report = &dog->container->init.report;
-    struct outcome *outcome = dog->outcome;
-    if (dog->container->ran_out_of_memory || cgroup_ran_out_of_memory(dog->container->cgroup))
-        decide(dog, JOB_MEMORY_LIMIT);
+    const struct init_report *report = &watchdog->container->init.report;
+    struct outcome *outcome = watchdog->outcome;
+    if (watchdog->container->ran_out_of_memory ||
+        cgroup_ran_out_of_memory(watchdog->container->cgroup))
+        decide(watchdog, JOB_MEMORY_LIMIT);
     if (report->type == INIT_OVERDUE)
-        decide(dog, JOB_TIMEOUT);
-    if (!dog->decided && (report->type == INIT_EXITED || report->type == INIT_SIGNALED)) {
-        decide(dog, report->type == INIT_EXITED ? JOB_EXITED : JOB_SIGNALED);
+        decide(watchdog, JOB_TIMEOUT);
+    if (!watchdog->decided && (report->type == INIT_EXITED || report->type == INIT_SIGNALED)) {
+        decide(watchdog, report->type == INIT_EXITED ? JOB_EXITED : JOB_SIGNALED);
         outcome->code = (int)report->code;
     }
-    if (!dog->decided)
+    if (!watchdog->decided)
         return error_set(err, ERROR_SYSTEM, "the container ended without a report");
-    return check_final_usage(dog->quota, outcome, err);
+    return check_final_usage(watchdog->quota, outcome, err);
 }
 
 int watchdog_run(struct container *container, const struct exec_request *request,
                  struct held_memory baseline, struct outcome *outcome, struct error *err)
 {
-    struct watchdog dog = {.request = request,
-                           .container = container,
-                           .quota = &container->quota,
-                           .outcome = outcome,
-                           .held = baseline};
-    watch(&dog);
+    struct watchdog watchdog = {.request = request,
+                                .container = container,
+                                .quota = &container->quota,
+                                .outcome = outcome,
+                                .held = baseline};
+    watch(&watchdog);
     /* These figures are read before the stop, because a daemon is slow to remove a container and
      * removes the cgroup with it. */
-    outcome->wall_ms = clock_ms() - dog.started;
+    outcome->wall_ms = clock_ms() - watchdog.started;
     uint64_t peak = cgroup_peak_memory(container->cgroup);
     container_stop(container);
-    thread_join(&dog.room_maker);
+    thread_join(&watchdog.room_maker);
 
     const struct init_report *report = &container->init.report;
     outcome->cpu_ms = larger(outcome->cpu_ms, report->cpu_ms);
     outcome->peak_memory = peak ?: larger(outcome->peak_memory, report->peak_memory);
-    return conclude(&dog, err);
+    return conclude(&watchdog, err);
 }

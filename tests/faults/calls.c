@@ -1,4 +1,5 @@
-/* Stands in for the functions of libc that allocate, write and sync. */
+/* Replaces the functions of libc that allocate, write and sync, so that tests can fail and trace
+ * them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -20,8 +21,8 @@ static void __attribute__((constructor)) start(void)
     program = getpid();
 }
 
-/* dlsym may allocate, so these go by glibc's other names. Its own strdup, reallocarray, opendir
- * and the like come through here too. */
+/* dlsym may allocate, so the real allocators are called by glibc's internal names. glibc's own
+ * strdup, reallocarray, opendir and similar functions also come through these replacements. */
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *old, size_t size);
@@ -58,8 +59,8 @@ STAND_IN(void *, sodium_malloc, (size_t size))
     return failure_is_due(CALL_ALLOCATION) ? NULL : REAL(sodium_malloc)(size);
 }
 
-/* Pipes and sockets are no part of a disk. And an error message has to get out, which from a fork
- * is by a file in memory. */
+/* Only writes to regular files fail. Stderr is spared so that error messages get out, and so is the
+ * file in memory through which a forked child reports its errors. */
 static bool write_fails(int fd)
 {
     struct stat status;

@@ -1,3 +1,4 @@
+/* Decides which calls fail, and forks the trials. faults.h describes the protocol. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
@@ -17,28 +18,29 @@ enum {
     HANG_SECONDS = 120,
 };
 
-static struct plan {
+static struct fault_plan {
     uint64_t kind;
     uint64_t first;
     uint64_t last;
     uint64_t code;
 } plan;
 
-/* Shared, so that the program's forks count along, and a crash loses nothing. */
-static struct tally {
+/* The counts are in shared memory, so that the program's forks count too and a crash loses
+ * nothing. */
+static struct fault_counts {
     _Atomic uint64_t calls;
     _Atomic uint64_t failures;
     uint64_t status;
-} * tally;
+} * counts;
 
-static pid_t trial; /* or 0, outside of one */
+static pid_t trial; /* the trial's pid, or 0 outside a trial */
 static int notes = -1;
 static _Thread_local bool noting __attribute__((tls_model("initial-exec")));
 
 static uintptr_t program_start;
 static uintptr_t program_size;
 
-/* The program is the first object. */
+/* Records the program's address range. The program is the first object that the loader lists. */
 static int measure_program(struct dl_phdr_info *object, size_t size, void *unused)
 {
     program_start = object->dlpi_addr;
@@ -69,14 +71,15 @@ static void arm(const char *folder)
     trial = getpid();
 }
 
-/* Returns whether the trial has only stopped. */
+/* Waits for the trial and writes the answer. Returns whether the trial has stopped rather than
+ * ended. */
 static bool answer(pid_t child)
 {
     int status;
     if (child < 0 || waitpid(child, &status, WUNTRACED) < 0)
         abort();
-    tally->status = (uint64_t)status;
-    if (write(STDOUT_FILENO, tally, sizeof *tally) != sizeof *tally)
+    counts->status = (uint64_t)status;
+    if (write(STDOUT_FILENO, counts, sizeof *counts) != sizeof *counts)
         abort();
     return WIFSTOPPED(status);
 }
@@ -86,14 +89,14 @@ void failure_serve(void)
     const char *folder = getenv("FAULT_FOLDER");
     if (!folder)
         return;
-    tally = mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (tally == MAP_FAILED)
+    counts = mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (counts == MAP_FAILED)
         abort();
     dl_iterate_phdr(measure_program, NULL);
-    backtrace(&(void *){0}, 1); /* the first call loads a library */
+    backtrace(&(void *){0}, 1); /* The first call loads a library. */
 
     while (read(STDIN_FILENO, &plan, sizeof plan) == sizeof plan) {
-        tally->calls = tally->failures = 0;
+        counts->calls = counts->failures = 0;
         pid_t child = fork();
         if (child == 0) {
             arm(folder);
@@ -129,9 +132,9 @@ bool failure_is_due(enum call_kind kind)
     if (!trial || kind != plan.kind || noting)
         return false;
     int before = errno;
-    uint64_t number = ++tally->calls;
+    uint64_t number = ++counts->calls;
     bool due = number >= plan.first && number <= plan.last;
-    if (plan.first == 0 || (due && tally->failures++ == 0))
+    if (plan.first == 0 || (due && counts->failures++ == 0))
         note_stack();
     if (due && plan.code == 0) {
         kill(trial, SIGSTOP);

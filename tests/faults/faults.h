@@ -1,10 +1,10 @@
-/* A library that the tests preload into the real program. calls.c stands in for libc's functions,
- * and asks failure.c whether each is to fail, and tells trace.c what each did to the store.
+/* Declares the parts of a library that the tests preload into the real program to inject faults.
+ * calls.c replaces functions of libc, asks failure.c whether each call should fail, and tells
+ * trace.c what each call did to the store. pause.c signals the program at chosen moments, and
+ * file_system.c disguises a folder's file system.
  *
- * pause.c signals the program at chosen moments, and file_system.c disguises a folder's file
- * system.
- *
- * It acts only in a program named outseal and in its forks, so a wrapper may come first. */
+ * Failures and traces apply only in a program named outseal and in its forks, so a wrapper program
+ * may start it. */
 #pragma once
 
 #include <dlfcn.h>
@@ -12,8 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Defines a function that has a library's name to the linker only, so that it clashes with no
- * declaration, and with none of the inline wrappers of _FORTIFY_SOURCE. */
+/* Defines a replacement for a library's function. Only the linker sees the library's name, so the
+ * definition clashes with no declaration and with no inline wrapper of _FORTIFY_SOURCE. */
 #define STAND_IN(type, name, parameters) \
     __attribute__((visibility("default"))) type our_##name parameters __asm__(#name); \
     type our_##name parameters
@@ -30,18 +30,20 @@ enum call_kind {
     CALL_ALLOCATION,
 };
 
-/* With FAULT_FOLDER set, the process stops short of main, and forks a trial for each plan on its
- * stdin, since loading the program is half of a short trial. Only a trial returns.
+/* If FAULT_FOLDER is set, the process stops before main and forks one run of the program, a
+ * "trial", for each plan on its stdin. Forking saves the time to load the program, which is half of
+ * a short trial. This function returns only in a trial.
  *
- * A plan is four 64-bit numbers: kind, first, last and errno. Of the calls of that kind, counted
- * from 1, those from first to last fail. The answer, on stdout, is three: the calls, the failures
- * and the wait status. The folder gets the trial's stdout, stderr and notes. The notes have
- * "stack ADDRESS..." for the first failure, or for every call if first is 0; "within NAME" for
- * each function of a library that the first failure was in; and "made PATH" for each folder that
- * was made by its path.
+ * A plan is four 64-bit numbers: kind, first, last and errno. The calls of that kind are counted
+ * from 1, and calls from first to last fail. The answer on stdout is three numbers: the calls, the
+ * failures and the wait status.
  *
- * With an errno of 0, the trial stops before the call and does not fail it. That gets an answer
- * too, and any plan then lets it go on. */
+ * The folder gets the trial's stdout, stderr and notes. The notes have "stack ADDRESS..." for the
+ * first failure, or for every call if first is 0. They have "within NAME" for each library function
+ * on the first failure's stack, and "made PATH" for each folder that was made by its path.
+ *
+ * With an errno of 0, the trial stops before the call instead of failing it. The stop gets an
+ * answer too, and any plan then lets the trial continue. */
 void failure_serve(void);
 bool failure_is_due(enum call_kind kind); /* counts the call, and sets errno if it is to fail */
 void failure_note_folder(const char *path);

@@ -1,4 +1,4 @@
-/* Has fstatfs report the type DISGUISE_TYPE, a number, for the folder DISGUISE_FOLDER. */
+/* Makes fstatfs report the numeric type in $DISGUISE_TYPE for the folder in $DISGUISE_FOLDER. */
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>

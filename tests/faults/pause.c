@@ -89,7 +89,8 @@ STAND_IN(int, sqlite3_open_v2, (const char *path, sqlite3 **handle, int flags, c
     int result = REAL(sqlite3_open_v2)(path, handle, flags, vfs);
     if (result != SQLITE_OK || !getenv("PAUSE_AT"))
         return result;
-    /* Looked up by name, since this library is also loaded into programs that have no SQLite. */
+    /* The function is looked up by name, because this library is also loaded into programs that
+     * have no SQLite. */
     __typeof__(&sqlite3_file_control) control =
         (__typeof__(control))dlsym(RTLD_NEXT, "sqlite3_file_control");
     sqlite3_file *file = NULL;

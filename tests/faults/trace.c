@@ -1,3 +1,5 @@
+/* Records each change to the store's files, so that a test can replay a power loss. faults.h
+ * describes the format. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -35,7 +37,7 @@ static void find_path(int fd, char path[static PATH_MAX])
     path[size < 0 ? 0 : size] = '\0';
 }
 
-/* The last name of a path that is directly in the folder, or NULL. */
+/* Returns the file name if `path` is directly in the traced folder, and otherwise NULL. */
 static const char *name_in_folder(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -43,7 +45,7 @@ static const char *name_in_folder(const char *path)
     return slash == path + size && strncmp(path, folder, size) == 0 ? slash + 1 : NULL;
 }
 
-/* One call, so that the records of two processes cannot mix. */
+/* A record is written in one call, so that the records of two processes cannot mix. */
 static void append(enum trace_event event, uint64_t inode, uint64_t offset, const void *data,
                    size_t size)
 {

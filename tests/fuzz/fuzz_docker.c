@@ -1,6 +1,6 @@
-/* What comes back from a run's other processes: a Docker daemon's answers, the init's frames, and
- * the network helper's journal. Nothing is attached to a container, so Outseal has no reader of
- * Docker's stream frames. The input's first byte says which it is. There is no socket. */
+/* Fuzzes the readers of what a run's other processes send back: a Docker daemon's answers, the
+ * init's reports, and the proxy's journal. The input's first byte chooses the reader. No socket is
+ * opened. Outseal never attaches to a container, so it has no reader of Docker's stream frames. */
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -41,12 +41,12 @@ void __wrap_clock_sleep_ms(unsigned ms)
 {
 }
 
-/* Whatever the daemon has said, only what Outseal made is removed. */
-static void check_removal(const char *url)
+/* Whatever the daemon has said, Outseal must remove only what it made. */
+static void check_removal(const char *path)
 {
-    const char *name = strrchr(url, '/') + 1;
+    const char *name = strrchr(path, '/') + 1;
     const char *rest = name + strspn(name, LOWER DIGITS "_-");
-    CHECK(strncmp(name, "outseal-run_", strlen("outseal-run_")) == 0 && !strstr(url, ".."));
+    CHECK(strncmp(name, "outseal-run_", strlen("outseal-run_")) == 0 && !strstr(path, ".."));
     CHECK(!*rest || strcmp(rest, "?force=1&v=1") == 0);
 }
 
@@ -54,7 +54,7 @@ static void check_removal(const char *url)
 int __wrap_http_perform(struct http *http, struct http_call *call, struct error *err)
 {
     if (strcmp(call->method, "DELETE") == 0)
-        check_removal(call->url);
+        check_removal(call->path);
     if (stream.left == 0)
         return error_set(err, ERROR_SYSTEM, "it hung up");
     call->status = (long)cursor_number(&stream, 1);
@@ -63,11 +63,13 @@ int __wrap_http_perform(struct http *http, struct http_call *call, struct error 
     OWNED_MEMORY char *body = fuzz_take_text(&stream);
     for (char *rest = head; rest;)
         buffer_append_item(&call->head, strsep(&rest, "\n"));
-    struct sink refusal = sink_to_buffer(&call->refusal);
-    return sink_write(http_succeeded(call) ? &call->to : &refusal, body, strlen(body), err);
+    if (!http_succeeded(call))
+        call->refusal_json = json_loads(body, 0, NULL);
+    buffer_append(http_succeeded(call) ? &call->answer : &call->refusal, body, strlen(body));
+    return 0;
 }
 
-/* A frame is a byte of size, and so many more. */
+/* A frame is one byte that gives a size, followed by that many bytes. */
 ssize_t __wrap_recvmsg(int fd, struct msghdr *message, int flags)
 {
     char frame[UINT8_MAX];
@@ -93,9 +95,9 @@ void fuzz_prepare(void)
     SEED("\2" MADE);
     OWNED_BUFFER frames = {0};
     buffer_append_number(&frames, AS_FRAMES, 1);
-    for (uint32_t news = INIT_READY; news <= INIT_EXITED; news++) {
+    for (uint32_t type = INIT_READY; type <= INIT_EXITED; type++) {
         buffer_append_number(&frames, sizeof(struct init_report), 1);
-        buffer_append(&frames, &(struct init_report){.type = news, .code = 7},
+        buffer_append(&frames, &(struct init_report){.type = type, .code = 7},
                       sizeof(struct init_report));
     }
     fuzz_seed(frames.data, frames.size);
@@ -112,7 +114,8 @@ static void docker_release(struct plan *plan)
 static void try_plan(void)
 {
     OWNED(docker_release) struct plan plan = {0};
-    if (docker_engine.plan("run_1", &(struct engine_choice){"i", "r"}, &plan, &problem) < 0)
+    if (docker_engine.plan("run_1", &(struct engine_choice){.image = "i", .runtime = "r"}, &plan,
+                           &problem) < 0)
         return;
     const char *version = strrchr(plan.docker->api.prefix.data, '/');
     CHECK(strcmp(version, "/v1.41") >= 0 && strlen(version) == strlen("/v1.41"));
@@ -129,9 +132,9 @@ static void try_sweep(void)
 
 static void try_container(void)
 {
-    json_auto_t *order = json_loads(MADE, 0, NULL);
+    json_auto_t *request = json_loads(MADE, 0, NULL);
     json_auto_t *made = json_loadb(stream.at, stream.left, 0, NULL);
-    if (create_request_check(order, made, &problem) < 0)
+    if (create_request_check(request, made, &problem) < 0)
         return;
     const json_t *host = json_object_get(made, "HostConfig");
     const json_t *mounts = json_object_get(made, "Mounts");
@@ -143,25 +146,26 @@ static void try_container(void)
         CHECK_TEXT(api_text(json_array_get(mounts, i), "Destination"), "/inbox");
 }
 
-/* Only a whole frame can be the last word. */
+/* Only a complete frame can be the init's final report. */
 static void try_frames(void)
 {
     struct init_client init;
     init_client_open(&init, -1);
     while (!init.ended) {
         struct cursor frame = stream;
-        struct init_report said = {0};
-        if (cursor_number(&frame, 1) >= sizeof said)
-            cursor_copy(&frame, &said, sizeof said);
-        uint32_t news = init_client_receive(&init);
-        CHECK(news == (stream.failed ? 0 : said.type));
-        CHECK(init.ended == (news < INIT_READY || news > INIT_COUNTED));
-        CHECK(init.report.code == (init.ended && !stream.failed ? said.code : 0));
+        struct init_report sent = {0};
+        if (cursor_number(&frame, 1) >= sizeof sent)
+            cursor_copy(&frame, &sent, sizeof sent);
+        uint32_t type = init_client_receive(&init);
+        CHECK(type == (stream.failed ? 0 : sent.type));
+        CHECK(init.ended == (type < INIT_READY || type > INIT_COUNTED));
+        CHECK(init.report.code == (init.ended && !stream.failed ? sent.code : 0));
     }
     CHECK(init.views[INIT_VIEW_PIDFD] == -1);
 }
 
-/* However it was garbled, a log comes out, and agrees with the totals that are signed beside it. */
+/* However garbled the journal is, it must yield a log that agrees with the totals that are signed
+ * beside the log. */
 static void try_journal(void)
 {
     OWNED_FD file = io_memory_file(stream.at, stream.left);

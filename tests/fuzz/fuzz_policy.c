@@ -1,5 +1,6 @@
-/* Text and JSON that an operator or a caller wrote: policy.json, the order for a run, and the
- * escapers that show any text again. The input is tried as each. */
+/* Fuzzes the readers of text and JSON that an operator or a caller wrote: policy.json, a run
+ * request, and the functions that escape text for display. Each input is tried with every
+ * reader. */
 #include "base/text.h"
 #include "broker/core/json_validate.h"
 #include "broker/policy/policy.h"
@@ -56,29 +57,29 @@ static void try_policy(const struct buffer *input)
         return;
     }
     use_policy(&(struct policy){.root = root});
-    use_policy(&(struct policy){root, .token = "t"});
+    use_policy(&(struct policy){.root = root, .token = "t"});
 }
 
-static void try_order(const struct buffer *text)
+static void try_run_request(const struct buffer *text)
 {
     json_auto_t *document = NULL;
-    OWNED_PARSED_REQUEST order = {0};
+    OWNED_PARSED_REQUEST parsed = {0};
     if (json_validate_parse(text->data, text->size, &document, &problem) < 0 ||
         parsed_request_check_shape(document, &problem) < 0 ||
-        parsed_request_read(&order, document,
+        parsed_request_read(&parsed, document,
                             &(struct run_request){.variables = &(struct buffer){0}},
                             &problem) < 0) {
         CHECK(problem.kind == ERROR_INVALID);
         return;
     }
-    /* No word is cut at a NUL, or made two. */
+    /* No argument may be cut at a NUL, or split in two. */
     const json_t *argv = json_object_get(document, "argv");
     const char *word = NULL;
     for (size_t i = 0; i < json_array_size(argv); i++) {
-        CHECK(word = buffer_next_item(order.request.argv, word));
+        CHECK(word = buffer_next_item(parsed.request.argv, word));
         CHECK(strlen(word) == json_string_length(json_array_get(argv, i)));
     }
-    CHECK(word && !buffer_next_item(order.request.argv, word));
+    CHECK(word && !buffer_next_item(parsed.request.argv, word));
 }
 
 /* jansson has its own reader of UTF-8. */
@@ -121,7 +122,8 @@ void fuzz_one(struct cursor input)
 {
     OWNED_BUFFER text = fuzz_copy(input.at, input.left);
     try_policy(&text);
-    try_order(&text);
-    if (text.size <= 64) /* a character has four bytes at most, so more would only be slower */
+    try_run_request(&text);
+    /* A character has at most four bytes, so more text would only be slower. */
+    if (text.size <= 64)
         try_text(&text);
 }

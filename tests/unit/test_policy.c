@@ -1,11 +1,11 @@
-/* What a token may ask for. Nothing here is opened. */
+/* Tests what a token may ask for under a policy. No connection is opened. */
 #include "tests/unit/fixture.h"
 
 #include <stdio.h>
 
 #include "broker/run/inputs.h"
 
-/* Written with single quotes. */
+/* The document is written with single quotes, which `load` turns into double quotes. */
 static const char document[] =
     "{'limits': {'default': {'timeout': '5m'}, 'maximum': {'timeout': '1h', 'pids': 100}},"
     " 'grants': {'hosts': ['*.a.test', 'b.test'], 'gateways': ['*'], 'mounts': ['/usr/share'],"
@@ -49,7 +49,7 @@ static void a_token_has_only_what_both_lists_have(void **state)
     static const struct {
         char kind;
         const char *text;
-        const char *allowed; /* to each of the callers */
+        const char *allowed; /* whether each of the callers is allowed the grant */
     } cases[] = {
         {'h', "x.a.test", "yyy-"},
         {'h', "b.test", "y-y-"},
