@@ -20,8 +20,8 @@
 #include "base/os/parallel_stat.h"
 #include "executor/limits.h"
 
-/* The caller makes these folders beneath `container_spec.folder`. The volume is the folder that
- * holds everything writable, and --outbox-size limits it as a whole. */
+/* The caller makes these folders in the workspace, which is `container_spec.folder`. The volume is
+ * the folder that holds everything writable, and --outbox-size limits it as a whole. */
 #define JOB_VOLUME "volume"
 #define JOB_OUTBOX_NAME "outbox"
 #define JOB_OUTBOX JOB_VOLUME "/" JOB_OUTBOX_NAME
