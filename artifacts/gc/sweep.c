@@ -8,17 +8,18 @@
 #include "base/os/disk.h"
 
 enum {
-    /* What is deleted is overwritten through the write-ahead log, on a disk that may be full. */
+    /* Batches are small because deleted rows are overwritten through the write-ahead log, on a disk
+     * that may be full. */
     BATCH_BYTES = 4 * 1024 * 1024,
-    LEAST_ROWS = 256,
-    MOST_ROWS = 32768,
-    BATCHES_A_TABLE = 32,
-    ROOM_FOR_A_ROW = 2 * 16384,
-    /* A long read keeps that log from being emptied. */
-    ROWS_A_READ = 50000,
-    /* A waiting writer tries once a millisecond. */
-    GIVE_WAY_MS = 2,
-    READER_PATIENCE_MS = 60000,
+    MIN_ROWS = 256,
+    MAX_ROWS = 32768,
+    BATCHES_PER_TABLE = 32,
+    DISK_BYTES_PER_ROW = 2 * 16384,
+    /* Reads are short because a long read keeps the write-ahead log from being emptied. */
+    ROWS_PER_READ = 50000,
+    /* A waiting writer tries for the lock once a millisecond, so this pause lets it in. */
+    YIELD_MS = 2,
+    READER_TIMEOUT_MS = 60000,
     LONGEST_STALL_MS = 1024,
 };
 
@@ -45,28 +46,30 @@ void sweep_free(struct sweep *sweep)
     buffer_free(&sweep->batch);
 }
 
-/* Objects are parts of each other, so they all go in one batch. They are few, and their rows small.
- */
+/* Objects can be parts of each other, so they are all deleted in one batch. They are few, and their
+ * rows are small. */
 static bool is_full(const struct sweep *sweep, uint64_t bytes)
 {
     return sweep->table != CONTENT_OBJECTS && sweep->batch.size > 0 &&
-           (bytes >= BATCH_BYTES || sweep->batch.size >= sweep->most_rows * sizeof(struct stray));
+           (bytes >= BATCH_BYTES ||
+            sweep->batch.size >= sweep->max_rows * sizeof(struct unreachable_row));
 }
 
 static int read_rows(struct sweep *sweep, uint64_t *bytes, struct error *err)
 {
     struct db *db = sweep->reach->store->db;
-    int64_t last = sweep->end - sweep->row > ROWS_A_READ ? sweep->row + ROWS_A_READ : sweep->end;
+    int64_t last =
+        sweep->end - sweep->row > ROWS_PER_READ ? sweep->row + ROWS_PER_READ : sweep->end;
     OWNED_ROW *row = NULL;
     int found = db_query(db, &row, err, tables[sweep->table].list, "ii", sweep->row, sweep->end);
     for (; found > 0; found = db_next(db, row, err)) {
-        struct stray stray = {.bytes = (uint64_t)sqlite3_column_int64(row, 1)};
+        struct unreachable_row unreachable = {.bytes = (uint64_t)sqlite3_column_int64(row, 1)};
         sweep->row = sqlite3_column_int64(row, 2);
-        if (db_column_bytes(row, 0, &stray.digest, sizeof stray.digest, err) < 0)
+        if (db_column_bytes(row, 0, &unreachable.digest, sizeof unreachable.digest, err) < 0)
             return -1;
-        if (!reachable_has(sweep->reach, sweep->table, &stray.digest)) {
-            buffer_append(&sweep->batch, &stray, sizeof stray);
-            *bytes += stray.bytes;
+        if (!reachable_has(sweep->reach, sweep->table, &unreachable.digest)) {
+            buffer_append(&sweep->batch, &unreachable, sizeof unreachable);
+            *bytes += unreachable.bytes;
         }
         if (sweep->row >= last || is_full(sweep, *bytes))
             return 0;
@@ -75,19 +78,20 @@ static int read_rows(struct sweep *sweep, uint64_t *bytes, struct error *err)
     return found;
 }
 
-/* A batch may rewrite a page of the index for each of its rows, up to all of them. So batches grow
- * with the table, as far as the disk has room for that, and writers can be kept waiting. */
+/* A batch may rewrite one page of the index for each of its rows, up to the whole index. Batches
+ * therefore grow with the table, within the free disk space and a bound on how long writers
+ * wait. */
 static size_t choose_batch(const struct sweep *sweep)
 {
-    size_t rows = LEAST_ROWS;
-    while (rows < MOST_ROWS && (int64_t)rows < sweep->end / BATCHES_A_TABLE &&
-           disk_require(sweep->reach->store->dir, 2 * rows * ROOM_FOR_A_ROW, &(struct disk){0},
+    size_t rows = MIN_ROWS;
+    while (rows < MAX_ROWS && (int64_t)rows < sweep->end / BATCHES_PER_TABLE &&
+           disk_require(sweep->reach->store->dir, 2 * rows * DISK_BYTES_PER_ROW, &(struct disk){0},
                         &(struct error){0}) == 0)
         rows *= 2;
     return rows;
 }
 
-static int compare_strays(const void *a, const void *b)
+static int compare_rows(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct digest));
 }
@@ -108,38 +112,38 @@ int sweep_next(struct sweep *sweep, struct error *err)
         sweep->row = sweep->since.rows[sweep->table];
         if (db_number(sweep->reach->store->db, tables[sweep->table].end, &sweep->end, err) < 0)
             return -1;
-        sweep->most_rows = choose_batch(sweep);
+        sweep->max_rows = choose_batch(sweep);
     }
     if (sweep->batch.size > 0)
-        qsort(sweep->batch.data, sweep->batch.size / sizeof(struct stray), sizeof(struct stray),
-              compare_strays);
+        qsort(sweep->batch.data, sweep->batch.size / sizeof(struct unreachable_row),
+              sizeof(struct unreachable_row), compare_rows);
     return buffer_check(&sweep->batch, err) < 0 ? -1 : sweep->batch.size > 0;
 }
 
-struct deletion {
+struct batch_deletion {
     const struct sweep *sweep;
     uint64_t bytes;
 };
 
-static int delete_strays(void *context, struct error *err)
+static int delete_rows(void *context, struct error *err)
 {
-    struct deletion *deletion = context;
+    struct batch_deletion *deletion = context;
     const struct sweep *sweep = deletion->sweep;
-    BUFFER_EACH (const struct stray, stray, &sweep->batch) {
-        if (reachable_has(sweep->reach, sweep->table, &stray->digest))
+    BUFFER_EACH (const struct unreachable_row, unreachable, &sweep->batch) {
+        if (reachable_has(sweep->reach, sweep->table, &unreachable->digest))
             continue;
         if (db_change(sweep->reach->store->db, err, tables[sweep->table].delete, "d",
-                      &stray->digest) < 0)
+                      &unreachable->digest) < 0)
             return -1;
-        deletion->bytes += stray->bytes;
+        deletion->bytes += unreachable->bytes;
     }
     return db_change(sweep->reach->store->db, err, "UPDATE store SET sweeps = sweeps + 1", "");
 }
 
 int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err)
 {
-    struct deletion deletion = {.sweep = sweep};
-    if (db_transaction(sweep->reach->store->db, DB_STAGED, delete_strays, &deletion, err) < 0)
+    struct batch_deletion deletion = {.sweep = sweep};
+    if (db_transaction(sweep->reach->store->db, DB_STAGED, delete_rows, &deletion, err) < 0)
         return -1;
     *bytes += deletion.bytes;
     return 0;
@@ -187,8 +191,9 @@ static int vacuum_some(void *db, struct error *err)
     return db_script(db, "PRAGMA incremental_vacuum(128)", err);
 }
 
-/* A few pages at a time, since each goes through the journal, and the disk may be full. */
-static int hand_back_pages(struct db *db, struct error *err)
+/* Releases only a few pages at a time, because each page goes through the journal and the disk may
+ * be full. */
+static int release_free_pages(struct db *db, struct error *err)
 {
     for (int64_t left, before = INT64_MAX;; before = left) {
         db_shrink(db, 0, &(struct error){0});
@@ -196,7 +201,7 @@ static int hand_back_pages(struct db *db, struct error *err)
             return -1;
         if (left == 0 || left == before)
             return 0;
-        clock_sleep_ms(GIVE_WAY_MS);
+        clock_sleep_ms(YIELD_MS);
         if (db_transaction(db, DB_STAGED, vacuum_some, db, err) < 0)
             return -1;
     }
@@ -206,21 +211,21 @@ int sweep_and_shrink(struct store *store, int (*work)(void *, struct error *), v
                      struct error *err)
 {
     bool done = db_script(store->db, "PRAGMA secure_delete = FAST", err) == 0 &&
-                work(context, err) == 0 && hand_back_pages(store->db, err) == 0;
+                work(context, err) == 0 && release_free_pages(store->db, err) == 0;
     return db_script(store->db, "PRAGMA secure_delete = ON", err) == 0 && done ? 0 : -1;
 }
 
-int sweep_settle(struct store *store, struct error *err)
+int sweep_release_space(struct store *store, struct error *err)
 {
-    if (hand_back_pages(store->db, err) < 0)
+    if (release_free_pages(store->db, err) < 0)
         return -1;
-    /* Writers are held up while this waits for a reader, so it waits in short spells. */
-    uint64_t end = clock_ms() + READER_PATIENCE_MS;
-    for (int spell = 16; clock_ms() < end; spell *= spell < LONGEST_STALL_MS ? 2 : 1) {
-        int emptied = db_shrink(store->db, spell, err);
+    /* Writers are blocked while this waits for a reader, so it waits for short periods. */
+    uint64_t end = clock_ms() + READER_TIMEOUT_MS;
+    for (int wait_ms = 16; clock_ms() < end; wait_ms *= wait_ms < LONGEST_STALL_MS ? 2 : 1) {
+        int emptied = db_shrink(store->db, wait_ms, err);
         if (emptied != 0)
             return emptied < 0 ? -1 : 0;
-        clock_sleep_ms((unsigned)spell);
+        clock_sleep_ms((unsigned)wait_ms);
     }
     return error_set(err, ERROR_BUSY,
                      "a long read, such as a backup, still needs what was deleted; try again when "

@@ -1,33 +1,36 @@
-/* The only ways in which content leaves a store, and its space goes back to the disk.
+/* Deletes unreachable content from a store in batches, and returns the freed space to the file
+ * system.
  *
- * Invariant: a composite goes before its parts. So at every commit, and after any crash, a file or
- * an artifact is either whole or missing, and is never taken for damaged. */
+ * Invariant: an artifact or a large file is deleted before the chunks that it is made of. At every
+ * commit, and after any crash, it is therefore either whole or missing, and is never mistaken for
+ * damaged. */
 #pragma once
 
 #include "artifacts/gc/reachable.h"
 
-/* How far the store had got at some moment. A zeroed mark is the store's beginning. */
+/* A watermark records how far the store had grown at some moment. A zeroed watermark is the store's
+ * beginning. */
 struct sweep_mark {
     int64_t rows[CONTENT_TABLES];
     uint64_t log_size;
     int64_t sweeps;  /* see schema/migrations/0005-sweeps.sql */
-    uint64_t writes; /* of content, by the handle that made the mark */
+    uint64_t writes; /* the count of content writes by the handle that took it */
 };
 
-/* A pass over the rows that are out of reach. Set `reach`, and zero the rest. */
+/* A sweep is one pass over the rows that are unreachable. Set `reach`, and zero the rest. */
 struct sweep {
     const struct reachable *reach;
-    struct sweep_mark since; /* optional: older rows are passed over */
+    struct sweep_mark since; /* optional; older rows are skipped */
     size_t tables_done;
-    int64_t row; /* the last that was looked at */
-    int64_t end; /* of the table, when the pass came to it */
+    int64_t row; /* the last rowid that was examined */
+    int64_t end; /* the table's last rowid when the pass reached it */
 
     enum content_table table;
-    size_t most_rows;
-    struct buffer batch; /* of `struct stray` */
+    size_t max_rows;
+    struct buffer batch; /* an array of struct unreachable_row */
 };
 
-struct stray {
+struct unreachable_row {
     struct digest digest;
     uint64_t bytes; /* as stored */
 };
@@ -35,23 +38,25 @@ struct stray {
 #define OWNED_SWEEP OWNED(sweep_free) struct sweep
 
 void sweep_free(struct sweep *sweep);
-/* Finds the next batch, which is small enough not to hold up writers. Returns 1, or 0 at the end.
- */
+/* Finds the next batch of unreachable rows, which is small enough that deleting it does not block
+ * writers for long. Returns 1, or 0 at the end. */
 int sweep_next(struct sweep *sweep, struct error *err);
-/* Deletes and overwrites those of the batch that are still out of reach, and adds up their bytes.
- */
+/* Deletes and overwrites the rows of the batch that are still unreachable, and adds their sizes to
+ * `bytes`. */
 int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err);
 
 int sweep_mark(struct store *store, struct sweep_mark *mark, struct error *err);
-/* Whether this handle has written content since it made the mark. */
+/* Tells whether this handle has written content since it took the watermark. */
 bool sweep_has_written(const struct store *store, const struct sweep_mark *mark);
-/* Moves the mark back to the store's beginning if any content has been deleted since it was made,
- * because its rowids then say nothing about age. The caller must be the only one who may delete. */
+/* Moves the watermark back to the store's beginning if any content has been deleted since it was
+ * taken, because its rowids then say nothing about age. The caller must be the only one who may
+ * delete. */
 int sweep_check_mark(struct store *store, struct sweep_mark *mark, struct error *err);
 
-/* Runs `work`, which sweeps, and then shrinks the file. What is deleted meanwhile is not
- * overwritten first, since that would take as much disk again. */
+/* Runs `work`, which sweeps, and then shrinks the database file. The rows that `work` deletes are
+ * not overwritten first, because that would take as much disk space again. */
 int sweep_and_shrink(struct store *store, int (*work)(void *, struct error *), void *context,
                      struct error *err);
-/* Shrinks the file, and empties the write-ahead log. No file then holds what was deleted. */
-int sweep_settle(struct store *store, struct error *err);
+/* Shrinks the database file, and empties the write-ahead log. Afterwards no file holds the deleted
+ * content. */
+int sweep_release_space(struct store *store, struct error *err);

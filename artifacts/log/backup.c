@@ -25,8 +25,8 @@ static bool has_sibling(const char *path, const char *name)
     return sibling.failed || access(sibling.data, F_OK) == 0;
 }
 
-/* After a restore, a later backup has entries that the store has not, and may be their only copy.
- */
+/* Returns 1 if the file's log is a prefix of the store's log. After a restore, a later backup has
+ * entries that the store lacks, and may be their only copy. */
 static int is_earlier_copy(struct store *store, const char *path, struct error *err)
 {
     OWNED_DB *old = NULL;
@@ -103,7 +103,7 @@ static int describe(struct db *copy, struct backup *backup, struct error *err)
     return found < 0 ? -1 : 0;
 }
 
-/* The draft is synced as a whole, and is thrown away on failure, so it needs no journal. */
+/* The temporary file is synced as a whole, and is deleted on failure, so it needs no journal. */
 static int fill(struct store *store, const char *path, struct backup *backup, struct error *err)
 {
     OWNED_DB *copy = NULL;
@@ -131,20 +131,20 @@ static void remove_journals(const char *path)
 static int write_copy(struct store *store, const char *path, struct backup *backup,
                       struct error *err)
 {
-    OWNED_ATOMIC_FILE draft = ATOMIC_FILE_NONE;
-    if (check_replaceable(store, path, err) < 0 || atomic_file_open_private(&draft, path, err) < 0)
+    OWNED_ATOMIC_FILE file = ATOMIC_FILE_NONE;
+    if (check_replaceable(store, path, err) < 0 || atomic_file_open_private(&file, path, err) < 0)
         return -1;
-    OWNED_MEMORY char *real = realpath(draft.temporary.data, NULL);
+    OWNED_MEMORY char *real = realpath(file.temporary.data, NULL);
     if (!real)
         return error_errno(err, errno, "cannot write it");
     if (dir_contains(store->path, real))
         return error_set(err, ERROR_INVALID, "it is in the store's own folder; choose another");
-    int filled = check_room(store, draft.file, err) < 0 ? -1 : fill(store, real, backup, err);
+    int filled = check_room(store, file.file, err) < 0 ? -1 : fill(store, real, backup, err);
     remove_journals(real);
     if (filled < 0)
         return -1;
-    backup->size = (uint64_t)lseek(draft.file, 0, SEEK_END);
-    return atomic_file_publish(&draft, err);
+    backup->size = (uint64_t)lseek(file.file, 0, SEEK_END);
+    return atomic_file_publish(&file, err);
 }
 
 int backup_write(struct store *store, const char *path, struct backup *backup, struct error *err)

@@ -1,15 +1,18 @@
-/* A copy of the database as it was at one moment, made while others go on using it.
+/* Writes a consistent copy of a store's database while other processes go on using the store.
  *
- * The copy has no key. Nor has it the runs that were under way: opened beside the original, it
- * would take them for dead, and end them. */
+ * The copy does not hold the signing key. It also leaves out the intents of runs that were under
+ * way, because a copy that was opened beside the original would take those runs for dead and end
+ * them. */
 #pragma once
 
 #include "artifacts/store/store.h"
 
 struct backup {
-    uint64_t entries; /* in its log */
+    uint64_t entries; /* the number of entries in the copy's log */
     uint64_t size;
-    struct key_id signer; /* of the last of those, and so the key to restore it with; or empty */
+    /* This key signed the last entry, and so is needed for a restore. It is empty for an empty
+     * log. */
+    struct key_id signer;
 };
 
 /* The file appears whole or not at all, and is durable on return. It replaces nothing but an

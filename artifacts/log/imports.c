@@ -48,8 +48,8 @@ int imports_list(struct store *store, const struct entry *import, struct buffer 
     return buffer_check(links, err);
 }
 
-int imports_pool(struct store *store, const struct entry *import, struct digest_set *read,
-                 struct digest_set *brought, struct error *err)
+int imports_collect(struct store *store, const struct entry *import, struct digest_set *read,
+                    struct digest_set *brought, struct error *err)
 {
     struct digest omitted;
     struct digest entries;

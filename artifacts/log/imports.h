@@ -1,10 +1,12 @@
-/* What import entries have signed: which foreign entries each brought, and which content of theirs
- * its bundle left out. */
+/* Writes and reads the two lists that an import entry signs. One lists the entries that the import
+ * brought from another store, and the other lists the content of theirs that the bundle omitted. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"
 
-/* Zeroed is empty. Each set holds pairs of an import's digest and another. */
+/* Caches the lists of the imports that have been read. A zeroed cache is empty. `added` holds the
+ * imports' digests, and the other sets hold each import's digest paired with each item of its
+ * list. */
 struct imports {
     struct digest_set added;
     struct digest_set brought;
@@ -13,19 +15,21 @@ struct imports {
 
 void imports_free(struct imports *imports);
 
-/* Adds both lists to the request of a new import. `links` and `omitted` are arrays. */
+/* Adds both lists to the request of a new import. `links` is an array of struct entry_link, and
+ * `omitted` is an array of digests. */
 int imports_describe(struct store *store, struct entry *import, const struct buffer *links,
                      const struct buffer *omitted, struct error *err);
 /* Appends a `struct entry_link` for each entry that the import brought. */
 int imports_list(struct store *store, const struct entry *import, struct buffer *links,
                  struct error *err);
 
-/* For a bundle, where it does not matter which import brought an entry. Checks both lists, and adds
- * the entries to `brought`. Many imports may name one list, so those in `read` are passed over. */
-int imports_pool(struct store *store, const struct entry *import, struct digest_set *read,
-                 struct digest_set *brought, struct error *err);
+/* Checks both lists of an import, and adds the entries that it brought to `brought`. This serves a
+ * bundle, where it does not matter which import brought an entry. Many imports may name the same
+ * list, so the set `read` records the lists that can be skipped. */
+int imports_collect(struct store *store, const struct entry *import, struct digest_set *read,
+                    struct digest_set *brought, struct error *err);
 
-/* Takes in an import whose signature has been checked. */
+/* Adds an import to the cache. The caller must have checked the import's signature. */
 int imports_add(struct imports *imports, struct store *store, const struct entry *import,
                 struct error *err);
 bool imports_has(const struct imports *imports, const struct digest *import);

@@ -7,7 +7,7 @@
 #include "artifacts/store/content.h"
 #include "artifacts/store/store_private.h"
 
-/* The payload is the statement, a NUL, and the items of the residue. */
+/* The payload is the statement, a NUL, and the strings of the cleanup list. */
 static const struct signed_row_kind intents = {
     .noun = "intent",
     .payload_type = "urn:outseal:intent",
@@ -17,7 +17,7 @@ static const struct signed_row_kind intents = {
     .write = "REPLACE INTO intents (id, signature, statement) VALUES (?, ?, ?)",
 };
 
-struct change {
+struct intent_change {
     struct store *store;
     const char *id;
     const struct buffer *payload;
@@ -25,7 +25,7 @@ struct change {
 
 static int insert(void *context, struct error *err)
 {
-    const struct change *change = context;
+    const struct intent_change *change = context;
     const struct signing_key *key;
     return store_key(change->store, &key, err) < 0
                ? -1
@@ -33,16 +33,17 @@ static int insert(void *context, struct error *err)
                                   err);
 }
 
-int intent_record(struct store *store, const struct entry *entry, const struct buffer *residue,
+int intent_record(struct store *store, const struct entry *entry, const struct buffer *cleanup,
                   bool promised, struct error *err)
 {
     OWNED_BUFFER payload = {0};
     if (statement_encode(entry, &payload, err) < 0 || content_flush(store, err) < 0)
         return -1;
     buffer_append(&payload, "", 1);
-    buffer_append(&payload, residue->data, residue->size);
-    return db_transaction(store->db, promised || entry_has_grants(entry) ? DB_DURABLE : DB_STAGED,
-                          insert, &(struct change){store, entry->self.id, &payload}, err);
+    buffer_append(&payload, cleanup->data, cleanup->size);
+    return db_transaction(
+        store->db, promised || entry_has_grants(entry) ? DB_DURABLE : DB_STAGED, insert,
+        &(struct intent_change){.store = store, .id = entry->self.id, .payload = &payload}, err);
 }
 
 int intent_list(struct store *store, struct buffer *ids, struct error *err)
@@ -50,7 +51,7 @@ int intent_list(struct store *store, struct buffer *ids, struct error *err)
     return signed_row_list(store->db, &intents, ids, err);
 }
 
-int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *residue,
+int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *cleanup,
                 struct error *err)
 {
     OWNED_BUFFER payload = {0};
@@ -62,9 +63,9 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
         return found;
 
     size_t end = strlen(payload.data);
-    buffer_append(residue, payload.data + end + 1, payload.size - end - 1);
+    buffer_append(cleanup, payload.data + end + 1, payload.size - end - 1);
     buffer_truncate(&payload, end);
-    if (buffer_check(residue, err) < 0 || statement_decode(&payload, entry, err) < 0)
+    if (buffer_check(cleanup, err) < 0 || statement_decode(&payload, entry, err) < 0)
         return -1;
     if (strcmp(entry->self.id, id) != 0)
         return error_set(err, ERROR_DAMAGED, "the intent of %s is that of another run", id);
@@ -74,14 +75,15 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
 static int check_one(struct store *store, const char *id, struct error *err)
 {
     const struct signing_key *key;
-    /* It is read again if the key was rotated meanwhile, as the intent was then signed anew. */
+    /* The intent is read again if the key was rotated meanwhile, since the rotation signed it
+     * anew. */
     for (struct key_id tried = {0}; store_key(store, &key, &(struct error){0}) == 0;) {
         OWNED_ENTRY entry = {0};
-        OWNED_BUFFER residue = {0};
+        OWNED_BUFFER cleanup = {0};
         if (public_key_is(key_public(key), &tried))
             return error_advise(err, "that run never finished, and cannot now be recorded");
         tried = public_key_id(key_public(key));
-        if (intent_read(store, id, &entry, &residue, err) >= 0)
+        if (intent_read(store, id, &entry, &cleanup, err) >= 0)
             break;
     }
     return 0;
@@ -100,18 +102,18 @@ int intent_check_all(struct store *store, struct error *err)
 
 static int erase(void *context, struct error *err)
 {
-    const struct change *change = context;
+    const struct intent_change *change = context;
     return db_change(change->store->db, err, "DELETE FROM intents WHERE id = ?", "t", change->id);
 }
 
 int intent_drop(struct store *store, const char *id, struct error *err)
 {
-    return db_transaction(store->db, DB_STAGED, erase, &(struct change){.store = store, .id = id},
-                          err);
+    return db_transaction(store->db, DB_STAGED, erase,
+                          &(struct intent_change){.store = store, .id = id}, err);
 }
 
-int intent_hand_over(struct store *store, const struct signing_key *from,
-                     const struct signing_key *to, struct error *err)
+int intent_sign_again(struct store *store, const struct signing_key *from,
+                      const struct signing_key *to, struct error *err)
 {
     return signed_row_hand_over(store->db, &intents, from, to, err);
 }

@@ -5,7 +5,7 @@
 
 #include "artifacts/store/store_private.h"
 
-static int take_digest(int found, sqlite3_stmt *row, struct digest *digest, struct error *err)
+static int read_digest(int found, sqlite3_stmt *row, struct digest *digest, struct error *err)
 {
     if (found <= 0)
         return found;
@@ -18,7 +18,7 @@ int log_find_head(struct store *store, const char *channel, struct digest *diges
     OWNED_ROW *row = NULL;
     int found =
         db_query(store->db, &row, err, "SELECT entry FROM heads WHERE channel = ?", "t", channel);
-    return take_digest(found, row, digest, err);
+    return read_digest(found, row, digest, err);
 }
 
 int log_find_at(struct store *store, uint64_t position, struct digest *digest, struct error *err)
@@ -26,21 +26,21 @@ int log_find_at(struct store *store, uint64_t position, struct digest *digest, s
     OWNED_ROW *row = NULL;
     int found = db_query(store->db, &row, err, "SELECT entry FROM log WHERE position = ?", "i",
                          (int64_t)position);
-    return take_digest(found, row, digest, err);
+    return read_digest(found, row, digest, err);
 }
 
 int log_find_id(struct store *store, const char *id, struct digest *digest, struct error *err)
 {
     OWNED_ROW *row = NULL;
     int found = db_query(store->db, &row, err, "SELECT digest FROM entries WHERE id = ?", "t", id);
-    return take_digest(found, row, digest, err);
+    return read_digest(found, row, digest, err);
 }
 
-static int take_digests(struct store *store, int found, sqlite3_stmt *row, struct buffer *digests,
+static int read_digests(struct store *store, int found, sqlite3_stmt *row, struct buffer *digests,
                         struct error *err)
 {
     struct digest digest;
-    for (; (found = take_digest(found, row, &digest, err)) > 0;
+    for (; (found = read_digest(found, row, &digest, err)) > 0;
          found = db_next(store->db, row, err))
         buffer_append(digests, &digest, sizeof digest);
     return found < 0 ? -1 : buffer_check(digests, err);
@@ -52,7 +52,7 @@ int log_list_ids(struct store *store, const char *prefix, struct buffer *digests
     int found =
         db_query(store->db, &row, err,
                  "SELECT digest FROM entries WHERE id >= ?1 AND id < ?1 || 'g'", "t", prefix);
-    return take_digests(store, found, row, digests, err);
+    return read_digests(store, found, row, digests, err);
 }
 
 int log_step_back(struct store *store, const char *channel, int64_t *place, struct digest *digest,
@@ -69,13 +69,14 @@ int log_step_back(struct store *store, const char *channel, int64_t *place, stru
                                    "i", *place);
     if (found > 0)
         *place = sqlite3_column_int64(row, 1);
-    return take_digest(found, row, digest, err);
+    return read_digest(found, row, digest, err);
 }
 
 int log_step_back_within(struct store *store, const char *prefix, int64_t *place,
                          struct digest *digest, struct error *err)
 {
-    /* '0' comes straight after '/'. The plus keeps SQLite to the order of positions. */
+    /* '0' is the character after '/'. The unary plus stops SQLite from using the index of channels,
+     * so that it scans by position. */
     OWNED_ROW *row = NULL;
     int found = db_query(store->db, &row, err,
                          "SELECT entry, position FROM log WHERE position < ?2 AND "
@@ -85,7 +86,7 @@ int log_step_back_within(struct store *store, const char *prefix, int64_t *place
                          "ti", prefix, *place);
     if (found > 0)
         *place = sqlite3_column_int64(row, 1);
-    return take_digest(found, row, digest, err);
+    return read_digest(found, row, digest, err);
 }
 
 int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], struct error *err)
@@ -110,7 +111,7 @@ int log_list_rotations(struct store *store, struct buffer *digests, struct error
     int found =
         db_query(store->db, &row, err,
                  "SELECT entry FROM rotations LEFT JOIN log USING (entry) ORDER BY position", "");
-    return take_digests(store, found, row, digests, err);
+    return read_digests(store, found, row, digests, err);
 }
 
 int log_list_all(struct store *store, struct buffer *digests, struct error *err)
@@ -120,10 +121,10 @@ int log_list_all(struct store *store, struct buffer *digests, struct error *err)
                          "SELECT entry, 0, position FROM log UNION ALL SELECT digest, 1, rowid "
                          "FROM entries WHERE digest NOT IN (SELECT entry FROM log) ORDER BY 2, 3",
                          "");
-    return take_digests(store, found, row, digests, err);
+    return read_digests(store, found, row, digests, err);
 }
 
-struct entry_link log_filed_as(struct store *store, const struct digest *digest)
+struct entry_link log_indexed_link(struct store *store, const struct digest *digest)
 {
     OWNED_ROW *row = NULL;
     struct entry_link link = {.digest = *digest};

@@ -1,3 +1,4 @@
+/* Signs new entries and commits them to the log, after checking the entry that they follow. */
 #include <string.h>
 
 #include "artifacts/image/catalog.h"
@@ -9,7 +10,8 @@
 #include "artifacts/store/content.h"
 #include "artifacts/store/store_private.h"
 
-/* What the next entry is added to, and signed with. */
+/* Holds the end of the log, to which the next entry is added, and the key that will sign that
+ * entry. */
 struct log_end {
     struct store *store;
     const struct signing_key *key;
@@ -25,7 +27,8 @@ static int open_last(struct log_end *end, const struct receipt *receipt,
         return error_set(err, ERROR_REFUSED,
                          "%s/signing.key is not the key that signed this store; put its own back",
                          store->path);
-    if (receipt_open_as(receipt, &(struct keyring){key_public(end->key), 1}, digest, last, err) < 0)
+    if (receipt_open_as(receipt, &(struct keyring){.keys = key_public(end->key), .count = 1},
+                        digest, last, err) < 0)
         return error_wrap(err, "the log's last entry");
     if (last->log_index != position || strcmp(last->origin, store->origin) != 0)
         return error_set(err, ERROR_DAMAGED,
@@ -34,7 +37,7 @@ static int open_last(struct log_end *end, const struct receipt *receipt,
     return 0;
 }
 
-/* Of all that open_last looks at. */
+/* Returns a hash of everything that open_last checks. */
 static struct digest fingerprint(const struct log_end *end, const struct receipt *receipt,
                                  const struct digest *digest, uint64_t position)
 {
@@ -49,7 +52,8 @@ static struct digest fingerprint(const struct log_end *end, const struct receipt
     return hasher_finish(&hasher);
 }
 
-/* The row of peaks only saves reading every leaf, which is done if the row does not add up. */
+/* The stored peaks of the Merkle tree only save reading every leaf. If they do not give the root
+ * that the last entry signed, the leaves are read after all. */
 static int read_peaks(struct log_end *end, const struct entry *last, struct error *err)
 {
     OWNED_ROW *row = NULL;
@@ -89,7 +93,7 @@ static int find_end(void *context, struct error *err)
         log_fetch(store, &digest, &last, &receipt, err) < 0)
         return error_wrap(err, "the log's last entry");
 
-    /* A run looks here more than once, and the very same bytes need no second check. */
+    /* A run finds the end of the log more than once, and identical bytes need no second check. */
     struct digest bytes = fingerprint(end, &receipt, &digest, size - 1);
     if (!digest_equal(&bytes, &store->checked_end.bytes)) {
         if (open_last(end, &receipt, &digest, size - 1, &last, err) < 0 ||
@@ -128,9 +132,9 @@ static int move_head(struct store *store, const struct entry *entry, struct erro
                      entry->channel, &entry->self.digest);
 }
 
-static int file_receipt(struct store *store, const struct entry *entry,
-                        const struct receipt *receipt, const struct digest *import,
-                        struct error *err)
+static int insert_receipt(struct store *store, const struct entry *entry,
+                          const struct receipt *receipt, const struct digest *import,
+                          struct error *err)
 {
     if (db_change(store->db, err,
                   "INSERT INTO entries (id, digest, import, key_id, signature, statement) "
@@ -154,7 +158,7 @@ static int write_entry(struct log_end *end, struct entry *entry, struct error *e
     entry->log_root = merkle_peaks_root(&end->peaks);
     int64_t position = (int64_t)entry->log_index;
     if (receipt_sign(entry, end->key, &receipt, err) < 0 ||
-        file_receipt(end->store, entry, &receipt, NULL, err) < 0 ||
+        insert_receipt(end->store, entry, &receipt, NULL, err) < 0 ||
         db_change(db, err, "INSERT INTO log (position, entry, channel) VALUES (?, ?, ?)", "idt",
                   position, &entry->self.digest, entry->channel[0] ? entry->channel : NULL) < 0 ||
         db_change(db, err, "UPDATE store SET log_size = ?, log_peaks = ?", "ib", position + 1,
@@ -162,14 +166,14 @@ static int write_entry(struct log_end *end, struct entry *entry, struct error *e
                   merkle_peaks_count(end->peaks.size) * sizeof *end->peaks.hashes) < 0 ||
         db_change(db, err, "DELETE FROM intents WHERE id = ?", "t", entry->self.id) < 0)
         return -1;
-    if (entry->kind == ENTRY_PRUNE && prunes_file(end->store, entry, err) < 0)
+    if (entry->kind == ENTRY_PRUNE && prunes_index(end->store, entry, err) < 0)
         return -1;
     struct digest leaf = entry_leaf(&entry->self.digest);
     merkle_peaks_add(&end->peaks, &leaf);
     return entry->advanced ? move_head(end->store, entry, err) : 0;
 }
 
-struct appending {
+struct append_job {
     struct store *store;
     struct entry *entry;
     log_supplier *supply; /* or NULL */
@@ -177,25 +181,25 @@ struct appending {
 };
 
 /* Returns 1, or 0 when there are no more. */
-static int file_next_import(const struct appending *job, struct error *err)
+static int insert_next_import(const struct append_job *job, struct error *err)
 {
     OWNED_ENTRY entry = {0};
     OWNED_RECEIPT receipt = {0};
     int more = job->supply(job->context, &entry, &receipt, err);
     if (more <= 0)
         return more;
-    return file_receipt(job->store, &entry, &receipt, &job->entry->self.digest, err) < 0 ? -1 : 1;
+    return insert_receipt(job->store, &entry, &receipt, &job->entry->self.digest, err) < 0 ? -1 : 1;
 }
 
 static int append(void *context, struct error *err)
 {
-    const struct appending *job = context;
+    const struct append_job *job = context;
     struct log_end end = {.store = job->store};
     if (find_end(&end, err) < 0 || write_entry(&end, job->entry, err) < 0)
         return -1;
     int more = job->supply ? 1 : 0;
     while (more > 0)
-        more = file_next_import(job, err);
+        more = insert_next_import(job, err);
     return more;
 }
 
@@ -204,8 +208,10 @@ int log_append_import(struct store *store, struct entry *import, log_supplier *s
 {
     if (content_flush(store, err) < 0)
         return -1;
-    return db_transaction(store->db, DB_DURABLE, append,
-                          &(struct appending){store, import, supply, context}, err);
+    return db_transaction(
+        store->db, DB_DURABLE, append,
+        &(struct append_job){.store = store, .entry = import, .supply = supply, .context = context},
+        err);
 }
 
 int log_append(struct store *store, struct entry *entry, struct error *err)
@@ -213,7 +219,7 @@ int log_append(struct store *store, struct entry *entry, struct error *err)
     return log_append_import(store, entry, NULL, NULL, err);
 }
 
-struct rotating {
+struct rotation_job {
     struct store *store;
     struct entry *halves;
     struct signing_key *successor;
@@ -222,13 +228,13 @@ struct rotating {
 
 static int rotate(void *context, struct error *err)
 {
-    struct rotating *job = context;
+    struct rotation_job *job = context;
     struct log_end end = {.store = job->store};
     if (find_end(&end, err) < 0 ||
         rotation_describe(job->halves, key_public(end.key), key_public(job->successor), err) < 0 ||
-        intent_hand_over(job->store, end.key, job->successor, err) < 0 ||
+        intent_sign_again(job->store, end.key, job->successor, err) < 0 ||
         catalog_hand_over(job->store, end.key, job->successor, err) < 0 ||
-        token_hand_over(job->store, end.key, job->successor, err) < 0 ||
+        token_sign_again(job->store, end.key, job->successor, err) < 0 ||
         write_entry(&end, &job->halves[0], err) < 0)
         return -1;
     end.key = job->successor;
@@ -238,13 +244,14 @@ static int rotate(void *context, struct error *err)
 
 int log_append_rotation(struct store *store, struct entry halves[static 2], struct error *err)
 {
-    struct rotating job = {store, .halves = halves};
+    struct rotation_job job = {.store = store, .halves = halves};
     const struct signing_key *installed;
     bool done = content_flush(store, err) == 0 &&
                 store_stage_key(store, &job.successor, err) == 0 &&
                 db_transaction(store->db, DB_DURABLE, rotate, &job, err) == 0 &&
                 store_key(store, &installed, err) == 0;
-    /* A commit that reports failure may still turn up after a crash, and then needs its key. */
+    /* A commit that reports failure may still appear after a crash, and the store then needs the
+     * new key. */
     if (job.successor && !job.written)
         store_unstage_key(store, job.successor);
     key_free(job.successor);

@@ -1,3 +1,4 @@
+/* Checks the log's rows and indexes against what the entries have signed. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -31,22 +31,22 @@ int prunes_visit(struct store *store, const struct entry *prune, pruned_entry_vi
     return more < 0 ? error_wrap(err, "the list of %s", prune->self.id) : 0;
 }
 
-struct filing {
+struct prune_index {
     struct db *db;
     const struct digest *prune;
 };
 
-static int file_one(void *context, const struct digest *entry, struct error *err)
+static int index_entry(void *context, const struct digest *entry, struct error *err)
 {
-    const struct filing *filing = context;
-    return db_change(filing->db, err, "REPLACE INTO pruned (entry, prune) VALUES (?, ?)", "dd",
-                     entry, filing->prune);
+    const struct prune_index *index = context;
+    return db_change(index->db, err, "REPLACE INTO pruned (entry, prune) VALUES (?, ?)", "dd",
+                     entry, index->prune);
 }
 
-int prunes_file(struct store *store, const struct entry *prune, struct error *err)
+int prunes_index(struct store *store, const struct entry *prune, struct error *err)
 {
-    return prunes_visit(store, prune, file_one, &(struct filing){store->db, &prune->self.digest},
-                        err);
+    return prunes_visit(store, prune, index_entry,
+                        &(struct prune_index){.db = store->db, .prune = &prune->self.digest}, err);
 }
 
 int prunes_look_up(struct store *store, const struct digest *entry, struct digest *prune,

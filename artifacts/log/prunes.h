@@ -1,6 +1,9 @@
-/* What prune entries have signed: which entries each released. A released entry keeps its receipt,
- * its lists, its network log and the nodes of its trees. Its files, artifact, inputs, logs and
- * the values of its variables go, unless something that is kept has the same content. */
+/* Writes and reads the list that a prune entry signs, which names the entries that the prune
+ * released.
+ *
+ * A released entry keeps its receipt, its lists, its network log and the nodes of its trees. Its
+ * files, artifact, inputs, logs and variable values are deleted, unless something that is kept has
+ * the same content. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"
@@ -13,19 +16,22 @@ typedef int pruned_entry_visitor(void *context, const struct digest *entry, stru
 int prunes_visit(struct store *store, const struct entry *prune, pruned_entry_visitor *visit,
                  void *context, struct error *err);
 
-/* Within the transaction that logs a prune: adds it to the index. */
-int prunes_file(struct store *store, const struct entry *prune, struct error *err);
-/* Asks the index, which proves nothing. Returns 1, or 0 if it has no prune of that entry. */
+/* Adds the released entries to the database's index. Call this within the transaction that logs the
+ * prune. */
+int prunes_index(struct store *store, const struct entry *prune, struct error *err);
+/* Finds the prune that released an entry, according to the unsigned index. Returns 1, or 0 if the
+ * index has none. */
 int prunes_look_up(struct store *store, const struct digest *entry, struct digest *prune,
                    struct error *err);
 
-/* Zeroed is empty. */
+/* Caches the lists of the prunes that have been read. A zeroed cache is empty. */
 struct prunes {
     struct digest_set added;
     struct digest_set released;
 };
 
 void prunes_free(struct prunes *prunes);
-/* Takes in a prune of the store's own log, whose signature has been checked. */
+/* Adds a prune of the store's own log to the cache. The caller must have checked the prune's
+ * signature. */
 int prunes_add(struct prunes *prunes, struct store *store, const struct entry *prune,
                struct error *err);

@@ -1,5 +1,5 @@
-/* A token is "outseal_", its name, "_" and 256 random bits in hex. With so many, a fast hash is as
- * good as a slow one. */
+/* A token's text is "outseal_", its name, "_" and 256 random bits in hex. That many bits cannot be
+ * guessed, so a fast hash protects them as well as a slow one would. */
 #include "artifacts/log/token.h"
 
 #include <sodium.h>
@@ -12,7 +12,7 @@
 
 #define MARK "outseal_"
 
-struct hash {
+struct token_hash {
     uint8_t bytes[crypto_generichash_BYTES];
 };
 
@@ -25,9 +25,9 @@ static const struct signed_row_kind tokens = {
     .erase = "DELETE FROM tokens WHERE name = ? RETURNING 1",
 };
 
-static struct hash hash_of(const char *text)
+static struct token_hash hash_of(const char *text)
 {
-    struct hash hash;
+    struct token_hash hash;
     crypto_generichash(hash.bytes, sizeof hash, (const uint8_t *)text, strlen(text), NULL, 0);
     return hash;
 }
@@ -44,7 +44,7 @@ bool token_has_expired(const struct token *token)
     return token->expires.text[0] && clock_ms_since(&token->expires) > 0;
 }
 
-struct creation {
+struct token_creation {
     struct store *store;
     const char *name;
     const struct buffer *payload;
@@ -52,7 +52,7 @@ struct creation {
 
 static int insert(void *context, struct error *err)
 {
-    const struct creation *job = context;
+    const struct token_creation *job = context;
     const struct signing_key *key;
     OWNED_BUFFER names = {0};
     if (token_list(job->store, &names, err) < 0 || store_key(job->store, &key, err) < 0)
@@ -70,15 +70,16 @@ int token_create(struct store *store, const struct token *token, struct buffer *
     struct digest secret;
     randombytes_buf(&secret, sizeof secret);
     buffer_printf(text, MARK "%s_%s", token->name, digest_hex(&secret).text);
-    struct hash hash = hash_of(buffer_text(text));
+    struct token_hash hash = hash_of(buffer_text(text));
 
     OWNED_BUFFER payload = {0};
     json_auto_t *record = token_describe(token);
     value_set(&record, "blake2b", value_from_base64(&hash, sizeof hash));
     if (buffer_check(text, err) < 0 || value_dump(record, JSON_COMPACT, &payload, err) < 0)
         return -1;
-    return db_transaction(store->db, DB_DURABLE, insert,
-                          &(struct creation){store, token->name, &payload}, err);
+    return db_transaction(
+        store->db, DB_DURABLE, insert,
+        &(struct token_creation){.store = store, .name = token->name, .payload = &payload}, err);
 }
 
 int token_list(struct store *store, struct buffer *names, struct error *err)
@@ -86,7 +87,7 @@ int token_list(struct store *store, struct buffer *names, struct error *err)
     return signed_row_list(store->db, &tokens, names, err);
 }
 
-static int load(struct store *store, const char *name, struct token *token, struct hash *hash,
+static int load(struct store *store, const char *name, struct token *token, struct token_hash *hash,
                 struct error *err)
 {
     OWNED_BUFFER payload = {0};
@@ -109,7 +110,7 @@ static int load(struct store *store, const char *name, struct token *token, stru
 
 int token_get(struct store *store, const char *name, struct token *token, struct error *err)
 {
-    int found = load(store, name, token, &(struct hash){0}, err);
+    int found = load(store, name, token, &(struct token_hash){0}, err);
     return found < 0 && err->kind == ERROR_DAMAGED ? error_advise(err, "revoke that token") : found;
 }
 
@@ -121,8 +122,8 @@ int token_recognise(struct store *store, const char *text, struct token *token, 
         return 0;
     char name[sizeof token->name];
     snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
-    struct hash kept;
-    struct hash given = hash_of(text);
+    struct token_hash kept;
+    struct token_hash given = hash_of(text);
     int found = load(store, name, token, &kept, err);
     if (found < 0)
         return err->kind == ERROR_DAMAGED ? 0 : -1;
@@ -134,8 +135,8 @@ int token_remove(struct store *store, const char *name, struct error *err)
     return signed_row_remove(store, &tokens, name, err);
 }
 
-int token_hand_over(struct store *store, const struct signing_key *from,
-                    const struct signing_key *to, struct error *err)
+int token_sign_again(struct store *store, const struct signing_key *from,
+                     const struct signing_key *to, struct error *err)
 {
     return signed_row_hand_over(store->db, &tokens, from, to, err);
 }

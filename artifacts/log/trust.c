@@ -8,37 +8,42 @@
 #include "artifacts/log/trusted_keys.h"
 #include "artifacts/receipt/statement.h"
 
-/* What is read when an entry is met that the store's present key did not sign. */
-struct keys {
+/* These keys and rotations are loaded only on meeting an entry that the store's current key did not
+ * sign. */
+struct loaded_keys {
     bool loaded;
-    size_t listed; /* bytes in the list of rotations, to tell when another process has added one */
-    struct buffer signers; /* whose entries count */
+    /* The size in bytes of the list of rotations shows when another process has added a
+     * rotation. */
+    size_t listed;
+    struct buffer signers; /* the keys whose entries are accepted */
     struct buffer distrusted;
-    struct buffer keepers; /* who have had the log, trusted or not */
-    struct key_id present; /* signing.key; empty if the store has none, or keys were given */
-    struct key_id sole;    /* of a log with no rotation: `present`, or else the first signer met */
+    struct buffer keepers; /* every key that the log has had, trusted or not */
+    struct key_id present; /* signing.key; empty if there is none, or keys were given */
+    /* This is the key of a log with no rotation. It is `present`, or else the first signer that was
+     * met. */
+    struct key_id sole;
     struct rotations own;
     struct rotations imported;
-    struct merkle_tree settled; /* the log, up to its last rotation */
+    struct merkle_tree rotated_log; /* the log, up to its last rotation */
 };
 
 struct trust {
     struct store *store;
     struct buffer given;
-    struct keys keys;
+    struct loaded_keys keys;
     struct imports imports;
     struct prunes prunes;
 };
 
-static void keys_free(struct keys *keys)
+static void keys_free(struct loaded_keys *keys)
 {
     buffer_free(&keys->signers);
     buffer_free(&keys->distrusted);
     buffer_free(&keys->keepers);
     rotations_free(&keys->own);
     rotations_free(&keys->imported);
-    merkle_free(&keys->settled);
-    *keys = (struct keys){0};
+    merkle_free(&keys->rotated_log);
+    *keys = (struct loaded_keys){0};
 }
 
 int trust_open(struct store *store, const struct keyring *given, struct trust **trust,
@@ -68,7 +73,7 @@ bool trust_is_pinned(const struct trust *trust)
     return trust->given.size > 0;
 }
 
-static int load_rotation(struct store *store, const struct digest *digest, struct keys *keys,
+static int load_rotation(struct store *store, const struct digest *digest, struct loaded_keys *keys,
                          struct error *err)
 {
     OWNED_ENTRY entry = {0};
@@ -79,14 +84,14 @@ static int load_rotation(struct store *store, const struct digest *digest, struc
         return -1;
     if (entry.imported)
         return rotations_add(&keys->imported, &half, err);
-    if (log_load_tree(store, entry.log_index + 1, &keys->settled, err) < 0 ||
-        log_check_place(&keys->settled, &entry, err) < 0)
+    if (log_load_tree(store, entry.log_index + 1, &keys->rotated_log, err) < 0 ||
+        log_check_place(&keys->rotated_log, &entry, err) < 0)
         return -1;
     return rotations_add(&keys->own, &half, err);
 }
 
-/* The keys that are taken on trust, before any row is looked at. A store that has come without its
- * secret can still be read with those that were given or trusted. */
+/* Loads the keys that are trusted without reference to the database. A store that lacks its secret
+ * key can still be read with keys that were given or trusted. */
 static int load_roots(struct trust *trust, struct buffer *roots, struct key_id *own,
                       struct error *err)
 {
@@ -102,9 +107,9 @@ static int load_roots(struct trust *trust, struct buffer *roots, struct key_id *
     return 0;
 }
 
-/* Each rotation is signed by both of its keys, so one good key in the chain vouches
- * for the rest. */
-static int choose_keepers(struct keys *keys, const struct buffer *roots, struct error *err)
+/* Each rotation is signed by both of its keys, so one trusted key in the chain vouches for the
+ * rest. */
+static int choose_log_keys(struct loaded_keys *keys, const struct buffer *roots, struct error *err)
 {
     struct keyring known = keyring_of(roots);
     if (rotations_check_chain(&keys->own, &keys->keepers, err) < 0)
@@ -128,24 +133,24 @@ static int choose_keepers(struct keys *keys, const struct buffer *roots, struct 
 
 static int choose_signers(struct trust *trust, struct buffer *roots, struct error *err)
 {
-    struct keys *keys = &trust->keys;
+    struct loaded_keys *keys = &trust->keys;
     buffer_append(&keys->signers, trust->given.data, trust->given.size);
     if (trust->given.size > 0)
         return 0;
     if (trusted_keys_load(trust->store, TRUSTED_KEYS_DISTRUSTED, &keys->distrusted, err) < 0)
         return -1;
-    struct keyring barred = keyring_of(&keys->distrusted);
+    struct keyring distrusted = keyring_of(&keys->distrusted);
     if (keys->present.text[0])
         buffer_append(roots, keys->keepers.data, keys->keepers.size);
     BUFFER_EACH (const struct public_key, key, roots)
-        if (!keyring_has(&barred, key))
+        if (!keyring_has(&distrusted, key))
             keyring_add(&keys->signers, key);
     return 0;
 }
 
 static int load_once(struct trust *trust, const struct buffer *listed, struct error *err)
 {
-    struct keys *keys = &trust->keys;
+    struct loaded_keys *keys = &trust->keys;
     OWNED_BUFFER roots = {0};
     keys_free(keys);
     if (load_roots(trust, &roots, &keys->present, err) < 0)
@@ -154,13 +159,14 @@ static int load_once(struct trust *trust, const struct buffer *listed, struct er
     BUFFER_EACH (const struct digest, digest, listed)
         if (load_rotation(trust->store, digest, keys, err) < 0)
             return error_wrap(err, "the rotation %.19s", digest_name(digest).text);
-    if (choose_keepers(keys, &roots, err) < 0 || choose_signers(trust, &roots, err) < 0)
+    if (choose_log_keys(keys, &roots, err) < 0 || choose_signers(trust, &roots, err) < 0)
         return -1;
     keys->loaded = !roots.failed && !keys->keepers.failed && !keys->signers.failed;
     return keys->loaded ? 0 : error_memory(err);
 }
 
-/* Loads until the list of rotations has held still, since the key on disk goes with it. */
+/* Loads the keys again until the list of rotations stops changing, because a rotation also replaces
+ * the key on disk. */
 static int load_keys(struct trust *trust, struct error *err)
 {
     int result = 0;
@@ -177,31 +183,34 @@ static int load_keys(struct trust *trust, struct error *err)
 
 int trust_view(struct trust *trust, struct trust_view *view, struct error *err)
 {
-    struct keys *keys = &trust->keys;
+    struct loaded_keys *keys = &trust->keys;
     if (load_keys(trust, err) < 0)
         return -1;
-    *view = (struct trust_view){keyring_of(&keys->signers), keyring_of(&keys->distrusted),
-                                keyring_of(&keys->keepers), &keys->own, &keys->imported};
+    *view = (struct trust_view){.signers = keyring_of(&keys->signers),
+                                .distrusted = keyring_of(&keys->distrusted),
+                                .keepers = keyring_of(&keys->keepers),
+                                .own = &keys->own,
+                                .imported = &keys->imported};
     return 0;
 }
 
 int trust_check_turn(struct trust *trust, uint64_t index, const struct key_id *signer,
                      struct error *err)
 {
-    struct keys *keys = &trust->keys;
+    struct loaded_keys *keys = &trust->keys;
     if (!keys->loaded && load_keys(trust, err) < 0)
         return -1;
     if (!keys->sole.text[0])
         keys->sole = *signer;
-    return rotations_check_turn(&keys->own, &keys->sole, index, signer, err);
+    return rotations_check_signer(&keys->own, &keys->sole, index, signer, err);
 }
 
 static int check_logged(struct trust *trust, const struct entry *entry, struct error *err)
 {
-    const struct merkle_tree *settled = &trust->keys.settled;
+    const struct merkle_tree *rotated_log = &trust->keys.rotated_log;
     if (trust_check_turn(trust, entry->log_index, &entry->signer, err) < 0)
         return -1;
-    return entry->log_index < settled->size ? log_check_place(settled, entry, err) : 0;
+    return entry->log_index < rotated_log->size ? log_check_place(rotated_log, entry, err) : 0;
 }
 
 static int check_brought(struct trust *trust, const struct entry *entry, struct error *err)
@@ -226,11 +235,12 @@ static int check_imported(struct trust *trust, const struct entry *entry, struct
 static int open_fetched(struct trust *trust, bool as_record, const struct digest *digest,
                         const struct receipt *receipt, struct entry *entry, struct error *err)
 {
-    /* The usual case, which costs the same however long the log and its list of keys are. */
+    /* This is the usual case, and its cost does not grow with the log or the number of keys. */
     const struct signing_key *own;
     if (trust->given.size == 0 && !entry->imported && store_key(trust->store, &own, err) == 0 &&
         public_key_is(key_public(own), &receipt->signer))
-        return receipt_open_as(receipt, &(struct keyring){key_public(own), 1}, digest, entry, err);
+        return receipt_open_as(receipt, &(struct keyring){.keys = key_public(own), .count = 1},
+                               digest, entry, err);
 
     struct trust_view view;
     if (as_record && entry->imported)
@@ -238,7 +248,8 @@ static int open_fetched(struct trust *trust, bool as_record, const struct digest
     if (trust_view(trust, &view, err) < 0)
         return -1;
 
-    /* A distrusted key's is checked like any other first, so that damage cannot pass for that. */
+    /* An entry by a distrusted key is checked in full before it is refused, so that damage is not
+     * mistaken for distrust. */
     bool distrusted = !as_record && keyring_find(&view.distrusted, &receipt->signer);
     const struct keyring *keys = as_record    ? &view.keepers
                                  : distrusted ? &view.distrusted
@@ -314,7 +325,7 @@ int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error
         (trust_read_record(trust, &filed, &prune, NULL, err) < 0 ||
          log_check_filing(trust->store, &prune, err) < 0 ||
          prunes_add(&trust->prunes, trust->store, &prune, err) < 0)) {
-        err->code = 0; /* it is not the content that is missing */
+        err->code = 0; /* ENOENT would mean that content is missing */
         return error_wrap(err, "its prune");
     }
     if (!digest_set_has(&trust->prunes.released, own))

@@ -1,12 +1,14 @@
-/* The only way from a digest in the store to an entry: it decides whose signature counts, and
- * where.
+/* Turns the digest of a stored receipt into a checked entry, and so decides whose signatures a
+ * store accepts.
  *
- *  - The signers are the keys that were given. With none given, they are the store's own key, those
- *    that it took over from, and the trusted ones, less the distrusted.
- *  - An entry of the store's log is signed by the key whose turn it was. If that key has retired,
- *    the entry is under the root that its successor signed, so stealing it later gains nothing.
- *  - Any other entry is listed by an import in the log, and does not own to a place after its
- *    key's retirement. */
+ *  - The signers are the keys whose entries are accepted. If the user gave keys, only those are
+ *    signers. Otherwise the signers are the store's own key, its retired keys and the trusted keys,
+ *    less any that are distrusted.
+ *  - An entry of the store's log must be signed by the key that the log had at that position. If
+ *    the key has since retired, the entry must be under the Merkle root that its successor signed,
+ *    so stealing a retired key gains nothing.
+ *  - Any other entry must be listed by an import in the log, and must not claim a position after
+ *    its key's retirement. */
 #pragma once
 
 #include "artifacts/receipt/key_rotation.h"
@@ -18,33 +20,35 @@ struct trust;
 int trust_open(struct store *store, const struct keyring *given, struct trust **trust,
                struct error *err);
 void trust_close(struct trust *trust);
-bool trust_is_pinned(const struct trust *trust); /* keys were given */
+/* Tells whether the user gave the keys to trust. */
+bool trust_is_pinned(const struct trust *trust);
 
-/* Fills a zeroed entry. `receipt` may be NULL. */
+/* Reads an entry that one of the signers signed, into a zeroed entry. `receipt` may be NULL. */
 int trust_read(struct trust *trust, const struct digest *digest, struct entry *entry,
                struct receipt *receipt, struct error *err);
-/* For an entry that is read only as a record of the log. It may be from any key of that log, even
- * one that is not a signer. */
+/* Reads an entry of the store's own log that any key of that log signed, even a key that is not a
+ * signer. Use this for bookkeeping, and not to rely on the entry's results. */
 int trust_read_record(struct trust *trust, const struct digest *digest, struct entry *entry,
                       struct receipt *receipt, struct error *err);
 
-/* For an imported entry whose content is to be kept or checked, whoever signed it. It counts
- * because its import lists its digest. */
+/* Reads an imported entry whoever signed it, so that its content can be kept or checked. The entry
+ * is accepted because its import lists its digest. */
 int trust_read_brought(struct trust *trust, const struct digest *digest, struct entry *entry,
                        struct error *err);
 
-/* For half of a rotation, which names its own signer. */
+/* Reads one half of a rotation, which is checked against the key that it names. */
 int trust_read_rotation(struct trust *trust, const struct digest *digest, struct entry *entry,
                         struct receipt *receipt, struct error *err);
 
-/* Whether the import that brought this entry signed that the content was left out. */
+/* Tells whether the import that brought this entry lists the content as omitted. */
 bool trust_omits(const struct trust *trust, const struct entry *entry,
                  const struct digest *content);
 
-/* Returns 1 if a prune of the store's log released the entry, or the import that brought it. */
+/* Returns 1 if a prune in the store's log released either the entry or the import that brought it,
+ * and 0 if none did. */
 int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error *err);
 
-/* Good until the next call on the trust. */
+/* A view shows the store's keys and rotations. It is valid until the next call on the trust. */
 struct trust_view {
     struct keyring signers;
     struct keyring distrusted;
@@ -54,6 +58,6 @@ struct trust_view {
 };
 
 int trust_view(struct trust *trust, struct trust_view *view, struct error *err);
-/* Fails unless it was this key's turn at that place of the store's log. */
+/* Fails unless `signer` was the key of the store's log at position `index`. */
 int trust_check_turn(struct trust *trust, uint64_t index, const struct key_id *signer,
                      struct error *err);

@@ -14,7 +14,7 @@ static const char *const folders[] = {
     [TRUSTED_KEYS_DISTRUSTED] = "distrusted",
 };
 
-static int failure(const struct store *store, enum keydir which, struct error *err)
+static int failure(const struct store *store, enum trusted_keys_folder which, struct error *err)
 {
     return error_errno(err, errno, "cannot use %s/%s", store_path(store), folders[which]);
 }
@@ -24,8 +24,8 @@ static bool is_key_file(const char *name)
     return text_has_ending(name, (const char *[]){SUFFIX}, 1);
 }
 
-int trusted_keys_load(const struct store *store, enum keydir which, struct buffer *keys,
-                      struct error *err)
+int trusted_keys_load(const struct store *store, enum trusted_keys_folder which,
+                      struct buffer *keys, struct error *err)
 {
     OWNED_FD dir = dir_open(store_dir(store), folders[which]);
     if (dir < 0)
@@ -40,8 +40,8 @@ int trusted_keys_load(const struct store *store, enum keydir which, struct buffe
     return 0;
 }
 
-int trusted_keys_move(const struct store *store, enum keydir to, const struct public_key *key,
-                      struct error *err)
+int trusted_keys_move(const struct store *store, enum trusted_keys_folder to,
+                      const struct public_key *key, struct error *err)
 {
     char name[16 + sizeof SUFFIX];
     struct digest digest = digest_of(key, sizeof *key);
@@ -54,7 +54,8 @@ int trusted_keys_move(const struct store *store, enum keydir to, const struct pu
         return failure(store, to, err);
     if (io_save_file(dir, name, &pem, err) < 0)
         return -1;
-    enum keydir from = to == TRUSTED_KEYS_TRUSTED ? TRUSTED_KEYS_DISTRUSTED : TRUSTED_KEYS_TRUSTED;
+    enum trusted_keys_folder from =
+        to == TRUSTED_KEYS_TRUSTED ? TRUSTED_KEYS_DISTRUSTED : TRUSTED_KEYS_TRUSTED;
     OWNED_FD other = dir_open(store_dir(store), folders[from]);
     if ((other < 0 || unlinkat(other, name, 0) < 0 || fsync(other) < 0) && errno != ENOENT)
         return failure(store, from, err);

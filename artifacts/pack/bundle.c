@@ -7,43 +7,44 @@
 #include "artifacts/crypto/signed_note.h"
 
 enum {
-    /* They are parsed before the manifest is checked, since they say who may have signed it. */
+    /* Rotations are parsed before the manifest is checked, because they say who may have signed it.
+     * This bounds that work. */
     MAX_ROTATION_HALVES = 4096,
 };
 
-struct manifest {
+struct bundle_manifest {
     unsigned format;
     struct entry_link head;
     struct key_id signer;
-    struct digest roll;
+    struct digest members_digest;
 };
 
-static void write_manifest(const struct manifest *manifest, struct buffer *to)
+static void write_manifest(const struct bundle_manifest *manifest, struct buffer *to)
 {
     buffer_printf(to, PACK_FORMAT_PREFIX "%u\nhead %s %s\nkey %s\nroll %s\n", manifest->format,
                   manifest->head.id, digest_hex(&manifest->head.digest).text, manifest->signer.text,
-                  digest_hex(&manifest->roll).text);
+                  digest_hex(&manifest->members_digest).text);
 }
 
-static bool parse_manifest(const struct buffer *text, struct manifest *manifest)
+static bool parse_manifest(const struct buffer *text, struct bundle_manifest *manifest)
 {
     struct digest_text head;
-    struct digest_text roll;
+    struct digest_text members_digest;
     return sscanf(buffer_text(text), PACK_FORMAT_PREFIX "%*[0-9] head %28s %64s key %50s roll %64s",
-                  manifest->head.id, head.text, manifest->signer.text, roll.text) == 4 &&
+                  manifest->head.id, head.text, manifest->signer.text, members_digest.text) == 4 &&
            digest_parse(head.text, &manifest->head.digest) &&
-           digest_parse(roll.text, &manifest->roll);
+           digest_parse(members_digest.text, &manifest->members_digest);
 }
 
 int bundle_seal(struct pack_writer *writer, const struct entry_link *head,
                 const struct signing_key *key, struct error *err)
 {
     OWNED_BUFFER note = {0};
-    struct hasher roll = writer->roll;
-    write_manifest(&(struct manifest){.format = PACK_VERSION,
-                                      .head = *head,
-                                      .signer = public_key_id(key_public(key)),
-                                      .roll = hasher_finish(&roll)},
+    struct hasher members_digest = writer->members_digest;
+    write_manifest(&(struct bundle_manifest){.format = PACK_VERSION,
+                                             .head = *head,
+                                             .signer = public_key_id(key_public(key)),
+                                             .members_digest = hasher_finish(&members_digest)},
                    &note);
     if (signed_note_sign(&note, key, err) < 0 ||
         pack_add(writer, PACK_MANIFEST, "", &note, err) < 0)
@@ -85,7 +86,7 @@ static int check_id(const struct entry *entry, const char *id, struct error *err
     return 0;
 }
 
-/* Those with a proof are the exporter's own. */
+/* A rotation that has a proof belongs to the exporter's own log. */
 static int load_rotation(struct bundle *bundle, const char *id, struct error *err)
 {
     OWNED_RECEIPT receipt = {0};
@@ -117,7 +118,8 @@ static int check_not_distrusted(const struct bundle *bundle, const struct key_id
     return keyring_find(&distrusted, signer) ? keyring_refuse_distrusted(signer, err) : 0;
 }
 
-/* Leaves the exporter's key last among the keepers. */
+/* Fills `log_keys` with the keys of the exporter's log, ending with the key that signed the
+ * manifest. */
 static int find_exporter(struct bundle *bundle, const struct key_id *claimed, struct error *err)
 {
     struct keyring trusted = keyring_of(&bundle->trusted);
@@ -139,7 +141,7 @@ static int find_exporter(struct bundle *bundle, const struct key_id *claimed, st
 static struct keyring exporter(const struct bundle *bundle)
 {
     struct keyring keepers = keyring_of(&bundle->keepers);
-    return (struct keyring){&keepers.keys[keepers.count - 1], 1};
+    return (struct keyring){.keys = &keepers.keys[keepers.count - 1], .count = 1};
 }
 
 static int check_manifest(struct bundle *bundle, struct error *err)
@@ -147,7 +149,7 @@ static int check_manifest(struct bundle *bundle, struct error *err)
     OWNED_BUFFER note = {0};
     OWNED_BUFFER text = {0};
     OWNED_BUFFER again = {0};
-    struct manifest manifest = {0};
+    struct bundle_manifest manifest = {0};
     struct key_id signer;
     if (pack_load(&bundle->pack, PACK_MANIFEST, "", &note, err) < 0)
         return -1;
@@ -157,12 +159,12 @@ static int check_manifest(struct bundle *bundle, struct error *err)
         return -1;
     struct keyring key = exporter(bundle);
     if (signed_note_open(&note, &key, &text, &signer, err) < 0) {
-        err->code = 0; /* the key that it names is trusted */
+        err->code = 0; /* not ENOKEY: the key that the manifest names is trusted */
         return error_wrap(err, "its manifest");
     }
 
     manifest.format = bundle->pack.format;
-    manifest.roll = bundle->pack.roll;
+    manifest.members_digest = bundle->pack.members_digest;
     write_manifest(&manifest, &again);
     bundle->head = manifest.head;
     if (strcmp(text.data, buffer_text(&again)) != 0)
@@ -193,8 +195,8 @@ static int check_logged(const struct bundle *bundle, const struct entry *entry, 
 {
     if (strcmp(entry->origin, bundle->checkpoint.origin) != 0)
         return error_set(err, ERROR_DAMAGED, "it is from another store than its proof");
-    if (rotations_check_turn(&bundle->own, &bundle->checkpoint.signer, entry->log_index,
-                             &entry->signer, err) < 0)
+    if (rotations_check_signer(&bundle->own, &bundle->checkpoint.signer, entry->log_index,
+                               &entry->signer, err) < 0)
         return -1;
     return check_proof(bundle, &entry->self, entry->log_index, &entry->log_root, err);
 }
@@ -228,7 +230,7 @@ static int load_import(struct bundle *bundle, const char *id, struct error *err)
         receipt_open(&receipt, &keepers, &entry, err) < 0 || check_id(&entry, id, err) < 0 ||
         check_logged(bundle, &entry, err) < 0)
         return -1;
-    return imports_pool(bundle->content, &entry, &bundle->lists, &bundle->brought, err);
+    return imports_collect(bundle->content, &entry, &bundle->lists, &bundle->brought, err);
 }
 
 int bundle_open(struct bundle *bundle, const char *path, const struct keyring *trusted,

@@ -1,9 +1,11 @@
-/* A bundle: an entry and its lineage in one file, which needs nothing but public keys to check.
+/* Opens and checks a bundle. A bundle is one file that holds an entry and all the entries that it
+ * came from, and can be checked with nothing but public keys.
  *
- *  - Its manifest signs every other member, and is checked before any of them is believed. The
- *    signer is a trusted key, or one that a trusted key has handed its log to.
- *  - An entry comes out only if a trusted key signed it, and it is proved to be in the exporter's
- *    log or is listed by an import that is, and no rotation in the bundle tells against it. */
+ *  - The bundle's manifest signs every other member, and is checked before any member is believed.
+ *    Its signer must be a trusted key, or a key to which a trusted key has rotated its log.
+ *  - An entry is returned only if a trusted key signed it, and no rotation in the bundle rules it
+ *    out. The entry must also have a proof that it is in the exporter's log, or be listed by an
+ *    import that has such a proof. */
 #pragma once
 
 #include "artifacts/log/imports.h"
@@ -20,10 +22,10 @@ struct bundle {
     struct buffer note; /* the checkpoint, as text */
     struct checkpoint checkpoint;
     struct buffer keepers;     /* every key that the exporter's log has had */
-    struct rotations own;      /* of that log */
-    struct rotations others;   /* of the logs that it imported from */
-    struct digest_set lists;   /* that its imports name, and that have been read */
-    struct digest_set brought; /* the entries in those */
+    struct rotations own;      /* the rotations of the exporter's log */
+    struct rotations others;   /* the rotations of the logs that it imported from */
+    struct digest_set lists;   /* the imports' stored lists that have been read */
+    struct digest_set brought; /* the entries that the imports brought */
 };
 
 #define OWNED_BUNDLE OWNED(bundle_close) struct bundle
@@ -32,23 +34,25 @@ struct bundle {
         .pack.file = -1 \
     }
 
+/* Takes a bundle that was initialised with BUNDLE_CLOSED. Checks the manifest, checkpoint,
+ * rotations and imports, but not yet the entries or their content. */
 int bundle_open(struct bundle *bundle, const char *path, const struct keyring *trusted,
                 const struct keyring *distrusted, struct error *err);
 void bundle_close(struct bundle *bundle);
 
-/* Fills a zeroed entry. */
+/* Checks an entry's receipt and its place in a log, and fills a zeroed entry. */
 int bundle_read(struct bundle *bundle, const struct entry_link *link, struct entry *entry,
                 struct error *err);
-/* Whether a member of that id has a proof, which says that it is in the exporter's log. */
+/* Tells whether the bundle has a proof that the entry `id` is in the exporter's log. */
 bool bundle_has_proof(const struct bundle *bundle, const char *id);
-/* Gives a receipt as it is, unchecked but for the manifest. */
+/* Gets a receipt without checking its signature. Only the manifest vouches for it. */
 int bundle_fetch(const struct bundle *bundle, enum pack_kind kind, const char *id,
                  struct receipt *receipt, struct error *err);
 
 /* Fails unless the exporter's log has only grown since `old`. */
 int bundle_check_growth(const struct bundle *bundle, const struct checkpoint *old,
                         struct merkle_proof *proof, struct error *err);
-/* Fails if a member has not been read, since no one has then checked it. */
+/* Fails if any member has not been read, because nothing has then checked that member. */
 int bundle_check_all_used(const struct bundle *bundle, struct error *err);
 
 /* Adds the manifest, and ends the tar. */

@@ -19,7 +19,7 @@ static const struct {
     const char *prefix;
     enum key_form key;
     const char *suffix;
-    uint64_t most;
+    uint64_t max_size;
 } forms[PACK_KINDS] = {
     [PACK_FORMAT] = {"format", KEY_NONE, "", 64},
     [PACK_CHECKPOINT] = {"checkpoint", KEY_NONE, "", KIB},
@@ -60,20 +60,20 @@ int pack_parse_name(const char *name, uint64_t size, enum pack_kind *kind, struc
         if (!is_key(forms[*kind].key, key->text) ||
             strcmp(pack_name(*kind, key->text).text, name) != 0)
             continue;
-        if (size > forms[*kind].most)
+        if (size > forms[*kind].max_size)
             return error_set(err, ERROR_DAMAGED, "its member %s is larger than the limit of %s",
-                             name, units_size(forms[*kind].most).text);
+                             name, units_size(forms[*kind].max_size).text);
         return 0;
     }
     return error_set(err, ERROR_DAMAGED, "it holds '%s', which is no part of a bundle", name);
 }
 
-void pack_add_to_roll(struct hasher *roll, const char *name, const struct object *body)
+void pack_hash_member(struct hasher *members_digest, const char *name, const struct object *body)
 {
     char line[sizeof(struct pack_name) + 96];
     int size = snprintf(line, sizeof line, "%s %" PRIu64 " %s\n", digest_hex(&body->digest).text,
                         body->size, name);
-    hasher_add(roll, line, (size_t)size);
+    hasher_add(members_digest, line, (size_t)size);
 }
 
 bool pack_is_at(const char *path)

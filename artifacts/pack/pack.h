@@ -1,7 +1,11 @@
-/* The tar that holds a bundle. Its members are plain files with names of a few fixed forms, and are
- * read where they lie: nothing is ever unpacked, so no name in it reaches the file system.
+/* Reads and writes packs. A pack is a tar of receipts, proofs and stored objects. Bundles are
+ * packs, and so is the content that is sent to a remote client or a worker.
  *
- * The roll is a digest over every member but the manifest, which comes last and signs it. */
+ * A pack's members are plain files with names of a few fixed forms. They are read in place and
+ * never unpacked, so no name in a pack reaches the file system.
+ *
+ * A bundle ends with a manifest, which signs one digest over all the other members. The code calls
+ * that the members digest, and the manifest's line for it is `roll`. */
 #pragma once
 
 #include "artifacts/store/object.h"
@@ -9,12 +13,13 @@
 #define PACK_FORMAT_PREFIX "outseal-bundle-"
 
 enum {
-    PACK_VERSION = 2, /* the format that is written; every earlier format is read too */
-    /* A reader holds about 200 bytes for each. */
+    /* This format is written, and every earlier format can still be read. */
+    PACK_VERSION = 2,
+    /* A reader needs about 200 bytes of memory for each member. */
     PACK_MAX_MEMBERS = 4000000,
 };
 
-/* A member is named by its kind and a key: nothing, an entry's id, or a digest in hex. */
+/* A member is named by its kind and a key. The key is empty, an entry's id, or a digest in hex. */
 enum pack_kind {
     PACK_FORMAT,
     PACK_CHECKPOINT,
@@ -24,7 +29,7 @@ enum pack_kind {
     PACK_RECEIPT,
     PACK_PROOF,
     PACK_PRUNED,
-    PACK_OMITTED, /* only in an excerpt */
+    PACK_OMITTED, /* only in a pack for a remote read */
     PACK_OBJECT,
     PACK_ARTIFACT,
     PACK_MANIFEST,
@@ -36,19 +41,22 @@ struct pack_name {
 };
 
 struct pack_name pack_name(enum pack_kind kind, const char *key);
-/* Fails on any other name, or if a member of that kind cannot be so large. `key` gets the key. */
+/* Splits a member's name into its kind and key. Fails if the name has none of the fixed forms, or
+ * if a member of that kind cannot be so large. */
 int pack_parse_name(const char *name, uint64_t size, enum pack_kind *kind, struct pack_name *key,
                     struct error *err);
-void pack_add_to_roll(struct hasher *roll, const char *name, const struct object *body);
-/* Whether a file begins as a bundle does. */
+/* Adds a member to the hash that becomes the members digest. */
+void pack_hash_member(struct hasher *members_digest, const char *name, const struct object *body);
+/* Tells whether the file at `path` begins as a bundle does. */
 bool pack_is_at(const char *path);
 
 struct pack_member {
     enum pack_kind kind;
-    bool used;  /* by pack_use or pack_load */
-    size_t key; /* where it begins, in `keys` */
+    bool used;  /* set by pack_use and pack_load */
+    size_t key; /* the offset of the member's key in the pack's `keys` */
     uint64_t offset;
-    struct object body; /* for an object, the digest is still its name's claim */
+    /* An object's digest is taken from its name, and is checked only when the object is read. */
+    struct object body;
 };
 
 struct pack {
@@ -57,31 +65,35 @@ struct pack {
     struct buffer members;
     struct buffer keys;
     struct digest_set names;
-    struct digest roll;
+    struct digest members_digest;
 };
 
-/* Reads all but the objects' bodies. Takes a pack that is zeroed, with a `file` of -1. A bundle
- * that is compressed or comes through a pipe is first copied to a temporary file. */
+/* Opens a bundle's pack, and reads everything but the bodies of its objects. `pack` must be zeroed,
+ * with a `file` of -1. A bundle that is compressed or comes through a pipe is first copied to a
+ * temporary file. */
 int pack_open(struct pack *pack, const char *path, struct error *err);
-/* The same for an excerpt, which has no manifest, in a plain file that the pack now owns. */
+/* Opens a pack that needs no manifest, from a plain file. The pack takes ownership of the
+ * descriptor. */
 int pack_open_excerpt(struct pack *pack, int file, struct error *err);
 void pack_close(struct pack *pack);
 
 const char *pack_key(const struct pack *pack, const struct pack_member *member);
 bool pack_has(const struct pack *pack, enum pack_kind kind, const char *key);
 const struct pack_member *pack_find_object(const struct pack *pack, const struct digest *digest);
-/* For a caller that goes on to check the member, which is marked as used. NULL if there is none. */
+/* Finds a member and marks it as used, so the caller must go on to check it. Returns NULL if there
+ * is no such member. */
 const struct pack_member *pack_use(const struct pack *pack, enum pack_kind kind, const char *key);
-/* Gives the very bytes that went into the roll. A member that is not there is damage. */
+/* Gets a member's body, and checks that these are the bytes that went into the members digest. A
+ * missing member is reported as damage. */
 int pack_load(const struct pack *pack, enum pack_kind kind, const char *key, struct buffer *to,
               struct error *err);
-/* Appends bytes of the file, unchecked. */
+/* Appends bytes of the pack's file without checking them. */
 int pack_read(const struct pack *pack, uint64_t offset, size_t size, struct buffer *to,
               struct error *err);
 
 /* An artifact's member holds the digest of its records and its own size, as a line of text. */
 void pack_write_artifact(const struct digest *records, uint64_t size, struct buffer *to);
-/* Returns 1, or 0 if it has none with that digest. */
+/* Returns 1, or 0 if the pack has no artifact with that digest. */
 int pack_read_artifact(const struct pack *pack, const struct digest *digest, struct digest *records,
                        uint64_t *size, struct error *err);
 
@@ -95,17 +107,17 @@ struct pack_writer {
     const struct sink *to;
     struct archive *archive;
     struct digest_set names;
-    struct hasher roll;
+    struct hasher members_digest;
     uint64_t size;
     bool failed;
     struct error *err;
 };
 
-/* Takes a zeroed writer. All of its calls must be given the same `err`. */
+/* Takes a zeroed writer. Every later call on the writer must be given the same `err`. */
 int pack_writer_open(struct pack_writer *writer, const struct sink *to, struct error *err);
 void pack_writer_free(struct pack_writer *writer);
 bool pack_writer_has(const struct pack_writer *writer, enum pack_kind kind, const char *key);
-/* Both do nothing if the member is there already. */
+/* The next two functions do nothing if the pack already has the member. */
 int pack_add(struct pack_writer *writer, enum pack_kind kind, const char *key,
              const struct buffer *body, struct error *err);
 int pack_add_object(struct pack_writer *writer, struct store *store, const struct digest *digest,

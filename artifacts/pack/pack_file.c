@@ -13,7 +13,7 @@
 #define ALWAYS_UNPACKED GIB
 
 enum {
-    MOST_EXPANSION = 100,
+    MAX_EXPANSION = 100,
 };
 
 int pack_not_a_bundle(struct error *err)
@@ -21,7 +21,7 @@ int pack_not_a_bundle(struct error *err)
     return error_set(err, ERROR_DAMAGED, "it is not a bundle; 'outseal export' makes one");
 }
 
-/* A named pipe is opened without waiting, so that one with no writer reads as empty. */
+/* A named pipe is opened without waiting, so that a pipe with no writer reads as empty. */
 static int open_given(const char *path)
 {
     if (strcmp(path, "-") == 0)
@@ -63,7 +63,7 @@ static int decompress(int *file, struct error *err)
     if (end < 0)
         return error_errno(err, errno, "cannot read it");
     struct blob whole = {.fd = *file, .size = (uint64_t)end};
-    uint64_t by_ratio = whole.size * MOST_EXPANSION;
+    uint64_t by_ratio = whole.size * MAX_EXPANSION;
     struct allowance allowance = {.most = by_ratio > ALWAYS_UNPACKED ? by_ratio : ALWAYS_UNPACKED};
     OWNED_UNPACKER unpacker = {0};
     if (unpacker_open(&unpacker, &whole, &allowance, err) < 0)

@@ -1,11 +1,11 @@
-/* Turns what the user gave as a bundle into a plain tar file, whose members can be read in place.
- */
+/* Turns the bundle that the user named into a plain tar file whose members can be read in place. */
 #pragma once
 
 #include "base/error.h"
 
-/* Returns a descriptor, or -1. `path` is "-" for stdin. A pipe is copied to a temporary file, and
- * so is what a compressed file holds: at most 1 GiB, or 100 times the file's size if that is more.
- */
+/* Returns a descriptor, or -1. `path` is "-" for stdin. A pipe is copied to a temporary file, and a
+ * compressed file is decompressed into one. Decompression stops at 1 GiB, or at 100 times the
+ * file's size if that is more. */
 int pack_open_tar(const char *path, struct error *err);
-int pack_not_a_bundle(struct error *err); /* fails so */
+/* Sets the error for a file that is not a bundle, and returns -1. */
+int pack_not_a_bundle(struct error *err);

@@ -1,5 +1,6 @@
-/* libarchive finds the members, with no filter and no format but tar. What it steps over must be
- * zeros, so that nothing can be hidden between the members or after them. */
+/* Scans a pack's tar to find its members. libarchive parses the headers, with no filter and no
+ * format but tar. Every byte that it skips must be zero, so that nothing can be hidden between the
+ * members or after them. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -14,17 +15,17 @@ enum {
     MAX_HEADERS = 8 * BLOCK,
 };
 
-struct scan {
+struct pack_scan {
     struct pack *pack;
     struct archive *archive;
     uint64_t size;
-    uint64_t end; /* of the last member's body */
-    struct hasher roll;
-    bool sealed; /* the manifest has been seen */
-    bool excerpt;
+    uint64_t end; /* the end of the last member's body */
+    struct hasher members_digest;
+    bool has_manifest; /* the manifest has been seen */
+    bool needs_no_manifest;
 };
 
-static void scan_free(struct scan *scan)
+static void scan_free(struct pack_scan *scan)
 {
     libarchive_free(scan->archive);
 }
@@ -34,7 +35,7 @@ static int cut_short(struct error *err)
     return error_set(err, ERROR_DAMAGED, "it is cut short; copy it again");
 }
 
-static int check_zeros(const struct scan *scan, uint64_t until, struct error *err)
+static int check_zeros(const struct pack_scan *scan, uint64_t until, struct error *err)
 {
     OWNED_BUFFER gap = {0};
     if (until < scan->end || until - scan->end > MAX_END)
@@ -61,7 +62,7 @@ static int read_format(struct pack *pack, const struct buffer *body, struct erro
     return 0;
 }
 
-static int hash_member(const struct scan *scan, const char *key, struct pack_member *member,
+static int hash_member(const struct pack_scan *scan, const char *key, struct pack_member *member,
                        struct error *err)
 {
     if (member->kind == PACK_OBJECT) {
@@ -76,7 +77,7 @@ static int hash_member(const struct scan *scan, const char *key, struct pack_mem
     return member->kind == PACK_FORMAT ? read_format(scan->pack, &body, err) : 0;
 }
 
-static int add_member(struct scan *scan, struct archive_entry *header, struct error *err)
+static int add_member(struct pack_scan *scan, struct archive_entry *header, struct error *err)
 {
     struct pack *pack = scan->pack;
     const char *name = libarchive.entry_pathname(header) ? libarchive.entry_pathname(header) : "";
@@ -94,7 +95,7 @@ static int add_member(struct scan *scan, struct archive_entry *header, struct er
         return error_set(err, ERROR_DAMAGED, "its member %s is not a plain file", name);
     if (member.body.size > scan->size - member.offset)
         return cut_short(err);
-    if (scan->sealed)
+    if (scan->has_manifest)
         return error_set(err, ERROR_DAMAGED, "its member %s comes after the manifest", name);
     if (pack->names.count == PACK_MAX_MEMBERS)
         return error_set(err, ERROR_DAMAGED, "it has more than %d members", PACK_MAX_MEMBERS);
@@ -107,19 +108,21 @@ static int add_member(struct scan *scan, struct archive_entry *header, struct er
         hash_member(scan, key.text, &member, err) < 0)
         return -1;
     scan->end = member.offset + member.body.size;
-    scan->sealed = member.kind == PACK_MANIFEST;
-    if (!scan->sealed)
-        pack_add_to_roll(&scan->roll, name, &member.body);
+    scan->has_manifest = member.kind == PACK_MANIFEST;
+    if (!scan->has_manifest)
+        pack_hash_member(&scan->members_digest, name, &member.body);
     buffer_append_item(&pack->keys, key.text);
     buffer_append(&pack->members, &member, sizeof member);
     return buffer_check(&pack->keys, err) < 0 ? -1 : buffer_check(&pack->members, err);
 }
 
-static int add_members(struct scan *scan, struct error *err)
+static int add_members(struct pack_scan *scan, struct error *err)
 {
     struct archive_entry *header;
     int result = ARCHIVE_FATAL;
-    errno = 0; /* libarchive gives many a failed allocation another cause, or none */
+    /* libarchive often reports a failed allocation with another cause, or with none, so errno is
+     * consulted. */
+    errno = 0;
     if (libarchive.read_support_format_tar(scan->archive) == ARCHIVE_OK &&
         libarchive.read_open_fd(scan->archive, scan->pack->file, 8 * BLOCK) == ARCHIVE_OK)
         while ((result = libarchive.read_next_header(scan->archive, &header)) == ARCHIVE_OK ||
@@ -133,31 +136,33 @@ static int add_members(struct scan *scan, struct error *err)
     if (scan->pack->names.count == 0)
         return pack_not_a_bundle(err);
     if (scan->size < next + 2 * BLOCK || scan->size % BLOCK != 0)
-        return scan->sealed && scan->size > next + 2 * BLOCK
+        return scan->has_manifest && scan->size > next + 2 * BLOCK
                    ? error_set(err, ERROR_DAMAGED, "it has bytes after its end")
                    : cut_short(err);
     if (result != ARCHIVE_EOF)
         return error_set(err, ERROR_DAMAGED, "a header of its tar is damaged");
-    if (!scan->sealed && !scan->excerpt)
+    if (!scan->has_manifest && !scan->needs_no_manifest)
         return error_set(err, ERROR_DAMAGED, "it ends without its manifest");
     return check_zeros(scan, scan->size, err);
 }
 
-static int scan_file(struct pack *pack, bool excerpt, struct error *err)
+static int scan_file(struct pack *pack, bool needs_no_manifest, struct error *err)
 {
     struct stat status;
     if (pack->file < 0 || fstat(pack->file, &status) < 0)
         return error_errno(err, errno, "cannot read it");
 
     OWNED(scan_free)
-    struct scan scan = {pack, libarchive_new_reader(err), .size = (uint64_t)status.st_size,
-                        .excerpt = excerpt};
+    struct pack_scan scan = {.pack = pack,
+                             .archive = libarchive_new_reader(err),
+                             .size = (uint64_t)status.st_size,
+                             .needs_no_manifest = needs_no_manifest};
     if (!scan.archive)
         return -1;
-    hasher_start(&scan.roll);
+    hasher_start(&scan.members_digest);
     if (add_members(&scan, err) < 0)
         return -1;
-    pack->roll = hasher_finish(&scan.roll);
+    pack->members_digest = hasher_finish(&scan.members_digest);
     return 0;
 }
 

@@ -1,3 +1,4 @@
+/* Writes a pack's tar through libarchive. */
 
 #include "artifacts/pack/pack.h"
 
@@ -11,7 +12,8 @@ static la_ssize_t on_output(struct archive *archive, void *context, const void *
     return writer->failed ? -1 : (la_ssize_t)size;
 }
 
-/* libarchive fails only if the sink does, which has said why, or memory runs out. */
+/* libarchive fails only if memory runs out, or if the sink fails, in which case the sink has set
+ * the error. */
 static int outcome(const struct pack_writer *writer, bool done, struct error *err)
 {
     return writer->failed ? -1 : done ? 0 : error_memory(err);
@@ -19,10 +21,10 @@ static int outcome(const struct pack_writer *writer, bool done, struct error *er
 
 int pack_writer_open(struct pack_writer *writer, const struct sink *to, struct error *err)
 {
-    *writer = (struct pack_writer){to, libarchive_new_writer(err), .err = err};
+    *writer = (struct pack_writer){.to = to, .archive = libarchive_new_writer(err), .err = err};
     if (!writer->archive)
         return -1;
-    hasher_start(&writer->roll);
+    hasher_start(&writer->members_digest);
     bool opened =
         libarchive.write_set_format_pax_restricted(writer->archive) == ARCHIVE_OK &&
         libarchive.write_set_bytes_per_block(writer->archive, 64 * 1024) == ARCHIVE_OK &&
@@ -35,7 +37,8 @@ int pack_writer_open(struct pack_writer *writer, const struct sink *to, struct e
 
 void pack_writer_free(struct pack_writer *writer)
 {
-    writer->failed = true; /* so that freeing it does not end a broken tar */
+    /* This stops libarchive from writing the end of an unfinished tar when it is freed. */
+    writer->failed = true;
     libarchive_free(writer->archive);
     digest_set_free(&writer->names);
 }
@@ -57,7 +60,7 @@ static int start_member(struct pack_writer *writer, enum pack_kind kind, const c
                          PACK_MAX_MEMBERS);
     if (digest_set_add(&writer->names, &named, err) < 0)
         return -1;
-    pack_add_to_roll(&writer->roll, name.text, body);
+    pack_hash_member(&writer->members_digest, name.text, body);
 
     struct archive_entry *header = libarchive.entry_new();
     if (!header)
@@ -82,7 +85,7 @@ int pack_add(struct pack_writer *writer, enum pack_kind kind, const char *key,
 {
     if (pack_writer_has(writer, kind, key))
         return 0;
-    struct object whole = {digest_of(buffer_text(body), body->size), body->size};
+    struct object whole = {.digest = digest_of(buffer_text(body), body->size), .size = body->size};
     if (buffer_check(body, err) < 0 || start_member(writer, kind, key, &whole, err) < 0)
         return -1;
     return write_body(writer, body->data, body->size, err);
@@ -96,8 +99,8 @@ int pack_add_object(struct pack_writer *writer, struct store *store, const struc
     if (pack_writer_has(writer, PACK_OBJECT, key.text))
         return 0;
     if (object_open(store, digest, &reader, err) < 0 ||
-        start_member(writer, PACK_OBJECT, key.text, &(struct object){*digest, object_left(reader)},
-                     err) < 0)
+        start_member(writer, PACK_OBJECT, key.text,
+                     &(struct object){.digest = *digest, .size = object_left(reader)}, err) < 0)
         return -1;
     return object_pour(reader, &(struct sink){write_body, writer}, err);
 }

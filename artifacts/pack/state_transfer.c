@@ -33,7 +33,8 @@ int transfer_set_add_object(struct transfer_set *transfer_set, struct store *sto
     if (object_open(store, digest, &reader, err) < 0)
         return -1;
     transfer_set->usage.bytes += object_left(reader);
-    return note(transfer_set, &(struct object){*digest, object_left(reader)}, err);
+    return note(transfer_set, &(struct object){.digest = *digest, .size = object_left(reader)},
+                err);
 }
 
 struct set_addition {
@@ -91,11 +92,11 @@ int transfer_set_pack(const struct transfer_set *transfer_set, struct store *sto
     return 0;
 }
 
-struct intake {
-    const struct transfer_set *lent;
+struct returned_state {
+    const struct transfer_set *sent;
     struct store *store;
-    struct pack *brought;
-    struct store *reader; /* of that */
+    struct pack *returned;
+    struct store *reader; /* reads the returned pack */
     struct digest_set staged;
     uint64_t bytes_left;
     uint64_t link_bytes;
@@ -103,83 +104,85 @@ struct intake {
     struct tree_position position;
 };
 
-static void intake_free(struct intake *intake)
+static void returned_state_free(struct returned_state *job)
 {
-    store_close(intake->reader);
-    digest_set_free(&intake->staged);
-    buffer_free(&intake->position.path);
+    store_close(job->reader);
+    digest_set_free(&job->staged);
+    buffer_free(&job->position.path);
 }
 
-static int unsound(const char *how, struct error *err)
+static int bad_state(const char *how, struct error *err)
 {
     return error_set(err, ERROR_DAMAGED, "the state %s", how);
 }
 
-/* Sees to it that the store has the object, and gives its true size. */
-static int take_object(struct intake *intake, const struct digest *digest, uint64_t *size,
-                       struct error *err)
+/* Ensures that the store has the object, and gets the object's true size. */
+static int receive_object(struct returned_state *job, const struct digest *digest, uint64_t *size,
+                          struct error *err)
 {
-    const struct object *lent = find(intake->lent, digest);
-    const struct pack_member *member = lent ? NULL : pack_find_object(intake->brought, digest);
-    if (!lent && !member)
-        return unsound("names content that was neither lent nor sent", err);
-    *size = lent ? lent->size : member->body.size;
-    int fresh = lent ? 0 : digest_set_add(&intake->staged, digest, err);
+    const struct object *sent = find(job->sent, digest);
+    const struct pack_member *member = sent ? NULL : pack_find_object(job->returned, digest);
+    if (!sent && !member)
+        return bad_state("names content that was neither lent nor sent", err);
+    *size = sent ? sent->size : member->body.size;
+    int fresh = sent ? 0 : digest_set_add(&job->staged, digest, err);
     if (fresh <= 0)
         return fresh;
-    OWNED_WRITER writer = {.store = intake->store};
+    OWNED_WRITER writer = {.store = job->store};
     struct sink sink = object_sink(&writer);
-    if (object_read(intake->reader, digest, &sink, err) < 0)
+    if (object_read(job->reader, digest, &sink, err) < 0)
         return -1;
     return object_finish(&writer, &(struct object){0}, err);
 }
 
-static int take_leaf(void *context, const struct tree_entry *entry, struct error *err)
+static int receive_leaf(void *context, const struct tree_entry *entry, struct error *err)
 {
-    struct intake *intake = context;
+    struct returned_state *job = context;
     if (entry->type == NODE_FOLDER)
         return 0;
     uint64_t size = entry->type == NODE_LINK ? strlen(entry->target) : entry->size;
-    if (size > intake->bytes_left)
-        return unsound("is larger than the run could have made it", err);
-    intake->bytes_left -= size;
+    if (size > job->bytes_left)
+        return bad_state("is larger than the run could have made it", err);
+    job->bytes_left -= size;
     if (entry->type == NODE_LINK)
-        return (intake->link_bytes += size) > DIR_MAX_LINK_BYTES
-                   ? unsound("has more links than the limit", err)
+        return (job->link_bytes += size) > DIR_MAX_LINK_BYTES
+                   ? bad_state("has more links than the limit", err)
                    : 0;
-    if (take_object(intake, &entry->digest, &size, err) < 0)
+    if (receive_object(job, &entry->digest, &size, err) < 0)
         return -1;
-    return size == entry->size ? 0 : unsound("gives a file another size than it has", err);
+    return size == entry->size ? 0 : bad_state("gives a file another size than it has", err);
 }
 
-static int take_node(void *context, const struct tree_entry *folder, struct tree *node,
-                     struct error *err)
+static int receive_node(void *context, const struct tree_entry *folder, struct tree *node,
+                        struct error *err)
 {
-    struct intake *intake = context;
+    struct returned_state *job = context;
     const struct digest *digest = &folder->digest;
-    /* To read a new node from the store would end its batch. */
-    if (take_object(intake, digest, &(uint64_t){0}, err) < 0 ||
-        tree_load(find(intake->lent, digest) ? intake->store : intake->reader, digest, node, err) <
-            0)
+    /* A new node is read from the pack, because reading it from the store would end the store's
+     * batch of writes. */
+    if (receive_object(job, digest, &(uint64_t){0}, err) < 0 ||
+        tree_load(find(job->sent, digest) ? job->store : job->reader, digest, node, err) < 0)
         return -1;
-    if ((intake->entries += node->count) > DIR_MAX_ENTRIES)
-        return unsound("has more entries than the limit", err);
-    if (node->count > 0 && intake->position.depth >= DIR_MAX_DEPTH)
-        return unsound("is nested deeper than the limit", err);
+    if ((job->entries += node->count) > DIR_MAX_ENTRIES)
+        return bad_state("has more entries than the limit", err);
+    if (node->count > 0 && job->position.depth >= DIR_MAX_DEPTH)
+        return bad_state("is nested deeper than the limit", err);
     return 1;
 }
 
-int transfer_set_take_back(const struct transfer_set *lent, struct store *store,
-                           struct pack *brought, const struct digest *state, uint64_t most_bytes,
+int transfer_set_take_back(const struct transfer_set *sent, struct store *store,
+                           struct pack *returned, const struct digest *state, uint64_t max_bytes,
                            struct error *err)
 {
-    OWNED(intake_free) struct intake intake = {lent, store, brought, .bytes_left = most_bytes};
-    if (store_open_pack(brought, &intake.reader, err) < 0)
+    OWNED(returned_state_free)
+    struct returned_state job = {
+        .sent = sent, .store = store, .returned = returned, .bytes_left = max_bytes};
+    if (store_open_pack(returned, &job.reader, err) < 0)
         return -1;
     struct tree_walk walk = {.store = store,
-                             .enter = take_node,
-                             .visit = take_leaf,
-                             .context = &intake,
-                             .position = &intake.position};
+                             .enter = receive_node,
+                             .visit = receive_leaf,
+                             .context = &job,
+                             .position = &job.position};
     return tree_walk(&walk, NULL, state, err);
 }

@@ -29,8 +29,8 @@ int checkpoint_sign(const struct checkpoint *checkpoint, const struct signing_ke
     return signed_note_sign(note, key, err);
 }
 
-/* Each format here has one spelling. So its reader takes what it can, writes that out again, and
- * compares. */
+/* Each format in this file has only one valid spelling. A reader therefore parses loosely, writes
+ * the result out again, and compares the two texts. */
 int checkpoint_open(const struct buffer *note, const struct keyring *trusted,
                     struct checkpoint *checkpoint, struct error *err)
 {

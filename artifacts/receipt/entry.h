@@ -1,4 +1,6 @@
-/* An entry: what a receipt says, about a run or any other step of a channel. */
+/* Defines an entry, which is the record of one operation on a store, such as a run, a put or a
+ * fork. An entry is signed as a statement (statement.h), and the statement with its signature is
+ * the entry's receipt (receipt.h). */
 #pragma once
 
 #include <jansson.h>
@@ -12,7 +14,8 @@ enum {
     ORIGIN_DIGITS = 32,
     CHANNEL_MAX = 128,
     INPUT_NAME_MAX = 128,
-    LOG_EXCERPT_BYTES = 64 * 1024, /* a longer log has an excerpt of this size */
+    /* A log that is longer than this also has an excerpt, of this size. */
+    LOG_EXCERPT_BYTES = 64 * 1024,
 };
 
 #define ENTRY_ID_PREFIX "run_"
@@ -25,10 +28,13 @@ enum entry_kind {
     ENTRY_IMPORT,
     ENTRY_KEY,
     ENTRY_PRUNE,
-    ENTRY_UNKNOWN, /* from a later version: only what all kinds share is read */
+    /* This kind is from a later version of Outseal, so only the fields that all kinds share are
+     * read. */
+    ENTRY_UNKNOWN,
 };
 
-/* Names an entry. The digest is what binds; an empty id means that there is none. */
+/* A link refers to an entry. The digest identifies the entry, and the id is its short name. A link
+ * with an empty id refers to nothing. */
 struct entry_link {
     char id[sizeof ENTRY_ID_PREFIX + ENTRY_ID_DIGITS];
     struct digest digest;
@@ -38,29 +44,36 @@ struct entry_input {
     char name[INPUT_NAME_MAX + 1];
     enum node_type type;
     struct digest digest;
-    struct entry_link from; /* none for a file of the host */
-    bool is_code;           /* it is the request's code, which every bundle carries */
+    struct entry_link from; /* the entry that it was taken from, if any */
+    /* The input is the request's code, which every bundle carries. */
+    bool is_code;
 };
 
+/* Says who set an environment variable, which decides who may read its value. */
 enum variable_setter {
     SETTER_OPERATOR, /* with `serve -e` or `mcp -e` */
     SETTER_CALLER,
     SETTER_COUNT,
 };
 
-/* The stored values of the variables that one setter set; see broker/grants/private_variables.h. */
+/* Refers to the stored values of the variables that one setter set. See
+ * broker/grants/private_variables.h. */
 struct entry_values {
     bool present;
     struct digest digest;
 };
 
+/* Describes the log of a run's stdout or stderr. */
 struct entry_stream {
     struct object kept;
     uint64_t produced;
-    struct digest whole; /* of all that was produced */
-    bool cut;            /* `kept` is the head and the tail, with a marker between them */
+    struct digest whole; /* the digest of all that was produced */
+    /* If this is set, `kept` holds only the head and the tail, with a marker between them. */
+    bool cut;
     bool has_excerpt;
-    struct digest excerpt; /* of the first and the last bytes of `kept`, in equal halves */
+    /* The excerpt is an object that holds the first and the last bytes of `kept`, in equal
+     * halves. */
+    struct digest excerpt;
 };
 
 struct entry_outcome {
@@ -75,14 +88,19 @@ struct entry_outcome {
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are in reading order */
 struct entry {
-    struct entry_link self; /* the digest is set once it is signed */
+    struct entry_link self; /* the digest is set once the entry is signed */
     enum entry_kind kind;
-    unsigned version;           /* of the statement that it was read from, or 0 for a new entry */
-    bool names_unknown_content; /* a dependency or byproduct from a later version of Outseal */
+    /* This is the version of the statement that the entry was read from, or 0 for a new entry. */
+    unsigned version;
+    /* The statement has a dependency or byproduct from a later version of Outseal. */
+    bool names_unknown_content;
+    /* The origin is the random id of the store whose log holds the entry. */
     char origin[ORIGIN_DIGITS + 1];
     uint64_t log_index;
-    struct digest log_root;        /* of the entries before it */
+    struct digest log_root;        /* the Merkle root of the entries before this one */
     char channel[CHANNEL_MAX + 1]; /* or empty */
+    /* An entry has advanced its channel if it became the channel's head. `previous` is the head
+     * before the entry, and `parent` is the entry whose state it started from. */
     bool advanced;
     struct entry_link previous;
     struct entry_link parent;
@@ -92,16 +110,17 @@ struct entry {
     struct digest parent_state;
     struct digest state;
     struct digest artifact;
-    json_t *files; /* the written files that are subjects too; see statement.h */
+    json_t *files; /* the written files that the statement lists as subjects */
     bool files_complete;
-    json_t *skipped; /* a list that may have been spilled; see signed_json.h */
+    json_t *skipped; /* a list, or the digest of a stored list; see value_spill */
     uint64_t skipped_count;
 
-    /* What was asked for and how it was enforced. These are signed as the broker wrote them. */
+    /* These say what was asked for and how it was enforced. They are signed exactly as the broker
+     * wrote them. */
     json_t *request;
     json_t *execution;
 
-    /* Runs only. */
+    /* The next fields are set only for runs. */
     struct entry_input *inputs;
     size_t input_count;
     struct digest inbox;
@@ -110,13 +129,14 @@ struct entry {
     struct entry_values values[SETTER_COUNT];
     struct entry_stream streams[2]; /* stdout, stderr */
     struct entry_outcome outcome;
-    struct entry_link replays; /* the run that it ran again, if any */
+    struct entry_link replays; /* the run that this run replayed, if any */
     json_t *image;             /* as image_to_resource gives it, or NULL for the host's */
-    json_t *network;           /* the totals of its network log, if it has one */
+    json_t *network;           /* the totals of the network log, or NULL */
     struct digest network_log;
-    json_t *drill; /* the table, if it was a drill */
+    json_t *drill; /* the table of results, if the run was a drill */
 
-    /* Not in the statement: who signed it, and the import that brought it, if one did. */
+    /* The statement does not hold these fields. They say who signed the entry, and which import
+     * brought it into this store, if any did. */
     struct key_id signer;
     bool imported;
     struct digest import;
@@ -125,7 +145,7 @@ struct entry {
 #define OWNED_ENTRY OWNED(entry_free) struct entry
 
 void entry_free(struct entry *entry);
-/* Gives a zeroed entry a new id, and the time. */
+/* Sets the kind and origin of a zeroed entry, and gives it a new id and a start time. */
 void entry_start(struct entry *entry, enum entry_kind kind, const char *origin);
 bool entry_id_is_valid(const char *id);
 /* Refuses an entry that names unknown content. A check would pass over that content, gc would
@@ -133,14 +153,19 @@ bool entry_id_is_valid(const char *id);
 int entry_check_understood(const struct entry *entry, struct error *err);
 bool entry_has_grants(const struct entry *entry);
 bool entry_link_is_set(const struct entry_link *link);
-struct digest entry_link_key(const struct entry_link *link); /* of its id and digest, for a set */
-struct digest entry_leaf(const struct digest *entry);        /* its hash in a log's tree */
+/* Returns a hash of the link's id and digest, for use as a key in a digest set. */
+struct digest entry_link_key(const struct entry_link *link);
+/* Returns the leaf of a log's Merkle tree for the entry that has this digest. */
+struct digest entry_leaf(const struct digest *entry);
 void entry_new_id(struct entry_link *link);
 const char *entry_kind_name(enum entry_kind kind);
 const char *entry_stream_name(size_t stream);
-const char *entry_values_name(enum variable_setter setter); /* among a statement's dependencies */
-const struct entry_input *entry_code(const struct entry *entry); /* or NULL */
+/* Returns the name that a setter's values have among a statement's dependencies. */
+const char *entry_values_name(enum variable_setter setter);
+/* Returns the input that is the run's code, or NULL. */
+const struct entry_input *entry_code(const struct entry *entry);
 
-/* Gives a list of the entry's request, from the store if it was too long for the receipt. */
+/* Gets the list `name` of the entry's request. A list that was too long for the receipt is read
+ * from the store. */
 int entry_list(struct store *store, const struct entry *entry, const char *name, json_t **array,
                struct error *err);

@@ -7,8 +7,8 @@
 
 #include "artifacts/receipt/entry.h"
 
-/* The parts of an entry's content differ in when they may be absent. A prune releases every part
- * but the records, and a bundle may omit the parts from PART_INPUTS on. */
+/* An entry's content is divided into parts, which differ in when they may be absent. A prune
+ * releases every part but the records, and a bundle may omit the parts from PART_INPUTS on. */
 enum entry_part {
     PART_RECORDS, /* long lists, the network log and the inbox's own node */
     PART_CODE,
@@ -20,15 +20,16 @@ enum entry_part {
     PART_COUNT,
 };
 
-/* Sets of parts are masks. */
+/* A set of parts is a bit mask. */
 #define PART(part) (1U << (part))
 #define OPTIONAL_PARTS (PART(PART_COUNT) - PART(PART_INPUTS))
 
-/* Adds optional parts to a mask, from their names with commas between them. */
+/* Parses a comma-separated list of the names of optional parts, and adds the parts to a mask. */
 int entry_parts_parse(const char *names, unsigned *parts, struct error *err);
 json_t *entry_parts_to_json(unsigned parts);
-/* These append the parts' names as `export --with` takes them, and a description for people. */
+/* Appends the parts' names as `export --with` takes them. */
 void entry_parts_append_names(unsigned parts, struct buffer *to);
+/* Appends a description of the parts for people to read. */
 void entry_parts_append_words(unsigned parts, struct buffer *to);
 
 /* A role says what a piece of content is to its entry. The roles are bits, and can be combined. */

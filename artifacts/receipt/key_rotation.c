@@ -41,9 +41,10 @@ int rotation_describe(struct entry halves[static 2], const struct public_key *re
 bool rotation_read(const struct entry *entry, struct rotation *half)
 {
     const char *action = value_text(entry->request, "action");
-    *half =
-        (struct rotation){entry->self, .log_index = entry->log_index, .log_root = entry->log_root,
-                          .accepts = strcmp(action, actions[1]) == 0};
+    *half = (struct rotation){.self = entry->self,
+                              .log_index = entry->log_index,
+                              .log_root = entry->log_root,
+                              .accepts = strcmp(action, actions[1]) == 0};
     memcpy(half->origin, entry->origin, sizeof half->origin);
     return entry->kind == ENTRY_KEY && strcmp(action, actions[half->accepts]) == 0 &&
            value_decode_exactly(value_text(entry->request, "retired"), &half->retired,
@@ -65,7 +66,8 @@ int rotation_open(const struct receipt *receipt, struct entry *entry, struct rot
         return -1;
     if (!rotation_read(&claim, half) || !public_key_is(rotation_signer(half), &receipt->signer))
         return error_set(err, ERROR_DAMAGED, "it is not the rotation that it is filed as");
-    if (receipt_open(receipt, &(struct keyring){rotation_signer(half), 1}, entry, err) < 0)
+    if (receipt_open(receipt, &(struct keyring){.keys = rotation_signer(half), .count = 1}, entry,
+                     err) < 0)
         return -1;
     half->self = entry->self;
     return 0;
@@ -144,8 +146,8 @@ int rotations_check_chain(const struct rotations *chain, struct buffer *keys, st
     return buffer_check(keys, err);
 }
 
-int rotations_check_turn(const struct rotations *chain, const struct key_id *only, uint64_t index,
-                         const struct key_id *signer, struct error *err)
+int rotations_check_signer(const struct rotations *chain, const struct key_id *only, uint64_t index,
+                           const struct key_id *signer, struct error *err)
 {
     const struct rotation *latest = NULL;
     for (size_t i = 0; i < chain->count; i++)

@@ -1,12 +1,15 @@
-/* A rotation hands a log from one key to the next. A receipt has room for one signature, so it is
- * two entries side by side that each name both keys: the old key retires, and the new one accepts.
+/* Describes and checks key rotations. A rotation passes a log from one signing key to the next. A
+ * receipt has room for only one signature, so a rotation is two consecutive entries, called halves,
+ * that each name both keys. The old key signs the first half to retire, and the new key signs the
+ * second half to accept.
  *
- * A half is checked against the key that it names, so anyone can make one. By itself it can only
- * narrow what its own signer is good for. */
+ * A half is checked against the key that it names, so anyone can make one. By itself, a half can
+ * only narrow what its own signer is trusted for. */
 #pragma once
 
 #include "artifacts/receipt/receipt.h"
 
+/* Holds one half of a rotation. */
 struct rotation {
     struct entry_link self;
     char origin[ORIGIN_DIGITS + 1];
@@ -14,10 +17,10 @@ struct rotation {
     struct digest log_root;
     struct public_key retired;
     struct public_key successor;
-    bool accepts; /* it is the second half, which the successor signed */
+    bool accepts; /* true for the second half, which the successor signed */
 };
 
-/* Zeroed is empty. */
+/* A zeroed list is empty. */
 struct rotations {
     struct rotation *halves;
     size_t count;
@@ -26,32 +29,36 @@ struct rotations {
 void rotations_free(struct rotations *list);
 int rotations_add(struct rotations *list, const struct rotation *half, struct error *err);
 
-/* Adds to the requests of both halves. */
+/* Adds the action and the two keys to the requests of both halves. */
 int rotation_describe(struct entry halves[static 2], const struct public_key *retired,
                       const struct public_key *successor, struct error *err);
+/* Returns false if the entry is not a well-formed half of a rotation. */
 bool rotation_read(const struct entry *entry, struct rotation *half);
-/* Fills a zeroed entry too. */
+/* Checks the receipt against the key that the half itself names, and fills `half` and a zeroed
+ * entry. */
 int rotation_open(const struct receipt *receipt, struct entry *entry, struct rotation *half,
                   struct error *err);
 const struct public_key *rotation_signer(const struct rotation *half);
 
-/* Whether the half is of this log, or retires one of its keys. */
+/* Tells whether the half belongs to the log of `origin`, or retires one of `keys`. */
 bool rotation_concerns(const struct rotation *half, const char *origin, const struct keyring *keys);
 
-/* A half in which this key retired, and that `except` lacks; or NULL. `except` may be NULL. */
+/* Returns a half in which `key` retired and that is not in `except`, or NULL. `except` may be
+ * NULL. */
 const struct rotation *rotations_find_retirement(const struct rotations *list,
                                                  const struct key_id *key,
                                                  const struct rotations *except);
-/* For an entry that has no proof: fails if it owns to a place outside its signer's turn. */
+/* Checks an entry that has no proof of its place in a log. Fails if the entry's signer has retired,
+ * unless the entry claims an earlier place in the same log. */
 int rotations_check_claim(const struct rotations *list, const struct entry *entry,
                           struct error *err);
 
-/* The rest take the halves of one log, in its order. */
+/* The remaining functions take a chain, which is all the halves of one log in their order. */
 
-/* Fails unless they are whole rotations, each from the key that the one before made. Appends every
- * key that they name, oldest first. */
+/* Fails unless the chain consists of whole rotations, each of which retires the key that the
+ * previous rotation accepted. Appends every key of the chain to `keys`, oldest first. */
 int rotations_check_chain(const struct rotations *chain, struct buffer *keys, struct error *err);
-/* Fails unless it was this key's turn at that place. `only` is the key of a log that has no
- * rotation. */
-int rotations_check_turn(const struct rotations *chain, const struct key_id *only, uint64_t index,
-                         const struct key_id *signer, struct error *err);
+/* Fails unless `signer` was the log's key at position `index`. `only` is the log's key if the chain
+ * is empty. */
+int rotations_check_signer(const struct rotations *chain, const struct key_id *only, uint64_t index,
+                           const struct key_id *signer, struct error *err);

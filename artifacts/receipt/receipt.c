@@ -12,7 +12,7 @@
 #define SIGNED_HEADING "DSSEv1 %zu %s %zu "
 
 enum {
-    /* What is left of RECEIPT_MAX after base64 and the envelope. */
+    /* This is what is left of RECEIPT_MAX after base64 and the envelope. */
     MAX_STATEMENT = RECEIPT_MAX / 4 * 3 - 1024,
     /* A full receipt that was pretty-printed still fits. */
     MAX_SAVED_RECEIPT = 2 * RECEIPT_MAX + 4096,
@@ -106,7 +106,8 @@ static int not_a_receipt(const char *why, struct error *err)
                      "not a whole receipt (%s); 'outseal receipt REF' prints one", why);
 }
 
-/* Strict, so that nothing unsigned can ride along and mean something to another verifier. */
+/* The parse is strict, so that a receipt cannot carry unsigned fields that another verifier might
+ * believe. */
 int receipt_parse(const struct buffer *text, struct receipt *receipt, struct error *err)
 {
     const char *media_type;

@@ -1,4 +1,5 @@
-/* A signed statement, and the Sigstore bundle that carries it outside the store. */
+/* Signs and checks receipts. A receipt is an entry's statement with its signature. Outside the
+ * store, a receipt is written as JSON in Sigstore's bundle format. */
 #pragma once
 
 #include "artifacts/crypto/key.h"
@@ -13,31 +14,33 @@ enum {
 struct receipt {
     struct buffer statement;
     struct signature signature;
-    struct key_id signer; /* a claim, until receipt_open has passed */
+    struct key_id signer; /* only a claim, until receipt_open has succeeded */
 };
 
 #define OWNED_RECEIPT OWNED(receipt_free) struct receipt
 
 void receipt_free(struct receipt *receipt);
 
-/* What DSSE signs. The type is part of it, so a signature holds for one type of payload only. */
+/* Appends the bytes that the DSSE standard signs for a payload. They include the payload's type, so
+ * a signature is valid for only one type. */
 int receipt_signed_bytes(const char *type, const struct buffer *payload, struct buffer *to,
                          struct error *err);
 
-/* An entry's digest: that of its signed bytes. */
+/* Returns an entry's digest, which is the digest of the signed bytes of its statement. */
 struct digest receipt_digest(const struct buffer *statement);
 
-/* Sets the entry's digest too. */
+/* Encodes and signs the entry, and sets the entry's digest and signer. */
 int receipt_sign(struct entry *entry, const struct signing_key *key, struct receipt *receipt,
                  struct error *err);
-/* The only way from a receipt to an entry: the signature is checked before a byte is parsed. If
- * its signer is not trusted, the code is ENOKEY. */
+/* Checks a receipt's signature, and only then parses its statement into a zeroed entry. If the
+ * signer is not trusted, the error's code is ENOKEY. */
 int receipt_open(const struct receipt *receipt, const struct keyring *trusted, struct entry *entry,
                  struct error *err);
-/* The same, for one that was asked for by its entry's digest. */
+/* Works like receipt_open, and also fails unless the entry has the given digest. */
 int receipt_open_as(const struct receipt *receipt, const struct keyring *trusted,
                     const struct digest *digest, struct entry *entry, struct error *err);
 
+/* The functions below convert a receipt to and from JSON. None of them checks the signature. */
 int receipt_format(const struct receipt *receipt, struct buffer *to, struct error *err);
 int receipt_parse(const struct buffer *text, struct receipt *receipt, struct error *err);
 int receipt_load(const char *path, struct receipt *receipt, struct error *err);

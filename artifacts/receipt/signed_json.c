@@ -128,15 +128,15 @@ int value_unspill(struct store *store, json_t *list, json_t **array, struct erro
 }
 
 static _Thread_local bool parsing;
-static _Thread_local bool ran_short;
+static _Thread_local bool out_of_memory;
 
-/* A parse gets nothing after its first refusal: jansson would read past a string whose closing
- * quote it had dropped. */
+/* Once one allocation of a parse has failed, all its later ones fail too. Otherwise jansson would
+ * read past the end of a string whose closing quote it had dropped. */
 static void *allocate(size_t size)
 {
-    void *memory = parsing && ran_short ? NULL : malloc(size);
+    void *memory = parsing && out_of_memory ? NULL : malloc(size);
     if (!memory) {
-        ran_short = true;
+        out_of_memory = true;
         error_note_shortage();
     }
     return memory;
@@ -150,11 +150,11 @@ static void __attribute__((constructor)) watch_allocations(void)
 int value_parse(const char *text, size_t size, size_t flags, json_t **value, json_error_t *problem,
                 struct error *err)
 {
-    ran_short = false;
+    out_of_memory = false;
     parsing = true;
     *value = json_loadb(text, size, flags, problem);
     parsing = false;
-    if (!ran_short)
+    if (!out_of_memory)
         return 0;
     json_decref(TAKE(*value));
     return error_memory(err);

@@ -1,5 +1,7 @@
-/* How bytes, digests and long lists are written in signed JSON. Constructors return NULL when
- * memory runs out, which jansson's own constructors pass on, so a document is checked once. */
+/* Converts bytes, digests and long lists to and from the JSON values that Outseal signs and prints.
+ *
+ * A function that makes a value returns NULL when memory runs out. jansson's own constructors pass
+ * a NULL on, so a caller needs to check only the finished document. */
 #pragma once
 
 #include <jansson.h>
@@ -8,34 +10,43 @@
 #include "artifacts/crypto/digest.h"
 #include "artifacts/store/store.h"
 
-/* A string if `text` is UTF-8, and {"base64": ...} if it is not. */
+/* Returns a string if `text` is UTF-8, and {"base64": ...} if it is not. */
 json_t *value_from_bytes(const char *text);
-json_t *value_from_items(const struct buffer *strings);      /* an array of those */
-bool value_to_bytes(const json_t *value, struct buffer *to); /* fails on a NUL */
+/* Returns an array with the result of value_from_bytes for each string of a list. */
+json_t *value_from_items(const struct buffer *strings);
+/* Reverses value_from_bytes. Returns false if the value is malformed or holds a NUL. */
+bool value_to_bytes(const json_t *value, struct buffer *to);
 
+/* Returns a string in which any bytes that are not UTF-8 have been replaced. */
 json_t *value_from_lossy(const char *data, size_t size);
-json_t *value_or_null(const char *text); /* lossy too, and null for an empty text */
+/* Works like value_from_lossy, but returns a JSON null for an empty text. */
+json_t *value_or_null(const char *text);
 json_t *value_from_base64(const void *data, size_t size);
 
-/* A member of an object, or "" and 0 if it has none of that type. */
+/* Each of these returns a member of an object, or "" or 0 if there is no member of the right
+ * type. */
 const char *value_text(const json_t *object, const char *key);
 uint64_t value_number(const json_t *object, const char *key);
 
-/* {"sha256": HEX} */
+/* A digest is written as {"sha256": HEX}. */
 json_t *value_from_digest(const struct digest *digest);
 bool value_to_digest(const json_t *value, struct digest *digest);
 
-/* Takes `item`. If that fails, the array is released and set to NULL. */
+/* Appends `item` to the array, which takes ownership of it. On failure, the array is released and
+ * set to NULL. */
 void value_push(json_t **array, json_t *item);
-/* The same, for a member of an object. */
+/* Sets a member of an object, with the same rules as value_push. */
 void value_set(json_t **object, const char *key, json_t *item);
 
-/* A long array moves into a stored object and leaves its digest, to keep receipts small. */
+/* Replaces a long array with the digest of a stored object that holds it, to keep receipts
+ * small. */
 int value_spill(struct store *store, json_t **list, struct error *err);
+/* Gets the array that `list` is or refers to. A NULL `list` gives an empty array. */
 int value_unspill(struct store *store, json_t *list, json_t **array, struct error *err);
 
-/* jansson takes a failed allocation for a syntax error, or drops a byte of a string and goes on.
- * This fails only for want of memory, and leaves `value` NULL if the text is not JSON. */
+/* Parses JSON, and leaves `value` NULL if the text is not JSON. Fails only if memory runs out. Use
+ * this in place of json_loadb, which reports a failed allocation as a syntax error, or drops a byte
+ * of a string and goes on. */
 int value_parse(const char *text, size_t size, size_t flags, json_t **value, json_error_t *problem,
                 struct error *err);
 

@@ -43,7 +43,7 @@ int signed_row_list(struct db *db, const struct signed_row_kind *kind, struct bu
     return found < 0 ? -1 : buffer_check(names, err);
 }
 
-struct access {
+struct row_access {
     struct store *store;
     const struct signed_row_kind *kind;
     const char *name;
@@ -52,9 +52,9 @@ struct access {
     int found;
 };
 
-static int transfer(void *context, struct error *err)
+static int read_or_write(void *context, struct error *err)
 {
-    struct access *job = context;
+    struct row_access *job = context;
     const struct signing_key *key;
     if (store_key(job->store, &key, err) < 0)
         return -1;
@@ -67,21 +67,22 @@ static int transfer(void *context, struct error *err)
 int signed_row_put(struct store *store, const struct signed_row_kind *kind, const char *name,
                    const struct buffer *payload, struct error *err)
 {
-    return db_transaction(store->db, DB_DURABLE, transfer,
-                          &(struct access){store, kind, name, .from = payload}, err);
+    return db_transaction(
+        store->db, DB_DURABLE, read_or_write,
+        &(struct row_access){.store = store, .kind = kind, .name = name, .from = payload}, err);
 }
 
-/* Under a snapshot, so that the key is that of the row even while it is being rotated. */
+/* The snapshot ensures that the key matches the row, even during a rotation. */
 int signed_row_get(struct store *store, const struct signed_row_kind *kind, const char *name,
                    struct buffer *payload, struct error *err)
 {
-    struct access job = {store, kind, name, .to = payload};
-    return db_transaction(store->db, DB_SNAPSHOT, transfer, &job, err) < 0 ? -1 : job.found;
+    struct row_access job = {.store = store, .kind = kind, .name = name, .to = payload};
+    return db_transaction(store->db, DB_SNAPSHOT, read_or_write, &job, err) < 0 ? -1 : job.found;
 }
 
 static int erase(void *context, struct error *err)
 {
-    struct access *job = context;
+    struct row_access *job = context;
     OWNED_ROW *row = NULL;
     job->found = db_query(job->store->db, &row, err, job->kind->erase, "t", job->name);
     return job->found < 0 ? -1 : 0;
@@ -90,7 +91,7 @@ static int erase(void *context, struct error *err)
 int signed_row_remove(struct store *store, const struct signed_row_kind *kind, const char *name,
                       struct error *err)
 {
-    struct access job = {store, kind, .name = name};
+    struct row_access job = {.store = store, .kind = kind, .name = name};
     return db_transaction(store->db, DB_DURABLE, erase, &job, err) < 0 ? -1 : job.found;
 }
 

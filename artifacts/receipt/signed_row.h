@@ -1,10 +1,14 @@
-/* A signed row is a row that the store signs for itself, and believes only under its present key.
- * Each kind has its own payload type, so that none can pass for another, or for a receipt. */
+/* Reads and writes database rows that the store signs with its own key, such as tokens and images,
+ * so that someone who can edit only the database cannot forge them.
+ *
+ * A row is valid only under the store's current key. Each kind of row has its own payload type, so
+ * that it cannot pass for another kind or for a receipt. */
 #pragma once
 
 #include "artifacts/store/db.h"
 #include "artifacts/store/store.h"
 
+/* Describes one table of signed rows, with the SQL statements that work on it. */
 struct signed_row_kind {
     const char *noun;
     const char *payload_type;
@@ -14,17 +18,19 @@ struct signed_row_kind {
     const char *erase; /* takes a name, and returns a row if there was one */
 };
 
-/* Under the write lock, where no rotation can come between the key and the row. */
+/* The caller must hold the write lock, so that the key cannot be rotated before the row is
+ * written. */
 int signed_row_write(struct db *db, const struct signed_row_kind *kind, const char *name,
                      const struct buffer *payload, const struct signing_key *key,
                      struct error *err);
-/* Returns 1, or 0 if there is none. One that `key` did not sign is damage. */
+/* Returns 1, or 0 if there is no such row. A row that `key` did not sign is reported as damage. */
 int signed_row_read(struct db *db, const struct signed_row_kind *kind, const char *name,
                     const struct signing_key *key, struct buffer *payload, struct error *err);
 int signed_row_list(struct db *db, const struct signed_row_kind *kind, struct buffer *names,
                     struct error *err);
 
-/* The same, each in a transaction of its own. A change is durable on return. */
+/* Each of the next three functions uses the store's key, in a transaction of its own. A change is
+ * durable on return. signed_row_get and signed_row_remove return 0 if there is no such row. */
 int signed_row_put(struct store *store, const struct signed_row_kind *kind, const char *name,
                    const struct buffer *payload, struct error *err);
 int signed_row_get(struct store *store, const struct signed_row_kind *kind, const char *name,
@@ -32,8 +38,8 @@ int signed_row_get(struct store *store, const struct signed_row_kind *kind, cons
 int signed_row_remove(struct store *store, const struct signed_row_kind *kind, const char *name,
                       struct error *err);
 
-/* Within a rotation's transaction: signs each sound one again, so that the old key need not count.
- */
+/* Signs every undamaged row again with the key `to`. A rotation calls this within its transaction,
+ * so that the old key never needs to be trusted for rows. */
 int signed_row_hand_over(struct db *db, const struct signed_row_kind *kind,
                          const struct signing_key *from, const struct signing_key *to,
                          struct error *err);

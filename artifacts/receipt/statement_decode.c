@@ -1,11 +1,10 @@
+/* Parses a statement into an entry. Unknown fields are skipped, but the entry notes whether any of
+ * them names content. A known field that is absent or malformed fails the whole statement. */
 #include "artifacts/receipt/statement.h"
 
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
-
-/* Unknown fields are passed over, but the entry notes whether any of them names content. A known
- * field that is absent or misshapen fails the whole statement. */
 
 #define INPUT_PREFIX "inbox/"
 
@@ -67,7 +66,8 @@ static const json_t *find(const json_t *resources, const char *name)
     return NULL;
 }
 
-/* Or another reader might find another item. */
+/* If two resources had the same name, another verifier might pick a different one than this parser
+ * does. */
 static bool has_unique_names(const json_t *resources)
 {
     json_auto_t *seen = json_object();
@@ -118,7 +118,8 @@ static bool read_place(const json_t *internal, struct entry *entry)
            read_flag(get(internal, "subjectsComplete"), &entry->files_complete);
 }
 
-/* Tools that know SLSA and not Outseal read the parent here. */
+/* Tools that know only SLSA read the parent from the dependencies, so that copy must agree with the
+ * entry's own link. */
 static bool read_start(const json_t *dependencies, struct entry *entry)
 {
     const json_t *parent = find(dependencies, "parent");

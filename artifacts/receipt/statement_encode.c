@@ -1,3 +1,4 @@
+/* Writes an entry as the statement that gets signed. */
 #include "artifacts/receipt/statement.h"
 
 #include <string.h>

@@ -31,7 +31,8 @@ static void add(struct buffer *known, const struct public_key *key, enum key_rol
 {
     role = role != KEY_OWN && keyring_has(distrusted, key) ? KEY_DISTRUSTED : role;
     if (!find(known, key))
-        buffer_append(known, &(struct known_key){*key, role}, sizeof(struct known_key));
+        buffer_append(known, &(struct known_key){.key = *key, .role = role},
+                      sizeof(struct known_key));
 }
 
 int keys_list(const struct broker *broker, struct buffer *known, struct error *err)
@@ -43,7 +44,7 @@ int keys_list(const struct broker *broker, struct buffer *known, struct error *e
         return -1;
     struct keyring barred = keyring_of(&distrusted);
 
-    /* A store that has come without its secret has no key of its own. */
+    /* A store that was copied without its secret key has no key of its own. */
     const struct signing_key *own;
     struct trust_view view = {0};
     if (store_key(broker->store, &own, err) == 0 && trust_view(broker->trust, &view, err) < 0)
@@ -61,7 +62,8 @@ int keys_rotate(const struct broker *broker, struct entry halves[static 2], stru
 {
     OWNED_LEASE lease = {0};
     struct trust_view view;
-    /* Whoever reads an old entry will need the rotations so far, and the log beneath them. */
+    /* Reading an old entry will depend on the earlier rotations and the log beneath them, so both
+     * are checked before the old key is deleted. */
     OWNED_LOG_TREE log_tree = {0};
     if (log_check_signer(broker->store, err) < 0 || log_tree_load(broker, &log_tree, err) < 0 ||
         trust_view(broker->trust, &view, err) < 0 || lease_begin(broker, &lease, err) < 0)
@@ -137,7 +139,7 @@ json_t *keys_describe_keeper(const struct public_key *key, const char *origin)
     OWNED_BUFFER verifier = {0};
     buffer_printf(&name, CHECKPOINT_NAME_PREFIX "%s", origin);
     signed_note_append_verifier(&verifier, buffer_text(&name), key);
-    json_t *out = keys_describe(&(struct known_key){*key, KEY_OWN});
+    json_t *out = keys_describe(&(struct known_key){.key = *key, .role = KEY_OWN});
     value_set(&out, "verifier", name.failed || verifier.failed ? NULL : json_string(verifier.data));
     return out;
 }
@@ -158,7 +160,8 @@ int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, str
     const struct signing_key *key;
     if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
         return -1;
-    struct keyring keys = all ? view.keepers : (struct keyring){key_public(key), 1};
+    struct keyring keys =
+        all ? view.keepers : (struct keyring){.keys = key_public(key), .count = 1};
     for (size_t i = keys.count; i-- > 0;)
         if (!keyring_has(&view.distrusted, &keys.keys[i]))
             public_key_pem(&keys.keys[i], to);

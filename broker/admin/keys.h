@@ -1,4 +1,5 @@
-/* The store's own key, and the keys of others that it takes bundles from. */
+/* Lists and rotates a store's own signing key, and manages the keys of others whose bundles the
+ * store accepts. */
 #pragma once
 
 #include "broker/core/broker.h"
@@ -16,20 +17,24 @@ struct known_key {
 };
 
 const char *keys_role_name(enum key_role role);
-/* Appends a `struct known_key` for each: the store's own from the newest, then the rest. */
+/* Appends a `struct known_key` for every key. The store's own keys come first, starting with the
+ * newest. */
 int keys_list(const struct broker *broker, struct buffer *known, struct error *err);
 
-/* Hands the log to a new key, and deletes the old secret. Fills two zeroed entries. */
+/* Passes the log to a new key, and deletes the old secret key. Fills two zeroed entries with the
+ * halves of the rotation. */
 int keys_rotate(const struct broker *broker, struct entry halves[static 2], struct error *err);
 
-/* `which` is the path of a PEM file, or the id of a key in the list. Appends a `struct known_key`
- * for each key that it names, as it stands afterwards. */
+/* Trusts or distrusts keys. `which` is the path of a PEM file, or the id of a known key. Appends to
+ * `changed` a `struct known_key` with the new role of each key. */
 int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
                    struct buffer *changed, struct error *err);
 
 json_t *keys_describe(const struct known_key *known);
-/* The store's present key, with the form of it that checks a checkpoint. */
-json_t *keys_describe_keeper(const struct public_key *key, const char *origin); /* of that log */
+/* Describes the current key of the log of `origin`, including the form of the key that verifies
+ * checkpoints. */
+json_t *keys_describe_keeper(const struct public_key *key, const char *origin);
 int keys_describe_own(const struct broker *broker, json_t **out, struct error *err);
-/* Appends the present key as PEM, or `all` that its log has had but for the distrusted. */
+/* Appends the current key as PEM. With `all`, appends every key that the log has had, except for
+ * distrusted keys. */
 int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, struct error *err);

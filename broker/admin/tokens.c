@@ -23,7 +23,8 @@ static int check_name(const char *name, struct error *err)
     return 0;
 }
 
-/* It matches whole parts anyway, so a slash at its end changes nothing. */
+/* A prefix always matches whole components of a name, so a trailing slash changes nothing and is
+ * dropped. */
 static int read_prefix(const char *text, struct token *token, struct error *err)
 {
     size_t size = strlen(text);
@@ -41,15 +42,16 @@ static int read_expiry(const char *text, struct token *token, struct error *err)
     uint64_t ms;
     struct timespec then;
     clock_gettime(CLOCK_REALTIME, &then);
-    /* A bare number would be seconds, and be meant as days. */
+    /* A number without a unit is refused, because it would be read as seconds when days were
+     * probably meant. */
     bool is_bare = units_is_bare(text);
     bool is_time = !is_bare && units_parse_time(text, &ms, err) == 0;
     if ((!is_bare && !is_time && err->code == UNITS_AMBIGUOUS) || clock_check_zone(text, err) < 0)
         return error_wrap(err, "--expires");
     if (is_time && ms > 0 && ms <= LONGEST_LIFE_MS) {
         ms += (uint64_t)then.tv_nsec / 1000000;
-        token->expires = clock_format(
-            (struct timespec){then.tv_sec + (time_t)(ms / 1000), (long)(ms % 1000) * 1000000});
+        token->expires = clock_format((struct timespec){.tv_sec = then.tv_sec + (time_t)(ms / 1000),
+                                                        .tv_nsec = (long)(ms % 1000) * 1000000});
         return 0;
     }
     if (!clock_parse_date(text, &token->expires))
@@ -78,7 +80,8 @@ int tokens_revoke(const struct broker *broker, const char *name, struct error *e
 {
     int found =
         store_check_ours(broker->store, err) < 0 ? -1 : token_remove(broker->store, name, err);
-    if (found == 0) /* not quoted, as it may be the token itself */
+    /* The message does not quote the name, which may be the secret token itself. */
+    if (found == 0)
         return error_set(err, ERROR_NOT_FOUND,
                          "no token has that name; 'outseal token ls' lists them");
     return found < 0 ? -1 : 0;

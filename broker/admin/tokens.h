@@ -1,13 +1,13 @@
-/* Making and revoking tokens. A server takes either into account from its next request, and
- * within a moment ends whatever a revoked token has under way. */
+/* Creates and revokes the tokens of a store. A running server sees the change from its next request
+ * on, and promptly ends whatever a revoked token has under way. */
 #pragma once
 
 #include "broker/core/caller.h"
 
 struct token_request {
     const char *name;
-    const char *prefix;  /* these two may be NULL */
-    const char *expires; /* a date, or how long from now */
+    const char *prefix;  /* or NULL */
+    const char *expires; /* a date, a duration from now, or NULL */
     bool read_only;
 };
 

@@ -13,7 +13,7 @@
 #include "broker/grants/private_variables.h"
 #include "broker/verify/lineage.h"
 
-struct packing {
+struct export_job {
     const struct broker *broker;
     const struct export_request *request;
     struct export_result *result;
@@ -22,21 +22,23 @@ struct packing {
     struct checkpoint checkpoint;
     struct buffer note;
     struct pack_writer writer;
-    struct buffer origins;      /* of the imported entries: a list of strings */
-    struct digest_set imports;  /* that are in, to vouch for those */
-    struct digest_set whole;    /* folders that are in, with their files */
-    struct digest_set outline;  /* and those whose nodes are */
-    struct digest_set attached; /* and those of inputs, with all their files that the store has */
-    struct buffer passed_over;  /* a `struct entry_content` for each that was not asked for */
+    struct buffer origins;      /* the imported entries' origins, as a list of strings */
+    struct digest_set imports;  /* the imports that have been added */
+    struct digest_set whole;    /* the folders that were added with their files */
+    struct digest_set outline;  /* the folders of which only the nodes were added */
+    struct digest_set attached; /* attached folders, added with what the store has */
+    /* This array has a `struct entry_content` for each attachment that was not asked for. The
+     * pointers in it are no longer valid. */
+    struct buffer skipped;
 
-    /* For the entry at hand. */
+    /* The remaining fields describe the entry that is being added. */
     const struct entry *entry;
     bool has_every_file;
     const struct entry_content *folder; /* set while an attached folder is being added */
-    bool lacks;                         /* some of the content that note_left_out is looking at */
+    bool lacks;                         /* note_left_out has found something missing */
 };
 
-static void packing_free(struct packing *job)
+static void export_job_free(struct export_job *job)
 {
     lineage_free(&job->lineage);
     log_tree_free(&job->log_tree);
@@ -47,7 +49,7 @@ static void packing_free(struct packing *job)
     digest_set_free(&job->whole);
     digest_set_free(&job->outline);
     digest_set_free(&job->attached);
-    buffer_free(&job->passed_over);
+    buffer_free(&job->skipped);
 }
 
 void export_result_free(struct export_result *result)
@@ -63,11 +65,11 @@ unsigned export_parts(const struct export_request *request)
 
 static int add_object(void *context, const struct digest *digest, struct error *err)
 {
-    struct packing *job = context;
+    struct export_job *job = context;
     return pack_add_object(&job->writer, job->broker->store, digest, err);
 }
 
-static bool has_object(const struct packing *job, const struct digest *digest)
+static bool has_object(const struct export_job *job, const struct digest *digest)
 {
     return pack_writer_has(&job->writer, PACK_OBJECT, digest_hex(digest).text);
 }
@@ -82,7 +84,7 @@ static int add_node(void *job, const struct tree_entry *entry, struct error *err
     return entry->type == NODE_FOLDER ? add_object(job, &entry->digest, err) : 0;
 }
 
-static int add_head_state(struct packing *job, struct error *err)
+static int add_head_state(struct export_job *job, struct error *err)
 {
     struct tree_walk walk = {.store = job->broker->store,
                              .seen = &job->whole,
@@ -91,23 +93,23 @@ static int add_head_state(struct packing *job, struct error *err)
     return tree_walk(&walk, "/outbox", &job->result->entry.state, err);
 }
 
-static int add_outline(struct packing *job, const struct entry_content *state, struct error *err)
+static int add_outline(struct export_job *job, const struct entry_content *state, struct error *err)
 {
     struct tree_walk walk = {
         .store = job->broker->store, .seen = &job->outline, .visit = add_node, .context = job};
     return tree_walk(&walk, state->name, &state->digest, err);
 }
 
-static int mark_pruned(struct packing *job, struct error *err)
+static int mark_pruned(struct export_job *job, struct error *err)
 {
     job->result->pruned = true;
     return pack_add(&job->writer, PACK_PRUNED, job->entry->self.id, &(struct buffer){0}, err);
 }
 
-/* Follows the failure to read content that was asked for. That is no error if the content is absent
- * by agreement, unless the bundle must be complete. */
-static int excuse(struct packing *job, const struct digest *digest, enum entry_part part,
-                  struct error *err)
+/* Handles a failure to read content that was asked for. Content that was pruned or omitted is
+ * skipped, unless the bundle must be complete. */
+static int tolerate_missing(struct export_job *job, const struct digest *digest,
+                            enum entry_part part, struct error *err)
 {
     /* An import lists an omitted folder input in place of all that is beneath it. */
     if (job->folder && trust_omits(job->broker->trust, job->entry, &job->folder->digest))
@@ -121,35 +123,35 @@ static int excuse(struct packing *job, const struct digest *digest, enum entry_p
     return part == PART_CODE ? mark_pruned(job, err) : 0;
 }
 
-static int add_if_kept(struct packing *job, const struct digest *digest, enum entry_part part,
+static int add_if_kept(struct export_job *job, const struct digest *digest, enum entry_part part,
                        struct error *err)
 {
     if (add_object(job, digest, err) == 0)
         return 0;
-    /* If its member was begun, the tar is broken. */
+    /* If the object's member was already begun, the tar is broken and the export cannot go on. */
     return has_object(job, digest) ? missing_content_explain(job->broker, job->entry, digest, err)
-                                   : excuse(job, digest, part, err);
+                                   : tolerate_missing(job, digest, part, err);
 }
 
 static int add_folder_item(void *context, const struct tree_entry *item, struct error *err)
 {
-    struct packing *job = context;
+    struct export_job *job = context;
     return item->type == NODE_FILE ? add_if_kept(job, &item->digest, job->folder->part, err)
                                    : add_node(job, item, err);
 }
 
-static int excuse_node(void *context, const struct tree_entry *node, struct error *err)
+static int tolerate_missing_node(void *context, const struct tree_entry *node, struct error *err)
 {
-    struct packing *job = context;
-    return excuse(job, &node->digest, job->folder->part, err);
+    struct export_job *job = context;
+    return tolerate_missing(job, &node->digest, job->folder->part, err);
 }
 
-static int add_folder(struct packing *job, const struct entry_content *folder, struct error *err)
+static int add_folder(struct export_job *job, const struct entry_content *folder, struct error *err)
 {
     struct tree_walk walk = {.store = job->broker->store,
                              .seen = &job->attached,
                              .visit = add_folder_item,
-                             .missing = excuse_node,
+                             .missing = tolerate_missing_node,
                              .context = job};
     job->folder = folder;
     int result = tree_walk(&walk, folder->name, &folder->digest, err);
@@ -157,7 +159,7 @@ static int add_folder(struct packing *job, const struct entry_content *folder, s
     return result;
 }
 
-static bool is_wanted(const struct packing *job, const struct entry_content *content)
+static bool is_wanted(const struct export_job *job, const struct entry_content *content)
 {
     if (content->part == PART_ENV && !caller_sees_values(job->broker, job->entry, content->setter))
         return false;
@@ -167,7 +169,7 @@ static bool is_wanted(const struct packing *job, const struct entry_content *con
            digest_equal(&content->digest, &empty);
 }
 
-static int add_attachment(struct packing *job, const struct entry_content *content,
+static int add_attachment(struct export_job *job, const struct entry_content *content,
                           struct error *err)
 {
     if (content->part == PART_RECORDS)
@@ -175,8 +177,8 @@ static int add_attachment(struct packing *job, const struct entry_content *conte
     if (is_wanted(job, content))
         return content->kind == HOLD_TREE ? add_folder(job, content, err)
                                           : add_if_kept(job, &content->digest, content->part, err);
-    buffer_append(&job->passed_over, content, sizeof *content);
-    return buffer_check(&job->passed_over, err);
+    buffer_append(&job->skipped, content, sizeof *content);
+    return buffer_check(&job->skipped, err);
 }
 
 static int add_content(void *job, const struct entry_content *content, struct error *err)
@@ -194,7 +196,7 @@ static int add_content(void *job, const struct entry_content *content, struct er
     return 0;
 }
 
-static int add_proof(struct packing *job, const struct entry *entry, struct error *err)
+static int add_proof(struct export_job *job, const struct entry *entry, struct error *err)
 {
     const struct merkle_tree *tree = &job->log_tree.tree;
     OWNED_BUFFER text = {0};
@@ -207,8 +209,8 @@ static int add_proof(struct packing *job, const struct entry *entry, struct erro
     return pack_add(&job->writer, PACK_PROOF, entry->self.id, &text, err);
 }
 
-/* With its proof, if it is this store's own. Fills a zeroed entry. */
-static int add_receipt(struct packing *job, enum pack_kind kind, const struct digest *digest,
+/* Adds a receipt, with its proof if the entry is in this store's log, and fills a zeroed entry. */
+static int add_receipt(struct export_job *job, enum pack_kind kind, const struct digest *digest,
                        struct entry *entry, struct error *err)
 {
     struct trust *trust = job->broker->trust;
@@ -223,8 +225,9 @@ static int add_receipt(struct packing *job, enum pack_kind kind, const struct di
     return entry->imported ? 0 : add_proof(job, entry, err);
 }
 
-/* An imported entry has no proof here. The import that brought it has, and lists it. */
-static int add_import(struct packing *job, const struct entry *entry, struct error *err)
+/* An imported entry has no proof in this log. The import that lists the entry is added to vouch for
+ * it. */
+static int add_import(struct export_job *job, const struct entry *entry, struct error *err)
 {
     OWNED_ENTRY import = {0};
     if (!buffer_has_item(&job->origins, entry->origin))
@@ -236,7 +239,7 @@ static int add_import(struct packing *job, const struct entry *entry, struct err
     return fresh < 0 ? -1 : buffer_check(&job->origins, err);
 }
 
-static int add_entry(struct packing *job, const struct entry *entry, struct error *err)
+static int add_entry(struct export_job *job, const struct entry *entry, struct error *err)
 {
     OWNED_ENTRY again = {0};
 
@@ -255,7 +258,7 @@ static int add_entry(struct packing *job, const struct entry *entry, struct erro
 
 static int add_written_file(void *context, const struct change *change, struct error *err)
 {
-    struct packing *job = context;
+    struct export_job *job = context;
     const struct digest *digest = &change->entry->digest;
     if (!diff_writes_file(change))
         return 0;
@@ -266,8 +269,9 @@ static int add_written_file(void *context, const struct change *change, struct e
     return 0;
 }
 
-/* It goes in if all of its files have, since it is only their headers and pointers to them. */
-static int add_artifact(struct packing *job, const struct entry *entry, struct error *err)
+/* An artifact is added if the bundle has all of its files, because it consists only of their
+ * headers and pointers to them. */
+static int add_artifact(struct export_job *job, const struct entry *entry, struct error *err)
 {
     struct store *store = job->broker->store;
     job->has_every_file = true;
@@ -288,7 +292,8 @@ static int add_artifact(struct packing *job, const struct entry *entry, struct e
     if (found <= 0 || pack_writer_has(&job->writer, PACK_ARTIFACT, key.text))
         return found < 0 ? -1 : 0;
 
-    /* Its row is not signed, so it is read through before the manifest vouches for it. */
+    /* The artifact's row is not signed, so the artifact is read and checked before the manifest
+     * vouches for it. */
     OWNED_BUFFER line = {0};
     pack_write_artifact(&tar.parts, tar.size, &line);
     if (tar_read(store, &entry->artifact, NULL, err) < 0 || add_object(job, &tar.parts, err) < 0)
@@ -296,11 +301,11 @@ static int add_artifact(struct packing *job, const struct entry *entry, struct e
     return pack_add(&job->writer, PACK_ARTIFACT, key.text, &line, err);
 }
 
-static int add_each(struct packing *job,
-                    int (*add)(struct packing *, const struct entry *, struct error *),
+static int add_each(struct export_job *job,
+                    int (*add)(struct export_job *, const struct entry *, struct error *),
                     struct error *err)
 {
-    struct source source = lineage_store_source(job->broker);
+    struct lineage_source source = lineage_store_source(job->broker);
     for (size_t rank = 0; rank < job->lineage.count; rank++) {
         OWNED_ENTRY entry = {0};
         if (lineage_read(&source, &job->lineage, lineage_at(&job->lineage, rank), &entry, err) < 0)
@@ -316,14 +321,14 @@ static int add_each(struct packing *job,
 
 static int note_if_lacking(void *context, const struct tree_entry *item, struct error *err)
 {
-    struct packing *job = context;
+    struct export_job *job = context;
     job->lacks |= item->type != NODE_LINK && !has_object(job, &item->digest);
     return 0;
 }
 
-/* Content that was passed over may be in the bundle all the same, as an input is that the code
- * copied into the outbox. */
-static int note_left_out(struct packing *job, struct error *err)
+/* Works out which parts the bundle lacks. Content that was not asked for may be in the bundle
+ * anyway, such as an input that the code copied into the outbox. */
+static int note_left_out(struct export_job *job, struct error *err)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
     struct tree_walk walk = {.store = job->broker->store,
@@ -331,7 +336,7 @@ static int note_left_out(struct packing *job, struct error *err)
                              .visit = note_if_lacking,
                              .missing = note_if_lacking,
                              .context = job};
-    BUFFER_EACH (const struct entry_content, content, &job->passed_over) {
+    BUFFER_EACH (const struct entry_content, content, &job->skipped) {
         if (job->result->left_out & PART(content->part))
             continue;
         job->lacks = !has_object(job, &content->digest);
@@ -343,8 +348,9 @@ static int note_left_out(struct packing *job, struct error *err)
     return 0;
 }
 
-/* All of this store's, and what it has heard of those in the logs that the lineage came from. */
-static int add_rotations(struct packing *job, struct error *err)
+/* Adds all of this store's rotations, and the imported rotations of the logs that the lineage came
+ * from. */
+static int add_rotations(struct export_job *job, struct error *err)
 {
     struct trust_view view;
     OWNED_BUFFER digests = {0};
@@ -368,7 +374,7 @@ static int add_rotations(struct packing *job, struct error *err)
     return buffer_check(&digests, err);
 }
 
-static int prove_growth(const struct packing *job, struct buffer *text, struct error *err)
+static int prove_growth(const struct export_job *job, struct buffer *text, struct error *err)
 {
     struct growth growth;
     const uint64_t *since = job->request->since;
@@ -386,7 +392,7 @@ static int prove_growth(const struct packing *job, struct buffer *text, struct e
                                   &job->note, text, err);
 }
 
-static int seal(struct packing *job, struct error *err)
+static int sign_manifest(struct export_job *job, struct error *err)
 {
     const struct signing_key *key;
     if (store_key(job->broker->store, &key, err) < 0)
@@ -399,10 +405,11 @@ static int seal(struct packing *job, struct error *err)
     return 0;
 }
 
-/* A bundle cannot leave out a receipt, and a receipt tells all. */
-static int check_in_view(const struct packing *job, struct error *err)
+/* A bundle must hold every ancestor's receipt, so the caller must be allowed to see every
+ * ancestor. */
+static int check_in_view(const struct export_job *job, struct error *err)
 {
-    BUFFER_EACH (const struct step, step, &job->lineage.steps)
+    BUFFER_EACH (const struct lineage_step, step, &job->lineage.steps)
         if (!caller_sees_link(job->broker, &step->link))
             return error_set(err, ERROR_DENIED,
                              "a bundle would hold the ancestor %s, which is out of this token's "
@@ -414,11 +421,12 @@ static int check_in_view(const struct packing *job, struct error *err)
 int export_bundle(const struct broker *broker, const struct export_request *request,
                   const struct sink *to, struct export_result *result, struct error *err)
 {
-    OWNED(packing_free) struct packing job = {broker, request, .result = result};
+    OWNED(export_job_free)
+    struct export_job job = {.broker = broker, .request = request, .result = result};
     OWNED_BUFFER growth = {0};
     bool proves = request->checkpoint || request->since;
     const struct entry *head = &result->entry;
-    struct source source = lineage_store_source(broker);
+    struct lineage_source source = lineage_store_source(broker);
     broker_phase(broker, "exporting");
     if (ref_resolve(broker, request->ref, &result->entry, err) < 0 ||
         missing_content_check_files(broker, head, NULL, err) < 0 ||
@@ -436,5 +444,5 @@ int export_bundle(const struct broker *broker, const struct export_request *requ
         add_each(&job, add_artifact, err) < 0 || add_rotations(&job, err) < 0 ||
         note_left_out(&job, err) < 0)
         return -1;
-    return seal(&job, err);
+    return sign_manifest(&job, err);
 }

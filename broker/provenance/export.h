@@ -1,6 +1,8 @@
-/* Writes a bundle: REF's whole state, and of its lineage every receipt, proof, network log, list of
- * files and run's code. Inputs, output, the values of variables and the files of earlier states may
- * be private, and stay out unless they are asked for. */
+/* Writes a bundle of an entry and its lineage.
+ *
+ * A bundle holds the entry's whole state, and the lineage's receipts, proofs, network logs, lists
+ * of files and code. Inputs, output, variable values and the files of earlier states may be
+ * private, so they are left out unless they are asked for. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"
@@ -8,12 +10,12 @@
 
 struct export_request {
     const char *ref;
-    /* A mask of the optional parts to add, as far as the store still has them. Values that the
-     * caller may not read are never added. */
+    /* This mask names the optional parts to add, as far as the store still has them. Variable
+     * values that the caller may not read are never added. */
     unsigned with;
     bool complete;          /* adds every part, and fails if the store lacks any of it */
-    const char *checkpoint; /* the path of one to prove growth from, or NULL */
-    const uint64_t *since;  /* or, optionally, just the size of one */
+    const char *checkpoint; /* the path of a checkpoint to prove growth from, or NULL */
+    const uint64_t *since;  /* or only that checkpoint's size, or NULL */
 };
 
 struct export_result {
@@ -21,18 +23,18 @@ struct export_result {
     uint64_t entries;
     uint64_t size;
     unsigned left_out; /* a mask of the parts of which the bundle lacks something */
-    bool pruned;       /* some entry was */
-    struct buffer
-        exposed; /* a list of the ids of version 1 receipts that show values of variables */
+    bool pruned;       /* some entry of the lineage was pruned */
+    /* This lists the ids of the version 1 receipts that show values of variables. */
+    struct buffer exposed;
 };
 
 #define OWNED_EXPORT OWNED(export_result_free) struct export_result
 
 void export_result_free(struct export_result *result);
 
-/* The mask of the optional parts that the request asks for. */
+/* Returns the mask of the optional parts that the request asks for. */
 unsigned export_parts(const struct export_request *request);
 
-/* After a failure, what was written has no manifest, and so passes for nothing. */
+/* After a failure, the output has no manifest, and so cannot be mistaken for a bundle. */
 int export_bundle(const struct broker *broker, const struct export_request *request,
                   const struct sink *to, struct export_result *result, struct error *err);

@@ -105,7 +105,8 @@ static int read_variables(const struct broker *broker, const struct entry *entry
     return variables_load(broker->store, entry, variables, err);
 }
 
-/* Each input is checked by itself, since that is how an import lists an omitted folder. */
+/* Each input is checked separately, because an import lists an omitted folder by the input's own
+ * digest. */
 static int check_inputs_kept(const struct broker *broker, const struct entry *entry,
                              struct error *err)
 {
@@ -120,7 +121,7 @@ static int check_inputs_kept(const struct broker *broker, const struct entry *en
     return 0;
 }
 
-/* The receipt may be a stranger's, so its limits are bounded as a caller's are. */
+/* The receipt may come from another store, so its limits get the same bounds as a caller's. */
 static int read_limits(const struct entry *entry, struct limits *limits, struct error *err)
 {
     for (size_t i = 0; i < LIMIT_COUNT; i++) {
@@ -150,7 +151,7 @@ static int compare(const struct broker *broker, struct replay *replay, struct er
     return differs < 0 ? -1 : 0;
 }
 
-int replay_execute(const struct broker *broker, const char *ref, const struct run_request *manner,
+int replay_execute(const struct broker *broker, const char *ref, const struct run_request *options,
                    struct replay *replay, struct error *err)
 {
     const struct entry *original = &replay->original;
@@ -163,12 +164,12 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .from = entry_link_is_set(&original->parent) ? original->parent.id : NULL,
         .argv = &argv,
         .variables = &variables,
-        .grants = manner->grants,
+        .grants = options->grants,
         .scratch = json_is_true(json_object_get(original->request, "scratch")),
         .stdin_fd = -1,
         .stdin_fails = json_is_true(json_object_get(original->request, "stdinFails")),
-        .cancel_fd = manner->cancel_fd,
-        .on_start = manner->on_start,
+        .cancel_fd = options->cancel_fd,
+        .on_start = options->on_start,
     };
     if (check_repeatable(broker, original, err) < 0 || check_downloaded(original, err) < 0 ||
         check_inputs_kept(broker, original, err) < 0 ||

@@ -1,7 +1,9 @@
-/* Runs a recorded run again: from its parent's state, with its inputs, stdin, command, variables,
- * limits, image and engine. The replay is a run like any other, with a receipt that names the
- * original. It is on no channel, and has only the grants that are given again. A URL input comes
- * from the store. */
+/* Runs a recorded run again, and compares the results.
+ *
+ * The replay starts from the original's parent state, with the same inputs, stdin, command,
+ * variables, limits, image and engine. It is an ordinary run whose receipt names the original. It
+ * is on no channel, and has only the grants that are given again. A URL input is taken from the
+ * store. */
 #pragma once
 
 #include "broker/run/run.h"
@@ -9,7 +11,7 @@
 struct replay {
     struct entry original;
     struct entry again;
-    bool same_files; /* mtimes aside */
+    bool same_files; /* ignoring modification times */
     bool same_stdout;
     bool same_exit;
 };
@@ -18,10 +20,10 @@ struct replay {
 
 void replay_free(struct replay *replay);
 bool replay_is_same(const struct replay *replay);
-/* An array of the grants that one run had and the other did not, URL inputs aside. */
+/* Returns an array of the grants that `one` had and `other` did not, apart from URL inputs. */
 json_t *replay_grants_only_in(const struct entry *one, const struct entry *other);
 
-/* Takes from `manner` only its grants and how to be cancelled. Succeeds whether or not
- * the result is the same. */
-int replay_execute(const struct broker *broker, const char *ref, const struct run_request *manner,
+/* Only the grants, `cancel_fd` and `on_start` of `options` are used. The function succeeds whether
+ * or not the results are the same. */
+int replay_execute(const struct broker *broker, const char *ref, const struct run_request *options,
                    struct replay *replay, struct error *err);

@@ -1,11 +1,12 @@
-/* From a file to the entry that wrote it. It is found by content, among the signed receipts
- * themselves, so a copy or a new name makes no difference and no index is believed. */
+/* Finds the entry that wrote a given file. The search is by content, among the signed receipts
+ * themselves, so it works for a renamed copy and relies on no index. */
 #pragma once
 
 #include "broker/core/broker.h"
 
-/* Describes the writer, and `depth` levels of what it came from. If several entries wrote those
- * bytes, it is the one whose path is most like the file's, and then the earliest. A file that none
- * wrote fails with ERROR_DAMAGED, as a check does. */
+/* Describes the entry that wrote the file, and `depth` levels of the entries that it came from. If
+ * several entries wrote those bytes, the one whose path is most like the file's is chosen, and then
+ * the earliest. If no entry wrote them, the error is ERROR_DAMAGED, as for a failed
+ * verification. */
 int why_file(const struct broker *broker, const char *path, uint64_t depth, json_t **out,
              struct error *err);

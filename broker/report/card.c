@@ -17,13 +17,14 @@
 
 enum {
     LINE_COMMAND_BYTES = 160,
-    BLOCK_BYTES = 16 * 1024, /* of a command, its variables, its code, and each log */
+    /* This bounds each of the command, the variables, the code and the logs. */
+    BLOCK_BYTES = 16 * 1024,
 };
 
 struct card {
     const struct broker *broker;
     const struct entry *entry;
-    struct allowance *allowance;
+    struct page_budget *budget;
     json_t *summary;
     struct buffer *page;
 };
@@ -33,7 +34,7 @@ static void card_free(struct card *card)
     json_decref(card->summary);
 }
 
-/* What the entry did: its command, or words for a kind that has none. */
+/* Appends the entry's command, or a description if its kind has no command. */
 static void describe_action(const struct card *card, size_t most, struct buffer *to)
 {
     static const char *const actions[] = {
@@ -60,7 +61,7 @@ int card_add_line(const struct broker *broker, const struct entry *entry, struct
                   struct error *err)
 {
     static const char *const signs[CHANGE_KINDS] = {"+", "~", "\u2212"};
-    OWNED(card_free) struct card card = {broker, .entry = entry};
+    OWNED(card_free) struct card card = {.broker = broker, .entry = entry};
     OWNED_BUFFER action = {0};
     uint64_t counts[CHANGE_KINDS];
     if (tolerate(describe_summary(broker, entry, &card.summary, err), err) < 0 ||
@@ -85,14 +86,14 @@ static void add_block(const struct card *card, const char *title, const char *cl
     if (text->size == 0)
         return;
     html_add(card->page, "<h3>%s</h3>", title);
-    if (text->size > card->allowance->text) {
+    if (text->size > card->budget->text) {
         html_add(card->page,
                  "<p class=\"note\">Left out to keep this page small. "
                  "<code>outseal show %s</code> has it.</p>",
                  card->entry->self.id);
         return;
     }
-    card->allowance->text -= text->size;
+    card->budget->text -= text->size;
     html_add_block(card->page, class, text);
 }
 
@@ -166,7 +167,7 @@ static int add_inputs(struct card *card, struct error *err)
         } else {
             html_add(page, "from %s", describe_outside_source(described));
         }
-        files_add_digest(page, &input->digest);
+        change_table_add_digest(page, &input->digest);
     }
     html_add(page, "</table>");
     return 0;
@@ -174,7 +175,7 @@ static int add_inputs(struct card *card, struct error *err)
 
 static int add_files(const struct card *card, struct error *err)
 {
-    return files_add(card->broker, card->entry, card->allowance, card->page, err);
+    return change_table_add(card->broker, card->entry, card->budget, card->page, err);
 }
 
 static int add_logs(const struct card *card, struct error *err)
@@ -274,9 +275,10 @@ static int say_if_damaged(const struct card *card, int result, const struct erro
 }
 
 int card_add_body(const struct broker *broker, const struct entry *entry,
-                  struct allowance *allowance, struct buffer *page, struct error *err)
+                  struct page_budget *budget, struct buffer *page, struct error *err)
 {
-    OWNED(card_free) struct card card = {broker, entry, allowance, .page = page};
+    OWNED(card_free)
+    struct card card = {.broker = broker, .entry = entry, .budget = budget, .page = page};
     if (say_if_damaged(&card, describe_summary(broker, entry, &card.summary, err), err) < 0 ||
         say_if_damaged(&card, add_command(&card, err), err) < 0 ||
         say_if_damaged(&card, add_code(&card, err), err) < 0 ||

@@ -1,17 +1,19 @@
-/* What the page says of one entry: a line that is always shown, and the rest beneath it. */
+/* Writes the card of one entry in the HTML report. A card has a summary line that is always shown,
+ * and a body that opens beneath it. */
 #pragma once
 
 #include "broker/core/broker.h"
 
-/* Bytes that the page may still spend, so that it opens quickly however long the lineage is. The
- * newest entries come first, and so get them. */
-struct allowance {
+/* Holds how many bytes the page may still spend, so that it opens quickly however long the lineage
+ * is. The newest entries are written first, and so get the budget first. */
+struct page_budget {
     uint64_t text;
     uint64_t images;
 };
 
-/* Damage to what they show is said in its place, and is no failure. */
+/* Neither function fails because of damaged content. The body shows a message in place of such
+ * content. */
 int card_add_line(const struct broker *broker, const struct entry *entry, struct buffer *page,
                   struct error *err);
 int card_add_body(const struct broker *broker, const struct entry *entry,
-                  struct allowance *allowance, struct buffer *page, struct error *err);
+                  struct page_budget *budget, struct buffer *page, struct error *err);

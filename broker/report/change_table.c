@@ -10,14 +10,14 @@
 #include "broker/view/media_type.h"
 
 enum {
-    MOST_ROWS = 100,
-    MOST_IMAGES = 8,
-    MOST_IMAGE_BYTES = 1024 * 1024,
+    MAX_ROWS = 100,
+    MAX_IMAGES = 8,
+    MAX_IMAGE_BYTES = 1024 * 1024,
 };
 
-struct table {
+struct change_table {
     struct store *store;
-    struct allowance *allowance;
+    struct page_budget *budget;
     struct buffer rows;
     struct buffer figures;
     uint64_t changes;
@@ -26,26 +26,26 @@ struct table {
     unsigned images_left_out;
 };
 
-static void table_free(struct table *table)
+static void table_free(struct change_table *table)
 {
     buffer_free(&table->rows);
     buffer_free(&table->figures);
 }
 
-void files_add_digest(struct buffer *page, const struct digest *digest)
+void change_table_add_digest(struct buffer *page, const struct digest *digest)
 {
     char start[13];
     snprintf(start, sizeof start, "%.12s", digest_hex(digest).text);
     html_add(page, "<td class=\"digest\" title=\"%s\">%s", digest_name(digest).text, start);
 }
 
-/* One that is absent or damaged is passed over: the entry's verdict says which. */
-static int add_figure(struct table *table, const struct change *change, struct error *err)
+/* A picture that is absent or damaged is skipped, since the entry's verdict already reports
+ * that. */
+static int add_figure(struct change_table *table, const struct change *change, struct error *err)
 {
     OWNED_BUFFER image = {0};
     uint64_t size = change->entry->size;
-    if (table->images == MOST_IMAGES || size > MOST_IMAGE_BYTES ||
-        size > table->allowance->images) {
+    if (table->images == MAX_IMAGES || size > MAX_IMAGE_BYTES || size > table->budget->images) {
         table->images_left_out++;
         return 0;
     }
@@ -55,7 +55,7 @@ static int add_figure(struct table *table, const struct change *change, struct e
     if (!type)
         return 0;
     table->images++;
-    table->allowance->images -= size;
+    table->budget->images -= size;
     html_add(&table->figures, "<figure><img alt=\"%s\" loading=\"lazy\" src=\"data:%s;base64,",
              change->path, type);
     value_append_base64(&table->figures, image.data, image.size);
@@ -77,14 +77,14 @@ static void add_row(struct buffer *rows, const struct change *change)
         return;
     }
     html_add(rows, "<td class=\"size\">%s", units_size(entry->size).text);
-    files_add_digest(rows, &entry->digest);
+    change_table_add_digest(rows, &entry->digest);
 }
 
 static int add_change(void *context, const struct change *change, struct error *err)
 {
-    struct table *table = context;
+    struct change_table *table = context;
     table->changes++;
-    if (table->shown < MOST_ROWS && table->rows.size < table->allowance->text) {
+    if (table->shown < MAX_ROWS && table->rows.size < table->budget->text) {
         add_row(&table->rows, change);
         table->shown++;
     }
@@ -92,10 +92,10 @@ static int add_change(void *context, const struct change *change, struct error *
     return picture ? add_figure(table, change, err) : 0;
 }
 
-int files_add(const struct broker *broker, const struct entry *entry, struct allowance *allowance,
-              struct buffer *page, struct error *err)
+int change_table_add(const struct broker *broker, const struct entry *entry,
+                     struct page_budget *budget, struct buffer *page, struct error *err)
 {
-    OWNED(table_free) struct table table = {broker->store, .allowance = allowance};
+    OWNED(table_free) struct change_table table = {.store = broker->store, .budget = budget};
     if (!digest_equal(describe_base(broker, entry), &entry->parent_state)) {
         html_add(page, "<h3>Files</h3><p class=\"note\">Its parent is out of scope.</p>");
         return 0;
@@ -104,7 +104,7 @@ int files_add(const struct broker *broker, const struct entry *entry, struct all
             0 ||
         buffer_check(&table.rows, err) < 0 || buffer_check(&table.figures, err) < 0)
         return -1;
-    allowance->text -= table.rows.size < allowance->text ? table.rows.size : allowance->text;
+    budget->text -= table.rows.size < budget->text ? table.rows.size : budget->text;
 
     html_add(page, "<h3>Files</h3><table>");
     buffer_append(page, table.rows.data, table.rows.size);

@@ -5,13 +5,13 @@
 enum {
     MARGIN = 18,
     LANE_WIDTH = 16,
-    MOST_LANES = 12, /* any more are drawn on top of the last */
-    DOT_Y = 20,      /* half the height of a closed row */
+    MAX_LANES = 12, /* any more are drawn on top of the last */
+    DOT_Y = 20,     /* half the height of a closed row */
 };
 
-/* A line on its way down to a step. */
+/* A lane holds a line that is on its way down to a step. */
 struct lane {
-    const struct step *to; /* or NULL, if the lane is free */
+    const struct lineage_step *to; /* or NULL, if the lane is free */
     bool input;
 };
 
@@ -30,8 +30,8 @@ static struct lane *lane_at(const struct graph *graph, size_t lane)
     return (struct lane *)graph->lanes.data + lane;
 }
 
-/* The first lane that leads to `to`, or the count of lanes. */
-static size_t find_lane(const struct graph *graph, const struct step *to)
+/* Returns the first lane that leads to `to`, or the number of lanes if none does. */
+static size_t find_lane(const struct graph *graph, const struct lineage_step *to)
 {
     size_t lane = 0;
     while (lane < lane_count(graph) && lane_at(graph, lane)->to != to)
@@ -41,7 +41,7 @@ static size_t find_lane(const struct graph *graph, const struct step *to)
 
 static int x_of(size_t lane)
 {
-    return MARGIN + LANE_WIDTH * (lane < MOST_LANES ? (int)lane : MOST_LANES - 1);
+    return MARGIN + LANE_WIDTH * (lane < MAX_LANES ? (int)lane : MAX_LANES - 1);
 }
 
 static const char *style_of(bool input)
@@ -62,8 +62,10 @@ static void draw_bend(struct buffer *page, size_t from, size_t to, int from_y, b
              x_of(to) - x_of(from), DOT_Y);
 }
 
-/* Ends the lanes that lead to the step, at its own, and carries the others past it. */
-static void arrive(struct graph *graph, const struct step *step, size_t own, struct buffer *page)
+/* Bends the lanes that lead to this step into the step's own lane, and continues the other lanes
+ * past it. */
+static void draw_incoming(struct graph *graph, const struct lineage_step *step, size_t own,
+                          struct buffer *page)
 {
     bool overflow_drawn = false;
     for (size_t i = 0; i < lane_count(graph); i++) {
@@ -73,14 +75,15 @@ static void arrive(struct graph *graph, const struct step *step, size_t own, str
             lane->to = NULL;
         } else if (lane->to && !overflow_drawn) {
             draw_down(page, i, 0, lane->input);
-            overflow_drawn = i >= MOST_LANES;
+            overflow_drawn = i >= MAX_LANES;
         }
     }
 }
 
-/* A parent's line goes straight down. An input's joins one that is going there, or turns aside. */
-static void depart(struct graph *graph, const struct step *to, bool input, size_t own,
-                   struct buffer *page)
+/* The line to a parent goes straight down. The line to an input joins a lane that already leads
+ * there, or takes a free lane. */
+static void draw_outgoing(struct graph *graph, const struct lineage_step *to, bool input,
+                          size_t own, struct buffer *page)
 {
     size_t lane = input ? find_lane(graph, to) : own;
     bool joins = input && lane < lane_count(graph);
@@ -90,29 +93,29 @@ static void depart(struct graph *graph, const struct step *to, bool input, size_
         draw_bend(page, own, lane, DOT_Y, input);
     if (joins || (lane == lane_count(graph) && !buffer_extend(&graph->lanes, sizeof(struct lane))))
         return;
-    *lane_at(graph, lane) = (struct lane){to, input};
+    *lane_at(graph, lane) = (struct lane){.to = to, .input = input};
     draw_down(page, lane, lane == own ? DOT_Y : 2 * DOT_Y, input);
 }
 
-void graph_draw_row(struct graph *graph, const struct step *step, const char *look,
+void graph_draw_row(struct graph *graph, const struct lineage_step *step, const char *css_class,
                     struct buffer *page)
 {
     size_t own = find_lane(graph, step);
     html_add(page, "<svg aria-hidden=\"true\">");
-    arrive(graph, step, own, page);
+    draw_incoming(graph, step, own, page);
     for (size_t edge = 0; edge < step->edge_count; edge++)
-        depart(graph, lineage_edge(graph->lineage, step, edge), edge > 0 || !step->has_parent, own,
-               page);
-    html_add(page, "<circle class=\"%s\" cx=\"%d\" cy=\"%d\" r=\"5\"/></svg>", look, x_of(own),
+        draw_outgoing(graph, lineage_edge(graph->lineage, step, edge),
+                      edge > 0 || !step->has_parent, own, page);
+    html_add(page, "<circle class=\"%s\" cx=\"%d\" cy=\"%d\" r=\"5\"/></svg>", css_class, x_of(own),
              DOT_Y);
     page->failed |= graph->lanes.failed;
 }
 
 int graph_width(const struct lineage *lineage)
 {
-    OWNED_GRAPH rehearsal = {.lineage = lineage};
-    OWNED_BUFFER scrap = {0};
-    for (size_t rank = lineage->count; rank-- > 0; buffer_truncate(&scrap, 0))
-        graph_draw_row(&rehearsal, lineage_at(lineage, rank), "", &scrap);
-    return x_of(lane_count(&rehearsal) > 0 ? lane_count(&rehearsal) - 1 : 0) + MARGIN;
+    OWNED_GRAPH trial = {.lineage = lineage};
+    OWNED_BUFFER discarded = {0};
+    for (size_t rank = lineage->count; rank-- > 0; buffer_truncate(&discarded, 0))
+        graph_draw_row(&trial, lineage_at(lineage, rank), "", &discarded);
+    return x_of(lane_count(&trial) > 0 ? lane_count(&trial) - 1 : 0) + MARGIN;
 }

@@ -1,5 +1,6 @@
-/* Draws a lineage as lanes down the margin, newest at the top. Each row has a drawing of its own
- * that stretches with it, so the graph stays whole as rows are opened, and needs no script. */
+/* Draws a lineage as a graph of vertical lanes in the report's margin, with the newest step at the
+ * top. Each row has its own drawing that stretches with the row, so the graph stays connected
+ * without a script when a row is opened. */
 #pragma once
 
 #include "broker/verify/lineage.h"
@@ -13,7 +14,9 @@ struct graph {
 #define OWNED_GRAPH OWNED(graph_free) struct graph
 
 void graph_free(struct graph *graph);
-int graph_width(const struct lineage *lineage); /* in pixels */
-/* Takes every step in turn, from the highest rank down. `look` is the class of its dot. */
-void graph_draw_row(struct graph *graph, const struct step *step, const char *look,
+/* Returns the width of the graph in pixels. */
+int graph_width(const struct lineage *lineage);
+/* Call this for every step, from the highest rank down. `css_class` is the class of the step's
+ * dot. */
+void graph_draw_row(struct graph *graph, const struct lineage_step *step, const char *css_class,
                     struct buffer *page);

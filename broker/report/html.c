@@ -27,7 +27,7 @@ void html_add(struct buffer *page, const char *format, ...)
 
 void html_add_block(struct buffer *page, const char *class, const struct buffer *text)
 {
-    /* A browser drops a line end that comes first, so it is given one to drop. */
+    /* A browser drops a newline that directly follows <pre>, so an extra one is written there. */
     html_add(page, "<pre class=\"%s\">\n", class);
     text_append_html(page, buffer_text(text), text->size, true);
     html_add(page, "</pre>");

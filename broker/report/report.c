@@ -12,9 +12,10 @@
 EMBED_FILE(report_style, REPORT_STYLE_PATH);
 
 enum {
-    ALL_OPEN_UP_TO = 5, /* in a longer lineage, only the head and the broken steps start open */
-    MOST_NOTABLE = 8,
-    MOST_ON_MAP = 2000,
+    /* In a longer lineage, only the cards of the head and of broken steps start open. */
+    ALL_OPEN_UP_TO = 5,
+    MAX_NOTABLE = 8,
+    MAX_ON_MAP = 2000,
     TEXT_BYTES = 16 * 1024 * 1024,
     IMAGE_BYTES = 16 * 1024 * 1024,
 };
@@ -25,7 +26,7 @@ struct report {
     struct verification result;
     bool holds;
     struct error problem;
-    struct allowance allowance;
+    struct page_budget budget;
     struct graph graph;
     struct buffer page; /* what is not yet written */
 };
@@ -89,38 +90,39 @@ static void add_verdict(struct report *report)
     html_add(page, "</p>\n");
 }
 
-static bool is_broken(const struct step *step)
+static bool is_broken(const struct lineage_step *step)
 {
     return step->problem;
 }
 
-static bool is_failure(const struct step *step)
+static bool is_failure(const struct lineage_step *step)
 {
     return step->failed;
 }
 
-static bool is_put(const struct step *step)
+static bool is_put(const struct lineage_step *step)
 {
     return step->readable && step->kind == ENTRY_PUT;
 }
 
-static void add_notable(struct report *report, const char *title, bool (*is)(const struct step *))
+static void add_notable(struct report *report, const char *title,
+                        bool (*is)(const struct lineage_step *))
 {
     const struct lineage *lineage = &report->result.lineage;
     uint64_t count = 0;
     for (size_t rank = 0; rank < lineage->count; rank++) {
-        const struct step *step = lineage_at(lineage, rank);
-        if (!is(step) || count++ >= MOST_NOTABLE)
+        const struct lineage_step *step = lineage_at(lineage, rank);
+        if (!is(step) || count++ >= MAX_NOTABLE)
             continue;
         if (count == 1)
             html_add(&report->page, "<dt>%s<dd class=\"list\">", title);
         html_add_link(&report->page, lineage_name(step).text);
     }
-    if (count > MOST_NOTABLE)
-        html_add(&report->page, "<span>and %s more</span>", units_count(count - MOST_NOTABLE).text);
+    if (count > MAX_NOTABLE)
+        html_add(&report->page, "<span>and %s more</span>", units_count(count - MAX_NOTABLE).text);
 }
 
-static const char *look_of(const struct step *step)
+static const char *css_class_of(const struct lineage_step *step)
 {
     return step->problem             ? "broken"
            : step->failed            ? "failed"
@@ -128,18 +130,18 @@ static const char *look_of(const struct step *step)
                                      : "other";
 }
 
-/* A mark for each step, oldest first, so that a long lineage can be taken in at a glance. */
+/* Adds a small mark for each step, oldest first, as an overview of a long lineage. */
 static void add_map(struct report *report)
 {
     const struct lineage *lineage = &report->result.lineage;
-    if (lineage->count <= ALL_OPEN_UP_TO || lineage->count > MOST_ON_MAP)
+    if (lineage->count <= ALL_OPEN_UP_TO || lineage->count > MAX_ON_MAP)
         return;
     html_add(&report->page, "<dt>First to last<dd class=\"map\">");
     for (size_t rank = 0; rank < lineage->count; rank++) {
-        const struct step *step = lineage_at(lineage, rank);
+        const struct lineage_step *step = lineage_at(lineage, rank);
         html_add(&report->page,
                  "<a class=\"%s\" href=\"#%s\" title=\"%s: %s\" tabindex=\"-1\"></a>",
-                 look_of(step), lineage_name(step).text, lineage_name(step).text,
+                 css_class_of(step), lineage_name(step).text, lineage_name(step).text,
                  step->problem ? "broken" : step->verdict.text);
     }
 }
@@ -173,7 +175,7 @@ static void add_overview(struct report *report)
         "that a step started from, and a dashed one to an input</span></h2>\n<ol>\n");
 }
 
-static void add_check(struct buffer *page, const struct step *step)
+static void add_check(struct buffer *page, const struct lineage_step *step)
 {
     if (step->problem)
         html_add(page, "<p class=\"problem\"><strong>Not verified.</strong> %s</p>", step->problem);
@@ -187,7 +189,7 @@ static void add_check(struct buffer *page, const struct step *step)
                                 : "its content, but for what a bundle omitted");
 }
 
-static int add_step(struct report *report, const struct step *step, struct error *err)
+static int add_step(struct report *report, const struct lineage_step *step, struct error *err)
 {
     const struct lineage *lineage = &report->result.lineage;
     struct buffer *page = &report->page;
@@ -201,19 +203,20 @@ static int add_step(struct report *report, const struct step *step, struct error
     bool open =
         lineage->count <= ALL_OPEN_UP_TO || step->rank == lineage->count - 1 || step->problem;
     html_add(page, "<li>");
-    graph_draw_row(&report->graph, step, look_of(step), page);
+    graph_draw_row(&report->graph, step, css_class_of(step), page);
     html_add(page,
              "<details%s><summary><span class=\"id\">%s</span><span class=\"badge %s\">%s</span>",
-             open ? " open" : "", short_id, look_of(step),
+             open ? " open" : "", short_id, css_class_of(step),
              step->problem ? "broken" : step->verdict.text);
     if (step->readable && card_add_line(report->broker, &entry, page, err) < 0)
         return -1;
-    /* The anchor is inside, since a browser opens what hides the target of a link. */
+    /* The anchor is inside the <details>, because a browser opens the element that hides a link's
+     * target. */
     html_add(page, "</summary><div class=\"card\" id=\"%s\">", name.text);
     if (step->hidden)
         html_add(page, "<p class=\"id\">%s</p>", name.text);
     add_check(page, step);
-    if (step->readable && card_add_body(report->broker, &entry, &report->allowance, page, err) < 0)
+    if (step->readable && card_add_body(report->broker, &entry, &report->budget, page, err) < 0)
         return -1;
     html_add(page, "</div></details>\n");
     return 0;
@@ -232,9 +235,11 @@ int report_write(const struct broker *broker, const char *ref, const char *check
                  const struct sink *to, struct error *err)
 {
     OWNED(report_free)
-    struct report report = {broker, checkpoint, .allowance = {TEXT_BYTES, IMAGE_BYTES}};
+    struct report report = {.broker = broker,
+                            .checkpoint = checkpoint,
+                            .budget = {.text = TEXT_BYTES, .images = IMAGE_BYTES}};
     const struct lineage *lineage = report.graph.lineage = &report.result.lineage;
-    struct verify_request request = {checkpoint, .every_step = true};
+    struct verify_request request = {.checkpoint = checkpoint, .every_step = true};
     report.holds = verify_ref(broker, ref, &request, &report.result, &report.problem) == 0;
     if (!report.holds && (report.problem.kind != ERROR_DAMAGED || lineage->count == 0)) {
         *err = report.problem;

@@ -1,10 +1,10 @@
-/* A lineage as one web page, for someone who has to decide whether to rely on it. The page has no
- * script and loads nothing, and tells the browser to allow neither. */
+/* Writes a lineage as a single web page, for someone who must decide whether to rely on it. The
+ * page has no script and loads nothing, and tells the browser to allow neither. */
 #pragma once
 
 #include "broker/core/broker.h"
 
-/* Verifies REF, and writes the page whether or not that passed. If it did not, this then returns
- * 1, with the reason in `err`. `checkpoint` may be NULL. */
+/* Verifies REF, and writes the page whether or not the verification passed. Returns 1 if it did not
+ * pass, with the reason in `err`. `checkpoint` may be NULL. */
 int report_write(const struct broker *broker, const char *ref, const char *checkpoint,
                  const struct sink *to, struct error *err);

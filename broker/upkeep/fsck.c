@@ -8,16 +8,16 @@
 #include "broker/upkeep/fsck_content.h"
 #include "broker/verify/log_check.h"
 
-struct examination {
+struct fsck_job {
     struct fsck *fsck;
-    struct log_check inspection;
-    struct inventory inventory;
+    struct log_check log_check;
+    struct fsck_content content;
 };
 
-static void examination_free(struct examination *exam)
+static void fsck_job_free(struct fsck_job *job)
 {
-    log_check_free(&exam->inspection);
-    inventory_free(&exam->inventory);
+    log_check_free(&job->log_check);
+    fsck_content_free(&job->content);
 }
 
 int fsck_note(struct fsck *fsck, struct problem problem, struct error *err)
@@ -30,24 +30,24 @@ int fsck_note(struct fsck *fsck, struct problem problem, struct error *err)
     return fsck->report(fsck->context, &problem, err);
 }
 
-static int note_if_failed(struct examination *exam, int result, const char *kind, struct error *err)
+static int note_if_failed(struct fsck_job *job, int result, const char *kind, struct error *err)
 {
-    return result < 0 ? fsck_note(exam->fsck, (struct problem){.kind = kind}, err) : 0;
+    return result < 0 ? fsck_note(job->fsck, (struct problem){.kind = kind}, err) : 0;
 }
 
-static int check_pages(struct examination *exam, struct error *err)
+static int check_pages(struct fsck_job *job, struct error *err)
 {
     OWNED_BUFFER problems = {0};
-    if (note_if_failed(exam, store_check_pages(exam->fsck->broker->store, &problems, err),
-                       "database", err) < 0)
+    if (note_if_failed(job, store_check_pages(job->fsck->broker->store, &problems, err), "database",
+                       err) < 0)
         return -1;
     for (const char *problem = NULL; (problem = buffer_next_item(&problems, problem));)
-        if (note_if_failed(exam, error_set(err, ERROR_DAMAGED, "%s", problem), "database", err) < 0)
+        if (note_if_failed(job, error_set(err, ERROR_DAMAGED, "%s", problem), "database", err) < 0)
             return -1;
     return 0;
 }
 
-/* The store's own entries count under any key that its log has had. */
+/* An entry of the store's own log is accepted under any key that the log has had. */
 static int read_entry(struct fsck *fsck, const struct digest *digest, struct entry *entry,
                       struct error *err)
 {
@@ -66,107 +66,110 @@ static int read_entry(struct fsck *fsck, const struct digest *digest, struct ent
     return trust_read_brought(trust, digest, entry, err);
 }
 
-static int check_entry(struct examination *exam, const struct digest *digest, struct error *err)
+static int check_entry(struct fsck_job *job, const struct digest *digest, struct error *err)
 {
-    struct fsck *fsck = exam->fsck;
+    struct fsck *fsck = job->fsck;
     OWNED_ENTRY entry = {0};
     fsck->entries++;
     if (read_entry(fsck, digest, &entry, err) < 0) {
-        struct entry_link filed = log_filed_as(fsck->broker->store, digest);
-        return fsck_note(fsck, (struct problem){"receipt", .id = filed.id[0] ? filed.id : NULL},
-                         err);
+        struct entry_link filed = log_indexed_link(fsck->broker->store, digest);
+        return fsck_note(
+            fsck, (struct problem){.kind = "receipt", .id = filed.id[0] ? filed.id : NULL}, err);
     }
-    struct problem problem = {"log", entry.self.id,
+    struct problem problem = {.kind = "log",
+                              .id = entry.self.id,
                               .channel =
                                   entry.channel[0] && !entry.imported ? entry.channel : NULL};
-    int placed = (entry.imported ? log_check_check_place
-                                 : log_check_check_record)(&exam->inspection, &entry, err);
+    int placed =
+        (entry.imported ? log_check_entry : log_check_own_entry)(&job->log_check, &entry, err);
     if (placed < 0 && fsck_note(fsck, problem, err) < 0)
         return -1;
-    return inventory_check_entry(&exam->inventory, &entry, err);
+    return fsck_content_check_entry(&job->content, &entry, err);
 }
 
-static int check_entries(struct examination *exam, struct error *err)
+static int check_entries(struct fsck_job *job, struct error *err)
 {
-    const struct broker *broker = exam->fsck->broker;
+    const struct broker *broker = job->fsck->broker;
     OWNED_BUFFER digests = {0};
-    int loaded = log_tree_load(broker, &exam->inspection.log_tree, err);
-    exam->inspection.log_is_sound = loaded == 0;
-    if (note_if_failed(exam, loaded, "log", err) < 0 ||
-        note_if_failed(exam, log_list_all(broker->store, &digests, err), "log", err) < 0)
+    int loaded = log_tree_load(broker, &job->log_check.log_tree, err);
+    job->log_check.log_is_sound = loaded == 0;
+    if (note_if_failed(job, loaded, "log", err) < 0 ||
+        note_if_failed(job, log_list_all(broker->store, &digests, err), "log", err) < 0)
         return -1;
     BUFFER_EACH (const struct digest, digest, &digests)
-        if (check_entry(exam, digest, err) < 0)
+        if (check_entry(job, digest, err) < 0)
             return -1;
     return 0;
 }
 
-static int check_heads(struct examination *exam, struct error *err)
+static int check_heads(struct fsck_job *job, struct error *err)
 {
-    const struct broker *broker = exam->fsck->broker;
+    const struct broker *broker = job->fsck->broker;
     char name[CHANNEL_MAX + 1] = "";
     int more;
     while ((more = log_next_channel(broker->store, name, err)) > 0) {
         OWNED_ENTRY head = {0};
         if (channel_head(broker, name, &head, err) < 0 && !keyring_disowned(err) &&
-            fsck_note(exam->fsck, (struct problem){"channel", .channel = name}, err) < 0)
+            fsck_note(job->fsck, (struct problem){.kind = "channel", .channel = name}, err) < 0)
             return -1;
     }
-    return note_if_failed(exam, more, "channel", err);
+    return note_if_failed(job, more, "channel", err);
 }
 
-static int check_image(struct examination *exam, const char *name, struct error *err)
+static int check_image(struct fsck_job *job, const char *name, struct error *err)
 {
     OWNED_IMAGE image = {0};
-    int found = catalog_get(exam->fsck->broker->store, name, &image, err);
-    return found > 0 ? inventory_check_image(&exam->inventory, &image, err) : found;
+    int found = catalog_get(job->fsck->broker->store, name, &image, err);
+    return found > 0 ? fsck_content_check_image(&job->content, &image, err) : found;
 }
 
-static int check_token(struct examination *exam, const char *name, struct error *err)
+static int check_token(struct fsck_job *job, const char *name, struct error *err)
 {
-    return token_get(exam->fsck->broker->store, name, &(struct token){0}, err);
+    return token_get(job->fsck->broker->store, name, &(struct token){0}, err);
 }
 
-static int check_each(struct examination *exam, const char *kind,
+static int check_each(struct fsck_job *job, const char *kind,
                       int (*list)(struct store *, struct buffer *, struct error *),
-                      int (*check)(struct examination *, const char *, struct error *),
+                      int (*check)(struct fsck_job *, const char *, struct error *),
                       struct error *err)
 {
     OWNED_BUFFER names = {0};
-    if (note_if_failed(exam, list(exam->fsck->broker->store, &names, err), kind, err) < 0)
+    if (note_if_failed(job, list(job->fsck->broker->store, &names, err), kind, err) < 0)
         return -1;
     for (const char *name = NULL; (name = buffer_next_item(&names, name));)
-        if (note_if_failed(exam, check(exam, name, err), kind, err) < 0)
+        if (note_if_failed(job, check(job, name, err), kind, err) < 0)
             return -1;
     return 0;
 }
 
-/* The store signs these for itself, so they mean nothing without its key. */
-static int check_signed_rows(struct examination *exam, struct error *err)
+/* Intents, tokens and images are signed with the store's own key, and cannot be checked without
+ * it. */
+static int check_signed_rows(struct fsck_job *job, struct error *err)
 {
-    struct store *store = exam->fsck->broker->store;
+    struct store *store = job->fsck->broker->store;
     const struct signing_key *key;
-    exam->fsck->has_key = store_key(store, &key, err) == 0;
-    if (!exam->fsck->has_key)
+    job->fsck->has_key = store_key(store, &key, err) == 0;
+    if (!job->fsck->has_key)
         return err->kind == ERROR_SYSTEM ? -1 : 0;
-    if (note_if_failed(exam, intent_check_all(store, err), "intent", err) < 0 ||
-        check_each(exam, "token", token_list, check_token, err) < 0)
+    if (note_if_failed(job, intent_check_all(store, err), "intent", err) < 0 ||
+        check_each(job, "token", token_list, check_token, err) < 0)
         return -1;
-    return check_each(exam, "image", catalog_list, check_image, err);
+    return check_each(job, "image", catalog_list, check_image, err);
 }
 
 int fsck_run(struct fsck *fsck, struct error *err)
 {
     const struct broker *broker = fsck->broker;
-    OWNED(examination_free)
-    struct examination exam = {
-        fsck, {broker, .everything = true}, {fsck, .read.store = broker->store}};
+    OWNED(fsck_job_free)
+    struct fsck_job job = {.fsck = fsck,
+                           .log_check = {.broker = broker, .everything = true},
+                           .content = {.fsck = fsck, .read.store = broker->store}};
     broker_phase(broker, "checking pages");
-    if (check_pages(&exam, err) < 0)
+    if (check_pages(&job, err) < 0)
         return -1;
     broker_phase(broker, "checking");
-    if (check_entries(&exam, err) < 0 || check_heads(&exam, err) < 0 ||
-        check_signed_rows(&exam, err) < 0)
+    if (check_entries(&job, err) < 0 || check_heads(&job, err) < 0 ||
+        check_signed_rows(&job, err) < 0)
         return -1;
-    return inventory_check_rest(&exam.inventory, err);
+    return fsck_content_check_unused(&job.content, err);
 }

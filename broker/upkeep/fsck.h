@@ -1,33 +1,36 @@
-/* Checks all that a store holds, and goes on past damage, to say what it touches. It changes
- * nothing, and may run beside writers, prunes and gc. */
+/* Checks everything that a store holds, and continues past damage to report all that the damage
+ * affects. The check changes nothing, and may run beside writers, prunes and gc. */
 #pragma once
 
 #include "broker/core/broker.h"
 
 struct problem {
-    /* database, log, receipt, channel, intent, token, image, content or unused */
+    /* The kind is database, log, receipt, channel, intent, token, image, content or unused. */
     const char *kind;
-    const char *id; /* these four may be NULL. The entry that it touches, */
+    const char *id; /* the entry that is affected, or NULL */
     const char *channel;
-    const char *path;            /* where in it, such as /outbox/NAME, /inbox/NAME or stdout, */
-    const struct digest *digest; /* and the content that belongs there */
+    const char *path;            /* such as /outbox/NAME, /inbox/NAME or stdout, or NULL */
+    const struct digest *digest; /* the content that belongs at that path, or NULL */
     const char *message;
 };
 
-/* Set the first three, and zero the rest. */
+/* Set `broker`, `report` and `context`, and zero the rest. */
 struct fsck {
     const struct broker *broker;
     int (*report)(void *context, const struct problem *problem, struct error *err);
     void *context;
 
     uint64_t entries;
-    uint64_t pruned;    /* of those entries */
-    uint64_t untrusted; /* imported under a key that does not count here, and checked by digest */
+    uint64_t pruned; /* how many of the entries were pruned */
+    /* This counts the imported entries whose key is not trusted here. They are checked by digest
+     * only. */
+    uint64_t untrusted;
     uint64_t objects;
     uint64_t bytes;
     uint64_t problems;
-    bool has_key; /* without it, intents, tokens and images cannot be checked */
+    /* Intents, tokens and images can be checked only if the store has its key. */
+    bool has_key;
 };
 
-/* Fails only if it could not check. */
+/* Problems go to `report`. The function itself fails only if the check could not be made. */
 int fsck_run(struct fsck *fsck, struct error *err);

@@ -1,5 +1,6 @@
-/* The part of fsck that reads content. Each object is read once, and a folder is walked again only
- * if something is wrong in it, so that damage is reported for every entry that has it. */
+/* Reads and checks a store's content for fsck. Each object is read once. A folder is walked again
+ * only if something in it is wrong, so that the damage is reported for every entry that has the
+ * folder. */
 #pragma once
 
 #include "artifacts/gc/reachable.h"
@@ -8,22 +9,22 @@
 #include "base/os/dir.h"
 #include "broker/upkeep/fsck.h"
 
-/* The condition of a file or a folder, in rising order of concern. */
+/* A file or a folder has one of these conditions, which are in rising order of concern. */
 enum content_condition {
     CONTENT_WHOLE,
     CONTENT_EXCUSED, /* something is absent because a prune or a bundle left it out */
     CONTENT_BROKEN,
 };
 
-/* Set `fsck` and the reach's store, and zero the rest. */
-struct inventory {
+/* Set `fsck` and `read.store`, and zero the rest. */
+struct fsck_content {
     struct fsck *fsck;
     struct reachable read;
-    struct digest_set whole;   /* objects and artifacts */
-    struct digest_set broken;  /* and those with... */
-    struct buffer reasons;     /* ...a `struct error` here */
-    struct digest_set folders; /* that are whole, */
-    struct digest_set remains; /* and that lack only what was pruned */
+    struct digest_set whole;   /* the objects and artifacts that are undamaged */
+    struct digest_set broken;  /* the objects and artifacts that are damaged */
+    struct buffer reasons;     /* a struct error for each of `broken` */
+    struct digest_set folders; /* the folders that are whole */
+    struct digest_set remains; /* the folders that lack only what is excused */
 
     /* The remaining fields describe what is being checked at the moment. */
     struct problem at;
@@ -35,14 +36,14 @@ struct inventory {
     enum content_condition worst[DIR_MAX_DEPTH + 4];
 };
 
-void inventory_free(struct inventory *inventory);
+void fsck_content_free(struct fsck_content *check);
 
-int inventory_check_entry(struct inventory *inventory, const struct entry *entry,
-                          struct error *err);
-int inventory_check_image(struct inventory *inventory, const struct image *image,
-                          struct error *err);
-/* Every row that none of those led to. */
-int inventory_check_rest(struct inventory *inventory, struct error *err);
+int fsck_content_check_entry(struct fsck_content *check, const struct entry *entry,
+                             struct error *err);
+int fsck_content_check_image(struct fsck_content *check, const struct image *image,
+                             struct error *err);
+/* Checks every row of content that no entry or image led to. */
+int fsck_content_check_unused(struct fsck_content *check, struct error *err);
 
-/* Reports the failure in `err` if it is damage, and otherwise yields -1. */
+/* Reports the failure in `err` as a problem if it is damage. Returns -1 for any other failure. */
 int fsck_note(struct fsck *fsck, struct problem problem, struct error *err);

@@ -11,18 +11,19 @@
 static int collect(const struct broker *broker, uint64_t cache_size, struct collection *result,
                    struct error *err)
 {
-    OWNED_MARK_SWEEP keep = {0};
-    if (mark_sweep_begin(broker, &keep, err) < 0 || mark_sweep_mark(&keep, NULL, NULL, err) < 0)
+    OWNED_MARK_SWEEP marker = {0};
+    if (mark_sweep_begin(broker, &marker, err) < 0 || mark_sweep_mark(&marker, NULL, NULL, err) < 0)
         return -1;
-    /* An outbox stays as its last run left it, whatever a put or a reset has done since. */
+    /* A cached outbox stays as its last run left it, even after a put or a reset. It may hold
+     * pruned content, so it is kept only if its state is still reachable. */
     broker_phase(broker, "trimming the cache");
-    result->cache_bytes += cache_trim(broker, cache_size, &keep.reach.folders);
+    result->cache_bytes += cache_trim(broker, cache_size, &marker.reach.folders);
     unpacked_sweep(broker);
     if (kept_sweep(broker, err) < 0 ||
-        mark_sweep_sweep(&keep, false, &result->content_bytes, err) < 0)
+        mark_sweep_sweep(&marker, false, &result->content_bytes, err) < 0)
         return -1;
     broker_phase(broker, "shrinking");
-    return sweep_settle(broker->store, err);
+    return sweep_release_space(broker->store, err);
 }
 
 int collect_garbage(const struct broker *broker, bool drop_cache, struct collection *result,
@@ -33,7 +34,7 @@ int collect_garbage(const struct broker *broker, bool drop_cache, struct collect
         (!drop_cache && policy_load(broker, &policy, err) < 0))
         return -1;
     result->size_before = database_size(broker->store);
-    /* First, since the rest needs a little room. */
+    /* The cache is dropped first, because the rest of the work needs some free space. */
     if (drop_cache)
         result->cache_bytes = broker->dropped_bytes + cache_trim(broker, 0, NULL);
     if (collect(broker, policy_cache_size(&policy), result, err) < 0)

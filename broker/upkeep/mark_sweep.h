@@ -1,44 +1,53 @@
-/* What a store keeps, worked out from signed bytes alone: no index can make content look unused.
+/* Marks the content that a store must keep, and deletes the rest. Both prune and gc use this
+ * module. What is kept is worked out from signed data alone, so no index can make content look
+ * unused.
  *
- *   an entry         its lists, its network log and the nodes of its trees
- *   unless pruned    also its state, artifact, inputs, logs, variables and image, and for an import
- *                    all of those for each entry that it brought
- *   an intent        the same
- *   an image         its tree
- *   a live writer    what it has pinned
+ *  - Every entry keeps its lists, its network log and the nodes of its trees.
+ *  - An entry that is not pruned also keeps its files, artifact, inputs, logs, variables and image.
+ *    An import keeps the same for each entry that it brought.
+ *  - A run's intent keeps what an entry would.
+ *  - An image in the catalog keeps its tree.
+ *  - A running writer keeps the content on which it has a hold.
  *
- * Amid damage there is no telling what is used, so a survey then fails and nothing is deleted. */
+ * Damage makes it impossible to know what is in use, so marking then fails and nothing is
+ * deleted. */
 #pragma once
 
 #include "artifacts/gc/sweep.h"
 #include "broker/core/holds.h"
 
-/* Hears of each entry of the log, newest first. Returns 1 to release it, or 0. */
-typedef int mark_sweep_judge(void *context, const struct entry *entry, bool pruned,
-                             struct error *err);
+/* Is called for each entry of the log, newest first. Returns 1 to release the entry, or 0 to leave
+ * it as it is. */
+typedef int mark_sweep_selector(void *context, const struct entry *entry, bool pruned,
+                                struct error *err);
 
 struct mark_sweep {
     const struct broker *broker;
     int lock;
-    struct sweep_mark
-        since; /* optional: only newer content is deleted, so older entries are not read */
+    /* If this is set, only newer content is deleted, so older entries need not be read. */
+    struct sweep_mark since;
     struct reachable reach;
     struct hold_reader holds;
     struct digest_set pruned;
-    struct digest_set brought[2]; /* by imports that are kept, and by the others */
+    /* Index 0 holds the entries that kept imports brought, and index 1 those that pruned imports
+     * brought. */
+    struct digest_set brought[2];
 };
 
 #define OWNED_MARK_SWEEP OWNED(mark_sweep_free) struct mark_sweep
 
-void mark_sweep_free(struct mark_sweep *keep);
+void mark_sweep_free(struct mark_sweep *marker);
 
-/* Takes a zeroed keep, which must not move, and waits until it is the store's only one. */
-int mark_sweep_begin(const struct broker *broker, struct mark_sweep *keep, struct error *err);
-/* The same, for a caller that has the lock of upkeep. The keep takes over that descriptor. */
-int mark_sweep_begin_locked(const struct broker *broker, int lock, struct mark_sweep *keep,
+/* Waits until no other mark and sweep is running on the store. `marker` must be zeroed, and must
+ * not be moved afterwards. */
+int mark_sweep_begin(const struct broker *broker, struct mark_sweep *marker, struct error *err);
+/* Begins for a caller that already has the upkeep lock. `marker` takes ownership of that
+ * descriptor. */
+int mark_sweep_begin_locked(const struct broker *broker, int lock, struct mark_sweep *marker,
                             struct error *err);
-/* `judge` may be NULL. */
-int mark_sweep_mark(struct mark_sweep *keep, mark_sweep_judge *judge, void *context,
+/* Marks everything that must be kept. `select` may be NULL. */
+int mark_sweep_mark(struct mark_sweep *marker, mark_sweep_selector *select, void *context,
                     struct error *err);
-/* Deletes all else, beside live writers, or for a `rehearsal` only counts its bytes. */
-int mark_sweep_sweep(struct mark_sweep *keep, bool rehearsal, uint64_t *bytes, struct error *err);
+/* Deletes the unmarked content while writers go on, and adds its size to `bytes`. A dry run only
+ * counts. */
+int mark_sweep_sweep(struct mark_sweep *marker, bool rehearsal, uint64_t *bytes, struct error *err);

@@ -11,52 +11,53 @@
 #include "broker/run/kept_outbox.h"
 #include "broker/upkeep/mark_sweep.h"
 
-/* Of one channel's, met so far. */
-struct tally {
+/* Counts the entries and the heads of one channel that have been seen so far. */
+struct channel_count {
     uint64_t entries;
     uint64_t heads;
 };
 
-struct selection {
+struct prune_selection {
     const struct prune_request *request;
     struct pruning *result;
     struct digest_set channels;
-    struct buffer tallies;
+    struct buffer counts;
 };
 
-void pruning_free(struct pruning *pruning)
+void prune_result_free(struct pruning *pruning)
 {
     buffer_free(&pruning->released);
     entry_free(&pruning->entry);
 }
 
-static void selection_free(struct selection *selection)
+static void selection_free(struct prune_selection *selection)
 {
     digest_set_free(&selection->channels);
-    buffer_free(&selection->tallies);
+    buffer_free(&selection->counts);
 }
 
-static struct tally *find_tally(struct selection *selection, const char *channel, struct error *err)
+static struct channel_count *find_count(struct prune_selection *selection, const char *channel,
+                                        struct error *err)
 {
     struct digest key = digest_of_text(channel);
-    ssize_t number = digest_set_place(&selection->channels, &key, &selection->tallies,
-                                      sizeof(struct tally), err);
-    return number < 0 ? NULL : (struct tally *)selection->tallies.data + number;
+    ssize_t number = digest_set_place(&selection->channels, &key, &selection->counts,
+                                      sizeof(struct channel_count), err);
+    return number < 0 ? NULL : (struct channel_count *)selection->counts.data + number;
 }
 
-static int judge(void *context, const struct entry *entry, bool pruned, struct error *err)
+static int select_entry(void *context, const struct entry *entry, bool pruned, struct error *err)
 {
-    struct selection *selection = context;
+    struct prune_selection *selection = context;
     const struct prune_request *request = selection->request;
     if (entry->kind == ENTRY_KEY || entry->kind == ENTRY_PRUNE ||
         (request->channels->size > 0 && !buffer_has_item(request->channels, entry->channel)))
         return 0;
-    struct tally *tally = find_tally(selection, entry->channel, err);
-    if (!tally)
+    struct channel_count *count = find_count(selection, entry->channel, err);
+    if (!count)
         return -1;
-    bool recent = ++tally->entries <= request->keep;
+    bool recent = ++count->entries <= request->keep;
     if (entry->advanced)
-        recent |= ++tally->heads <= (request->keep ?: 1);
+        recent |= ++count->heads <= (request->keep ?: 1);
     if (pruned || recent ||
         (request->before.text[0] && strcmp(entry->finished.text, request->before.text) >= 0))
         return 0;
@@ -64,7 +65,7 @@ static int judge(void *context, const struct entry *entry, bool pruned, struct e
     return buffer_check(&selection->result->released, err) < 0 ? -1 : 1;
 }
 
-static int pass_over(void *context, const struct entry *entry, struct error *err)
+static int ignore_entry(void *context, const struct entry *entry, struct error *err)
 {
     return 0;
 }
@@ -73,7 +74,7 @@ static int check_channels(const struct broker *broker, const struct buffer *name
                           struct error *err)
 {
     for (const char *name = NULL; (name = buffer_next_item(names, name));)
-        if (channel_history(broker, name, &(struct span){.most = 1}, pass_over, NULL, err) < 0)
+        if (channel_history(broker, name, &(struct span){.most = 1}, ignore_entry, NULL, err) < 0)
             return -1;
     return 0;
 }
@@ -103,18 +104,18 @@ static int sign(const struct broker *broker, const struct prune_request *request
 int prune_store(const struct broker *broker, const struct prune_request *request,
                 struct pruning *result, struct error *err)
 {
-    OWNED(selection_free) struct selection selection = {request, .result = result};
-    OWNED_MARK_SWEEP keep = {0};
+    OWNED(selection_free) struct prune_selection selection = {.request = request, .result = result};
+    OWNED_MARK_SWEEP marker = {0};
     if (buffer_check(request->channels, err) < 0 || log_check_signer(broker->store, err) < 0 ||
         check_channels(broker, request->channels, err) < 0 ||
-        mark_sweep_begin(broker, &keep, err) < 0 ||
-        mark_sweep_mark(&keep, judge, &selection, err) < 0)
+        mark_sweep_begin(broker, &marker, err) < 0 ||
+        mark_sweep_mark(&marker, select_entry, &selection, err) < 0)
         return -1;
     bool signs = result->released.size > 0 && !request->rehearsal;
     if (signs && sign(broker, request, result, err) < 0)
         return -1;
     if ((request->rehearsal || kept_sweep(broker, err) == 0) &&
-        mark_sweep_sweep(&keep, request->rehearsal, &result->bytes, err) == 0)
+        mark_sweep_sweep(&marker, request->rehearsal, &result->bytes, err) == 0)
         return 0;
     if (signs)
         error_record_cure(err, "the prune is signed as %s, and 'outseal gc' finishes it",

@@ -1,29 +1,33 @@
-/* Releases old entries under one signed entry, and then deletes the content that only they used.
+/* Signs a prune entry that releases old entries, and then deletes the content that only those
+ * entries used.
  *
  * Invariants:
- *  - A head is never released, and an entry that is not one never becomes one.
- *  - Nothing is deleted before that entry is durable. If the deletion is cut short, the next prune
- *    or gc finishes it. */
+ *  - A channel's head is never released, and an entry that is not a head never becomes one.
+ *  - Nothing is deleted before the prune entry is durable. If the deletion is interrupted, the next
+ *    prune or gc finishes it. */
 #pragma once
 
 #include "broker/core/broker.h"
 
-/* An entry is released only if all three allow it. */
+/* An entry is released only if `channels`, `keep` and `before` all allow it. */
 struct prune_request {
-    const struct buffer *channels; /* a list of strings; empty for all, and for entries on none */
-    uint64_t keep;                 /* so many of each channel's newest entries, and of its heads */
-    struct timestamp before;       /* or empty */
+    /* This is a list of channel names. An empty list selects every entry, even those on no
+     * channel. */
+    const struct buffer *channels;
+    /* Each channel keeps this many of its newest entries, and this many of its newest heads. */
+    uint64_t keep;
+    struct timestamp before; /* or empty */
     bool rehearsal;
 };
 
 struct pruning {
     struct buffer released; /* a `struct entry_link` for each, newest first */
-    struct entry entry;     /* none if nothing was released */
+    struct entry entry;     /* zeroed if nothing was released */
     uint64_t bytes;
 };
 
-#define OWNED_PRUNING OWNED(pruning_free) struct pruning
+#define OWNED_PRUNING OWNED(prune_result_free) struct pruning
 
-void pruning_free(struct pruning *pruning);
+void prune_result_free(struct pruning *pruning);
 int prune_store(const struct broker *broker, const struct prune_request *request,
                 struct pruning *result, struct error *err);

@@ -20,7 +20,7 @@ void content_check_free(struct content_check *content_check)
     digest_set_free(&content_check->excerpts);
 }
 
-/* Reads an object through `to`, which may be NULL, and notes its size. */
+/* Reads an object into `to`, which may be NULL, and notes the object's size. */
 static int read_object(struct content_check *content_check, const struct digest *digest,
                        const struct sink *to, struct error *err)
 {
@@ -60,7 +60,8 @@ static int check_sized(struct content_check *content_check, const struct object 
 static int check_file(void *content_check, const struct tree_entry *file, struct error *err)
 {
     return file->type == NODE_FILE
-               ? check_sized(content_check, &(struct object){file->digest, file->size}, err)
+               ? check_sized(content_check,
+                             &(struct object){.digest = file->digest, .size = file->size}, err)
                : 0;
 }
 
@@ -74,10 +75,10 @@ static int check_tree(struct content_check *content_check, const char *name,
     return tree_walk(&walk, name, root, err);
 }
 
-/* Asked again after each miss, since a prune may be under way. */
+/* The source is asked again after each missing object, because a prune may be under way. */
 static int note_pruned(struct content_check *content_check, struct error *err)
 {
-    const struct source *source = content_check->source;
+    const struct lineage_source *source = content_check->source;
     int pruned = content_check->step->pruned
                      ? 1
                      : source->is_pruned(source->context, content_check->entry, err);
@@ -97,15 +98,16 @@ static int note_absent(struct content_check *content_check, const struct digest 
 static bool is_omitted(const struct content_check *content_check, const struct digest *content,
                        enum entry_part part)
 {
-    const struct source *source = content_check->source;
+    const struct lineage_source *source = content_check->source;
     return source->omits(source->context, content_check->entry, content, part) ||
            (content_check->folder && source->omits(source->context, content_check->entry,
                                                    &content_check->folder->digest, part));
 }
 
-/* Turns the failure to find something into a note of it, if it is absent by agreement. */
-static int excuse(struct content_check *content_check, const struct digest *content,
-                  enum entry_part part, struct error *err)
+/* Handles a failure to read content. If the content is missing because it was pruned or omitted,
+ * this records the fact and returns 0. */
+static int tolerate_missing(struct content_check *content_check, const struct digest *content,
+                            enum entry_part part, struct error *err)
 {
     struct verification *result = content_check->result;
     if (!content_was_missing(err) || note_pruned(content_check, err) < 0 ||
@@ -121,30 +123,31 @@ static int excuse(struct content_check *content_check, const struct digest *cont
 }
 
 /* Checks a file of the attached folder that is being walked, or else of the entry's state. */
-static int check_or_excuse_file(void *context, const struct tree_entry *file, struct error *err)
+static int check_file_if_kept(void *context, const struct tree_entry *file, struct error *err)
 {
     struct content_check *content_check = context;
     enum entry_part part = content_check->folder ? content_check->folder->part : PART_STATES;
     return check_file(content_check, file, err) < 0
-               ? excuse(content_check, &file->digest, part, err)
+               ? tolerate_missing(content_check, &file->digest, part, err)
                : 0;
 }
 
 /* Only an attached folder may lack a node, and only because a bundle omitted the node. What is
  * beneath the node is unknown, so the attachment's own digest is noted to stand for all of it. */
-static int excuse_node(void *context, const struct tree_entry *node, struct error *err)
+static int tolerate_missing_node(void *context, const struct tree_entry *node, struct error *err)
 {
     struct content_check *content_check = context;
     const struct entry_content *folder = content_check->folder;
     if (!folder || !is_omitted(content_check, &node->digest, folder->part) ||
-        excuse(content_check, &node->digest, folder->part, err) < 0)
+        tolerate_missing(content_check, &node->digest, folder->part, err) < 0)
         return -1;
     return note_absent(content_check, &folder->digest, err) < 0 ? -1 : 0;
 }
 
-/* A folder that lacks something is not remembered as whole, for an entry that has no excuse. */
-static int check_remains(struct content_check *content_check, const char *name,
-                         const struct digest *root, struct error *err)
+/* Checks a tree in which some content may have been pruned or omitted. A folder that lacks
+ * something is not remembered as whole, because a later entry may have no such excuse. */
+static int check_partial_tree(struct content_check *content_check, const char *name,
+                              const struct digest *root, struct error *err)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
     if (check_tree(content_check, name, root, err) == 0)
@@ -154,13 +157,13 @@ static int check_remains(struct content_check *content_check, const char *name,
     content_check->step->lacks = true;
     struct tree_walk walk = {.store = content_check->source->content,
                              .seen = content_check->step->pruned ? &content_check->remains : &seen,
-                             .visit = check_or_excuse_file,
-                             .missing = excuse_node,
+                             .visit = check_file_if_kept,
+                             .missing = tolerate_missing_node,
                              .context = content_check};
     return tree_walk(&walk, name, root, err);
 }
 
-struct comparison {
+struct change_comparison {
     struct content_check *content_check;
     const struct entry *entry;
     size_t files; /* written so far */
@@ -186,7 +189,7 @@ static bool is_subject(const json_t *subject, const struct change *change)
 
 static int compare_change(void *context, const struct change *change, struct error *err)
 {
-    struct comparison *job = context;
+    struct change_comparison *job = context;
     const struct tree_entry *file = change->entry;
     if (tar_visit_members(change, &job->last, tar_list_member, &job->listing, err) < 0)
         return -1;
@@ -195,7 +198,7 @@ static int compare_change(void *context, const struct change *change, struct err
     const json_t *subject = json_array_get(job->entry->files, job->files++);
     if (subject ? !is_subject(subject, change) : job->entry->files_complete)
         return wrong_subjects(err);
-    if (check_or_excuse_file(job->content_check, file, err) < 0)
+    if (check_file_if_kept(job->content_check, file, err) < 0)
         return error_wrap(err, "/outbox/%s", change->path);
     return 0;
 }
@@ -208,7 +211,7 @@ static int check_artifact(struct content_check *content_check, const struct entr
     if (digest_set_has(&content_check->artifacts, &pair))
         return 0;
     if (tar_list(content_check->source->content, &entry->artifact, &listing, err) < 0)
-        return excuse(content_check, &entry->artifact, PART_STATES, err) < 0
+        return tolerate_missing(content_check, &entry->artifact, PART_STATES, err) < 0
                    ? error_wrap(err, "its artifact")
                    : 0;
     if (!digest_equal(&listing, expected))
@@ -219,7 +222,7 @@ static int check_artifact(struct content_check *content_check, const struct entr
 static int compare(struct content_check *content_check, const struct entry *entry,
                    struct error *err)
 {
-    struct comparison job = {content_check, .entry = entry};
+    struct change_comparison job = {.content_check = content_check, .entry = entry};
     hasher_start(&job.listing);
     int result = diff_states(content_check->source->content, &entry->parent_state, &entry->state,
                              compare_change, &job, err);
@@ -232,7 +235,8 @@ static int compare(struct content_check *content_check, const struct entry *entr
     return check_artifact(content_check, entry, &listing, err);
 }
 
-/* Steps that flip between two large states make the same claims again and again. */
+/* Entries that alternate between two large states make the same claims again and again, so each
+ * distinct claim is checked once. */
 static int compare_once(struct content_check *content_check, const struct entry *entry,
                         struct error *err)
 {
@@ -276,7 +280,7 @@ static int check_attachment(struct content_check *content_check,
 {
     if (content->kind == HOLD_TREE) {
         content_check->folder = content;
-        int result = check_remains(content_check, content->name, &content->digest, err);
+        int result = check_partial_tree(content_check, content->name, &content->digest, err);
         content_check->folder = NULL;
         return result;
     }
@@ -285,7 +289,7 @@ static int check_attachment(struct content_check *content_check,
         return 0;
     return content->part == PART_RECORDS
                ? -1
-               : excuse(content_check, &content->digest, content->part, err);
+               : tolerate_missing(content_check, &content->digest, content->part, err);
 }
 
 static int check_content(void *context, const struct entry_content *content, struct error *err)
@@ -321,23 +325,25 @@ static int check_input_sizes(struct content_check *content_check, const struct e
     return 0;
 }
 
-int content_check_check(struct content_check *content_check, const struct entry *entry,
-                        struct step *step, struct error *err)
+int content_check_entry(struct content_check *content_check, const struct entry *entry,
+                        struct lineage_step *step, struct error *err)
 {
-    const struct step *parent = lineage_find(&content_check->result->lineage, &entry->parent);
+    const struct lineage_step *parent =
+        lineage_find(&content_check->result->lineage, &entry->parent);
     content_check->entry = entry;
     content_check->step = step;
     if (note_pruned(content_check, err) < 0 ||
         entry_visit_references(entry, EVERY_ROLE, check_content, content_check, err) < 0)
         return -1;
-    /* What a pruned entry wrote, and this one still has, was not pruned. */
+    /* A file that a pruned parent wrote must still be present if this entry has it and was not
+     * pruned. */
     if (parent && parent->pruned && !step->pruned &&
-        check_remains(content_check, "/outbox", &entry->state, err) < 0)
+        check_partial_tree(content_check, "/outbox", &entry->state, err) < 0)
         return -1;
     return entry->kind == ENTRY_RUN ? check_input_sizes(content_check, entry, err) : 0;
 }
 
-int content_check_check_whole(struct content_check *content_check, const struct entry *entry,
+int content_check_whole_state(struct content_check *content_check, const struct entry *entry,
                               struct error *err)
 {
     return check_tree(content_check, "/outbox", &entry->state, err);

@@ -1,39 +1,41 @@
-/* Takes content check of a lineage's content: reads each stored byte, and holds each artifact
- * against the change of state that it stands for.
+/* Checks every stored byte of a lineage against its digest, and checks that each artifact matches
+ * its entry's change of state.
  *
- * Entries come oldest first, so only what differs from the parent's state is looked at, and damage
- * is laid at the entry that wrote the file. A file is read once by itself, and once for each
+ * Entries are given oldest first, so only what differs from the parent's state is read, and damage
+ * is blamed on the entry that wrote the file. A file is read once by itself, and once for each
  * distinct artifact that holds it. */
 #pragma once
 
 #include "broker/verify/verify.h"
 
-/* Set the first two, and zero the rest. */
+/* Set `source` and `result`, and zero the rest. */
 struct content_check {
-    const struct source *source;
+    const struct lineage_source *source;
     struct verification *result;
 
-    /* These are apart because a file may hold the very bytes of a tree node, or of a tar. */
+    /* These sets record what has been checked. Objects, folders and artifacts have separate sets,
+     * because a file may hold the same bytes as a tree node or a tar. */
     struct digest_set objects;
-    struct buffer sizes; /* of each of those */
+    struct buffer sizes; /* a uint64_t for each of `objects` */
     struct digest_set folders;
-    struct digest_set artifacts; /* each paired with its listing */
+    struct digest_set artifacts; /* each paired with the digest of its listing */
     struct digest_set changes;
     struct digest_set absent;
-    struct digest_set remains;  /* folders of pruned entries, with no damage in what is left */
-    struct digest_set excerpts; /* each paired with the log that it was found to be of */
+    struct digest_set remains;  /* pruned entries' folders whose remains are undamaged */
+    struct digest_set excerpts; /* each paired with the log that it matches */
 
-    /* The one at hand. */
+    /* The remaining fields describe the entry that is being checked. */
     const struct entry *entry;
-    struct step *step;
+    struct lineage_step *step;
     const struct entry_content *folder; /* set while an attached folder is being checked */
 };
 
 void content_check_free(struct content_check *content_check);
 
-/* Notes in the step what it lacks. */
-int content_check_check(struct content_check *content_check, const struct entry *entry,
-                        struct step *step, struct error *err);
-/* Fails unless every file of the entry's state is there, whatever was pruned or omitted. */
-int content_check_check_whole(struct content_check *content_check, const struct entry *entry,
+/* Checks one entry's content, and notes in `step` whether any was pruned or omitted. */
+int content_check_entry(struct content_check *content_check, const struct entry *entry,
+                        struct lineage_step *step, struct error *err);
+/* Fails unless every file of the entry's state is present, even if the entry was pruned or
+ * imported. */
+int content_check_whole_state(struct content_check *content_check, const struct entry *entry,
                               struct error *err);

@@ -4,7 +4,7 @@
 
 void lineage_free(struct lineage *lineage)
 {
-    BUFFER_EACH (struct step, step, &lineage->steps)
+    BUFFER_EACH (struct lineage_step, step, &lineage->steps)
         free(step->problem);
     digest_set_free(&lineage->known);
     buffer_free(&lineage->steps);
@@ -12,9 +12,9 @@ void lineage_free(struct lineage *lineage)
     buffer_free(&lineage->by_rank);
 }
 
-static struct step *numbered(const struct lineage *lineage, size_t number)
+static struct lineage_step *numbered(const struct lineage *lineage, size_t number)
 {
-    return (struct step *)lineage->steps.data + number;
+    return (struct lineage_step *)lineage->steps.data + number;
 }
 
 static size_t number_in(const struct buffer *numbers, size_t index)
@@ -22,7 +22,7 @@ static size_t number_in(const struct buffer *numbers, size_t index)
     return ((const size_t *)numbers->data)[index];
 }
 
-struct digest_text lineage_name(const struct step *step)
+struct digest_text lineage_name(const struct lineage_step *step)
 {
     struct digest_text name = digest_name(&step->link.digest);
     if (!step->hidden)
@@ -30,25 +30,28 @@ struct digest_text lineage_name(const struct step *step)
     return name;
 }
 
-struct step *lineage_at(const struct lineage *lineage, size_t rank)
+struct lineage_step *lineage_at(const struct lineage *lineage, size_t rank)
 {
     return numbered(lineage, number_in(&lineage->by_rank, rank));
 }
 
-const struct step *lineage_edge(const struct lineage *lineage, const struct step *step, size_t edge)
+const struct lineage_step *lineage_edge(const struct lineage *lineage,
+                                        const struct lineage_step *step, size_t edge)
 {
     return numbered(lineage, number_in(&lineage->edges, step->first_edge + edge));
 }
 
-/* The key has the id in it, so a link with the wrong one is a step of its own, and fails. */
-const struct step *lineage_find(const struct lineage *lineage, const struct entry_link *link)
+/* The key includes the id, so a link with the wrong id becomes a separate step, which then fails to
+ * be read. */
+const struct lineage_step *lineage_find(const struct lineage *lineage,
+                                        const struct entry_link *link)
 {
     struct digest key = entry_link_key(link);
     ssize_t number = digest_set_find(&lineage->known, &key);
     return number < 0 ? NULL : numbered(lineage, (size_t)number);
 }
 
-static int read_linked(const struct source *source, const struct entry_link *link,
+static int read_linked(const struct lineage_source *source, const struct entry_link *link,
                        struct entry *entry, struct error *err)
 {
     if (source->read(source->context, link, entry, err) < 0)
@@ -58,12 +61,12 @@ static int read_linked(const struct source *source, const struct entry_link *lin
     return 0;
 }
 
-int lineage_read(const struct source *source, const struct lineage *lineage,
-                 const struct step *step, struct entry *entry, struct error *err)
+int lineage_read(const struct lineage_source *source, const struct lineage *lineage,
+                 const struct lineage_step *step, struct entry *entry, struct error *err)
 {
     if (read_linked(source, &step->link, entry, err) == 0)
         return 0;
-    const struct step *later = numbered(lineage, step->needed_by);
+    const struct lineage_step *later = numbered(lineage, step->needed_by);
     if (later == step)
         return error_wrap(err, "%s", step->link.id);
     bool parent = later->has_parent && lineage_edge(lineage, later, 0) == step;
@@ -71,15 +74,17 @@ int lineage_read(const struct source *source, const struct lineage *lineage,
                       later->link.id);
 }
 
-/* Returns the step's number. */
-static ssize_t meet(struct lineage *lineage, const struct entry_link *link, size_t needed_by,
-                    struct error *err)
+/* Adds a step unless the lineage already has it, and returns the step's number. */
+static ssize_t add_step(struct lineage *lineage, const struct entry_link *link, size_t needed_by,
+                        struct error *err)
 {
     struct digest key = entry_link_key(link);
     int fresh = digest_set_add(&lineage->known, &key, err);
     if (fresh > 0)
-        buffer_append(&lineage->steps, &(struct step){*link, SIZE_MAX, .needed_by = needed_by},
-                      sizeof(struct step));
+        buffer_append(
+            &lineage->steps,
+            &(struct lineage_step){.link = *link, .rank = SIZE_MAX, .needed_by = needed_by},
+            sizeof(struct lineage_step));
     if (fresh < 0 || buffer_check(&lineage->steps, err) < 0)
         return -1;
     return digest_set_find(&lineage->known, &key);
@@ -90,7 +95,7 @@ static int add_edge(struct lineage *lineage, size_t from, const struct entry_lin
 {
     if (!entry_link_is_set(link))
         return 0;
-    ssize_t to = meet(lineage, link, from, err);
+    ssize_t to = add_step(lineage, link, from, err);
     if (to < 0)
         return -1;
     buffer_append(&lineage->edges, &(size_t){(size_t)to}, sizeof(size_t));
@@ -98,11 +103,11 @@ static int add_edge(struct lineage *lineage, size_t from, const struct entry_lin
     return buffer_check(&lineage->edges, err);
 }
 
-static int explore(const struct source *source, struct lineage *lineage, size_t number,
-                   struct error *err)
+static int read_step(const struct lineage_source *source, struct lineage *lineage, size_t number,
+                     struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    struct step *step = numbered(lineage, number);
+    struct lineage_step *step = numbered(lineage, number);
     if (read_linked(source, &step->link, &entry, err) < 0)
         return err->kind == ERROR_DAMAGED ? 0 : -1;
     step->readable = true;
@@ -121,23 +126,23 @@ static int explore(const struct source *source, struct lineage *lineage, size_t 
     return 0;
 }
 
-struct visit {
+struct lineage_frame {
     size_t number;
     size_t edges_taken;
 };
 
-/* Depth first, ranking a step when all that it came from is ranked. There are no cycles, since a
- * link is a digest of what it links to. */
-int lineage_trace(const struct source *source, const struct entry_link *head,
+/* The search is depth first, and ranks a step once everything that it came from is ranked. There
+ * can be no cycle, because a link holds the digest of its target. */
+int lineage_trace(const struct lineage_source *source, const struct entry_link *head,
                   struct lineage *lineage, struct error *err)
 {
     OWNED_BUFFER stack = {0};
-    if (meet(lineage, head, 0, err) < 0 || explore(source, lineage, 0, err) < 0)
+    if (add_step(lineage, head, 0, err) < 0 || read_step(source, lineage, 0, err) < 0)
         return -1;
-    buffer_append(&stack, &(struct visit){0}, sizeof(struct visit));
+    buffer_append(&stack, &(struct lineage_frame){0}, sizeof(struct lineage_frame));
     while (stack.size > 0 && !stack.failed) {
-        struct visit *visit = (struct visit *)(stack.data + stack.size) - 1;
-        struct step *step = numbered(lineage, visit->number);
+        struct lineage_frame *visit = (struct lineage_frame *)(stack.data + stack.size) - 1;
+        struct lineage_step *step = numbered(lineage, visit->number);
         if (visit->edges_taken == step->edge_count) {
             step->rank = lineage->count++;
             buffer_append(&lineage->by_rank, &visit->number, sizeof visit->number);
@@ -147,9 +152,10 @@ int lineage_trace(const struct source *source, const struct entry_link *head,
         size_t next = number_in(&lineage->edges, step->first_edge + visit->edges_taken++);
         if (numbered(lineage, next)->rank != SIZE_MAX)
             continue;
-        if (explore(source, lineage, next, err) < 0)
+        if (read_step(source, lineage, next, err) < 0)
             return -1;
-        buffer_append(&stack, &(struct visit){.number = next}, sizeof(struct visit));
+        buffer_append(&stack, &(struct lineage_frame){.number = next},
+                      sizeof(struct lineage_frame));
     }
     return buffer_check(&stack, err) < 0 ? -1 : buffer_check(&lineage->by_rank, err);
 }
@@ -171,8 +177,11 @@ static int store_pruned(void *trust, const struct entry *entry, struct error *er
     return trust_is_pruned(trust, entry, err);
 }
 
-struct source lineage_store_source(const struct broker *broker)
+struct lineage_source lineage_store_source(const struct broker *broker)
 {
-    return (struct source){broker->store, read_from_store, store_omits, store_pruned,
-                           .context = broker->trust};
+    return (struct lineage_source){.content = broker->store,
+                                   .read = read_from_store,
+                                   .omits = store_omits,
+                                   .is_pruned = store_pruned,
+                                   .context = broker->trust};
 }

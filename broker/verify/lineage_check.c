@@ -11,7 +11,7 @@
 
 static int check_parent(const struct lineage *lineage, const struct entry *entry, struct error *err)
 {
-    const struct step *parent = lineage_find(lineage, &entry->parent);
+    const struct lineage_step *parent = lineage_find(lineage, &entry->parent);
     struct digest expected = parent ? parent->state : tree_empty();
     if (parent && !parent->readable)
         return error_set(err, ERROR_DAMAGED, "its parent %s cannot be read", entry->parent.id);
@@ -26,10 +26,10 @@ static int check_parent(const struct lineage *lineage, const struct entry *entry
     return 0;
 }
 
-static int check_source(const struct source *source, const struct lineage *lineage,
+static int check_source(const struct lineage_source *source, const struct lineage *lineage,
                         const struct entry_input *input, const json_t *asked, struct error *err)
 {
-    const struct step *from = lineage_find(lineage, &input->from);
+    const struct lineage_step *from = lineage_find(lineage, &input->from);
     bool from_entry = strcmp(value_text(asked, "source"), "entry") == 0;
     if (from_entry != entry_link_is_set(&input->from) ||
         strcmp(value_text(asked, "id"), input->from.id) != 0)
@@ -55,8 +55,9 @@ static int check_source(const struct source *source, const struct lineage *linea
     return 0;
 }
 
-/* An input is named three times: in the request, among the dependencies, and in the inbox. */
-static int check_inputs(const struct source *source, struct verification *result,
+/* An input is named in the request, among the dependencies and in the inbox, and all three must
+ * agree. */
+static int check_inputs(const struct lineage_source *source, struct verification *result,
                         const struct entry *entry, struct error *err)
 {
     json_auto_t *asked = NULL;
@@ -64,7 +65,7 @@ static int check_inputs(const struct source *source, struct verification *result
     if (entry_list(source->content, entry, "inputs", &asked, err) < 0 ||
         tree_load(source->content, &entry->inbox, &inbox, err) < 0)
         return -1;
-    requirements_judge_inputs(&result->requirements, entry, asked);
+    requirements_evaluate_inputs(&result->requirements, entry, asked);
     if (inbox.count != entry->input_count || json_array_size(asked) != entry->input_count)
         return error_set(err, ERROR_DAMAGED, "its inbox is not its list of inputs");
     for (size_t i = 0; i < entry->input_count; i++) {
@@ -106,9 +107,10 @@ static int check_rotation(const struct entry *entry, struct error *err)
     return 0;
 }
 
-static int check_step(struct content_check *content_check, struct step *step, struct error *err)
+static int check_step(struct content_check *content_check, struct lineage_step *step,
+                      struct error *err)
 {
-    const struct source *source = content_check->source;
+    const struct lineage_source *source = content_check->source;
     const struct lineage *lineage = &content_check->result->lineage;
     OWNED_ENTRY entry = {0};
     if (lineage_read(source, lineage, step, &entry, err) < 0)
@@ -118,33 +120,34 @@ static int check_step(struct content_check *content_check, struct step *step, st
     if (verification_add(content_check->result, &entry, err) < 0)
         return -1;
     bool is_head = step->rank == lineage->count - 1;
-    if ((source->check_place && source->check_place(source->context, &entry, err) < 0) ||
+    if ((source->check_place && source->check_place(source->place_context, &entry, err) < 0) ||
         check_parent(lineage, &entry, err) < 0 ||
-        content_check_check(content_check, &entry, step, err) < 0 ||
+        content_check_entry(content_check, &entry, step, err) < 0 ||
         (entry.kind == ENTRY_RUN &&
          (check_command(source->content, content_check->result, &entry, err) < 0 ||
           check_inputs(source, content_check->result, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
-        (is_head && content_check_check_whole(content_check, &entry, err) < 0) ||
+        (is_head && content_check_whole_state(content_check, &entry, err) < 0) ||
         entry_check_understood(&entry, err) < 0)
         return error_wrap(err, "%s", entry.self.id);
     return 0;
 }
 
-static bool builds_on_broken(const struct lineage *lineage, const struct step *step)
+static bool builds_on_broken(const struct lineage *lineage, const struct lineage_step *step)
 {
     for (size_t edge = 0; edge < step->edge_count; edge++) {
-        const struct step *earlier = lineage_edge(lineage, step, edge);
+        const struct lineage_step *earlier = lineage_edge(lineage, step, edge);
         if (earlier->problem || earlier->after_broken)
             return true;
     }
     return false;
 }
 
-/* A fork, a reset or an import does nothing but name a state, so it cannot launder a failure. */
-static void judge_head(struct verification *result)
+/* Evaluates `success` and `complete`. A fork, a reset or an import only names an earlier state, so
+ * success is taken from the run or put that made the state. */
+static void evaluate_head(struct verification *result)
 {
-    const struct step *step = lineage_at(&result->lineage, result->lineage.count - 1);
+    const struct lineage_step *step = lineage_at(&result->lineage, result->lineage.count - 1);
     while (step->has_parent && step->kind != ENTRY_RUN && step->kind != ENTRY_PUT)
         step = lineage_edge(&result->lineage, step, 0);
     if (step->failed)
@@ -163,15 +166,16 @@ static void judge_head(struct verification *result)
             result->omitted_parts == PART(PART_ENV) ? ", or if another caller set them" : "");
 }
 
-int lineage_check_entries(const struct source *source, const struct verify_request *request,
+int lineage_check_entries(const struct lineage_source *source, const struct verify_request *request,
                           struct verification *result, struct error *err)
 {
-    OWNED(content_check_free) struct content_check content_check = {source, .result = result};
+    OWNED(content_check_free)
+    struct content_check content_check = {.source = source, .result = result};
     if (lineage_trace(source, &result->entry.self, &result->lineage, err) < 0)
         return -1;
     bool broken = false;
     for (size_t rank = 0; rank < result->lineage.count; rank++) {
-        struct step *step = lineage_at(&result->lineage, rank);
+        struct lineage_step *step = lineage_at(&result->lineage, rank);
         struct error problem;
         int checked = check_step(&content_check, step, &problem);
         step->after_broken = builds_on_broken(&result->lineage, step);
@@ -185,7 +189,7 @@ int lineage_check_entries(const struct source *source, const struct verify_reque
         if (!(step->problem = strdup(problem.message)))
             return error_memory(err);
     }
-    judge_head(result);
+    evaluate_head(result);
     return broken ? -1 : 0;
 }
 

@@ -1,11 +1,13 @@
-/* The checks that a lineage gets wherever it is kept: its signatures, links and content. */
+/* Checks the signatures, links and content of a lineage. The same checks apply in a store and in a
+ * bundle. */
 #pragma once
 
 #include "broker/verify/verify.h"
 
-/* Starts from `result->entry`, which has been read. */
-int lineage_check_entries(const struct source *source, const struct verify_request *request,
+/* Checks the lineage of `result->entry`, which the caller must already have read. */
+int lineage_check_entries(const struct lineage_source *source, const struct verify_request *request,
                           struct verification *result, struct error *err);
-/* The request's paths and requirements. They come last, since they mean nothing amid damage. */
+/* Checks the request's paths and requirements. Call this last, because they mean nothing in a
+ * damaged lineage. */
 int lineage_check_claims(struct store *content, const struct verify_request *request,
                          const struct verification *result, struct error *err);

@@ -23,7 +23,8 @@ static int check_previous(const struct broker *broker, const struct entry *entry
     return 0;
 }
 
-/* If a head is set back and the broker then goes on from it, every index agrees again. */
+/* If someone sets a head back and the broker then continues from it, all the indexes agree again.
+ * The only trace is that two entries follow the same head. */
 static int check_sole_successor(struct log_check *log_check, const struct entry *entry,
                                 struct error *err)
 {
@@ -38,7 +39,7 @@ static int check_sole_successor(struct log_check *log_check, const struct entry 
     return fresh < 0 ? -1 : 0;
 }
 
-int log_check_check_place(struct log_check *log_check, const struct entry *entry, struct error *err)
+int log_check_entry(struct log_check *log_check, const struct entry *entry, struct error *err)
 {
     struct store *store = log_check->broker->store;
     if (log_check_filing(store, entry, err) < 0)
@@ -54,7 +55,7 @@ int log_check_check_place(struct log_check *log_check, const struct entry *entry
     return digest_set_add(&log_check->placed, &entry->self.digest, err) < 0 ? -1 : 0;
 }
 
-/* One whose key is not trusted here has had its digest checked, and is left at that. */
+/* An entry whose key is not trusted here gets no check beyond that of its digest. */
 static int check_brought(const struct broker *broker, const struct entry_link *link,
                          struct error *err)
 {
@@ -90,14 +91,13 @@ static int check_released(void *store, const struct digest *entry, struct error 
     return found;
 }
 
-int log_check_check_record(struct log_check *log_check, const struct entry *entry,
-                           struct error *err)
+int log_check_own_entry(struct log_check *log_check, const struct entry *entry, struct error *err)
 {
     const struct broker *broker = log_check->broker;
-    /* It may have been added since the tree was read. */
+    /* The entry may have been added since the tree was loaded. */
     if ((log_check->log_is_sound && entry->log_index >= log_check->log_tree.tree.size &&
          log_tree_load(broker, &log_check->log_tree, err) < 0) ||
-        log_check_check_place(log_check, entry, err) < 0)
+        log_check_entry(log_check, entry, err) < 0)
         return -1;
     if (!log_check->everything)
         return 0;

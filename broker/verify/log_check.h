@@ -1,25 +1,31 @@
-/* Holds entries against the store's log, and against the indexes over it. */
+/* Checks entries against the store's log and against the database's indexes of that log. */
 #pragma once
 
 #include "broker/core/log_tree.h"
 
-/* Set `broker` and what is asked about, load the log tree, and zero the rest. */
+/* Set `broker`, and `channel` or `everything` to have channel heads checked. Load `log_tree`, and
+ * zero the rest. */
 struct log_check {
     const struct broker *broker;
     char channel[CHANNEL_MAX + 1]; /* or empty */
     bool everything;
     struct log_tree log_tree;
-    bool log_is_sound; /* if not, that is said after the lineage has had its turn */
+    /* If the log could not be loaded, that failure is reported after the lineage has been
+     * checked. */
+    bool log_is_sound;
+    /* This set holds the entries whose place has been checked. */
     struct digest_set placed;
-    struct digest_set succeeded; /* each channel, paired with each head that it moved on from */
+    /* This set pairs each channel with each head from which it has advanced. */
+    struct digest_set succeeded;
 };
 
 #define OWNED_LOG_CHECK OWNED(log_check_free) struct log_check
 
 void log_check_free(struct log_check *log_check);
 
-int log_check_check_place(struct log_check *log_check, const struct entry *entry,
-                          struct error *err);
-/* For an entry of the log. If everything is asked about, this checks what it lists too. */
-int log_check_check_record(struct log_check *log_check, const struct entry *entry,
-                           struct error *err);
+/* Checks that the entry is indexed as it should be, and that it is at its signed place in the
+ * log. */
+int log_check_entry(struct log_check *log_check, const struct entry *entry, struct error *err);
+/* Checks the place of an entry of the store's own log. If `everything` is set, this also checks the
+ * entries that an import or a prune lists. */
+int log_check_own_entry(struct log_check *log_check, const struct entry *entry, struct error *err);

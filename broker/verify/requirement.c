@@ -70,7 +70,7 @@ void requirements_break(struct requirements *all, unsigned which, const char *fo
             memcpy(all->breach[i], reason, sizeof reason);
 }
 
-static void judge_grant(struct requirements *all, const struct entry *entry, const json_t *grant)
+static void evaluate_grant(struct requirements *all, const struct entry *entry, const json_t *grant)
 {
     const char *kind = value_text(grant, "kind");
     for (size_t i = 0; i < COUNT_OF(grant_kinds); i++) {
@@ -84,16 +84,16 @@ static void judge_grant(struct requirements *all, const struct entry *entry, con
                        entry->self.id);
 }
 
-void requirements_judge(struct requirements *all, const struct entry *entry)
+void requirements_evaluate(struct requirements *all, const struct entry *entry)
 {
     const char *id = entry->self.id;
     const json_t *grants = json_object_get(entry->request, "grants");
     if (entry->kind == ENTRY_UNKNOWN)
         requirements_break(all, EVERY_REQUIREMENT, "%s is of an unknown kind; upgrade Outseal", id);
     if (!json_is_array(grants))
-        judge_grant(all, entry, NULL);
+        evaluate_grant(all, entry, NULL);
     for (size_t i = 0; i < json_array_size(grants); i++)
-        judge_grant(all, entry, json_array_get(grants, i));
+        evaluate_grant(all, entry, json_array_get(grants, i));
     if (entry->kind != ENTRY_RUN)
         return;
     if (!status_is_success(&entry->outcome))
@@ -104,13 +104,15 @@ void requirements_judge(struct requirements *all, const struct entry *entry)
                            "%s ran on the host image, which is not pinned", id);
 }
 
-void requirements_judge_inputs(struct requirements *all, const struct entry *entry,
-                               const json_t *inputs)
+void requirements_evaluate_inputs(struct requirements *all, const struct entry *entry,
+                                  const json_t *inputs)
 {
     bool known = true;
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         const char *source = value_text(json_array_get(inputs, i), "source");
-        if (strcmp(source, "url") == 0) /* a replay has it from the store, with no grant */
+        /* A replay takes a URL input from the store, so it has no grant that would show the
+         * download. */
+        if (strcmp(source, "url") == 0)
             requirements_break(all, NEEDS_NO_NETWORK, "%s had an input from a URL", entry->self.id);
         else
             known &= strcmp(source, "host") == 0 || strcmp(source, "caller") == 0 ||

@@ -1,5 +1,7 @@
-/* What `--require` can ask of a lineage. All are judged every time, and each keeps the first reason
- * why it does not hold. Whatever this version does not understand breaks them all. */
+/* Evaluates the requirements that `--require` can ask of a lineage, such as `no-network`.
+ *
+ * Every requirement is evaluated every time, and each keeps the first reason why it does not hold.
+ * Anything that this version of Outseal does not understand breaks all of them. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"
@@ -14,24 +16,28 @@ enum requirement {
     REQUIREMENT_COUNT,
 };
 
-/* Sets of requirements are masks. */
+/* A set of requirements is a bit mask. */
 #define REQUIREMENT(name) (1U << (name))
 #define EVERY_REQUIREMENT (REQUIREMENT(REQUIREMENT_COUNT) - 1)
 
-/* Zeroed, they all hold. */
+/* Holds the reason why each requirement is broken. An empty reason means that the requirement
+ * holds. */
 struct requirements {
     char breach[REQUIREMENT_COUNT][160];
 };
 
 const char *requirement_name(enum requirement which);
-/* `lists` is a list of strings, each of names with commas between. */
+/* Adds requirements to the mask `wanted`. `lists` is a list of strings, each of which holds names
+ * separated by commas. */
 int requirements_parse(const struct buffer *lists, unsigned *wanted, struct error *err);
 
 void requirements_break(struct requirements *all, unsigned which, const char *format, ...)
     PRINTF_LIKE(3, 4);
-/* Judges what one entry of the lineage can break: all but `success` and `complete`. */
-void requirements_judge(struct requirements *all, const struct entry *entry);
-/* `inputs` is the array that a run asked for. */
-void requirements_judge_inputs(struct requirements *all, const struct entry *entry,
-                               const json_t *inputs);
+/* Evaluates one entry of a lineage. `success` and `complete` depend on the whole lineage, and are
+ * left to the caller. */
+void requirements_evaluate(struct requirements *all, const struct entry *entry);
+/* Evaluates the sources of a run's inputs. `inputs` is the list in the run's request. */
+void requirements_evaluate_inputs(struct requirements *all, const struct entry *entry,
+                                  const json_t *inputs);
+/* Fails with ERROR_DAMAGED if any of the `wanted` requirements is broken. */
 int requirements_check(const struct requirements *all, unsigned wanted, struct error *err);

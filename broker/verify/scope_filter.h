@@ -1,9 +1,10 @@
-/* A lineage is checked whole, whoever asks. Afterwards, all that the result says of ancestors that
- * the caller may not see is cut down to their digests. */
+/* Removes from a verification's result what it says about ancestors outside the caller's scope. A
+ * lineage is always checked in full, but the caller learns only the digests of those ancestors. */
 #pragma once
 
 #include "broker/verify/verify.h"
 
-/* `failure` is the audit's, or NULL if it passed. */
+/* `failure` is the verification's error, whose message is filtered too, or NULL if the verification
+ * passed. */
 int scope_filter_ancestors(const struct broker *broker, struct verification *result,
                            struct error *failure, struct error *err);

@@ -1,4 +1,5 @@
-/* Collects what a check learns about each entry of a lineage, beyond whether it holds. */
+/* Collects what verification learns about the entries of a lineage, such as which runs failed or
+ * had grants. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
@@ -52,7 +53,7 @@ int verification_add(struct verification *verification, const struct entry *entr
     if (!buffer_has_item(&verification->signers, entry->signer.text))
         buffer_append_item(&verification->signers, entry->signer.text);
     verification->imported += entry->imported;
-    requirements_judge(&verification->requirements, entry);
+    requirements_evaluate(&verification->requirements, entry);
     return buffer_check(&verification->signers, err);
 }
 
@@ -74,7 +75,7 @@ static const char *begin_sentence(const struct buffer *ids, const char *predicat
 void verification_list_caveats(const struct verification *verification, struct buffer *sentences)
 {
     const char *failed = begin_sentence(&verification->failed, "failed", sentences);
-    BUFFER_EACH (const struct step, step, &verification->lineage.steps)
+    BUFFER_EACH (const struct lineage_step, step, &verification->lineage.steps)
         if (failed && strcmp(lineage_name(step).text, failed) == 0)
             buffer_printf(sentences, " (%s)", step->verdict.text);
     if (failed)

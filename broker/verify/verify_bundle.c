@@ -1,3 +1,4 @@
+/* Verifies a bundle file, which needs no store. */
 #include "broker/verify/lineage_check.h"
 
 static int read_entry(void *bundle, const struct entry_link *link, struct entry *entry,
@@ -6,7 +7,8 @@ static int read_entry(void *bundle, const struct entry_link *link, struct entry 
     return bundle_read(bundle, link, entry, err);
 }
 
-/* The manifest has signed what the bundle holds, and so what it does not. */
+/* A bundle may omit any optional part. Its manifest signs the list of members, and so also vouches
+ * for what is absent. */
 static bool omits(void *bundle, const struct entry *entry, const struct digest *content,
                   enum entry_part part)
 {
@@ -38,7 +40,11 @@ int verify_bundle(const struct broker *broker, const char *path, const struct ke
     if (bundle_open(bundle, path, trusted, distrusted, err) < 0)
         return -1;
     store_watch(bundle->content, broker->progress.tick, broker->progress.context);
-    struct source source = {bundle->content, read_entry, omits, is_pruned, .context = bundle};
+    struct lineage_source source = {.content = bundle->content,
+                                    .read = read_entry,
+                                    .omits = omits,
+                                    .is_pruned = is_pruned,
+                                    .context = bundle};
     if (bundle_read(bundle, &bundle->head, &result->entry, err) < 0)
         return error_wrap(err, "%s", bundle->head.id);
     if ((request->checkpoint &&

@@ -1,4 +1,5 @@
-/* What a check was asked and what it found, as every front tells it. */
+/* Describes the result of a verification as the JSON that the command line, HTTP and MCP all
+ * give. */
 #pragma once
 
 #include "broker/verify/verify.h"
@@ -6,8 +7,9 @@
 struct findings {
     struct verify_request request;
     struct verification result;
-    struct buffer known; /* if no key was given, a `struct known_key` for each of the store's */
-    json_t *subjects;    /* for a receipt only */
+    /* If no key was given, this holds a `struct known_key` for each key that the store knows. */
+    struct buffer known;
+    json_t *subjects; /* set only when a receipt was verified alone */
 };
 
 #define OWNED_FINDINGS OWNED(findings_free) struct findings
@@ -15,7 +17,7 @@ struct findings {
 void findings_free(struct findings *findings);
 json_t *findings_describe(const struct broker *broker, const struct findings *findings);
 json_t *findings_describe_failure(const struct error *failure);
-/* Checks REF against the store's own keys, and gives one of those two. `required` is as
- * requirements_parse takes it. */
+/* Verifies REF against the store's own keys, and describes either the findings or the failure in
+ * `verdict`. `required` has the form that requirements_parse takes. */
 int findings_check(const struct broker *broker, const char *ref, const struct buffer *required,
                    json_t **verdict, struct error *err);

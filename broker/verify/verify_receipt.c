@@ -1,3 +1,5 @@
+/* Verifies a receipt by itself, and matches files on disk against the subjects that the receipt
+ * signs. */
 #include <libgen.h>
 #include <string.h>
 
@@ -5,15 +7,15 @@
 #include "artifacts/receipt/statement.h"
 #include "broker/verify/verify.h"
 
-/* What the receipt cannot show does not hold. */
-static void judge_alone(struct requirements *all, const struct entry *entry)
+/* A requirement counts as unmet if the receipt alone cannot show that it holds. */
+static void evaluate_alone(struct requirements *all, const struct entry *entry)
 {
     const json_t *inputs = json_object_get(entry->request, "inputs");
     bool stored_apart = entry->kind == ENTRY_RUN && !json_is_array(inputs);
     bool has_past = entry_link_is_set(&entry->parent) || stored_apart;
     for (size_t i = 0; i < entry->input_count; i++)
         has_past |= entry_link_is_set(&entry->inputs[i].from);
-    requirements_judge_inputs(all, entry, inputs);
+    requirements_evaluate_inputs(all, entry, inputs);
     if (entry->kind == ENTRY_RUN && !status_is_success(&entry->outcome))
         requirements_break(all, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s", entry->self.id,
                            status_verdict(entry).text);
@@ -34,7 +36,7 @@ int verify_receipt(const struct keyring *trusted, const char *path, unsigned req
         return error_wrap(err, "%s", path);
     if (verification_add(result, &result->entry, err) < 0)
         return -1;
-    judge_alone(&result->requirements, &result->entry);
+    evaluate_alone(&result->requirements, &result->entry);
     return requirements_check(&result->requirements, required, err);
 }
 
@@ -63,7 +65,7 @@ unsigned verify_common_names(const char *a, const char *b)
     return names;
 }
 
-/* The search for the subjects whose paths end most like a file's. */
+/* Holds the search for the subjects whose paths end most like a file's path. */
 struct name_search {
     const char *typed;
     struct buffer absolute; /* the same path, with its folder resolved */
@@ -127,7 +129,7 @@ int verify_name_conflict(const struct entry *entry, const char *path, const stru
     return buffer_check(subject, err) < 0 ? -1 : 1;
 }
 
-struct search {
+struct digest_search {
     struct digest wanted;
     subject_visitor *visit;
     void *context;
@@ -137,7 +139,7 @@ struct search {
 static int visit_if_wanted(void *context, const char *name, const struct digest *digest,
                            struct error *err)
 {
-    struct search *search = context;
+    struct digest_search *search = context;
     if (!digest_equal(digest, &search->wanted))
         return 0;
     search->found = true;
@@ -147,7 +149,7 @@ static int visit_if_wanted(void *context, const char *name, const struct digest 
 int verify_file(const struct entry *entry, const char *path, subject_visitor *visit, void *context,
                 struct error *err)
 {
-    struct search search = {.visit = visit, .context = context};
+    struct digest_search search = {.visit = visit, .context = context};
     if (digest_of_path(path, &search.wanted, err) < 0 ||
         verify_subjects(entry, visit_if_wanted, &search, err) < 0)
         return -1;

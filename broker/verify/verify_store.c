@@ -1,9 +1,11 @@
-/* A lineage in its store, and the log around it. How much of the log is read depends on what is
- * asked, so that damage elsewhere does not stand in the way of an id:
+/* Verifies a lineage in its store, together with the log around it. How much of the log is read
+ * depends on the request, so that damage elsewhere does not stop one entry from verifying.
  *
- *   an id          every leaf, which shows an entry that was removed, replaced or moved
- *   a channel      each receipt is hashed too, and the channel's are opened, to find its true head
- *   a checkpoint   every receipt is opened, and held against every index; so are the intents */
+ *  - For an id, every leaf is read, which reveals an entry that was removed, replaced or moved.
+ *  - For a channel, every receipt is also hashed, and the channel's receipts are opened to find its
+ *    true head.
+ *  - With a checkpoint, every receipt is opened and checked against every index, and the intents
+ *    are checked too. */
 #include <stdio.h>
 #include <string.h>
 
@@ -17,26 +19,9 @@
 #include "broker/verify/log_check.h"
 #include "broker/verify/scope_filter.h"
 
-static int read_entry(void *context, const struct entry_link *link, struct entry *entry,
-                      struct error *err)
-{
-    return broker_read(((struct log_check *)context)->broker, &link->digest, entry, err);
-}
-
-static bool omits(void *context, const struct entry *entry, const struct digest *content,
-                  enum entry_part part)
-{
-    return trust_omits(((struct log_check *)context)->broker->trust, entry, content);
-}
-
-static int is_pruned(void *context, const struct entry *entry, struct error *err)
-{
-    return trust_is_pruned(((struct log_check *)context)->broker->trust, entry, err);
-}
-
 static int check_place(void *log_check, const struct entry *entry, struct error *err)
 {
-    return log_check_check_place(log_check, entry, err);
+    return log_check_entry(log_check, entry, err);
 }
 
 static int check_record(struct log_check *log_check, const struct digest *digest, struct error *err)
@@ -44,8 +29,8 @@ static int check_record(struct log_check *log_check, const struct digest *digest
     OWNED_ENTRY entry = {0};
     if (trust_read_record(log_check->broker->trust, digest, &entry, NULL, err) < 0)
         return -1;
-    return log_check_check_record(log_check, &entry, err) < 0 ? error_wrap(err, "%s", entry.self.id)
-                                                              : 0;
+    return log_check_own_entry(log_check, &entry, err) < 0 ? error_wrap(err, "%s", entry.self.id)
+                                                           : 0;
 }
 
 static int check_records(struct log_check *log_check, struct error *err)
@@ -85,14 +70,16 @@ static int check_log(struct log_check *log_check, const struct verify_request *r
     return log_check->everything || log_check->channel[0] ? check_records(log_check, err) : 0;
 }
 
-static int audit(struct log_check *log_check, const struct verify_request *request,
-                 struct verification *result, struct error *err)
+static int check_lineage(struct log_check *log_check, const struct verify_request *request,
+                         struct verification *result, struct error *err)
 {
     const struct broker *broker = log_check->broker;
-    struct source source = {broker->store, read_entry, omits, is_pruned, check_place, log_check};
+    struct lineage_source source = lineage_store_source(broker);
+    source.check_place = check_place;
+    source.place_context = log_check;
     bool holds = missing_content_check_files(broker, &result->entry, NULL, err) == 0 &&
                  lineage_check_entries(&source, request, result, err) == 0;
-    /* Here, a state that is not whole is a check that fails. */
+    /* For verification, a state that was pruned or omitted counts as a failed check. */
     if (!holds && err->kind == ERROR_NOT_FOUND) {
         err->kind = ERROR_DAMAGED;
         err->code = ENODATA;
@@ -103,17 +90,18 @@ static int audit(struct log_check *log_check, const struct verify_request *reque
 int verify_ref(const struct broker *broker, const char *ref, const struct verify_request *request,
                struct verification *result, struct error *err)
 {
-    OWNED_LOG_CHECK log_check = {broker, .everything = request->checkpoint};
+    OWNED_LOG_CHECK log_check = {.broker = broker, .everything = request->checkpoint};
     if (strncmp(ref, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) != 0)
         snprintf(log_check.channel, sizeof log_check.channel, "%.*s", (int)strcspn(ref, "~"), ref);
     broker_phase(broker, "verifying");
 
-    /* A REF that is not there may have been taken away, which the log would then show. */
+    /* A REF that is not found may have been removed by tampering, which a check of the log would
+     * show. */
     struct error absence;
     bool found = ref_resolve(broker, ref, &result->entry, &absence) == 0;
     if (found || (absence.kind == ERROR_NOT_FOUND && !caller_prefix(broker))) {
         log_check.log_is_sound = log_tree_load(broker, &log_check.log_tree, err) == 0;
-        if ((found && audit(&log_check, request, result, err) < 0) ||
+        if ((found && check_lineage(&log_check, request, result, err) < 0) ||
             check_log(&log_check, request, result, err) < 0)
             return -1;
     }

@@ -94,7 +94,7 @@ static json_t *describe_network(const struct entry *entry)
     return out;
 }
 
-static json_t *describe_pin(const struct image *image)
+static json_t *describe_pinned_image(const struct image *image)
 {
     return json_pack("{ss sb so so so ss}", "name", image->name, "pinned", true, "digest",
                      digest_string(&image->digest), "id", digest_string(&image->id), "tree",
@@ -104,7 +104,7 @@ static json_t *describe_pin(const struct image *image)
 
 json_t *describe_stored_image(const struct image *image)
 {
-    json_t *out = describe_pin(image);
+    json_t *out = describe_pinned_image(image);
     value_set(&out, "age_seconds", number(image_age_ms(image) / 1000));
     value_set(&out, "size", number(image->size));
     value_set(&out, "source", json_string(image->pulled ? "registry" : "file"));
@@ -116,7 +116,7 @@ static json_t *describe_image(const struct entry *entry)
 {
     struct image image = {0};
     if (image_from_resource(entry->image, &image))
-        return describe_pin(&image);
+        return describe_pinned_image(&image);
     return json_pack("{ss sb}", "name", entry->image ? "" : IMAGE_HOST, "pinned",
                      entry->image != NULL);
 }
@@ -157,7 +157,8 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
     value_set(&out, "previous", value_or_null(entry->previous.id));
     value_set(&out, "parent", describe_link(broker, &entry->parent));
     value_set(&out, "advanced", json_boolean(entry->advanced));
-    /* An entry that ran nothing reads as a success, so that a client needs one test for all. */
+    /* An entry that ran nothing is shown as a success, so that a client can use the same test for
+     * every kind. */
     bool unknown = entry->kind == ENTRY_UNKNOWN;
     value_set(&out, "status",
               json_string(entry->kind == ENTRY_RUN ? outcome->status

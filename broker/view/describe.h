@@ -1,6 +1,8 @@
-/* The JSON that callers see. Every front gives the same objects, and their fields are a promise.
- * Inline text and lists are bounded and are valid UTF-8; the exact bytes stay in the store.
- * Functions without a `struct error` return NULL when memory runs out. */
+/* Describes entries, files and channels as the JSON that callers see. The command line, HTTP and
+ * MCP give the same objects, whose fields are a stable interface.
+ *
+ * Inline text and lists are bounded and are valid UTF-8, and the exact bytes stay in the store. A
+ * function that takes no `struct error` returns NULL when memory runs out. */
 #pragma once
 
 #include "artifacts/image/image.h"
@@ -11,15 +13,16 @@ enum {
     DESCRIBE_MAX_ITEMS = 1000,
 };
 
-/* A run that has no entry yet, with the same fields, most of them null. `argv` is optional. */
+/* Describes a run that has no entry yet. The object has an entry's fields, most of them null.
+ * `argv` may be NULL. */
 json_t *describe_pending(const char *id, bool running, const char *channel, const char *caller,
                          const struct buffer *argv);
-/* What the receipt alone can tell. */
+/* Describes what the receipt alone tells, without reading stored content. */
 json_t *describe_outcome(const struct broker *broker, const struct entry *entry);
-/* That and the command: a row of a listing. */
+/* Describes the outcome and the command, as one row of a listing. */
 int describe_summary(const struct broker *broker, const struct entry *entry, json_t **out,
                      struct error *err);
-/* The summary, and the output, changes and skipped files. */
+/* Describes everything: the summary, the output, the changes and the skipped files. */
 int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,
                    struct error *err);
 
@@ -28,20 +31,23 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
                     struct error *err);
 /* Appends a summary's command as a shell would take it, cut if it is longer than `most` bytes. */
 void describe_command(const json_t *summary, size_t most, struct buffer *to);
-/* The same for the variables that describe_inputs has added, less Outseal's own. */
+/* Appends in the same way the variables that describe_inputs has added, except for those that
+ * Outseal sets. */
 void describe_variables(const json_t *description, size_t most, struct buffer *to);
-/* Where an input that describe_inputs has added is from, if it is not from an entry. */
+/* Names the origin of an input that describe_inputs has added, if the input is not from an
+ * entry. */
 const char *describe_outside_source(const json_t *input);
 
-/* The state that an entry's changes are told from. That is its parent's, unless the caller may not
- * see the parent: then it is its own, and none are told. */
+/* Returns the state against which an entry's changes are listed. That is the parent's state, unless
+ * the caller may not see the parent. Then it is the entry's own state, so that no changes are
+ * listed. */
 const struct digest *describe_base(const struct broker *broker, const struct entry *entry);
-/* How many changes of each kind the entry made. */
+/* Counts the entry's changes of each kind. */
 int describe_counts(const struct broker *broker, const struct entry *entry,
                     uint64_t counts[CHANGE_KINDS], struct error *err);
 
 json_t *describe_channel(const struct entry *head);
-/* A summary, with each connection of its network log. */
+/* Describes the summary, and each connection in the entry's network log. */
 int describe_granted(const struct broker *broker, const struct entry *entry, json_t **out,
                      struct error *err);
 json_t *describe_change(const struct change *change);

@@ -1,4 +1,4 @@
-/* The parts of a description that are for people. */
+/* Turns parts of an entry's description into text for people to read. */
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"

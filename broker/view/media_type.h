@@ -1,9 +1,12 @@
-/* What kind of thing a file is. */
+/* Works out a file's media type from its name or its first bytes. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* Pictures of the kinds that can hold no script. The type is told by content, and may be NULL. */
+/* Tells whether the name ends like that of a PNG, JPEG, GIF or WebP picture. These formats cannot
+ * hold a script. */
 bool media_is_named_as_image(const char *name);
+/* Returns the media type of a picture in one of those formats, judged by its content, or NULL. */
 const char *media_image_type(const struct buffer *image);
-const char *media_guess_type(const char *name); /* or NULL */
+/* Returns the media type that the name's ending suggests, or NULL. */
+const char *media_guess_type(const char *name);

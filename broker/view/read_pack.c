@@ -1,5 +1,5 @@
-/* The read is made here first, and what it opens is noted. So an excerpt holds nothing that the
- * caller could not have read anyway. */
+/* The server makes the read itself first, as the caller, and records which objects it opens. The
+ * pack therefore holds nothing that the caller could not have read anyway. */
 #include "broker/view/read_pack.h"
 
 #include <string.h>
@@ -28,16 +28,16 @@ static int note_file(void *digests, const struct tree_entry *entry, struct error
     return 0;
 }
 
-static int pass_over(void *context, const struct change *change, struct error *err)
+static int ignore_change(void *context, const struct change *change, struct error *err)
 {
     return 0;
 }
 
-static int rehearse(const struct broker *broker, enum read_pack_part part, const char *where,
-                    const char *since, struct buffer *digests, struct error *err)
+static int record_read(const struct broker *broker, enum read_pack_part part, const char *where,
+                       const char *since, struct buffer *digests, struct error *err)
 {
     if (part == READ_PACK_CHANGES)
-        return retrieve_changes(broker, since, where, pass_over, NULL, err);
+        return retrieve_changes(broker, since, where, ignore_change, NULL, err);
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, where, &found, err) < 0)
         return -1;
@@ -45,7 +45,8 @@ static int rehearse(const struct broker *broker, enum read_pack_part part, const
     json_auto_t *unused = NULL;
     if (part == READ_PACK_SUMMARY)
         return describe_granted(broker, &found.entry, &unused, err);
-    if (part == READ_PACK_ENTRY) /* its list of changes is bounded, and its count of them is not */
+    /* describe_entry stops after a bounded list of changes, but describe_counts reads them all. */
+    if (part == READ_PACK_ENTRY)
         return describe_entry(broker, &found.entry, &unused, err) < 0
                    ? -1
                    : describe_counts(broker, &found.entry, (uint64_t[CHANGE_KINDS]){0}, err);
@@ -88,14 +89,15 @@ int read_pack_write(const struct broker *broker, enum read_pack_part part, const
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER ref = {0};
     buffer_printf(&ref, "%.*s", (int)strcspn(where, ":"), where);
-    /* Asked before the tap, which must not catch a prune's list of others' entries. */
+    /* This is asked before recording starts, because it reads a prune's list, which names other
+     * callers' entries. */
     int pruned = buffer_check(&ref, err) < 0 || ref_resolve(broker, ref.data, &entry, err) < 0
                      ? -1
                      : missing_content_is_pruned(broker, &entry, err);
     if (pruned < 0)
         return -1;
     store_tap(broker->store, &digests);
-    int result = rehearse(broker, part, where, since, &digests, err);
+    int result = record_read(broker, part, where, since, &digests, err);
     store_tap(broker->store, NULL);
 
     OWNED(pack_writer_free) struct pack_writer writer = {0};

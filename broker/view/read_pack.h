@@ -1,11 +1,13 @@
-/* The stored objects that one read needs, as a tar. With the entry's receipt, a client can then
- * make that read itself, and check every byte as the broker would. */
+/* Packs the stored objects that one read needs into a tar for a remote client. With that tar and
+ * the entry's receipt, the client can make the read itself, and check every byte as the broker
+ * would. */
 #pragma once
 
 #include "broker/core/broker.h"
 
+/* Each part holds what the functions beside it read. */
 enum read_pack_part {
-    READ_PACK_ENTRY,   /* what describe_entry and describe_counts read */
+    READ_PACK_ENTRY,   /* describe_entry and describe_counts */
     READ_PACK_SUMMARY, /* describe_granted */
     READ_PACK_LISTING, /* retrieve_listing */
     READ_PACK_FILE,    /* retrieve_bytes */
@@ -17,6 +19,6 @@ enum read_pack_part {
 extern const char *const read_pack_part_names[READ_PACK_PARTS];
 int read_pack_find_part(const char *name, enum read_pack_part *part, struct error *err);
 
-/* `where` is REF[:PATH]. Changes are those `since` another REF. */
+/* `where` is REF[:PATH]. For READ_PACK_CHANGES, `since` is the REF to compare with. */
 int read_pack_write(const struct broker *broker, enum read_pack_part part, const char *where,
                     const char *since, const struct sink *to, struct error *err);

@@ -63,7 +63,7 @@ int retrieve_find_file(const struct broker *broker, const char *where, struct lo
 int retrieve_bytes(const struct broker *broker, const char *where, const struct sink *to,
                    struct error *err)
 {
-    /* A digest says nothing of whose the content is, so only the store's owner may ask by one. */
+    /* A digest does not say whose content it is, so only the store's owner may read by digest. */
     if (!broker->caller && strncmp(where, "sha256:", strlen("sha256:")) == 0)
         return retrieve_by_digest(broker->store, where + strlen("sha256:"), to, err);
 
@@ -104,7 +104,9 @@ int retrieve_files(const struct broker *broker, const char *where, const char *f
 
     broker_phase(broker, "writing");
     const struct tree_entry *entry = &found.item.entry;
-    struct checkout checkout = {broker->store, CHECKOUT_SAME_OWNER, .unsafe = unsafe,
+    struct checkout checkout = {.store = broker->store,
+                                .owner = CHECKOUT_SAME_OWNER,
+                                .unsafe = unsafe,
                                 .never_forks = true};
     int result = entry->type == NODE_FOLDER ? checkout_tree(&checkout, &entry->digest, dir, err)
                                             : checkout_entry(&checkout, entry, dir, err);

@@ -37,7 +37,7 @@ static bool repeats(const char *at, const char *end, size_t period)
     return true;
 }
 
-/* Returns how many bytes it took. */
+/* Returns the number of input bytes that were replaced. */
 static size_t replace(const struct forge *forge, const char *at, const char *end, struct buffer *to)
 {
     const struct forged *part = part_named(forge, (uint8_t)*at);
@@ -76,8 +76,9 @@ struct forged *forge_next(struct forge *forge, struct cursor *input)
         plain = at += taken;
     }
     size_t size = (size_t)(end - input->at) + (found ? strlen(FORGE_BREAK) : 0);
-    *input = (struct cursor){input->at + size, .left = input->left - size};
-    forge->parts[forge->count] = (struct forged){letter, body, digest_of(body.data, body.size)};
+    *input = (struct cursor){.at = input->at + size, .left = input->left - size};
+    forge->parts[forge->count] =
+        (struct forged){.letter = letter, .body = body, .digest = digest_of(body.data, body.size)};
     return &forge->parts[forge->count++];
 }
 

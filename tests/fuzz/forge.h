@@ -1,7 +1,9 @@
-/* Makes digests hold over bytes that the fuzzer chose, so that what lies behind them is reached.
+/* Builds inputs with valid digests from bytes that the fuzzer chose, so that the fuzzer reaches the
+ * code behind the digest checks.
  *
- * An input is a series of parts, each a letter and a body, with FORGE_BREAK after it. A body names
- * an earlier part by a stand-in, which is replaced before the body is hashed in its turn. */
+ * An input is a series of parts, each a letter and a body, followed by FORGE_BREAK. A body refers
+ * to an earlier part by a stand-in, which is replaced with that part's digest before the body is
+ * hashed. */
 #pragma once
 
 #include "artifacts/crypto/digest.h"
@@ -10,11 +12,11 @@
 
 enum {
     FORGE_PARTS = 32,
-    FORGE_SPARE = FORGE_PARTS, /* one more, whose digest the target may set */
+    FORGE_SPARE = FORGE_PARTS, /* an extra part, whose digest the target may set */
     FORGE_BLOCK = 512,
 };
 
-/* Zeroed is empty. */
+/* A zeroed forge is empty. */
 struct forge {
     struct forged {
         char letter;
@@ -29,10 +31,11 @@ struct forge {
 void forge_free(struct forge *forge);
 struct forged *forge_next(struct forge *forge, struct cursor *input); /* NULL after the last */
 
-/* Stands for that part's digest, as bytes or in hex. `$` and its first byte stand for the size. */
+/* Returns the stand-in for a part's digest, which a body may hold as bytes or in hex. `$` followed
+ * by the stand-in's first byte stands for the part's size. */
 struct digest forge_stand_in(size_t part);
 
-/* For writing seeds. Zeroed is empty. */
+/* Collects the parts of a seed. A zeroed seed is empty. */
 struct forge_seed {
     struct buffer bytes;
     size_t count;
@@ -40,9 +43,11 @@ struct forge_seed {
 
 /* Returns the new part's stand-in. */
 struct digest forge_add(struct forge_seed *seed, char letter, const void *body, size_t size);
-void forge_save(struct forge_seed *seed); /* and empties it */
+/* Saves the seed, and empties it. */
+void forge_save(struct forge_seed *seed);
 
-/* A tar's header, which is one block; and that with a body and its padding. */
+/* forge_header appends a tar header of one block. forge_member also appends a body and its
+ * padding. */
 void forge_header(struct buffer *tar, char type, const char *name, const char *link, size_t size);
 void forge_member(struct buffer *tar, char type, const char *name, const char *link,
                   const struct buffer *body);

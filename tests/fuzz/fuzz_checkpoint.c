@@ -1,5 +1,5 @@
-/* Signed notes, checkpoints, proofs and PEM keys. The input's first byte says which it is tried as.
- * A text is signed here, so that what lies behind the signature is reached. */
+/* Fuzzes signed notes, checkpoints, proofs and PEM keys. The input's first byte chooses among them.
+ * A text is signed here, so that the fuzzer reaches the code behind the signature check. */
 #include <fcntl.h>
 
 #include "artifacts/crypto/signed_note.h"
@@ -50,7 +50,7 @@ void fuzz_prepare(void)
         struct digest leaf = leaf_at(i);
         CHECK_OK(merkle_add(&tree, &leaf, &problem));
     }
-    genuine.head = (struct merkle_head){LEAVES, merkle_root(&tree, LEAVES)};
+    genuine.head = (struct merkle_head){.size = LEAVES, .root = merkle_root(&tree, LEAVES)};
     CHECK_OK(checkpoint_sign(&genuine, fuzz_key(0), &genuine_note, &problem));
     const char *note = genuine_note.data;
     seed_as(AS_TEXT, "", note, (size_t)(strstr(note, "\n\n") + 1 - note));
@@ -103,7 +103,7 @@ static bool is_proof(const struct merkle_proof *proof, struct merkle_proof right
            memcmp(proof->hashes, right.hashes, right.count * sizeof *right.hashes) == 0;
 }
 
-/* One proof holds for each place, and no other does. */
+/* Exactly one proof is valid for each place in the log. */
 static void try_proof(const struct buffer *text)
 {
     struct merkle_proof proof;
@@ -117,7 +117,8 @@ static void try_proof(const struct buffer *text)
     }
     if (checkpoint_read_proof(PROOF_OF_CONSISTENCY, number, text, &genuine_note, &proof,
                               &problem) == 0) {
-        struct merkle_head old = {number, merkle_root(&tree, number < LEAVES ? number : LEAVES)};
+        struct merkle_head old = {.size = number,
+                                  .root = merkle_root(&tree, number < LEAVES ? number : LEAVES)};
         CHECK(merkle_check_consistency(&old, &genuine.head, &proof) ==
               (number > 0 && number <= LEAVES &&
                is_proof(&proof, merkle_prove_consistency(&tree, number))));

@@ -1,5 +1,5 @@
-/* Receipts, the statements in them, and all that shows one to a person. The input is tried as a
- * receipt, and is then signed here as a statement. */
+/* Fuzzes receipts, their statements, and the code that shows them to a person. The input is tried
+ * as a receipt, or is signed here as a statement. */
 #include "artifacts/receipt/key_rotation.h"
 #include "artifacts/receipt/signed_json.h"
 #include "artifacts/receipt/statement.h"
@@ -23,7 +23,7 @@ static void seed_run(void)
     OWNED_ENTRY run = {
         .has_stdin = true, .streams[1].cut = true, .outcome = {"signaled", 137, 9, .error = "e"}};
     entry_start(&run, ENTRY_RUN, "o");
-    run.started = run.finished = (struct timestamp){"2026-01-31T08:00:00.000Z"};
+    run.started = run.finished = (struct timestamp){.text = "2026-01-31T08:00:00.000Z"};
     run.parent = run.self;
     memset(run.channel, 'c', CHANNEL_MAX);
     memset(run.origin, '0', ORIGIN_DIGITS);
@@ -38,7 +38,7 @@ static void seed_run(void)
     run.image = image_to_resource(&(struct image){.name = "i"});
     run.files = json_pack("[o]", statement_file("\xff", &run.state));
     CHECK(run.inputs = malloc(sizeof *run.inputs));
-    run.inputs[run.input_count++] = (struct entry_input){"in", .type = NODE_FILE};
+    run.inputs[run.input_count++] = (struct entry_input){.name = "in", .type = NODE_FILE};
     run.values[SETTER_CALLER].present = true;
     run.streams[0] = (struct entry_stream){.kept.size = LOG_EXCERPT_BYTES + 1, .has_excerpt = true};
     seed_entry(&run);
@@ -78,7 +78,7 @@ static void try_receipt(const struct buffer *text)
         CHECK(fuzz_same(&receipt.statement, &genuine));
 }
 
-/* What was understood of it is understood the same once it is written again. */
+/* An entry must decode the same after it has been encoded again. */
 static void check_round_trip(const struct entry *entry)
 {
     OWNED_BUFFER first = {0};
@@ -136,7 +136,7 @@ void fuzz_one(struct cursor input)
 {
     OWNED_BUFFER text = fuzz_copy(input.at, input.left);
     OWNED_ENTRY entry = {0};
-    /* Signing costs most, and would be wasted on these. */
+    /* Signing is the slowest step, so it is skipped for a statement that does not decode. */
     if (statement_decode(&text, &entry, &problem) < 0)
         try_receipt(&text);
     else

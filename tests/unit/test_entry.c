@@ -1,3 +1,4 @@
+/* Tests entries, their statements and receipts, and how the log stores and finds them. */
 #include "tests/unit/fixture.h"
 
 #include <stdio.h>
@@ -17,21 +18,28 @@ static void start_run(struct fixture *fixture, struct entry *entry)
     snprintf(entry->channel, sizeof entry->channel, "c");
     entry->advanced = true;
     entry->request = json_pack("{s[s]}", "argv", "true");
-    entry->outcome = (struct entry_outcome){"signaled", 137, 9, "why", 1, 2, 3};
+    entry->outcome = (struct entry_outcome){.status = "signaled",
+                                            .exit_code = 137,
+                                            .signal = 9,
+                                            .error = "why",
+                                            .wall_ms = 1,
+                                            .cpu_ms = 2,
+                                            .peak_memory = 3};
 }
 
 static struct keyring own_keys(struct fixture *fixture)
 {
     const struct signing_key *key;
     assert_ok(store_key(fixture->store, &key, &problem));
-    return (struct keyring){key_public(key), 1};
+    return (struct keyring){.keys = key_public(key), .count = 1};
 }
 
 static void a_statement_reads_back_as_it_was_written(void **state)
 {
     OWNED_ENTRY entry = {0};
     start_run(*state, &entry);
-    entry.parent = (struct entry_link){"run_0123456789abcdef01234567", digest_of("p", 1)};
+    entry.parent =
+        (struct entry_link){.id = "run_0123456789abcdef01234567", .digest = digest_of("p", 1)};
     entry.inputs = calloc(1, sizeof *entry.inputs);
     entry.inputs[entry.input_count++] = (struct entry_input){
         .name = "data", .type = NODE_FOLDER, .digest = digest_of("i", 1), .from = entry.parent};
@@ -127,7 +135,7 @@ static void an_id_prefix_must_be_unique(void **state)
     assert_ok(ref_resolve(&broker, "run_fffffff", &found, &problem));
     assert_string_equal(found.channel, "mine/c");
 
-    /* To a caller who sees only one of them, the other is not there. */
+    /* For a caller who may see only one of the two entries, the other does not exist. */
     entry_free(&found);
     broker.caller = &(struct caller){.token.prefix = "mine"};
     assert_fails(ref_resolve(&broker, "run_ffffff0", &found, &problem), ERROR_NOT_FOUND);
@@ -216,7 +224,8 @@ static void lists_that_many_imports_name_are_read_once(void **state)
     OWNED_BUFFER links = {0};
     OWNED_BUFFER omitted = {0};
     for (int i = 0; i < 1000; i++) {
-        struct entry_link link = {"run_0123456789abcdef01234567", digest_of(&i, sizeof i)};
+        struct entry_link link = {.id = "run_0123456789abcdef01234567",
+                                  .digest = digest_of(&i, sizeof i)};
         buffer_append(&links, &link, sizeof link);
         buffer_append(&omitted, &link.digest, sizeof link.digest);
     }
@@ -227,11 +236,11 @@ static void lists_that_many_imports_name_are_read_once(void **state)
     OWNED(digest_set_free) struct digest_set brought = {0};
     size_t total = 0;
     store_watch(store, count_bytes, &total);
-    assert_ok(imports_pool(store, &import, &lists, &brought, &problem));
+    assert_ok(imports_collect(store, &import, &lists, &brought, &problem));
     assert_true(total > omitted.size);
     total = 0;
     import.self.digest = digest_of_text("another");
-    assert_ok(imports_pool(store, &import, &lists, &brought, &problem));
+    assert_ok(imports_collect(store, &import, &lists, &brought, &problem));
     store_watch(store, NULL, NULL);
     assert_int_equal(total, 0);
     assert_int_equal(brought.count, 1000);
