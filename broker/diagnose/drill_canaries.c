@@ -13,24 +13,9 @@
 #include "base/embed.h"
 #include "base/os/unix_listener.h"
 #include "broker/core/lock.h"
+#include "broker/run/recovery.h"
 
 EMBED_FILE(probe_program, EMBEDDED_PROGRAM);
-
-struct folder_name {
-    char text[64];
-};
-
-static struct folder_name folder_of(const char *id)
-{
-    struct folder_name name;
-    snprintf(name.text, sizeof name.text, "/tmp/outseal-drill-%s", id + strlen(ENTRY_ID_PREFIX));
-    return name;
-}
-
-void canaries_sweep(const char *id)
-{
-    dir_remove(AT_FDCWD, folder_of(id).text);
-}
 
 /* In this file, every function that takes no `struct error` fails with errno set. */
 
@@ -49,7 +34,7 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
     struct buffer *path = &canaries->arguments[argument];
     OWNED_ENTRY random = {0};
     entry_start(&random, ENTRY_RUN, "");
-    buffer_printf(path, "%s/%s", folder_of(canaries->trial.self.id).text,
+    buffer_printf(path, "%s/%s", recovery_drill_folder(canaries->trial.self.id).text,
                   random.self.id + strlen(ENTRY_ID_PREFIX));
     const char *name = strrchr(buffer_text(path), '/');
     OWNED_FD dir = name ? dir_ensure(parent, name + 1, 0700) : -1;
@@ -62,7 +47,7 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
 
 static bool make_files(struct canaries *canaries)
 {
-    struct folder_name folder = folder_of(canaries->trial.self.id);
+    struct drill_folder folder = recovery_drill_folder(canaries->trial.self.id);
     const char *name = folder.text;
     if (mkdir(name, 0700) < 0)
         return false;
@@ -149,7 +134,7 @@ void canaries_remove(struct canaries *canaries)
     for (size_t i = 0; i < CANARY_COUNT; i++)
         fd_close(&canaries->fds[i]);
     fd_close(&canaries->inheritable);
-    canaries_sweep(canaries->trial.self.id);
+    dir_remove(AT_FDCWD, recovery_drill_folder(canaries->trial.self.id).text);
     workspace_remove(&canaries->workspace);
     fd_close(&canaries->alive);
     for (size_t i = 0; i < ARGUMENT_COUNT; i++)

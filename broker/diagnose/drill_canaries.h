@@ -38,7 +38,5 @@ struct canaries {
 /* Fills in a zeroed struct. Call canaries_remove afterwards, whatever the result. */
 int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err);
 void canaries_remove(struct canaries *canaries);
-/* Removes the folder in /tmp of a drill with this id, if a dead broker left one. */
-void canaries_sweep(const char *id);
 /* Returns whether anything was written or sent to this canary. */
 bool canaries_noticed(const struct canaries *canaries, enum canary canary);
