@@ -164,7 +164,7 @@ static void a_sweep_touches_nothing_but_cgroups(void **state)
     OWNED_BUFFER residue = {0};
     buffer_printf(&residue, "%s/outseal-%s", fixture->path, id);
     assert_int_equal(mkdir(residue.data, 0700), 0);
-    assert_fails(bubblewrap_engine.sweep(id, &residue, &problem), ERROR_REFUSED);
+    assert_fails(bubblewrap_engine.sweep(id, &residue, false, &problem), ERROR_REFUSED);
     assert_int_equal(access(residue.data, F_OK), 0);
 }
 
