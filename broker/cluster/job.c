@@ -196,7 +196,7 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
                   STORE_LABEL, store_origin(cluster->broker->store));
     if (fill_template(cluster, spec, labels, template, err) < 0)
         return -1;
-    /* The broker's own deadlines all come before this one. */
+    /* Every deadline that the broker keeps comes before the Job's own deadline. */
     uint64_t most_ms = settings->start_ms + 2 * settings->transfer_ms + settings->silence_ms +
                        spec->limits.of[LIMIT_TIMEOUT];
     json_t *job =

@@ -10,7 +10,8 @@ struct pod {
     char image[512];
     bool ended;
     bool out_of_memory;
-    char problem[640]; /* why it is not running, or is being ended; or empty */
+    /* Says why the pod is not running or is being ended, or is empty. */
+    char problem[640];
 };
 
 /* Returns 1, or 0 if the run has no pod of that name. If `name` is NULL, any pod of the run

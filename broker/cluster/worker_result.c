@@ -33,7 +33,8 @@ int worker_result_list_given(struct store *store, const struct entry *run,
 {
     if (transfer_set_add_tree(given, store, &run->parent_state, err) < 0)
         return error_wrap(err, "restoring the outbox");
-    /* A file that holds a secret gives way to the parent's, which may take it past the quota. */
+    /* A file that holds a secret is replaced by the parent's version, which can take the state past
+     * the quota. */
     *most_bytes = given->usage.bytes + seal_limit(run, LIMIT_OUTBOX_SIZE);
     if (transfer_set_add_tree(given, store, &run->inbox, err) < 0 ||
         (run->has_stdin && transfer_set_add_object(given, store, &run->stdin_digest, err) < 0))

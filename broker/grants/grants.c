@@ -13,7 +13,7 @@ enum {
     MAX_HOSTS = 256,
     MAX_MOUNTS = 64,
     MAX_SECRETS = 64,
-    MAX_DESCRIBED_BYTES = 64 * 1024, /* which keeps the receipt under its limit */
+    MAX_DESCRIBED_BYTES = 64 * 1024, /* keeps the receipt under its size limit */
 };
 
 _Static_assert(MAX_SECRETS + EGRESS_RULES_MAX_GATEWAYS <= MASK_MAX_VALUES, "all must be masked");

@@ -161,8 +161,8 @@ static int fill_in(const struct entry *run, const json_t *list, size_t first,
     return buffer_check(environment, err);
 }
 
-/* For a version 1 receipt, which does not say who set a variable. Appends its list with every value
- * but Outseal's own masked, and returns 1 if there was such a value, or 0. */
+/* Appends the environment of a version 1 receipt, which does not say who set a variable. Every
+ * value but Outseal's own is masked. Returns 1 if a value was masked, or 0. */
 static int mask_version_1(const json_t *list, struct buffer *environment, struct error *err)
 {
     size_t granted = environment_count_granted(list);

@@ -71,14 +71,14 @@ static int ping(struct mcp_call *call, json_t **result, struct error *err)
 const struct mcp_method *methods_find(const char *name)
 {
     static const struct mcp_method methods[] = {
-        {"initialize", .handle = initialize},
-        {"server/discover", discover, .cachable = true},
-        {"ping", .handle = ping},
-        {"tools/list", tools_list, .cachable = true},
-        {"tools/call", tools_call, .slow = true},
-        {"resources/list", resources_list, .cachable = true},
-        {"resources/templates/list", resources_list_templates, .cachable = true},
-        {"resources/read", resources_read, .slow = true, .cachable = true},
+        {.name = "initialize", .handle = initialize},
+        {.name = "server/discover", .handle = discover, .cachable = true},
+        {.name = "ping", .handle = ping},
+        {.name = "tools/list", .handle = tools_list, .cachable = true},
+        {.name = "tools/call", .handle = tools_call, .slow = true},
+        {.name = "resources/list", .handle = resources_list, .cachable = true},
+        {.name = "resources/templates/list", .handle = resources_list_templates, .cachable = true},
+        {.name = "resources/read", .handle = resources_read, .slow = true, .cachable = true},
     };
     for (size_t i = 0; i < COUNT_OF(methods); i++)
         if (strcmp(name, methods[i].name) == 0)

@@ -20,7 +20,7 @@ enum {
     MAX_WITHHELD = 10,
 };
 
-struct change_list {
+struct listed_changes {
     struct tool_use *use;
     const struct entry *entry;
     json_t *changes;
@@ -37,7 +37,7 @@ static bool is_clutter(const char *path)
            strstr(path, "node_modules/");
 }
 
-static bool list_change(struct change_list *list, const struct change *change)
+static bool list_change(struct listed_changes *list, const struct change *change)
 {
     if (json_array_size(list->changes) == MAX_CHANGES || list->bytes > MAX_CHANGE_BYTES)
         return false;
@@ -51,7 +51,7 @@ static bool list_change(struct change_list *list, const struct change *change)
 
 static int add_change(void *context, const struct change *change, struct error *err)
 {
-    struct change_list *list = context;
+    struct listed_changes *list = context;
     list->count++;
     if (is_clutter(change->path) && strchr(change->path, '/'))
         return 0;
@@ -138,7 +138,7 @@ static int report(struct tool_use *use, const struct entry *entry, const struct 
     use->failed = !status_is_success(&entry->outcome);
     use->answer = json_pack("{ss ss ss si}", "id", entry->self.id, "channel", entry->channel,
                             "status", entry->outcome.status, "exit_code", entry->outcome.exit_code);
-    struct change_list list = {.use = use, .entry = entry, .changes = json_array()};
+    struct listed_changes list = {.use = use, .entry = entry, .changes = json_array()};
     int result = add_streams(use, entry, err) < 0 || add_withheld(use, entry, err) < 0
                      ? -1
                      : diff_states(use->broker->store, describe_base(use->broker, entry),

@@ -50,7 +50,7 @@ static bool attempt(const char *id, const struct buffer *record)
 
 static bool is_postponed(const struct stat *status)
 {
-    /* A longer wait can only come from a clock that was set back. */
+    /* A wait that is longer than the usual delay can only come from a clock that was set back. */
     time_t wait = status->st_mtime - time(NULL);
     return wait > 1 && wait <= DELAY_AFTER_SLOW_ATTEMPT_S;
 }

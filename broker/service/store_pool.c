@@ -15,48 +15,48 @@ struct store_pool {
 
 struct store_pool *store_pool_new(const char *path)
 {
-    struct store_pool *handles = malloc(sizeof *handles);
-    if (handles)
-        *handles = (struct store_pool){.path = path, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    return handles;
+    struct store_pool *pool = malloc(sizeof *pool);
+    if (pool)
+        *pool = (struct store_pool){.path = path, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    return pool;
 }
 
-void store_pool_free(struct store_pool *handles)
+void store_pool_free(struct store_pool *pool)
 {
-    while (handles && handles->count > 0)
-        store_close(handles->idle[--handles->count]);
-    free(handles);
+    while (pool && pool->count > 0)
+        store_close(pool->idle[--pool->count]);
+    free(pool);
 }
 
 /* The trusted keys are read anew each time, since a command may change them while the server
  * runs. */
-int loan_begin(struct store_pool *handles, const struct caller *caller, struct loan *loan,
+int loan_begin(struct store_pool *pool, const struct caller *caller, struct loan *loan,
                struct error *err)
 {
     struct broker *broker = &loan->broker;
-    *loan = (struct loan){.broker.caller = caller, .from = handles};
-    pthread_mutex_lock(&handles->mutex);
-    broker->store = handles->count > 0 ? handles->idle[--handles->count] : NULL;
-    pthread_mutex_unlock(&handles->mutex);
-    if (!broker->store && !store_is_at(handles->path))
+    *loan = (struct loan){.broker.caller = caller, .from = pool};
+    pthread_mutex_lock(&pool->mutex);
+    broker->store = pool->count > 0 ? pool->idle[--pool->count] : NULL;
+    pthread_mutex_unlock(&pool->mutex);
+    if (!broker->store && !store_is_at(pool->path))
         return error_set(err, ERROR_SYSTEM, "the store at %s was moved or deleted while in use",
-                         handles->path);
-    if (!broker->store && store_open(handles->path, &broker->store, err) < 0)
+                         pool->path);
+    if (!broker->store && store_open(pool->path, &broker->store, err) < 0)
         return -1;
     return trust_open(broker->store, &(struct keyring){0}, &broker->trust, err);
 }
 
 void loan_end(struct loan *loan)
 {
-    struct store_pool *handles = TAKE(loan->from);
-    if (!handles)
+    struct store_pool *pool = TAKE(loan->from);
+    if (!pool)
         return;
     trust_close(TAKE(loan->broker.trust));
     if (loan->broker.store)
         store_set_interrupt(loan->broker.store, (struct store_interrupt){0});
-    pthread_mutex_lock(&handles->mutex);
-    if (loan->broker.store && handles->count < MAX_IDLE)
-        handles->idle[handles->count++] = TAKE(loan->broker.store);
-    pthread_mutex_unlock(&handles->mutex);
+    pthread_mutex_lock(&pool->mutex);
+    if (loan->broker.store && pool->count < MAX_IDLE)
+        pool->idle[pool->count++] = TAKE(loan->broker.store);
+    pthread_mutex_unlock(&pool->mutex);
     broker_close(&loan->broker);
 }

@@ -7,7 +7,7 @@
 struct store_pool;
 
 struct store_pool *store_pool_new(const char *path); /* the pool borrows `path` */
-void store_pool_free(struct store_pool *handles);
+void store_pool_free(struct store_pool *pool);
 
 /* A broker whose store came from the pool. Zeroed, it holds nothing. */
 struct loan {
@@ -17,6 +17,6 @@ struct loan {
 
 #define OWNED_LOAN OWNED(loan_end) struct loan
 
-int loan_begin(struct store_pool *handles, const struct caller *caller, struct loan *loan,
+int loan_begin(struct store_pool *pool, const struct caller *caller, struct loan *loan,
                struct error *err);
 void loan_end(struct loan *loan);
