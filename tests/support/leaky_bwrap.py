@@ -7,22 +7,40 @@ The hole is a line of Python in the file `hole` beside this script, which calls 
 import fcntl
 import os
 import platform
+import socket
 import struct
 import sys
 import termios
 from pathlib import Path
 
-SPEC_FD = 4
-SPEC = struct.Struct("QQQIIQII")
+# These constants follow executor/init/protocol.h.
+CONTROL_FD = 3
+COMMAND = struct.Struct("QII")
+SO_PEEK_OFF = 42
 CALLS = {
     "x86_64": {"seccomp": 317, "close_range": 436, "prctl": 157, "setsid": 112},
     "aarch64": {"seccomp": 277, "close_range": 436, "prctl": 167, "setsid": 157},
 }
 
+
+def peek_at_command_file():
+    """Returns the file that comes with INIT_EXEC, and leaves both messages for the init."""
+    with socket.socket(fileno=os.dup(CONTROL_FD)) as control:
+        control.setsockopt(socket.SOL_SOCKET, SO_PEEK_OFF, 0)
+        control.recv(4096, socket.MSG_PEEK)  # the init_spec
+        flags = socket.MSG_PEEK | socket.MSG_CMSG_CLOEXEC
+        _, [(_, _, fds)], _, _ = control.recvmsg(1, 4096, flags)
+    *stdio, file = struct.unpack("4i", fds)
+    for fd in stdio:
+        os.close(fd)
+    return file
+
+
 words = sys.argv[1:]
-spec = os.pread(SPEC_FD, 1 << 20, 0)
+command_file = peek_at_command_file()
+command = os.pread(command_file, 1 << 20, 0)
 # These are the arguments of the drill's probes.
-folder, mounted, in_store = (word.decode() for word in spec[SPEC.size :].split(b"\0")[1:4])
+folder, mounted, in_store = (word.decode() for word in command[COMMAND.size :].split(b"\0")[1:4])
 
 
 def add(*more):
@@ -42,9 +60,9 @@ def rebind(target, how, source):
 
 
 def set_variable(variable):
-    fields = list(SPEC.unpack_from(spec))
-    fields[4] += 1
-    os.pwrite(SPEC_FD, SPEC.pack(*fields) + spec[SPEC.size :] + variable.encode() + b"\0", 0)
+    timeout, arguments, variables = COMMAND.unpack_from(command)
+    os.pwrite(command_file, COMMAND.pack(timeout, arguments, variables + 1), 0)
+    os.pwrite(command_file, variable.encode() + b"\0", len(command))
 
 
 def defuse(call):
@@ -65,7 +83,7 @@ def give_terminal():
     _, terminal = os.openpty()
     fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
     if child := os.fork():
-        os.closerange(3, 8)
+        os.close(CONTROL_FD)
         os.waitpid(child, 0)
         os._exit(0)
 
