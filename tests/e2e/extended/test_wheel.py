@@ -78,6 +78,7 @@ def test_it_runs_the_main_job_from_python_and_from_a_shell(user, way, request):
     assert user.host(MAIN_JOB) == MAIN_JOB_SAYS
 
 
+@pytest.mark.long
 def test_the_readmes_command_in_a_checkout(user, base, url):
     """The build is unoptimised, which halves its time."""
     venv = base / "from-checkout"

@@ -211,10 +211,13 @@ def test_ten_first_uses_make_one_store_and_one_key(box):
         racers = [box.start("--store", store, *job) for job in jobs]
         results = [(*racer.communicate(), racer.returncode) for racer in racers]
         key = box.out("--store", store, "key", "show")
-        assert set(results) == {(key, b"", 0), (b"", b"", 0)}
+        assert {(out, code) for out, _, code in results} == {(key, 0), (b"", 0)}
+        said = b"".join(err for _, err, _ in results)
+        assert re.fullmatch(rb"(outseal: made a new store .*\n)?", said)
         for n in range(0, 10, 2):
             box.call("--store", store, "verify", f"c{n}")
-        assert {path.name for path in store.iterdir()} == {"cache", "signing.key", "store.db"}
+        names = {path.name for path in store.iterdir()}
+        assert names == {"cache", "holds", "kept", "locks", "signing.key", "store.db"}
         modes = [(store / name).stat().st_mode & 0o777 for name in (".", "signing.key", "store.db")]
         assert modes == [0o700, 0o600, 0o600]
 
