@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "artifacts/log/log.h"
-#include "artifacts/log/log_signers.h"
 #include "artifacts/receipt/signed_json.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
