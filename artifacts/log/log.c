@@ -124,6 +124,17 @@ int log_list_all(struct store *store, struct buffer *digests, struct error *err)
     return read_digests(store, found, row, digests, err);
 }
 
+int log_list_signer_samples(struct store *store, struct buffer *digests, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found = db_query(store->db, &row, err,
+                         "SELECT entry FROM log WHERE position = (SELECT max(position) FROM log) "
+                         "UNION ALL SELECT min(digest) FROM entries INDEXED BY entries_imported "
+                         "WHERE import IS NOT NULL GROUP BY key_id",
+                         "");
+    return read_digests(store, found, row, digests, err);
+}
+
 struct entry_link log_indexed_link(struct store *store, const struct digest *digest)
 {
     OWNED_ROW *row = NULL;

@@ -60,6 +60,8 @@ int log_list_rotations(struct store *store, struct buffer *digests, struct error
 
 /* Appends the digests of the log's entries in order, and then those of all other stored entries. */
 int log_list_all(struct store *store, struct buffer *digests, struct error *err);
+/* Appends the digest of the log's last entry, and of one imported entry for each signer. */
+int log_list_signer_samples(struct store *store, struct buffer *digests, struct error *err);
 /* Returns a link with the id under which a receipt is stored. The id is empty if it cannot be
  * found. */
 struct entry_link log_indexed_link(struct store *store, const struct digest *digest);

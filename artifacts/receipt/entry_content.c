@@ -81,7 +81,6 @@ static void yield(struct content_iteration *iteration, struct entry_content cont
 {
     content.role = content.role ?: ROLE_ATTACHMENT;
     content.kind = content.kind ?: HOLD_OBJECT;
-    content.is_folder = content.kind == HOLD_TREE;
     if (iteration->result == 0 && iteration->roles & content.role &&
         iteration->visitor(iteration->context, &content, iteration->err) < 0)
         iteration->result =

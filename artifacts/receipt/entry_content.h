@@ -52,7 +52,6 @@ struct entry_content {
     const char *name; /* for messages; valid only during the visit */
     enum hold kind;   /* whether the digest is that of an object, a tree or a tar */
     struct digest digest;
-    bool is_folder;
     const struct entry_stream *log; /* set for stdout and stderr, but not for their excerpts */
     enum variable_setter setter;    /* set for PART_ENV */
 };

@@ -191,8 +191,8 @@ static int delete_batch(struct mark_sweep *marker, struct sweep *sweep, uint64_t
                         struct error *err)
 {
     DELAY_STOPS;
-    OWNED_FD gate = lock_gate(marker->broker, err);
-    if (gate < 0 || hold_reader_catch_up(&marker->holds, err) < 0)
+    OWNED_FD deletion_lock = lock_gate(marker->broker, err);
+    if (deletion_lock < 0 || hold_reader_catch_up(&marker->holds, err) < 0)
         return -1;
     return sweep_delete(sweep, bytes, err);
 }
