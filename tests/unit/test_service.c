@@ -43,15 +43,15 @@ static void ranges_are_read_as_the_rfc_has_them(void **state)
 
 static void a_target_is_split_before_it_is_decoded(void **state)
 {
-    OWNED(match_free) struct match file = {0};
+    OWNED(route_match_free) struct route_match file = {0};
     assert_int_equal(routes_match("HEAD", "/v1/runs/a%2Ftar/files/b+c/%252F", &file, &problem), 0);
     assert_string_equal(file.name.data, "a/tar");
     assert_string_equal(file.path.data, "b+c/%2F");
 
-    OWNED(match_free) struct match list = {0};
+    OWNED(route_match_free) struct route_match list = {0};
     assert_int_equal(routes_match("GET", "/v1/runs/a/files?path=b+%26limit=0", &list, &problem), 0);
-    assert_string_equal(match_query(&list, "path"), "b &limit=0");
-    assert_null(match_query(&list, "limit"));
+    assert_string_equal(route_match_query(&list, "path"), "b &limit=0");
+    assert_null(route_match_query(&list, "limit"));
 }
 
 static void only_a_get_is_open_to_a_reader(void **state)
