@@ -1244,7 +1244,7 @@ components:
         items: {type: array, items: {$ref: '#/components/schemas/Change'}}
 
     Receipt:
-      description: '`docs/reference/formats.md` describes it'
+      description: '`docs/formats.md` describes it'
       type: object
       required: [mediaType, verificationMaterial, dsseEnvelope]
     Verdict:

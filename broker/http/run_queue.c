@@ -27,7 +27,7 @@ struct queued_run {
     struct caller caller;
     struct account *account;
     struct reserved_id reserved_id;
-    struct parsed_request order; /* This is emptied when the run is done. */
+    struct parsed_request parsed; /* This is emptied when the run is done. */
     int cancel;
 
     /* The mutex guards the remaining fields. */
@@ -121,7 +121,7 @@ void queued_run_release(struct queued_run **held)
     pthread_mutex_unlock(&queued_run->all->mutex);
     if (!last)
         return;
-    parsed_request_free(&queued_run->order);
+    parsed_request_free(&queued_run->parsed);
     reserved_id_release(&queued_run->reserved_id);
     fd_close(&queued_run->cancel);
     spool_close(&queued_run->outputs[0].spool);
@@ -151,7 +151,7 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
         TAILQ_REMOVE(&all->live, queued_run, link);
         all->counts.held -= queued_run->run_claim.amount;
         /* A slow reader of the output may keep the queued run for much longer. */
-        parsed_request_free(&queued_run->order);
+        parsed_request_free(&queued_run->parsed);
         claim_release(&queued_run->memory);
         claim_release(&queued_run->run_claim);
     }
@@ -186,7 +186,7 @@ static int check_not_cancelled(void *context, struct error *err)
 /* Edits that wait for the run's channel go first, or a long queue of runs would starve them. */
 static void wait_for_edits(struct queued_run *queued_run)
 {
-    const char *channel = queued_run->order.request.channel;
+    const char *channel = queued_run->parsed.request.channel;
     struct store_interrupt interrupt = {.check = check_not_cancelled, .context = queued_run};
     OWNED_NAME_LOCK run_claim = {0};
     if (channel)
@@ -198,7 +198,7 @@ static int execute(struct queued_run *queued_run, struct entry *entry, struct er
 {
     const struct sink live[] = {{write_live_output, &queued_run->outputs[0]},
                                 {write_live_output, &queued_run->outputs[1]}};
-    struct run_request request = queued_run->order.request;
+    struct run_request request = queued_run->parsed.request;
     request.live[0] = &live[0];
     request.live[1] = &live[1];
     request.cancel_fd = queued_run->cancel;
@@ -261,7 +261,7 @@ static int claim_queue_space(struct queued_run *queued_run, struct error *err)
     struct claim memory = {.account = queued_run->account,
                            .resource = RESOURCE_QUEUE_MEMORY,
                            .amount =
-                               sizeof *queued_run + parsed_request_memory(&queued_run->order)};
+                               sizeof *queued_run + parsed_request_memory(&queued_run->parsed)};
     HOLD(&all->mutex);
     if (all->closed)
         return error_set(err, ERROR_REFUSED, "the server is shutting down; try again");
@@ -283,10 +283,10 @@ static int accept_run(struct queued_run *queued_run, const struct broker *broker
     int found = reserved_id_claim(broker, &queued_run->reserved_id, &made, err);
     if (found != 0 || claim_queue_space(queued_run, err) < 0)
         return found ?: -1;
-    if ((queued_run->order.waits ? run_check : run_announce)(&with_id, &queued_run->order.request,
-                                                             err) < 0)
+    if ((queued_run->parsed.waits ? run_check : run_announce)(&with_id, &queued_run->parsed.request,
+                                                              err) < 0)
         return -1;
-    queued_run->reserved_id.announced = !queued_run->order.waits;
+    queued_run->reserved_id.announced = !queued_run->parsed.waits;
     return 0;
 }
 
@@ -313,7 +313,7 @@ int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
             .queued_run = fresh, .spool = spool_new(account), .output.file = -1};
     if (fresh->cancel < 0)
         return error_errno(err, errno, "cannot take on a run");
-    if (parsed_request_read(&fresh->order, document, run_queue->server->service.terms, err) < 0)
+    if (parsed_request_read(&fresh->parsed, document, run_queue->server->service.terms, err) < 0)
         return -1;
     *out = find_or_insert(fresh);
     if (*out != fresh)
@@ -325,7 +325,7 @@ int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
         advance(fresh, QUEUED_RUN_DONE, found < 0 ? err : NULL);
         return found < 0 ? -1 : 0;
     }
-    snprintf(fresh->task.lane, sizeof fresh->task.lane, "%s", fresh->order.request.channel ?: "");
+    snprintf(fresh->task.lane, sizeof fresh->task.lane, "%s", fresh->parsed.request.channel ?: "");
     advance(TAKE(fresh), QUEUED_RUN_QUEUED, NULL);
     return 0;
 }
@@ -333,7 +333,7 @@ int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
 static bool is_in_view(const struct queued_run *queued_run, const struct broker *broker)
 {
     return queued_run->phase != QUEUED_RUN_ARRIVING &&
-           caller_sees_channel(broker, queued_run->order.request.channel
+           caller_sees_channel(broker, queued_run->parsed.request.channel
                                            ?: queued_run->caller.token.prefix);
 }
 
@@ -350,7 +350,7 @@ struct queued_run *run_queue_find(struct run_queue *run_queue, const struct brok
 
 static json_t *describe(const struct queued_run *queued_run, bool with_command)
 {
-    const struct run_request *request = &queued_run->order.request;
+    const struct run_request *request = &queued_run->parsed.request;
     return describe_pending(
         queued_run->reserved_id.self.id, queued_run->phase == QUEUED_RUN_RUNNING, request->channel,
         caller_label(&queued_run->caller).text, with_command ? request->argv : NULL);

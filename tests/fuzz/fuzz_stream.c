@@ -54,7 +54,7 @@ void fuzz_prepare(void)
 static void answer(void *context, json_t *message)
 {
     json_decref(message);
-    wire_send_result(NULL, json_true());
+    json_rpc_send_result(NULL, json_true());
 }
 
 static void converse(struct cursor input, size_t step, struct buffer *to)
@@ -62,7 +62,7 @@ static void converse(struct cursor input, size_t step, struct buffer *to)
     stream = input;
     stride = step;
     answers = to;
-    wire_listen(-1, answer, NULL);
+    json_rpc_listen(-1, answer, NULL);
 }
 
 /* Each line that is not blank must get one answer, whose id is not taken from a nested object. */

@@ -49,7 +49,7 @@ def error_message(stderr: bytes) -> str:
     """Returns the reason for the program's failure, from what it printed."""
     lines = stderr.decode(errors="replace").strip().splitlines() or ["it ended without a word"]
     if "error while loading shared libraries" in lines[-1]:
-        return f"{lines[-1]}; install the system's packages that docs/install.md lists"
+        return f"{lines[-1]}; install the system's packages that docs/how-to/install.md lists"
     return lines[-1].removeprefix("outseal: ")
 
 

@@ -1,4 +1,4 @@
-"""Checks a receipt's signature, and reads its statement. See docs/reference/formats.md."""
+"""Checks a receipt's signature, and reads its statement. See docs/formats.md."""
 
 import base64
 import hashlib
