@@ -18,9 +18,9 @@ static const char *const bypass_names[] = {"NO_PROXY=", "no_proxy="};
 
 /* These are the offsets of the buffers in struct egress_rules. */
 static const size_t buffer_offsets[] = {
-    offsetof(struct egress_rules, hosts),       offsetof(struct egress_rules, gateways),
-    offsetof(struct egress_rules, pins),        offsetof(struct egress_rules, secrets),
-    offsetof(struct egress_rules, credentials), offsetof(struct egress_rules, fences),
+    offsetof(struct egress_rules, hosts),           offsetof(struct egress_rules, gateways),
+    offsetof(struct egress_rules, fixed_addresses), offsetof(struct egress_rules, secrets),
+    offsetof(struct egress_rules, credentials),     offsetof(struct egress_rules, fences),
 };
 
 static struct buffer *buffer_at(const struct egress_rules *egress_rules, size_t index)
@@ -57,7 +57,7 @@ bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules)
 const struct pin *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
                                                   const struct host *host)
 {
-    BUFFER_EACH (const struct pin, fixed, &egress_rules->pins)
+    BUFFER_EACH (const struct pin, fixed, &egress_rules->fixed_addresses)
         if (strcmp(fixed->name, host->name) == 0)
             return fixed;
     return NULL;

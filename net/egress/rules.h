@@ -30,10 +30,10 @@ struct pin {
 
 /* Zeroed rules grant nothing. */
 struct egress_rules {
-    struct buffer hosts;       /* This is an array of struct host. */
-    struct buffer gateways;    /* This is an array of struct gateway. */
-    struct buffer pins;        /* This is an array of struct pin. */
-    struct buffer secrets;     /* These values are masked in the log. See base/mask.h. */
+    struct buffer hosts;           /* This is an array of struct host. */
+    struct buffer gateways;        /* This is an array of struct gateway. */
+    struct buffer fixed_addresses; /* This is an array of struct pin. */
+    struct buffer secrets;         /* These values are masked in the log. See base/mask.h. */
     struct buffer credentials; /* These values are masked in the log and in gateways' responses. */
     /* A download may be redirected only beneath the prefixes in this array of struct url, unless
      * `unfenced` is set. */

@@ -200,7 +200,7 @@ static void a_private_address_is_admitted_only_as_itself(void **state)
     struct host literal = grant("10.0.0.5:8443");
     struct pin fixed = {.name = "fixed.test", .address = address_of("10.0.0.9")};
     buffer_append(&egress_rules.hosts, &literal, sizeof literal);
-    buffer_append(&egress_rules.pins, &fixed, sizeof fixed);
+    buffer_append(&egress_rules.fixed_addresses, &fixed, sizeof fixed);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct host host = grant(cases[i].host);
         struct address address = address_of(cases[i].address);
