@@ -404,9 +404,10 @@ int policy_fill_egress_rules(const struct policy *policy, struct egress_rules *e
         struct pin fixed;
         if (policy_file_read_address(name, address, &fixed, err) < 0)
             return -1;
-        buffer_append(&egress_rules->pins, &fixed, sizeof fixed);
+        buffer_append(&egress_rules->fixed_addresses, &fixed, sizeof fixed);
     }
     add_redirect_prefixes(policy, egress_rules);
-    return buffer_check(&egress_rules->pins, err) < 0 ? -1
-                                                      : buffer_check(&egress_rules->fences, err);
+    return buffer_check(&egress_rules->fixed_addresses, err) < 0
+               ? -1
+               : buffer_check(&egress_rules->fences, err);
 }
