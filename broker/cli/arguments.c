@@ -211,6 +211,6 @@ void arguments_advise_keys(const struct arguments *arguments, struct error *err)
 {
     keyring_advise(err, arguments->command && arguments_has(arguments, "key")
                             ? "if it should be, add it with --key ('outseal key show --all' prints "
-                              "a store's earlier keys)"
+                              "all of a store's keys)"
                             : "'outseal key ls' shows whose signatures count");
 }

@@ -82,8 +82,10 @@ void open_broker_report_new_store(const struct broker *broker, const struct argu
     if (rule == NEW_STORE_REFUSED || rule == NEW_STORE_SILENT || !broker->store ||
         !store_is_new(broker->store))
         return;
+    /* The notice goes first, because an error may end with a command for the user to copy. */
     if (failure)
-        error_record_cure(failure, "a new store was made at %s", store_path(broker->store));
+        error_record_context(failure, "a new store was made at %s, and then this failed",
+                             store_path(broker->store));
     else if (!arguments_has(arguments, "quiet") &&
              (rule == NEW_STORE_TOLD_AT_END || arguments_has(arguments, "json")))
         print_notice(broker);

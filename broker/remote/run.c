@@ -266,7 +266,10 @@ static int follow(struct remote *remote, const char *id, struct follower *follow
         OWNED_LINES lines = {.visit = take_line, .context = follower, .longest = MAX_EVENT};
         OWNED_CALL call = {
             .method = "GET", .waits = true, .cancel_fd = cancel_fd, .to = lines_sink(&lines)};
+        uint64_t shown = follower->shown[0].size + follower->shown[1].size;
         int result = connection_call(remote, &call, target, header, err);
+        if (follower->shown[0].size + follower->shown[1].size > shown)
+            retries = 0;
         if (follower->ended)
             return 0;
         if (must_cancel(follower))

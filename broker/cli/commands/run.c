@@ -81,9 +81,9 @@ const struct command command_run = {
     .details =
         "The command starts in /outbox, the only thing that is kept. It has no network\n"
         "unless you grant some, and policy.json in the store may narrow what you can ask for.\n\n"
-        "Exits with the command's code; 124 on timeout; 125 if Outseal refused or failed;\n"
-        "126 or 127 if the command cannot be run or found; 128+N on signal N; 130 if\n"
-        "cancelled; 137 on the memory or outbox limit.\n\n"
+        "Exits with the command's code; 124 on timeout; 125 if Outseal refused, failed\n"
+        "or withheld a secret; 126 or 127 if the command cannot be run or found; 128+N on\n"
+        "signal N; 130 if cancelled; 137 on the memory or outbox limit.\n\n"
         "  outseal run -c job -i data.csv=./data.csv -- sh -c 'sort /inbox/data.csv > sorted'\n"
         "  outseal run -c job -- wc -l sorted\n"
         "  outseal run -c job --allow-host github.com -- git clone https://github.com/USER/REPO\n",
