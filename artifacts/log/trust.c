@@ -17,8 +17,8 @@ struct loaded_keys {
     size_t listed;
     struct buffer signers; /* the keys whose entries are accepted */
     struct buffer distrusted;
-    struct buffer keepers; /* every key that the log has had, trusted or not */
-    struct key_id present; /* signing.key; empty if there is none, or keys were given */
+    struct buffer log_keys; /* every key that the log has had, trusted or not */
+    struct key_id present;  /* signing.key; empty if there is none, or keys were given */
     /* This is the key of a log with no rotation. It is `present`, or else the first signer that was
      * met. */
     struct key_id sole;
@@ -39,7 +39,7 @@ static void keys_free(struct loaded_keys *keys)
 {
     buffer_free(&keys->signers);
     buffer_free(&keys->distrusted);
-    buffer_free(&keys->keepers);
+    buffer_free(&keys->log_keys);
     rotations_free(&keys->own);
     rotations_free(&keys->imported);
     merkle_free(&keys->rotated_log);
@@ -112,22 +112,22 @@ static int load_roots(struct trust *trust, struct buffer *roots, struct key_id *
 static int choose_log_keys(struct loaded_keys *keys, const struct buffer *roots, struct error *err)
 {
     struct keyring known = keyring_of(roots);
-    if (rotations_check_chain(&keys->own, &keys->keepers, err) < 0)
+    if (rotations_check_chain(&keys->own, &keys->log_keys, err) < 0)
         return -1;
-    struct keyring chain = keyring_of(&keys->keepers);
+    struct keyring chain = keyring_of(&keys->log_keys);
     if (chain.count == 0) {
         BUFFER_EACH (const struct public_key, key, roots)
             if (!keys->present.text[0] || public_key_is(key, &keys->present))
-                keyring_add(&keys->keepers, key);
+                keyring_add(&keys->log_keys, key);
         return 0;
     }
     if (keys->present.text[0] && !public_key_is(&chain.keys[chain.count - 1], &keys->present))
         return error_set(err, ERROR_DAMAGED,
                          "the log's rotations do not end in signing.key; put its newest key back");
-    BUFFER_EACH (const struct public_key, key, &keys->keepers)
+    BUFFER_EACH (const struct public_key, key, &keys->log_keys)
         if (keyring_has(&known, key))
             return 0;
-    buffer_truncate(&keys->keepers, 0);
+    buffer_truncate(&keys->log_keys, 0);
     return 0;
 }
 
@@ -141,7 +141,7 @@ static int choose_signers(struct trust *trust, struct buffer *roots, struct erro
         return -1;
     struct keyring distrusted = keyring_of(&keys->distrusted);
     if (keys->present.text[0])
-        buffer_append(roots, keys->keepers.data, keys->keepers.size);
+        buffer_append(roots, keys->log_keys.data, keys->log_keys.size);
     BUFFER_EACH (const struct public_key, key, roots)
         if (!keyring_has(&distrusted, key))
             keyring_add(&keys->signers, key);
@@ -161,7 +161,7 @@ static int load_once(struct trust *trust, const struct buffer *listed, struct er
             return error_wrap(err, "the rotation %.19s", digest_name(digest).text);
     if (choose_log_keys(keys, &roots, err) < 0 || choose_signers(trust, &roots, err) < 0)
         return -1;
-    keys->loaded = !roots.failed && !keys->keepers.failed && !keys->signers.failed;
+    keys->loaded = !roots.failed && !keys->log_keys.failed && !keys->signers.failed;
     return keys->loaded ? 0 : error_memory(err);
 }
 
@@ -188,7 +188,7 @@ int trust_view(struct trust *trust, struct trust_view *view, struct error *err)
         return -1;
     *view = (struct trust_view){.signers = keyring_of(&keys->signers),
                                 .distrusted = keyring_of(&keys->distrusted),
-                                .keepers = keyring_of(&keys->keepers),
+                                .log_keys = keyring_of(&keys->log_keys),
                                 .own = &keys->own,
                                 .imported = &keys->imported};
     return 0;
@@ -251,7 +251,7 @@ static int open_fetched(struct trust *trust, bool as_record, const struct digest
     /* An entry by a distrusted key is checked in full before it is refused, so that damage is not
      * mistaken for distrust. */
     bool distrusted = !as_record && keyring_find(&view.distrusted, &receipt->signer);
-    const struct keyring *keys = as_record    ? &view.keepers
+    const struct keyring *keys = as_record    ? &view.log_keys
                                  : distrusted ? &view.distrusted
                                               : &view.signers;
     if (receipt_open_as(receipt, keys, digest, entry, err) < 0 ||

@@ -52,7 +52,7 @@ int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error
 struct trust_view {
     struct keyring signers;
     struct keyring distrusted;
-    struct keyring keepers; /* every key that the store's log has had, oldest first */
+    struct keyring log_keys; /* every key that the store's log has had, oldest first */
     const struct rotations *own;
     const struct rotations *imported;
 };

@@ -58,7 +58,7 @@ void bundle_close(struct bundle *bundle)
     pack_close(&bundle->pack);
     buffer_free(&bundle->trusted);
     buffer_free(&bundle->note);
-    buffer_free(&bundle->keepers);
+    buffer_free(&bundle->log_keys);
     buffer_free(&bundle->distrusted);
     rotations_free(&bundle->own);
     rotations_free(&bundle->others);
@@ -125,23 +125,23 @@ static int find_exporter(struct bundle *bundle, const struct key_id *claimed, st
     struct keyring trusted = keyring_of(&bundle->trusted);
     const struct public_key *only = keyring_find(&trusted, claimed);
     if (check_not_distrusted(bundle, claimed, err) < 0 ||
-        rotations_check_chain(&bundle->own, &bundle->keepers, err) < 0)
+        rotations_check_chain(&bundle->own, &bundle->log_keys, err) < 0)
         return -1;
-    if (bundle->keepers.size == 0 && only)
-        keyring_add(&bundle->keepers, only);
-    struct keyring keepers = keyring_of(&bundle->keepers);
-    if (keepers.count > 0 && !public_key_is(&keepers.keys[keepers.count - 1], claimed))
+    if (bundle->log_keys.size == 0 && only)
+        keyring_add(&bundle->log_keys, only);
+    struct keyring log_keys = keyring_of(&bundle->log_keys);
+    if (log_keys.count > 0 && !public_key_is(&log_keys.keys[log_keys.count - 1], claimed))
         return error_set(err, ERROR_DAMAGED, "its rotations do not end in the key that signed it");
-    for (size_t i = 0; i < keepers.count; i++)
-        if (keyring_has(&trusted, &keepers.keys[i]))
+    for (size_t i = 0; i < log_keys.count; i++)
+        if (keyring_has(&trusted, &log_keys.keys[i]))
             return 0;
     return keyring_refuse(claimed, err);
 }
 
 static struct keyring exporter(const struct bundle *bundle)
 {
-    struct keyring keepers = keyring_of(&bundle->keepers);
-    return (struct keyring){.keys = &keepers.keys[keepers.count - 1], .count = 1};
+    struct keyring log_keys = keyring_of(&bundle->log_keys);
+    return (struct keyring){.keys = &log_keys.keys[log_keys.count - 1], .count = 1};
 }
 
 static int check_manifest(struct bundle *bundle, struct error *err)
@@ -204,7 +204,7 @@ static int check_logged(const struct bundle *bundle, const struct entry *entry, 
 static int load_checkpoint(struct bundle *bundle, struct error *err)
 {
     struct keyring key = exporter(bundle);
-    struct keyring keepers = keyring_of(&bundle->keepers);
+    struct keyring log_keys = keyring_of(&bundle->log_keys);
     if (pack_load(&bundle->pack, PACK_CHECKPOINT, "", &bundle->note, err) < 0 ||
         checkpoint_open(&bundle->note, &key, &bundle->checkpoint, err) < 0)
         return error_wrap(err, "its checkpoint");
@@ -214,7 +214,7 @@ static int load_checkpoint(struct bundle *bundle, struct error *err)
             return error_wrap(err, "the rotation %s", half->self.id);
     }
     for (size_t i = 0; i < bundle->others.count; i++)
-        if (rotation_concerns(&bundle->others.halves[i], bundle->checkpoint.origin, &keepers))
+        if (rotation_concerns(&bundle->others.halves[i], bundle->checkpoint.origin, &log_keys))
             return error_set(err, ERROR_DAMAGED,
                              "the rotation %s is the exporter's, and is not in its log",
                              bundle->others.halves[i].self.id);
@@ -225,9 +225,9 @@ static int load_import(struct bundle *bundle, const char *id, struct error *err)
 {
     OWNED_RECEIPT receipt = {0};
     OWNED_ENTRY entry = {0};
-    struct keyring keepers = keyring_of(&bundle->keepers);
+    struct keyring log_keys = keyring_of(&bundle->log_keys);
     if (bundle_fetch(bundle, PACK_IMPORT, id, &receipt, err) < 0 ||
-        receipt_open(&receipt, &keepers, &entry, err) < 0 || check_id(&entry, id, err) < 0 ||
+        receipt_open(&receipt, &log_keys, &entry, err) < 0 || check_id(&entry, id, err) < 0 ||
         check_logged(bundle, &entry, err) < 0)
         return -1;
     return imports_collect(bundle->content, &entry, &bundle->lists, &bundle->brought, err);

@@ -21,7 +21,7 @@ struct bundle {
     struct entry_link head;
     struct buffer note; /* the checkpoint, as text */
     struct checkpoint checkpoint;
-    struct buffer keepers;     /* every key that the exporter's log has had */
+    struct buffer log_keys;    /* every key that the exporter's log has had */
     struct rotations own;      /* the rotations of the exporter's log */
     struct rotations others;   /* the rotations of the logs that it imported from */
     struct digest_set lists;   /* the imports' stored lists that have been read */

@@ -49,8 +49,8 @@ int keys_list(const struct broker *broker, struct buffer *known, struct error *e
     struct trust_view view = {0};
     if (store_key(broker->store, &own, err) == 0 && trust_view(broker->trust, &view, err) < 0)
         return -1;
-    for (size_t i = view.keepers.count; i-- > 0;)
-        add(known, &view.keepers.keys[i], i == view.keepers.count - 1 ? KEY_OWN : KEY_RETIRED,
+    for (size_t i = view.log_keys.count; i-- > 0;)
+        add(known, &view.log_keys.keys[i], i == view.log_keys.count - 1 ? KEY_OWN : KEY_RETIRED,
             &barred);
     buffer_append(&trusted, distrusted.data, distrusted.size);
     BUFFER_EACH (const struct public_key, key, &trusted)
@@ -161,7 +161,7 @@ int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, str
     if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
         return -1;
     struct keyring keys =
-        all ? view.keepers : (struct keyring){.keys = key_public(key), .count = 1};
+        all ? view.log_keys : (struct keyring){.keys = key_public(key), .count = 1};
     for (size_t i = keys.count; i-- > 0;)
         if (!keyring_has(&view.distrusted, &keys.keys[i]))
             public_key_pem(&keys.keys[i], to);

@@ -363,7 +363,7 @@ static int add_rotations(struct export_job *job, struct error *err)
     for (size_t i = 0; i < view.imported->count; i++) {
         const struct rotation *half = &view.imported->halves[i];
         if (buffer_has_item(&job->origins, half->origin) &&
-            !rotation_concerns(half, job->checkpoint.origin, &view.keepers))
+            !rotation_concerns(half, job->checkpoint.origin, &view.log_keys))
             buffer_append(&digests, &half->self.digest, sizeof half->self.digest);
     }
     BUFFER_EACH (const struct digest, digest, &digests) {

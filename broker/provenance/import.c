@@ -66,7 +66,7 @@ static const struct rotation *find_retirement(const struct trust_view *view,
 static int check_exporter(const struct bundle *bundle, const struct trust_view *view,
                           struct error *err)
 {
-    BUFFER_EACH (const struct public_key, key, &bundle->keepers) {
+    BUFFER_EACH (const struct public_key, key, &bundle->log_keys) {
         struct key_id id = public_key_id(key);
         const struct rotation *end = find_retirement(view, &id, &bundle->own);
         if (end)

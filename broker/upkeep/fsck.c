@@ -20,7 +20,7 @@ static void fsck_job_free(struct fsck_job *job)
     fsck_content_free(&job->content);
 }
 
-int fsck_note(struct fsck *fsck, struct problem problem, struct error *err)
+int fsck_note(struct fsck *fsck, struct fsck_problem problem, struct error *err)
 {
     if (err->kind != ERROR_DAMAGED)
         return -1;
@@ -32,7 +32,7 @@ int fsck_note(struct fsck *fsck, struct problem problem, struct error *err)
 
 static int note_if_failed(struct fsck_job *job, int result, const char *kind, struct error *err)
 {
-    return result < 0 ? fsck_note(job->fsck, (struct problem){.kind = kind}, err) : 0;
+    return result < 0 ? fsck_note(job->fsck, (struct fsck_problem){.kind = kind}, err) : 0;
 }
 
 static int check_pages(struct fsck_job *job, struct error *err)
@@ -74,12 +74,13 @@ static int check_entry(struct fsck_job *job, const struct digest *digest, struct
     if (read_entry(fsck, digest, &entry, err) < 0) {
         struct entry_link filed = log_indexed_link(fsck->broker->store, digest);
         return fsck_note(
-            fsck, (struct problem){.kind = "receipt", .id = filed.id[0] ? filed.id : NULL}, err);
+            fsck, (struct fsck_problem){.kind = "receipt", .id = filed.id[0] ? filed.id : NULL},
+            err);
     }
-    struct problem problem = {.kind = "log",
-                              .id = entry.self.id,
-                              .channel =
-                                  entry.channel[0] && !entry.imported ? entry.channel : NULL};
+    struct fsck_problem problem = {.kind = "log",
+                                   .id = entry.self.id,
+                                   .channel =
+                                       entry.channel[0] && !entry.imported ? entry.channel : NULL};
     int placed =
         (entry.imported ? log_check_entry : log_check_own_entry)(&job->log_check, &entry, err);
     if (placed < 0 && fsck_note(fsck, problem, err) < 0)
@@ -110,7 +111,8 @@ static int check_heads(struct fsck_job *job, struct error *err)
     while ((more = log_next_channel(broker->store, name, err)) > 0) {
         OWNED_ENTRY head = {0};
         if (channel_head(broker, name, &head, err) < 0 && !keyring_disowned(err) &&
-            fsck_note(job->fsck, (struct problem){.kind = "channel", .channel = name}, err) < 0)
+            fsck_note(job->fsck, (struct fsck_problem){.kind = "channel", .channel = name}, err) <
+                0)
             return -1;
     }
     return note_if_failed(job, more, "channel", err);

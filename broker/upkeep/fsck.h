@@ -4,7 +4,7 @@
 
 #include "broker/core/broker.h"
 
-struct problem {
+struct fsck_problem {
     /* The kind is database, log, receipt, channel, intent, token, image, content or unused. */
     const char *kind;
     const char *id; /* the entry that is affected, or NULL */
@@ -17,7 +17,7 @@ struct problem {
 /* Set `broker`, `report` and `context`, and zero the rest. */
 struct fsck {
     const struct broker *broker;
-    int (*report)(void *context, const struct problem *problem, struct error *err);
+    int (*report)(void *context, const struct fsck_problem *problem, struct error *err);
     void *context;
 
     uint64_t entries;

@@ -85,7 +85,7 @@ static int report(struct fsck_content *check, const struct digest *digest, struc
     buffer_printf(&path, "%s%s%s",
                   content->role == ROLE_PARENT_STATE ? "first state" : content->name,
                   content->role == ROLE_IMAGE ? ":" : "", buffer_text(&check->position.path));
-    struct problem problem = check->at;
+    struct fsck_problem problem = check->at;
     problem.path = buffer_text(&path);
     problem.digest = digest;
     if (buffer_check(&path, err) < 0 || fsck_note(check->fsck, problem, err) < 0)
@@ -158,10 +158,10 @@ int fsck_content_check_entry(struct fsck_content *check, const struct entry *ent
     int pruned = missing_content_is_pruned(check->fsck->broker, entry, err);
     if (pruned < 0 && err->kind != ERROR_DAMAGED)
         return -1;
-    check->at =
-        (struct problem){.kind = "content",
-                         .id = entry->self.id,
-                         .channel = entry->channel[0] && !entry->imported ? entry->channel : NULL};
+    check->at = (struct fsck_problem){
+        .kind = "content",
+        .id = entry->self.id,
+        .channel = entry->channel[0] && !entry->imported ? entry->channel : NULL};
     check->entry = entry;
     check->pruned = pruned > 0;
     check->fsck->pruned += pruned > 0;
@@ -176,7 +176,7 @@ int fsck_content_check_entry(struct fsck_content *check, const struct entry *ent
 int fsck_content_check_image(struct fsck_content *check, const struct image *image,
                              struct error *err)
 {
-    check->at = (struct problem){.kind = "image"};
+    check->at = (struct fsck_problem){.kind = "image"};
     check->entry = NULL;
     check->pruned = false;
     struct entry_content tree = {
@@ -194,9 +194,9 @@ int fsck_content_check_unused(struct fsck_content *check, struct error *err)
             if (read_once(check, kind, &unreachable->digest, err) < 0 &&
                 !content_was_missing(err) &&
                 fsck_note(check->fsck,
-                          (struct problem){.kind = "unused", .digest = &unreachable->digest},
+                          (struct fsck_problem){.kind = "unused", .digest = &unreachable->digest},
                           err) < 0)
                 return -1;
     }
-    return more < 0 ? fsck_note(check->fsck, (struct problem){.kind = "database"}, err) : 0;
+    return more < 0 ? fsck_note(check->fsck, (struct fsck_problem){.kind = "database"}, err) : 0;
 }

@@ -27,7 +27,7 @@ struct fsck_content {
     struct digest_set remains; /* the folders that lack only what is excused */
 
     /* The remaining fields describe what is being checked at the moment. */
-    struct problem at;
+    struct fsck_problem at;
     const struct entry *entry; /* NULL for an image of the catalog */
     bool pruned;
     const struct entry_content *content;
@@ -46,4 +46,4 @@ int fsck_content_check_image(struct fsck_content *check, const struct image *ima
 int fsck_content_check_unused(struct fsck_content *check, struct error *err);
 
 /* Reports the failure in `err` as a problem if it is damage. Returns -1 for any other failure. */
-int fsck_note(struct fsck *fsck, struct problem problem, struct error *err);
+int fsck_note(struct fsck *fsck, struct fsck_problem problem, struct error *err);

@@ -24,7 +24,7 @@ static int is_pruned(void *bundle, const struct entry *entry, struct error *err)
 static int check_growth(const struct bundle *bundle, const char *path, struct growth *growth,
                         struct error *err)
 {
-    struct keyring keys = keyring_of(&bundle->keepers);
+    struct keyring keys = keyring_of(&bundle->log_keys);
     growth->now = bundle->checkpoint;
     if (checkpoint_load(path, &keys, &growth->since, err) < 0)
         return -1;
