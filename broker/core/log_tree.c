@@ -68,7 +68,7 @@ int log_tree_check_growth(const struct broker *broker, const struct log_tree *lo
 {
     struct trust_view view;
     if (trust_view(broker->trust, &view, err) < 0 ||
-        checkpoint_load(path, &view.keepers, &growth->since, err) < 0)
+        checkpoint_load(path, &view.log_keys, &growth->since, err) < 0)
         return -1;
     uint64_t size = growth->since.head.size;
     growth->now = current_checkpoint(broker, log_tree);

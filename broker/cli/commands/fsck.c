@@ -28,7 +28,7 @@ static void summary_free(struct fsck_summary *summary)
     buffer_free(&summary->touched);
 }
 
-static json_t *describe_problem(const struct problem *problem)
+static json_t *describe_problem(const struct fsck_problem *problem)
 {
     json_t *out = json_pack("{ss ss? so}", "kind", problem->kind, "id", problem->id, "channel",
                             value_or_null(problem->channel ?: ""));
@@ -42,7 +42,7 @@ static json_t *describe_problem(const struct problem *problem)
     return out;
 }
 
-static void print_problem(const struct problem *problem)
+static void print_problem(const struct fsck_problem *problem)
 {
     bool named = problem->id && problem->channel;
     output_line(stdout, "%-8s %s%s%s%s%s%s%s", problem->kind, problem->id ?: "",
@@ -51,7 +51,7 @@ static void print_problem(const struct problem *problem)
                 problem->path ? ": " : "", problem->message);
 }
 
-static int report(void *context, const struct problem *problem, struct error *err)
+static int report(void *context, const struct fsck_problem *problem, struct error *err)
 {
     struct fsck_summary *summary = context;
     struct digest id = digest_of_text(problem->id ?: "");
