@@ -1,4 +1,4 @@
-/* Describes a read-only supply of objects outside the database, such as a bundle file. A store
+/* Describes a read-only source of objects outside the database, such as a bundle file. A store
  * handle can read from such a source, so the code for objects, trees and tars works on both. */
 #pragma once
 

@@ -295,14 +295,6 @@ int tree_walk(const struct tree_walk *walk, const char *name, const struct diges
     return result;
 }
 
-int tree_walk_partial(const struct tree_walk *walk, tree_visitor *missing, const char *name,
-                      const struct digest *root, struct error *err)
-{
-    struct tree_walk partial = *walk;
-    partial.missing = missing;
-    return tree_walk(&partial, name, root, err);
-}
-
 const char *tree_type_name(enum node_type type)
 {
     return type == NODE_FILE ? "file" : type == NODE_FOLDER ? "folder" : "link";

@@ -137,8 +137,5 @@ struct tree_walk {
  * interrupt is checked whenever a node is read from the database. */
 int tree_walk(const struct tree_walk *walk, const char *name, const struct digest *root,
               struct error *err);
-int tree_walk_partial(const struct tree_walk *walk, tree_visitor *missing, const char *name,
-                      const struct digest *root, struct error *err);
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 const char *tree_type_name(enum node_type type);
