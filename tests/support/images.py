@@ -196,7 +196,7 @@ def stored_files(box, tree, under=""):
 
 def footprint(box):
     """Returns everything that a refused image could have left in the store."""
-    box.call("image", "ls")
+    box.call("key", "show")  # This makes the store if there is none.
     rows = [box.sql(f"SELECT count(*) FROM {name}") for name in ("chunks", "objects", "images")]
     return rows, sorted(p for p in box.store.glob("cache/**/*") if p.is_file() and p.stat().st_size)
 

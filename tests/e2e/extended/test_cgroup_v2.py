@@ -40,7 +40,7 @@ def runner(guest, shell, prefix):
             f"{prefix} {OUTSEAL} run --store {store} --json {flags} sh -c {shlex.quote(script)}"
         )
         result = getattr(guest, shell)(f"{command}; code=$?; {LEFT} >&2; exit $code")
-        assert result.stderr == ""
+        assert result.stderr in ("", f"outseal: made a new store at {store}\n")
         return json.loads(result.stdout)
 
     return run
@@ -124,7 +124,8 @@ def test_docker_with_systemds_cgroups(guest, base):
     (base / "tool.tar").write_bytes(images.Image(images.busybox()).saved("tool:1"))
     api = "curl -sf --unix-socket /run/docker.sock"
     started = guest.sh(
-        f"""systemd-run -q -p Delegate=yes dockerd --data-root /var/tmp/docker \\
+        f"""systemd-run -q -p Delegate=yes -p Restart=on-failure \\
+            dockerd --data-root /var/tmp/docker \\
             --iptables=false --bridge=none --ip-forward=false --ip-masq=false
         until {api} http://docker/_ping; do sleep 1; done
         {api} -X POST -T /mnt/share/tool.tar http://docker/images/load >&2
