@@ -287,6 +287,7 @@ def test_refresh_follows_tags_and_spares_the_rest(solo, network, image):
 
 def test_progress_is_drawn_on_a_terminal_and_written_elsewhere(solo, network, image):
     site = network.site(routes_of(image))
+    solo.call("key", "show")  # This makes the store, which `pull` would announce.
     lines = solo.call("image", "pull", NAME).stderr.decode().splitlines()
     assert [line.split(" (")[0] for line in lines] == [
         f"outseal: downloading layer {n} of 2" for n in (1, 2)
