@@ -30,7 +30,7 @@ void *buffer_extend(struct buffer *buffer, size_t size)
 {
     if (buffer->failed || !grow(buffer, size)) {
         buffer->failed = true;
-        error_note_shortage();
+        error_note_out_of_memory();
         return NULL;
     }
     char *room = buffer->data + buffer->size;
@@ -58,7 +58,7 @@ void buffer_append_number(struct buffer *buffer, uint64_t value, size_t width)
         room[i - 1] = (uint8_t)value;
 }
 
-void buffer_append_part(struct buffer *buffer, const struct buffer *part)
+void buffer_append_sized(struct buffer *buffer, const struct buffer *part)
 {
     buffer->failed |= part->failed;
     buffer_append_number(buffer, part->size, 4);
@@ -155,7 +155,7 @@ const char *cursor_item(struct cursor *cursor)
     return item ? item : "";
 }
 
-void cursor_part(struct cursor *cursor, struct buffer *to)
+void cursor_sized(struct cursor *cursor, struct buffer *to)
 {
     size_t size = cursor_number(cursor, 4);
     const char *from = cursor_take(cursor, size);

@@ -31,7 +31,7 @@ void buffer_append_item(struct buffer *buffer, const char *text);
 /* Appends a big-endian number of `width` bytes. */
 void buffer_append_number(struct buffer *buffer, uint64_t value, size_t width);
 /* Appends the size of `part` in four bytes, and then its content. */
-void buffer_append_part(struct buffer *buffer, const struct buffer *part);
+void buffer_append_sized(struct buffer *buffer, const struct buffer *part);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_truncate(struct buffer *buffer, size_t size);
 /* Extends a relative path by one name, and returns the size to truncate back to. */
@@ -57,5 +57,5 @@ struct cursor {
 void cursor_copy(struct cursor *cursor, void *to, size_t size);
 uint64_t cursor_number(struct cursor *cursor, size_t width);
 const char *cursor_item(struct cursor *cursor);
-/* Reads what buffer_append_part wrote, and appends the content to `to`. */
-void cursor_part(struct cursor *cursor, struct buffer *to);
+/* Reads what buffer_append_sized wrote, and appends the content to `to`. */
+void cursor_sized(struct cursor *cursor, struct buffer *to);

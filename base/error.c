@@ -35,7 +35,7 @@ static void PRINTF_LIKE(2, 3) set_message(struct error *err, const char *format,
 
 static _Thread_local bool allocation_failed;
 
-void error_note_shortage(void)
+void error_note_out_of_memory(void)
 {
     allocation_failed = true;
 }
@@ -81,7 +81,7 @@ void error_record_context(struct error *err, const char *format, ...)
     set_message(err, "%s: %s", context, err->message);
 }
 
-void error_record_cure(struct error *err, const char *format, ...)
+void error_record_advice(struct error *err, const char *format, ...)
 {
     char advice[sizeof err->message / 4];
     va_list args;

@@ -26,12 +26,12 @@ void error_record(struct error *err, enum error_kind kind, const char *format, .
     PRINTF_LIKE(3, 4);
 void error_record_errno(struct error *err, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 void error_record_context(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
-void error_record_cure(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+void error_record_advice(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Reports a failed allocation from code that has no error to fill in. The incomplete result could
  * later be mistaken for malformed or damaged data, so this thread's next error_record records "out
  * of memory" instead of its own message. */
-void error_note_shortage(void);
+void error_note_out_of_memory(void);
 
 static inline int error_result(void)
 {
@@ -44,5 +44,6 @@ static inline int error_result(void)
 #define error_set(...) (error_record(__VA_ARGS__), error_result())
 #define error_errno(...) (error_record_errno(__VA_ARGS__), error_result())
 #define error_wrap(...) (error_record_context(__VA_ARGS__), error_result())
-#define error_advise(...) (error_record_cure(__VA_ARGS__), error_result())
-#define error_memory(err) (error_note_shortage(), error_set(err, ERROR_SYSTEM, "out of memory"))
+#define error_advise(...) (error_record_advice(__VA_ARGS__), error_result())
+#define error_memory(err) \
+    (error_note_out_of_memory(), error_set(err, ERROR_SYSTEM, "out of memory"))

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/env_var.h"
-#include "base/os/shared_library.h"
+#include "base/shared_library.h"
 
 enum {
     HEAD_BYTES = 128 * 1024,
@@ -220,10 +220,10 @@ static bool set_options(struct http_transfer *transfer)
              curl.easy_setopt(handle, CURLOPT_PROXY, call->direct ? "" : NULL) ||
              curl.easy_setopt(handle, CURLOPT_USERAGENT, "outseal/" OUTSEAL_VERSION) ||
              curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) ||
-             curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)call->patience_s) ||
-             curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)call->most_ms) ||
+             curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)call->stall_timeout_s) ||
+             curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)call->max_ms) ||
              curl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
-                              call->waits ? 0L : (long)call->patience_s) ||
+                              call->waits ? 0L : (long)call->stall_timeout_s) ||
              curl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, (long)call->waits) ||
              curl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 100L) ||
              curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->http->problem) ||
@@ -246,7 +246,7 @@ static int explain(const struct http *http, struct http_call *call, CURLcode cod
                                          CURLE_HTTP2_STREAM};
     for (size_t i = 0; i < COUNT_OF(transient); i++)
         if (code == transient[i])
-            call->fault = HTTP_FAULT_PASSING;
+            call->fault = HTTP_FAULT_TRANSIENT;
     if (code == CURLE_SSL_CONNECT_ERROR)
         call->fault = HTTP_FAULT_NOT_TLS;
     error_record(err, ERROR_SYSTEM, "%s",
@@ -270,7 +270,8 @@ int http_perform(struct http *http, struct http_call *call, struct error *err)
     OWNED(transfer_free)
     struct http_transfer transfer = {.http = http,
                                      .call = call,
-                                     .to = call->to.write ? call->to : http_keep_in(&call->answer),
+                                     .to = call->to.write ? call->to
+                                                          : http_answer_sink(&call->answer),
                                      .err = err};
     if (!set_options(&transfer))
         return error_set(err, ERROR_SYSTEM, "libcurl cannot be set up for this request");
@@ -296,7 +297,7 @@ static int write_to_answer(void *answer, const void *data, size_t size, struct e
     return buffer_check(answer, err);
 }
 
-struct sink http_keep_in(struct buffer *answer)
+struct sink http_answer_sink(struct buffer *answer)
 {
     return (struct sink){write_to_answer, answer};
 }

@@ -24,9 +24,9 @@ void http_close(struct http **http);
 
 /* Says why a request got no complete answer. */
 enum http_fault {
-    HTTP_FAULT_LASTING,
-    HTTP_FAULT_PASSING, /* The connection broke or stalled, so a retry may succeed. */
-    HTTP_FAULT_NOT_TLS, /* The TLS handshake failed. */
+    HTTP_FAULT_PERMANENT,
+    HTTP_FAULT_TRANSIENT, /* The connection broke or stalled, so a retry may succeed. */
+    HTTP_FAULT_NOT_TLS,   /* The TLS handshake failed. */
 };
 
 /* Describes one request and receives its answer. Only `method` and `url` are required. Redirects
@@ -51,11 +51,11 @@ struct http_call {
     const struct buffer *authority; /* Trust only these PEM certificates. */
     const char *pin; /* Trust only this key, written as sha256//BASE64, under any host name. */
 
-    unsigned patience_s;  /* The call fails if it makes no progress for this long. */
-    bool waits;           /* Apply `patience_s` only to connecting. */
-    unsigned most_ms;     /* This limits the whole call. */
-    const int *cancel_fd; /* Once this is readable, the call fails within a second. */
-    unsigned grace_s;     /* This delays a cancellation, so that a request is not left half done. */
+    unsigned stall_timeout_s; /* The call fails if it makes no progress for this long. */
+    bool waits;               /* Apply `stall_timeout_s` only to connecting. */
+    unsigned max_ms;          /* This limits the whole call. */
+    const int *cancel_fd;     /* Once this is readable, the call fails within a second. */
+    unsigned grace_s; /* This delays a cancellation, so that a request is not left half done. */
 
     /* This receives the body of a successful answer, after `status` has been set. Without a sink,
      * up to 16 MiB of the body are kept in `answer`. */
@@ -84,7 +84,7 @@ json_t *http_answer_json(const struct http_call *call, size_t flags);
 const char *http_refusal_text(const struct http_call *call, const char *key);
 
 /* Returns a sink that appends to `answer`, and fails beyond 16 MiB. */
-struct sink http_keep_in(struct buffer *answer);
+struct sink http_answer_sink(struct buffer *answer);
 
 /* Returns the value of the next header called `name`, or NULL. `after` is the previous result, or
  * NULL to search from the start. */

@@ -5,7 +5,7 @@
 
 #include "base/owned.h"
 
-#define HOLD(mutex) \
+#define MUTEX_GUARD(mutex) \
     OWNED(mutex_release) __attribute__((unused)) pthread_mutex_t *held = mutex_take(mutex)
 
 static inline pthread_mutex_t *mutex_take(pthread_mutex_t *mutex)

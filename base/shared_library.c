@@ -1,4 +1,4 @@
-#include "base/os/shared_library.h"
+#include "base/shared_library.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 int shared_library_load(struct shared_library *library, struct error *err)
 {
-    HOLD(&library->mutex);
+    MUTEX_GUARD(&library->mutex);
     if (library->loaded)
         return 0;
     void *handle = NULL;

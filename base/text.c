@@ -42,7 +42,7 @@ bool text_is_utf8(const char *data, size_t size)
     return true;
 }
 
-size_t text_whole_size(const char *data, size_t size)
+size_t text_complete_size(const char *data, size_t size)
 {
     uint32_t point;
     for (size_t tail = 1; tail < 4 && tail <= size; tail++)
@@ -96,7 +96,7 @@ void text_append_escaped(struct buffer *to, const char *data, size_t size)
     escape(to, data, size, false, false);
 }
 
-void text_append_word(struct buffer *to, const char *word)
+void text_append_shell_word(struct buffer *to, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789_-+=/.,:@%";
@@ -114,7 +114,7 @@ void text_append_word(struct buffer *to, const char *word)
     buffer_printf(to, "'");
 }
 
-bool text_has_ending(const char *name, const char *const endings[], size_t count)
+bool text_has_extension(const char *name, const char *const endings[], size_t count)
 {
     const char *ending = strrchr(name, '.');
     for (size_t i = 0; ending && i < count; i++)
@@ -152,7 +152,7 @@ void text_filter_append(struct text_filter *filter, struct buffer *to, const cha
     memcpy(filter->held, joined.data + taken, filter->count);
 }
 
-int text_decode_saved(struct buffer *text, struct error *err)
+int text_require_utf8(struct buffer *text, struct error *err)
 {
     static const char mark[] = "\xef\xbb\xbf";
     if (strncmp(buffer_text(text), mark, strlen(mark)) == 0) {
@@ -171,7 +171,7 @@ static bool is_space(char byte)
 }
 
 /* This works in place, so that it leaves no copy of a secret in memory. */
-int text_tidy_lines(struct buffer *text, struct error *err)
+int text_trim_lines(struct buffer *text, struct error *err)
 {
     buffer_append(text, "\n", 1);
     size_t kept = 0;

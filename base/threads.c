@@ -50,7 +50,7 @@ struct parallel_loop {
     atomic_size_t next;
     atomic_size_t workers_begun;
     atomic_int busy;
-    struct thread threads[THREADS_MAX_HANDS - 1];
+    struct thread threads[THREADS_MAX_WORKERS - 1];
     size_t started;
 };
 

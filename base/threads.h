@@ -17,10 +17,10 @@ int thread_start(struct thread *thread, void *(*work)(void *), void *context);
 void thread_join(struct thread *thread);
 
 enum {
-    THREADS_MAX_HANDS = 8,
+    THREADS_MAX_WORKERS = 8,
 };
 
-/* Processes one item of a parallel loop. `worker` is below THREADS_MAX_HANDS, and differs between
+/* Processes one item of a parallel loop. `worker` is below THREADS_MAX_WORKERS, and differs between
  * calls that run at the same time in one loop. The thread that started the loop is worker 0. */
 typedef void threads_item(void *context, size_t item, size_t worker);
 

@@ -22,20 +22,20 @@
 
 /* The caller makes these folders in the workspace, which is `container_spec.folder`. The volume is
  * the folder that holds everything writable, and --outbox-size limits it as a whole. */
-#define JOB_VOLUME "volume"
-#define JOB_OUTBOX_NAME "outbox"
-#define JOB_OUTBOX JOB_VOLUME "/" JOB_OUTBOX_NAME
-#define JOB_TMP_NAME "tmp"
-#define JOB_TMP JOB_VOLUME "/" JOB_TMP_NAME
-#define JOB_SHM_NAME "shm"
-#define JOB_SHM JOB_VOLUME "/" JOB_SHM_NAME
-#define JOB_INBOX "inbox"
+#define WORKSPACE_VOLUME "volume"
+#define WORKSPACE_OUTBOX_NAME "outbox"
+#define WORKSPACE_OUTBOX WORKSPACE_VOLUME "/" WORKSPACE_OUTBOX_NAME
+#define WORKSPACE_TMP_NAME "tmp"
+#define WORKSPACE_TMP WORKSPACE_VOLUME "/" WORKSPACE_TMP_NAME
+#define WORKSPACE_SHM_NAME "shm"
+#define WORKSPACE_SHM WORKSPACE_VOLUME "/" WORKSPACE_SHM_NAME
+#define WORKSPACE_INBOX "inbox"
 /* A caller that sets `egress_port` listens on a Unix socket of this name in the same folder. */
-#define JOB_EGRESS "egress"
+#define WORKSPACE_EGRESS "egress"
 
 /* A file or folder of the host that the container sees read-only. Sockets and FIFOs in such a
  * folder do not lead to the host. */
-struct job_mount {
+struct host_mount {
     char source[PATH_MAX]; /* a canonical path */
     char target[PATH_MAX];
     /* The device and inode identify the source as it was when the broker checked it. */
@@ -50,11 +50,11 @@ struct container_spec {
     /* A folder that holds an unpacked image and the standard mount points, or NULL for the host
      * image. An engine with images of its own takes the image from the plan instead. */
     const char *root;
-    struct buffer mounts;          /* of struct job_mount */
+    struct buffer mounts;          /* of struct host_mount */
     struct limits limits;          /* The timeout and the log size are not read from here. */
     bool scratch;                  /* whether /tmp and /dev/shm are writable */
     struct dir_usage outbox_usage; /* what the outbox holds already, which may be over the quota */
-    uint16_t egress_port;          /* the port inside that leads to JOB_EGRESS, or 0 */
+    uint16_t egress_port;          /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
     int cancel_fd;                 /* turns readable to cancel `create`, or is -1 */
     /* This optional function is asked to free about `bytes` when the disk nears its reserve. It
      * returns whether it freed anything, and is called again until there is room or it returns
@@ -100,7 +100,7 @@ struct engine_choice {
 };
 
 /* Says how one container will be made on this host. */
-struct plan {
+struct container_plan {
     enum enforcement enforcement[LIMIT_COUNT];
     struct buffer residue; /* a list of what `sweep` must remove if the broker dies */
     const char *runtime;   /* or NULL */
@@ -111,19 +111,19 @@ struct plan {
     struct docker_plan *docker;
 };
 
-enum job_status {
-    JOB_EXITED,
-    JOB_SIGNALED,
-    JOB_TIMEOUT,
-    JOB_MEMORY_LIMIT,
-    JOB_OUTBOX_LIMIT,
-    JOB_CANCELLED,
+enum exec_status {
+    EXEC_EXITED,
+    EXEC_SIGNALED,
+    EXEC_TIMEOUT,
+    EXEC_MEMORY_LIMIT,
+    EXEC_OUTBOX_LIMIT,
+    EXEC_CANCELLED,
 };
 
 /* Says how a command ended and what it used. */
-struct outcome {
+struct exec_outcome {
     bool started; /* whether the command may have run, which is set even if `exec` fails */
-    enum job_status status;
+    enum exec_status status;
     int code; /* the exit code or the signal */
     uint64_t wall_ms;
     uint64_t cpu_ms;
@@ -131,7 +131,7 @@ struct outcome {
     /* The status of the volume's files after the last process ended. The caller frees it. */
     struct stat_tree *stat_tree;
 
-    /* The remaining fields explain JOB_OUTBOX_LIMIT. */
+    /* The remaining fields explain EXEC_OUTBOX_LIMIT. */
     char detail[256]; /* which limit was exceeded */
     bool outbox_fits; /* whether the outbox alone is within the limits */
     bool filled_disk; /* whether the outbox alone took all the room that the disk had */
@@ -146,21 +146,21 @@ struct engine {
 
     /* Fills in a zeroed plan, or refuses if this host cannot keep a promise. Call `release`
      * afterwards, whatever the result. */
-    int (*plan)(const char *id, const struct engine_choice *choice, struct plan *plan,
+    int (*plan)(const char *id, const struct engine_choice *choice, struct container_plan *plan,
                 struct error *err);
-    void (*release)(struct plan *plan);
+    void (*release)(struct container_plan *plan);
 
     /* Starts the one container of a plan. The container accepts every operation at once, but may
      * still be setting itself up, so the caller can do other work in that time. `exec` reports a
      * failure of that setup. Call `destroy` afterwards, whatever the result. A cancelled call fails
      * with the code ECANCELED. */
-    int (*create)(const struct container_spec *spec, struct plan *plan,
+    int (*create)(const struct container_spec *spec, struct container_plan *plan,
                   struct container **container, struct error *err);
     /* Runs a command and fills in a zeroed outcome. On return, no process is left in the container
      * and the sinks have all the output. A container refuses a second command, and refuses any
      * command while it is paused. */
     int (*exec)(struct container *container, const struct exec_request *request,
-                struct outcome *outcome, struct error *err);
+                struct exec_outcome *outcome, struct error *err);
     /* Stops the container's processes until every `pause` has been matched by a `resume`. Any
      * thread may call either function, even during `exec`, and the timeout keeps running. Without a
      * cgroup freezer a pause is made with signals, from which hostile code can wake itself. */

@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
-void value_append_base64(struct buffer *to, const void *data, size_t size)
+void base64_append(struct buffer *to, const void *data, size_t size)
 {
     size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
     char *text = buffer_extend(to, room - 1);
@@ -21,7 +21,7 @@ static bool decode_base64(const char *text, void *to, size_t room, size_t *size)
                              sodium_base64_VARIANT_ORIGINAL) == 0;
 }
 
-bool value_decode_base64(const char *text, struct buffer *to)
+bool base64_decode(const char *text, struct buffer *to)
 {
     size_t before = to->size;
     size_t room = strlen(text);
@@ -32,7 +32,7 @@ bool value_decode_base64(const char *text, struct buffer *to)
     return valid;
 }
 
-bool value_decode_exactly(const char *base64, void *to, size_t size)
+bool base64_decode_exactly(const char *base64, void *to, size_t size)
 {
     size_t decoded = 0;
     return decode_base64(base64, to, size, &decoded) && decoded == size;

@@ -4,8 +4,8 @@
 
 #include "base/buffer.h"
 
-void value_append_base64(struct buffer *to, const void *data, size_t size);
+void base64_append(struct buffer *to, const void *data, size_t size);
 /* Appends the decoded bytes, or returns false if the text is not base64. */
-bool value_decode_base64(const char *text, struct buffer *to);
+bool base64_decode(const char *text, struct buffer *to);
 /* Returns false unless the text decodes to exactly `size` bytes. */
-bool value_decode_exactly(const char *base64, void *to, size_t size);
+bool base64_decode_exactly(const char *base64, void *to, size_t size);

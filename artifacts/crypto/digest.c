@@ -161,8 +161,8 @@ int digest_set_add(struct digest_set *set, const struct digest *digest, struct e
     return 1;
 }
 
-ssize_t digest_set_place(struct digest_set *set, const struct digest *digest, struct buffer *array,
-                         size_t size, struct error *err)
+ssize_t digest_set_find_or_add(struct digest_set *set, const struct digest *digest,
+                               struct buffer *array, size_t size, struct error *err)
 {
     int fresh = digest_set_add(set, digest, err);
     void *item = fresh > 0 ? buffer_extend(array, size) : NULL;

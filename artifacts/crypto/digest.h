@@ -53,5 +53,5 @@ int digest_set_add(struct digest_set *set, const struct digest *digest, struct e
 ssize_t digest_set_find(const struct digest_set *set, const struct digest *digest);
 /* Returns the digest's position. If the digest is new, it is added to the set, and `size` zeroed
  * bytes are appended to `array`. */
-ssize_t digest_set_place(struct digest_set *set, const struct digest *digest, struct buffer *array,
-                         size_t size, struct error *err);
+ssize_t digest_set_find_or_add(struct digest_set *set, const struct digest *digest,
+                               struct buffer *array, size_t size, struct error *err);

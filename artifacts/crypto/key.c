@@ -84,9 +84,9 @@ static int read_keys(int dir, const char *name, const struct key_form *form, str
     OWNED(wipe) struct buffer text = {0};
     if (io_read_file(dir, name, MAX_KEY_FILE, &text, err) < 0)
         return -1;
-    if (text_decode_saved(&text, err) < 0)
+    if (text_require_utf8(&text, err) < 0)
         return error_wrap(err, "%s is not an Ed25519 %s in PEM form", name, form->label);
-    if (text_tidy_lines(&text, err) < 0)
+    if (text_trim_lines(&text, err) < 0)
         return -1;
     if (form == &public_form && strstr(buffer_text(&text), "PRIVATE KEY-----"))
         return error_set(err, ERROR_INVALID,
@@ -258,7 +258,7 @@ int keyring_refuse_distrusted(const struct key_id *signer, struct error *err)
     return -1;
 }
 
-bool keyring_disowned(const struct error *err)
+bool keyring_is_revoked_error(const struct error *err)
 {
     return err->code == EKEYREJECTED || err->code == EKEYEXPIRED;
 }
@@ -267,6 +267,6 @@ void keyring_advise(struct error *err, const char *cure)
 {
     if (err->code != ENOKEY)
         return;
-    error_record_cure(err, "%s", cure);
+    error_record_advice(err, "%s", cure);
     err->code = 0;
 }

@@ -58,7 +58,7 @@ int keyring_refuse(const struct key_id *signer, struct error *err);
 int keyring_refuse_distrusted(const struct key_id *signer, struct error *err);
 /* Whether the error's code is EKEYREJECTED or EKEYEXPIRED. Unlike ENOKEY, these codes cannot result
  * from an edit to the signer's name. */
-bool keyring_disowned(const struct error *err);
+bool keyring_is_revoked_error(const struct error *err);
 /* Adds the cure to an error with the code ENOKEY, and clears the code so that no second cure is
  * added. */
 void keyring_advise(struct error *err, const char *cure);

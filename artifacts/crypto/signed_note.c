@@ -38,7 +38,7 @@ int signed_note_sign(struct buffer *text, const struct signing_key *key, struct 
     memcpy(made.hint, hint_of(text->data, key_public(key)).bytes, sizeof made.hint);
     OWNED_BUFFER line = {0};
     start_line(&line, text->data);
-    value_append_base64(&line, &made, sizeof made);
+    base64_append(&line, &made, sizeof made);
     buffer_printf(text, "\n%s\n", buffer_text(&line));
     return buffer_check(&line, err) < 0 ? -1 : buffer_check(text, err);
 }
@@ -63,7 +63,7 @@ static int check_signature(const char *encoded, const struct buffer *text,
 {
     OWNED_BUFFER raw = {0};
     struct note_signature found;
-    if (!value_decode_base64(encoded, &raw))
+    if (!base64_decode(encoded, &raw))
         return malformed(err);
     if (raw.size != sizeof found)
         return 0;
@@ -130,5 +130,5 @@ void signed_note_append_verifier(struct buffer *to, const char *name, const stru
     memcpy(typed + 1, key->bytes, sizeof key->bytes);
     struct digest hint = hint_of(name, key);
     buffer_printf(to, "%s+%.8s+", name, digest_hex(&hint).text);
-    value_append_base64(to, typed, sizeof typed);
+    base64_append(to, typed, sizeof typed);
 }

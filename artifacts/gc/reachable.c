@@ -148,8 +148,8 @@ int reachable_add(struct reachable *reach, enum hold kind, const struct digest *
     return addition.damaged ? -1 : 0;
 }
 
-int reachable_add_remains(struct reachable *reach, enum hold kind, const struct digest *digest,
-                          struct error *err)
+int reachable_add_tolerant(struct reachable *reach, enum hold kind, const struct digest *digest,
+                           struct error *err)
 {
     return add(&(struct reachable_addition){.reach = reach, .with_files = true}, kind, digest, err);
 }

@@ -24,8 +24,8 @@ void reachable_free(struct reachable *reach);
 int reachable_add(struct reachable *reach, enum hold kind, const struct digest *digest,
                   struct error *err);
 /* Works like reachable_add, but does not fail because of damage. */
-int reachable_add_remains(struct reachable *reach, enum hold kind, const struct digest *digest,
-                          struct error *err);
+int reachable_add_tolerant(struct reachable *reach, enum hold kind, const struct digest *digest,
+                           struct error *err);
 /* Adds a tree's nodes without its files, and does not fail because of damage. */
 int reachable_add_nodes(struct reachable *reach, const struct digest *root, struct error *err);
 

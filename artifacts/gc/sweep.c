@@ -149,7 +149,7 @@ int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err)
     return 0;
 }
 
-static int read_mark(struct store *store, struct sweep_mark *mark, struct error *err)
+static int read_mark(struct store *store, struct sweep_watermark *mark, struct error *err)
 {
     OWNED_ROW *row = NULL;
     if (db_query(store->db, &row, err,
@@ -166,23 +166,23 @@ static int read_mark(struct store *store, struct sweep_mark *mark, struct error 
     return 0;
 }
 
-int sweep_mark(struct store *store, struct sweep_mark *mark, struct error *err)
+int sweep_watermark(struct store *store, struct sweep_watermark *mark, struct error *err)
 {
     return content_flush(store, err) < 0 ? -1 : read_mark(store, mark, err);
 }
 
-bool sweep_has_written(const struct store *store, const struct sweep_mark *mark)
+bool sweep_has_written(const struct store *store, const struct sweep_watermark *mark)
 {
     return store->content_writes != mark->writes;
 }
 
-int sweep_check_mark(struct store *store, struct sweep_mark *mark, struct error *err)
+int sweep_check_watermark(struct store *store, struct sweep_watermark *mark, struct error *err)
 {
-    struct sweep_mark now;
+    struct sweep_watermark now;
     if (read_mark(store, &now, err) < 0)
         return -1;
     if (now.sweeps != mark->sweeps)
-        *mark = (struct sweep_mark){0};
+        *mark = (struct sweep_watermark){0};
     return 0;
 }
 

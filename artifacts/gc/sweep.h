@@ -10,7 +10,7 @@
 
 /* A watermark records how far the store had grown at some moment. A zeroed watermark is the store's
  * beginning. */
-struct sweep_mark {
+struct sweep_watermark {
     int64_t rows[CONTENT_TABLES];
     uint64_t log_size;
     int64_t sweeps;  /* see schema/migrations/0005-sweeps.sql */
@@ -20,7 +20,7 @@ struct sweep_mark {
 /* A sweep is one pass over the rows that are unreachable. Set `reach`, and zero the rest. */
 struct sweep {
     const struct reachable *reach;
-    struct sweep_mark since; /* optional; older rows are skipped */
+    struct sweep_watermark since; /* optional; older rows are skipped */
     size_t tables_done;
     int64_t row; /* the last rowid that was examined */
     int64_t end; /* the table's last rowid when the pass reached it */
@@ -45,13 +45,13 @@ int sweep_next(struct sweep *sweep, struct error *err);
  * `bytes`. */
 int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err);
 
-int sweep_mark(struct store *store, struct sweep_mark *mark, struct error *err);
+int sweep_watermark(struct store *store, struct sweep_watermark *mark, struct error *err);
 /* Tells whether this handle has written content since it took the watermark. */
-bool sweep_has_written(const struct store *store, const struct sweep_mark *mark);
+bool sweep_has_written(const struct store *store, const struct sweep_watermark *mark);
 /* Moves the watermark back to the store's beginning if any content has been deleted since it was
  * taken, because its rowids then say nothing about age. The caller must be the only one who may
  * delete. */
-int sweep_check_mark(struct store *store, struct sweep_mark *mark, struct error *err);
+int sweep_check_watermark(struct store *store, struct sweep_watermark *mark, struct error *err);
 
 /* Runs `work`, which sweeps, and then shrinks the database file. The rows that `work` deletes are
  * not overwritten first, because that would take as much disk space again. */

@@ -1,6 +1,6 @@
 #include "artifacts/git/libgit2.h"
 
-#include "base/os/shared_library.h"
+#include "base/shared_library.h"
 
 #define RELEASE(version) "libgit2.so." version "\0"
 #define SYMBOL(name) "git_" #name "\0"

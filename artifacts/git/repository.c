@@ -26,7 +26,7 @@ bool gitrepo_is_work_tree(int dir)
     if (!S_ISDIR(status.st_mode))
         return !S_ISREG(status.st_mode) || status.st_size > 0;
     OWNED_FD git_dir = openat(dir, ".git", O_PATH | O_CLOEXEC);
-    OWNED_STREAM *names = dir_stream(git_dir);
+    OWNED_DIR_STREAM *names = dir_stream(git_dir);
     return !names || dir_next(names) || errno != 0;
 }
 

@@ -74,8 +74,8 @@ int catalog_list(struct store *store, struct buffer *names, struct error *err)
     return signed_row_list(store->db, &images, names, err);
 }
 
-int catalog_hand_over(struct store *store, const struct signing_key *from,
-                      const struct signing_key *to, struct error *err)
+int catalog_sign_again(struct store *store, const struct signing_key *from,
+                       const struct signing_key *to, struct error *err)
 {
-    return signed_row_hand_over(store->db, &images, from, to, err);
+    return signed_row_sign_again(store->db, &images, from, to, err);
 }

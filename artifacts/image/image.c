@@ -19,7 +19,7 @@ void image_free(struct image *image)
     *image = (struct image){0};
 }
 
-bool image_answers_to(const struct image *image, const struct digest *digest)
+bool image_has_digest(const struct image *image, const struct digest *digest)
 {
     return digest_equal(&image->digest, digest) || digest_equal(&image->id, digest);
 }

@@ -30,7 +30,7 @@ struct image {
 
 void image_free(struct image *image);
 /* Whether the digest is the image's digest or its id. */
-bool image_answers_to(const struct image *image, const struct digest *digest);
+bool image_has_digest(const struct image *image, const struct digest *digest);
 uint64_t image_age_ms(const struct image *image);
 
 /* Takes `Env` and the build date from an image's configuration. The present time is used instead if

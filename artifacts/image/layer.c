@@ -33,9 +33,9 @@ static int store_body(struct layer *layer, struct archive_entry *header, struct 
     OWNED_WRITER writer = {.store = layer->store};
     struct sink sink = object_sink(&writer);
     struct object object;
-    if (allowance_claim(layer->unpacker.allowance, (uint64_t)libarchive.entry_size(header), err) <
-            0 ||
-        tar_reader_pour(&layer->members, header, &sink, err) < 0 ||
+    if (unpack_limit_claim(layer->unpacker.unpack_limit, (uint64_t)libarchive.entry_size(header),
+                           err) < 0 ||
+        tar_reader_read_body(&layer->members, header, &sink, err) < 0 ||
         object_finish(&writer, &object, err) < 0)
         return -1;
     entry->digest = object.digest;
@@ -52,8 +52,8 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
     if (first)
         return rootfs_add_hard_link(layer->rootfs, path, first, &size, err) < 0
                    ? -1
-                   : allowance_claim(layer->unpacker.allowance,
-                                     plain ? size : size / LINKS_PER_COPY, err);
+                   : unpack_limit_claim(layer->unpacker.unpack_limit,
+                                        plain ? size : size / LINKS_PER_COPY, err);
 
     struct tree_entry entry = {.type = ROOTFS_SPECIAL_FILE,
                                .mode = libarchive.entry_perm(header) & MODE_BITS};
@@ -83,14 +83,14 @@ static int apply_member(struct layer *layer, struct archive_entry *header, struc
 }
 
 int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *blob,
-                struct allowance *allowance, struct digest *content, struct error *err)
+                struct unpack_limit *unpack_limit, struct digest *content, struct error *err)
 {
     OWNED(layer_free)
     struct layer layer = {.store = store,
                           .rootfs = rootfs,
                           .members = {.next = next_piece, .context = &layer.unpacker}};
     rootfs_begin_layer(rootfs);
-    if (unpacker_open(&layer.unpacker, blob, allowance, err) < 0 ||
+    if (unpacker_open(&layer.unpacker, blob, unpack_limit, err) < 0 ||
         tar_reader_open(&layer.members, err) < 0)
         return -1;
     struct archive_entry *header;
@@ -98,7 +98,7 @@ int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *b
     while ((more = tar_reader_next(&layer.members, &header, err)) > 0)
         if (apply_member(&layer, header, err) < 0)
             return error_wrap(err, "%s", libarchive.entry_pathname(header));
-    if (more < 0 || unpacker_pour(&layer.unpacker, NULL, err) < 0)
+    if (more < 0 || unpacker_drain(&layer.unpacker, NULL, err) < 0)
         return -1;
     *content = hasher_finish(&layer.unpacker.hasher);
     return 0;

@@ -8,4 +8,4 @@
 
 /* Stages the layer's files in the store. `content` gets the digest of the uncompressed tar. */
 int layer_apply(struct store *store, struct rootfs *rootfs, const struct blob *blob,
-                struct allowance *allowance, struct digest *content, struct error *err);
+                struct unpack_limit *unpack_limit, struct digest *content, struct error *err);

@@ -43,7 +43,7 @@ static int require_tar_or_folder(struct local_source *source, struct stat *statu
 struct tar_spool {
     int file;
     uint64_t size;
-    const struct allowance *allowance;
+    const struct unpack_limit *unpack_limit;
 };
 
 static int write_spool(void *context, const void *data, size_t size, struct error *err)
@@ -51,7 +51,7 @@ static int write_spool(void *context, const void *data, size_t size, struct erro
     struct tar_spool *spool = context;
     struct sink sink = disk_sink(&spool->file);
     spool->size += size;
-    return allowance_check_size(spool->allowance, spool->size, err) < 0
+    return unpack_limit_check_size(spool->unpack_limit, spool->size, err) < 0
                ? -1
                : sink_write(&sink, data, size, err);
 }
@@ -59,23 +59,23 @@ static int write_spool(void *context, const void *data, size_t size, struct erro
 /* Makes the source an uncompressed tar that can be read at any offset, by copying it to `spare` if
  * necessary. */
 static int make_plain(struct local_source *source, bool seekable, int spare,
-                      struct allowance *allowance, struct error *err)
+                      struct unpack_limit *unpack_limit, struct error *err)
 {
-    struct tar_spool spool = {.file = spare, .allowance = allowance};
+    struct tar_spool spool = {.file = spare, .unpack_limit = unpack_limit};
     struct sink sink = {write_spool, &spool};
     if (!seekable && io_drain(source->fd, UINT64_MAX, &sink, err) < 0)
         return -1;
     struct blob whole = {.fd = seekable ? source->fd : spare,
                          .size = seekable ? source->size : spool.size};
     OWNED_UNPACKER unpacker = {0};
-    allowance->supplied = whole.size;
-    struct allowance outer = *allowance;
+    unpack_limit->supplied = whole.size;
+    struct unpack_limit outer = *unpack_limit;
     if (unpacker_open(&unpacker, &whole, &outer, err) < 0)
         return -1;
     if (unpacker.compressed) {
         source->start = spool.size;
         spool.size = 0;
-        if (unpacker_pour(&unpacker, &sink, err) < 0)
+        if (unpacker_drain(&unpacker, &sink, err) < 0)
             return -1;
     }
     if (seekable && !unpacker.compressed)
@@ -223,7 +223,8 @@ static int open_in_tar(const struct local_source *source, const char *path, stru
 }
 
 /* A part with neither a path nor a digest is the whole tar. */
-static int open_part(void *context, const struct part *part, struct blob *blob, struct error *err)
+static int open_part(void *context, const struct image_part *part, struct blob *blob,
+                     struct error *err)
 {
     const struct local_source *source = context;
     char path[NAME_MAX];
@@ -235,15 +236,15 @@ static int open_part(void *context, const struct part *part, struct blob *blob, 
 }
 
 /* Files are named for their digests, except for layers in the oldest format. */
-static struct part part_at(enum part_kind kind, const char *path)
+static struct image_part part_at(enum image_part_kind kind, const char *path)
 {
-    struct part part = {.kind = kind};
+    struct image_part part = {.kind = kind};
     struct digest_text hex;
     snprintf(part.path, sizeof part.path, "%s", path && path[0] ? path : "(unnamed)");
     const char *name = strrchr(part.path, '/') ? strrchr(part.path, '/') + 1 : part.path;
     snprintf(hex.text, sizeof hex.text, "%.*s", (int)strcspn(name, "."), name);
-    part.has_digest =
-        (kind == PART_CONFIGURATION || !strchr(name, '.')) && digest_parse(hex.text, &part.digest);
+    part.has_digest = (kind == IMAGE_PART_CONFIGURATION || !strchr(name, '.')) &&
+                      digest_parse(hex.text, &part.digest);
     return part;
 }
 
@@ -251,7 +252,7 @@ static struct part part_at(enum part_kind kind, const char *path)
 static int load_list(struct image_manifest *reader, const char *path, json_t **list,
                      struct error *err)
 {
-    struct part part = part_at(PART_MANIFEST, path);
+    struct image_part part = part_at(IMAGE_PART_MANIFEST, path);
     if (image_manifest_load(reader, &part, list, &(struct digest){0}, err) == 0)
         return 1;
     return err->kind == ERROR_NOT_FOUND ? 0 : error_wrap(err, "%s", path);
@@ -322,10 +323,12 @@ static int read_saved(const json_t *images, const struct image_name *name,
         return -1;
     const json_t *layers = json_object_get(chosen, "Layers");
     for (size_t i = 0; i < json_array_size(layers); i++) {
-        struct part layer = part_at(PART_LAYER, json_string_value(json_array_get(layers, i)));
+        struct image_part layer =
+            part_at(IMAGE_PART_LAYER, json_string_value(json_array_get(layers, i)));
         buffer_append(&reader->layers, &layer, sizeof layer);
     }
-    struct part configuration = part_at(PART_CONFIGURATION, value_text(chosen, "Config"));
+    struct image_part configuration =
+        part_at(IMAGE_PART_CONFIGURATION, value_text(chosen, "Config"));
     int result = image_manifest_configure(reader, &configuration, image, err);
     image->digest = image->id;
     return result;
@@ -336,11 +339,11 @@ static int read_layout(const struct image_name *name, struct image_manifest *rea
 {
     json_auto_t *list = NULL;
     json_auto_t *manifest = NULL;
-    struct part part = part_at(PART_MANIFEST, LAYOUT_LIST);
+    struct image_part part = part_at(IMAGE_PART_MANIFEST, LAYOUT_LIST);
     if (image_manifest_load(reader, &part, &list, &image->digest, err) < 0)
         return error_wrap(err, LAYOUT_LIST);
     const json_t *chosen = choose(json_object_get(list, "manifests"), name, err);
-    if (!chosen || image_manifest_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
+    if (!chosen || image_manifest_read_descriptor(chosen, IMAGE_PART_MANIFEST, &part, err) < 0)
         return -1;
     if (image_manifest_load(reader, &part, &manifest, &image->digest, err) < 0)
         return error_wrap(err, "its manifest");
@@ -378,11 +381,11 @@ int local_source_read(struct local_source *source, int spare, const struct image
                       struct image_manifest *reader, struct image *image, struct error *err)
 {
     struct stat status;
-    reader->supply = (struct supply){open_part, source};
+    reader->supply = (struct image_part_source){open_part, source};
     if (require_tar_or_folder(source, &status, err) < 0)
         return -1;
     if (!source->is_folder &&
-        (make_plain(source, S_ISREG(status.st_mode), spare, &reader->allowance, err) < 0 ||
+        (make_plain(source, S_ISREG(status.st_mode), spare, &reader->unpack_limit, err) < 0 ||
          list_members(source, err) < 0))
         return -1;
 
@@ -402,6 +405,7 @@ int local_source_read(struct local_source *source, int spare, const struct image
                          "'tar -C FOLDER -c .' in, and give - as the source");
     if (check_not_wrapped(source, err) < 0)
         return -1;
-    buffer_append(&reader->layers, &(struct part){.kind = PART_LAYER}, sizeof(struct part));
+    buffer_append(&reader->layers, &(struct image_part){.kind = IMAGE_PART_LAYER},
+                  sizeof(struct image_part));
     return buffer_check(&reader->layers, err) < 0 ? -1 : image_configure(image, NULL, "", err);
 }

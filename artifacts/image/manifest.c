@@ -38,7 +38,7 @@ static int check_digest(const struct digest *actual, const struct digest *wanted
                      digest_name(actual).text, digest_name(wanted).text);
 }
 
-static int open_part(const struct image_manifest *reader, const struct part *part,
+static int open_part(const struct image_manifest *reader, const struct image_part *part,
                      struct blob *blob, struct error *err)
 {
     if (reader->supply.open(reader->supply.context, part, blob, err) < 0)
@@ -63,11 +63,11 @@ int image_manifest_parse(const struct blob *blob, const struct digest *wanted, j
 {
     OWNED_BUFFER text = {0};
     struct sink sink = sink_to_buffer(&text);
-    if (check_document_size(blob->size, err) < 0 || blob_pour(blob, &sink, err) < 0)
+    if (check_document_size(blob->size, err) < 0 || blob_drain(blob, &sink, err) < 0)
         return -1;
     *digest = digest_of(text.data, text.size);
     if ((wanted && check_digest(digest, wanted, "it has", err) < 0) ||
-        text_decode_saved(&text, err) < 0)
+        text_require_utf8(&text, err) < 0)
         return -1;
     json_error_t problem;
     if (value_parse(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
@@ -76,8 +76,8 @@ int image_manifest_parse(const struct blob *blob, const struct digest *wanted, j
     return *document ? 0 : error_set(err, ERROR_INVALID, "it is not JSON (%s)", problem.text);
 }
 
-int image_manifest_load(struct image_manifest *reader, const struct part *part, json_t **document,
-                        struct digest *digest, struct error *err)
+int image_manifest_load(struct image_manifest *reader, const struct image_part *part,
+                        json_t **document, struct digest *digest, struct error *err)
 {
     OWNED_BLOB blob = {.fd = -1};
     if (check_document_size(part->size, err) < 0 || open_part(reader, part, &blob, err) < 0)
@@ -86,12 +86,12 @@ int image_manifest_load(struct image_manifest *reader, const struct part *part, 
                                 err);
 }
 
-int image_manifest_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
-                                   struct error *err)
+int image_manifest_read_descriptor(const json_t *descriptor, enum image_part_kind kind,
+                                   struct image_part *part, struct error *err)
 {
     const json_t *size = json_object_get(descriptor, "size");
-    *part =
-        (struct part){.kind = kind, .has_digest = true, .size = (uint64_t)json_integer_value(size)};
+    *part = (struct image_part){
+        .kind = kind, .has_digest = true, .size = (uint64_t)json_integer_value(size)};
     if (!image_digest_parse(value_text(descriptor, "digest"), &part->digest) ||
         !json_is_integer(size) || json_integer_value(size) < 0)
         return error_set(err, ERROR_INVALID,
@@ -107,11 +107,11 @@ bool image_manifest_fits_machine(const json_t *platform)
            (!architecture[0] || strcmp(architecture, ARCHITECTURE) == 0);
 }
 
-int image_manifest_configure(struct image_manifest *reader, const struct part *configuration,
+int image_manifest_configure(struct image_manifest *reader, const struct image_part *configuration,
                              struct image *image, struct error *err)
 {
     json_auto_t *document = NULL;
-    size_t count = reader->layers.size / sizeof(struct part);
+    size_t count = reader->layers.size / sizeof(struct image_part);
     if (count == 0 || count > MAX_LAYERS)
         return error_set(err, ERROR_INVALID, "it has %zu layers, and may have 1 to %d", count,
                          MAX_LAYERS);
@@ -166,18 +166,19 @@ static int read_manifest(struct image_manifest *reader, const json_t *manifest, 
         return error_set(err, ERROR_INVALID,
                          "its manifest is not of OCI or of Docker's schema 2; build it again");
     const json_t *layers = json_object_get(manifest, "layers");
-    struct part part;
+    struct image_part part;
     uint64_t packed = 0;
     for (size_t i = 0; i < json_array_size(layers); i++) {
-        if (image_manifest_read_descriptor(json_array_get(layers, i), PART_LAYER, &part, err) < 0)
+        if (image_manifest_read_descriptor(json_array_get(layers, i), IMAGE_PART_LAYER, &part,
+                                           err) < 0)
             return -1;
         packed += part.size; /* stops at the first excess, so it cannot wrap */
-        if (allowance_check_size(&reader->allowance, packed, err) < 0)
+        if (unpack_limit_check_size(&reader->unpack_limit, packed, err) < 0)
             return -1;
         buffer_append(&reader->layers, &part, sizeof part);
     }
-    if (image_manifest_read_descriptor(json_object_get(manifest, "config"), PART_CONFIGURATION,
-                                       &part, err) < 0)
+    if (image_manifest_read_descriptor(json_object_get(manifest, "config"),
+                                       IMAGE_PART_CONFIGURATION, &part, err) < 0)
         return -1;
     return image_manifest_configure(reader, &part, image, err);
 }
@@ -187,13 +188,13 @@ int image_manifest_follow(struct image_manifest *reader, const json_t *manifest,
 {
     json_auto_t *document = json_incref((json_t *)manifest);
     for (unsigned depth = 0; json_object_get(document, "manifests"); depth++) {
-        struct part part;
+        struct image_part part;
         struct digest digest;
         if (depth == MAX_NESTED_LISTS)
             return error_set(err, ERROR_INVALID, "its lists of manifests are nested too deep");
         const json_t *chosen =
             image_manifest_choose_platform(json_object_get(document, "manifests"), err);
-        if (!chosen || image_manifest_read_descriptor(chosen, PART_MANIFEST, &part, err) < 0)
+        if (!chosen || image_manifest_read_descriptor(chosen, IMAGE_PART_MANIFEST, &part, err) < 0)
             return -1;
         json_decref(TAKE(document));
         if (image_manifest_load(reader, &part, &document, &digest, err) < 0)
@@ -205,13 +206,13 @@ int image_manifest_follow(struct image_manifest *reader, const json_t *manifest,
 static int add_layer(struct image_manifest *reader, size_t index, struct store *store,
                      struct rootfs *rootfs, struct digest *content, struct error *err)
 {
-    const struct part *part = (const struct part *)reader->layers.data + index;
+    const struct image_part *part = (const struct image_part *)reader->layers.data + index;
     OWNED_BLOB blob = {.fd = -1};
     struct digest packed;
     if (open_part(reader, part, &blob, err) < 0 ||
         (part->has_digest && (blob_digest(&blob, &packed, err) < 0 ||
                               check_digest(&packed, &part->digest, "it has", err) < 0)) ||
-        layer_apply(store, rootfs, &blob, &reader->allowance, content, err) < 0)
+        layer_apply(store, rootfs, &blob, &reader->unpack_limit, content, err) < 0)
         return -1;
     const struct digest *contents = (const struct digest *)reader->contents.data;
     return contents ? check_digest(content, contents + index, "its content has", err) : 0;
@@ -224,7 +225,7 @@ int image_manifest_flatten(struct image_manifest *reader, struct store *store, s
     if (!rootfs)
         return error_memory(err);
     bool configured = reader->contents.size > 0;
-    size_t count = reader->layers.size / sizeof(struct part);
+    size_t count = reader->layers.size / sizeof(struct image_part);
     for (size_t i = 0; i < count; i++) {
         struct digest content;
         reader->announce(reader->context, i, count);

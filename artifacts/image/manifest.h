@@ -14,14 +14,14 @@
 
 #define IMAGE_MANIFEST_MAX_DOCUMENT (4 * MIB)
 
-enum part_kind {
-    PART_MANIFEST,
-    PART_CONFIGURATION,
-    PART_LAYER,
+enum image_part_kind {
+    IMAGE_PART_MANIFEST,
+    IMAGE_PART_CONFIGURATION,
+    IMAGE_PART_LAYER,
 };
 
-struct part {
-    enum part_kind kind;
+struct image_part {
+    enum image_part_kind kind;
     bool has_digest;
     struct digest digest;
     uint64_t size;       /* as the manifest gives it, for a part with a digest and no path */
@@ -29,20 +29,20 @@ struct part {
 };
 
 /* Opens the parts of an image, wherever they are. */
-struct supply {
-    int (*open)(void *context, const struct part *part, struct blob *blob, struct error *err);
+struct image_part_source {
+    int (*open)(void *context, const struct image_part *part, struct blob *blob, struct error *err);
     void *context;
 };
 
 /* The state of reading one image. Set the first group of fields, and zero the rest. Of the size
  * limit, only `most` needs to be set. */
 struct image_manifest {
-    struct supply supply;
-    struct allowance allowance;
+    struct image_part_source supply;
+    struct unpack_limit unpack_limit;
     void (*announce)(void *context, size_t index, size_t count); /* before each layer is opened */
     void *context;
 
-    struct buffer layers;   /* a struct part for each layer */
+    struct buffer layers;   /* a struct image_part for each layer */
     struct buffer contents; /* a struct digest for each layer, if there is a configuration */
 };
 
@@ -52,10 +52,10 @@ void image_manifest_free(struct image_manifest *reader);
 /* The next two functions give a JSON document and its digest. `wanted` may be NULL. */
 int image_manifest_parse(const struct blob *blob, const struct digest *wanted, json_t **document,
                          struct digest *digest, struct error *err);
-int image_manifest_load(struct image_manifest *reader, const struct part *part, json_t **document,
-                        struct digest *digest, struct error *err);
-int image_manifest_read_descriptor(const json_t *descriptor, enum part_kind kind, struct part *part,
-                                   struct error *err);
+int image_manifest_load(struct image_manifest *reader, const struct image_part *part,
+                        json_t **document, struct digest *digest, struct error *err);
+int image_manifest_read_descriptor(const json_t *descriptor, enum image_part_kind kind,
+                                   struct image_part *part, struct error *err);
 
 /* Whether a platform is this machine's. A platform that names no system or architecture fits. */
 bool image_manifest_fits_machine(const json_t *platform);
@@ -67,7 +67,7 @@ const json_t *image_manifest_choose_platform(const json_t *manifests, struct err
  * image_manifest_configure is for a caller that has filled in `layers` itself. */
 int image_manifest_follow(struct image_manifest *reader, const json_t *manifest,
                           struct image *image, struct error *err);
-int image_manifest_configure(struct image_manifest *reader, const struct part *configuration,
+int image_manifest_configure(struct image_manifest *reader, const struct image_part *configuration,
                              struct image *image, struct error *err);
 
 /* Applies the layers, stages the resulting tree in the store, and fills in the rest of the image.

@@ -115,5 +115,5 @@ int intent_drop(struct store *store, const char *id, struct error *err)
 int intent_sign_again(struct store *store, const struct signing_key *from,
                       const struct signing_key *to, struct error *err)
 {
-    return signed_row_hand_over(store->db, &intents, from, to, err);
+    return signed_row_sign_again(store->db, &intents, from, to, err);
 }

@@ -74,7 +74,7 @@ int log_load_tree(struct store *store, uint64_t size, struct merkle_tree *tree, 
  * root that it signed. */
 int log_check_place(const struct merkle_tree *tree, const struct entry *entry, struct error *err);
 /* Fails unless the database's indexes agree with the entry's statement. */
-int log_check_filing(struct store *store, const struct entry *entry, struct error *err);
+int log_check_indexes(struct store *store, const struct entry *entry, struct error *err);
 /* Fails if the entry shows that its channel's head was moved back. */
 int log_check_head(struct store *store, const struct entry *entry, struct error *err);
 

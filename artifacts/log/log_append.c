@@ -233,7 +233,7 @@ static int rotate(void *context, struct error *err)
     if (find_end(&end, err) < 0 ||
         rotation_describe(job->halves, key_public(end.key), key_public(job->successor), err) < 0 ||
         intent_sign_again(job->store, end.key, job->successor, err) < 0 ||
-        catalog_hand_over(job->store, end.key, job->successor, err) < 0 ||
+        catalog_sign_again(job->store, end.key, job->successor, err) < 0 ||
         token_sign_again(job->store, end.key, job->successor, err) < 0 ||
         write_entry(&end, &job->halves[0], err) < 0)
         return -1;

@@ -66,7 +66,7 @@ int log_check_place(const struct merkle_tree *tree, const struct entry *entry, s
     return 0;
 }
 
-int log_check_filing(struct store *store, const struct entry *entry, struct error *err)
+int log_check_indexes(struct store *store, const struct entry *entry, struct error *err)
 {
     bool logged = !entry->imported;
     OWNED_ROW *row = NULL;

@@ -98,7 +98,7 @@ static int load(struct store *store, const char *name, struct token *token, stru
     if (value_parse(buffer_text(&payload), payload.size, 0, &record, NULL, err) < 0)
         return -1;
     if (strcmp(value_text(record, "name"), name) != 0 ||
-        !value_decode_exactly(value_text(record, "blake2b"), hash, sizeof *hash))
+        !base64_decode_exactly(value_text(record, "blake2b"), hash, sizeof *hash))
         return error_set(err, ERROR_DAMAGED, "the record of %s is that of another token", name);
     token->read_only = json_is_true(json_object_get(record, "read_only"));
     snprintf(token->name, sizeof token->name, "%s", name);
@@ -138,5 +138,5 @@ int token_remove(struct store *store, const char *name, struct error *err)
 int token_sign_again(struct store *store, const struct signing_key *from,
                      const struct signing_key *to, struct error *err)
 {
-    return signed_row_hand_over(store->db, &tokens, from, to, err);
+    return signed_row_sign_again(store->db, &tokens, from, to, err);
 }

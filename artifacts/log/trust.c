@@ -194,8 +194,8 @@ int trust_view(struct trust *trust, struct trust_view *view, struct error *err)
     return 0;
 }
 
-int trust_check_turn(struct trust *trust, uint64_t index, const struct key_id *signer,
-                     struct error *err)
+int trust_check_signer(struct trust *trust, uint64_t index, const struct key_id *signer,
+                       struct error *err)
 {
     struct loaded_keys *keys = &trust->keys;
     if (!keys->loaded && load_keys(trust, err) < 0)
@@ -208,7 +208,7 @@ int trust_check_turn(struct trust *trust, uint64_t index, const struct key_id *s
 static int check_logged(struct trust *trust, const struct entry *entry, struct error *err)
 {
     const struct merkle_tree *rotated_log = &trust->keys.rotated_log;
-    if (trust_check_turn(trust, entry->log_index, &entry->signer, err) < 0)
+    if (trust_check_signer(trust, entry->log_index, &entry->signer, err) < 0)
         return -1;
     return entry->log_index < rotated_log->size ? log_check_place(rotated_log, entry, err) : 0;
 }
@@ -323,7 +323,7 @@ int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error
         return found;
     if (!digest_set_has(&trust->prunes.added, &filed) &&
         (trust_read_record(trust, &filed, &prune, NULL, err) < 0 ||
-         log_check_filing(trust->store, &prune, err) < 0 ||
+         log_check_indexes(trust->store, &prune, err) < 0 ||
          prunes_add(&trust->prunes, trust->store, &prune, err) < 0)) {
         err->code = 0; /* ENOENT would mean that content is missing */
         return error_wrap(err, "its prune");

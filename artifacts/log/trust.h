@@ -59,5 +59,5 @@ struct trust_view {
 
 int trust_view(struct trust *trust, struct trust_view *view, struct error *err);
 /* Fails unless `signer` was the key of the store's log at position `index`. */
-int trust_check_turn(struct trust *trust, uint64_t index, const struct key_id *signer,
-                     struct error *err);
+int trust_check_signer(struct trust *trust, uint64_t index, const struct key_id *signer,
+                       struct error *err);

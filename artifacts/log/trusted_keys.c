@@ -21,7 +21,7 @@ static int failure(const struct store *store, enum trusted_keys_folder which, st
 
 static bool is_key_file(const char *name)
 {
-    return text_has_ending(name, (const char *[]){SUFFIX}, 1);
+    return text_has_extension(name, (const char *[]){SUFFIX}, 1);
 }
 
 int trusted_keys_load(const struct store *store, enum trusted_keys_folder which,

@@ -241,7 +241,7 @@ int bundle_open(struct bundle *bundle, const char *path, const struct keyring *t
                   distrusted->count * sizeof *distrusted->keys);
     if (buffer_check(&bundle->trusted, err) < 0 || buffer_check(&bundle->distrusted, err) < 0 ||
         pack_open(&bundle->pack, path, err) < 0 ||
-        store_open_pack(&bundle->pack, &bundle->content, err) < 0 ||
+        pack_open_store(&bundle->pack, &bundle->content, err) < 0 ||
         load_each(bundle, PACK_ROTATION, load_rotation, err) < 0 ||
         check_manifest(bundle, err) < 0 || load_checkpoint(bundle, err) < 0)
         return -1;

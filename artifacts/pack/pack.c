@@ -213,7 +213,7 @@ static int source_find_artifact(const void *pack, const struct digest *digest,
     return pack_read_artifact(pack, digest, records, size, err);
 }
 
-int store_open_pack(struct pack *pack, struct store **store, struct error *err)
+int pack_open_store(struct pack *pack, struct store **store, struct error *err)
 {
     struct object_source source = {.find = source_use,
                                    .read = source_read,
@@ -223,7 +223,7 @@ int store_open_pack(struct pack *pack, struct store **store, struct error *err)
 }
 
 /* Several threads may read through the store, so members are not marked as used. */
-void store_underlay(struct store *store, const struct pack *pack)
+void pack_attach_to_store(struct store *store, const struct pack *pack)
 {
     struct object_source source = {.find = source_find, .read = source_read, .context = pack};
     store_set_source(store, pack ? source : (struct object_source){0});

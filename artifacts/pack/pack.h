@@ -74,7 +74,7 @@ struct pack {
 int pack_open(struct pack *pack, const char *path, struct error *err);
 /* Opens a pack that needs no manifest, from a plain file. The pack takes ownership of the
  * descriptor. */
-int pack_open_excerpt(struct pack *pack, int file, struct error *err);
+int pack_open_unsigned(struct pack *pack, int file, struct error *err);
 void pack_close(struct pack *pack);
 
 const char *pack_key(const struct pack *pack, const struct pack_member *member);
@@ -99,9 +99,9 @@ int pack_read_artifact(const struct pack *pack, const struct digest *digest, str
 
 /* Makes a store handle through which the pack's objects, trees and artifacts can be read. Each
  * member that is read is marked as used. The pack must outlive the handle. */
-int store_open_pack(struct pack *pack, struct store **store, struct error *err);
+int pack_open_store(struct pack *pack, struct store **store, struct error *err);
 /* Makes the pack's objects readable as if they were stored, until this is called with NULL. */
-void store_underlay(struct store *store, const struct pack *pack);
+void pack_attach_to_store(struct store *store, const struct pack *pack);
 
 struct pack_writer {
     const struct sink *to;

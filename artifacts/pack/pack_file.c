@@ -32,7 +32,7 @@ static int open_given(const char *path)
 /* Replaces `file` with a temporary file that holds all that came through it. */
 static int save_stream(int *file, struct error *err)
 {
-    OWNED_FD copy = temporary_open(err);
+    OWNED_FD copy = temporary_file_open(err);
     struct sink sink = disk_sink(&copy);
     if (copy < 0 || io_drain(*file, UINT64_MAX, &sink, err) < 0)
         return -1;
@@ -52,8 +52,9 @@ static int unpack_to(struct unpacker *unpacker, int *copy, struct error *err)
         return -1;
     if (more == 0 || strncmp(first.data, name.text, first.size) != 0)
         return pack_not_a_bundle(err);
-    return sink_write(&sink, first.data, first.size, err) < 0 ? -1
-                                                              : unpacker_pour(unpacker, &sink, err);
+    return sink_write(&sink, first.data, first.size, err) < 0
+               ? -1
+               : unpacker_drain(unpacker, &sink, err);
 }
 
 /* If `file` is compressed, replaces it with a temporary file that holds its content. */
@@ -64,22 +65,23 @@ static int decompress(int *file, struct error *err)
         return error_errno(err, errno, "cannot read it");
     struct blob whole = {.fd = *file, .size = (uint64_t)end};
     uint64_t by_ratio = whole.size * MAX_EXPANSION;
-    struct allowance allowance = {.most = by_ratio > ALWAYS_UNPACKED ? by_ratio : ALWAYS_UNPACKED};
+    struct unpack_limit unpack_limit = {.most = by_ratio > ALWAYS_UNPACKED ? by_ratio
+                                                                           : ALWAYS_UNPACKED};
     OWNED_UNPACKER unpacker = {0};
-    if (unpacker_open(&unpacker, &whole, &allowance, err) < 0)
+    if (unpacker_open(&unpacker, &whole, &unpack_limit, err) < 0)
         return -1;
     if (!unpacker.compressed)
         return 0;
 
-    OWNED_FD copy = temporary_open(err);
+    OWNED_FD copy = temporary_file_open(err);
     if (copy < 0 || unpack_to(&unpacker, &copy, err) < 0)
-        return allowance.streamed <= allowance.most
+        return unpack_limit.streamed <= unpack_limit.most
                    ? -1
                    : error_set(
                          err, ERROR_REFUSED,
                          "it unpacks to more than %s, as a decompression bomb would; if it is "
                          "meant to, decompress it first",
-                         units_size(allowance.most).text);
+                         units_size(unpack_limit.most).text);
     fd_close(file);
     *file = fd_take(&copy);
     return 0;

@@ -172,7 +172,7 @@ int pack_open(struct pack *pack, const char *path, struct error *err)
     return pack->file < 0 ? -1 : scan_file(pack, false, err);
 }
 
-int pack_open_excerpt(struct pack *pack, int file, struct error *err)
+int pack_open_unsigned(struct pack *pack, int file, struct error *err)
 {
     pack->file = file;
     return scan_file(pack, true, err);

@@ -102,7 +102,7 @@ int pack_add_object(struct pack_writer *writer, struct store *store, const struc
         start_member(writer, PACK_OBJECT, key.text,
                      &(struct object){.digest = *digest, .size = object_left(reader)}, err) < 0)
         return -1;
-    return object_pour(reader, &(struct sink){write_body, writer}, err);
+    return object_drain(reader, &(struct sink){write_body, writer}, err);
 }
 
 int pack_writer_finish(struct pack_writer *writer, struct error *err)

@@ -19,8 +19,8 @@ static const struct object *find(const struct transfer_set *transfer_set,
 
 static int note(struct transfer_set *transfer_set, const struct object *object, struct error *err)
 {
-    ssize_t number = digest_set_place(&transfer_set->digests, &object->digest,
-                                      &transfer_set->objects, sizeof *object, err);
+    ssize_t number = digest_set_find_or_add(&transfer_set->digests, &object->digest,
+                                            &transfer_set->objects, sizeof *object, err);
     if (number >= 0)
         ((struct object *)transfer_set->objects.data)[number] = *object;
     return number < 0 ? -1 : 0;
@@ -170,14 +170,14 @@ static int receive_node(void *context, const struct tree_entry *folder, struct t
     return 1;
 }
 
-int transfer_set_take_back(const struct transfer_set *sent, struct store *store,
-                           struct pack *returned, const struct digest *state, uint64_t max_bytes,
-                           struct error *err)
+int transfer_set_receive_state(const struct transfer_set *sent, struct store *store,
+                               struct pack *returned, const struct digest *state,
+                               uint64_t max_bytes, struct error *err)
 {
     OWNED(returned_state_free)
     struct returned_state job = {
         .sent = sent, .store = store, .returned = returned, .bytes_left = max_bytes};
-    if (store_open_pack(returned, &job.reader, err) < 0)
+    if (pack_open_store(returned, &job.reader, err) < 0)
         return -1;
     struct tree_walk walk = {.store = store,
                              .enter = receive_node,

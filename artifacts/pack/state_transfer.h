@@ -29,6 +29,6 @@ int transfer_set_pack(const struct transfer_set *transfer_set, struct store *sto
 
 /* Copies into the store the objects of `returned` that `state` needs. Reports damage unless the
  * state is then complete, is within the limits of a state, and holds at most `max_bytes`. */
-int transfer_set_take_back(const struct transfer_set *sent, struct store *store,
-                           struct pack *returned, const struct digest *state, uint64_t max_bytes,
-                           struct error *err);
+int transfer_set_receive_state(const struct transfer_set *sent, struct store *store,
+                               struct pack *returned, const struct digest *state,
+                               uint64_t max_bytes, struct error *err);

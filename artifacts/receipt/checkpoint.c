@@ -11,7 +11,7 @@
 
 static void append_hash(struct buffer *to, const struct digest *hash)
 {
-    value_append_base64(to, hash, sizeof *hash);
+    base64_append(to, hash, sizeof *hash);
     buffer_printf(to, "\n");
 }
 
@@ -42,7 +42,7 @@ int checkpoint_open(const struct buffer *note, const struct keyring *trusted,
         return -1;
     if (sscanf(text.data, CHECKPOINT_NAME_PREFIX "%32[0-9a-f] %19[0-9] %44s", checkpoint->origin,
                size, root) == 3 &&
-        value_decode_exactly(root, &checkpoint->head.root, sizeof checkpoint->head.root)) {
+        base64_decode_exactly(root, &checkpoint->head.root, sizeof checkpoint->head.root)) {
         checkpoint->head.size = strtoull(size, NULL, 10);
         append_text(&again, checkpoint);
     }
@@ -57,11 +57,11 @@ int checkpoint_load(const char *path, const struct keyring *trusted, struct chec
     OWNED_BUFFER note = {0};
     if (io_read_file(AT_FDCWD, path, SIGNED_NOTE_MAX, &note, err) < 0)
         return -1;
-    if (text_decode_saved(&note, err) == 0 && text_tidy_lines(&note, err) == 0 &&
+    if (text_require_utf8(&note, err) == 0 && text_trim_lines(&note, err) == 0 &&
         checkpoint_open(&note, trusted, checkpoint, err) == 0)
         return 0;
     if (err->code != ENOKEY)
-        error_record_cure(err, "keep the output of 'outseal checkpoint' just as it is");
+        error_record_advice(err, "keep the output of 'outseal checkpoint' just as it is");
     keyring_advise(err, "it is another store's, or this is a copy from before a rotation");
     return error_wrap(err, "the checkpoint %s", path);
 }
@@ -106,7 +106,7 @@ int checkpoint_read_proof(const char *heading, uint64_t number, const struct buf
     char *rest = lines;
     for (char *line; (line = strsep(&rest, "\n")) && *line;)
         if (proof->count < COUNT_OF(proof->hashes) &&
-            value_decode_exactly(line, &proof->hashes[proof->count], sizeof *proof->hashes))
+            base64_decode_exactly(line, &proof->hashes[proof->count], sizeof *proof->hashes))
             proof->count++;
     if (checkpoint_write_proof(heading, number, proof, note, &again, err) < 0)
         return -1;

@@ -178,8 +178,8 @@ int entry_visit_references(const struct entry *entry, unsigned roles,
     return iteration.result;
 }
 
-int entry_visit_content(const struct entry *entry, entry_content_visitor *visitor, void *context,
-                        struct error *err)
+int entry_visit_attachments(const struct entry *entry, entry_content_visitor *visitor,
+                            void *context, struct error *err)
 {
     return entry_visit_references(entry, ROLE_ATTACHMENT, visitor, context, err);
 }

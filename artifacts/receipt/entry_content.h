@@ -64,5 +64,5 @@ typedef int entry_content_visitor(void *context, const struct entry_content *con
 int entry_visit_references(const struct entry *entry, unsigned roles,
                            entry_content_visitor *visitor, void *context, struct error *err);
 /* Visits only the entry's attachments. */
-int entry_visit_content(const struct entry *entry, entry_content_visitor *visitor, void *context,
-                        struct error *err);
+int entry_visit_attachments(const struct entry *entry, entry_content_visitor *visitor,
+                            void *context, struct error *err);

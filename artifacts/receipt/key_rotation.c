@@ -47,10 +47,10 @@ bool rotation_read(const struct entry *entry, struct rotation *half)
                               .accepts = strcmp(action, actions[1]) == 0};
     memcpy(half->origin, entry->origin, sizeof half->origin);
     return entry->kind == ENTRY_KEY && strcmp(action, actions[half->accepts]) == 0 &&
-           value_decode_exactly(value_text(entry->request, "retired"), &half->retired,
-                                sizeof half->retired) &&
-           value_decode_exactly(value_text(entry->request, "successor"), &half->successor,
-                                sizeof half->successor);
+           base64_decode_exactly(value_text(entry->request, "retired"), &half->retired,
+                                 sizeof half->retired) &&
+           base64_decode_exactly(value_text(entry->request, "successor"), &half->successor,
+                                 sizeof half->successor);
 }
 
 const struct public_key *rotation_signer(const struct rotation *half)

@@ -22,7 +22,7 @@ static int keep_ends(void *context, const void *data, size_t size, struct error 
     return buffer_check(ends, err);
 }
 
-struct sink capture_ends_sink(struct buffer *ends)
+struct sink output_excerpt_sink(struct buffer *ends)
 {
     return (struct sink){.write = keep_ends, .context = ends};
 }
@@ -38,12 +38,12 @@ static int read_ends(struct store *store, const struct entry_stream *stream, str
         if (!content_was_missing(err))
             return -1;
     }
-    struct sink sink = capture_ends_sink(ends);
+    struct sink sink = output_excerpt_sink(ends);
     return object_read(store, &stream->kept.digest, &sink, err);
 }
 
-int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
-                    struct buffer *to, struct error *err)
+int output_excerpt_read(struct store *store, const struct entry_stream *stream, size_t limit,
+                        struct buffer *to, struct error *err)
 {
     OWNED_BUFFER ends = {0};
     if (read_ends(store, stream, &ends, err) < 0)

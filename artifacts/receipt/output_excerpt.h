@@ -6,12 +6,12 @@
 #include "artifacts/receipt/entry.h"
 
 /* Returns a sink that keeps, in `ends`, the excerpt of all that is written to it. */
-struct sink capture_ends_sink(struct buffer *ends);
+struct sink output_excerpt_sink(struct buffer *ends);
 
 /* Appends a stored log to an empty buffer. A log that is longer than `limit` loses its middle.
  * `limit` is at most LOG_EXCERPT_BYTES. */
-int capture_excerpt(struct store *store, const struct entry_stream *stream, size_t limit,
-                    struct buffer *to, struct error *err);
+int output_excerpt_read(struct store *store, const struct entry_stream *stream, size_t limit,
+                        struct buffer *to, struct error *err);
 
 /* Appends the line that stands for the bytes that were cut from the middle of a log. */
 void output_excerpt_mark_cut(struct buffer *to, uint64_t bytes);

@@ -132,8 +132,8 @@ int receipt_parse(const struct buffer *text, struct receipt *receipt, struct err
     if (strcmp(hint, signer) != 0 || strlen(signer) != sizeof receipt->signer.text - 1)
         return not_a_receipt("its key id is malformed", err);
 
-    if (!value_decode_base64(payload, &receipt->statement) ||
-        !value_decode_exactly(signature, &receipt->signature, sizeof receipt->signature))
+    if (!base64_decode(payload, &receipt->statement) ||
+        !base64_decode_exactly(signature, &receipt->signature, sizeof receipt->signature))
         return not_a_receipt("its payload or signature is malformed", err);
     memcpy(receipt->signer.text, signer, sizeof receipt->signer.text);
     return 0;
@@ -144,7 +144,7 @@ int receipt_load(const char *path, struct receipt *receipt, struct error *err)
     OWNED_BUFFER text = {0};
     if (io_read_file(AT_FDCWD, path, MAX_SAVED_RECEIPT, &text, err) < 0)
         return -1;
-    if (text_decode_saved(&text, err) < 0 || receipt_parse(&text, receipt, err) < 0)
+    if (text_require_utf8(&text, err) < 0 || receipt_parse(&text, receipt, err) < 0)
         return error_wrap(err, "%s", path);
     return 0;
 }

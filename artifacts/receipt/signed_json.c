@@ -35,8 +35,7 @@ bool value_to_bytes(const json_t *value, struct buffer *to)
     }
     const char *encoded = json_string_value(json_object_get(value, "base64"));
     size_t before = to->size;
-    return encoded && value_decode_base64(encoded, to) &&
-           strlen(to->data + before) == to->size - before;
+    return encoded && base64_decode(encoded, to) && strlen(to->data + before) == to->size - before;
 }
 
 json_t *value_from_lossy(const char *data, size_t size)
@@ -54,7 +53,7 @@ json_t *value_or_null(const char *text)
 json_t *value_from_base64(const void *data, size_t size)
 {
     OWNED_BUFFER text = {0};
-    value_append_base64(&text, data, size);
+    base64_append(&text, data, size);
     return text.failed ? NULL : json_string(text.data);
 }
 
@@ -137,7 +136,7 @@ static void *allocate(size_t size)
     void *memory = parsing && out_of_memory ? NULL : malloc(size);
     if (!memory) {
         out_of_memory = true;
-        error_note_shortage();
+        error_note_out_of_memory();
     }
     return memory;
 }

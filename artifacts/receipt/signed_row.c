@@ -95,9 +95,9 @@ int signed_row_remove(struct store *store, const struct signed_row_kind *kind, c
     return db_transaction(store->db, DB_DURABLE, erase, &job, err) < 0 ? -1 : job.found;
 }
 
-int signed_row_hand_over(struct db *db, const struct signed_row_kind *kind,
-                         const struct signing_key *from, const struct signing_key *to,
-                         struct error *err)
+int signed_row_sign_again(struct db *db, const struct signed_row_kind *kind,
+                          const struct signing_key *from, const struct signing_key *to,
+                          struct error *err)
 {
     OWNED_BUFFER names = {0};
     if (signed_row_list(db, kind, &names, err) < 0)

@@ -40,6 +40,6 @@ int signed_row_remove(struct store *store, const struct signed_row_kind *kind, c
 
 /* Signs every undamaged row again with the key `to`. A rotation calls this within its transaction,
  * so that the old key never needs to be trusted for rows. */
-int signed_row_hand_over(struct db *db, const struct signed_row_kind *kind,
-                         const struct signing_key *from, const struct signing_key *to,
-                         struct error *err);
+int signed_row_sign_again(struct db *db, const struct signed_row_kind *kind,
+                          const struct signing_key *from, const struct signing_key *to,
+                          struct error *err);

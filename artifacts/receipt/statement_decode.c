@@ -135,7 +135,7 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
     static const char prefix[] = INPUT_PREFIX;
     entry->inputs = calloc(json_array_size(dependencies) + 1, sizeof *entry->inputs);
     if (!entry->inputs) {
-        error_note_shortage();
+        error_note_out_of_memory();
         return false;
     }
     for (size_t i = 0; i < json_array_size(dependencies); i++) {

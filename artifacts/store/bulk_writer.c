@@ -31,7 +31,7 @@ struct bulk_writer {
     struct store *store;
     struct row_batch submitted;
     struct row_batch compressed;
-    struct compressor compressors[THREADS_MAX_HANDS];
+    struct compressor compressors[THREADS_MAX_WORKERS];
     _Atomic bool out_of_memory;
     bool failed;
     struct error failure;
@@ -61,7 +61,7 @@ int bulk_writer_open(const struct store *store, struct bulk_writer **writer, str
     *writer = calloc(1, sizeof **writer);
     if (!*writer)
         return error_memory(err);
-    if (store_open_twin(store, &(*writer)->store, err) == 0 &&
+    if (store_open_sibling(store, &(*writer)->store, err) == 0 &&
         checkpoint_less_often((*writer)->store, err) == 0)
         return 0;
     bulk_writer_close(TAKE(*writer));

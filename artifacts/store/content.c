@@ -52,7 +52,7 @@ static int read_checked(struct store *store, const struct digest *digest, struct
     struct digest actual = digest_of(to->data, to->size);
     if (!digest_equal(&actual, digest))
         return content_damaged(digest, "its bytes have another digest", err);
-    store_tick(store, to->size);
+    store_report_progress(store, to->size);
     return store_check_interrupt(store, err) < 0 ? -1 : 1;
 }
 
@@ -82,7 +82,7 @@ int content_put_chunk(struct store *store, const void *data, size_t size, struct
                       struct error *err)
 {
     *digest = digest_of(data, size);
-    store_tick(store, size);
+    store_report_progress(store, size);
     if (store_check_interrupt(store, err) < 0)
         return -1;
     if (digest_set_has(&store->staged_digests, digest))

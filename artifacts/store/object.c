@@ -236,7 +236,7 @@ static int read_from_source(struct object_reader *reader, struct error *err)
     size_t size = reader->unread < CHUNK_MAX ? reader->unread : CHUNK_MAX;
     buffer_truncate(&reader->chunk, 0);
     reader->position += size;
-    store_tick(reader->store, size);
+    store_report_progress(reader->store, size);
     return reader->source.read(reader->source.context, reader->position - size, size,
                                &reader->chunk, err);
 }
@@ -302,7 +302,7 @@ int object_take(struct object_reader *reader, void *to, size_t size, struct erro
     return 1;
 }
 
-int object_pour(struct object_reader *reader, const struct sink *to, struct error *err)
+int object_drain(struct object_reader *reader, const struct sink *to, struct error *err)
 {
     struct piece piece;
     int more;
@@ -316,7 +316,7 @@ int object_read(struct store *store, const struct digest *digest, const struct s
                 struct error *err)
 {
     OWNED_READER *reader = NULL;
-    return object_open(store, digest, &reader, err) < 0 ? -1 : object_pour(reader, to, err);
+    return object_open(store, digest, &reader, err) < 0 ? -1 : object_drain(reader, to, err);
 }
 
 int object_load(struct store *store, const struct digest *digest, size_t limit, struct buffer *to,
@@ -328,5 +328,5 @@ int object_load(struct store *store, const struct digest *digest, size_t limit, 
     if (object_left(reader) > limit)
         return content_damaged(digest, "it is too large for its kind", err);
     struct sink sink = sink_to_buffer(to);
-    return object_pour(reader, &sink, err);
+    return object_drain(reader, &sink, err);
 }

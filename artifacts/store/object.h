@@ -49,7 +49,7 @@ struct object_reader;
 int object_open(struct store *store, const struct digest *digest, struct object_reader **reader,
                 struct error *err);
 void object_reader_close(struct object_reader **reader);
-/* Returns 1, or 0 if the object is missing. The look-up is not recorded by store_tap. */
+/* Returns 1, or 0 if the object is missing. The look-up is not recorded by store_record_opens. */
 int object_exists(struct store *store, const struct digest *digest, struct error *err);
 /* Returns how many bytes have not been read yet. */
 uint64_t object_left(const struct object_reader *reader);
@@ -63,7 +63,7 @@ struct piece {
 /* Returns 1 with the next piece, or 0 at the end. */
 int object_next(struct object_reader *reader, struct piece *piece, struct error *err);
 /* Writes the rest of the object to `to`. If `to` is NULL, the bytes are only checked. */
-int object_pour(struct object_reader *reader, const struct sink *to, struct error *err);
+int object_drain(struct object_reader *reader, const struct sink *to, struct error *err);
 /* Fills `to` and returns 1, or returns 0 at the end. An end in the middle of `size` is damage. */
 int object_take(struct object_reader *reader, void *to, size_t size, struct error *err);
 

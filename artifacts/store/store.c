@@ -236,7 +236,7 @@ static int open_sibling(const struct store *store, struct store *sibling, struct
     return sibling->path ? open_shared_database(sibling, err) : error_memory(err);
 }
 
-int store_open_twin(const struct store *store, struct store **sibling, struct error *err)
+int store_open_sibling(const struct store *store, struct store **sibling, struct error *err)
 {
     *sibling = calloc(1, sizeof **sibling);
     if (!*sibling)
@@ -388,18 +388,19 @@ int store_check_interrupt(const struct store *store, struct error *err)
     return store->interrupt.check ? store->interrupt.check(store->interrupt.context, err) : 0;
 }
 
-void store_watch(struct store *store, void (*progress)(void *context, size_t bytes), void *context)
+void store_set_progress(struct store *store, void (*progress)(void *context, size_t bytes),
+                        void *context)
 {
     store->progress = progress;
     store->progress_context = context;
 }
 
-void store_tap(struct store *store, struct buffer *digests)
+void store_record_opens(struct store *store, struct buffer *digests)
 {
     store->opened_digests = digests;
 }
 
-void store_tick(const struct store *store, size_t bytes)
+void store_report_progress(const struct store *store, size_t bytes)
 {
     if (store->progress)
         store->progress(store->progress_context, bytes);

@@ -82,7 +82,8 @@ struct store_interrupt store_set_interrupt(struct store *store, struct store_int
 int store_check_interrupt(const struct store *store, struct error *err);
 
 /* Sets a function that is given the size of every piece of content that is stored or read. */
-void store_watch(struct store *store, void (*progress)(void *context, size_t bytes), void *context);
+void store_set_progress(struct store *store, void (*progress)(void *context, size_t bytes),
+                        void *context);
 /* Appends the digest of every object that is opened to `digests`, until this is called with
  * NULL. */
-void store_tap(struct store *store, struct buffer *digests);
+void store_record_opens(struct store *store, struct buffer *digests);

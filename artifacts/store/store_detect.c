@@ -118,7 +118,7 @@ static int search_folder(struct store_search *search, int dir, unsigned depth, s
     if (depth == search->levels || (fstat(dir, &status) == 0 && status.st_nlink == 2 &&
                                     status.st_dev == search->counts_subfolders))
         return 0;
-    OWNED_STREAM *stream = dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir_stream(dir);
     for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
         if (++search->names > STORE_SEARCH_MAX_NAMES)
             return error_set(err, ERROR_REFUSED, "it has more than %d files and folders",

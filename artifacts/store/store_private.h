@@ -45,15 +45,15 @@ struct store {
     struct buffer *opened_digests;
     struct store_guard guard;
     struct store_interrupt interrupt;
-    /* This points to `own_timeout`, or to the timeout of the first handle if store_open_twin made
-     * this one. */
+    /* This points to `own_timeout`, or to the timeout of the first handle if store_open_sibling
+     * made this one. */
     struct lock_timeout *lock_timeout;
     struct lock_timeout own_timeout;
 };
 
 /* Opens another handle on the same store, for use by another thread. The new handle has no key,
  * guard or progress function, and must be closed before the first handle is. */
-int store_open_twin(const struct store *store, struct store **sibling, struct error *err);
+int store_open_sibling(const struct store *store, struct store **sibling, struct error *err);
 
 /* Writes a new key beside the present key. The new key takes over once it has signed the log's last
  * entry. */
@@ -62,4 +62,4 @@ void store_unstage_key(struct store *store, const struct signing_key *key);
 
 /* Starts writing the write-ahead log to the disk, so that the next sync has less to wait for. */
 void store_begin_sync(const struct store *store);
-void store_tick(const struct store *store, size_t bytes);
+void store_report_progress(const struct store *store, size_t bytes);

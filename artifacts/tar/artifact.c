@@ -15,8 +15,8 @@ static int name_member(struct buffer *last, const char *path, size_t size,
     return buffer_check(last, err);
 }
 
-int tar_visit_members(const struct change *change, struct buffer *last, tar_member_visitor *visit,
-                      void *context, struct error *err)
+int artifact_visit_members(const struct change *change, struct buffer *last,
+                           artifact_member_visitor *visit, void *context, struct error *err)
 {
     if (change->kind == CHANGE_DELETED)
         return 0;
@@ -37,7 +37,7 @@ int tar_visit_members(const struct change *change, struct buffer *last, tar_memb
 }
 
 struct member_walk {
-    tar_member_visitor *visit;
+    artifact_member_visitor *visit;
     void *context;
     struct buffer last;
 };
@@ -45,11 +45,11 @@ struct member_walk {
 static int visit_change(void *context, const struct change *change, struct error *err)
 {
     struct member_walk *walk = context;
-    return tar_visit_members(change, &walk->last, walk->visit, walk->context, err);
+    return artifact_visit_members(change, &walk->last, walk->visit, walk->context, err);
 }
 
-int tar_visit_all(struct store *store, const struct digest *before, const struct digest *after,
-                  tar_member_visitor *visit, void *context, struct error *err)
+int artifact_visit_all(struct store *store, const struct digest *before, const struct digest *after,
+                       artifact_member_visitor *visit, void *context, struct error *err)
 {
     struct member_walk walk = {.visit = visit, .context = context};
     int result = diff_states(store, before, after, visit_change, &walk, err);
@@ -80,20 +80,20 @@ static int pack(struct tar_writer *writer, const struct digest *before, const st
                 struct object *tar, struct error *err)
 {
     tar_writer_start(writer);
-    if (tar_visit_all(writer->store, before, after, pack_member, writer, err) < 0)
+    if (artifact_visit_all(writer->store, before, after, pack_member, writer, err) < 0)
         return -1;
     return tar_writer_finish(writer, tar, err);
 }
 
-int tar_stream(struct store *store, const struct digest *before, const struct digest *after,
-               const struct sink *to, struct error *err)
+int artifact_stream(struct store *store, const struct digest *before, const struct digest *after,
+                    const struct sink *to, struct error *err)
 {
     OWNED_TAR_WRITER writer = {.store = store, .to = to};
     return pack(&writer, before, after, &(struct object){0}, err);
 }
 
-int tar_store(struct store *store, const struct digest *before, const struct digest *after,
-              struct object *tar, struct error *err)
+int artifact_store(struct store *store, const struct digest *before, const struct digest *after,
+                   struct object *tar, struct error *err)
 {
     OWNED_WRITER records = {.store = store};
     OWNED_TAR_WRITER writer = {.store = store, .records = &records};

@@ -10,36 +10,36 @@
 /* A stored artifact is a series of records. Each record is a length followed by that many literal
  * bytes, or a zero length followed by the digest of a file body. */
 enum {
-    TAR_LENGTH_SIZE = 4,
-    TAR_MAX_LITERAL = 64 * 1024,
+    ARTIFACT_LENGTH_SIZE = 4,
+    ARTIFACT_MAX_LITERAL = 64 * 1024,
 };
 
 /* In the next two functions, `before` may be NULL, which gives a tar of all of `after`. */
-int tar_store(struct store *store, const struct digest *before, const struct digest *after,
-              struct object *tar, struct error *err);
-int tar_stream(struct store *store, const struct digest *before, const struct digest *after,
-               const struct sink *to, struct error *err);
+int artifact_store(struct store *store, const struct digest *before, const struct digest *after,
+                   struct object *tar, struct error *err);
+int artifact_stream(struct store *store, const struct digest *before, const struct digest *after,
+                    const struct sink *to, struct error *err);
 
 /* Writes a stored artifact to `to`, and checks its digest. A missing artifact is damage, with the
  * code ENOENT. */
-int tar_read(struct store *store, const struct digest *digest, const struct sink *to,
-             struct error *err);
+int artifact_read(struct store *store, const struct digest *digest, const struct sink *to,
+                  struct error *err);
 
 /* Visits the members that one change adds to an artifact, including folders above it that are not
  * yet there. A folder's path ends in a slash. `last` carries the latest path from one change to the
  * next, and starts empty. */
-typedef int tar_member_visitor(void *context, const char *path, const struct tree_entry *entry,
-                               struct error *err);
-int tar_visit_members(const struct change *change, struct buffer *last, tar_member_visitor *visit,
-                      void *context, struct error *err);
+typedef int artifact_member_visitor(void *context, const char *path, const struct tree_entry *entry,
+                                    struct error *err);
+int artifact_visit_members(const struct change *change, struct buffer *last,
+                           artifact_member_visitor *visit, void *context, struct error *err);
 /* Visits every member of the artifact between two states. */
-int tar_visit_all(struct store *store, const struct digest *before, const struct digest *after,
-                  tar_member_visitor *visit, void *context, struct error *err);
+int artifact_visit_all(struct store *store, const struct digest *before, const struct digest *after,
+                       artifact_member_visitor *visit, void *context, struct error *err);
 
 /* An artifact's listing is a digest of its members' names, modes and contents, which does not
  * depend on how the headers are encoded. This visitor adds one member to the `struct hasher` that
  * is its context. */
-tar_member_visitor tar_list_member;
+artifact_member_visitor artifact_hash_member;
 /* Reads and checks a stored artifact, and gives its listing. */
-int tar_list(struct store *store, const struct digest *digest, struct digest *listing,
-             struct error *err);
+int artifact_hash_listing(struct store *store, const struct digest *digest, struct digest *listing,
+                          struct error *err);

@@ -15,7 +15,7 @@ struct artifact_reader {
     uint64_t size;
     bool failed; /* for libarchive's callback: `err` is set */
     struct error *err;
-    char literal[TAR_MAX_LITERAL];
+    char literal[ARTIFACT_MAX_LITERAL];
 };
 
 static void reader_close(struct artifact_reader *reader)
@@ -44,12 +44,12 @@ static int reader_open(struct artifact_reader *reader, const struct digest *dige
 /* Returns 1 with a literal in `piece` or a body opened, or 0 after the last record. */
 static int take_record(struct artifact_reader *reader, struct piece *piece, struct error *err)
 {
-    int found = object_take(reader->records, reader->literal, TAR_LENGTH_SIZE, err);
+    int found = object_take(reader->records, reader->literal, ARTIFACT_LENGTH_SIZE, err);
     if (found <= 0)
         return found;
-    struct cursor field = {.at = reader->literal, .left = TAR_LENGTH_SIZE};
-    *piece =
-        (struct piece){.data = reader->literal, .size = cursor_number(&field, TAR_LENGTH_SIZE)};
+    struct cursor field = {.at = reader->literal, .left = ARTIFACT_LENGTH_SIZE};
+    *piece = (struct piece){.data = reader->literal,
+                            .size = cursor_number(&field, ARTIFACT_LENGTH_SIZE)};
 
     struct digest body;
     if (piece->size == 0)
@@ -99,15 +99,15 @@ static int read_to_end(struct artifact_reader *reader, const struct sink *to, st
     return more;
 }
 
-int tar_read(struct store *store, const struct digest *digest, const struct sink *to,
-             struct error *err)
+int artifact_read(struct store *store, const struct digest *digest, const struct sink *to,
+                  struct error *err)
 {
     OWNED(reader_close) struct artifact_reader reader = {.store = store};
     return reader_open(&reader, digest, err) < 0 ? -1 : read_to_end(&reader, to, err);
 }
 
-int tar_list_member(void *context, const char *path, const struct tree_entry *entry,
-                    struct error *err)
+int artifact_hash_member(void *context, const char *path, const struct tree_entry *entry,
+                         struct error *err)
 {
     struct hasher *listing = context;
     uint64_t facts[] = {entry->type, entry->type == NODE_LINK ? MODE_BITS : entry->mode,
@@ -177,14 +177,14 @@ static bool list_members(struct artifact_reader *reader, struct archive *archive
         struct tree_entry entry;
         if (!read_member(archive, header, &entry))
             return false;
-        tar_list_member(listing, entry.name, &entry, NULL);
+        artifact_hash_member(listing, entry.name, &entry, NULL);
     }
     return result == ARCHIVE_EOF &&
            (uint64_t)libarchive.filter_bytes(archive, 0) == reader->row.size;
 }
 
-int tar_list(struct store *store, const struct digest *digest, struct digest *listing,
-             struct error *err)
+int artifact_hash_listing(struct store *store, const struct digest *digest, struct digest *listing,
+                          struct error *err)
 {
     OWNED(reader_close) struct artifact_reader reader = {.store = store, .err = err};
     if (reader_open(&reader, digest, err) < 0)

@@ -29,7 +29,7 @@ ssize_t blob_take(struct blob *left, void *to, size_t room)
     return got;
 }
 
-int blob_pour(const struct blob *blob, const struct sink *to, struct error *err)
+int blob_drain(const struct blob *blob, const struct sink *to, struct error *err)
 {
     char block[64 * 1024];
     struct blob left = *blob;
@@ -47,25 +47,27 @@ int blob_digest(const struct blob *blob, struct digest *digest, struct error *er
     struct hasher hasher;
     hasher_start(&hasher);
     struct sink sink = hasher_sink(&hasher);
-    int result = blob_pour(blob, &sink, err);
+    int result = blob_drain(blob, &sink, err);
     *digest = hasher_finish(&hasher);
     return result;
 }
 
-int allowance_check_size(const struct allowance *allowance, uint64_t size, struct error *err)
+int unpack_limit_check_size(const struct unpack_limit *unpack_limit, uint64_t size,
+                            struct error *err)
 {
-    uint64_t most = allowance->most ?: DEFAULT_MAX_BYTES;
+    uint64_t most = unpack_limit->most ?: DEFAULT_MAX_BYTES;
     if (size > most)
         return error_set(err, ERROR_REFUSED, "the image is larger than %s; raise --max-size",
                          units_size(most).text);
     return 0;
 }
 
-static int check_expansion(const struct allowance *allowance, uint64_t packed, uint64_t size,
+static int check_expansion(const struct unpack_limit *unpack_limit, uint64_t packed, uint64_t size,
                            struct error *err)
 {
-    packed = allowance->supplied && allowance->supplied < packed ? allowance->supplied : packed;
-    if (!allowance->most && size > ALWAYS_ALLOWED && size / MAX_EXPANSION > packed)
+    packed =
+        unpack_limit->supplied && unpack_limit->supplied < packed ? unpack_limit->supplied : packed;
+    if (!unpack_limit->most && size > ALWAYS_ALLOWED && size / MAX_EXPANSION > packed)
         return error_set(err, ERROR_REFUSED,
                          "%s unpack to more than %s, as a decompression bomb would; if the image "
                          "is meant to, give --max-size",
@@ -73,15 +75,16 @@ static int check_expansion(const struct allowance *allowance, uint64_t packed, u
                          units_size(packed * MAX_EXPANSION > ALWAYS_ALLOWED ? packed * MAX_EXPANSION
                                                                             : ALWAYS_ALLOWED)
                              .text);
-    return allowance_check_size(allowance, size, err);
+    return unpack_limit_check_size(unpack_limit, size, err);
 }
 
-int allowance_claim(struct allowance *allowance, uint64_t size, struct error *err)
+int unpack_limit_claim(struct unpack_limit *unpack_limit, uint64_t size, struct error *err)
 {
-    if (allowance_check_size(allowance, size, err) < 0) /* first, so that the sum cannot wrap */
+    if (unpack_limit_check_size(unpack_limit, size, err) <
+        0) /* first, so that the sum cannot wrap */
         return -1;
-    allowance->claimed += size;
-    return check_expansion(allowance, allowance->packed, allowance->claimed, err);
+    unpack_limit->claimed += size;
+    return check_expansion(unpack_limit, unpack_limit->packed, unpack_limit->claimed, err);
 }
 
 int blob_unreadable(struct archive *archive, struct error *err)
@@ -111,13 +114,13 @@ static int explain_failure(const struct unpacker *unpacker, struct error *err)
     return -1;
 }
 
-int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct allowance *allowance,
-                  struct error *err)
+int unpacker_open(struct unpacker *unpacker, const struct blob *blob,
+                  struct unpack_limit *unpack_limit, struct error *err)
 {
     struct archive *archive = unpacker->archive = libarchive_new_reader(err);
     unpacker->left = *blob;
-    unpacker->allowance = allowance;
-    allowance->packed += blob->size;
+    unpacker->unpack_limit = unpack_limit;
+    unpack_limit->packed += blob->size;
     hasher_start(&unpacker->hasher);
     if (!archive)
         return -1;
@@ -161,13 +164,13 @@ int unpacker_next(struct unpacker *unpacker, struct piece *piece, struct error *
     hasher_add(&unpacker->hasher, piece->data, piece->size);
     /* The output is compared with the input read so far, so that a large bomb is found as soon as a
      * small one would be. */
-    struct allowance *allowance = unpacker->allowance;
-    allowance->streamed += piece->size;
-    uint64_t read = allowance->packed - unpacker->left.size;
-    return check_expansion(allowance, read, allowance->streamed, err) < 0 ? -1 : 1;
+    struct unpack_limit *unpack_limit = unpacker->unpack_limit;
+    unpack_limit->streamed += piece->size;
+    uint64_t read = unpack_limit->packed - unpacker->left.size;
+    return check_expansion(unpack_limit, read, unpack_limit->streamed, err) < 0 ? -1 : 1;
 }
 
-int unpacker_pour(struct unpacker *unpacker, const struct sink *to, struct error *err)
+int unpacker_drain(struct unpacker *unpacker, const struct sink *to, struct error *err)
 {
     struct piece piece;
     int more;

@@ -18,12 +18,12 @@ void blob_close(struct blob *blob);
 /* Reads from the front of a blob, and shortens the blob. Returns the number of bytes, or -1 with
  * errno set. */
 ssize_t blob_take(struct blob *left, void *to, size_t room);
-int blob_pour(const struct blob *blob, const struct sink *to, struct error *err);
+int blob_drain(const struct blob *blob, const struct sink *to, struct error *err);
 int blob_digest(const struct blob *blob, struct digest *digest, struct error *err);
 
 /* Limits how much an image or an upload may unpack to. The limit is `most` if that is set.
  * Otherwise it is 32 GiB, and beyond 256 MiB at most 100 times the packed size. */
-struct allowance {
+struct unpack_limit {
     uint64_t most;
     uint64_t supplied; /* the size of the file that holds all the blobs, or 0 */
     uint64_t packed;   /* the total size of the blobs that have been opened */
@@ -32,9 +32,10 @@ struct allowance {
 };
 
 /* Checks a size against the absolute limit only, for bytes that are not unpacked. */
-int allowance_check_size(const struct allowance *allowance, uint64_t size, struct error *err);
+int unpack_limit_check_size(const struct unpack_limit *unpack_limit, uint64_t size,
+                            struct error *err);
 /* Counts a file against the limit before the file is read. */
-int allowance_claim(struct allowance *allowance, uint64_t size, struct error *err);
+int unpack_limit_claim(struct unpack_limit *unpack_limit, uint64_t size, struct error *err);
 
 /* An unpacker decompresses gzip, zstd, xz or bzip2, passes other bytes through, and hashes its
  * output. It starts zeroed. */
@@ -43,7 +44,7 @@ struct unpacker {
     struct blob left;
     struct xz_reader *xz;       /* if this is set, libarchive is given its output */
     struct error input_failure; /* why the input failed, if this has a message */
-    struct allowance *allowance;
+    struct unpack_limit *unpack_limit;
     struct hasher hasher;
     bool compressed;
     bool ended;
@@ -52,11 +53,11 @@ struct unpacker {
 
 #define OWNED_UNPACKER OWNED(unpacker_close) struct unpacker
 
-int unpacker_open(struct unpacker *unpacker, const struct blob *blob, struct allowance *allowance,
-                  struct error *err);
+int unpacker_open(struct unpacker *unpacker, const struct blob *blob,
+                  struct unpack_limit *unpack_limit, struct error *err);
 /* Returns 1 with the next piece, or 0 at the end. */
 int unpacker_next(struct unpacker *unpacker, struct piece *piece, struct error *err);
-int unpacker_pour(struct unpacker *unpacker, const struct sink *to, struct error *err);
+int unpacker_drain(struct unpacker *unpacker, const struct sink *to, struct error *err);
 void unpacker_close(struct unpacker *unpacker);
 
 /* Fails with the message of a libarchive reader that has failed. */

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/os/shared_library.h"
+#include "base/shared_library.h"
 
 #define LIBRARY "libarchive.so.13"
 #define SYMBOL(name) "archive_" #name "\0"

@@ -21,7 +21,7 @@ static int add_member(void *context, const char *path, const struct tree_entry *
 {
     struct speculative_tar *guess = context;
     if (entry->type != NODE_FILE)
-        tar_list_member(&guess->listing, path, entry, err);
+        artifact_hash_member(&guess->listing, path, entry, err);
     return tar_writer_add(&guess->tar_writer, path, entry, err);
 }
 
@@ -30,7 +30,7 @@ int speculative_tar_add(struct speculative_tar *guess, const struct change *chan
 {
     if (!guess || guess->is_wrong)
         return 0;
-    return tar_visit_members(change, &guess->last, add_member, guess, err);
+    return artifact_visit_members(change, &guess->last, add_member, guess, err);
 }
 
 int speculative_tar_add_file(struct speculative_tar *guess, struct store *store,
@@ -48,7 +48,7 @@ int speculative_tar_add_file(struct speculative_tar *guess, struct store *store,
         return -1;
     struct tree_entry entry = *change->entry;
     entry.digest = body->digest;
-    tar_list_member(&guess->listing, change->path, &entry, err);
+    artifact_hash_member(&guess->listing, change->path, &entry, err);
     int fits = tar_writer_end_body(&guess->tar_writer, &body->digest, err);
     guess->is_wrong = fits == 0;
     return fits < 0 ? -1 : 0;
@@ -60,11 +60,11 @@ int speculative_tar_store(struct speculative_tar *guess, const struct digest *be
     struct store *store = guess->tar_writer.store;
     struct hasher listing;
     hasher_start(&listing);
-    if (tar_visit_all(store, before, after, tar_list_member, &listing, err) < 0)
+    if (artifact_visit_all(store, before, after, artifact_hash_member, &listing, err) < 0)
         return -1;
     struct digest actual = hasher_finish(&listing);
     struct digest guessed = hasher_finish(&guess->listing);
     if (guess->is_wrong || !digest_equal(&actual, &guessed))
-        return tar_store(store, before, after, tar, err);
+        return artifact_store(store, before, after, tar, err);
     return tar_writer_finish(&guess->tar_writer, tar, err);
 }

@@ -33,6 +33,6 @@ int speculative_tar_add_file(struct speculative_tar *guess, struct store *store,
                              const struct change *change, int file, struct object *body,
                              struct error *err);
 
-/* Stores the artifact as tar_store does, using the speculative tar if the guess was right. */
+/* Stores the artifact as artifact_store does, using the speculative tar if the guess was right. */
 int speculative_tar_store(struct speculative_tar *guess, const struct digest *before,
                           const struct digest *after, struct object *tar, struct error *err);

@@ -94,8 +94,8 @@ uint64_t tar_reader_offset(const struct tar_reader *reader)
     return (uint64_t)libarchive.filter_bytes(reader->tar, 0);
 }
 
-int tar_reader_pour(struct tar_reader *reader, struct archive_entry *header, const struct sink *to,
-                    struct error *err)
+int tar_reader_read_body(struct tar_reader *reader, struct archive_entry *header,
+                         const struct sink *to, struct error *err)
 {
     uint64_t left = (uint64_t)libarchive.entry_size(header);
     uint64_t end = tar_reader_offset(reader) + left;

@@ -30,7 +30,7 @@ int tar_reader_next(struct tar_reader *reader, struct archive_entry **header, st
 /* Gives the offset of the member's body. Call it straight after tar_reader_next. */
 uint64_t tar_reader_offset(const struct tar_reader *reader);
 /* Writes the member's whole body to `to`, with zeros for any holes. */
-int tar_reader_pour(struct tar_reader *reader, struct archive_entry *header, const struct sink *to,
-                    struct error *err);
+int tar_reader_read_body(struct tar_reader *reader, struct archive_entry *header,
+                         const struct sink *to, struct error *err);
 /* Whether the tar had its end-of-archive block. Call this after the last member. */
 bool tar_reader_ended_well(const struct tar_reader *reader);

@@ -26,7 +26,7 @@ static int add_record(struct tar_writer *writer, size_t length, const void *data
                       struct error *err)
 {
     OWNED_BUFFER record = {0};
-    buffer_append_number(&record, length, TAR_LENGTH_SIZE);
+    buffer_append_number(&record, length, ARTIFACT_LENGTH_SIZE);
     buffer_append(&record, data, size);
     if (buffer_check(&record, err) < 0)
         return -1;
@@ -37,9 +37,9 @@ static int record_literal(struct tar_writer *writer, struct error *err)
 {
     if (buffer_check(&writer->literal, err) < 0)
         return -1;
-    for (size_t at = 0; at < writer->literal.size; at += TAR_MAX_LITERAL) {
+    for (size_t at = 0; at < writer->literal.size; at += ARTIFACT_MAX_LITERAL) {
         size_t left = writer->literal.size - at;
-        size_t size = left < TAR_MAX_LITERAL ? left : TAR_MAX_LITERAL;
+        size_t size = left < ARTIFACT_MAX_LITERAL ? left : ARTIFACT_MAX_LITERAL;
         if (add_record(writer, size, writer->literal.data + at, size, err) < 0)
             return -1;
     }
@@ -121,8 +121,9 @@ static int write_header(struct tar_writer *writer, const char *path, const struc
         return error_memory(err);
     if (result != ARCHIVE_OK || writer->failed)
         return archive_failure(writer, err);
-    return writer->records && writer->literal.size >= TAR_MAX_LITERAL ? record_literal(writer, err)
-                                                                      : 0;
+    return writer->records && writer->literal.size >= ARTIFACT_MAX_LITERAL
+               ? record_literal(writer, err)
+               : 0;
 }
 
 int tar_writer_add(struct tar_writer *writer, const char *path, const struct tree_entry *entry,
@@ -187,5 +188,5 @@ int tar_writer_finish(struct tar_writer *writer, struct object *tar, struct erro
     if (record_literal(writer, err) < 0 || object_finish(writer->records, &parts, err) < 0)
         return -1;
     struct composite row = {.digest = tar->digest, .size = tar->size, .parts = parts.digest};
-    return content_put_composite(writer->store, CONTENT_TARS, &row, tar_read, err);
+    return content_put_composite(writer->store, CONTENT_TARS, &row, artifact_read, err);
 }

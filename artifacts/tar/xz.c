@@ -3,7 +3,7 @@
 #include <lzma.h>
 #include <string.h>
 
-#include "base/os/shared_library.h"
+#include "base/shared_library.h"
 #include "base/units.h"
 
 /* This is twice what `xz -9` uses, and is the same as the largest window that zstd accepts. */

@@ -19,8 +19,8 @@ static _Thread_local struct tree_loader thread_loader;
 
 void tree_free(struct tree *tree)
 {
-    if (tree->lender) {
-        tree->lender->take_back(tree->lender);
+    if (tree->owner) {
+        tree->owner->release_node(tree->owner);
     } else {
         free(tree->entries);
         buffer_free(&tree->bytes);
@@ -84,7 +84,7 @@ int tree_parse(struct tree *tree, struct error *err)
 int tree_read(struct object_reader *reader, struct tree *tree, struct error *err)
 {
     struct sink sink = sink_to_buffer(&tree->bytes);
-    return object_pour(reader, &sink, err) < 0 ? -1 : tree_parse(tree, err);
+    return object_drain(reader, &sink, err) < 0 ? -1 : tree_parse(tree, err);
 }
 
 void tree_set_loader(struct tree_loader loader)

@@ -36,8 +36,8 @@ struct tree_entry {
 
 /* A cache may own a node that several trees share. tree_free then calls the cache, and frees
  * nothing itself. */
-struct tree_lender {
-    void (*take_back)(struct tree_lender *lender);
+struct tree_owner {
+    void (*release_node)(struct tree_owner *owner);
 };
 
 /* One folder's node, parsed. */
@@ -45,7 +45,7 @@ struct tree {
     struct tree_entry *entries; /* sorted by name; their strings point into `bytes` */
     size_t count;
     struct buffer bytes;
-    struct tree_lender *lender; /* or NULL */
+    struct tree_owner *owner; /* or NULL */
 };
 
 #define OWNED_TREE OWNED(tree_free) struct tree

@@ -127,7 +127,7 @@ static void place_in_branch(struct checkout_batch *batch, struct store *store,
                             struct checkout_slot *slot)
 {
     const struct checkout_walk *walk = batch->walk;
-    struct stat_cache known = stat_cache_borrow(walk->job->known);
+    struct stat_cache known = stat_cache_view(walk->job->known);
     struct checkout job = {.store = store,
                            .owner = walk->job->owner,
                            .known = &known,
@@ -148,7 +148,7 @@ static void place_in_branch(struct checkout_batch *batch, struct store *store,
 static void merge_results(struct checkout *job, const struct checkout_slot *slot)
 {
     if (slot->worker > 0) /* the other thread's handle reported no progress */
-        store_tick(job->store, slot->usage.bytes);
+        store_report_progress(job->store, slot->usage.bytes);
     job->usage.bytes += slot->usage.bytes;
     job->usage.entries += slot->usage.entries;
     job->usage.occupied += slot->usage.occupied;
@@ -171,7 +171,7 @@ static void place_in_parallel(void *context, size_t number, size_t worker)
     struct error ignored;
     if (!can_be_parallel(slot) || batch->failed ||
         (worker > 0 && !walk->stores[worker] &&
-         store_open_twin(walk->job->store, &walk->stores[worker], &ignored) < 0))
+         store_open_sibling(walk->job->store, &walk->stores[worker], &ignored) < 0))
         return;
     struct store *store = worker > 0 ? walk->stores[worker] : walk->job->store;
     slot->worker = worker;
@@ -184,8 +184,8 @@ static int share_work(struct checkout_batch *batch)
     uint64_t bytes = 0;
     BUFFER_EACH (const struct checkout_slot, slot, &batch->slots)
         bytes += can_be_parallel(slot) ? slot->entry->size + BYTES_PER_ENTRY : 0;
-    if (bytes < SHARED_BYTES || batch->walk->depth > MAX_SHARED_DEPTH || job->links_twins ||
-        job->keeps_reserve || job->store->source_only || !stat_cache_lend(job->known))
+    if (bytes < SHARED_BYTES || batch->walk->depth > MAX_SHARED_DEPTH || job->links_duplicates ||
+        job->keeps_reserve || job->store->source_only || !stat_cache_build_table(job->known))
         return 0;
     if (content_flush(job->store, batch->err) < 0) /* other handles cannot see staged content */
         return -1;

@@ -22,7 +22,7 @@ struct checkout {
     /* Files that differ only in name become hard links to one file, as they mostly were originally.
      * A BusyBox image would otherwise take 400 times its size. Set this only for a folder that
      * nothing will write to. */
-    bool links_twins;
+    bool links_duplicates;
     /* Folders and links that are already correct keep their times, which are otherwise set to
      * now. */
     bool keeps_times;

@@ -37,7 +37,7 @@ static bool file_is_current(const struct checkout_walk *walk, int dir,
                             const struct tree_entry *entry, const struct stat *status)
 {
     if (status->st_mode != (S_IFREG | entry->mode) ||
-        (status->st_nlink != 1 && !walk->job->links_twins) ||
+        (status->st_nlink != 1 && !walk->job->links_duplicates) ||
         !checkout_has_right_owner(walk, status) || (uint64_t)status->st_size != entry->size ||
         status->st_mtim.tv_sec != entry->mtime.tv_sec ||
         status->st_mtim.tv_nsec != entry->mtime.tv_nsec)
@@ -116,8 +116,8 @@ static struct first_copy *find_original(struct checkout_walk *walk, const struct
     int64_t facts[] = {entry->mode, entry->mtime.tv_sec, entry->mtime.tv_nsec};
     struct digest of_facts = digest_of(facts, sizeof facts);
     struct digest key = digest_pair(&entry->digest, &of_facts);
-    ssize_t number = digest_set_place(&walk->originals, &key, &walk->first_copies,
-                                      sizeof(struct first_copy), err);
+    ssize_t number = digest_set_find_or_add(&walk->originals, &key, &walk->first_copies,
+                                            sizeof(struct first_copy), err);
     return number < 0 ? NULL : (struct first_copy *)walk->first_copies.data + number;
 }
 
@@ -137,7 +137,8 @@ int checkout_place_file(struct checkout_walk *walk, int dir, const struct tree_e
                         struct stat *found, struct error *err)
 {
     struct first_copy *original = NULL;
-    if (walk->job->links_twins && entry->size > 0 && !(original = find_original(walk, entry, err)))
+    if (walk->job->links_duplicates && entry->size > 0 &&
+        !(original = find_original(walk, entry, err)))
         return -1;
     if (original && original->inode && link_duplicate(walk, original, dir, entry->name, found))
         return 0;

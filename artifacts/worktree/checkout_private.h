@@ -12,7 +12,7 @@ struct checkout_walk {
     atomic_uint_least64_t *entries; /* counts the entries of all threads together */
     struct buffer path;
     unsigned depth;
-    struct store *stores[THREADS_MAX_HANDS]; /* for other threads */
+    struct store *stores[THREADS_MAX_WORKERS]; /* for other threads */
 
     /* The remaining fields are for replacing duplicate files by hard links. */
     int top;

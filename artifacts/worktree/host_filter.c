@@ -69,8 +69,8 @@ void host_filter_free(struct host_filter *filter)
 static int unreadable_repository(const struct host_filter *filter, struct error *err)
 {
     err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_REFUSED : err->kind;
-    error_record_cure(err, "or give --all (--all-inputs for a run) to take ignored files and "
-                           "credentials too");
+    error_record_advice(err, "or give --all (--all-inputs for a run) to take ignored files and "
+                             "credentials too");
     return error_wrap(err, "cannot tell what git keeps private in %s", buffer_text(&filter->path));
 }
 

@@ -213,7 +213,7 @@ static bool is_all_known(struct scan_walk *walk, const struct stat_tree *stat_tr
         } else if (S_ISLNK(inner.st_mode)) {
             walk->link_bytes += (uint64_t)inner.st_size;
         } else if (!S_ISDIR(inner.st_mode) ||
-                   !is_all_known(walk, stat_tree_below(stat_tree, list->names[i]), &inner, node)) {
+                   !is_all_known(walk, stat_tree_child(stat_tree, list->names[i]), &inner, node)) {
             return false;
         }
         job->usage.entries++;
@@ -272,7 +272,7 @@ static int scan_folder(struct scan_walk *walk, const struct disk_entry *found,
     OWNED(folder_free)
     struct scan_folder folder = {.dir = dir,
                                  .stat_tree =
-                                     stat_tree_below(found->folder->stat_tree, found->name),
+                                     stat_tree_child(found->folder->stat_tree, found->name),
                                  .before = was_there ? &before->digest : NULL};
     if (!entry->name[0])
         return scan_contents(walk, &folder, &entry->digest, err) < 0 ? -1 : 1;

@@ -97,7 +97,7 @@ bool stat_cache_trusts(int dir)
     return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
-void stat_cache_settle(struct stat_cache *cache, int dir)
+void stat_cache_finish(struct stat_cache *cache, int dir)
 {
     struct stat clock;
     if (cache->records.size == 0 || !stat_cache_trusts(dir) || futimens(dir, NULL) < 0 ||
@@ -120,7 +120,7 @@ bool stat_cache_find(struct stat_cache *cache, const struct stat *status, struct
     struct stat_record wanted = record_of(status);
     size_t number = cache->found + 1;
     if (number > record_count(cache) || !is_same_file(record_at(cache, number - 1), &wanted))
-        number = stat_cache_lend(cache) && cache->slots ? *find_slot(cache, &wanted) : 0;
+        number = stat_cache_build_table(cache) && cache->slots ? *find_slot(cache, &wanted) : 0;
     if (number == 0)
         return false;
     cache->found = number;
@@ -144,8 +144,8 @@ static bool covers_folder(struct stat_cache *cache, int dir, const struct stat_t
             return false;
         if (!S_ISDIR(status.st_mode))
             continue;
-        const struct stat_tree *below = stat_tree_below(stat_tree, name);
-        OWNED_FD folder = stat_tree_is_whole(below) ? -1 : dir_open(dir, name);
+        const struct stat_tree *below = stat_tree_child(stat_tree, name);
+        OWNED_FD folder = stat_tree_is_complete(below) ? -1 : dir_open(dir, name);
         if (!covers_folder(cache, folder, below, depth + 1))
             return false;
     }
@@ -154,11 +154,11 @@ static bool covers_folder(struct stat_cache *cache, int dir, const struct stat_t
 
 bool stat_cache_covers(struct stat_cache *cache, int dir)
 {
-    OWNED_STAT_TREE *stat_tree = stat_tree_take(dir, record_count(cache));
+    OWNED_STAT_TREE *stat_tree = stat_tree_gather(dir, record_count(cache));
     return covers_folder(cache, dir, stat_tree, 0);
 }
 
-bool stat_cache_lend(struct stat_cache *cache)
+bool stat_cache_build_table(struct stat_cache *cache)
 {
     if (!cache || cache->records.size == 0)
         return true;
@@ -167,7 +167,7 @@ bool stat_cache_lend(struct stat_cache *cache)
     return cache->slots;
 }
 
-struct stat_cache stat_cache_borrow(const struct stat_cache *cache)
+struct stat_cache stat_cache_view(const struct stat_cache *cache)
 {
     return cache ? *cache : (struct stat_cache){0};
 }

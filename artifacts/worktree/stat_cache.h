@@ -3,7 +3,7 @@
  *
  * Hostile code can forge a file's mtime, but not its ctime. So a record is valid only while the
  * inode, size and ctime are all the same, and only under these conditions:
- *  - The ctime was already in the past when stat_cache_settle was called, so that no later write
+ *  - The ctime was already in the past when stat_cache_finish was called, so that no later write
  *    could have been given the same ctime.
  *  - The file system is one on which every way of writing is known to change the ctime.
  *  - The host has not rebooted, since the files were never synced.
@@ -32,7 +32,7 @@ void stat_cache_append(struct stat_cache *cache, const struct stat_cache *more);
 /* Drops the added records that cannot be trusted, and makes the rest ready for look-up. Nothing may
  * be writing to their files. `dir` is a folder on the same file system, whose times are updated in
  * order to read that file system's clock. */
-void stat_cache_settle(struct stat_cache *cache, int dir);
+void stat_cache_finish(struct stat_cache *cache, int dir);
 bool stat_cache_find(struct stat_cache *cache, const struct stat *status, struct digest *digest);
 /* Whether every file and folder beneath `dir` has a valid record, and so is unchanged. A link needs
  * no record, because it cannot be edited, and replacing it changes its folder. */
@@ -40,8 +40,8 @@ bool stat_cache_covers(struct stat_cache *cache, int dir);
 /* The first function builds the hash table, and returns false if memory runs out. After that, each
  * thread may take its own view of the cache for stat_cache_find. A view is not freed. Both
  * functions accept NULL. */
-bool stat_cache_lend(struct stat_cache *cache);
-struct stat_cache stat_cache_borrow(const struct stat_cache *cache);
+bool stat_cache_build_table(struct stat_cache *cache);
+struct stat_cache stat_cache_view(const struct stat_cache *cache);
 
 /* If saving or loading fails, the loaded cache is simply empty. */
 void stat_cache_save(const struct stat_cache *cache, int dir, const char *name);

@@ -47,7 +47,7 @@ void child_drop_root(uid_t id, int error_fd)
                   error_fd, "drop root");
 }
 
-void child_arrange(const int *fds, size_t count)
+void child_set_descriptors(const int *fds, size_t count)
 {
     /* The descriptors are first copied to high numbers, because one may occupy another's place. */
     int copies[CHILD_MAX_FDS];

@@ -18,4 +18,4 @@ pid_t child_fork(int error_fd, struct error *err);
 void child_require(bool condition, int error_fd, const char *what);
 void child_drop_root(uid_t id, int error_fd);
 /* Makes fds[n] descriptor n, and closes all others. Errors are written to fds[2]. */
-void child_arrange(const int *fds, size_t count);
+void child_set_descriptors(const int *fds, size_t count);

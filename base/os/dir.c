@@ -95,7 +95,7 @@ DIR *dir_stream(int dir)
     if (stream)
         fd_take(&own);
     else if (errno == ENOMEM)
-        error_note_shortage();
+        error_note_out_of_memory();
     return stream;
 }
 
@@ -135,7 +135,7 @@ int dir_list(int dir, struct dir_names *list, struct error *err)
 
 int dir_list_within(int dir, size_t most, struct dir_names *list, struct error *err)
 {
-    OWNED_STREAM *stream = dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir_stream(dir);
     size_t count = 0;
     for (const struct dirent *entry; stream && (entry = dir_next(stream)); count++) {
         if (count == most)
@@ -186,7 +186,7 @@ static int move_to_top(struct dir_removal *removal, int parent, const char *name
 
 static int clear_level(struct dir_removal *removal, int dir, unsigned depth)
 {
-    OWNED_STREAM *stream = dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir_stream(dir);
     if (!stream)
         return -1;
     for (const struct dirent *entry; (entry = dir_next(stream));) {

@@ -50,7 +50,7 @@ int dir_ensure(int parent, const char *name, mode_t mode);
 /* Creates a folder that the user named, and its parents. This function does follow links. */
 int dir_make_path(const char *path, mode_t mode, struct error *err);
 
-#define OWNED_STREAM OWNED(dir_stream_close) DIR
+#define OWNED_DIR_STREAM OWNED(dir_stream_close) DIR
 DIR *dir_stream(int dir); /* The caller still owns `dir`. */
 void dir_stream_close(DIR **stream);
 /* Returns the next entry other than "." and "..". At the end it returns NULL with errno 0. */

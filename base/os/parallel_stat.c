@@ -122,17 +122,17 @@ static struct stat_tree *scan_folder(int dir, unsigned depth, atomic_long *budge
     stat_tree->complete = true;
     for (const struct cached_stat *each = stat_tree->stats; each < stat_tree->stats + count; each++)
         stat_tree->complete &=
-            S_ISDIR(each->mode) ? stat_tree_is_whole(each->child) : each->mode != 0;
+            S_ISDIR(each->mode) ? stat_tree_is_complete(each->child) : each->mode != 0;
     return TAKE(stat_tree);
 }
 
-struct stat_tree *stat_tree_take(int dir, uint64_t expected)
+struct stat_tree *stat_tree_gather(int dir, uint64_t expected)
 {
     atomic_long budget = MAX_BYTES;
     return expected < MIN_ENTRIES ? NULL : scan_folder(dir, 0, &budget);
 }
 
-bool stat_tree_is_whole(const struct stat_tree *stat_tree)
+bool stat_tree_is_complete(const struct stat_tree *stat_tree)
 {
     return stat_tree && stat_tree->complete;
 }
@@ -161,7 +161,7 @@ int stat_tree_stat(const struct stat_tree *stat_tree, size_t index, int dir, con
     return 0;
 }
 
-const struct stat_tree *stat_tree_below(const struct stat_tree *stat_tree, const char *name)
+const struct stat_tree *stat_tree_child(const struct stat_tree *stat_tree, const char *name)
 {
     ssize_t index = stat_tree ? dir_names_find(&stat_tree->list, name) : -1;
     return index < 0 ? NULL : stat_tree->stats[index].child;

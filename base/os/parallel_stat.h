@@ -13,14 +13,14 @@ struct stat_tree;
 #define OWNED_STAT_TREE OWNED(stat_tree_free) struct stat_tree
 
 /* `expected` estimates the number of entries. For a small folder, this returns NULL. */
-struct stat_tree *stat_tree_take(int dir, uint64_t expected);
+struct stat_tree *stat_tree_gather(int dir, uint64_t expected);
 void stat_tree_free(struct stat_tree **stat_tree);
 
 /* Returns whether nothing was left out, in which case a walk need not open the folder. */
-bool stat_tree_is_whole(const struct stat_tree *stat_tree);
+bool stat_tree_is_complete(const struct stat_tree *stat_tree);
 /* Returns NULL if `stat_tree` is NULL. */
 const struct dir_names *stat_tree_names(const struct stat_tree *stat_tree);
 /* Works like fstatat for the name at `index` in stat_tree_names. The access time is not set. */
 int stat_tree_stat(const struct stat_tree *stat_tree, size_t index, int dir, const char *name,
                    struct stat *status);
-const struct stat_tree *stat_tree_below(const struct stat_tree *stat_tree, const char *name);
+const struct stat_tree *stat_tree_child(const struct stat_tree *stat_tree, const char *name);

@@ -53,7 +53,7 @@ sigset_t stop_delay_begin(void)
     sigemptyset(&terminal);
     sigaddset(&terminal, SIGTTOU);
     pthread_sigmask(SIG_BLOCK, &terminal, &before);
-    HOLD(&mutex);
+    MUTEX_GUARD(&mutex);
     if (open_scopes++ == 0)
         catch_signals();
     return before;
@@ -61,7 +61,7 @@ sigset_t stop_delay_begin(void)
 
 void stop_delay_end(const sigset_t *mask)
 {
-    HOLD(&mutex);
+    MUTEX_GUARD(&mutex);
     if (--open_scopes == 0)
         release_signals();
     pthread_sigmask(SIG_SETMASK, mask, NULL);

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/env_var.h"
 
-int temporary_open(struct error *err)
+int temporary_file_open(struct error *err)
 {
     OWNED_BUFFER path = {0};
     const char *folder = env_var_get("TMPDIR")

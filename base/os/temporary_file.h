@@ -4,4 +4,4 @@
 #include "base/error.h"
 
 /* Returns the descriptor of an empty, unlinked file in TMPDIR, /var/tmp or /tmp, or else -1. */
-int temporary_open(struct error *err);
+int temporary_file_open(struct error *err);

@@ -9,8 +9,8 @@
 #include "artifacts/receipt/checkpoint.h"
 #include "artifacts/receipt/signed_json.h"
 #include "broker/channel/seal.h"
-#include "broker/core/lease.h"
 #include "broker/core/log_tree.h"
+#include "broker/retention/lease.h"
 
 const char *keys_role_name(enum key_role role)
 {
@@ -133,7 +133,7 @@ json_t *keys_describe(const struct known_key *known)
                      keys_role_name(known->role), "pem", pem.failed ? NULL : pem.data);
 }
 
-json_t *keys_describe_keeper(const struct public_key *key, const char *origin)
+json_t *keys_describe_log_key(const struct public_key *key, const char *origin)
 {
     OWNED_BUFFER name = {0};
     OWNED_BUFFER verifier = {0};
@@ -150,7 +150,7 @@ int keys_describe_own(const struct broker *broker, json_t **out, struct error *e
     const struct signing_key *key;
     if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
         return -1;
-    *out = keys_describe_keeper(key_public(key), store_origin(broker->store));
+    *out = keys_describe_log_key(key_public(key), store_origin(broker->store));
     return *out ? 0 : error_memory(err);
 }
 

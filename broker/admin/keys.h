@@ -33,7 +33,7 @@ int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
 json_t *keys_describe(const struct known_key *known);
 /* Describes the current key of the log of `origin`, including the form of the key that verifies
  * checkpoints. */
-json_t *keys_describe_keeper(const struct public_key *key, const char *origin);
+json_t *keys_describe_log_key(const struct public_key *key, const char *origin);
 int keys_describe_own(const struct broker *broker, json_t **out, struct error *err);
 /* Appends the current key as PEM. With `all`, appends every key that the log has had, except for
  * distrusted keys. */

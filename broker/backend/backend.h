@@ -29,10 +29,10 @@ struct backend {
     /* These operations list entries. */
     int (*channels)(const struct broker *broker, entry_visitor *visit, void *context,
                     struct error *err);
-    int (*history)(const struct broker *broker, const char *channel, struct span *span,
+    int (*history)(const struct broker *broker, const char *channel, struct log_range *span,
                    entry_visitor *visit, void *context, struct error *err);
     int (*grants)(const struct broker *broker, const char *what, const struct timestamp *since,
-                  struct span *span, entry_visitor *visit, void *context, struct error *err);
+                  struct log_range *span, entry_visitor *visit, void *context, struct error *err);
 
     /* A read needs no operation of its own. The command first has the backend put the objects that
      * the read needs into the broker's store, and then calls broker/view. A prefetch may discard

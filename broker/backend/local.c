@@ -6,9 +6,9 @@
 #include "broker/backend/backend.h"
 #include "broker/cache/eviction.h"
 #include "broker/channel/edit.h"
-#include "broker/cluster/late_seal.h"
 #include "broker/core/log_tree.h"
 #include "broker/grants/history.h"
+#include "broker/run/late_seal.h"
 #include "broker/run/recovery.h"
 #include "broker/view/retrieve.h"
 
@@ -64,7 +64,7 @@ static const struct backend local_backend = {
     .seal = seal,
     .channels = list_channels,
     .history = channel_history,
-    .grants = history_visit,
+    .grants = grant_history_visit,
     .prefetch = prefetch,
     .prefetch_entry = prefetch_entry,
     .tar = retrieve_tar,

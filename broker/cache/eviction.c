@@ -84,7 +84,7 @@ bool cache_note_use(int dir, const char *name, uint64_t bound)
 static void list_items(int folder, bool images, const struct digest_set *kept, struct buffer *all)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
-    OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
+    OWNED_DIR_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
     for (const struct dirent *entry; stream && (entry = dir_next(stream));) {
         struct cached_item item = {.image = images};
         struct digest digest;

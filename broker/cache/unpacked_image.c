@@ -146,7 +146,7 @@ static int repair(const struct broker *broker, const struct digest *tree, int di
                                 .owner = engine_host_id(),
                                 .known = &known,
                                 .seen = &seen,
-                                .links_twins = true,
+                                .links_duplicates = true,
                                 .keeps_times = true,
                                 .keeps_reserve = true};
     broker_phase(broker, "unpacking the image");
@@ -164,7 +164,7 @@ static int repair(const struct broker *broker, const struct digest *tree, int di
     if (fstat(root, &status) == 0)
         stat_cache_add(&seen, &status, &identity);
     cache_note(dir, UNPACKED_NOTE, &checkout.usage, tree, CACHE_UNCHECKED);
-    stat_cache_settle(&seen, dir);
+    stat_cache_finish(&seen, dir);
     stat_cache_save(&seen, dir, INDEX);
     return 0;
 }
@@ -198,8 +198,8 @@ static int make_ready(const struct broker *broker, const struct digest *tree, st
                : -1;
 }
 
-int unpacked_open(const struct broker *broker, const struct digest *tree, struct unpacked *unpacked,
-                  struct error *err)
+int unpacked_open(const struct broker *broker, const struct digest *tree,
+                  struct unpacked_image *unpacked, struct error *err)
 {
     struct digest_text name = digest_hex(tree);
     OWNED_FD lock = lock_image(broker, name.text, false, err);
@@ -220,13 +220,13 @@ int unpacked_open(const struct broker *broker, const struct digest *tree, struct
 }
 
 int unpacked_recheck(const struct broker *broker, const struct digest *tree,
-                     const struct unpacked *unpacked, struct error *err)
+                     const struct unpacked_image *unpacked, struct error *err)
 {
     bool due = unpacked->path.size > 0 && clock_ms() - unpacked->checked_ms >= RECHECK_AFTER_MS;
     return due ? make_ready(broker, tree, err) : 0;
 }
 
-bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size)
+bool unpacked_close(struct unpacked_image *unpacked, uint64_t cache_size)
 {
     OWNED_BUFFER path = unpacked->path;
     unpacked->path = (struct buffer){0};
@@ -239,7 +239,7 @@ bool unpacked_close(struct unpacked *unpacked, uint64_t cache_size)
     return grown;
 }
 
-void unpacked_doubt(const struct broker *broker, const struct digest *tree)
+void unpacked_force_recheck(const struct broker *broker, const struct digest *tree)
 {
     OWNED_FD images = cache_open(broker, CACHE_IMAGES, &(struct error){0});
     OWNED_FD dir = dir_open(images, digest_hex(tree).text);

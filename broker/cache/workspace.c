@@ -34,7 +34,7 @@ static void claim_cached_outbox(struct workspace *workspace)
     const char *name = workspace->cached_as.text;
     OWNED_FD cache = cache_open(workspace->broker, CACHE_CHANNELS, &ignored);
     OWNED_FD cached = dir_open_forced(cache, name, S_IRWXU, &status);
-    if (cached >= 0 && renameat(cache, name, workspace->dir, JOB_OUTBOX) == 0)
+    if (cached >= 0 && renameat(cache, name, workspace->dir, WORKSPACE_OUTBOX) == 0)
         stat_cache_load(&workspace->index, cache, index_name(workspace).text);
     dir_remove(cache, index_name(workspace).text);
 }
@@ -45,10 +45,10 @@ static int make_folders(struct workspace *workspace, int runs)
     workspace->dir = open_as_new(runs, workspace->id, 0711, (uid_t)-1);
     if (workspace->dir < 0)
         return -1;
-    OWNED_FD volume = open_as_new(workspace->dir, JOB_VOLUME, 0711, (uid_t)-1);
+    OWNED_FD volume = open_as_new(workspace->dir, WORKSPACE_VOLUME, 0711, (uid_t)-1);
     if (volume < 0)
         return -1;
-    static const char *const folders[] = {JOB_TMP, JOB_SHM, JOB_INBOX};
+    static const char *const folders[] = {WORKSPACE_TMP, WORKSPACE_SHM, WORKSPACE_INBOX};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         OWNED_FD folder = open_as_new(workspace->dir, folders[i], 0755, owner);
         if (folder < 0)
@@ -56,7 +56,7 @@ static int make_folders(struct workspace *workspace, int runs)
     }
     if (workspace->cached_as.text[0])
         claim_cached_outbox(workspace);
-    return workspace->outbox = open_as_new(workspace->dir, JOB_OUTBOX, 0755, owner);
+    return workspace->outbox = open_as_new(workspace->dir, WORKSPACE_OUTBOX, 0755, owner);
 }
 
 int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
@@ -85,7 +85,7 @@ int workspace_create(struct workspace *workspace, const struct broker *broker, c
 int workspace_fill_inbox(struct workspace *workspace, const struct digest *inbox, struct error *err)
 {
     struct checkout checkout = {.store = workspace->broker->store, .owner = engine_host_id()};
-    OWNED_FD dir = dir_open(workspace->dir, JOB_INBOX);
+    OWNED_FD dir = dir_open(workspace->dir, WORKSPACE_INBOX);
     if (checkout_tree(&checkout, inbox, dir, err) < 0)
         return error_wrap(err, "preparing the inbox");
     return 0;
@@ -102,7 +102,7 @@ int workspace_fill_outbox(struct workspace *workspace, const struct digest *stat
     if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
         return error_wrap(err, "restoring the outbox");
     workspace->usage = outbox.usage;
-    stat_cache_settle(&workspace->index, workspace->dir);
+    stat_cache_finish(&workspace->index, workspace->dir);
     return 0;
 }
 
@@ -113,11 +113,11 @@ int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest
     workspace->index = (struct stat_cache){0};
     /* The inbox and the scratch folders are removed first, because the store may need their
      * space. */
-    dir_remove(workspace->dir, JOB_INBOX);
-    dir_remove(workspace->dir, JOB_TMP);
-    dir_remove(workspace->dir, JOB_SHM);
+    dir_remove(workspace->dir, WORKSPACE_INBOX);
+    dir_remove(workspace->dir, WORKSPACE_TMP);
+    dir_remove(workspace->dir, WORKSPACE_SHM);
     struct stat status;
-    OWNED_FD outbox = dir_open_forced(workspace->dir, JOB_OUTBOX, S_IRWXU, &status);
+    OWNED_FD outbox = dir_open_forced(workspace->dir, WORKSPACE_OUTBOX, S_IRWXU, &status);
     if (outbox < 0)
         return error_errno(err, errno, "cannot read the outbox");
     scan->known = &known;
@@ -137,9 +137,9 @@ bool workspace_keep(struct workspace *workspace, const struct digest *state, uin
         return false;
     struct cache_name note = cache_name(name, CACHE_NOTE_ENDING);
     bool grown = cache_note(cache, note.text, &workspace->usage, state, bound);
-    if (renameat(workspace->dir, JOB_OUTBOX, cache, name) < 0)
+    if (renameat(workspace->dir, WORKSPACE_OUTBOX, cache, name) < 0)
         return false;
-    stat_cache_settle(&workspace->index, workspace->dir);
+    stat_cache_finish(&workspace->index, workspace->dir);
     stat_cache_save(&workspace->index, cache, index_name(workspace).text);
     /* A trim deletes the note of an outbox that is in use, and has then not counted that outbox. */
     return grown || faccessat(cache, note.text, F_OK, 0) < 0;

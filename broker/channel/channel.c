@@ -220,7 +220,7 @@ static int step_back(const struct broker *broker, const char *name, struct histo
     return 1;
 }
 
-int channel_history(const struct broker *broker, const char *name, struct span *span,
+int channel_history(const struct broker *broker, const char *name, struct log_range *span,
                     entry_visitor *visit, void *context, struct error *err)
 {
     if (name && channel_check_name(name, err) < 0)

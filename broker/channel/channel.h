@@ -44,7 +44,7 @@ int channel_list(const struct broker *broker, const char *after, entry_visitor *
                  void *context, struct error *err);
 
 /* Selects a range of the log, which is read backwards. */
-struct span {
+struct log_range {
     uint64_t most; /* At most this many entries are examined. */
     /* The range ends before this position, or at the log's end if this is 0. After a call, this
      * is where the next range should end, or 0 if no entries are left. */
@@ -53,5 +53,5 @@ struct span {
 
 /* Visits a channel's entries, newest first, whether or not they advanced it. If `name` is NULL,
  * visits every entry that the caller may see. */
-int channel_history(const struct broker *broker, const char *name, struct span *span,
+int channel_history(const struct broker *broker, const char *name, struct log_range *span,
                     entry_visitor *visit, void *context, struct error *err);

@@ -12,7 +12,7 @@
 #include "broker/channel/seal.h"
 #include "broker/channel/upload_skipped.h"
 #include "broker/core/caller.h"
-#include "broker/core/lease.h"
+#include "broker/retention/lease.h"
 
 static int prepare(const struct broker *broker, const char *channel, struct lease *lease,
                    struct error *err)
@@ -149,7 +149,7 @@ int edit_put(const struct broker *broker, const char *channel, const struct buff
     if (buffer_check(paths, err) == 0 && prepare(broker, channel, &lease, err) == 0 &&
         put_paths(broker, channel, paths, takes_all, entry, err) == 0)
         return 0;
-    lease_give_back(&lease);
+    lease_roll_back(&lease);
     return -1;
 }
 
@@ -167,8 +167,8 @@ static int commit_tree(const struct broker *broker, struct entry *entry, const s
     return commit_put(broker, entry, &trees, &names, &(struct scan){.skipped = skipped}, err);
 }
 
-int edit_put_sent(const struct broker *broker, const char *channel, const struct uploaded *uploaded,
-                  struct entry *entry, struct error *err)
+int edit_put_uploaded(const struct broker *broker, const char *channel,
+                      const struct uploaded *uploaded, struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
     OWNED_FD lock = -1;
@@ -181,7 +181,7 @@ int edit_put_sent(const struct broker *broker, const char *channel, const struct
         uploaded_keep_executables(broker->store, uploaded, &entry->parent_state, &tree, err) == 0 &&
         commit_tree(broker, entry, &tree, &skipped, err) == 0)
         return 0;
-    lease_give_back(&lease);
+    lease_roll_back(&lease);
     return -1;
 }
 

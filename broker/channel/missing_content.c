@@ -54,13 +54,13 @@ int missing_content_find_omitted(const struct broker *broker, const struct entry
                                  unsigned *parts, struct error *err)
 {
     struct omissions found = {.broker = broker, .entry = entry};
-    int result = entry_visit_content(entry, note_if_omitted, &found, err);
+    int result = entry_visit_attachments(entry, note_if_omitted, &found, err);
     *parts = found.parts;
     return result;
 }
 
-int missing_content_excuse(const struct broker *broker, const struct entry *entry,
-                           const struct digest *content, struct error *err)
+int missing_content_tolerate(const struct broker *broker, const struct entry *entry,
+                             const struct digest *content, struct error *err)
 {
     return content_was_missing(err) && (is_omitted(broker, entry, content) ||
                                         missing_content_is_pruned(broker, entry, err) > 0)
@@ -71,7 +71,7 @@ int missing_content_excuse(const struct broker *broker, const struct entry *entr
 int missing_content_explain(const struct broker *broker, const struct entry *entry,
                             const struct digest *content, struct error *err)
 {
-    if (missing_content_excuse(broker, entry, content, err) < 0)
+    if (missing_content_tolerate(broker, entry, content, err) < 0)
         return -1;
     if (is_omitted(broker, entry, content))
         return error_set(err, ERROR_NOT_FOUND,

@@ -25,8 +25,8 @@ bool missing_content_hides_parent(const struct broker *broker, const struct entr
 
 /* Call this after a failure to read the entry's `content`. Returns 0 if the content is missing on
  * purpose, and -1 otherwise. */
-int missing_content_excuse(const struct broker *broker, const struct entry *entry,
-                           const struct digest *content, struct error *err);
+int missing_content_tolerate(const struct broker *broker, const struct entry *entry,
+                             const struct digest *content, struct error *err);
 /* Call this after the same kind of failure. It always returns -1, and if the content is missing on
  * purpose it replaces the error with the reason. */
 int missing_content_explain(const struct broker *broker, const struct entry *entry,

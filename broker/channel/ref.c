@@ -121,7 +121,7 @@ void location_free(struct location *location)
     buffer_free(&location->path);
 }
 
-int ref_tidy_path(const char *given, struct buffer *to, struct error *err)
+int ref_normalize_path(const char *given, struct buffer *to, struct error *err)
 {
     OWNED_MEMORY char *copy = strdup(given);
     char *path = copy;
@@ -149,7 +149,7 @@ int ref_locate(const struct broker *broker, const char *text, struct location *l
     const char *ref = strsep(&path, ":");
     if (ref_resolve(broker, ref, &location->entry, err) < 0)
         return -1;
-    if ((path && ref_tidy_path(path, &location->path, err) < 0) ||
+    if ((path && ref_normalize_path(path, &location->path, err) < 0) ||
         tree_lookup(broker->store, &location->entry.state, buffer_text(&location->path),
                     &location->item, err) < 0)
         return error_wrap(err, "%s", text);

@@ -18,7 +18,7 @@ int ref_resolve(const struct broker *broker, const char *ref, struct entry *entr
 
 /* Appends a path in the form that a state uses, with no leading /outbox, no "." and no doubled
  * slash. */
-int ref_tidy_path(const char *given, struct buffer *to, struct error *err);
+int ref_normalize_path(const char *given, struct buffer *to, struct error *err);
 
 struct location {
     struct entry entry;

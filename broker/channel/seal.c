@@ -60,9 +60,10 @@ int seal_scanned(const struct broker *broker, struct entry *entry, const struct 
                  struct error *err)
 {
     struct object artifact;
-    if (speculative_tar ? speculative_tar_store(speculative_tar, &entry->parent_state, state,
-                                                &artifact, err) < 0
-                        : tar_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
+    if (speculative_tar
+            ? speculative_tar_store(speculative_tar, &entry->parent_state, state, &artifact, err) <
+                  0
+            : artifact_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
         return -1;
     entry->state = *state;
     entry->artifact = artifact.digest;
@@ -101,7 +102,7 @@ json_t *seal_request(const struct broker *broker, const struct entry *entry)
 {
     json_t *request =
         json_pack("{ss? s[]}", "channel", entry->channel[0] ? entry->channel : NULL, "grants");
-    caller_stamp(broker, entry, &request);
+    caller_add_to_request(broker, entry, &request);
     return request;
 }
 

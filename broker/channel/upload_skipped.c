@@ -69,7 +69,7 @@ static int read_tail(const struct blob *upload, uint64_t size, struct buffer *to
     struct blob tail = {
         .fd = upload->fd, .offset = upload->offset + upload->size - size, .size = size};
     struct sink sink = sink_to_buffer(to);
-    return blob_pour(&tail, &sink, err);
+    return blob_drain(&tail, &sink, err);
 }
 
 int upload_skipped_read(const struct blob *upload, struct skipped *skipped, struct error *err)

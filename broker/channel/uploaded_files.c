@@ -26,7 +26,7 @@ struct uploaded_file *uploaded_add(struct uploaded *uploaded, const char *path, 
     if (!file)
         return error_memory(err), NULL;
     *file = (struct uploaded_file){0};
-    if (ref_tidy_path(path, &file->path, err) < 0)
+    if (ref_normalize_path(path, &file->path, err) < 0)
         return NULL;
     /* If /tmp/x were made relative, the file would land where nobody looks for it. */
     if (file->path.size == 0 || (path[0] == '/' && !dir_contains("/outbox", path)))
@@ -43,7 +43,7 @@ int uploaded_store_file(struct store *store, const struct uploaded_file *file,
     struct sink sink = object_sink(&writer);
     struct object body;
     if (file->spooled
-            ? blob_pour(file->spooled, &sink, err) < 0 || object_finish(&writer, &body, err) < 0
+            ? blob_drain(file->spooled, &sink, err) < 0 || object_finish(&writer, &body, err) < 0
             : object_put(store, buffer_text(&file->bytes), file->bytes.size, &body, err) < 0)
         return -1;
     *entry = (struct tree_entry){.type = NODE_FILE,
@@ -57,8 +57,8 @@ int uploaded_store_file(struct store *store, const struct uploaded_file *file,
 static int add_tar(struct store *store, struct rootfs *all, const struct uploaded *uploaded,
                    struct error *err)
 {
-    struct allowance allowance = {.most = uploaded->most};
-    if (layer_apply(store, all, uploaded->tar, &allowance, &(struct digest){0}, err) == 0)
+    struct unpack_limit unpack_limit = {.most = uploaded->most};
+    if (layer_apply(store, all, uploaded->tar, &unpack_limit, &(struct digest){0}, err) == 0)
         return 0;
     if (err->kind == ERROR_REFUSED)
         return error_set(err, ERROR_INVALID, "the tar unpacks to more than %s; send it in parts",

@@ -5,7 +5,7 @@
 enum {
     MINUTE_MS = 60 * 1000,
     DAY_MS = 24 * 60 * MINUTE_MS,
-    MIN_TIMEOUT_MS = 6 * WORKER_BEAT_MS,
+    MIN_TIMEOUT_MS = 6 * WORKER_HEARTBEAT_MS,
 };
 
 static int read_time(const struct arguments *arguments, const char *flag, uint64_t *ms,

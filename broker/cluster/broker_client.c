@@ -138,7 +138,7 @@ static int call_once(const struct broker_client *client, struct http *http, stru
     if (result < 0) {
         /* If a good answer broke off and the connection was not at fault, the worker could not save
          * it. */
-        bool ours = http_succeeded(call) && call->fault == HTTP_FAULT_LASTING;
+        bool ours = http_succeeded(call) && call->fault == HTTP_FAULT_PERMANENT;
         err->kind = ours ? ERROR_SYSTEM : ERROR_BUSY;
         return error_wrap(err, "the broker at %s", client->url);
     }
@@ -160,8 +160,8 @@ static int post_with_retries(struct broker_client *client, struct http *http, co
         buffer_truncate(answer, 0);
         OWNED_CALL call = {.method = "POST",
                            .body = body,
-                           .to = http_keep_in(answer),
-                           .most_ms = (unsigned)(left < share ? left : share)};
+                           .to = http_answer_sink(answer),
+                           .max_ms = (unsigned)(left < share ? left : share)};
         int result = call_once(client, http, &call, route, err);
         if (result == 0 || call.status == 429)
             client->answered_ms = now;
@@ -189,8 +189,8 @@ static int read_journal(struct broker_client *client, struct buffer *to, struct 
 static int wait_for_update(struct broker_client *client, struct worker_update *update,
                            struct error *err)
 {
-    struct timespec until = clock_after_ms(WORKER_BEAT_MS);
-    HOLD(&client->mutex);
+    struct timespec until = clock_after_ms(WORKER_HEARTBEAT_MS);
+    MUTEX_GUARD(&client->mutex);
     while (!client->urgent && !client->draining && !client->closing &&
            pthread_cond_clockwait(&client->changed, &client->mutex, CLOCK_MONOTONIC, &until) == 0)
         ;
@@ -213,7 +213,7 @@ static int wait_for_update(struct broker_client *client, struct worker_update *u
 
 static int send_update(struct broker_client *client, struct http *http, struct error *err)
 {
-    OWNED_NEWS update = {0};
+    OWNED_WORKER_UPDATE update = {0};
     OWNED_BUFFER body = {0};
     OWNED_BUFFER answer = {0};
     int more = wait_for_update(client, &update, err);
@@ -224,7 +224,7 @@ static int send_update(struct broker_client *client, struct http *http, struct e
         post_with_retries(client, http, "news", &body, &answer, err) < 0)
         return -1;
     if (buffer_text(&answer)[0]) {
-        HOLD(&client->mutex);
+        MUTEX_GUARD(&client->mutex);
         client->cancelled = true;
         eventfd_write(client->cancel_fd, 1);
     }
@@ -243,7 +243,7 @@ static void *send_updates(void *context)
         result = send_update(client, http, &err);
     if (result == 0)
         return NULL;
-    HOLD(&client->mutex);
+    MUTEX_GUARD(&client->mutex);
     client->broken = true;
     client->failure = err;
     eventfd_write(client->cancel_fd, 1);
@@ -281,7 +281,7 @@ int broker_client_fetch_transfer_set(struct broker_client *client, int file, str
         if (ftruncate(file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0)
             return error_errno(err, errno, "cannot keep the cargo");
         OWNED_CALL call = {.method = "GET",
-                           .patience_s = timeout_s(client),
+                           .stall_timeout_s = timeout_s(client),
                            .cancel_fd = &client->cancel_fd,
                            .to = disk_sink(&file)};
         if (call_once(client, client->http, &call, "cargo", err) == 0)
@@ -293,7 +293,7 @@ int broker_client_fetch_transfer_set(struct broker_client *client, int file, str
 
 void broker_client_start(struct broker_client *client, int journal)
 {
-    HOLD(&client->mutex);
+    MUTEX_GUARD(&client->mutex);
     client->journal = journal;
     client->unsent.started = client->urgent = true;
     pthread_cond_broadcast(&client->changed);
@@ -310,7 +310,7 @@ static int write_to_part(void *context, const void *data, size_t size, struct er
 {
     const struct part_writer *writer = context;
     struct broker_client *client = writer->client;
-    HOLD(&client->mutex);
+    MUTEX_GUARD(&client->mutex);
     while (writer->part->size >= PART_BYTES && !client->broken)
         pthread_cond_wait(&client->changed, &client->mutex);
     if (check_not_broken(client, err) < 0)
@@ -328,7 +328,7 @@ struct sink broker_client_sink(struct broker_client *client, enum update_part pa
 
 int broker_client_drain(struct broker_client *client, struct error *err)
 {
-    HOLD(&client->mutex);
+    MUTEX_GUARD(&client->mutex);
     client->draining = true;
     pthread_cond_broadcast(&client->changed);
     while (client->draining && !client->broken)
@@ -338,7 +338,7 @@ int broker_client_drain(struct broker_client *client, struct error *err)
 
 bool broker_client_was_cancelled(struct broker_client *client)
 {
-    HOLD(&client->mutex);
+    MUTEX_GUARD(&client->mutex);
     return client->cancelled;
 }
 
@@ -360,7 +360,7 @@ int broker_client_deliver(struct broker_client *client, int file, const struct d
     fd_take(&copy);
     for (;;) {
         OWNED_CALL call = {.method = "POST",
-                           .patience_s = timeout_s(client),
+                           .stall_timeout_s = timeout_s(client),
                            .cancel_fd = &client->broken_fd,
                            .grace_s = 1,
                            .upload = upload};

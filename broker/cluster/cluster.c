@@ -53,7 +53,7 @@ static int read_key_pin(const char *path, struct buffer *pin, struct error *err)
     OWNED_BUFFER text = {0};
     if (io_read_file(AT_FDCWD, path, MIB, &text, err) < 0)
         return -1;
-    if (text_decode_saved(&text, err) < 0)
+    if (text_require_utf8(&text, err) < 0)
         return error_wrap(err, "%s", path);
     BIO *source = BIO_new_mem_buf(buffer_text(&text), (int)text.size);
     X509 *certificate = source ? PEM_read_bio_X509(source, NULL, NULL, NULL) : NULL;
@@ -62,7 +62,7 @@ static int read_key_pin(const char *path, struct buffer *pin, struct error *err)
     if (size > 0) {
         struct digest digest = digest_of(key, (size_t)size);
         buffer_printf(pin, "sha256//");
-        value_append_base64(pin, &digest, sizeof digest);
+        base64_append(pin, &digest, sizeof digest);
     }
     OPENSSL_free(key);
     X509_free(certificate);
@@ -144,7 +144,7 @@ int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t
     return failure ? error_errno(err, failure, "cannot start a thread") : 0;
 }
 
-void cluster_halt(struct cluster *cluster)
+void cluster_stop_sweeping(struct cluster *cluster)
 {
     if (!cluster || !cluster->sweeper.running)
         return;
@@ -156,7 +156,7 @@ void cluster_stop(struct cluster *cluster)
 {
     if (!cluster || !cluster->broker)
         return;
-    cluster_halt(cluster);
+    cluster_stop_sweeping(cluster);
     fd_close(&cluster->stop);
     kube_close(&cluster->kube);
     buffer_free(&cluster->url);

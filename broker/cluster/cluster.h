@@ -51,5 +51,5 @@ int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t
                   struct error *err);
 /* Ends only the sweep, for a process that exits while its other threads still run. Like
  * cluster_stop, it accepts NULL. */
-void cluster_halt(struct cluster *cluster);
+void cluster_stop_sweeping(struct cluster *cluster);
 void cluster_stop(struct cluster *cluster);

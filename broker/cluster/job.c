@@ -188,7 +188,7 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
                   "podtemplates/%s", settings->template) < 0)
         return err->kind != ERROR_NOT_FOUND
                    ? -1
-                   : error_advise(err, "apply one in the namespace %s, as docs/cluster.md says",
+                   : error_advise(err, "apply one in the namespace %s, as docs/how-to/run-in-a-cluster.md says",
                                   cluster->kube.namespace.data);
     json_t *template = json_object_get(found, "template");
     json_auto_t *labels =
@@ -197,12 +197,12 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
     if (fill_template(cluster, spec, labels, template, err) < 0)
         return -1;
     /* Every deadline that the broker keeps comes before the Job's own deadline. */
-    uint64_t most_ms = settings->start_ms + 2 * settings->transfer_ms + settings->silence_ms +
-                       spec->limits.of[LIMIT_TIMEOUT];
+    uint64_t max_ms = settings->start_ms + 2 * settings->transfer_ms + settings->silence_ms +
+                      spec->limits.of[LIMIT_TIMEOUT];
     json_t *job =
         json_pack("{ss ss s{ss sO} s{si sI si sO}}", "apiVersion", "batch/v1", "kind", "Job",
                   "metadata", "name", job_name(spec->run.id).text, "labels", labels, "spec",
-                  "backoffLimit", 0, "activeDeadlineSeconds", (json_int_t)most_ms / 1000 + 1,
+                  "backoffLimit", 0, "activeDeadlineSeconds", (json_int_t)max_ms / 1000 + 1,
                   "ttlSecondsAfterFinished", FINISHED_FOR_S, "template", template);
     json_auto_t *made = NULL;
     int fresh = create(

@@ -23,7 +23,7 @@ struct job_runner {
     struct run *run;
     struct cluster *cluster;
     struct http *http;
-    struct worker_slot_terms setup;
+    struct worker_slot_setup setup;
     uint64_t most_bytes; /* the limit on the size of the state that comes back */
     struct worker_slot *slot;
     struct pod pod;
@@ -80,13 +80,13 @@ static int list_transfer_set(struct run *run, struct error *err)
 static int open_worker_slot(struct job_runner *runner, struct error *err)
 {
     struct run *run = runner->run;
-    struct worker_slot_terms *setup = &runner->setup;
+    struct worker_slot_setup *setup = &runner->setup;
     setup->run = run->entry->self;
-    setup->most_result =
+    setup->max_result_bytes =
         run->admitted.limits.of[LIMIT_OUTBOX_SIZE] + (uint64_t)DIR_MAX_ENTRIES * PACKED_ENTRY_BYTES;
     setup->parts[UPDATE_STDOUT] = run->streams[0];
     setup->parts[UPDATE_STDERR] = run->streams[1];
-    if (egress_rules_opens_egress(&run->admitted.grants.egress_rules))
+    if (egress_rules_need_proxy(&run->admitted.grants.egress_rules))
         setup->parts[UPDATE_JOURNAL] = sink_to_fd(&run->network.egress.journal);
     assignment_encode(run, &setup->assignment);
     if (buffer_check(&setup->assignment, err) < 0 || protocol_random_secret(&setup->token, err) < 0)
@@ -110,7 +110,7 @@ static int describe_worker(const struct job_runner *runner, struct error *err)
 /* An API server that is busy or unreachable is tried again, until the deadline. */
 static int create_job(struct job_runner *runner, struct error *err)
 {
-    const struct worker_slot_terms *setup = worker_slot_terms(runner->slot);
+    const struct worker_slot_setup *setup = worker_slot_setup(runner->slot);
     struct job_spec spec = {.run = setup->run,
                             .token = setup->token.text,
                             .limits = runner->run->admitted.limits,
@@ -245,7 +245,7 @@ static int apply_report(struct job_runner *runner, struct error *err)
     const struct worker_report *report = &runner->result.report;
     run->outcome = report->outcome;
     run->outcome.started = true;
-    status_from_job(&run->entry->outcome, &run->outcome);
+    status_from_exec(&run->entry->outcome, &run->outcome);
     run->network.egress.crashed |= !report->journal_whole;
     if (!report->failed)
         return 0;
@@ -267,10 +267,10 @@ static int explain_missing_result(struct job_runner *runner)
     if (!runner->started || !runner->pod.out_of_memory)
         return -1;
     run->outbox_lost = true;
-    run->outcome.status = JOB_MEMORY_LIMIT;
+    run->outcome.status = EXEC_MEMORY_LIMIT;
     snprintf(run->outcome.detail, sizeof run->outcome.detail,
              "its whole pod was killed, and the outbox with it");
-    status_from_job(&run->entry->outcome, &run->outcome);
+    status_from_exec(&run->entry->outcome, &run->outcome);
     return 0;
 }
 
@@ -307,7 +307,7 @@ static int store_outbox(struct run *run, struct error *err)
 {
     struct job_runner *runner = run->job_runner;
     return worker_result_seal(&runner->result, run->broker,
-                              &worker_slot_terms(runner->slot)->transfer_set, runner->most_bytes,
+                              &worker_slot_setup(runner->slot)->transfer_set, runner->most_bytes,
                               run->entry, &run->skipped, err);
 }
 

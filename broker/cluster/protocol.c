@@ -68,10 +68,10 @@ static void encode_field(const struct run_field *field, const struct run_request
         OWNED_BUFFER list = {0};
         if (run_field_text(field, request))
             buffer_append_item(&list, run_field_text(field, request));
-        buffer_append_part(to, &list);
+        buffer_append_sized(to, &list);
         to->failed |= list.failed;
     } else {
-        buffer_append_part(to, run_field_list(field, request));
+        buffer_append_sized(to, run_field_list(field, request));
     }
 }
 
@@ -83,7 +83,7 @@ static void decode_field(struct cursor *at, const struct run_field *field,
     } else if (field->type == RUN_FIELD_SWITCH) {
         run_field_set_switch(field, request, cursor_up_to(at, true));
     } else {
-        cursor_part(at, strings);
+        cursor_sized(at, strings);
         run_field_set_strings(field, request, strings);
     }
 }
@@ -105,9 +105,9 @@ void assignment_encode(const struct run *run, struct buffer *to)
                                      image->tree};
     buffer_append(to, digests, sizeof digests);
     buffer_append_item(to, image->name);
-    buffer_append_part(to, &admitted->with_secrets);
+    buffer_append_sized(to, &admitted->with_secrets);
     egress_rules_encode(&admitted->grants.egress_rules, to);
-    BUFFER_EACH (const struct job_mount, mount, &admitted->grants.mounts)
+    BUFFER_EACH (const struct host_mount, mount, &admitted->grants.mounts)
         buffer_append_item(to, mount->source);
 }
 
@@ -130,10 +130,10 @@ int assignment_decode(const struct buffer *from, struct run *run, struct run_req
     for (size_t i = 0; i < COUNT_OF(digests); i++)
         cursor_copy(&at, digests[i], sizeof *digests[i]);
     snprintf(image->name, sizeof image->name, "%s", cursor_item(&at));
-    cursor_part(&at, &admitted->with_secrets);
+    cursor_sized(&at, &admitted->with_secrets);
     egress_rules_decode(&at, &admitted->grants.egress_rules);
     while (at.left > 0 && !at.failed) {
-        struct job_mount mount = {0};
+        struct host_mount mount = {0};
         snprintf(mount.source, sizeof mount.source, "%s", cursor_item(&at));
         buffer_append(&admitted->grants.mounts, &mount, sizeof mount);
     }
@@ -151,16 +151,16 @@ void worker_update_encode(const struct worker_update *update, struct buffer *to)
 {
     APPEND_NUMBERS(to, update->number, update->started);
     for (size_t i = 0; i < UPDATE_PARTS; i++)
-        buffer_append_part(to, &update->parts[i]);
+        buffer_append_sized(to, &update->parts[i]);
 }
 
-int news_decode(const struct buffer *from, struct worker_update *update, struct error *err)
+int worker_update_decode(const struct buffer *from, struct worker_update *update, struct error *err)
 {
     struct cursor at = cursor_of(from);
     update->number = cursor_up_to(&at, MAX_NUMBER);
     update->started = cursor_up_to(&at, true);
     for (size_t i = 0; i < UPDATE_PARTS; i++)
-        cursor_part(&at, &update->parts[i]);
+        cursor_sized(&at, &update->parts[i]);
     return check_end(&at, "news", err);
 }
 
@@ -171,7 +171,7 @@ void worker_report_free(struct worker_report *report)
 
 void worker_report_encode(const struct worker_report *report, struct buffer *to)
 {
-    const struct outcome *outcome = &report->outcome;
+    const struct exec_outcome *outcome = &report->outcome;
     APPEND_NUMBERS(to, outcome->status, (uint64_t)outcome->code, outcome->wall_ms, outcome->cpu_ms,
                    outcome->peak_memory, report->failed, report->terminated, report->journal_whole,
                    outcome->outbox_fits, report->skipped.count, report->skipped.secrets);
@@ -198,11 +198,11 @@ static void decode_skipped(struct cursor *at, uint64_t count, struct skipped *sk
 int worker_report_decode(const struct buffer *from, struct worker_report *report, struct error *err)
 {
     struct cursor at = cursor_of(from);
-    struct outcome *outcome = &report->outcome;
-    outcome->status = (enum job_status)cursor_up_to(&at, JOB_CANCELLED);
+    struct exec_outcome *outcome = &report->outcome;
+    outcome->status = (enum exec_status)cursor_up_to(&at, EXEC_CANCELLED);
     outcome->code =
-        (int)cursor_up_to(&at, outcome->status == JOB_SIGNALED ? NSIG - 1 : MAX_EXIT_CODE);
-    at.failed |= outcome->status == JOB_SIGNALED && outcome->code == 0;
+        (int)cursor_up_to(&at, outcome->status == EXEC_SIGNALED ? NSIG - 1 : MAX_EXIT_CODE);
+    at.failed |= outcome->status == EXEC_SIGNALED && outcome->code == 0;
     outcome->wall_ms = cursor_up_to(&at, MAX_NUMBER);
     outcome->cpu_ms = cursor_up_to(&at, MAX_NUMBER);
     outcome->peak_memory = cursor_up_to(&at, MAX_NUMBER);

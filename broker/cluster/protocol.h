@@ -24,7 +24,7 @@
 #define WORKER_POD "OUTSEAL_WORKER_POD"
 
 enum {
-    WORKER_BEAT_MS = 500,
+    WORKER_HEARTBEAT_MS = 500,
     WORKER_SECRET_DIGITS = 64,
 };
 
@@ -57,15 +57,16 @@ struct worker_update {
     struct buffer parts[UPDATE_PARTS];
 };
 
-#define OWNED_NEWS OWNED(worker_update_free) struct worker_update
+#define OWNED_WORKER_UPDATE OWNED(worker_update_free) struct worker_update
 
 void worker_update_free(struct worker_update *update);
 void worker_update_encode(const struct worker_update *update, struct buffer *to);
-int news_decode(const struct buffer *from, struct worker_update *update, struct error *err);
+int worker_update_decode(const struct buffer *from, struct worker_update *update,
+                         struct error *err);
 
 /* A worker's report says how the run ended, and which state it left. Zeroed, it is empty. */
 struct worker_report {
-    struct outcome outcome; /* its stat tree is not sent */
+    struct exec_outcome outcome; /* its stat tree is not sent */
     bool failed;
     struct error failure;
     bool terminated; /* the run failed because its pod was told to end */

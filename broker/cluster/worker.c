@@ -19,7 +19,7 @@ struct worker {
 
 static void worker_free(struct worker *worker)
 {
-    store_underlay(worker->run->broker->store, NULL);
+    pack_attach_to_store(worker->run->broker->store, NULL);
     pack_close(&worker->transfer_set);
     worker_report_free(&worker->report);
     transfer_set_free(&worker->changes);
@@ -28,7 +28,7 @@ static void worker_free(struct worker *worker)
 
 static int find_mounts(struct run *run, struct error *err)
 {
-    BUFFER_EACH (struct job_mount, mount, &run->admitted.grants.mounts)
+    BUFFER_EACH (struct host_mount, mount, &run->admitted.grants.mounts)
         if (mount_find_named(mount, run->broker->store, err) < 0)
             return error_wrap(err, "--mount");
     return 0;
@@ -37,11 +37,11 @@ static int find_mounts(struct run *run, struct error *err)
 static int fetch_transfer_set(struct worker *worker, struct error *err)
 {
     const struct broker *broker = worker->run->broker;
-    OWNED_FD file = cache_open_spare(broker, err);
+    OWNED_FD file = cache_open_temporary(broker, err);
     if (file < 0 || broker_client_fetch_transfer_set(worker->client, file, err) < 0 ||
-        pack_open_excerpt(&worker->transfer_set, fd_take(&file), err) < 0)
+        pack_open_unsigned(&worker->transfer_set, fd_take(&file), err) < 0)
         return error_wrap(err, "fetching its state");
-    store_underlay(broker->store, &worker->transfer_set);
+    pack_attach_to_store(broker->store, &worker->transfer_set);
     return 0;
 }
 
@@ -68,8 +68,8 @@ static int execute(struct worker *worker, struct error *err)
     run->streams[1] = broker_client_sink(worker->client, UPDATE_STDERR);
     broker_client_start(worker->client, run->network.broker ? run->network.egress.journal : -1);
     int result = run->site->execute(run, err);
-    if (observes_pod && cgroup_ran_out_of_memory(pod) && run->outcome.status != JOB_OUTBOX_LIMIT) {
-        run->outcome.status = JOB_MEMORY_LIMIT;
+    if (observes_pod && cgroup_ran_out_of_memory(pod) && run->outcome.status != EXEC_OUTBOX_LIMIT) {
+        run->outcome.status = EXEC_MEMORY_LIMIT;
         result = run->outcome.started ? 0 : result;
     }
     cgroup_free(pod);
@@ -85,7 +85,7 @@ static int run_and_scan(struct worker *worker, struct error *err)
     report->journal_whole = !run->network.egress.crashed;
     /* A signal comes from Kubernetes and not from the caller, so the run that it cut short must not
      * advance the channel. */
-    report->terminated = (result < 0 || run->outcome.status == JOB_CANCELLED) &&
+    report->terminated = (result < 0 || run->outcome.status == EXEC_CANCELLED) &&
                          io_is_ready(run->request->cancel_fd) &&
                          !broker_client_was_cancelled(worker->client);
     if (report->terminated)
@@ -121,7 +121,7 @@ static int deliver(struct worker *worker, struct error *err)
 {
     struct worker_report *report = &worker->report;
     struct digest digest;
-    OWNED_FD file = cache_open_spare(worker->run->broker, err);
+    OWNED_FD file = cache_open_temporary(worker->run->broker, err);
     if (file < 0)
         return -1;
     if (pack_result(worker, file, &digest, err) < 0) {

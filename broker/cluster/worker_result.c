@@ -18,7 +18,7 @@ int worker_result_open(struct worker_result *result, int file, const struct dige
 {
     OWNED_BUFFER bytes = {0};
     lseek(file, 0, SEEK_SET);
-    if (pack_open_excerpt(&result->pack, file, err) < 0)
+    if (pack_open_unsigned(&result->pack, file, err) < 0)
         return -1;
     const struct pack_member *member = pack_find_object(&result->pack, report);
     if (!member || member->body.size > MAX_REPORT_BYTES)
@@ -51,8 +51,8 @@ int worker_result_seal(struct worker_result *result, const struct broker *broker
                        struct skipped *skipped, struct error *err)
 {
     const struct worker_report *report = &result->report;
-    if (transfer_set_take_back(given, broker->store, &result->pack, &report->state, most_bytes,
-                               err) < 0)
+    if (transfer_set_receive_state(given, broker->store, &result->pack, &report->state, most_bytes,
+                                   err) < 0)
         return error_wrap(err, "its worker's result");
     skipped_append(skipped, &report->skipped);
     return seal_state(broker, run, &report->state, skipped, err);

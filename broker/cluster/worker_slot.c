@@ -13,7 +13,7 @@
 struct worker_slot {
     LIST_ENTRY(worker_slot) link;
     struct worker_slots *all;
-    struct worker_slot_terms setup;
+    struct worker_slot_setup setup;
     atomic_uint references;
     int wake;
 
@@ -30,7 +30,7 @@ struct worker_slot {
     struct digest report;
 };
 
-void worker_slot_setup_free(struct worker_slot_terms *setup)
+void worker_slot_setup_free(struct worker_slot_setup *setup)
 {
     buffer_free(&setup->assignment);
     transfer_set_free(&setup->transfer_set);
@@ -47,12 +47,12 @@ void worker_slot_release(struct worker_slot **held)
     free(slot);
 }
 
-const struct worker_slot_terms *worker_slot_terms(const struct worker_slot *slot)
+const struct worker_slot_setup *worker_slot_setup(const struct worker_slot *slot)
 {
     return &slot->setup;
 }
 
-int worker_slot_open(struct worker_slots *slots, struct worker_slot_terms *setup,
+int worker_slot_open(struct worker_slots *slots, struct worker_slot_setup *setup,
                      struct worker_slot **slot, struct error *err)
 {
     OWNED_FD wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -65,8 +65,8 @@ int worker_slot_open(struct worker_slots *slots, struct worker_slot_terms *setup
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .changed = PTHREAD_COND_INITIALIZER,
                                   .result = -1};
-    *setup = (struct worker_slot_terms){0};
-    HOLD(&slots->mutex);
+    *setup = (struct worker_slot_setup){0};
+    MUTEX_GUARD(&slots->mutex);
     LIST_INSERT_HEAD(&slots->open, *slot, link);
     return 0;
 }
@@ -77,7 +77,7 @@ struct worker_slot_state worker_slot_await(struct worker_slot *slot, int cancel_
                               {.fd = cancel_fd, .events = POLLIN}};
     poll(events, COUNT_OF(events), (int)ms);
     eventfd_read(slot->wake, &(eventfd_t){0});
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     return slot->state;
 }
 
@@ -91,13 +91,13 @@ static void advance(struct worker_slot *slot, enum worker_slot_stage stage)
 
 void worker_slot_admit(struct worker_slot *slot)
 {
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     advance(slot, WORKER_SLOT_ADMITTED);
 }
 
 void worker_slot_cancel(struct worker_slot *slot)
 {
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     slot->cancelled = true;
 }
 
@@ -106,7 +106,7 @@ int worker_slot_close(struct worker_slot *slot, struct digest *report)
     pthread_mutex_lock(&slot->all->mutex);
     LIST_REMOVE(slot, link);
     pthread_mutex_unlock(&slot->all->mutex);
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     slot->closed = true;
     pthread_cond_broadcast(&slot->changed);
     *report = slot->report;
@@ -124,7 +124,7 @@ static int fail(struct worker_slot *slot, const struct error *cause)
 
 void worker_slot_fail(struct worker_slot *slot, const struct error *cause)
 {
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     fail(slot, cause);
 }
 
@@ -135,7 +135,7 @@ static bool equals_secret(const char *given, const struct protocol_text *word)
 
 static struct worker_slot *find(struct worker_slots *slots, const char *id, const char *token)
 {
-    HOLD(&slots->mutex);
+    MUTEX_GUARD(&slots->mutex);
     for (struct worker_slot *each = LIST_FIRST(&slots->open); each; each = LIST_NEXT(each, link)) {
         if (strcmp(each->setup.run.id, id) == 0 && equals_secret(token, &each->setup.token)) {
             each->references++;
@@ -157,7 +157,7 @@ static int check_live(const struct worker_slot *slot, struct error *err)
 static int check_worker(struct worker_slot *slot, const char *worker_id, const char *version,
                         struct error *err)
 {
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     if (!slot->worker_id.text[0])
         memcpy(slot->worker_id.text, worker_id, WORKER_SECRET_DIGITS);
     if (!equals_secret(worker_id, &slot->worker_id))
@@ -191,14 +191,14 @@ static int check_admitted(const struct worker_slot *slot, struct error *err)
 
 int worker_slot_check_admitted(struct worker_slot *slot, struct error *err)
 {
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     return check_admitted(slot, err);
 }
 
 int worker_slot_claim(struct worker_slot *slot, const char *pod, struct error *err)
 {
-    struct timespec until = clock_after_ms(WORKER_BEAT_MS);
-    HOLD(&slot->mutex);
+    struct timespec until = clock_after_ms(WORKER_HEARTBEAT_MS);
+    MUTEX_GUARD(&slot->mutex);
     if (slot->state.stage == WORKER_SLOT_OPEN) {
         snprintf(slot->state.pod, sizeof slot->state.pod, "%s", pod);
         advance(slot, WORKER_SLOT_CLAIMED);
@@ -209,10 +209,10 @@ int worker_slot_claim(struct worker_slot *slot, const char *pod, struct error *e
     return check_admitted(slot, err);
 }
 
-int worker_slot_hear(struct worker_slot *slot, const struct worker_update *update,
-                     struct error *err)
+int worker_slot_take_update(struct worker_slot *slot, const struct worker_update *update,
+                            struct error *err)
 {
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     if (check_admitted(slot, err) < 0)
         return -1;
     slot->state.last_contact_ms = clock_ms();
@@ -234,7 +234,7 @@ int worker_slot_hear(struct worker_slot *slot, const struct worker_update *updat
 int worker_slot_deliver(struct worker_slot *slot, int *file, const struct digest *report,
                         struct error *err)
 {
-    HOLD(&slot->mutex);
+    MUTEX_GUARD(&slot->mutex);
     if (check_admitted(slot, err) < 0)
         return -1;
     slot->result = fd_take(file);

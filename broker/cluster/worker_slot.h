@@ -39,27 +39,27 @@ struct worker_slots {
 };
 
 /* The run sets these values before it opens the slot, and they never change afterwards. */
-struct worker_slot_terms {
+struct worker_slot_setup {
     struct entry_link run; /* only the id is set */
     struct protocol_text token;
     struct buffer assignment;
     struct transfer_set transfer_set;
-    uint64_t most_result;
+    uint64_t max_result_bytes;
     struct sink parts[UPDATE_PARTS]; /* borrowed until the slot is closed */
 };
 
-void worker_slot_setup_free(struct worker_slot_terms *setup);
+void worker_slot_setup_free(struct worker_slot_setup *setup);
 
 struct worker_slot;
 
 #define OWNED_WORKER_SLOT OWNED(worker_slot_release) struct worker_slot
 
 void worker_slot_release(struct worker_slot **held);
-const struct worker_slot_terms *worker_slot_terms(const struct worker_slot *slot);
+const struct worker_slot_setup *worker_slot_setup(const struct worker_slot *slot);
 
 /* The run's thread calls the following functions. Opening a slot takes ownership of `setup`, and
  * leaves it zeroed. */
-int worker_slot_open(struct worker_slots *slots, struct worker_slot_terms *setup,
+int worker_slot_open(struct worker_slots *slots, struct worker_slot_setup *setup,
                      struct worker_slot **slot, struct error *err);
 /* Waits up to `ms` for a change of stage, or for `cancel_fd`. */
 struct worker_slot_state worker_slot_await(struct worker_slot *slot, int cancel_fd, unsigned ms);
@@ -77,8 +77,8 @@ int worker_slot_find(struct worker_slots *slots, const char *id, const char *bea
 int worker_slot_claim(struct worker_slot *slot, const char *pod, struct error *err);
 int worker_slot_check_admitted(struct worker_slot *slot, struct error *err);
 /* Returns 1 if the run is cancelled, and otherwise 0 or -1. */
-int worker_slot_hear(struct worker_slot *slot, const struct worker_update *update,
-                     struct error *err);
+int worker_slot_take_update(struct worker_slot *slot, const struct worker_update *update,
+                            struct error *err);
 /* Takes ownership of `file` if it succeeds. */
 int worker_slot_deliver(struct worker_slot *slot, int *file, const struct digest *report,
                         struct error *err);

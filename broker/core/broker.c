@@ -6,7 +6,7 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
     if (store_open(path, &broker->store, err) < 0 ||
         trust_open(broker->store, given, &broker->trust, err) < 0)
         return -1;
-    store_watch(broker->store, broker->progress.tick, broker->progress.context);
+    store_set_progress(broker->store, broker->progress.tick, broker->progress.context);
     return 0;
 }
 

@@ -22,7 +22,7 @@ int cache_open(const struct broker *broker, const char *part, struct error *err)
     return error_errno(err, errno, "cannot open %s/cache", store_path(broker->store));
 }
 
-int cache_open_spare(const struct broker *broker, struct error *err)
+int cache_open_temporary(const struct broker *broker, struct error *err)
 {
     OWNED_FD cache = cache_open(broker, NULL, err);
     if (cache < 0)

@@ -28,4 +28,4 @@ struct cache_name cache_name(const char *hash, const char *ending);
 int cache_open(const struct broker *broker, const char *part, struct error *err);
 /* Returns an empty file on the store's disk, which may have far more room than $TMPDIR. The file
  * has no name, so it disappears when it is closed. */
-int cache_open_spare(const struct broker *broker, struct error *err);
+int cache_open_temporary(const struct broker *broker, struct error *err);

@@ -15,7 +15,7 @@ struct caller_label caller_label(const struct caller *caller)
     return label;
 }
 
-void caller_stamp(const struct broker *broker, const struct entry *entry, json_t **request)
+void caller_add_to_request(const struct broker *broker, const struct entry *entry, json_t **request)
 {
     if (broker->caller || entry->kind == ENTRY_RUN)
         value_set(request, "caller", json_string(caller_label(broker->caller).text));

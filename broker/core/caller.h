@@ -28,7 +28,8 @@ struct caller_label {
 /* Returns the name that receipts give the caller. `caller` may be NULL. */
 struct caller_label caller_label(const struct caller *caller);
 /* Adds the caller's name and scope to the request that an entry will sign. */
-void caller_stamp(const struct broker *broker, const struct entry *entry, json_t **request);
+void caller_add_to_request(const struct broker *broker, const struct entry *entry,
+                           json_t **request);
 
 /* Returns the caller's prefix, or NULL if the caller sees everything. */
 const char *caller_prefix(const struct broker *broker);

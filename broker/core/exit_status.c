@@ -12,23 +12,23 @@ static void set(struct entry_outcome *to, const char *status, int exit_code, con
     to->signal = 0;
 }
 
-void status_from_job(struct entry_outcome *to, const struct outcome *outcome)
+void status_from_exec(struct entry_outcome *to, const struct exec_outcome *outcome)
 {
     static const struct {
         const char *name;
         int exit_code; /* The command's own code or signal is added in the first two rows. */
     } statuses[] = {
-        [JOB_EXITED] = {"exited", 0},
-        [JOB_SIGNALED] = {"signaled", EXIT_SIGNAL_BASE},
-        [JOB_TIMEOUT] = {"timeout", EXIT_TIMEOUT},
-        [JOB_MEMORY_LIMIT] = {"memory_limit", EXIT_LIMIT},
-        [JOB_OUTBOX_LIMIT] = {"outbox_limit", EXIT_LIMIT},
-        [JOB_CANCELLED] = {"cancelled", EXIT_CANCELLED},
+        [EXEC_EXITED] = {"exited", 0},
+        [EXEC_SIGNALED] = {"signaled", EXIT_SIGNAL_BASE},
+        [EXEC_TIMEOUT] = {"timeout", EXIT_TIMEOUT},
+        [EXEC_MEMORY_LIMIT] = {"memory_limit", EXIT_LIMIT},
+        [EXEC_OUTBOX_LIMIT] = {"outbox_limit", EXIT_LIMIT},
+        [EXEC_CANCELLED] = {"cancelled", EXIT_CANCELLED},
     };
-    int own = outcome->status <= JOB_SIGNALED ? outcome->code : 0;
+    int own = outcome->status <= EXEC_SIGNALED ? outcome->code : 0;
     set(to, statuses[outcome->status].name, statuses[outcome->status].exit_code + own,
         outcome->detail);
-    to->signal = outcome->status == JOB_SIGNALED ? own : 0;
+    to->signal = outcome->status == EXEC_SIGNALED ? own : 0;
     to->wall_ms = outcome->wall_ms;
     to->cpu_ms = outcome->cpu_ms;
     to->peak_memory = outcome->peak_memory;

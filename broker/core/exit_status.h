@@ -16,7 +16,7 @@ enum {
     EXIT_LIMIT = 137,
 };
 
-void status_from_job(struct entry_outcome *to, const struct outcome *outcome);
+void status_from_exec(struct entry_outcome *to, const struct exec_outcome *outcome);
 void status_interrupted(struct entry_outcome *to);
 /* Sets the status to "failed", or to "cancelled" if the cause is a cancellation. */
 void status_failed(struct entry_outcome *to, const struct error *cause);

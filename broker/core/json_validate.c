@@ -4,7 +4,7 @@
 
 #include "artifacts/receipt/signed_json.h"
 
-int json_validate_mistyped(const char *wanted, struct error *err)
+int json_validate_wrong_type(const char *wanted, struct error *err)
 {
     return error_set(err, ERROR_INVALID, "it must be %s", wanted);
 }
@@ -15,11 +15,12 @@ int json_validate_unknown_key(const char *key, const struct buffer *choices, str
                      buffer_text(choices));
 }
 
-int json_validate_check_value(const json_t *value, const struct field *field, struct error *err)
+int json_validate_check_value(const json_t *value, const struct json_field *field,
+                              struct error *err)
 {
     const char *text = json_string_value(value);
     if (text && field->check_text && strlen(text) != json_string_length(value))
-        return json_validate_mistyped("a string with no NUL in it", err);
+        return json_validate_wrong_type("a string with no NUL in it", err);
     if (text && field->takes_any && strcmp(text, "*") == 0)
         return 0;
     if (text && field->check_text)
@@ -28,30 +29,30 @@ int json_validate_check_value(const json_t *value, const struct field *field, st
         return -1;
     if (field->check)
         return field->check(value, err);
-    return field->fields ? 0 : json_validate_mistyped("a string, in double quotes", err);
+    return field->fields ? 0 : json_validate_wrong_type("a string, in double quotes", err);
 }
 
-static int check_field(const json_t *value, const struct field *field, struct error *err)
+static int check_field(const json_t *value, const struct json_field *field, struct error *err)
 {
     if (!field->list)
         return json_validate_check_value(value, field, err);
     if (!json_is_array(value))
-        return json_validate_mistyped("a list, in square brackets", err);
+        return json_validate_wrong_type("a list, in square brackets", err);
     for (size_t i = 0; i < json_array_size(value); i++)
         if (json_validate_check_value(json_array_get(value, i), field, err) < 0)
             return error_wrap(err, "item %zu", i + 1);
     return 0;
 }
 
-int json_validate_check(const json_t *value, const struct field *fields, struct error *err)
+int json_validate_check(const json_t *value, const struct json_field *fields, struct error *err)
 {
     if (!json_is_object(value))
-        return json_validate_mistyped("an object, in braces", err);
+        return json_validate_wrong_type("an object, in braces", err);
     const char *key;
     const json_t *member;
     json_object_foreach ((json_t *)value, key, member) {
         OWNED_BUFFER choices = {0};
-        const struct field *field = fields;
+        const struct json_field *field = fields;
         for (; field->key && strcmp(field->key, key) != 0; field++)
             buffer_printf(&choices, "%s%s", field == fields ? "" : ", ", field->key);
         if (!field->key)
@@ -59,16 +60,16 @@ int json_validate_check(const json_t *value, const struct field *fields, struct 
         if (check_field(member, field, err) < 0)
             return error_wrap(err, "%s", key);
     }
-    for (const struct field *field = fields; field->key; field++)
+    for (const struct json_field *field = fields; field->key; field++)
         if (field->required && !json_object_get(value, field->key))
             return error_set(err, ERROR_INVALID, "it lacks the key '%s'; add it", field->key);
     return 0;
 }
 
-int json_validate_check_switch(const json_t *value, struct error *err)
+int json_validate_check_boolean(const json_t *value, struct error *err)
 {
     return json_is_boolean(value) ? 0
-                                  : json_validate_mistyped("true or false, without quotes", err);
+                                  : json_validate_wrong_type("true or false, without quotes", err);
 }
 
 int json_validate_check_any_text(const char *text, struct error *err)

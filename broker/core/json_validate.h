@@ -7,25 +7,26 @@
 #include "base/buffer.h"
 
 /* Describes one key of an object. A table of fields ends with a zeroed field. */
-struct field {
+struct json_field {
     const char *key;
     /* Set this if the value must be a string. */
     int (*check_text)(const char *text, struct error *err);
     int (*check)(const json_t *value, struct error *err);
-    const struct field *fields; /* Set this if the value must be an object. */
-    bool list;                  /* The value is an array, and each item is checked. */
-    bool takes_any;             /* The string "*" is accepted without a check. */
+    const struct json_field *fields; /* Set this if the value must be an object. */
+    bool list;                       /* The value is an array, and each item is checked. */
+    bool takes_any;                  /* The string "*" is accepted without a check. */
     bool required;
 };
 
-int json_validate_check(const json_t *value, const struct field *fields, struct error *err);
-int json_validate_check_value(const json_t *value, const struct field *field, struct error *err);
+int json_validate_check(const json_t *value, const struct json_field *fields, struct error *err);
+int json_validate_check_value(const json_t *value, const struct json_field *field,
+                              struct error *err);
 /* These functions can serve as a field's `check` and `check_text`. */
-int json_validate_check_switch(const json_t *value, struct error *err);
+int json_validate_check_boolean(const json_t *value, struct error *err);
 int json_validate_check_any_text(const char *text, struct error *err);
 
 /* These functions set an error and return -1. */
-int json_validate_mistyped(const char *wanted, struct error *err);
+int json_validate_wrong_type(const char *wanted, struct error *err);
 int json_validate_unknown_key(const char *key, const struct buffer *choices, struct error *err);
 
 enum {

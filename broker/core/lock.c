@@ -112,7 +112,7 @@ int lock_upkeep_within_timeout(const struct broker *broker, struct error *err)
     return lock;
 }
 
-int lock_gate(const struct broker *broker, struct error *err)
+int lock_deletion(const struct broker *broker, struct error *err)
 {
     return take(broker, DELETION_BYTE, F_WRLCK, "deleting", err);
 }

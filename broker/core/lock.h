@@ -28,7 +28,7 @@ int lock_upkeep(const struct broker *broker, struct error *err);
 int lock_upkeep_within_timeout(const struct broker *broker, struct error *err);
 /* Takes the deletion lock. It stops every writer at its next hold, so keep it only inside
  * DELAY_STOPS (base/os/stop_delay.h). */
-int lock_gate(const struct broker *broker, struct error *err);
+int lock_deletion(const struct broker *broker, struct error *err);
 
 /* The remaining functions take any descriptor that a function above returned. */
 

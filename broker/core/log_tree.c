@@ -22,7 +22,8 @@ int log_tree_load(const struct broker *broker, struct log_tree *log_tree, struct
     if (log_find_at(store, size - 1, &digest, err) < 0 ||
         trust_read_record(broker->trust, &digest, &last, NULL, err) < 0)
         return error_wrap(err, "the log's last entry");
-    if (log_check_filing(store, &last, err) < 0 || log_check_place(&log_tree->tree, &last, err) < 0)
+    if (log_check_indexes(store, &last, err) < 0 ||
+        log_check_place(&log_tree->tree, &last, err) < 0)
         return error_wrap(err, "the log's last entry, %s", last.self.id);
     log_tree->last_signer = last.signer;
     return 0;
@@ -64,7 +65,7 @@ json_t *log_tree_describe(const struct checkpoint *checkpoint, const struct buff
 }
 
 int log_tree_check_growth(const struct broker *broker, const struct log_tree *log_tree,
-                          const char *path, struct growth *growth, struct error *err)
+                          const char *path, struct log_growth *growth, struct error *err)
 {
     struct trust_view view;
     if (trust_view(broker->trust, &view, err) < 0 ||
@@ -75,7 +76,7 @@ int log_tree_check_growth(const struct broker *broker, const struct log_tree *lo
     growth->proof = merkle_prove_consistency(&log_tree->tree, size);
     if (checkpoint_check_growth(&growth->since, &growth->now, &growth->proof, err) < 0)
         return -1;
-    if (trust_check_turn(broker->trust, size > 0 ? size - 1 : 0, &growth->since.signer, err) < 0)
+    if (trust_check_signer(broker->trust, size > 0 ? size - 1 : 0, &growth->since.signer, err) < 0)
         return error_wrap(err, "the checkpoint %s", path);
     return 0;
 }

@@ -24,7 +24,7 @@ int log_tree_sign(const struct broker *broker, struct log_tree *log_tree,
 json_t *log_tree_describe(const struct checkpoint *checkpoint, const struct buffer *note);
 
 /* Proves that the log has only grown since a checkpoint. */
-struct growth {
+struct log_growth {
     struct checkpoint since;
     struct checkpoint now;
     struct merkle_proof proof;
@@ -33,4 +33,4 @@ struct growth {
 /* Checks that a loaded tree extends the checkpoint at `path`, which one of the store's keys must
  * have signed. */
 int log_tree_check_growth(const struct broker *broker, const struct log_tree *log_tree,
-                          const char *path, struct growth *growth, struct error *err);
+                          const char *path, struct log_growth *growth, struct error *err);

@@ -15,13 +15,13 @@
 #include "broker/run/kept_outbox.h"
 #include "broker/run/run.h"
 
-void checkup_free(struct checkup *checkup)
+void doctor_report_free(struct doctor_report *checkup)
 {
     buffer_free(&checkup->findings);
 }
 
 static struct finding *PRINTF_LIKE(4, 5)
-    add_finding(struct checkup *checkup, const char *name, enum finding_level level,
+    add_finding(struct doctor_report *checkup, const char *name, enum finding_level level,
                 const char *format, ...)
 {
     struct finding *finding = buffer_extend(&checkup->findings, sizeof *finding) ?: &checkup->spare;
@@ -34,7 +34,7 @@ static struct finding *PRINTF_LIKE(4, 5)
     return finding;
 }
 
-static void examine_store(const struct broker *broker, struct checkup *checkup)
+static void examine_store(const struct broker *broker, struct doctor_report *checkup)
 {
     struct store *store = broker->store;
     struct error err;
@@ -64,7 +64,7 @@ static int load_curl(struct error *err)
     return http_open(&http, err);
 }
 
-static void examine_libraries(int (*load_server)(struct error *err), struct checkup *checkup)
+static void examine_libraries(int (*load_server)(struct error *err), struct doctor_report *checkup)
 {
     const struct {
         const char *name;
@@ -87,7 +87,8 @@ static void examine_libraries(int (*load_server)(struct error *err), struct chec
     }
 }
 
-static void add_kept_finding(const struct broker *broker, const char *id, struct checkup *checkup)
+static void add_kept_finding(const struct broker *broker, const char *id,
+                             struct doctor_report *checkup)
 {
     struct error err;
     OWNED_KEPT_RECORD record = {0};
@@ -101,7 +102,7 @@ static void add_kept_finding(const struct broker *broker, const char *id, struct
             ->cure = "'outseal seal ID' finishes a kept outbox, and 'outseal prune' removes it";
 }
 
-static void examine_kept(const struct broker *broker, struct checkup *checkup)
+static void examine_kept(const struct broker *broker, struct doctor_report *checkup)
 {
     struct error err;
     OWNED_BUFFER ids = {0};
@@ -112,7 +113,7 @@ static void examine_kept(const struct broker *broker, struct checkup *checkup)
 }
 
 static void examine_policy(const struct broker *broker, struct policy *policy,
-                           struct checkup *checkup)
+                           struct doctor_report *checkup)
 {
     struct error err;
     if (policy_load(broker, policy, &err) < 0)
@@ -127,7 +128,7 @@ static void examine_policy(const struct broker *broker, struct policy *policy,
                                    ", so this command line can grant anything");
 }
 
-static int try_container(const struct broker *broker, const char *id, struct plan *plan,
+static int try_container(const struct broker *broker, const char *id, struct container_plan *plan,
                          struct error *err)
 {
     OWNED_BUFFER argv = {0};
@@ -135,7 +136,7 @@ static int try_container(const struct broker *broker, const char *id, struct pla
     OWNED_FD alive = lock_run(broker, id, err);
     OWNED_WORKSPACE workspace = {0};
     buffer_append_item(&argv, "true");
-    environment_add_usual(&environment, &(struct buffer){0});
+    environment_add_standard(&environment, &(struct buffer){0});
     if (alive < 0 || buffer_check(&argv, err) < 0 || buffer_check(&environment, err) < 0 ||
         workspace_create(&workspace, broker, id, "", err) < 0)
         return -1;
@@ -150,20 +151,20 @@ static int try_container(const struct broker *broker, const char *id, struct pla
                                    .stdin_fd = -1,
                                    .cancel_fd = -1};
     struct container *container;
-    struct outcome outcome = {0};
+    struct exec_outcome outcome = {0};
     bool ran = bubblewrap_engine.create(&spec, plan, &container, err) == 0 &&
                bubblewrap_engine.exec(container, &request, &outcome, err) == 0;
     bubblewrap_engine.destroy(container);
     stat_tree_free(&outcome.stat_tree);
     if (!ran)
         return -1;
-    if (outcome.status != JOB_EXITED || outcome.code != 0)
+    if (outcome.status != EXEC_EXITED || outcome.code != 0)
         return error_set(err, ERROR_REFUSED,
                          "'true' fails in a container; its programs must be under /usr or /bin");
     return 0;
 }
 
-static void examine_limits(const struct plan *plan, struct checkup *checkup)
+static void examine_limits(const struct container_plan *plan, struct doctor_report *checkup)
 {
     for (size_t i = 0; i < LIMIT_COUNT; i++) {
         const char *flag = limit_rules[i].flag;
@@ -180,10 +181,10 @@ static void examine_limits(const struct plan *plan, struct checkup *checkup)
 }
 
 static void examine_engine(const struct broker *broker, const struct policy *policy,
-                           struct checkup *checkup)
+                           struct doctor_report *checkup)
 {
     struct error err;
-    struct plan plan = {0};
+    struct container_plan plan = {0};
     OWNED_ENTRY trial = {0};
     entry_start(&trial, ENTRY_RUN, "");
     if (bubblewrap_engine.plan(trial.self.id, &(struct engine_choice){0}, &plan, &err) < 0 ||
@@ -200,9 +201,9 @@ static void examine_engine(const struct broker *broker, const struct policy *pol
 }
 
 void doctor_examine(const struct broker *broker, int (*load_server)(struct error *err),
-                    struct checkup *checkup)
+                    struct doctor_report *checkup)
 {
-    *checkup = (struct checkup){.can_run = true};
+    *checkup = (struct doctor_report){.can_run = true};
     OWNED_POLICY policy = {0};
     examine_store(broker, checkup);
     examine_policy(broker, &policy, checkup);

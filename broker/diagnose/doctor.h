@@ -17,16 +17,16 @@ struct finding {
     const char *cure; /* NULL if no advice is needed, or if `detail` gives it */
 };
 
-struct checkup {
+struct doctor_report {
     struct buffer findings; /* of struct finding */
     struct finding spare;   /* takes the place of a finding for which memory ran out */
     bool can_run;
 };
 
-#define OWNED_CHECKUP OWNED(checkup_free) struct checkup
+#define OWNED_DOCTOR_REPORT OWNED(doctor_report_free) struct doctor_report
 
-void checkup_free(struct checkup *checkup);
+void doctor_report_free(struct doctor_report *checkup);
 /* `load_server` loads the library that `serve` needs. */
 void doctor_examine(const struct broker *broker, int (*load_server)(struct error *err),
-                    struct checkup *checkup);
+                    struct doctor_report *checkup);
 const char *doctor_level_name(enum finding_level level);

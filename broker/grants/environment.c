@@ -35,7 +35,7 @@ static const char *last_value(const struct buffer *list, const char *variable)
     return variable;
 }
 
-void environment_add_usual(struct buffer *defaults, const struct buffer *of_image)
+void environment_add_standard(struct buffer *defaults, const struct buffer *of_image)
 {
     for (const char *const *usual = standard_environment; *usual; usual++) {
         const char *chosen = last_value(of_image, *usual);
@@ -78,7 +78,7 @@ size_t environment_count_granted(const json_t *signed_list)
     return count;
 }
 
-bool environment_is_usual(const char *variable)
+bool environment_is_standard(const char *variable)
 {
     for (const char *const *usual = standard_environment; *usual; usual++)
         if (strcmp(*usual, variable) == 0)

@@ -50,7 +50,7 @@ void grant_text_grant(const json_t *grant, struct buffer *to)
         buffer_printf(to, "-i %s=%s", value_text(grant, "name"), value_text(grant, "url"));
     } else if (strcmp(kind, "mount") == 0) {
         buffer_printf(to, "--mount ");
-        text_append_word(to, value_text(grant, "path"));
+        text_append_shell_word(to, value_text(grant, "path"));
         buffer_printf(to, " (not hashed)");
     } else if (strcmp(kind, "secret") == 0) {
         buffer_printf(to, "--secret %s", value_text(grant, "name"));
@@ -143,7 +143,8 @@ bool grant_text_suggest_network(const struct broker *broker, const struct entry 
     if (entry->kind != ENTRY_RUN || status_is_success(&entry->outcome))
         return false;
     OWNED_BUFFER said = {0};
-    capture_excerpt(broker->store, &entry->streams[1], EXCERPT_BYTES, &said, &(struct error){0});
+    output_excerpt_read(broker->store, &entry->streams[1], EXCERPT_BYTES, &said,
+                        &(struct error){0});
     for (size_t i = 0; said.size > 0 && i < COUNT_OF(signs); i++)
         if (memmem(said.data, said.size, signs[i], strlen(signs[i])))
             return true;

@@ -148,7 +148,7 @@ static int add_gateway(const struct grant_context *context, const char *text, st
 
 static int add_mount(const struct grant_context *context, const char *text, struct error *err)
 {
-    struct job_mount mount = {0};
+    struct host_mount mount = {0};
     bool here = !context->grants->in_cluster;
     if (policy_check_mount_name(context->policy, text, err) < 0 ||
         (here ? mount_find : mount_name)(text, &mount, err) < 0 ||
@@ -161,7 +161,7 @@ static int add_mount(const struct grant_context *context, const char *text, stru
                          err);
     if (added <= 0)
         return added;
-    BUFFER_EACH (const struct job_mount, other, &context->grants->mounts)
+    BUFFER_EACH (const struct host_mount, other, &context->grants->mounts)
         if (dir_contains(other->target, mount.target) || dir_contains(mount.target, other->target))
             return error_set(err, ERROR_INVALID, "%s and %s lie one in the other; keep the outer",
                              other->target, mount.target);
@@ -270,5 +270,5 @@ int grants_finish(struct grants *grants, const struct policy *policy, struct err
 
 bool grants_use_network(const struct grants *grants)
 {
-    return grants->downloads || egress_rules_opens_egress(&grants->egress_rules);
+    return grants->downloads || egress_rules_need_proxy(&grants->egress_rules);
 }

@@ -19,7 +19,7 @@ struct grant_request {
 struct grants {
     json_t *described;
     struct egress_rules egress_rules;
-    struct buffer mounts;           /* of struct job_mount */
+    struct buffer mounts;           /* of struct host_mount */
     struct buffer secret_variables; /* a list of NAME=VALUE */
     bool downloads;
     /* Set this before adding grants, if a mount is a path in a pod and not on this machine. */

@@ -34,7 +34,7 @@ static int visit_imported(struct grant_search *search, const struct entry_link *
     if (first <= 0)
         return first;
     if (broker_read(search->broker, &link->digest, &entry, err) < 0)
-        return keyring_disowned(err) ? 0 : error_wrap(err, "%s", link->id);
+        return keyring_is_revoked_error(err) ? 0 : error_wrap(err, "%s", link->id);
     return visit_if_granted(search, &entry, err);
 }
 
@@ -59,8 +59,9 @@ static int examine(void *context, const struct entry *entry, struct error *err)
     return stop;
 }
 
-int history_visit(const struct broker *broker, const char *what, const struct timestamp *since,
-                  struct span *span, entry_visitor *visit, void *context, struct error *err)
+int grant_history_visit(const struct broker *broker, const char *what,
+                        const struct timestamp *since, struct log_range *span, entry_visitor *visit,
+                        void *context, struct error *err)
 {
     OWNED(search_free)
     struct grant_search search = {

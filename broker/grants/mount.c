@@ -25,7 +25,7 @@ static bool append_names(struct buffer *to, const char *path)
     return true;
 }
 
-int mount_find(const char *path, struct job_mount *mount, struct error *err)
+int mount_find(const char *path, struct host_mount *mount, struct error *err)
 {
     struct stat status;
     if (!realpath(path, mount->source) || stat(mount->source, &status) < 0) {
@@ -55,7 +55,7 @@ int mount_find(const char *path, struct job_mount *mount, struct error *err)
     return 0;
 }
 
-static int check_not_reserved(const struct job_mount *mount, struct error *err)
+static int check_not_reserved(const struct host_mount *mount, struct error *err)
 {
     static const char *const taken[] = {"/proc", "/sys", "/dev", "/outbox", "/inbox"};
     static const char *const needed[] = {"/tmp", "/etc"};
@@ -73,7 +73,7 @@ static int check_not_reserved(const struct job_mount *mount, struct error *err)
     return 0;
 }
 
-int mount_name(const char *path, struct job_mount *mount, struct error *err)
+int mount_name(const char *path, struct host_mount *mount, struct error *err)
 {
     OWNED_BUFFER plain = {0};
     if (path[0] != '/' || !append_names(&plain, path) || plain.size >= sizeof mount->source ||
@@ -143,7 +143,7 @@ static int list_parts(const struct store *store, const struct mount_table *table
     return buffer_check(parts, err);
 }
 
-static int check_outside_store(const struct job_mount *mount, const struct store *store,
+static int check_outside_store(const struct host_mount *mount, const struct store *store,
                                const struct mount_table *table, struct error *err)
 {
     OWNED(origin_free) struct mount_origin shown = {.path = mount->source};
@@ -166,7 +166,7 @@ static int check_outside_store(const struct job_mount *mount, const struct store
     return 0;
 }
 
-static int check_no_mounts_inside(const struct job_mount *mount, const struct mount_table *table,
+static int check_no_mounts_inside(const struct host_mount *mount, const struct mount_table *table,
                                   struct error *err)
 {
     BUFFER_EACH (const struct mount_line, line, &table->lines)
@@ -179,7 +179,7 @@ static int check_no_mounts_inside(const struct job_mount *mount, const struct mo
 }
 
 /* Only the top of the mount is checked. Each file inside it is as readable as its own mode says. */
-static int check_readable(const struct job_mount *mount, struct error *err)
+static int check_readable(const struct host_mount *mount, struct error *err)
 {
     struct stat status;
     mode_t needed = S_IROTH | (mount->is_folder ? S_IXOTH : 0);
@@ -195,7 +195,7 @@ static int check_readable(const struct job_mount *mount, struct error *err)
         mount->source);
 }
 
-static int check_other_stores(const struct job_mount *mount, const struct store *store,
+static int check_other_stores(const struct host_mount *mount, const struct store *store,
                               struct error *err)
 {
     OWNED_BUFFER other = {0};
@@ -203,7 +203,7 @@ static int check_other_stores(const struct job_mount *mount, const struct store 
         return -1;
     int found = store_detect_beneath(store, mount->source, STORE_SEARCH_ALL_LEVELS, &other, err);
     if (found < 0) {
-        error_record_cure(err, "name just the folders that are needed");
+        error_record_advice(err, "name just the folders that are needed");
         return error_wrap(err, "cannot make sure that %s holds no store", mount->target);
     }
     if (found)
@@ -214,7 +214,7 @@ static int check_other_stores(const struct job_mount *mount, const struct store 
     return 0;
 }
 
-int mount_check(const struct job_mount *mount, const struct store *store, struct error *err)
+int mount_check(const struct host_mount *mount, const struct store *store, struct error *err)
 {
     OWNED_MOUNT_TABLE table = {0};
     if (check_not_reserved(mount, err) < 0 || mount_table_read(&table, err) < 0 ||
@@ -224,7 +224,7 @@ int mount_check(const struct job_mount *mount, const struct store *store, struct
     return check_other_stores(mount, store, err);
 }
 
-int mount_find_named(struct job_mount *mount, const struct store *store, struct error *err)
+int mount_find_named(struct host_mount *mount, const struct store *store, struct error *err)
 {
     char named[sizeof mount->source];
     memcpy(named, mount->source, sizeof named);

@@ -45,7 +45,7 @@ static int store_log(const struct broker *broker, int journal, bool ended_cleanl
     struct object log;
     if (journal >= 0 && lseek(journal, 0, SEEK_SET) < 0)
         return error_errno(err, errno, "cannot read the network log");
-    bool stored = (journal < 0 || journal_fold(journal, &sink, &totals, err) == 0) &&
+    bool stored = (journal < 0 || journal_write_log(journal, &sink, &totals, err) == 0) &&
                   object_finish(&writer, &log, err) == 0;
     json_auto_t *summary = describe_totals(&totals, ended_cleanly);
     buffer_free(&totals.missing);
@@ -97,9 +97,9 @@ int network_begin(struct network *network, const struct broker *broker, const ch
 
 int network_serve(struct network *network, int folder, struct error *err)
 {
-    if (!network->broker || !egress_rules_opens_egress(network->egress.egress_rules))
+    if (!network->broker || !egress_rules_need_proxy(network->egress.egress_rules))
         return 0;
-    OWNED_FD listener = unix_listener_open(folder, JOB_EGRESS, SOCK_STREAM);
+    OWNED_FD listener = unix_listener_open(folder, WORKSPACE_EGRESS, SOCK_STREAM);
     if (listener < 0)
         return error_errno(err, errno, "cannot make the egress socket");
     return egress_serve(&network->egress, listener, err);

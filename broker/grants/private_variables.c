@@ -46,7 +46,7 @@ static void add_value(struct buffer *values, const char *variable)
 static enum variable_setter find_setter(const struct variable_sources *sources,
                                         const char *variable)
 {
-    if (sources->is_replay && environment_is_usual(variable))
+    if (sources->is_replay && environment_is_standard(variable))
         return SETTER_COUNT;
     if (environment_sets(sources->caller, variable))
         return SETTER_CALLER;
@@ -171,7 +171,7 @@ static int mask_version_1(const json_t *list, struct buffer *environment, struct
         OWNED_BUFFER item = {0};
         if (!value_to_bytes(json_array_get(list, i), &item))
             return item.failed ? error_memory(err) : malformed(err);
-        bool is_public = i < granted || environment_is_usual(buffer_text(&item));
+        bool is_public = i < granted || environment_is_standard(buffer_text(&item));
         (is_public ? buffer_append_item : append_masked)(environment, buffer_text(&item));
         masked |= !is_public;
     }
@@ -184,7 +184,7 @@ static int tolerate_missing_values(const struct broker *broker, const struct ent
 {
     if (broker->partial && content_was_missing(err))
         return 0;
-    return missing_content_excuse(broker, run, &run->values[setter].digest, err);
+    return missing_content_tolerate(broker, run, &run->values[setter].digest, err);
 }
 
 int variables_show(const struct broker *broker, const struct entry *run, struct buffer *environment,

@@ -14,7 +14,7 @@ struct deadline {
     LIST_ENTRY(deadline) link;
     struct deadlines *deadlines;
     int socket;
-    uint64_t patience_ms;
+    uint64_t idle_timeout_ms;
     uint64_t due_ms;
     uint64_t paused_at;               /* This is 0 unless the deadline is paused. */
     uint64_t unprotected_since;       /* This is a time, or PROTECTED. */
@@ -45,7 +45,7 @@ void deadlines_free(struct deadlines *deadlines)
 
 size_t deadlines_count(struct deadlines *deadlines)
 {
-    HOLD(&deadlines->mutex);
+    MUTEX_GUARD(&deadlines->mutex);
     return deadlines->count;
 }
 
@@ -59,7 +59,7 @@ static void hang_up(struct deadline *deadline)
 void deadlines_sweep(struct deadlines *deadlines)
 {
     struct error ignored;
-    HOLD(&deadlines->mutex);
+    MUTEX_GUARD(&deadlines->mutex);
     uint64_t now = clock_ms();
     for (struct deadline *each = LIST_FIRST(&deadlines->all); each; each = LIST_NEXT(each, link)) {
         if (each->interrupt.check && each->interrupt.check(each->interrupt.context, &ignored) < 0)
@@ -70,7 +70,7 @@ void deadlines_sweep(struct deadlines *deadlines)
     }
 }
 
-struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t patience_ms,
+struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t idle_timeout_ms,
                                size_t limit)
 {
     struct deadline *fresh = malloc(sizeof *fresh);
@@ -79,11 +79,11 @@ struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t
     *fresh = (struct deadline){
         .deadlines = deadlines,
         .socket = socket,
-        .patience_ms = patience_ms,
-        .due_ms = clock_ms() + patience_ms,
+        .idle_timeout_ms = idle_timeout_ms,
+        .due_ms = clock_ms() + idle_timeout_ms,
         .unprotected_since = clock_ms(),
     };
-    HOLD(&deadlines->mutex);
+    MUTEX_GUARD(&deadlines->mutex);
     LIST_INSERT_HEAD(&deadlines->all, fresh, link);
     if (++deadlines->count <= limit)
         return fresh;
@@ -97,7 +97,7 @@ struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t
 
 void deadline_remove(struct deadline *deadline)
 {
-    HOLD(&deadline->deadlines->mutex);
+    MUTEX_GUARD(&deadline->deadlines->mutex);
     deadline->deadlines->count -= !deadline->hung_up;
     LIST_REMOVE(deadline, link);
     free(deadline);
@@ -105,21 +105,21 @@ void deadline_remove(struct deadline *deadline)
 
 void deadline_protect(struct deadline *deadline, const struct account *account)
 {
-    HOLD(&deadline->deadlines->mutex);
+    MUTEX_GUARD(&deadline->deadlines->mutex);
     deadline->unprotected_since = PROTECTED;
     deadline->account = account;
 }
 
 void deadline_notify(struct deadline *deadline, struct store_interrupt interrupt, int cancel_fd)
 {
-    HOLD(&deadline->deadlines->mutex);
+    MUTEX_GUARD(&deadline->deadlines->mutex);
     deadline->interrupt = interrupt;
     deadline->cancel_fd = cancel_fd;
 }
 
 void deadline_end_request(struct deadline *deadline)
 {
-    HOLD(&deadline->deadlines->mutex);
+    MUTEX_GUARD(&deadline->deadlines->mutex);
     deadline->unprotected_since = clock_ms();
     deadline->account = NULL;
     deadline->interrupt = (struct store_interrupt){0};
@@ -127,28 +127,28 @@ void deadline_end_request(struct deadline *deadline)
 
 void deadline_restart(struct deadline *deadline)
 {
-    HOLD(&deadline->deadlines->mutex);
-    deadline->due_ms = clock_ms() + deadline->patience_ms;
+    MUTEX_GUARD(&deadline->deadlines->mutex);
+    deadline->due_ms = clock_ms() + deadline->idle_timeout_ms;
     deadline->paused_at = 0;
 }
 
 void deadline_credit(struct deadline *deadline, uint64_t bytes)
 {
-    HOLD(&deadline->deadlines->mutex);
-    uint64_t limit = clock_ms() + deadline->patience_ms;
+    MUTEX_GUARD(&deadline->deadlines->mutex);
+    uint64_t limit = clock_ms() + deadline->idle_timeout_ms;
     uint64_t extended = deadline->due_ms + bytes * 1000 / SERVER_MIN_RATE;
     deadline->due_ms = extended < limit ? extended : limit;
 }
 
 void deadline_pause(struct deadline *deadline)
 {
-    HOLD(&deadline->deadlines->mutex);
+    MUTEX_GUARD(&deadline->deadlines->mutex);
     deadline->paused_at = clock_ms();
 }
 
 void deadline_resume(struct deadline *deadline)
 {
-    HOLD(&deadline->deadlines->mutex);
+    MUTEX_GUARD(&deadline->deadlines->mutex);
     deadline->due_ms += clock_ms() - deadline->paused_at;
     deadline->paused_at = 0;
 }

@@ -23,7 +23,7 @@ void deadlines_sweep(struct deadlines *deadlines);
 /* Adds a connection, and returns NULL if memory runs out. If there are then more than `limit`, the
  * connection that has been unprotected longest is closed, so that idle connections shut nobody
  * out. */
-struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t patience_ms,
+struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t idle_timeout_ms,
                                size_t limit);
 void deadline_remove(struct deadline *deadline);
 

@@ -74,7 +74,7 @@ static uint64_t body_limit(const struct exchange *exchange)
 {
     enum route_body body = exchange->match.route->body;
     if (body == BODY_BYTES && exchange->worker_slot)
-        return worker_slot_terms(exchange->worker_slot)->most_result;
+        return worker_slot_setup(exchange->worker_slot)->max_result_bytes;
     return body == BODY_BYTES  ? exchange->server->settings.max_upload
            : body == BODY_JSON ? JSON_VALIDATE_MAX_BYTES
                                : MAX_UNWANTED_BODY;
@@ -315,7 +315,7 @@ int exchange_read_body(struct exchange *exchange, struct buffer *to, struct erro
 {
     struct sink sink = sink_to_buffer(to);
     return exchange->body.fd >= 0
-               ? blob_pour(&exchange->body, &sink, err)
+               ? blob_drain(&exchange->body, &sink, err)
                : sink_write(&sink, exchange->small.data, exchange->small.size, err);
 }
 

@@ -43,7 +43,7 @@ struct exchange {
     struct claim parse_memory; /* A handler releases this before any long wait. */
     struct claim permit;
     struct claim large_permit;
-    struct loan loan;
+    struct pooled_broker pooled;
 
     bool over_unix;
     bool from_owner; /* The peer is the server's own user or root, on a Unix socket. */

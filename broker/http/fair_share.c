@@ -83,7 +83,7 @@ static bool is_same_token(const struct token *a, const struct token *b)
 
 struct account *account_open(struct accounts *accounts, const struct caller *caller)
 {
-    HOLD(&accounts->mutex);
+    MUTEX_GUARD(&accounts->mutex);
     struct account *account = LIST_FIRST(&accounts->open);
     while (account && !is_same_token(&account->caller.token, &caller->token))
         account = LIST_NEXT(account, link);
@@ -99,7 +99,7 @@ struct account *account_open(struct accounts *accounts, const struct caller *cal
 
 struct account *account_retain(struct account *account)
 {
-    HOLD(&account->all->mutex);
+    MUTEX_GUARD(&account->all->mutex);
     account->references++;
     return account;
 }
@@ -109,7 +109,7 @@ void account_release(struct account **account)
     struct account *released = TAKE(*account);
     if (!released)
         return;
-    HOLD(&released->all->mutex);
+    MUTEX_GUARD(&released->all->mutex);
     if (--released->references > 0)
         return;
     LIST_REMOVE(released, link);
@@ -147,7 +147,7 @@ int account_check_token(struct account *account, struct store *store, struct err
 /* Retains and returns the token's account that follows `after`, or the first one for NULL. */
 static struct account *next_token_account(struct accounts *accounts, struct account *after)
 {
-    HOLD(&accounts->mutex);
+    MUTEX_GUARD(&accounts->mutex);
     struct account *next = after ? LIST_NEXT(after, link) : LIST_FIRST(&accounts->open);
     while (next && !next->caller.presented)
         next = LIST_NEXT(next, link);
@@ -176,7 +176,7 @@ bool accounts_check_tokens(struct accounts *accounts, struct store *store)
 
 uint64_t account_held(struct account *account, enum resource resource)
 {
-    HOLD(&account->all->mutex);
+    MUTEX_GUARD(&account->all->mutex);
     return account->held[resource];
 }
 
@@ -231,7 +231,7 @@ static void serve_waiters(struct resource_state *state)
 
 bool claim_try(struct claim *claim, struct claim wanted)
 {
-    HOLD(&wanted.account->all->mutex);
+    MUTEX_GUARD(&wanted.account->all->mutex);
     if (!is_within_share(&wanted))
         return false;
     grant(&wanted);
@@ -245,7 +245,7 @@ int claim_wait(struct claim *claim, struct claim wanted, struct store_interrupt 
     pthread_mutex_t *mutex = &wanted.account->all->mutex;
     struct resource_state *state = state_of(&wanted);
     struct waiter waiter = {.wanted = wanted, .changed = PTHREAD_COND_INITIALIZER};
-    HOLD(mutex);
+    MUTEX_GUARD(mutex);
     TAILQ_INSERT_TAIL(&state->waiters, &waiter, link);
     serve_waiters(state);
     while (!waiter.granted && interrupt.check(interrupt.context, err) == 0) {
@@ -267,7 +267,7 @@ void claim_resize(struct claim *claim, uint64_t amount)
         return;
     struct resource_state *state = state_of(claim);
     uint64_t *own = &claim->account->held[claim->resource];
-    HOLD(&claim->account->all->mutex);
+    MUTEX_GUARD(&claim->account->all->mutex);
     state->held = state->held - claim->amount + amount;
     *own = *own - claim->amount + amount;
     claim->amount = amount;

@@ -124,7 +124,7 @@ int listener_open(struct listener *listener, const struct server_settings *setti
     if (result == 0 && listen(listener->socket, SOMAXCONN) < 0)
         result = error_errno(err, errno, "cannot listen");
     if (result < 0 && err->code == EADDRINUSE)
-        error_record_cure(err, "end what has it, or choose another");
+        error_record_advice(err, "end what has it, or choose another");
     return result < 0 ? error_wrap(err, "--listen %s", text)
                       : buffer_check(&listener->address, err);
 }

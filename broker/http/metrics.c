@@ -78,7 +78,7 @@ static void add_process(struct buffer *to)
     char status[4096];
     uint64_t files = 0;
     OWNED_FD dir = dir_open(AT_FDCWD, "/proc/self/fd");
-    OWNED_STREAM *stream = dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir_stream(dir);
     while (stream && dir_next(stream))
         files++;
     io_read_setting(AT_FDCWD, "/proc/self/status", status, sizeof status);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/os/shared_library.h"
+#include "base/shared_library.h"
 #include "base/text.h"
 #include "broker/http/deadlines.h"
 #include "broker/http/exchange.h"
@@ -45,7 +45,7 @@ struct microhttpd_request {
     bool body_unread;
 };
 
-int daemon_load(struct error *err)
+int microhttpd_load(struct error *err)
 {
 #define SYMBOL(name) "MHD_" #name "\0"
     static struct shared_library library = {
@@ -66,7 +66,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     struct server *server = context;
     if (event == MHD_CONNECTION_NOTIFY_STARTED)
         *deadline = deadlines_add(server->deadlines, socket_of(connection),
-                                  server->settings.patience_ms, SERVER_MAX_CONNECTIONS);
+                                  server->settings.idle_timeout_ms, SERVER_MAX_CONNECTIONS);
     else if (*deadline)
         deadline_remove(*deadline);
 }
@@ -217,7 +217,7 @@ static int read_pem(const char *flag, const char *path, struct buffer *to, struc
 {
     if (io_read_file(AT_FDCWD, path, MIB, to, err) < 0)
         return error_wrap(err, "%s", flag);
-    if (text_decode_saved(to, err) < 0)
+    if (text_require_utf8(to, err) < 0)
         return error_wrap(err, "%s: %s is not in PEM form", flag, path);
     if (!strstr(buffer_text(to), "-----BEGIN "))
         return error_set(err, ERROR_INVALID, "%s: %s is not in PEM form; convert it", flag, path);
@@ -232,7 +232,7 @@ int microhttpd_start(struct server *server, struct listener *listener, struct mi
     bool tls = settings->certificate;
     if (!daemon)
         return error_memory(err);
-    if (daemon_load(err) < 0 ||
+    if (microhttpd_load(err) < 0 ||
         (tls && (read_pem("--tls-cert", settings->certificate, &daemon->certificate, err) < 0 ||
                  read_pem("--tls-key", settings->key, &daemon->key, err) < 0)))
         return -1;

@@ -7,7 +7,7 @@
 
 struct microhttpd;
 
-int daemon_load(struct error *err);
+int microhttpd_load(struct error *err);
 /* Takes over the listener's socket. microhttpd_stop must follow, whatever the result. */
 int microhttpd_start(struct server *server, struct listener *listener, struct microhttpd **out,
                      struct error *err);

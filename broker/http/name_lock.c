@@ -27,7 +27,7 @@ int name_lock_take(struct name_lock *lock, struct name_locks *all, const char *n
                    struct store_interrupt interrupt, struct error *err)
 {
     *lock = (struct name_lock){.all = all, .name = name, .changed = PTHREAD_COND_INITIALIZER};
-    HOLD(&all->mutex);
+    MUTEX_GUARD(&all->mutex);
     TAILQ_INSERT_TAIL(&all->queue, lock, link);
     grant_to_first(all, name);
     while (!lock->granted) {
@@ -44,7 +44,7 @@ void name_lock_release(struct name_lock *lock)
     struct name_locks *all = TAKE(lock->all);
     if (!all)
         return;
-    HOLD(&all->mutex);
+    MUTEX_GUARD(&all->mutex);
     TAILQ_REMOVE(&all->queue, lock, link);
     pthread_cond_destroy(&lock->changed);
     grant_to_first(all, lock->name);

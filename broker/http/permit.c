@@ -102,26 +102,26 @@ static int take_permit(struct exchange *exchange, struct error *err)
 
 const struct broker *exchange_broker(struct exchange *exchange, struct error *err)
 {
-    struct loan *loan = &exchange->loan;
-    if (loan->from)
-        return &loan->broker;
+    struct pooled_broker *pooled = &exchange->pooled;
+    if (pooled->from)
+        return &pooled->broker;
     if (take_permit(exchange, err) < 0 ||
-        loan_begin(exchange->server->service.handles, &exchange->caller, loan, err) < 0) {
+        store_pool_acquire(exchange->server->service.handles, &exchange->caller, pooled, err) < 0) {
         exchange_release_permit(exchange);
         return NULL;
     }
-    store_set_interrupt(loan->broker.store, (struct store_interrupt){.check = check_while_working,
-                                                                     .context = exchange});
+    store_set_interrupt(pooled->broker.store, (struct store_interrupt){.check = check_while_working,
+                                                                       .context = exchange});
     /* There are so few work permits that each may use whatever memory its work needs. */
     if (exchange->permit_kind != RESOURCE_WORK_PERMITS)
         tree_set_loader((struct tree_loader){.load = load_tree, .context = exchange});
-    return &loan->broker;
+    return &pooled->broker;
 }
 
 void exchange_release_permit(struct exchange *exchange)
 {
     tree_set_loader((struct tree_loader){0});
-    loan_end(&exchange->loan);
+    store_pool_release(&exchange->pooled);
     claim_release(&exchange->large_permit);
     claim_release(&exchange->permit);
 }

@@ -30,13 +30,13 @@ static int route_openapi(struct exchange *exchange, const struct broker *broker,
 static int check_switch(const char *text, struct error *err)
 {
     bool known = strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0;
-    return known ? 0 : json_validate_mistyped("true or false", err);
+    return known ? 0 : json_validate_wrong_type("true or false", err);
 }
 
 static int check_executable(const char *text, struct error *err)
 {
     bool known = strcmp(text, "keep") == 0 || check_switch(text, err) == 0;
-    return known ? 0 : json_validate_mistyped("true, false or keep", err);
+    return known ? 0 : json_validate_wrong_type("true, false or keep", err);
 }
 
 static int check_number(const char *text, struct error *err)
@@ -44,14 +44,15 @@ static int check_number(const char *text, struct error *err)
     size_t digits = strspn(text, "0123456789");
     return digits > 0 && digits < 16 && !text[digits]
                ? 0
-               : json_validate_mistyped("a whole number", err);
+               : json_validate_wrong_type("a whole number", err);
 }
 
 static int check_limit(const char *text, struct error *err)
 {
     uint64_t limit = check_number(text, err) < 0 ? 0 : strtoull(text, NULL, 10);
-    return limit > 0 && limit <= PAGE_MAX ? 0
-                                          : json_validate_mistyped("a number from 1 to 1000", err);
+    return limit > 0 && limit <= PAGE_MAX
+               ? 0
+               : json_validate_wrong_type("a number from 1 to 1000", err);
 }
 
 static int check_part(const char *text, struct error *err)
@@ -72,7 +73,7 @@ static int check_requirements(const char *text, struct error *err)
 }
 
 /* clang-format off */
-#define QUERY(...) .query = (const struct field[]){__VA_ARGS__, {0}}
+#define QUERY(...) .query = (const struct json_field[]){__VA_ARGS__, {0}}
 #define TAKES(name, checker) {name, .check_text = checker}
 #define PAGED TAKES("limit", check_limit), TAKES("cursor", check_number)
 #define DOWNLOAD .duration = ROUTE_SLOW, .streams = true
@@ -195,7 +196,7 @@ static int read_parameter(struct route_match *match, char *pair, struct error *e
     if (unescape(&name, key, strlen(key), err) < 0 ||
         unescape(&value, pair ?: "", strlen(pair ?: ""), err) < 0)
         return -1;
-    const struct field *field = match->route->query;
+    const struct json_field *field = match->route->query;
     for (; field && field->key && strcmp(field->key, buffer_text(&name)) != 0; field++)
         buffer_printf(&choices, "%s%s", choices.size > 0 ? ", " : "", field->key);
     if (!field)

@@ -39,7 +39,7 @@ struct route {
     enum route_body body;
     enum route_duration duration;
     bool streams;
-    const struct field *query; /* This lists the query's parameters, or is NULL. */
+    const struct json_field *query; /* This lists the query's parameters, or is NULL. */
 };
 
 enum {

@@ -46,7 +46,7 @@ struct queued_run {
 struct run_queue {
     struct server *server;
     /* Records the runs that are cancelled in the queue, since every worker may be busy for long. */
-    struct pool *cancellations;
+    struct thread_pool *cancellations;
     pthread_mutex_t mutex;
     TAILQ_HEAD(, queued_run) live;
     struct queued_run_counts counts;
@@ -60,25 +60,25 @@ int run_queue_start(struct server *server, struct run_queue **out, struct error 
         return error_memory(err);
     *all = (struct run_queue){.server = server, .mutex = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&all->live);
-    return pool_start(1, &all->cancellations, err);
+    return thread_pool_start(1, &all->cancellations, err);
 }
 
 void run_queue_free(struct run_queue *run_queue)
 {
     if (run_queue)
-        pool_stop(run_queue->cancellations);
+        thread_pool_stop(run_queue->cancellations);
     free(run_queue);
 }
 
 void run_queue_close(struct run_queue *run_queue)
 {
-    HOLD(&run_queue->mutex);
+    MUTEX_GUARD(&run_queue->mutex);
     run_queue->closed = true;
 }
 
 void run_queue_cancel_all(struct run_queue *run_queue)
 {
-    HOLD(&run_queue->mutex);
+    MUTEX_GUARD(&run_queue->mutex);
     for (struct queued_run *each = TAILQ_FIRST(&run_queue->live); each;
          each = TAILQ_NEXT(each, link))
         eventfd_write(each->cancel, 1);
@@ -90,15 +90,15 @@ static void cancel(struct queued_run *queued_run)
     struct run_queue *all = queued_run->all;
     eventfd_write(queued_run->cancel, 1);
     if (queued_run->phase != QUEUED_RUN_QUEUED || queued_run->withdrawn ||
-        !pool_withdraw(all->server->service.pool, &queued_run->task))
+        !thread_pool_withdraw(all->server->service.pool, &queued_run->task))
         return;
     queued_run->withdrawn = true;
-    pool_add(all->cancellations, &queued_run->task);
+    thread_pool_add(all->cancellations, &queued_run->task);
 }
 
 void run_queue_cancel_revoked(struct run_queue *run_queue)
 {
-    HOLD(&run_queue->mutex);
+    MUTEX_GUARD(&run_queue->mutex);
     for (struct queued_run *each = TAILQ_FIRST(&run_queue->live); each;
          each = TAILQ_NEXT(each, link))
         if (account_is_revoked(each->account))
@@ -107,7 +107,7 @@ void run_queue_cancel_revoked(struct run_queue *run_queue)
 
 struct queued_run_counts run_queue_count(struct run_queue *run_queue)
 {
-    HOLD(&run_queue->mutex);
+    MUTEX_GUARD(&run_queue->mutex);
     return run_queue->counts;
 }
 
@@ -137,7 +137,7 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
                     const struct error *failure)
 {
     struct run_queue *all = queued_run->all;
-    HOLD(&all->mutex);
+    MUTEX_GUARD(&all->mutex);
     all->counts.running +=
         (phase == QUEUED_RUN_RUNNING) - (queued_run->phase == QUEUED_RUN_RUNNING);
     queued_run->phase = phase;
@@ -146,7 +146,7 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
         queued_run->failure = *failure;
     /* This is done under the mutex, so that `cancel` finds every queued run in the pool. */
     if (phase == QUEUED_RUN_QUEUED)
-        pool_add(all->server->service.pool, &queued_run->task);
+        thread_pool_add(all->server->service.pool, &queued_run->task);
     if (phase == QUEUED_RUN_DONE) {
         TAILQ_REMOVE(&all->live, queued_run, link);
         all->counts.held -= queued_run->run_claim.amount;
@@ -170,7 +170,7 @@ static int write_live_output(void *context, const void *data, size_t size, struc
                        spool_write(&live_output->spool, all->server->owner, data, size, err) < 0;
     if (live_output->cut)
         return 0;
-    HOLD(&all->mutex);
+    MUTEX_GUARD(&all->mutex);
     live_output->output = (struct queued_run_output){.file = live_output->spool.file,
                                                      .size = live_output->output.size + size};
     pthread_cond_broadcast(&live_output->queued_run->output_changed);
@@ -203,17 +203,18 @@ static int execute(struct queued_run *queued_run, struct entry *entry, struct er
     request.live[1] = &live[1];
     request.cancel_fd = queued_run->cancel;
 
-    OWNED_LOAN loan = {0};
-    if (loan_begin(queued_run->all->server->service.handles, &queued_run->caller, &loan, err) < 0)
+    OWNED_POOLED_BROKER pooled = {0};
+    if (store_pool_acquire(queued_run->all->server->service.handles, &queued_run->caller, &pooled,
+                           err) < 0)
         return -1;
-    loan.broker.reserved_id = &queued_run->reserved_id;
+    pooled.broker.reserved_id = &queued_run->reserved_id;
     /* The token may have been revoked since the server last looked. */
-    if (account_check_token(queued_run->account, loan.broker.store, err) < 0)
+    if (account_check_token(queued_run->account, pooled.broker.store, err) < 0)
         eventfd_write(queued_run->cancel, 1);
-    if (run_execute(&loan.broker, &request, entry, err) == 0)
+    if (run_execute(&pooled.broker, &request, entry, err) == 0)
         return 0;
     /* The run may have left an intent, and no other process may ever come to record it. */
-    recovery_of_held(&loan.broker, queued_run->reserved_id.self.id, &(struct error){0});
+    recovery_of_locked_run(&pooled.broker, queued_run->reserved_id.self.id, &(struct error){0});
     return -1;
 }
 
@@ -245,7 +246,7 @@ static struct queued_run *find(struct run_queue *all, const char *id)
  * earlier. */
 static struct queued_run *find_or_insert(struct queued_run *fresh)
 {
-    HOLD(&fresh->all->mutex);
+    MUTEX_GUARD(&fresh->all->mutex);
     struct queued_run *found = find(fresh->all, fresh->reserved_id.self.id);
     if (!found)
         TAILQ_INSERT_TAIL(&fresh->all->live, fresh, link);
@@ -262,7 +263,7 @@ static int claim_queue_space(struct queued_run *queued_run, struct error *err)
                            .resource = RESOURCE_QUEUE_MEMORY,
                            .amount =
                                sizeof *queued_run + parsed_request_memory(&queued_run->parsed)};
-    HOLD(&all->mutex);
+    MUTEX_GUARD(&all->mutex);
     if (all->closed)
         return error_set(err, ERROR_REFUSED, "the server is shutting down; try again");
     if (!claim_try(&queued_run->memory, memory) || !claim_try(&queued_run->run_claim, run_claim))
@@ -340,7 +341,7 @@ static bool is_in_view(const struct queued_run *queued_run, const struct broker 
 struct queued_run *run_queue_find(struct run_queue *run_queue, const struct broker *broker,
                                   const char *id)
 {
-    HOLD(&run_queue->mutex);
+    MUTEX_GUARD(&run_queue->mutex);
     struct queued_run *found = find(run_queue, id);
     if (!found || !is_in_view(found, broker))
         return NULL;
@@ -359,7 +360,7 @@ static json_t *describe(const struct queued_run *queued_run, bool with_command)
 json_t *run_queue_describe(struct run_queue *run_queue, const struct broker *broker)
 {
     json_t *list = json_array();
-    HOLD(&run_queue->mutex);
+    MUTEX_GUARD(&run_queue->mutex);
     for (struct queued_run *each = TAILQ_FIRST(&run_queue->live); each;
          each = TAILQ_NEXT(each, link))
         if (is_in_view(each, broker))
@@ -369,7 +370,7 @@ json_t *run_queue_describe(struct run_queue *run_queue, const struct broker *bro
 
 json_t *queued_run_describe(struct queued_run *queued_run)
 {
-    HOLD(&queued_run->all->mutex);
+    MUTEX_GUARD(&queued_run->all->mutex);
     return queued_run->phase == QUEUED_RUN_DONE ? json_null() : describe(queued_run, true);
 }
 
@@ -381,7 +382,7 @@ const char *queued_run_id(const struct queued_run *queued_run)
 int queued_run_await(struct queued_run *queued_run, enum queued_run_phase phase,
                      struct store_interrupt interrupt, struct error *err)
 {
-    HOLD(&queued_run->all->mutex);
+    MUTEX_GUARD(&queued_run->all->mutex);
     while (queued_run->phase < phase) {
         if (interrupt.check(interrupt.context, err) < 0)
             return -1;
@@ -396,7 +397,7 @@ int queued_run_await(struct queued_run *queued_run, enum queued_run_phase phase,
 
 void queued_run_cancel(struct queued_run *queued_run)
 {
-    HOLD(&queued_run->all->mutex);
+    MUTEX_GUARD(&queued_run->all->mutex);
     cancel(queued_run);
 }
 
@@ -405,7 +406,7 @@ bool queued_run_watch(struct queued_run *queued_run, struct queued_run_output se
 {
     struct timespec until = clock_after_ms(ms);
     const struct live_output *outputs = queued_run->outputs;
-    HOLD(&queued_run->all->mutex);
+    MUTEX_GUARD(&queued_run->all->mutex);
     while (queued_run->phase != QUEUED_RUN_DONE && outputs[0].output.size == seen[0].size &&
            outputs[1].output.size == seen[1].size &&
            pthread_cond_clockwait(&queued_run->output_changed, &queued_run->all->mutex,

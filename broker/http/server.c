@@ -41,9 +41,9 @@ static void check_tokens(struct server *server)
     if (clock_ms() < server->tokens_checked_ms + TICK_MS || !accounts_have_tokens(server->accounts))
         return;
     server->tokens_checked_ms = clock_ms();
-    OWNED_LOAN loan = {0};
-    if (loan_begin(server->service.handles, NULL, &loan, &(struct error){0}) == 0 &&
-        accounts_check_tokens(server->accounts, loan.broker.store))
+    OWNED_POOLED_BROKER pooled = {0};
+    if (store_pool_acquire(server->service.handles, NULL, &pooled, &(struct error){0}) == 0 &&
+        accounts_check_tokens(server->accounts, pooled.broker.store))
         run_queue_cancel_revoked(server->run_queue);
 }
 
@@ -64,9 +64,9 @@ static bool tick(struct server *server, int ms)
  * store. */
 static void recover_others(struct server *server)
 {
-    OWNED_LOAN loan = {0};
-    if (loan_begin(server->service.handles, NULL, &loan, &(struct error){0}) == 0)
-        recovery_run(&loan.broker);
+    OWNED_POOLED_BROKER pooled = {0};
+    if (store_pool_acquire(server->service.handles, NULL, &pooled, &(struct error){0}) == 0)
+        recovery_run(&pooled.broker);
 }
 
 static bool is_quiet(const struct server *server, uint64_t idle_since)
@@ -158,7 +158,7 @@ int server_run(const struct broker *broker, const struct server_settings *settin
         /* A thread that waits for the database's lock cannot be woken. It has promised nothing to
          * its client, so it can simply end with the process. */
         if (!drain(server)) {
-            cluster_halt(settings->terms->cluster);
+            cluster_stop_sweeping(settings->terms->cluster);
             return 0;
         }
     }

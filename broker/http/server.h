@@ -14,7 +14,7 @@ struct server_settings {
     uint64_t workers;
     uint64_t queue;
     uint64_t max_upload;
-    uint64_t patience_ms; /* This is how long a client may make no progress. */
+    uint64_t idle_timeout_ms; /* This is how long a client may make no progress. */
     uint64_t drain_ms;
     int parent; /* This is the pidfd of the process that owns a private server, or -1. */
     const struct run_request *terms; /* See broker/service/service.h. */

@@ -8,7 +8,7 @@ enum {
 };
 
 struct shared_tree {
-    struct tree_lender lender; /* This must be first, because its address is cast to the node's. */
+    struct tree_owner owner; /* This must be first, because its address is cast to the node's. */
     LIST_ENTRY(shared_tree) link;
     struct shared_trees *all;
     struct digest digest;
@@ -20,10 +20,10 @@ struct shared_tree {
     bool loaded;
 };
 
-static void take_back(struct tree_lender *lender)
+static void release_node(struct tree_owner *owner)
 {
-    struct shared_tree *node = (struct shared_tree *)lender;
-    HOLD(&node->all->mutex);
+    struct shared_tree *node = (struct shared_tree *)owner;
+    MUTEX_GUARD(&node->all->mutex);
     if (--node->users > 0)
         return;
     LIST_REMOVE(node, link);
@@ -35,7 +35,7 @@ static void take_back(struct tree_lender *lender)
 static int share(struct shared_tree *node, struct tree *tree)
 {
     *tree = node->tree;
-    tree->lender = &node->lender;
+    tree->owner = &node->owner;
     return SHARED_TREE_LOADED;
 }
 
@@ -44,7 +44,7 @@ static int share(struct shared_tree *node, struct tree *tree)
 static int find_or_add(struct shared_trees *all, struct claim wanted, const struct digest *digest,
                        struct tree *tree, struct shared_tree **added, struct error *err)
 {
-    HOLD(&all->mutex);
+    MUTEX_GUARD(&all->mutex);
     struct shared_tree *node;
     LIST_FOREACH(node, &all->nodes, link)
     {
@@ -62,8 +62,11 @@ static int find_or_add(struct shared_trees *all, struct claim wanted, const stru
         claim_release(&memory);
         return error_memory(err);
     }
-    *node = (struct shared_tree){
-        .lender.take_back = take_back, .all = all, .digest = *digest, .memory = memory, .users = 1};
+    *node = (struct shared_tree){.owner.release_node = release_node,
+                                 .all = all,
+                                 .digest = *digest,
+                                 .memory = memory,
+                                 .users = 1};
     LIST_INSERT_HEAD(&all->nodes, node, link);
     return 0;
 }
@@ -80,12 +83,12 @@ int shared_trees_load(struct shared_trees *all, struct account *account,
     if (result != 0)
         return result;
     if (tree_read(reader, &node->tree, err) < 0) {
-        take_back(&node->lender);
+        release_node(&node->owner);
         return -1;
     }
     claim_resize(&node->memory,
                  node->tree.bytes.size + node->tree.count * sizeof *node->tree.entries);
-    HOLD(&all->mutex);
+    MUTEX_GUARD(&all->mutex);
     node->loaded = true;
     return share(node, tree);
 }

@@ -37,7 +37,7 @@ int spool_write(struct spool *spool, const struct broker *broker, const void *da
                 struct error *err)
 {
     struct sink file = sink_to_fd(&spool->file);
-    if ((spool->file < 0 && (spool->file = cache_open_spare(broker, err)) < 0) ||
+    if ((spool->file < 0 && (spool->file = cache_open_temporary(broker, err)) < 0) ||
         check_room(spool, broker, size, err) < 0)
         return -1;
     claim_resize(&spool->room, spool->room.amount + size);

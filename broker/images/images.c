@@ -8,7 +8,7 @@
 #include "artifacts/image/local_source.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/core/cache_folder.h"
-#include "broker/core/lease.h"
+#include "broker/retention/lease.h"
 #include "net/registry/registry.h"
 
 /* An image that is being pulled or imported. */
@@ -69,7 +69,7 @@ static int begin(struct incoming_image *incoming, const struct image_request *re
 {
     const struct broker *broker = incoming->broker;
     incoming->image_manifest = (struct image_manifest){
-        .allowance.most = request->max_size, .announce = on_layer, .context = incoming};
+        .unpack_limit.most = request->max_size, .announce = on_layer, .context = incoming};
     if (image_name_parse(request->name, &incoming->name, err) < 0 ||
         store_check_ours(broker->store, err) < 0 || lease_begin(broker, &incoming->lease, err) < 0)
         return -1;
@@ -104,7 +104,7 @@ static int commit(struct incoming_image *incoming, struct error *err)
         unpacked_check_mount_points(broker, &image->tree, err) < 0 ||
         catalog_put(broker->store, image, err) < 0)
         return -1;
-    unpacked_doubt(broker, &image->tree);
+    unpacked_force_recheck(broker, &image->tree);
     unpacked_sweep(broker);
     return !unchanged;
 }
@@ -113,30 +113,30 @@ static int commit(struct incoming_image *incoming, struct error *err)
 static int download(struct incoming_image *incoming, struct registry_fetch *fetch,
                     struct blob *blob, struct error *err)
 {
-    fetch->file = blob->fd = cache_open_spare(incoming->broker, err);
+    fetch->file = blob->fd = cache_open_temporary(incoming->broker, err);
     if (blob->fd < 0 || registry_fetch(incoming->registry, fetch, err) < 0)
         return -1;
     blob->size = fetch->size;
     return 0;
 }
 
-static int download_part(void *context, const struct part *part, struct blob *blob,
+static int download_part(void *context, const struct image_part *part, struct blob *blob,
                          struct error *err)
 {
     struct incoming_image *incoming = context;
     const struct progress *progress = &incoming->broker->progress;
     struct digest_text digest = digest_name(&part->digest);
-    struct registry_fetch fetch = {.shelf = part->kind == PART_MANIFEST ? REGISTRY_MANIFESTS
-                                                                        : REGISTRY_BLOBS,
-                                   .reference = digest.text,
-                                   .limit = part->size,
-                                   .tick = progress->tick,
-                                   .context = progress->context};
-    if (part->kind == PART_LAYER)
+    struct registry_fetch fetch = {
+        .object_kind = part->kind == IMAGE_PART_MANIFEST ? REGISTRY_MANIFESTS : REGISTRY_BLOBS,
+        .reference = digest.text,
+        .limit = part->size,
+        .tick = progress->tick,
+        .context = progress->context};
+    if (part->kind == IMAGE_PART_LAYER)
         show_progress(incoming, "downloading", part->size);
     if (download(incoming, &fetch, blob, err) < 0)
         return -1;
-    if (part->kind == PART_LAYER)
+    if (part->kind == IMAGE_PART_LAYER)
         show_progress(incoming, "storing", 0);
     return 0;
 }
@@ -145,7 +145,7 @@ static int download_manifest(struct incoming_image *incoming, json_t **manifest,
 {
     const struct image_name *name = &incoming->name;
     struct digest_text pin = digest_name(&name->digest);
-    struct registry_fetch fetch = {.shelf = REGISTRY_MANIFESTS,
+    struct registry_fetch fetch = {.object_kind = REGISTRY_MANIFESTS,
                                    .reference = name->has_digest ? pin.text : name->tag,
                                    .limit = IMAGE_MANIFEST_MAX_DOCUMENT};
     OWNED_BLOB blob = {.fd = -1};
@@ -164,7 +164,7 @@ static int pull(struct incoming_image *incoming, struct error *err)
 {
     struct image *image = incoming->image;
     json_auto_t *manifest = NULL;
-    incoming->image_manifest.supply = (struct supply){download_part, incoming};
+    incoming->image_manifest.supply = (struct image_part_source){download_part, incoming};
     image->pulled = true;
     if (registry_open(incoming->name.registry, incoming->name.repository, &incoming->registry,
                       err) < 0 ||
@@ -191,7 +191,7 @@ int images_pull(const struct broker *broker, const struct image_request *request
     int changed = pull(&incoming, err);
     if (changed >= 0)
         return changed;
-    lease_give_back(&incoming.lease);
+    lease_roll_back(&incoming.lease);
     return error_wrap(err, "cannot pull %s", incoming.name.text);
 }
 
@@ -203,7 +203,7 @@ static int import(struct incoming_image *incoming, const char *source, struct er
                                                  : open(source, O_RDONLY | O_NOCTTY | O_CLOEXEC)};
     if (local_source.fd < 0)
         return error_errno(err, errno, "cannot read it");
-    OWNED_FD spare = cache_open_spare(broker, err);
+    OWNED_FD spare = cache_open_temporary(broker, err);
     broker_phase(broker, "reading the image");
     if (spare < 0 ||
         local_source_read(&local_source, spare, &incoming->name, &incoming->image_manifest,
@@ -222,7 +222,7 @@ int images_import(const struct broker *broker, const struct image_request *reque
     int changed = import(&incoming, source, err);
     if (changed >= 0)
         return changed;
-    lease_give_back(&incoming.lease);
+    lease_roll_back(&incoming.lease);
     return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
 }
 
@@ -241,7 +241,7 @@ static int find_by_digest(struct store *store, const struct digest *digest,
             (image_name_parse(text, &other, err) < 0 || !image_name_same_repository(name, &other)))
             continue;
         int found = catalog_get(store, text, image, err);
-        bool same = image_answers_to(image, digest);
+        bool same = image_has_digest(image, digest);
         if (found < 0 ||
             (found > 0 && same && (!policy || policy_check_image(policy, image, err) == 0)))
             return found;

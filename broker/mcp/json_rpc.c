@@ -18,7 +18,7 @@ static bool abandoned;
 /* The server does not wait for a client that is leaving and has stopped reading. */
 static void send_line(const struct buffer *line)
 {
-    HOLD(&output);
+    MUTEX_GUARD(&output);
     struct pollfd events[] = {{.fd = STDOUT_FILENO, .events = POLLOUT},
                               {.fd = STDIN_FILENO, .events = POLLRDHUP},
                               {.fd = stop_fd, .events = POLLIN}};

@@ -52,10 +52,10 @@ static int call_method(struct mcp_server *server, const struct caller *caller,
                        const struct mcp_method *method, struct mcp_call *call, json_t **result,
                        struct error *err)
 {
-    OWNED_LOAN loan = {0};
-    if (loan_begin(server->service.handles, caller, &loan, err) < 0)
+    OWNED_POOLED_BROKER pooled = {0};
+    if (store_pool_acquire(server->service.handles, caller, &pooled, err) < 0)
         return -1;
-    call->broker = &loan.broker;
+    call->broker = &pooled.broker;
     int outcome = methods_call(method, call, result, err);
     call->broker = NULL;
     return outcome;
@@ -63,13 +63,13 @@ static int call_method(struct mcp_server *server, const struct caller *caller,
 
 static bool is_cancelled(const struct pending_call *pending)
 {
-    HOLD(&pending->server->mutex);
+    MUTEX_GUARD(&pending->server->mutex);
     return pending->cancelled;
 }
 
 static void pending_free(struct pending_call *pending)
 {
-    HOLD(&pending->server->mutex);
+    MUTEX_GUARD(&pending->server->mutex);
     LIST_REMOVE(pending, link);
     pending->server->pending_count--;
     json_decref(pending->message);
@@ -111,7 +111,7 @@ static const char *find_lane(const struct mcp_server *server, const char *channe
 static int queue_call(struct mcp_server *server, const struct mcp_method *method, json_t **message,
                       const struct mcp_call *call, struct error *err)
 {
-    HOLD(&server->mutex);
+    MUTEX_GUARD(&server->mutex);
     if (server->pending_count == MAX_PENDING)
         return error_set(err, ERROR_BUSY, "%d requests are under way already; wait for one of them",
                          MAX_PENDING);
@@ -133,7 +133,7 @@ static int queue_call(struct mcp_server *server, const struct mcp_method *method
            sizeof pending->task.lane);
     LIST_INSERT_HEAD(&server->pending, pending, link);
     server->pending_count++;
-    pool_add(server->service.pool, &pending->task);
+    thread_pool_add(server->service.pool, &pending->task);
     return 0;
 }
 
@@ -141,7 +141,7 @@ static int queue_call(struct mcp_server *server, const struct mcp_method *method
  * answer, because some clients fail if an answer comes after they have left. */
 static void cancel(struct mcp_server *server, const json_t *id)
 {
-    HOLD(&server->mutex);
+    MUTEX_GUARD(&server->mutex);
     for (struct pending_call *each = LIST_FIRST(&server->pending); each;
          each = LIST_NEXT(each, link)) {
         if (id && !json_equal(id, json_object_get(each->message, "id")))

@@ -28,11 +28,11 @@ int tool_write_file(struct tool_use *use, struct error *err)
     if (!json_is_true(json_object_get(use->arguments, "base64")))
         value_to_bytes(content, &file->bytes);
     else if (strlen(json_string_value(content)) != json_string_length(content) ||
-             !value_decode_base64(json_string_value(content), &file->bytes))
+             !base64_decode(json_string_value(content), &file->bytes))
         return error_set(err, ERROR_INVALID,
                          "content is not base64, on one line and with its padding");
     if (buffer_check(&file->bytes, err) < 0 ||
-        edit_put_sent(use->broker, use->channel, &sent, &entry, err) < 0)
+        edit_put_uploaded(use->broker, use->channel, &sent, &entry, err) < 0)
         return -1;
     use->answer = json_pack("{ss ss ss sI}", "id", entry.self.id, "channel", entry.channel, "path",
                             file->path.data, "size", (json_int_t)file->bytes.size);
@@ -97,7 +97,7 @@ int tool_read_file(struct tool_use *use, struct error *err)
         return 0;
     }
     bool more = offset + slice.bytes.size < file->size;
-    size_t size = more ? text_whole_size(slice.bytes.data, slice.bytes.size) : slice.bytes.size;
+    size_t size = more ? text_complete_size(slice.bytes.data, slice.bytes.size) : slice.bytes.size;
     value_set(&use->answer, "text", value_from_lossy(slice.bytes.data, size));
     if (more)
         value_set(&use->answer, "next_offset", json_integer((json_int_t)offset + (json_int_t)size));

@@ -49,7 +49,7 @@ static int describe_step(const struct broker *broker, const struct entry *entry,
             0)
             return 0;
         buffer_printf(to, "(pruned)");
-        return missing_content_excuse(broker, entry, code_of(entry), err);
+        return missing_content_tolerate(broker, entry, code_of(entry), err);
     } else if (describe_summary(broker, entry, &details, err) == 0) {
         describe_command(details, WHAT_BYTES, to);
     } else {
@@ -65,7 +65,7 @@ static int add_step(void *context, const struct entry *entry, struct error *err)
     if (describe_step(rows->broker, entry, &what, err) < 0)
         return -1;
     if (what.size > WHAT_BYTES + strlen("...")) {
-        buffer_truncate(&what, text_whole_size(what.data, WHAT_BYTES));
+        buffer_truncate(&what, text_complete_size(what.data, WHAT_BYTES));
         buffer_printf(&what, "...");
     }
     value_push(&rows->list,
@@ -85,8 +85,8 @@ static int add_channel(void *names, const struct entry *head, struct error *err)
 int tool_history(struct tool_use *use, struct error *err)
 {
     uint64_t limit = tool_use_number(use, "limit", 0) ?: DEFAULT_STEPS;
-    struct span span = {.most = limit < MAX_STEPS ? limit : MAX_STEPS,
-                        .before = tool_use_number(use, "before", 0)};
+    struct log_range span = {.most = limit < MAX_STEPS ? limit : MAX_STEPS,
+                             .before = tool_use_number(use, "before", 0)};
     struct step_rows rows = {.broker = use->broker, .list = json_array()};
     json_auto_t *channels = json_array();
     bool listed = channel_history(use->broker, use->channel, &span, add_step, &rows, err) == 0 ||

@@ -72,7 +72,7 @@ static int add_streams(struct tool_use *use, const struct entry *entry, struct e
     for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
         OWNED_BUFFER text = {0};
         const struct entry_stream *stream = &entry->streams[i];
-        if (capture_excerpt(use->broker->store, stream, STREAM_BYTES, &text, err) < 0)
+        if (output_excerpt_read(use->broker->store, stream, STREAM_BYTES, &text, err) < 0)
             return -1;
         /* A control character would take six bytes in JSON, and would tell the model nothing. */
         for (size_t at = 0; at < text.size; at++)

@@ -92,7 +92,7 @@ int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct
     *limits = (struct limits){0};
     if (policy_load(call->broker, policy, err) < 0)
         return -1;
-    return policy_settle_limits(policy, &call->terms->limits, limits, err);
+    return policy_resolve_limits(policy, &call->terms->limits, limits, err);
 }
 
 /* Describes the limits and the grants, so that the model need not discover them by failing. */
@@ -200,14 +200,14 @@ static int check_argument(const struct parameter *parameter, const json_t *value
     double number = json_is_number(value) ? json_number_value(value) : -1;
     if (strcmp(type, "string") == 0 && !(parameter->takes_nul && json_is_string(value)))
         return json_validate_check_value(
-            value, &(struct field){.check_text = json_validate_check_any_text}, err);
+            value, &(struct json_field){.check_text = json_validate_check_any_text}, err);
     if (strcmp(type, "boolean") == 0)
-        return json_validate_check_switch(value, err);
+        return json_validate_check_boolean(value, err);
     if (strcmp(type, "number") == 0 && number < 0)
-        return json_validate_mistyped("a number that is not negative", err);
+        return json_validate_wrong_type("a number that is not negative", err);
     if (strcmp(type, "integer") == 0 &&
         (number < 0 || number > 1e15 || number != (double)(uint64_t)number))
-        return json_validate_mistyped("a whole number that is not negative", err);
+        return json_validate_wrong_type("a whole number that is not negative", err);
     return 0;
 }
 

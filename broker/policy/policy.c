@@ -140,8 +140,8 @@ static int refuse_limit(const struct policy *policy, const struct limits *ceilin
         by_flag || by_policy ? "" : ", or have the operator raise limits.maximum in " POLICY_FILE);
 }
 
-int policy_settle_limits(const struct policy *policy, const struct limits *ceiling,
-                         struct limits *limits, struct error *err)
+int policy_resolve_limits(const struct policy *policy, const struct limits *ceiling,
+                          struct limits *limits, struct error *err)
 {
     struct limits most = policy_maximum_limits(policy, ceiling);
     struct limits listed = listed_defaults(policy);
@@ -187,7 +187,7 @@ static bool covers_image(const char *item, const void *asked)
                   !image_name_same_repository(&listed, &own)))
         return false;
     if (bare || listed.has_digest)
-        return image_answers_to(image, &listed.digest);
+        return image_has_digest(image, &listed.digest);
     return strcmp(listed.text, own.text) == 0;
 }
 
@@ -216,7 +216,8 @@ int policy_check_image(const struct policy *policy, const struct image *image, s
     return image ? check_age(policy, image, err) : 0;
 }
 
-int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err)
+int policy_check_plan(const struct policy *policy, const struct container_plan *plan,
+                      struct error *err)
 {
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         if (plan->enforcement[i] == ENFORCED_SAMPLED &&
@@ -278,12 +279,13 @@ struct network_target {
 static struct network_target target_of(const struct policy *policy, const struct host *host,
                                        const struct url *url)
 {
-    struct network_target target = {.host = host, .url = url, .by_star = !host_is_inward(host)};
+    struct network_target target = {
+        .host = host, .url = url, .by_star = !host_is_private_address(host)};
     const char *name;
     const json_t *address;
     json_t *addresses = json_object_get(policy->root, "addresses");
     json_object_foreach (addresses, name, address) {
-        struct pin fixed;
+        struct fixed_address fixed;
         struct host named = {.port = host->port};
         if (policy_file_read_address(name, address, &fixed, &(struct error){0}) < 0)
             continue;
@@ -381,15 +383,15 @@ const json_t *policy_find_gateway(const struct policy *policy, const struct url 
 static void add_redirect_prefixes(const struct policy *policy, struct egress_rules *egress_rules)
 {
     struct error ignored;
-    egress_rules->unfenced = true;
+    egress_rules->redirects_anywhere = true;
     for (size_t scope = 0; scope < scope_count(policy); scope++) {
         const json_t *list = list_at(policy, scope, "urls");
-        egress_rules->unfenced &= list_covers(list, covers_name, POLICY_ANY);
+        egress_rules->redirects_anywhere &= list_covers(list, covers_name, POLICY_ANY);
         for (size_t i = 0; i < json_array_size(list); i++) {
             struct url url;
             if (url_parse(policy_file_item(json_array_get(list, i)), &url, &ignored) == 0 &&
                 policy_check_url(policy, &url, &ignored) == 0)
-                buffer_append(&egress_rules->fences, &url, sizeof url);
+                buffer_append(&egress_rules->redirect_prefixes, &url, sizeof url);
         }
     }
 }
@@ -401,7 +403,7 @@ int policy_fill_egress_rules(const struct policy *policy, struct egress_rules *e
     const json_t *address;
     json_t *addresses = json_object_get(policy->root, "addresses");
     json_object_foreach (addresses, name, address) {
-        struct pin fixed;
+        struct fixed_address fixed;
         if (policy_file_read_address(name, address, &fixed, err) < 0)
             return -1;
         buffer_append(&egress_rules->fixed_addresses, &fixed, sizeof fixed);
@@ -409,5 +411,5 @@ int policy_fill_egress_rules(const struct policy *policy, struct egress_rules *e
     add_redirect_prefixes(policy, egress_rules);
     return buffer_check(&egress_rules->fixed_addresses, err) < 0
                ? -1
-               : buffer_check(&egress_rules->fences, err);
+               : buffer_check(&egress_rules->redirect_prefixes, err);
 }

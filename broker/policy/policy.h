@@ -26,12 +26,13 @@ int policy_load(const struct broker *broker, struct policy *policy, struct error
 struct limits policy_maximum_limits(const struct policy *policy, const struct limits *ceiling);
 /* Gives each limit that is 0 its default, and refuses a limit that is over its maximum. Each
  * nonzero limit in `ceiling` is both a default and a maximum. */
-int policy_settle_limits(const struct policy *policy, const struct limits *ceiling,
-                         struct limits *limits, struct error *err);
+int policy_resolve_limits(const struct policy *policy, const struct limits *ceiling,
+                          struct limits *limits, struct error *err);
 /* A NULL image means the host image, which has no age. */
 int policy_check_image(const struct policy *policy, const struct image *image, struct error *err);
 /* Fails with ERROR_REFUSED if the policy sets refuse_sampled and the plan would sample a limit. */
-int policy_check_plan(const struct policy *policy, const struct plan *plan, struct error *err);
+int policy_check_plan(const struct policy *policy, const struct container_plan *plan,
+                      struct error *err);
 /* Returns the token's own lists of grants, or NULL. */
 const json_t *policy_own_grants(const struct policy *policy);
 bool policy_forbids_scratch(const struct policy *policy);

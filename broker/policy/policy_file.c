@@ -43,7 +43,7 @@ static int read_limit(const char *key, const json_t *value, struct limits *limit
 int policy_file_read_limits(const json_t *value, struct limits *limits, struct error *err)
 {
     if (value && !json_is_object(value))
-        return json_validate_mistyped("an object, in braces", err);
+        return json_validate_wrong_type("an object, in braces", err);
     const char *key;
     const json_t *member;
     json_object_foreach ((json_t *)value, key, member)
@@ -104,7 +104,7 @@ static int check_gateway(const json_t *value, struct error *err)
     return policy_file_read_gateway(value, &(struct gateway){0}, err);
 }
 
-int policy_file_read_address(const char *name, const json_t *value, struct pin *fixed,
+int policy_file_read_address(const char *name, const json_t *value, struct fixed_address *fixed,
                              struct error *err)
 {
     struct host host;
@@ -122,9 +122,9 @@ static int check_addresses(const json_t *value, struct error *err)
     const char *name;
     const json_t *address;
     json_object_foreach ((json_t *)value, name, address)
-        if (policy_file_read_address(name, address, &(struct pin){0}, err) < 0)
+        if (policy_file_read_address(name, address, &(struct fixed_address){0}, err) < 0)
             return -1;
-    return json_is_object(value) ? 0 : json_validate_mistyped("an object, in braces", err);
+    return json_is_object(value) ? 0 : json_validate_wrong_type("an object, in braces", err);
 }
 
 int policy_file_check_variable_name(const char *name, struct error *err)
@@ -153,20 +153,20 @@ static int check_path(const char *text, struct error *err)
 {
     return text[0] == '/' && !strchr(text, '*')
                ? 0
-               : json_validate_mistyped("a whole path, from /, with no star", err);
+               : json_validate_wrong_type("a whole path, from /, with no star", err);
 }
 
 static int check_method(const char *text, struct error *err)
 {
     /* CONNECT opens a tunnel, and TRACE and TRACK make the server echo the credential. */
-    if (!request_is_token(text) || egress_rules_lists(" CONNECT TRACE TRACK * ", text))
+    if (!http_request_is_token(text) || egress_rules_lists(" CONNECT TRACE TRACK * ", text))
         return error_set(err, ERROR_INVALID, "'%s' is not a method that a gateway can take", text);
     return 0;
 }
 
 static int check_header(const char *text, struct error *err)
 {
-    if (!request_is_token(text) || request_is_hop_header(text) ||
+    if (!http_request_is_token(text) || http_request_is_hop_header(text) ||
         egress_rules_lists(" Accept-Encoding * ", text))
         return error_set(err, ERROR_INVALID,
                          "it is not the name of a header that a gateway can pass on");
@@ -175,7 +175,7 @@ static int check_header(const char *text, struct error *err)
 
 static int check_line(const char *text, struct error *err)
 {
-    return strpbrk(text, "\r\n") ? json_validate_mistyped("one line", err) : 0;
+    return strpbrk(text, "\r\n") ? json_validate_wrong_type("one line", err) : 0;
 }
 
 static int check_image(const char *text, struct error *err)
@@ -196,7 +196,7 @@ int policy_file_read_age(const json_t *value, uint64_t *ms, struct error *err)
     if (!is_bare && !is_time && err->code == UNITS_AMBIGUOUS)
         return -1;
     if (value && (!is_time || *ms == 0))
-        return json_validate_mistyped("a time with its unit, like \"30d\"", err);
+        return json_validate_wrong_type("a time with its unit, like \"30d\"", err);
     return 0;
 }
 
@@ -211,7 +211,7 @@ int policy_file_read_size(const json_t *value, uint64_t *bytes, struct error *er
         *bytes = (uint64_t)json_integer_value(value);
     else if (value &&
              (!json_is_string(value) || units_parse_size(json_string_value(value), bytes, err) < 0))
-        return json_validate_mistyped("a size, like \"8G\"", err);
+        return json_validate_wrong_type("a size, like \"8G\"", err);
     return 0;
 }
 
@@ -220,15 +220,15 @@ static int check_size(const json_t *value, struct error *err)
     return policy_file_read_size(value, &(uint64_t){0}, err);
 }
 
-static const struct field credential_fields[] = {
+static const struct json_field credential_fields[] = {
     {"header", .check_text = check_header, .required = true},
     {"prefix", .check_text = check_line},
     {"env", .check_text = policy_file_check_variable_name, .required = true},
-    {"insecure_http", .check = json_validate_check_switch},
+    {"insecure_http", .check = json_validate_check_boolean},
     {0},
 };
 
-static const struct field gateway_fields[] = {
+static const struct json_field gateway_fields[] = {
     {"url", .check_text = check_prefix, .required = true},
     {"methods", .check_text = check_method, .list = true},
     {"headers", .check_text = check_header, .list = true},
@@ -236,7 +236,7 @@ static const struct field gateway_fields[] = {
     {0},
 };
 
-static const struct field grant_fields[] = {
+static const struct json_field grant_fields[] = {
     {"hosts", .check_text = check_host, .list = true, .takes_any = true},
     {"gateways", .check_text = check_prefix, .check = check_gateway, .fields = gateway_fields,
      .list = true, .takes_any = true},
@@ -247,7 +247,7 @@ static const struct field grant_fields[] = {
 };
 
 /* A token's section can only narrow the policy, and must list each mount and secret by name. */
-static const struct field token_grant_fields[] = {
+static const struct json_field token_grant_fields[] = {
     {"hosts", .check_text = check_host, .list = true, .takes_any = true},
     {"gateways", .check_text = check_prefix, .list = true, .takes_any = true},
     {"urls", .check_text = check_prefix, .list = true, .takes_any = true},
@@ -256,13 +256,13 @@ static const struct field token_grant_fields[] = {
     {0},
 };
 
-static const struct field limit_fields[] = {
+static const struct json_field limit_fields[] = {
     {"default", .check = check_limit_values},
     {"maximum", .check = check_limit_values},
     {0},
 };
 
-static const struct field token_fields[] = {
+static const struct json_field token_fields[] = {
     {"limits", .check = check_limits_agree, .fields = limit_fields},
     {"images", .check_text = check_image, .list = true, .takes_any = true},
     {"grants", .fields = token_grant_fields},
@@ -276,10 +276,10 @@ static int check_tokens(const json_t *value, struct error *err)
     json_object_foreach ((json_t *)value, name, token)
         if (json_validate_check(token, token_fields, err) < 0)
             return error_wrap(err, "%s", name);
-    return json_is_object(value) ? 0 : json_validate_mistyped("an object, in braces", err);
+    return json_is_object(value) ? 0 : json_validate_wrong_type("an object, in braces", err);
 }
 
-static const struct field root_fields[] = {
+static const struct json_field root_fields[] = {
     {"limits", .check = check_limits_agree, .fields = limit_fields},
     {"images", .check_text = check_image, .list = true, .takes_any = true},
     {"grants", .fields = grant_fields},
@@ -287,8 +287,8 @@ static const struct field root_fields[] = {
     {"max_image_age", .check = check_age},
     {"cache_size", .check = check_size},
     {"addresses", .check = check_addresses},
-    {"no_scratch", .check = json_validate_check_switch},
-    {"refuse_sampled", .check = json_validate_check_switch},
+    {"no_scratch", .check = json_validate_check_boolean},
+    {"refuse_sampled", .check = json_validate_check_boolean},
     {"$schema", .check_text = check_line},
     {0},
 };
@@ -296,7 +296,7 @@ static const struct field root_fields[] = {
 int policy_file_parse(struct buffer *text, json_t **root, struct error *err)
 {
     json_error_t problem;
-    if (text_decode_saved(text, err) < 0 ||
+    if (text_require_utf8(text, err) < 0 ||
         value_parse(buffer_text(text), text->size, JSON_REJECT_DUPLICATES, root, &problem, err) < 0)
         return -1;
     if (!*root)
@@ -327,7 +327,7 @@ static bool looks_like_policy(const char *name)
 /* A misnamed policy is an error, because ignoring it would leave everything allowed. */
 static int check_none_is_misnamed(int dir, struct error *err)
 {
-    OWNED_STREAM *stream = dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir_stream(dir);
     if (!stream)
         return error_errno(err, errno, "cannot look for it");
     for (const struct dirent *found; (found = dir_next(stream));)
@@ -345,7 +345,7 @@ int policy_file_load(int dir, json_t **root, struct error *err)
     if (faccessat(dir, POLICY_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
         return check_none_is_misnamed(dir, err);
     if (fstatat(dir, POLICY_FILE, &status, 0) < 0 || !S_ISREG(status.st_mode))
-        return json_validate_mistyped("a file, or a link to one", err);
+        return json_validate_wrong_type("a file, or a link to one", err);
     OWNED_BUFFER text = {0};
     return io_read_file(dir, POLICY_FILE, MIB, &text, err) < 0
                ? -1

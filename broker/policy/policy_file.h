@@ -32,5 +32,5 @@ int policy_file_read_size(const json_t *value, uint64_t *bytes, struct error *er
 const char *policy_file_item(const json_t *item);
 /* Fills in the methods and the headers of a zeroed gateway. */
 int policy_file_read_gateway(const json_t *value, struct gateway *gateway, struct error *err);
-int policy_file_read_address(const char *name, const json_t *value, struct pin *fixed,
+int policy_file_read_address(const char *name, const json_t *value, struct fixed_address *fixed,
                              struct error *err);

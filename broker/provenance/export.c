@@ -116,7 +116,7 @@ static int tolerate_missing(struct export_job *job, const struct digest *digest,
         digest = &job->folder->digest;
     if (job->request->complete)
         return missing_content_explain(job->broker, job->entry, digest, err);
-    if (missing_content_excuse(job->broker, job->entry, digest, err) < 0)
+    if (missing_content_tolerate(job->broker, job->entry, digest, err) < 0)
         return -1;
     job->result->left_out |= PART(part);
     /* No bundle omits the code, so it was pruned, here or in the store that it came from. */
@@ -234,7 +234,7 @@ static int add_import(struct export_job *job, const struct entry *entry, struct 
         buffer_append_item(&job->origins, entry->origin);
     int fresh = digest_set_add(&job->imports, &entry->import, err);
     if (fresh > 0 && (add_receipt(job, PACK_IMPORT, &entry->import, &import, err) < 0 ||
-                      entry_visit_content(&import, add_content, job, err) < 0))
+                      entry_visit_attachments(&import, add_content, job, err) < 0))
         return error_wrap(err, "its import");
     return fresh < 0 ? -1 : buffer_check(&job->origins, err);
 }
@@ -283,7 +283,7 @@ static int add_artifact(struct export_job *job, const struct entry *entry, struc
                     : 0;
     if (found == 0 && job->has_every_file) {
         content_missing(&entry->artifact, err);
-        if ((job->request->complete ? missing_content_explain : missing_content_excuse)(
+        if ((job->request->complete ? missing_content_explain : missing_content_tolerate)(
                 job->broker, entry, &entry->artifact, err) < 0)
             return error_wrap(err, "its artifact");
     }
@@ -296,7 +296,8 @@ static int add_artifact(struct export_job *job, const struct entry *entry, struc
      * vouches for it. */
     OWNED_BUFFER line = {0};
     pack_write_artifact(&tar.parts, tar.size, &line);
-    if (tar_read(store, &entry->artifact, NULL, err) < 0 || add_object(job, &tar.parts, err) < 0)
+    if (artifact_read(store, &entry->artifact, NULL, err) < 0 ||
+        add_object(job, &tar.parts, err) < 0)
         return error_wrap(err, "its artifact");
     return pack_add(&job->writer, PACK_ARTIFACT, key.text, &line, err);
 }
@@ -376,15 +377,16 @@ static int add_rotations(struct export_job *job, struct error *err)
 
 static int prove_growth(const struct export_job *job, struct buffer *text, struct error *err)
 {
-    struct growth growth;
+    struct log_growth growth;
     const uint64_t *since = job->request->since;
     if (since && *since > job->log_tree.tree.size)
         return error_set(err, ERROR_CONFLICT,
                          "the log has fewer entries than the checkpoint: it was cut short, or is "
                          "another store's");
     if (since)
-        growth = (struct growth){.since.head.size = *since,
-                                 .proof = merkle_prove_consistency(&job->log_tree.tree, *since)};
+        growth =
+            (struct log_growth){.since.head.size = *since,
+                                .proof = merkle_prove_consistency(&job->log_tree.tree, *since)};
     else if (log_tree_check_growth(job->broker, &job->log_tree, job->request->checkpoint, &growth,
                                    err) < 0)
         return -1;

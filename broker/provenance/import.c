@@ -6,7 +6,7 @@
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
 #include "broker/channel/seal.h"
-#include "broker/core/lease.h"
+#include "broker/retention/lease.h"
 
 /* Describes an entry of the bundle that is not in this store's own log. */
 struct foreign_entry {
@@ -100,8 +100,8 @@ static int check_unproved(struct bundle *bundle, const struct trust_view *view,
     if (bundle_read(bundle, &foreign->link, &entry, err) == 0 &&
         rotations_check_claim(&bundle->own, &entry, err) == 0)
         return 0;
-    error_record_cure(err,
-                      "the exporter can 'outseal put' its files in a new channel, and export that");
+    error_record_advice(
+        err, "the exporter can 'outseal put' its files in a new channel, and export that");
     return error_wrap(err, "its %s", foreign->link.id);
 }
 
@@ -201,7 +201,7 @@ static int copy_member(const struct import_job *job, const struct pack_member *m
         struct composite tar;
         if (content_get_composite(from, CONTENT_TARS, &digest, &tar, err) < 0)
             return -1;
-        return content_put_composite(to, CONTENT_TARS, &tar, tar_read, err);
+        return content_put_composite(to, CONTENT_TARS, &tar, artifact_read, err);
     }
     OWNED_WRITER writer = {.store = to};
     struct sink sink = object_sink(&writer);
@@ -262,7 +262,7 @@ static int check(struct import_job *job, const char *path, struct verification *
         verify_bundle(broker, path, &view.signers, &view.distrusted, &job->bundle,
                       &(struct verify_request){0}, result, err) < 0)
         return -1;
-    store_watch(job->bundle.content, NULL, NULL);
+    store_set_progress(job->bundle.content, NULL, NULL);
     return consider_all(job, &result->lineage, err) < 0 ? -1 : check_retirements(job, err);
 }
 
@@ -280,6 +280,6 @@ int import_bundle(const struct broker *broker, const char *path, struct entry *i
     if (lease_begin(broker, &job.lease, err) == 0 && copy_all(&job, PACK_OBJECT, err) == 0 &&
         copy_all(&job, PACK_ARTIFACT, err) == 0 && commit(&job, result, import, err) == 0)
         return 0;
-    lease_give_back(&job.lease);
+    lease_roll_back(&job.lease);
     return error_wrap(err, "%s", path);
 }

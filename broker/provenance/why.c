@@ -132,7 +132,7 @@ static int find_writers(struct why_search *search, struct error *err)
     bool untrusted = false;
     BUFFER_EACH (const struct digest, digest, &candidates) {
         bool failed = examine(search, digest, err) < 0;
-        if (failed && !keyring_disowned(err))
+        if (failed && !keyring_is_revoked_error(err))
             return -1;
         untrusted |= failed;
     }
@@ -162,7 +162,7 @@ static int add_earlier(struct why_search *search, const struct entry_link *link,
         digest_set_has(&search->described, &link->digest))
         return 0;
     if (describe_step(search, link, depth - 1, &earlier, err) < 0) {
-        if (!keyring_disowned(err))
+        if (!keyring_is_revoked_error(err))
             return -1;
         json_decref(earlier);
         earlier = json_pack("{ss sb ss}", "id", link->id, "trusted", false, "verdict",

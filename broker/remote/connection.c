@@ -31,7 +31,7 @@ static int read_url(struct remote *remote, struct error *err)
     url_append_base(&remote->base, &url);
     /* No proxy is used for plain HTTP, which the proxy could read, or for a server on a private or
      * loopback address. */
-    remote->direct = !url.tls || host_is_inward(&url.host) || host_is_loopback(&url.host);
+    remote->direct = !url.tls || host_is_private_address(&url.host) || host_is_loopback(&url.host);
     return 0;
 }
 
@@ -87,7 +87,7 @@ int connection_call(struct remote *remote, struct http_call *call, const char *t
         call->content_type = call->body ? "application/json" : "application/x-tar";
     call->socket = remote->socket;
     call->direct = remote->direct;
-    call->patience_s = call->patience_s ?: STALL_TIMEOUT_S;
+    call->stall_timeout_s = call->stall_timeout_s ?: STALL_TIMEOUT_S;
     if (http_perform(remote->http, call, err) < 0)
         return error_wrap(err, "the server at %s", remote->settings.address);
     return http_succeeded(call) ? 0 : explain_refusal(remote, call, err);
@@ -101,14 +101,14 @@ int connection_get_json(struct remote *remote, const struct buffer *target, json
         connection_call(remote, &call, target->data, NULL, err) < 0)
         return -1;
     *answer = http_answer_json(&call, JSON_ALLOW_NUL);
-    return *answer ? 0 : connection_lied("its answer is not JSON", err);
+    return *answer ? 0 : connection_distrust("its answer is not JSON", err);
 }
 
 int connection_download(struct remote *remote, const struct buffer *target, struct error *err)
 {
-    OWNED_FD file = temporary_open(err);
+    OWNED_FD file = temporary_file_open(err);
     OWNED_CALL call = {
-        .method = "GET", .patience_s = DOWNLOAD_STALL_TIMEOUT_S, .to = disk_sink(&file)};
+        .method = "GET", .stall_timeout_s = DOWNLOAD_STALL_TIMEOUT_S, .to = disk_sink(&file)};
     if (file < 0 || buffer_check(target, err) < 0 ||
         connection_call(remote, &call, target->data, NULL, err) < 0)
         return -1;
@@ -121,7 +121,7 @@ void connection_append(struct buffer *target, const char *before, const char *te
     http_append_escaped(target, text);
 }
 
-int connection_lied(const char *how, struct error *err)
+int connection_distrust(const char *how, struct error *err)
 {
     return error_set(err, ERROR_DAMAGED, "the server is not to be believed: %s", how);
 }

@@ -57,7 +57,7 @@ const char *connection_key_source(const struct remote *remote);
 /* If the error is about an unknown key, adds advice on how to trust that key. Returns -1. */
 int connection_advise_on_keys(const struct remote *remote, struct error *err);
 /* Reports that the server's answer failed a check. Returns -1. */
-int connection_lied(const char *how, struct error *err);
+int connection_distrust(const char *how, struct error *err);
 
 /* Describes a request that makes an entry. It is sent with an idempotency key, so it can be
  * repeated safely if the connection breaks. */
@@ -68,7 +68,7 @@ struct write_request {
     /* If this is set, it can end the wait for a place in the server's queue. */
     const int *cancel_fd;
 
-    /* form_send fills in these fields. */
+    /* write_request_send fills in these fields. */
     struct digest fingerprint;
     struct entry_link made; /* Only the id is set. */
 };
@@ -76,8 +76,8 @@ struct write_request {
 #define OWNED_WRITE_REQUEST OWNED(write_request_free) struct write_request
 
 void write_request_free(struct write_request *request);
-int form_send(struct remote *remote, struct write_request *request, struct error *err);
+int write_request_send(struct remote *remote, struct write_request *request, struct error *err);
 /* Fetches the entry that the request made into a zeroed `entry`, and checks that its receipt signs
  * this very request. */
-int form_confirm(struct remote *remote, const struct write_request *request, struct entry *entry,
-                 struct error *err);
+int write_request_confirm(struct remote *remote, const struct write_request *request,
+                          struct entry *entry, struct error *err);

@@ -64,11 +64,11 @@ static int visit_row(struct remote_listing *listing, const json_t *row, struct e
     OWNED_BUFFER text = {0};
     OWNED_BUFFER target = {0};
     if (!entry_id_is_valid(id))
-        return connection_lied("a listing is malformed", err);
+        return connection_distrust("a listing is malformed", err);
     if (connection_fetch_entry(remote, id, &entry, &text, err) < 0)
         return -1;
     if (!listing->belongs(listing, &entry))
-        return connection_lied("it lists an entry out of its place", err);
+        return connection_distrust("it lists an entry out of its place", err);
     bool spilled = json_is_object(json_object_get(entry.request, "argv"));
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=summary", id);
     if ((spilled || (listing->since && entry.network)) &&
@@ -92,7 +92,7 @@ static int visit_pages(struct remote_listing *listing, struct error *err)
         struct digest cursor = digest_of_text(next);
         int fresh = digest_set_add(&listing->cursors, &cursor, err);
         if (fresh <= 0 || !json_is_array(rows))
-            return fresh < 0 ? -1 : connection_lied("a listing is malformed", err);
+            return fresh < 0 ? -1 : connection_distrust("a listing is malformed", err);
         for (size_t i = 0; i < json_array_size(rows) && listing->most > 0; i++, listing->most--)
             if (visit_row(listing, json_array_get(rows, i), err) < 0)
                 return -1;
@@ -116,7 +116,7 @@ int remote_channels(const struct broker *broker, entry_visitor *visit, void *con
     return visit_pages(&listing, err);
 }
 
-int remote_history(const struct broker *broker, const char *name, struct span *span,
+int remote_history(const struct broker *broker, const char *name, struct log_range *span,
                    entry_visitor *visit, void *context, struct error *err)
 {
     OWNED_LISTING listing = {.broker = broker,
@@ -133,7 +133,7 @@ int remote_history(const struct broker *broker, const char *name, struct span *s
 }
 
 int remote_grants(const struct broker *broker, const char *what, const struct timestamp *since,
-                  struct span *span, entry_visitor *visit, void *context, struct error *err)
+                  struct log_range *span, entry_visitor *visit, void *context, struct error *err)
 {
     OWNED_LISTING listing = {.broker = broker,
                              .belongs = is_next_granted,

@@ -23,7 +23,7 @@ static int fetch_keys(struct remote *remote, bool all, json_t **answer, struct b
     OWNED_FD file = io_memory_file(text, strlen(text));
     buffer_printf(&path, "/proc/self/fd/%d", file);
     if (public_keys_load(AT_FDCWD, buffer_text(&path), keys, err) < 0)
-        return connection_lied("what it gives as its key is none", err);
+        return connection_distrust("what it gives as its key is none", err);
     return 0;
 }
 
@@ -123,10 +123,10 @@ int remote_public_key(const struct broker *broker, bool all, json_t **own, struc
     }
     char origin[ORIGIN_DIGITS + 1];
     if (sscanf(value_text(answer, "verifier"), CHECKPOINT_NAME_PREFIX "%32[0-9a-f]", origin) != 1)
-        return connection_lied("its key names no log", err);
+        return connection_distrust("its key names no log", err);
     struct key_id current = public_key_id(keyring_of(&keys).keys);
     if (retired_keys_check_current(remote, &current, origin, err) < 0)
         return -1;
-    *own = keys_describe_keeper(keyring_of(&keys).keys, origin);
+    *own = keys_describe_log_key(keyring_of(&keys).keys, origin);
     return *own ? buffer_check(pem, err) : error_memory(err);
 }

@@ -34,14 +34,15 @@ int connection_fetch_entry(struct remote *remote, const char *name, struct entry
                            struct buffer *text, struct error *err)
 {
     OWNED_BUFFER target = {0};
-    OWNED_CALL call = {.method = "GET", .to = http_keep_in(text)};
+    OWNED_CALL call = {.method = "GET", .to = http_answer_sink(text)};
     connection_append(&target, "/v1/runs/", name);
     buffer_printf(&target, "/receipt");
     if (buffer_check(&target, err) < 0 ||
         connection_call(remote, &call, target.data, NULL, err) < 0 ||
         open_receipt(remote, text, entry, err) < 0)
         return -1;
-    return has_name(entry, name) ? 0 : connection_lied("it gave the receipt of another entry", err);
+    return has_name(entry, name) ? 0
+                                 : connection_distrust("it gave the receipt of another entry", err);
 }
 
 static int fetch_cached(struct remote *remote, const char *name, struct entry *entry,
@@ -72,7 +73,7 @@ static int resolve(void *remote, const char *name, uint64_t steps, struct entry 
         if (fetch_cached(remote, previous.id, entry, err) < 0)
             return -1;
         if (!digest_equal(&entry->self.digest, &previous.digest))
-            return connection_lied("it has two entries with one id", err);
+            return connection_distrust("it has two entries with one id", err);
     }
     return 0;
 }
@@ -91,7 +92,7 @@ int remote_open(struct broker *broker, const struct remote_settings *settings, s
                   settings->keys.count * sizeof *settings->keys.keys);
     if (buffer_check(&remote->keys, err) < 0 || connection_open(remote, err) < 0)
         return -1;
-    return store_open_pack(&remote->pack, &broker->store, err);
+    return pack_open_store(&remote->pack, &broker->store, err);
 }
 
 void remote_close(struct broker *broker)
@@ -121,9 +122,9 @@ int connection_fetch_pack(struct remote *remote, const struct buffer *target, st
     pack_close(&remote->pack);
     remote->pack = (struct pack){0};
     struct store *content = NULL;
-    int result = pack_open_excerpt(&remote->pack, file, err) < 0
+    int result = pack_open_unsigned(&remote->pack, file, err) < 0
                      ? -1
-                     : store_open_pack(&remote->pack, &content, err);
+                     : pack_open_store(&remote->pack, &content, err);
     BUFFER_EACH (const struct pack_member, member, &remote->pack.members)
         if (result == 0 && member->kind == PACK_OBJECT)
             result = object_read(content, &member->body.digest, NULL, err);
@@ -162,7 +163,7 @@ int remote_prefetch(const struct broker *broker, enum read_pack_part part, const
     return connection_fetch_pack(remote_of(broker), &target, err);
 }
 
-int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err)
+int remote_prefetch_entry(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     OWNED_BUFFER target = {0};
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=entry", entry->self.id);
@@ -222,7 +223,7 @@ int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
     if (file < 0 || digest_of_file(file, &digest, err) < 0)
         return -1;
     if (!digest_equal(&digest, &entry.artifact))
-        return connection_lied("the tar is not the one that the receipt signs", err);
+        return connection_distrust("the tar is not the one that the receipt signs", err);
     return copy_from_start(file, to, err);
 }
 
@@ -266,7 +267,7 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
                                   request, result, err) < 0)
         return connection_advise_on_keys(remote, err);
     if (!digest_equal(&result->entry.self.digest, &entry.self.digest))
-        return connection_lied("it gave the bundle of another entry", err);
+        return connection_distrust("it gave the bundle of another entry", err);
     unsigned always_in_format_1 = PART(PART_INPUTS) | PART(PART_LOGS) | PART(PART_ENV);
     if (bundle.pack.format == 1 && !wanted->complete && always_in_format_1 & ~wanted->with)
         return error_set(err, ERROR_REFUSED,
@@ -297,7 +298,7 @@ int remote_export(const struct broker *broker, const struct export_request *requ
         return -1;
     /* Even a complete bundle lacks the values that this caller may not read. */
     if (request->complete && found.absent_parts & ~PART(PART_ENV))
-        return connection_lied("its bundle is not complete", err);
+        return connection_distrust("its bundle is not complete", err);
     if (copy_from_start(file, to, err) < 0)
         return -1;
     *result = (struct export_result){.entry = found.entry,

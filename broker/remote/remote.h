@@ -30,7 +30,8 @@ void remote_close(struct broker *broker);
 /* The remaining functions implement the operations of broker/backend/backend.h. */
 int remote_prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
                     const char *since, struct error *err);
-int remote_bring_entry(const struct broker *broker, const struct entry *entry, struct error *err);
+int remote_prefetch_entry(const struct broker *broker, const struct entry *entry,
+                          struct error *err);
 
 int remote_public_key(const struct broker *broker, bool all, json_t **own, struct buffer *pem,
                       struct error *err);
@@ -49,10 +50,10 @@ int remote_export(const struct broker *broker, const struct export_request *requ
 
 int remote_channels(const struct broker *broker, entry_visitor *visit, void *context,
                     struct error *err);
-int remote_history(const struct broker *broker, const char *name, struct span *span,
+int remote_history(const struct broker *broker, const char *name, struct log_range *span,
                    entry_visitor *visit, void *context, struct error *err);
 int remote_grants(const struct broker *broker, const char *what, const struct timestamp *since,
-                  struct span *span, entry_visitor *visit, void *context, struct error *err);
+                  struct log_range *span, entry_visitor *visit, void *context, struct error *err);
 
 /* These functions check that the receipt is for the request that was sent, and prefetch the
  * entry. */

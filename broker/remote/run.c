@@ -99,7 +99,8 @@ static int upload_inputs(struct remote *remote, const struct run_request *reques
     OWNED_ENTRY upload = {0};
     buffer_printf(&post.target, "/v1/uploads");
     if (upload_tar_pack(&items, request->all_inputs, &post.tar, err) < 0 ||
-        form_send(remote, &post, err) < 0 || form_confirm(remote, &post, &upload, err) < 0)
+        write_request_send(remote, &post, err) < 0 ||
+        write_request_confirm(remote, &post, &upload, err) < 0)
         return error_wrap(err, "uploading the inputs");
     for (const char *name, *path = NULL; (name = buffer_next_item(&items, path));) {
         path = buffer_next_item(&items, name);
@@ -208,9 +209,9 @@ static int take_output(struct follower *follower, size_t stream, const char *dat
     json_auto_t *piece = json_loads(data, JSON_ALLOW_NUL, NULL);
     OWNED_BUFFER bytes = {0};
     const char *exact = json_string_value(json_object_get(piece, "base64"));
-    if (exact ? !value_decode_base64(exact, &bytes)
+    if (exact ? !base64_decode(exact, &bytes)
               : !value_to_bytes(json_object_get(piece, "text"), &bytes))
-        return connection_lied("an event is malformed", err);
+        return connection_distrust("an event is malformed", err);
     hasher_add(&follower->shown[stream].hasher, buffer_text(&bytes), bytes.size);
     follower->shown[stream].size += bytes.size;
     /* A sink that fails keeps its own record of the reason. */
@@ -312,8 +313,10 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
         return -1;
     if (request->on_start)
         request->on_start();
-    if (form_send(remote, &post, err) < 0 || follow(remote, post.made.id, &follower, err) < 0 ||
-        form_confirm(remote, &post, entry, err) < 0 || check_shown(&follower, entry, err) < 0)
+    if (write_request_send(remote, &post, err) < 0 ||
+        follow(remote, post.made.id, &follower, err) < 0 ||
+        write_request_confirm(remote, &post, entry, err) < 0 ||
+        check_shown(&follower, entry, err) < 0)
         return -1;
-    return remote_bring_entry(broker, entry, err);
+    return remote_prefetch_entry(broker, entry, err);
 }

@@ -2,8 +2,8 @@
 #include "artifacts/receipt/signed_json.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/channel/ref.h"
-#include "broker/cluster/late_seal.h"
 #include "broker/remote/connection.h"
+#include "broker/run/late_seal.h"
 
 int remote_seal(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err)
@@ -30,12 +30,12 @@ int remote_seal(const struct broker *broker, const char *ref, struct entry *entr
     json_auto_t *made = http_answer_json(&call, JSON_ALLOW_NUL);
     const char *id = value_text(made, "id");
     if (!entry_id_is_valid(id))
-        return connection_lied("its answer has no id", err);
+        return connection_distrust("its answer has no id", err);
     if (ref_resolve(broker, id, entry, err) < 0)
         return -1;
     struct entry_link sealed = {0};
     statement_read_link(json_object_get(entry->request, LATE_SEAL_FIELD), &sealed);
     if (!digest_equal(&sealed.digest, &failed.self.digest))
-        return connection_lied("its receipt seals another run", err);
-    return remote_bring_entry(broker, entry, err);
+        return connection_distrust("its receipt seals another run", err);
+    return remote_prefetch_entry(broker, entry, err);
 }

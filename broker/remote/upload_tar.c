@@ -54,7 +54,8 @@ static int check_type(struct upload_tar *upload, const char *path, enum node_typ
 {
     struct digest key = digest_of_text(path);
     bool repeated = digest_set_has(&upload->paths, &key);
-    ssize_t position = digest_set_place(&upload->paths, &key, &upload->types, sizeof type, err);
+    ssize_t position =
+        digest_set_find_or_add(&upload->paths, &key, &upload->types, sizeof type, err);
     if (position < 0)
         return -1;
     enum node_type *earlier = (enum node_type *)upload->types.data + position;
@@ -83,7 +84,7 @@ static int add_member(void *context, const char *path, const struct tree_entry *
 
 int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err)
 {
-    OWNED_FD file = temporary_open(err);
+    OWNED_FD file = temporary_file_open(err);
     OWNED(upload_tar_free) struct upload_tar upload = {0};
     if (file < 0 || buffer_check(items, err) < 0 || !(upload.archive = libarchive_new_writer(err)))
         return -1;

@@ -41,7 +41,7 @@ static int digest_body(const struct write_request *request, struct buffer *text,
     return 0;
 }
 
-int form_send(struct remote *remote, struct write_request *request, struct error *err)
+int write_request_send(struct remote *remote, struct write_request *request, struct error *err)
 {
     struct keyring keys;
     struct digest random;
@@ -72,10 +72,10 @@ int form_send(struct remote *remote, struct write_request *request, struct error
             snprintf(request->made.id, sizeof request->made.id, "%s", value_text(made, "id"));
             return entry_id_is_valid(request->made.id)
                        ? 0
-                       : connection_lied("its answer has no id", err);
+                       : connection_distrust("its answer has no id", err);
         }
         /* A proxy in front of the server reports a broken connection as 502 or 504. */
-        bool broke = call.fault == HTTP_FAULT_PASSING || call.status == 502 || call.status == 504;
+        bool broke = call.fault == HTTP_FAULT_TRANSIENT || call.status == 502 || call.status == 504;
         /* After a connection has broken once, the server may be restarting. */
         bool transient = broke || err->kind == ERROR_BUSY ||
                          (tries > 1 && (call.status == 0 || call.status == 503));
@@ -93,8 +93,8 @@ int form_send(struct remote *remote, struct write_request *request, struct error
     }
 }
 
-int form_confirm(struct remote *remote, const struct write_request *request, struct entry *entry,
-                 struct error *err)
+int write_request_confirm(struct remote *remote, const struct write_request *request,
+                          struct entry *entry, struct error *err)
 {
     OWNED_BUFFER text = {0};
     struct digest signed_for = {0};
@@ -103,7 +103,7 @@ int form_confirm(struct remote *remote, const struct write_request *request, str
                           request->made.id);
     value_to_digest(json_object_get(entry->request, IDEMPOTENCY_FIELD), &signed_for);
     if (!digest_equal(&signed_for, &request->fingerprint))
-        return connection_lied("its receipt is for another request", err);
+        return connection_distrust("its receipt is for another request", err);
     return 0;
 }
 
@@ -113,10 +113,10 @@ static int change_channel(const struct broker *broker, struct write_request *req
 {
     connection_append(&request->target, "/v1/channels/", channel);
     buffer_printf(&request->target, "/%s", action);
-    if (form_send(remote_of(broker), request, err) < 0 ||
-        form_confirm(remote_of(broker), request, entry, err) < 0)
+    if (write_request_send(remote_of(broker), request, err) < 0 ||
+        write_request_confirm(remote_of(broker), request, entry, err) < 0)
         return -1;
-    return remote_bring_entry(broker, entry, err);
+    return remote_prefetch_entry(broker, entry, err);
 }
 
 int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,

@@ -120,7 +120,7 @@ static int add_command(const struct card *card, struct error *err)
     while (variable && egress_rules_sets(variable))
         variable = buffer_next_item(&environment, variable);
     for (; variable; variable = buffer_next_item(&environment, variable))
-        if (!environment_is_usual(variable))
+        if (!environment_is_standard(variable))
             buffer_printf(&text, "%s\n", variable);
     shorten_block(&text);
     add_block(card, "Variables", "command", &text);
@@ -131,11 +131,11 @@ static int add_code(const struct card *card, struct error *err)
 {
     const struct entry_input *code = entry_code(card->entry);
     OWNED_BUFFER text = {0};
-    struct sink sink = capture_ends_sink(&text);
+    struct sink sink = output_excerpt_sink(&text);
     if (!code)
         return 0;
     if (object_read(card->broker->store, &code->digest, &sink, err) < 0) {
-        if (missing_content_excuse(card->broker, card->entry, &code->digest, err) < 0)
+        if (missing_content_tolerate(card->broker, card->entry, &code->digest, err) < 0)
             return error_wrap(err, "the code");
         html_add(card->page, "<h3>Code</h3><p class=\"note\">Pruned.</p>");
         return 0;
@@ -183,10 +183,11 @@ static int add_logs(const struct card *card, struct error *err)
     const struct entry *entry = card->entry;
     for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++) {
         OWNED_BUFFER text = {0};
-        if (capture_excerpt(card->broker->store, &entry->streams[i], BLOCK_BYTES, &text, err) == 0)
+        if (output_excerpt_read(card->broker->store, &entry->streams[i], BLOCK_BYTES, &text, err) ==
+            0)
             add_block(card, entry_stream_name(i), "log", &text);
-        else if (missing_content_excuse(card->broker, entry, &entry->streams[i].kept.digest, err) <
-                 0)
+        else if (missing_content_tolerate(card->broker, entry, &entry->streams[i].kept.digest,
+                                          err) < 0)
             return error_wrap(err, "%s", entry_stream_name(i));
         else if (entry->streams[i].produced > 0)
             html_add(card->page, "<h3>%s</h3><p class=\"note\">%s</p>", entry_stream_name(i),

@@ -58,7 +58,7 @@ static int add_figure(struct change_table *table, const struct change *change, s
     table->budget->images -= size;
     html_add(&table->figures, "<figure><img alt=\"%s\" loading=\"lazy\" src=\"data:%s;base64,",
              change->path, type);
-    value_append_base64(&table->figures, image.data, image.size);
+    base64_append(&table->figures, image.data, image.size);
     html_add(&table->figures, "\"><figcaption class=\"path\">%s</figcaption></figure>",
              change->path);
     return 0;

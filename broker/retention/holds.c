@@ -1,4 +1,4 @@
-#include "broker/core/holds.h"
+#include "broker/retention/holds.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -87,10 +87,10 @@ void holds_close(struct holds *holds)
     *holds = (struct holds){0};
 }
 
-void holds_tidy(const struct broker *broker)
+void holds_remove_ended(const struct broker *broker)
 {
     OWNED_FD folder = dir_open(store_dir(broker->store), HOLDS_FOLDER);
-    OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
+    OWNED_DIR_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
     for (const struct dirent *file; stream && (file = dir_next(stream));) {
         OWNED_FD ended = lock_run(broker, file->d_name, &(struct error){0});
         if (ended >= 0 && !lock_upkeep_is_idle(ended))
@@ -110,7 +110,8 @@ void hold_reader_free(struct hold_reader *reader)
 static off_t *find_offset(struct hold_reader *reader, const char *name, struct error *err)
 {
     struct digest key = digest_of_text(name);
-    ssize_t number = digest_set_place(&reader->names, &key, &reader->offsets, sizeof(off_t), err);
+    ssize_t number =
+        digest_set_find_or_add(&reader->names, &key, &reader->offsets, sizeof(off_t), err);
     return number < 0 ? NULL : (off_t *)reader->offsets.data + number;
 }
 
@@ -127,7 +128,7 @@ static int read_holds(struct hold_reader *reader, int folder, const char *name, 
             return error_errno(err, errno, "cannot read the holds of a writer");
         size_t count = (size_t)size / sizeof *holds;
         for (size_t i = 0; i < count; i++)
-            if (reachable_add_remains(reader->reach, holds[i].kind, &holds[i].digest, err) < 0)
+            if (reachable_add_tolerant(reader->reach, holds[i].kind, &holds[i].digest, err) < 0)
                 return -1;
         *offset += (off_t)(count * sizeof *holds);
         if (count < COUNT_OF(holds))

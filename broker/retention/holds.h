@@ -39,7 +39,7 @@ int holds_truncate(struct holds *holds, off_t size, struct error *err);
 void holds_close(struct holds *holds);
 
 /* Removes the files of writers that have ended, unless a collector may need them. */
-void holds_tidy(const struct broker *broker);
+void holds_remove_ended(const struct broker *broker);
 
 /* A collector reads the holds of all writers with this, while it has the upkeep lock. Set the first
  * three fields, and zero the rest. */

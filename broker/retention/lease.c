@@ -1,19 +1,19 @@
-#include "broker/core/lease.h"
+#include "broker/retention/lease.h"
 
 #include "artifacts/store/lock_wait.h"
 #include "broker/core/lock.h"
-#include "broker/upkeep/mark_sweep.h"
+#include "broker/retention/mark_sweep.h"
 
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err)
 {
     *lease = (struct lease){.broker = broker};
     lease->outer = store_set_guard(broker->store, holds_guard(&lease->holds));
-    return holds_open(broker, &lease->holds, err) < 0 ? -1 : lease_keep(lease, err);
+    return holds_open(broker, &lease->holds, err) < 0 ? -1 : lease_savepoint(lease, err);
 }
 
-int lease_keep(struct lease *lease, struct error *err)
+int lease_savepoint(struct lease *lease, struct error *err)
 {
-    if (sweep_mark(lease->broker->store, &lease->mark, err) < 0)
+    if (sweep_watermark(lease->broker->store, &lease->mark, err) < 0)
         return -1;
     lease->marked = true;
     lease->marked_holds = lease->holds.size;
@@ -30,13 +30,13 @@ static int delete_unused(void *context, struct error *err)
         holds_truncate(&lease->holds, lease->marked_holds, err) < 0)
         return -1;
     collector.since = lease->mark;
-    if (sweep_check_mark(broker->store, &collector.since, err) < 0 ||
+    if (sweep_check_watermark(broker->store, &collector.since, err) < 0 ||
         mark_sweep_mark(&collector, NULL, NULL, err) < 0)
         return -1;
     return mark_sweep_sweep(&collector, false, &(uint64_t){0}, err);
 }
 
-void lease_give_back(struct lease *lease)
+void lease_roll_back(struct lease *lease)
 {
     if (!lease->marked)
         return;
@@ -48,7 +48,7 @@ void lease_give_back(struct lease *lease)
     /* The interrupt may be what caused the failure, and must not stop the cleanup too. */
     struct store_interrupt interrupt = store_set_interrupt(store, (struct store_interrupt){0});
     if (sweep_and_shrink(store, delete_unused, lease, &ignored) == 0)
-        lease_keep(lease, &ignored);
+        lease_savepoint(lease, &ignored);
     store_set_interrupt(store, interrupt);
 }
 

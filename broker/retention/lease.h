@@ -4,7 +4,7 @@
 #pragma once
 
 #include "artifacts/gc/sweep.h"
-#include "broker/core/holds.h"
+#include "broker/retention/holds.h"
 
 struct lease {
     const struct broker *broker;
@@ -13,7 +13,7 @@ struct lease {
     /* These fields record where the store and the holds were at the last savepoint, if there was
      * one. */
     bool marked;
-    struct sweep_mark mark;
+    struct sweep_watermark mark;
     off_t marked_holds;
 };
 
@@ -21,10 +21,10 @@ struct lease {
 
 /* Starts a lease, and sets its first savepoint. The lease must be zeroed, and must not move. */
 int lease_begin(const struct broker *broker, struct lease *lease, struct error *err);
-/* Sets a savepoint. What has been staged so far survives a later lease_give_back. */
-int lease_keep(struct lease *lease, struct error *err);
+/* Sets a savepoint. What has been staged so far survives a later lease_roll_back. */
+int lease_savepoint(struct lease *lease, struct error *err);
 /* After a failure, frees the disk space of what was staged since the last savepoint. This is a gc
  * of the newer rows only, so it spares whatever an entry, an intent, an image or another writer
  * uses. If the gc fails too, the content stays until the next gc. */
-void lease_give_back(struct lease *lease);
+void lease_roll_back(struct lease *lease);
 void lease_end(struct lease *lease);

@@ -1,4 +1,4 @@
-#include "broker/upkeep/mark_sweep.h"
+#include "broker/retention/mark_sweep.h"
 
 #include "artifacts/image/catalog.h"
 #include "artifacts/log/imports.h"
@@ -20,7 +20,7 @@ void mark_sweep_free(struct mark_sweep *marker)
     for (size_t i = 0; i < COUNT_OF(marker->brought); i++)
         digest_set_free(&marker->brought[i]);
     fd_close(&marker->lock);
-    holds_tidy(marker->broker);
+    holds_remove_ended(marker->broker);
 }
 
 int mark_sweep_begin(const struct broker *broker, struct mark_sweep *marker, struct error *err)
@@ -60,7 +60,7 @@ static int add_content(void *context, const struct entry_content *content, struc
     /* A bundle may have omitted the nodes of an attached folder, so their absence is no damage. */
     if (marking->pruned || content->role == ROLE_IMAGE ||
         (content->role == ROLE_ATTACHMENT && is_tree && marking->entry->imported))
-        return reachable_add_remains(marking->reach, content->kind, &content->digest, err);
+        return reachable_add_tolerant(marking->reach, content->kind, &content->digest, err);
     return reachable_add(marking->reach, content->kind, &content->digest, err);
 }
 
@@ -191,21 +191,21 @@ static int delete_batch(struct mark_sweep *marker, struct sweep *sweep, uint64_t
                         struct error *err)
 {
     DELAY_STOPS;
-    OWNED_FD deletion_lock = lock_gate(marker->broker, err);
+    OWNED_FD deletion_lock = lock_deletion(marker->broker, err);
     if (deletion_lock < 0 || hold_reader_catch_up(&marker->holds, err) < 0)
         return -1;
     return sweep_delete(sweep, bytes, err);
 }
 
-int mark_sweep_sweep(struct mark_sweep *marker, bool rehearsal, uint64_t *bytes, struct error *err)
+int mark_sweep_sweep(struct mark_sweep *marker, bool dry_run, uint64_t *bytes, struct error *err)
 {
     OWNED_SWEEP sweep = {.reach = &marker->reach, .since = marker->since};
-    broker_phase(marker->broker, rehearsal ? "counting" : "deleting");
+    broker_phase(marker->broker, dry_run ? "counting" : "deleting");
     /* Most holds are read here, outside the lock that blocks writers during a deletion. */
     int more;
     while ((more = hold_reader_catch_up(&marker->holds, err) < 0 ? -1 : sweep_next(&sweep, err)) >
            0) {
-        if (rehearsal) {
+        if (dry_run) {
             BUFFER_EACH (const struct unreachable_row, unreachable, &sweep.batch)
                 *bytes += unreachable->bytes;
             continue;

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "artifacts/gc/sweep.h"
-#include "broker/core/holds.h"
+#include "broker/retention/holds.h"
 
 /* Is called for each entry of the log, newest first. Returns 1 to release the entry, or 0 to leave
  * it as it is. */
@@ -25,7 +25,7 @@ struct mark_sweep {
     const struct broker *broker;
     int lock;
     /* If this is set, only newer content is deleted, so older entries need not be read. */
-    struct sweep_mark since;
+    struct sweep_watermark since;
     struct reachable reach;
     struct hold_reader holds;
     struct digest_set pruned;
@@ -50,4 +50,4 @@ int mark_sweep_mark(struct mark_sweep *marker, mark_sweep_selector *select, void
                     struct error *err);
 /* Deletes the unmarked content while writers go on, and adds its size to `bytes`. A dry run only
  * counts. */
-int mark_sweep_sweep(struct mark_sweep *marker, bool rehearsal, uint64_t *bytes, struct error *err);
+int mark_sweep_sweep(struct mark_sweep *marker, bool dry_run, uint64_t *bytes, struct error *err);

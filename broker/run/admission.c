@@ -63,7 +63,7 @@ static void list_signed_texts(const struct run_request *request, const struct ad
     if (request->operator_variables)
         buffer_append(texts, request->operator_variables->data, request->operator_variables->size);
     buffer_append_item(texts, request->channel ?: "");
-    BUFFER_EACH (const struct job_mount, mount, &admission->grants.mounts) {
+    BUFFER_EACH (const struct host_mount, mount, &admission->grants.mounts) {
         buffer_append_item(texts, mount->source);
         buffer_append_item(texts, mount->target);
     }
@@ -124,7 +124,7 @@ static int build_environment(const struct run_request *request, struct admission
             buffer_append_item(&of_image, item);
     defaults.failed |= of_image.failed;
     if (!request->repeats)
-        environment_add_usual(&defaults, &of_image);
+        environment_add_standard(&defaults, &of_image);
     OWNED_BUFFER given = {0};
     if (request->operator_variables)
         buffer_append(&given, request->operator_variables->data, request->operator_variables->size);
@@ -151,7 +151,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
     policy->in_cluster = request->cluster;
     admission->limits = request->limits;
     if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
-        policy_settle_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
+        policy_resolve_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
         image_choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
         check_no_secret_shows(request, admission, err) < 0 ||

@@ -80,7 +80,7 @@ static bool retry(int folder, const char *id)
 void cleanup_retry_all(const struct broker *broker)
 {
     OWNED_FD folder = dir_open(store_dir(broker->store), FOLDER);
-    OWNED_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
+    OWNED_DIR_STREAM *stream = folder < 0 ? NULL : dir_stream(folder);
     /* One slow attempt is enough for one command. */
     for (const struct dirent *entry; stream && (entry = dir_next(stream));)
         if (entry_id_is_valid(entry->d_name) && !retry(folder, entry->d_name))

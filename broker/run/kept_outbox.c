@@ -84,7 +84,7 @@ static bool decode(const json_t *from, struct kept_record *record)
             return false;
     }
     return value_number(from, "version") == RECORD_VERSION &&
-           value_decode_base64(value_text(from, "skipped"), &record->skipped.items) &&
+           base64_decode(value_text(from, "skipped"), &record->skipped.items) &&
            value_to_digest(json_object_get(from, "secrets"), &record->secrets);
 }
 
@@ -131,8 +131,8 @@ static bool is_kept(const char *name)
 
 static int move_outbox_to_top(int dir, struct error *err)
 {
-    OWNED_FD movable = dir_open_forced(dir, JOB_OUTBOX, S_IRWXU, &(struct stat){0});
-    if (movable < 0 || renameat(dir, JOB_OUTBOX, dir, KEPT_OUTBOX) < 0)
+    OWNED_FD movable = dir_open_forced(dir, WORKSPACE_OUTBOX, S_IRWXU, &(struct stat){0});
+    if (movable < 0 || renameat(dir, WORKSPACE_OUTBOX, dir, KEPT_OUTBOX) < 0)
         return error_errno(err, errno, "cannot move the outbox");
     return 0;
 }
@@ -143,7 +143,7 @@ int kept_save(const struct workspace *workspace, const struct kept_record *recor
     int dir = workspace->dir;
     if (!record->from_worker && move_outbox_to_top(dir, err) < 0)
         return -1;
-    OWNED_STREAM *stream = dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir_stream(dir);
     for (const struct dirent *entry; stream && (entry = dir_next(stream));)
         if (!is_kept(entry->d_name))
             dir_remove(dir, entry->d_name);

@@ -1,4 +1,4 @@
-#include "broker/cluster/late_seal.h"
+#include "broker/run/late_seal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,8 +12,8 @@
 #include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"
 #include "broker/core/idempotency.h"
-#include "broker/core/lease.h"
 #include "broker/core/lock.h"
+#include "broker/retention/lease.h"
 #include "broker/run/recovery.h"
 #include "broker/run/run_private.h"
 
@@ -124,7 +124,7 @@ static int seal_kept(const struct broker *broker, int cancel_fd, struct entry *e
         return -1;
     if (store_all(&seal, cancel_fd, err) == 0 && commit(&seal, cancel_fd, err) == 0)
         return 0;
-    lease_give_back(&lease);
+    lease_roll_back(&lease);
     return error_advise(err, "the outbox is still kept");
 }
 

@@ -89,7 +89,7 @@ int capture_store(const struct capture *capture, struct store *store, struct ent
                   struct error *err)
 {
     OWNED_BUFFER ends = {0};
-    struct sink tee = capture_ends_sink(&ends);
+    struct sink tee = output_excerpt_sink(&ends);
     OWNED_WRITER writer = {.store = store, .tee = &tee};
     stream->produced = capture->produced;
     stream->cut = capture->produced > capture->limit;

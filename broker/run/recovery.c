@@ -8,9 +8,9 @@
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/signed_json.h"
 #include "broker/core/cache_folder.h"
-#include "broker/core/lease.h"
 #include "broker/core/lock.h"
 #include "broker/grants/network.h"
+#include "broker/retention/lease.h"
 #include "broker/run/cleanup_retry.h"
 #include "broker/run/kept_outbox.h"
 
@@ -51,7 +51,7 @@ static int sweep(const struct broker *broker, const struct entry *entry,
     return cleanup_retry_add(broker, entry->self.id, engine, residue, err);
 }
 
-int recovery_of_held(const struct broker *broker, const char *id, struct error *err)
+int recovery_of_locked_run(const struct broker *broker, const char *id, struct error *err)
 {
     /* The intent is read under the lock, because the run may have finished since it was listed. */
     OWNED_ENTRY entry = {0};
@@ -74,7 +74,7 @@ void recovery_if_dead(const struct broker *broker, const char *id)
     struct error ignored;
     OWNED_FD dead = entry_id_is_valid(id) ? lock_run(broker, id, &ignored) : -1;
     if (dead >= 0)
-        recovery_of_held(broker, id, &ignored);
+        recovery_of_locked_run(broker, id, &ignored);
 }
 
 static void recover_each_in(const struct broker *broker, int folder)
@@ -100,5 +100,5 @@ void recovery_run(const struct broker *broker)
     OWNED_FD journals = network_open_folder(broker);
     recover_each_in(broker, runs);
     recover_each_in(broker, journals);
-    holds_tidy(broker);
+    holds_remove_ended(broker);
 }

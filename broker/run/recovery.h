@@ -10,7 +10,7 @@ void recovery_run(const struct broker *broker);
 /* Recovers one run, if `id` is a run's id and no process holds that run's lock. */
 void recovery_if_dead(const struct broker *broker, const char *id);
 /* Recovers one run, whose lock the caller holds. Fails if the run still has its intent. */
-int recovery_of_held(const struct broker *broker, const char *id, struct error *err);
+int recovery_of_locked_run(const struct broker *broker, const char *id, struct error *err);
 
 struct drill_folder {
     char text[64];

@@ -140,7 +140,7 @@ static int refuse(struct run *run, const struct error *cause)
         return run_record_refusal(run, cause);
     if (run->entry->execution)
         run->ended = intent_drop(run->broker->store, run->entry->self.id, &(struct error){0}) == 0;
-    lease_give_back(&run->lease);
+    lease_roll_back(&run->lease);
     return -1;
 }
 
@@ -196,12 +196,12 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
     if (downloads && download_inputs(&run, err) < 0)
         return run_record_failure(&run, err);
     if (downloads && run_record_intent(&run, false, err) < 0) {
-        lease_give_back(&run.lease);
+        lease_roll_back(&run.lease);
         return -1; /* the first intent stands, so the run is logged as interrupted */
     }
 
     if (run_create_workspace(&run, err) < 0 || open_captures(&run, err) < 0 ||
-        lease_keep(&run.lease, err) < 0 || run.site->execute(&run, err) < 0)
+        lease_savepoint(&run.lease, err) < 0 || run.site->execute(&run, err) < 0)
         return run.outcome.started || downloads ? run_record_failure(&run, err) : refuse(&run, err);
     return run_seal(&run, err);
 }

@@ -17,7 +17,7 @@ static int unpack_image(struct run *run, struct error *err)
     OWNED_STAGE stage;
     stage_begin(&stage, run->broker, run_restore_stage_limits(run));
     if (run->request->repeats)
-        unpacked_doubt(run->broker, &image->tree);
+        unpacked_force_recheck(run->broker, &image->tree);
     if (unpacked_open(run->broker, &image->tree, &run->unpacked, err) < 0)
         return error_wrap(err, "the image %s", image->name);
     return 0;
@@ -87,7 +87,7 @@ static int create_and_exec(struct run *run, const struct container_spec *spec,
         result =
             libarchive_load(err) < 0 ? -1 : engine->exec(container, command, &run->outcome, err);
     } else if (err->code == ECANCELED) {
-        run->outcome.status = JOB_CANCELLED;
+        run->outcome.status = EXEC_CANCELLED;
         result = 0;
     }
     engine->destroy(container);
@@ -108,7 +108,7 @@ static int run_container(struct run *run, struct error *err)
         .limits = admitted->limits,
         .scratch = admitted->scratch,
         .outbox_usage = run->workspace.usage,
-        .egress_port = egress_rules_opens_egress(egress_rules) ? EGRESS_RULES_PORT : 0,
+        .egress_port = egress_rules_need_proxy(egress_rules) ? EGRESS_RULES_PORT : 0,
         .cancel_fd = request->cancel_fd,
         .make_room = make_room,
         .make_room_context = run,
@@ -137,7 +137,7 @@ static int execute(struct run *run, struct error *err)
     if (run->request->on_start)
         run->request->on_start();
     int result = run_container(run, err);
-    status_from_job(&run->entry->outcome, &run->outcome);
+    status_from_exec(&run->entry->outcome, &run->outcome);
     /* The container's resources are released now, while the intent still lists them for
      * recovery. */
     release(run);
@@ -162,7 +162,7 @@ int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, str
     struct scan scan = {.store = run->broker->store,
                         .skipped = &run->skipped,
                         .speculative_tar = speculative_tar,
-                        .stat_tree = stat_tree_below(run->outcome.stat_tree, JOB_OUTBOX_NAME),
+                        .stat_tree = stat_tree_child(run->outcome.stat_tree, WORKSPACE_OUTBOX_NAME),
                         .secret_filter = &secret_filter};
     int result = workspace_scan(&run->workspace, &scan, state, err);
     if (workspace_was_cleared(run))

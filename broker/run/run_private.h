@@ -7,8 +7,8 @@
 
 #include "broker/cache/stage.h"
 #include "broker/cache/unpacked_image.h"
-#include "broker/core/lease.h"
 #include "broker/grants/network.h"
+#include "broker/retention/lease.h"
 #include "broker/run/admission.h"
 #include "broker/run/kept_outbox.h"
 #include "broker/run/output_capture.h"
@@ -22,13 +22,13 @@ struct run {
     struct network network;
     struct skipped skipped;
     struct digest files; /* the tree of files to write before the command */
-    struct plan plan;
-    struct unpacked unpacked;
+    struct container_plan plan;
+    struct unpacked_image unpacked;
     struct workspace workspace;
     struct capture captures[2];
     struct sink streams[2];
     struct job_runner *job_runner; /* NULL for a run on this machine */
-    struct outcome outcome;
+    struct exec_outcome outcome;
     struct lease lease;
     int channel_lock;
     int run_lock;

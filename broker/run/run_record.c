@@ -88,7 +88,7 @@ int run_record_intent(struct run *run, bool promised, struct error *err)
     status_interrupted(&entry->outcome);
     /* After a download the intent stays whatever happens next, so the content that it names must
      * stay too. */
-    if (run->admitted.grants.downloads && lease_keep(&run->lease, err) < 0)
+    if (run->admitted.grants.downloads && lease_savepoint(&run->lease, err) < 0)
         return -1;
     return intent_record(run->broker->store, entry, &run->plan.residue, promised, err);
 }
@@ -114,7 +114,7 @@ int run_record_failure(struct run *run, const struct error *cause)
 {
     struct error err;
     workspace_remove(&run->workspace);
-    lease_give_back(&run->lease);
+    lease_roll_back(&run->lease);
     if (seal_nothing(run, &err) < 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
@@ -123,7 +123,7 @@ int run_record_failure(struct run *run, const struct error *cause)
         return 0;
     /* If the logs do not fit, the entry goes without stdout and stderr. It never goes without the
      * network log. */
-    lease_give_back(&run->lease);
+    lease_roll_back(&run->lease);
     if (seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
         return -1;
     return run_commit(run, &err);

@@ -9,7 +9,7 @@
 
 bool run_outbox_is_too_large(const struct run *run)
 {
-    return run->outcome.status == JOB_OUTBOX_LIMIT && !run->outcome.outbox_fits;
+    return run->outcome.status == EXEC_OUTBOX_LIMIT && !run->outcome.outbox_fits;
 }
 
 /* Fails if stdout or stderr could not be recorded. The outcome then says so, because a late seal

@@ -36,7 +36,7 @@ int reserved_id_claim(const struct broker *broker, struct reserved_id *reserved_
     if (reserved_id->lock < 0)
         return -1;
     /* Another server may have had the request, and have finished it just now, or died. */
-    if (reserved_id->keyed && recovery_of_held(broker, reserved_id->self.id, err) < 0)
+    if (reserved_id->keyed && recovery_of_locked_run(broker, reserved_id->self.id, err) < 0)
         return -1;
     return find_made(broker, reserved_id, entry, err);
 }

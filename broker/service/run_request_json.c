@@ -45,39 +45,38 @@ uint64_t parsed_request_memory(const struct parsed_request *parsed)
 /* Accepts any string, even one that contains a NUL. */
 static int check_string(const json_t *value, struct error *err)
 {
-    return json_is_string(value) ? 0 : json_validate_mistyped("a string, in double quotes", err);
+    return json_is_string(value) ? 0 : json_validate_wrong_type("a string, in double quotes", err);
 }
 
 static int check_base64(const char *text, struct error *err)
 {
     OWNED_BUFFER bytes = {0};
-    return value_decode_base64(text, &bytes)
-               ? 0
-               : json_validate_mistyped("base64, with its padding", err);
+    return base64_decode(text, &bytes) ? 0
+                                       : json_validate_wrong_type("base64, with its padding", err);
 }
 
 static int check_keep(const char *text, struct error *err)
 {
-    return strcmp(text, "keep") == 0 ? 0 : json_validate_mistyped("true, false or \"keep\"", err);
+    return strcmp(text, "keep") == 0 ? 0 : json_validate_wrong_type("true, false or \"keep\"", err);
 }
 
 /* The keys of an object that gives the content of a file. Only `code` may have the first key. */
-static const struct field code_fields[] = {
+static const struct json_field code_fields[] = {
     {.key = "name", .check_text = json_validate_check_any_text},
     {.key = "text", .check = check_string},
     {.key = "base64", .check_text = check_base64},
-    {.key = "executable", .check_text = check_keep, .check = json_validate_check_switch},
+    {.key = "executable", .check_text = check_keep, .check = json_validate_check_boolean},
     {0},
 };
 
-static int check_bytes(const json_t *value, const struct field *fields, struct error *err)
+static int check_bytes(const json_t *value, const struct json_field *fields, struct error *err)
 {
     if (json_is_string(value))
         return 0;
     if (json_is_object(value) && json_validate_check(value, fields, err) < 0)
         return -1;
     if (!json_object_get(value, "text") == !json_object_get(value, "base64"))
-        return json_validate_mistyped("a string, or an object with one of text and base64", err);
+        return json_validate_wrong_type("a string, or an object with one of text and base64", err);
     return 0;
 }
 
@@ -92,7 +91,7 @@ static int check_code(const json_t *value, struct error *err)
 }
 
 /* Checks an object whose keys the caller has chosen. */
-static int check_map(const json_t *map, const struct field *each, bool takes_paths,
+static int check_map(const json_t *map, const struct json_field *each, bool takes_paths,
                      struct error *err)
 {
     const char *key;
@@ -103,17 +102,18 @@ static int check_map(const json_t *map, const struct field *each, bool takes_pat
         if (json_validate_check_value(value, each, err) < 0)
             return error_wrap(err, "%s", key);
     }
-    return json_is_object(map) ? 0 : json_validate_mistyped("an object, in braces", err);
+    return json_is_object(map) ? 0 : json_validate_wrong_type("an object, in braces", err);
 }
 
 static int check_texts(const json_t *map, struct error *err)
 {
-    return check_map(map, &(struct field){.check_text = json_validate_check_any_text}, false, err);
+    return check_map(map, &(struct json_field){.check_text = json_validate_check_any_text}, false,
+                     err);
 }
 
 static int check_files(const json_t *map, struct error *err)
 {
-    return check_map(map, &(struct field){.check = check_content}, true, err);
+    return check_map(map, &(struct json_field){.check = check_content}, true, err);
 }
 
 static int check_source(const char *text, struct error *err)
@@ -127,36 +127,36 @@ static int check_source(const char *text, struct error *err)
 
 static int check_inputs(const json_t *map, struct error *err)
 {
-    return check_map(map, &(struct field){.check_text = check_source, .check = check_content},
+    return check_map(map, &(struct json_field){.check_text = check_source, .check = check_content},
                      false, err);
 }
 
 static int check_limit(const json_t *value, struct error *err)
 {
-    return json_is_number(value) ? 0 : json_validate_mistyped("a string or a number", err);
+    return json_is_number(value) ? 0 : json_validate_wrong_type("a string or a number", err);
 }
 
 static int (*const value_checks[])(const json_t *value, struct error *err) = {
-    [RUN_FIELD_SWITCH] = json_validate_check_switch,
+    [RUN_FIELD_SWITCH] = json_validate_check_boolean,
     [RUN_FIELD_PAIRS] = check_texts,
     [RUN_FIELD_LIMIT] = check_limit,
     [RUN_FIELD_INPUTS] = check_inputs,
     [RUN_FIELD_STDIN] = check_content,
     [RUN_FIELD_CODE] = check_code,
     [RUN_FIELD_FILES] = check_files,
-    [RUN_FIELD_WAIT] = json_validate_check_switch,
+    [RUN_FIELD_WAIT] = json_validate_check_boolean,
 };
 
 /* Fills a zeroed table for json_validate_check with the keys of one group, or of the top level if
  * `group` is empty. Returns the address that follows the table's zeroed end. */
-static struct field *list_keys(const char *group, struct field *keys)
+static struct json_field *list_keys(const char *group, struct json_field *keys)
 {
     RUN_FIELD_EACH_BY (field, key_place) {
         if (!field->key || strcmp(field->group ?: "", group) != 0)
             continue;
         bool takes_text = field->type == RUN_FIELD_TEXT || field->type == RUN_FIELD_LIST ||
                           field->type == RUN_FIELD_LIMIT;
-        *keys++ = (struct field){
+        *keys++ = (struct json_field){
             .key = field->key,
             .check_text = takes_text ? field->check ?: json_validate_check_any_text : NULL,
             .check = value_checks[field->type],
@@ -169,9 +169,9 @@ static struct field *list_keys(const char *group, struct field *keys)
 
 int parsed_request_check_shape(const json_t *document, struct error *err)
 {
-    struct field keys[2 * RUN_FIELD_COUNT] = {0};
-    struct field *unused = list_keys("", keys);
-    for (struct field *key = keys; key->key; key++) {
+    struct json_field keys[2 * RUN_FIELD_COUNT] = {0};
+    struct json_field *unused = list_keys("", keys);
+    for (struct json_field *key = keys; key->key; key++) {
         if (key->check || key->check_text)
             continue; /* it is not a group */
         key->fields = unused;
@@ -210,7 +210,7 @@ static void read_pairs(json_t *map, struct buffer *to)
 static int read_content(const json_t *value, struct buffer *to, struct error *err)
 {
     const char *base64 = json_string_value(json_object_get(value, "base64"));
-    if (base64 ? value_decode_base64(base64, to)
+    if (base64 ? base64_decode(base64, to)
                : value_to_bytes(json_object_get(value, "text") ?: value, to))
         return 0;
     return error_memory(err);

@@ -20,7 +20,7 @@ static int check_terms(const struct broker *broker, const struct run_request *te
     struct limits limits = terms->limits;
     struct image_choice choice = {0};
     bool valid = policy_load(broker, &policy, err) == 0 &&
-                 policy_settle_limits(&policy, &(struct limits){0}, &limits, err) == 0 &&
+                 policy_resolve_limits(&policy, &(struct limits){0}, &limits, err) == 0 &&
                  grants_add(&grants, broker, &policy, &terms->grants, err) == 0 &&
                  (terms->image ? image_choice_make(broker, terms, &policy, &choice, err)
                                : engine_find(terms->engine, &choice.engine, err)) == 0;
@@ -60,7 +60,7 @@ int service_start(struct service *service, const struct broker *broker,
     json_object_seed(0);
     cgroup_parent_hold(true);
     service->signals = listen_for_signals(err);
-    return service->signals < 0 ? -1 : pool_start(workers, &service->pool, err);
+    return service->signals < 0 ? -1 : thread_pool_start(workers, &service->pool, err);
 }
 
 bool service_take_signal(const struct service *service)
@@ -71,7 +71,7 @@ bool service_take_signal(const struct service *service)
 
 void service_stop(struct service *service)
 {
-    pool_stop(TAKE(service->pool));
+    thread_pool_stop(TAKE(service->pool));
     store_pool_free(TAKE(service->handles));
     fd_close(&service->signals);
     cgroup_parent_hold(false);

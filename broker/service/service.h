@@ -11,7 +11,7 @@ struct service {
      * variables, image and engine. */
     const struct run_request *terms;
     struct store_pool *handles;
-    struct pool *pool;
+    struct thread_pool *pool;
     /* This descriptor becomes readable after SIGTERM, SIGINT or SIGHUP, which no longer end the
      * process. */
     int signals;

@@ -30,11 +30,11 @@ void store_pool_free(struct store_pool *pool)
 
 /* The trusted keys are read anew each time, since a command may change them while the server
  * runs. */
-int loan_begin(struct store_pool *pool, const struct caller *caller, struct loan *loan,
-               struct error *err)
+int store_pool_acquire(struct store_pool *pool, const struct caller *caller,
+                       struct pooled_broker *pooled, struct error *err)
 {
-    struct broker *broker = &loan->broker;
-    *loan = (struct loan){.broker.caller = caller, .from = pool};
+    struct broker *broker = &pooled->broker;
+    *pooled = (struct pooled_broker){.broker.caller = caller, .from = pool};
     pthread_mutex_lock(&pool->mutex);
     broker->store = pool->count > 0 ? pool->idle[--pool->count] : NULL;
     pthread_mutex_unlock(&pool->mutex);
@@ -46,17 +46,17 @@ int loan_begin(struct store_pool *pool, const struct caller *caller, struct loan
     return trust_open(broker->store, &(struct keyring){0}, &broker->trust, err);
 }
 
-void loan_end(struct loan *loan)
+void store_pool_release(struct pooled_broker *pooled)
 {
-    struct store_pool *pool = TAKE(loan->from);
+    struct store_pool *pool = TAKE(pooled->from);
     if (!pool)
         return;
-    trust_close(TAKE(loan->broker.trust));
-    if (loan->broker.store)
-        store_set_interrupt(loan->broker.store, (struct store_interrupt){0});
+    trust_close(TAKE(pooled->broker.trust));
+    if (pooled->broker.store)
+        store_set_interrupt(pooled->broker.store, (struct store_interrupt){0});
     pthread_mutex_lock(&pool->mutex);
-    if (loan->broker.store && pool->count < MAX_IDLE)
-        pool->idle[pool->count++] = TAKE(loan->broker.store);
+    if (pooled->broker.store && pool->count < MAX_IDLE)
+        pool->idle[pool->count++] = TAKE(pooled->broker.store);
     pthread_mutex_unlock(&pool->mutex);
-    broker_close(&loan->broker);
+    broker_close(&pooled->broker);
 }

@@ -10,13 +10,13 @@ struct store_pool *store_pool_new(const char *path); /* the pool borrows `path` 
 void store_pool_free(struct store_pool *pool);
 
 /* A broker whose store came from the pool. Zeroed, it holds nothing. */
-struct loan {
+struct pooled_broker {
     struct broker broker;
     struct store_pool *from;
 };
 
-#define OWNED_LOAN OWNED(loan_end) struct loan
+#define OWNED_POOLED_BROKER OWNED(store_pool_release) struct pooled_broker
 
-int loan_begin(struct store_pool *pool, const struct caller *caller, struct loan *loan,
-               struct error *err);
-void loan_end(struct loan *loan);
+int store_pool_acquire(struct store_pool *pool, const struct caller *caller,
+                       struct pooled_broker *pooled, struct error *err);
+void store_pool_release(struct pooled_broker *pooled);

@@ -5,7 +5,7 @@
 #include "base/mutex.h"
 
 struct pool_thread {
-    struct pool *pool;
+    struct thread_pool *pool;
     pthread_t thread;
     /* These members describe the running task, because the task may free itself. */
     bool busy;
@@ -13,7 +13,7 @@ struct pool_thread {
     const void *owner;
 };
 
-struct pool {
+struct thread_pool {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct task *waiting;
@@ -29,7 +29,7 @@ static bool is_same_lane(const char *a, const char *b)
 }
 
 /* Call this when the first task of a lane has ended, or has been withdrawn. */
-static void unblock_lane(struct pool *pool, const char *lane)
+static void unblock_lane(struct thread_pool *pool, const char *lane)
 {
     struct task *next = lane[0] ? pool->waiting : NULL;
     while (next && !is_same_lane(lane, next->lane))
@@ -40,7 +40,7 @@ static void unblock_lane(struct pool *pool, const char *lane)
     pthread_cond_signal(&pool->changed);
 }
 
-static size_t count_running(const struct pool *pool, const void *owner)
+static size_t count_running(const struct thread_pool *pool, const void *owner)
 {
     size_t count = 0;
     for (size_t i = 0; i < pool->count; i++)
@@ -49,7 +49,7 @@ static size_t count_running(const struct pool *pool, const void *owner)
 }
 
 /* Call this when a task of the owner has started or ended. */
-static void update_owner(struct pool *pool, const void *owner)
+static void update_owner(struct thread_pool *pool, const void *owner)
 {
     size_t running = count_running(pool, owner);
     pool->clock++;
@@ -69,7 +69,7 @@ static bool goes_before(const struct task *a, const struct task *b)
 }
 
 /* Returns the link to the task that should start next, or NULL if none can. */
-static struct task **choose(struct pool *pool)
+static struct task **choose(struct thread_pool *pool)
 {
     struct task **best = NULL;
     for (struct task **link = &pool->waiting; *link; link = &(*link)->next)
@@ -82,8 +82,8 @@ static struct task **choose(struct pool *pool)
  * task, whose thread will take it. */
 static struct task *take_next(struct pool_thread *worker)
 {
-    struct pool *pool = worker->pool;
-    HOLD(&pool->mutex);
+    struct thread_pool *pool = worker->pool;
+    MUTEX_GUARD(&pool->mutex);
     if (worker->busy) {
         worker->busy = false;
         update_owner(pool, worker->owner);
@@ -111,14 +111,14 @@ static void *work(void *worker)
     return NULL;
 }
 
-int pool_start(size_t threads, struct pool **out, struct error *err)
+int thread_pool_start(size_t threads, struct thread_pool **out, struct error *err)
 {
-    struct pool *pool = *out = calloc(1, sizeof *pool + threads * sizeof *pool->workers);
+    struct thread_pool *pool = *out = calloc(1, sizeof *pool + threads * sizeof *pool->workers);
     if (!pool)
         return error_memory(err);
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->changed, NULL);
-    HOLD(&pool->mutex);
+    MUTEX_GUARD(&pool->mutex);
     for (; pool->count < threads; pool->count++) {
         struct pool_thread *worker = &pool->workers[pool->count];
         worker->pool = pool;
@@ -129,9 +129,9 @@ int pool_start(size_t threads, struct pool **out, struct error *err)
     return 0;
 }
 
-void pool_add(struct pool *pool, struct task *task)
+void thread_pool_add(struct thread_pool *pool, struct task *task)
 {
-    HOLD(&pool->mutex);
+    MUTEX_GUARD(&pool->mutex);
     task->next = NULL;
     task->blocked = false;
     task->owner_running = count_running(pool, task->owner);
@@ -145,9 +145,9 @@ void pool_add(struct pool *pool, struct task *task)
     pthread_cond_signal(&pool->changed);
 }
 
-bool pool_withdraw(struct pool *pool, struct task *task)
+bool thread_pool_withdraw(struct thread_pool *pool, struct task *task)
 {
-    HOLD(&pool->mutex);
+    MUTEX_GUARD(&pool->mutex);
     for (struct task **link = &pool->waiting; *link; link = &(*link)->next) {
         if (*link == task) {
             *link = task->next;
@@ -159,7 +159,7 @@ bool pool_withdraw(struct pool *pool, struct task *task)
     return false;
 }
 
-void pool_stop(struct pool *pool)
+void thread_pool_stop(struct thread_pool *pool)
 {
     if (!pool)
         return;

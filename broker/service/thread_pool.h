@@ -25,12 +25,12 @@ struct task {
     uint64_t owner_last_seen;
 };
 
-struct pool;
+struct thread_pool;
 
-int pool_start(size_t threads, struct pool **out, struct error *err);
-void pool_add(struct pool *pool, struct task *task);
+int thread_pool_start(size_t threads, struct thread_pool **out, struct error *err);
+void thread_pool_add(struct thread_pool *pool, struct task *task);
 /* Removes a task that has not started, and returns whether it did. The caller then owns the task
  * again. */
-bool pool_withdraw(struct pool *pool, struct task *task);
+bool thread_pool_withdraw(struct thread_pool *pool, struct task *task);
 /* Waits until every task is done, and frees the pool. */
-void pool_stop(struct pool *pool);
+void thread_pool_stop(struct thread_pool *pool);

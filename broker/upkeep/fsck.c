@@ -59,7 +59,7 @@ static int read_entry(struct fsck *fsck, const struct digest *digest, struct ent
         return trust_read_record(trust, digest, entry, NULL, err);
     if (trust_read(trust, digest, entry, NULL, err) == 0)
         return 0;
-    if (err->code != ENOKEY && !keyring_disowned(err))
+    if (err->code != ENOKEY && !keyring_is_revoked_error(err))
         return -1;
     fsck->untrusted++;
     entry_free(entry);
@@ -110,7 +110,7 @@ static int check_heads(struct fsck_job *job, struct error *err)
     int more;
     while ((more = log_next_channel(broker->store, name, err)) > 0) {
         OWNED_ENTRY head = {0};
-        if (channel_head(broker, name, &head, err) < 0 && !keyring_disowned(err) &&
+        if (channel_head(broker, name, &head, err) < 0 && !keyring_is_revoked_error(err) &&
             fsck_note(job->fsck, (struct fsck_problem){.kind = "channel", .channel = name}, err) <
                 0)
             return -1;

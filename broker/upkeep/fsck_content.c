@@ -36,18 +36,18 @@ static int read_once(struct fsck_content *check, enum hold kind, const struct di
         *err = ((struct error *)check->reasons.data)[known];
     if (known >= 0 || digest_set_has(&check->whole, &key))
         return known >= 0 ? -1 : 0;
-    if (reachable_add_remains(&check->read, kind, digest, err) < 0)
+    if (reachable_add_tolerant(&check->read, kind, digest, err) < 0)
         return -1;
 
     if ((kind == HOLD_TAR
-             ? tar_read(store, digest, NULL, err)
+             ? artifact_read(store, digest, NULL, err)
              : object_read(store, digest, &(struct sink){count_bytes, fsck}, err)) == 0) {
         fsck->objects++;
         return digest_set_add(&check->whole, &key, err) < 0 ? -1 : 0;
     }
     if (err->kind != ERROR_DAMAGED || content_was_missing(err))
         return -1;
-    known = digest_set_place(&check->broken, &key, &check->reasons, sizeof *err, err);
+    known = digest_set_find_or_add(&check->broken, &key, &check->reasons, sizeof *err, err);
     if (known >= 0)
         ((struct error *)check->reasons.data)[known] = *err;
     return -1;
@@ -101,7 +101,7 @@ static int check_leaf(struct fsck_content *check, enum hold kind, const struct d
     /* No prune or bundle excuses the absence of a record. */
     if (check->entry && check->content->part != PART_RECORDS && content_was_missing(err) &&
         (check->pruned ||
-         missing_content_excuse(check->fsck->broker, check->entry, digest, err) == 0))
+         missing_content_tolerate(check->fsck->broker, check->entry, digest, err) == 0))
         return note_condition(check, CONTENT_EXCUSED);
     return report(check, digest, err);
 }

@@ -5,10 +5,10 @@
 #include "broker/cache/eviction.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/policy/policy.h"
+#include "broker/retention/mark_sweep.h"
 #include "broker/run/kept_outbox.h"
-#include "broker/upkeep/mark_sweep.h"
 
-static int collect(const struct broker *broker, uint64_t cache_size, struct collection *result,
+static int collect(const struct broker *broker, uint64_t cache_size, struct gc_result *result,
                    struct error *err)
 {
     OWNED_MARK_SWEEP marker = {0};
@@ -26,7 +26,7 @@ static int collect(const struct broker *broker, uint64_t cache_size, struct coll
     return sweep_release_space(broker->store, err);
 }
 
-int collect_garbage(const struct broker *broker, bool drop_cache, struct collection *result,
+int collect_garbage(const struct broker *broker, bool drop_cache, struct gc_result *result,
                     struct error *err)
 {
     OWNED_POLICY policy = {0};

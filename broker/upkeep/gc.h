@@ -5,7 +5,7 @@
 
 #include "broker/core/broker.h"
 
-struct collection {
+struct gc_result {
     uint64_t content_bytes; /* deleted by this collection, and not by earlier prunes */
     uint64_t cache_bytes;
     uint64_t size_before; /* the database's size before the collection */
@@ -13,5 +13,5 @@ struct collection {
 };
 
 /* `result` must be zeroed. */
-int collect_garbage(const struct broker *broker, bool drop_cache, struct collection *result,
+int collect_garbage(const struct broker *broker, bool drop_cache, struct gc_result *result,
                     struct error *err);

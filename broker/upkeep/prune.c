@@ -7,9 +7,9 @@
 #include "artifacts/receipt/signed_json.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/seal.h"
-#include "broker/core/lease.h"
+#include "broker/retention/lease.h"
+#include "broker/retention/mark_sweep.h"
 #include "broker/run/kept_outbox.h"
-#include "broker/upkeep/mark_sweep.h"
 
 /* Counts the entries and the heads of one channel that have been seen so far. */
 struct channel_count {
@@ -19,12 +19,12 @@ struct channel_count {
 
 struct prune_selection {
     const struct prune_request *request;
-    struct pruning *result;
+    struct prune_result *result;
     struct digest_set channels;
     struct buffer counts;
 };
 
-void prune_result_free(struct pruning *pruning)
+void prune_result_free(struct prune_result *pruning)
 {
     buffer_free(&pruning->released);
     entry_free(&pruning->entry);
@@ -40,8 +40,8 @@ static struct channel_count *find_count(struct prune_selection *selection, const
                                         struct error *err)
 {
     struct digest key = digest_of_text(channel);
-    ssize_t number = digest_set_place(&selection->channels, &key, &selection->counts,
-                                      sizeof(struct channel_count), err);
+    ssize_t number = digest_set_find_or_add(&selection->channels, &key, &selection->counts,
+                                            sizeof(struct channel_count), err);
     return number < 0 ? NULL : (struct channel_count *)selection->counts.data + number;
 }
 
@@ -74,13 +74,14 @@ static int check_channels(const struct broker *broker, const struct buffer *name
                           struct error *err)
 {
     for (const char *name = NULL; (name = buffer_next_item(names, name));)
-        if (channel_history(broker, name, &(struct span){.most = 1}, ignore_entry, NULL, err) < 0)
+        if (channel_history(broker, name, &(struct log_range){.most = 1}, ignore_entry, NULL, err) <
+            0)
             return -1;
     return 0;
 }
 
 static int sign(const struct broker *broker, const struct prune_request *request,
-                struct pruning *result, struct error *err)
+                struct prune_result *result, struct error *err)
 {
     struct entry *entry = &result->entry;
     OWNED_LEASE lease = {0};
@@ -102,7 +103,7 @@ static int sign(const struct broker *broker, const struct prune_request *request
 }
 
 int prune_store(const struct broker *broker, const struct prune_request *request,
-                struct pruning *result, struct error *err)
+                struct prune_result *result, struct error *err)
 {
     OWNED(selection_free) struct prune_selection selection = {.request = request, .result = result};
     OWNED_MARK_SWEEP marker = {0};
@@ -111,14 +112,14 @@ int prune_store(const struct broker *broker, const struct prune_request *request
         mark_sweep_begin(broker, &marker, err) < 0 ||
         mark_sweep_mark(&marker, select_entry, &selection, err) < 0)
         return -1;
-    bool signs = result->released.size > 0 && !request->rehearsal;
+    bool signs = result->released.size > 0 && !request->dry_run;
     if (signs && sign(broker, request, result, err) < 0)
         return -1;
-    if ((request->rehearsal || kept_sweep(broker, err) == 0) &&
-        mark_sweep_sweep(&marker, request->rehearsal, &result->bytes, err) == 0)
+    if ((request->dry_run || kept_sweep(broker, err) == 0) &&
+        mark_sweep_sweep(&marker, request->dry_run, &result->bytes, err) == 0)
         return 0;
     if (signs)
-        error_record_cure(err, "the prune is signed as %s, and 'outseal gc' finishes it",
-                          result->entry.self.id);
+        error_record_advice(err, "the prune is signed as %s, and 'outseal gc' finishes it",
+                            result->entry.self.id);
     return -1;
 }

@@ -17,17 +17,17 @@ struct prune_request {
     /* Each channel keeps this many of its newest entries, and this many of its newest heads. */
     uint64_t keep;
     struct timestamp before; /* or empty */
-    bool rehearsal;
+    bool dry_run;
 };
 
-struct pruning {
+struct prune_result {
     struct buffer released; /* a `struct entry_link` for each, newest first */
     struct entry entry;     /* zeroed if nothing was released */
     uint64_t bytes;
 };
 
-#define OWNED_PRUNING OWNED(prune_result_free) struct pruning
+#define OWNED_PRUNE_RESULT OWNED(prune_result_free) struct prune_result
 
-void prune_result_free(struct pruning *pruning);
+void prune_result_free(struct prune_result *pruning);
 int prune_store(const struct broker *broker, const struct prune_request *request,
-                struct pruning *result, struct error *err);
+                struct prune_result *result, struct error *err);

@@ -28,7 +28,7 @@ static int read_object(struct content_check *content_check, const struct digest 
     if (object_open(content_check->source->content, digest, &reader, err) < 0)
         return -1;
     uint64_t size = object_left(reader);
-    int fresh = object_pour(reader, to, err) < 0
+    int fresh = object_drain(reader, to, err) < 0
                     ? -1
                     : digest_set_add(&content_check->objects, digest, err);
     if (fresh <= 0)
@@ -191,7 +191,7 @@ static int compare_change(void *context, const struct change *change, struct err
 {
     struct change_comparison *job = context;
     const struct tree_entry *file = change->entry;
-    if (tar_visit_members(change, &job->last, tar_list_member, &job->listing, err) < 0)
+    if (artifact_visit_members(change, &job->last, artifact_hash_member, &job->listing, err) < 0)
         return -1;
     if (!diff_writes_file(change))
         return 0;
@@ -210,7 +210,7 @@ static int check_artifact(struct content_check *content_check, const struct entr
     struct digest listing;
     if (digest_set_has(&content_check->artifacts, &pair))
         return 0;
-    if (tar_list(content_check->source->content, &entry->artifact, &listing, err) < 0)
+    if (artifact_hash_listing(content_check->source->content, &entry->artifact, &listing, err) < 0)
         return tolerate_missing(content_check, &entry->artifact, PART_STATES, err) < 0
                    ? error_wrap(err, "its artifact")
                    : 0;
@@ -263,7 +263,7 @@ static int check_log(struct content_check *content_check, const struct entry_str
     struct digest pair = digest_pair(&log->kept.digest, &log->excerpt);
     if (log->has_excerpt && !digest_set_has(&content_check->excerpts, &pair)) {
         OWNED_BUFFER ends = {0};
-        struct sink sink = capture_ends_sink(&ends);
+        struct sink sink = output_excerpt_sink(&ends);
         if (read_object(content_check, &log->kept.digest, &sink, err) < 0)
             return -1;
         struct digest actual = digest_of(buffer_text(&ends), ends.size);

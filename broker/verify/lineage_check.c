@@ -201,7 +201,7 @@ static int check_path(struct store *content, const struct entry *entry, const ch
     struct digest actual;
     if (digest_of_path(file, &actual, err) < 0)
         return error_advise(err, "--path takes the path in the state, and then the file on disk");
-    if (ref_tidy_path(path, &tidy, err) < 0)
+    if (ref_normalize_path(path, &tidy, err) < 0)
         return -1;
     int found = tree_lookup(content, &entry->state, buffer_text(&tidy), &item, err);
     if (found < 0 && err->kind != ERROR_NOT_FOUND)

@@ -42,7 +42,7 @@ static int check_sole_successor(struct log_check *log_check, const struct entry 
 int log_check_entry(struct log_check *log_check, const struct entry *entry, struct error *err)
 {
     struct store *store = log_check->broker->store;
-    if (log_check_filing(store, entry, err) < 0)
+    if (log_check_indexes(store, entry, err) < 0)
         return -1;
     if (entry->imported)
         return 0;
@@ -67,8 +67,8 @@ static int check_brought(const struct broker *broker, const struct entry_link *l
     if (!found || !digest_equal(&filed, &link->digest))
         return error_set(err, ERROR_DAMAGED, "it is missing from the store");
     if (broker_read(broker, &link->digest, &entry, err) < 0)
-        return err->code == ENOKEY || keyring_disowned(err) ? 0 : -1;
-    return log_check_filing(broker->store, &entry, err);
+        return err->code == ENOKEY || keyring_is_revoked_error(err) ? 0 : -1;
+    return log_check_indexes(broker->store, &entry, err);
 }
 
 static int check_import(const struct broker *broker, const struct entry *import, struct error *err)

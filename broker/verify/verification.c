@@ -81,6 +81,6 @@ void verification_list_caveats(const struct verification *verification, struct b
     if (failed)
         buffer_append_item(sentences, "");
     if (begin_sentence(&verification->sampled,
-                       "ran under sampled limits, which code can briefly exceed", sentences))
+                       "ran under sampled limits, which hostile code can evade", sentences))
         buffer_append_item(sentences, "");
 }

@@ -38,7 +38,7 @@ struct verification {
     struct buffer sampled; /* the ids of the runs with a limit that was enforced only by sampling */
     struct buffer exposed; /* the ids of the version 1 receipts that show values of variables */
     struct requirements requirements;
-    struct growth growth; /* if a checkpoint was given */
+    struct log_growth growth; /* if a checkpoint was given */
 };
 
 #define OWNED_VERIFICATION OWNED(verification_free) struct verification

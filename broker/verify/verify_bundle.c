@@ -21,7 +21,7 @@ static int is_pruned(void *bundle, const struct entry *entry, struct error *err)
     return pack_use(&((struct bundle *)bundle)->pack, PACK_PRUNED, entry->self.id) != NULL;
 }
 
-static int check_growth(const struct bundle *bundle, const char *path, struct growth *growth,
+static int check_growth(const struct bundle *bundle, const char *path, struct log_growth *growth,
                         struct error *err)
 {
     struct keyring keys = keyring_of(&bundle->log_keys);
@@ -39,7 +39,7 @@ int verify_bundle(const struct broker *broker, const char *path, const struct ke
     broker_phase(broker, "verifying");
     if (bundle_open(bundle, path, trusted, distrusted, err) < 0)
         return -1;
-    store_watch(bundle->content, broker->progress.tick, broker->progress.context);
+    store_set_progress(bundle->content, broker->progress.tick, broker->progress.context);
     struct lineage_source source = {.content = bundle->content,
                                     .read = read_entry,
                                     .omits = omits,

@@ -13,7 +13,7 @@ void findings_free(struct findings *findings)
     json_decref(findings->subjects);
 }
 
-static json_t *describe_growth(const struct growth *growth)
+static json_t *describe_growth(const struct log_growth *growth)
 {
     json_t *proof = json_array();
     for (size_t i = 0; i < growth->proof.count; i++)

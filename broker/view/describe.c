@@ -223,8 +223,8 @@ static int describe_stream(const struct broker *broker, const struct entry *entr
     const struct entry_stream *stream = &entry->streams[which];
     OWNED_BUFFER text = {0};
     bool absent = entry->kind == ENTRY_RUN &&
-                  capture_excerpt(broker->store, stream, MAX_INLINE_TEXT, &text, err) < 0;
-    if (absent && missing_content_excuse(broker, entry, &stream->kept.digest, err) < 0)
+                  output_excerpt_read(broker->store, stream, MAX_INLINE_TEXT, &text, err) < 0;
+    if (absent && missing_content_tolerate(broker, entry, &stream->kept.digest, err) < 0)
         return error_wrap(err, "%s", entry_stream_name(which));
     if (absent)
         buffer_truncate(&text, 0);

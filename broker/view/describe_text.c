@@ -9,7 +9,7 @@
 static void append_word(struct buffer *to, size_t start, const json_t *word)
 {
     buffer_printf(to, "%s", to->size > start ? " " : "");
-    text_append_word(to, json_string_value(word));
+    text_append_shell_word(to, json_string_value(word));
 }
 
 static void shorten(struct buffer *to, size_t start, size_t most)
@@ -38,7 +38,7 @@ void describe_variables(const json_t *description, size_t most, struct buffer *t
     size_t start = to->size;
     for (size_t i = environment_count_granted(all);
          i < json_array_size(all) && to->size - start <= most; i++)
-        if (!environment_is_usual(json_string_value(json_array_get(all, i))))
+        if (!environment_is_standard(json_string_value(json_array_get(all, i))))
             append_word(to, start, json_array_get(all, i));
     shorten(to, start, most);
 }

@@ -7,7 +7,7 @@
 bool media_is_named_as_image(const char *name)
 {
     static const char *const endings[] = {".png", ".jpg", ".jpeg", ".gif", ".webp"};
-    return text_has_ending(name, endings, COUNT_OF(endings));
+    return text_has_extension(name, endings, COUNT_OF(endings));
 }
 
 const char *media_image_type(const struct buffer *image)
@@ -37,7 +37,7 @@ const char *media_guess_type(const char *name)
         {".py", "text/x-python"},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (text_has_ending(name, &types[i][0], 1))
+        if (text_has_extension(name, &types[i][0], 1))
             return types[i][1];
     return NULL;
 }

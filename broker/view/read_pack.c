@@ -96,16 +96,16 @@ int read_pack_write(const struct broker *broker, enum read_pack_part part, const
                      : missing_content_is_pruned(broker, &entry, err);
     if (pruned < 0)
         return -1;
-    store_tap(broker->store, &digests);
+    store_record_opens(broker->store, &digests);
     int result = record_read(broker, part, where, since, &digests, err);
-    store_tap(broker->store, NULL);
+    store_record_opens(broker->store, NULL);
 
     OWNED(pack_writer_free) struct pack_writer writer = {0};
     if (result < 0 || buffer_check(&digests, err) < 0 || pack_writer_open(&writer, to, err) < 0 ||
         (pruned && pack_add(&writer, PACK_PRUNED, entry.self.id, &(struct buffer){0}, err) < 0))
         return -1;
     struct omitted_members marks = {.broker = broker, .entry = &entry, .writer = &writer};
-    if (entry_visit_content(&entry, mark_if_omitted, &marks, err) < 0)
+    if (entry_visit_attachments(&entry, mark_if_omitted, &marks, err) < 0)
         return -1;
     BUFFER_EACH (const struct digest, digest, &digests)
         if (pack_add_object(&writer, broker->store, digest, err) < 0)

@@ -39,7 +39,7 @@ static int retrieve_by_digest(struct store *store, const char *hex, const struct
     if (!digest_parse(hex, &digest))
         return error_set(err, ERROR_INVALID, "'%s' is not a digest; give all 64 hex digits", hex);
     if (object_read(store, &digest, to, err) == 0 ||
-        (content_was_missing(err) && tar_read(store, &digest, to, err) == 0))
+        (content_was_missing(err) && artifact_read(store, &digest, to, err) == 0))
         return 0;
     if (!content_was_missing(err))
         return -1;
@@ -79,7 +79,7 @@ int retrieve_bytes(const struct broker *broker, const char *where, const struct 
 static int open_empty_folder(const char *folder, struct error *err)
 {
     OWNED_FD dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    OWNED_STREAM *stream = dir < 0 ? NULL : dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir < 0 ? NULL : dir_stream(dir);
     if (!stream && errno != ENOTDIR)
         return error_errno(err, errno, "cannot open the folder %s", folder);
     if (!stream || dir_next(stream))
@@ -126,8 +126,8 @@ int retrieve_tar(const struct broker *broker, const char *ref, bool whole_state,
     if (whole_state)
         return missing_content_check_files(broker, &entry, NULL, err) < 0
                    ? -1
-                   : tar_stream(broker->store, NULL, &entry.state, to, err);
-    if (tar_read(broker->store, &entry.artifact, to, err) == 0)
+                   : artifact_stream(broker->store, NULL, &entry.state, to, err);
+    if (artifact_read(broker->store, &entry.artifact, to, err) == 0)
         return 0;
     missing_content_explain(broker, &entry, &entry.artifact, err);
     return error_wrap(err, "the artifact");

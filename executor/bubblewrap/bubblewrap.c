@@ -133,7 +133,7 @@ static int open_init(const void *init, size_t size)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static int program = -1;
-    HOLD(&mutex);
+    MUTEX_GUARD(&mutex);
     if (program < 0)
         program = io_memory_program("outseal-init", init, size);
     return program < 0 ? -1 : fcntl(program, F_DUPFD_CLOEXEC, 0);
@@ -156,8 +156,8 @@ static void add_init(struct bwrap_args *args, const struct container_spec *spec)
 static void add_grants(struct bwrap_args *args, const struct container_spec *spec)
 {
     if (spec->egress_port)
-        add_bind(args, "--ro-bind", JOB_EGRESS, INIT_EGRESS_PATH);
-    BUFFER_EACH (const struct job_mount, mount, &spec->mounts)
+        add_bind(args, "--ro-bind", WORKSPACE_EGRESS, INIT_EGRESS_PATH);
+    BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
         add_bind(args, "--ro-bind", host_mounts_point(&spec->mounts, mount).name, mount->target);
 }
 
@@ -180,11 +180,11 @@ static void add_container(struct bwrap_args *args, const struct container_spec *
     /* This file lists the names of the caller's kernel keys. */
     if (access("/proc/keys", F_OK) == 0)
         ADD(args, "--ro-bind", "/dev/null", "/proc/keys");
-    add_bind(args, "--ro-bind", JOB_INBOX, "/inbox");
-    add_bind(args, "--bind", JOB_OUTBOX, "/outbox");
+    add_bind(args, "--ro-bind", WORKSPACE_INBOX, "/inbox");
+    add_bind(args, "--bind", WORKSPACE_OUTBOX, "/outbox");
     if (spec->scratch) {
-        add_bind(args, "--bind", JOB_TMP, "/tmp");
-        add_bind(args, "--bind", JOB_SHM, "/dev/shm");
+        add_bind(args, "--bind", WORKSPACE_TMP, "/tmp");
+        add_bind(args, "--bind", WORKSPACE_SHM, "/dev/shm");
     } else {
         ADD(args, "--dir", "/tmp");
     }
@@ -248,7 +248,7 @@ static int start(struct bubblewrap_container *own, const char *bwrap_path, struc
     return 0;
 }
 
-static int create(const struct container_spec *spec, struct plan *plan,
+static int create(const struct container_spec *spec, struct container_plan *plan,
                   struct container **container, struct error *err)
 {
     struct bubblewrap_container *own = calloc(1, sizeof *own);
@@ -273,8 +273,8 @@ static void destroy(struct container *container)
     free(container);
 }
 
-static int make_plan(const char *id, const struct engine_choice *choice, struct plan *plan,
-                     struct error *err)
+static int make_plan(const char *id, const struct engine_choice *choice,
+                     struct container_plan *plan, struct error *err)
 {
     if (choice->runtime)
         return error_set(err, ERROR_INVALID, "--runtime is Docker's; add --engine docker");
@@ -290,7 +290,7 @@ static int make_plan(const char *id, const struct engine_choice *choice, struct 
     return 0;
 }
 
-static void release_plan(struct plan *plan)
+static void release_plan(struct container_plan *plan)
 {
     cgroup_free(TAKE(plan->cgroup));
     buffer_free(&plan->residue);

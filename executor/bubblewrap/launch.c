@@ -59,7 +59,7 @@ static _Noreturn void exec_bwrap(const struct launch *launch, char *const *argv)
     else if (launch_stages(launch->spec))
         stage_as_user(launch, error_fd);
     child_require(chdir("/") == 0, error_fd, "leave the job's folder");
-    child_arrange(launch->fds, launch->fd_count);
+    child_set_descriptors(launch->fds, launch->fd_count);
     execve(launch->program, argv, (char *[]){NULL});
     child_require(false, 2, "run bwrap");
     __builtin_unreachable();

@@ -260,7 +260,7 @@ pid_t cgroup_start_thawer(const struct cgroup *cgroup, int *alive)
     OWNED_FD write_end = ends[1];
     pid_t pid = child_fork(STDERR_FILENO, &(struct error){0});
     if (pid == 0) {
-        child_arrange((int[]){read_end, state, read_end}, 3);
+        child_set_descriptors((int[]){read_end, state, read_end}, 3);
         io_read(STDIN_FILENO, &(char){0}, 1);
         _exit(io_write(STDOUT_FILENO, thawed, strlen(thawed)) < 0);
     }

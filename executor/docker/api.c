@@ -69,7 +69,7 @@ static int perform(struct docker_api *api, struct http_call *call, struct error 
     call->url = api->prefix.data;
     call->socket = api->socket;
     call->direct = true;
-    call->patience_s = api->brief ? BRIEF_TIMEOUT_S : api->timeout_s;
+    call->stall_timeout_s = api->brief ? BRIEF_TIMEOUT_S : api->timeout_s;
     call->cancel_fd = api->cancel_fd;
     api->status = 0;
     if (http_perform(api->http, call, err) < 0)

@@ -161,7 +161,7 @@ static int check_running(struct docker_container *docker, pid_t pid, struct erro
     cgroup_limit_network_buffers(docker->base.cgroup, &limits);
     /* The daemon found each mount by its path, which could have been replaced since the broker's
      * check. */
-    BUFFER_EACH (const struct job_mount, mount, &docker->base.spec.mounts) {
+    BUFFER_EACH (const struct host_mount, mount, &docker->base.spec.mounts) {
         struct stat status;
         if (stat(mount->source, &status) < 0 || !host_mounts_is_same(mount, &status))
             return error_set(err, ERROR_CONFLICT, "%s was replaced meanwhile; try again",
@@ -233,7 +233,7 @@ static int explain_start_failure(const char *output, struct error *err)
                      (int)strcspn(output, "\n"), output);
 }
 
-int docker_container_create(const struct container_spec *spec, struct plan *plan,
+int docker_container_create(const struct container_spec *spec, struct container_plan *plan,
                             struct container **container, struct error *err)
 {
     struct docker_container *docker = calloc(1, sizeof *docker);

@@ -7,6 +7,6 @@
 #include "executor/engine.h"
 
 /* These functions are `engine.create` and `engine.destroy`. */
-int docker_container_create(const struct container_spec *spec, struct plan *plan,
+int docker_container_create(const struct container_spec *spec, struct container_plan *plan,
                             struct container **container, struct error *err);
 void docker_container_destroy(struct container *container);

@@ -70,8 +70,8 @@ static void name_container(char name[static 64], const char *id)
     snprintf(name, 64, CLEANUP_LABEL "-%s", id);
 }
 
-static int make_plan(const char *id, const struct engine_choice *choice, struct plan *plan,
-                     struct error *err)
+static int make_plan(const char *id, const struct engine_choice *choice,
+                     struct container_plan *plan, struct error *err)
 {
     struct docker_plan *own = plan->docker = calloc(1, sizeof *own);
     json_auto_t *host = NULL;
@@ -96,7 +96,7 @@ static int make_plan(const char *id, const struct engine_choice *choice, struct 
     return buffer_check(&plan->residue, err);
 }
 
-static void release_plan(struct plan *plan)
+static void release_plan(struct container_plan *plan)
 {
     if (plan->docker) {
         api_close(&plan->docker->api);

@@ -76,10 +76,13 @@ static void add_own_mounts(struct docker_mounts *list)
         const char *target;
         bool writable;
     } binds[] = {
-        {JOB_OUTBOX, "/outbox", true},         {JOB_TMP, "/tmp", spec->scratch},
-        {JOB_SHM, "/dev/shm", spec->scratch},  {JOB_INBOX, "/inbox", false},
-        {EMPTY, "/dev/mqueue", false},         {CREATE_REQUEST_CONTROL, INIT_CONTROL_PATH, false},
-        {JOB_EGRESS, INIT_EGRESS_PATH, false},
+        {WORKSPACE_OUTBOX, "/outbox", true},
+        {WORKSPACE_TMP, "/tmp", spec->scratch},
+        {WORKSPACE_SHM, "/dev/shm", spec->scratch},
+        {WORKSPACE_INBOX, "/inbox", false},
+        {EMPTY, "/dev/mqueue", false},
+        {CREATE_REQUEST_CONTROL, INIT_CONTROL_PATH, false},
+        {WORKSPACE_EGRESS, INIT_EGRESS_PATH, false},
     };
     for (size_t i = 0; i < COUNT_OF(binds) - !spec->egress_port; i++)
         add_bind(list, binds[i].name, binds[i].target, binds[i].writable);
@@ -128,13 +131,13 @@ static int add_volume(struct docker_mounts *list, const char *target, json_t *op
 
 /* A folder is mounted through an overlay, for the reason given in executor/setup/host_mounts.h. An
  * overlay's options cannot quote a path, so they name a link to the folder. */
-static int add_granted(struct docker_mounts *list, int dir, const struct job_mount *mount,
+static int add_granted(struct docker_mounts *list, int dir, const struct host_mount *mount,
                        struct error *err)
 {
     const char *folder = list->spec->folder;
     /* The daemon would make a mount point beneath /tmp as root, and an ordinary user could not
      * remove it. */
-    OWNED_FD scratch = dir_contains("/tmp", mount->target) ? dir_open(dir, JOB_TMP) : -1;
+    OWNED_FD scratch = dir_contains("/tmp", mount->target) ? dir_open(dir, WORKSPACE_TMP) : -1;
     if (scratch >= 0 &&
         !host_mounts_make_path(scratch, mount->target + strlen("/tmp"), mount->is_folder))
         return error_errno(err, errno, "cannot prepare the mounts");
@@ -164,7 +167,7 @@ static int add_granted(struct docker_mounts *list, int dir, const struct job_mou
 
 /* Tells the init the ctime of a mount's source, so that the init can check that it sees the same
  * file. The daemon finds a mount by its path, and may have its own /tmp or /opt. */
-static int add_expected_ctime(struct docker_mounts *list, const struct job_mount *mount,
+static int add_expected_ctime(struct docker_mounts *list, const struct host_mount *mount,
                               struct error *err)
 {
     struct stat status;
@@ -218,7 +221,7 @@ int docker_mounts_make(struct docker_mounts *list, struct error *err)
     if (add_files(list, dir) < 0 || (list->plan->api.podman && cover_podman_mounts(list, dir) < 0))
         return error_errno(err, errno, "cannot prepare the container");
     add_own_mounts(list);
-    BUFFER_EACH (const struct job_mount, mount, &spec->mounts)
+    BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
         if (add_granted(list, dir, mount, err) < 0 || add_expected_ctime(list, mount, err) < 0)
             return -1;
 

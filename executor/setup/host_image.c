@@ -41,7 +41,7 @@ void host_image_paths(struct buffer *paths)
         int result = glob(shared[i], 0, is_out_of_memory, &found);
         if (result == GLOB_NOSPACE || result == GLOB_ABORTED) {
             paths->failed = true;
-            error_note_shortage();
+            error_note_out_of_memory();
         }
         for (size_t j = 0; result == 0 && j < found.gl_pathc; j++)
             buffer_append_item(paths, found.gl_pathv[j]);

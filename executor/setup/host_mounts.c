@@ -13,15 +13,15 @@
 /* An image is shared and read-only, so the mount points are made in a layer above it. */
 #define POINTS_LAYER MOUNTS_FOLDER "/points"
 
-struct mount_point host_mounts_point(const struct buffer *mounts, const struct job_mount *mount)
+struct mount_point host_mounts_point(const struct buffer *mounts, const struct host_mount *mount)
 {
     struct mount_point point;
     snprintf(point.name, sizeof point.name, MOUNTS_FOLDER "/%td",
-             mount - (const struct job_mount *)mounts->data);
+             mount - (const struct host_mount *)mounts->data);
     return point;
 }
 
-bool host_mounts_is_same(const struct job_mount *mount, const struct stat *status)
+bool host_mounts_is_same(const struct host_mount *mount, const struct stat *status)
 {
     return status->st_dev == mount->device && status->st_ino == mount->inode &&
            (mount->is_folder ? S_ISDIR(status->st_mode) : S_ISREG(status->st_mode));
@@ -44,7 +44,7 @@ bool host_mounts_make_path(int dir, const char *path, bool is_folder)
 }
 
 /* Each component of the path is examined only after its parents are known to be folders. */
-static int check_point(const char *root, const struct job_mount *mount, struct error *err)
+static int check_point(const char *root, const struct host_mount *mount, struct error *err)
 {
     const char *path = mount->target;
     for (size_t size = 0; path[size];) {
@@ -78,7 +78,7 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
         made = made && host_mounts_make_path(dir, EMPTY_LAYER, true) &&
                host_mounts_make_path(dir, POINTS_LAYER, true);
     OWNED_FD points = made && spec->mounts.size > 0 ? dir_open(dir, POINTS_LAYER) : -1;
-    BUFFER_EACH (const struct job_mount, mount, &spec->mounts) {
+    BUFFER_EACH (const struct host_mount, mount, &spec->mounts) {
         if (spec->root && check_point(spec->root, mount, err) < 0)
             return -1;
         made = made &&
@@ -111,7 +111,7 @@ void host_mounts_stage(const struct container_spec *spec, int error_fd)
         child_require(root >= 0, error_fd, "find the image");
         stage(root, HOST_MOUNTS_ROOT, spec->mounts.size > 0 ? POINTS_LAYER : NULL, NULL, error_fd);
     }
-    BUFFER_EACH (const struct job_mount, item, &spec->mounts) {
+    BUFFER_EACH (const struct host_mount, item, &spec->mounts) {
         /* The source must still be the file that the broker checked. */
         struct stat status = {0};
         OWNED_FD source = open(item->source, O_PATH | O_CLOEXEC);

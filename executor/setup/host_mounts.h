@@ -17,10 +17,10 @@ struct mount_point {
     char name[32];
 };
 
-struct mount_point host_mounts_point(const struct buffer *mounts, const struct job_mount *mount);
+struct mount_point host_mounts_point(const struct buffer *mounts, const struct host_mount *mount);
 
 /* Returns whether `status` describes the same file that the broker checked for this mount. */
-bool host_mounts_is_same(const struct job_mount *mount, const struct stat *status);
+bool host_mounts_is_same(const struct host_mount *mount, const struct stat *status);
 /* Makes an empty file or folder at `path` beneath `dir`, along with its parents, unless it exists.
  * Fails with errno set. */
 bool host_mounts_make_path(int dir, const char *path, bool is_folder);

@@ -23,7 +23,7 @@ void container_attach(struct container *container, int control)
 
 void container_pause(struct container *container)
 {
-    HOLD(&container->mutex);
+    MUTEX_GUARD(&container->mutex);
     if (!container->running)
         return;
     container->pause_count++;
@@ -39,7 +39,7 @@ void container_pause(struct container *container)
 
 void container_resume(struct container *container)
 {
-    HOLD(&container->mutex);
+    MUTEX_GUARD(&container->mutex);
     if (container->pause_count == 0 || --container->pause_count > 0)
         return;
     if (container->thawer > 0)
@@ -63,7 +63,7 @@ static void thaw_for_good(struct container *container)
 
 void container_stop(struct container *container)
 {
-    HOLD(&container->mutex);
+    MUTEX_GUARD(&container->mutex);
     if (!container->running)
         return;
     container->running = false;

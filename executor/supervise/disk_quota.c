@@ -24,9 +24,9 @@ static const struct volume_part {
     const char *folder;
     const char *subject; /* how a message names this part */
 } parts[] = {
-    {.folder = JOB_OUTBOX_NAME, .subject = "the outbox"},
-    {.folder = JOB_TMP_NAME, .subject = "/tmp"},
-    {.folder = JOB_SHM_NAME, .subject = "/dev/shm"},
+    {.folder = WORKSPACE_OUTBOX_NAME, .subject = "the outbox"},
+    {.folder = WORKSPACE_TMP_NAME, .subject = "/tmp"},
+    {.folder = WORKSPACE_SHM_NAME, .subject = "/dev/shm"},
 };
 
 static uint64_t larger(uint64_t a, uint64_t b)
@@ -50,8 +50,9 @@ int disk_quota_open(struct disk_quota *quota, const struct container_spec *spec,
     *quota = (struct disk_quota){.spec = spec, .dir = -1, .used = spec->outbox_usage};
     OWNED_FD folder = dir_open(AT_FDCWD, spec->folder);
     struct stat outbox;
-    quota->dir = folder < 0 ? -1 : dir_open(folder, JOB_VOLUME);
-    if (quota->dir < 0 || fstatat(quota->dir, JOB_OUTBOX_NAME, &outbox, AT_SYMLINK_NOFOLLOW) < 0)
+    quota->dir = folder < 0 ? -1 : dir_open(folder, WORKSPACE_VOLUME);
+    if (quota->dir < 0 ||
+        fstatat(quota->dir, WORKSPACE_OUTBOX_NAME, &outbox, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, errno, "cannot open the volume in %s", spec->folder);
     quota->device = outbox.st_dev;
     quota->used.occupied += growth_of_top(&outbox);
@@ -191,7 +192,7 @@ static void count_subfolder(struct volume_count *count, int parent, const char *
                             const struct stat *status, const struct stat_tree *stat_tree,
                             unsigned depth)
 {
-    if (stat_tree_is_whole(stat_tree)) {
+    if (stat_tree_is_complete(stat_tree)) {
         count_folder(count, -1, stat_tree, depth + 1);
         return;
     }
@@ -229,7 +230,7 @@ static bool count_entry(struct volume_count *count, int dir, const struct stat_t
     add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, dir_occupied(&status),
         depth);
     if (S_ISDIR(status.st_mode) && !count->quota->excess[0])
-        count_subfolder(count, dir, name, &status, stat_tree_below(stat_tree, name), depth);
+        count_subfolder(count, dir, name, &status, stat_tree_child(stat_tree, name), depth);
     return true;
 }
 
@@ -243,7 +244,7 @@ static void count_folder(struct volume_count *count, int dir, const struct stat_
             i++;
         return;
     }
-    OWNED_STREAM *stream = dir_stream(dir);
+    OWNED_DIR_STREAM *stream = dir_stream(dir);
     count->partial |= !stream;
     for (const struct dirent *entry; stream && (entry = dir_next(stream));)
         if (!count_entry(count, dir, NULL, 0, entry->d_name, depth))
@@ -261,7 +262,7 @@ static void count_part(struct volume_count *count, const struct volume_part *par
     count->subject = part->subject;
     add(count, 0, growth_of_top(&status), 0);
     count_subfolder(count, quota->dir, part->folder, &status,
-                    stat_tree_below(stat_tree, part->folder), 0);
+                    stat_tree_child(stat_tree, part->folder), 0);
 }
 
 static void count_all(struct volume_count *count, const struct stat_tree *stat_tree,

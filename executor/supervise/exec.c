@@ -9,7 +9,7 @@
 static int send_command(struct container *container, const struct exec_request *request,
                         const struct stdio_pipes *pipes, bool *delivered, struct error *err)
 {
-    HOLD(&container->mutex);
+    MUTEX_GUARD(&container->mutex);
     if (container->has_command || !container->running)
         return error_set(err, ERROR_CONFLICT, "a container runs only one command; create another");
     if (container->pause_count > 0)
@@ -33,7 +33,7 @@ static int explain_failure(const struct container *container, bool started, stru
 }
 
 int exec_in_container(struct container *container, const struct exec_request *request,
-                      struct outcome *outcome, struct error *err)
+                      struct exec_outcome *outcome, struct error *err)
 {
     OWNED(stdio_pipes_close) struct stdio_pipes pipes;
     struct held_memory baseline = held_memory_start();

@@ -5,4 +5,4 @@
 
 /* This function is `engine.exec`. */
 int exec_in_container(struct container *container, const struct exec_request *request,
-                      struct outcome *outcome, struct error *err);
+                      struct exec_outcome *outcome, struct error *err);

@@ -164,7 +164,7 @@ static bool visit_descriptors(void *context, const struct proc_stats_process *pr
     /* Only root can list the descriptors of a process that is not dumpable. */
     if (fds < 0 && errno == EACCES && proc_stats_is_alive(process))
         add_hidden_descriptors(walk, io_setting_field(process->status, "FDSize:"));
-    OWNED_STREAM *stream = dir_stream(fds);
+    OWNED_DIR_STREAM *stream = dir_stream(fds);
     for (const struct dirent *entry; stream && continues(walk) && (entry = dir_next(stream));)
         add_descriptor(walk, process->thread, fds, entry->d_name);
     return continues(walk);

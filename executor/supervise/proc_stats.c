@@ -33,7 +33,7 @@ static int open_live_thread(int process, char *status, size_t room)
     if (read_live_status(process, status, room))
         return dir_open(process, ".");
     OWNED_FD tasks = dir_open(process, "task");
-    OWNED_STREAM *stream = dir_stream(tasks);
+    OWNED_DIR_STREAM *stream = dir_stream(tasks);
     for (int task; (task = next_numbered(stream)) >= 0; close(task))
         if (read_live_status(task, status, room))
             return task;
@@ -94,7 +94,7 @@ struct proc_stats proc_stats_read(int proc, bool exact)
 {
     uint64_t ticks = 0;
     struct proc_stats proc_stats = {0};
-    OWNED_STREAM *stream = dir_stream(proc);
+    OWNED_DIR_STREAM *stream = dir_stream(proc);
     for (int process; (process = next_numbered(stream)) >= 0; close(process)) {
         ticks += ticks_of(process);
         add_memory(process, exact, &proc_stats);
@@ -107,7 +107,7 @@ void proc_stats_each(int proc,
                      bool (*visit)(void *context, const struct proc_stats_process *process),
                      void *context)
 {
-    OWNED_STREAM *stream = dir_stream(proc);
+    OWNED_DIR_STREAM *stream = dir_stream(proc);
     bool continues = true;
     for (int dir; continues && (dir = next_numbered(stream)) >= 0; close(dir)) {
         char status[STATUS_BYTES];

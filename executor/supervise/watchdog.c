@@ -30,7 +30,7 @@ struct watchdog {
     const struct exec_request *request;
     struct container *container;
     struct disk_quota *quota;
-    struct outcome *outcome;
+    struct exec_outcome *outcome;
     bool decided; /* The watchdog has decided the status. */
     bool paused;  /* The watchdog has paused the container. */
     uint64_t deadline;
@@ -73,7 +73,7 @@ static uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-static void decide(struct watchdog *watchdog, enum job_status status)
+static void decide(struct watchdog *watchdog, enum exec_status status)
 {
     if (!watchdog->decided)
         watchdog->outcome->status = status;
@@ -128,7 +128,7 @@ static void check_memory(struct watchdog *watchdog)
     /* The limit must be exceeded in two samples in a row, because a child between vfork and exec
      * doubles its parent's figure. */
     if (memory_used(watchdog) > limit && watchdog->over_memory)
-        decide(watchdog, JOB_MEMORY_LIMIT);
+        decide(watchdog, EXEC_MEMORY_LIMIT);
     watchdog->over_memory = memory_used(watchdog) > limit;
 }
 
@@ -158,7 +158,7 @@ static void check_cpu(struct watchdog *watchdog, uint64_t now, uint64_t spent_ms
     /* Code can wake itself from a pause that is made with signals. The code then only spends the
      * CPU time of its whole timeout sooner, and the run ends at that point. */
     if (watchdog->outcome->cpu_ms > rate * watchdog->request->timeout_ms / 1000 + CPU_BURST_MS)
-        decide(watchdog, JOB_TIMEOUT);
+        decide(watchdog, EXEC_TIMEOUT);
     else if (watchdog->cpu_credit_us < 0 && (spent_ms > 0 || !watchdog->paused))
         pause_container(watchdog);
 }
@@ -185,11 +185,11 @@ static void wait_until(struct watchdog *watchdog, uint64_t until)
     uint64_t now = clock_ms();
     if (poll(events, COUNT_OF(events), until > now ? (int)(until - now) : 0) <= 0)
         return;
-    HOLD(&watchdog->container->mutex);
+    MUTEX_GUARD(&watchdog->container->mutex);
     if (events[0].revents)
         init_client_receive(&watchdog->container->init);
     else
-        decide(watchdog, JOB_CANCELLED);
+        decide(watchdog, EXEC_CANCELLED);
 }
 
 static bool continues(const struct watchdog *watchdog)
@@ -202,9 +202,9 @@ static void check_processes(struct watchdog *watchdog)
 {
     uint64_t now = clock_ms();
     if (cgroup_ran_out_of_memory(watchdog->container->cgroup))
-        decide(watchdog, JOB_MEMORY_LIMIT);
+        decide(watchdog, EXEC_MEMORY_LIMIT);
     if (continues(watchdog) && now >= watchdog->deadline)
-        decide(watchdog, JOB_TIMEOUT);
+        decide(watchdog, EXEC_TIMEOUT);
     if (continues(watchdog) && now >= watchdog->sample_due &&
         (is_sampled(watchdog, CONTROLLER_MEMORY) || watchdog->samples_cpu))
         sample(watchdog, now);
@@ -242,7 +242,7 @@ static uint64_t count_deleted(struct watchdog *watchdog, bool (*keep_going)(void
     struct held_files_query query = files_query(watchdog, keep_going);
     if (query.proc >= 0)
         return held_files_count(&query).on_volume;
-    HOLD(&watchdog->container->mutex);
+    MUTEX_GUARD(&watchdog->container->mutex);
     return init_client_deleted_bytes(&watchdog->container->init);
 }
 
@@ -341,7 +341,7 @@ static void check_disk(struct watchdog *watchdog)
     if (continues(watchdog) && !watchdog->quota->excess[0])
         check_reserve(watchdog);
     if (watchdog->quota->excess[0])
-        decide(watchdog, JOB_OUTBOX_LIMIT);
+        decide(watchdog, EXEC_OUTBOX_LIMIT);
 }
 
 static void watch(struct watchdog *watchdog)
@@ -373,7 +373,8 @@ static void watch(struct watchdog *watchdog)
 
 /* An excess overrides any other status, because an outbox that is over the quota must not even be
  * read. */
-static int check_final_usage(struct disk_quota *quota, struct outcome *outcome, struct error *err)
+static int check_final_usage(struct disk_quota *quota, struct exec_outcome *outcome,
+                             struct error *err)
 {
     bool measured = false;
     if (!quota->excess[0]) {
@@ -385,7 +386,7 @@ static int check_final_usage(struct disk_quota *quota, struct outcome *outcome, 
         disk_quota_check_reserve(quota);
     }
     if (!quota->excess[0]) {
-        outcome->stat_tree = stat_tree_take(quota->dir, quota->used.entries);
+        outcome->stat_tree = stat_tree_gather(quota->dir, quota->used.entries);
         measured = disk_quota_count(quota, outcome->stat_tree, 0);
     }
     if (measured && !quota->excess[0])
@@ -394,7 +395,7 @@ static int check_final_usage(struct disk_quota *quota, struct outcome *outcome, 
     bool fits = disk_quota_outbox_fits(quota, outcome->stat_tree);
     if (!quota->excess[0])
         return fits ? 0 : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
-    outcome->status = JOB_OUTBOX_LIMIT;
+    outcome->status = EXEC_OUTBOX_LIMIT;
     outcome->outbox_fits = fits;
     outcome->filled_disk = disk_quota_has_filled_disk(quota, outcome->stat_tree);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", quota->excess);
@@ -404,14 +405,14 @@ static int check_final_usage(struct disk_quota *quota, struct outcome *outcome, 
 static int conclude(struct watchdog *watchdog, struct error *err)
 {
     const struct init_report *report = &watchdog->container->init.report;
-    struct outcome *outcome = watchdog->outcome;
+    struct exec_outcome *outcome = watchdog->outcome;
     if (watchdog->container->ran_out_of_memory ||
         cgroup_ran_out_of_memory(watchdog->container->cgroup))
-        decide(watchdog, JOB_MEMORY_LIMIT);
+        decide(watchdog, EXEC_MEMORY_LIMIT);
     if (report->type == INIT_OVERDUE)
-        decide(watchdog, JOB_TIMEOUT);
+        decide(watchdog, EXEC_TIMEOUT);
     if (!watchdog->decided && (report->type == INIT_EXITED || report->type == INIT_SIGNALED)) {
-        decide(watchdog, report->type == INIT_EXITED ? JOB_EXITED : JOB_SIGNALED);
+        decide(watchdog, report->type == INIT_EXITED ? EXEC_EXITED : EXEC_SIGNALED);
         outcome->code = (int)report->code;
     }
     if (!watchdog->decided)
@@ -420,7 +421,7 @@ static int conclude(struct watchdog *watchdog, struct error *err)
 }
 
 int watchdog_run(struct container *container, const struct exec_request *request,
-                 struct held_memory baseline, struct outcome *outcome, struct error *err)
+                 struct held_memory baseline, struct exec_outcome *outcome, struct error *err)
 {
     struct watchdog watchdog = {.request = request,
                                 .container = container,

@@ -8,4 +8,4 @@
 /* Watches a container whose init has been sent its command, and stops the container before it
  * returns. `baseline` is from held_memory_start. Fails if it cannot tell how the command ended. */
 int watchdog_run(struct container *container, const struct exec_request *request,
-                 struct held_memory baseline, struct outcome *outcome, struct error *err);
+                 struct held_memory baseline, struct exec_outcome *outcome, struct error *err);

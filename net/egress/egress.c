@@ -84,7 +84,7 @@ static int start(struct egress *egress, const struct proxy_config *config, int b
         int fds[] = {
             null_device,     body < 0 ? null_device : body,         error_file, theirs, config_file,
             egress->journal, listener < 0 ? null_device : listener, program};
-        child_arrange(fds, COUNT_OF(fds));
+        child_set_descriptors(fds, COUNT_OF(fds));
         fcntl(PROXY_FD_END, F_SETFD, FD_CLOEXEC);
         fexecve(PROXY_FD_END, (char *[]){(char[]){PROXY_PROCESS_NAME}, NULL},
                 (char **)environment.data);

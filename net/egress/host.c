@@ -144,7 +144,7 @@ bool host_is_loopback(const struct host *host)
                          : !host->wildcard && strcmp(host->name, "localhost") == 0;
 }
 
-bool host_is_inward(const struct host *host)
+bool host_is_private_address(const struct host *host)
 {
     return host->literal && address_scope(&host->address) != ADDRESS_PUBLIC;
 }

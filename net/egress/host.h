@@ -42,4 +42,4 @@ bool hosts_cover(const struct buffer *granted, const struct host *asked);
  * such name is "localhost", which libcurl takes for the loopback without looking it up. */
 bool host_is_loopback(const struct host *host);
 /* Returns whether the host is an IP address that is not public. */
-bool host_is_inward(const struct host *host);
+bool host_is_private_address(const struct host *host);

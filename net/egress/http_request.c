@@ -17,7 +17,7 @@ size_t http_request_head_size(const char *data, size_t size)
     return bare ? (size_t)(bare - data) + 2 : crlf ? (size_t)(crlf - data) + 3 : 0;
 }
 
-bool request_is_token(const char *text)
+bool http_request_is_token(const char *text)
 {
     for (const char *at = text; *at; at++)
         if ((uint8_t)*at > 0x7f || (!isalnum(*at) && !strchr("!#$%&'*+-.^_`|~", *at)))
@@ -25,7 +25,7 @@ bool request_is_token(const char *text)
     return text[0];
 }
 
-bool request_is_hop_header(const char *name)
+bool http_request_is_hop_header(const char *name)
 {
     static const char *const names[] = {
         "Connection", "Content-Length", "Expect",  "Host",    "Keep-Alive",
@@ -56,18 +56,19 @@ static bool read_first_line(char *line, struct http_request *request)
     request->target = strsep(&line, " ");
     request->is_http_1_0 = line && strcmp(line, "HTTP/1.0") == 0;
     return line && (request->is_http_1_0 || strcmp(line, "HTTP/1.1") == 0) &&
-           request_is_token(request->method) && strlen(request->method) <= 32 && request->target[0];
+           http_request_is_token(request->method) && strlen(request->method) <= 32 &&
+           request->target[0];
 }
 
 static int add_header(char *line, struct http_request *request, struct error *err)
 {
     char *value = line;
     const char *name = strsep(&value, ":");
-    if (!value || !request_is_token(name))
+    if (!value || !http_request_is_token(name))
         return malformed("a header is malformed", err);
     if (request->header_count == REQUEST_MAX_HEADERS)
         return malformed("it has too many headers", err);
-    if (request_is_hop_header(name) && !strcasestr(name, "Connection") &&
+    if (http_request_is_hop_header(name) && !strcasestr(name, "Connection") &&
         http_request_header(request, name))
         return malformed("a header that frames it comes twice", err);
     value += strspn(value, " \t");

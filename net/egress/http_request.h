@@ -38,7 +38,7 @@ const char *http_request_header(const struct http_request *request, const char *
 /* Reads the line that begins a chunk. */
 bool http_request_chunk_size(const char *line, uint64_t *size);
 /* Returns whether the text is valid as a method or as a header's name. */
-bool request_is_token(const char *text);
+bool http_request_is_token(const char *text);
 /* Returns whether a header concerns only one connection or its framing, and so is never passed
  * on. */
-bool request_is_hop_header(const char *name);
+bool http_request_is_hop_header(const char *name);

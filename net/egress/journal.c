@@ -80,7 +80,8 @@ static int fold_line(void *context, const char *line, size_t size, struct error 
     return 0;
 }
 
-int journal_fold(int file, const struct sink *to, struct journal_totals *totals, struct error *err)
+int journal_write_log(int file, const struct sink *to, struct journal_totals *totals,
+                      struct error *err)
 {
     json_auto_t *open = json_object();
     struct journal_reader reader = {.to = to, .totals = totals, .open = open};

@@ -36,4 +36,5 @@ struct journal_totals {
 };
 
 /* Writes the network log, which has one line for each connection and no "open" or "close" field. */
-int journal_fold(int file, const struct sink *to, struct journal_totals *totals, struct error *err);
+int journal_write_log(int file, const struct sink *to, struct journal_totals *totals,
+                      struct error *err);

@@ -18,9 +18,12 @@ static const char *const bypass_names[] = {"NO_PROXY=", "no_proxy="};
 
 /* These are the offsets of the buffers in struct egress_rules. */
 static const size_t buffer_offsets[] = {
-    offsetof(struct egress_rules, hosts),           offsetof(struct egress_rules, gateways),
-    offsetof(struct egress_rules, fixed_addresses), offsetof(struct egress_rules, secrets),
-    offsetof(struct egress_rules, credentials),     offsetof(struct egress_rules, fences),
+    offsetof(struct egress_rules, hosts),
+    offsetof(struct egress_rules, gateways),
+    offsetof(struct egress_rules, fixed_addresses),
+    offsetof(struct egress_rules, secrets),
+    offsetof(struct egress_rules, credentials),
+    offsetof(struct egress_rules, redirect_prefixes),
 };
 
 static struct buffer *buffer_at(const struct egress_rules *egress_rules, size_t index)
@@ -34,7 +37,7 @@ void egress_rules_free(struct egress_rules *egress_rules)
         buffer_free(buffer_at(egress_rules, i));
 }
 
-bool egress_rules_opens_egress(const struct egress_rules *egress_rules)
+bool egress_rules_need_proxy(const struct egress_rules *egress_rules)
 {
     return egress_rules->hosts.size > 0 || egress_rules->gateways.size > 0;
 }
@@ -42,22 +45,22 @@ bool egress_rules_opens_egress(const struct egress_rules *egress_rules)
 void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to)
 {
     for (size_t i = 0; i < COUNT_OF(buffer_offsets); i++)
-        buffer_append_part(to, buffer_at(egress_rules, i));
-    buffer_append_number(to, egress_rules->unfenced, 1);
+        buffer_append_sized(to, buffer_at(egress_rules, i));
+    buffer_append_number(to, egress_rules->redirects_anywhere, 1);
 }
 
 bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules)
 {
     for (size_t i = 0; i < COUNT_OF(buffer_offsets); i++)
-        cursor_part(from, buffer_at(egress_rules, i));
-    egress_rules->unfenced = cursor_number(from, 1);
+        cursor_sized(from, buffer_at(egress_rules, i));
+    egress_rules->redirects_anywhere = cursor_number(from, 1);
     return !from->failed;
 }
 
-const struct pin *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
-                                                  const struct host *host)
+const struct fixed_address *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
+                                                            const struct host *host)
 {
-    BUFFER_EACH (const struct pin, fixed, &egress_rules->fixed_addresses)
+    BUFFER_EACH (const struct fixed_address, fixed, &egress_rules->fixed_addresses)
         if (strcmp(fixed->name, host->name) == 0)
             return fixed;
     return NULL;
@@ -66,7 +69,7 @@ const struct pin *egress_rules_find_fixed_address(const struct egress_rules *egr
 bool egress_rules_admits(const struct egress_rules *egress_rules, const struct host *host,
                          bool explicit_grant, const struct address *address)
 {
-    const struct pin *fixed = egress_rules_find_fixed_address(egress_rules, host);
+    const struct fixed_address *fixed = egress_rules_find_fixed_address(egress_rules, host);
     struct host literal = host_of_address(address, host->port);
     return address_scope(address) == ADDRESS_PUBLIC ||
            hosts_cover(&egress_rules->hosts, &literal) ||
@@ -131,7 +134,7 @@ struct variable_name egress_rules_variable(const struct gateway *gateway)
 
 void egress_rules_variables(const struct egress_rules *egress_rules, struct buffer *variables)
 {
-    if (!egress_rules_opens_egress(egress_rules))
+    if (!egress_rules_need_proxy(egress_rules))
         return;
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         buffer_append_item(variables, proxy_variables[i]);

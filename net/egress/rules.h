@@ -23,7 +23,7 @@ struct gateway {
 };
 
 /* The policy can fix the address of a host name, in place of DNS. The address may be private. */
-struct pin {
+struct fixed_address {
     char name[HOST_NAME_BYTES + 1];
     struct address address;
 };
@@ -32,24 +32,24 @@ struct pin {
 struct egress_rules {
     struct buffer hosts;           /* This is an array of struct host. */
     struct buffer gateways;        /* This is an array of struct gateway. */
-    struct buffer fixed_addresses; /* This is an array of struct pin. */
+    struct buffer fixed_addresses; /* This is an array of struct fixed_address. */
     struct buffer secrets;         /* These values are masked in the log. See base/mask.h. */
     struct buffer credentials; /* These values are masked in the log and in gateways' responses. */
     /* A download may be redirected only beneath the prefixes in this array of struct url, unless
-     * `unfenced` is set. */
-    struct buffer fences;
-    bool unfenced;
+     * `redirects_anywhere` is set. */
+    struct buffer redirect_prefixes;
+    bool redirects_anywhere;
 };
 
 void egress_rules_free(struct egress_rules *egress_rules);
-bool egress_rules_opens_egress(const struct egress_rules *egress_rules);
+bool egress_rules_need_proxy(const struct egress_rules *egress_rules);
 
 /* The encoding can be read only by a process of the same build. */
 void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to);
 bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules);
 
-const struct pin *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
-                                                  const struct host *host);
+const struct fixed_address *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
+                                                            const struct host *host);
 /* Returns whether a connection to `host` may go to `address`. An address that is not public must
  * itself be among the granted hosts. With `explicit_grant`, which means that a grant named `host`
  * and no redirect led there, it may also be the literal or fixed address of `host`. */

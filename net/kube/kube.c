@@ -21,7 +21,7 @@ enum {
 static int read_text(const char *path, struct buffer *text, struct error *err)
 {
     if (io_read_file(AT_FDCWD, path, FILE_BYTES, text, err) == 0) {
-        if (text_decode_saved(text, err) == 0 && text_tidy_lines(text, err) == 0)
+        if (text_require_utf8(text, err) == 0 && text_trim_lines(text, err) == 0)
             return 0;
         error_record_context(err, "%s", path);
     }
@@ -169,7 +169,7 @@ int kube_call(const struct kube *kube, struct http *http, const struct kube_requ
                        .header = "Accept: application/json",
                        .json = request->body,
                        .authority = kube->authority ? &authority : NULL,
-                       .most_ms = KUBE_PATIENCE_MS};
+                       .max_ms = KUBE_TIMEOUT_MS};
     if (http_perform(http, &call, err) < 0) {
         err->kind = ERROR_BUSY;
         return error_wrap(err, "Kubernetes at %s", kube->url.data);

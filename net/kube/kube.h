@@ -36,7 +36,7 @@ struct kube_request {
 };
 
 enum {
-    KUBE_PATIENCE_MS = 5000, /* This limits each request. */
+    KUBE_TIMEOUT_MS = 5000, /* This limits each request. */
 };
 
 /* Makes one request. `format` gives the path beneath the namespace. The token is read each time,

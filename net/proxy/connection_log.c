@@ -88,9 +88,9 @@ static bool any_is_sending(const char *reason)
     return any;
 }
 
-void connection_logs_await_sent(unsigned most_ms)
+void connection_logs_await_sent(unsigned max_ms)
 {
-    for (uint64_t end = clock_ms() + most_ms; any_is_sending(NULL) && clock_ms() < end;)
+    for (uint64_t end = clock_ms() + max_ms; any_is_sending(NULL) && clock_ms() < end;)
         clock_sleep_ms(SENT_POLL_MS);
     any_is_sending("the run ended before the server took all that was sent");
 }

@@ -21,9 +21,9 @@ struct connection_log {
 #define OWNED_CONNECTION_LOG OWNED(connection_log_close) struct connection_log
 
 void connection_logs_start(const struct egress_rules *egress_rules);
-/* Waits up to `most_ms` until no open log is `sending`. Any log that is still sending then gets a
+/* Waits up to `max_ms` until no open log is `sending`. Any log that is still sending then gets a
  * reason that says so. */
-void connection_logs_await_sent(unsigned most_ms);
+void connection_logs_await_sent(unsigned max_ms);
 /* Closes every open log, and exits the process. */
 _Noreturn void connection_logs_exit(int code);
 

@@ -122,7 +122,7 @@ static int watch_client(void *context, curl_off_t expected, curl_off_t received,
            client_has_hung_up(connector->client);
 }
 
-static bool set_fixed_address(struct connector *connector, const struct pin *fixed)
+static bool set_fixed_address(struct connector *connector, const struct fixed_address *fixed)
 {
     curl_slist_free_all(TAKE(connector->connect_to));
     if (!fixed)
@@ -161,7 +161,8 @@ int connector_prepare(struct connector *connector, struct connection_log *log,
                       const struct url *url, struct connector_options options, struct error *err)
 {
     OWNED_BUFFER upstream = {0};
-    const struct pin *fixed = egress_rules_find_fixed_address(connector->egress_rules, &url->host);
+    const struct fixed_address *fixed =
+        egress_rules_find_fixed_address(connector->egress_rules, &url->host);
     /* A request for the loopback bypasses the upstream proxy, which would connect to its own. */
     if (!(fixed ? address_is_loopback(&fixed->address) : host_is_loopback(&url->host)))
         upstream_choose(&url->host, options.secure, &upstream);

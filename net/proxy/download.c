@@ -15,7 +15,7 @@ static int require_success(void *context, const struct transfer *transfer, struc
 static bool is_beneath_redirect_prefix(const struct egress_rules *egress_rules,
                                        const struct url *url)
 {
-    BUFFER_EACH (const struct url, prefix, &egress_rules->fences)
+    BUFFER_EACH (const struct url, prefix, &egress_rules->redirect_prefixes)
         if (url_is_beneath(prefix, url))
             return true;
     return false;
@@ -26,7 +26,7 @@ static int check_redirect(const struct egress_rules *egress_rules, bool was_tls,
 {
     if (was_tls && !url->tls)
         return connection_log_deny(log, err, NULL, "it is redirected from https to http");
-    if (egress_rules->unfenced || is_beneath_redirect_prefix(egress_rules, url))
+    if (egress_rules->redirects_anywhere || is_beneath_redirect_prefix(egress_rules, url))
         return 0;
     OWNED_BUFFER missing = {0};
     buffer_printf(&missing, "%s among the urls of policy.json", url_show(url).text);

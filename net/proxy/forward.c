@@ -30,7 +30,7 @@ static void choose_headers(const struct http_request *request, const struct gate
 {
     for (size_t i = 0; i < request->header_count; i++) {
         const struct http_header *header = &request->headers[i];
-        if (request_is_hop_header(header->name) ||
+        if (http_request_is_hop_header(header->name) ||
             (gateway && !gateway_passes(gateway, header->name)))
             continue;
         /* libcurl spells a header with an empty value as "NAME;". */

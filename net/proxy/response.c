@@ -14,7 +14,7 @@ static bool passes(const struct response *response, const char *line)
     char name[128];
     size_t size = strcspn(line, ":");
     snprintf(name, sizeof name, "%.*s", (int)size, line);
-    return line[size] && request_is_token(name) && !request_is_hop_header(name) &&
+    return line[size] && http_request_is_token(name) && !http_request_is_hop_header(name) &&
            !(response->drops_cookies && strcasecmp(name, "Set-Cookie") == 0);
 }
 

@@ -124,7 +124,7 @@ static int load(const char *path, json_t **config, struct error *err)
     json_error_t problem;
     if (io_read_file(AT_FDCWD, path, 16 * MIB, &text, err) < 0)
         return err->code == ENOENT || err->code == ENOTDIR ? 0 : -1;
-    if (text_decode_saved(&text, err) < 0)
+    if (text_require_utf8(&text, err) < 0)
         return error_wrap(err, "%s", path);
     const char *start = buffer_text(&text) + strspn(buffer_text(&text), " \t\r\n");
     if (*start && !(*config = json_loadb(text.data, text.size, 0, &problem)))

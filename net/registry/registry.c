@@ -99,7 +99,7 @@ static int perform(const struct registry *registry, struct registry_request *req
                                            .direct = host_is_loopback(&url.host),
                                            .headers = &request->headers,
                                            .body = request->form,
-                                           .patience_s = STALL_TIMEOUT_S,
+                                           .stall_timeout_s = STALL_TIMEOUT_S,
                                            .to = request->to};
         if (http_perform(registry->http, &request->call, err) < 0)
             return error_wrap(err, "%s", request->host.text);
@@ -195,7 +195,7 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
         return error_set(err, ERROR_REFUSED,
                          "the registry's token service is on plain http; serve it over https");
     if (perform(registry, &request, err) < 0) {
-        *wait_ms = request.call.fault != HTTP_FAULT_LASTING;
+        *wait_ms = request.call.fault != HTTP_FAULT_PERMANENT;
         return -1;
     }
     if (!http_succeeded(&request.call))
@@ -271,7 +271,7 @@ static int send_request(const struct registry *registry, struct registry_downloa
 {
     const struct registry_fetch *fetch = download->fetch;
     struct registry_request *request = &download->request;
-    bool manifest = fetch->shelf == REGISTRY_MANIFESTS;
+    bool manifest = fetch->object_kind == REGISTRY_MANIFESTS;
     registry_request_free(request);
     *request = (struct registry_request){.url = registry->origin,
                                          .authorization = buffer_text(&registry->authorization),
@@ -307,7 +307,7 @@ static int try_once(struct registry *registry, struct registry_fetch *fetch, uns
         result = send_request(registry, &download, err);
     }
     if (result < 0) {
-        *wait_ms = call->fault != HTTP_FAULT_LASTING;
+        *wait_ms = call->fault != HTTP_FAULT_PERMANENT;
         return -1;
     }
     if (!http_succeeded(call))

@@ -17,13 +17,13 @@ int registry_open(const char *host, const char *repository, struct registry **re
                   struct error *err);
 void registry_close(struct registry **registry);
 
-enum registry_shelf {
+enum registry_object_kind {
     REGISTRY_MANIFESTS,
     REGISTRY_BLOBS,
 };
 
 struct registry_fetch {
-    enum registry_shelf shelf;
+    enum registry_object_kind object_kind;
     const char *reference; /* This is a tag or a digest. */
     int file;              /* This file must be empty, and on the store's disk. */
     uint64_t limit;

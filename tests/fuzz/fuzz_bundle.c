@@ -66,7 +66,7 @@ static void add_artifact(struct forged_bundle *forged, struct forged *part)
     OWNED_BUFFER line = {0};
     for (struct cursor records = {.at = part->body.data, .left = part->body.size};
          !records.failed;) {
-        size_t size = cursor_number(&records, TAR_LENGTH_SIZE);
+        size_t size = cursor_number(&records, ARTIFACT_LENGTH_SIZE);
         struct digest named;
         if (size > records.left)
             break;
@@ -193,7 +193,7 @@ static void check_accepted(const struct forged_bundle *forged, const struct bund
         struct digest actual = digest_of(forged->tar.data + member->offset, member->body.size);
         CHECK(digest_equal(&actual, &member->body.digest));
     }
-    CHECK_OK(tar_stream(bundle->content, NULL, &head->state, NULL, &problem));
+    CHECK_OK(artifact_stream(bundle->content, NULL, &head->state, NULL, &problem));
 }
 
 static bool verifies(struct cursor input)
@@ -286,7 +286,7 @@ static void seed_add_entry(struct seed_builder *builder, enum letter letter, str
 
 static void record_header(struct buffer *records, char type, const char *name, size_t size)
 {
-    buffer_append_number(records, FORGE_BLOCK, TAR_LENGTH_SIZE);
+    buffer_append_number(records, FORGE_BLOCK, ARTIFACT_LENGTH_SIZE);
     forge_header(records, type, name, type == '2' ? "d/f" : "", size);
 }
 
@@ -308,9 +308,9 @@ static struct digest seed_add_put(struct seed_builder *builder, struct entry *pu
     OWNED_BUFFER records = {0};
     record_header(&records, '5', "d/", 0);
     record_header(&records, '0', "d/f", 4);
-    buffer_append_number(&records, 0, TAR_LENGTH_SIZE);
+    buffer_append_number(&records, 0, ARTIFACT_LENGTH_SIZE);
     buffer_append(&records, &file, sizeof file);
-    buffer_append_number(&records, FORGE_BLOCK - 4, TAR_LENGTH_SIZE);
+    buffer_append_number(&records, FORGE_BLOCK - 4, ARTIFACT_LENGTH_SIZE);
     forge_zeros(&records, FORGE_BLOCK - 4);
     record_header(&records, '2', "l", 0);
     put->artifact = forge_add(&builder->seed, ARTIFACT, records.data, records.size);

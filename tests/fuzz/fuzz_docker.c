@@ -106,14 +106,14 @@ void fuzz_prepare(void)
          "{\"close\":-1,\"missing\":\"m\",\"received\":2}\n{\"unlisted\":4}\n{\"open\":9}\n{\"clo");
 }
 
-static void docker_release(struct plan *plan)
+static void docker_release(struct container_plan *plan)
 {
     docker_engine.release(plan);
 }
 
 static void try_plan(void)
 {
-    OWNED(docker_release) struct plan plan = {0};
+    OWNED(docker_release) struct container_plan plan = {0};
     if (docker_engine.plan("run_1", &(struct engine_choice){.image = "i", .runtime = "r"}, &plan,
                            &problem) < 0)
         return;
@@ -172,7 +172,7 @@ static void try_journal(void)
     OWNED_BUFFER log = {0};
     struct sink sink = sink_to_buffer(&log);
     struct journal_totals totals = {0};
-    CHECK_OK(journal_fold(file, &sink, &totals, &problem));
+    CHECK_OK(journal_write_log(file, &sink, &totals, &problem));
     buffer_free(&totals.missing);
     uint64_t counts[2] = {0};
     for (char *rest = log.data; rest && *rest;) {

@@ -87,7 +87,7 @@ static bool imports(struct cursor input)
 
     OWNED_LOCAL_SOURCE local_source = {.fd = io_memory_file(tar.data, tar.size)};
     OWNED_FD spare = io_memory_file("", 0);
-    OWNED_IMAGE_MANIFEST image_manifest = {.allowance.most = MIB, .announce = announce};
+    OWNED_IMAGE_MANIFEST image_manifest = {.unpack_limit.most = MIB, .announce = announce};
     OWNED_IMAGE image = {0};
     if (local_source_read(&local_source, spare, &name, &image_manifest, &image, &problem) < 0 ||
         image_manifest_flatten(&image_manifest, store, &image, &problem) < 0) {
@@ -98,7 +98,7 @@ static bool imports(struct cursor input)
     OWNED(digest_set_free) struct digest_set seen = {0};
     CHECK_OK(tree_walk(&(struct tree_walk){.store = store, .seen = &seen, .visit = check_entry}, "",
                        &image.tree, &problem));
-    CHECK(image.size <= image_manifest.allowance.most);
+    CHECK(image.size <= image_manifest.unpack_limit.most);
     return true;
 }
 

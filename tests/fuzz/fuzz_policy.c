@@ -37,7 +37,7 @@ static void use_policy(const struct policy *policy)
     struct limits limits = {0};
     CHECK_OK(url_parse("https://example.org/v1/a", &url, &problem));
     CHECK_OK(policy_fill_egress_rules(policy, &egress_rules, &problem));
-    CHECK_OK(policy_settle_limits(policy, &(struct limits){0}, &limits, &problem));
+    CHECK_OK(policy_resolve_limits(policy, &(struct limits){0}, &limits, &problem));
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         CHECK(limits.of[i] >= limit_rules[i].least && limits.of[i] <= limit_rules[i].most);
     CHECK(policy_check_host(policy, &url.host, &problem) == 0 || problem.kind == ERROR_DENIED);
@@ -114,7 +114,7 @@ static void try_text(const struct buffer *text)
     CHECK(fuzz_same(&at_once, &by_bytes));
 
     OWNED_BUFFER tidy = fuzz_copy(text->data, text->size);
-    CHECK_OK(text_tidy_lines(&tidy, &problem));
+    CHECK_OK(text_trim_lines(&tidy, &problem));
     CHECK(!memchr(tidy.data, '\r', tidy.size) && !memmem(tidy.data, tidy.size, " \n", 2));
 }
 

@@ -21,7 +21,7 @@ void fuzz_prepare(void)
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         OWNED_UPLOADED sent = {0};
         CHECK(uploaded_add(&sent, paths[i], &problem));
-        CHECK_OK(edit_put_sent(&broker, CHANNEL, &sent, &entries[i], &problem));
+        CHECK_OK(edit_put_uploaded(&broker, CHANNEL, &sent, &entries[i], &problem));
     }
     fuzz_seed(entries[0].self.id, strlen(entries[0].self.id));
     fuzz_seed(entries[2].self.id + strlen(ENTRY_ID_PREFIX), REF_LEAST_DIGITS);
@@ -57,12 +57,12 @@ static void check_path(const char *text)
     OWNED_BUFFER tidy = {0};
     OWNED_BUFFER again = {0};
     OWNED_BUFFER fenced = {0};
-    if (ref_tidy_path(text, &tidy, &problem) < 0 || tidy.size == 0)
+    if (ref_normalize_path(text, &tidy, &problem) < 0 || tidy.size == 0)
         return;
     buffer_printf(&fenced, "/%s/", tidy.data);
     CHECK(!strstr(fenced.data, "//") && !strstr(fenced.data, "/./") &&
           !strstr(fenced.data, "/../"));
-    CHECK_OK(ref_tidy_path(tidy.data, &again, &problem));
+    CHECK_OK(ref_normalize_path(tidy.data, &again, &problem));
     CHECK(fuzz_same(&tidy, &again));
 }
 

@@ -64,7 +64,7 @@ static void write_head(const struct http_request *request, struct buffer *to)
 /* The request's parts go to libcurl, which would pass on a line end in any of them. */
 static void check_head(const struct http_request *request)
 {
-    CHECK(request_is_token(request->method) && stays_on_its_line(request->method));
+    CHECK(http_request_is_token(request->method) && stays_on_its_line(request->method));
     CHECK(request->target[0] && stays_on_its_line(request->target));
     CHECK(request->header_count <= REQUEST_MAX_HEADERS);
     size_t framings = 0;

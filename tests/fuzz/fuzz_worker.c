@@ -7,8 +7,8 @@
 
 void fuzz_prepare(void)
 {
-    OWNED_NEWS update = {1, .started = true};
-    OWNED_WORKER_REPORT report = {.outcome = {.status = JOB_SIGNALED, .code = 9, .detail = "why"}};
+    OWNED_WORKER_UPDATE update = {1, .started = true};
+    OWNED_WORKER_REPORT report = {.outcome = {.status = EXEC_SIGNALED, .code = 9, .detail = "why"}};
     OWNED_BUFFER seed = {0};
     buffer_printf(&update.parts[UPDATE_STDERR], "said");
     worker_update_encode(&update, &seed);
@@ -21,9 +21,9 @@ void fuzz_prepare(void)
 
 static void try_news(const struct buffer *input)
 {
-    OWNED_NEWS update = {0};
+    OWNED_WORKER_UPDATE update = {0};
     OWNED_BUFFER again = {0};
-    if (news_decode(input, &update, &problem) < 0)
+    if (worker_update_decode(input, &update, &problem) < 0)
         return;
     worker_update_encode(&update, &again);
     CHECK(fuzz_same(&again, input));
@@ -36,9 +36,9 @@ static void try_report(const struct buffer *input)
     struct entry_outcome outcome;
     if (worker_report_decode(input, &report, &problem) < 0)
         return;
-    status_from_job(&outcome, &report.outcome);
+    status_from_exec(&outcome, &report.outcome);
     CHECK(outcome.exit_code >= 0 && outcome.exit_code <= 255);
-    CHECK((outcome.signal > 0) == (report.outcome.status == JOB_SIGNALED));
+    CHECK((outcome.signal > 0) == (report.outcome.status == EXEC_SIGNALED));
     CHECK((outcome.wall_ms | outcome.cpu_ms | outcome.peak_memory) >> 53 == 0);
     uint64_t listed = 0;
     for (const char *path = NULL, *reason = NULL; skipped_next(&report.skipped, &path, &reason);) {

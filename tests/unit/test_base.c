@@ -110,11 +110,11 @@ static void base64_has_one_spelling(void **state)
 {
     static const char *const others[] = {"AAé", "AA/\xff", "AA// ", "AA__", "AB=="};
     uint8_t bytes[3];
-    assert_true(value_decode_exactly("AA//", bytes, sizeof bytes));
+    assert_true(base64_decode_exactly("AA//", bytes, sizeof bytes));
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         OWNED_BUFFER decoded = {0};
-        assert_false(value_decode_exactly(others[i], bytes, sizeof bytes));
-        assert_false(value_decode_base64(others[i], &decoded));
+        assert_false(base64_decode_exactly(others[i], bytes, sizeof bytes));
+        assert_false(base64_decode(others[i], &decoded));
     }
 }
 

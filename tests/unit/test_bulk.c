@@ -23,7 +23,7 @@ enum {
 
 struct tally {
     atomic_int done[ITEMS];
-    atomic_int at_work[THREADS_MAX_HANDS];
+    atomic_int at_work[THREADS_MAX_WORKERS];
     atomic_int clashes;
     bool nests;
 };
@@ -167,8 +167,8 @@ static void a_twin_is_of_the_same_store_or_is_refused(void **state)
     struct object object;
     assert_ok(object_put(fixture->store, "x", 1, &object, &problem));
     assert_ok(content_flush(fixture->store, &problem));
-    assert_ok(store_open_twin(fixture->store, &twins[0], &problem));
-    assert_ok(store_open_twin(twins[0], &twins[1], &problem));
+    assert_ok(store_open_sibling(fixture->store, &twins[0], &problem));
+    assert_ok(store_open_sibling(twins[0], &twins[1], &problem));
     assert_ok(object_read(twins[1], &object.digest, NULL, &problem));
     store_close(twins[0]);
     store_close(twins[1]);
@@ -177,7 +177,7 @@ static void a_twin_is_of_the_same_store_or_is_refused(void **state)
     assert_int_equal(renameat(AT_FDCWD, store_path(fixture->store), fixture->dir, "moved"), 0);
     assert_ok(store_open(store_path(fixture->store), &other, &problem));
     store_close(other);
-    assert_fails(store_open_twin(fixture->store, &twins[0], &problem), ERROR_CONFLICT);
+    assert_fails(store_open_sibling(fixture->store, &twins[0], &problem), ERROR_CONFLICT);
 }
 
 static void write_noise(int dir, const char *name, size_t size)
@@ -210,11 +210,11 @@ static bool is_foreseen(struct fixture *fixture, struct speculative_tar *specula
     struct object packed;
     struct tree_item large;
     OWNED_BUFFER opened = {0};
-    store_tap(fixture->store, &opened);
+    store_record_opens(fixture->store, &opened);
     assert_ok(speculative_tar_store(speculative_tar, before, after, &foreseen, &problem));
-    store_tap(fixture->store, NULL);
-    assert_ok(tar_read(fixture->store, &foreseen.digest, NULL, &problem));
-    assert_ok(tar_store(fixture->store, before, after, &packed, &problem));
+    store_record_opens(fixture->store, NULL);
+    assert_ok(artifact_read(fixture->store, &foreseen.digest, NULL, &problem));
+    assert_ok(artifact_store(fixture->store, before, after, &packed, &problem));
     assert_memory_equal(&foreseen, &packed, sizeof packed);
     assert_ok(tree_lookup(fixture->store, after, "large", &large, &problem));
     return !memmem(opened.data, opened.size, &large.entry.digest, sizeof large.entry.digest);
@@ -279,12 +279,12 @@ static void a_stat_tree_says_what_the_file_system_does(void **state)
 {
     OWNED_FD top = make_top(*state);
     assert_int_equal(symlinkat("a", top, "to-a"), 0);
-    assert_null(stat_tree_take(top, 10));
-    OWNED_STAT_TREE *stat_tree = stat_tree_take(top, 10000);
-    assert_null(stat_tree_below(stat_tree, "to-a"));
-    assert_null(stat_tree_below(stat_tree, "absent"));
+    assert_null(stat_tree_gather(top, 10));
+    OWNED_STAT_TREE *stat_tree = stat_tree_gather(top, 10000);
+    assert_null(stat_tree_child(stat_tree, "to-a"));
+    assert_null(stat_tree_child(stat_tree, "absent"));
 
-    const struct stat_tree *below = stat_tree_below(stat_tree, "a");
+    const struct stat_tree *below = stat_tree_child(stat_tree, "a");
     const struct dir_names *list = stat_tree_names(below);
     OWNED_FD dir = dir_open(top, "a");
     assert_int_equal(list->count, 3);

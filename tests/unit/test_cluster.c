@@ -65,7 +65,7 @@ static void *pose_as_worker(void *context)
     struct rush *rush = context;
     struct error err;
     char bearer[2 * WORKER_SECRET_DIGITS + 2];
-    snprintf(bearer, sizeof bearer, "%s.%064u", worker_slot_terms(rush->worker_slot)->token.text,
+    snprintf(bearer, sizeof bearer, "%s.%064u", worker_slot_setup(rush->worker_slot)->token.text,
              rush->holders++ % 2);
     OWNED_WORKER_SLOT *worker_slot = NULL;
     OWNED_FD file = io_memory_file("", 0);
@@ -82,7 +82,7 @@ static void of_two_workers_at_once_one_is_heard_and_one_result_is_taken(void **s
 {
     for (int round = 0; round < 50; round++) {
         struct rush rush = {.worker_slots.mutex = PTHREAD_MUTEX_INITIALIZER};
-        struct worker_slot_terms terms = {.run.id = "run"};
+        struct worker_slot_setup terms = {.run.id = "run"};
         struct thread threads[8] = {0};
         assert_ok(protocol_random_secret(&terms.token, &problem));
         assert_ok(worker_slot_open(&rush.worker_slots, &terms, &rush.worker_slot, &problem));

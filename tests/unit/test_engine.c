@@ -19,13 +19,13 @@ static const struct engine *const engine = &bubblewrap_engine;
 
 struct trial {
     struct fixture *fixture;
-    struct plan plan;
+    struct container_plan plan;
     struct container *container;
     int cancel_fd;
 
     const char *script;
     struct thread thread;
-    struct outcome outcome;
+    struct exec_outcome outcome;
     int result;
 };
 
@@ -43,7 +43,7 @@ static void *exec_script(void *context)
                                    .timeout_ms = TIMEOUT_MS,
                                    .stdin_fd = -1,
                                    .cancel_fd = trial->cancel_fd};
-    trial->outcome = (struct outcome){0};
+    trial->outcome = (struct exec_outcome){0};
     trial->result = engine->exec(trial->container, &request, &trial->outcome, &problem);
     stat_tree_free(&trial->outcome.stat_tree);
     return NULL;
@@ -58,7 +58,8 @@ static int exec(struct trial *trial, const char *script)
 
 static int set_up(void **state)
 {
-    static const char *const folders[] = {JOB_VOLUME, JOB_OUTBOX, JOB_TMP, JOB_SHM, JOB_INBOX};
+    static const char *const folders[] = {WORKSPACE_VOLUME, WORKSPACE_OUTBOX, WORKSPACE_TMP,
+                                          WORKSPACE_SHM, WORKSPACE_INBOX};
     static struct trial trial;
     fixture_up(state);
     trial = (struct trial){.fixture = *state, .cancel_fd = eventfd(0, EFD_CLOEXEC)};
@@ -93,7 +94,8 @@ static int tear_down(void **state)
 static off_t ticks(const struct trial *trial)
 {
     struct stat status;
-    return fstatat(trial->fixture->dir, JOB_OUTBOX "/ticks", &status, 0) < 0 ? 0 : status.st_size;
+    return fstatat(trial->fixture->dir, WORKSPACE_OUTBOX "/ticks", &status, 0) < 0 ? 0
+                                                                                   : status.st_size;
 }
 
 static void await_tick(const struct trial *trial)
@@ -134,7 +136,7 @@ static void a_command_stands_still_until_every_pause_is_resumed(void **state)
     assert_ok(eventfd_write(trial->cancel_fd, 1));
     thread_join(&trial->thread);
     assert_ok(trial->result);
-    assert_int_equal(trial->outcome.status, JOB_CANCELLED);
+    assert_int_equal(trial->outcome.status, EXEC_CANCELLED);
 }
 
 static void the_same_holds_without_a_freezer(void **state)

@@ -235,13 +235,13 @@ static void lists_that_many_imports_name_are_read_once(void **state)
     OWNED(digest_set_free) struct digest_set lists = {0};
     OWNED(digest_set_free) struct digest_set brought = {0};
     size_t total = 0;
-    store_watch(store, count_bytes, &total);
+    store_set_progress(store, count_bytes, &total);
     assert_ok(imports_collect(store, &import, &lists, &brought, &problem));
     assert_true(total > omitted.size);
     total = 0;
     import.self.digest = digest_of_text("another");
     assert_ok(imports_collect(store, &import, &lists, &brought, &problem));
-    store_watch(store, NULL, NULL);
+    store_set_progress(store, NULL, NULL);
     assert_int_equal(total, 0);
     assert_int_equal(brought.count, 1000);
 }

@@ -4,8 +4,8 @@
 #include <sys/file.h>
 
 #include "base/units.h"
-#include "broker/core/lease.h"
-#include "broker/upkeep/mark_sweep.h"
+#include "broker/retention/lease.h"
+#include "broker/retention/mark_sweep.h"
 
 struct scene {
     struct broker writer;
@@ -88,7 +88,7 @@ static void a_writer_that_comes_and_goes_after_the_marking_is_noticed(void **sta
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     write_data(&scene);
     lease_end(&scene.lease);
-    holds_tidy(&scene.writer);
+    holds_remove_ended(&scene.writer);
     assert_true(outlives_sweep(&scene));
 }
 
@@ -142,7 +142,7 @@ static void a_reader_takes_a_sweep_for_absence_and_not_for_damage(void **state)
     assert_int_equal(object_next(reader, &(struct piece){0}, &problem), 1);
     mark(&scene);
     assert_false(outlives_sweep(&scene));
-    assert_fails(object_pour(reader, NULL, &problem), ERROR_DAMAGED);
+    assert_fails(object_drain(reader, NULL, &problem), ERROR_DAMAGED);
     assert_true(content_was_missing(&problem));
 }
 
@@ -169,20 +169,20 @@ static void a_rollback_spares_what_was_kept_and_what_another_writer_shares(void 
     struct store *store = scene.writer.store;
     assert_ok(lease_begin(&scene.writer, &scene.lease, &problem));
     struct object kept = write_noise(store, 1);
-    assert_ok(lease_keep(&scene.lease, &problem));
+    assert_ok(lease_savepoint(&scene.lease, &problem));
     struct object own = write_noise(store, 2);
     struct object shared = write_noise(store, 3);
     assert_ok(lease_begin(&scene.collector, &other, &problem));
     write_noise(scene.collector.store, 3);
     struct object theirs = write_noise(scene.collector.store, 4);
 
-    lease_give_back(&scene.lease);
+    lease_roll_back(&scene.lease);
     assert_false(is_stored(store, &own));
     assert_true(is_stored(store, &kept) && is_stored(store, &shared) && is_stored(store, &theirs));
     /* This object is unused, but is older than the lease. */
     assert_true(is_stored(store, &scene.object));
 
-    lease_give_back(&other);
+    lease_roll_back(&other);
     assert_false(is_stored(store, &shared) || is_stored(store, &theirs));
     assert_true(is_stored(store, &kept));
 }
@@ -197,7 +197,7 @@ static void a_rollback_finds_rows_whose_rowids_were_reused(void **state)
     mark_sweep_free(&scene.mark_sweep);
     scene.mark_sweep = (struct mark_sweep){0};
     write_noise(scene.writer.store, 1);
-    lease_give_back(&scene.lease);
+    lease_roll_back(&scene.lease);
     assert_int_equal(fixture_sql(*state, "SELECT count(*) FROM chunks"), 0);
 }
 

@@ -110,7 +110,7 @@ static void every_consistency_proof_holds(void **state)
 static bool read_hash(const json_t *value, struct digest *hash)
 {
     return json_is_string(value) &&
-           value_decode_exactly(json_string_value(value), hash, sizeof *hash);
+           base64_decode_exactly(json_string_value(value), hash, sizeof *hash);
 }
 
 /* Numbers are read as reals, since one is 2^64 - 1. */

@@ -198,7 +198,7 @@ static void a_private_address_is_admitted_only_as_itself(void **state)
     };
     OWNED(egress_rules_free) struct egress_rules egress_rules = {0};
     struct host literal = grant("10.0.0.5:8443");
-    struct pin fixed = {.name = "fixed.test", .address = address_of("10.0.0.9")};
+    struct fixed_address fixed = {.name = "fixed.test", .address = address_of("10.0.0.9")};
     buffer_append(&egress_rules.hosts, &literal, sizeof literal);
     buffer_append(&egress_rules.fixed_addresses, &fixed, sizeof fixed);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

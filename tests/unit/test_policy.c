@@ -117,21 +117,21 @@ static void a_token_only_narrows_limits_images_and_redirects(void **state)
     OWNED_POLICY policy = {.token = "ci"};
     load(&policy, document);
     struct limits limits = {0};
-    assert_ok(policy_settle_limits(&policy, &(struct limits){0}, &limits, &problem));
+    assert_ok(policy_resolve_limits(&policy, &(struct limits){0}, &limits, &problem));
     assert_int_equal(limits.of[LIMIT_TIMEOUT], 120000);
     assert_int_equal(limits.of[LIMIT_PIDS], 100);
     limits.of[LIMIT_PIDS] = 101;
-    assert_fails(policy_settle_limits(&policy, &(struct limits){0}, &limits, &problem),
+    assert_fails(policy_resolve_limits(&policy, &(struct limits){0}, &limits, &problem),
                  ERROR_DENIED);
     assert_fails(policy_check_image(&policy, NULL, &problem), ERROR_DENIED);
 
     OWNED(egress_rules_free) struct egress_rules egress_rules = {0};
-    OWNED_BUFFER fences = {0};
+    OWNED_BUFFER redirect_prefixes = {0};
     assert_ok(policy_fill_egress_rules(&policy, &egress_rules, &problem));
-    BUFFER_EACH (const struct url, url, &egress_rules.fences)
-        buffer_printf(&fences, "%s ", url_show(url).text);
-    assert_string_equal(fences.data, "https://b.test/y/z https://a.test/x/w ");
-    assert_false(egress_rules.unfenced);
+    BUFFER_EACH (const struct url, url, &egress_rules.redirect_prefixes)
+        buffer_printf(&redirect_prefixes, "%s ", url_show(url).text);
+    assert_string_equal(redirect_prefixes.data, "https://b.test/y/z https://a.test/x/w ");
+    assert_false(egress_rules.redirects_anywhere);
 }
 
 static void a_cluster_has_maximums_that_do_not_depend_on_the_brokers_host(void **state)

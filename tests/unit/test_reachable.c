@@ -15,7 +15,7 @@ static void a_tolerated_missing_node_still_fails_a_strict_addition(void **state)
     struct tree_entry outbox = FOLDER(fixture, "outbox", damaged);
 
     OWNED_REACHABLE reach = {.store = fixture->store};
-    assert_ok(reachable_add_remains(&reach, HOLD_TREE, &input.digest, &problem));
+    assert_ok(reachable_add_tolerant(&reach, HOLD_TREE, &input.digest, &problem));
     assert_ok(reachable_add(&reach, HOLD_TREE, &sound.digest, &problem));
     assert_fails(reachable_add(&reach, HOLD_TREE, &input.digest, &problem), ERROR_DAMAGED);
     assert_fails(reachable_add(&reach, HOLD_TREE, &outbox.digest, &problem), ERROR_DAMAGED);
@@ -31,7 +31,7 @@ static void a_tolerated_broken_chunk_list_still_fails_a_strict_addition(void **s
     fixture_sql(fixture, "DELETE FROM chunks WHERE digest IN (SELECT parts FROM objects)");
 
     OWNED_REACHABLE reach = {.store = fixture->store};
-    assert_ok(reachable_add_remains(&reach, HOLD_OBJECT, &file.digest, &problem));
+    assert_ok(reachable_add_tolerant(&reach, HOLD_OBJECT, &file.digest, &problem));
     assert_fails(reachable_add(&reach, HOLD_OBJECT, &file.digest, &problem), ERROR_DAMAGED);
 }
 

@@ -104,7 +104,7 @@ static void a_lane_keeps_its_order_and_takes_one_thread(void **state)
 {
     sem_t gate;
     unsigned clock = 0;
-    struct pool *pool;
+    struct thread_pool *pool;
     struct turn turns[] = {
         {{"a", .work = take_turn}, .waits_for = &gate, .clock = &clock},
         {{"a", .work = take_turn}, .clock = &clock},
@@ -113,13 +113,13 @@ static void a_lane_keeps_its_order_and_takes_one_thread(void **state)
         {{"b", .work = take_turn}, .frees = &gate, .clock = &clock},
     };
     sem_init(&gate, 0, 0);
-    assert_ok(pool_start(2, &pool, &problem));
+    assert_ok(thread_pool_start(2, &pool, &problem));
     for (size_t i = 0; i < 4; i++)
-        pool_add(pool, &turns[i].task);
-    assert_true(pool_withdraw(pool, &turns[2].task));
-    assert_false(pool_withdraw(pool, &turns[2].task));
-    pool_add(pool, &turns[4].task);
-    pool_stop(pool);
+        thread_pool_add(pool, &turns[i].task);
+    assert_true(thread_pool_withdraw(pool, &turns[2].task));
+    assert_false(thread_pool_withdraw(pool, &turns[2].task));
+    thread_pool_add(pool, &turns[4].task);
+    thread_pool_stop(pool);
     for (size_t i = 0; i < COUNT_OF(turns); i++)
         assert_int_equal(turns[i].time, ((unsigned[]){2, 3, 0, 4, 1})[i]);
 }
@@ -129,7 +129,7 @@ static void owners_take_turns_but_a_lane_keeps_its_order(void **state)
 {
     sem_t gate;
     unsigned clock = 0;
-    struct pool *pool;
+    struct thread_pool *pool;
     const char owners[3] = {0};
     struct turn turns[] = {
         {{"", .owner = &owners[0]}, .waits_for = &gate}, {{"", .owner = &owners[0]}, .time = 0},
@@ -137,14 +137,14 @@ static void owners_take_turns_but_a_lane_keeps_its_order(void **state)
         {{"", .owner = &owners[1]}, .time = 0},          {{"a", .owner = &owners[2]}, .time = 0},
     };
     sem_init(&gate, 0, 0);
-    assert_ok(pool_start(1, &pool, &problem));
+    assert_ok(thread_pool_start(1, &pool, &problem));
     for (size_t i = 0; i < COUNT_OF(turns); i++) {
         turns[i].task.work = take_turn;
         turns[i].clock = &clock;
-        pool_add(pool, &turns[i].task);
+        thread_pool_add(pool, &turns[i].task);
     }
     sem_post(&gate);
-    pool_stop(pool);
+    thread_pool_stop(pool);
     for (size_t i = 0; i < COUNT_OF(turns); i++)
         assert_int_equal(turns[i].time, ((unsigned[]){1, 3, 5, 2, 4, 6})[i]);
 }

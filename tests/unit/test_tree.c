@@ -21,7 +21,7 @@ static void golden_digests_hold(void **state)
     struct digest empty = tree_empty();
     struct tree_entry root = sample(fixture);
     struct object tar;
-    assert_ok(tar_store(fixture->store, NULL, &root.digest, &tar, &problem));
+    assert_ok(artifact_store(fixture->store, NULL, &root.digest, &tar, &problem));
     assert_string_equal(digest_hex(&empty).text,
                         "e6ef3652f9480540e82f6b1e66f4119be33dcc0e4ddbfec32879bdc9cec87b0f");
     assert_string_equal(digest_hex(&root.digest).text,
@@ -38,9 +38,9 @@ static void a_stored_tar_is_the_streamed_one(void **state)
     OWNED_BUFFER streamed = {0};
     OWNED_BUFFER stored = {0};
     struct sink sinks[] = {sink_to_buffer(&streamed), sink_to_buffer(&stored)};
-    assert_ok(tar_stream(fixture->store, NULL, &root.digest, &sinks[0], &problem));
-    assert_ok(tar_store(fixture->store, NULL, &root.digest, &tar, &problem));
-    assert_ok(tar_read(fixture->store, &tar.digest, &sinks[1], &problem));
+    assert_ok(artifact_stream(fixture->store, NULL, &root.digest, &sinks[0], &problem));
+    assert_ok(artifact_store(fixture->store, NULL, &root.digest, &tar, &problem));
+    assert_ok(artifact_read(fixture->store, &tar.digest, &sinks[1], &problem));
     assert_int_equal(stored.size, streamed.size);
     assert_memory_equal(stored.data, streamed.data, stored.size);
 }
@@ -128,7 +128,7 @@ static void the_index_drops_what_a_later_write_could_match(void **state)
     OWNED_STAT_CACHE index = {0};
     stat_cache_add(&index, &recent, &digest);
     stat_cache_add(&index, &old, &digest);
-    stat_cache_settle(&index, fixture->dir);
+    stat_cache_finish(&index, fixture->dir);
     stat_cache_save(&index, fixture->dir, "index");
 
     OWNED_STAT_CACHE loaded = {0};

@@ -81,7 +81,7 @@ static json_t *describe_export(const struct export_result *result)
 static bool looks_compressed(const char *path)
 {
     static const char *const suffixes[] = {".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip"};
-    return text_has_ending(path, suffixes, COUNT_OF(suffixes));
+    return text_has_extension(path, suffixes, COUNT_OF(suffixes));
 }
 
 static int export(struct broker *broker, const struct arguments *arguments, struct error *err)

@@ -7,7 +7,7 @@
 #include "broker/diagnose/doctor.h"
 #include "broker/http/microhttpd.h"
 
-static json_t *describe_checkup(const struct checkup *checkup)
+static json_t *describe_checkup(const struct doctor_report *checkup)
 {
     json_t *checks = json_array();
     BUFFER_EACH (const struct finding, finding, &checkup->findings) {
@@ -19,7 +19,7 @@ static json_t *describe_checkup(const struct checkup *checkup)
     return json_pack("{sb so}", "ok", checkup->can_run, "checks", checks);
 }
 
-static void print_checkup(const struct checkup *checkup)
+static void print_checkup(const struct doctor_report *checkup)
 {
     const struct finding *end = (const void *)(checkup->findings.data + checkup->findings.size);
     BUFFER_EACH (const struct finding, finding, &checkup->findings) {
@@ -33,8 +33,8 @@ static void print_checkup(const struct checkup *checkup)
 
 static int doctor(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    OWNED_CHECKUP checkup = {0};
-    doctor_examine(broker, daemon_load, &checkup);
+    OWNED_DOCTOR_REPORT checkup = {0};
+    doctor_examine(broker, microhttpd_load, &checkup);
     if (buffer_check(&checkup.findings, err) < 0)
         return -1;
     if (!arguments_has(arguments, "json"))

@@ -69,7 +69,8 @@ static int list_grants(struct broker *broker, const struct arguments *arguments,
     if (since && clock_parse(since, &moment, err) < 0)
         return error_wrap(err, "--since");
     if (broker->backend->grants(broker, arguments_operand(arguments, 0), &moment,
-                                &(struct span){.most = UINT64_MAX}, print_granted, &rows, err) < 0)
+                                &(struct log_range){.most = UINT64_MAX}, print_granted, &rows,
+                                err) < 0)
         return -1;
     output_list_end(&rows.listing);
     return 0;

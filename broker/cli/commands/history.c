@@ -58,7 +58,7 @@ static int list_entries(struct broker *broker, const struct arguments *arguments
 {
     struct history_rows rows = {.broker = broker, .listing.json = arguments_has(arguments, "json")};
     const char *count = arguments_value(arguments, "count");
-    struct span span = {.most = UINT64_MAX};
+    struct log_range span = {.most = UINT64_MAX};
     if (count && units_parse_count(count, &span.most, err) < 0)
         return error_wrap(err, "--count");
     if (broker->backend->history(broker, arguments_operand(arguments, 0), &span, print_entry, &rows,

@@ -62,7 +62,7 @@ static int serve(struct broker *broker, const struct arguments *arguments, struc
                                                  : workers,
         .queue = 256,
         .max_upload = 4 * GIB,
-        .patience_ms = 30000,
+        .idle_timeout_ms = 30000,
         .drain_ms = owner < 0 ? 30000 : 0,
         .parent = owner,
         .terms = &terms,
@@ -80,7 +80,7 @@ static int serve(struct broker *broker, const struct arguments *arguments, struc
         read_number(arguments, "max-upload", units_parse_size, 1, UINT64_MAX, &settings.max_upload,
                     err) < 0 ||
         read_number(arguments, "client-timeout", units_parse_time, 1, UINT64_MAX,
-                    &settings.patience_ms, err) < 0 ||
+                    &settings.idle_timeout_ms, err) < 0 ||
         read_number(arguments, "drain", units_parse_time, 0, UINT64_MAX, &settings.drain_ms, err) <
             0)
         return -1;

@@ -20,7 +20,7 @@ static int read_request(const struct arguments *arguments, struct prune_request 
     const char *keep = arguments_value(arguments, "keep");
     const char *age = arguments_value(arguments, "older-than");
     *request = (struct prune_request){.channels = &arguments->operands,
-                                      .rehearsal = arguments_has(arguments, "dry-run")};
+                                      .dry_run = arguments_has(arguments, "dry-run")};
     if (!keep && !age && request->channels->size == 0)
         return error_set(err, ERROR_INVALID,
                          "say what to prune: a CHANNEL, --older-than TIME, --keep N, or several");
@@ -31,17 +31,17 @@ static int read_request(const struct arguments *arguments, struct prune_request 
     return 0;
 }
 
-static json_t *describe_pruning(const struct pruning *result, bool rehearsal)
+static json_t *describe_pruning(const struct prune_result *result, bool dry_run)
 {
     json_t *ids = json_array();
     BUFFER_EACH (const struct entry_link, link, &result->released)
         value_push(&ids, json_string(link->id));
     return json_pack("{so sb so so so}", "id", value_or_null(result->entry.self.id), "dry_run",
-                     rehearsal, "released", number(json_array_size(ids)), "entries", ids, "bytes",
+                     dry_run, "released", number(json_array_size(ids)), "entries", ids, "bytes",
                      number(result->bytes));
 }
 
-static int print_released(const struct broker *broker, const struct pruning *result,
+static int print_released(const struct broker *broker, const struct prune_result *result,
                           struct error *err)
 {
     BUFFER_EACH (const struct entry_link, link, &result->released) {
@@ -56,19 +56,19 @@ static int print_released(const struct broker *broker, const struct pruning *res
 static int prune(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct prune_request request;
-    OWNED_PRUNING result = {0};
+    OWNED_PRUNE_RESULT result = {0};
     if (read_request(arguments, &request, err) < 0 ||
         prune_store(broker, &request, &result, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
-        return output_json(describe_pruning(&result, request.rehearsal), err);
+        return output_json(describe_pruning(&result, request.dry_run), err);
     if (arguments_has(arguments, "quiet"))
         return 0;
     struct units_text entries = entry_text_count(result.released.size / sizeof(struct entry_link));
     struct units_text bytes = units_size(result.bytes);
-    if (request.rehearsal && print_released(broker, &result, err) < 0)
+    if (request.dry_run && print_released(broker, &result, err) < 0)
         return -1;
-    if (request.rehearsal)
+    if (request.dry_run)
         output_line(stdout, "would release %s, and delete about %s", entries.text, bytes.text);
     else if (result.released.size == 0)
         output_line(stdout, "no entry to release; deleted %s", bytes.text);
@@ -102,7 +102,7 @@ const struct command command_prune = {
 
 static int collect(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct collection result = {0};
+    struct gc_result result = {0};
     if (collect_garbage(broker, arguments_has(arguments, "drop-cache"), &result, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))

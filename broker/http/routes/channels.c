@@ -17,7 +17,7 @@ static int make(const struct broker *broker, const char *channel, const struct c
                 struct entry *entry, struct error *err)
 {
     if (edit->kind == ENTRY_PUT)
-        return edit_put_sent(broker, channel, edit->sent, entry, err);
+        return edit_put_uploaded(broker, channel, edit->sent, entry, err);
     return edit->kind == ENTRY_FORK ? edit_fork(broker, edit->ref, channel, entry, err)
                                     : edit_reset(broker, channel, edit->ref, entry, err);
 }
@@ -82,14 +82,14 @@ static int make_once(struct exchange *exchange, const struct broker *broker,
 
 static int check_fork(const json_t *document, struct error *err)
 {
-    return json_validate_check(document,
-                               (struct field[]){{"from", ref_check, .required = true}, {0}}, err);
+    return json_validate_check(
+        document, (struct json_field[]){{"from", ref_check, .required = true}, {0}}, err);
 }
 
 static int check_reset(const json_t *document, struct error *err)
 {
-    return json_validate_check(document, (struct field[]){{"to", ref_check, .required = true}, {0}},
-                               err);
+    return json_validate_check(
+        document, (struct json_field[]){{"to", ref_check, .required = true}, {0}}, err);
 }
 
 static int fork_or_reset(struct exchange *exchange, const struct broker *broker,

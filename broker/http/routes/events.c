@@ -56,7 +56,7 @@ static int send_event(const struct event_writer *writer, const char *event, json
 static int send_held(struct event_writer *writer, size_t stream, bool all, struct error *err)
 {
     struct buffer *held = &writer->held[stream];
-    size_t size = all ? held->size : text_whole_size(held->data, held->size);
+    size_t size = all ? held->size : text_complete_size(held->data, held->size);
     if (size == 0)
         return buffer_check(held, err);
     json_t *data = json_pack("{so}", "text", value_from_lossy(held->data, size));
@@ -112,7 +112,7 @@ static int follow(struct event_writer *writer, struct queued_run *queued_run,
                 continue;
             keep_alive_at = clock_ms() + KEEP_ALIVE_MS;
             struct blob fresh = {seen[i].file, writer->position, seen[i].size - writer->position};
-            if (blob_pour(&fresh, &(struct sink){write_output, writer}, err) < 0)
+            if (blob_drain(&fresh, &(struct sink){write_output, writer}, err) < 0)
                 return -1;
         }
     }
@@ -177,7 +177,7 @@ static int replay(struct event_writer *writer, const struct broker *broker,
                                        .tail_start = stream->produced - tail};
         if (object_read(broker->store, &stream->kept.digest, &(struct sink){write_log, &kept},
                         err) < 0 &&
-            missing_content_excuse(broker, entry, &stream->kept.digest, err) < 0)
+            missing_content_tolerate(broker, entry, &stream->kept.digest, err) < 0)
             return -1;
     }
     return 0;
@@ -218,8 +218,8 @@ static int send_end(struct exchange *exchange, const struct event_writer *writer
     exchange_release_permit(exchange);
     if (!end.spooled)
         return sink_write(writer->to, end.body.data, end.body.size, err);
-    return blob_pour(&(struct blob){.fd = end.spool.file, .size = end.spool.room.amount},
-                     writer->to, err);
+    return blob_drain(&(struct blob){.fd = end.spool.file, .size = end.spool.room.amount},
+                      writer->to, err);
 }
 
 int route_events(struct exchange *exchange, const struct broker *broker, struct error *err)

@@ -89,7 +89,7 @@ static int add_summary(void *context, const struct entry *entry, struct error *e
 int route_history(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_PAGE page = page_new(exchange, broker);
-    struct span span = {PAGE_MAX_SCANNED, page.cursor};
+    struct log_range span = {PAGE_MAX_SCANNED, page.cursor};
     if (channel_history(broker, exchange->match.name.data, &span, add_summary, &page, err) < 0)
         return -1;
     return send_page(exchange, &page, number_or_null(span.before), err);
@@ -107,13 +107,13 @@ static int add_granted(void *context, const struct entry *entry, struct error *e
 int route_grants(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_PAGE page = page_new(exchange, broker);
-    struct span span = {PAGE_MAX_SCANNED, page.cursor};
+    struct log_range span = {PAGE_MAX_SCANNED, page.cursor};
     struct timestamp moment = {0};
     const char *since = exchange_query(exchange, "since");
     if (since && clock_parse(since, &moment, err) < 0)
         return error_wrap(err, "since");
-    if (history_visit(broker, exchange_query(exchange, "of"), &moment, &span, add_granted, &page,
-                      err) < 0)
+    if (grant_history_visit(broker, exchange_query(exchange, "of"), &moment, &span, add_granted,
+                            &page, err) < 0)
         return -1;
     return send_page(exchange, &page, number_or_null(span.before), err);
 }

@@ -1,6 +1,6 @@
 /* Serves the route that finishes the seal of a run whose outbox was kept. */
-#include "broker/cluster/late_seal.h"
 #include "broker/http/exchange.h"
+#include "broker/run/late_seal.h"
 
 int route_seal(struct exchange *exchange, const struct broker *broker, struct error *err)
 {

@@ -14,21 +14,21 @@ int route_claim(struct exchange *exchange, const struct broker *none, struct err
         worker_slot_claim(exchange->worker_slot, buffer_text(&pod), err) < 0)
         return -1;
     return reply_text(&exchange->reply, BYTES,
-                      &worker_slot_terms(exchange->worker_slot)->assignment, err);
+                      &worker_slot_setup(exchange->worker_slot)->assignment, err);
 }
 
 /* This route takes no permit, so that callers cannot starve a run. */
 int route_transfer_set(struct exchange *exchange, const struct broker *none, struct error *err)
 {
-    OWNED_LOAN loan = {0};
+    OWNED_POOLED_BROKER pooled = {0};
     OWNED(pack_writer_free) struct pack_writer writer = {0};
     if (worker_slot_check_admitted(exchange->worker_slot, err) < 0 ||
-        loan_begin(exchange->server->service.handles, NULL, &loan, err) < 0)
+        store_pool_acquire(exchange->server->service.handles, NULL, &pooled, err) < 0)
         return -1;
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
     if (pack_writer_open(&writer, exchange->out, err) == 0 &&
-        transfer_set_pack(&worker_slot_terms(exchange->worker_slot)->transfer_set,
-                          loan.broker.store, NULL, &writer, err) == 0)
+        transfer_set_pack(&worker_slot_setup(exchange->worker_slot)->transfer_set,
+                          pooled.broker.store, NULL, &writer, err) == 0)
         return pack_writer_finish(&writer, err);
     if (err->kind == ERROR_DAMAGED)
         worker_slot_fail(exchange->worker_slot, err);
@@ -38,10 +38,10 @@ int route_transfer_set(struct exchange *exchange, const struct broker *none, str
 int route_news(struct exchange *exchange, const struct broker *none, struct error *err)
 {
     OWNED_BUFFER body = {0};
-    OWNED_NEWS news = {0};
-    if (exchange_read_body(exchange, &body, err) < 0 || news_decode(&body, &news, err) < 0)
+    OWNED_WORKER_UPDATE news = {0};
+    if (exchange_read_body(exchange, &body, err) < 0 || worker_update_decode(&body, &news, err) < 0)
         return -1;
-    int cancelled = worker_slot_hear(exchange->worker_slot, &news, err);
+    int cancelled = worker_slot_take_update(exchange->worker_slot, &news, err);
     if (cancelled < 0)
         return -1;
     exchange->unlogged = true;

@@ -102,7 +102,7 @@ class Steps:
         self._owns_client = not isinstance(channel, Channel)
         if isinstance(channel, Channel):
             options = merged(channel._options, settings, Options)
-            self.channel = Channel(channel._box, channel.name, options)
+            self.channel = Channel(channel._client, channel.name, options)
         else:
             client = Outseal(**merged({}, settings, Settings))
             unique = f"{family}/{secrets.token_hex(6)}"
@@ -115,7 +115,7 @@ class Steps:
 
     def settings(self) -> dict[str, Any]:
         """Returns the settings as JSON values, without the token."""
-        known = {**self.channel._box._connection_settings, **self.channel._options}
+        known = {**self.channel._client._connection_settings, **self.channel._options}
         plain: dict[str, Any] = json.loads(json.dumps(known, default=os.fspath))
         return plain
 
@@ -141,7 +141,7 @@ class Steps:
             stop in self._live or stop.is_being_sent() for stop in steps
         ):
             time.sleep(0.01)
-        self.channel._box.close()
+        self.channel._client.close()
 
     def call(self, work: Callable[[Cancellation], T], stop: Cancellation | None = None) -> T:
         stop = stop or Cancellation()

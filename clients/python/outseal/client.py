@@ -118,7 +118,7 @@ class State:
     """Gives access to the files that an entry left, or that a channel has now."""
 
     def __init__(self, client: Outseal, ref: str, options: Mapping[str, Any]) -> None:
-        self._box, self._broker, self._ref, self._options = client, client._broker, ref, options
+        self._client, self._broker, self._ref, self._options = client, client._broker, ref, options
 
     def read(self, path: StrPath) -> bytes:
         content = io.BytesIO()
@@ -148,7 +148,7 @@ class State:
     def fork(self, name: str) -> Channel:
         """Starts a new channel from these files, with the same options."""
         self._broker.edit("POST", f"/v1/channels/{segment(name)}/fork", {"from": self._ref})
-        return Channel(self._box, name, self._options)
+        return Channel(self._client, name, self._options)
 
     def verify(self, *require: str) -> Json:
         """Checks every signature, link and byte that led here, or raises `VerificationError`.
@@ -288,7 +288,7 @@ class Job:
     def _ended(self, answer: Json) -> Run:
         data = self._broker.finish(self._request, answer)
         is_first_time, self._has_ended = not self._has_ended, True
-        run = Run(self._channel._box, _unless_failed(data), self._channel._options)
+        run = Run(self._channel._client, _unless_failed(data), self._channel._options)
         for shown in self._shown.copy():
             self._broker.check_output(self._request, shown, whole=False)
         return _reported(self._channel._warn_if_new(run)) if is_first_time else run

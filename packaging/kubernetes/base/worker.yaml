@@ -1,5 +1,5 @@
 # Each run's pod. The broker reads this anew for every run, and adds the arguments, the credential
-# and the limits of the container named worker. docs/cluster.md gives the reason for each setting.
+# and the limits of the container named worker. docs/how-to/run-in-a-cluster.md gives the reason for each setting.
 apiVersion: v1
 kind: PodTemplate
 metadata:
