@@ -103,7 +103,7 @@ def test_an_upload_gives_the_state_that_put_gives(here, work):
     )
     here.call("run", "--store=project/inner", "true")
     for path, everything in [("project/.", False), ("link", False), ("project/.", True)]:
-        channel = work._box.channel(f"python/{len(path)}/{everything}")
+        channel = work._client.channel(f"python/{len(path)}/{everything}")
         entry = channel.upload(path, all=True) if everything else channel.upload(path)
         local = here.json("put", f"put/{channel.name}", path, *["--all"] * everything)
         assert (entry.data["state"], entry.data["skipped"]) == (local["state"], local["skipped"])
@@ -175,7 +175,7 @@ def test_reading_a_mistyped_store_fails_and_makes_none(here, monkeypatch, caplog
 
 def test_a_new_channel_is_reported_once(here, work, caplog):
     caplog.clear()
-    client = work._box
+    client = work._client
     for _ in range(2):
         client.channel("run").run("true")
         client.channel("write").write("f", "")
