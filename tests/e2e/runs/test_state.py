@@ -223,7 +223,7 @@ def test_ten_first_uses_make_one_store_and_one_key(box):
         assert modes == [0o700, 0o600, 0o600]
 
 
-def test_a_refused_run_deletes_what_it_staged_unless_another_may_need_it(solo):
+def test_a_refused_run_deletes_what_it_staged_unless_an_entry_has_it(solo):
     def refuse():
         solo.refused("run", "-ia=big", "-ib=more", "-ic=absent", "true", code=125, says="absent")
         return sum(part.stat().st_size for part in solo.store.glob("store.db*"))
@@ -232,7 +232,7 @@ def test_a_refused_run_deletes_what_it_staged_unless_another_may_need_it(solo):
     assert refuse() < MIB
     solo.refused("cat", sha256((solo.home / "big").read_bytes()), code=2, says="nothing")
     other = solo.start_sh("echo; sleep 60", channel="other")
-    assert refuse() > 8 * MIB
+    assert refuse() < MIB
     other.terminate()
     other.wait()
     solo.call("put", "c", "big")
