@@ -189,6 +189,14 @@ bool arguments_has(const struct arguments *arguments, const char *flag)
     return arguments_value(arguments, flag);
 }
 
+int arguments_number(const struct arguments *arguments, const char *flag,
+                     int (*parse)(const char *, uint64_t *, struct error *), uint64_t *value,
+                     struct error *err)
+{
+    const char *text = arguments_value(arguments, flag);
+    return text && parse(text, value, err) < 0 ? error_wrap(err, "--%s", flag) : 0;
+}
+
 const char *arguments_operand(const struct arguments *arguments, size_t index)
 {
     const char *operand = buffer_next_item(&arguments->operands, NULL);

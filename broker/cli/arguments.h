@@ -15,6 +15,10 @@ const struct buffer *arguments_list(const struct arguments *arguments, const cha
 const char *arguments_value(const struct arguments *arguments, const char *flag);
 const char *arguments_operand(const struct arguments *arguments, size_t index);
 bool arguments_has(const struct arguments *arguments, const char *flag);
+/* Reads a flag with one of the parsers in units.h. An absent flag leaves `value` as it is. */
+int arguments_number(const struct arguments *arguments, const char *flag,
+                     int (*parse)(const char *, uint64_t *, struct error *), uint64_t *value,
+                     struct error *err);
 /* Appends a `struct public_key` for each key in the files that --key names. */
 int arguments_keys(const struct arguments *arguments, struct buffer *keys, struct error *err);
 /* If the error is about a key that is not trusted, adds advice that fits how the keys were

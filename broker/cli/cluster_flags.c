@@ -11,9 +11,8 @@ enum {
 static int read_time(const struct arguments *arguments, const char *flag, uint64_t *ms,
                      struct error *err)
 {
-    const char *text = arguments_value(arguments, flag);
-    if (text && units_parse_time(text, ms, err) < 0)
-        return error_wrap(err, "--%s", flag);
+    if (arguments_number(arguments, flag, units_parse_time, ms, err) < 0)
+        return -1;
     if (*ms < MIN_TIMEOUT_MS || *ms > DAY_MS)
         return error_set(err, ERROR_INVALID, "--%s: choose from %s to %s", flag,
                          units_time(MIN_TIMEOUT_MS).text, units_time(DAY_MS).text);

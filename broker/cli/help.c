@@ -6,7 +6,7 @@
 static void print_flag(const struct flag *flag)
 {
     char form[64];
-    snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ? flag->value : "");
+    snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ?: "");
     if (flag->letter)
         printf("  -%c, ", flag->letter);
     else

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdarg.h>
-#include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
 #include "broker/cli/progress_bar.h"

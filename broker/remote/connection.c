@@ -1,6 +1,5 @@
 #include "broker/remote/connection.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/os/disk.h"

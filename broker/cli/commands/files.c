@@ -33,10 +33,9 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
 {
     struct output_list listing = {.json = arguments_has(arguments, "json")};
     bool long_format = arguments_has(arguments, "long") && !listing.json;
-    if (broker->backend->prefetch(broker, READ_PACK_LISTING, arguments_operand(arguments, 0), NULL,
-                                  err) < 0 ||
-        retrieve_listing(broker, arguments_operand(arguments, 0),
-                         long_format ? list_long : list_briefly, &listing, err) < 0)
+    const char *where = arguments_operand(arguments, 0);
+    if (broker->backend->prefetch(broker, READ_PACK_LISTING, where, NULL, err) < 0 ||
+        retrieve_listing(broker, where, long_format ? list_long : list_briefly, &listing, err) < 0)
         return -1;
     output_list_end(&listing);
     return 0;
@@ -63,10 +62,10 @@ static int cat(struct broker *broker, const struct arguments *arguments, struct 
 {
     OWNED(output_stream_close) struct output_stream stream;
     struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
-    if (broker->backend->prefetch(broker, READ_PACK_FILE, arguments_operand(arguments, 0), NULL,
-                                  err) < 0)
+    const char *where = arguments_operand(arguments, 0);
+    if (broker->backend->prefetch(broker, READ_PACK_FILE, where, NULL, err) < 0)
         return -1;
-    return retrieve_bytes(broker, arguments_operand(arguments, 0), &sink, err);
+    return retrieve_bytes(broker, where, &sink, err);
 }
 
 const struct command command_cat = {
@@ -83,9 +82,9 @@ const struct command command_cat = {
 static int get(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_SKIPPED unsafe = {0};
-    if (broker->backend->prefetch(broker, READ_PACK_TREE, arguments_operand(arguments, 0), NULL,
-                                  err) < 0 ||
-        retrieve_files(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
+    const char *where = arguments_operand(arguments, 0);
+    if (broker->backend->prefetch(broker, READ_PACK_TREE, where, NULL, err) < 0 ||
+        retrieve_files(broker, where, arguments_operand(arguments, 1),
                        arguments_has(arguments, "unsafe-links") ? NULL : &unsafe, err) < 0)
         return -1;
     uint64_t unnamed = unsafe.count;

@@ -1,6 +1,5 @@
 /* Implements the command `fsck`. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
 #include "broker/cli/arguments.h"

@@ -57,11 +57,9 @@ static int print_entry(void *context, const struct entry *entry, struct error *e
 static int list_entries(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct history_rows rows = {.broker = broker, .listing.json = arguments_has(arguments, "json")};
-    const char *count = arguments_value(arguments, "count");
     struct log_range span = {.most = UINT64_MAX};
-    if (count && units_parse_count(count, &span.most, err) < 0)
-        return error_wrap(err, "--count");
-    if (broker->backend->history(broker, arguments_operand(arguments, 0), &span, print_entry, &rows,
+    if (arguments_number(arguments, "count", units_parse_count, &span.most, err) < 0 ||
+        broker->backend->history(broker, arguments_operand(arguments, 0), &span, print_entry, &rows,
                                  err) < 0)
         return -1;
     output_list_end(&rows.listing);

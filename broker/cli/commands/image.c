@@ -27,17 +27,16 @@ static void print_phase(void *context, const char *doing)
 static int read_flags(struct broker *broker, const struct arguments *arguments,
                       struct image_request *request, struct error *err)
 {
-    const char *size = arguments_value(arguments, "max-size");
     if (arguments_has(arguments, "quiet"))
         broker->progress.phase = NULL;
     else if (!broker->progress.phase && !arguments_has(arguments, "json"))
         broker->progress.phase = print_phase;
     *request = (struct image_request){.name = arguments_operand(arguments, 0)};
-    if (size && units_parse_size(size, &request->max_size, err) < 0)
-        return error_wrap(err, "--max-size");
-    return size && request->max_size == 0
-               ? error_set(err, ERROR_INVALID, "--max-size is 0; write it like 50G")
-               : 0;
+    if (arguments_number(arguments, "max-size", units_parse_size, &request->max_size, err) < 0)
+        return -1;
+    if (arguments_has(arguments, "max-size") && request->max_size == 0)
+        return error_set(err, ERROR_INVALID, "--max-size is 0; write it like 50G");
+    return 0;
 }
 
 static json_t *describe_fetched(const struct image *image, bool changed)
@@ -119,12 +118,10 @@ static int read_listed(const struct broker *broker, const char *name, struct ima
 
 static void print_row(const struct image *image, int width)
 {
-    OWNED_BUFFER source = {0};
-    buffer_printf(&source, "%s %s ago", image->pulled ? "pulled" : "imported",
-                  units_age(clock_ms_since(&image->fetched)).text);
-    output_line(stdout, "%-*s  %.19s  %10s  %11s old  %s", width, image->name,
+    output_line(stdout, "%-*s  %.19s  %10s  %11s old  %s %s ago", width, image->name,
                 digest_name(&image->digest).text, units_size(image->size).text,
-                units_age(image_age_ms(image)).text, buffer_text(&source));
+                units_age(image_age_ms(image)).text, image->pulled ? "pulled" : "imported",
+                units_age(clock_ms_since(&image->fetched)).text);
 }
 
 static int list(struct broker *broker, const struct arguments *arguments, struct error *err)

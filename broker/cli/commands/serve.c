@@ -19,9 +19,8 @@ static int read_number(const struct arguments *arguments, const char *flag,
                        int (*parse)(const char *, uint64_t *, struct error *), uint64_t least,
                        uint64_t most, uint64_t *value, struct error *err)
 {
-    const char *text = arguments_value(arguments, flag);
-    if (text && parse(text, value, err) < 0)
-        return error_wrap(err, "--%s", flag);
+    if (arguments_number(arguments, flag, parse, value, err) < 0)
+        return -1;
     if (*value < least)
         return error_set(err, ERROR_INVALID, "--%s must be more than 0", flag);
     if (*value > most)

@@ -17,15 +17,14 @@ static json_t *number(uint64_t value)
 static int read_request(const struct arguments *arguments, struct prune_request *request,
                         struct error *err)
 {
-    const char *keep = arguments_value(arguments, "keep");
     const char *age = arguments_value(arguments, "older-than");
     *request = (struct prune_request){.channels = &arguments->operands,
                                       .dry_run = arguments_has(arguments, "dry-run")};
-    if (!keep && !age && request->channels->size == 0)
+    if (!arguments_has(arguments, "keep") && !age && request->channels->size == 0)
         return error_set(err, ERROR_INVALID,
                          "say what to prune: a CHANNEL, --older-than TIME, --keep N, or several");
-    if (keep && units_parse_count(keep, &request->keep, err) < 0)
-        return error_wrap(err, "--keep");
+    if (arguments_number(arguments, "keep", units_parse_count, &request->keep, err) < 0)
+        return -1;
     if (age && clock_parse(age, &request->before, err) < 0)
         return error_wrap(err, "--older-than");
     return 0;

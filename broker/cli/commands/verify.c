@@ -1,5 +1,4 @@
 /* Implements the commands `receipt` and `verify`. */
-#include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
 #include "broker/backend/backend.h"

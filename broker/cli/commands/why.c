@@ -138,12 +138,10 @@ static void print_why(const char *path, const json_t *writer)
 static int why(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     const char *path = arguments_operand(arguments, 0);
-    const char *levels = arguments_value(arguments, "depth");
     uint64_t depth = DEFAULT_DEPTH;
     json_auto_t *writer = NULL;
-    if (levels && units_parse_count(levels, &depth, err) < 0)
-        return error_wrap(err, "--depth");
-    if (why_file(broker, path, depth, &writer, err) < 0)
+    if (arguments_number(arguments, "depth", units_parse_count, &depth, err) < 0 ||
+        why_file(broker, path, depth, &writer, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return output_json(TAKE(writer), err);

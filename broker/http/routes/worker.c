@@ -1,6 +1,5 @@
 /* Serves the requests of a cluster's workers, which broker/cluster/protocol.h describes. These
  * routes are not part of the public API. */
-#include <string.h>
 
 #include "broker/cluster/worker_slot.h"
 #include "broker/http/exchange.h"
