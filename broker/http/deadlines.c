@@ -1,7 +1,6 @@
 #include "broker/http/deadlines.h"
 
 #include <sys/eventfd.h>
-#include <sys/queue.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -23,25 +22,6 @@ struct deadline {
     int cancel_fd;
     bool hung_up;
 };
-
-struct deadlines {
-    pthread_mutex_t mutex;
-    LIST_HEAD(, deadline) all;
-    size_t count; /* This counts the connections that have not been closed. */
-};
-
-struct deadlines *deadlines_new(void)
-{
-    struct deadlines *deadlines = calloc(1, sizeof *deadlines);
-    if (deadlines)
-        pthread_mutex_init(&deadlines->mutex, NULL);
-    return deadlines;
-}
-
-void deadlines_free(struct deadlines *deadlines)
-{
-    free(deadlines);
-}
 
 size_t deadlines_count(struct deadlines *deadlines)
 {

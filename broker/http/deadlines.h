@@ -8,14 +8,19 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
 #include "broker/http/fair_share.h"
 
-struct deadlines;
 struct deadline;
 
-struct deadlines *deadlines_new(void);
-void deadlines_free(struct deadlines *deadlines);
+/* Initialise the mutex, and zero the rest. */
+struct deadlines {
+    pthread_mutex_t mutex;
+    LIST_HEAD(, deadline) all;
+    size_t count; /* This counts the connections that have not been closed. */
+};
+
 size_t deadlines_count(struct deadlines *deadlines);
 /* Closes each connection that is overdue, or that is transferring data for a revoked token. */
 void deadlines_sweep(struct deadlines *deadlines);

@@ -239,6 +239,16 @@ bool claim_try(struct claim *claim, struct claim wanted)
     return true;
 }
 
+int wait_unless_interrupted(pthread_cond_t *changed, pthread_mutex_t *mutex,
+                            struct store_interrupt interrupt, struct error *err)
+{
+    if (interrupt.check(interrupt.context, err) < 0)
+        return -1;
+    struct timespec until = clock_after_ms(WAIT_CHECK_MS);
+    pthread_cond_clockwait(changed, mutex, CLOCK_MONOTONIC, &until);
+    return 0;
+}
+
 int claim_wait(struct claim *claim, struct claim wanted, struct store_interrupt interrupt,
                struct error *err)
 {
@@ -248,10 +258,9 @@ int claim_wait(struct claim *claim, struct claim wanted, struct store_interrupt 
     MUTEX_GUARD(mutex);
     TAILQ_INSERT_TAIL(&state->waiters, &waiter, link);
     serve_waiters(state);
-    while (!waiter.granted && interrupt.check(interrupt.context, err) == 0) {
-        struct timespec until = clock_after_ms(WAIT_CHECK_MS);
-        pthread_cond_clockwait(&waiter.changed, mutex, CLOCK_MONOTONIC, &until);
-    }
+    while (!waiter.granted)
+        if (wait_unless_interrupted(&waiter.changed, mutex, interrupt, err) < 0)
+            break;
     pthread_cond_destroy(&waiter.changed);
     if (!waiter.granted) {
         TAILQ_REMOVE(&state->waiters, &waiter, link);

@@ -8,6 +8,8 @@
  * Any thread may call these functions. permit.h explains the kinds of permit. */
 #pragma once
 
+#include <pthread.h>
+
 #include "broker/core/caller.h"
 
 enum resource {
@@ -28,6 +30,11 @@ enum {
     /* A waiting thread calls its interrupt this often, to learn whether it should give up. */
     WAIT_CHECK_MS = 250,
 };
+
+/* Makes one round of such a wait, with `mutex` held. Fails if the interrupt does, and otherwise
+ * waits for `changed` for at most WAIT_CHECK_MS. */
+int wait_unless_interrupted(pthread_cond_t *changed, pthread_mutex_t *mutex,
+                            struct store_interrupt interrupt, struct error *err);
 
 struct accounts;
 struct account;

@@ -99,7 +99,7 @@ int route_metrics(struct exchange *exchange, const struct broker *broker, struct
               counts.held - counts.running);
     add_gauge(&text, "outseal_workers", "Runs that can go on at once.", server->settings.workers);
     add_gauge(&text, "outseal_http_connections", "Open connections.",
-              deadlines_count(server->deadlines));
+              deadlines_count(&server->deadlines));
     add_process(&text);
     return reply_text(&exchange->reply, "text/plain; version=0.0.4; charset=utf-8", &text, err);
 }

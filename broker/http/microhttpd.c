@@ -65,7 +65,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 {
     struct server *server = context;
     if (event == MHD_CONNECTION_NOTIFY_STARTED)
-        *deadline = deadlines_add(server->deadlines, socket_of(connection),
+        *deadline = deadlines_add(&server->deadlines, socket_of(connection),
                                   server->settings.idle_timeout_ms, SERVER_MAX_CONNECTIONS);
     else if (*deadline)
         deadline_remove(*deadline);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/mutex.h"
 #include "broker/http/fair_share.h"
 
@@ -30,12 +29,9 @@ int name_lock_take(struct name_lock *lock, struct name_locks *all, const char *n
     MUTEX_GUARD(&all->mutex);
     TAILQ_INSERT_TAIL(&all->queue, lock, link);
     grant_to_first(all, name);
-    while (!lock->granted) {
-        if (interrupt.check(interrupt.context, err) < 0)
+    while (!lock->granted)
+        if (wait_unless_interrupted(&lock->changed, &all->mutex, interrupt, err) < 0)
             return -1;
-        struct timespec until = clock_after_ms(WAIT_CHECK_MS);
-        pthread_cond_clockwait(&lock->changed, &all->mutex, CLOCK_MONOTONIC, &until);
-    }
     return 0;
 }
 

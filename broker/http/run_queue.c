@@ -382,14 +382,11 @@ const char *queued_run_id(const struct queued_run *queued_run)
 int queued_run_await(struct queued_run *queued_run, enum queued_run_phase phase,
                      struct store_interrupt interrupt, struct error *err)
 {
-    MUTEX_GUARD(&queued_run->all->mutex);
-    while (queued_run->phase < phase) {
-        if (interrupt.check(interrupt.context, err) < 0)
+    pthread_mutex_t *mutex = &queued_run->all->mutex;
+    MUTEX_GUARD(mutex);
+    while (queued_run->phase < phase)
+        if (wait_unless_interrupted(&queued_run->changed, mutex, interrupt, err) < 0)
             return -1;
-        struct timespec until = clock_after_ms(WAIT_CHECK_MS);
-        pthread_cond_clockwait(&queued_run->changed, &queued_run->all->mutex, CLOCK_MONOTONIC,
-                               &until);
-    }
     if (queued_run->failed)
         *err = queued_run->failure;
     return queued_run->failed ? -1 : 0;

@@ -56,7 +56,7 @@ static bool tick(struct server *server, int ms)
         {.fd = server->draining ? -1 : server->settings.parent, .events = POLLIN}};
     poll(events, COUNT_OF(events), ms);
     check_tokens(server);
-    deadlines_sweep(server->deadlines);
+    deadlines_sweep(&server->deadlines);
     return service_take_signal(&server->service) || events[1].revents;
 }
 
@@ -110,8 +110,7 @@ static int start(struct server *server, const struct broker *broker, struct erro
         return -1;
     server->owner = broker;
     server->accounts = accounts_new(settings->workers + settings->queue);
-    server->deadlines = deadlines_new();
-    if (!server->accounts || !server->deadlines)
+    if (!server->accounts)
         return error_memory(err);
     return run_queue_start(server, &server->run_queue, err);
 }
@@ -147,6 +146,7 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     server->settings = *settings;
     name_locks_init(&server->names);
     pthread_mutex_init(&server->trees.mutex, NULL);
+    pthread_mutex_init(&server->deadlines.mutex, NULL);
     OWNED(listener_close) struct listener listener = {.socket = -1};
     struct microhttpd *daemon = NULL;
     int result =
@@ -166,7 +166,6 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     service_stop(&server->service);
     cluster_stop(settings->terms->cluster);
     run_queue_free(server->run_queue);
-    deadlines_free(server->deadlines);
     accounts_free(server->accounts);
     free(server);
     return result;

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "broker/http/fair_share.h"
+#include "broker/http/deadlines.h"
 #include "broker/http/metrics.h"
 #include "broker/http/name_lock.h"
 #include "broker/http/server.h"
@@ -22,7 +22,7 @@ struct server {
     struct name_locks names;
     struct shared_trees trees;
     struct run_queue *run_queue;
-    struct deadlines *deadlines;
+    struct deadlines deadlines;
     struct metrics metrics;
     const struct broker *owner; /* Threads use this only for its cache and its locks. */
 

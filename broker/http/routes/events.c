@@ -43,16 +43,6 @@ static int format_event(const struct event_writer *writer, const char *event, js
     return buffer_check(text, err);
 }
 
-/* Takes over the reference to `data`. */
-static int send_event(const struct event_writer *writer, const char *event, json_t *data,
-                      struct error *err)
-{
-    OWNED_BUFFER text = {0};
-    if (format_event(writer, event, data, &text, err) < 0)
-        return -1;
-    return sink_write(writer->to, text.data, text.size, err);
-}
-
 static int send_held(struct event_writer *writer, size_t stream, bool all, struct error *err)
 {
     struct buffer *held = &writer->held[stream];
@@ -65,7 +55,10 @@ static int send_held(struct event_writer *writer, size_t stream, bool all, struc
     writer->sent[stream] += size;
     memmove(held->data, held->data + size, held->size - size);
     buffer_truncate(held, held->size - size);
-    return send_event(writer, entry_stream_name(stream), data, err);
+    OWNED_BUFFER text = {0};
+    if (format_event(writer, entry_stream_name(stream), data, &text, err) < 0)
+        return -1;
+    return sink_write(writer->to, text.data, text.size, err);
 }
 
 static uint64_t consumed(const struct event_writer *writer, size_t stream)

@@ -13,6 +13,8 @@ enum {
 
 struct page {
     const struct broker *broker;
+    /* A listing of entries makes each item with this function. */
+    int (*describe)(const struct broker *, const struct entry *, json_t **, struct error *);
     json_t *items;
     uint64_t limit;
     size_t bytes;
@@ -77,11 +79,11 @@ int route_channels(struct exchange *exchange, const struct broker *broker, struc
     return send_page(exchange, &page, value_or_null(more ? value_text(last, "name") : ""), err);
 }
 
-static int add_summary(void *context, const struct entry *entry, struct error *err)
+static int add_entry(void *context, const struct entry *entry, struct error *err)
 {
     struct page *page = context;
     json_auto_t *row = NULL;
-    if (describe_summary(page->broker, entry, &row, err) < 0 || add(page, TAKE(row), err) < 0)
+    if (page->describe(page->broker, entry, &row, err) < 0 || add(page, TAKE(row), err) < 0)
         return -1;
     return is_full(page) ? VISIT_STOP : 0;
 }
@@ -90,18 +92,10 @@ int route_history(struct exchange *exchange, const struct broker *broker, struct
 {
     OWNED_PAGE page = page_new(exchange, broker);
     struct log_range span = {PAGE_MAX_SCANNED, page.cursor};
-    if (channel_history(broker, exchange->match.name.data, &span, add_summary, &page, err) < 0)
+    page.describe = describe_summary;
+    if (channel_history(broker, exchange->match.name.data, &span, add_entry, &page, err) < 0)
         return -1;
     return send_page(exchange, &page, number_or_null(span.before), err);
-}
-
-static int add_granted(void *context, const struct entry *entry, struct error *err)
-{
-    struct page *page = context;
-    json_auto_t *row = NULL;
-    if (describe_granted(page->broker, entry, &row, err) < 0 || add(page, TAKE(row), err) < 0)
-        return -1;
-    return is_full(page) ? VISIT_STOP : 0;
 }
 
 int route_grants(struct exchange *exchange, const struct broker *broker, struct error *err)
@@ -112,7 +106,8 @@ int route_grants(struct exchange *exchange, const struct broker *broker, struct 
     const char *since = exchange_query(exchange, "since");
     if (since && clock_parse(since, &moment, err) < 0)
         return error_wrap(err, "since");
-    if (grant_history_visit(broker, exchange_query(exchange, "of"), &moment, &span, add_granted,
+    page.describe = describe_granted;
+    if (grant_history_visit(broker, exchange_query(exchange, "of"), &moment, &span, add_entry,
                             &page, err) < 0)
         return -1;
     return send_page(exchange, &page, number_or_null(span.before), err);
