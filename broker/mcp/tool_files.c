@@ -86,7 +86,7 @@ int tool_read_file(struct tool_use *use, struct error *err)
     if (shown != 0)
         return shown < 0 ? -1 : 0;
 
-    uint64_t offset = tool_use_number(use, "offset", 0);
+    uint64_t offset = tool_use_number(use, "offset");
     OWNED(slice_free) struct slice slice = {.skip = offset};
     if (object_read(use->broker->store, &file->digest, &(struct sink){write_to_slice, &slice},
                     err) < 0)
@@ -131,7 +131,7 @@ static int add_row(void *context, const char *path, const struct tree_entry *ent
 
 int tool_list_files(struct tool_use *use, struct error *err)
 {
-    uint64_t offset = tool_use_number(use, "offset", 0);
+    uint64_t offset = tool_use_number(use, "offset");
     struct file_rows rows = {.list = json_array(), .skip = offset};
     bool empty = tool_use_is_on_new_channel(use);
     buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));

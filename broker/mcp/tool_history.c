@@ -84,9 +84,9 @@ static int add_channel(void *names, const struct entry *head, struct error *err)
 
 int tool_history(struct tool_use *use, struct error *err)
 {
-    uint64_t limit = tool_use_number(use, "limit", 0) ?: DEFAULT_STEPS;
+    uint64_t limit = tool_use_number(use, "limit") ?: DEFAULT_STEPS;
     struct log_range span = {.most = limit < MAX_STEPS ? limit : MAX_STEPS,
-                             .before = tool_use_number(use, "before", 0)};
+                             .before = tool_use_number(use, "before")};
     struct step_rows rows = {.broker = use->broker, .list = json_array()};
     json_auto_t *channels = json_array();
     bool listed = channel_history(use->broker, use->channel, &span, add_step, &rows, err) == 0 ||

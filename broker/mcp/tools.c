@@ -286,10 +286,9 @@ bool tools_is_control_byte(char byte)
     return (uint8_t)byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
 }
 
-uint64_t tool_use_number(const struct tool_use *use, const char *name, uint64_t usual)
+uint64_t tool_use_number(const struct tool_use *use, const char *name)
 {
-    const json_t *value = json_object_get(use->arguments, name);
-    return value ? (uint64_t)json_number_value(value) : usual;
+    return (uint64_t)json_number_value(json_object_get(use->arguments, name));
 }
 
 bool tool_use_is_on_new_channel(const struct tool_use *use)

@@ -34,8 +34,8 @@ int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct
 /* Returns whether the byte is a control character other than a tab or a line ending. */
 bool tools_is_control_byte(char byte);
 
-/* Returns an integer argument, or `usual` if the argument was not given. */
-uint64_t tool_use_number(const struct tool_use *use, const char *name, uint64_t usual);
+/* Returns an integer argument, or 0 if the argument was not given. */
+uint64_t tool_use_number(const struct tool_use *use, const char *name);
 /* Returns whether the channel has no entry yet, and the call names no step. */
 bool tool_use_is_on_new_channel(const struct tool_use *use);
 

@@ -92,12 +92,11 @@ int connection_call(struct remote *remote, struct http_call *call, const char *t
     return http_succeeded(call) ? 0 : explain_refusal(remote, call, err);
 }
 
-int connection_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
+int connection_get_json(struct remote *remote, const char *target, json_t **answer,
                         struct error *err)
 {
     OWNED_CALL call = {.method = "GET"};
-    if (buffer_check(target, err) < 0 ||
-        connection_call(remote, &call, target->data, NULL, err) < 0)
+    if (connection_call(remote, &call, target, NULL, err) < 0)
         return -1;
     *answer = http_answer_json(&call, JSON_ALLOW_NUL);
     return *answer ? 0 : connection_distrust("its answer is not JSON", err);

@@ -38,7 +38,7 @@ int remote_keys(struct remote *remote, struct keyring *keys, struct error *err);
  * server. */
 int connection_call(struct remote *remote, struct http_call *call, const char *target,
                     const char *header, struct error *err);
-int connection_get_json(struct remote *remote, const struct buffer *target, json_t **answer,
+int connection_get_json(struct remote *remote, const char *target, json_t **answer,
                         struct error *err);
 /* Downloads into a temporary file, and returns its descriptor. */
 int connection_download(struct remote *remote, const struct buffer *target, struct error *err);

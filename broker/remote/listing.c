@@ -85,7 +85,8 @@ static int visit_pages(struct remote_listing *listing, struct error *err)
     size_t base_size = listing->target.size;
     while (listing->most > 0) {
         json_auto_t *page = NULL;
-        if (connection_get_json(remote_of(listing->broker), &listing->target, &page, err) < 0)
+        if (buffer_check(&listing->target, err) < 0 ||
+            connection_get_json(remote_of(listing->broker), listing->target.data, &page, err) < 0)
             return -1;
         const json_t *rows = json_object_get(page, "items");
         const char *next = value_text(page, "next");

@@ -14,10 +14,8 @@
 static int fetch_keys(struct remote *remote, bool all, json_t **answer, struct buffer *keys,
                       struct error *err)
 {
-    OWNED_BUFFER target = {0};
     OWNED_BUFFER path = {0};
-    buffer_printf(&target, "/v1/key");
-    if (connection_get_json(remote, &target, answer, err) < 0)
+    if (connection_get_json(remote, "/v1/key", answer, err) < 0)
         return -1;
     const char *text = value_text(*answer, all ? "all" : "pem");
     OWNED_FD file = io_memory_file(text, strlen(text));

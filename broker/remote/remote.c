@@ -174,12 +174,10 @@ int remote_checkpoint(const struct broker *broker, struct checkpoint *checkpoint
                       struct buffer *note, struct error *err)
 {
     struct remote *remote = remote_of(broker);
-    OWNED_BUFFER target = {0};
     json_auto_t *answer = NULL;
     struct keyring keys;
-    buffer_printf(&target, "/v1/checkpoint");
     if (remote_keys(remote, &keys, err) < 0 ||
-        connection_get_json(remote, &target, &answer, err) < 0)
+        connection_get_json(remote, "/v1/checkpoint", &answer, err) < 0)
         return -1;
     buffer_printf(note, "%s", value_text(answer, "checkpoint"));
     if (checkpoint_open(note, &keys, checkpoint, err) == 0)

@@ -73,10 +73,8 @@ int retired_keys_load(struct remote *remote, struct error *err)
 {
     if (!has_several_keys(remote))
         return 0;
-    OWNED_BUFFER target = {0};
     json_auto_t *answer = NULL;
-    buffer_printf(&target, "/v1/signers");
-    if (connection_get_json(remote, &target, &answer, err) < 0)
+    if (connection_get_json(remote, "/v1/signers", &answer, err) < 0)
         return err->kind != ERROR_NOT_FOUND
                    ? -1
                    : error_set(err, ERROR_DAMAGED,
@@ -170,7 +168,8 @@ static int is_included(struct remote *remote, const struct entry *entry,
     json_auto_t *answer = NULL;
     buffer_printf(&target, "/v1/runs/%s/inclusion?size=%" PRIu64, entry->self.id,
                   takeover->log_index);
-    if (connection_get_json(remote, &target, &answer, err) < 0)
+    if (buffer_check(&target, err) < 0 ||
+        connection_get_json(remote, target.data, &answer, err) < 0)
         return err->kind == ERROR_CONFLICT || err->kind == ERROR_NOT_FOUND ? 0 : -1;
     const json_t *hashes = json_object_get(answer, "hashes");
     struct merkle_proof proof = {.count = json_array_size(hashes)};
