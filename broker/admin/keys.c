@@ -72,7 +72,7 @@ int keys_rotate(const struct broker *broker, struct entry halves[static 2], stru
         entry_start(half, ENTRY_KEY, store_origin(broker->store));
         half->request = seal_request(broker, half);
         if (tree_save_empty(broker->store, &half->parent_state, err) < 0 ||
-            seal_state(broker, half, &half->parent_state, NULL, err) < 0)
+            seal_state(broker, half, &half->parent_state, NULL, NULL, err) < 0)
             return -1;
     }
     return log_append_rotation(broker->store, halves, err);
@@ -108,12 +108,11 @@ int keys_set_trust(const struct broker *broker, const char *which, bool trusted,
                              "%s is this store's own key; retire it with 'outseal key rotate'",
                              public_key_id(key).text);
     }
-    BUFFER_EACH (const struct public_key, key, &keys) {
+    BUFFER_EACH (const struct public_key, key, &keys)
         if (trusted_keys_move(broker->store,
                               trusted ? TRUSTED_KEYS_TRUSTED : TRUSTED_KEYS_DISTRUSTED, key,
                               err) < 0)
             return -1;
-    }
     buffer_truncate(&known, 0);
     if (keys_list(broker, &known, err) < 0)
         return -1;

@@ -142,7 +142,7 @@ static bool remove_image(const struct broker *broker, int images, const char *na
 struct cached_items {
     int channels;
     int images;
-    struct buffer all; /* of struct resident, newest first */
+    struct buffer all; /* of struct cached_item, newest first */
 };
 
 static void cached_items_free(struct cached_items *items)

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "artifacts/worktree/checkout.h"
 #include "broker/cache/eviction.h"

@@ -33,14 +33,6 @@ int channel_check_name(const char *name, struct error *err)
                      name);
 }
 
-/* Reads an entry even if its key is distrusted, so that the entry can still be listed and a channel
- * can be moved off it. */
-static int read_record(const struct broker *broker, const struct digest *digest,
-                       struct entry *entry, struct error *err)
-{
-    return trust_read_record(broker->trust, digest, entry, NULL, err);
-}
-
 /* The table of heads is only an index, so this checks that no signed entry has advanced the channel
  * past the `indexed` head. If one had, the next entry would fork the chain for ever. */
 static int check_newest(const struct broker *broker, const char *name, const struct digest *indexed,
@@ -52,7 +44,7 @@ static int check_newest(const struct broker *broker, const char *name, const str
     while ((more = log_step_back(broker->store, name, &place, &digest, err)) > 0 &&
            !digest_equal(&digest, indexed)) {
         OWNED_ENTRY entry = {0};
-        if (read_record(broker, &digest, &entry, err) < 0)
+        if (broker_read_record(broker, &digest, &entry, err) < 0)
             return -1;
         if (!entry.advanced)
             continue;
@@ -80,7 +72,7 @@ static int find_head(const struct broker *broker, const char *name, bool as_reco
         return -1;
     if (found == 0)
         return 0;
-    if ((as_record ? read_record : broker_read)(broker, &digest, head, err) < 0)
+    if ((as_record ? broker_read_record : broker_read)(broker, &digest, head, err) < 0)
         return error_wrap(err, "the head of '%s'", name);
     if (!head->advanced || head->imported || strcmp(head->channel, name) != 0)
         return error_set(err, ERROR_DAMAGED, "'%s' points at %s, which was never its head", name,
@@ -206,7 +198,7 @@ static int step_back(const struct broker *broker, const char *name, struct histo
                          from - 1);
     if (more <= 0)
         return more == 0 && entry_link_is_set(&walk->expected) ? report_removed(walk, err) : more;
-    if (read_record(broker, &digest, entry, err) < 0)
+    if (broker_read_record(broker, &digest, entry, err) < 0)
         return -1;
     if (entry->imported || entry->log_index != (uint64_t)walk->place ||
         (name && strcmp(entry->channel, name) != 0))

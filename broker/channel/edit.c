@@ -24,13 +24,12 @@ static int prepare(const struct broker *broker, const char *channel, struct leas
     return lease_begin(broker, lease, err);
 }
 
-/* `scan` is the scan that produced the state, or NULL. */
+/* `scan` is the scan that produced the state, and is zeroed if there was none. */
 static int commit(const struct broker *broker, struct entry *entry, const struct digest *state,
                   const struct scan *scan, struct error *err)
 {
     broker_phase(broker, "signing");
-    if (seal_scanned(broker, entry, state, scan ? scan->skipped : NULL,
-                     scan ? scan->speculative_tar : NULL, err) < 0)
+    if (seal_state(broker, entry, state, scan->skipped, scan->speculative_tar, err) < 0)
         return -1;
     return log_append(broker->store, entry, err);
 }
@@ -215,7 +214,7 @@ static int point_channel(const struct broker *broker, enum entry_kind kind, cons
         return -1;
     entry->request = seal_request(broker, entry);
     entry->advanced = true;
-    return commit(broker, entry, &from.state, NULL, err);
+    return commit(broker, entry, &from.state, &(struct scan){0}, err);
 }
 
 int edit_fork(const struct broker *broker, const char *ref, const char *channel,

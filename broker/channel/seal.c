@@ -1,7 +1,5 @@
 #include "broker/channel/seal.h"
 
-#include <string.h>
-
 #include "artifacts/receipt/signed_json.h"
 #include "artifacts/receipt/statement.h"
 #include "artifacts/tar/artifact.h"
@@ -50,27 +48,20 @@ static int list_skipped(const struct broker *broker, struct entry *entry,
 }
 
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
-               const struct skipped *skipped, struct error *err)
-{
-    return seal_scanned(broker, entry, state, skipped, NULL, err);
-}
-
-int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
-                 const struct skipped *skipped, struct speculative_tar *speculative_tar,
-                 struct error *err)
+               const struct skipped *skipped, struct speculative_tar *speculative_tar,
+               struct error *err)
 {
     struct object artifact;
-    if (speculative_tar
-            ? speculative_tar_store(speculative_tar, &entry->parent_state, state, &artifact, err) <
-                  0
-            : artifact_store(broker->store, &entry->parent_state, state, &artifact, err) < 0)
+    const struct digest *before = &entry->parent_state;
+    if ((speculative_tar ? speculative_tar_store(speculative_tar, before, state, &artifact, err)
+                         : artifact_store(broker->store, before, state, &artifact, err)) < 0)
         return -1;
     entry->state = *state;
     entry->artifact = artifact.digest;
 
     json_decref(entry->files);
     entry->files = json_array();
-    int stopped = diff_states(broker->store, &entry->parent_state, state, add_subject,
+    int stopped = diff_states(broker->store, before, state, add_subject,
                               &(struct subjects){.entry = entry}, err);
     entry->files_complete = stopped == 0;
     if (stopped < 0)

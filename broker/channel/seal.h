@@ -7,14 +7,10 @@
 #include "broker/cache/stage.h"
 
 /* Sets the entry's state, and derives the rest from the difference to the parent's state. `skipped`
- * may be NULL. */
+ * may be NULL. `speculative_tar` is the tar that was hashed during the scan, or NULL. */
 int seal_state(const struct broker *broker, struct entry *entry, const struct digest *state,
-               const struct skipped *skipped, struct error *err);
-/* Works like seal_state, but reuses the tar that was hashed during the scan. `speculative_tar` may
- * be NULL. */
-int seal_scanned(const struct broker *broker, struct entry *entry, const struct digest *state,
-                 const struct skipped *skipped, struct speculative_tar *speculative_tar,
-                 struct error *err);
+               const struct skipped *skipped, struct speculative_tar *speculative_tar,
+               struct error *err);
 
 /* Returns one of the limits that a run's request signs. */
 uint64_t seal_limit(const struct entry *run, enum limit limit);

@@ -1,6 +1,5 @@
 #include "broker/channel/upload_skipped.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -18,7 +17,7 @@ int upload_skipped_write(const struct skipped *skipped, int tar, struct error *e
     if (skipped->count == 0)
         return 0;
     OWNED_BUFFER list = {0};
-    buffer_printf(&list, "%" PRIu64 "%c", skipped->count, '\0');
+    buffer_append_item(&list, units_count(skipped->count).text);
     buffer_append(&list, skipped->items.data, skipped->items.size);
     buffer_append_number(&list, list.size, LENGTH_BYTES);
     buffer_printf(&list, SIGNATURE);

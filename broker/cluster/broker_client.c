@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/eventfd.h>
 
 #include "base/env_var.h"
@@ -31,6 +30,7 @@ struct broker_client {
     const char *id;
     const char *pod;
     uint64_t timeout_ms;
+    struct buffer bearer;
     struct buffer headers;
     struct http *http; /* for the main thread only */
     int cancel_fd;
@@ -75,11 +75,11 @@ static int read_variables(struct broker_client *client, struct error *err)
                          client->url);
     if (protocol_random_secret(&worker_id, err) < 0)
         return -1;
-    buffer_printf(&client->headers, "Authorization: Bearer %s.%s%c", token, worker_id.text, '\0');
+    buffer_printf(&client->bearer, "%s.%s", token, worker_id.text);
     buffer_printf(&client->headers, WORKER_VERSION_HEADER ": %s%c", protocol_version().text, '\0');
     /* A 100 Continue would cost a round trip. */
     buffer_append_item(&client->headers, "Expect:");
-    return buffer_check(&client->headers, err);
+    return buffer_check(&client->bearer, err) < 0 ? -1 : buffer_check(&client->headers, err);
 }
 
 int broker_client_open(int cancel_fd, struct broker_client **out, struct error *err)
@@ -112,6 +112,7 @@ void broker_client_close(struct broker_client **held)
     pthread_mutex_unlock(&client->mutex);
     thread_join(&client->heartbeat);
     worker_update_free(&client->unsent);
+    buffer_free(&client->bearer);
     buffer_free(&client->headers);
     http_close(&client->http);
     fd_close(&client->broken_fd);
@@ -130,6 +131,7 @@ static int call_once(const struct broker_client *client, struct http *http, stru
     OWNED_BUFFER url = {0};
     buffer_printf(&url, "%s/worker/%s/%s", client->url, client->id, route);
     call->url = buffer_text(&url);
+    call->bearer = client->bearer.data;
     call->headers = &client->headers;
     call->direct = true;
     call->pin = client->pin;

@@ -9,8 +9,6 @@
 
 struct broker_client;
 
-#define OWNED_BROKER_CLIENT OWNED(broker_client_close) struct broker_client
-
 /* Reads the broker's address and the credential from the pod's environment. `cancel_fd` is an
  * eventfd. */
 int broker_client_open(int cancel_fd, struct broker_client **out, struct error *err);

@@ -3,11 +3,12 @@
 #include <fcntl.h>
 #include <openssl/pem.h>
 #include <poll.h>
-#include <string.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
+#include "artifacts/crypto/base64.h"
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 #include "broker/cluster/job.h"
 #include "broker/cluster/pod.h"
@@ -69,6 +70,32 @@ static int read_key_pin(const char *path, struct buffer *pin, struct error *err)
     BIO_free(source);
     return size > 0 ? buffer_check(pin, err)
                     : error_set(err, ERROR_INVALID, "%s has no certificate in PEM form", path);
+}
+
+/* Names the store that a Job belongs to, so that a broker can tell its own Jobs from those of a
+ * broker on a copy of its store. A copy has the same origin, key and unfinished runs, so the name
+ * comes from what copying does not keep:
+ *
+ *  - The inode number and birth time of store.db. A copy of the files gets new ones, while a volume
+ *    keeps them when it is mounted in a new pod or on another node.
+ *  - For a broker inside the cluster, the namespace and name of its pod, since a clone of a whole
+ *    volume keeps the inodes. A StatefulSet gives its new pod the name of the old one. */
+static int find_owner(struct cluster *cluster, struct error *err)
+{
+    struct store *store = cluster->broker->store;
+    struct statx file;
+    if (statx(store_dir(store), "store.db", 0, STATX_INO | STATX_BTIME, &file) < 0)
+        return error_errno(err, errno, "cannot look at %s/store.db", store_path(store));
+    struct statx_timestamp born =
+        file.stx_mask & STATX_BTIME ? file.stx_btime : (struct statx_timestamp){0};
+    OWNED_BUFFER identity = {0};
+    buffer_printf(&identity, "%s %llu %lld.%u %s", store_origin(store), file.stx_ino, born.tv_sec,
+                  born.tv_nsec, buffer_text(&cluster->kube.own_pod));
+    if (buffer_check(&identity, err) < 0)
+        return -1;
+    struct digest digest = digest_of_text(identity.data);
+    snprintf(cluster->owner, sizeof cluster->owner, "%.32s", digest_hex(&digest).text);
+    return 0;
 }
 
 /* Deletes the Jobs of this store's runs that have ended. A Job whose run is not in the log is left
@@ -135,10 +162,8 @@ int cluster_start(struct cluster *cluster, const struct broker *broker, uint16_t
     if (kube_check_name(cluster->settings.template, err) < 0)
         return error_wrap(err, "--pod-template");
     if (kube_open(&cluster->kube, &cluster->settings.kube, err) < 0 ||
-        job_owner_name(broker->store, buffer_text(&cluster->kube.own_pod), &cluster->owner, err) <
-            0 ||
-        http_open(&http, err) < 0 || sweep(cluster, http, err) < 0 ||
-        check_permissions(cluster, http, err) < 0)
+        find_owner(cluster, err) < 0 || http_open(&http, err) < 0 ||
+        sweep(cluster, http, err) < 0 || check_permissions(cluster, http, err) < 0)
         return -1;
     int failure = thread_start(&cluster->sweeper, sweep_periodically, cluster);
     return failure ? error_errno(err, failure, "cannot start a thread") : 0;

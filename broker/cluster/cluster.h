@@ -14,7 +14,6 @@
 #pragma once
 
 #include "base/threads.h"
-#include "broker/cluster/job_owner.h"
 #include "broker/cluster/worker_slot.h"
 #include "net/kube/kube.h"
 
@@ -34,7 +33,7 @@ struct cluster {
     struct kube kube;
     struct buffer url;
     struct buffer pin; /* the digest of the broker's TLS key, or empty */
-    struct job_owner owner;
+    char owner[33];    /* 32 hex digits that name this store in a Job's label */
     struct worker_slots worker_slots;
 
     const struct broker *broker;

@@ -159,7 +159,7 @@ static int find_own(const struct cluster *cluster, struct http *http, const char
         return -1;
     *job = json_incref(json_array_get(json_object_get(list, "items"), 0));
     const json_t *labels = json_object_get(json_object_get(*job, "metadata"), "labels");
-    return strcmp(value_text(labels, OWNER_LABEL), cluster->owner.text) == 0;
+    return strcmp(value_text(labels, OWNER_LABEL), cluster->owner) == 0;
 }
 
 /* The worker's token is in a Secret, because many users may read a Job and few may read a Secret.
@@ -188,11 +188,13 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
                   "podtemplates/%s", settings->template) < 0)
         return err->kind != ERROR_NOT_FOUND
                    ? -1
-                   : error_advise(err, "apply one in the namespace %s, as docs/how-to/run-in-a-cluster.md says",
-                                  cluster->kube.namespace.data);
+                   : error_advise(
+                         err,
+                         "apply one in the namespace %s, as docs/how-to/run-in-a-cluster.md says",
+                         cluster->kube.namespace.data);
     json_t *template = json_object_get(found, "template");
     json_auto_t *labels =
-        json_pack("{ss ss ss}", JOB_RUN_LABEL, spec->run.id, OWNER_LABEL, cluster->owner.text,
+        json_pack("{ss ss ss}", JOB_RUN_LABEL, spec->run.id, OWNER_LABEL, cluster->owner,
                   STORE_LABEL, store_origin(cluster->broker->store));
     if (fill_template(cluster, spec, labels, template, err) < 0)
         return -1;
@@ -242,7 +244,7 @@ int job_list(const struct cluster *cluster, struct http *http, struct buffer *id
         if (kube_call(&cluster->kube, http,
                       &(struct kube_request){.method = "GET", .group = BATCH, .answer = &page}, err,
                       "jobs?labelSelector=" OWNER_LABEL "%%3D%s&limit=%d&continue=%s",
-                      cluster->owner.text, PAGE, buffer_text(&next)) < 0)
+                      cluster->owner, PAGE, buffer_text(&next)) < 0)
             return -1;
         const json_t *jobs = json_object_get(page, "items");
         for (size_t i = 0; i < json_array_size(jobs); i++) {

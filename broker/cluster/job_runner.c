@@ -2,7 +2,6 @@
  * and stores the result that the worker sends back. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
 #include "artifacts/tar/libarchive.h"

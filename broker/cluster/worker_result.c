@@ -1,6 +1,5 @@
 #include "broker/cluster/worker_result.h"
 
-#include "artifacts/receipt/signed_json.h"
 #include "broker/channel/seal.h"
 
 enum {
@@ -55,5 +54,5 @@ int worker_result_seal(struct worker_result *result, const struct broker *broker
                                    err) < 0)
         return error_wrap(err, "its worker's result");
     skipped_append(skipped, &report->skipped);
-    return seal_state(broker, run, &report->state, skipped, err);
+    return seal_state(broker, run, &report->state, skipped, NULL, err);
 }

@@ -33,3 +33,9 @@ int broker_read(const struct broker *broker, const struct digest *digest, struct
 {
     return trust_read(broker->trust, digest, entry, NULL, err);
 }
+
+int broker_read_record(const struct broker *broker, const struct digest *digest,
+                       struct entry *entry, struct error *err)
+{
+    return trust_read_record(broker->trust, digest, entry, NULL, err);
+}

@@ -54,3 +54,7 @@ void broker_phase(const struct broker *broker, const char *doing);
 /* Reads the entry that has this digest, and fails unless a trusted key signed the entry. */
 int broker_read(const struct broker *broker, const struct digest *digest, struct entry *entry,
                 struct error *err);
+/* Reads an entry even if its key is distrusted, so that the entry can still be listed and a channel
+ * can be moved off it. */
+int broker_read_record(const struct broker *broker, const struct digest *digest,
+                       struct entry *entry, struct error *err);

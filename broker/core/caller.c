@@ -47,8 +47,7 @@ bool caller_sees_link(const struct broker *broker, const struct entry_link *link
 {
     OWNED_ENTRY entry = {0};
     return !caller_prefix(broker) || !entry_link_is_set(link) ||
-           (trust_read_record(broker->trust, &link->digest, &entry, NULL, &(struct error){0}) ==
-                0 &&
+           (broker_read_record(broker, &link->digest, &entry, &(struct error){0}) == 0 &&
             caller_sees(broker, &entry));
 }
 

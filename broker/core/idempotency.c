@@ -23,9 +23,8 @@ struct digest idempotency_fingerprint(const char *key, const char *method, const
 struct reserved_id reserved_id_make(const struct broker *broker, const char *key,
                                     const struct digest *fingerprint)
 {
-    struct entry fresh = {0};
-    entry_start(&fresh, ENTRY_RUN, "");
-    struct reserved_id reserved_id = {.self = fresh.self, .keyed = key, .lock = -1};
+    struct reserved_id reserved_id = {.keyed = key, .lock = -1};
+    entry_new_id(&reserved_id.self);
     if (!key)
         return reserved_id;
     struct caller_label label = caller_label(broker->caller);

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "artifacts/store/lock_wait.h"
-#include "base/os/dir.h"
 
 #define LOCK_FILE "locks"
 

@@ -20,7 +20,7 @@ int log_tree_load(const struct broker *broker, struct log_tree *log_tree, struct
     OWNED_ENTRY last = {0};
     struct digest digest = {0};
     if (log_find_at(store, size - 1, &digest, err) < 0 ||
-        trust_read_record(broker->trust, &digest, &last, NULL, err) < 0)
+        broker_read_record(broker, &digest, &last, err) < 0)
         return error_wrap(err, "the log's last entry");
     if (log_check_indexes(store, &last, err) < 0 ||
         log_check_place(&log_tree->tree, &last, err) < 0)

@@ -185,11 +185,11 @@ static void examine_engine(const struct broker *broker, const struct policy *pol
 {
     struct error err;
     struct container_plan plan = {0};
-    OWNED_ENTRY trial = {0};
-    entry_start(&trial, ENTRY_RUN, "");
-    if (bubblewrap_engine.plan(trial.self.id, &(struct engine_choice){0}, &plan, &err) < 0 ||
+    struct entry_link trial;
+    entry_new_id(&trial);
+    if (bubblewrap_engine.plan(trial.id, &(struct engine_choice){0}, &plan, &err) < 0 ||
         policy_check_plan(policy, &plan, &err) < 0 ||
-        try_container(broker, trial.self.id, &plan, &err) < 0) {
+        try_container(broker, trial.id, &plan, &err) < 0) {
         add_finding(checkup, "container", FINDING_BROKEN, "%s", err.message);
     } else {
         uid_t id = geteuid() == 0 ? engine_host_id() : geteuid();

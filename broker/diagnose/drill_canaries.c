@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <stddef.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
@@ -32,10 +31,10 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
 {
     int *fds = canaries->fds + first;
     struct buffer *path = &canaries->arguments[argument];
-    OWNED_ENTRY random = {0};
-    entry_start(&random, ENTRY_RUN, "");
-    buffer_printf(path, "%s/%s", recovery_drill_folder(canaries->trial.self.id).text,
-                  random.self.id + strlen(ENTRY_ID_PREFIX));
+    struct entry_link random;
+    entry_new_id(&random);
+    buffer_printf(path, "%s/%s", recovery_drill_folder(canaries->trial.id).text,
+                  random.id + strlen(ENTRY_ID_PREFIX));
     const char *name = strrchr(buffer_text(path), '/');
     OWNED_FD dir = name ? dir_ensure(parent, name + 1, 0700) : -1;
     return dir >= 0 && fchmod(dir, 0755) == 0 &&
@@ -47,7 +46,7 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
 
 static bool make_files(struct canaries *canaries)
 {
-    struct drill_folder folder = recovery_drill_folder(canaries->trial.self.id);
+    struct drill_folder folder = recovery_drill_folder(canaries->trial.id);
     const char *name = folder.text;
     if (mkdir(name, 0700) < 0)
         return false;
@@ -81,7 +80,7 @@ static bool listen_on_port(struct canaries *canaries, enum canary canary,
 
 static bool make_listeners(struct canaries *canaries)
 {
-    const char *token = canaries->trial.self.id;
+    const char *token = canaries->trial.id;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path + 1, token, strlen(token));
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(token));
@@ -97,22 +96,22 @@ static bool make_listeners(struct canaries *canaries)
  * this process. */
 static bool share_memory(struct canaries *canaries)
 {
-    int id = shmget(IPC_PRIVATE, sizeof canaries->trial.self.id, 0644);
+    int id = shmget(IPC_PRIVATE, sizeof canaries->trial.id, 0644);
     void *memory = id < 0 ? NULL : shmat(id, NULL, 0);
     if (id < 0 || shmctl(id, IPC_RMID, NULL) < 0 || (intptr_t)memory == -1)
         return false;
-    canaries->segment = memcpy(memory, canaries->trial.self.id, sizeof canaries->trial.self.id);
+    canaries->segment = memcpy(memory, canaries->trial.id, sizeof canaries->trial.id);
     buffer_printf(&canaries->arguments[ARGUMENT_SEGMENT], "%d", id);
     return true;
 }
 
 int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err)
 {
-    const char *token = canaries->trial.self.id;
+    const char *token = canaries->trial.id;
     for (size_t i = 0; i < CANARY_COUNT; i++)
         canaries->fds[i] = -1;
     canaries->inheritable = -1;
-    entry_start(&canaries->trial, ENTRY_RUN, "");
+    entry_new_id(&canaries->trial);
     buffer_printf(&canaries->arguments[ARGUMENT_TOKEN], "%s", token);
     canaries->alive = lock_run(broker, token, err);
     if (canaries->alive < 0 || workspace_create(&canaries->workspace, broker, token, "", err) < 0)
@@ -134,7 +133,7 @@ void canaries_remove(struct canaries *canaries)
     for (size_t i = 0; i < CANARY_COUNT; i++)
         fd_close(&canaries->fds[i]);
     fd_close(&canaries->inheritable);
-    dir_remove(AT_FDCWD, recovery_drill_folder(canaries->trial.self.id).text);
+    dir_remove(AT_FDCWD, recovery_drill_folder(canaries->trial.id).text);
     workspace_remove(&canaries->workspace);
     fd_close(&canaries->alive);
     for (size_t i = 0; i < ARGUMENT_COUNT; i++)

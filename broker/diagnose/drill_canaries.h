@@ -30,7 +30,7 @@ struct canaries {
     int fds[CANARY_COUNT];
     int inheritable;
     void *segment;
-    struct entry trial; /* This entry's id names the folders in the cache and in /tmp. */
+    struct entry_link trial; /* This random id names the folders in the cache and in /tmp. */
     int alive;
     struct workspace workspace;
 };

@@ -6,7 +6,6 @@
 
 #include "artifacts/receipt/signed_json.h"
 #include "base/mask.h"
-#include "broker/grants/environment.h"
 #include "broker/grants/mount.h"
 
 enum {

@@ -19,20 +19,12 @@ enum {
 /* `ended_cleanly` says that this broker saw every proxy process end normally. */
 static json_t *describe_totals(const struct journal_totals *totals, bool ended_cleanly)
 {
-    const struct {
-        const char *name;
-        uint64_t count;
-    } counts[] = {
-        {"allowed", totals->allowed},   {"failed", totals->failed}, {"denied", totals->denied},
-        {"unlisted", totals->unlisted}, {"sent", totals->sent},     {"received", totals->received},
-    };
-    json_t *out = json_object();
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
-        value_set(&out, counts[i].name, json_integer((json_int_t)counts[i].count));
-    value_set(&out, "missing", value_from_items(&totals->missing));
-    value_set(&out, "failure", value_or_null(totals->failure));
-    value_set(&out, "complete", json_boolean(ended_cleanly && totals->whole));
-    return out;
+    return json_pack("{sI sI sI sI sI sI so so sb}", "allowed", (json_int_t)totals->allowed,
+                     "failed", (json_int_t)totals->failed, "denied", (json_int_t)totals->denied,
+                     "unlisted", (json_int_t)totals->unlisted, "sent", (json_int_t)totals->sent,
+                     "received", (json_int_t)totals->received, "missing",
+                     value_from_items(&totals->missing), "failure", value_or_null(totals->failure),
+                     "complete", ended_cleanly && totals->whole);
 }
 
 /* `journal` may be -1. */
@@ -105,11 +97,6 @@ int network_serve(struct network *network, int folder, struct error *err)
     return egress_serve(&network->egress, listener, err);
 }
 
-int network_stop(struct network *network, struct error *err)
-{
-    return egress_stop(&network->egress, err);
-}
-
 int network_seal(struct network *network, struct entry *entry, struct error *err)
 {
     if (!network->broker)
@@ -122,7 +109,7 @@ void network_end(struct network *network, bool ended)
 {
     if (!network->broker)
         return;
-    network_stop(network, &(struct error){0});
+    egress_stop(&network->egress, &(struct error){0});
     if (ended)
         network_remove_journal(network->broker, network->id);
     fd_close(&network->egress.journal);

@@ -26,8 +26,7 @@ int network_begin(struct network *network, const struct broker *broker, const ch
 /* Starts the proxy and the gateways, if any are granted. They listen on a socket in the run's
  * `folder`. */
 int network_serve(struct network *network, int folder, struct error *err);
-int network_stop(struct network *network, struct error *err);
-/* After network_stop, stores the log and names it in the entry. */
+/* After egress_stop, stores the log and names it in the entry. */
 int network_seal(struct network *network, struct entry *entry, struct error *err);
 /* Closes the journal, and removes it if the run's intent has `ended`. */
 void network_end(struct network *network, bool ended);

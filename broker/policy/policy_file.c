@@ -13,7 +13,8 @@
 #include "broker/core/json_validate.h"
 #include "net/egress/http_request.h"
 
-struct units_text policy_file_limit_key(enum limit limit)
+/* Returns a limit's key in the file, such as "outbox_size". */
+static struct units_text limit_key(enum limit limit)
 {
     struct units_text key;
     snprintf(key.text, sizeof key.text, "%s", limit_rules[limit].flag);
@@ -27,7 +28,7 @@ static int read_limit(const char *key, const json_t *value, struct limits *limit
 {
     OWNED_BUFFER choices = {0};
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        struct units_text name = policy_file_limit_key(limit);
+        struct units_text name = limit_key(limit);
         char number[64];
         buffer_printf(&choices, "%s%s", limit > 0 ? ", " : "", name.text);
         if (strcmp(name.text, key) != 0)

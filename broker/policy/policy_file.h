@@ -14,8 +14,6 @@
 int policy_file_load(int dir, json_t **root, struct error *err);
 int policy_file_parse(struct buffer *text, json_t **root, struct error *err);
 
-/* Returns a limit's key in the file, such as "outbox_size". */
-struct units_text policy_file_limit_key(enum limit limit);
 /* Checks the name of one of the broker's environment variables. The error does not quote the text,
  * which could be a secret's value. */
 int policy_file_check_variable_name(const char *name, struct error *err);

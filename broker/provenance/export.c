@@ -1,7 +1,5 @@
 #include "broker/provenance/export.h"
 
-#include <string.h>
-
 #include "artifacts/log/log.h"
 #include "artifacts/pack/bundle.h"
 #include "artifacts/store/content.h"

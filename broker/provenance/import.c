@@ -1,7 +1,5 @@
 #include "broker/provenance/import.h"
 
-#include <string.h>
-
 #include "artifacts/log/log.h"
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
@@ -248,7 +246,7 @@ static int commit(struct import_job *job, const struct verification *result, str
     import->parent_state = result->entry.state;
     import->request = seal_request(job->broker, import);
     if (imports_describe(store, import, &links, &result->absent, err) < 0 ||
-        seal_state(job->broker, import, &import->parent_state, NULL, err) < 0)
+        seal_state(job->broker, import, &import->parent_state, NULL, NULL, err) < 0)
         return -1;
     return log_append_import(store, import, supply, job, err);
 }

@@ -7,6 +7,7 @@
 #include "artifacts/tree/diff.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
+#include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/private_variables.h"
 
@@ -124,9 +125,9 @@ static int check_inputs_kept(const struct broker *broker, const struct entry *en
 /* The receipt may come from another store, so its limits get the same bounds as a caller's. */
 static int read_limits(const struct entry *entry, struct limits *limits, struct error *err)
 {
-    for (size_t i = 0; i < LIMIT_COUNT; i++) {
+    for (enum limit i = 0; i < LIMIT_COUNT; i++) {
         const struct limit_rule *rule = &limit_rules[i];
-        limits->of[i] = value_number(json_object_get(entry->request, "limits"), rule->field);
+        limits->of[i] = seal_limit(entry, i);
         if (limits->of[i] < rule->least || limits->of[i] > rule->most)
             return error_set(err, ERROR_REFUSED, "its --%s is outside what a run may have",
                              rule->flag);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "artifacts/receipt/output_excerpt.h"
 #include "artifacts/receipt/signed_json.h"
 #include "broker/channel/missing_content.h"
 #include "broker/core/caller.h"
@@ -12,7 +13,6 @@
 #include "broker/grants/private_variables.h"
 #include "broker/report/change_table.h"
 #include "broker/report/html.h"
-#include "broker/run/output_capture.h"
 #include "broker/view/describe.h"
 
 enum {
@@ -111,7 +111,7 @@ static int add_command(const struct card *card, struct error *err)
     OWNED_BUFFER environment = {0};
     if (card->entry->kind != ENTRY_RUN)
         return 0;
-    describe_action(card, BLOCK_BYTES, &text);
+    describe_command(card->summary, BLOCK_BYTES, &text);
     add_block(card, "Command", "command", &text);
     if (variables_show(card->broker, card->entry, &environment, err) < 0)
         return -1;
@@ -171,11 +171,6 @@ static int add_inputs(struct card *card, struct error *err)
     }
     html_add(page, "</table>");
     return 0;
-}
-
-static int add_files(const struct card *card, struct error *err)
-{
-    return change_table_add(card->broker, card->entry, card->budget, card->page, err);
 }
 
 static int add_logs(const struct card *card, struct error *err)
@@ -284,7 +279,7 @@ int card_add_body(const struct broker *broker, const struct entry *entry,
         say_if_damaged(&card, add_command(&card, err), err) < 0 ||
         say_if_damaged(&card, add_code(&card, err), err) < 0 ||
         say_if_damaged(&card, add_inputs(&card, err), err) < 0 ||
-        say_if_damaged(&card, add_files(&card, err), err) < 0 ||
+        say_if_damaged(&card, change_table_add(broker, entry, budget, page, err), err) < 0 ||
         say_if_damaged(&card, add_logs(&card, err), err) < 0 ||
         say_if_damaged(&card, add_connections(&card, err), err) < 0)
         return -1;

@@ -1,9 +1,8 @@
 #include "broker/report/change_table.h"
 
 #include <stdio.h>
-#include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/crypto/base64.h"
 #include "artifacts/tree/diff.h"
 #include "broker/report/html.h"
 #include "broker/view/describe.h"

@@ -110,7 +110,7 @@ static int add_logged(struct mark_sweep *marker, const struct merkle_tree *log, 
     OWNED_ENTRY entry = {0};
     struct digest digest = {0};
     if (log_find_at(store, position, &digest, err) < 0 ||
-        trust_read_record(marker->broker->trust, &digest, &entry, NULL, err) < 0 ||
+        broker_read_record(marker->broker, &digest, &entry, err) < 0 ||
         log_check_place(log, &entry, err) < 0)
         return -1;
     if (entry.kind == ENTRY_UNKNOWN)

@@ -232,7 +232,7 @@ int kept_store_outbox(const struct broker *broker, int dir, struct kept_record *
     struct digest state;
     if (scan_outbox(&scan, outbox, &state, err) < 0)
         return -1;
-    return seal_scanned(broker, entry, &state, scan.skipped, &speculative_tar, err);
+    return seal_state(broker, entry, &state, scan.skipped, &speculative_tar, err);
 }
 
 int kept_list(const struct broker *broker, struct buffer *ids, struct error *err)
@@ -304,7 +304,7 @@ static int remove_if_pruned(const struct broker *broker, const char *id, struct 
     OWNED_ENTRY entry = {0};
     int found = log_find_id(broker->store, id, &digest, err);
     if (found > 0)
-        found = trust_read_record(broker->trust, &digest, &entry, NULL, err) < 0
+        found = broker_read_record(broker, &digest, &entry, err) < 0
                     ? -1
                     : trust_is_pruned(broker->trust, &entry, err);
     if (found <= 0)

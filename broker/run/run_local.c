@@ -141,7 +141,8 @@ static int execute(struct run *run, struct error *err)
     /* The container's resources are released now, while the intent still lists them for
      * recovery. */
     release(run);
-    return network_stop(&run->network, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
+    return egress_stop(&run->network.egress, result < 0 ? &(struct error){0} : err) < 0 ? -1
+                                                                                        : result;
 }
 
 /* A workspace is in cache/, which someone may clear during the run. The files that vanished would
@@ -179,7 +180,7 @@ static int store_outbox(struct run *run, struct error *err)
     speculative_tar_start(&speculative_tar, run->broker->store);
     if (run_local_scan(run, &speculative_tar, &state, err) < 0)
         return -1;
-    return seal_scanned(run->broker, run->entry, &state, &run->skipped, &speculative_tar, err);
+    return seal_state(run->broker, run->entry, &state, &run->skipped, &speculative_tar, err);
 }
 
 /* A file that the code only moved is not stored again. If its stored copy then proves damaged, a

@@ -77,7 +77,7 @@ static int seal_nothing(struct run *run, struct error *err)
     if (grants_use_network(&run->admitted.grants) &&
         network_seal_nothing(run->broker, entry, err) < 0)
         return -1;
-    return seal_state(run->broker, entry, &entry->parent_state, NULL, err);
+    return seal_state(run->broker, entry, &entry->parent_state, NULL, NULL, err);
 }
 
 int run_record_intent(struct run *run, bool promised, struct error *err)

@@ -1,7 +1,5 @@
 #include "broker/upkeep/fsck_content.h"
 
-#include <string.h>
-
 #include "artifacts/gc/sweep.h"
 #include "artifacts/image/catalog.h"
 #include "artifacts/tar/artifact.h"

@@ -97,7 +97,7 @@ static int sign(const struct broker *broker, const struct prune_request *request
         prunes_describe(broker->store, entry, &digests, err) < 0 ||
         seal_add_list(broker, entry, "names", value_from_items(request->channels), err) < 0 ||
         tree_save_empty(broker->store, &entry->parent_state, err) < 0 ||
-        seal_state(broker, entry, &entry->parent_state, NULL, err) < 0)
+        seal_state(broker, entry, &entry->parent_state, NULL, NULL, err) < 0)
         return -1;
     return log_append(broker->store, entry, err);
 }

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "artifacts/receipt/output_excerpt.h"
 #include "artifacts/receipt/signed_json.h"
 #include "artifacts/receipt/statement.h"
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
-#include "broker/run/output_capture.h"
 
 void content_check_free(struct content_check *content_check)
 {

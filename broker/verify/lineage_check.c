@@ -1,6 +1,5 @@
 #include "broker/verify/lineage_check.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/receipt/key_rotation.h"

@@ -18,7 +18,7 @@ static int check_previous(const struct broker *broker, const struct entry *entry
     OWNED_ENTRY previous = {0};
     if (entry_link_is_set(&entry->previous) &&
         !digest_equal(&entry->previous.digest, &entry->parent.digest) &&
-        trust_read_record(broker->trust, &entry->previous.digest, &previous, NULL, err) < 0)
+        broker_read_record(broker, &entry->previous.digest, &previous, err) < 0)
         return error_wrap(err, "the head before it, %s", entry->previous.id);
     return 0;
 }

@@ -27,7 +27,7 @@ static int check_place(void *log_check, const struct entry *entry, struct error 
 static int check_record(struct log_check *log_check, const struct digest *digest, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (trust_read_record(log_check->broker->trust, digest, &entry, NULL, err) < 0)
+    if (broker_read_record(log_check->broker, digest, &entry, err) < 0)
         return -1;
     return log_check_own_entry(log_check, &entry, err) < 0 ? error_wrap(err, "%s", entry.self.id)
                                                            : 0;

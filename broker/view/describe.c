@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/log/imports.h"
+#include "artifacts/receipt/output_excerpt.h"
 #include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 #include "broker/channel/missing_content.h"
@@ -11,7 +12,6 @@
 #include "broker/core/exit_status.h"
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"
-#include "broker/run/output_capture.h"
 
 enum {
     MAX_INLINE_TEXT = LOG_EXCERPT_BYTES,
@@ -332,19 +332,20 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
     json_t *inputs = json_array();
     for (size_t i = 0; i < entry->input_count; i++) {
         const struct entry_input *input = &entry->inputs[i];
+        const json_t *request = json_array_get(asked, i);
         OWNED_BUFFER path = {0};
         json_t *item = json_pack(
             "{ss ss so so}", "name", input->name, "type", tree_type_name(input->type), "digest",
             digest_string(&input->digest), "from", describe_link(broker, &input->from));
-        if (strcmp(value_text(json_array_get(asked, i), "source"), "caller") == 0)
+        if (strcmp(value_text(request, "source"), "caller") == 0)
             value_set(&item, "sent", json_true());
         if (input->is_code)
             value_set(&item, "code", json_true());
         if (caller_sees_link(broker, &input->from) &&
-            value_to_bytes(json_object_get(json_array_get(asked, i), "path"), &path))
+            value_to_bytes(json_object_get(request, "path"), &path))
             describe_bytes(&item, "path", buffer_text(&path));
-        if (json_object_get(json_array_get(asked, i), "url"))
-            value_set(&item, "url", json_string(value_text(json_array_get(asked, i), "url")));
+        if (json_object_get(request, "url"))
+            value_set(&item, "url", json_string(value_text(request, "url")));
         value_push(&inputs, item);
     }
     value_set(out, "inputs", inputs);
