@@ -8,7 +8,7 @@
 #include "artifacts/store/content.h"
 #include "artifacts/store/store_private.h"
 
-static const struct signed_row_kind images = {
+const struct signed_row_kind catalog_rows = {
     .noun = "record",
     .payload_type = "urn:outseal:image",
     .list = "SELECT name FROM images ORDER BY name",
@@ -26,7 +26,7 @@ int catalog_put(struct store *store, const struct image *image, struct error *er
                   image->fetched.text, "pulled", image->pulled);
     if (value_dump(record, JSON_COMPACT, &payload, err) < 0 || content_flush(store, err) < 0)
         return -1;
-    return signed_row_put(store, &images, image->name, &payload, err);
+    return signed_row_put(store, &catalog_rows, image->name, &payload, DB_DURABLE, err);
 }
 
 static int decode(const struct buffer *payload, const char *name, struct image *image,
@@ -50,7 +50,7 @@ static int decode(const struct buffer *payload, const char *name, struct image *
 int catalog_get(struct store *store, const char *name, struct image *image, struct error *err)
 {
     OWNED_BUFFER payload = {0};
-    int found = signed_row_get(store, &images, name, &payload, err);
+    int found = signed_row_get(store, &catalog_rows, name, &payload, err);
     if (found == 0 || (found > 0 && decode(&payload, name, image, err) == 0))
         return found;
     return err->kind == ERROR_DAMAGED ? error_advise(err, "pull or import that image again") : -1;
@@ -66,16 +66,10 @@ int catalog_has(struct store *store, const char *name, const struct digest *tree
 
 int catalog_remove(struct store *store, const char *name, struct error *err)
 {
-    return signed_row_remove(store, &images, name, err);
+    return signed_row_remove(store, &catalog_rows, name, DB_DURABLE, err);
 }
 
 int catalog_list(struct store *store, struct buffer *names, struct error *err)
 {
-    return signed_row_list(store->db, &images, names, err);
-}
-
-int catalog_sign_again(struct store *store, const struct signing_key *from,
-                       const struct signing_key *to, struct error *err)
-{
-    return signed_row_sign_again(store->db, &images, from, to, err);
+    return signed_row_list(store->db, &catalog_rows, names, err);
 }

@@ -16,6 +16,5 @@ int catalog_has(struct store *store, const char *name, const struct digest *tree
                 struct error *err);
 int catalog_list(struct store *store, struct buffer *names, struct error *err);
 
-/* Signs the rows again with a new key, during a key rotation. */
-int catalog_sign_again(struct store *store, const struct signing_key *from,
-                       const struct signing_key *to, struct error *err);
+/* A key rotation signs these rows again. */
+extern const struct signed_row_kind catalog_rows;

@@ -8,30 +8,15 @@
 #include "artifacts/store/store_private.h"
 
 /* The payload is the statement, a NUL, and the strings of the cleanup list. */
-static const struct signed_row_kind intents = {
+const struct signed_row_kind intent_rows = {
     .noun = "intent",
     .payload_type = "urn:outseal:intent",
     .list = "SELECT id FROM intents ORDER BY rowid",
     .read = "SELECT signature, statement FROM intents WHERE id = ?1 "
             "AND NOT EXISTS (SELECT 1 FROM entries WHERE id = ?1)",
     .write = "REPLACE INTO intents (id, signature, statement) VALUES (?, ?, ?)",
+    .erase = "DELETE FROM intents WHERE id = ? RETURNING 1",
 };
-
-struct intent_change {
-    struct store *store;
-    const char *id;
-    const struct buffer *payload;
-};
-
-static int insert(void *context, struct error *err)
-{
-    const struct intent_change *change = context;
-    const struct signing_key *key;
-    return store_key(change->store, &key, err) < 0
-               ? -1
-               : signed_row_write(change->store->db, &intents, change->id, change->payload, key,
-                                  err);
-}
 
 int intent_record(struct store *store, const struct entry *entry, const struct buffer *cleanup,
                   bool promised, struct error *err)
@@ -41,14 +26,13 @@ int intent_record(struct store *store, const struct entry *entry, const struct b
         return -1;
     buffer_append(&payload, "", 1);
     buffer_append(&payload, cleanup->data, cleanup->size);
-    return db_transaction(
-        store->db, promised || entry_has_grants(entry) ? DB_DURABLE : DB_STAGED, insert,
-        &(struct intent_change){.store = store, .id = entry->self.id, .payload = &payload}, err);
+    return signed_row_put(store, &intent_rows, entry->self.id, &payload,
+                          promised || entry_has_grants(entry) ? DB_DURABLE : DB_STAGED, err);
 }
 
 int intent_list(struct store *store, struct buffer *ids, struct error *err)
 {
-    return signed_row_list(store->db, &intents, ids, err);
+    return signed_row_list(store->db, &intent_rows, ids, err);
 }
 
 int intent_read(struct store *store, const char *id, struct entry *entry, struct buffer *cleanup,
@@ -58,7 +42,7 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
     const struct signing_key *key;
     int found = store_key(store, &key, err) < 0
                     ? -1
-                    : signed_row_read(store->db, &intents, id, key, &payload, err);
+                    : signed_row_read(store->db, &intent_rows, id, key, &payload, err);
     if (found <= 0)
         return found;
 
@@ -100,20 +84,7 @@ int intent_check_all(struct store *store, struct error *err)
     return 0;
 }
 
-static int erase(void *context, struct error *err)
-{
-    const struct intent_change *change = context;
-    return db_change(change->store->db, err, "DELETE FROM intents WHERE id = ?", "t", change->id);
-}
-
 int intent_drop(struct store *store, const char *id, struct error *err)
 {
-    return db_transaction(store->db, DB_STAGED, erase,
-                          &(struct intent_change){.store = store, .id = id}, err);
-}
-
-int intent_sign_again(struct store *store, const struct signing_key *from,
-                      const struct signing_key *to, struct error *err)
-{
-    return signed_row_sign_again(store->db, &intents, from, to, err);
+    return signed_row_remove(store, &intent_rows, id, DB_STAGED, err) < 0 ? -1 : 0;
 }

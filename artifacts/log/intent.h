@@ -23,6 +23,5 @@ int intent_read(struct store *store, const char *id, struct entry *entry, struct
 int intent_check_all(struct store *store, struct error *err);
 int intent_drop(struct store *store, const char *id, struct error *err);
 
-/* Signs every intent again, within the transaction of a key rotation. */
-int intent_sign_again(struct store *store, const struct signing_key *from,
-                      const struct signing_key *to, struct error *err);
+/* A key rotation signs these rows again. */
+extern const struct signed_row_kind intent_rows;

@@ -7,6 +7,7 @@
 #include "artifacts/log/prunes.h"
 #include "artifacts/log/token.h"
 #include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/signed_row.h"
 #include "artifacts/store/content.h"
 #include "artifacts/store/store_private.h"
 
@@ -229,12 +230,13 @@ struct rotation_job {
 static int rotate(void *context, struct error *err)
 {
     struct rotation_job *job = context;
+    struct db *db = job->store->db;
     struct log_end end = {.store = job->store};
     if (find_end(&end, err) < 0 ||
         rotation_describe(job->halves, key_public(end.key), key_public(job->successor), err) < 0 ||
-        intent_sign_again(job->store, end.key, job->successor, err) < 0 ||
-        catalog_sign_again(job->store, end.key, job->successor, err) < 0 ||
-        token_sign_again(job->store, end.key, job->successor, err) < 0 ||
+        signed_row_sign_again(db, &intent_rows, end.key, job->successor, err) < 0 ||
+        signed_row_sign_again(db, &catalog_rows, end.key, job->successor, err) < 0 ||
+        signed_row_sign_again(db, &token_rows, end.key, job->successor, err) < 0 ||
         write_entry(&end, &job->halves[0], err) < 0)
         return -1;
     end.key = job->successor;

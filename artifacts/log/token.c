@@ -16,7 +16,7 @@ struct token_hash {
     uint8_t bytes[crypto_generichash_BYTES];
 };
 
-static const struct signed_row_kind tokens = {
+const struct signed_row_kind token_rows = {
     .noun = "record",
     .payload_type = "urn:outseal:token",
     .list = "SELECT name FROM tokens ORDER BY name",
@@ -61,7 +61,7 @@ static int insert(void *context, struct error *err)
         return error_set(err, ERROR_CONFLICT,
                          "there is a token '%s' already; revoke it, or choose another name",
                          job->name);
-    return signed_row_write(job->store->db, &tokens, job->name, job->payload, key, err);
+    return signed_row_write(job->store->db, &token_rows, job->name, job->payload, key, err);
 }
 
 int token_create(struct store *store, const struct token *token, struct buffer *text,
@@ -84,14 +84,14 @@ int token_create(struct store *store, const struct token *token, struct buffer *
 
 int token_list(struct store *store, struct buffer *names, struct error *err)
 {
-    return signed_row_list(store->db, &tokens, names, err);
+    return signed_row_list(store->db, &token_rows, names, err);
 }
 
 static int load(struct store *store, const char *name, struct token *token, struct token_hash *hash,
                 struct error *err)
 {
     OWNED_BUFFER payload = {0};
-    int found = signed_row_get(store, &tokens, name, &payload, err);
+    int found = signed_row_get(store, &token_rows, name, &payload, err);
     if (found <= 0)
         return found;
     json_auto_t *record = NULL;
@@ -132,11 +132,5 @@ int token_recognise(struct store *store, const char *text, struct token *token, 
 
 int token_remove(struct store *store, const char *name, struct error *err)
 {
-    return signed_row_remove(store, &tokens, name, err);
-}
-
-int token_sign_again(struct store *store, const struct signing_key *from,
-                     const struct signing_key *to, struct error *err)
-{
-    return signed_row_sign_again(store->db, &tokens, from, to, err);
+    return signed_row_remove(store, &token_rows, name, DB_DURABLE, err);
 }

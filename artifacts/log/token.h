@@ -30,6 +30,5 @@ int token_remove(struct store *store, const char *name, struct error *err);
 bool token_has_expired(const struct token *token);
 json_t *token_describe(const struct token *token);
 
-/* Signs every token's row again, within the transaction of a key rotation. */
-int token_sign_again(struct store *store, const struct signing_key *from,
-                     const struct signing_key *to, struct error *err);
+/* A key rotation signs these rows again. */
+extern const struct signed_row_kind token_rows;

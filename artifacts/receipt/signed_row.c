@@ -65,10 +65,10 @@ static int read_or_write(void *context, struct error *err)
 }
 
 int signed_row_put(struct store *store, const struct signed_row_kind *kind, const char *name,
-                   const struct buffer *payload, struct error *err)
+                   const struct buffer *payload, enum db_commit commit, struct error *err)
 {
     return db_transaction(
-        store->db, DB_DURABLE, read_or_write,
+        store->db, commit, read_or_write,
         &(struct row_access){.store = store, .kind = kind, .name = name, .from = payload}, err);
 }
 
@@ -89,10 +89,10 @@ static int erase(void *context, struct error *err)
 }
 
 int signed_row_remove(struct store *store, const struct signed_row_kind *kind, const char *name,
-                      struct error *err)
+                      enum db_commit commit, struct error *err)
 {
     struct row_access job = {.store = store, .kind = kind, .name = name};
-    return db_transaction(store->db, DB_DURABLE, erase, &job, err) < 0 ? -1 : job.found;
+    return db_transaction(store->db, commit, erase, &job, err) < 0 ? -1 : job.found;
 }
 
 int signed_row_sign_again(struct db *db, const struct signed_row_kind *kind,

@@ -29,14 +29,14 @@ int signed_row_read(struct db *db, const struct signed_row_kind *kind, const cha
 int signed_row_list(struct db *db, const struct signed_row_kind *kind, struct buffer *names,
                     struct error *err);
 
-/* Each of the next three functions uses the store's key, in a transaction of its own. A change is
- * durable on return. signed_row_get and signed_row_remove return 0 if there is no such row. */
+/* Each of the next three functions uses the store's key, in a transaction of its own.
+ * signed_row_get and signed_row_remove return 0 if there is no such row. */
 int signed_row_put(struct store *store, const struct signed_row_kind *kind, const char *name,
-                   const struct buffer *payload, struct error *err);
+                   const struct buffer *payload, enum db_commit commit, struct error *err);
 int signed_row_get(struct store *store, const struct signed_row_kind *kind, const char *name,
                    struct buffer *payload, struct error *err);
 int signed_row_remove(struct store *store, const struct signed_row_kind *kind, const char *name,
-                      struct error *err);
+                      enum db_commit commit, struct error *err);
 
 /* Signs every undamaged row again with the key `to`. A rotation calls this within its transaction,
  * so that the old key never needs to be trusted for rows. */
