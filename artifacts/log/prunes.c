@@ -57,22 +57,3 @@ int prunes_look_up(struct store *store, const struct digest *entry, struct diges
         db_query(store->db, &row, err, "SELECT prune FROM pruned WHERE entry = ?", "d", entry);
     return found > 0 && db_column_bytes(row, 0, prune, sizeof *prune, err) < 0 ? -1 : found;
 }
-
-void prunes_free(struct prunes *prunes)
-{
-    digest_set_free(&prunes->added);
-    digest_set_free(&prunes->released);
-}
-
-static int add_released(void *set, const struct digest *entry, struct error *err)
-{
-    return digest_set_add(set, entry, err);
-}
-
-int prunes_add(struct prunes *prunes, struct store *store, const struct entry *prune,
-               struct error *err)
-{
-    if (prunes_visit(store, prune, add_released, &prunes->released, err) < 0)
-        return -1;
-    return digest_set_add(&prunes->added, &prune->self.digest, err) < 0 ? -1 : 0;
-}

@@ -23,15 +23,3 @@ int prunes_index(struct store *store, const struct entry *prune, struct error *e
  * index has none. */
 int prunes_look_up(struct store *store, const struct digest *entry, struct digest *prune,
                    struct error *err);
-
-/* Caches the lists of the prunes that have been read. A zeroed cache is empty. */
-struct prunes {
-    struct digest_set added;
-    struct digest_set released;
-};
-
-void prunes_free(struct prunes *prunes);
-/* Adds a prune of the store's own log to the cache. The caller must have checked the prune's
- * signature. */
-int prunes_add(struct prunes *prunes, struct store *store, const struct entry *prune,
-               struct error *err);

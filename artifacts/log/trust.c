@@ -32,7 +32,8 @@ struct trust {
     struct buffer given;
     struct loaded_keys keys;
     struct imports imports;
-    struct prunes prunes;
+    struct digest_set prunes;   /* the prunes whose lists have been read */
+    struct digest_set released; /* the entries that those lists name */
 };
 
 static void keys_free(struct loaded_keys *keys)
@@ -64,7 +65,8 @@ void trust_close(struct trust *trust)
     buffer_free(&trust->given);
     keys_free(&trust->keys);
     imports_free(&trust->imports);
-    prunes_free(&trust->prunes);
+    digest_set_free(&trust->prunes);
+    digest_set_free(&trust->released);
     free(trust);
 }
 
@@ -313,6 +315,11 @@ bool trust_omits(const struct trust *trust, const struct entry *entry, const str
     return entry->imported && imports_omitted(&trust->imports, &entry->import, content);
 }
 
+static int add_released(void *set, const struct digest *entry, struct error *err)
+{
+    return digest_set_add(set, entry, err);
+}
+
 int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error *err)
 {
     const struct digest *own = entry->imported ? &entry->import : &entry->self.digest;
@@ -321,14 +328,15 @@ int trust_is_pruned(struct trust *trust, const struct entry *entry, struct error
     int found = prunes_look_up(trust->store, own, &filed, err);
     if (found <= 0)
         return found;
-    if (!digest_set_has(&trust->prunes.added, &filed) &&
+    if (!digest_set_has(&trust->prunes, &filed) &&
         (trust_read_record(trust, &filed, &prune, NULL, err) < 0 ||
          log_check_indexes(trust->store, &prune, err) < 0 ||
-         prunes_add(&trust->prunes, trust->store, &prune, err) < 0)) {
+         prunes_visit(trust->store, &prune, add_released, &trust->released, err) < 0 ||
+         digest_set_add(&trust->prunes, &prune.self.digest, err) < 0)) {
         err->code = 0; /* ENOENT would mean that content is missing */
         return error_wrap(err, "its prune");
     }
-    if (!digest_set_has(&trust->prunes.released, own))
+    if (!digest_set_has(&trust->released, own))
         return error_set(err, ERROR_DAMAGED, "it is filed under a prune that did not release it");
     return 1;
 }
