@@ -18,6 +18,15 @@ enum {
     MIGRATION_WAIT_MS = 5000,
 };
 
+/* Returns a handle with nothing open, or NULL if memory runs out. */
+static struct store *new_handle(void)
+{
+    struct store *store = sodium_init() < 0 ? NULL : calloc(1, sizeof *store);
+    if (store)
+        store->dir = -1;
+    return store;
+}
+
 static int open_folder(struct store *store, const char *path, struct error *err)
 {
     store->lock_timeout = &store->own_timeout;
@@ -202,12 +211,9 @@ bool store_is_at(const char *path)
 
 int store_open(const char *path, struct store **store, struct error *err)
 {
-    struct store *opened = calloc(1, sizeof *opened);
-    if (!opened || sodium_init() < 0) {
-        free(opened);
+    struct store *opened = new_handle();
+    if (!opened)
         return error_memory(err);
-    }
-    opened->dir = -1;
     if (open_folder(opened, path, err) < 0 ||
         (!has(opened, STORE_DATABASE) && under_write_lock(opened, create, err) < 0) ||
         check_host(opened, err) < 0 || open_current_database(opened, err) < 0 ||
@@ -250,19 +256,17 @@ int store_open_sibling(const struct store *store, struct store **sibling, struct
 
 int store_open_folder(const char *path, struct store **store, struct error *err)
 {
-    *store = calloc(1, sizeof **store);
-    if (!*store || sodium_init() < 0)
-        return error_memory(err);
-    (*store)->dir = -1;
-    return open_folder(*store, path, err);
+    *store = new_handle();
+    return *store ? open_folder(*store, path, err) : error_memory(err);
 }
 
 int store_open_source(struct object_source source, struct store **store, struct error *err)
 {
-    *store = calloc(1, sizeof **store);
-    if (!*store || sodium_init() < 0)
+    *store = new_handle();
+    if (!*store)
         return error_memory(err);
-    **store = (struct store){.dir = -1, .source = source, .source_only = true};
+    (*store)->source = source;
+    (*store)->source_only = true;
     return 0;
 }
 
