@@ -4,7 +4,6 @@
 
 #include "artifacts/store/store_private.h"
 #include "base/clock.h"
-#include "base/os/dir.h"
 #include "base/os/disk.h"
 
 enum {

@@ -29,17 +29,6 @@ void local_source_close(struct local_source *source)
     json_decref(TAKE(source->members));
 }
 
-static int require_tar_or_folder(struct local_source *source, struct stat *status,
-                                 struct error *err)
-{
-    if (fstat(source->fd, status) < 0)
-        return error_errno(err, errno, "cannot read it");
-    source->is_folder = S_ISDIR(status->st_mode);
-    source->size = (uint64_t)status->st_size;
-    return isatty(source->fd) ? error_set(err, ERROR_INVALID, "it is a terminal; pipe a tar in")
-                              : 0;
-}
-
 struct tar_spool {
     int file;
     uint64_t size;
@@ -382,8 +371,12 @@ int local_source_read(struct local_source *source, int spare, const struct image
 {
     struct stat status;
     reader->supply = (struct image_part_source){open_part, source};
-    if (require_tar_or_folder(source, &status, err) < 0)
-        return -1;
+    if (fstat(source->fd, &status) < 0)
+        return error_errno(err, errno, "cannot read it");
+    source->is_folder = S_ISDIR(status.st_mode);
+    source->size = (uint64_t)status.st_size;
+    if (isatty(source->fd))
+        return error_set(err, ERROR_INVALID, "it is a terminal; pipe a tar in");
     if (!source->is_folder &&
         (make_plain(source, S_ISREG(status.st_mode), spare, &reader->unpack_limit, err) < 0 ||
          list_members(source, err) < 0))

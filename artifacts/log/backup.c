@@ -113,9 +113,9 @@ static int fill(struct store *store, const char *path, struct backup *backup, st
         describe(copy, backup, err) < 0)
         return -1;
     int emptied = db_shrink(copy, 0, err);
-    return emptied == 0  ? error_set(err, ERROR_CONFLICT, "another process has opened the draft")
-           : emptied < 0 ? -1
-                         : 0;
+    if (emptied == 0)
+        return error_set(err, ERROR_CONFLICT, "another process has opened the draft");
+    return emptied < 0 ? -1 : 0;
 }
 
 static void remove_journals(const char *path)

@@ -1,7 +1,5 @@
 #include "artifacts/log/trust.h"
 
-#include <string.h>
-
 #include "artifacts/log/imports.h"
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"

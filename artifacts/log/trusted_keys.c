@@ -1,7 +1,6 @@
 #include "artifacts/log/trusted_keys.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "artifacts/crypto/digest.h"
 #include "base/os/dir.h"
@@ -19,11 +18,6 @@ static int failure(const struct store *store, enum trusted_keys_folder which, st
     return error_errno(err, errno, "cannot use %s/%s", store_path(store), folders[which]);
 }
 
-static bool is_key_file(const char *name)
-{
-    return text_has_extension(name, (const char *[]){SUFFIX}, 1);
-}
-
 int trusted_keys_load(const struct store *store, enum trusted_keys_folder which,
                       struct buffer *keys, struct error *err)
 {
@@ -34,8 +28,8 @@ int trusted_keys_load(const struct store *store, enum trusted_keys_folder which,
     if (dir_list(dir, &list, err) < 0)
         return -1;
     for (size_t i = 0; i < list.count; i++)
-        if (is_key_file(list.names[i]) && public_keys_load(dir, list.names[i], keys, err) < 0 &&
-            err->code != ENOENT)
+        if (text_has_extension(list.names[i], (const char *[]){SUFFIX}, 1) &&
+            public_keys_load(dir, list.names[i], keys, err) < 0 && err->code != ENOENT)
             return error_wrap(err, "%s/%s", store_path(store), folders[which]);
     return 0;
 }

@@ -161,8 +161,9 @@ void pack_write_artifact(const struct digest *records, uint64_t size, struct buf
     buffer_printf(to, "%s %" PRIu64 "\n", digest_hex(records).text, size);
 }
 
-int pack_read_artifact(const struct pack *pack, const struct digest *digest, struct digest *records,
-                       uint64_t *size, struct error *err)
+/* Returns 1, or 0 if the pack has no artifact with that digest. */
+static int source_find_artifact(const void *pack, const struct digest *digest,
+                                struct digest *records, uint64_t *size, struct error *err)
 {
     OWNED_BUFFER line = {0};
     struct digest_text key = digest_hex(digest);
@@ -205,12 +206,6 @@ static int source_read(const void *pack, uint64_t offset, size_t size, struct bu
                        struct error *err)
 {
     return pack_read(pack, offset, size, to, err);
-}
-
-static int source_find_artifact(const void *pack, const struct digest *digest,
-                                struct digest *records, uint64_t *size, struct error *err)
-{
-    return pack_read_artifact(pack, digest, records, size, err);
 }
 
 int pack_open_store(struct pack *pack, struct store **store, struct error *err)

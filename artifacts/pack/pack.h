@@ -93,9 +93,6 @@ int pack_read(const struct pack *pack, uint64_t offset, size_t size, struct buff
 
 /* An artifact's member holds the digest of its records and its own size, as a line of text. */
 void pack_write_artifact(const struct digest *records, uint64_t size, struct buffer *to);
-/* Returns 1, or 0 if the pack has no artifact with that digest. */
-int pack_read_artifact(const struct pack *pack, const struct digest *digest, struct digest *records,
-                       uint64_t *size, struct error *err);
 
 /* Makes a store handle through which the pack's objects, trees and artifacts can be read. Each
  * member that is read is marked as used. The pack must outlive the handle. */

@@ -6,7 +6,6 @@
 
 #include "artifacts/pack/pack.h"
 #include "artifacts/pack/pack_file.h"
-#include "artifacts/tar/artifact.h"
 #include "artifacts/tar/libarchive.h"
 
 enum {
@@ -80,7 +79,7 @@ static int hash_member(const struct pack_scan *scan, const char *key, struct pac
 static int add_member(struct pack_scan *scan, struct archive_entry *header, struct error *err)
 {
     struct pack *pack = scan->pack;
-    const char *name = libarchive.entry_pathname(header) ? libarchive.entry_pathname(header) : "";
+    const char *name = libarchive.entry_pathname(header) ?: "";
     uint64_t start = (uint64_t)libarchive.read_header_position(scan->archive);
     struct pack_name key;
     struct pack_member member = {.key = pack->keys.size,

@@ -22,11 +22,10 @@ void entry_free(struct entry *entry)
 
 void entry_new_id(struct entry_link *link)
 {
-    uint8_t random[ENTRY_ID_DIGITS / 2];
-    char digits[ENTRY_ID_DIGITS + 1];
-    randombytes_buf(random, sizeof random);
-    sodium_bin2hex(digits, sizeof digits, random, sizeof random);
-    snprintf(link->id, sizeof link->id, ENTRY_ID_PREFIX "%s", digits);
+    struct digest random;
+    randombytes_buf(&random, sizeof random);
+    snprintf(link->id, sizeof link->id, ENTRY_ID_PREFIX "%.*s", ENTRY_ID_DIGITS,
+             digest_hex(&random).text);
 }
 
 void entry_start(struct entry *entry, enum entry_kind kind, const char *origin)

@@ -132,7 +132,6 @@ static bool read_start(const json_t *dependencies, struct entry *entry)
 
 static bool read_inputs(const json_t *dependencies, struct entry *entry)
 {
-    static const char prefix[] = INPUT_PREFIX;
     entry->inputs = calloc(json_array_size(dependencies) + 1, sizeof *entry->inputs);
     if (!entry->inputs) {
         error_note_out_of_memory();
@@ -142,13 +141,13 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
         const json_t *resource = json_array_get(dependencies, i);
         const json_t *notes = get(resource, "annotations");
         const char *name = json_string_value(get(resource, "name"));
-        if (!name || strncmp(name, prefix, strlen(prefix)) != 0)
+        if (!name || strncmp(name, INPUT_PREFIX, strlen(INPUT_PREFIX)) != 0)
             continue;
         struct entry_input *input = &entry->inputs[entry->input_count++];
         input->type = is_text(get(notes, "type"), "file") ? NODE_FILE : NODE_FOLDER;
         input->is_code = entry->version > 1 && json_is_true(get(notes, "code"));
         if ((input->is_code && input->type != NODE_FILE) ||
-            !copy_text(name + strlen(prefix), input->name, sizeof input->name) ||
+            !copy_text(name + strlen(INPUT_PREFIX), input->name, sizeof input->name) ||
             !is_text(get(notes, "type"), tree_type_name(input->type)) ||
             !read_digest(resource, &input->digest) || !read_link(get(notes, "from"), &input->from))
             return false;

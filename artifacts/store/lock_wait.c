@@ -1,6 +1,5 @@
 #include "artifacts/store/lock_wait.h"
 
-#include <stdio.h>
 #include <sys/file.h>
 
 #include "artifacts/store/store_private.h"

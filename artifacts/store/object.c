@@ -169,16 +169,6 @@ static int check_whole(struct object_reader *reader, struct error *err)
     return 0;
 }
 
-static int open_in_source(struct object_reader *reader, const struct object_extent *extent,
-                          struct error *err)
-{
-    reader->source = reader->store->source;
-    reader->position = extent->offset;
-    reader->unread = extent->size;
-    hasher_start(&reader->whole);
-    return reader->unread == 0 ? check_whole(reader, err) : 0;
-}
-
 static int open_level(struct store *store, const struct digest *digest, unsigned level,
                       struct object_reader **out, struct error *err)
 {
@@ -188,8 +178,13 @@ static int open_level(struct store *store, const struct digest *digest, unsigned
     reader->store = store;
     reader->digest = *digest;
     struct object_extent extent;
-    if (store->source.find && store->source.find(store->source.context, digest, &extent))
-        return open_in_source(reader, &extent, err);
+    if (store->source.find && store->source.find(store->source.context, digest, &extent)) {
+        reader->source = store->source;
+        reader->position = extent.offset;
+        reader->unread = extent.size;
+        hasher_start(&reader->whole);
+        return reader->unread == 0 ? check_whole(reader, err) : 0;
+    }
     if (store->source_only)
         return content_missing(digest, err);
     int found = content_get_chunk(store, digest, &reader->chunk, err);
@@ -198,10 +193,8 @@ static int open_level(struct store *store, const struct digest *digest, unsigned
 
     struct composite row;
     found = content_get_composite(store, CONTENT_OBJECTS, digest, &row, err);
-    if (found < 0)
-        return -1;
-    if (found == 0)
-        return content_missing(digest, err);
+    if (found <= 0)
+        return found < 0 ? -1 : content_missing(digest, err);
     if (row.size <= CHUNK_MAX || level == MAX_LIST_LEVELS)
         return content_damaged(digest, "its list of chunks is malformed", err);
     reader->unread = row.size;

@@ -3,7 +3,6 @@
  * A new key is written under a temporary name, then logged, and only then renamed over signing.key.
  * So the log says which key is the store's. Any process that finds the logged key still under its
  * temporary name, after a crash or in a race, does the rename. */
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "artifacts/store/store_private.h"
@@ -48,17 +47,12 @@ static int load(struct store *store, struct error *err)
     return 0;
 }
 
-static bool has_key(const struct store *store, const struct key_id *id)
-{
-    return !id->text[0] || public_key_is(key_public(store->key), id);
-}
-
 int store_key(struct store *store, const struct signing_key **key, struct error *err)
 {
     struct key_id wanted;
     if (last_signer(store, &wanted, err) < 0 || (!store->key && load(store, err) < 0))
         return -1;
-    if (!has_key(store, &wanted)) {
+    if (wanted.text[0] && !public_key_is(key_public(store->key), &wanted)) {
         /* The old key is replaced only once the rotation is sure to survive a power cut. */
         if (store_sync(store, err) < 0)
             return -1;

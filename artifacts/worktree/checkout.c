@@ -90,9 +90,8 @@ static int place_folder(struct checkout_walk *walk, int dir, const struct checko
      * would have. */
     if (((status.st_mode | S_IRWXU) != (S_IFDIR | entry->mode) &&
          fchmod(folder, entry->mode) < 0) ||
-        (reused && !walk->job->keeps_times && futimens(folder, NULL) < 0))
-        return checkout_write_failed(walk, err);
-    if (fstat(folder, &status) < 0)
+        (reused && !walk->job->keeps_times && futimens(folder, NULL) < 0) ||
+        fstat(folder, &status) < 0)
         return checkout_write_failed(walk, err);
     walk->job->usage.occupied += dir_occupied(&status);
     if (walk->job->seen)

@@ -61,19 +61,6 @@ static uint32_t *find_slot(const struct stat_cache *cache, const struct stat_rec
     }
 }
 
-static void make_table(struct stat_cache *cache)
-{
-    size_t capacity = 64;
-    while (capacity < 2 * record_count(cache))
-        capacity *= 2;
-    cache->slots = calloc(capacity, sizeof *cache->slots);
-    cache->mask = capacity - 1;
-    uint32_t number = 0;
-    if (cache->slots)
-        BUFFER_EACH (const struct stat_record, record, &cache->records)
-            *find_slot(cache, record) = ++number;
-}
-
 void stat_cache_add(struct stat_cache *cache, const struct stat *status,
                     const struct digest *digest)
 {
@@ -160,10 +147,17 @@ bool stat_cache_covers(struct stat_cache *cache, int dir)
 
 bool stat_cache_build_table(struct stat_cache *cache)
 {
-    if (!cache || cache->records.size == 0)
+    if (!cache || cache->records.size == 0 || cache->slots)
         return true;
-    if (!cache->slots)
-        make_table(cache);
+    size_t capacity = 64;
+    while (capacity < 2 * record_count(cache))
+        capacity *= 2;
+    cache->slots = calloc(capacity, sizeof *cache->slots);
+    cache->mask = capacity - 1;
+    uint32_t number = 0;
+    if (cache->slots)
+        BUFFER_EACH (const struct stat_record, record, &cache->records)
+            *find_slot(cache, record) = ++number;
     return cache->slots;
 }
 
