@@ -155,6 +155,7 @@ static bool set_headers(struct http_transfer *transfer)
     const struct buffer *lines = call->headers ?: &(struct buffer){0};
     const char *type = call->content_type ?: call->json ? "application/json" : NULL;
     bool added = !lines->failed && add_header(transfer, "Authorization: Bearer ", call->bearer) &&
+                 add_header(transfer, "Authorization: Basic ", call->basic) &&
                  add_header(transfer, "Content-Type: ", type) &&
                  add_header(transfer, "", call->header);
     for (const char *line = NULL; added && (line = buffer_next_item(lines, line));)

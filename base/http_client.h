@@ -39,6 +39,7 @@ struct http_call {
     bool direct;        /* Use no proxy, whatever the environment says. */
 
     const char *bearer;           /* This token is sent in the Authorization header. */
+    const char *basic;            /* Or set this to USER:PASSWORD in base64, but not both. */
     const char *content_type;     /* With `json`, the default is application/json. */
     const char *header;           /* This is one more header line. */
     const struct buffer *headers; /* This is a list of more header lines. */

@@ -34,7 +34,9 @@ struct registry {
     bool answered; /* The registry has answered over the scheme in `origin`. */
     bool has_looked_for_login;
     struct login login;
-    struct buffer authorization; /* This is a complete header line, or empty. */
+    /* At most one of these is set, according to the registry's last challenge. */
+    struct buffer bearer;
+    const char *basic;
 };
 
 int registry_open(const char *host, const char *repository, struct registry **registry,
@@ -57,7 +59,7 @@ void registry_close(struct registry **registry)
     if (*registry) {
         http_close(&(*registry)->http);
         login_free(&(*registry)->login);
-        buffer_free(&(*registry)->authorization);
+        buffer_free(&(*registry)->bearer);
     }
     free(TAKE(*registry));
 }
@@ -65,48 +67,41 @@ void registry_close(struct registry **registry)
 /* Describes one request, including the redirects that it follows. */
 struct registry_request {
     struct url url;
-    const char *authorization; /* This header is sent only to the URL's own origin. */
-    struct buffer headers;
+    const char *bearer; /* `bearer` and `basic` are sent only to the URL's own origin. */
+    const char *basic;
+    const char *header;
     const struct buffer *form; /* This makes the request a POST, which is not redirected. */
     struct sink to;
 
-    struct http_call call; /* This is the last call that was made. */
+    struct http_call *call; /* This receives the last call that was made. */
     struct host_text host;
     bool at_origin;
 };
-
-static void registry_request_free(struct registry_request *request)
-{
-    buffer_free(&request->headers);
-    http_call_free(&request->call);
-}
 
 static int perform(const struct registry *registry, struct registry_request *request,
                    struct error *err)
 {
     struct url url = request->url;
-    size_t common = request->headers.size;
     for (unsigned hops = 0; hops <= MAX_REDIRECTS; hops++) {
         struct url_text text = url_format(&url);
         request->at_origin = url_same_origin(&url, &request->url);
         request->host = host_format_short(&url.host, PORT_HTTPS);
-        buffer_truncate(&request->headers, common);
-        if (request->at_origin && request->authorization[0])
-            buffer_append_item(&request->headers, request->authorization);
-        http_call_free(&request->call);
-        request->call = (struct http_call){.method = request->form ? "POST" : "GET",
-                                           .url = text.text,
-                                           .direct = host_is_loopback(&url.host),
-                                           .headers = &request->headers,
-                                           .body = request->form,
-                                           .stall_timeout_s = STALL_TIMEOUT_S,
-                                           .to = request->to};
-        if (http_perform(registry->http, &request->call, err) < 0)
+        http_call_free(request->call);
+        *request->call = (struct http_call){.method = request->form ? "POST" : "GET",
+                                            .url = text.text,
+                                            .direct = host_is_loopback(&url.host),
+                                            .bearer = request->at_origin ? request->bearer : NULL,
+                                            .basic = request->at_origin ? request->basic : NULL,
+                                            .header = request->header,
+                                            .body = request->form,
+                                            .stall_timeout_s = STALL_TIMEOUT_S,
+                                            .to = request->to};
+        if (http_perform(registry->http, request->call, err) < 0)
             return error_wrap(err, "%s", request->host.text);
-        if (request->call.location.size == 0 || request->form)
+        if (request->call->location.size == 0 || request->form)
             return 0;
         bool was_tls = url.tls;
-        if (url_parse(request->call.location.data, &url, err) < 0)
+        if (url_parse(request->call->location.data, &url, err) < 0)
             return error_wrap(err, "it is redirected");
         if (was_tls && !url.tls)
             return error_set(err, ERROR_REFUSED,
@@ -135,7 +130,7 @@ static int denied(const struct registry *registry, struct error *err)
 static int explain_status(const struct registry *registry, const struct registry_request *request,
                           unsigned *wait_ms, struct error *err)
 {
-    const struct http_call *call = &request->call;
+    const struct http_call *call = request->call;
     if (!request->at_origin && call->status >= 401 && call->status <= 404)
         return error_set(err, ERROR_REFUSED,
                          "it is redirected to %s, which answered %ld and is given no login; try "
@@ -178,16 +173,15 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     const char *realm = buffer_text(&challenge->realm);
     bool posts = login->identity_token.size > 0;
     OWNED_BUFFER query = {0};
-    OWNED_BUFFER basic = {0};
     if (!posts)
         buffer_printf(&query, "%s%c", realm, strchr(realm, '?') ? '&' : '?');
     write_token_request(registry, challenge, &query);
-    if (!posts && login->basic.size > 0)
-        buffer_printf(&basic, "Authorization: Basic %s", login->basic.data);
 
-    OWNED(registry_request_free)
-    struct registry_request request = {.authorization = buffer_text(&basic),
-                                       .form = posts ? &query : NULL};
+    OWNED_CALL call = {0};
+    struct registry_request request = {.basic = !posts && login->basic.size > 0 ? login->basic.data
+                                                                                : NULL,
+                                       .form = posts ? &query : NULL,
+                                       .call = &call};
     if (buffer_check(&query, err) < 0 ||
         url_parse(posts ? realm : query.data, &request.url, err) < 0)
         return error_wrap(err, "the registry's token service");
@@ -195,19 +189,19 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
         return error_set(err, ERROR_REFUSED,
                          "the registry's token service is on plain http; serve it over https");
     if (perform(registry, &request, err) < 0) {
-        *wait_ms = request.call.fault != HTTP_FAULT_PERMANENT;
+        *wait_ms = call.fault != HTTP_FAULT_PERMANENT;
         return -1;
     }
-    if (!http_succeeded(&request.call))
+    if (!http_succeeded(&call))
         return explain_status(registry, &request, wait_ms, err);
 
-    json_auto_t *found = http_answer_json(&request.call, 0);
+    json_auto_t *found = http_answer_json(&call, 0);
     const char *token = json_string_value(json_object_get(found, "token")) ?: "";
     token = token[0] ? token : json_string_value(json_object_get(found, "access_token")) ?: "";
     if (!token[0] || !login_is_word(token))
         return error_set(err, ERROR_SYSTEM, "the registry's token service gave no token");
-    buffer_printf(&registry->authorization, "Authorization: Bearer %s", token);
-    return 0;
+    buffer_printf(&registry->bearer, "%s", token);
+    return buffer_check(&registry->bearer, err);
 }
 
 static int authenticate(struct registry *registry, const struct http_call *refused,
@@ -222,35 +216,32 @@ static int authenticate(struct registry *registry, const struct http_call *refus
         return -1;
     registry->has_looked_for_login = true;
 
-    buffer_truncate(&registry->authorization, 0);
+    buffer_free(&registry->bearer);
+    registry->basic = NULL;
     if (challenge.bearer && login->bearer.size > 0)
-        buffer_printf(&registry->authorization, "Authorization: Bearer %s", login->bearer.data);
+        buffer_printf(&registry->bearer, "%s", login->bearer.data);
     else if (challenge.bearer)
         return fetch_token(registry, &challenge, wait_ms, err);
     else if (challenge.basic && login->basic.size > 0)
-        buffer_printf(&registry->authorization, "Authorization: Basic %s", login->basic.data);
+        registry->basic = login->basic.data;
     else
         return denied(registry, err);
-    return buffer_check(&registry->authorization, err);
+    return buffer_check(&registry->bearer, err);
 }
 
 struct registry_download {
     struct registry_fetch *fetch;
     struct registry_request request;
+    char range[48];
     bool begun;
 };
-
-static void download_free(struct registry_download *download)
-{
-    registry_request_free(&download->request);
-}
 
 static int write_download(void *context, const void *data, size_t size, struct error *err)
 {
     struct registry_download *download = context;
     struct registry_fetch *fetch = download->fetch;
     /* A server may ignore the range, and send everything. */
-    if (!download->begun && download->request.call.status != 206) {
+    if (!download->begun && download->request.call->status != 206) {
         fetch->size = 0;
         if (ftruncate(fetch->file, 0) < 0 || lseek(fetch->file, 0, SEEK_SET) < 0)
             return error_errno(err, errno, "cannot write");
@@ -272,18 +263,19 @@ static int send_request(const struct registry *registry, struct registry_downloa
     const struct registry_fetch *fetch = download->fetch;
     struct registry_request *request = &download->request;
     bool manifest = fetch->object_kind == REGISTRY_MANIFESTS;
-    registry_request_free(request);
     *request = (struct registry_request){.url = registry->origin,
-                                         .authorization = buffer_text(&registry->authorization),
-                                         .to = {write_download, download}};
+                                         .bearer = registry->bearer.data,
+                                         .basic = registry->basic,
+                                         .to = {write_download, download},
+                                         .call = request->call};
     download->begun = false;
     snprintf(request->url.target, sizeof request->url.target, "/v2/%s/%s/%s", registry->repository,
              manifest ? "manifests" : "blobs", fetch->reference);
     if (manifest) {
-        buffer_append_item(&request->headers, "Accept: " MANIFEST_TYPES);
+        request->header = "Accept: " MANIFEST_TYPES;
     } else if (fetch->size > 0 && fetch->size < fetch->limit) {
-        buffer_printf(&request->headers, "Range: bytes=%" PRIu64, fetch->size);
-        buffer_append_item(&request->headers, "-");
+        snprintf(download->range, sizeof download->range, "Range: bytes=%" PRIu64 "-", fetch->size);
+        request->header = download->range;
     }
     return perform(registry, request, err);
 }
@@ -291,31 +283,31 @@ static int send_request(const struct registry *registry, struct registry_downloa
 static int try_once(struct registry *registry, struct registry_fetch *fetch, unsigned *wait_ms,
                     struct error *err)
 {
-    OWNED(download_free) struct registry_download download = {.fetch = fetch};
-    const struct http_call *call = &download.request.call;
+    OWNED_CALL call = {0};
+    struct registry_download download = {.fetch = fetch, .request.call = &call};
     int result = send_request(registry, &download, err);
-    if (call->fault == HTTP_FAULT_NOT_TLS && download.request.at_origin && !registry->answered &&
+    if (call.fault == HTTP_FAULT_NOT_TLS && download.request.at_origin && !registry->answered &&
         host_is_loopback(&registry->origin.host)) {
         registry->origin.tls = false;
         result = send_request(registry, &download, err);
     }
     registry->answered |= result == 0;
     /* This also happens when a token expires in the middle of a pull. */
-    if (result == 0 && call->status == 401 && download.request.at_origin) {
-        if (authenticate(registry, call, wait_ms, err) < 0)
+    if (result == 0 && call.status == 401 && download.request.at_origin) {
+        if (authenticate(registry, &call, wait_ms, err) < 0)
             return -1;
         result = send_request(registry, &download, err);
     }
     if (result < 0) {
-        *wait_ms = call->fault != HTTP_FAULT_PERMANENT;
+        *wait_ms = call.fault != HTTP_FAULT_PERMANENT;
         return -1;
     }
-    if (!http_succeeded(call))
+    if (!http_succeeded(&call))
         return explain_status(registry, &download.request, wait_ms, err);
     /* The digest of a schema 1 manifest leaves out its signatures, and so would not match. */
-    if (!strstr(http_find_header(&call->head, "Content-Type", NULL) ?: "", "v1+prettyjws"))
+    if (!strstr(http_find_header(&call.head, "Content-Type", NULL) ?: "", "v1+prettyjws"))
         snprintf(fetch->claimed, sizeof fetch->claimed, "%s",
-                 http_find_header(&call->head, "Docker-Content-Digest", NULL) ?: "");
+                 http_find_header(&call.head, "Docker-Content-Digest", NULL) ?: "");
     return 0;
 }
 
