@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/env_var.h"
+#include "base/json_text.h"
 #include "base/shared_library.h"
 
 enum {
@@ -83,7 +84,7 @@ json_t *http_answer_json(const struct http_call *call, size_t flags)
 
 const char *http_refusal_text(const struct http_call *call, const char *key)
 {
-    return json_string_value(json_object_get(call->refusal_json, key)) ?: "";
+    return api_text(call->refusal_json, key);
 }
 
 struct http_transfer {

@@ -68,9 +68,14 @@ int io_write(int fd, const void *data, size_t size)
     return 0;
 }
 
+bool io_await(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
+}
+
 bool io_is_ready(int fd)
 {
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+    return io_await(fd, 0);
 }
 
 int io_cancelled(struct error *err)

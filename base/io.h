@@ -21,6 +21,8 @@ struct sink sink_to_fd(int *fd);
 ssize_t io_read(int fd, void *data, size_t size);
 int io_write(int fd, const void *data, size_t size);
 
+/* Waits until `fd` is readable, for ever if `timeout_ms` is -1. A signal ends the wait early. */
+bool io_await(int fd, int timeout_ms);
 /* Returns whether `fd` can be read without waiting. A descriptor of -1 is never ready. */
 bool io_is_ready(int fd);
 

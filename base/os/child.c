@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/io.h"
 
@@ -38,6 +39,12 @@ pid_t child_fork(int error_fd, struct error *err)
     sigemptyset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     return 0;
+}
+
+void child_wait(pid_t pid, int *status)
+{
+    while (waitpid(pid, status, 0) < 0 && errno == EINTR)
+        ;
 }
 
 void child_drop_root(uid_t id, int error_fd)

@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/mutex.h"
+#include "base/os/child.h"
 #include "executor/bubblewrap/host_check.h"
 #include "executor/bubblewrap/launch.h"
 #include "executor/setup/host_image.h"
@@ -213,8 +213,7 @@ static void reap(struct container *container)
         kill(monitor, SIGKILL);
         kill(-monitor, SIGKILL);
     }
-    while (waitpid(monitor, NULL, 0) < 0 && errno == EINTR)
-        ;
+    child_wait(monitor, NULL);
 }
 
 static int start(struct bubblewrap_container *own, const char *bwrap_path, struct error *err)

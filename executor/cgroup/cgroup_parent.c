@@ -4,10 +4,10 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/os/child.h"
 #include "base/os/dir.h"
 #include "base/os/mount_table.h"
 
@@ -168,8 +168,7 @@ static bool ask_for_scope(const char *unit)
     pid_t child;
     int status = -1;
     if (posix_spawnp(&child, argv[0], &quiet, NULL, (char **)argv, environ) == 0)
-        while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-            ;
+        child_wait(child, &status);
     posix_spawn_file_actions_destroy(&quiet);
     return status == 0;
 }

@@ -29,11 +29,6 @@ void api_close(struct docker_api *api)
     buffer_free(&api->prefix);
 }
 
-const char *api_text(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 struct api_filter api_filter(const char *key, const char *value, const char *other_key,
                              const char *other_value)
 {

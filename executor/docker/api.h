@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/http_client.h"
+#include "base/json_text.h"
 
 /* A connection to a daemon. Zero the struct before api_open. */
 struct docker_api {
@@ -36,6 +37,3 @@ struct api_filter {
 /* Returns a "filters=" query for two conditions, whose text must need no escaping. */
 struct api_filter api_filter(const char *key, const char *value, const char *other_key,
                              const char *other_value);
-
-/* Returns the string under `key`, or "" if there is none. */
-const char *api_text(const json_t *object, const char *key);

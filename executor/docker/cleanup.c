@@ -48,9 +48,7 @@ static bool is_stale(const json_t *volume)
            clock_ms_since(&made) / 1000 >= STALE_AFTER_S;
 }
 
-/* Removes the volumes of the container `own`. If `own` is NULL, removes the stale volumes that no
- * container uses. */
-static int remove_volumes(struct docker_api *api, const char *own, struct error *err)
+int cleanup_remove_volumes(struct docker_api *api, const char *own, struct error *err)
 {
     json_auto_t *found = NULL;
     if (api_call(
@@ -68,11 +66,6 @@ static int remove_volumes(struct docker_api *api, const char *own, struct error 
     return 0;
 }
 
-int cleanup_remove_volumes(struct docker_api *api, const char *name, struct error *err)
-{
-    return remove_volumes(api, name, err);
-}
-
 void cleanup_remove_stale(struct docker_api *api)
 {
     struct error ignored;
@@ -87,5 +80,5 @@ void cleanup_remove_stale(struct docker_api *api)
             json_integer_value(json_object_get(container, "Created")) <= time(NULL) - STALE_AFTER_S)
             cleanup_remove_container(api, name, false, &ignored);
     }
-    remove_volumes(api, NULL, &ignored);
+    cleanup_remove_volumes(api, NULL, &ignored);
 }

@@ -11,7 +11,9 @@
  * seconds. */
 int cleanup_remove_container(struct docker_api *api, const char *name, bool ended,
                              struct error *err);
-int cleanup_remove_volumes(struct docker_api *api, const char *name, struct error *err);
+/* Removes the volumes of the container `own`. If `own` is NULL, removes the stale volumes that no
+ * container uses. */
+int cleanup_remove_volumes(struct docker_api *api, const char *own, struct error *err);
 /* Removes what any store's runs left idle for too long to belong to a live run. Such things remain
  * if the daemon was unreachable when their run was cleaned up. */
 void cleanup_remove_stale(struct docker_api *api);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,7 +33,7 @@ struct docker_container {
     struct docker_plan *plan;
     char id[65];
     time_t created;
-    int pidfd; /* of the container's first process on the host */
+    int pidfd; /* This turns readable when the container's first process on the host ends. */
     bool to_remove;
 };
 
@@ -52,18 +51,14 @@ static bool was_out_of_memory(const struct docker_container *docker)
     return event;
 }
 
-static bool has_ended(const struct docker_container *docker, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = docker->pidfd, .events = POLLIN}, 1, timeout_ms) > 0;
-}
-
 /* Removes the container, and returns whether the daemon still answers. */
 static bool remove_from_daemon(struct docker_container *docker)
 {
     struct docker_api *api = &docker->plan->api;
     api->timeout_s = CLEANUP_TIMEOUT_S;
     if (docker->to_remove)
-        cleanup_remove_container(api, docker->plan->name, has_ended(docker, 0), &(struct error){0});
+        cleanup_remove_container(api, docker->plan->name, io_is_ready(docker->pidfd),
+                                 &(struct error){0});
     docker->to_remove = false;
     return api->status != 0;
 }
@@ -72,11 +67,11 @@ static bool remove_from_daemon(struct docker_container *docker)
 static void reap(struct container *container)
 {
     struct docker_container *docker = (struct docker_container *)container;
-    if (!has_ended(docker, EXIT_TIMEOUT_MS) &&
+    if (!io_await(docker->pidfd, EXIT_TIMEOUT_MS) &&
         syscall(SYS_pidfd_send_signal, docker->pidfd, SIGKILL, NULL, 0) == 0)
-        has_ended(docker, EXIT_TIMEOUT_MS);
+        io_await(docker->pidfd, EXIT_TIMEOUT_MS);
     bool answers = remove_from_daemon(docker);
-    while (!has_ended(docker, -1))
+    while (!io_await(docker->pidfd, -1))
         ;
     if (answers && container->init.report.type == 0 && !docker->plan->api.podman)
         container->ran_out_of_memory |= was_out_of_memory(docker);
@@ -116,7 +111,7 @@ static int await_init(const struct docker_container *docker, int listener, pid_t
     for (uint64_t end = clock_ms() + START_TIMEOUT_MS; clock_ms() < end;) {
         if (io_is_ready(docker->base.spec.cancel_fd))
             break;
-        poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, POLL_MS);
+        io_await(listener, POLL_MS);
         OWNED_FD control = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         json_auto_t *made = NULL;
         if (inspect(docker, &made, err) < 0 && docker->plan->api.status != 404)

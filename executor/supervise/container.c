@@ -1,9 +1,9 @@
 #include "executor/supervise/container.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 #include "base/mutex.h"
+#include "base/os/child.h"
 
 int container_open(struct container *container, struct error *err)
 {
@@ -56,8 +56,7 @@ static void thaw_for_good(struct container *container)
         return;
     cgroup_thaw(container->cgroup);
     kill(container->thawer, SIGKILL);
-    while (waitpid(container->thawer, NULL, 0) < 0 && errno == EINTR)
-        ;
+    child_wait(container->thawer, NULL);
     fd_close(&container->thawer_pipe);
 }
 

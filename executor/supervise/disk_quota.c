@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "executor/supervise/amounts.h"
 
 /* A smaller drop in free space starts no count. A volume at its quota would otherwise be counted
  * for every byte that another run writes. */
@@ -28,11 +29,6 @@ static const struct volume_part {
     {.folder = WORKSPACE_TMP_NAME, .subject = "/tmp"},
     {.folder = WORKSPACE_SHM_NAME, .subject = "/dev/shm"},
 };
-
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
 
 static uint64_t limit_of(const struct disk_quota *quota)
 {
@@ -83,21 +79,16 @@ static void PRINTF_LIKE(2, 3) exceed(struct disk_quota *quota, const char *forma
     va_end(args);
 }
 
-/* Only drops in free space are added up, so that another run that frees space cannot hide what this
- * container takes. */
-static uint64_t drop(uint64_t before, uint64_t now)
-{
-    return before > now ? before - now : 0;
-}
-
 bool disk_quota_poll(struct disk_quota *quota)
 {
     struct disk now;
     struct error ignored;
     if (disk_measure(quota->dir, &now, &ignored) < 0)
         return true;
-    quota->lost.occupied += drop(quota->disk.free_bytes, now.free_bytes);
-    quota->lost.entries += drop(quota->disk.free_inodes, now.free_inodes);
+    /* Only drops in free space are added up, so that another run that frees space cannot hide what
+     * this container takes. */
+    quota->lost.occupied += excess(quota->disk.free_bytes, now.free_bytes);
+    quota->lost.entries += excess(quota->disk.free_inodes, now.free_inodes);
     quota->disk = now;
     return (quota->lost.occupied >= LEAST_DROP_WORTH_COUNTING &&
             quota->used.occupied + quota->lost.occupied > quota->allowed.occupied) ||
@@ -108,7 +99,7 @@ bool disk_quota_poll(struct disk_quota *quota)
  * both. */
 static uint64_t room_lacking(const struct disk *disk)
 {
-    uint64_t bytes = drop(disk->reserve_bytes + HEADROOM, disk->free_bytes);
+    uint64_t bytes = excess(disk->reserve_bytes + HEADROOM, disk->free_bytes);
     return disk->free_inodes < disk->reserve_inodes ? larger(bytes, HEADROOM) : bytes;
 }
 

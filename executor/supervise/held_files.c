@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/os/dir.h"
+#include "executor/supervise/amounts.h"
 #include "executor/supervise/proc_stats.h"
 
 enum {
@@ -37,11 +38,6 @@ struct held_files_walk {
     uint64_t slice_end;
     bool stopped;
 };
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static void add(uint64_t *sum, uint64_t bytes)
 {

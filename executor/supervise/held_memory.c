@@ -2,6 +2,7 @@
 
 #include <sys/sysinfo.h>
 
+#include "executor/supervise/amounts.h"
 #include "executor/supervise/proc_stats.h"
 #include "executor/supervise/socket_memory.h"
 
@@ -31,8 +32,7 @@ struct held_memory held_memory_start(void)
 
 uint64_t held_memory_host_growth(const struct held_memory *held)
 {
-    uint64_t now = host_shared_memory();
-    return now > held->host_shared ? now - held->host_shared : 0;
+    return excess(host_shared_memory(), held->host_shared);
 }
 
 static uint64_t queues_and_semaphores(const int *views)

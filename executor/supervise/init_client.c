@@ -1,6 +1,5 @@
 #include "executor/supervise/init_client.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -47,17 +46,12 @@ enum init_report_type init_client_receive(struct init_client *init)
     return report.type;
 }
 
-static bool is_readable(int fd, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
-}
-
 /* Reads reports until one has this type, the init ends, or the time is up. */
 static void await(struct init_client *init, enum init_report_type type, unsigned timeout_ms)
 {
     uint64_t end = clock_ms() + timeout_ms;
     for (uint64_t now; !init->ended && (now = clock_ms()) < end;)
-        if (is_readable(init->control, (int)(end - now)) && init_client_receive(init) == type)
+        if (io_await(init->control, (int)(end - now)) && init_client_receive(init) == type)
             return;
 }
 
@@ -129,7 +123,7 @@ void init_client_close(struct init_client *init)
     int pidfd = init->views[INIT_VIEW_PIDFD];
     if (pidfd >= 0) {
         syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
-        while (!is_readable(pidfd, -1))
+        while (!io_await(pidfd, -1))
             ;
     }
     fd_close(&init->control);

@@ -79,12 +79,6 @@ static uint64_t sum_stat_columns(int process, unsigned first, unsigned last)
     return after_name ? sum_columns(after_name + 1, first, last) : 0;
 }
 
-/* Returns the user and system time of a process and of the children that it has waited for. */
-static uint64_t ticks_of(int process)
-{
-    return sum_stat_columns(process, 11, 14);
-}
-
 uint64_t proc_stats_faults(const struct proc_stats_process *process)
 {
     return sum_stat_columns(process->dir, 7, 10);
@@ -96,7 +90,9 @@ struct proc_stats proc_stats_read(int proc, bool exact)
     struct proc_stats proc_stats = {0};
     OWNED_DIR_STREAM *stream = dir_stream(proc);
     for (int process; (process = next_numbered(stream)) >= 0; close(process)) {
-        ticks += ticks_of(process);
+        /* These are the user and system time of the process and of the children that it has waited
+         * for. */
+        ticks += sum_stat_columns(process, 11, 14);
         add_memory(process, exact, &proc_stats);
     }
     proc_stats.cpu_ms = ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);

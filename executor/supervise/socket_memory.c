@@ -12,6 +12,7 @@
 #include <linux/unix_diag.h>
 
 #include "base/io.h"
+#include "executor/supervise/amounts.h"
 #include "executor/supervise/proc_stats.h"
 
 enum {
@@ -31,16 +32,6 @@ struct socket_totals {
     uint64_t others;
     uint64_t host_inet_bytes; /* in the TCP and UDP buffers of the whole host */
 };
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t excess(uint64_t a, uint64_t b)
-{
-    return a - smaller(a, b);
-}
 
 /* Copies the attribute `type`, which follows a message's header of `header_size` bytes. */
 static bool read_attribute(const struct nlmsghdr *message, size_t header_size, unsigned type,

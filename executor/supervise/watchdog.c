@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/mutex.h"
 #include "base/threads.h"
+#include "executor/supervise/amounts.h"
 #include "executor/supervise/proc_stats.h"
 
 enum {
@@ -66,11 +67,6 @@ static uint64_t limit_of(const struct watchdog *watchdog, enum limit limit)
 static bool is_sampled(const struct watchdog *watchdog, enum controller controller)
 {
     return !cgroup_has(watchdog->container->cgroup, controller);
-}
-
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
 }
 
 static void decide(struct watchdog *watchdog, enum exec_status status)
@@ -139,7 +135,7 @@ static uint64_t count_cpu(struct watchdog *watchdog)
     /* The sum drops permanently when a process exits that nobody waits for. The sum also dips for
      * one sample when a child is reaped during that sample, and such a child must not be charged
      * twice. */
-    uint64_t spent_ms = seen_ms > watchdog->cpu_seen_ms ? seen_ms - watchdog->cpu_seen_ms : 0;
+    uint64_t spent_ms = excess(seen_ms, watchdog->cpu_seen_ms);
     watchdog->cpu_dropped = seen_ms < watchdog->cpu_seen_ms && !watchdog->cpu_dropped;
     if (!watchdog->cpu_dropped)
         watchdog->cpu_seen_ms = seen_ms;
@@ -182,8 +178,7 @@ static void wait_until(struct watchdog *watchdog, uint64_t until)
         {.fd = watchdog->container->init.control, .events = POLLIN},
         {.fd = watchdog->request->cancel_fd, .events = POLLIN},
     };
-    uint64_t now = clock_ms();
-    if (poll(events, COUNT_OF(events), until > now ? (int)(until - now) : 0) <= 0)
+    if (poll(events, COUNT_OF(events), (int)excess(until, clock_ms())) <= 0)
         return;
     MUTEX_GUARD(&watchdog->container->mutex);
     if (events[0].revents)
@@ -286,9 +281,7 @@ static void check_reserve(struct watchdog *watchdog)
     if (!watchdog->room_maker.running && disk_quota_wants_room(quota)) {
         pause_container(watchdog);
         disk_quota_poll(quota);
-        const struct disk *disk = &quota->disk;
-        watchdog->least_free_bytes =
-            (disk->free_bytes < disk->reserve_bytes ? disk->free_bytes : disk->reserve_bytes) / 2;
+        watchdog->least_free_bytes = smaller(quota->disk.free_bytes, quota->disk.reserve_bytes) / 2;
         watchdog->room_maker_done = false;
         quota->nothing_to_free = thread_start(&watchdog->room_maker, make_room, watchdog) != 0;
     } else if (watchdog->room_maker.running && watchdog->room_maker_done) {
@@ -335,8 +328,7 @@ static void check_disk(struct watchdog *watchdog)
         began >= watchdog->count_allowed) {
         count_paused(watchdog);
         uint64_t took = clock_ms() - began;
-        watchdog->count_allowed =
-            clock_ms() + (took < MAX_COUNT_REST_MS ? took : MAX_COUNT_REST_MS);
+        watchdog->count_allowed = clock_ms() + smaller(took, MAX_COUNT_REST_MS);
     }
     if (continues(watchdog) && !watchdog->quota->excess[0])
         check_reserve(watchdog);
@@ -358,7 +350,7 @@ static void watch(struct watchdog *watchdog)
     watchdog->samples_cpu = !cgroup_counts_cpu(watchdog->container->cgroup);
     while (watchdog->container->init.ready && continues(watchdog)) {
         uint64_t next = clock_ms() + (watchdog->over_memory ? 1 : TICK_MS);
-        wait_until(watchdog, next < watchdog->deadline ? next : watchdog->deadline);
+        wait_until(watchdog, smaller(next, watchdog->deadline));
         if (continues(watchdog))
             check_disk(watchdog);
         count_held_memory(watchdog);
@@ -366,8 +358,7 @@ static void watch(struct watchdog *watchdog)
     }
 
     /* A throttled init may be killed before it can say what was used. */
-    uint64_t cpu_ms =
-        larger(cgroup_cpu_ms(watchdog->container->cgroup), setup_cpu_ms) - setup_cpu_ms;
+    uint64_t cpu_ms = excess(cgroup_cpu_ms(watchdog->container->cgroup), setup_cpu_ms);
     watchdog->outcome->cpu_ms = larger(watchdog->outcome->cpu_ms, cpu_ms);
 }
 

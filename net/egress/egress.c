@@ -118,8 +118,7 @@ int egress_stop(struct egress *egress, struct error *err)
     if (!wait_for_control(egress, EXIT_TIMEOUT_MS))
         kill(egress->pid, SIGKILL);
     int status = 0;
-    while (waitpid(egress->pid, &status, 0) < 0 && errno == EINTR)
-        ;
+    child_wait(egress->pid, &status);
     egress->pid = 0;
     fd_close(&egress->control);
     OWNED_FD error_file = fd_take(&egress->error_file);

@@ -31,9 +31,7 @@ static bool is_full(const struct client *client)
 static bool receive_by(struct client *client, uint64_t deadline)
 {
     uint64_t now = clock_ms();
-    return now < deadline &&
-           poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, (int)(deadline - now)) >
-               0 &&
+    return now < deadline && io_await(client->fd, (int)(deadline - now)) &&
            client_receive(client, 0) > 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/mask.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "net/egress/journal.h"
 #include "net/egress/proxy_protocol.h"
@@ -77,14 +78,13 @@ static void write_closing(struct connection_log *log)
 static bool any_is_sending(const char *reason)
 {
     bool any = false;
-    pthread_mutex_lock(&journal.lock);
+    MUTEX_GUARD(&journal.lock);
     for (const struct connection_log *log = journal.open; log; log = log->next) {
         bool sending = log->sending;
         if (sending && reason)
             json_object_set_new(log->fields, "reason", json_string(reason));
         any |= sending;
     }
-    pthread_mutex_unlock(&journal.lock);
     return any;
 }
 
@@ -169,10 +169,9 @@ void connection_log_close(struct connection_log *log)
 
 void connection_log_set(struct connection_log *log, const char *key, json_t *value)
 {
-    pthread_mutex_lock(&journal.lock);
+    MUTEX_GUARD(&journal.lock);
     if (json_object_set_new(log->fields, key, value) < 0 && journal.failure == 0)
         journal.failure = ENOMEM;
-    pthread_mutex_unlock(&journal.lock);
 }
 
 /* Logs a text with its secrets masked, and returns the masked text. The text may quote a server,

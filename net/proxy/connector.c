@@ -1,11 +1,11 @@
 #include "net/proxy/connector.h"
 
 #include <netdb.h>
-#include <pthread.h>
 #include <resolv.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "net/egress/upstream_proxy.h"
 #include "net/proxy/certificates.h"
 
@@ -68,12 +68,10 @@ static bool is_unanswered(const char *name, bool add)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct buffer names;
-    pthread_mutex_lock(&lock);
+    MUTEX_GUARD(&lock);
     if (add && names.size < UNANSWERED_BYTES)
         buffer_append_item(&names, name);
-    bool listed = buffer_has_item(&names, name);
-    pthread_mutex_unlock(&lock);
-    return listed;
+    return buffer_has_item(&names, name);
 }
 
 /* Where a proxy is the only way out, DNS often gives no answer, so each name gets one short try. */

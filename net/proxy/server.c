@@ -1,6 +1,5 @@
 #include "net/proxy/server.h"
 
-#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
@@ -56,7 +55,7 @@ static void *serve_connection(void *context)
 static bool take_connection(const struct egress_rules *egress_rules, int listener,
                             const pthread_attr_t *attributes)
 {
-    poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, -1);
+    io_await(listener, -1);
     OWNED_FD fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     struct accepted_connection *connection = fd < 0 ? NULL : calloc(1, sizeof *connection);
     if (!connection)

@@ -6,10 +6,11 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "base/env_var.h"
 #include "base/io.h"
+#include "base/json_text.h"
+#include "base/os/child.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -29,11 +30,6 @@ bool login_is_word(const char *text)
     while (*text > ' ' && *text < 0x7f)
         text++;
     return !*text;
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
 }
 
 /* A key may be a host, or a URL on it. */
@@ -78,8 +74,8 @@ static int run_helper(const char *program, int input, int answer)
     const char *argv[] = {program, "get", NULL};
     int failure = posix_spawnp(&child, program, &files, NULL, (char **)argv, environ);
     posix_spawn_file_actions_destroy(&files);
-    while (!failure && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        ;
+    if (!failure)
+        child_wait(child, &status);
     errno = failure;
     return status;
 }
@@ -101,21 +97,21 @@ static void ask_helper(const char *helper, const char *registry, struct login *l
         return;
     }
     json_auto_t *found = lseek(answer, 0, SEEK_SET) == 0 ? json_loadfd(answer, 0, NULL) : NULL;
-    if (strcmp(text_at(found, "Username"), "<token>") == 0)
-        buffer_printf(&login->identity_token, "%s", text_at(found, "Secret"));
-    else if (text_at(found, "Secret")[0])
-        set_password(login, text_at(found, "Username"), text_at(found, "Secret"));
+    if (strcmp(api_text(found, "Username"), "<token>") == 0)
+        buffer_printf(&login->identity_token, "%s", api_text(found, "Secret"));
+    else if (api_text(found, "Secret")[0])
+        set_password(login, api_text(found, "Username"), api_text(found, "Secret"));
 }
 
 static void read_entry(const json_t *entry, struct login *login)
 {
-    for (const char *at = text_at(entry, "auth"); *at; at++)
+    for (const char *at = api_text(entry, "auth"); *at; at++)
         /* The `base64` command wraps its lines. */
         buffer_append(&login->basic, at, !strchr(" \r\n", *at));
-    if (login->basic.size == 0 && text_at(entry, "username")[0])
-        set_password(login, text_at(entry, "username"), text_at(entry, "password"));
-    buffer_printf(&login->identity_token, "%s", text_at(entry, "identitytoken"));
-    buffer_printf(&login->bearer, "%s", text_at(entry, "registrytoken"));
+    if (login->basic.size == 0 && api_text(entry, "username")[0])
+        set_password(login, api_text(entry, "username"), api_text(entry, "password"));
+    buffer_printf(&login->identity_token, "%s", api_text(entry, "identitytoken"));
+    buffer_printf(&login->bearer, "%s", api_text(entry, "registrytoken"));
 }
 
 static int load(const char *path, json_t **config, struct error *err)
@@ -146,7 +142,7 @@ int login_find(const char *registry, struct login *login, struct error *err)
 
     const char *helper =
         json_string_value(find_entry(json_object_get(config, "credHelpers"), registry))
-            ?: text_at(config, "credsStore");
+            ?: api_text(config, "credsStore");
     if (helper[0])
         ask_helper(helper, registry, login);
     if (login->basic.size == 0 && login->identity_token.size == 0)
