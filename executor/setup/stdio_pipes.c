@@ -48,6 +48,7 @@ static void *run_pump(void *context)
 int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *request,
                      struct error *err)
 {
+    pipes->opened = true;
     for (size_t i = 0; i < 3; i++) {
         pipes->inner[i] = -1;
         pipes->pumps[i] =
@@ -73,6 +74,8 @@ void stdio_pipes_close_inner(struct stdio_pipes *pipes)
 
 void stdio_pipes_close(struct stdio_pipes *pipes)
 {
+    if (!pipes->opened)
+        return;
     stdio_pipes_close_inner(pipes);
     for (size_t i = 0; i < 3; i++) {
         struct pump *pump = &pipes->pumps[i];

@@ -6,6 +6,7 @@
 #include "executor/engine.h"
 
 struct stdio_pipes {
+    bool opened;  /* A zeroed struct may be closed without having been opened. */
     int inner[3]; /* the command's ends */
     /* A pump copies from a descriptor to `to` for stdin, and to `sink` for stdout and stderr. */
     struct pump {

@@ -7,13 +7,16 @@
 /* Sets `delivered` unless the init is gone. A missing init is not an error here, because the
  * watchdog notices it too, and the container's stderr then gives the reason. */
 static int send_command(struct container *container, const struct exec_request *request,
-                        const struct stdio_pipes *pipes, bool *delivered, struct error *err)
+                        struct stdio_pipes *pipes, bool *delivered, struct error *err)
 {
     MUTEX_GUARD(&container->mutex);
     if (container->has_command || !container->running)
         return error_set(err, ERROR_CONFLICT, "a container runs only one command; create another");
     if (container->pause_count > 0)
         return error_set(err, ERROR_CONFLICT, "the container is paused; resume it first");
+    /* The pipes are opened only now, because they start to consume the caller's stdin at once. */
+    if (stdio_pipes_open(pipes, request, err) < 0)
+        return -1;
     *delivered = init_client_exec(&container->init, request, pipes->inner);
     if (!*delivered && errno != EPIPE && errno != ECONNRESET)
         return error_errno(err, errno, "cannot reach the container's init");
@@ -35,11 +38,10 @@ static int explain_failure(const struct container *container, bool started, stru
 int exec_in_container(struct container *container, const struct exec_request *request,
                       struct exec_outcome *outcome, struct error *err)
 {
-    OWNED(stdio_pipes_close) struct stdio_pipes pipes;
+    OWNED(stdio_pipes_close) struct stdio_pipes pipes = {0};
     struct held_memory baseline = held_memory_start();
     bool delivered = false;
-    if (stdio_pipes_open(&pipes, request, err) < 0 ||
-        send_command(container, request, &pipes, &delivered, err) < 0)
+    if (send_command(container, request, &pipes, &delivered, err) < 0)
         return -1;
     stdio_pipes_close_inner(&pipes);
     int result = watchdog_run(container, request, baseline, outcome, err);

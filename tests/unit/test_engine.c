@@ -22,6 +22,7 @@ struct trial {
     struct container_plan plan;
     struct container *container;
     int cancel_fd;
+    int stdin_fd;
 
     const char *script;
     struct thread thread;
@@ -41,7 +42,7 @@ static void *exec_script(void *context)
     struct exec_request request = {.argv = &argv,
                                    .environment = &environment,
                                    .timeout_ms = TIMEOUT_MS,
-                                   .stdin_fd = -1,
+                                   .stdin_fd = trial->stdin_fd,
                                    .cancel_fd = trial->cancel_fd};
     trial->outcome = (struct exec_outcome){0};
     trial->result = engine->exec(trial->container, &request, &trial->outcome, &problem);
@@ -62,7 +63,7 @@ static int set_up(void **state)
                                           WORKSPACE_SHM, WORKSPACE_INBOX};
     static struct trial trial;
     fixture_up(state);
-    trial = (struct trial){.fixture = *state, .cancel_fd = eventfd(0, EFD_CLOEXEC)};
+    trial = (struct trial){.fixture = *state, .cancel_fd = eventfd(0, EFD_CLOEXEC), .stdin_fd = -1};
     *state = &trial;
     int dir = trial.fixture->dir;
     assert_ok(fchmod(dir, 0711));
@@ -87,6 +88,7 @@ static int tear_down(void **state)
     engine->destroy(trial->container);
     engine->release(&trial->plan);
     fd_close(&trial->cancel_fd);
+    fd_close(&trial->stdin_fd);
     *state = trial->fixture;
     return fixture_down(state);
 }
@@ -159,6 +161,17 @@ static void a_container_takes_one_command_and_none_while_paused(void **state)
     assert_int_equal(ticks(trial), 1);
 }
 
+static void a_refused_command_leaves_its_stdin_unread(void **state)
+{
+    struct trial *trial = *state;
+    trial->stdin_fd = io_memory_file("input", 5);
+    engine->pause(trial->container);
+    assert_fails(exec(trial, "cat > ticks"), ERROR_CONFLICT);
+    engine->resume(trial->container);
+    assert_ok(exec(trial, "cat > ticks"));
+    assert_int_equal(ticks(trial), 5);
+}
+
 static void destroying_a_paused_idle_container_leaves_no_cgroup(void **state)
 {
     struct trial *trial = *state;
@@ -176,6 +189,7 @@ int main(void)
         CONTAINER_TEST(a_command_stands_still_until_every_pause_is_resumed),
         CONTAINER_TEST(the_same_holds_without_a_freezer),
         CONTAINER_TEST(a_container_takes_one_command_and_none_while_paused),
+        CONTAINER_TEST(a_refused_command_leaves_its_stdin_unread),
         CONTAINER_TEST(destroying_a_paused_idle_container_leaves_no_cgroup),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
