@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPO, sha256
+from harness import LONG, REPO, sha256
 from state_digest import state_digest
 
 RUNS = 60
-SEEDS = os.environ.get("OUTSEAL_SEEDS", "1 2").split()
+SEEDS = os.environ.get("OUTSEAL_SEEDS", "1 2" if LONG else "1").split()
 
 
 def files_in(folder):
