@@ -242,6 +242,7 @@ def keep_checkpoint(box, name="checkpoint"):
 
 
 def test_every_checkpoint_proves_growth(solo):
+    solo.call("key", "show")  # This makes the store.
     checks = [keep_checkpoint(solo, "0")]
     for n in range(1, 10):
         solo.sh(f"touch {n}")
