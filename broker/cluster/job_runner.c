@@ -1,5 +1,5 @@
-/* Implements the steps of a run in a cluster: creates its Job, watches the pod and the deadlines,
- * and stores the result that the worker sends back. */
+#include "broker/cluster/job_runner.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 

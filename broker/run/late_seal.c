@@ -21,6 +21,7 @@
  * entry. */
 struct late_seal {
     const struct broker *broker;
+    const struct site *cluster_site;
     struct entry *entry;
     struct entry_link failed;
     struct kept_record record;
@@ -89,7 +90,7 @@ static int store_all(struct late_seal *seal, int cancel_fd, struct error *err)
     OWNED_STAGE stage;
     stage_begin(&stage, seal->broker, limits);
     broker_phase(seal->broker, "sealing");
-    const struct site *site = seal->record.from_worker ? &site_cluster : &site_local;
+    const struct site *site = seal->record.from_worker ? seal->cluster_site : &site_local;
     if (site->store_kept(seal->broker, seal->dir, &seal->record, seal->entry, err) < 0)
         return -1;
     return store_log(seal, 0, err) < 0 ? -1 : store_log(seal, 1, err);
@@ -112,11 +113,15 @@ static int hold_shared(const struct broker *broker, const struct entry *failed, 
     return pruned;
 }
 
-static int seal_kept(const struct broker *broker, int cancel_fd, struct entry *entry,
-                     struct error *err)
+static int seal_kept(const struct broker *broker, const struct site *cluster_site, int cancel_fd,
+                     struct entry *entry, struct error *err)
 {
     OWNED(late_seal_free)
-    struct late_seal seal = {.broker = broker, .entry = entry, .failed = entry->self, .dir = -1};
+    struct late_seal seal = {.broker = broker,
+                             .cluster_site = cluster_site,
+                             .entry = entry,
+                             .failed = entry->self,
+                             .dir = -1};
     OWNED_LEASE lease = {0};
     if (log_check_signer(broker->store, err) < 0 || lease_begin(broker, &lease, err) < 0 ||
         hold_shared(broker, entry, err) < 0 ||
@@ -140,8 +145,8 @@ static int find_seal(const struct broker *broker, struct entry *entry, struct er
     return broker_read(broker, &digest, entry, err) < 0 ? -1 : 1;
 }
 
-int late_seal(const struct broker *broker, const char *ref, int cancel_fd, struct entry *entry,
-              struct error *err)
+int late_seal(const struct broker *broker, const struct site *cluster_site, const char *ref,
+              int cancel_fd, struct entry *entry, struct error *err)
 {
     if (store_check_ours(broker->store, err) < 0)
         return -1;
@@ -155,7 +160,7 @@ int late_seal(const struct broker *broker, const char *ref, int cancel_fd, struc
         return error_set(err, ERROR_BUSY, "%s is being sealed; try again when that has ended",
                          failed.id);
     int found = run_lock < 0 ? -1 : find_seal(broker, entry, err);
-    if (found < 0 || (!found && seal_kept(broker, cancel_fd, entry, err) < 0))
+    if (found < 0 || (!found && seal_kept(broker, cluster_site, cancel_fd, entry, err) < 0))
         return -1;
     /* If the folder cannot be removed now, the next seal or prune of the run removes it. */
     kept_remove(broker, failed.id, &(struct error){0});

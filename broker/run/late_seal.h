@@ -7,10 +7,13 @@
 
 #include "broker/core/broker.h"
 
+struct site;
+
 #define LATE_SEAL_FIELD "seals" /* the request's key that links to the first entry */
 
 /* Fills a zeroed entry with the late seal. If the run was sealed before, that earlier seal is
  * returned. The channel moves only if its head has not changed since the run began. The run's
- * secrets are read again from this process's environment. `cancel_fd` may be -1. */
-int late_seal(const struct broker *broker, const char *ref, int cancel_fd, struct entry *entry,
-              struct error *err);
+ * secrets are read again from this process's environment. `cluster_site` stores an outbox that a
+ * worker sent. `cancel_fd` may be -1. */
+int late_seal(const struct broker *broker, const struct site *cluster_site, const char *ref,
+              int cancel_fd, struct entry *entry, struct error *err);

@@ -150,7 +150,7 @@ struct run run_new(const struct broker *broker, const struct run_request *reques
     struct run run = {.broker = broker,
                       .request = request,
                       .entry = entry,
-                      .site = request->cluster ? &site_cluster : &site_local};
+                      .site = request->cluster ? request->cluster_site : &site_local};
     run.channel_lock = run.run_lock = run.stdin_file = run.captures[0].file = run.captures[1].file =
         -1;
     return run;

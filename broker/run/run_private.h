@@ -61,7 +61,7 @@ struct site {
     void (*release)(struct run *run); /* may be called at any time, and more than once */
 };
 
-extern const struct site site_local, site_cluster;
+extern const struct site site_local;
 
 struct run run_new(const struct broker *broker, const struct run_request *request,
                    struct entry *entry);

@@ -46,6 +46,7 @@ struct run_request {
     struct limits operator_limits;
     const struct buffer *operator_variables; /* or NULL */
     struct cluster *cluster;                 /* or NULL, to run on this machine */
+    const struct site *cluster_site;         /* must be set if `cluster` is */
 
     /* The run that is being replayed, or NULL. A replay takes its inputs, stdin, image and engine
      * from this entry, and its `variables` include those of the image. */
