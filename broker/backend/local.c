@@ -6,6 +6,7 @@
 #include "broker/backend/backend.h"
 #include "broker/cache/eviction.h"
 #include "broker/channel/edit.h"
+#include "broker/cluster/job_runner.h"
 #include "broker/core/log_tree.h"
 #include "broker/grants/history.h"
 #include "broker/run/late_seal.h"
@@ -20,7 +21,7 @@ enum {
 static int seal(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err)
 {
-    return late_seal(broker, ref, -1, entry, err);
+    return late_seal(broker, &site_cluster, ref, -1, entry, err);
 }
 
 static int list_channels(const struct broker *broker, entry_visitor *visit, void *context,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/signed_json.h"
+#include "broker/cluster/job_runner.h"
 #include "broker/core/json_validate.h"
 
 enum {
@@ -317,6 +318,7 @@ static int apply_terms(struct run_request *request, const struct run_request *te
     request->engine = terms->engine;
     request->runtime = terms->runtime;
     request->cluster = terms->cluster;
+    request->cluster_site = &site_cluster;
     request->operator_grants = terms->grants;
     request->operator_limits = terms->limits;
     request->operator_variables = terms->variables;

@@ -1,6 +1,7 @@
 /* Serves the routes that start, show, cancel and list queued runs, and the route that finishes the
  * seal of a run whose outbox was kept. */
 #include "broker/channel/ref.h"
+#include "broker/cluster/job_runner.h"
 #include "broker/http/exchange.h"
 #include "broker/http/run_queue.h"
 #include "broker/run/late_seal.h"
@@ -101,7 +102,7 @@ int route_seal(struct exchange *exchange, const struct broker *broker, struct er
     broker = exchange_change_permit(exchange, RESOURCE_DOWNLOAD_PERMITS, err);
     int cancel_fd = broker ? exchange_cancel_fd(exchange, err) : -1;
     if (cancel_fd < 0 || exchange_take_large_permit(exchange, err) < 0 ||
-        late_seal(broker, exchange->match.name.data, cancel_fd, &entry, err) < 0)
+        late_seal(broker, &site_cluster, exchange->match.name.data, cancel_fd, &entry, err) < 0)
         return -1;
     exchange->made = entry.self;
     return exchange_reply_entry(exchange, broker, &entry, err);
