@@ -1,6 +1,9 @@
-/* Reads one layer of an image, which is a tar, and applies its members to a root file system.
- * Owners, extended attributes, setuid bits, devices and FIFOs are dropped, as they are from any
- * state. For a plain tree (see rootfs.h), a device or a FIFO is an error. */
+/* Reads one layer of a container image, which is a tar, and applies its members to a root file
+ * system. Owners, extended attributes, setuid bits, devices and FIFOs are dropped, because a stored
+ * tree cannot hold them.
+ *
+ * The module also reads the tars that callers upload, to build what rootfs.h calls a "plain" tree.
+ * In such a tar, a device or a FIFO is an error. */
 #pragma once
 
 #include "artifacts/image/rootfs.h"

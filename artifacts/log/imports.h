@@ -1,5 +1,7 @@
-/* Writes and reads the two lists that an import entry signs. One lists the entries that the import
- * brought from another store, and the other lists the content of theirs that the bundle omitted. */
+/* Writes and reads the two lists that are signed when a bundle from another store is imported. The
+ * import is itself an entry of this store's log. Its first list names the entries that the bundle
+ * held. Its second list names the content that those entries refer to but that the bundle
+ * omitted. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

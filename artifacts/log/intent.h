@@ -1,10 +1,11 @@
-/* Records the runs that are under way, so that a crash cannot hide one. A run's intent is written
- * before the run begins. It holds the entry that the run gets if its broker dies, and a list of
- * what would then have to be cleaned up on the host. log_append deletes the intent.
+/* Records the runs that are under way, so that a crash cannot hide one. Such a record is called an
+ * intent, and is written before the run begins. It holds the entry to add to the log if the run's
+ * broker dies, and a list of what would then have to be cleaned up on the host. log_append deletes
+ * the intent when it logs the run.
  *
- * An intent is synced to disk only if the entry has grants, or if its id has been `promised` to a
- * caller. Any other run that a power cut erases before its result is reported has had no effect
- * anywhere. */
+ * An intent is synced to disk only if the run is granted access to something outside its container,
+ * or if the caller is told the run's id in advance (the `promised` argument). A power cut may erase
+ * any other run before its result is reported, but such a run has had no effect anywhere. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

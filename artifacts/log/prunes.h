@@ -1,9 +1,10 @@
-/* Writes and reads the list that a prune entry signs, which names the entries that the prune
- * released.
+/* Writes and reads the list of entries that a prune has released. To release an entry is to allow
+ * most of its content to be deleted. The prune is itself an entry of the log, and signs this list.
  *
- * A released entry keeps its receipt, its lists, its network log and the nodes of its trees. Its
- * files, artifact, inputs, logs and variable values are deleted, unless something that is kept has
- * the same content. */
+ * A released entry keeps its receipt, its network log, the folder listings of its trees, and any
+ * list that was too long for the receipt, such as a list of arguments. Its files, artifact, inputs,
+ * stdout, stderr and variable values are deleted, unless something that is kept has the same
+ * content. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

@@ -2,13 +2,15 @@
  * store accepts.
  *
  *  - The signers are the keys whose entries are accepted. If the user gave keys, only those are
- *    signers. Otherwise the signers are the store's own key, its retired keys and the trusted keys,
- *    less any that are distrusted.
+ *    signers. Otherwise the signers are the store's current key, the keys that it used earlier, and
+ *    the keys that its owner trusts, except for any that the owner distrusts.
  *  - An entry of the store's log must be signed by the key that the log had at that position. If
- *    the key has since retired, the entry must be under the Merkle root that its successor signed,
- *    so stealing a retired key gains nothing.
- *  - Any other entry must be listed by an import in the log, and must not claim a position after
- *    its key's retirement. */
+ *    that key has since been replaced (see artifacts/receipt/key_rotation.h), the entry must also
+ *    be in the Merkle tree whose root the new key signed. So someone who steals a retired key
+ *    cannot add entries with it.
+ *  - An entry from another store must be listed by an import in this store's log. If the entry's
+ *    key has retired, the entry must claim a position in its own log that is before the
+ *    retirement. */
 #pragma once
 
 #include "artifacts/receipt/key_rotation.h"

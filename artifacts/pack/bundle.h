@@ -1,11 +1,13 @@
 /* Opens and checks a bundle. A bundle is one file that holds an entry and all the entries that it
  * came from, and can be checked with nothing but public keys.
  *
- *  - The bundle's manifest signs every other member, and is checked before any member is believed.
- *    Its signer must be a trusted key, or a key to which a trusted key has rotated its log.
- *  - An entry is returned only if a trusted key signed it, and no rotation in the bundle rules it
- *    out. The entry must also have a proof that it is in the exporter's log, or be listed by an
- *    import that has such a proof. */
+ *  - A bundle is a tar. One member, the manifest, holds a signature over all the other members, and
+ *    is checked before any of them is relied on. The manifest's signer must be a trusted key, or a
+ *    key that succeeded a trusted key through rotations (see artifacts/receipt/key_rotation.h).
+ *  - An entry is returned only if a trusted key signed it, and the bundle's rotations do not show
+ *    that the key was out of use at the entry's position in its log.
+ *  - The entry must also have a proof that it is in the log of the store that exported the bundle.
+ *    If that store imported the entry, the import must list the entry and have such a proof. */
 #pragma once
 
 #include "artifacts/log/imports.h"

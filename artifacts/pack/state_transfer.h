@@ -1,8 +1,10 @@
-/* Sends the content that a run needs to another machine, and checks the state that comes back. Both
- * travel as packs of objects.
+/* Sends the content that a run needs to another machine, and checks the state that comes back. A
+ * state is the tree of files that the run left in its outbox. In both directions the content
+ * travels as a tar of stored objects (see pack.h).
  *
- * The returned state may name only objects that were sent or that come back with it, so knowing a
- * digest gives no access to the content. Every object that comes back is hashed again. */
+ * The returned state may name only objects that were sent or that come back with it. So the other
+ * machine cannot gain access to other content of the store by naming its digest. Every object that
+ * comes back is hashed again. */
 #pragma once
 
 #include "artifacts/pack/pack.h"

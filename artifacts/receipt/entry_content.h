@@ -1,8 +1,9 @@
 /* Lists every piece of stored content that an entry refers to.
  *
  * Verification, export, fsck and garbage collection all work from this one list. To give entries a
- * new kind of content, add an attachment in entry_content.c, and all four will check, carry and
- * keep it. */
+ * new kind of file or folder, list it in entry_content.c with the role ROLE_ATTACHMENT, as inputs
+ * and logs are listed. Verification and fsck will then check it, export will include it, and
+ * garbage collection will keep it. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

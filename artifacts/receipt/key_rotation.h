@@ -1,10 +1,11 @@
-/* Describes and checks key rotations. A rotation passes a log from one signing key to the next. A
- * receipt has room for only one signature, so a rotation is two consecutive entries, called halves,
- * that each name both keys. The old key signs the first half to retire, and the new key signs the
- * second half to accept.
+/* Describes and checks key rotations. A rotation replaces the key that signs a log. A receipt has
+ * room for only one signature, so a rotation is two consecutive entries, called halves, that each
+ * name both keys. The old key signs the first half to retire, and the new key signs the second half
+ * to take over.
  *
- * A half is checked against the key that it names, so anyone can make one. By itself, a half can
- * only narrow what its own signer is trusted for. */
+ * A half's signature is checked against a public key that is written in the half itself, so anyone
+ * can make a valid half with a key of their own. A single half therefore never makes a key trusted.
+ * It can only cause entries that its own signer signed to be refused. */
 #pragma once
 
 #include "artifacts/receipt/receipt.h"

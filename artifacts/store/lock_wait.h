@@ -1,9 +1,10 @@
 /* Bounds the wait for a lock that every writer of a store needs.
  *
- * Such locks are held for moments, so a long wait means that the holder is stopped or stuck. The
+ * Such locks are held only briefly, so a long wait means that the holder is stopped or stuck. The
  * wait ends after a minute, or after $OUTSEAL_LOCK_TIMEOUT, with an error that has the code EBUSY
- * and names the holder. The store's interrupt ends it too. After either, the later waits of the
- * same operation are short, so that its cleanup does not wait all over again. */
+ * and names the holder. The wait also ends if the operation is cancelled through the callback that
+ * was given to store_set_interrupt. After a timeout or a cancellation, the later waits of the same
+ * operation are short, so that its cleanup does not wait for the whole timeout again. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,8 +1,10 @@
-/* Stores, streams and reads artifacts. An artifact is the canonical tar of what one state adds to
- * or changes in another, so the same files always give the same bytes.
+/* Stores, streams and reads artifacts. An artifact is a tar of the files that were added or changed
+ * between two stored trees, such as a run's outbox before and after the run. The tar is canonical,
+ * which means that the same files always give the same bytes.
  *
- * An artifact is stored as its tar headers and pointers to its file bodies. It therefore costs
- * almost no space, and the signed bytes come back whatever a later libarchive would write. */
+ * An artifact is stored as its tar headers and pointers to its file bodies, so it takes almost no
+ * space. Because the headers are stored, reading an artifact returns exactly the bytes that were
+ * signed, even if a later version of libarchive would write the headers differently. */
 #pragma once
 
 #include "artifacts/tree/diff.h"

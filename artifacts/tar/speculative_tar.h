@@ -1,9 +1,11 @@
-/* Builds the artifact's tar during the scan of an outbox, so that sealing reads each file only
- * once.
+/* Builds a run's artifact, the tar of the files that the run added or changed, while the outbox is
+ * being scanned and stored. Each file then has to be read only once.
  *
- * The artifact's members are known for certain only once the new state is. So the speculative tar
- * is a guess, and is used only if its members prove to be exactly those of the difference between
- * the states. A wrong guess costs time, and may leave a few rows for gc. */
+ * Which files belong in the artifact is known for certain only after the scan has ended. So the tar
+ * that is built during the scan is a guess. It is used only if its members prove to be exactly the
+ * files that were added or changed, and otherwise the artifact is built again from the store. A
+ * wrong guess costs time, and may leave a few unused database rows for garbage collection to
+ * delete. */
 #pragma once
 
 #include "artifacts/tar/artifact.h"

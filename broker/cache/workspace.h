@@ -1,8 +1,9 @@
 /* Makes and removes a run's workspace, which is the folder that holds its outbox, inbox, /tmp and
  * /dev/shm.
  *
- * A channel's outbox is moved out of the cache for the run, and is moved back only after a seal. So
- * no run ever sees what a dead broker or a run over its quota left behind. */
+ * Between runs, a channel's outbox is kept in the cache. It is moved into the workspace for a run,
+ * and is moved back only after its files have been stored as that run's result. So if the broker
+ * dies or the run exceeds its disk quota, no later run sees the files that were left behind. */
 #pragma once
 
 #include "artifacts/worktree/scan.h"

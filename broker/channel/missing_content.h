@@ -1,8 +1,11 @@
-/* Tells content that is missing on purpose from content that is missing through damage.
+/* Decides whether content that the store lacks was left out on purpose, or was lost through damage.
  *
- * Content is missing on purpose if a prune released its entry, or if the bundle that brought the
- * entry omitted the content. In a partial store, both facts are taken from the pack, and are not
- * signed. */
+ * Content is missing on purpose if its entry was pruned, or if the entry was imported from a bundle
+ * that omitted the content.
+ *
+ * A remote client has no log in which to look up either fact. It reads from a "partial store",
+ * which is a tar that the server sends with the objects for one read (see broker/view/read_pack.h).
+ * The client takes both facts from that tar, where they are not signed. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"

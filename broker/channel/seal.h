@@ -1,5 +1,8 @@
-/* Completes an entry before it is signed. Sealing takes the entry's new state, and derives from it
- * the artifact, the list of changed files and the list of skipped files. */
+/* Fills in the results of an entry before it is signed, which is called sealing. Sealing sets the
+ * entry's state, which is the stored tree of files that the operation left in the outbox. It
+ * compares that state with the parent entry's state, to list the files that were added or changed
+ * and to make the artifact, which is a tar of those files. It also records the paths that were
+ * skipped when the files were stored. */
 #pragma once
 
 #include "artifacts/tar/speculative_tar.h"

@@ -1,10 +1,11 @@
-/* Carries the list of what a client left out of an upload to the server, which signs it as the
- * entry's `skipped`, just as a local put would.
+/* Writes and reads the list of paths that a client left out of an upload. The server signs the list
+ * as the entry's `skipped` field, so the entry has the same list as after a local `outseal put`.
  *
- * The list follows the end of a plain tar, where no file of the user's can be taken for it and
- * where other readers of tars do not look. It is a series of strings that each end in a NUL: how
- * many paths were left out, and then a path and a reason for each one that is listed. After it come
- * its size, in four bytes with the highest first, and the text "outseal-skipped". */
+ * The list is appended after the end of the uncompressed tar. There it cannot be confused with one
+ * of the user's files, and other programs that read tars ignore it. The list is a series of strings
+ * that each end in a NUL. The first string is the number of paths that were left out, and the rest
+ * are pairs of a path and a reason. The list is followed by its size in bytes, as a four-byte
+ * big-endian number, and then by the text "outseal-skipped". */
 #pragma once
 
 #include "artifacts/tar/blob.h"

@@ -1,5 +1,8 @@
-/* Prints all output of the command line, and escapes it, so that no name, message or output that
- * untrusted code chose can control a terminal or forge a line. */
+/* Prints all output of the command line, so that no text that untrusted code chose can control a
+ * terminal or forge a line of Outseal's own.
+ *
+ * Lines of text and JSON are always escaped. A stream of bytes, such as a stored file or a run's
+ * output, is escaped only if it goes to a terminal, and is otherwise written unchanged. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,6 @@
-/* Prepares the paths that arrive in flags and environment variables, so that no command has to. */
+/* Expands a leading "~/" in the paths that are given in flags and environment variables. If a flag
+ * that takes a small file is given a pipe, the pipe is copied into memory, so that it can be read
+ * more than once. Both are done here so that no command has to handle these cases itself. */
 #pragma once
 
 #include "broker/cli/command.h"

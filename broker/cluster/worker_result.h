@@ -1,4 +1,7 @@
-/* Reads the result that a cluster's worker sent, and stores the state that is in it. */
+/* Reads the result that a worker sent after it carried out a run in a Kubernetes pod. The result is
+ * a tar that holds the worker's report of the run, and the new content of the run's outbox. This
+ * module checks that content, stores it, and records the resulting tree of files in the run's
+ * entry. */
 #pragma once
 
 #include "artifacts/pack/state_transfer.h"

@@ -1,8 +1,12 @@
-/* Hands one cluster run's request to its worker pod, and waits for the result. The run's thread
- * uses one side of a slot, and the threads that serve the worker's HTTP requests use the other.
+/* Hands a run's request to the worker that carries it out in a Kubernetes pod, and waits for the
+ * result. A slot holds the data that the broker's threads share for one such run. The run's own
+ * thread puts the request in the slot and waits. The threads that serve the worker's HTTP requests
+ * read the request from the slot, and put the result in it.
  *
  * Invariants:
- *  - A slot accepts only one worker, and gives it nothing until the run has admitted it.
+ *  - A slot accepts only one worker, and gives it nothing until the run's thread has admitted it.
+ *    The thread does that once Kubernetes confirms that the pod which the worker named belongs to
+ *    the run.
  *  - A slot accepts only one result. After that result, or once the slot is closed, the worker can
  *    change nothing and its credential is useless. */
 #pragma once

@@ -1,6 +1,7 @@
-/* Builds a run's environment. It has the variables that lead to the run's grants, then the image's
- * variables, and then the caller's. Nothing is inherited from the broker. Each buffer here is a
- * list of NAME=VALUE strings. */
+/* Builds the environment variables of a run. First come the variables that tell the code how to
+ * reach the hosts and gateways that it was granted, such as the proxy's address. Next come the
+ * standard variables and the image's, and then the caller's. Nothing is inherited from the broker's
+ * own environment. Each buffer here is a list of NAME=VALUE strings. */
 #pragma once
 
 #include <jansson.h>

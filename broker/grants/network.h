@@ -1,9 +1,10 @@
-/* Starts and stops the proxy for a run that has network grants, and stores the log of its
- * connections.
+/* Starts and stops the proxy for a run that is granted network access, and stores the log of the
+ * run's connections.
  *
- * The proxy writes to a journal, which is the file network/ID in the store. The journal exists from
- * after the run's intent is recorded until after the run is logged. It is not in cache/, because
- * someone may delete the cache after a crash. */
+ * The proxy records the connections in a journal, which is the file network/ID in the store, where
+ * ID is the run's id. The journal is created after the run has been recorded as under way (see
+ * artifacts/log/intent.h), and is removed after the run's entry is in the log. It is not in cache/,
+ * because it is needed after a crash, and someone may have deleted the cache by then. */
 #pragma once
 
 #include "broker/core/broker.h"

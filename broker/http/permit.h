@@ -1,17 +1,22 @@
-/* Limits how many requests use the store at once, and lets a request wait without blocking others.
+/* Limits how many HTTP requests use the store at once, and lets a request wait without blocking
+ * others.
  *
- * A request that uses the store holds a permit, which counts against its caller's account (see
- * fair_share.h). A quick permit is for a request that is soon answered. A work permit is for an
- * edit or a check, and is never held while waiting for a client. A download permit is held for as
- * long as the client reads. A large permit is taken in addition to one of those, and allows memory
- * beyond what RESOURCE_ANSWER_MEMORY counts.
+ * A request that uses the store holds a permit, which counts against its caller's share of the
+ * server (see fair_share.h). There are four kinds:
+ *  - A quick permit is for a request that is soon answered.
+ *  - A work permit is for slow work, such as changing a channel or verifying an entry. It is never
+ *    held while waiting for a client.
+ *  - A download permit is held for as long as the client reads.
+ *  - A large permit is taken in addition to one of the others. It lets the request use memory that
+ *    is not counted against the caller's share of memory for replies (RESOURCE_ANSWER_MEMORY).
  *
- * A request holds no quick or work permit while it waits for a run, a channel or its own body.
- * Every wait here ends if the client hangs up or the token is revoked, and so does long work on the
- * store.
+ * A request holds no quick or work permit while it waits for a run to end, for a channel's lock, or
+ * for its own body to arrive. Every wait here ends if the client hangs up or the token is revoked,
+ * and so does long work on the store.
  *
- * To avoid deadlock, a request acquires things in this order: memory for parsing, its entry's id,
- * its channel, a permit, and a large permit. */
+ * To avoid deadlock, a request acquires things in this order: memory for parsing its body, the lock
+ * on the id of the entry that it will make, the lock on its channel, a permit, and a large
+ * permit. */
 #pragma once
 
 #include "broker/http/fair_share.h"

@@ -1,8 +1,10 @@
-/* Bounds the memory of the tree nodes that requests read. A download keeps the node of each folder
- * that it is in for as long as its client reads, and one node can take hundreds of MiB.
+/* Bounds the memory that HTTP requests use for tree nodes. A node is the stored listing of one
+ * folder, and can take hundreds of MiB. A download keeps in memory the node of the folder that it
+ * is sending and the nodes of the folders above it, for as long as its client takes to read.
  *
- * The requests of one caller share a single copy of each node, which counts against that caller's
- * RESOURCE_ANSWER_MEMORY until the last of them frees it. Nothing is kept after that. */
+ * The requests of one caller therefore share a single copy of each node. The copy counts against
+ * that caller's share of memory for replies (RESOURCE_ANSWER_MEMORY in fair_share.h), and is freed
+ * when the last of those requests has finished with it. */
 #pragma once
 
 #include <pthread.h>

@@ -1,6 +1,10 @@
-/* Keeps a caller's bytes in a temporary file on the store's disk: a request's body, a large answer,
- * or a run's live output. One caller's files may take only half of the space that they could have
- * above the disk's reserve, so stalled transfers cannot fill the disk under everyone's runs. */
+/* Keeps a request's body, a large answer or a run's live output in a temporary file on the store's
+ * disk.
+ *
+ * A write is refused unless the disk would still have as much free space as all of that caller's
+ * temporary files take, in addition to the reserve that base/os/disk.h keeps free. So one caller
+ * can take at most half of the available space, and stalled transfers cannot fill the disk that
+ * every run needs. */
 #pragma once
 
 #include "broker/http/fair_share.h"

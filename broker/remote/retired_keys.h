@@ -1,12 +1,15 @@
-/* Keeps a client that holds several keys from accepting what a retired key signed too late.
+/* Stops a remote client that trusts several keys from accepting an entry that one of those keys
+ * signed after it was retired.
  *
- * A list of public keys does not say which is the newest, and a server that has only a retired key
- * would not mention its successor. So a signature by one of the client's keys counts only if the
- * server accounts for each of the client's other keys, with something that this other key signed:
+ * A list of public keys does not say which is the newest, and a dishonest server that has only a
+ * retired key would not mention the key that replaced it. So the client accepts an entry that one
+ * of its keys signed only if, for each of its other keys, the server shows one of these two things,
+ * signed by that other key:
  *
- *  - A rotation of the same log. If the other key came later, the entry must be proved to be under
- *    the log's root as the later key signed it.
- *  - An entry of another log, which shows that the key belongs to a store that the server has
+ *  - A key rotation in the same log as the entry. If the other key is the later one, the server
+ *    must also prove that the entry is in the Merkle tree whose root the later key signed when it
+ *    took over.
+ *  - An entry of another log, which shows that the other key belongs to a store that the server has
  *    imported from.
  *
  * A client with one key asks for none of this. */

@@ -1,15 +1,18 @@
 /* Marks the content that a store must keep, and deletes the rest. Both prune and gc use this
- * module. What is kept is worked out from signed data alone, so no index can make content look
- * unused.
+ * module. What is kept is worked out from signed data alone, so a wrong index in the database
+ * cannot make content look unused. The rules are:
  *
- *  - Every entry keeps its lists, its network log and the nodes of its trees.
- *  - An entry that is not pruned also keeps its files, artifact, inputs, logs, variables and image.
- *    An import keeps the same for each entry that it brought.
- *  - A run's intent keeps what an entry would.
- *  - An image in the catalog keeps its tree.
- *  - A running writer keeps the content on which it has a hold.
+ *  - Every entry keeps its network log, the folder listings of its trees, and any list that was too
+ *    long for its receipt, such as a list of arguments.
+ *  - An entry that is not pruned also keeps its files, artifact, inputs, stdout, stderr, variables
+ *    and image. An import keeps the content of the imported entries by the same rules.
+ *  - A run that is under way (see artifacts/log/intent.h) keeps the same content as an entry that
+ *    is not pruned.
+ *  - An image in the store's list of images keeps its files.
+ *  - A process that is writing to the store keeps the content that it has marked as in use (see
+ *    holds.h).
  *
- * Damage makes it impossible to know what is in use, so marking then fails and nothing is
+ * If the store is damaged, it is impossible to know what is in use, so marking fails and nothing is
  * deleted. */
 #pragma once
 

@@ -1,5 +1,7 @@
 /* Checks a run request against the policy, and works out the limits, image, grants, inputs and
- * environment that the run gets. This step stores nothing and opens no grant. */
+ * environment that the run gets. A grant is access to something outside the container, such as a
+ * host or a mounted folder. This step only decides: it stores nothing, starts no proxy and mounts
+ * nothing. */
 #pragma once
 
 #include "broker/run/image_choice.h"

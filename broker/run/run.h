@@ -1,15 +1,19 @@
-/* Carries out a run: checks the request, runs its command in a new container, and seals what the
- * command left into a signed entry.
+/* Carries out a run: checks the request, runs its command in a new container, and seals the result.
+ * To seal is to store the files that the command left in its outbox, and record them in an entry
+ * that is then signed.
  *
  * Invariants:
- *  - A run whose code has started, or whose URL input was requested, gets exactly one entry. Either
- *    this process seals it, or the next process to open the store logs it as `interrupted`.
- *  - A run that is refused gets no entry, unless it was announced.
- *  - A grant opens only after the intent that lists it is on the disk, and closes when the code
- *    ends. The intent is the signed entry that the run gets if the broker dies.
+ *  - A run gets exactly one entry once its code has started, or once the download of an input from
+ *    a URL has begun. Either this process seals the run, or the next process to open the store logs
+ *    it as `interrupted`.
+ *  - A run that is refused gets no entry, unless run_announce has already recorded it as queued.
+ *  - The run gets access to what it was granted only after its intent is on the disk, and loses
+ *    that access when the code ends. The intent lists the grants, and is the signed entry that the
+ *    run gets if the broker dies.
  *  - The outbox is read only once no process of the run is left.
- *  - An outbox that is within its limits is either sealed, or kept on disk for a later seal.
- *  - A channel moves in the same durable commit as the receipt, or not at all. */
+ *  - An outbox that is within its limits is either sealed, or kept on disk to be sealed later.
+ *  - The new entry becomes its channel's head in the same durable commit that stores its receipt,
+ *    or not at all. */
 #pragma once
 
 #include "broker/run/run_request.h"

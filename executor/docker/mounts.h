@@ -1,6 +1,6 @@
-/* Lists the mounts of a Docker container. Only the outbox and the scratch folders are writable.
- * Every other place that the image or the daemon would leave writable is covered, and files that
- * would describe the host are replaced. */
+/* Lists the mounts of a Docker container. Only the outbox, /tmp and /dev/shm may be writable. Every
+ * other place that the image or the daemon would leave writable gets a read-only mount on top of
+ * it. Files that would describe the host, such as /etc/resolv.conf, are replaced. */
 #pragma once
 
 #include "executor/docker/create_request.h"

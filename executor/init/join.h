@@ -1,5 +1,10 @@
-/* Holds the parts of the init that are needed only under a Docker daemon, which cannot pass
- * descriptors to the init and may not have made the container as it was asked to. */
+/* Holds the steps that the init, which is the container's PID 1, takes only when a Docker daemon
+ * made the container.
+ *
+ * The daemon cannot pass descriptors to the init, so the init connects to the broker through a Unix
+ * socket. The daemon may not have made the container as it was asked to, so the init checks the
+ * container's mounts and its own privileges. Under gVisor, the init also measures the deleted files
+ * that processes still hold open. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,8 +1,10 @@
 /* Prepares the host's files and folders that a container may read. Each is first "staged", which
- * means mounted beneath the container's folder, where the engine then finds it.
+ * means mounted beneath the folder that the host has for this container, where the engine then
+ * finds it.
  *
- * A read-only bind of a folder would still let the code connect to a socket or write to a FIFO in
- * it, and so reach the program at the other end. Through an overlay those files are different
+ * A file is staged as a bind mount, but a folder is staged as a read-only overlay file system. A
+ * read-only bind of a folder would still let the code connect to a socket or write to a FIFO in the
+ * folder, and so reach the program at the other end. Through an overlay those files are different
  * inodes, on which nothing listens. An overlay with no upper layer needs two lower layers, so the
  * second is an empty folder. */
 #pragma once

@@ -2,10 +2,11 @@
  * that have no memory cgroup. That memory is in memfds, shared pages that are not mapped, pipes,
  * sockets, and System V segments, queues and semaphores.
  *
- * An ordinary user cannot measure some shared-memory files, such as a file behind a mapping or in
- * flight on a socket. While a container has such files, it is charged with the growth of the host's
- * shared memory that its measured files do not explain, up to the most that those files could
- * hold. */
+ * An ordinary user cannot measure some shared-memory files, such as a file that is held only by a
+ * mapping, or whose descriptor is being passed over a socket. While a container has such files,
+ * their size is estimated. The estimate is the growth of the whole host's shared memory, minus the
+ * growth of the container's shared memory that can be measured. The estimate never exceeds the most
+ * that the unmeasured files could hold. */
 #pragma once
 
 #include "executor/supervise/held_files.h"

@@ -1,5 +1,6 @@
-/* Defines what passes between the broker and the proxy, which is a program embedded in the
- * broker. */
+/* Defines the file descriptors and the configuration with which the broker starts the proxy, and
+ * the proxy's exit codes. The proxy is a separate program, embedded in the broker's executable,
+ * through which all of a run's network traffic passes. */
 #pragma once
 
 #include <stdint.h>

@@ -1,7 +1,10 @@
-/* Parses and formats HTTP URLs, and decides whether one URL lies beneath another.
+/* Parses and formats HTTP URLs, and decides whether one URL lies beneath another, which means that
+ * it has the same origin and its path is at or below the other's path.
  *
- * The policy is checked without libcurl being loaded, so URLs are parsed here. libcurl is given
- * only what url_format puts together again, and cannot see another host or path in that. */
+ * URLs are parsed here rather than by libcurl, because libcurl is not loaded when the policy is
+ * checked. libcurl is never given the original text. It gets only a URL that url_format has rebuilt
+ * from the parsed parts, so it cannot read a different host or path from the one that was
+ * checked. */
 #pragma once
 
 #include "net/egress/host.h"
