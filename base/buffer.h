@@ -10,8 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/auto_cleanup.h"
 #include "base/error.h"
-#include "base/owned.h"
 
 struct buffer {
     char *data; /* The data is followed by a NUL that `size` does not count. */

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 /* Returns the string under `key`, or "" if there is none. */
-static inline const char *api_text(const json_t *object, const char *key)
+static inline const char *json_text_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key)) ?: "";
 }

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 #define MUTEX_GUARD(mutex) \
     OWNED(mutex_release) __attribute__((unused)) pthread_mutex_t *held = mutex_take(mutex)

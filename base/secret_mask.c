@@ -1,4 +1,4 @@
-#include "base/mask.h"
+#include "base/secret_mask.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 int thread_start(struct thread *thread, void *(*work)(void *), void *context)
 {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 #define LARGEST ((UINT64_C(1) << 53) - 1)
 

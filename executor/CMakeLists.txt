@@ -1,12 +1,12 @@
 # The seccomp filters are compiled into the init, and the init into the engine, so that outseal is
 # one file that works from anywhere.
-add_executable(filter_compiler init/filter_compiler.c)
-target_link_libraries(filter_compiler PRIVATE PkgConfig::libseccomp)
+add_executable(seccomp_allowlist init/seccomp_allowlist.c)
+target_link_libraries(seccomp_allowlist PRIVATE PkgConfig::libseccomp)
 add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
-                   COMMAND filter_compiler "${GENERATED_DIR}/filters.inc"
-                   DEPENDS filter_compiler VERBATIM)
+                   COMMAND seccomp_allowlist "${GENERATED_DIR}/filters.inc"
+                   DEPENDS seccomp_allowlist VERBATIM)
 
-add_executable(outseal_init init/init.c init/join.c init/relay.c "${GENERATED_DIR}/filters.inc")
+add_executable(outseal_init init/init.c init/docker_init.c init/relay.c "${GENERATED_DIR}/filters.inc")
 target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c bubblewrap/*.c cgroup/*.c docker/*.c setup/*.c supervise/*.c)

@@ -3,7 +3,7 @@ add_library(outseal_net_rules STATIC
     egress/address.c
     egress/rules.c
     egress/tls_client_hello.c
-    egress/host.c
+    egress/host_match.c
     egress/http_request.c
     egress/upstream_proxy.c
     egress/url.c)

@@ -1,4 +1,4 @@
-#include "artifacts/git/ignore.h"
+#include "artifacts/git/ignore_patterns.h"
 
 #include <ctype.h>
 #include <string.h>

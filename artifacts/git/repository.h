@@ -4,7 +4,7 @@
  * ever run. */
 #pragma once
 
-#include "artifacts/git/ignore.h"
+#include "artifacts/git/ignore_patterns.h"
 
 /* Whether the folder is the top of a work tree, that is, has a .git that is not empty. */
 bool gitrepo_is_work_tree(int dir);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 
 /* Reproducible builds say 1970, or 1980 for the sake of zip. */

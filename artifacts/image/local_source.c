@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/tar/libarchive.h"
 #include "artifacts/tar/tar_reader.h"
 #include "base/os/dir.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "artifacts/image/layer.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/text.h"
 
 /* Images name architectures as Go does. */

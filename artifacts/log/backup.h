@@ -1,7 +1,7 @@
 /* Writes a consistent copy of a store's database while other processes go on using the store.
  *
  * The copy does not hold the signing key. It also leaves out the records of runs that are still
- * under way (see intent.h). Otherwise, a broker that opened the copy on the same host would
+ * under way (see run_intent.h). Otherwise, a broker that opened the copy on the same host would
  * conclude that the broker of those runs had died, and would end the runs. */
 #pragma once
 

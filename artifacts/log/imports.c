@@ -1,6 +1,6 @@
 #include "artifacts/log/imports.h"
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 
 void imports_free(struct imports *imports)

@@ -19,7 +19,7 @@
 int log_check_signer(struct store *store, struct error *err);
 /* Sets the entry's place in the log and its finishing time, then signs and commits it. */
 int log_append(struct store *store, struct entry *entry, struct error *err);
-/* Logs the two halves of a rotation, and makes a new key the store's. See key_rotation.h. */
+/* Logs the two halves of a rotation, and makes a new key the store's. See rotation_entry.h. */
 int log_append_rotation(struct store *store, struct entry halves[static 2], struct error *err);
 
 /* Fills a zeroed entry and receipt with the next entry that an import brings. Returns 1, or 0 when

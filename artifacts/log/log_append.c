@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "artifacts/image/catalog.h"
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"
+#include "artifacts/log/run_intent.h"
 #include "artifacts/log/token.h"
-#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/rotation_entry.h"
 #include "artifacts/receipt/signed_row.h"
 #include "artifacts/store/content.h"
 #include "artifacts/store/store_private.h"

@@ -1,6 +1,6 @@
 #include "artifacts/log/prunes.h"
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/store/store_private.h"
 
 int prunes_describe(struct store *store, struct entry *prune, const struct buffer *released,

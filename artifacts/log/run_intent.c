@@ -1,4 +1,4 @@
-#include "artifacts/log/intent.h"
+#include "artifacts/log/run_intent.h"
 
 #include <string.h>
 

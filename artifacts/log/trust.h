@@ -5,7 +5,7 @@
  *    signers. Otherwise the signers are the store's current key, the keys that it used earlier, and
  *    the keys that its owner trusts, except for any that the owner distrusts.
  *  - An entry of the store's log must be signed by the key that the log had at that position. If
- *    that key has since been replaced (see artifacts/receipt/key_rotation.h), the entry must also
+ *    that key has since been replaced (see artifacts/receipt/rotation_entry.h), the entry must also
  *    be in the Merkle tree whose root the new key signed. So someone who steals a retired key
  *    cannot add entries with it.
  *  - An entry from another store must be listed by an import in this store's log. If the entry's
@@ -13,7 +13,7 @@
  *    retirement. */
 #pragma once
 
-#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/rotation_entry.h"
 #include "artifacts/store/store.h"
 
 struct trust;

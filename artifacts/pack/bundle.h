@@ -3,7 +3,7 @@
  *
  *  - A bundle is a tar. One member, the manifest, holds a signature over all the other members, and
  *    is checked before any of them is relied on. The manifest's signer must be a trusted key, or a
- *    key that succeeded a trusted key through rotations (see artifacts/receipt/key_rotation.h).
+ *    key that succeeded a trusted key through rotations (see artifacts/receipt/rotation_entry.h).
  *  - An entry is returned only if a trusted key signed it, and the bundle's rotations do not show
  *    that the key was out of use at the entry's position in its log.
  *  - The entry must also have a proof that it is in the log of the store that exported the bundle.
@@ -13,7 +13,7 @@
 #include "artifacts/log/imports.h"
 #include "artifacts/pack/pack.h"
 #include "artifacts/receipt/checkpoint.h"
-#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/rotation_entry.h"
 
 struct bundle {
     struct pack pack;

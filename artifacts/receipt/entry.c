@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "artifacts/crypto/merkle.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 
 void entry_free(struct entry *entry)
 {

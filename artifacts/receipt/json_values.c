@@ -1,4 +1,4 @@
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/rotation_entry.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 
 static const char *const actions[] = {"retire", "accept"};

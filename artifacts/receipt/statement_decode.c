@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 
 #define INPUT_PREFIX "inbox/"
 

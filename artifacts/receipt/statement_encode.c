@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/text.h"
 
 static json_t *bare_resource(const char *name, const struct digest *digest)

@@ -6,7 +6,7 @@
 #include "artifacts/store/lock_wait.h"
 #include "artifacts/store/wiping_vfs.h"
 #include "base/clock.h"
-#include "base/os/stop_delay.h"
+#include "base/os/defer_suspend.h"
 
 enum {
     MAX_STATEMENTS = 128,

@@ -5,7 +5,7 @@
 #include "artifacts/store/store_private.h"
 #include "base/clock.h"
 #include "base/env_var.h"
-#include "base/os/stop_delay.h"
+#include "base/os/defer_suspend.h"
 #include "base/units.h"
 
 #define TIMEOUT_VARIABLE "OUTSEAL_LOCK_TIMEOUT"

@@ -1,4 +1,4 @@
-#include "artifacts/store/host_claim.h"
+#include "artifacts/store/network_file_system.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

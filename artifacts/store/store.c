@@ -8,8 +8,8 @@
 #include "artifacts/store/content.h"
 #include "artifacts/store/migrate.h"
 #include "artifacts/store/store_private.h"
+#include "base/os/defer_suspend.h"
 #include "base/os/dir.h"
-#include "base/os/stop_delay.h"
 
 #define NEW_DATABASE "store.db.new"
 

@@ -6,7 +6,7 @@
  *  - A key is made only with a new database, or by a rotation. A lost key is an error, and is never
  *    replaced silently.
  *  - A database of another program or a newer version is never written to.
- *  - A store on a network file system is open on one host at a time (see host_claim.h). */
+ *  - A store on a network file system is open on one host at a time (see network_file_system.h). */
 #pragma once
 
 #include "artifacts/crypto/digest.h"

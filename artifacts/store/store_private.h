@@ -5,8 +5,8 @@
 #include "artifacts/crypto/merkle.h"
 #include "artifacts/store/compress.h"
 #include "artifacts/store/db.h"
-#include "artifacts/store/host_claim.h"
 #include "artifacts/store/lock_wait.h"
+#include "artifacts/store/network_file_system.h"
 #include "artifacts/store/store.h"
 
 #define STORE_DATABASE "store.db"

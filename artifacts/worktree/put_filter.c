@@ -1,4 +1,4 @@
-#include "artifacts/worktree/host_filter.h"
+#include "artifacts/worktree/put_filter.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -26,27 +26,27 @@ struct filter_folder {
     struct gitignore rules; /* its .gitignore */
 };
 
-static struct filter_folder *folder_at(const struct host_filter *filter, size_t index)
+static struct filter_folder *folder_at(const struct put_filter *filter, size_t index)
 {
     return (struct filter_folder *)filter->folders.data + index;
 }
 
-static size_t count_folders(const struct host_filter *filter)
+static size_t count_folders(const struct put_filter *filter)
 {
     return filter->folders.size / sizeof(struct filter_folder);
 }
 
-static struct filter_folder *current_folder(const struct host_filter *filter)
+static struct filter_folder *current_folder(const struct put_filter *filter)
 {
     return folder_at(filter, count_folders(filter) - 1);
 }
 
-static bool is_at_named_path(const struct host_filter *filter)
+static bool is_at_named_path(const struct put_filter *filter)
 {
     return filter->folders.size == filter->above_size;
 }
 
-void host_filter_leave(struct host_filter *filter)
+void put_filter_leave(struct put_filter *filter)
 {
     struct filter_folder *folder = current_folder(filter);
     gitignore_free(&folder->rules);
@@ -57,16 +57,16 @@ void host_filter_leave(struct host_filter *filter)
         buffer_truncate(&filter->path, current_folder(filter)->path_size);
 }
 
-void host_filter_free(struct host_filter *filter)
+void put_filter_free(struct put_filter *filter)
 {
     while (filter->folders.size > 0)
-        host_filter_leave(filter);
+        put_filter_leave(filter);
     buffer_free(&filter->path);
     buffer_free(&filter->folders);
     buffer_free(&filter->config_files);
 }
 
-static int unreadable_repository(const struct host_filter *filter, struct error *err)
+static int unreadable_repository(const struct put_filter *filter, struct error *err)
 {
     err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_REFUSED : err->kind;
     error_record_advice(err, "or give --all (--all-inputs for a run) to take ignored files and "
@@ -77,7 +77,7 @@ static int unreadable_repository(const struct host_filter *filter, struct error 
 /* is_tracked and match_rules examine the entry whose name has been appended to the filter's
  * path. */
 
-static bool is_tracked(const struct host_filter *filter, const struct filter_folder *parent)
+static bool is_tracked(const struct put_filter *filter, const struct filter_folder *parent)
 {
     return parent->repo &&
            gitrepo_tracks(parent->repo,
@@ -85,7 +85,7 @@ static bool is_tracked(const struct host_filter *filter, const struct filter_fol
 }
 
 /* Each ignore file overrides the ignore files above it. */
-static int match_rules(const struct host_filter *filter, const struct filter_folder *parent,
+static int match_rules(const struct put_filter *filter, const struct filter_folder *parent,
                        bool *ignored, struct error *err)
 {
     *ignored = parent->repo && parent->is_ignored;
@@ -101,8 +101,8 @@ static int match_rules(const struct host_filter *filter, const struct filter_fol
     return 0;
 }
 
-int host_filter_check(struct host_filter *filter, const char *name, const struct stat *status,
-                      const char **reason, struct error *err)
+int put_filter_check(struct put_filter *filter, const char *name, const struct stat *status,
+                     const char **reason, struct error *err)
 {
     *reason = store_files_include(&filter->own_files, status) ? SKIPPED_STORE : NULL;
     const struct filter_folder *parent = current_folder(filter);
@@ -129,7 +129,7 @@ static enum folder_kind kind_of(const struct filter_folder *parent, const char *
     return FOLDER_ORDINARY;
 }
 
-static int open_repository(struct host_filter *filter, int dir, struct error *err)
+static int open_repository(struct put_filter *filter, int dir, struct error *err)
 {
     struct filter_folder *folder = current_folder(filter);
     const struct filter_folder *parent = folder - 1;
@@ -144,7 +144,7 @@ static int open_repository(struct host_filter *filter, int dir, struct error *er
 }
 
 /* Fills in the current folder's record, which so far has only its path_size. */
-static int read_folder(struct host_filter *filter, const char *name, int dir, bool is_named,
+static int read_folder(struct put_filter *filter, const char *name, int dir, bool is_named,
                        struct error *err)
 {
     struct filter_folder *folder = current_folder(filter);
@@ -170,14 +170,14 @@ static int read_folder(struct host_filter *filter, const char *name, int dir, bo
     return gitignore_read(&folder->rules, dir, ".gitignore", err);
 }
 
-static int push_folder(struct host_filter *filter, struct error *err)
+static int push_folder(struct put_filter *filter, struct error *err)
 {
     struct filter_folder folder = {.path_size = filter->path.size};
     buffer_append(&filter->folders, &folder, sizeof folder);
     return buffer_check(&filter->path, err) < 0 ? -1 : buffer_check(&filter->folders, err);
 }
 
-static int enter(struct host_filter *filter, const char *name, int dir, bool is_named,
+static int enter(struct put_filter *filter, const char *name, int dir, bool is_named,
                  struct error *err)
 {
     buffer_printf(&filter->path, "%s/", name);
@@ -188,7 +188,7 @@ static int enter(struct host_filter *filter, const char *name, int dir, bool is_
     return 0;
 }
 
-int host_filter_enter(struct host_filter *filter, const char *name, int dir, struct error *err)
+int put_filter_enter(struct put_filter *filter, const char *name, int dir, struct error *err)
 {
     const char *slash = strrchr(name, '/');
     if (store_detect(filter->own, dir))
@@ -229,8 +229,8 @@ static int find_repository(const char *path, dev_t device, const char **end, str
     }
 }
 
-int host_filter_start(struct host_filter *filter, const char *path, const char *shown,
-                      struct error *err)
+int put_filter_start(struct put_filter *filter, const char *path, const char *shown,
+                     struct error *err)
 {
     struct stat status;
     const char *end = path + strlen(path);
@@ -257,7 +257,7 @@ int host_filter_start(struct host_filter *filter, const char *path, const char *
     return 0;
 }
 
-static bool is_config(const struct host_filter *filter, const char *name, const struct stat *status)
+static bool is_config(const struct put_filter *filter, const char *name, const struct stat *status)
 {
     BUFFER_EACH (const struct stat, file, &filter->config_files)
         if (file->st_ino == status->st_ino && file->st_dev == status->st_dev)
@@ -274,8 +274,8 @@ static bool may_quote_url(const struct filter_folder *parent, const char *name)
             strcmp(name, "packed-refs") != 0);
 }
 
-int host_filter_clean(struct host_filter *filter, const char *name, int *file, struct stat *status,
-                      struct error *err)
+int put_filter_clean(struct put_filter *filter, const char *name, int *file, struct stat *status,
+                     struct error *err)
 {
     const struct filter_folder *parent = current_folder(filter);
     bool as_config = is_config(filter, name, status);

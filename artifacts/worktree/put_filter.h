@@ -14,7 +14,7 @@
 
 #include "artifacts/store/store_detect.h"
 
-struct host_filter {
+struct put_filter {
     const struct store *own; /* or NULL */
     struct store_files own_files;
     bool takes_all;             /* only the first rule applies */
@@ -24,25 +24,25 @@ struct host_filter {
     struct buffer config_files; /* the `struct stat` of each configuration file that was read */
 };
 
-#define OWNED_HOST_FILTER OWNED(host_filter_free) struct host_filter
+#define OWNED_PUT_FILTER OWNED(put_filter_free) struct put_filter
 
-void host_filter_free(struct host_filter *filter);
+void put_filter_free(struct put_filter *filter);
 
 /* Prepares for a walk of the canonical `path`, which the user wrote as `shown`. Set `own` and
  * `takes_all` first, and zero the rest. */
-int host_filter_start(struct host_filter *filter, const char *path, const char *shown,
-                      struct error *err);
+int put_filter_start(struct put_filter *filter, const char *path, const char *shown,
+                     struct error *err);
 
 /* The next three functions take an entry of the current folder, or else the named path. */
 
 /* Sets `reason` to why the entry is left out, or to NULL. */
-int host_filter_check(struct host_filter *filter, const char *name, const struct stat *status,
-                      const char **reason, struct error *err);
+int put_filter_check(struct put_filter *filter, const char *name, const struct stat *status,
+                     const char **reason, struct error *err);
 /* Returns 1 once the walk is in the open folder, or 0 if that folder is a store. */
-int host_filter_enter(struct host_filter *filter, const char *name, int dir, struct error *err);
+int put_filter_enter(struct put_filter *filter, const char *name, int dir, struct error *err);
 /* May replace the open `file` by a copy in memory, whose size is then put in `status`. Returns 1 if
  * credentials were removed from that copy. */
-int host_filter_clean(struct host_filter *filter, const char *name, int *file, struct stat *status,
-                      struct error *err);
+int put_filter_clean(struct put_filter *filter, const char *name, int *file, struct stat *status,
+                     struct error *err);
 
-void host_filter_leave(struct host_filter *filter);
+void put_filter_leave(struct put_filter *filter);

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "artifacts/worktree/host_filter.h"
-#include "base/mask.h"
+#include "artifacts/worktree/put_filter.h"
+#include "base/secret_mask.h"
 
 struct scan_walk {
     struct scan *job;
     bool filters_secrets;
-    struct host_filter *filter; /* for a host path */
+    struct put_filter *filter; /* for a host path */
     struct buffer path;
     const struct tree_entry *parents[DIR_MAX_DEPTH];
     unsigned depth;
@@ -135,7 +135,7 @@ static int store_file(struct scan_walk *walk, const struct disk_entry *found,
     }
     bool is_plain = note_extras(walk, file, &status);
     int cleaned =
-        walk->filter ? host_filter_clean(walk->filter, found->name, &file, &status, err) : 0;
+        walk->filter ? put_filter_clean(walk->filter, found->name, &file, &status, err) : 0;
     if (cleaned < 0)
         return -1;
     if (cleaned)
@@ -256,7 +256,7 @@ static int scan_folder(struct scan_walk *walk, const struct disk_entry *found,
                        : dir_open(parent, found->name);
     if (dir < 0 || fstat(dir, &status) < 0)
         return unreadable(walk, err);
-    int entered = walk->filter ? host_filter_enter(walk->filter, found->name, dir, err) : 1;
+    int entered = walk->filter ? put_filter_enter(walk->filter, found->name, dir, err) : 1;
     if (entered == 0)
         skip(walk, SKIPPED_STORE);
     if (entered <= 0)
@@ -318,7 +318,7 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
     if (buffer_check(&walk->path, err) < 0 ||
         (walk->job->store && store_check_interrupt(walk->job->store, err) < 0) ||
         (walk->filter &&
-         host_filter_check(walk->filter, found->name, &found->status, &reason, err) < 0))
+         put_filter_check(walk->filter, found->name, &found->status, &reason, err) < 0))
         return -1;
     if (reason) {
         skip(walk, reason);
@@ -436,7 +436,7 @@ static int scan_contents(struct scan_walk *walk, struct scan_folder *folder, str
     if (build_node(walk, folder, list, err) < 0)
         return -1;
     if (walk->filter)
-        host_filter_leave(walk->filter);
+        put_filter_leave(walk->filter);
     return walk->job->store ? tree_save(walk->job->store, &folder->node, digest, err) : 0;
 }
 
@@ -458,7 +458,7 @@ int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *
 int scan_host_path(struct scan *scan, const char *path, const char *name, struct tree_item *item,
                    struct error *err)
 {
-    OWNED_HOST_FILTER filter = {.own = scan->store, .takes_all = scan->takes_all};
+    OWNED_PUT_FILTER filter = {.own = scan->store, .takes_all = scan->takes_all};
     struct scan_walk walk = {.job = scan, .filter = &filter};
     scan->usage = (struct dir_usage){0};
     struct disk_entry found = {.folder = &(struct scan_folder){.dir = AT_FDCWD}};
@@ -470,7 +470,7 @@ int scan_host_path(struct scan *scan, const char *path, const char *name, struct
     OWNED_MEMORY char *real = realpath(path, NULL);
     if (!real)
         return error_errno(err, errno, "cannot read %s", path);
-    if (host_filter_start(&filter, real, path, err) < 0)
+    if (put_filter_start(&filter, real, path, err) < 0)
         return -1;
 
     found.name = real;

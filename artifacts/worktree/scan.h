@@ -39,7 +39,7 @@ struct scan {
  * its place. */
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err);
 
-/* Stores one of the caller's files or folders, filtered as host_filter.h describes, and changes
+/* Stores one of the caller's files or folders, filtered as put_filter.h describes, and changes
  * nothing in it. If `path` itself is a link, it is followed. The item is called `name`, and an
  * empty name stands for a folder's contents. */
 int scan_host_path(struct scan *scan, const char *path, const char *name, struct tree_item *item,

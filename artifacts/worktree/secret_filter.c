@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/mask.h"
+#include "base/secret_mask.h"
 
 struct secret_file_search {
     struct masker masker;

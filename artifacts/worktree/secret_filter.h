@@ -6,7 +6,7 @@
 #include "artifacts/worktree/stat_cache.h"
 
 struct secret_filter {
-    const struct buffer *secrets; /* see base/mask.h */
+    const struct buffer *secrets; /* see base/secret_mask.h */
     const struct digest *parent_state;
     const struct store *store; /* whose interrupt stops the search */
 };

@@ -1,4 +1,4 @@
-#include "base/os/stop_delay.h"
+#include "base/os/defer_suspend.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -7,7 +7,7 @@
 
 #include <signal.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 #define DELAY_STOPS \
     OWNED(stop_delay_end) __attribute__((unused)) sigset_t mask_before_delay = stop_delay_begin()

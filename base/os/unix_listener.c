@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 int unix_listener_open(int dir, const char *name, int type)
 {

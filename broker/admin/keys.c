@@ -7,10 +7,10 @@
 #include "artifacts/log/log.h"
 #include "artifacts/log/trusted_keys.h"
 #include "artifacts/receipt/checkpoint.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/channel/seal.h"
-#include "broker/core/log_tree.h"
-#include "broker/retention/lease.h"
+#include "broker/core/log_merkle.h"
+#include "broker/retention/writer_lease.h"
 
 const char *keys_role_name(enum key_role role)
 {
@@ -64,8 +64,8 @@ int keys_rotate(const struct broker *broker, struct entry halves[static 2], stru
     struct trust_view view;
     /* Reading an old entry will depend on the earlier rotations and the log beneath them, so both
      * are checked before the old key is deleted. */
-    OWNED_LOG_TREE log_tree = {0};
-    if (log_check_signer(broker->store, err) < 0 || log_tree_load(broker, &log_tree, err) < 0 ||
+    OWNED_LOG_MERKLE log_merkle = {0};
+    if (log_check_signer(broker->store, err) < 0 || log_merkle_load(broker, &log_merkle, err) < 0 ||
         trust_view(broker->trust, &view, err) < 0 || lease_begin(broker, &lease, err) < 0)
         return -1;
     for (struct entry *half = halves; half < halves + 2; half++) {

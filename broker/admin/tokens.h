@@ -2,7 +2,7 @@
  * on, and promptly ends whatever a revoked token has under way. */
 #pragma once
 
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 struct token_request {
     const char *name;

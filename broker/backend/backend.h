@@ -11,7 +11,7 @@
 #include "broker/remote/remote.h"
 #include "broker/run/run.h"
 #include "broker/verify/verify.h"
-#include "broker/view/read_pack.h"
+#include "broker/view/remote_read_pack.h"
 
 struct backend {
     /* These operations add an entry to the log, and fill a zeroed `entry` with it. */

@@ -5,9 +5,9 @@
 #include "broker/admin/keys.h"
 #include "broker/backend/backend.h"
 #include "broker/cache/eviction.h"
-#include "broker/channel/edit.h"
+#include "broker/channel/put_fork_reset.h"
 #include "broker/cluster/job_runner.h"
-#include "broker/core/log_tree.h"
+#include "broker/core/log_merkle.h"
 #include "broker/grants/history.h"
 #include "broker/run/late_seal.h"
 #include "broker/run/recovery.h"
@@ -45,8 +45,8 @@ static int prefetch_entry(const struct broker *broker, const struct entry *entry
 static int sign_checkpoint(const struct broker *broker, struct checkpoint *checkpoint,
                            struct buffer *note, struct error *err)
 {
-    OWNED_LOG_TREE log_tree = {0};
-    return log_tree_sign(broker, &log_tree, checkpoint, note, err);
+    OWNED_LOG_MERKLE log_merkle = {0};
+    return log_merkle_sign(broker, &log_merkle, checkpoint, note, err);
 }
 
 static int describe_key(const struct broker *broker, bool all, json_t **description,

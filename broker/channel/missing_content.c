@@ -2,7 +2,7 @@
 
 #include "artifacts/pack/pack.h"
 #include "artifacts/store/content.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 int missing_content_is_pruned(const struct broker *broker, const struct entry *entry,
                               struct error *err)

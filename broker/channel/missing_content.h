@@ -4,8 +4,9 @@
  * that omitted the content.
  *
  * A remote client has no log in which to look up either fact. It reads from a "partial store",
- * which is a tar that the server sends with the objects for one read (see broker/view/read_pack.h).
- * The client takes both facts from that tar, where they are not signed. */
+ * which is a tar that the server sends with the objects for one read (see
+ * broker/view/remote_read_pack.h). The client takes both facts from that tar, where they are not
+ * signed. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"

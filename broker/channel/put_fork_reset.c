@@ -1,18 +1,18 @@
-#include "broker/channel/edit.h"
+#include "broker/channel/put_fork_reset.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/tree/tree_overlay.h"
 #include "artifacts/worktree/scan.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
 #include "broker/channel/seal.h"
 #include "broker/channel/upload_skipped.h"
-#include "broker/core/caller.h"
-#include "broker/retention/lease.h"
+#include "broker/core/caller_scope.h"
+#include "broker/retention/writer_lease.h"
 
 static int prepare(const struct broker *broker, const char *channel, struct lease *lease,
                    struct error *err)

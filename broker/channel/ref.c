@@ -7,7 +7,7 @@
 
 #include "artifacts/log/log.h"
 #include "broker/channel/channel.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 /* An id that the caller cannot see does not make a prefix ambiguous, because the error would reveal
  * that the id exists. */

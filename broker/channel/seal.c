@@ -1,10 +1,10 @@
 #include "broker/channel/seal.h"
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 #include "artifacts/tar/artifact.h"
 #include "artifacts/tree/diff.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 enum {
     /* With the other bounded parts, this keeps every receipt under its limit. */

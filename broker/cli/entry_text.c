@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/grant_text.h"

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <stdarg.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/cli/progress_bar.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/admin/keys.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"

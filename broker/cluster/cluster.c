@@ -11,7 +11,7 @@
 #include "artifacts/log/log.h"
 #include "base/text.h"
 #include "broker/cluster/job.h"
-#include "broker/cluster/pod.h"
+#include "broker/cluster/pod_status.h"
 
 enum {
     SWEEP_MS = 15000,

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 
 #define BATCH "apis/batch/v1"
 #define STORE_LABEL "outseal/store"

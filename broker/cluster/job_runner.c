@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/tar/libarchive.h"
 #include "broker/cluster/job.h"
-#include "broker/cluster/pod.h"
+#include "broker/cluster/pod_status.h"
 #include "broker/cluster/worker_result.h"
 #include "broker/core/exit_status.h"
 

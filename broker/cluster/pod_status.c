@@ -1,9 +1,9 @@
-#include "broker/cluster/pod.h"
+#include "broker/cluster/pod_status.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/cluster/job.h"
 
 /* Only the first problem is kept. */

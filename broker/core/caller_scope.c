@@ -1,9 +1,9 @@
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/core/idempotency.h"
 
 struct caller_label caller_label(const struct caller *caller)

@@ -6,7 +6,7 @@
  * carried out, so there is no second record that a crash could leave out of step. */
 #pragma once
 
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 #define IDEMPOTENCY_FIELD "idempotency"
 

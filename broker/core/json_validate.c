@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 
 int json_validate_wrong_type(const char *wanted, struct error *err)
 {

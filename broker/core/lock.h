@@ -27,7 +27,7 @@ int lock_upkeep(const struct broker *broker, struct error *err);
 /* Takes the upkeep lock, but waits only as long as artifacts/store/lock_wait.h allows. */
 int lock_upkeep_within_timeout(const struct broker *broker, struct error *err);
 /* Takes the deletion lock. It stops every writer at its next hold, so keep it only inside
- * DELAY_STOPS (base/os/stop_delay.h). */
+ * DELAY_STOPS (base/os/defer_suspend.h). */
 int lock_deletion(const struct broker *broker, struct error *err);
 
 /* The remaining functions take any descriptor that a function above returned. */

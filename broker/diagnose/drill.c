@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/core/exit_status.h"
 #include "broker/diagnose/drill_canaries.h"
 

@@ -25,7 +25,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 #include "broker/diagnose/drill_probes.h"
 
 enum {

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
-#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 #include "broker/core/exit_status.h"
-#include "net/egress/host.h"
+#include "net/egress/host_match.h"
 
 enum {
     EXCERPT_BYTES = 16 * 1024,

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
-#include "base/mask.h"
+#include "artifacts/receipt/json_values.h"
+#include "base/secret_mask.h"
 #include "broker/grants/mount.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/lines.h"
 #include "base/os/unix_listener.h"
 #include "net/egress/journal.h"

@@ -3,11 +3,11 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/store/content.h"
-#include "base/mask.h"
+#include "base/secret_mask.h"
 #include "broker/channel/missing_content.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 #include "broker/grants/environment.h"
 
 enum {

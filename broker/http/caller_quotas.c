@@ -1,4 +1,4 @@
-#include "broker/http/fair_share.h"
+#include "broker/http/caller_quotas.h"
 
 #include <stdatomic.h>
 #include <string.h>

@@ -5,12 +5,12 @@
  * gets half of the capacity, busy callers settle at equal shares, and some is left for a newcomer.
  * An account that holds none of a resource may take whatever amount is free.
  *
- * Any thread may call these functions. permit.h explains the kinds of permit. */
+ * Any thread may call these functions. concurrency_permit.h explains the kinds of permit. */
 #pragma once
 
 #include <pthread.h>
 
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 enum resource {
     RESOURCE_REQUESTS, /* Each open request has a connection and a thread. */

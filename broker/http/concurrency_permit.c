@@ -1,4 +1,4 @@
-#include "broker/http/permit.h"
+#include "broker/http/concurrency_permit.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -75,8 +75,8 @@ static int load_tree(void *context, const struct digest *digest, struct object_r
 {
     struct exchange *exchange = context;
     while (!exchange->large_permit.account) {
-        int result = shared_trees_load(&exchange->server->trees, exchange->permit.account, digest,
-                                       reader, tree, err);
+        int result = tree_memory_load(&exchange->server->trees, exchange->permit.account, digest,
+                                      reader, tree, err);
         if (result < 0 || result == SHARED_TREE_LOADED)
             return result < 0 ? -1 : 0;
         if (result == SHARED_TREE_NO_ROOM &&

@@ -2,7 +2,7 @@
  * others.
  *
  * A request that uses the store holds a permit, which counts against its caller's share of the
- * server (see fair_share.h). There are four kinds:
+ * server (see caller_quotas.h). There are four kinds:
  *  - A quick permit is for a request that is soon answered.
  *  - A work permit is for slow work, such as changing a channel or verifying an entry. It is never
  *    held while waiting for a client.
@@ -19,7 +19,7 @@
  * permit. */
 #pragma once
 
-#include "broker/http/fair_share.h"
+#include "broker/http/caller_quotas.h"
 #include "broker/http/name_lock.h"
 
 struct exchange;

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-#include "broker/http/fair_share.h"
+#include "broker/http/caller_quotas.h"
 
 struct deadline;
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "broker/core/idempotency.h"
-#include "broker/http/permit.h"
+#include "broker/http/concurrency_permit.h"
 #include "broker/http/reply.h"
 #include "broker/http/routes.h"
 #include "broker/http/server_private.h"
@@ -65,8 +65,8 @@ void exchange_serve(struct exchange *exchange);
 ssize_t exchange_read_reply(struct exchange *exchange, char *to, size_t room);
 void exchange_close(struct exchange *exchange, bool delivered);
 
-/* Route handlers use the functions below, and those of permit.h. The first three return NULL or
- * false if the header or parameter is absent. */
+/* Route handlers use the functions below, and those of concurrency_permit.h. The first three return
+ * NULL or false if the header or parameter is absent. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 const char *exchange_query(const struct exchange *exchange, const char *name);
 bool exchange_query_flag(const struct exchange *exchange, const char *name);

@@ -6,7 +6,7 @@
 
 #include "broker/http/deadlines.h"
 #include "broker/http/exchange.h"
-#include "broker/http/run_queue.h"
+#include "broker/http/pending_runs.h"
 
 static const char *const outcomes[METRICS_OUTCOMES] = {
     "exited",    "signaled",        "timeout", "memory_limit", "outbox_limit",
@@ -90,7 +90,7 @@ static void add_process(struct buffer *to)
 int route_metrics(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     struct server *server = exchange->server;
-    struct queued_run_counts counts = run_queue_count(server->run_queue);
+    struct queued_run_counts counts = pending_runs_count(server->pending_runs);
     OWNED_BUFFER text = {0};
     add_requests(&text, &server->metrics);
     add_runs(&text, &server->metrics);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mutex.h"
-#include "broker/http/fair_share.h"
+#include "broker/http/caller_quotas.h"
 
 void name_locks_init(struct name_locks *all)
 {

@@ -1,4 +1,4 @@
-#include "broker/http/run_queue.h"
+#include "broker/http/pending_runs.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,11 +6,11 @@
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/mutex.h"
 #include "broker/http/spool.h"
 #include "broker/run/recovery.h"
-#include "broker/service/id_claim.h"
+#include "broker/service/request_once.h"
 #include "broker/view/describe.h"
 
 struct live_output {
@@ -23,7 +23,7 @@ struct live_output {
 struct queued_run {
     struct task task; /* This must be first, because its address is cast to the run's. */
     TAILQ_ENTRY(queued_run) link;
-    struct run_queue *all;
+    struct pending_runs *all;
     struct caller caller;
     struct account *account;
     struct reserved_id reserved_id;
@@ -43,43 +43,43 @@ struct queued_run {
     struct live_output outputs[2];
 };
 
-struct run_queue {
+struct pending_runs {
     struct server *server;
     /* Records the runs that are cancelled in the queue, since every worker may be busy for long. */
-    struct thread_pool *cancellations;
+    struct run_scheduler *cancellations;
     pthread_mutex_t mutex;
     TAILQ_HEAD(, queued_run) live;
     struct queued_run_counts counts;
     bool closed;
 };
 
-int run_queue_start(struct server *server, struct run_queue **out, struct error *err)
+int pending_runs_start(struct server *server, struct pending_runs **out, struct error *err)
 {
-    struct run_queue *all = *out = malloc(sizeof *all);
+    struct pending_runs *all = *out = malloc(sizeof *all);
     if (!all)
         return error_memory(err);
-    *all = (struct run_queue){.server = server, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *all = (struct pending_runs){.server = server, .mutex = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&all->live);
-    return thread_pool_start(1, &all->cancellations, err);
+    return run_scheduler_start(1, &all->cancellations, err);
 }
 
-void run_queue_free(struct run_queue *run_queue)
+void pending_runs_free(struct pending_runs *pending_runs)
 {
-    if (run_queue)
-        thread_pool_stop(run_queue->cancellations);
-    free(run_queue);
+    if (pending_runs)
+        run_scheduler_stop(pending_runs->cancellations);
+    free(pending_runs);
 }
 
-void run_queue_close(struct run_queue *run_queue)
+void pending_runs_close(struct pending_runs *pending_runs)
 {
-    MUTEX_GUARD(&run_queue->mutex);
-    run_queue->closed = true;
+    MUTEX_GUARD(&pending_runs->mutex);
+    pending_runs->closed = true;
 }
 
-void run_queue_cancel_all(struct run_queue *run_queue)
+void pending_runs_cancel_all(struct pending_runs *pending_runs)
 {
-    MUTEX_GUARD(&run_queue->mutex);
-    for (struct queued_run *each = TAILQ_FIRST(&run_queue->live); each;
+    MUTEX_GUARD(&pending_runs->mutex);
+    for (struct queued_run *each = TAILQ_FIRST(&pending_runs->live); each;
          each = TAILQ_NEXT(each, link))
         eventfd_write(each->cancel, 1);
 }
@@ -87,28 +87,28 @@ void run_queue_cancel_all(struct run_queue *run_queue)
 /* The caller holds the mutex. */
 static void cancel(struct queued_run *queued_run)
 {
-    struct run_queue *all = queued_run->all;
+    struct pending_runs *all = queued_run->all;
     eventfd_write(queued_run->cancel, 1);
     if (queued_run->phase != QUEUED_RUN_QUEUED || queued_run->withdrawn ||
-        !thread_pool_withdraw(all->server->service.pool, &queued_run->task))
+        !run_scheduler_withdraw(all->server->service.pool, &queued_run->task))
         return;
     queued_run->withdrawn = true;
-    thread_pool_add(all->cancellations, &queued_run->task);
+    run_scheduler_add(all->cancellations, &queued_run->task);
 }
 
-void run_queue_cancel_revoked(struct run_queue *run_queue)
+void pending_runs_cancel_revoked(struct pending_runs *pending_runs)
 {
-    MUTEX_GUARD(&run_queue->mutex);
-    for (struct queued_run *each = TAILQ_FIRST(&run_queue->live); each;
+    MUTEX_GUARD(&pending_runs->mutex);
+    for (struct queued_run *each = TAILQ_FIRST(&pending_runs->live); each;
          each = TAILQ_NEXT(each, link))
         if (account_is_revoked(each->account))
             cancel(each);
 }
 
-struct queued_run_counts run_queue_count(struct run_queue *run_queue)
+struct queued_run_counts pending_runs_count(struct pending_runs *pending_runs)
 {
-    MUTEX_GUARD(&run_queue->mutex);
-    return run_queue->counts;
+    MUTEX_GUARD(&pending_runs->mutex);
+    return pending_runs->counts;
 }
 
 void queued_run_release(struct queued_run **held)
@@ -136,7 +136,7 @@ void queued_run_release(struct queued_run **held)
 static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
                     const struct error *failure)
 {
-    struct run_queue *all = queued_run->all;
+    struct pending_runs *all = queued_run->all;
     MUTEX_GUARD(&all->mutex);
     all->counts.running +=
         (phase == QUEUED_RUN_RUNNING) - (queued_run->phase == QUEUED_RUN_RUNNING);
@@ -146,7 +146,7 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
         queued_run->failure = *failure;
     /* This is done under the mutex, so that `cancel` finds every queued run in the pool. */
     if (phase == QUEUED_RUN_QUEUED)
-        thread_pool_add(all->server->service.pool, &queued_run->task);
+        run_scheduler_add(all->server->service.pool, &queued_run->task);
     if (phase == QUEUED_RUN_DONE) {
         TAILQ_REMOVE(&all->live, queued_run, link);
         all->counts.held -= queued_run->run_claim.amount;
@@ -164,7 +164,7 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
 static int write_live_output(void *context, const void *data, size_t size, struct error *err)
 {
     struct live_output *live_output = context;
-    struct run_queue *all = live_output->queued_run->all;
+    struct pending_runs *all = live_output->queued_run->all;
     live_output->cut = live_output->cut ||
                        live_output->output.size + size > QUEUED_RUN_MAX_OUTPUT ||
                        spool_write(&live_output->spool, all->server->owner, data, size, err) < 0;
@@ -234,7 +234,7 @@ static void work(struct task *task)
     advance(queued_run, QUEUED_RUN_DONE, recorded ? NULL : &err);
 }
 
-static struct queued_run *find(struct run_queue *all, const char *id)
+static struct queued_run *find(struct pending_runs *all, const char *id)
 {
     for (struct queued_run *each = TAILQ_FIRST(&all->live); each; each = TAILQ_NEXT(each, link))
         if (strcmp(each->reserved_id.self.id, id) == 0)
@@ -256,7 +256,7 @@ static struct queued_run *find_or_insert(struct queued_run *fresh)
 
 static int claim_queue_space(struct queued_run *queued_run, struct error *err)
 {
-    struct run_queue *all = queued_run->all;
+    struct pending_runs *all = queued_run->all;
     struct claim run_claim = {
         .account = queued_run->account, .resource = RESOURCE_RUNS, .amount = 1};
     struct claim memory = {.account = queued_run->account,
@@ -291,16 +291,16 @@ static int accept_run(struct queued_run *queued_run, const struct broker *broker
     return 0;
 }
 
-int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
-                     struct account *account, const struct reserved_id *reserved_id,
-                     json_t *document, struct queued_run **out, struct error *err)
+int pending_runs_submit(struct pending_runs *pending_runs, const struct broker *broker,
+                        struct account *account, const struct reserved_id *reserved_id,
+                        json_t *document, struct queued_run **out, struct error *err)
 {
     OWNED_QUEUED_RUN *fresh = malloc(sizeof *fresh);
     if (!fresh)
         return error_memory(err);
     *fresh = (struct queued_run){
         .task = {.work = work, .owner = account},
-        .all = run_queue,
+        .all = pending_runs,
         .caller = *broker->caller,
         .reserved_id = *reserved_id,
         .account = account_retain(account),
@@ -314,7 +314,7 @@ int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
             .queued_run = fresh, .spool = spool_new(account), .output.file = -1};
     if (fresh->cancel < 0)
         return error_errno(err, errno, "cannot take on a run");
-    if (parsed_request_read(&fresh->parsed, document, run_queue->server->service.terms, err) < 0)
+    if (parsed_request_read(&fresh->parsed, document, pending_runs->server->service.terms, err) < 0)
         return -1;
     *out = find_or_insert(fresh);
     if (*out != fresh)
@@ -338,11 +338,11 @@ static bool is_in_view(const struct queued_run *queued_run, const struct broker 
                                            ?: queued_run->caller.token.prefix);
 }
 
-struct queued_run *run_queue_find(struct run_queue *run_queue, const struct broker *broker,
-                                  const char *id)
+struct queued_run *pending_runs_find(struct pending_runs *pending_runs, const struct broker *broker,
+                                     const char *id)
 {
-    MUTEX_GUARD(&run_queue->mutex);
-    struct queued_run *found = find(run_queue, id);
+    MUTEX_GUARD(&pending_runs->mutex);
+    struct queued_run *found = find(pending_runs, id);
     if (!found || !is_in_view(found, broker))
         return NULL;
     found->references++;
@@ -357,11 +357,11 @@ static json_t *describe(const struct queued_run *queued_run, bool with_command)
         caller_label(&queued_run->caller).text, with_command ? request->argv : NULL);
 }
 
-json_t *run_queue_describe(struct run_queue *run_queue, const struct broker *broker)
+json_t *pending_runs_describe(struct pending_runs *pending_runs, const struct broker *broker)
 {
     json_t *list = json_array();
-    MUTEX_GUARD(&run_queue->mutex);
-    for (struct queued_run *each = TAILQ_FIRST(&run_queue->live); each;
+    MUTEX_GUARD(&pending_runs->mutex);
+    for (struct queued_run *each = TAILQ_FIRST(&pending_runs->live); each;
          each = TAILQ_NEXT(each, link))
         if (is_in_view(each, broker))
             value_push(&list, describe(each, false));

@@ -23,33 +23,33 @@ enum {
 };
 
 struct queued_run;
-struct run_queue;
+struct pending_runs;
 
 #define OWNED_QUEUED_RUN OWNED(queued_run_release) struct queued_run
 
-/* run_queue_free must follow, whatever the result. */
-int run_queue_start(struct server *server, struct run_queue **out, struct error *err);
-void run_queue_free(struct run_queue *run_queue);
-void run_queue_close(struct run_queue *run_queue); /* New runs are refused from now on. */
-void run_queue_cancel_all(struct run_queue *run_queue);
-void run_queue_cancel_revoked(struct run_queue *run_queue);
+/* pending_runs_free must follow, whatever the result. */
+int pending_runs_start(struct server *server, struct pending_runs **out, struct error *err);
+void pending_runs_free(struct pending_runs *pending_runs);
+void pending_runs_close(struct pending_runs *pending_runs); /* New runs are refused from now on. */
+void pending_runs_cancel_all(struct pending_runs *pending_runs);
+void pending_runs_cancel_revoked(struct pending_runs *pending_runs);
 
 struct queued_run_counts {
     size_t held;
     size_t running;
 };
 
-struct queued_run_counts run_queue_count(struct run_queue *run_queue);
+struct queued_run_counts pending_runs_count(struct pending_runs *pending_runs);
 
 /* Accepts the run in `document`, whose shape has been checked, under a reserved id that is not yet
  * claimed. If a run with that id is already here or in the log, `out` is that run instead. */
-int run_queue_submit(struct run_queue *run_queue, const struct broker *broker,
-                     struct account *account, const struct reserved_id *reserved_id,
-                     json_t *document, struct queued_run **out, struct error *err);
+int pending_runs_submit(struct pending_runs *pending_runs, const struct broker *broker,
+                        struct account *account, const struct reserved_id *reserved_id,
+                        json_t *document, struct queued_run **out, struct error *err);
 /* Finds a run by its full id. Returns NULL if there is none that the broker's caller may see. */
-struct queued_run *run_queue_find(struct run_queue *run_queue, const struct broker *broker,
-                                  const char *id);
-json_t *run_queue_describe(struct run_queue *run_queue, const struct broker *broker);
+struct queued_run *pending_runs_find(struct pending_runs *pending_runs, const struct broker *broker,
+                                     const char *id);
+json_t *pending_runs_describe(struct pending_runs *pending_runs, const struct broker *broker);
 void queued_run_release(struct queued_run **held);
 
 const char *queued_run_id(const struct queued_run *queued_run);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/http/stream.h"
 
 enum {

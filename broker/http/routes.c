@@ -9,7 +9,7 @@
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 #include "broker/verify/requirement.h"
-#include "broker/view/read_pack.h"
+#include "broker/view/remote_read_pack.h"
 
 EMBED_FILE(openapi, OPENAPI_PATH);
 

@@ -8,7 +8,7 @@
 #include "broker/cluster/cluster.h"
 #include "broker/http/deadlines.h"
 #include "broker/http/microhttpd.h"
-#include "broker/http/run_queue.h"
+#include "broker/http/pending_runs.h"
 #include "broker/run/recovery.h"
 
 enum {
@@ -44,7 +44,7 @@ static void check_tokens(struct server *server)
     OWNED_POOLED_BROKER pooled = {0};
     if (store_pool_acquire(server->service.handles, NULL, &pooled, &(struct error){0}) == 0 &&
         accounts_check_tokens(server->accounts, pooled.broker.store))
-        run_queue_cancel_revoked(server->run_queue);
+        pending_runs_cancel_revoked(server->pending_runs);
 }
 
 /* Waits up to `ms` and does the periodic checks. Returns whether a signal came or the parent
@@ -82,15 +82,15 @@ static bool is_quiet(const struct server *server, uint64_t idle_since)
 static bool drain(struct server *server)
 {
     server->draining = true;
-    run_queue_close(server->run_queue);
+    pending_runs_close(server->pending_runs);
     server_log("outseal: draining; another signal cancels the runs that are left");
     uint64_t end = clock_ms() + server->settings.drain_ms;
     bool cancelled = false;
     for (uint64_t idle_since = clock_ms();;) {
         bool hurry = tick(server, DRAIN_TICK_MS);
-        bool busy = run_queue_count(server->run_queue).held > 0;
+        bool busy = pending_runs_count(server->pending_runs).held > 0;
         if (!cancelled && (hurry || clock_ms() >= end)) {
-            run_queue_cancel_all(server->run_queue);
+            pending_runs_cancel_all(server->pending_runs);
             cancelled = true;
             idle_since = clock_ms();
         }
@@ -112,7 +112,7 @@ static int start(struct server *server, const struct broker *broker, struct erro
     server->accounts = accounts_new(settings->workers + settings->queue);
     if (!server->accounts)
         return error_memory(err);
-    return run_queue_start(server, &server->run_queue, err);
+    return pending_runs_start(server, &server->pending_runs, err);
 }
 
 static void log_warning(const char *message)
@@ -165,7 +165,7 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     microhttpd_stop(daemon);
     service_stop(&server->service);
     cluster_stop(settings->terms->cluster);
-    run_queue_free(server->run_queue);
+    pending_runs_free(server->pending_runs);
     accounts_free(server->accounts);
     free(server);
     return result;

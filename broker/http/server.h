@@ -1,7 +1,7 @@
 /* Runs the HTTP server of `outseal serve`, whose API is described in schema/openapi.yaml.
  *
  * Each connection has a thread, so a handler may block. Every scarce resource has a limit, and
- * fair_share.h divides it among the callers. */
+ * caller_quotas.h divides it among the callers. */
 #pragma once
 
 #include "broker/run/run.h"

@@ -7,7 +7,7 @@
 #include "broker/http/metrics.h"
 #include "broker/http/name_lock.h"
 #include "broker/http/server.h"
-#include "broker/http/shared_trees.h"
+#include "broker/http/tree_memory.h"
 #include "broker/service/service.h"
 
 enum {
@@ -20,8 +20,8 @@ struct server {
     struct service service;
     struct accounts *accounts;
     struct name_locks names;
-    struct shared_trees trees;
-    struct run_queue *run_queue;
+    struct tree_memory trees;
+    struct pending_runs *pending_runs;
     struct deadlines deadlines;
     struct metrics metrics;
     const struct broker *owner; /* Threads use this only for its cache and its locks. */

@@ -7,7 +7,7 @@
  * every run needs. */
 #pragma once
 
-#include "broker/http/fair_share.h"
+#include "broker/http/caller_quotas.h"
 
 struct spool {
     int file;          /* This is -1 until the first write. */

@@ -1,4 +1,4 @@
-#include "broker/http/shared_trees.h"
+#include "broker/http/tree_memory.h"
 
 #include "base/mutex.h"
 
@@ -10,7 +10,7 @@ enum {
 struct shared_tree {
     struct tree_owner owner; /* This must be first, because its address is cast to the node's. */
     LIST_ENTRY(shared_tree) link;
-    struct shared_trees *all;
+    struct tree_memory *all;
     struct digest digest;
     struct claim memory;
     struct tree tree;
@@ -39,9 +39,9 @@ static int share(struct shared_tree *node, struct tree *tree)
     return SHARED_TREE_LOADED;
 }
 
-/* Returns a shared_trees_result or -1, or else 0 with a new node in `added` for the caller to
+/* Returns a tree_memory_result or -1, or else 0 with a new node in `added` for the caller to
  * load. */
-static int find_or_add(struct shared_trees *all, struct claim wanted, const struct digest *digest,
+static int find_or_add(struct tree_memory *all, struct claim wanted, const struct digest *digest,
                        struct tree *tree, struct shared_tree **added, struct error *err)
 {
     MUTEX_GUARD(&all->mutex);
@@ -71,9 +71,8 @@ static int find_or_add(struct shared_trees *all, struct claim wanted, const stru
     return 0;
 }
 
-int shared_trees_load(struct shared_trees *all, struct account *account,
-                      const struct digest *digest, struct object_reader *reader, struct tree *tree,
-                      struct error *err)
+int tree_memory_load(struct tree_memory *all, struct account *account, const struct digest *digest,
+                     struct object_reader *reader, struct tree *tree, struct error *err)
 {
     struct claim estimate = {.account = account,
                              .resource = RESOURCE_ANSWER_MEMORY,

@@ -8,7 +8,7 @@
 #include "artifacts/image/local_source.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/core/cache_folder.h"
-#include "broker/retention/lease.h"
+#include "broker/retention/writer_lease.h"
 #include "net/registry/registry.h"
 
 /* An image that is being pulled or imported. */

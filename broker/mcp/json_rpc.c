@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/io.h"
 #include "base/mutex.h"
 #include "base/units.h"

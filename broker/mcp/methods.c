@@ -3,7 +3,7 @@
  * type. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/mcp/call.h"
 
 #define META "io.modelcontextprotocol/"

@@ -2,7 +2,7 @@
  * outseal://ID/stderr. A URI names one step, so its content never changes. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/http_client.h"
 #include "base/text.h"
 #include "broker/channel/channel.h"

@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/mutex.h"
 #include "broker/channel/channel.h"
 #include "broker/mcp/call.h"
@@ -133,7 +133,7 @@ static int queue_call(struct mcp_server *server, const struct mcp_method *method
            sizeof pending->task.lane);
     LIST_INSERT_HEAD(&server->pending, pending, link);
     server->pending_count++;
-    thread_pool_add(server->service.pool, &pending->task);
+    run_scheduler_add(server->service.pool, &pending->task);
     return 0;
 }
 

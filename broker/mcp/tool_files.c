@@ -1,9 +1,9 @@
 /* Implements the MCP tools write_file, read_file and list_files. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/text.h"
-#include "broker/channel/edit.h"
+#include "broker/channel/put_fork_reset.h"
 #include "broker/mcp/tools.h"
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"

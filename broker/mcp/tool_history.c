@@ -1,11 +1,11 @@
 /* Implements the MCP tools history, fork, rollback and verify. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/text.h"
 #include "broker/channel/channel.h"
-#include "broker/channel/edit.h"
 #include "broker/channel/missing_content.h"
+#include "broker/channel/put_fork_reset.h"
 #include "broker/core/exit_status.h"
 #include "broker/mcp/tools.h"
 #include "broker/verify/verify_json.h"

@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
-#include "artifacts/receipt/signed_json.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/grant_text.h"
 #include "broker/mcp/tools.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
 #include "broker/core/json_validate.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 /* A scope is a part of the policy that applies to the caller: the whole file, and the caller's
  * token. */

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "artifacts/image/name.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/io.h"
 #include "base/os/dir.h"
 #include "base/text.h"

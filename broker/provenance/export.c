@@ -6,8 +6,8 @@
 #include "artifacts/tar/artifact.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
-#include "broker/core/caller.h"
-#include "broker/core/log_tree.h"
+#include "broker/core/caller_scope.h"
+#include "broker/core/log_merkle.h"
 #include "broker/grants/private_variables.h"
 #include "broker/verify/lineage.h"
 
@@ -16,7 +16,7 @@ struct export_job {
     const struct export_request *request;
     struct export_result *result;
     struct lineage lineage;
-    struct log_tree log_tree;
+    struct log_merkle log_merkle;
     struct checkpoint checkpoint;
     struct buffer note;
     struct pack_writer writer;
@@ -39,7 +39,7 @@ struct export_job {
 static void export_job_free(struct export_job *job)
 {
     lineage_free(&job->lineage);
-    log_tree_free(&job->log_tree);
+    log_merkle_free(&job->log_merkle);
     buffer_free(&job->note);
     pack_writer_free(&job->writer);
     buffer_free(&job->origins);
@@ -196,7 +196,7 @@ static int add_content(void *job, const struct entry_content *content, struct er
 
 static int add_proof(struct export_job *job, const struct entry *entry, struct error *err)
 {
-    const struct merkle_tree *tree = &job->log_tree.tree;
+    const struct merkle_tree *tree = &job->log_merkle.tree;
     OWNED_BUFFER text = {0};
     if (log_check_place(tree, entry, err) < 0)
         return -1;
@@ -377,16 +377,16 @@ static int prove_growth(const struct export_job *job, struct buffer *text, struc
 {
     struct log_growth growth;
     const uint64_t *since = job->request->since;
-    if (since && *since > job->log_tree.tree.size)
+    if (since && *since > job->log_merkle.tree.size)
         return error_set(err, ERROR_CONFLICT,
                          "the log has fewer entries than the checkpoint: it was cut short, or is "
                          "another store's");
     if (since)
         growth =
             (struct log_growth){.since.head.size = *since,
-                                .proof = merkle_prove_consistency(&job->log_tree.tree, *since)};
-    else if (log_tree_check_growth(job->broker, &job->log_tree, job->request->checkpoint, &growth,
-                                   err) < 0)
+                                .proof = merkle_prove_consistency(&job->log_merkle.tree, *since)};
+    else if (log_merkle_check_growth(job->broker, &job->log_merkle, job->request->checkpoint,
+                                     &growth, err) < 0)
         return -1;
     return checkpoint_write_proof(PROOF_OF_CONSISTENCY, growth.since.head.size, &growth.proof,
                                   &job->note, text, err);
@@ -432,7 +432,7 @@ int export_bundle(const struct broker *broker, const struct export_request *requ
         missing_content_check_files(broker, head, NULL, err) < 0 ||
         lineage_trace(&source, &head->self, &job.lineage, err) < 0 ||
         check_in_view(&job, err) < 0 ||
-        log_tree_sign(broker, &job.log_tree, &job.checkpoint, &job.note, err) < 0 ||
+        log_merkle_sign(broker, &job.log_merkle, &job.checkpoint, &job.note, err) < 0 ||
         (proves && prove_growth(&job, &growth, err) < 0))
         return -1;
     result->entries = job.lineage.count;

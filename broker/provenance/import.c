@@ -4,7 +4,7 @@
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
 #include "broker/channel/seal.h"
-#include "broker/retention/lease.h"
+#include "broker/retention/writer_lease.h"
 
 /* Describes an entry of the bundle that is not in this store's own log. */
 struct foreign_entry {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/tree/diff.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"

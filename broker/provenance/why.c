@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/verify/verify.h"
 #include "broker/view/describe.h"

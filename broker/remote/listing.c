@@ -2,7 +2,7 @@
  * Each row is made from its own receipt, and is checked to belong at its place in the listing. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"
 

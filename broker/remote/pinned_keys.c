@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/checkpoint.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/env_var.h"
 #include "base/os/atomic_file.h"
 #include "broker/admin/keys.h"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"
 #include "broker/view/retrieve.h"

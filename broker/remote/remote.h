@@ -11,7 +11,7 @@
 #include "broker/provenance/export.h"
 #include "broker/run/run.h"
 #include "broker/verify/verify.h"
-#include "broker/view/read_pack.h"
+#include "broker/view/remote_read_pack.h"
 
 struct remote_settings {
     const char *address; /* This is a URL, or unix:PATH. */

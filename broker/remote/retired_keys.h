@@ -15,7 +15,7 @@
  * A client with one key asks for none of this. */
 #pragma once
 
-#include "artifacts/receipt/key_rotation.h"
+#include "artifacts/receipt/rotation_entry.h"
 
 struct remote;
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/home.h"
 #include "base/lines.h"
 #include "base/text.h"

@@ -1,5 +1,5 @@
 /* Asks a server to finish the seal of a run whose outbox the server kept. */
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"

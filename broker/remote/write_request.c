@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "artifacts/receipt/signed_json.h"
-#include "broker/channel/edit.h"
+#include "artifacts/receipt/json_values.h"
+#include "broker/channel/put_fork_reset.h"
 #include "broker/channel/ref.h"
 #include "broker/core/idempotency.h"
 #include "broker/remote/connection.h"

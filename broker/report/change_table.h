@@ -3,7 +3,7 @@
  * because it can hold a script. */
 #pragma once
 
-#include "broker/report/card.h"
+#include "broker/report/entry_section.h"
 
 int change_table_add(const struct broker *broker, const struct entry *entry,
                      struct page_budget *budget, struct buffer *page, struct error *err);

@@ -1,11 +1,11 @@
-#include "broker/report/card.h"
+#include "broker/report/entry_section.h"
 
 #include <string.h>
 
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
-#include "artifacts/receipt/signed_json.h"
 #include "broker/channel/missing_content.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/environment.h"
 #include "broker/grants/grant_text.h"

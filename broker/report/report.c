@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/embed.h"
-#include "broker/report/card.h"
+#include "broker/report/entry_section.h"
 #include "broker/report/graph.h"
 #include "broker/report/html.h"
 #include "broker/verify/verify.h"

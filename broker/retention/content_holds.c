@@ -1,4 +1,4 @@
-#include "broker/retention/holds.h"
+#include "broker/retention/content_holds.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -2,13 +2,13 @@
 
 #include "artifacts/image/catalog.h"
 #include "artifacts/log/imports.h"
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"
+#include "artifacts/log/run_intent.h"
 #include "artifacts/receipt/entry_content.h"
-#include "base/os/stop_delay.h"
+#include "base/os/defer_suspend.h"
 #include "broker/core/lock.h"
-#include "broker/core/log_tree.h"
+#include "broker/core/log_merkle.h"
 
 void mark_sweep_free(struct mark_sweep *marker)
 {
@@ -173,15 +173,15 @@ static int add_each(struct mark_sweep *marker,
 int mark_sweep_mark(struct mark_sweep *marker, mark_sweep_selector *select, void *context,
                     struct error *err)
 {
-    OWNED_LOG_TREE log_tree = {0};
+    OWNED_LOG_MERKLE log_merkle = {0};
     broker_phase(marker->broker, "finding what is used");
     /* The intents are read before the log, because an intent may turn into an entry at any
      * moment. */
     bool sound = add_each(marker, catalog_list, add_image, err) == 0 &&
                  add_each(marker, intent_list, add_intent, err) == 0 &&
-                 log_tree_load(marker->broker, &log_tree, err) == 0;
-    for (uint64_t position = log_tree.tree.size; sound && position-- > marker->since.log_size;)
-        sound = add_logged(marker, &log_tree.tree, position, select, context, err) == 0;
+                 log_merkle_load(marker->broker, &log_merkle, err) == 0;
+    for (uint64_t position = log_merkle.tree.size; sound && position-- > marker->since.log_size;)
+        sound = add_logged(marker, &log_merkle.tree, position, select, context, err) == 0;
     if (!sound && err->kind == ERROR_DAMAGED)
         return error_advise(err, "nothing is deleted amid damage, so see 'outseal fsck'");
     return sound ? 0 : -1;

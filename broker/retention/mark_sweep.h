@@ -6,18 +6,18 @@
  *    long for its receipt, such as a list of arguments.
  *  - An entry that is not pruned also keeps its files, artifact, inputs, stdout, stderr, variables
  *    and image. An import keeps the content of the imported entries by the same rules.
- *  - A run that is under way (see artifacts/log/intent.h) keeps the same content as an entry that
- *    is not pruned.
+ *  - A run that is under way (see artifacts/log/run_intent.h) keeps the same content as an entry
+ * that is not pruned.
  *  - An image in the store's list of images keeps its files.
  *  - A process that is writing to the store keeps the content that it has marked as in use (see
- *    holds.h).
+ *    content_holds.h).
  *
  * If the store is damaged, it is impossible to know what is in use, so marking fails and nothing is
  * deleted. */
 #pragma once
 
 #include "artifacts/gc/sweep.h"
-#include "broker/retention/holds.h"
+#include "broker/retention/content_holds.h"
 
 /* Is called for each entry of the log, newest first. Returns 1 to release the entry, or 0 to leave
  * it as it is. */

@@ -1,4 +1,4 @@
-#include "broker/retention/lease.h"
+#include "broker/retention/writer_lease.h"
 
 #include "artifacts/store/lock_wait.h"
 #include "broker/core/lock.h"

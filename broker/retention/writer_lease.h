@@ -1,10 +1,10 @@
 /* Protects a writer's content until an entry refers to it. Until then the content looks unused to a
- * prune or gc. So every writer takes a lease, which places a hold (see holds.h) on everything that
- * the writer stores or builds on. */
+ * prune or gc. So every writer takes a lease, which places a hold (see content_holds.h) on
+ * everything that the writer stores or builds on. */
 #pragma once
 
 #include "artifacts/gc/sweep.h"
-#include "broker/retention/holds.h"
+#include "broker/retention/content_holds.h"
 
 struct lease {
     const struct broker *broker;

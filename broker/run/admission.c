@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "base/mask.h"
+#include "base/secret_mask.h"
 #include "broker/channel/channel.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 #include "broker/grants/environment.h"
 
 void admission_free(struct admission *admission)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/images/images.h"
 
 static int ask_engine(const struct engine *engine, const char *text, struct image *image,

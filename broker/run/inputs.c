@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/worktree/scan.h"
 #include "base/home.h"
 #include "base/text.h"

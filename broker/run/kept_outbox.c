@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/env_var.h"
-#include "base/mask.h"
+#include "base/secret_mask.h"
 #include "broker/channel/seal.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/exit_status.h"

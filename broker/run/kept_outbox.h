@@ -16,7 +16,7 @@
 
 #include "artifacts/tree/skipped.h"
 #include "broker/cache/workspace.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 #define KEPT_OUTBOX "outbox"
 #define KEPT_RESULT "result"
@@ -44,7 +44,7 @@ struct kept_record {
 
 void kept_record_free(struct kept_record *record);
 /* Returns a salted digest of the run's secrets, which later shows whether the same values were
- * given again. `secrets` is a list as in mask.h. */
+ * given again. `secrets` is a list as in secret_mask.h. */
 struct digest kept_digest_secrets(const char *id, const struct buffer *secrets);
 
 /* Allocates the disk space that kept_save will need. Call this before the code starts. */

@@ -5,7 +5,7 @@
 
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/entry_content.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
@@ -13,7 +13,7 @@
 #include "broker/core/exit_status.h"
 #include "broker/core/idempotency.h"
 #include "broker/core/lock.h"
-#include "broker/retention/lease.h"
+#include "broker/retention/writer_lease.h"
 #include "broker/run/recovery.h"
 #include "broker/run/run_private.h"
 

@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/log/run_intent.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/lock.h"
 #include "broker/grants/network.h"
-#include "broker/retention/lease.h"
+#include "broker/retention/writer_lease.h"
 #include "broker/run/cleanup_retry.h"
 #include "broker/run/kept_outbox.h"
 

@@ -1,10 +1,10 @@
 #include "broker/run/run.h"
 
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
+#include "artifacts/log/run_intent.h"
 #include "broker/cache/eviction.h"
 #include "broker/channel/channel.h"
-#include "broker/channel/edit.h"
+#include "broker/channel/put_fork_reset.h"
 #include "broker/channel/ref.h"
 #include "broker/core/idempotency.h"
 #include "broker/core/lock.h"

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "artifacts/tar/libarchive.h"
-#include "base/mask.h"
+#include "base/secret_mask.h"
 #include "broker/cache/eviction.h"
 #include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"

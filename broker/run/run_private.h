@@ -5,10 +5,10 @@
  * container. */
 #pragma once
 
-#include "broker/cache/stage.h"
 #include "broker/cache/unpacked_image.h"
+#include "broker/cache/work_limits.h"
 #include "broker/grants/network.h"
-#include "broker/retention/lease.h"
+#include "broker/retention/writer_lease.h"
 #include "broker/run/admission.h"
 #include "broker/run/kept_outbox.h"
 #include "broker/run/output_capture.h"

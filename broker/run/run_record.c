@@ -1,9 +1,9 @@
 /* Fills in a run's entry, and writes it to the store as an intent or as the final record. */
 #include <string.h>
 
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/log/run_intent.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"
 #include "broker/core/idempotency.h"

@@ -1,7 +1,7 @@
-#include "broker/service/id_claim.h"
+#include "broker/service/request_once.h"
 
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/core/lock.h"
 #include "broker/run/recovery.h"
 

@@ -1,11 +1,11 @@
-#include "broker/service/thread_pool.h"
+#include "broker/service/run_scheduler.h"
 
 #include <string.h>
 
 #include "base/mutex.h"
 
 struct pool_thread {
-    struct thread_pool *pool;
+    struct run_scheduler *pool;
     pthread_t thread;
     /* These members describe the running task, because the task may free itself. */
     bool busy;
@@ -13,7 +13,7 @@ struct pool_thread {
     const void *owner;
 };
 
-struct thread_pool {
+struct run_scheduler {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct task *waiting;
@@ -29,7 +29,7 @@ static bool is_same_lane(const char *a, const char *b)
 }
 
 /* Call this when the first task of a lane has ended, or has been withdrawn. */
-static void unblock_lane(struct thread_pool *pool, const char *lane)
+static void unblock_lane(struct run_scheduler *pool, const char *lane)
 {
     struct task *next = lane[0] ? pool->waiting : NULL;
     while (next && !is_same_lane(lane, next->lane))
@@ -40,7 +40,7 @@ static void unblock_lane(struct thread_pool *pool, const char *lane)
     pthread_cond_signal(&pool->changed);
 }
 
-static size_t count_running(const struct thread_pool *pool, const void *owner)
+static size_t count_running(const struct run_scheduler *pool, const void *owner)
 {
     size_t count = 0;
     for (size_t i = 0; i < pool->count; i++)
@@ -49,7 +49,7 @@ static size_t count_running(const struct thread_pool *pool, const void *owner)
 }
 
 /* Call this when a task of the owner has started or ended. */
-static void update_owner(struct thread_pool *pool, const void *owner)
+static void update_owner(struct run_scheduler *pool, const void *owner)
 {
     size_t running = count_running(pool, owner);
     pool->clock++;
@@ -69,7 +69,7 @@ static bool goes_before(const struct task *a, const struct task *b)
 }
 
 /* Returns the link to the task that should start next, or NULL if none can. */
-static struct task **choose(struct thread_pool *pool)
+static struct task **choose(struct run_scheduler *pool)
 {
     struct task **best = NULL;
     for (struct task **link = &pool->waiting; *link; link = &(*link)->next)
@@ -82,7 +82,7 @@ static struct task **choose(struct thread_pool *pool)
  * task, whose thread will take it. */
 static struct task *take_next(struct pool_thread *worker)
 {
-    struct thread_pool *pool = worker->pool;
+    struct run_scheduler *pool = worker->pool;
     MUTEX_GUARD(&pool->mutex);
     if (worker->busy) {
         worker->busy = false;
@@ -111,9 +111,9 @@ static void *work(void *worker)
     return NULL;
 }
 
-int thread_pool_start(size_t threads, struct thread_pool **out, struct error *err)
+int run_scheduler_start(size_t threads, struct run_scheduler **out, struct error *err)
 {
-    struct thread_pool *pool = *out = calloc(1, sizeof *pool + threads * sizeof *pool->workers);
+    struct run_scheduler *pool = *out = calloc(1, sizeof *pool + threads * sizeof *pool->workers);
     if (!pool)
         return error_memory(err);
     pthread_mutex_init(&pool->mutex, NULL);
@@ -129,7 +129,7 @@ int thread_pool_start(size_t threads, struct thread_pool **out, struct error *er
     return 0;
 }
 
-void thread_pool_add(struct thread_pool *pool, struct task *task)
+void run_scheduler_add(struct run_scheduler *pool, struct task *task)
 {
     MUTEX_GUARD(&pool->mutex);
     task->next = NULL;
@@ -145,7 +145,7 @@ void thread_pool_add(struct thread_pool *pool, struct task *task)
     pthread_cond_signal(&pool->changed);
 }
 
-bool thread_pool_withdraw(struct thread_pool *pool, struct task *task)
+bool run_scheduler_withdraw(struct run_scheduler *pool, struct task *task)
 {
     MUTEX_GUARD(&pool->mutex);
     for (struct task **link = &pool->waiting; *link; link = &(*link)->next) {
@@ -159,7 +159,7 @@ bool thread_pool_withdraw(struct thread_pool *pool, struct task *task)
     return false;
 }
 
-void thread_pool_stop(struct thread_pool *pool)
+void run_scheduler_stop(struct run_scheduler *pool)
 {
     if (!pool)
         return;

@@ -25,12 +25,12 @@ struct task {
     uint64_t owner_last_seen;
 };
 
-struct thread_pool;
+struct run_scheduler;
 
-int thread_pool_start(size_t threads, struct thread_pool **out, struct error *err);
-void thread_pool_add(struct thread_pool *pool, struct task *task);
+int run_scheduler_start(size_t threads, struct run_scheduler **out, struct error *err);
+void run_scheduler_add(struct run_scheduler *pool, struct task *task);
 /* Removes a task that has not started, and returns whether it did. The caller then owns the task
  * again. */
-bool thread_pool_withdraw(struct thread_pool *pool, struct task *task);
+bool run_scheduler_withdraw(struct run_scheduler *pool, struct task *task);
 /* Waits until every task is done, and frees the pool. */
-void thread_pool_stop(struct thread_pool *pool);
+void run_scheduler_stop(struct run_scheduler *pool);

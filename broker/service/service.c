@@ -60,7 +60,7 @@ int service_start(struct service *service, const struct broker *broker,
     json_object_seed(0);
     cgroup_parent_hold(true);
     service->signals = listen_for_signals(err);
-    return service->signals < 0 ? -1 : thread_pool_start(workers, &service->pool, err);
+    return service->signals < 0 ? -1 : run_scheduler_start(workers, &service->pool, err);
 }
 
 bool service_take_signal(const struct service *service)
@@ -71,7 +71,7 @@ bool service_take_signal(const struct service *service)
 
 void service_stop(struct service *service)
 {
-    thread_pool_stop(TAKE(service->pool));
+    run_scheduler_stop(TAKE(service->pool));
     store_pool_free(TAKE(service->handles));
     fd_close(&service->signals);
     cgroup_parent_hold(false);

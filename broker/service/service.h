@@ -3,15 +3,15 @@
 #pragma once
 
 #include "broker/run/run.h"
+#include "broker/service/run_scheduler.h"
 #include "broker/service/store_pool.h"
-#include "broker/service/thread_pool.h"
 
 struct service {
     /* The terms are the settings that the operator has given for every run: grants, limits,
      * variables, image and engine. */
     const struct run_request *terms;
     struct store_pool *handles;
-    struct thread_pool *pool;
+    struct run_scheduler *pool;
     /* This descriptor becomes readable after SIGTERM, SIGINT or SIGHUP, which no longer end the
      * process. */
     int signals;

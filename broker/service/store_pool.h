@@ -2,7 +2,7 @@
  * connection at a time. */
 #pragma once
 
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 struct store_pool;
 

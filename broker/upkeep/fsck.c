@@ -1,8 +1,8 @@
 #include "broker/upkeep/fsck.h"
 
 #include "artifacts/image/catalog.h"
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
+#include "artifacts/log/run_intent.h"
 #include "artifacts/log/token.h"
 #include "broker/channel/channel.h"
 #include "broker/upkeep/fsck_content.h"
@@ -92,7 +92,7 @@ static int check_entries(struct fsck_job *job, struct error *err)
 {
     const struct broker *broker = job->fsck->broker;
     OWNED_BUFFER digests = {0};
-    int loaded = log_tree_load(broker, &job->log_check.log_tree, err);
+    int loaded = log_merkle_load(broker, &job->log_check.log_merkle, err);
     job->log_check.log_is_sound = loaded == 0;
     if (note_if_failed(job, loaded, "log", err) < 0 ||
         note_if_failed(job, log_list_all(broker->store, &digests, err), "log", err) < 0)

@@ -4,11 +4,11 @@
 
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/seal.h"
-#include "broker/retention/lease.h"
 #include "broker/retention/mark_sweep.h"
+#include "broker/retention/writer_lease.h"
 #include "broker/run/kept_outbox.h"
 
 /* Counts the entries and the heads of one channel that have been seen so far. */

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
-#include "artifacts/receipt/signed_json.h"
 #include "artifacts/receipt/statement.h"
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"

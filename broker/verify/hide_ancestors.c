@@ -1,9 +1,9 @@
-#include "broker/verify/scope_filter.h"
+#include "broker/verify/hide_ancestors.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 
 #define OUT_OF_SCOPE "out of this caller's scope"
 
@@ -68,8 +68,8 @@ static int hide(struct hidden_steps *steps, struct lineage_step *step, struct er
     return fresh < 0 ? -1 : buffer_check(&steps->digests, err);
 }
 
-int scope_filter_ancestors(const struct broker *broker, struct verification *result,
-                           struct error *failure, struct error *err)
+int hide_ancestors(const struct broker *broker, struct verification *result, struct error *failure,
+                   struct error *err)
 {
     OWNED(hidden_steps_free) struct hidden_steps steps = {0};
     if (!caller_prefix(broker))

@@ -6,5 +6,5 @@
 
 /* `failure` is the verification's error, whose message is filtered too, or NULL if the verification
  * passed. */
-int scope_filter_ancestors(const struct broker *broker, struct verification *result,
-                           struct error *failure, struct error *err);
+int hide_ancestors(const struct broker *broker, struct verification *result, struct error *failure,
+                   struct error *err);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "artifacts/receipt/key_rotation.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/rotation_entry.h"
 #include "broker/channel/ref.h"
 #include "broker/grants/private_variables.h"
 #include "broker/verify/content_check.h"

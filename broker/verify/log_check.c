@@ -8,7 +8,7 @@
 
 void log_check_free(struct log_check *log_check)
 {
-    log_tree_free(&log_check->log_tree);
+    log_merkle_free(&log_check->log_merkle);
     digest_set_free(&log_check->placed);
     digest_set_free(&log_check->succeeded);
 }
@@ -47,7 +47,7 @@ int log_check_entry(struct log_check *log_check, const struct entry *entry, stru
     if (entry->imported)
         return 0;
     bool asked_about = log_check->everything || strcmp(entry->channel, log_check->channel) == 0;
-    if ((log_check->log_is_sound && log_check_place(&log_check->log_tree.tree, entry, err) < 0) ||
+    if ((log_check->log_is_sound && log_check_place(&log_check->log_merkle.tree, entry, err) < 0) ||
         (asked_about && (log_check_head(store, entry, err) < 0 ||
                          check_sole_successor(log_check, entry, err) < 0)) ||
         check_previous(log_check->broker, entry, err) < 0)
@@ -95,8 +95,8 @@ int log_check_own_entry(struct log_check *log_check, const struct entry *entry, 
 {
     const struct broker *broker = log_check->broker;
     /* The entry may have been added since the tree was loaded. */
-    if ((log_check->log_is_sound && entry->log_index >= log_check->log_tree.tree.size &&
-         log_tree_load(broker, &log_check->log_tree, err) < 0) ||
+    if ((log_check->log_is_sound && entry->log_index >= log_check->log_merkle.tree.size &&
+         log_merkle_load(broker, &log_check->log_merkle, err) < 0) ||
         log_check_entry(log_check, entry, err) < 0)
         return -1;
     if (!log_check->everything)

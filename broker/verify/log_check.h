@@ -1,15 +1,15 @@
 /* Checks entries against the store's log and against the database's indexes of that log. */
 #pragma once
 
-#include "broker/core/log_tree.h"
+#include "broker/core/log_merkle.h"
 
-/* Set `broker`, and `channel` or `everything` to have channel heads checked. Load `log_tree`, and
+/* Set `broker`, and `channel` or `everything` to have channel heads checked. Load `log_merkle`, and
  * zero the rest. */
 struct log_check {
     const struct broker *broker;
     char channel[CHANNEL_MAX + 1]; /* or empty */
     bool everything;
-    struct log_tree log_tree;
+    struct log_merkle log_merkle;
     /* If the log could not be loaded, that failure is reported after the lineage has been
      * checked. */
     bool log_is_sound;

@@ -2,7 +2,7 @@
  * had grants. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/units.h"
 #include "broker/verify/verify.h"
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "artifacts/pack/bundle.h"
-#include "broker/core/log_tree.h"
+#include "broker/core/log_merkle.h"
 #include "broker/verify/lineage.h"
 #include "broker/verify/requirement.h"
 

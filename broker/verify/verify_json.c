@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/admin/keys.h"
 #include "broker/view/describe.h"
 

@@ -9,15 +9,15 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
+#include "artifacts/log/run_intent.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
+#include "broker/verify/hide_ancestors.h"
 #include "broker/verify/lineage_check.h"
 #include "broker/verify/log_check.h"
-#include "broker/verify/scope_filter.h"
 
 static int check_place(void *log_check, const struct entry *entry, struct error *err)
 {
@@ -60,10 +60,10 @@ static int check_log(struct log_check *log_check, const struct verify_request *r
                      struct verification *result, struct error *err)
 {
     const struct broker *broker = log_check->broker;
-    if ((!log_check->log_is_sound && log_tree_load(broker, &log_check->log_tree, err) < 0) ||
+    if ((!log_check->log_is_sound && log_merkle_load(broker, &log_check->log_merkle, err) < 0) ||
         (request->checkpoint &&
-         log_tree_check_growth(broker, &log_check->log_tree, request->checkpoint, &result->growth,
-                               err) < 0))
+         log_merkle_check_growth(broker, &log_check->log_merkle, request->checkpoint,
+                                 &result->growth, err) < 0))
         return -1;
     if (!log_check->log_is_sound)
         return error_set(err, ERROR_CONFLICT, "the log could not be read at first; try again");
@@ -84,7 +84,7 @@ static int check_lineage(struct log_check *log_check, const struct verify_reques
         err->kind = ERROR_DAMAGED;
         err->code = ENODATA;
     }
-    return scope_filter_ancestors(broker, result, holds ? NULL : err, err) < 0 || !holds ? -1 : 0;
+    return hide_ancestors(broker, result, holds ? NULL : err, err) < 0 || !holds ? -1 : 0;
 }
 
 int verify_ref(const struct broker *broker, const char *ref, const struct verify_request *request,
@@ -100,7 +100,7 @@ int verify_ref(const struct broker *broker, const char *ref, const struct verify
     struct error absence;
     bool found = ref_resolve(broker, ref, &result->entry, &absence) == 0;
     if (found || (absence.kind == ERROR_NOT_FOUND && !caller_prefix(broker))) {
-        log_check.log_is_sound = log_tree_load(broker, &log_check.log_tree, err) == 0;
+        log_check.log_is_sound = log_merkle_load(broker, &log_check.log_merkle, err) == 0;
         if ((found && check_lineage(&log_check, request, result, err) < 0) ||
             check_log(&log_check, request, result, err) < 0)
             return -1;

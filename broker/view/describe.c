@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "artifacts/log/imports.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
-#include "artifacts/receipt/signed_json.h"
 #include "base/text.h"
 #include "broker/channel/missing_content.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"

@@ -1,7 +1,7 @@
 /* Turns parts of an entry's description into text for people to read. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/text.h"
 #include "broker/grants/environment.h"
 #include "broker/view/describe.h"

@@ -1,6 +1,6 @@
 /* The server makes the read itself first, as the caller, and records which objects it opens. The
  * pack therefore holds nothing that the caller could not have read anyway. */
-#include "broker/view/read_pack.h"
+#include "broker/view/remote_read_pack.h"
 
 #include <string.h>
 

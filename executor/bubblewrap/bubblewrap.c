@@ -10,7 +10,7 @@
 
 #include "base/mutex.h"
 #include "base/os/child.h"
-#include "executor/bubblewrap/host_check.h"
+#include "executor/bubblewrap/host_requirements.h"
 #include "executor/bubblewrap/launch.h"
 #include "executor/setup/host_image.h"
 #include "executor/setup/host_mounts.h"
@@ -257,7 +257,7 @@ static int create(const struct container_spec *spec, struct container_plan *plan
     own->base = (struct container){.engine = &bubblewrap_engine,
                                    .spec = *spec,
                                    .reap = reap,
-                                   .explain_start_failure = host_check_explain,
+                                   .explain_start_failure = host_requirements_explain,
                                    .cgroup = TAKE(plan->cgroup)};
     if (container_open(&own->base, err) < 0 || host_mounts_make_points(spec, err) < 0 ||
         cgroup_create(own->base.cgroup, &spec->limits, err) < 0)
@@ -277,7 +277,8 @@ static int make_plan(const char *id, const struct engine_choice *choice,
 {
     if (choice->runtime)
         return error_set(err, ERROR_INVALID, "--runtime is Docker's; add --engine docker");
-    if (host_check_kernel(err) < 0 || host_check_find_bubblewrap(&plan->bwrap_path, err) < 0 ||
+    if (host_requirements_kernel(err) < 0 ||
+        host_requirements_find_bubblewrap(&plan->bwrap_path, err) < 0 ||
         cgroup_plan(id, &plan->cgroup, &plan->residue, err) < 0)
         return -1;
     enum enforcement *how = plan->enforcement;

@@ -1,4 +1,4 @@
-#include "executor/bubblewrap/host_check.h"
+#include "executor/bubblewrap/host_requirements.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "executor/setup/host_mounts.h"
 
-int host_check_kernel(struct error *err)
+int host_requirements_kernel(struct error *err)
 {
     struct utsname system;
     if (uname(&system) < 0)
@@ -20,7 +20,7 @@ int host_check_kernel(struct error *err)
     return 0;
 }
 
-int host_check_find_bubblewrap(struct buffer *path, struct error *err)
+int host_requirements_find_bubblewrap(struct buffer *path, struct error *err)
 {
     const char *folders = getenv("PATH");
     for (const char *at = folders ? folders : "/usr/local/bin:/usr/bin:/bin"; *at;) {
@@ -101,7 +101,7 @@ static const char *find_advice(const char *output, struct buffer *room)
     return "'outseal doctor' shows what this host can do";
 }
 
-int host_check_explain(const char *output, struct error *err)
+int host_requirements_explain(const char *output, struct error *err)
 {
     OWNED_BUFFER room = {0};
     int line = (int)strcspn(output, "\n");

@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 
-int host_check_kernel(struct error *err);
-int host_check_find_bubblewrap(struct buffer *path, struct error *err);
+int host_requirements_kernel(struct error *err);
+int host_requirements_find_bubblewrap(struct buffer *path, struct error *err);
 /* Explains why a container did not start, given what bwrap and the init wrote on stderr. Always
  * returns -1. */
-int host_check_explain(const char *output, struct error *err);
+int host_requirements_explain(const char *output, struct error *err);

@@ -1,4 +1,4 @@
-#include "executor/init/join.h"
+#include "executor/init/docker_init.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -14,8 +14,8 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include "base/auto_cleanup.h"
 #include "base/os/dir.h"
-#include "base/owned.h"
 
 static const char *const volume[] = {"/outbox", "/tmp", "/dev/shm"};
 

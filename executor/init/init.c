@@ -31,10 +31,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "executor/init/join.h"
+#include "executor/init/docker_init.h"
 #include "executor/init/relay.h"
 
-/* filter_compiler.c writes this file at build time. It defines each `_filter` array used below. */
+/* seccomp_allowlist.c writes this file at build time. It defines each `_filter` array used below.
+ */
 #include "generated/filters.inc"
 
 enum {

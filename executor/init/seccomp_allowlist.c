@@ -21,7 +21,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 /* These calls are left out on purpose: mounts and namespaces, keyrings, BPF, perf, userfaultfd,
  * io_uring (which bypasses seccomp), file handles, and clone3 (whose flags a filter cannot see). */

@@ -9,7 +9,7 @@ int container_open(struct container *container, struct error *err)
 {
     pthread_mutex_init(&container->mutex, NULL);
     container->error_fd = container->thawer_pipe = -1;
-    if (disk_quota_open(&container->quota, &container->spec, err) < 0)
+    if (disk_usage_open(&container->quota, &container->spec, err) < 0)
         return -1;
     container->error_fd = io_memory_file("", 0);
     return container->error_fd < 0 ? error_errno(err, errno, "cannot prepare the container") : 0;
@@ -78,7 +78,7 @@ void container_close(struct container *container)
 {
     container_stop(container);
     cgroup_free(TAKE(container->cgroup));
-    disk_quota_close(&container->quota);
+    disk_usage_close(&container->quota);
     fd_close(&container->error_fd);
     pthread_mutex_destroy(&container->mutex);
 }

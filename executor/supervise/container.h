@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "executor/cgroup/cgroup.h"
-#include "executor/supervise/disk_quota.h"
+#include "executor/supervise/disk_usage.h"
 #include "executor/supervise/init_client.h"
 
 struct container {
@@ -20,7 +20,7 @@ struct container {
     struct cgroup *cgroup;  /* The engine sets this field, and container_close frees it. */
     bool ran_out_of_memory; /* `reap` sets this field if it knows more than the cgroup does. */
     int error_fd;           /* a file in memory that is the stderr of the engine and the init */
-    struct disk_quota quota;
+    struct disk_usage quota;
 
     pthread_mutex_t mutex; /* guards the remaining fields, and every call on `init` */
     struct init_client init;

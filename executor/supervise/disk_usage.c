@@ -1,4 +1,4 @@
-#include "executor/supervise/disk_quota.h"
+#include "executor/supervise/disk_usage.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -30,7 +30,7 @@ static const struct volume_part {
     {.folder = WORKSPACE_SHM_NAME, .subject = "/dev/shm"},
 };
 
-static uint64_t limit_of(const struct disk_quota *quota)
+static uint64_t limit_of(const struct disk_usage *quota)
 {
     return quota->spec->limits.of[LIMIT_OUTBOX_SIZE];
 }
@@ -41,9 +41,9 @@ static uint64_t growth_of_top(const struct stat *status)
     return dir_occupied(status) - DIR_BLOCK_BYTES;
 }
 
-int disk_quota_open(struct disk_quota *quota, const struct container_spec *spec, struct error *err)
+int disk_usage_open(struct disk_usage *quota, const struct container_spec *spec, struct error *err)
 {
-    *quota = (struct disk_quota){.spec = spec, .dir = -1, .used = spec->outbox_usage};
+    *quota = (struct disk_usage){.spec = spec, .dir = -1, .used = spec->outbox_usage};
     OWNED_FD folder = dir_open(AT_FDCWD, spec->folder);
     struct stat outbox;
     quota->dir = folder < 0 ? -1 : dir_open(folder, WORKSPACE_VOLUME);
@@ -58,19 +58,19 @@ int disk_quota_open(struct disk_quota *quota, const struct container_spec *spec,
         .entries = DIR_MAX_ENTRIES,
         .occupied = larger(dir_round_to_blocks(limit_of(quota)), quota->used.occupied),
     };
-    quota->nothing_to_free = !spec->make_room || !disk_quota_make_room(quota);
+    quota->nothing_to_free = !spec->make_room || !disk_usage_make_room(quota);
     if (disk_require(quota->dir, 0, &quota->disk, err) < 0)
         return -1;
     quota->room_at_start = quota->disk.free_bytes - quota->disk.reserve_bytes;
     return 0;
 }
 
-void disk_quota_close(struct disk_quota *quota)
+void disk_usage_close(struct disk_usage *quota)
 {
     fd_close(&quota->dir);
 }
 
-static void PRINTF_LIKE(2, 3) exceed(struct disk_quota *quota, const char *format, ...)
+static void PRINTF_LIKE(2, 3) exceed(struct disk_usage *quota, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -79,7 +79,7 @@ static void PRINTF_LIKE(2, 3) exceed(struct disk_quota *quota, const char *forma
     va_end(args);
 }
 
-bool disk_quota_poll(struct disk_quota *quota)
+bool disk_usage_poll(struct disk_usage *quota)
 {
     struct disk now;
     struct error ignored;
@@ -103,14 +103,14 @@ static uint64_t room_lacking(const struct disk *disk)
     return disk->free_inodes < disk->reserve_inodes ? larger(bytes, HEADROOM) : bytes;
 }
 
-bool disk_quota_wants_room(const struct disk_quota *quota)
+bool disk_usage_wants_room(const struct disk_usage *quota)
 {
     /* After an attempt that fell short, the next attempt waits until the disk is at its reserve. */
-    return quota->spec->make_room && (quota->nothing_to_free ? disk_quota_is_at_reserve(quota)
+    return quota->spec->make_room && (quota->nothing_to_free ? disk_usage_is_at_reserve(quota)
                                                              : room_lacking(&quota->disk) > 0);
 }
 
-bool disk_quota_make_room(const struct disk_quota *quota)
+bool disk_usage_make_room(const struct disk_usage *quota)
 {
     const struct container_spec *spec = quota->spec;
     for (struct disk disk; disk_measure(quota->dir, &disk, &(struct error){0}) == 0;) {
@@ -122,7 +122,7 @@ bool disk_quota_make_room(const struct disk_quota *quota)
     return false;
 }
 
-bool disk_quota_is_at_reserve(const struct disk_quota *quota)
+bool disk_usage_is_at_reserve(const struct disk_usage *quota)
 {
     const struct disk *disk = &quota->disk;
     return disk->free_bytes < disk->reserve_bytes ||
@@ -131,17 +131,17 @@ bool disk_quota_is_at_reserve(const struct disk_quota *quota)
 }
 
 /* Code can hide space from a count, but not from the file system's own figures. */
-void disk_quota_check_reserve(struct disk_quota *quota)
+void disk_usage_check_reserve(struct disk_usage *quota)
 {
     if (quota->disk.free_bytes < quota->disk.reserve_bytes)
         exceed(quota, "the store's disk has less than %s free; free some disk space",
                units_size(quota->disk.reserve_bytes).text);
-    else if (disk_quota_is_at_reserve(quota))
+    else if (disk_usage_is_at_reserve(quota))
         exceed(quota, "the store's disk is nearly out of inodes; delete some files");
 }
 
 struct volume_count {
-    struct disk_quota *quota;
+    struct disk_usage *quota;
     const char *subject; /* names the part that is being counted */
     struct dir_usage sum;
     uint64_t link_bytes;
@@ -153,7 +153,7 @@ struct volume_count {
 
 static void add(struct volume_count *count, uint64_t bytes, uint64_t occupied, unsigned depth)
 {
-    struct disk_quota *quota = count->quota;
+    struct disk_usage *quota = count->quota;
     /* A count stops at the first excess, so these sums cannot overflow. */
     count->sum.bytes += bytes;
     count->sum.occupied += occupied;
@@ -245,7 +245,7 @@ static void count_folder(struct volume_count *count, int dir, const struct stat_
 static void count_part(struct volume_count *count, const struct volume_part *part,
                        const struct stat_tree *stat_tree)
 {
-    struct disk_quota *quota = count->quota;
+    struct disk_usage *quota = count->quota;
     struct stat status;
     count->partial |= fstatat(quota->dir, part->folder, &status, AT_SYMLINK_NOFOLLOW) < 0;
     if (count->partial || quota->excess[0])
@@ -266,11 +266,11 @@ static void count_all(struct volume_count *count, const struct stat_tree *stat_t
         add(count, deleted_bytes, deleted_bytes, 0);
 }
 
-bool disk_quota_count(struct disk_quota *quota, const struct stat_tree *stat_tree,
+bool disk_usage_count(struct disk_usage *quota, const struct stat_tree *stat_tree,
                       uint64_t deleted_bytes)
 {
     struct volume_count count = {.quota = quota};
-    disk_quota_poll(quota);
+    disk_usage_poll(quota);
     count_all(&count, stat_tree, deleted_bytes);
     if (count.partial)
         return false;
@@ -279,10 +279,10 @@ bool disk_quota_count(struct disk_quota *quota, const struct stat_tree *stat_tre
     return true;
 }
 
-bool disk_quota_seems_over(const struct disk_quota *quota, uint64_t deleted_bytes,
+bool disk_usage_seems_over(const struct disk_usage *quota, uint64_t deleted_bytes,
                            bool (*keep_going)(void *), void *context)
 {
-    struct disk_quota trial = *quota;
+    struct disk_usage trial = *quota;
     struct volume_count count = {.quota = &trial,
                                  .keep_going = keep_going,
                                  .context = context,
@@ -291,9 +291,9 @@ bool disk_quota_seems_over(const struct disk_quota *quota, uint64_t deleted_byte
     return trial.excess[0];
 }
 
-bool disk_quota_outbox_fits(struct disk_quota *quota, const struct stat_tree *stat_tree)
+bool disk_usage_outbox_fits(struct disk_usage *quota, const struct stat_tree *stat_tree)
 {
-    struct disk_quota alone = *quota;
+    struct disk_usage alone = *quota;
     struct volume_count count = {.quota = &alone};
     alone.excess[0] = '\0';
     count_part(&count, &parts[0], stat_tree);
@@ -302,9 +302,9 @@ bool disk_quota_outbox_fits(struct disk_quota *quota, const struct stat_tree *st
     return !alone.excess[0] && !count.partial;
 }
 
-bool disk_quota_has_filled_disk(const struct disk_quota *quota, const struct stat_tree *stat_tree)
+bool disk_usage_has_filled_disk(const struct disk_usage *quota, const struct stat_tree *stat_tree)
 {
-    struct disk_quota alone = *quota;
+    struct disk_usage alone = *quota;
     alone.allowed.occupied = quota->spec->outbox_usage.occupied + quota->room_at_start;
-    return !disk_quota_outbox_fits(&alone, stat_tree);
+    return !disk_usage_outbox_fits(&alone, stat_tree);
 }

@@ -10,7 +10,7 @@
 #include "base/os/disk.h"
 #include "executor/engine.h"
 
-struct disk_quota {
+struct disk_usage {
     const struct container_spec *spec;
     int dir;
     dev_t device;
@@ -24,35 +24,35 @@ struct disk_quota {
 };
 
 /* Refuses if the disk is below its reserve, and no room can be made. */
-int disk_quota_open(struct disk_quota *quota, const struct container_spec *spec, struct error *err);
-void disk_quota_close(struct disk_quota *quota);
+int disk_usage_open(struct disk_usage *quota, const struct container_spec *spec, struct error *err);
+void disk_usage_close(struct disk_usage *quota);
 
 /* Measures the disk, and returns whether it is time to count. */
-bool disk_quota_poll(struct disk_quota *quota);
+bool disk_usage_poll(struct disk_usage *quota);
 /* Returns whether the last poll found the disk so full that the spec's `make_room` should be
  * called. */
-bool disk_quota_wants_room(const struct disk_quota *quota);
+bool disk_usage_wants_room(const struct disk_usage *quota);
 /* Calls `make_room` until there is enough room, and returns whether there is. This function changes
  * nothing in `quota`, so it may run on another thread. */
-bool disk_quota_make_room(const struct disk_quota *quota);
+bool disk_usage_make_room(const struct disk_usage *quota);
 /* Returns whether the last poll found the disk below its reserve of space or of inodes. */
-bool disk_quota_is_at_reserve(const struct disk_quota *quota);
+bool disk_usage_is_at_reserve(const struct disk_usage *quota);
 /* Records an excess if the disk is at its reserve. */
-void disk_quota_check_reserve(struct disk_quota *quota);
+void disk_usage_check_reserve(struct disk_usage *quota);
 
 /* In the next two functions, `deleted_bytes` is the size of the deleted files that the container
  * holds open. */
 
 /* Counts the volume while nothing writes to it, and returns whether the count was complete. */
-bool disk_quota_count(struct disk_quota *quota, const struct stat_tree *stat_tree,
+bool disk_usage_count(struct disk_usage *quota, const struct stat_tree *stat_tree,
                       uint64_t deleted_bytes);
 /* Counts the volume while the command runs. Files move during such a count, so a true result is
  * only a reason to count again with the container paused. Every few milliseconds the count calls
  * `keep_going`, and gives up if that returns false. */
-bool disk_quota_seems_over(const struct disk_quota *quota, uint64_t deleted_bytes,
+bool disk_usage_seems_over(const struct disk_usage *quota, uint64_t deleted_bytes,
                            bool (*keep_going)(void *), void *context);
 /* Counts the outbox alone, once no process is left. If the outbox is over a limit by itself, that
  * replaces any other excess. */
-bool disk_quota_outbox_fits(struct disk_quota *quota, const struct stat_tree *stat_tree);
+bool disk_usage_outbox_fits(struct disk_usage *quota, const struct stat_tree *stat_tree);
 /* Returns whether the outbox has grown by more than the room that the disk had at the start. */
-bool disk_quota_has_filled_disk(const struct disk_quota *quota, const struct stat_tree *stat_tree);
+bool disk_usage_has_filled_disk(const struct disk_usage *quota, const struct stat_tree *stat_tree);

@@ -2,7 +2,7 @@
 
 #include "base/mutex.h"
 #include "executor/setup/stdio_pipes.h"
-#include "executor/supervise/watchdog.h"
+#include "executor/supervise/limit_watchdog.h"
 
 /* Sets `delivered` unless the init is gone. A missing init is not an error here, because the
  * watchdog notices it too, and the container's stderr then gives the reason. */
@@ -39,7 +39,7 @@ int exec_in_container(struct container *container, const struct exec_request *re
                       struct exec_outcome *outcome, struct error *err)
 {
     OWNED(stdio_pipes_close) struct stdio_pipes pipes = {0};
-    struct held_memory baseline = held_memory_start();
+    struct kernel_memory baseline = kernel_memory_start();
     bool delivered = false;
     if (send_command(container, request, &pipes, &delivered, err) < 0)
         return -1;

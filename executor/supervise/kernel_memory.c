@@ -1,4 +1,4 @@
-#include "executor/supervise/held_memory.h"
+#include "executor/supervise/kernel_memory.h"
 
 #include <sys/sysinfo.h>
 
@@ -25,12 +25,12 @@ static uint64_t host_shared_memory(void)
     return sysinfo(&host) == 0 ? (uint64_t)host.sharedram * host.mem_unit : 0;
 }
 
-struct held_memory held_memory_start(void)
+struct kernel_memory kernel_memory_start(void)
 {
-    return (struct held_memory){.host_shared = host_shared_memory()};
+    return (struct kernel_memory){.host_shared = host_shared_memory()};
 }
 
-uint64_t held_memory_host_growth(const struct held_memory *held)
+uint64_t kernel_memory_host_growth(const struct kernel_memory *held)
 {
     return excess(host_shared_memory(), held->host_shared);
 }
@@ -44,12 +44,12 @@ static uint64_t queues_and_semaphores(const int *views)
     return proc_stats_sum_table(queues, QUEUE_BYTES, QUEUE_BYTES) + records * IPC_RECORD_BYTES;
 }
 
-void held_memory_count(struct held_memory *held, const int views[static INIT_VIEWS],
-                       struct held_files_query query)
+void kernel_memory_count(struct kernel_memory *held, const int views[static INIT_VIEWS],
+                         struct unlisted_files_query query)
 {
     query.with_memory = true;
     uint64_t host_shared = host_shared_memory();
-    struct held_files files = held_files_count(&query);
+    struct unlisted_files files = unlisted_files_count(&query);
     uint64_t measured =
         files.shared_memory +
         proc_stats_sum_table(views[INIT_VIEW_SYSV_SEGMENTS], SEGMENT_RESIDENT, SEGMENT_SWAPPED);
@@ -59,7 +59,7 @@ void held_memory_count(struct held_memory *held, const int views[static INIT_VIE
                         ((int64_t)measured - (int64_t)held->measured);
     if (estimated > (int64_t)files.unmeasured_bound)
         estimated = (int64_t)files.unmeasured_bound;
-    *held = (struct held_memory){
+    *held = (struct kernel_memory){
         .kernel = files.kernel_memory + queues_and_semaphores(views) +
                   socket_memory_count(views[INIT_VIEW_PROC], views[INIT_VIEW_SOCKETS]),
         .measured = measured,

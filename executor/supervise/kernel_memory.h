@@ -9,10 +9,10 @@
  * that the unmeasured files could hold. */
 #pragma once
 
-#include "executor/supervise/held_files.h"
 #include "executor/supervise/init_client.h"
+#include "executor/supervise/unlisted_files.h"
 
-struct held_memory {
+struct kernel_memory {
     uint64_t kernel;      /* buffers and records, which no process can map */
     uint64_t measured;    /* shared memory, which processes may have mapped too */
     uint64_t estimated;   /* shared memory that could not be measured */
@@ -20,9 +20,9 @@ struct held_memory {
 };
 
 /* Returns the starting figures. Call this function before the command starts. */
-struct held_memory held_memory_start(void);
+struct kernel_memory kernel_memory_start(void);
 /* Brings `held` up to date. The query's `with_memory` is ignored. */
-void held_memory_count(struct held_memory *held, const int views[static INIT_VIEWS],
-                       struct held_files_query query);
+void kernel_memory_count(struct kernel_memory *held, const int views[static INIT_VIEWS],
+                         struct unlisted_files_query query);
 /* Returns how much the host's shared memory has grown since the last count. This call is quick. */
-uint64_t held_memory_host_growth(const struct held_memory *held);
+uint64_t kernel_memory_host_growth(const struct kernel_memory *held);

@@ -1,4 +1,4 @@
-#include "executor/supervise/watchdog.h"
+#include "executor/supervise/limit_watchdog.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -30,7 +30,7 @@ enum {
 struct watchdog {
     const struct exec_request *request;
     struct container *container;
-    struct disk_quota *quota;
+    struct disk_usage *quota;
     struct exec_outcome *outcome;
     bool decided; /* The watchdog has decided the status. */
     bool paused;  /* The watchdog has paused the container. */
@@ -49,7 +49,7 @@ struct watchdog {
     uint64_t sample_due;
     uint64_t sampled_at;
     struct proc_stats mapped; /* at the last sample */
-    struct held_memory held;
+    struct kernel_memory held;
     uint64_t held_due;
     bool over_memory;
     /* CPU time is sampled to limit it, or only to report it if the cgroup cannot. */
@@ -93,12 +93,13 @@ static void resume_container(struct watchdog *watchdog)
     watchdog->paused = false;
 }
 
-static struct held_files_query files_query(struct watchdog *watchdog, bool (*keep_going)(void *))
+static struct unlisted_files_query files_query(struct watchdog *watchdog,
+                                               bool (*keep_going)(void *))
 {
-    return (struct held_files_query){.proc = watchdog->container->init.views[INIT_VIEW_PROC],
-                                     .volume = watchdog->quota->device,
-                                     .keep_going = keep_going,
-                                     .context = watchdog};
+    return (struct unlisted_files_query){.proc = watchdog->container->init.views[INIT_VIEW_PROC],
+                                         .volume = watchdog->quota->device,
+                                         .keep_going = keep_going,
+                                         .context = watchdog};
 }
 
 /* Shared memory that is held may be mapped too, and must not count twice. */
@@ -117,8 +118,8 @@ static void check_memory(struct watchdog *watchdog)
          * Measuring is slow, and the pause keeps the usage from growing in that time. */
         pause_container(watchdog);
         watchdog->mapped = proc_stats_read(watchdog->container->init.views[INIT_VIEW_PROC], true);
-        held_memory_count(&watchdog->held, watchdog->container->init.views,
-                          files_query(watchdog, NULL));
+        kernel_memory_count(&watchdog->held, watchdog->container->init.views,
+                            files_query(watchdog, NULL));
     }
     watchdog->outcome->peak_memory = larger(watchdog->outcome->peak_memory, memory_used(watchdog));
     /* The limit must be exceeded in two samples in a row, because a child between vfork and exec
@@ -213,7 +214,7 @@ static bool held_count_is_due(const struct watchdog *watchdog)
 {
     if (!is_sampled(watchdog, CONTROLLER_MEMORY))
         return false;
-    uint64_t growth = held_memory_host_growth(&watchdog->held);
+    uint64_t growth = kernel_memory_host_growth(&watchdog->held);
     return clock_ms() >= watchdog->held_due ||
            (growth > MIB && memory_used(watchdog) + growth > limit_of(watchdog, LIMIT_MEMORY));
 }
@@ -223,10 +224,10 @@ static bool during_held_count(void *context)
     struct watchdog *watchdog = context;
     wait_until(watchdog, 0);
     check_processes(watchdog);
-    disk_quota_poll(watchdog->quota);
+    disk_usage_poll(watchdog->quota);
     /* The count cannot be interrupted to deal with the disk, so the container is paused until both
      * are done. */
-    if (disk_quota_is_at_reserve(watchdog->quota))
+    if (disk_usage_is_at_reserve(watchdog->quota))
         pause_container(watchdog);
     return continues(watchdog);
 }
@@ -234,9 +235,9 @@ static bool during_held_count(void *context)
 /* Returns the size of the deleted files that the container holds open on the volume. */
 static uint64_t count_deleted(struct watchdog *watchdog, bool (*keep_going)(void *))
 {
-    struct held_files_query query = files_query(watchdog, keep_going);
+    struct unlisted_files_query query = files_query(watchdog, keep_going);
     if (query.proc >= 0)
-        return held_files_count(&query).on_volume;
+        return unlisted_files_count(&query).on_volume;
     MUTEX_GUARD(&watchdog->container->mutex);
     return init_client_deleted_bytes(&watchdog->container->init);
 }
@@ -248,9 +249,9 @@ static void count_held_memory(struct watchdog *watchdog)
     uint64_t began = clock_ms();
     /* The count updates a copy, because check_memory may make a count of its own during this
      * count. */
-    struct held_memory held = watchdog->held;
-    held_memory_count(&held, watchdog->container->init.views,
-                      files_query(watchdog, during_held_count));
+    struct kernel_memory held = watchdog->held;
+    kernel_memory_count(&held, watchdog->container->init.views,
+                        files_query(watchdog, during_held_count));
     watchdog->held = held;
     watchdog->held_due = clock_ms() + larger(TICK_MS, HELD_COUNT_SHARE * (clock_ms() - began));
 }
@@ -261,14 +262,14 @@ static bool during_count(void *context)
     wait_until(watchdog, 0);
     count_held_memory(watchdog);
     check_processes(watchdog);
-    return continues(watchdog) && !disk_quota_poll(watchdog->quota) &&
-           !disk_quota_wants_room(watchdog->quota) && !disk_quota_is_at_reserve(watchdog->quota);
+    return continues(watchdog) && !disk_usage_poll(watchdog->quota) &&
+           !disk_usage_wants_room(watchdog->quota) && !disk_usage_is_at_reserve(watchdog->quota);
 }
 
 static void *make_room(void *context)
 {
     struct watchdog *watchdog = context;
-    watchdog->room_made = disk_quota_make_room(watchdog->quota);
+    watchdog->room_made = disk_usage_make_room(watchdog->quota);
     watchdog->room_maker_done = true;
     return NULL;
 }
@@ -277,22 +278,22 @@ static void *make_room(void *context)
  * its reserve. */
 static void check_reserve(struct watchdog *watchdog)
 {
-    struct disk_quota *quota = watchdog->quota;
-    if (!watchdog->room_maker.running && disk_quota_wants_room(quota)) {
+    struct disk_usage *quota = watchdog->quota;
+    if (!watchdog->room_maker.running && disk_usage_wants_room(quota)) {
         pause_container(watchdog);
-        disk_quota_poll(quota);
+        disk_usage_poll(quota);
         watchdog->least_free_bytes = smaller(quota->disk.free_bytes, quota->disk.reserve_bytes) / 2;
         watchdog->room_maker_done = false;
         quota->nothing_to_free = thread_start(&watchdog->room_maker, make_room, watchdog) != 0;
     } else if (watchdog->room_maker.running && watchdog->room_maker_done) {
         thread_join(&watchdog->room_maker);
         quota->nothing_to_free = !watchdog->room_made;
-        disk_quota_poll(quota);
+        disk_usage_poll(quota);
     } else if (watchdog->room_maker.running) {
         pause_container(watchdog); /* The pause is repeated, because code can wake itself. */
     }
     if (!watchdog->room_maker.running || quota->disk.free_bytes < watchdog->least_free_bytes)
-        disk_quota_check_reserve(quota);
+        disk_usage_check_reserve(quota);
 }
 
 /* A pause takes a moment to hold, and a file that is closed or moved in that moment may be counted
@@ -300,13 +301,13 @@ static void check_reserve(struct watchdog *watchdog)
 static void count_paused(struct watchdog *watchdog)
 {
     pause_container(watchdog);
-    disk_quota_count(watchdog->quota, NULL, count_deleted(watchdog, NULL));
+    disk_usage_count(watchdog->quota, NULL, count_deleted(watchdog, NULL));
     if (!watchdog->quota->excess[0])
         return;
-    struct disk_quota again = *watchdog->quota;
+    struct disk_usage again = *watchdog->quota;
     again.excess[0] = '\0';
     pause_container(watchdog);
-    if (disk_quota_count(&again, NULL, count_deleted(watchdog, NULL)) && !again.excess[0]) {
+    if (disk_usage_count(&again, NULL, count_deleted(watchdog, NULL)) && !again.excess[0]) {
         watchdog->quota->used = again.used;
         watchdog->quota->excess[0] = '\0';
     }
@@ -317,9 +318,9 @@ static void count_paused(struct watchdog *watchdog)
 static void check_disk(struct watchdog *watchdog)
 {
     uint64_t began = clock_ms();
-    bool urgent = disk_quota_poll(watchdog->quota);
+    bool urgent = disk_usage_poll(watchdog->quota);
     if (!urgent && began >= watchdog->count_due) {
-        urgent = disk_quota_seems_over(watchdog->quota, count_deleted(watchdog, during_held_count),
+        urgent = disk_usage_seems_over(watchdog->quota, count_deleted(watchdog, during_held_count),
                                        during_count, watchdog);
         watchdog->count_due =
             clock_ms() + larger(ROUTINE_COUNT_MS, ROUTINE_COUNT_SHARE * (clock_ms() - began));
@@ -364,31 +365,31 @@ static void watch(struct watchdog *watchdog)
 
 /* An excess overrides any other status, because an outbox that is over the quota must not even be
  * read. */
-static int check_final_usage(struct disk_quota *quota, struct exec_outcome *outcome,
+static int check_final_usage(struct disk_usage *quota, struct exec_outcome *outcome,
                              struct error *err)
 {
     bool measured = false;
     if (!quota->excess[0]) {
-        disk_quota_poll(quota);
-        if (disk_quota_is_at_reserve(quota) && disk_quota_wants_room(quota)) {
-            disk_quota_make_room(quota);
-            disk_quota_poll(quota);
+        disk_usage_poll(quota);
+        if (disk_usage_is_at_reserve(quota) && disk_usage_wants_room(quota)) {
+            disk_usage_make_room(quota);
+            disk_usage_poll(quota);
         }
-        disk_quota_check_reserve(quota);
+        disk_usage_check_reserve(quota);
     }
     if (!quota->excess[0]) {
         outcome->stat_tree = stat_tree_gather(quota->dir, quota->used.entries);
-        measured = disk_quota_count(quota, outcome->stat_tree, 0);
+        measured = disk_usage_count(quota, outcome->stat_tree, 0);
     }
     if (measured && !quota->excess[0])
         return 0;
 
-    bool fits = disk_quota_outbox_fits(quota, outcome->stat_tree);
+    bool fits = disk_usage_outbox_fits(quota, outcome->stat_tree);
     if (!quota->excess[0])
         return fits ? 0 : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
     outcome->status = EXEC_OUTBOX_LIMIT;
     outcome->outbox_fits = fits;
-    outcome->filled_disk = disk_quota_has_filled_disk(quota, outcome->stat_tree);
+    outcome->filled_disk = disk_usage_has_filled_disk(quota, outcome->stat_tree);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", quota->excess);
     return 0;
 }
@@ -412,7 +413,7 @@ static int conclude(struct watchdog *watchdog, struct error *err)
 }
 
 int watchdog_run(struct container *container, const struct exec_request *request,
-                 struct held_memory baseline, struct exec_outcome *outcome, struct error *err)
+                 struct kernel_memory baseline, struct exec_outcome *outcome, struct error *err)
 {
     struct watchdog watchdog = {.request = request,
                                 .container = container,

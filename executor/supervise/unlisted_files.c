@@ -1,4 +1,4 @@
-#include "executor/supervise/held_files.h"
+#include "executor/supervise/unlisted_files.h"
 
 #include <fcntl.h>
 #include <search.h>
@@ -28,9 +28,9 @@ struct seen_file {
     uint64_t mapped_end; /* the highest mapped offset, for a file that could not be measured */
 };
 
-struct held_files_walk {
-    const struct held_files_query *query;
-    struct held_files sum;
+struct unlisted_files_walk {
+    const struct unlisted_files_query *query;
+    struct unlisted_files sum;
     void *seen; /* a search tree of struct seen_file */
     dev_t shared_memory_device;
     uint64_t anonymous_bytes; /* the size of the shared anonymous mappings that were not measured */
@@ -49,9 +49,9 @@ static uint64_t pages(uint64_t count)
     return count * (uint64_t)getpagesize();
 }
 
-static bool continues(struct held_files_walk *walk)
+static bool continues(struct unlisted_files_walk *walk)
 {
-    const struct held_files_query *query = walk->query;
+    const struct unlisted_files_query *query = walk->query;
     if (query->keep_going && !walk->stopped && clock_ms() > walk->slice_end) {
         walk->stopped = !query->keep_going(query->context);
         walk->slice_end = clock_ms() + SLICE_MS;
@@ -69,7 +69,8 @@ static int compare_files(const void *left, const void *right)
 }
 
 /* Returns the file's record, or NULL if it has been measured already or memory ran out. */
-static struct seen_file *find_unmeasured(struct held_files_walk *walk, dev_t device, ino_t inode)
+static struct seen_file *find_unmeasured(struct unlisted_files_walk *walk, dev_t device,
+                                         ino_t inode)
 {
     OWNED_MEMORY struct seen_file *fresh = malloc(sizeof *fresh);
     if (!fresh)
@@ -84,7 +85,7 @@ static struct seen_file *find_unmeasured(struct held_files_walk *walk, dev_t dev
 }
 
 /* Descriptors that cannot be examined may be full pipes, or memfds of any size. */
-static void add_hidden_descriptors(struct held_files_walk *walk, uint64_t count)
+static void add_hidden_descriptors(struct unlisted_files_walk *walk, uint64_t count)
 {
     add(&walk->sum.kernel_memory, count * pages(USUAL_PIPE_PAGES));
     if (count > 0)
@@ -93,7 +94,7 @@ static void add_hidden_descriptors(struct held_files_walk *walk, uint64_t count)
 
 /* Returns the memory that a pipe holds. In the worst case each byte has a page to itself. A named
  * pipe is assumed to be full, because opening it could wake a writer that waits for a reader. */
-static uint64_t pipe_memory(const struct held_files_walk *walk, int fds, const char *name,
+static uint64_t pipe_memory(const struct unlisted_files_walk *walk, int fds, const char *name,
                             const struct stat *status)
 {
     char target[sizeof "pipe:"] = "";
@@ -127,7 +128,7 @@ static uint64_t descriptors_in_flight(int thread, const char *name)
                : io_setting_field(text, "scm_fds:");
 }
 
-static void add_descriptor(struct held_files_walk *walk, int thread, int fds, const char *name)
+static void add_descriptor(struct unlisted_files_walk *walk, int thread, int fds, const char *name)
 {
     struct stat status;
     if (fstatat(fds, name, &status, 0) < 0)
@@ -153,7 +154,7 @@ static void add_descriptor(struct held_files_walk *walk, int thread, int fds, co
 
 static bool visit_descriptors(void *context, const struct proc_stats_process *process)
 {
-    struct held_files_walk *walk = context;
+    struct unlisted_files_walk *walk = context;
     if (process->is_init)
         return true;
     OWNED_FD fds = dir_open(process->thread, "fd");
@@ -167,7 +168,7 @@ static bool visit_descriptors(void *context, const struct proc_stats_process *pr
 }
 
 /* A line of /proc/PID/maps reads "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE NAME". */
-static void add_mapping(struct held_files_walk *walk, int process, char *line)
+static void add_mapping(struct unlisted_files_walk *walk, int process, char *line)
 {
     unsigned long long start = strtoull(line, &line, 16);
     unsigned long long end = strtoull(line + 1, &line, 16);
@@ -201,7 +202,7 @@ static void add_mapping(struct held_files_walk *walk, int process, char *line)
 
 static bool visit_mappings(void *context, const struct proc_stats_process *process)
 {
-    struct held_files_walk *walk = context;
+    struct unlisted_files_walk *walk = context;
     OWNED_FD maps = openat(process->thread, "maps", O_RDONLY | O_CLOEXEC);
     FILE *stream = maps < 0 ? NULL : fdopen(maps, "r");
     if (stream) {
@@ -227,9 +228,9 @@ static bool find_shared_memory_device(dev_t *device)
     return true;
 }
 
-struct held_files held_files_count(const struct held_files_query *query)
+struct unlisted_files unlisted_files_count(const struct unlisted_files_query *query)
 {
-    struct held_files_walk walk = {.query = query, .slice_end = clock_ms() + SLICE_MS};
+    struct unlisted_files_walk walk = {.query = query, .slice_end = clock_ms() + SLICE_MS};
     /* Descriptors come first, because a file that has a descriptor can be measured. */
     proc_stats_each(query->proc, visit_descriptors, &walk);
     if (query->with_memory && find_shared_memory_device(&walk.shared_memory_device))

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct held_files {
+struct unlisted_files {
     uint64_t on_volume;     /* the disk space of deleted files on the volume */
     uint64_t shared_memory; /* in the files that could be measured */
     /* The most shared memory that the other files could hold, or INT64_MAX if there is no bound. */
@@ -15,7 +15,7 @@ struct held_files {
     uint64_t kernel_memory; /* pipe buffers, and the records of files and mappings */
 };
 
-struct held_files_query {
+struct unlisted_files_query {
     int proc; /* the container's /proc */
     dev_t volume;
     bool with_memory; /* If this is false, only `on_volume` is counted. */
@@ -25,4 +25,4 @@ struct held_files_query {
     void *context;
 };
 
-struct held_files held_files_count(const struct held_files_query *query);
+struct unlisted_files unlisted_files_count(const struct unlisted_files_query *query);

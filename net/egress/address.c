@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 enum {
     IPV4_AT = 12,

@@ -1,4 +1,4 @@
-#include "net/egress/host.h"
+#include "net/egress/host_match.h"
 
 #include <ctype.h>
 #include <stdio.h>

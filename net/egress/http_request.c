@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 
 static int malformed(const char *what, struct error *err)
 {

@@ -33,7 +33,7 @@ struct egress_rules {
     struct buffer hosts;           /* This is an array of struct host. */
     struct buffer gateways;        /* This is an array of struct gateway. */
     struct buffer fixed_addresses; /* This is an array of struct fixed_address. */
-    struct buffer secrets;         /* These values are masked in the log. See base/mask.h. */
+    struct buffer secrets;         /* These values are masked in the log. See base/secret_mask.h. */
     struct buffer credentials; /* These values are masked in the log and in gateways' responses. */
     /* A download may be redirected only beneath the prefixes in this array of struct url, unless
      * `redirects_anywhere` is set. */

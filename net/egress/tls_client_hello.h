@@ -2,7 +2,7 @@
  * The message may be split over any number of TLS records. */
 #pragma once
 
-#include "net/egress/host.h"
+#include "net/egress/host_match.h"
 
 enum {
     TLS_CLIENT_HELLO_MAX_BYTES = 32 * 1024, /* This bounds all the records together. */

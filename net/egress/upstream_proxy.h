@@ -2,7 +2,7 @@
  * https_proxy and related variables, which are read as curl reads them. */
 #pragma once
 
-#include "net/egress/host.h"
+#include "net/egress/host_match.h"
 
 /* Appends the upstream proxy's URL, or nothing for a direct connection. Set `secure` for https and
  * for tunnels. */

@@ -7,7 +7,7 @@
  * checked. */
 #pragma once
 
-#include "net/egress/host.h"
+#include "net/egress/host_match.h"
 
 enum {
     URL_TARGET_BYTES = 8191,

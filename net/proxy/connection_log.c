@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/mask.h"
 #include "base/mutex.h"
+#include "base/secret_mask.h"
 #include "base/text.h"
 #include "net/egress/journal.h"
 #include "net/egress/proxy_protocol.h"

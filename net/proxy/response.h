@@ -2,7 +2,7 @@
  * when it was cut short, and any credential that the server echoes is masked. */
 #pragma once
 
-#include "base/mask.h"
+#include "base/secret_mask.h"
 #include "net/proxy/transfer.h"
 
 /* Set `client` and the masker's values, and zero the rest. */

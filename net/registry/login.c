@@ -97,21 +97,21 @@ static void ask_helper(const char *helper, const char *registry, struct login *l
         return;
     }
     json_auto_t *found = lseek(answer, 0, SEEK_SET) == 0 ? json_loadfd(answer, 0, NULL) : NULL;
-    if (strcmp(api_text(found, "Username"), "<token>") == 0)
-        buffer_printf(&login->identity_token, "%s", api_text(found, "Secret"));
-    else if (api_text(found, "Secret")[0])
-        set_password(login, api_text(found, "Username"), api_text(found, "Secret"));
+    if (strcmp(json_text_at(found, "Username"), "<token>") == 0)
+        buffer_printf(&login->identity_token, "%s", json_text_at(found, "Secret"));
+    else if (json_text_at(found, "Secret")[0])
+        set_password(login, json_text_at(found, "Username"), json_text_at(found, "Secret"));
 }
 
 static void read_entry(const json_t *entry, struct login *login)
 {
-    for (const char *at = api_text(entry, "auth"); *at; at++)
+    for (const char *at = json_text_at(entry, "auth"); *at; at++)
         /* The `base64` command wraps its lines. */
         buffer_append(&login->basic, at, !strchr(" \r\n", *at));
-    if (login->basic.size == 0 && api_text(entry, "username")[0])
-        set_password(login, api_text(entry, "username"), api_text(entry, "password"));
-    buffer_printf(&login->identity_token, "%s", api_text(entry, "identitytoken"));
-    buffer_printf(&login->bearer, "%s", api_text(entry, "registrytoken"));
+    if (login->basic.size == 0 && json_text_at(entry, "username")[0])
+        set_password(login, json_text_at(entry, "username"), json_text_at(entry, "password"));
+    buffer_printf(&login->identity_token, "%s", json_text_at(entry, "identitytoken"));
+    buffer_printf(&login->bearer, "%s", json_text_at(entry, "registrytoken"));
 }
 
 static int load(const char *path, json_t **config, struct error *err)
@@ -142,7 +142,7 @@ int login_find(const char *registry, struct login *login, struct error *err)
 
     const char *helper =
         json_string_value(find_entry(json_object_get(config, "credHelpers"), registry))
-            ?: api_text(config, "credsStore");
+            ?: json_text_at(config, "credsStore");
     if (helper[0])
         ask_helper(helper, registry, login);
     if (login->basic.size == 0 && login->identity_token.size == 0)

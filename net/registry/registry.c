@@ -197,8 +197,8 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
         return explain_status(registry, &request, wait_ms, err);
 
     json_auto_t *found = http_answer_json(&call, 0);
-    const char *token = api_text(found, "token");
-    token = token[0] ? token : api_text(found, "access_token");
+    const char *token = json_text_at(found, "token");
+    token = token[0] ? token : json_text_at(found, "access_token");
     if (!token[0] || !login_is_word(token))
         return error_set(err, ERROR_SYSTEM, "the registry's token service gave no token");
     buffer_printf(&registry->bearer, "%s", token);

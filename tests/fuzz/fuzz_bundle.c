@@ -3,7 +3,7 @@
  * proofs, the checkpoint and the manifest. */
 #include <stdio.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/statement.h"
 #include "artifacts/tar/artifact.h"
 #include "broker/verify/verify.h"

@@ -1,7 +1,7 @@
 /* Fuzzes receipts, their statements, and the code that shows them to a person. The input is tried
  * as a receipt, or is signed here as a statement. */
-#include "artifacts/receipt/key_rotation.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/rotation_entry.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/grants/grant_text.h"
 #include "broker/verify/verify.h"

@@ -5,7 +5,7 @@
 
 #include "artifacts/image/name.h"
 #include "broker/channel/channel.h"
-#include "broker/channel/edit.h"
+#include "broker/channel/put_fork_reset.h"
 #include "broker/channel/ref.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -3,7 +3,7 @@
  * NUL, and the stream. If there is no secret, the stream is read as MCP lines. */
 #include <poll.h>
 
-#include "base/mask.h"
+#include "base/secret_mask.h"
 #include "broker/core/json_validate.h"
 #include "broker/mcp/json_rpc.h"
 #include "tests/fuzz/fuzz.h"

@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/clock.h"
 #include "base/os/dir.h"
 #include "base/text.h"

@@ -4,12 +4,12 @@
 #include <stdio.h>
 
 #include "artifacts/log/imports.h"
-#include "artifacts/log/intent.h"
 #include "artifacts/log/log.h"
+#include "artifacts/log/run_intent.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
-#include "broker/core/caller.h"
+#include "broker/core/caller_scope.h"
 #include "broker/run/output_capture.h"
 
 static void start_run(struct fixture *fixture, struct entry *entry)

@@ -4,8 +4,8 @@
 #include <sys/file.h>
 
 #include "base/units.h"
-#include "broker/retention/lease.h"
 #include "broker/retention/mark_sweep.h"
+#include "broker/retention/writer_lease.h"
 
 struct scene {
     struct broker writer;

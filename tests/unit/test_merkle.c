@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "artifacts/crypto/merkle.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 
 enum {
     LEAVES = 70, /* past 64, so that every shape of up to seven levels is met */

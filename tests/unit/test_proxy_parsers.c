@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/mask.h"
+#include "base/secret_mask.h"
 #include "net/egress/http_request.h"
 #include "net/egress/tls_client_hello.h"
 

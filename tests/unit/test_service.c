@@ -4,10 +4,10 @@
 #include <semaphore.h>
 
 #include "broker/core/json_validate.h"
-#include "broker/http/fair_share.h"
+#include "broker/http/caller_quotas.h"
 #include "broker/http/range.h"
 #include "broker/http/routes.h"
-#include "broker/service/thread_pool.h"
+#include "broker/service/run_scheduler.h"
 
 static void ranges_are_read_as_the_rfc_has_them(void **state)
 {
@@ -104,7 +104,7 @@ static void a_lane_keeps_its_order_and_takes_one_thread(void **state)
 {
     sem_t gate;
     unsigned clock = 0;
-    struct thread_pool *pool;
+    struct run_scheduler *pool;
     struct turn turns[] = {
         {{"a", .work = take_turn}, .waits_for = &gate, .clock = &clock},
         {{"a", .work = take_turn}, .clock = &clock},
@@ -113,13 +113,13 @@ static void a_lane_keeps_its_order_and_takes_one_thread(void **state)
         {{"b", .work = take_turn}, .frees = &gate, .clock = &clock},
     };
     sem_init(&gate, 0, 0);
-    assert_ok(thread_pool_start(2, &pool, &problem));
+    assert_ok(run_scheduler_start(2, &pool, &problem));
     for (size_t i = 0; i < 4; i++)
-        thread_pool_add(pool, &turns[i].task);
-    assert_true(thread_pool_withdraw(pool, &turns[2].task));
-    assert_false(thread_pool_withdraw(pool, &turns[2].task));
-    thread_pool_add(pool, &turns[4].task);
-    thread_pool_stop(pool);
+        run_scheduler_add(pool, &turns[i].task);
+    assert_true(run_scheduler_withdraw(pool, &turns[2].task));
+    assert_false(run_scheduler_withdraw(pool, &turns[2].task));
+    run_scheduler_add(pool, &turns[4].task);
+    run_scheduler_stop(pool);
     for (size_t i = 0; i < COUNT_OF(turns); i++)
         assert_int_equal(turns[i].time, ((unsigned[]){2, 3, 0, 4, 1})[i]);
 }
@@ -129,7 +129,7 @@ static void owners_take_turns_but_a_lane_keeps_its_order(void **state)
 {
     sem_t gate;
     unsigned clock = 0;
-    struct thread_pool *pool;
+    struct run_scheduler *pool;
     const char owners[3] = {0};
     struct turn turns[] = {
         {{"", .owner = &owners[0]}, .waits_for = &gate}, {{"", .owner = &owners[0]}, .time = 0},
@@ -137,14 +137,14 @@ static void owners_take_turns_but_a_lane_keeps_its_order(void **state)
         {{"", .owner = &owners[1]}, .time = 0},          {{"a", .owner = &owners[2]}, .time = 0},
     };
     sem_init(&gate, 0, 0);
-    assert_ok(thread_pool_start(1, &pool, &problem));
+    assert_ok(run_scheduler_start(1, &pool, &problem));
     for (size_t i = 0; i < COUNT_OF(turns); i++) {
         turns[i].task.work = take_turn;
         turns[i].clock = &clock;
-        thread_pool_add(pool, &turns[i].task);
+        run_scheduler_add(pool, &turns[i].task);
     }
     sem_post(&gate);
-    thread_pool_stop(pool);
+    run_scheduler_stop(pool);
     for (size_t i = 0; i < COUNT_OF(turns); i++)
         assert_int_equal(turns[i].time, ((unsigned[]){1, 3, 5, 2, 4, 6})[i]);
 }

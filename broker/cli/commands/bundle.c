@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/os/atomic_file.h"
 #include "base/text.h"
 #include "broker/backend/backend.h"

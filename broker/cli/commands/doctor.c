@@ -1,7 +1,7 @@
 /* Implements the command `doctor`. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/diagnose/doctor.h"

@@ -1,5 +1,5 @@
 /* Implements the commands `grants` and `drill`. */
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/entry_text.h"

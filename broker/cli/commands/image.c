@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "artifacts/image/catalog.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"

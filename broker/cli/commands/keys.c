@@ -6,7 +6,7 @@
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
-#include "broker/core/log_tree.h"
+#include "broker/core/log_merkle.h"
 
 #define KEY_COMMANDS "The key commands are show, ls, rotate, trust and distrust.\n"
 
@@ -144,7 +144,7 @@ static int checkpoint(struct broker *broker, const struct arguments *arguments, 
     if (broker->backend->checkpoint(broker, &made, &note, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
-        return output_json(log_tree_describe(&made, &note), err);
+        return output_json(log_merkle_describe(&made, &note), err);
     fputs(note.data, stdout);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Implements the command `replay`. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/output.h"
 #include "broker/cli/run_flags.h"

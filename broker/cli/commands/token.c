@@ -1,5 +1,5 @@
 /* Implements the commands `token create`, `ls` and `revoke`. */
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/admin/tokens.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "artifacts/log/backup.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"

@@ -1,6 +1,6 @@
 /* Implements the commands `receipt` and `verify`. */
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/open_broker.h"

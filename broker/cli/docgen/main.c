@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/owned.h"
+#include "base/auto_cleanup.h"
 #include "broker/cli/command.h"
 #include "broker/cli/docgen/docgen.h"
 

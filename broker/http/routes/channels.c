@@ -1,11 +1,11 @@
 /* Serves the routes that change a channel without running anything: uploads, forks and resets. */
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
-#include "broker/channel/edit.h"
+#include "artifacts/receipt/json_values.h"
+#include "broker/channel/put_fork_reset.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
-#include "broker/service/id_claim.h"
+#include "broker/service/request_once.h"
 
 struct channel_edit {
     enum entry_kind kind;

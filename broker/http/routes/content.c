@@ -8,7 +8,7 @@
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 #include "broker/http/range.h"
-#include "broker/view/read_pack.h"
+#include "broker/view/remote_read_pack.h"
 #include "broker/view/retrieve.h"
 
 /* Passes on one range of an object. Only the complete object has a signed digest, so all of it is

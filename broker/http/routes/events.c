@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "base/text.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
-#include "broker/http/run_queue.h"
+#include "broker/http/pending_runs.h"
 #include "broker/view/describe.h"
 
 enum {
@@ -219,7 +219,7 @@ int route_events(struct exchange *exchange, const struct broker *broker, struct 
 {
     OWNED(event_writer_free) struct event_writer writer = {.to = exchange->out};
     const char *ref = exchange->match.name.data;
-    OWNED_QUEUED_RUN *queued_run = run_queue_find(exchange->server->run_queue, broker, ref);
+    OWNED_QUEUED_RUN *queued_run = pending_runs_find(exchange->server->pending_runs, broker, ref);
     if (read_last_id(exchange, &writer, err) < 0)
         return -1;
     reply_begin(&exchange->reply, 200, "text/event-stream", REPLY_UNSIZED);

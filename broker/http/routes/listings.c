@@ -1,5 +1,5 @@
 /* Serves the listings, one page at a time. A page is {"items": [...], "next": CURSOR or null}. */
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/grants/history.h"
 #include "broker/http/exchange.h"
 #include "broker/view/describe.h"

@@ -1,5 +1,5 @@
 /* Serves receipts, bundles, verifications, reports, checkpoints and public keys. */
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/admin/keys.h"
 #include "broker/http/exchange.h"
 #include "broker/provenance/export.h"
@@ -54,12 +54,12 @@ int route_report(struct exchange *exchange, const struct broker *broker, struct 
 
 int route_checkpoint(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    OWNED_LOG_TREE log_tree = {0};
+    OWNED_LOG_MERKLE log_merkle = {0};
     OWNED_BUFFER note = {0};
     struct checkpoint made;
-    if (log_tree_sign(broker, &log_tree, &made, &note, err) < 0)
+    if (log_merkle_sign(broker, &log_merkle, &made, &note, err) < 0)
         return -1;
-    return reply_json(&exchange->reply, 200, log_tree_describe(&made, &note), err);
+    return reply_json(&exchange->reply, 200, log_merkle_describe(&made, &note), err);
 }
 
 int route_key(struct exchange *exchange, const struct broker *broker, struct error *err)

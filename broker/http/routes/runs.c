@@ -3,7 +3,7 @@
 #include "broker/channel/ref.h"
 #include "broker/cluster/job_runner.h"
 #include "broker/http/exchange.h"
-#include "broker/http/run_queue.h"
+#include "broker/http/pending_runs.h"
 #include "broker/run/late_seal.h"
 
 static int reply_logged(struct exchange *exchange, const char *ref, struct error *err)
@@ -54,8 +54,8 @@ int route_run(struct exchange *exchange, const struct broker *broker, struct err
         return -1;
     /* From here on a run does not depend on its connection, since a retry may be waiting for it. */
     store_set_interrupt(broker->store, (struct store_interrupt){0});
-    if (run_queue_submit(exchange->server->run_queue, broker, exchange->account, &reserved_id,
-                         document, &queued_run, err) < 0)
+    if (pending_runs_submit(exchange->server->pending_runs, broker, exchange->account, &reserved_id,
+                            document, &queued_run, err) < 0)
         return -1;
     bool waits = !json_is_false(json_object_get(document, "wait"));
     json_decref(TAKE(document));
@@ -72,7 +72,7 @@ int route_run(struct exchange *exchange, const struct broker *broker, struct err
 int route_show(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     const char *ref = exchange->match.name.data;
-    OWNED_QUEUED_RUN *queued_run = run_queue_find(exchange->server->run_queue, broker, ref);
+    OWNED_QUEUED_RUN *queued_run = pending_runs_find(exchange->server->pending_runs, broker, ref);
     return queued_run ? reply_queued_run(exchange, queued_run,
                                          exchange_query_flag(exchange, "wait"), 200, err)
                       : reply_logged(exchange, ref, err);
@@ -81,7 +81,7 @@ int route_show(struct exchange *exchange, const struct broker *broker, struct er
 int route_cancel(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     const char *ref = exchange->match.name.data;
-    OWNED_QUEUED_RUN *queued_run = run_queue_find(exchange->server->run_queue, broker, ref);
+    OWNED_QUEUED_RUN *queued_run = pending_runs_find(exchange->server->pending_runs, broker, ref);
     if (!queued_run)
         return reply_logged(exchange, ref, err);
     queued_run_cancel(queued_run);
@@ -90,7 +90,7 @@ int route_cancel(struct exchange *exchange, const struct broker *broker, struct 
 
 int route_queue(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    json_t *items = run_queue_describe(exchange->server->run_queue, broker);
+    json_t *items = pending_runs_describe(exchange->server->pending_runs, broker);
     return reply_json(&exchange->reply, 200, json_pack("{so sn}", "items", items, "next"), err);
 }
 

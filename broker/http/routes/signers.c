@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "artifacts/log/log.h"
-#include "artifacts/receipt/signed_json.h"
+#include "artifacts/receipt/json_values.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 
