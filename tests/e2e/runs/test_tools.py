@@ -4,7 +4,6 @@ import pytest
 
 from harness import long_only, make_wheel, need_tools
 
-
 # The short form tries each user and each state of the cache, but not every pair.
 PAIRS = [("root", "warm"), ("user", "cold"), long_only("root", "cold"), long_only("user", "warm")]
 pytestmark = pytest.mark.parametrize("box, step", PAIRS, indirect=True)
