@@ -1,4 +1,4 @@
-"""Defines the workloads that time an empty step as a whole process."""
+"""Defines the workloads that time a step as a whole process."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from bench import bwrap, docker
 from bench.context import Context, Store
 from bench.http_runs import CLIENTS, serving
 from bench.report import Row
-from bench.timing import Contender, check, output, take_turns, timed
+from bench.timing import Contender, Rounds, Word, check, output, take_turns, timed
 
 WARM_UPS = 3
 CHANNELS = 12 * CLIENTS  # so that no two clients share one
@@ -34,6 +34,22 @@ def empty(context: Context) -> Iterator[Row]:
     check(store.entries() == WARM_UPS + len(figures[0].samples), "a step was not sealed")
     store.verify("c")
     yield Row("an empty step on a channel", "seconds", figures, 2.5)
+
+
+def timeout(context: Context) -> Iterator[Row]:
+    """Times how soon a command that would run on is ended."""
+    store = context.new_store()
+
+    def ended(*words: Word) -> float:
+        return timed("sh", "-c", '"$@"; test $? = 124', "sh", *words)
+
+    ours = store.command("run", "-q", "--timeout=1s", "sleep", "100")
+    contenders = [
+        Contender("outseal", partial(ended, *ours)),
+        Contender("timeout", partial(ended, "timeout", "1s", "sleep", "100")),
+    ]
+    figures = take_turns(contenders, Rounds(most=3, least=3, seconds=0, slow_every=1), False)
+    yield Row("a step that is ended by a timeout of 1 s", "seconds", figures, 1.2)
 
 
 def _fill(context: Context, store: Store) -> None:

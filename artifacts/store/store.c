@@ -315,6 +315,11 @@ bool store_is_new(const struct store *store)
     return store->is_new;
 }
 
+void store_set_new(struct store *store)
+{
+    store->is_new = true;
+}
+
 int store_check_ours(const struct store *store, struct error *err)
 {
     if (!store->ours)

@@ -33,6 +33,7 @@ const char *store_origin(const struct store *store);
 int store_check_ours(const struct store *store, struct error *err);
 bool store_is_ours(const struct store *store);
 bool store_is_new(const struct store *store); /* whether opening this handle made the store */
+void store_set_new(struct store *store);      /* for a store that an earlier, failed attempt made */
 
 /* Gives the signing key, which is valid until the next call. Each call follows any rotation since
  * the last. The key is read only when it is first asked for, so that verifying a store against a

@@ -94,8 +94,8 @@ static int default_path(struct buffer *path, struct error *err)
 
 /* Even opening the database takes two files and a few blocks. If the disk is too full for that,
  * the cache is deleted to make room. */
-static int open_store(struct broker *broker, const char *path, const struct keyring *given,
-                      struct error *err)
+static int open_store(struct broker *broker, const char *path, bool existed,
+                      const struct keyring *given, struct error *err)
 {
     if (broker_open(broker, path, given, err) == 0)
         return 0;
@@ -105,7 +105,11 @@ static int open_store(struct broker *broker, const char *path, const struct keyr
     if (store_open_folder(path, &broker->store, err) == 0 && store_is_ours(broker->store))
         broker->dropped_bytes = cache_trim(broker, 0, NULL);
     broker_close(broker);
-    return broker_open(broker, path, given, err);
+    if (broker_open(broker, path, given, err) < 0)
+        return -1;
+    if (!existed)
+        store_set_new(broker->store);
+    return 0;
 }
 
 int backend_open_local(struct broker *broker, const char *path, bool may_create,
@@ -118,12 +122,13 @@ int backend_open_local(struct broker *broker, const char *path, bool may_create,
     if (!path && default_path(&fallback, err) < 0)
         return -1;
     path = path ?: fallback.data;
-    if (!may_create && !store_is_at(path))
+    bool existed = store_is_at(path);
+    if (!may_create && !existed)
         return error_set(err, ERROR_NOT_FOUND,
                          "there is no store.db in %s; give --store the folder that has it, or make "
                          "a new store with 'outseal run' or 'outseal put'",
                          path);
-    if (open_store(broker, path, given, err) < 0)
+    if (open_store(broker, path, existed, given, err) < 0)
         return -1;
     /* Recovery signs entries, and someone who checks a store against their own keys does not mean
      * to write to that store. */

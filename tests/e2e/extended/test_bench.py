@@ -10,7 +10,7 @@ import pytest
 from harness import REPO, need_tools
 
 # `python` needs Docker, and `size` restic.
-WORKLOADS = ["empty", "http", "put", "get", "change", "large", "history"]
+WORKLOADS = ["empty", "timeout", "http", "put", "get", "change", "large", "history"]
 
 
 @pytest.mark.unsanitized
