@@ -25,6 +25,10 @@
 #define WORKSPACE_VOLUME "volume"
 #define WORKSPACE_OUTBOX_NAME "outbox"
 #define WORKSPACE_OUTBOX WORKSPACE_VOLUME "/" WORKSPACE_OUTBOX_NAME
+#define WORKSPACE_HOME_NAME "home"
+#define WORKSPACE_HOME WORKSPACE_VOLUME "/" WORKSPACE_HOME_NAME
+#define WORKSPACE_ROOT_NAME "root"
+#define WORKSPACE_ROOT WORKSPACE_VOLUME "/" WORKSPACE_ROOT_NAME
 #define WORKSPACE_TMP_NAME "tmp"
 #define WORKSPACE_TMP WORKSPACE_VOLUME "/" WORKSPACE_TMP_NAME
 #define WORKSPACE_SHM_NAME "shm"
@@ -53,6 +57,8 @@ struct container_spec {
     struct buffer mounts;          /* of struct host_mount */
     struct limits limits;          /* The timeout and the log size are not read from here. */
     bool scratch;                  /* whether /tmp and /dev/shm are writable */
+    bool home;                     /* whether WORKSPACE_HOME is mounted */
+    bool writable_root;            /* whether the image is writable, through WORKSPACE_ROOT */
     struct dir_usage outbox_usage; /* what the outbox holds already, which may be over the quota */
     uint16_t egress_port;          /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
     int cancel_fd;                 /* turns readable to cancel `create`, or is -1 */

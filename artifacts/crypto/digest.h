@@ -10,6 +10,12 @@ struct digest {
     uint8_t bytes[32];
 };
 
+/* A digest that may be absent. Zeroed, it is absent. */
+struct optional_digest {
+    bool present;
+    struct digest digest;
+};
+
 struct hasher {
     SHA256_CTX context;
 };

@@ -56,11 +56,13 @@ enum variable_setter {
     SETTER_COUNT,
 };
 
-/* Refers to the stored values of the variables that one setter set. See
- * broker/grants/private_variables.h. */
-struct entry_values {
-    bool present;
-    struct digest digest;
+/* Names the trees of files that make up a state. Every state has an outbox. Home is /home/sandbox,
+ * and root holds the changes that runs have made to their image. */
+enum state_tree {
+    STATE_OUTBOX,
+    STATE_HOME,
+    STATE_ROOT,
+    STATE_TREE_COUNT,
 };
 
 /* Describes the log of a run's stdout or stderr. */
@@ -108,7 +110,11 @@ struct entry {
     struct timestamp finished;
 
     struct digest parent_state;
-    struct digest state;
+    struct digest state; /* the outbox */
+    struct optional_digest parent_home;
+    struct optional_digest home;
+    struct optional_digest parent_root;
+    struct optional_digest root;
     struct digest artifact;
     json_t *files; /* the written files that the statement lists as subjects */
     bool files_complete;
@@ -126,7 +132,8 @@ struct entry {
     struct digest inbox;
     bool has_stdin;
     struct digest stdin_digest;
-    struct entry_values values[SETTER_COUNT];
+    /* The stored values of each setter's variables; see broker/grants/private_variables.h. */
+    struct optional_digest values[SETTER_COUNT];
     struct entry_stream streams[2]; /* stdout, stderr */
     struct entry_outcome outcome;
     struct entry_link replays; /* the run that this run replayed, if any */

@@ -97,6 +97,7 @@ void assignment_encode(const struct run *run, struct buffer *to)
     struct run_request request = *run->request;
     request.limits = admitted->limits;
     request.scratch = admitted->scratch;
+    request.home = admitted->home;
     RUN_FIELD_EACH (field)
         if (field->sent_to_worker)
             encode_field(field, &request, to);
@@ -123,6 +124,7 @@ int assignment_decode(const struct buffer *from, struct run *run, struct run_req
             decode_field(&at, field, request, &strings->of[field - run_fields]);
     admitted->limits = request->limits;
     admitted->scratch = request->scratch;
+    admitted->home = request->home;
     entry->has_stdin = cursor_up_to(&at, true);
     image->has_tree = cursor_up_to(&at, true);
     struct digest *const digests[] = {&entry->parent_state, &entry->inbox, &entry->stdin_digest,

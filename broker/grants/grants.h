@@ -6,13 +6,14 @@
 
 #include "broker/policy/policy.h"
 
-/* Each member is a borrowed list of strings, written as the flag takes them. Zeroed, it asks for
- * nothing. */
+/* Each buffer is a borrowed list of strings, written as the flag takes them. Zeroed, the request
+ * asks for nothing. */
 struct grant_request {
     struct buffer hosts;
     struct buffer gateways;
     struct buffer mounts;
     struct buffer secrets;
+    bool writable_root;
 };
 
 /* The grants that a run has been given. Zeroed, it has none. */

@@ -80,7 +80,7 @@ int variables_seal(struct store *store, const struct variable_sources *sources,
             continue;
         if (object_put(store, bytes->data, bytes->size, &object, err) < 0)
             return -1;
-        entry->values[setter] = (struct entry_values){.present = true, .digest = object.digest};
+        entry->values[setter] = (struct optional_digest){.present = true, .digest = object.digest};
     }
     *list = value_from_items(&listed);
     return *list ? 0 : error_memory(err);

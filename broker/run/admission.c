@@ -150,14 +150,16 @@ int admission_check(const struct broker *broker, const struct run_request *reque
     policy->token = broker->caller && !broker->caller->local ? broker->caller->token.name : NULL;
     policy->in_cluster = request->cluster;
     admission->limits = request->limits;
-    if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
-        policy_resolve_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
+    if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0)
+        return -1;
+    admission->scratch = request->scratch && !policy_forbids_scratch(policy);
+    admission->home = request->home && admission->scratch;
+    if (policy_resolve_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
         image_choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
         check_no_secret_shows(request, admission, err) < 0 ||
         build_environment(request, admission, err) < 0)
         return -1;
-    admission->scratch = request->scratch && !policy_forbids_scratch(policy);
     admission->inputs.takes_all = request->all_inputs;
     return run_check_store(broker, err);
 }

@@ -13,6 +13,7 @@ struct admission {
     struct image_choice choice;
     struct limits limits;
     bool scratch;
+    bool home;
     struct grants grants;
     struct inputs inputs;
     struct buffer environment;  /* without the secrets */

@@ -107,6 +107,7 @@ static int run_container(struct run *run, struct error *err)
         .mounts = admitted->grants.mounts,
         .limits = admitted->limits,
         .scratch = admitted->scratch,
+        .home = admitted->home,
         .outbox_usage = run->workspace.usage,
         .egress_port = egress_rules_need_proxy(egress_rules) ? EGRESS_RULES_PORT : 0,
         .cancel_fd = request->cancel_fd,

@@ -27,6 +27,7 @@ struct run_request {
     const struct buffer *inputs;        /* a list of NAME=SOURCE */
     const struct uploaded *sent_inputs; /* inputs that came inside the request, or NULL */
     const struct uploaded *files;       /* files to write into the outbox first, or NULL */
+    const char *cwd;
     const char *image;
     const char *engine;
     const char *runtime;
@@ -34,6 +35,7 @@ struct run_request {
     struct limits limits;
     bool atomic;
     bool scratch;
+    bool home;
     bool all_inputs;
     int stdin_fd;                     /* is read to its end before the run, or -1 */
     const struct buffer *stdin_bytes; /* is used in place of `stdin_fd`, or NULL */
@@ -131,6 +133,8 @@ struct run_field {
 #define RUN_STEP_FIELDS(ROW) \
     ROW("stdin", 0, NULL, "Store all of stdin, then feed it to the command", \
         RUN_FIELD_STDIN, .key = "stdin", .key_place = 8), \
+    ROW("cwd", 0, "DIR", "Start in this folder of the container (/outbox)", \
+        RUN_FIELD_TEXT, RUN_MEMBER(cwd), .key = "cwd", .sent_to_worker = true), \
     ROW("atomic", 0, NULL, "A run advances its channel only on exit 0", \
         RUN_FIELD_SWITCH, RUN_MEMBER(atomic), .key = "atomic", .key_place = 5), \
     ROW("expect", 0, "REF", "Refuse unless the channel's head is REF", \
@@ -144,7 +148,10 @@ struct run_field {
     ROW("mount", 0, "PATH", "Show the host's PATH, read-only and unhashed", \
         RUN_FIELD_LIST, RUN_MEMBER(grants.mounts), .key = "mounts", .group = "grants"), \
     ROW("secret", 0, "NAME", "Pass on this variable, masked and unrecorded", \
-        RUN_FIELD_LIST, RUN_MEMBER(grants.secrets), .key = "secrets", .group = "grants")
+        RUN_FIELD_LIST, RUN_MEMBER(grants.secrets), .key = "secrets", .group = "grants"), \
+    ROW("writable-root", 0, NULL, "Write anywhere in the image, as root, and keep the changes", \
+        RUN_FIELD_SWITCH, RUN_MEMBER(grants.writable_root), .key = "writable_root", \
+        .group = "grants", .omitted_by_default = true)
 
 #define RUN_CONTAINER_FIELDS(ROW) \
     ROW("timeout", 0, "TIME", "Wall clock (60s)", \
@@ -163,6 +170,9 @@ struct run_field {
     ROW("no-scratch", 0, NULL, "Make /tmp and /dev/shm read-only too", \
         RUN_FIELD_SWITCH, RUN_MEMBER(scratch), .on_by_default = true, .key = "scratch", \
         .key_place = 15, .sent_to_worker = true), \
+    ROW("no-home", 0, NULL, "Hide /home/sandbox and leave it as it was; HOME is /tmp", \
+        RUN_FIELD_SWITCH, RUN_MEMBER(home), .on_by_default = true, .key = "home", \
+        .omitted_by_default = true, .sent_to_worker = true), \
     ROW("image", 0, "IMAGE", "One from 'outseal image ls', or host: this system's /usr (host)", \
         RUN_FIELD_TEXT, RUN_MEMBER(image), .key = "image", .key_place = 14), \
     ROW("engine", 0, "ENGINE", \

@@ -323,6 +323,7 @@ static int apply_terms(struct run_request *request, const struct run_request *te
     request->operator_limits = terms->limits;
     request->operator_variables = terms->variables;
     request->scratch &= terms->scratch;
+    request->home &= terms->home;
     return 0;
 }
 

@@ -8,6 +8,7 @@
 
 #define STANDARD_HOSTNAME "outseal"
 #define STANDARD_USER_ID 1000 /* the code's id, where the container has a user namespace */
+#define STANDARD_HOME "/home/sandbox"
 #define STANDARD_INIT_PATH "/.outseal-init"
 
 enum {

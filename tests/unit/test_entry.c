@@ -45,7 +45,7 @@ static void a_statement_reads_back_as_it_was_written(void **state)
         .name = "data", .type = NODE_FOLDER, .digest = digest_of("i", 1), .from = entry.parent};
     entry.has_stdin = true;
     entry.values[SETTER_OPERATOR] =
-        (struct entry_values){.present = true, .digest = digest_of("v", 1)};
+        (struct optional_digest){.present = true, .digest = digest_of("v", 1)};
     entry.streams[1] = (struct entry_stream){.kept = {.digest = digest_of("e", 1), .size = 70000},
                                              .produced = 90000,
                                              .whole = digest_of("w", 1),
