@@ -209,7 +209,7 @@ def test_code_that_wakes_itself_gets_no_more_cpu(limited):
     need_tools("gcc")
     limited.sh("gcc -x c - -o waker", "--stdin", feed=WAKER.encode())
     run = limited.run(["./waker"], "--cpus", "0.1", "--timeout", "3", code=124)
-    assert run["usage"]["cpu_ms"] < 0.2 * run["usage"]["wall_ms"]
+    assert run["usage"]["cpu_ms"] < 600  # A tenth of 3 s, and the burst that a run may save up.
 
 
 FILLERS = {
