@@ -115,6 +115,9 @@ struct entry {
     struct optional_digest home;
     struct optional_digest parent_root;
     struct optional_digest root;
+    /* Says which of the parent's trees this entry's store lacked, because a bundle had left them
+     * out. A run starts with an empty home in place of such a home. See state_tree.h. */
+    bool parent_omitted[STATE_TREE_COUNT];
     struct digest artifact;
     json_t *files; /* the written files that the statement lists as subjects */
     bool files_complete;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 
 static const struct {
     const char *name;
@@ -14,7 +15,7 @@ static const struct {
     [PART_INPUTS] = {.name = "inputs", .words = "inputs and stdin"},
     [PART_LOGS] = {.name = "logs", .words = "output"},
     [PART_ENV] = {.name = "env", .words = "variable values"},
-    [PART_HOME] = {.name = "home", .words = "the home folder"},
+    [PART_HOME] = {.name = "home", .words = "home and root"},
     [PART_STATES] = {.name = "states", .words = "files of earlier states"},
 };
 
@@ -113,6 +114,19 @@ static void yield_list(struct content_iteration *iteration, const char *field, c
     yield_object(iteration, PART_RECORDS, name, &digest);
 }
 
+/* The parent's home and root are not listed, because nothing reads them through this entry. */
+static void yield_home_and_root(struct content_iteration *iteration, const struct entry *entry)
+{
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
+        struct optional_digest top = state_tree_of(entry, tree);
+        if (top.present)
+            yield(iteration, (struct entry_content){.part = PART_HOME,
+                                                    .name = state_tree_label(tree),
+                                                    .kind = HOLD_TREE,
+                                                    .digest = top.digest});
+    }
+}
+
 static void yield_inputs(struct content_iteration *iteration, const struct entry *run)
 {
     yield_object(iteration, PART_RECORDS, "/inbox", &run->inbox);
@@ -170,6 +184,7 @@ int entry_visit_references(const struct entry *entry, unsigned roles,
     yield_role(&iteration, ROLE_PARENT_STATE, "/outbox", &entry->parent_state);
     yield_role(&iteration, ROLE_STATE, "/outbox", &entry->state);
     yield_role(&iteration, ROLE_ARTIFACT, "artifact", &entry->artifact);
+    yield_home_and_root(&iteration, entry);
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         yield_list(&iteration, lists[i], json_object_get(entry->request, lists[i]));
     yield_list(&iteration, "skipped", entry->skipped);

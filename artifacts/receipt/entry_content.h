@@ -16,7 +16,7 @@ enum entry_part {
     PART_INPUTS, /* including stdin */
     PART_LOGS,
     PART_ENV,
-    PART_HOME,   /* no entry has a home folder yet */
+    PART_HOME,   /* the home and the root */
     PART_STATES, /* the files and artifacts of states other than a bundle's head */
     PART_COUNT,
 };
@@ -39,7 +39,7 @@ enum entry_role {
     ROLE_STATE = 1 << 1,        /* the outbox that the entry left */
     ROLE_ARTIFACT = 1 << 2,     /* the tar of the difference between the two states */
     /* An attachment is a file or folder that needs no rule beyond those of its part, such as an
-     * input, a log or a long list. */
+     * input, a log, a long list, or the home or root that the entry left. */
     ROLE_ATTACHMENT = 1 << 3,
     /* The image is the tree that a run had as its root file system. No bundle carries it. */
     ROLE_IMAGE = 1 << 4,

@@ -11,6 +11,8 @@
 
 #define STATEMENT_ARTIFACT "artifact.tar"
 #define STATEMENT_STATE "state"
+#define STATEMENT_PARENT_HOME "parent-home"
+#define STATEMENT_PARENT_ROOT "parent-root"
 #define STATEMENT_FILE_PREFIX "outbox/"
 #define STATEMENT_IMAGE_PREFIX "urn:outseal:image:"
 

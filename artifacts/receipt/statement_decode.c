@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 
 #define INPUT_PREFIX "inbox/"
 
@@ -80,6 +81,13 @@ static bool has_unique_names(const json_t *resources)
 static bool read_digest(const json_t *resource, struct digest *digest)
 {
     return value_to_digest(get(resource, "digest"), digest);
+}
+
+/* The resource may be NULL. */
+static bool read_optional_digest(const json_t *resource, struct optional_digest *to)
+{
+    to->present = resource;
+    return !resource || read_digest(resource, &to->digest);
 }
 
 bool statement_read_file(const json_t *file, struct buffer *name, struct digest *digest)
@@ -163,13 +171,29 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
 
 static bool read_values(const json_t *dependencies, struct entry *entry)
 {
-    for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++) {
-        const json_t *values = find(dependencies, entry_values_name(setter));
-        entry->values[setter].present = values;
-        if (values && !read_digest(values, &entry->values[setter].digest))
+    for (enum variable_setter setter = 0; setter < SETTER_COUNT; setter++)
+        if (!read_optional_digest(find(dependencies, entry_values_name(setter)),
+                                  &entry->values[setter]))
             return false;
-    }
     return true;
+}
+
+static bool read_parent_tree(const json_t *resource, struct optional_digest *tree, bool *omitted)
+{
+    const json_t *flag = get(get(resource, "annotations"), "omitted");
+    *omitted = flag;
+    return read_optional_digest(resource, tree) && (!flag || json_is_true(flag));
+}
+
+static bool read_home_and_root(const json_t *dependencies, const json_t *byproducts,
+                               struct entry *entry)
+{
+    return read_parent_tree(find(dependencies, STATEMENT_PARENT_HOME), &entry->parent_home,
+                            &entry->parent_omitted[STATE_HOME]) &&
+           read_parent_tree(find(dependencies, STATEMENT_PARENT_ROOT), &entry->parent_root,
+                            &entry->parent_omitted[STATE_ROOT]) &&
+           read_optional_digest(find(byproducts, state_tree_name(STATE_HOME)), &entry->home) &&
+           read_optional_digest(find(byproducts, state_tree_name(STATE_ROOT)), &entry->root);
 }
 
 static bool read_excerpts(const json_t *byproducts, struct entry *entry)
@@ -200,7 +224,8 @@ static bool read_version_2(const json_t *dependencies, const json_t *byproducts,
 static bool is_known_dependency(const struct entry *entry, const json_t *resource)
 {
     const json_t *name = get(resource, "name");
-    if (is_text(name, "parent") || is_text(name, "parent-state"))
+    if (is_text(name, "parent") || is_text(name, "parent-state") ||
+        is_text(name, STATEMENT_PARENT_HOME) || is_text(name, STATEMENT_PARENT_ROOT))
         return true;
     return entry->kind == ENTRY_RUN &&
            (is_text(name, "image") || is_text(name, "inbox") || is_text(name, "stdin") ||
@@ -212,7 +237,8 @@ static bool is_known_dependency(const struct entry *entry, const json_t *resourc
 static bool is_known_byproduct(const struct entry *entry, const json_t *resource)
 {
     const json_t *name = get(resource, "name");
-    return !get(resource, "digest") ||
+    return !get(resource, "digest") || is_text(name, state_tree_name(STATE_HOME)) ||
+           is_text(name, state_tree_name(STATE_ROOT)) ||
            (entry->kind == ENTRY_RUN &&
             (is_text(name, entry_stream_name(0)) || is_text(name, entry_stream_name(1)) ||
              is_text(name, "network")));
@@ -304,6 +330,7 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
     if (!json_is_object(entry->request) || !read_subjects(get(root, "subject"), entry) ||
         !read_place(internal, entry) || !read_details(get(predicate, "runDetails"), entry) ||
         !read_start(dependencies, entry) || !has_unique_names(dependencies) ||
+        (version > 1 && !read_home_and_root(dependencies, byproducts, entry)) ||
         (entry->kind == ENTRY_RUN && !read_inputs(dependencies, entry)) ||
         (entry->kind == ENTRY_RUN && version > 1 &&
          !read_version_2(dependencies, byproducts, entry)))

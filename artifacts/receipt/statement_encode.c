@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 #include "base/text.h"
 
 static json_t *bare_resource(const char *name, const struct digest *digest)
@@ -77,12 +78,24 @@ static json_t *encode_input(const struct entry_input *input)
     return resource(name.failed ? NULL : name.data, &input->digest, notes);
 }
 
+static void push_parent_tree(json_t **list, const char *name, const struct entry *entry,
+                             enum state_tree tree)
+{
+    struct optional_digest before = state_tree_before(entry, tree);
+    if (before.present)
+        value_push(list, entry->parent_omitted[tree]
+                             ? resource(name, &before.digest, json_pack("{sb}", "omitted", true))
+                             : bare_resource(name, &before.digest));
+}
+
 static json_t *encode_dependencies(const struct entry *entry)
 {
     json_t *list = json_array();
     if (entry_link_is_set(&entry->parent))
         value_push(&list, bare_resource("parent", &entry->parent.digest));
     value_push(&list, bare_resource("parent-state", &entry->parent_state));
+    push_parent_tree(&list, STATEMENT_PARENT_HOME, entry, STATE_HOME);
+    push_parent_tree(&list, STATEMENT_PARENT_ROOT, entry, STATE_ROOT);
     if (entry->kind != ENTRY_RUN)
         return list;
 
@@ -129,6 +142,11 @@ static json_t *encode_byproducts(const struct entry *entry)
                 value_set(&sizes, "excerpt", value_from_digest(&stream->excerpt));
             value_push(&list, resource(entry_stream_name(i), &stream->kept.digest, sizes));
         }
+    }
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
+        struct optional_digest after = state_tree_of(entry, tree);
+        if (after.present)
+            value_push(&list, bare_resource(state_tree_name(tree), &after.digest));
     }
     if (entry->network)
         value_push(&list, resource("network", &entry->network_log, json_incref(entry->network)));

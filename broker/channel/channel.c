@@ -144,6 +144,13 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
     entry->previous = head.self;
     entry->parent = parent->self;
     entry->parent_state = parent->state;
+    if (missing_content_inherit(broker, entry, parent, err) < 0)
+        return -1;
+    if (kind == ENTRY_RUN && entry->parent_omitted[STATE_ROOT])
+        return error_set(err, ERROR_NOT_FOUND,
+                         "%s has changes to its image that a bundle left out, so nothing can run "
+                         "on it; import a bundle that was made with 'outseal export --with home'",
+                         parent->self.id);
     if (entry_link_is_set(&parent->self))
         return 0;
     return tree_save_empty(broker->store, &entry->parent_state, err);

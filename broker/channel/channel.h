@@ -26,8 +26,9 @@ struct placement {
 };
 
 /* Waits for the channel's lock, and then starts a zeroed entry with its links and its parent's
- * state. `lock` gets the descriptor, which the caller closes after the commit. If `lock` is NULL
- * the channel is not locked, and the entry must not advance the channel. */
+ * state. The entry ends with its parent's home and root unless the caller changes them. `lock` gets
+ * the descriptor, which the caller closes after the commit. If `lock` is NULL the channel is not
+ * locked, and the entry must not advance the channel. */
 int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
                   struct entry *entry, int *lock, struct error *err);
 

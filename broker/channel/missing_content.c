@@ -1,6 +1,7 @@
 #include "broker/channel/missing_content.h"
 
 #include "artifacts/pack/pack.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/store/content.h"
 #include "broker/core/caller_scope.h"
 
@@ -14,6 +15,8 @@ int missing_content_is_pruned(const struct broker *broker, const struct entry *e
 static bool is_omitted(const struct broker *broker, const struct entry *entry,
                        const struct digest *content)
 {
+    if (state_tree_omits(entry, content))
+        return true;
     return broker->partial ? pack_has(broker->partial->pack, PACK_OMITTED, digest_hex(content).text)
                            : trust_omits(broker->trust, entry, content);
 }
@@ -88,6 +91,7 @@ struct missing_search {
     const struct entry *entry;
     bool pruned;
     const struct digest *root;
+    bool met_omission;
 };
 
 /* Returns the digest under which an import would list the item as omitted. If a whole folder was
@@ -100,9 +104,11 @@ static const struct digest *name_in_import(const struct missing_search *search,
 
 static int explain_missing(void *context, const struct tree_entry *item, struct error *err)
 {
-    const struct missing_search *search = context;
-    return missing_content_explain(search->broker, search->entry, name_in_import(search, item),
-                                   err);
+    struct missing_search *search = context;
+    const struct digest *name = name_in_import(search, item);
+    search->met_omission =
+        content_was_missing(err) && is_omitted(search->broker, search->entry, name);
+    return missing_content_explain(search->broker, search->entry, name, err);
 }
 
 static int check_file(void *context, const struct tree_entry *file, struct error *err)
@@ -117,27 +123,60 @@ static int check_file(void *context, const struct tree_entry *file, struct error
     return explain_missing(context, file, err);
 }
 
-int missing_content_check_files(const struct broker *broker, const struct entry *entry,
-                                const struct tree_entry *item, struct error *err)
+static int search_item(struct missing_search *search, const struct tree_entry *item,
+                       struct error *err)
 {
-    item = item ?: &(struct tree_entry){.name = "", .type = NODE_FOLDER, .digest = entry->state};
+    const struct broker *broker = search->broker;
+    const struct entry *entry = search->entry;
     /* The hold comes first, so that a prune which the next check misses cannot delete the item. */
     if (item->type != NODE_LINK &&
         store_hold(broker->store, item->type == NODE_FOLDER ? HOLD_TREE : HOLD_OBJECT,
                    &item->digest, err) < 0)
         return -1;
     int pruned = missing_content_is_pruned(broker, entry, err);
-    if (pruned < 0 || (!pruned && !entry->imported))
+    if (pruned < 0 || (!pruned && !entry->imported && !is_omitted(broker, entry, search->root)))
         return pruned;
-    struct missing_search search = {
-        .broker = broker, .entry = entry, .pruned = pruned, .root = &item->digest};
+    search->pruned = pruned;
     if (item->type != NODE_FOLDER)
-        return check_file(&search, item, err) < 0 ? error_wrap(err, "%s", item->name) : 0;
+        return check_file(search, item, err) < 0 ? error_wrap(err, "%s", item->name) : 0;
     OWNED(digest_set_free) struct digest_set seen = {0};
     struct tree_walk walk = {.store = broker->store,
                              .seen = &seen,
                              .visit = check_file,
                              .missing = explain_missing,
-                             .context = &search};
+                             .context = search};
     return tree_walk(&walk, item->name[0] ? item->name : "/outbox", &item->digest, err);
+}
+
+int missing_content_check_files(const struct broker *broker, const struct entry *entry,
+                                const struct tree_entry *item, struct error *err)
+{
+    item = item ?: &(struct tree_entry){.name = "", .type = NODE_FOLDER, .digest = entry->state};
+    struct missing_search search = {.broker = broker, .entry = entry, .root = &item->digest};
+    return search_item(&search, item, err);
+}
+
+int missing_content_check_tree(const struct broker *broker, const struct entry *entry,
+                               enum state_tree tree, struct error *err)
+{
+    struct optional_digest top = state_tree_of(entry, tree);
+    struct tree_entry item = {
+        .name = state_tree_label(tree), .type = NODE_FOLDER, .digest = top.digest};
+    struct missing_search search = {.broker = broker, .entry = entry, .root = &top.digest};
+    if (!top.present || search_item(&search, &item, err) == 0)
+        return 0;
+    return search.met_omission ? 1 : -1;
+}
+
+int missing_content_inherit(const struct broker *broker, struct entry *entry,
+                            const struct entry *parent, struct error *err)
+{
+    state_tree_inherit(entry, parent);
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
+        int omitted = missing_content_check_tree(broker, parent, tree, err);
+        if (omitted < 0)
+            return -1;
+        entry->parent_omitted[tree] = omitted;
+    }
+    return 0;
 }

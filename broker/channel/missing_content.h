@@ -41,3 +41,12 @@ int missing_content_explain(const struct broker *broker, const struct entry *ent
  * the item is also held. */
 int missing_content_check_files(const struct broker *broker, const struct entry *entry,
                                 const struct tree_entry *item, struct error *err);
+/* Checks the entry's home or root before a new entry builds on it, and holds the tree under a
+ * lease. Returns 1 if a bundle left out any of the tree, and 0 if the tree is whole or the entry
+ * has none. Fails if the tree was pruned. Damage is left for whatever reads the tree to find. */
+int missing_content_check_tree(const struct broker *broker, const struct entry *entry,
+                               enum state_tree tree, struct error *err);
+/* Gives a new entry its parent's home and root, and notes in the entry which of them a bundle left
+ * out. Fails if either was pruned. */
+int missing_content_inherit(const struct broker *broker, struct entry *entry,
+                            const struct entry *parent, struct error *err);

@@ -5,6 +5,7 @@
 
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/tree/tree_overlay.h"
 #include "artifacts/worktree/scan.h"
 #include "broker/channel/channel.h"
@@ -192,6 +193,7 @@ int edit_put_before(const struct broker *broker, const struct digest *tree, stru
     OWNED_ENTRY put = {
         .previous = run->previous, .parent = run->parent, .parent_state = run->parent_state};
     entry_start(&put, ENTRY_PUT, run->origin);
+    state_tree_inherit(&put, run);
     memcpy(put.channel, run->channel, sizeof put.channel);
     if (commit_tree(&without_reserved_id, &put, tree, NULL, err) < 0)
         return -1;

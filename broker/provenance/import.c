@@ -1,8 +1,10 @@
 #include "broker/provenance/import.h"
 
 #include "artifacts/log/log.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
+#include "broker/channel/missing_content.h"
 #include "broker/channel/seal.h"
 #include "broker/retention/writer_lease.h"
 
@@ -234,6 +236,22 @@ static int supply(void *context, struct entry *entry, struct receipt *receipt, s
     return 0;
 }
 
+/* The bundle's head is not in the store yet, so the store cannot say what the head may lack. Each
+ * tree is therefore taken to be omitted until it has been found whole. */
+static int inherit_trees(const struct broker *broker, const struct entry *head,
+                         struct entry *import, struct error *err)
+{
+    state_tree_inherit(import, head);
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
+        import->parent_omitted[tree] = true;
+        int omitted = missing_content_check_tree(broker, import, tree, err);
+        if (omitted < 0)
+            return -1;
+        import->parent_omitted[tree] = omitted;
+    }
+    return 0;
+}
+
 static int commit(struct import_job *job, const struct verification *result, struct entry *import,
                   struct error *err)
 {
@@ -245,7 +263,8 @@ static int commit(struct import_job *job, const struct verification *result, str
     import->parent = result->entry.self;
     import->parent_state = result->entry.state;
     import->request = seal_request(job->broker, import);
-    if (imports_describe(store, import, &links, &result->absent, err) < 0 ||
+    if (inherit_trees(job->broker, &result->entry, import, err) < 0 ||
+        imports_describe(store, import, &links, &result->absent, err) < 0 ||
         seal_state(job->broker, import, &import->parent_state, NULL, NULL, err) < 0)
         return -1;
     return log_append_import(store, import, supply, job, err);
