@@ -38,6 +38,26 @@ def test_a_missing_libarchive_is_named_by_all_that_need_it(solo):
     solo.refused("run", "-c", "c", "true", code=125, says="install libarchive")
 
 
+@pytest.mark.parametrize(
+    ("library", "files", "use"),
+    [
+        ("libcurl", ["so.4"], "--remote"),
+        ("libgit2", [f"so.1.{minor}" for minor in range(5, 10)], "git repository"),
+        ("libmicrohttpd", ["so.12"], "serve"),
+    ],
+)
+def test_doctor_says_what_a_missing_library_is_needed_for(solo, library, files, use):
+    def complaints():
+        lines = solo.text("doctor").splitlines()
+        return [line for line in lines if library in line and "install" in line]
+
+    assert complaints() == []
+    solo.host("mkdir broken" + "".join(f"; : >broken/{library}.{file}" for file in files))
+    solo.env["LD_LIBRARY_PATH"] = str(solo.home / "broken")
+    [line] = complaints()
+    assert use in line
+
+
 def test_the_command_waits_until_its_work_can_be_sealed(solo):
     solo.host("mkdir slow; mkfifo slow/libarchive.so.13")
     solo.env["LD_LIBRARY_PATH"] = str(solo.home / "slow")

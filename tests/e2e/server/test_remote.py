@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from bundle_checks import judge_bundle
+from forge import Bundle, Key
 from harness import DEADLINE, MIB, Box, wait_for
 from network_namespace import redirect
 
@@ -236,6 +237,20 @@ def test_changed_content_is_never_passed_on(lying_proxy):
         result = lying_proxy.box.call(*words, code=1)
         assert b"fake-" not in result.stdout, words
     assert lying_proxy.box.host("cat out/f b.tar 2>/dev/null || true") == ""
+
+
+def test_an_older_servers_bundle_is_saved_only_if_all_its_parts_were_asked_for(lying_proxy, solo):
+    solo.call("export", "c", "all.tar", "--with=inputs,logs,env")
+    bundle = Bundle(solo.home / "all.tar")
+    for name in "format", "manifest":
+        bundle[name] = bundle[name].replace(b"outseal-bundle-2", b"outseal-bundle-1")
+    old = bundle.seal(Key(solo.store)).tar()
+    lying_proxy.edit = lambda data: old if b"outseal-bundle-2" in data else data
+    box = lying_proxy.box
+    box.refused("export", "c", "b.tar", code=2, says="always hold inputs")
+    assert not (box.home / "b.tar").exists()
+    box.call("export", "c", "b.tar", "--with=inputs,logs,env")
+    assert (box.home / "b.tar").read_bytes() == old
 
 
 def test_a_changed_receipt_is_refused(lying_proxy):
