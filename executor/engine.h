@@ -73,6 +73,8 @@ struct container_spec {
 struct exec_request {
     const struct buffer *argv;        /* a list of strings */
     const struct buffer *environment; /* a list of NAME=VALUE strings */
+    const char *cwd;                  /* the folder to start in, or NULL for /outbox */
+    bool prefer_bash;                 /* runs bash, or else sh, in the place of argv[0] */
     uint64_t timeout_ms;
     int stdin_fd;     /* a file to feed to the command, or -1 */
     bool stdin_fails; /* With no such file, this makes a read of stdin fail instead of ending. */

@@ -1029,6 +1029,13 @@ components:
                 text: {type: string}
                 base64: {$ref: '#/components/schemas/Base64'}
                 executable: {type: boolean}
+        cwd:
+          $ref: '#/components/schemas/Text'
+          description: The folder to start in, which must exist. A relative path begins at /outbox
+        prefer_bash:
+          type: boolean
+          default: false
+          description: "`argv` begins with sh or bash, and bash runs if the container has it, or else sh"
         stdin: {$ref: '#/components/schemas/Content'}
         stdin_fails:
           type: boolean

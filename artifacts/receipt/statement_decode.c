@@ -215,9 +215,13 @@ static bool read_version_2(const json_t *dependencies, const json_t *byproducts,
                            struct entry *entry)
 {
     const json_t *stdin_fails = get(entry->request, "stdinFails");
+    const json_t *prefer_bash = get(entry->request, "preferBash");
+    const json_t *cwd = get(entry->request, "cwd");
     const json_t *seals = get(entry->request, "seals");
     return read_values(dependencies, entry) && read_excerpts(byproducts, entry) &&
            (!stdin_fails || json_is_true(stdin_fails)) &&
+           (!prefer_bash || json_is_true(prefer_bash)) &&
+           (!cwd || json_is_string(cwd) || json_is_string(get(cwd, "base64"))) &&
            (!seals || statement_read_link(seals, &(struct entry_link){0}));
 }
 

@@ -131,6 +131,9 @@ static void print_run(const struct entry *entry, const json_t *description)
     describe_command(description, SIZE_MAX, &line);
     print_field("command", buffer_text(&line));
     buffer_truncate(&line, 0);
+    value_to_bytes(json_object_get(entry->request, "cwd"), &line);
+    print_field("cwd", buffer_text(&line));
+    buffer_truncate(&line, 0);
     describe_variables(description, SIZE_MAX, &line);
     print_field("variables", buffer_text(&line));
     const json_t *code = json_object_get(description, "code");

@@ -157,6 +157,7 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
 {
     const struct entry *original = &replay->original;
     OWNED_BUFFER argv = {0};
+    OWNED_BUFFER cwd = {0};
     OWNED_BUFFER variables = {0};
     if (ref_resolve(broker, ref, &replay->original, err) < 0)
         return -1;
@@ -164,6 +165,8 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .repeats = original,
         .from = entry_link_is_set(&original->parent) ? original->parent.id : NULL,
         .argv = &argv,
+        .cwd = value_to_bytes(json_object_get(original->request, "cwd"), &cwd) ? cwd.data : NULL,
+        .prefer_bash = json_is_true(json_object_get(original->request, "preferBash")),
         .variables = &variables,
         .grants = options->grants,
         .scratch = json_is_true(json_object_get(original->request, "scratch")),
@@ -172,8 +175,8 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .cancel_fd = options->cancel_fd,
         .on_start = options->on_start,
     };
-    if (check_repeatable(broker, original, err) < 0 || check_downloaded(original, err) < 0 ||
-        check_inputs_kept(broker, original, err) < 0 ||
+    if (buffer_check(&cwd, err) < 0 || check_repeatable(broker, original, err) < 0 ||
+        check_downloaded(original, err) < 0 || check_inputs_kept(broker, original, err) < 0 ||
         read_argv(broker->store, original, &argv, err) < 0 ||
         read_variables(broker, original, &variables, err) < 0 ||
         read_limits(original, &request.limits, err) < 0 ||

@@ -22,6 +22,11 @@ static int check_form(const struct broker *broker, const struct run_request *req
 {
     if (request->argv->size == 0)
         return error_set(err, ERROR_INVALID, "there is no command; give one after '--'");
+    if (request->cwd && (!request->cwd[0] || strlen(request->cwd) >= PATH_MAX))
+        return error_set(err, ERROR_INVALID, "--cwd takes a folder's path, such as src or /app");
+    if (request->prefer_bash && strcmp(request->argv->data, "sh") != 0 &&
+        strcmp(request->argv->data, "bash") != 0)
+        return error_set(err, ERROR_INVALID, "prefer_bash is for a command that begins with sh");
     if (request->expect && !request->channel)
         return error_set(err, ERROR_INVALID, "--expect is about a channel; name one with -c");
     if (request->channel && (channel_check_name(request->channel, err) < 0 ||
@@ -63,6 +68,7 @@ static void list_signed_texts(const struct run_request *request, const struct ad
     if (request->operator_variables)
         buffer_append(texts, request->operator_variables->data, request->operator_variables->size);
     buffer_append_item(texts, request->channel ?: "");
+    buffer_append_item(texts, request->cwd ?: "");
     BUFFER_EACH (const struct host_mount, mount, &admission->grants.mounts) {
         buffer_append_item(texts, mount->source);
         buffer_append_item(texts, mount->target);

@@ -117,6 +117,8 @@ static int run_container(struct run *run, struct error *err)
     struct exec_request command = {
         .argv = request->argv,
         .environment = &admitted->with_secrets,
+        .cwd = request->cwd,
+        .prefer_bash = request->prefer_bash,
         .timeout_ms = admitted->limits.of[LIMIT_TIMEOUT],
         .stdin_fd = run->stdin_file,
         .stdin_fails = request->stdin_fails,

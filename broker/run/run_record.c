@@ -39,6 +39,10 @@ static int describe_request(struct run *run, struct error *err)
     value_set(&entry->request, "scratch", json_boolean(admitted->scratch));
     if (request->stdin_fails)
         value_set(&entry->request, "stdinFails", json_true());
+    if (request->cwd)
+        value_set(&entry->request, "cwd", value_from_bytes(request->cwd));
+    if (request->prefer_bash)
+        value_set(&entry->request, "preferBash", json_true());
     value_set(&entry->request, "atomic", json_boolean(request->atomic));
     if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||
         seal_add_list(run->broker, entry, "env", TAKE(variables), err) < 0 ||

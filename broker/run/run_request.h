@@ -33,6 +33,7 @@ struct run_request {
     const char *runtime;
     struct grant_request grants;
     struct limits limits;
+    bool prefer_bash; /* The command is for a shell: bash if there is one, and otherwise sh. */
     bool atomic;
     bool scratch;
     bool home;
@@ -134,7 +135,8 @@ struct run_field {
     ROW("stdin", 0, NULL, "Store all of stdin, then feed it to the command", \
         RUN_FIELD_STDIN, .key = "stdin", .key_place = 8), \
     ROW("cwd", 0, "DIR", "Start in this folder of the container (/outbox)", \
-        RUN_FIELD_TEXT, RUN_MEMBER(cwd), .key = "cwd", .sent_to_worker = true), \
+        RUN_FIELD_TEXT, RUN_MEMBER(cwd), .key = "cwd", .sent_to_worker = true, .tool_place = 4, \
+        .tool_help = "The folder to start in, if not the working directory."), \
     ROW("atomic", 0, NULL, "A run advances its channel only on exit 0", \
         RUN_FIELD_SWITCH, RUN_MEMBER(atomic), .key = "atomic", .key_place = 5), \
     ROW("expect", 0, "REF", "Refuse unless the channel's head is REF", \
@@ -197,6 +199,8 @@ struct run_field {
     ROW(RUN_FIELD_GROUP, .key = "grants", .key_place = 13, .tool_place = 3, .tool_help = \
         "Access for this run alone, as {\"hosts\": [...], \"gateways\": {\"NAME\": \"URL\"}, " \
         "\"mounts\": [...], \"secrets\": [...]}."), \
+    ROW(RUN_FIELD_SWITCH, RUN_MEMBER(prefer_bash), .key = "prefer_bash", \
+        .omitted_by_default = true, .sent_to_worker = true), \
     ROW(RUN_FIELD_WAIT, .key = "wait", .key_place = 16)
 /* clang-format on */
 

@@ -51,6 +51,7 @@ struct parsed_command {
     struct init_command header;
     char **argv;
     char **environment;
+    const char *cwd;
 };
 
 static void require(bool holds, const char *what)
@@ -82,7 +83,14 @@ static struct parsed_command read_command(int file)
     at += sizeof command.header;
     command.argv = split_strings(&at, command.header.argument_count);
     command.environment = split_strings(&at, command.header.variable_count);
+    command.cwd = at;
     return command;
+}
+
+static void parsed_command_free(struct parsed_command *command)
+{
+    free(command->argv);
+    free(command->environment);
 }
 
 static void cap_resource(int resource, rlim_t most)
@@ -195,6 +203,11 @@ static _Noreturn void become_command(const struct init_spec *spec,
         require(dup2(stdio[fd], fd) == fd, "connect the command");
 
     environ = command->environment;
+    if (command->header.prefer_bash) {
+        command->argv[0] = (char *)"bash";
+        execvp(command->argv[0], command->argv);
+        command->argv[0] = (char *)"sh";
+    }
     execvp(command->argv[0], command->argv);
     bool absent = errno == ENOENT || errno == ENOTDIR;
     bool script = absent && strchr(command->argv[0], ' ');
@@ -336,6 +349,11 @@ static struct init_report run_command(const struct init_spec *spec,
                                       const int fds[static INIT_EXEC_FDS])
 {
     struct parsed_command command = read_command(fds[INIT_EXEC_COMMAND]);
+    if (chdir(command.cwd) < 0) {
+        int failure = errno;
+        parsed_command_free(&command);
+        return (struct init_report){.type = INIT_NO_CWD, .code = (uint32_t)failure};
+    }
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
@@ -352,8 +370,7 @@ static struct init_report run_command(const struct init_spec *spec,
     require(child >= 0, "start the command");
     if (child == 0)
         become_command(spec, &command, fds);
-    free(command.argv);
-    free(command.environment);
+    parsed_command_free(&command);
     for (size_t i = 0; i < INIT_EXEC_FDS; i++)
         close(fds[i]);
 

@@ -53,12 +53,14 @@ enum {
     INIT_EXEC_STDIN,
     INIT_EXEC_STDOUT,
     INIT_EXEC_STDERR,
-    INIT_EXEC_COMMAND, /* a file with a struct init_command, then argv, then the environment */
+    INIT_EXEC_COMMAND, /* a file with a struct init_command, and the strings that follow it */
     INIT_EXEC_FDS,
 };
 
+/* This struct is followed by argv, the environment, and the folder to start in. */
 struct init_command {
     uint64_t timeout_ms;
+    uint64_t prefer_bash;
     uint32_t argument_count;
     uint32_t variable_count;
 };
@@ -87,6 +89,7 @@ enum init_report_type {
     INIT_SIGNALED,
     INIT_OVERDUE, /* The timeout passed and the supervisor, probably suspended, did not act. */
     INIT_STOPPED,
+    INIT_NO_CWD, /* The command did not start, and `code` is the errno of chdir. */
 };
 
 struct init_report {

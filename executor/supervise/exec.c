@@ -1,5 +1,7 @@
 #include "executor/supervise/exec.h"
 
+#include <string.h>
+
 #include "base/mutex.h"
 #include "executor/setup/stdio_pipes.h"
 #include "executor/supervise/limit_watchdog.h"
@@ -35,6 +37,13 @@ static int explain_failure(const struct container *container, bool started, stru
     return output[0] ? error_wrap(err, "%.*s", (int)strcspn(output, "\n"), output) : -1;
 }
 
+static int refuse_cwd(const char *cwd, int cause, struct error *err)
+{
+    return error_set(err, ERROR_INVALID,
+                     "cannot start in %s%s: %s; give --cwd a folder that the container has",
+                     cwd[0] == '/' ? "" : "/outbox/", cwd, strerror(cause));
+}
+
 int exec_in_container(struct container *container, const struct exec_request *request,
                       struct exec_outcome *outcome, struct error *err)
 {
@@ -45,6 +54,8 @@ int exec_in_container(struct container *container, const struct exec_request *re
         return -1;
     stdio_pipes_close_inner(&pipes);
     int result = watchdog_run(container, request, baseline, outcome, err);
+    if (container->init.report.type == INIT_NO_CWD)
+        return refuse_cwd(request->cwd, (int)container->init.report.code, err);
     outcome->started = delivered && container->init.ready;
     return result < 0 ? explain_failure(container, outcome->started, err) : 0;
 }

@@ -72,12 +72,14 @@ bool init_client_exec(const struct init_client *init, const struct exec_request 
                       const int stdio[static 3])
 {
     struct init_command header = {.timeout_ms = request->timeout_ms,
+                                  .prefer_bash = request->prefer_bash,
                                   .argument_count = count_items(request->argv),
                                   .variable_count = count_items(request->environment)};
     OWNED_BUFFER bytes = {0};
     buffer_append(&bytes, &header, sizeof header);
     buffer_append(&bytes, request->argv->data, request->argv->size);
     buffer_append(&bytes, request->environment->data, request->environment->size);
+    buffer_append_item(&bytes, request->cwd ?: ".");
     errno = ENOMEM;
     OWNED_FD file = bytes.failed ? -1 : io_memory_file(bytes.data, bytes.size);
     int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1], stdio[2], [INIT_EXEC_COMMAND] = file};

@@ -15,7 +15,7 @@ from pathlib import Path
 
 # These constants follow executor/init/protocol.h.
 CONTROL_FD = 3
-COMMAND = struct.Struct("QII")
+COMMAND = struct.Struct("QQII")
 SO_PEEK_OFF = 42
 CALLS = {
     "x86_64": {"seccomp": 317, "close_range": 436, "prctl": 157, "setsid": 112},
@@ -60,9 +60,10 @@ def rebind(target, how, source):
 
 
 def set_variable(variable):
-    timeout, arguments, variables = COMMAND.unpack_from(command)
-    os.pwrite(command_file, COMMAND.pack(timeout, arguments, variables + 1), 0)
-    os.pwrite(command_file, variable.encode() + b"\0", len(command))
+    *others, variables = COMMAND.unpack_from(command)
+    os.pwrite(command_file, COMMAND.pack(*others, variables + 1), 0)
+    # The last string is the folder to start in.
+    os.pwrite(command_file, variable.encode() + b"\0.\0", len(command) - len(b".\0"))
 
 
 def defuse(call):
