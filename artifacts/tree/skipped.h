@@ -8,6 +8,7 @@
 #define SKIPPED_IGNORED "ignored"
 #define SKIPPED_CREDENTIALS "credentials" /* the file is taken without them */
 #define SKIPPED_STORE "store"
+#define SKIPPED_RESERVED "reserved" /* a name or path that a root tree cannot hold */
 
 /* A zeroed list is empty. Past 1 MiB of text, further paths are only counted, since hostile code
  * can make a million FIFOs. */

@@ -114,6 +114,8 @@ static int place(struct checkout_walk *walk, int dir, struct checkout_slot *slot
         return checkout_write_failed(walk, err);
     walk->job->usage.entries++;
     int result = entry->type == NODE_FOLDER ? place_folder(walk, dir, slot, err)
+                 : entry->type == CHECKOUT_WHITEOUT
+                     ? checkout_place_whiteout(walk, dir, entry->name, &slot->status, err)
                  : entry->type == NODE_LINK
                      ? checkout_place_link(walk, dir, entry, &slot->status, err)
                      : checkout_place_file(walk, dir, entry, &slot->status, err);
@@ -133,6 +135,7 @@ static void place_in_branch(struct checkout_batch *batch, struct store *store,
                            .seen = walk->job->seen ? &slot->seen : NULL,
                            .unsafe = walk->job->unsafe ? &slot->unsafe : NULL,
                            .keeps_times = walk->job->keeps_times,
+                           .is_layer = walk->job->is_layer,
                            .never_forks = walk->job->never_forks};
     OWNED(walk_free)
     struct checkout_walk branch = {.job = &job, .entries = walk->entries, .depth = walk->depth};
@@ -246,6 +249,12 @@ static int remove_extra_entries(const struct checkout_walk *walk, int dir,
 static int fill(struct checkout_walk *walk, int dir, const struct tree *tree, bool same_names,
                 struct error *err)
 {
+    OWNED_TREE on_disk = {0};
+    if (walk->job->is_layer) {
+        if (checkout_read_marks(walk, dir, tree, &on_disk, err) < 0)
+            return -1;
+        tree = &on_disk;
+    }
     OWNED(dir_names_free) struct dir_names list = {0};
     if (!same_names && dir_list(dir, &list, err) < 0)
         return error_wrap(err, "%s", walk->path.size ? walk->path.data : ".");

@@ -26,6 +26,9 @@ struct checkout {
     /* Folders and links that are already correct keep their times, which are otherwise set to
      * now. */
     bool keeps_times;
+    /* The tree is a layer (artifacts/tree/tree_layer.h), and the folder becomes the same layer for
+     * an overlay file system. */
+    bool is_layer;
     bool keeps_reserve;     /* fail rather than use the disk's reserve */
     bool never_forks;       /* a promise that no thread forks during the checkout */
     struct dir_usage usage; /* the result: what the folder now holds */

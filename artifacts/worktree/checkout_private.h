@@ -1,5 +1,5 @@
-/* Shares the state of a checkout between checkout.c, which walks the folders, and checkout_file.c,
- * which makes the files and links. */
+/* Shares the state of a checkout between checkout.c, which walks the folders, checkout_file.c,
+ * which makes the files and links, and checkout_layer.c, which makes whiteouts. */
 #pragma once
 
 #include <stdatomic.h>
@@ -31,3 +31,13 @@ int checkout_place_file(struct checkout_walk *walk, int dir, const struct tree_e
                         struct stat *found, struct error *err);
 int checkout_place_link(struct checkout_walk *walk, int dir, const struct tree_entry *entry,
                         const struct stat *found, struct error *err);
+
+/* The type of an entry that is to be a whiteout on disk. No stored entry has this type. */
+#define CHECKOUT_WHITEOUT ((enum node_type)0)
+
+/* Lists the entries that the folder of a layer's `node` has on disk, and makes the folder opaque if
+ * the node says so. The names in `on_disk` point into `node`. */
+int checkout_read_marks(const struct checkout_walk *walk, int dir, const struct tree *node,
+                        struct tree *on_disk, struct error *err);
+int checkout_place_whiteout(const struct checkout_walk *walk, int dir, const char *name,
+                            const struct stat *found, struct error *err);

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "artifacts/tree/tree_layer.h"
 #include "artifacts/worktree/put_filter.h"
+#include "base/os/overlay.h"
 #include "base/secret_mask.h"
 
 struct scan_walk {
@@ -22,6 +24,10 @@ struct scan_folder {
     const struct digest *before; /* the same folder's node in the parent's state, or NULL */
     struct tree earlier;         /* the parent's node, loaded when it is first needed */
     struct buffer node;
+
+    /* The remaining fields are for a layer. */
+    struct tree lower;   /* what shows through this folder from the lower tree */
+    struct buffer marks; /* the names of the whiteouts that the node will get */
 };
 
 /* An entry on disk. The path that the user named may get a different name in the tree. */
@@ -35,6 +41,8 @@ static void folder_free(struct scan_folder *folder)
 {
     tree_free(&folder->earlier);
     buffer_free(&folder->node);
+    tree_free(&folder->lower);
+    buffer_free(&folder->marks);
 }
 
 static void skip(struct scan_walk *walk, const char *reason)
@@ -55,7 +63,7 @@ static bool note_extras(struct scan_walk *walk, int fd, const struct stat *statu
     bool attributes = dir_has_attributes(fd);
     if (special)
         skip(walk, "special_mode_bits");
-    if (attributes)
+    if (attributes && (!walk->job->lower || overlay_has_own_attributes(fd)))
         skip(walk, "extended_attributes");
     return !special && !attributes;
 }
@@ -197,7 +205,8 @@ static int scan_link(struct scan_walk *walk, const struct disk_entry *found, str
 }
 
 /* Returns true, and sets `node`, if the stat cache has valid records for a folder and everything
- * beneath it. A link needs no record, because it cannot change unless its folder does. */
+ * beneath it. A link or a whiteout needs no record, because it cannot change unless its folder
+ * does. */
 static bool is_all_known(struct scan_walk *walk, const struct stat_tree *stat_tree,
                          const struct stat *status, struct digest *node)
 {
@@ -210,7 +219,7 @@ static bool is_all_known(struct scan_walk *walk, const struct stat_tree *stat_tr
         if (S_ISREG(inner.st_mode) && stat_cache_find(job->known, &inner, node)) {
             stat_cache_add(job->seen, &inner, node);
             job->usage.bytes += (uint64_t)inner.st_size;
-        } else if (S_ISLNK(inner.st_mode)) {
+        } else if (S_ISLNK(inner.st_mode) || (job->lower && overlay_is_whiteout(&inner))) {
             walk->link_bytes += (uint64_t)inner.st_size;
         } else if (!S_ISDIR(inner.st_mode) ||
                    !is_all_known(walk, stat_tree_child(stat_tree, list->names[i]), &inner, node)) {
@@ -241,6 +250,34 @@ static bool is_untouched(struct scan_walk *walk, const struct scan_folder *folde
     job->usage = usage;
     walk->link_bytes = link_bytes;
     return false;
+}
+
+/* Finds what shows through a folder of a layer. The kernel also makes folders opaque that hide
+ * nothing, and such a folder gets no mark. */
+static int find_lower(const struct scan_walk *walk, const struct disk_entry *found,
+                      struct scan_folder *folder, struct error *err)
+{
+    const struct tree_entry *lower = tree_find(&found->folder->lower, found->name);
+    if (!lower || lower->type != NODE_FOLDER)
+        return 0;
+    if (!overlay_is_opaque(folder->dir))
+        return tree_load(walk->job->store, &lower->digest, &folder->lower, err);
+    buffer_append_item(&folder->marks, WHITEOUT_OPAQUE);
+    return 0;
+}
+
+/* Records that a layer deletes the entry's name, if the lower tree has that name. */
+static void add_whiteout(struct scan_walk *walk, const struct disk_entry *found)
+{
+    struct scan_folder *folder = found->folder;
+    if (!tree_find(&folder->lower, found->name))
+        return;
+    if (strlen(WHITEOUT_PREFIX) + strlen(found->name) > NAME_MAX) {
+        skip(walk, SKIPPED_RESERVED);
+        return;
+    }
+    buffer_printf(&folder->marks, WHITEOUT_PREFIX);
+    buffer_append_item(&folder->marks, found->name);
 }
 
 static int scan_contents(struct scan_walk *walk, struct scan_folder *folder, struct digest *digest,
@@ -282,7 +319,8 @@ static int scan_folder(struct scan_walk *walk, const struct disk_entry *found,
     if (is_untouched(walk, &folder, &status, &entry->digest))
         return 1;
     walk->parents[walk->depth++] = entry;
-    if (scan_contents(walk, &folder, &entry->digest, err) < 0)
+    if (find_lower(walk, found, &folder, err) < 0 ||
+        scan_contents(walk, &folder, &entry->digest, err) < 0)
         return -1;
     walk->depth--;
     struct digest empty = tree_empty();
@@ -292,17 +330,27 @@ static int scan_folder(struct scan_walk *walk, const struct disk_entry *found,
                : 1;
 }
 
-/* Skips an entry that contains a secret, and keeps the parent's file or link in its place. The
- * parent's folder is not kept, because that could take the state past its limit of entries. */
-static int skip_secret(struct scan_walk *walk, const struct tree_entry *before,
-                       struct tree_item *item, struct error *err)
+/* Skips an entry whose path may contain a secret. Returns 0, or -1 if memory runs out. */
+static int skip_masked(const struct scan_walk *walk, const char *reason, struct error *err)
 {
     OWNED_BUFFER path = {0};
     mask_append(walk->job->secret_filter->secrets, &path, walk->path.data);
     if (buffer_check(&path, err) < 0)
         return -1;
-    skipped_add(walk->job->skipped, path.data, SKIPPED_SECRET);
+    skipped_add(walk->job->skipped, path.data, reason);
+    return 0;
+}
 
+/* Skips an entry that contains a secret, and keeps the parent's file, link or whiteout in its
+ * place. The parent's folder is not kept, because that could take the state past its limit of
+ * entries. */
+static int skip_secret(struct scan_walk *walk, const struct disk_entry *found,
+                       const struct tree_entry *before, struct tree_item *item, struct error *err)
+{
+    if (skip_masked(walk, SKIPPED_SECRET, err) < 0)
+        return -1;
+    if (tree_layer_deletes(&found->folder->earlier, found->name))
+        add_whiteout(walk, found);
     if (!before || before->type == NODE_FOLDER)
         return 0;
     tree_item_set(item, before);
@@ -324,6 +372,12 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
         skip(walk, reason);
         return 0;
     }
+    if (walk->job->lower && overlay_is_whiteout(&found->status)) {
+        add_whiteout(walk, found);
+        return 0;
+    }
+    if (walk->job->lower && tree_layer_is_mark(found->name))
+        return skip_masked(walk, SKIPPED_RESERVED, err);
     if (walk->job->seen && S_ISREG(mode) && !(mode & S_IRUSR) &&
         fchmodat(found->folder->dir, found->name, mode | S_IRUSR, 0) < 0)
         return unreadable(walk, err);
@@ -337,7 +391,7 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
                 ? -1
                 : secret_filter_entry(walk->job->secret_filter, &candidate, walk->job->known, err);
         if (secret != 0)
-            return secret < 0 ? -1 : skip_secret(walk, candidate.before, item, err);
+            return secret < 0 ? -1 : skip_secret(walk, found, candidate.before, item, err);
     }
 
     if (S_ISDIR(mode))
@@ -347,6 +401,7 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
     if (S_ISLNK(mode))
         return scan_link(walk, found, item, err);
     skip(walk, S_ISFIFO(mode) ? "fifo" : S_ISSOCK(mode) ? "socket" : "device");
+    add_whiteout(walk, found);
     return 0;
 }
 
@@ -419,6 +474,18 @@ static int build_node(struct scan_walk *walk, struct scan_folder *folder,
     return buffer_check(&folder->node, err);
 }
 
+static int save_node(struct store *store, struct scan_folder *folder, struct digest *digest,
+                     struct error *err)
+{
+    if (folder->marks.size == 0 && !folder->marks.failed)
+        return tree_save(store, &folder->node, digest, err);
+    OWNED_TREE unmarked = {.bytes = folder->node};
+    folder->node = (struct buffer){0};
+    if (tree_parse(&unmarked, err) < 0)
+        return -1;
+    return tree_layer_save_marked(store, &unmarked, &folder->marks, digest, err);
+}
+
 static int scan_contents(struct scan_walk *walk, struct scan_folder *folder, struct digest *digest,
                          struct error *err)
 {
@@ -437,7 +504,7 @@ static int scan_contents(struct scan_walk *walk, struct scan_folder *folder, str
         return -1;
     if (walk->filter)
         put_filter_leave(walk->filter);
-    return walk->job->store ? tree_save(walk->job->store, &folder->node, digest, err) : 0;
+    return walk->job->store ? save_node(walk->job->store, folder, digest, err) : 0;
 }
 
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err)
@@ -447,7 +514,9 @@ int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *
     OWNED(folder_free)
     struct scan_folder top = {
         .dir = dir, .stat_tree = scan->stat_tree, .before = scan->secret_filter->parent_state};
-    if (dir_has_attributes(dir))
+    if (scan->lower && tree_load(scan->store, scan->lower, &top.lower, err) < 0)
+        return -1;
+    if (scan->lower ? overlay_has_own_attributes(dir) : dir_has_attributes(dir))
         skip(&walk, "extended_attributes");
     int result = scan_contents(&walk, &top, state, err);
     scan->usage.bytes += walk.link_bytes;

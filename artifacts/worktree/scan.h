@@ -31,6 +31,9 @@ struct scan {
     struct stat_cache *seen;  /* gets a record of every file that is now as the state says */
     /* The filter's parent state must be held, and must be the state that was checked out. */
     const struct secret_filter *secret_filter;
+    /* If this is set, the folder is the upper layer of an overlay on this tree, and is stored as a
+     * layer (artifacts/tree/tree_layer.h). A file that is named like a whiteout is skipped. */
+    const struct digest *lower;
     struct dir_usage usage; /* the result: what the state holds */
 };
 

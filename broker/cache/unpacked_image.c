@@ -7,10 +7,9 @@
 #include "artifacts/worktree/checkout.h"
 #include "base/clock.h"
 #include "broker/cache/eviction.h"
+#include "broker/cache/standard_tree.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/lock.h"
-#include "executor/init/protocol.h"
-#include "executor/setup/standard_mounts.h"
 
 #define ROOT "root"
 #define INDEX "index"
@@ -19,90 +18,29 @@ enum {
     RECHECK_AFTER_MS = 50,
 };
 
-static int check_folder(const struct tree *top, const char *name, struct error *err)
-{
-    const struct tree_entry *entry = tree_find(top, name);
-    if (!entry || entry->type == NODE_FOLDER)
-        return 0;
-    return error_set(err, ERROR_REFUSED,
-                     "its /%s is a %s, and every container has a mount point there; build it with "
-                     "a folder there, or nothing",
-                     name, entry->type == NODE_LINK ? "symbolic link" : "file");
-}
-
-static int check_top(const struct tree *top, struct error *err)
-{
-    for (size_t i = 0; i < STANDARD_FOLDER_COUNT; i++)
-        if (check_folder(top, standard_folders[i], err) < 0)
-            return -1;
-    return check_folder(top, "etc", err);
-}
-
 int unpacked_check_mount_points(const struct broker *broker, const struct digest *tree,
                                 struct error *err)
 {
-    OWNED_TREE top = {0};
-    return tree_load(broker->store, tree, &top, err) < 0 ? -1 : check_top(&top, err);
-}
-
-static int store_file(struct store *store, const char *name, const char *text,
-                      struct tree_entry *entry, struct error *err)
-{
-    struct object object;
-    if (object_put(store, text, strlen(text), &object, err) < 0)
-        return -1;
-    *entry = (struct tree_entry){.name = name,
-                                 .type = NODE_FILE,
-                                 .mode = 0444,
-                                 .digest = object.digest,
-                                 .size = object.size};
-    return 0;
-}
-
-static int add_standard_etc(struct store *store, const struct tree *top, struct digest *completed,
-                            struct error *err)
-{
-    OWNED_TREE etc = {0};
-    const struct tree_entry *own = tree_find(top, "etc");
-    if (own && tree_load(store, &own->digest, &etc, err) < 0)
-        return -1;
-    struct tree_entry files[STANDARD_FILE_COUNT];
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        struct standard_file file = standard_file(i, STANDARD_USER_ID, STANDARD_USER_ID);
-        if (store_file(store, file.name, file.text, &files[i], err) < 0)
-            return -1;
-    }
-    return tree_save_with(store, &etc, &(struct tree){.entries = files, .count = COUNT_OF(files)},
-                          completed, err);
+    return standard_tree_check_image(broker->store, tree, err);
 }
 
 /* Stores a copy of the image's tree that also has the standard files and mount points. */
-static int add_standard_mounts(struct store *store, const struct digest *tree,
-                               struct digest *completed, struct error *err)
+static int add_standard_paths(struct store *store, const struct digest *tree,
+                              struct digest *completed, struct error *err)
 {
-    OWNED_TREE top = {0};
-    struct digest empty;
-    struct tree_entry added[3 + STANDARD_FOLDER_COUNT] = {
-        {.name = "etc", .type = NODE_FOLDER, .mode = 0755}};
-    if (tree_load(store, tree, &top, err) < 0 || check_top(&top, err) < 0 ||
-        tree_save_empty(store, &empty, err) < 0 ||
-        add_standard_etc(store, &top, &added[0].digest, err) < 0 ||
-        store_file(store, &STANDARD_INIT_PATH[1], "", &added[1], err) < 0 ||
-        store_file(store, &INIT_EGRESS_PATH[1], "", &added[2], err) < 0)
+    struct tree_addition paths;
+    if (standard_tree_check_image(store, tree, err) < 0 ||
+        standard_tree_make(&(struct standard_tree){.store = store, .image = tree}, &paths, err) < 0)
         return -1;
-    for (size_t i = 0; i < STANDARD_FOLDER_COUNT; i++)
-        added[3 + i] = (struct tree_entry){
-            .name = standard_folders[i], .type = NODE_FOLDER, .mode = 0755, .digest = empty};
-    qsort(added, COUNT_OF(added), sizeof *added, tree_compare_entries);
-    return tree_save_with(store, &top, &(struct tree){.entries = added, .count = COUNT_OF(added)},
-                          completed, err);
+    *completed = *tree;
+    return tree_layer_add(&paths, completed, err);
 }
 
 /* Returns the digest that the stat cache records for the top folder. The digest ties the stat cache
  * to one image, even if folders in the cache are renamed, and to this version's standard files. */
 static struct digest identity_of(const struct digest *tree)
 {
-    struct digest version = digest_of_text(OUTSEAL_VERSION);
+    struct digest version = digest_of_text(OUTSEAL_VERSION " " STANDARD_TREE_REVISION);
     return digest_pair(tree, &version);
 }
 
@@ -155,7 +93,7 @@ static int repair(const struct broker *broker, const struct digest *tree, int di
     OWNED_FD root = open_root(dir);
     if (root < 0)
         return error_errno(err, errno, "cannot unpack it in %s/cache", store_path(broker->store));
-    if (add_standard_mounts(broker->store, tree, &completed, err) < 0 ||
+    if (add_standard_paths(broker->store, tree, &completed, err) < 0 ||
         checkout_tree(&checkout, &completed, root, err) < 0)
         return -1;
 

@@ -1,5 +1,5 @@
 /* Unpacks an image into a folder of the cache, which the image's runs share read-only. The folder
- * also gets the files and mount points of executor/setup/standard_mounts.h.
+ * also gets the generated files and mount points of standard_tree.h.
  *
  * Before each run, the status of every file and folder is compared with a stat cache
  * (artifacts/worktree/stat_cache.h). If anything has changed, the folder is compared with the store

@@ -139,12 +139,12 @@ def test_a_mount_gets_a_place_and_leaves_the_image_as_it_was(box):
 
 
 @pytest.mark.parametrize(
-    "obstacle, says", [(link("var", "outbox"), "symbolic link"), (file("var/tmp"), "is a file")]
+    "obstacle, says",
+    [(link("usr/share", "/outbox"), "symbolic link"), (file("usr/share/misc"), "is a file")],
 )
 def test_a_mount_whose_place_is_taken_is_refused(solo, obstacle, says):
-    solo.host("mkdir data")
     load(solo, tool(obstacle))
-    solo.refused("run", "--image=tool:1", "--mount=data", "true", code=125, says=says)
+    solo.refused("run", "--image=tool:1", "--mount=/usr/share/misc", "true", code=125, says=says)
     assert solo.json("log") == []
 
 
