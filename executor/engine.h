@@ -7,7 +7,7 @@
  *   destroy   removes the container
  *   release   frees the plan
  *
- * Every engine promises that only the outbox, /tmp and /dev/shm are writable, that the egress
+ * Every engine promises that only the outbox, home, /tmp and /dev/shm are writable, that the egress
  * socket is the only way out, that nothing runs as the host's root, and that it either enforces
  * every limit or refuses. */
 #pragma once
@@ -37,6 +37,12 @@
 /* A caller that sets `egress_port` listens on a Unix socket of this name in the same folder. */
 #define WORKSPACE_EGRESS "egress"
 
+enum {
+    /* The first folders of the volume outlast the run, and are called its trees. They are the
+     * outbox, home and root, in that order. */
+    WORKSPACE_TREE_COUNT = 3,
+};
+
 /* A file or folder of the host that the container sees read-only. Sockets and FIFOs in such a
  * folder do not lead to the host. */
 struct host_mount {
@@ -54,14 +60,15 @@ struct container_spec {
     /* A folder that holds an unpacked image and the standard mount points, or NULL for the host
      * image. An engine with images of its own takes the image from the plan instead. */
     const char *root;
-    struct buffer mounts;          /* of struct host_mount */
-    struct limits limits;          /* The timeout and the log size are not read from here. */
-    bool scratch;                  /* whether /tmp and /dev/shm are writable */
-    bool home;                     /* whether WORKSPACE_HOME is mounted */
-    bool writable_root;            /* whether the image is writable, through WORKSPACE_ROOT */
-    struct dir_usage outbox_usage; /* what the outbox holds already, which may be over the quota */
-    uint16_t egress_port;          /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
-    int cancel_fd;                 /* turns readable to cancel `create`, or is -1 */
+    struct buffer mounts; /* of struct host_mount */
+    struct limits limits; /* The timeout and the log size are not read from here. */
+    bool scratch;         /* whether /tmp and /dev/shm are writable */
+    bool home;            /* whether WORKSPACE_HOME is mounted */
+    bool writable_root;   /* whether the image is writable, through WORKSPACE_ROOT */
+    uint16_t egress_port; /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
+    int cancel_fd;        /* turns readable to cancel `create`, or is -1 */
+    /* This is what each tree holds already, which may be over the quota. */
+    struct dir_usage usage[WORKSPACE_TREE_COUNT];
     /* This optional function is asked to free about `bytes` when the disk nears its reserve. It
      * returns whether it freed anything, and is called again until there is room or it returns
      * false. While a command runs, the call is made on another thread with the container paused. */
@@ -140,9 +147,9 @@ struct exec_outcome {
     struct stat_tree *stat_tree;
 
     /* The remaining fields explain EXEC_OUTBOX_LIMIT. */
-    char detail[256]; /* which limit was exceeded */
-    bool outbox_fits; /* whether the outbox alone is within the limits */
-    bool filled_disk; /* whether the outbox alone took all the room that the disk had */
+    char detail[256];        /* which limit was exceeded */
+    unsigned trees_that_fit; /* how many trees, from the first, are together within the limits */
+    bool filled_disk;        /* whether the outbox alone took all the room that the disk had */
 };
 
 struct container;

@@ -172,11 +172,11 @@ static int receive_node(void *context, const struct tree_entry *folder, struct t
 
 int transfer_set_receive_state(const struct transfer_set *sent, struct store *store,
                                struct pack *returned, const struct digest *state,
-                               uint64_t max_bytes, struct error *err)
+                               uint64_t *bytes_left, struct error *err)
 {
     OWNED(returned_state_free)
     struct returned_state job = {
-        .sent = sent, .store = store, .returned = returned, .bytes_left = max_bytes};
+        .sent = sent, .store = store, .returned = returned, .bytes_left = *bytes_left};
     if (pack_open_store(returned, &job.reader, err) < 0)
         return -1;
     struct tree_walk walk = {.store = store,
@@ -184,5 +184,7 @@ int transfer_set_receive_state(const struct transfer_set *sent, struct store *st
                              .visit = receive_leaf,
                              .context = &job,
                              .position = &job.position};
-    return tree_walk(&walk, NULL, state, err);
+    int result = tree_walk(&walk, NULL, state, err);
+    *bytes_left = job.bytes_left;
+    return result;
 }

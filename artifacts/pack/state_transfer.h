@@ -1,5 +1,5 @@
 /* Sends the content that a run needs to another machine, and checks the state that comes back. A
- * state is the tree of files that the run left in its outbox. In both directions the content
+ * state is made of the trees of files that the run left. In both directions the content
  * travels as a tar of stored objects (see pack.h).
  *
  * The returned state may name only objects that were sent or that come back with it. So the other
@@ -29,8 +29,9 @@ int transfer_set_add_tree(struct transfer_set *transfer_set, struct store *store
 int transfer_set_pack(const struct transfer_set *transfer_set, struct store *store,
                       const struct pack *known, struct pack_writer *writer, struct error *err);
 
-/* Copies into the store the objects of `returned` that `state` needs. Reports damage unless the
- * state is then complete, is within the limits of a state, and holds at most `max_bytes`. */
+/* Copies into the store the objects of `returned` that one tree of a state needs, and takes the
+ * tree's size from `bytes_left`. Reports damage unless the tree is then complete, is within the
+ * limits of a tree, and is no larger than `bytes_left` was. */
 int transfer_set_receive_state(const struct transfer_set *sent, struct store *store,
                                struct pack *returned, const struct digest *state,
-                               uint64_t max_bytes, struct error *err);
+                               uint64_t *bytes_left, struct error *err);

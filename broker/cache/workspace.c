@@ -3,13 +3,47 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/worktree/checkout.h"
 #include "broker/cache/eviction.h"
 #include "broker/core/cache_folder.h"
 
-static struct cache_name index_name(const struct workspace *workspace)
+static const struct {
+    const char *folder;
+    /* This is added to the channel's name before the name is hashed. No channel has a colon. */
+    const char *cache_suffix;
+    const char *subject; /* how a message names the tree */
+} trees[STATE_TREE_COUNT] = {
+    [STATE_OUTBOX] = {WORKSPACE_OUTBOX_NAME, "", "the outbox"},
+    [STATE_HOME] = {WORKSPACE_HOME_NAME, ":home", "home"},
+    [STATE_ROOT] = {WORKSPACE_ROOT_NAME, ":root", "the changes to the image"},
+};
+
+const char *workspace_tree_folder(enum state_tree tree)
 {
-    return cache_name(workspace->cached_as.text, CACHE_INDEX_ENDING);
+    return trees[tree].folder;
+}
+
+static struct digest_text name_in_cache(const struct workspace *workspace, enum state_tree tree)
+{
+    char key[CHANNEL_MAX + sizeof ":home"];
+    snprintf(key, sizeof key, "%s%s", workspace->channel, trees[tree].cache_suffix);
+    struct digest digest = digest_of_text(key);
+    return digest_hex(&digest);
+}
+
+/* Returns -1 if the workspace has no channel. */
+static int open_cache(const struct workspace *workspace)
+{
+    return workspace->channel[0] ? cache_open(workspace->broker, CACHE_CHANNELS, &(struct error){0})
+                                 : -1;
+}
+
+/* An empty folder is quicker to make than to keep in the cache. */
+static bool has_files(struct optional_digest tree)
+{
+    struct digest empty = tree_empty();
+    return tree.present && !digest_equal(&tree.digest, &empty);
 }
 
 /* Opens a folder, and makes it if it is absent. The folder's owner, mode, attributes and times are
@@ -26,26 +60,14 @@ static int open_as_new(int parent, const char *name, mode_t mode, uid_t owner)
     return fd_take(&dir);
 }
 
-static void claim_cached_outbox(struct workspace *workspace)
-{
-    struct error ignored;
-    struct stat status;
-    const char *name = workspace->cached_as.text;
-    OWNED_FD cache = cache_open(workspace->broker, CACHE_CHANNELS, &ignored);
-    OWNED_FD cached = dir_open_forced(cache, name, S_IRWXU, &status);
-    if (cached >= 0 && renameat(cache, name, workspace->dir, WORKSPACE_OUTBOX) == 0)
-        stat_cache_load(&workspace->index, cache, index_name(workspace).text);
-    dir_remove(cache, index_name(workspace).text);
-}
-
 static int make_folders(struct workspace *workspace, int runs)
 {
     uid_t owner = engine_host_id();
     workspace->dir = open_as_new(runs, workspace->id, 0711, (uid_t)-1);
     if (workspace->dir < 0)
         return -1;
-    OWNED_FD volume = open_as_new(workspace->dir, WORKSPACE_VOLUME, 0711, (uid_t)-1);
-    if (volume < 0)
+    workspace->volume = open_as_new(workspace->dir, WORKSPACE_VOLUME, 0711, (uid_t)-1);
+    if (workspace->volume < 0)
         return -1;
     static const char *const folders[] = {WORKSPACE_TMP, WORKSPACE_SHM, WORKSPACE_INBOX};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
@@ -53,32 +75,30 @@ static int make_folders(struct workspace *workspace, int runs)
         if (folder < 0)
             return -1;
     }
-    if (workspace->cached_as.text[0])
-        claim_cached_outbox(workspace);
-    return workspace->outbox = open_as_new(workspace->dir, WORKSPACE_OUTBOX, 0755, owner);
+    return 0;
 }
 
-int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
-                     const char *channel, struct error *err)
+static int cannot_make(const struct workspace *workspace, struct error *err)
 {
-    *workspace = (struct workspace){.broker = broker, .id = id, .dir = -1, .outbox = -1};
-    if (channel[0]) {
-        struct digest digest = digest_of_text(channel);
-        workspace->cached_as = digest_hex(&digest);
-    }
-    buffer_printf(&workspace->path, "%s/cache/" CACHE_RUNS "/%s", store_path(broker->store), id);
-    OWNED_FD runs = cache_open(broker, CACHE_RUNS, err);
-    if (runs < 0 || buffer_check(&workspace->path, err) < 0)
-        return -1;
-    if (make_folders(workspace, runs) >= 0)
-        return 0;
     if (geteuid() == 0 && (errno == EINVAL || errno == EPERM))
         return error_set(err, ERROR_REFUSED,
                          "root here cannot hand files to the unprivileged id %u, and code never "
                          "runs as root; run as an ordinary user",
                          engine_host_id());
     return error_errno(err, errno, "cannot make a workspace in %s/cache",
-                       store_path(broker->store));
+                       store_path(workspace->broker->store));
+}
+
+int workspace_create(struct workspace *workspace, const struct broker *broker, const char *id,
+                     const char *channel, struct error *err)
+{
+    *workspace =
+        (struct workspace){.broker = broker, .id = id, .channel = channel, .dir = -1, .volume = -1};
+    buffer_printf(&workspace->path, "%s/cache/" CACHE_RUNS "/%s", store_path(broker->store), id);
+    OWNED_FD runs = cache_open(broker, CACHE_RUNS, err);
+    if (runs < 0 || buffer_check(&workspace->path, err) < 0)
+        return -1;
+    return make_folders(workspace, runs) < 0 ? cannot_make(workspace, err) : 0;
 }
 
 int workspace_fill_inbox(struct workspace *workspace, const struct digest *inbox, struct error *err)
@@ -90,58 +110,88 @@ int workspace_fill_inbox(struct workspace *workspace, const struct digest *inbox
     return 0;
 }
 
-int workspace_fill_outbox(struct workspace *workspace, const struct digest *state,
-                          struct error *err)
+/* Moves the channel's cached copy of the tree into the volume, and loads its stat cache. */
+static void claim_cached(const struct workspace *workspace, enum state_tree tree,
+                         struct stat_cache *index)
 {
-    struct store *store = workspace->broker->store;
-    OWNED_STAT_CACHE known = workspace->index;
-    workspace->index = (struct stat_cache){0};
-    struct checkout outbox = {
-        .store = store, .owner = engine_host_id(), .known = &known, .seen = &workspace->index};
-    if (checkout_tree(&outbox, state, workspace->outbox, err) < 0)
-        return error_wrap(err, "restoring the outbox");
-    workspace->usage = outbox.usage;
-    stat_cache_finish(&workspace->index, workspace->dir);
+    OWNED_FD cache = open_cache(workspace);
+    if (cache < 0)
+        return;
+    struct digest_text name = name_in_cache(workspace, tree);
+    struct cache_name index_name = cache_name(name.text, CACHE_INDEX_ENDING);
+    OWNED_FD cached = dir_open_forced(cache, name.text, S_IRWXU, &(struct stat){0});
+    if (cached >= 0 && renameat(cache, name.text, workspace->volume, trees[tree].folder) == 0)
+        stat_cache_load(index, cache, index_name.text);
+    dir_remove(cache, index_name.text);
+}
+
+int workspace_add_tree(struct workspace *workspace, enum state_tree tree, enum tree_access access,
+                       struct optional_digest base, struct error *err)
+{
+    struct working_copy *copy = &workspace->trees[tree];
+    OWNED_STAT_CACHE known = {0};
+    *copy = (struct working_copy){.access = access, .base = base};
+    if (has_files(base))
+        claim_cached(workspace, tree, &known);
+    OWNED_FD dir = open_as_new(workspace->volume, trees[tree].folder, 0755, engine_host_id());
+    if (dir < 0)
+        return cannot_make(workspace, err);
+    if (!has_files(base))
+        return 0;
+    struct checkout checkout = {.store = workspace->broker->store,
+                                .owner = engine_host_id(),
+                                .known = &known,
+                                .seen = &copy->index};
+    if (checkout_tree(&checkout, &base.digest, dir, err) < 0)
+        return error_wrap(err, "restoring %s", trees[tree].subject);
+    copy->usage = checkout.usage;
+    stat_cache_finish(&copy->index, workspace->dir);
     return 0;
 }
 
-int workspace_scan(struct workspace *workspace, struct scan *scan, struct digest *state,
-                   struct error *err)
+void workspace_drop_tree(struct workspace *workspace, enum state_tree tree)
 {
-    OWNED_STAT_CACHE known = workspace->index;
-    workspace->index = (struct stat_cache){0};
-    /* The inbox and the scratch folders are removed first, because the store may need their
-     * space. */
+    dir_remove(workspace->volume, trees[tree].folder);
+    workspace->trees[tree].access = TREE_HIDDEN;
+}
+
+void workspace_drop_scratch(struct workspace *workspace)
+{
     dir_remove(workspace->dir, WORKSPACE_INBOX);
     dir_remove(workspace->dir, WORKSPACE_TMP);
     dir_remove(workspace->dir, WORKSPACE_SHM);
-    struct stat status;
-    OWNED_FD outbox = dir_open_forced(workspace->dir, WORKSPACE_OUTBOX, S_IRWXU, &status);
-    if (outbox < 0)
-        return error_errno(err, errno, "cannot read the outbox");
-    scan->known = &known;
-    scan->seen = &workspace->index;
-    int result = scan_outbox(scan, outbox, state, err);
-    scan->known = NULL;
-    workspace->usage = scan->usage;
-    return result;
 }
 
-bool workspace_keep(struct workspace *workspace, const struct digest *state, uint64_t bound)
+static bool keep_tree(struct workspace *workspace, int cache, enum state_tree tree,
+                      struct optional_digest sealed, uint64_t bound)
 {
-    const char *name = workspace->cached_as.text;
-    struct error ignored;
-    OWNED_FD cache = name[0] ? cache_open(workspace->broker, CACHE_CHANNELS, &ignored) : -1;
-    if (cache < 0 || dir_remove(cache, name) < 0)
+    struct working_copy *copy = &workspace->trees[tree];
+    struct digest_text name = name_in_cache(workspace, tree);
+    struct cache_name note = cache_name(name.text, CACHE_NOTE_ENDING);
+    struct cache_name index = cache_name(name.text, CACHE_INDEX_ENDING);
+    if (dir_remove(cache, name.text) < 0 || dir_remove(cache, index.text) < 0)
         return false;
-    struct cache_name note = cache_name(name, CACHE_NOTE_ENDING);
-    bool grown = cache_note(cache, note.text, &workspace->usage, state, bound);
-    if (renameat(workspace->dir, WORKSPACE_OUTBOX, cache, name) < 0)
+    if (!has_files(sealed)) {
+        dir_remove(cache, note.text);
         return false;
-    stat_cache_finish(&workspace->index, workspace->dir);
-    stat_cache_save(&workspace->index, cache, index_name(workspace).text);
-    /* A trim deletes the note of an outbox that is in use, and has then not counted that outbox. */
+    }
+    bool grown = cache_note(cache, note.text, &copy->usage, &sealed.digest, bound);
+    if (renameat(workspace->volume, trees[tree].folder, cache, name.text) < 0)
+        return false;
+    stat_cache_finish(&copy->index, workspace->dir);
+    stat_cache_save(&copy->index, cache, index.text);
+    /* A trim deletes the note of a copy that is in use, and has then not counted that copy. */
     return grown || faccessat(cache, note.text, F_OK, 0) < 0;
+}
+
+bool workspace_keep(struct workspace *workspace, const struct entry *sealed, uint64_t bound)
+{
+    bool grown = false;
+    OWNED_FD cache = open_cache(workspace);
+    for (enum state_tree tree = 0; cache >= 0 && tree < STATE_TREE_COUNT; tree++)
+        if (workspace->trees[tree].access != TREE_HIDDEN && !workspace->trees[tree].may_hold_secret)
+            grown |= keep_tree(workspace, cache, tree, state_tree_of(sealed, tree), bound);
+    return grown;
 }
 
 /* Whatever cannot be removed now is removed by the next process that opens the store. */
@@ -149,11 +199,12 @@ void workspace_remove(struct workspace *workspace)
 {
     if (!workspace->broker)
         return;
-    fd_close(&workspace->outbox);
+    fd_close(&workspace->volume);
     fd_close(&workspace->dir);
     if (!workspace->path.failed)
         dir_remove(AT_FDCWD, workspace->path.data);
     buffer_free(&workspace->path);
-    stat_cache_free(&workspace->index);
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        stat_cache_free(&workspace->trees[tree].index);
     workspace->broker = NULL;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/tar/libarchive.h"
 #include "broker/cluster/job.h"
 #include "broker/cluster/pod_status.h"
@@ -238,6 +239,20 @@ static int await_result(struct job_runner *runner, struct error *err)
     }
 }
 
+/* A worker must return exactly the trees that its run seals. It could otherwise change a tree that
+ * the receipt says the run could not write to. */
+static int check_returned_trees(const struct run *run, const struct scanned_state *state,
+                                struct error *err)
+{
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        if (state->trees[tree].present != run_seals_tree(run, tree))
+            return error_set(err, ERROR_DAMAGED, "its worker's result %s %s, which the run %s",
+                             state->trees[tree].present ? "has a new" : "has no",
+                             state_tree_name(tree),
+                             state->trees[tree].present ? "may not change" : "must seal");
+    return 0;
+}
+
 static int apply_report(struct job_runner *runner, struct error *err)
 {
     struct run *run = runner->run;
@@ -247,7 +262,7 @@ static int apply_report(struct job_runner *runner, struct error *err)
     status_from_exec(&run->entry->outcome, &run->outcome);
     run->network.egress.crashed |= !report->journal_whole;
     if (!report->failed)
-        return 0;
+        return check_returned_trees(run, &report->state, err);
     if (report->terminated) {
         refresh_pod(runner);
         return fail_with_pod_problem(&runner->pod, "its pod was evicted or deleted", err);
@@ -302,7 +317,7 @@ static int execute(struct run *run, struct error *err)
     return result;
 }
 
-static int store_outbox(struct run *run, struct error *err)
+static int store_state(struct run *run, struct error *err)
 {
     struct job_runner *runner = run->job_runner;
     return worker_result_seal(&runner->result, run->broker,
@@ -343,7 +358,7 @@ const struct site site_cluster = {
     .plan = plan,
     .fill = list_transfer_set,
     .execute = execute,
-    .store_outbox = store_outbox,
+    .store_state = store_state,
     .prepare_to_keep = prepare_to_keep,
     .store_kept = store_kept,
     .release = release,

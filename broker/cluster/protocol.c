@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 enum {
-    REVISION = 3, /* raise it when a message changes, or the encoding of egress rules does */
+    REVISION = 4, /* raise it when a message changes, or the encoding of egress rules does */
     MAX_EXIT_CODE = 255,
     MAX_REASON_BYTES = 32,
 };
@@ -57,6 +57,21 @@ static void append_numbers(struct buffer *to, const uint64_t *numbers, size_t co
 #define APPEND_NUMBERS(to, ...) \
     append_numbers(to, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
 
+static void encode_optional(struct optional_digest value, struct buffer *to)
+{
+    APPEND_NUMBERS(to, value.present);
+    if (value.present)
+        buffer_append(to, &value.digest, sizeof value.digest);
+}
+
+static struct optional_digest decode_optional(struct cursor *at)
+{
+    struct optional_digest value = {.present = cursor_up_to(at, true)};
+    if (value.present)
+        cursor_copy(at, &value.digest, sizeof value.digest);
+    return value;
+}
+
 static void encode_field(const struct run_field *field, const struct run_request *request,
                          struct buffer *to)
 {
@@ -105,6 +120,8 @@ void assignment_encode(const struct run *run, struct buffer *to)
     const struct digest digests[] = {entry->parent_state, entry->inbox, entry->stdin_digest,
                                      image->tree};
     buffer_append(to, digests, sizeof digests);
+    encode_optional(state_scan_base(entry, STATE_HOME), to);
+    encode_optional(state_scan_base(entry, STATE_ROOT), to);
     buffer_append_item(to, image->name);
     buffer_append_sized(to, &admitted->with_secrets);
     egress_rules_encode(&admitted->grants.egress_rules, to);
@@ -131,6 +148,8 @@ int assignment_decode(const struct buffer *from, struct run *run, struct run_req
                                       &image->tree};
     for (size_t i = 0; i < COUNT_OF(digests); i++)
         cursor_copy(&at, digests[i], sizeof *digests[i]);
+    entry->parent_home = decode_optional(&at);
+    entry->parent_root = decode_optional(&at);
     snprintf(image->name, sizeof image->name, "%s", cursor_item(&at));
     cursor_sized(&at, &admitted->with_secrets);
     egress_rules_decode(&at, &admitted->grants.egress_rules);
@@ -168,7 +187,7 @@ int worker_update_decode(const struct buffer *from, struct worker_update *update
 
 void worker_report_free(struct worker_report *report)
 {
-    skipped_free(&report->skipped);
+    scanned_state_free(&report->state);
 }
 
 void worker_report_encode(const struct worker_report *report, struct buffer *to)
@@ -176,25 +195,36 @@ void worker_report_encode(const struct worker_report *report, struct buffer *to)
     const struct exec_outcome *outcome = &report->outcome;
     APPEND_NUMBERS(to, outcome->status, (uint64_t)outcome->code, outcome->wall_ms, outcome->cpu_ms,
                    outcome->peak_memory, report->failed, report->terminated, report->journal_whole,
-                   outcome->outbox_fits, report->skipped.count, report->skipped.secrets);
-    buffer_append(to, &report->state, sizeof report->state);
+                   outcome->trees_that_fit);
     buffer_append_item(to, outcome->detail);
     buffer_append_item(to, report->failure.message);
-    buffer_append(to, report->skipped.items.data, report->skipped.items.size);
-    to->failed |= report->skipped.items.failed;
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
+        const struct skipped *skipped = &report->state.skipped[tree];
+        encode_optional(report->state.trees[tree], to);
+        APPEND_NUMBERS(to, skipped->count, skipped->secrets);
+        buffer_append_sized(to, &skipped->items);
+        to->failed |= skipped->items.failed;
+    }
 }
 
-static void decode_skipped(struct cursor *at, uint64_t count, struct skipped *skipped)
+static void decode_skipped(struct cursor *from, struct skipped *skipped)
 {
-    while (at->left > 0 && !at->failed) {
-        const char *path = cursor_item(at);
-        const char *reason = cursor_item(at);
+    /* The counts of all the trees are added up, and the sum must still fit in JSON. */
+    uint64_t count = cursor_up_to(from, MAX_NUMBER / (STATE_TREE_COUNT + 1));
+    uint64_t secrets = cursor_up_to(from, count);
+    OWNED_BUFFER items = {0};
+    cursor_sized(from, &items);
+    struct cursor at = cursor_of(&items);
+    while (at.left > 0 && !at.failed) {
+        const char *path = cursor_item(&at);
+        const char *reason = cursor_item(&at);
         size_t size = strspn(reason, "abcdefghijklmnopqrstuvwxyz_");
-        at->failed |= !path[0] || size == 0 || size > MAX_REASON_BYTES || reason[size];
+        at.failed |= !path[0] || size == 0 || size > MAX_REASON_BYTES || reason[size];
         skipped_add(skipped, path, reason);
     }
-    at->failed |= skipped->count > count;
+    from->failed |= at.failed || skipped->count > count || skipped->secrets > secrets;
     skipped->count = count;
+    skipped->secrets = secrets;
 }
 
 int worker_report_decode(const struct buffer *from, struct worker_report *report, struct error *err)
@@ -211,14 +241,12 @@ int worker_report_decode(const struct buffer *from, struct worker_report *report
     report->failed = cursor_up_to(&at, true);
     report->terminated = cursor_up_to(&at, report->failed);
     report->journal_whole = cursor_up_to(&at, true);
-    outcome->outbox_fits = cursor_up_to(&at, true);
-    uint64_t skipped = cursor_up_to(&at, MAX_NUMBER);
-    uint64_t secrets = cursor_up_to(&at, skipped);
-    cursor_copy(&at, &report->state, sizeof report->state);
+    outcome->trees_that_fit = (unsigned)cursor_up_to(&at, STATE_TREE_COUNT);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", cursor_item(&at));
     error_record(&report->failure, ERROR_SYSTEM, "%s", cursor_item(&at));
-    decode_skipped(&at, skipped, &report->skipped);
-    at.failed |= report->skipped.secrets > secrets;
-    report->skipped.secrets = secrets;
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
+        report->state.trees[tree] = decode_optional(&at);
+        decode_skipped(&at, &report->state.skipped[tree]);
+    }
     return check_end(&at, "account", err);
 }

@@ -10,7 +10,6 @@
  * random id that the worker chooses, and the broker accepts only the first id that it sees. */
 #pragma once
 
-#include "artifacts/tree/skipped.h"
 #include "broker/run/run_private.h"
 
 #define WORKER_VERSION_HEADER "Outseal-Worker"
@@ -71,8 +70,7 @@ struct worker_report {
     struct error failure;
     bool terminated; /* the run failed because its pod was told to end */
     bool journal_whole;
-    struct digest state;
-    struct skipped skipped;
+    struct scanned_state state;
 };
 
 #define OWNED_WORKER_REPORT OWNED(worker_report_free) struct worker_report

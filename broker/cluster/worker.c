@@ -76,6 +76,19 @@ static int execute(struct worker *worker, struct error *err)
     return result;
 }
 
+static int scan(struct worker *worker, struct error *err)
+{
+    struct scanned_state *state = &worker->report.state;
+    if (run_local_scan(worker->run, NULL, state, err) < 0)
+        return -1;
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        if (state->trees[tree].present &&
+            transfer_set_add_tree(&worker->changes, worker->run->broker->store,
+                                  &state->trees[tree].digest, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int run_and_scan(struct worker *worker, struct error *err)
 {
     struct run *run = worker->run;
@@ -90,13 +103,9 @@ static int run_and_scan(struct worker *worker, struct error *err)
                          !broker_client_was_cancelled(worker->client);
     if (report->terminated)
         return io_cancelled(err);
-    if (result < 0 || run_outbox_is_too_large(run))
+    if (result < 0 || !run_seals_tree(run, STATE_OUTBOX))
         return result;
-    if (run_local_scan(run, NULL, &report->state, err) < 0 ||
-        transfer_set_add_tree(&worker->changes, run->broker->store, &report->state, err) < 0)
-        return error_wrap(err, "sealing");
-    skipped_append(&report->skipped, &run->skipped);
-    return 0;
+    return scan(worker, err) < 0 ? error_wrap(err, "sealing") : 0;
 }
 
 /* Writes the result to `file`, and sets `digest` to the digest of the report in it. */

@@ -1,9 +1,10 @@
 #include "broker/cluster/worker_result.h"
 
+#include "artifacts/receipt/state_tree.h"
 #include "broker/channel/seal.h"
 
 enum {
-    MAX_REPORT_BYTES = 4 * 1024 * 1024,
+    MAX_REPORT_BYTES = 8 * 1024 * 1024,
 };
 
 void worker_result_free(struct worker_result *result)
@@ -30,8 +31,13 @@ int worker_result_open(struct worker_result *result, int file, const struct dige
 int worker_result_list_given(struct store *store, const struct entry *run,
                              struct transfer_set *given, uint64_t *most_bytes, struct error *err)
 {
-    if (transfer_set_add_tree(given, store, &run->parent_state, err) < 0)
-        return error_wrap(err, "restoring the outbox");
+    bool sees_home = json_is_true(json_object_get(run->request, "home"));
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
+        struct optional_digest base = state_scan_base(run, tree);
+        if (base.present && (tree != STATE_HOME || sees_home) &&
+            transfer_set_add_tree(given, store, &base.digest, err) < 0)
+            return error_wrap(err, "restoring the %s", state_tree_name(tree));
+    }
     /* A file that holds a secret is replaced by the parent's version, which can take the state past
      * the quota. */
     *most_bytes = given->usage.bytes + seal_limit(run, LIMIT_OUTBOX_SIZE);
@@ -49,10 +55,11 @@ int worker_result_seal(struct worker_result *result, const struct broker *broker
                        const struct transfer_set *given, uint64_t most_bytes, struct entry *run,
                        struct skipped *skipped, struct error *err)
 {
-    const struct worker_report *report = &result->report;
-    if (transfer_set_receive_state(given, broker->store, &result->pack, &report->state, most_bytes,
-                                   err) < 0)
-        return error_wrap(err, "its worker's result");
-    skipped_append(skipped, &report->skipped);
-    return seal_state(broker, run, &report->state, skipped, NULL, err);
+    const struct scanned_state *state = &result->report.state;
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        if (state->trees[tree].present &&
+            transfer_set_receive_state(given, broker->store, &result->pack,
+                                       &state->trees[tree].digest, &most_bytes, err) < 0)
+            return error_wrap(err, "its worker's result");
+    return state_scan_seal(broker, run, state, skipped, NULL, err);
 }

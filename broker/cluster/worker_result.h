@@ -1,6 +1,6 @@
 /* Reads the result that a worker sent after it carried out a run in a Kubernetes pod. The result is
- * a tar that holds the worker's report of the run, and the new content of the run's outbox. This
- * module checks that content, stores it, and records the resulting tree of files in the run's
+ * a tar that holds the worker's report of the run, and the new content of the run's state. This
+ * module checks that content, stores it, and records the resulting trees of files in the run's
  * entry. */
 #pragma once
 
@@ -21,7 +21,7 @@ int worker_result_open(struct worker_result *result, int file, const struct dige
                        struct error *err);
 
 /* Lists the content that the run's worker is given, which is all that its result may name without
- * bringing it. `most_bytes` gets the size that the resulting state cannot exceed. */
+ * bringing it. `most_bytes` gets the size that the resulting trees together cannot exceed. */
 int worker_result_list_given(struct store *store, const struct entry *run,
                              struct transfer_set *given, uint64_t *most_bytes, struct error *err);
 /* Stores the resulting state, sets it in the run's entry, and adds to `skipped`. A result that is

@@ -138,7 +138,9 @@ static int try_container(const struct broker *broker, const char *id, struct con
     buffer_append_item(&argv, "true");
     environment_add_standard(&environment, &(struct buffer){0});
     if (alive < 0 || buffer_check(&argv, err) < 0 || buffer_check(&environment, err) < 0 ||
-        workspace_create(&workspace, broker, id, "", err) < 0)
+        workspace_create(&workspace, broker, id, "", err) < 0 ||
+        workspace_add_tree(&workspace, STATE_OUTBOX, TREE_WRITABLE, (struct optional_digest){0},
+                           err) < 0)
         return -1;
 
     struct container_spec spec = {.folder = workspace.path.data,

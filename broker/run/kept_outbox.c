@@ -8,10 +8,10 @@
 #include "artifacts/receipt/json_values.h"
 #include "base/env_var.h"
 #include "base/secret_mask.h"
-#include "broker/channel/seal.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/exit_status.h"
 #include "broker/core/lock.h"
+#include "broker/run/state_scan.h"
 
 #define FOLDER "kept"
 #define RECORD "record"
@@ -121,7 +121,7 @@ static int write_record(int dir, const struct kept_record *record, bool lists_sk
 
 static bool is_kept(const char *name)
 {
-    const char *const names[] = {RECORD, KEPT_OUTBOX, KEPT_RESULT, entry_stream_name(0),
+    const char *const names[] = {RECORD, WORKSPACE_VOLUME, KEPT_RESULT, entry_stream_name(0),
                                  entry_stream_name(1)};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
@@ -129,11 +129,16 @@ static bool is_kept(const char *name)
     return false;
 }
 
-static int move_outbox_to_top(int dir, struct error *err)
+static int move_trees_to_top(const struct workspace *workspace, struct error *err)
 {
-    OWNED_FD movable = dir_open_forced(dir, WORKSPACE_OUTBOX, S_IRWXU, &(struct stat){0});
-    if (movable < 0 || renameat(dir, WORKSPACE_OUTBOX, dir, KEPT_OUTBOX) < 0)
-        return error_errno(err, errno, "cannot move the outbox");
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
+        if (workspace->trees[tree].access != TREE_WRITABLE)
+            continue;
+        const char *name = workspace_tree_folder(tree);
+        OWNED_FD movable = dir_open_forced(workspace->volume, name, S_IRWXU, &(struct stat){0});
+        if (movable < 0 || renameat(workspace->volume, name, workspace->dir, name) < 0)
+            return error_errno(err, errno, "cannot move the %s", name);
+    }
     return 0;
 }
 
@@ -141,12 +146,13 @@ int kept_save(const struct workspace *workspace, const struct kept_record *recor
               struct error *err)
 {
     int dir = workspace->dir;
-    if (!record->from_worker && move_outbox_to_top(dir, err) < 0)
-        return -1;
     OWNED_DIR_STREAM *stream = dir_stream(dir);
     for (const struct dirent *entry; stream && (entry = dir_next(stream));)
         if (!is_kept(entry->d_name))
             dir_remove(dir, entry->d_name);
+    if (move_trees_to_top(workspace, err) < 0)
+        return -1;
+    dir_remove(dir, WORKSPACE_VOLUME);
     if (write_record(dir, record, true, err) < 0 && write_record(dir, record, false, err) < 0)
         return -1;
 
@@ -206,33 +212,33 @@ static int read_secrets(const struct entry *entry, const struct kept_record *rec
     return 0;
 }
 
-int kept_store_outbox(const struct broker *broker, int dir, struct kept_record *record,
-                      struct entry *entry, struct error *err)
+int kept_store_state(const struct broker *broker, int dir, struct kept_record *record,
+                     struct entry *entry, struct error *err)
 {
-    struct store *store = broker->store;
     OWNED_BUFFER secrets = {0};
     if (read_secrets(entry, record, &secrets, err) < 0)
         return -1;
-    OWNED_FD outbox = dir_open_forced(dir, KEPT_OUTBOX, S_IRWXU, &(struct stat){0});
-    if (outbox < 0)
-        return error_errno(err, errno, "cannot read the kept outbox");
+    struct working_copy copies[STATE_TREE_COUNT] = {0};
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        if (tree == STATE_OUTBOX ||
+            faccessat(dir, workspace_tree_folder(tree), F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            copies[tree] = (struct working_copy){.access = TREE_WRITABLE,
+                                                 .base = state_scan_base(entry, tree)};
 
-    OWNED_STAT_CACHE known = {0};
-    OWNED_STAT_CACHE seen = {0};
+    OWNED_SCANNED_STATE scanned = {0};
     OWNED_SPECULATIVE_TAR speculative_tar;
-    speculative_tar_start(&speculative_tar, store);
-    struct secret_filter secret_filter = {
-        .secrets = &secrets, .parent_state = &entry->parent_state, .store = store};
-    struct scan scan = {.store = store,
-                        .skipped = &record->skipped,
-                        .speculative_tar = &speculative_tar,
-                        .known = &known,
-                        .seen = &seen,
-                        .secret_filter = &secret_filter};
-    struct digest state;
-    if (scan_outbox(&scan, outbox, &state, err) < 0)
+    speculative_tar_start(&speculative_tar, broker->store);
+    struct state_scan job = {.store = broker->store,
+                             .volume = dir,
+                             .copies = copies,
+                             .secrets = &secrets,
+                             .speculative_tar = &speculative_tar};
+    int result = state_scan_store(&job, &scanned, err);
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        stat_cache_free(&copies[tree].index);
+    if (result < 0)
         return -1;
-    return seal_state(broker, entry, &state, scan.skipped, &speculative_tar, err);
+    return state_scan_seal(broker, entry, &scanned, &record->skipped, &speculative_tar, err);
 }
 
 int kept_list(const struct broker *broker, struct buffer *ids, struct error *err)

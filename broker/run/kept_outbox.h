@@ -5,6 +5,7 @@
  *   record           how the code ended, as JSON
  *   stdout, stderr   the output that was captured
  *   outbox/          the outbox, for a run on this machine
+ *   home/, root/     the other trees that such a run would have sealed
  *   result           the pack that the worker sent, for a run in a cluster
  *
  * Invariants:
@@ -18,7 +19,6 @@
 #include "broker/cache/workspace.h"
 #include "broker/core/caller_scope.h"
 
-#define KEPT_OUTBOX "outbox"
 #define KEPT_RESULT "result"
 
 enum {
@@ -56,9 +56,9 @@ int kept_save(const struct workspace *workspace, const struct kept_record *recor
 /* Returns the open folder and fills a zeroed record, or fails with ERROR_NOT_FOUND. */
 int kept_open(const struct broker *broker, const char *id, struct kept_record *record,
               struct error *err);
-/* Stores the outbox that is in the open folder `dir`, as the state of `entry`. */
-int kept_store_outbox(const struct broker *broker, int dir, struct kept_record *record,
-                      struct entry *entry, struct error *err);
+/* Stores the trees that are in the open folder `dir`, as the state of `entry`. */
+int kept_store_state(const struct broker *broker, int dir, struct kept_record *record,
+                     struct entry *entry, struct error *err);
 /* Appends the id of each run that has a kept outbox to a list of strings. */
 int kept_list(const struct broker *broker, struct buffer *ids, struct error *err);
 int kept_remove(const struct broker *broker, const char *id, struct error *err);

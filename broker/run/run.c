@@ -108,6 +108,17 @@ static int download_inputs(struct run *run, struct error *err)
                            err);
 }
 
+enum tree_access run_tree_access(const struct run *run, enum state_tree tree)
+{
+    if (tree == STATE_OUTBOX)
+        return TREE_WRITABLE;
+    if (tree == STATE_HOME)
+        return run->admitted.home ? TREE_WRITABLE : TREE_HIDDEN;
+    if (run->request->grants.writable_root)
+        return TREE_WRITABLE;
+    return run->entry->parent_root.present ? TREE_READ_ONLY : TREE_HIDDEN;
+}
+
 int run_create_workspace(struct run *run, struct error *err)
 {
     const struct entry *entry = run->entry;

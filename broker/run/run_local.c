@@ -5,9 +5,10 @@
 #include "artifacts/tar/libarchive.h"
 #include "base/secret_mask.h"
 #include "broker/cache/eviction.h"
-#include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"
 #include "broker/run/run_private.h"
+
+_Static_assert((int)STATE_TREE_COUNT == (int)WORKSPACE_TREE_COUNT, "an engine counts every tree");
 
 static int unpack_image(struct run *run, struct error *err)
 {
@@ -67,7 +68,13 @@ static int fill_workspace(struct run *run, struct error *err)
     const struct image *image = &run->admitted.choice.image;
     if (unpacked_recheck(run->broker, &image->tree, &run->unpacked, err) < 0)
         return error_wrap(err, "the image %s", image->name);
-    return workspace_fill_outbox(&run->workspace, &run->entry->parent_state, err);
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
+        enum tree_access access = run_tree_access(run, tree);
+        if (access != TREE_HIDDEN && workspace_add_tree(&run->workspace, tree, access,
+                                                        state_scan_base(run->entry, tree), err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static bool make_room(void *run, uint64_t bytes)
@@ -108,12 +115,13 @@ static int run_container(struct run *run, struct error *err)
         .limits = admitted->limits,
         .scratch = admitted->scratch,
         .home = admitted->home,
-        .outbox_usage = run->workspace.usage,
         .egress_port = egress_rules_need_proxy(egress_rules) ? EGRESS_RULES_PORT : 0,
         .cancel_fd = request->cancel_fd,
         .make_room = make_room,
         .make_room_context = run,
     };
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        spec.usage[tree] = run->workspace.trees[tree].usage;
     struct exec_request command = {
         .argv = request->argv,
         .environment = &admitted->with_secrets,
@@ -157,18 +165,26 @@ static bool workspace_was_cleared(const struct run *run)
     return fstat(run->captures[0].file, &status) == 0 && status.st_nlink == 0;
 }
 
-int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
-                   struct error *err)
+/* Removes the files that will not be sealed, because the store may need their space. */
+static void drop_unsealed(struct run *run)
 {
-    struct secret_filter secret_filter = {.secrets = &run->admitted.grants.egress_rules.secrets,
-                                          .parent_state = &run->entry->parent_state,
-                                          .store = run->broker->store};
-    struct scan scan = {.store = run->broker->store,
-                        .skipped = &run->skipped,
-                        .speculative_tar = speculative_tar,
-                        .stat_tree = stat_tree_child(run->outcome.stat_tree, WORKSPACE_OUTBOX_NAME),
-                        .secret_filter = &secret_filter};
-    int result = workspace_scan(&run->workspace, &scan, state, err);
+    workspace_drop_scratch(&run->workspace);
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        if (run_tree_access(run, tree) == TREE_WRITABLE && !run_seals_tree(run, tree))
+            workspace_drop_tree(&run->workspace, tree);
+}
+
+int run_local_scan(struct run *run, struct speculative_tar *speculative_tar,
+                   struct scanned_state *scanned, struct error *err)
+{
+    struct state_scan job = {.store = run->broker->store,
+                             .volume = run->workspace.volume,
+                             .copies = run->workspace.trees,
+                             .secrets = &run->admitted.grants.egress_rules.secrets,
+                             .stat_tree = run->outcome.stat_tree,
+                             .speculative_tar = speculative_tar};
+    drop_unsealed(run);
+    int result = state_scan_store(&job, scanned, err);
     if (workspace_was_cleared(run))
         return error_set(err, ERROR_CONFLICT,
                          "the store's cache was deleted during the run, with the run's outbox; "
@@ -176,14 +192,14 @@ int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, str
     return result;
 }
 
-static int store_outbox(struct run *run, struct error *err)
+static int store_state(struct run *run, struct error *err)
 {
-    struct digest state;
+    OWNED_SCANNED_STATE scanned = {0};
     OWNED_SPECULATIVE_TAR speculative_tar;
     speculative_tar_start(&speculative_tar, run->broker->store);
-    if (run_local_scan(run, &speculative_tar, &state, err) < 0)
+    if (run_local_scan(run, &speculative_tar, &scanned, err) < 0)
         return -1;
-    return seal_state(run->broker, run->entry, &state, &run->skipped, &speculative_tar, err);
+    return state_scan_seal(run->broker, run->entry, &scanned, &run->skipped, &speculative_tar, err);
 }
 
 /* A file that the code only moved is not stored again. If its stored copy then proves damaged, a
@@ -191,19 +207,21 @@ static int store_outbox(struct run *run, struct error *err)
 static int store_and_heal(struct run *run, struct error *err)
 {
     struct skipped before = run->skipped;
-    if (store_outbox(run, err) == 0)
+    if (store_state(run, err) == 0)
         return 0;
     if (err->kind != ERROR_DAMAGED)
         return -1;
     buffer_truncate(&run->skipped.items, before.items.size);
     run->skipped.count = before.count;
     run->skipped.secrets = before.secrets;
-    stat_cache_free(&run->workspace.index);
-    return store_outbox(run, err);
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
+        stat_cache_free(&run->workspace.trees[tree].index);
+    return store_state(run, err);
 }
 
 static bool prepare_to_keep(struct run *run, const struct error *cause, struct kept_record *record)
 {
+    drop_unsealed(run);
     return !workspace_was_cleared(run);
 }
 
@@ -213,8 +231,8 @@ const struct site site_local = {
     .plan = plan,
     .fill = fill_workspace,
     .execute = execute,
-    .store_outbox = store_and_heal,
+    .store_state = store_and_heal,
     .prepare_to_keep = prepare_to_keep,
-    .store_kept = kept_store_outbox,
+    .store_kept = kept_store_state,
     .release = release,
 };

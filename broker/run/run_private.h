@@ -12,6 +12,7 @@
 #include "broker/run/admission.h"
 #include "broker/run/kept_outbox.h"
 #include "broker/run/output_capture.h"
+#include "broker/run/state_scan.h"
 
 struct run {
     const struct broker *broker;
@@ -41,7 +42,7 @@ struct run {
 /* A site is where a run's container is: on this machine, or in a cluster. This table has the steps
  * that differ between the two, in the order in which they are called. */
 struct site {
-    bool caches; /* the workspace holds the outbox, for the channel's next run to reuse */
+    bool caches; /* the workspace holds the state, for the channel's next run to reuse */
     /* Does slow preparation before the channel is locked, so that it delays no other run. */
     int (*prepare)(struct run *run, struct error *err);
     /* Decides how each limit will be enforced. */
@@ -51,7 +52,7 @@ struct site {
     /* Runs the command, and sets the outcome in both the run and its entry. Once the outcome's
      * `started` is set, the run must get an entry. */
     int (*execute)(struct run *run, struct error *err);
-    int (*store_outbox)(struct run *run, struct error *err);
+    int (*store_state)(struct run *run, struct error *err);
     /* After a seal has failed, leaves in the workspace what a late seal needs. Returns whether a
      * late seal is possible. */
     bool (*prepare_to_keep)(struct run *run, const struct error *cause, struct kept_record *record);
@@ -72,10 +73,10 @@ int run_plan(struct run *run, struct error *err);
 int run_begin_network(struct run *run, struct error *err);
 /* Creates the run's folders, and has the site fill them. */
 int run_create_workspace(struct run *run, struct error *err);
-/* Stores the outbox of a run on this machine, without making an artifact of it. `speculative_tar`
- * may be NULL. */
-int run_local_scan(struct run *run, struct speculative_tar *speculative_tar, struct digest *state,
-                   struct error *err);
+/* Stores the trees that a run on this machine wrote to, without making an artifact. The scan fills
+ * a zeroed `scanned`, and `speculative_tar` may be NULL. */
+int run_local_scan(struct run *run, struct speculative_tar *speculative_tar,
+                   struct scanned_state *scanned, struct error *err);
 
 /* Stores the request's stdin, its files, and every input that is not a URL. */
 int run_store_inputs(struct run *run, struct error *err);
@@ -84,7 +85,10 @@ int run_store_inputs(struct run *run, struct error *err);
 struct stage_limits run_input_stage_limits(const struct run *run);
 struct stage_limits run_restore_stage_limits(const struct run *run);
 
-bool run_outbox_is_too_large(const struct run *run);
+enum tree_access run_tree_access(const struct run *run, enum state_tree tree);
+/* Returns whether a run whose code has ended stores what it wrote to the tree. It does so unless
+ * the tree is over the quota. A run that does not seal its outbox seals nothing. */
+bool run_seals_tree(const struct run *run, enum state_tree tree);
 /* Gives the run its entry, after the code has ended. An outbox that cannot be sealed is kept. */
 int run_seal(struct run *run, struct error *err);
 

@@ -37,6 +37,7 @@ static int describe_request(struct run *run, struct error *err)
     value_set(&entry->request, "grants", json_incref(admitted->grants.described));
     value_set(&entry->request, "limits", limits);
     value_set(&entry->request, "scratch", json_boolean(admitted->scratch));
+    value_set(&entry->request, "home", json_boolean(admitted->home));
     if (request->stdin_fails)
         value_set(&entry->request, "stdinFails", json_true());
     if (request->cwd)
@@ -77,6 +78,8 @@ static int seal_nothing(struct run *run, struct error *err)
     empty.whole = empty.kept.digest;
     entry->streams[0] = entry->streams[1] = empty;
     entry->advanced = false;
+    entry->home = entry->parent_home;
+    entry->root = entry->parent_root;
     json_decref(TAKE(entry->drill));
     if (grants_use_network(&run->admitted.grants) &&
         network_seal_nothing(run->broker, entry, err) < 0)

@@ -1,15 +1,27 @@
-/* Ends a run whose code has run: seals its outbox, or keeps it if the seal cannot finish. */
+/* Ends a run whose code has run: seals its state, or keeps its files if the seal cannot finish. */
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/receipt/state_tree.h"
 #include "base/os/disk.h"
 #include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"
 #include "broker/run/run_private.h"
 
-bool run_outbox_is_too_large(const struct run *run)
+bool run_seals_tree(const struct run *run, enum state_tree tree)
 {
-    return run->outcome.status == EXEC_OUTBOX_LIMIT && !run->outcome.outbox_fits;
+    return run_tree_access(run, tree) == TREE_WRITABLE &&
+           (run->outcome.status != EXEC_OUTBOX_LIMIT || tree < run->outcome.trees_that_fit);
+}
+
+/* Adds to the outcome's error which trees stay the parent's, although the outbox is sealed. */
+static void note_unsealed_trees(struct run *run)
+{
+    char *error = run->entry->outcome.error;
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++)
+        if (run_tree_access(run, tree) == TREE_WRITABLE && !run_seals_tree(run, tree))
+            snprintf(error + strlen(error), sizeof run->entry->outcome.error - strlen(error),
+                     "; %s stays as it was before the run", state_tree_name(tree));
 }
 
 /* Fails if stdout or stderr could not be recorded. The outcome then says so, because a late seal
@@ -33,7 +45,7 @@ static int store_and_commit(struct run *run, struct error *err)
     OWNED_STAGE stage;
     stage_begin(&stage, run->broker,
                 seal_stage_limits(run->broker, entry, run->request->cancel_fd));
-    if (run->site->store_outbox(run, err) < 0 || run_store_logs(run, err) < 0)
+    if (run->site->store_state(run, err) < 0 || run_store_logs(run, err) < 0)
         return -1;
     broker_phase(run->broker, "signing");
     status_note_secrets(entry, &run->skipped);
@@ -83,13 +95,14 @@ static int record_failure(struct run *run, struct error *err)
 int run_seal(struct run *run, struct error *err)
 {
     broker_phase(run->broker, "sealing");
-    if (run_outbox_is_too_large(run) || run->outbox_lost) {
+    if (!run_seals_tree(run, STATE_OUTBOX) || run->outbox_lost) {
         workspace_remove(&run->workspace); /* first, since the outbox may have filled the disk */
         return run_store_logs(run, err) == 0 && run_commit(run, err) == 0
                    ? 0
                    : run_record_failure(run, err);
     }
 
+    note_unsealed_trees(run);
     int result = check_output(run, err);
     OWNED_KEPT_RECORD record = {.outcome = run->entry->outcome};
     skipped_append(&record.skipped, &run->skipped);
@@ -98,10 +111,7 @@ int run_seal(struct run *run, struct error *err)
         keep_outbox(run, err, &record);
         return record_failure(run, err);
     }
-    /* A skipped file is still on the disk and may hold a secret, so such an outbox is not
-     * cached. */
-    if (run->admitted.grants.egress_rules.secrets.size == 0 || run->skipped.count == 0)
-        run->cache_grew = workspace_keep(&run->workspace, &run->entry->state,
-                                         policy_cache_size(&run->admitted.policy));
+    run->cache_grew =
+        workspace_keep(&run->workspace, run->entry, policy_cache_size(&run->admitted.policy));
     return 0;
 }

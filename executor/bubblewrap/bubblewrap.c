@@ -19,7 +19,7 @@
 
 enum {
     MAX_COPIED_BYTES = 256 * 1024,
-    FDS_AFTER_COPIES = STANDARD_FILE_COUNT + 1,
+    FDS_AFTER_COPIES = STANDARD_FILE_COUNT + 2,
 };
 
 struct bubblewrap_container {
@@ -153,6 +153,18 @@ static void add_init(struct bwrap_args *args, const struct container_spec *spec)
     add_file(args, "0555", spec->root ? "--ro-bind-data" : "--file", args->init, init, size);
 }
 
+/* Java and ssh find the home folder in /etc/passwd, so that file must agree with HOME. A writable
+ * root keeps its own /etc/passwd, which a mount would stop the code from replacing. */
+static void add_home(struct bwrap_args *args, const struct container_spec *spec)
+{
+    if (spec->home) {
+        add_bind(args, "--bind", WORKSPACE_HOME, STANDARD_HOME);
+    } else if (!spec->writable_root) {
+        struct standard_file file = standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, "/tmp");
+        add_file(args, "0444", "--ro-bind-data", "/etc/passwd", file.text, strlen(file.text));
+    }
+}
+
 static void add_grants(struct bwrap_args *args, const struct container_spec *spec)
 {
     if (spec->egress_port)
@@ -182,6 +194,7 @@ static void add_container(struct bwrap_args *args, const struct container_spec *
         ADD(args, "--ro-bind", "/dev/null", "/proc/keys");
     add_bind(args, "--ro-bind", WORKSPACE_INBOX, "/inbox");
     add_bind(args, "--bind", WORKSPACE_OUTBOX, "/outbox");
+    add_home(args, spec);
     if (spec->scratch) {
         add_bind(args, "--bind", WORKSPACE_TMP, "/tmp");
         add_bind(args, "--bind", WORKSPACE_SHM, "/dev/shm");

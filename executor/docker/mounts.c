@@ -56,6 +56,8 @@ static int add_files(struct docker_mounts *list, int dir)
         return -1;
     for (size_t i = 0; i < STANDARD_FILE_COUNT; i++) {
         struct standard_file file = standard_file(i, create_request_user(), create_request_group());
+        if (!list->spec->home && strcmp(file.name, "passwd") == 0)
+            file = standard_passwd(create_request_user(), create_request_group(), "/tmp");
         char path[32];
         snprintf(path, sizeof path, "/etc/%s", file.name);
         /* With no network, any nsswitch.conf will do. Fedora's is a link, which cannot be mounted
@@ -86,6 +88,8 @@ static void add_own_mounts(struct docker_mounts *list)
     };
     for (size_t i = 0; i < COUNT_OF(binds) - !spec->egress_port; i++)
         add_bind(list, binds[i].name, binds[i].target, binds[i].writable);
+    if (spec->home)
+        add_bind(list, WORKSPACE_HOME, STANDARD_HOME, true);
 }
 
 /* When the root is read-only, Podman mounts a tmpfs on /run and /var/tmp, and puts its own files in

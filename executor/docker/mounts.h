@@ -1,4 +1,4 @@
-/* Lists the mounts of a Docker container. Only the outbox, /tmp and /dev/shm may be writable. Every
+/* Lists the mounts of a Docker container. Only the folders of the volume may be writable. Every
  * other place that the image or the daemon would leave writable gets a read-only mount on top of
  * it. Files that would describe the host, such as /etc/resolv.conf, are replaced. */
 #pragma once

@@ -17,7 +17,7 @@
 #include "base/auto_cleanup.h"
 #include "base/os/dir.h"
 
-static const char *const volume[] = {"/outbox", "/tmp", "/dev/shm"};
+static const char *const volume[] = {"/outbox", "/home/sandbox", "/tmp", "/dev/shm"};
 
 bool join_supervisor(struct init_spec *spec)
 {

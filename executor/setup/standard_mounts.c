@@ -12,21 +12,27 @@ const void *standard_init(size_t *size)
     return init_program;
 }
 
+struct standard_file standard_passwd(uid_t user, gid_t group, const char *home)
+{
+    struct standard_file file = {.name = "passwd"};
+    snprintf(file.text, sizeof file.text,
+             "root:x:0:0:root:/:/bin/sh\n"
+             "sandbox:x:%u:%u:Sandbox:%s:/bin/sh\n"
+             "nobody:x:65534:65534:nobody:/:/bin/sh\n",
+             user, group, home);
+    return file;
+}
+
 struct standard_file standard_file(size_t index, uid_t user, gid_t group)
 {
     struct standard_file files[STANDARD_FILE_COUNT] = {
         {.name = "group"},
         {.name = "hosts", .text = "127.0.0.1 localhost " STANDARD_HOSTNAME "\n::1 localhost\n"},
         {.name = "nsswitch.conf", .text = "passwd: files\ngroup: files\nhosts: files\n"},
-        {.name = "passwd"},
+        standard_passwd(user, group, STANDARD_HOME),
     };
     snprintf(files[0].text, sizeof files[0].text, "root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n",
              group);
-    snprintf(files[3].text, sizeof files[3].text,
-             "root:x:0:0:root:/:/bin/sh\n"
-             "sandbox:x:%u:%u:Sandbox:/tmp:/bin/sh\n"
-             "nobody:x:65534:65534:nobody:/:/bin/sh\n",
-             user, group);
     return files[index];
 }
 

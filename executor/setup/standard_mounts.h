@@ -24,6 +24,8 @@ struct standard_file {
 
 /* Returns one of the STANDARD_FILE_COUNT files, which are sorted by name. */
 struct standard_file standard_file(size_t index, uid_t user, gid_t group);
+/* Returns /etc/passwd with another home folder, for a container that has no STANDARD_HOME. */
+struct standard_file standard_passwd(uid_t user, gid_t group, const char *home);
 
 /* The top-level folders that are mount points, sorted by name. */
 extern const char *const standard_folders[STANDARD_FOLDER_COUNT];

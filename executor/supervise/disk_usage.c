@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "executor/setup/standard_mounts.h"
 #include "executor/supervise/amounts.h"
 
 /* A smaller drop in free space starts no count. A volume at its quota would otherwise be counted
@@ -19,16 +20,25 @@ enum {
     SLICE_MS = 5,
 };
 
-/* The outbox is counted first, so an excess in a later part means that the outbox was within the
- * limit by itself. */
+/* The trees are counted first, so an excess in one part means that the trees before it were within
+ * the limit. */
 static const struct volume_part {
     const char *folder;
     const char *subject; /* how a message names this part */
 } parts[] = {
     {.folder = WORKSPACE_OUTBOX_NAME, .subject = "the outbox"},
+    {.folder = WORKSPACE_HOME_NAME, .subject = STANDARD_HOME},
+    {.folder = WORKSPACE_ROOT_NAME, .subject = "the changes to the image"},
     {.folder = WORKSPACE_TMP_NAME, .subject = "/tmp"},
     {.folder = WORKSPACE_SHM_NAME, .subject = "/dev/shm"},
 };
+
+/* A tree that the code cannot write to is not charged for. */
+static bool is_counted(const struct container_spec *spec, size_t part)
+{
+    const bool writable[WORKSPACE_TREE_COUNT] = {true, spec->home, spec->writable_root};
+    return part >= WORKSPACE_TREE_COUNT || writable[part];
+}
 
 static uint64_t limit_of(const struct disk_usage *quota)
 {
@@ -41,23 +51,42 @@ static uint64_t growth_of_top(const struct stat *status)
     return dir_occupied(status) - DIR_BLOCK_BYTES;
 }
 
+/* A run may start over its quota, as long as it does not grow. */
+static struct dir_usage allowance(const struct disk_usage *quota, struct dir_usage start)
+{
+    return (struct dir_usage){
+        .bytes = larger(limit_of(quota), start.bytes),
+        .entries = larger(DIR_MAX_ENTRIES, start.entries),
+        .occupied = larger(dir_round_to_blocks(limit_of(quota)), start.occupied),
+    };
+}
+
+/* A state can exceed the quota, by joining a new outbox to its parent's home. Without an allowance
+ * for each tree, code could repeat that step and make the state grow without bound. */
+static int add_tree(struct disk_usage *quota, size_t tree)
+{
+    struct stat top;
+    struct dir_usage start = quota->spec->usage[tree];
+    if (fstatat(quota->dir, parts[tree].folder, &top, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    start.occupied += growth_of_top(&top);
+    quota->device = top.st_dev;
+    quota->allowed_in_tree[tree] = allowance(quota, start);
+    quota->used.bytes += start.bytes;
+    quota->used.entries += start.entries;
+    quota->used.occupied += start.occupied;
+    return 0;
+}
+
 int disk_usage_open(struct disk_usage *quota, const struct container_spec *spec, struct error *err)
 {
-    *quota = (struct disk_usage){.spec = spec, .dir = -1, .used = spec->outbox_usage};
+    *quota = (struct disk_usage){.spec = spec, .dir = -1};
     OWNED_FD folder = dir_open(AT_FDCWD, spec->folder);
-    struct stat outbox;
     quota->dir = folder < 0 ? -1 : dir_open(folder, WORKSPACE_VOLUME);
-    if (quota->dir < 0 ||
-        fstatat(quota->dir, WORKSPACE_OUTBOX_NAME, &outbox, AT_SYMLINK_NOFOLLOW) < 0)
-        return error_errno(err, errno, "cannot open the volume in %s", spec->folder);
-    quota->device = outbox.st_dev;
-    quota->used.occupied += growth_of_top(&outbox);
-    /* A run may start over its quota, as long as it does not grow. */
-    quota->allowed = (struct dir_usage){
-        .bytes = larger(limit_of(quota), quota->used.bytes),
-        .entries = DIR_MAX_ENTRIES,
-        .occupied = larger(dir_round_to_blocks(limit_of(quota)), quota->used.occupied),
-    };
+    for (size_t tree = 0; tree < WORKSPACE_TREE_COUNT; tree++)
+        if (quota->dir < 0 || (is_counted(spec, tree) && add_tree(quota, tree) < 0))
+            return error_errno(err, errno, "cannot open the volume in %s", spec->folder);
+    quota->allowed = allowance(quota, quota->used);
     quota->nothing_to_free = !spec->make_room || !disk_usage_make_room(quota);
     if (disk_require(quota->dir, 0, &quota->disk, err) < 0)
         return -1;
@@ -144,7 +173,8 @@ struct volume_count {
     struct disk_usage *quota;
     const char *subject; /* names the part that is being counted */
     struct dir_usage sum;
-    uint64_t link_bytes;
+    struct dir_usage allowed; /* what the sum may reach by the end of that part */
+    uint64_t link_bytes;      /* in that part */
     bool partial;
     bool (*keep_going)(void *); /* set only while the command runs */
     void *context;
@@ -158,14 +188,14 @@ static void add(struct volume_count *count, uint64_t bytes, uint64_t occupied, u
     count->sum.bytes += bytes;
     count->sum.occupied += occupied;
     count->sum.entries += depth > 0;
-    if (count->sum.bytes > quota->allowed.bytes)
+    if (count->sum.bytes > count->allowed.bytes)
         exceed(quota, "%s took the volume to more than %s; raise --outbox-size", count->subject,
                units_size(limit_of(quota)).text);
-    if (count->sum.occupied > quota->allowed.occupied)
+    if (count->sum.occupied > count->allowed.occupied)
         exceed(quota,
                "%s took the volume to more than %s of disk, in blocks of %s; raise --outbox-size",
                count->subject, units_size(limit_of(quota)).text, units_size(DIR_BLOCK_BYTES).text);
-    if (count->sum.entries > quota->allowed.entries)
+    if (count->sum.entries > count->allowed.entries)
         exceed(quota, "%s took the volume to more than %d entries", count->subject,
                DIR_MAX_ENTRIES);
     if (count->link_bytes > DIR_MAX_LINK_BYTES)
@@ -242,10 +272,26 @@ static void count_folder(struct volume_count *count, int dir, const struct stat_
             return;
 }
 
-static void count_part(struct volume_count *count, const struct volume_part *part,
-                       const struct stat_tree *stat_tree)
+static void set_allowance(struct volume_count *count, size_t index)
+{
+    struct dir_usage *allowed = &count->allowed;
+    *allowed = count->quota->allowed;
+    count->link_bytes = 0;
+    if (index >= WORKSPACE_TREE_COUNT)
+        return;
+    const struct dir_usage *own = &count->quota->allowed_in_tree[index];
+    allowed->bytes = smaller(allowed->bytes, count->sum.bytes + own->bytes);
+    allowed->entries = smaller(allowed->entries, count->sum.entries + own->entries);
+    allowed->occupied = smaller(allowed->occupied, count->sum.occupied + own->occupied);
+}
+
+static void count_part(struct volume_count *count, size_t index, const struct stat_tree *stat_tree)
 {
     struct disk_usage *quota = count->quota;
+    const struct volume_part *part = &parts[index];
+    if (!is_counted(quota->spec, index))
+        return;
+    set_allowance(count, index);
     struct stat status;
     count->partial |= fstatat(quota->dir, part->folder, &status, AT_SYMLINK_NOFOLLOW) < 0;
     if (count->partial || quota->excess[0])
@@ -260,7 +306,7 @@ static void count_all(struct volume_count *count, const struct stat_tree *stat_t
                       uint64_t deleted_bytes)
 {
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        count_part(count, &parts[i], stat_tree);
+        count_part(count, i, stat_tree);
     count->subject = "deleted files that were held open";
     if (!count->quota->excess[0])
         add(count, deleted_bytes, deleted_bytes, 0);
@@ -291,20 +337,28 @@ bool disk_usage_seems_over(const struct disk_usage *quota, uint64_t deleted_byte
     return trial.excess[0];
 }
 
-bool disk_usage_outbox_fits(struct disk_usage *quota, const struct stat_tree *stat_tree)
+unsigned disk_usage_trees_that_fit(struct disk_usage *quota, const struct stat_tree *stat_tree)
 {
     struct disk_usage alone = *quota;
     struct volume_count count = {.quota = &alone};
     alone.excess[0] = '\0';
-    count_part(&count, &parts[0], stat_tree);
-    if (alone.excess[0])
-        *quota = alone;
-    return !alone.excess[0] && !count.partial;
+    for (unsigned tree = 0; tree < WORKSPACE_TREE_COUNT; tree++) {
+        count_part(&count, tree, stat_tree);
+        if (alone.excess[0])
+            *quota = alone;
+        if (alone.excess[0] || count.partial)
+            return tree;
+    }
+    /* On a full disk, whatever space is left goes to the outbox. */
+    return quota->excess[0] && disk_usage_is_at_reserve(quota) ? 1 : WORKSPACE_TREE_COUNT;
 }
 
 bool disk_usage_has_filled_disk(const struct disk_usage *quota, const struct stat_tree *stat_tree)
 {
     struct disk_usage alone = *quota;
-    alone.allowed.occupied = quota->spec->outbox_usage.occupied + quota->room_at_start;
-    return !disk_usage_outbox_fits(&alone, stat_tree);
+    struct volume_count count = {.quota = &alone};
+    alone.excess[0] = '\0';
+    alone.allowed.occupied = quota->spec->usage[0].occupied + quota->room_at_start;
+    count_part(&count, 0, stat_tree);
+    return alone.excess[0] || count.partial;
 }

@@ -1,6 +1,7 @@
 /* Holds a container's volume to its quota, and keeps a reserve of the disk free. The volume is the
- * outbox, /tmp and /dev/shm together. The quota bounds both the apparent size of the files and the
- * disk space that they occupy. There are also fixed limits on entries, depth and link targets.
+ * outbox, home, /tmp and /dev/shm together. The quota bounds both the apparent size of the files
+ * and the disk space that they occupy. There are also fixed limits on entries, depth and link
+ * targets.
  *
  * Counting a tree is slow, while asking the file system for its free space is quick. So the
  * watchdog polls the free space, and counts when enough has gone that the quota could have been
@@ -15,12 +16,14 @@ struct disk_usage {
     int dir;
     dev_t device;
     struct dir_usage allowed; /* the quota, or the usage at the start if that is more */
-    struct dir_usage used;    /* at the last count */
-    struct dir_usage lost;    /* free space and inodes that the disk has lost since that count */
-    struct disk disk;         /* at the last poll */
-    uint64_t room_at_start;   /* the disk's free bytes above its reserve */
-    bool nothing_to_free;     /* The last attempt to make room fell short. */
-    char excess[256];         /* a message that says which limit was exceeded, or empty */
+    /* Each tree is also held to the quota by itself, or to its own usage at the start. */
+    struct dir_usage allowed_in_tree[WORKSPACE_TREE_COUNT];
+    struct dir_usage used;  /* at the last count */
+    struct dir_usage lost;  /* free space and inodes that the disk has lost since that count */
+    struct disk disk;       /* at the last poll */
+    uint64_t room_at_start; /* the disk's free bytes above its reserve */
+    bool nothing_to_free;   /* The last attempt to make room fell short. */
+    char excess[256];       /* a message that says which limit was exceeded, or empty */
 };
 
 /* Refuses if the disk is below its reserve, and no room can be made. */
@@ -51,8 +54,8 @@ bool disk_usage_count(struct disk_usage *quota, const struct stat_tree *stat_tre
  * `keep_going`, and gives up if that returns false. */
 bool disk_usage_seems_over(const struct disk_usage *quota, uint64_t deleted_bytes,
                            bool (*keep_going)(void *), void *context);
-/* Counts the outbox alone, once no process is left. If the outbox is over a limit by itself, that
- * replaces any other excess. */
-bool disk_usage_outbox_fits(struct disk_usage *quota, const struct stat_tree *stat_tree);
+/* Counts the trees in order, once no process is left, and returns how many of them fit together. If
+ * a tree does not fit, that replaces any other excess. */
+unsigned disk_usage_trees_that_fit(struct disk_usage *quota, const struct stat_tree *stat_tree);
 /* Returns whether the outbox has grown by more than the room that the disk had at the start. */
 bool disk_usage_has_filled_disk(const struct disk_usage *quota, const struct stat_tree *stat_tree);

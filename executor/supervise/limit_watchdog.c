@@ -384,11 +384,13 @@ static int check_final_usage(struct disk_usage *quota, struct exec_outcome *outc
     if (measured && !quota->excess[0])
         return 0;
 
-    bool fits = disk_usage_outbox_fits(quota, outcome->stat_tree);
+    unsigned fit = disk_usage_trees_that_fit(quota, outcome->stat_tree);
     if (!quota->excess[0])
-        return fits ? 0 : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
+        return fit == WORKSPACE_TREE_COUNT
+                   ? 0
+                   : error_set(err, ERROR_SYSTEM, "cannot measure the outbox");
     outcome->status = EXEC_OUTBOX_LIMIT;
-    outcome->outbox_fits = fits;
+    outcome->trees_that_fit = fit;
     outcome->filled_disk = disk_usage_has_filled_disk(quota, outcome->stat_tree);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", quota->excess);
     return 0;

@@ -14,7 +14,7 @@ void fuzz_prepare(void)
     worker_update_encode(&update, &seed);
     fuzz_seed(seed.data, seed.size);
     buffer_truncate(&seed, 0);
-    skipped_add(&report.skipped, "a\xff", "fifo");
+    skipped_add(&report.state.skipped[STATE_HOME], "a\xff", "fifo");
     worker_report_encode(&report, &seed);
     fuzz_seed(seed.data, seed.size);
 }
@@ -40,12 +40,15 @@ static void try_report(const struct buffer *input)
     CHECK(outcome.exit_code >= 0 && outcome.exit_code <= 255);
     CHECK((outcome.signal > 0) == (report.outcome.status == EXEC_SIGNALED));
     CHECK((outcome.wall_ms | outcome.cpu_ms | outcome.peak_memory) >> 53 == 0);
-    uint64_t listed = 0;
-    for (const char *path = NULL, *reason = NULL; skipped_next(&report.skipped, &path, &reason);) {
-        CHECK(path[0] && text_is_utf8(reason, strlen(reason)));
-        listed++;
+    for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
+        const struct skipped *skipped = &report.state.skipped[tree];
+        uint64_t listed = 0;
+        for (const char *path = NULL, *reason = NULL; skipped_next(skipped, &path, &reason);) {
+            CHECK(path[0] && text_is_utf8(reason, strlen(reason)));
+            listed++;
+        }
+        CHECK(listed <= skipped->count);
     }
-    CHECK(listed <= report.skipped.count);
 }
 
 void fuzz_one(struct cursor input)

@@ -31,11 +31,17 @@ def node(*entries):
     return b"outseal-tree-1\n" + b"".join(entries)
 
 
-def encode_outcome(state, status=0, code=0, skipped=0, failure=b""):
-    """Encodes the outcome that a worker reports for a run."""
-    flags = bool(failure), False, True, True
-    numbers = struct.pack(">11Q", status, code, 1, 1, 1, *flags, skipped, 0)
-    return numbers + sum_of(state) + b"\0" + failure + b"\0"
+EMPTY = node()
+
+
+def encode_outcome(state, status=0, code=0, skipped=0, failure=b"", home=EMPTY, root=None, fit=3):
+    """Encodes the outcome that a worker reports for a run. A tree that is None is not returned."""
+    flags = bool(failure), False, True
+    encoded = struct.pack(">9Q", status, code, 1, 1, 1, *flags, fit) + b"\0" + failure + b"\0"
+    for tree, count in (state, skipped), (home, 0), (root, 0):
+        encoded += struct.pack(">Q", 0) if tree is None else struct.pack(">Q", 1) + sum_of(tree)
+        encoded += struct.pack(">QQI", count, 0, 0)
+    return encoded
 
 
 def pack(*objects):
