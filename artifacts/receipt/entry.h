@@ -88,7 +88,6 @@ struct entry_outcome {
     uint64_t peak_memory;
 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are in reading order */
 struct entry {
     struct entry_link self; /* the digest is set once the entry is signed */
     enum entry_kind kind;

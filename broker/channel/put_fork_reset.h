@@ -11,8 +11,8 @@ int edit_put(const struct broker *broker, const char *channel, const struct buff
              bool takes_all, struct entry *entry, struct error *err);
 /* Puts the files that a caller has uploaded. If `channel` is NULL, the put starts from an empty
  * state and moves no channel. */
-int edit_put_uploaded(const struct broker *broker, const char *channel, const struct uploaded *sent,
-                      struct entry *entry, struct error *err);
+int edit_put_uploaded(const struct broker *broker, const char *channel,
+                      const struct uploaded *uploaded, struct entry *entry, struct error *err);
 /* Logs a put of a stored tree, and makes that put the parent of `run`, which must have its
  * channel's lock. The put does not advance the channel, so the channel gets the files only if the
  * run advances it. */
