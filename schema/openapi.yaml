@@ -422,7 +422,7 @@ paths:
           in: query
           description: >-
             With these parts, as far as the store has them: inputs and stdin, stdout and stderr, the
-            values of variables, home, and the files of earlier states
+            values of variables, home and root, and the files of earlier states
           schema:
             type: string
             pattern: '^(inputs|logs|env|home|states)(,(inputs|logs|env|home|states))*$'
@@ -1102,7 +1102,7 @@ components:
       type: object
       required:
         [id, kind, channel, previous, parent, advanced, status, exit_code, signal, error, entry,
-         artifact, state, caller, usage]
+         artifact, state, home, root, caller, usage]
       properties:
         id: {$ref: '#/components/schemas/Id'}
         kind: {type: string, examples: [run, put, fork, reset, import, key, prune]}
@@ -1122,6 +1122,8 @@ components:
         entry: {$ref: '#/components/schemas/DigestOrNull'}
         artifact: {$ref: '#/components/schemas/DigestOrNull'}
         state: {$ref: '#/components/schemas/DigestOrNull'}
+        home: {$ref: '#/components/schemas/DigestOrNull'}
+        root: {$ref: '#/components/schemas/DigestOrNull'}
         caller: {type: [string, 'null']}
         usage:
           type: [object, 'null']
@@ -1164,7 +1166,10 @@ components:
         omitted:
           description: The parts that were left out of the bundle that brought it
           type: array
-          items: {type: string, examples: [code, inputs, logs, env]}
+          items: {type: string, examples: [code, inputs, logs, env, home]}
+        home_omitted:
+          description: The run started with an empty home, since a bundle left out its parent's
+          type: boolean
         code:
           description: The request's code, which is among the `inputs` too
           type: [object, 'null']

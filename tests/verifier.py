@@ -36,7 +36,9 @@ MOST_BYTES = {
     "format": 64,
 }
 KINDS = ("run", "put", "fork", "reset", "import", "key", "prune")
-RUN_DEPENDENCIES = "parent|parent-state|image|inbox|inbox/.*|stdin|env/caller|env/operator"
+DEPENDENCIES = "parent|parent-state|parent-home|parent-root"
+RUN_DEPENDENCIES = f"{DEPENDENCIES}|image|inbox|inbox/.*|stdin|env/caller|env/operator"
+TREES = ("home", "root")
 EXCERPT_HALF = 32768
 TREE = b"outseal-tree-1\n"
 EMPTY = hashlib.sha256(TREE).hexdigest()
@@ -232,12 +234,24 @@ class Entry:
 
     def refuse_unknown_content(self):
         is_run = self.kind == "run"
-        known = RUN_DEPENDENCIES if is_run else "parent|parent-state"
+        known = RUN_DEPENDENCIES if is_run else DEPENDENCIES
         for name in self.deps:
             need(re.fullmatch(known, name), f"{self.id} has the unknown dependency {name!r}")
         for name, item in self.byproducts.items():
-            known = "digest" not in item or (is_run and name in ("stdout", "stderr", "network"))
+            known = "digest" not in item or name in TREES
+            known |= is_run and name in ("stdout", "stderr", "network")
             need(known, f"{self.id} has the unknown byproduct {name!r}")
+
+    def tree(self, items, name):
+        """Return the digest of a home or a root among the items, or None."""
+        return digest_of(items[name]) if self.version == 2 and name in items else None
+
+    def may_change(self, tree):
+        if self.kind != "run":
+            return self.kind not in KINDS
+        if tree == "home":
+            return self.external.get("home") is True
+        return any(grant["kind"] == "writable_root" for grant in self.external["grants"])
 
     def is_code(self, dependency):
         return self.version == 2 and dependency["annotations"].get("code") is True
@@ -437,6 +451,12 @@ class Bundle:
         need(named == (parent and parent.digest), f"{entry.id}: wrong parent dependency")
         if entry.kind in ("fork", "reset", "import", "key", "prune"):
             need(entry.state == entry.start, f"{entry.id} is a {entry.kind} that changes the state")
+        for tree in TREES:
+            before = entry.tree(entry.deps, f"parent-{tree}")
+            inherited = parent and parent.tree(parent.byproducts, tree)
+            need(before == inherited, f"{entry.id}: wrong parent-{tree}")
+            same = entry.tree(entry.byproducts, tree) == before
+            need(same or entry.may_change(tree), f"{entry.id} may not change its {tree}")
 
     def check_inputs(self, entry, lineage):
         """Step 7."""
@@ -526,7 +546,7 @@ class Bundle:
         return self.view(f"objects/{digest}")
 
     def check_partial_tree(self, digest, depth=0):
-        """Step 9 for a folder input in format 2, which may lack any of its nodes and files."""
+        """Step 9 for a folder input, a home or a root, which may lack any nodes and files."""
         need(depth <= 128, "a path has more than 128 names")
         if digest in self.partial or self.optional(digest, may_lack=True) is None:
             return
@@ -589,6 +609,9 @@ class Bundle:
         """Step 9, but for the head's files."""
         self.check_tree(entry.start, whole=False)
         self.check_tree(entry.state, whole=False)
+        for tree in TREES:
+            if digest := entry.tree(entry.byproducts, tree):
+                self.check_partial_tree(digest)
         self.array(entry.byproducts["skipped"]["annotations"]["items"])
         lists = {"run": ["argv", "env"], "put": ["names"], "prune": ["names"]}
         for field in lists.get(entry.kind, []):

@@ -4,6 +4,7 @@
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"
 #include "artifacts/log/trusted_keys.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/receipt/statement.h"
 
 /* These keys and rotations are loaded only on meeting an entry that the store's current key did not
@@ -310,7 +311,8 @@ int trust_read_rotation(struct trust *trust, const struct digest *digest, struct
 
 bool trust_omits(const struct trust *trust, const struct entry *entry, const struct digest *content)
 {
-    return entry->imported && imports_omitted(&trust->imports, &entry->import, content);
+    return state_tree_omits(entry, content) ||
+           (entry->imported && imports_omitted(&trust->imports, &entry->import, content));
 }
 
 static int add_released(void *set, const struct digest *entry, struct error *err)

@@ -42,7 +42,8 @@ int trust_read_brought(struct trust *trust, const struct digest *digest, struct 
 int trust_read_rotation(struct trust *trust, const struct digest *digest, struct entry *entry,
                         struct receipt *receipt, struct error *err);
 
-/* Tells whether the import that brought this entry lists the content as omitted. */
+/* Tells whether the import that brought this entry lists the content as omitted, or whether the
+ * content is an omitted home or root that the entry carries on. */
 bool trust_omits(const struct trust *trust, const struct entry *entry,
                  const struct digest *content);
 

@@ -57,6 +57,20 @@ bool entry_has_grants(const struct entry *entry)
     return json_array_size(json_object_get(entry->request, "grants")) > 0;
 }
 
+bool entry_sees_home(const struct entry *entry)
+{
+    return entry->kind == ENTRY_RUN && json_is_true(json_object_get(entry->request, "home"));
+}
+
+bool entry_has_writable_root(const struct entry *entry)
+{
+    const json_t *grants = json_object_get(entry->request, "grants");
+    for (size_t i = 0; entry->kind == ENTRY_RUN && i < json_array_size(grants); i++)
+        if (strcmp(value_text(json_array_get(grants, i), "kind"), "writable_root") == 0)
+            return true;
+    return false;
+}
+
 bool entry_link_is_set(const struct entry_link *link)
 {
     return link->id[0] != '\0';

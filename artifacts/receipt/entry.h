@@ -161,6 +161,9 @@ bool entry_id_is_valid(const char *id);
  * delete it, and a replay would run without it. */
 int entry_check_understood(const struct entry *entry, struct error *err);
 bool entry_has_grants(const struct entry *entry);
+/* Returns whether the entry is a run that had a home. Runs of version 1 had none. */
+bool entry_sees_home(const struct entry *entry);
+bool entry_has_writable_root(const struct entry *entry);
 bool entry_link_is_set(const struct entry_link *link);
 /* Returns a hash of the link's id and digest, for use as a key in a digest set. */
 struct digest entry_link_key(const struct entry_link *link);

@@ -54,6 +54,37 @@ bool state_tree_changed(const struct entry *entry, enum state_tree tree)
     return !state_tree_equal(state_tree_before(entry, tree), state_tree_of(entry, tree));
 }
 
+static bool is_named(const struct entry *entry, enum state_tree tree, const struct digest *digest)
+{
+    return state_tree_equal(state_tree_of(entry, tree),
+                            (struct optional_digest){.present = true, .digest = *digest});
+}
+
+bool state_tree_is_home_or_root(const struct entry *entry, const struct digest *digest)
+{
+    return is_named(entry, STATE_HOME, digest) || is_named(entry, STATE_ROOT, digest);
+}
+
+struct digest state_tree_files(const struct entry *entry, enum state_tree tree)
+{
+    struct optional_digest top = state_tree_of(entry, tree);
+    return top.present ? top.digest : tree_empty();
+}
+
+struct digest state_tree_files_before(const struct entry *entry, enum state_tree tree)
+{
+    struct optional_digest top = state_tree_before(entry, tree);
+    bool replaced = entry->parent_omitted[tree] && state_tree_changed(entry, tree);
+    return top.present && !replaced ? top.digest : tree_empty();
+}
+
+bool state_tree_was_written(const struct entry *entry, enum state_tree tree)
+{
+    struct digest before = state_tree_files_before(entry, tree);
+    struct digest after = state_tree_files(entry, tree);
+    return !digest_equal(&before, &after);
+}
+
 bool state_tree_is_omitted(const struct entry *entry, enum state_tree tree)
 {
     return entry->parent_omitted[tree] && !state_tree_changed(entry, tree);
@@ -61,12 +92,15 @@ bool state_tree_is_omitted(const struct entry *entry, enum state_tree tree)
 
 bool state_tree_omits(const struct entry *entry, const struct digest *digest)
 {
-    struct optional_digest named = {.present = true, .digest = *digest};
     for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++)
-        if (state_tree_is_omitted(entry, tree) &&
-            state_tree_equal(state_tree_of(entry, tree), named))
+        if (state_tree_is_omitted(entry, tree) && is_named(entry, tree, digest))
             return true;
     return false;
+}
+
+bool state_tree_replaced_home(const struct entry *entry)
+{
+    return entry_sees_home(entry) && entry->parent_omitted[STATE_HOME];
 }
 
 void state_tree_inherit(struct entry *entry, const struct entry *from)

@@ -20,11 +20,22 @@ struct optional_digest state_tree_of(const struct entry *entry, enum state_tree 
 struct optional_digest state_tree_before(const struct entry *entry, enum state_tree tree);
 bool state_tree_equal(struct optional_digest a, struct optional_digest b);
 bool state_tree_changed(const struct entry *entry, enum state_tree tree);
+/* Returns whether `digest` names the entry's home or its root. */
+bool state_tree_is_home_or_root(const struct entry *entry, const struct digest *digest);
+
+/* Returns the digest from which the tree's files are read. An absent tree reads as an empty one. */
+struct digest state_tree_files(const struct entry *entry, enum state_tree tree);
+/* Returns the same for the files that the entry started with. */
+struct digest state_tree_files_before(const struct entry *entry, enum state_tree tree);
+/* Returns whether the results of those two functions differ. */
+bool state_tree_was_written(const struct entry *entry, enum state_tree tree);
 
 /* Returns whether the entry ends with the same omitted tree that it started from. */
 bool state_tree_is_omitted(const struct entry *entry, enum state_tree tree);
 /* Returns whether `digest` names a tree of the entry for which state_tree_is_omitted holds. */
 bool state_tree_omits(const struct entry *entry, const struct digest *digest);
+/* Returns whether the entry is a run that got an empty home in place of an omitted one. */
+bool state_tree_replaced_home(const struct entry *entry);
 
 /* Makes the entry start from, and end with, the home and the root that `from` ends with. */
 void state_tree_inherit(struct entry *entry, const struct entry *from);

@@ -146,6 +146,7 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
     entry->parent_state = parent->state;
     if (missing_content_inherit(broker, entry, parent, err) < 0)
         return -1;
+    entry->parent_omitted[STATE_HOME] |= place->omits_home && parent->home.present;
     if (kind == ENTRY_RUN && entry->parent_omitted[STATE_ROOT])
         return error_set(err, ERROR_NOT_FOUND,
                          "%s has changes to its image that a bundle left out, so nothing can run "

@@ -22,7 +22,9 @@ struct placement {
     enum channel_rule rule;
     const struct entry *from;   /* This is the parent, or NULL for the channel's head. */
     const struct entry *expect; /* If this is set, the head must be this entry. */
-    const int *cancel_fd;       /* If this is set, it can end the wait for the channel's lock. */
+    /* If this is set, the parent's home is treated as omitted even if the store has it. */
+    bool omits_home;
+    const int *cancel_fd; /* If this is set, it can end the wait for the channel's lock. */
 };
 
 /* Waits for the channel's lock, and then starts a zeroed entry with its links and its parent's

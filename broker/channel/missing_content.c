@@ -15,8 +15,6 @@ int missing_content_is_pruned(const struct broker *broker, const struct entry *e
 static bool is_omitted(const struct broker *broker, const struct entry *entry,
                        const struct digest *content)
 {
-    if (state_tree_omits(entry, content))
-        return true;
     return broker->partial ? pack_has(broker->partial->pack, PACK_OMITTED, digest_hex(content).text)
                            : trust_omits(broker->trust, entry, content);
 }

@@ -1,7 +1,7 @@
 /* Decides whether content that the store lacks was left out on purpose, or was lost through damage.
  *
  * Content is missing on purpose if its entry was pruned, or if the entry was imported from a bundle
- * that omitted the content.
+ * that omitted the content. A home or a root stays omitted in the entries that carry it on.
  *
  * A remote client has no log in which to look up either fact. It reads from a "partial store",
  * which is a tar that the server sends with the objects for one read (see

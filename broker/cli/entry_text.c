@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/grant_text.h"
@@ -65,6 +66,9 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
         buffer_printf(&line, ", new channel");
     if (store_is_new(broker->store))
         buffer_printf(&line, ", new store at %s", store_path(broker->store));
+    if (state_tree_replaced_home(entry))
+        buffer_printf(&line, "; it started with an empty home, because a bundle left the home out "
+                             "('outseal export --with home' includes it)");
     if (json_is_true(json_object_get(entry->request, "stdinFails")) &&
         !status_is_success(&entry->outcome))
         buffer_printf(&line, "; the code cannot read your stdin unless you add --stdin");
@@ -174,6 +178,19 @@ static void print_run(const struct entry *entry, const json_t *description)
     }
 }
 
+static void print_home_and_root(const struct entry *entry)
+{
+    if (state_tree_replaced_home(entry))
+        print_field("home", "empty at the start, because a bundle left out its parent's");
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
+        struct digest files = state_tree_files(entry, tree);
+        const char *name = state_tree_name(tree);
+        if (state_tree_was_written(entry, tree))
+            output_line(stdout, "%-10s %s, changed; 'outseal ls --tree %s %s' lists it", name,
+                        digest_name(&files).text, name, entry->self.id);
+    }
+}
+
 static void print_omitted(const json_t *parts)
 {
     OWNED_BUFFER names = {0};
@@ -226,6 +243,7 @@ int entry_text_print_details(const struct broker *broker, const struct entry *en
     print_field(entry->kind == ENTRY_RUN ? "outcome" : "kind", status_verdict(entry).text);
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         print_field(fields[i], value_text(description, fields[i]));
+    print_home_and_root(entry);
     print_field("advanced", entry->advanced ? "yes" : "no");
     print_field("imported", entry->imported ? "yes; its channel is another store's" : "");
     print_field("pruned", json_is_true(json_object_get(description, "pruned"))

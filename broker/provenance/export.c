@@ -2,6 +2,7 @@
 
 #include "artifacts/log/log.h"
 #include "artifacts/pack/bundle.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
 #include "broker/channel/missing_content.h"
@@ -179,6 +180,16 @@ static int add_attachment(struct export_job *job, const struct entry_content *co
     return buffer_check(&job->skipped, err);
 }
 
+/* An earlier home may hold what has since been deleted, so it is added only if the earlier states
+ * were asked for too. The same goes for an earlier root. */
+static int add_home_or_root(struct export_job *job, struct entry_content tree, struct error *err)
+{
+    if (export_parts(job->request) & PART(PART_HOME) &&
+        !state_tree_is_home_or_root(&job->result->entry, &tree.digest))
+        tree.part = PART_STATES;
+    return add_attachment(job, &tree, err);
+}
+
 static int add_content(void *job, const struct entry_content *content, struct error *err)
 {
     switch (content->role) {
@@ -186,7 +197,8 @@ static int add_content(void *job, const struct entry_content *content, struct er
     case ROLE_STATE:
         return add_outline(job, content, err);
     case ROLE_ATTACHMENT:
-        return add_attachment(job, content, err);
+        return content->part == PART_HOME ? add_home_or_root(job, *content, err)
+                                          : add_attachment(job, content, err);
     case ROLE_ARTIFACT: /* left to add_artifact, which must know what files the bundle has */
     case ROLE_IMAGE:
         break;
@@ -340,7 +352,7 @@ static int note_left_out(struct export_job *job, struct error *err)
             continue;
         job->lacks = !has_object(job, &content->digest);
         if (!job->lacks && content->kind == HOLD_TREE &&
-            tree_walk(&walk, "/inbox", &content->digest, err) < 0)
+            tree_walk(&walk, NULL, &content->digest, err) < 0)
             return -1;
         job->result->left_out |= job->lacks ? PART(content->part) : 0;
     }

@@ -1,8 +1,8 @@
 /* Writes a bundle of an entry and its lineage.
  *
- * A bundle holds the entry's whole state, and the lineage's receipts, proofs, network logs, lists
- * of files and code. Inputs, output, variable values and the files of earlier states may be
- * private, so they are left out unless they are asked for. */
+ * A bundle holds the entry's whole outbox, and the lineage's receipts, proofs, network logs, lists
+ * of files and code. Inputs, output, variable values, home, root and the files of earlier states
+ * may be private, so they are left out unless they are asked for. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"

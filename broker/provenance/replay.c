@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/tree/diff.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
@@ -57,8 +58,14 @@ static int check_repeatable(const struct broker *broker, const struct entry *ent
         broker_read(broker, &entry->parent.digest, &parent, err) < 0)
         return error_wrap(err, "its parent %s", entry->parent.id);
     if (!digest_equal(&parent.state, &entry->parent_state) ||
+        !state_tree_equal(parent.home, entry->parent_home) ||
+        !state_tree_equal(parent.root, entry->parent_root) ||
         strcmp(parent.self.id, entry->parent.id) != 0)
         return error_set(err, ERROR_DAMAGED, "it did not start from its parent's state");
+    /* An ordinary run would go on with an empty home, but that would not be the same step. */
+    if (entry_sees_home(entry) && !entry->parent_omitted[STATE_HOME] &&
+        missing_content_check_tree(broker, &parent, STATE_HOME, err) != 0)
+        return -1;
     return 0;
 }
 
@@ -170,11 +177,15 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .variables = &variables,
         .grants = options->grants,
         .scratch = json_is_true(json_object_get(original->request, "scratch")),
+        .home = entry_sees_home(original),
         .stdin_fd = -1,
         .stdin_fails = json_is_true(json_object_get(original->request, "stdinFails")),
         .cancel_fd = options->cancel_fd,
         .on_start = options->on_start,
     };
+    /* Unlike the other grants, a writable root reaches nothing outside the container, so it need
+     * not be given again. The policy can still refuse it. */
+    request.grants.writable_root |= entry_has_writable_root(original);
     if (buffer_check(&cwd, err) < 0 || check_repeatable(broker, original, err) < 0 ||
         check_downloaded(original, err) < 0 || check_inputs_kept(broker, original, err) < 0 ||
         read_argv(broker->store, original, &argv, err) < 0 ||

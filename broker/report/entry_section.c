@@ -4,6 +4,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/state_tree.h"
 #include "broker/channel/missing_content.h"
 #include "broker/core/caller_scope.h"
 #include "broker/core/exit_status.h"
@@ -242,6 +243,18 @@ static void add_run_facts(const struct card *card)
         html_add(page, "<dt>Replay of<dd class=\"id\">%s", entry->replays.id);
 }
 
+static void add_home_and_root(const struct entry *entry, struct buffer *page)
+{
+    if (state_tree_replaced_home(entry))
+        html_add(page, "<dt>Home<dd>Empty at the start, because a bundle left out its parent's");
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
+        struct digest files = state_tree_files(entry, tree);
+        if (state_tree_was_written(entry, tree))
+            html_add(page, "<dt>%s<dd>Changed to <span class=\"id\">%s</span>",
+                     tree == STATE_HOME ? "Home" : "Root", digest_name(&files).text);
+    }
+}
+
 static void add_facts(const struct card *card)
 {
     const struct entry *entry = card->entry;
@@ -259,8 +272,10 @@ static void add_facts(const struct card *card)
     html_add(page, "<dt>Receipt<dd><span class=\"id\">%s</span>, entry %s in the log of %s",
              entry->self.id, units_count(entry->log_index).text,
              entry->imported ? "the store that it was imported from" : "this store");
-    html_add(page, "<dt>Signer<dd class=\"id\">%s<dt>State<dd class=\"id\">%s</dl>",
-             entry->signer.text, digest_name(&entry->state).text);
+    html_add(page, "<dt>Signer<dd class=\"id\">%s<dt>State<dd class=\"id\">%s", entry->signer.text,
+             digest_name(&entry->state).text);
+    add_home_and_root(entry, page);
+    html_add(page, "</dl>");
 }
 
 static int say_if_damaged(const struct card *card, int result, const struct error *err)

@@ -6,6 +6,7 @@
 #include "artifacts/log/prunes.h"
 #include "artifacts/log/run_intent.h"
 #include "artifacts/receipt/entry_content.h"
+#include "artifacts/receipt/state_tree.h"
 #include "base/os/defer_suspend.h"
 #include "broker/core/lock.h"
 #include "broker/core/log_merkle.h"
@@ -59,7 +60,8 @@ static int add_content(void *context, const struct entry_content *content, struc
                    : 0;
     /* A bundle may have omitted the nodes of an attached folder, so their absence is no damage. */
     if (marking->pruned || content->role == ROLE_IMAGE ||
-        (content->role == ROLE_ATTACHMENT && is_tree && marking->entry->imported))
+        (content->role == ROLE_ATTACHMENT && is_tree &&
+         (marking->entry->imported || state_tree_omits(marking->entry, &content->digest))))
         return reachable_add_tolerant(marking->reach, content->kind, &content->digest, err);
     return reachable_add(marking->reach, content->kind, &content->digest, err);
 }

@@ -59,6 +59,7 @@ static int place_on_channel(struct run *run, int *channel_lock, struct error *er
         .rule = request->from ? CHANNEL_MUST_BE_NEW : CHANNEL_ANY,
         .from = request->from ? &from : NULL,
         .expect = request->expect ? &expect : NULL,
+        .omits_home = request->repeats && request->repeats->parent_omitted[STATE_HOME],
         .cancel_fd = run->broker->caller ? &request->cancel_fd : NULL,
     };
     return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, channel_lock, err);

@@ -4,6 +4,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/receipt/statement.h"
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
@@ -275,15 +276,43 @@ static int check_log(struct content_check *content_check, const struct entry_str
     return check_sized(content_check, &log->kept, err);
 }
 
+/* Returns the part to which missing content of a home or a root is counted. A bundle that has the
+ * head's own home and root lacks earlier ones only because it leaves out earlier states. */
+static int find_part_of_tree(const struct content_check *content_check, const struct digest *digest,
+                             enum entry_part *part, struct error *err)
+{
+    const struct entry *head = &content_check->result->entry;
+    *part = PART_HOME;
+    if (state_tree_is_home_or_root(head, digest))
+        return 0;
+    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
+        struct optional_digest top = state_tree_of(head, tree);
+        int exists =
+            top.present ? object_exists(content_check->source->content, &top.digest, err) : 1;
+        if (exists <= 0)
+            return exists;
+    }
+    *part = PART_STATES;
+    return 0;
+}
+
+static int check_folder(struct content_check *content_check, struct entry_content folder,
+                        struct error *err)
+{
+    if (folder.part == PART_HOME && !digest_set_has(&content_check->folders, &folder.digest) &&
+        find_part_of_tree(content_check, &folder.digest, &folder.part, err) < 0)
+        return -1;
+    content_check->folder = &folder;
+    int result = check_partial_tree(content_check, folder.name, &folder.digest, err);
+    content_check->folder = NULL;
+    return result;
+}
+
 static int check_attachment(struct content_check *content_check,
                             const struct entry_content *content, struct error *err)
 {
-    if (content->kind == HOLD_TREE) {
-        content_check->folder = content;
-        int result = check_partial_tree(content_check, content->name, &content->digest, err);
-        content_check->folder = NULL;
-        return result;
-    }
+    if (content->kind == HOLD_TREE)
+        return check_folder(content_check, *content, err);
     if ((content->log ? check_log(content_check, content->log, err)
                       : check_object(content_check, &content->digest, err)) == 0)
         return 0;

@@ -114,6 +114,8 @@ static int read_step(const struct lineage_source *source, struct lineage *lineag
     step->kind = entry.kind;
     step->signer = entry.signer;
     step->state = entry.state;
+    step->home = entry.home;
+    step->root = entry.root;
     step->verdict = status_verdict(&entry);
     step->failed = entry.kind == ENTRY_RUN && !status_is_success(&entry.outcome);
     step->has_parent = entry_link_is_set(&entry.parent);

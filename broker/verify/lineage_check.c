@@ -4,9 +4,30 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/rotation_entry.h"
+#include "artifacts/receipt/state_tree.h"
 #include "broker/channel/ref.h"
 #include "broker/grants/private_variables.h"
 #include "broker/verify/content_check.h"
+
+static int check_home_and_root(const struct lineage_step *parent, const struct entry *entry,
+                               struct error *err)
+{
+    struct optional_digest none = {0};
+    if (!state_tree_equal(parent ? parent->home : none, entry->parent_home))
+        return error_set(err, ERROR_DAMAGED, "it did not start from its parent's home");
+    if (!state_tree_equal(parent ? parent->root : none, entry->parent_root))
+        return error_set(err, ERROR_DAMAGED, "it did not start from its parent's root");
+    if (entry->kind == ENTRY_UNKNOWN)
+        return 0;
+
+    if (state_tree_changed(entry, STATE_HOME) && !entry_sees_home(entry))
+        return error_set(err, ERROR_DAMAGED,
+                         "it changed the home, which only a run that sees its home does");
+    if (state_tree_changed(entry, STATE_ROOT) && !entry_has_writable_root(entry))
+        return error_set(err, ERROR_DAMAGED,
+                         "it changed the root, which only a run with --writable-root does");
+    return 0;
+}
 
 static int check_parent(const struct lineage *lineage, const struct entry *entry, struct error *err)
 {
@@ -22,7 +43,7 @@ static int check_parent(const struct lineage *lineage, const struct entry *entry
     if (!writes && !digest_equal(&entry->state, &entry->parent_state))
         return error_set(err, ERROR_DAMAGED, "it changed the state, which no %s does",
                          entry_kind_name(entry->kind));
-    return 0;
+    return check_home_and_root(parent, entry, err);
 }
 
 static int check_source(const struct lineage_source *source, const struct lineage *lineage,

@@ -6,6 +6,7 @@
 #include "artifacts/log/imports.h"
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/state_tree.h"
 #include "base/text.h"
 #include "broker/channel/missing_content.h"
 #include "broker/core/caller_scope.h"
@@ -37,6 +38,11 @@ static json_t *number(uint64_t value)
 static json_t *digest_string(const struct digest *digest)
 {
     return json_string(digest_name(digest).text);
+}
+
+static json_t *digest_or_null(const struct optional_digest *digest)
+{
+    return digest->present ? digest_string(&digest->digest) : json_null();
 }
 
 json_t *describe_change(const struct change *change)
@@ -135,8 +141,9 @@ json_t *describe_channel(const struct entry *head)
 json_t *describe_pending(const char *id, bool running, const char *channel, const char *caller,
                          const struct buffer *argv)
 {
-    static const char *const unknown[] = {"previous", "parent",   "exit_code", "signal", "error",
-                                          "entry",    "artifact", "state",     "usage",  "code"};
+    static const char *const unknown[] = {"previous", "parent", "exit_code", "signal",
+                                          "error",    "entry",  "artifact",  "state",
+                                          "home",     "root",   "usage",     "code"};
     json_t *out =
         json_pack("{ss ss ss? sb ss ss ss ss s{sb sb sb} s[] s[]}", "id", id, "kind", "run",
                   "channel", channel, "advanced", false, "status", running ? "running" : "queued",
@@ -170,6 +177,8 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
     value_set(&out, "entry", digest_string(&entry->self.digest));
     value_set(&out, "artifact", digest_string(&entry->artifact));
     value_set(&out, "state", digest_string(&entry->state));
+    value_set(&out, "home", digest_or_null(&entry->home));
+    value_set(&out, "root", digest_or_null(&entry->root));
     value_set(&out, "started", json_string(entry->started.text));
     value_set(&out, "finished", json_string(entry->finished.text));
     value_set(&out, "signer", json_string(entry->signer.text));
@@ -381,6 +390,7 @@ static void describe_run(const struct entry *entry, json_t **out)
                             number(stream->kept.size), "produced", number(stream->produced)));
     }
     value_set(out, "logs", logs);
+    value_set(out, "home_omitted", json_boolean(state_tree_replaced_home(entry)));
 
     const json_t *values = json_object_get(entry->request, "limits");
     const json_t *means = json_object_get(entry->execution, "enforcement");

@@ -134,15 +134,16 @@ const struct command command_export = {
     .min_operands = 2,
     .max_operands = 2,
     .summary = "Write REF's state and lineage as one tar, for someone else to check",
-    .details = "It holds REF's files, and each step's receipt, code, network log and file names. "
+    .details = "It holds REF's outbox, and each step's receipt, code, network log and file names. "
                "FILE may\n"
                "be '-'. They check it with: outseal verify --key PEM --bundle FILE\n"
                "All else is left out, unless LIST names it, with commas:\n\n"
                "  inputs  what each run was given with -i, and its stdin\n"
                "  logs    each run's stdout and stderr\n"
                "  env     the values of the variables that were set with -e\n"
-               "  home    the home folder, of a state that has one\n"
-               "  states  the files of earlier states, even those since deleted\n",
+               "  home    REF's home folder, and its changes to the image (its root)\n"
+               "  states  the files of earlier states, even those since deleted; with home, their\n"
+               "          homes and roots too\n",
     .flags = export_flags,
     .execute = export,
     .remote = REMOTE_WORKS,

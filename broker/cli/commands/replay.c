@@ -96,13 +96,11 @@ const struct command command_replay = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "Run a step again, and say whether it gives the same result",
-    .details = "It gets the recorded state, inputs, stdin, variables, limits, image and engine, "
-               "and only the\n"
-               "grants that you give again. It is logged as a run on no channel. Exits with 0 if "
-               "its files\n"
-               "(mtimes aside), stdout and exit code are the same, 1 if not or if the record fails "
-               "a check,\n"
-               "and 2 for other errors.\n",
+    .details = "It gets the recorded state, inputs, stdin, variables, limits, image and engine.\n"
+               "Of the grants it gets a recorded --writable-root, and those that you give again.\n"
+               "It is logged as a run on no channel. Exits with 0 if its outbox (mtimes aside),\n"
+               "stdout and exit code are the same, 1 if not or if the record fails a check, and\n"
+               "2 for other errors.\n",
     .flags = replay_flags,
     .execute = replay,
 };

@@ -19,8 +19,9 @@ STATEMENT_TYPES = (
     "urn:outseal:entry",
 )
 KINDS = ("run", "put", "fork", "reset", "import", "key", "prune")
-DEPENDENCIES = {"parent", "parent-state", "image", "inbox", "stdin", "env/caller", "env/operator"}
-STORED_BYPRODUCTS = {"stdout", "stderr", "network"}
+DEPENDENCIES = {"parent", "parent-state", "parent-home", "parent-root"}
+DEPENDENCIES |= {"image", "inbox", "stdin", "env/caller", "env/operator"}
+STORED_BYPRODUCTS = {"stdout", "stderr", "network", "home", "root"}
 
 
 def key_id(key: bytes) -> str:
@@ -102,6 +103,18 @@ class Statement:
         needed = {name for name in self.dependencies if not name.startswith("inbox/")}
         stored = {name for name, item in self.byproducts.items() if "digest" in item}
         return not (needed <= DEPENDENCIES and stored <= STORED_BYPRODUCTS)
+
+    def tree(self, name: str) -> str | None:
+        """Returns the digest of the outbox, home or root that the entry left, if it has one."""
+        if name == "outbox":
+            return self.state
+        has_it = self.internal["version"] > 1 and name in self.byproducts
+        return digest_of(self.byproducts[name]) if has_it else None
+
+    def omits_parents(self, name: str) -> bool:
+        """Returns whether a bundle had left out the home or root that the entry started from."""
+        notes = self.dependencies.get(f"parent-{name}", {}).get("annotations", {})
+        return notes.get("omitted") is True
 
     def notes(self, byproduct: str) -> Json:
         """Returns a byproduct's annotations, which are empty if the entry does not have it."""

@@ -17,6 +17,7 @@ from outseal._transport import Json
 from outseal.results import Change, Stream, lossy, named_bytes
 
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
+PARTS = ("code", "inputs", "logs", "env", "home")
 MAX_TEXT_BYTES = 64 << 10
 MAX_PATH_BYTES = 256 << 10
 MAX_ITEMS = 1000
@@ -76,6 +77,7 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
         "entry": _named(entry.digest),
         "artifact": _named(entry.artifact),
         "state": _named(entry.state),
+        **{name: (digest := entry.tree(name)) and _named(digest) for name in ("home", "root")},
         "started": entry.metadata["startedOn"],
         "finished": entry.metadata["finishedOn"],
         "signer": key_id(entry.key),
@@ -104,9 +106,7 @@ def whole(entry: Statement, claimed: Json, excerpt: Excerpt, *, fresh: bool) -> 
     pruned = f"pruned/{entry.id}" in excerpt.marks
     fields = summary(entry, claimed, excerpt)
     fields |= {"pruned": pruned, "code": None}
-    fields["omitted"] = [
-        part for part in ("code", "inputs", "logs", "env") if part in claimed.get("omitted", [])
-    ]
+    fields["omitted"] = [part for part in PARTS if part in claimed.get("omitted", [])]
     truncated = fields["truncated"] = {}
     for stream in STREAMS:
         fields[stream], truncated[stream] = _text(entry, stream, excerpt, pruned, fresh)
@@ -190,6 +190,7 @@ def _execution(entry: Statement) -> Json:
             }
             for stream in STREAMS
         },
+        "home_omitted": entry.request.get("home") is True and entry.omits_parents("home"),
         "limits": {
             name: {"value": value, "enforced": enforcement.get(name)}
             for name, value in entry.request["limits"].items()

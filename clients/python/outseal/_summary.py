@@ -95,6 +95,8 @@ def footer(run: Run, saved: str | None = None, names: int = MAX_NAMES) -> str:
     parts.append(_files(run, names) if run.data["advanced"] else "its files were not kept")
     if run.data["error"]:
         parts.append(CONTROL.sub("?", run.data["error"]))
+    if run.data.get("home_omitted"):
+        parts.append("it started with an empty home, because a bundle left the home out")
     if run.withheld:
         parts.append(withheld(run, names))
     if others := run.data.get("skipped_count", 0) - len(run.withheld):
