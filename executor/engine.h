@@ -19,6 +19,7 @@
 #include "base/io.h"
 #include "base/os/parallel_stat.h"
 #include "executor/limits.h"
+#include "executor/network_protocol.h"
 
 /* The caller makes these folders in the workspace, which is `container_spec.folder`. The volume is
  * the folder that holds everything writable, and --outbox-size limits it as a whole. */
@@ -66,6 +67,7 @@ struct container_spec {
     bool home;            /* whether WORKSPACE_HOME is mounted */
     bool writable_root;   /* whether the image is writable, through WORKSPACE_ROOT */
     uint16_t egress_port; /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
+    struct buffer hosts;  /* of struct init_host; these lead to WORKSPACE_EGRESS too */
     int cancel_fd;        /* turns readable to cancel `create`, or is -1 */
     /* This is what each tree holds already, which may be over the quota. */
     struct dir_usage usage[WORKSPACE_TREE_COUNT];
@@ -145,6 +147,9 @@ struct exec_outcome {
     uint64_t peak_memory;
     /* The status of the volume's files after the last process ended. The caller frees it. */
     struct stat_tree *stat_tree;
+    /* The first names that the code looked up and that are not among the container's hosts, with a
+     * space after each. The code chose this text. */
+    char unresolved[INIT_UNRESOLVED_BYTES];
 
     /* The remaining fields explain EXEC_OUTBOX_LIMIT. */
     char detail[256];        /* which limit was exceeded */

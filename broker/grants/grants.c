@@ -9,7 +9,6 @@
 #include "broker/grants/mount.h"
 
 enum {
-    MAX_HOSTS = 256,
     MAX_MOUNTS = 64,
     MAX_SECRETS = 64,
     MAX_DESCRIBED_BYTES = 64 * 1024, /* keeps the receipt under its size limit */
@@ -211,7 +210,7 @@ int grants_add(struct grants *grants, const struct broker *broker, const struct 
         size_t most;
         int (*add)(const struct grant_context *context, const char *text, struct error *err);
     } kinds[] = {
-        {"--allow-host", &request->hosts, MAX_HOSTS, add_host},
+        {"--allow-host", &request->hosts, INIT_MAX_HOSTS, add_host},
         {"--gateway", &request->gateways, EGRESS_RULES_MAX_GATEWAYS, add_gateway},
         {"--mount", &request->mounts, MAX_MOUNTS, add_mount},
         {"--secret", &request->secrets, MAX_SECRETS, add_secret},

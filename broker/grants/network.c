@@ -1,6 +1,8 @@
 #include "broker/grants/network.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 
 #include "artifacts/receipt/json_values.h"
@@ -95,6 +97,36 @@ int network_serve(struct network *network, int folder, struct error *err)
     if (listener < 0)
         return error_errno(err, errno, "cannot make the egress socket");
     return egress_serve(&network->egress, listener, err);
+}
+
+/* Code finds "localhost" in /etc/hosts, so the name is listed with its address. */
+static void add_host(const struct host *host, struct buffer *hosts)
+{
+    struct init_host listed = {.wildcard = host->wildcard,
+                               .has_address = host->literal || host_is_loopback(host),
+                               .port = host->port};
+    struct address address = host->address;
+    if (!host->literal)
+        address_parse("127.0.0.1", &address);
+    memcpy(&listed.address, &address, sizeof address);
+    snprintf(listed.name, sizeof listed.name, strchr(host->name, ':') ? "[%s]" : "%s", host->name);
+    /* The proxy itself is at this port of the loopback. */
+    if (!host_is_loopback(host) || host->port != EGRESS_RULES_PORT)
+        buffer_append(hosts, &listed, sizeof listed);
+}
+
+int network_list_hosts(const struct egress_rules *egress_rules, struct buffer *hosts,
+                       struct error *err)
+{
+    /* The init takes the first host that has an address, and the proxy allows 127.0.0.1 wherever it
+     * allows "localhost". So addresses come first. */
+    BUFFER_EACH (const struct host, host, &egress_rules->hosts)
+        if (host->literal)
+            add_host(host, hosts);
+    BUFFER_EACH (const struct host, host, &egress_rules->hosts)
+        if (!host->literal)
+            add_host(host, hosts);
+    return buffer_check(hosts, err);
 }
 
 int network_seal(struct network *network, struct entry *entry, struct error *err)

@@ -27,6 +27,9 @@ int network_begin(struct network *network, const struct broker *broker, const ch
 /* Starts the proxy and the gateways, if any are granted. They listen on a socket in the run's
  * `folder`. */
 int network_serve(struct network *network, int folder, struct error *err);
+/* Lists the granted hosts as an array of struct init_host, for a container_spec. */
+int network_list_hosts(const struct egress_rules *egress_rules, struct buffer *hosts,
+                       struct error *err);
 /* After egress_stop, stores the log and names it in the entry. */
 int network_seal(struct network *network, struct entry *entry, struct error *err);
 /* Closes the journal, and removes it if the run's intent has `ended`. */

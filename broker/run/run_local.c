@@ -108,6 +108,9 @@ static int run_container(struct run *run, struct error *err)
     const struct egress_rules *egress_rules = &admitted->grants.egress_rules;
     OWNED_MASKER out = {.values = &egress_rules->secrets, .to = run->streams[0]};
     OWNED_MASKER errors = {.values = &egress_rules->secrets, .to = run->streams[1]};
+    OWNED_BUFFER hosts = {0};
+    if (network_list_hosts(egress_rules, &hosts, err) < 0)
+        return -1;
     struct container_spec spec = {
         .folder = run->workspace.path.data,
         .root = run->unpacked.path.data,
@@ -116,6 +119,7 @@ static int run_container(struct run *run, struct error *err)
         .scratch = admitted->scratch,
         .home = admitted->home,
         .egress_port = egress_rules_need_proxy(egress_rules) ? EGRESS_RULES_PORT : 0,
+        .hosts = hosts,
         .cancel_fd = request->cancel_fd,
         .make_room = make_room,
         .make_room_context = run,

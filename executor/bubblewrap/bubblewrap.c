@@ -214,7 +214,6 @@ static struct init_spec describe_to_init(const struct container *container)
         .pids = spec->limits.of[LIMIT_PIDS],
         .cores = samples_cpu ? (spec->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
         .samples_memory = !cgroup_has(container->cgroup, CONTROLLER_MEMORY),
-        .relay_port = spec->egress_port,
     };
 }
 
@@ -238,8 +237,8 @@ static int start(struct bubblewrap_container *own, const char *bwrap_path, struc
     OWNED_FD ours = sockets[0];
     OWNED_FD theirs = sockets[1];
     OWNED_FD nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    struct init_spec init_spec = describe_to_init(container);
-    if (nothing < 0 || !init_send(ours, &init_spec, sizeof init_spec, NULL, 0))
+    if (nothing < 0 ||
+        !init_client_describe(ours, describe_to_init(container), &container->spec, -1))
         return error_errno(err, errno, "cannot prepare the container");
 
     OWNED(bwrap_args_free) struct bwrap_args args = {0};

@@ -168,7 +168,7 @@ static int check_running(struct docker_container *docker, pid_t pid, struct erro
 static int send_init_spec(const struct docker_container *docker, int control, struct error *err)
 {
     const struct container *container = &docker->base;
-    struct init_spec spec = {.relay_port = container->spec.egress_port};
+    struct init_spec spec = {0};
     /* Outside gVisor there is no user namespace, so RLIMIT_NPROC would count all the user's
      * processes. */
     if (docker->plan->gvisor) {
@@ -178,7 +178,7 @@ static int send_init_spec(const struct docker_container *docker, int control, st
     }
     /* Under gVisor, only the file's mode keeps the command from opening it through /proc/1/fd. */
     if (fchmod(container->error_fd, 0) < 0 ||
-        !init_send(control, &spec, sizeof spec, &container->error_fd, 1))
+        !init_client_describe(control, spec, &container->spec, container->error_fd))
         return error_errno(err, errno, "cannot reach the container's init");
     return 0;
 }

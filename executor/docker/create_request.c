@@ -78,7 +78,7 @@ static json_t *list_capabilities(const struct docker_plan *plan)
 static json_t *describe_isolation(const struct docker_plan *plan)
 {
     /* clang-format off */
-    return json_pack("{sb sb sb ss ss ss ss s[s] so s[ss*] s{ss} s{ss} s[ssssss] ss*}",
+    return json_pack("{sb sb sb ss ss ss ss s[s] so s[ss*] s{ss} s{ss} s{ss} s[ssssss] ss*}",
                      "AutoRemove", true,
                      "ReadonlyRootfs", true,
                      "Init", false,
@@ -91,6 +91,8 @@ static json_t *describe_isolation(const struct docker_plan *plan)
                      "SecurityOpt", "no-new-privileges",
                          /* Podman lacks ReadonlyPaths. */
                          plan->api.podman ? "mask=/proc/pressure" : NULL,
+                     /* This lets the init answer DNS, and listen on a granted host's port. */
+                     "Sysctls", "net.ipv4.ip_unprivileged_port_start", "0",
                      "LogConfig", "Type", "none",
                      "RestartPolicy", "Name", "no",
                      "ReadonlyPaths", "/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys",

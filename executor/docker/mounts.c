@@ -60,14 +60,13 @@ static int add_files(struct docker_mounts *list, int dir)
             file = standard_passwd(create_request_user(), create_request_group(), "/tmp");
         char path[32];
         snprintf(path, sizeof path, "/etc/%s", file.name);
-        /* With no network, any nsswitch.conf will do. Fedora's is a link, which cannot be mounted
+        /* The image keeps its nsswitch.conf, because Fedora's is a link, which cannot be mounted
          * over. */
         if (strcmp(file.name, "nsswitch.conf") != 0 &&
             add_file(list, dir, path, 0444, file.text, strlen(file.text)) < 0)
             return -1;
     }
-    /* The daemon would otherwise supply a copy of the host's resolv.conf. */
-    return add_file(list, dir, "/etc/resolv.conf", 0444, "", 0);
+    return 0;
 }
 
 static void add_own_mounts(struct docker_mounts *list)

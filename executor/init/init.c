@@ -32,7 +32,8 @@
 #include <unistd.h>
 
 #include "executor/init/docker_init.h"
-#include "executor/init/relay.h"
+#include "executor/init/network.h"
+#include "executor/init/resolver.h"
 
 /* seccomp_allowlist.c writes this file at build time. It defines each `_filter` array used below.
  */
@@ -253,15 +254,15 @@ static struct init_report watch(const struct init_spec *spec, pid_t command, int
     enum {
         OWN_EVENTS = 3
     };
-    struct pollfd events[OWN_EVENTS + RELAY_MAX_EVENTS] = {
+    struct pollfd events[OWN_EVENTS + NETWORK_MAX_EVENTS] = {
         {.fd = INIT_FD_CONTROL, .events = POLLIN},
         {.fd = timer, .events = POLLIN},
         {.fd = children, .events = POLLIN},
     };
     for (;;) {
-        size_t count = OWN_EVENTS + relay_watch(events + OWN_EVENTS);
+        size_t count = OWN_EVENTS + network_watch(events + OWN_EVENTS);
         require(poll(events, count, -1) >= 0 || errno == EINTR, "wait");
-        relay_serve(events + OWN_EVENTS);
+        network_serve(events + OWN_EVENTS);
         struct signalfd_siginfo ignored;
         require(read(children, &ignored, sizeof ignored) >= 0 || errno == EAGAIN, "wait");
 
@@ -292,7 +293,7 @@ static void flush_relay(const struct init_spec *spec, int timer)
     enum {
         OWN_EVENTS = 2
     };
-    struct pollfd events[OWN_EVENTS + RELAY_MAX_EVENTS] = {
+    struct pollfd events[OWN_EVENTS + NETWORK_MAX_EVENTS] = {
         {.fd = INIT_FD_CONTROL, .events = POLLIN},
         {.fd = timer, .events = POLLIN},
     };
@@ -300,10 +301,10 @@ static void flush_relay(const struct init_spec *spec, int timer)
     if (!relay_is_sending() || timerfd_settime(timer, 0, &timeout, NULL) < 0)
         return;
     while (relay_is_sending() && !events[1].revents) {
-        size_t count = OWN_EVENTS + relay_watch(events + OWN_EVENTS);
+        size_t count = OWN_EVENTS + network_watch(events + OWN_EVENTS);
         if (poll(events, count, -1) < 0 || (events[0].revents && !serve_next(spec)))
             return;
-        relay_serve(events + OWN_EVENTS);
+        network_serve(events + OWN_EVENTS);
     }
 }
 
@@ -324,7 +325,7 @@ static void kill_remaining_processes(struct init_report *report)
  * the report knows that no command will ever run. */
 static void become_ready(const struct init_spec *spec)
 {
-    require(!spec->relay_port || relay_open((uint16_t)spec->relay_port), "open the relay");
+    require(network_open(spec), "open the relay");
     int views[INIT_VIEWS] = {0};
     size_t view_count = open_views(spec, views);
     load_filter(guard_filter, sizeof guard_filter);
@@ -378,6 +379,7 @@ static struct init_report run_command(const struct init_spec *spec,
     kill_remaining_processes(&report);
     if (report.type == INIT_EXITED)
         flush_relay(spec, timer);
+    resolver_list_unresolved(report.unresolved);
     return report;
 }
 

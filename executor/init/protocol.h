@@ -16,6 +16,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "executor/network_protocol.h"
+
 enum {
     INIT_FD_CONTROL = 3, /* the init's descriptor for the socket */
 };
@@ -34,6 +36,7 @@ struct init_spec {
     uint64_t cores;          /* how many cores the command may use, or 0 for all */
     uint64_t samples_memory; /* 1 if the supervisor counts memory because there is no cgroup */
     uint64_t relay_port;     /* or 0 */
+    uint64_t has_hosts;      /* 1 if the next message is an array of struct init_host */
     /* The command runs with these ids under gVisor. Both are 0 under any other runtime. */
     uint32_t gvisor_user;
     uint32_t gvisor_group;
@@ -79,8 +82,19 @@ enum {
     INIT_VIEWS,
 };
 
+/* Before it is ready, the init may ask for what executor/init/privileged.h describes. Such a report
+ * carries these descriptors. */
+enum {
+    INIT_ASK_ANSWER, /* a socket, to which the supervisor sends one byte if it succeeded */
+    INIT_ASK_SOCKET,
+    INIT_ASK_NETFILTER, /* only for INIT_ASK_REDIRECT, and only if the kernel has netfilter */
+    INIT_ASK_FDS,
+};
+
 enum init_report_type {
     INIT_READY = 1,
+    INIT_ASK_BIND, /* `code` is the port. */
+    INIT_ASK_REDIRECT,
     INIT_PAUSED,
     INIT_COUNTED,
     /* The remaining types are final reports. After a final report the init stays until its socket
@@ -99,6 +113,7 @@ struct init_report {
     uint64_t peak_memory;
     /* Under gVisor, INIT_PAUSED and INIT_COUNTED give the size of the open deleted files. */
     uint64_t deleted_bytes;
+    char unresolved[INIT_UNRESOLVED_BYTES]; /* in a final report; see struct exec_outcome */
 };
 
 _Static_assert((int)INIT_EXEC_FDS <= (int)INIT_VIEWS, "a message has room for either set");

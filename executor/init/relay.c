@@ -1,13 +1,13 @@
 #include "executor/init/relay.h"
 
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
+#include <stdio.h>
 #include <sys/un.h>
-#include <unistd.h>
 
-#include "executor/init/protocol.h"
+#include "base/auto_cleanup.h"
+#include "executor/init/listeners.h"
+
+#define REQUEST_END " HTTP/1.1\r\n\r\n"
 
 enum side {
     INNER,
@@ -20,34 +20,22 @@ struct relayed_connection {
     int fd[2];
     bool stalled[2];
     bool ended[2];
+    bool awaits_reply; /* The relay has sent the proxy a request of its own. */
 };
 
-static int listener = -1;
 static struct relayed_connection connections[RELAY_MAX_CONNECTIONS];
 static size_t connection_count;
 
-bool relay_open(uint16_t port)
-{
-    /* The relay listens on every address, because each gateway has its own. The container has only
-     * a loopback interface. */
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port)};
-    listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return listener >= 0 && bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
-           setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
-           listen(listener, SOMAXCONN) == 0;
-}
-
 size_t relay_watch(struct pollfd events[static RELAY_MAX_EVENTS])
 {
-    if (listener < 0)
-        return 0;
     struct pollfd *event = events;
-    *event++ = (struct pollfd){.fd = connection_count < RELAY_MAX_CONNECTIONS ? listener : -1,
-                               .events = POLLIN};
+    *event++ = (struct pollfd){
+        .fd = connection_count < RELAY_MAX_CONNECTIONS ? listeners_event() : -1, .events = POLLIN};
     for (const struct relayed_connection *connection = connections;
          connection < connections + connection_count; connection++) {
         for (int side = INNER; side <= OUTER; side++) {
-            int wanted = (connection->stalled[side] || connection->ended[side] ? 0 : POLLIN) |
+            bool held = connection->stalled[side] || (side == INNER && connection->awaits_reply);
+            int wanted = (held || connection->ended[side] ? 0 : POLLIN) |
                          (connection->stalled[!side] ? POLLOUT : 0);
             /* The inner socket is watched even when the relay is not reading it, because the code
              * may reset the connection. */
@@ -65,7 +53,8 @@ bool relay_is_sending(void)
          connection < connections + connection_count; connection++)
         if (!connection->ended[INNER])
             return true;
-    return false;
+    struct pollfd waiting = {.fd = listeners_event(), .events = POLLIN};
+    return waiting.fd >= 0 && poll(&waiting, 1, 0) > 0;
 }
 
 /* Bytes are consumed from one socket only after the other socket has accepted them, so the relay
@@ -91,37 +80,81 @@ static void forward(struct relayed_connection *connection, int from)
     connection->ended[!from] |= inner_failed;
 }
 
-static void accept_connection(void)
+/* Consumes the proxy's reply to the relay's own request. The code believes itself connected
+ * already, so it learns of a refusal from a reset. */
+static void read_reply(struct relayed_connection *connection)
 {
-    static const struct sockaddr_un egress = {.sun_family = AF_UNIX, .sun_path = INIT_EGRESS_PATH};
-    int inner = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (inner < 0)
+    static const char success[] = "HTTP/1.1 200 ";
+    char head[64] = "";
+    if (recv(connection->fd[OUTER], head, sizeof head - 1, MSG_PEEK) < 0 && errno == EAGAIN)
         return;
-    int outer = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connect(outer, (const struct sockaddr *)&egress, sizeof egress) == 0) {
-        connections[connection_count++] = (struct relayed_connection){.fd = {inner, outer}};
+    /* The proxy writes the head in one piece. */
+    const char *end = strstr(head, "\r\n\r\n");
+    connection->awaits_reply = false;
+    if (end && strncmp(head, success, strlen(success)) == 0) {
+        recv(connection->fd[OUTER], head, (size_t)(end - head) + strlen("\r\n\r\n"), 0);
         return;
     }
-    close(inner);
-    close(outer);
+    struct linger reset = {.l_onoff = 1};
+    setsockopt(connection->fd[INNER], SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    connection->ended[INNER] = connection->ended[OUTER] = true;
+}
+
+/* Connects to the proxy and sends `request`, which may be empty. Returns the socket, or -1. */
+static int connect_to_proxy(const char *request)
+{
+    static const struct sockaddr_un egress = {.sun_family = AF_UNIX, .sun_path = INIT_EGRESS_PATH};
+    OWNED_FD proxy = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(proxy, (const struct sockaddr *)&egress, sizeof egress) < 0 ||
+        (request[0] && send(proxy, request, strlen(request), MSG_NOSIGNAL) < 0))
+        return -1;
+    return fd_take(&proxy);
+}
+
+static void accept_connection(void)
+{
+    char request[sizeof "CONNECT :65535" REQUEST_END + INIT_NAME_BYTES] = "";
+    struct destination destination;
+    OWNED_FD inner = listeners_accept(&destination);
+    if (inner < 0)
+        return;
+    int outer = listeners_connect_own_server(&destination);
+    if (outer < 0 && destination.host)
+        snprintf(request, sizeof request, "CONNECT %s:%u" REQUEST_END, destination.host,
+                 destination.port);
+    if (outer >= 0 || (outer = connect_to_proxy(request)) >= 0)
+        connections[connection_count++] = (struct relayed_connection){
+            .fd = {fd_take(&inner), outer}, .awaits_reply = request[0] != '\0'};
+}
+
+void relay_report_lookup(const char *name)
+{
+    char request[sizeof "LOOKUP " REQUEST_END + INIT_NAME_BYTES];
+    if (listeners_event() < 0 || connection_count == RELAY_MAX_CONNECTIONS)
+        return;
+    snprintf(request, sizeof request, "LOOKUP %s" REQUEST_END, name);
+    int outer = connect_to_proxy(request);
+    if (outer >= 0)
+        connections[connection_count++] =
+            (struct relayed_connection){.fd = {-1, outer}, .awaits_reply = true};
 }
 
 void relay_serve(const struct pollfd *events)
 {
-    if (listener < 0)
-        return;
     /* The loop runs backwards, because the last connection takes the place of a connection that
      * ends. */
     for (size_t i = connection_count; i-- > 0;) {
         struct relayed_connection *connection = &connections[i];
         const struct pollfd *own = events + 1 + 2 * i;
-        for (int side = INNER; side <= OUTER; side++)
+        if (connection->awaits_reply && own[OUTER].revents)
+            read_reply(connection);
+        for (int side = INNER; side <= OUTER && !connection->awaits_reply; side++)
             if (!connection->ended[side] && own[connection->stalled[side] ? !side : side].revents)
                 forward(connection, side);
         bool reset = !own[INNER].events && own[INNER].revents;
         if (reset || (connection->ended[INNER] && connection->ended[OUTER])) {
-            close(connection->fd[INNER]);
-            close(connection->fd[OUTER]);
+            fd_close(&connection->fd[INNER]);
+            fd_close(&connection->fd[OUTER]);
             *connection = connections[--connection_count];
         }
     }

@@ -1,23 +1,23 @@
-/* Relays connections from a port on the container's loopback to the egress socket, which leads to
- * the proxy outside. The relay enforces no rule, so the code gains nothing by bypassing it. */
+/* Relays the code's connections to the egress socket, which leads to the proxy outside. For a
+ * connection that was made straight to a host, the relay first asks the proxy for a tunnel. The
+ * relay enforces no rule, so the code gains nothing by bypassing it. */
 #pragma once
 
 #include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 enum {
-    RELAY_MAX_CONNECTIONS =
-        400, /* more than the proxy serves at once, and within 1,024 descriptors */
+    /* This is more than the proxy serves at once, and within 1,024 descriptors. */
+    RELAY_MAX_CONNECTIONS = 400,
     RELAY_MAX_EVENTS = 1 + 2 * RELAY_MAX_CONNECTIONS,
 };
 
-/* Starts listening, or fails with errno set. Until then, the other functions do nothing. */
-bool relay_open(uint16_t port);
 /* Fills in the events to poll for, and returns their number. */
 size_t relay_watch(struct pollfd events[static RELAY_MAX_EVENTS]);
+/* Handles the events from relay_watch after the poll. */
+void relay_serve(const struct pollfd *events);
 /* Returns whether a connection may still hold bytes that the code wrote. */
 bool relay_is_sending(void);
-/* Handles the events from relay_watch after the poll. This function never blocks. */
-void relay_serve(const struct pollfd *events);
+/* Tells the proxy, if there is one, to log that the code looked up a name that is not granted. */
+void relay_report_lookup(const char *name);

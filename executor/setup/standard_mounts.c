@@ -28,8 +28,9 @@ struct standard_file standard_file(size_t index, uid_t user, gid_t group)
     struct standard_file files[STANDARD_FILE_COUNT] = {
         {.name = "group"},
         {.name = "hosts", .text = "127.0.0.1 localhost " STANDARD_HOSTNAME "\n::1 localhost\n"},
-        {.name = "nsswitch.conf", .text = "passwd: files\ngroup: files\nhosts: files\n"},
+        {.name = "nsswitch.conf", .text = "passwd: files\ngroup: files\nhosts: files dns\n"},
         standard_passwd(user, group, STANDARD_HOME),
+        {.name = "resolv.conf", .text = "nameserver 127.0.0.1\n"}, /* The init answers there. */
     };
     snprintf(files[0].text, sizeof files[0].text, "root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n",
              group);

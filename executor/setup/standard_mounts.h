@@ -12,7 +12,7 @@
 #define STANDARD_INIT_PATH "/.outseal-init"
 
 enum {
-    STANDARD_FILE_COUNT = 4,
+    STANDARD_FILE_COUNT = 5,
     STANDARD_FOLDER_COUNT = 5,
 };
 

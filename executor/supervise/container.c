@@ -17,7 +17,7 @@ int container_open(struct container *container, struct error *err)
 
 void container_attach(struct container *container, int control)
 {
-    init_client_open(&container->init, control);
+    init_client_open(&container->init, &container->spec, control);
     container->running = true;
 }
 

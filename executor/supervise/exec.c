@@ -56,6 +56,7 @@ int exec_in_container(struct container *container, const struct exec_request *re
     int result = watchdog_run(container, request, baseline, outcome, err);
     if (container->init.report.type == INIT_NO_CWD)
         return refuse_cwd(request->cwd, (int)container->init.report.code, err);
+    memcpy(outcome->unresolved, container->init.report.unresolved, sizeof outcome->unresolved - 1);
     outcome->started = delivered && container->init.ready;
     return result < 0 ? explain_failure(container, outcome->started, err) : 0;
 }

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "executor/supervise/network_setup.h"
 
 /* The init answers in microseconds, unless it is queued behind the command for a CPU. */
 enum {
@@ -13,11 +14,35 @@ enum {
     END_TIMEOUT_MS = 250,
 };
 
-void init_client_open(struct init_client *init, int control)
+bool init_client_describe(int control, struct init_spec init_spec,
+                          const struct container_spec *spec, int error_fd)
 {
-    *init = (struct init_client){.control = control};
+    init_spec.relay_port = spec->egress_port;
+    init_spec.has_hosts = spec->hosts.size > 0;
+    return init_send(control, &init_spec, sizeof init_spec, &error_fd, error_fd >= 0) &&
+           (!init_spec.has_hosts ||
+            init_send(control, spec->hosts.data, spec->hosts.size, NULL, 0));
+}
+
+void init_client_open(struct init_client *init, const struct container_spec *spec, int control)
+{
+    *init = (struct init_client){.spec = spec, .control = control};
     for (size_t i = 0; i < INIT_VIEWS; i++)
         init->views[i] = -1;
+}
+
+/* Does what the init has asked for. Its descriptors came in the place of the views. */
+static void answer(struct init_client *init, const struct init_report *report)
+{
+    const int *fds = init->views;
+    if (report->type == INIT_ASK_REDIRECT)
+        network_setup_add_addresses(fds[INIT_ASK_SOCKET], init->spec);
+    if (report->type == INIT_ASK_BIND
+            ? network_setup_bind(fds[INIT_ASK_SOCKET], (uint16_t)report->code)
+            : network_setup_redirect(fds[INIT_ASK_NETFILTER], init->spec))
+        send(fds[INIT_ASK_ANSWER], "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    for (size_t i = 0; i < INIT_VIEWS; i++)
+        fd_close(&init->views[i]);
 }
 
 enum init_report_type init_client_receive(struct init_client *init)
@@ -34,6 +59,8 @@ enum init_report_type init_client_receive(struct init_client *init)
         report = (struct init_report){0};
     if (report.type == INIT_READY) {
         init->ready = true;
+    } else if (!init->ready && (report.type == INIT_ASK_BIND || report.type == INIT_ASK_REDIRECT)) {
+        answer(init, &report);
     } else if (report.type == INIT_PAUSED || report.type == INIT_COUNTED) {
         init->counting &= report.type != INIT_COUNTED;
         /* A count that was requested before a pause is out of date. */

@@ -8,6 +8,7 @@
 #include "executor/init/protocol.h"
 
 struct init_client {
+    const struct container_spec *spec;
     int control;
     int views[INIT_VIEWS]; /* -1 until the init is ready, and always under gVisor */
     atomic_bool ready;
@@ -19,8 +20,11 @@ struct init_client {
     uint64_t deleted_bytes;
 };
 
+/* Sends the messages that describe the container. `error_fd` may be -1. Fails with errno set. */
+bool init_client_describe(int control, struct init_spec init_spec,
+                          const struct container_spec *spec, int error_fd);
 /* Takes ownership of `control`, which may be -1. */
-void init_client_open(struct init_client *init, int control);
+void init_client_open(struct init_client *init, const struct container_spec *spec, int control);
 /* Reads one report if any is waiting, and returns its type or 0. */
 enum init_report_type init_client_receive(struct init_client *init);
 

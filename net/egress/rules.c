@@ -77,6 +77,15 @@ bool egress_rules_admits(const struct egress_rules *egress_rules, const struct h
             (host_equal(host, &literal) || (fixed && address_equal(&fixed->address, address))));
 }
 
+bool egress_rules_read_lookup(const struct egress_rules *egress_rules, const char *name,
+                              struct host *host)
+{
+    for (const char *secret = NULL; (secret = buffer_next_item(&egress_rules->secrets, secret));)
+        if (strcasestr(name, secret))
+            return false;
+    return host_parse(name, PORT_HTTPS, host, &(struct error){0}) == 0 && !host->literal;
+}
+
 struct host egress_rules_gateway_host(const struct egress_rules *egress_rules,
                                       const struct gateway *gateway)
 {

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "net/proxy/forward.h"
+#include "net/proxy/lookup.h"
 #include "net/proxy/tunnel.h"
 
 enum {
@@ -29,7 +30,10 @@ static int serve_request(struct connector *connector, struct error *err)
         connection_log_deny_malformed(err);
     if (found <= 0)
         return found;
-    bool tunnel = strcasecmp(connector->client->request.method, "CONNECT") == 0;
+    const char *method = connector->client->request.method;
+    if (strcmp(method, "LOOKUP") == 0 && !strchr(connector->client->request.target, '/'))
+        return lookup_serve(connector, err);
+    bool tunnel = strcasecmp(method, "CONNECT") == 0;
     return tunnel ? tunnel_serve(connector, err) : forward_serve(connector, err);
 }
 

@@ -69,11 +69,11 @@ int __wrap_http_perform(struct http *http, struct http_call *call, struct error 
     return 0;
 }
 
-/* A frame is one byte that gives a size, followed by that many bytes. */
+/* A frame is two bytes that give a size, followed by that many bytes. */
 ssize_t __wrap_recvmsg(int fd, struct msghdr *message, int flags)
 {
-    char frame[UINT8_MAX];
-    size_t size = cursor_number(&stream, 1);
+    static char frame[UINT16_MAX];
+    size_t size = cursor_number(&stream, 2);
     cursor_copy(&stream, frame, size);
     size = size < message->msg_iov->iov_len ? size : message->msg_iov->iov_len;
     memcpy(message->msg_iov->iov_base, frame, size);
@@ -96,7 +96,7 @@ void fuzz_prepare(void)
     OWNED_BUFFER frames = {0};
     buffer_append_number(&frames, AS_FRAMES, 1);
     for (uint32_t type = INIT_READY; type <= INIT_EXITED; type++) {
-        buffer_append_number(&frames, sizeof(struct init_report), 1);
+        buffer_append_number(&frames, sizeof(struct init_report), 2);
         buffer_append(&frames, &(struct init_report){.type = type, .code = 7},
                       sizeof(struct init_report));
     }
@@ -150,15 +150,17 @@ static void try_container(void)
 static void try_frames(void)
 {
     struct init_client init;
-    init_client_open(&init, -1);
+    init_client_open(&init, &(struct container_spec){0}, -1);
     while (!init.ended) {
         struct cursor frame = stream;
         struct init_report sent = {0};
-        if (cursor_number(&frame, 1) >= sizeof sent)
+        if (cursor_number(&frame, 2) >= sizeof sent)
             cursor_copy(&frame, &sent, sizeof sent);
+        bool late_request =
+            init.ready && (sent.type == INIT_ASK_BIND || sent.type == INIT_ASK_REDIRECT);
         uint32_t type = init_client_receive(&init);
         CHECK(type == (stream.failed ? 0 : sent.type));
-        CHECK(init.ended == (type < INIT_READY || type > INIT_COUNTED));
+        CHECK(init.ended == (type < INIT_READY || type > INIT_COUNTED || late_request));
         CHECK(init.report.code == (init.ended && !stream.failed ? sent.code : 0));
     }
     CHECK(init.views[INIT_VIEW_PIDFD] == -1);

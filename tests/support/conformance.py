@@ -148,13 +148,13 @@ import getpass, multiprocessing, os, pwd, socket
 print(pwd.getpwuid(os.getuid()).pw_name, os.getuid() != 0, os.getcwd(), os.environ["HOME"])
 print(socket.gethostname(), socket.gethostbyname("localhost"), os.environ["A"])
 print("do-not-leak" in str(os.environ), multiprocessing.Pool(2).map(abs, [-1, -2]))
-print(os.path.exists("/etc/resolv.conf") and open("/etc/resolv.conf").read() or "no resolver")
+print(open("/etc/resolv.conf").read().strip())
 """
         assert on.py(source, "-e", "A=b c")["stdout"].splitlines() == [
             "sandbox True /outbox /tmp",
             "outseal 127.0.0.1 b c",
             "False [1, 2]",
-            "no resolver",
+            "nameserver 127.0.0.1",
         ]
 
     def test_output_is_exact(self, on):

@@ -38,14 +38,6 @@ def test_a_grant_opens_one_port_of_one_host(box, network):
     assert a.connections == 2
 
 
-def test_ignoring_the_proxy_leads_nowhere(box, network):
-    local, outside = network.local_site({"/": b"x"}), network.site({"/": b"x"})
-    flags = ["--allow-host", local.host, "--allow-host", "files.test", "--allow-host", OUTSIDE]
-    for url, code in (local.url, 7), ("https://files.test", 6), (f"https://{OUTSIDE}", 7):
-        box.sh(f"curl --noproxy '*' {url}", *flags, code=code)
-    assert (local.connections, outside.connections, network.dns.asked) == (0, 0, [])
-
-
 def test_the_codes_own_servers_are_not_proxied(solo, network):
     script = "python3 -m http.server 8000 & curl -s --retry 5 --retry-connrefused localhost:8000"
     run = solo.sh(script, "--allow-host", "files.test")

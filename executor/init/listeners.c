@@ -1,0 +1,148 @@
+#include "executor/init/listeners.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "base/auto_cleanup.h"
+#include "executor/init/host_table.h"
+#include "executor/init/privileged.h"
+
+enum {
+    MAX_LISTENERS = 4096,
+    ORIGINAL_DESTINATION = 80, /* This is SO_ORIGINAL_DST, and IP6T_SO_ORIGINAL_DST. */
+    REFUSAL_TIMEOUT_MS = 100,  /* The loopback refuses a connection in microseconds. */
+};
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in four;
+    struct sockaddr_in6 six;
+};
+
+static int listeners = -1; /* an epoll descriptor */
+static size_t listener_count;
+static uint16_t proxy_port;
+static bool redirected;
+
+static union socket_address to_socket_address(const struct in6_addr *address, uint16_t port)
+{
+    union socket_address out = {
+        .six = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = *address}};
+    if (IN6_IS_ADDR_V4MAPPED(address))
+        out.four = (struct sockaddr_in){
+            .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {address->s6_addr32[3]}};
+    return out;
+}
+
+static socklen_t size_of(const union socket_address *address)
+{
+    return address->any.sa_family == AF_INET ? sizeof address->four : sizeof address->six;
+}
+
+static bool listen_on(struct in6_addr address, uint16_t port, bool may_ask)
+{
+    union socket_address own = to_socket_address(&address, port);
+    OWNED_FD listener = socket(own.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener < 0 || listener_count == MAX_LISTENERS)
+        return false;
+    if (bind(listener, &own.any, size_of(&own)) < 0 &&
+        !(errno == EACCES && may_ask && privileged_bind(listener, port)))
+        return false;
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = listener};
+    if (setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+        listen(listener, SOMAXCONN) < 0 ||
+        epoll_ctl(listeners, EPOLL_CTL_ADD, listener, &event) < 0)
+        return false;
+    fd_take(&listener);
+    listener_count++;
+    return true;
+}
+
+/* A host on which the init cannot listen is still reached through the proxy's port, so no failure
+ * here stops the run. */
+static void listen_for(const struct init_host *host, bool may_ask)
+{
+    if (redirected) {
+        if (host->has_address && !IN6_IS_ADDR_V4MAPPED(&host->address))
+            listen_on(in6addr_loopback, proxy_port, false);
+        return;
+    }
+    /* A wildcard gets an address too, though no query returns it. That reserves the port, so that a
+     * server of the code's cannot come to receive the connections to later names. */
+    struct in_addr assigned;
+    bool is_new;
+    if (host->has_address)
+        listen_on(host->address, host->port, may_ask);
+    else if (host_table_assign(host->wildcard ? "*" : host->name, &assigned, &is_new))
+        listen_on(init_map_address(assigned), host->port, may_ask);
+}
+
+bool listeners_open(const struct init_spec *spec)
+{
+    proxy_port = (uint16_t)spec->relay_port;
+    listeners = epoll_create1(EPOLL_CLOEXEC);
+    /* The proxy's port is open on every address, because each gateway has its own. */
+    if (listeners < 0 || !listen_on(init_map_address((struct in_addr){0}), proxy_port, false))
+        return false;
+    bool may_ask = !spec->gvisor_user; /* gVisor lets no descriptor out. */
+    redirected = granted_host_count > 0 && may_ask && privileged_redirect();
+    for (size_t i = 0; i < granted_host_count; i++)
+        listen_for(&granted_hosts[i], may_ask);
+    return true;
+}
+
+void listeners_add_name(const char *name, struct in_addr address)
+{
+    /* A port that only the supervisor can bind is already open on every address. */
+    for (size_t i = 0; !redirected && i < granted_host_count; i++)
+        if (host_table_covers(&granted_hosts[i], name))
+            listen_on(init_map_address(address), granted_hosts[i].port, false);
+}
+
+int listeners_event(void)
+{
+    return listeners;
+}
+
+static bool find_destination(int connection, struct destination *destination)
+{
+    union socket_address to = {0};
+    socklen_t size = sizeof to;
+    if (getsockname(connection, &to.any, &size) < 0)
+        return false;
+    bool four = to.any.sa_family == AF_INET;
+    if (redirected)
+        getsockopt(connection, four ? SOL_IP : SOL_IPV6, ORIGINAL_DESTINATION, &to, &size);
+    destination->address = four ? init_map_address(to.four.sin_addr) : to.six.sin6_addr;
+    destination->port = ntohs(four ? to.four.sin_port : to.six.sin6_port);
+    destination->host = host_table_find(&destination->address, destination->port);
+    return destination->host || destination->port == proxy_port;
+}
+
+int listeners_accept(struct destination *destination)
+{
+    struct epoll_event event;
+    if (epoll_wait(listeners, &event, 1, 0) != 1)
+        return -1;
+    OWNED_FD connection = accept4(event.data.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    return connection >= 0 && find_destination(connection, destination) ? fd_take(&connection) : -1;
+}
+
+int listeners_connect_own_server(const struct destination *destination)
+{
+    if (!redirected || !destination->host || !init_is_loopback(&destination->address) ||
+        host_table_is_assigned(&destination->address))
+        return -1;
+    union socket_address to = to_socket_address(&destination->address, destination->port);
+    OWNED_FD server = socket(to.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int priority = INIT_UNREDIRECTED_PRIORITY;
+    if (setsockopt(server, SOL_SOCKET, SO_PRIORITY, &priority, sizeof priority) < 0 ||
+        setsockopt(server, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+        (connect(server, &to.any, size_of(&to)) < 0 && errno != EINPROGRESS))
+        return -1;
+    struct pollfd event = {.fd = server, .events = POLLOUT};
+    poll(&event, 1, REFUSAL_TIMEOUT_MS);
+    return event.revents & POLLERR ? -1 : fd_take(&server);
+}

@@ -1,0 +1,18 @@
+/* Runs the init's part of the container's network, which is a DNS server and a relay to the proxy.
+ * executor/network_protocol.h explains how they work together. */
+#pragma once
+
+#include "executor/init/protocol.h"
+#include "executor/init/relay.h"
+
+enum {
+    NETWORK_MAX_EVENTS = 1 + RELAY_MAX_EVENTS,
+};
+
+/* Receives the granted hosts and starts listening, or fails with errno set. This must come before
+ * the seccomp filter is loaded. */
+bool network_open(const struct init_spec *spec);
+/* Fills in the events to poll for, and returns their number. */
+size_t network_watch(struct pollfd events[static NETWORK_MAX_EVENTS]);
+/* Handles those events after the poll. */
+void network_serve(const struct pollfd *events);

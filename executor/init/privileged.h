@@ -1,0 +1,13 @@
+/* Asks the supervisor for the changes to the container's network that need a capability, which the
+ * init lacks. executor/supervise/network_setup.h is the other side. The supervisor answers only
+ * until the init has reported that it is ready. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Binds an IPv4 socket to a port below 1024, on every address. */
+bool privileged_bind(int socket, uint16_t port);
+/* Gives the loopback the granted addresses. Returns whether the kernel now also redirects the
+ * connections to granted hosts to the relay's port. */
+bool privileged_redirect(void);
