@@ -1079,9 +1079,12 @@ components:
               additionalProperties: {$ref: '#/components/schemas/Text'}
             mounts: {$ref: '#/components/schemas/Texts'}
             secrets: {$ref: '#/components/schemas/Texts'}
+            writable_root:
+              type: boolean
+              description: Whether the code may write anywhere in its image, which must be pinned
         image:
           $ref: '#/components/schemas/Text'
-          description: One that the server has already
+          description: One that the server has already. A state that has a root pins its own.
         scratch: {type: boolean, default: true, description: Whether /tmp and /dev/shm are writable}
         wait: {type: boolean, default: true}
     Fork:

@@ -24,6 +24,22 @@ bool image_has_digest(const struct image *image, const struct digest *digest)
     return digest_equal(&image->digest, digest) || digest_equal(&image->id, digest);
 }
 
+bool image_is_called(const struct image *image, const char *text)
+{
+    struct error ignored;
+    struct image_name given;
+    struct image_name own;
+    bool bare = image_digest_parse(text, &given.digest);
+    if (!bare && (image_name_parse(text, &given, &ignored) < 0 ||
+                  image_name_parse(image->name, &own, &ignored) < 0 ||
+                  !image_name_same_repository(&given, &own)))
+        return false;
+    /* A digest stands for an image under any of its tags. */
+    if (bare || given.has_digest)
+        return image_has_digest(image, &given.digest);
+    return strcmp(given.text, own.text) == 0;
+}
+
 uint64_t image_age_ms(const struct image *image)
 {
     return clock_ms_since(&image->built);
@@ -57,6 +73,8 @@ json_t *image_to_resource(const struct image *image)
                               value_from_digest(&image->id), "built", image->built.text);
     if (image->has_tree)
         value_set(&notes, "tree", value_from_digest(&image->tree));
+    if (entry_link_is_set(&image->source))
+        value_set(&notes, "from", statement_link(&image->source));
     return json_pack("{ss ss+ so so}", "name", "image", "uri", STATEMENT_IMAGE_PREFIX, image->name,
                      "digest", value_from_digest(&image->digest), "annotations", notes);
 }
@@ -67,6 +85,37 @@ bool image_from_resource(const json_t *resource, struct image *image)
     snprintf(image->name, sizeof image->name, "%s", value_text(notes, "name"));
     snprintf(image->built.text, sizeof image->built.text, "%s", value_text(notes, "built"));
     image->has_tree = value_to_digest(json_object_get(notes, "tree"), &image->tree);
-    return image->name[0] && value_to_digest(json_object_get(notes, "id"), &image->id) &&
+    const json_t *source = json_object_get(notes, "from");
+    return image->name[0] && (!source || statement_read_link(source, &image->source)) &&
+           value_to_digest(json_object_get(notes, "id"), &image->id) &&
            value_to_digest(json_object_get(resource, "digest"), &image->digest);
+}
+
+int image_to_pin(struct store *store, const struct image *image, json_t **pin, struct error *err)
+{
+    json_auto_t *variables = value_from_items(&image->environment);
+    *pin = image_to_resource(image);
+    if (value_spill(store, &variables, err) < 0)
+        return -1;
+    return json_object_set(json_object_get(*pin, "annotations"), "env", variables) < 0
+               ? error_memory(err)
+               : 0;
+}
+
+int image_from_pin(struct store *store, const json_t *pin, struct image *image, struct error *err)
+{
+    struct image named = {0};
+    json_t *list = json_object_get(json_object_get(pin, "annotations"), "env");
+    json_auto_t *variables = NULL;
+    if (!image_from_resource(pin, &named) || !named.has_tree || !list)
+        return 0;
+    *image = named;
+    if (value_unspill(store, list, &variables, err) < 0)
+        return error_wrap(err, "the variables of %s", image->name);
+    for (size_t i = 0; i < json_array_size(variables); i++) {
+        if (!value_to_bytes(json_array_get(variables, i), &image->environment))
+            return error_set(err, ERROR_DAMAGED, "the variables of %s are malformed", image->name);
+        buffer_append_item(&image->environment, "");
+    }
+    return buffer_check(&image->environment, err) < 0 ? -1 : 1;
 }

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "artifacts/image/name.h"
+#include "artifacts/receipt/entry.h"
 #include "base/clock.h"
 
 enum {
@@ -24,6 +25,7 @@ struct image {
     uint64_t size;
     struct timestamp fetched; /* when its source was last asked */
     bool pulled;              /* that source is a registry */
+    struct entry_link source; /* the entry whose root was committed as this image, if any */
 };
 
 #define OWNED_IMAGE OWNED(image_free) struct image
@@ -31,6 +33,8 @@ struct image {
 void image_free(struct image *image);
 /* Whether the digest is the image's digest or its id. */
 bool image_has_digest(const struct image *image, const struct digest *digest);
+/* Whether `text`, which is a name or a digest as --image takes it, is the image's own. */
+bool image_is_called(const struct image *image, const char *text);
 uint64_t image_age_ms(const struct image *image);
 
 /* Takes `Env` and the build date from an image's configuration. The present time is used instead if
@@ -38,6 +42,12 @@ uint64_t image_age_ms(const struct image *image);
 int image_configure(struct image *image, const json_t *variables, const char *created,
                     struct error *err);
 
-/* Gives the image as a receipt names it, which is without its variables, size or source. */
+/* Gives the image as a receipt names it, which is without its variables or size. */
 json_t *image_to_resource(const struct image *image);
 bool image_from_resource(const json_t *resource, struct image *image);
+
+/* A pin is the resource of an image together with the image's variables. A state that has a root
+ * signs a pin, so that the image can be run even after its name is gone. */
+int image_to_pin(struct store *store, const struct image *image, json_t **pin, struct error *err);
+/* Fills a zeroed image and returns 1. Returns 0 if the resource lacks the tree or the variables. */
+int image_from_pin(struct store *store, const json_t *pin, struct image *image, struct error *err);

@@ -20,6 +20,7 @@
 
 enum {
     MAX_LINKS = 8,
+    MAX_IMAGES = 1024,
     MEMBER_MAX_SLASHES = 2, /* as in LAYOUT_BLOBS */
 };
 
@@ -278,6 +279,27 @@ static enum name_match compare_labels(const json_t *image, const struct image_na
     return best;
 }
 
+/* Returns whether an item names no platform, while another item of the same image names this
+ * machine's. An item with no labels may belong to any image. */
+static bool has_better_twin(const json_t *images, const json_t *item, const struct image_name *name)
+{
+    OWNED_BUFFER own = {0};
+    if (image_manifest_names_platform(item))
+        return false;
+    compare_labels(item, name, &own);
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        const json_t *other = json_array_get(images, i);
+        OWNED_BUFFER labels = {0};
+        if (!image_manifest_names_platform(other) ||
+            !image_manifest_fits_machine(json_object_get(other, "platform")))
+            continue;
+        compare_labels(other, name, &labels);
+        if (own.size == 0 || strcmp(buffer_text(&own), buffer_text(&labels)) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Chooses the image for this machine that best matches the name, and fails if several match equally
  * well. */
 static const json_t *choose(const json_t *images, const struct image_name *name, struct error *err)
@@ -285,9 +307,14 @@ static const json_t *choose(const json_t *images, const struct image_name *name,
     OWNED_BUFFER labels = {0};
     const json_t *last[SAME_NAME + 1] = {0};
     size_t count[SAME_NAME + 1] = {0};
+    if (json_array_size(images) > MAX_IMAGES)
+        return error_record(err, ERROR_INVALID, "it lists over %d images; save just one",
+                            MAX_IMAGES),
+               NULL;
     for (size_t i = 0; i < json_array_size(images); i++) {
         const json_t *image = json_array_get(images, i);
-        if (!image_manifest_fits_machine(json_object_get(image, "platform")))
+        if (!image_manifest_fits_machine(json_object_get(image, "platform")) ||
+            has_better_twin(images, image, name))
             continue;
         enum name_match name_match = compare_labels(image, name, &labels);
         last[name_match] = image;
@@ -337,6 +364,28 @@ static int read_layout(const struct image_name *name, struct image_manifest *rea
     if (image_manifest_load(reader, &part, &manifest, &image->digest, err) < 0)
         return error_wrap(err, "its manifest");
     return image_manifest_follow(reader, manifest, image, err);
+}
+
+/* With containerd's image store, `docker save` lists one platform in manifest.json, and all that it
+ * has in the layout beside it. The layout is read if manifest.json gives no image for this machine.
+ * If neither does, the error is that of manifest.json. */
+static int read_saved_or_layout(const json_t *images, bool is_layout, const struct image_name *name,
+                                struct image_manifest *reader, struct image *image,
+                                struct error *err)
+{
+    struct error second;
+    if (read_saved(images, name, reader, image, err) == 0)
+        return 0;
+    if (!is_layout || (err->kind != ERROR_REFUSED && err->kind != ERROR_INVALID))
+        return -1;
+    image_manifest_free(reader);
+    buffer_free(&image->environment);
+    if (read_layout(name, reader, image, &second) < 0) {
+        *err = second.kind == ERROR_DAMAGED ? second : *err;
+        return -1;
+    }
+    image->digest = image->id;
+    return 0;
 }
 
 static bool has_programs(const struct local_source *source)
@@ -389,7 +438,7 @@ int local_source_read(struct local_source *source, int spare, const struct image
     if (is_layout < 0 || (load_list(reader, SAVED_LIST, &saved, err) < 0 && !has_programs(source)))
         return -1;
     if (json_object_get(json_array_get(saved, 0), "Layers"))
-        return read_saved(saved, name, reader, image, err);
+        return read_saved_or_layout(saved, is_layout, name, reader, image, err);
     if (is_layout)
         return read_layout(name, reader, image, err);
     if (source->is_folder)

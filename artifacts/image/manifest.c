@@ -137,21 +137,32 @@ int image_manifest_configure(struct image_manifest *reader, const struct image_p
                            value_text(document, "created"), err);
 }
 
-/* The lowest variant is chosen, because a higher one needs more features of the processor. */
+bool image_manifest_names_platform(const json_t *item)
+{
+    return value_text(json_object_get(item, "platform"), "architecture")[0];
+}
+
+/* An item that names no platform may be for any machine, or may not be an image at all. Of the
+ * others, the lowest variant is best, because a higher one needs more features of the processor. */
+static bool is_better(const json_t *item, const json_t *best)
+{
+    if (image_manifest_names_platform(item) != image_manifest_names_platform(best))
+        return image_manifest_names_platform(item);
+    return strcmp(value_text(json_object_get(item, "platform"), "variant"),
+                  value_text(json_object_get(best, "platform"), "variant")) < 0;
+}
+
 const json_t *image_manifest_choose_platform(const json_t *manifests, struct error *err)
 {
     OWNED_BUFFER others = {0};
     const json_t *best = NULL;
-    const char *lowest = NULL;
     for (size_t i = 0; i < json_array_size(manifests); i++) {
-        const json_t *platform = json_object_get(json_array_get(manifests, i), "platform");
-        const char *variant = value_text(platform, "variant");
+        const json_t *item = json_array_get(manifests, i);
+        const json_t *platform = json_object_get(item, "platform");
         buffer_printf(&others, " %s/%s", value_text(platform, "os"),
                       value_text(platform, "architecture"));
-        if (image_manifest_fits_machine(platform) && (!lowest || strcmp(variant, lowest) < 0)) {
-            best = json_array_get(manifests, i);
-            lowest = variant;
-        }
+        if (image_manifest_fits_machine(platform) && (!best || is_better(item, best)))
+            best = item;
     }
     if (!best)
         error_record(err, ERROR_REFUSED, "it has no image for linux/" ARCHITECTURE ", only for:%s",

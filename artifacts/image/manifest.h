@@ -59,6 +59,8 @@ int image_manifest_read_descriptor(const json_t *descriptor, enum image_part_kin
 
 /* Whether a platform is this machine's. A platform that names no system or architecture fits. */
 bool image_manifest_fits_machine(const json_t *platform);
+/* Whether an item of a list of manifests says which architecture it is for. */
+bool image_manifest_names_platform(const json_t *item);
 /* Returns the item of a list of manifests that is for this machine, or fails with NULL. */
 const json_t *image_manifest_choose_platform(const json_t *manifests, struct error *err);
 

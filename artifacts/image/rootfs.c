@@ -193,18 +193,6 @@ static bool is_up(const char *name, size_t size)
     return size == 2 && strncmp(name, "..", 2) == 0;
 }
 
-static bool climbs_out(const char *target, unsigned depth)
-{
-    const char *name;
-    depth = target[0] == '/' ? 0 : depth;
-    for (size_t size; (size = next_name(&target, &name)) > 0;) {
-        if (is_up(name, size) && depth == 0)
-            return true;
-        depth = is_up(name, size) ? depth - 1 : depth + 1;
-    }
-    return false;
-}
-
 struct path_lookup {
     struct rootfs *rootfs;
     struct rootfs_node *at;
@@ -223,11 +211,13 @@ static int take_name(struct path_lookup *lookup, const char *name, size_t size, 
     return 0;
 }
 
-/* Enters the folder `lookup->name`. Returns 1, or 0 if that name leads to no folder. */
+/* Enters the folder `lookup->name`. Returns 1, or 0 if that name leads to no folder. As on Linux,
+ * ".." at the root is the root. */
 static int enter(struct path_lookup *lookup, struct error *err)
 {
-    struct rootfs_node *next =
-        strcmp(lookup->name, "..") == 0 ? lookup->at->parent : find_child(lookup->at, lookup->name);
+    struct rootfs_node *next = strcmp(lookup->name, "..") == 0
+                                   ? lookup->at->parent ?: lookup->at
+                                   : find_child(lookup->at, lookup->name);
     bool follows = next && next->entry.type == NODE_LINK && !lookup->rootfs->plain;
     if (!next || (next->entry.type != NODE_FOLDER && !follows))
         return 0;
@@ -305,9 +295,6 @@ static int add(struct rootfs *rootfs, const char *path, const struct tree_entry 
                    : error_set(err, ERROR_INVALID, "the root is not a folder");
     if (entry->type == NODE_LINK && (!entry->target[0] || strlen(entry->target) >= PATH_MAX))
         return error_set(err, ERROR_INVALID, "it is a link with no target, or too long a one");
-    if (entry->type == NODE_LINK && !rootfs->plain && climbs_out(entry->target, lookup.at->depth))
-        return error_set(err, ERROR_INVALID, "it is a link to %s, which climbs out of the image",
-                         entry->target);
     struct rootfs_node *node = put(rootfs, lookup.at, lookup.name, entry, err);
     if (node)
         node->hard_link = hard_link;

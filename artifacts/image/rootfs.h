@@ -3,8 +3,8 @@
  * system. A whiteout is a member whose name begins with ".wh.", and it deletes what lower layers
  * put there.
  *
- * Links in a path are followed as the container would follow them. A path with "..", a link that
- * climbs above the root, and a path through a link that leads to nothing in the image are refused.
+ * Links in a path are followed as the container would follow them. A path with ".." and a
+ * path through a link that leads to nothing in the image are refused.
  *
  * The module also builds a "plain" tree from the files that a caller uploads. In a plain tree a
  * whiteout is an ordinary name, and a link may lead anywhere, because no link is followed. */

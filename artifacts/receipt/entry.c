@@ -6,6 +6,7 @@
 
 #include "artifacts/crypto/merkle.h"
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/statement.h"
 
 void entry_free(struct entry *entry)
 {
@@ -69,6 +70,24 @@ bool entry_has_writable_root(const struct entry *entry)
         if (strcmp(value_text(json_array_get(grants, i), "kind"), "writable_root") == 0)
             return true;
     return false;
+}
+
+json_t *entry_pinned_image(const struct entry *entry)
+{
+    if (!entry->root.present || !entry->imported)
+        return entry->root.present ? json_incref(entry->image) : NULL;
+    json_t *pin = json_deep_copy(entry->image);
+    json_object_del(json_object_get(pin, "annotations"), "tree");
+    json_object_del(json_object_get(pin, "annotations"), "env");
+    return pin;
+}
+
+struct entry_link entry_image_source(const struct entry *entry)
+{
+    struct entry_link link = {0};
+    const json_t *from = json_object_get(json_object_get(entry->image, "annotations"), "from");
+    return entry->kind == ENTRY_RUN && statement_read_link(from, &link) ? link
+                                                                        : (struct entry_link){0};
 }
 
 bool entry_link_is_set(const struct entry_link *link)

@@ -128,6 +128,10 @@ struct entry {
     json_t *request;
     json_t *execution;
 
+    /* This is a run's image, or the image that the root of any entry's state belongs to. It is as
+     * image_to_resource or image_to_pin gives it, or NULL for the host's own files. */
+    json_t *image;
+
     /* The next fields are set only for runs. */
     struct entry_input *inputs;
     size_t input_count;
@@ -139,7 +143,6 @@ struct entry {
     struct entry_stream streams[2]; /* stdout, stderr */
     struct entry_outcome outcome;
     struct entry_link replays; /* the run that this run replayed, if any */
-    json_t *image;             /* as image_to_resource gives it, or NULL for the host's */
     json_t *network;           /* the totals of the network log, or NULL */
     struct digest network_log;
     json_t *drill; /* the table of results, if the run was a drill */
@@ -164,6 +167,12 @@ bool entry_has_grants(const struct entry *entry);
 /* Returns whether the entry is a run that had a home. Runs of version 1 had none. */
 bool entry_sees_home(const struct entry *entry);
 bool entry_has_writable_root(const struct entry *entry);
+/* Returns a new reference to the image that the entry's state pins, or NULL if the state has no
+ * root. What another store says of an image's files and variables is only a claim, so the pin of an
+ * imported entry is given without them. */
+json_t *entry_pinned_image(const struct entry *entry);
+/* Returns the link to the entry that a run's image was committed from, which may be unset. */
+struct entry_link entry_image_source(const struct entry *entry);
 bool entry_link_is_set(const struct entry_link *link);
 /* Returns a hash of the link's id and digest, for use as a key in a digest set. */
 struct digest entry_link_key(const struct entry_link *link);

@@ -165,12 +165,16 @@ static void yield_run(struct content_iteration *iteration, const struct entry *r
         if (log->has_excerpt)
             yield_object(iteration, PART_LOGS, entry_stream_name(i), &log->excerpt);
     }
+}
 
-    /* An imported run's image is not listed, because a replay never uses a stored tree as an image
-     * on the word of another store's receipt. */
-    const json_t *image = json_object_get(run->image, "annotations");
+/* The files of an imported entry's image are not listed, because no run uses a stored tree as an
+ * image on the word of another store's receipt. */
+static void yield_image(struct content_iteration *iteration, const struct entry *entry)
+{
+    const json_t *image = json_object_get(entry->image, "annotations");
     struct digest tree;
-    if (!run->imported && value_to_digest(json_object_get(image, "tree"), &tree))
+    yield_list(iteration, "image env", json_object_get(image, "env"));
+    if (!entry->imported && value_to_digest(json_object_get(image, "tree"), &tree))
         yield_role(iteration, ROLE_IMAGE, value_text(image, "name"), &tree);
 }
 
@@ -190,6 +194,7 @@ int entry_visit_references(const struct entry *entry, unsigned roles,
     yield_list(&iteration, "skipped", entry->skipped);
     if (entry->kind == ENTRY_RUN)
         yield_run(&iteration, entry);
+    yield_image(&iteration, entry);
     return iteration.result;
 }
 

@@ -41,7 +41,8 @@ enum entry_role {
     /* An attachment is a file or folder that needs no rule beyond those of its part, such as an
      * input, a log, a long list, or the home or root that the entry left. */
     ROLE_ATTACHMENT = 1 << 3,
-    /* The image is the tree that a run had as its root file system. No bundle carries it. */
+    /* The image is the tree that a run had as its root file system, or that a state's root holds
+     * changes to. No bundle carries it. */
     ROLE_IMAGE = 1 << 4,
 };
 

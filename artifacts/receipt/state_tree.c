@@ -107,6 +107,7 @@ void state_tree_inherit(struct entry *entry, const struct entry *from)
 {
     entry->home = entry->parent_home = from->home;
     entry->root = entry->parent_root = from->root;
+    entry->image = entry_pinned_image(from);
     for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++)
         entry->parent_omitted[tree] = state_tree_is_omitted(from, tree);
 }

@@ -37,5 +37,6 @@ bool state_tree_omits(const struct entry *entry, const struct digest *digest);
 /* Returns whether the entry is a run that got an empty home in place of an omitted one. */
 bool state_tree_replaced_home(const struct entry *entry);
 
-/* Makes the entry start from, and end with, the home and the root that `from` ends with. */
+/* Makes the entry start from, and end with, the home and the root that `from` ends with. The
+ * entry, which must have no image yet, also gets the image that the root belongs to. */
 void state_tree_inherit(struct entry *entry, const struct entry *from);

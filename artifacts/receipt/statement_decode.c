@@ -162,11 +162,20 @@ static bool read_inputs(const json_t *dependencies, struct entry *entry)
     }
     const json_t *standard_input = find(dependencies, "stdin");
     entry->has_stdin = standard_input;
-    const json_t *image = find(dependencies, "image");
-    if (json_is_true(get(get(image, "annotations"), "pinned")))
-        entry->image = json_incref((json_t *)image);
     return read_digest(find(dependencies, "inbox"), &entry->inbox) &&
            (!standard_input || read_digest(standard_input, &entry->stdin_digest));
+}
+
+/* A run names its image, and so does any entry whose state has a root. */
+static bool read_image(const json_t *dependencies, struct entry *entry)
+{
+    const json_t *image = find(dependencies, "image");
+    const json_t *notes = get(image, "annotations");
+    if ((entry->kind == ENTRY_RUN || entry->root.present) && json_is_true(get(notes, "pinned")))
+        entry->image = json_incref((json_t *)image);
+    return (entry->image || !entry->root.present) &&
+           (!get(notes, "from") ||
+            statement_read_link(get(notes, "from"), &(struct entry_link){0}));
 }
 
 static bool read_values(const json_t *dependencies, struct entry *entry)
@@ -229,7 +238,8 @@ static bool is_known_dependency(const struct entry *entry, const json_t *resourc
 {
     const json_t *name = get(resource, "name");
     if (is_text(name, "parent") || is_text(name, "parent-state") ||
-        is_text(name, STATEMENT_PARENT_HOME) || is_text(name, STATEMENT_PARENT_ROOT))
+        is_text(name, STATEMENT_PARENT_HOME) || is_text(name, STATEMENT_PARENT_ROOT) ||
+        (entry->root.present && is_text(name, "image")))
         return true;
     return entry->kind == ENTRY_RUN &&
            (is_text(name, "image") || is_text(name, "inbox") || is_text(name, "stdin") ||
@@ -335,6 +345,7 @@ int statement_decode(const struct buffer *statement, struct entry *entry, struct
         !read_place(internal, entry) || !read_details(get(predicate, "runDetails"), entry) ||
         !read_start(dependencies, entry) || !has_unique_names(dependencies) ||
         (version > 1 && !read_home_and_root(dependencies, byproducts, entry)) ||
+        !read_image(dependencies, entry) ||
         (entry->kind == ENTRY_RUN && !read_inputs(dependencies, entry)) ||
         (entry->kind == ENTRY_RUN && version > 1 &&
          !read_version_2(dependencies, byproducts, entry)))

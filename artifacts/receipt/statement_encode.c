@@ -96,13 +96,14 @@ static json_t *encode_dependencies(const struct entry *entry)
     value_push(&list, bare_resource("parent-state", &entry->parent_state));
     push_parent_tree(&list, STATEMENT_PARENT_HOME, entry, STATE_HOME);
     push_parent_tree(&list, STATEMENT_PARENT_ROOT, entry, STATE_ROOT);
+    if (entry->image)
+        value_push(&list, json_incref(entry->image));
     if (entry->kind != ENTRY_RUN)
         return list;
 
-    value_push(&list,
-               json_incref(entry->image)
-                   ?: json_pack("{ss ss s{sb}}", "name", "image", "uri",
-                                STATEMENT_IMAGE_PREFIX "host", "annotations", "pinned", false));
+    if (!entry->image)
+        value_push(&list, json_pack("{ss ss s{sb}}", "name", "image", "uri",
+                                    STATEMENT_IMAGE_PREFIX "host", "annotations", "pinned", false));
     value_push(&list, bare_resource("inbox", &entry->inbox));
     for (size_t i = 0; i < entry->input_count; i++)
         value_push(&list, encode_input(&entry->inputs[i]));

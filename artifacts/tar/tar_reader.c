@@ -1,6 +1,7 @@
 #include "artifacts/tar/tar_reader.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "artifacts/tar/libarchive.h"
 #include "base/units.h"
@@ -8,19 +9,33 @@
 /* libarchive holds the map of a sparse file in memory, at twelve times its size. */
 #define MAX_HEADER (4 * MIB)
 
+/* These are offsets in a header. */
 enum {
-    TAR_BLOCK = 512,
+    MODE_AT = 100,
+    MODE_SIZE = 8,
+    MAGIC_AT = 257,
 };
 
 static const char zeros[64 * 1024];
+
+/* Copies the block that ends `end` bytes into the last piece. `to` may be the reader's `before`. */
+static void copy_block(const struct tar_reader *reader, size_t end, char to[static TAR_BLOCK])
+{
+    size_t newer = end < TAR_BLOCK ? end : TAR_BLOCK;
+    memmove(to, reader->before + newer, TAR_BLOCK - newer);
+    if (newer > 0)
+        memcpy(to + TAR_BLOCK - newer, (const char *)reader->piece.data + end - newer, newer);
+}
 
 static int take(struct tar_reader *reader, struct piece *piece, struct error *err)
 {
     if (reader->header_from != UINT64_MAX && reader->given - reader->header_from > MAX_HEADER)
         return error_set(err, ERROR_INVALID, "it has a header of more than %s",
                          units_size(MAX_HEADER).text);
+    copy_block(reader, reader->piece.size, reader->before);
     int more = reader->padded ? 0 : reader->next(reader->context, piece, err);
-    reader->given += more > 0 ? piece->size : 0;
+    reader->piece = more > 0 ? *piece : (struct piece){0};
+    reader->given += reader->piece.size;
     /* `umoci insert` stops at the last byte of the last file. */
     if (more == 0 && !reader->padded) {
         reader->padded = true;
@@ -43,6 +58,8 @@ static la_int64_t on_skip(struct archive *archive, void *context, la_int64_t wan
     struct tar_reader *reader = context;
     uint64_t skipped = reader->skip ? reader->skip(reader->context, (uint64_t)wanted) : 0;
     reader->given += skipped;
+    if (skipped > 0)
+        reader->piece = (struct piece){0};
     return (la_int64_t)skipped;
 }
 
@@ -71,6 +88,23 @@ void tar_reader_close(struct tar_reader *reader)
     libarchive_free(TAKE(reader->tar));
 }
 
+/* libarchive derives the mode of a member that has an ACL from that ACL, and its versions differ in
+ * how. From 3.7.5, a member with only a default or an NFSv4 ACL gets mode 000. So the mode is read
+ * again from the header, which is the block before the body unless the member is sparse. */
+static void restore_mode(const struct tar_reader *reader, struct archive_entry *header)
+{
+    uint64_t unread = reader->given - tar_reader_offset(reader);
+    char block[TAR_BLOCK];
+    if (unread > reader->piece.size || libarchive.entry_sparse_count(header) > 0)
+        return;
+    copy_block(reader, reader->piece.size - unread, block);
+    block[MODE_AT + MODE_SIZE] = '\0';
+    char *end;
+    unsigned long mode = strtoul(block + MODE_AT, &end, 8);
+    if (end > block + MODE_AT && memcmp(block + MAGIC_AT, "ustar", strlen("ustar")) == 0)
+        libarchive.entry_set_mode(header, libarchive.entry_filetype(header) | (mode & ALLPERMS));
+}
+
 /* The program sets no locale. In the C locale libarchive leaves a name's bytes alone, and warns of
  * each name that is not ASCII. Any other warning means that a header could not be read whole. */
 int tar_reader_next(struct tar_reader *reader, struct archive_entry **header, struct error *err)
@@ -86,6 +120,7 @@ int tar_reader_next(struct tar_reader *reader, struct archive_entry **header, st
     bool of_name = result == ARCHIVE_WARN && strstr(libarchive.error_string(tar) ?: "", "locale");
     if ((result != ARCHIVE_OK && !of_name) || !libarchive.entry_pathname(*header))
         return unreadable(reader, err);
+    restore_mode(reader, *header);
     return 1;
 }
 

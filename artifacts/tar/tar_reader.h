@@ -6,6 +6,10 @@
 
 #include "artifacts/tar/blob.h"
 
+enum {
+    TAR_BLOCK = 512,
+};
+
 /* Set `next`, `context` and optionally `skip`, which supply the tar's bytes, and zero the rest. */
 struct tar_reader {
     int (*next)(void *context, struct piece *piece, struct error *err); /* 1, or 0 at the end */
@@ -13,8 +17,10 @@ struct tar_reader {
     void *context;
 
     struct archive *tar;
-    uint64_t given;       /* bytes that have come, or been skipped */
-    uint64_t header_from; /* where the header that is being read began, or UINT64_MAX */
+    uint64_t given;         /* bytes that have come, or been skipped */
+    uint64_t header_from;   /* where the header that is being read began, or UINT64_MAX */
+    struct piece piece;     /* the bytes that came last */
+    char before[TAR_BLOCK]; /* the bytes that came just before `piece` */
     bool padded;
     bool failed; /* a callback has failed, for the reason in `cause` */
     struct error cause;
@@ -25,7 +31,8 @@ struct tar_reader {
 int tar_reader_open(struct tar_reader *reader, struct error *err);
 void tar_reader_close(struct tar_reader *reader);
 
-/* Returns 1 with the next member's header, or 0 at the end. */
+/* Returns 1 with the next member's header, or 0 at the end. The mode is the one in the header
+ * itself, whatever ACLs the member has. */
 int tar_reader_next(struct tar_reader *reader, struct archive_entry **header, struct error *err);
 /* Gives the offset of the member's body. Call it straight after tar_reader_next. */
 uint64_t tar_reader_offset(const struct tar_reader *reader);

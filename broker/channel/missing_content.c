@@ -1,5 +1,6 @@
 #include "broker/channel/missing_content.h"
 
+#include "artifacts/image/image.h"
 #include "artifacts/pack/pack.h"
 #include "artifacts/receipt/state_tree.h"
 #include "artifacts/store/content.h"
@@ -169,7 +170,12 @@ int missing_content_check_tree(const struct broker *broker, const struct entry *
 int missing_content_inherit(const struct broker *broker, struct entry *entry,
                             const struct entry *parent, struct error *err)
 {
+    struct image pinned = {0};
     state_tree_inherit(entry, parent);
+    if (entry->root.present && !image_from_resource(entry->image, &pinned))
+        return error_set(err, ERROR_DAMAGED, "%s has a root and no image", parent->self.id);
+    if (pinned.has_tree && store_hold(broker->store, HOLD_TREE, &pinned.tree, err) < 0)
+        return -1;
     for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
         int omitted = missing_content_check_tree(broker, parent, tree, err);
         if (omitted < 0)

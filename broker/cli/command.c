@@ -7,7 +7,7 @@
     X(run) X(put) X(ls) X(cat) X(get) X(tar) X(diff) X(channels) X(log) X(show) X(fork) X(reset) \
     X(verify) X(why) X(replay) X(report) X(receipt) X(export) X(import) X(checkpoint) \
     X(key_show) X(key_ls) X(key_rotate) X(key_trust) X(key_distrust) X(image_pull) \
-    X(image_import) X(image_ls) X(image_refresh) X(image_rm) X(grants) X(drill) X(doctor) \
+    X(image_import) X(image_commit) X(image_ls) X(image_refresh) X(image_rm) X(grants) X(drill) X(doctor) \
     X(seal) X(fsck) X(prune) X(gc) X(backup) X(serve) X(token_create) X(token_ls) \
     X(token_revoke) X(mcp) X(worker)
 /* clang-format on */

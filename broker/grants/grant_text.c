@@ -54,6 +54,8 @@ void grant_text_grant(const json_t *grant, struct buffer *to)
         buffer_printf(to, " (not hashed)");
     } else if (strcmp(kind, "secret") == 0) {
         buffer_printf(to, "--secret %s", value_text(grant, "name"));
+    } else if (strcmp(kind, "writable_root") == 0) {
+        buffer_printf(to, "--writable-root");
     } else {
         buffer_printf(to, "a grant of the unknown kind '%s'", kind);
     }

@@ -201,6 +201,14 @@ static int add_secret(const struct grant_context *context, const char *name, str
     return 0;
 }
 
+static int add_writable_root(struct grants *grants, const struct policy *policy, struct error *err)
+{
+    if (policy_check_writable_root(policy, err) < 0)
+        return error_wrap(err, "--writable-root");
+    grants->writable_root = true;
+    return describe(grants, json_pack("{ss}", "kind", "writable_root"), err) < 0 ? -1 : 0;
+}
+
 int grants_add(struct grants *grants, const struct broker *broker, const struct policy *policy,
                const struct grant_request *request, struct error *err)
 {
@@ -227,7 +235,7 @@ int grants_add(struct grants *grants, const struct broker *broker, const struct 
                 return error_wrap(err, "%s", kinds[i].flag);
         }
     }
-    return 0;
+    return request->writable_root ? add_writable_root(grants, policy, err) : 0;
 }
 
 int grants_add_canaries(struct grants *grants, const struct broker *broker,

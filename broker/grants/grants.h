@@ -1,6 +1,6 @@
 /* Parses the grants that a run asks for, checks them against the policy, and describes them for the
- * receipt. A grant gives a run access to something outside its container: a host, a gateway, a
- * mount, a secret or a URL input. Nothing is opened here, and no description holds a secret's
+ * receipt. A grant gives a run more than the default: a host, a gateway, a mount, a secret, a URL
+ * input or a writable root. Nothing is opened here, and no description holds a secret's
  * value, a login or a URL's query. */
 #pragma once
 
@@ -23,6 +23,7 @@ struct grants {
     struct buffer mounts;           /* of struct host_mount */
     struct buffer secret_variables; /* a list of NAME=VALUE */
     bool downloads;
+    bool writable_root;
     /* Set this before adding grants, if a mount is a path in a pod and not on this machine. */
     bool in_cluster;
 };

@@ -8,10 +8,11 @@
 #include "artifacts/image/local_source.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/core/cache_folder.h"
+#include "broker/images/commit.h"
 #include "broker/retention/writer_lease.h"
 #include "net/registry/registry.h"
 
-/* An image that is being pulled or imported. */
+/* An image that is being pulled, imported or committed. */
 struct incoming_image {
     const struct broker *broker;
     struct image_name name;
@@ -91,7 +92,7 @@ static bool is_unchanged(const struct incoming_image *incoming)
     return incoming->previous.name[0] && digest_equal(&incoming->previous.id, &incoming->image->id);
 }
 
-static int commit(struct incoming_image *incoming, struct error *err)
+static int add_to_catalog(struct incoming_image *incoming, struct error *err)
 {
     const struct broker *broker = incoming->broker;
     struct image *image = incoming->image;
@@ -179,7 +180,7 @@ static int pull(struct incoming_image *incoming, struct error *err)
                                       err) < 0) {
         return -1;
     }
-    return commit(incoming, err);
+    return add_to_catalog(incoming, err);
 }
 
 int images_pull(const struct broker *broker, const struct image_request *request,
@@ -210,7 +211,7 @@ static int import(struct incoming_image *incoming, const char *source, struct er
                           incoming->image, err) < 0 ||
         image_manifest_flatten(&incoming->image_manifest, broker->store, incoming->image, err) < 0)
         return -1;
-    return commit(incoming, err);
+    return add_to_catalog(incoming, err);
 }
 
 int images_import(const struct broker *broker, const struct image_request *request,
@@ -224,6 +225,23 @@ int images_import(const struct broker *broker, const struct image_request *reque
         return changed;
     lease_roll_back(&incoming.lease);
     return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
+}
+
+int images_commit(const struct broker *broker, const char *ref, const char *name,
+                  struct image *image, struct error *err)
+{
+    OWNED(incoming_image_free) struct incoming_image incoming = {.broker = broker, .image = image};
+    if (begin(&incoming, &(struct image_request){.name = name}, err) < 0)
+        return -1;
+    if (incoming.name.has_digest)
+        return error_set(err, ERROR_INVALID, "a new image's name takes no digest; write NAME:TAG");
+    broker_phase(broker, "storing the image");
+    int changed =
+        image_commit_build(broker, ref, image, err) < 0 ? -1 : add_to_catalog(&incoming, err);
+    if (changed >= 0)
+        return changed;
+    lease_roll_back(&incoming.lease);
+    return error_wrap(err, "cannot commit %s", ref);
 }
 
 /* Returns 1 if an image has the digest, or 0. If `name` is given, only images of its repository
@@ -273,6 +291,33 @@ int images_find(const struct broker *broker, const struct policy *policy, const 
     return error_set(err, ERROR_NOT_FOUND,
                      "there is no image %s; get it with 'outseal image pull %s', or use 'host'",
                      name.text, name.text);
+}
+
+int images_explain_absence(const struct image *claimed, struct error *err)
+{
+    error_record(err, ERROR_NOT_FOUND, "its image %s, with the id %s, is not here", claimed->name,
+                 digest_name(&claimed->id).text);
+    if (entry_link_is_set(&claimed->source))
+        return error_advise(err, "make it with 'outseal image commit %s %s'", claimed->source.id,
+                            claimed->name);
+    if (digest_equal(&claimed->digest, &claimed->id))
+        return error_advise(err, "get it from whoever made the run");
+    return error_advise(err, "pull %.*s@%s", (int)strcspn(claimed->name, "@"), claimed->name,
+                        digest_name(&claimed->digest).text);
+}
+
+int images_find_pinned(const struct broker *broker, const struct policy *policy, const json_t *pin,
+                       struct image *image, struct error *err)
+{
+    struct image claimed = {0};
+    if (!image_from_resource(pin, &claimed))
+        return error_set(err, ERROR_DAMAGED, "its receipt names no image");
+    int complete = image_from_pin(broker->store, pin, image, err);
+    if (complete != 0)
+        return complete < 0 ? -1 : 0;
+    if (images_find(broker, policy, digest_name(&claimed.id).text, image, err) == 0)
+        return 0;
+    return err->kind == ERROR_NOT_FOUND ? images_explain_absence(&claimed, err) : -1;
 }
 
 static int check_file_exists(void *store, const struct tree_entry *file, struct error *err)

@@ -172,23 +172,9 @@ static bool covers_name(const char *item, const void *name)
     return is_any(item) || strcmp(item, name) == 0;
 }
 
-/* A digest covers an image under any of its tags. */
-static bool covers_image(const char *item, const void *asked)
+static bool covers_image(const char *item, const void *image)
 {
-    const struct image *image = asked;
-    struct error ignored;
-    struct image_name listed;
-    struct image_name own;
-    if (is_any(item) || !image)
-        return is_any(item) || image_name_is_host(item);
-    bool bare = image_digest_parse(item, &listed.digest);
-    if (!bare && (image_name_parse(item, &listed, &ignored) < 0 ||
-                  image_name_parse(image->name, &own, &ignored) < 0 ||
-                  !image_name_same_repository(&listed, &own)))
-        return false;
-    if (bare || listed.has_digest)
-        return image_has_digest(image, &listed.digest);
-    return strcmp(listed.text, own.text) == 0;
+    return is_any(item) || (image ? image_is_called(image, item) : image_name_is_host(item));
 }
 
 static int check_age(const struct policy *policy, const struct image *image, struct error *err)
@@ -343,6 +329,23 @@ int policy_check_url(const struct policy *policy, const struct url *url, struct 
 int policy_check_secret(const struct policy *policy, const char *name, struct error *err)
 {
     return check(policy, "secrets", covers_name, name, name, err);
+}
+
+int policy_check_writable_root(const struct policy *policy, struct error *err)
+{
+    for (size_t scope = 0; scope < scope_count(policy); scope++) {
+        if (json_is_true(list_at(policy, scope, "writable_root")))
+            continue;
+        if (scope == SCOPE_WHOLE && !policy->token)
+            return error_set(err, ERROR_DENIED,
+                             POLICY_FILE " does not allow it; set grants.writable_root to true");
+        return error_set(err, ERROR_DENIED,
+                         POLICY_FILE
+                         " does not allow it to this token; set both "
+                         "grants.writable_root and tokens.%s.grants.writable_root to true",
+                         policy->token);
+    }
+    return 0;
 }
 
 int policy_check_mount_name(const struct policy *policy, const char *path, struct error *err)

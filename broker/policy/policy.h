@@ -42,6 +42,7 @@ int policy_check_host(const struct policy *policy, const struct host *host, stru
 int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err);
 int policy_check_url(const struct policy *policy, const struct url *url, struct error *err);
 int policy_check_secret(const struct policy *policy, const char *name, struct error *err);
+int policy_check_writable_root(const struct policy *policy, struct error *err);
 /* Call policy_check_mount_name before the path is looked up, so that a token learns nothing about
  * the host. Then call policy_check_mount with the canonical path. */
 int policy_check_mount_name(const struct policy *policy, const char *path, struct error *err);

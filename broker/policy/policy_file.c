@@ -244,6 +244,7 @@ static const struct json_field grant_fields[] = {
     {"urls", .check_text = check_prefix, .list = true, .takes_any = true},
     {"mounts", .check_text = check_path, .list = true, .takes_any = true},
     {"secrets", .check_text = policy_file_check_variable_name, .list = true, .takes_any = true},
+    {"writable_root", .check = json_validate_check_boolean},
     {0},
 };
 
@@ -254,6 +255,7 @@ static const struct json_field token_grant_fields[] = {
     {"urls", .check_text = check_prefix, .list = true, .takes_any = true},
     {"mounts", .check_text = check_path, .list = true},
     {"secrets", .check_text = policy_file_check_variable_name, .list = true},
+    {"writable_root", .check = json_validate_check_boolean},
     {0},
 };
 

@@ -189,6 +189,12 @@ static int describe_step(struct why_search *search, const struct entry_link *lin
         if (add_earlier(search, &entry.inputs[i].from, depth,
                         json_array_get(json_object_get(*out, "inputs"), i), "from_entry", err) < 0)
             return -1;
+    struct entry_link image_source = entry_image_source(&entry);
+    if (entry_link_is_set(&image_source) &&
+        json_object_set_new(*out, "image_from", json_string(image_source.id)) < 0)
+        return error_memory(err);
+    if (add_earlier(search, &image_source, depth, *out, "image_from_entry", err) < 0)
+        return -1;
     return add_earlier(search, &entry.parent, depth, *out, "parent_entry", err);
 }
 

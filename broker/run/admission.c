@@ -10,7 +10,7 @@
 void admission_free(struct admission *admission)
 {
     policy_free(&admission->policy);
-    image_free(&admission->choice.image);
+    image_choice_free(&admission->choice);
     grants_free(&admission->grants);
     inputs_free(&admission->inputs);
     buffer_free(&admission->environment);
@@ -160,6 +160,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
         return -1;
     admission->scratch = request->scratch && !policy_forbids_scratch(policy);
     admission->home = request->home && admission->scratch;
+    image_choice_find_pin(broker, request, &admission->choice);
     if (policy_resolve_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
         image_choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
@@ -168,4 +169,16 @@ int admission_check(const struct broker *broker, const struct run_request *reque
         return -1;
     admission->inputs.takes_all = request->all_inputs;
     return run_check_store(broker, err);
+}
+
+int admission_change_pin(const struct broker *broker, const struct run_request *request,
+                         json_t *pin, struct admission *admission, struct error *err)
+{
+    image_choice_free(&admission->choice);
+    buffer_free(&admission->environment);
+    buffer_free(&admission->with_secrets);
+    admission->choice.pin = json_incref(pin);
+    if (image_choice_make(broker, request, &admission->policy, &admission->choice, err) < 0)
+        return -1;
+    return build_environment(request, admission, err);
 }

@@ -24,3 +24,7 @@ void admission_free(struct admission *admission);
 /* Fills a zeroed admission. */
 int admission_check(const struct broker *broker, const struct run_request *request,
                     struct admission *admission, struct error *err);
+/* Chooses the image and the environment again, for a parent that pins another image than the one
+ * that admission_check saw. `pin` is NULL if the parent pins none. */
+int admission_change_pin(const struct broker *broker, const struct run_request *request,
+                         json_t *pin, struct admission *admission, struct error *err);

@@ -1,4 +1,7 @@
-/* Chooses the engine and the image that a run gets. Choosing stores nothing and starts nothing. */
+/* Chooses the engine and the image that a run gets. Choosing stores nothing and starts nothing.
+ *
+ * A state that has a root, which is a set of changes to an image, pins that image. A run that
+ * starts from such a state gets the pinned image, whatever the image's name stands for now. */
 #pragma once
 
 #include "artifacts/image/image.h"
@@ -9,9 +12,16 @@ struct image_choice {
     const struct engine *engine;
     const char *runtime; /* or NULL */
     struct image image;  /* has no name if the run uses the host's own files */
+    /* The image that the run's parent pins, as entry_pinned_image gives it, or NULL. */
+    json_t *pin;
 };
 
-/* Fills a zeroed choice, whose image the caller frees. A replay gets exactly the image that its
- * original had, whatever that image's name stands for now. */
+void image_choice_free(struct image_choice *choice);
+/* Sets the choice's `pin` from the entry that would be the run's parent now. The channel is not
+ * locked yet, so the run must compare the pin again once it is. */
+void image_choice_find_pin(const struct broker *broker, const struct run_request *request,
+                           struct image_choice *choice);
+/* Fills a choice in which only `pin` may be set. A replay gets exactly the image that its original
+ * had. */
 int image_choice_make(const struct broker *broker, const struct run_request *request,
                       const struct policy *policy, struct image_choice *choice, struct error *err);

@@ -9,6 +9,7 @@
 #include "broker/core/idempotency.h"
 #include "broker/core/lock.h"
 #include "broker/grants/mount.h"
+#include "broker/images/images.h"
 #include "broker/run/run_private.h"
 #include "executor/setup/host_image.h"
 
@@ -63,6 +64,29 @@ static int place_on_channel(struct run *run, int *channel_lock, struct error *er
         .cancel_fd = run->broker->caller ? &request->cancel_fd : NULL,
     };
     return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, channel_lock, err);
+}
+
+/* The run was admitted before it had its place, so the channel's head may have moved to a state
+ * that pins another image, or none. Returns 1 if the run then has another image, or 0. */
+static int follow_parent_image(struct run *run, struct error *err)
+{
+    json_t *pin = run->entry->image;
+    if (pin ? json_equal(pin, run->admitted.choice.pin) : !run->admitted.choice.pin)
+        return 0;
+    if (admission_change_pin(run->broker, run->request, pin, &run->admitted, err) < 0 ||
+        images_hold(run->broker, &run->admitted.choice.image, err) < 0)
+        return -1;
+    return 1;
+}
+
+static int prepare_for_parent(struct run *run, struct error *err)
+{
+    int changed = follow_parent_image(run, err);
+    if (changed <= 0)
+        return changed;
+    run->site->release(run);
+    run->cache_grew |= unpacked_close(&run->unpacked, policy_cache_size(&run->admitted.policy));
+    return run->site->prepare(run, err);
 }
 
 int run_plan(struct run *run, struct error *err)
@@ -188,8 +212,8 @@ int run_announce(const struct broker *broker, const struct run_request *request,
     OWNED_ENTRY entry = {0};
     OWNED(run_free) struct run run = run_new(broker, request, &entry);
     if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
-        place_on_channel(&run, NULL, err) < 0 || run_describe_execution(&run, false, err) < 0 ||
-        run_record_intent(&run, true, err) < 0)
+        place_on_channel(&run, NULL, err) < 0 || follow_parent_image(&run, err) < 0 ||
+        run_describe_execution(&run, false, err) < 0 || run_record_intent(&run, true, err) < 0)
         return refuse(&run, err);
     return 0;
 }
@@ -200,8 +224,9 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
     OWNED(run_free) struct run run = run_new(broker, request, entry);
     if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
         run.site->prepare(&run, err) < 0 || place_on_channel(&run, &run.channel_lock, err) < 0 ||
-        plan_execution(&run, err) < 0 || write_files(&run, err) < 0 ||
-        run_record_intent(&run, false, err) < 0 || run_begin_network(&run, err) < 0)
+        prepare_for_parent(&run, err) < 0 || plan_execution(&run, err) < 0 ||
+        write_files(&run, err) < 0 || run_record_intent(&run, false, err) < 0 ||
+        run_begin_network(&run, err) < 0)
         return refuse(&run, err);
 
     bool downloads = run.admitted.grants.downloads;

@@ -63,9 +63,14 @@ int run_describe_execution(struct run *run, bool planned, struct error *err)
     entry->execution =
         json_pack("{ss ss* so}", "engine", choice->engine->name, "runtime",
                   planned ? run->plan.runtime : choice->runtime, "enforcement", enforcement);
+    if (!entry->execution)
+        return error_memory(err);
+    json_decref(TAKE(entry->image));
+    if (choice->pin || run->admitted.grants.writable_root)
+        return image_to_pin(run->broker->store, &choice->image, &entry->image, err);
     if (choice->image.name[0] && !(entry->image = image_to_resource(&choice->image)))
         return error_memory(err);
-    return entry->execution ? 0 : error_memory(err);
+    return 0;
 }
 
 /* Makes the entry say that the run left nothing: no output, and its parent's state. */

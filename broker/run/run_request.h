@@ -48,8 +48,9 @@ struct run_request {
     struct grant_request operator_grants;
     struct limits operator_limits;
     const struct buffer *operator_variables; /* or NULL */
-    struct cluster *cluster;                 /* or NULL, to run on this machine */
-    const struct site *cluster_site;         /* must be set if `cluster` is */
+    const char *operator_image; /* is for a run that names no image, on a state that pins none */
+    struct cluster *cluster;    /* or NULL, to run on this machine */
+    const struct site *cluster_site; /* must be set if `cluster` is */
 
     /* The run that is being replayed, or NULL. A replay takes its inputs, stdin, image and engine
      * from this entry, and its `variables` include those of the image. */
@@ -198,7 +199,7 @@ struct run_field {
     ROW(RUN_FIELD_GROUP, .key = "limits", .key_place = 12), \
     ROW(RUN_FIELD_GROUP, .key = "grants", .key_place = 13, .tool_place = 3, .tool_help = \
         "Access for this run alone, as {\"hosts\": [...], \"gateways\": {\"NAME\": \"URL\"}, " \
-        "\"mounts\": [...], \"secrets\": [...]}."), \
+        "\"mounts\": [...], \"secrets\": [...], \"writable_root\": true}."), \
     ROW(RUN_FIELD_SWITCH, RUN_MEMBER(prefer_bash), .key = "prefer_bash", \
         .omitted_by_default = true, .sent_to_worker = true), \
     ROW(RUN_FIELD_WAIT, .key = "wait", .key_place = 16)

@@ -314,7 +314,7 @@ static int apply_terms(struct run_request *request, const struct run_request *te
     if (terms->image && request->image && strcmp(terms->image, request->image) != 0)
         return error_set(err, ERROR_DENIED, "this server runs only the image %s; leave image out",
                          terms->image);
-    request->image = terms->image ?: request->image;
+    request->operator_image = terms->image;
     request->engine = terms->engine;
     request->runtime = terms->runtime;
     request->cluster = terms->cluster;

@@ -24,7 +24,7 @@ static int check_terms(const struct broker *broker, const struct run_request *te
                  grants_add(&grants, broker, &policy, &terms->grants, err) == 0 &&
                  (terms->image ? image_choice_make(broker, terms, &policy, &choice, err)
                                : engine_find(terms->engine, &choice.engine, err)) == 0;
-    image_free(&choice.image);
+    image_choice_free(&choice);
     return valid ? run_check_store(broker, err) : -1;
 }
 

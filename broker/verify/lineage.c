@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "artifacts/image/image.h"
+
 void lineage_free(struct lineage *lineage)
 {
     BUFFER_EACH (struct lineage_step, step, &lineage->steps)
@@ -116,6 +118,9 @@ static int read_step(const struct lineage_source *source, struct lineage *lineag
     step->state = entry.state;
     step->home = entry.home;
     step->root = entry.root;
+    struct image image = {0};
+    step->pinned_image.present = entry.root.present && image_from_resource(entry.image, &image);
+    step->pinned_image.digest = image.id;
     step->verdict = status_verdict(&entry);
     step->failed = entry.kind == ENTRY_RUN && !status_is_success(&entry.outcome);
     step->has_parent = entry_link_is_set(&entry.parent);
@@ -125,7 +130,8 @@ static int read_step(const struct lineage_source *source, struct lineage *lineag
     for (size_t i = 0; i < entry.input_count; i++)
         if (add_edge(lineage, number, &entry.inputs[i].from, err) < 0)
             return -1;
-    return 0;
+    struct entry_link image_source = entry_image_source(&entry);
+    return add_edge(lineage, number, &image_source, err);
 }
 
 struct lineage_frame {

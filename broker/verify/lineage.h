@@ -1,6 +1,6 @@
 /* Builds the lineage of an entry, which is the graph of all the entries that it came from through
- * parents and inputs. Each entry is one step of the lineage. Building a lineage takes no recursion,
- * and about 400 bytes of memory for each step. */
+ * parents, inputs and committed images. Each entry is one step of the lineage. Building a lineage
+ * takes no recursion, and about 400 bytes of memory for each step. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"
@@ -45,6 +45,7 @@ struct lineage_step {
     struct digest state;
     struct optional_digest home;
     struct optional_digest root;
+    struct optional_digest pinned_image; /* the id of the image that its state pins */
     struct verdict verdict;
     bool failed;
     bool has_parent; /* if so, the first edge leads to the parent */

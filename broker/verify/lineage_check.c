@@ -46,6 +46,23 @@ static int check_parent(const struct lineage *lineage, const struct entry *entry
     return check_home_and_root(parent, entry, err);
 }
 
+/* A root holds changes to one image, so an entry that inherits a root must keep its image. */
+static int check_image(const struct lineage *lineage, const struct lineage_step *step,
+                       const struct entry *entry, struct error *err)
+{
+    const struct lineage_step *parent = lineage_find(lineage, &entry->parent);
+    if (parent && parent->pinned_image.present &&
+        !(step->pinned_image.present &&
+          digest_equal(&step->pinned_image.digest, &parent->pinned_image.digest)))
+        return error_set(err, ERROR_DAMAGED, "it has another image than its parent's state pins");
+    struct entry_link link = entry_image_source(entry);
+    const struct lineage_step *source = lineage_find(lineage, &link);
+    if (source && !source->pinned_image.present)
+        return error_set(err, ERROR_DAMAGED, "its image was committed from %s, which %s", link.id,
+                         source->readable ? "has no root" : "cannot be read");
+    return 0;
+}
+
 static int check_source(const struct lineage_source *source, const struct lineage *lineage,
                         const struct entry_input *input, const json_t *asked, struct error *err)
 {
@@ -141,7 +158,7 @@ static int check_step(struct content_check *content_check, struct lineage_step *
         return -1;
     bool is_head = step->rank == lineage->count - 1;
     if ((source->check_place && source->check_place(source->place_context, &entry, err) < 0) ||
-        check_parent(lineage, &entry, err) < 0 ||
+        check_parent(lineage, &entry, err) < 0 || check_image(lineage, step, &entry, err) < 0 ||
         content_check_entry(content_check, &entry, step, err) < 0 ||
         (entry.kind == ENTRY_RUN &&
          (check_command(source->content, content_check->result, &entry, err) < 0 ||

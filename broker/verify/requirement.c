@@ -22,6 +22,7 @@ static const struct {
     {"url", NEEDS_NO_NETWORK},
     {"mount", REQUIREMENT(REQUIRE_HERMETIC)},
     {"secret", REQUIREMENT(REQUIRE_HERMETIC)},
+    {"writable_root", 0}, /* The changes are sealed, and nothing comes in from outside. */
 };
 
 const char *requirement_name(enum requirement which)

@@ -102,10 +102,13 @@ static json_t *describe_network(const struct entry *entry)
 
 static json_t *describe_pinned_image(const struct image *image)
 {
-    return json_pack("{ss sb so so so ss}", "name", image->name, "pinned", true, "digest",
-                     digest_string(&image->digest), "id", digest_string(&image->id), "tree",
-                     image->has_tree ? digest_string(&image->tree) : json_null(), "built",
-                     image->built.text);
+    json_t *out = json_pack("{ss sb so so so ss}", "name", image->name, "pinned", true, "digest",
+                            digest_string(&image->digest), "id", digest_string(&image->id), "tree",
+                            image->has_tree ? digest_string(&image->tree) : json_null(), "built",
+                            image->built.text);
+    if (entry_link_is_set(&image->source))
+        value_set(&out, "from", json_string(image->source.id));
+    return out;
 }
 
 json_t *describe_stored_image(const struct image *image)
@@ -113,7 +116,10 @@ json_t *describe_stored_image(const struct image *image)
     json_t *out = describe_pinned_image(image);
     value_set(&out, "age_seconds", number(image_age_ms(image) / 1000));
     value_set(&out, "size", number(image->size));
-    value_set(&out, "source", json_string(image->pulled ? "registry" : "file"));
+    value_set(&out, "source",
+              json_string(image->pulled                       ? "registry"
+                          : entry_link_is_set(&image->source) ? "commit"
+                                                              : "file"));
     value_set(&out, "fetched", json_string(image->fetched.text));
     return out;
 }

@@ -63,6 +63,8 @@ void describe_container(const struct entry *entry, struct buffer *to)
                       digest_name(&image.digest).text);
     else
         buffer_printf(to, entry->image ? "a pinned image" : "the host image, which is not pinned");
+    if (entry_link_is_set(&image.source))
+        buffer_printf(to, ", which was committed from %s", image.source.id);
     const json_t *worker = json_object_get(entry->execution, "worker");
     if (value_text(worker, "node")[0])
         buffer_printf(to, ", as reported by the pod %s/%s on %s", value_text(worker, "namespace"),

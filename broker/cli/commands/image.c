@@ -1,4 +1,4 @@
-/* Implements the commands `image pull`, `import`, `ls`, `refresh` and `rm`. */
+/* Implements the commands `image pull`, `import`, `commit`, `ls`, `refresh` and `rm`. */
 #include <string.h>
 
 #include "artifacts/image/catalog.h"
@@ -54,6 +54,15 @@ static void print_fetched(const struct arguments *arguments, const struct image 
                     digest_name(&image->digest).text, units_size(image->size).text);
 }
 
+static int print_stored(const struct arguments *arguments, const struct image *image, bool changed,
+                        struct error *err)
+{
+    if (arguments_has(arguments, "json"))
+        return output_json(describe_fetched(image, changed), err);
+    print_fetched(arguments, image, changed);
+    return 0;
+}
+
 static int fetch(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_IMAGE image = {0};
@@ -63,12 +72,7 @@ static int fetch(struct broker *broker, const struct arguments *arguments, struc
         return -1;
     int changed = source ? images_import(broker, &request, source, &image, err)
                          : images_pull(broker, &request, &image, err);
-    if (changed < 0)
-        return -1;
-    if (arguments_has(arguments, "json"))
-        return output_json(describe_fetched(&image, changed), err);
-    print_fetched(arguments, &image, changed);
-    return 0;
+    return changed < 0 ? -1 : print_stored(arguments, &image, changed, err);
 }
 
 const struct command command_image_pull = {
@@ -102,6 +106,32 @@ const struct command command_image_import = {
     .new_store = NEW_STORE_TOLD_AT_END,
 };
 
+static int commit(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    OWNED_IMAGE image = {0};
+    int changed = images_commit(broker, arguments_operand(arguments, 0),
+                                arguments_operand(arguments, 1), &image, err);
+    return changed < 0 ? -1 : print_stored(arguments, &image, changed, err);
+}
+
+static const struct flag commit_flags[] = {FLAG_QUIET, FLAG_JSON, {0}};
+
+const struct command command_image_commit = {
+    .name = "image commit",
+    .operands = "REF NAME",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Save what --writable-root changed, as a new image",
+    .details =
+        "The image has REF's image with REF's changes to it, and neither the outbox nor home. "
+        "Every\n"
+        "run on it has REF in its lineage.\n\n"
+        "  outseal run -c setup --image debian:12 --writable-root -- sh -c 'echo hi > /etc/motd'\n"
+        "  outseal image commit setup mine:1\n",
+    .flags = commit_flags,
+    .execute = commit,
+};
+
 /* Returns 1, or 0 if the image has gone or cannot be read. A failure is printed and recorded in
  * `code`, so that one bad image does not stop the others. */
 static int read_listed(const struct broker *broker, const char *name, struct image *image,
@@ -120,7 +150,10 @@ static void print_row(const struct image *image, int width)
 {
     output_line(stdout, "%-*s  %.19s  %10s  %11s old  %s %s ago", width, image->name,
                 digest_name(&image->digest).text, units_size(image->size).text,
-                units_age(image_age_ms(image)).text, image->pulled ? "pulled" : "imported",
+                units_age(image_age_ms(image)).text,
+                image->pulled                       ? "pulled"
+                : entry_link_is_set(&image->source) ? "committed"
+                                                    : "imported",
                 units_age(clock_ms_since(&image->fetched)).text);
 }
 

@@ -72,15 +72,17 @@ static void format_run(struct buffer *lines, const json_t *entry)
     }
 }
 
-/* Prints an entry's branches, which are the facts of a run, then each input, and then the
- * parent. */
+/* Prints an entry's branches, which are the facts of a run, then each input, the source of a
+ * committed image, and the parent. */
 static void print_branches(struct buffer *margin, const json_t *entry)
 {
     OWNED_BUFFER facts = {0};
     if (strcmp(value_text(entry, "kind"), "run") == 0)
         format_run(&facts, entry);
     const json_t *inputs = json_object_get(entry, "inputs");
-    size_t count = json_array_size(inputs) + json_is_string(json_object_get(entry, "parent"));
+    bool has_image = json_object_get(entry, "image_from");
+    size_t count =
+        json_array_size(inputs) + has_image + json_is_string(json_object_get(entry, "parent"));
     size_t mark = margin->size;
     for (const char *fact = NULL; (fact = buffer_next_item(&facts, fact));
          buffer_truncate(margin, mark))
@@ -90,6 +92,10 @@ static void print_branches(struct buffer *margin, const json_t *entry)
         const json_t *earlier = NULL;
         if (i < json_array_size(inputs)) {
             earlier = format_input(&text, json_array_get(inputs, i));
+        } else if (has_image && i == json_array_size(inputs)) {
+            buffer_printf(&text, "image committed from ");
+            name_entry(&text, value_text(entry, "image_from"),
+                       earlier = json_object_get(entry, "image_from_entry"));
         } else {
             buffer_printf(&text, "started from ");
             name_entry(&text, value_text(entry, "parent"),

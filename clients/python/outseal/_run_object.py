@@ -175,6 +175,7 @@ def _image(image: Json) -> Json:
         "id": _named(notes["id"]["sha256"]),
         "tree": _named(notes["tree"]["sha256"]) if notes.get("tree") else None,
         "built": notes.get("built") or "",
+        **({"from": notes["from"]["id"]} if "from" in notes else {}),
     }
 
 

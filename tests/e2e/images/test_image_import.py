@@ -220,12 +220,11 @@ BAD = {
     "a bomb around it all": (lambda: gzip.compress(claims(1 << 34)) + zeros(1 << 34), 2, "bomb"),
     "two compressions": (lambda: gzip.compress(gzip.compress(tar_of(*LOWER))), 2, "twice"),
     "a name that climbs": (with_layer(file("a/../../canary")), 2, "climb out"),
-    "a link that climbs": (with_layer(link("etc/l", "../../canary")), 2, "climbs out"),
     "a hard link that climbs": (with_layer(hard_link("l", "../canary")), 2, "climb out"),
     "a hard link to the host": (with_layer(hard_link("l", "/etc/shadow")), 2, "no file of the"),
     "a way through a link": (with_layer(link("l", "/var/tmp"), file("l/x")), 2, "leads to nothing"),
     "a way up through two": (
-        with_layer(link("etc/top", "/"), link("l", "etc/top/.."), file("l/x")),
+        with_layer(link("etc/top", "/"), link("l", "etc/top/../var/tmp"), file("l/x")),
         2,
         "leads to nothing",
     ),
