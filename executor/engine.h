@@ -34,6 +34,9 @@
 #define WORKSPACE_TMP WORKSPACE_VOLUME "/" WORKSPACE_TMP_NAME
 #define WORKSPACE_SHM_NAME "shm"
 #define WORKSPACE_SHM WORKSPACE_VOLUME "/" WORKSPACE_SHM_NAME
+/* The engine makes this folder, in which the overlay of a writable root prepares its files. */
+#define WORKSPACE_WORK_NAME "work"
+#define WORKSPACE_WORK WORKSPACE_VOLUME "/" WORKSPACE_WORK_NAME
 #define WORKSPACE_INBOX "inbox"
 /* A caller that sets `egress_port` listens on a Unix socket of this name in the same folder. */
 #define WORKSPACE_EGRESS "egress"
@@ -65,7 +68,8 @@ struct container_spec {
     struct limits limits; /* The timeout and the log size are not read from here. */
     bool scratch;         /* whether /tmp and /dev/shm are writable */
     bool home;            /* whether WORKSPACE_HOME is mounted */
-    bool writable_root;   /* whether the image is writable, through WORKSPACE_ROOT */
+    bool root_layer;      /* whether WORKSPACE_ROOT is a layer of an overlay on the image */
+    bool writable_root;   /* whether the code is uid 0, and may write to that layer */
     uint16_t egress_port; /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
     struct buffer hosts;  /* of struct init_host; these lead to WORKSPACE_EGRESS too */
     int cancel_fd;        /* turns readable to cancel `create`, or is -1 */

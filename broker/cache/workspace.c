@@ -6,6 +6,7 @@
 #include "artifacts/receipt/state_tree.h"
 #include "artifacts/worktree/checkout.h"
 #include "broker/cache/eviction.h"
+#include "broker/cache/root_layer.h"
 #include "broker/core/cache_folder.h"
 
 static const struct {
@@ -141,11 +142,25 @@ int workspace_add_tree(struct workspace *workspace, enum state_tree tree, enum t
     struct checkout checkout = {.store = workspace->broker->store,
                                 .owner = engine_host_id(),
                                 .known = &known,
-                                .seen = &copy->index};
+                                .seen = &copy->index,
+                                .is_layer = tree == STATE_ROOT};
     if (checkout_tree(&checkout, &base.digest, dir, err) < 0)
         return error_wrap(err, "restoring %s", trees[tree].subject);
     copy->usage = checkout.usage;
     stat_cache_finish(&copy->index, workspace->dir);
+    return 0;
+}
+
+int workspace_add_root(struct workspace *workspace, enum tree_access access,
+                       const struct digest *image, struct optional_digest root, struct error *err)
+{
+    struct optional_digest layer = {.present = true};
+    if (root_layer_make(workspace->broker->store, image, root.present ? &root.digest : NULL,
+                        access == TREE_WRITABLE, &layer.digest, err) < 0)
+        return error_wrap(err, "restoring %s", trees[STATE_ROOT].subject);
+    if (workspace_add_tree(workspace, STATE_ROOT, access, layer, err) < 0)
+        return -1;
+    workspace->trees[STATE_ROOT].image = (struct optional_digest){true, *image};
     return 0;
 }
 

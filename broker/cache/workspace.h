@@ -21,6 +21,8 @@ enum tree_access {
 struct working_copy {
     enum tree_access access;
     struct optional_digest base; /* the tree that was checked out, unless the folder began empty */
+    /* For root, this is the image's tree. The folder is then a layer, as root_layer.h describes. */
+    struct optional_digest image;
     struct stat_cache index;
     struct dir_usage usage;
     bool may_hold_secret; /* the folder then never goes into the cache */
@@ -52,6 +54,9 @@ int workspace_fill_inbox(struct workspace *workspace, const struct digest *inbox
  * channel's cached working copy is reused, if there is one. */
 int workspace_add_tree(struct workspace *workspace, enum state_tree tree, enum tree_access access,
                        struct optional_digest base, struct error *err);
+/* Makes the folder for root, as a layer over `image`. */
+int workspace_add_root(struct workspace *workspace, enum tree_access access,
+                       const struct digest *image, struct optional_digest root, struct error *err);
 /* Removes the tree's folder, so that the tree is neither stored nor cached. */
 void workspace_drop_tree(struct workspace *workspace, enum state_tree tree);
 /* Removes the inbox and the scratch folders. No process of the run may be left. */

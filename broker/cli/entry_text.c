@@ -8,6 +8,7 @@
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/grant_text.h"
+#include "broker/grants/read_only_hint.h"
 #include "broker/view/describe.h"
 
 enum {
@@ -72,6 +73,8 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
     if (json_is_true(json_object_get(entry->request, "stdinFails")) &&
         !status_is_success(&entry->outcome))
         buffer_printf(&line, "; the code cannot read your stdin unless you add --stdin");
+    if (read_only_hint_applies(broker, entry))
+        buffer_printf(&line, "; the image is read-only unless you add --writable-root");
     if (entry->network) {
         buffer_printf(&line, "; ");
         grant_text_network(entry->network, &line);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/image/image.h"
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/json_values.h"
 #include "base/env_var.h"
@@ -224,6 +225,9 @@ int kept_store_state(const struct broker *broker, int dir, struct kept_record *r
             faccessat(dir, workspace_tree_folder(tree), F_OK, AT_SYMLINK_NOFOLLOW) == 0)
             copies[tree] = (struct working_copy){.access = TREE_WRITABLE,
                                                  .base = state_scan_base(entry, tree)};
+    struct image image = {0};
+    if (entry->image && image_from_resource(entry->image, &image))
+        copies[STATE_ROOT].image = (struct optional_digest){image.has_tree, image.tree};
 
     OWNED_SCANNED_STATE scanned = {0};
     OWNED_SPECULATIVE_TAR speculative_tar;

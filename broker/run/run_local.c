@@ -70,8 +70,12 @@ static int fill_workspace(struct run *run, struct error *err)
         return error_wrap(err, "the image %s", image->name);
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
         enum tree_access access = run_tree_access(run, tree);
-        if (access != TREE_HIDDEN && workspace_add_tree(&run->workspace, tree, access,
-                                                        state_scan_base(run->entry, tree), err) < 0)
+        struct optional_digest base = state_scan_base(run->entry, tree);
+        if (access == TREE_HIDDEN)
+            continue;
+        if ((tree == STATE_ROOT
+                 ? workspace_add_root(&run->workspace, access, &image->tree, base, err)
+                 : workspace_add_tree(&run->workspace, tree, access, base, err)) < 0)
             return -1;
     }
     return 0;
@@ -118,6 +122,8 @@ static int run_container(struct run *run, struct error *err)
         .limits = admitted->limits,
         .scratch = admitted->scratch,
         .home = admitted->home,
+        .root_layer = run_tree_access(run, STATE_ROOT) != TREE_HIDDEN,
+        .writable_root = run_tree_access(run, STATE_ROOT) == TREE_WRITABLE,
         .egress_port = egress_rules_need_proxy(egress_rules) ? EGRESS_RULES_PORT : 0,
         .hosts = hosts,
         .cancel_fd = request->cancel_fd,

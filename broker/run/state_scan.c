@@ -2,6 +2,7 @@
 
 #include "artifacts/receipt/state_tree.h"
 #include "artifacts/worktree/scan.h"
+#include "broker/cache/root_layer.h"
 #include "broker/channel/seal.h"
 #include "executor/setup/standard_mounts.h"
 
@@ -45,8 +46,11 @@ static int scan_tree(const struct state_scan *job, enum state_tree tree,
                         .stat_tree = stat_tree_child(job->stat_tree, folder),
                         .known = &known,
                         .seen = &copy->index,
-                        .secret_filter = &secret_filter};
-    if (scan_outbox(&scan, dir, &scanned->trees[tree].digest, err) < 0)
+                        .secret_filter = &secret_filter,
+                        .lower = copy->image.present ? &copy->image.digest : NULL};
+    struct digest *digest = &scanned->trees[tree].digest;
+    if (scan_outbox(&scan, dir, digest, err) < 0 ||
+        (scan.lower && root_layer_to_tree(job->store, scan.lower, digest, scan.skipped, err) < 0))
         return tree == STATE_OUTBOX ? -1 : error_wrap(err, "%s", state_tree_label(tree));
     scanned->trees[tree].present = true;
     copy->usage = scan.usage;

@@ -122,7 +122,7 @@ static void add_image(struct bwrap_args *args, const struct container_spec *spec
     if (!spec->root)
         add_host_image(args);
     else if (launch_stages(spec))
-        add_bind(args, "--ro-bind", HOST_MOUNTS_ROOT, "/");
+        add_bind(args, spec->writable_root ? "--bind" : "--ro-bind", HOST_MOUNTS_ROOT, "/");
     else
         ADD(args, "--ro-bind", spec->root, "/");
 }
@@ -179,7 +179,7 @@ static void add_container(struct bwrap_args *args, const struct container_spec *
      * namespaces if it cannot make them. */
     ADD(args, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
         "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL");
-    struct units_text id = units_count(STANDARD_USER_ID);
+    struct units_text id = units_count(spec->writable_root ? 0 : STANDARD_USER_ID);
     ADD(args, "--uid", id.text, "--gid", id.text, "--hostname", STANDARD_HOSTNAME);
     /* --die-with-parent is left out, because a monitor that is killed just after its fork would
      * leave the child waiting for ever. The init ends the container when the broker's socket
@@ -202,7 +202,9 @@ static void add_container(struct bwrap_args *args, const struct container_spec *
         ADD(args, "--dir", "/tmp");
     }
     add_grants(args, spec);
-    ADD(args, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/");
+    ADD(args, "--remount-ro", "/proc", "--remount-ro", "/dev");
+    if (!spec->writable_root)
+        ADD(args, "--remount-ro", "/");
     ADD(args, "--chdir", "/outbox", "--", args->init);
 }
 
@@ -214,6 +216,7 @@ static struct init_spec describe_to_init(const struct container *container)
         .pids = spec->limits.of[LIMIT_PIDS],
         .cores = samples_cpu ? (spec->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
         .samples_memory = !cgroup_has(container->cgroup, CONTROLLER_MEMORY),
+        .acts_as_root = spec->writable_root,
     };
 }
 

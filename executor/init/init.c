@@ -198,6 +198,8 @@ static _Noreturn void become_command(const struct init_spec *spec,
         hold_to_cores(spec->cores);
     if (spec->samples_memory)
         load_filter(sampling_filter, sizeof sampling_filter);
+    if (spec->acts_as_root)
+        load_filter(root_filter, sizeof root_filter);
     if (spec->gvisor_user)
         become_gvisor_user(spec);
     for (int fd = 0; fd <= 2; fd++)

@@ -37,6 +37,7 @@ struct init_spec {
     uint64_t samples_memory; /* 1 if the supervisor counts memory because there is no cgroup */
     uint64_t relay_port;     /* or 0 */
     uint64_t has_hosts;      /* 1 if the next message is an array of struct init_host */
+    uint64_t acts_as_root;   /* 1 if changes of owner and user succeed and do nothing */
     /* The command runs with these ids under gVisor. Both are 0 under any other runtime. */
     uint32_t gvisor_user;
     uint32_t gvisor_group;

@@ -6,6 +6,7 @@
  * the process. The guard refuses particular uses of calls that the allowlist names. Three more
  * filters are loaded only on some hosts. */
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/close_range.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
@@ -95,17 +96,21 @@ static struct scmp_arg_cmp masked(unsigned argument, uint32_t mask, uint32_t val
         .arg = argument, .op = SCMP_CMP_MASKED_EQ, .datum_a = mask, .datum_b = value};
 }
 
+static void add_calls(scmp_filter_ctx filter, uint32_t action, const char *list)
+{
+    OWNED_MEMORY char *names = strdup(list);
+    require(names, "out of memory");
+    for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+        /* A negative number is a call that this architecture does not have. */
+        int call = seccomp_syscall_resolve_name(name);
+        require(call < 0 || seccomp_rule_add(filter, action, call, 0) == 0, name);
+    }
+}
+
 static void allow_calls(scmp_filter_ctx filter)
 {
-    for (size_t i = 0; i < COUNT_OF(allowed); i++) {
-        OWNED_MEMORY char *names = strdup(allowed[i]);
-        require(names, "out of memory");
-        for (char *rest = names, *name; (name = strsep(&rest, " "));) {
-            /* A negative number is a call that this architecture does not have. */
-            int call = seccomp_syscall_resolve_name(name);
-            require(call < 0 || seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0) == 0, name);
-        }
-    }
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        add_calls(filter, SCMP_ACT_ALLOW, allowed[i]);
 
     /* Other socket families are not all namespaced (vsock reaches the hypervisor), and rare
      * families and protocols make the kernel load modules. */
@@ -184,6 +189,25 @@ static void protect_init(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), clone, masked(0, CLONE_PARENT, CLONE_PARENT));
 }
 
+/* This filter is for a command with a writable root, which is uid 0 but has one id and no
+ * capabilities. Package managers stop if they cannot change an owner or a user, so these calls
+ * succeed and do nothing. apk calls chroot on "/" before each of a package's scripts. */
+static void act_as_root(scmp_filter_ctx filter)
+{
+    add_calls(filter, SCMP_ACT_ERRNO(0),
+              "chown fchown fchownat lchown setuid setgid setreuid setregid setresuid setresgid "
+              "setgroups capset chroot");
+
+    /* A file's capabilities are an attribute. A filter cannot read its name, but knows its size. */
+    RULE(filter, SCMP_ACT_ERRNO(0), setxattr, equal(3, XATTR_CAPS_SZ_2));
+    RULE(filter, SCMP_ACT_ERRNO(0), lsetxattr, equal(3, XATTR_CAPS_SZ_2));
+    RULE(filter, SCMP_ACT_ERRNO(0), fsetxattr, equal(3, XATTR_CAPS_SZ_2));
+
+    /* useradd and PAM carry on without the audit log only after this error. */
+    RULE(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), socket, equal(0, AF_NETLINK),
+         equal(2, NETLINK_AUDIT));
+}
+
 static void print_filter(const char *name, uint32_t otherwise, void (*add_rules)(scmp_filter_ctx))
 {
     scmp_filter_ctx filter = seccomp_init(otherwise);
@@ -211,6 +235,7 @@ int main(int argc, char **argv)
     print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
     print_filter("cores_filter", SCMP_ACT_ALLOW, keep_cores);
     print_filter("sampling_filter", SCMP_ACT_ALLOW, keep_memory_visible);
+    print_filter("root_filter", SCMP_ACT_ALLOW, act_as_root);
     print_filter("gvisor_filter", SCMP_ACT_ALLOW, protect_init);
     require(fclose(stdout) == 0, argv[1]);
     return 0;

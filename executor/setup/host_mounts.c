@@ -4,14 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 
 #include "base/os/child.h"
+#include "base/os/overlay.h"
 #include "executor/init/protocol.h"
 
 #define MOUNTS_FOLDER "mounts"
 #define EMPTY_LAYER MOUNTS_FOLDER "/empty"
-/* An image is shared and read-only, so the mount points are made in a layer above it. */
+/* An image is shared and read-only, so the mount points are made in a layer beneath it. */
 #define POINTS_LAYER MOUNTS_FOLDER "/points"
+
+#define OVERLAY_STEP "lay changes over the image"
+#define OVERLAY_ADVICE "a writable root needs Linux's overlayfs, and a store on ext4, XFS or Btrfs"
 
 struct mount_point host_mounts_point(const struct buffer *mounts, const struct host_mount *mount)
 {
@@ -43,29 +48,62 @@ bool host_mounts_make_path(int dir, const char *path, bool is_folder)
     return true;
 }
 
-/* Each component of the path is examined only after its parents are known to be folders. */
-static int check_point(const char *root, const struct host_mount *mount, struct error *err)
+static int refuse_point(const struct host_mount *mount, size_t size, const char *what,
+                        struct error *err)
+{
+    return error_set(err, ERROR_REFUSED,
+                     "%s cannot be mounted, since %.*s %s in the image; " HOST_MOUNTS_ADVICE,
+                     mount->target, (int)size, mount->target, what);
+}
+
+/* Checks that nothing in a layer is in the way of a mount point, or hides the layers beneath. Each
+ * component of the path is examined only after its parents are known to be folders. */
+static int check_point(int dir, const char *layer, const struct host_mount *mount,
+                       struct error *err)
 {
     const char *path = mount->target;
+    size_t opaque = 0; /* the length of the path of an opaque folder on the way */
     for (size_t size = 0; path[size];) {
         OWNED_BUFFER part = {0};
         struct stat status;
         size += 1 + strcspn(path + size + 1, "/");
-        buffer_printf(&part, "%s%.*s", root, (int)size, path);
+        buffer_printf(&part, "%s%.*s", layer, (int)size, path);
         if (buffer_check(&part, err) < 0)
             return -1;
-        if (lstat(part.data, &status) < 0)
-            return errno == ENOENT ? 0 : error_errno(err, errno, "cannot look at the image");
+        if (fstatat(dir, part.data, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+            if (errno != ENOENT)
+                return error_errno(err, errno, "cannot look at the image");
+            return opaque ? refuse_point(mount, opaque, "was replaced", err) : 0;
+        }
         if (S_ISLNK(status.st_mode))
             return error_set(err, ERROR_REFUSED, "%s " INIT_LINKED_POINT "; " HOST_MOUNTS_ADVICE,
                              path);
+        if (overlay_is_whiteout(&status))
+            return refuse_point(mount, size, "was deleted", err);
         if (S_ISDIR(status.st_mode) != (path[size] || mount->is_folder))
-            return error_set(
-                err, ERROR_REFUSED,
-                "%s cannot be mounted, since %.*s is a %s in the image; " HOST_MOUNTS_ADVICE, path,
-                (int)size, path, S_ISDIR(status.st_mode) ? "folder" : "file");
+            return refuse_point(mount, size, S_ISDIR(status.st_mode) ? "is a folder" : "is a file",
+                                err);
+        OWNED_FD folder = dir_open(dir, part.data);
+        if (overlay_is_opaque(folder))
+            opaque = size;
     }
     return 0;
+}
+
+/* The kernel mounts an overlay on a file system that cannot hold its marks, and then fails some
+ * deletions. So the marks are tried first, in a folder that is removed again. */
+static int make_work_folder(int dir, struct error *err)
+{
+    OWNED_FD work = dir_ensure(dir, WORKSPACE_WORK, 0700);
+    OWNED_FD trial = work < 0 ? -1 : dir_ensure(work, "trial", 0700);
+    if (trial < 0)
+        return error_errno(err, errno, "cannot prepare the mounts");
+    if (overlay_make_opaque(trial) < 0 || overlay_make_whiteout(trial, "whiteout") < 0)
+        return error_set(
+            err, ERROR_REFUSED,
+            "the store's file system cannot hold an overlay's deletions (%s); " OVERLAY_ADVICE,
+            strerrordesc_np(errno));
+    return dir_remove(work, "trial") < 0 ? error_errno(err, errno, "cannot prepare the mounts") : 0;
 }
 
 int host_mounts_make_points(const struct container_spec *spec, struct error *err)
@@ -73,13 +111,16 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
     if (spec->mounts.size == 0 && !spec->root)
         return 0;
     OWNED_FD dir = dir_open(AT_FDCWD, spec->folder);
+    if (spec->writable_root && make_work_folder(dir, err) < 0)
+        return -1;
     bool made = !spec->root || host_mounts_make_path(dir, HOST_MOUNTS_ROOT, true);
     if (spec->mounts.size > 0)
         made = made && host_mounts_make_path(dir, EMPTY_LAYER, true) &&
                host_mounts_make_path(dir, POINTS_LAYER, true);
     OWNED_FD points = made && spec->mounts.size > 0 ? dir_open(dir, POINTS_LAYER) : -1;
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts) {
-        if (spec->root && check_point(spec->root, mount, err) < 0)
+        if ((spec->root && check_point(dir, spec->root, mount, err) < 0) ||
+            (spec->root_layer && check_point(dir, WORKSPACE_ROOT, mount, err) < 0))
             return -1;
         made = made &&
                host_mounts_make_path(dir, host_mounts_point(&spec->mounts, mount).name,
@@ -89,28 +130,69 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
     return made ? 0 : error_errno(err, errno, "cannot prepare the mounts");
 }
 
-/* Mounts `source` at `point`, as an overlay if a layer is given `above` or `below` it, and
- * otherwise as a bind. The source is named by its descriptor, because an overlay's options cannot
- * quote a path. */
-static void stage(int source, const char *point, const char *above, const char *below, int error_fd)
+/* The functions from here to host_mounts_stage run in the forked child. A source is named by its
+ * descriptor, because an overlay's options cannot quote a path. */
+
+/* Mounts `source` at `point`, as an overlay if a layer is given `below` it, and otherwise as a
+ * bind. */
+static void stage(int source, const char *point, const char *below, int error_fd)
 {
     char path[32];
     char layers[96];
     snprintf(path, sizeof path, "/proc/self/fd/%d", source);
-    snprintf(layers, sizeof layers, "lowerdir=%s:%s", above ?: path, below ?: path);
-    int result = above || below
+    snprintf(layers, sizeof layers, "lowerdir=%s:%s", path, below ?: "");
+    int result = below
                      ? mount("overlay", point, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, layers)
                      : mount(path, point, NULL, MS_BIND, NULL);
     child_require(result == 0, error_fd, "stage a mount");
 }
 
+/* With `index=off`, a write to one name of a hard-linked file leaves the other names alone, as it
+ * must where identical files were linked to save space. `volatile` spares every sync, since the
+ * files are stored before anything relies on them. */
+void host_mounts_stage_writable(const char *lower, const char *upper, const char *work,
+                                const char *point, int error_fd)
+{
+    char options[256];
+    struct statvfs mounted;
+    snprintf(options, sizeof options,
+             "lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off,xino=off,volatile", lower,
+             upper, work);
+    child_require(mount("overlay", point, "overlay", MS_NOSUID | MS_NODEV, options) == 0 &&
+                      statvfs(point, &mounted) == 0,
+                  error_fd, OVERLAY_STEP);
+    /* The kernel mounts the overlay read-only if it cannot use the work folder. */
+    errno = EROFS;
+    child_require(!(mounted.f_flag & ST_RDONLY), error_fd, OVERLAY_STEP);
+}
+
+static void stage_image(const struct container_spec *spec, int error_fd)
+{
+    OWNED_FD image = open(spec->root, O_PATH | O_CLOEXEC);
+    child_require(image >= 0, error_fd, "find the image");
+    bool has_points = spec->mounts.size > 0;
+    if (!spec->root_layer) {
+        stage(image, HOST_MOUNTS_ROOT, has_points ? POINTS_LAYER : NULL, error_fd);
+        return;
+    }
+    char lower[64];
+    snprintf(lower, sizeof lower, "/proc/self/fd/%d%s", image, has_points ? ":" POINTS_LAYER : "");
+    if (spec->writable_root) {
+        host_mounts_stage_writable(lower, WORKSPACE_ROOT, WORKSPACE_WORK, HOST_MOUNTS_ROOT,
+                                   error_fd);
+        return;
+    }
+    char options[128];
+    snprintf(options, sizeof options, "lowerdir=" WORKSPACE_ROOT ":%s,userxattr", lower);
+    child_require(mount("overlay", HOST_MOUNTS_ROOT, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV,
+                        options) == 0,
+                  error_fd, OVERLAY_STEP);
+}
+
 void host_mounts_stage(const struct container_spec *spec, int error_fd)
 {
-    if (spec->root) {
-        OWNED_FD root = open(spec->root, O_PATH | O_CLOEXEC);
-        child_require(root >= 0, error_fd, "find the image");
-        stage(root, HOST_MOUNTS_ROOT, spec->mounts.size > 0 ? POINTS_LAYER : NULL, NULL, error_fd);
-    }
+    if (spec->root)
+        stage_image(spec, error_fd);
     BUFFER_EACH (const struct host_mount, item, &spec->mounts) {
         /* The source must still be the file that the broker checked. */
         struct stat status = {0};
@@ -118,7 +200,7 @@ void host_mounts_stage(const struct container_spec *spec, int error_fd)
         child_require(source >= 0 && fstat(source, &status) == 0, error_fd, "find a mount");
         errno = ESTALE;
         child_require(host_mounts_is_same(item, &status), error_fd, "find a mount");
-        stage(source, host_mounts_point(&spec->mounts, item).name, NULL,
+        stage(source, host_mounts_point(&spec->mounts, item).name,
               item->is_folder ? EMPTY_LAYER : NULL, error_fd);
     }
 }
@@ -127,6 +209,8 @@ const char *host_mounts_find_advice(const char *output)
 {
     if (strstr(output, "cannot find a mount"))
         return "a path given to --mount was replaced meanwhile; try again";
+    if (strstr(output, "cannot " OVERLAY_STEP))
+        return OVERLAY_ADVICE;
     if (strstr(output, "cannot stage"))
         return "a socket or FIFO under --mount would be a way out without a read-only overlay, "
                "which cannot be made here; " HOST_MOUNTS_ADVICE;

@@ -6,7 +6,10 @@
  * read-only bind of a folder would still let the code connect to a socket or write to a FIFO in the
  * folder, and so reach the program at the other end. Through an overlay those files are different
  * inodes, on which nothing listens. An overlay with no upper layer needs two lower layers, so the
- * second is an empty folder. */
+ * second is an empty folder.
+ *
+ * An image is staged too. If the state has changed the image, the changes are a layer of an overlay
+ * on the image, and with a writable root they are its upper layer. */
 #pragma once
 
 #include "executor/engine.h"
@@ -28,10 +31,15 @@ bool host_mounts_is_same(const struct host_mount *mount, const struct stat *stat
 bool host_mounts_make_path(int dir, const char *path, bool is_folder);
 
 /* Makes the mount points. Refuses a mount whose target in the image is a link, or is a file where a
- * folder is needed or the reverse. */
+ * folder is needed or the reverse. Refuses a writable root on a file system that cannot hold an
+ * overlay. */
 int host_mounts_make_points(const struct container_spec *spec, struct error *err);
 /* Stages the image and the mounts, or exits. The caller is a forked child in its own mount
  * namespace, whose working directory is the container's folder. */
 void host_mounts_stage(const struct container_spec *spec, int error_fd);
+/* Mounts a writable overlay at `point` for the same child, or exits. `lower` may list several
+ * folders. No path may hold a comma, and `upper` and `work` must be on one mount. */
+void host_mounts_stage_writable(const char *lower, const char *upper, const char *work,
+                                const char *point, int error_fd);
 /* Returns advice if a child's `output` says that host_mounts_stage failed, and otherwise NULL. */
 const char *host_mounts_find_advice(const char *output);

@@ -18,6 +18,7 @@
 
 enum {
     SLICE_MS = 5,
+    WORK_ENTRIES = 5, /* The kernel makes this many in an overlay's work folder. */
 };
 
 /* The trees are counted first, so an excess in one part means that the trees before it were within
@@ -29,6 +30,7 @@ static const struct volume_part {
     {.folder = WORKSPACE_OUTBOX_NAME, .subject = "the outbox"},
     {.folder = WORKSPACE_HOME_NAME, .subject = STANDARD_HOME},
     {.folder = WORKSPACE_ROOT_NAME, .subject = "the changes to the image"},
+    {.folder = WORKSPACE_WORK_NAME, .subject = "the changes to the image"},
     {.folder = WORKSPACE_TMP_NAME, .subject = "/tmp"},
     {.folder = WORKSPACE_SHM_NAME, .subject = "/dev/shm"},
 };
@@ -36,8 +38,8 @@ static const struct volume_part {
 /* A tree that the code cannot write to is not charged for. */
 static bool is_counted(const struct container_spec *spec, size_t part)
 {
-    const bool writable[WORKSPACE_TREE_COUNT] = {true, spec->home, spec->writable_root};
-    return part >= WORKSPACE_TREE_COUNT || writable[part];
+    const bool writable[] = {true, spec->home, spec->writable_root, spec->writable_root};
+    return part >= COUNT_OF(writable) || writable[part];
 }
 
 static uint64_t limit_of(const struct disk_usage *quota)
@@ -86,6 +88,10 @@ int disk_usage_open(struct disk_usage *quota, const struct container_spec *spec,
     for (size_t tree = 0; tree < WORKSPACE_TREE_COUNT; tree++)
         if (quota->dir < 0 || (is_counted(spec, tree) && add_tree(quota, tree) < 0))
             return error_errno(err, errno, "cannot open the volume in %s", spec->folder);
+    if (spec->writable_root) {
+        quota->used.entries += WORK_ENTRIES;
+        quota->used.occupied += (uint64_t)WORK_ENTRIES * DIR_BLOCK_BYTES;
+    }
     quota->allowed = allowance(quota, quota->used);
     quota->nothing_to_free = !spec->make_room || !disk_usage_make_room(quota);
     if (disk_require(quota->dir, 0, &quota->disk, err) < 0)

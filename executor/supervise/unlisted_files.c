@@ -1,11 +1,14 @@
 #include "executor/supervise/unlisted_files.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <search.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -128,13 +131,23 @@ static uint64_t descriptors_in_flight(int thread, const char *name)
                : io_setting_field(text, "scm_fds:");
 }
 
+/* A file of a writable overlay is on the volume, but shows the overlay's own device. */
+static bool is_on_writable_overlay(int fds, const char *name)
+{
+    struct statfs system;
+    OWNED_FD file = openat(fds, name, O_PATH | O_CLOEXEC);
+    return file >= 0 && fstatfs(file, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC &&
+           !(system.f_flags & ST_RDONLY);
+}
+
 static void add_descriptor(struct unlisted_files_walk *walk, int thread, int fds, const char *name)
 {
     struct stat status;
     if (fstatat(fds, name, &status, 0) < 0)
         return;
     bool deleted = status.st_nlink == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
-    bool on_volume = deleted && status.st_dev == walk->query->volume;
+    bool on_volume =
+        deleted && (status.st_dev == walk->query->volume || is_on_writable_overlay(fds, name));
     bool in_memory = deleted || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
     struct seen_file *file = on_volume || (in_memory && walk->query->with_memory)
                                  ? find_unmeasured(walk, status.st_dev, status.st_ino)
