@@ -247,6 +247,7 @@ paths:
       summary: List one folder of a state
       parameters:
         - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Tree'
         - $ref: '#/components/parameters/Within'
         - $ref: '#/components/parameters/Limit'
         - $ref: '#/components/parameters/Cursor'
@@ -272,6 +273,7 @@ paths:
         and the last byte is sent only if that holds.
       parameters:
         - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Tree'
         - $ref: '#/components/parameters/Path'
         - $ref: '#/components/parameters/Range'
         - $ref: '#/components/parameters/IfRange'
@@ -294,6 +296,7 @@ paths:
       summary: List all that an entry changed
       parameters:
         - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Tree'
         - $ref: '#/components/parameters/Since'
         - $ref: '#/components/parameters/Limit'
         - $ref: '#/components/parameters/Cursor'
@@ -316,6 +319,7 @@ paths:
       summary: Download the signed artifact
       parameters:
         - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Tree'
         - name: state
           in: query
           description: The whole state, in place of what the entry added or changed
@@ -389,6 +393,7 @@ paths:
         from the signed digests to what it asked for.
       parameters:
         - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Tree'
         - name: part
           in: query
           description: The read
@@ -820,18 +825,25 @@ components:
       name: path
       in: path
       required: true
-      description: Within the outbox. Its slashes need no escaping
+      description: Within the outbox, or the `tree` that is read. Its slashes need no escaping
       schema: {type: string, minLength: 1, pattern: '^[^\x00]*$'}
       example: out.txt
     Within:
       name: path
       in: query
-      description: Within the outbox, if not its top
+      description: Within the tree, if not its top
       schema: {$ref: '#/components/schemas/Text'}
+    Tree:
+      name: tree
+      in: query
+      description: >-
+        Which of the state's trees to read. One that the state does not have reads as empty. A tar of
+        `home` or `root` needs `state`
+      schema: {enum: [outbox, home, root], default: outbox}
     Since:
       name: since
       in: query
-      description: The entry to compare with
+      description: The entry to compare with, if not the parent
       schema: {$ref: '#/components/schemas/Ref'}
     Limit:
       name: limit

@@ -19,7 +19,7 @@ const char *state_tree_name(enum state_tree tree)
 int state_tree_parse(const char *name, enum state_tree *tree, struct error *err)
 {
     for (*tree = 0; *tree < STATE_TREE_COUNT; ++*tree)
-        if (!name || !name[0] || strcmp(name, trees[*tree].name) == 0)
+        if (!name || strcmp(name, trees[*tree].name) == 0)
             return 0;
     return error_set(err, ERROR_INVALID, "a state has no tree '%s'; choose outbox, home or root",
                      name);

@@ -10,7 +10,7 @@
 
 /* Returns "outbox", "home" or "root". */
 const char *state_tree_name(enum state_tree tree);
-/* Reverses state_tree_name. A NULL or empty name means the outbox. */
+/* Reverses state_tree_name. A NULL name means the outbox. */
 int state_tree_parse(const char *name, enum state_tree *tree, struct error *err);
 /* Returns what messages put before the path of a file of the tree. */
 const char *state_tree_label(enum state_tree tree);

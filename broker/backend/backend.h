@@ -37,13 +37,13 @@ struct backend {
     /* A read needs no operation of its own. The command first has the backend put the objects that
      * the read needs into the broker's store, and then calls broker/view. A prefetch may discard
      * the objects of the previous one. */
-    int (*prefetch)(const struct broker *broker, enum read_pack_part part, const char *where,
-                    const char *since, struct error *err);
+    int (*prefetch)(const struct broker *broker, const struct read_request *read,
+                    struct error *err);
     int (*prefetch_entry)(const struct broker *broker, const struct entry *entry,
                           struct error *err);
 
     /* These operations give out or check what was signed. */
-    int (*tar)(const struct broker *broker, const char *ref, bool whole_state,
+    int (*tar)(const struct broker *broker, const char *ref, bool whole_state, enum state_tree tree,
                const struct sink *to, struct error *err);
     int (*receipt)(const struct broker *broker, const char *ref, struct buffer *to,
                    struct error *err);

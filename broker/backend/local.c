@@ -31,8 +31,7 @@ static int list_channels(const struct broker *broker, entry_visitor *visit, void
 }
 
 /* A local store has all of its objects already, so there is nothing to prefetch. */
-static int prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
-                    const char *since, struct error *err)
+static int prefetch(const struct broker *broker, const struct read_request *read, struct error *err)
 {
     return 0;
 }

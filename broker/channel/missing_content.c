@@ -75,6 +75,11 @@ int missing_content_explain(const struct broker *broker, const struct entry *ent
 {
     if (missing_content_tolerate(broker, entry, content, err) < 0)
         return -1;
+    if (is_omitted(broker, entry, content) && state_tree_is_home_or_root(entry, content))
+        return error_set(err, ERROR_NOT_FOUND,
+                         "a bundle left out the home and root of %s; import one that was made with "
+                         "'outseal export --with home', or --with home,states for an earlier entry",
+                         entry->self.id);
     if (is_omitted(broker, entry, content))
         return error_set(err, ERROR_NOT_FOUND,
                          "it was omitted from the bundle that brought %s; import one that was made "
@@ -85,9 +90,20 @@ int missing_content_explain(const struct broker *broker, const struct entry *ent
                      entry->self.id);
 }
 
+/* A prune keeps every node, so only a bundle can explain a missing one. */
+int missing_content_explain_node(const struct broker *broker, const struct entry *entry,
+                                 enum state_tree tree, struct error *err)
+{
+    struct digest top = state_tree_files(entry, tree);
+    if (tree == STATE_OUTBOX || !is_omitted(broker, entry, &top))
+        return -1;
+    return missing_content_explain(broker, entry, &top, err);
+}
+
 struct missing_search {
     const struct broker *broker;
     const struct entry *entry;
+    enum state_tree tree;
     bool pruned;
     const struct digest *root;
     bool met_omission;
@@ -144,7 +160,8 @@ static int search_item(struct missing_search *search, const struct tree_entry *i
                              .visit = check_file,
                              .missing = explain_missing,
                              .context = search};
-    return tree_walk(&walk, item->name[0] ? item->name : "/outbox", &item->digest, err);
+    return tree_walk(&walk, item->name[0] ? item->name : state_tree_label(search->tree),
+                     &item->digest, err);
 }
 
 int missing_content_check_files(const struct broker *broker, const struct entry *entry,
@@ -155,13 +172,25 @@ int missing_content_check_files(const struct broker *broker, const struct entry 
     return search_item(&search, item, err);
 }
 
+int missing_content_check_in_tree(const struct broker *broker, const struct entry *entry,
+                                  enum state_tree tree, const struct tree_entry *item,
+                                  struct error *err)
+{
+    struct digest top = state_tree_files(entry, tree);
+    struct missing_search search = {.broker = broker,
+                                    .entry = entry,
+                                    .tree = tree,
+                                    .root = tree == STATE_OUTBOX ? &item->digest : &top};
+    return search_item(&search, item, err);
+}
+
 int missing_content_check_tree(const struct broker *broker, const struct entry *entry,
                                enum state_tree tree, struct error *err)
 {
     struct optional_digest top = state_tree_of(entry, tree);
-    struct tree_entry item = {
-        .name = state_tree_label(tree), .type = NODE_FOLDER, .digest = top.digest};
-    struct missing_search search = {.broker = broker, .entry = entry, .root = &top.digest};
+    struct tree_entry item = {.name = "", .type = NODE_FOLDER, .digest = top.digest};
+    struct missing_search search = {
+        .broker = broker, .entry = entry, .tree = tree, .root = &top.digest};
     if (!top.present || search_item(&search, &item, err) == 0)
         return 0;
     return search.met_omission ? 1 : -1;

@@ -35,12 +35,20 @@ int missing_content_tolerate(const struct broker *broker, const struct entry *en
  * purpose it replaces the error with the reason. */
 int missing_content_explain(const struct broker *broker, const struct entry *entry,
                             const struct digest *content, struct error *err);
+/* Works like missing_content_explain, after a failure to read a node of one of the entry's
+ * trees. */
+int missing_content_explain_node(const struct broker *broker, const struct entry *entry,
+                                 enum state_tree tree, struct error *err);
 
 /* Fails if `item` is a file that is missing on purpose, or is a folder that contains such a file.
  * The item belongs to the entry's state or inbox, and NULL means the whole state. Under a lease,
  * the item is also held. */
 int missing_content_check_files(const struct broker *broker, const struct entry *entry,
                                 const struct tree_entry *item, struct error *err);
+/* Does the same for an item of any one of the entry's trees. */
+int missing_content_check_in_tree(const struct broker *broker, const struct entry *entry,
+                                  enum state_tree tree, const struct tree_entry *item,
+                                  struct error *err);
 /* Checks the entry's home or root before a new entry builds on it, and holds the tree under a
  * lease. Returns 1 if a bundle left out any of the tree, and 0 if the tree is whole or the entry
  * has none. Fails if the tree was pruned. Damage is left for whatever reads the tree to find. */

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "artifacts/log/log.h"
+#include "artifacts/receipt/state_tree.h"
 #include "broker/channel/channel.h"
+#include "broker/channel/missing_content.h"
 #include "broker/core/caller_scope.h"
 
 /* An id that the caller cannot see does not make a prefix ambiguous, because the error would reveal
@@ -121,14 +123,15 @@ void location_free(struct location *location)
     buffer_free(&location->path);
 }
 
-int ref_normalize_path(const char *given, struct buffer *to, struct error *err)
+static int normalize_path(const char *given, enum state_tree tree, struct buffer *to,
+                          struct error *err)
 {
     OWNED_MEMORY char *copy = strdup(given);
     char *path = copy;
     if (!path)
         return error_memory(err);
-    if (dir_contains("/outbox", path))
-        path += strlen("/outbox");
+    if (tree != STATE_ROOT && dir_contains(state_tree_label(tree), path))
+        path += strlen(state_tree_label(tree));
     char *rest = NULL;
     for (char *name = strtok_r(path, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
         if (strcmp(name, "..") == 0)
@@ -139,8 +142,13 @@ int ref_normalize_path(const char *given, struct buffer *to, struct error *err)
     return buffer_check(to, err);
 }
 
-int ref_locate(const struct broker *broker, const char *text, struct location *location,
-               struct error *err)
+int ref_normalize_path(const char *given, struct buffer *to, struct error *err)
+{
+    return normalize_path(given, STATE_OUTBOX, to, err);
+}
+
+int ref_locate(const struct broker *broker, const char *text, enum state_tree tree,
+               struct location *location, struct error *err)
 {
     OWNED_MEMORY char *copy = strdup(text);
     if (!copy)
@@ -149,9 +157,12 @@ int ref_locate(const struct broker *broker, const char *text, struct location *l
     const char *ref = strsep(&path, ":");
     if (ref_resolve(broker, ref, &location->entry, err) < 0)
         return -1;
-    if ((path && ref_normalize_path(path, &location->path, err) < 0) ||
-        tree_lookup(broker->store, &location->entry.state, buffer_text(&location->path),
-                    &location->item, err) < 0)
+    location->tree = tree;
+    struct digest top = state_tree_files(&location->entry, tree);
+    if (path && normalize_path(path, tree, &location->path, err) < 0)
         return error_wrap(err, "%s", text);
-    return 0;
+    if (tree_lookup(broker->store, &top, buffer_text(&location->path), &location->item, err) == 0)
+        return 0;
+    missing_content_explain_node(broker, &location->entry, tree, err);
+    return error_wrap(err, "%s", text);
 }

@@ -22,6 +22,7 @@ int ref_normalize_path(const char *given, struct buffer *to, struct error *err);
 
 struct location {
     struct entry entry;
+    enum state_tree tree;
     struct buffer path; /* The path is normalized. */
     struct tree_item item;
 };
@@ -29,6 +30,7 @@ struct location {
 #define OWNED_LOCATION OWNED(location_free) struct location
 
 void location_free(struct location *location);
-/* Looks up REF or REF:PATH. The path may begin with /outbox, as the code saw it. */
-int ref_locate(const struct broker *broker, const char *text, struct location *location,
-               struct error *err);
+/* Looks up REF or REF:PATH in one of the state's trees. The path may be written as the code saw
+ * it, beginning with /outbox or /home/sandbox. */
+int ref_locate(const struct broker *broker, const char *text, enum state_tree tree,
+               struct location *location, struct error *err);

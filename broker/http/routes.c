@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/entry_content.h"
+#include "artifacts/receipt/state_tree.h"
 #include "base/embed.h"
 #include "base/http_client.h"
 #include "broker/channel/channel.h"
@@ -60,6 +61,11 @@ static int check_part(const char *text, struct error *err)
     return read_pack_find_part(text, &(enum read_pack_part){0}, err);
 }
 
+static int check_tree(const char *text, struct error *err)
+{
+    return state_tree_parse(text, &(enum state_tree){0}, err);
+}
+
 static int check_bundle_parts(const char *text, struct error *err)
 {
     return entry_parts_parse(text, &(unsigned){0}, err);
@@ -76,6 +82,7 @@ static int check_requirements(const char *text, struct error *err)
 #define QUERY(...) .query = (const struct json_field[]){__VA_ARGS__, {0}}
 #define TAKES(name, checker) {name, .check_text = checker}
 #define PAGED TAKES("limit", check_limit), TAKES("cursor", check_number)
+#define IN_TREE TAKES("tree", check_tree)
 #define DOWNLOAD .duration = ROUTE_SLOW, .streams = true
 
 const struct route routes[] = {
@@ -88,15 +95,17 @@ const struct route routes[] = {
     {"POST", "/v1/runs/{ref}/seal", route_seal, .access = ACCESS_WRITE, .duration = ROUTE_SLOW},
     {"GET", "/v1/runs/{ref}/stdout", route_log, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/stderr", route_log, DOWNLOAD},
-    {"GET", "/v1/runs/{ref}/files", route_tree, QUERY(PAGED, TAKES("path", json_validate_check_any_text))},
-    {"GET", "/v1/runs/{ref}/files/{path}", route_file, DOWNLOAD},
+    {"GET", "/v1/runs/{ref}/files", route_tree,
+     QUERY(PAGED, IN_TREE, TAKES("path", json_validate_check_any_text))},
+    {"GET", "/v1/runs/{ref}/files/{path}", route_file, DOWNLOAD, QUERY(IN_TREE)},
     {"GET", "/v1/runs/{ref}/changes", route_changes, .duration = ROUTE_SLOW,
-     QUERY(PAGED, TAKES("since", ref_check))},
-    {"GET", "/v1/runs/{ref}/tar", route_tar, DOWNLOAD, QUERY(TAKES("state", check_switch))},
+     QUERY(PAGED, IN_TREE, TAKES("since", ref_check))},
+    {"GET", "/v1/runs/{ref}/tar", route_tar, DOWNLOAD, QUERY(IN_TREE, TAKES("state", check_switch))},
     {"GET", "/v1/runs/{ref}/receipt", .handle = route_receipt},
     {"GET", "/v1/runs/{ref}/inclusion", route_inclusion, QUERY(TAKES("size", check_number))},
     {"GET", "/v1/runs/{ref}/excerpt", route_excerpt, DOWNLOAD,
-     QUERY(TAKES("part", check_part), TAKES("path", json_validate_check_any_text), TAKES("since", ref_check))},
+     QUERY(TAKES("part", check_part), TAKES("path", json_validate_check_any_text),
+           TAKES("since", ref_check), IN_TREE)},
     {"GET", "/v1/runs/{ref}/bundle", route_bundle, DOWNLOAD,
      QUERY(TAKES("complete", check_switch), TAKES("with", check_bundle_parts),
            TAKES("since", check_number))},

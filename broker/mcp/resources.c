@@ -81,7 +81,8 @@ int resources_list(struct mcp_call *call, json_t **result, struct error *err)
     struct resource_list resources = {.id = head.self.id, .list = json_array()};
     int found = channel_head(call->broker, caller_prefix(call->broker), &head, err);
     if (found > 0)
-        found = retrieve_listing(call->broker, head.self.id, add_file, &resources, err);
+        found =
+            retrieve_listing(call->broker, head.self.id, STATE_OUTBOX, add_file, &resources, err);
     *result = json_pack("{so}", "resources", resources.list);
     return found < 0 ? -1 : 0;
 }
@@ -116,7 +117,7 @@ static int locate(const struct broker *broker, const char *uri, struct location 
     if (strncmp(what, FILES, strlen(FILES)) != 0 ||
         !http_append_unescaped(&where, what + strlen(FILES), strlen(what) - strlen(FILES)))
         return error_set(err, ERROR_INVALID, "write a resource as " SCHEME "ID/" FILES "PATH");
-    if (retrieve_find_file(broker, where.data, found, err) < 0)
+    if (retrieve_find_file(broker, where.data, STATE_OUTBOX, found, err) < 0)
         return -1;
     *object = (struct object){.digest = found->item.entry.digest, .size = found->item.entry.size};
     return 0;

@@ -77,7 +77,7 @@ int tool_read_file(struct tool_use *use, struct error *err)
     if (tool_use_is_on_new_channel(use))
         return error_set(err, ERROR_NOT_FOUND, "there are no files in '%s' yet", use->channel);
     buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
-    if (retrieve_find_file(use->broker, use->ref.data, &found, err) < 0)
+    if (retrieve_find_file(use->broker, use->ref.data, STATE_OUTBOX, &found, err) < 0)
         return -1;
     const struct tree_entry *file = &found.item.entry;
     use->answer = json_pack("{sI}", "size", (json_int_t)file->size);
@@ -135,7 +135,8 @@ int tool_list_files(struct tool_use *use, struct error *err)
     struct file_rows rows = {.list = json_array(), .skip = offset};
     bool empty = tool_use_is_on_new_channel(use);
     buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
-    int more = empty ? 0 : retrieve_listing(use->broker, use->ref.data, add_row, &rows, err);
+    int more =
+        empty ? 0 : retrieve_listing(use->broker, use->ref.data, STATE_OUTBOX, add_row, &rows, err);
     uint64_t next = offset + json_array_size(rows.list);
     use->answer = json_pack("{so}", "files", rows.list);
     if (more > 0)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"
 #include "broker/view/retrieve.h"
@@ -141,10 +142,9 @@ static int resolve_target(const struct broker *broker, const char *ref, const ch
     return 0;
 }
 
-int remote_prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
-                    const char *since, struct error *err)
+int remote_prefetch(const struct broker *broker, const struct read_request *read, struct error *err)
 {
-
+    const char *where = read->where;
     if (strncmp(where, "sha256:", strlen("sha256:")) == 0)
         return error_set(err, ERROR_INVALID, "a server gives nothing by digest; write REF:PATH");
     OWNED_ENTRY entry = {0};
@@ -153,12 +153,15 @@ int remote_prefetch(const struct broker *broker, enum read_pack_part part, const
     OWNED_BUFFER target = {0};
     buffer_printf(&ref, "%.*s", (int)strcspn(where, ":"), where);
     if (resolve_target(broker, buffer_text(&ref), "excerpt?part=", &entry, &target, err) < 0 ||
-        (since && ref_resolve(broker, since, &earlier, err) < 0))
+        (read->since && ref_resolve(broker, read->since, &earlier, err) < 0))
         return -1;
-    buffer_printf(&target, "%s", read_pack_part_names[part]);
-    if (where[ref.size] && part != READ_PACK_CHANGES)
+    buffer_printf(&target, "%s", read_pack_part_names[read->part]);
+    if (where[ref.size] && read->part != READ_PACK_CHANGES)
         connection_append(&target, "&path=", where + ref.size + 1);
-    if (since)
+    /* A server from before there were other trees refuses the parameter. */
+    if (read->tree != STATE_OUTBOX)
+        buffer_printf(&target, "&tree=%s", state_tree_name(read->tree));
+    if (read->since)
         connection_append(&target, "&since=", earlier.self.id);
     return connection_fetch_pack(remote_of(broker), &target, err);
 }
@@ -205,13 +208,16 @@ static int copy_from_start(int file, const struct sink *to, struct error *err)
     return io_drain(file, UINT64_MAX, to, err);
 }
 
-int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
+int remote_tar(const struct broker *broker, const char *ref, bool whole_state, enum state_tree tree,
                const struct sink *to, struct error *err)
 {
+    struct read_request read = {.part = READ_PACK_TREE, .where = ref, .tree = tree};
+    if (retrieve_check_tar(whole_state, tree, err) < 0)
+        return -1;
     if (whole_state)
-        return remote_prefetch(broker, READ_PACK_TREE, ref, NULL, err) < 0
+        return remote_prefetch(broker, &read, err) < 0
                    ? -1
-                   : retrieve_tar(broker, ref, true, to, err);
+                   : retrieve_tar(broker, ref, true, tree, to, err);
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER target = {0};
     if (resolve_target(broker, ref, "tar", &entry, &target, err) < 0)

@@ -28,8 +28,8 @@ int remote_open(struct broker *broker, const struct remote_settings *settings, s
 void remote_close(struct broker *broker);
 
 /* The remaining functions implement the operations of broker/backend/backend.h. */
-int remote_prefetch(const struct broker *broker, enum read_pack_part part, const char *where,
-                    const char *since, struct error *err);
+int remote_prefetch(const struct broker *broker, const struct read_request *read,
+                    struct error *err);
 int remote_prefetch_entry(const struct broker *broker, const struct entry *entry,
                           struct error *err);
 
@@ -39,7 +39,7 @@ int remote_checkpoint(const struct broker *broker, struct checkpoint *checkpoint
                       struct buffer *note, struct error *err);
 int remote_receipt(const struct broker *broker, const char *ref, struct buffer *to,
                    struct error *err);
-int remote_tar(const struct broker *broker, const char *ref, bool whole_state,
+int remote_tar(const struct broker *broker, const char *ref, bool whole_state, enum state_tree tree,
                const struct sink *to, struct error *err);
 /* These functions download REF's bundle, and verify it on this machine. */
 int remote_verify(const struct broker *broker, const char *ref,

@@ -197,7 +197,7 @@ static int find_in_store(const struct broker *broker, const struct inputs *input
                          struct input *input, struct skipped *skipped, struct error *err)
 {
     OWNED_LOCATION found = {0};
-    if (ref_locate(broker, input->source + 1, &found, err) < 0 ||
+    if (ref_locate(broker, input->source + 1, STATE_OUTBOX, &found, err) < 0 ||
         missing_content_check_files(broker, &found.entry, &found.item.entry, err) < 0)
         return -1;
     if (found.item.entry.type == NODE_LINK)

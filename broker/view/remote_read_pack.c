@@ -33,13 +33,15 @@ static int ignore_change(void *context, const struct change *change, struct erro
     return 0;
 }
 
-static int record_read(const struct broker *broker, enum read_pack_part part, const char *where,
-                       const char *since, struct buffer *digests, struct error *err)
+static int record_read(const struct broker *broker, const struct read_request *read,
+                       struct buffer *digests, struct error *err)
 {
+    enum read_pack_part part = read->part;
+    const char *where = read->where;
     if (part == READ_PACK_CHANGES)
-        return retrieve_changes(broker, since, where, ignore_change, NULL, err);
+        return retrieve_changes(broker, read->since, where, read->tree, ignore_change, NULL, err);
     OWNED_LOCATION found = {0};
-    if (ref_locate(broker, where, &found, err) < 0)
+    if (ref_locate(broker, where, read->tree, &found, err) < 0)
         return -1;
     const struct tree_entry *item = &found.item.entry;
     json_auto_t *unused = NULL;
@@ -51,12 +53,14 @@ static int record_read(const struct broker *broker, enum read_pack_part part, co
                    ? -1
                    : describe_counts(broker, &found.entry, (uint64_t[CHANGE_KINDS]){0}, err);
     if (item->type == NODE_FOLDER && part != READ_PACK_TREE) {
-        buffer_append(digests, &item->digest, sizeof item->digest);
+        OWNED_READER *node = NULL;
+        if (object_open(broker->store, &item->digest, &node, err) < 0)
+            return missing_content_explain_node(broker, &found.entry, read->tree, err);
         return 0;
     }
     if (part == READ_PACK_LISTING)
         return 0;
-    if (missing_content_check_files(broker, &found.entry, item, err) < 0)
+    if (retrieve_check_kept(broker, &found, err) < 0)
         return -1;
     if (item->type != NODE_FOLDER)
         return note_file(digests, item, err);
@@ -82,13 +86,13 @@ static int mark_if_omitted(void *context, const struct entry_content *content, s
                     &(struct buffer){0}, err);
 }
 
-int read_pack_write(const struct broker *broker, enum read_pack_part part, const char *where,
-                    const char *since, const struct sink *to, struct error *err)
+int read_pack_write(const struct broker *broker, const struct read_request *read,
+                    const struct sink *to, struct error *err)
 {
     OWNED_BUFFER digests = {0};
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER ref = {0};
-    buffer_printf(&ref, "%.*s", (int)strcspn(where, ":"), where);
+    buffer_printf(&ref, "%.*s", (int)strcspn(read->where, ":"), read->where);
     /* This is asked before recording starts, because it reads a prune's list, which names other
      * callers' entries. */
     int pruned = buffer_check(&ref, err) < 0 || ref_resolve(broker, ref.data, &entry, err) < 0
@@ -97,7 +101,7 @@ int read_pack_write(const struct broker *broker, enum read_pack_part part, const
     if (pruned < 0)
         return -1;
     store_record_opens(broker->store, &digests);
-    int result = record_read(broker, part, where, since, &digests, err);
+    int result = record_read(broker, read, &digests, err);
     store_record_opens(broker->store, NULL);
 
     OWNED(pack_writer_free) struct pack_writer writer = {0};

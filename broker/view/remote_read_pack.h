@@ -19,6 +19,12 @@ enum read_pack_part {
 extern const char *const read_pack_part_names[READ_PACK_PARTS];
 int read_pack_find_part(const char *name, enum read_pack_part *part, struct error *err);
 
-/* `where` is REF[:PATH]. For READ_PACK_CHANGES, `since` is the REF to compare with. */
-int read_pack_write(const struct broker *broker, enum read_pack_part part, const char *where,
-                    const char *since, const struct sink *to, struct error *err);
+struct read_request {
+    enum read_pack_part part;
+    const char *where; /* REF[:PATH] */
+    enum state_tree tree;
+    const char *since; /* for READ_PACK_CHANGES, the REF to compare with, or NULL for the parent */
+};
+
+int read_pack_write(const struct broker *broker, const struct read_request *read,
+                    const struct sink *to, struct error *err);

@@ -3,28 +3,29 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "artifacts/receipt/state_tree.h"
 #include "artifacts/store/content.h"
 #include "artifacts/tar/artifact.h"
 #include "artifacts/worktree/checkout.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 
-int retrieve_listing(const struct broker *broker, const char *where, listing_visitor *visit,
-                     void *context, struct error *err)
+int retrieve_listing(const struct broker *broker, const char *where, enum state_tree tree,
+                     listing_visitor *visit, void *context, struct error *err)
 {
     OWNED_LOCATION found = {0};
-    if (ref_locate(broker, where, &found, err) < 0)
+    if (ref_locate(broker, where, tree, &found, err) < 0)
         return -1;
     if (found.item.entry.type != NODE_FOLDER)
         return visit(context, found.path.data, &found.item.entry, err);
 
-    OWNED_TREE tree = {0};
-    if (tree_load(broker->store, &found.item.entry.digest, &tree, err) < 0)
-        return -1;
-    for (size_t i = 0; i < tree.count; i++) {
-        size_t mark = buffer_push_name(&found.path, tree.entries[i].name);
+    OWNED_TREE node = {0};
+    if (tree_load(broker->store, &found.item.entry.digest, &node, err) < 0)
+        return missing_content_explain_node(broker, &found.entry, tree, err);
+    for (size_t i = 0; i < node.count; i++) {
+        size_t mark = buffer_push_name(&found.path, node.entries[i].name);
         int visited = buffer_check(&found.path, err)
-                          ?: visit(context, found.path.data, &tree.entries[i], err);
+                          ?: visit(context, found.path.data, &node.entries[i], err);
         if (visited != 0)
             return visited;
         buffer_truncate(&found.path, mark);
@@ -46,10 +47,17 @@ static int retrieve_by_digest(struct store *store, const char *hex, const struct
     return error_set(err, ERROR_NOT_FOUND, "nothing in this store has the digest sha256:%s", hex);
 }
 
-int retrieve_find_file(const struct broker *broker, const char *where, struct location *found,
-                       struct error *err)
+int retrieve_check_kept(const struct broker *broker, const struct location *found,
+                        struct error *err)
 {
-    if (ref_locate(broker, where, found, err) < 0)
+    return missing_content_check_in_tree(broker, &found->entry, found->tree, &found->item.entry,
+                                         err);
+}
+
+int retrieve_find_file(const struct broker *broker, const char *where, enum state_tree tree,
+                       struct location *found, struct error *err)
+{
+    if (ref_locate(broker, where, tree, found, err) < 0)
         return -1;
     if (found->item.entry.type == NODE_FOLDER)
         return error_set(err, ERROR_INVALID, "%s is a folder; name a file in it, as REF:PATH",
@@ -57,18 +65,18 @@ int retrieve_find_file(const struct broker *broker, const char *where, struct lo
     if (found->item.entry.type == NODE_LINK)
         return error_set(err, ERROR_INVALID, "%s is a link to '%s', and links are not followed",
                          where, found->item.target);
-    return missing_content_check_files(broker, &found->entry, &found->item.entry, err);
+    return retrieve_check_kept(broker, found, err);
 }
 
-int retrieve_bytes(const struct broker *broker, const char *where, const struct sink *to,
-                   struct error *err)
+int retrieve_bytes(const struct broker *broker, const char *where, enum state_tree tree,
+                   const struct sink *to, struct error *err)
 {
     /* A digest does not say whose content it is, so only the store's owner may read by digest. */
     if (!broker->caller && strncmp(where, "sha256:", strlen("sha256:")) == 0)
         return retrieve_by_digest(broker->store, where + strlen("sha256:"), to, err);
 
     OWNED_LOCATION found = {0};
-    if (retrieve_find_file(broker, where, &found, err) < 0)
+    if (retrieve_find_file(broker, where, tree, &found, err) < 0)
         return -1;
     if (object_read(broker->store, &found.item.entry.digest, to, err) == 0)
         return 0;
@@ -88,12 +96,12 @@ static int open_empty_folder(const char *folder, struct error *err)
     return fd_take(&dir);
 }
 
-int retrieve_files(const struct broker *broker, const char *where, const char *folder,
-                   struct skipped *unsafe, struct error *err)
+int retrieve_files(const struct broker *broker, const char *where, enum state_tree tree,
+                   const char *folder, struct skipped *unsafe, struct error *err)
 {
     OWNED_LOCATION found = {0};
-    if (ref_locate(broker, where, &found, err) < 0 ||
-        missing_content_check_files(broker, &found.entry, &found.item.entry, err) < 0)
+    if (ref_locate(broker, where, tree, &found, err) < 0 ||
+        retrieve_check_kept(broker, &found, err) < 0)
         return -1;
     bool absent = access(folder, F_OK) < 0;
     if (absent && dir_make_path(folder, 0777, err) < 0)
@@ -117,16 +125,27 @@ int retrieve_files(const struct broker *broker, const char *where, const char *f
     return error_wrap(err, "%s", where);
 }
 
+int retrieve_check_tar(bool whole_state, enum state_tree tree, struct error *err)
+{
+    if (whole_state || tree == STATE_OUTBOX)
+        return 0;
+    return error_set(err, ERROR_INVALID,
+                     "an artifact covers only the outbox; add --state for a tar of the whole %s",
+                     state_tree_name(tree));
+}
+
 int retrieve_tar(const struct broker *broker, const char *ref, bool whole_state,
-                 const struct sink *to, struct error *err)
+                 enum state_tree tree, const struct sink *to, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (ref_resolve(broker, ref, &entry, err) < 0)
+    if (retrieve_check_tar(whole_state, tree, err) < 0 || ref_resolve(broker, ref, &entry, err) < 0)
         return -1;
+    struct tree_entry top = {
+        .name = "", .type = NODE_FOLDER, .digest = state_tree_files(&entry, tree)};
     if (whole_state)
-        return missing_content_check_files(broker, &entry, NULL, err) < 0
+        return missing_content_check_in_tree(broker, &entry, tree, &top, err) < 0
                    ? -1
-                   : artifact_stream(broker->store, NULL, &entry.state, to, err);
+                   : artifact_stream(broker->store, NULL, &top.digest, to, err);
     if (artifact_read(broker->store, &entry.artifact, to, err) == 0)
         return 0;
     missing_content_explain(broker, &entry, &entry.artifact, err);
@@ -134,13 +153,31 @@ int retrieve_tar(const struct broker *broker, const char *ref, bool whole_state,
 }
 
 int retrieve_changes(const struct broker *broker, const char *before, const char *after,
-                     change_visitor *visit, void *context, struct error *err)
+                     enum state_tree tree, change_visitor *visit, void *context, struct error *err)
 {
     OWNED_ENTRY old = {0};
     OWNED_ENTRY new = {0};
-    if (ref_resolve(broker, before, &old, err) < 0 || ref_resolve(broker, after, &new, err) < 0)
+    if ((before && ref_resolve(broker, before, &old, err) < 0) ||
+        ref_resolve(broker, after, &new, err) < 0)
         return -1;
-    return diff_states(broker->store, &old.state, &new.state, visit, context, err);
+    if (!before && state_tree_was_written(&new, tree) && missing_content_hides_parent(broker, &new))
+        return error_set(err, ERROR_NOT_FOUND,
+                         "its parent is out of this token's scope; name another REF with since");
+    struct digest from =
+        before ? state_tree_files(&old, tree) : state_tree_files_before(&new, tree);
+    struct digest to = state_tree_files(&new, tree);
+    int result = diff_states(broker->store, &from, &to, visit, context, err);
+    if (result >= 0 || tree == STATE_OUTBOX || !content_was_missing(err))
+        return result;
+
+    /* The missing node may be of either side, so each side is asked whether it was omitted. */
+    struct error cause;
+    if (!before && entry_link_is_set(&new.parent))
+        broker_read(broker, &new.parent.digest, &old, &cause);
+    if (missing_content_check_tree(broker, &old, tree, &cause) > 0 ||
+        missing_content_check_tree(broker, &new, tree, &cause) > 0)
+        *err = cause;
+    return -1;
 }
 
 int retrieve_receipt(const struct broker *broker, const char *ref, struct buffer *to,

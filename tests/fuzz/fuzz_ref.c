@@ -86,7 +86,7 @@ void fuzz_one(struct cursor input)
 {
     OWNED_MEMORY char *text = fuzz_take_text(&input);
     OWNED_LOCATION location = {0};
-    if (ref_locate(&broker, text, &location, &problem) == 0)
+    if (ref_locate(&broker, text, STATE_OUTBOX, &location, &problem) == 0)
         check_entry(text, &location.entry);
     else
         CHECK(problem.kind == ERROR_INVALID || problem.kind == ERROR_NOT_FOUND);

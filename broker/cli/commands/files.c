@@ -1,17 +1,48 @@
 /* Implements the commands `ls`, `cat`, `get`, `tar` and `diff`. */
 #include <inttypes.h>
+#include <string.h>
 
+#include "artifacts/receipt/state_tree.h"
+#include "artifacts/tree/tree_layer.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
 
-static int list_briefly(void *listing, const char *path, const struct tree_entry *entry,
+/* clang-format off */
+#define FLAG_TREE {"tree", "NAME", .help = "Read this tree of the state: outbox (the default), home or root"}
+/* clang-format on */
+
+struct listing {
+    struct output_list rows;
+    struct read_request read;
+};
+
+/* Sets the request's tree from --tree, and has the backend fetch what the read needs. */
+static int prefetch(const struct broker *broker, const struct arguments *arguments,
+                    struct read_request *read, struct error *err)
+{
+    if (state_tree_parse(arguments_value(arguments, "tree"), &read->tree, err) < 0)
+        return -1;
+    return broker->backend->prefetch(broker, read, err);
+}
+
+/* Returns a note to print after a name, which says what the name means if it is a whiteout. */
+static const char *whiteout_note(const struct listing *listing, const struct tree_entry *entry)
+{
+    if (listing->read.tree != STATE_ROOT || !tree_layer_is_mark(entry->name))
+        return "";
+    return strcmp(entry->name, WHITEOUT_OPAQUE) == 0 ? "  (hides the image's files in this folder)"
+                                                     : "  (marks a deletion from the image)";
+}
+
+static int list_briefly(void *context, const char *path, const struct tree_entry *entry,
                         struct error *err)
 {
-    if (((struct output_list *)listing)->json)
-        return output_list_add(listing, describe_file(path, entry), err);
+    struct listing *listing = context;
+    if (listing->rows.json)
+        return output_list_add(&listing->rows, describe_file(path, entry), err);
     output_line(stdout, "%s", entry->name);
     return 0;
 }
@@ -20,8 +51,8 @@ static int list_long(void *listing, const char *path, const struct tree_entry *e
                      struct error *err)
 {
     if (entry->type == NODE_FILE)
-        output_line(stdout, "file   %04o %12" PRIu64 "  %.19sZ  %s", entry->mode, entry->size,
-                    clock_format(entry->mtime).text, entry->name);
+        output_line(stdout, "file   %04o %12" PRIu64 "  %.19sZ  %s%s", entry->mode, entry->size,
+                    clock_format(entry->mtime).text, entry->name, whiteout_note(listing, entry));
     else if (entry->type == NODE_FOLDER)
         output_line(stdout, "folder %04o %34s  %s", entry->mode, "", entry->name);
     else
@@ -31,18 +62,21 @@ static int list_long(void *listing, const char *path, const struct tree_entry *e
 
 static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct output_list listing = {.json = arguments_has(arguments, "json")};
-    bool long_format = arguments_has(arguments, "long") && !listing.json;
     const char *where = arguments_operand(arguments, 0);
-    if (broker->backend->prefetch(broker, READ_PACK_LISTING, where, NULL, err) < 0 ||
-        retrieve_listing(broker, where, long_format ? list_long : list_briefly, &listing, err) < 0)
+    struct listing listing = {.rows.json = arguments_has(arguments, "json"),
+                              .read = {.part = READ_PACK_LISTING, .where = where}};
+    bool long_format = arguments_has(arguments, "long") && !listing.rows.json;
+    if (prefetch(broker, arguments, &listing.read, err) < 0 ||
+        retrieve_listing(broker, where, listing.read.tree, long_format ? list_long : list_briefly,
+                         &listing, err) < 0)
         return -1;
-    output_list_end(&listing);
+    output_list_end(&listing.rows);
     return 0;
 }
 
 static const struct flag ls_flags[] = {
     {"long", NULL, "Show types, modes, sizes and times", .letter = 'l'},
+    FLAG_TREE,
     FLAG_JSON,
     {0},
 };
@@ -62,11 +96,13 @@ static int cat(struct broker *broker, const struct arguments *arguments, struct 
 {
     OWNED(output_stream_close) struct output_stream stream;
     struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
-    const char *where = arguments_operand(arguments, 0);
-    if (broker->backend->prefetch(broker, READ_PACK_FILE, where, NULL, err) < 0)
+    struct read_request read = {.part = READ_PACK_FILE, .where = arguments_operand(arguments, 0)};
+    if (prefetch(broker, arguments, &read, err) < 0)
         return -1;
-    return retrieve_bytes(broker, where, &sink, err);
+    return retrieve_bytes(broker, read.where, read.tree, &sink, err);
 }
+
+static const struct flag cat_flags[] = {FLAG_TREE, {0}};
 
 const struct command command_cat = {
     .name = "cat",
@@ -75,6 +111,7 @@ const struct command command_cat = {
     .max_operands = 1,
     .summary = "Print a file, or anything stored under a digest",
     .details = "Control characters are escaped if stdout is a terminal, and only then.\n",
+    .flags = cat_flags,
     .execute = cat,
     .remote = REMOTE_WORKS,
 };
@@ -82,9 +119,9 @@ const struct command command_cat = {
 static int get(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_SKIPPED unsafe = {0};
-    const char *where = arguments_operand(arguments, 0);
-    if (broker->backend->prefetch(broker, READ_PACK_TREE, where, NULL, err) < 0 ||
-        retrieve_files(broker, where, arguments_operand(arguments, 1),
+    struct read_request read = {.part = READ_PACK_TREE, .where = arguments_operand(arguments, 0)};
+    if (prefetch(broker, arguments, &read, err) < 0 ||
+        retrieve_files(broker, read.where, read.tree, arguments_operand(arguments, 1),
                        arguments_has(arguments, "unsafe-links") ? NULL : &unsafe, err) < 0)
         return -1;
     uint64_t unnamed = unsafe.count;
@@ -100,6 +137,7 @@ static int get(struct broker *broker, const struct arguments *arguments, struct 
 
 static const struct flag get_flags[] = {
     {"unsafe-links", .help = "Also make the links that may lead outside DIR"},
+    FLAG_TREE,
     {0},
 };
 
@@ -121,6 +159,9 @@ static int tar(struct broker *broker, const struct arguments *arguments, struct 
     OWNED(output_stream_close) struct output_stream stream;
     struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
     struct stat out;
+    enum state_tree tree;
+    if (state_tree_parse(arguments_value(arguments, "tree"), &tree, err) < 0)
+        return -1;
     if (stream.terminal)
         return error_set(err, ERROR_INVALID,
                          "a tar is not for a terminal; add '> FILE' or '| tar t'");
@@ -128,11 +169,12 @@ static int tar(struct broker *broker, const struct arguments *arguments, struct 
     if (fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode))
         broker_phase(broker, "writing");
     const char *ref = arguments_operand(arguments, 0);
-    return broker->backend->tar(broker, ref, arguments_has(arguments, "state"), &sink, err);
+    return broker->backend->tar(broker, ref, arguments_has(arguments, "state"), tree, &sink, err);
 }
 
 static const struct flag tar_flags[] = {
-    {"state", .help = "The whole outbox, in place of the signed artifact"},
+    {"state", .help = "The whole outbox, or with --tree that tree, in place of the artifact"},
+    FLAG_TREE,
     {0},
 };
 
@@ -148,26 +190,33 @@ const struct command command_tar = {
     .remote = REMOTE_WORKS,
 };
 
-static int print_change(void *listing, const struct change *change, struct error *err)
+static int print_change(void *context, const struct change *change, struct error *err)
 {
-    if (((struct output_list *)listing)->json)
-        return output_list_add(listing, describe_change(change), err);
-    output_line(stdout, "%-8s  %s%s", diff_kind_name(change->kind), change->path,
-                change->entry->type == NODE_FOLDER ? "/" : "");
+    struct listing *listing = context;
+    if (listing->rows.json)
+        return output_list_add(&listing->rows, describe_change(change), err);
+    output_line(stdout, "%-8s  %s%s%s", diff_kind_name(change->kind), change->path,
+                change->entry->type == NODE_FOLDER ? "/" : "",
+                whiteout_note(listing, change->entry));
     return 0;
 }
 
 static int diff(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    struct output_list listing = {.json = arguments_has(arguments, "json")};
-    if (broker->backend->prefetch(broker, READ_PACK_CHANGES, arguments_operand(arguments, 1),
-                                  arguments_operand(arguments, 0), err) < 0 ||
-        retrieve_changes(broker, arguments_operand(arguments, 0), arguments_operand(arguments, 1),
-                         print_change, &listing, err) < 0)
+    struct listing listing = {.rows.json = arguments_has(arguments, "json"),
+                              .read = {.part = READ_PACK_CHANGES,
+                                       .where = arguments_operand(arguments, 1),
+                                       .since = arguments_operand(arguments, 0)}};
+    struct read_request *read = &listing.read;
+    if (prefetch(broker, arguments, read, err) < 0 ||
+        retrieve_changes(broker, read->since, read->where, read->tree, print_change, &listing,
+                         err) < 0)
         return -1;
-    output_list_end(&listing);
+    output_list_end(&listing.rows);
     return 0;
 }
+
+static const struct flag diff_flags[] = {FLAG_TREE, FLAG_JSON, {0}};
 
 const struct command command_diff = {
     .name = "diff",
@@ -176,7 +225,7 @@ const struct command command_diff = {
     .max_operands = 2,
     .summary = "List what differs between two states",
     .details = "A file whose mtime alone differs is not listed.\n",
-    .flags = json_only,
+    .flags = diff_flags,
     .execute = diff,
     .remote = REMOTE_WORKS,
 };

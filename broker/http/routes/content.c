@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/receipt/state_tree.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
@@ -77,7 +78,9 @@ int route_file(struct exchange *exchange, const struct broker *broker, struct er
     OWNED_BUFFER where = {0};
     OWNED_LOCATION found = {0};
     buffer_printf(&where, "%s:%s", exchange->match.name.data, exchange->match.path.data);
-    if (retrieve_find_file(broker, buffer_text(&where), &found, err) < 0)
+    enum state_tree tree;
+    if (state_tree_parse(exchange_query(exchange, "tree"), &tree, err) < 0 ||
+        retrieve_find_file(broker, buffer_text(&where), tree, &found, err) < 0)
         return -1;
     const struct tree_entry *file = &found.item.entry;
     return send_object(exchange, broker, &found.entry, &(struct object){file->digest, file->size},
@@ -100,24 +103,28 @@ int route_log(struct exchange *exchange, const struct broker *broker, struct err
 
 int route_tar(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
+    enum state_tree tree;
+    if (state_tree_parse(exchange_query(exchange, "tree"), &tree, err) < 0)
+        return -1;
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
     return retrieve_tar(broker, exchange->match.name.data, exchange_query_flag(exchange, "state"),
-                        exchange->out, err);
+                        tree, exchange->out, err);
 }
 
 int route_excerpt(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    enum read_pack_part part;
+    struct read_request read = {.since = exchange_query(exchange, "since")};
     OWNED_BUFFER where = {0};
     const char *ref = exchange->match.name.data;
-    if (read_pack_find_part(exchange_query(exchange, "part") ?: "entry", &part, err) < 0)
+    if (read_pack_find_part(exchange_query(exchange, "part") ?: "entry", &read.part, err) < 0 ||
+        state_tree_parse(exchange_query(exchange, "tree"), &read.tree, err) < 0)
         return -1;
     /* Such an excerpt lists each file, or each changed folder, before it sends the first. */
-    if ((part == READ_PACK_TREE || part == READ_PACK_CHANGES) &&
+    if ((read.part == READ_PACK_TREE || read.part == READ_PACK_CHANGES) &&
         exchange_take_large_permit(exchange, err) < 0)
         return -1;
     buffer_printf(&where, "%s:%s", ref, exchange_query(exchange, "path") ?: "");
     reply_begin_download(&exchange->reply, "application/x-tar", REPLY_UNSIZED);
-    return read_pack_write(broker, part, part == READ_PACK_CHANGES ? ref : buffer_text(&where),
-                           exchange_query(exchange, "since") ?: ref, exchange->out, err);
+    read.where = read.part == READ_PACK_CHANGES ? ref : buffer_text(&where);
+    return read_pack_write(broker, &read, exchange->out, err);
 }

@@ -1,5 +1,6 @@
 /* Serves the listings, one page at a time. A page is {"items": [...], "next": CURSOR or null}. */
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/state_tree.h"
 #include "broker/grants/history.h"
 #include "broker/http/exchange.h"
 #include "broker/view/describe.h"
@@ -141,11 +142,14 @@ int route_tree(struct exchange *exchange, const struct broker *broker, struct er
     OWNED_PAGE page = page_new(exchange, broker);
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER where = {0};
-    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0)
+    enum state_tree tree;
+    if (state_tree_parse(exchange_query(exchange, "tree"), &tree, err) < 0 ||
+        ref_resolve(broker, exchange->match.name.data, &entry, err) < 0)
         return -1;
     buffer_printf(&where, "%s:%s", entry.self.id, exchange_query(exchange, "path") ?: "");
     return send_counted(exchange, &page, &entry,
-                        retrieve_listing(broker, buffer_text(&where), add_file, &page, err), err);
+                        retrieve_listing(broker, buffer_text(&where), tree, add_file, &page, err),
+                        err);
 }
 
 static int add_change(void *context, const struct change *change, struct error *err)
@@ -160,16 +164,11 @@ int route_changes(struct exchange *exchange, const struct broker *broker, struct
 {
     OWNED_PAGE page = page_new(exchange, broker);
     OWNED_ENTRY entry = {0};
-    OWNED_ENTRY earlier = {0};
-    const char *since = exchange_query(exchange, "since");
-    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0 ||
-        (since && ref_resolve(broker, since, &earlier, err) < 0))
+    enum state_tree tree;
+    if (state_tree_parse(exchange_query(exchange, "tree"), &tree, err) < 0 ||
+        ref_resolve(broker, exchange->match.name.data, &entry, err) < 0)
         return -1;
-    const struct digest *base = since ? &earlier.state : describe_base(broker, &entry);
-    if (!since && !digest_equal(base, &entry.parent_state))
-        return error_set(err, ERROR_NOT_FOUND,
-                         "its parent is out of this token's scope; name another REF with since");
-    return send_counted(exchange, &page, &entry,
-                        diff_states(broker->store, base, &entry.state, add_change, &page, err),
-                        err);
+    int more = retrieve_changes(broker, exchange_query(exchange, "since"), entry.self.id, tree,
+                                add_change, &page, err);
+    return send_counted(exchange, &page, &entry, more, err);
 }

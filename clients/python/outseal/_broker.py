@@ -15,7 +15,7 @@ from typing import IO
 
 from outseal._transport import Body, Json, Transport, segment
 from outseal.errors import VerificationError
-from outseal.results import Change, File, Output, Stream
+from outseal.results import Change, File, Output, Stream, Tree
 
 # A broker passes on 64 MiB of each live stream, and drops the last piece that does not fit.
 LIVE_OUTPUT_BYTES = 64 << 20
@@ -73,6 +73,15 @@ def route(ref: str, *rest: str) -> str:
     return "/".join(["/v1/runs", *map(segment, [ref, *rest])])
 
 
+def in_tree(tree: Tree) -> dict[str, str]:
+    """Returns the query that selects a tree. An older server knows only the outbox, unnamed."""
+    return {} if tree == "outbox" else {"tree": tree}
+
+
+def file_route(ref: str, path: str, tree: Tree) -> str:
+    return route(ref, "files", path or ".") + f"?tree={tree}" * (tree != "outbox")
+
+
 class Broker:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
@@ -117,20 +126,23 @@ class Broker:
     def history(self, channel: str, page_size: int) -> Iterator[Json]:
         return self.transport.pages(f"/v1/channels/{segment(channel)}/history", limit=page_size)
 
-    def changes(self, entry: str) -> Iterator[Change]:
-        return map(Change.of, self.transport.pages(route(entry, "changes")))
+    def changes(self, entry: str, tree: Tree) -> Iterator[Change]:
+        return map(Change.of, self.transport.pages(route(entry, "changes"), **in_tree(tree)))
 
-    def ls(self, ref: str, path: str) -> list[File]:
-        return list(map(File.of, self.transport.pages(route(ref, "files"), path=os.fsencode(path))))
+    def ls(self, ref: str, path: str, tree: Tree) -> list[File]:
+        rows = self.transport.pages(route(ref, "files"), path=os.fsencode(path), **in_tree(tree))
+        return list(map(File.of, rows))
 
-    def look_up(self, ref: str, path: str) -> tuple[str, File | None]:
+    def look_up(self, ref: str, path: str, tree: Tree) -> tuple[str, File | None]:
         """Returns the entry's id, and what is at `path` unless that is a folder."""
-        listing = self.transport.get(route(ref, "files"), path=os.fsencode(path), limit=1)
+        listing = self.transport.get(
+            route(ref, "files"), path=os.fsencode(path), limit=1, **in_tree(tree)
+        )
         files = map(File.of, listing["items"])
         return listing["id"], next((file for file in files if file.path == path), None)
 
-    def copy_file(self, ref: str, path: str, to: IO[bytes]) -> None:
-        self.transport.copy(route(ref, "files", path or "."), to)
+    def copy_file(self, ref: str, path: str, tree: Tree, to: IO[bytes]) -> None:
+        self.transport.copy(file_route(ref, path, tree), to)
 
     def copy_log(self, entry: str, stream: Stream, to: IO[bytes]) -> None:
         self.transport.copy(route(entry, stream), to)

@@ -111,6 +111,12 @@ class Statement:
         has_it = self.internal["version"] > 1 and name in self.byproducts
         return digest_of(self.byproducts[name]) if has_it else None
 
+    def tree_before(self, name: str) -> str | None:
+        """Returns the digest of the home or root whose files the entry started with, if any."""
+        has_it = self.internal["version"] > 1 and f"parent-{name}" in self.dependencies
+        before = digest_of(self.dependencies[f"parent-{name}"]) if has_it else None
+        return None if self.omits_parents(name) and before != self.tree(name) else before
+
     def omits_parents(self, name: str) -> bool:
         """Returns whether a bundle had left out the home or root that the entry started from."""
         notes = self.dependencies.get(f"parent-{name}", {}).get("annotations", {})

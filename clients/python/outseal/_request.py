@@ -36,11 +36,18 @@ class InvalidArgument(OutsealError):
 
 
 def outbox_path(path: str | os.PathLike[str]) -> str:
-    """Returns a path relative to the outbox, whose top is "". A leading /outbox is accepted."""
+    return path_in("outbox", path)
+
+
+def path_in(tree: str, path: str | os.PathLike[str]) -> str:
+    """Returns a path relative to a tree, whose top is "". It may be given as the code saw it."""
+    top = {"outbox": "outbox", "home": "home/sandbox", "root": ""}.get(tree)
+    if top is None:
+        raise InvalidArgument(f"a state has no tree {tree!r}; choose outbox, home or root")
     given = os.fspath(path)
-    plain = re.sub("^/+outbox(/|$)", "", posixpath.normpath(given))
+    plain = re.sub(f"^/+{top}(/|$)" if top else "^/+", "", posixpath.normpath(given))
     if plain.startswith("/") or plain.split("/")[0] == ".." or "\0" in plain:
-        raise InvalidArgument(f"{given!r} is outside /outbox; name a path within it")
+        raise InvalidArgument(f"{given!r} is outside /{top}; name a path within it")
     try:
         os.fsencode(plain)
     except UnicodeEncodeError:

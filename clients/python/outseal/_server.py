@@ -17,13 +17,22 @@ from collections.abc import Iterator
 from typing import IO
 
 from outseal import _run_object
-from outseal._broker import AcceptedRequest, Broker, ShownOutput, forged, parsing, route
+from outseal._broker import (
+    AcceptedRequest,
+    Broker,
+    ShownOutput,
+    file_route,
+    forged,
+    in_tree,
+    parsing,
+    route,
+)
 from outseal._keys import ServerKeys
-from outseal._objects import Excerpt, Folder, Item
+from outseal._objects import EMPTY_FOLDER, Excerpt, Folder, Item
 from outseal._receipt import Statement, digest_of
 from outseal._transport import BLOCK, Body, Json, ServerTransport
 from outseal.errors import NotFound, OutsealError, error_of, failure_of
-from outseal.results import Change, File, Stream
+from outseal.results import Change, File, Stream, Tree
 
 ENTRY_ID = re.compile("run_[0-9a-f]{24}")
 REF = re.compile(r"([^~:]+)(?:~([0-9]*))?")
@@ -109,7 +118,7 @@ class Server(Broker):
                 raise forged("it has two entries with one id")
         return entry
 
-    def _excerpt(self, entry: Statement, part: str, **query: bytes) -> Excerpt:
+    def _excerpt(self, entry: Statement, part: str, **query: str | bytes) -> Excerpt:
         tar = self.transport.fetch(route(entry.id, "excerpt"), part=part, **query)
         with parsing("the content that it sent"):
             return Excerpt(tar)
@@ -252,14 +261,19 @@ class Server(Broker):
         if head.internal["previous"] if head else newest >= 0:
             raise forged(f"it leaves entries out of the history of {channel!r}")
 
-    def changes(self, entry: str) -> Iterator[Change]:
+    def changes(self, entry: str, tree: Tree) -> Iterator[Change]:
         signed = self._resolve(entry)
+        if tree != "outbox":
+            excerpt = self._excerpt(signed, "changes", tree=tree)
+            return map(Change.of, excerpt.changes(signed.tree_before(tree), signed.tree(tree)))
         every = _run_object.changes(signed, self._excerpt(signed, "entry"), fresh=False)
         if every is None:
             raise error_of("not_found", f"the parent of {entry} is out of this token's scope")
         return map(Change.of, every)
 
-    def _find(self, entry: Statement, path: str, *, and_list: bool = False) -> tuple[Item, Folder]:
+    def _find(
+        self, entry: Statement, path: str, tree: Tree, *, and_list: bool = False
+    ) -> tuple[Item, Folder]:
         """Returns what is at a path. With `and_list`, it also returns what a folder there holds."""
         excerpt = None
 
@@ -268,7 +282,9 @@ class Server(Broker):
             if item.type != "folder" or not item.digest:
                 return {}
             if (found := self._folders.get(item.digest)) is None:
-                excerpt = excerpt or self._excerpt(entry, "listing", path=os.fsencode(path))
+                excerpt = excerpt or self._excerpt(
+                    entry, "listing", path=os.fsencode(path), **in_tree(tree)
+                )
                 found = excerpt.folder(item.digest)
                 with self._lock:
                     self._folders[item.digest] = found
@@ -276,7 +292,7 @@ class Server(Broker):
                         del self._folders[next(iter(self._folders))]
             return found
 
-        item = Item("folder", digest=entry.state)
+        item = Item("folder", digest=entry.tree(tree) or EMPTY_FOLDER)
         for name in filter(None, os.fsencode(path).split(b"/")):
             if not (inner := folder(item).get(name)):
                 cause = "links are not followed" if item.type == "link" else "it does not exist"
@@ -284,27 +300,27 @@ class Server(Broker):
             item = inner
         return item, folder(item) if and_list else {}
 
-    def ls(self, ref: str, path: str) -> list[File]:
-        item, inside = self._find(self._resolve(ref), path, and_list=True)
+    def ls(self, ref: str, path: str, tree: Tree) -> list[File]:
+        item, inside = self._find(self._resolve(ref), path, tree, and_list=True)
         if item.type != "folder":
             return [item.as_file(os.fsencode(path))]
         prefix = os.fsencode(path and f"{path}/")
         return [inner.as_file(prefix + name) for name, inner in inside.items()]
 
-    def look_up(self, ref: str, path: str) -> tuple[str, File | None]:
+    def look_up(self, ref: str, path: str, tree: Tree) -> tuple[str, File | None]:
         entry = self._resolve(ref)
-        item, _ = self._find(entry, path)
+        item, _ = self._find(entry, path, tree)
         return entry.id, None if item.type == "folder" else item.as_file(os.fsencode(path))
 
-    def copy_file(self, ref: str, path: str, to: IO[bytes]) -> None:
-        entry, file = self.look_up(ref, path)
+    def copy_file(self, ref: str, path: str, tree: Tree, to: IO[bytes]) -> None:
+        entry, file = self.look_up(ref, path, tree)
         if not file:
             raise OutsealError(f"{ref}:{path} is a folder; name a file in it", "invalid")
         if not file.digest:
             raise OutsealError(
                 f"{ref}:{path} is a link to {file.target!r}, and links are not followed", "invalid"
             )
-        self.transport.copy(route(entry, "files", path), to, file.digest, file.size)
+        self.transport.copy(file_route(entry, path, tree), to, file.digest, file.size)
 
     def copy_log(self, entry: str, stream: Stream, to: IO[bytes]) -> None:
         signed = self._resolve(entry)

@@ -19,7 +19,7 @@ from outseal._program import log
 from outseal._transport import CONNECTION_ERRORS, Json, PrivateTransport, ServerTransport, segment
 from outseal.errors import NotFound, OutsealError, failure_of
 from outseal.options import Options, RunOptions, StrPath, absolute, merged
-from outseal.results import Change, Entry, File, Outcome, Output, Stream, lossy
+from outseal.results import Change, Entry, File, Outcome, Output, Stream, Tree, lossy
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -115,34 +115,41 @@ class Outseal:
 
 
 class State:
-    """Gives access to the files that an entry left, or that a channel has now."""
+    """Gives access to the files that an entry left, or that a channel has now.
+
+    Reads are of the outbox, unless `tree` is "home", or "root" for the changes to the image.
+    """
 
     def __init__(self, client: Outseal, ref: str, options: Mapping[str, Any]) -> None:
         self._client, self._broker, self._ref, self._options = client, client._broker, ref, options
 
-    def read(self, path: StrPath) -> bytes:
+    def read(self, path: StrPath, *, tree: Tree = "outbox") -> bytes:
         content = io.BytesIO()
-        self._broker.copy_file(self._ref, _request.outbox_path(path), content)
+        self._broker.copy_file(self._ref, _request.path_in(tree, path), tree, content)
         return content.getvalue()
 
-    def read_text(self, path: StrPath, encoding: str = "utf-8-sig") -> str:
-        return self.read(path).decode(encoding)
+    def read_text(
+        self, path: StrPath, encoding: str = "utf-8-sig", *, tree: Tree = "outbox"
+    ) -> str:
+        return self.read(path, tree=tree).decode(encoding)
 
-    def ls(self, path: StrPath = "") -> list[File]:
-        return self._broker.ls(self._ref, _request.outbox_path(path))
+    def ls(self, path: StrPath = "", *, tree: Tree = "outbox") -> list[File]:
+        return self._broker.ls(self._ref, _request.path_in(tree, path), tree)
 
-    def download(self, path: StrPath, to: StrPath) -> Path:
+    def download(self, path: StrPath, to: StrPath, *, tree: Tree = "outbox") -> Path:
         """Saves a file as `to`, or in it. A folder, such as ".", needs a new or empty `to`."""
-        path, place = _request.outbox_path(path), Path(to).expanduser()
-        entry, found = self._broker.look_up(self._ref, path)
+        path, place = _request.path_in(tree, path), Path(to).expanduser()
+        entry, found = self._broker.look_up(self._ref, path, tree)
         if not found:
             place.parent.mkdir(parents=True, exist_ok=True)
-            self._broker.transport.command("get", "--", f"{entry}:{path}", str(place))
+            self._broker.transport.command(
+                "get", f"--tree={tree}", "--", f"{entry}:{path}", str(place)
+            )
             return place
         if place.is_dir() or os.fspath(to).endswith("/"):
             place /= os.path.basename(path)
         with _replacing(place, 0o777 if found.executable else 0o666) as file:
-            self._broker.copy_file(entry, path, file)
+            self._broker.copy_file(entry, path, tree, file)
         return place
 
     def fork(self, name: str) -> Channel:
@@ -216,11 +223,11 @@ class Run(Outcome, State):
         self._broker.copy_log(self._ref, stream, content)
         return content.getvalue()
 
-    def _changes(self) -> Iterator[Change]:
-        return self._broker.changes(self._ref)
+    def _changes(self, tree: Tree = "outbox") -> Iterator[Change]:
+        return self._broker.changes(self._ref, tree)
 
-    def diff(self) -> list[Change]:
-        return list(self._changes())
+    def diff(self, *, tree: Tree = "outbox") -> list[Change]:
+        return list(self._changes(tree))
 
     def _repr_html_(self) -> str:
         return _notebook.page(self)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Stream = Literal["stdout", "stderr"]
+Tree = Literal["outbox", "home", "root"]
 
 
 def lossy(data: bytes) -> str:
