@@ -171,31 +171,43 @@ static int add_earlier(struct why_search *search, const struct entry_link *link,
     return json_object_set(to, key, earlier) < 0 ? error_memory(err) : 0;
 }
 
-static int describe_step(struct why_search *search, const struct entry_link *link, uint64_t depth,
-                         json_t **out, struct error *err)
+static int describe_with_sources(struct why_search *search, const struct entry_link *link,
+                                 struct entry *entry, uint64_t depth, json_t **out,
+                                 struct error *err)
 {
     const struct broker *broker = search->broker;
-    OWNED_ENTRY entry = {0};
-    if (broker_read(broker, &link->digest, &entry, err) < 0 ||
-        describe_summary(broker, &entry, out, err) < 0 ||
-        describe_inputs(broker, &entry, out, err) < 0 ||
+    if (broker_read(broker, &link->digest, entry, err) < 0 ||
+        describe_summary(broker, entry, out, err) < 0 ||
+        describe_inputs(broker, entry, out, err) < 0 ||
         digest_set_add(&search->described, &link->digest, err) < 0)
         return error_wrap(err, "%s", link->id);
     value_set(out, "trusted", json_true());
-    value_set(out, "verdict", json_string(status_verdict(&entry).text));
+    value_set(out, "verdict", json_string(status_verdict(entry).text));
     if (!*out)
         return error_memory(err);
-    for (size_t i = 0; i < entry.input_count; i++)
-        if (add_earlier(search, &entry.inputs[i].from, depth,
+    for (size_t i = 0; i < entry->input_count; i++)
+        if (add_earlier(search, &entry->inputs[i].from, depth,
                         json_array_get(json_object_get(*out, "inputs"), i), "from_entry", err) < 0)
             return -1;
-    struct entry_link image_source = entry_image_source(&entry);
+    struct entry_link image_source = entry_image_source(entry);
     if (entry_link_is_set(&image_source) &&
         json_object_set_new(*out, "image_from", json_string(image_source.id)) < 0)
         return error_memory(err);
     if (add_earlier(search, &image_source, depth, *out, "image_from_entry", err) < 0)
         return -1;
-    return add_earlier(search, &entry.parent, depth, *out, "parent_entry", err);
+    return add_earlier(search, &entry->parent, depth, *out, "parent_entry", err);
+}
+
+/* The entry is kept off the stack, because it is large and this function recurses. */
+static int describe_step(struct why_search *search, const struct entry_link *link, uint64_t depth,
+                         json_t **out, struct error *err)
+{
+    OWNED_MEMORY struct entry *entry = calloc(1, sizeof *entry);
+    if (!entry)
+        return error_memory(err);
+    int result = describe_with_sources(search, link, entry, depth, out, err);
+    entry_free(entry);
+    return result;
 }
 
 static void describe_match(const struct why_match *match, json_t **out)
