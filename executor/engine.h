@@ -56,6 +56,7 @@ struct host_mount {
     dev_t device;
     ino_t inode;
     bool is_folder;
+    bool is_optional; /* If the folder cannot be mounted safely, the container finds it empty. */
 };
 
 /* Describes a container. Whatever this struct points to must last until `destroy`. */
@@ -64,6 +65,8 @@ struct container_spec {
     /* A folder that holds an unpacked image and the standard mount points, or NULL for the host
      * image. An engine with images of its own takes the image from the plan instead. */
     const char *root;
+    /* The folder with the host image's /etc and /var; see executor/setup/host_image.h. */
+    const char *host_view;
     struct buffer mounts; /* of struct host_mount */
     struct limits limits; /* The timeout and the log size are not read from here. */
     bool scratch;         /* whether /tmp and /dev/shm are writable */

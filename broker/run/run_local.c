@@ -6,6 +6,7 @@
 #include "base/secret_mask.h"
 #include "broker/cache/eviction.h"
 #include "broker/core/exit_status.h"
+#include "broker/host/host_view.h"
 #include "broker/run/run_private.h"
 
 _Static_assert((int)STATE_TREE_COUNT == (int)WORKSPACE_TREE_COUNT, "an engine counts every tree");
@@ -143,6 +144,10 @@ static int run_container(struct run *run, struct error *err)
         .cancel_fd = request->cancel_fd,
         .streams = {masker_sink(&out), masker_sink(&errors)},
     };
+    OWNED_HOST_VIEW view = HOST_VIEW_NONE;
+    bool on_host = !spec.root && !admitted->choice.engine->find_image;
+    if (on_host && host_view_open(&view, run->broker->store, &spec, err) < 0)
+        return -1;
     int result = create_and_exec(run, &spec, &command, err);
     /* A capture keeps its own record of a failure. */
     masker_finish(&out, &(struct error){0});

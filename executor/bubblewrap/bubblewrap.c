@@ -17,11 +17,6 @@
 #include "executor/setup/standard_mounts.h"
 #include "executor/supervise/exec.h"
 
-enum {
-    MAX_COPIED_BYTES = 256 * 1024,
-    FDS_AFTER_COPIES = STANDARD_FILE_COUNT + 2,
-};
-
 struct bubblewrap_container {
     struct container base;
     pid_t monitor; /* the bwrap process outside the container, which outlives the init */
@@ -69,47 +64,6 @@ static void add_file(struct bwrap_args *args, const char *mode, const char *how,
     ADD(args, "--perms", mode, how, pass_file(args, io_memory_file(data, size)).text, path);
 }
 
-/* Copies a small file of /etc into the container, which is quicker than mounting it. The broker may
- * be root, so a file is copied only if any user could find and read it. Returns whether the file
- * was copied. */
-static bool add_copy(struct bwrap_args *args, const char *path)
-{
-    struct stat status;
-    if (args->launch.fd_count + FDS_AFTER_COPIES >= CHILD_MAX_FDS ||
-        strrchr(path, '/') != path + strlen("/etc") || !dir_contains("/etc", path))
-        return false;
-    OWNED_FD file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
-        (status.st_mode & 0444) != 0444 || status.st_size > MAX_COPIED_BYTES ||
-        dir_has_attributes(file))
-        return false;
-    ADD(args, "--perms", "0444", "--file", pass_file(args, fd_take(&file)).text, path);
-    return true;
-}
-
-static void add_host_image(struct bwrap_args *args)
-{
-    OWNED_BUFFER paths = {0};
-    host_image_paths(&paths);
-    args->argv.failed |= paths.failed;
-    ADD(args, "--dir", "/etc");
-    for (const char *path = NULL; (path = buffer_next_item(&paths, path));) {
-        /* Where /bin and similar folders are links into /usr, the container needs only the link. */
-        char target[PATH_MAX] = "";
-        if (readlink(path, target, sizeof target - 1) > 0 && !dir_contains("/etc", path) &&
-            (dir_contains("usr", target) || dir_contains("/usr", target)))
-            ADD(args, "--symlink", target, path);
-        else if (!add_copy(args, path))
-            ADD(args, "--ro-bind-try", path, path);
-    }
-    for (size_t i = 0; i < STANDARD_FILE_COUNT; i++) {
-        struct standard_file file = standard_file(i, STANDARD_USER_ID, STANDARD_USER_ID);
-        char path[32];
-        snprintf(path, sizeof path, "/etc/%s", file.name);
-        add_file(args, "0444", "--file", path, file.text, strlen(file.text));
-    }
-}
-
 static void add_bind(struct bwrap_args *args, const char *how, const char *name, const char *path)
 {
     ADD(args, how);
@@ -117,10 +71,42 @@ static void add_bind(struct bwrap_args *args, const char *how, const char *name,
     ADD(args, name, path);
 }
 
+static void add_host_folders(struct bwrap_args *args)
+{
+    OWNED_BUFFER paths = {0};
+    host_image_paths(&paths);
+    args->argv.failed |= paths.failed;
+    for (const char *path = NULL; (path = buffer_next_item(&paths, path));) {
+        /* Where /bin and similar folders are links into /usr, the container needs only the link. */
+        char target[PATH_MAX] = "";
+        if (readlink(path, target, sizeof target - 1) > 0 &&
+            (dir_contains("usr", target) || dir_contains("/usr", target)))
+            ADD(args, "--symlink", target, path);
+        else
+            ADD(args, "--ro-bind-try", path, path);
+    }
+}
+
+static void add_host_image(struct bwrap_args *args, const struct container_spec *spec)
+{
+    for (const char *const *part = host_image_view_parts; spec->host_view && *part; part++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s%s", spec->host_view, *part);
+        if (dir_contains(spec->folder, path))
+            add_bind(args, "--ro-bind-try", path + strlen(spec->folder) + 1, *part);
+        else
+            ADD(args, "--ro-bind-try", path, *part);
+    }
+    add_host_folders(args);
+    if (host_image_lacks_python())
+        add_file(args, "0555", "--file", STANDARD_PYTHON_PATH, STANDARD_PYTHON_SCRIPT,
+                 strlen(STANDARD_PYTHON_SCRIPT));
+}
+
 static void add_image(struct bwrap_args *args, const struct container_spec *spec)
 {
     if (!spec->root)
-        add_host_image(args);
+        add_host_image(args, spec);
     else if (launch_stages(spec))
         add_bind(args, spec->writable_root ? "--bind" : "--ro-bind", HOST_MOUNTS_ROOT, "/");
     else

@@ -1,12 +1,10 @@
 #include "executor/setup/host_image.h"
 
-#include <glob.h>
+#include <linux/limits.h>
 
 #include "base/os/dir.h"
 
-/* /etc holds credentials in unexpected places (pip.conf, npmrc, gitconfig, ssl/private), so only
- * the entries that programs need are shared. */
-static const char *const shared[] = {
+static const char *const whole_folders[] = {
     "/usr",
     "/bin",
     "/sbin",
@@ -14,39 +12,27 @@ static const char *const shared[] = {
     "/lib32",
     "/lib64",
     "/libx32",
-    "/etc/alternatives",
-    "/etc/ld.so.cache",
-    "/etc/os-release",
-    "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf",
-    "/etc/fonts",
-    "/etc/matplotlibrc",
-    "/etc/mime.types",
-    "/etc/protocols",
-    "/etc/services",
-    "/etc/R",
-    "/etc/java-*-openjdk",
+    /* These hold parts of installed programs, and are too large to copy into the view. */
+    "/var/lib/gems",
+    "/var/lib/mecab",
+    "/var/lib/texmf",
 };
 
-/* Without this callback, glob would treat a folder as empty when it lacks the memory to open it. */
-static int is_out_of_memory(const char *folder, int code)
+const char *const host_image_view_parts[] = {"/etc", "/opt", "/var/cache", "/var/lib", NULL};
+
+bool host_image_takes_from_view(const char *path)
 {
-    return code == ENOMEM;
+    for (const char *const *part = host_image_view_parts; *part; part++)
+        if (dir_contains(*part, path))
+            return true;
+    return false;
 }
 
 void host_image_paths(struct buffer *paths)
 {
-    for (size_t i = 0; i < COUNT_OF(shared); i++) {
-        glob_t found = {0};
-        int result = glob(shared[i], 0, is_out_of_memory, &found);
-        if (result == GLOB_NOSPACE || result == GLOB_ABORTED) {
-            paths->failed = true;
-            error_note_out_of_memory();
-        }
-        for (size_t j = 0; result == 0 && j < found.gl_pathc; j++)
-            buffer_append_item(paths, found.gl_pathv[j]);
-        globfree(&found);
-    }
+    for (size_t i = 0; i < COUNT_OF(whole_folders); i++)
+        if (access(whole_folders[i], F_OK) == 0)
+            buffer_append_item(paths, whole_folders[i]);
 }
 
 bool host_image_exposes(const char *path)
@@ -59,4 +45,10 @@ bool host_image_exposes(const char *path)
             return true;
     }
     return paths.failed;
+}
+
+bool host_image_lacks_python(void)
+{
+    return access("/usr/bin/python", F_OK) < 0 && access("/usr/local/bin/python", F_OK) < 0 &&
+           (access("/usr/bin/python3", X_OK) == 0 || access("/usr/local/bin/python3", X_OK) == 0);
 }

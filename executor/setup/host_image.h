@@ -1,10 +1,21 @@
-/* Lists what the `host` image contains: the system's programs and libraries, read-only, and nothing
- * that describes this machine or its users. */
+/* Lists the parts of the `host` image, which has the system's programs and libraries, read-only,
+ * and nothing that describes this machine or its users.
+ *
+ * Folders such as /usr are the host's own. Folders such as /etc mix public files with private ones,
+ * so they come from the "view", a folder in which the caller has put copies of the public files. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* Appends the image's paths to a list of strings. Each path is the same inside the container. */
+/* The folders that come from the view if it has them, ending in NULL. */
+extern const char *const host_image_view_parts[];
+
+/* Returns whether an absolute path is, or lies in, one of host_image_view_parts. */
+bool host_image_takes_from_view(const char *path);
+/* Appends to a list the host's own folders that the image has. Each path is the same inside the
+ * container. */
 void host_image_paths(struct buffer *paths);
-/* Returns whether a container could see `path`, which must be absolute and have no "..". */
+/* Returns whether `path` lies in such a folder. It must be absolute and have no "..". */
 bool host_image_exposes(const char *path);
+/* Returns whether the image has the command python3, but not python. */
+bool host_image_lacks_python(void);

@@ -134,8 +134,8 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
  * descriptor, because an overlay's options cannot quote a path. */
 
 /* Mounts `source` at `point`, as an overlay if a layer is given `below` it, and otherwise as a
- * bind. */
-static void stage(int source, const char *point, const char *below, int error_fd)
+ * bind. Fails with errno set. */
+static bool stage(int source, const char *point, const char *below)
 {
     char path[32];
     char layers[96];
@@ -144,7 +144,7 @@ static void stage(int source, const char *point, const char *below, int error_fd
     int result = below
                      ? mount("overlay", point, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, layers)
                      : mount(path, point, NULL, MS_BIND, NULL);
-    child_require(result == 0, error_fd, "stage a mount");
+    return result == 0;
 }
 
 /* With `index=off`, a write to one name of a hard-linked file leaves the other names alone, as it
@@ -172,7 +172,8 @@ static void stage_image(const struct container_spec *spec, int error_fd)
     child_require(image >= 0, error_fd, "find the image");
     bool has_points = spec->mounts.size > 0;
     if (!spec->root_layer) {
-        stage(image, HOST_MOUNTS_ROOT, has_points ? POINTS_LAYER : NULL, error_fd);
+        child_require(stage(image, HOST_MOUNTS_ROOT, has_points ? POINTS_LAYER : NULL), error_fd,
+                      "stage a mount");
         return;
     }
     char lower[64];
@@ -200,8 +201,9 @@ void host_mounts_stage(const struct container_spec *spec, int error_fd)
         child_require(source >= 0 && fstat(source, &status) == 0, error_fd, "find a mount");
         errno = ESTALE;
         child_require(host_mounts_is_same(item, &status), error_fd, "find a mount");
-        stage(source, host_mounts_point(&spec->mounts, item).name,
-              item->is_folder ? EMPTY_LAYER : NULL, error_fd);
+        bool staged = stage(source, host_mounts_point(&spec->mounts, item).name,
+                            item->is_folder ? EMPTY_LAYER : NULL);
+        child_require(staged || item->is_optional, error_fd, "stage a mount");
     }
 }
 

@@ -10,6 +10,11 @@
 #define STANDARD_USER_ID 1000 /* the code's id, where the container has a user namespace */
 #define STANDARD_HOME "/home/sandbox"
 #define STANDARD_INIT_PATH "/.outseal-init"
+/* The last folder of PATH has a `python` for images that have only `python3`. It is a script and
+ * not a link, so that Python and its virtual environments know the real program's place. */
+#define STANDARD_FALLBACKS "/.outseal-bin"
+#define STANDARD_PYTHON_PATH STANDARD_FALLBACKS "/python"
+#define STANDARD_PYTHON_SCRIPT "#!/bin/sh\nexec python3 \"$@\"\n"
 
 enum {
     STANDARD_FILE_COUNT = 5,

@@ -67,7 +67,7 @@ def test_the_store_the_key_and_the_home_are_out_of_reach(box):
     tries += [f"/outbox/{'../' * up}signing.key" for up in range(1, 8)]
     run = box.py(f"import os; print([p for p in {tries} if os.path.exists(p)])")
     assert run["stdout"] == "[]\n"
-    hidden = "/root /home /var /run /sys /mnt /etc/shadow /etc/ssl/private"
+    hidden = "/root /home /var/log /run /sys /mnt /etc/shadow /etc/ssl/private"
     assert box.sh(f"ls -d {hidden} 2>/dev/null || true")["stdout"] == ""
 
 

@@ -1,0 +1,32 @@
+/* Gives a run on the `host` image its "view", which is a folder with copies of the public files of
+ * the host's /etc and /var. The view also has the standard files of /etc, and mount points.
+ *
+ * A view takes about a tenth of a second to make, and depends on the host and not on any store. So
+ * all the stores of a user share their views, in /var/tmp/outseal-host-UID. A view is never changed
+ * once it is complete. Before each run it is checked that neither the view nor the files that it
+ * came from have changed, and otherwise a new view is made. A run holds a shared lock on its view,
+ * which keeps the view from being removed.
+ *
+ * If that folder cannot be used, the view is made in the run's own workspace. */
+#pragma once
+
+#include "artifacts/store/store.h"
+#include "executor/engine.h"
+
+struct host_view {
+    struct buffer path;
+    struct buffer mounts; /* of struct host_mount */
+    int lock;
+};
+
+#define OWNED_HOST_VIEW OWNED(host_view_close) struct host_view
+#define HOST_VIEW_NONE \
+    { \
+        .lock = -1 \
+    }
+
+/* Finds or makes a view for the container that `spec` describes, and sets the spec's `host_view`.
+ * Also adds the programs in /opt to the spec's mounts. The view must outlast the container. */
+int host_view_open(struct host_view *view, const struct store *store, struct container_spec *spec,
+                   struct error *err);
+void host_view_close(struct host_view *view);

@@ -1,0 +1,10 @@
+/* Finds the public files of the host's /etc and /var, and copies them into a view. A link is public
+ * if it leads to something that the container has. A folder is made only if something in it is
+ * public, so that no private name shows. */
+#pragma once
+
+#include "broker/host/view_writer.h"
+
+/* `program_folders` lists the folders of /opt that the container is given. */
+int public_files_copy(struct view_writer *writer, const struct buffer *program_folders,
+                      struct error *err);
