@@ -16,3 +16,7 @@ add_library(outseal_executor STATIC ${sources})
 target_link_libraries(outseal_executor PUBLIC outseal_base PkgConfig::jansson
     PRIVATE Threads::Threads)
 embed_program(outseal_executor setup/standard_mounts.c outseal_init)
+set(sitecustomize "${CMAKE_CURRENT_SOURCE_DIR}/setup/sitecustomize.py")
+set_property(SOURCE setup/standard_mounts.c APPEND PROPERTY OBJECT_DEPENDS "${sitecustomize}")
+set_property(SOURCE setup/standard_mounts.c APPEND
+    PROPERTY COMPILE_DEFINITIONS SITECUSTOMIZE_PATH="${sitecustomize}")

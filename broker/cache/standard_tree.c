@@ -153,5 +153,9 @@ int standard_tree_make(const struct standard_tree *standard, struct tree_additio
         if (add_generated_file(standard, paths, &file, err) < 0)
             return -1;
     }
+    struct standard_path startup = {.path = &STANDARD_SITECUSTOMIZE_PATH[1],
+                                    .text = standard_sitecustomize()};
+    if (add_path(standard, paths, &startup, err) < 0)
+        return -1;
     return rootfs_save(paths, standard->store, &addition->entries, &(uint64_t){0}, err);
 }

@@ -136,7 +136,7 @@ static int try_container(const struct broker *broker, const char *id, struct con
     OWNED_FD alive = lock_run(broker, id, err);
     OWNED_WORKSPACE workspace = {0};
     buffer_append_item(&argv, "true");
-    environment_add_standard(&environment, &(struct buffer){0});
+    environment_add_standard(&environment, &(struct buffer){0}, TRAIT_NO_HOME);
     if (alive < 0 || buffer_check(&argv, err) < 0 || buffer_check(&environment, err) < 0 ||
         workspace_create(&workspace, broker, id, "", err) < 0 ||
         workspace_add_tree(&workspace, STATE_OUTBOX, TREE_WRITABLE, (struct optional_digest){0},

@@ -8,6 +8,45 @@
 
 enum {
     MAX_VARIABLES = 4096,
+    /* No new run has this trait. Old receipts have such a variable, and it is no secret. */
+    TRAIT_FORMER = 1 << 15,
+};
+
+/* The folders in which installers put programs come after the system's in PATH, so that a package
+ * cannot replace a system tool. */
+#define SYSTEM_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define OUTBOX_PROGRAMS ":/outbox/.local/bin"
+#define HOME_PROGRAMS \
+    ":" STANDARD_HOME "/.local/bin:" STANDARD_HOME "/go/bin:" STANDARD_HOME \
+    "/.cargo/bin:" STANDARD_HOME "/.gem/bin"
+
+static const struct {
+    const char *text;
+    unsigned needs; /* the traits that a run must have to get the variable */
+} standard_variables[] = {
+    {SYSTEM_PATH HOME_PROGRAMS OUTBOX_PROGRAMS ":" STANDARD_FALLBACKS, TRAIT_HOME},
+    {SYSTEM_PATH OUTBOX_PROGRAMS ":" STANDARD_FALLBACKS, TRAIT_NO_HOME},
+    {SYSTEM_PATH OUTBOX_PROGRAMS, TRAIT_FORMER},
+    {"HOME=" STANDARD_HOME, TRAIT_HOME},
+    {"HOME=/tmp", TRAIT_NO_HOME},
+    {"USER=sandbox", TRAIT_READ_ONLY_ROOT},
+    {"USER=root", TRAIT_WRITABLE_ROOT},
+    {"LANG=C.UTF-8", 0},
+    {"TZ=UTC", 0},
+    {"EMAIL=sandbox@outseal.invalid", 0}, /* git will not commit without an address. */
+    {"PYTHONUNBUFFERED=1", 0},
+    {"MPLBACKEND=Agg", 0},
+    {"PYTHONPATH=" STANDARD_PYTHON_STARTUP, 0},
+    /* pip falls back to the user's folder when /usr is read-only, and still installs into a venv.
+     */
+    {"PYTHONUSERBASE=/outbox/.local", TRAIT_PACKAGES_IN_OUTBOX},
+    {"PIP_BREAK_SYSTEM_PACKAGES=1", 0},
+    {"PIP_DISABLE_PIP_VERSION_CHECK=1", 0},
+    /* npm and gem have no such fallback. */
+    {"NPM_CONFIG_PREFIX=" STANDARD_HOME "/.local", TRAIT_HOME | TRAIT_READ_ONLY_ROOT},
+    {"GEM_HOME=" STANDARD_HOME "/.gem", TRAIT_HOME | TRAIT_READ_ONLY_ROOT},
+    /* uv's cache is in home, and no hard link can cross from there to the outbox. */
+    {"UV_LINK_MODE=copy", TRAIT_HOME},
 };
 
 /* Returns whether `given` sets the variable after its item `from`. */
@@ -35,25 +74,54 @@ static const char *last_value(const struct buffer *list, const char *variable)
     return variable;
 }
 
-void environment_add_standard(struct buffer *defaults, const struct buffer *of_image)
+static bool has_name(const char *variable, const char *name)
 {
-    for (const char *const *usual = standard_environment; *usual; usual++) {
-        const char *chosen = last_value(of_image, *usual);
-        bool own_path = chosen != *usual && strncmp(chosen, "PATH=", strlen("PATH=")) == 0;
-        buffer_printf(defaults, "%s", chosen);
-        buffer_append_item(defaults, own_path ? ":" STANDARD_SCRIPTS : "");
-    }
+    return strncmp(variable, name, strlen(name)) == 0 && variable[strlen(name)] == '=';
+}
+
+const char *environment_find(const struct buffer *list, const char *name)
+{
+    const char *value = NULL;
+    for (const char *item = NULL; (item = buffer_next_item(list, item));)
+        if (has_name(item, name))
+            value = item + strlen(name) + 1;
+    return value;
+}
+
+/* The image's HOME is never used, because the home of a run is always at the same place. */
+static void add_standard(struct buffer *defaults, const char *standard,
+                         const struct buffer *of_image)
+{
+    const char *chosen = has_name(standard, "HOME") ? standard : last_value(of_image, standard);
+    bool is_own_path = chosen != standard && has_name(chosen, "PATH");
+    buffer_printf(defaults, "%s", chosen);
+    buffer_append_item(defaults, is_own_path ? standard + strlen(SYSTEM_PATH) : "");
+}
+
+void environment_add_standard(struct buffer *defaults, const struct buffer *of_image,
+                              unsigned traits)
+{
+    for (size_t i = 0; i < COUNT_OF(standard_variables); i++)
+        if ((standard_variables[i].needs & ~traits) == 0)
+            add_standard(defaults, standard_variables[i].text, of_image);
     for (const char *item = NULL; (item = buffer_next_item(of_image, item));)
         if (!environment_sets(defaults, item))
             buffer_append_item(defaults, last_value(of_image, item));
 }
 
+/* Whoever sets PYTHONPATH, it ends with the folder of Outseal's sitecustomize.py. */
+static void add_variable(struct buffer *all, const char *variable, bool replay)
+{
+    buffer_printf(all, "%s", variable);
+    if (!replay && has_name(variable, "PYTHONPATH") && !strstr(variable, STANDARD_PYTHON_STARTUP))
+        buffer_printf(all, "%s" STANDARD_PYTHON_STARTUP, strchr(variable, '=')[1] ? ":" : "");
+    buffer_append_item(all, "");
+}
+
 int environment_build(const struct buffer *defaults, const struct buffer *given, bool replay,
                       struct buffer *all, struct error *err)
 {
-    size_t most = MAX_VARIABLES + (replay ? IMAGE_MAX_VARIABLES : 0);
-    for (const char *const *usual = standard_environment; replay && *usual; usual++)
-        most++;
+    size_t most = MAX_VARIABLES + (replay ? IMAGE_MAX_VARIABLES + COUNT_OF(standard_variables) : 0);
     size_t count = 0;
     for (const char *item = NULL; (item = buffer_next_item(given, item));) {
         if (item[0] == '=' || !strchr(item, '='))
@@ -63,10 +131,10 @@ int environment_build(const struct buffer *defaults, const struct buffer *given,
     }
     for (const char *item = NULL; (item = buffer_next_item(defaults, item));)
         if (!environment_sets(given, item))
-            buffer_append_item(all, item);
+            add_variable(all, item, replay);
     for (const char *item = NULL; (item = buffer_next_item(given, item));)
         if (!is_overridden(item, given, item))
-            buffer_append_item(all, item);
+            add_variable(all, item, replay);
     return buffer_check(defaults, err) < 0 ? -1 : buffer_check(all, err);
 }
 
@@ -80,8 +148,8 @@ size_t environment_count_granted(const json_t *signed_list)
 
 bool environment_is_standard(const char *variable)
 {
-    for (const char *const *usual = standard_environment; *usual; usual++)
-        if (strcmp(*usual, variable) == 0)
+    for (size_t i = 0; i < COUNT_OF(standard_variables); i++)
+        if (strcmp(standard_variables[i].text, variable) == 0)
             return true;
     return false;
 }

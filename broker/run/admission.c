@@ -5,7 +5,7 @@
 #include "base/secret_mask.h"
 #include "broker/channel/channel.h"
 #include "broker/core/caller_scope.h"
-#include "broker/grants/environment.h"
+#include "broker/run/run_environment.h"
 
 void admission_free(struct admission *admission)
 {
@@ -115,40 +115,6 @@ static int check_no_secret_shows(const struct run_request *request,
     return buffer_check(&texts, err) < 0 ? -1 : check_no_secret_in_code(request, egress_rules, err);
 }
 
-static int build_environment(const struct run_request *request, struct admission *admission,
-                             struct error *err)
-{
-    const struct buffer *secrets = &admission->grants.secret_variables;
-    struct buffer *all = &admission->environment;
-    OWNED_BUFFER defaults = {0};
-    egress_rules_variables(&admission->grants.egress_rules, &defaults);
-    /* An image often sets a secret's variable to a placeholder, which must not count as a clash. */
-    OWNED_BUFFER of_image = {0};
-    const struct buffer *offered = &admission->choice.image.environment;
-    for (const char *item = NULL; (item = buffer_next_item(offered, item));)
-        if (!environment_sets(secrets, item))
-            buffer_append_item(&of_image, item);
-    defaults.failed |= of_image.failed;
-    if (!request->repeats)
-        environment_add_standard(&defaults, &of_image);
-    OWNED_BUFFER given = {0};
-    if (request->operator_variables)
-        buffer_append(&given, request->operator_variables->data, request->operator_variables->size);
-    buffer_append(&given, request->variables->data, request->variables->size);
-    if (buffer_check(&given, err) < 0 ||
-        environment_build(&defaults, &given, request->repeats, all, err) < 0)
-        return -1;
-    for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
-        if (environment_sets(all, secret))
-            return error_set(
-                err, ERROR_INVALID,
-                "--secret: the run has a plain variable %.*s already; use another name",
-                (int)strcspn(secret, "="), secret);
-    buffer_append(&admission->with_secrets, all->data, all->size);
-    buffer_append(&admission->with_secrets, secrets->data, secrets->size);
-    return buffer_check(&admission->with_secrets, err);
-}
-
 int admission_check(const struct broker *broker, const struct run_request *request,
                     struct admission *admission, struct error *err)
 {
@@ -165,7 +131,7 @@ int admission_check(const struct broker *broker, const struct run_request *reque
         image_choice_make(broker, request, policy, &admission->choice, err) < 0 ||
         check_grants(broker, request, admission, err) < 0 ||
         check_no_secret_shows(request, admission, err) < 0 ||
-        build_environment(request, admission, err) < 0)
+        run_environment_build(broker, request, NULL, admission, err) < 0)
         return -1;
     admission->inputs.takes_all = request->all_inputs;
     return run_check_store(broker, err);
@@ -175,10 +141,8 @@ int admission_change_pin(const struct broker *broker, const struct run_request *
                          json_t *pin, struct admission *admission, struct error *err)
 {
     image_choice_free(&admission->choice);
-    buffer_free(&admission->environment);
-    buffer_free(&admission->with_secrets);
     admission->choice.pin = json_incref(pin);
     if (image_choice_make(broker, request, &admission->policy, &admission->choice, err) < 0)
         return -1;
-    return build_environment(request, admission, err);
+    return run_environment_build(broker, request, NULL, admission, err);
 }

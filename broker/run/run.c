@@ -10,6 +10,7 @@
 #include "broker/core/lock.h"
 #include "broker/grants/mount.h"
 #include "broker/images/images.h"
+#include "broker/run/run_environment.h"
 #include "broker/run/run_private.h"
 #include "executor/setup/host_image.h"
 
@@ -225,8 +226,9 @@ int run_execute(const struct broker *broker, const struct run_request *request, 
     if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
         run.site->prepare(&run, err) < 0 || place_on_channel(&run, &run.channel_lock, err) < 0 ||
         prepare_for_parent(&run, err) < 0 || plan_execution(&run, err) < 0 ||
-        write_files(&run, err) < 0 || run_record_intent(&run, false, err) < 0 ||
-        run_begin_network(&run, err) < 0)
+        write_files(&run, err) < 0 ||
+        run_environment_build(broker, request, entry, &run.admitted, err) < 0 ||
+        run_record_intent(&run, false, err) < 0 || run_begin_network(&run, err) < 0)
         return refuse(&run, err);
 
     bool downloads = run.admitted.grants.downloads;

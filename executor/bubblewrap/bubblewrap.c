@@ -172,6 +172,9 @@ static void add_container(struct bwrap_args *args, const struct container_spec *
      * closes. */
     ADD(args, "--as-pid-1", "--new-session");
     add_image(args, spec);
+    if (!spec->root)
+        add_file(args, "0444", "--file", STANDARD_SITECUSTOMIZE_PATH, standard_sitecustomize(),
+                 strlen(standard_sitecustomize()));
     add_init(args, spec);
 
     ADD(args, "--proc", "/proc", "--dev", "/dev");

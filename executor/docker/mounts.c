@@ -52,7 +52,11 @@ static int add_files(struct docker_mounts *list, int dir)
     snprintf(list->init, sizeof list->init, "/.%s", list->plan->name);
     OWNED_FD empty = dir_ensure(dir, EMPTY, 0755);
     if (empty < 0 || fchmod(empty, 0755) < 0 ||
-        add_file(list, dir, list->init, 0555, init, size) < 0)
+        add_file(list, dir, list->init, 0555, init, size) < 0 ||
+        add_file(list, dir, STANDARD_SITECUSTOMIZE_PATH, 0444, standard_sitecustomize(),
+                 strlen(standard_sitecustomize())) < 0 ||
+        add_file(list, dir, STANDARD_PYTHON_PATH, 0555, STANDARD_PYTHON_SCRIPT,
+                 strlen(STANDARD_PYTHON_SCRIPT)) < 0)
         return -1;
     for (size_t i = 0; i < STANDARD_FILE_COUNT; i++) {
         struct standard_file file = standard_file(i, create_request_user(), create_request_group());

@@ -5,6 +5,12 @@
 #include "base/embed.h"
 
 EMBED_FILE(init_program, EMBEDDED_PROGRAM);
+EMBED_FILE(sitecustomize, SITECUSTOMIZE_PATH);
+
+const char *standard_sitecustomize(void)
+{
+    return sitecustomize;
+}
 
 const void *standard_init(size_t *size)
 {
@@ -39,19 +45,3 @@ struct standard_file standard_file(size_t index, uid_t user, gid_t group)
 
 const char *const standard_folders[STANDARD_FOLDER_COUNT] = {"dev", "inbox", "outbox", "proc",
                                                              "tmp"};
-
-const char *const standard_environment[] = {
-    ("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" STANDARD_SCRIPTS),
-    "HOME=/tmp",
-    "USER=sandbox",
-    "LANG=C.UTF-8",
-    "TZ=UTC",
-    "EMAIL=sandbox@outseal.invalid", /* git will not commit without an address. */
-    "PYTHONUNBUFFERED=1",
-    "MPLBACKEND=Agg",
-    /* pip falls back to this folder when /usr is read-only, and still installs into a venv. */
-    "PYTHONUSERBASE=/outbox/.local",
-    "PIP_BREAK_SYSTEM_PACKAGES=1",
-    "PIP_DISABLE_PIP_VERSION_CHECK=1",
-    NULL,
-};

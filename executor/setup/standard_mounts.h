@@ -1,5 +1,5 @@
 /* Defines what every container has, whatever its image and engine: a user, a host name, a few files
- * in /etc, some mount points, default variables and the init. */
+ * in /etc, some mount points, a start-up file for Python and the init. */
 #pragma once
 
 #include <sys/types.h>
@@ -35,11 +35,10 @@ struct standard_file standard_passwd(uid_t user, gid_t group, const char *home);
 /* The top-level folders that are mount points, sorted by name. */
 extern const char *const standard_folders[STANDARD_FOLDER_COUNT];
 
-/* The variables that every command starts with, ending in NULL. */
-extern const char *const standard_environment[];
-/* `pip install` puts its scripts here. The folder comes last in PATH, so that a script cannot
- * replace a system tool. */
-#define STANDARD_SCRIPTS "/outbox/.local/bin"
+/* Returns the text of sitecustomize.py, which Python runs as it starts in a container. */
+const char *standard_sitecustomize(void);
+#define STANDARD_PYTHON_STARTUP "/.outseal-python"
+#define STANDARD_SITECUSTOMIZE_PATH STANDARD_PYTHON_STARTUP "/sitecustomize.py"
 
 /* Returns the bytes of the init, which is a static program. */
 const void *standard_init(size_t *size);

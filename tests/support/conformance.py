@@ -151,7 +151,7 @@ print("do-not-leak" in str(os.environ), multiprocessing.Pool(2).map(abs, [-1, -2
 print(open("/etc/resolv.conf").read().strip())
 """
         assert on.py(source, "-e", "A=b c")["stdout"].splitlines() == [
-            "sandbox True /outbox /tmp",
+            "sandbox True /outbox /home/sandbox",
             "outseal 127.0.0.1 b c",
             "False [1, 2]",
             "nameserver 127.0.0.1",

@@ -78,8 +78,9 @@ def test_its_env_is_honoured_beneath_grants_and_flags(solo):
     load(solo, tool(script, config={"Env": given, "Entrypoint": ["false"], "WorkingDir": "/opt"}))
     run = solo.run(["hello"], "--image=tool:1", "-e", "B=flag", "--allow-host=files.test")
     seen = dict(line.split("=", 1) for line in run["stdout"].splitlines())
+    path = "/opt/bin:/bin:" + solo.sh("echo ${PATH#*:/bin:}", channel=None)["stdout"].strip()
     assert [seen[name] for name in ("PATH", "A", "B", "LANG", "HOME", "PWD")] == [
-        "/opt/bin:/bin:/outbox/.local/bin", "image", "flag", "C", "/tmp", "/outbox",
+        path, "image", "flag", "C", "/home/sandbox", "/outbox",
     ]  # fmt: skip
     assert seen["http_proxy"].startswith("http://127.")
     assert len({item.split("=")[0] for item in run["env"]}) == len(run["env"])

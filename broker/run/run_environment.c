@@ -1,0 +1,92 @@
+#include "broker/run/run_environment.h"
+
+#include <string.h>
+
+#include "artifacts/tree/tree_layer.h"
+#include "broker/grants/environment.h"
+
+/* Loads the folder at `path` of a state. `folder` stays empty if there is none. */
+static int load_folder(struct store *store, const struct digest *state, const char *path,
+                       struct tree *folder, struct error *err)
+{
+    struct tree_item item;
+    int found = tree_layer_find(store, state, NULL, path, &item, err);
+    if (found <= 0 || item.entry.type != NODE_FOLDER)
+        return found < 0 ? -1 : 0;
+    return tree_load(store, &item.entry.digest, folder, err);
+}
+
+/* Returns 1 if pip has installed a package for the user in this outbox, or 0. */
+static int has_python_packages(struct store *store, const struct digest *outbox, struct error *err)
+{
+    OWNED_TREE versions = {0};
+    if (load_folder(store, outbox, ".local/lib", &versions, err) < 0)
+        return -1;
+    for (size_t i = 0; i < versions.count; i++) {
+        const struct tree_entry *version = &versions.entries[i];
+        OWNED_TREE packages = {0};
+        if (version->type == NODE_FOLDER &&
+            load_folder(store, &version->digest, "site-packages", &packages, err) < 0)
+            return -1;
+        if (packages.count > 0)
+            return 1;
+    }
+    return 0;
+}
+
+static int add_standard(const struct broker *broker, const struct entry *entry,
+                        const struct admission *admission, struct buffer *defaults,
+                        struct error *err)
+{
+    /* A state that cannot be read is reported when the outbox is made from it. */
+    bool in_outbox =
+        !admission->home ||
+        (entry && has_python_packages(broker->store, &entry->parent_state, &(struct error){0}) > 0);
+    bool as_root = admission->grants.writable_root;
+    unsigned traits = (admission->home ? TRAIT_HOME : TRAIT_NO_HOME) |
+                      (as_root ? TRAIT_WRITABLE_ROOT : TRAIT_READ_ONLY_ROOT) |
+                      (in_outbox ? TRAIT_PACKAGES_IN_OUTBOX : 0);
+
+    /* An image often sets a secret's variable to a placeholder, which must not count as a clash. */
+    OWNED_BUFFER of_image = {0};
+    const struct buffer *offered = &admission->choice.image.environment;
+    for (const char *item = NULL; (item = buffer_next_item(offered, item));)
+        if (!environment_sets(&admission->grants.secret_variables, item))
+            buffer_append_item(&of_image, item);
+    environment_add_standard(defaults, &of_image, traits);
+    return buffer_check(&of_image, err);
+}
+
+static int add_secrets(struct admission *admission, struct error *err)
+{
+    const struct buffer *secrets = &admission->grants.secret_variables;
+    const struct buffer *plain = &admission->environment;
+    for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
+        if (environment_sets(plain, secret))
+            return error_set(
+                err, ERROR_INVALID,
+                "--secret: the run has a plain variable %.*s already; use another name",
+                (int)strcspn(secret, "="), secret);
+    buffer_append(&admission->with_secrets, plain->data, plain->size);
+    buffer_append(&admission->with_secrets, secrets->data, secrets->size);
+    return buffer_check(&admission->with_secrets, err);
+}
+
+int run_environment_build(const struct broker *broker, const struct run_request *request,
+                          const struct entry *entry, struct admission *admission, struct error *err)
+{
+    buffer_free(&admission->environment);
+    buffer_free(&admission->with_secrets);
+    OWNED_BUFFER defaults = {0};
+    egress_rules_variables(&admission->grants.egress_rules, &defaults);
+    if (!request->repeats && add_standard(broker, entry, admission, &defaults, err) < 0)
+        return -1;
+    OWNED_BUFFER given = {0};
+    if (request->operator_variables)
+        buffer_append(&given, request->operator_variables->data, request->operator_variables->size);
+    buffer_append(&given, request->variables->data, request->variables->size);
+    if (buffer_check(&given, err) < 0 ||
+        environment_build(&defaults, &given, request->repeats, &admission->environment, err) < 0)
+        return -1;
+    return add_secrets(admission, err);
+}
