@@ -6,6 +6,7 @@
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
 #include "broker/core/exit_status.h"
+#include "broker/grants/environment.h"
 #include "broker/grants/grant_text.h"
 #include "broker/mcp/tools.h"
 #include "broker/service/run_request_json.h"
@@ -18,6 +19,7 @@ enum {
     MAX_LINKS = 10,
     MAX_PICTURES = 4,
     MAX_WITHHELD = 10,
+    MAX_ARGUMENT_BYTES = 100 * 1024, /* Linux takes no argument of over 128 KiB. */
 };
 
 struct listed_changes {
@@ -187,21 +189,31 @@ static int run(struct tool_use *use, json_t *document, struct error *err)
     return report(use, &entry, &parsed.request.operator_limits, err);
 }
 
+/* Returns a request in which `program` runs `code` from a file of the inbox. */
+static json_t *run_from_file(const char *program, const char *file, const char *code)
+{
+    return json_pack("{s[ss+] s{ss ss}}", "argv", program, "/inbox/", file, "code", "name", file,
+                     "text", code);
+}
+
 int tool_run_command(struct tool_use *use, struct error *err)
 {
-    return run(
-        use, json_pack("{s[sss]}", "argv", "sh", "-c", value_text(use->arguments, "command")), err);
+    const char *command = value_text(use->arguments, "command");
+    json_t *request = strlen(command) > MAX_ARGUMENT_BYTES
+                          ? run_from_file("sh", "main.sh", command)
+                          : json_pack("{s[sss]}", "argv", "sh", "-c", command);
+    value_set(&request, "prefer_bash", json_true());
+    return run(use, request, err);
 }
 
 /* Python looks for modules beside the script, which is in the inbox. PYTHONPATH lets the script
- * import the files in the outbox. */
-static json_t *python_path(const struct buffer *variables)
+ * import the files in the folder that it starts in. */
+static json_t *python_path(const struct tool_use *use)
 {
-    const char *theirs = NULL;
-    for (const char *item = NULL; (item = buffer_next_item(variables, item));)
-        if (strncmp(item, "PYTHONPATH=", strlen("PYTHONPATH=")) == 0)
-            theirs = strchr(item, '=') + 1;
-    return json_pack("{ss++}", "PYTHONPATH", "/outbox", theirs ? ":" : "", theirs ?: "");
+    const char *cwd = value_text(use->arguments, "cwd");
+    const char *start = cwd[0] == '/' ? "" : cwd[0] ? "/outbox/" : "/outbox";
+    const char *theirs = environment_find(use->call->terms->variables, "PYTHONPATH");
+    return json_pack("{ss+++}", "PYTHONPATH", start, cwd, theirs ? ":" : "", theirs ?: "");
 }
 
 int tool_run_code(struct tool_use *use, struct error *err)
@@ -228,11 +240,12 @@ int tool_run_code(struct tool_use *use, struct error *err)
         if (!file)
             return run(
                 use, json_pack("{s[ss] ss}", "argv", languages[i].program, "-", "code", code), err);
-        return run(use,
-                   json_pack("{s[ss+] s{ss ss} so}", "argv", languages[i].program, "/inbox/", file,
-                             "code", "name", file, "text", code, "env",
-                             i == 0 ? python_path(use->call->terms->variables) : json_object()),
-                   err);
+        json_t *request = run_from_file(languages[i].program, file, code);
+        if (strcmp(file, "main.py") == 0)
+            value_set(&request, "env", python_path(use));
+        else
+            value_set(&request, "prefer_bash", json_true());
+        return run(use, request, err);
     }
     return error_set(err, ERROR_INVALID,
                      "'%s' cannot be run; choose python, bash, sh or javascript, or use write_file "

@@ -37,14 +37,14 @@ static const struct tool {
     {"run_code", tool_run_code, RUNS,
      "Run a program in a new container, and get its output and the files that it changed. Files in "
      "the working directory are kept for later calls; variables are not. Print what you want to "
-     "see. To see a plot, save it as a PNG file.",
+     "see. To see a plot, save it in the working directory as a PNG file.",
      {{"code", "string", "The whole program.", .required = true},
       {"language", "string", .description = "python (the default), bash, sh or javascript."}}},
     {"run_command", tool_run_command, RUNS,
      "Run a shell command in a new container, and get its output and the files that it changed. "
      "Files in the working directory are kept for later calls; the current folder, exported "
      "variables and background processes are not.",
-     {{"command", "string", "A command line for sh -c.", .required = true}}},
+     {{"command", "string", "A command line or a script, for bash if there is one, or else sh.", .required = true}}},
     {"write_file", tool_write_file, WRITES,
      "Create or replace one file in the working directory, with any folders that lead to it.",
      {{"path", "string", "Relative to the working directory, like src/main.py.", .required = true},
@@ -95,16 +95,27 @@ int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct
     return policy_resolve_limits(policy, &call->terms->limits, limits, err);
 }
 
-/* Describes the limits and the grants, so that the model need not discover them by failing. */
-static void describe_terms(const struct run_request *terms, const struct limits *limits,
-                           struct buffer *to)
+/* Describes what lasts, the limits and the grants, so that the model need not discover them by
+ * failing. */
+static void describe_terms(const struct run_request *terms, const struct policy *policy,
+                           const struct limits *limits, struct buffer *to)
 {
     const struct grant_request *grants = &terms->grants;
+    if (terms->home && terms->scratch && !policy_forbids_scratch(policy))
+        buffer_printf(to, " $HOME is kept too, with what pip, npm -g, go, cargo and the like "
+                          "install there, but /tmp is not.");
+    else
+        buffer_printf(to, " $HOME and /tmp are not kept.");
+    if (grants->writable_root)
+        buffer_printf(to, " It runs as root, and its changes to the system, such as packages from "
+                          "apt-get, are kept.");
+    else
+        buffer_printf(to, " The system's folders are read-only.");
     buffer_printf(to, " A run gets %s and %s of memory.",
                   units_time(limits->of[LIMIT_TIMEOUT]).text,
                   units_size(limits->of[LIMIT_MEMORY]).text);
     if (grants->hosts.size + grants->gateways.size == 0)
-        buffer_printf(to, " It has no network, so nothing can be downloaded or installed.");
+        buffer_printf(to, " It has no network, so nothing can be downloaded.");
     for (const char *item = NULL; (item = buffer_next_item(&grants->hosts, item));)
         buffer_printf(to, " It can reach %s.", item);
     for (const char *item = NULL; (item = buffer_next_item(&grants->gateways, item));) {
@@ -181,7 +192,7 @@ int tools_list(struct mcp_call *call, json_t **result, struct error *err)
         OWNED_BUFFER text = {0};
         buffer_printf(&text, "%s", tool->description);
         if (tool->effect == RUNS)
-            describe_terms(call->terms, &limits, &text);
+            describe_terms(call->terms, &policy, &limits, &text);
         if (tool->effect == RUNS && json_object_size(may_ask) > 0)
             buffer_printf(&text, " More can be asked for with grants.");
         value_push(&list, json_pack("{ss so so s{sb sb sb}}", "name", tool->name, "description",

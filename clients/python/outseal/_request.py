@@ -18,14 +18,19 @@ from outseal.errors import OutsealError
 from outseal.results import Entry
 
 LIMITS = ("timeout", "memory", "cpus", "pids", "outbox_size", "log_size")
-GRANTS = {"allow_hosts": "hosts", "gateways": "gateways", "mounts": "mounts", "secrets": "secrets"}
+PLAIN = ("image", "cwd", "scratch", "home", "atomic")
+GRANTS = {
+    "allow_hosts": "hosts",
+    **{name: name for name in ("gateways", "mounts", "secrets", "writable_root")},
+}
 PROGRAMS = {
     **dict.fromkeys(["python", "python3", "py"], "python3"),
     **dict.fromkeys(["bash", "shell"], "bash"),
     "sh": "sh",
     **dict.fromkeys(["javascript", "js", "node", "nodejs"], "node"),
 }
-PYTHON_SHIM = b'#!/bin/sh\nexec python3 "$@"\n'
+MAX_ARGUMENT_BYTES = 100 << 10  # Linux takes no argument of over 128 KiB.
+COMMAND_FILE = ".command"
 
 
 class InvalidArgument(OutsealError):
@@ -133,10 +138,22 @@ def _search_path(*paths: str | None) -> str:
     return ":".join(filter(None, paths))
 
 
+def _for_shell(command: str) -> Json:
+    """Returns the part of a request that gives a command string to bash, or else to sh."""
+    if len(as_bytes(command)) <= MAX_ARGUMENT_BYTES:
+        return {"argv": ["sh", "-c", command], "prefer_bash": True}
+    code = {**_inline_content(command), "name": COMMAND_FILE}
+    return {"argv": ["sh", f"/inbox/{COMMAND_FILE}"], "prefer_bash": True, "code": code}
+
+
 def for_command(broker: Broker, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
     request = {
-        **{key: options[key] for key in ("image", "scratch", "atomic") if key in options},
-        "argv": ["sh", "-c", command] if isinstance(command, str) else [*map(os.fspath, command)],
+        **{key: options[key] for key in PLAIN if key in options},
+        **(
+            _for_shell(command)
+            if isinstance(command, str)
+            else {"argv": [*map(os.fspath, command)]}
+        ),
         "env": dict(options.get("env", {})),
         "limits": {limit: options[limit] for limit in LIMITS if limit in options},
         "grants": {key: options[name] for name, key in GRANTS.items() if name in options},
@@ -159,9 +176,7 @@ def for_command(broker: Broker, command: str | Sequence[str], options: Mapping[s
         ]
         if request["argv"][:1] == ["python3"]:
             request["argv"][0] = _venv.interpreter()
-        usual = _venv.variables()
-        path = _search_path(request["env"].get("PYTHONPATH"), usual["PYTHONPATH"])
-        request["env"] = {**usual, **request["env"], "PYTHONPATH": path}
+        request["env"].setdefault("PATH", _venv.search_path())
     return request
 
 
@@ -184,7 +199,8 @@ def for_code(
     request = for_command(broker, [program], options)
     if filename is not None:
         request["files"][_file_key(filename)] = _inline_file(code)
-        request["argv"].append(f"./{outbox_path(filename)}")
+        folder = "/outbox" if "cwd" in options else "."
+        request["argv"].append(f"{folder}/{outbox_path(filename)}")
         # A later step may replace the file, and a bundle should still have what ran.
         request["code"] = {**_inline_content(code), "name": ".code"}
     elif program == "node" and "stdin" not in request and "code" not in request["inputs"]:
@@ -199,11 +215,10 @@ def for_code(
         request["argv"].append(f"/inbox/{name}")
 
     if program == "python3":  # A script otherwise looks for modules beside itself.
-        request["env"]["PYTHONPATH"] = _search_path("/outbox", request["env"].get("PYTHONPATH"))
-    # Models write `python`, which Debian does not have.
-    if shell and re.search(r"\bpython\b", code):
-        request["inputs"].setdefault("python", {**_inline_content(PYTHON_SHIM), "executable": True})
-        request["argv"] = ["sh", "-c", 'PATH="$PATH:/inbox" exec "$@"', "sh", *request["argv"]]
+        folder = posixpath.normpath(posixpath.join("/outbox", options.get("cwd", "")))
+        request["env"]["PYTHONPATH"] = _search_path(folder, request["env"].get("PYTHONPATH"))
+    if shell:
+        request["prefer_bash"] = True
     return request
 
 

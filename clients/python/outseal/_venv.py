@@ -1,4 +1,4 @@
-"""Computes the mounts and variables that let a container use this process's Python."""
+"""Computes the mounts and the PATH that let a container use this process's Python."""
 
 import os
 import sys
@@ -6,7 +6,12 @@ from pathlib import Path
 
 from outseal.errors import OutsealError
 
-KEPT = "/outbox/.local"
+# This is the PATH of a run that has a home.
+USUAL_PATH = (
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/home/sandbox/.local/bin:"
+    "/home/sandbox/go/bin:/home/sandbox/.cargo/bin:/home/sandbox/.gem/bin:/outbox/.local/bin:"
+    "/.outseal-bin"
+)
 SYSTEM = ("/usr", "/bin", "/lib")  # The host image has these already.
 
 
@@ -49,12 +54,5 @@ def mounts() -> list[str]:
     return found
 
 
-def variables() -> dict[str, str]:
-    """Returns the variables. The environment is read-only, so pip gets a prefix in the outbox."""
-    version = f"python{sys.version_info.major}.{sys.version_info.minor}"
-    system = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-    return {
-        "PATH": f"{os.path.dirname(interpreter())}:{system}:{KEPT}/bin",
-        "PYTHONPATH": f"{KEPT}/lib/{version}/site-packages",
-        **({"PIP_USER": "0", "PIP_PREFIX": KEPT} if sys.prefix != sys.base_prefix else {}),
-    }
+def search_path() -> str:
+    return f"{os.path.dirname(interpreter())}:{USUAL_PATH}"

@@ -388,7 +388,7 @@ class Channel(State):
         return entry
 
     def start(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Job:
-        """Starts a command. A string is run by `sh`, and a list is a program and its arguments."""
+        """Starts a string in bash, or else in sh. A list is a program and its arguments."""
         settled = merged(self._options, options, RunOptions)
         return Job(self, _request.for_command(self._broker, command, settled))
 

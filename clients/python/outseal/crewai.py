@@ -67,7 +67,8 @@ class OutsealCodeTool(_Tool):
     name: str = "run_code"
     description: str = (
         "Run a program in a new container, and get its output and the files that it changed. Files "
-        "in the working directory are kept for later calls; variables are not."
+        "in the working directory are kept for later calls, and so are installed packages; "
+        "variables and /tmp are not."
     )
     args_schema: type[BaseModel] = CodeArguments
 

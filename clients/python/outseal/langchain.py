@@ -1,7 +1,8 @@
 """Adapts Outseal to Deep Agents: `create_deep_agent(model, backend=OutsealSandbox("job"))`.
 
-Only /outbox lasts from one step to the next, but Deep Agents and its models write to paths such as
-/notes.md. So the file tools take any other path to lie within /outbox, unless it is mounted.
+The working folder is /outbox, but Deep Agents and its models write to paths such as /notes.md,
+which would not last. So the file tools take any other path to lie within /outbox, unless it is
+mounted.
 """
 
 from __future__ import annotations
@@ -66,7 +67,6 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
     """Each command runs in a fresh container, and so do the tools that read, search and edit."""
 
     _family = "langchain"
-    shell = "bash"  # set it to "sh" for an image that has no other
 
     @property
     def id(self) -> str:
@@ -83,7 +83,7 @@ class OutsealSandbox(_steps.Adapter, BaseSandbox):
 
         def work(stop: Cancellation) -> ExecuteResponse:
             try:
-                return word(stop.wait(self.channel.start_code(command, self.shell, **asked)))
+                return word(stop.wait(self.channel.start_code(command, "bash", **asked)))
             except OutsealError as error:
                 bad_timeout = asked and str(error).startswith("--timeout")
                 if not bad_timeout and not _steps.is_mistake(error):

@@ -21,7 +21,10 @@ class Options(TypedDict, total=False):
     outbox_size: Amount
     log_size: Amount
     image: str
+    cwd: StrPath
     scratch: bool
+    home: bool
+    writable_root: bool
     atomic: bool
     env: Mapping[str, str]
     allow_hosts: Sequence[str]
@@ -72,6 +75,10 @@ def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) ->
             continue
         if name == "venv" and not isinstance(value, bool):
             raise TypeError("venv= is True or False, and means the one that this process runs in")
+        if name == "home" and not isinstance(value, bool):
+            raise TypeError("home= is True or False; the home folder is always /home/sandbox")
+        if name == "cwd":
+            value = os.fspath(value)
         if name in ("allow_hosts", "mounts", "secrets"):
             items = [value] if isinstance(value, str | os.PathLike) else value
             value = [absolute(item) if name == "mounts" else item for item in items]

@@ -132,12 +132,19 @@ runs = [
     work.run_code("import mine", venv=False),
     work.run("touch {packages}/planted"),
     work.run("python -m pip install -q /inbox/*", inputs={{wheel.name: wheel}}),
-    work.run("greet"),
+    work.run("greet; python -c 'import greet, mine'"),
+    work.run(
+        "python3 -m venv v; ! v/bin/python -c 'import greet' 2>&- && v/bin/pip install -q /inbox/*"
+        "; v/bin/python -c 'import greet; print(greet.__file__.split(\\\"/lib\\\")[0])'",
+        inputs={{wheel.name: wheel}},
+    ),
 ]
 print(json.dumps([run.stdout + run.stderr for run in runs]))
 """
     program = here.home / "project/.venv/bin/python"
-    mine, without, planted, _, greeted = json.loads(python(here, source, program).communicate()[0])
+    said = json.loads(python(here, source, program).communicate()[0])
+    mine, without, planted, _, greeted, in_new_venv = said
+    assert in_new_venv == "/outbox/v\n"
     assert (mine, greeted) == ("42\n", "hello from the wheel\n")
     assert "No module named 'mine'" in without and "Read-only" in planted
     assert f"{here.home}/project/.venv" in here.text("grants", "c")
