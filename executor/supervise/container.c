@@ -4,12 +4,14 @@
 
 #include "base/mutex.h"
 #include "base/os/child.h"
+#include "executor/setup/mounts_in_home.h"
 
 int container_open(struct container *container, struct error *err)
 {
     pthread_mutex_init(&container->mutex, NULL);
     container->error_fd = container->thawer_pipe = -1;
-    if (disk_usage_open(&container->quota, &container->spec, err) < 0)
+    if (disk_usage_open(&container->quota, &container->spec, err) < 0 ||
+ mounts_in_home_prepare(&container->spec, &container->made_in_home, err) < 0)
         return -1;
     container->error_fd = io_memory_file("", 0);
     return container->error_fd < 0 ? error_errno(err, errno, "cannot prepare the container") : 0;
@@ -72,12 +74,14 @@ void container_stop(struct container *container)
     thaw_for_good(container);
     init_client_close(&container->init);
     container->reap(container);
+    mounts_in_home_clean_up(&container->spec, &container->made_in_home);
 }
 
 void container_close(struct container *container)
 {
     container_stop(container);
     cgroup_free(TAKE(container->cgroup));
+    buffer_free(&container->made_in_home);
     disk_usage_close(&container->quota);
     fd_close(&container->error_fd);
     pthread_mutex_destroy(&container->mutex);

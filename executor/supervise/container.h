@@ -21,6 +21,7 @@ struct container {
     bool ran_out_of_memory; /* `reap` sets this field if it knows more than the cgroup does. */
     int error_fd;           /* a file in memory that is the stderr of the engine and the init */
     struct disk_usage quota;
+    struct buffer made_in_home; /* see executor/setup/mounts_in_home.h */
 
     pthread_mutex_t mutex; /* guards the remaining fields, and every call on `init` */
     struct init_client init;

@@ -1,0 +1,16 @@
+/* Makes the mount points for the host's files that a container sees inside its home folder. That
+ * happens when the host has a /home/sandbox of its own.
+ *
+ * Home holds whatever earlier code wrote. An engine that made such a mount point itself would
+ * follow that code's links, and would leave the mount point behind to be sealed. */
+#pragma once
+
+#include "executor/engine.h"
+
+/* Makes each missing mount point and its parents, and lists them in `made`. Refuses a mount that
+ * would cover home, or that a file or link in home is in the way of. */
+int mounts_in_home_prepare(const struct container_spec *spec, struct buffer *made,
+                           struct error *err);
+/* Removes the listed files and folders that are still empty, and frees the list. No process of the
+ * container may be left. */
+void mounts_in_home_clean_up(const struct container_spec *spec, struct buffer *made);
