@@ -1098,6 +1098,10 @@ components:
           $ref: '#/components/schemas/Text'
           description: One that the server has already. A state that has a root pins its own.
         scratch: {type: boolean, default: true, description: Whether /tmp and /dev/shm are writable}
+        home:
+          type: boolean
+          default: true
+          description: Whether the run sees /home/sandbox and seals it. It never does without scratch.
         wait: {type: boolean, default: true}
     Fork:
       type: object

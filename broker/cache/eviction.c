@@ -79,8 +79,8 @@ bool cache_note_use(int dir, const char *name, uint64_t bound)
            note.bound != bound;
 }
 
-/* An item without a note has an unknown size, and is evicted. A note without a folder belongs to an
- * outbox that a run is using. */
+/* An item without a note has an unknown size, and is evicted. A note without a folder belongs to a
+ * working copy that a run is using. */
 static void list_items(int folder, bool images, const struct digest_set *kept, struct buffer *all)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
@@ -113,9 +113,9 @@ static int newest_first(const void *left, const void *right)
     return a->tv_nsec > b->tv_nsec ? -1 : a->tv_nsec < b->tv_nsec;
 }
 
-/* The outbox is first moved out of the cache, just as a run would move it. So no run can get half
- * of the outbox, and if this process dies the next process removes the rest. */
-static bool remove_outbox(const struct broker *broker, int channels, const char *name)
+/* The copy is first moved out of the cache, just as a run would move it. So no run can get half
+ * of the copy, and if this process dies the next process removes the rest. */
+static bool remove_working_copy(const struct broker *broker, int channels, const char *name)
 {
     struct error ignored;
     struct entry_link run;
@@ -171,7 +171,7 @@ static bool evict(const struct broker *broker, const struct cached_items *items,
                   const struct cached_item *item)
 {
     return item->image ? remove_image(broker, items->images, item->name.text)
-                       : remove_outbox(broker, items->channels, item->name.text);
+                       : remove_working_copy(broker, items->channels, item->name.text);
 }
 
 uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept)

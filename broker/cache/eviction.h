@@ -1,7 +1,8 @@
-/* Bounds the size of what the store's cache/ folder holds between runs, which is channels' outboxes
- * and unpacked images. The least recently used are evicted first. Each has a "note", a small file
- * that records its size, its tree and its last use, so that eviction walks no folder. Nothing here
- * reports an error, because the cache only saves time. */
+/* Bounds the size of what the store's cache/ folder holds between runs, which is unpacked images
+ * and the working copies of channels' outboxes, homes and roots. The least recently used are
+ * evicted first. Each has a "note", a small file that records its size, its tree and its last use,
+ * so that eviction walks no folder. Nothing here reports an error, because the cache only saves
+ * time. */
 #pragma once
 
 #include <stdatomic.h>
@@ -20,7 +21,7 @@ bool cache_note(int dir, const char *name, const struct dir_usage *usage, const 
 bool cache_note_use(int dir, const char *name, uint64_t bound); /* keeps the size and tree */
 
 /* Evicts what no run is using until the rest is within `bound`, and returns the bytes removed. If
- * `kept` is not NULL, every outbox whose tree is not in `kept` is evicted too. */
+ * `kept` is not NULL, every working copy whose tree is not in `kept` is evicted too. */
 uint64_t cache_trim(const struct broker *broker, uint64_t bound, const struct digest_set *kept);
 
 /* Evicts what no run is using, oldest first, until the disk has `bytes` free above its reserve.

@@ -89,6 +89,39 @@ static int add_path(const struct standard_tree *standard, struct rootfs *paths,
                : rootfs_add(paths, added->path, &entry, err);
 }
 
+/* Some images link /home to another folder, and the mount point of home replaces that link. Each
+ * entry of the other folder therefore gets a link of its own in /home. */
+static int add_linked_homes(const struct standard_tree *standard, struct rootfs *paths,
+                            struct error *err)
+{
+    struct tree_item link;
+    struct tree_item folder;
+    int found = tree_layer_find(standard->store, standard->image, NULL, "home", &link, err);
+    if (found <= 0 || link.entry.type != NODE_LINK)
+        return found < 0 ? -1 : 0;
+    const char *path = link.target;
+    while (path[0] == '/' || strncmp(path, "./", 2) == 0 || strncmp(path, "../", 3) == 0)
+        path = strchr(path, '/') + 1;
+    found = tree_layer_find(standard->store, standard->image, NULL, path, &folder, err);
+    if (found <= 0 || folder.entry.type != NODE_FOLDER)
+        return found < 0 ? -1 : 0;
+
+    OWNED_TREE homes = {0};
+    if (tree_load(standard->store, &folder.entry.digest, &homes, err) < 0)
+        return -1;
+    for (size_t i = 0; i < homes.count; i++) {
+        char name[PATH_MAX];
+        char target[PATH_MAX];
+        snprintf(name, sizeof name, "home/%s", homes.entries[i].name);
+        if (strcmp(name, &STANDARD_HOME[1]) != 0 &&
+            snprintf(target, sizeof target, "/%s/%s", path, homes.entries[i].name) < PATH_MAX &&
+            rootfs_add(paths, name, &(struct tree_entry){.type = NODE_LINK, .target = target},
+                       err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* Returns whether a line of `accounts` begins with the same name as `line`. */
 static bool has_account(const char *accounts, const char *line)
 {
@@ -155,7 +188,7 @@ int standard_tree_make(const struct standard_tree *standard, struct tree_additio
     }
     struct standard_path startup = {.path = &STANDARD_SITECUSTOMIZE_PATH[1],
                                     .text = standard_sitecustomize()};
-    if (add_path(standard, paths, &startup, err) < 0)
+    if (add_path(standard, paths, &startup, err) < 0 || add_linked_homes(standard, paths, err) < 0)
         return -1;
     return rootfs_save(paths, standard->store, &addition->entries, &(uint64_t){0}, err);
 }

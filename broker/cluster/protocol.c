@@ -113,6 +113,7 @@ void assignment_encode(const struct run *run, struct buffer *to)
     request.limits = admitted->limits;
     request.scratch = admitted->scratch;
     request.home = admitted->home;
+    request.grants.writable_root = admitted->grants.writable_root;
     RUN_FIELD_EACH (field)
         if (field->sent_to_worker)
             encode_field(field, &request, to);
@@ -142,6 +143,7 @@ int assignment_decode(const struct buffer *from, struct run *run, struct run_req
     admitted->limits = request->limits;
     admitted->scratch = request->scratch;
     admitted->home = request->home;
+    admitted->grants.writable_root = request->grants.writable_root;
     entry->has_stdin = cursor_up_to(&at, true);
     image->has_tree = cursor_up_to(&at, true);
     struct digest *const digests[] = {&entry->parent_state, &entry->inbox, &entry->stdin_digest,

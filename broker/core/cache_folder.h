@@ -2,9 +2,9 @@
  * whole folder may be deleted between runs.
  *
  *   runs/ID/               the workspace of a live run
- *   channels/HASH          a channel's outbox, between runs
- *   channels/HASH.index    the digests of the files in that outbox
- *   channels/HASH.note     the size and last use of that outbox, for eviction
+ *   channels/HASH          a channel's outbox, home or root, between runs
+ *   channels/HASH.index    the digests of the files in that folder
+ *   channels/HASH.note     the size and last use of that folder, for eviction
  *   images/TREE/           an unpacked image */
 #pragma once
 

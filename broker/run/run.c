@@ -140,7 +140,7 @@ enum tree_access run_tree_access(const struct run *run, enum state_tree tree)
         return TREE_WRITABLE;
     if (tree == STATE_HOME)
         return run->admitted.home ? TREE_WRITABLE : TREE_HIDDEN;
-    if (run->request->grants.writable_root)
+    if (run->admitted.grants.writable_root)
         return TREE_WRITABLE;
     return run->entry->parent_root.present ? TREE_READ_ONLY : TREE_HIDDEN;
 }

@@ -1,6 +1,8 @@
 /* Implements the steps of a run whose container is on this machine. A cluster's worker takes the
  * same steps inside its pod. */
 #include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "artifacts/tar/libarchive.h"
 #include "base/secret_mask.h"
@@ -155,6 +157,18 @@ static int run_container(struct run *run, struct error *err)
     return result;
 }
 
+/* A listing of the outbox does not show what fills the volume, so a large home is pointed out. */
+static void note_large_home(struct run *run)
+{
+    char *detail = run->outcome.detail;
+    uint64_t size = run->workspace.trees[STATE_HOME].usage.occupied;
+    if (run->outcome.status == EXEC_OUTBOX_LIMIT &&
+        size > run->admitted.limits.of[LIMIT_OUTBOX_SIZE] / 2)
+        snprintf(detail + strlen(detail), sizeof run->outcome.detail - strlen(detail),
+                 "; home held %s at the start, so delete files there or add --no-home",
+                 units_size(size).text);
+}
+
 static int execute(struct run *run, struct error *err)
 {
     if (network_serve(&run->network, run->workspace.dir, err) < 0)
@@ -163,6 +177,7 @@ static int execute(struct run *run, struct error *err)
     if (run->request->on_start)
         run->request->on_start();
     int result = run_container(run, err);
+    note_large_home(run);
     status_from_exec(&run->entry->outcome, &run->outcome);
     /* The container's resources are released now, while the intent still lists them for
      * recovery. */

@@ -154,7 +154,7 @@ struct run_field {
         RUN_FIELD_LIST, RUN_MEMBER(grants.secrets), .key = "secrets", .group = "grants"), \
     ROW("writable-root", 0, NULL, "Write anywhere in the image, as root, and keep the changes", \
         RUN_FIELD_SWITCH, RUN_MEMBER(grants.writable_root), .key = "writable_root", \
-        .group = "grants", .omitted_by_default = true)
+        .group = "grants", .omitted_by_default = true, .sent_to_worker = true)
 
 #define RUN_CONTAINER_FIELDS(ROW) \
     ROW("timeout", 0, "TIME", "Wall clock (60s)", \
@@ -166,11 +166,11 @@ struct run_field {
         RUN_FIELD_LIMIT, RUN_LIMIT(LIMIT_CPUS, "cpus")), \
     ROW("pids", 0, "N", "Processes and threads (512)", \
         RUN_FIELD_LIMIT, RUN_LIMIT(LIMIT_PIDS, "pids")), \
-    ROW("outbox-size", 0, "SIZE", "Outbox and scratch together (4G)", \
+    ROW("outbox-size", 0, "SIZE", "Outbox, home and scratch together (4G)", \
         RUN_FIELD_LIMIT, RUN_LIMIT(LIMIT_OUTBOX_SIZE, "outbox_size")), \
     ROW("log-size", 0, "SIZE", "What is kept of stdout, and of stderr (16M)", \
         RUN_FIELD_LIMIT, RUN_LIMIT(LIMIT_LOG_SIZE, "log_size")), \
-    ROW("no-scratch", 0, NULL, "Make /tmp and /dev/shm read-only too", \
+    ROW("no-scratch", 0, NULL, "Make /tmp and /dev/shm read-only too, and imply --no-home", \
         RUN_FIELD_SWITCH, RUN_MEMBER(scratch), .on_by_default = true, .key = "scratch", \
         .key_place = 15, .sent_to_worker = true), \
     ROW("no-home", 0, NULL, "Hide /home/sandbox and leave it as it was; HOME is /tmp", \

@@ -14,7 +14,8 @@ bool run_seals_tree(const struct run *run, enum state_tree tree)
            (run->outcome.status != EXEC_OUTBOX_LIMIT || tree < run->outcome.trees_that_fit);
 }
 
-/* Adds to the outcome's error which trees stay the parent's, although the outbox is sealed. */
+/* Adds to the error of a run that passed its quota which trees stay the parent's, although the
+ * outbox is sealed. */
 static void note_unsealed_trees(struct run *run)
 {
     char *error = run->entry->outcome.error;

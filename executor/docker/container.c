@@ -14,9 +14,11 @@
 #include "executor/docker/cleanup.h"
 #include "executor/docker/create_request.h"
 #include "executor/setup/host_mounts.h"
+#include "executor/setup/standard_mounts.h"
 #include "executor/supervise/container.h"
 
 #define GVISOR_ADVICE "give runsc the runtimeArgs --network=none and --host-uds=open in daemon.json"
+#define HOME_ADVICE "the image has no room for " STANDARD_HOME ", so add --no-home"
 #define MOUNT_POINT_ADVICE "no mount point may be a symbolic link or a file in the image"
 
 enum {
@@ -185,6 +187,8 @@ static int send_init_spec(const struct docker_container *docker, int control, st
 
 static int advise_on_start(const struct docker_plan *plan, struct error *err)
 {
+    if (strstr(err->message, STANDARD_HOME))
+        return error_advise(err, HOME_ADVICE);
     if (plan->gvisor && strstr(err->message, INIT_CONTROL_PATH))
         return error_advise(err, GVISOR_ADVICE);
     if (plan->gvisor && strstr(err->message, "status 137"))
@@ -224,8 +228,10 @@ static int explain_start_failure(const char *output, struct error *err)
 {
     if (!output[0])
         return -1;
-    return error_set(err, ERROR_REFUSED, "cannot start a container: %.*s",
-                     (int)strcspn(output, "\n"), output);
+    error_record(err, ERROR_REFUSED, "cannot start a container: %.*s", (int)strcspn(output, "\n"),
+                 output);
+    return strstr(output, STANDARD_HOME " " INIT_LINKED_POINT) ? error_advise(err, HOME_ADVICE)
+                                                               : -1;
 }
 
 int docker_container_create(const struct container_spec *spec, struct container_plan *plan,

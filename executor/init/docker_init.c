@@ -17,7 +17,11 @@
 #include "base/auto_cleanup.h"
 #include "base/os/dir.h"
 
-static const char *const volume[] = {"/outbox", "/home/sandbox", "/tmp", "/dev/shm"};
+#define HOME_POINT "/home/sandbox"
+
+/* This is where home is mounted, once the image's links have been followed. */
+static char home[PATH_MAX] = HOME_POINT;
+static const char *const volume[] = {"/outbox", home, "/tmp", "/dev/shm"};
 
 bool join_supervisor(struct init_spec *spec)
 {
@@ -92,6 +96,26 @@ static bool is_linked(const char *point)
     return linked;
 }
 
+static bool holds(const char *folder, const char *path)
+{
+    size_t size = strlen(folder);
+    return strncmp(folder, path, size) == 0 && (path[size] == '/' || path[size] == '\0');
+}
+
+/* Some images link /home to another folder. That is allowed, unless the link leads into another
+ * mount or puts home over one. */
+static bool is_home_misplaced(char *const *points)
+{
+    if (!realpath(HOME_POINT, home))
+        return true;
+    if (strcmp(home, HOME_POINT) == 0)
+        return false;
+    for (; *points; points++)
+        if (holds(*points, home) || holds(home, *points))
+            return true;
+    return false;
+}
+
 /* Returns whether a mount shows the file that the broker checked. An overlay changes the inode and
  * the device, so the ctime is compared. A ctime that is later than the broker's reading is
  * accepted, because the file may have changed since. */
@@ -107,11 +131,12 @@ static bool has_expected_ctime(const char *point, char *expected)
 
 bool join_check_container(const struct init_spec *spec, char *const *points)
 {
-    for (; *points; points++) {
+    for (char *const *all = points; *points; points++) {
         if (**points != '/' && !has_expected_ctime(points[-1], *points))
             return report_fault(points[-1],
                                 "is another file to the daemon; copy it in with -i NAME=PATH");
-        if (**points == '/' && is_linked(*points))
+        if (strcmp(*points, HOME_POINT) == 0 ? is_home_misplaced(all)
+                                                : **points == '/' && is_linked(*points))
             return report_fault(*points, INIT_LINKED_POINT);
     }
     if (!spec->gvisor_user && !is_unprivileged())

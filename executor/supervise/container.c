@@ -11,7 +11,7 @@ int container_open(struct container *container, struct error *err)
     pthread_mutex_init(&container->mutex, NULL);
     container->error_fd = container->thawer_pipe = -1;
     if (disk_usage_open(&container->quota, &container->spec, err) < 0 ||
- mounts_in_home_prepare(&container->spec, &container->made_in_home, err) < 0)
+        mounts_in_home_prepare(&container->spec, &container->made_in_home, err) < 0)
         return -1;
     container->error_fd = io_memory_file("", 0);
     return container->error_fd < 0 ? error_errno(err, errno, "cannot prepare the container") : 0;

@@ -34,18 +34,20 @@ def node(*entries):
 EMPTY = node()
 
 
-def encode_outcome(state, status=0, code=0, skipped=0, failure=b"", home=EMPTY, root=None, fit=3):
+def encode_outcome(
+    state, status=0, code=0, skipped=0, listed=b"", failure=b"", home=EMPTY, root=None, fit=3
+):
     """Encodes the outcome that a worker reports for a run. A tree that is None is not returned."""
     flags = bool(failure), False, True
     encoded = struct.pack(">9Q", status, code, 1, 1, 1, *flags, fit) + b"\0" + failure + b"\0"
-    for tree, count in (state, skipped), (home, 0), (root, 0):
+    for tree, count, items in (state, skipped, listed), (home, 0, b""), (root, 0, b""):
         encoded += struct.pack(">Q", 0) if tree is None else struct.pack(">Q", 1) + sum_of(tree)
-        encoded += struct.pack(">QQI", count, 0, 0)
+        encoded += struct.pack(">QQI", count, 0, len(items)) + items
     return encoded
 
 
 def pack(*objects):
-    named = {f"objects/{sum_of(data).hex()}": data for data in objects}
+    named = {f"objects/{sum_of(data).hex()}": data for data in (*objects, EMPTY)}
     return tar_of({"format": b"outseal-bundle-1\n", **named})
 
 

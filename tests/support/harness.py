@@ -331,6 +331,9 @@ class Box:
     def cached_outbox(self, channel="c"):
         return self.store / "cache/channels" / hashlib.sha256(channel.encode()).hexdigest()
 
+    def cached_home(self, channel: str = "c") -> Path:
+        return self.cached_outbox(f"{channel}:home")
+
     def drop_cache(self):
         self.host("chmod -R u+rwX store/cache; rm -r store/cache")
 
