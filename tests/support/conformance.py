@@ -110,7 +110,8 @@ class Conformance:
         assert len(rows) == (25 if flags == EVERY_KIND else 20)
 
     @pytest.mark.parametrize(
-        "flags, volume", [([], ["/dev/shm", "/outbox", "/tmp"]), (["--no-scratch"], ["/outbox"])]
+        "flags, volume",
+        [([], ["/dev/shm", "/home/sandbox", "/outbox", "/tmp"]), (["--no-scratch"], ["/outbox"])],
     )
     def test_only_the_volume_is_writable(self, on, flags, volume):
         on.host("mkdir in; echo x >in/f; chmod -R a+w in")
@@ -127,6 +128,16 @@ class Conformance:
         assert (second["stdout"], on.out("cat", "c:e/f")) == ("given\nfed\n", b"given\n")
         on.call("verify", "c")
         assert on.json("replay", "c")["same"]
+
+    def test_home_lasts_unless_it_is_hidden_or_too_large(self, on):
+        where = "grep ^sandbox: /etc/passwd | cut -d: -f6; echo ~"
+        first = on.sh(f"{where}; mkdir -m 700 ~/d; echo kept >~/d/f")
+        hidden = on.sh(f"{where}; ! cat /home/sandbox/d/f", "--no-home")
+        assert (first["stdout"], hidden["stdout"]) == ("/home/sandbox\n" * 2, "/tmp\n" * 2)
+        filler = "touch result; rm -r ~/d; head -c 1000000000 /dev/zero >~/big; sleep 30"
+        full = on.sh(filler, "--outbox-size=64M", code=137)
+        assert (full["status"], on.names()) == ("outbox_limit", ["result"])
+        assert on.sh("cat ~/d/f; ls ~")["stdout"] == "kept\nd\n"
 
     def test_a_write_through_a_mapping_is_kept(self, on):
         source = """

@@ -23,11 +23,11 @@ EXAMPLES = sorted(path.name for path in REPO.glob("examples/*.py"))
 def test_a_channels_steps_run_on_different_nodes_and_verify(cluster, broker, caller):
     caller.host("echo given >given")
     with cluster.only("node1"):
-        script = "cat /inbox/g - >a; head -c 20000000 /dev/urandom >large"
+        script = "cat /inbox/g - >~/a; head -c 20000000 /dev/urandom >large"
         first = caller.sh(script, "-i", "g=given", "--stdin", feed=b"fed\n", channel="steps")
     before = broker.received()
     with cluster.only("node2"):
-        second = caller.sh("tac a >b; mv large moved; cat b", channel="steps")
+        second = caller.sh("tac ~/a >b; mv large moved; cat b", channel="steps")
     assert broker.received() - before < MIB
     assert [run["worker"]["node"] for run in (first, second)] == ["node1", "node2"]
     assert (second["stdout"], second["parent"]) == ("fed\ngiven\n", first["id"])

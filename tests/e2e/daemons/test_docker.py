@@ -222,6 +222,19 @@ def test_a_mount_point_that_is_a_link_is_refused(docker, on, runtime, name, targ
     assert (on.json("log"), on.workspaces()) == ([], [])
 
 
+@pytest.mark.parametrize("runtime", ["runc", "runsc"])
+def test_home_follows_an_images_link_unless_it_leads_into_a_mount(docker, on, runtime):
+    docker.load(small(file("var/home/alice/f", "hers"), link("home", "var/home")), "linked:1")
+    on.use(docker, f"--runtime={runtime}", image="linked:1")
+    on.sh("cp /home/alice/f ~")
+    assert on.sh("cat ~/f")["stdout"] == "hers"
+    for member in link("home", "/outbox"), file("home", "x"):
+        docker.load(small(member), "linked:1")
+        on.refused("run", "true", code=125, says="--no-home")
+        on.sh("true", "--no-home")
+    assert on.workspaces() == []
+
+
 @pytest.mark.parametrize("volume", ["/outbox/data", "/inbox/x", "/dev/../outbox", "/etc"])
 def test_a_volume_that_would_hide_a_mount_is_refused(docker, on, volume):
     docker.load(small(config={"Volumes": {volume: {}}}), "hiding:1")

@@ -59,6 +59,20 @@ def test_a_seal_that_found_no_room_is_finished_once_there_is(solo, small_disk):
     solo.call("fsck")
 
 
+@pytest.mark.parametrize("flags", [[], ["--no-home"]])
+def test_a_late_seal_covers_home_if_the_run_had_it(solo, small_disk, flags):
+    solo.env["TOKEN"] = "a-canary-value"
+    first = solo.sh("touch ~/old")
+    script = f"{TOO_MUCH}; touch ~/new; echo $TOKEN >~/.netrc"
+    failed = fail_to_seal(solo, script, "--secret=TOKEN", *flags)
+    assert failed["home"] == first["home"]
+    assert (solo.store / "kept" / failed["id"] / "home/new").exists() == (not flags)
+    small_disk("300M")
+    assert solo.json("seal", failed["id"])["status"] == "exited"
+    assert solo.sh("ls -A ~")["stdout"] == ("old\n" if flags else "new\nold\n")
+    solo.call("verify", "c")
+
+
 @pytest.mark.parametrize("why", ["moved", "atomic"])
 def test_a_late_seal_moves_the_channel_only_as_the_run_would_have(solo, small_disk, why):
     head = solo.sh("true")

@@ -60,6 +60,31 @@ printf 'outseal-tree-1\\n' >like-a-node; seq 500000 >big; touch "$(printf 'a\\37
     assert solo.json("replay", "c")["same"]
 
 
+def test_home_goes_to_the_worker_and_back(api, serve, solo):
+    solo.env["TOKEN"] = "a-canary-value"
+    broker = serve(*api.flags, "--secret=TOKEN")
+    solo.sh("echo here >~/f")
+    run = step(api, broker, "echo there >>~/f; echo $TOKEN >~/.netrc")
+    assert (run["status"], run["skipped"][0]["path"]) == ("exited", "/home/sandbox/.netrc")
+    hidden = step(api, broker, "test ! -e /home/sandbox", home=False)
+    filler = "cp ~/f f; head -c 9000000 /dev/zero >~/f"
+    full = step(api, broker, filler, limits={"outbox_size": "1M"})
+    assert (hidden["exit_code"], full["status"]) == (0, "outbox_limit")
+    assert "home stays as it was" in full["error"] and not solo.stores("canary")
+    assert solo.sh("cat f ~/f")["stdout"] == "here\nthere\n" * 2
+    solo.call("verify", "c")
+
+
+def test_root_goes_to_the_worker_and_back(api, serve, solo):
+    images.load(solo, images.Image([*images.busybox(), images.file("opt/old")]))
+    writing = serve(*api.flags, "--writable-root")
+    first = step(api, writing, "id -u >/opt/new; rm /opt/old", image="tool:1")
+    second = step(api, serve(*api.flags), "ls /opt; cat /opt/new; ! touch /opt/more")
+    assert (first["exit_code"], second["stdout"], second["root"]) == (0, "new\n0\n", first["root"])
+    assert solo.sh("ls /opt")["stdout"] == "new\n"
+    solo.call("verify", "c")
+
+
 def test_an_image_a_secret_a_mount_and_a_gateway_are_as_here(network, api, serve, solo):
     images.load(solo, images.Image(images.busybox()))
     solo.host("mkdir data; echo mounted >data/f")

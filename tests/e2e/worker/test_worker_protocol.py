@@ -117,16 +117,41 @@ FALSE_STATES = {
 }
 
 
-@pytest.mark.parametrize("says", FALSE_STATES)
-def test_a_false_state_is_never_signed(begin, broker, solo, says):
+@pytest.mark.parametrize(
+    "tree, says",
+    [("state", says) for says in FALSE_STATES]
+    + [("home", "neither lent nor sent"), ("home", "larger than the run could")],
+)
+def test_a_false_state_is_never_signed(begin, broker, solo, tree, says):
     solo.sh("echo theirs >f", channel="other")
     before = solo.sh("echo mine >f")
     worker = begin(limits={"outbox_size": 1000})
-    worker.deliver(encode_outcome(FALSE_STATES[says][0]), *FALSE_STATES[says])
+    trees = {"state": node(), tree: FALSE_STATES[says][0]}
+    worker.deliver(encode_outcome(**trees), *FALSE_STATES[says])
     run = broker.finish(worker.id)
     assert (run["status"], run["state"], run["advanced"]) == ("failed", before["state"], False)
-    assert says in run["error"]
+    assert says in run["error"] and run["home"] == before["home"]
     solo.call("fsck")
+
+
+def test_the_returned_trees_share_one_quota(begin, broker):
+    worker = begin(limits={"outbox_size": 1000})
+    tree = node(file("f", bytes(600)))
+    worker.deliver(encode_outcome(tree, home=tree), tree, bytes(600))
+    assert "larger than the run could" in broker.finish(worker.id)["error"]
+
+
+def test_a_worker_of_a_run_without_home_can_neither_read_nor_change_it(begin, broker, solo):
+    before = solo.sh("echo private >~/f")
+    worker = begin(home=False)
+    assert b"private" not in worker.call("GET", "cargo").data
+    stolen = node(file("f", b"private\n"))
+    worker.deliver(encode_outcome(stolen, home=None), stolen)
+    assert "neither lent nor sent" in broker.finish(worker.id)["error"]
+    worker = begin(home=False)
+    worker.deliver(encode_outcome(node()))
+    run = broker.finish(worker.id)
+    assert "may not change" in run["error"] and run["home"] == before["home"]
 
 
 def test_the_deepest_state_is_taken(begin, broker, solo):
@@ -151,8 +176,12 @@ FALSE_RESULTS = {
             "an exit code too large": encode_outcome(STATE, code=256),
             "signal 0": encode_outcome(STATE, status=1),
             "half an outcome": encode_outcome(STATE)[:50],
-            "an uncounted skip": encode_outcome(STATE) + b"f\0fifo\0",
-            "a reason that is no word": encode_outcome(STATE, skipped=1) + b"f\0\xff\0",
+            "an uncounted skip": encode_outcome(STATE, listed=b"f\0fifo\0"),
+            "a reason that is no word": encode_outcome(STATE, skipped=1, listed=b"f\0\xff\0"),
+            "no outbox": encode_outcome(None),
+            "no home": encode_outcome(STATE, home=None),
+            "a home that did not fit": encode_outcome(STATE, status=4, fit=1),
+            "a root that was not asked for": encode_outcome(STATE, root=STATE),
         }.items()
     },
 }
