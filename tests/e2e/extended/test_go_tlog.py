@@ -35,6 +35,7 @@ def go(solo, tlogcheck):
 
 
 def test_every_checkpoint_and_proof_of_a_growing_log(solo, go):
+    solo.call("key", "show")  # This makes the store.
     assert go(solo.out("checkpoint")) == 0
     runs = []
     for size in range(1, 19):
