@@ -158,8 +158,9 @@ struct exec_outcome {
      * space after each. The code chose this text. */
     char unresolved[INIT_UNRESOLVED_BYTES];
 
+    char detail[256]; /* which limit was exceeded, or why a process was killed */
+
     /* The remaining fields explain EXEC_OUTBOX_LIMIT. */
-    char detail[256];        /* which limit was exceeded */
     unsigned trees_that_fit; /* how many trees, from the first, are together within the limits */
     bool filled_disk;        /* whether the outbox alone took all the room that the disk had */
 };

@@ -159,8 +159,9 @@ static void add_grants(struct bwrap_args *args, const struct container_spec *spe
         add_bind(args, "--ro-bind", host_mounts_point(&spec->mounts, mount).name, mount->target);
 }
 
-static void add_container(struct bwrap_args *args, const struct container_spec *spec)
+static void add_container(struct bwrap_args *args, const struct container *container)
 {
+    const struct container_spec *spec = &container->spec;
     /* Each namespace is named, because --unshare-all carries on without the user and cgroup
      * namespaces if it cannot make them. */
     ADD(args, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
@@ -181,6 +182,9 @@ static void add_container(struct bwrap_args *args, const struct container_spec *
     /* This file lists the names of the caller's kernel keys. */
     if (access("/proc/keys", F_OK) == 0)
         ADD(args, "--ro-bind", "/dev/null", "/proc/keys");
+    for (const struct machine_mount *file = machine_files_mounts(&container->machine); file->name;
+         file++)
+        add_bind(args, "--ro-bind", file->name, file->target);
     add_bind(args, "--ro-bind", WORKSPACE_INBOX, "/inbox");
     add_bind(args, "--bind", WORKSPACE_OUTBOX, "/outbox");
     add_home(args, spec);
@@ -203,7 +207,9 @@ static struct init_spec describe_to_init(const struct container *container)
     bool samples_cpu = !cgroup_has(container->cgroup, CONTROLLER_CPU);
     return (struct init_spec){
         .pids = spec->limits.of[LIMIT_PIDS],
-        .cores = samples_cpu ? (spec->limits.of[LIMIT_CPUS] + 999) / 1000 : 0,
+        .cpus = container->machine.cpus,
+        /* Sampling misses processes that start and exit between two samples. */
+        .pins_cpus = samples_cpu && container->machine.cpus,
         .samples_memory = !cgroup_has(container->cgroup, CONTROLLER_MEMORY),
         .acts_as_root = spec->writable_root,
     };
@@ -242,7 +248,7 @@ static int start(struct bubblewrap_container *own, const char *bwrap_path, struc
         .cgroup = container->cgroup,
         .spec = &container->spec,
     };
-    add_container(&args, &container->spec);
+    add_container(&args, container);
     if (args.failure != 0)
         return error_errno(err, args.failure, "cannot prepare the container");
     if (buffer_check(&args.argv, err) < 0 || launch_start(&args.launch, &own->monitor, err) < 0)

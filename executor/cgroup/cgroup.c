@@ -308,6 +308,13 @@ bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
                        "oom_kill ") > 0;
 }
 
+uint64_t cgroup_memory(const struct cgroup *cgroup)
+{
+    const char *own = cgroup->of[CONTROLLER_MEMORY].unified ? "anon " : "rss ";
+    return read_number(cgroup, CONTROLLER_MEMORY, "memory.stat", "memory.stat", own) +
+           read_number(cgroup, CONTROLLER_MEMORY, "memory.stat", "memory.stat", "shmem ");
+}
+
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
 {
     return read_number(cgroup, CONTROLLER_MEMORY, "memory.max_usage_in_bytes", "memory.peak", "");

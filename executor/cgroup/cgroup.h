@@ -50,6 +50,7 @@ pid_t cgroup_start_thawer(const struct cgroup *cgroup, int *alive);
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
 /* Returns false if there is no CPU controller, or if cgroup v1 mounts cpuacct apart from cpu. */
 bool cgroup_counts_cpu(const struct cgroup *cgroup);
-/* Both functions return 0 if the figure is unknown. */
+/* These functions return 0 if the figure is unknown. */
+uint64_t cgroup_memory(const struct cgroup *cgroup); /* leaves out the page cache */
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup);
 uint64_t cgroup_cpu_ms(const struct cgroup *cgroup);

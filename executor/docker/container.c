@@ -90,7 +90,7 @@ static int create(struct docker_container *docker, struct error *err)
     struct docker_plan *plan = docker->plan;
     json_auto_t *request = NULL;
     json_auto_t *made = NULL;
-    if (create_request_write(plan, &docker->base.spec, &request, err) < 0)
+    if (create_request_write(plan, &docker->base.spec, &docker->base.machine, &request, err) < 0)
         return -1;
     docker->to_remove = true;
     docker->created = time(NULL);
@@ -170,11 +170,12 @@ static int check_running(struct docker_container *docker, pid_t pid, struct erro
 static int send_init_spec(const struct docker_container *docker, int control, struct error *err)
 {
     const struct container *container = &docker->base;
-    struct init_spec spec = {0};
+    struct init_spec spec = {.cpus = container->machine.cpus};
     /* Outside gVisor there is no user namespace, so RLIMIT_NPROC would count all the user's
      * processes. */
     if (docker->plan->gvisor) {
         spec.pids = container->spec.limits.of[LIMIT_PIDS];
+        spec.pins_cpus = spec.cpus > 0; /* gVisor only pretends to pin, so runs share no core. */
         spec.gvisor_user = create_request_user();
         spec.gvisor_group = create_request_group();
     }

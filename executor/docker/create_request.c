@@ -103,9 +103,9 @@ static json_t *describe_isolation(const struct docker_plan *plan)
 }
 
 int create_request_write(struct docker_plan *plan, const struct container_spec *spec,
-                         json_t **request, struct error *err)
+                         const struct machine_files *machine, json_t **request, struct error *err)
 {
-    OWNED_DOCKER_MOUNTS mounts = {.plan = plan, .spec = spec};
+    OWNED_DOCKER_MOUNTS mounts = {.plan = plan, .spec = spec, .machine = machine};
     if (docker_mounts_make(&mounts, err) < 0)
         return -1;
     json_auto_t *host = describe_isolation(plan);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "executor/docker/api.h"
-#include "executor/engine.h"
+#include "executor/setup/machine_files.h"
 
 /* These paths are relative to the container's folder. */
 #define CREATE_REQUEST_FOLDER "docker"
@@ -35,7 +35,7 @@ struct limits create_request_cgroup_limits(const struct docker_plan *plan,
 
 /* Builds the body of the request, and makes the files and volumes that the body names. */
 int create_request_write(struct docker_plan *plan, const struct container_spec *spec,
-                         json_t **request, struct error *err);
+                         const struct machine_files *machine, json_t **request, struct error *err);
 /* Refuses if the daemon dropped a setting of the request or added a mount. `made` is the daemon's
  * description of the container before it starts. */
 int create_request_check(const json_t *request, const json_t *made, struct error *err);

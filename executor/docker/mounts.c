@@ -93,6 +93,8 @@ static void add_own_mounts(struct docker_mounts *list)
         add_bind(list, binds[i].name, binds[i].target, binds[i].writable);
     if (spec->home)
         add_bind(list, WORKSPACE_HOME, STANDARD_HOME, true);
+    for (const struct machine_mount *file = machine_files_mounts(list->machine); file->name; file++)
+        add_bind(list, file->name, file->target, false);
 }
 
 /* When the root is read-only, Podman mounts a tmpfs on /run and /var/tmp, and puts its own files in

@@ -9,6 +9,7 @@
 struct docker_mounts {
     struct docker_plan *plan;
     const struct container_spec *spec;
+    const struct machine_files *machine;
 
     json_t *mounts;
     json_t *points; /* the init's arguments, as executor/init/protocol.h describes them */

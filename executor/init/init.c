@@ -1,6 +1,6 @@
 /* Implements the init, which is PID 1 of every container. The init confines itself, starts the
- * command, reaps orphans, relays egress, and reports how the command ended. The program is static,
- * so that it runs in any image, and is embedded in the broker.
+ * command, reaps orphans, relays egress, answers a few system calls, and reports how the command
+ * ended. The program is static, so that it runs in any image, and is embedded in the broker.
  *
  * The command has the same user as the init. The report can be trusted only because the init is not
  * dumpable, which denies the command /proc/1/fd, pidfd_getfd and ptrace. */
@@ -13,7 +13,6 @@
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -31,13 +30,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "executor/init/cpu_affinity.h"
 #include "executor/init/docker_init.h"
+#include "executor/init/intercept.h"
 #include "executor/init/network.h"
 #include "executor/init/resolver.h"
 
 /* seccomp_allowlist.c writes this file at build time. It defines each `_filter` array used below.
  */
 #include "generated/filters.inc"
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5) /* since Linux 5.19 */
+#endif
 
 enum {
     OVERDUE_GRACE_S = 1,
@@ -102,12 +107,17 @@ static void cap_resource(int resource, rlim_t most)
     require(setrlimit(resource, &limit) == 0, "set a resource limit");
 }
 
-static void load_filter(const struct sock_filter *code, size_t size)
+/* Returns what the seccomp call returns. */
+static int try_filter(const struct sock_filter *code, size_t size, unsigned long flags)
 {
     struct sock_fprog program = {.len = (unsigned short)(size / sizeof *code),
                                  .filter = (struct sock_filter *)code};
-    require(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0,
-            "load the seccomp filter");
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+static void load_filter(const struct sock_filter *code, size_t size)
+{
+    require(try_filter(code, size, 0) == 0, "load the seccomp filter");
 }
 
 static void confine(const struct init_spec *spec)
@@ -167,41 +177,41 @@ static void become_gvisor_user(const struct init_spec *spec)
     load_filter(gvisor_filter, sizeof gvisor_filter);
 }
 
-/* Sampling misses processes that start and exit between two samples, so without a cgroup the
- * command is also held to whole cores. The cores begin with the one that the scheduler has just
- * picked, which spreads runs over the machine. */
-static void hold_to_cores(uint64_t wanted)
+/* Loads the command's last filter, and sends its listener to the init. There can be no listener
+ * under gVisor, or where a program outside the container already has one for this process. */
+static void hand_calls_to_init(const struct init_spec *spec, int to_init)
 {
-    cpu_set_t allowed[8];
-    cpu_set_t chosen[8] = {0};
-    size_t size = sizeof allowed;
-    require(sched_getaffinity(0, size, allowed) == 0, "list the CPUs");
-    if ((uint64_t)CPU_COUNT_S(size, allowed) <= wanted)
-        return;
-    for (size_t cpu = (size_t)sched_getcpu(); wanted > 0; cpu = (cpu + 1) % (8 * size)) {
-        if (CPU_ISSET_S(cpu, size, allowed)) {
-            CPU_SET_S(cpu, size, chosen);
-            wanted--;
-        }
+    const struct sock_filter *code = spec->cpus ? affinity_filter : intercept_filter;
+    size_t size = spec->cpus ? sizeof affinity_filter : sizeof intercept_filter;
+    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    int listener = -1;
+    if (!spec->gvisor_user) {
+        listener = try_filter(code, size, flags | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+        if (listener < 0 && errno == EINVAL)
+            listener = try_filter(code, size, flags);
     }
-    require(sched_setaffinity(0, size, chosen) == 0, "choose CPUs");
-    load_filter(cores_filter, sizeof cores_filter);
+    if (listener < 0)
+        load_filter(fallback_filter, sizeof fallback_filter);
+    if (listener < 0 && spec->pins_cpus)
+        load_filter(cpus_filter, sizeof cpus_filter);
+    require(init_send(to_init, "", 1, &listener, listener >= 0), "reach the init");
 }
 
 static _Noreturn void become_command(const struct init_spec *spec,
-                                     const struct parsed_command *command, const int *stdio)
+                                     const struct parsed_command *command, const int *stdio,
+                                     int to_init)
 {
     sigset_t none;
     sigemptyset(&none);
     require(sigprocmask(SIG_SETMASK, &none, NULL) == 0 && setsid() >= 0, "start a session");
-    if (spec->cores > 0)
-        hold_to_cores(spec->cores);
+    require(!spec->pins_cpus || cpu_affinity_enter(), "choose CPUs");
     if (spec->samples_memory)
         load_filter(sampling_filter, sizeof sampling_filter);
     if (spec->acts_as_root)
         load_filter(root_filter, sizeof root_filter);
     if (spec->gvisor_user)
         become_gvisor_user(spec);
+    hand_calls_to_init(spec, to_init);
     for (int fd = 0; fd <= 2; fd++)
         require(dup2(stdio[fd], fd) == fd, "connect the command");
 
@@ -229,9 +239,11 @@ static void send_report(const struct init_report *report)
     send(INIT_FD_CONTROL, report, sizeof *report, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* Pauses, resumes or counts. */
+/* Pauses, resumes, counts or allocates. */
 static void serve(const struct init_spec *spec, char request)
 {
+    if (request == INIT_GRANT_SPACE || request == INIT_REFUSE_SPACE)
+        intercept_finish_allocation(request == INIT_GRANT_SPACE);
     if (request == INIT_PAUSE || request == INIT_RESUME)
         kill(-1, request == INIT_PAUSE ? SIGSTOP : SIGCONT);
     if (request == INIT_PAUSE || request == INIT_COUNT)
@@ -254,7 +266,7 @@ static struct init_report watch(const struct init_spec *spec, pid_t command, int
                                 int timer)
 {
     enum {
-        OWN_EVENTS = 3
+        OWN_EVENTS = 4
     };
     struct pollfd events[OWN_EVENTS + NETWORK_MAX_EVENTS] = {
         {.fd = INIT_FD_CONTROL, .events = POLLIN},
@@ -262,8 +274,10 @@ static struct init_report watch(const struct init_spec *spec, pid_t command, int
         {.fd = children, .events = POLLIN},
     };
     for (;;) {
+        events[3] = intercept_watch();
         size_t count = OWN_EVENTS + network_watch(events + OWN_EVENTS);
         require(poll(events, count, -1) >= 0 || errno == EINTR, "wait");
+        intercept_serve(&events[3]);
         network_serve(events + OWN_EVENTS);
         struct signalfd_siginfo ignored;
         require(read(children, &ignored, sizeof ignored) >= 0 || errno == EAGAIN, "wait");
@@ -328,6 +342,7 @@ static void kill_remaining_processes(struct init_report *report)
 static void become_ready(const struct init_spec *spec)
 {
     require(network_open(spec), "open the relay");
+    require(!spec->cpus || cpu_affinity_choose(spec->cpus, spec->pins_cpus), "list the CPUs");
     int views[INIT_VIEWS] = {0};
     size_t view_count = open_views(spec, views);
     load_filter(guard_filter, sizeof guard_filter);
@@ -346,6 +361,23 @@ static bool await_exec(const struct init_spec *spec, int fds[static INIT_EXEC_FD
         serve(spec, request);
     }
     return false;
+}
+
+static pid_t start_command(const struct init_spec *spec, const struct parsed_command *command,
+                           const int *stdio)
+{
+    int ends[2];
+    require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0, "start the command");
+    pid_t child = fork();
+    require(child >= 0, "start the command");
+    if (child == 0)
+        become_command(spec, command, stdio, ends[1]);
+    close(ends[1]);
+    int listener = -1;
+    init_receive(ends[0], &(char){0}, 1, &listener, 1, 0);
+    close(ends[0]);
+    intercept_open(listener);
+    return child;
 }
 
 static struct init_report run_command(const struct init_spec *spec,
@@ -369,16 +401,14 @@ static struct init_report run_command(const struct init_spec *spec,
                      .tv_nsec = (long)(timeout_ms % 1000 * 1000000)}};
     require(children >= 0 && timerfd_settime(timer, 0, &overdue, NULL) == 0, "set a timer");
 
-    pid_t child = fork();
-    require(child >= 0, "start the command");
-    if (child == 0)
-        become_command(spec, &command, fds);
+    pid_t child = start_command(spec, &command, fds);
     parsed_command_free(&command);
     for (size_t i = 0; i < INIT_EXEC_FDS; i++)
         close(fds[i]);
 
     struct init_report report = watch(spec, child, children, timer);
     kill_remaining_processes(&report);
+    report.killed_32_bit = intercept_killed_32_bit();
     if (report.type == INIT_EXITED)
         flush_relay(spec, timer);
     resolver_list_unresolved(report.unresolved);

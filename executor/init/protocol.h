@@ -33,7 +33,8 @@ enum {
 
 struct init_spec {
     uint64_t pids;           /* the value for RLIMIT_NPROC, or 0 */
-    uint64_t cores;          /* how many cores the command may use, or 0 for all */
+    uint64_t cpus;           /* how many CPUs the command sees, or 0 for all of the host's */
+    uint64_t pins_cpus;      /* 1 if the command is held to that many CPUs */
     uint64_t samples_memory; /* 1 if the supervisor counts memory because there is no cgroup */
     uint64_t relay_port;     /* or 0 */
     uint64_t has_hosts;      /* 1 if the next message is an array of struct init_host */
@@ -49,6 +50,9 @@ enum init_request {
     INIT_PAUSE = 'p', /* with SIGSTOP, for hosts that have no cgroup freezer */
     INIT_RESUME = 'r',
     INIT_COUNT = 'c', /* asks for `deleted_bytes` under gVisor */
+    /* One of these two answers each INIT_WANTS_SPACE. */
+    INIT_GRANT_SPACE = 'g',
+    INIT_REFUSE_SPACE = 'n',
 };
 
 /* INIT_EXEC carries these descriptors. The command's stdio is separate from the init's, so that an
@@ -98,6 +102,7 @@ enum init_report_type {
     INIT_ASK_REDIRECT,
     INIT_PAUSED,
     INIT_COUNTED,
+    INIT_WANTS_SPACE, /* The command has called fallocate, which may take `wanted_bytes`. */
     /* The remaining types are final reports. After a final report the init stays until its socket
      * closes, so that the supervisor can still read the cgroup. */
     INIT_EXITED,
@@ -115,6 +120,8 @@ struct init_report {
     /* Under gVisor, INIT_PAUSED and INIT_COUNTED give the size of the open deleted files. */
     uint64_t deleted_bytes;
     char unresolved[INIT_UNRESOLVED_BYTES]; /* in a final report; see struct exec_outcome */
+    uint64_t wanted_bytes;
+    uint64_t killed_32_bit; /* 1 in a final report if a process was killed for a 32-bit call */
 };
 
 _Static_assert((int)INIT_EXEC_FDS <= (int)INIT_VIEWS, "a message has room for either set");

@@ -2,14 +2,19 @@
  * for the init.
  *
  * Every system call must pass two filters. The allowlist answers ENOSYS to any call that it does
- * not name, as an older kernel would, so that libraries fall back. A call of a foreign ABI kills
- * the process. The guard refuses particular uses of calls that the allowlist names. Three more
- * filters are loaded only on some hosts. */
+ * not name, as an older kernel would, so that libraries fall back. The guard refuses particular
+ * uses of calls that the allowlist names. The init loads those two for itself and the command.
+ *
+ * The command then gets a filter that hands a few calls to the init (see intercept.h), or the
+ * fallback filter where the kernel cannot do that. One of these two also ends any process that
+ * makes a call of a foreign ABI, such as a 32-bit call. The other filters are loaded only on some
+ * hosts. */
 #include <errno.h>
 #include <linux/capability.h>
 #include <linux/close_range.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -89,6 +94,11 @@ static struct scmp_arg_cmp equal(unsigned argument, uint64_t value)
     return (struct scmp_arg_cmp){.arg = argument, .op = SCMP_CMP_EQ, .datum_a = value};
 }
 
+static struct scmp_arg_cmp differs(unsigned argument, uint64_t value)
+{
+    return (struct scmp_arg_cmp){.arg = argument, .op = SCMP_CMP_NE, .datum_a = value};
+}
+
 /* The kernel ignores the top half of an int, so a refusal must ignore it too. */
 static struct scmp_arg_cmp masked(unsigned argument, uint32_t mask, uint32_t value)
 {
@@ -145,8 +155,9 @@ static void guard_calls(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCLINUX));
     RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCSETD));
 
-    /* fallocate can take a whole disk before the watchdog notices. glibc falls back to writing. */
-    RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, masked(0, 0, 0));
+    /* Other modes of fallocate can take blocks beyond a file's end, which the quota does not count
+     * in full. */
+    RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, differs(1, 0));
 
     /* The init has the same user as the command, so these calls would let the command starve the
      * init. */
@@ -156,10 +167,37 @@ static void guard_calls(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), setpriority, masked(1, UINT32_MAX, 1));
 }
 
-/* This filter keeps a command on the cores that it was given. */
-static void keep_cores(scmp_filter_ctx filter)
+static void intercept_calls(scmp_filter_ctx filter)
 {
-    RULE(filter, SCMP_ACT_ERRNO(EPERM), sched_setaffinity, masked(0, 0, 0));
+    RULE(filter, SCMP_ACT_NOTIFY, sysinfo, masked(0, 0, 0));
+    RULE(filter, SCMP_ACT_NOTIFY, fallocate, masked(0, 0, 0));
+    /* With a listener of its own, the command could let these calls through. The kernel allows no
+     * second listener either, but only for as long as the init lives. */
+    RULE(filter, SCMP_ACT_ERRNO(EBUSY), seccomp,
+         masked(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+}
+
+/* This filter replaces the one above for a command that sees fewer CPUs than the host has. */
+static void intercept_calls_and_affinity(scmp_filter_ctx filter)
+{
+    intercept_calls(filter);
+    RULE(filter, SCMP_ACT_NOTIFY, sched_getaffinity, masked(0, 0, 0));
+    RULE(filter, SCMP_ACT_NOTIFY, sched_setaffinity, masked(0, 0, 0));
+}
+
+/* This filter is for a command whose calls cannot be handed to the init. */
+static void fall_back(scmp_filter_ctx filter)
+{
+    require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, "kill");
+    /* fallocate can take a whole disk before the watchdog notices. glibc falls back to writing. */
+    RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, masked(0, 0, 0));
+}
+
+/* This filter joins the one above to keep a command on the CPUs that it was given. The call
+ * succeeds and does nothing, because OpenMP treats a failure as fatal. */
+static void keep_cpus(scmp_filter_ctx filter)
+{
+    RULE(filter, SCMP_ACT_ERRNO(0), sched_setaffinity, differs(0, 1));
 }
 
 /* This filter is for a command whose memory is sampled, and keeps that memory visible to the
@@ -213,7 +251,9 @@ static void print_filter(const char *name, uint32_t otherwise, void (*add_rules)
     scmp_filter_ctx filter = seccomp_init(otherwise);
     FILE *compiled = tmpfile();
     require(filter && compiled, name);
-    require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, name);
+    /* A foreign call goes to the init if the newest filter is the init's. Otherwise the call fails
+     * with ENOSYS, so it never reaches the kernel. */
+    require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_NOTIFY) == 0, name);
     /* This level makes the filter a binary search. */
     seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     add_rules(filter);
@@ -231,9 +271,15 @@ static void print_filter(const char *name, uint32_t otherwise, void (*add_rules)
 int main(int argc, char **argv)
 {
     require(argc == 2 && freopen(argv[1], "w", stdout), "no file to write");
+    /* libseccomp asks the running kernel what it supports, but the filters are for other hosts. */
+    require(seccomp_api_set(5) == 0, "libseccomp is older than 2.5");
+    printf("#define NATIVE_ARCHITECTURE %#xu\n", seccomp_arch_native());
     print_filter("guard_filter", SCMP_ACT_ALLOW, guard_calls);
     print_filter("allow_filter", SCMP_ACT_ERRNO(ENOSYS), allow_calls);
-    print_filter("cores_filter", SCMP_ACT_ALLOW, keep_cores);
+    print_filter("intercept_filter", SCMP_ACT_ALLOW, intercept_calls);
+    print_filter("affinity_filter", SCMP_ACT_ALLOW, intercept_calls_and_affinity);
+    print_filter("fallback_filter", SCMP_ACT_ALLOW, fall_back);
+    print_filter("cpus_filter", SCMP_ACT_ALLOW, keep_cpus);
     print_filter("sampling_filter", SCMP_ACT_ALLOW, keep_memory_visible);
     print_filter("root_filter", SCMP_ACT_ALLOW, act_as_root);
     print_filter("gvisor_filter", SCMP_ACT_ALLOW, protect_init);

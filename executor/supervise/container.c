@@ -10,7 +10,9 @@ int container_open(struct container *container, struct error *err)
 {
     pthread_mutex_init(&container->mutex, NULL);
     container->error_fd = container->thawer_pipe = -1;
+    container->machine = MACHINE_FILES_CLOSED;
     if (disk_usage_open(&container->quota, &container->spec, err) < 0 ||
+        machine_files_make(&container->machine, &container->spec, err) < 0 ||
         mounts_in_home_prepare(&container->spec, &container->made_in_home, err) < 0)
         return -1;
     container->error_fd = io_memory_file("", 0);
@@ -83,6 +85,7 @@ void container_close(struct container *container)
     cgroup_free(TAKE(container->cgroup));
     buffer_free(&container->made_in_home);
     disk_usage_close(&container->quota);
+    machine_files_close(&container->machine);
     fd_close(&container->error_fd);
     pthread_mutex_destroy(&container->mutex);
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "executor/cgroup/cgroup.h"
+#include "executor/setup/machine_files.h"
 #include "executor/supervise/disk_usage.h"
 #include "executor/supervise/init_client.h"
 
@@ -22,6 +23,7 @@ struct container {
     int error_fd;           /* a file in memory that is the stderr of the engine and the init */
     struct disk_usage quota;
     struct buffer made_in_home; /* see executor/setup/mounts_in_home.h */
+    struct machine_files machine;
 
     pthread_mutex_t mutex; /* guards the remaining fields, and every call on `init` */
     struct init_client init;

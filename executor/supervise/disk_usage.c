@@ -130,6 +130,12 @@ bool disk_usage_poll(struct disk_usage *quota)
            quota->used.entries + quota->lost.entries > quota->allowed.entries;
 }
 
+bool disk_usage_can_take(const struct disk_usage *quota, uint64_t bytes)
+{
+    return bytes <= excess(quota->allowed.occupied, quota->used.occupied + quota->lost.occupied) &&
+           bytes <= excess(quota->disk.free_bytes, quota->disk.reserve_bytes);
+}
+
 /* Returns how many bytes should be freed. A lack of inodes counts too, since removing files frees
  * both. */
 static uint64_t room_lacking(const struct disk *disk)

@@ -32,6 +32,9 @@ void disk_usage_close(struct disk_usage *quota);
 
 /* Measures the disk, and returns whether it is time to count. */
 bool disk_usage_poll(struct disk_usage *quota);
+/* Returns whether `bytes` more would surely fit, within the quota and above the disk's reserve. The
+ * answer is exact only just after a count. */
+bool disk_usage_can_take(const struct disk_usage *quota, uint64_t bytes);
 /* Returns whether the last poll found the disk so full that the spec's `make_room` should be
  * called. */
 bool disk_usage_wants_room(const struct disk_usage *quota);

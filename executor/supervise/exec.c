@@ -16,6 +16,8 @@ static int send_command(struct container *container, const struct exec_request *
         return error_set(err, ERROR_CONFLICT, "a container runs only one command; create another");
     if (container->pause_count > 0)
         return error_set(err, ERROR_CONFLICT, "the container is paused; resume it first");
+    if (machine_files_fill(&container->machine, err) < 0)
+        return -1;
     /* The pipes are opened only now, because they start to consume the caller's stdin at once. */
     if (stdio_pipes_open(pipes, request, err) < 0)
         return -1;

@@ -66,6 +66,9 @@ enum init_report_type init_client_receive(struct init_client *init)
         /* A count that was requested before a pause is out of date. */
         if (report.type == INIT_PAUSED || !init->paused)
             init->deleted_bytes = report.deleted_bytes;
+    } else if (report.type == INIT_WANTS_SPACE) {
+        init->wants_space = true;
+        init->wanted_bytes = report.wanted_bytes;
     } else {
         init->report = report;
         init->ended = true;
@@ -137,6 +140,12 @@ uint64_t init_client_deleted_bytes(struct init_client *init)
         send_request(init, INIT_COUNT);
     }
     return init->deleted_bytes;
+}
+
+void init_client_answer_space(struct init_client *init, bool granted)
+{
+    init->wants_space = false;
+    send_request(init, granted ? INIT_GRANT_SPACE : INIT_REFUSE_SPACE);
 }
 
 void init_client_close(struct init_client *init)

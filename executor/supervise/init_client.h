@@ -18,6 +18,9 @@ struct init_client {
     bool paused;   /* by INIT_PAUSE */
     bool counting; /* An INIT_COUNT has not been answered yet. */
     uint64_t deleted_bytes;
+
+    bool wants_space; /* An INIT_WANTS_SPACE has not been answered yet. */
+    uint64_t wanted_bytes;
 };
 
 /* Sends the messages that describe the container. `error_fd` may be -1. Fails with errno set. */
@@ -36,6 +39,8 @@ void init_client_resume(struct init_client *init);
 /* Returns the size of the open deleted files under gVisor, whose /proc the host cannot read. Unless
  * the container is paused, the figure is from an earlier count, and a new count is requested. */
 uint64_t init_client_deleted_bytes(struct init_client *init);
+
+void init_client_answer_space(struct init_client *init, bool granted);
 
 /* Ends the init and closes the descriptors. If the init was ready and sent its views, every process
  * in the container is gone on return. If the init was never ready, it will start no command. */

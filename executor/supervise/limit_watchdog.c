@@ -25,6 +25,8 @@ enum {
     /* A command whose CPU is sampled may save up this much time, as a cgroup's period would let
      * it. */
     CPU_BURST_MS = 100,
+    /* The usage that the container's /proc shows is brought up to date this often. */
+    SHOW_USAGE_MS = 100,
 };
 
 struct watchdog {
@@ -57,6 +59,9 @@ struct watchdog {
     uint64_t cpu_seen_ms;
     bool cpu_dropped;
     int64_t cpu_credit_us;
+
+    uint64_t setup_cpu_ms; /* what the cgroup had counted before the command started */
+    uint64_t show_due;
 };
 
 static uint64_t limit_of(const struct watchdog *watchdog, enum limit limit)
@@ -313,6 +318,38 @@ static void count_paused(struct watchdog *watchdog)
     }
 }
 
+static void rest_after_count(struct watchdog *watchdog, uint64_t began)
+{
+    watchdog->count_allowed = clock_ms() + smaller(clock_ms() - began, MAX_COUNT_REST_MS);
+}
+
+/* Returns whether the init waits to allocate space for the command, and how much. */
+static bool space_is_wanted(struct watchdog *watchdog, uint64_t *bytes)
+{
+    MUTEX_GUARD(&watchdog->container->mutex);
+    *bytes = watchdog->container->init.wanted_bytes;
+    return watchdog->container->init.wants_space;
+}
+
+/* The last count may be out of date, so the volume is counted again before a refusal. */
+static void answer_space(struct watchdog *watchdog)
+{
+    uint64_t bytes;
+    if (!continues(watchdog) || watchdog->room_maker.running || !space_is_wanted(watchdog, &bytes))
+        return;
+    uint64_t began = clock_ms();
+    disk_usage_poll(watchdog->quota);
+    if (!disk_usage_can_take(watchdog->quota, bytes)) {
+        if (began < watchdog->count_allowed)
+            return;
+        count_paused(watchdog);
+        rest_after_count(watchdog, began);
+    }
+    bool granted = !watchdog->quota->excess[0] && disk_usage_can_take(watchdog->quota, bytes);
+    MUTEX_GUARD(&watchdog->container->mutex);
+    init_client_answer_space(&watchdog->container->init, granted);
+}
+
 /* Code can notice a pause that is made with signals, so a container that is near no limit is never
  * paused. */
 static void check_disk(struct watchdog *watchdog)
@@ -328,13 +365,29 @@ static void check_disk(struct watchdog *watchdog)
     if (urgent && continues(watchdog) && !watchdog->quota->excess[0] &&
         began >= watchdog->count_allowed) {
         count_paused(watchdog);
-        uint64_t took = clock_ms() - began;
-        watchdog->count_allowed = clock_ms() + smaller(took, MAX_COUNT_REST_MS);
+        rest_after_count(watchdog, began);
     }
     if (continues(watchdog) && !watchdog->quota->excess[0])
         check_reserve(watchdog);
     if (watchdog->quota->excess[0])
         decide(watchdog, EXEC_OUTBOX_LIMIT);
+}
+
+static uint64_t cpu_used_ms(const struct watchdog *watchdog)
+{
+    return larger(watchdog->outcome->cpu_ms,
+                  excess(cgroup_cpu_ms(watchdog->container->cgroup), watchdog->setup_cpu_ms));
+}
+
+static void show_usage(struct watchdog *watchdog)
+{
+    if (!continues(watchdog) || clock_ms() < watchdog->show_due)
+        return;
+    struct container *container = watchdog->container;
+    uint64_t memory = is_sampled(watchdog, CONTROLLER_MEMORY) ? memory_used(watchdog)
+                                                              : cgroup_memory(container->cgroup);
+    machine_files_update(&container->machine, memory, cpu_used_ms(watchdog));
+    watchdog->show_due = clock_ms() + SHOW_USAGE_MS;
 }
 
 static void watch(struct watchdog *watchdog)
@@ -347,20 +400,22 @@ static void watch(struct watchdog *watchdog)
     watchdog->deadline = watchdog->started + watchdog->request->timeout_ms;
     watchdog->count_due = watchdog->started + ROUTINE_COUNT_MS;
     watchdog->cpu_credit_us = (int64_t)(CPU_BURST_MS * limit_of(watchdog, LIMIT_CPUS));
-    uint64_t setup_cpu_ms = cgroup_cpu_ms(watchdog->container->cgroup);
+    watchdog->show_due = watchdog->started + TICK_MS;
+    watchdog->setup_cpu_ms = cgroup_cpu_ms(watchdog->container->cgroup);
     watchdog->samples_cpu = !cgroup_counts_cpu(watchdog->container->cgroup);
     while (watchdog->container->init.ready && continues(watchdog)) {
         uint64_t next = clock_ms() + (watchdog->over_memory ? 1 : TICK_MS);
         wait_until(watchdog, smaller(next, watchdog->deadline));
+        answer_space(watchdog);
         if (continues(watchdog))
             check_disk(watchdog);
         count_held_memory(watchdog);
         check_processes(watchdog);
+        show_usage(watchdog);
     }
 
     /* A throttled init may be killed before it can say what was used. */
-    uint64_t cpu_ms = excess(cgroup_cpu_ms(watchdog->container->cgroup), setup_cpu_ms);
-    watchdog->outcome->cpu_ms = larger(watchdog->outcome->cpu_ms, cpu_ms);
+    watchdog->outcome->cpu_ms = cpu_used_ms(watchdog);
 }
 
 /* An excess overrides any other status, because an outbox that is over the quota must not even be
@@ -408,6 +463,10 @@ static int conclude(struct watchdog *watchdog, struct error *err)
     if (!watchdog->decided && (report->type == INIT_EXITED || report->type == INIT_SIGNALED)) {
         decide(watchdog, report->type == INIT_EXITED ? EXEC_EXITED : EXEC_SIGNALED);
         outcome->code = (int)report->code;
+        if (report->killed_32_bit)
+            snprintf(outcome->detail, sizeof outcome->detail,
+                     "a 32-bit program was killed, because only 64-bit system calls are allowed; "
+                     "use a 64-bit build");
     }
     if (!watchdog->decided)
         return error_set(err, ERROR_SYSTEM, "the container ended without a report");

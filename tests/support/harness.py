@@ -165,6 +165,14 @@ def as_client_of(box):
         yield
 
 
+def compiled(box, source, name, *compiler):
+    """Compiles a C program into the box's home, outside any container, and returns its path."""
+    need_tools(compiler[0])
+    argv = [*compiler, "-x", "c", "-", "-o", box.home / name]
+    subprocess.run(argv, input=source.encode(), check=True)
+    return box.home / name
+
+
 def make_wheel(folder, project="greet"):
     """Writes a tiny Python wheel, which has the module and the command `greet`."""
     path = folder / f"{project}-1.0-py3-none-any.whl"

@@ -222,7 +222,7 @@ int main(void) {
     TRY("userfaultfd", SYS_userfaultfd, 1);
     TRY("vsock", SYS_socket, AF_VSOCK, SOCK_STREAM, 0);
     TRY("vsock_high", SYS_socket, high | AF_VSOCK, SOCK_STREAM, 0);
-    TRY("fallocate", SYS_fallocate, file, 0, 0, 4096);
+    TRY("fallocate", SYS_fallocate, file, 1, 0, 4096); /* FALLOC_FL_KEEP_SIZE */
     TRY("getflags", SYS_ioctl, file, FS_IOC_GETFLAGS, zero);
     TRY("getflags_high", SYS_ioctl, file, high | FS_IOC_GETFLAGS, zero);
     TRY("getxflags", SYS_ioctl, file, FS_IOC_FSGETXATTR, zero);

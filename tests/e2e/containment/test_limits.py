@@ -164,7 +164,7 @@ def test_children_that_nobody_waits_for_get_no_more_cores(limited):
 import contextlib, os, signal, time
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 with contextlib.suppress(PermissionError):
-    os.sched_setaffinity(0, range(os.cpu_count()))
+    os.sched_setaffinity(0, range(4096))
 began = time.monotonic()
 for _ in range(200):
     if os.fork() == 0:

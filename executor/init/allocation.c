@@ -1,0 +1,64 @@
+#include "executor/init/allocation.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/auto_cleanup.h"
+
+static bool is_memfd(const struct stat *file)
+{
+    OWNED_FD sample = memfd_create("sample", MFD_CLOEXEC);
+    struct stat status;
+    return fstat(sample, &status) == 0 && status.st_dev == file->st_dev;
+}
+
+/* Only the holes of a file can be filled, so a range that is already allocated costs nothing. */
+static uint64_t most_growth(const struct stat *file, off_t offset, off_t length)
+{
+    off_t size = offset + length > file->st_size ? offset + length : file->st_size;
+    off_t holes = size - file->st_blocks * 512;
+    return (uint64_t)(holes < 0 ? 0 : holes < length ? holes : length);
+}
+
+int allocation_open(struct allocation *allocation, pid_t caller, int fd, off_t offset, off_t length)
+{
+    if (offset < 0 || length <= 0)
+        return EINVAL;
+    if (length > INT64_MAX - offset)
+        return EFBIG;
+
+    /* The mode of a link in /proc says how the descriptor was opened. */
+    char path[48];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", caller, fd);
+    if (lstat(path, &status) < 0)
+        return errno == ENOENT ? EBADF : EOPNOTSUPP;
+    if (!(status.st_mode & S_IWUSR))
+        return EBADF;
+
+    /* The command may replace its descriptor at any time, so the file is first held with O_PATH and
+     * checked, and only then opened. O_NONBLOCK keeps a lease from holding the init up. */
+    OWNED_FD held = open(path, O_PATH | O_CLOEXEC);
+    if (fstat(held, &status) < 0)
+        return EBADF;
+    if (!S_ISREG(status.st_mode))
+        return S_ISFIFO(status.st_mode) ? ESPIPE : ENODEV;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", held);
+    *allocation = (struct allocation){.file = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC),
+                                      .offset = offset,
+                                      .length = length,
+                                      .growth = most_growth(&status, offset, length),
+                                      .in_memory = is_memfd(&status)};
+    return allocation->file < 0 ? EOPNOTSUPP : 0;
+}
+
+int allocation_finish(struct allocation *allocation, bool granted)
+{
+    OWNED_FD file = fd_take(&allocation->file);
+    if (!granted)
+        return ENOSPC;
+    return fallocate(file, 0, allocation->offset, allocation->length) < 0 ? errno : 0;
+}

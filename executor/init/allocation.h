@@ -1,0 +1,25 @@
+/* Carries out a call of fallocate on behalf of the command.
+ *
+ * One such call can take a whole disk before the watchdog notices, so the supervisor must first
+ * agree to the space. The init makes the call itself, instead of letting the command go ahead,
+ * so that each call has ended before the supervisor is asked about the next. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct allocation {
+    int file; /* the init's own descriptor for the command's file */
+    off_t offset;
+    off_t length;
+    uint64_t growth; /* the most space that the call can add to the file */
+    bool in_memory;  /* The file is a memfd, and so takes memory instead of disk space. */
+};
+
+/* Checks the arguments of a call by the thread `caller`, and opens the file. Returns 0, or the
+ * errno with which the call fails. */
+int allocation_open(struct allocation *allocation, pid_t caller, int fd, off_t offset,
+                    off_t length);
+/* Allocates the space if it was `granted`, and closes the file. Returns 0 or an errno. */
+int allocation_finish(struct allocation *allocation, bool granted);

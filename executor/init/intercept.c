@@ -1,0 +1,197 @@
+#include "executor/init/intercept.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <sys/uio.h>
+
+#include "base/auto_cleanup.h"
+#include "executor/init/allocation.h"
+#include "executor/init/cpu_affinity.h"
+#include "executor/init/protocol.h"
+#include "generated/filters.inc"
+
+static int listener = -1;
+static bool killed_32_bit;
+
+/* No other call is taken while this one waits for the supervisor. */
+static struct {
+    bool waits;
+    struct seccomp_notif call;
+    struct allocation allocation;
+} asked;
+
+/* Ends a call with `result`, which is a negative errno for a failure. */
+static void answer(const struct seccomp_notif *call, long result)
+{
+    struct seccomp_notif_resp response = {
+        .id = call->id, .val = result < 0 ? 0 : result, .error = result < 0 ? (int)result : 0};
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+static struct iovec callers_memory(uint64_t address, size_t size)
+{
+    struct iovec range = {.iov_len = size};
+    memcpy(&range.iov_base, &address, sizeof range.iov_base);
+    return range;
+}
+
+/* Copies `data` to the caller, and ends the call with `result`. If the caller's memory cannot be
+ * written, as when it is not dumpable, the kernel makes the call and gives the host's figures. */
+static void answer_with(const struct seccomp_notif *call, long result, uint64_t address, void *data,
+                        size_t size)
+{
+    struct iovec ours = {.iov_base = data, .iov_len = size};
+    struct iovec theirs = callers_memory(address, size);
+    /* Before Linux 5.19 a signal can end the call, and the memory may then have another use. */
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0 &&
+        process_vm_writev((pid_t)call->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size)
+        answer(call, result);
+    else
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
+              &(struct seccomp_notif_resp){.id = call->id,
+                                           .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+}
+
+/* Returns the number that follows `key` in a file of /proc, or 0. */
+static uint64_t read_field(const char *path, const char *key, int base)
+{
+    char text[4096] = "";
+    OWNED_FD file = open(path, O_RDONLY | O_CLOEXEC);
+    const char *found = read(file, text, sizeof text - 1) > 0 ? strstr(text, key) : NULL;
+    return found ? strtoull(found + strlen(key), NULL, base) : 0;
+}
+
+static uint64_t memory_figure(const char *key)
+{
+    return read_field("/proc/meminfo", key, 10) * 1024;
+}
+
+static void serve_sysinfo(const struct seccomp_notif *call)
+{
+    struct sysinfo info = {0};
+    sysinfo(&info);
+    info.totalram = memory_figure("MemTotal:");
+    info.freeram = memory_figure("MemFree:");
+    info.sharedram = info.bufferram = info.totalswap = info.freeswap = 0;
+    info.mem_unit = 1;
+    answer_with(call, 0, call->data.args[0], &info, sizeof info);
+}
+
+/* The first two arguments of both calls about affinity are a thread and the size of a mask. */
+static pid_t affinity_thread(const struct seccomp_notif *call)
+{
+    return (pid_t)call->data.args[0] ?: (pid_t)call->pid;
+}
+
+static size_t affinity_size(const struct seccomp_notif *call)
+{
+    uint32_t size = (uint32_t)call->data.args[1];
+    return size < sizeof(struct cpu_mask) ? size : sizeof(struct cpu_mask);
+}
+
+static void serve_get_affinity(const struct seccomp_notif *call)
+{
+    struct cpu_mask real = {0};
+    long size = syscall(SYS_sched_getaffinity, affinity_thread(call), affinity_size(call), &real);
+    if (size < 0) {
+        answer(call, -errno);
+        return;
+    }
+    struct cpu_mask shown = cpu_affinity_to_shown(&real);
+    answer_with(call, size, call->data.args[2], &shown, (size_t)size);
+}
+
+/* The kernel never gets this call as it is, because the command could then leave its CPUs. If the
+ * mask cannot be read, the call succeeds and does nothing. */
+static long set_affinity(const struct seccomp_notif *call)
+{
+    struct cpu_mask shown = {0};
+    struct iovec ours = {.iov_base = &shown, .iov_len = affinity_size(call)};
+    struct iovec theirs = callers_memory(call->data.args[2], ours.iov_len);
+    if (process_vm_readv((pid_t)call->pid, &ours, 1, &theirs, 1, 0) < 0)
+        return errno == EFAULT ? -EFAULT : 0;
+    struct cpu_mask real = cpu_affinity_to_real(&shown);
+    return sched_setaffinity(affinity_thread(call), sizeof real, real.bits) < 0 ? -errno : 0;
+}
+
+static void serve_fallocate(const struct seccomp_notif *call)
+{
+    struct allocation *allocation = &asked.allocation;
+    int failure = allocation_open(allocation, (pid_t)call->pid, (int)call->data.args[0],
+                                  (off_t)call->data.args[2], (off_t)call->data.args[3]);
+    if (failure) {
+        answer(call, -failure);
+        return;
+    }
+    asked.waits = true;
+    asked.call = *call;
+    struct init_report question = {.type = INIT_WANTS_SPACE, .wanted_bytes = allocation->growth};
+    if (allocation->in_memory)
+        intercept_finish_allocation(allocation->growth <= memory_figure("MemTotal:"));
+    else if (send(INIT_FD_CONTROL, &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+        intercept_finish_allocation(false);
+}
+
+void intercept_finish_allocation(bool granted)
+{
+    if (asked.waits)
+        answer(&asked.call, -allocation_finish(&asked.allocation, granted));
+    asked.waits = false;
+}
+
+/* The process dies of SIGSYS, as if the filter had killed it, unless it would survive that. */
+static void kill_32_bit(const struct seccomp_notif *call)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%u/status", call->pid);
+    uint64_t survived = read_field(path, "\nSigBlk:", 16) | read_field(path, "\nSigIgn:", 16) |
+                        read_field(path, "\nSigCgt:", 16);
+    syscall(SYS_tkill, call->pid, survived >> (SIGSYS - 1) & 1 ? SIGKILL : SIGSYS);
+    killed_32_bit = true;
+    answer(call, -ENOSYS);
+}
+
+void intercept_open(int fd)
+{
+    listener = fd;
+}
+
+struct pollfd intercept_watch(void)
+{
+    return (struct pollfd){.fd = asked.waits ? -1 : listener, .events = POLLIN};
+}
+
+void intercept_serve(const struct pollfd *event)
+{
+    struct seccomp_notif call = {0};
+    if (!(event->revents & POLLIN) || ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return;
+    switch (call.data.arch == NATIVE_ARCHITECTURE ? call.data.nr : -1) {
+    case SYS_sysinfo:
+        serve_sysinfo(&call);
+        break;
+    case SYS_sched_getaffinity:
+        serve_get_affinity(&call);
+        break;
+    case SYS_sched_setaffinity:
+        answer(&call, set_affinity(&call));
+        break;
+    case SYS_fallocate:
+        serve_fallocate(&call);
+        break;
+    default:
+        kill_32_bit(&call);
+    }
+}
+
+bool intercept_killed_32_bit(void)
+{
+    return killed_32_bit;
+}

@@ -1,0 +1,27 @@
+/* Answers the few system calls that the command's seccomp filter hands to the init. The calling
+ * thread waits for the answer.
+ *
+ *   sysinfo             reports the memory that the container's /proc/meminfo shows
+ *   sched_getaffinity   use the CPU numbers of cpu_affinity.h
+ *   sched_setaffinity
+ *   fallocate           succeeds if the supervisor grants the space; see allocation.h
+ *   a 32-bit call       kills the process, and is remembered for the final report
+ *
+ * The kernel hands these calls over through a descriptor, which is called the listener. The init
+ * never waits for the command here, and makes no call that needs more rights than the command has.
+ */
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+
+/* Takes ownership of the listener `fd`. Until then, the other functions do nothing. */
+void intercept_open(int fd);
+/* Returns the event to poll for. */
+struct pollfd intercept_watch(void);
+/* Handles one call after the poll. */
+void intercept_serve(const struct pollfd *event);
+/* Ends the call of fallocate for which the supervisor was asked. */
+void intercept_finish_allocation(bool granted);
+/* Returns whether a process was killed for a 32-bit call. */
+bool intercept_killed_32_bit(void);
