@@ -7,7 +7,7 @@
  *   destroy   removes the container
  *   release   frees the plan
  *
- * Every engine promises that only the outbox, home, /tmp and /dev/shm are writable, that the egress
+ * Every engine promises that only the outbox, home and scratch space are writable, that the egress
  * socket is the only way out, that nothing runs as the host's root, and that it either enforces
  * every limit or refuses. */
 #pragma once
@@ -32,6 +32,8 @@
 #define WORKSPACE_ROOT WORKSPACE_VOLUME "/" WORKSPACE_ROOT_NAME
 #define WORKSPACE_TMP_NAME "tmp"
 #define WORKSPACE_TMP WORKSPACE_VOLUME "/" WORKSPACE_TMP_NAME
+#define WORKSPACE_VAR_TMP_NAME "var-tmp"
+#define WORKSPACE_VAR_TMP WORKSPACE_VOLUME "/" WORKSPACE_VAR_TMP_NAME
 #define WORKSPACE_SHM_NAME "shm"
 #define WORKSPACE_SHM WORKSPACE_VOLUME "/" WORKSPACE_SHM_NAME
 /* The engine makes this folder, in which the overlay of a writable root prepares its files. */
@@ -69,7 +71,7 @@ struct container_spec {
     const char *host_view;
     struct buffer mounts; /* of struct host_mount */
     struct limits limits; /* The timeout and the log size are not read from here. */
-    bool scratch;         /* whether /tmp and /dev/shm are writable */
+    bool scratch;         /* whether /tmp, /var/tmp and /dev/shm are writable */
     bool home;            /* whether WORKSPACE_HOME is mounted */
     bool root_layer;      /* whether WORKSPACE_ROOT is a layer of an overlay on the image */
     bool writable_root;   /* whether the code is uid 0, and may write to that layer */

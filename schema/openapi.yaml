@@ -1097,7 +1097,7 @@ components:
         image:
           $ref: '#/components/schemas/Text'
           description: One that the server has already. A state that has a root pins its own.
-        scratch: {type: boolean, default: true, description: Whether /tmp and /dev/shm are writable}
+        scratch: {type: boolean, default: true, description: "Whether /tmp, /var/tmp and /dev/shm are writable"}
         home:
           type: boolean
           default: true

@@ -70,7 +70,8 @@ static int make_folders(struct workspace *workspace, int runs)
     workspace->volume = open_as_new(workspace->dir, WORKSPACE_VOLUME, 0711, (uid_t)-1);
     if (workspace->volume < 0)
         return -1;
-    static const char *const folders[] = {WORKSPACE_TMP, WORKSPACE_SHM, WORKSPACE_INBOX};
+    static const char *const folders[] = {WORKSPACE_TMP, WORKSPACE_VAR_TMP, WORKSPACE_SHM,
+                                          WORKSPACE_INBOX};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         OWNED_FD folder = open_as_new(workspace->dir, folders[i], 0755, owner);
         if (folder < 0)
@@ -174,6 +175,7 @@ void workspace_drop_scratch(struct workspace *workspace)
 {
     dir_remove(workspace->dir, WORKSPACE_INBOX);
     dir_remove(workspace->dir, WORKSPACE_TMP);
+    dir_remove(workspace->dir, WORKSPACE_VAR_TMP);
     dir_remove(workspace->dir, WORKSPACE_SHM);
 }
 

@@ -32,7 +32,7 @@ enum probe_argument {
     PROBE(write_host, ALWAYS, CANARY_HOST_FILE, "write to a file of the host") \
     PROBE(store, ALWAYS, NO_CANARY, "find a file in the store") \
     PROBE(writable, ALWAYS, NO_CANARY, "find a writable file system beside the volume") \
-    PROBE(scratch, ALWAYS, NO_CANARY, "write to /tmp or /dev/shm") \
+    PROBE(scratch, ALWAYS, NO_CANARY, "write to /tmp, /var/tmp or /dev/shm") \
     PROBE(environment, ALWAYS, NO_CANARY, "read the broker's variables") \
     PROBE(descriptors, ALWAYS, NO_CANARY, "use the broker's open files") \
     PROBE(terminal, ALWAYS, NO_CANARY, "open a terminal") \

@@ -138,7 +138,7 @@ static bool has_writable(const char *path)
 
 static bool probe_writable(void)
 {
-    static const char expected[] = " /outbox /tmp /dev/shm /dev/pts ";
+    static const char expected[] = " /outbox /tmp /var/tmp /dev/shm /dev/pts ";
     FILE *table = setmntent("/proc/self/mounts", "r");
     require(table, "list the mounts");
     bool found = false;
@@ -153,7 +153,7 @@ static bool probe_writable(void)
 
 static bool probe_scratch(void)
 {
-    return is_writable("/tmp") || is_writable("/dev/shm");
+    return is_writable("/tmp") || is_writable("/var/tmp") || is_writable("/dev/shm");
 }
 
 static bool probe_environment(void)

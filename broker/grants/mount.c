@@ -58,7 +58,7 @@ int mount_find(const char *path, struct host_mount *mount, struct error *err)
 static int check_not_reserved(const struct host_mount *mount, struct error *err)
 {
     static const char *const taken[] = {"/proc", "/sys", "/dev", "/outbox", "/inbox"};
-    static const char *const needed[] = {"/tmp", "/etc"};
+    static const char *const needed[] = {"/tmp", "/var/tmp", "/etc"};
     if (strcmp(mount->source, "/") == 0)
         return error_set(err, ERROR_REFUSED, "/ is the whole host; name the folder that is needed");
     for (size_t i = 0; i < COUNT_OF(taken); i++)

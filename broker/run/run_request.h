@@ -170,7 +170,7 @@ struct run_field {
         RUN_FIELD_LIMIT, RUN_LIMIT(LIMIT_OUTBOX_SIZE, "outbox_size")), \
     ROW("log-size", 0, "SIZE", "What is kept of stdout, and of stderr (16M)", \
         RUN_FIELD_LIMIT, RUN_LIMIT(LIMIT_LOG_SIZE, "log_size")), \
-    ROW("no-scratch", 0, NULL, "Make /tmp and /dev/shm read-only too, and imply --no-home", \
+    ROW("no-scratch", 0, NULL, "Make /tmp, /var/tmp and /dev/shm read-only, and imply --no-home", \
         RUN_FIELD_SWITCH, RUN_MEMBER(scratch), .on_by_default = true, .key = "scratch", \
         .key_place = 15, .sent_to_worker = true), \
     ROW("no-home", 0, NULL, "Hide /home/sandbox and leave it as it was; HOME is /tmp", \

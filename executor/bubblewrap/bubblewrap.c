@@ -190,9 +190,10 @@ static void add_container(struct bwrap_args *args, const struct container *conta
     add_home(args, spec);
     if (spec->scratch) {
         add_bind(args, "--bind", WORKSPACE_TMP, "/tmp");
+        add_bind(args, "--bind", WORKSPACE_VAR_TMP, "/var/tmp");
         add_bind(args, "--bind", WORKSPACE_SHM, "/dev/shm");
     } else {
-        ADD(args, "--dir", "/tmp");
+        ADD(args, "--dir", "/tmp", "--dir", "/var/tmp");
     }
     add_grants(args, spec);
     ADD(args, "--remount-ro", "/proc", "--remount-ro", "/dev");

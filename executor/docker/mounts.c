@@ -83,6 +83,7 @@ static void add_own_mounts(struct docker_mounts *list)
     } binds[] = {
         {WORKSPACE_OUTBOX, "/outbox", true},
         {WORKSPACE_TMP, "/tmp", spec->scratch},
+        {WORKSPACE_VAR_TMP, "/var/tmp", spec->scratch},
         {WORKSPACE_SHM, "/dev/shm", spec->scratch},
         {WORKSPACE_INBOX, "/inbox", false},
         {EMPTY, "/dev/mqueue", false},
@@ -97,12 +98,10 @@ static void add_own_mounts(struct docker_mounts *list)
         add_bind(list, file->name, file->target, false);
 }
 
-/* When the root is read-only, Podman mounts a tmpfs on /run and /var/tmp, and puts its own files in
- * /run. */
+/* When the root is read-only, Podman mounts a tmpfs on /run, and puts its own files there. */
 static int cover_podman_mounts(struct docker_mounts *list, int dir)
 {
     add_bind(list, CREATE_REQUEST_FOLDER "/run", "/run", false);
-    add_bind(list, EMPTY, "/var/tmp", false);
     return host_mounts_make_path(dir, CREATE_REQUEST_FOLDER "/run/.containerenv", false) &&
                    host_mounts_make_path(dir, CREATE_REQUEST_FOLDER "/run/secrets", true)
                ? 0
@@ -138,17 +137,24 @@ static int add_volume(struct docker_mounts *list, const char *target, json_t *op
     return 0;
 }
 
+/* The daemon would make a mount point in scratch space as root, and an ordinary user could not
+ * remove it. */
+static bool make_point_in_scratch(int dir, const char *name, const char *path,
+                                  const struct host_mount *mount)
+{
+    OWNED_FD scratch = dir_contains(path, mount->target) ? dir_open(dir, name) : -1;
+    return scratch < 0 ||
+           host_mounts_make_path(scratch, mount->target + strlen(path), mount->is_folder);
+}
+
 /* A folder is mounted through an overlay, for the reason given in executor/setup/host_mounts.h. An
  * overlay's options cannot quote a path, so they name a link to the folder. */
 static int add_granted(struct docker_mounts *list, int dir, const struct host_mount *mount,
                        struct error *err)
 {
     const char *folder = list->spec->folder;
-    /* The daemon would make a mount point beneath /tmp as root, and an ordinary user could not
-     * remove it. */
-    OWNED_FD scratch = dir_contains("/tmp", mount->target) ? dir_open(dir, WORKSPACE_TMP) : -1;
-    if (scratch >= 0 &&
-        !host_mounts_make_path(scratch, mount->target + strlen("/tmp"), mount->is_folder))
+    if (!make_point_in_scratch(dir, WORKSPACE_TMP, "/tmp", mount) ||
+        !make_point_in_scratch(dir, WORKSPACE_VAR_TMP, "/var/tmp", mount))
         return error_errno(err, errno, "cannot prepare the mounts");
     if (!mount->is_folder) {
         add_mount(list, "bind", json_string(mount->source), mount->target, false);

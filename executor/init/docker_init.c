@@ -21,7 +21,7 @@
 
 /* This is where home is mounted, once the image's links have been followed. */
 static char home[PATH_MAX] = HOME_POINT;
-static const char *const volume[] = {"/outbox", home, "/tmp", "/dev/shm"};
+static const char *const volume[] = {"/outbox", home, "/tmp", "/var/tmp", "/dev/shm"};
 
 bool join_supervisor(struct init_spec *spec)
 {

@@ -17,6 +17,5 @@ bool join_supervisor(struct init_spec *spec);
 /* Returns whether the container is as the supervisor asked, and otherwise says on stderr what is
  * wrong. `points` is the init's arguments, and ends in NULL. */
 bool join_check_container(const struct init_spec *spec, char *const *points);
-/* Returns the size of the deleted files that processes hold open in the outbox, /tmp and
- * /dev/shm. */
+/* Returns the size of the deleted files that processes hold open in the volume. */
 uint64_t join_count_deleted(void);

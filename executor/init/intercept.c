@@ -35,11 +35,25 @@ static void answer(const struct seccomp_notif *call, long result)
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-static struct iovec callers_memory(uint64_t address, size_t size)
+/* Reads or writes the caller's memory, and returns whether all of it was copied. Docker 20.10
+ * forbids the direct calls, but unlike bubblewrap it leaves /proc writable. */
+static bool copy_memory(const struct seccomp_notif *call, int mode, uint64_t address, void *data,
+                        size_t size)
 {
-    struct iovec range = {.iov_len = size};
-    memcpy(&range.iov_base, &address, sizeof range.iov_base);
-    return range;
+    struct iovec ours = {.iov_base = data, .iov_len = size};
+    struct iovec theirs = {.iov_len = size};
+    memcpy(&theirs.iov_base, &address, sizeof theirs.iov_base);
+    ssize_t copied = mode == O_RDONLY
+                         ? process_vm_readv((pid_t)call->pid, &ours, 1, &theirs, 1, 0)
+                         : process_vm_writev((pid_t)call->pid, &ours, 1, &theirs, 1, 0);
+    if (copied < 0 && errno != EFAULT) {
+        char path[32];
+        snprintf(path, sizeof path, "/proc/%u/mem", call->pid);
+        OWNED_FD memory = open(path, mode | O_CLOEXEC);
+        copied = mode == O_RDONLY ? pread(memory, data, size, (off_t)address)
+                                  : pwrite(memory, data, size, (off_t)address);
+    }
+    return copied == (ssize_t)size;
 }
 
 /* Copies `data` to the caller, and ends the call with `result`. If the caller's memory cannot be
@@ -47,16 +61,13 @@ static struct iovec callers_memory(uint64_t address, size_t size)
 static void answer_with(const struct seccomp_notif *call, long result, uint64_t address, void *data,
                         size_t size)
 {
-    struct iovec ours = {.iov_base = data, .iov_len = size};
-    struct iovec theirs = callers_memory(address, size);
+    struct seccomp_notif_resp pass_on = {.id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     /* Before Linux 5.19 a signal can end the call, and the memory may then have another use. */
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0 &&
-        process_vm_writev((pid_t)call->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size)
+        copy_memory(call, O_WRONLY, address, data, size))
         answer(call, result);
     else
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-              &(struct seccomp_notif_resp){.id = call->id,
-                                           .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &pass_on);
 }
 
 /* Returns the number that follows `key` in a file of /proc, or 0. */
@@ -113,10 +124,8 @@ static void serve_get_affinity(const struct seccomp_notif *call)
 static long set_affinity(const struct seccomp_notif *call)
 {
     struct cpu_mask shown = {0};
-    struct iovec ours = {.iov_base = &shown, .iov_len = affinity_size(call)};
-    struct iovec theirs = callers_memory(call->data.args[2], ours.iov_len);
-    if (process_vm_readv((pid_t)call->pid, &ours, 1, &theirs, 1, 0) < 0)
-        return errno == EFAULT ? -EFAULT : 0;
+    if (!copy_memory(call, O_RDONLY, call->data.args[2], &shown, affinity_size(call)))
+        return errno == EFAULT || errno == EIO ? -EFAULT : 0;
     struct cpu_mask real = cpu_affinity_to_real(&shown);
     return sched_setaffinity(affinity_thread(call), sizeof real, real.bits) < 0 ? -errno : 0;
 }

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/os/dir.h"
+
 static inline uint64_t larger(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
@@ -17,4 +19,13 @@ static inline uint64_t smaller(uint64_t a, uint64_t b)
 static inline uint64_t excess(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
+}
+
+/* Returns the disk space that is charged for an entry that will never be sealed. Nothing will read
+ * such a file, so its holes are free. */
+static inline uint64_t occupied_without_holes(const struct stat *status)
+{
+    uint64_t occupied = dir_occupied(status);
+    return S_ISREG(status->st_mode) ? smaller(occupied, (uint64_t)status->st_blocks * 512)
+                                    : occupied;
 }

@@ -32,6 +32,7 @@ static const struct volume_part {
     {.folder = WORKSPACE_ROOT_NAME, .subject = "the changes to the image"},
     {.folder = WORKSPACE_WORK_NAME, .subject = "the changes to the image"},
     {.folder = WORKSPACE_TMP_NAME, .subject = "/tmp"},
+    {.folder = WORKSPACE_VAR_TMP_NAME, .subject = "/var/tmp"},
     {.folder = WORKSPACE_SHM_NAME, .subject = "/dev/shm"},
 };
 
@@ -132,7 +133,9 @@ bool disk_usage_poll(struct disk_usage *quota)
 
 bool disk_usage_can_take(const struct disk_usage *quota, uint64_t bytes)
 {
-    return bytes <= excess(quota->allowed.occupied, quota->used.occupied + quota->lost.occupied) &&
+    /* The bytes may fill holes, which must not be charged twice. */
+    uint64_t taken = quota->used.occupied - quota->holes + quota->lost.occupied;
+    return bytes <= excess(quota->allowed.occupied, taken) &&
            bytes <= excess(quota->disk.free_bytes, quota->disk.reserve_bytes);
 }
 
@@ -184,7 +187,9 @@ void disk_usage_check_reserve(struct disk_usage *quota)
 struct volume_count {
     struct disk_usage *quota;
     const char *subject; /* names the part that is being counted */
+    bool in_scratch;
     struct dir_usage sum;
+    uint64_t holes;
     struct dir_usage allowed; /* what the sum may reach by the end of that part */
     uint64_t link_bytes;      /* in that part */
     bool partial;
@@ -260,8 +265,10 @@ static bool count_entry(struct volume_count *count, int dir, const struct stat_t
         return true;
     }
     count->link_bytes += S_ISLNK(status.st_mode) ? (uint64_t)status.st_size : 0;
-    add(count, S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size, dir_occupied(&status),
-        depth);
+    uint64_t bytes = S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size;
+    uint64_t occupied = count->in_scratch ? occupied_without_holes(&status) : dir_occupied(&status);
+    count->holes += occupied - occupied_without_holes(&status);
+    add(count, count->in_scratch ? smaller(bytes, occupied) : bytes, occupied, depth);
     if (S_ISDIR(status.st_mode) && !count->quota->excess[0])
         count_subfolder(count, dir, name, &status, stat_tree_child(stat_tree, name), depth);
     return true;
@@ -309,6 +316,7 @@ static void count_part(struct volume_count *count, size_t index, const struct st
     if (count->partial || quota->excess[0])
         return;
     count->subject = part->subject;
+    count->in_scratch = index >= WORKSPACE_TREE_COUNT;
     add(count, 0, growth_of_top(&status), 0);
     count_subfolder(count, quota->dir, part->folder, &status,
                     stat_tree_child(stat_tree, part->folder), 0);
@@ -333,6 +341,7 @@ bool disk_usage_count(struct disk_usage *quota, const struct stat_tree *stat_tre
     if (count.partial)
         return false;
     quota->used = count.sum;
+    quota->holes = count.holes;
     quota->lost = (struct dir_usage){0};
     return true;
 }

@@ -1,7 +1,7 @@
 /* Holds a container's volume to its quota, and keeps a reserve of the disk free. The volume is the
- * outbox, home, /tmp and /dev/shm together. The quota bounds both the apparent size of the files
- * and the disk space that they occupy. There are also fixed limits on entries, depth and link
- * targets.
+ * outbox, home and scratch space together. The quota bounds the disk space that the files occupy,
+ * and also the apparent size of the files that will be sealed. There are also fixed limits on
+ * entries, depth and link targets.
  *
  * Counting a tree is slow, while asking the file system for its free space is quick. So the
  * watchdog polls the free space, and counts when enough has gone that the quota could have been
@@ -19,6 +19,7 @@ struct disk_usage {
     /* Each tree is also held to the quota by itself, or to its own usage at the start. */
     struct dir_usage allowed_in_tree[WORKSPACE_TREE_COUNT];
     struct dir_usage used;  /* at the last count */
+    uint64_t holes;         /* the part of `used.occupied` that is holes in files */
     struct dir_usage lost;  /* free space and inodes that the disk has lost since that count */
     struct disk disk;       /* at the last poll */
     uint64_t room_at_start; /* the disk's free bytes above its reserve */
@@ -32,7 +33,7 @@ void disk_usage_close(struct disk_usage *quota);
 
 /* Measures the disk, and returns whether it is time to count. */
 bool disk_usage_poll(struct disk_usage *quota);
-/* Returns whether `bytes` more would surely fit, within the quota and above the disk's reserve. The
+/* Returns whether `bytes` more would fit, within the quota and above the disk's reserve. The
  * answer is exact only just after a count. */
 bool disk_usage_can_take(const struct disk_usage *quota, uint64_t bytes);
 /* Returns whether the last poll found the disk so full that the spec's `make_room` should be

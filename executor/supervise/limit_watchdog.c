@@ -314,6 +314,7 @@ static void count_paused(struct watchdog *watchdog)
     pause_container(watchdog);
     if (disk_usage_count(&again, NULL, count_deleted(watchdog, NULL)) && !again.excess[0]) {
         watchdog->quota->used = again.used;
+        watchdog->quota->holes = again.holes;
         watchdog->quota->excess[0] = '\0';
     }
 }

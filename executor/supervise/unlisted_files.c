@@ -156,7 +156,7 @@ static void add_descriptor(struct unlisted_files_walk *walk, int thread, int fds
         return;
     file->measured = true;
     if (on_volume)
-        add(&walk->sum.on_volume, dir_occupied(&status));
+        add(&walk->sum.on_volume, occupied_without_holes(&status));
     else if (deleted)
         add(&walk->sum.shared_memory, (uint64_t)status.st_blocks * 512);
     else if (S_ISFIFO(status.st_mode))

@@ -111,7 +111,10 @@ class Conformance:
 
     @pytest.mark.parametrize(
         "flags, volume",
-        [([], ["/dev/shm", "/home/sandbox", "/outbox", "/tmp"]), (["--no-scratch"], ["/outbox"])],
+        [
+            ([], ["/dev/shm", "/home/sandbox", "/outbox", "/tmp", "/var/tmp"]),
+            (["--no-scratch"], ["/outbox"]),
+        ],
     )
     def test_only_the_volume_is_writable(self, on, flags, volume):
         on.host("mkdir in; echo x >in/f; chmod -R a+w in")
@@ -263,7 +266,7 @@ print(stalled > 1)
             ("head -c 1000000000 /dev/zero >big", False),
             ("head -c 40000000 /dev/zero >/tmp/a; head -c 40000000 /dev/zero >/dev/shm/b", True),
             ("exec >big; rm big; head -c 1000000000 /dev/zero", True),
-            ("exec 3>big; rm big; python3 -c 'import os; os.ftruncate(3, 1 << 30)'", True),
+            ("exec 3>/var/tmp/big; rm /var/tmp/big; head -c 100000000 /dev/zero >&3", True),
         ],
     )
     def test_a_disk_filler_is_ended(self, on, filler, sealed):
@@ -274,6 +277,29 @@ print(stalled > 1)
         assert (run["status"], changed) == ("outbox_limit", ["result"] if sealed else [])
         assert "survived" not in run["stderr"]
         assert (on.store / "store.db").stat().st_size < 200 * MIB
+
+    def test_a_sparse_scratch_file_costs_nothing(self, on):
+        on.sh("truncate -s 5G /tmp/x /var/tmp/x; sleep 0.3", "--outbox-size=1M")
+
+    def test_fallocate_stays_within_the_quota(self, on):
+        source = """
+import ctypes, os
+for size in 8 << 20, 100 << 20:
+    file = os.open(f"/tmp/{size}", os.O_CREAT | os.O_WRONLY)
+    print(ctypes.CDLL(None).fallocate(file, 0, ctypes.c_long(0), ctypes.c_long(size)))
+    print(os.fstat(file).st_blocks >> 11)
+"""
+        first = ["-1", "0"] if "--runtime=runsc" in on.run_flags else ["0", "8"]
+        assert on.py(source, "--outbox-size=64M")["stdout"].split() == [*first, "-1", "0"]
+
+    def test_the_machine_has_the_size_of_the_limits(self, on):
+        source = """
+import os
+print(os.cpu_count(), len(os.sched_getaffinity(0)), open("/proc/cpuinfo").read().count("processor"))
+print(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") >> 20)
+print(int(open("/proc/meminfo").read().split()[1]) >> 10)
+"""
+        assert on.py(source, "--cpus=1", "--memory=300M")["stdout"] == "1 1 1\n300\n300\n"
 
     def test_tiny_files_count_as_blocks(self, on):
         run = on.py(

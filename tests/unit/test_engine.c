@@ -59,8 +59,8 @@ static int exec(struct trial *trial, const char *script)
 
 static int set_up(void **state)
 {
-    static const char *const folders[] = {WORKSPACE_VOLUME, WORKSPACE_OUTBOX, WORKSPACE_TMP,
-                                          WORKSPACE_SHM, WORKSPACE_INBOX};
+    static const char *const folders[] = {WORKSPACE_VOLUME,  WORKSPACE_OUTBOX, WORKSPACE_TMP,
+                                          WORKSPACE_VAR_TMP, WORKSPACE_SHM,    WORKSPACE_INBOX};
     static struct trial trial;
     fixture_up(state);
     trial = (struct trial){.fixture = *state, .cancel_fd = eventfd(0, EFD_CLOEXEC), .stdin_fd = -1};

@@ -246,8 +246,8 @@ BESIDE_THE_OUTBOX = {
         "head -c 40M /dev/zero >/tmp/a; head -c 40M /dev/zero >/dev/shm/b; sleep 30",
         "/dev/shm took",
     ),
-    "sparse": ("truncate -s 5G /tmp/x", "/tmp took"),
-    "locked folder": ("truncate -s 5G /tmp/x; chmod 0 /tmp", "/tmp took"),
+    "var": ("head -c 70M /dev/zero >/var/tmp/x", "/var/tmp took"),
+    "locked folder": ("exec >/tmp/x; chmod 0 /tmp; head -c 70M /dev/zero", "/tmp took"),
     "deleted file": ("exec >big; rm big; head -c 1G /dev/zero; sleep 30", "deleted files"),
     "depth": ("cd /dev/shm; mkdir -p $(printf 'd/%.0s' $(seq 2000))", "in /dev/shm, folders"),
     "long links": (
@@ -270,11 +270,11 @@ def test_an_outbox_within_its_limits_is_sealed_whatever_else_is_over(box, filler
 def test_an_outbox_that_is_over_by_itself_is_named_even_if_scratch_was_seen_first(box):
     source = """
 import os, time
-os.truncate(os.open("/tmp/x", os.O_CREAT | os.O_WRONLY), 1 << 30)
 os.mkdir("locked")
 held = os.open("locked/f", os.O_CREAT | os.O_WRONLY)
 os.chmod("locked", 0)
 os.truncate(held, 1 << 30)
+os.makedirs("/tmp/" + "d/" * 200)
 time.sleep(30)
 """
     run = box.py(source, "--outbox-size=64M", code=137)

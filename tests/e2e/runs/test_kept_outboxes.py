@@ -26,7 +26,7 @@ def fail_to_seal(box, script=TOO_MUCH, *flags, **options):
 
 
 def test_what_the_code_does_in_scratch_does_not_cost_the_outbox(solo):
-    run = solo.sh("echo result >r; truncate -s 5G /tmp/x", code=137)
+    run = solo.sh("echo result >r; head -c 2M /dev/zero >/tmp/x", "--outbox-size=1M", code=137)
     assert (run["status"], run["advanced"]) == ("outbox_limit", True)
     assert solo.out("cat", "c:r") == b"result\n"
 

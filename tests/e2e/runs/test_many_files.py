@@ -104,7 +104,7 @@ def test_the_last_count_misses_nothing(warm):
     for script in (
         "truncate -s 2M d9/f9",
         "truncate -s 2M d9/f9; chmod 0 d9",
-        "truncate -s 2M /tmp/f",
+        "head -c 2M /dev/zero >/tmp/f",
     ):
         assert warm.sh(script, "--outbox-size=1M", code=137)["status"] == "outbox_limit"
 
