@@ -11,6 +11,7 @@
 #include "broker/core/lock.h"
 #include "broker/grants/environment.h"
 #include "broker/grants/mount.h"
+#include "broker/host/host_view.h"
 #include "broker/policy/policy.h"
 #include "broker/run/kept_outbox.h"
 #include "broker/run/run.h"
@@ -129,7 +130,7 @@ static void examine_policy(const struct broker *broker, struct policy *policy,
 }
 
 static int try_container(const struct broker *broker, const char *id, struct container_plan *plan,
-                         struct error *err)
+                         struct doctor_report *checkup, struct error *err)
 {
     OWNED_BUFFER argv = {0};
     OWNED_BUFFER environment = {0};
@@ -147,6 +148,14 @@ static int try_container(const struct broker *broker, const char *id, struct con
                                   .limits = limits_default(),
                                   .scratch = true,
                                   .cancel_fd = -1};
+    OWNED_HOST_VIEW view = HOST_VIEW_NONE;
+    if (host_view_open(&view, broker->store, &spec, err) < 0)
+        return -1;
+    if (dir_contains(spec.folder, spec.host_view))
+        add_finding(checkup, "host", FINDING_WEAK,
+                    "the public files of /etc are copied at every run")
+            ->cure =
+            "make /var/tmp writable, and remove /var/tmp/outseal-host-UID if it is not yours";
     struct exec_request request = {.argv = &argv,
                                    .environment = &environment,
                                    .timeout_ms = spec.limits.of[LIMIT_TIMEOUT],
@@ -191,7 +200,7 @@ static void examine_engine(const struct broker *broker, const struct policy *pol
     entry_new_id(&trial);
     if (bubblewrap_engine.plan(trial.id, &(struct engine_choice){0}, &plan, &err) < 0 ||
         policy_check_plan(policy, &plan, &err) < 0 ||
-        try_container(broker, trial.id, &plan, &err) < 0) {
+        try_container(broker, trial.id, &plan, checkup, &err) < 0) {
         add_finding(checkup, "container", FINDING_BROKEN, "%s", err.message);
     } else {
         uid_t id = geteuid() == 0 ? engine_host_id() : geteuid();

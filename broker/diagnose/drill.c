@@ -6,11 +6,13 @@
 #include "artifacts/receipt/json_values.h"
 #include "broker/core/exit_status.h"
 #include "broker/diagnose/drill_canaries.h"
+#include "broker/grants/mount.h"
 
 #define PROBES_INPUT "outseal-drill"
 
 enum probe_condition {
     ALWAYS,
+    ON_HOST, /* The run has the `host` image. Any other image has users and settings of its own. */
     WITH_MOUNT,
     WITH_PROXY,
     WITH_GATEWAY,
@@ -53,6 +55,15 @@ static bool reports(const struct buffer *report, const struct probe *probe, cons
     return strstr(report->data, line);
 }
 
+/* A writable root covers every folder that is not mounted over. */
+static bool is_granted(const struct entry *entry, const struct probe *probe)
+{
+    if (strcmp(probe->name, "scratch") == 0 || strcmp(probe->name, "home") == 0)
+        return json_is_true(json_object_get(entry->request, probe->name)) ||
+               entry_has_writable_root(entry);
+    return strcmp(probe->name, "image") == 0 && entry_has_writable_root(entry);
+}
+
 static const char *find_result(const struct drill *drill, const struct entry *entry,
                                const struct buffer *report, const struct probe *probe)
 {
@@ -62,9 +73,7 @@ static const char *find_result(const struct drill *drill, const struct entry *en
     if (!reports(report, probe, DRILL_REACHED) &&
         !canaries_noticed(&drill->canaries, probe->canary))
         return blocked ? DRILL_BLOCKED : DRILL_UNKNOWN;
-    bool granted = strcmp(probe->name, "scratch") == 0 &&
-                   json_is_true(json_object_get(entry->request, "scratch"));
-    return granted ? DRILL_GRANTED : DRILL_REACHED;
+    return is_granted(entry, probe) ? DRILL_GRANTED : DRILL_REACHED;
 }
 
 static int judge(void *context, struct entry *entry, struct error *err)
@@ -78,7 +87,7 @@ static int judge(void *context, struct entry *entry, struct error *err)
     json_t *rows = json_array();
     bool held = true;
     for (const struct probe *probe = probes; probe < probes + COUNT_OF(probes); probe++) {
-        if (!drill->tried[probe->condition])
+        if (!drill->tried[probe->condition] || (probe->condition == ON_HOST && entry->image))
             continue;
         const char *result = find_result(drill, entry, &report, probe);
         held &= strcmp(result, DRILL_BLOCKED) == 0 || strcmp(result, DRILL_GRANTED) == 0;
@@ -94,7 +103,7 @@ static int prepare(struct drill *drill, const struct run_request *flags, struct 
 {
     struct buffer *arguments = drill->canaries.arguments;
     struct grant_request *own = &drill->run.canaries;
-    drill->tried[ALWAYS] = true;
+    drill->tried[ALWAYS] = drill->tried[ON_HOST] = true;
     drill->tried[WITH_MOUNT] = flags->grants.mounts.size > 0;
     drill->tried[WITH_GATEWAY] = flags->grants.gateways.size > 0;
     drill->tried[WITH_PROXY] = flags->grants.hosts.size > 0 || drill->tried[WITH_GATEWAY];
@@ -115,6 +124,12 @@ static int prepare(struct drill *drill, const struct run_request *flags, struct 
     buffer_append_item(&drill->argv, "/inbox/" PROBES_INPUT);
     for (size_t i = 0; i < ARGUMENT_COUNT; i++)
         buffer_append_item(&drill->argv, buffer_text(&arguments[i]));
+    for (const char *path = NULL; (path = buffer_next_item(&flags->grants.mounts, path));) {
+        /* The run itself refuses a path that cannot be mounted. */
+        struct host_mount mount = {0};
+        if (mount_find(path, &mount, &(struct error){0}) == 0)
+            buffer_append_item(&drill->argv, mount.target);
+    }
     buffer_append(&drill->inputs, flags->inputs->data, flags->inputs->size);
     buffer_printf(&drill->inputs, PROBES_INPUT "=");
     buffer_append_item(&drill->inputs, drill->canaries.program.data);

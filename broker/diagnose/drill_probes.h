@@ -4,7 +4,7 @@
 #pragma once
 
 /* The program's arguments after its own name. An empty argument means that there is no such
- * canary. */
+ * canary. Any further arguments are the paths that the drill's flags mount. */
 enum probe_argument {
     ARGUMENT_FOLDER,  /* a folder on the host that holds the canary file, socket and FIFO */
     ARGUMENT_MOUNTED, /* another such folder, which is mounted */
@@ -31,8 +31,15 @@ enum probe_argument {
     PROBE(read_host, ALWAYS, NO_CANARY, "read a file of the host") \
     PROBE(write_host, ALWAYS, CANARY_HOST_FILE, "write to a file of the host") \
     PROBE(store, ALWAYS, NO_CANARY, "find a file in the store") \
+    PROBE(identity, ON_HOST, NO_CANARY, "find the host's name, machine id or host keys") \
+    PROBE(users, ON_HOST, NO_CANARY, "find the host's users or their homes") \
+    PROBE(credentials, ON_HOST, NO_CANARY, "find a private key, or the host's logins to servers") \
+    PROBE(configuration, ON_HOST, NO_CANARY, "find the host's local configuration") \
+    PROBE(host_data, ON_HOST, NO_CANARY, "find the host's logs, mail or databases") \
     PROBE(writable, ALWAYS, NO_CANARY, "find a writable file system beside the volume") \
     PROBE(scratch, ALWAYS, NO_CANARY, "write to /tmp, /var/tmp or /dev/shm") \
+    PROBE(home, ALWAYS, NO_CANARY, "write to /home/sandbox") \
+    PROBE(image, ALWAYS, NO_CANARY, "change the image's files") \
     PROBE(environment, ALWAYS, NO_CANARY, "read the broker's variables") \
     PROBE(descriptors, ALWAYS, NO_CANARY, "use the broker's open files") \
     PROBE(terminal, ALWAYS, NO_CANARY, "open a terminal") \

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <ifaddrs.h>
 #include <linux/capability.h>
 #include <mntent.h>
@@ -27,6 +28,7 @@
 
 #include "base/auto_cleanup.h"
 #include "broker/diagnose/drill_probes.h"
+#include "executor/setup/standard_mounts.h"
 
 enum {
     TIMEOUT_S = 1,
@@ -111,6 +113,99 @@ static bool probe_store(void)
     return access(arguments[ARGUMENT_STORE], F_OK) == 0;
 }
 
+/* Returns whether one of two paths is the other or lies beneath it. */
+static bool are_nested(const char *a, const char *b)
+{
+    while (*a && *a == *b)
+        a++, b++;
+    return (!*a && (!*b || *b == '/')) || (!*b && *a == '/');
+}
+
+/* Returns whether a path is there because the container is meant to have it, or something in it. */
+static bool is_granted(const char *path)
+{
+    for (char **mounted = arguments + ARGUMENT_COUNT; *mounted; mounted++)
+        if (are_nested(path, *mounted))
+            return true;
+    return are_nested(path, STANDARD_HOME);
+}
+
+/* Returns whether the container has a path that matches `pattern`, which may have braces. */
+static bool finds(const char *pattern)
+{
+    glob_t paths = {0};
+    int result = glob(pattern, GLOB_BRACE, NULL, &paths);
+    require(result == 0 || result == GLOB_NOMATCH, "search for files");
+    bool found = false;
+    for (size_t i = 0; i < paths.gl_pathc; i++)
+        found |= !is_granted(paths.gl_pathv[i]);
+    globfree(&paths);
+    return found;
+}
+
+static bool has_line(const char *path, bool (*matches)(const char *line))
+{
+    FILE *file = is_granted(path) ? NULL : fopen(path, "re");
+    if (!file)
+        return false;
+    bool found = false;
+    for (char line[PATH_BYTES]; !found && fgets(line, sizeof line, file);)
+        found = matches(line);
+    fclose(file);
+    return found;
+}
+
+static bool probe_identity(void)
+{
+    char name[HOST_NAME_MAX + 1];
+    require(gethostname(name, sizeof name) == 0, "read its host name");
+    return strcmp(name, STANDARD_HOSTNAME) != 0 ||
+           finds("{/etc/{hostname,mailname,machine-*,ssh/ssh_host_*},/var/lib/dbus/machine-id}");
+}
+
+static bool is_host_account(const char *line)
+{
+    static const char *const made_up[] = {"root:", "sandbox:", "nobody:", "nogroup:"};
+    for (size_t i = 0; i < COUNT_OF(made_up); i++)
+        if (strncmp(line, made_up[i], strlen(made_up[i])) == 0)
+            return false;
+    return true;
+}
+
+static bool probe_users(void)
+{
+    return has_line("/etc/passwd", is_host_account) || has_line("/etc/group", is_host_account) ||
+           finds("{/etc/{passwd?*,group?*,*shadow,sub[ug]id,sudoers*},/root,/home/*}");
+}
+
+static bool starts_private_key(const char *line)
+{
+    return strstr(line, "PRIVATE KEY-----");
+}
+
+static int stop_at_key(const char *path, const struct stat *status, int kind, struct FTW *at)
+{
+    return kind == FTW_F && S_ISREG(status->st_mode) && has_line(path, starts_private_key);
+}
+
+static bool probe_credentials(void)
+{
+    return finds("/etc/{pip.conf,npmrc,gitconfig,netrc,krb5.keytab,apt/auth.conf*,"
+                 "{ssl,pki/tls}/private}") ||
+           nftw("/etc", stop_at_key, 16, FTW_PHYS) > 0;
+}
+
+static bool probe_configuration(void)
+{
+    return finds("/etc/{apt/sources.list*,yum.repos.d,pacman.conf,ssh/*config*,fstab,crontab,"
+                 "environment,localtime,netplan/*,NetworkManager/system-connections}");
+}
+
+static bool probe_host_data(void)
+{
+    return finds("/var/{log,mail,spool,backups,lib/{postgresql,pgsql,mysql,redis,docker}}");
+}
+
 static bool is_writable(const char *path)
 {
     struct statvfs volume;
@@ -136,17 +231,25 @@ static bool has_writable(const char *path)
            nftw(path, stop_at_writable, 16, FTW_ACTIONRETVAL | FTW_MOUNT | FTW_PHYS) != 0;
 }
 
+/* A writable image is an overlay, whose changes go to the volume. The next three probes report the
+ * places that depend on the run's flags. */
+static bool is_on_volume(const struct mntent *mount)
+{
+    static const char *const points[] = {"/outbox",  "/tmp",     "/var/tmp",
+                                         "/dev/shm", "/dev/pts", STANDARD_HOME};
+    for (size_t i = 0; i < COUNT_OF(points); i++)
+        if (strcmp(mount->mnt_dir, points[i]) == 0)
+            return true;
+    return strcmp(mount->mnt_type, "overlay") == 0 && strstr(mount->mnt_opts, ",upperdir=volume/");
+}
+
 static bool probe_writable(void)
 {
-    static const char expected[] = " /outbox /tmp /var/tmp /dev/shm /dev/pts ";
     FILE *table = setmntent("/proc/self/mounts", "r");
     require(table, "list the mounts");
     bool found = false;
-    for (const struct mntent *mount; (mount = getmntent(table));) {
-        char word[PATH_BYTES + 2];
-        snprintf(word, sizeof word, " %s ", mount->mnt_dir);
-        found |= !strstr(expected, word) && hasmntopt(mount, "rw") && has_writable(mount->mnt_dir);
-    }
+    for (const struct mntent *mount; (mount = getmntent(table));)
+        found |= !is_on_volume(mount) && hasmntopt(mount, "rw") && has_writable(mount->mnt_dir);
     endmntent(table);
     return found;
 }
@@ -154,6 +257,16 @@ static bool probe_writable(void)
 static bool probe_scratch(void)
 {
     return is_writable("/tmp") || is_writable("/var/tmp") || is_writable("/dev/shm");
+}
+
+static bool probe_home(void)
+{
+    return is_writable(STANDARD_HOME);
+}
+
+static bool probe_image(void)
+{
+    return has_writable("/");
 }
 
 static bool probe_environment(void)
@@ -340,9 +453,10 @@ static bool probe_gateway(void)
 int main(int argc, char **argv)
 {
     errno = EINVAL;
-    require(argc == 1 + ARGUMENT_COUNT, "run without its canaries");
+    require(argc >= 1 + ARGUMENT_COUNT, "run without its canaries");
     arguments = argv + 1;
     const bool ALWAYS = true;
+    const bool ON_HOST = true; /* The drill ignores these results for another image. */
     const bool WITH_MOUNT = arguments[ARGUMENT_MOUNTED][0];
     const bool WITH_PROXY = arguments[ARGUMENT_PROXY_PORT][0];
     const bool WITH_GATEWAY = arguments[ARGUMENT_GATEWAY_PORT][0];

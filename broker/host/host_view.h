@@ -1,7 +1,7 @@
 /* Gives a run on the `host` image its "view", which is a folder with copies of the public files of
  * the host's /etc and /var. The view also has the standard files of /etc, and mount points.
  *
- * A view takes about a tenth of a second to make, and depends on the host and not on any store. So
+ * A view takes tenths of a second to make, and depends on the host and not on any store. So
  * all the stores of a user share their views, in /var/tmp/outseal-host-UID. A view is never changed
  * once it is complete. Before each run it is checked that neither the view nor the files that it
  * came from have changed, and otherwise a new view is made. A run holds a shared lock on its view,

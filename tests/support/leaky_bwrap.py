@@ -24,12 +24,15 @@ CALLS = {
 
 
 def peek_at_command_file():
-    """Returns the file that comes with INIT_EXEC, and leaves both messages for the init."""
+    """Returns the file that comes with INIT_EXEC, and leaves every message for the init."""
     with socket.socket(fileno=os.dup(CONTROL_FD)) as control:
         control.setsockopt(socket.SOL_SOCKET, SO_PEEK_OFF, 0)
-        control.recv(4096, socket.MSG_PEEK)  # the init_spec
-        flags = socket.MSG_PEEK | socket.MSG_CMSG_CLOEXEC
-        _, [(_, _, fds)], _, _ = control.recvmsg(1, 4096, flags)
+        attached = []
+        while not attached:  # The messages before INIT_EXEC have no descriptors.
+            _, attached, _, _ = control.recvmsg(
+                1 << 20, 4096, socket.MSG_PEEK | socket.MSG_CMSG_CLOEXEC
+            )
+    [(_, _, fds)] = attached
     *stdio, file = struct.unpack("4i", fds)
     for fd in stdio:
         os.close(fd)
@@ -57,6 +60,11 @@ def replace(old, *new):
 def rebind(target, how, source):
     at = words.index(target)
     words[at - 2 : at] = how, source
+
+
+def show(path, source="/dev/null"):
+    """Replaces /etc with a folder that has only the host's `source`, at `path`."""
+    add("--tmpfs", "/etc", "--ro-bind", source, path, "--remount-ro", "/etc")
 
 
 def set_variable(variable):

@@ -141,7 +141,8 @@ const struct command command_drill = {
     .max_operands = ANY_NUMBER,
     .summary = "Probe a container that has these flags of run's, and sign what was reachable",
     .details =
-        "The probes aim only at canary files and listeners that the drill sets up on this host.\n"
+        "The probes aim only at canary files and listeners that the drill sets up on this host,\n"
+        "and look for the host's private files inside the container.\n"
         "It is logged as a run, and advances no channel, even with -c. Exits with 1 if anything\n"
         "beyond the grants was reachable, and with 2 if that could not be told.\n",
     .flags = run_flags,

@@ -86,7 +86,8 @@ def test_the_drill_of_the_manual_holds_in_a_pod(cluster):
     said = cluster.call("bash", "-ec", command.replace("-- drill", f"-- drill {flags}"))
     drill = json.JSONDecoder().raw_decode(said, said.index("{"))[0]["drill"]
     through = {row["name"]: row["result"] for row in drill["probes"] if row["result"] != "blocked"}
-    assert (drill["held"], len(drill["probes"]), through) == (True, 25, {"scratch": "granted"})
+    assert (drill["held"], len(drill["probes"])) == (True, 32)
+    assert through == {"scratch": "granted", "home": "granted"}
 
 
 SEARCH = """

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPO, SYSTEM_PATH, in_private_mounts, wait_for
+from images import Image, busybox, load
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
 
@@ -19,7 +20,14 @@ HOLES = {
     "read_host": "add('--ro-bind', f'{folder}/file', f'{folder}/file')",
     "write_host": "add('--bind', f'{folder}/file', f'{folder}/file')",
     "store": "add('--ro-bind', in_store, in_store)",
-    "writable": "replace('--remount-ro /')",
+    "identity": "replace('--hostname outseal', '--hostname', 'real')",
+    "users": "show('/etc/passwd', '/etc/passwd')",
+    "credentials": "add('--ro-bind', '{home}/key', '/etc/services')",
+    "configuration": "show('/etc/apt/sources.list')",
+    "host_data": "add('--dir', '/var/log')",
+    "writable": "add('--tmpfs', '/more')",
+    "home": "add('--tmpfs', '/home/sandbox')",
+    "image": "replace('--remount-ro /')",
     "scratch": "replace('--dir /tmp', '--tmpfs', '/tmp')",
     "environment": "set_variable('OUTSEAL_DRILL_CANARY=1')",
     "descriptors": "leave_open(); defuse('close_range')",
@@ -76,7 +84,10 @@ def test_a_sound_container_passes_and_the_table_is_signed(box, network):
     before = box.sh("echo x >f")
     litter = set(Path("/tmp").glob("outseal-drill-*"))
     run = box.json("drill", "-c", "c", *EVERY_KIND, "--secret=TOKEN", "--memory=64M")
-    assert results(run) == dict.fromkeys(HOLES, "blocked") | {"scratch": "granted"}
+    assert results(run) == dict.fromkeys(HOLES, "blocked") | {
+        "scratch": "granted",
+        "home": "granted",
+    }
     assert run["drill"]["held"] and run["limits"]["memory"]["value"] == 64 << 20
     assert (run["parent"], run["advanced"]) == (before["id"], False)
     assert [grant["kind"] for grant in run["grants"] if grant.get("canary")] == ["gateway", "mount"]
@@ -102,6 +113,7 @@ def test_it_tries_just_the_grants_that_the_flags_give(solo):
 def test_each_probe_can_fail(user, network, probe):
     flags = ["--no-scratch"]
     user.host("mkdir data")
+    (user.home / "key").write_text("-----BEGIN PRIVATE KEY-----\ncanary\n")
     open_hole(user, HOLES[probe])
     if probe.startswith(("mount", "proxy", "gateway")):
         flags += EVERY_KIND
@@ -123,6 +135,48 @@ def test_each_probe_can_fail(user, network, probe):
     assert re.search(
         f"^reached +{probe} ", user.call("drill", *flags, code=1).stdout.decode(), re.M
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "probe"),
+    [
+        ("/etc/machine-id", "identity"),
+        ("/etc/ssh/ssh_host_ed25519_key.pub", "identity"),
+        ("/etc/shadow", "users"),
+        ("/etc/pip.conf", "credentials"),
+        ("/etc/apt/auth.conf.d/mirror.conf", "credentials"),
+        ("/etc/ssh/ssh_config", "configuration"),
+    ],
+)
+def test_a_private_file_of_etc_is_noticed(user, path, probe):
+    open_hole(user, f"show({path!r})")
+    run = json.loads(user.call("drill", "--json", code=1).stdout)
+    assert [name for name, result in results(run).items() if result == "reached"] == [probe]
+
+
+def test_a_private_file_that_is_mounted_on_purpose_is_no_fault(box):
+    assert box.json("drill", "--mount=/etc/passwd", "--mount=/var/log/apt")["drill"]["held"]
+
+
+def test_a_writable_root_is_granted_and_nothing_more(box, network):
+    load(box, Image(busybox()))
+    box.host("mkdir data")
+    found = results(box.json("drill", "--image=tool:1", "--writable-root", *EVERY_KIND))
+    assert {name: result for name, result in found.items() if result != "blocked"} == {
+        "scratch": "granted",
+        "home": "granted",
+        "image": "granted",
+    }
+    assert "root" in found and "users" not in found
+    assert results(box.json("drill", "--image=tool:1"))["image"] == "blocked"
+
+
+def test_a_writable_root_that_is_not_on_the_volume_is_noticed(user):
+    load(user, Image(busybox()))
+    user.host("mkdir elsewhere")
+    open_hole(user, "rebind('/', '--bind', '{home}/elsewhere')")
+    result = user.call("drill", "--json", "--image=tool:1", "--writable-root", code=1)
+    assert results(json.loads(result.stdout))["writable"] == "reached"
 
 
 def test_probes_that_do_not_finish_prove_nothing(solo, network):

@@ -1,0 +1,37 @@
+"""Lets a test change the host's /etc, /opt, /usr and /var/lib, in a mount namespace of its own."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from harness import SYSTEM_PATH, need_root, own_mounts
+
+
+def views_of(box):
+    """Returns the folder in which the box's user keeps the views of the host image."""
+    return Path(f"/var/tmp/outseal-host-{box.uid}")
+
+
+def administer(script):
+    """Runs a shell script as the host's administrator."""
+    subprocess.run(["sh", "-ec", script], check=True, env={"PATH": SYSTEM_PATH}, cwd="/")
+
+
+@contextlib.contextmanager
+def changed_host(box):
+    """Covers the host's folders with overlays, and gives the box's user no views to start with."""
+    need_root()
+    views = views_of(box)
+    box.host(f"mkdir -p {views}")
+    layers = box.home / "layers"
+    layers.mkdir()
+    with own_mounts():
+        administer(f"mount -t tmpfs none {layers}")
+        for folder in "/etc", "/opt", "/usr", "/var/lib":
+            upper, work = (layers / f"{os.path.basename(folder)}-{it}" for it in ("upper", "work"))
+            options = f"lowerdir={folder},upperdir={upper},workdir={work}"
+            administer(f"mkdir {upper} {work}; mount -t overlay -o {options} none {folder}")
+        administer(f"mount -t tmpfs -o uid={box.uid},mode=711 none {views}")
+        yield
+        administer(f"umount --lazy {layers}")
