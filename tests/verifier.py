@@ -234,7 +234,9 @@ class Entry:
 
     def refuse_unknown_content(self):
         is_run = self.kind == "run"
-        known = RUN_DEPENDENCIES if is_run else DEPENDENCIES
+        known = (
+            RUN_DEPENDENCIES if is_run else DEPENDENCIES + "|image" * ("root" in self.byproducts)
+        )
         for name in self.deps:
             need(re.fullmatch(known, name), f"{self.id} has the unknown dependency {name!r}")
         for name, item in self.byproducts.items():
@@ -245,6 +247,14 @@ class Entry:
     def tree(self, items, name):
         """Return the digest of a home or a root among the items, or None."""
         return digest_of(items[name]) if self.version == 2 and name in items else None
+
+    def image(self):
+        """Return the annotations of a pinned image, or nothing."""
+        notes = self.deps.get("image", {}).get("annotations", {})
+        return notes if notes.get("pinned") is True else {}
+
+    def image_source(self):
+        return self.image().get("from") if self.kind == "run" else None
 
     def may_change(self, tree):
         if self.kind != "run":
@@ -391,7 +401,9 @@ class Bundle:
                         good = before or entry.key != end.key or entry.digest == end.digest
                         need(good, f"{entry.id} was signed after its key retired")
                 sources = [dep["annotations"]["from"] for dep in entry.inputs.values()]
-                links += [x for x in (entry.parent, *sources) if x is not None]
+                links += [
+                    x for x in (entry.parent, entry.image_source(), *sources) if x is not None
+                ]
             need(found[link["id"]].digest == link["sha256"], f"a link to {link['id']} is wrong")
         return found
 
@@ -457,6 +469,13 @@ class Bundle:
             need(before == inherited, f"{entry.id}: wrong parent-{tree}")
             same = entry.tree(entry.byproducts, tree) == before
             need(same or entry.may_change(tree), f"{entry.id} may not change its {tree}")
+        if entry.tree(entry.byproducts, "root"):
+            need(entry.image(), f"{entry.id} has a root and no pinned image")
+        if entry.tree(entry.deps, "parent-root"):
+            same = entry.image().get("id") == parent.image()["id"]
+            need(same and "root" in entry.byproducts, f"{entry.id} has not its parent's image")
+        if link := entry.image_source():
+            need("root" in lineage[link["id"]].byproducts, f"{entry.id}: its image has no source")
 
     def check_inputs(self, entry, lineage):
         """Step 7."""
@@ -609,6 +628,7 @@ class Bundle:
         """Step 9, but for the head's files."""
         self.check_tree(entry.start, whole=False)
         self.check_tree(entry.state, whole=False)
+        self.array(entry.image().get("env", []))
         for tree in TREES:
             if digest := entry.tree(entry.byproducts, tree):
                 self.check_partial_tree(digest)

@@ -19,7 +19,7 @@ THEIRS = ["--store", "theirs"]
 def live(box):
     """Leaves an entry of every kind, and a row in every table."""
     box.sh("echo draft >draft", *THEIRS)
-    box.sh("rm draft; echo theirs >kept", *THEIRS)
+    box.sh("rm draft; echo theirs >kept; touch /home/sandbox/left-out", *THEIRS)
     box.call("export", "c", "theirs.tar", *THEIRS)
     (box.home / "theirs.pem").write_bytes(box.out("key", "show", *THEIRS))
     box.call("key", "trust", "theirs.pem")
@@ -39,7 +39,7 @@ def live(box):
     )
     box.sh("touch lost; false", "--atomic", code=1)
     box.call("reset", "forked", "c")
-    box.sh("true", "--allow-host", "example.invalid")
+    box.sh("echo kept >/home/sandbox/setting", "--allow-host", "example.invalid")
     images.load(box, images.tar_of(images.file("etc/name", "a fixture")), "fixture:1")
 
 
@@ -47,6 +47,7 @@ def answers(box):
     """What every later build must say, though it may say more."""
     log = box.json("log")
     questions = [["log"], ["channels"], ["key", "ls"], ["ls", "c"], ["ls", "c:a"]]
+    questions += [["ls", "--tree=home", "c"]]
     questions += [["show", entry["id"]] for entry in log]
     streams = [["tar", "c"], ["tar", "c~1"], ["cat", "c:large"], ["cat", "c:joined"]]
     streams += [["receipt", entry["id"]] for entry in log]
@@ -79,7 +80,7 @@ def main():
         (home / "token").write_bytes(box.out("token", "create", "agent"))
         (home / "answers.json").write_text(json.dumps(answers(box)))
         (home / "key.pem").write_bytes(box.out("key", "show", "--all"))
-        box.call("export", "c", "bundle.tar", "--with=logs,env", "--checkpoint", "checkpoint")
+        box.call("export", "c", "bundle.tar", "--with=logs,env,home", "--checkpoint", "checkpoint")
         (home / "receipt.json").write_bytes(box.out("receipt", "c~1"))
         dying = box.start_sh("echo; sleep 60")
         dying.kill()

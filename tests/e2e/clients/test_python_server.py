@@ -19,7 +19,7 @@ import threading
 
 import pytest
 
-from harness import REPO, open_box
+from harness import REPO, Box, open_box
 from http_server import Server, tar_of
 from images import Image, busybox, load
 from images import tar_of as tar_of_members
@@ -103,6 +103,19 @@ def all_refuse(*calls, says=None):
             call()
 
 
+def test_an_altered_home_is_refused(here: Box, relay: Relay, client: Outseal) -> None:
+    run = client.channel("c").run("echo true-content >~/true-name; cp ~/true-name ~/f")
+    relay.replace(b"true-", b"fake-")
+    all_refuse(
+        lambda: run.ls(tree="home"),
+        lambda: run.diff(tree="home"),
+        lambda: run.download(".", "out", tree="home"),
+    )
+    relay.replace(b"true-content", b"fake-content")
+    all_refuse(lambda: run.read("f", tree="home"))
+    assert not (here.home / "out").exists()
+
+
 def test_altered_content_is_refused_and_leaves_no_file(here, relay, client):
     work, run = client.channel("c"), client.show("c")
     (here.home / "out").mkdir()
@@ -140,6 +153,9 @@ def test_altered_content_is_refused_and_leaves_no_file(here, relay, client):
         ("env", ["A=forged"]),
         ("argv", ["true"]),
         ("state", "sha256:" + "0" * 64),
+        ("home", None),
+        ("root", "sha256:" + "0" * 64),
+        ("home_omitted", True),
     ],
 )
 def test_an_altered_field_of_a_result_is_refused(relay, client, field, value):
