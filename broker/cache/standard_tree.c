@@ -26,6 +26,10 @@ static const struct standard_path {
     {.path = "etc/apt/apt.conf.d/00outseal",
      .text = "APT::Sandbox::User \"root\";\n",
      .needs = "etc/apt/apt.conf.d"},
+    /* To sync a file, dpkg opens it again for writing, which fails if the file is read-only. */
+    {.path = "etc/dpkg/dpkg.cfg.d/00outseal",
+     .text = "force-unsafe-io\n",
+     .needs = "etc/dpkg/dpkg.cfg.d"},
 };
 
 static int check_folder(const struct tree *top, const char *name, struct error *err)
