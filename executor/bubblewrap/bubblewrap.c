@@ -139,6 +139,20 @@ static void add_init(struct bwrap_args *args, const struct container_spec *spec)
     add_file(args, "0555", spec->root ? "--ro-bind-data" : "--file", args->init, init, size);
 }
 
+/* Appends the users that an image and its changes have, which follow the standard users in the
+ * generated /etc/passwd. */
+static void append_other_users(const struct container_spec *spec, struct buffer *text)
+{
+    OWNED_BUFFER path = {0};
+    OWNED_BUFFER all = {0};
+    size_t standard = strlen(standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, STANDARD_HOME).text);
+    buffer_printf(&path, "%s/%setc/passwd", spec->root_layer ? spec->folder : spec->root,
+                  spec->root_layer ? WORKSPACE_ROOT "/" : "");
+    if (io_read_file(AT_FDCWD, buffer_text(&path), SIZE_MAX, &all, &(struct error){0}) == 0 &&
+        all.size > standard)
+        buffer_append(text, all.data + standard, all.size - standard);
+}
+
 /* Java and ssh find the home folder in /etc/passwd, so that file must agree with HOME. A writable
  * root keeps its own /etc/passwd, which a mount would stop the code from replacing. */
 static void add_home(struct bwrap_args *args, const struct container_spec *spec)
@@ -146,8 +160,12 @@ static void add_home(struct bwrap_args *args, const struct container_spec *spec)
     if (spec->home) {
         add_bind(args, "--bind", WORKSPACE_HOME, STANDARD_HOME);
     } else if (!spec->writable_root) {
-        struct standard_file file = standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, "/tmp");
-        add_file(args, "0444", "--ro-bind-data", "/etc/passwd", file.text, strlen(file.text));
+        OWNED_BUFFER text = {0};
+        buffer_printf(&text, "%s", standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, "/tmp").text);
+        if (spec->root)
+            append_other_users(spec, &text);
+        args->argv.failed |= text.failed;
+        add_file(args, "0444", "--ro-bind-data", "/etc/passwd", text.data, text.size);
     }
 }
 
