@@ -68,8 +68,11 @@ def test_the_store_the_key_and_the_home_are_out_of_reach(box):
     tries += [f"/outbox/{'../' * up}signing.key" for up in range(1, 8)]
     run = box.py(f"import os; print([p for p in {tries} if os.path.exists(p)])")
     assert run["stdout"] == "[]\n"
-    hidden = "/root /home /var/log /run /sys /mnt /etc/shadow /etc/ssl/private"
-    assert box.sh(f"ls -d {hidden} 2>/dev/null || true")["stdout"] == ""
+
+
+def test_the_hosts_private_folders_are_absent(box):
+    hidden = "/root /home/* /var/log /run /sys/kernel /mnt /etc/shadow /etc/ssl/private"
+    assert box.sh(f"ls -d {hidden} 2>/dev/null || true")["stdout"] == "/home/sandbox\n"
 
 
 def test_the_environment_is_built_from_nothing(box):

@@ -154,6 +154,15 @@ def test_root_is_held_to_the_quota(box, script):
     assert box.sh("cat r; ls /before; test ! -e /big")["stdout"] == "result\n/before\n"
 
 
+def test_a_late_seal_has_the_changes(solo, small_disk):
+    load_tool(solo)
+    script = "rm -r /app/old /app/emptied; mkdir /app/emptied; head -c 55000000 /dev/urandom >/big"
+    failed = solo.sh(script, *WRITE, code=125)
+    small_disk("300M")
+    sealed = solo.json("seal", failed["id"])
+    assert changes(solo, sealed) == ["app/.wh.old", "app/emptied/.wh..wh..opq", "big"]
+
+
 def test_mounts_work_with_changes_and_leave_nothing_in_them(box):
     load_tool(box)
     box.host("mkdir data; echo inside >data/f")
