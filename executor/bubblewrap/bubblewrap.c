@@ -145,7 +145,8 @@ static void append_other_users(const struct container_spec *spec, struct buffer 
 {
     OWNED_BUFFER path = {0};
     OWNED_BUFFER all = {0};
-    size_t standard = strlen(standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, STANDARD_HOME).text);
+    size_t standard =
+        strlen(standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, STANDARD_HOME).text);
     buffer_printf(&path, "%s/%setc/passwd", spec->root_layer ? spec->folder : spec->root,
                   spec->root_layer ? WORKSPACE_ROOT "/" : "");
     if (io_read_file(AT_FDCWD, buffer_text(&path), SIZE_MAX, &all, &(struct error){0}) == 0 &&
@@ -161,7 +162,8 @@ static void add_home(struct bwrap_args *args, const struct container_spec *spec)
         add_bind(args, "--bind", WORKSPACE_HOME, STANDARD_HOME);
     } else if (!spec->writable_root) {
         OWNED_BUFFER text = {0};
-        buffer_printf(&text, "%s", standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, "/tmp").text);
+        buffer_printf(&text, "%s",
+                      standard_passwd(STANDARD_USER_ID, STANDARD_USER_ID, "/tmp").text);
         if (spec->root)
             append_other_users(spec, &text);
         args->argv.failed |= text.failed;

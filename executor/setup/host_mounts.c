@@ -154,7 +154,7 @@ void host_mounts_stage_writable(const char *lower, const char *upper, const char
                                 const char *point, int error_fd)
 {
     char options[256];
-    struct statvfs mounted;
+    struct statvfs mounted = {0};
     snprintf(options, sizeof options,
              "lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off,xino=off,volatile", lower,
              upper, work);

@@ -7,8 +7,6 @@ import pytest
 from harness import need_tools, sha256, snippets
 from images import run_recipe, stored_files
 
-PAGE = "docs/how-to/install-system-packages.md"
-
 # The package does what real ones do as root: it adds a user, gives it files, and sets mode bits.
 PACKAGE = r"""
 mkdir -p hello/DEBIAN hello/usr/bin
@@ -41,7 +39,8 @@ def debian(base):
     folder = base / "debian"
     folder.mkdir()
     source = "deb [trusted=yes] http://deb.debian.org/debian ./"
-    hook = f'cd "$1"/etc/apt; rm -f sources.list.d/*; echo "{source}" >sources.list'
+    hook = 'rm -rf "$1"/usr/share/doc "$1"/usr/share/locale "$1"/usr/share/man; '
+    hook += f'cd "$1"/etc/apt; rm -f sources.list.d/*; echo "{source}" >sources.list'
     build = 'unshare --mount mmdebstrap "$SUITE" "$0" "$MIRROR" --variant=apt --include=passwd "$1"'
     run_recipe("sh", "-c", build, folder / "debian.tar", f"--customize-hook={hook}")
     subprocess.run(["sh", "-ec", PACKAGE], cwd=folder, check=True)
@@ -69,12 +68,19 @@ def test_a_package_is_installed_used_and_committed(debian, box, network):
     without = box.call("run", "--image=debian:12", "apt-get", "install", "hello", code=100)
     assert b"--writable-root" in without.stderr.splitlines()[-1]
 
-    install, use, commit = snippets(PAGE, "sh")
+    install, use, commit = snippets("docs/how-to/install-system-packages.md", "sh")
     installed = follow(install.replace("outseal image pull debian:12\n", ""))
     assert installed.returncode == 0, installed.stdout + installed.stderr
     sealed = stored_files(box, box.json("show", "job")["root"])
     assert {"usr/bin/hello", "etc/passwd", "var/lib/hello/ready"} <= set(sealed)
-    assert not {"etc/hosts", "etc/resolv.conf", "etc/apt", "etc/dpkg", "outbox", "home/sandbox"} & set(sealed)
+    assert not {
+        "etc/hosts",
+        "etc/resolv.conf",
+        "etc/apt",
+        "etc/dpkg",
+        "outbox",
+        "home/sandbox",
+    } & set(sealed)
 
     box.drop_cache()
     assert follow(use).stdout == "Hello, world!\n"

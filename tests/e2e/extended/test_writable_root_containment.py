@@ -19,7 +19,7 @@ NOT_FOR_A_WRITABLE_IMAGE = {
     "test_a_file_for_root_alone_cannot_be_read",
     "test_seccomp_refuses_what_it_should",
 }
-assert NOT_FOR_A_WRITABLE_IMAGE <= set(SUITE)
+assert set(SUITE) >= NOT_FOR_A_WRITABLE_IMAGE
 globals().update(
     (name, test)
     for name, test in SUITE.items()
@@ -33,7 +33,7 @@ globals().update(
 def box(request, base):
     """Yields a Box whose every run has a writable root. The tests share it, and its channel."""
     need_tools("ipcmk", "ipcs")
-    names = "ipcmk ipcs sh ls readlink".split()  # BusyBox lacks these, or has lesser ones.
+    names = ["ipcmk", "ipcs", "sh", "ls", "readlink"]  # BusyBox lacks these, or has lesser ones.
     tools = [shutil.which(name, path=SYSTEM_PATH) for name in names]
     with open_box(base, request.param) as box:
         load(box, Image([*python(), *with_libraries(*tools)], busybox(), pack=bytes))
@@ -43,7 +43,7 @@ def box(request, base):
 
 def test_only_the_volume_and_the_image_are_writable(box):
     _, mounts = json.loads(box.py(SUITE["WRITABLE"])["stdout"])
-    assert set(mounts) - {"/var/tmp"} == {"/", "/dev/shm", "/home/sandbox", "/outbox", "/tmp"}
+    assert mounts == ["/", "/dev/shm", "/home/sandbox", "/outbox", "/tmp", "/var/tmp"]
 
 
 def test_seccomp_refuses_the_same_calls(box):

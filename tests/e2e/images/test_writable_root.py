@@ -26,8 +26,8 @@ def base_layer():
 
 
 def load_tool(box, *members):
-    names = "keep gone edit to-folder to-link old/a old/deep/b emptied/c to-file/d".split()
-    project = [file(f"app/{name}", f"{name}\n") for name in names]
+    names = "keep gone edit to-folder to-link old/a old/deep/b emptied/c to-file/d"
+    project = [file(f"app/{name}", f"{name}\n") for name in names.split()]
     system = [file("etc/passwd", PASSWD), file("etc/group", "root:x:0:\n"), folder("root")]
     load(box, Image(base_layer(), [*project, *system, *members], pack=bytes))
 
@@ -56,11 +56,10 @@ def test_every_kind_of_change_is_sealed_and_restored(box):
     """
     run = box.sh(script + DESCRIBE, *WRITE)
     assert (run["skipped"], run["changes"]) == ([], [])
-    assert changes(box, run) == [
-        f"app/{name}"
-        for name in ".wh.gone .wh.old edit emptied/.wh..wh..opq emptied/new locked made/f".split()
-        + "to-file to-folder to-link twin".split()
-    ]
+    assert " ".join(path.removeprefix("app/") for path in changes(box, run)) == (
+        ".wh.gone .wh.old edit emptied/.wh..wh..opq emptied/new locked made/f "
+        "to-file to-folder to-link twin"
+    )
     for flags in [], ["--writable-root"], ["--writable-root"]:
         later = box.sh(DESCRIBE, *flags)
         assert (later["stdout"], later["root"]) == (run["stdout"], run["root"])

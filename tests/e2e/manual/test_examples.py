@@ -32,6 +32,7 @@ INSTALL = "docs/how-to/install.md"
 RUN_ELSEWHERE = [
     ("docs/how-to/back-up-and-restore.md", "store-backup.db", "test_backup.py"),
     ("docs/how-to/use-an-agent-framework.md", "autogen", "test_examples.py"),
+    ("docs/how-to/install-system-packages.md", "hello", "test_system_packages.py"),
     ("docs/reference/frameworks.md", "@contained", "test_frameworks.py"),
     ("docs/reference/python.md", "from outseal import", "test_python.py"),
     (CLUSTER, "-- drill", "test_cluster_runs.py"),
