@@ -241,7 +241,10 @@ static int supply(void *context, struct entry *entry, struct receipt *receipt, s
 static int inherit_trees(const struct broker *broker, const struct entry *head,
                          struct entry *import, struct error *err)
 {
-    state_tree_inherit(import, head);
+    /* The head is from another store, although it is marked so only once it has been filed. */
+    struct entry foreign_head = *head;
+    foreign_head.imported = true;
+    state_tree_inherit(import, &foreign_head);
     for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
         import->parent_omitted[tree] = true;
         int omitted = missing_content_check_tree(broker, import, tree, err);
