@@ -111,7 +111,7 @@ static int sweep(const struct cluster *cluster, struct http *http, struct error 
         return -1;
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));) {
         int ended = log_find_id(reader.store, id, &(struct digest){0}, err);
-        if (ended < 0 || (ended && job_delete_unchecked(cluster, http, id, err) < 0))
+        if (ended < 0 || (ended && job_delete_unchecked(cluster, http, id, true, err) < 0))
             return -1;
     }
     return 0;
@@ -141,7 +141,7 @@ static int check_permissions(const struct cluster *cluster, struct http *http, s
             return -1;
         cluster->complain(err->message);
     }
-    if (job_delete_unchecked(cluster, http, spec.run.id, err) < 0)
+    if (job_delete_unchecked(cluster, http, spec.run.id, true, err) < 0)
         return -1;
     return pod_find(cluster, http, spec.run.id, NULL, &(struct pod){0}, err) < 0 ? -1 : 0;
 }

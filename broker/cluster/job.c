@@ -140,6 +140,8 @@ static int create(const struct cluster *cluster, struct http *http, const struct
     json_auto_t *object = (json_t *)request.body;
     if (!object)
         return error_memory(err);
+    request.waits_for_webhooks = true;
+    request.cancel_fd = spec->cancel_fd;
     if (kube_call(&cluster->kube, http, &request, err, "%s%s", kind,
                   spec->dry ? "?dryRun=All" : "") == 0)
         return 1;
@@ -220,11 +222,12 @@ int job_create(const struct cluster *cluster, struct http *http, const struct jo
 
 /* Without a propagation policy, the pod would be left running. */
 int job_delete_unchecked(const struct cluster *cluster, struct http *http, const char *id,
-                         struct error *err)
+                         bool waits_for_webhooks, struct error *err)
 {
-    int result =
-        kube_call(&cluster->kube, http, &(struct kube_request){.method = "DELETE", .group = BATCH},
-                  err, "jobs/%s?propagationPolicy=Background", job_name(id).text);
+    struct kube_request request = {
+        .method = "DELETE", .group = BATCH, .waits_for_webhooks = waits_for_webhooks};
+    int result = kube_call(&cluster->kube, http, &request, err,
+                           "jobs/%s?propagationPolicy=Background", job_name(id).text);
     return result < 0 && err->kind != ERROR_NOT_FOUND ? -1 : 0;
 }
 
@@ -232,7 +235,7 @@ int job_delete(const struct cluster *cluster, struct http *http, const char *id,
 {
     json_auto_t *job = NULL;
     int own = find_own(cluster, http, id, &job, err);
-    return own <= 0 ? own : job_delete_unchecked(cluster, http, id, err);
+    return own <= 0 ? own : job_delete_unchecked(cluster, http, id, false, err);
 }
 
 int job_list(const struct cluster *cluster, struct http *http, struct buffer *ids,

@@ -12,7 +12,8 @@ struct job_spec {
     const char *token;
     struct limits limits;
     struct dir_usage transfer_set;
-    bool dry; /* the API server checks the Job, and does not create it */
+    const int *cancel_fd; /* This can end the wait for the API server. It may be NULL. */
+    bool dry;             /* the API server checks the Job, and does not create it */
 };
 
 struct job_name {
@@ -29,9 +30,10 @@ int job_delete(const struct cluster *cluster, struct http *http, const char *id,
 /* Appends the id of each run that has a Job with this broker's owner name. */
 int job_list(const struct cluster *cluster, struct http *http, struct buffer *ids,
              struct error *err);
-/* Deletes a Job without checking its owner, for a caller that knows the owner already. */
+/* Deletes a Job without checking its owner, for a caller that knows the owner already. The end of a
+ * run does not wait for webhooks, and leaves a slow deletion to the periodic sweep. */
 int job_delete_unchecked(const struct cluster *cluster, struct http *http, const char *id,
-                         struct error *err);
+                         bool waits_for_webhooks, struct error *err);
 
 /* Returns the worker's element in a list of containers or of container statuses, or NULL. */
 json_t *job_find_container(const json_t *list);

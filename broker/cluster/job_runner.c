@@ -112,6 +112,7 @@ static int create_job(struct job_runner *runner, struct error *err)
 {
     const struct worker_slot_setup *setup = worker_slot_setup(runner->slot);
     struct job_spec spec = {.run = setup->run,
+                            .cancel_fd = &runner->run->request->cancel_fd,
                             .token = setup->token.text,
                             .limits = runner->run->admitted.limits,
                             .transfer_set = setup->transfer_set.usage};
@@ -159,8 +160,9 @@ static void refresh_pod(struct job_runner *runner)
 /* Fails with the message `what`, followed by what Kubernetes says is wrong with the pod. */
 static int fail_with_pod_problem(const struct pod *pod, const char *what, struct error *err)
 {
-    return error_set(err, ERROR_SYSTEM, "%s%s%s%s", what, pod->problem[0] ? " (" : "", pod->problem,
-                     pod->problem[0] ? ")" : "");
+    error_record(err, ERROR_SYSTEM, "%s%s%s%s", what, pod->problem[0] ? " (" : "", pod->problem,
+                 pod->problem[0] ? ")" : "");
+    return pod_advise(pod, err);
 }
 
 static int fail_for_deadline(struct job_runner *runner, struct error *err)
@@ -174,9 +176,7 @@ static int fail_for_deadline(struct job_runner *runner, struct error *err)
     snprintf(what, sizeof what, "its pod did not call within the --start-timeout of %s",
              units_time(settings->start_ms).text);
     refresh_pod(runner);
-    if (!runner->pod.name[0])
-        pod_explain_absence(runner->cluster, runner->http, runner->run->entry->self.id,
-                            &runner->pod);
+    pod_explain_delay(runner->cluster, runner->http, runner->run->entry->self.id, &runner->pod);
     return fail_with_pod_problem(&runner->pod, what, err);
 }
 
@@ -270,6 +270,7 @@ static int apply_report(struct job_runner *runner, struct error *err)
     if (runner->cancelled && !runner->started)
         return io_cancelled(err);
     *err = report->failure;
+    pod_advise(&runner->pod, err);
     return error_wrap(err, "in its pod");
 }
 
@@ -310,7 +311,7 @@ static int execute(struct run *run, struct error *err)
     /* If the deletion fails, the sweep tries again. Unless this run created the Job, a Job of that
      * name may be another broker's. */
     if (runner->job_created)
-        job_delete_unchecked(runner->cluster, runner->http, run->entry->self.id,
+        job_delete_unchecked(runner->cluster, runner->http, run->entry->self.id, false,
                              &(struct error){0});
     else
         job_delete(runner->cluster, runner->http, run->entry->self.id, &(struct error){0});

@@ -71,14 +71,42 @@ int pod_find(const struct cluster *cluster, struct http *http, const char *id, c
     return 0;
 }
 
-void pod_explain_absence(const struct cluster *cluster, struct http *http, const char *id,
-                         struct pod *pod)
+/* A pod that its node cannot set up only says that its container is being created. The cause is in
+ * an event. */
+void pod_explain_delay(const struct cluster *cluster, struct http *http, const char *id,
+                       struct pod *pod)
 {
     json_auto_t *list = NULL;
+    bool exists = pod->name[0];
     if (kube_call(&cluster->kube, http,
                   &(struct kube_request){.method = "GET", .group = "api/v1", .answer = &list},
-                  &(struct error){0},
-                  "events?fieldSelector=reason%%3DFailedCreate,involvedObject.name%%3D%s",
-                  job_name(id).text) == 0)
-        note_problem(pod, json_array_get(json_object_get(list, "items"), 0));
+                  &(struct error){0}, "events?fieldSelector=reason%%3D%s,involvedObject.name%%3D%s",
+                  exists ? "FailedCreatePodSandBox" : "FailedCreate",
+                  exists ? pod->name : job_name(id).text) < 0)
+        return;
+    const json_t *event = json_array_get(json_object_get(list, "items"), 0);
+    if (value_text(event, "reason")[0] && strstr(pod->problem, "ContainerCreating"))
+        pod->problem[0] = '\0';
+    note_problem(pod, event);
+}
+
+/* The kernel reports a limit of no user namespaces as a full disk, when the container runtime tries
+ * to start the pod's first process in one. The other signs are the worker's own messages. */
+int pod_advise(const struct pod *pod, struct error *err)
+{
+    const char *node = pod->node[0] ? pod->node : "of the pod";
+    if (strstr(err->message, "user namespaces are turned off") ||
+        (strstr(err->message, "fork/exec") && strstr(err->message, "no space left on device")))
+        return error_advise(err,
+                            "the node %s allows no user namespaces, so raise "
+                            "user.max_user_namespaces there, which on Bottlerocket is under "
+                            "[settings.kernel.sysctl]",
+                            node);
+    if (strstr(err->message, "AppArmor forbids user namespaces"))
+        return error_advise(err,
+                            "that is a setting of the node %s, so load the profile there and give "
+                            "it as the pod's appArmorProfile, or set "
+                            "kernel.apparmor_restrict_unprivileged_userns=0 there",
+                            node);
+    return -1;
 }

@@ -18,6 +18,10 @@ struct pod {
  * matches. */
 int pod_find(const struct cluster *cluster, struct http *http, const char *id, const char *name,
              struct pod *pod, struct error *err);
-/* Sets the pod's `problem`, if Kubernetes has refused to create a pod for the run's Job. */
-void pod_explain_absence(const struct cluster *cluster, struct http *http, const char *id,
-                         struct pod *pod);
+/* Sets the pod's `problem`, if Kubernetes has refused to create a pod for the run's Job, or if the
+ * node could not set that pod up. */
+void pod_explain_delay(const struct cluster *cluster, struct http *http, const char *id,
+                       struct pod *pod);
+/* If the failure in `err` shows that the pod's node restricts user namespaces, adds how to lift the
+ * restriction. Returns -1. */
+int pod_advise(const struct pod *pod, struct error *err);

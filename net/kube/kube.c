@@ -118,14 +118,17 @@ void kube_close(struct kube *kube)
     buffer_free(&kube->own_pod);
 }
 
-/* A quota that is used up, or is being updated for another request, soon has room again. */
+/* A quota that is used up, or is being updated for another request, soon has room again. A new
+ * quota refuses everything until its controller has counted what is in use. */
 static enum error_kind kind_of(long code, const char *reason, const char *message)
 {
     if (code == 404)
         return ERROR_NOT_FOUND;
     if (code == 409 && strcmp(reason, "AlreadyExists") == 0)
         return ERROR_CONFLICT;
-    bool transient = code == 409 || code == 429 || code >= 500 || strstr(message, "exceeded quota");
+    bool transient = code == 409 || code == 429 || code >= 500 ||
+                     strstr(message, "exceeded quota") ||
+                     strcasestr(message, "status unknown for quota");
     return transient ? ERROR_BUSY : ERROR_REFUSED;
 }
 
@@ -169,7 +172,9 @@ int kube_call(const struct kube *kube, struct http *http, const struct kube_requ
                        .header = "Accept: application/json",
                        .json = request->body,
                        .authority = kube->authority ? &authority : NULL,
-                       .max_ms = KUBE_TIMEOUT_MS};
+                       .cancel_fd = request->cancel_fd,
+                       .max_ms =
+                           request->waits_for_webhooks ? KUBE_WEBHOOK_TIMEOUT_MS : KUBE_TIMEOUT_MS};
     if (http_perform(http, &call, err) < 0) {
         err->kind = ERROR_BUSY;
         return error_wrap(err, "Kubernetes at %s", kube->url.data);

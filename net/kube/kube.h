@@ -33,10 +33,14 @@ struct kube_request {
     const char *group;  /* Examples are "api/v1" and "apis/batch/v1". */
     const json_t *body; /* This may be NULL. */
     json_t **answer;    /* This may be NULL. */
+    bool waits_for_webhooks;
+    const int *cancel_fd; /* This may be NULL. */
 };
 
 enum {
-    KUBE_TIMEOUT_MS = 5000, /* This limits each request. */
+    KUBE_TIMEOUT_MS = 5000, /* This limits each request, unless it waits for webhooks. */
+    /* A cluster's admission webhooks see each change, and each may take up to 30 s. */
+    KUBE_WEBHOOK_TIMEOUT_MS = 35000,
 };
 
 /* Makes one request. `format` gives the path beneath the namespace. The token is read each time,

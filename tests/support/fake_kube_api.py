@@ -31,6 +31,9 @@ class FakeKubeApi:
         self.jobs = {}
         self.posted = queue.Queue()  # Each item is a Job and its token.
         self.pod_status = {}
+        self.events = []
+        self.quota_message = "exceeded quota"
+        self.admit = lambda kind: None  # This stands for a webhook, and sees each new object.
         self.faults = {}  # the statuses of the next answers, by method; None lets one pass
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(certificates / "server.pem")
@@ -56,7 +59,7 @@ class FakeKubeApi:
         if request.headers["Authorization"] != f"Bearer {self.token}":
             status, answer = 401, {"message": "Unauthorized"}
         elif status := (self.faults.get(request.command) or [None]).pop(0):
-            answer = {"message": "exceeded quota" if status == 403 else "not now"}
+            answer = {"message": self.quota_message if status == 403 else "not now"}
         else:
             status, answer = self.carry_out(request)
         request.answer(status, json.dumps(answer).encode())
@@ -67,7 +70,11 @@ class FakeKubeApi:
         query = parse_qs(target.query)
         if kind == "podtemplates":
             return 200, {"template": self.template}
+        if kind == "events":
+            wanted = dict(pair.split("=") for pair in query["fieldSelector"][0].split(","))
+            return 200, {"items": [e for e in self.events if wanted.items() <= e.items()]}
         if request.command == "POST":
+            self.admit(kind)
             return self.create(kind, json.loads(request.body), "dryRun" in query)
         if request.command == "DELETE":
             return 200 if self.jobs.pop(name, None) else 404, {"message": "gone"}
