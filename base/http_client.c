@@ -218,6 +218,7 @@ static bool set_options(struct http_transfer *transfer)
     return !(url.failed || curl.easy_setopt(handle, CURLOPT_URL, url.data) ||
              curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https") ||
              curl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call->method) ||
+             curl.easy_setopt(handle, CURLOPT_NOBODY, (long)(strcmp(call->method, "HEAD") == 0)) ||
              curl.easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, call->socket) ||
              curl.easy_setopt(handle, CURLOPT_PROXY, call->direct ? "" : NULL) ||
              curl.easy_setopt(handle, CURLOPT_USERAGENT, "outseal/" OUTSEAL_VERSION) ||

@@ -117,6 +117,7 @@ enum enforcement {
 struct engine_image {
     char id[80];
     char created[48];
+    char user[128];
     json_t *variables; /* The caller releases this array. */
 };
 

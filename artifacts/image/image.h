@@ -10,6 +10,7 @@
 
 enum {
     IMAGE_MAX_VARIABLES = 1024,
+    IMAGE_USER_MAX = 127,
 };
 
 struct image {

@@ -1,5 +1,6 @@
 #include "artifacts/image/manifest.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/image/layer.h"
@@ -133,8 +134,10 @@ int image_manifest_configure(struct image_manifest *reader, const struct image_p
     }
     if (reader->layers.failed || reader->contents.failed)
         return error_memory(err);
-    return image_configure(image, json_object_get(json_object_get(document, "config"), "Env"),
-                           value_text(document, "created"), err);
+    const json_t *settings = json_object_get(document, "config");
+    snprintf(reader->user, sizeof reader->user, "%s", value_text(settings, "User"));
+    return image_configure(image, json_object_get(settings, "Env"), value_text(document, "created"),
+                           err);
 }
 
 bool image_manifest_names_platform(const json_t *item)

@@ -42,8 +42,9 @@ struct image_manifest {
     void (*announce)(void *context, size_t index, size_t count); /* before each layer is opened */
     void *context;
 
-    struct buffer layers;   /* a struct image_part for each layer */
-    struct buffer contents; /* a struct digest for each layer, if there is a configuration */
+    struct buffer layers;          /* a struct image_part for each layer */
+    struct buffer contents;        /* a struct digest for each layer, if there is a configuration */
+    char user[IMAGE_USER_MAX + 1]; /* the configuration's `User`, or empty */
 };
 
 #define OWNED_IMAGE_MANIFEST OWNED(image_manifest_free) struct image_manifest

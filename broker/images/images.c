@@ -6,6 +6,7 @@
 
 #include "artifacts/image/catalog.h"
 #include "artifacts/image/local_source.h"
+#include "artifacts/image/user_home.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/core/cache_folder.h"
 #include "broker/images/commit.h"
@@ -102,6 +103,7 @@ static int add_to_catalog(struct incoming_image *incoming, struct error *err)
         image->built = incoming->previous.built;
     image->fetched = clock_now();
     if (check_pin(incoming, err) < 0 ||
+        image_add_user_home(broker->store, incoming->image_manifest.user, image, err) < 0 ||
         unpacked_check_mount_points(broker, &image->tree, err) < 0 ||
         catalog_put(broker->store, image, err) < 0)
         return -1;
@@ -161,6 +163,22 @@ static int download_manifest(struct incoming_image *incoming, json_t **manifest,
     return 0;
 }
 
+/* Returns whether the registry says that the name still stands for the image that was pulled
+ * before. If the registry cannot say, the pull finds out in the usual way. */
+static bool is_still_current(const struct incoming_image *incoming)
+{
+    const struct image_name *name = &incoming->name;
+    struct digest_text pin = digest_name(&name->digest);
+    struct registry_fetch fetch = {.object_kind = REGISTRY_MANIFESTS,
+                                   .reference = name->has_digest ? pin.text : name->tag,
+                                   .file = -1};
+    struct digest claimed;
+    return incoming->previous.pulled &&
+           registry_ask_digest(incoming->registry, &fetch, &(struct error){0}) == 0 &&
+           image_digest_parse(fetch.claimed, &claimed) &&
+           digest_equal(&claimed, &incoming->previous.digest);
+}
+
 static int pull(struct incoming_image *incoming, struct error *err)
 {
     struct image *image = incoming->image;
@@ -168,8 +186,14 @@ static int pull(struct incoming_image *incoming, struct error *err)
     incoming->image_manifest.supply = (struct image_part_source){download_part, incoming};
     image->pulled = true;
     if (registry_open(incoming->name.registry, incoming->name.repository, &incoming->registry,
-                      err) < 0 ||
-        download_manifest(incoming, &manifest, err) < 0 ||
+                      err) < 0)
+        return -1;
+    if (is_still_current(incoming)) {
+        *image = incoming->previous;
+        incoming->previous.environment = (struct buffer){0};
+        return add_to_catalog(incoming, err);
+    }
+    if (download_manifest(incoming, &manifest, err) < 0 ||
         image_manifest_follow(&incoming->image_manifest, manifest, image, err) < 0)
         return -1;
     if (is_unchanged(incoming)) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/image/user_home.h"
 #include "artifacts/receipt/json_values.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
@@ -26,7 +27,7 @@ static int ask_engine(const struct engine *engine, const char *text, struct imag
     image->digest = name.has_digest ? name.digest : image->id;
     if (image_configure(image, variables, found.created, err) < 0)
         return error_wrap(err, "%s", name.text);
-    return 0;
+    return image_add_user_home(NULL, found.user, image, err);
 }
 
 static int find(const struct broker *broker, const struct policy *policy, const char *text,

@@ -21,7 +21,8 @@ struct docker_plan {
     struct docker_api api;
     char name[64]; /* the container's name, which also begins the names of its volumes */
     char runtime[128];
-    bool gvisor; /* The runtime is gVisor, whose processes the host cannot see. */
+    bool selinux; /* The daemon gives its containers SELinux labels. */
+    bool gvisor;  /* The runtime is gVisor, whose processes the host cannot see. */
     json_t *image;
     bool has_volumes;
 };

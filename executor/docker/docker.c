@@ -28,7 +28,9 @@ static int find_image(const char *name, struct engine_image *image, struct error
         return -1;
     snprintf(image->id, sizeof image->id, "%s", json_text_at(found, "Id"));
     snprintf(image->created, sizeof image->created, "%s", json_text_at(found, "Created"));
-    image->variables = json_incref(json_object_get(json_object_get(found, "Config"), "Env"));
+    const json_t *settings = json_object_get(found, "Config");
+    snprintf(image->user, sizeof image->user, "%s", json_text_at(settings, "User"));
+    image->variables = json_incref(json_object_get(settings, "Env"));
     return 0;
 }
 
@@ -55,14 +57,21 @@ static int choose_runtime(struct docker_plan *plan, const json_t *host, const ch
     return 0;
 }
 
-static int check_host(const json_t *host, struct error *err)
+static bool has_security_option(const json_t *host, const char *option)
 {
     const json_t *options = json_object_get(host, "SecurityOptions");
     for (size_t i = 0; i < json_array_size(options); i++)
-        if (strstr(json_string_value(json_array_get(options, i)) ?: "", "name=rootless"))
-            return error_set(err, ERROR_REFUSED,
-                             "a rootless daemon gives the outbox to other ids; use one that runs "
-                             "as root, or the default engine, which needs no root");
+        if (strstr(json_string_value(json_array_get(options, i)) ?: "", option))
+            return true;
+    return false;
+}
+
+static int check_host(const json_t *host, struct error *err)
+{
+    if (has_security_option(host, "name=rootless"))
+        return error_set(err, ERROR_REFUSED,
+                         "a rootless daemon gives the outbox to other ids; use one that runs "
+                         "as root, or the default engine, which needs no root");
     return 0;
 }
 
@@ -85,6 +94,7 @@ static int make_plan(const char *id, const struct engine_choice *choice,
         inspect_image(&own->api, choice->image, &own->image, err) < 0)
         return -1;
 
+    own->selinux = has_security_option(host, "name=selinux");
     cleanup_remove_stale(&own->api);
     enum enforcement *how = plan->enforcement;
     how[LIMIT_TIMEOUT] = how[LIMIT_LOG_SIZE] = ENFORCED_BROKER;

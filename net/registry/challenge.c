@@ -6,6 +6,7 @@ void challenge_free(struct challenge *challenge)
 {
     buffer_free(&challenge->realm);
     buffer_free(&challenge->service);
+    buffer_free(&challenge->scope);
 }
 
 static bool is_word(const char *at, size_t size, const char *word)
@@ -39,6 +40,7 @@ void challenge_read(struct challenge *challenge, const char *value)
         if (*at == '=') {
             struct buffer *to = bearer && is_word(word, size, "realm")     ? &challenge->realm
                                 : bearer && is_word(word, size, "service") ? &challenge->service
+                                : bearer && is_word(word, size, "scope")   ? &challenge->scope
                                                                            : &unwanted;
             at = read_value(at + 1 + strspn(at + 1, " \t"), to);
         } else {

@@ -7,8 +7,9 @@
 struct challenge {
     bool basic;
     bool bearer;
-    struct buffer realm; /* `realm` and `service` come from the Bearer challenge. */
+    struct buffer realm; /* `realm`, `service` and `scope` come from the Bearer challenge. */
     struct buffer service;
+    struct buffer scope;
 };
 
 #define OWNED_CHALLENGE OWNED(challenge_free) struct challenge

@@ -25,6 +25,11 @@ void login_free(struct login *login)
     buffer_free(&login->helper_error);
 }
 
+bool login_is_set(const struct login *login)
+{
+    return login->basic.size > 0 || login->identity_token.size > 0 || login->bearer.size > 0;
+}
+
 bool login_is_word(const char *text)
 {
     while (*text > ' ' && *text < 0x7f)
@@ -129,28 +134,49 @@ static int load(const char *path, json_t **config, struct error *err)
     return 0;
 }
 
-int login_find(const char *registry, struct login *login, struct error *err)
+/* `where` names the configuration in a message. */
+static int read_login(const json_t *config, const char *where, const char *registry,
+                      struct login *login, struct error *err)
 {
-    OWNED_BUFFER path = {0};
-    json_auto_t *config = NULL;
-    const char *folder = env_var_get("DOCKER_CONFIG");
-    if (!folder && !env_var_get("HOME"))
-        return 0;
-    buffer_printf(&path, "%s%s/config.json", folder ?: getenv("HOME"), folder ? "" : "/.docker");
-    if (buffer_check(&path, err) < 0 || load(path.data, &config, err) < 0)
-        return -1;
-
     const char *helper =
         json_string_value(find_entry(json_object_get(config, "credHelpers"), registry))
             ?: json_text_at(config, "credsStore");
     if (helper[0])
         ask_helper(helper, registry, login);
-    if (login->basic.size == 0 && login->identity_token.size == 0)
+    if (!login_is_set(login))
         read_entry(find_entry(json_object_get(config, "auths"), registry), login);
     if (login->basic.failed || login->identity_token.failed || login->bearer.failed)
         return error_memory(err);
     if (!login_is_word(buffer_text(&login->basic)) || !login_is_word(buffer_text(&login->bearer)))
         return error_set(err, ERROR_INVALID, "the login for %s in %s is malformed; log in again",
-                         registry, path.data);
+                         registry, where);
     return 0;
+}
+
+static int find_in_variable(const char *registry, struct login *login, struct error *err)
+{
+    const char *text = env_var_get(LOGIN_VARIABLE);
+    json_auto_t *config = text ? json_loads(text, 0, NULL) : NULL;
+    if (text && !config)
+        return error_set(err, ERROR_INVALID, LOGIN_VARIABLE " is not JSON; mend it, or unset it");
+    if (read_login(config, LOGIN_VARIABLE, registry, login, err) < 0)
+        return -1;
+    login->from_variable = login_is_set(login);
+    return 0;
+}
+
+int login_find(const char *registry, struct login *login, struct error *err)
+{
+    OWNED_BUFFER path = {0};
+    json_auto_t *config = NULL;
+    const char *folder = env_var_get("DOCKER_CONFIG");
+    if (find_in_variable(registry, login, err) < 0)
+        return -1;
+    if (login->from_variable || (!folder && !env_var_get("HOME")))
+        return 0;
+    buffer_free(&login->helper_error);
+    buffer_printf(&path, "%s%s/config.json", folder ?: getenv("HOME"), folder ? "" : "/.docker");
+    if (buffer_check(&path, err) < 0 || load(path.data, &config, err) < 0)
+        return -1;
+    return read_login(config, path.data, registry, login, err);
 }

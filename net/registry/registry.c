@@ -21,10 +21,17 @@
 
 enum {
     MAX_REDIRECTS = 10,
+    MAX_GUEST_TOKENS = 4,
     MAX_TRIES = 5, /* This counts consecutive tries that made no progress. */
     FIRST_WAIT_MS = 250,
     LONGEST_WAIT_S = 30,
     STALL_TIMEOUT_S = 30,
+};
+
+/* An anonymous token for a host that the registry redirects to. */
+struct guest_token {
+    struct url origin;
+    struct buffer bearer;
 };
 
 struct registry {
@@ -38,6 +45,8 @@ struct registry {
     /* At most one of these is set, according to the registry's last challenge. */
     struct buffer bearer;
     const char *basic;
+    struct guest_token guests[MAX_GUEST_TOKENS]; /* The newest replaces the oldest. */
+    size_t guest_count;
 };
 
 int registry_open(const char *host, const char *repository, struct registry **registry,
@@ -61,6 +70,8 @@ void registry_close(struct registry **registry)
         http_close(&(*registry)->http);
         login_free(&(*registry)->login);
         buffer_free(&(*registry)->bearer);
+        for (size_t i = 0; i < MAX_GUEST_TOKENS; i++)
+            buffer_free(&(*registry)->guests[i].bearer);
     }
     free(TAKE(*registry));
 }
@@ -72,12 +83,23 @@ struct registry_request {
     const char *basic;
     const char *header;
     const struct buffer *form; /* This makes the request a POST, which is not redirected. */
+    bool head_only;
     struct sink to;
 
     struct http_call *call; /* This receives the last call that was made. */
+    struct url last_url;
     struct host_text host;
     bool at_origin;
 };
+
+static const char *find_guest_token(const struct registry *registry, const struct url *url)
+{
+    for (size_t i = 0; i < MAX_GUEST_TOKENS; i++)
+        if (registry->guests[i].bearer.size > 0 &&
+            url_same_origin(url, &registry->guests[i].origin))
+            return registry->guests[i].bearer.data;
+    return NULL;
+}
 
 static int perform(const struct registry *registry, struct registry_request *request,
                    struct error *err)
@@ -85,18 +107,22 @@ static int perform(const struct registry *registry, struct registry_request *req
     struct url url = request->url;
     for (unsigned hops = 0; hops <= MAX_REDIRECTS; hops++) {
         struct url_text text = url_format(&url);
+        request->last_url = url;
         request->at_origin = url_same_origin(&url, &request->url);
         request->host = host_format_short(&url.host, PORT_HTTPS);
         http_call_free(request->call);
-        *request->call = (struct http_call){.method = request->form ? "POST" : "GET",
-                                            .url = text.text,
-                                            .direct = host_is_loopback(&url.host),
-                                            .bearer = request->at_origin ? request->bearer : NULL,
-                                            .basic = request->at_origin ? request->basic : NULL,
-                                            .header = request->header,
-                                            .body = request->form,
-                                            .stall_timeout_s = STALL_TIMEOUT_S,
-                                            .to = request->to};
+        *request->call = (struct http_call){
+            .method = request->form        ? "POST"
+                      : request->head_only ? "HEAD"
+                                           : "GET",
+            .url = text.text,
+            .direct = host_is_loopback(&url.host),
+            .bearer = request->at_origin ? request->bearer : find_guest_token(registry, &url),
+            .basic = request->at_origin ? request->basic : NULL,
+            .header = request->header,
+            .body = request->form,
+            .stall_timeout_s = STALL_TIMEOUT_S,
+            .to = request->to};
         if (http_perform(registry->http, request->call, err) < 0)
             return error_wrap(err, "%s", request->host.text);
         if (request->call->location.size == 0 || request->form)
@@ -115,7 +141,12 @@ static int perform(const struct registry *registry, struct registry_request *req
 static int denied(const struct registry *registry, struct error *err)
 {
     const struct login *login = &registry->login;
-    if (login->basic.size > 0 || login->identity_token.size > 0 || login->bearer.size > 0)
+    if (login->from_variable)
+        return error_set(err, ERROR_REFUSED,
+                         "%s refused the login in " LOGIN_VARIABLE ", or has no such image; check "
+                         "the name, or mend or unset that variable",
+                         registry->host);
+    if (login_is_set(login))
         return error_set(err, ERROR_REFUSED,
                          "%s refused your login, or has no such image; check the name, or run "
                          "'docker login %s' again",
@@ -153,30 +184,45 @@ static int explain_status(const struct registry *registry, const struct registry
                      request->host.text, call->status, said ? ": " : "", said ?: "");
 }
 
-/* The scope does not come from the challenge, so that the token is good only for this pull. */
-static void write_token_request(const struct registry *registry, const struct challenge *challenge,
-                                struct buffer *to)
+/* Describes the request for one token. */
+struct token_request {
+    const struct challenge *challenge;
+    const struct url *challenger;
+    const struct login *login; /* This is NULL for an anonymous token of another host. */
+};
+
+/* With a login, the scope does not come from the challenge, so that the token is good only for this
+ * pull. Another host may know the repository by another name, and so may choose its scope. */
+static void write_token_query(const struct registry *registry, const struct token_request *wanted,
+                              struct buffer *to)
 {
-    buffer_printf(to, "scope=repository%%3A");
-    http_append_escaped(to, registry->repository);
-    buffer_printf(to, "%%3Apull%s", challenge->service.size > 0 ? "&service=" : "");
+    const struct challenge *challenge = wanted->challenge;
+    buffer_printf(to, "scope=");
+    if (!wanted->login && challenge->scope.size > 0) {
+        http_append_escaped(to, challenge->scope.data);
+    } else {
+        buffer_printf(to, "repository%%3A");
+        http_append_escaped(to, registry->repository);
+        buffer_printf(to, "%%3Apull");
+    }
+    buffer_printf(to, "%s", challenge->service.size > 0 ? "&service=" : "");
     http_append_escaped(to, buffer_text(&challenge->service));
-    if (registry->login.identity_token.size > 0) {
+    if (wanted->login && wanted->login->identity_token.size > 0) {
         buffer_printf(to, "&grant_type=refresh_token&client_id=outseal&refresh_token=");
-        http_append_escaped(to, registry->login.identity_token.data);
+        http_append_escaped(to, wanted->login->identity_token.data);
     }
 }
 
-static int fetch_token(struct registry *registry, const struct challenge *challenge,
-                       unsigned *wait_ms, struct error *err)
+static int fetch_token(const struct registry *registry, const struct token_request *wanted,
+                       struct buffer *bearer, unsigned *wait_ms, struct error *err)
 {
-    const struct login *login = &registry->login;
-    const char *realm = buffer_text(&challenge->realm);
+    const struct login *login = wanted->login ?: &(struct login){0};
+    const char *realm = buffer_text(&wanted->challenge->realm);
     bool posts = login->identity_token.size > 0;
     OWNED_BUFFER query = {0};
     if (!posts)
         buffer_printf(&query, "%s%c", realm, strchr(realm, '?') ? '&' : '?');
-    write_token_request(registry, challenge, &query);
+    write_token_query(registry, wanted, &query);
 
     OWNED_CALL call = {0};
     struct registry_request request = {.basic = !posts && login->basic.size > 0 ? login->basic.data
@@ -186,13 +232,15 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     if (buffer_check(&query, err) < 0 ||
         url_parse(posts ? realm : query.data, &request.url, err) < 0)
         return error_wrap(err, "the registry's token service");
-    if (!request.url.tls && (registry->origin.tls || !host_is_loopback(&request.url.host)))
+    if (!request.url.tls && (wanted->challenger->tls || !host_is_loopback(&request.url.host)))
         return error_set(err, ERROR_REFUSED,
                          "the registry's token service is on plain http; serve it over https");
     if (perform(registry, &request, err) < 0) {
         *wait_ms = call.fault != HTTP_FAULT_PERMANENT;
         return -1;
     }
+    /* A refusal of an anonymous token says nothing about the user's login. */
+    request.at_origin &= wanted->login != NULL;
     if (!http_succeeded(&call))
         return explain_status(registry, &request, wait_ms, err);
 
@@ -201,8 +249,15 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     token = token[0] ? token : json_text_at(found, "access_token");
     if (!token[0] || !login_is_word(token))
         return error_set(err, ERROR_SYSTEM, "the registry's token service gave no token");
-    buffer_printf(&registry->bearer, "%s", token);
-    return buffer_check(&registry->bearer, err);
+    buffer_printf(bearer, "%s", token);
+    return buffer_check(bearer, err);
+}
+
+static void read_challenges(const struct http_call *refused, struct challenge *challenge)
+{
+    for (const char *value = NULL;
+         (value = http_find_header(&refused->head, "WWW-Authenticate", value));)
+        challenge_read(challenge, value);
 }
 
 static int authenticate(struct registry *registry, const struct http_call *refused,
@@ -210,19 +265,19 @@ static int authenticate(struct registry *registry, const struct http_call *refus
 {
     const struct login *login = &registry->login;
     OWNED_CHALLENGE challenge = {0};
-    for (const char *value = NULL;
-         (value = http_find_header(&refused->head, "WWW-Authenticate", value));)
-        challenge_read(&challenge, value);
+    read_challenges(refused, &challenge);
     if (!registry->has_looked_for_login && login_find(registry->host, &registry->login, err) < 0)
         return -1;
     registry->has_looked_for_login = true;
 
     buffer_free(&registry->bearer);
     registry->basic = NULL;
+    struct token_request wanted = {
+        .challenge = &challenge, .challenger = &registry->origin, .login = login};
     if (challenge.bearer && login->bearer.size > 0)
         buffer_printf(&registry->bearer, "%s", login->bearer.data);
     else if (challenge.bearer)
-        return fetch_token(registry, &challenge, wait_ms, err);
+        return fetch_token(registry, &wanted, &registry->bearer, wait_ms, err);
     else if (challenge.basic && login->basic.size > 0)
         registry->basic = login->basic.data;
     else
@@ -230,10 +285,30 @@ static int authenticate(struct registry *registry, const struct http_call *refus
     return buffer_check(&registry->bearer, err);
 }
 
+/* Gets an anonymous token for the host that a request was redirected to. */
+static int authenticate_as_guest(struct registry *registry, const struct registry_request *refused,
+                                 unsigned *wait_ms, struct error *err)
+{
+    OWNED_CHALLENGE challenge = {0};
+    read_challenges(refused->call, &challenge);
+    if (!challenge.bearer)
+        return explain_status(registry, refused, wait_ms, err);
+    for (size_t i = 0; i < MAX_GUEST_TOKENS; i++)
+        if (url_same_origin(&refused->last_url, &registry->guests[i].origin))
+            buffer_free(&registry->guests[i].bearer);
+    struct guest_token *guest = &registry->guests[registry->guest_count++ % MAX_GUEST_TOKENS];
+    buffer_free(&guest->bearer);
+    guest->origin = refused->last_url;
+    return fetch_token(
+        registry, &(struct token_request){.challenge = &challenge, .challenger = &guest->origin},
+        &guest->bearer, wait_ms, err);
+}
+
 struct registry_download {
     struct registry_fetch *fetch;
     struct registry_request request;
     char range[48];
+    bool head_only;
     bool begun;
 };
 
@@ -267,6 +342,7 @@ static int send_request(const struct registry *registry, struct registry_downloa
     *request = (struct registry_request){.url = registry->origin,
                                          .bearer = registry->bearer.data,
                                          .basic = registry->basic,
+                                         .head_only = download->head_only,
                                          .to = {write_download, download},
                                          .call = request->call};
     download->begun = false;
@@ -281,11 +357,12 @@ static int send_request(const struct registry *registry, struct registry_downloa
     return perform(registry, request, err);
 }
 
-static int try_once(struct registry *registry, struct registry_fetch *fetch, unsigned *wait_ms,
-                    struct error *err)
+static int try_once(struct registry *registry, struct registry_fetch *fetch, bool head_only,
+                    unsigned *wait_ms, struct error *err)
 {
     OWNED_CALL call = {0};
-    struct registry_download download = {.fetch = fetch, .request.call = &call};
+    struct registry_download download = {
+        .fetch = fetch, .head_only = head_only, .request.call = &call};
     int result = send_request(registry, &download, err);
     if (call.fault == HTTP_FAULT_NOT_TLS && download.request.at_origin && !registry->answered &&
         host_is_loopback(&registry->origin.host)) {
@@ -296,6 +373,14 @@ static int try_once(struct registry *registry, struct registry_fetch *fetch, uns
     /* This also happens when a token expires in the middle of a pull. */
     if (result == 0 && call.status == 401 && download.request.at_origin) {
         if (authenticate(registry, &call, wait_ms, err) < 0)
+            return -1;
+        result = send_request(registry, &download, err);
+    }
+    /* Each host along the redirects may ask for a token of its own. */
+    for (size_t i = 0;
+         i < MAX_GUEST_TOKENS && result == 0 && call.status == 401 && !download.request.at_origin;
+         i++) {
+        if (authenticate_as_guest(registry, &download.request, wait_ms, err) < 0)
             return -1;
         result = send_request(registry, &download, err);
     }
@@ -317,7 +402,7 @@ int registry_fetch(struct registry *registry, struct registry_fetch *fetch, stru
     uint64_t furthest = 0;
     for (unsigned tries = 1;; tries++) {
         unsigned wait_ms = 0;
-        if (try_once(registry, fetch, &wait_ms, err) == 0)
+        if (try_once(registry, fetch, false, &wait_ms, err) == 0)
             return 0;
         /* A slow connection may break often and still finish, so progress resets the count. */
         if (fetch->size > furthest + MIB) {
@@ -329,4 +414,9 @@ int registry_fetch(struct registry *registry, struct registry_fetch *fetch, stru
         unsigned backoff_ms = FIRST_WAIT_MS << (tries - 1);
         clock_sleep_ms(wait_ms > backoff_ms ? wait_ms : backoff_ms);
     }
+}
+
+int registry_ask_digest(struct registry *registry, struct registry_fetch *fetch, struct error *err)
+{
+    return try_once(registry, fetch, true, &(unsigned){0}, err);
 }

@@ -2,8 +2,8 @@
  * That is left to the caller, which knows the expected digests.
  *
  * A login or a token goes only to the registry itself, and to the token service that the registry
- * names. A redirect to another origin gets neither. Only a registry on the loopback may do without
- * TLS. */
+ * names. A redirect to another origin gets neither, but may be given an anonymous token that it
+ * asks for. Only a registry on the loopback may do without TLS. */
 #pragma once
 
 #include "base/io.h"
@@ -37,3 +37,6 @@ struct registry_fetch {
 /* Downloads into `file`. After a broken connection or a busy server, it resumes where it
  * stopped. */
 int registry_fetch(struct registry *registry, struct registry_fetch *fetch, struct error *err);
+/* Asks which digest a manifest's `reference` stands for, and sets `claimed`. The request is a HEAD,
+ * which Docker Hub does not count as a pull. It is tried only once. */
+int registry_ask_digest(struct registry *registry, struct registry_fetch *fetch, struct error *err);

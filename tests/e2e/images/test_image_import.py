@@ -5,14 +5,21 @@ import gzip
 import json
 import lzma
 import os
+import re
+import shutil
+import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
-from harness import MIB, in_private_mounts, need_root, sha256, without_hanging
+from harness import CLIENTS, MIB, in_private_mounts, need, need_root, sha256, without_hanging
 from images import (
+    ARCHITECTURE,
     MTIME,
+    OCI,
     Image,
+    busybox,
     file,
     folder,
     footprint,
@@ -25,6 +32,7 @@ from images import (
     zstd,
 )
 
+NEW_LIBARCHIVE = CLIENTS / "libarchive/lib/libarchive.so.13"
 LOWER = [file("etc/a", "lower"), file("etc/b", "kept"), file("noise", os.urandom(100_000))]
 UPPER = [file("etc/.wh.a"), link("etc/c", "b")]
 
@@ -152,6 +160,100 @@ def test_a_sparse_file_is_whole(solo):
     solo.host("mkdir r; truncate -s 1M r/f; echo x >>r/f; truncate -s 3M r/f; tar -SC r -cf t .")
     found = stored_files(solo, solo.json("image", "import", "tool", "t")["tree"])
     assert found["f"][2] == sha256((solo.home / "r/f").read_bytes())
+
+
+def test_a_link_with_too_many_dots_stays_in_the_image(box):
+    links = [link("etc/l", "../../../etc/b"), link("up", "../../etc"), file("up/new", "through")]
+    found = stored_files(box, load(box, Image([*busybox(), *LOWER], links))["tree"])
+    assert found["etc/l"] == ("link", "../../../etc/b")
+    assert box.sh("cat /etc/l /etc/new", "--image=tool:1")["stdout"] == "keptthrough"
+
+
+def saved_by_containerd(listed, items):
+    """Returns a `docker save` that has `listed` in manifest.json, and `items` in its index."""
+    whole = Image(LOWER)
+    for image, _ in items:
+        whole.blobs |= image.blobs
+    manifests = [image.top | platform for image, platform in items]
+    whole.top = whole.add_manifest(f"{OCI}.index.v1+json", manifests=manifests)
+    config, *layers = (f"blobs/sha256/{p['digest'][7:]}" for p in [listed.config, *listed.layers])
+    saved = json.dumps([{"Config": config, "RepoTags": ["tool:1"], "Layers": layers}])
+    files = whole.layout_files() | {"manifest.json": saved}
+    return tar_of(*map(file, files, files.values()))
+
+
+def test_the_image_for_this_machine_is_chosen(box):
+    def built_for(architecture):
+        return {"platform": {"os": "linux", "architecture": architecture}}
+
+    own, unnamed = Image([file("own")]), Image([file("unnamed")])
+    other = Image([file("other")], architecture="s390x")
+    items = [(unnamed, {}), (other, built_for("s390x")), (own, built_for(ARCHITECTURE))]
+    for listed in other, own:
+        stored = load(box, saved_by_containerd(listed, items))
+        assert (stored["id"], stored["digest"]) == (own.id, own.id)
+    (box.home / "t").write_bytes(saved_by_containerd(other, items[1:2]))
+    box.refused("image", "import", "tool:1", "t", code=2, says="it is for linux/s390x")
+
+    own.blobs |= unnamed.blobs
+    flat = json.dumps({"manifests": [image.top | platform for image, platform in items]})
+    files = own.layout_files() | {"index.json": flat}
+    assert load(box, tar_of(*map(file, files, files.values())), "flat")["id"] == own.id
+
+
+ACLS = {
+    "default": "user::rwx,user:7:r-x,group::r-x,mask::r-x,other::---",
+    "access": "user::rwx,user:7:rwx,group::---,mask::rwx,other::r-x",
+    "ace": "owner@:rwx-----------:-------:allow",
+}
+TREE_WITH_ACLS = "sha256:1d67b8f94587aa1ea1ee91846ac463f1711a233b9a5f83af6e9a2137071bb287"
+
+
+@pytest.mark.parametrize("library", ["the system's", "a new one"])
+def test_a_mode_comes_from_the_header_with_any_libarchive(box, library):
+    if library == "a new one":
+        need(NEW_LIBARCHIVE.exists(), "a new libarchive, which scripts/test installs")
+        # An ordinary user may be unable to read the checkout, so the libraries are copied.
+        (box.home / "lib").mkdir()
+        needed = re.findall(
+            r"=> (\S+) ", subprocess.check_output(["ldd", NEW_LIBARCHIVE], text=True)
+        )
+        for path in [NEW_LIBARCHIVE, *needed]:
+            if Path(path).resolve().is_relative_to(CLIENTS.resolve()):
+                shutil.copy(path, box.home / "lib")
+        box.env["LD_LIBRARY_PATH"] = str(box.home / "lib")
+    members = []
+    for kind, text in ACLS.items():
+        acl = {"mode": 0o775, "pax_headers": {f"SCHILY.acl.{kind}": text}}
+        members += [folder(kind, **acl)]
+        members += [file(f"{kind}/{n}", b"x" * n * 700, **acl) for n in range(60)]
+    for pack in bytes, gzip.compress:
+        tree = load(box, Image(members, pack=pack))["tree"]
+        assert {facts[1] for facts in stored_files(box, tree).values()} == {0o775}
+        assert tree == TREE_WITH_ACLS
+    for info, _ in members:
+        info.pax_headers = {}
+    box.env["LD_DEBUG"] = "libs"
+    plain = box.call("image", "import", "plain", "-", "--json", feed=Image(members).saved())
+    assert json.loads(plain.stdout)["tree"] == TREE_WITH_ACLS
+    assert (f"init: {box.home}/lib/libarchive".encode() in plain.stderr) == (library == "a new one")
+
+
+@pytest.mark.parametrize(
+    ("config", "home"),
+    [
+        ({"User": "ann"}, "/srv/ann"),
+        ({"User": "1000:50"}, "/srv/ann"),
+        ({"User": "ann", "Env": ["HOME=/own"]}, "/own"),
+        ({"User": "bob"}, None),
+        ({"User": "root"}, None),
+    ],
+)
+def test_the_images_user_gives_it_a_home(solo, config, home):
+    passwd = "root:x:0:0::/root:/bin/sh\nbad\nann:x:1000:50::/srv/ann:/bin/sh\n"
+    load(solo, Image([file("etc/passwd", passwd)], config=config))
+    [(record,)] = solo.sql("SELECT statement FROM images")
+    assert json.loads(record)["env"] == ([f"HOME={home}"] if home else [])
 
 
 def changed(image, descriptor, edit):

@@ -9,7 +9,7 @@ import urllib.parse
 import pytest
 
 from harness import MIB
-from images import Image, file, footprint, stored_files
+from images import Image, busybox, file, footprint, stored_files
 from network_namespace import redirect
 
 NAME = "files.test/team/tool:1"
@@ -154,7 +154,42 @@ def test_a_redirect_carries_no_login_to_another_origin(solo, network, image, ori
     storage.routes = {"*": lambda site: site.answer(401, WWW_Authenticate=asks)}
     solo.call("image", "rm", NAME)
     solo.refused("image", "pull", "-q", NAME, code=2, says=f"{origin[8:]}, which answered 401")
-    assert [request.headers["Authorization"] for request in storage.requests] == [None, None]
+    assert [request.headers["Authorization"] for request in storage.requests] == [None] * 3
+
+
+@pytest.mark.parametrize("form", ["auth", "an identity token"])
+def test_a_redirected_host_gets_an_anonymous_token_and_no_login(box, network, image, form):
+    def issues(token):
+        return {"/token": lambda site: site.answer(200, json.dumps({"token": token}).encode())}
+
+    asks = 'Bearer realm="https://other.test:8443/token",scope="repository:copy/tool:pull"'
+    held = guarded(routes_of(image), lambda given: given == "Bearer guest", asks)
+    mirror = network.site(held | issues("guest"), port=8443)
+    moved = {path: redirect(f"https://other.test:8443{path}", 307) for path in routes_of(image)}
+    asks = 'Bearer realm="https://files.test/token"'
+    front = network.site(guarded(moved, lambda given: given == "Bearer own", asks) | issues("own"))
+    log_in(box, CONFIGS[form])
+    assert box.json("image", "pull", NAME)["id"] == image.id
+    assert {r.headers["Authorization"] for r in mirror.requests} == {None, "Bearer guest"}
+    assert "Bearer guest" not in {r.headers["Authorization"] for r in front.requests}
+    [asked] = [r for r in mirror.requests if r.path.startswith("/token")]
+    assert (asked.path, asked.body) == ("/token?scope=repository%3Acopy%2Ftool%3Apull", b"")
+
+
+def test_the_login_in_docker_auth_config_comes_first(box, network, image):
+    network.site(guarded(routes_of(image), lambda given: given == f"Basic {LOGIN}", "Basic"))
+    wrong = {"auths": {"files.test": {"auth": "eDp5"}}}
+    log_in(box, wrong)
+    box.env["DOCKER_AUTH_CONFIG"] = json.dumps(CONFIGS["auth"])
+    box.call("image", "pull", NAME)
+
+    log_in(box, CONFIGS["auth"])
+    box.env["DOCKER_AUTH_CONFIG"] = json.dumps(wrong)
+    box.refused("image", "pull", NAME, code=2, says="refused the login in DOCKER_AUTH_CONFIG")
+    box.env["DOCKER_AUTH_CONFIG"] = json.dumps({"auths": {"other.test": {"auth": "eDp5"}}})
+    box.call("image", "pull", NAME)
+    box.env["DOCKER_AUTH_CONFIG"] = f'{{"auths": {LOGIN}'
+    assert LOGIN[:6] not in box.refused("image", "pull", NAME, code=2, says="CONFIG is not JSON")
 
 
 def test_nothing_goes_over_plain_http_but_to_the_loopback(solo, network, image):
@@ -283,6 +318,33 @@ def test_refresh_follows_tags_and_spares_the_rest(solo, network, image):
     assert ids == {NAME: newer.id} | dict.fromkeys([pinned, lost, "local:latest"], image.id)
     solo.call("image", "refresh", NAME)
     solo.refused("image", "refresh", "local", code=2, says="import it again")
+
+
+def test_an_unchanged_tag_is_refreshed_with_only_a_head_request(box, network):
+    def routes_with_digest(image, head=200):
+        def serve(site):
+            status = head if site.command == "HEAD" else 200
+            site.answer(status, image.blobs[image.digest], Docker_Content_Digest=image.digest)
+
+        return routes_of(image) | {TOP: serve}
+
+    def refresh():
+        site.requests.clear()
+        [found] = box.json("image", "refresh")
+        return found, [request.method for request in site.requests]
+
+    first, second = (Image([*busybox(), file(name)], config={"Env": ["A=1"]}) for name in "ab")
+    site = network.site(routes_with_digest(first))
+    pulled = box.json("image", "pull", NAME)
+    found, methods = refresh()
+    assert (methods, found["changed"], found["tree"]) == (["HEAD"], False, pulled["tree"])
+    assert found["fetched"] > pulled["fetched"]
+    assert box.sh("echo $A", "--image", NAME)["stdout"] == "1\n"
+
+    site.routes = routes_with_digest(second)
+    assert refresh()[0]["id"] == second.id
+    site.routes = routes_with_digest(first, head=405)
+    assert refresh()[0]["id"] == first.id
 
 
 def test_progress_is_drawn_on_a_terminal_and_written_elsewhere(solo, network, image):
