@@ -75,10 +75,21 @@ static json_t *list_capabilities(const struct docker_plan *plan)
                : json_array();
 }
 
+/* SELinux denies a labelled container the host's files unless they are relabelled. Relabelling
+ * would not be enough, because the init must connect to a socket, and SELinux judges that by the
+ * label of the listening process. It would also change the user's own --mount folders. So the
+ * container gets no label, and is confined as a bubblewrap container is. */
+static json_t *list_security_options(const struct docker_plan *plan)
+{
+    return json_pack("[ss*s*]", "no-new-privileges", plan->selinux ? "label=disable" : NULL,
+                     /* Podman lacks ReadonlyPaths. */
+                     plan->api.podman ? "mask=/proc/pressure" : NULL);
+}
+
 static json_t *describe_isolation(const struct docker_plan *plan)
 {
     /* clang-format off */
-    return json_pack("{sb sb sb ss ss ss ss s[s] so s[ss*] s{ss} s{ss} s{ss} s[ssssss] ss*}",
+    return json_pack("{sb sb sb ss ss ss ss s[s] so so s{ss} s{ss} s{ss} s[ssssss] ss*}",
                      "AutoRemove", true,
                      "ReadonlyRootfs", true,
                      "Init", false,
@@ -88,9 +99,7 @@ static json_t *describe_isolation(const struct docker_plan *plan)
                      "UsernsMode", "host", /* keeps the outbox's owner the same */
                      "CapDrop", "ALL",
                      "CapAdd", list_capabilities(plan),
-                     "SecurityOpt", "no-new-privileges",
-                         /* Podman lacks ReadonlyPaths. */
-                         plan->api.podman ? "mask=/proc/pressure" : NULL,
+                     "SecurityOpt", list_security_options(plan),
                      /* This lets the init answer DNS, and listen on a granted host's port. */
                      "Sysctls", "net.ipv4.ip_unprivileged_port_start", "0",
                      "LogConfig", "Type", "none",

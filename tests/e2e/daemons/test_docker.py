@@ -176,6 +176,30 @@ def test_a_limit_that_is_claimed_and_not_set_is_refused(on, docker_proxy, field,
     on.refused("run", "true", code=125, says=f"dropped {flag}")
 
 
+@pytest.mark.parametrize("selinux", [True, False])
+def test_a_daemon_with_selinux_labels_neither_container_nor_files(
+    docker, box, on, docker_proxy, selinux
+):
+    """The real daemon has no SELinux here, so the proxy claims that it does."""
+
+    def claim(path, data):
+        if not (selinux and path.endswith("/info")):
+            return data
+        info = json.loads(data)
+        info["SecurityOptions"].append("name=selinux")
+        return json.dumps(info).encode()
+
+    asked = []
+    docker_proxy.edit, docker_proxy.answer = on_create(asked.append), claim
+    box.use(docker)
+    box.env["DOCKER_HOST"] = on.env["DOCKER_HOST"]
+    box.host("mkdir data; echo shown >data/f")
+    assert box.sh(f"cat {box.home}/data/f", f"--mount={box.home}/data")["stdout"] == "shown\n"
+    [host] = asked
+    assert host["SecurityOpt"] == ["no-new-privileges", "label=disable"][: 1 + selinux]
+    assert "Binds" not in host  # Only an item of Binds can ask for relabelling.
+
+
 def test_a_writable_place_that_the_daemon_adds_is_refused(on, docker_proxy):
     docker_proxy.edit = on_create(lambda host: host.update(Tmpfs={"/extra": "mode=1777"}))
     on.refused("run", "true", code=125, says="/extra was left writable")
