@@ -61,6 +61,12 @@ struct host_mount {
     bool is_optional; /* If the folder cannot be mounted safely, the container finds it empty. */
 };
 
+/* The folders of an image whose changes are kept in home; see executor/setup/kept_folders.h. */
+struct kept_folders {
+    struct buffer paths;      /* a list of canonical paths, none of which lies in another */
+    struct buffer image_home; /* the path of the folder that shows through home, or empty */
+};
+
 /* Describes a container. Whatever this struct points to must last until `destroy`. */
 struct container_spec {
     const char *folder;
@@ -78,6 +84,8 @@ struct container_spec {
     uint16_t egress_port; /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
     struct buffer hosts;  /* of struct init_host; these lead to WORKSPACE_EGRESS too */
     int cancel_fd;        /* turns readable to cancel `create`, or is -1 */
+    /* This is empty unless `home` is set. */
+    struct kept_folders kept;
     /* This is what each tree holds already, which may be over the quota. */
     struct dir_usage usage[WORKSPACE_TREE_COUNT];
     /* This optional function is asked to free about `bytes` when the disk nears its reserve. It

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/os/dir.h"
+
 bool tree_layer_is_mark(const char *name)
 {
     return strncmp(name, WHITEOUT_PREFIX, strlen(WHITEOUT_PREFIX)) == 0;
@@ -80,6 +82,60 @@ int tree_layer_find(struct store *store, const struct digest *lower, const struc
         return 0;
     return tree_layer_find(store, is_folder(old) ? &old->digest : NULL,
                            changed ? &changed->digest : NULL, path + size + 1, item, err);
+}
+
+int tree_layer_load_folder(struct store *store, const struct digest *tree, const char *path,
+                           struct tree *folder, struct error *err)
+{
+    struct tree_item item;
+    int found = tree_layer_find(store, tree, NULL, path, &item, err);
+    if (found <= 0 || item.entry.type != NODE_FOLDER)
+        return found < 0 ? -1 : 0;
+    return tree_load(store, &item.entry.digest, folder, err);
+}
+
+/* Returns whether `name` is the first name of `path`. An empty path takes every name. */
+static bool is_on_path(const char *name, const char *path)
+{
+    size_t size = strcspn(path, "/");
+    return !path[0] || (strncmp(name, path, size) == 0 && !name[size]);
+}
+
+static int apply_to_folder(struct store *store, const struct digest *layer, const char *path,
+                           const struct digest *lower, struct digest *result, unsigned depth,
+                           struct error *err)
+{
+    OWNED_TREE above = {0};
+    OWNED_TREE below = {0};
+    OWNED_BUFFER list = {0};
+    if (depth > DIR_MAX_DEPTH)
+        return dir_too_large(err);
+    if (tree_load(store, layer, &above, err) < 0 ||
+        (lower && !tree_find(&above, WHITEOUT_OPAQUE) && tree_load(store, lower, &below, err) < 0))
+        return -1;
+    for (const struct tree_entry *old = below.entries; old < below.entries + below.count; old++)
+        if (!is_on_path(old->name, path) ||
+            !(tree_find(&above, old->name) || tree_layer_deletes(&above, old->name)))
+            buffer_append(&list, old, sizeof *old);
+    const char *rest = strchr(path, '/') ? strchr(path, '/') + 1 : "";
+    for (size_t i = 0; i < above.count; i++) {
+        struct tree_entry entry = above.entries[i];
+        const struct tree_entry *old = tree_find(&below, entry.name);
+        if (tree_layer_is_mark(entry.name) || !is_on_path(entry.name, path))
+            continue;
+        if (is_folder(&entry) && apply_to_folder(store, &above.entries[i].digest, rest,
+                                                 is_folder(old) ? &old->digest : NULL,
+                                                 &entry.digest, depth + 1, err) < 0)
+            return -1;
+        buffer_append(&list, &entry, sizeof entry);
+    }
+    return save_unsorted(store, &list, result, err);
+}
+
+int tree_layer_apply(struct store *store, const struct digest *layer, const char *path,
+                     struct digest *tree, struct error *err)
+{
+    return apply_to_folder(store, layer, path, tree, tree, 0, err);
 }
 
 static int make_opaque(struct store *store, struct digest *folder, struct error *err)

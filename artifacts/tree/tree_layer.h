@@ -23,6 +23,14 @@ int tree_layer_save_marked(struct store *store, const struct tree *node, const s
 int tree_layer_find(struct store *store, const struct digest *lower, const struct digest *layer,
                     const char *path, struct tree_item *item, struct error *err);
 
+/* Loads the folder at `path` of a plain tree. A zeroed `folder` stays empty if there is none. */
+int tree_layer_load_folder(struct store *store, const struct digest *tree, const char *path,
+                           struct tree *folder, struct error *err);
+/* Replaces `tree` by a copy to which the layer's changes at and beneath `path` have been applied.
+ */
+int tree_layer_apply(struct store *store, const struct digest *layer, const char *path,
+                     struct digest *tree, struct error *err);
+
 /* Entries that are added to a tree for a time, and later taken out again. The folders that hold
  * the entries are merged with the tree's own. An empty folder counts as an entry. */
 struct tree_addition {

@@ -29,6 +29,9 @@ struct checkout {
     /* The tree is a layer (artifacts/tree/tree_layer.h), and the folder becomes the same layer for
      * an overlay file system. */
     bool is_layer;
+    /* The layer may have been edited as a plain folder, so a mark that makes no sense is left out.
+     */
+    bool drops_bad_marks;
     bool keeps_reserve;     /* fail rather than use the disk's reserve */
     bool never_forks;       /* a promise that no thread forks during the checkout */
     struct dir_usage usage; /* the result: what the folder now holds */

@@ -29,8 +29,11 @@ int checkout_read_marks(const struct checkout_walk *walk, int dir, const struct 
         if (tree_layer_is_mark(entry.name)) {
             const char *deleted = entry.name + strlen(WHITEOUT_PREFIX);
             if (!tree_name_is_valid(deleted) || tree_layer_is_mark(deleted) ||
-                tree_find(node, deleted))
+                tree_find(node, deleted)) {
+                if (walk->job->drops_bad_marks)
+                    continue;
                 return refuse_mark(walk, entry.name, err);
+            }
             entry = (struct tree_entry){.name = deleted, .type = CHECKOUT_WHITEOUT};
         }
         on_disk->entries[on_disk->count++] = entry;

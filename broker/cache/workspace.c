@@ -27,8 +27,11 @@ const char *workspace_tree_folder(enum state_tree tree)
 
 static struct digest_text name_in_cache(const struct workspace *workspace, enum state_tree tree)
 {
-    char key[CHANNEL_MAX + sizeof ":home"];
-    snprintf(key, sizeof key, "%s%s", workspace->channel, trees[tree].cache_suffix);
+    /* The same home is made of other files when it is a layer. */
+    bool is_layer = tree == STATE_HOME && workspace->trees[tree].image.present;
+    char key[CHANNEL_MAX + sizeof ":home:layer"];
+    snprintf(key, sizeof key, "%s%s%s", workspace->channel, trees[tree].cache_suffix,
+             is_layer ? ":layer" : "");
     struct digest digest = digest_of_text(key);
     return digest_hex(&digest);
 }
@@ -132,7 +135,7 @@ int workspace_add_tree(struct workspace *workspace, enum state_tree tree, enum t
 {
     struct working_copy *copy = &workspace->trees[tree];
     OWNED_STAT_CACHE known = {0};
-    *copy = (struct working_copy){.access = access, .base = base};
+    *copy = (struct working_copy){.access = access, .base = base, .image = copy->image};
     if (has_files(base))
         claim_cached(workspace, tree, &known);
     OWNED_FD dir = open_as_new(workspace->volume, trees[tree].folder, 0755, engine_host_id());
@@ -144,7 +147,8 @@ int workspace_add_tree(struct workspace *workspace, enum state_tree tree, enum t
                                 .owner = engine_host_id(),
                                 .known = &known,
                                 .seen = &copy->index,
-                                .is_layer = tree == STATE_ROOT};
+                                .is_layer = tree == STATE_ROOT || copy->image.present,
+                                .drops_bad_marks = tree == STATE_HOME};
     if (checkout_tree(&checkout, &base.digest, dir, err) < 0)
         return error_wrap(err, "restoring %s", trees[tree].subject);
     copy->usage = checkout.usage;

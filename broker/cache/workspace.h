@@ -21,7 +21,8 @@ enum tree_access {
 struct working_copy {
     enum tree_access access;
     struct optional_digest base; /* the tree that was checked out, unless the folder began empty */
-    /* For root, this is the image's tree. The folder is then a layer, as root_layer.h describes. */
+    /* For root, this is the image's tree. The folder is then a layer, as root_layer.h describes.
+     * For home, it is set before the tree is added, if parts of the image lie beneath home. */
     struct optional_digest image;
     struct stat_cache index;
     struct dir_usage usage;

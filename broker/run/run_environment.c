@@ -4,29 +4,19 @@
 
 #include "artifacts/tree/tree_layer.h"
 #include "broker/grants/environment.h"
-
-/* Loads the folder at `path` of a state. `folder` stays empty if there is none. */
-static int load_folder(struct store *store, const struct digest *state, const char *path,
-                       struct tree *folder, struct error *err)
-{
-    struct tree_item item;
-    int found = tree_layer_find(store, state, NULL, path, &item, err);
-    if (found <= 0 || item.entry.type != NODE_FOLDER)
-        return found < 0 ? -1 : 0;
-    return tree_load(store, &item.entry.digest, folder, err);
-}
+#include "broker/run/image_folders.h"
 
 /* Returns 1 if pip has installed a package for the user in this outbox, or 0. */
 static int has_python_packages(struct store *store, const struct digest *outbox, struct error *err)
 {
     OWNED_TREE versions = {0};
-    if (load_folder(store, outbox, ".local/lib", &versions, err) < 0)
+    if (tree_layer_load_folder(store, outbox, ".local/lib", &versions, err) < 0)
         return -1;
     for (size_t i = 0; i < versions.count; i++) {
         const struct tree_entry *version = &versions.entries[i];
         OWNED_TREE packages = {0};
         if (version->type == NODE_FOLDER &&
-            load_folder(store, &version->digest, "site-packages", &packages, err) < 0)
+            tree_layer_load_folder(store, &version->digest, "site-packages", &packages, err) < 0)
             return -1;
         if (packages.count > 0)
             return 1;
@@ -49,11 +39,17 @@ static int add_standard(const struct broker *broker, const struct entry *entry,
 
     /* An image often sets a secret's variable to a placeholder, which must not count as a clash. */
     OWNED_BUFFER of_image = {0};
-    const struct buffer *offered = &admission->choice.image.environment;
-    for (const char *item = NULL; (item = buffer_next_item(offered, item));)
+    const struct image *image = &admission->choice.image;
+    for (const char *item = NULL; (item = buffer_next_item(&image->environment, item));)
         if (!environment_sets(&admission->grants.secret_variables, item))
             buffer_append_item(&of_image, item);
     environment_add_standard(defaults, &of_image, traits);
+    /* Where the image's home does not show through the run's, sitecustomize.py still finds the
+     * Python packages in it. */
+    if (image->name[0] && (!admission->home || !image->has_tree)) {
+        buffer_printf(defaults, "OUTSEAL_IMAGE_HOME=");
+        buffer_append_item(defaults, environment_find(&of_image, "HOME") ?: "/root");
+    }
     return buffer_check(&of_image, err);
 }
 
@@ -72,11 +68,24 @@ static int add_secrets(struct admission *admission, struct error *err)
     return buffer_check(&admission->with_secrets, err);
 }
 
+/* The receipt may come from another store, and name folders for a run that has no image. */
+static int repeat_folders(const struct entry *original, struct admission *admission,
+                          struct error *err)
+{
+    if (!admission->home || !admission->choice.image.name[0])
+        return 0;
+    return image_folders_read(original->request, &admission->kept, err);
+}
+
 int run_environment_build(const struct broker *broker, const struct run_request *request,
                           const struct entry *entry, struct admission *admission, struct error *err)
 {
     buffer_free(&admission->environment);
     buffer_free(&admission->with_secrets);
+    if (entry &&
+        (request->repeats ? repeat_folders(request->repeats, admission, err)
+                          : image_folders_choose(broker->store, entry, admission, err)) < 0)
+        return -1;
     OWNED_BUFFER defaults = {0};
     egress_rules_variables(&admission->grants.egress_rules, &defaults);
     if (!request->repeats && add_standard(broker, entry, admission, &defaults, err) < 0)

@@ -9,6 +9,7 @@
 #include "broker/cache/eviction.h"
 #include "broker/core/exit_status.h"
 #include "broker/host/host_view.h"
+#include "broker/run/image_folders.h"
 #include "broker/run/run_private.h"
 
 _Static_assert((int)STATE_TREE_COUNT == (int)WORKSPACE_TREE_COUNT, "an engine counts every tree");
@@ -71,6 +72,9 @@ static int fill_workspace(struct run *run, struct error *err)
     const struct image *image = &run->admitted.choice.image;
     if (unpacked_recheck(run->broker, &image->tree, &run->unpacked, err) < 0)
         return error_wrap(err, "the image %s", image->name);
+    if (image_folders_beneath_home(run->broker->store, &run->admitted.kept, image, run->entry,
+                                   &run->workspace.trees[STATE_HOME].image, err) < 0)
+        return error_wrap(err, "the image %s", image->name);
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
         enum tree_access access = run_tree_access(run, tree);
         struct optional_digest base = state_scan_base(run->entry, tree);
@@ -122,6 +126,7 @@ static int run_container(struct run *run, struct error *err)
         .folder = run->workspace.path.data,
         .root = run->unpacked.path.data,
         .mounts = admitted->grants.mounts,
+        .kept = admitted->kept,
         .limits = admitted->limits,
         .scratch = admitted->scratch,
         .home = admitted->home,

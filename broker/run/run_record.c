@@ -8,6 +8,7 @@
 #include "broker/core/exit_status.h"
 #include "broker/core/idempotency.h"
 #include "broker/grants/private_variables.h"
+#include "broker/run/image_folders.h"
 #include "broker/run/run_private.h"
 
 static int describe_request(struct run *run, struct error *err)
@@ -40,6 +41,7 @@ static int describe_request(struct run *run, struct error *err)
     value_set(&entry->request, "home", json_boolean(admitted->home));
     if (request->stdin_fails)
         value_set(&entry->request, "stdinFails", json_true());
+    image_folders_sign(&admitted->kept, &entry->request);
     if (request->cwd)
         value_set(&entry->request, "cwd", value_from_bytes(request->cwd));
     if (request->prefer_bash)

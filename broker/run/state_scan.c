@@ -50,7 +50,8 @@ static int scan_tree(const struct state_scan *job, enum state_tree tree,
                         .lower = copy->image.present ? &copy->image.digest : NULL};
     struct digest *digest = &scanned->trees[tree].digest;
     if (scan_outbox(&scan, dir, digest, err) < 0 ||
-        (scan.lower && root_layer_to_tree(job->store, scan.lower, digest, scan.skipped, err) < 0))
+        (tree == STATE_ROOT && scan.lower &&
+         root_layer_to_tree(job->store, scan.lower, digest, scan.skipped, err) < 0))
         return tree == STATE_OUTBOX ? -1 : error_wrap(err, "%s", state_tree_label(tree));
     scanned->trees[tree].present = true;
     copy->usage = scan.usage;

@@ -14,6 +14,7 @@
 #include "executor/bubblewrap/launch.h"
 #include "executor/setup/host_image.h"
 #include "executor/setup/host_mounts.h"
+#include "executor/setup/kept_folders.h"
 #include "executor/setup/standard_mounts.h"
 #include "executor/supervise/exec.h"
 
@@ -158,8 +159,12 @@ static void append_other_users(const struct container_spec *spec, struct buffer 
  * root keeps its own /etc/passwd, which a mount would stop the code from replacing. */
 static void add_home(struct bwrap_args *args, const struct container_spec *spec)
 {
+    for (const char *path = NULL; (path = buffer_next_item(&spec->kept.paths, path));)
+        add_bind(args, "--bind-try", kept_folders_point(&spec->kept, path).name, path);
     if (spec->home) {
-        add_bind(args, "--bind", WORKSPACE_HOME, STANDARD_HOME);
+        add_bind(args, "--bind",
+                 kept_folders_exist(&spec->kept) ? KEPT_FOLDERS_HOME : WORKSPACE_HOME,
+                 STANDARD_HOME);
     } else if (!spec->writable_root) {
         OWNED_BUFFER text = {0};
         buffer_printf(&text, "%s",
@@ -290,7 +295,10 @@ static int create(const struct container_spec *spec, struct container_plan *plan
                                    .reap = reap,
                                    .explain_start_failure = host_requirements_explain,
                                    .cgroup = TAKE(plan->cgroup)};
-    if (container_open(&own->base, err) < 0 || host_mounts_make_points(spec, err) < 0 ||
+    if (kept_folders_exist(&spec->kept) && !launch_can_stage())
+        own->base.spec.kept = (struct kept_folders){0};
+    if (container_open(&own->base, err) < 0 || host_mounts_make_points(&own->base.spec, err) < 0 ||
+        kept_folders_prepare(&own->base.spec, err) < 0 ||
         cgroup_create(own->base.cgroup, &spec->limits, err) < 0)
         return -1;
     return start(own, plan->bwrap_path.data, err);

@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 
 #include "executor/setup/host_mounts.h"
+#include "executor/setup/kept_folders.h"
 
 /* The id that a root broker drops to cannot enter the store, and bwrap finds everything by path. So
  * the container's folder is first bound over this folder, in a mount namespace that belongs to the
@@ -13,7 +14,8 @@
 
 bool launch_stages(const struct container_spec *spec)
 {
-    return engine_host_id() != (uid_t)-1 || spec->mounts.size > 0 || spec->root_layer;
+    return engine_host_id() != (uid_t)-1 || spec->mounts.size > 0 || spec->root_layer ||
+           kept_folders_exist(&spec->kept);
 }
 
 const char *launch_folder_path(const char *folder)
@@ -34,17 +36,20 @@ static void stage_as_root(const struct launch *launch, int error_fd)
 }
 
 /* An ordinary user mounts inside a new user namespace, whose privileges end at the exec. */
-static void stage_as_user(const struct launch *launch, int error_fd)
+static bool enter_user_namespace(void)
 {
     uid_t user = geteuid();
     gid_t group = getegid();
-    child_require(
-        unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
-            io_write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 &&
-            io_write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", user, user) == 0 &&
-            io_write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", group, group) == 0 &&
-            chdir(launch->spec->folder) == 0,
-        error_fd, "stage mounts in a user namespace");
+    return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+           io_write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 &&
+           io_write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", user, user) == 0 &&
+           io_write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", group, group) == 0;
+}
+
+static void stage_as_user(const struct launch *launch, int error_fd)
+{
+    child_require(enter_user_namespace() && chdir(launch->spec->folder) == 0, error_fd,
+                  "stage mounts in a user namespace");
     host_mounts_stage(launch->spec, error_fd);
 }
 
@@ -79,4 +84,17 @@ int launch_start(const struct launch *launch, pid_t *pid, struct error *err)
     if (*pid == 0)
         exec_bwrap(launch, (char *const *)argv.data);
     return *pid < 0 ? -1 : 0;
+}
+
+bool launch_can_stage(void)
+{
+    if (engine_host_id() != (uid_t)-1)
+        return true;
+    int status = 0;
+    pid_t trial = child_fork(STDERR_FILENO, &(struct error){0});
+    if (trial == 0)
+        _exit(!enter_user_namespace() || mount(NULL, "/", NULL, MS_SLAVE, NULL) < 0);
+    if (trial > 0)
+        child_wait(trial, &status);
+    return status == 0;
 }

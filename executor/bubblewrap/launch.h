@@ -17,6 +17,8 @@ struct launch {
 /* Returns whether the image and the host mounts are first mounted beneath the container's folder,
  * as executor/setup/host_mounts.h describes. */
 bool launch_stages(const struct container_spec *spec);
+/* Returns false on a host that gives user namespaces to bwrap alone, as AppArmor can. */
+bool launch_can_stage(void);
 /* Returns the path at which bwrap finds the container's folder. */
 const char *launch_folder_path(const char *folder);
 int launch_start(const struct launch *launch, pid_t *pid, struct error *err);

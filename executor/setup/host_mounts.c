@@ -9,6 +9,7 @@
 #include "base/os/child.h"
 #include "base/os/overlay.h"
 #include "executor/init/protocol.h"
+#include "executor/setup/kept_folders.h"
 
 #define MOUNTS_FOLDER "mounts"
 #define EMPTY_LAYER MOUNTS_FOLDER "/empty"
@@ -106,6 +107,11 @@ static int make_work_folder(int dir, struct error *err)
     return dir_remove(work, "trial") < 0 ? error_errno(err, errno, "cannot prepare the mounts") : 0;
 }
 
+static bool has_points(const struct container_spec *spec)
+{
+    return spec->mounts.size > 0 || kept_folders_need_points(spec);
+}
+
 int host_mounts_make_points(const struct container_spec *spec, struct error *err)
 {
     if (spec->mounts.size == 0 && !spec->root)
@@ -114,10 +120,15 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
     if (spec->writable_root && make_work_folder(dir, err) < 0)
         return -1;
     bool made = !spec->root || host_mounts_make_path(dir, HOST_MOUNTS_ROOT, true);
-    if (spec->mounts.size > 0)
+    bool needs_layer = has_points(spec);
+    if (needs_layer)
         made = made && host_mounts_make_path(dir, EMPTY_LAYER, true) &&
                host_mounts_make_path(dir, POINTS_LAYER, true);
-    OWNED_FD points = made && spec->mounts.size > 0 ? dir_open(dir, POINTS_LAYER) : -1;
+    OWNED_FD points = made && needs_layer ? dir_open(dir, POINTS_LAYER) : -1;
+    for (const char *path = NULL;
+         needs_layer && (path = buffer_next_item(&spec->kept.paths, path));)
+        made = made &&
+               (kept_folders_hold_a_mount(spec, path) || host_mounts_make_path(points, path, true));
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts) {
         if ((spec->root && check_point(dir, spec->root, mount, err) < 0) ||
             (spec->root_layer && check_point(dir, WORKSPACE_ROOT, mount, err) < 0))
@@ -150,37 +161,42 @@ static bool stage(int source, const char *point, const char *below)
 /* With `index=off`, a write to one name of a hard-linked file leaves the other names alone, as it
  * must where identical files were linked to save space. `volatile` spares every sync, since the
  * files are stored before anything relies on them. */
-void host_mounts_stage_writable(const char *lower, const char *upper, const char *work,
-                                const char *point, int error_fd)
+bool host_mounts_stage_writable(const char *lower, const char *upper, const char *work,
+                                const char *point)
 {
-    char options[256];
+    char options[512];
     struct statvfs mounted = {0};
     snprintf(options, sizeof options,
              "lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off,xino=off,volatile", lower,
              upper, work);
-    child_require(mount("overlay", point, "overlay", MS_NOSUID | MS_NODEV, options) == 0 &&
-                      statvfs(point, &mounted) == 0,
-                  error_fd, OVERLAY_STEP);
+    if (mount("overlay", point, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
+        return false;
     /* The kernel mounts the overlay read-only if it cannot use the work folder. */
+    if (statvfs(point, &mounted) == 0 && !(mounted.f_flag & ST_RDONLY))
+        return true;
+    umount(point);
     errno = EROFS;
-    child_require(!(mounted.f_flag & ST_RDONLY), error_fd, OVERLAY_STEP);
+    return false;
 }
 
 static void stage_image(const struct container_spec *spec, int error_fd)
 {
     OWNED_FD image = open(spec->root, O_PATH | O_CLOEXEC);
     child_require(image >= 0, error_fd, "find the image");
-    bool has_points = spec->mounts.size > 0;
+    bool layered = has_points(spec);
     if (!spec->root_layer) {
-        child_require(stage(image, HOST_MOUNTS_ROOT, has_points ? POINTS_LAYER : NULL), error_fd,
-                      "stage a mount");
+        /* A run can do without the mount points of its kept folders. */
+        child_require((layered && stage(image, HOST_MOUNTS_ROOT, POINTS_LAYER)) ||
+                          (spec->mounts.size == 0 && stage(image, HOST_MOUNTS_ROOT, NULL)),
+                      error_fd, "stage a mount");
         return;
     }
     char lower[64];
-    snprintf(lower, sizeof lower, "/proc/self/fd/%d%s", image, has_points ? ":" POINTS_LAYER : "");
+    snprintf(lower, sizeof lower, "/proc/self/fd/%d%s", image, layered ? ":" POINTS_LAYER : "");
     if (spec->writable_root) {
-        host_mounts_stage_writable(lower, WORKSPACE_ROOT, WORKSPACE_WORK, HOST_MOUNTS_ROOT,
-                                   error_fd);
+        child_require(
+            host_mounts_stage_writable(lower, WORKSPACE_ROOT, WORKSPACE_WORK, HOST_MOUNTS_ROOT),
+            error_fd, OVERLAY_STEP);
         return;
     }
     char options[128];
@@ -205,6 +221,7 @@ void host_mounts_stage(const struct container_spec *spec, int error_fd)
                             item->is_folder ? EMPTY_LAYER : NULL);
         child_require(staged || item->is_optional, error_fd, "stage a mount");
     }
+    kept_folders_stage(spec, error_fd);
 }
 
 const char *host_mounts_find_advice(const char *output)

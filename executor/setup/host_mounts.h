@@ -37,9 +37,9 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
 /* Stages the image and the mounts, or exits. The caller is a forked child in its own mount
  * namespace, whose working directory is the container's folder. */
 void host_mounts_stage(const struct container_spec *spec, int error_fd);
-/* Mounts a writable overlay at `point` for the same child, or exits. `lower` may list several
- * folders. No path may hold a comma, and `upper` and `work` must be on one mount. */
-void host_mounts_stage_writable(const char *lower, const char *upper, const char *work,
-                                const char *point, int error_fd);
+/* Mounts a writable overlay at `point` for the same child, or fails with errno set. `lower` may
+ * list several folders. No path may hold a comma, and `upper` and `work` must be on one mount. */
+bool host_mounts_stage_writable(const char *lower, const char *upper, const char *work,
+                                const char *point);
 /* Returns advice if a child's `output` says that host_mounts_stage failed, and otherwise NULL. */
 const char *host_mounts_find_advice(const char *output);

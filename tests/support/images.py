@@ -92,6 +92,25 @@ def python():
     ]
 
 
+def python_with_venv():
+    """Returns tar members for Python, a virtual environment with pip, and a package of root's."""
+    wheels = list(Path("/usr/share/python-wheels").glob("pip-*.whl"))
+    need(wheels, "python3-venv")
+    site = f"lib/{Path('/usr/bin/python3').resolve().name}/site-packages"
+    script = "#!/opt/venv/bin/python\nfrom pip._internal.cli.main import main\nexit(main())"
+    return [
+        *busybox(),
+        *python(),
+        file("opt/venv/pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = false\n"),
+        link("opt/venv/bin/python", "/usr/bin/python3"),
+        file("opt/venv/bin/pip", script, mode=0o755),
+        file("opt/venv/pip.whl", wheels[0].read_bytes()),
+        file(f"opt/venv/{site}/pip.pth", "/opt/venv/pip.whl"),
+        file(f"opt/venv/{site}/in_venv.py"),
+        file(f"root/.local/{site}/of_root.py"),
+    ]
+
+
 class Image:
     """An image in memory. `blobs` maps digests to its parts, and `top` describes its manifest."""
 

@@ -1,0 +1,185 @@
+#include "executor/setup/kept_folders.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "base/os/child.h"
+#include "executor/setup/host_mounts.h"
+
+#define WORK_ENDING ".work"
+
+enum {
+    WALK_FDS = 8,
+};
+
+bool kept_folders_exist(const struct kept_folders *kept)
+{
+    return kept->paths.size > 0 || kept->image_home.size > 0;
+}
+
+bool kept_folders_need_points(const struct container_spec *spec)
+{
+    for (const char *path = NULL; (path = buffer_next_item(&spec->kept.paths, path));) {
+        char whole[PATH_MAX];
+        snprintf(whole, sizeof whole, "%s%s", spec->root, path);
+        if (access(whole, F_OK) < 0)
+            return true;
+    }
+    return false;
+}
+
+bool kept_folders_hold_a_mount(const struct container_spec *spec, const char *path)
+{
+    BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
+        if (dir_contains(path, mount->target))
+            return true;
+    return false;
+}
+
+/* The image's home has no upper layer of its own. */
+static bool is_home(const struct kept_folders *kept, const char *path)
+{
+    return strcmp(path, buffer_text(&kept->image_home)) == 0;
+}
+
+struct kept_point kept_folders_point(const struct kept_folders *kept, const char *path)
+{
+    struct kept_point point;
+    snprintf(point.name, sizeof point.name, KEPT_FOLDERS_STAGE "/%td", path - kept->paths.data);
+    return point;
+}
+
+static int open_as_own_folder(int parent, const char *name)
+{
+    int dir = dir_open_forced(parent, name, S_IRWXU, &(struct stat){0});
+    if (dir >= 0)
+        return dir;
+    uid_t owner = engine_host_id();
+    bool made = (unlinkat(parent, name, 0) == 0 || errno == ENOENT) &&
+                mkdirat(parent, name, 0755) == 0 && fchmodat(parent, name, 0755, 0) == 0 &&
+                fchownat(parent, name, owner, owner, AT_SYMLINK_NOFOLLOW) == 0;
+    return made ? dir_open(parent, name) : -1;
+}
+
+bool kept_folders_make_upper(int dir, const char *path)
+{
+    char names[PATH_MAX];
+    snprintf(names, sizeof names, KEPT_FOLDERS_NAME "%s", path);
+    OWNED_FD at = dir_open(dir, WORKSPACE_HOME);
+    for (char *rest = names, *name; at >= 0 && (name = strsep(&rest, "/"));) {
+        OWNED_FD parent = fd_take(&at);
+        at = open_as_own_folder(parent, name);
+    }
+    return at >= 0;
+}
+
+static bool make_point(int dir, const char *point)
+{
+    char work[sizeof(struct kept_point) + sizeof WORK_ENDING];
+    snprintf(work, sizeof work, "%s" WORK_ENDING, point);
+    return host_mounts_make_path(dir, point, true) && host_mounts_make_path(dir, work, true);
+}
+
+int kept_folders_prepare(const struct container_spec *spec, struct error *err)
+{
+    const struct kept_folders *kept = &spec->kept;
+    if (!kept_folders_exist(kept))
+        return 0;
+    OWNED_FD dir = dir_open(AT_FDCWD, spec->folder);
+    bool made = make_point(dir, KEPT_FOLDERS_HOME);
+    for (const char *path = NULL; made && (path = buffer_next_item(&kept->paths, path));)
+        made = make_point(dir, kept_folders_point(kept, path).name) &&
+               (is_home(kept, path) || kept_folders_make_upper(dir, path));
+    return made ? 0 : error_errno(err, errno, "cannot prepare the image's writable folders");
+}
+
+/* The remaining functions run in the forked child. */
+
+/* A link in the image must not lead a mount to the host's files. */
+static int open_beneath(const char *top, const char *path)
+{
+    OWNED_FD dir = open(top, O_PATH | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+}
+
+struct fd_path {
+    char text[32];
+};
+
+static struct fd_path path_of(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d/.", fd);
+    return path;
+}
+
+static bool stage_overlay(int lower, const char *upper, const char *point)
+{
+    char work[sizeof(struct kept_point) + sizeof WORK_ENDING];
+    snprintf(work, sizeof work, "%s" WORK_ENDING, point);
+    return host_mounts_stage_writable(path_of(lower).text, upper, work, point);
+}
+
+static bool stage_bind(const char *source, const char *point)
+{
+    return mount(source, point, NULL, MS_BIND | MS_REC, NULL) == 0;
+}
+
+static int stop_at_file(const char *path, const struct stat *status, int kind, struct FTW *at)
+{
+    return kind != FTW_D;
+}
+
+static bool stage_folder(int lower, const char *path, const char *point)
+{
+    char upper[PATH_MAX];
+    snprintf(upper, sizeof upper, KEPT_FOLDERS_UPPERS "%s", path);
+    return stage_overlay(lower, upper, point) ||
+           (nftw(path_of(lower).text, stop_at_file, WALK_FDS, FTW_PHYS) == 0 &&
+            stage_bind(upper, point));
+}
+
+/* The code must not change an overlay's layers behind its back. So home never lies over a writable
+ * root, and the upper layers in home are covered. */
+static bool stage_home(const struct container_spec *spec, bool has_uppers)
+{
+    const char *image = spec->writable_root ? spec->root : HOST_MOUNTS_ROOT;
+    const struct buffer *path = &spec->kept.image_home;
+    OWNED_FD lower = path->size > 0 ? open_beneath(image, path->data) : -1;
+    return ((lower >= 0 && stage_overlay(lower, WORKSPACE_HOME, KEPT_FOLDERS_HOME)) ||
+            stage_bind(WORKSPACE_HOME, KEPT_FOLDERS_HOME)) &&
+           (!has_uppers || mount("tmpfs", KEPT_FOLDERS_HOME "/" KEPT_FOLDERS_NAME, "tmpfs",
+                                 MS_RDONLY | MS_NOSUID | MS_NODEV, "mode=0555") == 0);
+}
+
+void kept_folders_stage(const struct container_spec *spec, int error_fd)
+{
+    const struct kept_folders *kept = &spec->kept;
+    if (!kept_folders_exist(kept))
+        return;
+    const char *second_home = NULL;
+    bool has_uppers = false;
+    for (const char *path = NULL; (path = buffer_next_item(&kept->paths, path));) {
+        struct kept_point point = kept_folders_point(kept, path);
+        OWNED_FD lower =
+            kept_folders_hold_a_mount(spec, path) ? -1 : open_beneath(HOST_MOUNTS_ROOT, path);
+        if (lower >= 0 && is_home(kept, path))
+            second_home = path;
+        else if (lower >= 0 && stage_folder(lower, path, point.name))
+            has_uppers = true;
+        else
+            child_require(rmdir(point.name) == 0, error_fd, "leave a folder read-only");
+    }
+    /* Home comes after the overlays whose layers it holds, or the kernel would log a warning. */
+    child_require(stage_home(spec, has_uppers) &&
+                      (!second_home ||
+                       stage_bind(KEPT_FOLDERS_HOME, kept_folders_point(kept, second_home).name)),
+                  error_fd, "mount the run's home");
+}
