@@ -283,7 +283,7 @@ static int find_part_of_tree(const struct content_check *content_check, const st
 {
     const struct entry *head = &content_check->result->entry;
     *part = PART_HOME;
-    if (state_tree_is_home_or_root(head, digest))
+    if (state_tree_is_home_or_root(head, digest) || state_tree_omits(content_check->entry, digest))
         return 0;
     for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++) {
         struct optional_digest top = state_tree_of(head, tree);

@@ -270,7 +270,7 @@ def test_a_state_whose_home_was_left_out_goes_on_with_an_empty_one(
     assert run["home_omitted"] and run["omitted"] == []
     solo.refused("diff", HOME, "c~1", "c", *THEIRS, code=2, says="export --with home")
     assert not solo.sh("test -e ~/own", *THEIRS)["home_omitted"]
-    assert solo.json("verify", "c", *THEIRS)["omitted_parts"]
+    assert "home" in solo.json("verify", "c", *THEIRS)["omitted_parts"]
     solo.refused("verify", "c", "--require=complete", *THEIRS, code=1, says="omitted")
     solo.call("export", "c", "back.tar", "--with=home,states", *THEIRS)
     judge_bundle(solo, "back.tar", keys=["key.pem", "theirs.pem"])
