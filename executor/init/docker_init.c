@@ -18,10 +18,12 @@
 #include "base/os/dir.h"
 
 #define HOME_POINT "/home/sandbox"
+#define VAR_TMP_POINT "/var/tmp"
 
-/* This is where home is mounted, once the image's links have been followed. */
+/* This is where home and /var/tmp are mounted, once the image's links have been followed. */
 static char home[PATH_MAX] = HOME_POINT;
-static const char *const volume[] = {"/outbox", home, "/tmp", "/var/tmp", "/dev/shm"};
+static char var_tmp[PATH_MAX] = VAR_TMP_POINT;
+static const char *const volume[] = {"/outbox", home, "/tmp", var_tmp, "/dev/shm"};
 
 bool join_supervisor(struct init_spec *spec)
 {
@@ -102,16 +104,22 @@ static bool holds(const char *folder, const char *path)
     return strncmp(folder, path, size) == 0 && (path[size] == '/' || path[size] == '\0');
 }
 
-/* Some images link /home to another folder. That is allowed, unless the link leads into another
- * mount or puts home over one. */
-static bool is_home_misplaced(char *const *points)
+/* Some images link /home or /var/tmp to another folder. That is allowed, unless the link leads into
+ * another mount or puts the folder over one. Any other mount point must not be linked at all. */
+static bool is_misplaced(const char *point, char *const *points)
 {
-    if (!realpath(HOME_POINT, home))
+    char *real = strcmp(point, HOME_POINT) == 0      ? home
+                 : strcmp(point, VAR_TMP_POINT) == 0 ? var_tmp
+                                                     : NULL;
+    if (!real)
+        return is_linked(point);
+    if (!realpath(point, real))
         return true;
-    if (strcmp(home, HOME_POINT) == 0)
+    /* Two scratch folders may be one. */
+    if (strcmp(real, point) == 0 || (real == var_tmp && strcmp(real, "/tmp") == 0))
         return false;
     for (; *points; points++)
-        if (holds(*points, home) || holds(home, *points))
+        if (holds(*points, real) || holds(real, *points))
             return true;
     return false;
 }
@@ -135,8 +143,7 @@ bool join_check_container(const struct init_spec *spec, char *const *points)
         if (**points != '/' && !has_expected_ctime(points[-1], *points))
             return report_fault(points[-1],
                                 "is another file to the daemon; copy it in with -i NAME=PATH");
-        if (strcmp(*points, HOME_POINT) == 0 ? is_home_misplaced(all)
-                                                : **points == '/' && is_linked(*points))
+        if (**points == '/' && is_misplaced(*points, all))
             return report_fault(*points, INIT_LINKED_POINT);
     }
     if (!spec->gvisor_user && !is_unprivileged())

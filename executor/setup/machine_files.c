@@ -171,17 +171,46 @@ static bool write_cpuinfo(int file, uint64_t cpus)
     return overwrite(file, &text);
 }
 
+static bool write_new(int dir, const char *name, const struct buffer *text)
+{
+    OWNED_FD file = create_file(dir, name);
+    return overwrite(file, text);
+}
+
 static bool write_cpu_range(int dir, const char *name, uint64_t count)
 {
     OWNED_BUFFER text = {0};
     buffer_printf(&text, count > 1 ? "0-%" PRIu64 "\n" : "%" PRIu64 "\n", count - 1);
-    OWNED_FD file = create_file(dir, name);
-    return overwrite(file, &text);
+    return write_new(dir, name, &text);
+}
+
+/* Writes the CPUs from `first` to `last` as the kernel does, in hexadecimal words of 32 bits. */
+static bool write_cpu_mask(int dir, const char *name, uint64_t first, uint64_t last)
+{
+    OWNED_BUFFER text = {0};
+    for (uint64_t word = last / 32 + 1; word-- > 0;) {
+        uint32_t bits = 0;
+        for (uint64_t cpu = first; cpu <= last; cpu++)
+            bits |= (uint32_t)(cpu / 32 == word) << cpu % 32;
+        buffer_printf(&text, "%08" PRIx32 "%s", bits, word > 0 ? "," : "\n");
+    }
+    return write_new(dir, name, &text);
 }
 
 static bool make_folder(int dir, const char *name)
 {
     return mkdirat(dir, name, 0755) == 0 && fchmodat(dir, name, 0755, 0) == 0;
+}
+
+/* `lscpu` counts cores from these files, and scikit-learn starts one thread for each core. */
+static bool write_topology(int dir, uint64_t cpu, uint64_t cpus)
+{
+    char name[32];
+    snprintf(name, sizeof name, CPU_FOLDER "/cpu%" PRIu64, cpu);
+    OWNED_FD own = make_folder(dir, name) ? dir_open(dir, name) : -1;
+    return own >= 0 && make_folder(own, "topology") &&
+           write_cpu_mask(own, "topology/thread_siblings", cpu, cpu) &&
+           write_cpu_mask(own, "topology/core_siblings", 0, cpus - 1);
 }
 
 /* The `possible` CPUs stay the host's. sched_getcpu still returns the host's numbers, and programs
@@ -191,11 +220,8 @@ static bool write_cpu_folder(int dir, uint64_t cpus)
     bool made = write_cpu_range(dir, CPU_FOLDER "/online", cpus) &&
                 write_cpu_range(dir, CPU_FOLDER "/present", cpus) &&
                 write_cpu_range(dir, CPU_FOLDER "/possible", (uint64_t)get_nprocs_conf());
-    for (uint64_t cpu = 0; made && cpu < cpus; cpu++) {
-        char name[32];
-        snprintf(name, sizeof name, CPU_FOLDER "/cpu%" PRIu64, cpu);
-        made = make_folder(dir, name);
-    }
+    for (uint64_t cpu = 0; made && cpu < cpus; cpu++)
+        made = write_topology(dir, cpu, cpus);
     return made;
 }
 

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import MIB, compiled, limited_by, need_tools
+from harness import MIB, compiled, in_private_mounts, limited_by, need_tools
 
 SMALL = ("--cpus=0.75", "--memory=200M")
 
@@ -111,6 +111,21 @@ def test_binding_to_cpu_0_neither_crowds_runs_together_nor_gains_a_core(limited)
     bound = [[0], 1 if limited.sampled else len(os.sched_getaffinity(0))]
     answers = json.loads(limited.py(AFFINITY, "--cpus=1")["stdout"])
     assert answers == [bound, bound, "EINVAL", "EPERM"]
+
+
+@two_cpus
+@limited_by("root-sampled")
+def test_on_a_larger_host_each_shown_cpu_is_a_core_of_its_own(limited):
+    """The host only claims to have eight CPUs."""
+    need_tools("lscpu", "taskset")
+    limited.host("echo 0-7 >online")
+    limited.setup += in_private_mounts("mount --bind online /sys/devices/system/cpu/online")
+    script = """
+nproc; getconf _NPROCESSORS_ONLN; lscpu --parse=cpu,core,socket | grep -v '#'
+for cpu in 0 1; do taskset -c $cpu sh -c 'taskset -cp $$' | awk '{ print $NF }'; done
+for cpu in 0 1; do taskset -c $cpu grep Cpus_allowed: /proc/self/status; done | uniq | wc -l
+"""
+    assert limited.sh(script)["stdout"].split() == ["2", "2", "0,0,0", "1,1,0", "0", "1", "2"]
 
 
 def test_bad_arguments_get_the_kernels_errors(box):
