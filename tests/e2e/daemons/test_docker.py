@@ -259,6 +259,15 @@ def test_home_follows_an_images_link_unless_it_leads_into_a_mount(docker, on, ru
     assert on.workspaces() == []
 
 
+def test_var_tmp_follows_an_images_link_unless_it_leads_into_a_mount(docker, on):
+    on.use(docker, image="linked:1")
+    for target in "/tmp", "volatile/tmp":
+        docker.load(small(file("var/volatile/tmp/old", "x"), link("var/tmp", target)), "linked:1")
+        assert on.sh("touch /var/tmp/new; ls /var/tmp/")["stdout"] == "new\n"
+    docker.load(small(link("var/tmp", "/outbox")), "linked:1")
+    on.refused("run", "true", code=125, says="/var/tmp")
+
+
 @pytest.mark.parametrize("volume", ["/outbox/data", "/inbox/x", "/dev/../outbox", "/etc"])
 def test_a_volume_that_would_hide_a_mount_is_refused(docker, on, volume):
     docker.load(small(config={"Volumes": {volume: {}}}), "hiding:1")
