@@ -43,7 +43,10 @@ print(json.dumps([sorted(found), sorted(mounts - devices)]))
 
 @pytest.mark.parametrize(
     "flags, volume",
-    [([], ["/dev/shm", "/outbox", "/tmp", "/var/tmp"]), (["--no-scratch"], ["/outbox"])],
+    [
+        ([], ["/dev/shm", "/home/sandbox", "/outbox", "/tmp", "/var/tmp"]),
+        (["--no-scratch"], ["/outbox"]),
+    ],
 )
 def test_only_the_volume_is_writable(box, flags, volume):
     box.host("mkdir data; echo x >data/f; chmod -R a+w data")
