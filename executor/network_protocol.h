@@ -36,12 +36,6 @@ static inline struct in6_addr init_map_address(struct in_addr address)
     return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), address.s_addr}};
 }
 
-/* Returns the address of the name that has this index. */
-static inline struct in_addr init_name_address(uint32_t index)
-{
-    return (struct in_addr){htonl(INIT_NAME_NETWORK + 1 + index)};
-}
-
 static inline bool init_is_loopback(const struct in6_addr *address)
 {
     return IN6_IS_ADDR_V4MAPPED(address) ? address->s6_addr[12] == IN_LOOPBACKNET

@@ -1159,6 +1159,10 @@ components:
         replays: {$ref: '#/components/schemas/Link'}
         grants: {type: [array, 'null'], items: {type: object, required: [kind]}}
         network: {type: [object, 'null']}
+        unresolved:
+          type: array
+          items: {type: string}
+          description: The first names that the code looked up without a grant
         released: {type: integer, description: How many entries a prune released}
         connections: {type: array, items: {type: object}}
     Run:

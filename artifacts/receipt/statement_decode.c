@@ -312,7 +312,9 @@ static bool read_details(const json_t *details, struct entry *entry)
     entry->drill = json_incref(json_object_get(find(byproducts, "drill"), "annotations"));
     if (network && (!json_is_object(entry->network) || !read_digest(network, &entry->network_log)))
         return false;
-    return read_outcome(get(find(byproducts, "outcome"), "annotations"), &entry->outcome);
+    const json_t *outcome = get(find(byproducts, "outcome"), "annotations");
+    entry->unresolved = json_incref(json_object_get(outcome, "unresolved"));
+    return read_outcome(outcome, &entry->outcome);
 }
 
 int statement_decode(const struct buffer *statement, struct entry *entry, struct error *err)

@@ -79,10 +79,7 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
         buffer_printf(&line, "; ");
         grant_text_network(entry->network, &line);
     }
-    if (grant_text_suggest_network(broker, entry))
-        buffer_printf(
-            &line,
-            "; code reaches only what --allow-host HOST grants, and only through $HTTPS_PROXY");
+    grant_text_missing(broker, entry, "; ", "", &line);
     if (buffer_check(&line, err) < 0)
         return -1;
     output_line(to, "%s", buffer_text(&line));

@@ -203,6 +203,7 @@ void worker_report_encode(const struct worker_report *report, struct buffer *to)
                    outcome->peak_memory, report->failed, report->terminated, report->journal_whole,
                    outcome->trees_that_fit);
     buffer_append_item(to, outcome->detail);
+    buffer_append_item(to, outcome->unresolved);
     buffer_append_item(to, report->failure.message);
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
         const struct skipped *skipped = &report->state.skipped[tree];
@@ -249,6 +250,7 @@ int worker_report_decode(const struct buffer *from, struct worker_report *report
     report->journal_whole = cursor_up_to(&at, true);
     outcome->trees_that_fit = (unsigned)cursor_up_to(&at, STATE_TREE_COUNT);
     snprintf(outcome->detail, sizeof outcome->detail, "%s", cursor_item(&at));
+    snprintf(outcome->unresolved, sizeof outcome->unresolved, "%s", cursor_item(&at));
     error_record(&report->failure, ERROR_SYSTEM, "%s", cursor_item(&at));
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
         report->state.trees[tree] = decode_optional(&at);

@@ -129,7 +129,7 @@ void grant_text_connection(const json_t *connection, struct buffer *to)
         buffer_printf(to, "; it needs %s", value_text(connection, "missing"));
 }
 
-bool grant_text_suggest_network(const struct broker *broker, const struct entry *entry)
+static bool stderr_suggests_network(const struct broker *broker, const struct entry *entry)
 {
     /* These are the messages of glibc, curl, git, Node, Go and Java. */
     static const char *const signs[] = {
@@ -151,4 +151,21 @@ bool grant_text_suggest_network(const struct broker *broker, const struct entry 
         if (memmem(said.data, said.size, signs[i], strlen(signs[i])))
             return true;
     return false;
+}
+
+void grant_text_missing(const struct broker *broker, const struct entry *entry, const char *before,
+                        const char *after, struct buffer *to)
+{
+    size_t count = json_array_size(entry->unresolved);
+    if (json_array_size(json_object_get(entry->network, "missing")) > 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(to, "%s%s--allow-host %s", i == 0 ? before : "",
+                      i == 0 ? "a name did not resolve (needs " : ", ",
+                      json_string_value(json_array_get(entry->unresolved, i)) ?: "?");
+    if (count > 0)
+        buffer_printf(to, ", with :PORT unless that is 443)%s", after);
+    else if (stderr_suggests_network(broker, entry))
+        buffer_printf(to, "%scode reaches only what --allow-host HOST[:PORT] grants%s", before,
+                      after);
 }

@@ -10,5 +10,7 @@ void grant_text_grants(const json_t *grants, struct buffer *to);
 void grant_text_network(const json_t *totals, struct buffer *to);
 void grant_text_connection(const json_t *connection, struct buffer *to);
 
-/* Returns whether a run's stderr suggests that it failed because it had no network. */
-bool grant_text_suggest_network(const struct broker *broker, const struct entry *entry);
+/* Names the grants that a run lacked, after `before` and followed by `after`. Appends nothing if
+ * the run lacked none, or if grant_text_network names them. */
+void grant_text_missing(const struct broker *broker, const struct entry *entry, const char *before,
+                        const char *after, struct buffer *to);

@@ -127,8 +127,7 @@ static void add_note(struct tool_use *use, const struct entry *entry, const stru
     if (entry->skipped_count > json_array_size(json_object_get(use->answer, "withheld")))
         buffer_printf(&note, "%s of its files could not be kept as they were. ",
                       units_count(entry->skipped_count).text);
-    if (grant_text_suggest_network(use->broker, entry))
-        buffer_printf(&note, "Code reaches only the hosts that the operator has granted. ");
+    grant_text_missing(use->broker, entry, "Only the operator can grant hosts: ", ". ", &note);
     if (json_array_size(json_object_get(entry->network, "missing")) > 0)
         grant_text_network(entry->network, &note);
     tool_use_add_note(use, &note);

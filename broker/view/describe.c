@@ -194,6 +194,8 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
               json_incref(json_object_get(entry->request, "grants")) ?: json_null());
     value_set(&out, "caller", value_or_null(value_text(entry->request, "caller")));
     value_set(&out, "network", describe_network(entry));
+    if (entry->unresolved)
+        value_set(&out, "unresolved", json_incref(entry->unresolved));
     value_set(&out, "usage",
               json_pack("{so so so}", "wall_ms", number(outcome->wall_ms), "cpu_ms",
                         number(outcome->cpu_ms), "peak_memory", number(outcome->peak_memory)));

@@ -5,12 +5,13 @@
 
 enum {
     MAX_NAMES = 16384, /* Only the pages that are used take memory. */
+    FIRST_ADDRESS = INIT_NAME_NETWORK + 1,
 };
 
 struct init_host granted_hosts[INIT_MAX_HOSTS];
 size_t granted_host_count;
 
-static char names[MAX_NAMES][INIT_NAME_BYTES + 1];
+static struct assigned_name names[MAX_NAMES];
 static uint32_t name_count;
 
 bool host_table_covers(const struct init_host *host, const char *name)
@@ -23,29 +24,30 @@ bool host_table_covers(const struct init_host *host, const char *name)
            strcmp(name + whole - domain, host->name) == 0;
 }
 
-bool host_table_assign(const char *name, struct in_addr *address, bool *is_new)
+struct assigned_name *host_table_assign(const char *name, bool *is_new)
 {
-    uint32_t index = 0;
-    while (index < name_count && strcmp(names[index], name) != 0)
-        index++;
-    if (index == MAX_NAMES)
-        return false;
-    *is_new = index == name_count;
-    if (*is_new)
-        snprintf(names[name_count++], sizeof *names, "%s", name);
-    *address = init_name_address(index);
-    return true;
+    *is_new = false;
+    for (uint32_t i = 0; i < name_count; i++)
+        if (strcmp(names[i].name, name) == 0)
+            return &names[i];
+    if (name_count == MAX_NAMES)
+        return NULL;
+    *is_new = true;
+    struct assigned_name *added = &names[name_count];
+    snprintf(added->name, sizeof added->name, "%s", name);
+    added->address.s_addr = htonl(FIRST_ADDRESS + name_count++);
+    return added;
 }
 
-static const char *assigned_name(const struct in6_addr *address)
+static const char *name_at(const struct in6_addr *address)
 {
-    uint32_t index = ntohl(address->s6_addr32[3]) - ntohl(init_name_address(0).s_addr);
-    return IN6_IS_ADDR_V4MAPPED(address) && index < name_count ? names[index] : NULL;
+    uint32_t index = ntohl(address->s6_addr32[3]) - FIRST_ADDRESS;
+    return IN6_IS_ADDR_V4MAPPED(address) && index < name_count ? names[index].name : NULL;
 }
 
 bool host_table_is_assigned(const struct in6_addr *address)
 {
-    return assigned_name(address);
+    return name_at(address);
 }
 
 const char *host_table_find(const struct in6_addr *address, uint16_t port)
@@ -55,5 +57,5 @@ const char *host_table_find(const struct in6_addr *address, uint16_t port)
         if (host->has_address && IN6_ARE_ADDR_EQUAL(&host->address, address) &&
             (host->port == port || !init_is_loopback(address)))
             return host->name;
-    return assigned_name(address);
+    return name_at(address);
 }

@@ -24,6 +24,7 @@ union socket_address {
 static int listeners = -1; /* an epoll descriptor */
 static size_t listener_count;
 static uint16_t proxy_port;
+static bool open_everywhere[UINT16_MAX + 1]; /* by port */
 static bool redirected;
 
 static union socket_address to_socket_address(const struct in6_addr *address, uint16_t port)
@@ -41,42 +42,40 @@ static socklen_t size_of(const union socket_address *address)
     return address->any.sa_family == AF_INET ? sizeof address->four : sizeof address->six;
 }
 
-static bool listen_on(struct in6_addr address, uint16_t port, bool may_ask)
+static int open_socket(const union socket_address *address)
 {
-    union socket_address own = to_socket_address(&address, port);
-    OWNED_FD listener = socket(own.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (listener < 0 || listener_count == MAX_LISTENERS)
+    int made = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return made;
+}
+
+/* Takes ownership of the socket if it succeeds. */
+static bool add_listener(int *bound)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = *bound};
+    if (listener_count == MAX_LISTENERS || listen(*bound, SOMAXCONN) < 0 ||
+        epoll_ctl(listeners, EPOLL_CTL_ADD, *bound, &event) < 0)
         return false;
-    if (bind(listener, &own.any, size_of(&own)) < 0 &&
-        !(errno == EACCES && may_ask && privileged_bind(listener, port)))
-        return false;
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = listener};
-    if (setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
-        listen(listener, SOMAXCONN) < 0 ||
-        epoll_ctl(listeners, EPOLL_CTL_ADD, listener, &event) < 0)
-        return false;
-    fd_take(&listener);
+    fd_take(bound);
     listener_count++;
     return true;
 }
 
-/* A host on which the init cannot listen is still reached through the proxy's port, so no failure
- * here stops the run. */
-static void listen_for(const struct init_host *host, bool may_ask)
+static bool listen_on(struct in6_addr address, uint16_t port)
 {
-    if (redirected) {
-        if (host->has_address && !IN6_IS_ADDR_V4MAPPED(&host->address))
-            listen_on(in6addr_loopback, proxy_port, false);
-        return;
-    }
-    /* A wildcard gets an address too, though no query returns it. That reserves the port, so that a
-     * server of the code's cannot come to receive the connections to later names. */
-    struct in_addr assigned;
-    bool is_new;
-    if (host->has_address)
-        listen_on(host->address, host->port, may_ask);
-    else if (host_table_assign(host->wildcard ? "*" : host->name, &assigned, &is_new))
-        listen_on(init_map_address(assigned), host->port, may_ask);
+    union socket_address own = to_socket_address(&address, port);
+    OWNED_FD listener = open_socket(&own);
+    return bind(listener, &own.any, size_of(&own)) == 0 && add_listener(&listener);
+}
+
+/* The supervisor helps only before the command starts. So a port that the init cannot bind by
+ * itself is opened now, on every address. The code could not have used that port either. */
+static void open_if_privileged(uint16_t port)
+{
+    union socket_address own = {.four = {.sin_family = AF_INET, .sin_port = htons(port)}};
+    OWNED_FD listener = open_socket(&own);
+    if (!open_everywhere[port] && bind(listener, &own.any, size_of(&own)) < 0 && errno == EACCES)
+        open_everywhere[port] = privileged_bind(listener, port) && add_listener(&listener);
 }
 
 bool listeners_open(const struct init_spec *spec)
@@ -84,21 +83,44 @@ bool listeners_open(const struct init_spec *spec)
     proxy_port = (uint16_t)spec->relay_port;
     listeners = epoll_create1(EPOLL_CLOEXEC);
     /* The proxy's port is open on every address, because each gateway has its own. */
-    if (listeners < 0 || !listen_on(init_map_address((struct in_addr){0}), proxy_port, false))
+    if (listeners < 0 || !listen_on(init_map_address((struct in_addr){0}), proxy_port))
         return false;
+    open_everywhere[proxy_port] = true;
     bool may_ask = !spec->gvisor_user; /* gVisor lets no descriptor out. */
     redirected = granted_host_count > 0 && may_ask && privileged_redirect();
-    for (size_t i = 0; i < granted_host_count; i++)
-        listen_for(&granted_hosts[i], may_ask);
+
+    /* An address on which the init cannot listen is still reached through the proxy's port, so no
+     * failure here stops the run. */
+    for (const struct init_host *host = granted_hosts; host < granted_hosts + granted_host_count;
+         host++) {
+        if (!redirected && may_ask)
+            open_if_privileged(host->port);
+        if (!redirected && host->has_address)
+            listen_on(host->address, host->port);
+        if (redirected && host->has_address && !IN6_IS_ADDR_V4MAPPED(&host->address))
+            listen_on(in6addr_loopback, proxy_port);
+    }
     return true;
 }
 
-void listeners_add_name(const char *name, struct in_addr address)
+/* Returns whether one of the first `count` hosts grants this name and port. */
+static bool is_granted_among(size_t count, const char *name, uint16_t port)
 {
-    /* A port that only the supervisor can bind is already open on every address. */
-    for (size_t i = 0; !redirected && i < granted_host_count; i++)
-        if (host_table_covers(&granted_hosts[i], name))
-            listen_on(init_map_address(address), granted_hosts[i].port, false);
+    for (size_t i = 0; i < count; i++)
+        if (granted_hosts[i].port == port && host_table_covers(&granted_hosts[i], name))
+            return true;
+    return false;
+}
+
+bool listeners_add_name(const char *name, struct in_addr address)
+{
+    for (size_t i = 0; !redirected && i < granted_host_count; i++) {
+        uint16_t port = granted_hosts[i].port;
+        if (host_table_covers(&granted_hosts[i], name) && !open_everywhere[port] &&
+            !is_granted_among(i, name, port) && !listen_on(init_map_address(address), port))
+            return false;
+    }
+    return true;
 }
 
 int listeners_event(void)
@@ -136,10 +158,9 @@ int listeners_connect_own_server(const struct destination *destination)
         host_table_is_assigned(&destination->address))
         return -1;
     union socket_address to = to_socket_address(&destination->address, destination->port);
-    OWNED_FD server = socket(to.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    OWNED_FD server = open_socket(&to);
     int priority = INIT_UNREDIRECTED_PRIORITY;
     if (setsockopt(server, SOL_SOCKET, SO_PRIORITY, &priority, sizeof priority) < 0 ||
-        setsockopt(server, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
         (connect(server, &to.any, size_of(&to)) < 0 && errno != EINPROGRESS))
         return -1;
     struct pollfd event = {.fd = server, .events = POLLOUT};

@@ -3,7 +3,8 @@
  *
  * Where it can, the kernel redirects every connection to a granted host to the proxy's port. Any
  * port of such a host is then noticed, and the code's own servers can still use every port.
- * Elsewhere, the init listens on each granted address and port. */
+ * Elsewhere, the init listens on a name's address and granted ports once the code has looked the
+ * name up. */
 #pragma once
 
 #include "executor/init/protocol.h"
@@ -16,8 +17,9 @@ struct destination {
 
 /* Starts listening, or fails with errno set. */
 bool listeners_open(const struct init_spec *spec);
-/* Prepares for connections to a name that has just been given this address. */
-void listeners_add_name(const char *name, struct in_addr address);
+/* Prepares for connections to a name that has just been given this address. Returns false if
+ * they would not all reach the init, as when one of the code's own servers has the port. */
+bool listeners_add_name(const char *name, struct in_addr address);
 /* Returns a descriptor that is readable while a connection is waiting, or -1 before
  * listeners_open. */
 int listeners_event(void);

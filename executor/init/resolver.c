@@ -67,13 +67,13 @@ static size_t answer(uint8_t message[static DNS_MESSAGE_BYTES], const struct dns
     }
     if (question->type != DNS_TYPE_IPV4)
         return dns_message_reply(message, question, DNS_FOUND, NULL);
-    struct in_addr address;
     bool is_new;
-    if (!host_table_assign(question->name, &address, &is_new))
-        return dns_message_reply(message, question, DNS_SERVER_FAILURE, NULL);
+    struct assigned_name *assigned = host_table_assign(question->name, &is_new);
     if (is_new)
-        listeners_add_name(question->name, address);
-    return dns_message_reply(message, question, DNS_FOUND, &address);
+        assigned->listening = listeners_add_name(assigned->name, assigned->address);
+    if (!assigned || !assigned->listening)
+        return dns_message_reply(message, question, DNS_SERVER_FAILURE, NULL);
+    return dns_message_reply(message, question, DNS_FOUND, &assigned->address);
 }
 
 void resolver_serve(int socket)

@@ -22,6 +22,7 @@ foreach(source IN LISTS targets)
     add_executable(${name} "${source}")
     target_link_libraries(${name} PRIVATE fuzz_shared)
 endforeach()
+target_sources(fuzz_dns PRIVATE "${PROJECT_SOURCE_DIR}/executor/init/dns_message.c")
 target_link_libraries(fuzz_url PRIVATE PkgConfig::libcurl)
 
 # These targets stand in for the other end of a socket or a pipe.

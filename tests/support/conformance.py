@@ -12,6 +12,7 @@ import time
 
 import pytest
 
+import direct_client
 import images
 from harness import DEADLINE, MIB, sha256, wait_for
 
@@ -339,6 +340,9 @@ for url in "http://files.test/", "http://files.test:81/", os.environ.get("OUTSEA
         run = on.py(source, "--allow-host=files.test:80", "--gateway=g=http://other.test/")
         assert (run["stdout"], other.connections) == ("hello\n403\nhello\n", 0)
         assert [line["allowed"] for line in on.connections()] == [True, False, True]
+
+    def test_a_granted_host_is_reached_without_the_proxy(self, on, network):
+        direct_client.check_engine(on, network)
 
     def test_a_mount_is_read_only_and_leads_nowhere(self, on):
         on.host("mkdir -m 777 'a,b:c'; echo inside >'a,b:c/f'; echo alone >one; chmod 666 */f one")

@@ -39,7 +39,7 @@ def encode_outcome(
 ):
     """Encodes the outcome that a worker reports for a run. A tree that is None is not returned."""
     flags = bool(failure), False, True
-    encoded = struct.pack(">9Q", status, code, 1, 1, 1, *flags, fit) + b"\0" + failure + b"\0"
+    encoded = struct.pack(">9Q", status, code, 1, 1, 1, *flags, fit) + b"\0\0" + failure + b"\0"
     for tree, count, items in (state, skipped, listed), (home, 0, b""), (root, 0, b""):
         encoded += struct.pack(">Q", 0) if tree is None else struct.pack(">Q", 1) + sum_of(tree)
         encoded += struct.pack(">QQI", count, 0, len(items)) + items

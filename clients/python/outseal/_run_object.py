@@ -93,6 +93,8 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
         },
         "argv": [lossy(_bytes(word)) for word in _list(entry.request.get("argv"), excerpt)],
     }
+    if "unresolved" in outcome:
+        fields["unresolved"] = outcome["unresolved"]
     if entry.kind == "prune":
         fields["released"] = entry.request["count"]
     if entry.kind == "key":

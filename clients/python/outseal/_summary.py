@@ -101,7 +101,8 @@ def footer(run: Run, saved: str | None = None, names: int = MAX_NAMES) -> str:
         parts.append(withheld(run, names))
     if others := run.data.get("skipped_count", 0) - len(run.withheld):
         parts.append(f"{others:,} could not be kept as they were")
-    if missing := (run.data.get("network") or {}).get("missing"):
+    unresolved = [f"--allow-host {name(host)}" for host in run.data.get("unresolved", [])]
+    if missing := (run.data.get("network") or {}).get("missing") or unresolved:
         parts.append(f"the operator has not granted {', '.join(missing)}")
     elif not run.ok and NO_NETWORK.search(run.stderr[-8000:]):
         parts.append("code reaches only the hosts that the operator has granted")

@@ -12,6 +12,7 @@ import time
 import pytest
 
 import container_daemons
+import direct_client
 from harness import DEADLINE, in_private_mounts, wait_for
 from images import Image, busybox, file, link
 from memory_hogs import START, TCP
@@ -118,6 +119,7 @@ def test_an_ordinary_user_can_use_it(docker, user, network, runtime):
     user.sh("mkdir -m 700 d; cat /data/seed >d/f; chmod 0 d/f")
     assert user.sh("cat d/f; id -u")["stdout"] == f"seed{user.uid}\n"
     assert user.json("drill", "--mount=data", "--allow-host=files.test")["drill"]["held"]
+    direct_client.check_engine(user, network)
     assert user.sh("exec >f; rm f; head -c 500m /dev/zero; sleep 30", "--outbox-size=8M", code=137)
     assert (user.workspaces(), docker.leftovers()) == ([], [])
 

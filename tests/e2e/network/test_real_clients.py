@@ -11,8 +11,6 @@ import pytest
 
 from harness import make_wheel, need_tools
 
-HINT = "only what --allow-host HOST grants"
-
 
 def pypi(folder):
     wheel = make_wheel(folder)
@@ -103,7 +101,7 @@ def test_it_fails_clearly_without(solo, network, client):
     site, fetch, _ = client
     flags = ["-e", "URL=https://files.test", *network.trust]
     for grants, says in [
-        ([], HINT),
+        ([], "did not resolve (needs --allow-host files.test,"),
         (["--allow-host", "other.test"], "denied (needs --allow-host files.test)"),
     ]:
         result = solo.call("run", *flags, *grants, "--", "sh", "-c", fetch, code=None)
