@@ -146,7 +146,7 @@ struct entry {
     json_t *network;           /* the totals of the network log, or NULL */
     struct digest network_log;
     json_t *unresolved; /* the first names that the code looked up without a grant, or NULL */
-    json_t *drill; /* the table of results, if the run was a drill */
+    json_t *drill;      /* the table of results, if the run was a drill */
 
     /* The statement does not hold these fields. They say who signed the entry, and which import
      * brought it into this store, if any did. */

@@ -112,7 +112,8 @@ int run_store_logs(struct run *run, struct error *err)
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         if (capture_store(&run->captures[i], run->broker->store, &run->entry->streams[i], err) < 0)
             return -1;
-    network_note_unresolved(&run->admitted.grants.egress_rules, run->outcome.unresolved, run->entry);
+    network_note_unresolved(&run->admitted.grants.egress_rules, run->outcome.unresolved,
+                            run->entry);
     return network_seal(&run->network, run->entry, err);
 }
 

@@ -175,12 +175,11 @@ static void add_rule(struct netlink_request *request, struct packet_address addr
                 address.family == AF_INET ? offsetof(struct ip, ip_dst)
                                           : offsetof(struct ip6_hdr, ip6_dst),
                 address.bytes, address.size);
-    if (port != 0) {
+    if (port != 0)
         match_bytes(request, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_dport),
                     &(uint16_t){htons(port)}, sizeof port);
-        match_property(request, NFT_META_PRIORITY, NFT_CMP_NEQ,
-                       &(uint32_t){INIT_UNREDIRECTED_PRIORITY}, sizeof(uint32_t));
-    }
+    match_property(request, NFT_META_PRIORITY, NFT_CMP_NEQ, &(uint32_t){INIT_UNREDIRECTED_PRIORITY},
+                   sizeof(uint32_t));
     redirect_to(request, egress_port);
     netlink_end_nested(request);
 }

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("direct_client", "harness", "conformance", "http_server", "mcp_client", "agent_suite")
+pytest.register_assert_rewrite(
+    "direct_client", "harness", "conformance", "http_server", "mcp_client", "agent_suite"
+)
 
 from fake_kube_api import FakeKubeApi  # noqa: E402
 from harness import (  # noqa: E402

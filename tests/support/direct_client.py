@@ -30,10 +30,15 @@ own = socket.create_server(("127.0.0.1", 5432))
 for host in "files.test", "a.cdn.test", "other.test":
     print(greeting(host, 22), greeting(host, 5432))
 """
-    grants = [f"--allow-host={it}:{port}" for it in ("files.test", "*.cdn.test") for port in (22, 5432)]
+    grants = [
+        f"--allow-host={it}:{port}" for it in ("files.test", "*.cdn.test") for port in (22, 5432)
+    ]
     run = box.py(source, *grants)
     assert run["stdout"] == "22 5432\n22 5432\ngaierror gaierror\n"
-    assert (run["network"]["allowed"], run["network"]["missing"]) == (4, ["--allow-host other.test"])
+    assert (run["network"]["allowed"], run["network"]["missing"]) == (
+        4,
+        ["--allow-host other.test"],
+    )
     run = box.py(source)
     assert (run["stdout"], run["network"]) == ("gaierror gaierror\n" * 3, None)
     assert run["unresolved"] == ["files.test", "a.cdn.test", "other.test"]

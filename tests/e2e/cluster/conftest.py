@@ -65,7 +65,7 @@ def canary(cluster, certificates):
             {"/": b"reached"}, CONTROL_PLANE, 0, tls=False
         )
         site.url = f"http://{CONTROL_PLANE}:{site.port}"
-        grants = {"gateways": [site.url], "hosts": ["files.test"]}
+        grants = {"gateways": [site.url], "hosts": ["files.test", f"{CONTROL_PLANE}:{site.port}"]}
         policy = {"grants": grants, "tokens": {"all": {"grants": grants}}}
         write = 'echo "$0" >$OUTSEAL_STORE/policy.json'
         cluster.broker.inside("sh", "-c", write, json.dumps(policy))

@@ -120,6 +120,18 @@ def test_the_code_reaches_neither_the_credential_nor_the_cluster(broker, canary,
         assert (run["stdout"], run["network"]["complete"]) == ("reached", True)
 
 
+def test_a_granted_host_is_reached_without_the_proxy(broker, canary):
+    script = "; ".join(
+        f"wget -qO- -Y off {url} || true"
+        for url in (canary.url, "http://files.test:81", "http://other.test")
+    )
+    hosts = ["files.test", f"{CONTROL_PLANE}:{canary.port}"]
+    run = broker.sh(script, channel=None, grants={"hosts": hosts})
+    assert run["stdout"] == "reached"
+    assert run["network"]["missing"] == ["--allow-host files.test:81", "--allow-host other.test"]
+    assert broker.sh(script, channel=None)["unresolved"] == ["files.test", "other.test"]
+
+
 def test_an_image_of_the_store_runs_in_a_pod(cluster, broker, caller):
     (cluster.folder / "node1/lib/disk/tool.tar").write_bytes(images.Image(images.busybox()).saved())
     broker.outseal("image", "import", "tool:1", "/var/lib/outseal/tool.tar")

@@ -26,6 +26,7 @@ class TestPodman:
     test_output = Conformance.test_output_is_exact
     test_memory = Conformance.test_a_memory_hog_is_ended
     test_grants = Conformance.test_only_a_granted_host_is_reached
+    test_direct = Conformance.test_a_granted_host_is_reached_without_the_proxy
     test_kill = Conformance.test_nothing_is_left_when_the_broker_is_killed
 
     def test_the_drill_holds(self, on):

@@ -4,6 +4,7 @@ Between them they use the resolvers of glibc, musl, Go, c-ares and Java.
 """
 
 import contextlib
+import os
 import shutil
 import socket
 import subprocess
@@ -29,11 +30,12 @@ public class Get {
 """
 GO = """
 package main
-import ("io"; "log"; "net/http"; "os")
+import ("io"; "net"; "os")
 func main() {
-    response, err := (&http.Client{Transport: &http.Transport{}}).Get(os.Args[1])
-    if err != nil { log.Fatal(err) }
-    io.Copy(os.Stdout, response.Body)
+    peer, err := net.Dial("tcp", os.Args[1])
+    if err != nil { os.Exit(1) }
+    io.WriteString(peer, "GET / HTTP/1.0\\r\\n\\r\\n")
+    io.Copy(os.Stdout, peer)
 }
 """
 MUSL = r"""
@@ -61,14 +63,25 @@ C_ARES = """
 require("dns").promises.resolve4(process.argv[1]).then(([host]) =>
     require("http").get({host}, response => response.pipe(process.stdout)))
 """
-TRUST_STORE = "-Djavax.net.ssl.trustStore=/inbox/bin/trust -Djavax.net.ssl.trustStorePassword=secret"
+TRUST_STORE = (
+    "-Djavax.net.ssl.trustStore=/inbox/bin/trust -Djavax.net.ssl.trustStorePassword=secret"
+)
 URL = "https://a.cdn.test/"
 CLIENTS = {
     "java": ["java", *TRUST_STORE.split(), "-cp", "/inbox/bin", "Get", URL],
     "aiohttp": ["env", "SSL_CERT_FILE=/inbox/ca", "/usr/bin/python3", "-c", AIOHTTP, URL],
-    "fetch": ["env", "-u", "NODE_USE_ENV_PROXY", "NODE_EXTRA_CA_CERTS=/inbox/ca", "node", "-e", FETCH, URL],
+    "fetch": [
+        "env",
+        "-u",
+        "NODE_USE_ENV_PROXY",
+        "NODE_EXTRA_CA_CERTS=/inbox/ca",
+        "node",
+        "-e",
+        FETCH,
+        URL,
+    ],
     "c-ares": ["env", "-u", "NODE_USE_ENV_PROXY", "node", "-e", C_ARES, "a.cdn.test"],
-    "go": ["env", "SSL_CERT_FILE=/inbox/ca", "/inbox/bin/go-get", URL],
+    "go": ["/inbox/bin/go-get", "a.cdn.test:80"],
     "musl": ["/inbox/bin/musl-get", "a.cdn.test"],
     "busybox": ["busybox", "wget", "-Y", "off", "-qO-", "http://a.cdn.test/"],
 }
@@ -164,7 +177,8 @@ def test_psql(box: Box, network: IsolatedNetwork, base: Path) -> None:
 def test_ssh(box: Box, network: IsolatedNetwork, tmp_path: Path) -> None:
     """The server has a mount namespace in which its one user's home is a folder of the test's."""
     need_tools("ssh", "ssh-keygen", "dropbear", "dropbearkey")
-    box.host("ssh-keygen -qt ed25519 -N '' -f key")
+    subprocess.run(["ssh-keygen", "-qN", "", "-ted25519", "-fkey"], cwd=box.home, check=True)
+    os.chown(box.home / "key", box.uid, box.uid)
     (tmp_path / ".ssh").mkdir(0o700)
     shutil.copy(box.home / "key.pub", tmp_path / ".ssh/authorized_keys")
     (tmp_path / "passwd").write_text(f"root:x:0:0::{tmp_path}:/bin/sh\n")

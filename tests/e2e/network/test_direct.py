@@ -78,10 +78,14 @@ def test_a_granted_address_is_reached(box: Box, network: IsolatedNetwork) -> Non
     addresses = [OUTSIDE, OUTSIDE_V6, "127.0.0.1", "::1"]
     servers = [network.listen(greet, at, port) for at in addresses for port in (22, 23)]
     source = f"{GREETING}\nfor at in {addresses}: print(greeting(at, 22), greeting(at, 23))"
-    run = box.py(source, *granting(*(f"[{at}]:22" if ":" in at else f"{at}:22" for at in addresses)))
+    run = box.py(
+        source, *granting(*(f"[{at}]:22" if ":" in at else f"{at}:22" for at in addresses))
+    )
     assert run["stdout"] == "22 ConnectionResetError\n" * 2 + "22 ConnectionRefusedError\n" * 2
     assert [server.connections for server in servers] == [1, 0] * 4
-    assert run["network"]["missing"] == [f"--allow-host {at}:23" for at in (OUTSIDE, f"[{OUTSIDE_V6}]")]
+    assert run["network"]["missing"] == [
+        f"--allow-host {at}:23" for at in (OUTSIDE, f"[{OUTSIDE_V6}]")
+    ]
 
 
 def test_an_address_is_not_granted_by_its_name(solo: Box, network: IsolatedNetwork) -> None:
