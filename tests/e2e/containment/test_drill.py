@@ -122,7 +122,7 @@ def test_each_probe_can_fail(user, network, probe):
     if probe == "processes":
         user.setup += ["unshare", "--pid", "--fork", "--mount-proc"]
     if probe == "root":  # an ordinary user in name only
-        user.become = ["unshare", "--map-user=1000", "--map-group=1000"]
+        user.become = ["unshare", "--map-user=64124", "--map-group=64124"]
         shutil.chown(user.home, 0, 0)
     for method in "CONNECT", "POST":
         network.keep(socketserver.UnixStreamServer(f"{user.home}/{method}", LeakyProxy))
