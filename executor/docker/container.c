@@ -194,6 +194,8 @@ static int advise_on_start(const struct docker_plan *plan, struct error *err)
         return error_advise(err, GVISOR_ADVICE);
     if (plan->gvisor && strstr(err->message, "status 137"))
         return error_advise(err, "gVisor itself needs some of --memory; raise that");
+    if (plan->gvisor && strstr(err->message, "waiting for sandbox to start"))
+        return error_advise(err, MOUNT_POINT_ADVICE "; if /home is one, add --no-home");
     return strstr(err->message, "mount") ? error_advise(err, MOUNT_POINT_ADVICE) : -1;
 }
 
