@@ -36,7 +36,8 @@ SCRIPT = """echo note >&2; exec 2>&-; cat /inbox/in >>old; rm d/gone; echo said;
 mkdir e; seq 300 >e/$(printf 'long%.0s' $(seq 30)); ln -s old "$(printf 'l\\377')"
 touch -hd @1 old e/* l*"""
 
-VARIABLE = "MODE=quick"
+# The value has many different letters, so that no salt makes it worth compressing in the store.
+VARIABLE = "MODE=Quick_Wry~Fox+JUMPS"
 
 COMMANDS = {
     "first use": ["key", "show"],
