@@ -149,8 +149,11 @@ int workspace_add_tree(struct workspace *workspace, enum state_tree tree, enum t
                                 .seen = &copy->index,
                                 .is_layer = tree == STATE_ROOT || copy->image.present,
                                 .drops_bad_marks = tree == STATE_HOME};
-    if (checkout_tree(&checkout, &base.digest, dir, err) < 0)
+    if (checkout_tree(&checkout, &base.digest, dir, err) < 0) {
+        if (tree == STATE_HOME && err->kind == ERROR_DAMAGED)
+            error_record_advice(err, "a run with --no-home does not need it");
         return error_wrap(err, "restoring %s", trees[tree].subject);
+    }
     copy->usage = checkout.usage;
     stat_cache_finish(&copy->index, workspace->dir);
     return 0;

@@ -122,6 +122,14 @@ def test_a_run_that_does_not_advance_leaves_the_channels_home(solo: Box) -> None
     solo.call("verify", "c")
 
 
+def test_a_damaged_home_is_refused_and_can_be_done_without(solo: Box) -> None:
+    solo.sh("echo true >~/f; echo result >r")
+    solo.sql("UPDATE chunks SET data = ? WHERE data = ?", b"fake\n", b"true\n")
+    solo.drop_cache()
+    solo.refused("run", "-c", "c", "true", code=125, says="--no-home")
+    assert solo.sh("cat r", "--no-home")["stdout"] == "result\n"
+
+
 def test_a_secret_in_home_is_withheld_without_failing_the_run(box: Box) -> None:
     box.env["TOKEN"] = "a-canary-value"
     box.sh("echo anonymous >~/.netrc")
