@@ -43,6 +43,14 @@ def test_a_channels_steps_run_on_different_nodes_and_verify(cluster, broker, cal
     assert judge_bundle(caller, "steps.tar", keys=["key.pem"])["entries"] == 3
 
 
+def test_a_writable_root_lasts_from_one_pod_to_the_next(outside, solo):
+    images.load(solo, images.Image([*images.busybox(), images.file("opt/d/old")]))
+    broker = outside("--writable-root")
+    first = broker.sh("rm -r /opt/d; mkdir /opt/d; id -u >/opt/d/new", image="tool:1")
+    assert (first["exit_code"], first["error"]) == (0, None)
+    assert broker.sh("ls /opt/d; cat /opt/d/new")["stdout"] == "new\n0\n"
+
+
 def test_the_manifests_leave_nothing_in_the_clear(cluster, broker, caller):
     run_id = broker.start("echo up; sleep 60", channel=None)
     variables = variables_of(cluster.get(RUNS, "job", f"outseal-{run_id[4:]}"))
