@@ -4,15 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/os/dir.h"
-
-#define WHITEOUT ".wh."
-#define OPAQUE WHITEOUT WHITEOUT ".opq"
+#include "artifacts/tree/tree_layer.h"
 
 enum {
     MAX_STEPS = 4 * DIR_MAX_DEPTH, /* names in one path, with those of the links on its way */
     MAX_LINK_BYTES = 2 * PATH_MAX, /* bytes in the targets of those links */
-    ROOM_FOR_MOUNT_POINTS = 64,
     /* An upload may imply this many folders beyond one for each of its members. Otherwise a few
      * bytes of path could cost 127 folders. */
     SPARE_IMPLIED = 10000,
@@ -125,8 +121,8 @@ static struct rootfs_node *put(struct rootfs *rootfs, struct rootfs_node *folder
         struct rootfs_node *old = node;
         rootfs->entries += !old;
         rootfs->link_bytes += entry->type == NODE_LINK ? strlen(entry->target) : 0;
-        if (rootfs->entries > DIR_MAX_ENTRIES - ROOM_FOR_MOUNT_POINTS ||
-            rootfs->link_bytes > DIR_MAX_LINK_BYTES || folder->depth == DIR_MAX_DEPTH)
+        if (rootfs->entries > ROOTFS_MAX_ENTRIES || rootfs->link_bytes > DIR_MAX_LINK_BYTES ||
+            folder->depth == DIR_MAX_DEPTH)
             return dir_too_large(err), NULL;
         rootfs->implied += entry == &implied_folder;
         if (rootfs->plain && 2 * rootfs->implied > rootfs->entries + SPARE_IMPLIED)
@@ -258,9 +254,9 @@ static int find_parent(struct path_lookup *lookup, const char *path, bool make, 
 
 static int apply_whiteout(const struct path_lookup *lookup, struct error *err)
 {
-    if (strcmp(lookup->name, OPAQUE) == 0)
+    if (strcmp(lookup->name, WHITEOUT_OPAQUE) == 0)
         return clear_older(lookup->rootfs, lookup->at, err);
-    const char *name = lookup->name + strlen(WHITEOUT);
+    const char *name = lookup->name + strlen(WHITEOUT_PREFIX);
     if (!tree_name_is_valid(name))
         return error_set(err, ERROR_INVALID, "it is the whiteout of no name in its folder");
     struct rootfs_node *node = find_child(lookup->at, name);
@@ -276,7 +272,7 @@ static bool is_whiteout(const struct rootfs *rootfs, const char *path)
     const char *last = "";
     for (const char *name; next_name(&path, &name) > 0;)
         last = name;
-    return !rootfs->plain && strncmp(last, WHITEOUT, strlen(WHITEOUT)) == 0;
+    return !rootfs->plain && strncmp(last, WHITEOUT_PREFIX, strlen(WHITEOUT_PREFIX)) == 0;
 }
 
 static int add(struct rootfs *rootfs, const char *path, const struct tree_entry *entry,

@@ -11,6 +11,12 @@
 #pragma once
 
 #include "artifacts/tree/tree.h"
+#include "base/os/dir.h"
+
+enum {
+    /* This leaves room for the mount points that are added to an unpacked image. */
+    ROOTFS_MAX_ENTRIES = DIR_MAX_ENTRIES - 64,
+};
 
 /* This is the type of a device or a FIFO, which replaces what was at its path and is not kept. */
 #define ROOTFS_SPECIAL_FILE ((enum node_type)0)

@@ -1,43 +1,22 @@
 #include "broker/images/commit.h"
 
 #include "artifacts/image/rootfs.h"
+#include "artifacts/tree/tree_layer.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/images/images.h"
 
-struct layer_walk {
-    struct rootfs *rootfs;
-    struct tree_position position;
-};
-
-static int add_to_layer(void *context, const struct tree_entry *entry, struct error *err)
-{
-    const struct layer_walk *layer = context;
-    return rootfs_add(layer->rootfs, buffer_text(&layer->position.path), entry, err);
-}
-
-/* A folder is added before its contents, so no path of the tree leads through a lower layer's
- * link. */
-static int apply_as_layer(struct store *store, const struct digest *tree, struct rootfs *rootfs,
-                          struct error *err)
-{
-    struct layer_walk layer = {.rootfs = rootfs};
-    struct tree_walk walk = {
-        .store = store, .visit = add_to_layer, .context = &layer, .position = &layer.position};
-    rootfs_begin_layer(rootfs);
-    int result = tree_walk(&walk, "", tree, err);
-    buffer_free(&layer.position.path);
-    return result;
-}
-
 struct size_count {
     struct digest_set files;
     uint64_t bytes;
+    uint64_t entries;
 };
 
-static int count_file(void *context, const struct tree_entry *entry, struct error *err)
+static int count_entry(void *context, const struct tree_entry *entry, struct error *err)
 {
     struct size_count *count = context;
+    if (++count->entries > ROOTFS_MAX_ENTRIES)
+        return dir_too_large(err);
     int fresh = entry->type == NODE_FILE ? digest_set_add(&count->files, &entry->digest, err) : 0;
     count->bytes += fresh > 0 ? entry->size : 0;
     return fresh < 0 ? -1 : 0;
@@ -48,7 +27,7 @@ static int measure(struct store *store, struct image *image, struct error *err)
 {
     struct size_count count = {0};
     int result =
-        tree_walk(&(struct tree_walk){.store = store, .visit = count_file, .context = &count}, "",
+        tree_walk(&(struct tree_walk){.store = store, .visit = count_entry, .context = &count}, "",
                   &image->tree, err);
     digest_set_free(&count.files);
     image->size = count.bytes;
@@ -65,7 +44,7 @@ static int hold_root(const struct broker *broker, const struct entry *entry, str
     if (omitted > 0)
         return error_set(err, ERROR_NOT_FOUND,
                          "a bundle left out its root; import one that was made with 'outseal "
-                         "export --complete'");
+                         "export --with home'");
     return omitted;
 }
 
@@ -80,14 +59,13 @@ int image_commit_build(const struct broker *broker, const char *ref, struct imag
         hold_root(broker, &entry, err) < 0)
         return -1;
     json_auto_t *pin = entry_pinned_image(&entry);
-    OWNED_ROOTFS *rootfs = rootfs_new(false);
-    if (!pin || !rootfs)
+    if (!pin)
         return error_memory(err);
     if (images_find_pinned(broker, NULL, pin, &base, err) < 0 ||
-        images_hold(broker, &base, err) < 0 ||
-        apply_as_layer(broker->store, &base.tree, rootfs, err) < 0 ||
-        apply_as_layer(broker->store, &entry.root.digest, rootfs, err) < 0 ||
-        rootfs_save(rootfs, broker->store, &image->tree, &image->size, err) < 0)
+        images_hold(broker, &base, err) < 0)
+        return -1;
+    image->tree = base.tree;
+    if (tree_layer_apply(broker->store, &entry.root.digest, "", &image->tree, err) < 0)
         return -1;
     image->has_tree = true;
     image->built = base.built;

@@ -10,6 +10,7 @@ import pytest
 import forge
 from bundle_checks import judge_bundle, through
 from images import Image, busybox, file, folder, link, load, stored_files, tar_of
+from outseal import Outseal, OutsealError
 from upkeep import assert_sound
 
 WRITABLE = "--writable-root"
@@ -280,3 +281,18 @@ def test_another_store_uses_only_its_own_copy_of_a_pinned_image(solo):
     assert solo.sh(SHOW)["stdout"] == PINNED
     assert solo.json("image", "commit", source["id"], "mine:1")["id"] == made["id"]
     solo.call("verify", "c")
+
+
+def test_a_narrow_token_runs_on_a_committed_image_from_python(here, server):
+    source = change_image(here, "--allow-host=files.test")["id"]
+    here.call("image", "commit", "c", "mine:1")
+    here.set_policy(BOTH)
+    narrow = server.client("narrow", "--prefix=own")
+    with Outseal(url=server.url, token=narrow.token) as client:
+        channel = client.channel("own")
+        first = channel.run("echo >/etc/more", image="mine:1", writable_root=True)
+        assert first.data["image"]["from"] == source
+        channel.write("f", "x")
+        assert channel.run(SHOW).stdout == PINNED
+        with pytest.raises(OutsealError, match="out of this token's scope"):
+            channel.verify("no-network")
