@@ -232,8 +232,8 @@ def test_every_command_has_help(solo):
     assert " ".join(names) == (
         "run put ls cat get tar diff channels log show fork reset verify why replay report receipt "
         "export import checkpoint key show key ls key rotate key trust key distrust image pull "
-        "image import image ls image refresh image rm grants drill doctor seal fsck prune gc "
-        "backup serve token create token ls token revoke mcp worker"
+        "image import image commit image ls image refresh image rm grants drill doctor seal fsck "
+        "prune gc backup serve token create token ls token revoke mcp worker"
     )
     for name in names:
         assert f"Usage: outseal {name} " in solo.text(*name.split(), "--help")
