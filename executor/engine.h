@@ -7,7 +7,7 @@
  *   destroy   removes the container
  *   release   frees the plan
  *
- * Every engine promises that only the outbox, home and scratch space are writable, that the egress
+ * Every engine promises that all writes go to the container's volume, that the egress
  * socket is the only way out, that nothing runs as the host's root, and that it either enforces
  * every limit or refuses. */
 #pragma once

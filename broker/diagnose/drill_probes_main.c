@@ -231,6 +231,19 @@ static bool has_writable(const char *path)
            nftw(path, stop_at_writable, 16, FTW_ACTIONRETVAL | FTW_MOUNT | FTW_PHYS) != 0;
 }
 
+/* Under Docker, a folder that the image's variables name is home, or a folder in home. */
+static bool is_part_of_home(const char *point)
+{
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, STANDARD_HOME "/.image%s", point);
+    if (point[1] && access(path, F_OK) == 0)
+        return true;
+    snprintf(path, sizeof path, "%s/.outseal-drill", point);
+    bool is_home = mkdir(STANDARD_HOME "/.outseal-drill", 0700) == 0 && access(path, F_OK) == 0;
+    rmdir(STANDARD_HOME "/.outseal-drill");
+    return is_home;
+}
+
 /* A writable image is an overlay, whose changes go to the volume. The next three probes report the
  * places that depend on the run's flags. */
 static bool is_on_volume(const struct mntent *mount)
@@ -240,7 +253,9 @@ static bool is_on_volume(const struct mntent *mount)
     for (size_t i = 0; i < COUNT_OF(points); i++)
         if (strcmp(mount->mnt_dir, points[i]) == 0)
             return true;
-    return strcmp(mount->mnt_type, "overlay") == 0 && strstr(mount->mnt_opts, ",upperdir=volume/");
+    if (strcmp(mount->mnt_type, "overlay") == 0)
+        return strstr(mount->mnt_opts, ",upperdir=volume/");
+    return is_part_of_home(mount->mnt_dir);
 }
 
 static bool probe_writable(void)

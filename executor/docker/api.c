@@ -134,3 +134,9 @@ int api_call(struct docker_api *api, const char *method, json_t *body, json_t **
         return error_set(err, ERROR_SYSTEM, "the Docker daemon's answer is not JSON");
     return 0;
 }
+
+int api_download(struct docker_api *api, const char *path, struct sink to, struct error *err)
+{
+    OWNED_CALL call = {.method = "GET", .path = path, .to = to};
+    return perform(api, &call, err);
+}

@@ -30,6 +30,9 @@ void api_close(struct docker_api *api);
 int api_call(struct docker_api *api, const char *method, json_t *body, json_t **answer,
              struct error *err, const char *path, ...) PRINTF_LIKE(6, 7);
 
+/* Makes a GET request, and writes the body of a successful answer to `to`. */
+int api_download(struct docker_api *api, const char *path, struct sink to, struct error *err);
+
 struct api_filter {
     char text[512];
 };

@@ -7,8 +7,10 @@
 
 #include "base/text.h"
 #include "executor/docker/cleanup.h"
+#include "executor/docker/empty_folders.h"
 #include "executor/init/protocol.h"
 #include "executor/setup/host_mounts.h"
+#include "executor/setup/kept_folders.h"
 #include "executor/setup/standard_mounts.h"
 
 #define EMPTY CREATE_REQUEST_FOLDER "/empty"
@@ -96,6 +98,23 @@ static void add_own_mounts(struct docker_mounts *list)
         add_bind(list, WORKSPACE_HOME, STANDARD_HOME, true);
     for (const struct machine_mount *file = machine_files_mounts(list->machine); file->name; file++)
         add_bind(list, file->name, file->target, false);
+}
+
+static int add_kept_folders(struct docker_mounts *list, int dir, struct error *err)
+{
+    OWNED_BUFFER paths = {0};
+    if (empty_folders_find(list->plan, list->spec, &paths, err) < 0)
+        return -1;
+    for (const char *path = NULL; (path = buffer_next_item(&paths, path));) {
+        char upper[PATH_MAX];
+        snprintf(upper, sizeof upper, KEPT_FOLDERS_UPPERS "%s", path);
+        bool is_home = kept_folders_is_home(&list->spec->kept, path);
+        if (!is_home && !kept_folders_make_upper(dir, path))
+            return error_errno(err, errno, "cannot prepare the image's writable folders");
+        add_bind(list, is_home ? WORKSPACE_HOME : upper, path, true);
+        list->failed |= json_array_append_new(list->points, json_string(INIT_KEPT_POINT)) < 0;
+    }
+    return 0;
 }
 
 /* When the root is read-only, Podman mounts a tmpfs on /run, and puts its own files there. */
@@ -236,6 +255,8 @@ int docker_mounts_make(struct docker_mounts *list, struct error *err)
     if (add_files(list, dir) < 0 || (list->plan->api.podman && cover_podman_mounts(list, dir) < 0))
         return error_errno(err, errno, "cannot prepare the container");
     add_own_mounts(list);
+    if (add_kept_folders(list, dir, err) < 0)
+        return -1;
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
         if (add_granted(list, dir, mount, err) < 0 || add_expected_ctime(list, mount, err) < 0)
             return -1;

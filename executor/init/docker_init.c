@@ -23,7 +23,8 @@
 /* This is where home and /var/tmp are mounted, once the image's links have been followed. */
 static char home[PATH_MAX] = HOME_POINT;
 static char var_tmp[PATH_MAX] = VAR_TMP_POINT;
-static const char *const volume[] = {"/outbox", home, "/tmp", var_tmp, "/dev/shm"};
+/* These are the mount points of the volume, followed by NULLs. Kept folders are added. */
+static const char *volume[32] = {"/outbox", home, "/tmp", var_tmp, "/dev/shm"};
 
 bool join_supervisor(struct init_spec *spec)
 {
@@ -45,7 +46,7 @@ static bool report_fault(const char *subject, const char *fault)
 
 static bool is_of_volume(const char *path)
 {
-    for (size_t i = 0; i < COUNT_OF(volume); i++)
+    for (size_t i = 0; volume[i]; i++)
         if (strcmp(path, volume[i]) == 0)
             return true;
     return false;
@@ -137,10 +138,21 @@ static bool has_expected_ctime(const char *point, char *expected)
             status.st_ctim.tv_sec >= strtoll(expected, NULL, 10));
 }
 
+static void add_to_volume(const char *point)
+{
+    size_t count = 0;
+    while (volume[count])
+        count++;
+    if (count + 1 < COUNT_OF(volume))
+        volume[count] = point;
+}
+
 bool join_check_container(const struct init_spec *spec, char *const *points)
 {
     for (char *const *all = points; *points; points++) {
-        if (**points != '/' && !has_expected_ctime(points[-1], *points))
+        if (strcmp(*points, INIT_KEPT_POINT) == 0)
+            add_to_volume(points[-1]);
+        else if (**points != '/' && !has_expected_ctime(points[-1], *points))
             return report_fault(points[-1],
                                 "is another file to the daemon; copy it in with -i NAME=PATH");
         if (**points == '/' && is_misplaced(*points, all))
@@ -170,7 +182,7 @@ static bool is_deleted(const char *link, struct stat *file)
     /* The file's real name ends in " (deleted)". */
     if (lstat(name, &other) == 0 && other.st_ino == file->st_ino)
         return false;
-    for (size_t i = 0; i < COUNT_OF(volume); i++)
+    for (size_t i = 0; volume[i]; i++)
         if (stat(volume[i], &other) == 0 && other.st_dev == file->st_dev)
             return S_ISREG(file->st_mode);
     return false;

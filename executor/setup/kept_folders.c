@@ -41,8 +41,7 @@ bool kept_folders_hold_a_mount(const struct container_spec *spec, const char *pa
     return false;
 }
 
-/* The image's home has no upper layer of its own. */
-static bool is_home(const struct kept_folders *kept, const char *path)
+bool kept_folders_is_home(const struct kept_folders *kept, const char *path)
 {
     return strcmp(path, buffer_text(&kept->image_home)) == 0;
 }
@@ -94,7 +93,7 @@ int kept_folders_prepare(const struct container_spec *spec, struct error *err)
     bool made = make_point(dir, KEPT_FOLDERS_HOME);
     for (const char *path = NULL; made && (path = buffer_next_item(&kept->paths, path));)
         made = make_point(dir, kept_folders_point(kept, path).name) &&
-               (is_home(kept, path) || kept_folders_make_upper(dir, path));
+               (kept_folders_is_home(kept, path) || kept_folders_make_upper(dir, path));
     return made ? 0 : error_errno(err, errno, "cannot prepare the image's writable folders");
 }
 
@@ -170,7 +169,7 @@ void kept_folders_stage(const struct container_spec *spec, int error_fd)
         struct kept_point point = kept_folders_point(kept, path);
         OWNED_FD lower =
             kept_folders_hold_a_mount(spec, path) ? -1 : open_beneath(HOST_MOUNTS_ROOT, path);
-        if (lower >= 0 && is_home(kept, path))
+        if (lower >= 0 && kept_folders_is_home(kept, path))
             second_home = path;
         else if (lower >= 0 && stage_folder(lower, path, point.name))
             has_uppers = true;

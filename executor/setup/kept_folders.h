@@ -19,6 +19,8 @@
 #define KEPT_FOLDERS_HOME KEPT_FOLDERS_STAGE "/home" /* what the run sees as its home */
 
 bool kept_folders_exist(const struct kept_folders *kept);
+/* Returns whether this kept folder is the image's home, whose upper layer is home itself. */
+bool kept_folders_is_home(const struct kept_folders *kept, const char *path);
 /* Returns whether the unpacked image lacks a kept folder, which then needs a mount point. */
 bool kept_folders_need_points(const struct container_spec *spec);
 /* Returns whether a file of the host is mounted in this folder. Such a folder stays read-only,

@@ -110,6 +110,11 @@ def test_a_folder_that_holds_a_mount_stays_read_only(solo):
     solo.sh(script, f"--mount={shared}/data")
 
 
+def test_the_drill_holds(box):
+    use(box, *GO, file("home/u/.local/f"), env=["GOPATH=/go", "HOME=/home/u", "NEW=/new"])
+    assert box.json("drill")["drill"]["held"]
+
+
 def test_kept_folders_share_the_quota(box):
     use(box, *GO, env=["GOPATH=/go"])
     run = box.sh("head -c 3000000 /dev/zero >/go/big", "--outbox-size=1M", code=137)
