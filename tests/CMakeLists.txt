@@ -43,7 +43,7 @@ foreach(suite IN LISTS suites)
         set_tests_properties(${name} PROPERTIES PROCESSORS 2)
     endif()
     # The slowest suites start first.
-    if(name MATCHES "cluster|long_channel|cgroup_v2|scale|limits|_load|docker|tampering|property|wheel|frameworks")
+    if(name MATCHES "cluster|long_channel|cgroup_v2|scale|limits|_load|docker|tampering|property|wheel|frameworks|real_projects")
         set_tests_properties(${name} PROPERTIES COST 1000)
     endif()
     if(OUTSEAL_SANITIZE)

@@ -7,6 +7,7 @@ project's files, and `site` has the files that a test server gives to the tool i
 
 import base64
 import hashlib
+import inspect
 import json
 import os
 import shutil
@@ -107,35 +108,44 @@ def fetch_go(work, source, site):
     (work / "modules/cache/download").rename(site)
 
 
+def publish_crate(package, crate, site):
+    name, version = package["name"], package["version"]
+    dependencies = [
+        dependency | {"default_features": dependency["uses_default_features"], "registry": None}
+        for dependency in package["dependencies"]
+    ]
+    line = {"name": name, "vers": version, "deps": dependencies, "features": package["features"]}
+    write(site / name[:2] / name[2:4] / name, json.dumps(line | {"cksum": sha256(crate)[7:]}))
+    write(site / f"crates/{name}/{version}/download", crate)
+
+
 def fetch_rust(work, source, site):
     # An empty workspace keeps Cargo from looking for one in the folders above.
     manifest = '[workspace]\n[package]\nname = "wants"\nversion = "0.0.0"\n[dependencies]\n'
-    write(work / "Cargo.toml", manifest + 'crc = "=3.2.1"\ncrc-catalog = "=2.4.0"\n')
+    name = "unicode-normalization"
+    write(work / "Cargo.toml", manifest + f'{name} = "=0.1.22"\ntinyvec = "=1.8.0"\n')
     write(work / "src/lib.rs", "")
     packages = json.loads(succeed("cargo", "metadata", "--format-version=1", cwd=work))["packages"]
-    crates = {}
     for package in filter(lambda package: package["source"], packages):
         folder = Path(package["manifest_path"]).parent
-        crates[package["name"]] = (
-            folder.parents[2] / f"cache/{folder.parent.name}/{folder.name}.crate"
-        )
-    unpack(crates["crc"], work, source)
-    crate = crates["crc-catalog"].read_bytes()
-    line = {"name": "crc-catalog", "vers": "2.4.0", "deps": [], "features": {}}
-    write(site / "cr/c-/crc-catalog", json.dumps(line | {"cksum": sha256(crate)[7:]}))
-    write(site / "crates/crc-catalog/2.4.0/download", crate)
+        crate = folder.parents[2] / f"cache/{folder.parent.name}/{folder.name}.crate"
+        if package["name"] == name:
+            unpack(crate, work, source)
+        else:
+            publish_crate(package, crate.read_bytes(), site)
     write(site / "config.json", json.dumps({"dl": f"{URL}/crates"}))
 
 
 def fetched(language):
-    """Returns the folder of a project, which is fetched again whenever this file changes."""
-    version = sha256(Path(__file__).read_bytes())[7:15]
+    """Returns the folder of a project, which is fetched again whenever its recipe changes."""
+    fetch = globals()[f"fetch_{language}"]
+    version = sha256(inspect.getsource(fetch).encode())[7:15]
     folder = REPO / f"build/projects/{language}-{version}"
     if not folder.exists():
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         (partial / "work").mkdir(parents=True)
-        globals()[f"fetch_{language}"](partial / "work", partial / "source", partial / "site")
+        fetch(partial / "work", partial / "source", partial / "site")
         shutil.rmtree(partial / "work")
         partial.rename(folder)
     return folder

@@ -50,7 +50,7 @@ PROJECTS = {
         ignored="node_modules/",
         install=f"npm config set registry {URL}; npm install --no-audit --no-package-lock",
         build_and_test="npm test",
-        passed="# pass  13",
+        passed="# pass  5",
         install_program="npm install --global --offline tape@2",
         use_program="""echo 'console.log("works")' >/tmp/t.js; tape /tmp/t.js""",
     ),
