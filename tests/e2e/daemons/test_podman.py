@@ -25,6 +25,8 @@ class TestPodman:
     test_volume = Conformance.test_only_the_volume_is_writable
     test_output = Conformance.test_output_is_exact
     test_memory = Conformance.test_a_memory_hog_is_ended
+    test_size = Conformance.test_the_machine_has_the_size_of_the_limits
+    test_fallocate = Conformance.test_fallocate_stays_within_the_quota
     test_grants = Conformance.test_only_a_granted_host_is_reached
     test_direct = Conformance.test_a_granted_host_is_reached_without_the_proxy
     test_kill = Conformance.test_nothing_is_left_when_the_broker_is_killed
