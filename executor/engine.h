@@ -7,9 +7,12 @@
  *   destroy   removes the container
  *   release   frees the plan
  *
- * Every engine promises that all writes go to the container's volume, that the egress
- * socket is the only way out, that nothing runs as the host's root, and that it either enforces
- * every limit or refuses. */
+ * Every engine makes four promises:
+ *  - All writes go to the container's "volume", which is one folder on the host.
+ *  - The only way out of the container is the egress socket, a Unix socket that leads to the
+ *    broker's network proxy.
+ *  - Nothing runs as the host's root.
+ *  - The engine either enforces every limit or refuses the run. */
 #pragma once
 
 #include <jansson.h>

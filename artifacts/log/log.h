@@ -1,8 +1,9 @@
 /* Appends entries to a store's log, and finds them again through its indexes.
  *
  * Invariants:
- *  - One commit stores an entry, its place in the log and its channel's head, and deletes its
- *    intent. The commit is durable on return, and comes after all the content that the entry names.
+ *  - One commit stores an entry, its place in the log and its channel's head (the channel's current
+ *    entry). The same commit deletes the record that the run is under way (see run_intent.h). The
+ *    commit is durable on return, and comes after all the content that the entry names.
  *  - A channel's head moves only to an entry whose `previous` is that head.
  *  - The log is a Merkle tree of the entries' digests, and each entry signs the root of the entries
  *    before it. The last entry therefore vouches for all of them. A new root is signed only if it

@@ -1,11 +1,12 @@
-/* Reads and writes packs. A pack is a tar of receipts, proofs and stored objects. Bundles are
- * packs, and so is the content that is sent to a remote client or a worker.
+/* Reads and writes packs. A pack is a tar of receipts, Merkle proofs and stored objects. A bundle,
+ * which is the file that exports an entry with its history, is a pack. So is the content that is
+ * sent to a remote client, or to the worker that carries out a run in a cluster.
  *
  * A pack's members are plain files with names of a few fixed forms. They are read in place and
  * never unpacked, so no name in a pack reaches the file system.
  *
  * A bundle ends with a manifest, which signs one digest over all the other members. The code calls
- * that the members digest, and the manifest's line for it is `roll`. */
+ * that digest the members digest, and the manifest gives it on the line named `roll`. */
 #pragma once
 
 #include "artifacts/store/object.h"

@@ -1,9 +1,11 @@
-/* Gives one way to reach any of the three trees of files that an entry starts from and ends with:
- * its outbox, its home and its root.
+/* Provides one set of accessors for the three trees of files that an entry starts from and ends
+ * with. The trees are the outbox, the home (the container's home folder) and the root (the changes
+ * that runs have made to the image). Together they are called a state.
  *
- * A bundle may leave out a home or a root. An entry that builds on such a state still signs the
- * tree's digest, so that the lineage stays whole. The entry also signs that the tree was omitted,
- * which is what tells the tree's absence from damage. */
+ * A bundle, which is a file of exported entries, may leave out a home or a root. A new entry that
+ * builds on such a state still signs the missing tree's digest, so that the chain of entries is
+ * unbroken. The entry also signs that the tree was omitted, so that its absence is not mistaken for
+ * damage. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

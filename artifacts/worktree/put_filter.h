@@ -1,5 +1,6 @@
-/* Decides which of the host's files a `put` or an input takes. scan.c calls it for each entry while
- * walking the "named path", which is the file or folder that the user gave.
+/* Decides which of the host's files are taken into the store when the user adds files to a channel
+ * with `outseal put`, or gives them to a run as an input. scan.c calls this module for each
+ * directory entry while walking the "named path", which is the file or folder that the user gave.
  *
  * The rules are:
  *  - No Outseal store is ever taken.

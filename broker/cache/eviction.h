@@ -1,8 +1,10 @@
-/* Bounds the size of what the store's cache/ folder holds between runs, which is unpacked images
- * and the working copies of channels' outboxes, homes and roots. The least recently used are
- * evicted first. Each has a "note", a small file that records its size, its tree and its last use,
- * so that eviction walks no folder. Nothing here reports an error, because the cache only saves
- * time. */
+/* Limits the size of the store's cache/ folder by evicting the least recently used items first.
+ * Between runs, the cache holds unpacked images, and working copies of each channel's outbox, home
+ * folder and changes to its image.
+ *
+ * Each item has a "note", a small file that records its size, the digest of its stored tree and its
+ * last use, so that eviction does not have to walk any folder. Nothing here reports an error,
+ * because the cache only saves time. */
 #pragma once
 
 #include <stdatomic.h>

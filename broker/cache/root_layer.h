@@ -1,10 +1,15 @@
-/* Converts between a state's root tree and the layer that a container lays over its image. The root
- * tree holds only the code's changes to the image. The layer also holds what a run needs:
- *  - The standard paths (standard_tree.h). No link or deletion in the root tree can then redirect
- *    or hide a mount point.
- *  - With a writable root, copies of a few of the image's entries. These are the image's own
- *    /etc/passwd and /etc/group, and writable copies of the read-only entries that package managers
- *    write to. The code has no capability with which to ignore a mode.
+/* Converts between the stored changes that runs have made to an image, called the root tree, and
+ * the overlay layer that a container mounts over that image.
+ *
+ * The root tree holds only the code's changes. The layer also holds these additions, which a run
+ * needs:
+ *  - The mount points and generated files that every container has (see standard_tree.h). No link
+ *    or deletion in the root tree can then redirect or hide a mount point.
+ *  - With --writable-root, copies of a few of the image's files and folders. These are the image's
+ *    own /etc/passwd and /etc/group, and writable copies of the read-only paths that package
+ *    managers write to. The code needs those copies because it has no capability that overrides
+ *    file permissions.
+ *
  * The additions are taken out again when the layer is sealed. */
 #pragma once
 

@@ -1,5 +1,7 @@
-/* Makes and removes a run's workspace, which is the folder that holds its inbox, its scratch
- * folders, and a working copy of each tree of its state: the outbox, home and root.
+/* Makes and removes a run's workspace, which is the folder on the host that holds the run's files.
+ * The workspace holds the inbox (the run's inputs), the scratch folders, and a working copy of each
+ * of three stored trees: the outbox, the home folder and the root (the changes that runs have made
+ * to the image).
  *
  * Between runs, each of a channel's working copies is kept in the cache. It is moved into the
  * workspace for a run, and is moved back only after its files have been stored as that run's

@@ -1,12 +1,13 @@
 /* Decides whether content that the store lacks was left out on purpose, or was lost through damage.
  *
  * Content is missing on purpose if its entry was pruned, or if the entry was imported from a bundle
- * that omitted the content. A home or a root stays omitted in the entries that carry it on.
+ * (another store's export) that omitted the content. If a bundle omitted a home folder or the
+ * changes to an image, those files also count as omitted in the later entries that inherit them.
  *
- * A remote client has no log in which to look up either fact. It reads from a "partial store",
- * which is a tar that the server sends with the objects for one read (see
- * broker/view/remote_read_pack.h). The client takes both facts from that tar, where they are not
- * signed. */
+ * A remote client has no log in which to look up what was pruned or omitted. It reads from a
+ * "partial store", which is a tar that the server sends with the objects that one request needs
+ * (see broker/view/remote_read_pack.h). The client takes both facts from that tar, where they are
+ * not signed. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"

@@ -1,5 +1,7 @@
-/* Implements put, fork and reset, which change a channel without running any code. Each function
- * fills a zeroed entry with the entry that it adds to the log. */
+/* Implements the three commands that change a channel without running any code. `put` copies files
+ * into a channel, `fork` starts a new channel with the files of an existing entry, and `reset`
+ * gives a channel the files of an existing entry. Each function fills a zeroed entry with the entry
+ * that it adds to the log. */
 #pragma once
 
 #include "broker/channel/uploaded_files.h"

@@ -1,7 +1,7 @@
 /* Resolves a REF, which is the text by which a user names an entry.
  *
- * A REF is a channel, an id or a prefix of an id, optionally followed by ~N for N steps back.
- * REF:PATH names a file or folder in that entry's state. */
+ * A REF is a channel's name, an entry's id or a prefix of an id, optionally followed by ~N for N
+ * steps back. REF:PATH names a file or folder among the files that the entry ended with. */
 #pragma once
 
 #include "broker/core/broker.h"

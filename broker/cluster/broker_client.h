@@ -1,8 +1,10 @@
-/* Makes a worker's requests to its broker. A background thread sends the output and the network
- * journal as they are written, and sends a heartbeat when there is nothing else to send.
+/* Sends requests to the broker from a worker, which is the program that carries out one run in a
+ * Kubernetes pod. A background thread sends the run's output and its record of network connections
+ * as they are written, and sends a heartbeat when there is nothing else to send.
  *
  * If the broker cancels the run, refuses the worker or stops answering, the client writes to
- * `cancel_fd`. So code never runs for long with nobody to record it. */
+ * `cancel_fd` to stop the run. So the code never keeps running for long when no broker is recording
+ * it. */
 #pragma once
 
 #include "broker/cluster/protocol.h"

@@ -1,10 +1,12 @@
-/* Defines the messages between a broker and the worker in a run's pod. The protocol is private, so
- * both sides must be the same version.
+/* Defines the messages between a broker and a worker, which is the program that carries out one run
+ * in a Kubernetes pod. The protocol is private, so both sides must be the same version.
  *
- *   POST /worker/ID/claim          sends the pod's name, and receives the assignment
- *   GET  /worker/ID/cargo          receives a pack of the parent's state, inputs and image
- *   POST /worker/ID/news           sends an update, at least once in each heartbeat
- *   POST /worker/ID/result/DIGEST  sends a pack of what changed, and the report with that digest
+ *   POST /worker/ID/claim          sends the pod's name, and receives the run's settings
+ *   GET  /worker/ID/cargo          receives the run's starting files, inputs and image
+ *   POST /worker/ID/news           sends an update, at least once in each heartbeat interval
+ *   POST /worker/ID/result/DIGEST  sends what changed, and the worker's report with that digest
+ *
+ * Files travel as a tar of stored objects (see artifacts/pack/pack.h).
  *
  * Each request has the bearer token TOKEN.WORKER. TOKEN comes from the Job's Secret. WORKER is a
  * random id that the worker chooses, and the broker accepts only the first id that it sees. */

@@ -1,6 +1,7 @@
-/* Sets up a drill's canaries, which are the files and listeners on the host that its probes try to
- * reach. The canaries are in a new folder of /tmp, in the store's cache and on the loopback, and
- * lead nowhere. */
+/* Sets up the canaries for a drill, which is a run that tests a container's isolation. Canaries are
+ * harmless files and listeners on the host that the drill's probes try to reach from inside the
+ * container. They are in a new folder of /tmp, in the store's cache and on the loopback, and
+ * reaching one gives access to nothing else. */
 #pragma once
 
 #include "broker/cache/workspace.h"

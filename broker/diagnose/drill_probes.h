@@ -1,6 +1,7 @@
-/* Defines the interface between the drill and its probe program, which runs in the container. The
- * program's arguments name the canaries, the harmless targets on the host. The program prints "NAME
- * reached" or "NAME blocked" for each probe that it tries. */
+/* Defines the interface between a drill, which is a run that tests a container's isolation, and the
+ * probe program that tries to get out of that container. The program's arguments name the canaries,
+ * which are harmless targets on the host. The program prints "NAME reached" or "NAME blocked" for
+ * each probe that it tries. */
 #pragma once
 
 /* The program's arguments after its own name. An empty argument means that there is no such

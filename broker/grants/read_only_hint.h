@@ -1,4 +1,5 @@
-/* Decides whether a failed run's summary should name --writable-root. */
+/* Decides whether the summary of a failed run should suggest --writable-root, the flag that lets
+ * the code run as root in the container and change its image's files. */
 #pragma once
 
 #include "broker/core/broker.h"

@@ -1,5 +1,6 @@
-/* Says what makes each file of the host's /etc and /var public, so that code may read it. Most
- * files are public only if a package has the same content. The rules here are the exceptions. */
+/* Holds the rules that decide which files of the host's /etc and /var are public, which means that
+ * the code in a container may read them. Most files are public only if an installed package has the
+ * same content. The rules here are the exceptions. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,13 +1,15 @@
-/* Gives a run on the `host` image its "view", which is a folder with copies of the public files of
- * the host's /etc and /var. The view also has the standard files of /etc, and mount points.
+/* Provides the /etc and /var of a run on the `host` image, which is the image made of this
+ * machine's own programs and libraries. They come from a "view", which is a folder with copies of
+ * those files of the host's /etc and /var that untrusted code may read (see host_rules.h). The view
+ * also has mount points, and the files of /etc that every container gets.
  *
- * A view takes tenths of a second to make, and depends on the host and not on any store. So
- * all the stores of a user share their views, in /var/tmp/outseal-host-UID. A view is never changed
- * once it is complete. Before each run it is checked that neither the view nor the files that it
- * came from have changed, and otherwise a new view is made. A run holds a shared lock on its view,
- * which keeps the view from being removed.
+ * A view takes tenths of a second to make, and depends on the host and not on any store. So all the
+ * stores of a user share their views, in /var/tmp/outseal-host-UID. If that folder cannot be used,
+ * the view is made in the run's own folder.
  *
- * If that folder cannot be used, the view is made in the run's own workspace. */
+ * A view is never changed once it is complete. Before each run, this module checks that neither the
+ * view nor the files that it came from have changed, and otherwise makes a new view. A run holds a
+ * shared lock on its view, which keeps the view from being removed. */
 #pragma once
 
 #include "artifacts/store/store.h"

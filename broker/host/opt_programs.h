@@ -1,5 +1,6 @@
-/* Finds the programs that are installed in /opt for every user. Such a program has a link in a
- * folder of the standard PATH, and the `host` image has the whole of its folder, /opt/NAME. */
+/* Finds the programs that are installed in /opt for every user, which are those that have a link in
+ * a folder of the standard PATH. The `host` image, which gives a container this machine's own
+ * programs, includes the whole /opt/NAME folder of each such program. */
 #pragma once
 
 #include "artifacts/store/store.h"

@@ -1,6 +1,7 @@
-/* Decides what the `host` image shows at the path of one file of the host's /etc or /var. That is
- * the file itself if it is public, the content that its package gave it if it was edited, or
- * nothing. */
+/* Decides what a container that uses this machine's own programs (the `host` image) sees in place
+ * of one file of the host's /etc or /var. The container sees the file itself if the file is public,
+ * which means safe for untrusted code to read (see host_rules.h). If the file was edited, the
+ * container may see the original content from the file's package. Otherwise it sees no file. */
 #pragma once
 
 #include "broker/host/host_rules.h"

@@ -1,6 +1,7 @@
-/* Finds the public files of the host's /etc and /var, and copies them into a view. A link is public
- * if it leads to something that the container has. A folder is made only if something in it is
- * public, so that no private name shows. */
+/* Finds the public files of the host's /etc and /var, which are those that untrusted code may read.
+ * It copies them into a view, the folder from which a container gets its own /etc and /var (see
+ * host_view.h). A link is public if it leads to something that the container has. A folder is made
+ * only if something in it is public, so that the names of private folders stay hidden. */
 #pragma once
 
 #include "broker/host/view_writer.h"

@@ -1,6 +1,6 @@
-/* Makes a new image from a state that has a root, which is the set of changes that runs with
- * --writable-root have made to their image. The new image remembers the entry that it was made
- * from, and every run on the image signs a link to that entry. */
+/* Makes a new image out of an entry's image and the changes that runs with --writable-root have
+ * made to it. The new image records the entry that it was made from, and the receipt of every run
+ * on the new image has a signed link to that entry. */
 #pragma once
 
 #include "artifacts/image/image.h"

@@ -1,8 +1,10 @@
-/* Writes a bundle of an entry and its lineage.
+/* Exports an entry and its lineage (all the entries that it came from) as a bundle, which is one
+ * file that can be checked with nothing but public keys.
  *
- * A bundle holds the entry's whole outbox, and the lineage's receipts, proofs, network logs, lists
- * of files and code. Inputs, output, variable values, home, root and the files of earlier states
- * may be private, so they are left out unless they are asked for. */
+ * A bundle holds the entry's whole outbox. For each entry of the lineage, it also holds the
+ * receipt, Merkle proof, network log, lists of files, and the code that was run. Other content may
+ * be private, so it is left out unless it is asked for. That content is the inputs, stdout and
+ * stderr, variable values, home folder, changes to the image, and files of earlier entries. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"

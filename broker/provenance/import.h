@@ -1,8 +1,10 @@
-/* Imports a bundle into the store, either completely or not at all. The bundle is verified in place
- * before anything is stored.
+/* Imports a bundle into the store, either completely or not at all. A bundle is a file that holds
+ * an exported entry and all the entries that it came from. The bundle is verified in place before
+ * anything is stored.
  *
- * The import is one entry of this store's log. It is on no channel, and its parent is the bundle's
- * head. The entries that it brings keep their ids and signatures, and move no channel's head. */
+ * The import is itself one entry of this store's log. It is on no channel, and its parent is the
+ * entry that the bundle was exported for. The imported entries keep their ids and signatures, and
+ * do not advance any channel. */
 #pragma once
 
 #include "broker/verify/verify.h"

@@ -1,9 +1,9 @@
 /* Runs a recorded run again, and compares the results.
  *
- * The replay starts from the original's parent state, with the same inputs, stdin, command,
- * variables, limits, image and engine. It is an ordinary run whose receipt names the original. It
- * is on no channel, and has only the grants that are given again. A URL input is taken from the
- * store. */
+ * The replay starts from the same files as the original run did, with the same inputs, stdin,
+ * command, variables, limits, image and container engine. It is an ordinary run whose receipt names
+ * the original. It is on no channel, and has only the grants that the caller gives again. An input
+ * that the original downloaded from a URL is taken from the store. */
 #pragma once
 
 #include "broker/run/run.h"

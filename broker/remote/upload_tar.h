@@ -1,5 +1,6 @@
-/* Packs the host's files as a tar, to upload. They are chosen by the same walk as for a local put,
- * and the tar is followed by the list of what that walk left out. */
+/* Packs the host's files as a tar, to upload to a server. The files are chosen by the same rules as
+ * when `outseal put` copies files into a local store. A list of the paths that those rules left out
+ * is appended after the end of the tar. */
 #pragma once
 
 #include <stdio.h>

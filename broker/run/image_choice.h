@@ -1,7 +1,8 @@
-/* Chooses the engine and the image that a run gets. Choosing stores nothing and starts nothing.
+/* Chooses the container engine and the image that a run gets. Choosing stores nothing and starts
+ * nothing.
  *
- * A state that has a root, which is a set of changes to an image, pins that image. A run that
- * starts from such a state gets the pinned image, whatever the image's name stands for now. */
+ * If a run inherits changes that earlier runs made to an image, the run is pinned to that exact
+ * image. It gets the pinned image even if the image's name now refers to another one. */
 #pragma once
 
 #include "artifacts/image/image.h"

@@ -1,9 +1,11 @@
-/* Decides which folders of an image a run may write to, without a writable root.
+/* Decides which folders of an image a run may write to when the rest of the image is read-only.
  *
- * An image's variables say where its tools keep things, as GOPATH=/go does, and under Docker those
- * places are writable. So every folder that a variable names, other than the system's own, becomes
- * a kept folder, as executor/setup/kept_folders.h describes. PATH names the installations that its
- * entries belong to, such as a virtual environment. The image's home is its HOME, or else /root. */
+ * An image's environment variables say where its tools keep things, as GOPATH=/go does, and under
+ * Docker those places are writable. So every folder that a variable names, other than the system's
+ * own, becomes a "kept folder", which is writable and has its changes saved in the run's home
+ * folder (see executor/setup/kept_folders.h). For a folder in PATH, such as /opt/venv/bin, the
+ * installation that it belongs to is kept, here the virtual environment /opt/venv. The image's home
+ * folder is the value of its HOME, or else /root. */
 #pragma once
 
 #include "broker/run/admission.h"

@@ -1,5 +1,7 @@
-/* Works out the variables of an admitted run, from its request, grants, image and first state. It
- * also chooses the folders that the image's variables make writable. */
+/* Works out the environment variables of a run that has passed the policy's checks. They depend on
+ * the run's request, its grants, its image and the files that it starts with. This module also
+ * chooses which folders of the image are made writable because the image's variables name them (see
+ * image_folders.h). */
 #pragma once
 
 #include "broker/run/admission.h"

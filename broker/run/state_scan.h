@@ -1,8 +1,9 @@
-/* Stores the folders that a run wrote to as the trees of a new state, and puts those trees in the
- * run's entry.
+/* Stores the folders that a run wrote to, and records the resulting trees of files in the run's
+ * entry. The trees are the outbox, the home folder and the changes to the image, and together they
+ * are called the run's state.
  *
- * The two steps are separate because a cluster's worker takes the first, and its broker takes the
- * second. */
+ * Storing and recording are separate steps because, in a cluster, the worker in the run's pod
+ * stores the folders and the broker records the trees. */
 #pragma once
 
 #include "artifacts/tar/speculative_tar.h"

@@ -1,5 +1,6 @@
-/* Removes from a verification's result what it says about ancestors outside the caller's scope. A
- * lineage is always checked in full, but the caller learns only the digests of those ancestors. */
+/* Removes from a verification's result the details of ancestor entries that the caller's token does
+ * not allow it to see. All of an entry's ancestors are always checked, but the caller learns only
+ * the digests of the hidden ones. */
 #pragma once
 
 #include "broker/verify/verify.h"

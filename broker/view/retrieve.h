@@ -1,6 +1,7 @@
 /* Reads files, listings, tars and receipts out of the store. Each read starts from a checked
- * signature or from a digest that the caller gave, and checks every byte that it returns.
- * `tree` says which of the state's trees is read. */
+ * signature or from a digest that the caller gave, and checks every byte that it returns. The
+ * `tree` argument says whether to read an entry's outbox, its home folder or its changes to the
+ * image. */
 #pragma once
 
 #include "artifacts/tree/diff.h"

@@ -1,8 +1,11 @@
-/* Finds out which of a run's kept folders (executor/setup/kept_folders.h) a daemon can provide.
+/* Finds out which of a run's kept folders a Docker daemon can provide. A kept folder is a folder of
+ * a read-only image that is made writable, and whose changes are saved (see
+ * executor/setup/kept_folders.h).
  *
  * A daemon cannot lay an overlay over a folder of its image, and a plain mount would hide the
- * image's files. So only a folder without files is kept. The daemon shows an image's files only in
- * a container, so one is made for the purpose, and is removed without having started. */
+ * image's files. So only a folder without files can be a kept folder. The daemon shows an image's
+ * files only in a container, so this module creates a container to look in, and removes it without
+ * starting it. */
 #pragma once
 
 #include "executor/docker/create_request.h"

@@ -1,6 +1,8 @@
-/* Lists the mounts of a Docker container. Only the folders of the volume may be writable. Every
- * other place that the image or the daemon would leave writable gets a read-only mount on top of
- * it. Files that would describe the host, such as /etc/resolv.conf, are replaced. */
+/* Lists the mounts of a Docker container. The only writable mounts are the folders of the run's
+ * "volume", which is the folder on the host that holds the outbox and everything else that the run
+ * may write. Every other place that the image or the daemon would leave writable gets a read-only
+ * mount on top of it. Files that would describe the host, such as /etc/resolv.conf, are
+ * replaced. */
 #pragma once
 
 #include "executor/docker/create_request.h"

@@ -1,8 +1,9 @@
-/* Carries out a call of fallocate on behalf of the command.
+/* Carries out a call of fallocate in the container's init (PID 1), on behalf of the command.
  *
- * One such call can take a whole disk before the watchdog notices, so the supervisor must first
- * agree to the space. The init makes the call itself, instead of letting the command go ahead,
- * so that each call has ended before the supervisor is asked about the next. */
+ * One such call can fill a whole disk before the periodic check of disk usage notices. So the init
+ * first asks the supervisor, which is the part of the broker that watches the container from
+ * outside, to approve the space. The init makes the call itself, instead of letting the command go
+ * ahead, so that each call has ended before the supervisor is asked about the next. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,10 +1,11 @@
-/* Makes the command's CPU affinity show as many CPUs as its limit allows, numbered from 0.
+/* Makes the command's CPU affinity mask show only as many CPUs as the run's CPU limit allows,
+ * numbered from 0.
  *
- * The host's CPUs that the command may use are dealt out in turn to these "shown" CPUs. With eight
- * CPUs and a limit of two, shown CPU 0 stands for the host's 0, 2, 4 and 6. A thread that binds
- * itself to a shown CPU is really bound to all that it stands for. So the kernel still keeps each
- * thread's affinity and passes it to children, and runs that all choose CPU 0 do not share a core.
- */
+ * The host's CPUs that the command may use are assigned round-robin to these "shown" CPUs. With
+ * eight CPUs and a limit of two, shown CPU 0 stands for the host's CPUs 0, 2, 4 and 6. A thread
+ * that binds itself to a shown CPU is really bound to all the host's CPUs that the shown CPU stands
+ * for. So the kernel still keeps each thread's affinity and passes it to children, and runs that
+ * all choose CPU 0 are not crowded onto one core. */
 #pragma once
 
 #include <sched.h>

@@ -1,11 +1,11 @@
-/* Answers the few system calls that the command's seccomp filter hands to the init. The calling
- * thread waits for the answer.
+/* Answers the few system calls that the command's seccomp filter hands to the container's init
+ * (PID 1). The calling thread waits for the answer.
  *
  *   sysinfo             reports the memory that the container's /proc/meminfo shows
  *   sched_getaffinity   use the CPU numbers of cpu_affinity.h
  *   sched_setaffinity
- *   fallocate           succeeds if the supervisor grants the space; see allocation.h
- *   a 32-bit call       kills the process, and is remembered for the final report
+ *   fallocate           succeeds if the broker approves the space; see allocation.h
+ *   a 32-bit call       kills the process, and is noted in the init's final report to the broker
  *
  * The kernel hands these calls over through a descriptor, which is called the listener. The init
  * never waits for the command here, and makes no call that needs more rights than the command has.

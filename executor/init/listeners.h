@@ -1,10 +1,11 @@
-/* Accepts the code's connections to the proxy's port and to granted hosts, and says where each
- * connection was headed.
+/* Accepts, in the container's init (PID 1), the code's connections to the proxy's port and to
+ * granted hosts, and reports the destination of each connection.
  *
- * Where it can, the kernel redirects every connection to a granted host to the proxy's port. Any
- * port of such a host is then noticed, and the code's own servers can still use every port.
- * Elsewhere, the init listens on a name's address and granted ports once the code has looked the
- * name up. */
+ * Where the kernel supports it, every connection to a granted host is redirected to the proxy's
+ * port. The init then sees connections to any port of such a host, and the code's own servers can
+ * still listen on every port. Without that support, the init waits until the code has looked up a
+ * host's name, and then listens on the granted ports of the loopback address that it gave to the
+ * name. */
 #pragma once
 
 #include "executor/init/protocol.h"

@@ -1,6 +1,7 @@
-/* Asks the supervisor for the changes to the container's network that need a capability, which the
- * init lacks. executor/supervise/network_setup.h is the other side. The supervisor answers only
- * until the init has reported that it is ready. */
+/* Lets the container's init (PID 1) request the changes to the container's network that need a
+ * capability, which the init lacks. The requests go to the supervisor, which is the part of the
+ * broker that watches the container from outside (see executor/supervise/network_setup.h). The
+ * supervisor answers only until the init has reported that it is ready. */
 #pragma once
 
 #include <stdbool.h>

@@ -8,8 +8,9 @@
  * inodes, on which nothing listens. An overlay with no upper layer needs two lower layers, so the
  * second is an empty folder.
  *
- * An image is staged too. If the state has changed the image, the changes are a layer of an overlay
- * on the image, and with a writable root they are its upper layer. */
+ * An image is staged too. If earlier runs have changed the image, their changes are a layer of an
+ * overlay on the image. If this run may also write to the image (--writable-root), those changes
+ * are the overlay's upper layer. */
 #pragma once
 
 #include "executor/engine.h"

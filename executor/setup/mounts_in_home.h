@@ -1,8 +1,9 @@
-/* Makes the mount points for the host's files that a container sees inside its home folder. That
- * happens when the host has a /home/sandbox of its own.
+/* Makes the mount points for host files that are mounted inside the container's home folder,
+ * /home/sandbox. Such mounts occur when the host has a /home/sandbox of its own.
  *
- * Home holds whatever earlier code wrote. An engine that made such a mount point itself would
- * follow that code's links, and would leave the mount point behind to be sealed. */
+ * The home folder holds whatever the code of earlier runs wrote. If the container engine made such
+ * a mount point itself, it would follow that code's symbolic links, and would leave the mount point
+ * behind to be sealed with the run's files. */
 #pragma once
 
 #include "executor/engine.h"

@@ -1,4 +1,6 @@
-/* Compares the unsigned amounts, such as bytes and milliseconds, that the supervisor measures. */
+/* Provides small helpers for unsigned amounts, such as bytes and milliseconds, that are measured
+ * while a container runs: the larger or smaller of two amounts, how far one exceeds another, and
+ * the disk space that a file occupies. */
 #pragma once
 
 #include <stdint.h>

@@ -1,11 +1,11 @@
-/* Holds a container's volume to its quota, and keeps a reserve of the disk free. The volume is the
- * outbox, home and scratch space together. The quota bounds the disk space that the files occupy,
- * and also the apparent size of the files that will be sealed. There are also fixed limits on
- * entries, depth and link targets.
+/* Enforces a container's disk quota, and keeps a reserve of the disk free. The quota applies to the
+ * container's "volume", which is the outbox, home folder and scratch space together. It bounds the
+ * disk space that the files occupy, and also the apparent size of the files that will be sealed.
+ * There are also fixed limits on directory entries, folder depth and link targets.
  *
- * Counting a tree is slow, while asking the file system for its free space is quick. So the
- * watchdog polls the free space, and counts when enough has gone that the quota could have been
- * passed. */
+ * Walking the volume to add up its files is slow, while asking the file system for its free space
+ * is quick. So the broker polls the free space, and walks the volume when the free space has
+ * dropped far enough that the quota could have been exceeded. */
 #pragma once
 
 #include "base/os/disk.h"
