@@ -5,9 +5,11 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/state_tree.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/environment.h"
 #include "broker/grants/grant_text.h"
+#include "broker/grants/read_only_hint.h"
 #include "broker/mcp/tools.h"
 #include "broker/service/run_request_json.h"
 #include "broker/view/describe.h"
@@ -127,6 +129,11 @@ static void add_note(struct tool_use *use, const struct entry *entry, const stru
     if (entry->skipped_count > json_array_size(json_object_get(use->answer, "withheld")))
         buffer_printf(&note, "%s of its files could not be kept as they were. ",
                       units_count(entry->skipped_count).text);
+    if (state_tree_replaced_home(entry))
+        buffer_printf(&note, "It started with an empty home, because a bundle left the home out. ");
+    if (read_only_hint_applies(use->broker, entry))
+        buffer_printf(&note, "The image is read-only without the grant writable_root, which the "
+                             "operator gives with --writable-root. ");
     grant_text_missing(use->broker, entry, "Only the operator can grant hosts: ", ". ", &note);
     if (json_array_size(json_object_get(entry->network, "missing")) > 0)
         grant_text_network(entry->network, &note);

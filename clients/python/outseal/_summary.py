@@ -21,6 +21,11 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Installed packages and caches would crowd out what the code made.
 CLUTTER = re.compile(r"(^|/)(\.[^/]*|__pycache__|node_modules)/")
 NO_NETWORK = re.compile("in name resolution|Network is unreachable|not resolve host|EAI_AGAIN")
+# These are the messages of the C library and Node, dpkg, apt, dnf, and useradd.
+READ_ONLY = re.compile(
+    "read-only file system|superuser privilege|are you root|read only lock file|cannot lock /etc/",
+    re.IGNORECASE,
+)
 ENDINGS = {
     "exited": "exit code {1}",
     "timeout": "ran out of time",
@@ -88,6 +93,14 @@ def withheld(run: Run, max_size: int = MAX_NAMES) -> str:
     return f"not kept, because a secret was written there: {names}{more}"
 
 
+def _lacked_writable_root(run: Run) -> bool:
+    granted = any(grant["kind"] == "writable_root" for grant in run.data["grants"])
+    if run.ok or granted or not run.data["image"] or run.data["engine"] != "bubblewrap":
+        return False
+    lines = f"{run.stdout[-8000:]}\n{run.stderr[-8000:]}".splitlines()
+    return any(READ_ONLY.search(line) and "/inbox" not in line for line in lines)
+
+
 def footer(run: Run, saved: str | None = None, names: int = MAX_NAMES) -> str:
     parts = [ending(run)]
     if saved:
@@ -101,6 +114,8 @@ def footer(run: Run, saved: str | None = None, names: int = MAX_NAMES) -> str:
         parts.append(withheld(run, names))
     if others := run.data.get("skipped_count", 0) - len(run.withheld):
         parts.append(f"{others:,} could not be kept as they were")
+    if _lacked_writable_root(run):
+        parts.append("the image is read-only, because the operator has not given --writable-root")
     unresolved = [f"--allow-host {name(host)}" for host in run.data.get("unresolved", [])]
     if missing := (run.data.get("network") or {}).get("missing") or unresolved:
         parts.append(f"the operator has not granted {', '.join(missing)}")

@@ -9,9 +9,8 @@ import pytest
 
 import images
 from forge import request
-
 from mcp_client import McpClient
-from outseal import AsyncOutseal, Outseal, OutsealError, _venv
+from outseal import AsyncOutseal, Outseal, OutsealError, _summary, _venv
 
 ACTIVATE = "python3 -m venv --without-pip v; source v/bin/activate; command -v python"
 TEXT = "".join(f"line {number} of 'a' \"long\" $text `é`\n" for number in range(6000))
@@ -101,3 +100,33 @@ def test_mcp_says_what_lasts(solo, flags, says, lasts):
 
 def test_the_callers_environment_keeps_the_usual_path(work):
     assert work.run("echo $PATH").stdout == f"{_venv.USUAL_PATH}\n"
+
+
+def test_python_names_a_writable_root_and_can_ask_for_one(here, work):
+    images.load(here, images.Image([*images.busybox(), images.folder("app")]))
+    assert "--writable-root" in _summary.footer(work.run("touch /app/f", image="tool:1"))
+    assert "--writable-root" not in _summary.footer(work.run("touch /inbox/f", image="tool:1"))
+    assert work.run("touch f", image="tool:1", cwd="/app", writable_root=True).ok
+    assert work.run("ls /app").stdout == "f\n"
+
+
+def test_mcp_names_a_writable_root_and_says_when_it_has_one(solo):
+    images.load(solo, images.Image([*images.busybox(), images.folder("app")]))
+    with contextlib.closing(McpClient(solo, "--image=tool:1")) as model:
+        failed = model.use("run_command", command="touch /app/f", fails=True)
+        assert "--writable-root" in failed["note"]
+    with contextlib.closing(McpClient(solo, "--image=tool:1", "--writable-root")) as model:
+        assert "apt-get, are kept" in model.ask("tools/list", {})["tools"][1]["description"]
+        model.use("run_command", command="touch f", cwd="/app")
+        assert model.use("run_command", command="ls /app")["stdout"] == "f\n"
+
+
+def test_mcp_says_when_home_was_left_out_of_a_bundle(solo):
+    made = solo.sh("touch ~/f", "--store=theirs")
+    solo.call("export", "c", "b.tar", "--store=theirs")
+    (solo.home / "theirs.pem").write_bytes(solo.out("key", "show", "--store=theirs"))
+    solo.call("key", "trust", "theirs.pem")
+    solo.call("import", "b.tar")
+    solo.call("fork", made["id"], "c")
+    with contextlib.closing(McpClient(solo, "-c", "c")) as model:
+        assert "empty home" in model.use("run_command", command="true")["note"]

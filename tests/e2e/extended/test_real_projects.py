@@ -102,7 +102,7 @@ def language(request):
 
 
 def show_toolchain(box, language):
-    """Returns the flags and the shell commands that give a run the tools that are not on its PATH."""
+    """Returns the flags and the shell command that put a language's tools on a run's PATH."""
     asking = {"go": ["go", "env", "GOROOT"], "rust": ["rustc", "--print", "sysroot"]}
     if language not in asking:
         return [], ""
