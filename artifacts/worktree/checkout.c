@@ -136,7 +136,7 @@ static void place_in_branch(struct checkout_batch *batch, struct store *store,
                            .unsafe = walk->job->unsafe ? &slot->unsafe : NULL,
                            .keeps_times = walk->job->keeps_times,
                            .is_layer = walk->job->is_layer,
-                           .drops_bad_marks = walk->job->drops_bad_marks,
+                           .allows_mark_names = walk->job->allows_mark_names,
                            .never_forks = walk->job->never_forks};
     OWNED(walk_free)
     struct checkout_walk branch = {.job = &job, .entries = walk->entries, .depth = walk->depth};

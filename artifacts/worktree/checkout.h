@@ -29,9 +29,9 @@ struct checkout {
     /* The tree is a layer (artifacts/tree/tree_layer.h), and the folder becomes the same layer for
      * an overlay file system. */
     bool is_layer;
-    /* The layer may have been edited as a plain folder, so a mark that makes no sense is left out.
-     */
-    bool drops_bad_marks;
+    /* The layer is at times a plain folder, so it may have ordinary files with the names of marks.
+     * A mark that makes no sense any more is left out. */
+    bool allows_mark_names;
     bool keeps_reserve;     /* fail rather than use the disk's reserve */
     bool never_forks;       /* a promise that no thread forks during the checkout */
     struct dir_usage usage; /* the result: what the folder now holds */

@@ -13,6 +13,14 @@ static int refuse_mark(const struct checkout_walk *walk, const char *name, struc
                      buffer_text(&walk->path), name);
 }
 
+/* A seal writes each mark as an empty file with no time. */
+static bool is_mark_entry(const struct checkout_walk *walk, const struct tree_entry *entry)
+{
+    return tree_layer_is_mark(entry->name) &&
+           (!walk->job->allows_mark_names ||
+            (entry->type == NODE_FILE && entry->size == 0 && entry->mtime.tv_sec == 0));
+}
+
 int checkout_read_marks(const struct checkout_walk *walk, int dir, const struct tree *node,
                         struct tree *on_disk, struct error *err)
 {
@@ -21,16 +29,17 @@ int checkout_read_marks(const struct checkout_walk *walk, int dir, const struct 
         return error_memory(err);
     for (size_t i = 0; i < node->count; i++) {
         struct tree_entry entry = node->entries[i];
-        if (walk->depth > 0 && strcmp(entry.name, WHITEOUT_OPAQUE) == 0) {
+        bool is_mark = is_mark_entry(walk, &entry);
+        if (is_mark && walk->depth > 0 && strcmp(entry.name, WHITEOUT_OPAQUE) == 0) {
             if (overlay_make_opaque(dir) < 0)
                 return checkout_write_failed(walk, err);
             continue;
         }
-        if (tree_layer_is_mark(entry.name)) {
+        if (is_mark) {
             const char *deleted = entry.name + strlen(WHITEOUT_PREFIX);
             if (!tree_name_is_valid(deleted) || tree_layer_is_mark(deleted) ||
                 tree_find(node, deleted)) {
-                if (walk->job->drops_bad_marks)
+                if (walk->job->allows_mark_names)
                     continue;
                 return refuse_mark(walk, entry.name, err);
             }

@@ -376,7 +376,7 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
         add_whiteout(walk, found);
         return 0;
     }
-    if (walk->job->lower && tree_layer_is_mark(found->name))
+    if (walk->job->lower && !walk->job->allows_mark_names && tree_layer_is_mark(found->name))
         return skip_masked(walk, SKIPPED_RESERVED, err);
     if (walk->job->seen && S_ISREG(mode) && !(mode & S_IRUSR) &&
         fchmodat(found->folder->dir, found->name, mode | S_IRUSR, 0) < 0)

@@ -19,7 +19,6 @@ static const struct standard_path {
 } standard_paths[] = {
     {.path = &STANDARD_INIT_PATH[1], .text = ""},
     {.path = &INIT_EGRESS_PATH[1], .text = ""},
-    {.path = "home/sandbox"},
     {.path = "sys/devices/system/cpu"},
     {.path = "var/tmp"},
     /* apt downloads as another user, and stops when it finds that its user has not changed. */
@@ -171,6 +170,31 @@ static int add_generated_file(const struct standard_tree *standard, struct rootf
                     &(struct standard_path){.path = path, .text = buffer_text(&text)}, err);
 }
 
+/* The image's own /home/sandbox keeps its files. In a layer the empty folder hides none of them. */
+static int add_home(const struct standard_tree *standard, struct rootfs *paths, struct error *err)
+{
+    struct standard_path home = {.path = &STANDARD_HOME[1]};
+    struct tree_item own;
+    int found = standard->root
+                    ? 0
+                    : tree_layer_find(standard->store, standard->image, NULL, home.path, &own, err);
+    if (found < 0 || (found && own.entry.type == NODE_FOLDER))
+        return found < 0 ? -1 : 0;
+    return add_path(standard, paths, &home, err);
+}
+
+int standard_tree_link_homes(struct store *store, struct digest *image, struct error *err)
+{
+    struct tree_addition links = {.store = store, .is_forced = true};
+    OWNED_ROOTFS *paths = rootfs_new(true);
+    if (!paths)
+        return error_memory(err);
+    if (add_linked_homes(&(struct standard_tree){.store = store, .image = image}, paths, err) < 0 ||
+        rootfs_save(paths, store, &links.entries, &(uint64_t){0}, err) < 0)
+        return -1;
+    return tree_layer_add(&links, image, err);
+}
+
 int standard_tree_make(const struct standard_tree *standard, struct tree_addition *addition,
                        struct error *err)
 {
@@ -192,7 +216,8 @@ int standard_tree_make(const struct standard_tree *standard, struct tree_additio
     }
     struct standard_path startup = {.path = &STANDARD_SITECUSTOMIZE_PATH[1],
                                     .text = standard_sitecustomize()};
-    if (add_path(standard, paths, &startup, err) < 0 || add_linked_homes(standard, paths, err) < 0)
+    if (add_path(standard, paths, &startup, err) < 0 || add_home(standard, paths, err) < 0 ||
+        add_linked_homes(standard, paths, err) < 0)
         return -1;
     return rootfs_save(paths, standard->store, &addition->entries, &(uint64_t){0}, err);
 }

@@ -6,7 +6,7 @@
 #include "artifacts/tree/tree_layer.h"
 
 /* Change this when the standard paths change, so that unpacked images are brought up to date. */
-#define STANDARD_TREE_REVISION "3"
+#define STANDARD_TREE_REVISION "4"
 
 struct standard_tree {
     struct store *store;
@@ -20,6 +20,9 @@ struct standard_tree {
 /* Stores a tree that has only the standard paths, and describes it as a forced addition. */
 int standard_tree_make(const struct standard_tree *standard, struct tree_addition *addition,
                        struct error *err);
+
+/* If the image's /home is a link, replaces it by the folder of links that a run sees there. */
+int standard_tree_link_homes(struct store *store, struct digest *image, struct error *err);
 
 /* Refuses an image that has a link or a file at /etc or at one of the top-level mount points. */
 int standard_tree_check_image(struct store *store, const struct digest *image, struct error *err);

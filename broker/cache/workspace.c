@@ -148,7 +148,7 @@ int workspace_add_tree(struct workspace *workspace, enum state_tree tree, enum t
                                 .known = &known,
                                 .seen = &copy->index,
                                 .is_layer = tree == STATE_ROOT || copy->image.present,
-                                .drops_bad_marks = tree == STATE_HOME};
+                                .allows_mark_names = tree == STATE_HOME};
     if (checkout_tree(&checkout, &base.digest, dir, err) < 0) {
         if (tree == STATE_HOME && err->kind == ERROR_DAMAGED)
             error_record_advice(err, "a run with --no-home does not need it");

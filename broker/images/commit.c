@@ -2,9 +2,11 @@
 
 #include "artifacts/image/rootfs.h"
 #include "artifacts/tree/tree_layer.h"
+#include "broker/cache/standard_tree.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/images/images.h"
+#include "broker/images/named_folders.h"
 
 struct size_count {
     struct digest_set files;
@@ -48,6 +50,37 @@ static int hold_root(const struct broker *broker, const struct entry *entry, str
     return omitted;
 }
 
+/* A change in /home makes it a folder, even if the image has a link there. */
+static int apply_root(struct store *store, const struct digest *root, struct digest *tree,
+                      struct error *err)
+{
+    struct tree_item home;
+    int changed = tree_layer_find(store, root, NULL, "home", &home, err);
+    if (changed < 0 || (changed && standard_tree_link_homes(store, tree, err) < 0))
+        return -1;
+    return tree_layer_apply(store, root, "", tree, err);
+}
+
+/* The changes to a folder that the image's variables name may be in home, and lie over the root's.
+ */
+static int apply_kept_folders(const struct broker *broker, const struct entry *entry,
+                              const struct image *base, struct digest *tree, struct error *err)
+{
+    OWNED(named_folders_free) struct kept_folders named = {0};
+    if (named_folders_find(broker->store, base, &entry->root.digest, &named, err) < 0)
+        return -1;
+    if (!entry->home.present || named.paths.size == 0)
+        return 0;
+    int omitted = missing_content_check_tree(broker, entry, STATE_HOME, err);
+    if (omitted > 0)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "a bundle left out its home, which may have changes to %s; import one "
+                         "that was made with 'outseal export --with home'",
+                         named.paths.data);
+    return omitted < 0 ? -1
+                       : named_folders_apply(broker->store, &named, &entry->home.digest, tree, err);
+}
+
 /* The image keeps the variables and the date of its base. Most of its files are as old as before,
  * so a commit must not get it past max_image_age. */
 int image_commit_build(const struct broker *broker, const char *ref, struct image *image,
@@ -65,7 +98,8 @@ int image_commit_build(const struct broker *broker, const char *ref, struct imag
         images_hold(broker, &base, err) < 0)
         return -1;
     image->tree = base.tree;
-    if (tree_layer_apply(broker->store, &entry.root.digest, "", &image->tree, err) < 0)
+    if (apply_root(broker->store, &entry.root.digest, &image->tree, err) < 0 ||
+        apply_kept_folders(broker, &entry, &base, &image->tree, err) < 0)
         return -1;
     image->has_tree = true;
     image->built = base.built;

@@ -5,7 +5,7 @@
 #include "base/secret_mask.h"
 #include "broker/channel/channel.h"
 #include "broker/core/caller_scope.h"
-#include "broker/run/image_folders.h"
+#include "broker/images/named_folders.h"
 #include "broker/run/run_environment.h"
 
 void admission_free(struct admission *admission)
@@ -14,7 +14,7 @@ void admission_free(struct admission *admission)
     image_choice_free(&admission->choice);
     grants_free(&admission->grants);
     inputs_free(&admission->inputs);
-    image_folders_free(&admission->kept);
+    named_folders_free(&admission->kept);
     buffer_free(&admission->environment);
     buffer_free(&admission->with_secrets);
 }

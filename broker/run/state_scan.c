@@ -47,6 +47,7 @@ static int scan_tree(const struct state_scan *job, enum state_tree tree,
                         .known = &known,
                         .seen = &copy->index,
                         .secret_filter = &secret_filter,
+                        .allows_mark_names = tree == STATE_HOME,
                         .lower = copy->image.present ? &copy->image.digest : NULL};
     struct digest *digest = &scanned->trees[tree].digest;
     if (scan_outbox(&scan, dir, digest, err) < 0 ||

@@ -100,9 +100,9 @@ int kept_folders_prepare(const struct container_spec *spec, struct error *err)
 /* The remaining functions run in the forked child. */
 
 /* A link in the image must not lead a mount to the host's files. */
-static int open_beneath(const char *top, const char *path)
+static int open_in_image(const char *path)
 {
-    OWNED_FD dir = open(top, O_PATH | O_CLOEXEC);
+    OWNED_FD dir = open(HOST_MOUNTS_ROOT, O_PATH | O_CLOEXEC);
     struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
     return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
@@ -145,13 +145,12 @@ static bool stage_folder(int lower, const char *path, const char *point)
             stage_bind(upper, point));
 }
 
-/* The code must not change an overlay's layers behind its back. So home never lies over a writable
- * root, and the upper layers in home are covered. */
+/* The upper layers in home are covered, so that the code changes them only through their
+ * overlays. */
 static bool stage_home(const struct container_spec *spec, bool has_uppers)
 {
-    const char *image = spec->writable_root ? spec->root : HOST_MOUNTS_ROOT;
     const struct buffer *path = &spec->kept.image_home;
-    OWNED_FD lower = path->size > 0 ? open_beneath(image, path->data) : -1;
+    OWNED_FD lower = path->size > 0 ? open_in_image(path->data) : -1;
     return ((lower >= 0 && stage_overlay(lower, WORKSPACE_HOME, KEPT_FOLDERS_HOME)) ||
             stage_bind(WORKSPACE_HOME, KEPT_FOLDERS_HOME)) &&
            (!has_uppers || mount("tmpfs", KEPT_FOLDERS_HOME "/" KEPT_FOLDERS_NAME, "tmpfs",
@@ -167,8 +166,7 @@ void kept_folders_stage(const struct container_spec *spec, int error_fd)
     bool has_uppers = false;
     for (const char *path = NULL; (path = buffer_next_item(&kept->paths, path));) {
         struct kept_point point = kept_folders_point(kept, path);
-        OWNED_FD lower =
-            kept_folders_hold_a_mount(spec, path) ? -1 : open_beneath(HOST_MOUNTS_ROOT, path);
+        OWNED_FD lower = kept_folders_hold_a_mount(spec, path) ? -1 : open_in_image(path);
         if (lower >= 0 && kept_folders_is_home(kept, path))
             second_home = path;
         else if (lower >= 0 && stage_folder(lower, path, point.name))

@@ -70,8 +70,9 @@ def test_the_images_home_shows_through_the_runs(box):
     # On another image, the deletion is a plain file, and nothing that is done to it does harm.
     assert on_host(box, "cat ~/also; test -f ~/.wh..gone") == "also\n"
     assert said(box, look) == seen
-    on_host(box, "cd; echo back >.gone; touch .wh..wh..opq .wh.")
-    assert said(box, "cat ~/.gone ~/.config/theirs") == "back\ntheirs\n"
+    on_host(box, "cd; echo back >.gone; touch .wh..wh..opq .wh.; echo notes >.wh.notes")
+    assert said(box, "cat ~/.gone ~/.config/theirs; echo more >>~/.wh.notes") == "back\ntheirs\n"
+    assert box.text("cat", "--tree=home", "c:.wh.notes") == "notes\nmore\n"
 
 
 def test_the_system_and_what_no_variable_names_stay_read_only(solo):
@@ -129,6 +130,49 @@ def test_a_writable_root_takes_the_changes_unless_home_has_some(box):
     assert said(box, "rm /go/in-root; ls /opt/tool") == "f\nin-home\nsecond\n"
     box.drop_cache()
     assert said(box, "ls /go") == "bin\npkg\nsrc\n"
+
+
+def test_a_commit_has_what_the_run_saw_in_kept_folders(solo):
+    use(solo, *GO, env=["GOPATH=/go"])
+    said(solo, "rm /go/pkg/gone; touch ~/private /go/plain")
+    said(solo, "touch /go/flagged /top", "--writable-root")
+    solo.call("image", "commit", "c", "saved:1")
+    solo.run_flags = ["--image=saved:1", "--no-home"]
+    seen = said(solo, "ls /top /go /go/pkg; find / -xdev -name private", channel="new").split()
+    assert " ".join(seen) == "/top /go: bin flagged pkg plain src /go/pkg: mod"
+
+
+def test_a_commit_keeps_the_homes_behind_a_linked_home(solo):
+    use(solo, file("var/home/app/f", "kept\n"), link("home", "var/home"))
+    said(solo, "mkdir /home/new", "--writable-root")
+    solo.call("image", "commit", "c", "saved:1")
+    solo.run_flags = ["--image=saved:1"]
+    assert said(solo, "test -d /home/new; cat /home/app/f", channel="new") == "kept\n"
+
+
+def test_the_images_home_is_the_same_with_a_writable_root(box):
+    use(box, file("home/app/old"), env=["HOME=/home/app"])
+    said(box, "touch /home/app/one")
+    script = "touch /home/app/two; rm /home/app/old; ls /home/app; ls ~"
+    assert said(box, script, "--writable-root") == "one\ntwo\n" * 2
+
+
+def test_what_root_installs_in_its_own_home_shows_in_later_runs(box):
+    use(box, folder("root"), env=["HOME=/root"])
+    assert "Read-only" in box.sh("touch /root/f", code=1)["stderr"]
+    said(box, "mkdir /root/.cargo; touch /root/.cargo/f", "--writable-root")
+    assert box.text("cat", "--tree=root", "c:root/.cargo/f") == ""
+    for flags in ["--writable-root"], []:
+        assert said(box, "ls ~/.cargo", *flags) == "f\n"
+
+
+def test_an_image_whose_user_lives_in_our_home_keeps_its_files(box):
+    use(box, file("home/sandbox/tool", "theirs\n"), env=["HOME=/home/sandbox"])
+    said(box, "echo mine >>~/tool; touch ~/other")
+    assert said(box, "cat /home/sandbox/tool", "--no-home") == "theirs\n"
+    for flags in ["--writable-root"], ["--writable-root"], []:
+        assert said(box, "cat ~/tool", *flags) == "theirs\nmine\n"
+    assert said(box, "cat /home/sandbox/tool", "--no-home") == "theirs\n"
 
 
 def test_a_receipt_cannot_make_the_system_writable(solo):

@@ -8,6 +8,7 @@ import sqlite3
 
 import pytest
 
+import images
 from harness import MIB, sha256, wait_for
 
 TOO_MUCH = "head -c 55M /dev/urandom >big; echo result >r"
@@ -71,6 +72,15 @@ def test_a_late_seal_covers_home_if_the_run_had_it(solo, small_disk, flags):
     assert solo.json("seal", failed["id"])["status"] == "exited"
     assert solo.sh("ls -A ~")["stdout"] == ("old\n" if flags else "new\nold\n")
     solo.call("verify", "c")
+
+
+def test_a_late_seal_keeps_a_deletion_in_a_folder_that_the_image_names(solo, small_disk):
+    members = [*images.busybox(), images.file("go/old"), images.file("go/stays")]
+    images.load(solo, images.Image(members, config={"Env": ["GOPATH=/go"]}))
+    failed = fail_to_seal(solo, "rm /go/old; head -c 57000000 /dev/urandom >big", "--image=tool:1")
+    small_disk("300M")
+    assert solo.json("seal", failed["id"])["skipped"] == []
+    assert solo.sh("ls /go", "--image=tool:1")["stdout"] == "stays\n"
 
 
 @pytest.mark.parametrize("why", ["moved", "atomic"])

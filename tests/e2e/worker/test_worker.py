@@ -85,6 +85,15 @@ def test_root_goes_to_the_worker_and_back(api, serve, solo):
     solo.call("verify", "c")
 
 
+def test_a_worker_keeps_the_folders_that_an_image_names(api, serve, solo):
+    members = [*images.busybox(), images.file("go/old"), images.file("root/.m2/f")]
+    images.load(solo, images.Image(members, config={"Env": ["GOPATH=/go"]}))
+    script = "rm old ~/.m2/f; touch new"
+    run = step(api, serve(*api.flags), script, image="tool:1", cwd="/go")
+    assert (run["exit_code"], run["skipped"]) == (0, [])
+    assert solo.sh("ls /go; ls ~/.m2", "--image=tool:1")["stdout"] == "new\n"
+
+
 def test_an_image_a_secret_a_mount_and_a_gateway_are_as_here(network, api, serve, solo):
     images.load(solo, images.Image(images.busybox()))
     solo.host("mkdir data; echo mounted >data/f")
