@@ -1,12 +1,17 @@
 """Tests the DNS answers and the connections of code that ignores the proxy variables."""
 
+import contextlib
 import socket
 
 import pytest
 
 from direct_client import GREETING, check_engine, greet
 from harness import Box, need_root, need_tools, wait_for
+from http_server import Server
+from images import Image, busybox, file, load
+from mcp_client import McpClient
 from network_namespace import OUTSIDE, OUTSIDE_V6, IsolatedNetwork, echo
+from outseal import Outseal, _summary
 from proxy_client import RAW
 
 
@@ -220,3 +225,33 @@ def test_the_reported_names_are_few_and_plain(
     assert run["unresolved"] == [f"n{n}.test" for n in range(8)]
     assert not hosts or run["network"]["denied"] == 64
     assert not solo.stores("hunter2") and network.dns.asked == []
+
+
+def test_mcp_and_a_servers_client_name_the_grant_too(here: Box, server: Server) -> None:
+    lookup = "getent hosts db.test"
+    with contextlib.closing(McpClient(here)) as model:
+        assert "needs --allow-host db.test" in str(model.call("run_command", command=lookup, fails=True))
+    with Outseal(server.url, token=server.token) as client:
+        run = client.channel("c").run(lookup)
+        assert "has not granted --allow-host db.test" in _summary.footer(run)
+
+
+def test_it_works_in_an_image_with_a_writable_root(box: Box, network: IsolatedNetwork) -> None:
+    network.site({"/": b"ok"}, tls=False)
+    load(box, Image([*busybox(), file("etc/resolv.conf", "nameserver 127.0.0.2\n")]))
+    flags = ["--image=tool:1", "--writable-root", *granting("files.test:80")]
+    assert box.sh("wget -Y off -qO- http://files.test/", *flags)["stdout"] == "ok"
+
+
+def test_more_connections_than_the_proxy_serves_at_once_take_turns(
+    solo: Box, network: IsolatedNetwork
+) -> None:
+    network.listen(greet, port=22)
+    source = """
+import socket
+peers = [socket.create_connection((f"n{n % 7}.cdn.test", 22), timeout=20) for n in range(500)]
+for peer in peers:
+    with peer:
+        assert peer.recv(9) == b"22"
+"""
+    assert solo.py(source, *granting("*.cdn.test:22"))["network"]["allowed"] == 500
