@@ -1159,10 +1159,6 @@ components:
         replays: {$ref: '#/components/schemas/Link'}
         grants: {type: [array, 'null'], items: {type: object, required: [kind]}}
         network: {type: [object, 'null']}
-        unresolved:
-          type: array
-          items: {type: string}
-          description: The first names that the code looked up without a grant
         released: {type: integer, description: How many entries a prune released}
         connections: {type: array, items: {type: object}}
     Run:
@@ -1172,6 +1168,10 @@ components:
       properties:
         stdout: {type: string, description: Up to 64 KiB of head and tail}
         stderr: {type: string}
+        unresolved:
+          type: array
+          items: {type: string}
+          description: The first names that the code looked up without a grant
         truncated:
           type: object
           required: [stdout, stderr, changes]

@@ -241,7 +241,7 @@ class Entry:
             need(re.fullmatch(known, name), f"{self.id} has the unknown dependency {name!r}")
         for name, item in self.byproducts.items():
             known = "digest" not in item or name in TREES
-            known |= is_run and name in ("stdout", "stderr", "network")
+            known |= is_run and name in ("stdout", "stderr", "network", "unresolved")
             need(known, f"{self.id} has the unknown byproduct {name!r}")
 
     def tree(self, items, name):
@@ -621,6 +621,8 @@ class Bundle:
             self.optional(digest_of(entry.deps["stdin"]), may_lack)
         if entry.version == 2:
             self.check_variables(entry, may_lack)
+        if "unresolved" in entry.byproducts:
+            self.optional(digest_of(entry.byproducts["unresolved"]), may_lack)
         if "network" in entry.byproducts:
             self.view(f"objects/{digest_of(entry.byproducts['network'])}")
 

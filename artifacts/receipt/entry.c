@@ -16,7 +16,6 @@ void entry_free(struct entry *entry)
     json_decref(entry->execution);
     json_decref(entry->image);
     json_decref(entry->network);
-    json_decref(entry->unresolved);
     json_decref(entry->drill);
     free(entry->inputs);
     *entry = (struct entry){0};

@@ -145,8 +145,8 @@ struct entry {
     struct entry_link replays; /* the run that this run replayed, if any */
     json_t *network;           /* the totals of the network log, or NULL */
     struct digest network_log;
-    json_t *unresolved; /* the first names that the code looked up without a grant, or NULL */
-    json_t *drill;      /* the table of results, if the run was a drill */
+    struct optional_digest unresolved; /* the names that the code looked up without a grant */
+    json_t *drill;                     /* the table of results, if the run was a drill */
 
     /* The statement does not hold these fields. They say who signed the entry, and which import
      * brought it into this store, if any did. */

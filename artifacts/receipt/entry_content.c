@@ -165,6 +165,8 @@ static void yield_run(struct content_iteration *iteration, const struct entry *r
         if (log->has_excerpt)
             yield_object(iteration, PART_LOGS, entry_stream_name(i), &log->excerpt);
     }
+    if (run->unresolved.present)
+        yield_object(iteration, PART_LOGS, "the unresolved names", &run->unresolved.digest);
 }
 
 /* The files of an imported entry's image are not listed, because no run uses a stored tree as an

@@ -255,7 +255,7 @@ static bool is_known_byproduct(const struct entry *entry, const json_t *resource
            is_text(name, state_tree_name(STATE_ROOT)) ||
            (entry->kind == ENTRY_RUN &&
             (is_text(name, entry_stream_name(0)) || is_text(name, entry_stream_name(1)) ||
-             is_text(name, "network")));
+             is_text(name, "network") || is_text(name, "unresolved")));
 }
 
 static bool are_all_known(const struct entry *entry, const json_t *resources,
@@ -312,9 +312,11 @@ static bool read_details(const json_t *details, struct entry *entry)
     entry->drill = json_incref(json_object_get(find(byproducts, "drill"), "annotations"));
     if (network && (!json_is_object(entry->network) || !read_digest(network, &entry->network_log)))
         return false;
-    const json_t *outcome = get(find(byproducts, "outcome"), "annotations");
-    entry->unresolved = json_incref(json_object_get(outcome, "unresolved"));
-    return read_outcome(outcome, &entry->outcome);
+    const json_t *unresolved = find(byproducts, "unresolved");
+    entry->unresolved.present = unresolved;
+    if (unresolved && !read_digest(unresolved, &entry->unresolved.digest))
+        return false;
+    return read_outcome(get(find(byproducts, "outcome"), "annotations"), &entry->outcome);
 }
 
 int statement_decode(const struct buffer *statement, struct entry *entry, struct error *err)

@@ -116,17 +116,14 @@ static json_t *encode_dependencies(const struct entry *entry)
     return list;
 }
 
-static json_t *encode_outcome(const struct entry *entry)
+static json_t *encode_outcome(const struct entry_outcome *outcome)
 {
-    const struct entry_outcome *outcome = &entry->outcome;
     json_t *out = json_pack("{ss si}", "status", outcome->status, "exitCode", outcome->exit_code);
     value_set(&out, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
     value_set(&out, "error", value_or_null(outcome->error));
     value_set(&out, "wallMs", json_integer((json_int_t)outcome->wall_ms));
     value_set(&out, "cpuMs", json_integer((json_int_t)outcome->cpu_ms));
     value_set(&out, "peakMemory", json_integer((json_int_t)outcome->peak_memory));
-    if (entry->unresolved)
-        value_set(&out, "unresolved", json_incref(entry->unresolved));
     return json_pack("{ss ss so}", "name", "outcome", "uri", "urn:outseal:outcome", "annotations",
                      out);
 }
@@ -135,7 +132,7 @@ static json_t *encode_byproducts(const struct entry *entry)
 {
     json_t *list = json_array();
     if (entry->kind == ENTRY_RUN) {
-        value_push(&list, encode_outcome(entry));
+        value_push(&list, encode_outcome(&entry->outcome));
         for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
             const struct entry_stream *stream = &entry->streams[i];
             json_t *sizes = json_pack("{sI sI sb}", "size", (json_int_t)stream->kept.size,
@@ -154,6 +151,8 @@ static json_t *encode_byproducts(const struct entry *entry)
     }
     if (entry->network)
         value_push(&list, resource("network", &entry->network_log, json_incref(entry->network)));
+    if (entry->unresolved.present)
+        value_push(&list, bare_resource("unresolved", &entry->unresolved.digest));
     if (entry->drill)
         value_push(&list, json_pack("{ss ss sO}", "name", "drill", "uri", "urn:outseal:drill",
                                     "annotations", entry->drill));

@@ -6,6 +6,7 @@
 #include "artifacts/receipt/output_excerpt.h"
 #include "base/text.h"
 #include "broker/core/exit_status.h"
+#include "broker/grants/unresolved.h"
 #include "net/egress/host_match.h"
 
 enum {
@@ -156,13 +157,15 @@ static bool stderr_suggests_network(const struct broker *broker, const struct en
 void grant_text_missing(const struct broker *broker, const struct entry *entry, const char *before,
                         const char *after, struct buffer *to)
 {
-    size_t count = json_array_size(entry->unresolved);
     if (json_array_size(json_object_get(entry->network, "missing")) > 0)
         return;
+    json_auto_t *names = NULL;
+    unresolved_load(broker, entry, &names, &(struct error){0});
+    size_t count = json_array_size(names);
     for (size_t i = 0; i < count; i++)
         buffer_printf(to, "%s%s--allow-host %s", i == 0 ? before : "",
                       i == 0 ? "a name did not resolve (needs " : ", ",
-                      json_string_value(json_array_get(entry->unresolved, i)) ?: "?");
+                      json_string_value(json_array_get(names, i)));
     if (count > 0)
         buffer_printf(to, ", with :PORT unless that is 443)%s", after);
     else if (stderr_suggests_network(broker, entry))

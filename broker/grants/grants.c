@@ -14,7 +14,9 @@ enum {
     MAX_DESCRIBED_BYTES = 64 * 1024, /* keeps the receipt under its size limit */
 };
 
-_Static_assert(MAX_SECRETS + EGRESS_RULES_MAX_GATEWAYS <= MASK_MAX_VALUES, "all must be masked");
+/* The proxy also masks parts of up to two names for each connection. */
+_Static_assert(MAX_SECRETS + EGRESS_RULES_MAX_GATEWAYS + 2 <= MASK_MAX_VALUES,
+               "all must be masked");
 
 struct grant_context {
     struct grants *grants;

@@ -137,20 +137,6 @@ int network_seal(struct network *network, struct entry *entry, struct error *err
                      err);
 }
 
-void network_note_unresolved(const struct egress_rules *egress_rules, const char *names,
-                             struct entry *entry)
-{
-    char copy[INIT_UNRESOLVED_BYTES];
-    snprintf(copy, sizeof copy, "%s", names);
-    json_auto_t *list = json_array();
-    struct host host;
-    for (char *rest = copy; rest && json_array_size(list) < JOURNAL_MAX_MISSING;)
-        if (egress_rules_read_lookup(egress_rules, strsep(&rest, " "), &host))
-            value_push(&list, json_string(host.name));
-    json_decref(entry->unresolved);
-    entry->unresolved = json_array_size(list) > 0 ? TAKE(list) : NULL;
-}
-
 void network_end(struct network *network, bool ended)
 {
     if (!network->broker)

@@ -32,10 +32,6 @@ int network_list_hosts(const struct egress_rules *egress_rules, struct buffer *h
                        struct error *err);
 /* After egress_stop, stores the log and names it in the entry. */
 int network_seal(struct network *network, struct entry *entry, struct error *err);
-/* Puts the names of `exec_outcome.unresolved` in the entry. Any that is not a host's name, or that
- * holds a secret, is left out. This applies to a run with no network too. */
-void network_note_unresolved(const struct egress_rules *egress_rules, const char *names,
-                             struct entry *entry);
 /* Closes the journal, and removes it if the run's intent has `ended`. */
 void network_end(struct network *network, bool ended);
 

@@ -8,6 +8,7 @@
 #include "broker/core/exit_status.h"
 #include "broker/core/idempotency.h"
 #include "broker/grants/private_variables.h"
+#include "broker/grants/unresolved.h"
 #include "broker/run/image_folders.h"
 #include "broker/run/run_private.h"
 
@@ -84,6 +85,7 @@ static int seal_nothing(struct run *run, struct error *err)
         return -1;
     empty.whole = empty.kept.digest;
     entry->streams[0] = entry->streams[1] = empty;
+    entry->unresolved.present = false;
     entry->advanced = false;
     entry->home = entry->parent_home;
     entry->root = entry->parent_root;
@@ -112,8 +114,9 @@ int run_store_logs(struct run *run, struct error *err)
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         if (capture_store(&run->captures[i], run->broker->store, &run->entry->streams[i], err) < 0)
             return -1;
-    network_note_unresolved(&run->admitted.grants.egress_rules, run->outcome.unresolved,
-                            run->entry);
+    if (unresolved_store(run->broker, &run->admitted.grants.egress_rules, run->outcome.unresolved,
+                         run->entry, err) < 0)
+        return -1;
     return network_seal(&run->network, run->entry, err);
 }
 

@@ -13,6 +13,7 @@
 #include "broker/core/exit_status.h"
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"
+#include "broker/grants/unresolved.h"
 
 enum {
     MAX_INLINE_TEXT = LOG_EXCERPT_BYTES,
@@ -194,8 +195,6 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
               json_incref(json_object_get(entry->request, "grants")) ?: json_null());
     value_set(&out, "caller", value_or_null(value_text(entry->request, "caller")));
     value_set(&out, "network", describe_network(entry));
-    if (entry->unresolved)
-        value_set(&out, "unresolved", json_incref(entry->unresolved));
     value_set(&out, "usage",
               json_pack("{so so so}", "wall_ms", number(outcome->wall_ms), "cpu_ms",
                         number(outcome->cpu_ms), "peak_memory", number(outcome->peak_memory)));
@@ -426,6 +425,11 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
     for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
         if (describe_stream(broker, entry, i, out, &truncated, err) < 0)
             return -1;
+    json_auto_t *unresolved = NULL;
+    if (unresolved_load(broker, entry, &unresolved, err) < 0)
+        return -1;
+    if (json_array_size(unresolved) > 0)
+        value_set(out, "unresolved", TAKE(unresolved));
 
     struct change_list changes = {.items = json_array()};
     const struct digest *base = describe_base(broker, entry);

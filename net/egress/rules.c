@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/secret_mask.h"
+
 #define PROXY_URL "http://127.0.0.1:3128"
 #define GATEWAY_PREFIX "OUTSEAL_GATEWAY_"
 
@@ -77,13 +79,38 @@ bool egress_rules_admits(const struct egress_rules *egress_rules, const struct h
             (host_equal(host, &literal) || (fixed && address_equal(&fixed->address, address))));
 }
 
-bool egress_rules_read_lookup(const struct egress_rules *egress_rules, const char *name,
-                              struct host *host)
+static bool is_spelled_out(const struct egress_rules *egress_rules, const char *name)
 {
-    for (const char *secret = NULL; (secret = buffer_next_item(&egress_rules->secrets, secret));)
-        if (strcasestr(name, secret))
-            return false;
-    return host_parse(name, PORT_HTTPS, host, &(struct error){0}) == 0 && !host->literal;
+    BUFFER_EACH (const struct host, host, &egress_rules->hosts)
+        if (strcmp(host->name, name) == 0)
+            return true;
+    BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways)
+        if (strcmp(gateway->url.host.name, name) == 0)
+            return true;
+    return false;
+}
+
+const char *egress_rules_find_secret(const struct egress_rules *egress_rules, const char *name,
+                                     size_t *size)
+{
+    size_t length = strlen(name);
+    size_t start = length;
+    size_t end = 0;
+    for (const char *secret = NULL; (secret = buffer_next_item(&egress_rules->secrets, secret));) {
+        if (length >= MASK_MIN_BYTES && strcasestr(secret, name)) {
+            start = 0;
+            end = length;
+        }
+        for (const char *at = name; (at = strcasestr(at, secret)); at++) {
+            size_t offset = (size_t)(at - name);
+            start = offset < start ? offset : start;
+            end = offset + strlen(secret) > end ? offset + strlen(secret) : end;
+        }
+    }
+    if (end == 0 || is_spelled_out(egress_rules, name))
+        return NULL;
+    *size = end - start;
+    return name + start;
 }
 
 struct host egress_rules_gateway_host(const struct egress_rules *egress_rules,

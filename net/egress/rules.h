@@ -56,10 +56,11 @@ const struct fixed_address *egress_rules_find_fixed_address(const struct egress_
 bool egress_rules_admits(const struct egress_rules *egress_rules, const struct host *host,
                          bool explicit_grant, const struct address *address);
 
-/* Parses a name that the code looked up. Returns false if it is no host's name, or if it holds a
- * secret, which masking could miss because the name has been put in lower case. */
-bool egress_rules_read_lookup(const struct egress_rules *egress_rules, const char *name,
-                              struct host *host);
+/* Returns the part of a host's name that gives away a secret, and sets `size`, or returns NULL.
+ * Masking alone would miss that part, because names are put in lower case, and because a name may
+ * be only a piece of a secret such as a URL. A name that a grant spells out gives nothing away. */
+const char *egress_rules_find_secret(const struct egress_rules *egress_rules, const char *name,
+                                     size_t *size);
 
 /* Returns the gateway's address in the container. Each gateway has a loopback address of its own,
  * and keeps its URL's path, so that links in its pages work. */

@@ -19,6 +19,7 @@ enum {
 
 static struct {
     pthread_mutex_t lock; /* This guards the other fields, and the fields of every log. */
+    const struct egress_rules *egress_rules;
     struct buffer hidden;
     struct connection_log *open;
     int64_t size;
@@ -29,6 +30,7 @@ static struct {
 void connection_logs_start(const struct egress_rules *egress_rules)
 {
     json_object_seed(0);
+    journal.egress_rules = egress_rules;
     buffer_append(&journal.hidden, egress_rules->secrets.data, egress_rules->secrets.size);
     buffer_append(&journal.hidden, egress_rules->credentials.data, egress_rules->credentials.size);
     journal.size = lseek(PROXY_FD_JOURNAL, 0, SEEK_END);
@@ -117,6 +119,7 @@ void connection_log_begin(struct connection_log *log, const char *grant, const c
     if (method)
         connection_log_note(log, "method", method);
     if (host) {
+        connection_log_hide_secret(log, host);
         connection_log_note(log, "host", host->name);
         connection_log_set(log, "port", json_integer(host->port));
     }
@@ -164,6 +167,7 @@ void connection_log_close(struct connection_log *log)
     }
     pthread_mutex_unlock(&journal.lock);
     json_decref(TAKE(log->fields));
+    buffer_free(&log->hidden);
     log->began = 0;
 }
 
@@ -174,17 +178,30 @@ void connection_log_set(struct connection_log *log, const char *key, json_t *val
         journal.failure = ENOMEM;
 }
 
+void connection_log_hide_secret(struct connection_log *log, const struct host *host)
+{
+    size_t size;
+    const char *part = egress_rules_find_secret(journal.egress_rules, host->name, &size);
+    if (!part)
+        return;
+    /* Everything is masked in one pass, because masking one value could break up another. */
+    if (log->hidden.size == 0)
+        buffer_append(&log->hidden, journal.hidden.data, journal.hidden.size);
+    buffer_append(&log->hidden, part, size);
+    buffer_append_item(&log->hidden, "");
+}
+
 /* Logs a text with its secrets masked, and returns the masked text. The text may quote a server,
  * and therefore a credential. */
 static const char *note_masked(struct connection_log *log, const char *key, const char *text,
                                struct buffer *noted)
 {
     OWNED_BUFFER masked = {0};
-    mask_append(&journal.hidden, &masked, text);
+    mask_append(log->hidden.size > 0 ? &log->hidden : &journal.hidden, &masked, text);
     text_append_escaped(noted, buffer_text(&masked),
                         masked.size < NOTE_BYTES ? masked.size : NOTE_BYTES);
     buffer_printf(noted, "%s", masked.size > NOTE_BYTES ? "..." : "");
-    noted->failed |= masked.failed;
+    noted->failed |= masked.failed || log->hidden.failed;
     connection_log_set(log, key, noted->failed ? NULL : json_string(buffer_text(noted)));
     return buffer_text(noted);
 }

@@ -10,7 +10,8 @@
 
 struct connection_log {
     json_t *fields;
-    int64_t number; /* This is the offset of the "open" line, or -1 before there is one. */
+    struct buffer hidden; /* These parts of names are masked in this log, as secrets are. */
+    int64_t number;       /* This is the offset of the "open" line, or -1 before there is one. */
     uint64_t began;
     atomic_uint_fast64_t sent;
     atomic_uint_fast64_t received;
@@ -37,6 +38,9 @@ void connection_log_close(struct connection_log *log);
 
 /* Sets a field, and takes over the reference to `value`. */
 void connection_log_set(struct connection_log *log, const char *key, json_t *value);
+/* From now on, masks whatever part of this host's name gives away a secret. connection_log_begin
+ * does this for its own host. */
+void connection_log_hide_secret(struct connection_log *log, const struct host *host);
 /* Sets a field to a text, with any secrets in it masked. */
 void connection_log_note(struct connection_log *log, const char *key, const char *text);
 

@@ -30,6 +30,7 @@ static int check_name(const struct tunnel *tunnel, const char *name, struct erro
     if (host_parse(name, asked->port, &named, err) < 0 || (strchr(name, ':') && !named.literal))
         return connection_log_deny(tunnel->log, err, NULL, "its TLS hello does not name %s",
                                    asked->name);
+    connection_log_hide_secret(tunnel->log, &named);
     bool granted = hosts_cover(&tunnel->connector->egress_rules->hosts, &named);
     if (host_equal(&named, asked) || (asked->literal && granted))
         return 0;

@@ -93,8 +93,6 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
         },
         "argv": [lossy(_bytes(word)) for word in _list(entry.request.get("argv"), excerpt)],
     }
-    if "unresolved" in outcome:
-        fields["unresolved"] = outcome["unresolved"]
     if entry.kind == "prune":
         fields["released"] = entry.request["count"]
     if entry.kind == "key":
@@ -112,6 +110,10 @@ def whole(entry: Statement, claimed: Json, excerpt: Excerpt, *, fresh: bool) -> 
     truncated = fields["truncated"] = {}
     for stream in STREAMS:
         fields[stream], truncated[stream] = _text(entry, stream, excerpt, pruned, fresh)
+    if listed := entry.byproducts.get("unresolved"):
+        digest = digest_of(listed)
+        if not _is_gone(digest, excerpt, pruned, fresh):
+            fields["unresolved"] = lossy(excerpt[digest]).split("\n")[:-1]
     fields["changes"], truncated["changes"] = _first_changes(entry, excerpt, fresh)
     skipped = entry.notes("skipped")
     fields["skipped_count"] = skipped["count"]
@@ -128,6 +130,11 @@ def whole(entry: Statement, claimed: Json, excerpt: Excerpt, *, fresh: bool) -> 
     return fields
 
 
+def _is_gone(digest: str, excerpt: Excerpt, pruned: bool, fresh: bool) -> bool:
+    """Returns whether some of a run's output was pruned, or was left out of a bundle."""
+    return digest not in excerpt and not fresh and (pruned or f"omitted/{digest}" in excerpt.marks)
+
+
 def _text(
     entry: Statement, stream: str, excerpt: Excerpt, pruned: bool, fresh: bool
 ) -> tuple[str, bool]:
@@ -136,7 +143,7 @@ def _text(
     if not notes.get("size"):
         return "", bool(notes.get("cut"))
     digest = (notes.get("excerpt") or entry.byproducts[stream]["digest"])["sha256"]
-    if digest not in excerpt and not fresh and (pruned or f"omitted/{digest}" in excerpt.marks):
+    if _is_gone(digest, excerpt, pruned, fresh):
         return "", True
     log, half = excerpt[digest], MAX_TEXT_BYTES // 2
     if notes["size"] <= MAX_TEXT_BYTES:
