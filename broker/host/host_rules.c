@@ -4,106 +4,115 @@
 #include <string.h>
 
 #include "base/os/dir.h"
+#include "executor/setup/host_image.h"
 
-/* The first pattern that matches decides, and a star also matches a slash. The paths in /var have
- * no wildcards, because /var is too large to search. */
-static const struct {
-    enum host_rule rule;
-    const char *pattern;
-} rules[] = {
+/* The first pattern that matches decides. A star matches a slash only in a HOST_PRIVATE rule. The
+ * paths in /var have no wildcards, because /var is too large to search. */
+static const struct host_rule rules[] = {
     /* The machine's identity, including the certificates that are made for its name. */
-    {HOST_PRIVATE, "/etc/machine-*"},
-    {HOST_PRIVATE, "/etc/hostname"},
-    {HOST_PRIVATE, "/etc/hosts*"},
-    {HOST_PRIVATE, "/etc/resolv*"},
-    {HOST_PRIVATE, "/etc/localtime"},
-    {HOST_PRIVATE, "/etc/timezone"},
-    {HOST_PRIVATE, "/etc/fstab"},
-    {HOST_PRIVATE, "/etc/ssl/certs/ssl-cert-snakeoil.pem"},
-    {HOST_PRIVATE, "/etc/pki/tls/certs/localhost.crt"},
+    {HOST_PRIVATE, "/etc/machine-*", NULL},
+    {HOST_PRIVATE, "/etc/hostname", NULL},
+    {HOST_PRIVATE, "/etc/hosts*", NULL},
+    {HOST_PRIVATE, "/etc/resolv*", NULL},
+    {HOST_PRIVATE, "/etc/localtime", NULL},
+    {HOST_PRIVATE, "/etc/timezone", NULL},
+    {HOST_PRIVATE, "/etc/fstab", NULL},
+    {HOST_PRIVATE, "/etc/ssl/certs/ssl-cert-snakeoil.pem", NULL},
+    {HOST_PRIVATE, "/etc/pki/tls/certs/localhost.crt", NULL},
     /* Its users, and how they log in. */
-    {HOST_PRIVATE, "/etc/passwd*"},
-    {HOST_PRIVATE, "/etc/group*"},
-    {HOST_PRIVATE, "/etc/*shadow"},
-    {HOST_PRIVATE, "/etc/sub[ug]id*"},
-    {HOST_PRIVATE, "/etc/sudoers*"},
-    {HOST_PRIVATE, "/etc/pam.d"},
-    {HOST_PRIVATE, "/etc/security"},
-    {HOST_PRIVATE, "/etc/ssh"},
+    {HOST_PRIVATE, "/etc/passwd*", NULL},
+    {HOST_PRIVATE, "/etc/group*", NULL},
+    {HOST_PRIVATE, "/etc/*shadow", NULL},
+    {HOST_PRIVATE, "/etc/sub[ug]id*", NULL},
+    {HOST_PRIVATE, "/etc/sudoers*", NULL},
+    {HOST_PRIVATE, "/etc/pam.d", NULL},
+    {HOST_PRIVATE, "/etc/security", NULL},
+    {HOST_PRIVATE, "/etc/ssh", NULL},
     /* Its credentials, and the servers from which it gets software. */
-    {HOST_PRIVATE, "/etc/*/private"},
-    {HOST_PRIVATE, "/etc/apt"},
-    {HOST_PRIVATE, "/etc/yum.repos.d"},
-    {HOST_PRIVATE, "/etc/pacman.*"},
-    {HOST_PRIVATE, "/etc/*pip.conf"},
-    {HOST_PRIVATE, "/etc/*npmrc"},
-    {HOST_PRIVATE, "/etc/*netrc"},
-    {HOST_PRIVATE, "/etc/gitconfig"},
+    {HOST_PRIVATE, "/etc/*/private", NULL},
+    {HOST_PRIVATE, "/etc/apt", NULL},
+    {HOST_PRIVATE, "/etc/yum.repos.d", NULL},
+    {HOST_PRIVATE, "/etc/pacman.*", NULL},
+    {HOST_PRIVATE, "/etc/*pip.conf", NULL},
+    {HOST_PRIVATE, "/etc/*npmrc", NULL},
+    {HOST_PRIVATE, "/etc/*netrc", NULL},
+    {HOST_PRIVATE, "/etc/gitconfig", NULL},
     /* Its variables. A login shell would replace the run's PATH with the one in these files. */
-    {HOST_PRIVATE, "/etc/environment*"},
-    {HOST_PRIVATE, "/etc/profile*"},
+    {HOST_PRIVATE, "/etc/environment*", NULL},
+    {HOST_PRIVATE, "/etc/profile*", NULL},
     /* The services that it runs. */
-    {HOST_PRIVATE, "/etc/systemd"},
-    {HOST_PRIVATE, "/etc/init.d"},
-    {HOST_PRIVATE, "/etc/rc*.d"},
-    {HOST_PRIVATE, "/etc/cron*"},
-    {HOST_PRIVATE, "/etc/logrotate.d"},
-    {HOST_PRIVATE, "/etc/apparmor.d"},
+    {HOST_PRIVATE, "/etc/systemd", NULL},
+    {HOST_PRIVATE, "/etc/init.d", NULL},
+    {HOST_PRIVATE, "/etc/rc*.d", NULL},
+    {HOST_PRIVATE, "/etc/cron*", NULL},
+    {HOST_PRIVATE, "/etc/logrotate.d", NULL},
+    {HOST_PRIVATE, "/etc/apparmor.d", NULL},
 
-    {HOST_CERTIFICATES, "/etc/ssl/certs"},
-    {HOST_CERTIFICATES, "/etc/ssl/cert.pem"},
-    {HOST_CERTIFICATES, "/etc/pki/tls/certs"},
-    {HOST_CERTIFICATES, "/etc/pki/ca-trust/source"},
-    {HOST_CERTIFICATES, "/etc/ca-certificates/trust-source"},
-    {HOST_GENERATED, "/etc/ssl/certs/java/cacerts"},
-    {HOST_GENERATED, "/etc/pki/ca-trust/extracted"},
-    {HOST_GENERATED, "/etc/ca-certificates/extracted"},
-    {HOST_GENERATED, "/var/lib/ca-certificates"},
+    {HOST_CERTIFICATES, "/etc/ssl/certs", NULL},
+    {HOST_CERTIFICATES, "/etc/ssl/cert.pem", NULL},
+    {HOST_CERTIFICATES, "/etc/pki/tls/certs", NULL},
+    {HOST_CERTIFICATES, "/etc/pki/ca-trust/source", NULL},
+    {HOST_CERTIFICATES, "/etc/ca-certificates/trust-source", NULL},
+    {HOST_CERTIFICATES, "/etc/pki/ca-trust/extracted", NULL},
+    {HOST_CERTIFICATES, "/etc/ca-certificates/extracted", NULL},
+    {HOST_CERTIFICATES, "/var/lib/ca-certificates", NULL},
 
     /* Indexes of the installed packages, libraries, fonts, manuals, schemas and dictionaries. */
-    {HOST_GENERATED, "/etc/os-release"},
-    {HOST_GENERATED, "/etc/ld.so.cache"},
-    {HOST_GENERATED, "/etc/ld-musl-*.path"},
-    {HOST_GENERATED, "/etc/shells"},
-    {HOST_GENERATED, "/etc/mailcap"},
-    {HOST_GENERATED, "/etc/papersize"},
-    {HOST_GENERATED, "/etc/xml/catalog"},
-    {HOST_GENERATED, "/etc/xml/*.xml"},
-    {HOST_GENERATED, "/etc/sgml/*.cat"},
-    {HOST_GENERATED, "/etc/texmf/web2c/*.cnf"},
-    {HOST_GENERATED, "/etc/perl/XML/SAX/ParserDetails.ini"},
-    {HOST_GENERATED, "/etc/crypto-policies/back-ends"},
-    {HOST_GENERATED, "/var/cache/fontconfig"},
-    {HOST_GENERATED, "/var/cache/man/index.db"},
-    {HOST_GENERATED, "/var/lib/aspell"},
-    {HOST_GENERATED, "/var/lib/dpkg/arch"},
-    {HOST_GENERATED, "/var/lib/dpkg/status"},
-    {HOST_GENERATED, "/var/lib/ghc/package.conf.d"},
-    {HOST_GENERATED, "/var/lib/ghostscript"},
-    {HOST_GENERATED, "/var/lib/ispell"},
-    {HOST_GENERATED, "/var/lib/libreoffice/share/prereg"},
-    {HOST_GENERATED, "/var/lib/sgml-base/supercatalog"},
-    {HOST_GENERATED, "/var/lib/vim/addons"},
+    {HOST_GENERATED, "/etc/os-release", &form_os_release},
+    {HOST_GENERATED, "/etc/ld.so.cache", &form_loader_cache},
+    {HOST_GENERATED, "/etc/ld-musl-*.path", &form_paths},
+    {HOST_GENERATED, "/etc/shells", &form_paths},
+    {HOST_GENERATED, "/etc/papersize", &form_words},
+    {HOST_GENERATED, "/etc/xml/catalog", &form_xml_catalog},
+    {HOST_GENERATED, "/etc/xml/*.xml", &form_xml_catalog},
+    {HOST_GENERATED, "/etc/sgml/*.cat", &form_sgml_catalog},
+    {HOST_GENERATED, "/etc/texmf/web2c/texmf.cnf", &form_texmf},
+    {HOST_GENERATED, "/etc/perl/XML/SAX/ParserDetails.ini", &form_sax_parsers},
+    {HOST_GENERATED, "/etc/crypto-policies/back-ends/*.config", &form_crypto_policy},
+    {HOST_GENERATED, "/var/cache/fontconfig", &form_font_cache},
+    {HOST_GENERATED, "/var/cache/man/index.db", &form_manual_index},
+    {HOST_GENERATED, "/var/lib/aspell", &form_aspell_hash},
+    {HOST_GENERATED, "/var/lib/dpkg/arch", &form_words},
+    {HOST_GENERATED, "/var/lib/dpkg/status", &form_dpkg_status},
+    {HOST_GENERATED, "/var/lib/ghc/package.conf.d", &form_ghc_cache},
+    {HOST_GENERATED, "/var/lib/ghc/package.conf.d/package.cache.lock", &form_empty},
+    {HOST_GENERATED, "/var/lib/ghostscript/fonts/Fontmap", &form_font_map},
+    {HOST_GENERATED, "/var/lib/ghostscript/fonts/cidfmap", &form_font_map},
+    {HOST_GENERATED, "/var/lib/ispell", &form_ispell_hash},
+    {HOST_GENERATED, "/var/lib/sgml-base/supercatalog", &form_sgml_catalog},
+    /* Install scripts fill these folders with links. */
+    {HOST_GENERATED, "/var/lib/ghostscript/CMap", NULL},
+    {HOST_GENERATED, "/var/lib/libreoffice/share/prereg/bundled", NULL},
+    {HOST_GENERATED, "/var/lib/vim/addons", NULL},
 
-    {HOST_ESSENTIAL, "/etc/*/openssl.cnf"},
-    {HOST_ESSENTIAL, "/etc/java*/java.security"},
-    {HOST_ESSENTIAL, "/etc/java*/jvm*.cfg"},
-    {HOST_ESSENTIAL, "/etc/fonts/fonts.conf"},
-    {HOST_ESSENTIAL, "/etc/matplotlibrc"},
-    {HOST_ESSENTIAL, "/etc/R/Makeconf"},
-    {HOST_ESSENTIAL, "/etc/R/Renviron"},
-    {HOST_ESSENTIAL, "/etc/R/ldpaths"},
-    {HOST_ESSENTIAL, "/etc/mime.types"},
-    {HOST_ESSENTIAL, "/etc/protocols"},
-    {HOST_ESSENTIAL, "/etc/services"},
+    {HOST_ESSENTIAL, "/etc/ssl/openssl.cnf", &form_openssl},
+    {HOST_ESSENTIAL, "/etc/pki/tls/openssl.cnf", &form_openssl},
+    {HOST_ESSENTIAL, "/etc/java*/security/java.security", &form_java_security},
+    {HOST_ESSENTIAL, "/etc/java/*/*/security/java.security", &form_java_security},
+    {HOST_ESSENTIAL, "/etc/java/*/*/*/security/java.security", &form_java_security},
+    {HOST_ESSENTIAL, "/etc/java*/jvm*.cfg", &form_jvm_cfg},
+    {HOST_ESSENTIAL, "/etc/java*/logging.properties", &form_java_logging},
+    {HOST_ESSENTIAL, "/etc/fonts/fonts.conf", &form_fonts_conf},
+    {HOST_ESSENTIAL, "/etc/matplotlibrc", &form_empty},
+    {HOST_ESSENTIAL, "/etc/R/Makeconf", &form_r_makeconf},
+    {HOST_ESSENTIAL, "/etc/R/Renviron", &form_r_environ},
+    {HOST_ESSENTIAL, "/etc/R/ldpaths", &form_r_ldpaths},
+    {HOST_ESSENTIAL, "/etc/R/repositories", &form_r_repositories},
+    {HOST_ESSENTIAL, "/etc/mime.types", &form_mime_types},
+    {HOST_ESSENTIAL, "/etc/protocols", &form_services},
+    {HOST_ESSENTIAL, "/etc/services", &form_services},
 };
 
-enum host_rule host_rules_find(const char *path, enum host_rule inherited)
+const struct host_rule *host_rules_find(const char *path, const struct host_rule *inherited)
 {
+    static const struct host_rule packaged = {.kind = HOST_PACKAGED};
+    /* The rules for /etc hold in /usr/local/etc too. */
+    if (dir_contains(HOST_IMAGE_LOCAL_ETC, path))
+        path += strlen("/usr/local");
     for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (fnmatch(rules[i].pattern, path, 0) == 0)
-            return rules[i].rule;
-    return inherited;
+        if (fnmatch(rules[i].pattern, path, rules[i].kind == HOST_PRIVATE ? 0 : FNM_PATHNAME) == 0)
+            return &rules[i];
+    return inherited ?: &packaged;
 }
 
 void host_rules_list_var(struct buffer *paths)
@@ -116,45 +125,9 @@ void host_rules_list_var(struct buffer *paths)
 void host_rules_describe(struct buffer *to)
 {
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
-        buffer_append_number(to, rules[i].rule, 1);
+        buffer_append_number(to, rules[i].kind, 1);
         buffer_append_item(to, rules[i].pattern);
-    }
-}
-
-static bool contains(const struct buffer *content, const char *text)
-{
-    return memmem(buffer_text(content), content->size, text, strlen(text));
-}
-
-bool host_rules_has_private_key(const struct buffer *content)
-{
-    return contains(content, "PRIVATE KEY-----");
-}
-
-bool host_rules_has_certificate(const struct buffer *content)
-{
-    return contains(content, "CERTIFICATE-----");
-}
-
-static bool is_suspect(const char *line)
-{
-    static const char *const patterns[] = {"*passw*", "*secret*", "*token*",     "*api*key*",
-                                           "*_pat=*", "*pin *=*", "*pin-value*", "*://*@*"};
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        if (fnmatch(patterns[i], line, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
-}
-
-void host_rules_drop_suspect_lines(const struct buffer *content, struct buffer *to)
-{
-    for (const char *line = buffer_text(content); *line;) {
-        size_t start = to->size;
-        size_t size = strcspn(line, "\n");
-        size += line[size] == '\n';
-        buffer_append(to, line, size);
-        if (!to->failed && is_suspect(to->data + start))
-            buffer_truncate(to, start);
-        line += size;
+        if (rules[i].form)
+            file_form_describe(rules[i].form, to);
     }
 }

@@ -15,12 +15,12 @@
 
 #define SHARED_PARENT "/var/tmp"
 #define IN_WORKSPACE "host"
-#define PROGRAM_LINKS "/programs" /* a file in the view with the list from opt_programs_find */
+#define PROGRAM_PARTS "/programs" /* a file in the view with the list from opt_programs_find */
 
 enum {
     KEY_DIGITS = 32,
     MAX_IDLE_VIEWS = 8,
-    MAX_LINKS_BYTES = 1024 * 1024,
+    MAX_PARTS_BYTES = 1024 * 1024,
     BUILDER_WAIT_MS = 2000,
     BUILDER_POLL_MS = 10,
 };
@@ -77,15 +77,13 @@ static int write_mount_points(struct view_writer *writer, const struct buffer *m
 static int build(int dir, const struct buffer *mounts, struct error *err)
 {
     OWNED(view_writer_free) struct view_writer writer = {.dir = dir};
-    OWNED_BUFFER links = {0};
-    OWNED_BUFFER folders = {0};
+    OWNED_BUFFER parts = {0};
     if (fchmod(dir, 0711) < 0)
         return error_errno(err, errno, "cannot make a folder");
     if (write_standard_files(&writer, err) < 0 || write_mount_points(&writer, mounts, err) < 0 ||
-        opt_programs_find(&links, &folders, &writer.stamps, err) < 0 ||
-        write_folders(&writer, &folders, err) < 0 ||
-        view_writer_file(&writer, PROGRAM_LINKS, &links, NULL, err) < 0 ||
-        public_files_copy(&writer, &folders, err) < 0 || write_chromium_flags(&writer, err) < 0 ||
+        public_files_copy(&writer, &parts, err) < 0 ||
+        view_writer_file(&writer, PROGRAM_PARTS, &parts, NULL, err) < 0 ||
+        write_chromium_flags(&writer, err) < 0 ||
         view_writer_link(&writer, "/etc/mtab", "../proc/self/mounts", err) < 0)
         return -1;
     return view_writer_finish(&writer, err);
@@ -223,15 +221,10 @@ static int build_in_workspace(struct host_view *view, const struct container_spe
 static int list_mounts(struct host_view *view, const struct store *store,
                        const struct buffer *granted, struct error *err)
 {
-    OWNED_BUFFER links = {0};
-    if (io_read_file(view->lock, &PROGRAM_LINKS[1], MAX_LINKS_BYTES, &links, err) < 0)
+    OWNED_BUFFER parts = {0};
+    if (io_read_file(view->lock, &PROGRAM_PARTS[1], MAX_PARTS_BYTES, &parts, err) < 0)
         return -1;
-    for (const char *link = NULL; (link = buffer_next_item(&links, link));) {
-        struct host_mount mount = {0};
-        if (opt_programs_mount(link, store, &mount) &&
-            faccessat(view->lock, mount.target + 1, F_OK, 0) == 0)
-            buffer_append(&view->mounts, &mount, sizeof mount);
-    }
+    opt_programs_mount(&parts, store, &view->mounts);
     buffer_append(&view->mounts, granted->data, granted->size);
     return buffer_check(&view->mounts, err);
 }

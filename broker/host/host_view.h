@@ -7,9 +7,10 @@
  * stores of a user share their views, in /var/tmp/outseal-host-UID. If that folder cannot be used,
  * the view is made in the run's own folder.
  *
- * A view is never changed once it is complete. Before each run, this module checks that neither the
- * view nor the files that it came from have changed, and otherwise makes a new view. A run holds a
- * shared lock on its view, which keeps the view from being removed. */
+ * A view is never changed once it is complete. Before each run, this module checks that the view
+ * has lost and gained no file, and that the files that it came from have not changed. Otherwise it
+ * makes a new view. A run holds a shared lock on its view, which keeps both Outseal and
+ * systemd-tmpfiles from removing the view. */
 #pragma once
 
 #include "artifacts/store/store.h"

@@ -1,14 +1,13 @@
 #include "broker/host/opt_programs.h"
 
 #include <fcntl.h>
-#include <sched.h>
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
 
 #include "artifacts/store/store_detect.h"
 #include "base/home.h"
-#include "base/os/child.h"
+#include "executor/bubblewrap/launch.h"
 
 enum {
     STORE_SEARCH_LEVELS = 2,
@@ -17,75 +16,193 @@ enum {
 static const char *const link_folders[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
                                            "/usr/bin"};
 
-/* Finds the folder of /opt that holds the program to which `link` leads. A folder that belongs to
- * an ordinary caller is refused, because the code could read that user's private files there. */
-static bool find_folder(const char *link, char folder[PATH_MAX], struct stat *status)
+/* The parts of an installation that no package made. A part with a sign is taken only if the
+ * installation also has that path, because the part's name may mean something else elsewhere. */
+static const struct {
+    const char *pattern;
+    const char *sign;
+} usual_parts[] = {
+    {"bin", NULL},
+    {"sbin", NULL},
+    {"lib", NULL},
+    {"lib[36][24]", NULL},
+    {"libexec", NULL},
+    {"share", NULL},
+    {"include", NULL},
+    {"*.so", NULL},
+    {"*.so.[0-9]*", NULL},
+    {"pyvenv.cfg", NULL},
+    /* A JDK. */
+    {"conf/security", "lib/modules"},
+    {"conf/logging.properties", "lib/modules"},
+    {"jmods", "lib/modules"},
+    {"release", "lib/modules"},
+    {"jre", "jre/lib/rt.jar"},
+    /* Maven. */
+    {"boot", "bin/m2.conf"},
+    {"conf/logging", "bin/m2.conf"},
+    /* Go. */
+    {"pkg", "pkg/tool"},
+    {"src", "pkg/tool"},
+    {"go.env", "pkg/tool"},
+    {"VERSION", "pkg/tool"},
+    /* A conda prefix. */
+    {"condabin", "conda-meta"},
+    {"*-conda-linux-gnu", "conda-meta"},
+    {"ssl/cacert.pem", "conda-meta"},
+    {"ssl/cert.pem", "conda-meta"},
+};
+
+/* Copies the /opt/NAME with which `path` starts. */
+static void find_top_folder(const char *path, char folder[PATH_MAX])
 {
-    if (!realpath(link, folder) || !dir_contains("/opt", folder) || stat(folder, status) < 0 ||
-        !S_ISREG(status->st_mode) || !(status->st_mode & S_IXOTH))
+    size_t size = strlen("/opt/") + strcspn(path + strlen("/opt/"), "/");
+    snprintf(folder, PATH_MAX, "%.*s", (int)size, path);
+}
+
+/* Returns whether `path` is a file or folder in /opt/NAME that every user can get to, through no
+ * link. A NAME that belongs to an ordinary caller is refused, because the code could read that
+ * user's private files there. */
+static bool may_mount(const char *path, struct stat *status)
+{
+    char part[PATH_MAX];
+    if (strncmp(path, "/opt/", strlen("/opt/")) != 0 || !realpath(path, part) ||
+        strcmp(part, path) != 0)
         return false;
-    char *end = strchr(folder + strlen("/opt/"), '/');
-    if (!end)
+    find_top_folder(path, part);
+    if (lstat(part, status) < 0 || !S_ISDIR(status->st_mode) ||
+        (geteuid() != 0 && status->st_uid == geteuid()))
         return false;
-    *end = '\0';
-    return lstat(folder, status) == 0 && status->st_mode & S_IROTH && status->st_mode & S_IXOTH &&
-           (geteuid() == 0 || status->st_uid != geteuid());
-}
-
-/* Some hosts let bwrap use a user namespace, but not this program. A run there must not fail for
- * the sake of a program that it may never use. */
-static int can_stage(struct error *err)
-{
-    if (geteuid() == 0)
-        return 1;
-    pid_t pid = child_fork(-1, err);
-    if (pid == 0)
-        _exit(unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 ||
-              mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0);
-    int status = -1;
-    if (pid > 0)
-        child_wait(pid, &status);
-    return pid < 0 ? -1 : status == 0;
-}
-
-int opt_programs_find(struct buffer *links, struct buffer *folders, struct file_stamps *stamps,
-                      struct error *err)
-{
-    file_stamps_add(stamps, AT_FDCWD, "/opt", NULL);
-    for (size_t i = 0; i < COUNT_OF(link_folders); i++) {
-        OWNED(dir_names_free) struct dir_names list = {0};
-        file_stamps_add(stamps, AT_FDCWD, link_folders[i], NULL);
-        OWNED_FD dir = dir_open(AT_FDCWD, link_folders[i]);
-        if (dir >= 0 && dir_list(dir, &list, err) < 0)
-            return -1;
-        for (size_t j = 0; j < list.count; j++) {
-            char link[PATH_MAX];
-            char folder[PATH_MAX];
-            snprintf(link, sizeof link, "%s/%s", link_folders[i], list.names[j]);
-            if (readlink(link, folder, sizeof folder) < 0 ||
-                !find_folder(link, folder, &(struct stat){0}) || buffer_has_item(folders, folder))
-                continue;
-            buffer_append_item(links, link);
-            buffer_append_item(folders, folder);
-        }
+    for (size_t size = strlen(part); path[size];) {
+        if (!(status->st_mode & S_IXOTH))
+            return false;
+        size += 1 + strcspn(path + size + 1, "/");
+        snprintf(part, sizeof part, "%.*s", (int)size, path);
+        if (lstat(part, status) < 0)
+            return false;
     }
-    if (links->failed || folders->failed)
-        return error_memory(err);
-    int usable = links->size > 0 ? can_stage(err) : 1;
-    if (usable == 0) {
-        buffer_free(links);
-        buffer_free(folders);
-    }
-    return usable < 0 ? -1 : 0;
+    return status->st_mode & S_IROTH &&
+           (S_ISREG(status->st_mode) || (S_ISDIR(status->st_mode) && status->st_mode & S_IXOTH));
 }
 
-static bool is_in_link_folder(const char *link)
+struct search {
+    struct buffer *parts;
+    struct buffer *links;
+    struct file_stamps *stamps;
+    struct buffer listed; /* a list of the folders whose names are already in `links` */
+};
+
+static bool is_taken(const struct search *search, const char *path)
 {
-    for (size_t i = 0; i < COUNT_OF(link_folders); i++)
-        if (dir_contains(link_folders[i], link) &&
-            strrchr(link, '/') == link + strlen(link_folders[i]))
+    for (const char *part = NULL; (part = buffer_next_item(search->parts, part));)
+        if (dir_contains(part, path))
             return true;
     return false;
+}
+
+/* Returns whether the caller can read something at or beneath `name` that other users cannot. */
+static bool holds_private_file(int parent, const char *name, unsigned depth)
+{
+    struct stat status;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || S_ISLNK(status.st_mode))
+        return false;
+    bool is_folder = S_ISDIR(status.st_mode);
+    if (!(status.st_mode & S_IROTH) || (is_folder && !(status.st_mode & S_IXOTH)))
+        return faccessat(parent, name, is_folder ? X_OK : R_OK, AT_EACCESS) == 0;
+    if (!is_folder)
+        return false;
+    OWNED(dir_names_free) struct dir_names list = {0};
+    OWNED_FD dir = dir_open(parent, name);
+    if (dir < 0 || depth > DIR_MAX_DEPTH || dir_list(dir, &list, &(struct error){0}) < 0)
+        return true;
+    for (size_t i = 0; i < list.count; i++)
+        if (holds_private_file(dir, list.names[i], depth + 1))
+            return true;
+    return false;
+}
+
+/* The code of an ordinary caller can read whatever that user and the user's groups can. */
+static void take(struct search *search, const char *path)
+{
+    if (is_taken(search, path))
+        return;
+    if (!may_mount(path, &(struct stat){0}))
+        buffer_append_item(search->links, path);
+    else if (geteuid() == 0 || !holds_private_file(AT_FDCWD, path, 0))
+        buffer_append_item(search->parts, path);
+}
+
+/* Appends the paths in `folder` that match a pattern to a list. A star matches no dot file. */
+static void list_matches(const char *folder, const char *pattern, struct buffer *paths)
+{
+    OWNED_BUFFER quoted = {0};
+    glob_t found = {0};
+    for (const char *letter = folder; *letter; letter++)
+        buffer_printf(&quoted, "%s%c", strchr("*?[\\", *letter) ? "\\" : "", *letter);
+    buffer_printf(&quoted, "/%s", pattern);
+    paths->failed |= quoted.failed || glob(quoted.data, 0, NULL, &found) == GLOB_NOSPACE;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        buffer_append_item(paths, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+static void take_usual_parts(struct search *search, const char *prefix)
+{
+    OWNED_BUFFER paths = {0};
+    OWNED_FD dir = open(prefix, O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < COUNT_OF(usual_parts); i++)
+        if (!usual_parts[i].sign || faccessat(dir, usual_parts[i].sign, F_OK, 0) == 0)
+            list_matches(prefix, usual_parts[i].pattern, &paths);
+    search->parts->failed |= paths.failed;
+    for (const char *path = NULL; (path = buffer_next_item(&paths, path));)
+        take(search, path);
+}
+
+/* Goes down from /opt towards the program, until a part holds the program. An installation may lie
+ * at any level, as in /opt/NAME/VERSION, and often has a link beside it without the version. */
+static void take_program(struct search *search, const char *program, bool is_packaged)
+{
+    char folder[PATH_MAX];
+    find_top_folder(program, folder);
+    if (is_packaged)
+        take(search, folder);
+    for (const char *slash = program; (slash = strchr(slash + 1, '/'));) {
+        snprintf(folder, sizeof folder, "%.*s", (int)(slash - program), program);
+        if (is_taken(search, folder) || buffer_has_item(&search->listed, folder))
+            continue;
+        buffer_append_item(&search->listed, folder);
+        file_stamps_add(search->stamps, AT_FDCWD, folder, NULL);
+        list_matches(folder, "*", search->links);
+        if (strcmp(folder, "/opt") != 0)
+            take_usual_parts(search, folder);
+    }
+    take(search, program);
+}
+
+int opt_programs_find(const struct package_records *records, struct buffer *parts,
+                      struct buffer *links, struct file_stamps *stamps, struct error *err)
+{
+    struct search search = {.parts = parts, .links = links, .stamps = stamps};
+    OWNED_BUFFER commands = {0};
+    file_stamps_add(stamps, AT_FDCWD, "/opt", NULL);
+    for (size_t i = 0; i < COUNT_OF(link_folders); i++) {
+        file_stamps_add(stamps, AT_FDCWD, link_folders[i], NULL);
+        list_matches(link_folders[i], "*", &commands);
+    }
+    for (const char *command = NULL; (command = buffer_next_item(&commands, command));) {
+        char program[PATH_MAX];
+        struct stat status;
+        if (readlink(command, program, sizeof program) > 0 && realpath(command, program) &&
+            may_mount(program, &status) && S_ISREG(status.st_mode) && status.st_mode & S_IXOTH)
+            take_program(&search, program, package_records_find(records, program));
+    }
+    buffer_free(&search.listed);
+    if (commands.failed || parts->failed || links->failed)
+        return error_memory(err);
+    /* A run must not fail for the sake of a program that it may never use. */
+    if (parts->size > 0 && !launch_can_stage())
+        buffer_free(parts);
+    return 0;
 }
 
 /* Under root the code has a user of its own, to which a store's folder is closed. */
@@ -102,16 +219,26 @@ static bool holds_private_folder(const char *folder, const struct store *store)
             store_detect_beneath(store, folder, STORE_SEARCH_LEVELS, &other, &ignored) != 0);
 }
 
-bool opt_programs_mount(const char *link, const struct store *store, struct host_mount *mount)
+void opt_programs_mount(const struct buffer *parts, const struct store *store,
+                        struct buffer *mounts)
 {
-    struct stat status;
-    if (!is_in_link_folder(link) || !find_folder(link, mount->source, &status) ||
-        holds_private_folder(mount->source, store))
-        return false;
-    memcpy(mount->target, mount->source, sizeof mount->target);
-    mount->device = status.st_dev;
-    mount->inode = status.st_ino;
-    mount->is_folder = true;
-    mount->is_optional = true;
-    return true;
+    char folder[PATH_MAX] = "";
+    bool is_private = false;
+    for (const char *part = NULL; (part = buffer_next_item(parts, part));) {
+        struct stat status;
+        if (!may_mount(part, &status))
+            continue;
+        if (!folder[0] || !dir_contains(folder, part)) {
+            find_top_folder(part, folder);
+            is_private = holds_private_folder(folder, store);
+        }
+        struct host_mount mount = {.device = status.st_dev,
+                                   .inode = status.st_ino,
+                                   .is_folder = S_ISDIR(status.st_mode),
+                                   .is_optional = true};
+        snprintf(mount.source, sizeof mount.source, "%s", part);
+        snprintf(mount.target, sizeof mount.target, "%s", part);
+        if (!is_private)
+            buffer_append(mounts, &mount, sizeof mount);
+    }
 }

@@ -1,15 +1,19 @@
 /* Finds the programs that are installed in /opt for every user, which are those that have a link in
  * a folder of the standard PATH. The `host` image, which gives a container this machine's own
- * programs, includes the whole /opt/NAME folder of each such program. */
+ * programs, includes the whole /opt/NAME folder of such a program if a package installed it. Any
+ * other folder may also hold an application's settings and data, so the image includes only the
+ * program and the usual parts of an installation, such as bin and lib. */
 #pragma once
 
 #include "artifacts/store/store.h"
-#include "broker/host/file_stamps.h"
+#include "broker/host/package_records.h"
 #include "executor/engine.h"
 
-/* Appends one link for each such folder to the list `links`, and the folder to `folders`. */
-int opt_programs_find(struct buffer *links, struct buffer *folders, struct file_stamps *stamps,
-                      struct error *err);
-/* Checks a link from that list again, since the list may come from a cache. Returns whether the
- * link's folder may be shown to a run of this store, and if so fills a zeroed mount. */
-bool opt_programs_mount(const char *link, const struct store *store, struct host_mount *mount);
+/* Appends the files and folders that are to be mounted to the list `parts`. Appends to the list
+ * `links` the paths around them that may be links to them. */
+int opt_programs_find(const struct package_records *records, struct buffer *parts,
+                      struct buffer *links, struct file_stamps *stamps, struct error *err);
+/* Checks the parts again, since their list may come from a cache, and appends a struct host_mount
+ * for each that may be shown to a run of this store. */
+void opt_programs_mount(const struct buffer *parts, const struct store *store,
+                        struct buffer *mounts);

@@ -9,6 +9,7 @@
 #include "base/os/child.h"
 #include "base/os/dir.h"
 #include "base/text.h"
+#include "executor/setup/host_image.h"
 
 #define DPKG_STATUS "/var/lib/dpkg/status"
 #define DPKG_INFO "/var/lib/dpkg/info"
@@ -178,8 +179,7 @@ static int read_line(void *context, const char *line, size_t size, struct error 
     *(char *)mempcpy(text, line, size) = '\0';
     if (!reader->parse(text, &record))
         return 0;
-    if ((dir_contains("/etc", record.path) || dir_contains("/var", record.path)) &&
-        remember_path(records, &record, err) < 0)
+    if (host_image_takes_from_view(record.path) && remember_path(records, &record, err) < 0)
         return -1;
     struct content_record *content = find_content(records, &record.checksum);
     if (!content || !reader->proves_shipped)

@@ -2,8 +2,8 @@
  * order to tell a file that came with a package from one that was written on this machine. It reads
  * the records of dpkg, rpm and pacman.
  *
- * A host has hundreds of thousands of records. Only those for /etc and /var are kept, along with
- * those whose content the caller has asked about beforehand. */
+ * A host has hundreds of thousands of records. Only those for the folders that the `host` image
+ * filters are kept, along with those whose content the caller has asked about beforehand. */
 #pragma once
 
 #include <openssl/md5.h>
@@ -34,7 +34,7 @@ struct package_records {
 
     struct digest_set contents;    /* the checksums that are of interest */
     struct buffer content_records; /* what is known about each of `contents` */
-    struct digest_set paths;       /* the digests of the recorded paths in /etc and /var */
+    struct digest_set paths;       /* the digests of the recorded paths in those folders */
     struct buffer path_checksums;  /* the checksum that is recorded for each of `paths` */
     struct buffer originals;       /* a list of paths in /usr */
 };

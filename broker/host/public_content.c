@@ -54,7 +54,7 @@ static int read_matching_lines(const char *path, const struct digest *checksum,
 /* Looks for the content that a package gave to `path`. A package manager that finds a file edited
  * leaves the new version beside it. */
 static int read_packaged(const struct package_records *records, const char *path,
-                         enum host_rule rule, struct buffer *content, struct error *err)
+                         const struct host_rule *rule, struct buffer *content, struct error *err)
 {
     static const char *const endings[] = {"", ".dpkg-dist", ".rpmnew", ".pacnew"};
     const struct digest *checksum = package_records_find(records, path);
@@ -67,42 +67,39 @@ static int read_packaged(const struct package_records *records, const char *path
         snprintf(other, sizeof other, "%s%s", path, endings[i]);
         found = read_matching_lines(other, checksum, content, err);
     }
-    if (found <= 0 || rule == HOST_ESSENTIAL)
+    if (found <= 0 || rule->kind == HOST_ESSENTIAL)
         return found;
     /* The checksum may be that of what an install script wrote. */
     struct checksums checksums = checksums_of(content);
     return package_records_shipped(records, &checksums);
 }
 
-static bool is_public(const struct package_records *records, enum host_rule rule,
+static bool is_public(const struct package_records *records, const struct host_rule *rule,
                       const struct buffer *content)
 {
-    if (rule == HOST_GENERATED ||
-        (rule == HOST_CERTIFICATES && host_rules_has_certificate(content)))
+    if (rule->kind == HOST_CERTIFICATES && file_form_has_certificates(content))
         return true;
     /* Some package always has an empty file, which says nothing about this file's name. */
     struct checksums checksums = checksums_of(content);
     return content->size > 0 && package_records_shipped(records, &checksums);
 }
 
-static int read_essential(const char *path, struct buffer *content, struct error *err)
+static int read_in_form(const char *path, const struct file_form *form, struct buffer *content,
+                        struct error *err)
 {
-    OWNED_BUFFER edited = {0};
-    int found = public_content_read(path, &edited, err);
-    if (found <= 0 || host_rules_has_private_key(&edited))
-        return found < 0 ? -1 : 0;
-    buffer_truncate(content, 0);
-    host_rules_drop_suspect_lines(&edited, content);
-    return buffer_check(content, err) < 0 ? -1 : 1;
+    int found = form ? public_content_read(path, content, err) : 0;
+    return found > 0 ? file_form_apply(form, content, err) : found;
 }
 
 int public_content_find(const struct package_records *records, const char *path,
-                        enum host_rule rule, struct buffer *content, struct error *err)
+                        const struct host_rule *rule, struct buffer *content, struct error *err)
 {
     int found = public_content_read(path, content, err);
-    if (found == 0 || (found > 0 && !is_public(records, rule, content)))
+    if (found > 0 && !is_public(records, rule, content))
+        found = rule->kind == HOST_GENERATED ? read_in_form(path, rule->form, content, err) : 0;
+    if (found == 0)
         found = read_packaged(records, path, rule, content, err);
-    if (found == 0 && rule == HOST_ESSENTIAL)
-        found = read_essential(path, content, err);
-    return found > 0 ? !host_rules_has_private_key(content) : found;
+    if (found == 0 && rule->kind == HOST_ESSENTIAL && package_records_find(records, path))
+        found = read_in_form(path, rule->form, content, err);
+    return found > 0 ? !file_form_has_private_key(content) : found;
 }

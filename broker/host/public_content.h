@@ -1,7 +1,8 @@
 /* Decides what a container that uses this machine's own programs (the `host` image) sees in place
  * of one file of the host's /etc or /var. The container sees the file itself if the file is public,
  * which means safe for untrusted code to read (see host_rules.h). If the file was edited, the
- * container may see the original content from the file's package. Otherwise it sees no file. */
+ * container may see the original content from the file's package, or the lines that are known to
+ * be harmless (see file_forms.h). Otherwise it sees no file. */
 #pragma once
 
 #include "broker/host/host_rules.h"
@@ -13,4 +14,4 @@ int public_content_read(const char *path, struct buffer *content, struct error *
 /* Returns 1 and fills the empty buffer `content` if something is to be shown at `path`, and
  * otherwise returns 0. The file's content must have been announced to `records`. */
 int public_content_find(const struct package_records *records, const char *path,
-                        enum host_rule rule, struct buffer *content, struct error *err);
+                        const struct host_rule *rule, struct buffer *content, struct error *err);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/os/dir.h"
+#include "broker/host/opt_programs.h"
 #include "broker/host/public_content.h"
 #include "executor/setup/host_image.h"
 
@@ -17,9 +18,9 @@ struct search {
     struct view_writer *writer;
     struct package_records records;
     struct buffer files;   /* a list of the paths of files that may be public */
-    struct buffer rules;   /* the enum host_rule of each of `files` */
+    struct buffer rules;   /* a pointer to the rule of each of `files` */
     struct buffer links;   /* a list of paths */
-    struct buffer mounted; /* a list of the host's folders that the container has whole */
+    struct buffer mounted; /* a list of the host's paths that the container has whole */
 };
 
 static void search_free(struct search *search)
@@ -33,6 +34,8 @@ static void search_free(struct search *search)
 
 static bool is_mounted(const struct search *search, const char *path)
 {
+    if (dir_contains(HOST_IMAGE_LOCAL_ETC, path))
+        return false;
     for (const char *folder = NULL; (folder = buffer_next_item(&search->mounted, folder));)
         if (dir_contains(folder, path))
             return true;
@@ -44,13 +47,13 @@ static bool is_open_folder(const struct stat *status)
     return S_ISDIR(status->st_mode) && status->st_mode & S_IROTH && status->st_mode & S_IXOTH;
 }
 
-static int note_file(struct search *search, const char *path, enum host_rule rule,
+static int note_file(struct search *search, const char *path, const struct host_rule *rule,
                      struct error *err)
 {
     OWNED_BUFFER content = {0};
     buffer_append_item(&search->files, path);
-    buffer_append(&search->rules, &rule, sizeof rule);
-    int found = rule == HOST_GENERATED ? 0 : public_content_read(path, &content, err);
+    buffer_append(&search->rules, &rule, sizeof(const struct host_rule *));
+    int found = public_content_read(path, &content, err);
     if (found <= 0)
         return found;
     struct checksums checksums = checksums_of(&content);
@@ -58,12 +61,12 @@ static int note_file(struct search *search, const char *path, enum host_rule rul
 }
 
 /* Notes the files and links at and beneath `path`. */
-static int visit(struct search *search, const char *path, enum host_rule inherited, unsigned depth,
-                 struct error *err)
+static int visit(struct search *search, const char *path, const struct host_rule *inherited,
+                 unsigned depth, struct error *err)
 {
     struct stat status;
-    enum host_rule rule = host_rules_find(path, inherited);
-    if (rule == HOST_PRIVATE || depth > MAX_DEPTH || lstat(path, &status) < 0)
+    const struct host_rule *rule = host_rules_find(path, inherited);
+    if (rule->kind == HOST_PRIVATE || depth > MAX_DEPTH || lstat(path, &status) < 0)
         return 0;
     if (S_ISLNK(status.st_mode))
         buffer_append_item(&search->links, path);
@@ -79,8 +82,8 @@ static int visit(struct search *search, const char *path, enum host_rule inherit
     if (dir < 0)
         return errno == ENOENT || errno == EACCES ? 0
                                                   : error_errno(err, errno, "cannot read %s", path);
-    if (dir_list(dir, &list, err) < 0 ||
-        (rule == HOST_GENERATED && view_writer_folder(search->writer, path, err) < 0))
+    if (dir_list(dir, &list, err) < 0 || (rule->kind == HOST_GENERATED && rule != inherited &&
+                                          view_writer_folder(search->writer, path, err) < 0))
         return -1;
     for (size_t i = 0; i < list.count; i++) {
         char child[PATH_MAX];
@@ -111,7 +114,7 @@ static int visit_in_var(struct search *search, const struct buffer *paths, struc
         if (!host_image_takes_from_view(path) || is_mounted(search, path))
             continue;
         file_stamps_add(&search->writer->stamps, AT_FDCWD, path, NULL);
-        if (is_reachable(path) && visit(search, path, HOST_PACKAGED, 0, err) < 0)
+        if (is_reachable(path) && visit(search, path, NULL, 0, err) < 0)
             return -1;
     }
     return buffer_check(paths, err);
@@ -119,17 +122,17 @@ static int visit_in_var(struct search *search, const struct buffer *paths, struc
 
 /* Every stamp costs each run a system call, so a file under HOST_PACKAGED has none while it is
  * shown. If that file is edited, the view's copy is still what its package installed. */
-static int copy_file(struct search *search, const char *path, enum host_rule rule,
+static int copy_file(struct search *search, const char *path, const struct host_rule *rule,
                      struct error *err)
 {
     OWNED_BUFFER content = {0};
     struct file_stamps *stamps = &search->writer->stamps;
     struct stat status;
-    if (rule == HOST_PACKAGED ? lstat(path, &status) < 0
-                              : !file_stamps_add(stamps, AT_FDCWD, path, &status))
+    if (rule->kind == HOST_PACKAGED ? lstat(path, &status) < 0
+                                    : !file_stamps_add(stamps, AT_FDCWD, path, &status))
         return 0;
     int found = public_content_find(&search->records, path, rule, &content, err);
-    if (found == 0 && rule == HOST_PACKAGED && package_records_find(&search->records, path))
+    if (found == 0 && rule->kind == HOST_PACKAGED && package_records_find(&search->records, path))
         file_stamps_add(stamps, AT_FDCWD, path, NULL);
     return found <= 0 ? found : view_writer_file(search->writer, path, &content, &status, err);
 }
@@ -154,26 +157,51 @@ static int copy_link(struct search *search, const char *path, struct error *err)
                : 0;
 }
 
-/* A program's folder in /opt often has a second name, without the version. */
-static int note_links_in_opt(struct search *search, struct error *err)
+/* The container sees the host's own /usr/local/etc unless the view has that folder. A mount costs
+ * each run time, so the view has it only if there is something to hide. */
+static int visit_local_etc(struct search *search, struct error *err)
 {
-    OWNED(dir_names_free) struct dir_names list = {0};
-    file_stamps_add(&search->writer->stamps, AT_FDCWD, "/opt", NULL);
-    OWNED_FD opt = dir_open(AT_FDCWD, "/opt");
-    if (opt >= 0 && dir_list(opt, &list, err) < 0)
+    const char *path = HOST_IMAGE_LOCAL_ETC;
+    char real[PATH_MAX];
+    struct stat status;
+    if (!file_stamps_add(&search->writer->stamps, AT_FDCWD, path, &status) ||
+        !S_ISDIR(status.st_mode))
+        return 0;
+    if (!realpath(path, real))
+        return error_errno(err, errno, "cannot read %s", path);
+    /* The code cannot get there if /usr/local leads out of /usr, or is closed to the user that a
+     * root broker gives it. */
+    if (strcmp(real, path) != 0 || (geteuid() == 0 && !is_reachable(path)))
+        return 0;
+    OWNED_FD dir = dir_open(AT_FDCWD, path);
+    OWNED_DIR_STREAM *stream = dir < 0 ? NULL : dir_stream(dir);
+    if (stream && !dir_next(stream) && errno == 0)
+        return 0;
+    return view_writer_folder(search->writer, path, err) < 0 ? -1
+                                                             : visit(search, path, NULL, 0, err);
+}
+
+static int add_programs(struct search *search, struct buffer *parts, struct error *err)
+{
+    struct view_writer *writer = search->writer;
+    if (opt_programs_find(&search->records, parts, &search->links, &writer->stamps, err) < 0)
         return -1;
-    for (size_t i = 0; i < list.count; i++) {
-        buffer_printf(&search->links, "/opt/");
-        buffer_append_item(&search->links, list.names[i]);
+    for (const char *part = NULL; (part = buffer_next_item(parts, part));) {
+        struct stat status;
+        bool is_file = lstat(part, &status) == 0 && S_ISREG(status.st_mode);
+        if ((is_file ? view_writer_file(writer, part, &(struct buffer){0}, NULL, err)
+                     : view_writer_folder(writer, part, err)) < 0)
+            return -1;
+        buffer_append_item(&search->mounted, part);
     }
-    return 0;
+    return buffer_check(&search->mounted, err);
 }
 
 static int find_candidates(struct search *search, struct error *err)
 {
     OWNED_BUFFER with_rules = {0};
     host_rules_list_var(&with_rules);
-    if (visit(search, "/etc", HOST_PACKAGED, 0, err) < 0 ||
+    if (visit(search, "/etc", NULL, 0, err) < 0 || visit_local_etc(search, err) < 0 ||
         package_records_read(&search->records, &search->writer->stamps, err) < 0 ||
         visit_in_var(search, &with_rules, err) < 0 ||
         visit_in_var(search, &search->records.paths_in_var, err) < 0)
@@ -182,18 +210,15 @@ static int find_candidates(struct search *search, struct error *err)
     return failed ? error_memory(err) : 0;
 }
 
-int public_files_copy(struct view_writer *writer, const struct buffer *program_folders,
-                      struct error *err)
+int public_files_copy(struct view_writer *writer, struct buffer *program_parts, struct error *err)
 {
     OWNED(search_free) struct search search = {.writer = writer};
     host_image_paths(&search.mounted);
-    buffer_append(&search.mounted, program_folders->data, program_folders->size);
-    if (buffer_check(&search.mounted, err) < 0 ||
-        (program_folders->size > 0 && note_links_in_opt(&search, err) < 0) ||
-        find_candidates(&search, err) < 0)
+    if (buffer_check(&search.mounted, err) < 0 || find_candidates(&search, err) < 0 ||
+        add_programs(&search, program_parts, err) < 0)
         return -1;
     const char *path = NULL;
-    BUFFER_EACH (const enum host_rule, rule, &search.rules)
+    BUFFER_EACH (const struct host_rule *, rule, &search.rules)
         if (copy_file(&search, path = buffer_next_item(&search.files, path), *rule, err) < 0)
             return -1;
     /* The second pass finds the links to folders that hold nothing but links. */

@@ -69,11 +69,11 @@ int view_writer_file(struct view_writer *writer, const char *path, const struct 
         fchmod(file, like && like->st_mode & S_IXOTH ? 0755 : 0644) < 0 ||
         (like && futimens(file, (struct timespec[]){like->st_mtim, like->st_mtim}) < 0))
         return cannot_write(path, err);
-    buffer_append_item(&writer->written, path + 1);
+    if (!strchr(path + 1, '/'))
+        buffer_append_item(&writer->written, path + 1);
     return 0;
 }
 
-/* A link needs no stamp, because it cannot be edited, and replacing it changes its folder. */
 int view_writer_link(struct view_writer *writer, const char *path, const char *target,
                      struct error *err)
 {
@@ -83,6 +83,9 @@ int view_writer_link(struct view_writer *writer, const char *path, const char *t
     return 0;
 }
 
+/* Only the view's folders and the files at its top have stamps. A cleaner of /var/tmp that removes
+ * a file changes the file's folder. Only this user can edit a file, and could edit the stamps too.
+ */
 int view_writer_finish(struct view_writer *writer, struct error *err)
 {
     if (buffer_check(&writer->written, err) < 0)
@@ -90,8 +93,9 @@ int view_writer_finish(struct view_writer *writer, struct error *err)
     for (const char *path = NULL; (path = buffer_next_item(&writer->written, path));)
         if (!file_stamps_add(&writer->stamps, writer->dir, path, NULL))
             return cannot_write(path, err);
-    /* A view that lacks /opt must not gain one unnoticed. */
+    /* A view that lacks /opt or /usr must not gain one unnoticed. */
     file_stamps_add(&writer->stamps, writer->dir, "opt", NULL);
+    file_stamps_add(&writer->stamps, writer->dir, "usr", NULL);
     return file_stamps_save(&writer->stamps, writer->dir, STAMPS, err);
 }
 

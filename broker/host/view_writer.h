@@ -9,7 +9,7 @@
 struct view_writer {
     int dir;                   /* the view's folder, which the caller owns */
     struct file_stamps stamps; /* of the host's files that decided what the view holds */
-    struct buffer written;     /* a list of the view's files and folders, relative to `dir` */
+    struct buffer written;     /* a list of the paths, relative to `dir`, that need stamps */
 };
 
 void view_writer_free(struct view_writer *writer);
@@ -25,5 +25,6 @@ int view_writer_link(struct view_writer *writer, const char *path, const char *t
 
 /* Saves the stamps of both the host's files and the view's, which completes the view. */
 int view_writer_finish(struct view_writer *writer, struct error *err);
-/* Returns whether the view in `dir` is complete, and neither it nor the host has changed since. */
+/* Returns whether the view in `dir` has just the files that it was completed with, and the host
+ * has not changed since. */
 bool view_writer_is_current(int dir);

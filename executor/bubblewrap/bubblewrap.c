@@ -88,17 +88,25 @@ static void add_host_folders(struct bwrap_args *args)
     }
 }
 
+static void add_view_part(struct bwrap_args *args, const struct container_spec *spec,
+                          const char *part)
+{
+    char path[PATH_MAX];
+    if (!spec->host_view)
+        return;
+    snprintf(path, sizeof path, "%s%s", spec->host_view, part);
+    if (dir_contains(spec->folder, path))
+        add_bind(args, "--ro-bind-try", path + strlen(spec->folder) + 1, part);
+    else
+        ADD(args, "--ro-bind-try", path, part);
+}
+
 static void add_host_image(struct bwrap_args *args, const struct container_spec *spec)
 {
-    for (const char *const *part = host_image_view_parts; spec->host_view && *part; part++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s%s", spec->host_view, *part);
-        if (dir_contains(spec->folder, path))
-            add_bind(args, "--ro-bind-try", path + strlen(spec->folder) + 1, *part);
-        else
-            ADD(args, "--ro-bind-try", path, *part);
-    }
+    for (const char *const *part = host_image_view_parts; *part; part++)
+        add_view_part(args, spec, *part);
     add_host_folders(args);
+    add_view_part(args, spec, HOST_IMAGE_LOCAL_ETC);
     if (host_image_lacks_python())
         add_file(args, "0555", "--file", STANDARD_PYTHON_PATH, STANDARD_PYTHON_SCRIPT,
                  strlen(STANDARD_PYTHON_SCRIPT));

@@ -25,7 +25,7 @@ bool host_image_takes_from_view(const char *path)
     for (const char *const *part = host_image_view_parts; *part; part++)
         if (dir_contains(*part, path))
             return true;
-    return false;
+    return dir_contains(HOST_IMAGE_LOCAL_ETC, path);
 }
 
 void host_image_paths(struct buffer *paths)

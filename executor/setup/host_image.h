@@ -7,10 +7,13 @@
 
 #include "base/buffer.h"
 
-/* The folders that come from the view if it has them, ending in NULL. */
+/* This folder comes from the view too if the view has it, and then covers the host's own. */
+#define HOST_IMAGE_LOCAL_ETC "/usr/local/etc"
+
+/* The other folders that come from the view if it has them, ending in NULL. */
 extern const char *const host_image_view_parts[];
 
-/* Returns whether an absolute path is, or lies in, one of host_image_view_parts. */
+/* Returns whether an absolute path is, or lies in, a folder that may come from the view. */
 bool host_image_takes_from_view(const char *path);
 /* Appends to a list the host's own folders that the image has. Each path is the same inside the
  * container. */

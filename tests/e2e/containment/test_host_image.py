@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import socket
+import struct
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,8 @@ from harness import need, need_tools
 KEY = "-----BEGIN PRIVATE KEY-----\ncanary\n-----END PRIVATE KEY-----\n"
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\npublic\n-----END CERTIFICATE-----\n"
 # This prints every name, link target and file of the host's that mentions a canary.
-SEARCH = """places=$(ls -d /etc /opt /var/cache /var/lib/tool /var/lib/dpkg /var/lib/canary)
+SEARCH = """places=$(ls -d /etc /usr/local/etc /opt /var/cache \
+/var/lib/tool /var/lib/dpkg /var/lib/canary)
 grep -rls 'canary$' $places; find $places -name '*canary*' -o -lname '*canary*'"""
 
 
@@ -88,22 +90,80 @@ def test_an_edited_file_has_its_packaged_content_or_is_left_out(changed_once):
     install({f"/etc/tool/{name}": f"{name}\n" for name in names} | {"/usr/share/t": "template\n"})
     write({f"/etc/tool/{name}": "password = canary\n" for name in names})
     write({"/etc/tool/appended": "appended\ncanary\n", "/etc/tool/beside.dpkg-dist": "beside\n"})
-    write(
-        {"/etc/ssl/openssl.cnf": "a = 1\ninput_password = canary\nb = https://me:x@canary\nc = 2\n"}
-    )
-    assert shown(
-        changed_once, *(f"/etc/tool/{name}" for name in names), "/etc/ssl/openssl.cnf"
-    ) == [
-        "appended\n",
-        "beside\n",
-        "template\n",
-        None,
-        "a = 1\nc = 2\n",
-    ]
+    found = shown(changed_once, *(f"/etc/tool/{name}" for name in names))
+    assert found == ["appended\n", "beside\n", "template\n", None]
     assert canaries(changed_once) == []
     assert shown(changed_once, "/etc/tool/lost", flags=["--mount=/etc/tool/lost"]) == [
         "password = canary\n"
     ]
+
+
+def test_a_local_file_is_not_shown_for_having_the_name_of_a_public_one(changed):
+    names = """/etc/corp-vpn/ca/openssl.cnf /etc/javaapp/java.security /etc/javaapp/jvm.cfg
+        /etc/javaapp/security/java.security /etc/xml/app.xml /etc/xml/app/b.xml /etc/sgml/app.cat
+        /etc/texmf/web2c/app.cnf /etc/crypto-policies/back-ends/app.config /etc/ld-musl-app.path
+        /etc/pki/ca-trust/extracted/app /var/lib/aspell/app /var/lib/ghostscript/fonts/app
+        /var/lib/vim/addons/canary/app /var/lib/ghc/package.conf.d/app.conf"""
+    local = names.split()
+    write(dict.fromkeys(local, '<?xml version="1.0"?>\nsecurity.provider.1=SUN\nCN = canary\n'))
+    assert shown(changed, *local) == [None] * len(local)
+    assert changed.sh("find /var/lib -name canary")["stdout"] == ""
+
+
+def test_an_index_is_shown_without_what_was_added_to_it(changed_once):
+    start = '<catalog xmlns="urn:oasis:names:tc:entity:xmlns:xml:catalog">\n'
+    entry = '<system systemId="http://example.org/a.dtd" uri="file:///usr/share/a.dtd"/>\n'
+    added = '<!-- canary -->\n<system systemId="b" uri="https://me:canary@example.org/b"/>\n'
+    write({"/etc/xml/tool.xml": f"{start}{entry}{added}</catalog>\n"})
+    write({"/etc/shells": "# canary\n/bin/sh # canary\n/home/canary/sh\n"})
+    assert shown(changed_once, "/etc/xml/tool.xml", "/etc/shells") == [
+        f"{start}{entry}</catalog>\n",
+        "/bin/sh\n",
+    ]
+
+
+def test_an_edited_essential_file_keeps_only_known_settings(changed_once):
+    known = {
+        "/etc/R/Renviron": "R_LIBS_USER=${R_LIBS_USER:-'%U'}\n",
+        "/etc/R/Makeconf": "CC = gcc\n",
+        "/etc/java-9-openjdk/security/java.security": "security.provider.1=SUN\n",
+        "/etc/services": "http\t80/tcp\twww\n",
+        "/etc/ssl/openssl.cnf": "[req]\n",
+    }
+    added = """AWS_ACCESS_KEY_ID=canary\nDB_PWD=canary\n# canary\nemailAddress_default = canary
+R_BROWSER=https://canary\nCFLAGS = -O2 -DKEY=canary\nother=\\\nEDITOR=canary\n"""
+    install(dict.fromkeys(known, "as packaged\n"))
+    write({path: added + text for path, text in known.items()})
+    for text, start in zip(shown(changed_once, *known), known.values(), strict=True):
+        assert text.startswith(start) and "canary" not in text
+
+
+def test_a_java_key_store_is_shown_only_if_it_has_no_key(changed_once):
+    def entry(kind):
+        return struct.pack(">IH1sQH5sI1s", kind, 1, b"a", 0, 5, b"X.509", 1, b"c")
+
+    write({"/etc/ssl/certs/test/empty": ""})
+    for name, kinds in ("trusted", [2, 2]), ("with-key", [2, 1]):
+        content = struct.pack(">III", 0xFEEDFEED, 2, 2) + b"".join(map(entry, kinds))
+        Path("/etc/ssl/certs/test", name).write_bytes(content + bytes(20))
+    assert changed_once.sh("ls /etc/ssl/certs/test")["stdout"] == "trusted\n"
+
+
+def test_usr_local_etc_has_the_rules_of_etc(changed):
+    administer("rm -rf /usr/local/etc")
+    count_mounts = "grep -c ' /usr/local/etc ' /proc/self/mounts || true"
+    assert changed.sh(count_mounts)["stdout"] == "0\n"
+    administer("mkdir /usr/local/etc")
+    assert changed.sh(count_mounts)["stdout"] == "0\n"
+    write({"/usr/local/etc/app.conf": "local canary\n"})
+    assert canaries(changed) == []
+
+    install({"/usr/local/etc/tool/a": "a\n", "/usr/local/etc/npmrc": "canary\n"})
+    administer("ln -s /usr/local/etc/app.conf /etc/canary")
+    assert shown(changed, "/usr/local/etc/tool/a") == ["a\n"]
+    assert canaries(changed) == []
+    local = "/usr/local/etc/app.conf"
+    assert shown(changed, local, flags=[f"--mount={local}"]) == ["local canary\n"]
 
 
 FEDORA = """cd /etc/pki; mkdir -p tls/certs tls/private ca-trust/extracted/pem
@@ -157,10 +217,10 @@ def test_the_records_of_pacman_are_read(changed_once):
     check_records(changed_once)
 
 
-def test_a_program_in_opt_works_if_it_is_linked_from_the_path(changed):
+def test_a_packaged_program_in_opt_works_if_it_is_linked_from_the_path(changed):
     # The kernel stacks at most two overlays, and the host's own disk may be one.
     administer("mount -t tmpfs -o mode=755 none /opt")
-    write({"/opt/tool-1/bin/tool": "#!/bin/sh\ncat /opt/tool/data\n", "/opt/tool-1/data": "x\n"})
+    install({"/opt/tool-1/bin/tool": "#!/bin/sh\ncat /opt/tool/data\n", "/opt/tool-1/data": "x\n"})
     write({"/opt/canary/bin/other": ""})
     administer("""chmod 755 /opt/*/bin/*; ln -s tool-1 /opt/tool; ln -s canary /opt/other
         ln -s /opt/tool/bin/tool /etc/alternatives/tool; ln -s /etc/alternatives/tool /usr/bin
@@ -176,6 +236,37 @@ def test_a_program_in_opt_works_if_it_is_linked_from_the_path(changed):
 
     administer(f"mkdir /opt/tool-1/mine; chown {changed.uid} /opt/tool-1/mine")
     assert changed.sh("ls /opt/tool/", "--store=/opt/tool-1/mine/store")["stdout"] == ""
+
+
+@pytest.mark.parametrize("prefix", ["/opt/app", "/opt/app/v[1]"])
+def test_only_the_program_is_shown_of_an_unpackaged_folder_in_opt(changed, prefix):
+    administer("mount -t tmpfs -o mode=755 none /opt")
+    private = "etc/a var/a data/a conf/security/a src/a .env settings.ini library.db"
+    write(
+        {
+            f"{folder}/{name}": "canary\n"
+            for name in private.split()
+            for folder in (prefix, "/opt/app")
+        }
+    )
+    write({f"{prefix}/bin/app": f"#!/bin/sh\ncd '{prefix}'; cat lib64/a share/b\n"})
+    write({f"{prefix}/lib/a": "a\n", f"{prefix}/share/b": "b\n"})
+    write({"/opt/flat/flat": "#!/bin/sh\necho flat\n", "/opt/flat/flat.conf": "canary\n"})
+    administer(f"""cd '{prefix}'; chmod 755 bin/app /opt/flat/flat; ln -s lib lib64
+        ln -s data canary; ln -s "$PWD" /opt/app/current
+        ln -s /opt/app/current/bin/app /opt/flat/flat /usr/local/bin""")
+    assert changed.sh("app; flat")["stdout"] == "a\nb\nflat\n"
+    assert canaries(changed) == []
+    assert changed.sh("app; cat /opt/app/.env", "--mount=/opt/app")["stdout"] == "a\nb\ncanary\n"
+
+
+def test_files_in_opt_that_only_the_callers_group_may_read_are_not_shown(changed):
+    administer("mount -t tmpfs -o mode=755 none /opt")
+    install({"/opt/app/bin/app": "#!/bin/sh\necho app\n", "/opt/app/share/a/b": "canary\n"})
+    administer(f"""cd /opt/app; chmod 755 bin/app; chgrp {changed.uid} share/a/b
+        chmod 640 share/a/b; ln -s /opt/app/bin/app /usr/local/bin""")
+    assert changed.sh("app")["stdout"] == "app\n"
+    assert canaries(changed) == []
 
 
 def test_mounts_work_inside_the_folders_of_the_view(changed):
@@ -201,7 +292,9 @@ def test_stores_share_a_view_until_it_or_the_host_changes(changed_once):
     administer("ln -s /usr/bin/true /etc/alternatives/tool")
     for damage in (
         "true",
-        "echo b >etc/tool/a",
+        "rm etc/tool/a",
+        "rm programs",
+        "rm stamps",
         "echo planted >etc/planted",
         "rm etc/alternatives/tool",
         "echo b >etc/tool/a; : >stamps",
@@ -222,6 +315,43 @@ def test_a_view_lasts_as_long_as_its_run(changed_once):
     assert shown(box, "/etc/tool/a") == ["new\n"]
     (box.workspaces()[0] / "volume/outbox/go").touch()
     assert running.communicate()[0] == b"old\n"
+
+
+def test_systemd_tmpfiles_spares_a_view_in_use_and_an_aged_view_is_replaced(changed_once):
+    need_tools("systemd-tmpfiles")
+    box, views = changed_once, views_of(changed_once)
+    write({"/etc/tmpfiles.d/views.conf": f"e {views} - - - 0\n"})
+    clean = "systemd-tmpfiles --clean /etc/tmpfiles.d/views.conf"
+    install({"/etc/tool/a": "a\n"})
+    running = box.start_sh(
+        "echo; until [ -e go ]; do sleep 0.05; done; cat /etc/tool/a", channel="w"
+    )
+    administer(clean)
+    (box.workspaces()[0] / "volume/outbox/go").touch()
+    assert running.communicate()[0] == b"a\n"
+    administer(clean)
+    assert list(views.iterdir()) == []
+    assert shown(box, "/etc/tool/a") == ["a\n"]
+
+
+def test_idle_views_do_not_pile_up(changed_once):
+    views = views_of(changed_once)
+    administer(f"cd {views}; for n in $(seq 8); do mkdir -p of-an-earlier-boot-$n/etc; done")
+    changed_once.sh("true")
+    assert len(list(views.iterdir())) == 1
+
+
+def test_a_link_in_place_of_the_folder_of_views_is_not_followed(changed):
+    views = views_of(changed)
+    # The test's own files may lie in /var/tmp, so they are mounted again in the new one.
+    base = changed.home.parent
+    administer(f"""mkdir /opt/tmp; mount -t tmpfs none /opt/tmp; cd /opt/tmp
+        mkdir -p target .{str(base).removeprefix("/var/tmp")}; chown {changed.uid} target
+        mount --rbind {base} .{str(base).removeprefix("/var/tmp")}
+        ln -s target {views.name}; mount --rbind /opt/tmp /var/tmp""")
+    install({"/etc/tool/a": "a\n"})
+    assert shown(changed, "/etc/tool/a") == ["a\n"]
+    assert list(views.iterdir()) == []
 
 
 def test_a_folder_of_views_that_another_user_made_is_not_used(changed):
