@@ -34,6 +34,8 @@ def test_a_server_masks_what_it_can_of_a_version_1_receipt(solo, old_run, serve)
     server = serve()
     assert LONG in solo.json("show", old_run)["env"]
     assert {"LONG=***", "TZ=UTC"} <= set(server.get(f"/v1/runs/{old_run}")["env"])
+    masked = [item for item in server.get(f"/v1/runs/{old_run}")["env"] if item.endswith("=***")]
+    assert masked == ["LONG=***"]  # PATH and HOME had other standard values then.
     assert b"xxxx" not in server.read("/v1/runs/c/report")
     trusted = [f"--key={path}" for path in solo.store.glob("trusted/*.pem")]
     made = solo.json("export", "c", "b.tar", *through(solo, server), *trusted)
@@ -43,6 +45,8 @@ def test_a_server_masks_what_it_can_of_a_version_1_receipt(solo, old_run, serve)
 def test_a_replay_of_a_version_1_run_does_not_sign_its_values_again(solo, old_run):
     again = solo.json("replay", old_run)
     assert again["same"] and LONG in again["replay"]["env"]
+    assert again["replay"]["env"] == solo.json("show", old_run)["env"]
+    assert "HOME=/tmp" in again["replay"]["env"] and again["replay"]["home"] is None
     assert "LONG" in request(solo.statement(again["replay"]["id"]))["env"]
 
 
