@@ -107,8 +107,10 @@ class Conformance:
         assert json.loads(result.stdout)["stderr"] == ""
         rows = json.loads(result.stdout)["drill"]["probes"]
         through = {row["name"]: row["result"] for row in rows if row["result"] != "blocked"}
-        assert through == ({} if "--no-scratch" in flags else {"scratch": "granted"})
-        assert len(rows) == (25 if flags == EVERY_KIND else 20)
+        granted = {"scratch": "granted", "home": "granted"}
+        assert through == ({} if "--no-scratch" in flags else granted)
+        about_the_host = 5 if "host" in on.run_flags else 0
+        assert len(rows) == (27 if flags == EVERY_KIND else 22) + about_the_host
 
     @pytest.mark.parametrize(
         "flags, volume",
