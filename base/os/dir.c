@@ -266,9 +266,3 @@ int dir_drop_attributes(int fd)
             return -1;
     return found;
 }
-
-bool dir_contains(const char *folder, const char *path)
-{
-    size_t size = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(folder, path, size) == 0 && (path[size] == '\0' || path[size] == '/');
-}

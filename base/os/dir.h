@@ -4,6 +4,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
@@ -78,4 +79,8 @@ bool dir_has_attributes(int fd);
 int dir_drop_attributes(int fd);
 
 /* Returns whether `path` is `folder` or lies beneath it. Both paths must be canonical. */
-bool dir_contains(const char *folder, const char *path);
+static inline bool dir_contains(const char *folder, const char *path)
+{
+    size_t size = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(folder, path, size) == 0 && (path[size] == '\0' || path[size] == '/');
+}

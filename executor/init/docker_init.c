@@ -99,12 +99,6 @@ static bool is_linked(const char *point)
     return linked;
 }
 
-static bool holds(const char *folder, const char *path)
-{
-    size_t size = strlen(folder);
-    return strncmp(folder, path, size) == 0 && (path[size] == '/' || path[size] == '\0');
-}
-
 /* Some images link /home or /var/tmp to another folder. That is allowed, unless the link leads into
  * another mount or puts the folder over one. Any other mount point must not be linked at all. */
 static bool is_misplaced(const char *point, char *const *points)
@@ -120,7 +114,7 @@ static bool is_misplaced(const char *point, char *const *points)
     if (strcmp(real, point) == 0 || (real == var_tmp && strcmp(real, "/tmp") == 0))
         return false;
     for (; *points; points++)
-        if (holds(*points, real) || holds(real, *points))
+        if (dir_contains(*points, real) || dir_contains(real, *points))
             return true;
     return false;
 }
