@@ -1,10 +1,11 @@
-#include "executor/init/allocation.h"
+#include "executor/init/fallocate.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/auto_cleanup.h"
 
@@ -23,7 +24,20 @@ static uint64_t most_growth(const struct stat *file, off_t offset, off_t length)
     return (uint64_t)(holes < 0 ? 0 : holes < length ? holes : length);
 }
 
-int allocation_open(struct allocation *allocation, pid_t caller, int fd, off_t offset, off_t length)
+/* Returns a copy of the command's descriptor, if that still refers to `file`. The copy can write to
+ * a file whose mode forbids opening it again. Docker does not allow this call. */
+static int copy_descriptor(pid_t process, int fd, const struct stat *file)
+{
+    OWNED_FD pidfd = (int)syscall(SYS_pidfd_open, process, 0);
+    OWNED_FD copy = (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+    struct stat status;
+    bool same =
+        fstat(copy, &status) == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+    return same ? fd_take(&copy) : -1;
+}
+
+int fallocate_open(struct allocation *allocation, pid_t process, pid_t thread, int fd, off_t offset,
+                   off_t length)
 {
     if (offset < 0 || length <= 0)
         return EINVAL;
@@ -33,7 +47,7 @@ int allocation_open(struct allocation *allocation, pid_t caller, int fd, off_t o
     /* The mode of a link in /proc says how the descriptor was opened. */
     char path[48];
     struct stat status;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", caller, fd);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", thread, fd);
     if (lstat(path, &status) < 0)
         return errno == ENOENT ? EBADF : EOPNOTSUPP;
     if (!(status.st_mode & S_IWUSR))
@@ -52,10 +66,12 @@ int allocation_open(struct allocation *allocation, pid_t caller, int fd, off_t o
                                       .length = length,
                                       .growth = most_growth(&status, offset, length),
                                       .in_memory = is_memfd(&status)};
+    if (allocation->file < 0)
+        allocation->file = copy_descriptor(process, fd, &status);
     return allocation->file < 0 ? EOPNOTSUPP : 0;
 }
 
-int allocation_finish(struct allocation *allocation, bool granted)
+int fallocate_finish(struct allocation *allocation, bool granted)
 {
     OWNED_FD file = fd_take(&allocation->file);
     if (!granted)

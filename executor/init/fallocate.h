@@ -18,9 +18,9 @@ struct allocation {
     bool in_memory;  /* The file is a memfd, and so takes memory instead of disk space. */
 };
 
-/* Checks the arguments of a call by the thread `caller`, and opens the file. Returns 0, or the
+/* Checks the arguments of a call by a `thread` of `process`, and opens the file. Returns 0, or the
  * errno with which the call fails. */
-int allocation_open(struct allocation *allocation, pid_t caller, int fd, off_t offset,
-                    off_t length);
+int fallocate_open(struct allocation *allocation, pid_t process, pid_t thread, int fd, off_t offset,
+                   off_t length);
 /* Allocates the space if it was `granted`, and closes the file. Returns 0 or an errno. */
-int allocation_finish(struct allocation *allocation, bool granted);
+int fallocate_finish(struct allocation *allocation, bool granted);

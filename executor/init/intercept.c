@@ -12,27 +12,47 @@
 #include <sys/uio.h>
 
 #include "base/auto_cleanup.h"
-#include "executor/init/allocation.h"
 #include "executor/init/cpu_affinity.h"
+#include "executor/init/fallocate.h"
 #include "executor/init/protocol.h"
 #include "generated/filters.inc"
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS /* since Linux 6.6 */
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+enum {
+    MAX_QUEUED = 64,
+};
 
 static int listener = -1;
 static bool killed_32_bit;
 
-/* No other call is taken while this one waits for the supervisor. */
-static struct {
-    bool waits;
-    struct seccomp_notif call;
-    struct allocation allocation;
-} asked;
+/* These calls of fallocate wait for their turn, so that other calls need not wait behind them. The
+ * supervisor has been asked about the first, which `allocation` describes. */
+static struct seccomp_notif queue[MAX_QUEUED];
+static size_t queued;
+static struct allocation allocation;
 
-/* Ends a call with `result`, which is a negative errno for a failure. */
-static void answer(const struct seccomp_notif *call, long result)
+/* The supervisor pauses the command before it refuses space. Before Linux 5.19 that pause
+ * interrupts the call, which then starts again. So a refusal that did not arrive is kept here, and
+ * answers the repeated call. */
+static struct seccomp_notif missed_refusals[MAX_QUEUED];
+static size_t missed_count;
+
+/* Ends a call with `result`, which is a negative errno for a failure. Returns false if the caller
+ * no longer waits. */
+static bool answer(const struct seccomp_notif *call, long result)
 {
     struct seccomp_notif_resp response = {
         .id = call->id, .val = result < 0 ? 0 : result, .error = result < 0 ? (int)result : 0};
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    return ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+}
+
+static bool still_waits(const struct seccomp_notif *call)
+{
+    return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
 }
 
 /* Reads or writes the caller's memory, and returns whether all of it was copied. Docker 20.10
@@ -63,8 +83,7 @@ static void answer_with(const struct seccomp_notif *call, long result, uint64_t 
 {
     struct seccomp_notif_resp pass_on = {.id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     /* Before Linux 5.19 a signal can end the call, and the memory may then have another use. */
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0 &&
-        copy_memory(call, O_WRONLY, address, data, size))
+    if (still_waits(call) && copy_memory(call, O_WRONLY, address, data, size))
         answer(call, result);
     else
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &pass_on);
@@ -77,6 +96,13 @@ static uint64_t read_field(const char *path, const char *key, int base)
     OWNED_FD file = open(path, O_RDONLY | O_CLOEXEC);
     const char *found = read(file, text, sizeof text - 1) > 0 ? strstr(text, key) : NULL;
     return found ? strtoull(found + strlen(key), NULL, base) : 0;
+}
+
+static uint64_t status_field(const struct seccomp_notif *call, const char *key, int base)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%u/status", call->pid);
+    return read_field(path, key, base);
 }
 
 static uint64_t memory_figure(const char *key)
@@ -127,41 +153,83 @@ static long set_affinity(const struct seccomp_notif *call)
     if (!copy_memory(call, O_RDONLY, call->data.args[2], &shown, affinity_size(call)))
         return errno == EFAULT || errno == EIO ? -EFAULT : 0;
     struct cpu_mask real = cpu_affinity_to_real(&shown);
+    /* sched_getcpu gives the host's numbers, so a thread that binds itself to its current CPU may
+     * name only CPUs that are not shown. That thread keeps the CPUs that it has. */
+    if (CPU_COUNT_S(sizeof real, real.bits) == 0 && CPU_COUNT_S(sizeof shown, shown.bits) > 0)
+        return sched_getaffinity(affinity_thread(call), sizeof real, real.bits) < 0 ? -errno : 0;
     return sched_setaffinity(affinity_thread(call), sizeof real, real.bits) < 0 ? -errno : 0;
+}
+
+/* Returns whether the call repeats one whose refusal did not arrive, and forgets that refusal. */
+static bool take_missed_refusal(const struct seccomp_notif *call)
+{
+    for (size_t i = 0; i < MAX_QUEUED; i++) {
+        struct seccomp_notif *missed = &missed_refusals[i];
+        if (missed->pid != call->pid)
+            continue;
+        missed->pid = 0;
+        return memcmp(missed->data.args, call->data.args, 4 * sizeof *call->data.args) == 0;
+    }
+    return false;
+}
+
+/* Returns true if the supervisor has been asked about the call, and false if the call has ended. */
+static bool ask_for_space(const struct seccomp_notif *call)
+{
+    if (!still_waits(call))
+        return false;
+    int failure = take_missed_refusal(call)
+                      ? ENOSPC
+                      : fallocate_open(&allocation, (pid_t)status_field(call, "\nTgid:", 10),
+                                       (pid_t)call->pid, (int)call->data.args[0],
+                                       (off_t)call->data.args[2], (off_t)call->data.args[3]);
+    if (failure) {
+        answer(call, -failure);
+        return false;
+    }
+    struct init_report question = {.type = INIT_WANTS_SPACE,
+                                   .wanted_bytes = allocation.growth,
+                                   .wants_memory = allocation.in_memory};
+    if (allocation.growth > 0 &&
+        send(INIT_FD_CONTROL, &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT) > 0)
+        return true;
+    answer(call, -fallocate_finish(&allocation, allocation.growth == 0));
+    return false;
+}
+
+static void drop_first_queued(void)
+{
+    memmove(queue, queue + 1, --queued * sizeof *queue);
+}
+
+static void advance_queue(void)
+{
+    while (queued > 0 && !ask_for_space(queue))
+        drop_first_queued();
 }
 
 static void serve_fallocate(const struct seccomp_notif *call)
 {
-    struct allocation *allocation = &asked.allocation;
-    int failure = allocation_open(allocation, (pid_t)call->pid, (int)call->data.args[0],
-                                  (off_t)call->data.args[2], (off_t)call->data.args[3]);
-    if (failure) {
-        answer(call, -failure);
-        return;
-    }
-    asked.waits = true;
-    asked.call = *call;
-    struct init_report question = {.type = INIT_WANTS_SPACE, .wanted_bytes = allocation->growth};
-    if (allocation->in_memory)
-        intercept_finish_allocation(allocation->growth <= memory_figure("MemTotal:"));
-    else if (send(INIT_FD_CONTROL, &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
-        intercept_finish_allocation(false);
+    queue[queued++] = *call;
+    if (queued == 1)
+        advance_queue();
 }
 
 void intercept_finish_allocation(bool granted)
 {
-    if (asked.waits)
-        answer(&asked.call, -allocation_finish(&asked.allocation, granted));
-    asked.waits = false;
+    if (queued == 0)
+        return;
+    if (!answer(queue, -fallocate_finish(&allocation, granted)) && !granted)
+        missed_refusals[missed_count++ % MAX_QUEUED] = queue[0];
+    drop_first_queued();
+    advance_queue();
 }
 
 /* The process dies of SIGSYS, as if the filter had killed it, unless it would survive that. */
 static void kill_32_bit(const struct seccomp_notif *call)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%u/status", call->pid);
-    uint64_t survived = read_field(path, "\nSigBlk:", 16) | read_field(path, "\nSigIgn:", 16) |
-                        read_field(path, "\nSigCgt:", 16);
+    uint64_t survived = status_field(call, "\nSigBlk:", 16) | status_field(call, "\nSigIgn:", 16) |
+                        status_field(call, "\nSigCgt:", 16);
     syscall(SYS_tkill, call->pid, survived >> (SIGSYS - 1) & 1 ? SIGKILL : SIGSYS);
     killed_32_bit = true;
     answer(call, -ENOSYS);
@@ -170,11 +238,14 @@ static void kill_32_bit(const struct seccomp_notif *call)
 void intercept_open(int fd)
 {
     listener = fd;
+    /* A signal can interrupt a call until the init has received it. This flag shortens that time,
+     * because the init then runs at once on the caller's CPU. */
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
 struct pollfd intercept_watch(void)
 {
-    return (struct pollfd){.fd = asked.waits ? -1 : listener, .events = POLLIN};
+    return (struct pollfd){.fd = queued == MAX_QUEUED ? -1 : listener, .events = POLLIN};
 }
 
 void intercept_serve(const struct pollfd *event)

@@ -4,8 +4,11 @@
  *   sysinfo             reports the memory that the container's /proc/meminfo shows
  *   sched_getaffinity   use the CPU numbers of cpu_affinity.h
  *   sched_setaffinity
- *   fallocate           succeeds if the broker approves the space; see allocation.h
+ *   fallocate           succeeds if the broker approves the space; see fallocate.h
  *   a 32-bit call       kills the process, and is noted in the init's final report to the broker
+ *
+ * Until the init has received a call, a signal can make the call fail with EINTR. Linux has no way
+ * to prevent that, so the init receives each call at once, even while an earlier one waits.
  *
  * The kernel hands these calls over through a descriptor, which is called the listener. The init
  * never waits for the command here, and makes no call that needs more rights than the command has.

@@ -123,6 +123,7 @@ struct init_report {
     uint64_t deleted_bytes;
     char unresolved[INIT_UNRESOLVED_BYTES]; /* in a final report; see struct exec_outcome */
     uint64_t wanted_bytes;
+    uint64_t wants_memory;  /* 1 if `wanted_bytes` is for a memfd, and not for the disk */
     uint64_t killed_32_bit; /* 1 in a final report if a process was killed for a 32-bit call */
 };
 

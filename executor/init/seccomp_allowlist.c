@@ -10,6 +10,7 @@
  * makes a call of a foreign ABI, such as a 32-bit call. The other filters are loaded only on some
  * hosts. */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/close_range.h>
 #include <linux/filter.h>
@@ -53,7 +54,7 @@ static const char *const allowed[] = {
     "clone fork vfork execve execveat exit exit_group wait4 waitid arch_prctl prctl futex "
     "futex_waitv get_robust_list set_robust_list set_tid_address rseq getpid getppid gettid "
     "getpgid getpgrp getsid setpgid setsid pidfd_open pidfd_send_signal ptrace process_vm_readv "
-    "process_vm_writev restart_syscall riscv_flush_icache",
+    "process_vm_writev pidfd_getfd restart_syscall riscv_flush_icache",
     "getcpu getpriority setpriority ioprio_get sched_yield sched_getaffinity sched_setaffinity "
     "sched_getattr sched_getparam sched_setparam sched_getscheduler sched_setscheduler "
     "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getrlimit setrlimit "
@@ -155,6 +156,16 @@ static void guard_calls(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCLINUX));
     RULE(filter, SCMP_ACT_ERRNO(EPERM), ioctl, masked(1, UINT32_MAX, TIOCSETD));
 
+    /* The command may own files that other runs share, and a read-only mount does not stop these
+     * uses of fcntl. A lease or a delegation makes every other open of the file wait, and a write
+     * hint stays on the file. The numbers that follow F_SETDELEG are refused in advance. */
+    enum {
+        SET_DELEGATION = 1040 /* F_SETDELEG, since Linux 6.19 */
+    };
+    RULE(filter, SCMP_ACT_ERRNO(EINVAL), fcntl, masked(1, UINT32_MAX, F_SETLEASE));
+    RULE(filter, SCMP_ACT_ERRNO(EINVAL), fcntl, masked(1, UINT32_MAX, F_SET_RW_HINT));
+    RULE(filter, SCMP_ACT_ERRNO(EINVAL), fcntl, masked(1, ~15u, SET_DELEGATION));
+
     /* Other modes of fallocate can take blocks beyond a file's end, which the quota does not count
      * in full. */
     RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, differs(1, 0));
@@ -167,8 +178,15 @@ static void guard_calls(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ERRNO(EPERM), setpriority, masked(1, UINT32_MAX, 1));
 }
 
+/* The allowlist names these calls only because the init needs them. */
+static void refuse_calls_of_init(scmp_filter_ctx filter)
+{
+    add_calls(filter, SCMP_ACT_ERRNO(ENOSYS), "pidfd_getfd");
+}
+
 static void intercept_calls(scmp_filter_ctx filter)
 {
+    refuse_calls_of_init(filter);
     RULE(filter, SCMP_ACT_NOTIFY, sysinfo, masked(0, 0, 0));
     RULE(filter, SCMP_ACT_NOTIFY, fallocate, masked(0, 0, 0));
     /* With a listener of its own, the command could let these calls through. The kernel allows no
@@ -189,6 +207,7 @@ static void intercept_calls_and_affinity(scmp_filter_ctx filter)
 static void fall_back(scmp_filter_ctx filter)
 {
     require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, "kill");
+    refuse_calls_of_init(filter);
     /* fallocate can take a whole disk before the watchdog notices. glibc falls back to writing. */
     RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, masked(0, 0, 0));
 }

@@ -69,6 +69,7 @@ enum init_report_type init_client_receive(struct init_client *init)
     } else if (report.type == INIT_WANTS_SPACE) {
         init->wants_space = true;
         init->wanted_bytes = report.wanted_bytes;
+        init->wants_memory = report.wants_memory;
     } else {
         init->report = report;
         init->ended = true;

@@ -21,6 +21,7 @@ struct init_client {
 
     bool wants_space; /* An INIT_WANTS_SPACE has not been answered yet. */
     uint64_t wanted_bytes;
+    bool wants_memory; /* `wanted_bytes` is for a memfd, and not for the disk. */
 };
 
 /* Sends the messages that describe the container. `error_fd` may be -1. Fails with errno set. */

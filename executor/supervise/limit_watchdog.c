@@ -27,6 +27,10 @@ enum {
     CPU_BURST_MS = 100,
     /* The usage that the container's /proc shows is brought up to date this often. */
     SHOW_USAGE_MS = 100,
+    /* The watchdog's CPU time is not charged to the command, so its work for fallocate is bounded.
+     * The counts that precede refusals may take up to a tenth of the time. */
+    MAX_SPACE_ANSWERS_PER_TICK = 8,
+    SPACE_COUNT_SHARE = 9,
 };
 
 struct watchdog {
@@ -41,6 +45,7 @@ struct watchdog {
 
     uint64_t count_allowed;
     uint64_t count_due;
+    uint64_t space_count_allowed;
 
     /* Room is made on another thread, so that the watchdog keeps enforcing every limit. */
     struct thread room_maker;
@@ -113,6 +118,13 @@ static uint64_t memory_used(const struct watchdog *watchdog)
     return watchdog->mapped.own_memory + watchdog->held.kernel +
            larger(watchdog->mapped.shared_memory,
                   watchdog->held.measured + watchdog->held.estimated);
+}
+
+/* Returns the sampled figure, or the cgroup's if there is one. */
+static uint64_t memory_in_use(const struct watchdog *watchdog)
+{
+    return is_sampled(watchdog, CONTROLLER_MEMORY) ? memory_used(watchdog)
+                                                   : cgroup_memory(watchdog->container->cgroup);
 }
 
 static void check_memory(struct watchdog *watchdog)
@@ -324,31 +336,78 @@ static void rest_after_count(struct watchdog *watchdog, uint64_t began)
     watchdog->count_allowed = clock_ms() + smaller(clock_ms() - began, MAX_COUNT_REST_MS);
 }
 
-/* Returns whether the init waits to allocate space for the command, and how much. */
-static bool space_is_wanted(struct watchdog *watchdog, uint64_t *bytes)
-{
-    MUTEX_GUARD(&watchdog->container->mutex);
-    *bytes = watchdog->container->init.wanted_bytes;
-    return watchdog->container->init.wants_space;
-}
+enum space_answer {
+    SPACE_LATER,
+    SPACE_GRANTED,
+    SPACE_REFUSED,
+};
 
 /* The last count may be out of date, so the volume is counted again before a refusal. */
-static void answer_space(struct watchdog *watchdog)
+static enum space_answer judge_disk_space(struct watchdog *watchdog, uint64_t bytes)
 {
-    uint64_t bytes;
-    if (!continues(watchdog) || watchdog->room_maker.running || !space_is_wanted(watchdog, &bytes))
-        return;
     uint64_t began = clock_ms();
     disk_usage_poll(watchdog->quota);
     if (!disk_usage_can_take(watchdog->quota, bytes)) {
-        if (began < watchdog->count_allowed)
-            return;
+        if (began < larger(watchdog->count_allowed, watchdog->space_count_allowed))
+            return SPACE_LATER;
         count_paused(watchdog);
         rest_after_count(watchdog, began);
+        watchdog->space_count_allowed =
+            clock_ms() + larger(TICK_MS, SPACE_COUNT_SHARE * (clock_ms() - began));
     }
-    bool granted = !watchdog->quota->excess[0] && disk_usage_can_take(watchdog->quota, bytes);
+    return !watchdog->quota->excess[0] && disk_usage_can_take(watchdog->quota, bytes)
+               ? SPACE_GRANTED
+               : SPACE_REFUSED;
+}
+
+/* Sampled memory is counted before each answer, so that the figure includes the last allocation. */
+static enum space_answer judge_memory(struct watchdog *watchdog, uint64_t bytes)
+{
+    if (is_sampled(watchdog, CONTROLLER_MEMORY) && clock_ms() < watchdog->held_due)
+        return SPACE_LATER;
+    count_held_memory(watchdog);
+    return bytes <= excess(watchdog->container->machine.memory, memory_in_use(watchdog))
+               ? SPACE_GRANTED
+               : SPACE_REFUSED;
+}
+
+/* Returns whether the init waits to allocate space for the command, how much, and where. */
+static bool space_is_wanted(struct watchdog *watchdog, uint64_t *bytes, bool *in_memory)
+{
     MUTEX_GUARD(&watchdog->container->mutex);
-    init_client_answer_space(&watchdog->container->init, granted);
+    *bytes = watchdog->container->init.wanted_bytes;
+    *in_memory = watchdog->container->init.wants_memory;
+    return watchdog->container->init.wants_space;
+}
+
+/* Returns whether the init had a question about space, and has now been answered. */
+static bool answer_space(struct watchdog *watchdog)
+{
+    uint64_t bytes;
+    bool in_memory;
+    if (watchdog->room_maker.running || !space_is_wanted(watchdog, &bytes, &in_memory))
+        return false;
+    enum space_answer answer =
+        in_memory ? judge_memory(watchdog, bytes) : judge_disk_space(watchdog, bytes);
+    if (answer == SPACE_LATER)
+        return false;
+    MUTEX_GUARD(&watchdog->container->mutex);
+    init_client_answer_space(&watchdog->container->init, answer == SPACE_GRANTED);
+    return true;
+}
+
+/* Waits until the time `until`, and answers questions about space meanwhile. Returns early if an
+ * answer needed a pause, so that the container is resumed. */
+static void pass_tick(struct watchdog *watchdog, uint64_t until)
+{
+    bool was_paused = watchdog->paused;
+    for (unsigned answers = 0; continues(watchdog);) {
+        if (answers < MAX_SPACE_ANSWERS_PER_TICK)
+            answers += answer_space(watchdog);
+        if (clock_ms() >= until || watchdog->paused != was_paused)
+            return;
+        wait_until(watchdog, until);
+    }
 }
 
 /* Code can notice a pause that is made with signals, so a container that is near no limit is never
@@ -384,10 +443,8 @@ static void show_usage(struct watchdog *watchdog)
 {
     if (!continues(watchdog) || clock_ms() < watchdog->show_due)
         return;
-    struct container *container = watchdog->container;
-    uint64_t memory = is_sampled(watchdog, CONTROLLER_MEMORY) ? memory_used(watchdog)
-                                                              : cgroup_memory(container->cgroup);
-    machine_files_update(&container->machine, memory, cpu_used_ms(watchdog));
+    machine_files_update(&watchdog->container->machine, memory_in_use(watchdog),
+                         cpu_used_ms(watchdog));
     watchdog->show_due = clock_ms() + SHOW_USAGE_MS;
 }
 
@@ -406,8 +463,7 @@ static void watch(struct watchdog *watchdog)
     watchdog->samples_cpu = !cgroup_counts_cpu(watchdog->container->cgroup);
     while (watchdog->container->init.ready && continues(watchdog)) {
         uint64_t next = clock_ms() + (watchdog->over_memory ? 1 : TICK_MS);
-        wait_until(watchdog, smaller(next, watchdog->deadline));
-        answer_space(watchdog);
+        pass_tick(watchdog, smaller(next, watchdog->deadline));
         if (continues(watchdog))
             check_disk(watchdog);
         count_held_memory(watchdog);

@@ -230,6 +230,10 @@ int main(void) {
     TRY("vsock", SYS_socket, AF_VSOCK, SOCK_STREAM, 0);
     TRY("vsock_high", SYS_socket, high | AF_VSOCK, SOCK_STREAM, 0);
     TRY("fallocate", SYS_fallocate, file, 1, 0, 4096); /* FALLOC_FL_KEEP_SIZE */
+    TRY("lease", SYS_fcntl, file, F_SETLEASE, F_WRLCK);
+    TRY("lease_high", SYS_fcntl, file, high | F_SETLEASE, F_WRLCK);
+    TRY("delegation", SYS_fcntl, file, 1040, zero);
+    TRY("write_hint", SYS_fcntl, file, F_SET_RW_HINT, zero);
     TRY("getflags", SYS_ioctl, file, FS_IOC_GETFLAGS, zero);
     TRY("getflags_high", SYS_ioctl, file, high | FS_IOC_GETFLAGS, zero);
     TRY("getxflags", SYS_ioctl, file, FS_IOC_FSGETXATTR, zero);
@@ -256,9 +260,15 @@ def test_seccomp_refuses_what_it_should(box):
         "vsock vsock_high init_getfd",
         "EPERM": "clone tiocsti init_ptrace init_limits",
         "EOPNOTSUPP": "fallocate",
+        "EINVAL": "lease lease_high delegation write_hint",
         "ENOTTY": "getflags getflags_high getxflags reflink",
         "EACCES": "init_fd init_memory",
     }
+
+
+def test_the_code_cannot_make_other_runs_wait_for_a_shared_file(user):
+    source = "import fcntl; fcntl.fcntl(open('/etc/passwd'), fcntl.F_SETLEASE, fcntl.F_RDLCK)"
+    assert "Invalid argument" in user.py(source, code=1)["stderr"]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="x32 is an ABI of x86-64")

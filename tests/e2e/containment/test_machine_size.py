@@ -110,7 +110,18 @@ print(json.dumps([attempt(0, {0}), attempt(0, range(4096)), attempt(0, {1}), att
 def test_binding_to_cpu_0_neither_crowds_runs_together_nor_gains_a_core(limited):
     bound = [[0], 1 if limited.sampled else len(os.sched_getaffinity(0))]
     answers = json.loads(limited.py(AFFINITY, "--cpus=1")["stdout"])
-    assert answers == [bound, bound, "EINVAL", "EPERM"]
+    assert answers == [bound, bound, bound, "EPERM"]
+
+
+@two_cpus
+def test_a_thread_can_bind_itself_to_the_cpu_that_it_is_on(limited):
+    source = """
+import ctypes, os
+for cpu in ctypes.CDLL(None).sched_getcpu(), 1:
+    os.sched_setaffinity(0, {cpu})
+    print(os.sched_getaffinity(0))
+"""
+    assert limited.py(source, "--cpus=1")["stdout"] == "{0}\n{0}\n"
 
 
 @two_cpus

@@ -3,7 +3,7 @@
 import pytest
 
 import images
-from harness import compiled
+from harness import compiled, limited_by
 
 # Allocates each "NAME=MEBIBYTES" in turn, and prints the error and the mebibytes that it then has.
 ALLOCATE = r"""
@@ -22,6 +22,31 @@ int main(int argc, char **argv) {
         printf("%s %ld\n", error == ENOSPC ? "full" : error ? strerror(error) : "ok",
                (long)status.st_blocks / 2048);
     }
+}
+"""
+
+# Runs its arguments as Linux before 5.19 would, which refuses the flag WAIT_KILLABLE_RECV.
+OLD_KERNEL = r"""
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_seccomp, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JSET, 1 << 5, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EINVAL),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, code}) == 0)
+        execvp(argv[1], argv + 1);
+    return 77;
 }
 """
 
@@ -118,3 +143,53 @@ attempt(os.memfd_create("too large"), 1 << 30)
 """
     answers = box.py(source, "--outbox-size=1M", "--memory=128M")["stdout"].split()
     assert " ".join(answers) == "EBADF EBADF EBADF ESPIPE ENODEV EINVAL EFBIG 8388608 ENOSPC"
+
+
+def test_a_read_only_file_is_allocated_through_a_writable_descriptor(box):
+    source = """
+import ctypes, os, threading
+file = os.open("f", os.O_WRONLY | os.O_CREAT, 0o444)
+arguments = file, 0, ctypes.c_long(0), ctypes.c_long(1 << 20)
+threading.Thread(target=lambda: print(ctypes.CDLL(None).fallocate(*arguments))).start()
+"""
+    assert box.py(source)["stdout"] == "0\n"
+    assert box.out("cat", "c:f") == bytes(1 << 20)
+
+
+def test_memfds_are_allocated_only_within_the_memory_that_is_left(limited):
+    source = """
+import os
+for _ in range(4):
+    try:
+        os.posix_fallocate(os.memfd_create("m"), 0, 50 << 20)
+        print("ok")
+    except OSError as error:
+        print(error.errno)
+"""
+    assert limited.py(source, "--memory=140M")["stdout"].split() == ["ok", "ok", "28", "28"]
+
+
+@limited_by("user-sampled")
+def test_a_refusal_arrives_on_a_kernel_whose_pause_interrupts_the_call(limited):
+    limited.setup = [*limited.setup, compiled(limited, OLD_KERNEL, "old", "gcc")]
+    script = """
+cd /tmp; seq 3000 | xargs touch
+for n in 1 2 3; do fallocate -l 100M big$n & done; wait
+fallocate -l 10M small
+"""
+    assert limited.sh(script, "--outbox-size=50M")["stderr"].count("No space left") == 3
+
+
+def test_the_watchdog_is_asked_for_space_at_a_bounded_rate_and_only_for_growth(solo):
+    source = """
+import os, time
+file = os.open("/tmp/f", os.O_WRONLY | os.O_CREAT)
+for _ in range(20_000):
+    os.posix_fallocate(file, 0, 4096)
+for count in range(1, 20_000):
+    os.posix_fallocate(file, count * 4096, 4096)
+    print(count, flush=True)
+time.sleep(60)
+"""
+    run = solo.time_out(["python3", "-c", source])
+    assert 0 < int(run["stdout"].split()[-1]) <= run["usage"]["wall_ms"]
