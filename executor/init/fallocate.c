@@ -16,12 +16,15 @@ static bool is_memfd(const struct stat *file)
     return fstat(sample, &status) == 0 && status.st_dev == file->st_dev;
 }
 
-/* Only the holes of a file can be filled, so a range that is already allocated costs nothing. */
+/* A file grows by the holes that are filled and by what is added at its end, so a range that is
+ * already allocated costs nothing. The blocks may exceed the size, because they include the file
+ * system's own records. */
 static uint64_t most_growth(const struct stat *file, off_t offset, off_t length)
 {
-    off_t size = offset + length > file->st_size ? offset + length : file->st_size;
-    off_t holes = size - file->st_blocks * 512;
-    return (uint64_t)(holes < 0 ? 0 : holes < length ? holes : length);
+    off_t holes = file->st_size - file->st_blocks * 512;
+    off_t added = offset + length - file->st_size;
+    off_t growth = (holes > 0 ? holes : 0) + (added > 0 ? added : 0);
+    return (uint64_t)(growth < length ? growth : length);
 }
 
 /* Returns a copy of the command's descriptor, if that still refers to `file`. The copy can write to

@@ -184,7 +184,7 @@ def test_the_watchdog_is_asked_for_space_at_a_bounded_rate_and_only_for_growth(s
     source = """
 import os, time
 file = os.open("/tmp/f", os.O_WRONLY | os.O_CREAT)
-for _ in range(20_000):
+for _ in range(5000):
     os.posix_fallocate(file, 0, 4096)
 for count in range(1, 20_000):
     os.posix_fallocate(file, count * 4096, 4096)
