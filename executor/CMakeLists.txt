@@ -8,7 +8,7 @@ add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
 
 add_executable(outseal_init init/init.c init/cpu_affinity.c init/dns_message.c
     init/docker_init.c init/fallocate.c init/host_table.c init/intercept.c init/listeners.c
-    init/network.c init/privileged.c init/relay.c init/resolver.c "${GENERATED_DIR}/filters.inc")
+    init/network.c init/network_requests.c init/relay.c init/resolver.c "${GENERATED_DIR}/filters.inc")
 target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c bubblewrap/*.c cgroup/*.c docker/*.c setup/*.c supervise/*.c)

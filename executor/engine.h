@@ -64,7 +64,7 @@ struct host_mount {
     bool is_optional; /* If the folder cannot be mounted safely, the container finds it empty. */
 };
 
-/* The folders of an image whose changes are kept in home; see executor/setup/kept_folders.h. */
+/* The folders of an image whose changes are kept in home; see executor/setup/overlaid_folders.h. */
 struct kept_folders {
     struct buffer paths;      /* a list of canonical paths, none of which lies in another */
     struct buffer image_home; /* the path of the folder that shows through home, or empty */

@@ -7,7 +7,7 @@
 
 #include "artifacts/tar/speculative_tar.h"
 #include "artifacts/tree/skipped.h"
-#include "broker/cache/work_limits.h"
+#include "broker/cache/stage_limits.h"
 
 /* Sets the entry's state, and derives the rest from the difference to the parent's state. `skipped`
  * may be NULL. `speculative_tar` is the tar that was hashed during the scan, or NULL. */

@@ -11,7 +11,7 @@
 #include "broker/core/lock.h"
 #include "broker/grants/environment.h"
 #include "broker/grants/mount.h"
-#include "broker/host/host_view.h"
+#include "broker/host/host_snapshot.h"
 #include "broker/policy/policy.h"
 #include "broker/run/kept_outbox.h"
 #include "broker/run/run.h"

@@ -6,7 +6,7 @@
 #include "artifacts/tree/tree_layer.h"
 #include "base/text.h"
 #include "broker/grants/environment.h"
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 #include "executor/setup/standard_mounts.h"
 
 #define ROOT_HOME "/root"

@@ -4,8 +4,8 @@
  * those places are writable. So every folder that a variable names is listed, other than the
  * system's own. For a folder in PATH, such as /opt/venv/bin, the installation that it belongs to is
  * listed, here the virtual environment /opt/venv. The image's home folder is the value of its HOME,
- * or else /home/sandbox or /root. executor/setup/kept_folders.h describes how a run gets to write
- * to these folders. */
+ * or else /home/sandbox or /root. executor/setup/overlaid_folders.h describes how a run gets to
+ * write to these folders. */
 #pragma once
 
 #include "artifacts/image/image.h"

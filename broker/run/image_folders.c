@@ -3,7 +3,7 @@
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/tree/tree_layer.h"
 #include "broker/run/state_scan.h"
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 
 /* With a writable root, changes belong in the root. A folder is then kept only if it is the image's
  * home, or if earlier runs have changes to it in home, which would otherwise vanish. */

@@ -8,7 +8,7 @@
 #include "base/secret_mask.h"
 #include "broker/cache/eviction.h"
 #include "broker/core/exit_status.h"
-#include "broker/host/host_view.h"
+#include "broker/host/host_snapshot.h"
 #include "broker/run/image_folders.h"
 #include "broker/run/run_private.h"
 

@@ -5,8 +5,8 @@
  * container. */
 #pragma once
 
+#include "broker/cache/stage_limits.h"
 #include "broker/cache/unpacked_image.h"
-#include "broker/cache/work_limits.h"
 #include "broker/grants/network.h"
 #include "broker/retention/writer_lease.h"
 #include "broker/run/admission.h"

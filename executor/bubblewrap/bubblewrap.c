@@ -14,7 +14,7 @@
 #include "executor/bubblewrap/launch.h"
 #include "executor/setup/host_image.h"
 #include "executor/setup/host_mounts.h"
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 #include "executor/setup/standard_mounts.h"
 #include "executor/supervise/exec.h"
 

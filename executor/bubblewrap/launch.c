@@ -5,7 +5,7 @@
 #include <sys/mount.h>
 
 #include "executor/setup/host_mounts.h"
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 
 /* The id that a root broker drops to cannot enter the store, and bwrap finds everything by path. So
  * the container's folder is first bound over this folder, in a mount namespace that belongs to the

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "executor/docker/cleanup.h"
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 
 enum {
     TAR_BLOCK_BYTES = 512,

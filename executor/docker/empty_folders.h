@@ -1,6 +1,6 @@
 /* Finds out which of a run's kept folders a Docker daemon can provide. A kept folder is a folder of
  * a read-only image that is made writable, and whose changes are saved (see
- * executor/setup/kept_folders.h).
+ * executor/setup/overlaid_folders.h).
  *
  * A daemon cannot lay an overlay over a folder of its image, and a plain mount would hide the
  * image's files. So only a folder without files can be a kept folder. The daemon shows an image's

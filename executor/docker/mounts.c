@@ -10,7 +10,7 @@
 #include "executor/docker/empty_folders.h"
 #include "executor/init/protocol.h"
 #include "executor/setup/host_mounts.h"
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 #include "executor/setup/standard_mounts.h"
 
 #define EMPTY CREATE_REQUEST_FOLDER "/empty"

@@ -7,7 +7,7 @@
 
 #include "base/auto_cleanup.h"
 #include "executor/init/host_table.h"
-#include "executor/init/privileged.h"
+#include "executor/init/network_requests.h"
 
 enum {
     MAX_LISTENERS = 4096,

@@ -89,8 +89,8 @@ enum {
     INIT_VIEWS,
 };
 
-/* Before it is ready, the init may ask for what executor/init/privileged.h describes. Such a report
- * carries these descriptors. */
+/* Before it is ready, the init may ask for what executor/init/network_requests.h describes. Such a
+ * report carries these descriptors. */
 enum {
     INIT_ASK_ANSWER, /* a socket, to which the supervisor sends one byte if it succeeded */
     INIT_ASK_SOCKET,

@@ -8,7 +8,7 @@
 #include "executor/init/dns_message.h"
 #include "executor/init/host_table.h"
 #include "executor/init/listeners.h"
-#include "executor/init/privileged.h"
+#include "executor/init/network_requests.h"
 #include "executor/init/relay.h"
 
 enum {

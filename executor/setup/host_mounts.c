@@ -9,7 +9,7 @@
 #include "base/os/child.h"
 #include "base/os/overlay.h"
 #include "executor/init/protocol.h"
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 
 #define MOUNTS_FOLDER "mounts"
 #define EMPTY_LAYER MOUNTS_FOLDER "/empty"

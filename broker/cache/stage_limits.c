@@ -1,4 +1,4 @@
-#include "broker/cache/work_limits.h"
+#include "broker/cache/stage_limits.h"
 
 #include "base/os/disk.h"
 #include "broker/cache/eviction.h"

@@ -1,4 +1,4 @@
-#include "broker/host/host_view.h"
+#include "broker/host/host_snapshot.h"
 
 #include <fcntl.h>
 #include <sodium.h>
@@ -7,7 +7,7 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
-#include "broker/host/host_rules.h"
+#include "broker/host/file_rules.h"
 #include "broker/host/opt_programs.h"
 #include "broker/host/public_files.h"
 #include "executor/setup/host_image.h"

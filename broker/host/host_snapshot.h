@@ -1,6 +1,6 @@
 /* Provides the /etc and /var of a run on the `host` image, which is the image made of this
  * machine's own programs and libraries. They come from a "view", which is a folder with copies of
- * those files of the host's /etc and /var that untrusted code may read (see host_rules.h). The view
+ * those files of the host's /etc and /var that untrusted code may read (see file_rules.h). The view
  * also has mount points, and the files of /etc that every container gets.
  *
  * A view takes tenths of a second to make, and depends on the host and not on any store. So all the

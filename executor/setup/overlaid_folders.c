@@ -1,4 +1,4 @@
-#include "executor/setup/kept_folders.h"
+#include "executor/setup/overlaid_folders.h"
 
 #include <fcntl.h>
 #include <ftw.h>

@@ -1,4 +1,4 @@
-#include "executor/init/privileged.h"
+#include "executor/init/network_requests.h"
 
 #include <linux/netlink.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "broker/host/view_writer.h"
+#include "broker/host/snapshot_writer.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>

@@ -1,6 +1,6 @@
 /* Writes the files of a new view, which is the folder that holds a container's filtered copy of the
- * host's /etc and /var (see host_view.h). Each path is the absolute one that the container sees.
- * Missing folders are made, and every user may read what is written. */
+ * host's /etc and /var (see host_snapshot.h). Each path is the absolute one that the container
+ * sees. Missing folders are made, and every user may read what is written. */
 #pragma once
 
 #include "broker/host/file_stamps.h"
