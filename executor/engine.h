@@ -65,7 +65,7 @@ struct host_mount {
 };
 
 /* The folders of an image whose changes are kept in home; see executor/setup/overlaid_folders.h. */
-struct kept_folders {
+struct overlaid_folders {
     struct buffer paths;      /* a list of canonical paths, none of which lies in another */
     struct buffer image_home; /* the path of the folder that shows through home, or empty */
 };
@@ -77,7 +77,7 @@ struct container_spec {
      * image. An engine with images of its own takes the image from the plan instead. */
     const char *root;
     /* The folder with the host image's /etc and /var; see executor/setup/host_image.h. */
-    const char *host_view;
+    const char *host_snapshot;
     struct buffer mounts; /* of struct host_mount */
     struct limits limits; /* The timeout and the log size are not read from here. */
     bool scratch;         /* whether /tmp, /var/tmp and /dev/shm are writable */
@@ -88,7 +88,7 @@ struct container_spec {
     struct buffer hosts;  /* of struct init_host; these lead to WORKSPACE_EGRESS too */
     int cancel_fd;        /* turns readable to cancel `create`, or is -1 */
     /* This is empty unless `home` is set. */
-    struct kept_folders kept;
+    struct overlaid_folders overlaid;
     /* This is what each tree holds already, which may be over the quota. */
     struct dir_usage usage[WORKSPACE_TREE_COUNT];
     /* This optional function is asked to free about `bytes` when the disk nears its reserve. It

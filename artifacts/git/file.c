@@ -26,8 +26,8 @@ static int check_size(const struct stat *status, const char *name, uint64_t limi
 }
 
 /* Closing a descriptor of a store's database, or of the index of its write-ahead log, would release
- * all of SQLite's locks on that file in this process. An O_PATH descriptor does not release them.
- */
+ * all of SQLite's locks on that file in this process. An O_PATH descriptor does not release
+ * them. */
 static bool is_locked_by_sqlite(int handle)
 {
     char target[PATH_MAX] = "";

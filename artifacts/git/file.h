@@ -12,8 +12,8 @@
 #define GIT_MAX_INDEX (512 * MIB)
 
 /* Returns 1 with `file` set, or 0 if `path` is absent, a folder or /dev/null, all of which git
- * takes for an empty file. Links are followed. A link to a store's database also counts as empty.
- */
+ * takes for an empty file. Links are followed. A link to a store's database also counts as
+ * empty. */
 int gitfile_open(int dir, const char *path, uint64_t limit, int *file, struct error *err);
 /* Appends the content of a settings file, and appends nothing if gitfile_open returns 0. */
 int gitfile_read(int dir, const char *path, struct buffer *text, struct error *err);

@@ -26,8 +26,8 @@ int tree_layer_find(struct store *store, const struct digest *lower, const struc
 /* Loads the folder at `path` of a plain tree. A zeroed `folder` stays empty if there is none. */
 int tree_layer_load_folder(struct store *store, const struct digest *tree, const char *path,
                            struct tree *folder, struct error *err);
-/* Replaces `tree` by a copy to which the layer's changes at and beneath `path` have been applied.
- */
+/* Replaces `tree` by a copy to which the layer's changes at and beneath `path` have been
+ * applied. */
 int tree_layer_apply(struct store *store, const struct digest *layer, const char *path,
                      struct digest *tree, struct error *err);
 

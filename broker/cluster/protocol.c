@@ -124,8 +124,8 @@ void assignment_encode(const struct run *run, struct buffer *to)
     encode_optional(state_scan_base(entry, STATE_HOME), to);
     encode_optional(state_scan_base(entry, STATE_ROOT), to);
     buffer_append_item(to, image->name);
-    buffer_append_sized(to, &admitted->kept.paths);
-    buffer_append_sized(to, &admitted->kept.image_home);
+    buffer_append_sized(to, &admitted->overlaid.paths);
+    buffer_append_sized(to, &admitted->overlaid.image_home);
     buffer_append_sized(to, &admitted->with_secrets);
     egress_rules_encode(&admitted->grants.egress_rules, to);
     BUFFER_EACH (const struct host_mount, mount, &admitted->grants.mounts)
@@ -155,8 +155,8 @@ int assignment_decode(const struct buffer *from, struct run *run, struct run_req
     entry->parent_home = decode_optional(&at);
     entry->parent_root = decode_optional(&at);
     snprintf(image->name, sizeof image->name, "%s", cursor_item(&at));
-    cursor_sized(&at, &admitted->kept.paths);
-    cursor_sized(&at, &admitted->kept.image_home);
+    cursor_sized(&at, &admitted->overlaid.paths);
+    cursor_sized(&at, &admitted->overlaid.image_home);
     cursor_sized(&at, &admitted->with_secrets);
     egress_rules_decode(&at, &admitted->grants.egress_rules);
     while (at.left > 0 && !at.failed) {

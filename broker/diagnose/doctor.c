@@ -148,10 +148,10 @@ static int try_container(const struct broker *broker, const char *id, struct con
                                   .limits = limits_default(),
                                   .scratch = true,
                                   .cancel_fd = -1};
-    OWNED_HOST_VIEW view = HOST_VIEW_NONE;
-    if (host_view_open(&view, broker->store, &spec, err) < 0)
+    OWNED_HOST_SNAPSHOT snapshot = HOST_SNAPSHOT_NONE;
+    if (host_snapshot_open(&snapshot, broker->store, &spec, err) < 0)
         return -1;
-    if (dir_contains(spec.folder, spec.host_view))
+    if (dir_contains(spec.folder, spec.host_snapshot))
         add_finding(checkup, "host", FINDING_WEAK,
                     "the public files of /etc are copied at every run")
             ->cure =

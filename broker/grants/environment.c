@@ -37,8 +37,8 @@ static const struct {
     {"PYTHONUNBUFFERED=1", 0},
     {"MPLBACKEND=Agg", 0},
     {"PYTHONPATH=" STANDARD_PYTHON_STARTUP, 0},
-    /* pip falls back to the user's folder when /usr is read-only, and still installs into a venv.
-     */
+    /* pip falls back to the user's folder when /usr is read-only, and still installs into a
+     * venv. */
     {"PYTHONUSERBASE=/outbox/.local", TRAIT_PACKAGES_IN_OUTBOX},
     {"PIP_BREAK_SYSTEM_PACKAGES=1", 0},
     {"PIP_DISABLE_PIP_VERSION_CHECK=1", 0},

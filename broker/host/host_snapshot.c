@@ -15,24 +15,25 @@
 
 #define SHARED_PARENT "/var/tmp"
 #define IN_WORKSPACE "host"
-#define PROGRAM_PARTS "/programs" /* a file in the view with the list from opt_programs_find */
+/* This file of a snapshot holds the list from opt_programs_find. */
+#define PROGRAM_PARTS "/programs"
 
 enum {
     KEY_DIGITS = 32,
-    MAX_IDLE_VIEWS = 8,
+    MAX_IDLE_SNAPSHOTS = 8,
     MAX_PARTS_BYTES = 1024 * 1024,
     BUILDER_WAIT_MS = 2000,
     BUILDER_POLL_MS = 10,
 };
 
-static int write_standard_files(struct view_writer *writer, struct error *err)
+static int write_standard_files(struct snapshot_writer *writer, struct error *err)
 {
     for (size_t i = 0; i < STANDARD_FILE_COUNT; i++) {
         struct standard_file file = standard_file(i, STANDARD_USER_ID, STANDARD_USER_ID);
         char path[PATH_MAX];
         snprintf(path, sizeof path, "/etc/%s", file.name);
         struct buffer text = {.data = file.text, .size = strlen(file.text)};
-        if (view_writer_file(writer, path, &text, NULL, err) < 0)
+        if (snapshot_writer_file(writer, path, &text, NULL, err) < 0)
             return -1;
     }
     return 0;
@@ -40,25 +41,26 @@ static int write_standard_files(struct view_writer *writer, struct error *err)
 
 /* Chromium refuses to start unless it can make namespaces for a sandbox of its own, which no code
  * in a container can. Debian's launcher reads extra flags from this folder. */
-static int write_chromium_flags(struct view_writer *writer, struct error *err)
+static int write_chromium_flags(struct snapshot_writer *writer, struct error *err)
 {
     char text[] = "CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n";
-    if (!view_writer_has(writer, "/etc/chromium.d"))
+    if (!snapshot_writer_has(writer, "/etc/chromium.d"))
         return 0;
-    return view_writer_file(writer, "/etc/chromium.d/outseal",
-                            &(struct buffer){.data = text, .size = strlen(text)}, NULL, err);
+    return snapshot_writer_file(writer, "/etc/chromium.d/outseal",
+                                &(struct buffer){.data = text, .size = strlen(text)}, NULL, err);
 }
 
-static int write_folders(struct view_writer *writer, const struct buffer *paths, struct error *err)
+static int write_folders(struct snapshot_writer *writer, const struct buffer *paths,
+                         struct error *err)
 {
     for (const char *path = NULL; (path = buffer_next_item(paths, path));)
-        if (host_image_takes_from_view(path) && view_writer_folder(writer, path, err) < 0)
+        if (host_image_takes_from_snapshot(path) && snapshot_writer_folder(writer, path, err) < 0)
             return -1;
     return buffer_check(paths, err);
 }
 
-/* A view is read-only, so it must already have the mount points that lie within it. */
-static int write_mount_points(struct view_writer *writer, const struct buffer *mounts,
+/* A snapshot is read-only, so it must already have the mount points that lie within it. */
+static int write_mount_points(struct snapshot_writer *writer, const struct buffer *mounts,
                               struct error *err)
 {
     OWNED_BUFFER folders = {0};
@@ -66,8 +68,8 @@ static int write_mount_points(struct view_writer *writer, const struct buffer *m
     BUFFER_EACH (const struct host_mount, mount, mounts) {
         if (mount->is_folder)
             buffer_append_item(&folders, mount->target);
-        else if (host_image_takes_from_view(mount->target) &&
-                 view_writer_file(writer, mount->target, &(struct buffer){0}, NULL, err) < 0)
+        else if (host_image_takes_from_snapshot(mount->target) &&
+                 snapshot_writer_file(writer, mount->target, &(struct buffer){0}, NULL, err) < 0)
             return -1;
     }
     return write_folders(writer, &folders, err);
@@ -76,21 +78,22 @@ static int write_mount_points(struct view_writer *writer, const struct buffer *m
 /* Whatever is written first stays, so no link of the host takes the place of a mount point. */
 static int build(int dir, const struct buffer *mounts, struct error *err)
 {
-    OWNED(view_writer_free) struct view_writer writer = {.dir = dir};
+    OWNED(snapshot_writer_free) struct snapshot_writer writer = {.dir = dir};
     OWNED_BUFFER parts = {0};
     if (fchmod(dir, 0711) < 0)
         return error_errno(err, errno, "cannot make a folder");
     if (write_standard_files(&writer, err) < 0 || write_mount_points(&writer, mounts, err) < 0 ||
         public_files_copy(&writer, &parts, err) < 0 ||
-        view_writer_file(&writer, PROGRAM_PARTS, &parts, NULL, err) < 0 ||
+        snapshot_writer_file(&writer, PROGRAM_PARTS, &parts, NULL, err) < 0 ||
         write_chromium_flags(&writer, err) < 0 ||
-        view_writer_link(&writer, "/etc/mtab", "../proc/self/mounts", err) < 0)
+        snapshot_writer_link(&writer, "/etc/mtab", "../proc/self/mounts", err) < 0)
         return -1;
-    return view_writer_finish(&writer, err);
+    return snapshot_writer_finish(&writer, err);
 }
 
-/* A view's name starts with its key, which stands for all that shapes the view besides the files
- * that have stamps. The key includes the id of this boot, because a view is never synced. */
+/* A snapshot's name starts with its key, which stands for all that shapes the snapshot besides the
+ * files that have stamps. The key includes the id of this boot, because a snapshot is never
+ * synced. */
 static int find_key(const struct buffer *mounts, struct digest_text *key, struct error *err)
 {
     OWNED_BUFFER text = {0};
@@ -105,7 +108,7 @@ static int find_key(const struct buffer *mounts, struct digest_text *key, struct
         buffer_append_item(&text, file.text);
     }
     BUFFER_EACH (const struct host_mount, mount, mounts)
-        if (host_image_takes_from_view(mount->target))
+        if (host_image_takes_from_snapshot(mount->target))
             buffer_printf(&text, "%d%s%c", mount->is_folder, mount->target, '\0');
     struct digest digest = digest_of(text.data, text.size);
     *key = digest_hex(&digest);
@@ -113,8 +116,8 @@ static int find_key(const struct buffer *mounts, struct digest_text *key, struct
     return buffer_check(&text, err);
 }
 
-/* Opens this user's folder of views. Any user could have taken its name first. The user that a root
- * broker's containers run as must be able to pass through it. */
+/* Opens this user's folder of snapshots. Any user could have taken its name first. The user that a
+ * root broker's containers run as must be able to pass through it. */
 static int open_shared_folder(const char *path)
 {
     struct stat status;
@@ -135,7 +138,7 @@ static int open_locked(int shared, const char *name, int how)
     return dir >= 0 && flock(dir, how | LOCK_NB) == 0 ? fd_take(&dir) : -1;
 }
 
-static bool find_current(struct host_view *view, int shared, const char *key)
+static bool find_current(struct host_snapshot *snapshot, int shared, const char *key)
 {
     OWNED(dir_names_free) struct dir_names list = {0};
     if (dir_list(shared, &list, &(struct error){0}) < 0)
@@ -144,24 +147,24 @@ static bool find_current(struct host_view *view, int shared, const char *key)
         if (strncmp(list.names[i], key, KEY_DIGITS) != 0)
             continue;
         OWNED_FD dir = open_locked(shared, list.names[i], LOCK_SH);
-        if (dir >= 0 && view_writer_is_current(dir)) {
-            buffer_printf(&view->path, "/%s", list.names[i]);
-            view->lock = fd_take(&dir);
+        if (dir >= 0 && snapshot_writer_is_current(dir)) {
+            buffer_printf(&snapshot->path, "/%s", list.names[i]);
+            snapshot->lock = fd_take(&dir);
             return true;
         }
     }
     return false;
 }
 
-/* Removes the views with this key, which are outdated, and all others if there are too many. A view
- * that a run is using stays. */
+/* Removes the snapshots with this key, which are outdated, and all others if there are too many. A
+ * snapshot that a run is using stays. */
 static void remove_idle(int shared, const char *key)
 {
     OWNED(dir_names_free) struct dir_names list = {0};
     if (dir_list(shared, &list, &(struct error){0}) < 0)
         return;
     for (size_t i = 0; i < list.count; i++) {
-        if (list.count < MAX_IDLE_VIEWS && strncmp(list.names[i], key, KEY_DIGITS) != 0)
+        if (list.count < MAX_IDLE_SNAPSHOTS && strncmp(list.names[i], key, KEY_DIGITS) != 0)
             continue;
         OWNED_FD alone = open_locked(shared, list.names[i], LOCK_EX);
         if (alone >= 0)
@@ -169,8 +172,8 @@ static void remove_idle(int shared, const char *key)
     }
 }
 
-static bool add_view(struct host_view *view, int shared, const char *key,
-                     const struct buffer *mounts)
+static bool add_snapshot(struct host_snapshot *snapshot, int shared, const char *key,
+                         const struct buffer *mounts)
 {
     char name[NAME_MAX + 1];
     snprintf(name, sizeof name, "%s-%08x%08x", key, randombytes_random(), randombytes_random());
@@ -181,70 +184,73 @@ static bool add_view(struct host_view *view, int shared, const char *key,
         dir_remove(shared, name);
         return false;
     }
-    buffer_printf(&view->path, "/%s", name);
-    view->lock = fd_take(&dir);
+    buffer_printf(&snapshot->path, "/%s", name);
+    snapshot->lock = fd_take(&dir);
     return true;
 }
 
-static bool open_shared(struct host_view *view, const char *key, const struct buffer *mounts)
+static bool open_shared(struct host_snapshot *snapshot, const char *key,
+                        const struct buffer *mounts)
 {
-    buffer_printf(&view->path, SHARED_PARENT "/outseal-host-%u", geteuid());
-    OWNED_FD shared = view->path.failed ? -1 : open_shared_folder(view->path.data);
+    buffer_printf(&snapshot->path, SHARED_PARENT "/outseal-host-%u", geteuid());
+    OWNED_FD shared = snapshot->path.failed ? -1 : open_shared_folder(snapshot->path.data);
     if (shared < 0)
         return false;
-    if (find_current(view, shared, key))
+    if (find_current(snapshot, shared, key))
         return true;
-    /* Runs that start together take turns, so that only the first makes a view. That only saves
+    /* Runs that start together take turns, so that only the first makes a snapshot. That only saves
      * work, so a process that is stuck is not waited for. */
     uint64_t deadline = clock_ms() + BUILDER_WAIT_MS;
     while (flock(shared, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && clock_ms() < deadline)
         clock_sleep_ms(BUILDER_POLL_MS);
-    if (find_current(view, shared, key))
+    if (find_current(snapshot, shared, key))
         return true;
     remove_idle(shared, key);
-    return add_view(view, shared, key, mounts);
+    return add_snapshot(snapshot, shared, key, mounts);
 }
 
-static int build_in_workspace(struct host_view *view, const struct container_spec *spec,
+static int build_in_workspace(struct host_snapshot *snapshot, const struct container_spec *spec,
                               struct error *err)
 {
-    buffer_truncate(&view->path, 0);
-    buffer_printf(&view->path, "%s/" IN_WORKSPACE, spec->folder);
-    if (buffer_check(&view->path, err) < 0)
+    buffer_truncate(&snapshot->path, 0);
+    buffer_printf(&snapshot->path, "%s/" IN_WORKSPACE, spec->folder);
+    if (buffer_check(&snapshot->path, err) < 0)
         return -1;
-    view->lock = dir_ensure(AT_FDCWD, view->path.data, 0700);
-    return view->lock < 0 ? error_errno(err, errno, "cannot make %s", view->path.data)
-                          : build(view->lock, &spec->mounts, err);
+    snapshot->lock = dir_ensure(AT_FDCWD, snapshot->path.data, 0700);
+    return snapshot->lock < 0 ? error_errno(err, errno, "cannot make %s", snapshot->path.data)
+                              : build(snapshot->lock, &spec->mounts, err);
 }
 
 /* The programs come first, so that a granted mount inside a program's folder goes on top. */
-static int list_mounts(struct host_view *view, const struct store *store,
+static int list_mounts(struct host_snapshot *snapshot, const struct store *store,
                        const struct buffer *granted, struct error *err)
 {
     OWNED_BUFFER parts = {0};
-    if (io_read_file(view->lock, &PROGRAM_PARTS[1], MAX_PARTS_BYTES, &parts, err) < 0)
+    if (io_read_file(snapshot->lock, &PROGRAM_PARTS[1], MAX_PARTS_BYTES, &parts, err) < 0)
         return -1;
-    opt_programs_mount(&parts, store, &view->mounts);
-    buffer_append(&view->mounts, granted->data, granted->size);
-    return buffer_check(&view->mounts, err);
+    opt_programs_mount(&parts, store, &snapshot->mounts);
+    buffer_append(&snapshot->mounts, granted->data, granted->size);
+    return buffer_check(&snapshot->mounts, err);
 }
 
-int host_view_open(struct host_view *view, const struct store *store, struct container_spec *spec,
-                   struct error *err)
+int host_snapshot_open(struct host_snapshot *snapshot, const struct store *store,
+                       struct container_spec *spec, struct error *err)
 {
     struct digest_text key;
     if (find_key(&spec->mounts, &key, err) < 0 ||
-        (!open_shared(view, key.text, &spec->mounts) && build_in_workspace(view, spec, err) < 0) ||
-        buffer_check(&view->path, err) < 0 || list_mounts(view, store, &spec->mounts, err) < 0)
+        (!open_shared(snapshot, key.text, &spec->mounts) &&
+         build_in_workspace(snapshot, spec, err) < 0) ||
+        buffer_check(&snapshot->path, err) < 0 ||
+        list_mounts(snapshot, store, &spec->mounts, err) < 0)
         return error_wrap(err, "preparing the host's /etc and /var");
-    spec->host_view = view->path.data;
-    spec->mounts = view->mounts;
+    spec->host_snapshot = snapshot->path.data;
+    spec->mounts = snapshot->mounts;
     return 0;
 }
 
-void host_view_close(struct host_view *view)
+void host_snapshot_close(struct host_snapshot *snapshot)
 {
-    buffer_free(&view->path);
-    buffer_free(&view->mounts);
-    fd_close(&view->lock);
+    buffer_free(&snapshot->path);
+    buffer_free(&snapshot->mounts);
+    fd_close(&snapshot->lock);
 }

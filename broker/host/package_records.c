@@ -179,7 +179,7 @@ static int read_line(void *context, const char *line, size_t size, struct error 
     *(char *)mempcpy(text, line, size) = '\0';
     if (!reader->parse(text, &record))
         return 0;
-    if (host_image_takes_from_view(record.path) && remember_path(records, &record, err) < 0)
+    if (host_image_takes_from_snapshot(record.path) && remember_path(records, &record, err) < 0)
         return -1;
     struct content_record *content = find_content(records, &record.checksum);
     if (!content || !reader->proves_shipped)

@@ -15,7 +15,7 @@ enum {
 };
 
 struct search {
-    struct view_writer *writer;
+    struct snapshot_writer *writer;
     struct package_records records;
     struct buffer files;   /* a list of the paths of files that may be public */
     struct buffer rules;   /* a pointer to the rule of each of `files` */
@@ -83,7 +83,7 @@ static int visit(struct search *search, const char *path, const struct host_rule
         return errno == ENOENT || errno == EACCES ? 0
                                                   : error_errno(err, errno, "cannot read %s", path);
     if (dir_list(dir, &list, err) < 0 || (rule->kind == HOST_GENERATED && rule != inherited &&
-                                          view_writer_folder(search->writer, path, err) < 0))
+                                          snapshot_writer_folder(search->writer, path, err) < 0))
         return -1;
     for (size_t i = 0; i < list.count; i++) {
         char child[PATH_MAX];
@@ -111,7 +111,7 @@ static bool is_reachable(const char *path)
 static int visit_in_var(struct search *search, const struct buffer *paths, struct error *err)
 {
     for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
-        if (!host_image_takes_from_view(path) || is_mounted(search, path))
+        if (!host_image_takes_from_snapshot(path) || is_mounted(search, path))
             continue;
         file_stamps_add(&search->writer->stamps, AT_FDCWD, path, NULL);
         if (is_reachable(path) && visit(search, path, NULL, 0, err) < 0)
@@ -121,7 +121,7 @@ static int visit_in_var(struct search *search, const struct buffer *paths, struc
 }
 
 /* Every stamp costs each run a system call, so a file under HOST_PACKAGED has none while it is
- * shown. If that file is edited, the view's copy is still what its package installed. */
+ * shown. If that file is edited, the snapshot's copy is still what its package installed. */
 static int copy_file(struct search *search, const char *path, const struct host_rule *rule,
                      struct error *err)
 {
@@ -134,31 +134,31 @@ static int copy_file(struct search *search, const char *path, const struct host_
     int found = public_content_find(&search->records, path, rule, &content, err);
     if (found == 0 && rule->kind == HOST_PACKAGED && package_records_find(&search->records, path))
         file_stamps_add(stamps, AT_FDCWD, path, NULL);
-    return found <= 0 ? found : view_writer_file(search->writer, path, &content, &status, err);
+    return found <= 0 ? found : snapshot_writer_file(search->writer, path, &content, &status, err);
 }
 
 /* A link's own text is shown too, so it must not name a place such as a user's home. */
 static bool is_plain_target(const struct search *search, const char *target)
 {
-    return target[0] != '/' || host_image_takes_from_view(target) || is_mounted(search, target);
+    return target[0] != '/' || host_image_takes_from_snapshot(target) || is_mounted(search, target);
 }
 
 static int copy_link(struct search *search, const char *path, struct error *err)
 {
     char target[PATH_MAX] = "";
     char real[PATH_MAX];
-    if (view_writer_has(search->writer, path) || readlink(path, target, sizeof target - 1) <= 0 ||
-        !is_plain_target(search, target))
+    if (snapshot_writer_has(search->writer, path) ||
+        readlink(path, target, sizeof target - 1) <= 0 || !is_plain_target(search, target))
         return 0;
     if (!realpath(path, real))
         return errno == ENOMEM ? error_memory(err) : 0;
-    return is_mounted(search, real) || view_writer_has(search->writer, real)
-               ? view_writer_link(search->writer, path, target, err)
+    return is_mounted(search, real) || snapshot_writer_has(search->writer, real)
+               ? snapshot_writer_link(search->writer, path, target, err)
                : 0;
 }
 
-/* The container sees the host's own /usr/local/etc unless the view has that folder. A mount costs
- * each run time, so the view has it only if there is something to hide. */
+/* The container sees the host's own /usr/local/etc unless the snapshot has that folder. A mount
+ * costs each run time, so the snapshot has it only if there is something to hide. */
 static int visit_local_etc(struct search *search, struct error *err)
 {
     const char *path = HOST_IMAGE_LOCAL_ETC;
@@ -177,20 +177,21 @@ static int visit_local_etc(struct search *search, struct error *err)
     OWNED_DIR_STREAM *stream = dir < 0 ? NULL : dir_stream(dir);
     if (stream && !dir_next(stream) && errno == 0)
         return 0;
-    return view_writer_folder(search->writer, path, err) < 0 ? -1
-                                                             : visit(search, path, NULL, 0, err);
+    return snapshot_writer_folder(search->writer, path, err) < 0
+               ? -1
+               : visit(search, path, NULL, 0, err);
 }
 
 static int add_programs(struct search *search, struct buffer *parts, struct error *err)
 {
-    struct view_writer *writer = search->writer;
+    struct snapshot_writer *writer = search->writer;
     if (opt_programs_find(&search->records, parts, &search->links, &writer->stamps, err) < 0)
         return -1;
     for (const char *part = NULL; (part = buffer_next_item(parts, part));) {
         struct stat status;
         bool is_file = lstat(part, &status) == 0 && S_ISREG(status.st_mode);
-        if ((is_file ? view_writer_file(writer, part, &(struct buffer){0}, NULL, err)
-                     : view_writer_folder(writer, part, err)) < 0)
+        if ((is_file ? snapshot_writer_file(writer, part, &(struct buffer){0}, NULL, err)
+                     : snapshot_writer_folder(writer, part, err)) < 0)
             return -1;
         buffer_append_item(&search->mounted, part);
     }
@@ -210,7 +211,8 @@ static int find_candidates(struct search *search, struct error *err)
     return failed ? error_memory(err) : 0;
 }
 
-int public_files_copy(struct view_writer *writer, struct buffer *program_parts, struct error *err)
+int public_files_copy(struct snapshot_writer *writer, struct buffer *program_parts,
+                      struct error *err)
 {
     OWNED(search_free) struct search search = {.writer = writer};
     host_image_paths(&search.mounted);

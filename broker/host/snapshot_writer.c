@@ -9,13 +9,13 @@
 
 #define STAMPS "stamps"
 
-void view_writer_free(struct view_writer *writer)
+void snapshot_writer_free(struct snapshot_writer *writer)
 {
     file_stamps_free(&writer->stamps);
     buffer_free(&writer->written);
 }
 
-bool view_writer_has(const struct view_writer *writer, const char *path)
+bool snapshot_writer_has(const struct snapshot_writer *writer, const char *path)
 {
     return fstatat(writer->dir, path + 1, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
 }
@@ -25,9 +25,9 @@ static int cannot_write(const char *path, struct error *err)
     return error_errno(err, errno, "cannot copy %s", path);
 }
 
-/* Opens the folder that is to hold `path`. No link is followed, because a link in the view would
- * lead to the host's own files. */
-static int open_parent(struct view_writer *writer, const char *path)
+/* Opens the folder that is to hold `path`. No link is followed, because a link in the snapshot
+ * would lead to the host's own files. */
+static int open_parent(struct snapshot_writer *writer, const char *path)
 {
     char relative[PATH_MAX];
     snprintf(relative, sizeof relative, "%s", path + 1);
@@ -47,7 +47,7 @@ static int open_parent(struct view_writer *writer, const char *path)
     return fd_take(&dir);
 }
 
-int view_writer_folder(struct view_writer *writer, const char *path, struct error *err)
+int snapshot_writer_folder(struct snapshot_writer *writer, const char *path, struct error *err)
 {
     char inside[PATH_MAX + 1];
     snprintf(inside, sizeof inside, "%s/", path);
@@ -55,8 +55,8 @@ int view_writer_folder(struct view_writer *writer, const char *path, struct erro
     return folder < 0 ? cannot_write(path, err) : 0;
 }
 
-int view_writer_file(struct view_writer *writer, const char *path, const struct buffer *content,
-                     const struct stat *like, struct error *err)
+int snapshot_writer_file(struct snapshot_writer *writer, const char *path,
+                         const struct buffer *content, const struct stat *like, struct error *err)
 {
     OWNED_FD parent = open_parent(writer, path);
     if (parent < 0)
@@ -74,8 +74,8 @@ int view_writer_file(struct view_writer *writer, const char *path, const struct 
     return 0;
 }
 
-int view_writer_link(struct view_writer *writer, const char *path, const char *target,
-                     struct error *err)
+int snapshot_writer_link(struct snapshot_writer *writer, const char *path, const char *target,
+                         struct error *err)
 {
     OWNED_FD parent = open_parent(writer, path);
     if (parent < 0 || (symlinkat(target, parent, strrchr(path, '/') + 1) < 0 && errno != EEXIST))
@@ -83,23 +83,23 @@ int view_writer_link(struct view_writer *writer, const char *path, const char *t
     return 0;
 }
 
-/* Only the view's folders and the files at its top have stamps. A cleaner of /var/tmp that removes
- * a file changes the file's folder. Only this user can edit a file, and could edit the stamps too.
- */
-int view_writer_finish(struct view_writer *writer, struct error *err)
+/* Only the snapshot's folders and the files at its top have stamps. A cleaner of /var/tmp that
+ * removes a file changes the file's folder. Only this user can edit a file, and could edit the
+ * stamps too. */
+int snapshot_writer_finish(struct snapshot_writer *writer, struct error *err)
 {
     if (buffer_check(&writer->written, err) < 0)
         return -1;
     for (const char *path = NULL; (path = buffer_next_item(&writer->written, path));)
         if (!file_stamps_add(&writer->stamps, writer->dir, path, NULL))
             return cannot_write(path, err);
-    /* A view that lacks /opt or /usr must not gain one unnoticed. */
+    /* A snapshot that lacks /opt or /usr must not gain one unnoticed. */
     file_stamps_add(&writer->stamps, writer->dir, "opt", NULL);
     file_stamps_add(&writer->stamps, writer->dir, "usr", NULL);
     return file_stamps_save(&writer->stamps, writer->dir, STAMPS, err);
 }
 
-bool view_writer_is_current(int dir)
+bool snapshot_writer_is_current(int dir)
 {
     return file_stamps_match(dir, STAMPS);
 }

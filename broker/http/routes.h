@@ -19,8 +19,8 @@ enum route_body {
     BODY_BYTES,
 };
 
-/* A slow route takes a work permit, or a download permit if it streams. See concurrency_permit.h.
- */
+/* A slow route takes a work permit, or a download permit if it streams. See
+ * concurrency_permit.h. */
 enum route_duration {
     ROUTE_QUICK,
     ROUTE_SLOW,

@@ -61,12 +61,12 @@ static int apply_root(struct store *store, const struct digest *root, struct dig
     return tree_layer_apply(store, root, "", tree, err);
 }
 
-/* The changes to a folder that the image's variables name may be in home, and lie over the root's.
- */
-static int apply_kept_folders(const struct broker *broker, const struct entry *entry,
-                              const struct image *base, struct digest *tree, struct error *err)
+/* The changes to a folder that the image's variables name may be in home, and lie over the
+ * root's. */
+static int apply_overlaid_folders(const struct broker *broker, const struct entry *entry,
+                                  const struct image *base, struct digest *tree, struct error *err)
 {
-    OWNED(named_folders_free) struct kept_folders named = {0};
+    OWNED(named_folders_free) struct overlaid_folders named = {0};
     if (named_folders_find(broker->store, base, &entry->root.digest, &named, err) < 0)
         return -1;
     if (!entry->home.present || named.paths.size == 0)
@@ -99,7 +99,7 @@ int image_commit_build(const struct broker *broker, const char *ref, struct imag
         return -1;
     image->tree = base.tree;
     if (apply_root(broker->store, &entry.root.digest, &image->tree, err) < 0 ||
-        apply_kept_folders(broker, &entry, &base, &image->tree, err) < 0)
+        apply_overlaid_folders(broker, &entry, &base, &image->tree, err) < 0)
         return -1;
     image->has_tree = true;
     image->built = base.built;

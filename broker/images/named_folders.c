@@ -17,7 +17,7 @@ enum {
     MAX_PATH_BYTES = 255,
 };
 
-/* Nothing in these folders is kept. They hold the system's programs and settings, or are mounted
+/* Nothing in these folders is overlaid. They hold the system's programs and settings, or are mounted
  * over. */
 static const char *const closed_folders[] = {
     "/bin",     "/boot",      "/dev",       "/etc",         "/inbox",    "/lib",     "/lib32",
@@ -26,7 +26,7 @@ static const char *const closed_folders[] = {
 };
 
 /* All programs share these folders, and /root often holds an image's project. So only a folder
- * within one of them can be kept. */
+ * within one of them can be overlaid. */
 static const char *const shared_folders[] = {
     "/home",
     "/opt",
@@ -199,7 +199,8 @@ static int choose_home(const struct chooser *chooser, const char *named, struct 
     return wanted < 0 ? -1 : buffer_check(home, chooser->err);
 }
 
-static int choose(struct chooser *chooser, const struct image *image, struct kept_folders *named)
+static int choose(struct chooser *chooser, const struct image *image,
+                  struct overlaid_folders *named)
 {
     char home[PATH_MAX];
     const char *value = environment_find(&image->environment, "HOME") ?: "";
@@ -220,7 +221,7 @@ static int choose(struct chooser *chooser, const struct image *image, struct kep
 }
 
 int named_folders_find(struct store *store, const struct image *image, const struct digest *root,
-                       struct kept_folders *named, struct error *err)
+                       struct overlaid_folders *named, struct error *err)
 {
     struct chooser chooser = {
         .store = store, .image = image->has_tree ? &image->tree : NULL, .root = root, .err = err};
@@ -229,7 +230,7 @@ int named_folders_find(struct store *store, const struct image *image, const str
     return result < 0 ? error_wrap(err, "the image %s", image->name) : 0;
 }
 
-bool named_folders_are_valid(const struct kept_folders *named)
+bool named_folders_are_valid(const struct overlaid_folders *named)
 {
     int count = 0;
     for (const char *path = NULL; (path = buffer_next_item(&named->paths, path));)
@@ -240,7 +241,7 @@ bool named_folders_are_valid(const struct kept_folders *named)
            can_be_kept(home);
 }
 
-void named_folders_free(struct kept_folders *named)
+void named_folders_free(struct overlaid_folders *named)
 {
     buffer_free(&named->paths);
     buffer_free(&named->image_home);
@@ -250,20 +251,20 @@ int named_folders_has_changes(struct store *store, const struct digest *home, co
                               struct error *err)
 {
     char upper[PATH_MAX];
-    snprintf(upper, sizeof upper, KEPT_FOLDERS_NAME "%s", path);
+    snprintf(upper, sizeof upper, OVERLAID_FOLDERS_NAME "%s", path);
     return holds(store, home, upper, 0, err);
 }
 
-int named_folders_apply(struct store *store, const struct kept_folders *named,
+int named_folders_apply(struct store *store, const struct overlaid_folders *named,
                         const struct digest *home, struct digest *tree, struct error *err)
 {
     for (const char *path = NULL; (path = buffer_next_item(&named->paths, path));) {
         struct tree_item uppers;
-        int changed = kept_folders_is_home(named, path)
+        int changed = overlaid_folders_is_home(named, path)
                           ? 0
                           : named_folders_has_changes(store, home, path, err);
         if (changed < 0 ||
-            (changed && (tree_lookup(store, home, KEPT_FOLDERS_NAME, &uppers, err) < 0 ||
+            (changed && (tree_lookup(store, home, OVERLAID_FOLDERS_NAME, &uppers, err) < 0 ||
                          tree_layer_apply(store, &uppers.entry.digest, path + 1, tree, err) < 0)))
             return -1;
     }

@@ -14,14 +14,14 @@
 
 /* Fills a zeroed `named`. `root` has a state's changes to the image, or is NULL. */
 int named_folders_find(struct store *store, const struct image *image, const struct digest *root,
-                       struct kept_folders *named, struct error *err);
+                       struct overlaid_folders *named, struct error *err);
 /* Returns whether named_folders_find could have found these folders in some image. */
-bool named_folders_are_valid(const struct kept_folders *named);
-void named_folders_free(struct kept_folders *named);
+bool named_folders_are_valid(const struct overlaid_folders *named);
+void named_folders_free(struct overlaid_folders *named);
 
 /* Returns 1 if a stored home has changes to the named folder at `path`, or 0. */
 int named_folders_has_changes(struct store *store, const struct digest *home, const char *path,
                               struct error *err);
 /* Replaces an image's `tree` by one that has the changes to the folders that `home` keeps. */
-int named_folders_apply(struct store *store, const struct kept_folders *named,
+int named_folders_apply(struct store *store, const struct overlaid_folders *named,
                         const struct digest *home, struct digest *tree, struct error *err);

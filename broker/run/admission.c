@@ -14,7 +14,7 @@ void admission_free(struct admission *admission)
     image_choice_free(&admission->choice);
     grants_free(&admission->grants);
     inputs_free(&admission->inputs);
-    named_folders_free(&admission->kept);
+    named_folders_free(&admission->overlaid);
     buffer_free(&admission->environment);
     buffer_free(&admission->with_secrets);
 }

@@ -16,7 +16,7 @@ struct admission {
     bool home;
     struct grants grants;
     struct inputs inputs;
-    struct kept_folders kept;
+    struct overlaid_folders overlaid;
     struct buffer environment;  /* without the secrets */
     struct buffer with_secrets; /* the whole environment, as the code gets it */
 };

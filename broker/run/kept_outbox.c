@@ -229,9 +229,9 @@ int kept_store_state(const struct broker *broker, int dir, struct kept_record *r
     struct image image = {0};
     if (entry->image && image_from_resource(entry->image, &image))
         copies[STATE_ROOT].image = (struct optional_digest){image.has_tree, image.tree};
-    OWNED(named_folders_free) struct kept_folders kept = {0};
-    if (image_folders_read(entry->request, &kept, err) < 0 ||
-        image_folders_beneath_home(broker->store, &kept, &image, entry, &copies[STATE_HOME].image,
+    OWNED(named_folders_free) struct overlaid_folders overlaid = {0};
+    if (image_folders_read(entry->request, &overlaid, err) < 0 ||
+        image_folders_beneath_home(broker->store, &overlaid, &image, entry, &copies[STATE_HOME].image,
                                    err) < 0)
         return -1;
 

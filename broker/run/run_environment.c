@@ -74,7 +74,7 @@ static int repeat_folders(const struct entry *original, struct admission *admiss
 {
     if (!admission->home || !admission->choice.image.name[0])
         return 0;
-    return image_folders_read(original->request, &admission->kept, err);
+    return image_folders_read(original->request, &admission->overlaid, err);
 }
 
 int run_environment_build(const struct broker *broker, const struct run_request *request,

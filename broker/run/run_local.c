@@ -72,7 +72,7 @@ static int fill_workspace(struct run *run, struct error *err)
     const struct image *image = &run->admitted.choice.image;
     if (unpacked_recheck(run->broker, &image->tree, &run->unpacked, err) < 0)
         return error_wrap(err, "the image %s", image->name);
-    if (image_folders_beneath_home(run->broker->store, &run->admitted.kept, image, run->entry,
+    if (image_folders_beneath_home(run->broker->store, &run->admitted.overlaid, image, run->entry,
                                    &run->workspace.trees[STATE_HOME].image, err) < 0)
         return error_wrap(err, "the image %s", image->name);
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
@@ -126,7 +126,7 @@ static int run_container(struct run *run, struct error *err)
         .folder = run->workspace.path.data,
         .root = run->unpacked.path.data,
         .mounts = admitted->grants.mounts,
-        .kept = admitted->kept,
+        .overlaid = admitted->overlaid,
         .limits = admitted->limits,
         .scratch = admitted->scratch,
         .home = admitted->home,
@@ -151,9 +151,9 @@ static int run_container(struct run *run, struct error *err)
         .cancel_fd = request->cancel_fd,
         .streams = {masker_sink(&out), masker_sink(&errors)},
     };
-    OWNED_HOST_VIEW view = HOST_VIEW_NONE;
+    OWNED_HOST_SNAPSHOT snapshot = HOST_SNAPSHOT_NONE;
     bool on_host = !spec.root && !admitted->choice.engine->find_image;
-    if (on_host && host_view_open(&view, run->broker->store, &spec, err) < 0)
+    if (on_host && host_snapshot_open(&snapshot, run->broker->store, &spec, err) < 0)
         return -1;
     int result = create_and_exec(run, &spec, &command, err);
     /* A capture keeps its own record of a failure. */

@@ -42,7 +42,7 @@ static int describe_request(struct run *run, struct error *err)
     value_set(&entry->request, "home", json_boolean(admitted->home));
     if (request->stdin_fails)
         value_set(&entry->request, "stdinFails", json_true());
-    image_folders_sign(&admitted->kept, &entry->request);
+    image_folders_sign(&admitted->overlaid, &entry->request);
     if (request->cwd)
         value_set(&entry->request, "cwd", value_from_bytes(request->cwd));
     if (request->prefer_bash)

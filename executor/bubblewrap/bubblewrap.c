@@ -88,13 +88,13 @@ static void add_host_folders(struct bwrap_args *args)
     }
 }
 
-static void add_view_part(struct bwrap_args *args, const struct container_spec *spec,
-                          const char *part)
+static void add_snapshot_part(struct bwrap_args *args, const struct container_spec *spec,
+                              const char *part)
 {
     char path[PATH_MAX];
-    if (!spec->host_view)
+    if (!spec->host_snapshot)
         return;
-    snprintf(path, sizeof path, "%s%s", spec->host_view, part);
+    snprintf(path, sizeof path, "%s%s", spec->host_snapshot, part);
     if (dir_contains(spec->folder, path))
         add_bind(args, "--ro-bind-try", path + strlen(spec->folder) + 1, part);
     else
@@ -103,10 +103,10 @@ static void add_view_part(struct bwrap_args *args, const struct container_spec *
 
 static void add_host_image(struct bwrap_args *args, const struct container_spec *spec)
 {
-    for (const char *const *part = host_image_view_parts; *part; part++)
-        add_view_part(args, spec, *part);
+    for (const char *const *part = host_image_snapshot_parts; *part; part++)
+        add_snapshot_part(args, spec, *part);
     add_host_folders(args);
-    add_view_part(args, spec, HOST_IMAGE_LOCAL_ETC);
+    add_snapshot_part(args, spec, HOST_IMAGE_LOCAL_ETC);
     if (host_image_lacks_python())
         add_file(args, "0555", "--file", STANDARD_PYTHON_PATH, STANDARD_PYTHON_SCRIPT,
                  strlen(STANDARD_PYTHON_SCRIPT));
@@ -167,11 +167,11 @@ static void append_other_users(const struct container_spec *spec, struct buffer 
  * root keeps its own /etc/passwd, which a mount would stop the code from replacing. */
 static void add_home(struct bwrap_args *args, const struct container_spec *spec)
 {
-    for (const char *path = NULL; (path = buffer_next_item(&spec->kept.paths, path));)
-        add_bind(args, "--bind-try", kept_folders_point(&spec->kept, path).name, path);
+    for (const char *path = NULL; (path = buffer_next_item(&spec->overlaid.paths, path));)
+        add_bind(args, "--bind-try", overlaid_folders_point(&spec->overlaid, path).name, path);
     if (spec->home) {
         add_bind(args, "--bind",
-                 kept_folders_exist(&spec->kept) ? KEPT_FOLDERS_HOME : WORKSPACE_HOME,
+                 overlaid_folders_exist(&spec->overlaid) ? OVERLAID_FOLDERS_HOME : WORKSPACE_HOME,
                  STANDARD_HOME);
     } else if (!spec->writable_root) {
         OWNED_BUFFER text = {0};
@@ -303,10 +303,10 @@ static int create(const struct container_spec *spec, struct container_plan *plan
                                    .reap = reap,
                                    .explain_start_failure = host_requirements_explain,
                                    .cgroup = TAKE(plan->cgroup)};
-    if (kept_folders_exist(&spec->kept) && !launch_can_stage())
-        own->base.spec.kept = (struct kept_folders){0};
+    if (overlaid_folders_exist(&spec->overlaid) && !launch_can_stage())
+        own->base.spec.overlaid = (struct overlaid_folders){0};
     if (container_open(&own->base, err) < 0 || host_mounts_make_points(&own->base.spec, err) < 0 ||
-        kept_folders_prepare(&own->base.spec, err) < 0 ||
+        overlaid_folders_prepare(&own->base.spec, err) < 0 ||
         cgroup_create(own->base.cgroup, &spec->limits, err) < 0)
         return -1;
     return start(own, plan->bwrap_path.data, err);

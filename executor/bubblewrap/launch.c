@@ -15,7 +15,7 @@
 bool launch_stages(const struct container_spec *spec)
 {
     return engine_host_id() != (uid_t)-1 || spec->mounts.size > 0 || spec->root_layer ||
-           kept_folders_exist(&spec->kept);
+           overlaid_folders_exist(&spec->overlaid);
 }
 
 const char *launch_folder_path(const char *folder)

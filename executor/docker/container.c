@@ -91,7 +91,7 @@ static int create(struct docker_container *docker, struct error *err)
     json_auto_t *request = NULL;
     json_auto_t *made = NULL;
     /* Writing the request may make a container of the same name; see empty_folders.h. */
-    docker->to_remove = docker->base.spec.kept.paths.size > 0;
+    docker->to_remove = docker->base.spec.overlaid.paths.size > 0;
     if (create_request_write(plan, &docker->base.spec, &docker->base.machine, &request, err) < 0)
         return -1;
     docker->to_remove = true;

@@ -73,7 +73,8 @@ static bool has_no_files(struct docker_plan *plan, const char *path)
     return true;
 }
 
-/* A kept folder may replace a VOLUME, but cannot nest with one. Podman's archives hide links. */
+/* An overlaid folder may replace a VOLUME, but cannot nest with one. Podman's archives hide
+ * links. */
 static bool is_candidate(const struct docker_plan *plan, const struct container_spec *spec,
                          const char *path)
 {
@@ -91,7 +92,7 @@ static bool is_candidate(const struct docker_plan *plan, const struct container_
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
         if (dir_contains(mount->target, path))
             return false;
-    return !plan->api.podman && !kept_folders_hold_a_mount(spec, path);
+    return !plan->api.podman && !overlaid_folders_hold_a_mount(spec, path);
 }
 
 /* The container has the run's own name, so it is swept away like that one if the broker dies. */
@@ -110,7 +111,7 @@ int empty_folders_find(struct docker_plan *plan, const struct container_spec *sp
                        struct buffer *found, struct error *err)
 {
     bool is_made = false;
-    for (const char *path = NULL; (path = buffer_next_item(&spec->kept.paths, path));) {
+    for (const char *path = NULL; (path = buffer_next_item(&spec->overlaid.paths, path));) {
         if (!is_candidate(plan, spec, path))
             continue;
         if (!is_made && make_container(plan, err) < 0)

@@ -100,19 +100,19 @@ static void add_own_mounts(struct docker_mounts *list)
         add_bind(list, file->name, file->target, false);
 }
 
-static int add_kept_folders(struct docker_mounts *list, int dir, struct error *err)
+static int add_overlaid_folders(struct docker_mounts *list, int dir, struct error *err)
 {
     OWNED_BUFFER paths = {0};
     if (empty_folders_find(list->plan, list->spec, &paths, err) < 0)
         return -1;
     for (const char *path = NULL; (path = buffer_next_item(&paths, path));) {
         char upper[PATH_MAX];
-        snprintf(upper, sizeof upper, KEPT_FOLDERS_UPPERS "%s", path);
-        bool is_home = kept_folders_is_home(&list->spec->kept, path);
-        if (!is_home && !kept_folders_make_upper(dir, path))
+        snprintf(upper, sizeof upper, OVERLAID_FOLDERS_UPPERS "%s", path);
+        bool is_home = overlaid_folders_is_home(&list->spec->overlaid, path);
+        if (!is_home && !overlaid_folders_make_upper(dir, path))
             return error_errno(err, errno, "cannot prepare the image's writable folders");
         add_bind(list, is_home ? WORKSPACE_HOME : upper, path, true);
-        list->failed |= json_array_append_new(list->points, json_string(INIT_KEPT_POINT)) < 0;
+        list->failed |= json_array_append_new(list->points, json_string(INIT_OVERLAID_POINT)) < 0;
     }
     return 0;
 }
@@ -255,7 +255,7 @@ int docker_mounts_make(struct docker_mounts *list, struct error *err)
     if (add_files(list, dir) < 0 || (list->plan->api.podman && cover_podman_mounts(list, dir) < 0))
         return error_errno(err, errno, "cannot prepare the container");
     add_own_mounts(list);
-    if (add_kept_folders(list, dir, err) < 0)
+    if (add_overlaid_folders(list, dir, err) < 0)
         return -1;
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
         if (add_granted(list, dir, mount, err) < 0 || add_expected_ctime(list, mount, err) < 0)

@@ -23,7 +23,7 @@
 /* This is where home and /var/tmp are mounted, once the image's links have been followed. */
 static char home[PATH_MAX] = HOME_POINT;
 static char var_tmp[PATH_MAX] = VAR_TMP_POINT;
-/* These are the mount points of the volume, followed by NULLs. Kept folders are added. */
+/* These are the mount points of the volume, followed by NULLs. Overlaid folders are added. */
 static const char *volume[32] = {"/outbox", home, "/tmp", var_tmp, "/dev/shm"};
 
 bool join_supervisor(struct init_spec *spec)
@@ -144,7 +144,7 @@ static void add_to_volume(const char *point)
 bool join_check_container(const struct init_spec *spec, char *const *points)
 {
     for (char *const *all = points; *points; points++) {
-        if (strcmp(*points, INIT_KEPT_POINT) == 0)
+        if (strcmp(*points, INIT_OVERLAID_POINT) == 0)
             add_to_volume(points[-1]);
         else if (**points != '/' && !has_expected_ctime(points[-1], *points))
             return report_fault(points[-1],

@@ -36,8 +36,8 @@
 #include "executor/init/network.h"
 #include "executor/init/resolver.h"
 
-/* seccomp_allowlist.c writes this file at build time. It defines each `_filter` array used below.
- */
+/* seccomp_allowlist.c writes this file at build time. It defines each `_filter` array used
+ * below. */
 #include "generated/filters.inc"
 
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV

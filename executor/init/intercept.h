@@ -11,8 +11,8 @@
  * to prevent that, so the init receives each call at once, even while an earlier one waits.
  *
  * The kernel hands these calls over through a descriptor, which is called the listener. The init
- * never waits for the command here, and makes no call that needs more rights than the command has.
- */
+ * never waits for the command here, and makes no call that needs more rights than the command
+ * has. */
 #pragma once
 
 #include <poll.h>

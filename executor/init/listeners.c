@@ -75,7 +75,7 @@ static void open_if_privileged(uint16_t port)
     union socket_address own = {.four = {.sin_family = AF_INET, .sin_port = htons(port)}};
     OWNED_FD listener = open_socket(&own);
     if (!open_everywhere[port] && bind(listener, &own.any, size_of(&own)) < 0 && errno == EACCES)
-        open_everywhere[port] = privileged_bind(listener, port) && add_listener(&listener);
+        open_everywhere[port] = network_request_bind(listener, port) && add_listener(&listener);
 }
 
 bool listeners_open(const struct init_spec *spec)
@@ -87,7 +87,7 @@ bool listeners_open(const struct init_spec *spec)
         return false;
     open_everywhere[proxy_port] = true;
     bool may_ask = !spec->gvisor_user; /* gVisor lets no descriptor out. */
-    redirected = granted_host_count > 0 && may_ask && privileged_redirect();
+    redirected = granted_host_count > 0 && may_ask && network_request_redirect();
 
     /* An address on which the init cannot listen is still reached through the proxy's port, so no
      * failure here stops the run. */

@@ -24,12 +24,12 @@ static bool ask(enum init_report_type type, uint32_t code, int socket, int netfi
     return read(answer, &done, 1) == 1;
 }
 
-bool privileged_bind(int socket, uint16_t port)
+bool network_request_bind(int socket, uint16_t port)
 {
     return ask(INIT_ASK_BIND, port, socket, -1);
 }
 
-bool privileged_redirect(void)
+bool network_request_redirect(void)
 {
     OWNED_FD routing = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     OWNED_FD netfilter = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);

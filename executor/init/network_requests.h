@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 /* Binds an IPv4 socket to a port below 1024, on every address. */
-bool privileged_bind(int socket, uint16_t port);
+bool network_request_bind(int socket, uint16_t port);
 /* Gives the loopback the granted addresses. Returns whether the kernel now also redirects the
  * connections to granted hosts to the relay's port. */
-bool privileged_redirect(void);
+bool network_request_redirect(void);

@@ -26,8 +26,8 @@ enum {
  * stderr along with the init_spec. The init's arguments are then the container's mount points. A
  * mount of the host's is followed by "SECONDS NANOSECONDS WHEN", which gives the ctime of its
  * source and the time at which that ctime was read. A writable folder of the image is followed by
- * INIT_KEPT_POINT. */
-#define INIT_KEPT_POINT "kept"
+ * INIT_OVERLAID_POINT. */
+#define INIT_OVERLAID_POINT "overlaid"
 #define INIT_CONTROL_PATH "/.outseal-control"
 #define INIT_EGRESS_PATH "/.outseal-egress"
 #define INIT_LINKED_POINT \

@@ -25,7 +25,7 @@ int resolver_open(const struct init_spec *spec)
         .sin_family = AF_INET, .sin_port = htons(DNS_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     OWNED_FD server = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     bool bound = bind(server, (struct sockaddr *)&address, sizeof address) == 0 ||
-                 (errno == EACCES && !spec->gvisor_user && privileged_bind(server, DNS_PORT));
+                 (errno == EACCES && !spec->gvisor_user && network_request_bind(server, DNS_PORT));
     return bound ? fd_take(&server) : -1;
 }
 

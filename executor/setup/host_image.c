@@ -12,17 +12,17 @@ static const char *const whole_folders[] = {
     "/lib32",
     "/lib64",
     "/libx32",
-    /* These hold parts of installed programs, and are too large to copy into the view. */
+    /* These hold parts of installed programs, and are too large to copy into the snapshot. */
     "/var/lib/gems",
     "/var/lib/mecab",
     "/var/lib/texmf",
 };
 
-const char *const host_image_view_parts[] = {"/etc", "/opt", "/var/cache", "/var/lib", NULL};
+const char *const host_image_snapshot_parts[] = {"/etc", "/opt", "/var/cache", "/var/lib", NULL};
 
-bool host_image_takes_from_view(const char *path)
+bool host_image_takes_from_snapshot(const char *path)
 {
-    for (const char *const *part = host_image_view_parts; *part; part++)
+    for (const char *const *part = host_image_snapshot_parts; *part; part++)
         if (dir_contains(*part, path))
             return true;
     return dir_contains(HOST_IMAGE_LOCAL_ETC, path);

@@ -2,19 +2,21 @@
  * and nothing that describes this machine or its users.
  *
  * Folders such as /usr are the host's own. Folders such as /etc mix public files with private ones,
- * so they come from the "view", a folder in which the caller has put copies of the public files. */
+ * so they come from the "snapshot", a folder in which the caller has put copies of the public
+ * files. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* This folder comes from the view too if the view has it, and then covers the host's own. */
+/* This folder comes from the snapshot too if the snapshot has it, and then covers the host's
+ * own. */
 #define HOST_IMAGE_LOCAL_ETC "/usr/local/etc"
 
-/* The other folders that come from the view if it has them, ending in NULL. */
-extern const char *const host_image_view_parts[];
+/* The other folders that come from the snapshot if it has them, ending in NULL. */
+extern const char *const host_image_snapshot_parts[];
 
-/* Returns whether an absolute path is, or lies in, a folder that may come from the view. */
-bool host_image_takes_from_view(const char *path);
+/* Returns whether an absolute path is, or lies in, a folder that may come from the snapshot. */
+bool host_image_takes_from_snapshot(const char *path);
 /* Appends to a list the host's own folders that the image has. Each path is the same inside the
  * container. */
 void host_image_paths(struct buffer *paths);

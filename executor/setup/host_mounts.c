@@ -109,7 +109,7 @@ static int make_work_folder(int dir, struct error *err)
 
 static bool has_points(const struct container_spec *spec)
 {
-    return spec->mounts.size > 0 || kept_folders_need_points(spec);
+    return spec->mounts.size > 0 || overlaid_folders_need_points(spec);
 }
 
 int host_mounts_make_points(const struct container_spec *spec, struct error *err)
@@ -126,9 +126,9 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
                host_mounts_make_path(dir, POINTS_LAYER, true);
     OWNED_FD points = made && needs_layer ? dir_open(dir, POINTS_LAYER) : -1;
     for (const char *path = NULL;
-         needs_layer && (path = buffer_next_item(&spec->kept.paths, path));)
-        made = made &&
-               (kept_folders_hold_a_mount(spec, path) || host_mounts_make_path(points, path, true));
+         needs_layer && (path = buffer_next_item(&spec->overlaid.paths, path));)
+        made = made && (overlaid_folders_hold_a_mount(spec, path) ||
+                        host_mounts_make_path(points, path, true));
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts) {
         if ((spec->root && check_point(dir, spec->root, mount, err) < 0) ||
             (spec->root_layer && check_point(dir, WORKSPACE_ROOT, mount, err) < 0))
@@ -185,7 +185,7 @@ static void stage_image(const struct container_spec *spec, int error_fd)
     child_require(image >= 0, error_fd, "find the image");
     bool layered = has_points(spec);
     if (!spec->root_layer) {
-        /* A run can do without the mount points of its kept folders. */
+        /* A run can do without the mount points of its overlaid folders. */
         child_require((layered && stage(image, HOST_MOUNTS_ROOT, POINTS_LAYER)) ||
                           (spec->mounts.size == 0 && stage(image, HOST_MOUNTS_ROOT, NULL)),
                       error_fd, "stage a mount");
@@ -221,7 +221,7 @@ void host_mounts_stage(const struct container_spec *spec, int error_fd)
                             item->is_folder ? EMPTY_LAYER : NULL);
         child_require(staged || item->is_optional, error_fd, "stage a mount");
     }
-    kept_folders_stage(spec, error_fd);
+    overlaid_folders_stage(spec, error_fd);
 }
 
 const char *host_mounts_find_advice(const char *output)

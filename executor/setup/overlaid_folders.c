@@ -17,14 +17,14 @@ enum {
     WALK_FDS = 8,
 };
 
-bool kept_folders_exist(const struct kept_folders *kept)
+bool overlaid_folders_exist(const struct overlaid_folders *overlaid)
 {
-    return kept->paths.size > 0 || kept->image_home.size > 0;
+    return overlaid->paths.size > 0 || overlaid->image_home.size > 0;
 }
 
-bool kept_folders_need_points(const struct container_spec *spec)
+bool overlaid_folders_need_points(const struct container_spec *spec)
 {
-    for (const char *path = NULL; (path = buffer_next_item(&spec->kept.paths, path));) {
+    for (const char *path = NULL; (path = buffer_next_item(&spec->overlaid.paths, path));) {
         char whole[PATH_MAX];
         snprintf(whole, sizeof whole, "%s%s", spec->root, path);
         if (access(whole, F_OK) < 0)
@@ -33,7 +33,7 @@ bool kept_folders_need_points(const struct container_spec *spec)
     return false;
 }
 
-bool kept_folders_hold_a_mount(const struct container_spec *spec, const char *path)
+bool overlaid_folders_hold_a_mount(const struct container_spec *spec, const char *path)
 {
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
         if (dir_contains(path, mount->target))
@@ -41,15 +41,17 @@ bool kept_folders_hold_a_mount(const struct container_spec *spec, const char *pa
     return false;
 }
 
-bool kept_folders_is_home(const struct kept_folders *kept, const char *path)
+bool overlaid_folders_is_home(const struct overlaid_folders *overlaid, const char *path)
 {
-    return strcmp(path, buffer_text(&kept->image_home)) == 0;
+    return strcmp(path, buffer_text(&overlaid->image_home)) == 0;
 }
 
-struct kept_point kept_folders_point(const struct kept_folders *kept, const char *path)
+struct overlaid_point overlaid_folders_point(const struct overlaid_folders *overlaid,
+                                             const char *path)
 {
-    struct kept_point point;
-    snprintf(point.name, sizeof point.name, KEPT_FOLDERS_STAGE "/%td", path - kept->paths.data);
+    struct overlaid_point point;
+    snprintf(point.name, sizeof point.name, OVERLAID_FOLDERS_STAGE "/%td",
+             path - overlaid->paths.data);
     return point;
 }
 
@@ -65,10 +67,10 @@ static int open_as_own_folder(int parent, const char *name)
     return made ? dir_open(parent, name) : -1;
 }
 
-bool kept_folders_make_upper(int dir, const char *path)
+bool overlaid_folders_make_upper(int dir, const char *path)
 {
     char names[PATH_MAX];
-    snprintf(names, sizeof names, KEPT_FOLDERS_NAME "%s", path);
+    snprintf(names, sizeof names, OVERLAID_FOLDERS_NAME "%s", path);
     OWNED_FD at = dir_open(dir, WORKSPACE_HOME);
     for (char *rest = names, *name; at >= 0 && (name = strsep(&rest, "/"));) {
         OWNED_FD parent = fd_take(&at);
@@ -79,21 +81,21 @@ bool kept_folders_make_upper(int dir, const char *path)
 
 static bool make_point(int dir, const char *point)
 {
-    char work[sizeof(struct kept_point) + sizeof WORK_ENDING];
+    char work[sizeof(struct overlaid_point) + sizeof WORK_ENDING];
     snprintf(work, sizeof work, "%s" WORK_ENDING, point);
     return host_mounts_make_path(dir, point, true) && host_mounts_make_path(dir, work, true);
 }
 
-int kept_folders_prepare(const struct container_spec *spec, struct error *err)
+int overlaid_folders_prepare(const struct container_spec *spec, struct error *err)
 {
-    const struct kept_folders *kept = &spec->kept;
-    if (!kept_folders_exist(kept))
+    const struct overlaid_folders *overlaid = &spec->overlaid;
+    if (!overlaid_folders_exist(overlaid))
         return 0;
     OWNED_FD dir = dir_open(AT_FDCWD, spec->folder);
-    bool made = make_point(dir, KEPT_FOLDERS_HOME);
-    for (const char *path = NULL; made && (path = buffer_next_item(&kept->paths, path));)
-        made = make_point(dir, kept_folders_point(kept, path).name) &&
-               (kept_folders_is_home(kept, path) || kept_folders_make_upper(dir, path));
+    bool made = make_point(dir, OVERLAID_FOLDERS_HOME);
+    for (const char *path = NULL; made && (path = buffer_next_item(&overlaid->paths, path));)
+        made = make_point(dir, overlaid_folders_point(overlaid, path).name) &&
+               (overlaid_folders_is_home(overlaid, path) || overlaid_folders_make_upper(dir, path));
     return made ? 0 : error_errno(err, errno, "cannot prepare the image's writable folders");
 }
 
@@ -121,7 +123,7 @@ static struct fd_path path_of(int fd)
 
 static bool stage_overlay(int lower, const char *upper, const char *point)
 {
-    char work[sizeof(struct kept_point) + sizeof WORK_ENDING];
+    char work[sizeof(struct overlaid_point) + sizeof WORK_ENDING];
     snprintf(work, sizeof work, "%s" WORK_ENDING, point);
     return host_mounts_stage_writable(path_of(lower).text, upper, work, point);
 }
@@ -139,7 +141,7 @@ static int stop_at_file(const char *path, const struct stat *status, int kind, s
 static bool stage_folder(int lower, const char *path, const char *point)
 {
     char upper[PATH_MAX];
-    snprintf(upper, sizeof upper, KEPT_FOLDERS_UPPERS "%s", path);
+    snprintf(upper, sizeof upper, OVERLAID_FOLDERS_UPPERS "%s", path);
     return stage_overlay(lower, upper, point) ||
            (nftw(path_of(lower).text, stop_at_file, WALK_FDS, FTW_PHYS) == 0 &&
             stage_bind(upper, point));
@@ -149,25 +151,25 @@ static bool stage_folder(int lower, const char *path, const char *point)
  * overlays. */
 static bool stage_home(const struct container_spec *spec, bool has_uppers)
 {
-    const struct buffer *path = &spec->kept.image_home;
+    const struct buffer *path = &spec->overlaid.image_home;
     OWNED_FD lower = path->size > 0 ? open_in_image(path->data) : -1;
-    return ((lower >= 0 && stage_overlay(lower, WORKSPACE_HOME, KEPT_FOLDERS_HOME)) ||
-            stage_bind(WORKSPACE_HOME, KEPT_FOLDERS_HOME)) &&
-           (!has_uppers || mount("tmpfs", KEPT_FOLDERS_HOME "/" KEPT_FOLDERS_NAME, "tmpfs",
+    return ((lower >= 0 && stage_overlay(lower, WORKSPACE_HOME, OVERLAID_FOLDERS_HOME)) ||
+            stage_bind(WORKSPACE_HOME, OVERLAID_FOLDERS_HOME)) &&
+           (!has_uppers || mount("tmpfs", OVERLAID_FOLDERS_HOME "/" OVERLAID_FOLDERS_NAME, "tmpfs",
                                  MS_RDONLY | MS_NOSUID | MS_NODEV, "mode=0555") == 0);
 }
 
-void kept_folders_stage(const struct container_spec *spec, int error_fd)
+void overlaid_folders_stage(const struct container_spec *spec, int error_fd)
 {
-    const struct kept_folders *kept = &spec->kept;
-    if (!kept_folders_exist(kept))
+    const struct overlaid_folders *overlaid = &spec->overlaid;
+    if (!overlaid_folders_exist(overlaid))
         return;
     const char *second_home = NULL;
     bool has_uppers = false;
-    for (const char *path = NULL; (path = buffer_next_item(&kept->paths, path));) {
-        struct kept_point point = kept_folders_point(kept, path);
-        OWNED_FD lower = kept_folders_hold_a_mount(spec, path) ? -1 : open_in_image(path);
-        if (lower >= 0 && kept_folders_is_home(kept, path))
+    for (const char *path = NULL; (path = buffer_next_item(&overlaid->paths, path));) {
+        struct overlaid_point point = overlaid_folders_point(overlaid, path);
+        OWNED_FD lower = overlaid_folders_hold_a_mount(spec, path) ? -1 : open_in_image(path);
+        if (lower >= 0 && overlaid_folders_is_home(overlaid, path))
             second_home = path;
         else if (lower >= 0 && stage_folder(lower, path, point.name))
             has_uppers = true;
@@ -175,8 +177,9 @@ void kept_folders_stage(const struct container_spec *spec, int error_fd)
             child_require(rmdir(point.name) == 0, error_fd, "leave a folder read-only");
     }
     /* Home comes after the overlays whose layers it holds, or the kernel would log a warning. */
-    child_require(stage_home(spec, has_uppers) &&
-                      (!second_home ||
-                       stage_bind(KEPT_FOLDERS_HOME, kept_folders_point(kept, second_home).name)),
-                  error_fd, "mount the run's home");
+    child_require(
+        stage_home(spec, has_uppers) &&
+            (!second_home ||
+             stage_bind(OVERLAID_FOLDERS_HOME, overlaid_folders_point(overlaid, second_home).name)),
+        error_fd, "mount the run's home");
 }

@@ -6,7 +6,7 @@
 #include "executor/supervise/kernel_memory.h"
 
 /* Watches a container whose init has been sent its command, and stops the container before it
- * returns. `baseline` is from kernel_memory_start. Fails if it cannot tell how the command ended.
- */
+ * returns. `baseline` is from kernel_memory_start. Fails if it cannot tell how the command
+ * ended. */
 int watchdog_run(struct container *container, const struct exec_request *request,
                  struct kernel_memory baseline, struct exec_outcome *outcome, struct error *err);

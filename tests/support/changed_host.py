@@ -8,8 +8,8 @@ from pathlib import Path
 from harness import SYSTEM_PATH, need_root, own_mounts
 
 
-def views_of(box):
-    """Returns the folder in which the box's user keeps the views of the host image."""
+def snapshots_of(box):
+    """Returns the folder in which the box's user keeps the snapshots of the host image."""
     return Path(f"/var/tmp/outseal-host-{box.uid}")
 
 
@@ -20,10 +20,10 @@ def administer(script):
 
 @contextlib.contextmanager
 def changed_host(box):
-    """Covers the host's folders with overlays, and gives the box's user no views to start with."""
+    """Covers the host's folders with overlays, and gives the box's user no snapshots to start with."""
     need_root()
-    views = views_of(box)
-    box.host(f"mkdir -p {views}")
+    snapshots = snapshots_of(box)
+    box.host(f"mkdir -p {snapshots}")
     layers = box.home / "layers"
     layers.mkdir()
     with own_mounts():
@@ -32,6 +32,6 @@ def changed_host(box):
             upper, work = (layers / f"{os.path.basename(folder)}-{it}" for it in ("upper", "work"))
             options = f"lowerdir={folder},upperdir={upper},workdir={work}"
             administer(f"mkdir {upper} {work}; mount -t overlay -o {options} none {folder}")
-        administer(f"mount -t tmpfs -o uid={box.uid},mode=711 none {views}")
+        administer(f"mount -t tmpfs -o uid={box.uid},mode=711 none {snapshots}")
         yield
         administer(f"umount --lazy {layers}")

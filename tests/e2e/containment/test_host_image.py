@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from changed_host import administer, changed_host, views_of
+from changed_host import administer, changed_host, snapshots_of
 from harness import need, need_tools
 
 KEY = "-----BEGIN PRIVATE KEY-----\ncanary\n-----END PRIVATE KEY-----\n"
@@ -269,7 +269,7 @@ def test_files_in_opt_that_only_the_callers_group_may_read_are_not_shown(changed
     assert canaries(changed) == []
 
 
-def test_mounts_work_inside_the_folders_of_the_view(changed):
+def test_mounts_work_inside_the_folders_of_the_snapshot(changed):
     write({"/var/lib/tool/a": "a", "/etc/tool/b": "b", "/opt/tool/c": "c"})
     administer("ln -s /usr/share/common-licenses /etc/linked")
     mounts = ["/var/lib/tool/a", "/etc/tool/b", "/opt/tool/c"]
@@ -278,15 +278,15 @@ def test_mounts_work_inside_the_folders_of_the_view(changed):
     assert changed.sh("ls -d /var/lib/tool /etc/tool /opt/tool 2>/dev/null || true")["stdout"] == ""
 
 
-def test_stores_share_a_view_until_it_or_the_host_changes(changed_once):
-    box, views = changed_once, views_of(changed_once)
+def test_stores_share_a_snapshot_until_it_or_the_host_changes(changed_once):
+    box, snapshots = changed_once, snapshots_of(changed_once)
     script = ["sh", "-c", "cat /etc/tool/a /etc/planted 2>/dev/null; ls /etc/alternatives/tool"]
     runs = [box.start("run", "-q", f"--store=s{n}", "true") for n in range(4)]
     assert [run.wait() for run in runs] == [0] * 4
     box.sh("true")
-    first = set(views.iterdir())
+    first = set(snapshots.iterdir())
     box.sh("true", "--store=other")
-    assert set(views.iterdir()) == first
+    assert set(snapshots.iterdir()) == first
 
     install({"/etc/tool/a": "a\n"})
     administer("ln -s /usr/bin/true /etc/alternatives/tool")
@@ -300,12 +300,12 @@ def test_stores_share_a_view_until_it_or_the_host_changes(changed_once):
         "echo b >etc/tool/a; : >stamps",
         "mv etc real; ln -s /etc etc; echo planted >/etc/planted",
     ):
-        administer(f"cd {next(views.iterdir())}; {damage}")
+        administer(f"cd {next(snapshots.iterdir())}; {damage}")
         assert box.run(script)["stdout"] == "a\n/etc/alternatives/tool\n", damage
-        assert len(list(views.iterdir())) == 1
+        assert len(list(snapshots.iterdir())) == 1
 
 
-def test_a_view_lasts_as_long_as_its_run(changed_once):
+def test_a_snapshot_lasts_as_long_as_its_run(changed_once):
     box = changed_once
     install({"/etc/tool/a": "old\n"})
     running = box.start_sh(
@@ -317,10 +317,10 @@ def test_a_view_lasts_as_long_as_its_run(changed_once):
     assert running.communicate()[0] == b"old\n"
 
 
-def test_systemd_tmpfiles_spares_a_view_in_use_and_an_aged_view_is_replaced(changed_once):
+def test_systemd_tmpfiles_spares_a_snapshot_in_use_and_an_aged_snapshot_is_replaced(changed_once):
     need_tools("systemd-tmpfiles")
-    box, views = changed_once, views_of(changed_once)
-    write({"/etc/tmpfiles.d/views.conf": f"e {views} - - - 0\n"})
+    box, snapshots = changed_once, snapshots_of(changed_once)
+    write({"/etc/tmpfiles.d/views.conf": f"e {snapshots} - - - 0\n"})
     clean = "systemd-tmpfiles --clean /etc/tmpfiles.d/views.conf"
     install({"/etc/tool/a": "a\n"})
     running = box.start_sh(
@@ -330,35 +330,35 @@ def test_systemd_tmpfiles_spares_a_view_in_use_and_an_aged_view_is_replaced(chan
     (box.workspaces()[0] / "volume/outbox/go").touch()
     assert running.communicate()[0] == b"a\n"
     administer(clean)
-    assert list(views.iterdir()) == []
+    assert list(snapshots.iterdir()) == []
     assert shown(box, "/etc/tool/a") == ["a\n"]
 
 
-def test_idle_views_do_not_pile_up(changed_once):
-    views = views_of(changed_once)
-    administer(f"cd {views}; for n in $(seq 8); do mkdir -p of-an-earlier-boot-$n/etc; done")
+def test_idle_snapshots_do_not_pile_up(changed_once):
+    snapshots = snapshots_of(changed_once)
+    administer(f"cd {snapshots}; for n in $(seq 8); do mkdir -p of-an-earlier-boot-$n/etc; done")
     changed_once.sh("true")
-    assert len(list(views.iterdir())) == 1
+    assert len(list(snapshots.iterdir())) == 1
 
 
-def test_a_link_in_place_of_the_folder_of_views_is_not_followed(changed):
-    views = views_of(changed)
+def test_a_link_in_place_of_the_folder_of_snapshots_is_not_followed(changed):
+    snapshots = snapshots_of(changed)
     # The test's own files may lie in /var/tmp, so they are mounted again in the new one.
     base = changed.home.parent
     administer(f"""mkdir /opt/tmp; mount -t tmpfs none /opt/tmp; cd /opt/tmp
         mkdir -p target .{str(base).removeprefix("/var/tmp")}; chown {changed.uid} target
         mount --rbind {base} .{str(base).removeprefix("/var/tmp")}
-        ln -s target {views.name}; mount --rbind /opt/tmp /var/tmp""")
+        ln -s target {snapshots.name}; mount --rbind /opt/tmp /var/tmp""")
     install({"/etc/tool/a": "a\n"})
     assert shown(changed, "/etc/tool/a") == ["a\n"]
-    assert list(views.iterdir()) == []
+    assert list(snapshots.iterdir()) == []
 
 
-def test_a_folder_of_views_that_another_user_made_is_not_used(changed):
-    administer(f"chown 4321 {views_of(changed)}; chmod 777 {views_of(changed)}")
+def test_a_folder_of_snapshots_that_another_user_made_is_not_used(changed):
+    administer(f"chown 4321 {snapshots_of(changed)}; chmod 777 {snapshots_of(changed)}")
     install({"/etc/tool/a": "a\n"})
     assert shown(changed, "/etc/tool/a") == ["a\n"]
-    assert list(views_of(changed).iterdir()) == changed.workspaces() == []
+    assert list(snapshots_of(changed).iterdir()) == changed.workspaces() == []
     if changed.uid != 0:  # Once is enough, since doctor searches all of /usr.
         assert "copied at every run" in changed.text("doctor")
 

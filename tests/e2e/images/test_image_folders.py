@@ -43,7 +43,7 @@ def test_a_named_folder_is_writable_and_its_changes_last(box):
     look = "cat /go/pkg/mod/old /cache/models/m; find /go | sort | xargs; ls -A ~/.image"
     seen = "old\nnew\nmodel\n/go /go/bin /go/pkg /go/pkg/mod /go/pkg/mod/old /go/src /go/src/b\n"
     assert said(box, look) == seen
-    assert request(box.statement())["keptFolders"] == ["/go", "/cache/models"]
+    assert request(box.statement())["overlaidFolders"] == ["/go", "/cache/models"]
     assert box.json("replay", "c")["same"] and box.names() == []
 
     box.call("fork", "c", "fork")
@@ -87,7 +87,7 @@ def test_the_system_and_what_no_variable_names_stay_read_only(solo):
     script = "for d in $(find / -xdev -type d); do if mkdir $d/new 2>&-; then echo $d; fi; done"
     writable = said(solo, script, "-e", "MINE=/app").split()
     assert set(writable) <= {"/home/sandbox", "/outbox", "/tmp", "/var/tmp"} and writable
-    assert "keptFolders" not in request(solo.statement())
+    assert "overlaidFolders" not in request(solo.statement())
     assert said(solo, "ls ~/project") == "f\n"
 
 
@@ -116,7 +116,7 @@ def test_the_drill_holds(box):
     assert box.json("drill")["drill"]["held"]
 
 
-def test_kept_folders_share_the_quota(box):
+def test_overlaid_folders_share_the_quota(box):
     use(box, *GO, env=["GOPATH=/go"])
     run = box.sh("head -c 3000000 /dev/zero >/go/big", "--outbox-size=1M", code=137)
     assert run["status"] == "outbox_limit"
@@ -132,7 +132,7 @@ def test_a_writable_root_takes_the_changes_unless_home_has_some(box):
     assert said(box, "ls /go") == "bin\npkg\nsrc\n"
 
 
-def test_a_commit_has_what_the_run_saw_in_kept_folders(solo):
+def test_a_commit_has_what_the_run_saw_in_overlaid_folders(solo):
     use(solo, *GO, env=["GOPATH=/go"])
     said(solo, "rm /go/pkg/gone; touch ~/private /go/plain")
     said(solo, "touch /go/flagged /top", "--writable-root")
@@ -178,7 +178,7 @@ def test_an_image_whose_user_lives_in_our_home_keeps_its_files(box):
 def test_a_receipt_cannot_make_the_system_writable(solo):
     use(solo, *GO, env=["GOPATH=/go"])
     solo.sh("true")
-    forge.rewrite(solo, "c", lambda statement: request(statement).update(keptFolders=["/etc"]))
+    forge.rewrite(solo, "c", lambda statement: request(statement).update(overlaidFolders=["/etc"]))
     solo.refused("replay", "c", code=2, says="a folder of its image that no run may")
 
 
