@@ -231,8 +231,8 @@ int kept_store_state(const struct broker *broker, int dir, struct kept_record *r
         copies[STATE_ROOT].image = (struct optional_digest){image.has_tree, image.tree};
     OWNED(named_folders_free) struct overlaid_folders overlaid = {0};
     if (image_folders_read(entry->request, &overlaid, err) < 0 ||
-        image_folders_beneath_home(broker->store, &overlaid, &image, entry, &copies[STATE_HOME].image,
-                                   err) < 0)
+        image_folders_beneath_home(broker->store, &overlaid, &image, entry,
+                                   &copies[STATE_HOME].image, err) < 0)
         return -1;
 
     OWNED_SCANNED_STATE scanned = {0};
@@ -304,7 +304,7 @@ int kept_check_room(const struct broker *broker, struct error *err)
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));) {
         OWNED_KEPT_RECORD record = {0};
         OWNED_FD dir = kept_open(broker, id, &record, &(struct error){0});
-        if (strcmp(record.caller.text, caller_label(broker->caller).text) == 0 &&
+        if (dir >= 0 && strcmp(record.caller.text, caller_label(broker->caller).text) == 0 &&
             ++count == KEPT_MAX_PER_CALLER)
             return error_set(err, ERROR_DENIED,
                              "%d of your runs have outboxes that are kept unsealed, which is the "
