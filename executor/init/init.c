@@ -376,7 +376,7 @@ static pid_t start_command(const struct init_spec *spec, const struct parsed_com
     int listener = -1;
     init_receive(ends[0], &(char){0}, 1, &listener, 1, 0);
     close(ends[0]);
-    intercept_open(listener);
+    intercept_open(listener, spec->acts_as_root);
     return child;
 }
 

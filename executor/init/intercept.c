@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <sys/uio.h>
@@ -27,6 +28,7 @@ enum {
 };
 
 static int listener = -1;
+static bool acts_as_root;
 static bool killed_32_bit;
 
 /* These calls of fallocate wait for their turn, so that other calls need not wait behind them. The
@@ -225,6 +227,21 @@ void intercept_finish_allocation(bool granted)
     advance_queue();
 }
 
+/* apk changes its root to "/" before each of a package's scripts. That changes nothing, so it may
+ * succeed. The kernel never gets the call. */
+static bool keeps_root(const struct seccomp_notif *call)
+{
+    char path[2];
+    char cwd[32];
+    struct stat root;
+    struct stat target;
+    snprintf(cwd, sizeof cwd, "/proc/%u/cwd", call->pid);
+    if (!copy_memory(call, O_RDONLY, call->data.args[0], path, sizeof path) || path[1])
+        return false;
+    return path[0] == '/' || (path[0] == '.' && stat("/", &root) == 0 && stat(cwd, &target) == 0 &&
+                              target.st_dev == root.st_dev && target.st_ino == root.st_ino);
+}
+
 /* The process dies of SIGSYS, as if the filter had killed it, unless it would survive that. */
 static void kill_32_bit(const struct seccomp_notif *call)
 {
@@ -235,8 +252,9 @@ static void kill_32_bit(const struct seccomp_notif *call)
     answer(call, -ENOSYS);
 }
 
-void intercept_open(int fd)
+void intercept_open(int fd, bool as_root)
 {
+    acts_as_root = as_root;
     listener = fd;
     /* A signal can interrupt a call until the init has received it. This flag shortens that time,
      * because the init then runs at once on the caller's CPU. */
@@ -265,6 +283,9 @@ void intercept_serve(const struct pollfd *event)
         break;
     case SYS_fallocate:
         serve_fallocate(&call);
+        break;
+    case SYS_chroot:
+        answer(&call, acts_as_root && keeps_root(&call) ? 0 : -EPERM);
         break;
     default:
         kill_32_bit(&call);

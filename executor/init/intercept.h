@@ -5,6 +5,7 @@
  *   sched_getaffinity   use the CPU numbers of cpu_affinity.h
  *   sched_setaffinity
  *   fallocate           succeeds if the broker approves the space; see fallocate.h
+ *   chroot              succeeds only if the command acts as root and names its present root
  *   a 32-bit call       kills the process, and is noted in the init's final report to the broker
  *
  * Until the init has received a call, a signal can make the call fail with EINTR. Linux has no way
@@ -19,7 +20,7 @@
 #include <stdbool.h>
 
 /* Takes ownership of the listener `fd`. Until then, the other functions do nothing. */
-void intercept_open(int fd);
+void intercept_open(int fd, bool as_root);
 /* Returns the event to poll for. */
 struct pollfd intercept_watch(void);
 /* Handles one call after the poll. */

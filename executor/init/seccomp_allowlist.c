@@ -54,7 +54,7 @@ static const char *const allowed[] = {
     "clone fork vfork execve execveat exit exit_group wait4 waitid arch_prctl prctl futex "
     "futex_waitv get_robust_list set_robust_list set_tid_address rseq getpid getppid gettid "
     "getpgid getpgrp getsid setpgid setsid pidfd_open pidfd_send_signal ptrace process_vm_readv "
-    "process_vm_writev pidfd_getfd restart_syscall riscv_flush_icache",
+    "process_vm_writev pidfd_getfd chroot restart_syscall riscv_flush_icache",
     "getcpu getpriority setpriority ioprio_get sched_yield sched_getaffinity sched_setaffinity "
     "sched_getattr sched_getparam sched_setparam sched_getscheduler sched_setscheduler "
     "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getrlimit setrlimit "
@@ -189,6 +189,7 @@ static void intercept_calls(scmp_filter_ctx filter)
     refuse_calls_of_init(filter);
     RULE(filter, SCMP_ACT_NOTIFY, sysinfo, masked(0, 0, 0));
     RULE(filter, SCMP_ACT_NOTIFY, fallocate, masked(0, 0, 0));
+    RULE(filter, SCMP_ACT_NOTIFY, chroot, masked(0, 0, 0));
     /* With a listener of its own, the command could let these calls through. The kernel allows no
      * second listener either, but only for as long as the init lives. */
     RULE(filter, SCMP_ACT_ERRNO(EBUSY), seccomp,
@@ -208,6 +209,7 @@ static void fall_back(scmp_filter_ctx filter)
 {
     require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, "kill");
     refuse_calls_of_init(filter);
+    RULE(filter, SCMP_ACT_ERRNO(EPERM), chroot, masked(0, 0, 0));
     /* fallocate can take a whole disk before the watchdog notices. glibc falls back to writing. */
     RULE(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), fallocate, masked(0, 0, 0));
 }
@@ -248,12 +250,12 @@ static void protect_init(scmp_filter_ctx filter)
 
 /* This filter is for a command with a writable root, which is uid 0 but has one id and no
  * capabilities. Package managers stop if they cannot change an owner or a user, so these calls
- * succeed and do nothing. apk calls chroot on "/" before each of a package's scripts. */
+ * succeed and do nothing. */
 static void act_as_root(scmp_filter_ctx filter)
 {
     add_calls(filter, SCMP_ACT_ERRNO(0),
               "chown fchown fchownat lchown setuid setgid setreuid setregid setresuid setresgid "
-              "setgroups capset chroot");
+              "setgroups capset");
 
     /* A file's capabilities are an attribute. A filter cannot read its name, but knows its size. */
     RULE(filter, SCMP_ACT_ERRNO(0), setxattr, equal(3, XATTR_CAPS_SZ_2));

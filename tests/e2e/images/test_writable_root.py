@@ -97,6 +97,16 @@ def test_the_code_is_root_and_may_write_anywhere(box):
     assert later["stdout"] == "1000\nold\nnew\n"
 
 
+def test_chroot_succeeds_only_where_it_changes_nothing(box):
+    load_tool(box)
+    script = """
+        try() { cd $1; chroot $2 true 2>/dev/null && echo yes || echo no; }
+        try /outbox /; try / .; try /usr .; try / /usr; try / usr
+    """
+    assert box.sh(script, *WRITE)["stdout"].split() == ["yes", "yes", "no", "no", "no"]
+    assert box.sh(script)["stdout"].split() == ["no"] * 5
+
+
 def test_generated_files_are_not_sealed_and_new_users_are(box):
     load_tool(box, folder("etc/apt/apt.conf.d"))
     assert changes(box, box.sh("grep -qr Sandbox /etc/apt", *WRITE)) == []
