@@ -1,4 +1,5 @@
-/* Turns the bundle that the user named into a plain tar file whose members can be read in place. */
+/* Turns the bundle that the user named into a plain tar file whose members can be read in place. A
+ * bundle is a file of exported entries, and may be compressed or come through a pipe. */
 #pragma once
 
 #include "base/error.h"

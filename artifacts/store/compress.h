@@ -1,4 +1,5 @@
-/* Compresses chunks with zstd, and leaves alone those that do not shrink. */
+/* Compresses chunks, which are the pieces in which files are stored, with zstd. A chunk that does
+ * not shrink is left as it is. */
 #pragma once
 
 #include <zstd.h>

@@ -1,5 +1,6 @@
-/* Writes the members of an artifact's canonical tar in the order in which they are given, and
- * hashes the tar meanwhile. */
+/* Writes an artifact, which is the tar of the files that a step changed. The members are written in
+ * the order in which they are given, and in one fixed form, so that the same files give the same
+ * bytes. The tar is hashed meanwhile. */
 #pragma once
 
 #include <locale.h>

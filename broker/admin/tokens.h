@@ -1,5 +1,6 @@
-/* Creates and revokes the tokens of a store. A running server sees the change from its next request
- * on, and promptly ends whatever a revoked token has under way. */
+/* Creates and revokes the bearer tokens with which callers authenticate to `outseal serve`. A
+ * running server sees the change from its next request on, and promptly ends whatever a revoked
+ * token has under way. */
 #pragma once
 
 #include "broker/core/caller_scope.h"

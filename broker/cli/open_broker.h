@@ -1,5 +1,5 @@
-/* Chooses between a local store and a server, and opens the broker for a command. A flag takes
- * precedence over the environment. */
+/* Decides whether a command works on a local store or through a server, and opens that store or
+ * connection. A flag takes precedence over the environment. */
 #pragma once
 
 #include "broker/cli/arguments.h"

@@ -1,5 +1,5 @@
-/* Loads the Merkle tree of the store's whole log, signs checkpoints of that tree, and checks
- * earlier checkpoints against it. */
+/* Loads the Merkle tree of the store's whole log. It also signs checkpoints, which state the size
+ * and root hash of that tree, and checks earlier checkpoints against the tree. */
 #pragma once
 
 #include "artifacts/receipt/checkpoint.h"

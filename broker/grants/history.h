@@ -1,4 +1,6 @@
-/* Lists the runs in the log that had grants. */
+/* Lists the runs in the store's log that were given more access than the default. Each such
+ * permission is called a grant, and may be for a host on the network, a folder of this machine or a
+ * secret. grants.h describes them all. */
 #pragma once
 
 #include "broker/channel/channel.h"

@@ -7,9 +7,9 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
-#include "broker/host/file_rules.h"
+#include "broker/host/copy_public_files.h"
 #include "broker/host/opt_programs.h"
-#include "broker/host/public_files.h"
+#include "broker/host/public_file_rules.h"
 #include "executor/setup/host_image.h"
 #include "executor/setup/standard_mounts.h"
 

@@ -1,7 +1,8 @@
 /* Provides the /etc and /var of a run on the `host` image, which is the image made of this
  * machine's own programs and libraries. They come from a "snapshot", which is a folder with copies
- * of those files of the host's /etc and /var that untrusted code may read (see file_rules.h). The
- * snapshot also has mount points, and the files of /etc that every container gets.
+ * of those files of the host's /etc and /var that untrusted code may read (see
+ * public_file_rules.h). The snapshot also has mount points, and the files of /etc that every
+ * container gets.
  *
  * A snapshot takes tenths of a second to make, and depends on the host and not on any store. So all
  * the stores of a user share their snapshots, in /var/tmp/outseal-host-UID. If that folder cannot

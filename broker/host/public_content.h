@@ -1,12 +1,12 @@
 /* Decides what a container that uses this machine's own programs (the `host` image) sees in place
  * of one file of the host's /etc or /var. The container sees the file itself if the file is public,
- * which means safe for untrusted code to read (see file_rules.h). If the file was edited, the
- * container may see the original content from the file's package, or the lines that are known to
- * be harmless (see file_forms.h). Otherwise it sees no file. */
+ * which means safe for untrusted code to read (see public_file_rules.h). If the file was edited,
+ * the container may see the original content from the file's package, or the lines that are known
+ * to be harmless (see file_forms.h). Otherwise it sees no file. */
 #pragma once
 
-#include "broker/host/file_rules.h"
 #include "broker/host/package_records.h"
+#include "broker/host/public_file_rules.h"
 
 /* Reads a regular file that every user may read, and returns 1. Returns 0 for anything else, or if
  * the file is too large to be a setting. */

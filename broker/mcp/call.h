@@ -1,4 +1,5 @@
-/* Declares one request from an MCP client, and the protocol's methods that serve such requests. */
+/* Declares the struct that holds one request from a Model Context Protocol (MCP) client, and the
+ * functions that serve each method of that protocol. */
 #pragma once
 
 #include "broker/mcp/json_rpc.h"

@@ -1,5 +1,6 @@
-/* Writes a lineage as a single web page, for someone who must decide whether to rely on it. The
- * page has no script and loads nothing, and tells the browser to allow neither. */
+/* Verifies an entry and all the entries that it came from, and writes the result as a single web
+ * page, for someone who must decide whether to rely on that entry. The page has no script and loads
+ * nothing, and tells the browser to allow neither. */
 #pragma once
 
 #include "broker/core/broker.h"

@@ -1,5 +1,6 @@
-/* Checks the signatures, links and content of a lineage. The same checks apply in a store and in a
- * bundle. */
+/* Checks a lineage, which is an entry together with all the entries that it came from. It checks
+ * their signatures, the links between them and their content. The same checks apply in a store and
+ * in a bundle, which is a file of exported entries. */
 #pragma once
 
 #include "broker/verify/verify.h"

@@ -1,4 +1,5 @@
-/* Checks entries against the store's log and against the database's indexes of that log. */
+/* Checks that entries are in the store's append-only log at the places that they sign, and that the
+ * database's indexes of that log agree with them. */
 #pragma once
 
 #include "broker/core/log_merkle.h"

@@ -1,4 +1,4 @@
-#include "broker/host/file_rules.h"
+#include "broker/host/public_file_rules.h"
 
 #include <fnmatch.h>
 #include <string.h>

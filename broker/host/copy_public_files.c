@@ -1,4 +1,4 @@
-#include "broker/host/public_files.h"
+#include "broker/host/copy_public_files.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>
