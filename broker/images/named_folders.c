@@ -17,8 +17,8 @@ enum {
     MAX_PATH_BYTES = 255,
 };
 
-/* Nothing in these folders is overlaid. They hold the system's programs and settings, or are mounted
- * over. */
+/* Nothing in these folders is overlaid. They hold the system's programs and settings, or are
+ * mounted over. */
 static const char *const closed_folders[] = {
     "/bin",     "/boot",      "/dev",       "/etc",         "/inbox",    "/lib",     "/lib32",
     "/lib64",   "/outbox",    "/proc",      "/sbin",        "/sys",      "/tmp",     "/usr/bin",
@@ -255,18 +255,70 @@ int named_folders_has_changes(struct store *store, const struct digest *home, co
     return holds(store, home, upper, 0, err);
 }
 
+/* Replaces `layer` by one that has the same changes in the folder `path` of `tree`. */
+static int move_layer_to(struct store *store, const struct digest *tree, const char *path,
+                         struct digest *layer, struct error *err)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    for (char *slash; (slash = strrchr(folder, '/')); *slash = '\0') {
+        struct tree_item old;
+        int found = tree_layer_find(store, tree, NULL, folder + 1, &old, err);
+        if (found < 0)
+            return -1;
+        bool is_folder = found && old.entry.type == NODE_FOLDER;
+        struct tree_entry entry = {.name = slash + 1,
+                                   .type = NODE_FOLDER,
+                                   .mode = is_folder ? old.entry.mode : 0755,
+                                   .digest = *layer};
+        if (tree_save_with(store, &(struct tree){0}, &(struct tree){.entries = &entry, .count = 1},
+                           layer, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The image's home may hold its project, and is the same folder as the run's home. Names that begin
+ * with a dot are left out, because they hold the user's settings, credentials and caches. */
+static int apply_to_image_home(struct store *store, const struct digest *home, const char *path,
+                               struct digest *tree, struct error *err)
+{
+    OWNED_TREE top = {0};
+    OWNED_BUFFER node = {0};
+    struct digest layer;
+    if (tree_load(store, home, &top, err) < 0)
+        return -1;
+    tree_start(&node);
+    for (size_t i = 0; i < top.count; i++) {
+        const char *name = top.entries[i].name;
+        if (name[tree_layer_is_mark(name) ? strlen(WHITEOUT_PREFIX) : 0] != '.')
+            tree_add(&node, &top.entries[i]);
+    }
+    if (tree_save(store, &node, &layer, err) < 0 ||
+        move_layer_to(store, tree, path, &layer, err) < 0)
+        return -1;
+    return tree_layer_apply(store, &layer, path + 1, tree, err);
+}
+
+static int apply_to_folder(struct store *store, const struct digest *home, const char *path,
+                           struct digest *tree, struct error *err)
+{
+    struct tree_item uppers;
+    int changed = named_folders_has_changes(store, home, path, err);
+    if (changed <= 0)
+        return changed;
+    if (tree_lookup(store, home, OVERLAID_FOLDERS_NAME, &uppers, err) < 0)
+        return -1;
+    return tree_layer_apply(store, &uppers.entry.digest, path + 1, tree, err);
+}
+
 int named_folders_apply(struct store *store, const struct overlaid_folders *named,
                         const struct digest *home, struct digest *tree, struct error *err)
 {
-    for (const char *path = NULL; (path = buffer_next_item(&named->paths, path));) {
-        struct tree_item uppers;
-        int changed = overlaid_folders_is_home(named, path)
-                          ? 0
-                          : named_folders_has_changes(store, home, path, err);
-        if (changed < 0 ||
-            (changed && (tree_lookup(store, home, OVERLAID_FOLDERS_NAME, &uppers, err) < 0 ||
-                         tree_layer_apply(store, &uppers.entry.digest, path + 1, tree, err) < 0)))
+    for (const char *path = NULL; (path = buffer_next_item(&named->paths, path));)
+        if ((overlaid_folders_is_home(named, path)
+                 ? apply_to_image_home(store, home, path, tree, err)
+                 : apply_to_folder(store, home, path, tree, err)) < 0)
             return -1;
-    }
     return 0;
 }

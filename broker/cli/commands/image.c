@@ -123,9 +123,9 @@ const struct command command_image_commit = {
     .max_operands = 2,
     .summary = "Save what --writable-root changed, as a new image",
     .details =
-        "The image has REF's image with REF's changes to it, and neither the outbox nor home. "
-        "Every\n"
-        "run on it has REF in its lineage.\n\n"
+        "The image has REF's image with REF's changes to it, and neither the outbox nor\n"
+        "/home/sandbox. If the image has a home of its own, such as /home/app, the changes there\n"
+        "are saved but for dot files. Every run on the new image has REF in its lineage.\n\n"
         "  outseal run -c setup --image debian:12 --writable-root -- sh -c 'echo hi > /etc/motd'\n"
         "  outseal image commit setup mine:1\n",
     .flags = commit_flags,

@@ -142,6 +142,17 @@ def test_a_commit_has_what_the_run_saw_in_overlaid_folders(solo):
     assert " ".join(seen) == "/top /go: bin flagged pkg plain src /go/pkg: mod"
 
 
+def test_a_commit_has_the_project_in_the_images_home_and_no_dot_file(solo):
+    own = [file(f"srv/app/{name}", "old\n") for name in ("main", "gone", ".profile")]
+    use(solo, *own, env=["HOME=/srv/app"])
+    script = "echo edit >>main; rm gone; mkdir lib; touch lib/.keep .netrc; echo new >.profile"
+    said(solo, script, "--writable-root", "--cwd=/srv/app")
+    solo.call("image", "commit", "c", "saved:1")
+    solo.run_flags = ["--image=saved:1", "--no-home"]
+    seen = said(solo, "cd /srv/app; cat main .profile; find . -type f | sort", channel="new")
+    assert seen.split() == ["old", "edit", "old", "./.profile", "./lib/.keep", "./main"]
+
+
 def test_a_commit_keeps_the_homes_behind_a_linked_home(solo):
     use(solo, file("var/home/app/f", "kept\n"), link("home", "var/home"))
     said(solo, "mkdir /home/new", "--writable-root")
