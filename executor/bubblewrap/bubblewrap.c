@@ -225,6 +225,9 @@ static void add_container(struct bwrap_args *args, const struct container *conta
         add_bind(args, "--bind", WORKSPACE_TMP, "/tmp");
         add_bind(args, "--bind", WORKSPACE_VAR_TMP, "/var/tmp");
         add_bind(args, "--bind", WORKSPACE_SHM, "/dev/shm");
+    } else if (spec->writable_root) {
+        add_bind(args, "--ro-bind", WORKSPACE_TMP, "/tmp");
+        add_bind(args, "--ro-bind", WORKSPACE_VAR_TMP, "/var/tmp");
     } else {
         ADD(args, "--dir", "/tmp", "--dir", "/var/tmp");
     }

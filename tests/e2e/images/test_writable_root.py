@@ -97,6 +97,12 @@ def test_the_code_is_root_and_may_write_anywhere(box):
     assert later["stdout"] == "1000\nold\nnew\n"
 
 
+def test_no_scratch_holds_in_a_writable_root(box):
+    load_tool(box)
+    script = "for f in /a /tmp/a /var/tmp/a /dev/shm/a; do ! touch $f || echo $f; done"
+    assert box.sh(script, *WRITE, "--no-scratch")["stdout"] == "/a\n"
+
+
 def test_chroot_succeeds_only_where_it_changes_nothing(box):
     load_tool(box)
     script = """
