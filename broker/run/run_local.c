@@ -11,6 +11,7 @@
 #include "broker/host/host_snapshot.h"
 #include "broker/run/image_folders.h"
 #include "broker/run/run_private.h"
+#include "executor/setup/standard_mounts.h"
 
 _Static_assert((int)STATE_TREE_COUNT == (int)WORKSPACE_TREE_COUNT, "an engine counts every tree");
 
@@ -112,6 +113,14 @@ static int create_and_exec(struct run *run, const struct container_spec *spec,
     return result;
 }
 
+/* A leading ~ means the container's home folder, as it would to a shell in the container. */
+static int resolve_cwd(const char *cwd, bool has_home, struct buffer *to, struct error *err)
+{
+    bool in_home = dir_contains("~", cwd);
+    buffer_printf(to, "%s%s", !in_home ? "" : has_home ? STANDARD_HOME : "/tmp", cwd + in_home);
+    return buffer_check(to, err);
+}
+
 static int run_container(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
@@ -121,6 +130,9 @@ static int run_container(struct run *run, struct error *err)
     OWNED_MASKER errors = {.values = &egress_rules->secrets, .to = run->streams[1]};
     OWNED_BUFFER hosts = {0};
     if (network_list_hosts(egress_rules, &hosts, err) < 0)
+        return -1;
+    OWNED_BUFFER cwd = {0};
+    if (request->cwd && resolve_cwd(request->cwd, admitted->home, &cwd, err) < 0)
         return -1;
     struct container_spec spec = {
         .folder = run->workspace.path.data,
@@ -143,7 +155,7 @@ static int run_container(struct run *run, struct error *err)
     struct exec_request command = {
         .argv = request->argv,
         .environment = &admitted->with_secrets,
-        .cwd = request->cwd,
+        .cwd = cwd.data,
         .prefer_bash = request->prefer_bash,
         .timeout_ms = admitted->limits.of[LIMIT_TIMEOUT],
         .stdin_fd = run->stdin_file,

@@ -135,7 +135,7 @@ struct run_field {
 #define RUN_STEP_FIELDS(ROW) \
     ROW("stdin", 0, NULL, "Store all of stdin, then feed it to the command", \
         RUN_FIELD_STDIN, .key = "stdin", .key_place = 8), \
-    ROW("cwd", 0, "DIR", "Start in this folder of the container (/outbox)", \
+    ROW("cwd", 0, "FOLDER", "Start in this folder of the container (/outbox)", \
         RUN_FIELD_TEXT, RUN_MEMBER(cwd), .key = "cwd", .sent_to_worker = true, .tool_place = 4, \
         .tool_help = "The folder to start in, if not the working directory."), \
     ROW("atomic", 0, NULL, "A run advances its channel only on exit 0", \

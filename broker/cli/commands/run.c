@@ -79,8 +79,9 @@ const struct command command_run = {
     .max_operands = ANY_NUMBER,
     .summary = "Run a command in a new container, and seal what it leaves",
     .details =
-        "The command starts in /outbox, the only thing that is kept. It has no network\n"
-        "unless you grant some, and policy.json in the store may narrow what you can ask for.\n\n"
+        "The command starts in /outbox, which is kept along with /home/sandbox. It has no\n"
+        "network unless you grant some, and policy.json in the store may narrow what you can\n"
+        "ask for.\n\n"
         "Exits with the command's code; 124 on timeout; 125 if Outseal refused, failed\n"
         "or withheld a secret; 126 or 127 if the command cannot be run or found; 128+N on\n"
         "signal N; 130 if cancelled; 137 on the memory or outbox limit.\n\n"

@@ -34,6 +34,13 @@ def test_anything_but_a_folder_is_refused_before_the_code_starts(solo, cwd, says
     assert [entry["id"] for entry in solo.json("log")] == [head]
 
 
+def test_a_tilde_is_the_containers_home(solo):
+    solo.sh("mkdir ~/project ./~other")
+    assert solo.run(["pwd"], "--cwd=~/project")["stdout"] == "/home/sandbox/project\n"
+    assert solo.run(["pwd"], "--cwd=~", "--no-home")["stdout"] == "/tmp\n"
+    assert solo.run(["pwd"], "--cwd=~other")["stdout"] == "/outbox/~other\n"
+
+
 def test_a_name_that_is_not_text_is_signed_as_it_is(solo):
     solo.run([b"mkdir", b"\xff"])
     solo.run(["touch", "made"], b"--cwd", b"\xff")
