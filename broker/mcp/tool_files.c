@@ -2,11 +2,13 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "base/os/dir.h"
 #include "base/text.h"
 #include "broker/channel/put_fork_reset.h"
 #include "broker/mcp/tools.h"
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
+#include "executor/setup/standard_mounts.h"
 
 enum {
     TEXT_BYTES = 16 * 1024,
@@ -14,12 +16,32 @@ enum {
     MAX_ROW_BYTES = 14 * 1024, /* for all the rows of one listing */
 };
 
+/* Returns the tree that the tool's `path` lies in, and the path within that tree. A model writes a
+ * path as the code would, so it may begin with ~ or with the home folder. */
+static enum state_tree find_tree(const struct tool_use *use, const char **path)
+{
+    static const char *const homes[] = {"~", STANDARD_HOME};
+    *path = value_text(use->arguments, "path");
+    for (size_t i = 0; i < COUNT_OF(homes); i++) {
+        if (dir_contains(homes[i], *path)) {
+            *path += strlen(homes[i]);
+            *path += strspn(*path, "/");
+            return STATE_HOME;
+        }
+    }
+    return STATE_OUTBOX;
+}
+
 int tool_write_file(struct tool_use *use, struct error *err)
 {
     OWNED_UPLOADED sent = {0};
     OWNED_ENTRY entry = {0};
     const json_t *content = json_object_get(use->arguments, "content");
-    struct uploaded_file *file = uploaded_add(&sent, value_text(use->arguments, "path"), err);
+    const char *path;
+    if (find_tree(use, &path) == STATE_HOME)
+        return error_set(err, ERROR_INVALID,
+                         "write_file writes only in /outbox; write in home with run_command");
+    struct uploaded_file *file = uploaded_add(&sent, path, err);
     if (!file)
         return -1;
     const json_t *executable = json_object_get(use->arguments, "executable");
@@ -76,8 +98,10 @@ int tool_read_file(struct tool_use *use, struct error *err)
     OWNED_LOCATION found = {0};
     if (tool_use_is_on_new_channel(use))
         return error_set(err, ERROR_NOT_FOUND, "there are no files in '%s' yet", use->channel);
-    buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
-    if (retrieve_find_file(use->broker, use->ref.data, STATE_OUTBOX, &found, err) < 0)
+    const char *path;
+    enum state_tree tree = find_tree(use, &path);
+    buffer_printf(&use->ref, ":%s", path);
+    if (retrieve_find_file(use->broker, use->ref.data, tree, &found, err) < 0)
         return -1;
     const struct tree_entry *file = &found.item.entry;
     use->answer = json_pack("{sI}", "size", (json_int_t)file->size);
@@ -93,7 +117,8 @@ int tool_read_file(struct tool_use *use, struct error *err)
         return -1;
     if (!is_text(&slice.bytes)) {
         value_set(&use->answer, "note", json_string("It is not text. Look into it with run_code."));
-        tool_use_add_link(use, found.entry.self.id, "files/", found.path.data, file->size);
+        if (tree == STATE_OUTBOX)
+            tool_use_add_link(use, found.entry.self.id, "files/", found.path.data, file->size);
         return 0;
     }
     bool more = offset + slice.bytes.size < file->size;
@@ -134,9 +159,10 @@ int tool_list_files(struct tool_use *use, struct error *err)
     uint64_t offset = tool_use_number(use, "offset");
     struct file_rows rows = {.list = json_array(), .skip = offset};
     bool empty = tool_use_is_on_new_channel(use);
-    buffer_printf(&use->ref, ":%s", value_text(use->arguments, "path"));
-    int more =
-        empty ? 0 : retrieve_listing(use->broker, use->ref.data, STATE_OUTBOX, add_row, &rows, err);
+    const char *path;
+    enum state_tree tree = find_tree(use, &path);
+    buffer_printf(&use->ref, ":%s", path);
+    int more = empty ? 0 : retrieve_listing(use->broker, use->ref.data, tree, add_row, &rows, err);
     uint64_t next = offset + json_array_size(rows.list);
     use->answer = json_pack("{so}", "files", rows.list);
     if (more > 0)

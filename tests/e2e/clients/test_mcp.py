@@ -98,6 +98,17 @@ def test_a_file_that_is_not_text_is_a_link(model):
     assert [item["uri"] for item in model.ask("resources/list", {})["resources"]] == [link["uri"]]
 
 
+def test_a_path_in_home_is_never_taken_for_one_in_the_outbox(model):
+    model.use("run_command", command="echo home >~/f; echo outbox >f")
+    for home in "~", "/home/sandbox":
+        assert model.use("read_file", path=f"{home}/f")["text"] == "home\n"
+        assert model.use("list_files", path=home)["files"] == [
+            {"name": "f", "type": "file", "size": 5}
+        ]
+        model.refused("write_file", "run_command", path=f"{home}/g", content="")
+    assert [file["size"] for file in model.use("list_files")["files"]] == [7]
+
+
 def test_a_new_channel_reads_as_empty(model):
     assert model.use("list_files")["files"] == model.use("history")["steps"] == []
     assert model.ask("resources/list", {})["resources"] == []
