@@ -10,6 +10,8 @@ import site
 import sys
 
 HERE = os.path.dirname(__file__)
+OUTBOX_BASE = "/outbox/.local"
+CODE_FOLDERS = ("/outbox/", "/home/sandbox/", "/tmp/", "/var/tmp/")
 
 
 def add_packages(folder):
@@ -27,9 +29,14 @@ def add_user_packages():
     # packages are enabled. A virtual environment disables them.
     if sys.prefix != sys.base_prefix and not os.access(sys.prefix, os.W_OK):
         site.ENABLE_USER_SITE = not sys.flags.no_user_site
-    if not site.ENABLE_USER_SITE:
-        return
     base, packages = site.getuserbase(), site.getusersitepackages()
+    if not site.ENABLE_USER_SITE:
+        # An image's environment is read-only under --no-home, so an earlier run may have installed
+        # into the outbox. An environment that the code made for itself stays isolated.
+        is_own = (sys.prefix + "/").startswith(CODE_FOLDERS)
+        if base == OUTBOX_BASE and not is_own and not sys.flags.no_user_site:
+            site.addsitedir(packages)  # It comes last, since pip now installs into the environment.
+        return
     add_packages(packages)
 
     # Python never looks again for a folder that was missing, so a package that this process
@@ -39,7 +46,7 @@ def add_user_packages():
         finder.path = packages  # type: ignore[attr-defined]
         sys.path_importer_cache[packages] = finder
 
-    own_home = os.environ.get("HOME") if base == "/outbox/.local" else None
+    own_home = os.environ.get("HOME") if base == OUTBOX_BASE else None
     for home in filter(None, [own_home, os.environ.get("OUTSEAL_IMAGE_HOME")]):
         others = packages.replace(base, home + "/.local", 1)
         if os.path.isdir(others):

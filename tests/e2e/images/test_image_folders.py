@@ -221,3 +221,16 @@ def test_pip_installs_into_the_images_virtual_environment(box, with_venv):
     assert said(box, script) == f"/opt/venv/{SITE}/greet.py\nhello from the wheel\n"
     for flags in [], ["--no-home"]:
         said(box, "/usr/bin/python3 -c 'import of_root'", *flags)
+
+
+def test_packages_in_the_outbox_import_in_the_images_environment_only(solo, with_venv):
+    load(solo, with_venv)
+    solo.run_flags = ["--image=tool:1"]
+    wheel = make_wheel(solo.home)
+    said(solo, "pip install -q /inbox/*.whl", "--no-home", f"-i{wheel.name}={wheel}")
+    where = "-c 'import greet; print(greet.__file__)'"
+    for flags in [], ["--writable-root"]:
+        assert said(solo, f"python {where}", *flags) == f"/outbox/.local/{SITE}/greet.py\n"
+    said(solo, "python -m venv --without-pip own")
+    for python in "own/bin/python", "python -s":
+        assert "No module named 'greet'" in solo.sh(f"{python} {where}", code=1)["stderr"]
