@@ -1,5 +1,6 @@
 /* Makes, loads and uses Ed25519 keys, which are kept as the PEM files that OpenSSL and cosign
- * read. */
+ * read. It also defines keyrings, which are lists of trusted public keys, and the errors for a
+ * signature whose key is not trusted. */
 #pragma once
 
 #include "base/buffer.h"

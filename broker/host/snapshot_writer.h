@@ -1,6 +1,7 @@
 /* Writes the files of a new snapshot, which is the folder that holds a container's filtered copy of
  * the host's /etc and /var (see host_snapshot.h). Each path is the absolute one that the container
- * sees. Missing folders are made, and every user may read what is written. */
+ * sees. Missing folders are made, and every user may read what is written. This module also
+ * checks whether a finished snapshot is still current. */
 #pragma once
 
 #include "broker/host/file_stamps.h"
