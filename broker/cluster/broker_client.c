@@ -156,6 +156,7 @@ static int post_with_retries(struct broker_client *client, struct http *http, co
                              const struct buffer *body, struct buffer *answer, struct error *err)
 {
     error_record(err, ERROR_BUSY, "the worker was held up, and has lost its broker");
+    bool has_cause = false;
     for (uint64_t now; (now = clock_ms()) < client->answered_ms + client->timeout_ms;) {
         uint64_t left = client->answered_ms + client->timeout_ms - now;
         uint64_t share = client->timeout_ms / 2 + 1;
@@ -164,11 +165,18 @@ static int post_with_retries(struct broker_client *client, struct http *http, co
                            .body = body,
                            .to = http_answer_sink(answer),
                            .max_ms = (unsigned)(left < share ? left : share)};
-        int result = call_once(client, http, &call, route, err);
+        struct error failure;
+        int result = call_once(client, http, &call, route, &failure);
         if (result == 0 || call.status == 429)
             client->answered_ms = now;
-        if (result == 0 || err->kind != ERROR_BUSY)
-            return result;
+        if (result == 0)
+            return 0;
+        /* An attempt near the deadline may fail for lack of time alone, which hides the cause. */
+        if (!has_cause || left >= share || failure.kind != ERROR_BUSY)
+            *err = failure;
+        if (failure.kind != ERROR_BUSY)
+            return -1;
+        has_cause = true;
         clock_sleep_ms(RETRY_DELAY_MS);
     }
     return -1;
@@ -281,13 +289,15 @@ int broker_client_fetch_transfer_set(struct broker_client *client, int file, str
 {
     for (;;) {
         if (ftruncate(file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0)
-            return error_errno(err, errno, "cannot keep the cargo");
+            return error_errno(err, errno, "cannot save what the broker sends");
         OWNED_CALL call = {.method = "GET",
                            .stall_timeout_s = timeout_s(client),
                            .cancel_fd = &client->cancel_fd,
                            .to = disk_sink(&file)};
         if (call_once(client, client->http, &call, "cargo", err) == 0)
-            return lseek(file, 0, SEEK_SET) < 0 ? error_errno(err, errno, "the cargo") : 0;
+            return lseek(file, 0, SEEK_SET) < 0
+                       ? error_errno(err, errno, "cannot read what the broker sent")
+                       : 0;
         if (!may_try_again(client->cancel_fd, err))
             return -1;
     }
