@@ -87,12 +87,12 @@ def test_the_init_is_copied_where_nothing_may_run_from_memory(solo):
 def test_a_file_of_etc_that_the_code_could_not_read_is_not_copied_for_it(solo):
     need_root()
     for name in "open", "closed", "denied":
-        (solo.home / name).write_text("canary\n")
+        (solo.home / name).write_text("canary 1\n")
     (solo.home / "closed").chmod(0o600)
     # An ACL that lets everyone read but the id that a root broker drops to.
     rules = [(1, 6, -1), (2, 0, HOST_ID), (4, 4, -1), (16, 4, -1), (32, 4, -1)]
     acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *rule) for rule in rules)
     os.setxattr(solo.home / "denied", "system.posix_acl_access", acl)
-    for name, shown in ("open", "canary\n"), ("closed", ""), ("denied", ""):
+    for name, shown in ("open", "canary 1\n"), ("closed", ""), ("denied", ""):
         solo.setup = in_private_mounts(f"mount --bind {name} /etc/protocols")
         assert solo.sh("cat /etc/protocols || true")["stdout"] == shown, name
