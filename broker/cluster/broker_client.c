@@ -231,7 +231,7 @@ static int send_update(struct broker_client *client, struct http *http, struct e
         return more;
     worker_update_encode(&update, &body);
     if (buffer_check(&body, err) < 0 ||
-        post_with_retries(client, http, "news", &body, &answer, err) < 0)
+        post_with_retries(client, http, "update", &body, &answer, err) < 0)
         return -1;
     if (buffer_text(&answer)[0]) {
         MUTEX_GUARD(&client->mutex);
@@ -294,7 +294,7 @@ int broker_client_fetch_transfer_set(struct broker_client *client, int file, str
                            .stall_timeout_s = timeout_s(client),
                            .cancel_fd = &client->cancel_fd,
                            .to = disk_sink(&file)};
-        if (call_once(client, client->http, &call, "cargo", err) == 0)
+        if (call_once(client, client->http, &call, "files", err) == 0)
             return lseek(file, 0, SEEK_SET) < 0
                        ? error_errno(err, errno, "cannot read what the broker sent")
                        : 0;

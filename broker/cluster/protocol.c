@@ -188,7 +188,7 @@ int worker_update_decode(const struct buffer *from, struct worker_update *update
     update->started = cursor_up_to(&at, true);
     for (size_t i = 0; i < UPDATE_PARTS; i++)
         cursor_sized(&at, &update->parts[i]);
-    return check_end(&at, "news", err);
+    return check_end(&at, "update", err);
 }
 
 void worker_report_free(struct worker_report *report)

@@ -2,8 +2,8 @@
  * in a Kubernetes pod. The protocol is private, so both sides must be the same version.
  *
  *   POST /worker/ID/claim          sends the pod's name, and receives the run's settings
- *   GET  /worker/ID/cargo          receives the run's starting files, inputs and image
- *   POST /worker/ID/news           sends an update, at least once in each heartbeat interval
+ *   GET  /worker/ID/files          receives the run's starting files, inputs and image
+ *   POST /worker/ID/update         sends an update, at least once in each heartbeat interval
  *   POST /worker/ID/result/DIGEST  sends what changed, and the worker's report with that digest
  *
  * Files travel as a tar of stored objects (see artifacts/pack/pack.h).

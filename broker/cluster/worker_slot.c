@@ -220,7 +220,7 @@ int worker_slot_take_update(struct worker_slot *slot, const struct worker_update
         return slot->cancelled;
     slot->journal_bytes += update->parts[UPDATE_JOURNAL].size;
     if (update->number != ++slot->update || slot->journal_bytes > JOURNAL_MAX_BYTES) {
-        error_record(err, ERROR_INVALID, "the worker's news has a gap, or too long a journal");
+        error_record(err, ERROR_INVALID, "the worker's update has a gap, or too long a journal");
         return fail(slot, err);
     }
     slot->state.started |= update->started;

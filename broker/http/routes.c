@@ -135,8 +135,8 @@ const struct route routes[] = {
     {"GET", "/metrics", route_metrics, .access = ACCESS_READ_ALL},
 
     {"POST", "/worker/{ref}/claim", route_claim, .access = ACCESS_WORKER, .body = BODY_JSON},
-    {"GET", "/worker/{ref}/cargo", route_transfer_set, .access = ACCESS_WORKER, .streams = true},
-    {"POST", "/worker/{ref}/news", route_news, .access = ACCESS_WORKER, .body = BODY_JSON},
+    {"GET", "/worker/{ref}/files", route_transfer_set, .access = ACCESS_WORKER, .streams = true},
+    {"POST", "/worker/{ref}/update", route_update, .access = ACCESS_WORKER, .body = BODY_JSON},
     {"POST", "/worker/{ref}/result/{path}", route_result, .access = ACCESS_WORKER, .body = BODY_BYTES},
     {0},
 };

@@ -70,5 +70,5 @@ route_handler route_run, route_show, route_cancel, route_seal, route_queue, rout
     route_fork, route_reset, route_put_file, route_put_tar, route_file, route_log, route_tar,
     route_excerpt, route_channels, route_history, route_grants, route_tree, route_changes,
     route_receipt, route_bundle, route_verification, route_report, route_checkpoint, route_key,
-    route_signers, route_inclusion, route_metrics, route_claim, route_transfer_set, route_news,
+    route_signers, route_inclusion, route_metrics, route_claim, route_transfer_set, route_update,
     route_result;

@@ -19,7 +19,7 @@ void fuzz_prepare(void)
     fuzz_seed(seed.data, seed.size);
 }
 
-static void try_news(const struct buffer *input)
+static void try_update(const struct buffer *input)
 {
     OWNED_WORKER_UPDATE update = {0};
     OWNED_BUFFER again = {0};
@@ -54,6 +54,6 @@ static void try_report(const struct buffer *input)
 void fuzz_one(struct cursor input)
 {
     OWNED_BUFFER bytes = fuzz_copy(input.at, input.left);
-    try_news(&bytes);
+    try_update(&bytes);
     try_report(&bytes);
 }

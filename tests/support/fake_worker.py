@@ -71,10 +71,10 @@ class FakeWorker:
         assert status in (None, answer.status) and says.encode() in answer.data, answer.data
         return answer
 
-    def news(self, number, out=b"", journal=b"", started=True, **options):
+    def update(self, number, out=b"", journal=b"", started=True, **options):
         parts = b"".join(struct.pack(">I", len(part)) + part for part in (out, b"", journal))
         return self.call(
-            "POST", "news", struct.pack(">QQ", number, started) + parts, **options
+            "POST", "update", struct.pack(">QQ", number, started) + parts, **options
         ).data
 
     def deliver(self, outcome, *objects, **options):

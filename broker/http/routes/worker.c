@@ -34,13 +34,14 @@ int route_transfer_set(struct exchange *exchange, const struct broker *none, str
     return -1;
 }
 
-int route_news(struct exchange *exchange, const struct broker *none, struct error *err)
+int route_update(struct exchange *exchange, const struct broker *none, struct error *err)
 {
     OWNED_BUFFER body = {0};
-    OWNED_WORKER_UPDATE news = {0};
-    if (exchange_read_body(exchange, &body, err) < 0 || worker_update_decode(&body, &news, err) < 0)
+    OWNED_WORKER_UPDATE update = {0};
+    if (exchange_read_body(exchange, &body, err) < 0 ||
+        worker_update_decode(&body, &update, err) < 0)
         return -1;
-    int cancelled = worker_slot_take_update(exchange->worker_slot, &news, err);
+    int cancelled = worker_slot_take_update(exchange->worker_slot, &update, err);
     if (cancelled < 0)
         return -1;
     exchange->unlogged = true;

@@ -70,8 +70,8 @@ def test_with_no_pods_to_wait_for(api, alone):
 
     def step(number):
         worker, made = begin(), b"%d" % number
-        worker.call("GET", "cargo")
-        worker.news(1, made)
+        worker.call("GET", "files")
+        worker.update(1, made)
         worker.deliver(encode_outcome(node(file("f", made))), node(file("f", made)), made)
         assert alone.finish(worker.id)["exit_code"] == 0
 
@@ -88,7 +88,7 @@ def test_with_no_pods_to_wait_for(api, alone):
     tell_rate("MiB taken back", LARGE, took)
     worker = begin("large")
     with measured(alone.process.pid) as took:
-        assert len(worker.call("GET", "cargo").data) > LARGE * MIB
+        assert len(worker.call("GET", "files").data) > LARGE * MIB
     tell_rate("MiB sent", LARGE, took)
     worker.deliver(encode_outcome(state))
     print(f"peak memory: {alone.peak_memory() // MIB} MiB")

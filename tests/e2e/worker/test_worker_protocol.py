@@ -34,13 +34,13 @@ def begin(api, broker):
 def test_one_result_is_taken_and_signed_and_the_credential_then_is_dead(begin, broker, solo):
     worker = begin()
     for number, text in (1, b"once "), (1, b"once "), (2, b"only"):
-        assert worker.news(number, text) == b"\0"
+        assert worker.update(number, text) == b"\0"
     state = node(file("f", b"made"))
     worker.deliver(encode_outcome(state), state, b"made", b"never named")
     assert worker.deliver(encode_outcome(node()), status=None).status in (401, 409)
     run = broker.finish(worker.id)
     worker.deliver(encode_outcome(node()), status=401)
-    worker.call("GET", "cargo", status=401)
+    worker.call("GET", "files", status=401)
     assert (run["stdout"], solo.out("cat", "c:f")) == ("once only", b"made")
     assert len(solo.json("log")) == 1 and not solo.stores("never named")
     solo.call("verify", "c")
@@ -48,13 +48,13 @@ def test_one_result_is_taken_and_signed_and_the_credential_then_is_dead(begin, b
 
 def test_a_credential_is_for_one_run_one_worker_and_no_other_route(begin, broker):
     worker, other = begin(), begin(channel="other", claims=False)
-    other.call("GET", "cargo", status=429)
+    other.call("GET", "files", status=429)
     other.deliver(encode_outcome(node()), status=429)
     FakeWorker(broker.url, worker.variables).claim(status=401, says="another worker")
     stray = FakeWorker(broker.url, other.variables | {"OUTSEAL_WORKER_RUN": worker.id})
     stray.claim(status=401, says="not the credential")
     Client(broker.url, worker.token).call("GET", "/v1/channels", status=401)
-    broker.call("GET", f"/worker/{worker.id}/cargo", status=401)
+    broker.call("GET", f"/worker/{worker.id}/files", status=401)
     worker.deliver(encode_outcome(node()))
     assert broker.finish(worker.id)["status"] == "exited"
     assert broker.post(f"/v1/runs/{other.id}/cancel")["status"] == "cancelled"
@@ -85,8 +85,8 @@ def test_the_content_sent_to_a_worker_is_the_runs_own_and_nothing_else(begin, so
     solo.sh("echo gone >f")
     solo.sh("echo mine >f")
     worker = begin(stdin="fed", inputs={"in": {"text": "given"}})
-    with tarfile.open(fileobj=io.BytesIO(worker.call("GET", "cargo").data)) as cargo:
-        bodies = {cargo.extractfile(member).read() for member in cargo}
+    with tarfile.open(fileobj=io.BytesIO(worker.call("GET", "files").data)) as files:
+        bodies = {files.extractfile(member).read() for member in files}
     worker.deliver(encode_outcome(node()), node())
     assert {body for body in bodies if b"outseal-" not in body} == {b"mine\n", b"fed", b"given"}
 
@@ -144,7 +144,7 @@ def test_the_returned_trees_share_one_quota(begin, broker):
 def test_a_worker_of_a_run_without_home_can_neither_read_nor_change_it(begin, broker, solo):
     before = solo.sh("echo private >~/f")
     worker = begin(home=False)
-    assert b"private" not in worker.call("GET", "cargo").data
+    assert b"private" not in worker.call("GET", "files").data
     stolen = node(file("f", b"private\n"))
     worker.deliver(encode_outcome(stolen, home=None), stolen)
     assert "neither lent nor sent" in broker.finish(worker.id)["error"]
@@ -210,9 +210,9 @@ def test_what_is_too_large_or_out_of_order_is_refused(begin, broker):
     worker.call("POST", "result/" + "0" * 64, status=413, Content_Length=str(2 << 30))
     assert "over the limit" in broker.finish(worker.id)["error"]
     worker = begin()
-    worker.call("POST", "news", struct.pack(">QQI", 1, 0, 1 << 31), status=422)
+    worker.call("POST", "update", struct.pack(">QQI", 1, 0, 1 << 31), status=422)
     worker.call("POST", "result/x", b"", status=422)
-    worker.news(2, b"early", status=422)
+    worker.update(2, b"early", status=422)
     assert "has a gap" in broker.finish(worker.id)["error"]
 
 
@@ -222,7 +222,7 @@ def test_silence_ends_the_run_with_what_was_told_and_a_late_result_is_refused(ap
     worker = FakeWorker(broker.url, api.next_variables())
     worker.claim()
     began = time.monotonic()
-    worker.news(1, b"so far", journal=b'{"open": 0, "host": "files.test", "allowed": true}\n')
+    worker.update(1, b"so far", journal=b'{"open": 0, "host": "files.test", "allowed": true}\n')
     run = broker.finish(worker.id)
     assert time.monotonic() - began > 2.5 and "silent for 3 s" in run["error"]
     assert (run["status"], run["stdout"], api.jobs) == ("failed", "so far", {})
@@ -237,13 +237,13 @@ def test_a_worker_that_only_beats_is_given_up(api, serve, started, says):
     broker.submit("true", limits={"timeout": 0.1})
     worker = FakeWorker(broker.url, api.next_variables())
     worker.claim()
-    wait_for(lambda: worker.news(1, started=started, status=None) != b"\0")
+    wait_for(lambda: worker.update(1, started=started, status=None) != b"\0")
     assert says in broker.finish(worker.id)["error"]
 
 
 def test_a_pod_that_is_killed_for_memory_is_a_memory_limit(api, begin, broker):
     worker = begin()
-    worker.news(1)
+    worker.update(1)
     state = {"terminated": {"reason": "OOMKilled"}}
     api.pod_status = {"containerStatuses": [{"name": "worker", "state": state}]}
     run = broker.finish(worker.id)
