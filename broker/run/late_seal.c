@@ -72,10 +72,11 @@ static int commit(struct late_seal *seal, int cancel_fd, struct error *err)
     status_note_secrets(entry, &seal->record.skipped);
     json_object_del(entry->request, IDEMPOTENCY_FIELD);
     value_set(&entry->request, LATE_SEAL_FIELD, statement_link(&seal->failed));
-    if (entry->channel[0] &&
-        ((channel_lock = lock_channel(seal->broker, entry->channel, &cancel_fd, err)) < 0 ||
-         channel_head(seal->broker, entry->channel, &head, err) < 0))
-        return -1;
+    if (entry->channel[0]) {
+        channel_lock = lock_channel(seal->broker, entry->channel, &cancel_fd, err);
+        if (channel_lock < 0 || channel_head(seal->broker, entry->channel, &head, err) < 0)
+            return -1;
+    }
     entry->advanced = entry->channel[0] &&
                       digest_equal(&head.self.digest, &entry->previous.digest) &&
                       (!json_is_true(json_object_get(entry->request, "atomic")) ||

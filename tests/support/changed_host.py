@@ -20,7 +20,7 @@ def administer(script):
 
 @contextlib.contextmanager
 def changed_host(box):
-    """Covers the host's folders with overlays, and gives the box's user no snapshots to start with."""
+    """Covers the host's folders with overlays, and starts the box's user with no snapshots."""
     need_root()
     snapshots = snapshots_of(box)
     box.host(f"mkdir -p {snapshots}")
