@@ -157,6 +157,7 @@ paths:
       description: |
         The answer is a new entry with the run's own outcome and files. The channel moves only if
         its head is the same as when the run began. A repeated request gets the same entry.
+        A run that has no kept outbox gets 409.
       parameters:
         - $ref: '#/components/parameters/Ref'
       responses:
@@ -935,7 +936,7 @@ components:
       description: It is absent, or out of the token's scope
       content: *problem
     Conflict:
-      description: The channel exists, its head has moved, or the key was used for another request
+      description: The request conflicts with the state of a channel, a run or an idempotency key
       content: *problem
     TooLarge:
       description: The body is over 8 MiB of JSON, or over the limit for uploads

@@ -173,7 +173,7 @@ int kept_open(const struct broker *broker, const char *id, struct kept_record *r
     OWNED_FD folder = open_folder(broker);
     OWNED_FD dir = folder < 0 ? -1 : dir_open(folder, id);
     if (dir < 0 && errno == ENOENT)
-        return error_set(err, ERROR_NOT_FOUND,
+        return error_set(err, ERROR_CONFLICT,
                          "%s has no kept outbox; 'outseal doctor' lists those that there are", id);
     if (dir < 0)
         return error_errno(err, errno, "cannot open the kept outbox of %s", id);

@@ -53,7 +53,8 @@ int kept_reserve(const struct workspace *workspace, struct error *err);
 int kept_save(const struct workspace *workspace, const struct kept_record *record,
               struct error *err);
 
-/* Returns the open folder and fills a zeroed record, or fails with ERROR_NOT_FOUND. */
+/* Returns the open folder and fills a zeroed record. Fails with ERROR_CONFLICT if the run has no
+ * kept outbox. */
 int kept_open(const struct broker *broker, const char *id, struct kept_record *record,
               struct error *err);
 /* Stores the trees that are in the open folder `dir`, as the state of `entry`. */

@@ -49,8 +49,8 @@ def expected(method, path, kind):
         return 401
     if (method != "GET" and "read-only" in flags) or (path == "/metrics" and "prefix" in flags):
         return 403
-    if path.endswith("/seal"):
-        return 404  # no outbox has been kept
+    if path.endswith("/seal") and kind not in OUTSIDERS:
+        return 409  # No outbox has been kept.
     about_the_channel = "{" in path or (method, path) == ("POST", "/v1/runs")
     return 404 if about_the_channel and kind in OUTSIDERS else 200
 
