@@ -9,6 +9,10 @@ configure_file("${CMAKE_CURRENT_LIST_DIR}/copyright" "${doc}/copyright" COPYONLY
 configure_file("${CMAKE_CURRENT_LIST_DIR}/../systemd/default" "${root}/etc/default/outseal"
                COPYONLY)
 
+file(WRITE "${share}/lintian/overrides/outseal"
+     "# Before each run, Outseal checks whether dpkg's files have changed since it last read them.\n"
+     "outseal: uses-dpkg-database-directly [usr/bin/outseal]\n")
+
 string(TIMESTAMP now "%a, %d %b %Y %H:%M:%S +0000" UTC)
 file(WRITE "${doc}/changelog"
      "outseal (${CPACK_PACKAGE_VERSION}) unstable; urgency=medium\n\n"
