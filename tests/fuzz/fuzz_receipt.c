@@ -112,14 +112,19 @@ static int accept_subject(void *context, const char *name, const struct digest *
     return 0;
 }
 
-static void try_statement(const struct buffer *statement)
+static void try_statement(const struct buffer *statement, bool names_unknown_content)
 {
     OWNED_BUFFER text = {0};
     OWNED_VERIFICATION result = {0};
     const struct entry *entry = &result.entry;
     struct keyring trusted = fuzz_keyring(2);
     fuzz_write_receipt(statement, 1, &text);
-    CHECK_OK(verify_receipt(&trusted, fuzz_file(text.data, text.size), 0, &result, &problem));
+    int verified = verify_receipt(&trusted, fuzz_file(text.data, text.size), 0, &result, &problem);
+    if (names_unknown_content) {
+        CHECK(verified < 0 && problem.kind == ERROR_REFUSED);
+        return;
+    }
+    CHECK_OK(verified);
     struct digest digest = receipt_digest(statement);
     CHECK(entry_id_is_valid(entry->self.id) && digest_equal(&entry->self.digest, &digest));
     /* The sanitizer does not see a text run over into the next field. */
@@ -140,5 +145,5 @@ void fuzz_one(struct cursor input)
     if (statement_decode(&text, &entry, &problem) < 0)
         try_receipt(&text);
     else
-        try_statement(&text);
+        try_statement(&text, entry.names_unknown_content);
 }
