@@ -160,7 +160,7 @@ static void try_frames(void)
             init.ready && (sent.type == INIT_ASK_BIND || sent.type == INIT_ASK_REDIRECT);
         uint32_t type = init_client_receive(&init);
         CHECK(type == (stream.failed ? 0 : sent.type));
-        CHECK(init.ended == (type < INIT_READY || type > INIT_COUNTED || late_request));
+        CHECK(init.ended == (type < INIT_READY || type >= INIT_EXITED || late_request));
         CHECK(init.report.code == (init.ended && !stream.failed ? sent.code : 0));
     }
     CHECK(init.views[INIT_VIEW_PIDFD] == -1);
