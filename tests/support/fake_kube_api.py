@@ -5,6 +5,7 @@ The tests in tests/e2e/cluster use a real cluster.
 """
 
 import json
+import os
 import queue
 import ssl
 import tempfile
@@ -108,10 +109,12 @@ class FakeKubeApi:
 
     def start_worker(self, **changes):
         """Starts a real worker for the next Job, without the broker's environment."""
+        store = tempfile.mkdtemp(dir=self.box.home)
+        os.chown(store, self.box.uid, -1)
         own = self.box.env
         kept = {name: value for name, value in own.items() if name.endswith(("PATH", "_OPTIONS"))}
         self.box.env = kept | self.next_variables() | changes
         try:
-            return self.box.start("worker", "--store", tempfile.mkdtemp(dir=self.box.home))
+            return self.box.start("worker", "--store", store)
         finally:
             self.box.env = own

@@ -159,7 +159,7 @@ def as_client_of(box):
         for name in [name for name in os.environ if name.startswith(("OUTSEAL_", "XDG_"))]:
             patch.delenv(name)
         client = {"OUTSEAL_PROGRAM": str(box.program), "PYTHONPATH": str(REPO / "clients/python")}
-        for name, value in (box.env | client).items():
+        for name, value in (client | box.env).items():
             patch.setenv(name, value)
         patch.chdir(box.home)
         yield

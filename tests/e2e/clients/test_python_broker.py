@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import make_wheel, need, processes_with, unique_seconds, wait_for
+from harness import REPO, as_client_of, make_wheel, need, processes_with, unique_seconds, wait_for
 from outseal import Denied, NotFound, Outseal, OutsealError, VerificationError
 
 pytestmark = pytest.mark.unsanitized
@@ -25,6 +26,15 @@ def python(box, source, program=sys.executable, **options):
     process = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, **options)
     box.started.append(process)
     return process
+
+
+@pytest.fixture
+def caller(box):
+    """Yields a Box of each user, with a copy of the client that this user can import."""
+    shutil.copytree(REPO / "clients/python/outseal", box.home / "client/outseal")
+    box.env["PYTHONPATH"] = str(box.home / "client")
+    with as_client_of(box):
+        yield box
 
 
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
@@ -117,11 +127,11 @@ for name in "autogen", "crewai", "langchain":
     assert said == [f"install Outseal with its extra [{extra}]" for extra in extras]
 
 
-def test_the_callers_own_environment(here):
+def test_the_callers_own_environment(caller):
     need(Path("/usr/lib/python3/dist-packages/pip").exists(), "python3-pip")
-    wheel = make_wheel(here.home)
-    here.host("python3 -m venv --without-pip --system-site-packages project/.venv")
-    (packages,) = here.home.glob("project/.venv/lib/*/site-packages")
+    wheel = make_wheel(caller.home)
+    caller.host("python3 -m venv --without-pip --system-site-packages project/.venv")
+    (packages,) = caller.home.glob("project/.venv/lib/*/site-packages")
     (packages / "mine.py").write_text("X = 42")
     source = f"""
 import json, pathlib
@@ -141,23 +151,19 @@ runs = [
 ]
 print(json.dumps([run.stdout + run.stderr for run in runs]))
 """
-    program = here.home / "project/.venv/bin/python"
-    said = json.loads(python(here, source, program).communicate()[0])
+    program = caller.home / "project/.venv/bin/python"
+    said = json.loads(python(caller, source, program).communicate()[0])
     mine, without, planted, _, greeted, in_new_venv = said
     assert in_new_venv == "/outbox/v\n"
     assert (mine, greeted) == ("42\n", "hello from the wheel\n")
     assert "No module named 'mine'" in without and "Read-only" in planted
-    assert f"{here.home}/project/.venv" in here.text("grants", "c")
+    assert f"{caller.home}/project/.venv" in caller.text("grants", "c")
 
     source_of_one = "print(Outseal(venv=True).channel('c').run_code('import mine').ok)"
-    assert (
-        python(here, source_of_one, f"../{here.home.name}/project/.venv/bin/python").communicate()[
-            0
-        ]
-        == "True\n"
-    )
+    relative = f"../{caller.home.name}/project/.venv/bin/python"
+    assert python(caller, source_of_one, relative).communicate()[0] == "True\n"
 
-    inside = python(here, source, program, cwd=packages, stderr=subprocess.PIPE).communicate()[1]
+    inside = python(caller, source, program, cwd=packages, stderr=subprocess.PIPE).communicate()[1]
     assert "venv=True would show the code all of" in inside
 
 

@@ -17,6 +17,12 @@ NO_SANDBOX = (
 )
 
 
+@pytest.fixture
+def solo(box):
+    """Makes the fixtures `api` and `serve` run once as root, and once as an ordinary user."""
+    return box
+
+
 def test_a_slow_webhook_and_a_new_quota_are_waited_for(api, serve):
     broker = serve(*api.flags)
     api.faults = {"POST": [403]}
