@@ -1,5 +1,7 @@
-/* Declares the interface of a container engine, which is bubblewrap or a Docker daemon. An engine
- * is given folders and knows nothing of the store. A run uses an engine in this order:
+/* Declares the interface of a container engine, which is bubblewrap or a Docker daemon, and the
+ * structs that describe a container, a command and how the command ended. The engine's caller is
+ * the "broker", the Outseal process outside the container. An engine is given folders, and knows
+ * nothing of how their files are stored. A run uses an engine in this order:
  *
  *   plan      decides how each limit will be enforced, so that the broker can record that first
  *   create    starts a container that has no command yet

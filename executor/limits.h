@@ -1,5 +1,6 @@
-/* Defines the six limits of a run, and the table by which each limit is parsed, bounded and
- * printed. */
+/* Defines the six limits of a run: time, memory, CPUs, processes, disk space and the size of the
+ * output that is kept. A table gives each limit's flag, default and bounds, and says how it is
+ * parsed and printed. */
 #pragma once
 
 #include <stddef.h>

@@ -1,6 +1,7 @@
-/* Defines the constants and types that let code connect to a granted host without knowing of the
- * proxy. They are shared by the container's init (PID 1) and the supervisor, which is the part of
- * the broker that watches the container from outside.
+/* Defines the constants and types that let code in a container connect to a "granted" host, one
+ * that the run is allowed, without knowing of the proxy through which all traffic must pass. They
+ * are shared by the container's init (PID 1) and the supervisor, which is the Outseal process that
+ * watches the container from outside.
  *
  * The init answers DNS queries, and gives each granted name an address of its own on the loopback.
  * It accepts the connections to those addresses, and asks the proxy for a tunnel for each. The

@@ -1,4 +1,6 @@
-/* Checks that this host can run bubblewrap, and suggests the narrowest fix when it cannot. */
+/* Checks that this host can run bubblewrap, the program that makes the containers: it checks the
+ * kernel's version, and finds the bwrap program. When a container does not start, it turns bwrap's
+ * output into an error that suggests the narrowest fix. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,7 @@
-/* Starts the bwrap process inside the container's cgroups, and never as root. The process inherits
- * only the listed descriptors, and none of the broker's environment, terminal or signal state. */
+/* Starts bwrap, the bubblewrap process that makes a container, inside the container's cgroups and
+ * never as root. Where the container needs an image or files of the host, those are first mounted
+ * where bwrap will find them. The process inherits only the listed descriptors, and none of the
+ * caller's environment, terminal or signal state. */
 #pragma once
 
 #include "base/os/child.h"

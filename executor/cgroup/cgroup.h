@@ -1,6 +1,10 @@
-/* Makes, reads and removes the cgroups of one container, under cgroup v1, v2 or a mix. A host may
- * offer any of the controllers, or none. The cgroups are named before they are made, so that the
- * broker can record the names first. */
+/* Manages the cgroups of one container, under cgroup v1, v2 or a mix. It makes and removes them,
+ * sets their limits on memory, CPU and processes, freezes and thaws them, and reads their usage. It
+ * can also check the cgroups that a Docker daemon made. A host may offer any of the controllers, or
+ * none.
+ *
+ * The cgroups are named before they are made, so that the caller can record the names first, and
+ * the cgroups can be removed after a crash. */
 #pragma once
 
 #include "executor/cgroup/cgroup_parent.h"

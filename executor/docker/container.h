@@ -1,7 +1,8 @@
 /* Creates and destroys a container of a Docker or Podman daemon. The daemon makes the namespaces,
- * the mounts and the cgroups, and nothing else passes through it: the init connects back to the
- * broker on a socket, and from then on behaves as it does under bubblewrap. So the daemon never
- * sees the command, its secrets or its output, and the container ends when that socket closes. */
+ * the mounts and the cgroups, and nothing else passes through it. The container's PID 1 is
+ * Outseal's own init program, which connects back to this process on a socket, and from then on
+ * behaves as it does under bubblewrap. So the daemon never sees the command, its secrets or its
+ * output, and the container ends when that socket closes. */
 #pragma once
 
 #include "executor/engine.h"

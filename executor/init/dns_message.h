@@ -1,4 +1,5 @@
-/* Reads a DNS query that the code sends to the init, and turns it into a reply (RFC 1035 4.1). */
+/* Parses a DNS query, and turns it into a reply (RFC 1035 4.1). The container's init (PID 1) uses
+ * it to answer the look-ups of the code in the container; see resolver.h. */
 #pragma once
 
 #include <netinet/in.h>

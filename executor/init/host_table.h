@@ -1,5 +1,7 @@
-/* Holds the init's list of granted hosts, and the loopback address that it has given to each name.
- * A name keeps its address for as long as the container lasts. */
+/* Holds, in the container's init (PID 1), the list of "granted" hosts, which are those that the run
+ * may connect to. It gives each granted name that the code looks up a loopback address of its own,
+ * and later tells from a connection's address which host the code meant. A name keeps its address
+ * for as long as the container lasts. */
 #pragma once
 
 #include <stddef.h>

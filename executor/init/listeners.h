@@ -1,5 +1,6 @@
-/* Accepts, in the container's init (PID 1), the code's connections to the proxy's port and to
- * granted hosts, and reports the destination of each connection.
+/* Accepts, in the container's init (PID 1), the code's connections to the port of the network proxy
+ * and to "granted" hosts, which are those that the run may connect to. It reports the destination
+ * of each connection, so that relay.h can pass the connection to the proxy outside.
  *
  * Where the kernel supports it, every connection to a granted host is redirected to the proxy's
  * port. The init then sees connections to any port of such a host, and the code's own servers can

@@ -1,5 +1,7 @@
-/* Runs the init's part of the container's network, which is a DNS server and a relay to the proxy.
- * executor/network_protocol.h explains how they work together. */
+/* Starts and polls the two network services of the container's init (PID 1): a DNS server, and a
+ * relay that passes the code's connections to the proxy outside the container. Together they let
+ * ordinary programs reach the hosts that a run is allowed, although the container has no network of
+ * its own. executor/network_protocol.h explains how. */
 #pragma once
 
 #include "executor/init/protocol.h"

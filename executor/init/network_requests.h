@@ -1,7 +1,8 @@
-/* Lets the container's init (PID 1) request the changes to the container's network that need a
- * capability, which the init lacks. The requests go to the supervisor, which is the part of the
- * broker that watches the container from outside (see executor/supervise/network_setup.h). The
- * supervisor answers only until the init has reported that it is ready. */
+/* Lets the container's init (PID 1) request the two changes to the container's network that need a
+ * capability, which the init lacks: binding the DNS port, and redirecting connections for allowed
+ * hosts to the init. The requests go to the supervisor, the Outseal process that watches the
+ * container from outside (see executor/supervise/network_setup.h). The supervisor answers only
+ * until the init has reported that it is ready. */
 #pragma once
 
 #include <stdbool.h>

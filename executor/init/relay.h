@@ -1,6 +1,7 @@
-/* Relays the code's connections to the egress socket, which leads to the proxy outside. For a
- * connection that was made straight to a host, the relay first asks the proxy for a tunnel. The
- * relay enforces no rule, so the code gains nothing by bypassing it. */
+/* Relays the code's TCP connections, in the container's init (PID 1), to the egress socket. That
+ * Unix socket is the only way out of the container, and leads to the proxy that decides what is
+ * allowed. For a connection that was made straight to a host, the relay first asks the proxy for a
+ * tunnel. The relay enforces no rule, so the code gains nothing by bypassing it. */
 #pragma once
 
 #include <poll.h>

@@ -1,5 +1,6 @@
-/* Answers the code's DNS queries inside the container. A granted name gets an address on the
- * loopback, and any other name does not exist. No query is ever passed on. */
+/* Answers the code's DNS queries inside the container. A name that the run may connect to gets an
+ * address on the loopback, where the container's init (PID 1) accepts the connections. Any other
+ * name does not exist, and is noted so that the user can be told. No query is ever passed on. */
 #pragma once
 
 #include "executor/init/protocol.h"

@@ -1,5 +1,6 @@
-/* Lists the parts of the `host` image, which has the system's programs and libraries, read-only,
- * and nothing that describes this machine or its users.
+/* Lists the parts of the `host` image, the container root that is assembled from this machine's own
+ * folders. The image has the system's programs and libraries, read-only, and nothing that describes
+ * this machine or its users.
  *
  * Folders such as /usr are the host's own. Folders such as /etc mix public files with private ones,
  * so they come from the "snapshot", a folder in which the caller has put copies of the public

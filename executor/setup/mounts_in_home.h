@@ -1,9 +1,10 @@
 /* Makes the mount points for host files that are mounted inside the container's home folder,
- * /home/sandbox. Such mounts occur when the host has a /home/sandbox of its own.
+ * /home/sandbox, and removes them afterwards. Such mounts occur when the host has a /home/sandbox
+ * of its own.
  *
  * The home folder holds whatever the code of earlier runs wrote. If the container engine made such
  * a mount point itself, it would follow that code's symbolic links, and would leave the mount point
- * behind to be sealed with the run's files. */
+ * behind to be saved with the run's files. */
 #pragma once
 
 #include "executor/engine.h"

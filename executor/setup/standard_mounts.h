@@ -1,5 +1,6 @@
 /* Defines what every container has, whatever its image and engine: a user, a host name, a few files
- * in /etc, some mount points, a start-up file for Python and the init. */
+ * in /etc, some mount points, a fallback `python` command, a start-up file for Python, and the init
+ * program that runs as PID 1. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,5 +1,6 @@
-/* Connects a command's stdin, stdout and stderr to the broker. Each pipe has a thread of its own,
- * so a caller who stops reading slows down the command and never the watchdog. */
+/* Makes the pipes of a containerised command's stdin, stdout and stderr, and copies the caller's
+ * input into them and the output out of them. Each pipe has a thread of its own, so a caller who
+ * stops reading slows down the command, and never the thread that enforces the limits. */
 #pragma once
 
 #include "base/threads.h"

@@ -1,4 +1,6 @@
-/* Runs a command in a container, in the same way under every engine. */
+/* Runs a command in a container that already exists, in the same way under bubblewrap and Docker.
+ * It connects the command's stdio, sends the command to the container's init (PID 1), enforces the
+ * limits until the command ends, and reports how it ended and what it used. */
 #pragma once
 
 #include "executor/supervise/container.h"

@@ -1,5 +1,7 @@
-/* Talks to a container's init from outside the container, and keeps what the init has reported.
- * executor/init/protocol.h defines the messages. These functions take no lock. */
+/* Talks to a container's init (PID 1) from outside the container. It describes the container, sends
+ * the command, asks for pauses and ends the init, and it keeps what the init has reported, such as
+ * how the command ended. executor/init/protocol.h defines the messages. These functions take no
+ * lock. */
 #pragma once
 
 #include <stdatomic.h>

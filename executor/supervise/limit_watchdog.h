@@ -1,5 +1,6 @@
-/* Watches a running command, and enforces the limits that the kernel does not: the timeout, the
- * disk quota, and memory and CPU where there is no cgroup for them. */
+/* Watches a command in a container until it ends, and reports how it ended and what it used.
+ * Meanwhile it stops the command if the caller cancels, and enforces the limits that the kernel
+ * does not: the timeout, the disk quota, and memory and CPU where there is no cgroup for them. */
 #pragma once
 
 #include "executor/supervise/container.h"

@@ -1,9 +1,11 @@
-/* Makes the changes to a container's network that need a capability, when its init asks for them.
+/* Makes the changes to a container's network that need a capability, when the container's init (PID
+ * 1) asks for them. It binds the DNS port, adds the addresses of allowed hosts to the loopback, and
+ * redirects connections for those hosts to the init.
  *
  * A socket belongs to the network namespace in which it was made, but the kernel checks the
- * capabilities of the process that uses it. The init therefore sends its sockets, and the
- * supervisor uses them without entering the container. The supervisor has those capabilities if it
- * is root, or if its user owns the container's user namespace. */
+ * capabilities of the process that uses it. The init therefore sends its sockets, and this process
+ * uses them without entering the container. This process has those capabilities if it is root, or
+ * if its user owns the container's user namespace. */
 #pragma once
 
 #include "executor/engine.h"

@@ -1,5 +1,6 @@
-/* Reads what a container's processes use from the container's own /proc. Processes come and go
- * during a read, so every figure is a best effort and no function fails. */
+/* Reads the CPU time and memory that a container's processes use from the container's own /proc, so
+ * that limits can be enforced without a cgroup. It also lets other code visit each process.
+ * Processes come and go during a read, so every figure is a best effort and no function fails. */
 #pragma once
 
 #include <stdbool.h>

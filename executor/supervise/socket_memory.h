@@ -1,4 +1,5 @@
-/* Measures the memory that the sockets of a container's network namespace hold. */
+/* Measures the kernel memory that the sockets of a container's network namespace hold, so that it
+ * counts towards the memory limit on a host that has no memory cgroup. */
 #pragma once
 
 #include <stdint.h>

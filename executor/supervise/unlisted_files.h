@@ -1,6 +1,7 @@
-/* Measures the files that a container's processes hold but that no folder lists: deleted files,
- * memfds, pipes, and the files behind shared anonymous mappings. Each file is counted once, however
- * many descriptors or mappings lead to it. */
+/* Measures the files that a container's processes hold but that no folder lists, so that they count
+ * towards the disk and memory limits. They are deleted files, memfds, pipes, and the files behind
+ * shared anonymous mappings. Each file is counted once, however many descriptors or mappings lead
+ * to it. */
 #pragma once
 
 #include <stdbool.h>

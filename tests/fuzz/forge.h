@@ -1,5 +1,6 @@
-/* Builds inputs with valid digests from bytes that the fuzzer chose, so that the fuzzer reaches the
- * code behind the digest checks.
+/* Builds inputs with valid digests and tar headers from bytes that the fuzzer chose, so that the
+ * fuzzer reaches the code behind the digest and checksum checks. It also writes seeds for such
+ * inputs.
  *
  * An input is a series of parts, each a letter and a body, followed by FORGE_BREAK. A body refers
  * to an earlier part by a stand-in, which is replaced with that part's digest before the body is

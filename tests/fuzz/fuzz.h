@@ -1,5 +1,6 @@
-/* Declares the helpers that all fuzz targets share. A target opens no connection, looks up no name,
- * and writes only in its working folder. It fails by aborting, so that libFuzzer keeps the
+/* Declares the two functions that each fuzz target defines, and the helpers that all targets share:
+ * seeds, assertions, scratch files and fixed signing keys. A target opens no connection, looks up
+ * no name, and writes only in its working folder. It fails by aborting, so that libFuzzer keeps the
  * input. */
 #pragma once
 

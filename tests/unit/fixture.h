@@ -1,4 +1,6 @@
-/* Gives each unit test a fresh store in a folder of its own. */
+/* Gives each unit test a fresh store, which is Outseal's database, in a folder of its own. It also
+ * has assertions on a call's error, and helpers that store files and folders, make repeatable
+ * random bytes, and edit the database directly. */
 #pragma once
 
 #include <setjmp.h>
