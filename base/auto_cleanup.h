@@ -1,4 +1,5 @@
-/* Declares variables that release their resource when they go out of scope. */
+/* Provides macros that declare a variable whose resource, such as a descriptor or memory, is
+ * released when the variable goes out of scope. They use the compiler's cleanup attribute. */
 #pragma once
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* Builds a file into the program. Its bytes run from `name` to `name_end`, and are followed by a
- * NUL. */
+/* Provides a macro that builds a file's bytes into the program at compile time. The bytes run from
+ * the symbol `name` to `name_end`, and are followed by a NUL. */
 #pragma once
 
 #define EMBED_FILE(name, path) \

@@ -1,4 +1,4 @@
-/* Reads this process's own environment variables. */
+/* Reads one of this process's environment variables, and treats an empty value as unset. */
 #pragma once
 
 #include <stdlib.h>

@@ -1,5 +1,6 @@
-/* Reads and writes file descriptors, handling short transfers and interruptions. It also defines
- * the sink, a callback that receives a stream of bytes piece by piece. */
+/* Reads, writes and waits on file descriptors, handling short transfers and interruptions. It also
+ * reads and saves small files whole, including those of /proc and /sys, and makes files in memory.
+ * Streams are written to a sink, a callback that receives bytes piece by piece. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,6 +1,6 @@
-/* Replaces secret values with "***" in text and in streams. Every byte of every occurrence is
- * hidden, even if occurrences overlap or are split between writes. `values` is always a buffer that
- * holds the secrets as a list of strings. */
+/* Finds secret values in text and in streams, and replaces them with "***". Every byte of every
+ * occurrence is hidden, even if occurrences overlap or are split between writes. `values` is always
+ * a buffer that holds the secrets as a list of strings. */
 #pragma once
 
 #include "base/io.h"

@@ -1,5 +1,5 @@
-/* Checks and escapes untrusted bytes, so that they are safe in a terminal, a shell command or
- * HTML. */
+/* Checks and repairs UTF-8, and escapes untrusted bytes so that they are safe in a terminal, a
+ * shell command or HTML. It also tidies text files that an editor or a mail program has changed. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,5 @@
-/* Computes SHA-256 digests, which are the addresses of everything that is stored, and keeps sets of
- * digests. */
+/* Computes, formats and parses SHA-256 digests, which are the addresses of everything that is
+ * stored. It also provides a hash set of digests, which can serve as a map. */
 #pragma once
 
 #include <openssl/sha.h>

@@ -1,6 +1,6 @@
-/* Makes, loads and uses Ed25519 keys, which are kept as the PEM files that OpenSSL and cosign
- * read. It also defines keyrings, which are lists of trusted public keys, and the errors for a
- * signature whose key is not trusted. */
+/* Generates, saves and loads Ed25519 keys, and makes and checks signatures with them. Keys are kept
+ * as the PEM files that OpenSSL and cosign read. The module also defines keyrings, which are lists
+ * of trusted public keys, and the errors for a signature whose key is not trusted. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,4 +1,5 @@
 /* Builds the Merkle tree of RFC 6962, and makes and checks its inclusion and consistency proofs.
+ * The store's log uses them to show that a record is in the log, and that the log has only grown.
  *
  * A tree of n leaves is a row of perfect subtrees, one for each bit that is set in n, with the
  * largest first. The roots of those subtrees are called the peaks. */

@@ -1,5 +1,7 @@
-/* Works out which stored content can be reached from a set of digests, and so must not be deleted.
- * The result takes about 100 bytes of memory for each chunk and folder. */
+/* Carries out the mark phase of garbage collection. Starting from the digests of the files, tars
+ * and folders that must be kept, it collects the digests of all the stored content that they are
+ * made of. sweep.h then deletes the rest. The result takes about 100 bytes of memory for each chunk
+ * and folder. */
 #pragma once
 
 #include "artifacts/store/content.h"

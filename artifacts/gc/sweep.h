@@ -1,5 +1,6 @@
-/* Deletes unreachable content from a store in batches, and returns the freed space to the file
- * system.
+/* Carries out the sweep phase of garbage collection. It deletes the stored content that reachable.h
+ * did not mark, in batches that do not block writers for long, and returns the freed space to the
+ * file system. A sweep can be limited to the rows that were added after a given moment.
  *
  * Invariant: an artifact or a large file is deleted before the chunks that it is made of. At every
  * commit, and after any crash, it is therefore either whole or missing, and is never mistaken for

@@ -1,5 +1,7 @@
-/* Reads git's configuration files. libgit2 parses each one, and this module follows the includes,
- * so that every file passes the checks of git/file.h. */
+/* Reads git's configuration files, to learn which global ignore file applies to a repository,
+ * whether case is ignored, and which files hold its settings and so may hold credentials. libgit2
+ * parses each file, but this module follows the includes, so that git/file.h can refuse any file
+ * that is a FIFO, a device or too large. */
 #pragma once
 
 #include <sys/stat.h>

@@ -1,5 +1,6 @@
-/* Removes passwords and tokens from the files that git keeps for itself. Each function returns 1 if
- * it changed `text`, and 0 if it found no credential and left every byte as it was. */
+/* Removes passwords and tokens from the text of git's configuration files and logs, so that they
+ * are not copied into the store along with a repository. Each function returns 1 if it changed
+ * `text`, and 0 if it found no credential and left every byte as it was. */
 #pragma once
 
 #include "base/buffer.h"

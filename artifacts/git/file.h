@@ -1,5 +1,6 @@
-/* Opens git's own files, such as its configuration and index. Hostile code may have put a FIFO, a
- * device or a huge file in the place of any of them, and each of those is refused at once. */
+/* Opens and reads git's own files, such as its configuration and index. Hostile code may have put a
+ * FIFO, a device or a huge file in the place of any of them, and each of those is refused at
+ * once. */
 #pragma once
 
 #include <stdint.h>

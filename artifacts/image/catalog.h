@@ -1,5 +1,6 @@
-/* Keeps the store's list of images by name. Each row is signed, so only the holder of the key can
- * add or change one. Removing an image leaves its content, which receipts may name. */
+/* Keeps the store's table of container images, which maps each image's name to its description.
+ * Each row is signed, so only the holder of the store's key can add or change one. Removing an
+ * image leaves its files in the store, because the records of past runs may refer to them. */
 #pragma once
 
 #include "artifacts/image/image.h"

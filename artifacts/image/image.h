@@ -1,5 +1,6 @@
-/* Describes a container image, which is the files that a run starts with and the digests that pin
- * them, and converts that description to and from its form in a receipt. */
+/* Describes a container image by its name, its digests, its environment variables and the stored
+ * tree of its files. The module fills that description from the image's configuration, and converts
+ * it to and from the JSON that names the image in the signed record of a run. */
 #pragma once
 
 #include <jansson.h>

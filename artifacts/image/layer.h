@@ -1,9 +1,9 @@
-/* Reads one layer of a container image, which is a tar, and applies its members to a root file
- * system. Owners, extended attributes, setuid bits, devices and FIFOs are dropped, because a stored
- * tree cannot hold them.
+/* Reads one layer of a container image, which is a tar. It puts the layer's files into the store,
+ * and applies its members to the root file system that rootfs.h builds in memory. Owners, extended
+ * attributes, setuid bits, devices and FIFOs are dropped, because a stored tree cannot hold them.
  *
- * The module also reads the tars that callers upload, to build what rootfs.h calls a "plain" tree.
- * In such a tar, a device or a FIFO is an error. */
+ * The module also reads the tars of ordinary files that clients upload. In such a tar, a device or
+ * a FIFO is an error. */
 #pragma once
 
 #include "artifacts/image/rootfs.h"

@@ -1,4 +1,5 @@
-/* Reads an image from the local disk. The source is the output of `docker save`, an OCI layout as a
+/* Finds the manifest, configuration and layers of a container image on the local disk, so that
+ * manifest.h can import the image. The source is the output of `docker save`, an OCI layout as a
  * folder or a tar, or the tar of a root folder. A tar may be compressed, or come through a pipe.
  * Its members are read in place, and none is unpacked under its own name. */
 #pragma once

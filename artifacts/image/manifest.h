@@ -1,5 +1,6 @@
-/* Turns an image's manifests into a stored tree, whether the image comes from a registry or from
- * the local disk.
+/* Imports a container image into the store, from a registry or from the local disk. It picks the
+ * manifest for this machine's platform, reads the configuration, and flattens the layers into one
+ * stored tree of files.
  *
  * A part of an image is a manifest, a configuration or a layer. A part that has a digest is checked
  * against that digest before it is parsed, and each layer's uncompressed content is checked against

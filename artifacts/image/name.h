@@ -1,5 +1,5 @@
-/* Parses the names of images as Docker does: [REGISTRY/]REPOSITORY[:TAG][@sha256:HEX]. A name that
- * parses is safe to use in a URL's path. */
+/* Parses the names of container images as Docker does: [REGISTRY/]REPOSITORY[:TAG][@sha256:HEX]. A
+ * name that parses is safe to use in a URL's path. */
 #pragma once
 
 #include "artifacts/crypto/digest.h"

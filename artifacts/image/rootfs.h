@@ -1,7 +1,7 @@
-/* Builds an image's root file system by applying its layers in order. The result is kept in memory
- * and names file bodies by digest, so no path or link of a layer ever reaches the host's file
- * system. A whiteout is a member whose name begins with ".wh.", and it deletes what lower layers
- * put there.
+/* Builds a container image's root file system from the members of its layers, in order, and saves
+ * it as a stored tree. Until then the result is kept in memory and names file bodies by digest, so
+ * no path or link of a layer ever reaches the host's file system. A whiteout is a member whose name
+ * begins with ".wh.", and it deletes what lower layers put there.
  *
  * Links in a path are followed as the container would follow them. A path with ".." and a
  * path through a link that leads to nothing in the image are refused.

@@ -1,8 +1,8 @@
-/* Writes a consistent copy of a store's database while other processes go on using the store.
+/* Writes a consistent backup of a store's database while other processes go on using the store.
  *
  * The copy does not hold the signing key. It also leaves out the records of runs that are still
- * under way (see run_intent.h). Otherwise, a broker that opened the copy on the same host would
- * conclude that the broker of those runs had died, and would end the runs. */
+ * under way (see run_intent.h). Otherwise, a process that opened the copy on the same host would
+ * conclude that the owner of those runs had died, and would end the runs. */
 #pragma once
 
 #include "artifacts/store/store.h"

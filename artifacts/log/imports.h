@@ -1,7 +1,8 @@
-/* Writes and reads the two lists that are signed when a bundle from another store is imported. The
- * import is itself an entry of this store's log. Its first list names the entries that the bundle
- * held. Its second list names the content that those entries refer to but that the bundle
- * omitted. */
+/* Records what came into the store when a bundle, which is a file of another store's signed log
+ * entries, was imported. The import is itself an entry of this store's log, and signs two lists:
+ * the entries that the bundle held, and the content that they refer to but that the bundle omitted.
+ * This module writes, reads and caches the lists, so that a check can tell whether a foreign entry
+ * belongs here, and whether missing content is damage. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

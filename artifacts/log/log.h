@@ -1,4 +1,7 @@
-/* Appends entries to a store's log, and finds them again through its indexes.
+/* Keeps a store's append-only log. Each entry of the log is the signed record of one operation,
+ * such as a run, and may belong to a channel, which is a named chain of entries. This module signs
+ * and appends entries, finds them by id, channel, position or text, and checks that the database's
+ * indexes agree with what was signed.
  *
  * Invariants:
  *  - One commit stores an entry, its place in the log and its channel's head (the channel's current

@@ -1,10 +1,12 @@
-/* Writes and reads the list of entries that a prune has released. To release an entry is to allow
- * most of its content to be deleted. The prune is itself an entry of the log, and signs this list.
+/* Records which log entries a prune has released. An entry is the signed record of one operation,
+ * such as a run, and a prune frees disk space by releasing old entries, which allows most of their
+ * content to be deleted. The prune is itself an entry, and signs the list that this module writes,
+ * reads and indexes, so that the deleted content is not mistaken for damage.
  *
- * A released entry keeps its receipt, its network log, the folder listings of its trees, and any
- * list that was too long for the receipt, such as a list of arguments. Its files, artifact, inputs,
- * stdout, stderr and variable values are deleted, unless something that is kept has the same
- * content. */
+ * A released entry keeps its signed record, its network log, the folder listings of its trees, and
+ * any list that was too long for the record, such as a list of arguments. Its files, its tar of
+ * changed files, inputs, stdout, stderr and variable values are deleted, unless something that is
+ * kept has the same content. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

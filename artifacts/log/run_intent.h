@@ -1,7 +1,7 @@
 /* Records the runs that are under way, so that a crash cannot hide one. Such a record is called an
- * intent, and is written before the run begins. It holds the entry to add to the log if the run's
- * broker dies, and a list of what would then have to be cleaned up on the host. log_append deletes
- * the intent when it logs the run.
+ * intent, and is written before the run begins. It holds the entry to add to the store's log if the
+ * process in charge of the run dies, and a list of what would then have to be cleaned up on the
+ * host. log_append deletes the intent when it logs the run.
  *
  * An intent is synced to disk only if the run is granted access to something outside its container,
  * or if the caller is told the run's id in advance (the `promised` argument). A power cut may erase

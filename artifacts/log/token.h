@@ -1,5 +1,6 @@
-/* Stores the bearer tokens with which callers authenticate to a server. The store keeps only a hash
- * of each token, in a signed row. */
+/* Creates, recognises and removes the bearer tokens with which clients authenticate to an Outseal
+ * server. A token may expire, be read-only, or be limited to some channels. The store keeps only a
+ * hash of each token, in a signed row. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

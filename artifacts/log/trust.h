@@ -1,5 +1,7 @@
-/* Turns the digest of a stored receipt into a checked entry, and so decides whose signatures a
- * store accepts.
+/* Reads entries, which are the signed records of a store's operations, and decides whether each can
+ * be trusted. Given an entry's digest, it fetches the entry, checks its signature, and applies the
+ * rules below. It also tells whether content is absent by design, because it was pruned or was left
+ * out of an import.
  *
  *  - The signers are the keys whose entries are accepted. If the user gave keys, only those are
  *    signers. Otherwise the signers are the store's current key, the keys that it used earlier, and

@@ -1,5 +1,6 @@
-/* Opens and checks a bundle. A bundle is one file that holds an entry and all the entries that it
- * came from, and can be checked with nothing but public keys.
+/* Opens and checks a bundle, and signs a new one. A bundle is one exported file that holds an entry
+ * (the signed record of a run or another operation), all the entries that it came from, and their
+ * content. It can be checked with nothing but public keys.
  *
  *  - A bundle is a tar. One member, the manifest, holds a signature over all the other members, and
  *    is checked before any of them is relied on. The manifest's signer must be a trusted key, or a

@@ -1,6 +1,7 @@
-/* Reads and writes packs. A pack is a tar of receipts, Merkle proofs and stored objects. A bundle,
- * which is the file that exports an entry with its history, is a pack. So is the content that is
- * sent to a remote client, or to the worker that carries out a run in a cluster.
+/* Reads and writes packs, the format in which content moves between machines. A pack is a tar of
+ * signed log entries, Merkle proofs and stored objects. A bundle, which is the file that exports an
+ * entry with its history, is a pack. So is the content that is sent to a remote client, or to the
+ * worker that carries out a run in a cluster. An open pack can be read as if it were a store.
  *
  * A pack's members are plain files with names of a few fixed forms. They are read in place and
  * never unpacked, so no name in a pack reaches the file system.

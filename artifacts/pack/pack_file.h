@@ -1,5 +1,6 @@
-/* Turns the bundle that the user named into a plain tar file whose members can be read in place. A
- * bundle is a file of exported entries, and may be compressed or come through a pipe. */
+/* Opens a bundle, which is a tar of history and files that was exported from a store. The bundle
+ * may be compressed or come through a pipe, so this module turns it into a plain, seekable file
+ * whose members can be read in place. */
 #pragma once
 
 #include "base/error.h"

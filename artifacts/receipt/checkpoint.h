@@ -1,6 +1,7 @@
 /* Signs and checks checkpoints. A checkpoint is a signed note of a log's size and Merkle root, in
- * the format of c2sp.org/tlog-checkpoint. This module also writes and reads the text of the Merkle
- * proofs that lead to a checkpoint. */
+ * the format of c2sp.org/tlog-checkpoint. Whoever keeps one can later check that the log has only
+ * grown. This module also writes and reads the text of the Merkle proofs that lead to a
+ * checkpoint. */
 #pragma once
 
 #include "artifacts/crypto/merkle.h"

@@ -1,6 +1,7 @@
-/* Defines an entry, which is the record of one operation on a store, such as a run, a put or a
- * fork. An entry is signed as a statement (statement.h), and the statement with its signature is
- * the entry's receipt (receipt.h). */
+/* Defines an entry, which is the record of one operation on a store, such as running a command,
+ * adding files or forking a channel. It says what was asked for, which files the operation started
+ * from and left, and how it ended. An entry is encoded as a JSON statement (statement.h) and
+ * signed, and the statement with its signature is the entry's receipt (receipt.h). */
 #pragma once
 
 #include <jansson.h>

@@ -1,6 +1,7 @@
 /* Lists every piece of stored content that an entry refers to. An entry is the signed record of a
- * run or of another change to a channel. Each piece has a role, which says what it is to the entry,
- * and belongs to a part, which says when a prune or a bundle may leave it out.
+ * run or of another operation on a store. Each piece has a role, which says what it is to the
+ * entry, and belongs to a part, such as the inputs or the logs, which says whether it may be
+ * deleted to free space or left out of an export.
  *
  * Verification, export, fsck and garbage collection all work from this one list. To give entries a
  * new kind of file or folder, list it in entry_content.c with the role ROLE_ATTACHMENT, as inputs

@@ -1,4 +1,6 @@
-/* Converts bytes, digests and long lists to and from the JSON values that Outseal signs and prints.
+/* Provides helpers for the JSON that Outseal signs and prints. They convert bytes that may not be
+ * UTF-8 and digests to and from JSON values, build, parse and write documents, and move a long list
+ * into the store so that a signed document holds only its digest.
  *
  * A function that makes a value returns NULL when memory runs out. jansson's own constructors pass
  * a NULL on, so a caller needs to check only the finished document. */

@@ -1,6 +1,7 @@
 /* Makes and reads the excerpt of a run's stdout or stderr. The excerpt is the whole stream up to
- * LOG_EXCERPT_BYTES. For a longer stream it is the first and the last bytes, in equal halves. A
- * receipt signs the excerpt, so that a long log can be shown without reading all of it. */
+ * LOG_EXCERPT_BYTES. For a longer stream it is the first and the last bytes, in equal halves. The
+ * run's record signs the excerpt, so that long output can be checked and shown without reading all
+ * of it. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

@@ -1,5 +1,7 @@
-/* Signs and checks receipts. A receipt is an entry's statement with its signature. Outside the
- * store, a receipt is written as JSON in Sigstore's bundle format. */
+/* Signs and checks receipts. A receipt is the signed record of one operation on a store, such as a
+ * run: a JSON statement of what happened (statement.h), with a DSSE signature. The module also
+ * converts a receipt to and from the form that it has outside the store, which is JSON in
+ * Sigstore's bundle format. */
 #pragma once
 
 #include "artifacts/crypto/key.h"

@@ -1,7 +1,8 @@
-/* Describes and checks key rotations. A rotation replaces the key that signs a log. A receipt has
- * room for only one signature, so a rotation is two consecutive entries, called halves, that each
- * name both keys. The old key signs the first half to retire, and the new key signs the second half
- * to take over.
+/* Describes and checks key rotations, and works out from them which key was allowed to sign at each
+ * position of a store's log. A rotation replaces the key that signs a log. A log entry has room for
+ * only one signature, so a rotation is two consecutive entries, called halves, that each name both
+ * keys. The old key signs the first half to retire, and the new key signs the second half to take
+ * over.
  *
  * A half's signature is checked against a public key that is written in the half itself, so anyone
  * can make a valid half with a key of their own. A single half therefore never makes a key trusted.

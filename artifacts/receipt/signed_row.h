@@ -1,8 +1,9 @@
 /* Reads and writes database rows that the store signs with its own key, such as tokens and images,
  * so that someone who can edit only the database cannot forge them.
  *
- * A row is valid only under the store's current key. Each kind of row has its own payload type, so
- * that it cannot pass for another kind or for a receipt. */
+ * A row is valid only under the store's current key, so every row is signed again when that key is
+ * replaced. Each kind of row has its own payload type, so that it cannot pass for another kind or
+ * for an entry of the log. */
 #pragma once
 
 #include "artifacts/store/db.h"

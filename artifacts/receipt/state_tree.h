@@ -1,6 +1,7 @@
-/* Provides one set of accessors for the three trees of files that an entry starts from and ends
- * with. The trees are the outbox, the home (the container's home folder) and the root (the changes
- * that runs have made to the image). Together they are called a state.
+/* Provides one set of accessors for the three trees of files that an entry, the signed record of a
+ * run or another operation, starts from and ends with. The trees are the outbox (the container's
+ * working folder), the home (its home folder) and the root (the changes that runs have made to the
+ * image). Together they are called a state.
  *
  * A bundle, which is a file of exported entries, may leave out a home or a root. A new entry that
  * builds on such a state still signs the missing tree's digest, so that the chain of entries is

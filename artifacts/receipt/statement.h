@@ -1,6 +1,7 @@
-/* Converts an entry to and from its statement, which is the JSON that gets signed. The format is an
- * in-toto Statement with a SLSA Provenance predicate, and the manual's page on formats lists its
- * fields. Fields are permanent: new ones may be added, but none may change. */
+/* Converts an entry, the record of a run or another operation on a store, to and from its
+ * statement, which is the JSON that gets signed. The format is an in-toto Statement with a SLSA
+ * Provenance predicate, and the manual's page on formats lists its fields. Fields are permanent:
+ * new ones may be added, but none may change. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

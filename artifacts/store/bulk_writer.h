@@ -1,6 +1,7 @@
-/* Looks up, compresses and writes large amounts of content on other threads, so that the caller's
- * thread only reads and hashes. A bulk writer has its own database connection, and works on two
- * batches while the caller fills a third.
+/* Speeds up storing large amounts of content. Other threads skip the chunks that the database
+ * already has, and compress and write the rest, so that the caller's thread only reads and hashes.
+ * A bulk writer has its own database connection, and works on two batches while the caller fills a
+ * third.
  *
  * Rows are written in the order in which they were added. After a failure nothing more is written,
  * and every call fails. */

@@ -1,6 +1,6 @@
-/* Chooses where to cut a stream of bytes into chunks. A cut depends only on the 64 bytes before it,
- * so an edit changes the chunks around the edit and no others. No signed digest depends on where
- * the cuts fall. */
+/* Chooses where to cut a file's bytes into chunks, the pieces that the store keeps only once each.
+ * A cut depends only on the 64 bytes before it, so an edit changes the chunks around the edit, and
+ * two versions of a file share all the others. No signed digest depends on where the cuts fall. */
 #pragma once
 
 #include <stddef.h>

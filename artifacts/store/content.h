@@ -1,6 +1,6 @@
-/* Stores and fetches content in the database. A chunk is up to 256 KiB of bytes, addressed by their
- * digest. A composite is a large object or an artifact, stored as a pointer to an object that lists
- * its parts.
+/* Stores and fetches content in the database by its digest. This is the layer beneath object.h, and
+ * it has two kinds of row. A chunk is up to 256 KiB of bytes. A composite is a larger object or a
+ * tar, stored as a pointer to an object that lists its parts.
  *
  * Invariants:
  *  - A chunk is returned only after it has matched its digest.

@@ -1,5 +1,7 @@
-/* Reads and writes the rows of the three content tables, for content.c and bulk_writer.c. The
- * callers do the hashing, and protect the content from garbage collection. */
+/* Holds the SQL that reads and writes the three content tables (chunks, large objects and tars),
+ * for content.c and bulk_writer.c. New rows are gathered in memory and written in batches, and a
+ * chunk that is read is decompressed. The callers do the hashing, and protect the content from
+ * garbage collection. */
 #pragma once
 
 #include "artifacts/store/content.h"

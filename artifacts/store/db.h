@@ -1,5 +1,5 @@
-/* Wraps one SQLite connection with cached statements, typed parameters, and errors that say what
- * the user can do.
+/* Wraps one SQLite connection with cached statements, typed parameters, transactions, and errors
+ * that say what the user can do.
  *
  * Invariant: no checkpoint overlaps another connection's commit. SQLite 3.7.0 to 3.51.2 can lose
  * commits if one connection restarts the write-ahead log while another begins a checkpoint (the

@@ -1,4 +1,5 @@
-/* Bounds the wait for a lock that every writer of a store needs.
+/* Takes a store's write lock, and bounds the wait for that lock and for any other that every writer
+ * of the store needs.
  *
  * Such locks are held only briefly, so a long wait means that the holder is stopped or stuck. The
  * wait ends after a minute, or after $OUTSEAL_LOCK_TIMEOUT, with an error that has the code EBUSY

@@ -1,5 +1,7 @@
-/* Opens a store, which is a folder that holds the database and the signing key. Both files are made
- * on first use. A handle on a store belongs to one thread, and must not be used after a fork.
+/* Opens a store, which is a folder that holds the signing key and the SQLite database of all
+ * content and history. Both files are made on first use. The handle gives access to the key, and
+ * carries the callbacks that cancel long work, report progress, and keep content that is in use
+ * from garbage collection. A handle belongs to one thread, and must not be used after a fork.
  *
  * Invariants:
  *  - store.db appears whole or not at all, and never before signing.key.

@@ -1,5 +1,6 @@
-/* Recognises Outseal stores among the host's folders, so that no run is shown one. A folder is a
- * store if it has store.db and signing.key, or if its store.db is Outseal's.
+/* Recognises Outseal stores among the host's files, so that a store's signing key and database are
+ * never mounted or copied into a container. A folder is a store if it has store.db and signing.key,
+ * or if its store.db is Outseal's.
  *
  * `own` is the store that this process has open, or NULL. Its database is never opened here, since
  * closing any descriptor of that file would release SQLite's locks on it. */

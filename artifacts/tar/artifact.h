@@ -1,6 +1,7 @@
 /* Stores, streams and reads artifacts. An artifact is a tar of the files that were added or changed
- * between two stored trees, such as a run's outbox before and after the run. The tar is canonical,
- * which means that the same files always give the same bytes.
+ * between two stored trees, such as a run's working folder before and after the run. The tar is
+ * canonical, which means that the same files always give the same bytes. The module also lists the
+ * members that an artifact should have, so that it can be checked against the two trees.
  *
  * An artifact is stored as its tar headers and pointers to its file bodies, so it takes almost no
  * space. Because the headers are stored, reading an artifact returns exactly the bytes that were

@@ -1,5 +1,5 @@
-/* Builds a run's artifact, the tar of the files that the run added or changed, while the outbox is
- * being scanned and stored. Each file then has to be read only once.
+/* Builds a run's artifact, the tar of the files that the run added or changed, while the run's
+ * working folder is being scanned and stored. Each file then has to be read only once.
  *
  * Which files belong in the artifact is known for certain only after the scan has ended. So the tar
  * that is built during the scan is a guess. It is used only if its members prove to be exactly the

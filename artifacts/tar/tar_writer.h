@@ -1,6 +1,7 @@
-/* Writes an artifact, which is the tar of the files that a step changed. The members are written in
- * the order in which they are given, and in one fixed form, so that the same files give the same
- * bytes. The tar is hashed meanwhile. */
+/* Writes an artifact, which is the tar of the files that a run added or changed, and hashes it
+ * meanwhile. The members are written in the order in which they are given, and in one fixed form,
+ * so that the same files give the same bytes. The tar is either streamed to the caller, or stored
+ * as its headers and the digests of its files (see artifact.h). */
 #pragma once
 
 #include <locale.h>

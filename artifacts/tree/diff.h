@@ -1,5 +1,5 @@
-/* Lists the differences between two stored trees. A folder that has the same digest in both trees
- * is never opened. */
+/* Lists the paths that were added, modified or deleted between two stored trees of files. A folder
+ * that has the same digest in both trees is never opened. */
 #pragma once
 
 #include "artifacts/tree/tree.h"

@@ -1,5 +1,6 @@
-/* Keeps the list of paths that were left out when files were stored or checked out, each with its
- * reason. */
+/* Keeps the list of paths that were left out when files were copied into or out of the store, so
+ * that the user can be told. Each path has a reason, such as that git ignores it or that it holds a
+ * secret. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,6 +1,7 @@
 /* Reads, writes and walks stored trees. A tree is a folder with everything beneath it, such as the
- * state of an outbox. Each folder is stored as one object, called a node, which lists the folder's
- * entries with their digests. So the digest of the root's node covers the whole tree.
+ * files that a run left. As in git, each folder is stored as one object, here called a node, which
+ * lists the folder's entries with their digests. So the digest of the root's node covers the whole
+ * tree.
  *
  * A node has exactly one encoding, and a node that could name anything outside its folder does not
  * parse. */

@@ -1,7 +1,10 @@
-/* Looks into and edits layers. A layer is a stored tree that holds only the changes to a lower
- * tree, such as an image. Deletions are written as in an OCI image: an empty file ".wh.NAME",
- * called a whiteout, deletes NAME, and an empty file ".wh..wh..opq" makes its folder opaque, which
- * hides everything that the lower tree has in that folder. */
+/* Works on layers. A layer is a stored tree of files that holds only the changes to a lower tree,
+ * such as a container image. The module looks a path up through a layer, applies a layer to a tree,
+ * and adds files to a layer for a time and takes them out again.
+ *
+ * Deletions are written as in an OCI image: an empty file ".wh.NAME", called a whiteout, deletes
+ * NAME, and an empty file ".wh..wh..opq" makes its folder opaque, which hides everything that the
+ * lower tree has in that folder. */
 #pragma once
 
 #include "artifacts/tree/skipped.h"

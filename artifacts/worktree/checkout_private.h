@@ -1,5 +1,7 @@
-/* Shares the state of a checkout between checkout.c, which walks the folders, checkout_file.c,
- * which makes the files and links, and checkout_layer.c, which makes whiteouts. */
+/* Declares the internals of a checkout, which writes a stored tree of files to disk (see
+ * checkout.h). They are shared between checkout.c, which walks the folders, checkout_file.c, which
+ * makes the files and links, and checkout_layer.c, which makes overlayfs's marks for deleted
+ * files. */
 #pragma once
 
 #include <stdatomic.h>

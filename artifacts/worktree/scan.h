@@ -1,6 +1,7 @@
-/* Walks files on disk and stores them as a tree. Links are recorded and never followed. Whatever a
- * tree cannot hold (FIFOs, sockets, devices, extended attributes and setuid bits) is listed as
- * skipped. */
+/* Walks files on disk and stores them as a tree. The files are either those that a run left in its
+ * container, or a path that the user named on the host. Links are recorded and never followed.
+ * Whatever a tree cannot hold (FIFOs, sockets, devices, extended attributes and setuid bits) is
+ * listed as skipped, and so is whatever secret_filter.h or put_filter.h keeps out. */
 #pragma once
 
 #include "artifacts/tar/speculative_tar.h"

@@ -1,5 +1,6 @@
-/* Decides which entries of an outbox contain one of the run's secrets, before any of their bytes
- * are stored. */
+/* Keeps the secret values that a run was given out of the store. Before any byte of a file or link
+ * that the run left is stored, this module searches its path, content or target for those values.
+ * What was already there before the run does not count. */
 #pragma once
 
 #include "artifacts/tree/tree.h"

@@ -1,5 +1,6 @@
-/* Prepares a child process so that it inherits no terminal, no signal state, and only the listed
- * descriptors. Between child_fork and the exec, the child may neither allocate nor take a lock. */
+/* Forks a child process and prepares it for exec, so that it inherits no terminal, no signal state,
+ * and only the listed descriptors. The child can also give up root. Between child_fork and the
+ * exec, the child may neither allocate nor take a lock. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,5 @@
-/* Opens, lists and removes folders that hostile code may have changed. Every function takes a
+/* Opens, creates, lists and removes folders that hostile code may have changed, and defines the
+ * limits on the depth and size of a tree of files. Unless it says otherwise, a function takes a
  * folder descriptor and a single name, and follows no symbolic link. Functions without a `struct
  * error` return -1 with errno set. */
 #pragma once

@@ -1,5 +1,6 @@
-/* Measures a disk's free space, and keeps writers out of a reserve. The reserve is kept for
- * receipts and for the rest of the host. It is a twentieth of the disk, and at most 512 MiB. */
+/* Measures a disk's free space, and stops large writes before they fill the disk. A reserve is left
+ * free so that a run's result can still be recorded, and for the rest of the host. It is a
+ * twentieth of the disk, and at most 512 MiB. */
 #pragma once
 
 #include <stdint.h>

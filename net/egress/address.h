@@ -1,4 +1,5 @@
-/* Parses IP addresses, and classifies them as public, loopback, private, link-local or reserved. */
+/* Parses, formats and compares IP addresses, and classifies them as public, loopback, private,
+ * link-local or reserved, so that code in a container can be kept from the host's own networks. */
 #pragma once
 
 #include <arpa/inet.h>

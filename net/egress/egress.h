@@ -1,7 +1,8 @@
 /* Starts and stops the proxy, the separate program in net/proxy through which all of a run's
- * network traffic passes. Only the proxy parses what the code or a server sends. It is given
- * neither the store nor the signing key, and does not outlive the broker. Messages for users call
- * it the network helper. */
+ * network traffic passes. A proxy either serves a container, or downloads one input that was named
+ * by URL. Only the proxy parses what the sandboxed code or a server sends. It is given neither the
+ * store nor the signing key, and does not outlive the process that started it. Messages for users
+ * call it the network helper. */
 #pragma once
 
 #include "base/io.h"

@@ -1,5 +1,7 @@
-/* Parses a host and port into one canonical form, and compares them with grants. Anything that a
- * resolver might take for an address, such as 0x7f.1, 2130706433 or 127.1, is refused as a name. */
+/* Parses a host and port into one canonical form, and decides whether a grant covers them. A grant
+ * is a host that a run is allowed to reach, such as "pypi.org" or "*.example.com:8443". Anything
+ * that a resolver might take for an address, such as 0x7f.1, 2130706433 or 127.1, is refused as a
+ * name. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,6 +1,6 @@
-/* Parses the head of an HTTP/1 request that the code sends to the proxy. The head is never passed
- * on as it came, since libcurl writes a new request from these parts. Even so, a head that two
- * parsers could read differently is refused. */
+/* Parses the request line and headers (the head) of an HTTP/1 request that code in a container
+ * sends to the network proxy. The head is never passed on as it came, since libcurl writes a new
+ * request from these parts. Even so, a head that two parsers could read differently is refused. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,8 @@
-/* Turns the proxy's journal into the network log that a receipt signs. The journal has one JSON
- * object on each line. A connection is written there before it is made, so the journal names
- * everything that left the container even if a process is killed. There are three kinds of line.
+/* Turns the journal, the file in which the network proxy records a run's connections as they
+ * happen, into the network log and totals that are signed with the run's record. The journal has
+ * one JSON object on each line. A connection is written there before it is made, so the journal
+ * names everything that left the container even if a process is killed. There are three kinds of
+ * line.
  *
  * {"open": N, ...} is written before a name is looked up. N is the offset of the line.
  *

@@ -1,6 +1,6 @@
-/* Defines the file descriptors and the configuration with which the broker starts the proxy, and
- * the proxy's exit codes. The proxy is a separate program, embedded in the broker's executable,
- * through which all of a run's network traffic passes. */
+/* Defines the file descriptors and the configuration with which Outseal starts its network proxy,
+ * and the proxy's exit codes. The proxy is a separate program, embedded in the `outseal`
+ * executable, through which all of a run's network traffic passes. */
 #pragma once
 
 #include <stdint.h>

@@ -1,6 +1,8 @@
-/* Describes what one run may reach through the proxy, and checks addresses against that. A run can
- * be granted hosts and gateways. A gateway is a local address that the proxy forwards to one URL
- * prefix, and to which it may add a credential that the code never sees. */
+/* Describes what one run may reach through the network proxy, and checks addresses against that. A
+ * run can be allowed hosts and gateways. A gateway is a local address that the proxy forwards to
+ * one URL prefix, and to which it may add a credential that the sandboxed code never sees. The
+ * module also encodes the rules for the proxy's process, and makes the environment variables that
+ * lead the container's programs to the proxy. */
 #pragma once
 
 #include "net/egress/url.h"

@@ -1,5 +1,6 @@
-/* Finds the server name in the first bytes that a TLS client sends (RFC 8446 4.1.2, RFC 6066 3).
- * The message may be split over any number of TLS records. */
+/* Finds the server name (SNI) in the first bytes that a TLS client sends (RFC 8446 4.1.2, RFC 6066
+ * 3), so that the network proxy can check that a tunnel is used for the host that was allowed. The
+ * message may be split over any number of TLS records. */
 #pragma once
 
 #include "net/egress/host_match.h"

@@ -1,5 +1,6 @@
-/* Chooses the upstream proxy for a connection. That is the proxy named by the broker's own
- * https_proxy and related variables, which are read as curl reads them. */
+/* Decides whether an outgoing connection goes directly or through an upstream proxy, such as a
+ * company's. That proxy is named by https_proxy, no_proxy and the related variables of Outseal's
+ * own environment, which are read as curl reads them. */
 #pragma once
 
 #include "net/egress/host_match.h"

@@ -1,6 +1,8 @@
-/* Writes the lines about one connection to the journal, which net/egress/journal.h describes. No
- * secret, login or query string is written. Each connection log belongs to one thread, but
- * connection_logs_exit may close it from another thread at any moment. */
+/* Records one connection through the network proxy: where it went, how many bytes passed, and why
+ * it was denied or failed. The lines go to the journal, the file from which a run's signed network
+ * log is made (see net/egress/journal.h). No secret, login or query string is written. Each
+ * connection log belongs to one thread, but connection_logs_exit may close it from another thread
+ * at any moment. */
 #pragma once
 
 #include <jansson.h>

@@ -1,6 +1,7 @@
-/* Makes every outgoing connection of the proxy. A connection is first written to the journal, and
- * then goes either to the upstream proxy or to an address that the egress rules allow. The address
- * is checked as libcurl opens the socket for it, so a second DNS lookup cannot change it. */
+/* Makes every outgoing connection of the network proxy. A connection is first logged (see
+ * connection_log.h), and then goes either to an upstream proxy or to an address that the run's
+ * network rules allow. The address is checked as libcurl opens the socket for it, so a second DNS
+ * lookup cannot change it. */
 #pragma once
 
 #include <curl/curl.h>

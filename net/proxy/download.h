@@ -1,5 +1,6 @@
-/* Downloads an input that a run names by URL. Redirects are followed here instead of by libcurl, so
- * that each one is checked and logged. */
+/* Downloads, in the network proxy's process, an input file that a run names by URL. Redirects are
+ * followed here instead of by libcurl, so that each one is checked against the run's network rules
+ * and logged. */
 #pragma once
 
 #include "base/io.h"

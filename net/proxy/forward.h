@@ -1,6 +1,7 @@
-/* Forwards a plain HTTP request from the code in a container, either to a granted host or through a
- * gateway, which is a local address that the proxy maps to one granted URL prefix. Each request is
- * checked by itself, whatever came before it on the same connection. */
+/* Forwards a plain HTTP request from the code in a container, either to a host that the run is
+ * allowed to reach or through a gateway. A gateway is a local address that the proxy maps to one
+ * allowed URL prefix, and for which it may add a credential. Each request is checked by itself,
+ * whatever came before it on the same connection. */
 #pragma once
 
 #include "net/proxy/connector.h"

@@ -1,5 +1,6 @@
-/* Serves a LOOKUP request, by which the container's init says that the code asked DNS for a name
- * that is not granted. The proxy only logs the denial, and never looks the name up. */
+/* Logs that the code in a container asked DNS for a name that the run is not allowed to reach. The
+ * container's first process answers DNS itself, and reports such a name to the network proxy in a
+ * LOOKUP request. The proxy only logs the denial, and never looks the name up. */
 #pragma once
 
 #include "net/proxy/connector.h"

@@ -1,5 +1,6 @@
-/* Passes a server's response on to the code. The body is framed anew, so that the code can tell
- * when it was cut short, and any credential that the server echoes is masked. */
+/* Passes a server's HTTP response from the network proxy on to the code in the container. The body
+ * is framed anew, so that the code can tell when it was cut short, and any credential that the
+ * server echoes is masked. */
 #pragma once
 
 #include "base/secret_mask.h"

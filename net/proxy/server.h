@@ -1,5 +1,6 @@
-/* Accepts the container's connections to the proxy, and serves each on a thread of its own. The
- * number of connections at one time is bounded. */
+/* Runs the network proxy's main loop. It accepts the container's connections, serves each on a
+ * thread of its own, and passes each request to tunnel.h, forward.h or lookup.h. The number of
+ * connections at one time is bounded. */
 #pragma once
 
 #include "net/egress/rules.h"

@@ -1,5 +1,6 @@
-/* Serves a CONNECT request, by relaying bytes between the code and one granted host. None of the
- * code's bytes leave until they are known either to be TLS for that host, or not to be TLS. */
+/* Serves a CONNECT request to the network proxy, by relaying bytes between the code in a container
+ * and one host that the run is allowed to reach. None of the code's bytes leave until they are
+ * known either to be TLS for that host, or not to be TLS. */
 #pragma once
 
 #include "net/proxy/connector.h"

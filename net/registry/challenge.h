@@ -1,4 +1,5 @@
-/* Parses a registry's WWW-Authenticate header (RFC 9110), which says how to log in. */
+/* Parses the WWW-Authenticate header (RFC 9110) with which a container image registry says how to
+ * log in. */
 #pragma once
 
 #include "base/buffer.h"
