@@ -1,5 +1,5 @@
-/* Lists and rotates a store's own signing key, and manages the keys of others whose bundles the
- * store accepts. */
+/* Lists, prints and rotates the key with which a store signs its log. It also trusts and distrusts
+ * the public keys of other stores, which decides whose exported records this store accepts. */
 #pragma once
 
 #include "broker/core/broker.h"

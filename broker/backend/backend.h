@@ -1,4 +1,5 @@
-/* Lists the operations that a command can carry out both on a local store and through a server.
+/* Lists the operations that a command can carry out both on a local store and through a server, and
+ * opens either kind of connection.
  *
  * A backend is one implementation of these operations. local.c works on a store on this machine,
  * and remote.c sends requests to a server. A command calls `broker->backend`, and never asks which

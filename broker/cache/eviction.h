@@ -1,6 +1,6 @@
-/* Limits the size of the store's cache/ folder by evicting the least recently used items first.
- * Between runs, the cache holds unpacked images, and working copies of each channel's outbox, home
- * folder and changes to its image.
+/* Limits the size of the store's cache/ folder, and frees disk space when the disk is nearly full,
+ * by evicting the least recently used items first. Between runs, the cache holds unpacked images,
+ * and working copies of the files that each channel (a named series of runs) keeps.
  *
  * Each item has a "note", a small file that records its size, the digest of its stored tree and its
  * last use, so that eviction does not have to walk any folder. Nothing here reports an error,

@@ -1,7 +1,7 @@
-/* Bounds the work that the broker itself does for a run. A "stage" is one piece of that work, such
- * as storing the inputs, restoring the outbox or sealing. During a stage, operations on the store
- * fail once the run is cancelled or out of time, and unused cache is evicted before the disk
- * fills. */
+/* Bounds the work that Outseal itself does for a run, outside the container. A "stage" is one piece
+ * of that work, such as storing the inputs, restoring the run's files or storing its results.
+ * During a stage, operations on the store fail once the run is cancelled or out of time, and unused
+ * cache is evicted before the disk fills. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,5 +1,6 @@
-/* Unpacks an image into a folder of the cache, which the image's runs share read-only. The folder
- * also gets the generated files and mount points of standard_tree.h.
+/* Unpacks a container image from the store into a folder of the cache, which the image's runs share
+ * read-only, and removes such folders when they are unused. The folder also gets the generated
+ * files and mount points of standard_tree.h.
  *
  * Before each run, the status of every file and folder is compared with a stat cache
  * (artifacts/worktree/stat_cache.h). If anything has changed, the folder is compared with the store

@@ -1,5 +1,7 @@
-/* Finds a channel's head, starts its next entry, and lists channels and their history. A channel is
- * a named, append-only chain of entries, and its head is the newest entry that advanced it. */
+/* Finds a channel's head, locks the channel to start its next entry, and lists channels and their
+ * history. An entry is the signed record of one step, such as a run. A channel is a named,
+ * append-only chain of entries, each of which starts with the files of the one before. Its head is
+ * the entry whose files the channel has now. */
 #pragma once
 
 #include "broker/core/broker.h"

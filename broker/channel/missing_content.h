@@ -1,8 +1,10 @@
-/* Decides whether content that the store lacks was left out on purpose, or was lost through damage.
+/* Decides whether content that the store lacks was left out on purpose, or was lost through damage,
+ * and checks that files are present before they are read or built on.
  *
- * Content is missing on purpose if its entry was pruned, or if the entry was imported from a bundle
- * (another store's export) that omitted the content. If a bundle omitted a home folder or the
- * changes to an image, those files also count as omitted in the later entries that inherit them.
+ * Content is missing on purpose if its entry, the signed record of one step, was pruned to free
+ * space, or was imported from a bundle (another store's export) that omitted the content. If a
+ * bundle omitted a home folder or the changes to an image, those files also count as omitted in the
+ * later entries that inherit them.
  *
  * A remote client has no log in which to look up what was pruned or omitted. It reads from a
  * "partial store", which is a tar that the server sends with the objects that one request needs

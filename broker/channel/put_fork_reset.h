@@ -1,7 +1,7 @@
-/* Implements the three commands that change a channel without running any code. `put` copies files
- * into a channel, `fork` starts a new channel with the files of an existing entry, and `reset`
- * gives a channel the files of an existing entry. Each function fills a zeroed entry with the entry
- * that it adds to the log. */
+/* Implements the three commands that change a channel, which is a named series of steps that share
+ * their files, without running any code. `put` copies files into a channel, `fork` starts a new
+ * channel with the files of an earlier step, and `reset` gives a channel the files of an earlier
+ * step. Each function fills a zeroed entry, the signed record that it adds to the log. */
 #pragma once
 
 #include "broker/channel/uploaded_files.h"

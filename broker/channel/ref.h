@@ -1,7 +1,8 @@
-/* Resolves a REF, which is the text by which a user names an entry.
+/* Resolves a REF, which is the text by which a user names an entry, the signed record of one step.
  *
- * A REF is a channel's name, an entry's id or a prefix of an id, optionally followed by ~N for N
- * steps back. REF:PATH names a file or folder among the files that the entry ended with. */
+ * A REF is the name of a channel (a named series of steps), an entry's id or a prefix of an id,
+ * optionally followed by ~N for N steps back. REF:PATH names a file or folder among the files that
+ * the entry ended with. */
 #pragma once
 
 #include "broker/core/broker.h"

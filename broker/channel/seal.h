@@ -1,8 +1,8 @@
-/* Fills in the results of an entry before it is signed, which is called sealing. Sealing sets the
- * entry's state, which is the stored tree of files that the operation left in the outbox. It
- * compares that state with the parent entry's state, to list the files that were added or changed
- * and to make the artifact, which is a tar of those files. It also records the paths that were
- * skipped when the files were stored. */
+/* Fills in the results of an entry, the record of one step, before it is signed. This is called
+ * sealing. Sealing sets the entry's state, which is the stored tree of files that the step left in
+ * its working folder. It compares that state with the parent entry's state, to list the files that
+ * were added or changed and to make the artifact, which is a tar of those files. It also records
+ * the paths that were skipped when the files were stored, and the fields that every request has. */
 #pragma once
 
 #include "artifacts/tar/speculative_tar.h"

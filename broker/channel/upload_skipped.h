@@ -1,5 +1,6 @@
-/* Writes and reads the list of paths that a client left out of an upload. The server signs the list
- * as the entry's `skipped` field, so the entry has the same list as after a local `outseal put`.
+/* Writes and reads the list of paths that a client left out of an upload, such as git-ignored
+ * files. The server signs the list in its record of the upload, as the `skipped` field, so that
+ * record has the same list as after a local `outseal put`.
  *
  * The list is appended after the end of the uncompressed tar. There it cannot be confused with one
  * of the user's files, and other programs that read tars ignore it. The list is a series of strings

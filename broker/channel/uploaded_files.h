@@ -1,5 +1,6 @@
-/* Stores the files that a caller has uploaded to a server. Such a caller may not name the files of
- * the server's host. */
+/* Collects the files that a caller has uploaded to a server, singly or as a tar, and stores them as
+ * one tree of files. Such a caller must send the bytes, because it may not name the files of the
+ * server's host. */
 #pragma once
 
 #include "artifacts/tar/blob.h"

@@ -1,6 +1,6 @@
-/* Parses a command line against the table of commands. Unlike getopt_long, the parser accepts no
- * abbreviations, because a script that relied on an abbreviation would break when a later flag
- * began the same way. */
+/* Parses a command line against the table of commands, and lets a command read its flags and
+ * operands. Unlike getopt_long, the parser accepts no abbreviations, because a script that relied
+ * on an abbreviation would break when a later flag began the same way. */
 #pragma once
 
 #include "broker/cli/command.h"

@@ -1,6 +1,6 @@
 /* Handles SIGINT, SIGTERM and SIGHUP for a command that runs code. Until the code starts there is
- * nothing to lose, so these signals end the program. After that they cancel the run, and what the
- * code wrote is sealed. */
+ * nothing to lose, so these signals end the program. After that they cancel the run, and the files
+ * that the code wrote are still stored and signed. */
 #pragma once
 
 #include "broker/run/run.h"

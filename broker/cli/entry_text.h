@@ -1,5 +1,5 @@
-/* Prints entries for the command line, as a one-line summary, as a row of a listing, in full, or as
- * JSON. */
+/* Prints entries, which are the signed records of runs and other steps, for the command line: as a
+ * one-line summary, as a row of a listing, in full, or as JSON. */
 #pragma once
 
 #include <stdio.h>

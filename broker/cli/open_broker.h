@@ -1,5 +1,6 @@
 /* Decides whether a command works on a local store or through a server, and opens that store or
- * connection. A flag takes precedence over the environment. */
+ * connection. A flag takes precedence over the environment. It also tells the user when a new store
+ * was created for the command. */
 #pragma once
 
 #include "broker/cli/arguments.h"

@@ -1,6 +1,8 @@
-/* Sends requests to the broker from a worker, which is the program that carries out one run in a
- * Kubernetes pod. A background thread sends the run's output and its record of network connections
- * as they are written, and sends a heartbeat when there is nothing else to send.
+/* Sends the requests of a worker, the program that carries out one run in a Kubernetes pod, to the
+ * broker, the Outseal server that records the run. The worker claims its run, downloads the run's
+ * files and uploads the result. A background thread sends the run's output and its record of
+ * network connections as they are written, and sends a heartbeat when there is nothing else to
+ * send.
  *
  * If the broker cancels the run, refuses the worker or stops answering, the client writes to
  * `cancel_fd` to stop the run. So the code never keeps running for long when no broker is recording

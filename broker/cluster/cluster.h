@@ -1,5 +1,6 @@
-/* Sets a broker up to carry out its runs as Jobs of a Kubernetes cluster, which does all of the
- * scheduling. The program in a Job's pod is called the worker.
+/* Sets up a broker, the Outseal server, to carry out its runs as Jobs of a Kubernetes cluster, and
+ * periodically deletes Jobs that were left behind. Kubernetes does all of the scheduling. The
+ * program in a Job's pod is called the worker, and the signed record of a run is called its entry.
  *
  * Invariants:
  *  - A run whose Job was requested gets exactly one entry, by a deadline that the broker keeps

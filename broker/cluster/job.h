@@ -1,5 +1,6 @@
-/* Creates, lists and deletes the Kubernetes Jobs of runs. A Job is the operator's pod template,
- * with the run's resource limits and the worker's variables filled in. */
+/* Creates, lists and deletes the Kubernetes Jobs in which a server carries out its runs. A Job is
+ * the operator's pod template, with the run's resource limits filled in, and with the variables
+ * that tell the program in the pod how to reach the server. */
 #pragma once
 
 #include "broker/cluster/cluster.h"

@@ -1,5 +1,5 @@
-/* Implements the steps of a run in a cluster: creates its Job, watches the pod and the deadlines,
- * and stores the result that the worker sends back. */
+/* Implements the server's side of a run in a Kubernetes cluster. It creates the run's Job, watches
+ * the pod and the deadlines, and stores the result that the pod sends back. */
 #pragma once
 
 /* broker/run cannot depend on this folder, so its callers pass this site in. */

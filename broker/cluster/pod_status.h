@@ -1,4 +1,5 @@
-/* Asks Kubernetes about the state of a run's pod. */
+/* Asks Kubernetes about the pod that carries out a run: where it is, whether it has ended, and why
+ * it has not started or was killed. The answers go into the run's record and error messages. */
 #pragma once
 
 #include "broker/cluster/cluster.h"

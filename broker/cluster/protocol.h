@@ -1,5 +1,6 @@
-/* Defines the messages between a broker and a worker, which is the program that carries out one run
- * in a Kubernetes pod. The protocol is private, so both sides must be the same version.
+/* Defines and encodes the messages between a worker, which is the program that carries out one run
+ * in a Kubernetes pod, and the broker, which is the Outseal server that records the run. The
+ * protocol is private, so both sides must be the same version.
  *
  *   POST /worker/ID/claim          sends the pod's name, and receives the run's settings
  *   GET  /worker/ID/files          receives the run's starting files, inputs and image

@@ -1,5 +1,7 @@
-/* Carries out one run inside a pod, by calling the same steps as a run on the broker's machine. The
- * worker's store is only scratch space, and nothing is ever signed there. */
+/* Implements the worker, the program that carries out one run inside a Kubernetes pod. It fetches
+ * the request and its files from the server, runs the command by the same steps as a local run, and
+ * sends back the output and the changed files. The worker's store is only scratch space, and
+ * nothing is ever signed there. */
 #pragma once
 
 #include "broker/run/run.h"

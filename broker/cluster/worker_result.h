@@ -1,7 +1,7 @@
 /* Reads the result that a worker sent after it carried out a run in a Kubernetes pod. The result is
- * a tar that holds the worker's report of the run, and the new content of the run's state. This
- * module checks that content, stores it, and records the resulting trees of files in the run's
- * entry. */
+ * a tar that holds the worker's report of the run, and the new content of the run's files. This
+ * module checks that content, stores it, and names the resulting trees of files in the run's
+ * record. It also lists the content that a worker is given, which the result may refer to. */
 #pragma once
 
 #include "artifacts/pack/state_transfer.h"

@@ -1,6 +1,7 @@
-/* Defines the broker, which is an open store together with the keys that it trusts. Every operation
- * is written once and takes a broker. The command line, the HTTP server and the MCP server only
- * parse requests and print results. */
+/* Defines the broker, which is an open store (Outseal's database) together with the keys that it
+ * trusts. It opens and closes a broker, and reads signed records through it. Every operation is
+ * written once and takes a broker. The command line, the HTTP server and the MCP server only parse
+ * requests and print results. */
 #pragma once
 
 #include "artifacts/log/trust.h"

@@ -1,5 +1,5 @@
-/* Opens and names the parts of the store's cache/ folder. Nothing in the cache is trusted, and the
- * whole folder may be deleted between runs.
+/* Opens and names the parts of the store's cache/ folder, and makes temporary files there. Nothing
+ * in the cache is trusted, and the whole folder may be deleted between runs.
  *
  *   runs/ID/               the workspace of a live run
  *   channels/HASH          a channel's outbox, home or root, between runs

@@ -1,10 +1,11 @@
-/* Identifies the caller that a server acts for, and decides what that caller may see.
+/* Identifies the caller that a server acts for, and decides which channels (named series of steps)
+ * and entries (the signed records of steps) that caller may see.
  *
- * A token may have a prefix, which is a channel name that limits the token's scope. A caller with a
- * prefix sees that channel and the channels beneath it. The caller also sees an entry that is on no
- * channel, if the entry was made under the same prefix or a longer one. Every REF and every listing
- * is filtered here, and something that is hidden gives the same error as something that is
- * absent. */
+ * A caller's token may have a prefix, which is a channel name that limits the token's scope. A
+ * caller with a prefix sees that channel and the channels beneath it. The caller also sees an entry
+ * that is on no channel, if the entry was made under the same prefix or a longer one. Every look-up
+ * and every listing is filtered here, and something that is hidden gives the same error as
+ * something that is absent. */
 #pragma once
 
 #include "artifacts/log/token.h"

@@ -1,5 +1,5 @@
-/* Translates the way in which a run ended into the status that its receipt signs, and the code that
- * `outseal run` exits with. */
+/* Translates the way in which a run ended into the status in its signed record, and the code that
+ * `outseal run` exits with. It also classifies such a status, and sums it up in a word or two. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

@@ -1,8 +1,8 @@
-/* Chooses an entry's id before the entry is made, so that a caller can learn the id early and can
- * repeat a request safely.
+/* Chooses the id of an entry, the signed record of one operation, before the entry is made. A
+ * caller can then learn the id early, and can repeat a request safely.
  *
  * If the request has an idempotency key, the id is a hash of that key and of the caller, and the
- * receipt signs a fingerprint of the request. The log itself then shows whether the request was
+ * entry signs a fingerprint of the request. The log itself then shows whether the request was
  * carried out, so there is no second record that a crash could leave out of step. */
 #pragma once
 

@@ -1,7 +1,9 @@
-/* Provides the locks between the processes that share a store.
+/* Provides the locks between the processes that share a store. They let one writer at a time add to
+ * a channel (a named series of steps), mark a run as alive or an image as in use, and keep garbage
+ * collection from overlapping with itself or with writers.
  *
  * A lock is held through a descriptor, and is released when the descriptor is closed or the process
- * dies. That is how a dead broker is told from a slow one. All locks are on the store's file
+ * dies. That is how a dead process is told from a slow one. All locks are on the store's file
  * `locks`, which is outside cache/ because deleting the cache must do no harm. */
 #pragma once
 

@@ -1,5 +1,6 @@
-/* Loads the Merkle tree of the store's whole log. It also signs checkpoints, which state the size
- * and root hash of that tree, and checks earlier checkpoints against the tree. */
+/* Loads the Merkle tree of the store's whole append-only log. It also signs checkpoints, which
+ * state the size and root hash of that tree, and proves that the log has only grown since an
+ * earlier checkpoint. */
 #pragma once
 
 #include "artifacts/receipt/checkpoint.h"

@@ -1,11 +1,11 @@
 /* Tests a container's isolation with a drill, which is a run whose command is Outseal's own program
  * of probes. Each probe tries to get out of the container and reach a canary, a harmless target on
- * the host. The receipt signs a table of the results. A target counts as reached if either the
- * probe reports success or the canary notices the probe.
+ * the host. The run's signed record has a table of the results. A target counts as reached if
+ * either the probe reports success or the canary notices the probe.
  *
- * A drill contacts no granted host or gateway. (A gateway is a local address that the proxy
- * forwards to one URL prefix.) If the flags grant a mount or a gateway, the drill adds its own
- * mount or gateway and tests that instead. */
+ * A drill contacts none of the hosts or gateways that its flags allow. (A gateway is a local
+ * address that the proxy forwards to one URL prefix.) If the flags allow a mount or a gateway, the
+ * drill adds its own mount or gateway and tests that instead. */
 #pragma once
 
 #include "broker/run/run.h"

@@ -1,6 +1,6 @@
 /* Builds the environment variables of a run. First come the variables that tell the code how to
- * reach the hosts and gateways that it was granted, such as the proxy's address. Next come the
- * standard variables and the image's, and then the caller's. Nothing is inherited from the broker's
+ * reach the network services that it is allowed, such as the proxy's address. Next come the
+ * standard variables and the image's, and then the caller's. Nothing is inherited from Outseal's
  * own environment. Each buffer here is a list of NAME=VALUE strings. */
 #pragma once
 

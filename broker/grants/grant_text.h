@@ -1,5 +1,6 @@
-/* Describes grants and network logs in words, for people to read. Each function appends to `to`,
- * and accepts JSON that comes from another store or from a later version. */
+/* Describes in words, for people to read, a run's grants (the extra access that it was given, such
+ * as a host or a mount), the connections that it made, and the grants that it lacked. Each function
+ * appends to `to`, and accepts JSON that comes from another store or from a later version. */
 #pragma once
 
 #include "broker/core/broker.h"

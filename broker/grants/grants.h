@@ -1,7 +1,7 @@
 /* Parses the grants that a run asks for, checks them against the policy, and describes them for the
- * receipt. A grant gives a run more than the default: a host, a gateway, a mount, a secret, a URL
- * input or a writable root. Nothing is opened here, and no description holds a secret's
- * value, a login or a URL's query. */
+ * run's signed record. A grant gives a run more than the default: a host, a gateway (limited HTTP
+ * access beneath one URL), a mount, a secret, an input from a URL or a writable image. Nothing is
+ * opened here, and no description holds a secret's value, a login or a URL's query. */
 #pragma once
 
 #include "broker/policy/policy.h"

@@ -1,4 +1,7 @@
-/* Decides which paths of the host may be mounted in a run's container. */
+/* Resolves the paths of the host that a run asks to have mounted in its container, and refuses
+ * those that are unsafe. Above all, no mount may expose a store, which holds the signing key. The
+ * same check covers the system folders that a container gets when it uses the host's own
+ * programs. */
 #pragma once
 
 #include "artifacts/store/store.h"

@@ -1,10 +1,11 @@
-/* Starts and stops the proxy for a run that is granted network access, and stores the log of the
- * run's connections.
+/* Starts and stops the proxy for a run that is allowed network access, and stores and reads the log
+ * of the run's connections.
  *
  * The proxy records the connections in a journal, which is the file network/ID in the store, where
  * ID is the run's id. The journal is created after the run has been recorded as under way (see
- * artifacts/log/run_intent.h), and is removed after the run's entry is in the log. It is not in
- * cache/, because it is needed after a crash, and someone may have deleted the cache by then. */
+ * artifacts/log/run_intent.h), and is removed after the run's signed record is in the log. It is
+ * not in cache/, because it is needed after a crash, and someone may have deleted the cache by
+ * then. */
 #pragma once
 
 #include "broker/core/broker.h"

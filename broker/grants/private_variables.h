@@ -1,4 +1,5 @@
-/* Keeps the values of a run's variables out of its receipt.
+/* Keeps the values of a run's environment variables out of its receipt, the signed record that
+ * others may see. It stores the values separately, and reads them back for those who may see them.
  *
  * A setter is whoever set a variable: the caller, or the server's operator. The receipt lists such
  * a variable by its name alone. The values of each setter are stored as one object, which begins

@@ -1,9 +1,9 @@
-/* Stores and reads the list of names that a run's code looked up without a grant, from which the
- * run's summary names the missing grants.
+/* Stores and reads the list of host names that a run's code looked up but was not allowed to reach,
+ * so that the run's summary can say which hosts to allow.
  *
  * The code chose those names, and may have taken them from an input or a variable. So the list is
- * treated as the run's output is: the receipt holds only its digest, a prune erases it, and a
- * bundle carries it only on request. */
+ * treated as the run's output is: the run's signed record holds only its digest, pruning the run
+ * erases it, and an export carries it only on request. */
 #pragma once
 
 #include "broker/core/broker.h"

@@ -1,6 +1,8 @@
-/* Describes the "form" of each file that the `host` image shows although no package has its
- * content. A form says what such a file is known to hold. Everything else is left out, so nothing
- * depends on recognizing a credential. */
+/* Describes and checks the "forms" of the files in the host's /etc and /var that a container may
+ * see although no installed package has their content, such as generated indexes and edited
+ * settings. A form says what such a file is known to hold, for example a magic number or a pattern
+ * for its lines. Everything else is left out, so nothing depends on recognizing a credential. This
+ * module also recognizes certificates and private keys. */
 #pragma once
 
 #include "base/buffer.h"

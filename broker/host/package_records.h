@@ -1,9 +1,10 @@
 /* Reads the checksums that the host's package manager keeps of the files that it installed, in
- * order to tell a file that came with a package from one that was written on this machine. It reads
- * the records of dpkg, rpm and pacman.
+ * order to tell a file that came with a package, which a container may safely see, from one that
+ * was written on this machine. It reads the records of dpkg, rpm and pacman.
  *
- * A host has hundreds of thousands of records. Only those for the folders that the `host` image
- * filters are kept, along with those whose content the caller has asked about beforehand. */
+ * A host has hundreds of thousands of records. Only those for the folders that are filtered for
+ * containers, such as /etc, are kept, along with those whose content the caller has asked about
+ * beforehand. */
 #pragma once
 
 #include <openssl/md5.h>

@@ -1,6 +1,6 @@
 /* Identifies who sent an HTTP request, and checks that they may use its route. The sender is the
- * holder of a token, the owner of the Unix socket, or a run's worker in a cluster. Which channels a
- * token may see is enforced by broker/core/caller_scope.h. */
+ * holder of a token, the owner of the Unix socket, or the pod that carries out a run in a cluster.
+ * Which stored data a token may see is enforced by broker/core/caller_scope.h. */
 #pragma once
 
 #include "broker/http/exchange.h"

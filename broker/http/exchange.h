@@ -1,5 +1,6 @@
-/* Carries one HTTP request from its first line to the end of its reply. A request with its reply is
- * called an exchange. The caller is identified and authorised from the head alone, before any of
+/* Carries one HTTP request from its first line to the end of its reply, and gives the route's
+ * handler the request's headers, query and body. A request with its reply is called an exchange.
+ * The caller is identified and authorised from the request line and headers alone, before any of
  * the body is read. */
 #pragma once
 

@@ -1,5 +1,6 @@
-/* Connects libmicrohttpd's callbacks to exchange.h. No other module uses the library. It is loaded
- * at run time, because it and its TLS library would slow the start of every other command. */
+/* Starts and stops libmicrohttpd, the HTTP server library, and passes each request from its
+ * callbacks to exchange.h. No other module uses the library. It is loaded at run time, because it
+ * and its TLS library would slow the start of every other command. */
 #pragma once
 
 #include "broker/http/listener.h"

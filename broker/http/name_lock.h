@@ -1,5 +1,5 @@
 /* Provides first-come, first-served locks on names for the threads of one server. A name is that of
- * a channel, or an entry's id.
+ * a channel (a series of steps that must be added one at a time), or the id of one step.
  *
  * The locks of broker/core/lock.h exclude other processes as well, but a thread must poll them if
  * it wants to be able to give up. With a name lock in front, one thread polls and the rest

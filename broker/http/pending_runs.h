@@ -1,8 +1,9 @@
-/* Tracks the runs that a server has accepted and that are not yet in the log.
+/* Queues and carries out the runs that a server has accepted, and tracks them until they are in the
+ * store's log. Requests can wait for such a run, follow its output or cancel it.
  *
- * A run stays here until its entry is committed, so looking here first and then in the log always
- * finds it. Each run counts against its caller's account, together with the memory of its request.
- * A run whose token is revoked does not start, or is cancelled if it has started. A run does not
+ * A run stays here until its record is committed, so looking here first and then in the log always
+ * finds it. Each run counts against its caller's quota, together with the memory of its request. A
+ * run whose token is revoked does not start, or is cancelled if it has started. A run does not
  * depend on the connection that submitted it. */
 #pragma once
 

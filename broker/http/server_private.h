@@ -1,4 +1,5 @@
-/* Defines the state that all the threads of a server share. */
+/* Defines the state that all the threads of the HTTP server share, such as its settings, quotas,
+ * queued runs and metrics, and declares the function that writes the server's log. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
-/* Makes a new image out of an entry's image and the changes that runs with --writable-root have
- * made to it. The new image records the entry that it was made from, and the receipt of every run
- * on the new image has a signed link to that entry. */
+/* Makes a new container image out of the image that a step used and the changes that runs with
+ * --writable-root have made to it, much as `docker commit` does. The new image records the step
+ * that it was made from, and the signed record of every run on the new image links to that step. */
 #pragma once
 
 #include "artifacts/image/image.h"

@@ -1,4 +1,5 @@
-/* Finds the folders that an image's environment variables name.
+/* Finds the folders that an image's environment variables name, so that a run can write to them
+ * although the image is read-only. It also merges a run's changes to those folders into an image.
  *
  * Such variables say where the image's tools keep things, as GOPATH=/go does, and under Docker
  * those places are writable. So every folder that a variable names is listed, other than the

@@ -1,4 +1,6 @@
-/* Names the channel of an MCP client whose operator chose none, as mcp-CLIENT/NAME-HASH.
+/* Names the channel, the series of steps that share their files, of a Model Context Protocol client
+ * whose operator chose none. The name is mcp-CLIENT/NAME-HASH, so each client has its own files in
+ * each project.
  *
  * CLIENT is the name that the client gives itself. NAME is the base name of the working folder, and
  * HASH is the start of the digest of that folder's real path. Every such channel has exactly two

@@ -1,7 +1,8 @@
 /* Serves the Model Context Protocol on stdin and stdout, to give a model tools that run code.
  *
- * The model is a caller like any other, and is confined to one channel and the channels beneath it.
- * Its calls on one channel are carried out in the order in which they arrived. */
+ * The model is a caller like any other. It is confined to one channel, which is a named series of
+ * steps that share their files, and to the channels beneath it. Its calls on one channel are
+ * carried out in the order in which they arrived. */
 #pragma once
 
 #include "broker/run/run.h"

@@ -1,5 +1,6 @@
-/* Declares the tools that the MCP server gives to a model. Every answer is limited in size, to
- * spare the model's context. */
+/* Declares the tools that the Model Context Protocol server gives to a model, and the helpers that
+ * they share. The tools run code, read and write files, and list, branch, undo and verify steps.
+ * Every answer is limited in size, to spare the model's context. */
 #pragma once
 
 #include "broker/mcp/call.h"

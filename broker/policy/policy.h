@@ -1,7 +1,8 @@
-/* Decides what a caller may ask for. The store's policy.json binds every caller, and a token's
- * section of that file binds the token further, so a grant must be listed in both. Without the
- * file, the local caller may ask for any grant and a token may ask for none. A check that fails
- * sets ERROR_DENIED, with a message that says what to change. */
+/* Decides what a run may ask for: its resource limits, its image, and its grants, which are extra
+ * access such as a host, a mount or a secret. The store's policy.json binds every caller, and the
+ * section of that file for a server's token binds that token further, so a grant must be listed in
+ * both. Without the file, the local caller may ask for any grant and a token may ask for none. A
+ * check that fails sets ERROR_DENIED, with a message that says what to change. */
 #pragma once
 
 #include "artifacts/image/image.h"

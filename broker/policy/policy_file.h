@@ -1,5 +1,6 @@
-/* Reads and validates policy.json. The whole file is checked whenever any part is used, so that a
- * mistake shows at once and allows nothing. schema/policy.schema.json describes the same format. */
+/* Reads and validates policy.json, the file in which a store's owner limits what runs may ask for.
+ * The whole file is checked whenever any part is used, so that a mistake shows at once and allows
+ * nothing. schema/policy.schema.json describes the same format. */
 #pragma once
 
 #include <jansson.h>

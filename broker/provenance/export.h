@@ -1,10 +1,11 @@
-/* Exports an entry and its lineage (all the entries that it came from) as a bundle, which is one
- * file that can be checked with nothing but public keys.
+/* Exports an entry, the signed record of one step, and all the entries that it came from as a
+ * bundle, which is one file that can be checked with nothing but public keys.
  *
- * A bundle holds the entry's whole outbox. For each entry of the lineage, it also holds the
- * receipt, Merkle proof, network log, lists of files, and the code that was run. Other content may
- * be private, so it is left out unless it is asked for. That content is the inputs, stdout and
- * stderr, variable values, home folder, changes to the image, and files of earlier entries. */
+ * A bundle holds all the files that the entry left in its working folder. For each of the entries,
+ * it also holds the signed record, Merkle proof, network log, lists of files, and the code that was
+ * run. Other content may be private, so it is left out unless it is asked for. That content is the
+ * inputs, stdout and stderr, variable values, home folder, changes to the image, and files of
+ * earlier entries. */
 #pragma once
 
 #include "artifacts/receipt/entry_content.h"

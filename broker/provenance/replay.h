@@ -1,9 +1,10 @@
-/* Runs a recorded run again, and compares the results.
+/* Runs a recorded run again, and compares the files, stdout and exit status of the two.
  *
  * The replay starts from the same files as the original run did, with the same inputs, stdin,
- * command, variables, limits, image and container engine. It is an ordinary run whose receipt names
- * the original. It is on no channel, and has only the grants that the caller gives again. An input
- * that the original downloaded from a URL is taken from the store. */
+ * command, variables, limits, image and container engine. It is an ordinary run whose signed record
+ * names the original. No later run inherits its files, and it has only the extra access, such as to
+ * a host, that the caller gives again. An input that the original downloaded from a URL is taken
+ * from the store. */
 #pragma once
 
 #include "broker/run/run.h"

@@ -1,4 +1,5 @@
-/* Finds the entry that wrote a given file. The search is by content, among the signed receipts
+/* Implements `outseal why`, which finds the recorded step that wrote a given file, and describes
+ * that step and those that it came from. The search is by content, among the signed records
  * themselves, so it works for a renamed copy and relies on no index. */
 #pragma once
 

@@ -1,5 +1,6 @@
-/* Declares what the files of broker/remote share, which is the state of a connection to a server
- * and the functions that send requests over it. */
+/* Declares what the files of the remote client share: the state of a connection to an Outseal
+ * server, and the functions that send requests over it, get the server's public keys, and check its
+ * signed answers. */
 #pragma once
 
 #include "artifacts/pack/pack.h"

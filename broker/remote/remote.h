@@ -1,9 +1,9 @@
-/* Carries out the broker's operations through a server, without trusting that server.
+/* Carries out Outseal's operations through a server, without trusting that server.
  *
- * Every entry is read from its receipt, which a pinned key must have signed, and all content is
- * checked against the digests in that receipt. A server can still hold things back. It can deny
- * that an entry or a file exists, leave entries out of a listing, or give an older head as a
- * channel's newest. */
+ * The record of every step must be signed by a key that the client was given, or that it saved on
+ * first use. All content is checked against the digests in that record. A server can still hold
+ * things back. It can deny that a step or a file exists, leave steps out of a listing, or give an
+ * older step as the newest. */
 #pragma once
 
 #include "artifacts/receipt/checkpoint.h"

@@ -1,5 +1,5 @@
-/* Stops a remote client that trusts several keys from accepting an entry that one of those keys
- * signed after it was retired.
+/* Stops a remote client that trusts several keys from accepting an entry, the signed record of one
+ * step, that one of those keys signed after it was retired by a key rotation.
  *
  * A list of public keys does not say which is the newest, and a dishonest server that has only a
  * retired key would not mention the key that replaced it. So the client accepts an entry that one

@@ -1,6 +1,6 @@
-/* Writes an entry's changed files as a table in the HTML report, and shows the small pictures among
- * them. Only PNG, JPEG, GIF and WebP are shown, as recognised by their first bytes. SVG is not,
- * because it can hold a script. */
+/* Writes the files that one step changed as a table in the HTML report, and shows the small
+ * pictures among them. Only PNG, JPEG, GIF and WebP are shown, as recognised by their first bytes.
+ * SVG is not, because it can hold a script. */
 #pragma once
 
 #include "broker/report/entry_section.h"

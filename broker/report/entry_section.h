@@ -1,5 +1,6 @@
-/* Writes the section of the HTML report that describes one entry. The section, which is called a
- * card, has a summary line that is always shown, and a body that opens beneath it. */
+/* Writes the section of the HTML report that describes one step, such as a run with its command,
+ * inputs, output and changed files. The section, which is called a card, has a summary line that is
+ * always shown, and a body that opens beneath it. */
 #pragma once
 
 #include "broker/core/broker.h"

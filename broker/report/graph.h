@@ -1,6 +1,6 @@
-/* Draws a lineage as a graph of vertical lanes in the report's margin, with the newest step at the
- * top. Each row has its own drawing that stretches with the row, so the graph stays connected
- * without a script when a row is opened. */
+/* Draws how the steps in the HTML report depend on each other, as a graph of vertical lanes in the
+ * report's margin, with the newest step at the top. Each row has its own drawing that stretches
+ * with the row, so the graph stays connected without a script when a row is opened. */
 #pragma once
 
 #include "broker/verify/lineage.h"

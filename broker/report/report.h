@@ -1,6 +1,6 @@
-/* Verifies an entry and all the entries that it came from, and writes the result as a single web
- * page, for someone who must decide whether to rely on that entry. The page has no script and loads
- * nothing, and tells the browser to allow neither. */
+/* Verifies the signed record of a step and of all the steps that it came from, and writes the
+ * result as a single web page, for someone who must decide whether to rely on that step's files.
+ * The page has no script and loads nothing, and tells the browser to allow neither. */
 #pragma once
 
 #include "broker/core/broker.h"

@@ -1,13 +1,14 @@
-/* Marks the content that a store must keep, and deletes the rest. Both prune and gc use this
- * module. What is kept is worked out from signed data alone, so a wrong index in the database
- * cannot make content look unused. The rules are:
+/* Marks the content that a store must keep, and deletes the rest. Both prune, which gives up the
+ * content of old entries (the signed records of steps), and gc use this module. What is kept is
+ * worked out from signed data alone, so a wrong index in the database cannot make content look
+ * unused. The rules are:
  *
  *  - Every entry keeps its network log, the folder listings of its trees, and any list that was too
  *    long for its receipt, such as a list of arguments.
  *  - An entry that is not pruned also keeps its files, artifact, inputs, stdout, stderr, variables
  *    and image. An import keeps the content of the imported entries by the same rules.
  *  - A run that is under way (see artifacts/log/run_intent.h) keeps the same content as an entry
- * that is not pruned.
+ *    that is not pruned.
  *  - An image in the store's list of images keeps its files.
  *  - A process that is writing to the store keeps the content that it has marked as in use (see
  *    content_holds.h).

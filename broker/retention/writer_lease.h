@@ -1,6 +1,7 @@
-/* Protects a writer's content until an entry refers to it. Until then the content looks unused to a
- * prune or gc. So every writer takes a lease, which places a hold (see content_holds.h) on
- * everything that the writer stores or builds on. */
+/* Protects the content that a process is writing to the store until a signed record refers to it.
+ * Until then the content looks unused to garbage collection. So every writer takes a lease, which
+ * marks everything that the writer stores or builds on as in use (see content_holds.h). After a
+ * failure, the lease can also free what the writer had stored. */
 #pragma once
 
 #include "artifacts/gc/sweep.h"

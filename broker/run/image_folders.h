@@ -1,7 +1,7 @@
 /* Decides which folders of an image a run may write to when the rest of the image is read-only, and
- * records them in the run's receipt. They are called "overlaid folders", because their changes are
- * saved in the run's home folder. They are chosen from the folders that the image's environment
- * variables name, which broker/images/named_folders.h finds. */
+ * names them in the run's signed record. They are called "overlaid folders", because each is an
+ * overlay whose changes are saved in the run's home folder. They are chosen from the folders that
+ * the image's environment variables name, which broker/images/named_folders.h finds. */
 #pragma once
 
 #include "broker/images/named_folders.h"

@@ -1,6 +1,7 @@
-/* Parses, stores and describes a run's inputs, which the code sees as files in /inbox. The inputs
- * are stored and hashed first, and the inbox is made from the store, so the code reads exactly the
- * bytes that its receipt names. */
+/* Parses, stores and describes a run's inputs, which the code sees as read-only files in /inbox. An
+ * input is a file of the host, an upload, a download from a URL, or a file of an earlier step. The
+ * inputs are stored and hashed first, and /inbox is made from the store, so the code reads exactly
+ * the bytes that the run's signed record names. */
 #pragma once
 
 #include "artifacts/tree/skipped.h"

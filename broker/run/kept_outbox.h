@@ -1,4 +1,5 @@
-/* Keeps the outbox of a run whose seal could not finish, so that `outseal seal` can finish it.
+/* Keeps a run's outbox, the folder of files that the code wrote, on disk when it could not be
+ * sealed, which means stored and signed. `outseal seal` can then finish the job later.
  *
  * A kept outbox is the folder kept/ID of the store, which holds:
  *

@@ -1,8 +1,10 @@
-/* Finishes the seal of a run whose outbox was kept on disk, as kept_outbox.h describes.
+/* Implements `outseal seal`, which stores and signs the files of a run after the first attempt to
+ * do so failed, for example on a full disk. kept_outbox.h keeps the files until then.
  *
- * The run already has an entry, which says that it failed or was cancelled. A late seal is a second
- * entry with the same request and parent, the outcome that the code had, and the outbox as its
- * state. The second entry's id is derived from the first entry, so a run is never sealed twice. */
+ * The run already has an entry, a signed record, which says that it failed or was cancelled. This
+ * "late seal" is a second entry with the same request and parent, the outcome that the code had,
+ * and the kept files. The second entry's id is derived from the first entry, so a run is never
+ * sealed twice. */
 #pragma once
 
 #include "broker/core/broker.h"

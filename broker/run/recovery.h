@@ -1,6 +1,7 @@
-/* Cleans up after brokers that died: removes what is left of their runs, and logs each run as
- * `interrupted`. Work that cannot be done now, such as on a full disk, is left for the next
- * attempt, so that recovery never keeps a user from their data. */
+/* Cleans up after Outseal processes that died during a run: removes the containers, cgroups and
+ * folders that they left, and logs each such run as `interrupted`. Work that cannot be done now,
+ * such as on a full disk, is left for the next attempt, so that recovery never keeps a user from
+ * their data. */
 #pragma once
 
 #include "broker/core/broker.h"

@@ -1,6 +1,6 @@
 /* Carries out a run: checks the request, runs its command in a new container, and seals the result.
- * To seal is to store the files that the command left in its outbox, and record them in an entry
- * that is then signed.
+ * To seal is to store the files that the command left in its working folder, the outbox, and to
+ * name them in an entry, a record that is then signed and added to the store's log.
  *
  * Invariants:
  *  - A run gets exactly one entry once its code has started, or once the download of an input from

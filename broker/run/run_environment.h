@@ -1,7 +1,7 @@
 /* Works out the environment variables of a run that has passed the policy's checks. They depend on
- * the run's request, its grants, its image and the files that it starts with. This module also
- * chooses which folders of the image are made writable because the image's variables name them (see
- * image_folders.h). */
+ * the run's request, the access that it is allowed, its image and the files that it starts with.
+ * This module also chooses which folders of the image are made writable because the image's
+ * variables name them (see image_folders.h). */
 #pragma once
 
 #include "broker/run/admission.h"

@@ -1,8 +1,9 @@
-/* Declares the state of a run in progress, and the steps that a run is made of.
+/* Declares the state of a run in progress, the steps that a run is made of, and the table of those
+ * steps that differ between a run on this machine and a run in a Kubernetes cluster.
  *
- * run.c calls the steps in order. input_limits.c stores the inputs, run_record.c fills in the
- * entry, and run_seal.c ends the run. A cluster's worker calls the steps that set up and run the
- * container. */
+ * run.c calls the steps in order. input_limits.c stores the inputs, run_record.c fills in the run's
+ * signed record, and run_seal.c stores the results and ends the run. In a cluster, the program in
+ * the pod calls the steps that set up and run the container. */
 #pragma once
 
 #include "broker/cache/stage_limits.h"

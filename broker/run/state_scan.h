@@ -1,9 +1,9 @@
-/* Stores the folders that a run wrote to, and records the resulting trees of files in the run's
- * entry. The trees are the outbox, the home folder and the changes to the image, and together they
- * are called the run's state.
+/* Stores the folders that a run wrote to, and names the resulting trees of files in the run's
+ * signed record. The trees are the working folder (the outbox), the home folder and the changes to
+ * the image, and together they are called the run's state.
  *
- * Storing and recording are separate steps because, in a cluster, the worker in the run's pod
- * stores the folders and the broker records the trees. */
+ * Storing and recording are separate steps because, in a cluster, the run's pod stores the folders
+ * and the server records the trees. */
 #pragma once
 
 #include "artifacts/tar/speculative_tar.h"

@@ -1,7 +1,7 @@
 /* Makes sure that a request which is repeated with the same idempotency key is carried out only
- * once. The id of the request's entry is chosen in advance, and is the same for each repeat (see
- * broker/core/idempotency.h). Before a server carries out a request, it "claims" that id: it takes
- * a lock on the id, and checks that no entry of the log has the id yet. */
+ * once. The id of the request's entry, its signed record in the log, is chosen in advance, and is
+ * the same for each repeat (see broker/core/idempotency.h). Before a server carries out a request,
+ * it "claims" that id: it takes a lock on the id, and checks that no entry has the id yet. */
 #pragma once
 
 #include "broker/core/idempotency.h"

@@ -1,5 +1,6 @@
-/* Checks everything that a store holds, and continues past damage to report all that the damage
- * affects. The check changes nothing, and may run beside writers, prunes and gc. */
+/* Implements `outseal fsck`, which checks everything that a store holds: the database, the signed
+ * log, tokens, images and all content. It continues past damage to report all that the damage
+ * affects. The check changes nothing, and may run beside writers and garbage collection. */
 #pragma once
 
 #include "broker/core/broker.h"

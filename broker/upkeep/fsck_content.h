@@ -1,6 +1,7 @@
-/* Reads and checks a store's content for fsck. Each object is read once. A folder is walked again
- * only if something in it is wrong, so that the damage is reported for every entry that has the
- * folder. */
+/* Reads a store's content for fsck, and checks it against its digests: the files of each logged
+ * step and of each image, and then whatever nothing uses. Each object is read once. A folder is
+ * walked again only if something in it is wrong, so that the damage is reported for every step that
+ * has the folder. */
 #pragma once
 
 #include "artifacts/gc/reachable.h"

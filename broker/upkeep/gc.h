@@ -1,6 +1,6 @@
-/* Deletes the content that nothing uses, and returns its space to the file system. After a
- * successful collection, no file of the store holds content that was pruned before the collection
- * began. */
+/* Implements `outseal gc`, which deletes the stored content that nothing uses, trims the cache, and
+ * returns the space to the file system. After a successful collection, no file of the store holds
+ * content that `outseal prune` gave up before the collection began. */
 #pragma once
 
 #include "broker/core/broker.h"

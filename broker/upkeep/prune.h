@@ -1,10 +1,11 @@
-/* Frees the space that old entries use. A prune first adds a signed entry to the log that lists the
- * old entries, which are then said to be released. It then deletes the content that only released
- * entries used. The released entries themselves stay in the log.
+/* Frees the space that old entries, the signed records of steps, use for their files. A prune first
+ * adds a signed entry to the log that lists the old entries, which are then said to be released. It
+ * then deletes the content that only released entries used. The released entries themselves stay in
+ * the log.
  *
  * Invariants:
- *  - A channel's head is never released. A released entry cannot become a head later, because only
- *    a new entry can become one.
+ *  - A channel's head, the entry whose files the next run starts with, is never released. A
+ *    released entry cannot become a head later, because only a new entry can become one.
  *  - Nothing is deleted before the prune entry is durable. If the deletion is interrupted, the next
  *    prune or gc finishes it. */
 #pragma once

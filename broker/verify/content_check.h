@@ -1,6 +1,7 @@
-/* Checks the stored content of an entry and its ancestors, comparing every byte with its digest. It
- * also checks that each entry's artifact, which is the tar of the files that the entry added or
- * changed, matches the difference between the files that the entry started and ended with.
+/* Checks the stored content of an entry, the signed record of one step, and of its ancestors,
+ * comparing every byte with its digest. It also checks that each entry's artifact, which is the tar
+ * of the files that the entry added or changed, matches the difference between the files that the
+ * entry started and ended with.
  *
  * Entries are given oldest first, so only what differs from the parent entry's files is read, and
  * damage is blamed on the entry that wrote the file. A file is read once by itself, and once for

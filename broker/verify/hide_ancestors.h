@@ -1,6 +1,6 @@
-/* Removes from a verification's result the details of ancestor entries that the caller's token does
- * not allow it to see. All of an entry's ancestors are always checked, but the caller learns only
- * the digests of the hidden ones. */
+/* Removes from the result of verifying a step the details of the earlier steps that the caller's
+ * token does not allow it to see. All of a step's ancestors are always checked, but the caller
+ * learns only the digests of the hidden ones. */
 #pragma once
 
 #include "broker/verify/verify.h"

@@ -1,5 +1,6 @@
-/* Builds the lineage of an entry, which is the graph of all the entries that it came from through
- * parents, inputs and committed images. Each entry is one step of the lineage. Building a lineage
+/* Builds the lineage of an entry, the signed record of one step. The lineage is the graph of all
+ * the entries that it came from through parents, inputs and committed images, ordered so that each
+ * comes after its sources. It is read from a store or from an exported file. Building a lineage
  * takes no recursion, and about 400 bytes of memory for each step. */
 #pragma once
 

@@ -1,6 +1,7 @@
-/* Checks a lineage, which is an entry together with all the entries that it came from. It checks
- * their signatures, the links between them and their content. The same checks apply in a store and
- * in a bundle, which is a file of exported entries. */
+/* Checks a lineage, which is an entry (the signed record of one step) together with all the entries
+ * that it came from. It checks their signatures, the links between them and their content, and then
+ * any files and requirements that the user asked about. The same checks apply in a store and in a
+ * bundle, which is a file of exported entries. */
 #pragma once
 
 #include "broker/verify/verify.h"

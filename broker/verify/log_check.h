@@ -1,5 +1,5 @@
-/* Checks that entries are in the store's append-only log at the places that they sign, and that the
- * database's indexes of that log agree with them. */
+/* Checks that entries, the signed records of steps, are in the store's append-only log at the
+ * places that they sign, and that the database's indexes of that log agree with them. */
 #pragma once
 
 #include "broker/core/log_merkle.h"

@@ -1,4 +1,5 @@
-/* Evaluates the requirements that `--require` can ask of a lineage, such as `no-network`.
+/* Evaluates the requirements, such as `no-network`, that `outseal verify --require` can ask of a
+ * step and of all the steps that it came from.
  *
  * Every requirement is evaluated every time, and each keeps the first reason why it does not hold.
  * Anything that this version of Outseal does not understand breaks all of them. */

@@ -1,6 +1,7 @@
-/* Verifies an entry, either with its whole lineage in a store or a bundle, or by its receipt alone.
- * A failed verification gives ERROR_DAMAGED, and names the first broken thing, counting from the
- * oldest entry. */
+/* Verifies an entry, the signed record of one step. It is checked either with its files and all the
+ * entries that it came from, in a store or an exported bundle, or by its signature alone. This
+ * module also checks whether an entry signs a given file. A failed verification gives
+ * ERROR_DAMAGED, and names the first broken thing, counting from the oldest entry. */
 #pragma once
 
 #include "artifacts/pack/bundle.h"

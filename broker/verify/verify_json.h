@@ -1,5 +1,5 @@
-/* Describes the result of a verification as the JSON that the command line, HTTP and MCP all
- * give. */
+/* Describes the result of a verification as the JSON that the command line, HTTP and MCP all give.
+ * For the two servers, it also carries out the verification. */
 #pragma once
 
 #include "broker/verify/verify.h"

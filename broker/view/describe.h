@@ -1,5 +1,6 @@
-/* Describes entries, files and channels as the JSON that callers see. The command line, HTTP and
- * MCP give the same objects, whose fields are a stable interface.
+/* Describes entries (the signed records of steps), files, images and channels (named series of
+ * steps) as the JSON that callers see. The command line, HTTP and MCP give the same objects, whose
+ * fields are a stable interface. A few functions put parts of those objects into words.
  *
  * Inline text and lists are bounded and are valid UTF-8, and the exact bytes stay in the store. A
  * function that takes no `struct error` returns NULL when memory runs out. */

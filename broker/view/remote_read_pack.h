@@ -1,6 +1,6 @@
-/* Packs the stored objects that one read needs into a tar for a remote client. With that tar and
- * the entry's receipt, the client can make the read itself, and check every byte as the broker
- * would. */
+/* Packs the stored objects that one read needs, such as a listing or a file, into a tar for a
+ * remote client. With that tar and the signed record of the step that it reads, the client can make
+ * the read itself and check every byte, and so need not trust the server. */
 #pragma once
 
 #include "broker/core/broker.h"

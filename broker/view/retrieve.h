@@ -1,7 +1,7 @@
-/* Reads files, listings, tars and receipts out of the store. Each read starts from a checked
- * signature or from a digest that the caller gave, and checks every byte that it returns. The
- * `tree` argument says whether to read an entry's outbox, its home folder or its changes to the
- * image. */
+/* Reads what a step left in the store: its files, listings of them, their differences from another
+ * step's, tars, and its signed record. Each read starts from a checked signature or from a digest
+ * that the caller gave, and checks every byte that it returns. The `tree` argument says whether to
+ * read the step's working folder (the outbox), its home folder or its changes to the image. */
 #pragma once
 
 #include "artifacts/tree/diff.h"
