@@ -119,32 +119,23 @@ int sweep_next(struct sweep *sweep, struct error *err)
     return buffer_check(&sweep->batch, err) < 0 ? -1 : sweep->batch.size > 0;
 }
 
-struct batch_deletion {
-    const struct sweep *sweep;
-    uint64_t bytes;
-};
-
-static int delete_rows(void *context, struct error *err)
+int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err)
 {
-    struct batch_deletion *deletion = context;
-    const struct sweep *sweep = deletion->sweep;
+    OWNED_TRANSACTION *db = db_begin(sweep->reach->store->db, DB_STAGED, err);
+    if (!db)
+        return -1;
+    uint64_t deleted = 0;
     BUFFER_EACH (const struct unreachable_row, unreachable, &sweep->batch) {
         if (reachable_has(sweep->reach, sweep->table, &unreachable->digest))
             continue;
-        if (db_change(sweep->reach->store->db, err, tables[sweep->table].delete, "d",
-                      &unreachable->digest) < 0)
+        if (db_change(db, err, tables[sweep->table].delete, "d", &unreachable->digest) < 0)
             return -1;
-        deletion->bytes += unreachable->bytes;
+        deleted += unreachable->bytes;
     }
-    return db_change(sweep->reach->store->db, err, "UPDATE store SET sweeps = sweeps + 1", "");
-}
-
-int sweep_delete(struct sweep *sweep, uint64_t *bytes, struct error *err)
-{
-    struct batch_deletion deletion = {.sweep = sweep};
-    if (db_transaction(sweep->reach->store->db, DB_STAGED, delete_rows, &deletion, err) < 0)
+    if (db_change(db, err, "UPDATE store SET sweeps = sweeps + 1", "") < 0 ||
+        db_commit(&db, err) < 0)
         return -1;
-    *bytes += deletion.bytes;
+    *bytes += deleted;
     return 0;
 }
 
@@ -185,11 +176,6 @@ int sweep_check_watermark(struct store *store, struct sweep_watermark *mark, str
     return 0;
 }
 
-static int vacuum_some(void *db, struct error *err)
-{
-    return db_script(db, "PRAGMA incremental_vacuum(128)", err);
-}
-
 /* Releases only a few pages at a time, because each page goes through the journal and the disk may
  * be full. */
 static int release_free_pages(struct db *db, struct error *err)
@@ -201,7 +187,9 @@ static int release_free_pages(struct db *db, struct error *err)
         if (left == 0 || left == before)
             return 0;
         clock_sleep_ms(YIELD_MS);
-        if (db_transaction(db, DB_STAGED, vacuum_some, db, err) < 0)
+        OWNED_TRANSACTION *transaction = db_begin(db, DB_STAGED, err);
+        if (!transaction || db_script(db, "PRAGMA incremental_vacuum(128)", err) < 0 ||
+            db_commit(&transaction, err) < 0)
             return -1;
     }
 }

@@ -78,9 +78,8 @@ static int read_peaks(struct log_end *end, const struct entry *last, struct erro
     return 0;
 }
 
-static int find_end(void *context, struct error *err)
+static int find_end(struct log_end *end, struct error *err)
 {
-    struct log_end *end = context;
     struct store *store = end->store;
     uint64_t size;
     if (log_size(store, &size, err) < 0 || store_key(store, &end->key, err) < 0)
@@ -109,15 +108,18 @@ static int find_end(void *context, struct error *err)
     return 0;
 }
 
+static int check_end(struct store *store, enum db_commit commit, struct error *err)
+{
+    OWNED_TRANSACTION *db = db_begin(store->db, commit, err);
+    return !db || find_end(&(struct log_end){.store = store}, err) < 0 ? -1 : db_commit(&db, err);
+}
+
 int log_check_signer(struct store *store, struct error *err)
 {
     if (store_check_ours(store, err) < 0)
         return -1;
     /* A rotation can change the key under a snapshot, so only a failure under the lock counts. */
-    if (db_transaction(store->db, DB_SNAPSHOT, find_end, &(struct log_end){.store = store}, err) ==
-        0)
-        return 0;
-    return db_transaction(store->db, DB_STAGED, find_end, &(struct log_end){.store = store}, err);
+    return check_end(store, DB_SNAPSHOT, err) == 0 ? 0 : check_end(store, DB_STAGED, err);
 }
 
 static int move_head(struct store *store, const struct entry *entry, struct error *err)
@@ -174,45 +176,24 @@ static int write_entry(struct log_end *end, struct entry *entry, struct error *e
     return entry->advanced ? move_head(end->store, entry, err) : 0;
 }
 
-struct append_job {
-    struct store *store;
-    struct entry *entry;
-    log_supplier *supply; /* or NULL */
-    void *context;
-};
-
-/* Returns 1, or 0 when there are no more. */
-static int insert_next_import(const struct append_job *job, struct error *err)
-{
-    OWNED_ENTRY entry = {0};
-    OWNED_RECEIPT receipt = {0};
-    int more = job->supply(job->context, &entry, &receipt, err);
-    if (more <= 0)
-        return more;
-    return insert_receipt(job->store, &entry, &receipt, &job->entry->self.digest, err) < 0 ? -1 : 1;
-}
-
-static int append(void *context, struct error *err)
-{
-    const struct append_job *job = context;
-    struct log_end end = {.store = job->store};
-    if (find_end(&end, err) < 0 || write_entry(&end, job->entry, err) < 0)
-        return -1;
-    int more = job->supply ? 1 : 0;
-    while (more > 0)
-        more = insert_next_import(job, err);
-    return more;
-}
-
 int log_append_import(struct store *store, struct entry *import, log_supplier *supply,
                       void *context, struct error *err)
 {
     if (content_flush(store, err) < 0)
         return -1;
-    return db_transaction(
-        store->db, DB_DURABLE, append,
-        &(struct append_job){.store = store, .entry = import, .supply = supply, .context = context},
-        err);
+    struct log_end end = {.store = store};
+    OWNED_TRANSACTION *db = db_begin(store->db, DB_DURABLE, err);
+    if (!db || find_end(&end, err) < 0 || write_entry(&end, import, err) < 0)
+        return -1;
+    for (;;) {
+        OWNED_ENTRY entry = {0};
+        OWNED_RECEIPT receipt = {0};
+        int more = supply ? supply(context, &entry, &receipt, err) : 0;
+        if (more == 0)
+            return db_commit(&db, err);
+        if (more < 0 || insert_receipt(store, &entry, &receipt, &import->self.digest, err) < 0)
+            return -1;
+    }
 }
 
 int log_append(struct store *store, struct entry *entry, struct error *err)
@@ -220,42 +201,32 @@ int log_append(struct store *store, struct entry *entry, struct error *err)
     return log_append_import(store, entry, NULL, NULL, err);
 }
 
-struct rotation_job {
-    struct store *store;
-    struct entry *halves;
-    struct signing_key *successor;
-    bool written;
-};
-
-static int rotate(void *context, struct error *err)
+static int write_rotation(struct store *store, struct entry halves[static 2],
+                          const struct signing_key *successor, struct error *err)
 {
-    struct rotation_job *job = context;
-    struct db *db = job->store->db;
-    struct log_end end = {.store = job->store};
+    struct log_end end = {.store = store};
     if (find_end(&end, err) < 0 ||
-        rotation_describe(job->halves, key_public(end.key), key_public(job->successor), err) < 0 ||
-        signed_row_sign_again(db, &intent_rows, end.key, job->successor, err) < 0 ||
-        signed_row_sign_again(db, &catalog_rows, end.key, job->successor, err) < 0 ||
-        signed_row_sign_again(db, &token_rows, end.key, job->successor, err) < 0 ||
-        write_entry(&end, &job->halves[0], err) < 0)
+        rotation_describe(halves, key_public(end.key), key_public(successor), err) < 0 ||
+        signed_row_sign_again(store->db, &intent_rows, end.key, successor, err) < 0 ||
+        signed_row_sign_again(store->db, &catalog_rows, end.key, successor, err) < 0 ||
+        signed_row_sign_again(store->db, &token_rows, end.key, successor, err) < 0 ||
+        write_entry(&end, &halves[0], err) < 0)
         return -1;
-    end.key = job->successor;
-    job->written = write_entry(&end, &job->halves[1], err) == 0;
-    return job->written ? 0 : -1;
+    end.key = successor;
+    return write_entry(&end, &halves[1], err);
 }
 
 int log_append_rotation(struct store *store, struct entry halves[static 2], struct error *err)
 {
-    struct rotation_job job = {.store = store, .halves = halves};
+    struct signing_key *successor = NULL;
     const struct signing_key *installed;
-    bool done = content_flush(store, err) == 0 &&
-                store_stage_key(store, &job.successor, err) == 0 &&
-                db_transaction(store->db, DB_DURABLE, rotate, &job, err) == 0 &&
-                store_key(store, &installed, err) == 0;
+    bool staged = content_flush(store, err) == 0 && store_stage_key(store, &successor, err) == 0;
+    OWNED_TRANSACTION *db = staged ? db_begin(store->db, DB_DURABLE, err) : NULL;
+    bool written = db && write_rotation(store, halves, successor, err) == 0;
     /* A commit that reports failure may still appear after a crash, and the store then needs the
      * new key. */
-    if (job.successor && !job.written)
-        store_unstage_key(store, job.successor);
-    key_free(job.successor);
-    return done ? 0 : -1;
+    if (successor && !written)
+        store_unstage_key(store, successor);
+    key_free(successor);
+    return written && db_commit(&db, err) == 0 ? store_key(store, &installed, err) : -1;
 }

@@ -44,26 +44,6 @@ bool token_has_expired(const struct token *token)
     return token->expires.text[0] && clock_ms_since(&token->expires) > 0;
 }
 
-struct token_creation {
-    struct store *store;
-    const char *name;
-    const struct buffer *payload;
-};
-
-static int insert(void *context, struct error *err)
-{
-    const struct token_creation *job = context;
-    const struct signing_key *key;
-    OWNED_BUFFER names = {0};
-    if (token_list(job->store, &names, err) < 0 || store_key(job->store, &key, err) < 0)
-        return -1;
-    if (buffer_has_item(&names, job->name))
-        return error_set(err, ERROR_CONFLICT,
-                         "there is a token '%s' already; revoke it, or choose another name",
-                         job->name);
-    return signed_row_write(job->store->db, &token_rows, job->name, job->payload, key, err);
-}
-
 int token_create(struct store *store, const struct token *token, struct buffer *text,
                  struct error *err)
 {
@@ -77,9 +57,19 @@ int token_create(struct store *store, const struct token *token, struct buffer *
     value_set(&record, "blake2b", value_from_base64(&hash, sizeof hash));
     if (buffer_check(text, err) < 0 || value_dump(record, JSON_COMPACT, &payload, err) < 0)
         return -1;
-    return db_transaction(
-        store->db, DB_DURABLE, insert,
-        &(struct token_creation){.store = store, .name = token->name, .payload = &payload}, err);
+
+    const struct signing_key *key;
+    OWNED_BUFFER names = {0};
+    OWNED_TRANSACTION *db = db_begin(store->db, DB_DURABLE, err);
+    if (!db || token_list(store, &names, err) < 0 || store_key(store, &key, err) < 0)
+        return -1;
+    if (buffer_has_item(&names, token->name))
+        return error_set(err, ERROR_CONFLICT,
+                         "there is a token '%s' already; revoke it, or choose another name",
+                         token->name);
+    if (signed_row_write(db, &token_rows, token->name, &payload, key, err) < 0)
+        return -1;
+    return db_commit(&db, err);
 }
 
 int token_list(struct store *store, struct buffer *names, struct error *err)

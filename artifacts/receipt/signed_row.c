@@ -43,56 +43,37 @@ int signed_row_list(struct db *db, const struct signed_row_kind *kind, struct bu
     return found < 0 ? -1 : buffer_check(names, err);
 }
 
-struct row_access {
-    struct store *store;
-    const struct signed_row_kind *kind;
-    const char *name;
-    const struct buffer *from;
-    struct buffer *to;
-    int found;
-};
-
-static int read_or_write(void *context, struct error *err)
-{
-    struct row_access *job = context;
-    const struct signing_key *key;
-    if (store_key(job->store, &key, err) < 0)
-        return -1;
-    job->found = job->from
-                     ? signed_row_write(job->store->db, job->kind, job->name, job->from, key, err)
-                     : signed_row_read(job->store->db, job->kind, job->name, key, job->to, err);
-    return job->found < 0 ? -1 : 0;
-}
-
 int signed_row_put(struct store *store, const struct signed_row_kind *kind, const char *name,
                    const struct buffer *payload, enum db_commit commit, struct error *err)
 {
-    return db_transaction(
-        store->db, commit, read_or_write,
-        &(struct row_access){.store = store, .kind = kind, .name = name, .from = payload}, err);
+    const struct signing_key *key;
+    OWNED_TRANSACTION *db = db_begin(store->db, commit, err);
+    if (!db || store_key(store, &key, err) < 0 ||
+        signed_row_write(db, kind, name, payload, key, err) < 0)
+        return -1;
+    return db_commit(&db, err);
 }
 
 /* The snapshot ensures that the key matches the row, even during a rotation. */
 int signed_row_get(struct store *store, const struct signed_row_kind *kind, const char *name,
                    struct buffer *payload, struct error *err)
 {
-    struct row_access job = {.store = store, .kind = kind, .name = name, .to = payload};
-    return db_transaction(store->db, DB_SNAPSHOT, read_or_write, &job, err) < 0 ? -1 : job.found;
-}
-
-static int erase(void *context, struct error *err)
-{
-    struct row_access *job = context;
-    OWNED_ROW *row = NULL;
-    job->found = db_query(job->store->db, &row, err, job->kind->erase, "t", job->name);
-    return job->found < 0 ? -1 : 0;
+    const struct signing_key *key;
+    OWNED_TRANSACTION *db = db_begin(store->db, DB_SNAPSHOT, err);
+    if (!db || store_key(store, &key, err) < 0)
+        return -1;
+    int found = signed_row_read(db, kind, name, key, payload, err);
+    return found < 0 || db_commit(&db, err) < 0 ? -1 : found;
 }
 
 int signed_row_remove(struct store *store, const struct signed_row_kind *kind, const char *name,
                       enum db_commit commit, struct error *err)
 {
-    struct row_access job = {.store = store, .kind = kind, .name = name};
-    return db_transaction(store->db, commit, erase, &job, err) < 0 ? -1 : job.found;
+    sqlite3_stmt *row = NULL;
+    OWNED_TRANSACTION *db = db_begin(store->db, commit, err);
+    int found = db ? db_query(db, &row, err, kind->erase, "t", name) : -1;
+    db_row_done(&row);
+    return found < 0 || db_commit(&db, err) < 0 ? -1 : found;
 }
 
 int signed_row_sign_again(struct db *db, const struct signed_row_kind *kind,

@@ -84,9 +84,11 @@ void bulk_writer_close(struct bulk_writer *writer)
 
 /* Marks the chunks that need no writing. One snapshot serves the whole batch, because the snapshot
  * begins after the last chunk was held. */
-static int mark_duplicates(void *context, struct error *err)
+static int mark_duplicates(struct bulk_writer *writer, struct error *err)
 {
-    struct bulk_writer *writer = context;
+    OWNED_TRANSACTION *snapshot = db_begin(writer->store->db, DB_SNAPSHOT, err);
+    if (!snapshot)
+        return -1;
     BUFFER_EACH (struct batch_row, item, &writer->submitted.items) {
         if (item->row.table != CONTENT_CHUNKS)
             continue;
@@ -99,7 +101,7 @@ static int mark_duplicates(void *context, struct error *err)
             return -1;
         item->is_duplicate = stored;
     }
-    return 0;
+    return db_commit(&snapshot, err);
 }
 
 static void compress_in_place(struct bulk_writer *writer, struct batch_row *item, size_t worker)
@@ -148,8 +150,7 @@ static void swap(struct row_batch *a, struct row_batch *b)
 static void *work(void *context)
 {
     struct bulk_writer *writer = context;
-    writer->failed = db_transaction(writer->store->db, DB_SNAPSHOT, mark_duplicates, writer,
-                                    &writer->failure) < 0;
+    writer->failed = mark_duplicates(writer, &writer->failure) < 0;
     if (!writer->failed)
         threads_share(1 + writer->submitted.items.size / sizeof(struct batch_row), run_task,
                       writer);

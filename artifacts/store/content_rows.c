@@ -29,9 +29,11 @@ static const struct {
 };
 
 /* In the staging buffer, each row is followed by its blob. */
-static int write_staged(void *context, struct error *err)
+static int write_staged(struct store *store, struct error *err)
 {
-    struct store *store = context;
+    OWNED_TRANSACTION *transaction = db_begin(store->db, DB_STAGED, err);
+    if (!transaction)
+        return -1;
     struct content_row row;
     for (size_t at = 0; at < store->staged.size; at += sizeof row + row.blob_size) {
         memcpy(&row, store->staged.data + at, sizeof row);
@@ -39,7 +41,7 @@ static int write_staged(void *context, struct error *err)
                       store->staged.data + at + sizeof row, row.blob_size) < 0)
             return -1;
     }
-    return 0;
+    return db_commit(&transaction, err);
 }
 
 int content_rows_write(struct store *store, struct error *err)
@@ -47,8 +49,7 @@ int content_rows_write(struct store *store, struct error *err)
     if (buffer_check(&store->staged, err) < 0)
         return -1;
     store->content_writes += store->staged.size > 0;
-    if (store->staged.size > 0 &&
-        db_transaction(store->db, DB_STAGED, write_staged, store, err) < 0)
+    if (store->staged.size > 0 && write_staged(store, err) < 0)
         return -1;
     buffer_truncate(&store->staged, 0);
     digest_set_free(&store->staged_digests);

@@ -19,7 +19,7 @@ struct db {
         sqlite3_stmt *statement;
     } prepared[MAX_STATEMENTS];
     struct lock_wait wait; /* its store is NULL for a file that no other connection uses */
-    bool has_write_lock;
+    struct write_lock lock;
     struct error wait_failure; /* why the last wait for one of SQLite's locks ended, if it failed */
     bool in_transaction;
     struct wiping_vfs wiping_vfs;
@@ -75,7 +75,7 @@ static int failure(struct db *db, struct error *err)
 static int wait_for_lock(void *context, int attempts)
 {
     struct db *db = context;
-    if (attempts == 0 && !db->has_write_lock)
+    if (attempts == 0 && !db->lock.store)
         db->wait.start_ms = 0;
     return lock_wait_pause(&db->wait, &db->wait_failure) == 0;
 }
@@ -240,54 +240,49 @@ const char *db_column_text(sqlite3_stmt *row, int column)
     return text ? text : "";
 }
 
-static int with_write_lock(struct db *db, int (*work)(void *, struct error *), void *context,
-                           struct error *err)
+static int take_write_lock(struct db *db, struct error *err)
 {
-    if (!db->wait.store)
-        return work(context, err);
-    if (db->has_write_lock)
+    if (db->lock.store)
         return error_set(err, ERROR_SYSTEM, "store.db: a transaction began inside another");
     db->wait.start_ms = 0;
-    db->has_write_lock = true;
-    int result = lock_wait_for_writing(&db->wait, work, context, err);
-    db->has_write_lock = false;
-    return result;
+    return db->wait.store ? write_lock_take(&db->lock, &db->wait, err) : 0;
 }
 
-struct transaction {
-    struct db *db;
-    enum db_commit commit;
-    int (*work)(void *, struct error *);
-    void *context;
-};
-
-static int transact(void *context, struct error *err)
+struct db *db_begin(struct db *db, enum db_commit commit, struct error *err)
 {
     static const char *const begin[] = {
         [DB_DURABLE] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
         [DB_STAGED] = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
         [DB_SNAPSHOT] = "BEGIN",
     };
-    const struct transaction *transaction = context;
-    struct db *db = transaction->db;
-    if (db_script(db, begin[transaction->commit], err) < 0)
-        return -1;
-    db->in_transaction = true;
-    int worked = transaction->work(transaction->context, err);
-    db->in_transaction = false;
-    if (worked == 0 && (!db->has_write_lock || store_check_writer(db->wait.store, err) == 0) &&
-        db_script(db, "COMMIT", err) == 0)
-        return 0;
-    sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
-    return -1;
+    if (commit != DB_SNAPSHOT && take_write_lock(db, err) < 0)
+        return NULL;
+    if (db_script(db, begin[commit], err) == 0) {
+        db->in_transaction = true;
+        return db;
+    }
+    if (commit != DB_SNAPSHOT)
+        write_lock_release(&db->lock);
+    return NULL;
 }
 
-int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
-                   void *context, struct error *err)
+int db_commit(struct db **transaction, struct error *err)
 {
-    struct transaction transaction = {.db = db, .commit = commit, .work = work, .context = context};
-    return commit == DB_SNAPSHOT ? transact(&transaction, err)
-                                 : with_write_lock(db, transact, &transaction, err);
+    OWNED_TRANSACTION *db = TAKE(*transaction);
+    if (db->lock.store && store_check_writer(db->lock.store, err) < 0)
+        return -1;
+    return db_script(db, "COMMIT", err);
+}
+
+void db_end(struct db **transaction)
+{
+    struct db *db = *transaction;
+    if (!db)
+        return;
+    if (!sqlite3_get_autocommit(db->handle))
+        sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+    db->in_transaction = false;
+    write_lock_release(&db->lock);
 }
 
 int db_number(struct db *db, const char *sql, int64_t *number, struct error *err)
@@ -298,37 +293,24 @@ int db_number(struct db *db, const char *sql, int64_t *number, struct error *err
     return found < 0 ? -1 : 0;
 }
 
-struct truncation {
-    struct db *db;
-    int timeout_ms;
-    bool done;
-};
-
-static int wait_for_readers(void *context, int attempts)
+static int wait_for_readers(void *timeout_ms, int attempts)
 {
-    const struct truncation *truncation = context;
-    if (attempts >= truncation->timeout_ms)
+    if (attempts >= *(const int *)timeout_ms)
         return 0;
     clock_sleep_ms(1);
     return 1;
 }
 
-static int truncate_log(void *context, struct error *err)
+int db_shrink(struct db *db, int timeout_ms, struct error *err)
 {
-    struct truncation *truncation = context;
-    struct db *db = truncation->db;
-    sqlite3_busy_handler(db->handle, wait_for_readers, truncation);
+    if (take_write_lock(db, err) < 0)
+        return -1;
+    sqlite3_busy_handler(db->handle, wait_for_readers, &timeout_ms);
     int result =
         sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
     sqlite3_busy_handler(db->handle, db->wait.store ? wait_for_lock : NULL, db);
-    truncation->done = result == SQLITE_OK;
-    return result == SQLITE_OK || result == SQLITE_BUSY ? 0 : failure(db, err);
-}
-
-int db_shrink(struct db *db, int timeout_ms, struct error *err)
-{
-    struct truncation truncation = {.db = db, .timeout_ms = timeout_ms};
-    return with_write_lock(db, truncate_log, &truncation, err) < 0 ? -1 : truncation.done;
+    write_lock_release(&db->lock);
+    return result == SQLITE_OK ? 1 : result == SQLITE_BUSY ? 0 : failure(db, err);
 }
 
 /* The copy is made in one step, because a copy in several steps restarts after every commit. */

@@ -3,8 +3,8 @@
  *
  * Invariant: no checkpoint overlaps another connection's commit. SQLite 3.7.0 to 3.51.2 can lose
  * commits if one connection restarts the write-ahead log while another begins a checkpoint (the
- * "WAL-reset bug" of https://sqlite.org/wal.html). So every write to a store's database goes
- * through db_transaction, which holds the store's write lock until COMMIT has returned. Automatic
+ * "WAL-reset bug" of https://sqlite.org/wal.html). So every write to a store's database is in a
+ * transaction of db_begin, which holds the store's write lock until COMMIT has returned. Automatic
  * checkpoints run inside COMMIT, and db_shrink takes the same lock. SQLite makes the checkpoint at
  * close only when no other connection is open, and keeps new ones out until it is done. */
 #pragma once
@@ -51,10 +51,14 @@ enum db_commit {
     DB_SNAPSHOT, /* only reads, from one snapshot, and takes no lock */
 };
 
-/* Runs `work` in a transaction, and commits if `work` succeeds. Unless the transaction is a
- * snapshot, it holds the write lock, and store_check_writer must succeed too. */
-int db_transaction(struct db *db, enum db_commit commit, int (*work)(void *, struct error *),
-                   void *context, struct error *err);
+/* Begins a transaction and returns `db`, or fails with NULL. The transaction is rolled back at the
+ * end of its scope, unless db_commit has succeeded. Except for a snapshot, a transaction holds the
+ * write lock, and commits only if store_check_writer succeeds. */
+#define OWNED_TRANSACTION OWNED(db_end) struct db
+struct db *db_begin(struct db *db, enum db_commit commit, struct error *err);
+/* Ends the transaction, whatever the result. None of its rows may still be open. */
+int db_commit(struct db **transaction, struct error *err);
+void db_end(struct db **transaction);
 
 /* Gives the first column of the first row, or 0 if there is none. */
 int db_number(struct db *db, const char *sql, int64_t *number, struct error *err);

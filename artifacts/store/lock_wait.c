@@ -91,24 +91,26 @@ void lock_wait_cap(struct store *store, uint64_t ms)
     lock_wait_reset(store);
 }
 
-/* Returns 1 if the work was done, and 0 if another handle has the lock. */
-static int try_writing(int folder, int (*work)(void *, struct error *), void *context,
-                       struct error *err)
+int write_lock_take(struct write_lock *lock, struct lock_wait *wait, struct error *err)
 {
-    DELAY_STOPS;
-    if (flock(folder, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK ? 0 : error_errno(err, errno, "cannot lock the store");
-    int result = work(context, err);
-    flock(folder, LOCK_UN);
-    return result < 0 ? -1 : 1;
+    do {
+        lock->mask = stop_delay_begin();
+        if (flock(wait->store->dir, LOCK_EX | LOCK_NB) == 0) {
+            lock->store = wait->store;
+            return 0;
+        }
+        int cause = errno;
+        stop_delay_end(&lock->mask);
+        if (cause != EWOULDBLOCK)
+            return error_errno(err, cause, "cannot lock the store");
+    } while (lock_wait_pause(wait, err) == 0);
+    return -1;
 }
 
-int lock_wait_for_writing(struct lock_wait *wait, int (*work)(void *, struct error *),
-                          void *context, struct error *err)
+void write_lock_release(struct write_lock *lock)
 {
-    int done;
-    while ((done = try_writing(wait->store->dir, work, context, err)) == 0)
-        if (lock_wait_pause(wait, err) < 0)
-            return -1;
-    return done < 0 ? -1 : 0;
+    if (!lock->store)
+        return;
+    flock(TAKE(lock->store)->dir, LOCK_UN);
+    stop_delay_end(&lock->mask);
 }

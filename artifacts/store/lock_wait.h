@@ -8,6 +8,7 @@
  * operation are short, so that its cleanup does not wait for the whole timeout again. */
 #pragma once
 
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "artifacts/store/store.h"
@@ -37,7 +38,14 @@ void lock_wait_reset(struct store *store);
  * lock_wait_reset. */
 void lock_wait_cap(struct store *store, uint64_t ms);
 
-/* Runs `work` under the store's write lock, with Ctrl-Z postponed. That lock is a flock on the
- * store's folder, which cannot be deleted or replaced as a lock file can. Calls must not nest. */
-int lock_wait_for_writing(struct lock_wait *wait, int (*work)(void *, struct error *),
-                          void *context, struct error *err);
+/* The store's write lock is a flock on the store's folder, which cannot be deleted or replaced as a
+ * lock file can. Ctrl-Z is postponed while the lock is held. A zeroed struct holds no lock. */
+struct write_lock {
+    const struct store *store;
+    sigset_t mask;
+};
+
+#define OWNED_WRITE_LOCK OWNED(write_lock_release) struct write_lock
+/* A store handle must not take the lock while it already holds the lock. */
+int write_lock_take(struct write_lock *lock, struct lock_wait *wait, struct error *err);
+void write_lock_release(struct write_lock *lock);

@@ -14,10 +14,11 @@ enum {
     PRESENT_FORMAT = OLDEST_FORMAT + COUNT_OF(migrations) - 1,
 };
 
-static int apply(void *db, struct error *err)
+static int apply(struct db *db, struct error *err)
 {
     int64_t format;
-    if (db_number(db, "PRAGMA user_version", &format, err) < 0)
+    OWNED_TRANSACTION *transaction = db_begin(db, DB_DURABLE, err);
+    if (!transaction || db_number(db, "PRAGMA user_version", &format, err) < 0)
         return -1;
     for (int next = OLDEST_FORMAT; next <= PRESENT_FORMAT; next++)
         if (next > format && db_script(db, migrations[next - OLDEST_FORMAT], err) < 0)
@@ -25,7 +26,7 @@ static int apply(void *db, struct error *err)
     char stamp[80];
     snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
              APPLICATION_ID, PRESENT_FORMAT);
-    return db_script(db, stamp, err);
+    return db_script(db, stamp, err) < 0 ? -1 : db_commit(&transaction, err);
 }
 
 int migrate_create(struct db *db, struct error *err)
@@ -33,7 +34,7 @@ int migrate_create(struct db *db, struct error *err)
     /* These two settings can be chosen only for an empty database. Large pages quarter the system
      * calls that a chunk takes, and incremental vacuum returns the space of deleted content. */
     if (db_script(db, "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL", err) < 0 ||
-        db_transaction(db, DB_DURABLE, apply, db, err) < 0)
+        apply(db, err) < 0)
         return -1;
     /* WAL mode is set last, so that the whole schema is in the main file when that file is renamed
      * into place. */
@@ -68,5 +69,5 @@ int migrate_exclusively(struct db *db, struct error *err)
 {
     int outdated =
         db_script(db, "PRAGMA locking_mode = EXCLUSIVE", err) < 0 ? -1 : migrate_is_needed(db, err);
-    return outdated <= 0 ? outdated : db_transaction(db, DB_DURABLE, apply, db, err);
+    return outdated <= 0 ? outdated : apply(db, err);
 }

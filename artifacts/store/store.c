@@ -118,9 +118,11 @@ static int create_database(const struct store *store, struct error *err)
     return 0;
 }
 
-static int create(void *context, struct error *err)
+static int create(struct store *store, struct error *err)
 {
-    struct store *store = context;
+    OWNED_WRITE_LOCK lock = {0};
+    if (write_lock_take(&lock, &(struct lock_wait){.store = store}, err) < 0)
+        return -1;
     if (has(store, STORE_DATABASE))
         return 0;
     if (check_vacant(store, err) < 0 || host_claim_take(store->dir, &store->claim, err) < 0)
@@ -134,31 +136,26 @@ static int create(void *context, struct error *err)
     return create_database(store, err);
 }
 
-static int claim(void *context, struct error *err)
-{
-    struct store *store = context;
-    return host_claim_take(store->dir, &store->claim, err);
-}
-
-static int under_write_lock(struct store *store, int (*work)(void *, struct error *),
-                            struct error *err)
-{
-    return lock_wait_for_writing(&(struct lock_wait){.store = store}, work, store, err);
-}
-
 static int check_host(struct store *store, struct error *err)
 {
     int needed = host_claim_is_needed(store->dir, &store->claim, err);
-    return needed <= 0 ? needed : under_write_lock(store, claim, err);
+    if (needed <= 0)
+        return needed;
+    OWNED_WRITE_LOCK lock = {0};
+    if (write_lock_take(&lock, &(struct lock_wait){.store = store}, err) < 0)
+        return -1;
+    return host_claim_take(store->dir, &store->claim, err);
 }
 
 /* A process of an older release would go on with its own locks and statements, so the migration
  * runs only while no other connection is open. SQLite's exclusive mode ensures that. */
-static int migrate(void *context, struct error *err)
+static int migrate(struct store *store, struct error *err)
 {
     static const struct lock_query any_connection = {.name = STORE_DATABASE,
                                                      .include_shared = true};
-    struct store *store = context;
+    OWNED_WRITE_LOCK lock = {0};
+    if (write_lock_take(&lock, &(struct lock_wait){.store = store}, err) < 0)
+        return -1;
     int outdated = open_shared_database(store, err) < 0 ? -1 : migrate_is_needed(store->db, err);
     db_close(TAKE(store->db));
     if (outdated <= 0)
@@ -189,7 +186,7 @@ static int open_current_database(struct store *store, struct error *err)
     if (!store->ours || db_is_read_only(store->db))
         return db_script(store->db, "PRAGMA query_only = ON", err);
     db_close(TAKE(store->db));
-    return under_write_lock(store, migrate, err) < 0 ? -1 : open_shared_database(store, err);
+    return migrate(store, err) < 0 ? -1 : open_shared_database(store, err);
 }
 
 static int read_origin(struct store *store, struct error *err)
@@ -215,9 +212,8 @@ int store_open(const char *path, struct store **store, struct error *err)
     if (!opened)
         return error_memory(err);
     if (open_folder(opened, path, err) < 0 ||
-        (!has(opened, STORE_DATABASE) && under_write_lock(opened, create, err) < 0) ||
-        check_host(opened, err) < 0 || open_current_database(opened, err) < 0 ||
-        read_origin(opened, err) < 0) {
+        (!has(opened, STORE_DATABASE) && create(opened, err) < 0) || check_host(opened, err) < 0 ||
+        open_current_database(opened, err) < 0 || read_origin(opened, err) < 0) {
         store_close(opened);
         return error_wrap(err, "the store at %s", path);
     }
