@@ -45,5 +45,8 @@ static inline int error_result(void)
 #define error_errno(...) (error_record_errno(__VA_ARGS__), error_result())
 #define error_wrap(...) (error_record_context(__VA_ARGS__), error_result())
 #define error_advise(...) (error_record_advice(__VA_ARGS__), error_result())
+/* Works like error_set, and also sets the code by which a caller recognises this error. */
+#define error_set_code(err, kind, number, ...) \
+    (error_record(err, kind, __VA_ARGS__), (err)->code = (number), error_result())
 #define error_memory(err) \
     (error_note_out_of_memory(), error_set(err, ERROR_SYSTEM, "out of memory"))

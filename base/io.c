@@ -80,9 +80,7 @@ bool io_is_ready(int fd)
 
 int io_cancelled(struct error *err)
 {
-    error_record(err, ERROR_CONFLICT, "it was cancelled before it started");
-    err->code = ECANCELED;
-    return -1;
+    return error_set_code(err, ERROR_CONFLICT, ECANCELED, "it was cancelled before it started");
 }
 
 int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err)
@@ -101,11 +99,9 @@ int io_drain_until(int fd, int cancel_fd, uint64_t limit, const struct sink *to,
         if (got <= 0)
             return got < 0 ? error_errno(err, errno, "cannot read") : 0;
         total += (uint64_t)got;
-        if (total > limit) {
-            error_record(err, ERROR_INVALID, "larger than the limit of %" PRIu64 " bytes", limit);
-            err->code = EFBIG;
-            return -1;
-        }
+        if (total > limit)
+            return error_set_code(err, ERROR_INVALID, EFBIG,
+                                  "larger than the limit of %" PRIu64 " bytes", limit);
         if (sink_write(to, block, (size_t)got, err) < 0)
             return -1;
     }

@@ -111,13 +111,10 @@ static bool has_calendar_unit(const char *text)
 
 int units_parse_time(const char *text, uint64_t *ms, struct error *err)
 {
-    if (has_calendar_unit(text)) {
-        error_record(err, ERROR_INVALID,
-                     "'%s' is ambiguous; write 1m for a minute, 30d for a month or 365d for a year",
-                     text);
-        err->code = UNITS_AMBIGUOUS;
-        return -1;
-    }
+    if (has_calendar_unit(text))
+        return error_set_code(
+            err, ERROR_INVALID, UNITS_AMBIGUOUS,
+            "'%s' is ambiguous; write 1m for a minute, 30d for a month or 365d for a year", text);
     if (read_whole(text, time_units, 1000, ms))
         return 0;
     *ms = 0;

@@ -244,18 +244,14 @@ const struct public_key *keyring_find(const struct keyring *ring, const struct k
 
 int keyring_refuse(const struct key_id *signer, struct error *err)
 {
-    error_record(err, ERROR_DAMAGED, "it names the signer %s, which is not a trusted key",
-                 signer->text);
-    err->code = ENOKEY;
-    return -1;
+    return error_set_code(err, ERROR_DAMAGED, ENOKEY,
+                          "it names the signer %s, which is not a trusted key", signer->text);
 }
 
 int keyring_refuse_distrusted(const struct key_id *signer, struct error *err)
 {
-    error_record(err, ERROR_DAMAGED, "it is signed by %s, which this store distrusts",
-                 signer->text);
-    err->code = EKEYREJECTED;
-    return -1;
+    return error_set_code(err, ERROR_DAMAGED, EKEYREJECTED,
+                          "it is signed by %s, which this store distrusts", signer->text);
 }
 
 bool keyring_is_revoked_error(const struct error *err)

@@ -119,9 +119,7 @@ int signed_note_open(const struct buffer *note, const struct keyring *trusted, s
     }
     if (signed_by_trusted)
         return 0;
-    error_record(err, ERROR_DAMAGED, "no trusted key signed it");
-    err->code = ENOKEY;
-    return -1;
+    return error_set_code(err, ERROR_DAMAGED, ENOKEY, "no trusted key signed it");
 }
 
 void signed_note_append_verifier(struct buffer *to, const char *name, const struct public_key *key)

@@ -155,11 +155,8 @@ int log_fetch(struct store *store, const struct digest *digest, struct entry *en
         "SELECT key_id, signature, statement, import FROM entries WHERE digest = ?", "d", digest);
     if (found < 0)
         return -1;
-    if (found == 0) {
-        error_record(err, ERROR_DAMAGED, "it is missing from the store");
-        err->code = ENOENT;
-        return -1;
-    }
+    if (found == 0)
+        return error_set_code(err, ERROR_DAMAGED, ENOENT, "it is missing from the store");
     snprintf(receipt->signer.text, sizeof receipt->signer.text, "%s", db_column_text(row, 0));
     db_column_append(row, 2, &receipt->statement);
     entry->imported = sqlite3_column_type(row, 3) != SQLITE_NULL;

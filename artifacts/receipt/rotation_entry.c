@@ -111,11 +111,10 @@ int rotations_check_claim(const struct rotations *list, const struct entry *entr
         if (before || digest_equal(&entry->self.digest, &end->self.digest) ||
             !retires(end, &entry->signer))
             continue;
-        error_record(err, ERROR_DAMAGED,
-                     "it is signed by %s, and is not in that key's log before %s retired it",
-                     entry->signer.text, end->self.id);
-        err->code = EKEYEXPIRED;
-        return -1;
+        return error_set_code(
+            err, ERROR_DAMAGED, EKEYEXPIRED,
+            "it is signed by %s, and is not in that key's log before %s retired it",
+            entry->signer.text, end->self.id);
     }
     return 0;
 }

@@ -49,19 +49,16 @@ static int failure(struct db *db, struct error *err)
             db->wait_failure.message[0] = '\0';
             return -1;
         }
-        error_record(err, ERROR_SYSTEM, "another process keeps store.db locked; end it");
-        err->code = EBUSY;
-        return -1;
+        return error_set_code(err, ERROR_SYSTEM, EBUSY,
+                              "another process keeps store.db locked; end it");
     case SQLITE_IOERR:
     case SQLITE_CANTOPEN:
         /* SQLite tries to read a file that it could not make, and reports only that. */
-        if (system == ENOENT) {
-            error_record(err, ERROR_SYSTEM,
-                         "cannot make a file beside store.db; if its disk is full or out of "
-                         "inodes, free some disk space and retry");
-            err->code = ENOSPC;
-            return -1;
-        }
+        if (system == ENOENT)
+            return error_set_code(
+                err, ERROR_SYSTEM, ENOSPC,
+                "cannot make a file beside store.db; if its disk is full or out of "
+                "inodes, free some disk space and retry");
         if (system != 0)
             return error_errno(err, system, "cannot use store.db");
         break;
