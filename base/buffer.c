@@ -120,7 +120,7 @@ int buffer_check(const struct buffer *buffer, struct error *err)
     return buffer->failed ? error_memory(err) : 0;
 }
 
-static const char *cursor_take(struct cursor *cursor, size_t size)
+const char *cursor_take(struct cursor *cursor, size_t size)
 {
     if (cursor->failed || size > cursor->left) {
         cursor->failed = true;

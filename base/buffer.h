@@ -54,6 +54,8 @@ struct cursor {
     bool failed;
 };
 
+/* Moves past `size` bytes and returns their address, or returns NULL if there are too few. */
+const char *cursor_take(struct cursor *cursor, size_t size);
 void cursor_copy(struct cursor *cursor, void *to, size_t size);
 uint64_t cursor_number(struct cursor *cursor, size_t width);
 const char *cursor_item(struct cursor *cursor);

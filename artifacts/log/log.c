@@ -36,10 +36,13 @@ int log_find_id(struct store *store, const char *id, struct digest *digest, stru
     return read_digest(found, row, digest, err);
 }
 
-static int read_digests(struct store *store, int found, sqlite3_stmt *row, struct buffer *digests,
-                        struct error *err)
+/* `text` is the query's only parameter, or NULL if the query has none. */
+static int list_digests(struct store *store, const char *sql, const char *text,
+                        struct buffer *digests, struct error *err)
 {
+    OWNED_ROW *row = NULL;
     struct digest digest;
+    int found = db_query(store->db, &row, err, sql, text ? "t" : "", text);
     for (; (found = read_digest(found, row, &digest, err)) > 0;
          found = db_next(store->db, row, err))
         buffer_append(digests, &digest, sizeof digest);
@@ -48,11 +51,8 @@ static int read_digests(struct store *store, int found, sqlite3_stmt *row, struc
 
 int log_list_ids(struct store *store, const char *prefix, struct buffer *digests, struct error *err)
 {
-    OWNED_ROW *row = NULL;
-    int found =
-        db_query(store->db, &row, err,
-                 "SELECT digest FROM entries WHERE id >= ?1 AND id < ?1 || 'g'", "t", prefix);
-    return read_digests(store, found, row, digests, err);
+    return list_digests(store, "SELECT digest FROM entries WHERE id >= ?1 AND id < ?1 || 'g'",
+                        prefix, digests, err);
 }
 
 int log_step_back(struct store *store, const char *channel, int64_t *place, struct digest *digest,
@@ -107,32 +107,26 @@ int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], 
 
 int log_list_rotations(struct store *store, struct buffer *digests, struct error *err)
 {
-    OWNED_ROW *row = NULL;
-    int found =
-        db_query(store->db, &row, err,
-                 "SELECT entry FROM rotations LEFT JOIN log USING (entry) ORDER BY position", "");
-    return read_digests(store, found, row, digests, err);
+    return list_digests(store,
+                        "SELECT entry FROM rotations LEFT JOIN log USING (entry) ORDER BY position",
+                        NULL, digests, err);
 }
 
 int log_list_all(struct store *store, struct buffer *digests, struct error *err)
 {
-    OWNED_ROW *row = NULL;
-    int found = db_query(store->db, &row, err,
-                         "SELECT entry, 0, position FROM log UNION ALL SELECT digest, 1, rowid "
-                         "FROM entries WHERE digest NOT IN (SELECT entry FROM log) ORDER BY 2, 3",
-                         "");
-    return read_digests(store, found, row, digests, err);
+    return list_digests(store,
+                        "SELECT entry, 0, position FROM log UNION ALL SELECT digest, 1, rowid "
+                        "FROM entries WHERE digest NOT IN (SELECT entry FROM log) ORDER BY 2, 3",
+                        NULL, digests, err);
 }
 
 int log_list_signer_samples(struct store *store, struct buffer *digests, struct error *err)
 {
-    OWNED_ROW *row = NULL;
-    int found = db_query(store->db, &row, err,
-                         "SELECT entry FROM log WHERE position = (SELECT max(position) FROM log) "
-                         "UNION ALL SELECT min(digest) FROM entries INDEXED BY entries_imported "
-                         "WHERE import IS NOT NULL GROUP BY key_id",
-                         "");
-    return read_digests(store, found, row, digests, err);
+    return list_digests(store,
+                        "SELECT entry FROM log WHERE position = (SELECT max(position) FROM log) "
+                        "UNION ALL SELECT min(digest) FROM entries INDEXED BY entries_imported "
+                        "WHERE import IS NOT NULL GROUP BY key_id",
+                        NULL, digests, err);
 }
 
 struct entry_link log_indexed_link(struct store *store, const struct digest *digest)

@@ -47,15 +47,6 @@ static int compare_paths(const struct entry_pair *left, const struct entry_pair 
     return byte_of_path(a, at) - byte_of_path(b, at);
 }
 
-static bool same(const struct tree_entry *a, const struct tree_entry *b)
-{
-    if (a->type != b->type)
-        return false;
-    if (a->type == NODE_LINK)
-        return strcmp(a->target, b->target) == 0;
-    return a->mode == b->mode && digest_equal(&a->digest, &b->digest);
-}
-
 static bool is_change_itself(const struct entry_pair *pair)
 {
     if (!is_folder(latest(pair)))
@@ -147,7 +138,8 @@ static int diff_nodes(struct diff *diff, const struct tree *before, const struct
         if (pair.before && pair.after && is_folder(pair.before) != is_folder(pair.after))
             result = diff_in_order(diff, &deferred,
                                    (struct entry_pair){.before = TAKE(pair.before)}, err);
-        if (result == 0 && (!pair.before || !pair.after || !same(pair.before, pair.after)))
+        if (result == 0 &&
+            (!pair.before || !pair.after || !tree_entry_is_same(pair.before, pair.after)))
             result = diff_in_order(diff, &deferred, pair, err);
     }
     return result ?: diff_deferred(diff, &deferred, NULL, err);

@@ -122,6 +122,15 @@ int tree_compare_entries(const void *a, const void *b)
     return compare_to_name(((const struct tree_entry *)a)->name, b);
 }
 
+bool tree_entry_is_same(const struct tree_entry *a, const struct tree_entry *b)
+{
+    if (a->type != b->type)
+        return false;
+    if (a->type == NODE_LINK)
+        return strcmp(a->target, b->target) == 0;
+    return a->mode == b->mode && digest_equal(&a->digest, &b->digest);
+}
+
 int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j)
 {
     return i == a->count ? 1 : j == b->count ? -1 : strcmp(a->entries[i].name, b->entries[j].name);

@@ -75,6 +75,8 @@ const struct tree_entry *tree_find(const struct tree *tree, const char *name);
  * The end of a node sorts after every name. */
 int tree_compare_at(const struct tree *a, size_t i, const struct tree *b, size_t j);
 int tree_compare_entries(const void *a, const void *b); /* compares by name, for qsort or tsearch */
+/* Compares the type, mode, content and target, but not the name or the mtime. */
+bool tree_entry_is_same(const struct tree_entry *a, const struct tree_entry *b);
 bool tree_name_is_valid(const char *name);
 
 /* To write a node, start it, add its entries in order of name, and save it. */

@@ -206,15 +206,6 @@ int tree_layer_add(const struct tree_addition *addition, struct digest *tree, st
     return add_to_folder(addition, &addition->entries, tree, err);
 }
 
-static bool is_unchanged(const struct tree_entry *entry, const struct tree_entry *added)
-{
-    if (entry->type != added->type)
-        return false;
-    if (entry->type == NODE_LINK)
-        return strcmp(entry->target, added->target) == 0;
-    return entry->mode == added->mode && digest_equal(&entry->digest, &added->digest);
-}
-
 struct removal {
     const struct tree_addition *addition;
     struct buffer path;
@@ -229,7 +220,7 @@ static int take_from_entry(struct removal *removal, const struct tree_entry *add
                            struct tree_entry *entry, struct error *err)
 {
     const struct tree_addition *addition = removal->addition;
-    if (is_unchanged(entry, added))
+    if (tree_entry_is_same(entry, added))
         return 0;
     if (is_folder(entry) && is_folder(added) && !is_empty_folder(added)) {
         if (take_from_folder(removal, &added->digest, &entry->digest, err) < 0)

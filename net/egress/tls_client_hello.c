@@ -14,21 +14,12 @@ enum {
     NAME_IS_HOST = 0,
 };
 
-static struct cursor take(struct cursor *from, size_t size)
-{
-    from->failed |= size > from->left;
-    if (from->failed)
-        return (struct cursor){.failed = true};
-    struct cursor part = {.at = from->at, .left = size};
-    from->at += size;
-    from->left -= size;
-    return part;
-}
-
 /* Reads a length of `width` bytes, and then that many bytes. */
 static struct cursor take_vector(struct cursor *from, size_t width)
 {
-    return take(from, cursor_number(from, width));
+    size_t size = cursor_number(from, width);
+    const char *at = cursor_take(from, size);
+    return (struct cursor){.at = at, .left = from->failed ? 0 : size, .failed = from->failed};
 }
 
 static bool read_name(struct cursor extension, char name[static HOST_NAME_BYTES + 2])
@@ -46,7 +37,7 @@ static bool read_name(struct cursor extension, char name[static HOST_NAME_BYTES 
 
 static bool read_hello(struct cursor hello, char name[static HOST_NAME_BYTES + 2])
 {
-    take(&hello, VERSION_AND_RANDOM_BYTES);
+    cursor_take(&hello, VERSION_AND_RANDOM_BYTES);
     /* Skip the session id, the cipher suites and the compression methods. */
     take_vector(&hello, 1);
     take_vector(&hello, 2);
@@ -93,7 +84,7 @@ enum tls_client_hello_verdict tls_client_hello_read(const void *data, size_t siz
     struct cursor records = {.at = data, .left = size < sizeof joined ? size : sizeof joined};
     for (;;) {
         bool handshake = cursor_number(&records, 1) == RECORD_HANDSHAKE;
-        take(&records, 2);
+        cursor_take(&records, 2);
         struct cursor record = take_vector(&records, 2);
         if (record.failed)
             return size < sizeof joined ? TLS_CLIENT_HELLO_INCOMPLETE : TLS_CLIENT_HELLO_MALFORMED;
