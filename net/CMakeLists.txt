@@ -18,7 +18,6 @@ add_executable(outseal_net_proxy
     proxy/connector.c
     proxy/download.c
     proxy/forward.c
-    proxy/lookup.c
     proxy/main.c
     proxy/connection_log.c
     proxy/response.c

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "artifacts/log/log.h"
-#include "artifacts/store/database_size.h"
 #include "artifacts/store/store_private.h"
 #include "base/os/atomic_file.h"
 #include "base/os/dir.h"
@@ -78,7 +77,7 @@ static int check_replaceable(struct store *store, const char *path, struct error
 static int check_room(const struct store *store, int file, struct error *err)
 {
     struct disk disk;
-    uint64_t size = database_size(store);
+    uint64_t size = store_database_size(store);
     if (disk_measure(file, &disk, err) < 0)
         return -1;
     if (disk.free_bytes >= size + disk.reserve_bytes)

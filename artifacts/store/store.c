@@ -347,6 +347,17 @@ int store_sync(const struct store *store, struct error *err)
     return 0;
 }
 
+uint64_t store_database_size(const struct store *store)
+{
+    static const char *const names[] = {STORE_DATABASE, (STORE_DATABASE "-wal")};
+    uint64_t size = 0;
+    struct stat status;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (fstatat(store->dir, names[i], &status, 0) == 0)
+            size += (uint64_t)status.st_size;
+    return size;
+}
+
 int store_check_pages(struct store *store, struct buffer *problems, struct error *err)
 {
     OWNED_ROW *row = NULL;

@@ -45,6 +45,8 @@ int store_key(struct store *store, const struct signing_key **key, struct error 
 /* Syncs the write-ahead log, so that everything that has been read from the database is durable. */
 int store_sync(const struct store *store, struct error *err);
 
+/* Returns the combined size in bytes of store.db and its write-ahead log. */
+uint64_t store_database_size(const struct store *store);
 /* Appends what SQLite finds wrong with its own pages and indexes, as a list of strings. */
 int store_check_pages(struct store *store, struct buffer *problems, struct error *err);
 

@@ -1,7 +1,6 @@
 #include "broker/upkeep/gc.h"
 
 #include "artifacts/gc/sweep.h"
-#include "artifacts/store/database_size.h"
 #include "broker/cache/eviction.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/policy/policy.h"
@@ -33,7 +32,7 @@ int collect_garbage(const struct broker *broker, bool drop_cache, struct gc_resu
     if (store_check_ours(broker->store, err) < 0 ||
         (!drop_cache && policy_load(broker, &policy, err) < 0))
         return -1;
-    result->size_before = database_size(broker->store);
+    result->size_before = store_database_size(broker->store);
     /* The cache is dropped first, because the rest of the work needs some free space. */
     if (drop_cache)
         result->cache_bytes = broker->dropped_bytes + cache_trim(broker, 0, NULL);
@@ -41,6 +40,6 @@ int collect_garbage(const struct broker *broker, bool drop_cache, struct gc_resu
         return err->code == ENOSPC && !drop_cache
                    ? error_advise(err, "--drop-cache may free enough")
                    : -1;
-    result->size = database_size(broker->store);
+    result->size = store_database_size(broker->store);
     return 0;
 }

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "net/proxy/forward.h"
-#include "net/proxy/lookup.h"
 #include "net/proxy/tunnel.h"
 
 enum {
@@ -22,6 +21,21 @@ struct accepted_connection {
     struct client client;
 };
 
+/* The container's init answers DNS itself, and sends a LOOKUP request when the code has asked for a
+ * name that is not granted. The proxy only logs the denial, and never looks the name up. */
+static int deny_lookup(const struct connector *connector, struct error *err)
+{
+    struct host host;
+    OWNED_CONNECTION_LOG log = {0};
+    connection_log_begin(&log, "host", "LOOKUP", NULL, NULL);
+    if (host_parse(connector->client->request.target, PORT_HTTPS, &host, err) < 0)
+        return connection_log_deny(&log, err, NULL, "the name is not a host's");
+    connection_log_hide_secret(&log, &host);
+    connection_log_note(&log, "host", host.name);
+    return connection_log_deny(&log, err, missing_grant_for_host(&host).text, "%s is not granted",
+                               host.name);
+}
+
 /* Returns 1 if another request may follow, and 0 if none can. */
 static int serve_request(struct connector *connector, struct error *err)
 {
@@ -32,7 +46,7 @@ static int serve_request(struct connector *connector, struct error *err)
         return found;
     const char *method = connector->client->request.method;
     if (strcmp(method, "LOOKUP") == 0 && !strchr(connector->client->request.target, '/'))
-        return lookup_serve(connector, err);
+        return deny_lookup(connector, err);
     bool tunnel = strcasecmp(method, "CONNECT") == 0;
     return tunnel ? tunnel_serve(connector, err) : forward_serve(connector, err);
 }
