@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "base/threads.h"
 
